@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: Apache-2.0
+cmake_minimum_required(VERSION 3.20)
+project(sickbay VERSION 0.1.0 LANGUAGES C)
+
+option(SICKBAY_TESTS "Build the tests, the stand-in driver and the tools" OFF)
+option(SICKBAY_WERROR "Treat warnings as errors" OFF)
+option(SICKBAY_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+# Assertions guard our own invariants and cost little, so every build keeps them.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 SICKBAY_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes
+                    -Wmissing-prototypes -Wno-missing-field-initializers
+                    -fstack-protector-strong -fno-semantic-interposition)
+add_link_options(LINKER:-z,relro,-z,now LINKER:--as-needed)
+if(SICKBAY_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(SICKBAY_SANITIZE)
+    add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    add_compile_options($<$<NOT:$<CONFIG:Debug>>:-Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=2>)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.11 yaml-0.1 libpcre2-8 zlib)
+
+file(GLOB shared_sources CONFIGURE_DEPENDS src/*/*.c)
+list(FILTER shared_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(core STATIC ${shared_sources})
+target_include_directories(core PUBLIC src)
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+
+#CLI

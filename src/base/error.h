@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* error: the sentence that goes with a negative errno. Whoever decides what happens next
+ * prints it, once. It may quote outside text, so print it through text_clean(). */
+#pragma once
+
+#include "base/mem.h"
+
+struct error {
+    char text[768];
+};
+
+void error_write(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+void error_write_cause(struct error *err, int code, const char *format, ...) PRINTF_LIKE(3);
+
+/* Puts "context: " before the sentence already in err. */
+void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+
+/* Fills err and yields `code`. A macro, so that static analysis sees which value comes back. */
+#define error_set(err, code, ...) (error_write(err, __VA_ARGS__), (code))
+
+/* The same for a failed system call: the sentence ends with what `code` means. */
+#define error_system(err, code, ...)                \
+    ({                                              \
+        int cause = (code);                         \
+        error_write_cause(err, cause, __VA_ARGS__); \
+        cause < 0 ? cause : -1;                     \
+    })

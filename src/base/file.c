@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *file_title(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+int file_open(const char *path, struct error *err)
+{
+    int fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? error_system(err, -errno, "cannot open %s", file_title(path)) : fd;
+}
+
+int file_read(const char *path, size_t limit, char **out, size_t *out_length, struct error *err)
+{
+    AUTO_CLOSE int fd = file_open(path, err);
+    if (fd < 0)
+        return fd;
+
+    AUTO_FREE char *text = xcalloc(limit + 1, 1);
+    size_t length = 0;
+    ssize_t got;
+    while ((got = read(fd, text + length, limit + 1 - length)) > 0) {
+        length += (size_t)got;
+        if (length > limit)
+            return error_set(err, -EFBIG, "%s is larger than the limit of %zu KiB",
+                             file_title(path), limit / 1024);
+    }
+    if (got < 0)
+        return error_system(err, -errno, "cannot read %s", file_title(path));
+
+    *out = STEAL(text);
+    *out_length = length;
+    return 0;
+}

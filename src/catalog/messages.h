@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* messages: the kernel messages that we know. Xid and SXid lines are parsed by hand instead.
+ *
+ * A process chooses its own name, and some messages begin with it: 15 bytes of anything. A few
+ * go on to quote a file name. So a pattern must need more than 15 bytes that the kernel wrote,
+ * and must have no ".*" through which a forged start could reach a forged end. */
+#pragma once
+
+#include <stddef.h>
+
+#include "catalog/rules.h"
+
+enum message_effect {
+    MESSAGE_FAULT,
+    MESSAGE_DETAIL, /* a further line about a fault: evidence, but not another event */
+    MESSAGE_RECOVERY,
+    MESSAGE_INTRO, /* names the subject of a later line, and nothing else */
+    MESSAGE_BOOT,
+    MESSAGE_DRIVER_LOAD,
+    MESSAGE_GPU_UUID,
+};
+
+enum {
+    AFTER_DEVICE = 1 << 0, /* it follows "<driver> <PCI address>: ", which is the subject */
+    REMEMBERS = 1 << 1,    /* keep its subject for a row that RECALLS */
+    RECALLS = 1 << 2,
+    CONTINUES = 1 << 3, /* it may be a later line of a message that we know */
+};
+
+struct message_row {
+    const char *start;   /* literal */
+    const char *pattern; /* what follows; its groups are subject, pci, count and uuid */
+    enum message_effect effect;
+    enum rule_id rule;
+    unsigned flags;
+};
+
+/* The first row that matches wins. */
+extern const struct message_row message_rows[];
+extern const size_t message_row_count;
+
+/* Starts of everyday messages, by which a log with no timestamps is told from other text. */
+extern const char *const ordinary_message_starts[];

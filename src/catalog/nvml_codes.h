@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* nvml_codes: what each of NVML's return codes says about the node. */
+#pragma once
+
+#include "catalog/rules.h"
+
+enum nvml_code {
+    NVML_CODE_SUCCESS = 0,
+    NVML_CODE_NOT_SUPPORTED = 3,
+    NVML_CODE_DRIVER_NOT_LOADED = 9,
+    NVML_CODE_FUNCTION_NOT_FOUND = 13,
+    NVML_CODE_GPU_NOT_FOUND = 28,
+    NVML_CODE_UNKNOWN = 999,
+};
+
+enum nvml_meaning {
+    NVML_MEANS_SUCCESS,
+    NVML_MEANS_NO_FEATURE, /* this GPU or driver does not have it */
+    NVML_MEANS_NO_ACCESS,  /* we may not, or could not, ask */
+    NVML_MEANS_RETRY,      /* a fault only if it persists */
+    NVML_MEANS_FAULT,
+};
+
+struct nvml_code_row {
+    int code;
+    const char *name; /* as in nvml.h, less its "NVML_ERROR_" */
+    enum nvml_meaning meaning;
+    enum rule_id rule; /* for a retry or a fault */
+};
+
+extern const struct nvml_code_row nvml_code_rows[]; /* ends with UNKNOWN */
+
+/* A code that is not listed gets the row of UNKNOWN. */
+const struct nvml_code_row *nvml_code_find(int code);

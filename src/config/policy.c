@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "config/policy.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "config/value.h"
+
+static const struct rule site_rule = {
+    .about = "site",
+    .summary = "a site pattern matched",
+    .next_step = "Follow your site's instructions for this message.",
+    .clears = "A reboot.",
+    .basis = "The setting patterns.",
+};
+
+static void xid_set_add(struct xid_set *set, uint32_t code)
+{
+    set->codes = xgrow(set->codes, set->count, sizeof *set->codes);
+    set->codes[set->count++] = code;
+}
+
+bool xid_set_has(const struct xid_set *set, uint32_t code)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->codes[i] == code)
+            return true;
+    return set->all;
+}
+
+int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error *err)
+{
+    static const char *const everything[] = {"all", "xids", NULL};
+    int rc = 0;
+
+    for (struct span rest = span_of(list ? list : ""); !span_empty(rest);) {
+        struct span item = span_trim(span_take_field(&rest, ','));
+        char word[8];
+        text_copy(word, sizeof word, item);
+        uint64_t code = 0;
+        bool numeric = span_to_number(item, &code);
+
+        if (text_index(everything, word) >= 0 || (numeric && code == 0)) /* its own key for all */
+            set->all = true;
+        else if (numeric && code <= XID_CODE_MAX)
+            xid_set_add(set, (uint32_t)code);
+        else if (!span_empty(item) && rc == 0)
+            rc = error_set(err, -EINVAL, "skipping \"%.*s\", which is not an Xid code",
+                           SPAN_ARGS(span_head(item, 60)));
+    }
+    return rc;
+}
+
+static void read_xid_set(struct xid_set *set, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        if (json_is_integer(item))
+            xid_set_add(set, (uint32_t)json_integer_value(item));
+        else
+            set->all = true;
+    }
+}
+
+static void read_reclassified(struct policy *policy, json_t *actions)
+{
+    const char *code;
+    const json_t *token;
+    policy->reclassified = xcalloc(json_object_size(actions), sizeof *policy->reclassified);
+    json_object_foreach (actions, code, token)
+        policy->reclassified[policy->reclassified_count++] = (struct xid_reclass){
+            .code = (uint32_t)strtoul(code, NULL, 10),
+            .action = text_index(xid_action_tokens, json_string_value(token)),
+        };
+}
+
+static const char *field(const json_t *record, const char *key)
+{
+    return json_string_value(json_object_get(record, key));
+}
+
+static void read_patterns(struct policy *policy, const json_t *records)
+{
+    policy->pattern_count = json_array_size(records);
+    policy->patterns = xcalloc(policy->pattern_count, sizeof *policy->patterns);
+
+    for (size_t i = 0; i < policy->pattern_count; i++) {
+        const json_t *record = json_array_get(records, i);
+        struct site_pattern *pattern = &policy->patterns[i];
+        text_format(pattern->name, sizeof pattern->name, "site.%s", field(record, "name"));
+        pattern->match = field(record, "match");
+        pattern->rule = site_rule;
+        pattern->rule.name = pattern->name;
+        pattern->rule.status = text_index(status_names, field(record, "status"));
+        pattern->rule.remedy = text_index(remedy_names, field(record, "remedy"));
+        pattern->rule.summary = field(record, "summary");
+    }
+}
+
+void policy_init(struct policy *policy, const struct settings *settings)
+{
+    const struct setting *table = settings_table;
+    const json_t *expected = settings_value(settings, &table[SETTING_GPU_EXPECT]);
+
+    *policy = (struct policy){
+        .unclassified = text_index(status_names, settings_text(settings, SETTING_XID_UNCLASSIFIED)),
+        .gpus_expected = {json_is_integer(expected), (uint64_t)json_integer_value(expected)},
+    };
+    read_xid_set(&policy->ignored, settings_value(settings, &table[SETTING_XID_IGNORE]));
+    read_xid_set(&policy->enforced, settings_value(settings, &table[SETTING_XID_ENFORCE]));
+    read_reclassified(policy, settings_value(settings, &table[SETTING_XID_RECLASSIFY]));
+    read_patterns(policy, settings_value(settings, &table[SETTING_PATTERNS]));
+}
+
+void policy_clear(struct policy *policy)
+{
+    free(policy->ignored.codes);
+    free(policy->enforced.codes);
+    free(policy->reclassified);
+    free(policy->patterns);
+    *policy = (struct policy){0};
+}
+
+enum xid_action policy_xid_action(const struct policy *policy, uint32_t code)
+{
+    for (size_t i = 0; i < policy->reclassified_count; i++)
+        if (policy->reclassified[i].code == code)
+            return policy->reclassified[i].action;
+    return xid_find(code)->action;
+}
+
+const struct rule *policy_rule(const struct policy *policy, const char *name)
+{
+    const struct rule *rule = rule_find(name);
+    for (size_t i = 0; !rule && i < policy->pattern_count; i++)
+        if (strcmp(policy->patterns[i].name, name) == 0)
+            rule = &policy->patterns[i].rule;
+    return rule ? rule : &site_rule;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* policy: the settings as the judge needs them. It borrows their text. */
+#pragma once
+
+#include "catalog/rules.h"
+#include "catalog/xid.h"
+#include "config/settings.h"
+#include "model/survey.h"
+
+#define PLUGIN_DISABLE_VARIABLE "DP_DISABLE_HEALTHCHECKS"
+#define PLUGIN_ENABLE_VARIABLE "DP_ENABLE_HEALTHCHECKS"
+
+struct xid_set {
+    bool all;
+    uint32_t *codes;
+    size_t count;
+};
+
+struct xid_reclass {
+    uint32_t code;
+    enum xid_action action;
+};
+
+struct site_pattern {
+    char name[RULE_NAME_SIZE];
+    const char *match;
+    struct rule rule;
+};
+
+struct policy {
+    struct xid_set ignored, enforced;
+    struct xid_reclass *reclassified;
+    size_t reclassified_count;
+    enum status unclassified;
+    struct reading gpus_expected;
+    struct site_pattern *patterns;
+    size_t pattern_count;
+};
+
+void policy_init(struct policy *policy, const struct settings *settings);
+void policy_clear(struct policy *policy);
+
+/* Adds the value of one of the device plugin's variables, read as the plugin reads it. Like the
+ * plugin it skips a bad item and keeps the rest; it then fails, to name the first. */
+int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error *err);
+
+bool xid_set_has(const struct xid_set *set, uint32_t code);
+
+/* The catalog's action, unless the settings replace it. */
+enum xid_action policy_xid_action(const struct policy *policy, uint32_t code);
+
+/* Finds a built-in or site rule. A site rule that has left the settings gets a stand-by row. */
+const struct rule *policy_rule(const struct policy *policy, const char *name);

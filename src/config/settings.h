@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* settings: the value in force for each row of the table, and where it came from. Invalid
+ * settings fail with -EINVAL; any other error means that the file could not be read. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "catalog/settings.h"
+
+#define SETTINGS_PATH "/etc/sickbay/sickbay.yaml"
+
+struct settings {
+    json_t *entries; /* each key, to {"value": ..., "origin": ...} */
+};
+
+/* Starts from the defaults. */
+void settings_init(struct settings *settings);
+void settings_clear(struct settings *settings);
+
+int settings_read_file(struct settings *settings, const char *path, struct error *err);
+
+/* Applies "key=value". A list or map is written as YAML, and null restores the default. */
+int settings_assign(struct settings *settings, const char *assignment, struct error *err);
+
+/* Gives `node` its default from the environment, if nothing has set it. */
+void settings_name_node(struct settings *settings);
+
+/* These lend what they return until the settings change. */
+json_t *settings_value(const struct settings *settings, const struct setting *setting);
+const char *settings_origin(const struct settings *settings, /* NULL for a default */
+                            const struct setting *setting);
+const char *settings_text(const struct settings *settings, enum setting_id id);
+int64_t settings_duration_ms(const struct settings *settings, enum setting_id id);

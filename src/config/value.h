@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* value: turns the text of one setting into a checked JSON value. The setting's row gives the
+ * type, never the text, so `no` and `0123` mean what the row says they do. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/span.h"
+#include "catalog/settings.h"
+
+enum {
+    VALUE_TEXT_MAX = 4096,
+    VALUE_ITEMS_MAX = 1024,
+};
+
+/* Numbers become integers, booleans booleans, Xid lists arrays of codes or "all", and the rest
+ * strings in their canonical spelling. Empty text is an empty list or map. The caller owns
+ * *out. */
+int value_parse(const struct setting *setting, const char *text, json_t **out, struct error *err);
+
+/* Returns the setting's default, or JSON null. The caller owns it. */
+json_t *value_default(const struct setting *setting);
+
+/* Reads one Xid code, from 1 to XID_CODE_MAX. */
+int value_parse_xid(struct span text, uint32_t *out, struct error *err);
+
+/* Says what the setting accepts, as in "a whole number from 0 to 64". */
+void value_describe(const struct setting *setting, char *out, size_t size);
+
+static inline bool value_is_collection(const struct setting *setting)
+{
+    return setting->type == TYPE_XID_LIST || setting->type == TYPE_XID_ACTIONS ||
+           setting->type == TYPE_RECORDS;
+}

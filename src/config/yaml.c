@@ -1,0 +1,331 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "config/yaml.h"
+
+#include <errno.h>
+#include <yaml.h>
+
+#include "base/text.h"
+#include "catalog/xid.h"
+#include "config/keys.h"
+#include "config/value.h"
+
+enum {
+    DEPTH_MAX = 16,
+    ANCHORS_MAX = 256,
+};
+
+struct reader {
+    yaml_document_t document;
+    const char *name;
+    size_t line; /* of whatever was looked at last, and so of any error */
+    struct error *err;
+};
+
+static void reader_clear(struct reader *reader)
+{
+    yaml_document_delete(&reader->document);
+}
+
+static void parser_open(yaml_parser_t *parser, struct span text)
+{
+    xcheck(yaml_parser_initialize(parser) ? parser : NULL);
+    yaml_parser_set_input_string(parser, (const unsigned char *)text.at, span_len(text));
+}
+
+static int refuse_syntax(struct reader *reader, const yaml_parser_t *parser, struct span text)
+{
+    reader->line = parser->problem_mark.line + 1;
+    if (parser->error == YAML_READER_ERROR) {
+        /* It knows the offset of bad bytes, but not their line. */
+        for (size_t i = 0; i < parser->problem_offset; i++)
+            reader->line += span_peek(text, i) == '\n';
+        return error_set(reader->err, -EINVAL, "not UTF-8 text: %s", parser->problem);
+    }
+    bool at_tab = span_peek(text, parser->problem_mark.index) == '\t';
+    return error_set(reader->err, -EINVAL, "not valid YAML: %s",
+                     at_tab ? "indent with spaces, not tabs" : parser->problem);
+}
+
+/* libyaml takes quadratic time over deep nesting or many anchors, so look before loading. */
+static int check_shape(struct reader *reader, struct span text)
+{
+    AUTO(yaml_parser_delete) yaml_parser_t parser;
+    parser_open(&parser, text);
+
+    for (int depth = 0, anchors = 0, documents = 0;;) {
+        AUTO(yaml_event_delete) yaml_event_t event = {0};
+        if (!yaml_parser_parse(&parser, &event))
+            return refuse_syntax(reader, &parser, text);
+        reader->line = event.start_mark.line + 1;
+
+        switch (event.type) {
+        case YAML_STREAM_END_EVENT:
+            return 0;
+        case YAML_DOCUMENT_START_EVENT:
+            documents++;
+            continue;
+        case YAML_SEQUENCE_END_EVENT:
+        case YAML_MAPPING_END_EVENT:
+            depth--;
+            continue;
+        case YAML_SEQUENCE_START_EVENT:
+            depth++;
+            anchors += event.data.sequence_start.anchor != NULL;
+            break;
+        case YAML_MAPPING_START_EVENT:
+            depth++;
+            anchors += event.data.mapping_start.anchor != NULL;
+            break;
+        case YAML_SCALAR_EVENT:
+            if (event.data.scalar.length == 0)
+                continue; /* as after a closing "---" */
+            anchors += event.data.scalar.anchor != NULL;
+            break;
+        default:
+            continue;
+        }
+        if (documents > 1)
+            return error_set(reader->err, -EINVAL, "a second YAML document; only one is read");
+        if (depth > DEPTH_MAX)
+            return error_set(reader->err, -EINVAL, "nested deeper than %d levels", DEPTH_MAX);
+        if (anchors > ANCHORS_MAX)
+            return error_set(reader->err, -EINVAL, "more than %d anchors", ANCHORS_MAX);
+    }
+}
+
+static int load(struct reader *reader, struct span text)
+{
+    if (check_shape(reader, text) < 0)
+        return -EINVAL;
+    AUTO(yaml_parser_delete) yaml_parser_t parser;
+    parser_open(&parser, text);
+    return yaml_parser_load(&parser, &reader->document) ? 0 : refuse_syntax(reader, &parser, text);
+}
+
+static const yaml_node_t *visit(struct reader *reader, int index)
+{
+    const yaml_node_t *node = yaml_document_get_node(&reader->document, index);
+    if (node)
+        reader->line = node->start_mark.line + 1;
+    return node;
+}
+
+/* Returns NULL for a list, a map, or text with a NUL in it. */
+static const char *scalar(const yaml_node_t *node)
+{
+    if (node->type != YAML_SCALAR_NODE)
+        return NULL;
+    const char *text = (const char *)node->data.scalar.value;
+    return strlen(text) == node->data.scalar.length ? text : NULL;
+}
+
+static bool is_null(const yaml_node_t *node)
+{
+    static const char *const words[] = {"", "~", "null", NULL};
+    return !node || (scalar(node) && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+                     text_index(words, scalar(node)) >= 0);
+}
+
+static int refuse_shape(struct reader *reader, const struct setting *setting)
+{
+    char wanted[400];
+    value_describe(setting, wanted, sizeof wanted);
+    return error_set(reader->err, -EINVAL, "must be %s", wanted);
+}
+
+static int read_key(struct reader *reader, const yaml_node_pair_t *pair, const char **out)
+{
+    *out = scalar(visit(reader, pair->key));
+    return *out ? 0 : error_set(reader->err, -EINVAL, "a key must be plain text");
+}
+
+static int read_scalar(struct reader *reader, const struct setting *setting,
+                       const yaml_node_t *node, json_t **out)
+{
+    if (!scalar(node))
+        return refuse_shape(reader, setting);
+    return value_parse(setting, scalar(node), out, reader->err);
+}
+
+static int read_field(struct reader *reader, const struct setting *setting,
+                      const yaml_node_pair_t *pair, json_t *record)
+{
+    const char *key = NULL;
+    if (read_key(reader, pair, &key) < 0)
+        return -EINVAL;
+    const struct setting *field = key_find(setting->fields, key);
+    if (!field)
+        return key_refuse(setting->fields, key, false, reader->err);
+    if (json_object_get(record, key))
+        return error_set(reader->err, -EINVAL, "%s is given twice", key);
+
+    json_t *value = NULL;
+    if (read_scalar(reader, field, visit(reader, pair->value), &value) < 0) {
+        error_prefix(reader->err, "%s", key);
+        return -EINVAL;
+    }
+    return json_object_set_new(record, key, value);
+}
+
+static int add_record(struct reader *reader, const struct setting *setting,
+                      const yaml_node_t *node, json_t *list)
+{
+    if (node->type != YAML_MAPPING_NODE)
+        return refuse_shape(reader, setting);
+
+    json_auto_t *record = json_object();
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         pair < node->data.mapping.pairs.top; pair++)
+        if (read_field(reader, setting, pair, record) < 0)
+            return -EINVAL;
+
+    reader->line = node->start_mark.line + 1;
+    for (const struct setting *field = setting->fields; field->key; field++) {
+        if (json_object_get(record, field->key))
+            continue;
+        if (!field->fallback)
+            return error_set(reader->err, -EINVAL, "this entry needs a \"%s\"", field->key);
+        json_object_set_new(record, field->key, value_default(field));
+    }
+
+    /* The first field tells one entry from another. */
+    const char *identity = setting->fields[0].key;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_equal(json_object_get(json_array_get(list, i), identity),
+                       json_object_get(record, identity)))
+            return error_set(reader->err, -EINVAL, "an earlier entry has this %s", identity);
+    return json_array_append(list, record);
+}
+
+static int add_xids(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                    json_t *list)
+{
+    json_auto_t *codes = NULL;
+    return read_scalar(reader, setting, node, &codes) < 0 ? -EINVAL
+                                                          : json_array_extend(list, codes);
+}
+
+static int read_list(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                     json_t **out)
+{
+    json_auto_t *list = json_array();
+    for (const yaml_node_item_t *item = node->data.sequence.items.start;
+         item < node->data.sequence.items.top; item++) {
+        const yaml_node_t *entry = visit(reader, *item);
+        if ((setting->fields ? add_record : add_xids)(reader, setting, entry, list) < 0)
+            return -EINVAL;
+        if (json_array_size(list) > VALUE_ITEMS_MAX)
+            return error_set(reader->err, -EINVAL, "more than %d entries", VALUE_ITEMS_MAX);
+    }
+    *out = STEAL(list);
+    return 0;
+}
+
+static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json_t **out)
+{
+    const struct setting action = {.type = TYPE_CHOICE, .choices = xid_action_tokens};
+    json_auto_t *actions = json_object();
+
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         pair < node->data.mapping.pairs.top; pair++) {
+        const char *key = NULL;
+        uint32_t code = 0;
+        if (read_key(reader, pair, &key) < 0 ||
+            value_parse_xid(span_of(key), &code, reader->err) < 0)
+            return -EINVAL;
+        AUTO_FREE char *canonical = xasprintf("%u", code);
+        if (json_object_get(actions, canonical))
+            return error_set(reader->err, -EINVAL, "Xid %u is given twice", code);
+        if (json_object_size(actions) == VALUE_ITEMS_MAX)
+            return error_set(reader->err, -EINVAL, "more than %d entries", VALUE_ITEMS_MAX);
+
+        json_t *token = NULL;
+        if (read_scalar(reader, &action, visit(reader, pair->value), &token) < 0)
+            return -EINVAL;
+        json_object_set_new(actions, canonical, token);
+    }
+    *out = STEAL(actions);
+    return 0;
+}
+
+static int read_value(struct reader *reader, const struct setting *setting,
+                      const yaml_node_t *node, json_t **out)
+{
+    if (is_null(node)) {
+        *out = value_default(setting);
+        return 0;
+    }
+    if (node->type == YAML_MAPPING_NODE && setting->type == TYPE_XID_ACTIONS)
+        return read_xid_actions(reader, node, out);
+    if (node->type == YAML_SEQUENCE_NODE && (setting->fields || setting->type == TYPE_XID_LIST))
+        return read_list(reader, setting, node, out);
+    return read_scalar(reader, setting, node, out);
+}
+
+static int read_setting(struct reader *reader, const char *key, const yaml_node_pair_t *pair,
+                        json_t *found)
+{
+    const struct setting *setting = key_find(settings_table, key);
+    if (!setting) {
+        const yaml_node_t *value = yaml_document_get_node(&reader->document, pair->value);
+        return key_refuse(settings_table, key, value->type == YAML_MAPPING_NODE, reader->err);
+    }
+    if (json_object_get(found, key))
+        return error_set(reader->err, -EINVAL, "%s is set twice", key);
+
+    AUTO_FREE char *origin = xasprintf("%s:%zu", reader->name, reader->line);
+    json_t *value = NULL;
+    if (read_value(reader, setting, visit(reader, pair->value), &value) < 0) {
+        error_prefix(reader->err, "%s", key);
+        return -EINVAL;
+    }
+    return json_object_set_new(found, key, json_pack("{so ss}", "value", value, "origin", origin));
+}
+
+/* It recurses only into sections of the table, so an alias cannot make it loop. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static int read_section(struct reader *reader, const char *section, const yaml_node_t *node,
+                        json_t *found)
+{
+    if (is_null(node))
+        return 0;
+    if (node->type != YAML_MAPPING_NODE)
+        return error_set(reader->err, -EINVAL, "%s must hold lines of the form \"key: value\"",
+                         *section ? section : "the file");
+
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         pair < node->data.mapping.pairs.top; pair++) {
+        const char *name = NULL;
+        if (read_key(reader, pair, &name) < 0)
+            return -EINVAL;
+        AUTO_FREE char *key = xasprintf("%s%s%s", section, *section ? "." : "", name);
+        int rc = key_is_section(settings_table, key)
+                     ? read_section(reader, key, visit(reader, pair->value), found)
+                     : read_setting(reader, key, pair, found);
+        if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+int yaml_read_settings(const char *name, struct span text, json_t **out, struct error *err)
+{
+    char printable[VALUE_TEXT_MAX];
+    text_clean(printable, sizeof printable, span_of(name));
+    AUTO(reader_clear) struct reader reader = {.name = printable, .err = err};
+    json_auto_t *found = json_object();
+
+    if (load(&reader, text) < 0 || read_section(&reader, "", visit(&reader, 1), found) < 0) {
+        error_prefix(err, "%s: line %zu", name, reader.line);
+        return -EINVAL;
+    }
+    *out = STEAL(found);
+    return 0;
+}
+
+int yaml_read_value(const struct setting *setting, struct span text, json_t **out,
+                    struct error *err)
+{
+    AUTO(reader_clear) struct reader reader = {.err = err};
+    return load(&reader, text) < 0 ? -EINVAL : read_value(&reader, setting, visit(&reader, 1), out);
+}

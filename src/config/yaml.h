@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* yaml: reads YAML against the settings table. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/span.h"
+#include "catalog/settings.h"
+
+/* Reads a settings file. *out maps each dotted key in it to {"value": ..., "origin": ...}, and
+ * the caller owns it. Errors begin with `name` and the line. */
+int yaml_read_settings(const char *name, struct span text, json_t **out, struct error *err);
+
+/* Reads one setting's value. The caller owns *out. */
+int yaml_read_value(const struct setting *setting, struct span text, json_t **out,
+                    struct error *err);

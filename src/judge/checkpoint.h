@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* checkpoint: a node's state as JSON and back. Folding on from a restored state gives what
+ * folding on from the original would. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "judge/state.h"
+
+/* The caller owns the result. */
+json_t *checkpoint_save(const struct node_state *state);
+
+/* The caller owns *out. */
+int checkpoint_load(const json_t *checkpoint, struct node_state **out, struct error *err);

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/findings.h"
+
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "catalog/sxid.h"
+#include "judge/xid.h"
+
+static const char *const ending_sentences[] = {
+    [ENDING_BOOT] = "It was in an earlier boot.",
+    [ENDING_DRIVER_LOAD] = "The driver has been reloaded since.",
+    [ENDING_GPU_RESET] = "The GPU has been reset since.",
+    [ENDING_RECOVERY] = "The kernel has reported recovery since.",
+    [ENDING_PROBE] = "Our own probe works.",
+    [ENDING_QUIET] = "It has not happened again.",
+};
+
+enum status node_status(const struct node_state *state)
+{
+    enum status status = STATUS_HEALTHY;
+    for (size_t i = 0; i < state->fault_count; i++)
+        status = status_worst(status, fault_status(state->faults[i]));
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        if (state->sources[i].state == COVERAGE_BLIND)
+            status = status_worst(status, STATUS_UNKNOWN);
+    return status;
+}
+
+static char *summarise(const struct fault *fault, const struct rule *rule, struct verdict verdict)
+{
+    const char *remark = xid_outcomes[verdict.outcome].remark;
+    const char *joint = remark ? "; " : "";
+    uint32_t code = fault->key.code;
+
+    if (rule == &rules[RULE_XID])
+        return xasprintf("Xid %u: %s%s%s", code, xid_find(code)->summary, joint,
+                         remark ? remark : "");
+    if (rule == &rules[RULE_SXID]) {
+        const struct sxid_row *row = sxid_find(code);
+        return row ? xasprintf("SXid %u: NVSwitch error %s, classed as %s", code, row->mnemonic,
+                               sxid_class_names[row->class])
+                   : xasprintf("SXid %u: NVSwitch error that NVIDIA has not classed", code);
+    }
+    return xasprintf("%s%s%s", rule->summary, joint, remark ? remark : "");
+}
+
+static void advise(struct finding *finding, const struct fault *fault, const struct rule *rule,
+                   struct verdict verdict)
+{
+    finding->next_step = rule->next_step;
+    finding->clears = rule->clears;
+
+    if (verdict.outcome != OUTCOME_NONE)
+        finding->next_step = xid_outcomes[verdict.outcome].next_step;
+    if (rule == &rules[RULE_SXID] && verdict.status == STATUS_HEALTHY)
+        finding->next_step = "Nothing; the fabric is fit.";
+    if (rule == &rules[RULE_XID] && verdict.remedy == REMEDY_RESET_GPU)
+        finding->clears = rules[RULE_GPU_RESET_REQUIRED].clears;
+    if (fault->state == FINDING_HISTORY) {
+        finding->next_step = "Nothing now.";
+        finding->clears = ending_sentences[fault->ending];
+    }
+}
+
+static struct finding make_finding(const struct node_state *state, const struct policy *policy,
+                                   const struct fault *fault)
+{
+    const struct fault_key *key = &fault->key;
+    const struct rule *rule = policy_rule(policy, key->rule);
+    struct verdict verdict = xid_verdict_in_company(state, fault);
+
+    struct finding finding = {
+        .summary = summarise(fault, rule, verdict),
+        .rule = key->rule,
+        .subject = key->subject,
+        .code = key->code,
+        .status = verdict.status,
+        .state = fault->state,
+        .remedy = verdict.remedy,
+        .certain = verdict.certain && verdict.status == STATUS_UNHEALTHY,
+        .drill = key->drill,
+        .count = fault->count ? fault->count : 1, /* only its further lines were seen */
+        .first_seen_ms = fault->first_ms,
+        .last_seen_ms = fault->last_ms,
+    };
+    if (rule == &rules[RULE_XID])
+        finding.code_name = "xid";
+    if (rule == &rules[RULE_SXID])
+        finding.code_name = "sxid";
+
+    const char *drill = key->drill ? "drill:" : "";
+    finding.id = finding.code_name
+                     ? xasprintf("%s%s.%u@%s", drill, key->rule, key->code, key->subject)
+                     : xasprintf("%s%s@%s", drill, key->rule, key->subject);
+    for (size_t i = 0; i < EVIDENCE_LINES; i++)
+        finding.evidence[i] = fault->evidence[i];
+    advise(&finding, fault, rule, verdict);
+    return finding;
+}
+
+/* The one to act on first comes first. */
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    if (a->state != b->state)
+        return (int)b->state - (int)a->state;
+    if (a->status != b->status)
+        return (int)b->status - (int)a->status;
+    if (a->certain != b->certain)
+        return b->certain - a->certain;
+    bool a_placed = strchr(a->subject, '/'), b_placed = strchr(b->subject, '/');
+    if (a_placed != b_placed)
+        return b_placed - a_placed;
+    int order = strcmp(a->subject, b->subject);
+    if (order == 0)
+        order = (int)b->remedy - (int)a->remedy;
+    return order ? order : strverscmp(a->id, b->id);
+}
+
+static void list_gpus(const struct node_state *state, struct node_report *out)
+{
+    for (size_t i = 0; i < state->gpu_count; i++) {
+        const struct gpu_state *gpu = &state->gpus[i];
+        enum status status = gpu->sight == GPU_SILENT ? STATUS_UNKNOWN : STATUS_HEALTHY;
+        for (size_t j = 0; j < state->fault_count; j++) {
+            const char *pci = fault_key_gpu(&state->faults[j]->key);
+            if (pci && strcmp(pci, gpu->pci.text) == 0)
+                status = status_worst(status, fault_status(state->faults[j]));
+        }
+
+        /* A GPU that a probe did not find cannot be called healthy. */
+        if (state->surveys && gpu->sight == GPU_LOGGED && status == STATUS_HEALTHY)
+            continue;
+        out->gpus[out->gpu_count++] =
+            (struct gpu_report){gpu->pci.text, gpu->uuid[0] ? gpu->uuid : NULL, status};
+    }
+}
+
+void node_report_make(const struct node_state *state, const struct policy *policy,
+                      struct node_report *out)
+{
+    *out = (struct node_report){
+        .name = state->name,
+        .status = node_status(state),
+        .findings = xcalloc(state->fault_count, sizeof *out->findings),
+        .finding_count = state->fault_count,
+        .left_out = state->left_out,
+    };
+    for (size_t i = 0; i < state->fault_count; i++)
+        out->findings[i] = make_finding(state, policy, state->faults[i]);
+    qsort(out->findings, out->finding_count, sizeof *out->findings, compare_findings);
+
+    list_gpus(state, out);
+    for (enum source source = 0; source < SOURCE_COUNT; source++) {
+        const struct source_state *covered = &state->sources[source];
+        if (covered->state != COVERAGE_UNUSED)
+            out->coverage[out->coverage_count++] =
+                (struct coverage_report){source, covered->state, covered->detail};
+    }
+}

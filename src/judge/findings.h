@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* findings: what a node's state comes to, in words. */
+#pragma once
+
+#include "config/policy.h"
+#include "judge/state.h"
+
+/* The worst of its active findings; and at least unknown while a source is blind. */
+enum status node_status(const struct node_state *state);
+
+/* *out borrows from the state and the policy. Release it with node_report_clear(). */
+void node_report_make(const struct node_state *state, const struct policy *policy,
+                      struct node_report *out);

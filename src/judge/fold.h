@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* fold: one step of the judge, and the only ways in which a step changes a fault. */
+#pragma once
+
+#include "judge/judge.h"
+
+struct fold {
+    struct node_state *state;
+    const struct policy *policy;
+    const struct observation *observation;
+    struct transitions *transitions;
+};
+
+/* Counts a sighting, and makes the fault active if the sighting is of this boot. The gravest
+ * verdict stands. Returns the fault; or NULL if the sighting has no bearing on its verdict, being
+ * of an earlier boot, or if there was no room. */
+struct fault *fold_record(const struct fold *fold, struct fault_key key, struct verdict verdict,
+                          struct span evidence);
+
+/* Replaces the verdict, whether the new one is graver or not. */
+void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict);
+
+/* Makes a fault history, unless it is already. */
+void fold_end(const struct fold *fold, struct fault *fault, enum ending ending);
+
+/* Looks among drills if the observation is one, and among real faults otherwise. */
+struct fault *fold_find(const struct fold *fold, struct fault_key key);
+
+/* Whether the observation is known to be later than the fault's last sighting. Only then may it
+ * end or soften the fault: logs come reversed, overlapping and told twice. */
+bool fold_comes_after(const struct fold *fold, const struct fault *fault);
+
+static inline bool fold_is_current(const struct fold *fold)
+{
+    return fold->observation->boot >= fold->state->boot;
+}
+
+static inline struct verdict rule_verdict(const struct rule *rule)
+{
+    return (struct verdict){rule->status, rule->remedy, rule->certain};
+}

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/judge.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "catalog/sxid.h"
+#include "judge/fold.h"
+#include "judge/survey.h"
+#include "judge/xid.h"
+
+void transitions_clear(struct transitions *transitions)
+{
+    free(transitions->items);
+    *transitions = (struct transitions){0};
+}
+
+static void judge_tick(const struct fold *fold)
+{
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        int64_t fades_ms = policy_rule(fold->policy, fault->key.rule)->fades_ms;
+        if (fades_ms && fault->last_ms != TIME_UNKNOWN &&
+            fold->observation->time_ms - fault->last_ms > fades_ms)
+            fold_end(fold, fault, ENDING_QUIET);
+    }
+}
+
+static void judge_boot(const struct fold *fold)
+{
+    struct node_state *state = fold->state;
+    if (fold->observation->boot <= state->boot)
+        return;
+    state->boot = fold->observation->boot;
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (state->faults[i]->boot < state->boot)
+            fold_end(fold, state->faults[i], ENDING_BOOT);
+}
+
+static void judge_driver_load(const struct fold *fold)
+{
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        if (fault->state != FINDING_ACTIVE || !fold_comes_after(fold, fault))
+            continue;
+        if (fault->verdict.remedy == REMEDY_RESET_GPU ||
+            (policy_rule(fold->policy, fault->key.rule)->ended_by & ENDED_BY_DRIVER_LOAD))
+            fold_end(fold, fault, ENDING_DRIVER_LOAD);
+    }
+}
+
+static void judge_coverage(const struct fold *fold)
+{
+    const struct observation *seen = fold->observation;
+    node_state_cover(fold->state, seen->source, seen->coverage.state, seen->text);
+    fold->state->sources[seen->source].partial = seen->coverage.partial;
+}
+
+static void judge_gpu_uuid(const struct fold *fold)
+{
+    const struct gpu_uuid_seen *seen = &fold->observation->gpu;
+    struct gpu_state *gpu = node_state_gpu(fold->state, seen->pci.text);
+    if (gpu && (fold_is_current(fold) || !gpu->uuid[0]))
+        text_clean(gpu->uuid, sizeof gpu->uuid, span_of(seen->uuid));
+}
+
+static struct verdict sxid_verdict(const struct policy *policy, const struct sxid_seen *sxid)
+{
+    const struct sxid_row *row = sxid_find(sxid->code);
+    bool classed_fatal = row && row->class != SXID_NON_FATAL;
+    bool says_fatal = sxid->wording == SXID_SAYS_FATAL;
+    struct verdict verdict = rule_verdict(&rules[RULE_SXID]);
+
+    if (!row && sxid->wording == SXID_SAYS_NOTHING)
+        verdict = (struct verdict){policy->unclassified, REMEDY_INSPECT};
+    else if (!classed_fatal && !says_fatal)
+        verdict = (struct verdict){STATUS_HEALTHY, REMEDY_NONE};
+    else if (row && sxid->wording != SXID_SAYS_NOTHING)
+        verdict.certain = classed_fatal == says_fatal;
+    return verdict;
+}
+
+static void judge_sxid(const struct fold *fold)
+{
+    const struct observation *seen = fold->observation;
+    struct fault_key key = fault_key_at(RULE_SXID, &seen->sxid.pci, seen->sxid.code);
+    const struct fault *known = fold_find(fold, key);
+
+    /* The register dump after an SXid says no more than its first line did. */
+    if (seen->count > 0 || !known || known->state != FINDING_ACTIVE)
+        fold_record(fold, key, sxid_verdict(fold->policy, &seen->sxid), seen->text);
+}
+
+static void judge_message(const struct fold *fold)
+{
+    const struct observation *seen = fold->observation;
+    const struct rule *rule = policy_rule(fold->policy, seen->message.rule);
+    struct fault_key key = fault_key_make(seen->message.rule, seen->message.subject, 0);
+
+    if (seen->message.recovered) {
+        struct fault *fault = fold_find(fold, key);
+        if (fault && fault->state == FINDING_ACTIVE && fold_comes_after(fold, fault)) {
+            fault_add_evidence(fault, seen->text);
+            fold_end(fold, fault, ENDING_RECOVERY);
+        }
+        return;
+    }
+
+    struct fault *fault = fold_record(fold, key, rule_verdict(rule), seen->text);
+    if (fault && rule->degraded_after && fault->streak >= rule->degraded_after)
+        fold_set_verdict(fold, fault, (struct verdict){STATUS_DEGRADED, REMEDY_INSPECT});
+}
+
+void judge_fold(struct node_state *state, const struct policy *policy,
+                const struct observation *observation, struct transitions *transitions)
+{
+    static void (*const judges[])(const struct fold *) = {
+        [OBSERVED_TICK] = judge_tick,
+        [OBSERVED_BOOT] = judge_boot,
+        [OBSERVED_DRIVER_LOAD] = judge_driver_load,
+        [OBSERVED_COVERAGE] = judge_coverage,
+        [OBSERVED_GPU_UUID] = judge_gpu_uuid,
+        [OBSERVED_XID] = judge_xid,
+        [OBSERVED_SXID] = judge_sxid,
+        [OBSERVED_MESSAGE] = judge_message,
+        [OBSERVED_SURVEY] = judge_survey,
+    };
+    judges[observation->kind](&(struct fold){state, policy, observation, transitions});
+}

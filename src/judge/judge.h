@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* judge: the fold. A state, a policy and one observation give the next state and its
+ * transitions. Nothing in this folder does I/O or reads a clock. */
+#pragma once
+
+#include "config/policy.h"
+#include "judge/state.h"
+
+/* A finding became active, changed its verdict, or ended. */
+struct transition {
+    struct fault_key key;
+    enum finding_state was, now;
+    enum status status_was, status_now;
+};
+
+struct transitions {
+    struct transition *items;
+    size_t count;
+};
+
+/* Appends to `transitions`, which may be NULL. */
+void judge_fold(struct node_state *state, const struct policy *policy,
+                const struct observation *observation, struct transitions *transitions);
+
+void transitions_clear(struct transitions *transitions);

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/state.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+
+struct node_state *node_state_new(const char *name)
+{
+    struct node_state *state = xcalloc(1, sizeof *state);
+    state->name = xstrdup(name);
+    state->boot = BOOT_FIRST;
+    return state;
+}
+
+static void fault_free(struct fault *fault)
+{
+    fault_clear_evidence(fault);
+    free(fault);
+}
+
+void node_state_free(struct node_state *state)
+{
+    if (!state)
+        return;
+    for (size_t i = 0; i < state->fault_count; i++)
+        fault_free(state->faults[i]);
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        free(state->sources[i].detail);
+    free(state->faults);
+    free(state->gpus);
+    free(state->name);
+    free(state);
+}
+
+struct fault_key fault_key_make(const char *rule, const char *subject, uint32_t code)
+{
+    struct fault_key key = {.code = code};
+    text_copy(key.rule, sizeof key.rule, span_of(rule));
+    text_clean(key.subject, sizeof key.subject, span_of(subject));
+    return key;
+}
+
+struct fault_key fault_key_at(enum rule_id rule, const struct pci_address *pci, uint32_t code)
+{
+    struct fault_key key = fault_key_make(rules[rule].name, rules[rule].about, code);
+    if (pci && pci_address_known(pci))
+        text_append(key.subject, sizeof key.subject, "/%s", pci->text);
+    return key;
+}
+
+const char *fault_key_gpu(const struct fault_key *key)
+{
+    struct span subject = span_of(key->subject);
+    return span_take(&subject, "gpu/") ? subject.at : NULL;
+}
+
+static int compare_keys(const struct fault_key *a, const struct fault_key *b)
+{
+    int order = strcmp(a->subject, b->subject);
+    if (order == 0)
+        order = strcmp(a->rule, b->rule);
+    if (order == 0)
+        order = (a->code > b->code) - (a->code < b->code);
+    return order ? order : a->drill - b->drill;
+}
+
+/* Returns the index of the first fault whose key is not below `key`. */
+static size_t position_of(const struct node_state *state, const struct fault_key *key)
+{
+    size_t low = 0, high = state->fault_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_keys(&state->faults[middle]->key, key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct fault *node_state_find(const struct node_state *state, const struct fault_key *key)
+{
+    size_t at = position_of(state, key);
+    bool found = at < state->fault_count && compare_keys(&state->faults[at]->key, key) == 0;
+    return found ? state->faults[at] : NULL;
+}
+
+static void drop_all_but_grave(struct node_state *state)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        struct fault *fault = state->faults[i];
+        if (fault_status(fault) == STATUS_UNHEALTHY) {
+            state->faults[kept++] = fault;
+        } else {
+            state->left_out += fault->count;
+            fault_free(fault);
+        }
+    }
+    state->saturated = kept == state->fault_count;
+    state->fault_count = kept;
+}
+
+struct fault *node_state_add(struct node_state *state, const struct fault_key *key, bool grave)
+{
+    if (state->fault_count == FAULTS_MAX && grave && !state->saturated)
+        drop_all_but_grave(state);
+    if (state->fault_count == FAULTS_MAX) {
+        state->left_out++;
+        return NULL;
+    }
+
+    struct fault *fault = xcalloc(1, sizeof *fault);
+    fault->key = *key;
+    size_t at = position_of(state, key), size = sizeof(struct fault *);
+    state->faults = xgrow(state->faults, state->fault_count, size);
+    memmove(&state->faults[at + 1], &state->faults[at], (state->fault_count++ - at) * size);
+    state->faults[at] = fault;
+    return fault;
+}
+
+struct gpu_state *node_state_find_gpu(const struct node_state *state, const char *pci)
+{
+    for (size_t i = 0; i < state->gpu_count; i++)
+        if (strcmp(state->gpus[i].pci.text, pci) == 0)
+            return &state->gpus[i];
+    return NULL;
+}
+
+struct gpu_state *node_state_gpu(struct node_state *state, const char *pci)
+{
+    struct gpu_state *gpu = node_state_find_gpu(state, pci);
+    if (gpu || state->gpu_count == GPUS_MAX)
+        return gpu;
+
+    state->gpus = xgrow(state->gpus, state->gpu_count, sizeof *gpu);
+    gpu = &state->gpus[state->gpu_count++];
+    for (; gpu > state->gpus && strcmp(gpu[-1].pci.text, pci) > 0; gpu--)
+        gpu[0] = gpu[-1];
+    *gpu = (struct gpu_state){.sight = GPU_LOGGED};
+    text_copy(gpu->pci.text, sizeof gpu->pci.text, span_of(pci));
+    return gpu;
+}
+
+static char *clean_copy(struct span text)
+{
+    char printable[EVIDENCE_SIZE];
+    text_clean(printable, sizeof printable, text);
+    return xstrdup(printable);
+}
+
+void node_state_cover(struct node_state *state, enum source source, enum coverage_state coverage,
+                      struct span detail)
+{
+    struct source_state *covered = &state->sources[source];
+    free(covered->detail);
+    covered->detail = span_empty(detail) ? NULL : clean_copy(detail);
+    covered->state = coverage;
+}
+
+void fault_add_evidence(struct fault *fault, struct span line)
+{
+    if (fault->evidence[EVIDENCE_LINES - 1] || span_empty(line))
+        return;
+
+    char *printable = clean_copy(line);
+    char **slot = fault->evidence;
+    while (*slot && strcmp(*slot, printable) != 0)
+        slot++;
+    free(*slot);
+    *slot = printable;
+}
+
+void fault_clear_evidence(struct fault *fault)
+{
+    for (size_t i = 0; i < EVIDENCE_LINES; i++)
+        free(STEAL(fault->evidence[i]));
+}

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* state: all that the judge remembers of one node. It is bounded and holds no pointer into a
+ * policy or an observation, so a checkpoint can save it whole. Its text is printable UTF-8. */
+#pragma once
+
+#include "catalog/rules.h"
+#include "catalog/xid.h"
+#include "model/report.h"
+
+enum {
+    FAULTS_MAX = 4096,
+    EVIDENCE_SIZE = 320,
+    FAULT_SEEN_MAX = 8,
+};
+
+struct verdict {
+    enum status status;
+    enum remedy remedy;
+    bool certain;
+    enum xid_outcome outcome;
+};
+
+/* Why a fault is history. */
+enum ending {
+    ENDING_BOOT,
+    ENDING_DRIVER_LOAD,
+    ENDING_GPU_RESET,
+    ENDING_RECOVERY,
+    ENDING_PROBE,
+    ENDING_QUIET,
+};
+
+/* Sightings with one key are one finding. A drill never merges with the real thing. */
+struct fault_key {
+    char subject[SUBJECT_SIZE];
+    char rule[RULE_NAME_SIZE];
+    uint32_t code;
+    bool drill;
+};
+
+/* What a finding is made from. */
+struct fault {
+    struct fault_key key;
+    struct verdict verdict;
+    enum finding_state state;
+    enum ending ending;
+    uint32_t boot;
+    bool from_event; /* so a clean probe does not disprove it */
+    uint32_t survey; /* the last one that found it */
+
+    uint64_t count;
+    int64_t first_ms, last_ms;
+    char *evidence[EVIDENCE_LINES];
+
+    /* Of the latest telling: its last time, its sightings since the fault became active, and
+     * how many of those counted before it could still be told again. */
+    uint32_t telling;
+    int64_t told_ms;
+    uint64_t streak, retellable;
+
+    uint32_t seen[FAULT_SEEN_MAX]; /* the latest processes or links that it involved */
+    uint32_t seen_count;
+};
+
+enum gpu_sight {
+    GPU_LOGGED,   /* only a log names it */
+    GPU_ANSWERED, /* the last probe read all that it has */
+    GPU_SILENT,   /* it should be there, and the last probe did not get through */
+};
+
+struct gpu_state {
+    struct pci_address pci;
+    char uuid[GPU_UUID_SIZE];
+    enum gpu_sight sight;
+};
+
+struct source_state {
+    enum coverage_state state;
+    bool partial;
+    char *detail;
+};
+
+struct node_state {
+    char *name;
+    uint32_t boot;
+    uint32_t surveys;
+    struct source_state sources[SOURCE_COUNT];
+
+    struct gpu_state *gpus; /* by address */
+    size_t gpu_count;
+
+    struct fault **faults; /* by key, so one subject's are together */
+    size_t fault_count;
+    uint64_t left_out; /* sightings for which there was no room */
+    bool saturated;    /* every place holds an active, unhealthy fault */
+};
+
+struct node_state *node_state_new(const char *name);
+void node_state_free(struct node_state *state); /* accepts NULL */
+
+/* A GPU's subject is "gpu/" and its address, or just "gpu" when that is not known. */
+struct fault_key fault_key_make(const char *rule, const char *subject, uint32_t code);
+struct fault_key fault_key_at(enum rule_id rule, const struct pci_address *pci, uint32_t code);
+
+/* Returns the address of the GPU that a key is about, or NULL. */
+const char *fault_key_gpu(const struct fault_key *key);
+
+/* Returns NULL if there is none. */
+struct fault *node_state_find(const struct node_state *state, const struct fault_key *key);
+struct gpu_state *node_state_find_gpu(const struct node_state *state, const char *pci);
+
+/* Adds a fault that is not there yet, as history. When the state is full, a `grave` one makes
+ * room by dropping those that take nothing out of service; otherwise this returns NULL. */
+struct fault *node_state_add(struct node_state *state, const struct fault_key *key, bool grave);
+
+/* Finds or adds a GPU. Returns NULL past GPUS_MAX. */
+struct gpu_state *node_state_gpu(struct node_state *state, const char *pci);
+
+/* An empty `detail` is none. */
+void node_state_cover(struct node_state *state, enum source source, enum coverage_state coverage,
+                      struct span detail);
+
+/* Keeps the first few distinct lines. */
+void fault_add_evidence(struct fault *fault, struct span line);
+void fault_clear_evidence(struct fault *fault);
+
+/* The status that a fault gives its node. */
+static inline enum status fault_status(const struct fault *fault)
+{
+    return fault->state == FINDING_ACTIVE ? fault->verdict.status : STATUS_HEALTHY;
+}

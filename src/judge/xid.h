@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* xid: the Xid policy: the catalog's action, its workflows, and the site's overrides. */
+#pragma once
+
+#include "judge/fold.h"
+
+void judge_xid(const struct fold *fold);
+
+/* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
+struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid);
+
+/* A fault's verdict as its GPU's other Xids qualify it. Those have findings of their own, so
+ * this never changes the status of a GPU or node. */
+struct verdict xid_verdict_in_company(const struct node_state *state, const struct fault *fault);
+
+static inline struct verdict outcome_verdict(enum xid_outcome outcome)
+{
+    const struct xid_outcome_row *row = &xid_outcomes[outcome];
+    return (struct verdict){row->status, row->remedy, row->certain, outcome};
+}

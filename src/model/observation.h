@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* observation: one thing that a source saw, before any policy. Its pointers are borrowed for
+ * the call that delivers it. */
+#pragma once
+
+#include "model/survey.h"
+#include "model/words.h"
+
+enum {
+    NODE_NAME_SIZE = 256,
+    SUBJECT_SIZE = 80,
+};
+
+/* Boots are numbered upwards from BOOT_FIRST. */
+enum {
+    BOOT_EARLIER = 0, /* some boot before the present one */
+    BOOT_FIRST = 1,
+};
+
+enum observation_kind {
+    OBSERVED_TICK, /* only that it is now time_ms */
+    OBSERVED_BOOT, /* `boot` has begun, so the ones before it are over */
+    OBSERVED_DRIVER_LOAD,
+    OBSERVED_COVERAGE,
+    OBSERVED_GPU_UUID,
+    OBSERVED_XID,
+    OBSERVED_SXID,
+    OBSERVED_MESSAGE,
+    OBSERVED_SURVEY,
+};
+
+struct coverage_seen {
+    enum coverage_state state; /* explained by the observation's text */
+    bool partial;              /* its oldest part has been overwritten */
+};
+
+struct gpu_uuid_seen {
+    struct pci_address pci;
+    char uuid[GPU_UUID_SIZE];
+};
+
+struct xid_seen {
+    struct pci_address pci;
+    uint32_t code;
+    uint32_t pid; /* 0 when not known */
+    uint32_t link;
+    /* Xid 74: seven registers. 144-150: intrInfo and errorStatus. 154: the old and new action. */
+    uint32_t words[7];
+    size_t word_count;
+};
+
+enum sxid_wording {
+    SXID_SAYS_NOTHING,
+    SXID_SAYS_NON_FATAL,
+    SXID_SAYS_FATAL,
+};
+
+struct sxid_seen {
+    struct pci_address pci;
+    uint32_t code;
+    enum sxid_wording wording;
+};
+
+struct message_seen {
+    const char *rule;
+    char subject[SUBJECT_SIZE];
+    bool recovered; /* the message says that the fault is over */
+};
+
+struct observation {
+    enum observation_kind kind;
+    const char *node;
+    uint32_t boot;
+    enum source source;
+    int64_t time_ms; /* may be TIME_UNKNOWN */
+    uint64_t count;  /* how many events this stands for; 0 for a further line about one */
+    bool drill;
+
+    /* One event can be told several times: by kern.log, the journal and dmesg. Each file or
+     * section is a telling, and `retold` says that this one may repeat an earlier one. */
+    uint32_t telling;
+    bool retold;
+
+    struct span text; /* the evidence, as it came */
+    union {
+        struct coverage_seen coverage;
+        struct gpu_uuid_seen gpu;
+        struct xid_seen xid;
+        struct sxid_seen sxid;
+        struct message_seen message;
+        const struct gpu_survey *survey;
+    };
+};
+
+/* Where a source delivers what it sees. */
+struct observer {
+    void (*observe)(void *context, const struct observation *observation);
+    void *context;
+};

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* pci: an address in its one spelling, lower-case dddd:bb:dd.f. */
+#pragma once
+
+#include "base/span.h"
+
+struct pci_address {
+    char text[20]; /* empty when not known */
+};
+
+struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t device,
+                                    uint32_t function);
+
+/* Takes an address in any letter case and domain width. Xid lines leave out the function,
+ * which for a GPU is 0. */
+bool pci_address_take(struct span *text, struct pci_address *out);
+
+static inline bool pci_address_known(const struct pci_address *address)
+{
+    return address->text[0] != '\0';
+}
+
+static inline bool pci_address_equal(const struct pci_address *a, const struct pci_address *b)
+{
+    return strcmp(a->text, b->text) == 0;
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* report: the judge's conclusions, in the shape that every output shows. All text in it is
+ * printable UTF-8. */
+#pragma once
+
+#include "model/observation.h"
+
+enum { EVIDENCE_LINES = 3 };
+
+struct finding {
+    char *id, *summary; /* owned; the other text is borrowed */
+    const char *rule, *subject;
+    const char *code_name; /* "xid", "sxid" or NULL */
+    uint32_t code;
+    enum status status;
+    enum finding_state state;
+    enum remedy remedy;
+    bool certain, drill;
+    uint64_t count;
+    int64_t first_seen_ms, last_seen_ms;
+    const char *evidence[EVIDENCE_LINES]; /* unused lines are NULL */
+    const char *next_step, *clears;
+};
+
+struct gpu_report {
+    const char *pci, *uuid; /* NULL when not known */
+    enum status status;
+};
+
+struct coverage_report {
+    enum source source;
+    enum coverage_state state;
+    const char *detail; /* may be NULL */
+};
+
+struct node_report {
+    const char *name;
+    enum status status;
+    struct gpu_report gpus[GPUS_MAX];
+    size_t gpu_count;
+    struct finding *findings; /* active before history, then the worst first */
+    size_t finding_count;
+    uint64_t left_out; /* events past the limit on findings */
+    struct coverage_report coverage[SOURCE_COUNT];
+    size_t coverage_count;
+};
+
+/* Nodes are made one at a time, so that a whole cluster's text is never in memory. */
+struct report {
+    int64_t time_ms;
+    enum status status;
+    size_t node_count; /* the worst come first */
+    size_t nodes_by_status[STATUS_COUNT];
+    void (*get_node)(const void *context, size_t index, struct node_report *out);
+    const void *context;
+};
+
+void node_report_clear(struct node_report *node);

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* survey: one look at a node's GPUs: what the PCI bus shows, and what the driver answers. */
+#pragma once
+
+#include "model/pci.h"
+
+enum {
+    GPUS_MAX = 64,
+    GPU_UUID_SIZE = 48,
+};
+
+enum gpu_binding {
+    BOUND_TO_NOTHING,
+    BOUND_TO_NVIDIA,
+    BOUND_ELSEWHERE, /* vfio-pci, nouveau: not ours to probe */
+};
+
+struct bus_gpu {
+    struct pci_address pci;
+    enum gpu_binding binding;
+};
+
+/* How a series of driver calls ended. */
+enum probe_end {
+    PROBE_UNSTARTED,
+    PROBE_IN_CALL, /* `call` has not returned */
+    PROBE_FAILED,  /* `call` returned `code` */
+    PROBE_DONE,
+};
+
+struct probe_result {
+    enum probe_end end;
+    int code; /* an NVML return code */
+    char call[48];
+};
+
+/* A value that the GPU may not have. It is never zero for want of a reading. */
+struct reading {
+    bool known;
+    uint64_t value;
+};
+
+struct driver_gpu {
+    struct probe_result result;
+    bool reached; /* a read got as far as the device */
+    struct pci_address pci;
+    char uuid[GPU_UUID_SIZE];
+    struct reading ecc_uncorrected; /* since the driver loaded */
+    struct reading remap_pending, remap_failed, retirement_pending;
+    struct reading recovery_action;
+};
+
+struct driver_info {
+    struct probe_result result;
+    char load_error[200]; /* why the library could not be used at all */
+    char version[32];
+    uint32_t gpu_count;
+};
+
+struct gpu_survey {
+    char bus_error[200]; /* why the bus could not be read */
+    struct bus_gpu on_bus[GPUS_MAX];
+    size_t on_bus_count;
+
+    struct driver_info driver;
+    struct driver_gpu listed[GPUS_MAX]; /* driver.gpu_count of them, in the driver's order */
+    bool probe_died;                    /* rather than hung, in a call that did not return */
+    int64_t timeout_ms;
+
+    /* How many GPU device files this process may open. A job or container gets only its own. */
+    struct reading device_files;
+    bool uvm_known_absent; /* the driver is loaded, and neither UVM nor vGPU is */
+};
