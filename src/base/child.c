@@ -15,7 +15,9 @@
 #include "base/span.h"
 
 /* Records do not use standard output, where a vendor's library may print. */
-enum { RECORD_FD = 3 };
+enum {
+    RECORD_FD = 3
+};
 
 int child_start(char *const argv[], struct child *out, struct error *err)
 {

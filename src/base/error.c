@@ -33,3 +33,10 @@ void error_prefix(struct error *err, const char *format, ...)
     va_end(args);
     text_append(err->text, sizeof err->text, ": %s", inner.text);
 }
+
+struct error error_printable(const struct error *err)
+{
+    struct error printable;
+    text_clean(printable.text, sizeof printable.text, span_of(err->text));
+    return printable;
+}

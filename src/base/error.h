@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* error: the sentence that goes with a negative errno. Whoever decides what happens next
- * prints it, once. It may quote outside text, so print it through text_clean(). */
+ * prints it, once. It may quote outside text, so print error_printable()'s copy. */
 #pragma once
 
 #include "base/mem.h"
@@ -14,6 +14,8 @@ void error_write_cause(struct error *err, int code, const char *format, ...) PRI
 
 /* Puts "context: " before the sentence already in err. */
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+
+struct error error_printable(const struct error *err);
 
 /* Fills err and yields `code`. A macro, so that static analysis sees which value comes back. */
 #define error_set(err, code, ...) (error_write(err, __VA_ARGS__), (code))

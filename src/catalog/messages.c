@@ -147,8 +147,8 @@ const struct message_row message_rows[] = {
 const size_t message_row_count = ARRAY_LEN(message_rows);
 
 const char *const ordinary_message_starts[] = {
-    "NVRM: ",     "nvidia-",      "nvidia: ",   "ACPI: ",         "pci ",
-    "pcieport ",  "usb ",         "nvme nvme",  "mlx5_core ",     "EXT4-fs ",
-    "XFS (",      "audit: type=", "IPv6: ",     "systemd[1]: ",   "Command line: ",
-    "Lustre: ",   "overlayfs: ",  "docker0: ",  "cni0: ",         NULL,
+    "NVRM: ",    "nvidia-",      "nvidia: ",  "ACPI: ",       "pci ",
+    "pcieport ", "usb ",         "nvme nvme", "mlx5_core ",   "EXT4-fs ",
+    "XFS (",     "audit: type=", "IPv6: ",    "systemd[1]: ", "Command line: ",
+    "Lustre: ",  "overlayfs: ",  "docker0: ", "cni0: ",       NULL,
 };

@@ -4,7 +4,9 @@
 
 #include "catalog/xid.h"
 
-enum { NVLINK_WORDS = 7 };
+enum {
+    NVLINK_WORDS = 7
+};
 
 /* Xid 74. `count` is below NVLINK_WORDS when the line was cut short. */
 enum xid_outcome nvlink_decode_bits(const uint32_t *words, size_t count);

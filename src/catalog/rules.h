@@ -7,7 +7,9 @@
 
 #include "model/words.h"
 
-enum { RULE_NAME_SIZE = 40 };
+enum {
+    RULE_NAME_SIZE = 40
+};
 
 enum rule_id {
     RULE_XID,

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/hosts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+struct host *hosts_get(struct hosts *hosts, struct span name)
+{
+    struct host *host = hosts->recent;
+    if (host && span_len(host->spelling) == span_len(name) &&
+        memcmp(host->spelling.at, name.at, span_len(name)) == 0)
+        return host;
+
+    host = map_get(&hosts->by_spelling, name);
+    if (host)
+        return hosts->recent = host;
+
+    char printable[NODE_NAME_SIZE];
+    text_clean(printable, sizeof printable, name);
+    host = map_get(&hosts->by_spelling, span_of(printable));
+    if (host || hosts->by_spelling.count == HOSTS_MAX)
+        return host;
+
+    host = xcalloc(1, sizeof *host);
+    host->name = xstrdup(printable);
+    host->spelling = span_of(host->name);
+    host->timeline = timeline_make();
+    map_add(&hosts->by_spelling, host->name, host);
+    return hosts->recent = host;
+}
+
+size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
+{
+    size_t position = 0, count = 0;
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        if (host->telling < first)
+            continue;
+        if (!host->problem)
+            host->problem = xstrdup(problem);
+        count++;
+    }
+    return count;
+}
+
+void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
+{
+    size_t position = 0;
+    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        char detail[128];
+        text_format(detail, sizeof detail, "%" PRIu64 " kernel line%s%s", host->kernel_lines,
+                    plural(host->kernel_lines), host->partial ? "; older ones are lost" : "");
+        struct observation coverage = {
+            .kind = OBSERVED_COVERAGE,
+            .node = host->name,
+            .boot = host->timeline.boot,
+            .source = SOURCE_KERNEL_LOG,
+            .text = span_of(host->problem ? host->problem : detail),
+            .coverage = {host->problem ? COVERAGE_BLIND : COVERAGE_OK, host->partial},
+        };
+        observer.observe(observer.context, &coverage);
+    }
+}
+
+void hosts_clear(struct hosts *hosts)
+{
+    size_t position = 0;
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        free(host->name);
+        free(host->problem);
+        free(host->last);
+        free(host);
+    }
+    map_clear(&hosts->by_spelling);
+    hosts->recent = NULL;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* hosts: the nodes that a set of logs speaks of, and how far each has been read. */
+#pragma once
+
+#include "base/map.h"
+#include "read/matcher.h"
+#include "read/timeline.h"
+
+enum {
+    HOSTS_MAX = 100000
+};
+
+struct host {
+    char *name; /* printable */
+    struct span spelling;
+    struct timeline timeline;
+    struct match_memory memory;
+    uint32_t telling; /* the last that had a line of it */
+    uint64_t kernel_lines;
+    bool partial;
+    char *problem; /* why its log could not be read whole */
+
+    /* What its last line reported, for "last message repeated". */
+    struct observation *last;
+    bool last_repeatable;
+};
+
+struct hosts {
+    struct map by_spelling;
+    struct host *recent;
+};
+
+/* Finds or adds a host. Returns NULL past HOSTS_MAX. */
+struct host *hosts_get(struct hosts *hosts, struct span name);
+
+/* Marks as blind each host that a telling from `first` on had a line of. Returns how many. */
+size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem);
+
+/* Tells `observer` how much of each host's log was read. */
+void hosts_report_coverage(const struct hosts *hosts, struct observer observer);
+
+void hosts_clear(struct hosts *hosts);

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/journal.h"
+
+#include <stdlib.h>
+
+#include "base/mem.h"
+
+/* Returns a field's bytes. The journal writes one that is not printable as an array of them. */
+static struct span field(json_t *entry, const char *key)
+{
+    json_t *value = json_object_get(entry, key);
+    if (json_is_array(value)) {
+        size_t length = json_array_size(value);
+        AUTO_FREE char *bytes = xcalloc(length + 1, 1);
+        for (size_t i = 0; i < length; i++)
+            bytes[i] = (char)json_integer_value(json_array_get(value, i));
+        value = json_stringn_nocheck(bytes, length);
+        json_object_set_new(entry, key, value);
+    }
+    const char *text = json_string_value(value);
+    return text ? (struct span){text, text + json_string_length(value)} : span_of("");
+}
+
+json_t *journal_parse(struct span text, struct log_line *out)
+{
+    json_auto_t *entry = json_loadb(text.at, span_len(text), JSON_ALLOW_NUL, NULL);
+    struct span transport = field(entry, "_TRANSPORT");
+    if (span_empty(transport))
+        return NULL;
+
+    /* What root writes to /dev/kmsg comes by the kernel's transport, under another facility. */
+    struct span facility = field(entry, "SYSLOG_FACILITY");
+    bool is_kernel =
+        span_equals(transport, "kernel") && (span_empty(facility) || span_equals(facility, "0"));
+    *out = (struct log_line){
+        .kind = is_kernel ? LINE_KERNEL : LINE_USER,
+        .message = field(entry, "MESSAGE"),
+        .host = field(entry, "_HOSTNAME"),
+        .uptime_us = UPTIME_UNKNOWN,
+        .count = 1,
+    };
+
+    uint64_t us = 0;
+    if (span_to_number(field(entry, "__REALTIME_TIMESTAMP"), &us))
+        out->wall_ms = (int64_t)(us / 1000);
+    struct span boot = field(entry, "_BOOT_ID");
+    for (const char *at = boot.at; at < boot.end; at++)
+        out->boot_id = out->boot_id * 31 + (unsigned char)*at;
+    return STEAL(entry);
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* journal: one line of journalctl -o json. The journal records how each entry reached it, which
+ * no user can forge. */
+#pragma once
+
+#include <jansson.h>
+
+#include "read/wrapper.h"
+
+/* Returns NULL if `text` is not an entry that says where it came from. Otherwise *out borrows
+ * from the result, which the caller owns. */
+json_t *journal_parse(struct span text, struct log_line *out);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* lines: a plain or gzip file as lines of text, in constant memory. It undoes what saving or
+ * copying a log does to it: byte-order marks, CR line ends, colour codes, no-break spaces, and
+ * the runs of NUL that a crash leaves. */
+#pragma once
+
+#include "base/error.h"
+#include "base/span.h"
+
+enum {
+    LINE_LENGTH_MAX = 64 * 1024
+}; /* the rest of a longer line is dropped */
+
+struct lines;
+
+/* Takes over `fd`. Errors name the file as `title`, which is borrowed. */
+struct lines *lines_open(int fd, const char *title);
+
+/* Returns 1 with a line, which is borrowed until the next call; 0 at the end; or an error. */
+int lines_next(struct lines *lines, struct span *line, struct error *err);
+
+/* Whether the line just given was the last and had no line end. */
+bool lines_unterminated(const struct lines *lines);
+
+/* Whether the file began with bytes that text does not have, though too few to refuse it. */
+bool lines_look_binary(const struct lines *lines);
+
+void lines_close(struct lines **lines); /* accepts a pointer to NULL */

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "read/journal.h"
+#include "read/kmsg.h"
+#include "read/lines.h"
+#include "read/transcript.h"
+
+enum {
+    PEEKED_LINES_MAX = 200
+};
+
+struct log_reader {
+    struct log_context context;
+    int64_t now_ms;
+};
+
+struct log_reader *log_reader_new(const struct policy *policy, struct observer observer,
+                                  int64_t now_ms)
+{
+    struct log_reader *reader = xcalloc(1, sizeof *reader);
+    reader->context.observer = observer;
+    reader->context.matcher = matcher_new(policy);
+    reader->now_ms = now_ms;
+    return reader;
+}
+
+void log_reader_finish(struct log_reader *reader)
+{
+    hosts_report_coverage(&reader->context.hosts, reader->context.observer);
+    hosts_clear(&reader->context.hosts);
+    matcher_free(reader->context.matcher);
+    free(reader);
+}
+
+static int refuse_empty(const struct transcript *transcript, const char *title, struct error *err)
+{
+    return transcript->one_node ? 0 : error_set(err, -ENODATA, "%s is empty", title);
+}
+
+static int read_device(struct transcript *transcript, const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_system(err, -errno, "cannot open %s", path);
+
+    struct kmsg kmsg = {.fd = fd, .path = path};
+    struct span line;
+    int rc;
+    transcript->boot_ms = clock_wall_ms() - clock_uptime_ms();
+    while ((rc = kmsg_next(&kmsg, &line, err)) > 0)
+        transcript_add(transcript, line, false);
+
+    if (transcript->own_host)
+        transcript->own_host->partial = kmsg.lost;
+    return rc < 0 || kmsg.started ? rc : refuse_empty(transcript, path, err);
+}
+
+static int read_file(struct transcript *transcript, const char *path, struct error *err)
+{
+    int fd = file_open(path, err);
+    if (fd < 0)
+        return fd;
+
+    const char *title = file_title(path);
+    AUTO(lines_close) struct lines *lines = lines_open(fd, title);
+    bool blank = true;
+    struct span line;
+    int rc;
+    while ((rc = lines_next(lines, &line, err)) > 0) {
+        blank = blank && span_empty(span_trim(line));
+        /* A live log may be caught in the middle of a write; the matcher reports that line. */
+        if (!transcript_add(transcript, line, lines_unterminated(lines) && !transcript->one_node))
+            return error_set(err, -EBADMSG, "%s is truncated: its last line is cut short", title);
+        if (transcript->overflowed)
+            return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
+    }
+
+    if (rc < 0 || transcript->recognised)
+        return rc;
+    if (lines_look_binary(lines))
+        return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
+    if (blank)
+        return refuse_empty(transcript, title, err);
+    return error_set(err, -ENOMSG, "%s has no line in the form of dmesg, journalctl or syslog",
+                     title);
+}
+
+static int read_source(struct transcript *transcript, const char *path, struct error *err)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || S_ISREG(status.st_mode))
+        return read_file(transcript, path, err);
+    if (S_ISDIR(status.st_mode))
+        return error_set(err, -EISDIR, "%s is a directory; name the logs in it", path);
+    if (S_ISCHR(status.st_mode))
+        return read_device(transcript, path, err);
+    if (transcript->one_node)
+        return error_set(err, -EINVAL, "%s is neither a file nor the kernel's log device", path);
+    return read_file(transcript, path, err);
+}
+
+static int read_log(struct log_reader *reader, const char *path, const char *name, bool one_node,
+                    struct error *err)
+{
+    struct transcript transcript = {&reader->context, name, one_node,
+                                    .calendar.now_ms = reader->now_ms};
+    transcript_begin(&transcript);
+    uint32_t first_telling = transcript.telling;
+
+    int rc = read_source(&transcript, path, err);
+    if (one_node && (rc == -EPERM || rc == -EACCES))
+        text_append(err->text, sizeof err->text,
+                    "; run as root, or set kernel_log to a log that you may read");
+
+    struct hosts *hosts = &reader->context.hosts;
+    bool unreported = rc < 0 ? !hosts_fail(hosts, first_telling, err->text) : one_node;
+    struct host *host = unreported ? transcript_own_host(&transcript) : NULL;
+    if (host && rc < 0 && !host->problem)
+        host->problem = xstrdup(err->text);
+    return rc;
+}
+
+int log_read_saved(struct log_reader *reader, const char *path, const char *name, struct error *err)
+{
+    return read_log(reader, path, name, false, err);
+}
+
+int log_read_own(struct log_reader *reader, const char *path, const char *node, struct error *err)
+{
+    return read_log(reader, path, node, true, err);
+}
+
+int64_t log_first_time(const char *path, int64_t now_ms)
+{
+    struct stat status;
+    struct error ignored; /* reading the file will say it */
+    bool regular = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    int fd = regular ? file_open(path, &ignored) : -1;
+    if (fd < 0)
+        return TIME_UNKNOWN;
+
+    AUTO(lines_close) struct lines *lines = lines_open(fd, path);
+    struct calendar calendar = {now_ms};
+    struct span text;
+    for (int i = 0; i < PEEKED_LINES_MAX && lines_next(lines, &text, &ignored) > 0; i++) {
+        struct log_line line;
+        json_auto_t *entry = journal_parse(text, &line);
+        if (!entry)
+            wrapper_parse(text, 0, &line);
+        int64_t time_ms = line.wall_ms ? line.wall_ms : stamp_time(&line.stamp, &calendar);
+        if (time_ms != TIME_UNKNOWN)
+            return time_ms;
+    }
+    return TIME_UNKNOWN;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* log: reads kernel logs, saved or live, into observations. A log that cannot be read whole
+ * leaves its nodes blind, so it never passes for a quiet one. */
+#pragma once
+
+#include "base/error.h"
+#include "config/policy.h"
+#include "model/observation.h"
+
+struct log_reader;
+
+/* Borrows the policy. `now_ms` dates the lines that give no year. */
+struct log_reader *log_reader_new(const struct policy *policy, struct observer observer,
+                                  int64_t now_ms);
+
+/* Reads a saved log of any number of hosts. Lines that name none are those of node `name`. */
+int log_read_saved(struct log_reader *reader, const char *path, const char *name,
+                   struct error *err);
+
+/* Reads the log of `node` alone, which may be empty, and never waits for a writer. */
+int log_read_own(struct log_reader *reader, const char *path, const char *node, struct error *err);
+
+/* Reports each node's coverage, and frees the reader. */
+void log_reader_finish(struct log_reader *reader);
+
+/* The time of a regular file's first dated line, by which rotated logs are put in order; or
+ * TIME_UNKNOWN. */
+int64_t log_first_time(const char *path, int64_t now_ms);

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/matcher.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/pattern.h"
+#include "base/text.h"
+#include "catalog/messages.h"
+#include "read/xid_line.h"
+
+enum {
+    DRIVER_NAME_MAX = 32
+};
+
+/* A row, in the chain of those that start with the same byte. */
+struct entry {
+    const struct message_row *row;
+    size_t start_length;
+    struct pattern *pattern; /* compiled when first needed: a check has 20 ms */
+    struct entry *next;
+};
+
+struct matcher {
+    const struct policy *policy;
+    struct entry *entries;
+    struct entry *at_start[256], *after_device[256];
+    struct pattern **site_patterns;
+};
+
+/* Built-in patterns are tested, and the settings have checked a site's. */
+static struct pattern *compile(const char *expression)
+{
+    struct pattern *pattern = NULL;
+    struct error err;
+    pattern_compile(expression, &pattern, &err);
+    assert(pattern);
+    return pattern;
+}
+
+struct matcher *matcher_new(const struct policy *policy)
+{
+    struct matcher *matcher = xcalloc(1, sizeof *matcher);
+    matcher->policy = policy;
+    matcher->entries = xcalloc(message_row_count, sizeof *matcher->entries);
+    for (size_t i = message_row_count; i-- > 0;) {
+        const struct message_row *row = &message_rows[i];
+        struct entry **chain =
+            row->flags & AFTER_DEVICE ? matcher->after_device : matcher->at_start;
+        chain += (unsigned char)row->start[0];
+        matcher->entries[i] = (struct entry){row, strlen(row->start), NULL, *chain};
+        *chain = &matcher->entries[i];
+    }
+
+    matcher->site_patterns = xcalloc(policy->pattern_count, sizeof(struct pattern *));
+    for (size_t i = 0; i < policy->pattern_count; i++)
+        matcher->site_patterns[i] = compile(policy->patterns[i].match);
+    return matcher;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+    if (!matcher)
+        return;
+    for (size_t i = 0; i < message_row_count; i++)
+        pattern_free(matcher->entries[i].pattern);
+    for (size_t i = 0; i < matcher->policy->pattern_count; i++)
+        pattern_free(matcher->site_patterns[i]);
+    free(matcher->site_patterns);
+    free(matcher->entries);
+    free(matcher);
+}
+
+static enum match observe_message(const struct rule *rule, struct span name, uint64_t count,
+                                  struct observation *out)
+{
+    out->kind = OBSERVED_MESSAGE;
+    out->count = count;
+    out->message = (struct message_seen){.rule = rule->name};
+    text_format(out->message.subject, sizeof out->message.subject, "%s%s%.*s", rule->about,
+                span_empty(name) ? "" : "/", SPAN_ARGS(name));
+    return MATCH_OBSERVED;
+}
+
+enum match match_unread(struct observation *out)
+{
+    return observe_message(&rules[RULE_LOG_UNREAD], span_of(""), 1, out);
+}
+
+static enum match observe_row(const struct entry *entry, struct pci_address pci,
+                              struct match_memory *memory, struct observation *out)
+{
+    const struct message_row *row = entry->row;
+    struct span address = pattern_group(entry->pattern, "pci");
+    pci_address_take(&address, &pci);
+    if (row->flags & REMEMBERS)
+        *memory = (struct match_memory){row->rule, pci};
+    if ((row->flags & RECALLS) && memory->rule == row->rule) {
+        pci = memory->pci;
+        *memory = (struct match_memory){0};
+    }
+
+    out->count = 1;
+    switch (row->effect) {
+    case MESSAGE_INTRO:
+        return MATCH_SILENT;
+    case MESSAGE_BOOT:
+        out->kind = OBSERVED_BOOT;
+        return MATCH_OBSERVED;
+    case MESSAGE_DRIVER_LOAD:
+        out->kind = OBSERVED_DRIVER_LOAD;
+        return MATCH_OBSERVED;
+    case MESSAGE_GPU_UUID:
+        out->kind = OBSERVED_GPU_UUID;
+        out->gpu.pci = pci;
+        text_copy(out->gpu.uuid, sizeof out->gpu.uuid, pattern_group(entry->pattern, "uuid"));
+        return MATCH_OBSERVED;
+    default:
+        break;
+    }
+
+    uint64_t count = row->effect == MESSAGE_FAULT, stated = 0;
+    if (span_to_number(pattern_group(entry->pattern, "count"), &stated) && stated <= UINT32_MAX)
+        count = stated;
+    struct span name =
+        pci_address_known(&pci) ? span_of(pci.text) : pattern_group(entry->pattern, "subject");
+    observe_message(&rules[row->rule], name, count, out);
+    out->message.recovered = row->effect == MESSAGE_RECOVERY;
+    return MATCH_OBSERVED;
+}
+
+/* Returns the first of `chain` that matches and has all of `flags`. */
+static inline struct entry *find_row(struct entry *chain, struct span text, unsigned flags)
+{
+    for (struct entry *entry = chain; entry; entry = entry->next) {
+        const struct message_row *row = entry->row;
+        size_t length = entry->start_length;
+        if (span_len(text) < length || text.at[length - 1] != row->start[length - 1] ||
+            memcmp(text.at, row->start, length) != 0 || (row->flags & flags) != flags)
+            continue;
+        if (!entry->pattern)
+            entry->pattern = compile(row->pattern);
+        if (pattern_match(entry->pattern, (struct span){text.at + length, text.end}) > 0)
+            return entry;
+    }
+    return NULL;
+}
+
+/* Splits "pcieport 0000:00:03.0: text". */
+static inline bool take_device(struct span *text, struct span *address)
+{
+    static const size_t shortest = sizeof "0000:00:03.0" - 1;
+    struct span rest = span_head(*text, DRIVER_NAME_MAX);
+    span_take_field(&rest, ' ');
+    rest.end = text->end;
+
+    size_t wider = span_peek(rest, 4) != ':'; /* Intel VMD numbers its domains from 10000 */
+    if (span_peek(rest, shortest + wider - 2) != '.' || span_peek(rest, shortest + wider) != ':')
+        return false;
+    *address = (struct span){rest.at, rest.at + shortest + wider};
+    text->at = address->end + 1;
+    span_skip_blanks(text);
+    return !span_empty(*text);
+}
+
+static enum match match_xid(struct span message, struct observation *out)
+{
+    bool is_register_dump = false;
+    out->kind = OBSERVED_XID;
+    int rc = xid_line_parse(message, &out->xid);
+    if (rc == 0) {
+        out->kind = OBSERVED_SXID;
+        rc = sxid_line_parse(message, &out->sxid, &is_register_dump);
+    }
+    out->count = !is_register_dump;
+    if (rc < 0)
+        return match_unread(out);
+    return rc ? MATCH_OBSERVED : MATCH_NONE;
+}
+
+static enum match match_site(const struct matcher *matcher, struct span message,
+                             struct observation *out)
+{
+    bool gave_up = false;
+    for (size_t i = 0; i < matcher->policy->pattern_count; i++) {
+        struct pattern *pattern = matcher->site_patterns[i];
+        int rc = pattern_match(pattern, message);
+        if (rc > 0)
+            return observe_message(&matcher->policy->patterns[i].rule,
+                                   pattern_group(pattern, "subject"), 1, out);
+        gave_up |= rc < 0;
+    }
+    return gave_up ? match_unread(out) : MATCH_NONE;
+}
+
+enum match matcher_match(struct matcher *matcher, struct span message, struct match_memory *memory,
+                         struct observation *out)
+{
+    if (span_empty(message))
+        return MATCH_NONE;
+    if (span_starts(message, XID_START) || span_starts(message, SXID_START)) {
+        enum match match = match_xid(message, out);
+        if (match != MATCH_NONE)
+            return match;
+    }
+
+    struct pci_address pci = {""};
+    struct span text = message, address;
+    const struct entry *entry = find_row(matcher->at_start[(unsigned char)*text.at], text, 0);
+    if (!entry && take_device(&text, &address)) {
+        entry = find_row(matcher->after_device[(unsigned char)*text.at], text, 0);
+        if (entry && !pci_address_take(&address, &pci))
+            entry = NULL;
+    }
+    return entry ? observe_row(entry, pci, memory, out) : match_site(matcher, message, out);
+}
+
+enum match matcher_match_continued(struct matcher *matcher, struct span message,
+                                   struct match_memory *memory, struct observation *out)
+{
+    const struct entry *entry =
+        find_row(matcher->at_start[(unsigned char)span_peek(message, 0)], message, CONTINUES);
+    return entry ? observe_row(entry, (struct pci_address){""}, memory, out) : MATCH_NONE;
+}

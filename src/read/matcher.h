@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* matcher: says what a kernel message is, by the Xid formats, the table of messages and the
+ * site's patterns, in that order. Each is anchored at the start of the message. */
+#pragma once
+
+#include "config/policy.h"
+#include "model/observation.h"
+
+struct matcher;
+
+/* What one node's earlier lines told of its later ones. Zeroed at first. */
+struct match_memory {
+    enum rule_id rule;
+    struct pci_address pci;
+};
+
+enum match {
+    MATCH_NONE,
+    MATCH_SILENT,   /* a message that we know, with nothing to report yet */
+    MATCH_OBSERVED, /* out's kind, count and details are filled in */
+};
+
+/* Borrows the policy. */
+struct matcher *matcher_new(const struct policy *policy);
+void matcher_free(struct matcher *matcher); /* accepts NULL */
+
+enum match matcher_match(struct matcher *matcher, struct span message, struct match_memory *memory,
+                         struct observation *out);
+
+/* The same for a later line of a message whose first line matched. */
+enum match matcher_match_continued(struct matcher *matcher, struct span message,
+                                   struct match_memory *memory, struct observation *out);
+
+/* Reports a line that may tell of a fault and cannot be read. */
+enum match match_unread(struct observation *out);

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/timeline.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+struct timeline timeline_make(void)
+{
+    return (struct timeline){.boot = BOOT_FIRST};
+}
+
+void timeline_start_telling(struct timeline *timeline, int64_t time_ms)
+{
+    timeline->uptime_us = 0;
+    timeline->told_until_ms = timeline->newest_ms;
+    timeline->earlier_than_ms = MAX(timeline->earlier_than_ms, timeline->boot_began_ms);
+    /* A reversed log starts with its newest line. */
+    timeline->newest_ms = MAX(timeline->newest_ms, time_ms);
+}
+
+bool timeline_boot(struct timeline *timeline, int64_t time_ms)
+{
+    if (time_ms != TIME_UNKNOWN && time_ms < timeline->newest_ms) {
+        timeline->earlier_than_ms = MAX(timeline->earlier_than_ms, time_ms);
+        return false;
+    }
+    timeline->boot++;
+    timeline->boot_began_ms = time_ms;
+    timeline->earlier_than_ms = TIME_UNKNOWN;
+    return true;
+}
+
+bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_us, int64_t time_ms,
+                          bool adjacent)
+{
+    if (time_ms != TIME_UNKNOWN) {
+        int64_t began_ms = time_ms - uptime_us / 1000;
+        return began_ms > 0 && timeline_boot(timeline, began_ms);
+    }
+    /* With no date, excerpts pasted out of order look much the same. */
+    return adjacent && uptime_is_young(uptime_us) &&
+           (timeline->uptime_us - uptime_us) / 1000 > MINUTE_MS &&
+           timeline_boot(timeline, TIME_UNKNOWN);
+}
+
+void timeline_place(struct timeline *timeline, struct observation *observation)
+{
+    int64_t time_ms = observation->time_ms;
+    bool dated = time_ms != TIME_UNKNOWN;
+
+    observation->boot =
+        dated && time_ms < timeline->earlier_than_ms ? BOOT_EARLIER : timeline->boot;
+    /* Some logs give whole seconds only. */
+    observation->retold |= dated && time_ms / SECOND_MS <= timeline->told_until_ms / SECOND_MS;
+    timeline->newest_ms = MAX(timeline->newest_ms, time_ms);
+}

@@ -1,0 +1,375 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/wrapper.h"
+
+#include "base/mem.h"
+
+enum {
+    LEADS_MAX = 8,
+    WORD_LENGTH_MAX = 255,
+    REPEATS_MAX = 1000000000,
+    PADDED_UPTIME_LENGTH = sizeof "[    0.000000] " - 1,
+};
+
+/* Takes the bytes before the next space, and the blanks after them. */
+static inline struct span take_word(struct span *text)
+{
+    struct span head = span_head(*text, WORD_LENGTH_MAX);
+    struct span word = span_take_field(&head, ' ');
+    text->at = head.at;
+    span_skip_blanks(text);
+    return word;
+}
+
+static inline bool ends_with_colon(struct span word)
+{
+    return !span_empty(word) && word.end[-1] == ':';
+}
+
+static bool take_any(struct span *text, const char *const *words)
+{
+    for (; *words; words++)
+        if (span_take(text, *words))
+            return true;
+    return false;
+}
+
+/* "[  T291] ": the thread or CPU that printed. */
+static inline void skip_caller(struct span *text)
+{
+    struct span rest = *text;
+    uint64_t id = 0;
+
+    if (!span_take(&rest, "["))
+        return;
+    span_skip_blanks(&rest);
+    if ((span_take(&rest, "T") || span_take(&rest, "C")) && span_take_number(&rest, &id) &&
+        span_take(&rest, "] "))
+        *text = rest;
+}
+
+/* "[ 1843.308145] ", or with dmesg -d "[ 1843.308145 <    0.000012>] ". */
+static inline bool take_uptime(struct span *text, int64_t *out_us)
+{
+    struct span rest = *text;
+    int64_t us = 0;
+
+    if (!span_take(&rest, "["))
+        return false;
+    span_skip_blanks(&rest);
+    if (!stamp_take_seconds(&rest, &us))
+        return false;
+    if (span_starts(rest, " <"))
+        span_take_through(&rest, ">");
+    if (!span_take(&rest, "]"))
+        return false;
+    span_take(&rest, " ");
+
+    /* Where a log leaves the uptime out, a process named like one would stand in its place, and
+     * could feign a reboot. Such a name has no room for the padding and a letter after it. */
+    bool padded = rest.at - text->at >= PADDED_UPTIME_LENGTH;
+    skip_caller(&rest);
+    if (padded && is_letter(span_peek(rest, 0)))
+        *out_us = us;
+    *text = rest;
+    return true;
+}
+
+static bool take_repeats(struct span *text, struct log_line *line)
+{
+    struct span rest = *text;
+    uint64_t count = 0;
+
+    if (!span_take(&rest, "message repeated ") || !span_take_number(&rest, &count) ||
+        !span_take(&rest, " time") || count > REPEATS_MAX)
+        return false;
+    line->count = count;
+    *text = rest;
+    return true;
+}
+
+/* What follows syslog's "kernel:". */
+static void take_kernel_text(struct span text, struct log_line *line)
+{
+    span_skip_blanks(&text);
+    if (span_starts(text, "message r") && take_repeats(&text, line) &&
+        span_take_through(&text, ": [")) {
+        text.end -= !span_empty(text) && text.end[-1] == ']';
+        span_skip_blanks(&text);
+    }
+    take_uptime(&text, &line->uptime_us);
+    line->kind = LINE_KERNEL;
+    line->message = text;
+}
+
+/* What follows a syslog or journal stamp: "host tag: message". */
+static bool take_host_and_tag(struct span text, struct log_line *line)
+{
+    if (!span_take(&text, " "))
+        return false;
+    span_skip_blanks(&text);
+    struct span after_stamp = text;
+    struct span host = take_word(&text);
+
+    if (ends_with_colon(host)) { /* journalctl --no-hostname */
+        text = after_stamp;
+        host = line->host;
+    }
+    if (span_starts(text, "kern.")) /* BusyBox names the facility and level */
+        take_word(&text);
+
+    int64_t us = 0;
+    struct span ahead = text;
+    if (span_take(&text, "kernel:") || span_take(&text, "kernel - - -") ||
+        take_uptime(&ahead, &us) || (text.at == after_stamp.at && span_starts(text, "NVRM: ")))
+        take_kernel_text(text, line);
+    else if (span_take(&ahead, "last ") && take_repeats(&ahead, line))
+        line->kind = LINE_REPEAT;
+    else if (ends_with_colon(take_word(&text)))
+        line->kind = LINE_USER;
+    else
+        return false;
+    line->host = host;
+    return true;
+}
+
+static bool take_dmesg_text(struct span text, struct log_line *line)
+{
+    skip_caller(&text);
+    span_skip_blanks(&text);
+    line->kind = LINE_KERNEL;
+    line->message = text;
+    return true;
+}
+
+/* dmesg -T and -H, and Talos. */
+static bool take_bracketed_date(struct span text, struct log_line *line)
+{
+    text.at++;
+    span_skip_blanks(&text);
+    int64_t us = 0;
+    uint64_t year = 0;
+
+    if (span_take(&text, "+")) {
+        if (!stamp_take_seconds(&text, &us))
+            return false;
+        line->same_time = true;
+    } else if (!stamp_take_iso(&text, &line->stamp) && !stamp_take_named(&text, &line->stamp)) {
+        take_word(&text); /* the day of the week */
+        if (!stamp_take_named(&text, &line->stamp))
+            return false;
+    }
+    span_skip_blanks(&text);
+    if (span_take_number(&text, &year) && year <= 9999)
+        line->stamp.year = (int16_t)year;
+    if (span_starts(text, " <"))
+        span_take_through(&text, ">");
+    if (!span_take(&text, "]"))
+        return false;
+    span_take(&text, ":");
+    span_take(&text, " ");
+    return take_dmesg_text(text, line);
+}
+
+static bool take_bracketed(struct span text, struct log_line *line)
+{
+    if (!take_uptime(&text, &line->uptime_us))
+        return take_bracketed_date(text, line);
+
+    struct span rest = text;
+    struct span host = take_word(&rest);
+    if (!ends_with_colon(host) && span_take(&rest, "kernel: ")) { /* -o short-monotonic */
+        line->host = host;
+        line->host_unsure = true;
+        text = rest;
+    }
+    return take_dmesg_text(text, line);
+}
+
+/* "4,5122,7741902671,-;message" */
+static bool take_kmsg(struct span text, struct log_line *line)
+{
+    uint64_t priority = 0, sequence = 0, us = 0;
+    if (!span_take_number(&text, &priority) || !span_take(&text, ",") ||
+        !span_take_number(&text, &sequence) || !span_take(&text, ",") ||
+        !span_take_number(&text, &us) || !span_take_through(&text, ";"))
+        return false;
+
+    line->kind = priority < 8 ? LINE_KERNEL : LINE_USER;
+    line->uptime_us = (int64_t)us;
+    line->message = text;
+    return true;
+}
+
+static bool take_numeric(struct span text, struct log_line *line)
+{
+    static const size_t fraction_at = sizeof "2026-05-14T22:08:11" - 1;
+    bool is_dmesg = span_peek(text, fraction_at) == ','; /* which no syslog writes */
+    int64_t us = 0;
+
+    if (stamp_take_iso(&text, &line->stamp)) {
+        if (is_dmesg && line->stamp.zoned && span_take(&text, " "))
+            return take_dmesg_text(text, line);
+        return take_host_and_tag(text, line);
+    }
+    if (!stamp_take_seconds(&text, &us))
+        return take_kmsg(text, line);
+    line->wall_ms = us / 1000; /* -o short-unix */
+    return take_host_and_tag(text, line);
+}
+
+/* journalctl -o short-full: "Mon 2026-08-03 21:09:44 CEST host kernel: ". */
+static bool take_full_date(struct span text, struct log_line *line)
+{
+    if (span_len(take_word(&text)) != 3 || !stamp_take_iso(&text, &line->stamp))
+        return false;
+    if (!line->stamp.zoned && span_take(&text, " "))
+        text.at = take_word(&text).end;
+    return take_host_and_tag(text, line);
+}
+
+static inline bool take_stamped(struct span text, struct log_line *line)
+{
+    char first = span_peek(text, 0);
+    if (first == '[')
+        return take_bracketed(text, line);
+    if (is_digit(first) && take_numeric(text, line))
+        return true;
+    if (stamp_take_named(&text, &line->stamp))
+        return take_host_and_tag(text, line);
+    return take_full_date(text, line);
+}
+
+/* "<4>" from dmesg -r or syslog's own protocol, and "kern  :warn  : " from dmesg -x or Talos. */
+static bool take_facility(struct span *text, bool *is_kernel)
+{
+    static const char *const others[] = {"user", "mail", "daemon", "authpriv", "auth", "syslog",
+                                         "lpr",  "news", "uucp",   "cron",     "ftp",  NULL};
+    static const char *const levels[] = {"emerg", "alert",  "crit", "err",   "warning",
+                                         "warn",  "notice", "info", "debug", NULL};
+    struct span rest = *text;
+    uint64_t number = 0;
+
+    if (span_take(&rest, "<")) {
+        if (!span_take_number(&rest, &number) || !span_take(&rest, ">"))
+            return false;
+        span_take(&rest, "1 "); /* RFC 5424 */
+        *is_kernel = number < 8;
+    } else {
+        *is_kernel = span_take(&rest, "kern");
+        if (!*is_kernel && !take_any(&rest, others) &&
+            !(span_take(&rest, "local") && span_take_number(&rest, &number)))
+            return false;
+        span_skip_blanks(&rest);
+        if (!span_take(&rest, ":"))
+            return false;
+        span_skip_blanks(&rest);
+        if (!take_any(&rest, levels))
+            return false;
+        span_skip_blanks(&rest);
+        if (!span_take(&rest, ": "))
+            return false;
+    }
+    *text = rest;
+    return true;
+}
+
+static inline void start_line(struct log_line *line, struct span host, size_t indent)
+{
+    line->kind = LINE_BARE;
+    line->host = host;
+    line->host_unsure = line->same_time = line->stamp.present = false;
+    line->wall_ms = 0;
+    line->uptime_us = UPTIME_UNKNOWN;
+    line->boot_id = 0;
+    line->count = 1;
+    line->indent = indent;
+}
+
+static inline bool take_wrapper(struct span text, struct span host, size_t indent,
+                                struct log_line *line)
+{
+    start_line(line, host, indent);
+    if (take_stamped(text, line))
+        return true;
+
+    start_line(line, host, indent);
+    bool is_kernel = false;
+    if (!take_facility(&text, &is_kernel))
+        return false;
+    if (!take_stamped(text, line)) {
+        start_line(line, host, indent);
+        line->kind = LINE_KERNEL;
+        line->message = text;
+    }
+    if (!is_kernel)
+        line->kind = LINE_USER;
+    return true;
+}
+
+/* Quoting, a bullet, or a line number from grep -n or cat -n. */
+static bool take_decoration(struct span *text)
+{
+    static const char *const marks[] = {">", "- ", "* ", "| ", "`", "\"", NULL};
+    struct span rest = *text;
+    uint64_t number = 0;
+
+    if (!span_take_number(&rest, &number))
+        return take_any(text, marks);
+    if (!span_take(&rest, ":") && !span_take(&rest, "-") && !is_blank(span_peek(rest, 0)))
+        return false;
+    *text = rest;
+    return true;
+}
+
+/* "host: " from pdsh or talosctl, or "file:" from grep. */
+static bool take_label(struct span *text, struct span *label)
+{
+    struct span rest = *text;
+    struct span word = take_word(&rest);
+    const char *colon = span_empty(word) ? NULL : memchr(word.at, ':', span_len(word));
+    if (!colon)
+        return false;
+
+    /* An IPv6 address has colons of its own; "file:host: " and "file:kern: " do not get here. */
+    bool is_address = ends_with_colon(word) && span_find(word, "::");
+    *label = (struct span){word.at, is_address ? word.end - 1 : colon};
+    text->at = label->end + 1;
+    return true;
+}
+
+void wrapper_parse(struct span text, size_t continued_indent, struct log_line *out)
+{
+    while (!span_empty(text) && is_blank(text.end[-1]))
+        text.end--;
+    struct span host = {text.at, text.at}, bare = text, bare_host = host;
+    bool may_be_bare = true;
+
+    for (int leads = 0; leads < LEADS_MAX; leads++) {
+        const char *start = text.at;
+        span_skip_blanks(&text);
+        size_t indent = (size_t)(text.at - start);
+        if (continued_indent && indent >= continued_indent) {
+            start_line(out, host, indent);
+            out->kind = LINE_CONTINUED;
+            out->message = text;
+            return;
+        }
+        if (take_wrapper(text, host, indent, out))
+            return;
+
+        if (may_be_bare) {
+            bare = text;
+            bare_host = host;
+        }
+        bool is_address = span_find(span_head(text, 32), "::");
+        if (!is_address && take_decoration(&text))
+            continue;
+        if (!take_label(&text, &host))
+            break;
+        /* A bare message has labels of its own, as "NVRM: " is, so only grep's is taken off. */
+        may_be_bare &=
+            !is_blank(span_peek(text, 0)) && (span_find(host, ".") || span_find(host, "/"));
+    }
+    start_line(out, bare_host, 0);
+    out->message = bare;
+}
