@@ -37,6 +37,16 @@ struct policy {
     size_t pattern_count;
 };
 
+/* What a policy makes of one Xid code. */
+struct xid_ruling {
+    uint32_t code;
+    enum xid_action action;
+    enum xid_outcome outcome;
+    enum status status;
+    enum remedy remedy;
+    bool certain, enforced;
+};
+
 void policy_init(struct policy *policy, const struct settings *settings);
 void policy_clear(struct policy *policy);
 

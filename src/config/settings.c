@@ -13,7 +13,9 @@
 #include "config/yaml.h"
 #include "model/observation.h"
 
-enum { FILE_SIZE_MAX = 1024 * 1024 };
+enum {
+    FILE_SIZE_MAX = 1024 * 1024
+};
 
 /* Takes over `value`. */
 static void store(struct settings *settings, const struct setting *setting, json_t *value,

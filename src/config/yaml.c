@@ -167,8 +167,8 @@ static int read_field(struct reader *reader, const struct setting *setting,
     return json_object_set_new(record, key, value);
 }
 
-static int add_record(struct reader *reader, const struct setting *setting,
-                      const yaml_node_t *node, json_t *list)
+static int add_record(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                      json_t *list)
 {
     if (node->type != YAML_MAPPING_NODE)
         return refuse_shape(reader, setting);
@@ -248,8 +248,8 @@ static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json
     return 0;
 }
 
-static int read_value(struct reader *reader, const struct setting *setting,
-                      const yaml_node_t *node, json_t **out)
+static int read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                      json_t **out)
 {
     if (is_null(node)) {
         *out = value_default(setting);

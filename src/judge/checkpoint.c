@@ -6,7 +6,9 @@
 
 #include "base/text.h"
 
-enum { CHECKPOINT_VERSION = 1 };
+enum {
+    CHECKPOINT_VERSION = 1
+};
 
 /* One description of each struct serves both directions. Enums are saved by name, so their
  * order may change. */

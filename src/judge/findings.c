@@ -99,6 +99,20 @@ static struct finding make_finding(const struct node_state *state, const struct 
     return finding;
 }
 
+/* A harmless Xid must not call its GPU fit while another finding takes it out. */
+static void defer_to_graver(struct finding *findings, size_t count)
+{
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        bool taken_out = false;
+        for (; end < count && strcmp(findings[end].subject, findings[first].subject) == 0; end++)
+            taken_out |=
+                findings[end].state == FINDING_ACTIVE && findings[end].status == STATUS_UNHEALTHY;
+        for (size_t i = first; taken_out && i < end; i++)
+            if (findings[i].state == FINDING_ACTIVE && findings[i].status == STATUS_HEALTHY)
+                findings[i].next_step = "Nothing of its own; act on this device's other findings.";
+    }
+}
+
 /* The one to act on first comes first. */
 static int compare_findings(const void *left, const void *right)
 {
@@ -149,6 +163,7 @@ void node_report_make(const struct node_state *state, const struct policy *polic
     };
     for (size_t i = 0; i < state->fault_count; i++)
         out->findings[i] = make_finding(state, policy, state->faults[i]);
+    defer_to_graver(out->findings, out->finding_count);
     qsort(out->findings, out->finding_count, sizeof *out->findings, compare_findings);
 
     list_gpus(state, out);

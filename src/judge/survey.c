@@ -301,8 +301,8 @@ static void judge_expected(const struct fold *fold, bool listed)
 {
     const struct gpu_survey *survey = fold->observation->survey;
     uint64_t expected = fold->policy->gpus_expected.value;
-    size_t found = MAX(survey->on_bus_count,
-                       survey->driver.gpu_count + count_bound(survey, BOUND_ELSEWHERE));
+    size_t found =
+        MAX(survey->on_bus_count, survey->driver.gpu_count + count_bound(survey, BOUND_ELSEWHERE));
 
     if (found < expected && (listed || !survey->bus_error[0]))
         report(fold, RULE_GPU_MISSING, NULL,

@@ -6,10 +6,14 @@
 
 /* NVIDIA says to suspect the GPU when an application's Xid recurs "over several runs". These
  * figures are ours: so many processes, with no longer gap between them. */
-enum { RECURRING_PROCESSES = 5 };
+enum {
+    RECURRING_PROCESSES = 5
+};
 #define RECURRING_GAP_MS (7 * DAY_MS)
 
-enum { LINK_ERRORS_TOLERATED = 2 };
+enum {
+    LINK_ERRORS_TOLERATED = 2
+};
 
 static struct verdict nvlink5_verdict(const struct xid_seen *xid)
 {

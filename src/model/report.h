@@ -5,7 +5,9 @@
 
 #include "model/observation.h"
 
-enum { EVIDENCE_LINES = 3 };
+enum {
+    EVIDENCE_LINES = 3
+};
 
 struct finding {
     char *id, *summary; /* owned; the other text is borrowed */

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* main: finds the command and runs it. */
+#include <errno.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "read/nvml.h"
+#include "read/probe.h"
+
+static const struct command *const commands[] = {
+    &check_command,
+    &scan_command,
+    &xid_command,
+    &config_command,
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("sickbay says whether work can run on a node, why not, and what to do.\n\n"
+          "Usage: sickbay COMMAND [OPTION...]\n\n",
+          out);
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+        char usage[32];
+        text_format(usage, sizeof usage, "%s %s", commands[i]->name, commands[i]->operands);
+        fprintf(out, "  %-26s%s\n", usage, commands[i]->summary);
+    }
+    fputs("\nsickbay COMMAND --help gives a command's options, and --version the version.\n", out);
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: sickbay %s [OPTION...]%s%s\n\n%s\n\n", command->name,
+           *command->operands ? " " : "", command->operands, command->help);
+    options_print_help(stdout, command->options | OPTION_BIT(OPTION_HELP));
+}
+
+static const struct command *nearest_command(const char *name)
+{
+    const struct command *nearest = commands[0];
+    for (size_t i = 1; i < ARRAY_LEN(commands); i++)
+        if (text_distance(name, commands[i]->name) < text_distance(name, nearest->name))
+            nearest = commands[i];
+    return nearest;
+}
+
+static int run(const struct options *options)
+{
+    if (option_given(options, OPTION_VERSION)) {
+        printf("sickbay %s, with NVIDIA's Xid Catalog %s\n", SICKBAY_VERSION, xid_catalog_version);
+        return EXIT_OK;
+    }
+
+    char **operands = options->operands;
+    size_t count = options->operand_count;
+    bool wants_help = option_given(options, OPTION_HELP);
+    if (count && strcmp(operands[0], "help") == 0) {
+        wants_help = true;
+        operands++;
+        count--;
+    }
+    if (!count) {
+        print_overview(wants_help ? stdout : stderr);
+        return wants_help ? EXIT_OK : fail_with(options, "name a command");
+    }
+
+    const struct command *command = nearest_command(operands[0]);
+    if (strcmp(command->name, operands[0]) != 0)
+        return fail_with(options,
+                         "unknown command \"%.80s\"; the nearest is %s (see sickbay --help)",
+                         operands[0], command->name);
+    if (wants_help) {
+        print_help(command);
+        return EXIT_OK;
+    }
+
+    struct error err;
+    if (options_restrict(options, command->options, command->name, &err) < 0)
+        return fail(options, &err);
+    return command->run(options, operands + 1, count - 1);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], PROBE_COMMAND) == 0)
+        nvml_probe_main(argv[2]);
+    text_init();
+
+    AUTO(options_clear) struct options options = {0};
+    struct error err;
+    int code = options_parse(&options, argc, argv, &err) < 0 ? fail(&options, &err) : run(&options);
+
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail_with(&options, "cannot write the output: %s", strerror(errno));
+    return code;
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/scan.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "read/log.h"
+
+struct input {
+    const char *path;
+    const char *name; /* for a log that names no host */
+    int64_t first_ms;
+    size_t position;
+};
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(((const struct input *)left)->name, ((const struct input *)right)->name);
+}
+
+static int compare_ages(const void *left, const void *right)
+{
+    const struct input *a = left, *b = right;
+    if (a->first_ms != b->first_ms)
+        return a->first_ms < b->first_ms ? -1 : 1;
+    return a->position < b->position ? -1 : 1;
+}
+
+/* n1/dmesg and n2/dmesg are two nodes, so files that share a name go by their paths. */
+static void tell_names_apart(struct input *inputs, size_t count)
+{
+    qsort(inputs, count, sizeof *inputs, compare_names);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_names(&inputs[first], &inputs[end]) == 0)
+            end++;
+        for (size_t i = first; end - first > 1 && i < end; i++)
+            inputs[i].name = inputs[i].path;
+    }
+}
+
+size_t scan_files(struct ward *ward, char *const *paths, size_t count,
+                  void (*complain)(const struct error *err))
+{
+    int64_t now_ms = clock_wall_ms();
+    AUTO_FREE struct input *inputs = xcalloc(count, sizeof *inputs);
+
+    for (size_t i = 0; i < count; i++) {
+        const char *name = strcmp(paths[i], "-") == 0 ? "stdin" : basename(paths[i]);
+        int64_t first_ms = count > 1 ? log_first_time(paths[i], now_ms) : TIME_UNKNOWN;
+        inputs[i] = (struct input){paths[i], *name ? name : paths[i],
+                                   first_ms == TIME_UNKNOWN ? INT64_MAX : first_ms, i};
+    }
+    tell_names_apart(inputs, count);
+    qsort(inputs, count, sizeof *inputs, compare_ages);
+
+    struct log_reader *reader = log_reader_new(ward->policy, ward_observer(ward), now_ms);
+    size_t failures = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct error err;
+        if (log_read_saved(reader, inputs[i].path, inputs[i].name, &err) < 0) {
+            complain(&err);
+            failures++;
+        }
+    }
+    log_reader_finish(reader);
+    return failures;
+}
