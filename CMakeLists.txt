@@ -42,4 +42,14 @@ add_library(core STATIC ${shared_sources})
 target_include_directories(core PUBLIC src)
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 
-#CLI
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(sickbay ${cli_sources})
+target_link_libraries(sickbay PRIVATE core)
+install(TARGETS sickbay)
+
+if(SICKBAY_TESTS)
+    add_executable(reference tools/reference.c)
+    target_link_libraries(reference PRIVATE core)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -12,7 +12,7 @@
 #define VOLUME "(?!loop|nbd|rbd)(?<subject>[\\w.-]+?)"
 #define BTRFS_VOLUME "\\(device " VOLUME "(?::? state \\w+)?\\)"
 #define MLX5 PCI ": (?:\\w+:\\d+:\\(pid \\d+\\): )?"
-#define EDAC_PLACE " (?:[^][(=]+ )?on "
+#define EDAC_PLACE " (?:[^][(=:]+ )?on "
 #define GHES "\\d+}\\[Hardware Error\\]: event severity: "
 #define MCE_BANK "CPU \\d+: Machine Check(?: Exception)?: \\w+ Bank \\d+: "
 #define LUSTRE "(?:Error)?: (?:\\w{3}-\\w: )?(?<subject>[^\\s:]+): "

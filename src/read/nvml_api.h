@@ -58,21 +58,22 @@ struct nvml_field {
 
 /* Each symbol, with its parameters. All return an NVML code. The plain names of the versioned
  * ones are older interfaces, which nvml.h hides behind macros. */
-#define NVML_FUNCTIONS(X)                                                                  \
-    X(nvmlInit_v2, (void))                                                                 \
-    X(nvmlSystemGetDriverVersion, (char *, unsigned))                                      \
-    X(nvmlDeviceGetCount_v2, (unsigned *))                                                 \
-    X(nvmlDeviceGetHandleByIndex_v2, (unsigned, struct nvml_device **))                    \
-    X(nvmlDeviceGetPciInfo_v3, (struct nvml_device *, struct nvml_pci_info *))             \
-    X(nvmlDeviceGetPciInfo_v2, (struct nvml_device *, struct nvml_pci_info *))             \
-    X(nvmlDeviceGetUUID, (struct nvml_device *, char *, unsigned))                         \
-    X(nvmlDeviceGetTemperatureV, (struct nvml_device *, struct nvml_temperature *))        \
-    X(nvmlDeviceGetTemperature, (struct nvml_device *, unsigned, unsigned *))                   \
-    X(nvmlDeviceGetTotalEccErrors, (struct nvml_device *, unsigned, unsigned, unsigned long long *)) \
-    X(nvmlDeviceGetRemappedRows,                                                           \
-      (struct nvml_device *, unsigned *, unsigned *, unsigned *, unsigned *))              \
-    X(nvmlDeviceGetRetiredPagesPendingStatus, (struct nvml_device *, unsigned *))               \
-    X(nvmlDeviceGetFieldValues, (struct nvml_device *, int, struct nvml_field *))          \
+#define NVML_FUNCTIONS(X)                                                           \
+    X(nvmlInit_v2, (void))                                                          \
+    X(nvmlSystemGetDriverVersion, (char *, unsigned))                               \
+    X(nvmlDeviceGetCount_v2, (unsigned *))                                          \
+    X(nvmlDeviceGetHandleByIndex_v2, (unsigned, struct nvml_device **))             \
+    X(nvmlDeviceGetPciInfo_v3, (struct nvml_device *, struct nvml_pci_info *))      \
+    X(nvmlDeviceGetPciInfo_v2, (struct nvml_device *, struct nvml_pci_info *))      \
+    X(nvmlDeviceGetUUID, (struct nvml_device *, char *, unsigned))                  \
+    X(nvmlDeviceGetTemperatureV, (struct nvml_device *, struct nvml_temperature *)) \
+    X(nvmlDeviceGetTemperature, (struct nvml_device *, unsigned, unsigned *))       \
+    X(nvmlDeviceGetTotalEccErrors,                                                  \
+      (struct nvml_device *, unsigned, unsigned, unsigned long long *))             \
+    X(nvmlDeviceGetRemappedRows,                                                    \
+      (struct nvml_device *, unsigned *, unsigned *, unsigned *, unsigned *))       \
+    X(nvmlDeviceGetRetiredPagesPendingStatus, (struct nvml_device *, unsigned *))   \
+    X(nvmlDeviceGetFieldValues, (struct nvml_device *, int, struct nvml_field *))   \
     X(nvmlDeviceGetMemoryInfo, (struct nvml_device *, struct nvml_memory *))
 
 /* A symbol that the library lacks is NULL. */

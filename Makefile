@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: Apache-2.0
+# The short commands. CMake does the building.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+PYTHON ?= /usr/bin/python3
+PREFIX ?= /usr/local
+PYTEST = SICKBAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all run install test test-gpu sanitize lint bench docs clean with-tests
+
+all:
+	@tools/install-packages build
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	@cmake --build $(BUILD) -j $(JOBS) --target sickbay
+
+# An unhealthy or unknown node is an answer, not a failure of make.
+run: all
+	@$(BUILD)/sickbay check || [ $$? -lt 3 ]
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+with-tests:
+	@tools/install-packages build test
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DSICKBAY_TESTS=ON $(CMAKE_FLAGS) >/dev/null
+	@cmake --build $(BUILD) -j $(JOBS)
+
+test: with-tests
+	ctest --test-dir $(BUILD) --output-on-failure
+	NVML_HEADER="$$(tools/find-nvml-header)" $(PYTEST) tests/cli
+
+test-gpu: all
+	@tools/install-packages test
+	$(PYTEST) tests/gpu
+
+sanitize:
+	@$(MAKE) test BUILD=$(BUILD)/sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DSICKBAY_SANITIZE=ON"
+
+lint: with-tests
+	@tools/install-packages lint
+	tools/lint $(BUILD)
+
+bench: with-tests
+	@tools/install-packages bench
+	SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/cli $(PYTHON) -B bench/run.py
+
+docs: with-tests
+	for page in rules settings xids; do $(BUILD)/reference $$page >docs/$$page.md || exit; done
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: Apache-2.0
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_libraries(${name} PRIVATE core PkgConfig::CMOCKA)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endforeach()
+
+# The stand-in driver, and an older one that lacks the newer symbols.
+foreach(age current old)
+    add_library(nvml-${age} MODULE standin/nvml.c)
+    target_include_directories(nvml-${age} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    set_target_properties(nvml-${age} PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml-${age})
+endforeach()
+target_compile_definitions(nvml-old PRIVATE OLD_DRIVER)

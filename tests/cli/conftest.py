@@ -1,0 +1,21 @@
+import pytest
+from harness import Node, sickbay
+
+
+@pytest.fixture
+def node(tmp_path):
+    """A healthy node with four GPUs."""
+    return Node(tmp_path, gpus=4)
+
+
+@pytest.fixture
+def scan(tmp_path):
+    """Scans lines, or bytes, saved as a file called `log`."""
+
+    def run(content, *args, **kwargs):
+        if not isinstance(content, bytes):
+            content = "".join(line + "\n" for line in content).encode()
+        (tmp_path / "log").write_bytes(content)
+        return sickbay("scan", "--json", tmp_path / "log", *args, **kwargs)
+
+    return run

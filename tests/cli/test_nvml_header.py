@@ -1,0 +1,98 @@
+"""Our declarations of NVML agree with NVIDIA's header."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import REPO
+
+STRUCTS = {
+    "nvml_pci_info": (
+        "nvmlPciInfo_t",
+        "short_bus_id=busIdLegacy domain=domain bus=bus device=device bus_id=busId",
+    ),
+    "nvml_temperature": (
+        "nvmlTemperature_t",
+        "version=version sensor=sensorType celsius=temperature",
+    ),
+    "nvml_memory": ("nvmlMemory_t", "total=total free=free used=used"),
+    "nvml_field": (
+        "nvmlFieldValue_t",
+        "id=fieldId scope=scopeId type=valueType code=nvmlReturn value.wide=value.ullVal "
+        "value.narrow=value.uiVal value.narrowest=value.usVal",
+    ),
+}
+HANDLES = {"nvml_device": "nvmlDevice_t"}
+CONSTANTS = {
+    "SENSOR_GPU": "NVML_TEMPERATURE_GPU",
+    "ERRORS_UNCORRECTED": "NVML_MEMORY_ERROR_TYPE_UNCORRECTED",
+    "COUNTER_VOLATILE": "NVML_VOLATILE_ECC",
+    "FIELD_REMAP_PENDING": "NVML_FI_DEV_REMAPPED_PENDING",
+    "FIELD_REMAP_FAILED": "NVML_FI_DEV_REMAPPED_FAILURE",
+    "FIELD_RECOVERY_ACTION": "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION",
+    "TEMPERATURE_V1": "nvmlTemperature_v1",
+}
+RECOVERY_ACTIONS = ["NONE", "GPU_RESET", "NODE_REBOOT", "DRAIN_P2P", "DRAIN_AND_RESET"]
+OURS = (REPO / "src/read/nvml_api.h").read_text().replace("\\\n", " ")
+
+
+@pytest.fixture
+def hold():
+    """Has the compiler check C conditions, with both headers included."""
+    header = os.environ.get("NVML_HEADER")
+    if not header:
+        pytest.skip("no nvml.h: install micromamba, or set NVML_HEADER")
+
+    def check(conditions):
+        assert conditions
+        source = "#define NVML_NO_UNVERSIONED_FUNC_DEFS\n#include <stddef.h>\n"
+        source += f'#include "{Path(header).resolve()}"\n#include "read/nvml_api.h"\n'
+        source += "".join(f'_Static_assert({text}, "{text}");\n' for text in conditions)
+        command = ["cc", "-fsyntax-only", "-w", "-I", REPO / "src", "-xc", "-"]
+        compiled = subprocess.run(command, input=source, capture_output=True, text=True)
+        assert compiled.returncode == 0, compiled.stderr
+
+    return check
+
+
+def test_structures(hold):
+    assert set(re.findall(r"^struct (\w+) {", OURS, re.M)) == {*STRUCTS, "nvml_api"}
+    conditions = []
+    for name, (theirs, members) in STRUCTS.items():
+        ours = f"struct {name}"
+        conditions.append(f"sizeof({ours}) == sizeof({theirs})")
+        for a, b in (pair.split("=") for pair in members.split()):
+            conditions.append(f"offsetof({ours}, {a}) == offsetof({theirs}, {b})")
+            conditions.append(f"sizeof((({ours} *)0)->{a}) == sizeof((({theirs} *)0)->{b})")
+    hold(conditions)
+
+
+def test_functions(hold):
+    conditions = ["sizeof(nvmlReturn_t) == sizeof(int)"]
+    functions = re.findall(r"X\((nvml\w+),\s*(\([^)]*\))\)", OURS)
+    assert len(functions) == OURS.count(" X(")
+    for name, parameters in functions:
+        for ours, theirs in HANDLES.items():
+            parameters = parameters.replace(f"struct {ours} *", f"{theirs} ")
+        parameters = re.sub(r"struct (\w+)", lambda found: STRUCTS[found[1]][0], parameters)
+        conditions.append(f"__builtin_types_compatible_p(typeof({name}), nvmlReturn_t{parameters})")
+    hold(conditions)
+
+
+def test_constants(hold):
+    conditions = [f"NVML_GPU_RECOVERY_ACTION_{n} == {i}" for i, n in enumerate(RECOVERY_ACTIONS)]
+    for name in set(re.findall(r"NVML_API_(\w+)", OURS)):
+        theirs = CONSTANTS.get(name) or name.replace("VALUE_", "NVML_VALUE_TYPE_")
+        conditions.append(f"NVML_API_{name} == {theirs}")
+    hold(conditions)
+
+
+def test_return_codes(hold):
+    named = dict(
+        re.findall(r"(NVML_CODE_\w+) = (\d+)", (REPO / "src/catalog/nvml_codes.h").read_text())
+    )
+    rows = re.findall(r'{(\w+), "(\w+)"', (REPO / "src/catalog/nvml_codes.c").read_text())
+    prefix = {"SUCCESS": "NVML_"}
+    hold([f"{prefix.get(n, 'NVML_ERROR_')}{n} == {named.get(code, code)}" for code, n in rows])

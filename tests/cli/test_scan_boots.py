@@ -1,0 +1,134 @@
+"""A fault from an earlier boot is history, and nothing else passes for a reboot."""
+
+import gzip
+import json
+
+import pytest
+from harness import BANNER, CASES, DRIVER_LOAD, dmesg, sickbay, xid
+
+LOST = xid(79)
+QUIET = "usb 1-1: new device"
+
+
+def syslog(minute, message, host="n1"):
+    return f"2026-04-07T06:{minute:02}:00Z {host} kernel: {message}"
+
+
+def entry(minute, boot, message):
+    time = str((1780913820 + 60 * minute) * 10**6)
+    fields = {"_TRANSPORT": "kernel", "_BOOT_ID": boot * 32, "__REALTIME_TIMESTAMP": time}
+    return json.dumps({**fields, "MESSAGE": message})
+
+
+REBOOTS = {
+    "banner": [syslog(1, LOST), syslog(9, BANNER)],
+    "journal-marker": [syslog(1, LOST), f"-- Boot {'ab' * 16} --", syslog(9, QUIET)],
+    "old-journal-marker": [syslog(1, LOST), "-- Reboot --", syslog(9, QUIET)],
+    "boot-id": [entry(1, "a", LOST), entry(9, "b", QUIET)],
+    "uptime": [syslog(1, f"[90000.000000] {LOST}"), syslog(9, f"[  100.000000] {QUIET}")],
+    "undated-uptime": [*dmesg(LOST), *dmesg(QUIET, start=2)],
+    "reversed": [syslog(20, QUIET), syslog(9, BANNER), syslog(1, LOST)],
+}
+
+
+@pytest.mark.parametrize("name", REBOOTS)
+def test_an_earlier_boots_fault_is_history(scan, name):
+    result = scan(REBOOTS[name])
+    assert (result.code, result.finding(xid=79)["state"]) == (0, "history")
+
+
+NOT_REBOOTS = {
+    "another-hosts": [syslog(1, LOST), syslog(9, BANNER, host="n2")],
+    "driver-reload": [syslog(1, LOST), syslog(9, DRIVER_LOAD)],
+    "reversed": [syslog(20, LOST), syslog(9, BANNER), "-- Reboot --", syslog(1, QUIET)],
+    "reversed-dmesg": [*dmesg(LOST), *dmesg(QUIET, start=900)],
+    "excerpts": [*dmesg(LOST), "and at start-up:", *dmesg(QUIET, start=2)],
+    "out-of-order": [syslog(5, f"[90000.000000] {LOST}"), syslog(5, f"[89990.000000] {QUIET}")],
+    "user-banner": [syslog(1, LOST), f"2026-04-07T06:09:00Z n1 app: {BANNER}"],
+    "process-as-uptime": [
+        syslog(1, f"[90000.000000] {LOST}"),
+        syslog(9, "[    0.000000]  invoked oom-killer"),
+        syslog(9, "[0.1] a invoked oom-killer"),
+    ],
+    "process-as-marker": [LOST, "-- Boot a --[41]: segfault at 0", QUIET],
+}
+
+
+@pytest.mark.parametrize("name", NOT_REBOOTS)
+def test_a_fault_stays_active_without_a_reboot(scan, name):
+    assert scan(NOT_REBOOTS[name]).code == 1
+
+
+def test_a_fault_that_returns_after_a_reboot_is_active(scan):
+    finding = scan([syslog(1, LOST), syslog(9, BANNER), syslog(20, LOST)]).finding(xid=79)
+    assert (finding["state"], finding["count"]) == ("active", 2)
+
+
+def test_a_driver_reload_ends_a_fault_that_needed_a_reset(scan):
+    assert scan(dmesg(xid(119), DRIVER_LOAD)).finding(xid=119)["state"] == "history"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_rotated_logs_in_any_order(tmp_path, order):
+    old, new = tmp_path / "kern.log.1.gz", tmp_path / "kern.log"
+    old.write_bytes(gzip.compress(f"{syslog(1, LOST)}\n{syslog(2, xid(13))}\n".encode()))
+    new.write_text(f"{syslog(9, BANNER)}\n{syslog(20, xid(13))}\n")
+    result = sickbay("scan", "--json", *[old, new][::order])
+    assert result.finding(xid=79)["state"] == "history"
+    assert result.finding(xid=13)["count"] == 2
+
+
+def test_overlapping_logs_count_an_event_once(tmp_path):
+    lines = [syslog(1, LOST), syslog(9, BANNER), syslog(20, xid(48))]
+    for name in ("kern.log", "syslog"):
+        (tmp_path / name).write_text("\n".join(lines) + "\n")
+    result = sickbay("scan", "--json", tmp_path / "kern.log", tmp_path / "syslog")
+    found = [(f["xid"], f["state"], f["count"]) for f in result.findings]
+    assert found == [(48, "active", 1), (79, "history", 1)]
+
+
+def test_a_bug_report_tells_one_event_three_times():
+    result = sickbay("scan", "--json", CASES / "02-bug-report-xid79-repeated.log")
+    assert (result.node["name"], result.finding(xid=79)["count"]) == ("gpu-a02", 1)
+
+
+def bug_report(kern_log=(), this_boot=(), last_boot=(), ring=()):
+    rule = "_" * 44
+    return [
+        "Start of NVIDIA bug report log file.  Please include this file",
+        "uname: Linux n1.example 6.8.0 #45 SMP x86_64 GNU/Linux",
+        rule,
+        "*** /var/log/nvidia-installer.log",
+        *dmesg(xid(62), start=7),
+        rule,
+        "Scanning kernel log files for NVIDIA kernel messages:",
+        "  /var/log/messages is not readable",
+        "  /var/log/kern.log:",
+        *kern_log,
+        "  journalctl -b -0:",
+        *this_boot,
+        "  journalctl -b -1:",
+        *last_boot,
+        rule,
+        "dmesg:",
+        *ring,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sections", "state"),
+    [
+        ({"last_boot": [syslog(1, LOST)], "ring": dmesg(QUIET)}, "history"),
+        ({"kern_log": [syslog(1, LOST)], "last_boot": [syslog(1, LOST)]}, "history"),
+        ({"kern_log": [syslog(1, LOST)], "this_boot": [syslog(9, DRIVER_LOAD)]}, "history"),
+        ({"kern_log": [syslog(1, LOST)], "ring": dmesg(BANNER, start=0)}, "history"),
+        ({"kern_log": [syslog(1, LOST)], "ring": dmesg(QUIET)}, "active"),
+        ({"kern_log": [syslog(1, LOST)], "ring": dmesg(BANNER, LOST, start=0)}, "active"),
+        ({"this_boot": [syslog(9, LOST)], "ring": dmesg(BANNER, start=0)}, "active"),
+        ({"this_boot": [syslog(9, LOST)], "last_boot": [syslog(1, DRIVER_LOAD)]}, "active"),
+    ],
+)
+def test_a_bug_reports_boots(scan, sections, state):
+    result = scan(bug_report(**sections))
+    (finding,) = result.findings
+    assert (result.node["name"], finding["state"], finding["count"]) == ("n1.example", state, 1)

@@ -1,0 +1,40 @@
+"""Read-only checks of a real, healthy GPU, against what nvidia-smi says of it."""
+
+import shutil
+import subprocess
+
+import pytest
+from harness import sickbay
+
+
+def query(*fields):
+    if not shutil.which("nvidia-smi"):
+        pytest.fail("these tests need an NVIDIA GPU and nvidia-smi")
+    command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader"]
+    text = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    return [line.split(", ") for line in text.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def result():
+    return sickbay("check", "--json", "--set", "kernel_log=/dev/null", "--set", "gpu.timeout=50s")
+
+
+def test_each_gpu_answers_under_its_own_address(result):
+    found = {gpu["uuid"]: (gpu["pci"], gpu["status"]) for gpu in result.node["gpus"]}
+    for uuid, bus_id in query("uuid", "pci.bus_id"):
+        domain, rest = bus_id.lower().split(":", 1)
+        assert found[uuid] == (f"{int(domain, 16):04x}:{rest}", "healthy")
+
+
+def test_the_drivers_version_is_read(result):
+    assert query("driver_version")[0][0] in result.out
+
+
+def test_there_is_no_false_alarm(result):
+    assert query("uuid") and result.findings == []
+
+
+def test_a_gpu_too_few_is_noticed():
+    assert query("uuid")
+    assert sickbay("check", "--json", "--set", "gpu.expect=64").finding(rule="gpu.missing")

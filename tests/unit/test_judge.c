@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Properties of the fold, over seeded streams of observations. */
+#include "unit.h"
+
+#include "base/clock.h"
+#include "judge/checkpoint.h"
+#include "judge/findings.h"
+#include "judge/judge.h"
+
+enum {
+    STREAMS = 200,
+    STEPS = 120,
+};
+
+static const struct policy policy = {.unclassified = STATUS_UNHEALTHY};
+
+struct stream {
+    uint64_t seed;
+    uint32_t boot;
+    int64_t now_ms;
+    struct gpu_survey survey;
+};
+
+static struct stream stream_make(uint64_t seed)
+{
+    return (struct stream){seed, BOOT_FIRST, 20000 * DAY_MS};
+}
+
+static void draw_survey(struct stream *stream)
+{
+    static const int codes[] = {4, 15, 16, 999};
+    struct gpu_survey *survey = &stream->survey;
+    *survey = (struct gpu_survey){.on_bus_count = 3, .driver.result.end = PROBE_DONE};
+    survey->driver.gpu_count = 3 - !draw(&stream->seed, 8);
+
+    for (uint32_t i = 0; i < survey->on_bus_count; i++) {
+        survey->on_bus[i] = (struct bus_gpu){pci_address_make(0, i, 0, 0), BOUND_TO_NVIDIA};
+        struct driver_gpu *gpu = &survey->listed[i];
+        *gpu = (struct driver_gpu){{PROBE_DONE}, true, survey->on_bus[i].pci};
+        gpu->ecc_uncorrected = (struct reading){true, !draw(&stream->seed, 8)};
+        if (!draw(&stream->seed, 8))
+            gpu->result =
+                (struct probe_result){PROBE_FAILED, codes[draw(&stream->seed, 4)], "call"};
+    }
+}
+
+static struct observation draw_observation(struct stream *stream)
+{
+    static const uint32_t codes[] = {13, 31, 45, 48, 63, 74, 79, 94, 109, 145, 154, 175};
+    uint64_t *seed = &stream->seed;
+    stream->now_ms += draw(seed, 20) * MINUTE_MS;
+    struct observation seen = {OBSERVED_XID,
+                               "n1",
+                               stream->boot,
+                               SOURCE_KERNEL_LOG,
+                               stream->now_ms,
+                               .count = 1 + draw(seed, 3),
+                               .text = span_of("evidence \xff")};
+    uint32_t dice = draw(seed, 40);
+
+    if (dice == 0) {
+        seen.kind = OBSERVED_BOOT;
+        seen.boot = ++stream->boot;
+    } else if (dice < 4) {
+        seen.kind = dice == 1 ? OBSERVED_DRIVER_LOAD : OBSERVED_TICK;
+    } else if (dice < 8) {
+        draw_survey(stream);
+        seen.kind = OBSERVED_SURVEY;
+        seen.survey = &stream->survey;
+    } else if (dice < 20) {
+        const struct rule *rule = &rules[RULE_NVME_LOST + draw(seed, RULE_COUNT - RULE_NVME_LOST)];
+        seen.kind = OBSERVED_MESSAGE;
+        seen.message = (struct message_seen){rule->name, "thing", !draw(seed, 4)};
+    } else {
+        seen.xid.pci = pci_address_make(0, draw(seed, 3), 0, 0);
+        seen.xid.code = codes[draw(seed, ARRAY_LEN(codes))];
+        seen.xid.pid = draw(seed, 9);
+        seen.xid.word_count = 2;
+        seen.xid.words[0] = draw(seed, 3);
+        seen.xid.words[1] = draw(seed, 3);
+    }
+    return seen;
+}
+
+static void assert_same(const struct node_state *a, const struct node_state *b)
+{
+    json_auto_t *left = checkpoint_save(a), *right = checkpoint_save(b);
+    assert_true(json_equal(left, right));
+    assert_int_equal(node_status(a), node_status(b));
+}
+
+UNIT(test_a_checkpoint_forgets_nothing)
+{
+    for (uint64_t seed = 1; seed <= STREAMS; seed++) {
+        struct stream stream = stream_make(seed);
+        struct node_state *steady = node_state_new("n1"), *restarted = node_state_new("n1");
+
+        for (int step = 0; step < STEPS; step++) {
+            struct observation seen = draw_observation(&stream);
+            judge_fold(steady, &policy, &seen, NULL);
+            judge_fold(restarted, &policy, &seen, NULL);
+            if (draw(&stream.seed, 20))
+                continue;
+            json_auto_t *saved = checkpoint_save(restarted);
+            struct error err;
+            node_state_free(restarted);
+            assert_int_equal(checkpoint_load(saved, &restarted, &err), 0);
+        }
+        assert_same(steady, restarted);
+        node_state_free(steady);
+        node_state_free(restarted);
+    }
+}
+
+static int count_unhealthy(const struct node_state *node)
+{
+    int count = 0;
+    for (size_t i = 0; i < node->fault_count; i++)
+        count += fault_status(node->faults[i]) == STATUS_UNHEALTHY;
+    return count;
+}
+
+UNIT(test_transitions_account_for_every_change)
+{
+    for (uint64_t seed = 1; seed <= STREAMS; seed++) {
+        struct stream stream = stream_make(seed);
+        struct node_state *node = node_state_new("n1");
+        int unhealthy = 0;
+
+        for (int step = 0; step < STEPS; step++) {
+            struct observation seen = draw_observation(&stream);
+            AUTO(transitions_clear) struct transitions changes = {0};
+            judge_fold(node, &policy, &seen, &changes);
+            for (size_t i = 0; i < changes.count; i++)
+                unhealthy += (changes.items[i].status_now == STATUS_UNHEALTHY) -
+                             (changes.items[i].status_was == STATUS_UNHEALTHY);
+            assert_int_equal(unhealthy, count_unhealthy(node));
+        }
+        node_state_free(node);
+    }
+}
+
+UNIT(test_an_earlier_boot_changes_no_status)
+{
+    for (uint64_t seed = 1; seed <= STREAMS; seed++) {
+        struct stream stream = stream_make(seed);
+        struct node_state *node = node_state_new("n1");
+
+        for (int step = 0; step < STEPS; step++) {
+            struct observation seen = draw_observation(&stream);
+            bool logged = seen.kind != OBSERVED_SURVEY && seen.kind != OBSERVED_TICK;
+            if (logged && step % 2)
+                seen.boot = BOOT_EARLIER;
+            int before = count_unhealthy(node);
+            judge_fold(node, &policy, &seen, NULL);
+            if (seen.boot == BOOT_EARLIER)
+                assert_int_equal(count_unhealthy(node), before);
+        }
+        node_state_free(node);
+    }
+}
+
+UNIT_MAIN(cmocka_unit_test(test_a_checkpoint_forgets_nothing),
+          cmocka_unit_test(test_transitions_account_for_every_change),
+          cmocka_unit_test(test_an_earlier_boot_changes_no_status))
