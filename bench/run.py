@@ -1,0 +1,23 @@
+"""Measures each speed and memory target beside its baseline. Fails if one is missed."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import bench_check
+import bench_scan
+from measure import Table
+
+BENCHES = {"scan": bench_scan.run, "check": bench_check.run}
+
+
+def main(names: list[str]) -> int:
+    table = Table()
+    for name in names or BENCHES:
+        with tempfile.TemporaryDirectory() as folder:
+            BENCHES[name](Path(folder), table)
+    return 1 if table.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
