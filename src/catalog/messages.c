@@ -135,7 +135,7 @@ const struct message_row message_rows[] = {
     {"LustreError: ", "\\d+:\\d+:\\(\\S+\\) LBUG", MESSAGE_FAULT, RULE_LUSTRE_BUG},
     {"LNetError: ", "\\d+:\\d+:\\(\\S+\\) LBUG", MESSAGE_FAULT, RULE_LUSTRE_BUG},
 
-    {"INFO: task ", ".{1,32}:\\d+ blocked (?:in I/O wait )?for more than",
+    {"INFO: task ", ".{1,16}:\\d+ blocked (?:in I/O wait )?for more than",
      MESSAGE_FAULT, RULE_HUNG_TASK},
     {"watchdog: BUG: soft lockup", "", MESSAGE_FAULT, RULE_SOFT_LOCKUP},
     {"NMI watchdog: BUG: soft lockup", "", MESSAGE_FAULT, RULE_SOFT_LOCKUP},

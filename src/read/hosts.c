@@ -8,14 +8,9 @@
 
 struct host *hosts_get(struct hosts *hosts, struct span name)
 {
-    struct host *host = hosts->recent;
-    if (host && span_len(host->spelling) == span_len(name) &&
-        memcmp(host->spelling.at, name.at, span_len(name)) == 0)
-        return host;
-
-    host = map_get(&hosts->by_spelling, name);
+    struct host *host = map_get(&hosts->by_spelling, name);
     if (host)
-        return hosts->recent = host;
+        return host;
 
     char printable[NODE_NAME_SIZE];
     text_clean(printable, sizeof printable, name);
@@ -28,7 +23,7 @@ struct host *hosts_get(struct hosts *hosts, struct span name)
     host->spelling = span_of(host->name);
     host->timeline = timeline_make();
     map_add(&hosts->by_spelling, host->name, host);
-    return hosts->recent = host;
+    return host;
 }
 
 size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
@@ -73,5 +68,4 @@ void hosts_clear(struct hosts *hosts)
         free(host);
     }
     map_clear(&hosts->by_spelling);
-    hosts->recent = NULL;
 }

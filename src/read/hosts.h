@@ -27,7 +27,6 @@ struct host {
 
 struct hosts {
     struct map by_spelling;
-    struct host *recent;
 };
 
 /* Finds or adds a host. Returns NULL past HOSTS_MAX. */

@@ -36,7 +36,7 @@ json_t *journal_parse(struct span text, struct log_line *out)
         .kind = is_kernel ? LINE_KERNEL : LINE_USER,
         .message = field(entry, "MESSAGE"),
         .host = field(entry, "_HOSTNAME"),
-        .uptime_us = UPTIME_UNKNOWN,
+        .uptime_ms = UPTIME_UNKNOWN,
         .count = 1,
     };
 

@@ -17,7 +17,7 @@ struct lines {
     bool started, ended;
     bool dropping; /* the rest of an overlong line */
     bool unterminated, has_controls;
-    char buffer[LINE_LENGTH_MAX + BLOCK_SIZE];
+    char buffer[LINE_LENGTH_MAX + BLOCK_SIZE + LINE_SLACK];
 };
 
 static const struct {

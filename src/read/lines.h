@@ -8,8 +8,9 @@
 #include "base/span.h"
 
 enum {
-    LINE_LENGTH_MAX = 64 * 1024
-}; /* the rest of a longer line is dropped */
+    LINE_LENGTH_MAX = 64 * 1024, /* the rest of a longer line is dropped */
+    LINE_SLACK = 16,             /* so many bytes after a line may be read */
+};
 
 struct lines;
 

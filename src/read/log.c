@@ -13,7 +13,7 @@
 #include "read/journal.h"
 #include "read/kmsg.h"
 #include "read/lines.h"
-#include "read/transcript.h"
+#include "read/skim.h"
 
 enum {
     PEEKED_LINES_MAX = 200
@@ -73,13 +73,16 @@ static int read_file(struct transcript *transcript, const char *path, struct err
 
     const char *title = file_title(path);
     AUTO(lines_close) struct lines *lines = lines_open(fd, title);
+    AUTO_FREE struct skim *skim = xcalloc(1, sizeof *skim);
     bool blank = true;
     struct span line;
     int rc;
     while ((rc = lines_next(lines, &line, err)) > 0) {
         blank = blank && span_empty(span_trim(line));
         /* A live log may be caught in the middle of a write; the matcher reports that line. */
-        if (!transcript_add(transcript, line, lines_unterminated(lines) && !transcript->one_node))
+        if (!lines_unterminated(lines) || transcript->one_node)
+            skim_add(skim, transcript, line);
+        else if (!transcript_add(transcript, line, true))
             return error_set(err, -EBADMSG, "%s is truncated: its last line is cut short", title);
         if (transcript->overflowed)
             return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
@@ -157,7 +160,7 @@ int64_t log_first_time(const char *path, int64_t now_ms)
         json_auto_t *entry = journal_parse(text, &line);
         if (!entry)
             wrapper_parse(text, 0, &line);
-        int64_t time_ms = line.wall_ms ? line.wall_ms : stamp_time(&line.stamp, &calendar);
+        int64_t time_ms = line.wall_ms ? line.wall_ms : stamp_time(line.stamp, &calendar);
         if (time_ms != TIME_UNKNOWN)
             return time_ms;
     }

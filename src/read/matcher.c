@@ -2,6 +2,7 @@
 #include "read/matcher.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/pattern.h"
@@ -10,23 +11,34 @@
 #include "read/xid_line.h"
 
 enum {
-    DRIVER_NAME_MAX = 32
+    DRIVER_NAME_MAX = 32,
+    CHAINS = 1024,
 };
 
-/* A row, in the chain of those that start with the same byte. */
+/* A row, in the chain of those whose start has the same key. */
 struct entry {
     const struct message_row *row;
     size_t start_length;
     struct pattern *pattern; /* compiled when first needed: a check has 20 ms */
+    struct pattern *screen;  /* this row and the rest of its chain, as one expression */
     struct entry *next;
 };
 
 struct matcher {
     const struct policy *policy;
     struct entry *entries;
-    struct entry *at_start[256], *after_device[256];
+    struct entry *at_start[CHAINS], *after_device[CHAINS];
     struct pattern **site_patterns;
 };
+
+/* Mixes the first three bytes. A row's start has that many, unless it begins with no letter. */
+static inline size_t chain_key(struct span text)
+{
+    const unsigned char *at = (const unsigned char *)text.at;
+    if (span_len(text) < 3 || !is_letter(text.at[0]))
+        return (unsigned char)span_peek(text, 0);
+    return (at[0] * 961U + at[1] * 31U + at[2]) % CHAINS;
+}
 
 /* Built-in patterns are tested, and the settings have checked a site's. */
 static struct pattern *compile(const char *expression)
@@ -47,8 +59,8 @@ struct matcher *matcher_new(const struct policy *policy)
         const struct message_row *row = &message_rows[i];
         struct entry **chain =
             row->flags & AFTER_DEVICE ? matcher->after_device : matcher->at_start;
-        chain += (unsigned char)row->start[0];
-        matcher->entries[i] = (struct entry){row, strlen(row->start), NULL, *chain};
+        chain += chain_key(span_of(row->start));
+        matcher->entries[i] = (struct entry){row, strlen(row->start), .next = *chain};
         *chain = &matcher->entries[i];
     }
 
@@ -62,8 +74,10 @@ void matcher_free(struct matcher *matcher)
 {
     if (!matcher)
         return;
-    for (size_t i = 0; i < message_row_count; i++)
+    for (size_t i = 0; i < message_row_count; i++) {
         pattern_free(matcher->entries[i].pattern);
+        pattern_free(matcher->entries[i].screen);
+    }
     for (size_t i = 0; i < matcher->policy->pattern_count; i++)
         pattern_free(matcher->site_patterns[i]);
     free(matcher->site_patterns);
@@ -129,18 +143,45 @@ static enum match observe_row(const struct entry *entry, struct pci_address pci,
     return MATCH_OBSERVED;
 }
 
-/* Returns the first of `chain` that matches and has all of `flags`. */
-static inline struct entry *find_row(struct entry *chain, struct span text, unsigned flags)
+static inline bool starts_like(const struct entry *entry, struct span text)
 {
+    size_t length = entry->start_length;
+    return span_len(text) >= length && text.at[length - 1] == entry->row->start[length - 1] &&
+           memcmp(text.at, entry->row->start, length) == 0;
+}
+
+static struct pattern *compile_screen(const struct entry *entry)
+{
+    AUTO_FREE char *expression = NULL;
+    size_t length = 0;
+    FILE *out = xcheck(open_memstream(&expression, &length));
+    for (const char *joint = "(?J)"; entry; entry = entry->next, joint = "|")
+        fprintf(out, "%s\\Q%s\\E(?:%s)", joint, entry->row->start, entry->row->pattern);
+    fclose(out);
+    return compile(expression);
+}
+
+/* Returns the first of `chain` that matches and has all of `flags`. */
+static struct entry *find_row(struct entry *chain, struct span text, unsigned flags)
+{
+    while (chain && !starts_like(chain, text))
+        chain = chain->next;
+    if (!chain)
+        return NULL;
+
+    /* Most lines that start like a row match none, and one expression shows that soonest. */
+    if (!chain->screen)
+        chain->screen = compile_screen(chain);
+    if (pattern_match(chain->screen, text) == 0)
+        return NULL;
+
     for (struct entry *entry = chain; entry; entry = entry->next) {
-        const struct message_row *row = entry->row;
-        size_t length = entry->start_length;
-        if (span_len(text) < length || text.at[length - 1] != row->start[length - 1] ||
-            memcmp(text.at, row->start, length) != 0 || (row->flags & flags) != flags)
+        if (!starts_like(entry, text) || (entry->row->flags & flags) != flags)
             continue;
         if (!entry->pattern)
-            entry->pattern = compile(row->pattern);
-        if (pattern_match(entry->pattern, (struct span){text.at + length, text.end}) > 0)
+            entry->pattern = compile(entry->row->pattern);
+        struct span rest = {text.at + entry->start_length, text.end};
+        if (pattern_match(entry->pattern, rest) > 0)
             return entry;
     }
     return NULL;
@@ -161,6 +202,11 @@ static inline bool take_device(struct span *text, struct span *address)
     text->at = address->end + 1;
     span_skip_blanks(text);
     return !span_empty(*text);
+}
+
+static inline bool starts_like_xid(struct span message)
+{
+    return span_starts(message, XID_START) || span_starts(message, SXID_START);
 }
 
 static enum match match_xid(struct span message, struct observation *out)
@@ -198,7 +244,7 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
 {
     if (span_empty(message))
         return MATCH_NONE;
-    if (span_starts(message, XID_START) || span_starts(message, SXID_START)) {
+    if (starts_like_xid(message)) {
         enum match match = match_xid(message, out);
         if (match != MATCH_NONE)
             return match;
@@ -206,19 +252,32 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
 
     struct pci_address pci = {""};
     struct span text = message, address;
-    const struct entry *entry = find_row(matcher->at_start[(unsigned char)*text.at], text, 0);
+    const struct entry *entry = find_row(matcher->at_start[chain_key(text)], text, 0);
     if (!entry && take_device(&text, &address)) {
-        entry = find_row(matcher->after_device[(unsigned char)*text.at], text, 0);
+        entry = find_row(matcher->after_device[chain_key(text)], text, 0);
         if (entry && !pci_address_take(&address, &pci))
             entry = NULL;
     }
     return entry ? observe_row(entry, pci, memory, out) : match_site(matcher, message, out);
 }
 
+bool matcher_ignores(struct matcher *matcher, struct span message)
+{
+    struct span text = message, address;
+    struct entry *chain = matcher->at_start[chain_key(text)];
+    if (!starts_like_xid(text) && !(chain && find_row(chain, text, 0)) &&
+        !(take_device(&text, &address) && matcher->after_device[chain_key(text)]) &&
+        !matcher->policy->pattern_count)
+        return true;
+
+    struct match_memory memory = {0};
+    struct observation unused;
+    return matcher_match(matcher, message, &memory, &unused) == MATCH_NONE;
+}
+
 enum match matcher_match_continued(struct matcher *matcher, struct span message,
                                    struct match_memory *memory, struct observation *out)
 {
-    const struct entry *entry =
-        find_row(matcher->at_start[(unsigned char)span_peek(message, 0)], message, CONTINUES);
+    const struct entry *entry = find_row(matcher->at_start[chain_key(message)], message, CONTINUES);
     return entry ? observe_row(entry, (struct pci_address){""}, memory, out) : MATCH_NONE;
 }

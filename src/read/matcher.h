@@ -27,7 +27,9 @@ void matcher_free(struct matcher *matcher); /* accepts NULL */
 enum match matcher_match(struct matcher *matcher, struct span message, struct match_memory *memory,
                          struct observation *out);
 
-/* The same for a later line of a message whose first line matched. */
+bool matcher_ignores(struct matcher *matcher, struct span message);
+
+/* As matcher_match(), for a later line of a message whose first line matched. */
 enum match matcher_match_continued(struct matcher *matcher, struct span message,
                                    struct match_memory *memory, struct observation *out);
 

@@ -10,7 +10,16 @@ enum {
     MONTH_BYTES_MAX = 24
 };
 
-static inline bool take_digits(struct span *text, size_t count, int16_t *out)
+struct stamp {
+    bool zoned;
+    int16_t year;  /* 0 when the log leaves it out */
+    int16_t month; /* 0 when it is named instead */
+    char month_name[4];
+    int16_t day, hour, minute, second, ms;
+    int16_t zone_minutes; /* east of UTC */
+};
+
+static bool take_digits(struct span *text, size_t count, int16_t *out)
 {
     if (span_len(*text) < count)
         return false;
@@ -25,7 +34,7 @@ static inline bool take_digits(struct span *text, size_t count, int16_t *out)
     return true;
 }
 
-static inline bool take_time_of_day(struct span *text, struct stamp *out)
+static bool take_time_of_day(struct span *text, struct stamp *out)
 {
     if (!take_digits(text, 2, &out->hour) || !span_take(text, ":") ||
         !take_digits(text, 2, &out->minute))
@@ -38,7 +47,7 @@ static inline bool take_time_of_day(struct span *text, struct stamp *out)
         while (is_digit(span_peek(*text, 0)))
             text->at++;
     }
-    return out->present = true;
+    return true;
 }
 
 static void take_zone(struct span *text, struct stamp *out)
@@ -58,12 +67,12 @@ static void take_zone(struct span *text, struct stamp *out)
     *text = rest;
 }
 
-static inline bool take_date_separator(struct span *text)
+static bool take_date_separator(struct span *text)
 {
     return span_take(text, "-") || span_take(text, "/");
 }
 
-bool stamp_take_iso(struct span *text, struct stamp *out)
+static bool take_iso(struct span *text, struct stamp *out)
 {
     struct span rest = *text;
     *out = (struct stamp){0};
@@ -79,7 +88,7 @@ bool stamp_take_iso(struct span *text, struct stamp *out)
 }
 
 /* A month may begin with its number, as "9月" does, but is never digits alone. */
-static inline bool take_month(struct span *text, struct stamp *out)
+static bool take_month(struct span *text, struct stamp *out)
 {
     struct span rest = span_head(*text, MONTH_BYTES_MAX);
     while (is_digit(span_peek(rest, 0)))
@@ -97,7 +106,7 @@ static inline bool take_month(struct span *text, struct stamp *out)
     return true;
 }
 
-bool stamp_take_named(struct span *text, struct stamp *out)
+static bool take_named(struct span *text, struct stamp *out)
 {
     struct span rest = *text;
     *out = (struct stamp){0};
@@ -116,18 +125,54 @@ bool stamp_take_named(struct span *text, struct stamp *out)
     return true;
 }
 
-bool stamp_take_seconds(struct span *text, int64_t *out_us)
+static bool take_after_weekday(struct span *text, struct stamp *out)
 {
-    static const int64_t scales[] = {0, 100000, 10000, 1000, 100, 10, 1};
+    struct span rest = *text;
+    if (!take_month(&rest, out) || !span_take(&rest, " "))
+        return false;
+    span_skip_blanks(&rest);
+
+    if (take_iso(&rest, out)) { /* journalctl -o short-full ends with the zone's name */
+        if (!out->zoned && span_take(&rest, " "))
+            rest.at = span_take_field(&(struct span){rest.at, rest.end}, ' ').end;
+    } else if (take_named(&rest, out)) { /* dmesg -T ends with the year */
+        struct span year = rest;
+        if (span_take(&year, " ") && take_digits(&year, 4, &out->year))
+            rest = year;
+    } else {
+        return false;
+    }
+    *text = rest;
+    return true;
+}
+
+static bool take_any(struct span *text, struct stamp *out)
+{
+    return take_iso(text, out) || take_named(text, out) || take_after_weekday(text, out);
+}
+
+bool stamp_take(struct span *text, struct span *out)
+{
+    const char *start = text->at;
+    struct stamp unused;
+    if (!take_any(text, &unused))
+        return false;
+    *out = (struct span){start, text->at};
+    return true;
+}
+
+bool stamp_take_seconds(struct span *text, int64_t *out_ms)
+{
     struct span rest = *text;
     uint64_t seconds = 0, fraction = 0;
-
     if (!span_take_number(&rest, &seconds) || seconds > UINT32_MAX || !span_take(&rest, "."))
         return false;
-    const char *digits = rest.at;
-    if (!span_take_number(&rest, &fraction) || (size_t)(rest.at - digits) >= ARRAY_LEN(scales))
+
+    int16_t ms = 0;
+    take_digits(&(struct span){rest.at, rest.end}, 3, &ms);
+    if (!span_take_number(&rest, &fraction))
         return false;
-    *out_us = (int64_t)seconds * 1000000 + (int64_t)fraction * scales[rest.at - digits];
+    *out_ms = (int64_t)seconds * SECOND_MS + ms;
     *text = rest;
     return true;
 }
@@ -162,30 +207,31 @@ static int infer_year(struct tm parts, const struct calendar *calendar)
     return parts.tm_year - (utc_ms(parts) > latest_ms);
 }
 
-int64_t stamp_time(const struct stamp *stamp, struct calendar *calendar)
+int64_t stamp_time(struct span text, struct calendar *calendar)
 {
     static const char *const months[] = {"jan", "feb", "mar", "apr", "may", "jun", "jul",
                                          "aug", "sep", "oct", "nov", "dec", NULL};
-    if (!stamp->present)
+    struct stamp stamp;
+    if (!take_any(&text, &stamp))
         return TIME_UNKNOWN;
 
     struct tm parts = {
-        .tm_mon = stamp->month ? stamp->month - 1 : text_index(months, stamp->month_name),
-        .tm_mday = stamp->day,
-        .tm_hour = stamp->hour,
-        .tm_min = stamp->minute,
-        .tm_sec = stamp->second,
+        .tm_mon = stamp.month ? stamp.month - 1 : text_index(months, stamp.month_name),
+        .tm_mday = stamp.day,
+        .tm_hour = stamp.hour,
+        .tm_min = stamp.minute,
+        .tm_sec = stamp.second,
     };
     if (parts.tm_mon < 0 || parts.tm_mon > 11 || parts.tm_mday < 1 || parts.tm_mday > 31 ||
         parts.tm_hour > 23 || parts.tm_min > 59 || parts.tm_sec > 60)
         return TIME_UNKNOWN;
-    parts.tm_year = stamp->year ? stamp->year - 1900 : infer_year(parts, calendar);
+    parts.tm_year = stamp.year ? stamp.year - 1900 : infer_year(parts, calendar);
 
     int64_t ms = utc_ms(parts);
-    ms -= stamp->zoned ? stamp->zone_minutes * MINUTE_MS : local_offset_ms(calendar, parts, ms);
+    ms -= stamp.zoned ? stamp.zone_minutes * MINUTE_MS : local_offset_ms(calendar, parts, ms);
     if (ms <= 0)
         return TIME_UNKNOWN;
-    if (stamp->year)
+    if (stamp.year)
         calendar->dated_ms = ms;
-    return ms + stamp->ms;
+    return ms + stamp.ms;
 }

@@ -12,7 +12,7 @@ struct timeline timeline_make(void)
 
 void timeline_start_telling(struct timeline *timeline, int64_t time_ms)
 {
-    timeline->uptime_us = 0;
+    timeline->uptime_s = 0;
     timeline->told_until_ms = timeline->newest_ms;
     timeline->earlier_than_ms = MAX(timeline->earlier_than_ms, timeline->boot_began_ms);
     /* A reversed log starts with its newest line. */
@@ -31,16 +31,16 @@ bool timeline_boot(struct timeline *timeline, int64_t time_ms)
     return true;
 }
 
-bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_us, int64_t time_ms,
+bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_ms, int64_t time_ms,
                           bool adjacent)
 {
     if (time_ms != TIME_UNKNOWN) {
-        int64_t began_ms = time_ms - uptime_us / 1000;
+        int64_t began_ms = time_ms - uptime_ms;
         return began_ms > 0 && timeline_boot(timeline, began_ms);
     }
     /* With no date, excerpts pasted out of order look much the same. */
-    return adjacent && uptime_is_young(uptime_us) &&
-           (timeline->uptime_us - uptime_us) / 1000 > MINUTE_MS &&
+    return adjacent && uptime_is_young(uptime_ms) &&
+           timeline->uptime_s * SECOND_MS - uptime_ms > MINUTE_MS &&
            timeline_boot(timeline, TIME_UNKNOWN);
 }
 

@@ -9,7 +9,7 @@
 struct timeline {
     uint32_t boot;
     uint64_t boot_id;
-    int64_t uptime_us;       /* of the last line that gave one */
+    int64_t uptime_s;        /* of the last line that gave one */
     int64_t newest_ms;       /* of all that has been placed */
     int64_t boot_began_ms;   /* by the clock of the telling that announced it */
     int64_t earlier_than_ms; /* a line before this is of an earlier boot */
@@ -24,22 +24,22 @@ void timeline_start_telling(struct timeline *timeline, int64_t time_ms);
 /* A boot began at `time_ms`, which may be unknown. Returns whether it is a new present one. */
 bool timeline_boot(struct timeline *timeline, int64_t time_ms);
 
-/* The uptime has fallen to `uptime_us` in a line written at `time_ms`. `adjacent` says that the
+/* The uptime has fallen to `uptime_ms` in a line written at `time_ms`. `adjacent` says that the
  * line above was of the same log. Returns whether that shows a new boot. */
-bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_us, int64_t time_ms,
+bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_ms, int64_t time_ms,
                           bool adjacent);
 
 /* Sets the boot of an observation that has its time, and marks it if it may be retold. */
 void timeline_place(struct timeline *timeline, struct observation *observation);
 
 /* Messages from different processors can be slightly out of order. */
-static inline bool timeline_uptime_falls(const struct timeline *timeline, int64_t uptime_us)
+static inline bool timeline_uptime_falls(const struct timeline *timeline, int64_t uptime_s)
 {
-    return uptime_us + 1000000 < timeline->uptime_us;
+    return uptime_s + 1 < timeline->uptime_s;
 }
 
 /* Whether a line with this uptime is from the first moments of a boot. */
-static inline bool uptime_is_young(int64_t uptime_us)
+static inline bool uptime_is_young(int64_t uptime_ms)
 {
-    return uptime_us >= 0 && uptime_us < 30000000;
+    return uptime_ms >= 0 && uptime_ms < 30000;
 }

@@ -2,6 +2,7 @@
 #include "read/transcript.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "catalog/messages.h"
 #include "read/journal.h"
 #include "read/xid_line.h"
@@ -22,9 +23,10 @@ static int64_t line_time(struct transcript *transcript, const struct log_line *l
         return transcript->above_ms;
     if (line->wall_ms != TIME_UNKNOWN)
         return line->wall_ms;
-    if (transcript->boot_ms != TIME_UNKNOWN && line->uptime_us != UPTIME_UNKNOWN)
-        return transcript->boot_ms + line->uptime_us / 1000;
-    return stamp_time(line->same_time ? &transcript->stamp : &line->stamp, &transcript->calendar);
+    if (transcript->boot_ms != TIME_UNKNOWN && line->uptime_ms != UPTIME_UNKNOWN)
+        return transcript->boot_ms + line->uptime_ms;
+    return stamp_time(line->same_time ? span_of(transcript->minute) : line->stamp,
+                      &transcript->calendar);
 }
 
 static struct host *get_host(struct transcript *transcript, struct span name)
@@ -41,7 +43,7 @@ struct host *transcript_own_host(struct transcript *transcript)
     return transcript->own_host;
 }
 
-static inline struct host *find_host(struct transcript *transcript, const struct log_line *line)
+static struct host *find_host(struct transcript *transcript, const struct log_line *line)
 {
     bool in_bug_report = transcript->section != SECTION_NONE;
     bool named = !span_empty(line->host) && !transcript->one_node &&
@@ -88,7 +90,7 @@ static void announce_boot(const struct transcript *transcript, const struct host
 }
 
 /* Whether the lines in hand are of a boot that is known beforehand. */
-static inline bool boot_is_fixed(const struct transcript *transcript)
+static bool boot_is_fixed(const struct transcript *transcript)
 {
     return transcript->section >= SECTION_THIS_BOOT || transcript->boot_ms != TIME_UNKNOWN;
 }
@@ -108,8 +110,8 @@ static void follow_bug_report(struct transcript *transcript, struct host *host, 
     transcript->last_boot_announced |= shown_whole;
 }
 
-static inline void follow_boots(struct transcript *transcript, struct host *host,
-                                const struct log_line *line)
+static void follow_boots(struct transcript *transcript, struct host *host,
+                         const struct log_line *line)
 {
     struct timeline *timeline = &host->timeline;
     if (host->telling != transcript->telling) {
@@ -120,24 +122,24 @@ static inline void follow_boots(struct transcript *transcript, struct host *host
         if (line->kind == LINE_KERNEL)
             follow_bug_report(transcript, host,
                               transcript->section == SECTION_EARLIER_BOOT ||
-                                  uptime_is_young(line->uptime_us));
+                                  uptime_is_young(line->uptime_ms));
         return;
     }
 
-    bool has_uptime = line->uptime_us != UPTIME_UNKNOWN;
+    bool has_uptime = line->uptime_ms != UPTIME_UNKNOWN;
     bool marked = transcript->boot_marked ||
                   (line->boot_id && timeline->boot_id && line->boot_id != timeline->boot_id);
-    if (marked || (has_uptime && timeline_uptime_falls(timeline, line->uptime_us))) {
+    if (marked || (has_uptime && timeline_uptime_falls(timeline, line->uptime_ms / SECOND_MS))) {
         int64_t time_ms = line_time(transcript, line);
         if (marked ? timeline_boot(timeline, time_ms)
-                   : timeline_uptime_fell(timeline, line->uptime_us, time_ms,
+                   : timeline_uptime_fell(timeline, line->uptime_ms, time_ms,
                                           transcript->continued_indent != 0))
             announce_boot(transcript, host, time_ms);
         transcript->boot_marked = false;
-        timeline->uptime_us = 0;
+        timeline->uptime_s = 0;
     }
     if (has_uptime)
-        timeline->uptime_us = line->uptime_us;
+        timeline->uptime_s = line->uptime_ms / SECOND_MS;
     if (line->boot_id)
         timeline->boot_id = line->boot_id;
 }
@@ -215,7 +217,13 @@ static void read_matched(struct transcript *transcript, struct host *host,
     }
 }
 
-static inline void read_wrapped(struct transcript *transcript, const struct log_line *line)
+/* dmesg -H dates a line only when the minute changes. */
+static bool gives_minute(const struct log_line *line)
+{
+    return !span_empty(line->stamp) && span_len(line->stamp) <= strlen("Dec25 11:13");
+}
+
+static void read_wrapped(struct transcript *transcript, const struct log_line *line)
 {
     struct host *host = find_host(transcript, line);
     if (!host)
@@ -225,8 +233,8 @@ static inline void read_wrapped(struct transcript *transcript, const struct log_
     transcript->above_host = host;
     transcript->above_matched = false;
     transcript->continued_indent = line->indent + WRAPPER_WIDTH_MIN;
-    if (line->stamp.present)
-        transcript->stamp = line->stamp;
+    if (gives_minute(line))
+        text_copy(transcript->minute, sizeof transcript->minute, line->stamp);
 
     struct observation seen;
     if (line->kind == LINE_REPEAT) {
@@ -281,16 +289,13 @@ static bool read_heading(struct transcript *transcript, struct span text)
 }
 
 /* A line with no wrapper is a message only if it looks like one. Any other is a ticket's prose. */
-static void read_bare(struct transcript *transcript, struct log_line *line, struct span text)
+static void read_bare(struct transcript *transcript, const struct log_line *line, struct span text)
 {
     transcript->continued_indent = 0;
     if (read_heading(transcript, line->message) || transcript->section == SECTION_QUOTED_FILE)
         return;
 
-    struct match_memory scratch = {0};
-    struct observation seen;
-    struct matcher *matcher = transcript->context->matcher;
-    if (matcher_match(matcher, line->message, &scratch, &seen) != MATCH_NONE ||
+    if (!matcher_ignores(transcript->context->matcher, line->message) ||
         is_ordinary_message(line->message)) {
         read_wrapped(transcript, line);
         transcript->continued_indent = 0;
@@ -300,32 +305,49 @@ static void read_bare(struct transcript *transcript, struct log_line *line, stru
             return;
         follow_boots(transcript, host, line);
         transcript->recognised = true;
+        struct observation seen;
         match_unread(&seen);
         report(transcript, host, line, span_trim(text), &seen);
     }
 }
 
+/* Whether a line like this one, with other digits and another quiet message, needs no more than
+ * counting. */
+static bool is_typical(const struct transcript *transcript, const struct log_line *line)
+{
+    if (line->kind != LINE_KERNEL && line->kind != LINE_USER)
+        return false;
+    bool timed = line->uptime_ms == UPTIME_UNKNOWN
+                     ? line->same_time || line->wall_ms || !span_empty(line->stamp)
+                     : !span_empty(line->uptime_seconds);
+    bool routed = transcript->section == SECTION_NONE && !transcript->overflowed &&
+                  (span_empty(line->host) || !transcript->one_node);
+    return timed && routed && !line->has_lead && !line->host_unsure && line->count == 1 &&
+           !gives_minute(line) && !transcript->above_matched && !boot_is_fixed(transcript);
+}
+
 bool transcript_add(struct transcript *transcript, struct span text, bool unterminated)
 {
-    struct log_line line;
+    struct log_line *line = &transcript->line;
     json_auto_t *entry = NULL;
 
     if (span_starts(text, "{\"") || span_starts(text, "{ \"")) {
-        entry = journal_parse(text, &line);
+        entry = journal_parse(text, line);
         if (!entry && unterminated && !span_find(text, "}"))
             return false;
     }
     if (!entry)
-        wrapper_parse(text, transcript->continued_indent, &line);
-    if (unterminated && !entry && (line.kind == LINE_KERNEL || line.kind == LINE_BARE) &&
-        xid_line_is_cut(line.message))
+        wrapper_parse(text, transcript->continued_indent, line);
+    if (unterminated && !entry && (line->kind == LINE_KERNEL || line->kind == LINE_BARE) &&
+        xid_line_is_cut(line->message))
         return false;
 
-    if (line.kind == LINE_BARE)
-        read_bare(transcript, &line, text);
-    else if (line.kind == LINE_CONTINUED && transcript->above_matched)
-        read_continued(transcript, transcript->above_host, &line, line.message);
-    else if (line.kind != LINE_CONTINUED && transcript->section != SECTION_QUOTED_FILE)
-        read_wrapped(transcript, &line);
+    if (line->kind == LINE_BARE)
+        read_bare(transcript, line, text);
+    else if (line->kind == LINE_CONTINUED && transcript->above_matched)
+        read_continued(transcript, transcript->above_host, line, line->message);
+    else if (line->kind != LINE_CONTINUED && transcript->section != SECTION_QUOTED_FILE)
+        read_wrapped(transcript, line);
+    transcript->line_is_typical = !entry && is_typical(transcript, line);
     return true;
 }

@@ -36,10 +36,12 @@ struct transcript {
     bool boot_marked;                       /* the journal has said that the next line's is new */
 
     /* Of the line above. */
+    struct log_line line; /* its text is gone once the caller moves on */
+    bool line_is_typical;
     struct host *above_host;
     size_t continued_indent; /* 0 unless it had a wrapper */
     bool above_matched;
-    struct stamp stamp;
+    char minute[16]; /* the last stamp of dmesg -H */
     int64_t above_ms;
 };
 

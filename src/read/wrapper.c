@@ -11,7 +11,7 @@ enum {
 };
 
 /* Takes the bytes before the next space, and the blanks after them. */
-static inline struct span take_word(struct span *text)
+static struct span take_word(struct span *text)
 {
     struct span head = span_head(*text, WORD_LENGTH_MAX);
     struct span word = span_take_field(&head, ' ');
@@ -20,7 +20,7 @@ static inline struct span take_word(struct span *text)
     return word;
 }
 
-static inline bool ends_with_colon(struct span word)
+static bool ends_with_colon(struct span word)
 {
     return !span_empty(word) && word.end[-1] == ':';
 }
@@ -34,7 +34,7 @@ static bool take_any(struct span *text, const char *const *words)
 }
 
 /* "[  T291] ": the thread or CPU that printed. */
-static inline void skip_caller(struct span *text)
+static void skip_caller(struct span *text)
 {
     struct span rest = *text;
     uint64_t id = 0;
@@ -48,15 +48,16 @@ static inline void skip_caller(struct span *text)
 }
 
 /* "[ 1843.308145] ", or with dmesg -d "[ 1843.308145 <    0.000012>] ". */
-static inline bool take_uptime(struct span *text, int64_t *out_us)
+static bool take_uptime(struct span *text, struct log_line *line)
 {
     struct span rest = *text;
-    int64_t us = 0;
+    int64_t ms = 0;
 
     if (!span_take(&rest, "["))
         return false;
     span_skip_blanks(&rest);
-    if (!stamp_take_seconds(&rest, &us))
+    struct span number = rest;
+    if (!stamp_take_seconds(&rest, &ms))
         return false;
     if (span_starts(rest, " <"))
         span_take_through(&rest, ">");
@@ -68,8 +69,10 @@ static inline bool take_uptime(struct span *text, int64_t *out_us)
      * could feign a reboot. Such a name has no room for the padding and a letter after it. */
     bool padded = rest.at - text->at >= PADDED_UPTIME_LENGTH;
     skip_caller(&rest);
-    if (padded && is_letter(span_peek(rest, 0)))
-        *out_us = us;
+    if (padded && is_letter(span_peek(rest, 0))) {
+        line->uptime_ms = ms;
+        line->uptime_seconds = span_take_field(&number, '.');
+    }
     *text = rest;
     return true;
 }
@@ -96,9 +99,18 @@ static void take_kernel_text(struct span text, struct log_line *line)
         text.end -= !span_empty(text) && text.end[-1] == ']';
         span_skip_blanks(&text);
     }
-    take_uptime(&text, &line->uptime_us);
+    take_uptime(&text, line);
     line->kind = LINE_KERNEL;
     line->message = text;
+}
+
+static bool take_user_tag(struct span text, struct log_line *line)
+{
+    if (!ends_with_colon(take_word(&text)))
+        return false;
+    line->kind = LINE_USER;
+    line->message = text;
+    return true;
 }
 
 /* What follows a syslog or journal stamp: "host tag: message". */
@@ -113,20 +125,18 @@ static bool take_host_and_tag(struct span text, struct log_line *line)
     if (ends_with_colon(host)) { /* journalctl --no-hostname */
         text = after_stamp;
         host = line->host;
+        line->host_unsure = span_starts(text, "NVRM: "); /* no tag either */
     }
     if (span_starts(text, "kern.")) /* BusyBox names the facility and level */
         take_word(&text);
 
-    int64_t us = 0;
     struct span ahead = text;
     if (span_take(&text, "kernel:") || span_take(&text, "kernel - - -") ||
-        take_uptime(&ahead, &us) || (text.at == after_stamp.at && span_starts(text, "NVRM: ")))
+        take_uptime(&ahead, line) || line->host_unsure)
         take_kernel_text(text, line);
     else if (span_take(&ahead, "last ") && take_repeats(&ahead, line))
         line->kind = LINE_REPEAT;
-    else if (ends_with_colon(take_word(&text)))
-        line->kind = LINE_USER;
-    else
+    else if (!take_user_tag(text, line))
         return false;
     line->host = host;
     return true;
@@ -146,21 +156,11 @@ static bool take_bracketed_date(struct span text, struct log_line *line)
 {
     text.at++;
     span_skip_blanks(&text);
-    int64_t us = 0;
-    uint64_t year = 0;
+    int64_t ms = 0;
 
-    if (span_take(&text, "+")) {
-        if (!stamp_take_seconds(&text, &us))
-            return false;
-        line->same_time = true;
-    } else if (!stamp_take_iso(&text, &line->stamp) && !stamp_take_named(&text, &line->stamp)) {
-        take_word(&text); /* the day of the week */
-        if (!stamp_take_named(&text, &line->stamp))
-            return false;
-    }
-    span_skip_blanks(&text);
-    if (span_take_number(&text, &year) && year <= 9999)
-        line->stamp.year = (int16_t)year;
+    line->same_time = span_take(&text, "+");
+    if (line->same_time ? !stamp_take_seconds(&text, &ms) : !stamp_take(&text, &line->stamp))
+        return false;
     if (span_starts(text, " <"))
         span_take_through(&text, ">");
     if (!span_take(&text, "]"))
@@ -172,7 +172,7 @@ static bool take_bracketed_date(struct span text, struct log_line *line)
 
 static bool take_bracketed(struct span text, struct log_line *line)
 {
-    if (!take_uptime(&text, &line->uptime_us))
+    if (!take_uptime(&text, line))
         return take_bracketed_date(text, line);
 
     struct span rest = text;
@@ -190,53 +190,41 @@ static bool take_kmsg(struct span text, struct log_line *line)
 {
     uint64_t priority = 0, sequence = 0, us = 0;
     if (!span_take_number(&text, &priority) || !span_take(&text, ",") ||
-        !span_take_number(&text, &sequence) || !span_take(&text, ",") ||
-        !span_take_number(&text, &us) || !span_take_through(&text, ";"))
+        !span_take_number(&text, &sequence) || !span_take(&text, ","))
+        return false;
+    const char *digits = text.at;
+    if (!span_take_number(&text, &us))
+        return false;
+    struct span seconds = {digits, text.at - digits > 6 ? text.at - 6 : digits};
+    if (!span_take_through(&text, ";"))
         return false;
 
     line->kind = priority < 8 ? LINE_KERNEL : LINE_USER;
-    line->uptime_us = (int64_t)us;
+    line->uptime_ms = (int64_t)(us / 1000);
+    line->uptime_seconds = seconds;
     line->message = text;
     return true;
 }
 
-static bool take_numeric(struct span text, struct log_line *line)
+static bool take_stamped(struct span text, struct log_line *line)
 {
     static const size_t fraction_at = sizeof "2026-05-14T22:08:11" - 1;
-    bool is_dmesg = span_peek(text, fraction_at) == ','; /* which no syslog writes */
-    int64_t us = 0;
+    int64_t ms = 0;
 
-    if (stamp_take_iso(&text, &line->stamp)) {
-        if (is_dmesg && line->stamp.zoned && span_take(&text, " "))
-            return take_dmesg_text(text, line);
+    if (span_starts(text, "["))
+        return take_bracketed(text, line);
+    if (is_digit(span_peek(text, 0)) && take_kmsg(text, line))
+        return true;
+    if (stamp_take(&text, &line->stamp)) {
+        /* dmesg --time-format iso has a comma there and a zone, which no syslog does. */
+        if (span_peek(line->stamp, fraction_at) == ',' && span_len(line->stamp) > fraction_at + 7)
+            return span_take(&text, " ") && take_dmesg_text(text, line);
         return take_host_and_tag(text, line);
     }
-    if (!stamp_take_seconds(&text, &us))
-        return take_kmsg(text, line);
-    line->wall_ms = us / 1000; /* -o short-unix */
-    return take_host_and_tag(text, line);
-}
-
-/* journalctl -o short-full: "Mon 2026-08-03 21:09:44 CEST host kernel: ". */
-static bool take_full_date(struct span text, struct log_line *line)
-{
-    if (span_len(take_word(&text)) != 3 || !stamp_take_iso(&text, &line->stamp))
+    if (!stamp_take_seconds(&text, &ms))
         return false;
-    if (!line->stamp.zoned && span_take(&text, " "))
-        text.at = take_word(&text).end;
+    line->wall_ms = ms; /* journalctl -o short-unix */
     return take_host_and_tag(text, line);
-}
-
-static inline bool take_stamped(struct span text, struct log_line *line)
-{
-    char first = span_peek(text, 0);
-    if (first == '[')
-        return take_bracketed(text, line);
-    if (is_digit(first) && take_numeric(text, line))
-        return true;
-    if (stamp_take_named(&text, &line->stamp))
-        return take_host_and_tag(text, line);
-    return take_full_date(text, line);
 }
 
 /* "<4>" from dmesg -r or syslog's own protocol, and "kern  :warn  : " from dmesg -x or Talos. */
@@ -273,20 +261,13 @@ static bool take_facility(struct span *text, bool *is_kernel)
     return true;
 }
 
-static inline void start_line(struct log_line *line, struct span host, size_t indent)
+static void start_line(struct log_line *line, struct span host, size_t indent)
 {
-    line->kind = LINE_BARE;
-    line->host = host;
-    line->host_unsure = line->same_time = line->stamp.present = false;
-    line->wall_ms = 0;
-    line->uptime_us = UPTIME_UNKNOWN;
-    line->boot_id = 0;
-    line->count = 1;
-    line->indent = indent;
+    *line =
+        (struct log_line){.host = host, .uptime_ms = UPTIME_UNKNOWN, .count = 1, .indent = indent};
 }
 
-static inline bool take_wrapper(struct span text, struct span host, size_t indent,
-                                struct log_line *line)
+static bool take_wrapper(struct span text, struct span host, size_t indent, struct log_line *line)
 {
     start_line(line, host, indent);
     if (take_stamped(text, line))
@@ -354,8 +335,10 @@ void wrapper_parse(struct span text, size_t continued_indent, struct log_line *o
             out->message = text;
             return;
         }
-        if (take_wrapper(text, host, indent, out))
+        if (take_wrapper(text, host, indent, out)) {
+            out->has_lead = leads || indent;
             return;
+        }
 
         if (may_be_bare) {
             bare = text;

@@ -18,15 +18,17 @@ enum line_kind {
 struct log_line {
     enum line_kind kind;
     struct span message;
-    struct span host; /* may be empty */
-    bool host_unsure; /* a process's name could have put it there */
-    bool same_time;   /* dmesg -H gave only the time since the line above */
-    struct stamp stamp;
-    int64_t wall_ms;   /* instead of a stamp; or TIME_UNKNOWN */
-    int64_t uptime_us; /* or UPTIME_UNKNOWN */
-    uint64_t boot_id;  /* or 0 */
+    struct span host;           /* may be empty */
+    bool host_unsure;           /* the wrapper does not show for sure whether it has one */
+    bool same_time;             /* dmesg -H gave only the time since the line above */
+    struct span stamp;          /* may be empty */
+    int64_t wall_ms;            /* instead of a stamp; or TIME_UNKNOWN */
+    int64_t uptime_ms;          /* or UPTIME_UNKNOWN */
+    struct span uptime_seconds; /* the digits of its whole seconds */
+    uint64_t boot_id;           /* or 0 */
     uint64_t count;
     size_t indent;
+    bool has_lead; /* something came before the wrapper */
 };
 
 /* dmesg and journalctl indent a message's further lines by the width of the wrapper, which is

@@ -11,7 +11,9 @@
 #include "base/file.h"
 #include "config/yaml.h"
 #include "engine/ward.h"
-#include "read/transcript.h"
+#include "judge/checkpoint.h"
+#include "read/lines.h"
+#include "read/skim.h"
 #include "show/json.h"
 
 enum {
@@ -37,9 +39,9 @@ static size_t mutate(char *text, size_t length, uint64_t *seed)
     return length;
 }
 
-static char *exact_copy(struct span text)
+static char *exact_copy(struct span text, size_t slack)
 {
-    return memcpy(xcheck(malloc(span_len(text) + span_empty(text))), text.at, span_len(text));
+    return memcpy(xcalloc(span_len(text) + slack + span_empty(text), 1), text.at, span_len(text));
 }
 
 static void assert_report_is_json(struct ward *ward)
@@ -54,24 +56,92 @@ static void assert_report_is_json(struct ward *ward)
     assert_non_null(parsed);
 }
 
+/* Reads every line in full, unless given a skim. */
+static void read_text(struct span text, struct matcher *matcher, struct skim *skim,
+                      struct ward *ward)
+{
+    struct log_context context = {ward_observer(ward), matcher};
+    struct transcript transcript = {&context, "log", .calendar.now_ms = 20000 * DAY_MS};
+    transcript_begin(&transcript);
+
+    while (!span_empty(text)) {
+        struct span line = span_take_field(&text, '\n');
+        AUTO_FREE char *copy = exact_copy(line, skim ? LINE_SLACK : 0);
+        line = (struct span){copy, copy + span_len(line)};
+        if (skim && !span_empty(text))
+            skim_add(skim, &transcript, line);
+        else
+            transcript_add(&transcript, line, span_empty(text));
+    }
+    hosts_report_coverage(&context.hosts, context.observer);
+    hosts_clear(&context.hosts);
+}
+
 static void fuzz_log(struct span sample, struct matcher *matcher, const struct policy *policy,
                      uint64_t *seed)
 {
     char text[TEXT_SIZE];
     text_copy(text, sizeof text, sample);
-    struct span rest = {text, text + mutate(text, strlen(text), seed)};
+    struct span mutated = {text, text + mutate(text, strlen(text), seed)};
 
-    AUTO(ward_clear) struct ward ward = {policy};
-    struct log_context context = {ward_observer(&ward), matcher};
-    struct transcript transcript = {&context, "log", .calendar.now_ms = 20000 * DAY_MS};
-    transcript_begin(&transcript);
-    while (!span_empty(rest)) {
-        struct span line = span_take_field(&rest, '\n');
-        AUTO_FREE char *copy = exact_copy(line);
-        transcript_add(&transcript, (struct span){copy, copy + span_len(line)}, span_empty(rest));
+    AUTO(ward_clear) struct ward full = {policy};
+    AUTO(ward_clear) struct ward skimmed = {policy};
+    read_text(mutated, matcher, NULL, &full);
+    read_text(mutated, matcher, &(struct skim){0}, &skimmed);
+    assert_report_is_json(&full);
+
+    assert_int_equal(full.nodes.count, skimmed.nodes.count);
+    size_t position = 0;
+    for (const struct node_state *node; (node = map_next(&full.nodes, &position));) {
+        const struct node_state *twin = map_get(&skimmed.nodes, span_of(node->name));
+        json_auto_t *left = checkpoint_save(node), *right = twin ? checkpoint_save(twin) : NULL;
+        if (!json_equal(left, right))
+            fail_msg("skimming changes the result of:\n%.*s", SPAN_ARGS(mutated));
     }
-    hosts_clear(&context.hosts);
-    assert_report_is_json(&ward);
+}
+
+static void append_with_digits(char *text, const char *part, uint64_t *seed)
+{
+    for (; *part; part++)
+        text_append(text, TEXT_SIZE, "%c", *part == '#' ? "00149"[draw(seed, 5)] : *part);
+}
+
+UNIT(test_skimming_changes_nothing)
+{
+    // clang-format off
+    static const char *const wrappers[] = {
+        "[  #0#.00000#] ", "[  #0#.00000#] n# kernel: ", "#,51,#0000000,-;", "<#>[  #0#.000000] ",
+        "<#>", "<#>Apr 17 06:2#:03 n# kernel: ", "Apr 17 06:2#:03 ", "Apr 17 06:2#:03 kernel: ",
+        "Apr 17 06:2#:03 n# kernel: ", "Apr 17 06:2#:03 n# kernel: [  #0#.000000] ",
+        "Apr 17 06:2#:03 n# app[#]: ", "Apr 17 06:2#:03 n# last ", "[Apr17 06:2#] ",
+        "[  +0.00000#] ", "2026-04-17T06:2#:03,000000+00:00 ", "n#: [  #0#.000000] ",
+        "               ", "",
+    };
+    static const char *const messages[] = {
+        "eth#: link up", "eth#: link up", "eth#: link up", "NVRM: nothing", "Linux version 6.#",
+        "NVRM: Xid (PCI:0000:0#:00): #9, x", "nfs: server s# not responding", "nfs: server s# OK",
+        "message repeated # times: [ nfs: server s not responding]", "-- Reboot --",
+        "NVRM: The NVIDIA GPU 0000:0#:00.0", "NVRM: fallen off the bus and is not responding",
+        "pcieport 0000:00:0#.0: DPC: containment event", "[  T29#] NVRM: Xid (PCI:0:0:0): 48",
+    };
+    // clang-format on
+    struct policy policy = {.unclassified = STATUS_UNHEALTHY};
+    struct matcher *matcher = matcher_new(&policy);
+
+    for (uint64_t round = 0; round < 5 * ROUNDS; round++) {
+        uint64_t seed = round;
+        const char *chosen[3];
+        for (size_t i = 0; i < ARRAY_LEN(chosen); i++)
+            chosen[i] = wrappers[draw(&seed, ARRAY_LEN(wrappers))];
+        char text[TEXT_SIZE] = "";
+        for (int line = 0; line < 30; line++) {
+            append_with_digits(text, chosen[draw(&seed, ARRAY_LEN(chosen))], &seed);
+            append_with_digits(text, messages[draw(&seed, ARRAY_LEN(messages))], &seed);
+            append_with_digits(text, "\n", &seed);
+        }
+        fuzz_log(span_of(text), matcher, &policy, &seed);
+    }
+    matcher_free(matcher);
 }
 
 UNIT(test_any_log_gives_valid_json)
@@ -113,5 +183,6 @@ UNIT(test_any_settings_are_read_or_refused_with_a_cause)
     }
 }
 
-UNIT_MAIN(cmocka_unit_test(test_any_log_gives_valid_json),
+UNIT_MAIN(cmocka_unit_test(test_skimming_changes_nothing),
+          cmocka_unit_test(test_any_log_gives_valid_json),
           cmocka_unit_test(test_any_settings_are_read_or_refused_with_a_cause))
