@@ -17,7 +17,6 @@ struct pattern {
     pcre2_match_context *limits;
     pcre2_match_data *match;
     const char *text;
-    bool has_jit;
 };
 
 int pattern_compile(const char *expression, struct pattern **out, struct error *err)
@@ -33,11 +32,10 @@ int pattern_compile(const char *expression, struct pattern **out, struct error *
                          (const char *)reason);
     }
     /* SELinux may refuse the JIT its memory. pcre2_match() then interprets the pattern. */
-    bool has_jit = pcre2_jit_compile(code, PCRE2_JIT_COMPLETE) == 0;
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
 
     struct pattern *pattern = xcalloc(1, sizeof *pattern);
     pattern->code = code;
-    pattern->has_jit = has_jit;
     pattern->match = xcheck(pcre2_match_data_create_from_pattern(code, NULL));
     pattern->limits = xcheck(pcre2_match_context_create(NULL));
     pcre2_set_match_limit(pattern->limits, STEP_LIMIT);
@@ -49,9 +47,8 @@ int pattern_compile(const char *expression, struct pattern **out, struct error *
 int pattern_match(struct pattern *pattern, struct span text)
 {
     pattern->text = text.at;
-    __typeof__(pcre2_match) *match = pattern->has_jit ? pcre2_jit_match : pcre2_match;
-    int rc = match(pattern->code, (PCRE2_SPTR)text.at, span_len(text), 0, 0, pattern->match,
-                   pattern->limits);
+    int rc = pcre2_match(pattern->code, (PCRE2_SPTR)text.at, span_len(text), 0, 0, pattern->match,
+                         pattern->limits);
     if (rc == PCRE2_ERROR_NOMATCH)
         return 0;
     return rc < 0 ? -E2BIG : 1;

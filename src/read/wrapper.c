@@ -282,8 +282,11 @@ static bool take_wrapper(struct span text, struct span host, size_t indent, stru
         line->kind = LINE_KERNEL;
         line->message = text;
     }
-    if (!is_kernel)
+    if (!is_kernel) {
         line->kind = LINE_USER;
+        line->uptime_ms = UPTIME_UNKNOWN; /* its writer could have made that up */
+        line->uptime_seconds.end = line->uptime_seconds.at;
+    }
     return true;
 }
 
