@@ -29,6 +29,11 @@ int64_t clock_uptime_ms(void)
     return read_ms(CLOCK_MONOTONIC);
 }
 
+int64_t clock_boot_ms(void)
+{
+    return read_ms(CLOCK_BOOTTIME);
+}
+
 struct time_text clock_format(int64_t wall_ms)
 {
     struct time_text result = {""};

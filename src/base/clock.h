@@ -22,6 +22,9 @@ int64_t clock_wall_ms(void);
 /* Time awake since boot: for deadlines, and the clock that stamps the kernel log. */
 int64_t clock_uptime_ms(void);
 
+/* Time since boot, asleep or not: for the timers of findings. */
+int64_t clock_boot_ms(void);
+
 /* Gives "2026-07-02T04:55:17Z". */
 struct time_text clock_format(int64_t wall_ms);
 

@@ -10,19 +10,10 @@ struct map_slot {
     void *value;
 };
 
-static size_t hash(struct span key)
-{
-    uint64_t sum = span_len(key);
-    for (const char *at = key.at; at < key.end; at++)
-        sum = sum * 33 + (unsigned char)*at;
-    return (size_t)(sum * UINT64_C(0x9e3779b97f4a7c15) >>
-                    32); /* spreads names that differ little */
-}
-
 /* Returns the slot that holds `key`, or the free one where it belongs. */
 static struct map_slot *find_slot(const struct map *map, struct span key)
 {
-    for (size_t i = hash(key);; i++) {
+    for (size_t i = span_hash(key) >> 32;; i++) {
         struct map_slot *slot = &map->slots[i & (map->capacity - 1)];
         if (!slot->value || (span_len(slot->key) == span_len(key) &&
                              memcmp(slot->key.at, key.at, span_len(key)) == 0))

@@ -54,6 +54,12 @@ int pattern_match(struct pattern *pattern, struct span text)
     return rc < 0 ? -E2BIG : 1;
 }
 
+bool pattern_wants_more(struct pattern *pattern, struct span text)
+{
+    return pcre2_match(pattern->code, (PCRE2_SPTR)text.at, span_len(text), 0, PCRE2_PARTIAL_SOFT,
+                       pattern->match, pattern->limits) == PCRE2_ERROR_PARTIAL;
+}
+
 struct span pattern_group(const struct pattern *pattern, const char *name)
 {
     int number = pcre2_substring_number_from_name(pattern->code, (PCRE2_SPTR)name);

@@ -13,6 +13,9 @@ int pattern_compile(const char *expression, struct pattern **out, struct error *
 /* Returns 1 on a match, 0 on none, or -E2BIG when the expression ran past its bound. */
 int pattern_match(struct pattern *pattern, struct span text);
 
+/* Whether `text` does not match, but could if it went on. */
+bool pattern_wants_more(struct pattern *pattern, struct span text);
+
 /* Returns what a named group took in the last match; empty if it took no part. */
 struct span pattern_group(const struct pattern *pattern, const char *name);
 

@@ -69,6 +69,15 @@ static inline const char *span_find(struct span span, const char *needle)
     return span_empty(span) ? NULL : memmem(span.at, span_len(span), needle, strlen(needle));
 }
 
+/* Returns 0 for no bytes. */
+static inline uint64_t span_hash(struct span span)
+{
+    uint64_t sum = span_len(span);
+    for (const char *at = span.at; at < span.end; at++)
+        sum = sum * 33 + (unsigned char)*at;
+    return sum * UINT64_C(0x9e3779b97f4a7c15); /* spreads small differences into the high bits */
+}
+
 /* Returns at most the first `limit` bytes. */
 static inline struct span span_head(struct span span, size_t limit)
 {

@@ -7,7 +7,8 @@
 #define PCI "(?<pci>" ADDRESS ")"
 #define NVRM_FUNCTION "(?:GPU\\d+ )?\\w+: "
 #define NVME "(?<subject>nvme\\d+): "
-#define DISK "(?<subject>sd[a-z]+|vd[a-z]+|nvme\\d+n\\d+), sector"
+#define DISK "(?<subject>sd[a-z]+|vd[a-z]+|nvme\\d+(?:c\\d+)?n\\d+), sector"
+#define DISK_ERROR "(?:I/O|critical (?:medium|target)|device offline) error, dev "
 /* A filesystem on a loop or network block device is a tenant's image or volume. */
 #define VOLUME "(?!loop|nbd|rbd)(?<subject>[\\w.-]+?)"
 #define BTRFS_VOLUME "\\(device " VOLUME "(?::? state \\w+)?\\)"
@@ -49,6 +50,8 @@ const struct message_row message_rows[] = {
      "GPU marked for reset", MESSAGE_FAULT, RULE_GPU_RESET_REQUIRED},
     {"NVRM: ", NVRM_FUNCTION "(?:Check|Assertion) failed: Reset required \\[NV_ERR_RESET_REQUIRED",
      MESSAGE_FAULT, RULE_GPU_RESET_REQUIRED},
+    {"NVRM: ", "(?:" NVRM_FUNCTION ")?uvm encountered global fatal error",
+     MESSAGE_FAULT, RULE_DRIVER_FATAL},
 
     {"nvme ", NVME "(?:Removing after probe|Disabling device after reset) failure",
      MESSAGE_FAULT, RULE_NVME_LOST},
@@ -58,11 +61,10 @@ const struct message_row message_rows[] = {
      MESSAGE_DETAIL, RULE_NVME_RESET},
 
     {"I/O error, dev ", DISK, MESSAGE_FAULT, RULE_DISK_ERROR},
-    {"critical medium error, dev ", DISK, MESSAGE_FAULT, RULE_DISK_ERROR},
-    {"blk_update_request: ", "(?:I/O|critical medium) error, dev " DISK,
-     MESSAGE_FAULT, RULE_DISK_ERROR},
-    {"print_req_error: ", "(?:I/O|critical medium) error, dev " DISK,
-     MESSAGE_FAULT, RULE_DISK_ERROR},
+    {"critical ", "(?:medium|target) error, dev " DISK, MESSAGE_FAULT, RULE_DISK_ERROR},
+    {"device offline error, dev ", DISK, MESSAGE_FAULT, RULE_DISK_ERROR},
+    {"blk_update_request: ", DISK_ERROR DISK, MESSAGE_FAULT, RULE_DISK_ERROR},
+    {"print_req_error: ", DISK_ERROR DISK, MESSAGE_FAULT, RULE_DISK_ERROR},
 
     {"EXT4-fs (", VOLUME "\\): Remounting filesystem read-only", MESSAGE_FAULT, RULE_FS_STOPPED},
     {"Aborting journal on device ", VOLUME "-\\d+\\.$", MESSAGE_DETAIL, RULE_FS_STOPPED},
@@ -86,7 +88,7 @@ const struct message_row message_rows[] = {
     {"mce: Uncorrected hardware memory error", "", MESSAGE_FAULT, RULE_MEMORY_UNCORRECTED},
     /* Bit 61 of the bank's status says uncorrected. The line is the same for both kinds. */
     {"mce: [Hardware Error]: ", MCE_BANK "[abef][[:xdigit:]]{15}",
-     MESSAGE_FAULT, RULE_MCE_UNCORRECTED},
+     MESSAGE_FAULT, RULE_MCE_UNCORRECTED, KEPT_OVER_REBOOT},
     {"mce: [Hardware Error]: ", MCE_BANK, MESSAGE_DETAIL, RULE_MCE_CORRECTED},
     {"mce: [Hardware Error]: Machine check events logged", "", MESSAGE_FAULT, RULE_MCE_CORRECTED},
     {"[Hardware Error]: ", "(?:Uncorrected, software|System Fatal error)",
@@ -101,29 +103,33 @@ const struct message_row message_rows[] = {
     {"PCIe Bus Error: severity=", AER_FATAL,
      MESSAGE_FAULT, RULE_PCIE_FATAL, AFTER_DEVICE | REMEMBERS},
     {"PCIe Bus Error: severity=", AER_NON_FATAL,
-     MESSAGE_FAULT, RULE_PCIE_UNCORRECTED, AFTER_DEVICE},
+     MESSAGE_FAULT, RULE_PCIE_UNCORRECTED, AFTER_DEVICE | REMEMBERS},
     {"PCIe Bus Error: severity=", AER_CORRECTED, MESSAGE_FAULT, RULE_PCIE_CORRECTED, AFTER_DEVICE},
     {"AER: PCIe Bus Error: severity=", AER_FATAL,
      MESSAGE_FAULT, RULE_PCIE_FATAL, AFTER_DEVICE | REMEMBERS},
     {"AER: PCIe Bus Error: severity=", AER_NON_FATAL,
-     MESSAGE_FAULT, RULE_PCIE_UNCORRECTED, AFTER_DEVICE},
+     MESSAGE_FAULT, RULE_PCIE_UNCORRECTED, AFTER_DEVICE | REMEMBERS},
     {"AER: PCIe Bus Error: severity=", AER_CORRECTED,
      MESSAGE_FAULT, RULE_PCIE_CORRECTED, AFTER_DEVICE},
     {"AER: ", "(?:Multiple )?" AER_FATAL AER_RECEIVED,
      MESSAGE_DETAIL, RULE_PCIE_FATAL, AFTER_DEVICE | REMEMBERS},
     {"AER: ", "(?:Multiple )?" AER_NON_FATAL AER_RECEIVED,
-     MESSAGE_DETAIL, RULE_PCIE_UNCORRECTED, AFTER_DEVICE},
+     MESSAGE_DETAIL, RULE_PCIE_UNCORRECTED, AFTER_DEVICE | REMEMBERS},
     {"AER: ", "(?:Multiple )?" AER_CORRECTED AER_RECEIVED,
      MESSAGE_DETAIL, RULE_PCIE_CORRECTED, AFTER_DEVICE},
     {"DPC", ":? containment event", MESSAGE_FAULT, RULE_PCIE_FATAL, AFTER_DEVICE | REMEMBERS},
     /* The bridge prints this, not the device that had the error. */
     {"AER: ", "[Dd]evice recovery successful",
      MESSAGE_RECOVERY, RULE_PCIE_FATAL, AFTER_DEVICE | RECALLS},
+    {"AER: ", "[Dd]evice recovery failed",
+     MESSAGE_INTRO, RULE_PCIE_UNCORRECTED, AFTER_DEVICE | REMEMBERS},
 
     {"mlx5_core ", MLX5 "(?:device's health compromised|Fatal error \\d+ detected|"
-     "health recovery (?:failed|flow aborted))", MESSAGE_FAULT, RULE_NIC_FAILED},
+     "health recovery (?:failed|flow aborted)|mlx5_(?:init|load)_one failed)",
+     MESSAGE_FAULT, RULE_NIC_FAILED},
     {"mlx5_core ", MLX5 "health recovery succeeded", MESSAGE_RECOVERY, RULE_NIC_FAILED},
     {"mlx5_core ", MLX5 "(?:Detected insufficient power|High temperature on sensors|"
+     "Health issue observed, (?:firmware internal|unrecoverable hardware) error|"
      "Port module event\\[error\\]|(?:cmd\\[\\d+\\]: )?\\w+\\(0x\\w+\\) (?:Async, )?timeout\\.)",
      MESSAGE_FAULT, RULE_NIC_WARNING},
 
@@ -141,6 +147,7 @@ const struct message_row message_rows[] = {
     {"NMI watchdog: BUG: soft lockup", "", MESSAGE_FAULT, RULE_SOFT_LOCKUP},
     {"watchdog: ", "(?:CPU\\d+: )?Watchdog detected hard LOCKUP", MESSAGE_FAULT, RULE_HARD_LOCKUP},
     {"NMI watchdog: Watchdog detected hard LOCKUP", "", MESSAGE_FAULT, RULE_HARD_LOCKUP},
+    {"Kernel panic - not syncing", "", MESSAGE_FAULT, RULE_PANIC},
 };
 // clang-format on
 

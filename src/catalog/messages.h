@@ -25,6 +25,7 @@ enum {
     REMEMBERS = 1 << 1,    /* keep its subject for a row that RECALLS */
     RECALLS = 1 << 2,
     CONTINUES = 1 << 3, /* it may be a later line of a message that we know */
+    KEPT_OVER_REBOOT = 1 << 4,
 };
 
 struct message_row {

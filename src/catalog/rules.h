@@ -32,6 +32,7 @@ enum rule_id {
     RULE_GPU_PROBE_STUCK,
     RULE_DRIVER_MISMATCH,
     RULE_DRIVER_NOT_LOADED,
+    RULE_DRIVER_FATAL,
     RULE_NVME_LOST,
     RULE_NVME_RESET,
     RULE_DISK_ERROR,
@@ -53,7 +54,9 @@ enum rule_id {
     RULE_HUNG_TASK,
     RULE_SOFT_LOCKUP,
     RULE_HARD_LOCKUP,
+    RULE_PANIC,
     RULE_LOG_UNREAD,
+    RULE_REPEAT_OFFENDER,
     RULE_COUNT,
 };
 
@@ -71,6 +74,8 @@ struct rule {
     enum remedy remedy;
     bool certain;
     unsigned ended_by;
+    bool excused_at_start;   /* a driver that is still starting looks like this */
+    bool latched;            /* only a person ends it */
     int64_t fades_ms;        /* a check takes it to be over after this long without a repeat */
     uint32_t degraded_after; /* this many in one boot make a healthy finding degraded */
     const char *summary, *next_step, *clears, *basis;

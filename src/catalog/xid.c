@@ -157,6 +157,12 @@ enum xid_outcome xid_recovery_outcome(uint64_t action)
     return action < ARRAY_LEN(by_action) ? by_action[action] : OUTCOME_RECOVERY_UNKNOWN;
 }
 
+bool xid_recovery_is_reset(uint64_t action)
+{
+    enum xid_outcome outcome = xid_recovery_outcome(action);
+    return outcome == OUTCOME_RECOVERY_RESET || outcome == OUTCOME_RECOVERY_DRAIN_RESET;
+}
+
 bool xid_plugin_ignores(uint32_t code)
 {
     static const uint32_t ignored[] = {13, 31, 43, 45, 68, 109};

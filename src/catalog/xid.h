@@ -109,6 +109,7 @@ const struct xid_row *xid_find(uint32_t code);
 
 /* What a recovery action asks for, whether Xid 154 or NVML reported it. */
 enum xid_outcome xid_recovery_outcome(uint64_t action);
+bool xid_recovery_is_reset(uint64_t action);
 
 /* Whether NVIDIA's device plugin (v0.17.1 to v0.20) ignores this code unless told otherwise. */
 bool xid_plugin_ignores(uint32_t code);

@@ -106,6 +106,8 @@ void policy_init(struct policy *policy, const struct settings *settings)
     *policy = (struct policy){
         .unclassified = text_index(status_names, settings_text(settings, SETTING_XID_UNCLASSIFIED)),
         .gpus_expected = {json_is_integer(expected), (uint64_t)json_integer_value(expected)},
+        .probation_ms = settings_duration_ms(settings, SETTING_RECOVERY_PROBATION),
+        .grace_ms = settings_duration_ms(settings, SETTING_RECOVERY_GRACE),
     };
     read_xid_set(&policy->ignored, settings_value(settings, &table[SETTING_XID_IGNORE]));
     read_xid_set(&policy->enforced, settings_value(settings, &table[SETTING_XID_ENFORCE]));

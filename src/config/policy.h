@@ -33,6 +33,7 @@ struct policy {
     size_t reclassified_count;
     enum status unclassified;
     struct reading gpus_expected;
+    int64_t probation_ms, grace_ms;
     struct site_pattern *patterns;
     size_t pattern_count;
 };

@@ -2,166 +2,123 @@
 #include "judge/checkpoint.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
-#include "base/text.h"
+#include "base/codec.h"
 
 enum {
     CHECKPOINT_VERSION = 1
 };
 
-/* One description of each struct serves both directions. Enums are saved by name, so their
- * order may change. */
-struct codec {
-    json_t *object;
-    bool loading;
-    const char **damaged; /* the first key that could not be loaded */
-};
-
-static void note_damage(const struct codec *codec, const char *key)
-{
-    if (!*codec->damaged)
-        *codec->damaged = key;
-}
-
-static int64_t code_number(const struct codec *codec, const char *key, int64_t value, int64_t max)
-{
-    if (!codec->loading) {
-        json_object_set_new(codec->object, key, json_integer(value));
-        return value;
-    }
-    const json_t *saved = json_object_get(codec->object, key);
-    value = json_integer_value(saved);
-    if (json_is_integer(saved) && value >= 0 && value <= max)
-        return value;
-    note_damage(codec, key);
-    return 0;
-}
-
-static void code_text(const struct codec *codec, const char *key, char *text, size_t size)
-{
-    const char *saved = json_string_value(json_object_get(codec->object, key));
-    if (!codec->loading)
-        json_object_set_new(codec->object, key, json_string(text));
-    else if (saved)
-        text_clean(text, size, span_of(saved));
-    else
-        note_damage(codec, key);
-}
-
-/* NULL is saved as empty text. */
-static void code_owned_text(const struct codec *codec, const char *key, char **text)
-{
-    char buffer[EVIDENCE_SIZE];
-    text_copy(buffer, sizeof buffer, span_of(*text ? *text : ""));
-    code_text(codec, key, buffer, sizeof buffer);
-    if (codec->loading && buffer[0])
-        *text = xstrdup(buffer);
-}
-
-static int code_name(const struct codec *codec, const char *key, int value,
-                     const char *const *names)
-{
-    char name[32];
-    text_copy(name, sizeof name, span_of(names[value]));
-    code_text(codec, key, name, sizeof name);
-    value = text_index(names, name);
-    if (value < 0)
-        note_damage(codec, key);
-    return value < 0 ? 0 : value;
-}
-
-#define NUMBER(key, field, max) \
-    ((field) = (__typeof__(field))code_number(codec, key, (int64_t)(field), max))
-#define NAME(key, field, names) ((field) = code_name(codec, key, (int)(field), names))
-#define TEXT(key, field) code_text(codec, key, field, sizeof(field))
-
-/* Returns a codec for the item at `index` of the list under `key`; saving creates both. */
-static struct codec item(const struct codec *codec, const char *key, size_t index)
-{
-    if (!codec->loading) {
-        if (index == 0)
-            json_object_set_new(codec->object, key, json_array());
-        json_array_append_new(json_object_get(codec->object, key), json_object());
-    }
-    struct codec inner = *codec;
-    inner.object = json_array_get(json_object_get(codec->object, key), index);
-    return inner;
-}
-
 static void code_key(const struct codec *codec, struct fault_key *key)
 {
-    TEXT("subject", key->subject);
-    TEXT("rule", key->rule);
-    NUMBER("code", key->code, UINT32_MAX);
-    NUMBER("drill", key->drill, 1);
+    CODE_TEXT("subject", key->subject);
+    CODE_TEXT("rule", key->rule);
+    CODE_NUMBER("code", key->code, UINT32_MAX);
+    CODE_FLAG("drill", key->drill);
 }
 
 static void code_fault(const struct codec *codec, struct fault *fault)
 {
-    static const char *const endings[] = {"boot",  "driver-load", "gpu-reset", "recovery",
-                                          "probe", "quiet",       NULL};
     const char *outcomes[OUTCOME_COUNT + 1] = {NULL};
     for (size_t i = 0; i < OUTCOME_COUNT; i++)
         outcomes[i] = xid_outcomes[i].name;
 
-    NAME("status", fault->verdict.status, status_names);
-    NAME("remedy", fault->verdict.remedy, remedy_names);
-    NUMBER("certain", fault->verdict.certain, 1);
-    NAME("outcome", fault->verdict.outcome, outcomes);
-    NAME("state", fault->state, finding_state_names);
-    NAME("ending", fault->ending, endings);
-    NUMBER("boot", fault->boot, UINT32_MAX);
-    NUMBER("from_event", fault->from_event, 1);
-    NUMBER("survey", fault->survey, UINT32_MAX);
-    NUMBER("count", fault->count, INT64_MAX);
-    NUMBER("first_ms", fault->first_ms, INT64_MAX);
-    NUMBER("last_ms", fault->last_ms, INT64_MAX);
-    NUMBER("telling", fault->telling, UINT32_MAX);
-    NUMBER("told_ms", fault->told_ms, INT64_MAX);
-    NUMBER("streak", fault->streak, INT64_MAX);
-    NUMBER("retellable", fault->retellable, INT64_MAX);
-    NUMBER("seen_count", fault->seen_count, FAULT_SEEN_MAX);
+    CODE_NAME("status", fault->verdict.status, status_names);
+    CODE_NAME("remedy", fault->verdict.remedy, remedy_names);
+    CODE_FLAG("certain", fault->verdict.certain);
+    CODE_NAME("outcome", fault->verdict.outcome, outcomes);
+    CODE_NAME("state", fault->state, finding_state_names);
+    CODE_NAME("ending", fault->ending, ending_names);
+    CODE_NUMBER("boot", fault->boot, UINT32_MAX);
+    CODE_FLAG("from_event", fault->from_event);
+    CODE_FLAG("from_log", fault->from_log);
+    CODE_FLAG("from_probe", fault->from_probe);
+    CODE_NUMBER("survey", fault->survey, UINT32_MAX);
+    CODE_NUMBER("count", fault->count, INT64_MAX);
+    CODE_NUMBER("first_ms", fault->first_ms, INT64_MAX);
+    CODE_NUMBER("last_ms", fault->last_ms, INT64_MAX);
+    CODE_NUMBER("telling", fault->telling, UINT32_MAX);
+    CODE_NUMBER("told_ms", fault->told_ms, INT64_MAX);
+    CODE_NUMBER("streak", fault->streak, INT64_MAX);
+    CODE_NUMBER("retellable", fault->retellable, INT64_MAX);
+    CODE_FLAG("established", fault->established);
+    CODE_FLAG("silenced", fault->silenced);
+    CODE_FLAG("counting", fault->counting);
+    CODE_NUMBER("clean_ms", fault->clean_ms, INT64_MAX);
+    CODE_NUMBER("began_age_ms", fault->began_age_ms, INT64_MAX);
+    CODE_NUMBER("seen_age_ms", fault->seen_age_ms, INT64_MAX);
 
+    fault->seen_count = (uint32_t)codec_count(codec, "seen", fault->seen_count, FAULT_SEEN_MAX);
     for (size_t i = 0; i < fault->seen_count; i++) {
-        struct codec seen = item(codec, "seen", i);
-        fault->seen[i] = (uint32_t)code_number(&seen, "value", fault->seen[i], UINT32_MAX);
+        struct codec seen = codec_item(codec, "seen", i);
+        fault->seen[i] = (uint32_t)codec_number(&seen, "value", fault->seen[i], UINT32_MAX);
     }
     for (size_t i = 0; i < EVIDENCE_LINES; i++) {
-        struct codec line = item(codec, "evidence", i);
-        code_owned_text(&line, "line", &fault->evidence[i]);
+        struct codec line = codec_item(codec, "evidence", i);
+        codec_owned_text(&line, "line", &fault->evidence[i]);
     }
 }
 
 static void code_gpu(const struct codec *codec, struct gpu_state *gpu)
 {
     static const char *const sights[] = {"logged", "answered", "silent", NULL};
-    TEXT("pci", gpu->pci.text);
-    TEXT("uuid", gpu->uuid);
-    NAME("sight", gpu->sight, sights);
+    CODE_TEXT("pci", gpu->pci.text);
+    CODE_TEXT("uuid", gpu->uuid);
+    CODE_NAME("sight", gpu->sight, sights);
+    CODE_FLAG("remembered", gpu->remembered);
+    CODE_FLAG("wants_reset", gpu->wants_reset);
+    CODE_FLAG("wants_recovery", gpu->wants_recovery);
+    CODE_NUMBER("read_age_ms", gpu->read_age_ms, INT64_MAX);
 }
 
 static void code_source(const struct codec *codec, struct source_state *source)
 {
-    NAME("state", source->state, coverage_state_names);
-    NUMBER("partial", source->partial, 1);
-    code_owned_text(codec, "detail", &source->detail);
+    CODE_NAME("state", source->state, coverage_state_names);
+    CODE_FLAG("partial", source->partial);
+    codec_owned_text(codec, "detail", &source->detail);
+}
+
+static void code_silence(const struct codec *codec, struct silence *silence)
+{
+    CODE_TEXT("target", silence->target);
+    CODE_NUMBER("until_age_ms", silence->until_age_ms, INT64_MAX);
+}
+
+static void code_watch(const struct codec *codec, struct watch *watch)
+{
+    CODE_FLAG("on", watch->on);
+    CODE_NUMBER("age_ms", watch->age_ms, INT64_MAX);
+    CODE_NUMBER("uptime_ms", watch->uptime_ms, INT64_MAX);
+    CODE_NUMBER("tick_age_ms", watch->tick_age_ms, INT64_MAX);
+    CODE_NUMBER("tick_wall_ms", watch->tick_wall_ms, INT64_MAX);
+    CODE_NUMBER("grace_until_ms", watch->grace_until_ms, INT64_MAX);
+    CODE_NUMBER("paused_until_ms", watch->paused_until_ms, INT64_MAX);
+    CODE_FLAG("removed", watch->removed);
+    CODE_NUMBER("relapse_until_ms", watch->relapse_until_ms, INT64_MAX);
+    CODE_NUMBER("relapses", watch->relapses, UINT32_MAX);
+
+    size_t count = codec_count(codec, "silences", watch->silence_count, SILENCES_MAX);
+    for (size_t i = 0; i < count; i++) {
+        struct codec inner = codec_item(codec, "silences", i);
+        struct silence silence = codec->loading ? (struct silence){""} : watch->silences[i];
+        code_silence(&inner, &silence);
+        if (codec->loading)
+            watch_add_silence(watch, &silence);
+    }
 }
 
 static void code_node(const struct codec *codec, struct node_state *state)
 {
-    NUMBER("boot", state->boot, UINT32_MAX);
-    NUMBER("surveys", state->surveys, UINT32_MAX);
-    NUMBER("left_out", state->left_out, INT64_MAX);
-    NUMBER("saturated", state->saturated, 1);
+    CODE_NUMBER("boot", state->boot, UINT32_MAX);
+    CODE_NUMBER("surveys", state->surveys, UINT32_MAX);
+    CODE_NUMBER("left_out", state->left_out, INT64_MAX);
+    CODE_FLAG("saturated", state->saturated);
 
+    struct codec watch = codec_member(codec, "watch");
+    code_watch(&watch, &state->watch);
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
-        struct codec source = *codec;
-        if (!codec->loading)
-            json_object_set_new(codec->object, source_names[i], json_object());
-        source.object = json_object_get(codec->object, source_names[i]);
-        if (source.object) /* a later release may have more sources */
-            code_source(&source, &state->sources[i]);
+        struct codec source = codec_member(codec, source_names[i]);
+        code_source(&source, &state->sources[i]);
     }
 }
 
@@ -171,16 +128,15 @@ json_t *checkpoint_save(const struct node_state *state)
     struct codec codec = {json_pack("{si ss}", "version", CHECKPOINT_VERSION, "name", state->name),
                           false, &damaged};
 
-    /* Copies, because the descriptions assign even while saving. */
     struct node_state node = *state;
     code_node(&codec, &node);
     for (size_t i = 0; i < state->gpu_count; i++) {
-        struct codec inner = item(&codec, "gpus", i);
+        struct codec inner = codec_item(&codec, "gpus", i);
         struct gpu_state gpu = state->gpus[i];
         code_gpu(&inner, &gpu);
     }
     for (size_t i = 0; i < state->fault_count; i++) {
-        struct codec inner = item(&codec, "faults", i);
+        struct codec inner = codec_item(&codec, "faults", i);
         struct fault fault = *state->faults[i];
         code_key(&inner, &fault.key);
         code_fault(&inner, &fault);
@@ -190,26 +146,20 @@ json_t *checkpoint_save(const struct node_state *state)
 
 static void load_lists(const struct codec *codec, struct node_state *state)
 {
-    for (size_t i = 0; i < json_array_size(json_object_get(codec->object, "gpus")); i++) {
-        struct codec inner = item(codec, "gpus", i);
+    for (size_t i = 0; i < codec_count(codec, "gpus", 0, GPUS_MAX); i++) {
+        struct codec inner = codec_item(codec, "gpus", i);
         struct gpu_state saved = {0};
         code_gpu(&inner, &saved);
-        struct gpu_state *gpu = node_state_gpu(state, saved.pci.text);
-        if (gpu)
-            *gpu = saved;
-        else
-            note_damage(codec, "gpus");
+        *node_state_gpu(state, saved.pci.text) = saved;
     }
-    for (size_t i = 0; i < json_array_size(json_object_get(codec->object, "faults")); i++) {
-        struct codec inner = item(codec, "faults", i);
+    for (size_t i = 0; i < codec_count(codec, "faults", 0, FAULTS_MAX); i++) {
+        struct codec inner = codec_item(codec, "faults", i);
         struct fault_key key = {0};
         code_key(&inner, &key);
-        struct fault *fault =
-            node_state_find(state, &key) ? NULL : node_state_add(state, &key, false);
-        if (fault)
-            code_fault(&inner, fault);
+        if (node_state_find(state, &key))
+            codec_note_damage(codec, "faults");
         else
-            note_damage(codec, "faults");
+            code_fault(&inner, node_state_add(state, &key, false));
     }
 }
 
@@ -218,11 +168,11 @@ int checkpoint_load(const json_t *checkpoint, struct node_state **out, struct er
     const char *damaged = NULL;
     struct codec codec = {(json_t *)checkpoint, true, &damaged};
 
-    if (code_number(&codec, "version", 0, INT64_MAX) != CHECKPOINT_VERSION)
+    if (codec_number(&codec, "version", 0, INT64_MAX) != CHECKPOINT_VERSION)
         return error_set(err, -EINVAL, "not a checkpoint of version %d", CHECKPOINT_VERSION);
 
     char name[NODE_NAME_SIZE] = "";
-    code_text(&codec, "name", name, sizeof name);
+    codec_text(&codec, "name", name, sizeof name);
     struct node_state *state = node_state_new(name);
     code_node(&codec, state);
     load_lists(&codec, state);

@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "catalog/sxid.h"
+#include "judge/lifecycle.h"
 #include "judge/xid.h"
 
 static const char *const ending_sentences[] = {
@@ -12,8 +13,10 @@ static const char *const ending_sentences[] = {
     [ENDING_DRIVER_LOAD] = "The driver has been reloaded since.",
     [ENDING_GPU_RESET] = "The GPU has been reset since.",
     [ENDING_RECOVERY] = "The kernel has reported recovery since.",
-    [ENDING_PROBE] = "Our own probe works.",
+    [ENDING_PROBE] = "Our own probe does not find it.",
     [ENDING_QUIET] = "It has not happened again.",
+    [ENDING_SETTINGS] = "The settings no longer count it.",
+    [ENDING_CLEARED] = "An operator cleared it.",
 };
 
 enum status node_status(const struct node_state *state)
@@ -22,7 +25,7 @@ enum status node_status(const struct node_state *state)
     for (size_t i = 0; i < state->fault_count; i++)
         status = status_worst(status, fault_status(state->faults[i]));
     for (size_t i = 0; i < SOURCE_COUNT; i++)
-        if (state->sources[i].state == COVERAGE_BLIND)
+        if (i != SOURCE_HISTORY && state->sources[i].state == COVERAGE_BLIND)
             status = status_worst(status, STATUS_UNKNOWN);
     return status;
 }
@@ -45,38 +48,58 @@ static char *summarise(const struct fault *fault, const struct rule *rule, struc
     return xasprintf("%s%s%s", rule->summary, joint, remark ? remark : "");
 }
 
-static void advise(struct finding *finding, const struct fault *fault, const struct rule *rule,
-                   struct verdict verdict)
+static const char *next_step(const struct fault *fault, const struct rule *rule,
+                             struct verdict verdict)
 {
-    finding->next_step = rule->next_step;
-    finding->clears = rule->clears;
-
-    if (verdict.outcome != OUTCOME_NONE)
-        finding->next_step = xid_outcomes[verdict.outcome].next_step;
+    if (fault->state != FINDING_ACTIVE)
+        return fault->state == FINDING_HISTORY ? "Nothing now." : "Wait for probation to pass.";
     if (rule == &rules[RULE_SXID] && verdict.status == STATUS_HEALTHY)
-        finding->next_step = "Nothing; the fabric is fit.";
-    if (rule == &rules[RULE_XID] && verdict.remedy == REMEDY_RESET_GPU)
-        finding->clears = rules[RULE_GPU_RESET_REQUIRED].clears;
-    if (fault->state == FINDING_HISTORY) {
-        finding->next_step = "Nothing now.";
-        finding->clears = ending_sentences[fault->ending];
-    }
+        return "Nothing; the fabric is fit.";
+    return verdict.outcome == OUTCOME_NONE ? rule->next_step
+                                           : xid_outcomes[verdict.outcome].next_step;
 }
 
-static struct finding make_finding(const struct node_state *state, const struct policy *policy,
-                                   const struct fault *fault)
+static char *what_clears(const struct node_state *state, const struct policy *policy,
+                         const struct fault *fault, struct verdict verdict)
+{
+    const struct rule *rule = policy_rule(policy, fault->key.rule);
+    struct time_text probation = duration_format(lifecycle_probation_ms(state, policy));
+
+    if (fault->state == FINDING_HISTORY)
+        return xstrdup(ending_sentences[fault->ending]);
+    if (fault->state == FINDING_PROBATION)
+        return xasprintf(
+            "%s It clears after %s clean, of which %s has passed%s.",
+            ending_sentences[fault->ending], probation.text,
+            duration_format(fault->clean_ms - fault->clean_ms % SECOND_MS).text,
+            lifecycle_can_see(state, fault) ? "" : "; no time counts while a source is blind");
+
+    if (rule == &rules[RULE_XID] && verdict.remedy == REMEDY_RESET_GPU)
+        rule = &rules[RULE_GPU_RESET_REQUIRED];
+    if (!state->watch.on || rule->latched || verdict.status != STATUS_UNHEALTHY)
+        return xstrdup(rule->clears);
+    return xasprintf("%s Then %s of probation. Or %ssickbay clear.", rule->clears, probation.text,
+                     fault->from_event && !verdict.certain ? "24 clean hours, or " : "");
+}
+
+struct finding finding_make(const struct node_state *state, const struct policy *policy,
+                            const struct fault *fault)
 {
     const struct fault_key *key = &fault->key;
     const struct rule *rule = policy_rule(policy, key->rule);
     struct verdict verdict = xid_verdict_in_company(state, fault);
 
     struct finding finding = {
+        .id = xstrdup(fault_key_id(key).text),
         .summary = summarise(fault, rule, verdict),
+        .clears = what_clears(state, policy, fault, verdict),
+        .next_step = next_step(fault, rule, verdict),
+        .basis = rule->basis,
         .rule = key->rule,
         .subject = key->subject,
         .code = key->code,
         .status = verdict.status,
-        .state = fault->state,
+        .state = fault_shown_state(fault),
         .remedy = verdict.remedy,
         .certain = verdict.certain && verdict.status == STATUS_UNHEALTHY,
         .drill = key->drill,
@@ -89,13 +112,8 @@ static struct finding make_finding(const struct node_state *state, const struct 
     if (rule == &rules[RULE_SXID])
         finding.code_name = "sxid";
 
-    const char *drill = key->drill ? "drill:" : "";
-    finding.id = finding.code_name
-                     ? xasprintf("%s%s.%u@%s", drill, key->rule, key->code, key->subject)
-                     : xasprintf("%s%s@%s", drill, key->rule, key->subject);
     for (size_t i = 0; i < EVIDENCE_LINES; i++)
         finding.evidence[i] = fault->evidence[i];
-    advise(&finding, fault, rule, verdict);
     return finding;
 }
 
@@ -108,7 +126,7 @@ static void defer_to_graver(struct finding *findings, size_t count)
             taken_out |=
                 findings[end].state == FINDING_ACTIVE && findings[end].status == STATUS_UNHEALTHY;
         for (size_t i = first; taken_out && i < end; i++)
-            if (findings[i].state == FINDING_ACTIVE && findings[i].status == STATUS_HEALTHY)
+            if (findings[i].state == FINDING_ACTIVE && findings[i].status <= STATUS_DEGRADED)
                 findings[i].next_step = "Nothing of its own; act on this device's other findings.";
     }
 }
@@ -117,7 +135,8 @@ static void defer_to_graver(struct finding *findings, size_t count)
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    if (a->state != b->state)
+    bool both_count = finding_state_sets_status(a->state) && finding_state_sets_status(b->state);
+    if (a->state != b->state && (!both_count || a->status == b->status))
         return (int)b->state - (int)a->state;
     if (a->status != b->status)
         return (int)b->status - (int)a->status;
@@ -162,7 +181,7 @@ void node_report_make(const struct node_state *state, const struct policy *polic
         .left_out = state->left_out,
     };
     for (size_t i = 0; i < state->fault_count; i++)
-        out->findings[i] = make_finding(state, policy, state->faults[i]);
+        out->findings[i] = finding_make(state, policy, state->faults[i]);
     defer_to_graver(out->findings, out->finding_count);
     qsort(out->findings, out->finding_count, sizeof *out->findings, compare_findings);
 

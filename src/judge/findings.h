@@ -5,8 +5,12 @@
 #include "config/policy.h"
 #include "judge/state.h"
 
-/* The worst of its active findings; and at least unknown while a source is blind. */
+/* The worst of its findings that set one; and at least unknown while a source is blind. */
 enum status node_status(const struct node_state *state);
+
+/* Borrows from the state and the policy. Release it with finding_clear(). */
+struct finding finding_make(const struct node_state *state, const struct policy *policy,
+                            const struct fault *fault);
 
 /* *out borrows from the state and the policy. Release it with node_report_clear(). */
 void node_report_make(const struct node_state *state, const struct policy *policy,

@@ -13,37 +13,86 @@ static bool graver(struct verdict a, struct verdict b)
     return a.certain != b.certain ? a.certain : a.remedy > b.remedy;
 }
 
+bool transition_is_news(const struct transition *transition, const struct fault *fault)
+{
+    struct verdict was = transition->verdict_was;
+    return transition->was != fault_shown_state(fault) ||
+           (fault->state != FINDING_HISTORY &&
+            (graver(was, fault->verdict) || graver(fault->verdict, was)));
+}
+
+static bool is_silenced(const struct watch *watch, const struct fault *fault)
+{
+    for (size_t i = 0; i < watch->silence_count; i++)
+        if (watch->age_ms < watch->silences[i].until_age_ms &&
+            fault_key_matches(&fault->key, watch->silences[i].target))
+            return true;
+    return false;
+}
+
 static void change(const struct fold *fold, struct fault *fault, enum finding_state state,
                    struct verdict verdict)
 {
-    struct transition transition = {fault->key, fault->state, state, fault_status(fault)};
-    bool altered = graver(verdict, fault->verdict) || graver(fault->verdict, verdict);
-    bool notable = state != fault->state || (state == FINDING_ACTIVE && altered);
+    struct transition transition = {fault->key, fault_shown_state(fault),
+                                    .status_was = fault_status(fault),
+                                    .verdict_was = fault->verdict};
+    bool was_grave = fault_is_grave(fault);
 
+    if (state != fault->state) {
+        fault->clean_ms = 0;
+        fault->counting = false;
+    }
     fault->state = state;
     fault->verdict = verdict;
-    transition.status_now = fault_status(fault);
-    if (transition.status_now < transition.status_was)
-        fold->state->saturated = false;
+    fault->established &= state != FINDING_HISTORY;
+    fault->silenced = is_silenced(&fold->state->watch, fault);
+    fold->state->saturated &= !was_grave || fault_is_grave(fault);
 
+    transition.now = fault_shown_state(fault);
+    transition.status_now = fault_status(fault);
     struct transitions *list = fold->transitions;
-    if (list && notable) {
+    if (list && transition_is_news(&transition, fault)) {
         list->items = xgrow(list->items, list->count, sizeof transition);
         list->items[list->count++] = transition;
     }
 }
 
-void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict)
+static bool needs_probation(const struct fault *fault)
 {
-    change(fold, fault, fault->state, verdict);
+    return fault->established && fault_is_grave(fault);
 }
 
-void fold_end(const struct fold *fold, struct fault *fault, enum ending ending)
+void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict)
+{
+    if (!needs_probation(fault) || verdict.status == STATUS_UNHEALTHY)
+        change(fold, fault, fault->state, verdict);
+    else if (verdict.status != STATUS_UNKNOWN)
+        fold_end(fold, fault, ENDING_RECOVERY);
+}
+
+void fold_close(const struct fold *fold, struct fault *fault, enum ending ending)
 {
     if (fault->state == FINDING_HISTORY)
         return;
     fault->ending = ending;
     change(fold, fault, FINDING_HISTORY, fault->verdict);
+}
+
+void fold_end(const struct fold *fold, struct fault *fault, enum ending ending)
+{
+    if (fault->state != FINDING_ACTIVE || policy_rule(fold->policy, fault->key.rule)->latched)
+        return;
+    fault->ending = ending;
+    change(fold, fault, needs_probation(fault) ? FINDING_PROBATION : FINDING_HISTORY,
+           fault->verdict);
+}
+
+void fold_apply_silences(const struct fold *fold)
+{
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        change(fold, fault, fault->state, fault->verdict);
+    }
 }
 
 struct fault *fold_find(const struct fold *fold, struct fault_key key)
@@ -62,7 +111,7 @@ bool fold_comes_after(const struct fold *fold, const struct fault *fault)
     return seen->time_ms == TIME_UNKNOWN || seen->time_ms >= fault->told_ms;
 }
 
-static void count_sighting(struct fault *fault, const struct observation *seen)
+static void count_sighting(struct fault *fault, const struct observation *seen, uint64_t count)
 {
     if (fault->telling != seen->telling) {
         fault->telling = seen->telling;
@@ -71,12 +120,12 @@ static void count_sighting(struct fault *fault, const struct observation *seen)
         if (seen->retold)
             fault->streak = fault->seen_count = 0;
     }
-    fault->streak += seen->count;
+    fault->streak += count;
     fault->told_ms = MAX(fault->told_ms, seen->time_ms);
 
-    uint64_t repeats = seen->retold ? MIN(seen->count, fault->retellable) : 0;
+    uint64_t repeats = seen->retold ? MIN(count, fault->retellable) : 0;
     fault->retellable -= repeats;
-    fault->count += seen->count - repeats;
+    fault->count += count - repeats;
 
     /* Tellings keep different clocks, so a repeat must not stretch the times. */
     if (seen->time_ms == TIME_UNKNOWN || (repeats && fault->first_ms != TIME_UNKNOWN))
@@ -103,13 +152,18 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
             node_state_gpu(fold->state, fault_key_gpu(&key));
     }
 
-    bool revives = current && fault->state == FINDING_HISTORY;
+    bool is_reading = seen->kind == OBSERVED_SURVEY;
+    bool revives =
+        current && (fault->state == FINDING_HISTORY ||
+                    (fault->state == FINDING_PROBATION && verdict.status == STATUS_UNHEALTHY));
     if (revives) {
         fault->streak = fault->seen_count = 0;
-        fault->from_event = false;
+        fault->from_event = fault->from_log = fault->from_probe = false;
+        fault->began_age_ms = fold->state->watch.age_ms;
     }
-    count_sighting(fault, seen);
-    if (!current && fault->state == FINDING_ACTIVE)
+    /* A reading that stays the same is one event, however often it is taken. */
+    count_sighting(fault, seen, is_reading && !revives ? 0 : seen->count);
+    if (!revives && fault->state != (current ? FINDING_ACTIVE : FINDING_HISTORY))
         return NULL;
 
     if (revives || graver(verdict, fault->verdict)) {
@@ -118,6 +172,13 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
     }
     fault_add_evidence(fault, evidence);
     fault->boot = MAX(fault->boot, seen->boot);
-    fault->from_event |= seen->kind != OBSERVED_SURVEY;
+    fault->from_event |= !is_reading;
+    fault->from_probe |= is_reading;
+    fault->from_log |= seen->source == SOURCE_KERNEL_LOG;
+    fault->seen_age_ms = fold->state->watch.age_ms;
+    if (verdict.status >= fault->verdict.status) {
+        fault->clean_ms = 0;
+        fault->counting = false;
+    }
     return fault;
 }

@@ -17,11 +17,19 @@ struct fold {
 struct fault *fold_record(const struct fold *fold, struct fault_key key, struct verdict verdict,
                           struct span evidence);
 
-/* Replaces the verdict, whether the new one is graver or not. */
+/* Replaces the verdict, whether the new one is graver or not. But a finding that has taken a
+ * watched node out is only ended, and not by a verdict of unknown. */
 void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict);
 
-/* Makes a fault history, unless it is already. */
+/* An active fault's cause has gone. One that has taken a watched node out starts its probation,
+ * and any other is history. */
 void fold_end(const struct fold *fold, struct fault *fault, enum ending ending);
+
+/* Makes a fault history at once, unless it is already. */
+void fold_close(const struct fold *fold, struct fault *fault, enum ending ending);
+
+/* Brings every fault in line with the node's silences. */
+void fold_apply_silences(const struct fold *fold);
 
 /* Looks among drills if the observation is one, and among real faults otherwise. */
 struct fault *fold_find(const struct fold *fold, struct fault_key key);

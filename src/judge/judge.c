@@ -6,7 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/sxid.h"
-#include "judge/fold.h"
+#include "judge/lifecycle.h"
+#include "judge/order.h"
 #include "judge/survey.h"
 #include "judge/xid.h"
 
@@ -16,15 +17,20 @@ void transitions_clear(struct transitions *transitions)
     *transitions = (struct transitions){0};
 }
 
+static void fade(const struct fold *fold, struct fault *fault)
+{
+    int64_t fades_ms = policy_rule(fold->policy, fault->key.rule)->fades_ms;
+    if (fades_ms && fault->last_ms != TIME_UNKNOWN &&
+        fold->observation->time_ms - fault->last_ms > fades_ms)
+        fold_end(fold, fault, ENDING_QUIET);
+}
+
 static void judge_tick(const struct fold *fold)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
-        int64_t fades_ms = policy_rule(fold->policy, fault->key.rule)->fades_ms;
-        if (fades_ms && fault->last_ms != TIME_UNKNOWN &&
-            fold->observation->time_ms - fault->last_ms > fades_ms)
-            fold_end(fold, fault, ENDING_QUIET);
-    }
+    for (size_t i = 0; i < fold->state->fault_count; i++)
+        fade(fold, fold->state->faults[i]);
+    if (fold->state->watch.on)
+        lifecycle_tick(fold);
 }
 
 static void judge_boot(const struct fold *fold)
@@ -38,12 +44,37 @@ static void judge_boot(const struct fold *fold)
             fold_end(fold, state->faults[i], ENDING_BOOT);
 }
 
+static void judge_watch(const struct fold *fold)
+{
+    const struct watch_seen *seen = &fold->observation->watch;
+    struct watch *watch = &fold->state->watch;
+    bool fresh = seen->rebooted || !watch->on;
+
+    watch->on = true;
+    watch->tick_wall_ms = fold->observation->time_ms;
+    if (seen->rebooted) {
+        watch->paused_until_ms = 0;
+        judge_boot(fold);
+        for (size_t i = 0; i < fold->state->fault_count; i++)
+            fold->state->faults[i]->counting = false;
+    }
+    if (fresh && seen->since_boot_ms.known)
+        lifecycle_start_grace(fold, (int64_t)seen->since_boot_ms.value);
+    xid_release_pardoned(fold);
+}
+
 static void judge_driver_load(const struct fold *fold)
 {
+    int64_t loaded_ms = fold->observation->time_ms;
+    if (fold_is_current(fold))
+        lifecycle_start_grace(
+            fold, loaded_ms == TIME_UNKNOWN ? 0 : fold->state->watch.tick_wall_ms - loaded_ms);
+
     for (size_t i = 0; i < fold->state->fault_count; i++) {
         struct fault *fault = fold->state->faults[i];
-        if (fault->state != FINDING_ACTIVE || !fold_comes_after(fold, fault))
+        if (!fold_comes_after(fold, fault))
             continue;
+        xid_forget_containment(fold, fault, ENDING_DRIVER_LOAD);
         if (fault->verdict.remedy == REMEDY_RESET_GPU ||
             (policy_rule(fold->policy, fault->key.rule)->ended_by & ENDED_BY_DRIVER_LOAD))
             fold_end(fold, fault, ENDING_DRIVER_LOAD);
@@ -55,6 +86,11 @@ static void judge_coverage(const struct fold *fold)
     const struct observation *seen = fold->observation;
     node_state_cover(fold->state, seen->source, seen->coverage.state, seen->text);
     fold->state->sources[seen->source].partial = seen->coverage.partial;
+
+    bool probe_blind = seen->source == SOURCE_NVML && seen->coverage.state == COVERAGE_BLIND;
+    for (size_t i = 0; probe_blind && i < fold->state->gpu_count; i++)
+        if (fold->state->gpus[i].sight == GPU_ANSWERED)
+            fold->state->gpus[i].sight = GPU_SILENT;
 }
 
 static void judge_gpu_uuid(const struct fold *fold)
@@ -92,6 +128,15 @@ static void judge_sxid(const struct fold *fold)
         fold_record(fold, key, sxid_verdict(fold->policy, &seen->sxid), seen->text);
 }
 
+static void judge_recovery(const struct fold *fold, struct fault_key key)
+{
+    struct fault *fault = fold_find(fold, key);
+    if (fault && fault->state == FINDING_ACTIVE && fold_comes_after(fold, fault)) {
+        fault_add_evidence(fault, fold->observation->text);
+        fold_end(fold, fault, ENDING_RECOVERY);
+    }
+}
+
 static void judge_message(const struct fold *fold)
 {
     const struct observation *seen = fold->observation;
@@ -99,11 +144,28 @@ static void judge_message(const struct fold *fold)
     struct fault_key key = fault_key_make(seen->message.rule, seen->message.subject, 0);
 
     if (seen->message.recovered) {
-        struct fault *fault = fold_find(fold, key);
-        if (fault && fault->state == FINDING_ACTIVE && fold_comes_after(fold, fault)) {
-            fault_add_evidence(fault, seen->text);
-            fold_end(fold, fault, ENDING_RECOVERY);
+        judge_recovery(fold, key);
+        /* A link recovers for all the functions of its device. */
+        char *function = rule == &rules[RULE_PCIE_FATAL] ? strrchr(key.subject, '.') : NULL;
+        for (char digit = '0'; function && function[1] && digit <= '7'; digit++) {
+            function[1] = digit;
+            judge_recovery(fold, key);
         }
+        return;
+    }
+
+    struct fault *known = rule->fades_ms ? fold_find(fold, key) : NULL;
+    if (known)
+        fade(fold, known);
+
+    /* While our own probe works, what a tenant can provoke is history from the start. */
+    if ((rule->ended_by & ENDED_BY_PROBE) && probe_vouches_for(fold->state, &key)) {
+        struct observation past = *seen;
+        past.boot = BOOT_EARLIER;
+        struct fold disproved = {fold->state, fold->policy, &past};
+        struct fault *fault = fold_record(&disproved, key, rule_verdict(rule), seen->text);
+        if (fault)
+            fault->ending = ENDING_PROBE;
         return;
     }
 
@@ -125,6 +187,13 @@ void judge_fold(struct node_state *state, const struct policy *policy,
         [OBSERVED_SXID] = judge_sxid,
         [OBSERVED_MESSAGE] = judge_message,
         [OBSERVED_SURVEY] = judge_survey,
+        [OBSERVED_WATCH] = judge_watch,
+        [OBSERVED_ORDER] = judge_order,
     };
-    judges[observation->kind](&(struct fold){state, policy, observation, transitions});
+    struct fold fold = {state, policy, observation, transitions};
+
+    lifecycle_advance(&fold);
+    judges[observation->kind](&fold);
+    if (observation->kind == OBSERVED_COVERAGE || observation->kind == OBSERVED_SURVEY)
+        lifecycle_note_blindness(&fold);
 }

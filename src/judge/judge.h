@@ -6,11 +6,12 @@
 #include "config/policy.h"
 #include "judge/state.h"
 
-/* A finding became active, changed its verdict, or ended. */
+/* A finding changed its state or its verdict. */
 struct transition {
     struct fault_key key;
     enum finding_state was, now;
-    enum status status_was, status_now;
+    enum status status_was, status_now; /* that it gives its node */
+    struct verdict verdict_was;
 };
 
 struct transitions {
@@ -23,3 +24,6 @@ void judge_fold(struct node_state *state, const struct policy *policy,
                 const struct observation *observation, struct transitions *transitions);
 
 void transitions_clear(struct transitions *transitions);
+
+/* Whether a fault differs from what it was before a transition. */
+bool transition_is_news(const struct transition *transition, const struct fault *fault);

@@ -5,6 +5,9 @@
 
 #include "base/text.h"
 
+const char *const ending_names[] = {"boot",  "driver-load", "gpu-reset", "recovery", "probe",
+                                    "quiet", "settings",    "cleared",   NULL};
+
 struct node_state *node_state_new(const char *name)
 {
     struct node_state *state = xcalloc(1, sizeof *state);
@@ -27,6 +30,7 @@ void node_state_free(struct node_state *state)
         fault_free(state->faults[i]);
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         free(state->sources[i].detail);
+    free(state->watch.silences);
     free(state->faults);
     free(state->gpus);
     free(state->name);
@@ -53,6 +57,30 @@ const char *fault_key_gpu(const struct fault_key *key)
 {
     struct span subject = span_of(key->subject);
     return span_take(&subject, "gpu/") ? subject.at : NULL;
+}
+
+bool fault_is_about_gpus(const struct fault_key *key)
+{
+    return fault_key_gpu(key) || strcmp(key->subject, rules[RULE_XID].about) == 0 ||
+           strcmp(key->subject, rules[RULE_DRIVER_MISMATCH].about) == 0;
+}
+
+struct finding_id fault_key_id(const struct fault_key *key)
+{
+    struct finding_id id;
+    text_format(id.text, sizeof id.text, "%s%s", key->drill ? "drill:" : "", key->rule);
+    if (key->code)
+        text_append(id.text, sizeof id.text, ".%u", key->code);
+    text_append(id.text, sizeof id.text, "@%s", key->subject);
+    return id;
+}
+
+bool fault_key_matches(const struct fault_key *key, const char *target)
+{
+    struct finding_id id = fault_key_id(key);
+    struct span rest = span_of(id.text);
+    return strcmp(target, key->rule) == 0 || strcmp(target, key->subject) == 0 ||
+           strcmp(target, id.text) == 0 || span_equals(span_take_field(&rest, '@'), target);
 }
 
 static int compare_keys(const struct fault_key *a, const struct fault_key *b)
@@ -91,7 +119,7 @@ static void drop_all_but_grave(struct node_state *state)
     size_t kept = 0;
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
-        if (fault_status(fault) == STATUS_UNHEALTHY) {
+        if (fault_is_grave(fault)) {
             state->faults[kept++] = fault;
         } else {
             state->left_out += fault->count;
@@ -118,6 +146,26 @@ struct fault *node_state_add(struct node_state *state, const struct fault_key *k
     memmove(&state->faults[at + 1], &state->faults[at], (state->fault_count++ - at) * size);
     state->faults[at] = fault;
     return fault;
+}
+
+void node_state_remove(struct node_state *state, struct fault *fault)
+{
+    size_t at = position_of(state, &fault->key);
+    memmove(&state->faults[at], &state->faults[at + 1],
+            (--state->fault_count - at) * sizeof(struct fault *));
+    fault_free(fault);
+}
+
+void watch_add_silence(struct watch *watch, const struct silence *silence)
+{
+    size_t at = 0;
+    while (at < watch->silence_count && strcmp(watch->silences[at].target, silence->target) != 0)
+        at++;
+    if (at == SILENCES_MAX)
+        return;
+    if (at == watch->silence_count)
+        watch->silences = xgrow(watch->silences, watch->silence_count++, sizeof *silence);
+    watch->silences[at] = *silence;
 }
 
 struct gpu_state *node_state_find_gpu(const struct node_state *state, const char *pci)

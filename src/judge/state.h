@@ -11,6 +11,7 @@ enum {
     FAULTS_MAX = 4096,
     EVIDENCE_SIZE = 320,
     FAULT_SEEN_MAX = 8,
+    SILENCES_MAX = 64,
 };
 
 struct verdict {
@@ -20,7 +21,7 @@ struct verdict {
     enum xid_outcome outcome;
 };
 
-/* Why a fault is history. */
+/* Why a fault is on probation, or history. */
 enum ending {
     ENDING_BOOT,
     ENDING_DRIVER_LOAD,
@@ -28,7 +29,11 @@ enum ending {
     ENDING_RECOVERY,
     ENDING_PROBE,
     ENDING_QUIET,
+    ENDING_SETTINGS,
+    ENDING_CLEARED,
 };
+
+extern const char *const ending_names[];
 
 /* Sightings with one key are one finding. A drill never merges with the real thing. */
 struct fault_key {
@@ -42,10 +47,11 @@ struct fault_key {
 struct fault {
     struct fault_key key;
     struct verdict verdict;
-    enum finding_state state;
+    enum finding_state state; /* never FINDING_SILENCED: its life goes on beneath a silence */
     enum ending ending;
     uint32_t boot;
     bool from_event; /* so a clean probe does not disprove it */
+    bool from_log, from_probe;
     uint32_t survey; /* the last one that found it */
 
     uint64_t count;
@@ -60,6 +66,13 @@ struct fault {
 
     uint32_t seen[FAULT_SEEN_MAX]; /* the latest processes or links that it involved */
     uint32_t seen_count;
+
+    /* On a watched node. */
+    bool established; /* it has lasted to a tick, and so has been reported */
+    bool silenced;
+    bool counting; /* the time since the last tick has been clean so far */
+    int64_t clean_ms;
+    int64_t began_age_ms, seen_age_ms;
 };
 
 enum gpu_sight {
@@ -72,6 +85,11 @@ struct gpu_state {
     struct pci_address pci;
     char uuid[GPU_UUID_SIZE];
     enum gpu_sight sight;
+    bool remembered; /* it is in the inventory */
+
+    /* What its readings asked for at read_age_ms. When they stop asking, that has been done. */
+    bool wants_reset, wants_recovery;
+    int64_t read_age_ms;
 };
 
 struct source_state {
@@ -80,10 +98,32 @@ struct source_state {
     char *detail;
 };
 
+struct silence {
+    char target[FINDING_ID_SIZE];
+    int64_t until_age_ms;
+};
+
+/* The timers of a node that is judged again and again, by an agent or by checks that remember. */
+struct watch {
+    bool on;
+    int64_t age_ms;    /* since it was first watched; the other times are on this scale */
+    int64_t uptime_ms; /* the boot clock at that age */
+    int64_t tick_age_ms, tick_wall_ms;
+    int64_t grace_until_ms, paused_until_ms;
+
+    bool removed;
+    int64_t relapse_until_ms;
+    uint32_t relapses;
+
+    struct silence *silences;
+    size_t silence_count;
+};
+
 struct node_state {
     char *name;
     uint32_t boot;
     uint32_t surveys;
+    struct watch watch;
     struct source_state sources[SOURCE_COUNT];
 
     struct gpu_state *gpus; /* by address */
@@ -105,6 +145,18 @@ struct fault_key fault_key_at(enum rule_id rule, const struct pci_address *pci, 
 /* Returns the address of the GPU that a key is about, or NULL. */
 const char *fault_key_gpu(const struct fault_key *key);
 
+/* Whether a key is about a GPU, the GPUs, or their driver. */
+bool fault_is_about_gpus(const struct fault_key *key);
+
+struct finding_id {
+    char text[FINDING_ID_SIZE];
+};
+
+struct finding_id fault_key_id(const struct fault_key *key);
+
+/* Whether `target` is the key's id, its rule, its rule and code, or its subject. */
+bool fault_key_matches(const struct fault_key *key, const char *target);
+
 /* Returns NULL if there is none. */
 struct fault *node_state_find(const struct node_state *state, const struct fault_key *key);
 struct gpu_state *node_state_find_gpu(const struct node_state *state, const char *pci);
@@ -112,6 +164,11 @@ struct gpu_state *node_state_find_gpu(const struct node_state *state, const char
 /* Adds a fault that is not there yet, as history. When the state is full, a `grave` one makes
  * room by dropping those that take nothing out of service; otherwise this returns NULL. */
 struct fault *node_state_add(struct node_state *state, const struct fault_key *key, bool grave);
+
+void node_state_remove(struct node_state *state, struct fault *fault);
+
+/* Replaces any silence of the same target. Does nothing past SILENCES_MAX. */
+void watch_add_silence(struct watch *watch, const struct silence *silence);
 
 /* Finds or adds a GPU. Returns NULL past GPUS_MAX. */
 struct gpu_state *node_state_gpu(struct node_state *state, const char *pci);
@@ -124,8 +181,20 @@ void node_state_cover(struct node_state *state, enum source source, enum coverag
 void fault_add_evidence(struct fault *fault, struct span line);
 void fault_clear_evidence(struct fault *fault);
 
+static inline enum finding_state fault_shown_state(const struct fault *fault)
+{
+    return fault->silenced && fault->state != FINDING_HISTORY ? FINDING_SILENCED : fault->state;
+}
+
 /* The status that a fault gives its node. */
 static inline enum status fault_status(const struct fault *fault)
 {
-    return fault->state == FINDING_ACTIVE ? fault->verdict.status : STATUS_HEALTHY;
+    return finding_state_sets_status(fault_shown_state(fault)) ? fault->verdict.status
+                                                               : STATUS_HEALTHY;
+}
+
+/* Whether it takes something out of service, or would but for a silence. */
+static inline bool fault_is_grave(const struct fault *fault)
+{
+    return fault->state != FINDING_HISTORY && fault->verdict.status == STATUS_UNHEALTHY;
 }

@@ -9,7 +9,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/nvml_codes.h"
+#include "judge/inventory.h"
+#include "judge/lifecycle.h"
 #include "judge/xid.h"
+
+#define STUCK_UNHEALTHY_MS (40 * SECOND_MS)
 
 struct sentence {
     char text[EVIDENCE_SIZE];
@@ -25,9 +29,20 @@ static PRINTF_LIKE(1) struct sentence say(const char *format, ...)
     return sentence;
 }
 
+/* Keeps the first cause that one survey gives. */
+static void go_blind(const struct fold *fold, struct sentence cause)
+{
+    if (fold->state->sources[SOURCE_NVML].state != COVERAGE_BLIND)
+        node_state_cover(fold->state, SOURCE_NVML, COVERAGE_BLIND, span_of(cause.text));
+}
+
 static void report_as(const struct fold *fold, enum rule_id rule, const struct pci_address *pci,
                       struct verdict verdict, struct sentence evidence)
 {
+    if (rules[rule].excused_at_start && lifecycle_in_grace(fold->state)) {
+        go_blind(fold, say("the driver may still be starting: %s", evidence.text));
+        return;
+    }
     struct fault_key key = fault_key_at(rule, pci, 0);
     struct fault *fault = fold_record(fold, key, verdict, span_of(evidence.text));
     if (!fault)
@@ -41,13 +56,6 @@ static void report(const struct fold *fold, enum rule_id rule, const struct pci_
                    struct sentence evidence)
 {
     report_as(fold, rule, pci, rule_verdict(&rules[rule]), evidence);
-}
-
-/* Keeps the first cause that one survey gives. */
-static void go_blind(const struct fold *fold, struct sentence cause)
-{
-    if (fold->state->sources[SOURCE_NVML].state != COVERAGE_BLIND)
-        node_state_cover(fold->state, SOURCE_NVML, COVERAGE_BLIND, span_of(cause.text));
 }
 
 static size_t count_bound(const struct gpu_survey *survey, enum gpu_binding binding)
@@ -160,7 +168,8 @@ static void judge_memory_error(const struct fold *fold, const struct driver_gpu 
     bool can_contain = gpu->remap_pending.known || !gpu->retirement_pending.known;
     struct verdict verdict = rule_verdict(&rules[rule]);
 
-    if (xid && xid->state == FINDING_ACTIVE) {
+    /* The count outlasts the Xid's finding, until a reset, reload or reboot. */
+    if (xid && xid->boot == fold->state->boot) {
         report(fold, RULE_GPU_CONTAINED, &gpu->pci, evidence);
         return;
     }
@@ -194,6 +203,27 @@ static void judge_readings(const struct fold *fold, const struct driver_gpu *gpu
                   say("NVML reports recovery action %" PRIu64, gpu->recovery_action.value));
 }
 
+/* Only a reset zeroes the volatile counters, applies a repair or withdraws a request for one. */
+static void notice_remedies(const struct fold *fold, struct gpu_state *state,
+                            const struct driver_gpu *gpu)
+{
+    bool wants_recovery = is_set(gpu->recovery_action);
+    bool wants_reset = is_set(gpu->ecc_uncorrected) || is_set(gpu->remap_pending) ||
+                       is_set(gpu->retirement_pending) ||
+                       (wants_recovery && xid_recovery_is_reset(gpu->recovery_action.value));
+
+    if (state->wants_reset && !wants_reset && !wants_recovery)
+        xid_end_cured_by_reset(fold, &gpu->pci, state->read_age_ms);
+    struct fault *request = fold_find(fold, fault_key_at(RULE_XID, &gpu->pci, XID_RECOVERY_ACTION));
+    if (state->wants_recovery && !wants_recovery && request &&
+        request->seen_age_ms <= state->read_age_ms)
+        fold_end(fold, request, ENDING_RECOVERY);
+
+    state->wants_reset = wants_reset;
+    state->wants_recovery = wants_recovery;
+    state->read_age_ms = fold->state->watch.age_ms;
+}
+
 static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, size_t index)
 {
     const struct gpu_survey *survey = fold->observation->survey;
@@ -206,6 +236,12 @@ static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, siz
         state->sight = result->end == PROBE_DONE && gpu->reached ? GPU_ANSWERED : GPU_SILENT;
         if (gpu->uuid[0])
             text_clean(state->uuid, sizeof state->uuid, span_of(gpu->uuid));
+        if (state->sight == GPU_ANSWERED) {
+            notice_remedies(fold, state, gpu);
+        } else if (result->end == PROBE_FAILED && code->rule == RULE_GPU_RESET_REQUIRED) {
+            state->wants_reset = true;
+            state->read_age_ms = fold->state->watch.age_ms;
+        }
     }
     judge_readings(fold, gpu);
 
@@ -226,22 +262,6 @@ static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, siz
     go_blind(fold, cause);
     if (result->end == PROBE_IN_CALL && !survey->probe_died)
         report(fold, RULE_GPU_PROBE_STUCK, &gpu->pci, cause);
-}
-
-static bool driver_lists(const struct gpu_survey *survey, const struct pci_address *pci)
-{
-    for (size_t i = 0; i < survey->driver.gpu_count; i++)
-        if (pci_address_equal(&survey->listed[i].pci, pci))
-            return true;
-    return false;
-}
-
-static bool bus_shows(const struct gpu_survey *survey, const struct pci_address *pci)
-{
-    for (size_t i = 0; i < survey->on_bus_count; i++)
-        if (pci_address_equal(&survey->on_bus[i].pci, pci))
-            return true;
-    return false;
 }
 
 static void judge_unlisted(const struct fold *fold, const struct bus_gpu *gpu, size_t nameless)
@@ -271,7 +291,7 @@ static void judge_list(const struct fold *fold)
 
     for (size_t i = 0; i < survey->on_bus_count; i++) {
         const struct bus_gpu *gpu = &survey->on_bus[i];
-        if (driver_lists(survey, &gpu->pci))
+        if (survey_driver_lists(survey, &gpu->pci))
             matched++;
         else if (gpu->binding != BOUND_ELSEWHERE)
             unlisted[unlisted_count++] = gpu;
@@ -289,7 +309,7 @@ static void judge_list(const struct fold *fold)
         judge_gpu(fold, &gpu, i);
 
         /* A sandbox may hide the whole bus, so only a bus that shows the others counts. */
-        if (matched && pci_address_known(&gpu.pci) && !bus_shows(survey, &gpu.pci))
+        if (matched && pci_address_known(&gpu.pci) && !survey_bus_shows(survey, &gpu.pci))
             report(fold, RULE_GPU_VANISHED, &gpu.pci,
                    say("NVML lists %s, but sysfs does not", gpu.pci.text));
     }
@@ -300,49 +320,110 @@ static void judge_list(const struct fold *fold)
 static void judge_expected(const struct fold *fold, bool listed)
 {
     const struct gpu_survey *survey = fold->observation->survey;
-    uint64_t expected = fold->policy->gpus_expected.value;
+    struct reading expected = fold->policy->gpus_expected;
     size_t found =
         MAX(survey->on_bus_count, survey->driver.gpu_count + count_bound(survey, BOUND_ELSEWHERE));
+    struct sentence counts =
+        say("the bus shows %zu and NVML lists %u", survey->on_bus_count, survey->driver.gpu_count);
+    if (!listed && survey->bus_error[0])
+        return;
 
-    if (found < expected && (listed || !survey->bus_error[0]))
+    if (expected.known && found < expected.value)
         report(fold, RULE_GPU_MISSING, NULL,
-               say("gpu.expect is %" PRIu64 "; the bus shows %zu and NVML lists %u", expected,
-                   survey->on_bus_count, survey->driver.gpu_count));
+               say("gpu.expect is %" PRIu64 "; %s", expected.value, counts.text));
+    if (!fold->state->watch.on)
+        return;
+
+    struct shortfall shortfall = inventory_compare(fold, found);
+    for (size_t i = 0;
+         !expected.known && i < (shortfall.named ? shortfall.count : !!shortfall.count); i++)
+        report(fold, RULE_GPU_MISSING, shortfall.named ? &shortfall.missing[i] : NULL,
+               say("this node has had %zu GPUs; %s", shortfall.had, counts.text));
 }
 
-/* Ends what this survey, which got the driver's list, has shown to be untrue. */
-static void end_disproved(const struct fold *fold)
+bool probe_vouches_for(const struct node_state *state, const struct fault_key *key)
+{
+    const char *pci = fault_key_gpu(key);
+    const struct gpu_state *gpu = pci ? node_state_find_gpu(state, pci) : NULL;
+    return pci ? gpu && gpu->sight == GPU_ANSWERED
+               : state->sources[SOURCE_NVML].state == COVERAGE_OK;
+}
+
+/* Whether the fault's GPU has since been given to another driver. */
+static bool is_handed_over(const struct fold *fold, const struct fault *fault)
+{
+    const struct gpu_survey *survey = fold->observation->survey;
+    const char *pci = fault_key_gpu(&fault->key);
+    for (size_t i = 0; pci && i < survey->on_bus_count; i++)
+        if (strcmp(survey->on_bus[i].pci.text, pci) == 0)
+            return survey->on_bus[i].binding == BOUND_ELSEWHERE;
+    return false;
+}
+
+/* Ends what this survey has shown to be untrue. */
+static void end_disproved(const struct fold *fold, bool listed)
 {
     const struct node_state *state = fold->state;
-    bool all_answered = state->sources[SOURCE_NVML].state != COVERAGE_BLIND;
+    bool absent = state->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
 
-    for (size_t i = 0; i < state->fault_count; i++) {
+    for (size_t i = 0; (listed || absent) && i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         const struct rule *rule = policy_rule(fold->policy, fault->key.rule);
-        const char *pci = fault_key_gpu(&fault->key);
-        const struct gpu_state *gpu = pci ? node_state_find_gpu(state, pci) : NULL;
-        bool works = pci ? gpu && gpu->sight == GPU_ANSWERED
-                         : all_answered || strcmp(rule->about, "driver") == 0;
-
         if (fault->survey == state->surveys || fault->key.drill != fold->observation->drill)
             continue;
-        if (works && (!fault->from_event || (rule->ended_by & ENDED_BY_PROBE)))
+        bool works = probe_vouches_for(state, &fault->key) ||
+                     (listed && strcmp(rule->about, "driver") == 0) ||
+                     rule == &rules[RULE_GPU_MISSING] ||
+                     (absent && !fault->from_event && !fault_key_gpu(&fault->key));
+        bool provoked = fault->from_event && (rule->ended_by & ENDED_BY_PROBE);
+
+        if ((provoked || !fault->from_event || rule == &rules[RULE_GPU_REMOVED]) &&
+            is_handed_over(fold, fault))
             fold_end(fold, fault, ENDING_PROBE);
-        else if (fault->verdict.outcome == OUTCOME_UVM_IN_USE &&
+        else if (works && provoked && !fault->from_probe)
+            fold_close(fold, fault, ENDING_PROBE); /* a tenant may not cost the node a probation */
+        else if (works && (provoked || !fault->from_event))
+            fold_end(fold, fault, ENDING_PROBE);
+        else if (listed && fault->verdict.outcome == OUTCOME_UVM_IN_USE &&
                  fold->observation->survey->uvm_known_absent &&
                  !xid_set_has(&fold->policy->enforced, fault->key.code))
             fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_UVM_ABSENT));
     }
 }
 
+/* While any call is stuck, those that have been so for long are faults. */
+static void judge_stuck_calls(const struct fold *fold)
+{
+    const struct node_state *state = fold->state;
+    const struct rule *rule = &rules[RULE_GPU_PROBE_STUCK];
+    bool stuck_now = false;
+
+    for (size_t i = 0; i < state->fault_count; i++)
+        stuck_now |= state->faults[i]->survey == state->surveys &&
+                     strcmp(state->faults[i]->key.rule, rule->name) == 0;
+    for (size_t i = 0; stuck_now && i < state->fault_count; i++) {
+        struct fault *fault = state->faults[i];
+        int64_t stuck_ms =
+            fold->observation->survey->timeout_ms + state->watch.age_ms - fault->began_age_ms;
+        if (fault->state == FINDING_ACTIVE && strcmp(fault->key.rule, rule->name) == 0 &&
+            stuck_ms >= STUCK_UNHEALTHY_MS)
+            fold_set_verdict(fold, fault, (struct verdict){STATUS_UNHEALTHY, REMEDY_REBOOT});
+    }
+}
+
 void judge_survey(const struct fold *fold)
 {
-    fold->state->surveys++;
+    struct node_state *state = fold->state;
+    state->surveys++;
     judge_bus(fold);
     bool listed = judge_driver(fold);
-    if (listed)
-        judge_list(fold);
     judge_expected(fold, listed);
     if (listed)
-        end_disproved(fold);
+        judge_list(fold);
+    end_disproved(fold, listed);
+
+    if (state->sources[SOURCE_NVML].state == COVERAGE_OK)
+        state->watch.grace_until_ms = 0; /* the driver is up */
+    if (state->watch.on && !lifecycle_in_grace(state))
+        judge_stuck_calls(fold);
 }

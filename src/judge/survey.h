@@ -6,3 +6,6 @@
 #include "judge/fold.h"
 
 void judge_survey(const struct fold *fold);
+
+/* Whether the last probe got through to what a key is about. */
+bool probe_vouches_for(const struct node_state *state, const struct fault_key *key);

@@ -91,19 +91,42 @@ static void weigh_link_errors(const struct fold *fold, struct fault *fault)
         fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
 }
 
-/* The driver withdraws its request for a reset only once the GPU has had one. */
-static void end_faults_cured_by_reset(const struct fold *fold, const struct fault *report)
+void xid_forget_containment(const struct fold *fold, struct fault *fault, enum ending ending)
 {
-    enum xid_outcome before = xid_recovery_outcome(fold->observation->xid.words[0]);
-    if (before != OUTCOME_RECOVERY_RESET && before != OUTCOME_RECOVERY_DRAIN_RESET)
+    if (fault->key.code != XID_CONTAINED)
         return;
+    fold_end(fold, fault, ending);
+    fault->boot = BOOT_EARLIER;
+}
 
+void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
+                            int64_t before_age_ms)
+{
+    struct fault_key gpu = fault_key_at(RULE_XID, pci, 0);
     for (size_t i = 0; i < fold->state->fault_count; i++) {
         struct fault *fault = fold->state->faults[i];
-        bool same_gpu = strcmp(fault->key.subject, report->key.subject) == 0 ||
+        bool same_gpu = strcmp(fault->key.subject, gpu.subject) == 0 ||
                         strcmp(fault->key.subject, rules[RULE_XID].about) == 0;
-        if (same_gpu && fault->verdict.remedy == REMEDY_RESET_GPU && fold_comes_after(fold, fault))
+        if (!same_gpu || !fault->from_event || fault->seen_age_ms > before_age_ms ||
+            !fold_comes_after(fold, fault))
+            continue;
+        xid_forget_containment(fold, fault, ENDING_GPU_RESET);
+        if (fault->verdict.remedy == REMEDY_RESET_GPU)
             fold_end(fold, fault, ENDING_GPU_RESET);
+    }
+}
+
+void xid_release_pardoned(const struct fold *fold)
+{
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        if (!fault_is_grave(fault) || strcmp(fault->key.rule, rules[RULE_XID].name) != 0)
+            continue;
+        /* A line that was decoded is not pardoned by what its bare code would get. */
+        struct verdict now = xid_verdict(fold->policy, &(struct xid_seen){.code = fault->key.code});
+        if (now.status != STATUS_UNHEALTHY &&
+            (now.outcome != OUTCOME_UNCLASSIFIED || fault->verdict.outcome == OUTCOME_UNCLASSIFIED))
+            fold_close(fold, fault, ENDING_SETTINGS);
     }
 }
 
@@ -130,8 +153,9 @@ void judge_xid(const struct fold *fold)
         fault_clear_evidence(fault);
         fault_add_evidence(fault, seen->text);
         fold_set_verdict(fold, fault, verdict);
-        if (verdict.outcome == OUTCOME_RECOVERY_NONE)
-            end_faults_cured_by_reset(fold, fault);
+        /* The driver withdraws its request for a reset only once the GPU has had one. */
+        if (verdict.outcome == OUTCOME_RECOVERY_NONE && xid_recovery_is_reset(seen->xid.words[0]))
+            xid_end_cured_by_reset(fold, &seen->xid.pci, INT64_MAX);
     }
 }
 

@@ -6,6 +6,16 @@
 
 void judge_xid(const struct fold *fold);
 
+/* The GPU has been reset: ends the events that asked for it, up to the node's age given. */
+void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
+                            int64_t before_age_ms);
+
+/* If `fault` is an Xid 94, it no longer accounts for its GPU's counters: they have been zeroed. */
+void xid_forget_containment(const struct fold *fold, struct fault *fault, enum ending ending);
+
+/* Closes the findings of Xids that the settings no longer take a GPU out for. */
+void xid_release_pardoned(const struct fold *fold);
+
 /* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
 struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid);
 

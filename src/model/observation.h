@@ -9,6 +9,7 @@
 enum {
     NODE_NAME_SIZE = 256,
     SUBJECT_SIZE = 80,
+    FINDING_ID_SIZE = 144,
 };
 
 /* Boots are numbered upwards from BOOT_FIRST. */
@@ -27,6 +28,8 @@ enum observation_kind {
     OBSERVED_SXID,
     OBSERVED_MESSAGE,
     OBSERVED_SURVEY,
+    OBSERVED_WATCH, /* something that remembers has taken up the node, or new settings */
+    OBSERVED_ORDER,
 };
 
 struct coverage_seen {
@@ -64,7 +67,19 @@ struct sxid_seen {
 struct message_seen {
     const char *rule;
     char subject[SUBJECT_SIZE];
-    bool recovered; /* the message says that the fault is over */
+    bool recovered;        /* the message says that the fault is over */
+    bool kept_over_reboot; /* the hardware keeps it, and the next kernel prints it as it starts */
+};
+
+struct watch_seen {
+    bool rebooted;
+    struct reading since_boot_ms;
+};
+
+struct order {
+    enum order_kind kind;
+    char target[FINDING_ID_SIZE]; /* a rule, a subject or a finding's id; may be empty */
+    int64_t for_ms;
 };
 
 struct observation {
@@ -75,6 +90,7 @@ struct observation {
     int64_t time_ms; /* may be TIME_UNKNOWN */
     uint64_t count;  /* how many events this stands for; 0 for a further line about one */
     bool drill;
+    int64_t uptime_ms; /* the boot clock as it was judged; 0 on a node that is not watched */
 
     /* One event can be told several times: by kern.log, the journal and dmesg. Each file or
      * section is a telling, and `retold` says that this one may repeat an earlier one. */
@@ -89,6 +105,8 @@ struct observation {
         struct sxid_seen sxid;
         struct message_seen message;
         const struct gpu_survey *survey;
+        struct watch_seen watch;
+        struct order order;
     };
 };
 

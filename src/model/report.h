@@ -10,7 +10,7 @@ enum {
 };
 
 struct finding {
-    char *id, *summary; /* owned; the other text is borrowed */
+    char *id, *summary, *clears; /* owned; the other text is borrowed */
     const char *rule, *subject;
     const char *code_name; /* "xid", "sxid" or NULL */
     uint32_t code;
@@ -21,7 +21,7 @@ struct finding {
     uint64_t count;
     int64_t first_seen_ms, last_seen_ms;
     const char *evidence[EVIDENCE_LINES]; /* unused lines are NULL */
-    const char *next_step, *clears;
+    const char *next_step, *basis;
 };
 
 struct gpu_report {
@@ -40,7 +40,7 @@ struct node_report {
     enum status status;
     struct gpu_report gpus[GPUS_MAX];
     size_t gpu_count;
-    struct finding *findings; /* active before history, then the worst first */
+    struct finding *findings; /* those that set a status, worst first; then the rest */
     size_t finding_count;
     uint64_t left_out; /* events past the limit on findings */
     struct coverage_report coverage[SOURCE_COUNT];
@@ -57,4 +57,5 @@ struct report {
     const void *context;
 };
 
+void finding_clear(struct finding *finding);
 void node_report_clear(struct node_report *node);

@@ -71,3 +71,6 @@ struct gpu_survey {
     struct reading device_files;
     bool uvm_known_absent; /* the driver is loaded, and neither UVM nor vGPU is */
 };
+
+bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci);
+bool survey_bus_shows(const struct gpu_survey *survey, const struct pci_address *pci);

@@ -3,6 +3,8 @@
  * indexed by the enums and end with NULL. */
 #pragma once
 
+#include <stdbool.h>
+
 /* In rising order: the worst wins. */
 enum status {
     STATUS_HEALTHY,
@@ -22,9 +24,10 @@ enum remedy {
     REMEDY_REPLACE,
 };
 
-/* Only an active finding sets a status. */
 enum finding_state {
     FINDING_HISTORY,
+    FINDING_SILENCED,
+    FINDING_PROBATION, /* its cause has gone, and it must now stay away */
     FINDING_ACTIVE,
 };
 
@@ -32,6 +35,8 @@ enum source {
     SOURCE_KERNEL_LOG,
     SOURCE_PCI,
     SOURCE_NVML,
+    SOURCE_AGENT,
+    SOURCE_HISTORY, /* judging goes on without it, so it sets no status */
     SOURCE_COUNT,
 };
 
@@ -42,6 +47,16 @@ enum coverage_state {
     COVERAGE_BLIND,
 };
 
+/* What an operator may tell the judge. */
+enum order_kind {
+    ORDER_CLEAR,
+    ORDER_SILENCE,
+    ORDER_PAUSE,
+    ORDER_RESUME,
+    ORDER_ACCEPT,
+};
+
+extern const char *const order_names[];
 extern const char *const status_names[];
 extern const char *const remedy_names[];
 extern const char *const finding_state_names[];
@@ -51,4 +66,9 @@ extern const char *const coverage_state_names[];
 static inline enum status status_worst(enum status a, enum status b)
 {
     return a > b ? a : b;
+}
+
+static inline bool finding_state_sets_status(enum finding_state state)
+{
+    return state >= FINDING_PROBATION;
 }

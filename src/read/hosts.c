@@ -39,6 +39,18 @@ size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
     return count;
 }
 
+void hosts_tick(const struct hosts *hosts, uint32_t first, int64_t time_ms,
+                struct observer observer)
+{
+    size_t position = 0;
+    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        struct observation tick = {OBSERVED_TICK, host->name, host->timeline.boot,
+                                   .time_ms = time_ms};
+        if (host->telling >= first)
+            observer.observe(observer.context, &tick);
+    }
+}
+
 void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
 {
     size_t position = 0;

@@ -43,8 +43,6 @@ json_t *journal_parse(struct span text, struct log_line *out)
     uint64_t us = 0;
     if (span_to_number(field(entry, "__REALTIME_TIMESTAMP"), &us))
         out->wall_ms = (int64_t)(us / 1000);
-    struct span boot = field(entry, "_BOOT_ID");
-    for (const char *at = boot.at; at < boot.end; at++)
-        out->boot_id = out->boot_id * 31 + (unsigned char)*at;
+    out->boot_id = span_hash(field(entry, "_BOOT_ID"));
     return STEAL(entry);
 }

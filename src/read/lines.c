@@ -175,13 +175,13 @@ int lines_next(struct lines *lines, struct span *line, struct error *err)
         if (newline || span_len(*unread) > LINE_LENGTH_MAX ||
             (lines->ended && !span_empty(*unread))) {
             bool dropped = lines->dropping;
-            *line = (struct span){unread->at, newline ? newline : unread->end};
-            *line = span_head(*line, LINE_LENGTH_MAX);
+            struct span whole = {unread->at, newline ? newline : unread->end};
             unread->at = newline ? newline + 1 : unread->end;
             lines->dropping = !newline;
             lines->unterminated = !newline && lines->ended;
             if (dropped)
                 continue;
+            *line = span_head(whole, LINE_LENGTH_MAX);
             span_take(line, "\xef\xbb\xbf");
             return 1;
         }

@@ -17,7 +17,8 @@ struct lines;
 /* Takes over `fd`. Errors name the file as `title`, which is borrowed. */
 struct lines *lines_open(int fd, const char *title);
 
-/* Returns 1 with a line, which is borrowed until the next call; 0 at the end; or an error. */
+/* Returns 1 with a line, which is borrowed until the next call; an error; or 0 at the end,
+ * which leaves the last line as it was. */
 int lines_next(struct lines *lines, struct span *line, struct error *err);
 
 /* Whether the line just given was the last and had no line end. */

@@ -42,9 +42,20 @@ void log_reader_finish(struct log_reader *reader)
     free(reader);
 }
 
+static int64_t time_of_line(struct span text, struct calendar *calendar)
+{
+    struct log_line line;
+    json_auto_t *entry = journal_parse(text, &line);
+    if (!entry)
+        wrapper_parse(text, 0, &line);
+    return line.wall_ms ? line.wall_ms : stamp_time(line.stamp, calendar);
+}
+
 static int refuse_empty(const struct transcript *transcript, const char *title, struct error *err)
 {
-    return transcript->one_node ? 0 : error_set(err, -ENODATA, "%s is empty", title);
+    /* A node's own log may be quiet, but an empty pipe is a command that failed. */
+    bool may_be_empty = transcript->one_node && strcmp(title, file_title("-")) != 0;
+    return may_be_empty ? 0 : error_set(err, -ENODATA, "%s is empty", title);
 }
 
 static int read_device(struct transcript *transcript, const char *path, struct error *err)
@@ -75,7 +86,7 @@ static int read_file(struct transcript *transcript, const char *path, struct err
     AUTO(lines_close) struct lines *lines = lines_open(fd, title);
     AUTO_FREE struct skim *skim = xcalloc(1, sizeof *skim);
     bool blank = true;
-    struct span line;
+    struct span line = span_of("");
     int rc;
     while ((rc = lines_next(lines, &line, err)) > 0) {
         blank = blank && span_empty(span_trim(line));
@@ -88,8 +99,14 @@ static int read_file(struct transcript *transcript, const char *path, struct err
             return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
     }
 
-    if (rc < 0 || transcript->recognised)
+    if (rc < 0)
         return rc;
+    if (transcript->section != SECTION_NONE && !transcript->has_log_section)
+        return error_set(err, -EBADMSG, "%s is truncated: the bug report ends before its logs",
+                         title);
+    transcript->end_ms = time_of_line(line, &transcript->calendar);
+    if (transcript->recognised)
+        return 0;
     if (lines_look_binary(lines))
         return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
     if (blank)
@@ -126,6 +143,8 @@ static int read_log(struct log_reader *reader, const char *path, const char *nam
                     "; run as root, or set kernel_log to a log that you may read");
 
     struct hosts *hosts = &reader->context.hosts;
+    if (!one_node && transcript.end_ms != TIME_UNKNOWN)
+        hosts_tick(hosts, first_telling, transcript.end_ms, reader->context.observer);
     bool unreported = rc < 0 ? !hosts_fail(hosts, first_telling, err->text) : one_node;
     struct host *host = unreported ? transcript_own_host(&transcript) : NULL;
     if (host && rc < 0 && !host->problem)
@@ -156,11 +175,7 @@ int64_t log_first_time(const char *path, int64_t now_ms)
     struct calendar calendar = {now_ms};
     struct span text;
     for (int i = 0; i < PEEKED_LINES_MAX && lines_next(lines, &text, &ignored) > 0; i++) {
-        struct log_line line;
-        json_auto_t *entry = journal_parse(text, &line);
-        if (!entry)
-            wrapper_parse(text, 0, &line);
-        int64_t time_ms = line.wall_ms ? line.wall_ms : stamp_time(line.stamp, &calendar);
+        int64_t time_ms = time_of_line(text, &calendar);
         if (time_ms != TIME_UNKNOWN)
             return time_ms;
     }

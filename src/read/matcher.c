@@ -140,6 +140,7 @@ static enum match observe_row(const struct entry *entry, struct pci_address pci,
         pci_address_known(&pci) ? span_of(pci.text) : pattern_group(entry->pattern, "subject");
     observe_message(&rules[row->rule], name, count, out);
     out->message.recovered = row->effect == MESSAGE_RECOVERY;
+    out->message.kept_over_reboot = row->flags & KEPT_OVER_REBOOT;
     return MATCH_OBSERVED;
 }
 
@@ -150,15 +151,19 @@ static inline bool starts_like(const struct entry *entry, struct span text)
            memcmp(text.at, entry->row->start, length) == 0;
 }
 
-static struct pattern *compile_screen(const struct entry *entry)
+static struct pattern *screen_of(struct entry *chain)
 {
+    if (chain->screen)
+        return chain->screen;
+
     AUTO_FREE char *expression = NULL;
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&expression, &length));
-    for (const char *joint = "(?J)"; entry; entry = entry->next, joint = "|")
-        fprintf(out, "%s\\Q%s\\E(?:%s)", joint, entry->row->start, entry->row->pattern);
+    for (const struct entry *entry = chain; entry; entry = entry->next)
+        fprintf(out, "%s\\Q%s\\E(?:%s)", entry == chain ? "(?J)" : "|", entry->row->start,
+                entry->row->pattern);
     fclose(out);
-    return compile(expression);
+    return chain->screen = compile(expression);
 }
 
 /* Returns the first of `chain` that matches and has all of `flags`. */
@@ -170,9 +175,7 @@ static struct entry *find_row(struct entry *chain, struct span text, unsigned fl
         return NULL;
 
     /* Most lines that start like a row match none, and one expression shows that soonest. */
-    if (!chain->screen)
-        chain->screen = compile_screen(chain);
-    if (pattern_match(chain->screen, text) == 0)
+    if (pattern_match(screen_of(chain), text) == 0)
         return NULL;
 
     for (struct entry *entry = chain; entry; entry = entry->next) {
@@ -206,7 +209,7 @@ static inline bool take_device(struct span *text, struct span *address)
 
 static inline bool starts_like_xid(struct span message)
 {
-    return span_starts(message, XID_START) || span_starts(message, SXID_START);
+    return span_starts(message, XID_WORDS) || span_starts(message, SXID_START);
 }
 
 static enum match match_xid(struct span message, struct observation *out)
@@ -273,6 +276,26 @@ bool matcher_ignores(struct matcher *matcher, struct span message)
     struct match_memory memory = {0};
     struct observation unused;
     return matcher_match(matcher, message, &memory, &unused) == MATCH_NONE;
+}
+
+bool matcher_finds_cut(struct matcher *matcher, struct span message)
+{
+    struct entry *chain = matcher->at_start[chain_key(message)];
+    while (chain && !starts_like(chain, message))
+        chain = chain->next;
+    return xid_line_is_cut(message) || (chain && pattern_wants_more(screen_of(chain), message));
+}
+
+bool matcher_finds_quoted(struct matcher *matcher, struct span text)
+{
+    if (xid_line_is_quoted(text))
+        return true;
+    for (; (text.at = span_find(text, "NVRM: ")); text.at++) {
+        const struct entry *entry = find_row(matcher->at_start[chain_key(text)], text, 0);
+        if (entry && entry->row->effect == MESSAGE_FAULT)
+            return true;
+    }
+    return false;
 }
 
 enum match matcher_match_continued(struct matcher *matcher, struct span message,

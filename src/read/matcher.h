@@ -29,6 +29,12 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
 
 bool matcher_ignores(struct matcher *matcher, struct span message);
 
+/* Whether `message` is the start of one that we know, and stops before it says enough. */
+bool matcher_finds_cut(struct matcher *matcher, struct span message);
+
+/* Whether a fault of the NVIDIA driver's is quoted anywhere in `text`. */
+bool matcher_finds_quoted(struct matcher *matcher, struct span text);
+
 /* As matcher_match(), for a later line of a message whose first line matched. */
 enum match matcher_match_continued(struct matcher *matcher, struct span message,
                                    struct match_memory *memory, struct observation *out);

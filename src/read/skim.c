@@ -16,7 +16,8 @@ static struct skim_tag *tag_for(struct skim *skim, const char *at)
 /* Whether the wrapper is sure to end where `message` starts, whatever came before. */
 static inline bool is_plain(struct span message, bool has_host)
 {
-    if (!is_letter(span_peek(message, 0)) || span_starts(message, "message r"))
+    if (!is_letter(span_peek(message, 0)) || span_starts(message, "message r") ||
+        span_starts(message, "kernel:"))
         return false;
     if (has_host)
         return true;

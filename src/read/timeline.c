@@ -12,9 +12,11 @@ struct timeline timeline_make(void)
 
 void timeline_start_telling(struct timeline *timeline, int64_t time_ms)
 {
-    timeline->uptime_s = 0;
+    timeline->uptime_s = timeline->placed_uptime_ms = 0;
     timeline->told_until_ms = timeline->newest_ms;
-    timeline->earlier_than_ms = MAX(timeline->earlier_than_ms, timeline->boot_began_ms);
+    /* One that starts within the present boot stays in it, whatever its clock does. */
+    int64_t boundary_ms = MAX(timeline->earlier_than_ms, timeline->boot_began_ms);
+    timeline->earlier_than_ms = time_ms < boundary_ms ? boundary_ms : TIME_UNKNOWN;
     /* A reversed log starts with its newest line. */
     timeline->newest_ms = MAX(timeline->newest_ms, time_ms);
 }
@@ -26,6 +28,7 @@ bool timeline_boot(struct timeline *timeline, int64_t time_ms)
         return false;
     }
     timeline->boot++;
+    timeline->placed_uptime_ms = 0;
     timeline->boot_began_ms = time_ms;
     timeline->earlier_than_ms = TIME_UNKNOWN;
     return true;
@@ -39,12 +42,12 @@ bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_ms, int64_t 
         return began_ms > 0 && timeline_boot(timeline, began_ms);
     }
     /* With no date, excerpts pasted out of order look much the same. */
-    return adjacent && uptime_is_young(uptime_ms) &&
+    return adjacent && uptime_is_first_moments(uptime_ms) &&
            timeline->uptime_s * SECOND_MS - uptime_ms > MINUTE_MS &&
            timeline_boot(timeline, TIME_UNKNOWN);
 }
 
-void timeline_place(struct timeline *timeline, struct observation *observation)
+void timeline_place(struct timeline *timeline, struct observation *observation, int64_t uptime_ms)
 {
     int64_t time_ms = observation->time_ms;
     bool dated = time_ms != TIME_UNKNOWN;
@@ -54,4 +57,5 @@ void timeline_place(struct timeline *timeline, struct observation *observation)
     /* Some logs give whole seconds only. */
     observation->retold |= dated && time_ms / SECOND_MS <= timeline->told_until_ms / SECOND_MS;
     timeline->newest_ms = MAX(timeline->newest_ms, time_ms);
+    timeline->placed_uptime_ms = MAX(timeline->placed_uptime_ms, uptime_ms);
 }

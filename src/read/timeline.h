@@ -9,11 +9,12 @@
 struct timeline {
     uint32_t boot;
     uint64_t boot_id;
-    int64_t uptime_s;        /* of the last line that gave one */
-    int64_t newest_ms;       /* of all that has been placed */
-    int64_t boot_began_ms;   /* by the clock of the telling that announced it */
-    int64_t earlier_than_ms; /* a line before this is of an earlier boot */
-    int64_t told_until_ms;   /* the newest time in the files before this one */
+    int64_t uptime_s;         /* of the last line that gave one */
+    int64_t placed_uptime_ms; /* the highest of this boot that has been placed */
+    int64_t newest_ms;        /* of all that has been placed */
+    int64_t boot_began_ms;    /* by the clock of the telling that announced it */
+    int64_t earlier_than_ms;  /* a line before this is of an earlier boot */
+    int64_t told_until_ms;    /* the newest time in the files before this one */
 };
 
 struct timeline timeline_make(void);
@@ -30,7 +31,7 @@ bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_ms, int64_t 
                           bool adjacent);
 
 /* Sets the boot of an observation that has its time, and marks it if it may be retold. */
-void timeline_place(struct timeline *timeline, struct observation *observation);
+void timeline_place(struct timeline *timeline, struct observation *observation, int64_t uptime_ms);
 
 /* Messages from different processors can be slightly out of order. */
 static inline bool timeline_uptime_falls(const struct timeline *timeline, int64_t uptime_s)
@@ -38,8 +39,14 @@ static inline bool timeline_uptime_falls(const struct timeline *timeline, int64_
     return uptime_s + 1 < timeline->uptime_s;
 }
 
-/* Whether a line with this uptime is from the first moments of a boot. */
+/* Whether a line with this uptime is from before the node took any work. */
 static inline bool uptime_is_young(int64_t uptime_ms)
 {
     return uptime_ms >= 0 && uptime_ms < 30000;
+}
+
+/* Whether it is from before the kernel loaded any module. */
+static inline bool uptime_is_first_moments(int64_t uptime_ms)
+{
+    return uptime_ms >= 0 && uptime_ms < 3000;
 }

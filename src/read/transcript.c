@@ -78,6 +78,7 @@ static void deliver(const struct transcript *transcript, const struct host *host
     observation->source = SOURCE_KERNEL_LOG;
     observation->telling = transcript->telling;
     observation->drill = false;
+    observation->uptime_ms = 0;
     struct observer observer = transcript->context->observer;
     observer.observe(observer.context, observation);
 }
@@ -127,29 +128,38 @@ static void follow_boots(struct transcript *transcript, struct host *host,
     }
 
     bool has_uptime = line->uptime_ms != UPTIME_UNKNOWN;
-    bool marked = transcript->boot_marked ||
-                  (line->boot_id && timeline->boot_id && line->boot_id != timeline->boot_id);
+    /* A journal of several hosts marks every change of host as well. */
+    uint64_t boot_id = transcript->boot_marked ? transcript->marked_id : line->boot_id;
+    bool marked = boot_id && timeline->boot_id ? boot_id != timeline->boot_id
+                                               : transcript->boot_marked && !transcript->many_hosts;
+    transcript->boot_marked = false;
     if (marked || (has_uptime && timeline_uptime_falls(timeline, line->uptime_ms / SECOND_MS))) {
         int64_t time_ms = line_time(transcript, line);
         if (marked ? timeline_boot(timeline, time_ms)
                    : timeline_uptime_fell(timeline, line->uptime_ms, time_ms,
                                           transcript->continued_indent != 0))
             announce_boot(transcript, host, time_ms);
-        transcript->boot_marked = false;
         timeline->uptime_s = 0;
     }
     if (has_uptime)
         timeline->uptime_s = line->uptime_ms / SECOND_MS;
-    if (line->boot_id)
-        timeline->boot_id = line->boot_id;
+    if (boot_id)
+        timeline->boot_id = boot_id;
 }
 
 static void report(struct transcript *transcript, struct host *host, const struct log_line *line,
                    struct span evidence, struct observation *seen)
 {
     seen->time_ms = line_time(transcript, line);
-    if (seen->kind == OBSERVED_BOOT || seen->kind == OBSERVED_DRIVER_LOAD)
+    if (seen->kind == OBSERVED_BOOT || seen->kind == OBSERVED_DRIVER_LOAD) {
+        /* A ticket quotes these lines to give the versions: from /proc, or from long before. */
+        if ((line->kind == LINE_BARE && transcript->has_wrappers) ||
+            (seen->kind == OBSERVED_DRIVER_LOAD && seen->time_ms == TIME_UNKNOWN &&
+             line->uptime_ms != UPTIME_UNKNOWN &&
+             line->uptime_ms < host->timeline.placed_uptime_ms))
+            return;
         follow_bug_report(transcript, host, true);
+    }
     if (seen->kind == OBSERVED_BOOT) {
         if (!boot_is_fixed(transcript) && timeline_boot(&host->timeline, seen->time_ms))
             announce_boot(transcript, host, seen->time_ms);
@@ -163,10 +173,13 @@ static void report(struct transcript *transcript, struct host *host, const struc
 
     seen->retold =
         transcript->section != SECTION_NONE || transcript->telling == transcript->hostless_telling;
-    timeline_place(&host->timeline, seen);
+    timeline_place(&host->timeline, seen, line->uptime_ms);
     if (boot_is_fixed(transcript))
         seen->boot =
             transcript->section == SECTION_EARLIER_BOOT ? BOOT_EARLIER : host->timeline.boot;
+    if (seen->kind == OBSERVED_MESSAGE && seen->message.kept_over_reboot &&
+        uptime_is_first_moments(line->uptime_ms))
+        seen->boot = BOOT_EARLIER;
     seen->count *= line->count;
     seen->text = evidence;
     deliver(transcript, host, seen);
@@ -230,6 +243,7 @@ static void read_wrapped(struct transcript *transcript, const struct log_line *l
         return;
     follow_boots(transcript, host, line);
     transcript->recognised = true;
+    transcript->has_wrappers |= line->kind != LINE_BARE;
     transcript->above_host = host;
     transcript->above_matched = false;
     transcript->continued_indent = line->indent + WRAPPER_WIDTH_MIN;
@@ -266,10 +280,10 @@ static bool is_ordinary_message(struct span message)
 /* Returns whether the line was a heading of the journal's or of a bug report. */
 static bool read_heading(struct transcript *transcript, struct span text)
 {
-    struct span id = text;
-    if ((span_take(&id, "-- Boot ") && !span_empty(span_take_field(&id, ' ')) &&
-         span_equals(id, "--")) ||
-        span_equals(text, "-- Reboot --")) {
+    struct span rest = text;
+    struct span id = span_take(&rest, "-- Boot ") ? span_take_field(&rest, ' ') : span_of("");
+    if ((!span_empty(id) && span_equals(rest, "--")) || span_equals(text, "-- Reboot --")) {
+        transcript->marked_id = span_hash(id);
         transcript->boot_marked = !boot_is_fixed(transcript);
         return true;
     }
@@ -277,6 +291,7 @@ static bool read_heading(struct transcript *transcript, struct span text)
         return true;
 
     if (bug_report_heading(text, &transcript->section)) {
+        transcript->has_log_section |= transcript->section >= SECTION_LOG_FILE;
         /* The journal's boots do not overlap, so they are one telling. */
         if (transcript->section != SECTION_EARLIER_BOOT)
             start_telling(transcript);
@@ -299,7 +314,7 @@ static void read_bare(struct transcript *transcript, const struct log_line *line
         is_ordinary_message(line->message)) {
         read_wrapped(transcript, line);
         transcript->continued_indent = 0;
-    } else if (xid_line_is_quoted(text)) {
+    } else if (matcher_finds_quoted(transcript->context->matcher, text)) {
         struct host *host = find_host(transcript, line);
         if (!host)
             return;
@@ -339,7 +354,7 @@ bool transcript_add(struct transcript *transcript, struct span text, bool unterm
     if (!entry)
         wrapper_parse(text, transcript->continued_indent, line);
     if (unterminated && !entry && (line->kind == LINE_KERNEL || line->kind == LINE_BARE) &&
-        xid_line_is_cut(line->message))
+        matcher_finds_cut(transcript->context->matcher, line->message))
         return false;
 
     if (line->kind == LINE_BARE)

@@ -24,7 +24,10 @@ struct transcript {
     struct calendar calendar;
 
     bool recognised; /* some line was of a log */
-    bool overflowed; /* there are more than HOSTS_MAX hosts */
+    bool has_wrappers;
+    bool has_log_section; /* of a bug report */
+    int64_t end_ms;       /* of the last line, once the caller has reached it */
+    bool overflowed;      /* there are more than HOSTS_MAX hosts */
 
     struct host *own_host;  /* the one called `name`, once it has a line */
     struct host *sole_host; /* the first that a line named */
@@ -34,6 +37,7 @@ struct transcript {
     enum section section;
     bool in_last_boot, last_boot_announced; /* of a bug report */
     bool boot_marked;                       /* the journal has said that the next line's is new */
+    uint64_t marked_id;
 
     /* Of the line above. */
     struct log_line line; /* its text is gone once the caller moves on */

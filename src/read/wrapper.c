@@ -104,6 +104,14 @@ static void take_kernel_text(struct span text, struct log_line *line)
     line->message = text;
 }
 
+static bool take_kernel_tag(struct span *text)
+{
+    if (span_take(text, "kernel - - [")) /* RFC 5424, with structured data */
+        return span_take_through(text, "] ");
+    return span_take(text, "kernel:") || span_take(text, "kernel[0]:") ||
+           span_take(text, "kernel - - -");
+}
+
 static bool take_user_tag(struct span text, struct log_line *line)
 {
     if (!ends_with_colon(take_word(&text)))
@@ -131,8 +139,7 @@ static bool take_host_and_tag(struct span text, struct log_line *line)
         take_word(&text);
 
     struct span ahead = text;
-    if (span_take(&text, "kernel:") || span_take(&text, "kernel - - -") ||
-        take_uptime(&ahead, line) || line->host_unsure)
+    if (take_kernel_tag(&text) || take_uptime(&ahead, line) || line->host_unsure)
         take_kernel_text(text, line);
     else if (span_take(&ahead, "last ") && take_repeats(&ahead, line))
         line->kind = LINE_REPEAT;
@@ -152,36 +159,42 @@ static bool take_dmesg_text(struct span text, struct log_line *line)
 }
 
 /* dmesg -T and -H, and Talos. */
-static bool take_bracketed_date(struct span text, struct log_line *line)
+static bool take_bracketed_date(struct span *text, struct log_line *line)
 {
-    text.at++;
-    span_skip_blanks(&text);
+    struct span rest = {text->at + 1, text->end};
     int64_t ms = 0;
 
-    line->same_time = span_take(&text, "+");
-    if (line->same_time ? !stamp_take_seconds(&text, &ms) : !stamp_take(&text, &line->stamp))
+    span_skip_blanks(&rest);
+    line->same_time = span_take(&rest, "+");
+    if (line->same_time ? !stamp_take_seconds(&rest, &ms) : !stamp_take(&rest, &line->stamp))
         return false;
-    if (span_starts(text, " <"))
-        span_take_through(&text, ">");
-    if (!span_take(&text, "]"))
+    if (span_starts(rest, " <"))
+        span_take_through(&rest, ">");
+    if (!span_take(&rest, "]"))
         return false;
-    span_take(&text, ":");
-    span_take(&text, " ");
-    return take_dmesg_text(text, line);
+    span_take(&rest, ":");
+    span_take(&rest, " ");
+    *text = rest;
+    return true;
 }
 
 static bool take_bracketed(struct span text, struct log_line *line)
 {
-    if (!take_uptime(&text, line))
-        return take_bracketed_date(text, line);
+    if (!take_uptime(&text, line) && !take_bracketed_date(&text, line))
+        return false;
 
+    /* journalctl -o short-monotonic goes on with the host, if it gives one, and the tag. */
     struct span rest = text;
     struct span host = take_word(&rest);
-    if (!ends_with_colon(host) && span_take(&rest, "kernel: ")) { /* -o short-monotonic */
+    if (span_take(&text, "kernel: ")) {
+        span_skip_blanks(&text);
+    } else if (!ends_with_colon(host) && span_take(&rest, "kernel: ")) {
         line->host = host;
         line->host_unsure = true;
         text = rest;
     }
+    if (!span_empty(line->stamp)) /* a console server's date, before the kernel's uptime */
+        take_uptime(&text, line);
     return take_dmesg_text(text, line);
 }
 
@@ -216,10 +229,12 @@ static bool take_stamped(struct span text, struct log_line *line)
     if (is_digit(span_peek(text, 0)) && take_kmsg(text, line))
         return true;
     if (stamp_take(&text, &line->stamp)) {
-        /* dmesg --time-format iso has a comma there and a zone, which no syslog does. */
-        if (span_peek(line->stamp, fraction_at) == ',' && span_len(line->stamp) > fraction_at + 7)
-            return span_take(&text, " ") && take_dmesg_text(text, line);
-        return take_host_and_tag(text, line);
+        /* dmesg --time-format iso has a comma there, and a zone. No syslog has the comma, or
+         * leaves out the seconds. */
+        if (span_peek(line->stamp, fraction_at) == ',')
+            return span_len(line->stamp) > fraction_at + 7 && span_take(&text, " ") &&
+                   take_dmesg_text(text, line);
+        return span_len(line->stamp) >= strlen("Apr 7 06:22:03") && take_host_and_tag(text, line);
     }
     if (!stamp_take_seconds(&text, &ms))
         return false;
@@ -274,6 +289,10 @@ static bool take_wrapper(struct span text, struct span host, size_t indent, stru
         return true;
 
     start_line(line, host, indent);
+    if (span_take(&text, "kernel: ")) { /* all that a quotation has left of a syslog line */
+        take_kernel_text(text, line);
+        return true;
+    }
     bool is_kernel = false;
     if (!take_facility(&text, &is_kernel))
         return false;

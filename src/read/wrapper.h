@@ -34,7 +34,7 @@ struct log_line {
 /* dmesg and journalctl indent a message's further lines by the width of the wrapper, which is
  * never less than this. */
 enum {
-    WRAPPER_WIDTH_MIN = 12
+    WRAPPER_WIDTH_MIN = 14
 };
 
 /* A line indented by `continued_indent` or more is a continuation. 0 says that none can be. */

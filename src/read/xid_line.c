@@ -71,7 +71,7 @@ static void take_details(struct span text, struct xid_seen *xid)
 int xid_line_parse(struct span message, struct xid_seen *out)
 {
     if (!span_take(&message, XID_START))
-        return 0;
+        return span_equals(message, XID_WORDS) ? -EBADMSG : 0; /* a mail program broke the line */
     struct xid_seen xid = {0};
     int rc = take_address_and_code(&message, &xid.pci, &xid.code);
     if (rc <= 0)

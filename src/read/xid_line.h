@@ -6,7 +6,8 @@
 
 #include "model/observation.h"
 
-#define XID_START "NVRM: Xid ("
+#define XID_WORDS "NVRM: Xid"
+#define XID_START XID_WORDS " ("
 #define SXID_START "nvidia-nvswitch"
 
 /* These return 1 and fill *out, 0 for some other message, or -EBADMSG for one of their kind

@@ -13,7 +13,7 @@ static json_t *time_json(int64_t time_ms)
     return time_ms == TIME_UNKNOWN ? json_null() : json_string(clock_format(time_ms).text);
 }
 
-static json_t *finding_json(const struct finding *finding)
+json_t *finding_json(const struct finding *finding)
 {
     json_t *evidence = json_array();
     for (size_t i = 0; i < EVIDENCE_LINES && finding->evidence[i]; i++)

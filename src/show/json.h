@@ -10,5 +10,8 @@
 /* Writes one node to a line, so memory does not grow with their number. */
 void show_report_json(FILE *out, const struct report *report);
 
+/* The caller owns the result. */
+json_t *finding_json(const struct finding *finding);
+
 /* Writes `value`, indented, and releases it. */
 void show_json(FILE *out, json_t *value);

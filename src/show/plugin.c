@@ -11,7 +11,7 @@ enum {
 
 static bool is_problem(const struct finding *finding)
 {
-    return finding->state == FINDING_ACTIVE && finding->status != STATUS_HEALTHY;
+    return finding_state_sets_status(finding->state) && finding->status != STATUS_HEALTHY;
 }
 
 /* The one thing to know about a node. */

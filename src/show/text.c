@@ -65,7 +65,8 @@ static void print_circumstances(FILE *out, const struct finding *finding)
 static void print_finding(struct page page, const struct finding *finding)
 {
     bool active = finding->state == FINDING_ACTIVE;
-    print_label(page, active ? status_colours[finding->status] : "2",
+    print_label(page,
+                finding_state_sets_status(finding->state) ? status_colours[finding->status] : "2",
                 active ? status_names[finding->status] : finding_state_names[finding->state]);
     fprintf(page.out, "%s: %s", finding->subject, finding->summary);
     print_circumstances(page.out, finding);
@@ -76,8 +77,12 @@ static void print_finding(struct page page, const struct finding *finding)
         fprintf(page.out, DETAIL "> %s\n", finding->evidence[i]);
     if (active)
         fprintf(page.out, DETAIL "Next: %s\n", finding->next_step);
-    else
+    else if (finding->state != FINDING_SILENCED)
         fprintf(page.out, DETAIL "%s\n", finding->clears);
+
+    /* A reset may leave no trace that we can see, so say what will. */
+    if (active && finding->status == STATUS_UNHEALTHY && finding->remedy == REMEDY_RESET_GPU)
+        fprintf(page.out, DETAIL "Clears: %s\n", finding->clears);
 }
 
 static void print_blind_sources(struct page page, const struct node_report *node)
@@ -128,7 +133,7 @@ static void print_node(struct page page, const struct node_report *node, bool al
     fputc('\n', page.out);
 
     size_t i = 0;
-    for (; i < node->finding_count && node->findings[i].state == FINDING_ACTIVE &&
+    for (; i < node->finding_count && finding_state_sets_status(node->findings[i].state) &&
            node->findings[i].status >= STATUS_UNKNOWN;
          i++)
         print_finding(page, &node->findings[i]);

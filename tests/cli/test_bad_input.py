@@ -32,6 +32,9 @@ BAD_FILES = {
     "corrupt-gzip": (PACKED[:-8] + bytes(8), "is damaged"),
     "cut-in-the-code": (QUIET + b"[ 9.000000] NVRM: Xid (PCI:0000:3b:00): 13", "is truncated"),
     "cut-in-the-word": (QUIET + b"[ 9.000000] NVRM: Xi", "is truncated"),
+    "cut-message": (QUIET + b"NVRM: GPU 0000:3b:00.0: GPU has fallen off th", "is truncated"),
+    "cut-bug-report": (b"Start of NVIDIA bug report log file.\nNVRM: x\n", "is truncated"),
+    "app-log": (b"2026-07-02 04:55:17,123 INFO trainer: CUDA error\n", "has no line"),
     "cut-json": (b'{"_TRANSPORT": "kernel", "MESSAGE": "NVRM: X', "is truncated"),
     "prose": (b"Dear support,\nour node is slow.\n", "has no line"),
 }

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BANNER, BUILD, GPU, SICKBAY, Node, environment, xid
+from harness import BANNER, BUILD, DRIVER_LOAD, GPU, SICKBAY, Node, environment, xid
 
 SECOND = "0000:3c:00.0"
 BRIEF = "gpu.timeout=1500ms"
@@ -300,3 +300,19 @@ def test_the_kernels_own_log_is_read_or_the_cause_is_given(node):
     except OSError:
         expected = "blind"
     assert node.check("kernel_log=/dev/kmsg").coverage["kernel_log"] == expected
+
+
+def test_a_contained_error_excuses_nothing_after_a_driver_reload(node):
+    node.write_log(xid(94), DRIVER_LOAD)
+    node.gpus[GPU]["ecc"] = 5
+    assert node.check().finding(status="unhealthy")["rule"] == "gpu.ecc"
+
+
+def test_a_gpu_handed_over_to_vfio_has_left_its_driver(node):
+    node.plug("0000:af:00.0", driver="vfio-pci")
+    node.write_log("NVRM: Attempting to remove device 0000:af:00.0 with non-zero usage count!")
+    assert node.check().code == 0
+
+
+def test_an_empty_pipe_is_no_quiet_log(node):
+    assert node.check("kernel_log=-").coverage["kernel_log"] == "blind"

@@ -50,6 +50,16 @@ NOT_REBOOTS = {
         syslog(9, "[    0.000000]  invoked oom-killer"),
         syslog(9, "[0.1] a invoked oom-killer"),
     ],
+    "proc-version": [*dmesg(LOST), "cat /proc/version", BANNER],
+    "early-excerpt": [*dmesg(LOST), *dmesg(DRIVER_LOAD, start=12)],
+    "early-driver-load": [*dmesg(xid(119)), "The driver:", *dmesg(DRIVER_LOAD, start=12)],
+    "merged-journal": [
+        syslog(1, LOST),
+        f"-- Boot {'b' * 32} --",
+        syslog(2, QUIET, host="n2"),
+        f"-- Boot {'a' * 32} --",
+        syslog(3, QUIET),
+    ],
     "process-as-marker": [LOST, "-- Boot a --[41]: segfault at 0", QUIET],
 }
 
@@ -132,3 +142,28 @@ def test_a_bug_reports_boots(scan, sections, state):
     result = scan(bug_report(**sections))
     (finding,) = result.findings
     assert (result.node["name"], finding["state"], finding["count"]) == ("n1.example", state, 1)
+
+
+def test_a_clock_set_back_after_a_boot_hides_nothing(tmp_path):
+    (tmp_path / "old").write_text(f"{syslog(1, QUIET)}\n{syslog(30, BANNER)}\n")
+    (tmp_path / "new").write_text(f"{syslog(31, QUIET)}\n{syslog(10, LOST)}\n")
+    assert sickbay("scan", tmp_path / "old", tmp_path / "new").code == 1
+
+
+@pytest.mark.parametrize(("uptime", "state"), [(0, "history"), (900, "active")])
+def test_a_machine_check_printed_as_the_kernel_starts_is_the_last_boots(scan, uptime, state):
+    message = "mce: [Hardware Error]: CPU 0: Machine Check: 0 Bank 6: ee0000000040110a"
+    assert scan(dmesg(message, start=uptime)).findings[0]["state"] == state
+
+
+@pytest.mark.parametrize(("day", "status"), [("07", "degraded"), ("20", "healthy")])
+def test_a_stall_fades_by_the_end_of_the_log(scan, day, status):
+    last = f"2026-04-{day}T06:30:00Z n1 cron[1]: hello"
+    assert scan([syslog(1, "nfs: server s not responding"), last]).node["status"] == status
+
+
+@pytest.mark.parametrize(("step", "status"), [(0, "degraded"), (2, "healthy")])
+def test_corrected_errors_count_only_when_they_come_together(scan, step, status):
+    message = "n1 kernel: mce: [Hardware Error]: Machine check events logged"
+    lines = [f"2026-04-{1 + step * i:02}T06:00:00Z {message}" for i in range(10)]
+    assert scan(lines).node["status"] == status

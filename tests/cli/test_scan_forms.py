@@ -79,6 +79,12 @@ WRAPPERS = [
     ("Mon 2026-06-08 10:17:02 GMT n1 kernel: {}", "n1", AT),
     ("1780913822.000000 n1 kernel: {}", "n1", AT),
     ("[ 1843.308145] n1 kernel: {}", "n1", None),
+    ("[ 1843.308145] kernel: {}", "log", None),
+    ("kernel: {}", "log", None),
+    ("[2026-06-08 10:17:02] [ 1843.308145] {}", "log", AT),
+    ("[2026-06-08 10:17:02] n1 kernel: {}", "n1", AT),
+    ("2026-06-08T10:17:02Z n1 kernel[0]: {}", "n1", AT),
+    ('<4>1 2026-06-08T10:17:02Z n1 kernel - - [meta sequenceId="1"] {}', "n1", AT),
     ("<4>1 2026-06-08T10:17:02Z n1 kernel - - - {}", "n1", AT),
     ("192.0.2.11: kern: warning: [2026-06-08T10:17:02.30418225Z]: {}", "192.0.2.11", AT),
     ("2001:db8::1: kern:     err: [2026-06-08T10:17:02.3Z]: {}", "2001:db8::1", AT),
@@ -189,8 +195,16 @@ def test_a_process_name_cannot_change_an_xid(scan):
     assert [(f["xid"], f["subject"]) for f in result.findings] == [(13, f"gpu/{GPU}")]
 
 
-def test_an_xid_in_an_unknown_wrapper_is_not_healthy(scan):
-    result = scan([f'level=warn msg="{LOST}"'])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f'level=warn msg="{LOST}"'],
+        ["[ 1843.308145] NVRM: Xid", LOST[10:]],
+        [f"n1: NVRM: Attempting to remove device {GPU} with non-zero usage count!"],
+    ],
+)
+def test_a_fault_in_an_unknown_wrapper_is_not_healthy(scan, lines):
+    result = scan(lines)
     assert (result.code, result.finding(rule="log.unread")["status"]) == (2, "unknown")
 
 
@@ -257,3 +271,24 @@ def test_a_sites_own_pattern(scan):
 def test_a_runaway_pattern_is_stopped_and_reported(scan):
     result = scan(dmesg("a" * 60 + "cb"), "--set", "patterns=[{name: slow, match: '(a|aa)+b'}]")
     assert (result.code, result.findings[0]["rule"]) == (2, "log.unread")
+
+
+def test_a_mails_header_names_no_host(scan):
+    assert scan(["Jul 2 04:55 Alice wrote: see below", *dmesg(LOST)]).node["name"] == "log"
+
+
+FATAL = "nvidia 0000:3b:00.{}: PCIe Bus Error: severity=Uncorrected (Fatal), type=Inaccessible"
+NON_FATAL = "mlx5_core 0000:c1:00.0: PCIe Bus Error: severity=Uncorrected (Non-Fatal), type=x"
+RECOVERY = "pcieport 0000:3a:00.0: AER: device recovery {}"
+
+
+@pytest.mark.parametrize(
+    ("messages", "code"),
+    [
+        ([FATAL.format(0), FATAL.format(1), RECOVERY.format("successful")], 0),
+        ([FATAL.format(0), RECOVERY.format("failed"), RECOVERY.format("successful")], 1),
+        ([FATAL.format(0), NON_FATAL, RECOVERY.format("successful")], 1),
+    ],
+)
+def test_a_pcie_recovery_is_credited_to_its_own_device(scan, messages, code):
+    assert scan(dmesg(*messages)).code == code

@@ -68,7 +68,8 @@ static struct observation draw_observation(struct stream *stream)
         seen.kind = OBSERVED_SURVEY;
         seen.survey = &stream->survey;
     } else if (dice < 20) {
-        const struct rule *rule = &rules[RULE_NVME_LOST + draw(seed, RULE_COUNT - RULE_NVME_LOST)];
+        const struct rule *rule =
+            &rules[RULE_NVME_LOST + draw(seed, RULE_LOG_UNREAD - RULE_NVME_LOST)];
         seen.kind = OBSERVED_MESSAGE;
         seen.message = (struct message_seen){rule->name, "thing", !draw(seed, 4)};
     } else {

@@ -107,6 +107,13 @@ static const char *const samples[][2] = {
     {"NMI watchdog: BUG: soft lockup - CPU#3 stuck for 22s!", "kernel.soft-lockup kernel 1"},
     {"watchdog: CPU3: Watchdog detected hard LOCKUP on cpu 3", "kernel.hard-lockup kernel 1"},
     {"NMI watchdog: Watchdog detected hard LOCKUP on cpu 3", "kernel.hard-lockup kernel 1"},
+    {"Kernel panic - not syncing: Fatal machine check", "kernel.panic kernel 1"},
+    {"NVRM: nvGpuOpsReportFatalError: uvm encountered global fatal error 0x60, requiring os reboot",
+     "driver.fatal driver 1"},
+    {"device offline error, dev nvme0c0n1, sector 9", "disk.error disk/nvme0c0n1 1"},
+    {NIC "probe_one:1962:(pid 9): mlx5_init_one failed with error code -110",
+     "nic.failed nic/0000:2a:00.0 1"},
+    {PORT "AER: device recovery failed", "silent"},
 
     {"r8169 0000:07:00.0 eth0: RTL8168h/8111h, XID 541, IRQ 74", "nothing"},
     {"NVRM: kgspRcAndNotifyAllChannels_IMPL: RC all channels for critical error 79.", "nothing"},

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/lifecycle.h"
+
+#include <sys/param.h>
+
+#include "base/text.h"
+
+/* Findings that are over stay in the report for a time. The history keeps them for longer. */
+#define HISTORY_SHOWN_MS (7 * DAY_MS)
+enum {
+    HISTORY_SHOWN_MAX = 64
+};
+
+void lifecycle_advance(const struct fold *fold)
+{
+    const struct observation *seen = fold->observation;
+    struct watch *watch = &fold->state->watch;
+
+    /* No boot clock spans a reboot, so that one step is taken by the date. */
+    if (seen->kind == OBSERVED_WATCH && seen->watch.rebooted)
+        watch->age_ms += watch->on ? MAX(seen->time_ms - watch->tick_wall_ms, 0) : 0;
+    else if (watch->on)
+        watch->age_ms += MAX(seen->uptime_ms - watch->uptime_ms, 0);
+    if (seen->uptime_ms)
+        watch->uptime_ms = seen->uptime_ms;
+}
+
+void lifecycle_start_grace(const struct fold *fold, int64_t ago_ms)
+{
+    struct watch *watch = &fold->state->watch;
+    if (watch->on && ago_ms < fold->policy->grace_ms)
+        watch->grace_until_ms = watch->age_ms + fold->policy->grace_ms - MAX(ago_ms, 0);
+}
+
+int64_t lifecycle_probation_ms(const struct node_state *state, const struct policy *policy)
+{
+    return policy->probation_ms << MIN(state->watch.relapses, RELAPSES_MAX);
+}
+
+static bool is_blind(const struct node_state *state, enum source source)
+{
+    return state->sources[source].state == COVERAGE_BLIND;
+}
+
+bool lifecycle_can_see(const struct node_state *state, const struct fault *fault)
+{
+    if ((fault->from_log && is_blind(state, SOURCE_KERNEL_LOG)) ||
+        (fault->from_probe && is_blind(state, SOURCE_PCI)))
+        return false;
+
+    /* Whoever reported it, a GPU does not come back until it answers. */
+    const char *pci = fault_key_gpu(&fault->key);
+    const struct gpu_state *gpu = pci ? node_state_find_gpu(state, pci) : NULL;
+    if (gpu && gpu->sight != GPU_LOGGED)
+        return gpu->sight == GPU_ANSWERED;
+    return !fault_is_about_gpus(&fault->key) || !is_blind(state, SOURCE_NVML);
+}
+
+void lifecycle_note_blindness(const struct fold *fold)
+{
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        fault->counting = fault->counting && lifecycle_can_see(fold->state, fault);
+    }
+}
+
+bool lifecycle_is_removed(const struct node_state *state)
+{
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (fault_is_grave(state->faults[i]) && !state->faults[i]->key.drill)
+            return true;
+    return false;
+}
+
+/* Time is clean between two ticks if the sources saw throughout and did not see the fault. */
+static void age_fault(const struct fold *fold, struct fault *fault, int64_t elapsed_ms)
+{
+    bool can_see = lifecycle_can_see(fold->state, fault);
+    if (fault->counting && can_see)
+        fault->clean_ms += elapsed_ms;
+    fault->counting = can_see;
+
+    if (fault->state == FINDING_PROBATION) {
+        if (can_see && fault->clean_ms >= lifecycle_probation_ms(fold->state, fold->policy))
+            fold_close(fold, fault, fault->ending);
+    } else if (fault->from_event && !fault->verdict.certain &&
+               fault->clean_ms >= INFERRED_EXPIRY_MS &&
+               !policy_rule(fold->policy, fault->key.rule)->latched) {
+        fold_close(fold, fault, ENDING_QUIET);
+    }
+}
+
+static void count_relapses(const struct fold *fold)
+{
+    struct watch *watch = &fold->state->watch;
+    bool removed = lifecycle_is_removed(fold->state);
+    if (removed == watch->removed)
+        return;
+    watch->removed = removed;
+    if (!removed) {
+        watch->relapse_until_ms = watch->age_ms + RELAPSE_WINDOW_MS;
+        return;
+    }
+
+    watch->relapses = watch->age_ms < watch->relapse_until_ms ? watch->relapses + 1 : 0;
+    if (watch->relapses >= RELAPSES_MAX)
+        fold_record(fold, fault_key_at(RULE_REPEAT_OFFENDER, NULL, 0),
+                    rule_verdict(&rules[RULE_REPEAT_OFFENDER]),
+                    span_of("three times in a row, it was taken out within 7 days of its return"));
+}
+
+static void forget_old_history(struct node_state *state)
+{
+    for (;;) {
+        struct fault *oldest = NULL;
+        size_t count = 0;
+        for (size_t i = 0; i < state->fault_count; i++) {
+            struct fault *fault = state->faults[i];
+            /* This boot's Xid 94 accounts for an ECC count for as long as that lasts. */
+            if (fault->state != FINDING_HISTORY ||
+                (fault->key.code == XID_CONTAINED && fault->boot == state->boot))
+                continue;
+            count++;
+            if (!oldest || fault->seen_age_ms < oldest->seen_age_ms)
+                oldest = fault;
+        }
+        if (!oldest || (count <= HISTORY_SHOWN_MAX &&
+                        state->watch.age_ms - oldest->seen_age_ms < HISTORY_SHOWN_MS))
+            return;
+        node_state_remove(state, oldest);
+    }
+}
+
+static void end_silences(const struct fold *fold)
+{
+    struct watch *watch = &fold->state->watch;
+    size_t kept = 0, count = watch->silence_count;
+    for (size_t i = 0; i < count; i++)
+        if (watch->age_ms < watch->silences[i].until_age_ms)
+            watch->silences[kept++] = watch->silences[i];
+    watch->silence_count = kept;
+    if (kept < count)
+        fold_apply_silences(fold);
+}
+
+void lifecycle_tick(const struct fold *fold)
+{
+    struct node_state *state = fold->state;
+    int64_t elapsed_ms = state->watch.age_ms - state->watch.tick_age_ms;
+    state->watch.tick_age_ms = state->watch.age_ms;
+    state->watch.tick_wall_ms = fold->observation->time_ms;
+
+    forget_old_history(state);
+    for (size_t i = 0; i < state->fault_count; i++) {
+        struct fault *fault = state->faults[i];
+        fault->established = fault->state != FINDING_HISTORY;
+        if (fault->established)
+            age_fault(fold, fault, elapsed_ms);
+    }
+    end_silences(fold);
+    count_relapses(fold);
+}

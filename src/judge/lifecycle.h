@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* lifecycle: what time does to the findings of a watched node: probation, expiry and relapse. All
+ * of it runs on the node's age, which follows the boot clock, so setting the date changes nothing.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "judge/fold.h"
+
+#define INFERRED_EXPIRY_MS DAY_MS
+#define RELAPSE_WINDOW_MS (7 * DAY_MS)
+enum {
+    RELAPSES_MAX = 3
+};
+
+/* Call these before and after every observation. */
+void lifecycle_advance(const struct fold *fold);
+void lifecycle_note_blindness(const struct fold *fold);
+
+void lifecycle_tick(const struct fold *fold);
+
+/* Starts the time in which a driver that is not up yet is no fault. It began `ago_ms` ago. */
+void lifecycle_start_grace(const struct fold *fold, int64_t ago_ms);
+
+/* How long this node's probation is, after its relapses. */
+int64_t lifecycle_probation_ms(const struct node_state *state, const struct policy *policy);
+
+/* Whether the sources that would show the fault again can see. */
+bool lifecycle_can_see(const struct node_state *state, const struct fault *fault);
+
+/* Whether a finding calls for the node's removal, silenced or not. Drills do not count. */
+bool lifecycle_is_removed(const struct node_state *state);
+
+static inline bool lifecycle_in_grace(const struct node_state *state)
+{
+    return state->watch.age_ms < state->watch.grace_until_ms;
+}
+
+static inline bool lifecycle_is_paused(const struct node_state *state)
+{
+    return state->watch.age_ms < state->watch.paused_until_ms;
+}
