@@ -34,10 +34,11 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.11 yaml-0.1 libpcre2-8 zlib)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.11 yaml-0.1 libpcre2-8 zlib
+                  sqlite3 libevent_core)
 
 file(GLOB shared_sources CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER shared_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER shared_sources EXCLUDE REGEX "/src/(cli|agent)/[^/]*$")
 add_library(core STATIC ${shared_sources})
 target_include_directories(core PUBLIC src)
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
@@ -45,7 +46,13 @@ target_link_libraries(core PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(sickbay ${cli_sources})
 target_link_libraries(sickbay PRIVATE core)
-install(TARGETS sickbay)
+
+file(GLOB agent_sources CONFIGURE_DEPENDS src/agent/*.c)
+add_executable(sickbayd ${agent_sources})
+target_link_libraries(sickbayd PRIVATE core)
+
+install(TARGETS sickbay sickbayd)
+install(FILES deploy/systemd/sickbayd.service DESTINATION lib/systemd/system)
 
 if(SICKBAY_TESTS)
     add_executable(reference tools/reference.c)

@@ -13,7 +13,7 @@ MAKEFLAGS += --no-print-directory
 all:
 	@tools/install-packages build
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
-	@cmake --build $(BUILD) -j $(JOBS) --target sickbay
+	@cmake --build $(BUILD) -j $(JOBS) --target sickbay sickbayd
 
 # An unhealthy or unknown node is an answer, not a failure of make.
 run: all
@@ -29,7 +29,9 @@ with-tests:
 
 test: with-tests
 	ctest --test-dir $(BUILD) --output-on-failure
-	NVML_HEADER="$$(tools/find-nvml-header)" $(PYTEST) tests/cli
+	NVML_HEADER="$${NVML_HEADER:-$$(tools/conda-file cuda-nvml-dev nvml.h)}" \
+	PROMTOOL="$$(command -v promtool || tools/conda-file prometheus promtool)" \
+	$(PYTEST) tests/cli
 
 test-gpu: all
 	@tools/install-packages test
@@ -44,7 +46,7 @@ lint: with-tests
 
 bench: with-tests
 	@tools/install-packages bench
-	SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/cli $(PYTHON) -B bench/run.py
+	SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/cli $(PYTHON) -B bench/run.py $(BENCH)
 
 docs: with-tests
 	for page in rules settings xids; do $(BUILD)/reference $$page >docs/$$page.md || exit; done

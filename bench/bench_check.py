@@ -16,3 +16,9 @@ def run(folder: Path, table: Table) -> None:
 
     ours, theirs = medians([[SICKBAY, "check", *node.options], ["true"]], runs=101, env=node.env)
     table.add("check, 8 GPUs: time", ours * 1000, 20, "ms", f"true {theirs * 1000:.2f} ms")
+
+    (folder / "state").mkdir()
+    ours, theirs = medians([[SICKBAY, "check", *node.options], ["true"]], runs=101, env=node.env)
+    table.add(
+        "check, with a state_dir: time", ours * 1000, 20, "ms", f"true {theirs * 1000:.2f} ms"
+    )

@@ -4,11 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import bench_agent
 import bench_check
 import bench_scan
 from measure import Table
 
-BENCHES = {"scan": bench_scan.run, "check": bench_check.run}
+BENCHES = {"scan": bench_scan.run, "check": bench_check.run, "agent": bench_agent.run}
 
 
 def main(names: list[str]) -> int:

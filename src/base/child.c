@@ -7,7 +7,9 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,31 +18,52 @@
 
 /* Records do not use standard output, where a vendor's library may print. */
 enum {
-    RECORD_FD = 3
+    RECORD_FD = 3,
+    SHARED_FD = 4,
 };
 
-int child_start(char *const argv[], struct child *out, struct error *err)
+static int spawn(char *const argv[], int record_fd, int shared_fd, pid_t *out)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_system(err, -errno, "cannot make a pipe");
+    /* Out of the way, so that placing one cannot overwrite the other. */
+    AUTO_CLOSE int record = fcntl(record_fd, F_DUPFD_CLOEXEC, SHARED_FD + 1);
+    AUTO_CLOSE int shared = fcntl(shared_fd, F_DUPFD_CLOEXEC, SHARED_FD + 1);
+    if (record < 0 || shared < 0)
+        return -errno;
 
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, ends[1], RECORD_FD);
+    posix_spawn_file_actions_adddup2(&files, record, RECORD_FD);
+    posix_spawn_file_actions_adddup2(&files, shared, SHARED_FD);
     for (int fd = 0; fd < RECORD_FD; fd++)
         posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-    pid_t pid = 0;
-    int rc = posix_spawn(&pid, "/proc/self/exe", &files, NULL, argv, environ);
+    int rc = posix_spawn(out, "/proc/self/exe", &files, NULL, argv, environ);
     posix_spawn_file_actions_destroy(&files);
-    close(ends[1]);
-    if (rc != 0) {
-        close(ends[0]);
-        return error_system(err, -rc, "cannot start a child process");
-    }
+    return -rc;
+}
 
-    *out = (struct child){pid, ends[0]};
+int child_start(char *const argv[], size_t shared_size, struct child *out, struct error *err)
+{
+    int ends[2];
+    AUTO_CLOSE int memory = memfd_create("sickbay", MFD_CLOEXEC);
+    if (memory < 0 || ftruncate(memory, (off_t)shared_size) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(err, -errno, "cannot prepare a child process");
+
+    pid_t pid = 0;
+    int rc = spawn(argv, ends[1], memory, &pid);
+    close(ends[1]);
+    if (rc < 0) {
+        close(ends[0]);
+        return error_system(err, rc, "cannot start a child process");
+    }
+    void *shared = mmap(NULL, shared_size, PROT_READ, MAP_SHARED, memory, 0);
+    *out = (struct child){pid, ends[0], xcheck(shared == MAP_FAILED ? NULL : shared), shared_size};
     return 0;
+}
+
+void child_tell(const struct child *child, const void *record, size_t size)
+{
+    send(child->fd, record, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 int child_receive(const struct child *child, void *record, size_t size, int64_t deadline_ms)
@@ -62,31 +85,47 @@ void child_stop(struct child *child)
 {
     if (!child->pid)
         return;
-    if (waitpid(child->pid, NULL, WNOHANG) == 0)
+    if (!child_reap(child->pid))
         kill(child->pid, SIGKILL);
     close(child->fd);
+    munmap((void *)child->shared, child->shared_size);
     *child = (struct child){0};
 }
 
-void child_begin(void)
+bool child_reap(pid_t pid)
+{
+    return waitpid(pid, NULL, WNOHANG) != 0;
+}
+
+void *child_begin(size_t shared_size)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     fcntl(RECORD_FD, F_SETFD, FD_CLOEXEC);
+    void *shared = mmap(NULL, shared_size, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_FD, 0);
+    if (shared == MAP_FAILED)
+        _exit(1);
 
     DIR *open_files = opendir("/proc/self/fd");
-    if (!open_files)
-        return;
-    for (struct dirent *entry; (entry = readdir(open_files));) {
+    for (struct dirent *entry; open_files && (entry = readdir(open_files));) {
         uint64_t fd = 0;
         if (span_to_number(span_of(entry->d_name), &fd) && fd > RECORD_FD &&
             (int)fd != dirfd(open_files))
             close((int)fd);
     }
-    closedir(open_files);
+    if (open_files)
+        closedir(open_files);
+    return shared;
+}
+
+/* _exit() lets go of a driver without running its library's exit handlers, which can hang. */
+void child_await(void *record, size_t size)
+{
+    if (TEMP_FAILURE_RETRY(read(RECORD_FD, record, size)) != (ssize_t)size)
+        _exit(0);
 }
 
 void child_send(const void *record, size_t size)
 {
-    if (write(RECORD_FD, record, size) != (ssize_t)size)
-        _exit(1); /* nobody is listening any more */
+    if (TEMP_FAILURE_RETRY(send(RECORD_FD, record, size, MSG_NOSIGNAL)) != (ssize_t)size)
+        _exit(0);
 }

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* child: runs this same program again for work that may never return, and reads fixed-size
- * records from it until a deadline. A process stuck in a driver can outlive SIGKILL, so nothing
- * here waits for one to end, and it holds none of its parent's files open. */
+/* child: runs this same program again for work that may never return. The two share a block of
+ * memory and exchange fixed-size records. A process stuck in a driver can outlive SIGKILL, so
+ * nothing here waits for one to end, and it holds none of its parent's files open. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -12,19 +13,29 @@
 struct child {
     pid_t pid;
     int fd;
+    const void *shared; /* zeroed at first */
+    size_t shared_size;
 };
 
-int child_start(char *const argv[], struct child *out, struct error *err);
+int child_start(char *const argv[], size_t shared_size, struct child *out, struct error *err);
+
+/* Never waits: a child that is not reading misses the record. */
+void child_tell(const struct child *child, const void *record, size_t size);
 
 /* Returns 0 with a record, -ETIMEDOUT at `deadline_ms` on the uptime clock, or -EPIPE when the
  * child has gone. */
 int child_receive(const struct child *child, void *record, size_t size, int64_t deadline_ms);
 
-/* Kills the child if it still runs. Does nothing to a zeroed one. */
+/* Kills the child. Does nothing to a zeroed one. */
 void child_stop(struct child *child);
 
-/* In the child: first drops what was inherited and ties its life to its parent's. */
-void child_begin(void);
+/* Whether a stopped child has really ended. Once true, don't ask again. */
+bool child_reap(pid_t pid);
 
-/* In the child: sends a record of at most PIPE_BUF bytes whole, from any thread. */
+/* In the child: drops what was inherited, ties its life to its parent's, and returns the shared
+ * memory. */
+void *child_begin(size_t shared_size);
+
+/* In the child. Both end it if the parent has gone; any thread may send. */
+void child_await(void *record, size_t size);
 void child_send(const void *record, size_t size);

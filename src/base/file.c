@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 const char *file_title(const char *path)
@@ -39,4 +40,17 @@ int file_read(const char *path, size_t limit, char **out, size_t *out_length, st
     *out = STEAL(text);
     *out_length = length;
     return 0;
+}
+
+int file_make_directory(const char *path, mode_t mode, struct error *err)
+{
+    AUTO_FREE char *parent = xstrdup(path);
+    for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+        *slash = '\0';
+        mkdir(parent, 0755);
+        *slash = '/';
+    }
+    return mkdir(path, mode) < 0 && errno != EEXIST
+               ? error_system(err, -errno, "cannot make %s", path)
+               : 0;
 }

@@ -1,43 +1,25 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli/command.h"
 
-#include <errno.h>
 #include <stdarg.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 
-static void add_plugin_variable(struct xid_set *set, const char *name)
+int load_site(struct site *site, const char *path, const struct options *options, struct error *err)
 {
-    struct error err;
-    if (xid_set_add_plugin_list(set, getenv(name), &err) < 0) {
-        error_prefix(&err, "%s", name);
-        complain(&err);
-    }
+    int rc = site_load(site, path, options->assignments, options->assignment_count, err);
+    if (site->warning.text[0])
+        complain(&site->warning);
+    return rc;
 }
 
-int site_load(struct site *site, const char *path, const struct options *options, struct error *err)
+const char *call_target(const struct call *call)
 {
-    settings_init(&site->settings);
-    int rc = settings_read_file(&site->settings, path ? path : SETTINGS_PATH, err);
-    if (rc == -ENOENT && !path)
-        rc = 0;
-    for (size_t i = 0; rc == 0 && i < options->assignment_count; i++)
-        rc = settings_assign(&site->settings, options->assignments[i], err);
-    if (rc < 0)
-        return rc;
-
-    settings_name_node(&site->settings);
-    policy_init(&site->policy, &site->settings);
-    add_plugin_variable(&site->policy.ignored, PLUGIN_DISABLE_VARIABLE);
-    add_plugin_variable(&site->policy.enforced, PLUGIN_ENABLE_VARIABLE);
-    return 0;
-}
-
-void site_clear(struct site *site)
-{
-    policy_clear(&site->policy);
-    settings_clear(&site->settings);
+    static char target[FINDING_ID_SIZE];
+    if (!call->count)
+        return NULL;
+    text_clean(target, sizeof target, span_of(*call->operands[0] ? call->operands[0] : "\"\""));
+    return target;
 }
 
 void complain(const struct error *err)

@@ -2,8 +2,13 @@
 /* command: what each command is given, and the few things that they all do. */
 #pragma once
 
-#include "cli/options.h"
-#include "config/policy.h"
+#include "config/site.h"
+#include "engine/options.h"
+
+#define SITE_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET))
+#define TARGET_HELP                                                                               \
+    "TARGET is a rule (gpu.xid), a rule and code (gpu.xid.79), a subject (gpu/0000:3b:00.0) or\n" \
+    "a finding's id."
 
 enum exit_code {
     EXIT_OK = 0,
@@ -13,27 +18,32 @@ enum exit_code {
     EXIT_BAD_INPUT = 3,
 };
 
+struct call {
+    const struct command *command;
+    const struct options *options;
+    char **operands; /* those after the command's name */
+    size_t count;
+    const struct site *site;
+};
+
 struct command {
-    const char *name, *operands, *summary;
-    const char *help;
+    const char *name, *operands, *summary, *help;
     unsigned options; /* OPTION_BITs, besides --help */
-    /* `operands` are those after the command's name. Returns the exit code. */
-    int (*run)(const struct options *options, char **operands, size_t count);
+    size_t operands_max;
+    bool loads_site;                     /* itself, so its call has none */
+    int (*run)(const struct call *call); /* returns the exit code */
 };
 
-extern const struct command check_command, scan_command, xid_command, config_command;
+extern const struct command check_command, scan_command, xid_command, config_command,
+    status_command, history_command, explain_command, clear_command, silence_command, pause_command,
+    resume_command, accept_command, bundle_command;
 
-/* The settings and policy of this run. */
-struct site {
-    struct settings settings;
-    struct policy policy;
-};
-
-/* Reads `path`, or if that is NULL the default file should there be one; then --set and the
- * environment. Fails as settings_read_file() does. Clear *site whatever the result. */
-int site_load(struct site *site, const char *path, const struct options *options,
+/* As site_load(), with the options' --set, and warning of what it skipped. */
+int load_site(struct site *site, const char *path, const struct options *options,
               struct error *err);
-void site_clear(struct site *site);
+
+/* The first operand, made printable and lent until the next call; or NULL. */
+const char *call_target(const struct call *call);
 
 /* Prints to standard error. */
 void complain(const struct error *err);

@@ -23,18 +23,21 @@ static void print_valid(const struct settings *settings, const char *path)
             printf("  %s is reserved, and has no effect in this version\n", setting->key);
 }
 
-static int run_config(const struct options *options, char **operands, size_t count)
+static int run_config(const struct call *call)
 {
+    const struct options *options = call->options;
+    char **operands = call->operands;
+    size_t count = call->count;
     bool checking = count && strcmp(operands[0], "check") == 0;
     if (!checking && !(count && strcmp(operands[0], "show") == 0))
         return fail_with(options, "config needs check or show; see sickbay config --help");
-    if (count > 2 || (count == 2 && options->config))
+    if (count == 2 && options->config)
         return fail_with(options, "config %s takes one file", operands[0]);
 
     const char *path = count == 2 ? operands[1] : options->config;
     AUTO(site_clear) struct site site = {0};
     struct error err;
-    int rc = site_load(&site, path, options, &err);
+    int rc = load_site(&site, path, options, &err);
     if (rc < 0 && !(checking && rc == -EINVAL))
         return fail(options, &err);
 
@@ -53,11 +56,14 @@ static int run_config(const struct options *options, char **operands, size_t cou
 }
 
 const struct command config_command = {
-    "config",
-    "check|show [FILE]",
-    "check the settings, or show those in force",
-    "No settings are needed. show prints every key as YAML that can be saved and read again.\n\n"
-    "Exit of check: 0 valid, 1 invalid, 3 bad usage or an unreadable file.",
-    OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET),
-    run_config,
+    .name = "config",
+    .operands = "check|show [FILE]",
+    .summary = "check the settings, or show those in force",
+    .help = "No settings are needed. show prints every key as YAML that can be saved and read "
+            "again.\n\n"
+            "Exit of check: 0 valid, 1 invalid, 3 bad usage or an unreadable file.",
+    .options = OPTION_BIT(OPTION_JSON) | SITE_OPTIONS,
+    .operands_max = 2,
+    .loads_site = true,
+    .run = run_config,
 };

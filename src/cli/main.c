@@ -5,13 +5,11 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "read/nvml.h"
-#include "read/probe.h"
 
 static const struct command *const commands[] = {
-    &check_command,
-    &scan_command,
-    &xid_command,
-    &config_command,
+    &check_command,   &scan_command,   &xid_command,     &status_command, &explain_command,
+    &history_command, &clear_command,  &silence_command, &pause_command,  &resume_command,
+    &accept_command,  &bundle_command, &config_command,
 };
 
 static void print_overview(FILE *out)
@@ -21,7 +19,8 @@ static void print_overview(FILE *out)
           out);
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
         char usage[32];
-        text_format(usage, sizeof usage, "%s %s", commands[i]->name, commands[i]->operands);
+        text_format(usage, sizeof usage, "%s %s", commands[i]->name,
+                    commands[i]->operands ? commands[i]->operands : "");
         fprintf(out, "  %-26s%s\n", usage, commands[i]->summary);
     }
     fputs("\nsickbay COMMAND --help gives a command's options, and --version the version.\n", out);
@@ -30,7 +29,7 @@ static void print_overview(FILE *out)
 static void print_help(const struct command *command)
 {
     printf("Usage: sickbay %s [OPTION...]%s%s\n\n%s\n\n", command->name,
-           *command->operands ? " " : "", command->operands, command->help);
+           command->operands ? " " : "", command->operands ? command->operands : "", command->help);
     options_print_help(stdout, command->options | OPTION_BIT(OPTION_HELP));
 }
 
@@ -43,10 +42,25 @@ static const struct command *nearest_command(const char *name)
     return nearest;
 }
 
+static int dispatch(const struct command *command, const struct options *options, char **operands,
+                    size_t count)
+{
+    AUTO(site_clear) struct site site = {0};
+    struct error err;
+    if (count > command->operands_max)
+        return fail_with(options, "%s does not take \"%.80s\"; see sickbay %s --help",
+                         command->name, operands[command->operands_max], command->name);
+    if (options_restrict(options, command->options, command->name, &err) < 0 ||
+        (!command->loads_site && load_site(&site, options->config, options, &err) < 0))
+        return fail(options, &err);
+    return command->run(
+        &(struct call){command, options, operands, count, command->loads_site ? NULL : &site});
+}
+
 static int run(const struct options *options)
 {
     if (option_given(options, OPTION_VERSION)) {
-        printf("sickbay %s, with NVIDIA's Xid Catalog %s\n", SICKBAY_VERSION, xid_catalog_version);
+        options_print_version("sickbay");
         return EXIT_OK;
     }
 
@@ -73,16 +87,12 @@ static int run(const struct options *options)
         return EXIT_OK;
     }
 
-    struct error err;
-    if (options_restrict(options, command->options, command->name, &err) < 0)
-        return fail(options, &err);
-    return command->run(options, operands + 1, count - 1);
+    return dispatch(command, options, operands + 1, count - 1);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc == 3 && strcmp(argv[1], PROBE_COMMAND) == 0)
-        nvml_probe_main(argv[2]);
+    nvml_serve_if_child(argc, argv);
     text_init();
 
     AUTO(options_clear) struct options options = {0};

@@ -1,106 +1,190 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* verdict: the commands that give a verdict, check and scan. */
+/* The commands that give a verdict: check, scan and status. */
+#include "cli/verdict.h"
+
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
+#include "cli/ask.h"
 #include "cli/command.h"
 #include "engine/check.h"
 #include "engine/scan.h"
-#include "show/json.h"
-#include "show/text.h"
+#include "engine/visit.h"
+#include "net/socket.h"
 
-#define REPORT_OPTIONS                                                                 \
-    (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | OPTION_BIT(OPTION_CONFIG) | \
-     OPTION_BIT(OPTION_SET))
+#define REPORT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | SITE_OPTIONS)
 #define EXIT_CODES \
     "Exit: 0 healthy or degraded, 1 unhealthy, 2 unknown, 3 bad usage, settings or input."
 
-static bool wants_colour(void)
+static enum report_format format_of(const struct options *options)
 {
     const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
-           !(terminal && strcmp(terminal, "dumb") == 0);
+    bool colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
+                  !(terminal && strcmp(terminal, "dumb") == 0);
+    return options->format == FORMAT_TEXT && colour ? FORMAT_COLOUR : options->format;
 }
 
-/* Returns the exit code that goes with the report. */
-static int show_report(const struct options *options, const struct report *report)
+static int exit_code(const struct options *options, enum status status)
 {
-    static const int exit_codes[STATUS_COUNT] = {
+    static const int codes[STATUS_COUNT] = {
         [STATUS_UNKNOWN] = EXIT_UNKNOWN,
         [STATUS_UNHEALTHY] = EXIT_UNHEALTHY,
     };
-    if (options->plugin) {
-        options->plugin->show_report(stdout, report);
-        return options->plugin->exit_codes[report->status];
-    }
-    if (options->json)
-        show_report_json(stdout, report);
-    else
-        show_report_text(stdout, report, wants_colour());
-    return exit_codes[report->status];
+    return (options->plugin ? options->plugin->exit_codes : codes)[status];
 }
 
-static int run_check(const struct options *options, char **operands, size_t count)
+static enum status show(FILE *out, struct report report, enum report_format format)
 {
-    if (count)
-        return fail_with(options,
-                         "check judges this node and takes no file; try sickbay scan %.200s",
-                         operands[0]);
-
-    AUTO(site_clear) struct site site = {0};
-    struct error err;
-    if (site_load(&site, options->config, options, &err) < 0)
-        return fail(options, &err);
-
-    AUTO(ward_clear) struct ward ward = {&site.policy};
-    check_node(&ward, &site.settings);
-    struct report report = ward_report(&ward, clock_wall_ms());
-    return show_report(options, &report);
+    show_report(out, &report, format);
+    return report.status;
 }
 
-static int run_scan(const struct options *options, char **operands, size_t count)
+/* For when whoever holds the node's state does not answer. */
+static enum status show_unanswered(FILE *out, const struct site *site, enum report_format format,
+                                   const struct error *err)
+{
+    AUTO(ward_clear) struct ward ward = {&site->policy};
+    struct observer observer = ward_observer(&ward);
+    observer.observe(observer.context,
+                     &(struct observation){OBSERVED_COVERAGE, site->node, BOOT_FIRST, SOURCE_AGENT,
+                                           .text = span_of(err->text),
+                                           .coverage = {COVERAGE_BLIND}});
+    return show(out, ward_report(&ward, clock_wall_ms()), format);
+}
+
+static int ask_status(const struct site *site, enum report_format format, bool watch, FILE **agent,
+                      struct error *err)
+{
+    json_auto_t *request = json_pack("{ss ss sb}", "command", "status", "format",
+                                     report_format_names[format], "watch", watch);
+    return ask_agent(site, request, agent, err);
+}
+
+/* Returns the status of the report that it printed, or an error. */
+static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err)
+{
+    json_auto_t *answer = NULL;
+    int rc = ask_receive(agent, &answer, err);
+    if (rc < 0)
+        return rc;
+    const char *output = request_text(answer, "output"), *name = request_text(answer, "status");
+    int status = output && name ? text_index(status_names, name) : -1;
+    if (status < 0)
+        return error_set(err, -EPROTO, "the agent's answer is no report");
+
+    for (; *output; output++)
+        if (!one_line || *output != '\n' || !output[1])
+            fputc(*output, out);
+    return status;
+}
+
+enum status verdict_show(FILE *out, const struct site *site, enum report_format format)
+{
+    /* A log on standard input is not the one that the agent or the stored state has followed. */
+    bool piped = strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0;
+    AUTO(ask_close) FILE *agent = NULL;
+    struct error err;
+
+    int rc = piped ? -ENOENT : ask_status(site, format, false, &agent, &err);
+    if (rc == 0 && (rc = relay_report(out, agent, false, &err)) >= 0)
+        return rc;
+    if (rc != -ENOENT)
+        return show_unanswered(out, site, format, &err);
+
+    if (piped || !visit_is_possible(site)) {
+        AUTO(ward_clear) struct ward ward = {&site->policy};
+        check_node(&ward, site);
+        return show(out, ward_report(&ward, clock_wall_ms()), format);
+    }
+    AUTO(visit_end) struct visit visit = {0};
+    if (visit_begin(&visit, site, &err) < 0)
+        return show_unanswered(out, site, format, &err);
+    visit_check(&visit);
+    return show(out, keeper_report(visit.keeper), format);
+}
+
+static int run_check(const struct call *call)
+{
+    if (call->count)
+        return fail_with(call->options,
+                         "check judges this node and takes no file; try sickbay scan %.200s",
+                         call->operands[0]);
+    return exit_code(call->options, verdict_show(stdout, call->site, format_of(call->options)));
+}
+
+static int run_status(const struct call *call)
+{
+    enum report_format format = format_of(call->options);
+    bool watch = option_given(call->options, OPTION_WATCH);
+    AUTO(ask_close) FILE *agent = NULL;
+    struct error err;
+
+    int rc = ask_status(call->site, format, watch, &agent, &err);
+    if (rc == -ENOENT)
+        text_append(err.text, sizeof err.text, "; start sickbayd, or run sickbay check");
+    while (rc >= 0 &&
+           (rc = relay_report(stdout, agent, watch && format == FORMAT_JSON, &err)) >= 0) {
+        if (watch && (format == FORMAT_TEXT || format == FORMAT_COLOUR))
+            printf("  as of      %s\n\n", clock_format(clock_wall_ms()).text);
+        if (!watch || fflush(stdout) != 0)
+            return exit_code(call->options, rc);
+        socket_set_timeout(fileno(agent), 0);
+    }
+
+    if (watch)
+        complain(&err);
+    return exit_code(call->options,
+                     watch ? STATUS_UNKNOWN : show_unanswered(stdout, call->site, format, &err));
+}
+
+static int run_scan(const struct call *call)
 {
     static char *standard_input[] = {"-"};
-    if (!count && isatty(STDIN_FILENO))
+    const struct options *options = call->options;
+    if (!call->count && isatty(STDIN_FILENO))
         return fail_with(options, "scan needs a file, or - for standard input");
-    if (!count) {
-        operands = standard_input;
-        count = ARRAY_LEN(standard_input);
-    }
+    size_t count = call->count ? call->count : ARRAY_LEN(standard_input);
 
-    AUTO(site_clear) struct site site = {0};
-    struct error err;
-    if (site_load(&site, options->config, options, &err) < 0)
-        return fail(options, &err);
-
-    AUTO(ward_clear) struct ward ward = {&site.policy};
-    size_t failures = scan_files(&ward, operands, count, complain);
+    AUTO(ward_clear) struct ward ward = {&call->site->policy};
+    size_t failures =
+        scan_files(&ward, call->count ? call->operands : standard_input, count, complain);
     struct report report = ward_report(&ward, clock_wall_ms());
-    if (!failures || options->plugin)
-        return show_report(options, &report);
-
-    if (failures < count || report.status == STATUS_UNHEALTHY)
-        show_report(options, &report);
-    return EXIT_BAD_INPUT;
+    if (failures < count || options->plugin || report.status == STATUS_UNHEALTHY)
+        show_report(stdout, &report, format_of(options));
+    return failures && !options->plugin ? EXIT_BAD_INPUT : exit_code(options, report.status);
 }
 
 const struct command check_command = {
-    "check",
-    "",
-    "judge this node now",
-    "Reads this boot's kernel log and probes each GPU through NVML. It changes nothing.\n"
-    "Reading /dev/kmsg may need root; without it the verdict is at best unknown.\n\n" EXIT_CODES,
-    REPORT_OPTIONS,
-    run_check,
+    .name = "check",
+    .summary = "judge this node now",
+    .help = "Asks the agent, if one runs. Otherwise it reads this boot's kernel log and probes "
+            "each GPU,\n"
+            "and remembers the result if it may write state_dir. Reading /dev/kmsg may need root;\n"
+            "without it the verdict is at best unknown.\n\n" EXIT_CODES,
+    .options = REPORT_OPTIONS,
+    .operands_max = SIZE_MAX,
+    .run = run_check,
 };
 
 const struct command scan_command = {
-    "scan",
-    "FILE...",
-    "judge the nodes in saved kernel logs",
-    "Reads dmesg, journalctl, syslog, nvidia-bug-report.log.gz or text from a ticket, plain or\n"
-    "gzip, and gives a result for each host. - is standard input.\n\n" EXIT_CODES,
-    REPORT_OPTIONS,
-    run_scan,
+    .name = "scan",
+    .operands = "FILE...",
+    .summary = "judge the nodes in saved kernel logs",
+    .help = "Reads dmesg, journalctl, syslog, nvidia-bug-report.log.gz or text from a ticket, "
+            "plain or\n"
+            "gzip, and gives a result for each host. - is standard input.\n\n" EXIT_CODES,
+    .options = REPORT_OPTIONS,
+    .operands_max = SIZE_MAX,
+    .run = run_scan,
+};
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "show what the agent makes of this node",
+    .help = "With no agent the node is unknown.\n\n" EXIT_CODES,
+    .options = REPORT_OPTIONS | OPTION_BIT(OPTION_WATCH),
+    .run = run_status,
 };

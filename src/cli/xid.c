@@ -47,23 +47,20 @@ static void print_variables(const struct options *options, json_t *variables)
         printf("%s=%s\n", name, json_string_value(value));
 }
 
-static int run_xid(const struct options *options, char **operands, size_t count)
+static int run_xid(const struct call *call)
 {
+    const struct options *options = call->options;
+    const struct policy *policy = &call->site->policy;
     bool for_plugin = option_given(options, OPTION_PLUGIN_ENV);
-    if (count > 1 || (count && for_plugin))
+    if (call->count > 1 || (call->count && for_plugin))
         return fail_with(options, "xid takes one code, or --device-plugin-env, or neither");
-
-    AUTO(site_clear) struct site site = {0};
-    struct error err;
-    if (site_load(&site, options->config, options, &err) < 0)
-        return fail(options, &err);
-    if (count)
-        return explain(options, &site.policy, operands[0]);
+    if (call->count)
+        return explain(options, policy, call->operands[0]);
 
     size_t ruling_count = 0;
-    AUTO_FREE struct xid_ruling *rulings = xid_policy_list(&site.policy, &ruling_count);
+    AUTO_FREE struct xid_ruling *rulings = xid_policy_list(policy, &ruling_count);
     if (for_plugin) {
-        json_auto_t *variables = xid_plugin_variables(&site.policy, rulings, ruling_count);
+        json_auto_t *variables = xid_plugin_variables(policy, rulings, ruling_count);
         print_variables(options, variables);
     } else {
         list(options, rulings, ruling_count);
@@ -72,12 +69,12 @@ static int run_xid(const struct options *options, char **operands, size_t count)
 }
 
 const struct command xid_command = {
-    "xid",
-    "[CODE]",
-    "explain an Xid code and the policy in force, or list them all",
-    "The policy is NVIDIA's Xid Catalog, as changed by the xid settings and "
-    "by\n" PLUGIN_DISABLE_VARIABLE " and " PLUGIN_ENABLE_VARIABLE ".",
-    OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PLUGIN_ENV) | OPTION_BIT(OPTION_CONFIG) |
-        OPTION_BIT(OPTION_SET),
-    run_xid,
+    .name = "xid",
+    .operands = "[CODE]",
+    .summary = "explain an Xid code and the policy in force, or list them all",
+    .help = "The policy is NVIDIA's Xid Catalog, as changed by the xid settings and by\n"
+            "DP_DISABLE_HEALTHCHECKS and DP_ENABLE_HEALTHCHECKS.",
+    .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PLUGIN_ENV) | SITE_OPTIONS,
+    .operands_max = SIZE_MAX,
+    .run = run_xid,
 };

@@ -98,6 +98,14 @@ void settings_name_node(struct settings *settings)
     store(settings, &settings_table[SETTING_NODE], json_string(printable), origin);
 }
 
+bool settings_carry_over(struct settings *settings, const struct settings *old, enum setting_id id)
+{
+    const struct setting *setting = &settings_table[id];
+    bool differs = !json_equal(settings_value(settings, setting), settings_value(old, setting));
+    json_object_set(settings->entries, setting->key, json_object_get(old->entries, setting->key));
+    return differs;
+}
+
 json_t *settings_value(const struct settings *settings, const struct setting *setting)
 {
     return json_object_get(json_object_get(settings->entries, setting->key), "value");

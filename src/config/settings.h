@@ -26,6 +26,9 @@ int settings_assign(struct settings *settings, const char *assignment, struct er
 /* Gives `node` its default from the environment, if nothing has set it. */
 void settings_name_node(struct settings *settings);
 
+/* Gives a setting the value that it has in `old`. Returns whether that changed it. */
+bool settings_carry_over(struct settings *settings, const struct settings *old, enum setting_id id);
+
 /* These lend what they return until the settings change. */
 json_t *settings_value(const struct settings *settings, const struct setting *setting);
 const char *settings_origin(const struct settings *settings, /* NULL for a default */

@@ -2,7 +2,6 @@
 #include "engine/check.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "read/bus.h"
 #include "read/log.h"
 #include "read/probe.h"
@@ -21,15 +20,15 @@ static void relay_observe(void *context, const struct observation *observation)
     relay->next.observe(relay->next.context, observation);
 }
 
-void check_node(struct ward *ward, const struct settings *settings)
+void check_node(struct ward *ward, const struct site *site)
 {
-    char node[NODE_NAME_SIZE];
-    text_clean(node, sizeof node, span_of(settings_text(settings, SETTING_NODE)));
+    const struct settings *settings = &site->settings;
+    const char *node = site->node;
 
     /* The probe goes first, so that the log has whatever it provokes from the driver. */
     AUTO_FREE struct gpu_survey *survey = xcalloc(1, sizeof *survey);
-    probe_survey(settings_text(settings, SETTING_GPU_NVML_LIBRARY),
-                 settings_duration_ms(settings, SETTING_GPU_TIMEOUT), survey);
+    probe_once(settings_text(settings, SETTING_GPU_NVML_LIBRARY), NULL,
+               settings_duration_ms(settings, SETTING_GPU_TIMEOUT), survey);
     bus_survey(settings_text(settings, SETTING_ROOT), survey);
 
     int64_t now_ms = clock_wall_ms();

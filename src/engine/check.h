@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* check: judges this node once, from its kernel log and a probe of its GPUs. What cannot be read
- * makes the node unknown, so a check itself never fails. */
+/* check: judges this node once, with no memory, from its kernel log and a probe of its GPUs. What
+ * cannot be read makes the node unknown, so a check itself never fails. */
 #pragma once
 
-#include "config/settings.h"
+#include "config/site.h"
 #include "engine/ward.h"
 
-void check_node(struct ward *ward, const struct settings *settings);
+void check_node(struct ward *ward, const struct site *site);

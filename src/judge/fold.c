@@ -106,7 +106,7 @@ bool fold_comes_after(const struct fold *fold, const struct fault *fault)
     const struct observation *seen = fold->observation;
     if (seen->boot < fault->boot || (seen->drill && !fault->key.drill))
         return false;
-    if (seen->telling != fault->telling)
+    if (seen->telling != fault->telling || fold->state->watch.on) /* a watcher reads in order */
         return !seen->retold;
     return seen->time_ms == TIME_UNKNOWN || seen->time_ms >= fault->told_ms;
 }

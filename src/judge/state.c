@@ -83,7 +83,7 @@ bool fault_key_matches(const struct fault_key *key, const char *target)
            strcmp(target, id.text) == 0 || span_equals(span_take_field(&rest, '@'), target);
 }
 
-static int compare_keys(const struct fault_key *a, const struct fault_key *b)
+int fault_key_compare(const struct fault_key *a, const struct fault_key *b)
 {
     int order = strcmp(a->subject, b->subject);
     if (order == 0)
@@ -99,7 +99,7 @@ static size_t position_of(const struct node_state *state, const struct fault_key
     size_t low = 0, high = state->fault_count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (compare_keys(&state->faults[middle]->key, key) < 0)
+        if (fault_key_compare(&state->faults[middle]->key, key) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -110,7 +110,7 @@ static size_t position_of(const struct node_state *state, const struct fault_key
 struct fault *node_state_find(const struct node_state *state, const struct fault_key *key)
 {
     size_t at = position_of(state, key);
-    bool found = at < state->fault_count && compare_keys(&state->faults[at]->key, key) == 0;
+    bool found = at < state->fault_count && fault_key_compare(&state->faults[at]->key, key) == 0;
     return found ? state->faults[at] : NULL;
 }
 

@@ -142,6 +142,8 @@ void node_state_free(struct node_state *state); /* accepts NULL */
 struct fault_key fault_key_make(const char *rule, const char *subject, uint32_t code);
 struct fault_key fault_key_at(enum rule_id rule, const struct pci_address *pci, uint32_t code);
 
+int fault_key_compare(const struct fault_key *a, const struct fault_key *b);
+
 /* Returns the address of the GPU that a key is about, or NULL. */
 const char *fault_key_gpu(const struct fault_key *key);
 

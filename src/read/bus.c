@@ -46,10 +46,10 @@ static int read_hex(int device, const char *name, uint32_t *out)
     return span_take(&rest, "0x") && span_take_hex(&rest, out) ? 0 : -EBADMSG;
 }
 
-static enum gpu_binding read_binding(int device)
+static enum gpu_binding read_binding(int directory, const char *link)
 {
     char target[PATH_MAX] = "";
-    if (readlinkat(device, "driver", target, sizeof target - 1) < 0)
+    if (readlinkat(directory, link, target, sizeof target - 1) < 0)
         return BOUND_TO_NOTHING;
     return strcmp(basename(target), "nvidia") == 0 ? BOUND_TO_NVIDIA : BOUND_ELSEWHERE;
 }
@@ -68,7 +68,7 @@ static int read_device(int devices, const char *name, struct bus_gpu *out)
     /* A virtual function is a slice of a GPU, for a guest. */
     if ((class >> 8 != CLASS_VGA && class >> 8 != CLASS_3D) || exists(device, "physfn"))
         return 0;
-    out->binding = read_binding(device);
+    out->binding = read_binding(device, "driver");
     return 1;
 }
 
@@ -120,6 +120,9 @@ static struct reading count_device_files(int root)
 
 void bus_survey(const char *root_path, struct gpu_survey *survey)
 {
+    survey->bus_error[0] = '\0';
+    survey->on_bus_count = 0;
+
     struct error err;
     AUTO_CLOSE int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int rc = root < 0 ? error_system(&err, -errno, "cannot open root %s", root_path)
@@ -132,4 +135,17 @@ void bus_survey(const char *root_path, struct gpu_survey *survey)
     survey->uvm_known_absent = exists(root, "sys/module/nvidia") &&
                                !exists(root, "sys/module/nvidia_uvm") &&
                                !exists(root, "sys/module/nvidia_vgpu_vfio");
+}
+
+bool bus_is_unchanged(const char *root, const struct gpu_survey *survey)
+{
+    size_t ours = 0;
+    for (const struct bus_gpu *gpu = survey->on_bus; gpu < survey->on_bus + survey->on_bus_count;
+         gpu++) {
+        AUTO_FREE char *link = xasprintf("%s/sys/bus/pci/devices/%s/driver", root, gpu->pci.text);
+        if (gpu->binding == BOUND_TO_NOTHING || read_binding(AT_FDCWD, link) != gpu->binding)
+            return false;
+        ours += gpu->binding == BOUND_TO_NVIDIA;
+    }
+    return !survey->bus_error[0] && ours == survey->driver.gpu_count;
 }

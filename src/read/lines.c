@@ -100,9 +100,11 @@ static bool needs_mending(const char *text, size_t length)
            memchr(text, '\xc2', length) || !memchr(text, '\n', length);
 }
 
-/* Rewrites `text` in place, and returns its new length. */
-static size_t mend(char *text, size_t length)
+size_t lines_mend(char *text, size_t length)
 {
+    if (!needs_mending(text, length))
+        return length;
+
     bool has_newlines = memchr(text, '\n', length);
     struct span rest = {text, text + length};
     char *out = text;
@@ -160,9 +162,7 @@ static int refill(struct lines *lines, struct error *err)
         if (rc < 0)
             return rc;
     }
-    if (needs_mending(lines->buffer, length))
-        length = mend(lines->buffer, length);
-    lines->unread.end = lines->buffer + length;
+    lines->unread.end = lines->buffer + lines_mend(lines->buffer, length);
     return 0;
 }
 

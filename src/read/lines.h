@@ -27,4 +27,7 @@ bool lines_unterminated(const struct lines *lines);
 /* Whether the file began with bytes that text does not have, though too few to refuse it. */
 bool lines_look_binary(const struct lines *lines);
 
+/* Undoes the same in a block that was read some other way. Returns its new length. */
+size_t lines_mend(char *text, size_t length);
+
 void lines_close(struct lines **lines); /* accepts a pointer to NULL */

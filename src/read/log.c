@@ -2,7 +2,6 @@
 #include "read/log.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -60,20 +59,20 @@ static int refuse_empty(const struct transcript *transcript, const char *title, 
 
 static int read_device(struct transcript *transcript, const char *path, struct error *err)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return error_system(err, -errno, "cannot open %s", path);
+    struct kmsg kmsg = {path};
+    int rc = kmsg_open(&kmsg, err);
+    if (rc < 0)
+        return rc;
 
-    struct kmsg kmsg = {.fd = fd, .path = path};
     struct span line;
-    int rc;
     transcript->boot_ms = clock_wall_ms() - clock_uptime_ms();
     while ((rc = kmsg_next(&kmsg, &line, err)) > 0)
         transcript_add(transcript, line, false);
 
+    close(kmsg.fd);
     if (transcript->own_host)
         transcript->own_host->partial = kmsg.lost;
-    return rc < 0 || kmsg.started ? rc : refuse_empty(transcript, path, err);
+    return rc < 0 || kmsg.next_sequence ? rc : refuse_empty(transcript, path, err);
 }
 
 static int read_file(struct transcript *transcript, const char *path, struct error *err)
@@ -129,6 +128,13 @@ static int read_source(struct transcript *transcript, const char *path, struct e
     return read_file(transcript, path, err);
 }
 
+void log_advise(int rc, struct error *err)
+{
+    if (rc == -EPERM || rc == -EACCES)
+        text_append(err->text, sizeof err->text,
+                    "; run as root, or set kernel_log to a log that you may read");
+}
+
 static int read_log(struct log_reader *reader, const char *path, const char *name, bool one_node,
                     struct error *err)
 {
@@ -138,9 +144,8 @@ static int read_log(struct log_reader *reader, const char *path, const char *nam
     uint32_t first_telling = transcript.telling;
 
     int rc = read_source(&transcript, path, err);
-    if (one_node && (rc == -EPERM || rc == -EACCES))
-        text_append(err->text, sizeof err->text,
-                    "; run as root, or set kernel_log to a log that you may read");
+    if (one_node)
+        log_advise(rc, err);
 
     struct hosts *hosts = &reader->context.hosts;
     if (!one_node && transcript.end_ms != TIME_UNKNOWN)
@@ -180,4 +185,27 @@ int64_t log_first_time(const char *path, int64_t now_ms)
             return time_ms;
     }
     return TIME_UNKNOWN;
+}
+
+int log_copy(const char *path, size_t limit, FILE *out, struct error *err)
+{
+    struct kmsg source = {path};
+    struct stat status;
+    int rc = kmsg_open(&source, err);
+    if (rc < 0)
+        return rc;
+
+    if (fstat(source.fd, &status) == 0 && S_ISCHR(status.st_mode)) {
+        for (struct span line; (rc = kmsg_next(&source, &line, err)) > 0;)
+            fprintf(out, "%.*s\n", SPAN_ARGS(line));
+    } else {
+        lseek(source.fd, -(off_t)limit, SEEK_END); /* which a shorter file refuses */
+        ssize_t got = 0;
+        while ((size_t)ftell(out) < limit &&
+               (got = read(source.fd, source.record, sizeof source.record)) > 0)
+            fwrite(source.record, 1, (size_t)got, out);
+        rc = got < 0 ? error_system(err, -errno, "cannot read %s", path) : 0;
+    }
+    close(source.fd);
+    return rc;
 }

@@ -3,6 +3,8 @@
  * leaves its nodes blind, so it never passes for a quiet one. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/error.h"
 #include "config/policy.h"
 #include "model/observation.h"
@@ -19,6 +21,12 @@ int log_read_saved(struct log_reader *reader, const char *path, const char *name
 
 /* Reads the log of `node` alone, which may be empty, and never waits for a writer. */
 int log_read_own(struct log_reader *reader, const char *path, const char *node, struct error *err);
+
+/* Copies a node's own log as it is: all that the device holds, or a file's last `limit` bytes. */
+int log_copy(const char *path, size_t limit, FILE *out, struct error *err);
+
+/* Adds to the error of reading a node's own log what can be done about it. */
+void log_advise(int rc, struct error *err);
 
 /* Reports each node's coverage, and frees the reader. */
 void log_reader_finish(struct log_reader *reader);

@@ -1,20 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* nvml: the child's side of a probe. It loads NVML and asks each GPU how it is. Any call may
- * never return, so before each one it sends all that it knows so far, with the call's name. */
+/* nvml: the child's side of a probe. It reads every GPU each time that it is asked to, and passes
+ * on the driver's events. */
 #pragma once
 
-#include "model/survey.h"
+/* A program that probes must call this first. It does not return in a probe's child. */
+void nvml_serve_if_child(int argc, char **argv);
 
-enum {
-    RECORD_OF_DRIVER = -1
-};
-
-struct probe_record {
-    int index; /* of a GPU, or RECORD_OF_DRIVER */
-    union {
-        struct driver_info driver;
-        struct driver_gpu gpu;
-    };
-};
-
-_Noreturn void nvml_probe_main(const char *library);
+#define PROBE_COMMAND "internal-probe" /* followed by the library and a lock file, or "" */

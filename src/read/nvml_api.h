@@ -4,6 +4,7 @@
 #pragma once
 
 struct nvml_device;
+struct nvml_event_set;
 
 enum {
     NVML_API_SENSOR_GPU = 0,
@@ -15,6 +16,13 @@ enum {
     NVML_API_FIELD_REMAP_PENDING = 144,
     NVML_API_FIELD_REMAP_FAILED = 145,
     NVML_API_FIELD_RECOVERY_ACTION = 230,
+};
+
+enum {
+    NVML_API_EVENT_DOUBLE_BIT = 0x2,
+    NVML_API_EVENT_XID = 0x8,
+    NVML_API_EVENT_UNAVAILABLE = 0x4000,
+    NVML_API_EVENT_RECOVERY_ACTION = 0x8000,
 };
 
 enum nvml_value_type {
@@ -56,25 +64,36 @@ struct nvml_field {
     } value;
 };
 
+struct nvml_event {
+    struct nvml_device *device;
+    unsigned long long type, data;
+    unsigned gpu_instance, compute_instance;
+};
+
 /* Each symbol, with its parameters. All return an NVML code. The plain names of the versioned
  * ones are older interfaces, which nvml.h hides behind macros. */
-#define NVML_FUNCTIONS(X)                                                           \
-    X(nvmlInit_v2, (void))                                                          \
-    X(nvmlSystemGetDriverVersion, (char *, unsigned))                               \
-    X(nvmlDeviceGetCount_v2, (unsigned *))                                          \
-    X(nvmlDeviceGetHandleByIndex_v2, (unsigned, struct nvml_device **))             \
-    X(nvmlDeviceGetPciInfo_v3, (struct nvml_device *, struct nvml_pci_info *))      \
-    X(nvmlDeviceGetPciInfo_v2, (struct nvml_device *, struct nvml_pci_info *))      \
-    X(nvmlDeviceGetUUID, (struct nvml_device *, char *, unsigned))                  \
-    X(nvmlDeviceGetTemperatureV, (struct nvml_device *, struct nvml_temperature *)) \
-    X(nvmlDeviceGetTemperature, (struct nvml_device *, unsigned, unsigned *))       \
-    X(nvmlDeviceGetTotalEccErrors,                                                  \
-      (struct nvml_device *, unsigned, unsigned, unsigned long long *))             \
-    X(nvmlDeviceGetRemappedRows,                                                    \
-      (struct nvml_device *, unsigned *, unsigned *, unsigned *, unsigned *))       \
-    X(nvmlDeviceGetRetiredPagesPendingStatus, (struct nvml_device *, unsigned *))   \
-    X(nvmlDeviceGetFieldValues, (struct nvml_device *, int, struct nvml_field *))   \
-    X(nvmlDeviceGetMemoryInfo, (struct nvml_device *, struct nvml_memory *))
+#define NVML_FUNCTIONS(X)                                                             \
+    X(nvmlInit_v2, (void))                                                            \
+    X(nvmlSystemGetDriverVersion, (char *, unsigned))                                 \
+    X(nvmlDeviceGetCount_v2, (unsigned *))                                            \
+    X(nvmlDeviceGetHandleByIndex_v2, (unsigned, struct nvml_device **))               \
+    X(nvmlDeviceGetPciInfo_v3, (struct nvml_device *, struct nvml_pci_info *))        \
+    X(nvmlDeviceGetPciInfo_v2, (struct nvml_device *, struct nvml_pci_info *))        \
+    X(nvmlDeviceGetUUID, (struct nvml_device *, char *, unsigned))                    \
+    X(nvmlDeviceGetTemperatureV, (struct nvml_device *, struct nvml_temperature *))   \
+    X(nvmlDeviceGetTemperature, (struct nvml_device *, unsigned, unsigned *))         \
+    X(nvmlDeviceGetTotalEccErrors,                                                    \
+      (struct nvml_device *, unsigned, unsigned, unsigned long long *))               \
+    X(nvmlDeviceGetRemappedRows,                                                      \
+      (struct nvml_device *, unsigned *, unsigned *, unsigned *, unsigned *))         \
+    X(nvmlDeviceGetRetiredPagesPendingStatus, (struct nvml_device *, unsigned *))     \
+    X(nvmlDeviceGetFieldValues, (struct nvml_device *, int, struct nvml_field *))     \
+    X(nvmlDeviceGetMemoryInfo, (struct nvml_device *, struct nvml_memory *))          \
+    X(nvmlDeviceGetSupportedEventTypes, (struct nvml_device *, unsigned long long *)) \
+    X(nvmlDeviceRegisterEvents,                                                       \
+      (struct nvml_device *, unsigned long long, struct nvml_event_set *))            \
+    X(nvmlEventSetCreate, (struct nvml_event_set **))                                 \
+    X(nvmlEventSetWait_v2, (struct nvml_event_set *, struct nvml_event *, unsigned))
 
 /* A symbol that the library lacks is NULL. */
 struct nvml_api {

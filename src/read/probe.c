@@ -3,47 +3,73 @@
 
 #include <errno.h>
 
-#include "base/child.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "read/nvml.h"
 
-static bool has_ended(const struct probe_result *result)
+int probe_start(const char *library, const char *lock_path, struct child *out, struct error *err)
 {
-    return result->end == PROBE_DONE || result->end == PROBE_FAILED;
+    char *const argv[] = {program_invocation_name, PROBE_COMMAND, (char *)library,
+                          (char *)(lock_path ? lock_path : ""), NULL};
+    return child_start(argv, sizeof(struct board), out, err);
 }
 
-static bool is_complete(const struct gpu_survey *survey)
+static union probe_record look_at(const struct board_slot *slot, int64_t stuck_before_ms)
 {
-    for (size_t i = 0; i < survey->driver.gpu_count; i++)
-        if (!has_ended(&survey->listed[i].result))
-            return false;
-    return has_ended(&survey->driver.result);
+    struct posting posting;
+    if (!board_read(slot, &posting))
+        return (union probe_record){.driver = {{PROBE_UNSTARTED}}};
+    bool stuck = posting.call_began_ms && posting.call_began_ms <= stuck_before_ms;
+    return stuck ? posting.now : posting.last;
 }
 
-void probe_survey(const char *library, int64_t timeout_ms, struct gpu_survey *survey)
+bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_survey *survey)
+{
+    const struct board *board = child->shared;
+    int64_t stuck_before_ms = patience_ms ? clock_uptime_ms() - patience_ms : INT64_MAX;
+
+    survey->driver = look_at(&board->driver, stuck_before_ms).driver;
+    if (survey->driver.result.end != PROBE_DONE || survey->driver.gpu_count > GPUS_MAX)
+        survey->driver.gpu_count = 0;
+    bool complete = survey->driver.result.end != PROBE_UNSTARTED;
+
+    memset(survey->listed, 0, sizeof survey->listed);
+    for (size_t i = 0; i < survey->driver.gpu_count; i++) {
+        survey->listed[i] = look_at(&board->gpus[i], stuck_before_ms).gpu;
+        complete &= survey->listed[i].result.end != PROBE_UNSTARTED;
+    }
+    return complete;
+}
+
+bool probe_is_in_call(const struct child *child)
+{
+    const struct board *board = child->shared;
+    union probe_record driver = look_at(&board->driver, INT64_MAX);
+    for (size_t i = 0; i < driver.driver.gpu_count && i < GPUS_MAX; i++)
+        if (look_at(&board->gpus[i], INT64_MAX).result.end == PROBE_IN_CALL)
+            return true;
+    return driver.result.end == PROBE_IN_CALL;
+}
+
+void probe_once(const char *library, const char *lock_path, int64_t timeout_ms,
+                struct gpu_survey *survey)
 {
     int64_t deadline_ms = clock_uptime_ms() + timeout_ms;
-    char *const argv[] = {"sickbay", PROBE_COMMAND, (char *)library, NULL};
     AUTO(child_stop) struct child child = {0};
     struct error err;
 
     survey->timeout_ms = timeout_ms;
-    if (child_start(argv, &child, &err) < 0) {
+    if (probe_start(library, lock_path, &child, &err) < 0) {
         text_copy(survey->driver.load_error, sizeof survey->driver.load_error, span_of(err.text));
         return;
     }
+    child_tell(&child, &(struct probe_request){.full = true}, sizeof(struct probe_request));
 
-    while (!is_complete(survey)) {
-        struct probe_record record;
-        int rc = child_receive(&child, &record, sizeof record, deadline_ms);
-        if (rc < 0) {
-            survey->probe_died = rc != -ETIMEDOUT;
+    struct probe_notice notice;
+    int rc;
+    while ((rc = child_receive(&child, &notice, sizeof notice, deadline_ms)) == 0)
+        if (probe_look(&child, timeout_ms, survey))
             return;
-        }
-        if (record.index == RECORD_OF_DRIVER && record.driver.gpu_count <= GPUS_MAX)
-            survey->driver = record.driver;
-        else if (record.index >= 0 && record.index < GPUS_MAX)
-            survey->listed[record.index] = record.gpu;
-    }
+    survey->probe_died = rc != -ETIMEDOUT;
+    probe_look(&child, 0, survey);
 }

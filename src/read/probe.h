@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* probe: asks the driver about every GPU, from a child, within a deadline. */
+/* probe: asks the driver about every GPU, from a child. */
 #pragma once
 
-#include "model/survey.h"
+#include "base/child.h"
+#include "read/board.h"
 
-/* A program that probes must hand these arguments to nvml_probe_main(): PROBE_COMMAND LIBRARY. */
-#define PROBE_COMMAND "internal-probe"
+/* `lock_path`, which may be NULL, names a file by which probes keep out of each other's way. Send
+ * the child a probe_request for each round; it answers with probe_notices. */
+int probe_start(const char *library, const char *lock_path, struct child *out, struct error *err);
 
-/* Fills in the survey's driver and listed GPUs with what was learnt within `timeout_ms`. */
-void probe_survey(const char *library, int64_t timeout_ms, struct gpu_survey *survey);
+/* Fills in the survey's driver and listed GPUs. A call that has lasted `patience_ms` shows as
+ * stuck, and a younger one as its series last ended. Returns whether all have something to show. */
+bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_survey *survey);
+
+bool probe_is_in_call(const struct child *child);
+
+/* One whole probe, with what was learnt within `timeout_ms`. */
+void probe_once(const char *library, const char *lock_path, int64_t timeout_ms,
+                struct gpu_survey *survey);

@@ -1,6 +1,8 @@
 import pytest
 from harness import Node, sickbay
 
+from agent import Agent
+
 
 @pytest.fixture
 def node(tmp_path):
@@ -19,3 +21,11 @@ def scan(tmp_path):
         return sickbay("scan", "--json", tmp_path / "log", *args, **kwargs)
 
     return run
+
+
+@pytest.fixture
+def agent(node):
+    """The node's agent, not yet started. It must end cleanly."""
+    agent = Agent(node)
+    yield agent
+    agent.stop()

@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import subprocess
+import time
+import uuid
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +29,21 @@ def recovery(old, new, gpu=GPU):
 
 def dmesg(*messages, start=1000):
     return [f"[{start + i:5}.000000] {message}" for i, message in enumerate(messages)]
+
+
+def wait_until(condition, pause=0.01, patience=40):
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+    return value
+
+
+def is_running(pid):
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
 
 
 class Result:
@@ -60,9 +77,12 @@ class Result:
     def coverage(self):
         return {source["source"]: source["state"] for source in self.node["coverage"]}
 
+    def matching(self, **fields):
+        return [f for f in self.findings if all(f.get(k) == v for k, v in fields.items())]
+
     def finding(self, **fields):
         """The one finding that has these fields."""
-        found = [f for f in self.findings if all(f.get(k) == v for k, v in fields.items())]
+        found = self.matching(**fields)
         assert len(found) == 1, (fields, self.findings)
         return found[0]
 
@@ -74,8 +94,10 @@ def environment(extra=None):
 
 def sickbay(*args, stdin=b"", env=None, program=SICKBAY, **kwargs):
     """Runs it, free of this machine's own settings."""
-    if args and args[0] in ("check", "scan", "xid") and "--config" not in args:
+    if args and args[0] != "config" and "--config" not in args:
         args = (args[0], "--config", os.devnull, *args[1:])
+    if args and args[0] == "check":
+        args = ("check", "--set", "socket=/no/agent", "--set", "state_dir=/no/state", *args[1:])
     process = subprocess.run(
         [program, *args],
         input=stdin,
@@ -122,6 +144,15 @@ class Node:
 
     def unplug(self, pci):
         shutil.rmtree(self.devices / pci)
+
+    def boot(self, uptime=9000, hardware="one"):
+        for name, text in {
+            "proc/sys/kernel/random/boot_id": uuid.uuid4(),
+            "proc/uptime": f"{uptime}.00 0.00",
+            "sys/class/dmi/id/product_uuid": hardware,
+        }.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_text(f"{text}\n")
 
     def write_log(self, *messages):
         with self.log.open("a") as log:

@@ -5,12 +5,22 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BANNER, BUILD, DRIVER_LOAD, GPU, SICKBAY, Node, environment, xid
+from harness import (
+    BANNER,
+    BUILD,
+    DRIVER_LOAD,
+    GPU,
+    SICKBAY,
+    Node,
+    environment,
+    is_running,
+    wait_until,
+    xid,
+)
 
 SECOND = "0000:3c:00.0"
 BRIEF = "gpu.timeout=1500ms"
@@ -18,13 +28,6 @@ BRIEF = "gpu.timeout=1500ms"
 
 def only(node, pci, status):
     return {**dict.fromkeys(node.gpus, "healthy"), pci: status}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_healthy_node(node):
@@ -105,13 +108,6 @@ def test_a_gpu_lost_in_the_middle_of_a_check(node):
         node.gpus[SECOND]["nvmlDeviceGetTotalEccErrors"] = 15
         node.apply()
     assert running.result().finding(rule="gpu.lost")["subject"] == f"gpu/{SECOND}"
-
-
-def is_running(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
 
 
 def test_a_call_that_never_returns(node):

@@ -17,6 +17,7 @@ STRUCTS = {
         "nvmlTemperature_t",
         "version=version sensor=sensorType celsius=temperature",
     ),
+    "nvml_event": ("nvmlEventData_t", "device=device type=eventType data=eventData"),
     "nvml_memory": ("nvmlMemory_t", "total=total free=free used=used"),
     "nvml_field": (
         "nvmlFieldValue_t",
@@ -24,7 +25,7 @@ STRUCTS = {
         "value.narrow=value.uiVal value.narrowest=value.usVal",
     ),
 }
-HANDLES = {"nvml_device": "nvmlDevice_t"}
+HANDLES = {"nvml_device": "nvmlDevice_t", "nvml_event_set": "nvmlEventSet_t"}
 CONSTANTS = {
     "SENSOR_GPU": "NVML_TEMPERATURE_GPU",
     "ERRORS_UNCORRECTED": "NVML_MEMORY_ERROR_TYPE_UNCORRECTED",
@@ -32,6 +33,10 @@ CONSTANTS = {
     "FIELD_REMAP_PENDING": "NVML_FI_DEV_REMAPPED_PENDING",
     "FIELD_REMAP_FAILED": "NVML_FI_DEV_REMAPPED_FAILURE",
     "FIELD_RECOVERY_ACTION": "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION",
+    "EVENT_DOUBLE_BIT": "nvmlEventTypeDoubleBitEccError",
+    "EVENT_XID": "nvmlEventTypeXidCriticalError",
+    "EVENT_UNAVAILABLE": "nvmlEventTypeGpuUnavailableError",
+    "EVENT_RECOVERY_ACTION": "nvmlEventTypeGpuRecoveryAction",
     "TEMPERATURE_V1": "nvmlTemperature_v1",
 }
 RECOVERY_ACTIONS = ["NONE", "GPU_RESET", "NODE_REBOOT", "DRAIN_P2P", "DRAIN_AND_RESET"]

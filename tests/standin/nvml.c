@@ -8,9 +8,11 @@
  *       a return code; "hang" until the word goes; "crash"; or "flaky", to fail only at first
  *
  * A reading that is left out is not supported. Each call's name is added to NVML_STANDIN.calls, if
- * that file exists. */
+ * that file exists. Each line "pci type data" written to the FIFO NVML_STANDIN.events is an event.
+ */
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -26,6 +28,7 @@ NVML_FUNCTIONS(NVML_DECLARE)
 
 enum {
     INVALID_ARGUMENT = 2,
+    TIMEOUT = 10,
     GPU_IS_LOST = 15,
     VERSION_MISMATCH = 25,
     DEVICES_MAX = 128,
@@ -33,7 +36,14 @@ enum {
 
 struct nvml_device {
     char pci[32];
+    unsigned long long events; /* that it is registered for */
 };
+
+struct nvml_event_set {
+    FILE *fifo;
+};
+
+static struct nvml_device devices[DEVICES_MAX];
 
 struct line {
     char text[1024]; /* empty if there is no such line */
@@ -71,12 +81,17 @@ static struct line read_line(const struct nvml_device *device, unsigned wanted)
     return found ? line : (struct line){""};
 }
 
-static void log_call(const char *name, const struct nvml_device *device)
+static int open_beside(const char *suffix, int flags)
 {
     char path[PATH_MAX];
     const char *state = getenv("NVML_STANDIN");
-    snprintf(path, sizeof path, "%s.calls", state ? state : "");
-    int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    snprintf(path, sizeof path, "%s%s", state ? state : "", suffix);
+    return open(path, flags | O_CLOEXEC);
+}
+
+static void log_call(const char *name, const struct nvml_device *device)
+{
+    int fd = open_beside(".calls", O_WRONLY | O_APPEND);
     if (fd < 0)
         return;
     dprintf(fd, "%d %s %s\n", getpid(), name, device ? device->pci : "-");
@@ -147,7 +162,6 @@ int nvmlDeviceGetCount_v2(unsigned *count)
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **out)
 {
-    static struct nvml_device devices[DEVICES_MAX];
     struct line line = read_line(NULL, index + 1);
     if (!line.text[0] || index >= DEVICES_MAX)
         return INVALID_ARGUMENT;
@@ -199,6 +213,52 @@ int nvmlDeviceGetMemoryInfo(struct nvml_device *device, struct nvml_memory *memo
 }
 
 #ifndef OLD_DRIVER
+int nvmlEventSetCreate(struct nvml_event_set **out)
+{
+    static struct nvml_event_set set;
+    int fd = open_beside(".events", O_RDWR);
+    if (fd < 0)
+        return NVML_CODE_NOT_SUPPORTED;
+    set.fifo = fdopen(fd, "r");
+    setvbuf(set.fifo, NULL, _IONBF, 0);
+    *out = &set;
+    return NVML_CODE_SUCCESS;
+}
+
+int nvmlDeviceGetSupportedEventTypes(struct nvml_device *device, unsigned long long *types)
+{
+    struct line line;
+    *types = NVML_API_EVENT_XID | NVML_API_EVENT_RECOVERY_ACTION;
+    return enter(__func__, device, false, &line);
+}
+
+int nvmlDeviceRegisterEvents(struct nvml_device *device, unsigned long long types,
+                             struct nvml_event_set *set)
+{
+    struct line line;
+    if (!set || types & ~(unsigned long long)(NVML_API_EVENT_XID | NVML_API_EVENT_RECOVERY_ACTION))
+        return NVML_CODE_NOT_SUPPORTED;
+    device->events = types;
+    return enter(__func__, device, false, &line);
+}
+
+int nvmlEventSetWait_v2(struct nvml_event_set *set, struct nvml_event *event, unsigned timeout_ms)
+{
+    char text[128];
+    if (poll(&(struct pollfd){fileno(set->fifo), POLLIN}, 1, (int)timeout_ms) != 1 ||
+        !fgets(text, sizeof text, set->fifo))
+        return TIMEOUT;
+
+    char *rest = text;
+    const char *pci = strsep(&rest, " ");
+    event->type = strtoull(rest, &rest, 0);
+    event->data = strtoull(rest, NULL, 0);
+    for (event->device = devices; event->device < devices + DEVICES_MAX; event->device++)
+        if (strcmp(event->device->pci, pci) == 0 && (event->device->events & event->type))
+            return NVML_CODE_SUCCESS;
+    return TIMEOUT;
+}
+
 int nvmlDeviceGetPciInfo_v3(struct nvml_device *device, struct nvml_pci_info *info)
 {
     struct line line;

@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 
-#define UNIT(name) static void name(void **state __attribute__((unused)))
+#define UNIT(name) static void name(void **state UNUSED)
 #define UNIT_MAIN(...)                                        \
     int main(void)                                            \
     {                                                         \

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "cli/options.h"
+#include "engine/options.h"
 
 #include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "catalog/xid.h"
 #include "config/settings.h"
 
 enum {
@@ -21,6 +23,11 @@ static const struct {
                        "text, json, nagios or npd; the last two set the exit code"},
     [OPTION_PLUGIN_ENV] = {"device-plugin-env", NULL,
                            "print the variables that give NVIDIA's device plugin this policy"},
+    [OPTION_WATCH] = {"watch", NULL, "stay, and print the report again on each change"},
+    [OPTION_FOR] = {"for", "TIME", "for this long, such as 30m or 2h"},
+    [OPTION_REASON] = {"reason", "TEXT", "why, for the history"},
+    [OPTION_SINCE] = {"since", "TIME", "only this far back, such as 2h or 7d"},
+    [OPTION_LIMIT] = {"limit", "N", "only the latest N"},
     [OPTION_CONFIG] = {"config", "FILE", "read settings from FILE, not " SETTINGS_PATH},
     [OPTION_SET] = {"set", "KEY=VALUE", "change one setting; may be repeated"},
     [OPTION_HELP] = {"help", NULL, "show this help"},
@@ -29,14 +36,16 @@ static const struct {
 
 static int choose_format(struct options *options, const char *name, struct error *err)
 {
-    static const char *const names[] = {"text", "json", "nagios", "npd", NULL};
-    static const struct plugin_format *const plugins[] = {NULL, NULL, &nagios_format, &npd_format};
-
-    int index = text_index(names, name);
-    if (index < 0)
+    static const struct plugin_format *const plugins[FORMAT_COUNT] = {
+        [FORMAT_NAGIOS] = &nagios_format,
+        [FORMAT_NPD] = &npd_format,
+    };
+    int format = text_index(report_format_names, name);
+    if (format < 0 || format == FORMAT_COLOUR)
         return error_set(err, -EINVAL, "--format %.40s: choose text, json, nagios or npd", name);
-    options->json = strcmp(names[index], "json") == 0;
-    options->plugin = plugins[index];
+    options->format = format;
+    options->json = format == FORMAT_JSON;
+    options->plugin = plugins[format];
     return 0;
 }
 
@@ -55,12 +64,13 @@ static int take_option(struct options *options, int code, const char *typed, str
     if (code == ':')
         return error_set(err, -EINVAL, "%.80s needs a value", typed);
     if (code == '?')
-        return error_set(err, -EINVAL, "unknown option %.80s; see sickbay --help", typed);
+        return error_set(err, -EINVAL, "unknown option %.80s; see --help", typed);
 
     enum option_id id = code == 'h' ? OPTION_HELP : code - GETOPT_FIRST_OPTION;
     if (id == OPTION_CONFIG && options->config)
         return error_set(err, -EINVAL, "--config is given twice; only one file is read");
     options->given |= OPTION_BIT(id);
+    options->values[id] = optarg;
     if (id == OPTION_CONFIG)
         options->config = optarg;
     if (id == OPTION_SET)
@@ -89,6 +99,8 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
         !options->json)
         return error_set(err, -EINVAL, "--json and --format ask for different outputs");
     options->json |= option_given(options, OPTION_JSON);
+    if (options->json)
+        options->format = FORMAT_JSON;
     return rc;
 }
 
@@ -99,6 +111,21 @@ int options_restrict(const struct options *options, unsigned allowed, const char
         if (option_given(options, id) && !(allowed & OPTION_BIT(id)))
             return error_set(err, -EINVAL, "%s does not take --%s", command, rows[id].name);
     return 0;
+}
+
+int option_duration(const struct options *options, enum option_id id, int64_t *out_ms,
+                    struct error *err)
+{
+    const char *typed = options->values[id];
+    if (typed && !duration_parse(typed, out_ms))
+        return error_set(err, -EINVAL, "--%s: \"%.40s\" is not a time such as 30s, 2h or 7d",
+                         rows[id].name, typed);
+    return 0;
+}
+
+void options_print_version(const char *program)
+{
+    printf("%s %s, with NVIDIA's Xid Catalog %s\n", program, SICKBAY_VERSION, xid_catalog_version);
 }
 
 void options_print_help(FILE *out, unsigned allowed)

@@ -6,11 +6,17 @@
 
 #include "base/error.h"
 #include "show/plugin.h"
+#include "show/report.h"
 
 enum option_id {
     OPTION_JSON,
     OPTION_FORMAT,
     OPTION_PLUGIN_ENV,
+    OPTION_WATCH,
+    OPTION_FOR,
+    OPTION_REASON,
+    OPTION_SINCE,
+    OPTION_LIMIT,
     OPTION_CONFIG,
     OPTION_SET,
     OPTION_HELP,
@@ -23,6 +29,8 @@ enum option_id {
 /* Its text is borrowed from argv. */
 struct options {
     unsigned given; /* OPTION_BITs */
+    const char *values[OPTION_COUNT];
+    enum report_format format;
     bool json;
     const struct plugin_format *plugin; /* or NULL */
     const char *config;
@@ -40,6 +48,11 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
 int options_restrict(const struct options *options, unsigned allowed, const char *command,
                      struct error *err);
 
+/* Leaves *out_ms alone if the option was not given. */
+int option_duration(const struct options *options, enum option_id id, int64_t *out_ms,
+                    struct error *err);
+
+void options_print_version(const char *program);
 void options_print_help(FILE *out, unsigned allowed);
 void options_clear(struct options *options);
 

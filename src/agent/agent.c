@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/agent.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "agent/logger.h"
+#include "agent/routes.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "net/socket.h"
+
+enum {
+    WARM_UP_MS = 2000,    /* the longest that a first report waits for the probe */
+    LOCK_WAIT_MS = 15000, /* for a check that holds the state */
+    READS_BEFORE_SURVEY = 16,
+};
+
+static bool warm_up(struct agent *agent)
+{
+    if (agent->warm)
+        return true;
+    bool waited = clock_uptime_ms() - agent->started_ms >= WARM_UP_MS;
+    agent->warm = follower_is_caught_up(agent->keeper->log) && (waited || agent->prober.surveys);
+    if (waited || agent->warm)
+        routes_open(agent->routes);
+    return agent->warm;
+}
+
+void agent_settle(struct agent *agent)
+{
+    if (!warm_up(agent))
+        return;
+    json_auto_t *news = keeper_settle(agent->keeper);
+    saver_save(&agent->saver, json_array_size(news) > 0);
+    for (size_t i = 0; i < json_array_size(news); i++)
+        log_event(json_array_get(news, i));
+    routes_settled(agent->routes, json_array_size(news) > 0);
+}
+
+static void on_probe_news(void *agent)
+{
+    agent_settle(agent);
+}
+
+/* The rest waits for the loop's next turn, so that a flood leaves room for everything else. */
+static void read_log(struct agent *agent, int reads)
+{
+    bool more = true;
+    while (more && reads-- > 0)
+        more = follower_read(agent->keeper->log);
+    if (more)
+        event_add(agent->log_more, &(struct timeval){0});
+}
+
+static void before_survey(void *agent)
+{
+    read_log(agent, READS_BEFORE_SURVEY);
+}
+
+static void on_log(int fd UNUSED, short what UNUSED, void *argument)
+{
+    struct agent *agent = argument;
+    uint64_t version = agent->keeper->version;
+    read_log(agent, 1);
+    if (agent->keeper->version != version)
+        agent_settle(agent);
+}
+
+static void take_up(struct agent *agent, struct site *site)
+{
+    if (agent->log_ready)
+        event_free(agent->log_ready);
+    keeper_watch(agent->keeper, site);
+    agent->log_ready = xcheck(event_new(agent->base, follower_fd(agent->keeper->log),
+                                        EV_READ | EV_PERSIST, on_log, agent));
+    event_add(agent->log_ready, NULL);
+    event_add(agent->log_more, &(struct timeval){0});
+    if (site->warning.text[0])
+        log_message("WARNING", "%s", site->warning.text);
+}
+
+static void on_second(int fd UNUSED, short what UNUSED, void *argument)
+{
+    struct agent *agent = argument;
+    read_log(agent, 1);
+    saver_tick(&agent->saver);
+    agent_settle(agent);
+    log_catch_up();
+    socket_notify_systemd("WATCHDOG=1");
+}
+
+static void free_site(struct site **site)
+{
+    if (*site)
+        site_clear(*site);
+    free(STEAL(*site));
+}
+
+static int load_site(const struct options *options, struct site **out, struct error *err)
+{
+    AUTO(free_site) struct site *site = xcalloc(1, sizeof *site);
+    int rc = site_load(site, options->config, options->assignments, options->assignment_count, err);
+    if (rc == 0 && strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0)
+        rc = error_set(err, -EINVAL, "kernel_log: the agent cannot follow standard input");
+    if (rc == 0)
+        *out = STEAL(site);
+    return rc;
+}
+
+static void reload(struct agent *agent)
+{
+    static const enum setting_id fixed[] = {SETTING_STATE_DIR, SETTING_SOCKET, SETTING_LISTEN};
+    struct site *site = NULL;
+    struct error err;
+    bool from_pipe = agent->options->config && strcmp(agent->options->config, "-") == 0;
+    if (from_pipe || load_site(agent->options, &site, &err) < 0) {
+        log_message("ERROR", "keeping the old settings: %s",
+                    from_pipe ? "they came from standard input" : err.text);
+        return;
+    }
+
+    for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
+        if (settings_carry_over(&site->settings, &agent->site->settings, fixed[i]))
+            log_message("WARNING", "%s changes only with a restart", settings_table[fixed[i]].key);
+    take_up(agent, site);
+    free_site(&agent->site);
+    agent->site = site;
+    keeper_announce(agent->keeper, "settings-reloaded", STATUS_HEALTHY,
+                    "the settings were reloaded", json_object());
+    prober_restart(&agent->prober);
+    agent_settle(agent);
+}
+
+static void on_signal(int number, short what UNUSED, void *argument)
+{
+    struct agent *agent = argument;
+    if (number == SIGHUP) {
+        reload(agent);
+    } else if (number == SIGCHLD) {
+        prober_reap(&agent->prober);
+        routes_settled(agent->routes, false);
+    } else {
+        event_base_loopbreak(agent->base);
+    }
+}
+
+static void on_query_done(void *agent, const struct job *job)
+{
+    routes_answer_query(((struct agent *)agent)->routes, job);
+}
+
+/* Only a history that another process holds is a reason not to start. */
+static int open_history(struct agent *agent, struct error *err)
+{
+    const char *directory = site_text(agent->site, SETTING_STATE_DIR);
+    struct store *store = NULL;
+    struct error trouble;
+
+    int made = file_make_directory(directory, 0700, &trouble);
+    int opened = made < 0 ? made : store_open(directory, LOCK_WAIT_MS, &store, &trouble);
+    if (opened == -EBUSY)
+        return error_set(err, opened, "%s", trouble.text);
+    int loaded = keeper_load(agent->site, store, true, &agent->keeper, &trouble);
+
+    agent->saver = (struct saver){agent->keeper, .answer = on_query_done, .context = agent};
+    take_up(agent, agent->site);
+    saver_start(&agent->saver, agent->base, store, opened < 0 || loaded < 0 ? &trouble : NULL);
+    return 0;
+}
+
+static void loop(struct agent *agent)
+{
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD};
+    struct event *events[ARRAY_LEN(signals) + 1];
+    for (size_t i = 0; i < ARRAY_LEN(signals); i++)
+        event_add(events[i] = xcheck(evsignal_new(agent->base, signals[i], on_signal, agent)),
+                  NULL);
+    events[ARRAY_LEN(signals)] = xcheck(event_new(agent->base, -1, EV_PERSIST, on_second, agent));
+    event_add(events[ARRAY_LEN(signals)], &(struct timeval){1, 0});
+
+    /* Nobody watched while we were away, so that time is not clean. */
+    keeper_cover(agent->keeper, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
+    keeper_cover(agent->keeper, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
+    keeper_cover(agent->keeper, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
+    agent->started_ms = clock_uptime_ms();
+    agent->prober =
+        (struct prober){agent->base, agent->keeper, before_survey, on_probe_news, agent};
+    prober_start(&agent->prober);
+    log_message("INFO", "sickbayd %s is watching %s", SICKBAY_VERSION, agent->site->node);
+
+    event_base_dispatch(agent->base);
+
+    socket_notify_systemd("STOPPING=1");
+    prober_stop(&agent->prober);
+    if (agent->warm)
+        agent_settle(agent);
+    saver_stop(&agent->saver, agent->warm);
+    for (size_t i = 0; i < ARRAY_LEN(events); i++)
+        event_free(events[i]);
+    event_free(agent->log_ready);
+}
+
+int agent_run(const struct options *options, struct error *err)
+{
+    AUTO_FREE struct agent *agent = xcalloc(1, sizeof *agent);
+    agent->options = options;
+    agent->base = xcheck(event_base_new());
+    agent->log_more = xcheck(evtimer_new(agent->base, on_log, agent));
+
+    /* The socket comes first: from then on a check asks us, and lets go of the state. */
+    int rc = load_site(options, &agent->site, err);
+    if (rc == 0)
+        rc = routes_new(agent, &agent->routes, err);
+    if (rc == 0)
+        rc = open_history(agent, err);
+    if (rc == 0)
+        loop(agent);
+
+    routes_free(agent->routes);
+    keeper_free(&agent->keeper);
+    event_free(agent->log_more);
+    event_base_free(agent->base);
+    free_site(&agent->site);
+    return rc;
+}

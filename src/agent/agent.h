@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* agent: the event loop that joins the kernel log, the probe, the judge and the history. */
+#pragma once
+
+#include "agent/prober.h"
+#include "agent/saver.h"
+#include "engine/options.h"
+
+struct agent {
+    const struct options *options;
+    struct site *site;
+    struct event_base *base;
+    struct keeper *keeper;
+    struct prober prober;
+    struct saver saver;
+    struct routes *routes;
+
+    struct event *log_ready, *log_more;
+    int64_t started_ms;
+    bool warm; /* it has had a first look at the node, and has begun to report */
+};
+
+/* Runs until SIGTERM or SIGINT. Fails only if it cannot start. */
+int agent_run(const struct options *options, struct error *err);
+
+/* Lets time pass, then saves and reports whatever has changed. */
+void agent_settle(struct agent *agent);

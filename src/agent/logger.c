@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/logger.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "engine/event.h"
+
+enum {
+    BURST_LINES = 100,
+    LINE_COST_MS = 200, /* and then five a second */
+};
+
+/* There is one standard error, so there is one of each of these. */
+static int64_t paid_until_ms;
+static uint64_t dropped;
+
+static bool put_line(const json_t *object)
+{
+    int64_t now_ms = clock_uptime_ms();
+    struct pollfd ready = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (paid_until_ms - now_ms > BURST_LINES * LINE_COST_MS || poll(&ready, 1, 0) != 1)
+        return false;
+    paid_until_ms = MAX(paid_until_ms, now_ms) + LINE_COST_MS;
+
+    char line[PIPE_BUF]; /* which a pipe with any room takes whole */
+    size_t length = json_dumpb(object, line, sizeof line - 1, JSON_COMPACT);
+    if (length >= sizeof line)
+        return false;
+    line[length++] = '\n';
+    return write(STDERR_FILENO, line, length) > 0;
+}
+
+void log_event(const json_t *event)
+{
+    dropped += !put_line(event);
+}
+
+static bool put_message(const char *level, const struct error *message)
+{
+    json_auto_t *object = json_pack("{so ss ss}", "datetime", event_datetime(), "level", level,
+                                    "message", error_printable(message).text);
+    return put_line(object);
+}
+
+void log_message(const char *level, const char *format, ...)
+{
+    struct error message;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message.text, sizeof message.text, format, args);
+    va_end(args);
+    dropped += !put_message(level, &message);
+}
+
+void log_catch_up(void)
+{
+    if (!dropped)
+        return;
+    struct error message;
+    error_write(&message, "%llu log lines were dropped; sickbay history has the events",
+                (unsigned long long)dropped);
+    if (put_message("WARNING", &message))
+        dropped = 0;
+}

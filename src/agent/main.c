@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* main: sickbayd's command line. */
+#include <errno.h>
+#include <signal.h>
+
+#include "agent/agent.h"
+#include "base/text.h"
+#include "read/nvml.h"
+
+#define AGENT_OPTIONS                                                               \
+    (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET) | OPTION_BIT(OPTION_HELP) | \
+     OPTION_BIT(OPTION_VERSION))
+
+static int run(const struct options *options, struct error *err)
+{
+    if (option_given(options, OPTION_VERSION)) {
+        options_print_version("sickbayd");
+        return 0;
+    }
+    if (option_given(options, OPTION_HELP)) {
+        puts("Usage: sickbayd [OPTION...]\n\n"
+             "Watches this node's kernel log and GPUs, in the foreground, and logs to standard "
+             "error.\n"
+             "Ask it with sickbay status. SIGHUP reloads the settings.\n");
+        options_print_help(stdout, AGENT_OPTIONS);
+        return 0;
+    }
+    if (options->operand_count)
+        return error_set(err, -EINVAL, "it takes no command; try sickbay %.40s",
+                         options->operands[0]);
+
+    /* A client that leaves, or a file that may not grow, is an error for whoever writes. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGHUP, SIG_IGN); /* until the loop takes it */
+    int rc = options_restrict(options, AGENT_OPTIONS, "it", err);
+    return rc < 0 ? rc : agent_run(options, err);
+}
+
+int main(int argc, char **argv)
+{
+    nvml_serve_if_child(argc, argv);
+    text_init();
+
+    AUTO(options_clear) struct options options = {0};
+    struct error err;
+    if (options_parse(&options, argc, argv, &err) == 0 && run(&options, &err) == 0)
+        return 0;
+    fprintf(stderr, "sickbayd: %s\n", error_printable(&err).text);
+    return 3;
+}

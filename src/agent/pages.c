@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/pages.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "judge/findings.h"
+#include "judge/lifecycle.h"
+#include "net/socket.h"
+#include "show/metrics.h"
+
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+
+static bool is_stale(const struct pages *pages, struct page_copy *copy)
+{
+    uint64_t version = pages->agent->keeper->version;
+    if (copy->version != version)
+        free(STEAL(copy->text));
+    copy->version = version;
+    return !copy->text;
+}
+
+const char *pages_report(struct pages *pages, enum report_format format)
+{
+    struct page_copy *copy = &pages->reports[format];
+    if (is_stale(pages, copy)) {
+        struct report report = keeper_report(pages->agent->keeper);
+        copy->text = report_render(&report, format);
+    }
+    return copy->text;
+}
+
+static const char *report_page(struct pages *pages)
+{
+    return pages_report(pages, FORMAT_JSON);
+}
+
+static const char *metrics_page(struct pages *pages)
+{
+    const struct keeper *keeper = pages->agent->keeper;
+    const struct prober *prober = &pages->agent->prober;
+    if (!is_stale(pages, &pages->metrics))
+        return pages->metrics.text;
+
+    const double figures[FIGURE_COUNT] = {
+        [FIGURE_PROBE_DURATION] = prober->ended_wall_ms ? (double)prober->took_ms / 1000 : NAN,
+        [FIGURE_PROBE_TIME] = prober->ended_wall_ms ? (double)prober->ended_wall_ms / 1000 : NAN,
+        [FIGURE_PROBE_CRASHES] = (double)prober->crashes,
+        [FIGURE_PAUSED] = lifecycle_is_paused(keeper->state),
+        [FIGURE_RELAPSES] = keeper->state->watch.relapses,
+        [FIGURE_LOG_LINES] = (double)keeper->log_counts.lines,
+        [FIGURE_LOG_GAPS] = (double)keeper->log_counts.gaps,
+    };
+    AUTO(node_report_clear) struct node_report node = {0};
+    node_report_make(keeper->state, &keeper->site->policy, &node);
+
+    size_t length = 0;
+    FILE *out = xcheck(open_memstream(&pages->metrics.text, &length));
+    show_metrics(out, &node, figures);
+    fclose(out);
+    return pages->metrics.text;
+}
+
+/* That the loop answers at all is the proof. */
+static const char *liveness_page(struct pages *pages UNUSED)
+{
+    return "ok\n";
+}
+
+static const struct {
+    const char *path, *type;
+    const char *(*make)(struct pages *pages);
+} routes[] = {
+    {"/metrics", METRICS_CONTENT_TYPE, metrics_page},
+    {"/healthz", PLAIN_TEXT, liveness_page},
+    {"/api/v1/report", "application/json", report_page},
+};
+
+static void on_request(void *context, const struct server_request *request)
+{
+    struct pages *pages = context;
+    struct span rest = request->first_line;
+    struct span method = span_take_field(&rest, ' '), target = span_take_field(&rest, ' ');
+    struct span path = span_take_field(&target, '?');
+    const char *status = "404 Not Found", *type = PLAIN_TEXT;
+    const char *body = "There are /metrics, /healthz and /api/v1/report.\n";
+
+    if (!span_starts(rest, "HTTP/1.")) {
+        status = "400 Bad Request";
+    } else if (!span_equals(method, "GET") && !span_equals(method, "HEAD")) {
+        status = "405 Method Not Allowed";
+    } else {
+        for (size_t i = 0; i < ARRAY_LEN(routes); i++) {
+            if (!span_equals(path, routes[i].path))
+                continue;
+            status = "200 OK";
+            type = routes[i].type;
+            body = routes[i].make(pages);
+        }
+    }
+
+    AUTO_FREE char *head = xasprintf(
+        "HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
+        "Allow: GET, HEAD\r\nX-Content-Type-Options: nosniff\r\nConnection: close\r\n\r\n",
+        status, type, strlen(body));
+    server_send(pages->server, request->client, span_of(head));
+    if (!span_equals(method, "HEAD"))
+        server_send(pages->server, request->client, span_of(body));
+    server_finish(pages->server, request->client);
+}
+
+int pages_listen(struct pages *pages, struct error *err)
+{
+    int fd = socket_listen_tcp(site_text(pages->agent->site, SETTING_LISTEN), err);
+    if (fd < 0)
+        return fd;
+    pages->server =
+        server_new(pages->agent->base, fd, (struct server_role){true, on_request, pages});
+    return 0;
+}
+
+void pages_clear(struct pages *pages)
+{
+    server_free(STEAL(pages->server));
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
+        free(STEAL(pages->reports[i].text));
+    free(STEAL(pages->metrics.text));
+}

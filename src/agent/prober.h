@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* prober: keeps one probe child going, asks it for a round every 2 s, and hands what it finds to
+ * the keeper. An attached child blocks a GPU reset and never sees a driver change, so it is kept
+ * only while all is well; otherwise each round has a child of its own. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/child.h"
+#include "engine/keeper.h"
+
+/* Set the first five fields, zero the rest, and call prober_start(). */
+struct prober {
+    struct event_base *base;
+    struct keeper *keeper;
+    void (*before_survey)(
+        void *context); /* the log must be read first: it qualifies the readings */
+    void (*after_news)(void *context);
+    void *context;
+
+    struct event *timer, *notices, *echo_timer;
+    struct child child;
+    pid_t dying; /* killed, and not yet gone; no other starts beside it */
+    int64_t started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
+    bool in_round;
+    unsigned rounds, crashes_in_a_row;
+    struct gpu_survey survey;
+
+    /* For others to read. */
+    uint64_t surveys, crashes;
+    int64_t took_ms, ended_wall_ms;
+};
+
+void prober_start(struct prober *prober);
+void prober_stop(struct prober *prober);
+
+/* Something has changed: lets go of the driver and, unless paused, looks again at once. */
+void prober_restart(struct prober *prober);
+
+/* Makes a full round now, unless one is under way. */
+void prober_hurry(struct prober *prober);
+
+/* Call it on SIGCHLD. */
+void prober_reap(struct prober *prober);
+
+static inline bool prober_has_let_go(const struct prober *prober)
+{
+    return !prober->child.pid && !prober->dying;
+}
+
+/* Whether `survey` is the latest word on the GPUs, and may be judged again. */
+static inline bool prober_has_survey(const struct prober *prober)
+{
+    return prober->ended_wall_ms && !prober->crashes_in_a_row;
+}

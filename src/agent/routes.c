@@ -1,0 +1,295 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/routes.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "agent/logger.h"
+#include "agent/pages.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "engine/control.h"
+#include "judge/lifecycle.h"
+#include "net/socket.h"
+
+enum {
+    ORDER_WAIT_MS = 7000, /* for the probe to let go, or to look again */
+    LISTEN_RETRY_MS = 10000,
+};
+
+enum wait_kind {
+    WAITS_FOR_NEWS,
+    WAITS_TO_ORDER, /* until the probe has looked */
+    WAITS_FOR_PROBE,
+    WAITS_FOR_SCRIBE,
+};
+
+/* A client whose answer comes later. */
+struct waiter {
+    client_id client; /* 0 while the place is free */
+    enum wait_kind kind;
+    enum report_format format;
+    json_t *held; /* its request, or its answer so far */
+    uid_t uid;
+    uint64_t surveys;
+    int64_t deadline_ms;
+};
+
+struct routes {
+    struct agent *agent;
+    int socket_fd; /* until the server takes it */
+    struct server *control;
+    struct pages pages;
+    int64_t listen_again_ms;
+    struct waiter waiters[SERVER_CLIENTS_MAX];
+};
+
+/* Takes over `answer`. */
+static bool send_answer(struct routes *routes, client_id client, json_t *answer)
+{
+    AUTO_FREE char *text = xcheck(json_dumps(answer, JSON_COMPACT));
+    json_decref(answer);
+    return server_send(routes->control, client, span_of(text)) &&
+           server_send(routes->control, client, span_of("\n"));
+}
+
+static void finish(struct routes *routes, client_id client, json_t *answer)
+{
+    send_answer(routes, client, answer);
+    server_finish(routes->control, client);
+}
+
+static void release(struct waiter *waiter)
+{
+    json_decref(waiter->held);
+    *waiter = (struct waiter){0};
+}
+
+/* There are as many places as clients, so one is free or was left by a client that has gone. */
+static void add_waiter(struct routes *routes, struct waiter waiter)
+{
+    struct waiter *place = routes->waiters;
+    while (place < &routes->waiters[SERVER_CLIENTS_MAX - 1] &&
+           server_has(routes->control, place->client))
+        place++;
+    release(place);
+    *place = waiter;
+}
+
+static json_t *status_answer(struct routes *routes, enum report_format format)
+{
+    return json_pack("{ss ss}", "status", status_names[keeper_report(routes->agent->keeper).status],
+                     "output", pages_report(&routes->pages, format));
+}
+
+static void answer_status(struct routes *routes, client_id client, const json_t *request)
+{
+    const char *name = request_text(request, "format");
+    int format = name ? text_index(report_format_names, name) : FORMAT_JSON;
+    if (format < 0) {
+        finish(routes, client, control_error("unknown format"));
+    } else if (json_is_true(json_object_get(request, "watch"))) {
+        server_let_stay(routes->control, client);
+        send_answer(routes, client, status_answer(routes, format));
+        add_waiter(routes, (struct waiter){client, WAITS_FOR_NEWS, format});
+    } else {
+        finish(routes, client, status_answer(routes, format));
+    }
+}
+
+static bool judges_again(const json_t *request)
+{
+    int kind = text_index(order_names, request_text(request, "command"));
+    return kind == ORDER_CLEAR || kind == ORDER_ACCEPT;
+}
+
+/* Returns the answer, to which the node's status is added once the order has had its effect. */
+static json_t *carry_out(struct agent *agent, const json_t *request, uid_t uid)
+{
+    json_t *answer = control_order(agent->keeper, request, uid);
+    if (request_text(answer, "error"))
+        return answer;
+
+    /* A cause that is still there comes straight back, with no healthy moment between. */
+    if (prober_has_survey(&agent->prober) && !lifecycle_is_paused(agent->keeper->state) &&
+        judges_again(request))
+        keeper_survey(agent->keeper, &agent->prober.survey);
+    return answer;
+}
+
+static void answer_order(struct routes *routes, const struct server_request *from, json_t *request)
+{
+    struct agent *agent = routes->agent;
+    struct waiter waiter = {from->client, .surveys = agent->prober.surveys, .uid = from->uid,
+                            .deadline_ms = clock_uptime_ms() + ORDER_WAIT_MS};
+
+    if (!from->privileged || !agent->warm) {
+        finish(routes, from->client,
+               from->privileged
+                   ? control_error("the agent is still reading the kernel log; try again")
+                   : control_error("permission denied: only root or the agent's own user may %s",
+                                   request_text(request, "command")));
+        return;
+    }
+    if (judges_again(request)) { /* the operator may have mended it since the last probe */
+        waiter.kind = WAITS_TO_ORDER;
+        waiter.held = json_incref(request);
+        prober_hurry(&agent->prober);
+    } else {
+        bool was_paused = lifecycle_is_paused(agent->keeper->state);
+        waiter.kind = WAITS_FOR_PROBE;
+        waiter.held = carry_out(agent, request, from->uid);
+        if (was_paused != lifecycle_is_paused(agent->keeper->state))
+            prober_restart(&agent->prober);
+        else
+            waiter.deadline_ms = 0;
+    }
+    add_waiter(routes, waiter);
+    agent_settle(agent);
+}
+
+static void start_query(struct routes *routes)
+{
+    struct scribe *scribe = routes->agent->saver.scribe;
+    for (struct waiter *waiter = routes->waiters; waiter < routes->waiters + SERVER_CLIENTS_MAX;
+         waiter++) {
+        if (!waiter->client || waiter->kind != WAITS_FOR_SCRIBE ||
+            !scribe_has_room(scribe, JOB_QUERY))
+            continue;
+        scribe_give(scribe, (struct job){JOB_QUERY, .query = control_history_query(waiter->held),
+                                         .request = waiter->held, .client = waiter->client});
+        *waiter = (struct waiter){0};
+    }
+}
+
+void routes_answer_query(struct routes *routes, const struct job *job)
+{
+    if (job->rc < 0) {
+        send_answer(routes, job->client, control_error("%s", job->err.text));
+    } else {
+        AUTO_FREE char *answer = xasprintf("{\"events\":%s}\n", job->events);
+        server_send(routes->control, job->client, span_of(answer));
+    }
+    server_finish(routes->control, job->client);
+    if (routes->agent->saver.scribe)
+        start_query(routes);
+}
+
+static void on_request(void *context, const struct server_request *from)
+{
+    struct routes *routes = context;
+    json_auto_t *request = json_loadb(from->first_line.at, span_len(from->first_line), 0, NULL);
+    const char *command = request_text(request, "command");
+
+    if (!command) {
+        finish(routes, from->client,
+               control_error("a request is a JSON object with a \"command\""));
+    } else if (control_is_order(request)) {
+        answer_order(routes, from, request);
+    } else if (strcmp(command, "status") == 0) {
+        answer_status(routes, from->client, request);
+    } else if (strcmp(command, "explain") == 0) {
+        finish(routes, from->client, control_explain(routes->agent->keeper, request));
+    } else if (strcmp(command, "history") != 0) {
+        finish(routes, from->client, control_error("this agent does not know \"%.40s\"", command));
+    } else if (!routes->agent->saver.scribe) {
+        finish(routes, from->client,
+               control_error("this agent keeps no history; sickbay status says why"));
+    } else {
+        add_waiter(routes,
+                   (struct waiter){from->client, WAITS_FOR_SCRIBE, .held = json_incref(request)});
+        start_query(routes);
+    }
+}
+
+/* While paused, an order waits for the driver to be free; otherwise, for the probe to look. */
+static bool probe_has_acted(const struct agent *agent, const struct waiter *waiter)
+{
+    return lifecycle_is_paused(agent->keeper->state) ? prober_has_let_go(&agent->prober)
+                                                     : agent->prober.surveys != waiter->surveys;
+}
+
+static void advance_order(struct routes *routes, struct waiter *waiter)
+{
+    struct agent *agent = routes->agent;
+    bool acted = probe_has_acted(agent, waiter);
+    if (!acted && clock_uptime_ms() < waiter->deadline_ms)
+        return;
+
+    if (waiter->kind == WAITS_TO_ORDER) {
+        json_auto_t *request = waiter->held;
+        *waiter = (struct waiter){waiter->client, WAITS_FOR_PROBE,
+                                  .held = carry_out(agent, request, waiter->uid)};
+        agent_settle(agent); /* which comes back here to answer */
+        return;
+    }
+    if (!acted && waiter->deadline_ms && lifecycle_is_paused(agent->keeper->state))
+        json_object_set_new(
+            waiter->held, "error",
+            json_string("paused, but the probe is stuck in the driver and cannot let go"));
+    json_object_set_new(waiter->held, "status",
+                        json_string(status_names[keeper_report(agent->keeper).status]));
+    finish(routes, waiter->client, STEAL(waiter->held));
+    release(waiter);
+}
+
+/* Whoever has taken our port must not be able to stop the judging. */
+static void listen_for_http(struct routes *routes)
+{
+    if (routes->pages.server || clock_uptime_ms() < routes->listen_again_ms)
+        return;
+    struct error err;
+    if (pages_listen(&routes->pages, &err) < 0 && !routes->listen_again_ms)
+        log_message("ERROR", "%s; going on without HTTP until that works", err.text);
+    routes->listen_again_ms = clock_uptime_ms() + LISTEN_RETRY_MS;
+}
+
+void routes_settled(struct routes *routes, bool has_news)
+{
+    if (!routes->control)
+        return;
+    listen_for_http(routes);
+    for (struct waiter *waiter = routes->waiters; waiter < routes->waiters + SERVER_CLIENTS_MAX;
+         waiter++) {
+        if (waiter->kind == WAITS_TO_ORDER || waiter->kind == WAITS_FOR_PROBE)
+            advance_order(routes, waiter);
+        else if (waiter->client && waiter->kind == WAITS_FOR_NEWS && has_news &&
+                 !send_answer(routes, waiter->client, status_answer(routes, waiter->format)))
+            release(waiter);
+    }
+}
+
+int routes_new(struct agent *agent, struct routes **out, struct error *err)
+{
+    int fd = socket_listen_unix(site_text(agent->site, SETTING_SOCKET), err);
+    if (fd < 0)
+        return fd;
+    *out = xcalloc(1, sizeof **out);
+    (*out)->agent = (*out)->pages.agent = agent;
+    (*out)->socket_fd = fd;
+    return 0;
+}
+
+void routes_open(struct routes *routes)
+{
+    if (routes->control)
+        return;
+    routes->control = server_new(routes->agent->base, routes->socket_fd,
+                                 (struct server_role){false, on_request, routes});
+    listen_for_http(routes);
+    socket_notify_systemd("READY=1");
+}
+
+void routes_free(struct routes *routes)
+{
+    if (!routes)
+        return;
+    unlink(site_text(routes->agent->site, SETTING_SOCKET));
+    if (!routes->control)
+        close(routes->socket_fd);
+    server_free(routes->control);
+    pages_clear(&routes->pages);
+    for (size_t i = 0; i < SERVER_CLIENTS_MAX; i++)
+        release(&routes->waiters[i]);
+    free(routes);
+}

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/scribe.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* A desk's job belongs to the thread while it is given, and to the loop otherwise. */
+enum desk_state {
+    DESK_FREE,
+    DESK_GIVEN,
+    DESK_DONE,
+};
+
+struct desk {
+    _Atomic enum desk_state state;
+    struct job job;
+    int64_t given_ms;
+};
+
+struct scribe {
+    struct store *store;
+    void (*done)(void *context, const struct job *job);
+    void *context;
+    struct desk desks[JOB_KINDS]; /* in order of urgency */
+    sem_t given;
+    struct event *bell;
+    int bell_fd;
+    pthread_t thread;
+};
+
+static int carry_out(struct store *store, struct job *job)
+{
+    if (job->kind == JOB_WRITE)
+        return store_write(store, &job->batch, &job->err);
+    if (job->kind == JOB_QUERY)
+        return store_events(store, job->query, &job->events, &job->err);
+    return store_tidy(store, &job->err);
+}
+
+static void *work(void *argument)
+{
+    struct scribe *scribe = argument;
+    for (;;) {
+        TEMP_FAILURE_RETRY(sem_wait(&scribe->given));
+        struct desk *desk = scribe->desks;
+        while (desk < scribe->desks + JOB_KINDS && desk->state != DESK_GIVEN)
+            desk++;
+        if (desk == scribe->desks + JOB_KINDS)
+            return NULL; /* woken with nothing to do, which means stop */
+        desk->job.rc = carry_out(scribe->store, &desk->job);
+        desk->state = DESK_DONE;
+        eventfd_write(scribe->bell_fd, 1);
+    }
+}
+
+static void collect(int fd, short what UNUSED, void *argument)
+{
+    struct scribe *scribe = argument;
+    eventfd_read(fd, &(eventfd_t){0});
+
+    for (struct desk *desk = scribe->desks; desk < scribe->desks + JOB_KINDS; desk++) {
+        if (desk->state != DESK_DONE)
+            continue;
+        struct job job = desk->job;
+        desk->state = DESK_FREE;
+        scribe->done(scribe->context, &job);
+        store_batch_clear(&job.batch);
+        json_decref(job.request);
+        free(job.events);
+    }
+}
+
+struct scribe *scribe_new(struct event_base *base, struct store *store,
+                          void (*done)(void *context, const struct job *job), void *context)
+{
+    struct scribe *scribe = xcalloc(1, sizeof *scribe);
+    scribe->store = store;
+    scribe->done = done;
+    scribe->context = context;
+    sem_init(&scribe->given, 0, 0);
+    scribe->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    scribe->bell = xcheck(event_new(base, scribe->bell_fd, EV_READ | EV_PERSIST, collect, scribe));
+
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (event_add(scribe->bell, NULL) < 0 ||
+        pthread_create(&scribe->thread, NULL, work, scribe) != 0)
+        abort(); /* as for memory */
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return scribe;
+}
+
+void scribe_free(struct scribe *scribe)
+{
+    if (!scribe)
+        return;
+    sem_post(&scribe->given);
+    struct timespec until = {time(NULL) + 3};
+    if (pthread_timedjoin_np(scribe->thread, NULL, &until) != 0)
+        _exit(EXIT_FAILURE);
+
+    collect(scribe->bell_fd, 0, scribe);
+    event_free(scribe->bell);
+    close(scribe->bell_fd);
+    store_close(&scribe->store);
+    free(scribe);
+}
+
+bool scribe_has_room(const struct scribe *scribe, enum job_kind kind)
+{
+    return scribe->desks[kind].state == DESK_FREE;
+}
+
+void scribe_give(struct scribe *scribe, struct job job)
+{
+    struct desk *desk = &scribe->desks[job.kind];
+    desk->job = job;
+    desk->given_ms = clock_uptime_ms();
+    desk->state = DESK_GIVEN;
+    sem_post(&scribe->given);
+}
+
+bool scribe_await_room(struct scribe *scribe, int64_t deadline_ms)
+{
+    for (int64_t left_ms; !scribe_has_room(scribe, JOB_WRITE);) {
+        if ((left_ms = deadline_ms - clock_uptime_ms()) <= 0)
+            return false;
+        poll(&(struct pollfd){.fd = scribe->bell_fd, .events = POLLIN}, 1, (int)left_ms);
+        collect(scribe->bell_fd, 0, scribe);
+    }
+    return true;
+}
+
+int64_t scribe_lag_ms(const struct scribe *scribe)
+{
+    int64_t lag_ms = 0;
+    for (const struct desk *desk = scribe->desks; desk < scribe->desks + JOB_KINDS; desk++)
+        if (desk->state == DESK_GIVEN)
+            lag_ms = MAX(lag_ms, clock_uptime_ms() - desk->given_ms);
+    return lag_ms;
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "cli/ask.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "engine/visit.h"
+#include "net/socket.h"
+
+enum {
+    ANSWER_WAIT_MS = 9000,
+    EVENTS_EXPLAINED = 20,
+};
+
+int ask_agent(const struct site *site, const json_t *request, FILE **out, struct error *err)
+{
+    int rc = socket_connect_unix(site_text(site, SETTING_SOCKET), ANSWER_WAIT_MS, out, err);
+    if (rc < 0)
+        return rc;
+    AUTO_FREE char *text = xcheck(json_dumps(request, JSON_COMPACT));
+    AUTO_FREE char *line = xasprintf("%s\n", text);
+    send(fileno(*out), line, strlen(line), MSG_NOSIGNAL); /* a failure shows as no answer */
+    return 0;
+}
+
+/* Takes over `answer`. */
+static int accept_answer(json_t *answer, json_t **out, struct error *err)
+{
+    json_auto_t *held = answer;
+    if (!held)
+        return error_set(err, -EPROTO, "the agent's answer is not JSON");
+    if (request_text(held, "error"))
+        return error_set(err, -EINVAL, "%s", request_text(held, "error"));
+    *out = STEAL(held);
+    return 0;
+}
+
+int ask_receive(FILE *agent, json_t **out, struct error *err)
+{
+    AUTO_FREE char *line = NULL;
+    size_t size = 0;
+    if (getline(&line, &size, agent) > 0)
+        return accept_answer(json_loads(line, 0, NULL), out, err);
+    if (ferror(agent) && errno == EAGAIN)
+        return error_set(err, -ETIMEDOUT, "the agent did not answer within %d s",
+                         ANSWER_WAIT_MS / 1000);
+    return error_set(err, -EPIPE, "the agent has gone");
+}
+
+void ask_close(FILE **agent)
+{
+    if (*agent)
+        fclose(STEAL(*agent));
+}
+
+int ask(const struct site *site, const json_t *request, json_t **out, struct error *err)
+{
+    AUTO(ask_close) FILE *agent = NULL;
+    int rc = ask_agent(site, request, &agent, err);
+    if (rc != -ENOENT)
+        return rc < 0 ? rc : ask_receive(agent, out, err);
+
+    if (!visit_is_possible(site)) {
+        text_append(err->text, sizeof err->text, ", and %s is missing or not yours to write",
+                    site_text(site, SETTING_STATE_DIR));
+        return rc;
+    }
+    AUTO(visit_end) struct visit visit = {0};
+    rc = visit_begin(&visit, site, err);
+    return rc < 0 ? rc : accept_answer(visit_answer(&visit, request), out, err);
+}
+
+int ask_explanation(const struct site *site, const char *target, json_t **out, struct error *err)
+{
+    json_auto_t *request =
+        json_pack("{ss ss* si}", "command", "explain", "target", target, "limit", EVENTS_EXPLAINED);
+    int rc = ask(site, request, out, err);
+    if (rc < 0)
+        return rc;
+
+    /* An agent with no history can still explain. */
+    json_auto_t *history = NULL;
+    struct error ignored;
+    json_object_set_new(request, "command", json_string("history"));
+    if (ask(site, request, &history, &ignored) == 0)
+        json_object_update(*out, history);
+    return 0;
+}

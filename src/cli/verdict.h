@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* verdict: this node's report, from whoever can best give it. */
+#pragma once
+
+#include "config/site.h"
+#include "show/report.h"
+
+/* Asks the agent; or else checks, with the stored state if there is one. Returns the status. */
+enum status verdict_show(FILE *out, const struct site *site, enum report_format format);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* site: the settings and the policy of one run, from the file, --set and the environment. */
+#pragma once
+
+#include "config/policy.h"
+#include "model/observation.h"
+
+struct site {
+    struct settings settings;
+    struct policy policy;
+    char node[NODE_NAME_SIZE]; /* printable */
+    struct error warning;      /* about something that was skipped; may be empty */
+};
+
+/* Reads `path`, or if that is NULL the default file should there be one. Fails as
+ * settings_read_file() does. Clear *site whatever the result. */
+int site_load(struct site *site, const char *path, char *const *assignments, size_t count,
+              struct error *err);
+void site_clear(struct site *site);
+
+static inline const char *site_text(const struct site *site, enum setting_id id)
+{
+    return settings_text(&site->settings, id);
+}

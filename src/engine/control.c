@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/control.h"
+
+#include <errno.h>
+#include <stdarg.h>
+
+#include "base/text.h"
+#include "judge/findings.h"
+#include "judge/lifecycle.h"
+#include "judge/order.h"
+#include "show/json.h"
+
+#define SILENCE_MAX_MS (365 * DAY_MS)
+#define PAUSE_MAX_MS (7 * DAY_MS)
+
+const char *request_text(const json_t *request, const char *key)
+{
+    return json_string_value(json_object_get(request, key));
+}
+
+static int64_t request_number(const json_t *request, const char *key)
+{
+    return json_integer_value(json_object_get(request, key));
+}
+
+json_t *control_error(const char *format, ...)
+{
+    struct error err;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err.text, sizeof err.text, format, args);
+    va_end(args);
+    return json_pack("{ss}", "error", error_printable(&err).text);
+}
+
+static int order_kind(const json_t *request)
+{
+    const char *command = request_text(request, "command");
+    return command ? text_index(order_names, command) : -1;
+}
+
+bool control_is_order(const json_t *request)
+{
+    return order_kind(request) >= 0;
+}
+
+/* Whether a finding that has not happened yet could match `target`. */
+static bool names_a_rule(const struct policy *policy, const char *target)
+{
+    struct span rest = span_of(target);
+    char name[FINDING_ID_SIZE];
+    text_copy(name, sizeof name, span_take_field(&rest, '@'));
+    char *dot = strrchr(name, '.');
+    uint64_t code = 0;
+    if (dot && span_to_number(span_of(dot + 1), &code))
+        *dot = '\0';
+    return policy_rule(policy, name)->name != NULL;
+}
+
+static const char *nearest_rule(const char *target)
+{
+    const char *nearest = rules[0].name;
+    for (size_t i = 1; i < RULE_COUNT; i++)
+        if (text_distance(target, rules[i].name) < text_distance(target, nearest))
+            nearest = rules[i].name;
+    return nearest;
+}
+
+static size_t count_matches(const struct node_state *state, const char *target)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < state->fault_count; i++)
+        count += fault_key_matches(&state->faults[i]->key, target);
+    return count;
+}
+
+static int check_target(const struct keeper *keeper, const char *target, struct error *err)
+{
+    if (count_matches(keeper->state, target) || names_a_rule(&keeper->site->policy, target))
+        return 0;
+    return error_set(err, -EINVAL,
+                     "\"%s\" is no rule, and no finding's id or subject; the nearest rule is %s",
+                     target, nearest_rule(target));
+}
+
+static bool has_room_for_silence(const struct watch *watch, const char *target)
+{
+    for (size_t i = 0; i < watch->silence_count; i++)
+        if (strcmp(watch->silences[i].target, target) == 0)
+            return true;
+    return watch->silence_count < SILENCES_MAX;
+}
+
+static int check_order(const struct keeper *keeper, const struct order *order, struct error *err)
+{
+    int64_t longest_ms = order->kind == ORDER_PAUSE ? PAUSE_MAX_MS : SILENCE_MAX_MS;
+    if (order->for_ms < 0 || order->for_ms > longest_ms)
+        return error_set(err, -EINVAL, "a %s may last at most %s", order_names[order->kind],
+                         duration_format(longest_ms).text);
+    if (order->kind == ORDER_SILENCE && !has_room_for_silence(&keeper->state->watch, order->target))
+        return error_set(err, -EINVAL, "there are %d silences already, which is the limit",
+                         SILENCES_MAX);
+    bool needs_target = order->kind == ORDER_SILENCE ? order->for_ms > 0 : order->target[0] != '\0';
+    return needs_target ? check_target(keeper, order->target, err) : 0;
+}
+
+/* Says what an order is about to do. */
+static void describe_order(char *out, size_t size, const struct keeper *keeper,
+                           const struct order *order)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < keeper->state->fault_count; i++)
+        count += order_clears(order->target, keeper->state->faults[i]);
+
+    if (order->kind == ORDER_CLEAR)
+        text_format(out, size, "cleared %zu finding%s", count, plural(count));
+    else if (order->kind == ORDER_ACCEPT)
+        text_format(out, size, "accepted the node's present GPUs as all that it should have");
+    else if (order->kind == ORDER_SILENCE && order->for_ms)
+        text_format(out, size, "silenced %s for %s", order->target,
+                    duration_format(order->for_ms).text);
+    else if (order->kind == ORDER_SILENCE)
+        text_format(out, size, "lifted any silence of %s", order->target);
+    else if (order->kind == ORDER_PAUSE && order->for_ms)
+        text_format(out, size, "paused the probe for %s", duration_format(order->for_ms).text);
+    else
+        text_format(out, size, "resumed the probe");
+}
+
+static void clean_member(char *out, size_t size, const json_t *request, const char *key)
+{
+    const char *text = request_text(request, key);
+    text_clean(out, size, span_of(text ? text : ""));
+}
+
+json_t *control_order(struct keeper *keeper, const json_t *request, uid_t uid)
+{
+    struct order order = {order_kind(request), .for_ms = request_number(request, "for_ms")};
+    char user[80], reason[ORDER_REASON_MAX + 1], deed[256], type[32];
+    clean_member(order.target, sizeof order.target, request, "target");
+    clean_member(user, sizeof user, request, "user");
+    clean_member(reason, sizeof reason, request, "reason");
+
+    struct error err;
+    if (check_order(keeper, &order, &err) < 0)
+        return control_error("%s", err.text);
+    describe_order(deed, sizeof deed, keeper, &order);
+    AUTO_FREE char *message = xasprintf("%s%suid %u%s %s%s%s", user, *user ? " (" : "", uid,
+                                        *user ? ")" : "", deed, *reason ? ": " : "", reason);
+
+    text_format(type, sizeof type, "action-%s", order_names[order.kind]);
+    keeper_announce(keeper, type, STATUS_HEALTHY, message,
+                    json_pack("{ss? sI ss? sI ss?}", "target", *order.target ? order.target : NULL,
+                              "for_ms", (json_int_t)order.for_ms, "user", *user ? user : NULL,
+                              "uid", (json_int_t)uid, "reason", *reason ? reason : NULL));
+    keeper_observe(keeper, (struct observation){OBSERVED_ORDER, .source = SOURCE_AGENT,
+                                                .text = span_of(message), .order = order});
+    return json_pack("{ss}", "done", deed);
+}
+
+bool control_note_pause(struct keeper *keeper)
+{
+    bool paused = lifecycle_is_paused(keeper->state);
+    if (paused)
+        keeper_cover(keeper, SOURCE_NVML, COVERAGE_BLIND,
+                     "paused by an operator; sickbay resume ends it");
+    return paused;
+}
+
+static json_t *rule_json(const struct rule *rule)
+{
+    return json_pack("{ss ss ss ss ss ss ss}", "rule", rule->name, "summary", rule->summary,
+                     "status", status_names[rule->status], "remedy", remedy_names[rule->remedy],
+                     "basis", rule->basis, "next_step", rule->next_step, "clears", rule->clears);
+}
+
+json_t *control_explain(const struct keeper *keeper, const json_t *request)
+{
+    const struct node_state *state = keeper->state;
+    const struct policy *policy = &keeper->site->policy;
+    const char *target = request_text(request, "target");
+    struct error err;
+    if (target && check_target(keeper, target, &err) < 0)
+        return control_error("%s", err.text);
+
+    json_t *findings = json_array(), *silences = json_array();
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        if (target ? !fault_key_matches(&fault->key, target) : fault->state == FINDING_HISTORY)
+            continue;
+        AUTO(finding_clear) struct finding finding = finding_make(state, policy, fault);
+        json_t *object = finding_json(&finding);
+        json_object_set_new(object, "basis", json_string(finding.basis));
+        json_array_append_new(findings, object);
+    }
+    for (const struct silence *silence = state->watch.silences;
+         silence < state->watch.silences + state->watch.silence_count; silence++) {
+        int64_t until_ms =
+            state->watch.tick_wall_ms + silence->until_age_ms - state->watch.tick_age_ms;
+        json_array_append_new(silences, json_pack("{ss ss}", "target", silence->target, "until",
+                                                  clock_format(until_ms).text));
+    }
+
+    const struct rule *rule = target ? policy_rule(policy, target) : NULL;
+    return json_pack("{ss ss si so so so*}", "node", state->name, "status",
+                     status_names[node_status(state)], "relapses", (int)state->watch.relapses,
+                     "findings", findings, "silences", silences, "rule",
+                     rule && rule->name ? rule_json(rule) : NULL);
+}
+
+struct store_query control_history_query(const json_t *request)
+{
+    return (struct store_query){request_text(request, "target"),
+                                request_number(request, "since_ms"),
+                                request_number(request, "limit")};
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* control: the requests that the command line makes of a node's keeper, whether over the agent's
+ * socket or of the stored state. A request is a JSON object with a "command"; an answer that
+ * failed has an "error". */
+#pragma once
+
+#include <sys/types.h>
+
+#include "engine/keeper.h"
+
+enum {
+    ORDER_REASON_MAX = 500
+};
+
+/* Returns a request's text member, or NULL. */
+const char *request_text(const json_t *request, const char *key);
+
+/* Whether the request is an order, which changes the node's state. */
+bool control_is_order(const json_t *request);
+
+/* Carries out {"command", "target", "for_ms", "reason", "user"} for the user `uid`, whose right to
+ * give it the caller has checked. The caller owns each of these answers. */
+json_t *control_order(struct keeper *keeper, const json_t *request, uid_t uid);
+
+/* Answers {"target"} with each finding that it names, and that finding's rule. */
+json_t *control_explain(const struct keeper *keeper, const json_t *request);
+
+/* Reads {"target", "since_ms", "limit"}. The query borrows from the request. */
+struct store_query control_history_query(const json_t *request);
+
+json_t *control_error(const char *format, ...) PRINTF_LIKE(1);
+
+/* Reports the probe as blind, and returns true, if it is paused. */
+bool control_note_pause(struct keeper *keeper);

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/event.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+
+json_t *event_datetime(void)
+{
+    int64_t now_ms = clock_wall_ms();
+    return json_sprintf("%.19s.%03d+00:00", clock_format(now_ms).text, (int)(now_ms % SECOND_MS));
+}
+
+static json_t *unique_id(void)
+{
+    /* Early in a boot the kernel may have no randomness to give, and we will not wait for it. */
+    static uint64_t fallback;
+    uint64_t halves[2] = {(uint64_t)clock_wall_ms(), (uint64_t)clock_boot_ms() << 24 | ++fallback};
+    ssize_t unused UNUSED = getrandom(halves, sizeof halves, GRND_NONBLOCK);
+    return json_sprintf("%016" PRIx64 "%016" PRIx64, halves[0], halves[1]);
+}
+
+json_t *event_make(const struct site *site, const char *instance, const char *type,
+                   enum status level, const char *message, json_t *detail)
+{
+    static const char *const levels[] = {
+        [STATUS_HEALTHY] = "INFO",
+        [STATUS_DEGRADED] = "WARNING",
+        [STATUS_UNKNOWN] = "WARNING",
+        [STATUS_UNHEALTHY] = "ERROR",
+    };
+    // clang-format off
+    return xcheck(json_pack("{so so si ss ss ss ss ss ss ss ss s{ss} so}",
+        "id", unique_id(),
+        "datetime", event_datetime(),
+        "version", 0,
+        "scheduler", "none",
+        "cluster-name", site_text(site, SETTING_CLUSTER),
+        "node-role", "ComputeFleet",
+        "component", "sickbay",
+        "level", levels[level],
+        "instance-id", *instance ? instance : site->node,
+        "event-type", type,
+        "message", message,
+        "compute", "name", site->node,
+        "detail", detail));
+    // clang-format on
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* event: one thing that happened to a node, in the envelope of AWS ParallelCluster's events, with
+ * a unique id. */
+#pragma once
+
+#include <jansson.h>
+
+#include "config/site.h"
+
+/* `message` must be printable. Takes over `detail`; the caller owns the result. */
+json_t *event_make(const struct site *site, const char *instance, const char *type,
+                   enum status level, const char *message, json_t *detail);
+
+/* "2026-07-02T04:55:17.304+00:00". The caller owns the result. */
+json_t *event_datetime(void);

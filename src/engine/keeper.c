@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/keeper.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/codec.h"
+#include "base/text.h"
+#include "engine/event.h"
+#include "judge/checkpoint.h"
+#include "judge/findings.h"
+#include "judge/lifecycle.h"
+#include "show/json.h"
+
+enum {
+    UNSAVED_EVENTS_MAX = 1000
+};
+
+static void code_place(const struct codec *codec, struct machine *machine,
+                       struct log_cursor *cursor)
+{
+    CODE_TEXT("boot_id", machine->boot_id);
+    CODE_TEXT("hardware_id", machine->hardware_id);
+    CODE_NUMBER("sequence", cursor->sequence, INT64_MAX);
+    CODE_NUMBER("inode", cursor->place.inode, INT64_MAX);
+    CODE_NUMBER("offset", cursor->place.offset, INT64_MAX);
+    CODE_NUMBER("print", cursor->place.print, INT64_MAX);
+    CODE_FLAG("partial", cursor->partial);
+}
+
+static void take_state(struct keeper *keeper, struct node_state *state)
+{
+    node_state_free(keeper->state);
+    keeper->state = state;
+    keeper->settled_status = state->watch.on ? node_status(state) : STATUS_UNKNOWN;
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        keeper->settled_coverage[i] = state->sources[i].state;
+}
+
+static int restore(struct keeper *keeper, const json_t *checkpoint, struct error *err)
+{
+    const char *damaged = NULL;
+    struct machine machine = {""};
+    struct log_cursor cursor = {0};
+    code_place(&(struct codec){json_object_get(checkpoint, "place"), true, &damaged}, &machine,
+               &cursor);
+    if (damaged)
+        return error_set(err, -EINVAL, "the checkpoint's \"%s\" is damaged", damaged);
+
+    struct node_state *state = NULL;
+    int rc = checkpoint_load(json_object_get(checkpoint, "judge"), &state, err);
+    if (rc < 0)
+        return rc;
+    take_state(keeper, state);
+    keeper->machine = machine;
+    keeper->cursor = cursor;
+    return 0;
+}
+
+int keeper_load(const struct site *site, struct store *store, bool thorough, struct keeper **out,
+                struct error *err)
+{
+    struct keeper *keeper = *out = xcalloc(1, sizeof *keeper);
+    keeper->site = site;
+    keeper->news = json_array();
+    keeper->unsaved = json_array();
+    take_state(keeper, node_state_new(site->node));
+
+    json_auto_t *checkpoint = NULL;
+    int rc = store ? store_load(store, thorough, &checkpoint, err) : 0;
+    if (checkpoint && (rc = restore(keeper, checkpoint, err)) < 0)
+        store_set_aside(store, err);
+    return rc;
+}
+
+void keeper_free(struct keeper **pointer)
+{
+    struct keeper *keeper = STEAL(*pointer);
+    if (!keeper)
+        return;
+    follower_free(keeper->log);
+    node_state_free(keeper->state);
+    recorder_clear(&keeper->recorder);
+    transitions_clear(&keeper->changes);
+    json_decref(keeper->news);
+    json_decref(keeper->unsaved);
+    free(keeper);
+}
+
+static void note_change(struct transitions *changes, const struct transition *transition)
+{
+    for (size_t i = 0; i < changes->count; i++)
+        if (fault_key_compare(&changes->items[i].key, &transition->key) == 0)
+            return;
+    if (changes->count == FAULTS_MAX)
+        return;
+    changes->items = xgrow(changes->items, changes->count, sizeof *transition);
+    changes->items[changes->count++] = *transition;
+}
+
+void keeper_observe(struct keeper *keeper, struct observation seen)
+{
+    bool new_boot =
+        seen.kind == OBSERVED_BOOT || (seen.kind == OBSERVED_WATCH && seen.watch.rebooted);
+    bool logged = seen.source == SOURCE_KERNEL_LOG;
+    if (!logged || seen.boot != BOOT_EARLIER)
+        seen.boot = keeper->state->boot + new_boot;
+    if (!logged)
+        seen.time_ms = clock_wall_ms();
+    seen.node = keeper->state->name;
+    seen.uptime_ms = clock_boot_ms();
+    seen.telling = 0;
+    seen.retold = false;
+
+    AUTO(transitions_clear) struct transitions transitions = {0};
+    judge_fold(keeper->state, &keeper->site->policy, &seen, &transitions);
+    recorder_add(&keeper->recorder, &seen, transitions.count > 0);
+    for (size_t i = 0; i < transitions.count; i++)
+        note_change(&keeper->changes, &transitions.items[i]);
+    keeper->version++;
+}
+
+static void observe_logged(void *context, const struct observation *observation)
+{
+    struct keeper *keeper = context;
+    struct observation seen = *observation;
+
+    /* A line with no date was written just now, unless it was there before we were. */
+    if (seen.time_ms == TIME_UNKNOWN && follower_is_caught_up(keeper->log))
+        seen.time_ms = clock_wall_ms();
+    if (seen.kind == OBSERVED_XID) {
+        seen.count -= seen.count && echoes_note_logged(&keeper->echoes, &seen.xid, clock_boot_ms());
+        keeper->wants_full_probe = true;
+    }
+    keeper->wants_fresh_probe |=
+        seen.kind == OBSERVED_MESSAGE &&
+        (policy_rule(&keeper->site->policy, seen.message.rule)->ended_by & ENDED_BY_PROBE);
+    keeper_observe(keeper, seen);
+}
+
+static bool differ(const char *was, const char *now)
+{
+    return *was && *now && strcmp(was, now) != 0;
+}
+
+void keeper_watch(struct keeper *keeper, const struct site *site)
+{
+    struct machine was = keeper->machine, now = machine_read(site_text(site, SETTING_ROOT));
+    bool moved = differ(was.hardware_id, now.hardware_id);
+    bool rebooted = !moved && differ(was.boot_id, now.boot_id);
+
+    follower_free(STEAL(keeper->log));
+    keeper->site = site;
+    keeper->machine = now;
+    if (!now.hardware_id[0]) /* only root may read it */
+        memcpy(keeper->machine.hardware_id, was.hardware_id, sizeof was.hardware_id);
+    if (moved) {
+        take_state(keeper, node_state_new(site->node));
+        keeper_announce(keeper, "node-moved", STATUS_HEALTHY,
+                        "this disk is in other hardware now, so the node starts afresh",
+                        json_pack("{ss}", "was", was.hardware_id));
+    }
+    if (rebooted)
+        keeper_announce(keeper, "node-rebooted", STATUS_HEALTHY, "the node has rebooted",
+                        json_pack("{ss}", "boot_id", now.boot_id));
+    if (moved || rebooted) /* the device starts again, and a file goes on */
+        keeper->cursor = (struct log_cursor){.place = keeper->cursor.place};
+
+    free(keeper->state->name);
+    keeper->state->name = xstrdup(site->node);
+    keeper_observe(keeper, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT,
+                                                .watch = {rebooted, now.since_boot_ms}});
+    keeper->log = follower_new(site_text(site, SETTING_KERNEL_LOG), &site->policy,
+                               (struct observer){observe_logged, keeper}, &keeper->cursor,
+                               &keeper->log_counts);
+}
+
+void keeper_cover(struct keeper *keeper, enum source source, enum coverage_state state,
+                  const char *detail)
+{
+    const struct source_state *known = &keeper->state->sources[source];
+    if (known->state == state && strcmp(known->detail ? known->detail : "", detail) == 0)
+        return;
+    keeper_observe(keeper,
+                   (struct observation){OBSERVED_COVERAGE, .boot = BOOT_FIRST, .source = source,
+                                        .text = span_of(detail), .coverage = {state}});
+}
+
+void keeper_survey(struct keeper *keeper, const struct gpu_survey *survey)
+{
+    keeper_observe(keeper, (struct observation){OBSERVED_SURVEY, .source = SOURCE_NVML, .count = 1,
+                                                .survey = survey});
+}
+
+void keeper_announce(struct keeper *keeper, const char *type, enum status level,
+                     const char *message, json_t *detail)
+{
+    json_array_append_new(keeper->news, event_make(keeper->site, keeper->machine.hardware_id, type,
+                                                   level, message, detail));
+}
+
+static void announce_finding(struct keeper *keeper, const struct transition *change)
+{
+    static const char *const types[] = {
+        [FINDING_HISTORY] = "finding-cleared",
+        [FINDING_SILENCED] = "finding-silenced",
+        [FINDING_PROBATION] = "finding-probation",
+        [FINDING_ACTIVE] = "finding-active",
+    };
+    const struct fault *fault = node_state_find(keeper->state, &change->key);
+    if (!fault || !transition_is_news(change, fault))
+        return;
+
+    AUTO(finding_clear)
+    struct finding finding = finding_make(keeper->state, &keeper->site->policy, fault);
+    bool active = finding.state == FINDING_ACTIVE;
+    AUTO_FREE char *message = xasprintf("%s: %s%s%s", finding.subject, finding.summary,
+                                        fault->state == FINDING_ACTIVE ? "" : ". ",
+                                        fault->state == FINDING_ACTIVE ? "" : finding.clears);
+    json_t *detail = finding_json(&finding);
+    json_object_set_new(detail, "was", json_string(finding_state_names[change->was]));
+    keeper_announce(keeper, types[finding.state], active ? finding.status : STATUS_HEALTHY, message,
+                    detail);
+}
+
+static void announce_coverage(struct keeper *keeper, enum source source)
+{
+    const struct source_state *now = &keeper->state->sources[source];
+    bool blind = now->state == COVERAGE_BLIND;
+    bool was_blind = keeper->settled_coverage[source] == COVERAGE_BLIND;
+    keeper->settled_coverage[source] = now->state;
+    if (blind == was_blind)
+        return;
+
+    AUTO_FREE char *message =
+        xasprintf("%s is %s%s%s", source_names[source], coverage_state_names[now->state],
+                  now->detail ? ": " : "", now->detail ? now->detail : "");
+    keeper_announce(keeper, blind ? "source-blind" : "source-ok",
+                    blind ? STATUS_UNKNOWN : STATUS_HEALTHY, message,
+                    json_pack("{ss ss ss?}", "source", source_names[source], "state",
+                              coverage_state_names[now->state], "cause", now->detail));
+}
+
+static void announce_status(struct keeper *keeper)
+{
+    enum status was = keeper->settled_status, now = node_status(keeper->state);
+    keeper->settled_status = now;
+    if (now == was)
+        return;
+    AUTO_FREE char *message = xasprintf("%s is %s", keeper->state->name, status_names[now]);
+    keeper_announce(keeper, "node-status", now, message,
+                    json_pack("{ss ss si}", "status", status_names[now], "was", status_names[was],
+                              "relapses", (int)keeper->state->watch.relapses));
+}
+
+static void judge_lone_events(struct keeper *keeper)
+{
+    for (const struct echo *echo; (echo = echoes_take_due(&keeper->echoes, clock_boot_ms()));) {
+        AUTO_FREE char *text = xasprintf("NVML reports Xid %u", echo->code);
+        keeper_observe(keeper, (struct observation){OBSERVED_XID, .source = SOURCE_NVML,
+                                                    .count = echo->count, .text = span_of(text),
+                                                    .xid = {echo->pci, echo->code}});
+    }
+}
+
+static void keep_unsaved(struct keeper *keeper, json_t *events)
+{
+    json_array_extend(keeper->unsaved, events);
+    while (json_array_size(keeper->unsaved) > UNSAVED_EVENTS_MAX + json_array_size(events))
+        json_array_remove(keeper->unsaved, 0);
+}
+
+json_t *keeper_settle(struct keeper *keeper)
+{
+    judge_lone_events(keeper);
+    keeper_observe(keeper, (struct observation){OBSERVED_TICK, .source = SOURCE_AGENT});
+    for (size_t i = 0; i < keeper->changes.count; i++)
+        announce_finding(keeper, &keeper->changes.items[i]);
+    transitions_clear(&keeper->changes);
+    for (enum source source = 0; source < SOURCE_COUNT; source++)
+        announce_coverage(keeper, source);
+    announce_status(keeper);
+
+    json_t *news = keeper->news;
+    keeper->news = json_array();
+    if (json_array_size(news))
+        keep_unsaved(keeper, news);
+    return news;
+}
+
+struct store_batch keeper_take_batch(struct keeper *keeper)
+{
+    const struct settings *settings = &keeper->site->settings;
+    const char *damaged = NULL;
+    struct codec place = {json_object(), false, &damaged};
+    code_place(&place, &keeper->machine, &keeper->cursor);
+
+    json_int_t mib =
+        json_integer_value(settings_value(settings, &settings_table[SETTING_HISTORY_MAX_MIB]));
+    struct store_batch batch = {
+        .events = keeper->unsaved,
+        .observations = recorder_take(&keeper->recorder),
+        .checkpoint =
+            json_pack("{so so}", "place", place.object, "judge", checkpoint_save(keeper->state)),
+        .limits = {settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE), mib << 20},
+    };
+    keeper->unsaved = json_array();
+    return batch;
+}
+
+void keeper_give_back(struct keeper *keeper, const struct store_batch *batch)
+{
+    json_auto_t *later = keeper->unsaved;
+    keeper->unsaved = json_incref(batch->events);
+    keep_unsaved(keeper, later);
+    keeper->recorder.dropped += json_array_size(batch->observations);
+}
+
+static void get_node(const void *context, size_t index UNUSED, struct node_report *out)
+{
+    const struct keeper *keeper = context;
+    node_report_make(keeper->state, &keeper->site->policy, out);
+}
+
+struct report keeper_report(const struct keeper *keeper)
+{
+    struct report report = {clock_wall_ms(), node_status(keeper->state), 1, .get_node = get_node,
+                            .context = keeper};
+    report.nodes_by_status[report.status] = 1;
+    return report;
+}
+
+char *keeper_probe_lock(const struct site *site)
+{
+    return xasprintf("%s/probe.lock", site_text(site, SETTING_STATE_DIR));
+}

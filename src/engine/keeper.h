@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* keeper: one node, judged over time. It stamps each observation with the clocks, folds it, records
+ * it, and turns what has changed into events. The agent drives one without end, and a check that
+ * remembers drives one for a moment. It never touches the history's file itself. */
+#pragma once
+
+#include "config/site.h"
+#include "engine/echo.h"
+#include "engine/recorder.h"
+#include "judge/judge.h"
+#include "read/follow.h"
+#include "read/machine.h"
+#include "store/store.h"
+
+struct keeper {
+    const struct site *site;
+    struct node_state *state;
+    struct machine machine;
+    struct log_cursor cursor;
+    struct follower *log;
+    struct follow_counts log_counts;
+    struct recorder recorder;
+    struct echoes echoes;
+
+    /* For the next probe. Whoever makes it resets them. */
+    bool wants_full_probe;
+    bool wants_fresh_probe; /* an attached probe has the old library, and cannot see a mismatch */
+
+    /* Since the last keeper_settle(). */
+    struct transitions changes; /* the first of each finding */
+    json_t *news;
+    enum status settled_status;
+    enum coverage_state settled_coverage[SOURCE_COUNT];
+
+    json_t *unsaved;  /* events */
+    uint64_t version; /* rises whenever the report may have changed */
+};
+
+/* Starts from what `store` has, which may be NULL. If that fails it starts afresh, and says why.
+ * The caller owns the keeper, which borrows the site. */
+int keeper_load(const struct site *site, struct store *store, bool thorough, struct keeper **out,
+                struct error *err);
+void keeper_free(struct keeper **keeper); /* accepts a pointer to NULL */
+
+/* Takes up the node, or new settings: notices a reboot or other hardware, and opens the log. */
+void keeper_watch(struct keeper *keeper, const struct site *site);
+
+/* Fills in the observation's node, boot and clocks. */
+void keeper_observe(struct keeper *keeper, struct observation observation);
+
+void keeper_cover(struct keeper *keeper, enum source source, enum coverage_state state,
+                  const char *detail);
+void keeper_survey(struct keeper *keeper, const struct gpu_survey *survey);
+
+/* Takes over `detail`. */
+void keeper_announce(struct keeper *keeper, const char *type, enum status level,
+                     const char *message, json_t *detail);
+
+/* Lets time pass. Returns the events since the last call, which the caller owns. What came and went
+ * between two calls makes none, so don't call it before the log is caught up. */
+json_t *keeper_settle(struct keeper *keeper);
+
+/* Hands over all that is unsaved. If saving it fails, give it back. */
+struct store_batch keeper_take_batch(struct keeper *keeper);
+void keeper_give_back(struct keeper *keeper, const struct store_batch *batch);
+
+/* It borrows from the keeper until its next observation. */
+struct report keeper_report(const struct keeper *keeper);
+
+/* The file by which this node's probes keep out of each other's way. The caller owns it. */
+char *keeper_probe_lock(const struct site *site);

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/recorder.h"
+
+#include <stdlib.h>
+
+enum {
+    KEPT_MAX = 4096,   /* while the disk is behind */
+    REPEATS_KEPT = 16, /* more than any rule counts lines for */
+};
+
+static void keep(struct recorder *recorder, json_t *saved)
+{
+    if (!recorder->kept)
+        recorder->kept = json_array();
+    AUTO_FREE char *text = xcheck(json_dumps(saved, JSON_COMPACT));
+    json_array_append_new(recorder->kept, json_string_nocheck(text));
+    json_decref(saved);
+}
+
+static void keep_repeats(struct recorder *recorder)
+{
+    if (recorder->repeats)
+        keep(recorder, STEAL(recorder->repeats));
+}
+
+/* Clean time is counted between ticks, so the last before anything happens is needed too. */
+static void keep_tick(struct recorder *recorder)
+{
+    keep_repeats(recorder);
+    if (recorder->has_tick)
+        keep(recorder, observation_save(&recorder->tick));
+    recorder->has_tick = false;
+}
+
+static bool continues_run(struct recorder *recorder, const struct observation *seen)
+{
+    bool is_line = seen->source == SOURCE_KERNEL_LOG && seen->kind >= OBSERVED_XID &&
+                   seen->kind <= OBSERVED_MESSAGE;
+    uint64_t print = is_line ? span_hash(seen->text) + seen->boot : 0;
+    recorder->run_length = print && print == recorder->run_print ? recorder->run_length + 1 : 0;
+    recorder->run_print = print;
+    return recorder->run_length >= REPEATS_KEPT;
+}
+
+static void fold_repeat(struct recorder *recorder, const struct observation *seen)
+{
+    if (!recorder->repeats) {
+        keep_tick(recorder);
+        recorder->repeats = observation_save(seen);
+        return;
+    }
+    json_int_t count = json_integer_value(json_object_get(recorder->repeats, "count"));
+    json_object_set_new(recorder->repeats, "count", json_integer(count + (json_int_t)seen->count));
+    json_integer_set(json_object_get(recorder->repeats, "time_ms"), seen->time_ms);
+    json_integer_set(json_object_get(recorder->repeats, "uptime_ms"), seen->uptime_ms);
+}
+
+static bool is_same_survey(const struct gpu_survey *a, const struct gpu_survey *b)
+{
+    /* A difference in padding costs no more than a row. */
+    return memcmp(a, b, sizeof *a) == 0; /* NOLINT */
+}
+
+void recorder_add(struct recorder *recorder, const struct observation *seen, bool had_effect)
+{
+    if (seen->kind == OBSERVED_SURVEY && !had_effect && !recorder->survey_due &&
+        is_same_survey(seen->survey, &recorder->survey))
+        return;
+    if (json_array_size(recorder->kept) >= KEPT_MAX) {
+        recorder->dropped++;
+        recorder->tick_due = recorder->survey_due = true;
+        return;
+    }
+
+    if (seen->kind == OBSERVED_TICK) {
+        recorder->tick = *seen;
+        recorder->has_tick = true;
+        if (had_effect || recorder->tick_due)
+            keep_tick(recorder);
+        recorder->tick_due = false;
+        return;
+    }
+
+    if (continues_run(recorder, seen) && !had_effect &&
+        !(recorder->repeats && recorder->has_tick)) {
+        fold_repeat(recorder, seen);
+    } else {
+        keep_tick(recorder);
+        keep(recorder, observation_save(seen));
+    }
+    recorder->tick_due = true;
+    recorder->survey_due = seen->kind != OBSERVED_SURVEY;
+    if (seen->kind == OBSERVED_SURVEY)
+        recorder->survey = *seen->survey;
+}
+
+json_t *recorder_take(struct recorder *recorder)
+{
+    keep_repeats(recorder);
+    if (recorder->dropped)
+        keep(recorder, json_pack("{ss sI}", "kind", "gap", "count", (json_int_t)recorder->dropped));
+    recorder->dropped = 0;
+    return STEAL(recorder->kept);
+}
+
+void recorder_clear(struct recorder *recorder)
+{
+    json_decref(STEAL(recorder->kept));
+    json_decref(STEAL(recorder->repeats));
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* recorder: chooses which observations to keep, so that folding them again gives the same verdicts.
+ * Nearly all are ticks and probes that repeat the last, or the lines of a storm; those are folded
+ * together. */
+#pragma once
+
+#include "store/observation.h"
+
+/* Zeroed at first. */
+struct recorder {
+    json_t *kept; /* JSON texts; may be NULL */
+    uint64_t dropped;
+
+    struct observation tick; /* the latest, if it has not been kept */
+    bool has_tick, tick_due, survey_due;
+    struct gpu_survey survey; /* the last that was kept */
+
+    uint64_t run_print, run_length; /* of a line that is being repeated */
+    json_t *repeats;                /* the last of them, with the count of all that were folded */
+};
+
+/* `had_effect` says that the judge made a transition of it. */
+void recorder_add(struct recorder *recorder, const struct observation *observation,
+                  bool had_effect);
+
+/* Hands over what has been kept. If some had to be dropped, it ends with {"kind": "gap"}. */
+json_t *recorder_take(struct recorder *recorder);
+
+void recorder_clear(struct recorder *recorder);

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/visit.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "judge/lifecycle.h"
+#include "read/bus.h"
+#include "read/probe.h"
+
+bool visit_is_possible(const struct site *site)
+{
+    return access(site_text(site, SETTING_STATE_DIR), W_OK | X_OK) == 0;
+}
+
+int visit_begin(struct visit *visit, const struct site *site, struct error *err)
+{
+    int64_t patience_ms =
+        settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT) + SECOND_MS / 2;
+    visit->began_ms = clock_uptime_ms();
+    int rc = store_open(site_text(site, SETTING_STATE_DIR), patience_ms, &visit->store, err);
+    if (rc == 0)
+        keeper_load(site, visit->store, false, &visit->keeper, &visit->trouble);
+    return rc;
+}
+
+static void probe(const struct visit *visit, struct gpu_survey *survey)
+{
+    const struct site *site = visit->keeper->site;
+    int64_t timeout_ms = settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT);
+    int64_t waited_s = (clock_uptime_ms() - visit->began_ms) / SECOND_MS;
+    AUTO_FREE char *lock = keeper_probe_lock(site);
+
+    probe_once(site_text(site, SETTING_GPU_NVML_LIBRARY), lock,
+               MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)), survey);
+    bus_survey(site_text(site, SETTING_ROOT), survey);
+}
+
+static void save(struct visit *visit)
+{
+    struct keeper *keeper = visit->keeper;
+    bool troubled = visit->trouble.text[0];
+    keeper_cover(keeper, SOURCE_HISTORY, troubled ? COVERAGE_BLIND : COVERAGE_OK,
+                 troubled ? visit->trouble.text : site_text(keeper->site, SETTING_STATE_DIR));
+    json_decref(keeper_settle(keeper));
+
+    AUTO(store_batch_clear) struct store_batch batch = keeper_take_batch(keeper);
+    if (store_write(visit->store, &batch, &visit->trouble) < 0)
+        keeper_cover(keeper, SOURCE_HISTORY, COVERAGE_BLIND, visit->trouble.text);
+}
+
+static void look_and_save(struct visit *visit)
+{
+    struct keeper *keeper = visit->keeper;
+    AUTO_FREE struct gpu_survey *survey = xcalloc(1, sizeof *survey);
+    keeper_cover(keeper, SOURCE_AGENT, COVERAGE_UNUSED, "");
+
+    bool paused = control_note_pause(keeper);
+    if (!paused)
+        probe(visit, survey);
+    while (follower_read(keeper->log) && !follower_is_caught_up(keeper->log))
+        continue;
+    if (!paused)
+        keeper_survey(keeper, survey);
+    save(visit);
+}
+
+void visit_check(struct visit *visit)
+{
+    keeper_watch(visit->keeper, visit->keeper->site);
+    look_and_save(visit);
+}
+
+static json_t *carry_out(struct visit *visit, const json_t *request)
+{
+    keeper_watch(visit->keeper, visit->keeper->site);
+    json_auto_t *answer = control_order(visit->keeper, request, geteuid());
+    if (request_text(answer, "error"))
+        return STEAL(answer);
+
+    visit->trouble.text[0] = '\0';
+    look_and_save(visit);
+    if (visit->trouble.text[0])
+        return control_error("%s", visit->trouble.text);
+    json_object_set_new(answer, "status",
+                        json_string(status_names[keeper_report(visit->keeper).status]));
+    return STEAL(answer);
+}
+
+json_t *visit_answer(struct visit *visit, const json_t *request)
+{
+    if (visit->trouble.text[0])
+        return control_error("%s", visit->trouble.text);
+    if (control_is_order(request))
+        return carry_out(visit, request);
+    if (strcmp(request_text(request, "command"), "explain") == 0)
+        return control_explain(visit->keeper, request);
+
+    AUTO_FREE char *events = NULL;
+    struct error err;
+    if (store_events(visit->store, control_history_query(request), &events, &err) < 0)
+        return control_error("%s", err.text);
+    return json_pack("{so?}", "events", json_loads(events, 0, NULL));
+}
+
+void visit_end(struct visit *visit)
+{
+    keeper_free(&visit->keeper);
+    store_close(&visit->store);
+}

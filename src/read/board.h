@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* board: what a probe's child and its parent share. Any call to the driver may never return, so
+ * before each one the child posts all that it knows so far, with the call's name. The parent can
+ * look at any time, and need not wake for each call. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "model/survey.h"
+
+#define EARLIER_PROBE_CALL "an earlier probe's call"
+
+union probe_record {
+    struct probe_result result; /* with which both of the others begin */
+    struct driver_info driver;
+    struct driver_gpu gpu;
+};
+
+struct posting {
+    int64_t call_began_ms;   /* on the uptime clock; 0 between series of calls */
+    union probe_record now;  /* as the call began */
+    union probe_record last; /* as the last series ended */
+};
+
+struct board_slot {
+    atomic_uint version; /* odd while it is being written */
+    struct posting posting;
+};
+
+struct board {
+    struct board_slot driver, gpus[GPUS_MAX];
+};
+
+struct probe_request {
+    bool full;   /* read everything, and not only enough to show life */
+    bool listen; /* pass on the driver's events from now on */
+};
+
+enum notice_kind {
+    NOTICE_LOOK,  /* the board has news */
+    NOTICE_XID,   /* the driver's event */
+    NOTICE_EVENT, /* any other: a reading has changed */
+};
+
+struct probe_notice {
+    enum notice_kind kind;
+    struct pci_address pci;
+    uint32_t code;
+};
+
+/* Each slot has one writer at a time. */
+static inline void board_post(struct board_slot *slot, const struct posting *posting)
+{
+    atomic_fetch_add(&slot->version, 1);
+    atomic_thread_fence(memory_order_release);
+    slot->posting = *posting;
+    atomic_fetch_add(&slot->version, 1);
+}
+
+/* Fails if the writer is in the middle of a post, where it may have been killed. */
+static inline bool board_read(const struct board_slot *slot, struct posting *out)
+{
+    for (int tries = 0; tries < 100; tries++) {
+        unsigned version = atomic_load(&slot->version);
+        *out = slot->posting;
+        atomic_thread_fence(memory_order_acquire);
+        if (version % 2 == 0 && version == atomic_load(&slot->version))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/follow.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "read/kmsg.h"
+#include "read/log.h"
+#include "read/transcript.h"
+
+enum {
+    RECORDS_AT_ONCE = 512,
+    ROTATION_GAP_MS = 900, /* a file may be missing this long between its rename and the next */
+};
+
+struct follower {
+    struct log_cursor *cursor;
+    struct follow_counts *counts;
+    struct log_context context;
+    struct transcript transcript;
+    int poller;
+    struct kmsg kmsg;
+    struct tail tail;
+
+    bool caught_up;
+    int64_t missing_since_ms;
+    enum coverage_state coverage; /* as last reported */
+    struct error detail;
+};
+
+static void wake_on(const struct follower *follower, int fd)
+{
+    epoll_ctl(follower->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
+}
+
+struct follower *follower_new(const char *path, const struct policy *policy,
+                              struct observer observer, struct log_cursor *cursor,
+                              struct follow_counts *counts)
+{
+    struct follower *follower = xcalloc(1, sizeof *follower);
+    follower->cursor = cursor;
+    follower->counts = counts;
+    follower->context = (struct log_context){observer, matcher_new(policy)};
+    follower->transcript = (struct transcript){&follower->context, "this node", .one_node = true};
+    transcript_begin(&follower->transcript);
+
+    follower->poller = epoll_create1(EPOLL_CLOEXEC);
+    follower->kmsg.fd = follower->tail.fd = -1;
+    follower->kmsg.path = follower->tail.path = path;
+    follower->kmsg.next_sequence = cursor->sequence;
+    follower->tail.place = cursor->place;
+    follower->tail.watcher = -1;
+    return follower;
+}
+
+void follower_free(struct follower *follower)
+{
+    if (!follower)
+        return;
+    tail_close(&follower->tail);
+    auto_close(&follower->tail.watcher);
+    auto_close(&follower->kmsg.fd);
+    auto_close(&follower->poller);
+    hosts_clear(&follower->context.hosts);
+    matcher_free(follower->context.matcher);
+    free(follower);
+}
+
+int follower_fd(const struct follower *follower)
+{
+    return follower->poller;
+}
+
+bool follower_is_caught_up(const struct follower *follower)
+{
+    return follower->caught_up;
+}
+
+static void cover(struct follower *follower, enum coverage_state coverage, const char *detail)
+{
+    if (coverage == follower->coverage && strcmp(detail, follower->detail.text) == 0)
+        return;
+    follower->coverage = coverage;
+    error_write(&follower->detail, "%s", detail);
+
+    struct observation seen = {OBSERVED_COVERAGE, .boot = BOOT_FIRST, .source = SOURCE_KERNEL_LOG,
+                               .text = span_of(detail),
+                               .coverage = {coverage, follower->cursor->partial}};
+    follower->context.observer.observe(follower->context.observer.context, &seen);
+}
+
+/* The time in which lines were lost was not seen to be clean. */
+static void note_gap(struct follower *follower)
+{
+    follower->cursor->partial = true;
+    follower->counts->gaps++;
+    cover(follower, COVERAGE_BLIND, "lines were overwritten before they were read");
+}
+
+static int read_device(struct follower *follower, struct error *err)
+{
+    struct kmsg *kmsg = &follower->kmsg;
+    if (kmsg->fd < 0) {
+        int rc = kmsg_open(kmsg, err);
+        if (rc < 0)
+            return rc;
+        wake_on(follower, kmsg->fd);
+    }
+
+    follower->transcript.boot_ms = clock_wall_ms() - clock_uptime_ms();
+    struct span line;
+    int rc = 1;
+    for (int i = 0; i < RECORDS_AT_ONCE && (rc = kmsg_next(kmsg, &line, err)) > 0; i++) {
+        if (kmsg->lost && follower->cursor->sequence)
+            note_gap(follower);
+        follower->cursor->partial |= kmsg->lost;
+        kmsg->lost = false;
+        follower->cursor->sequence = kmsg->next_sequence;
+        follower->counts->lines++;
+        transcript_add(&follower->transcript, line, false);
+    }
+    if (rc < 0) {
+        close(kmsg->fd);
+        kmsg->fd = -1;
+    }
+    follower->caught_up |= rc == 0;
+    return rc;
+}
+
+static int read_file(struct follower *follower, struct error *err)
+{
+    struct tail *tail = &follower->tail;
+    if (tail->watcher < 0 && (tail->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) >= 0)
+        wake_on(follower, tail->watcher);
+    char wake_ups[4096];
+    while (read(tail->watcher, wake_ups, sizeof wake_ups) == sizeof wake_ups)
+        continue;
+
+    struct span lines;
+    int rc = tail_next(tail, &lines, err);
+    if (tail->lost)
+        note_gap(follower);
+    tail->lost = false;
+    while (rc > 0 && !span_empty(lines)) {
+        follower->counts->lines++;
+        transcript_add(&follower->transcript, span_take_field(&lines, '\n'), false);
+    }
+    follower->cursor->place = tail->place;
+    follower->caught_up |= rc == 0 || !tail->backlog;
+
+    if (rc != -ENOENT || tail->fd < 0)
+        follower->missing_since_ms = 0;
+    else if (!follower->missing_since_ms)
+        follower->missing_since_ms = clock_uptime_ms();
+    return follower->missing_since_ms &&
+                   clock_uptime_ms() - follower->missing_since_ms < ROTATION_GAP_MS
+               ? 0
+               : rc;
+}
+
+static bool is_device(const struct follower *follower)
+{
+    struct stat status;
+    return follower->kmsg.fd >= 0 ||
+           (follower->tail.fd < 0 && stat(follower->kmsg.path, &status) == 0 &&
+            S_ISCHR(status.st_mode));
+}
+
+bool follower_read(struct follower *follower)
+{
+    struct error err;
+    follower->transcript.calendar.now_ms = clock_wall_ms();
+    int rc = is_device(follower) ? read_device(follower, &err) : read_file(follower, &err);
+
+    if (rc < 0) {
+        follower->caught_up = true;
+        log_advise(rc, &err);
+        cover(follower, COVERAGE_BLIND, err.text);
+    } else if (follower->caught_up) {
+        error_write(&err, "%s%s", follower->kmsg.path,
+                    follower->cursor->partial ? "; some lines are lost" : "");
+        cover(follower, COVERAGE_OK, err.text);
+    }
+    return rc > 0;
+}

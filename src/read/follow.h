@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* follow: reads a node's own kernel log as it grows, a little at a time, and reports its coverage
+ * whenever that changes. It never waits. */
+#pragma once
+
+#include "config/policy.h"
+#include "model/observation.h"
+#include "read/tail.h"
+
+/* How far the log has been read. Zeroed, it is the start. */
+struct log_cursor {
+    uint64_t sequence; /* of the device's next record */
+    struct tail_place place;
+    bool partial; /* some of this boot's lines were never read */
+};
+
+struct follow_counts {
+    uint64_t lines, gaps;
+};
+
+struct follower;
+
+/* Borrows all its arguments, and keeps *cursor and *counts up to date. */
+struct follower *follower_new(const char *path, const struct policy *policy,
+                              struct observer observer, struct log_cursor *cursor,
+                              struct follow_counts *counts);
+void follower_free(struct follower *follower); /* accepts NULL */
+
+/* Becomes readable when there is more; -1 if it cannot. Read every second regardless. */
+int follower_fd(const struct follower *follower);
+
+/* Reads for about a millisecond. Returns whether there may be more. */
+bool follower_read(struct follower *follower);
+
+/* Whether it has read what was there when it began, or has found that it cannot. */
+bool follower_is_caught_up(const struct follower *follower);

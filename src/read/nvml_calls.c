@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/nvml_calls.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "catalog/nvml_codes.h"
+
+enum {
+    RETRY_PAUSE_MS = 50
+};
+
+void series_begin_call(struct series *series, const char *name)
+{
+    struct posting *posting = &series->posting;
+    posting->now.result = (struct probe_result){PROBE_IN_CALL};
+    text_copy(posting->now.result.call, sizeof posting->now.result.call, span_of(name));
+    posting->call_began_ms = clock_uptime_ms();
+    board_post(series->slot, posting);
+}
+
+void series_finish(struct series *series)
+{
+    struct posting *posting = &series->posting;
+    posting->now.result =
+        series->failure.code ? series->failure : (struct probe_result){PROBE_DONE};
+    posting->last = posting->now;
+    posting->call_began_ms = 0;
+    series->failure = (struct probe_result){0};
+    board_post(series->slot, posting);
+}
+
+static bool should_retry(int code)
+{
+    if (nvml_code_find(code)->meaning != NVML_MEANS_RETRY)
+        return false;
+    usleep(RETRY_PAUSE_MS * 1000);
+    return true;
+}
+
+static bool found_fault(const struct series *series)
+{
+    return nvml_code_find(series->failure.code)->meaning == NVML_MEANS_FAULT;
+}
+
+/* Keeps the first failure, or a fault over a lesser one. Returns whether the call succeeded. */
+static bool note(struct series *series, int code, bool required)
+{
+    enum nvml_meaning meaning = nvml_code_find(code)->meaning;
+    bool failed = meaning != NVML_MEANS_SUCCESS && (required || meaning != NVML_MEANS_NO_FEATURE);
+
+    if (failed && !found_fault(series) && (!series->failure.code || meaning == NVML_MEANS_FAULT)) {
+        series->failure = series->posting.now.result;
+        series->failure.end = PROBE_FAILED;
+        series->failure.code = code;
+    }
+    return code == NVML_CODE_SUCCESS;
+}
+
+/* Makes a call, unless a fault has been found already, and yields whether it succeeded. */
+#define CALL(series, required, name, ...)                    \
+    ({                                                       \
+        int code = NVML_CODE_FUNCTION_NOT_FOUND;             \
+        if (!found_fault(series)) {                          \
+            series_begin_call(series, #name);                \
+            if ((series)->api->name) {                       \
+                code = (series)->api->name(__VA_ARGS__);     \
+                if (should_retry(code))                      \
+                    code = (series)->api->name(__VA_ARGS__); \
+            }                                                \
+        }                                                    \
+        note(series, code, required);                        \
+    })
+#define NEED(series, name, ...) CALL(series, true, name, __VA_ARGS__)
+#define ASK(series, name, ...) CALL(series, false, name, __VA_ARGS__)
+
+/* These are cached by the driver, and outlive the GPU. */
+static void read_identity(struct series *series, struct driver_gpu *gpu)
+{
+    struct nvml_pci_info info = {0};
+    if (ASK(series, nvmlDeviceGetPciInfo_v3, series->device, &info) ||
+        (!series->api->nvmlDeviceGetPciInfo_v3 &&
+         ASK(series, nvmlDeviceGetPciInfo_v2, series->device, &info))) {
+        struct span wide = {info.bus_id, info.bus_id + sizeof info.bus_id};
+        struct span narrow = {info.short_bus_id, info.short_bus_id + sizeof info.short_bus_id};
+        if (!pci_address_take(&wide, &gpu->pci))
+            pci_address_take(&narrow, &gpu->pci);
+    }
+
+    char uuid[96] = "";
+    if (ASK(series, nvmlDeviceGetUUID, series->device, uuid, sizeof uuid - 1))
+        text_copy(gpu->uuid, sizeof gpu->uuid, span_of(uuid));
+}
+
+static struct reading read_field(struct series *series, unsigned id)
+{
+    struct nvml_field field = {.id = id, .code = NVML_CODE_NOT_SUPPORTED};
+    if (!ASK(series, nvmlDeviceGetFieldValues, series->device, 1, &field) ||
+        !note(series, field.code, false) || field.type == NVML_API_VALUE_DOUBLE)
+        return (struct reading){0};
+
+    if (field.type == NVML_API_VALUE_UNSIGNED_SHORT)
+        return (struct reading){true, field.value.narrowest};
+    bool narrow =
+        field.type == NVML_API_VALUE_UNSIGNED_INT || field.type == NVML_API_VALUE_SIGNED_INT;
+    return (struct reading){true, narrow ? field.value.narrow : field.value.wide};
+}
+
+static void read_memory_health(struct series *series, struct driver_gpu *gpu)
+{
+    unsigned long long errors = 0;
+    if (ASK(series, nvmlDeviceGetTotalEccErrors, series->device, NVML_API_ERRORS_UNCORRECTED,
+            NVML_API_COUNTER_VOLATILE, &errors)) {
+        gpu->ecc_uncorrected = (struct reading){true, errors};
+        gpu->reached = true;
+    }
+
+    unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
+    if (ASK(series, nvmlDeviceGetRemappedRows, series->device, &corrected, &uncorrected, &pending,
+            &failed)) {
+        gpu->remap_pending = (struct reading){true, pending};
+        gpu->remap_failed = (struct reading){true, failed};
+        gpu->reached = true;
+    } else { /* nvml.h: with MIG instances, only the fields give these */
+        gpu->remap_pending = read_field(series, NVML_API_FIELD_REMAP_PENDING);
+        gpu->remap_failed = read_field(series, NVML_API_FIELD_REMAP_FAILED);
+    }
+
+    unsigned retiring = 0;
+    if (ASK(series, nvmlDeviceGetRetiredPagesPendingStatus, series->device, &retiring))
+        gpu->retirement_pending = (struct reading){true, retiring != 0};
+}
+
+/* Readings make up for events that a GPU or driver lacks, so nothing here is a failure. */
+static void register_for_events(struct series *series, struct nvml_event_set *events)
+{
+    const unsigned long long wanted = NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT |
+                                      NVML_API_EVENT_UNAVAILABLE | NVML_API_EVENT_RECOVERY_ACTION;
+    unsigned long long offered = 0;
+    if (ASK(series, nvmlDeviceGetSupportedEventTypes, series->device, &offered) &&
+        (offered & wanted))
+        ASK(series, nvmlDeviceRegisterEvents, series->device, offered & wanted, events);
+    series->failure = (struct probe_result){0};
+    series->registered = true;
+}
+
+static bool read_temperature(struct series *series)
+{
+    struct nvml_temperature temperature = {NVML_API_TEMPERATURE_V1, NVML_API_SENSOR_GPU};
+    unsigned celsius = 0;
+    return ASK(series, nvmlDeviceGetTemperatureV, series->device, &temperature) ||
+           ASK(series, nvmlDeviceGetTemperature, series->device, NVML_API_SENSOR_GPU, &celsius);
+}
+
+static void read_device(struct series *series, struct driver_gpu *gpu, bool full)
+{
+    if (full) {
+        *gpu = (struct driver_gpu){.pci = gpu->pci};
+        read_identity(series, gpu);
+    }
+    gpu->reached = read_temperature(series);
+    gpu->recovery_action = read_field(series, NVML_API_FIELD_RECOVERY_ACTION);
+    if (full || !gpu->reached)
+        read_memory_health(series, gpu);
+
+    /* A vGPU has none of the above. This is last because MIG refuses it to most users. */
+    struct nvml_memory memory = {0};
+    if (!gpu->reached && !series->failure.code)
+        gpu->reached = ASK(series, nvmlDeviceGetMemoryInfo, series->device, &memory);
+}
+
+void series_read_gpu(struct series *series, unsigned index, bool full,
+                     struct nvml_event_set *events)
+{
+    struct driver_gpu *gpu = &series->posting.now.gpu;
+    struct nvml_device *device = NULL;
+
+    gpu->reached = false;
+    if (NEED(series, nvmlDeviceGetHandleByIndex_v2, index, &device)) {
+        bool known = device == series->device && series->posting.last.result.end == PROBE_DONE;
+        series->registered &= device == series->device;
+        series->device = device;
+        read_device(series, gpu, full || !known);
+        if (events && !series->registered && !series->failure.code)
+            register_for_events(series, events);
+    }
+    series_finish(series);
+}
+
+static bool load(struct series *series, const char *library)
+{
+    struct driver_info *driver = &series->posting.now.driver;
+    series_begin_call(series, "dlopen");
+    void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+    if (!handle) {
+        text_format(driver->load_error, sizeof driver->load_error, "cannot load NVML: %s",
+                    dlerror());
+        series->failure =
+            (struct probe_result){PROBE_FAILED, NVML_CODE_LIBRARY_NOT_FOUND, "dlopen"};
+        return false;
+    }
+#define NVML_LOAD(name, parameters) \
+    series->api->name = (__typeof__(series->api->name))dlsym(handle, #name);
+    NVML_FUNCTIONS(NVML_LOAD)
+#undef NVML_LOAD
+    return true;
+}
+
+static bool start(struct series *series, const char *library)
+{
+    struct driver_info *driver = &series->posting.now.driver;
+    if (!load(series, library) || !NEED(series, nvmlInit_v2))
+        return false;
+
+    char version[96] = "";
+    if (ASK(series, nvmlSystemGetDriverVersion, version, sizeof version - 1))
+        text_copy(driver->version, sizeof driver->version, span_of(version));
+    if (!found_fault(series))
+        series->failure.code = NVML_CODE_SUCCESS; /* the version is only for show */
+    return true;
+}
+
+unsigned series_read_driver(struct series *series, const char *library)
+{
+    struct driver_info *driver = &series->posting.now.driver;
+    unsigned count = 0;
+
+    driver->load_error[0] = '\0';
+    series->started = series->started || start(series, library);
+    if (series->started)
+        NEED(series, nvmlDeviceGetCount_v2, &count);
+    if (count > GPUS_MAX) {
+        text_format(driver->load_error, sizeof driver->load_error,
+                    "NVML lists %u GPUs, past the limit of %d", count, GPUS_MAX);
+        note(series, NVML_CODE_NOT_SUPPORTED, true);
+    }
+    return driver->gpu_count = series->failure.code ? 0 : count;
+}

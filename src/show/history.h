@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* history: events and explanations, for a person. They may come from a file, so their text is not
+ * trusted. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+void show_events(FILE *out, const json_t *events, const char *indent);
+
+/* `explanation` is the answer to "explain", with the "events" of its target added. */
+void show_explanation(FILE *out, const json_t *explanation);

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "show/metrics.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "catalog/xid.h"
+
+struct family {
+    const char *name, *type, *help;
+};
+
+// clang-format off
+static const struct family figure_families[FIGURE_COUNT] = {
+    [FIGURE_PROBE_DURATION] = {"probe_duration_seconds", "gauge", "How long the last probe took."},
+    [FIGURE_PROBE_TIME] = {"probe_timestamp_seconds", "gauge", "When the last probe ended."},
+    [FIGURE_PROBE_CRASHES] = {"probe_crashes_total", "counter", "Probes that died."},
+    [FIGURE_PAUSED] = {"paused", "gauge", "1 while an operator has paused the probe."},
+    [FIGURE_RELAPSES] = {"relapses", "gauge", "Removals in a row within 7 days of a return."},
+    [FIGURE_LOG_LINES] = {"kernel_log_lines_total", "counter", "Lines read from the kernel log."},
+    [FIGURE_LOG_GAPS] = {"kernel_log_gaps_total", "counter", "Times that lines were lost unread."},
+};
+// clang-format on
+
+struct page {
+    FILE *out;
+    const struct node_report *node;
+    const char *name; /* of the family in hand */
+};
+
+static void begin(struct page *page, struct family family)
+{
+    page->name = family.name;
+    fprintf(page->out, "# HELP sickbay_%s %s\n# TYPE sickbay_%s %s\n", family.name, family.help,
+            family.name, family.type);
+}
+
+/* A report's text is printable, so it has no line end to escape. */
+static void put_label(FILE *out, char joint, const char *name, const char *value)
+{
+    fprintf(out, "%c%s=\"", joint, name);
+    for (; value && *value; value++) {
+        if (*value == '"' || *value == '\\')
+            fputc('\\', out);
+        fputc(*value, out);
+    }
+    fputc('"', out);
+}
+
+/* Labels follow as names and values. */
+static __attribute__((sentinel)) void sample(const struct page *page, double value, ...)
+{
+    va_list labels;
+    va_start(labels, value);
+    fprintf(page->out, "sickbay_%s", page->name);
+    put_label(page->out, '{', "node", page->node->name);
+    for (const char *name; (name = va_arg(labels, const char *));)
+        put_label(page->out, ',', name, va_arg(labels, const char *));
+    fprintf(page->out, "} %.15g\n", value);
+    va_end(labels);
+}
+
+static void show_statuses(struct page *page)
+{
+    const struct node_report *node = page->node;
+    begin(page, (struct family){"node_status", "gauge", "1 for the node's status."});
+    for (enum status status = 0; status < STATUS_COUNT; status++)
+        sample(page, node->status == status, "status", status_names[status], NULL);
+
+    begin(page, (struct family){"gpu_status", "gauge", "1 for each GPU's status."});
+    for (const struct gpu_report *gpu = node->gpus; gpu < node->gpus + node->gpu_count; gpu++)
+        for (enum status status = 0; status < STATUS_COUNT; status++)
+            sample(page, gpu->status == status, "pci", gpu->pci, "uuid", gpu->uuid, "status",
+                   status_names[status], NULL);
+
+    begin(page, (struct family){"source_state", "gauge", "1 for the coverage of each source."});
+    for (size_t i = 0; i < node->coverage_count; i++)
+        for (enum coverage_state state = COVERAGE_OK; state <= COVERAGE_BLIND; state++)
+            sample(page, node->coverage[i].state == state, "source",
+                   source_names[node->coverage[i].source], "state", coverage_state_names[state],
+                   NULL);
+}
+
+static void show_findings(struct page *page)
+{
+    begin(page, (struct family){"finding", "gauge", "1 for each finding that is not history."});
+    for (size_t i = 0; i < page->node->finding_count && i < METRICS_FINDINGS_MAX; i++) {
+        const struct finding *finding = &page->node->findings[i];
+        char code[16] = "";
+        if (finding->code_name)
+            snprintf(code, sizeof code, "%u", finding->code);
+        if (finding->state != FINDING_HISTORY)
+            sample(page, 1, "rule", finding->rule, "subject", finding->subject, "code", code,
+                   "status", status_names[finding->status], "state",
+                   finding_state_names[finding->state], "remedy", remedy_names[finding->remedy],
+                   "certain", finding->certain ? "true" : "false", NULL);
+    }
+}
+
+void show_metrics(FILE *out, const struct node_report *node, const double figures[FIGURE_COUNT])
+{
+    struct page page = {out, node};
+    show_statuses(&page);
+    show_findings(&page);
+    for (size_t i = 0; i < FIGURE_COUNT; i++) {
+        begin(&page, figure_families[i]);
+        if (!isnan(figures[i]))
+            sample(&page, figures[i], NULL);
+    }
+    begin(&page, (struct family){"build_info", "gauge", "The versions in use."});
+    sample(&page, 1, "version", SICKBAY_VERSION, "xid_catalog", xid_catalog_version, NULL);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* metrics: a node's report and its agent's own figures, in Prometheus's text format. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/report.h"
+
+#define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+enum {
+    METRICS_FINDINGS_MAX = 200
+}; /* the worst of them */
+
+enum figure {
+    FIGURE_PROBE_DURATION,
+    FIGURE_PROBE_TIME,
+    FIGURE_PROBE_CRASHES,
+    FIGURE_PAUSED,
+    FIGURE_RELAPSES,
+    FIGURE_LOG_LINES,
+    FIGURE_LOG_GAPS,
+    FIGURE_COUNT,
+};
+
+/* A figure that is NaN is not known, and is left out. */
+void show_metrics(FILE *out, const struct node_report *node, const double figures[FIGURE_COUNT]);

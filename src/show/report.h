@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* report: a report in whichever form was asked for. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/report.h"
+
+enum report_format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_NAGIOS,
+    FORMAT_NPD,
+    FORMAT_COLOUR, /* text, for a terminal */
+    FORMAT_COUNT,
+};
+
+extern const char *const report_format_names[];
+
+void show_report(FILE *out, const struct report *report, enum report_format format);
+
+/* The same as text, which the caller owns. */
+char *report_render(const struct report *report, enum report_format format);

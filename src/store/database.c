@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/database.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+/* Step n takes the schema from version n to n + 1. A released step is never changed. */
+static const char *const migrations[] = {
+    "CREATE TABLE events (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
+    "  time_ms INTEGER NOT NULL, type TEXT NOT NULL, finding TEXT, rule TEXT, subject TEXT,"
+    "  body TEXT NOT NULL);"
+    "CREATE VIEW actions AS SELECT * FROM events WHERE type LIKE 'action-%';"
+    "CREATE VIEW findings AS SELECT finding AS id, rule, subject, type, time_ms, body, max(seq) AS "
+    "seq"
+    "  FROM events WHERE type LIKE 'finding-%' GROUP BY finding;"
+    "CREATE TABLE observations (seq INTEGER PRIMARY KEY AUTOINCREMENT, time_ms INTEGER NOT NULL,"
+    "  body TEXT NOT NULL);"
+    "CREATE TABLE checkpoints (seq INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL,"
+    "  after_observation INTEGER NOT NULL, body TEXT NOT NULL);",
+};
+
+static int failure(const struct database *database, struct error *err)
+{
+    int code = sqlite3_errcode(database->handle) & 0xff;
+    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+    error_write(err, damaged ? "%s is damaged: %s" : "cannot use %s: %s", database->path,
+                sqlite3_errmsg(database->handle));
+    if (code == SQLITE_IOERR || code == SQLITE_CANTOPEN) {
+        int cause = sqlite3_system_errno(database->handle);
+        if (cause)
+            text_append(err->text, sizeof err->text, " (%s)", strerror(cause));
+    }
+    return damaged ? -EUCLEAN : -EIO;
+}
+
+int database_run(struct database *database, const char *sql, struct error *err)
+{
+    return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) ? failure(database, err) : 0;
+}
+
+int database_prepare(struct database *database, const char *sql, sqlite3_stmt **out,
+                     struct error *err)
+{
+    return sqlite3_prepare_v2(database->handle, sql, -1, out, NULL) ? failure(database, err) : 0;
+}
+
+void database_finish(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(STEAL(*statement));
+}
+
+int database_step(struct database *database, sqlite3_stmt *statement, struct error *err)
+{
+    int code = sqlite3_step(statement);
+    if (code == SQLITE_ROW)
+        return 1;
+    int rc = code == SQLITE_DONE ? 0 : failure(database, err);
+    sqlite3_reset(statement);
+    return rc;
+}
+
+int database_number(struct database *database, const char *sql, sqlite3_int64 argument,
+                    sqlite3_int64 *out, struct error *err)
+{
+    AUTO(database_finish) sqlite3_stmt *statement = NULL;
+    int rc = database_prepare(database, sql, &statement, err);
+    if (rc == 0 && sqlite3_bind_parameter_count(statement))
+        sqlite3_bind_int64(statement, 1, argument);
+    if (rc == 0)
+        rc = database_step(database, statement, err);
+    if (rc >= 0 && out)
+        *out = rc ? sqlite3_column_int64(statement, 0) : 0;
+    return rc < 0 ? rc : 0;
+}
+
+static int migrate(struct database *database, sqlite3_int64 version, struct error *err)
+{
+    int rc = 0;
+    for (size_t step = (size_t)version; rc == 0 && step < ARRAY_LEN(migrations); step++) {
+        AUTO_FREE char *sql =
+            xasprintf("BEGIN; %s PRAGMA user_version = %zu; COMMIT", migrations[step], step + 1);
+        rc = database_run(database, sql, err);
+    }
+    return rc;
+}
+
+static int prepare_file(struct database *database, const char *locking, bool thorough,
+                        struct error *err)
+{
+    if (sqlite3_open(database->path, &database->handle) != SQLITE_OK)
+        return failure(database, err);
+    sqlite3_busy_timeout(database->handle, 1000);
+
+    sqlite3_int64 version = 0, sound = 1;
+    int rc = database_run(database, locking, err);
+    if (rc == 0)
+        rc = database_number(database, "PRAGMA user_version", 0, &version, err);
+    if (rc == 0 && (version < 0 || version > (sqlite3_int64)ARRAY_LEN(migrations)))
+        return error_set(err, -EPROTO,
+                         "%s is of version %lld, from a newer sickbay; it is left as it is",
+                         database->path, version);
+
+    /* A commit is in the kernel's hands when it returns, so it outlives kill -9. It reaches the
+     * disk when the history is next tidied. */
+    if (rc == 0)
+        rc = database_run(database,
+                          "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                          "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 256;"
+                          "PRAGMA journal_size_limit = 262144; PRAGMA cache_size = -256;"
+                          "PRAGMA temp_store = MEMORY",
+                          err);
+    if (rc == 0 && thorough)
+        rc = database_number(database, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", 0,
+                             &sound, err);
+    if (rc == 0 && !sound)
+        return error_set(err, -EUCLEAN, "%s is damaged: it fails SQLite's own check",
+                         database->path);
+    return rc < 0 ? rc : migrate(database, version, err);
+}
+
+int database_open(struct database *database, bool thorough, struct error *err)
+{
+    if (database->handle)
+        return 0;
+    int rc = prepare_file(database, "PRAGMA locking_mode = NORMAL", thorough, err);
+    if (rc == -EIO) { /* this mode makes no index file, so it can still read on a full disk */
+        database_close(database);
+        rc = prepare_file(database, "PRAGMA locking_mode = EXCLUSIVE", thorough, err);
+    }
+    if (rc < 0 && rc != -EUCLEAN)
+        database_close(database);
+    return rc;
+}
+
+void database_close(struct database *database)
+{
+    sqlite3_close(STEAL(database->handle));
+}
+
+void database_set_aside(struct database *database, struct error *err)
+{
+    static const char *const suffixes[] = {"-wal", "-shm", ""};
+    AUTO_FREE char *aside = xasprintf("%s.damaged-%" PRId64, database->path, clock_wall_ms());
+
+    if (database->handle)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    database_close(database);
+    int rc = 0;
+    for (size_t i = 0; i < ARRAY_LEN(suffixes); i++) {
+        AUTO_FREE char *from = xasprintf("%s%s", database->path, suffixes[i]);
+        AUTO_FREE char *to = xasprintf("%s%s", aside, suffixes[i]);
+        rc = rename(from, to);
+    }
+    if (rc == 0)
+        text_append(err->text, sizeof err->text, "; it is set aside as %s", basename(aside));
+}

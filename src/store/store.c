@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "store/database.h"
+
+/* The latest checkpoint is overwritten, and one is left behind this often to judge again from. */
+#define CHECKPOINT_KEPT_MS HOUR_MS
+enum {
+    LOCK_RETRY_MS = 10
+};
+
+struct store {
+    int lock;
+    struct database database;
+};
+
+int store_open(const char *directory, int64_t patience_ms, struct store **out, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/lock", directory);
+    int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (lock < 0)
+        return error_system(err, -errno, "cannot use %s", directory);
+
+    int64_t deadline_ms = clock_uptime_ms() + patience_ms;
+    while (flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        if (clock_uptime_ms() >= deadline_ms) {
+            close(lock);
+            return error_set(err, -EBUSY, "another sickbay is using %s", directory);
+        }
+        usleep(LOCK_RETRY_MS * 1000);
+    }
+    *out = xcalloc(1, sizeof **out);
+    **out = (struct store){lock, {xasprintf("%s/history.db", directory)}};
+    return 0;
+}
+
+void store_close(struct store **store)
+{
+    if (!*store)
+        return;
+    database_close(&(*store)->database);
+    free((*store)->database.path);
+    close((*store)->lock);
+    free(STEAL(*store));
+}
+
+void store_set_aside(struct store *store, struct error *err)
+{
+    database_set_aside(&store->database, err);
+}
+
+/* Ends an operation. Closing rolls back what a failure has left half done. */
+static int conclude(struct store *store, int rc, struct error *err)
+{
+    if (rc == -EUCLEAN)
+        store_set_aside(store, err);
+    else if (rc < 0)
+        database_close(&store->database);
+    return rc;
+}
+
+static int read_checkpoint(struct database *database, json_t **out, struct error *err)
+{
+    AUTO(database_finish) sqlite3_stmt *select = NULL;
+    int rc = database_prepare(database, "SELECT body FROM checkpoints ORDER BY seq DESC LIMIT 1",
+                              &select, err);
+    if (rc == 0)
+        rc = database_step(database, select, err);
+    *out = rc > 0 ? json_loads((const char *)sqlite3_column_text(select, 0), 0, NULL) : NULL;
+    if (rc > 0 && !*out)
+        return error_set(err, -EUCLEAN, "%s is damaged: its checkpoint is not JSON",
+                         database->path);
+    return rc < 0 ? rc : 0;
+}
+
+int store_load(struct store *store, bool thorough, json_t **out, struct error *err)
+{
+    int rc = database_open(&store->database, thorough, err);
+    return conclude(store, rc < 0 ? rc : read_checkpoint(&store->database, out, err), err);
+}
+
+static void bind_member(sqlite3_stmt *statement, int index, const json_t *object, const char *key)
+{
+    sqlite3_bind_text(statement, index, json_string_value(json_object_get(object, key)), -1,
+                      SQLITE_STATIC);
+}
+
+static int write_events(struct database *database, const json_t *events, int64_t now_ms,
+                        struct error *err)
+{
+    AUTO(database_finish) sqlite3_stmt *insert = NULL;
+    int rc = database_prepare(
+        database,
+        "INSERT OR IGNORE INTO events (id, type, finding, rule, subject, time_ms, body) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        &insert, err);
+
+    for (size_t i = 0; rc == 0 && i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i), *detail = json_object_get(event, "detail");
+        bind_member(insert, 1, event, "id");
+        bind_member(insert, 2, event, "event-type");
+        bind_member(insert, 3, detail, json_object_get(detail, "id") ? "id" : "target");
+        bind_member(insert, 4, detail, "rule");
+        bind_member(insert, 5, detail, "subject");
+        sqlite3_bind_int64(insert, 6, now_ms);
+        sqlite3_bind_text(insert, 7, xcheck(json_dumps(event, JSON_COMPACT)), -1, free);
+        rc = database_step(database, insert, err);
+    }
+    return rc;
+}
+
+static int write_observations(struct database *database, const json_t *observations, int64_t now_ms,
+                              struct error *err)
+{
+    AUTO(database_finish) sqlite3_stmt *insert = NULL;
+    int rc = database_prepare(database, "INSERT INTO observations (time_ms, body) VALUES (?, ?)",
+                              &insert, err);
+
+    for (size_t i = 0; rc == 0 && i < json_array_size(observations); i++) {
+        sqlite3_bind_int64(insert, 1, now_ms);
+        sqlite3_bind_text(insert, 2, json_string_value(json_array_get(observations, i)), -1,
+                          SQLITE_STATIC);
+        rc = database_step(database, insert, err);
+    }
+    return rc;
+}
+
+static int write_checkpoint(struct database *database, const json_t *checkpoint, int64_t now_ms,
+                            struct error *err)
+{
+    int rc = database_number(
+        database,
+        "DELETE FROM checkpoints WHERE seq = (SELECT max(seq) FROM checkpoints) AND "
+        "time_ms - (SELECT time_ms FROM checkpoints ORDER BY seq DESC LIMIT 1 OFFSET 1) < ?1",
+        CHECKPOINT_KEPT_MS, NULL, err);
+    AUTO(database_finish) sqlite3_stmt *insert = NULL;
+    if (rc == 0)
+        rc = database_prepare(database,
+                              "INSERT INTO checkpoints (time_ms, body, after_observation) VALUES "
+                              "(?, ?, (SELECT ifnull(max(seq), 0) FROM observations))",
+                              &insert, err);
+    if (rc < 0)
+        return rc;
+    sqlite3_bind_int64(insert, 1, now_ms);
+    sqlite3_bind_text(insert, 2, xcheck(json_dumps(checkpoint, JSON_COMPACT)), -1, free);
+    return database_step(database, insert, err);
+}
+
+/* Rows are in order of time, so this looks no further than the first that is young enough. */
+#define DROP_OLDER(table)                                                                      \
+    "DELETE FROM " table " WHERE seq < ifnull((SELECT seq FROM " table " WHERE time_ms >= ?1 " \
+    "ORDER BY seq LIMIT 1), (SELECT max(seq) + 1 FROM " table "))"
+#define DROP_OLDEST_FIFTH(table, kept)                                                 \
+    "DELETE FROM " table " WHERE seq <= (SELECT min(seq) FROM " table                  \
+    ") + (SELECT count(*) / 5 FROM " table ") AND seq <= (SELECT max(seq) FROM " table \
+    ") - " #kept
+
+static int prune(struct database *database, struct store_limits limits, int64_t now_ms,
+                 struct error *err)
+{
+    static const char *const by_age[] = {DROP_OLDER("events"), DROP_OLDER("observations"),
+                                         DROP_OLDER("checkpoints")};
+    /* A storm of observations must not cost the events, so those go last. */
+    static const char *const by_size[] = {DROP_OLDEST_FIFTH("observations", 0),
+                                          DROP_OLDEST_FIFTH("checkpoints", 1),
+                                          DROP_OLDEST_FIFTH("events", 0)};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < ARRAY_LEN(by_age); i++)
+        rc = database_number(database, by_age[i], now_ms - limits.age_ms, NULL, err);
+
+    for (size_t i = 0; rc == 0 && i < ARRAY_LEN(by_size);) {
+        sqlite3_int64 used = 0;
+        rc = database_number(
+            database,
+            "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, "
+            "pragma_freelist_count, pragma_page_size",
+            0, &used, err);
+        if (rc < 0 || used <= limits.bytes)
+            break;
+        rc = database_number(database, by_size[i], 0, NULL, err);
+        i += sqlite3_changes(database->handle) == 0;
+    }
+    return rc;
+}
+
+int store_write(struct store *store, const struct store_batch *batch, struct error *err)
+{
+    struct database *database = &store->database;
+    int64_t now_ms = clock_wall_ms();
+
+    int rc = database_open(database, false, err);
+    if (rc == 0)
+        rc = database_run(database, "BEGIN IMMEDIATE", err);
+    if (rc == 0)
+        rc = write_events(database, batch->events, now_ms, err);
+    if (rc == 0)
+        rc = write_observations(database, batch->observations, now_ms, err);
+    if (rc == 0)
+        rc = write_checkpoint(database, batch->checkpoint, now_ms, err);
+    if (rc == 0)
+        rc = prune(database, batch->limits, now_ms, err);
+    if (rc == 0)
+        rc = database_run(database, "COMMIT", err);
+    return conclude(store, rc, err);
+}
+
+int store_tidy(struct store *store, struct error *err)
+{
+    int rc = database_open(&store->database, false, err);
+    if (rc == 0)
+        rc = database_run(&store->database,
+                          "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)", err);
+    return conclude(store, rc, err);
+}
+
+static int select_events(struct database *database, struct store_query query, FILE *out,
+                         struct error *err)
+{
+    AUTO(database_finish) sqlite3_stmt *select = NULL;
+    int rc = database_prepare(
+        database,
+        "SELECT body FROM events WHERE seq IN (SELECT seq FROM events WHERE time_ms >= ?2 AND "
+        "(?1 IS NULL OR ?1 IN (finding, rule, subject) OR instr(finding, ?1 || '@') = 1 OR "
+        "(type LIKE 'action-%' AND ifnull(finding, rule) IS NULL)) "
+        "ORDER BY seq DESC LIMIT ?3) ORDER BY seq",
+        &select, err);
+    if (rc < 0)
+        return rc;
+    sqlite3_bind_text(select, 1, query.target, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(select, 2, query.since_ms);
+    sqlite3_bind_int64(select, 3,
+                       query.limit > 0 && query.limit < STORE_EVENTS_MAX ? query.limit
+                                                                         : STORE_EVENTS_MAX);
+
+    fputc('[', out);
+    for (const char *joint = ""; (rc = database_step(database, select, err)) > 0; joint = ",")
+        fprintf(out, "%s%s", joint, (const char *)sqlite3_column_text(select, 0));
+    fputc(']', out);
+    return rc;
+}
+
+int store_events(struct store *store, struct store_query query, char **out, struct error *err)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length = 0;
+    FILE *stream = xcheck(open_memstream(&text, &length));
+    int rc = database_open(&store->database, false, err);
+    if (rc == 0)
+        rc = select_events(&store->database, query, stream, err);
+    fclose(stream);
+    if (rc == 0)
+        *out = STEAL(text);
+    return conclude(store, rc, err);
+}
+
+void store_batch_clear(struct store_batch *batch)
+{
+    json_decref(STEAL(batch->events));
+    json_decref(STEAL(batch->observations));
+    json_decref(STEAL(batch->checkpoint));
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* store: a node's history, in its state directory, which one process holds at a time. Any of these
+ * may wait on the disk. One that finds the file damaged sets it aside and fails; the next starts
+ * a new one. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum {
+    STORE_EVENTS_MAX = 10000
+}; /* in one answer */
+
+struct store_limits {
+    int64_t age_ms, bytes;
+};
+
+/* What is saved together, or not at all. Events have "id", "event-type" and "detail"; observations
+ * are JSON text. */
+struct store_batch {
+    json_t *events, *observations, *checkpoint;
+    struct store_limits limits;
+};
+
+struct store_query {
+    const char *target; /* a finding's id, rule or subject; or NULL */
+    int64_t since_ms, limit;
+};
+
+struct store;
+
+/* Takes the directory's lock. Fails with -EBUSY if it is still held after `patience_ms`. */
+int store_open(const char *directory, int64_t patience_ms, struct store **out, struct error *err);
+void store_close(struct store **store); /* accepts a pointer to NULL */
+
+/* *out gets the latest checkpoint, or NULL if there is none. */
+int store_load(struct store *store, bool thorough, json_t **out, struct error *err);
+
+/* For a checkpoint that made no sense; err says why. */
+void store_set_aside(struct store *store, struct error *err);
+
+/* Saves a batch, and drops the oldest of what is past the limits. */
+int store_write(struct store *store, const struct store_batch *batch, struct error *err);
+
+/* Gets what has been written onto the disk. */
+int store_tidy(struct store *store, struct error *err);
+
+/* *out gets the latest events that match, oldest first, as the text of a JSON array. With a
+ * target, operators' actions on the whole node are among them. */
+int store_events(struct store *store, struct store_query query, char **out, struct error *err);
+
+void store_batch_clear(struct store_batch *batch);

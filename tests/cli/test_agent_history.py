@@ -1,0 +1,248 @@
+"""The agent remembers, whatever happens to it or its disk; and so does a check without it."""
+
+import fcntl
+import random
+import resource
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from harness import GPU, wait_until, xid
+
+SECOND = "0000:3c:00.0"
+
+
+def test_an_old_event_is_not_acted_on_again(node, agent):
+    node.write_log(xid(79), xid(13))
+    agent.start()
+    assert node.run("clear", "--reason", "reseated").code == 0
+    before = agent.events()
+    agent.kill()
+    result = agent.start().status()
+    assert (result.code, result.finding(xid=13)["count"]) == (0, 1)
+    assert agent.events() == before
+
+
+def test_kill_9_at_any_moment(node, agent):
+    dice = random.Random(1)
+    for number in range(25):
+        agent.spawn()
+        node.write_log(xid(200 + number), xid(13))
+        time.sleep(dice.random() * 0.06)
+        node.write_log(xid(300 + number))
+        time.sleep(dice.random() * 0.003)
+        agent.kill()
+
+    found = {f["xid"]: f["count"] for f in agent.start().status().findings}
+    assert found == {13: 25, **{first + i: 1 for first in (200, 300) for i in range(25)}}
+    stored = agent.events("finding")
+    assert sorted(event["detail"]["xid"] for event in stored) == sorted(found)
+    logged = [line["id"] for line in agent.logged() if line.get("event-type") == "finding-active"]
+    assert len(set(logged)) == len(logged) and set(logged) <= {event["id"] for event in stored}
+
+
+def test_a_reported_finding_outlives_its_log(node, agent):
+    agent.start()
+    node.write_log(xid(79))
+    agent.reaches("unhealthy")
+    agent.kill()
+    node.log.write_text("")
+    assert agent.start().status().finding(xid=79)["state"] == "active"
+
+
+def test_a_reboot_starts_probation(node, agent):
+    node.boot()
+    node.write_log(xid(79))
+    agent.start().stop()
+    node.boot()
+    result = agent.start("recovery.probation=1h").status()
+    assert (result.code, result.finding(xid=79)["state"]) == (1, "probation")
+
+
+def lose_a_gpu_in_a_reboot(node, agent):
+    node.boot(hardware="one")
+    agent.start().stop()
+    node.unplug(SECOND)
+    del node.gpus[SECOND]
+
+
+def test_a_gpu_missing_after_a_reboot(node, agent):
+    lose_a_gpu_in_a_reboot(node, agent)
+    node.boot(hardware="one", uptime=20)
+    assert agent.start().status().finding(rule="gpu.missing")["subject"] == f"gpu/{SECOND}"
+    assert "is now healthy" in node.run("accept").out
+
+
+def test_a_disk_moved_to_other_hardware_starts_afresh(node, agent):
+    node.write_log(xid(79))
+    lose_a_gpu_in_a_reboot(node, agent)
+    node.boot(hardware="another")
+    result = agent.start().status()
+    assert (result.code, result.findings, len(agent.events("node-moved"))) == (0, [], 1)
+
+
+def test_events_have_the_envelope(node, agent):
+    node.write_log(xid(79))
+    agent.start("cluster=lab")
+    (event,) = agent.events("finding")
+    assert event.items() >= {"version": 0, "cluster-name": "lab", "level": "ERROR"}.items()
+    assert {"scheduler", "node-role", "component", "instance-id", "message"} <= set(event)
+    assert event["datetime"].endswith("+00:00") and event["compute"]["name"] == "n1"
+    assert event in agent.logged()
+    assert agent.query("SELECT id FROM findings") == [(event["detail"]["id"],)]
+
+
+def test_an_idle_agent_records_nothing(node, agent):
+    node.calls.touch()
+    agent.start()
+    before = agent.query("SELECT count(*) FROM observations WHERE body ->> 'kind' = 'survey'")
+    wait_until(lambda: node.calls.read_text().count("nvmlDeviceGetCount") == 3)
+    agent.stop()
+    assert (
+        agent.query("SELECT count(*) FROM observations WHERE body ->> 'kind' = 'survey'") == before
+    )
+
+
+def test_history_is_bounded_by_size(node, agent):
+    agent.start("history.max_mib=1")
+    node.write_log(xid(79), *(xid(13, f"pid={i}, name=trainer") for i in range(60_000)))
+    agent.finds(xid=13, count=60_000)
+    agent.stop()
+    assert agent.database.stat().st_size < 2 << 20
+    assert agent.events("finding")[0]["detail"]["xid"] == 79
+
+
+def test_history_is_bounded_by_age(node, agent):
+    node.write_log(xid(79))
+    agent.start().stop()
+    for table in ("events", "observations", "checkpoints"):
+        agent.query(f"UPDATE {table} SET time_ms = time_ms - 91 * 86400000")
+    agent.start().stop()
+    assert agent.events() == []
+    assert agent.start().status().finding(xid=79)["state"] == "active"
+
+
+def overwrite_start(agent):
+    agent.database.write_bytes(b"not a database " * 100)
+
+
+def overwrite_middle(agent):
+    data = agent.database.read_bytes()
+    agent.database.write_bytes(data[:8192] + b"\xa5" * (len(data) - 8192))
+
+
+def spoil_checkpoint(agent):
+    agent.query("UPDATE checkpoints SET body = replace(body, '\"active\"', '\"nonsense\"')")
+
+
+@pytest.mark.parametrize("damage", [overwrite_start, overwrite_middle, spoil_checkpoint])
+def test_a_damaged_history_is_set_aside(node, agent, damage):
+    node.write_log(xid(79))
+    agent.start().stop()
+    damage(agent)
+    damaged = agent.database.read_bytes()
+
+    result = agent.start().status()
+    (aside,) = agent.database.parent.glob("history.db.damaged-*[0-9]")
+    assert (result.code, aside.read_bytes()) == (1, damaged)
+    assert aside.name in result.out and aside.name in agent.output.read_text()
+    assert len(agent.events("finding")) == 1
+
+
+def test_a_newer_history_is_left_alone(node, agent):
+    agent.start().stop()
+    agent.query("PRAGMA user_version = 99")
+    before = agent.database.read_bytes()
+    node.write_log(xid(79))
+    result = agent.start().status()
+    agent.stop()
+    assert (result.code, "newer sickbay" in result.out) == (1, True)
+    assert agent.database.read_bytes() == before
+
+
+def test_a_full_disk_stops_only_the_saving(node, agent):
+    agent.start()
+    resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, (4096, -1))
+    node.write_log(xid(79))
+    assert agent.reaches("unhealthy").coverage["history"] == "blind"
+    resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    agent.shows(lambda result: result.coverage["history"] == "ok")
+    assert len(agent.events("finding")) == 1
+
+
+def test_a_history_that_is_held_up_does_not_hold_up_the_verdict(node, agent):
+    agent.start()
+    with closing(sqlite3.connect(agent.database, timeout=30)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        node.write_log(xid(79))
+        agent.reaches("unhealthy")
+    wait_until(lambda: agent.query("SELECT * FROM findings"))
+
+
+def test_with_no_state_dir_it_still_judges(node, agent):
+    result = agent.start("state_dir=/dev/null/state").status()
+    assert (result.code, result.coverage["history"]) == (0, "blind")
+    assert node.run("history").code == 3 and node.run("explain").code == 0
+
+
+def test_check_asks_the_agent_and_starts_no_probe(node, agent):
+    node.write_log(xid(79))
+    node.calls.touch()
+    agent.start()
+    result = node.run("check", "--format", "nagios", env={"NVML_STANDIN": "/no/such"})
+    assert (result.code, result.out.count("CRITICAL"), result.out.count("unlisted")) == (2, 1, 0)
+    assert node.check("kernel_log=/dev/null").finding(xid=79)
+
+
+@pytest.fixture
+def cron(node):
+    (node.folder / "state").mkdir()
+    return lambda *settings: node.check("recovery.probation=1s", *settings)
+
+
+def test_a_check_with_a_state_dir_gets_probation(node, cron):
+    node.write_log(xid(13))
+    node.gpus[GPU]["live"] = 15
+    assert cron().code == 1
+    del node.gpus[GPU]["live"]
+    assert cron().finding(rule="gpu.lost")["state"] == "probation"
+    assert wait_until(lambda: (result := cron()).code == 0 and result).finding(xid=13)["count"] == 1
+
+
+def test_a_check_with_a_state_dir_finds_a_lasting_hang(node, agent, cron):
+    node.gpus[GPU]["live"] = "hang"
+    assert cron("gpu.timeout=500ms").code == 2
+    age = "'$.judge.watch.age_ms'"
+    agent.query(
+        f"UPDATE checkpoints SET body = json_set(body, {age}, ifnull(body ->> {age}, 0) + 40000)"
+    )
+    assert cron("gpu.timeout=500ms").finding(status="unhealthy")["rule"] == "gpu.probe-stuck"
+
+
+def test_no_probe_starts_beside_one_that_is_stuck(node, cron):
+    node.calls.touch()
+    with open(node.folder / "state/probe.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        result = cron("gpu.timeout=500ms")
+    assert (result.code, "an earlier probe" in result.out, node.calls.read_text()) == (2, True, "")
+
+
+def test_overlapping_checks_count_a_line_once(node, agent, cron):
+    node.write_log(xid(79))
+    node.apply()
+    node.apply = lambda: None
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda _: cron(), range(8)))
+    assert [result.finding(xid=79)["count"] for result in results] == [1] * 8
+    assert len(agent.events("finding")) == 1
+
+
+def test_orders_work_on_the_stored_state_and_the_agent_takes_it_over(node, agent, cron):
+    node.write_log(xid(79), xid(48))
+    assert cron().code == 1
+    assert node.run("clear", "gpu.xid.79").code == 0
+    assert "is now healthy" in node.run("silence", "gpu.xid", "--for", "1h").out
+    states = {f["xid"]: f["state"] for f in agent.start().status().findings}
+    assert states == {79: "history", 48: "silenced"}

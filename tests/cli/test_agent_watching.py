@@ -1,0 +1,217 @@
+"""The agent follows the kernel log and the GPUs."""
+
+import os
+import signal
+import time
+
+import pytest
+from harness import BANNER, GPU, is_running, recovery, wait_until, xid
+
+SECOND = "0000:3c:00.0"
+
+
+def calls_of(node, name):
+    return [line for line in node.calls.read_text().splitlines() if f" {name} " in line]
+
+
+def test_an_xid_logged_just_before_start_up(node, agent):
+    node.write_log(xid(48), BANNER, xid(79))
+    result = agent.start().status()
+    assert [(f["xid"], f["state"]) for f in result.findings] == [(79, "active"), (48, "history")]
+    assert [event["detail"]["xid"] for event in agent.events("finding")] == [79]
+
+
+def test_800000_identical_xid_lines(node, agent):
+    agent.start()
+    node.write_log(*[xid(79)] * 800_000)
+    agent.finds(xid=79, count=800_000)
+    agent.stop()
+    assert len(agent.events("finding")) == 1 and len(agent.logged()) < 10
+    counts = agent.query("SELECT body ->> 'count' FROM observations WHERE body ->> 'kind' = 'xid'")
+    assert sum(count for (count,) in counts) == 800_000 and len(counts) < 2000
+
+
+def test_a_flood_does_not_end_log_reading(node, agent):
+    agent.start()
+    with node.log.open("ab") as log:
+        log.write(b"x" * 300_000 + b"\n" + bytes(200_000) + b"\xff\xfe\n")
+    node.write_log(*(f"nfs: server s{i} not responding" for i in range(20_000)), xid(79))
+    assert agent.finds(xid=79).coverage["kernel_log"] == "ok"
+    wait_until(lambda: "log lines were dropped" in agent.output.read_text())
+    assert len(agent.logged()) < 300
+
+
+def test_a_line_is_not_read_until_it_is_whole(node, agent):
+    agent.start()
+    with node.log.open("a", buffering=1) as log:
+        log.write(xid(13) + "\n" + xid(7)[: xid(7).index(",")])
+        log.flush()
+        agent.finds(xid=13)
+        log.write("9, the rest\n")
+    assert [f["xid"] for f in agent.finds(xid=79).findings] == [79, 13]
+
+
+def rotate_by_rename(node):
+    with node.log.open("a") as writer:
+        node.log.rename(f"{node.log}.1")
+        node.log.touch()
+        writer.write(xid(31) + "\n")
+
+
+def rotate_by_truncation(node):
+    node.log.write_text(f"{xid(31)}\n" + "usb 1-1: longer than the old file was\n" * 9)
+
+
+@pytest.mark.parametrize("running", [True, False])
+@pytest.mark.parametrize("rotate", [rotate_by_rename, rotate_by_truncation])
+def test_rotation(node, agent, rotate, running):
+    node.write_log(xid(13))
+    agent.start()
+    if not running:
+        agent.stop()
+    rotate(node)
+    node.write_log(xid(79))
+    if not running:
+        agent.start()
+    found = {f["xid"]: f["count"] for f in agent.finds(xid=79).findings}
+    assert found == {13: 1, 31: 1, 79: 1}
+
+
+def test_a_log_that_goes_away_is_blind_until_it_returns(node, agent):
+    agent.start()
+    node.log.unlink()
+    assert agent.reaches("unknown").coverage["kernel_log"] == "blind"
+    node.write_log(xid(13))
+    assert agent.reaches("healthy").finding(xid=13)
+    assert [event["event-type"] for event in agent.events("source")] == [
+        "source-blind",
+        "source-ok",
+    ]
+
+
+def test_the_kernels_own_log_is_resumed_or_the_cause_is_given(agent):
+    agent.start("kernel_log=/dev/kmsg")
+    first = agent.metric("kernel_log_lines_total")
+    agent.stop()
+    coverage = agent.start("kernel_log=/dev/kmsg").status().coverage["kernel_log"]
+    if first:
+        assert (coverage, agent.metric("kernel_log_lines_total") < first) == ("ok", True)
+    else:
+        assert coverage == "blind"
+
+
+def test_an_xid_from_both_the_log_and_nvml_is_one_event(node, agent):
+    os.mkfifo(node.folder / "nvml.events")
+    agent.start()
+    harmless = xid(145, "RLW Nonfatal XC1 i0 Link 17 (0x04084507 0x00000004)")
+    with open(node.folder / "nvml.events", "w", buffering=1) as events:
+        node.write_log(xid(13))
+        events.write(f"{GPU} 8 13\n{GPU} 8 145\n{SECOND} 8 31\n")
+        node.write_log(harmless)
+        agent.finds(xid=31, evidence=["NVML reports Xid 31"], subject=f"gpu/{SECOND}")
+        node.write_log(xid(31, gpu=SECOND), xid(43))
+    result = agent.finds(xid=43)
+    assert {f["xid"]: f["count"] for f in result.findings} == {13: 1, 145: 1, 31: 1, 43: 1}
+    assert result.code == 0
+
+
+def test_a_gpu_lost_in_silence_and_its_return(node, agent):
+    agent.start()
+    node.gpus[SECOND]["live"] = 15
+    assert agent.reaches("unhealthy").gpus[SECOND] == "unhealthy"
+    del node.gpus[SECOND]["live"]
+    agent.reaches("healthy")
+    kinds = [event["event-type"] for event in agent.events("finding")]
+    assert kinds == ["finding-active", "finding-probation", "finding-cleared"]
+
+
+def test_zero_visible_gpus_are_not_healthy(node, agent):
+    agent.start()
+    node.gpus = {}
+    assert list(agent.reaches("unhealthy").gpus.values()) == ["unhealthy"] * 4
+
+
+def test_a_stuck_call_stops_nothing_else(node, agent):
+    node.calls.touch()
+    agent.start()
+    node.gpus[GPU]["live"] = "hang"
+    result = agent.reaches("unknown")
+    assert f"on GPU {GPU} did not return within 5s" in result.findings[0]["evidence"][0]
+
+    node.write_log(xid(13))
+    node.gpus[SECOND]["live"] = 15
+    assert agent.finds(rule="gpu.lost").finding(xid=13)
+    assert agent.get("/healthz").status == 200
+    assert len(calls_of(node, "nvmlInit_v2")) == 1
+
+    del node.gpus[GPU]["live"]
+    agent.finds(rule="gpu.probe-stuck", state="history")
+
+
+def test_a_crashed_probe_is_restarted_with_back_off(node, agent):
+    node.calls.touch()
+    node.gpus[GPU]["live"] = "crash"
+    began = time.monotonic()
+    assert agent.start().status().coverage["nvml"] == "blind"
+    wait_until(lambda: len(calls_of(node, "nvmlInit_v2")) == 3)
+    assert time.monotonic() - began >= 1 + 2
+    del node.gpus[GPU]["live"]
+    agent.reaches("healthy")
+    assert agent.metric("probe_crashes_total") >= 2
+
+
+def test_a_probe_killed_while_idle_is_replaced(agent):
+    agent.start()
+    os.kill(int(agent.children()[0]), signal.SIGKILL)
+    wait_until(lambda: agent.events("source-ok"))
+
+
+def test_a_driver_not_up_after_boot_is_unknown(node, agent):
+    node.boot(uptime=20)
+    node.driver["nvmlInit_v2"] = 9
+    result = agent.start().status()
+    assert (result.code, result.findings) == (2, [])
+    node.driver = {}
+    agent.reaches("healthy")
+
+
+def test_a_logged_mismatch_is_tried_with_a_fresh_library(node, agent):
+    agent.start()
+    node.write_log("NVRM: API mismatch: the client has the version 470.57.02, but")
+    assert agent.finds(rule="driver.mismatch").code == 0
+    node.driver["nvmlInit_v2"] = 18
+    assert agent.reaches("unhealthy").finding(rule="driver.mismatch")["certain"]
+
+
+def test_pause_lets_go_of_the_driver_across_a_restart(node, agent):
+    agent.start()
+    (probe,) = agent.children()
+    assert node.run("pause", "--for", "30m").code == 0
+    assert not is_running(probe)
+
+    agent.kill()
+    node.calls.touch()
+    node.write_log(xid(13))
+    result = agent.start().finds(xid=13)
+    assert (result.code, result.coverage["nvml"], node.calls.read_text()) == (2, "blind", "")
+    assert "is now healthy" in node.run("resume").out
+
+
+def test_a_pause_ends_by_itself(node, agent):
+    agent.start()
+    assert "is now unknown" in node.run("pause", "--for", "1s").out
+    agent.reaches("healthy")
+
+
+def test_a_node_that_awaits_a_reset_attaches_only_briefly(node, agent):
+    node.calls.touch()
+    agent.start()
+    node.gpus[GPU]["recovery"] = 1
+    node.apply()
+    node.write_log(xid(119), recovery(0, 1))
+    agent.finds(rule="gpu.recovery-action")
+    wait_until(lambda: len(calls_of(node, "nvmlInit_v2")) == 2)
+    wait_until(lambda: not agent.children())
+
+    node.gpus[GPU]["recovery"] = 0
+    assert "reset since" in agent.reaches("healthy").finding(xid=119)["clears"]

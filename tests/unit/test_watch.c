@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Properties of a watched node, over seeded lives. */
+#include "scene.h"
+
+#include "engine/recorder.h"
+#include "judge/checkpoint.h"
+
+enum {
+    LIVES = 60,
+    STEPS = 60,
+};
+
+static void live_a_little(struct scene *scene, uint64_t *seed)
+{
+    static const uint32_t codes[] = {13, 48, 79, 94, 109, 119};
+    static const int failures[] = {0, 0, 0, 0, 4, 15, 16};
+    static const int64_t spells_ms[] = {2 * SECOND_MS, MINUTE_MS, 6 * MINUTE_MS, 25 * HOUR_MS};
+    uint32_t dice = draw(seed, 20), gpu = draw(seed, 2);
+
+    if (dice < 3)
+        log_xid(scene, gpu, codes[draw(seed, ARRAY_LEN(codes))]);
+    else if (dice < 8)
+        fail_gpu(scene, gpu, failures[draw(seed, ARRAY_LEN(failures))]);
+    else if (dice < 11)
+        cover(scene, gpu ? SOURCE_NVML : SOURCE_KERNEL_LOG,
+              draw(seed, 3) ? COVERAGE_OK : COVERAGE_BLIND);
+    else if (dice == 11)
+        load_driver(scene);
+    else if (dice == 12)
+        reboot(scene);
+    else if (dice == 13)
+        order(scene, gpu ? ORDER_CLEAR : ORDER_SILENCE, gpu ? "" : "gpu.lost", 3 * MINUTE_MS);
+    else if (dice == 14)
+        scene->survey.listed[gpu].ecc_uncorrected.value = !draw(seed, 3);
+    else
+        pass(scene, spells_ms[draw(seed, ARRAY_LEN(spells_ms))]);
+}
+
+UNIT(test_the_same_observations_give_the_same_state_across_restarts)
+{
+    for (uint64_t life = 1; life <= LIVES; life++) {
+        SCENE(steady);
+        SCENE(restarted);
+        uint64_t seeds[2] = {life, life};
+
+        for (int step = 0; step < STEPS; step++) {
+            live_a_little(steady, &seeds[0]);
+            live_a_little(restarted, &seeds[1]);
+            json_auto_t *wanted = checkpoint_save(steady->node),
+                        *saved = checkpoint_save(restarted->node);
+            assert_true(json_equal(wanted, saved));
+            struct error err;
+            node_state_free(restarted->node);
+            assert_int_equal(checkpoint_load(saved, &restarted->node, &err), 0);
+        }
+    }
+}
+
+UNIT(test_unknown_never_returns_a_node)
+{
+    int tried = 0;
+    for (uint64_t life = 1; life <= 3 * LIVES; life++) {
+        SCENE(scene);
+        uint64_t seed = life;
+        for (uint32_t steps = draw(&seed, STEPS); steps > 0; steps--)
+            live_a_little(scene, &seed);
+        if (node_status(scene->node) != STATUS_UNHEALTHY)
+            continue;
+
+        if (life % 2) {
+            cover(scene, SOURCE_NVML, COVERAGE_BLIND);
+        } else {
+            fit_gpus(scene, 2, 0, 0);
+            fail_gpu(scene, 0, 4);
+            fail_gpu(scene, 1, 4);
+        }
+        reboot(scene);
+        load_driver(scene);
+        pass(scene, 2 * DAY_MS);
+        assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+        tried++;
+    }
+    assert_true(tried > LIVES);
+}
+
+static void record(struct scene *scene, const struct observation *seen, bool had_effect)
+{
+    recorder_add(scene->context, seen, had_effect);
+}
+
+static json_t *verdicts(const struct node_state *node)
+{
+    json_t *found = json_pack("{si}", "relapses", node->watch.relapses);
+    for (size_t i = 0; i < node->fault_count; i++) {
+        const struct fault *fault = node->faults[i];
+        if (fault->state != FINDING_HISTORY)
+            json_object_set_new(found, fault_key_id(&fault->key).text,
+                                json_pack("[iib]", fault_shown_state(fault), fault->verdict.status,
+                                          fault->verdict.certain));
+    }
+    return found;
+}
+
+static size_t judge_again(struct scene *copy, struct recorder *recorder)
+{
+    json_auto_t *kept = recorder_take(recorder);
+    for (size_t i = 0; i < json_array_size(kept); i++) {
+        json_auto_t *saved = json_loads(json_string_value(json_array_get(kept, i)), 0, NULL);
+        struct kept_observation loaded;
+        struct error err;
+        assert_int_equal(observation_load(saved, &loaded, &err), 0);
+        judge_fold(copy->node, &copy->policy, &loaded.seen, NULL);
+    }
+    return json_array_size(kept);
+}
+
+UNIT(test_what_is_recorded_gives_the_same_verdicts)
+{
+    for (uint64_t life = 1; life <= LIVES; life++) {
+        SCENE(scene);
+        SCENE(copy);
+        AUTO(recorder_clear) struct recorder recorder = {0};
+        scene->tap = record;
+        scene->context = &recorder;
+
+        uint64_t seed = life;
+        for (int step = 0; step < STEPS; step++) {
+            live_a_little(scene, &seed);
+            assert_in_range(judge_again(copy, &recorder), 0, 20);
+            json_auto_t *wanted = verdicts(scene->node), *got = verdicts(copy->node);
+            if (!json_equal(wanted, got))
+                fail_msg("life %d, step %d: %s, not %s", (int)life, step, json_dumps(got, 0),
+                         json_dumps(wanted, 0));
+        }
+    }
+}
+
+UNIT_MAIN(cmocka_unit_test(test_the_same_observations_give_the_same_state_across_restarts),
+          cmocka_unit_test(test_unknown_never_returns_a_node),
+          cmocka_unit_test(test_what_is_recorded_gives_the_same_verdicts))
