@@ -30,7 +30,7 @@ with-tests:
 test: with-tests
 	ctest --test-dir $(BUILD) --output-on-failure
 	NVML_HEADER="$${NVML_HEADER:-$$(tools/conda-file cuda-nvml-dev nvml.h)}" \
-	PROMTOOL="$$(command -v promtool || tools/conda-file prometheus promtool)" \
+	PROMTOOL="$$(tools/find-promtool)" \
 	$(PYTEST) tests/cli
 
 test-gpu: all

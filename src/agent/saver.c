@@ -10,6 +10,7 @@ enum {
     BEHIND_MS = 5000,
     BATCH_OBSERVATIONS = 256,
     BUSY_SAVE_MS = 1000,
+    LULL_MS = 500, /* tidying waits for the disk, and news would wait behind it */
     RETRY_MS = 5000,
     QUIET_SAVE_MS = 60000, /* only timers and the place in the log have moved */
 };
@@ -96,7 +97,8 @@ void saver_tick(struct saver *saver)
                     site_text(saver->keeper->site, SETTING_STATE_DIR));
         saver->failing = true;
         cover(saver, &err);
-    } else if (saver->untidy && scribe_has_room(saver->scribe, JOB_TIDY)) {
+    } else if (saver->untidy && clock_uptime_ms() - saver->saved_ms >= LULL_MS &&
+               scribe_has_room(saver->scribe, JOB_TIDY)) {
         saver->untidy = false;
         scribe_give(saver->scribe, (struct job){JOB_TIDY});
     }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -109,7 +110,7 @@ static int prepare_file(struct database *database, const char *locking, bool tho
     if (rc == 0)
         rc = database_run(database,
                           "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-                          "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 256;"
+                          "PRAGMA synchronous = NORMAL; "
                           "PRAGMA journal_size_limit = 262144; PRAGMA cache_size = -256;"
                           "PRAGMA temp_store = MEMORY",
                           err);
@@ -141,14 +142,30 @@ void database_close(struct database *database)
     sqlite3_close(STEAL(database->handle));
 }
 
+static void close_as_it_is(struct database *database)
+{
+    if (database->handle)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    database_close(database);
+}
+
+void database_close_quickly(struct database *database)
+{
+    static const off_t short_log = 512 * 1024; /* each opening reads it whole */
+    AUTO_FREE char *log = xasprintf("%s-wal", database->path);
+    struct stat status;
+    if (stat(log, &status) == 0 && status.st_size < short_log)
+        close_as_it_is(database);
+    else
+        database_close(database);
+}
+
 void database_set_aside(struct database *database, struct error *err)
 {
     static const char *const suffixes[] = {"-wal", "-shm", ""};
     AUTO_FREE char *aside = xasprintf("%s.damaged-%" PRId64, database->path, clock_wall_ms());
 
-    if (database->handle)
-        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    database_close(database);
+    close_as_it_is(database);
     int rc = 0;
     for (size_t i = 0; i < ARRAY_LEN(suffixes); i++) {
         AUTO_FREE char *from = xasprintf("%s%s", database->path, suffixes[i]);

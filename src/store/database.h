@@ -17,6 +17,9 @@ struct database {
 int database_open(struct database *database, bool thorough, struct error *err);
 void database_close(struct database *database);
 
+/* Closes it without waiting for the disk, unless its write-ahead log has grown long. */
+void database_close_quickly(struct database *database);
+
 /* Renames the file, and adds its new name to the sentence in err. */
 void database_set_aside(struct database *database, struct error *err);
 

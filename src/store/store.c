@@ -14,12 +14,13 @@
 /* The latest checkpoint is overwritten, and one is left behind this often to judge again from. */
 #define CHECKPOINT_KEPT_MS HOUR_MS
 enum {
-    LOCK_RETRY_MS = 10
+    LOCK_RETRY_MS = 10,
 };
 
 struct store {
     int lock;
     struct database database;
+    bool brief;
 };
 
 int store_open(const char *directory, int64_t patience_ms, struct store **out, struct error *err)
@@ -46,6 +47,8 @@ void store_close(struct store **store)
 {
     if (!*store)
         return;
+    if ((*store)->brief)
+        database_close_quickly(&(*store)->database);
     database_close(&(*store)->database);
     free((*store)->database.path);
     close((*store)->lock);
@@ -84,6 +87,7 @@ static int read_checkpoint(struct database *database, json_t **out, struct error
 int store_load(struct store *store, bool thorough, json_t **out, struct error *err)
 {
     int rc = database_open(&store->database, thorough, err);
+    store->brief = !thorough;
     return conclude(store, rc < 0 ? rc : read_checkpoint(&store->database, out, err), err);
 }
 

@@ -36,7 +36,8 @@ struct store;
 int store_open(const char *directory, int64_t patience_ms, struct store **out, struct error *err);
 void store_close(struct store **store); /* accepts a pointer to NULL */
 
-/* *out gets the latest checkpoint, or NULL if there is none. */
+/* *out gets the latest checkpoint, or NULL if there is none. One who stays long can be `thorough`,
+ * which reads every page first and waits for the disk on closing. */
 int store_load(struct store *store, bool thorough, json_t **out, struct error *err);
 
 /* For a checkpoint that made no sense; err says why. */

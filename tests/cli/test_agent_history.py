@@ -246,3 +246,9 @@ def test_orders_work_on_the_stored_state_and_the_agent_takes_it_over(node, agent
     assert "is now healthy" in node.run("silence", "gpu.xid", "--for", "1h").out
     states = {f["xid"]: f["state"] for f in agent.start().status().findings}
     assert states == {79: "history", 48: "silenced"}
+
+
+def test_checks_do_not_let_the_write_ahead_log_grow(node, cron):
+    for _ in range(40):
+        cron()
+    assert sum(path.stat().st_size for path in node.folder.glob("state/*-wal")) < 600_000
