@@ -73,7 +73,7 @@ static void take_up(struct agent *agent, struct site *site)
     if (agent->log_ready)
         event_free(agent->log_ready);
     keeper_watch(agent->keeper, site);
-    agent->log_ready = xcheck(event_new(agent->base, follower_fd(agent->keeper->log),
+    agent->log_ready = xcheck(event_new(agent->base, follower_make_fd(agent->keeper->log),
                                         EV_READ | EV_PERSIST, on_log, agent));
     event_add(agent->log_ready, NULL);
     event_add(agent->log_more, &(struct timeval){0});
@@ -98,26 +98,24 @@ static void free_site(struct site **site)
     free(STEAL(*site));
 }
 
-static int load_site(const struct options *options, struct site **out, struct error *err)
+/* The caller owns the result, which is NULL if the settings are wrong. */
+static struct site *load_site(const struct options *options, struct error *err)
 {
     AUTO(free_site) struct site *site = xcalloc(1, sizeof *site);
     int rc = site_load(site, options->config, options->assignments, options->assignment_count, err);
     if (rc == 0 && strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0)
         rc = error_set(err, -EINVAL, "kernel_log: the agent cannot follow standard input");
-    if (rc == 0)
-        *out = STEAL(site);
-    return rc;
+    return rc == 0 ? STEAL(site) : NULL;
 }
 
 static void reload(struct agent *agent)
 {
     static const enum setting_id fixed[] = {SETTING_STATE_DIR, SETTING_SOCKET, SETTING_LISTEN};
-    struct site *site = NULL;
-    struct error err;
+    struct error err = {"they came from standard input"};
     bool from_pipe = agent->options->config && strcmp(agent->options->config, "-") == 0;
-    if (from_pipe || load_site(agent->options, &site, &err) < 0) {
-        log_message("ERROR", "keeping the old settings: %s",
-                    from_pipe ? "they came from standard input" : err.text);
+    struct site *site = from_pipe ? NULL : load_site(agent->options, &err);
+    if (!site) {
+        log_message("ERROR", "keeping the old settings: %s", err.text);
         return;
     }
 
@@ -210,9 +208,8 @@ int agent_run(const struct options *options, struct error *err)
     agent->log_more = xcheck(evtimer_new(agent->base, on_log, agent));
 
     /* The socket comes first: from then on a check asks us, and lets go of the state. */
-    int rc = load_site(options, &agent->site, err);
-    if (rc == 0)
-        rc = routes_new(agent, &agent->routes, err);
+    agent->site = load_site(options, err);
+    int rc = agent->site ? routes_new(agent, &agent->routes, err) : -EINVAL;
     if (rc == 0)
         rc = open_history(agent, err);
     if (rc == 0)

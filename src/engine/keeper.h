@@ -40,13 +40,13 @@ struct keeper {
  * The caller owns the keeper, which borrows the site. */
 int keeper_load(const struct site *site, struct store *store, bool thorough, struct keeper **out,
                 struct error *err);
-void keeper_free(struct keeper **keeper); /* accepts a pointer to NULL */
+void keeper_free(struct keeper **pointer); /* accepts a pointer to NULL */
 
 /* Takes up the node, or new settings: notices a reboot or other hardware, and opens the log. */
 void keeper_watch(struct keeper *keeper, const struct site *site);
 
 /* Fills in the observation's node, boot and clocks. */
-void keeper_observe(struct keeper *keeper, struct observation observation);
+void keeper_observe(struct keeper *keeper, struct observation seen);
 
 void keeper_cover(struct keeper *keeper, enum source source, enum coverage_state state,
                   const char *detail);

@@ -20,8 +20,7 @@ struct recorder {
 };
 
 /* `had_effect` says that the judge made a transition of it. */
-void recorder_add(struct recorder *recorder, const struct observation *observation,
-                  bool had_effect);
+void recorder_add(struct recorder *recorder, const struct observation *seen, bool had_effect);
 
 /* Hands over what has been kept. If some had to be dropped, it ends with {"kind": "gap"}. */
 json_t *recorder_take(struct recorder *recorder);

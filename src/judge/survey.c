@@ -360,34 +360,43 @@ static bool is_handed_over(const struct fold *fold, const struct fault *fault)
     return false;
 }
 
-/* Ends what this survey has shown to be untrue. */
+/* Whether this survey, which did not find the fault, looked where it would have. */
+static bool is_disproved(const struct fold *fold, const struct fault *fault,
+                         const struct rule *rule, bool listed)
+{
+    bool absent = fold->state->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
+    if (is_handed_over(fold, fault))
+        return !fault->from_event || (rule->ended_by & ENDED_BY_PROBE) ||
+               rule == &rules[RULE_GPU_REMOVED];
+    if (fault->from_event && !(rule->ended_by & ENDED_BY_PROBE))
+        return false;
+    return probe_vouches_for(fold->state, &fault->key) || rule == &rules[RULE_GPU_MISSING] ||
+           (listed && strcmp(rule->about, "driver") == 0) ||
+           (absent && !fault->from_event && !fault_key_gpu(&fault->key));
+}
+
 static void end_disproved(const struct fold *fold, bool listed)
 {
     const struct node_state *state = fold->state;
-    bool absent = state->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
+    if (!listed && state->sources[SOURCE_NVML].state != COVERAGE_ABSENT)
+        return;
 
-    for (size_t i = 0; (listed || absent) && i < state->fault_count; i++) {
+    for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         const struct rule *rule = policy_rule(fold->policy, fault->key.rule);
         if (fault->survey == state->surveys || fault->key.drill != fold->observation->drill)
             continue;
-        bool works = probe_vouches_for(state, &fault->key) ||
-                     (listed && strcmp(rule->about, "driver") == 0) ||
-                     rule == &rules[RULE_GPU_MISSING] ||
-                     (absent && !fault->from_event && !fault_key_gpu(&fault->key));
-        bool provoked = fault->from_event && (rule->ended_by & ENDED_BY_PROBE);
 
-        if ((provoked || !fault->from_event || rule == &rules[RULE_GPU_REMOVED]) &&
-            is_handed_over(fold, fault))
+        if (!is_disproved(fold, fault, rule, listed)) {
+            if (fault->verdict.outcome == OUTCOME_UVM_IN_USE &&
+                fold->observation->survey->uvm_known_absent &&
+                !xid_set_has(&fold->policy->enforced, fault->key.code))
+                fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_UVM_ABSENT));
+        } else if (fault->from_probe) {
             fold_end(fold, fault, ENDING_PROBE);
-        else if (works && provoked && !fault->from_probe)
+        } else {
             fold_close(fold, fault, ENDING_PROBE); /* a tenant may not cost the node a probation */
-        else if (works && (provoked || !fault->from_event))
-            fold_end(fold, fault, ENDING_PROBE);
-        else if (listed && fault->verdict.outcome == OUTCOME_UVM_IN_USE &&
-                 fold->observation->survey->uvm_known_absent &&
-                 !xid_set_has(&fold->policy->enforced, fault->key.code))
-            fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_UVM_ABSENT));
+        }
     }
 }
 

@@ -37,11 +37,11 @@ struct server_role {
 struct server *server_new(struct event_base *base, int fd, struct server_role role);
 void server_free(struct server *server); /* accepts NULL */
 
-bool server_has(struct server *server, client_id client);
+bool server_has(struct server *server, client_id id);
 
 /* These do nothing if the client has gone. This one returns whether it is still there. */
-bool server_send(struct server *server, client_id client, struct span bytes);
-void server_finish(struct server *server, client_id client);
+bool server_send(struct server *server, client_id id, struct span bytes);
+void server_finish(struct server *server, client_id id);
 
 /* A client that stays has no deadline, but is dropped if it falls far behind. */
-void server_let_stay(struct server *server, client_id client);
+void server_let_stay(struct server *server, client_id id);

@@ -51,12 +51,11 @@ struct follower *follower_new(const char *path, const struct policy *policy,
     follower->transcript = (struct transcript){&follower->context, "this node", .one_node = true};
     transcript_begin(&follower->transcript);
 
-    follower->poller = epoll_create1(EPOLL_CLOEXEC);
     follower->kmsg.fd = follower->tail.fd = -1;
     follower->kmsg.path = follower->tail.path = path;
     follower->kmsg.next_sequence = cursor->sequence;
     follower->tail.place = cursor->place;
-    follower->tail.watcher = -1;
+    follower->tail.watcher = follower->poller = -1;
     return follower;
 }
 
@@ -73,8 +72,12 @@ void follower_free(struct follower *follower)
     free(follower);
 }
 
-int follower_fd(const struct follower *follower)
+/* Closing an inotify descriptor takes some 10 ms, so one is made only for a caller that waits. */
+int follower_make_fd(struct follower *follower)
 {
+    follower->poller = epoll_create1(EPOLL_CLOEXEC);
+    follower->tail.watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    wake_on(follower, follower->tail.watcher);
     return follower->poller;
 }
 
@@ -137,8 +140,6 @@ static int read_device(struct follower *follower, struct error *err)
 static int read_file(struct follower *follower, struct error *err)
 {
     struct tail *tail = &follower->tail;
-    if (tail->watcher < 0 && (tail->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) >= 0)
-        wake_on(follower, tail->watcher);
     char wake_ups[4096];
     while (read(tail->watcher, wake_ups, sizeof wake_ups) == sizeof wake_ups)
         continue;

@@ -26,8 +26,9 @@ struct follower *follower_new(const char *path, const struct policy *policy,
                               struct follow_counts *counts);
 void follower_free(struct follower *follower); /* accepts NULL */
 
-/* Becomes readable when there is more; -1 if it cannot. Read every second regardless. */
-int follower_fd(const struct follower *follower);
+/* Call it once, before any read, for a descriptor that is readable when there is more; or -1. The
+ * follower owns it. Read every second regardless. */
+int follower_make_fd(struct follower *follower);
 
 /* Reads for about a millisecond. Returns whether there may be more. */
 bool follower_read(struct follower *follower);
