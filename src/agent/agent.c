@@ -8,12 +8,10 @@
 #include "agent/logger.h"
 #include "agent/routes.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "net/socket.h"
 
 enum {
-    WARM_UP_MS = 2000,    /* the longest that a first report waits for the probe */
-    LOCK_WAIT_MS = 15000, /* for a check that holds the state */
+    WARM_UP_MS = 2000, /* the longest that a first report waits for the probe */
     READS_BEFORE_SURVEY = 16,
 };
 
@@ -22,7 +20,8 @@ static bool warm_up(struct agent *agent)
     if (agent->warm)
         return true;
     bool waited = clock_uptime_ms() - agent->started_ms >= WARM_UP_MS;
-    agent->warm = follower_is_caught_up(agent->keeper->log) && (waited || agent->prober.surveys);
+    agent->warm = follower_is_caught_up(agent->keeper->log) &&
+                  (waited || agent->prober.surveys != agent->surveys_at_start);
     if (waited || agent->warm)
         routes_open(agent->routes);
     return agent->warm;
@@ -149,23 +148,18 @@ static void on_query_done(void *agent, const struct job *job)
     routes_answer_query(((struct agent *)agent)->routes, job);
 }
 
-/* Only a history that another process holds is a reason not to start. */
-static int open_history(struct agent *agent, struct error *err)
+/* Nobody watched while we were away, so that time is not clean. */
+static void on_loaded(void *argument)
 {
-    const char *directory = site_text(agent->site, SETTING_STATE_DIR);
-    struct store *store = NULL;
-    struct error trouble;
-
-    int made = file_make_directory(directory, 0700, &trouble);
-    int opened = made < 0 ? made : store_open(directory, LOCK_WAIT_MS, &store, &trouble);
-    if (opened == -EBUSY)
-        return error_set(err, opened, "%s", trouble.text);
-    int loaded = keeper_load(agent->site, store, true, &agent->keeper, &trouble);
-
-    agent->saver = (struct saver){agent->keeper, .answer = on_query_done, .context = agent};
+    struct agent *agent = argument;
     take_up(agent, agent->site);
-    saver_start(&agent->saver, agent->base, store, opened < 0 || loaded < 0 ? &trouble : NULL);
-    return 0;
+    keeper_cover(agent->keeper, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
+    keeper_cover(agent->keeper, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
+    keeper_cover(agent->keeper, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
+    agent->warm = false;
+    agent->started_ms = clock_uptime_ms();
+    agent->surveys_at_start = agent->prober.surveys;
+    prober_restart(&agent->prober);
 }
 
 static void loop(struct agent *agent)
@@ -178,20 +172,11 @@ static void loop(struct agent *agent)
     events[ARRAY_LEN(signals)] = xcheck(event_new(agent->base, -1, EV_PERSIST, on_second, agent));
     event_add(events[ARRAY_LEN(signals)], &(struct timeval){1, 0});
 
-    /* Nobody watched while we were away, so that time is not clean. */
-    keeper_cover(agent->keeper, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
-    keeper_cover(agent->keeper, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
-    keeper_cover(agent->keeper, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
-    agent->started_ms = clock_uptime_ms();
-    agent->prober =
-        (struct prober){agent->base, agent->keeper, before_survey, on_probe_news, agent};
-    prober_start(&agent->prober);
     log_message("INFO", "sickbayd %s is watching %s", SICKBAY_VERSION, agent->site->node);
 
     event_base_dispatch(agent->base);
 
     socket_notify_systemd("STOPPING=1");
-    prober_stop(&agent->prober);
     if (agent->warm)
         agent_settle(agent);
     saver_stop(&agent->saver, agent->warm);
@@ -210,10 +195,17 @@ int agent_run(const struct options *options, struct error *err)
     /* The socket comes first: from then on a check asks us, and lets go of the state. */
     agent->site = load_site(options, err);
     int rc = agent->site ? routes_new(agent, &agent->routes, err) : -EINVAL;
-    if (rc == 0)
-        rc = open_history(agent, err);
-    if (rc == 0)
-        loop(agent);
+    if (rc == 0) {
+        agent->keeper = keeper_new(agent->site);
+        agent->prober =
+            (struct prober){agent->base, agent->keeper, before_survey, on_probe_news, agent};
+        agent->saver = (struct saver){agent->keeper, on_loaded, on_query_done, agent};
+        prober_start(&agent->prober);
+        rc = saver_start(&agent->saver, agent->base, err);
+        if (rc == 0)
+            loop(agent);
+        prober_stop(&agent->prober);
+    }
 
     routes_free(agent->routes);
     keeper_free(&agent->keeper);

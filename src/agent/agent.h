@@ -17,6 +17,7 @@ struct agent {
 
     struct event *log_ready, *log_more;
     int64_t started_ms;
+    uint64_t surveys_at_start;
     bool warm; /* it has had a first look at the node, and has begun to report */
 };
 

@@ -82,13 +82,15 @@ static bool has_stuck_call(const struct gpu_survey *survey)
     return survey->driver.result.end == PROBE_IN_CALL;
 }
 
-/* Whether a GPU finding that is active asks for a reset; or, with `or_worse`, is unhealthy. */
-static bool has_gpu_finding(const struct node_state *state, bool or_worse)
+/* Whether an active finding asks for a GPU reset; or, with `or_probed`, is the probe's own and
+ * unhealthy. A silence says that the operator means to go on as if there were none. */
+static bool has_gpu_finding(const struct node_state *state, bool or_probed)
 {
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        if (fault->state == FINDING_ACTIVE && fault_is_about_gpus(&fault->key) &&
-            (fault->verdict.remedy == REMEDY_RESET_GPU || (or_worse && fault_is_grave(fault))))
+        if (fault_shown_state(fault) == FINDING_ACTIVE && fault_is_about_gpus(&fault->key) &&
+            (fault->verdict.remedy == REMEDY_RESET_GPU ||
+             (or_probed && fault->from_probe && fault_is_grave(fault))))
             return true;
     }
     return false;
@@ -237,6 +239,18 @@ static void report_undead(struct prober *prober)
     prober->due_ms = clock_uptime_ms() + ROUND_MS;
 }
 
+/* At a round that should have ended. */
+static void glance(struct prober *prober)
+{
+    if (look_at_board(prober) && has_stuck_call(&prober->survey)) {
+        end_round(prober);
+    } else if (clock_uptime_ms() - prober->asked_ms >= STUCK_MS &&
+               !probe_is_in_call(&prober->child)) {
+        let_go(prober);
+        back_off(prober, "the probe stopped answering");
+    }
+}
+
 static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct prober *prober = argument;
@@ -247,9 +261,7 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
         prober->surveys++;
         prober->due_ms = clock_uptime_ms() + SECOND_MS;
     } else if (prober->in_round) {
-        if (clock_uptime_ms() - prober->asked_ms >= ROUND_MS && look_at_board(prober) &&
-            has_stuck_call(&prober->survey))
-            end_round(prober);
+        glance(prober);
     } else if (!prober->dying) {
         begin_round(prober);
     } else if (clock_uptime_ms() - prober->stopped_ms >= STUCK_MS) {

@@ -171,8 +171,7 @@ void routes_answer_query(struct routes *routes, const struct job *job)
         server_send(routes->control, job->client, span_of(answer));
     }
     server_finish(routes->control, job->client);
-    if (routes->agent->saver.scribe)
-        start_query(routes);
+    start_query(routes);
 }
 
 static void on_request(void *context, const struct server_request *from)
@@ -192,7 +191,7 @@ static void on_request(void *context, const struct server_request *from)
         finish(routes, from->client, control_explain(routes->agent->keeper, request));
     } else if (strcmp(command, "history") != 0) {
         finish(routes, from->client, control_error("this agent does not know \"%.40s\"", command));
-    } else if (!routes->agent->saver.scribe) {
+    } else if (!routes->agent->saver.loaded) {
         finish(routes, from->client,
                control_error("this agent keeps no history; sickbay status says why"));
     } else {
@@ -227,6 +226,7 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
         json_object_set_new(
             waiter->held, "error",
             json_string("paused, but the probe is stuck in the driver and cannot let go"));
+    json_object_set_new(waiter->held, "saved", json_boolean(saver_is_safe(&agent->saver)));
     json_object_set_new(waiter->held, "status",
                         json_string(status_names[keeper_report(agent->keeper).status]));
     finish(routes, waiter->client, STEAL(waiter->held));

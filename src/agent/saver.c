@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 enum {
+    LOCK_WAIT_MS = 15000, /* for a check that holds the state */
     WRITE_WAIT_MS = 250,
     BEHIND_MS = 5000,
     BATCH_OBSERVATIONS = 256,
@@ -15,45 +16,71 @@ enum {
     QUIET_SAVE_MS = 60000, /* only timers and the place in the log have moved */
 };
 
-static void cover(const struct saver *saver, const struct error *trouble)
+static void cover(const struct saver *saver, const struct job *job)
 {
-    AUTO_FREE char *fine = saver->note.text[0]
-                               ? xasprintf("earlier, %s", saver->note.text)
-                               : xstrdup(site_text(saver->keeper->site, SETTING_STATE_DIR));
-    keeper_cover(saver->keeper, SOURCE_HISTORY, trouble ? COVERAGE_BLIND : COVERAGE_OK,
-                 trouble ? trouble->text : fine);
+    if (job->rc < 0 || !saver->damage.text[0]) {
+        keeper_cover_history(saver->keeper, job->rc < 0 ? &job->err : NULL, job->unread);
+        return;
+    }
+    AUTO_FREE char *detail = xasprintf("earlier, %s", saver->damage.text);
+    keeper_cover(saver->keeper, SOURCE_HISTORY, COVERAGE_OK, detail);
+}
+
+static void take_loaded(struct saver *saver, const struct job *job)
+{
+    bool first = !saver->keeper->log;
+    saver->loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->unread);
+    if (job->batch.checkpoint)
+        keeper_restore(saver->keeper, job->batch.checkpoint);
+    if (first || saver->loaded)
+        saver->take_up(saver->context);
 }
 
 static void on_done(void *context, const struct job *job)
 {
     struct saver *saver = context;
+    if (job->kind == JOB_LOAD)
+        take_loaded(saver, job);
     if (job->kind == JOB_QUERY)
         saver->answer(saver->context, job);
     if (job->kind == JOB_WRITE && job->rc < 0)
         keeper_give_back(saver->keeper, &job->batch);
     if (job->rc == -EUCLEAN)
-        saver->note = job->err;
+        saver->damage = job->err;
 
-    if (job->rc < 0 || job->kind == JOB_WRITE) {
+    if (job->rc < 0 || job->kind == JOB_LOAD || job->kind == JOB_WRITE) {
         saver->failing = job->rc < 0;
         saver->untidy = !saver->failing;
-        cover(saver, saver->failing ? &job->err : NULL);
+        cover(saver, job);
     }
 }
 
-void saver_start(struct saver *saver, struct event_base *base, struct store *store,
-                 const struct error *trouble)
+int saver_start(struct saver *saver, struct event_base *base, struct error *err)
 {
-    if (store)
-        saver->scribe = scribe_new(base, store, on_done, saver);
-    if (store && trouble)
-        saver->note = *trouble;
-    cover(saver, trouble);
+    struct store *store = store_new(site_text(saver->keeper->site, SETTING_STATE_DIR), true);
+    if (store_lock(store, LOCK_WAIT_MS, err) == -EBUSY) {
+        store_close(&store);
+        return -EBUSY;
+    }
+
+    struct job load = {JOB_LOAD};
+    job_carry_out(&load, store);
+    saver->scribe = scribe_new(base, store, on_done, saver);
+    saver->tried_ms = clock_uptime_ms();
+    on_done(saver, &load);
+    store_batch_clear(&load.batch);
+    return 0;
+}
+
+bool saver_is_safe(const struct saver *saver)
+{
+    return saver->loaded && !json_array_size(saver->keeper->unsaved) &&
+           scribe_has_room(saver->scribe, JOB_WRITE);
 }
 
 static void start_write(struct saver *saver)
 {
-    saver->saved_ms = clock_uptime_ms();
+    saver->tried_ms = clock_uptime_ms();
     scribe_give(saver->scribe, (struct job){JOB_WRITE, keeper_take_batch(saver->keeper)});
 }
 
@@ -68,7 +95,7 @@ static void write_and_wait(struct saver *saver, int64_t patience_ms)
 
 static bool is_due(const struct saver *saver)
 {
-    int64_t since_ms = clock_uptime_ms() - saver->saved_ms;
+    int64_t since_ms = clock_uptime_ms() - saver->tried_ms;
     size_t observations = json_array_size(saver->keeper->recorder.kept);
     if (saver->failing)
         return since_ms >= RETRY_MS;
@@ -79,7 +106,7 @@ static bool is_due(const struct saver *saver)
 
 void saver_save(struct saver *saver, bool has_news)
 {
-    if (!saver->scribe)
+    if (!saver->loaded)
         return;
     if (has_news && scribe_lag_ms(saver->scribe) < WRITE_WAIT_MS)
         write_and_wait(saver, WRITE_WAIT_MS);
@@ -89,15 +116,18 @@ void saver_save(struct saver *saver, bool has_news)
 
 void saver_tick(struct saver *saver)
 {
-    if (!saver->scribe)
-        return;
     if (scribe_lag_ms(saver->scribe) > BEHIND_MS) {
         struct error err;
         error_write(&err, "the disk under %s does not answer",
                     site_text(saver->keeper->site, SETTING_STATE_DIR));
         saver->failing = true;
-        cover(saver, &err);
-    } else if (saver->untidy && clock_uptime_ms() - saver->saved_ms >= LULL_MS &&
+        keeper_cover_history(saver->keeper, &err, false);
+    } else if (!saver->loaded) {
+        if (is_due(saver) && scribe_has_room(saver->scribe, JOB_LOAD)) {
+            saver->tried_ms = clock_uptime_ms();
+            scribe_give(saver->scribe, (struct job){JOB_LOAD});
+        }
+    } else if (saver->untidy && clock_uptime_ms() - saver->tried_ms >= LULL_MS &&
                scribe_has_room(saver->scribe, JOB_TIDY)) {
         saver->untidy = false;
         scribe_give(saver->scribe, (struct job){JOB_TIDY});
@@ -106,7 +136,7 @@ void saver_tick(struct saver *saver)
 
 void saver_stop(struct saver *saver, bool save)
 {
-    if (saver->scribe && save)
+    if (saver->loaded && save)
         write_and_wait(saver, 2 * SECOND_MS);
     scribe_free(STEAL(saver->scribe));
 }

@@ -6,21 +6,25 @@
 #include "agent/scribe.h"
 #include "engine/keeper.h"
 
+/* Set the first four fields, and zero the rest. */
 struct saver {
     struct keeper *keeper;
-    struct scribe *scribe; /* NULL if there is no history */
-    int64_t saved_ms;
-    bool untidy, failing;
-    struct error note; /* about what was lost, kept in view after the history works again */
-
-    /* Told of each query that has ended. */
-    void (*answer)(void *context, const struct job *job);
+    void (*take_up)(void *context); /* the keeper has its memory, or must start without it */
+    void (*answer)(void *context, const struct job *job); /* a query has ended */
     void *context;
+
+    struct scribe *scribe;
+    int64_t tried_ms;
+    bool loaded; /* until then nothing is written, and loading is tried again */
+    bool untidy, failing;
+    struct error damage; /* kept in view after the history works again */
 };
 
-/* Takes over `store`, which may be NULL. `trouble` says what went wrong in loading, or is NULL. */
-void saver_start(struct saver *saver, struct event_base *base, struct store *store,
-                 const struct error *trouble);
+/* Loads the history. Fails only if another process holds it. */
+int saver_start(struct saver *saver, struct event_base *base, struct error *err);
+
+/* Whether all that has been settled is saved. */
+bool saver_is_safe(const struct saver *saver);
 
 /* Call it after each settling. With `has_news` it waits for the write, so that nothing is reported
  * before it is safe; but only a moment, and not for a disk that is known to be behind. */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "engine/keeper.h"
 
 /* A desk's job belongs to the thread while it is given, and to the loop otherwise. */
 enum desk_state {
@@ -37,13 +38,18 @@ struct scribe {
     pthread_t thread;
 };
 
-static int carry_out(struct store *store, struct job *job)
+void job_carry_out(struct job *job, struct store *store)
 {
-    if (job->kind == JOB_WRITE)
-        return store_write(store, &job->batch, &job->err);
-    if (job->kind == JOB_QUERY)
-        return store_events(store, job->query, &job->events, &job->err);
-    return store_tidy(store, &job->err);
+    if (job->kind == JOB_LOAD) {
+        job->rc = keeper_fetch(store, &job->batch.checkpoint, &job->err);
+        job->unread = job->rc < 0 && store_has_history(store);
+    } else if (job->kind == JOB_WRITE) {
+        job->rc = store_write(store, &job->batch, &job->err);
+    } else if (job->kind == JOB_QUERY) {
+        job->rc = store_events(store, job->query, &job->events, &job->err);
+    } else {
+        job->rc = store_tidy(store, &job->err);
+    }
 }
 
 static void *work(void *argument)
@@ -56,10 +62,17 @@ static void *work(void *argument)
             desk++;
         if (desk == scribe->desks + JOB_KINDS)
             return NULL; /* woken with nothing to do, which means stop */
-        desk->job.rc = carry_out(scribe->store, &desk->job);
+        job_carry_out(&desk->job, scribe->store);
         desk->state = DESK_DONE;
         eventfd_write(scribe->bell_fd, 1);
     }
+}
+
+static void job_clear(struct job *job)
+{
+    store_batch_clear(&job->batch);
+    json_decref(job->request);
+    free(job->events);
 }
 
 static void collect(int fd, short what UNUSED, void *argument)
@@ -73,9 +86,7 @@ static void collect(int fd, short what UNUSED, void *argument)
         struct job job = desk->job;
         desk->state = DESK_FREE;
         scribe->done(scribe->context, &job);
-        store_batch_clear(&job.batch);
-        json_decref(job.request);
-        free(job.events);
+        job_clear(&job);
     }
 }
 
@@ -109,7 +120,9 @@ void scribe_free(struct scribe *scribe)
     if (pthread_timedjoin_np(scribe->thread, NULL, &until) != 0)
         _exit(EXIT_FAILURE);
 
-    collect(scribe->bell_fd, 0, scribe);
+    for (struct desk *desk = scribe->desks; desk < scribe->desks + JOB_KINDS; desk++)
+        if (desk->state != DESK_FREE)
+            job_clear(&desk->job);
     event_free(scribe->bell);
     close(scribe->bell_fd);
     store_close(&scribe->store);

@@ -8,6 +8,7 @@
 #include "store/store.h"
 
 enum job_kind {
+    JOB_LOAD,
     JOB_WRITE,
     JOB_TIDY,
     JOB_QUERY,
@@ -16,17 +17,21 @@ enum job_kind {
 
 struct job {
     enum job_kind kind;
-    struct store_batch batch; /* to write */
+    struct store_batch batch; /* to write; or the checkpoint that was loaded */
     struct store_query query; /* which borrows from `request` */
     json_t *request;
     uint64_t client;
 
     int rc;
     struct error err;
+    bool unread;  /* a load failed, and the history is still there */
     char *events; /* that a query found */
 };
 
 struct scribe;
+
+/* Does a job on the calling thread. */
+void job_carry_out(struct job *job, struct store *store);
 
 /* Takes over the store. `done` gets each job when it has ended, on the loop's thread. */
 struct scribe *scribe_new(struct event_base *base, struct store *store,

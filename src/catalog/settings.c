@@ -31,7 +31,8 @@ const struct setting settings_table[] = {
     [SETTING_ROOT] = {"root", TYPE_TEXT, "/",
         "The directory that holds `proc/` and `sys/`; `/host` in a container."},
     [SETTING_KERNEL_LOG] = {"kernel_log", TYPE_TEXT, "/dev/kmsg",
-        "The kernel log that `check` reads: the device, or a file in any form that `scan` takes."},
+        "The node's kernel log: the device, or a file in a form that `scan` takes. Only a check "
+        "with no `state_dir` can read gzip."},
     [SETTING_GPU_NVML_LIBRARY] = {"gpu.nvml_library", TYPE_TEXT, "libnvidia-ml.so.1",
         "NVIDIA's management library, by name or path."},
     [SETTING_GPU_EXPECT] = {"gpu.expect", TYPE_NUMBER, NULL,

@@ -47,6 +47,9 @@ static int give_order(const struct call *call, int64_t for_ms)
     if (ask(call->site, request, &answer, &err) < 0)
         return fail(options, &err);
 
+    if (json_is_false(json_object_get(answer, "saved")))
+        fputs("sickbay: this is not saved yet, so a restart could undo it; see sickbay status\n",
+              stderr);
     if (options->json) {
         show_json(stdout, json_incref(answer));
         return EXIT_OK;

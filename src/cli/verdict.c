@@ -83,12 +83,12 @@ static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err
 
 enum status verdict_show(FILE *out, const struct site *site, enum report_format format)
 {
-    /* A log on standard input is not the one that the agent or the stored state has followed. */
+    /* A log on standard input is not the one that the stored state has followed. */
     bool piped = strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0;
     AUTO(ask_close) FILE *agent = NULL;
     struct error err;
 
-    int rc = piped ? -ENOENT : ask_status(site, format, false, &agent, &err);
+    int rc = ask_status(site, format, false, &agent, &err);
     if (rc == 0 && (rc = relay_report(out, agent, false, &err)) >= 0)
         return rc;
     if (rc != -ENOENT)

@@ -52,9 +52,11 @@ static bool names_a_rule(const struct policy *policy, const char *target)
     text_copy(name, sizeof name, span_take_field(&rest, '@'));
     char *dot = strrchr(name, '.');
     uint64_t code = 0;
-    if (dot && span_to_number(span_of(dot + 1), &code))
+    bool has_code = dot && span_to_number(span_of(dot + 1), &code);
+    if (has_code)
         *dot = '\0';
-    return policy_rule(policy, name)->name != NULL;
+    const struct rule *rule = policy_rule(policy, name);
+    return has_code ? rule == &rules[RULE_XID] || rule == &rules[RULE_SXID] : rule->name != NULL;
 }
 
 static const char *nearest_rule(const char *target)
@@ -76,7 +78,10 @@ static size_t count_matches(const struct node_state *state, const char *target)
 
 static int check_target(const struct keeper *keeper, const char *target, struct error *err)
 {
-    if (count_matches(keeper->state, target) || names_a_rule(&keeper->site->policy, target))
+    struct span gpu = span_of(target);
+    if (count_matches(keeper->state, target) ||
+        (span_take(&gpu, "gpu/") && node_state_find_gpu(keeper->state, gpu.at)) ||
+        names_a_rule(&keeper->site->policy, target))
         return 0;
     return error_set(err, -EINVAL,
                      "\"%s\" is no rule, and no finding's id or subject; the nearest rule is %s",
@@ -184,13 +189,16 @@ json_t *control_explain(const struct keeper *keeper, const json_t *request)
         return control_error("%s", err.text);
 
     json_t *findings = json_array(), *silences = json_array();
-    for (size_t i = 0; i < state->fault_count; i++) {
-        const struct fault *fault = state->faults[i];
-        if (target ? !fault_key_matches(&fault->key, target) : fault->state == FINDING_HISTORY)
+    AUTO(node_report_clear) struct node_report node = {0};
+    node_report_make(state, policy, &node);
+    for (const struct finding *finding = node.findings;
+         finding < node.findings + node.finding_count; finding++) {
+        struct fault_key key = fault_key_make(finding->rule, finding->subject, finding->code);
+        key.drill = finding->drill;
+        if (target ? !fault_key_matches(&key, target) : finding->state == FINDING_HISTORY)
             continue;
-        AUTO(finding_clear) struct finding finding = finding_make(state, policy, fault);
-        json_t *object = finding_json(&finding);
-        json_object_set_new(object, "basis", json_string(finding.basis));
+        json_t *object = finding_json(finding);
+        json_object_set_new(object, "basis", json_string(finding->basis));
         json_array_append_new(findings, object);
     }
     for (const struct silence *silence = state->watch.silences;

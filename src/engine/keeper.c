@@ -25,6 +25,8 @@ static void code_place(const struct codec *codec, struct machine *machine,
     CODE_NUMBER("inode", cursor->place.inode, INT64_MAX);
     CODE_NUMBER("offset", cursor->place.offset, INT64_MAX);
     CODE_NUMBER("print", cursor->place.print, INT64_MAX);
+    CODE_FLAG("dropping", cursor->place.dropping);
+    CODE_FLAG("foreign", cursor->foreign);
     CODE_FLAG("partial", cursor->partial);
 }
 
@@ -37,40 +39,59 @@ static void take_state(struct keeper *keeper, struct node_state *state)
         keeper->settled_coverage[i] = state->sources[i].state;
 }
 
-static int restore(struct keeper *keeper, const json_t *checkpoint, struct error *err)
+struct memory {
+    struct node_state *state;
+    struct machine machine;
+    struct log_cursor cursor;
+};
+
+static int decode(const json_t *checkpoint, struct memory *out, struct error *err)
 {
     const char *damaged = NULL;
-    struct machine machine = {""};
-    struct log_cursor cursor = {0};
-    code_place(&(struct codec){json_object_get(checkpoint, "place"), true, &damaged}, &machine,
-               &cursor);
+    code_place(&(struct codec){json_object_get(checkpoint, "place"), true, &damaged}, &out->machine,
+               &out->cursor);
     if (damaged)
         return error_set(err, -EINVAL, "the checkpoint's \"%s\" is damaged", damaged);
-
-    struct node_state *state = NULL;
-    int rc = checkpoint_load(json_object_get(checkpoint, "judge"), &state, err);
-    if (rc < 0)
-        return rc;
-    take_state(keeper, state);
-    keeper->machine = machine;
-    keeper->cursor = cursor;
-    return 0;
+    return checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
 }
 
-int keeper_load(const struct site *site, struct store *store, bool thorough, struct keeper **out,
-                struct error *err)
+int keeper_fetch(struct store *store, json_t **out, struct error *err)
 {
-    struct keeper *keeper = *out = xcalloc(1, sizeof *keeper);
+    json_auto_t *checkpoint = NULL;
+    struct memory memory = {0};
+    int rc = store_load(store, &checkpoint, err);
+    if (checkpoint && decode(checkpoint, &memory, err) < 0) {
+        store_set_aside(store, err);
+        return -EUCLEAN;
+    }
+    node_state_free(memory.state);
+    *out = STEAL(checkpoint);
+    return rc;
+}
+
+void keeper_restore(struct keeper *keeper, const json_t *checkpoint)
+{
+    struct memory memory = {0};
+    struct error impossible;
+    if (decode(checkpoint, &memory, &impossible) < 0)
+        return;
+    take_state(keeper, memory.state);
+    keeper->machine = memory.machine;
+    keeper->cursor = memory.cursor;
+
+    /* The log is read again from that place, and makes these anew. */
+    json_array_clear(keeper->unsaved);
+    json_decref(recorder_take(&keeper->recorder));
+}
+
+struct keeper *keeper_new(const struct site *site)
+{
+    struct keeper *keeper = xcalloc(1, sizeof *keeper);
     keeper->site = site;
     keeper->news = json_array();
     keeper->unsaved = json_array();
     take_state(keeper, node_state_new(site->node));
-
-    json_auto_t *checkpoint = NULL;
-    int rc = store ? store_load(store, thorough, &checkpoint, err) : 0;
-    if (checkpoint && (rc = restore(keeper, checkpoint, err)) < 0)
-        store_set_aside(store, err);
-    return rc;
+    return keeper;
 }
 
 void keeper_free(struct keeper **pointer)
@@ -128,6 +149,10 @@ static void observe_logged(void *context, const struct observation *observation)
     /* A line with no date was written just now, unless it was there before we were. */
     if (seen.time_ms == TIME_UNKNOWN && follower_is_caught_up(keeper->log))
         seen.time_ms = clock_wall_ms();
+    /* Nor does one that we find on our first look show that the driver is still starting. */
+    if (seen.time_ms == TIME_UNKNOWN && seen.kind == OBSERVED_DRIVER_LOAD &&
+        !keeper->state->surveys)
+        seen.time_ms = clock_wall_ms() - keeper->site->policy.grace_ms - MINUTE_MS;
     if (seen.kind == OBSERVED_XID) {
         seen.count -= seen.count && echoes_note_logged(&keeper->echoes, &seen.xid, clock_boot_ms());
         keeper->wants_full_probe = true;
@@ -186,6 +211,15 @@ void keeper_cover(struct keeper *keeper, enum source source, enum coverage_state
                                         .text = span_of(detail), .coverage = {state}});
 }
 
+void keeper_cover_history(struct keeper *keeper, const struct error *trouble, bool unread)
+{
+    keeper_cover(keeper, SOURCE_HISTORY, trouble ? COVERAGE_BLIND : COVERAGE_OK,
+                 trouble ? trouble->text : site_text(keeper->site, SETTING_STATE_DIR));
+    if (unread)
+        keeper_cover(keeper, SOURCE_AGENT, COVERAGE_BLIND,
+                     "what this node remembers could not be read");
+}
+
 void keeper_survey(struct keeper *keeper, const struct gpu_survey *survey)
 {
     keeper_observe(keeper, (struct observation){OBSERVED_SURVEY, .source = SOURCE_NVML, .count = 1,
@@ -208,7 +242,10 @@ static void announce_finding(struct keeper *keeper, const struct transition *cha
         [FINDING_ACTIVE] = "finding-active",
     };
     const struct fault *fault = node_state_find(keeper->state, &change->key);
-    if (!fault || !transition_is_news(change, fault))
+    /* What came and went while nobody watched is not acted on, but it may explain a reboot. */
+    bool missed = fault && change->was == FINDING_HISTORY && fault->state == FINDING_HISTORY &&
+                  fault->verdict.status == STATUS_UNHEALTHY && fault->ending != ENDING_PROBE;
+    if (!fault || !(missed || transition_is_news(change, fault)))
         return;
 
     AUTO(finding_clear)
@@ -219,8 +256,8 @@ static void announce_finding(struct keeper *keeper, const struct transition *cha
                                         fault->state == FINDING_ACTIVE ? "" : finding.clears);
     json_t *detail = finding_json(&finding);
     json_object_set_new(detail, "was", json_string(finding_state_names[change->was]));
-    keeper_announce(keeper, types[finding.state], active ? finding.status : STATUS_HEALTHY, message,
-                    detail);
+    keeper_announce(keeper, missed ? "past-finding" : types[finding.state],
+                    active ? finding.status : STATUS_HEALTHY, message, detail);
 }
 
 static void announce_coverage(struct keeper *keeper, enum source source)

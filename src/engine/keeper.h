@@ -36,11 +36,20 @@ struct keeper {
     uint64_t version; /* rises whenever the report may have changed */
 };
 
-/* Starts from what `store` has, which may be NULL. If that fails it starts afresh, and says why.
- * The caller owns the keeper, which borrows the site. */
-int keeper_load(const struct site *site, struct store *store, bool thorough, struct keeper **out,
-                struct error *err);
+/* The caller owns the keeper, which borrows the site. */
+struct keeper *keeper_new(const struct site *site);
 void keeper_free(struct keeper **pointer); /* accepts a pointer to NULL */
+
+/* Loads a checkpoint that keeper_restore() will take, or none. One that makes no sense is damage.
+ */
+int keeper_fetch(struct store *store, json_t **out, struct error *err);
+
+/* Replaces all that the keeper knows. keeper_watch() must follow. */
+void keeper_restore(struct keeper *keeper, const json_t *checkpoint);
+
+/* Reports the history's coverage. One that is there and was not read may hold a finding, so the
+ * node is then at best unknown. `trouble` may be NULL. */
+void keeper_cover_history(struct keeper *keeper, const struct error *trouble, bool unread);
 
 /* Takes up the node, or new settings: notices a reboot or other hardware, and opens the log. */
 void keeper_watch(struct keeper *keeper, const struct site *site);

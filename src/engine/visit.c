@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "engine/visit.h"
 
+#include <errno.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -19,10 +20,17 @@ int visit_begin(struct visit *visit, const struct site *site, struct error *err)
     int64_t patience_ms =
         settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT) + SECOND_MS / 2;
     visit->began_ms = clock_uptime_ms();
-    int rc = store_open(site_text(site, SETTING_STATE_DIR), patience_ms, &visit->store, err);
-    if (rc == 0)
-        keeper_load(site, visit->store, false, &visit->keeper, &visit->trouble);
-    return rc;
+    visit->store = store_new(site_text(site, SETTING_STATE_DIR), false);
+    if (store_lock(visit->store, patience_ms, err) == -EBUSY)
+        return -EBUSY;
+
+    json_auto_t *checkpoint = NULL;
+    int rc = keeper_fetch(visit->store, &checkpoint, &visit->trouble);
+    visit->unread = rc < 0 && store_has_history(visit->store);
+    visit->keeper = keeper_new(site);
+    if (checkpoint)
+        keeper_restore(visit->keeper, checkpoint);
+    return 0;
 }
 
 static void probe(const struct visit *visit, struct gpu_survey *survey)
@@ -40,14 +48,14 @@ static void probe(const struct visit *visit, struct gpu_survey *survey)
 static void save(struct visit *visit)
 {
     struct keeper *keeper = visit->keeper;
-    bool troubled = visit->trouble.text[0];
-    keeper_cover(keeper, SOURCE_HISTORY, troubled ? COVERAGE_BLIND : COVERAGE_OK,
-                 troubled ? visit->trouble.text : site_text(keeper->site, SETTING_STATE_DIR));
+    keeper_cover_history(keeper, visit->trouble.text[0] ? &visit->trouble : NULL, visit->unread);
     json_decref(keeper_settle(keeper));
+    if (visit->unread)
+        return;
 
     AUTO(store_batch_clear) struct store_batch batch = keeper_take_batch(keeper);
     if (store_write(visit->store, &batch, &visit->trouble) < 0)
-        keeper_cover(keeper, SOURCE_HISTORY, COVERAGE_BLIND, visit->trouble.text);
+        keeper_cover_history(keeper, &visit->trouble, false);
 }
 
 static void look_and_save(struct visit *visit)
@@ -79,7 +87,6 @@ static json_t *carry_out(struct visit *visit, const json_t *request)
     if (request_text(answer, "error"))
         return STEAL(answer);
 
-    visit->trouble.text[0] = '\0';
     look_and_save(visit);
     if (visit->trouble.text[0])
         return control_error("%s", visit->trouble.text);

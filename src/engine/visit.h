@@ -10,6 +10,7 @@ struct visit {
     struct keeper *keeper;
     int64_t began_ms;
     struct error trouble; /* with the history; may be empty */
+    bool unread;          /* and so must not be written over */
 };
 
 /* Whether there is a state directory that this process may write. */

@@ -66,8 +66,8 @@ static void code_gpu(const struct codec *codec, struct gpu_state *gpu)
     CODE_TEXT("uuid", gpu->uuid);
     CODE_NAME("sight", gpu->sight, sights);
     CODE_FLAG("remembered", gpu->remembered);
-    CODE_FLAG("wants_reset", gpu->wants_reset);
-    CODE_FLAG("wants_recovery", gpu->wants_recovery);
+    CODE_NUMBER("raised", gpu->raised, UINT32_MAX);
+    CODE_NUMBER("unread", gpu->unread, UINT32_MAX);
     CODE_NUMBER("read_age_ms", gpu->read_age_ms, INT64_MAX);
 }
 
@@ -93,6 +93,7 @@ static void code_watch(const struct codec *codec, struct watch *watch)
     CODE_NUMBER("tick_wall_ms", watch->tick_wall_ms, INT64_MAX);
     CODE_NUMBER("grace_until_ms", watch->grace_until_ms, INT64_MAX);
     CODE_NUMBER("paused_until_ms", watch->paused_until_ms, INT64_MAX);
+    CODE_FLAG("vouched", watch->vouched);
     CODE_FLAG("removed", watch->removed);
     CODE_NUMBER("relapse_until_ms", watch->relapse_until_ms, INT64_MAX);
     CODE_NUMBER("relapses", watch->relapses, UINT32_MAX);

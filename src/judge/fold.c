@@ -70,6 +70,11 @@ void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdi
         fold_end(fold, fault, ENDING_RECOVERY);
 }
 
+void fold_overrule(const struct fold *fold, struct fault *fault, struct verdict verdict)
+{
+    change(fold, fault, fault->state, verdict);
+}
+
 void fold_close(const struct fold *fold, struct fault *fault, enum ending ending)
 {
     if (fault->state == FINDING_HISTORY)
@@ -159,7 +164,10 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
     if (revives) {
         fault->streak = fault->seen_count = 0;
         fault->from_event = fault->from_log = fault->from_probe = false;
-        fault->began_age_ms = fold->state->watch.age_ms;
+        /* Clearing a finding does not make its cause any younger. */
+        bool just_cleared = fault->ending == ENDING_CLEARED && fold->state->watch.vouched;
+        if (!just_cleared)
+            fault->began_age_ms = fold->state->watch.age_ms;
     }
     /* A reading that stays the same is one event, however often it is taken. */
     count_sighting(fault, seen, is_reading && !revives ? 0 : seen->count);

@@ -21,6 +21,9 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
  * watched node out is only ended, and not by a verdict of unknown. */
 void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict);
 
+/* Replaces the verdict, whatever it was. */
+void fold_overrule(const struct fold *fold, struct fault *fault, struct verdict verdict);
+
 /* An active fault's cause has gone. One that has taken a watched node out starts its probation,
  * and any other is history. */
 void fold_end(const struct fold *fold, struct fault *fault, enum ending ending);

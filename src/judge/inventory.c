@@ -65,8 +65,10 @@ void inventory_accept(const struct fold *fold)
         const char *pci = fault_key_gpu(&fault->key);
         const struct gpu_state *gpu = pci ? node_state_find_gpu(state, pci) : NULL;
         bool gone = gpu && gpu->remembered && gpu->sight == GPU_LOGGED;
-        if (gone || strcmp(fault->key.rule, rules[RULE_GPU_MISSING].name) == 0)
-            fold_close(fold, fault, ENDING_CLEARED);
+        if (!gone && strcmp(fault->key.rule, rules[RULE_GPU_MISSING].name) != 0)
+            continue;
+        state->watch.vouched |= fault_is_grave(fault);
+        fold_close(fold, fault, ENDING_CLEARED);
     }
     forget_all(state);
 }

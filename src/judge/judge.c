@@ -42,6 +42,24 @@ static void judge_boot(const struct fold *fold)
     for (size_t i = 0; i < state->fault_count; i++)
         if (state->faults[i]->boot < state->boot)
             fold_end(fold, state->faults[i], ENDING_BOOT);
+    for (size_t i = 0; i < state->gpu_count; i++)
+        state->gpus[i].raised = 0;
+}
+
+/* The settings may have changed since the fault was judged, and may change back. */
+static void apply_settings(const struct fold *fold, struct fault *fault)
+{
+    const struct rule *rule = policy_rule(fold->policy, fault->key.rule);
+    struct verdict verdict = fault->verdict;
+    if (rule == &rules[RULE_XID])
+        verdict = xid_verdict_again(fold->policy, fault);
+    else if (!rule_find(fault->key.rule))
+        verdict = rule_verdict(rule); /* a site's; healthy if it is gone */
+
+    if (fault->state == FINDING_PROBATION && verdict.status != STATUS_UNHEALTHY)
+        fold_close(fold, fault, ENDING_SETTINGS);
+    else if (fault->state == FINDING_ACTIVE)
+        fold_overrule(fold, fault, verdict);
 }
 
 static void judge_watch(const struct fold *fold)
@@ -60,7 +78,8 @@ static void judge_watch(const struct fold *fold)
     }
     if (fresh && seen->since_boot_ms.known)
         lifecycle_start_grace(fold, (int64_t)seen->since_boot_ms.value);
-    xid_release_pardoned(fold);
+    for (size_t i = 0; i < fold->state->fault_count; i++)
+        apply_settings(fold, fold->state->faults[i]);
 }
 
 static void judge_driver_load(const struct fold *fold)

@@ -72,6 +72,14 @@ bool lifecycle_is_removed(const struct node_state *state)
     return false;
 }
 
+static bool takes_node_out(const struct node_state *state)
+{
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (fault_status(state->faults[i]) == STATUS_UNHEALTHY && !state->faults[i]->key.drill)
+            return true;
+    return false;
+}
+
 /* Time is clean between two ticks if the sources saw throughout and did not see the fault. */
 static void age_fault(const struct fold *fold, struct fault *fault, int64_t elapsed_ms)
 {
@@ -93,15 +101,22 @@ static void age_fault(const struct fold *fold, struct fault *fault, int64_t elap
 static void count_relapses(const struct fold *fold)
 {
     struct watch *watch = &fold->state->watch;
-    bool removed = lifecycle_is_removed(fold->state);
-    if (removed == watch->removed)
-        return;
-    watch->removed = removed;
-    if (!removed) {
-        watch->relapse_until_ms = watch->age_ms + RELAPSE_WINDOW_MS;
+    bool vouched = watch->vouched;
+    watch->vouched = false;
+
+    /* A silence neither takes a node out nor returns it. */
+    if (!lifecycle_is_removed(fold->state)) {
+        if (watch->removed)
+            watch->relapse_until_ms = watch->age_ms + RELAPSE_WINDOW_MS;
+        if (vouched)
+            watch->relapse_until_ms = watch->relapses = 0;
+        watch->removed = false;
         return;
     }
+    if (watch->removed || !takes_node_out(fold->state))
+        return;
 
+    watch->removed = true;
     watch->relapses = watch->age_ms < watch->relapse_until_ms ? watch->relapses + 1 : 0;
     if (watch->relapses >= RELAPSES_MAX)
         fold_record(fold, fault_key_at(RULE_REPEAT_OFFENDER, NULL, 0),

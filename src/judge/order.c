@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "judge/inventory.h"
-#include "judge/lifecycle.h"
 
 bool order_clears(const char *target, const struct fault *fault)
 {
@@ -15,11 +14,29 @@ bool order_clears(const char *target, const struct fault *fault)
 
 static void clear(const struct fold *fold)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
-        if (order_clears(fold->observation->order.target, fault))
-            fold_close(fold, fault, ENDING_CLEARED);
+    struct node_state *state = fold->state;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        struct fault *fault = state->faults[i];
+        if (!order_clears(fold->observation->order.target, fault))
+            continue;
+        state->watch.vouched |= fault_is_grave(fault);
+        fold_close(fold, fault, ENDING_CLEARED);
+        struct gpu_state *gpu = fault_key_gpu(&fault->key)
+                                    ? node_state_find_gpu(state, fault_key_gpu(&fault->key))
+                                    : NULL;
+        if (gpu)
+            gpu->raised &= ~gpu->unread;
     }
+}
+
+/* A call that was stuck ends with its probe. If it sticks again, its time starts again. */
+static void pause_probe(const struct fold *fold)
+{
+    struct node_state *state = fold->state;
+    state->watch.paused_until_ms = state->watch.age_ms + fold->observation->order.for_ms;
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (state->faults[i]->from_probe && state->faults[i]->verdict.status == STATUS_UNKNOWN)
+            fold_end(fold, state->faults[i], ENDING_QUIET);
 }
 
 static void silence(const struct fold *fold)
@@ -32,33 +49,19 @@ static void silence(const struct fold *fold)
     fold_apply_silences(fold);
 }
 
+static void resume_probe(const struct fold *fold)
+{
+    fold->state->watch.paused_until_ms = 0;
+}
+
 void judge_order(const struct fold *fold)
 {
-    const struct order *order = &fold->observation->order;
-    struct watch *watch = &fold->state->watch;
-
-    switch (order->kind) {
-    case ORDER_CLEAR:
-        clear(fold);
-        break;
-    case ORDER_ACCEPT:
-        inventory_accept(fold);
-        break;
-    case ORDER_SILENCE:
-        silence(fold);
-        return;
-    case ORDER_PAUSE:
-        watch->paused_until_ms = watch->age_ms + order->for_ms;
-        return;
-    case ORDER_RESUME:
-        watch->paused_until_ms = 0;
-        return;
-    }
-
-    /* A person has vouched for the node, so its record starts again. */
-    if (!lifecycle_is_removed(fold->state)) {
-        watch->removed = false;
-        watch->relapses = 0;
-        watch->relapse_until_ms = 0;
-    }
+    static void (*const judges[])(const struct fold *) = {
+        [ORDER_CLEAR] = clear,
+        [ORDER_SILENCE] = silence,
+        [ORDER_PAUSE] = pause_probe,
+        [ORDER_RESUME] = resume_probe,
+        [ORDER_ACCEPT] = inventory_accept,
+    };
+    judges[fold->observation->order.kind](fold);
 }

@@ -87,8 +87,9 @@ struct gpu_state {
     enum gpu_sight sight;
     bool remembered; /* it is in the inventory */
 
-    /* What its readings asked for at read_age_ms. When they stop asking, that has been done. */
-    bool wants_reset, wants_recovery;
+    /* Which of its readings were raised at read_age_ms, and which of those can no longer be
+     * taken. When they are seen to fall, what they asked for has been done. */
+    unsigned raised, unread;
     int64_t read_age_ms;
 };
 
@@ -112,6 +113,7 @@ struct watch {
     int64_t grace_until_ms, paused_until_ms;
 
     bool removed;
+    bool vouched; /* a person has just cleared it: if it stays clear, its record starts again */
     int64_t relapse_until_ms;
     uint32_t relapses;
 

@@ -11,6 +11,7 @@
 #include "catalog/nvml_codes.h"
 #include "judge/inventory.h"
 #include "judge/lifecycle.h"
+#include "judge/remedy.h"
 #include "judge/xid.h"
 
 #define STUCK_UNHEALTHY_MS (40 * SECOND_MS)
@@ -153,11 +154,6 @@ static bool judge_driver(const struct fold *fold)
     return false;
 }
 
-static bool is_set(struct reading reading)
-{
-    return reading.known && reading.value > 0;
-}
-
 /* Counters and flags do not say whether the error behind them was contained. The log does. */
 static void judge_memory_error(const struct fold *fold, const struct driver_gpu *gpu,
                                enum rule_id rule, struct sentence evidence)
@@ -184,44 +180,23 @@ static void judge_memory_error(const struct fold *fold, const struct driver_gpu 
 
 static void judge_readings(const struct fold *fold, const struct driver_gpu *gpu)
 {
-    if (is_set(gpu->ecc_uncorrected))
+    if (reading_is_raised(gpu->ecc_uncorrected))
         judge_memory_error(fold, gpu, RULE_GPU_ECC,
                            say("NVML counts %" PRIu64 " uncorrected ECC error%s since the driver "
                                "loaded",
                                gpu->ecc_uncorrected.value, plural(gpu->ecc_uncorrected.value)));
-    if (is_set(gpu->remap_pending))
+    if (reading_is_raised(gpu->remap_pending))
         judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
                            say("NVML reports a pending row remap"));
-    if (is_set(gpu->retirement_pending))
+    if (reading_is_raised(gpu->retirement_pending))
         judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
                            say("NVML reports a pending page retirement"));
-    if (is_set(gpu->remap_failed))
+    if (reading_is_raised(gpu->remap_failed))
         report(fold, RULE_GPU_REMAP_FAILED, &gpu->pci, say("NVML reports a row remap failure"));
-    if (is_set(gpu->recovery_action))
+    if (reading_is_raised(gpu->recovery_action))
         report_as(fold, RULE_GPU_RECOVERY_ACTION, &gpu->pci,
                   outcome_verdict(xid_recovery_outcome(gpu->recovery_action.value)),
                   say("NVML reports recovery action %" PRIu64, gpu->recovery_action.value));
-}
-
-/* Only a reset zeroes the volatile counters, applies a repair or withdraws a request for one. */
-static void notice_remedies(const struct fold *fold, struct gpu_state *state,
-                            const struct driver_gpu *gpu)
-{
-    bool wants_recovery = is_set(gpu->recovery_action);
-    bool wants_reset = is_set(gpu->ecc_uncorrected) || is_set(gpu->remap_pending) ||
-                       is_set(gpu->retirement_pending) ||
-                       (wants_recovery && xid_recovery_is_reset(gpu->recovery_action.value));
-
-    if (state->wants_reset && !wants_reset && !wants_recovery)
-        xid_end_cured_by_reset(fold, &gpu->pci, state->read_age_ms);
-    struct fault *request = fold_find(fold, fault_key_at(RULE_XID, &gpu->pci, XID_RECOVERY_ACTION));
-    if (state->wants_recovery && !wants_recovery && request &&
-        request->seen_age_ms <= state->read_age_ms)
-        fold_end(fold, request, ENDING_RECOVERY);
-
-    state->wants_reset = wants_reset;
-    state->wants_recovery = wants_recovery;
-    state->read_age_ms = fold->state->watch.age_ms;
 }
 
 static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, size_t index)
@@ -236,12 +211,7 @@ static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, siz
         state->sight = result->end == PROBE_DONE && gpu->reached ? GPU_ANSWERED : GPU_SILENT;
         if (gpu->uuid[0])
             text_clean(state->uuid, sizeof state->uuid, span_of(gpu->uuid));
-        if (state->sight == GPU_ANSWERED) {
-            notice_remedies(fold, state, gpu);
-        } else if (result->end == PROBE_FAILED && code->rule == RULE_GPU_RESET_REQUIRED) {
-            state->wants_reset = true;
-            state->read_age_ms = fold->state->watch.age_ms;
-        }
+        remedy_notice(fold, state, gpu);
     }
     judge_readings(fold, gpu);
 
@@ -345,7 +315,7 @@ bool probe_vouches_for(const struct node_state *state, const struct fault_key *k
 {
     const char *pci = fault_key_gpu(key);
     const struct gpu_state *gpu = pci ? node_state_find_gpu(state, pci) : NULL;
-    return pci ? gpu && gpu->sight == GPU_ANSWERED
+    return pci ? gpu && gpu->sight == GPU_ANSWERED && !gpu->unread
                : state->sources[SOURCE_NVML].state == COVERAGE_OK;
 }
 
@@ -415,8 +385,10 @@ static void judge_stuck_calls(const struct fold *fold)
         int64_t stuck_ms =
             fold->observation->survey->timeout_ms + state->watch.age_ms - fault->began_age_ms;
         if (fault->state == FINDING_ACTIVE && strcmp(fault->key.rule, rule->name) == 0 &&
-            stuck_ms >= STUCK_UNHEALTHY_MS)
+            stuck_ms >= STUCK_UNHEALTHY_MS) {
+            fault_add_evidence(fault, span_of("the driver has been stuck for over 40s"));
             fold_set_verdict(fold, fault, (struct verdict){STATUS_UNHEALTHY, REMEDY_REBOOT});
+        }
     }
 }
 

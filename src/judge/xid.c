@@ -116,18 +116,16 @@ void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *p
     }
 }
 
-void xid_release_pardoned(const struct fold *fold)
+struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
-        if (!fault_is_grave(fault) || strcmp(fault->key.rule, rules[RULE_XID].name) != 0)
-            continue;
-        /* A line that was decoded is not pardoned by what its bare code would get. */
-        struct verdict now = xid_verdict(fold->policy, &(struct xid_seen){.code = fault->key.code});
-        if (now.status != STATUS_UNHEALTHY &&
-            (now.outcome != OUTCOME_UNCLASSIFIED || fault->verdict.outcome == OUTCOME_UNCLASSIFIED))
-            fold_close(fold, fault, ENDING_SETTINGS);
-    }
+    struct verdict was = fault->verdict;
+    struct verdict now = xid_verdict(policy, &(struct xid_seen){.code = fault->key.code});
+    bool is_of_code_alone = !xid_actions[policy_xid_action(policy, fault->key.code)].workflow ||
+                            was.outcome == OUTCOME_UNCLASSIFIED;
+    bool overridden = now.outcome == OUTCOME_IGNORED || now.outcome == OUTCOME_ENFORCED ||
+                      was.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_ENFORCED;
+    bool changes_sides = (now.status == STATUS_UNHEALTHY) != (was.status == STATUS_UNHEALTHY);
+    return changes_sides && (is_of_code_alone || overridden) ? now : was;
 }
 
 void judge_xid(const struct fold *fold)

@@ -13,8 +13,9 @@ void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *p
 /* If `fault` is an Xid 94, it no longer accounts for its GPU's counters: they have been zeroed. */
 void xid_forget_containment(const struct fold *fold, struct fault *fault, enum ending ending);
 
-/* Closes the findings of Xids that the settings no longer take a GPU out for. */
-void xid_release_pardoned(const struct fold *fold);
+/* An Xid's verdict under what may be another policy. Its line is gone, so what was decoded from
+ * that stands unless the policy now overrides it. */
+struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault);
 
 /* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
 struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid);

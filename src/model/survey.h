@@ -40,6 +40,11 @@ struct reading {
     uint64_t value;
 };
 
+static inline bool reading_is_raised(struct reading reading)
+{
+    return reading.known && reading.value > 0;
+}
+
 struct driver_gpu {
     struct probe_result result;
     bool reached; /* a read got as far as the device */

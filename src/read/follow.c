@@ -17,7 +17,7 @@
 
 enum {
     RECORDS_AT_ONCE = 512,
-    ROTATION_GAP_MS = 900, /* a file may be missing this long between its rename and the next */
+    PATIENCE_MS = 900, /* for a rotated file to be made again, or a line to be finished */
 };
 
 struct follower {
@@ -30,7 +30,8 @@ struct follower {
     struct tail tail;
 
     bool caught_up;
-    int64_t missing_since_ms;
+    int64_t missing_since_ms, unfinished_since_ms;
+    uint64_t unfinished_print;
     enum coverage_state coverage; /* as last reported */
     struct error detail;
 };
@@ -137,6 +138,26 @@ static int read_device(struct follower *follower, struct error *err)
     return rc;
 }
 
+/* A last line with no end is read if it is all that will come, and is whole enough to report. */
+static void read_unfinished(struct follower *follower)
+{
+    struct span text = follower->tail.unfinished;
+    struct matcher *matcher = follower->context.matcher;
+    int64_t now_ms = clock_uptime_ms();
+    if (span_hash(text) != follower->unfinished_print) {
+        follower->unfinished_print = span_hash(text);
+        follower->unfinished_since_ms = follower->caught_up ? now_ms : 0;
+    }
+    if (span_empty(text) || now_ms - follower->unfinished_since_ms < PATIENCE_MS)
+        return;
+
+    struct log_line line;
+    wrapper_parse(text, 0, &line);
+    if (!matcher_ignores(matcher, line.message) &&
+        transcript_add(&follower->transcript, text, true))
+        tail_pass_unfinished(&follower->tail);
+}
+
 static int read_file(struct follower *follower, struct error *err)
 {
     struct tail *tail = &follower->tail;
@@ -149,10 +170,16 @@ static int read_file(struct follower *follower, struct error *err)
     if (tail->lost)
         note_gap(follower);
     tail->lost = false;
+    bool from_start = !follower->caught_up && !follower->cursor->place.offset;
     while (rc > 0 && !span_empty(lines)) {
+        struct span line = span_take_field(&lines, '\n');
         follower->counts->lines++;
-        transcript_add(&follower->transcript, span_take_field(&lines, '\n'), false);
+        follower->cursor->foreign |= from_start && !span_empty(span_trim(line));
+        transcript_add(&follower->transcript, line, false);
     }
+    if (rc == 0)
+        read_unfinished(follower);
+    follower->cursor->foreign &= !follower->transcript.recognised;
     follower->cursor->place = tail->place;
     follower->caught_up |= rc == 0 || !tail->backlog;
 
@@ -161,7 +188,7 @@ static int read_file(struct follower *follower, struct error *err)
     else if (!follower->missing_since_ms)
         follower->missing_since_ms = clock_uptime_ms();
     return follower->missing_since_ms &&
-                   clock_uptime_ms() - follower->missing_since_ms < ROTATION_GAP_MS
+                   clock_uptime_ms() - follower->missing_since_ms < PATIENCE_MS
                ? 0
                : rc;
 }
@@ -183,6 +210,9 @@ bool follower_read(struct follower *follower)
     if (rc < 0) {
         follower->caught_up = true;
         log_advise(rc, &err);
+        cover(follower, COVERAGE_BLIND, err.text);
+    } else if (follower->caught_up && follower->cursor->foreign) {
+        error_write(&err, "%s " NOT_A_LOG, follower->kmsg.path);
         cover(follower, COVERAGE_BLIND, err.text);
     } else if (follower->caught_up) {
         error_write(&err, "%s%s", follower->kmsg.path,

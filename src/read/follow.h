@@ -11,6 +11,7 @@
 struct log_cursor {
     uint64_t sequence; /* of the device's next record */
     struct tail_place place;
+    bool foreign; /* it had lines at first, and none has been in the form of a log */
     bool partial; /* some of this boot's lines were never read */
 };
 

@@ -110,8 +110,7 @@ static int read_file(struct transcript *transcript, const char *path, struct err
         return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
     if (blank)
         return refuse_empty(transcript, title, err);
-    return error_set(err, -ENOMSG, "%s has no line in the form of dmesg, journalctl or syslog",
-                     title);
+    return error_set(err, -ENOMSG, "%s " NOT_A_LOG, title);
 }
 
 static int read_source(struct transcript *transcript, const char *path, struct error *err)

@@ -9,6 +9,8 @@
 #include "config/policy.h"
 #include "model/observation.h"
 
+#define NOT_A_LOG "has no line in the form of dmesg, journalctl or syslog"
+
 struct log_reader;
 
 /* Borrows the policy. `now_ms` dates the lines that give no year. */

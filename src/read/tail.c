@@ -50,36 +50,52 @@ static int open_file(struct tail *tail, const char *path, struct stat *status, s
     return rc;
 }
 
+/* Whether the file at `path` has what was read, up to the place. */
+static bool holds_place(const char *path, const struct tail_place *place)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+    return place->offset && print_before(fd, place->offset) == place->print;
+}
+
+/* Opens whichever file the place is in now: the log, or the one that rotation renamed it or copied
+ * it to. If neither, it starts on the log afresh and returns 1. */
+static int find_place(struct tail *tail, struct error *err)
+{
+    struct tail_place *place = &tail->place;
+    AUTO_FREE char *rotated = xasprintf("%s.1", tail->path);
+    struct stat status;
+    uint64_t newer_size = stat(tail->path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    bool renamed = stat(rotated, &status) == 0 && status.st_ino == place->inode;
+    bool in_log = !renamed && holds_place(tail->path, place);
+    bool in_rotated = !in_log && (holds_place(rotated, place) || (renamed && !place->offset));
+
+    int rc = open_file(tail, in_rotated ? rotated : tail->path, &status, err);
+    if (rc < 0)
+        return rc;
+    bool found = in_log || in_rotated || !place->offset;
+    if (!found)
+        *place = (struct tail_place){0};
+    place->inode = status.st_ino;
+    tail->backlog = (uint64_t)status.st_size - place->offset + (in_rotated ? newer_size : 0);
+    return !found;
+}
+
 static int resume(struct tail *tail, struct error *err)
 {
     AUTO_FREE char *folder = xstrdup(tail->path);
     inotify_add_watch(tail->watcher, dirname(folder), IN_CREATE | IN_MOVED_TO);
-
-    /* If it was rotated while we were away, the rest is in the file that it became. */
-    AUTO_FREE char *rotated = xasprintf("%s.1", tail->path);
-    struct stat status;
-    uint64_t newer_size = stat(tail->path, &status) == 0 ? (uint64_t)status.st_size : 0;
-    bool was_rotated = stat(rotated, &status) == 0 && status.st_ino == tail->place.inode;
-    int rc = open_file(tail, was_rotated ? rotated : tail->path, &status, err);
-    if (rc < 0)
-        return rc;
-
-    if (status.st_ino != tail->place.inode) {
-        tail->lost = tail->place.offset > 0;
-        tail->place = (struct tail_place){status.st_ino};
-    }
-    tail->backlog = (uint64_t)status.st_size - MIN(tail->place.offset, (uint64_t)status.st_size);
-    tail->backlog += was_rotated ? newer_size : 0;
-    return 0;
+    int rc = find_place(tail, err);
+    tail->lost |= rc > 0;
+    return MIN(rc, 0);
 }
 
 /* At the end of the open file. Returns 1 if it has moved on to a new one. */
 static int follow_rotation(struct tail *tail, struct error *err)
 {
-    struct stat status;
-    if (stat(tail->path, &status) < 0)
+    struct stat status, old;
+    if (stat(tail->path, &status) < 0 || fstat(tail->fd, &old) < 0)
         return error_system(err, -errno, "cannot open %s", tail->path);
-    if (status.st_ino == tail->place.inode)
+    if (status.st_ino == old.st_ino)
         return 0;
 
     /* The writer keeps to the old file until it is told, and then starts on the new one. */
@@ -87,36 +103,54 @@ static int follow_rotation(struct tail *tail, struct error *err)
         inotify_add_watch(tail->watcher, tail->path, IN_MODIFY);
         return 0;
     }
-    tail->place = (struct tail_place){status.st_ino};
-    tail->dropping = false;
+    bool replaced_by_copy = old.st_nlink == 0 && holds_place(tail->path, &tail->place);
+    if (!replaced_by_copy)
+        tail->place = (struct tail_place){0};
+    tail->place.inode = status.st_ino;
     int rc = open_file(tail, tail->path, &status, err);
     return rc < 0 ? rc : 1;
 }
 
+static void advance(struct tail *tail, struct span taken, bool dropping)
+{
+    tail->backlog -= MIN(tail->backlog, span_len(taken));
+    tail->place.offset += span_len(taken);
+    tail->place.print = print_before(tail->fd, tail->place.offset);
+    tail->place.dropping = dropping;
+}
+
+void tail_pass_unfinished(struct tail *tail)
+{
+    advance(tail, tail->unfinished, true);
+    tail->unfinished.end = tail->unfinished.at;
+}
+
 static int read_lines(struct tail *tail, struct span *lines, struct error *err)
 {
-    struct tail_place *place = &tail->place;
-    if (print_before(tail->fd, place->offset) != place->print) { /* truncated, or written anew */
-        place->offset = place->print = 0;
-        tail->dropping = false;
+    tail->unfinished.end = tail->unfinished.at;
+    if (print_before(tail->fd, tail->place.offset) !=
+        tail->place.print) { /* truncated, or rewritten */
+        int rc = find_place(tail, err);
+        if (rc < 0)
+            return rc;
     }
 
-    ssize_t length = pread(tail->fd, tail->block, sizeof tail->block, (off_t)place->offset);
+    ssize_t length = pread(tail->fd, tail->block, sizeof tail->block, (off_t)tail->place.offset);
     if (length < 0)
         return error_system(err, -errno, "cannot read %s", tail->path);
     const char *last = memrchr(tail->block, '\n', (size_t)length);
-    if (!last && (size_t)length < sizeof tail->block)
-        return 0; /* the writer has yet to finish its line */
-
+    bool dropping = tail->place.dropping;
     *lines = (struct span){tail->block, last ? last + 1 : tail->block + length};
-    tail->backlog -= MIN(tail->backlog, span_len(*lines));
-    place->offset += span_len(*lines);
-    place->print = print_before(tail->fd, place->offset);
+    if (!last && (size_t)length < sizeof tail->block) {
+        if (!dropping)
+            tail->unfinished = *lines;
+        return 0;
+    }
 
     bool is_hole = lines->end[-1] == '\0'; /* which truncation under a writer leaves */
-    if (tail->dropping)
+    advance(tail, *lines, !last && !is_hole);
+    if (dropping)
         span_take_field(lines, '\n');
-    tail->dropping = !last && !is_hole;
     char *start = tail->block + (lines->at - tail->block);
     lines->end = start + lines_mend(start, span_len(*lines));
     return 1;

@@ -125,8 +125,13 @@ static int prepare_file(struct database *database, const char *locking, bool tho
 
 int database_open(struct database *database, bool thorough, struct error *err)
 {
+    int moved = 0;
     if (database->handle)
+        sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (database->handle && !moved)
         return 0;
+
+    database_close(database);
     int rc = prepare_file(database, "PRAGMA locking_mode = NORMAL", thorough, err);
     if (rc == -EIO) { /* this mode makes no index file, so it can still read on a full disk */
         database_close(database);

@@ -13,7 +13,8 @@ struct database {
     sqlite3 *handle; /* NULL while closed */
 };
 
-/* Does nothing if it is open. A `thorough` opening reads every page. */
+/* Does nothing if it is open, and its file is still there. A `thorough` opening reads every page.
+ */
 int database_open(struct database *database, bool thorough, struct error *err);
 void database_close(struct database *database);
 

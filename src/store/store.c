@@ -6,9 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "store/database.h"
 
 /* The latest checkpoint is overwritten, and one is left behind this often to judge again from. */
@@ -18,28 +20,45 @@ enum {
 };
 
 struct store {
+    char *directory;
+    bool long_stay;
     int lock;
     struct database database;
-    bool brief;
 };
 
-int store_open(const char *directory, int64_t patience_ms, struct store **out, struct error *err)
+struct store *store_new(const char *directory, bool long_stay)
 {
-    AUTO_FREE char *path = xasprintf("%s/lock", directory);
+    struct store *store = xcalloc(1, sizeof *store);
+    *store =
+        (struct store){xstrdup(directory), long_stay, -1, {xasprintf("%s/history.db", directory)}};
+    return store;
+}
+
+int store_lock(struct store *store, int64_t patience_ms, struct error *err)
+{
+    struct stat status;
+    if (store->lock >= 0 && fstat(store->lock, &status) == 0 && status.st_nlink > 0)
+        return 0;
+    auto_close(&store->lock); /* the directory has been deleted under us */
+    store->lock = -1;
+
+    int rc = file_make_directory(store->directory, 0700, err);
+    if (rc < 0)
+        return rc;
+    AUTO_FREE char *path = xasprintf("%s/lock", store->directory);
     int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (lock < 0)
-        return error_system(err, -errno, "cannot use %s", directory);
+        return error_system(err, -errno, "cannot use %s", store->directory);
 
     int64_t deadline_ms = clock_uptime_ms() + patience_ms;
     while (flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
         if (clock_uptime_ms() >= deadline_ms) {
             close(lock);
-            return error_set(err, -EBUSY, "another sickbay is using %s", directory);
+            return error_set(err, -EBUSY, "another sickbay is using %s", store->directory);
         }
         usleep(LOCK_RETRY_MS * 1000);
     }
-    *out = xcalloc(1, sizeof **out);
-    **out = (struct store){lock, {xasprintf("%s/history.db", directory)}};
+    store->lock = lock;
     return 0;
 }
 
@@ -47,12 +66,27 @@ void store_close(struct store **store)
 {
     if (!*store)
         return;
-    if ((*store)->brief)
+    if (!(*store)->long_stay)
         database_close_quickly(&(*store)->database);
     database_close(&(*store)->database);
+    auto_close(&(*store)->lock);
     free((*store)->database.path);
-    close((*store)->lock);
+    free((*store)->directory);
     free(STEAL(*store));
+}
+
+bool store_has_history(const struct store *store)
+{
+    struct stat status;
+    if (stat(store->database.path, &status) < 0)
+        return errno == EIO;
+    return status.st_size > 0;
+}
+
+static int begin(struct store *store, bool thorough, struct error *err)
+{
+    int rc = store_lock(store, 0, err);
+    return rc < 0 ? rc : database_open(&store->database, thorough, err);
 }
 
 void store_set_aside(struct store *store, struct error *err)
@@ -84,10 +118,9 @@ static int read_checkpoint(struct database *database, json_t **out, struct error
     return rc < 0 ? rc : 0;
 }
 
-int store_load(struct store *store, bool thorough, json_t **out, struct error *err)
+int store_load(struct store *store, json_t **out, struct error *err)
 {
-    int rc = database_open(&store->database, thorough, err);
-    store->brief = !thorough;
+    int rc = begin(store, store->long_stay, err);
     return conclude(store, rc < 0 ? rc : read_checkpoint(&store->database, out, err), err);
 }
 
@@ -200,7 +233,7 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
     struct database *database = &store->database;
     int64_t now_ms = clock_wall_ms();
 
-    int rc = database_open(database, false, err);
+    int rc = begin(store, false, err);
     if (rc == 0)
         rc = database_run(database, "BEGIN IMMEDIATE", err);
     if (rc == 0)
@@ -218,7 +251,7 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
 
 int store_tidy(struct store *store, struct error *err)
 {
-    int rc = database_open(&store->database, false, err);
+    int rc = begin(store, false, err);
     if (rc == 0)
         rc = database_run(&store->database,
                           "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)", err);
@@ -256,7 +289,7 @@ int store_events(struct store *store, struct store_query query, char **out, stru
     AUTO_FREE char *text = NULL;
     size_t length = 0;
     FILE *stream = xcheck(open_memstream(&text, &length));
-    int rc = database_open(&store->database, false, err);
+    int rc = begin(store, false, err);
     if (rc == 0)
         rc = select_events(&store->database, query, stream, err);
     fclose(stream);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* store: a node's history, in its state directory, which one process holds at a time. Any of these
- * may wait on the disk. One that finds the file damaged sets it aside and fails; the next starts
- * a new one. */
+ * may wait on the disk. One that finds the file damaged sets it aside and fails with -EUCLEAN; the
+ * next starts a new one. */
 #pragma once
 
 #include <jansson.h>
@@ -32,13 +32,20 @@ struct store_query {
 
 struct store;
 
-/* Takes the directory's lock. Fails with -EBUSY if it is still held after `patience_ms`. */
-int store_open(const char *directory, int64_t patience_ms, struct store **out, struct error *err);
+/* One that is for a long stay checks every page as it loads, and waits for the disk as it closes.
+ */
+struct store *store_new(const char *directory, bool long_stay);
 void store_close(struct store **store); /* accepts a pointer to NULL */
 
-/* *out gets the latest checkpoint, or NULL if there is none. One who stays long can be `thorough`,
- * which reads every page first and waits for the disk on closing. */
-int store_load(struct store *store, bool thorough, json_t **out, struct error *err);
+/* Makes the directory and takes its lock. Fails with -EBUSY if that is still held after
+ * `patience_ms`. The other operations do this too, without waiting. */
+int store_lock(struct store *store, int64_t patience_ms, struct error *err);
+
+/* Whether there is anything that a load could have read. */
+bool store_has_history(const struct store *store);
+
+/* *out gets the latest checkpoint, or NULL if there is none. */
+int store_load(struct store *store, json_t **out, struct error *err);
 
 /* For a checkpoint that made no sense; err says why. */
 void store_set_aside(struct store *store, struct error *err);

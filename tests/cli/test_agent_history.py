@@ -3,13 +3,14 @@
 import fcntl
 import random
 import resource
+import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from harness import GPU, wait_until, xid
+from harness import DRIVER_LOAD, GPU, wait_until, xid
 
 SECOND = "0000:3c:00.0"
 
@@ -252,3 +253,39 @@ def test_checks_do_not_let_the_write_ahead_log_grow(node, cron):
     for _ in range(40):
         cron()
     assert sum(path.stat().st_size for path in node.folder.glob("state/*-wal")) < 600_000
+
+
+def test_a_history_that_cannot_be_read_for_now_is_not_written_over(node, agent):
+    lose_a_gpu_in_a_reboot(node, agent)
+    assert node.check().code == 1
+    with closing(sqlite3.connect(agent.database)) as database:
+        database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+        assert node.check().code == 2
+        assert agent.start().status().code == 2
+        assert "not saved" in node.run("silence", "nvme.lost", "--for", "1h").err
+    agent.finds(rule="gpu.missing", state="active")
+
+
+def test_a_deleted_state_dir_is_made_again(node, agent):
+    node.write_log(xid(79))
+    agent.start()
+    shutil.rmtree(agent.database.parent)
+    assert node.run("clear").err == ""
+    agent.kill()
+    assert agent.start().status().code == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [(b"Dear support\n", 2), (f"{xid(79)}\n".encode("utf-16"), 2), (xid(79).encode(), 1)],
+)
+def test_a_check_that_remembers_reads_a_log_as_one_that_does_not(node, cron, content, code):
+    node.log.write_bytes(content)
+    assert [cron().code, cron().code] == [code, code]
+    assert all(finding["count"] == 1 for finding in cron().findings)
+
+
+def test_an_old_driver_load_gives_no_grace(node, cron):
+    node.write_log(DRIVER_LOAD)
+    del node.gpus[GPU]
+    assert cron().code == 1

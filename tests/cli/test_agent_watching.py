@@ -1,6 +1,7 @@
 """The agent follows the kernel log and the GPUs."""
 
 import os
+import shutil
 import signal
 import time
 
@@ -19,6 +20,7 @@ def test_an_xid_logged_just_before_start_up(node, agent):
     result = agent.start().status()
     assert [(f["xid"], f["state"]) for f in result.findings] == [(79, "active"), (48, "history")]
     assert [event["detail"]["xid"] for event in agent.events("finding")] == [79]
+    assert [event["detail"]["xid"] for event in agent.events("past-finding")] == [48]
 
 
 def test_800000_identical_xid_lines(node, agent):
@@ -62,8 +64,22 @@ def rotate_by_truncation(node):
     node.log.write_text(f"{xid(31)}\n" + "usb 1-1: longer than the old file was\n" * 9)
 
 
+def rotate_by_copy(node):
+    node.write_log(xid(31))
+    shutil.copy(node.log, f"{node.log}.1")
+    node.log.write_text("")
+
+
+def replace_by_copy(node):
+    copy = node.folder / "copy"
+    copy.write_text(node.log.read_text() + xid(31) + "\n")
+    copy.rename(node.log)
+
+
 @pytest.mark.parametrize("running", [True, False])
-@pytest.mark.parametrize("rotate", [rotate_by_rename, rotate_by_truncation])
+@pytest.mark.parametrize(
+    "rotate", [rotate_by_rename, rotate_by_truncation, rotate_by_copy, replace_by_copy]
+)
 def test_rotation(node, agent, rotate, running):
     node.write_log(xid(13))
     agent.start()
@@ -160,9 +176,10 @@ def test_a_crashed_probe_is_restarted_with_back_off(node, agent):
     assert agent.metric("probe_crashes_total") >= 2
 
 
-def test_a_probe_killed_while_idle_is_replaced(agent):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_probe_that_dies_or_freezes_while_idle_is_replaced(agent, number):
     agent.start()
-    os.kill(int(agent.children()[0]), signal.SIGKILL)
+    os.kill(int(agent.children()[0]), number)
     wait_until(lambda: agent.events("source-ok"))
 
 

@@ -320,7 +320,64 @@ UNIT(test_a_contained_error_stays_contained_for_as_long_as_its_count)
     EXPECT("degraded");
 }
 
-UNIT_MAIN(cmocka_unit_test(test_a_probed_fault_clears_after_a_clean_probation),
+UNIT(test_a_reading_that_cannot_be_taken_is_no_reset)
+{
+    SCENE(scene);
+    log_xid(scene, 0, 48);
+    scene->survey.listed[0].ecc_uncorrected.value = 1;
+    look(scene);
+    scene->survey.listed[0].ecc_uncorrected = (struct reading){0};
+    pass(scene, DAY_MS);
+    assert_string_equal(state_of(scene, "gpu.xid"), "active");
+    assert_string_equal(state_of(scene, "gpu.ecc"), "active");
+
+    order(scene, ORDER_CLEAR, "", 0);
+    lose_briefly(scene, 0);
+    RETURNS_AFTER(PROBATION_MS);
+}
+
+UNIT(test_a_silenced_fault_is_no_relapse)
+{
+    SCENE(scene);
+    order(scene, ORDER_SILENCE, "gpu.lost", DAY_MS);
+    for (int i = 0; i < 5; i++) {
+        lose_briefly(scene, 0);
+        pass(scene, HOUR_MS);
+    }
+    EXPECT("healthy");
+}
+
+UNIT(test_a_clear_that_does_not_hold_forgives_nothing)
+{
+    SCENE(scene);
+    lose_briefly(scene, 0);
+    RETURNS_AFTER(PROBATION_MS);
+    order(scene, ORDER_CLEAR, "", 0);
+    scene->survey.listed[0].result = (struct probe_result){PROBE_IN_CALL, .call = "call"};
+    pass(scene, MINUTE_MS);
+    order(scene, ORDER_CLEAR, "", 0);
+    EXPECT("unhealthy");
+    fail_gpu(scene, 0, 0);
+    RETURNS_AFTER(2 * PROBATION_MS);
+}
+
+UNIT(test_a_change_of_policy_works_both_ways)
+{
+    SCENE(scene);
+    log_xid(scene, 0, 79);
+    for (int ignored = 1; ignored >= 0; ignored--) {
+        scene->policy.ignored.all = ignored;
+        observe(scene, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT});
+        look(scene);
+        EXPECT(ignored ? "healthy" : "unhealthy");
+    }
+}
+
+UNIT_MAIN(cmocka_unit_test(test_a_reading_that_cannot_be_taken_is_no_reset),
+          cmocka_unit_test(test_a_silenced_fault_is_no_relapse),
+          cmocka_unit_test(test_a_clear_that_does_not_hold_forgives_nothing),
+          cmocka_unit_test(test_a_change_of_policy_works_both_ways),
+          cmocka_unit_test(test_a_probed_fault_clears_after_a_clean_probation),
           cmocka_unit_test(test_a_return_during_probation_starts_it_again_and_is_no_relapse),
           cmocka_unit_test(test_an_event_waits_for_its_own_remedy),
           cmocka_unit_test(test_a_reset_is_seen_in_the_readings),
