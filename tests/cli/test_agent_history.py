@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from harness import DRIVER_LOAD, GPU, wait_until, xid
+from harness import DRIVER_LOAD, GPU, REPO, wait_until, xid
 
 SECOND = "0000:3c:00.0"
 
@@ -251,7 +251,7 @@ def test_orders_work_on_the_stored_state_and_the_agent_takes_it_over(node, agent
 
 def test_checks_do_not_let_the_write_ahead_log_grow(node, cron):
     for _ in range(40):
-        cron()
+        assert cron().code == 0
     assert sum(path.stat().st_size for path in node.folder.glob("state/*-wal")) < 600_000
 
 
@@ -289,3 +289,19 @@ def test_an_old_driver_load_gives_no_grace(node, cron):
     node.write_log(DRIVER_LOAD)
     del node.gpus[GPU]
     assert cron().code == 1
+
+
+@pytest.mark.parametrize(
+    "dump", sorted(REPO.glob("tests/cases/history/*.sql")), ids=lambda p: p.stem
+)
+def test_each_released_history_opens_whole(node, agent, dump):
+    agent.database.parent.mkdir()
+    with closing(sqlite3.connect(agent.database)) as database:
+        database.executescript(dump.read_text())
+    explained = node.run("explain", "--json").json
+    assert {f["id"]: f["state"] for f in explained["findings"]} == {
+        f"gpu.xid.79@gpu/{GPU}": "active",
+        f"gpu.xid.48@gpu/{GPU}": "silenced",
+        f"gpu.missing@gpu/{SECOND}": "active",
+    }
+    assert [event["detail"]["reason"] for event in agent.events("action")] == ["known"]

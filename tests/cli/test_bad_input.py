@@ -102,7 +102,7 @@ def test_control_characters_never_reach_the_terminal(tmp_path, form):
     )
     result = sickbay("scan", "--format", form, path, tmp_path / "\x1b[2Jgone")
     text = result.out + result.err
-    assert "Xid 79" in text or form == "npd"
+    assert "Xid 79" in text or (form == "npd" and "nodes unhealthy" in text)
     assert {c for c in text if unicodedata.category(c).startswith("C")} == {"\n"}
     if form == "json":
         assert len(result.json["nodes"]) == 2
