@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <libgen.h>
 #include <netdb.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -84,6 +85,18 @@ int socket_connect_unix(const char *path, int64_t timeout_ms, FILE **out, struct
     return error_system(err, rc, "cannot reach the agent at %s", path);
 }
 
+/* An agent that was killed as it started a child leaves its socket open for a moment. */
+static bool stays_open(const char *path)
+{
+    FILE *other = NULL;
+    struct error ignored;
+    if (socket_connect_unix(path, SECOND_MS, &other, &ignored) < 0)
+        return false;
+    bool closed = poll(&(struct pollfd){.fd = fileno(other), .events = POLLIN}, 1, SECOND_MS) > 0;
+    fclose(other);
+    return !closed;
+}
+
 int socket_listen_unix(const char *path, struct error *err)
 {
     struct sockaddr_un address;
@@ -91,11 +104,8 @@ int socket_listen_unix(const char *path, struct error *err)
         return error_set(err, -ENAMETOOLONG, "%s is too long for a socket: the limit is %zu bytes",
                          path, sizeof address.sun_path - 1);
 
-    FILE *other = NULL;
-    if (socket_connect_unix(path, SECOND_MS, &other, err) == 0) {
-        fclose(other);
+    if (stays_open(path))
         return error_set(err, -EADDRINUSE, "another agent is running at %s", path);
-    }
     AUTO_FREE char *folder = xstrdup(path);
     struct stat status;
     mode_t mask = umask(022);

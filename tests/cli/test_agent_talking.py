@@ -255,3 +255,13 @@ def test_systemd_accepts_the_unit(tmp_path):
     unit.write_text(text.replace("=sickbayd", f"={BUILD}/sickbayd"))
     checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert (checked.returncode, unit.name in checked.stderr) == (0, False), checked.stderr
+
+
+def test_it_takes_over_a_socket_that_is_about_to_close(agent):
+    with socket.socket(socket.AF_UNIX) as dying:
+        dying.bind(str(agent.socket))
+        dying.listen()
+        dying.settimeout(30)
+        agent.spawn()
+        dying.accept()[0].close()
+    assert wait_until(agent.answers)["status"] == "healthy"
