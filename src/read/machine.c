@@ -23,7 +23,13 @@ struct machine machine_read(const char *root)
         "sys/firmware/devicetree/base/serial-number",
     };
     struct machine machine = {""};
-    read_line(root, "proc/sys/kernel/random/boot_id", machine.boot_id, sizeof machine.boot_id);
+
+    /* A reboot that went unnoticed would leave us skipping the new log's first records. Every
+     * container has the host's boot id, so our own will do. */
+    const char *const roots[] = {root, ""};
+    for (size_t i = 0; i < ARRAY_LEN(roots) && !machine.boot_id[0]; i++)
+        read_line(roots[i], "proc/sys/kernel/random/boot_id", machine.boot_id,
+                  sizeof machine.boot_id);
     for (size_t i = 0; i < ARRAY_LEN(identities) && !machine.hardware_id[0]; i++)
         read_line(root, identities[i], machine.hardware_id, sizeof machine.hardware_id);
 

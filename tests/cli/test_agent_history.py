@@ -8,6 +8,7 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from harness import DRIVER_LOAD, GPU, REPO, wait_until, xid
@@ -305,3 +306,9 @@ def test_each_released_history_opens_whole(node, agent, dump):
         f"gpu.missing@gpu/{SECOND}": "active",
     }
     assert [event["detail"]["reason"] for event in agent.events("action")] == ["known"]
+
+
+def test_a_root_with_no_proc_still_knows_its_boot(agent, cron):
+    cron()
+    (stored,) = agent.query("SELECT body ->> '$.place.boot_id' FROM checkpoints")
+    assert stored == (Path("/proc/sys/kernel/random/boot_id").read_text().strip(),)
