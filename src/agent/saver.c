@@ -19,24 +19,23 @@ enum {
 static void cover(const struct saver *saver, const struct job *job)
 {
     if (job->rc < 0 || !saver->damage.text[0]) {
-        keeper_cover_history(saver->keeper, job->rc < 0 ? &job->err : NULL, job->unread);
+        keeper_cover_history(saver->keeper, job->rc < 0 ? &job->err : NULL, job->memory.unread);
         return;
     }
     AUTO_FREE char *detail = xasprintf("earlier, %s", saver->damage.text);
     keeper_cover(saver->keeper, SOURCE_HISTORY, COVERAGE_OK, detail);
 }
 
-static void take_loaded(struct saver *saver, const struct job *job)
+static void take_loaded(struct saver *saver, struct job *job)
 {
     bool first = !saver->keeper->log;
-    saver->loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->unread);
-    if (job->batch.checkpoint)
-        keeper_restore(saver->keeper, job->batch.checkpoint);
+    saver->loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
+    keeper_restore(saver->keeper, &job->memory);
     if (first || saver->loaded)
         saver->take_up(saver->context);
 }
 
-static void on_done(void *context, const struct job *job)
+static void on_done(void *context, struct job *job)
 {
     struct saver *saver = context;
     if (job->kind == JOB_LOAD)
@@ -68,7 +67,6 @@ int saver_start(struct saver *saver, struct event_base *base, struct error *err)
     saver->scribe = scribe_new(base, store, on_done, saver);
     saver->tried_ms = clock_uptime_ms();
     on_done(saver, &load);
-    store_batch_clear(&load.batch);
     return 0;
 }
 

@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "engine/keeper.h"
 
 /* A desk's job belongs to the thread while it is given, and to the loop otherwise. */
 enum desk_state {
@@ -29,7 +28,7 @@ struct desk {
 
 struct scribe {
     struct store *store;
-    void (*done)(void *context, const struct job *job);
+    void (*done)(void *context, struct job *job);
     void *context;
     struct desk desks[JOB_KINDS]; /* in order of urgency */
     sem_t given;
@@ -41,8 +40,7 @@ struct scribe {
 void job_carry_out(struct job *job, struct store *store)
 {
     if (job->kind == JOB_LOAD) {
-        job->rc = keeper_fetch(store, &job->batch.checkpoint, &job->err);
-        job->unread = job->rc < 0 && store_has_history(store);
+        job->rc = memory_load(store, &job->memory, &job->err);
     } else if (job->kind == JOB_WRITE) {
         job->rc = store_write(store, &job->batch, &job->err);
     } else if (job->kind == JOB_QUERY) {
@@ -72,6 +70,7 @@ static void job_clear(struct job *job)
 {
     store_batch_clear(&job->batch);
     json_decref(job->request);
+    node_state_free(job->memory.state);
     free(job->events);
 }
 
@@ -91,7 +90,7 @@ static void collect(int fd, short what UNUSED, void *argument)
 }
 
 struct scribe *scribe_new(struct event_base *base, struct store *store,
-                          void (*done)(void *context, const struct job *job), void *context)
+                          void (*done)(void *context, struct job *job), void *context)
 {
     struct scribe *scribe = xcalloc(1, sizeof *scribe);
     scribe->store = store;

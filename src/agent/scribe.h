@@ -5,7 +5,7 @@
 
 #include <event2/event.h>
 
-#include "store/store.h"
+#include "engine/memory.h"
 
 enum job_kind {
     JOB_LOAD,
@@ -17,15 +17,15 @@ enum job_kind {
 
 struct job {
     enum job_kind kind;
-    struct store_batch batch; /* to write; or the checkpoint that was loaded */
+    struct store_batch batch; /* to write */
     struct store_query query; /* which borrows from `request` */
     json_t *request;
     uint64_t client;
 
     int rc;
     struct error err;
-    bool unread;  /* a load failed, and the history is still there */
-    char *events; /* that a query found */
+    struct memory memory; /* that a load found */
+    char *events;         /* that a query found */
 };
 
 struct scribe;
@@ -35,7 +35,7 @@ void job_carry_out(struct job *job, struct store *store);
 
 /* Takes over the store. `done` gets each job when it has ended, on the loop's thread. */
 struct scribe *scribe_new(struct event_base *base, struct store *store,
-                          void (*done)(void *context, const struct job *job), void *context);
+                          void (*done)(void *context, struct job *job), void *context);
 
 /* Ends the process if a job is stuck, since its thread cannot be stopped. Accepts NULL. */
 void scribe_free(struct scribe *scribe);

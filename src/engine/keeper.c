@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "engine/keeper.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-#include "base/codec.h"
 #include "base/text.h"
 #include "engine/event.h"
-#include "judge/checkpoint.h"
 #include "judge/findings.h"
 #include "judge/lifecycle.h"
 #include "show/json.h"
@@ -15,20 +12,6 @@
 enum {
     UNSAVED_EVENTS_MAX = 1000
 };
-
-static void code_place(const struct codec *codec, struct machine *machine,
-                       struct log_cursor *cursor)
-{
-    CODE_TEXT("boot_id", machine->boot_id);
-    CODE_TEXT("hardware_id", machine->hardware_id);
-    CODE_NUMBER("sequence", cursor->sequence, INT64_MAX);
-    CODE_NUMBER("inode", cursor->place.inode, INT64_MAX);
-    CODE_NUMBER("offset", cursor->place.offset, INT64_MAX);
-    CODE_NUMBER("print", cursor->place.print, INT64_MAX);
-    CODE_FLAG("dropping", cursor->place.dropping);
-    CODE_FLAG("foreign", cursor->foreign);
-    CODE_FLAG("partial", cursor->partial);
-}
 
 static void take_state(struct keeper *keeper, struct node_state *state)
 {
@@ -39,45 +22,13 @@ static void take_state(struct keeper *keeper, struct node_state *state)
         keeper->settled_coverage[i] = state->sources[i].state;
 }
 
-struct memory {
-    struct node_state *state;
-    struct machine machine;
-    struct log_cursor cursor;
-};
-
-static int decode(const json_t *checkpoint, struct memory *out, struct error *err)
+void keeper_restore(struct keeper *keeper, struct memory *memory)
 {
-    const char *damaged = NULL;
-    code_place(&(struct codec){json_object_get(checkpoint, "place"), true, &damaged}, &out->machine,
-               &out->cursor);
-    if (damaged)
-        return error_set(err, -EINVAL, "the checkpoint's \"%s\" is damaged", damaged);
-    return checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
-}
-
-int keeper_fetch(struct store *store, json_t **out, struct error *err)
-{
-    json_auto_t *checkpoint = NULL;
-    struct memory memory = {0};
-    int rc = store_load(store, &checkpoint, err);
-    if (checkpoint && decode(checkpoint, &memory, err) < 0) {
-        store_set_aside(store, err);
-        return -EUCLEAN;
-    }
-    node_state_free(memory.state);
-    *out = STEAL(checkpoint);
-    return rc;
-}
-
-void keeper_restore(struct keeper *keeper, const json_t *checkpoint)
-{
-    struct memory memory = {0};
-    struct error impossible;
-    if (decode(checkpoint, &memory, &impossible) < 0)
+    if (!memory->state)
         return;
-    take_state(keeper, memory.state);
-    keeper->machine = memory.machine;
-    keeper->cursor = memory.cursor;
+    take_state(keeper, STEAL(memory->state));
+    keeper->machine = memory->machine;
+    keeper->cursor = memory->cursor;
 
     /* The log is read again from that place, and makes these anew. */
     json_array_clear(keeper->unsaved);
@@ -328,17 +279,12 @@ json_t *keeper_settle(struct keeper *keeper)
 struct store_batch keeper_take_batch(struct keeper *keeper)
 {
     const struct settings *settings = &keeper->site->settings;
-    const char *damaged = NULL;
-    struct codec place = {json_object(), false, &damaged};
-    code_place(&place, &keeper->machine, &keeper->cursor);
-
     json_int_t mib =
         json_integer_value(settings_value(settings, &settings_table[SETTING_HISTORY_MAX_MIB]));
     struct store_batch batch = {
         .events = keeper->unsaved,
         .observations = recorder_take(&keeper->recorder),
-        .checkpoint =
-            json_pack("{so so}", "place", place.object, "judge", checkpoint_save(keeper->state)),
+        .checkpoint = memory_save((struct memory){keeper->state, keeper->machine, keeper->cursor}),
         .limits = {settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE), mib << 20},
     };
     keeper->unsaved = json_array();

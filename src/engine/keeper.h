@@ -6,11 +6,9 @@
 
 #include "config/site.h"
 #include "engine/echo.h"
+#include "engine/memory.h"
 #include "engine/recorder.h"
 #include "judge/judge.h"
-#include "read/follow.h"
-#include "read/machine.h"
-#include "store/store.h"
 
 struct keeper {
     const struct site *site;
@@ -40,12 +38,9 @@ struct keeper {
 struct keeper *keeper_new(const struct site *site);
 void keeper_free(struct keeper **pointer); /* accepts a pointer to NULL */
 
-/* Loads a checkpoint that keeper_restore() will take, or none. One that makes no sense is damage.
- */
-int keeper_fetch(struct store *store, json_t **out, struct error *err);
-
-/* Replaces all that the keeper knows. keeper_watch() must follow. */
-void keeper_restore(struct keeper *keeper, const json_t *checkpoint);
+/* Takes over the memory's state, if it has one, in place of all that the keeper knows.
+ * keeper_watch() must follow. */
+void keeper_restore(struct keeper *keeper, struct memory *memory);
 
 /* Reports the history's coverage. One that is there and was not read may hold a finding, so the
  * node is then at best unknown. `trouble` may be NULL. */

@@ -36,16 +36,12 @@ static const struct {
 
 static int choose_format(struct options *options, const char *name, struct error *err)
 {
-    static const struct plugin_format *const plugins[FORMAT_COUNT] = {
-        [FORMAT_NAGIOS] = &nagios_format,
-        [FORMAT_NPD] = &npd_format,
-    };
     int format = text_index(report_format_names, name);
     if (format < 0 || format == FORMAT_COLOUR)
         return error_set(err, -EINVAL, "--format %.40s: choose text, json, nagios or npd", name);
     options->format = format;
     options->json = format == FORMAT_JSON;
-    options->plugin = plugins[format];
+    options->plugin = report_format_plugin(format);
     return 0;
 }
 

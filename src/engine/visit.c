@@ -24,12 +24,11 @@ int visit_begin(struct visit *visit, const struct site *site, struct error *err)
     if (store_lock(visit->store, patience_ms, err) == -EBUSY)
         return -EBUSY;
 
-    json_auto_t *checkpoint = NULL;
-    int rc = keeper_fetch(visit->store, &checkpoint, &visit->trouble);
-    visit->unread = rc < 0 && store_has_history(visit->store);
+    struct memory memory;
+    memory_load(visit->store, &memory, &visit->trouble);
+    visit->unread = memory.unread;
     visit->keeper = keeper_new(site);
-    if (checkpoint)
-        keeper_restore(visit->keeper, checkpoint);
+    keeper_restore(visit->keeper, &memory);
     return 0;
 }
 

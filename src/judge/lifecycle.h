@@ -13,8 +13,10 @@ enum {
     RELAPSES_MAX = 3
 };
 
-/* Call these before and after every observation. */
+/* Call it before every observation. */
 void lifecycle_advance(const struct fold *fold);
+
+/* Call it after one that can leave a source blind. */
 void lifecycle_note_blindness(const struct fold *fold);
 
 void lifecycle_tick(const struct fold *fold);

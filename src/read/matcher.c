@@ -151,6 +151,13 @@ static inline bool starts_like(const struct entry *entry, struct span text)
            memcmp(text.at, entry->row->start, length) == 0;
 }
 
+static inline struct entry *first_like(struct entry *chain, struct span text)
+{
+    while (chain && !starts_like(chain, text))
+        chain = chain->next;
+    return chain;
+}
+
 static struct pattern *screen_of(struct entry *chain)
 {
     if (chain->screen)
@@ -169,8 +176,7 @@ static struct pattern *screen_of(struct entry *chain)
 /* Returns the first of `chain` that matches and has all of `flags`. */
 static struct entry *find_row(struct entry *chain, struct span text, unsigned flags)
 {
-    while (chain && !starts_like(chain, text))
-        chain = chain->next;
+    chain = first_like(chain, text);
     if (!chain)
         return NULL;
 
@@ -280,9 +286,7 @@ bool matcher_ignores(struct matcher *matcher, struct span message)
 
 bool matcher_finds_cut(struct matcher *matcher, struct span message)
 {
-    struct entry *chain = matcher->at_start[chain_key(message)];
-    while (chain && !starts_like(chain, message))
-        chain = chain->next;
+    struct entry *chain = first_like(matcher->at_start[chain_key(message)], message);
     return xid_line_is_cut(message) || (chain && pattern_wants_more(screen_of(chain), message));
 }
 

@@ -3,17 +3,26 @@
 
 #include "base/mem.h"
 #include "show/json.h"
-#include "show/plugin.h"
 #include "show/text.h"
 
 const char *const report_format_names[] = {"text", "json", "nagios", "npd", "colour", NULL};
 
+const struct plugin_format *report_format_plugin(enum report_format format)
+{
+    static const struct plugin_format *const plugins[FORMAT_COUNT] = {
+        [FORMAT_NAGIOS] = &nagios_format,
+        [FORMAT_NPD] = &npd_format,
+    };
+    return plugins[format];
+}
+
 void show_report(FILE *out, const struct report *report, enum report_format format)
 {
-    if (format == FORMAT_JSON)
+    const struct plugin_format *plugin = report_format_plugin(format);
+    if (plugin)
+        plugin->show_report(out, report);
+    else if (format == FORMAT_JSON)
         show_report_json(out, report);
-    else if (format == FORMAT_NAGIOS || format == FORMAT_NPD)
-        (format == FORMAT_NAGIOS ? &nagios_format : &npd_format)->show_report(out, report);
     else
         show_report_text(out, report, format == FORMAT_COLOUR);
 }

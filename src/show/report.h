@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "model/report.h"
+#include "show/plugin.h"
 
 enum report_format {
     FORMAT_TEXT,
@@ -16,6 +16,9 @@ enum report_format {
 };
 
 extern const char *const report_format_names[];
+
+/* Returns NULL for a format that is not a plugin's. */
+const struct plugin_format *report_format_plugin(enum report_format format);
 
 void show_report(FILE *out, const struct report *report, enum report_format format);
 

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/memory.h"
+
+#include <errno.h>
+
+#include "base/codec.h"
+#include "judge/checkpoint.h"
+
+static void code_place(const struct codec *codec, struct memory *memory)
+{
+    struct log_cursor *cursor = &memory->cursor;
+    CODE_TEXT("boot_id", memory->machine.boot_id);
+    CODE_TEXT("hardware_id", memory->machine.hardware_id);
+    CODE_NUMBER("sequence", cursor->sequence, INT64_MAX);
+    CODE_NUMBER("inode", cursor->place.inode, INT64_MAX);
+    CODE_NUMBER("offset", cursor->place.offset, INT64_MAX);
+    CODE_NUMBER("print", cursor->place.print, INT64_MAX);
+    CODE_FLAG("dropping", cursor->place.dropping);
+    CODE_FLAG("foreign", cursor->foreign);
+    CODE_FLAG("partial", cursor->partial);
+}
+
+json_t *memory_save(struct memory memory)
+{
+    const char *damaged = NULL;
+    struct codec place = {json_object(), false, &damaged};
+    code_place(&place, &memory);
+    return json_pack("{so so}", "place", place.object, "judge", checkpoint_save(memory.state));
+}
+
+static int decode(const json_t *checkpoint, struct memory *out, struct error *err)
+{
+    const char *damaged = NULL;
+    code_place(&(struct codec){json_object_get(checkpoint, "place"), true, &damaged}, out);
+    if (damaged)
+        return error_set(err, -EINVAL, "the checkpoint's \"%s\" is damaged", damaged);
+    return checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
+}
+
+int memory_load(struct store *store, struct memory *out, struct error *err)
+{
+    json_auto_t *checkpoint = NULL;
+    *out = (struct memory){0};
+    int rc = store_load(store, &checkpoint, err);
+    if (checkpoint && decode(checkpoint, out, err) < 0) {
+        store_set_aside(store, err);
+        rc = -EUCLEAN;
+    }
+    out->unread = rc < 0 && store_has_history(store);
+    return rc;
+}

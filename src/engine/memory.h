@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* memory: what a keeper carries from one run to the next: the judge's state, the machine that it
+ * was of, and the place in the kernel log. */
+#pragma once
+
+#include "judge/state.h"
+#include "read/follow.h"
+#include "read/machine.h"
+#include "store/store.h"
+
+struct memory {
+    struct node_state *state; /* NULL if there was none */
+    struct machine machine;
+    struct log_cursor cursor;
+    bool unread; /* loading failed, and the history is still there */
+};
+
+/* The caller owns the result. */
+json_t *memory_save(struct memory memory);
+
+/* Fills in *out whatever the result; the caller owns its state. A checkpoint that makes no sense is
+ * damage. */
+int memory_load(struct store *store, struct memory *out, struct error *err);
