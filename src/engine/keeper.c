@@ -140,7 +140,8 @@ void keeper_watch(struct keeper *keeper, const struct site *site)
         keeper_announce(keeper, "node-rebooted", STATUS_HEALTHY, "the node has rebooted",
                         json_pack("{ss}", "boot_id", now.boot_id));
     if (moved || rebooted) /* the device starts again, and a file goes on */
-        keeper->cursor = (struct log_cursor){.place = keeper->cursor.place};
+        keeper->cursor =
+            (struct log_cursor){.place = keeper->cursor.place, .foreign = keeper->cursor.foreign};
 
     free(keeper->state->name);
     keeper->state->name = xstrdup(site->node);

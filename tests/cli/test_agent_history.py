@@ -286,6 +286,14 @@ def test_a_check_that_remembers_reads_a_log_as_one_that_does_not(node, cron, con
     assert all(finding["count"] == 1 for finding in cron().findings)
 
 
+def test_a_file_that_is_no_kernel_log_stays_so_after_a_reboot(node, cron):
+    node.boot()
+    node.log.write_text("this is not\na kernel log\n")
+    assert cron().code == 2
+    node.boot()
+    assert cron().code == 2
+
+
 def test_an_old_driver_load_gives_no_grace(node, cron):
     node.write_log(DRIVER_LOAD)
     del node.gpus[GPU]
