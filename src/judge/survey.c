@@ -220,6 +220,8 @@ static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, siz
     if (result->end == PROBE_DONE) {
         if (!gpu->reached)
             go_blind(fold, say("the driver offers no live reading%s", target.text));
+        else if (gpu->training && lifecycle_in_grace(fold->state))
+            go_blind(fold, say("the links%s are still training", target.text));
         return;
     }
 

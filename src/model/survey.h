@@ -53,6 +53,7 @@ struct driver_gpu {
     struct reading ecc_uncorrected; /* since the driver loaded */
     struct reading remap_pending, remap_failed, retirement_pending;
     struct reading recovery_action;
+    bool training; /* its NVLinks have not yet joined their fabric */
 };
 
 struct driver_info {

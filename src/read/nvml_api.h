@@ -10,6 +10,7 @@ enum {
     NVML_API_SENSOR_GPU = 0,
     NVML_API_ERRORS_UNCORRECTED = 1,
     NVML_API_COUNTER_VOLATILE = 0,
+    NVML_API_FABRIC_TRAINING = 2,
 };
 
 enum {
@@ -53,6 +54,13 @@ struct nvml_memory {
     unsigned long long total, free, used;
 };
 
+struct nvml_fabric {
+    unsigned char cluster_uuid[16];
+    int status;
+    unsigned clique;
+    unsigned char state;
+};
+
 struct nvml_field {
     unsigned id, scope;
     long long time_us, latency_us;
@@ -89,6 +97,7 @@ struct nvml_event {
     X(nvmlDeviceGetRetiredPagesPendingStatus, (struct nvml_device *, unsigned *))     \
     X(nvmlDeviceGetFieldValues, (struct nvml_device *, int, struct nvml_field *))     \
     X(nvmlDeviceGetMemoryInfo, (struct nvml_device *, struct nvml_memory *))          \
+    X(nvmlDeviceGetGpuFabricInfo, (struct nvml_device *, struct nvml_fabric *))       \
     X(nvmlDeviceGetSupportedEventTypes, (struct nvml_device *, unsigned long long *)) \
     X(nvmlDeviceRegisterEvents,                                                       \
       (struct nvml_device *, unsigned long long, struct nvml_event_set *))            \

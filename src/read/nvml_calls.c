@@ -154,6 +154,15 @@ static bool read_temperature(struct series *series)
            ASK(series, nvmlDeviceGetTemperature, series->device, NVML_API_SENSOR_GPU, &celsius);
 }
 
+/* This only ever prolongs the grace period, so nothing here is a failure. */
+static bool links_are_training(struct series *series)
+{
+    struct nvml_fabric fabric = {0};
+    bool answered = ASK(series, nvmlDeviceGetGpuFabricInfo, series->device, &fabric);
+    series->failure = (struct probe_result){0};
+    return answered && fabric.state == NVML_API_FABRIC_TRAINING;
+}
+
 static void read_device(struct series *series, struct driver_gpu *gpu, bool full)
 {
     if (full) {
@@ -165,10 +174,13 @@ static void read_device(struct series *series, struct driver_gpu *gpu, bool full
     if (full || !gpu->reached)
         read_memory_health(series, gpu);
 
-    /* A vGPU has none of the above. This is last because MIG refuses it to most users. */
+    /* A vGPU has none of the above. This is the last resort: MIG refuses it to most users. */
     struct nvml_memory memory = {0};
     if (!gpu->reached && !series->failure.code)
         gpu->reached = ASK(series, nvmlDeviceGetMemoryInfo, series->device, &memory);
+
+    if ((full || gpu->training) && !series->failure.code)
+        gpu->training = links_are_training(series);
 }
 
 void series_read_gpu(struct series *series, unsigned index, bool full,

@@ -27,6 +27,7 @@ static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
 {
     code_result(codec, &gpu->result);
     CODE_FLAG("reached", gpu->reached);
+    CODE_FLAG("training", gpu->training);
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
     code_reading(codec, "ecc_uncorrected", &gpu->ecc_uncorrected);

@@ -192,6 +192,25 @@ def test_a_driver_not_up_after_boot_is_unknown(node, agent):
     agent.reaches("healthy")
 
 
+def test_links_still_training_after_boot_are_unknown(node, agent):
+    node.boot(uptime=20)
+    node.gpus[GPU]["fabric"] = 2
+    result = agent.start().status()
+    assert (result.code, result.findings) == (2, [])
+    assert f"the links on GPU {GPU} are still training" in result.out
+    node.gpus[GPU]["fabric"] = 3
+    agent.reaches("healthy")
+
+
+@pytest.mark.parametrize(
+    ("uptime", "words"), [(9000, {"fabric": 2}), (20, {"nvmlDeviceGetGpuFabricInfo": 999})]
+)
+def test_the_fabric_alone_fails_no_gpu(node, agent, uptime, words):
+    node.boot(uptime=uptime)
+    node.gpus[GPU].update(words)
+    assert agent.start().status().code == 0
+
+
 def test_a_logged_mismatch_is_tried_with_a_fresh_library(node, agent):
     agent.start()
     node.write_log("NVRM: API mismatch: the client has the version 470.57.02, but")

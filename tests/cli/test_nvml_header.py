@@ -18,6 +18,7 @@ STRUCTS = {
         "version=version sensor=sensorType celsius=temperature",
     ),
     "nvml_event": ("nvmlEventData_t", "device=device type=eventType data=eventData"),
+    "nvml_fabric": ("nvmlGpuFabricInfo_t", "status=status clique=cliqueId state=state"),
     "nvml_memory": ("nvmlMemory_t", "total=total free=free used=used"),
     "nvml_field": (
         "nvmlFieldValue_t",
@@ -30,6 +31,7 @@ CONSTANTS = {
     "SENSOR_GPU": "NVML_TEMPERATURE_GPU",
     "ERRORS_UNCORRECTED": "NVML_MEMORY_ERROR_TYPE_UNCORRECTED",
     "COUNTER_VOLATILE": "NVML_VOLATILE_ECC",
+    "FABRIC_TRAINING": "NVML_GPU_FABRIC_STATE_IN_PROGRESS",
     "FIELD_REMAP_PENDING": "NVML_FI_DEV_REMAPPED_PENDING",
     "FIELD_REMAP_FAILED": "NVML_FI_DEV_REMAPPED_FAILURE",
     "FIELD_RECOVERY_ACTION": "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION",

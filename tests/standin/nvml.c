@@ -3,7 +3,7 @@
  * test can lose, drop or hang a GPU at any moment. The first line is the driver, and each further
  * line a GPU; both are words of the form key=value:
  *
- *   pci, uuid, ecc, remap_pending, remap_failed, retiring, recovery   what the GPU reads
+ *   pci, uuid, ecc, remap_pending, remap_failed, retiring, recovery, fabric   what the GPU reads
  *   a function's name, or "live" for all that reach the device        what the call does instead:
  *       a return code; "hang" until the word goes; "crash"; or "flaky", to fail only at first
  *
@@ -285,6 +285,14 @@ int nvmlDeviceGetRemappedRows(struct nvml_device *device, unsigned *corrected,
     if (!code)
         code = read_number(&line, "remap_pending", pending);
     return code ? code : read_number(&line, "remap_failed", failed);
+}
+
+int nvmlDeviceGetGpuFabricInfo(struct nvml_device *device, struct nvml_fabric *fabric)
+{
+    unsigned state = 0;
+    int code = read_live(__func__, device, "fabric", &state);
+    *fabric = (struct nvml_fabric){.state = (unsigned char)state};
+    return code;
 }
 
 int nvmlDeviceGetFieldValues(struct nvml_device *device, int count, struct nvml_field *fields)
