@@ -1,18 +1,20 @@
 # SPDX-License-Identifier: Apache-2.0
-# sickbayd and sickbay. NVML is not in the image: the agent loads the node's own.
+# sickbayd, sickbay and sickbay-fleet. NVML is not in the image: the agent loads the node's own.
 
 # The package names below are Debian 12's.
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        gcc libc6-dev make cmake pkg-config protobuf-c-compiler \
+        gcc libc6-dev make cmake pkg-config protobuf-c-compiler ca-certificates npm \
         libcurl4-openssl-dev libevent-dev libjansson-dev libnghttp2-dev libpcre2-dev \
-        libprotobuf-c-dev libsqlite3-dev libyaml-dev zlib1g-dev
+        libprotobuf-c-dev libsqlite3-dev libyaml-dev zlib1g-dev \
+        libmicrohttpd-dev libgnutls28-dev libpq-dev
 WORKDIR /source
 COPY CMakeLists.txt ./
 COPY deploy/systemd deploy/systemd
 COPY src src
+COPY web web
 RUN cmake -S . -B build \
     && cmake --build build -j "$(nproc)" \
     && cmake --install build --prefix /staged --strip
@@ -21,11 +23,13 @@ FROM ${BASE}
 # libcurl is loaded with dlopen, so ldd does not show that it is needed.
 RUN apt-get update && apt-get install -y --no-install-recommends \
         ca-certificates libcurl4 libevent-core-2.1-7 libjansson4 libnghttp2-14 libpcre2-8-0 \
-        libprotobuf-c1 libsqlite3-0 libyaml-0-2 zlib1g \
+        libprotobuf-c1 libsqlite3-0 libyaml-0-2 zlib1g libmicrohttpd12 libgnutls30 libpq5 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /staged/bin/ /usr/local/bin/
 COPY LICENSE /usr/share/doc/sickbay/
 # Fails the build if a linked library is missing above.
 RUN sickbay --help >/dev/null && sickbayd --help >/dev/null
-EXPOSE 9742
+# The chart's repair commands need these, which Debian's essential packages bring.
+RUN test -x /bin/sh && nsenter --version >/dev/null
+EXPOSE 9742 9743
 ENTRYPOINT ["sickbayd"]

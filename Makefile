@@ -6,27 +6,34 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 BENCH ?= scan check agent jobs kubernetes
 PREFIX ?= /usr/local
+CMAKE_LOG = NOTICE
 PYTEST = SICKBAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest
 IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all run install test test-gpu sanitize lint bench docs clean with-tests
+.PHONY: configure
 
-all:
+all: configure
+	@cmake --build $(BUILD) -j $(JOBS) --target product
+
+configure:
 	@tools/install-packages build
-	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
-	@cmake --build $(BUILD) -j $(JOBS) --target sickbay sickbayd
+	@cmake -S . -B $(BUILD) --log-level=$(CMAKE_LOG) $(CMAKE_FLAGS) >/dev/null
 
-# An unhealthy or unknown node is an answer, not a failure of make.
+# An unhealthy or unknown node is an answer, not a failure of make. Nor do charts matter here.
+run: CMAKE_LOG = WARNING
 run: all
 	@$(BUILD)/sickbay check || [ $$? -lt 3 ]
 
-install: all
+install:
+	@tools/install-packages charts
+	@$(MAKE) all
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
 with-tests:
-	@tools/install-packages build test
-	@cmake -S . -B $(BUILD) --log-level=WARNING -DSICKBAY_TESTS=ON $(CMAKE_FLAGS) >/dev/null
+	@tools/install-packages build charts test
+	@cmake -S . -B $(BUILD) --log-level=$(CMAKE_LOG) -DSICKBAY_TESTS=ON $(CMAKE_FLAGS) >/dev/null
 	@cmake --build $(BUILD) -j $(JOBS)
 
 test: with-tests
@@ -34,7 +41,7 @@ test: with-tests
 	NVML_HEADER="$${NVML_HEADER:-$$(tools/conda-file cuda-nvml-dev nvml.h)}" \
 	PROMTOOL="$$(tools/find-promtool)" \
 	HELM="$$(bin=$$(tools/find-kubernetes) && echo "$$bin/helm")" \
-	$(PYTEST) tests/cli
+	$(PYTEST) --numprocesses 4 tests/cli
 	$(call IN_LAB,k8s) -m pytest tests/k8s
 	$(call IN_LAB,slurm) -m pytest tests/slurm
 
@@ -57,7 +64,9 @@ bench: with-tests
 	$(if $(filter kubernetes,$(BENCH)),$(call IN_LAB,k8s) bench/run.py kubernetes &&) exit $$missed
 
 docs: with-tests
-	for page in rules settings xids; do $(BUILD)/reference $$page >docs/$$page.md || exit; done
+	for page in rules settings xids metrics; do $(BUILD)/reference $$page >docs/$$page.md || exit; done
+	for board in health nvlink throttling; do \
+	    $(BUILD)/reference $$board >deploy/grafana/$$board.json || exit; done
 
 clean:
 	rm -rf $(BUILD)

@@ -93,8 +93,10 @@ def silent_loss(agent: Agent, table: Table) -> None:
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    """A process's CPU clock counts the threads that have ended too."""
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+    """With the threads that have ended, and the children, which are counted only in ticks."""
+    stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+    reaped = sum(int(stat[13]) + int(stat[14]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+    return reaped + sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
 def memory_mib(pids: list[int], field: str) -> float:
@@ -104,19 +106,18 @@ def memory_mib(pids: list[int], field: str) -> float:
 
 def idle(agent: Agent, table: Table) -> None:
     time.sleep(5)
-    pids = [agent.process.pid, *map(int, agent.children())]
+    pids = [agent.process.pid, agent.probe_pid()]
     agent.node.calls.unlink(missing_ok=True)
     with subprocess.Popen(["tail", "-f", os.devnull]) as tail:
         time.sleep(0.5)
-        before = cpu_seconds(pids), cpu_seconds([tail.pid])
+        before = {pid: cpu_seconds([pid]) for pid in (*pids, tail.pid)}
         time.sleep(IDLE_S)
-        ours, theirs = cpu_seconds(pids) - before[0], cpu_seconds([tail.pid]) - before[1]
+        own, probe, theirs = ((cpu_seconds([pid]) - was) / IDLE_S for pid, was in before.items())
         baseline = f"tail -f {memory_mib([tail.pid], 'Pss:'):.1f} MiB"
         tail.terminate()
-    assert len(pids) == 2 and agent.children() == [str(pids[1])]
-    table.add(
-        "agent, idle: CPU", ours / IDLE_S * 100, 0.1, "% core", f"tail -f {theirs / IDLE_S:.3%}"
-    )
+    assert agent.probe_pid() == pids[1]
+    shares = f"tail -f {theirs:.3%}; of ours, the probe and its stand-in driver {probe:.3%}"
+    table.add("agent, idle: CPU", (own + probe) * 100, 0.1, "% core", shares)
     table.add("agent, idle: PSS", memory_mib(pids, "Pss:"), 10, "MiB", baseline)
 
 

@@ -44,7 +44,7 @@ def xid_to_taint(member: Member, table: Table) -> None:
 
 
 def idle(member: Member, relay: Relay, table: Table) -> None:
-    pids = [member.process.pid, *map(int, member.children())]
+    pids = [member.process.pid, member.probe_pid()]
     at_start, before = len(relay.requests), cpu_seconds(pids)
     time.sleep(IDLE_S)
     rate = (len(relay.requests) - at_start) / IDLE_S * 60

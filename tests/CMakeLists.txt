@@ -28,3 +28,8 @@ foreach(name stallfs victim)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
 target_link_libraries(victim PRIVATE Threads::Threads)
+
+# A wall clock that jumps. The agent's commands inherit it, and have no sanitizer's runtime.
+add_library(wallclock MODULE standin/wallclock.c)
+target_compile_options(wallclock PRIVATE -fno-sanitize=all)
+target_link_options(wallclock PRIVATE -fno-sanitize=all)

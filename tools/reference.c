@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* reference: writes a reference page, as Markdown, from the tables that the program runs on. */
+/* reference: writes a reference page or a dashboard from the tables that the program runs on. */
+#include "reference.h"
+
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "catalog/sxid.h"
 #include "config/value.h"
 #include "engine/xid_policy.h"
+#include "show/rules.h"
 
-static void print_title(const char *title)
+void print_title(const char *title)
 {
     printf("# %s\n\n<!-- Written by `make docs` from src/catalog. -->\n\n", title);
 }
@@ -47,21 +50,16 @@ static void print_settings(void)
         "1 MiB, a value %d bytes, and a list %d items.\n\n%s\n",
         VALUE_TEXT_MAX, VALUE_ITEMS_MAX, header);
 
-    const struct setting *setting = settings_table;
-    for (; !setting_reserved(setting); setting++)
+    for (const struct setting *setting = settings_table; setting->key; setting++)
         print_setting(setting, "unset");
 
-    printf(
-        "\n## Each of `patterns`\n\nA process chooses the first 15 bytes of some kernel messages,"
-        " so a pattern should need more\nthan that to match.\n\n%s\n",
-        header);
-    for (const struct setting *field = settings_table[SETTING_PATTERNS].fields; field->key; field++)
-        print_setting(field, "required");
-
-    printf("\n## Reserved\n\nThese are checked, and have no effect in this version.\n\n%s\n",
-           header);
-    for (; setting->key; setting++)
-        print_setting(setting, "unset");
+    for (const struct setting *list = settings_table; list->key; list++) {
+        if (!list->fields)
+            continue;
+        printf("\n## Each of `%s`\n\n%s\n", list->key, header);
+        for (const struct setting *field = list->fields; field->key; field++)
+            print_setting(field, field->optional ? "unset" : "required");
+    }
 }
 
 static const char *certainty(enum status status, bool certain)
@@ -74,9 +72,10 @@ static const char *certainty(enum status status, bool certain)
 static void print_rules(void)
 {
     print_title("Rules");
-    puts(
-        "Every finding comes from one of these, or from a site's own pattern.\n\n"
-        "| Rule | Meaning | Status | Remedy | What clears it | Basis |\n|---|---|---|---|---|---|");
+    puts("Every finding comes from one of these, or from a site's own pattern or metric. The "
+         "setting `rules`\n[changes them](node.md#changing-a-rule).\n\n"
+         "| Rule | Meaning | Status | Remedy and figures | What clears it | Basis "
+         "|\n|---|---|---|---|---|---|");
     for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
         printf("| `%s` | %s | ", rule->name, rule->summary);
         if (rule == &rules[RULE_XID] || rule == &rules[RULE_SXID])
@@ -84,6 +83,7 @@ static void print_rules(void)
         else
             printf("%s%s | %s", status_names[rule->status], certainty(rule->status, rule->certain),
                    remedy_names[rule->remedy]);
+        show_figures(stdout, policy_figures(&(struct policy){0}, rule));
         printf(" | %s | %s |\n", rule->clears, rule->basis);
     }
 }
@@ -123,7 +123,13 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*print)(void);
-    } pages[] = {{"rules", print_rules}, {"settings", print_settings}, {"xids", print_xids}};
+    } pages[] = {{"rules", print_rules},
+                 {"settings", print_settings},
+                 {"xids", print_xids},
+                 {"metrics", print_metrics},
+                 {"health", print_health_dashboard},
+                 {"nvlink", print_nvlink_dashboard},
+                 {"throttling", print_throttling_dashboard}};
 
     for (size_t i = 0; argc == 2 && i < ARRAY_LEN(pages); i++) {
         if (strcmp(argv[1], pages[i].name) == 0) {
@@ -131,6 +137,6 @@ int main(int argc, char **argv)
             return 0;
         }
     }
-    fputs("usage: reference rules|settings|xids\n", stderr);
+    fputs("usage: reference rules|settings|xids|metrics|health|nvlink|throttling\n", stderr);
     return 2;
 }

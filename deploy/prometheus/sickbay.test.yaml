@@ -280,3 +280,18 @@ tests:
               summary: "n1: jobs have been stalled for an hour"
               description: Most stalls clear by themselves, and this one has not.
               runbook_url: docs/runbooks.md#nodejobsstalled
+
+  - name: a repair that has been handed over
+    interval: 1m
+    input_series:
+      - {series: 'sickbay_finding{node="n1",rule="repair.handed-over",state="active"}', values: 1x2}
+    alert_rule_test:
+      - {alertname: NodeRepairHandedOver, eval_time: 0m, exp_alerts: []}
+      - alertname: NodeRepairHandedOver
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: "n1: repair has stopped, and the node needs a person"
+              description: It stays out of service. `sickbay explain` says what was tried.
+              runbook_url: docs/runbooks.md#noderepairhandedover

@@ -32,9 +32,9 @@ enum standing {
 static const struct {
     const char *status, *reason, *preface;
 } standings[] = {
-    [STANDING_UNKNOWN] = {"Unknown", "CoverageLost", ""},
+    [STANDING_UNKNOWN] = {"Unknown", REASON_COVERAGE_LOST, ""},
     [STANDING_AWAITING] = {"Unknown", REASON_AWAITING_BUDGET, "Asking the budget about: "},
-    [STANDING_HELD_BACK] = {"Unknown", "HeldBack",
+    [STANDING_HELD_BACK] = {"Unknown", REASON_HELD_BACK,
                             "Held back by the budget, so still in service: "},
     [STANDING_OUT] = {"True", NULL, ""},
 };
@@ -93,8 +93,10 @@ static json_t *from_findings(const struct side *side, const struct node_report *
     if (count > FINDINGS_NAMED)
         text_append(message, sizeof message, "There are more. ");
     text_append(message, sizeof message, "%s", first->next_step);
-    return condition(side, standings[worst].status,
-                     worst == STANDING_OUT ? first->reason : standings[worst].reason, message);
+    AUTO_FREE char *reason =
+        xasprintf("%s%s", first->drill ? DRILL_LABEL : "",
+                  worst == STANDING_OUT ? first->reason : standings[worst].reason);
+    return condition(side, standings[worst].status, reason, message);
 }
 
 static const char *why_blind(const struct node_state *state, enum source source)
@@ -109,8 +111,10 @@ static const char *why_blind(const struct node_state *state, enum source source)
 static json_t *from_coverage(const struct side *side, const struct node_state *state)
 {
     static const enum source gpu_sources[] = {SOURCE_NVML, SOURCE_PCI, SOURCE_AGENT,
-                                              SOURCE_KERNEL_LOG};
-    static const enum source host_sources[] = {SOURCE_AGENT, SOURCE_KERNEL_LOG};
+                                              SOURCE_KERNEL_LOG, SOURCE_GPU_METRICS};
+    static const enum source host_sources[] = {
+        SOURCE_AGENT, SOURCE_KERNEL_LOG, SOURCE_PCIE,   SOURCE_NETWORK,  SOURCE_MEMORY,
+        SOURCE_DISKS, SOURCE_SENSORS,    SOURCE_MOUNTS, SOURCE_SERVICES, SOURCE_COMMANDS};
     const enum source *sources = side->of_gpus ? gpu_sources : host_sources;
     size_t count = side->of_gpus ? ARRAY_LEN(gpu_sources) : ARRAY_LEN(host_sources);
 
@@ -141,6 +145,11 @@ json_t *conditions_make(const struct node_state *state, const struct node_report
 const json_t *node_condition(const json_t *node, const char *type)
 {
     return tree_find(tree_at(node, "status", "conditions"), "type", type);
+}
+
+bool condition_is_drill(const json_t *condition)
+{
+    return span_starts(span_of(tree_text(condition, "reason")), DRILL_LABEL);
 }
 
 static bool agree(const json_t *a, const json_t *b, const char *key)

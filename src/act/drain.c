@@ -29,7 +29,7 @@ static int refuse_node(const char *node, struct error *err)
 
 bool drain_view_is_foreign(const struct drain_view *view)
 {
-    return view->is_out && !reason_is_ours(view->reason);
+    return view->is_out && !view->is_nhcs && !reason_is_ours(view->reason);
 }
 
 int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, struct error *err)
@@ -46,6 +46,7 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
     out->is_cloud = has_state(row, "cloud");
     text_copy(out->reason, sizeof out->reason,
               span_of(out->is_out ? tree_text(row, "Reason") : ""));
+    out->is_nhcs = slurm->takes_over_nhc && span_starts(span_of(out->reason), "NHC:");
     return 0;
 }
 
@@ -69,6 +70,7 @@ int drain_write(struct slurm *slurm, const char *node, const char *known, const 
     if (rc < 0)
         return rc;
     after->is_out = reason != NULL;
+    after->is_nhcs = false;
     after->is_down &= reason != NULL;
     text_copy(after->reason, sizeof after->reason, span_of(reason ? reason : ""));
     return 0;
@@ -89,7 +91,8 @@ static void count_marks(const char *reason, bool certain, struct census *census)
     struct mark mark;
     for (struct span rest = span_of(lines); !span_empty(rest);) {
         if (!mark_parse(span_take_field(&rest, '\n'), &mark) || mark.certain != certain ||
-            mark.clearance == CLEARANCE_COVERED || json_object_get(seen, mark.rule))
+            mark.clearance == CLEARANCE_COVERED || (certain && mark.drill[0]) ||
+            json_object_get(seen, mark.rule))
             continue;
         json_object_set_new(seen, mark.rule, json_true());
         tree_count_up(census->by_rule, mark.rule);

@@ -12,6 +12,7 @@
 struct drain_view {
     char reason[8192]; /* empty unless it is out of service */
     bool is_out, is_down, is_cloud;
+    bool is_nhcs; /* and we are to take it over */
 };
 
 /* Whether somebody else has taken it out, Slurm itself included. */

@@ -9,7 +9,7 @@
 #include "judge/findings.h"
 
 enum {
-    MARKS_MAX = 12 /* Slurm keeps 5,000 bytes */
+    MARKS_MAX = 11 /* Slurm keeps 5,000 bytes */
 };
 
 /* A semicolon parts the marks, and scontrol strips quotes. */
@@ -52,6 +52,12 @@ char *reason_make(const struct node_state *state, const struct policy *policy, c
 bool reason_is_ours(const char *reason)
 {
     return span_starts(span_of(reason), REASON_PREFIX);
+}
+
+struct fault_key reason_cause(const char *reason)
+{
+    AUTO_FREE char *marks = reason_marks(reason);
+    return adoption_first_key(span_of(marks));
 }
 
 /* One that somebody has written by hand may have no more than its rule and certainty. */

@@ -2,8 +2,7 @@
 /* reason: our mark as the reason of a drain. Nothing here does I/O. It is each finding's mark and
  * then the first one's summary:
  *
- *   sickbay: gpu.xid certain code=79 remedy=reboot ... subject=gpu/0000:3b:00.0; Xid 79: GPU fell
- * off the bus
+ *   sickbay: gpu.xid certain code=79 ... subject=gpu/0000:3b:00.0; Xid 79: GPU fell off the bus
  */
 #pragma once
 
@@ -18,6 +17,9 @@ char *reason_make(const struct node_state *state, const struct policy *policy, c
                   const char *stake);
 
 bool reason_is_ours(const char *reason);
+
+/* The finding that it is named after; zeroed if it is not ours. */
+struct fault_key reason_cause(const char *reason);
 
 /* Its marks, one to a line. The caller owns the result. */
 char *reason_marks(const char *reason);

@@ -50,15 +50,18 @@ static int plan_exclusion(struct slurm *slurm, const struct job_entry *entry, co
 }
 
 /* Slurm would also requeue a job that has just ended, and so run it twice. */
-static int check_still_running(struct slurm *slurm, const struct job_entry *entry,
-                               struct error *err)
+static int requeue_if(bool (*holds)(const struct job_entry *entry), struct slurm *slurm,
+                      const struct job_entry *entry, struct error *err)
 {
     AUTO(roster_clear) struct roster roster = {0};
     int rc = slurm_roster_of_job(slurm, entry->label, &roster, err);
     const struct job_entry *now = roster_find(&roster, entry->id);
-    if (rc == 0 && !(now && job_entry_is_running(now) && now->restarts == entry->restarts))
+    if (rc < 0)
+        return rc;
+    if (!now || !holds(now) || now->restarts != entry->restarts)
         return error_set(err, -ESRCH, "it is no longer running");
-    return rc;
+    /* The label, because one task's own number is that of its whole array. */
+    return slurm_run(slurm, json_pack("[sss]", "scontrol", "requeue", entry->label), NULL, err);
 }
 
 int requeue_job(struct slurm *slurm, const struct job_entry *entry, const char *avoid,
@@ -69,10 +72,7 @@ int requeue_job(struct slurm *slurm, const struct job_entry *entry, const char *
     if (avoid && plan_exclusion(slurm, entry, avoid, &exclusion, &remark) < 0)
         return error_set(err, -EIO, "%s", remark.text);
 
-    /* The label, because one task's own number is that of its whole array. */
-    int rc = check_still_running(slurm, entry, err);
-    if (rc == 0)
-        rc = slurm_run(slurm, json_pack("[sss]", "scontrol", "requeue", entry->label), NULL, err);
+    int rc = requeue_if(job_entry_is_running, slurm, entry, err);
     if (rc < 0)
         return rc;
     *err = remark;
@@ -80,6 +80,13 @@ int requeue_job(struct slurm *slurm, const struct job_entry *entry, const char *
                                   json_pack("[sss+s+]", "scontrol", "update",
                                             "jobid=", entry->label, "ExcNodeList=", exclusion),
                                   NULL, err) == 0;
+}
+
+int requeue_or_cancel(struct slurm *slurm, const struct job_entry *entry, struct error *err)
+{
+    return entry->may_requeue
+               ? requeue_if(job_entry_is_under_way, slurm, entry, err)
+               : slurm_run(slurm, json_pack("[ss]", "scancel", entry->label), NULL, err);
 }
 
 int requeue_job_is_over(struct slurm *slurm, const char *id, struct error *err)

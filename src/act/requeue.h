@@ -13,5 +13,8 @@
 int requeue_job(struct slurm *slurm, const struct job_entry *entry, const char *avoid,
                 struct error *err);
 
+/* Takes this run of the job off its nodes, even if it is suspended or stopped. */
+int requeue_or_cancel(struct slurm *slurm, const struct job_entry *entry, struct error *err);
+
 /* Returns 1 if the controller says that the job has ended, or has forgotten it, and otherwise 0. */
 int requeue_job_is_over(struct slurm *slurm, const char *id, struct error *err);

@@ -15,8 +15,8 @@ enum {
     LABEL_VALUE_SIZE = 64,
 };
 
-static const char *const fixed_labels[] = {LABEL_POOL,    LABEL_MARK,     LABEL_RULE,
-                                           LABEL_SUBJECT, LABEL_ATTEMPTS, NULL};
+static const char *const fixed_labels[] = {LABEL_POOL,     LABEL_MARK,   LABEL_RULE,  LABEL_SUBJECT,
+                                           LABEL_ATTEMPTS, LABEL_REPAIR, LABEL_DRILL, NULL};
 
 bool label_names_place(const char *label, char rule[RULE_NAME_SIZE])
 {
@@ -68,7 +68,11 @@ static void name_mark(json_t *labels, const struct mark *mark)
     set_label(labels, LABEL_RULE, mark->rule);
     set_label(labels, LABEL_SUBJECT, mark->subject);
     set_label(labels, LABEL_ATTEMPTS, attempts);
-    if (mark->certain)
+    if (mark->phase)
+        set_label(labels, LABEL_REPAIR, repair_phase_names[mark->phase]);
+    if (mark->drill[0])
+        set_label(labels, LABEL_DRILL, "true");
+    else if (mark->certain)
         set_label(labels, LABEL_MARK, certainty_name(true));
 }
 
@@ -100,6 +104,7 @@ void wish_clear(struct wish *wish)
 {
     json_decref(wish->labels);
     free(wish->marks);
+    free(wish->evict);
 }
 
 static bool is_our_taint(const json_t *taint)
@@ -121,6 +126,12 @@ unsigned node_holdings(const json_t *node)
         tree_says(tree_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "false"))
         holdings |= HOLDS_PLUGIN;
     return holdings;
+}
+
+struct fault_key node_cause(const json_t *node)
+{
+    return adoption_first_key(
+        span_of(tree_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
 }
 
 /* One map of the node, and the part of the patch that changes it. */
@@ -199,6 +210,7 @@ json_t *wish_patch(const struct wish *wish, const json_t *node)
 
     edit_labels(labels, wish->labels);
     put(annotations, ANNOTATION_MARKS, wish->marks);
+    put(annotations, ANNOTATION_EVICT, wish->evict);
     edit_taints(spec, wish->taint_key);
     edit_cordon(spec, annotations, wish->cordon, held & HOLDS_CORDON);
     if (wish->plugin != PLUGIN_LEAVE)

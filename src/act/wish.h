@@ -16,6 +16,7 @@ enum plugin_wish {
 struct wish {
     json_t *labels;        /* owned; may be NULL */
     char *marks;           /* owned; may be NULL */
+    char *evict;           /* likewise */
     const char *taint_key; /* NULL for no taint */
     bool cordon;
     enum plugin_wish plugin;
@@ -39,6 +40,9 @@ enum holding {
 };
 
 unsigned node_holdings(const json_t *node);
+
+/* The finding that its marks are named after; zeroed if there is none. */
+struct fault_key node_cause(const json_t *node);
 
 /* Gives the rule if `label` is that of a place in the budget. */
 bool label_names_place(const char *label, char rule[RULE_NAME_SIZE]);

@@ -2,18 +2,21 @@
 #include "agent/agent.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "agent/logger.h"
 #include "agent/routes.h"
 #include "base/clock.h"
+#include "base/timer.h"
 #include "engine/gate.h"
 #include "net/socket.h"
 
 enum {
-    WARM_UP_MS = 2000, /* the longest that a first report waits for the probe and the Node */
+    WARM_UP_MS = 2000, /* the longest that a first report waits for its sources */
     READS_BEFORE_SURVEY = 16,
+    TRIM_MS = 30000,
 };
 
 static bool warm_up(struct agent *agent)
@@ -21,11 +24,15 @@ static bool warm_up(struct agent *agent)
     if (agent->warm)
         return true;
     bool waited = clock_uptime_ms() - agent->started_ms >= WARM_UP_MS;
-    agent->warm = follower_is_caught_up(agent->keeper->log) &&
-                  (waited || (agent->prober.surveys != agent->surveys_at_start &&
-                              !cluster_awaits_node(agent->cluster)));
-    if (agent->warm)
+    agent->warm =
+        follower_is_caught_up(agent->keeper->log) &&
+        (waited || (agent->prober.surveys != agent->surveys_at_start &&
+                    watchman_has_looked(agent->watchman) && !meter_awaits_exporter(agent->meter) &&
+                    !cluster_awaits_node(agent->cluster)));
+    if (agent->warm) {
+        watchman_judge_again(agent->watchman); /* now that the log and the GPUs qualify it */
         cluster_read_node(agent->cluster);
+    }
     if (waited || agent->warm)
         routes_open(agent->routes);
     return agent->warm;
@@ -35,13 +42,19 @@ void agent_settle(struct agent *agent)
 {
     if (!warm_up(agent))
         return;
+    driller_review(agent);
     json_auto_t *news = keeper_settle(agent->keeper);
+    driller_hear(&agent->driller, news);
     saver_save(&agent->saver, json_array_size(news) > 0);
+    if (saver_is_safe(&agent->saver))
+        meter_note_saved(agent->meter);
     for (size_t i = 0; i < json_array_size(news); i++)
         log_event(json_array_get(news, i));
     routes_settled(agent->routes, json_array_size(news) > 0);
     cluster_review(agent->cluster);
     batch_review(agent->batch);
+    mender_review(agent->mender);
+    shipper_send(agent->shipper, news);
 }
 
 static void on_news(void *agent)
@@ -63,7 +76,7 @@ static void read_log(struct agent *agent, int reads)
     while (more && reads-- > 0)
         more = follower_read(agent->keeper->log);
     if (more)
-        event_add(agent->log_more, &(struct timeval){0});
+        timer_set(agent->log_more, 0);
 }
 
 static void before_survey(void *agent)
@@ -88,9 +101,18 @@ static void take_up(struct agent *agent, struct site *site)
     agent->log_ready = xcheck(event_new(agent->base, follower_make_fd(agent->keeper->log),
                                         EV_READ | EV_PERSIST, on_log, agent));
     event_add(agent->log_ready, NULL);
-    event_add(agent->log_more, &(struct timeval){0});
+    timer_set(agent->log_more, 0);
     if (site->warning.text[0])
         log_message("WARNING", "%s", site->warning.text);
+}
+
+/* The allocator keeps the pages that a burst has freed, for as long as anything lies above them. */
+static void trim_heap(struct agent *agent)
+{
+    if (clock_uptime_ms() - agent->trimmed_ms < TRIM_MS)
+        return;
+    agent->trimmed_ms = clock_uptime_ms();
+    malloc_trim(0);
 }
 
 static void on_second(int fd UNUSED, short what UNUSED, void *argument)
@@ -98,8 +120,11 @@ static void on_second(int fd UNUSED, short what UNUSED, void *argument)
     struct agent *agent = argument;
     read_log(agent, 1);
     saver_tick(&agent->saver);
+    meter_tick(agent->meter);
+    watchman_tick(agent->watchman);
     agent_settle(agent);
     log_catch_up();
+    trim_heap(agent);
     socket_notify_systemd("WATCHDOG=1");
 }
 
@@ -148,6 +173,8 @@ static void reload(struct agent *agent)
     agent->site = site;
     cluster_take_up(agent->cluster, false);
     batch_take_up(agent->batch, false);
+    meter_take_up(agent->meter);
+    watchman_restart(agent->watchman);
     keeper_announce(agent->keeper, "settings-reloaded", STATUS_HEALTHY,
                     "the settings were reloaded", json_object());
     prober_restart(&agent->prober);
@@ -182,6 +209,11 @@ static void on_loaded(void *argument)
     cluster_take_up(agent->cluster, true);
     keeper_cover(agent->keeper, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
     keeper_cover(agent->keeper, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
+    meter_take_up(agent->meter);
+    if (meter_awaits_exporter(agent->meter))
+        keeper_cover(agent->keeper, SOURCE_GPU_METRICS, COVERAGE_BLIND,
+                     "the first scrape has not ended");
+    watchman_restart(agent->watchman);
     keeper_cover(agent->keeper, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
     agent->warm = false;
     agent->started_ms = clock_uptime_ms();
@@ -205,6 +237,8 @@ static void loop(struct agent *agent)
 
     socket_notify_systemd("STOPPING=1");
     batch_stop(agent->batch);
+    meter_stop(agent->meter);
+    mender_stop(agent->mender);
     if (agent->warm)
         agent_settle(agent);
     saver_stop(&agent->saver, agent->warm);
@@ -213,11 +247,22 @@ static void loop(struct agent *agent)
     event_free(agent->log_ready);
 }
 
+/* A timer must not wake us before its time by our own clock. Left to itself, libevent reads a
+ * coarse one, and counts from when the loop last woke, however long we have worked since. */
+static struct event_base *make_base(void)
+{
+    struct event_config *config = xcheck(event_config_new());
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *base = xcheck(event_base_new_with_config(config));
+    event_config_free(config);
+    return base;
+}
+
 int agent_run(const struct options *options, struct error *err)
 {
     AUTO_FREE struct agent *agent = xcalloc(1, sizeof *agent);
     agent->options = options;
-    agent->base = xcheck(event_base_new());
+    agent->base = make_base();
     agent->log_more = xcheck(evtimer_new(agent->base, on_log, agent));
 
     /* The socket comes first: from then on a check asks us, and lets go of the state. */
@@ -227,6 +272,10 @@ int agent_run(const struct options *options, struct error *err)
         agent->keeper = keeper_new(agent->site);
         agent->prober = (struct prober){agent->base, agent->keeper, before_survey, on_news, agent};
         agent->saver = (struct saver){agent->keeper, on_loaded, on_query_done, agent};
+        agent->meter = meter_new(&agent->prober, on_news, agent);
+        agent->watchman = watchman_new(agent->base, agent->keeper, on_news, agent);
+        agent->mender = mender_new(&agent->prober, &agent->saver, on_news, agent);
+        agent->shipper = shipper_new(agent->base, agent->keeper);
         agent->cluster = cluster_new(&agent->prober, on_news, agent);
         if (site_flag(agent->site, SETTING_SLURM_ENABLED))
             agent_join_slurm(agent);
@@ -235,8 +284,12 @@ int agent_run(const struct options *options, struct error *err)
         if (rc == 0)
             loop(agent);
         prober_stop(&agent->prober);
+        meter_free(agent->meter);
+        watchman_free(agent->watchman);
         cluster_free(agent->cluster);
         batch_free(agent->batch);
+        shipper_free(agent->shipper);
+        mender_free(agent->mender);
     }
 
     routes_free(agent->routes);

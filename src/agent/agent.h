@@ -5,8 +5,12 @@
 
 #include "agent/batch.h"
 #include "agent/cluster.h"
-#include "agent/prober.h"
+#include "agent/driller.h"
+#include "agent/mender.h"
+#include "agent/meter.h"
 #include "agent/saver.h"
+#include "agent/shipper.h"
+#include "agent/watchman.h"
 #include "engine/options.h"
 
 struct agent {
@@ -16,12 +20,17 @@ struct agent {
     struct keeper *keeper;
     struct prober prober;
     struct saver saver;
+    struct driller driller;
+    struct meter *meter;
+    struct watchman *watchman;
+    struct mender *mender;
     struct routes *routes;
+    struct shipper *shipper;
     struct cluster *cluster; /* may be NULL */
     struct batch *batch;     /* likewise */
 
     struct event *log_ready, *log_more;
-    int64_t started_ms;
+    int64_t started_ms, trimmed_ms;
     uint64_t surveys_at_start;
     bool warm; /* it has had a first look at the node, and has begun to report */
 };

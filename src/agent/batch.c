@@ -133,7 +133,7 @@ void batch_review(struct batch *batch)
         if (batch->errand.kind)
             task_start(batch->draining, drain_errand_run, &batch->errand);
         else if (drainer_due_ms(&batch->drainer) - now_ms < SECOND_MS)
-            timer_set(batch->nudge, drainer_due_ms(&batch->drainer) - now_ms + 5);
+            timer_set(batch->nudge, drainer_due_ms(&batch->drainer) - now_ms);
     }
     if (site_flag(batch->keeper->site, SETTING_SLURM_ENABLED) && now_ms >= batch->sweep_ms &&
         !task_is_busy(batch->sweeping))

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/cluster.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -16,6 +15,7 @@
 #include "catalog/kubernetes.h"
 #include "engine/gate.h"
 #include "judge/inventory.h"
+#include "judge/repair.h"
 #include "read/node.h"
 
 struct cluster {
@@ -137,15 +137,25 @@ static void cover_api(struct cluster *cluster)
     cluster->unreadable = read_trouble(cluster) != NULL;
 }
 
+/* Those that hold the GPUs to be reset, one to a line; or NULL. */
+static char *name_pods(const struct keeper *keeper)
+{
+    json_auto_t *pods = keeper_pods_on(keeper, repair_gpus(keeper->state));
+    return json_array_size(pods) ? tree_join(pods, "\n") : NULL;
+}
+
 static void mark_node(struct cluster *cluster, const struct removal *removal)
 {
     const struct keeper *keeper = cluster->keeper;
     AUTO(wish_clear)
     struct wish wish = wish_make(keeper->state, keeper->machine.boot_id, pool_of(cluster),
                                  cluster->gate.claim.rule);
-    wish.taint_key =
-        removal->reach.node ? site_text(keeper->site, SETTING_KUBERNETES_TAINT_KEY) : NULL;
-    wish.cordon = removal->reach.node && site_flag(keeper->site, SETTING_KUBERNETES_CORDON);
+    bool confined = repair_is_confined(keeper->state, &keeper->site->policy);
+    bool whole = removal->reach.node || (wish.marks && keeper->state->repair.phase && !confined);
+    wish.taint_key = whole ? site_text(keeper->site, SETTING_KUBERNETES_TAINT_KEY) : NULL;
+    wish.cordon = whole && site_flag(keeper->site, SETTING_KUBERNETES_CORDON);
+    if (wish.marks && keeper->state->repair.phase == PHASE_EVICTING)
+        wish.evict = confined ? name_pods(keeper) : xstrdup(EVICT_ALL);
     wish.plugin = stock_wish_for_plugin(&cluster->stock, removal);
 
     AUTO(node_report_clear) struct node_report report = {0};
@@ -175,7 +185,7 @@ void cluster_review(struct cluster *cluster)
 
     int64_t turn_ms = gate_due_ms(&cluster->gate) - clock_uptime_ms();
     if (turn_ms > 0 && turn_ms <= SECOND_MS)
-        timer_set(cluster->turn, turn_ms + 5); /* libevent's clock is coarser than ours */
+        timer_set(cluster->turn, turn_ms);
     if (json_array_size(cluster->keeper->news) || cluster->keeper->changes.count)
         nudge(cluster);
 }
@@ -214,8 +224,7 @@ struct cluster *cluster_new(struct prober *prober, void (*changed)(void *context
         .nudge = xcheck(evtimer_new(base, on_nudge, cluster)),
         .turn = xcheck(evtimer_new(base, on_nudge, cluster)),
     };
-    for (size_t i = 0; site->node[i]; i++) /* as the kubelet does with a host's name */
-        cluster->name[i] = (char)tolower((unsigned char)site->node[i]);
+    kube_name_node(cluster->name, sizeof cluster->name, site->node);
 
     if (enabled) {
         cluster->marker =

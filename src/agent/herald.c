@@ -6,7 +6,6 @@
 #include "base/random.h"
 #include "base/tree.h"
 #include "catalog/kubernetes.h"
-#include "model/mark.h"
 
 struct deed {
     const char *type, *reason, *did, *would;
@@ -128,14 +127,12 @@ static void tell_marks(struct herald *herald, const json_t *before, const json_t
 {
     for (size_t i = 0; i < ARRAY_LEN(node_deeds); i++) {
         bool out = node_holdings(after) & node_deeds[i].holding;
-        if (out == ((node_holdings(before) & node_deeds[i].holding) != 0))
-            continue;
-        struct span lines =
-            span_of(tree_text(out ? after : before, "metadata", "annotations", ANNOTATION_MARKS));
-        struct mark mark = {0};
-        bool known = mark_parse(span_take_field(&lines, '\n'), &mark);
-        struct fault_key cause = fault_key_make(mark.rule, mark.subject, mark.code);
-        tell(herald, node_deeds[i].deeds, out, node_deeds[i].object, known ? &cause : NULL);
+        bool was_out = node_holdings(before) & node_deeds[i].holding;
+        struct fault_key cause = node_cause(out ? after : before);
+        bool turns_real = out && node_cause(before).drill && !cause.drill;
+        if (out != was_out || turns_real)
+            tell(herald, node_deeds[i].deeds, out, node_deeds[i].object,
+                 cause.rule[0] ? &cause : NULL);
     }
 }
 
@@ -146,16 +143,19 @@ static void tell_condition(struct herald *herald, const char *type, const json_t
     const json_t *was = node_condition(before, type), *now = node_condition(after, type);
     const char *status = tree_text(now, "status"), *reason = tree_text(now, "reason");
     bool fit = strcmp(status, "False") == 0;
-    if (!now || (!was && fit) || strcmp(reason, REASON_AWAITING_BUDGET) == 0 ||
+    if (!now || (!was && fit) || strstr(reason, REASON_AWAITING_BUDGET) ||
         (tree_says(was, "status", status) && tree_says(was, "reason", reason)))
         return;
 
-    struct error message;
-    error_write(&message, "%s %s to %s (%s)", herald->dry_run ? "would set" : "set", type, status,
-                reason);
+    bool ends_drill = fit && condition_is_drill(was);
+    struct error message, notice;
+    error_write(&message, "%s %s to %s (%s)%s", herald->dry_run ? "would set" : "set", type, status,
+                reason, ends_drill ? " after a drill" : "");
+    error_write(&notice, "The drill is over. %s", tree_text(now, "message"));
     record(herald, "action-condition", error_printable(&message).text,
-           json_pack("{ss ss ss}", "condition", type, "status", status, "reason", reason));
-    herald_notify(herald, !fit, reason, tree_text(now, "message"));
+           json_pack("{ss ss ss so*}", "condition", type, "status", status, "reason", reason,
+                     "drill", ends_drill || condition_is_drill(now) ? json_true() : NULL));
+    herald_notify(herald, !fit, reason, ends_drill ? notice.text : tree_text(now, "message"));
 }
 
 void herald_tell_write(struct herald *herald, enum node_part part, const json_t *before,

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "engine/event.h"
 
 enum {
@@ -52,10 +53,7 @@ static bool put_message(const char *level, const struct error *message)
 void log_message(const char *level, const char *format, ...)
 {
     struct error message;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message.text, sizeof message.text, format, args);
-    va_end(args);
+    FORMAT_INTO(message.text, format);
     dropped += !put_message(level, &message);
 }
 

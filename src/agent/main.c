@@ -5,6 +5,7 @@
 
 #include "agent/agent.h"
 #include "base/text.h"
+#include "read/inspector.h"
 #include "read/nvml.h"
 #include "read/scout.h"
 
@@ -42,6 +43,7 @@ int main(int argc, char **argv)
 {
     nvml_serve_if_child(argc, argv);
     scout_serve_if_child(argc, argv);
+    inspector_serve_if_child(argc, argv);
     text_init();
 
     AUTO(options_clear) struct options options = {0};

@@ -4,7 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "judge/drill.h"
 #include "judge/lifecycle.h"
+#include "judge/repair.h"
 #include "net/socket.h"
 #include "show/metrics.h"
 
@@ -46,7 +48,10 @@ static const char *metrics_page(struct pages *pages)
         [FIGURE_PROBE_TIME] = prober->ended_wall_ms ? (double)prober->ended_wall_ms / 1000 : NAN,
         [FIGURE_PROBE_CRASHES] = (double)prober->crashes,
         [FIGURE_PAUSED] = lifecycle_is_paused(keeper->state),
+        [FIGURE_DRILL] = drill_is_on(keeper->state),
         [FIGURE_RELAPSES] = keeper->state->watch.relapses,
+        [FIGURE_REPAIR_ATTEMPTS] = repair_count_attempts(keeper->state),
+        [FIGURE_REPAIRING] = keeper->state->repair.phase >= PHASE_EVICTING,
         [FIGURE_LOG_LINES] = (double)keeper->log_counts.lines,
         [FIGURE_LOG_GAPS] = (double)keeper->log_counts.gaps,
     };
@@ -58,6 +63,7 @@ static const char *metrics_page(struct pages *pages)
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&pages->metrics.text, &length));
     show_metrics(out, &node, figures);
+    meter_export(pages->agent->meter, out);
     fclose(out);
     return pages->metrics.text;
 }

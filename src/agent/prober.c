@@ -7,10 +7,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "engine/control.h"
 #include "judge/lifecycle.h"
 #include "read/bus.h"
-#include "read/probe.h"
 
 enum {
     ROUND_MS = 2000,
@@ -86,6 +84,7 @@ static bool has_gpu_finding(const struct node_state *state, bool or_probed)
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (fault_shown_state(fault) == FINDING_ACTIVE && fault_is_about_gpus(&fault->key) &&
+            !fault->key.drill &&
             (fault->verdict.remedy == REMEDY_RESET_GPU ||
              (or_probed && fault->from_probe && fault_is_grave(fault))))
             return true;
@@ -111,6 +110,24 @@ static bool look_at_board(struct prober *prober)
     return true;
 }
 
+void prober_judge_metrics(struct prober *prober)
+{
+    prober->owes_metrics = !prober->surveys;
+    if (prober->judged && !prober->owes_metrics)
+        keeper_measure(prober->keeper, prober->judged, &prober->measured.telemetry);
+}
+
+static void take_metrics(struct prober *prober)
+{
+    if (prober->measure.serial &&
+        probe_collect(&prober->child, prober->measure.serial, &prober->survey, &prober->measured)) {
+        prober->measure.serial = 0;
+        prober->after_measure(prober->measure_context);
+    }
+    if (prober->owes_metrics)
+        prober_judge_metrics(prober);
+}
+
 static void end_round(struct prober *prober)
 {
     const struct node_state *state = prober->keeper->state;
@@ -119,6 +136,7 @@ static void end_round(struct prober *prober)
     prober->took_ms = now_ms - prober->asked_ms;
     prober->ended_wall_ms = clock_wall_ms();
     submit(prober);
+    take_metrics(prober);
 
     prober->due_ms = prober->asked_ms + ROUND_MS;
     if (now_ms - prober->started_ms > BACK_OFF_MAX_MS)
@@ -148,6 +166,17 @@ static void back_off(struct prober *prober, const char *cause)
 
 static void mourn(struct prober *prober)
 {
+    /* That costs only the metrics: the rounds until they are next due go without. */
+    if (probe_died_measuring(&prober->child, &prober->measured) && look_at_board(prober)) {
+        let_go(prober);
+        submit(prober);
+        prober->crashes++;
+        prober->due_ms = clock_uptime_ms() + ROUND_MS;
+        prober->measure.serial = 0;
+        prober->after_measure(prober->measure_context);
+        return;
+    }
+
     probe_look(&prober->child, 0, &prober->survey);
     bool in_call = has_stuck_call(&prober->survey);
     let_go(prober);
@@ -221,11 +250,12 @@ static void begin_round(struct prober *prober)
     bool mig = keeper->wants_mig && (prober->rounds % MIG_EVERY == 0 || keeper->wants_full_probe);
     /* A probation is clean only if what caused it is read. */
     bool full = prober->rounds++ % FULL_EVERY == 0 || keeper->wants_full_probe ||
-                lifecycle_is_removed(keeper->state);
+                prober->measure.serial || lifecycle_is_removed(keeper->state);
     keeper->wants_full_probe = false;
     prober->asked_ms = clock_uptime_ms();
     prober->in_round = true;
-    struct probe_request request = {full, !has_gpu_finding(keeper->state, true), mig};
+    struct probe_request request = {full, !has_gpu_finding(keeper->state, true), mig,
+                                    prober->measure};
     child_tell(&prober->child, &request, sizeof request);
 }
 
@@ -254,7 +284,7 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
     struct prober *prober = argument;
     uint64_t version = prober->keeper->version;
 
-    if (control_note_pause(prober->keeper)) {
+    if (keeper_note_pause(prober->keeper)) {
         let_go(prober);
         prober->surveys++;
         prober->due_ms = clock_uptime_ms() + SECOND_MS;
@@ -296,19 +326,21 @@ void prober_judge_again(struct prober *prober)
     if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
         !lifecycle_lets_go(prober->keeper->state))
         keeper_survey(prober->keeper, &prober->survey);
+    prober_judge_metrics(prober);
 }
 
 void prober_restart(struct prober *prober)
 {
     let_go(prober);
     prober->crashes_in_a_row = 0;
-    control_note_pause(prober->keeper);
+    keeper_note_pause(prober->keeper);
     prober_hurry(prober);
 }
 
 void prober_stop(struct prober *prober)
 {
     let_go(prober);
+    telemetry_clear(&prober->measured.telemetry);
     event_free(prober->timer);
     event_free(prober->echo_timer);
 }

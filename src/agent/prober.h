@@ -6,8 +6,8 @@
 
 #include <event2/event.h>
 
-#include "base/child.h"
 #include "engine/keeper.h"
+#include "read/probe.h"
 
 /* Set the first five fields, zero the rest, and call prober_start(). */
 struct prober {
@@ -26,7 +26,15 @@ struct prober {
     unsigned rounds, crashes_in_a_row;
     struct gpu_survey survey;
 
+    /* For the meter to set. Its request stands, round after round, until it has been met. */
+    struct measure_request measure;
+    void (*after_measure)(void *context);
+    void *measure_context;
+    const struct telemetry *judged; /* the latest of the chosen source; may be NULL */
+    bool owes_metrics;
+
     /* For others to read. */
+    struct measurement measured;
     uint64_t surveys, crashes;
     int64_t took_ms, ended_wall_ms;
 };
@@ -40,8 +48,11 @@ void prober_restart(struct prober *prober);
 /* Makes a full round now, unless one is under way. */
 void prober_hurry(struct prober *prober);
 
-/* Has the latest survey judged once more, if it is still the latest word on the GPUs. */
+/* Has the latest survey and metrics judged once more, if they are still the latest word. */
 void prober_judge_again(struct prober *prober);
+
+/* Has `judged` judged; but not before the first survey, which says whose GPUs those are. */
+void prober_judge_metrics(struct prober *prober);
 
 /* Call it on SIGCHLD. */
 void prober_reap(struct prober *prober);

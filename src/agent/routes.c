@@ -112,8 +112,10 @@ static json_t *carry_out(struct agent *agent, const json_t *request, uid_t uid)
         return answer;
 
     /* A cause that is still there comes straight back, with no healthy moment between. */
-    if (judges_again(request))
+    if (judges_again(request)) {
         prober_judge_again(&agent->prober);
+        watchman_judge_again(agent->watchman);
+    }
     return answer;
 }
 
@@ -165,6 +167,7 @@ static void answer_order(struct routes *routes, const struct server_request *fro
         waiter.kind = WAITS_TO_ORDER;
         waiter.held = json_incref(request);
         prober_hurry(&agent->prober);
+        watchman_restart(agent->watchman);
     } else {
         bool was_paused = lifecycle_is_paused(agent->keeper->state);
         waiter.kind = WAITS_FOR_PROBE;
@@ -176,6 +179,20 @@ static void answer_order(struct routes *routes, const struct server_request *fro
     }
     add_waiter(routes, waiter);
     agent_settle(agent);
+}
+
+static void answer_drill(struct routes *routes, const struct server_request *from,
+                         const json_t *request)
+{
+    if (json_is_true(json_object_get(request, "progress"))) {
+        finish(routes, from->client, driller_progress(routes->agent));
+        return;
+    }
+    json_t *answer = driller_begin(routes->agent, routes->control, from, request);
+    if (request_text(answer, "error"))
+        finish(routes, from->client, answer);
+    else if (send_answer(routes, from->client, answer))
+        server_let_stay(routes->control, from->client);
 }
 
 static void start_query(struct routes *routes)
@@ -197,7 +214,8 @@ void routes_answer_query(struct routes *routes, const struct job *job)
     if (job->rc < 0) {
         send_answer(routes, job->client, control_error("%s", job->err.text));
     } else {
-        AUTO_FREE char *answer = xasprintf("{\"events\":%s}\n", job->events);
+        const char *behind = routes->agent->saver.failing ? ",\"behind\":true" : "";
+        AUTO_FREE char *answer = xasprintf("{\"events\":%s%s}\n", job->events, behind);
         server_send(routes->control, job->client, span_of(answer));
     }
     server_finish(routes->control, job->client);
@@ -222,8 +240,13 @@ static void on_request(void *context, const struct server_request *from)
     } else if (strcmp(command, "leftovers") == 0) {
         if (is_allowed(routes, from, request))
             finish(routes, from->client, control_leftovers(routes->agent->keeper, request));
+    } else if (strcmp(command, "drill") == 0) {
+        if (is_allowed(routes, from, request))
+            answer_drill(routes, from, request);
     } else if (strcmp(command, "status") == 0) {
         answer_status(routes, from->client, request);
+    } else if (strcmp(command, "gpus") == 0) {
+        finish(routes, from->client, meter_answer(routes->agent->meter));
     } else if (strcmp(command, "explain") == 0) {
         finish(routes, from->client, control_explain(routes->agent->keeper, request));
     } else if (strcmp(command, "history") != 0) {
@@ -249,7 +272,8 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
 {
     struct agent *agent = routes->agent;
     bool acted = probe_has_acted(agent, waiter);
-    if (!acted && clock_uptime_ms() < waiter->deadline_ms)
+    bool has_looked = waiter->kind != WAITS_TO_ORDER || watchman_has_looked(agent->watchman);
+    if (!(acted && has_looked) && clock_uptime_ms() < waiter->deadline_ms)
         return;
 
     if (waiter->kind == WAITS_TO_ORDER) {

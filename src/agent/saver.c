@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 enum {
     LOCK_WAIT_MS = 15000, /* for a check that holds the state */
@@ -56,17 +57,21 @@ static void on_done(void *context, struct job *job)
 
 int saver_start(struct saver *saver, struct event_base *base, struct error *err)
 {
-    struct store *store = store_new(site_text(saver->keeper->site, SETTING_STATE_DIR), true);
+    const struct site *site = saver->keeper->site;
+    struct store *store = store_new(site_text(site, SETTING_STATE_DIR), true);
     if (store_lock(store, LOCK_WAIT_MS, err) == -EBUSY) {
         store_close(&store);
         return -EBUSY;
     }
 
     struct job load = {JOB_LOAD};
-    job_carry_out(&load, store);
+    job_carry_out(&load, store); /* which makes the folder */
+    saver->outlasts_boot =
+        file_outlasts_boot(site_text(site, SETTING_ROOT), site_text(site, SETTING_STATE_DIR));
     saver->scribe = scribe_new(base, store, on_done, saver);
     saver->tried_ms = clock_uptime_ms();
     on_done(saver, &load);
+    memory_clear(&load.memory);
     return 0;
 }
 
@@ -76,8 +81,25 @@ bool saver_is_safe(const struct saver *saver)
            scribe_has_room(saver->scribe, JOB_WRITE);
 }
 
+static void start_tidy(struct saver *saver)
+{
+    saver->untidy = saver->unsynced = false;
+    scribe_give(saver->scribe, (struct job){JOB_TIDY});
+}
+
+bool saver_sync(struct saver *saver)
+{
+    if (!saver_is_safe(saver) || saver->failing || !scribe_has_room(saver->scribe, JOB_TIDY))
+        return false;
+    if (!saver->unsynced)
+        return true;
+    start_tidy(saver);
+    return false;
+}
+
 static void start_write(struct saver *saver)
 {
+    saver->unsynced |= json_array_size(saver->keeper->unsaved) > 0;
     saver->tried_ms = clock_uptime_ms();
     scribe_give(saver->scribe, (struct job){JOB_WRITE, keeper_take_batch(saver->keeper)});
 }
@@ -126,9 +148,9 @@ void saver_tick(struct saver *saver)
             scribe_give(saver->scribe, (struct job){JOB_LOAD});
         }
     } else if (saver->untidy && clock_uptime_ms() - saver->tried_ms >= LULL_MS &&
+               scribe_has_room(saver->scribe, JOB_WRITE) &&
                scribe_has_room(saver->scribe, JOB_TIDY)) {
-        saver->untidy = false;
-        scribe_give(saver->scribe, (struct job){JOB_TIDY});
+        start_tidy(saver);
     }
 }
 

@@ -15,8 +15,10 @@ struct saver {
 
     struct scribe *scribe;
     int64_t tried_ms;
-    bool loaded; /* until then nothing is written, and loading is tried again */
+    bool loaded;        /* until then nothing is written, and loading is tried again */
+    bool outlasts_boot; /* as far as could be told at the start */
     bool untidy, failing;
+    bool unsynced;       /* events have been written since the last tidying began */
     struct error damage; /* kept in view after the history works again */
 };
 
@@ -25,6 +27,9 @@ int saver_start(struct saver *saver, struct event_base *base, struct error *err)
 
 /* Whether all that has been settled is saved. */
 bool saver_is_safe(const struct saver *saver);
+
+/* Whether every event would also outlast a power cut. If not, it sees to that; ask again. */
+bool saver_sync(struct saver *saver);
 
 /* Call it after each settling. With `has_news` it waits for the write, so that nothing is reported
  * before it is safe; but only a moment, and not for a disk that is known to be behind. */

@@ -69,7 +69,7 @@ static void job_clear(struct job *job)
 {
     store_batch_clear(&job->batch);
     json_decref(job->request);
-    node_state_free(job->memory.state);
+    memory_clear(&job->memory);
     free(job->events);
 }
 

@@ -6,6 +6,7 @@
 #include "base/tree.h"
 #include "catalog/kubernetes.h"
 #include "judge/devices.h"
+#include "judge/drill.h"
 #include "read/node.h"
 
 enum {
@@ -108,14 +109,17 @@ struct confinement stock_confinement(const struct stock *stock, const json_t *no
     return (struct confinement){offer.devices && !offer.strangers ? ~(gpu_set)0 : offer.gpus};
 }
 
+/* A drill only if there is no other. */
 static const struct fault_key *cause_of(const struct node_state *state, const struct gpu_state *gpu)
 {
+    const struct fault_key *cause = NULL;
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        if (fault_acts(fault) && (fault_gpus(state, fault) & gpu_set_of(state, gpu)))
-            return &fault->key;
+        if ((!cause || cause->drill) && fault_acts(fault) &&
+            (fault_gpus(state, fault) & gpu_set_of(state, gpu)))
+            cause = &fault->key;
     }
-    return NULL;
+    return cause;
 }
 
 /* Notes that the GPUs `out` are withdrawn, and no others. Only one that is `offered` becomes so. */
@@ -126,6 +130,9 @@ static void note_withdrawals(struct stock *stock, gpu_set out, gpu_set offered, 
     for (size_t i = 0; i < stock->withdrawal_count; i++) {
         struct withdrawal withdrawal = stock->withdrawals[i];
         const struct gpu_state *gpu = node_state_find_gpu(state, withdrawal.pci.text);
+        if (withdrawal.cause.drill && (out & gpu_set_of(state, gpu)) &&
+            !cause_of(state, gpu)->drill)
+            continue; /* it is told anew, as a real one */
         offered &= ~gpu_set_of(state, gpu);
         if (out & gpu_set_of(state, gpu))
             stock->withdrawals[kept++] = withdrawal;
@@ -208,7 +215,9 @@ static void review_allocatable(struct stock *stock, const json_t *node)
 
 bool stock_review(struct stock *stock, const struct removal *removal, const json_t *node)
 {
-    if (node)
+    if (drill_is_on(state_of(stock)))
+        stock->discord_ms = clock_uptime_ms(); /* our own count is not true meanwhile */
+    else if (node)
         review_allocatable(stock, node);
     return stock->proxy && review_proxy(stock, removal);
 }

@@ -65,7 +65,7 @@ static void hear(void *context, json_t *held, const struct error *err)
          finding < report.findings + report.finding_count; finding++) {
         const struct fault *fault = node_state_find_finding(keeper->state, finding);
         gpu_set gpus = fault_gpus(keeper->state, fault);
-        if (!gpus || !finding_is_unhealthy(finding) ||
+        if (!gpus || !finding_is_unhealthy(finding) || finding->drill ||
             json_object_get(by_subject, finding->subject))
             continue;
         json_t *pods = holders_of(keeper->state, gpus, held);
@@ -95,7 +95,8 @@ void tenants_review(struct tenants *tenants)
     gpu_set was = tenants->bad;
     tenants->bad = 0;
     for (size_t i = 0; i < keeper->state->fault_count; i++)
-        if (fault_status(keeper->state->faults[i]) == STATUS_UNHEALTHY)
+        if (fault_status(keeper->state->faults[i]) == STATUS_UNHEALTHY &&
+            !keeper->state->faults[i]->key.drill)
             tenants->bad |= fault_gpus(keeper->state, keeper->state->faults[i]);
 
     if (was && !tenants->bad) {

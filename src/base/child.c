@@ -105,6 +105,7 @@ bool child_reap(pid_t pid)
 void *child_begin(size_t shared_size)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, program_invocation_short_name); /* in place of "exe" */
     fcntl(RECORD_FD, F_SETFD, FD_CLOEXEC);
     void *shared = mmap(NULL, shared_size, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_FD, 0);
     if (shared == MAP_FAILED)

@@ -28,6 +28,19 @@ int64_t codec_number(const struct codec *codec, const char *key, int64_t value, 
     return 0;
 }
 
+double codec_real(const struct codec *codec, const char *key, double value)
+{
+    if (!codec->loading) {
+        if (value != 0)
+            json_object_set_new(codec->object, key, json_real(value));
+        return value;
+    }
+    const json_t *saved = json_object_get(codec->object, key);
+    if (saved && !json_is_number(saved))
+        codec_note_damage(codec, key);
+    return json_number_value(saved);
+}
+
 void codec_text(const struct codec *codec, const char *key, char *text, size_t size)
 {
     if (!codec->loading) {

@@ -18,6 +18,7 @@ void codec_note_damage(const struct codec *codec, const char *key);
 
 /* These return the value to assign: the one loaded, or the one given. */
 int64_t codec_number(const struct codec *codec, const char *key, int64_t value, int64_t max);
+double codec_real(const struct codec *codec, const char *key, double value);
 int codec_name(const struct codec *codec, const char *key, int value, const char *const *names);
 
 /* Text is made printable in both directions. NULL is the same as empty. */

@@ -9,28 +9,19 @@
 
 void error_write(struct error *err, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
-    va_end(args);
+    FORMAT_INTO(err->text, format);
 }
 
 void error_write_cause(struct error *err, int code, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
-    va_end(args);
+    FORMAT_INTO(err->text, format);
     text_append(err->text, sizeof err->text, ": %s", strerror(-code));
 }
 
 void error_prefix(struct error *err, const char *format, ...)
 {
     struct error inner = *err;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
-    va_end(args);
+    FORMAT_INTO(err->text, format);
     text_append(err->text, sizeof err->text, ": %s", inner.text);
 }
 

@@ -2,6 +2,8 @@
 /* file: small jobs on files. */
 #pragma once
 
+#include <dirent.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -13,8 +15,16 @@ int file_read(const char *path, size_t limit, char **out, size_t *out_length, st
 /* Opens `path` for reading, or duplicates standard input for "-". Returns the descriptor. */
 int file_open(const char *path, struct error *err);
 
+/* Opens a directory to list it; `parent` is as for openat(). Returns NULL with errno set. */
+DIR *file_open_directory(int parent, const char *path);
+void file_close_directory(DIR **directory); /* accepts a pointer to NULL */
+
 /* Makes a directory and any missing parents. One that exists is left as it is. */
 int file_make_directory(const char *path, mode_t mode, struct error *err);
+
+/* Whether what is written under `path` is kept over a boot, going by the type of its filesystem in
+ * the /proc under `root`. False if that cannot be told. */
+bool file_outlasts_boot(const char *root, const char *path);
 
 /* What messages call `path`. */
 const char *file_title(const char *path);

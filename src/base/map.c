@@ -13,7 +13,11 @@ struct map_slot {
 /* Returns the slot that holds `key`, or the free one where it belongs. */
 static struct map_slot *find_slot(const struct map *map, struct span key)
 {
-    for (size_t i = span_hash(key) >> 32;; i++) {
+    /* Numbered names need mixing once more. If every size of map kept them in one order, a map that
+     * is filled from a larger one would get its first keys all at one end. */
+    uint64_t hash = span_hash(key);
+    hash = (hash ^ hash >> 32) * (UINT64_C(0x9e3779b97f4a7c15) * (map->capacity + 1));
+    for (size_t i = hash >> (64 - __builtin_ctzl(map->capacity));; i++) {
         struct map_slot *slot = &map->slots[i & (map->capacity - 1)];
         if (!slot->value || (span_len(slot->key) == span_len(key) &&
                              memcmp(slot->key.at, key.at, span_len(key)) == 0))

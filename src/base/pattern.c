@@ -19,12 +19,12 @@ struct pattern {
     const char *text;
 };
 
-int pattern_compile(const char *expression, struct pattern **out, struct error *err)
+static int compile(const char *expression, uint32_t flags, struct pattern **out, struct error *err)
 {
     int problem = 0;
     PCRE2_SIZE offset = 0;
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED,
-                                     PCRE2_ANCHORED | PCRE2_NEVER_UTF, &problem, &offset, NULL);
+                                     flags | PCRE2_NEVER_UTF, &problem, &offset, NULL);
     if (!code) {
         PCRE2_UCHAR reason[128];
         pcre2_get_error_message(problem, reason, sizeof reason);
@@ -42,6 +42,16 @@ int pattern_compile(const char *expression, struct pattern **out, struct error *
     pcre2_set_heap_limit(pattern->limits, HEAP_LIMIT_KIB);
     *out = pattern;
     return 0;
+}
+
+int pattern_compile(const char *expression, struct pattern **out, struct error *err)
+{
+    return compile(expression, PCRE2_ANCHORED, out, err);
+}
+
+int pattern_compile_search(const char *expression, struct pattern **out, struct error *err)
+{
+    return compile(expression, 0, out, err);
 }
 
 int pattern_match(struct pattern *pattern, struct span text)

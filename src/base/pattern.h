@@ -10,6 +10,9 @@ struct pattern;
 /* The caller owns *out. */
 int pattern_compile(const char *expression, struct pattern **out, struct error *err);
 
+/* The same for one that may match anywhere. */
+int pattern_compile_search(const char *expression, struct pattern **out, struct error *err);
+
 /* Returns 1 on a match, 0 on none, or -E2BIG when the expression ran past its bound. */
 int pattern_match(struct pattern *pattern, struct span text);
 

@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,6 +19,10 @@
 enum {
     EXIT_POLL_US = 500,
     KILLED_WAIT_MS = 100,
+    LINE_POLL_MS = 50,
+    LINE_SPARE_MS = 500, /* so that while we live, it is we who find it late */
+    RECEIPT_FD = 9,
+    LINE_OUTPUT_KEPT = 1024 * 1024,
 };
 
 /* The caller frees the result, which borrows the list's text. */
@@ -30,7 +35,8 @@ static char **as_vector(const json_t *list)
 }
 
 /* It must not inherit the signals that we block or ignore. */
-static int spawn(const struct program *program, int output, int errors, pid_t *out)
+static int spawn(const struct program *program, int output, int errors, int receipt, short flags,
+                 pid_t *out)
 {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
@@ -38,6 +44,8 @@ static int spawn(const struct program *program, int output, int errors, pid_t *o
     if (!program->may_prompt)
         posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (receipt >= 0)
+        posix_spawn_file_actions_adddup2(&files, receipt, RECEIPT_FD);
 
     posix_spawnattr_t attributes;
     sigset_t none, all;
@@ -46,7 +54,8 @@ static int spawn(const struct program *program, int output, int errors, pid_t *o
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes,
+                             (short)(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | flags));
 
     AUTO_FREE char **argv = as_vector(program->words);
     AUTO_FREE char **environment = as_vector(program->environment);
@@ -95,6 +104,11 @@ static int describe_failure(const char *name, int errors, struct error *err)
 int program_run(const struct program *program, char **out, struct error *err)
 {
     const char *name = tree_string(json_array_get(program->words, 0));
+    pid_t *straggler = program->straggler ? program->straggler : &(pid_t){0};
+    if (*straggler && waitpid(*straggler, NULL, WNOHANG) == 0)
+        return error_set(err, -EBUSY, "an earlier %s is still stuck", name);
+    *straggler = 0;
+
     int64_t deadline_ms = clock_uptime_ms() + program->timeout_ms;
     AUTO_CLOSE int errors = memfd_create("sickbay-errors", MFD_CLOEXEC);
     int ends[2], status = 0;
@@ -102,7 +116,7 @@ int program_run(const struct program *program, char **out, struct error *err)
         return error_system(err, -errno, "cannot run %s", name);
     AUTO_CLOSE int output = ends[0];
     pid_t pid = 0;
-    int rc = spawn(program, ends[1], errors, &pid);
+    int rc = spawn(program, ends[1], errors, -1, 0, &pid);
     close(ends[1]);
     if (rc < 0)
         return error_system(err, rc, "cannot run %s", name);
@@ -116,7 +130,8 @@ int program_run(const struct program *program, char **out, struct error *err)
         rc = await_exit(pid, &status, deadline_ms);
     if (rc < 0) {
         kill(pid, SIGKILL);
-        await_exit(pid, &status, clock_uptime_ms() + KILLED_WAIT_MS);
+        if (await_exit(pid, &status, clock_uptime_ms() + KILLED_WAIT_MS) < 0)
+            *straggler = pid;
         return rc == -ETIMEDOUT ? error_set(err, rc, "%s did not end within %s", name,
                                             duration_format(program->timeout_ms).text)
                                 : error_system(err, rc, "cannot read the output of %s", name);
@@ -126,4 +141,55 @@ int program_run(const struct program *program, char **out, struct error *err)
     if (out)
         *out = STEAL(text);
     return 0;
+}
+
+static void describe_end(int output, int code, struct error *err)
+{
+    char text[300] = "";
+    off_t length = lseek(output, 0, SEEK_END);
+    ssize_t got = pread(output, text, sizeof text - 1, MAX(length - (off_t)sizeof text + 1, 0));
+    for (ssize_t i = 0; i < got; i++)
+        text[i] = (char)(strchr("\n\r\t", text[i]) ? ' ' : text[i]);
+    struct span end = span_trim(span_of(text));
+    error_write(err, "it exited with %d%s%.*s", code, span_empty(end) ? "" : ": ", SPAN_ARGS(end));
+}
+
+/* Its output goes to a file in memory, since a pipe would break when we end. For the same reason
+ * timeout(1) leads its process group, and a shell of its own reports on it. */
+int program_run_line(const char *line, const json_t *environment, int64_t timeout_ms, int receipt,
+                     struct error *err)
+{
+    AUTO_FREE char *seconds = xasprintf("%.3f", (double)(timeout_ms + LINE_SPARE_MS) / SECOND_MS);
+    AUTO_FREE char *reporter = xasprintf(
+        "/bin/sh -c \"$1\"; code=$?; echo $code 2>/dev/null >&%d; exit $code", RECEIPT_FD);
+    json_auto_t *words = json_pack("[sssssssss]", "timeout", "-s", "KILL", seconds, "/bin/sh", "-c",
+                                   receipt < 0 ? "exec /bin/sh -c \"$1\"" : reporter, "sh", line);
+    int64_t deadline_ms = clock_uptime_ms() + timeout_ms;
+    AUTO_CLOSE int output = memfd_create("sickbay-output", MFD_CLOEXEC);
+    pid_t pid = 0;
+    int status = 0;
+    int rc = output < 0 || fcntl(output, F_SETFL, O_APPEND) < 0
+                 ? -errno
+                 : spawn(&(struct program){words, environment}, output, output, receipt,
+                         POSIX_SPAWN_SETPGROUP, &pid);
+    if (rc < 0 || !pid) {
+        error_write_cause(err, rc, "cannot run it");
+        return PROGRAM_NOT_RUN;
+    }
+
+    while (waitpid(pid, &status, WNOHANG) == 0) {
+        if (clock_uptime_ms() >= deadline_ms) {
+            kill(-pid, SIGKILL);
+            await_exit(pid, &status, clock_uptime_ms() + KILLED_WAIT_MS);
+            return error_set(err, PROGRAM_LATE, "it did not end within %s",
+                             duration_format(timeout_ms).text);
+        }
+        if (lseek(output, 0, SEEK_END) > LINE_OUTPUT_KEPT && ftruncate(output, 0) < 0)
+            deadline_ms = 0;
+        poll(NULL, 0, LINE_POLL_MS);
+    }
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : PROGRAM_SIGNALLED + WTERMSIG(status);
+    if (code)
+        describe_end(output, code, err);
+    return code;
 }

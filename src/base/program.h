@@ -5,19 +5,38 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
+#define SHELL_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 enum {
-    PROGRAM_OUTPUT_MAX = 64 * 1024 * 1024
+    PROGRAM_OUTPUT_MAX = 64 * 1024 * 1024,
+
+    /* Exit codes, as timeout(1) and the shell give them. */
+    PROGRAM_LATE = 124,
+    PROGRAM_NOT_RUN = 127,
+    PROGRAM_SIGNALLED = 128,
 };
 
 struct program {
     const json_t *words, *environment; /* lists of text; the first word is looked for on the PATH */
     int64_t timeout_ms;
     bool may_prompt; /* it has our standard error, which otherwise goes into our sentence */
+
+    /* Where to note one that outlives being killed; or NULL. Until it has ended, a run fails with
+     * -EBUSY. */
+    pid_t *straggler;
 };
 
 /* Fails with -EIO unless it exits with 0. One that is late is killed, and not waited for. The
  * caller owns *out; `out` may be NULL. */
 int program_run(const struct program *program, char **out, struct error *err);
+
+/* Runs a line of /bin/sh for what it does, and returns its exit code. Unless that is 0, `err` says
+ * so with the end of what it printed. Whatever becomes of the caller, it runs on; its whole process
+ * group is killed if it is late; and otherwise its exit code is written as a line to `receipt`.
+ * Its processes inherit that descriptor, which may be negative for none. */
+int program_run_line(const char *line, const json_t *environment, int64_t timeout_ms, int receipt,
+                     struct error *err);

@@ -2,6 +2,7 @@
 #include "base/random.h"
 
 #include <stdatomic.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
@@ -15,4 +16,10 @@ uint64_t random_number(void)
     number *= UINT64_C(0x9e3779b97f4a7c15);
     ssize_t unused UNUSED = getrandom(&number, sizeof number, GRND_NONBLOCK);
     return number;
+}
+
+int64_t random_back_off_ms(unsigned failures, int64_t first_ms, int64_t most_ms)
+{
+    int64_t half_ms = MIN(first_ms << MIN(failures, 16), most_ms) / 2;
+    return half_ms + (int64_t)(random_number() % (uint64_t)half_ms);
 }

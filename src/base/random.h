@@ -6,3 +6,7 @@
 
 /* Never waits. Any thread may call it. */
 uint64_t random_number(void);
+
+/* How long to wait after so many failures in a row. It doubles from `first_ms` up to `most_ms`, and
+ * is cut by up to half, since a whole cluster loses its server at the same moment. */
+int64_t random_back_off_ms(unsigned failures, int64_t first_ms, int64_t most_ms);

@@ -12,7 +12,7 @@ struct span {
     const char *at, *end;
 };
 
-/* The arguments of a "%.*s". */
+/* The arguments of a "%.*s". It evaluates the span twice. */
 #define SPAN_ARGS(span) (int)span_len(span), (span).at
 
 static inline bool is_digit(char c)

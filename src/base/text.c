@@ -75,6 +75,16 @@ void text_append(char *out, size_t size, const char *format, ...)
     va_end(args);
 }
 
+void text_join_briefly(char *out, size_t size, const char *head, const char *joint,
+                       const char *tail)
+{
+    AUTO_FREE char *whole = xasprintf("%s%s%s", head, joint, tail);
+    bool fits = strlen(whole) < size;
+    text_clean(out, fits ? size : size - 8, span_of(whole));
+    if (!fits)
+        text_append(out, size, "%08x", (unsigned)(span_hash(span_of(tail)) >> 32));
+}
+
 int text_index(const char *const *names, const char *name)
 {
     for (int i = 0; names[i]; i++)

@@ -17,6 +17,11 @@ void text_copy(char *out, size_t size, struct span text);
 void text_format(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 void text_append(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 
+/* Joins the three. If that does not fit, it ends with a hash of all that `tail` was, so that long
+ * names stay apart. */
+void text_join_briefly(char *out, size_t size, const char *head, const char *joint,
+                       const char *tail);
+
 /* Returns the index of `name`, in any letter case, in a list that ends with NULL; or -1. */
 int text_index(const char *const *names, const char *name);
 
@@ -27,3 +32,12 @@ static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+/* In a function that takes `format, ...`: fills an array, and cuts what does not fit. */
+#define FORMAT_INTO(buffer, format)                      \
+    do {                                                 \
+        va_list args;                                    \
+        va_start(args, format);                          \
+        vsnprintf(buffer, sizeof(buffer), format, args); \
+        va_end(args);                                    \
+    } while (0)

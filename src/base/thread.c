@@ -3,11 +3,13 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 enum {
-    PATIENCE_S = 3
+    PATIENCE_MS = 3000,
+    JOIN_POLL_US = 1000,
 };
 
 pthread_t thread_start(void *(*run)(void *), void *argument)
@@ -22,9 +24,13 @@ pthread_t thread_start(void *(*run)(void *), void *argument)
     return thread;
 }
 
+/* A timed join goes by the wall clock, and glibc has had another kind only since 2.31. */
 void thread_join_or_exit(pthread_t thread, int code)
 {
-    struct timespec until = {time(NULL) + PATIENCE_S};
-    if (pthread_timedjoin_np(thread, NULL, &until) != 0)
-        _exit(code);
+    int64_t deadline_ms = clock_uptime_ms() + PATIENCE_MS;
+    while (pthread_tryjoin_np(thread, NULL) != 0) {
+        if (clock_uptime_ms() >= deadline_ms)
+            _exit(code);
+        usleep(JOIN_POLL_US);
+    }
 }

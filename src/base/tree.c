@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/tree.h"
 
+#include <stdio.h>
 #include <string.h>
+
+#include "base/mem.h"
 
 json_t *tree_follow(const json_t *root, const char *const *keys)
 {
@@ -33,4 +36,15 @@ void tree_count_up(json_t *object, const char *key)
 {
     json_object_set_new(object, key,
                         json_integer(json_integer_value(json_object_get(object, key)) + 1));
+}
+
+char *tree_join(const json_t *list, const char *joint)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = xcheck(open_memstream(&text, &length));
+    for (size_t i = 0; i < json_array_size(list); i++)
+        fprintf(out, "%s%s", i ? joint : "", tree_string(json_array_get(list, i)));
+    fclose(out);
+    return text;
 }

@@ -23,3 +23,6 @@ json_t *tree_find(const json_t *list, const char *key, const char *text);
 
 /* Adds one to the integer under `key`, which is 0 if absent. */
 void tree_count_up(json_t *object, const char *key);
+
+/* Joins a list of text. The caller owns the result. */
+char *tree_join(const json_t *list, const char *joint);

@@ -17,11 +17,18 @@
 #define LABEL_RULE OUR_PREFIX "rule"
 #define LABEL_SUBJECT OUR_PREFIX "subject"
 #define LABEL_ATTEMPTS OUR_PREFIX "attempts"
+#define LABEL_DRILL OUR_PREFIX "drill" /* the node is marked for nothing else */
 #define LABEL_PLACE_SUFFIX ".inferred" /* sickbay/RULE.inferred: a place under that rule */
+#define LABEL_REPAIR OUR_PREFIX "repair"
 
 #define ANNOTATION_MARKS OUR_PREFIX "marks" /* a line for each finding */
 #define ANNOTATION_CORDONED OUR_PREFIX "cordoned"
 #define ANNOTATION_PLUGIN_STOPPED OUR_PREFIX "plugin-stopped"
+#define ANNOTATION_EVICT OUR_PREFIX "evict" /* EVICT_ALL, or a line for each namespace/name */
+
+/* With this as its LABEL_REPAIR, a Node asks the server for what ANNOTATION_EVICT names. */
+#define REPAIR_EVICTING "evicting"
+#define EVICT_ALL "all"
 
 #define POOL_GPU "gpu"
 #define POOL_CPU "cpu"

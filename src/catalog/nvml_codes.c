@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "catalog/nvml_codes.h"
 
-const struct nvml_code_row nvml_code_rows[] = {
+/* UNKNOWN comes last. */
+static const struct nvml_code_row rows[] = {
     {NVML_CODE_SUCCESS, "SUCCESS", NVML_MEANS_SUCCESS},
     {1, "UNINITIALIZED", NVML_MEANS_NO_ACCESS},
     {2, "INVALID_ARGUMENT", NVML_MEANS_NO_FEATURE}, /* an old driver asked for a new field */
@@ -33,7 +34,7 @@ const struct nvml_code_row nvml_code_rows[] = {
 
 const struct nvml_code_row *nvml_code_find(int code)
 {
-    const struct nvml_code_row *row = nvml_code_rows;
+    const struct nvml_code_row *row = rows;
     while (row->code != code && row->code != NVML_CODE_UNKNOWN)
         row++;
     return row;

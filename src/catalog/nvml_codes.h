@@ -30,7 +30,5 @@ struct nvml_code_row {
     enum rule_id rule; /* for a retry or a fault */
 };
 
-extern const struct nvml_code_row nvml_code_rows[]; /* ends with UNKNOWN */
-
 /* A code that is not listed gets the row of UNKNOWN. */
 const struct nvml_code_row *nvml_code_find(int code);

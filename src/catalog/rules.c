@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #define CERTAIN(remedy) STATUS_UNHEALTHY, remedy, true
 #define INFERRED(remedy) STATUS_UNHEALTHY, remedy, false
@@ -11,7 +12,8 @@
 #define UNKNOWN(remedy) STATUS_UNKNOWN, remedy, false
 
 // clang-format off
-#define CORRECTED STATUS_HEALTHY, REMEDY_NONE, false, .fades_ms = DAY_MS, .degraded_after = 10, \
+#define CORRECTED STATUS_HEALTHY, REMEDY_NONE, false, .fades_ms = DAY_MS, \
+    .past_limit = STATUS_DEGRADED, .limit = 9, .unit = "errors", \
     .clears = "A reboot, or a day without another.",                                            \
     .basis = "One corrected error is routine. The tenth makes it degraded, after LBNL NHC's "   \
              "limit of 9 corrected machine checks."
@@ -80,7 +82,7 @@ const struct rule rules[RULE_COUNT] = {
         .next_step = "Reboot the node. If it happens again, check the GPU's seating and power.",
         .clears = "A check that finds the GPU on the bus.",
         .basis = "The bus shows the driver's other GPUs, so it is not merely hidden."},
-    [RULE_GPU_MISSING] = {"gpu.missing", "gpu", INFERRED(REMEDY_REBOOT),
+    [RULE_GPU_MISSING] = {"gpu.missing", "gpu", INFERRED(REMEDY_REBOOT), .learned = true,
         .summary = "fewer GPUs than expected",
         .next_step = "Power-cycle the node. If the change is meant, correct gpu.expect or run "
                      "sickbay accept.",
@@ -122,6 +124,79 @@ const struct rule rules[RULE_COUNT] = {
         .clears = "A check in which the call returns.",
         .basis = "One slow call proves neither health nor fault. On a watched node, 40 s of them "
                  "make it unhealthy (inferred): the driver's own longest timeout is 30 s."},
+    [RULE_GPU_COVERAGE] = {"gpu.coverage", "gpu", UNKNOWN(REMEDY_NONE), SOURCE_GPU_METRICS,
+        .summary = "a metric that health depends on is missing",
+        .next_step = "Give the exporter the profile's fields (sickbay profile render), or list a "
+                     "field that this GPU cannot supply in gpu.waive.",
+        .clears = "A reading that has it.",
+        .basis = "A missing metric shows neither a fault nor health. Only fields that the GPU's "
+                 "model has are required."},
+    [RULE_GPU_PCIE_REPLAYS] = {"gpu.pcie-replays", "gpu", DEGRADED(REMEDY_INSPECT),
+        SOURCE_GPU_METRICS,
+        .unit = "replays",
+        .summary = "the GPU's PCIe link is sending many packets again",
+        .next_step = "If it goes on, reseat the GPU or its riser.",
+        .clears = "A minute under the limit.",
+        .basis = "DCGM's limit, which follows from PCIe's bit error rate of 1e-12: on 16 lanes, 8 "
+                 "a minute for Gen3, 16 for Gen4, 31 for Gen5 and 62 for Gen6. It holds for the "
+                 "listed models, whose generation is known."},
+    [RULE_GPU_RETIRED_PAGES] = {"gpu.retired-pages", "gpu", INFERRED(REMEDY_REPLACE),
+        SOURCE_GPU_METRICS,
+        .unit = "pages",
+        .summary = "the GPU has nearly run out of pages to retire",
+        .next_step = "Confirm with NVIDIA's field diagnostic, and have the GPU replaced.",
+        .clears = "A new GPU.",
+        .basis = "63 retired pages fail NVIDIA's field diagnostic, as DCGM's source says. It holds "
+                 "before Ampere."},
+    [RULE_GPU_SRAM_LIMIT] = {"gpu.sram-limit", "gpu", CERTAIN(REMEDY_REPLACE), SOURCE_GPU_METRICS,
+        .summary = "the GPU has had too many uncorrectable SRAM errors",
+        .next_step = "Confirm with NVIDIA's field diagnostic, and have the GPU replaced.",
+        .clears = "A new GPU.",
+        .basis = "The driver's flag is a criterion for a return in NVIDIA's memory error guide. "
+                 "It holds from Ampere on."},
+    [RULE_GPU_UNREPAIRABLE] = {"gpu.unrepairable", "gpu", CERTAIN(REMEDY_REPLACE),
+        SOURCE_GPU_METRICS,
+        .summary = "the GPU's memory is beyond repair",
+        .next_step = "Confirm with NVIDIA's field diagnostic, and have the GPU replaced.",
+        .clears = "A new GPU.",
+        .basis = "The driver says so, and DCGM's health watch fails on it. It holds from Hopper "
+                 "on."},
+    [RULE_GPU_SLOWDOWN] = {"gpu.slowdown", "gpu", DEGRADED(REMEDY_INSPECT), SOURCE_GPU_METRICS,
+        .summary = "the hardware is slowing the GPU for heat or power",
+        .next_step = "Check the node's cooling and its power supplies.",
+        .clears = "A reading without it.",
+        .basis = "nvml.h says that these reasons halve the clocks or worse, on every model. One "
+                 "can flash as the clocks change, so it must last 30 s: over three readings, as "
+                 "in NVSentinel. The power cap is normal under load."},
+    [RULE_GPU_FABRIC_FAILED] = {"gpu.fabric-failed", "gpu", INFERRED(REMEDY_REBOOT),
+        SOURCE_GPU_METRICS,
+        .summary = "the GPU failed to join its NVLink fabric",
+        .next_step = "Read Fabric Manager's log, then reboot the node.",
+        .clears = "A reading that shows the GPU registered.",
+        .basis = "The driver says so, and CUDA does not start without it. It is inferred, "
+                 "because one Fabric Manager can fail a whole rack. It holds from Hopper on."},
+    [RULE_GPU_FABRIC_DOWN] = {"gpu.fabric-down", "gpu", INFERRED(REMEDY_INSPECT),
+        .window_ms = 2 * MINUTE_MS,
+        .summary = "the GPU has not joined its NVLink fabric",
+        .next_step = "See that nvidia-fabricmanager is running, and read its log.",
+        .clears = "A check that finds the GPU registered.",
+        .basis = "From Hopper on, CUDA does not start until it has. It is left alone after a boot, "
+                 "with MIG, and on a node with one GPU."},
+    [RULE_GPU_FABRIC_MANAGER] = {"gpu.fabric-manager", "gpu", INFERRED(REMEDY_INSPECT),
+        SOURCE_SERVICES, .window_ms = 20 * SECOND_MS,
+        .summary = "the node has NVSwitches, and Fabric Manager is not running",
+        .next_step = "Start nvidia-fabricmanager. Its version must be the driver's.",
+        .clears = "A check that finds it running.",
+        .basis = "Fabric Manager's guide says that CUDA fails without it where the driver has "
+                 "NVSwitches. The window lets it restart."},
+    [RULE_GPU_NVLINK_DOWN] = {"gpu.nvlink-down", "gpu", INFERRED(REMEDY_RESET_GPU), .learned = true,
+        .summary = "some of the GPU's NVLinks are down",
+        .next_step = "Stop the GPU's jobs and reset it, or reboot. If the change is meant, run "
+                     "sickbay accept.",
+        .clears = "A check that finds them up.",
+        .basis = "The setting expect.nvlinks, or else links that this GPU has had. Merely having "
+                 "fewer than its peers is degraded. It is left alone after a boot, with MIG, and "
+                 "on a node with one GPU."},
     [RULE_DRIVER_MISMATCH] = {"driver.mismatch", "driver", INFERRED(REMEDY_REBOOT),
         .ended_by = ENDED_BY_DRIVER_LOAD | ENDED_BY_PROBE, .excused_by_work = true,
         .summary = "the NVIDIA kernel module and libraries differ in version",
@@ -289,12 +364,185 @@ const struct rule rules[RULE_COUNT] = {
         .clears = "Only sickbay clear.",
         .basis = "An operator ran sickbay stalls --drain, which called it a bad_client."},
     [RULE_STARVES_JOBS] = {"node.starves-jobs", "node", DEGRADED(REMEDY_INSPECT),
-        .unhealthy_after = 3,
+        .past_limit = STATUS_UNHEALTHY, .limit = 2, .unit = "starvations",
         .summary = "processes outside any job took a job's CPUs",
         .next_step = "End the processes that the evidence names, and run sickbay clear.",
         .clears = "A reboot, or a day without another.",
         .basis = "Each is a starvation that two sweeps have confirmed. The third makes it unhealthy "
                  "(inferred)."},
+    [RULE_PCIE_MISSING] = {"pcie.missing", "pci", INFERRED(REMEDY_REBOOT),
+        SOURCE_PCIE, .learned = true,
+        .summary = "a NIC, NVMe drive or NVSwitch is missing from the PCI bus",
+        .next_step = "Power-cycle the node. If the change is meant, run sickbay accept.",
+        .clears = "A check that finds it.",
+        .basis = "The settings, or else how many the node has had. Virtual functions, and what "
+                 "a cloud attaches and detaches, are not counted."},
+    [RULE_PCIE_UNBOUND] = {"pcie.unbound", "pci", INFERRED(REMEDY_REBOOT),
+        SOURCE_PCIE, .learned = true, .window_ms = 4 * MINUTE_MS,
+        .summary = "a NIC or NVMe drive has lost its driver",
+        .next_step = "Look for its driver's errors in the kernel log, and power-cycle the node. "
+                     "If the change is meant, run sickbay accept.",
+        .clears = "A check that finds it with a driver.",
+        .basis = "It has had one. A driver drops a device that fails, which stays on the bus. "
+                 "The window lets a driver be reloaded."},
+    [RULE_PCIE_NARROWED] = {"pcie.narrowed", "pci", INFERRED(REMEDY_REBOOT),
+        SOURCE_PCIE, .learned = true,
+        .summary = "a PCIe link has lost lanes",
+        .next_step = "Power-cycle the node. If it stays, reseat the card or its riser. If the "
+                     "change is meant, run sickbay accept.",
+        .clears = "A check that finds its lanes back.",
+        .basis = "The setting devices, or else the widest that it has been, at the device or a "
+                 "bridge above it. A lower speed is normal at idle, and is not judged."},
+    [RULE_PCIE_NARROW] = {"pcie.narrow", "pci", DEGRADED(REMEDY_INSPECT), SOURCE_PCIE,
+        .summary = "a PCIe link is narrower than both its ends allow",
+        .next_step = "Reseat the card or its riser. If it is wired so, give its lanes in the "
+                     "setting devices.",
+        .clears = "A check that finds it at full width.",
+        .basis = "It has never been seen wider, so the board may be wired that way."},
+    [RULE_PCIE_ERROR_RATE] = {"pcie.error-rate", "pci", DEGRADED(REMEDY_INSPECT),
+        SOURCE_PCIE, .limit = 62, .unit = "errors", .window_ms = MINUTE_MS,
+        .summary = "corrected PCIe errors are growing fast",
+        .next_step = "If it goes on, reseat the card or its riser.",
+        .clears = "A window under the limit.",
+        .basis = "PCIe's bit error rate of 1e-12 allows 62 a minute on its fastest link of 16 "
+                 "lanes."},
+    [RULE_PORT_DOWN] = {"port.down", "port", INFERRED(REMEDY_INSPECT),
+        SOURCE_NETWORK, .learned = true, .window_ms = 4 * MINUTE_MS,
+        .summary = "a network port is down",
+        .next_step = "Check its cable, its switch port and the subnet manager. If the change "
+                     "is meant, run sickbay accept.",
+        .clears = "A check that finds it up.",
+        .basis = "The setting ports, or else that it has been up. The window is gpud's, and "
+                 "lets a switch restart. One port of a bond is degraded."},
+    [RULE_PORT_SLOW] = {"port.slow", "port", INFERRED(REMEDY_INSPECT),
+        SOURCE_NETWORK, .learned = true,
+        .summary = "a network port runs at a lower rate",
+        .next_step = "Reseat or replace its cable. If the change is meant, run sickbay accept.",
+        .clears = "A check that finds its rate back.",
+        .basis = "The setting ports, or else the fastest that it has run. A parallel job goes "
+                 "at its slowest link. Ethernet that is not listed is degraded."},
+    [RULE_PORT_FLAPPING] = {"port.flapping", "port", INFERRED(REMEDY_INSPECT),
+        SOURCE_NETWORK, .limit = 2, .unit = "losses", .window_ms = HOUR_MS,
+        .summary = "a network port keeps losing its link",
+        .next_step = "Reseat or replace its cable or transceiver.",
+        .clears = "A window under the limit.",
+        .basis = "Each loss can kill a parallel job. The third is flapping, as in gpud; the "
+                 "hour is ours. One port of a bond is degraded."},
+    [RULE_PORT_ERRORS] = {"port.errors", "port", DEGRADED(REMEDY_INSPECT),
+        SOURCE_NETWORK, .limit = 120, .unit = "errors", .window_ms = HOUR_MS,
+        .summary = "a network port is counting many errors",
+        .next_step = "Clean or replace its cable.",
+        .clears = "A window under the limit.",
+        .basis = "NVSentinel's limit for symbol errors, here for all that the physical link "
+                 "causes. Congestion's are left out."},
+    [RULE_MEMORY_MISSING] = {"memory.missing", "memory", INFERRED(REMEDY_INSPECT),
+        SOURCE_MEMORY, .learned = true,
+        .summary = "the node does not have the memory that it should",
+        .next_step = "Find the module that the firmware has disabled in the BMC's event log. "
+                     "If the change is meant, run sickbay accept.",
+        .clears = "A check that finds it.",
+        .basis = "The setting expect.memory; or else a loss of 4 GiB and a hundredth, which is "
+                 "more than a new kernel takes. A virtual machine may be resized between "
+                 "boots."},
+    [RULE_MEMORY_ERROR_RATE] = {"memory.error-rate", "memory", DEGRADED(REMEDY_INSPECT),
+        SOURCE_MEMORY, .limit = 9, .unit = "errors", .window_ms = DAY_MS,
+        .summary = "corrected errors in host memory are growing fast",
+        .next_step = "Plan to replace the memory module; ras-mc-ctl or the BMC names it.",
+        .clears = "A window under the limit.",
+        .basis = "LBNL NHC's limit of 9 a day, for each memory controller; within the window, "
+                 "or on average since the boot."},
+    [RULE_CPU_MISSING] = {"cpu.missing", "cpu", INFERRED(REMEDY_INSPECT),
+        SOURCE_MEMORY, .learned = true,
+        .summary = "the node does not have the CPUs that it should",
+        .next_step = "Look for offline CPUs with lscpu, and at the BMC's event log. If the "
+                     "change is meant, run sickbay accept.",
+        .clears = "A check that finds them.",
+        .basis = "The settings expect.sockets, cores and threads; or else how many have been "
+                 "online. Turning SMT off is no loss."},
+    [RULE_HOST_LIMIT] = {"host.limit", "host", INFERRED(REMEDY_INSPECT), SOURCE_MEMORY,
+        .summary = "swap, free memory or the load is outside the site's range",
+        .next_step = "Find the processes that use it, or correct the setting.",
+        .clears = "A check that finds it within the range.",
+        .basis = "The settings under expect. There is none by default."},
+    [RULE_NVME_DEAD] = {"nvme.dead", "nvme", CERTAIN(REMEDY_INSPECT), SOURCE_DISKS,
+        .summary = "an NVMe controller is dead",
+        .next_step = "Power-cycle the node. If the drive dies again, replace it.",
+        .clears = "A check that finds it live or gone.",
+        .basis = "The driver says so, and has stopped all I/O to it."},
+    [RULE_SENSOR_ALARM] = {"sensor.alarm", "sensor", DEGRADED(REMEDY_INSPECT), SOURCE_SENSORS,
+        .summary = "a fan, power supply or temperature alarm is set",
+        .next_step = "Read the node's sensors and the BMC's event log.",
+        .clears = "A check that finds it clear.",
+        .basis = "The hardware monitor says so, against the board's own limits. It is "
+                 "degraded, because inputs that are not wired raise such alarms too."},
+    [RULE_MOUNT_ABSENT] = {"mount.absent", "mount", INFERRED(REMEDY_INSPECT), SOURCE_MOUNTS,
+        .summary = "a filesystem is not mounted",
+        .next_step = "Mount it.",
+        .clears = "A check that finds it mounted.",
+        .basis = "The setting mounts. An automount that is idle counts as mounted."},
+    [RULE_MOUNT_WRONG] = {"mount.wrong", "mount", INFERRED(REMEDY_INSPECT), SOURCE_MOUNTS,
+        .summary = "a mount is not what it should be",
+        .next_step = "Mount it again as it should be.",
+        .clears = "A check that finds it right.",
+        .basis = "Its type, source, options or size in the setting mounts."},
+    [RULE_MOUNT_READ_ONLY] = {"mount.read-only", "mount", INFERRED(REMEDY_INSPECT),
+        SOURCE_MOUNTS, .learned = true,
+        .summary = "a filesystem is read-only",
+        .next_step = "Look for its errors in the kernel log, repair it and mount it again.",
+        .clears = "A check that finds it writable.",
+        .basis = "It is listed in mounts; and its mode, fstab, its own flags or its past say "
+                 "that it should be writable. With none of those it is degraded."},
+    [RULE_MOUNT_FULL] = {"mount.full", "mount", INFERRED(REMEDY_INSPECT), SOURCE_MOUNTS,
+        .summary = "a filesystem is full",
+        .next_step = "Free some of it.",
+        .clears = "A check that finds room.",
+        .basis = "Its ranges in the setting mounts; or else under both a hundredth and gpud's "
+                 "500 MiB. A network filesystem is degraded, since every node has it."},
+    [RULE_MOUNT_INODES] = {"mount.inodes", "mount", INFERRED(REMEDY_INSPECT), SOURCE_MOUNTS,
+        .summary = "a filesystem is out of inodes",
+        .next_step = "Delete some of its files.",
+        .clears = "A check that finds some free.",
+        .basis = "As mount.full, with 1,000 inodes."},
+    [RULE_MOUNT_STALLED] = {"mount.stalled", "mount", DEGRADED(REMEDY_INSPECT), SOURCE_MOUNTS,
+        .summary = "a filesystem does not answer",
+        .next_step = "Look at its server and the network. Jobs go on when it returns.",
+        .clears = "A check that it answers.",
+        .basis = "No answer within host.timeout. On a network or FUSE mount that is usually "
+                 "the server's fault, and passes. A local one is unhealthy (inferred)."},
+    [RULE_FILE_WRONG] = {"file.wrong", "file", INFERRED(REMEDY_INSPECT), SOURCE_MOUNTS,
+        .summary = "a file is missing, or not what it should be",
+        .next_step = "Put it right.",
+        .clears = "A check that finds it right.",
+        .basis = "The setting files."},
+    [RULE_PROCESS_MISSING] = {"process.missing", "process", INFERRED(REMEDY_INSPECT),
+        SOURCE_SERVICES, .window_ms = 20 * SECOND_MS,
+        .summary = "a required process is not running",
+        .next_step = "Start it, and read its log.",
+        .clears = "A check that finds it running.",
+        .basis = "The setting processes. The window lets it restart."},
+    [RULE_COMMAND_FAILED] = {"command.failed", "command", INFERRED(REMEDY_INSPECT),
+        SOURCE_COMMANDS,
+        .summary = "a site's command reports a fault",
+        .next_step = "Follow your site's instructions for this command.",
+        .clears = "A run that passes.",
+        .basis = "The setting commands. Nagios's warning is degraded."},
+    [RULE_COMMAND_BROKEN] = {"command.broken", "command", UNKNOWN(REMEDY_INSPECT), SOURCE_COMMANDS,
+        .summary = "a site's command gave no verdict",
+        .next_step = "Run it by hand, and see that it exists and ends in time.",
+        .clears = "A run that gives one.",
+        .basis = "A command that is missing, late or killed shows neither a fault nor health."},
+    [RULE_NHC_DRAIN] = {"node.nhc-drain", "node", INFERRED(REMEDY_NONE),
+        .summary = "NHC had drained the node",
+        .next_step = "Wait for probation to pass.",
+        .clears = "A probation in which every source can see.",
+        .basis = "The setting slurm.take_over_nhc. Our own checks then decide, as NHC's would "
+                 "have."},
+    [RULE_HANDED_OVER] = {"repair.handed-over", "node", DEGRADED(REMEDY_INSPECT), .standing = true,
+        .summary = "repair has gone as far as it may, and the node needs a person",
+        .next_step = "Mend what the evidence names; or run sickbay clear repair.handed-over to have "
+                     "repair look again.",
+        .clears = "The end of the finding that needs repair; a reboot; or sickbay clear.",
+        .basis = "Repair is on, and has no step left that is allowed and could help."},
 };
 // clang-format on
 
@@ -304,4 +552,13 @@ const struct rule *rule_find(const char *name)
         if (strcmp(rules[i].name, name) == 0)
             return &rules[i];
     return NULL;
+}
+
+const struct rule *rule_nearest(const char *name)
+{
+    const struct rule *nearest = rules;
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++)
+        if (text_distance(name, rule->name) < text_distance(name, nearest->name))
+            nearest = rule;
+    return nearest;
 }

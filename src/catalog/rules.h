@@ -26,6 +26,16 @@ enum rule_id {
     RULE_GPU_CONTAINED,
     RULE_GPU_RECOVERY_ACTION,
     RULE_GPU_PROBE_STUCK,
+    RULE_GPU_COVERAGE,
+    RULE_GPU_PCIE_REPLAYS,
+    RULE_GPU_RETIRED_PAGES,
+    RULE_GPU_SRAM_LIMIT,
+    RULE_GPU_UNREPAIRABLE,
+    RULE_GPU_SLOWDOWN,
+    RULE_GPU_FABRIC_FAILED,
+    RULE_GPU_FABRIC_DOWN,
+    RULE_GPU_FABRIC_MANAGER,
+    RULE_GPU_NVLINK_DOWN,
     RULE_DRIVER_MISMATCH,
     RULE_DRIVER_NOT_LOADED,
     RULE_DRIVER_FATAL,
@@ -58,6 +68,33 @@ enum rule_id {
     RULE_FS_STALL,
     RULE_BAD_CLIENT,
     RULE_STARVES_JOBS,
+    RULE_PCIE_MISSING,
+    RULE_PCIE_UNBOUND,
+    RULE_PCIE_NARROWED,
+    RULE_PCIE_NARROW,
+    RULE_PCIE_ERROR_RATE,
+    RULE_PORT_DOWN,
+    RULE_PORT_SLOW,
+    RULE_PORT_FLAPPING,
+    RULE_PORT_ERRORS,
+    RULE_MEMORY_MISSING,
+    RULE_MEMORY_ERROR_RATE,
+    RULE_CPU_MISSING,
+    RULE_HOST_LIMIT,
+    RULE_NVME_DEAD,
+    RULE_SENSOR_ALARM,
+    RULE_MOUNT_ABSENT,
+    RULE_MOUNT_WRONG,
+    RULE_MOUNT_READ_ONLY,
+    RULE_MOUNT_FULL,
+    RULE_MOUNT_INODES,
+    RULE_MOUNT_STALLED,
+    RULE_FILE_WRONG,
+    RULE_PROCESS_MISSING,
+    RULE_COMMAND_FAILED,
+    RULE_COMMAND_BROKEN,
+    RULE_NHC_DRAIN,
+    RULE_HANDED_OVER,
     RULE_COUNT,
 };
 
@@ -74,13 +111,21 @@ struct rule {
     enum status status;
     enum remedy remedy;
     bool certain;
+    enum source read_by; /* whose readings raise and end it, if not the log's or the probe's */
     unsigned ended_by;
-    bool excused_at_start;    /* a driver that is still starting looks like this */
-    bool excused_by_work;     /* so does one that is being installed or upgraded */
-    bool latched;             /* only a person ends it */
-    int64_t fades_ms;         /* a check takes it to be over after this long without a repeat */
-    uint32_t degraded_after;  /* this many in one boot make a healthy finding degraded */
-    uint32_t unhealthy_after; /* and this many make it unhealthy, inferred */
+    bool excused_at_start;  /* a driver that is still starting looks like this */
+    bool excused_by_work;   /* so does one that is being installed or upgraded */
+    bool latched;           /* only a person ends it */
+    bool standing;          /* whatever raised it ends it, so it does not expire */
+    int64_t fades_ms;       /* a check takes it to be over after this long without a repeat */
+    bool learned;           /* it may rest on what the node has had, which an operator can accept */
+    enum status past_limit; /* what more sightings in one boot than the limit make of it */
+
+    /* A site may change these. With no unit there is no limit, and with 0 no window. */
+    double limit;
+    const char *unit;
+    int64_t window_ms;
+
     const char *summary, *next_step, *clears, *basis;
 };
 
@@ -88,3 +133,5 @@ extern const struct rule rules[RULE_COUNT];
 
 /* Returns NULL for a name that is not built in. */
 const struct rule *rule_find(const char *name);
+
+const struct rule *rule_nearest(const char *name);

@@ -12,7 +12,6 @@
 #include "model/words.h"
 
 enum {
-    XID_DOUBLE_BIT = 48,
     XID_REPAIR_RECORDED = 63,
     XID_REPAIR_FAILED = 64,
     XID_CONTAINED = 94,

@@ -33,6 +33,10 @@ static int accept_answer(json_t *answer, json_t **out, struct error *err)
         return error_set(err, -EPROTO, "the agent's answer is not JSON");
     if (request_text(held, "error"))
         return error_set(err, -EINVAL, "%s", request_text(held, "error"));
+    if (json_is_true(json_object_get(held, "behind")))
+        fputs("sickbay: warning: the history cannot be written, so the latest events may be "
+              "missing; see sickbay status\n",
+              stderr);
     *out = STEAL(held);
     return 0;
 }
@@ -55,13 +59,18 @@ void ask_close(FILE **agent)
         fclose(STEAL(*agent));
 }
 
-int ask(const struct site *site, const json_t *request, json_t **out, struct error *err)
+int ask_agent_once(const struct site *site, const json_t *request, json_t **out, struct error *err)
 {
     AUTO(ask_close) FILE *agent = NULL;
     int rc = ask_agent(site, request, &agent, err);
-    if (rc != -ENOENT)
-        return rc < 0 ? rc : ask_receive(agent, out, err);
+    return rc < 0 ? rc : ask_receive(agent, out, err);
+}
 
+int ask(const struct site *site, const json_t *request, json_t **out, struct error *err)
+{
+    int rc = ask_agent_once(site, request, out, err);
+    if (rc != -ENOENT)
+        return rc;
     if (!visit_is_possible(site)) {
         text_append(err->text, sizeof err->text, ", and %s is missing or not yours to write",
                     site_text(site, SETTING_STATE_DIR));
@@ -82,9 +91,12 @@ int ask_explanation(const struct site *site, const char *target, json_t **out, s
 
     /* An agent with no history can still explain. */
     json_auto_t *history = NULL;
-    struct error ignored;
+    struct error cause;
     json_object_set_new(request, "command", json_string("history"));
-    if (ask(site, request, &history, &ignored) == 0)
+    if (ask(site, request, &history, &cause) == 0)
         json_object_update(*out, history);
+    else
+        fprintf(stderr, "sickbay: warning: no events are shown: %s\n",
+                error_printable(&cause).text);
     return 0;
 }

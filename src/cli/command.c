@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli/command.h"
 
+#include <pwd.h>
 #include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -22,6 +25,13 @@ const char *call_target(const struct call *call)
     return target;
 }
 
+const char *call_user(void)
+{
+    const char *name = getenv("SUDO_USER");
+    const struct passwd *user = name && geteuid() == 0 ? NULL : getpwuid(geteuid());
+    return user ? user->pw_name : name;
+}
+
 void complain(const struct error *err)
 {
     fprintf(stderr, "sickbay: %s\n", error_printable(err).text);
@@ -39,9 +49,6 @@ int fail(const struct options *options, const struct error *err)
 int fail_with(const struct options *options, const char *format, ...)
 {
     struct error err;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err.text, sizeof err.text, format, args);
-    va_end(args);
+    FORMAT_INTO(err.text, format);
     return fail(options, &err);
 }

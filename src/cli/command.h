@@ -29,7 +29,7 @@ struct call {
 
 struct command {
     const char *name, *operands, *summary, *help;
-    unsigned options; /* OPTION_BITs, besides --help */
+    uint64_t options; /* OPTION_BITs, besides --help */
     size_t operands_max;
     bool loads_site;                     /* itself, so its call has none */
     int (*run)(const struct call *call); /* returns the exit code */
@@ -38,7 +38,7 @@ struct command {
 extern const struct command check_command, scan_command, xid_command, config_command, jobs_command,
     doctor_command, slurm_command, status_command, history_command, explain_command, clear_command,
     silence_command, pause_command, resume_command, accept_command, bundle_command, release_command,
-    stalls_command;
+    stalls_command, gpus_command, events_command, profile_command, rules_command;
 
 /* Whether this run is one of Slurm's hooks, which must not fail for a fault of ours. */
 bool slurm_is_hook(const struct options *options);
@@ -49,6 +49,9 @@ int load_site(struct site *site, const char *path, const struct options *options
 
 /* The first operand, made printable and lent until the next call; or NULL. */
 const char *call_target(const struct call *call);
+
+/* Who runs this, or NULL. It is only for show: the agent records the uid that the kernel gives. */
+const char *call_user(void);
 
 /* Prints to standard error. */
 void complain(const struct error *err);

@@ -4,14 +4,16 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "read/inspector.h"
 #include "read/nvml.h"
 #include "read/scout.h"
 
 static const struct command *const commands[] = {
-    &check_command,  &scan_command,    &xid_command,    &jobs_command,    &doctor_command,
-    &stalls_command, &slurm_command,   &status_command, &explain_command, &history_command,
-    &clear_command,  &silence_command, &pause_command,  &resume_command,  &accept_command,
-    &bundle_command, &release_command, &config_command,
+    &check_command,   &scan_command,   &xid_command,     &gpus_command,   &jobs_command,
+    &doctor_command,  &stalls_command, &slurm_command,   &status_command, &explain_command,
+    &history_command, &clear_command,  &silence_command, &pause_command,  &resume_command,
+    &accept_command,  &bundle_command, &release_command, &events_command, &profile_command,
+    &config_command,  &rules_command,
 };
 
 static void print_overview(FILE *out)
@@ -96,6 +98,7 @@ int main(int argc, char **argv)
 {
     nvml_serve_if_child(argc, argv);
     scout_serve_if_child(argc, argv);
+    inspector_serve_if_child(argc, argv);
     text_init();
 
     /* slurm.conf names a program with no arguments. */

@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* order: the commands that change a node's state: clear, silence, pause, resume and accept. */
-#include <pwd.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/ask.h"
@@ -13,14 +9,6 @@
 
 #define ORDER_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_REASON) | SITE_OPTIONS)
 #define PAUSE_MS (30 * MINUTE_MS)
-
-/* The agent records the uid that the kernel gives it. This name is only for show. */
-static const char *user_name(void)
-{
-    const char *name = getenv("SUDO_USER");
-    const struct passwd *user = name && geteuid() == 0 ? NULL : getpwuid(geteuid());
-    return user ? user->pw_name : name;
-}
 
 static json_t *printable(const char *text)
 {
@@ -42,7 +30,7 @@ static int give_order(const struct call *call, int64_t for_ms)
 
     json_auto_t *request = json_pack("{ss ss* sI so so}", "command", call->command->name, "target",
                                      call_target(call), "for_ms", (json_int_t)for_ms, "user",
-                                     printable(user_name()), "reason", printable(reason));
+                                     printable(call_user()), "reason", printable(reason));
     json_auto_t *answer = NULL;
     if (ask(call->site, request, &answer, &err) < 0)
         return fail(options, &err);

@@ -17,13 +17,12 @@
 static json_t *ask_admission(const struct site *site, bool always)
 {
     json_auto_t *request = json_pack("{ss}", "command", "admit");
-    AUTO(ask_close) FILE *agent = NULL;
     json_t *answer = NULL;
     struct error err;
-    int rc = ask_agent(site, request, &agent, &err);
+    int rc = ask_agent_once(site, request, &answer, &err);
     if (rc == -ENOENT)
         return hook_run(site, always);
-    return rc < 0 || ask_receive(agent, &answer, &err) < 0 ? control_error("%s", err.text) : answer;
+    return rc < 0 ? control_error("%s", err.text) : answer;
 }
 
 static bool judge_node(const struct call *call, bool always)

@@ -13,6 +13,7 @@
 #include "engine/check.h"
 #include "engine/scan.h"
 #include "engine/visit.h"
+#include "engine/ward.h"
 #include "net/socket.h"
 
 #define REPORT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | SITE_OPTIONS)
@@ -81,6 +82,20 @@ static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err
     return status;
 }
 
+/* Those other than the socket's would have changed a check of our own. */
+static void warn_of_unused_settings(const struct site *site)
+{
+    for (const struct setting *setting = settings_table; setting->key; setting++) {
+        const char *origin = settings_origin(&site->settings, setting);
+        if (origin && strcmp(origin, ORIGIN_ASSIGNED) == 0 &&
+            setting != &settings_table[SETTING_SOCKET]) {
+            fputs("sickbay: the agent answered, by its own settings; --set had no effect\n",
+                  stderr);
+            return;
+        }
+    }
+}
+
 enum status verdict_show(FILE *out, const struct site *site, enum report_format format)
 {
     /* A log on standard input is not the one that the stored state has followed. */
@@ -89,14 +104,18 @@ enum status verdict_show(FILE *out, const struct site *site, enum report_format 
     struct error err;
 
     int rc = ask_status(site, format, false, &agent, &err);
-    if (rc == 0 && (rc = relay_report(out, agent, false, &err)) >= 0)
+    if (rc == 0 && (rc = relay_report(out, agent, false, &err)) >= 0) {
+        if (out == stdout && (format == FORMAT_TEXT || format == FORMAT_COLOUR))
+            warn_of_unused_settings(site);
         return rc;
+    }
     if (rc != -ENOENT)
         return show_unanswered(out, site, format, &err);
 
     if (piped || !visit_is_possible(site)) {
         AUTO(ward_clear) struct ward ward = {&site->policy};
-        check_node(&ward, site);
+        struct inspection *inspection = check_node(&ward, site, INSPECT_NODE);
+        inspection_free(&inspection);
         return show(out, ward_report(&ward, clock_wall_ms()), format);
     }
     AUTO(visit_end) struct visit visit = {0};
@@ -149,8 +168,8 @@ static int run_scan(const struct call *call)
     size_t count = call->count ? call->count : ARRAY_LEN(standard_input);
 
     AUTO(ward_clear) struct ward ward = {&call->site->policy};
-    size_t failures =
-        scan_files(&ward, call->count ? call->operands : standard_input, count, complain);
+    size_t failures = scan_files(ward.policy, ward_observer(&ward),
+                                 call->count ? call->operands : standard_input, count, complain);
     struct report report = ward_report(&ward, clock_wall_ms());
     if (failures < count || options->plugin || report.status == STATUS_UNHEALTHY)
         show_report(stdout, &report, format_of(options));
@@ -172,10 +191,10 @@ const struct command check_command = {
 const struct command scan_command = {
     .name = "scan",
     .operands = "FILE...",
-    .summary = "judge the nodes in saved kernel logs",
-    .help = "Reads dmesg, journalctl, syslog, nvidia-bug-report.log.gz or text from a ticket, "
-            "plain or\n"
-            "gzip, and gives a result for each host. - is standard input.\n\n" EXIT_CODES,
+    .summary = "judge the nodes in saved kernel logs or scrapes",
+    .help = "Reads dmesg, journalctl, syslog, nvidia-bug-report.log.gz, text from a ticket or a\n"
+            "scrape of dcgm-exporter, plain or gzip, and gives a result for each host.\n- is "
+            "standard input.\n\n" EXIT_CODES,
     .options = REPORT_OPTIONS,
     .operands_max = SIZE_MAX,
     .run = run_scan,

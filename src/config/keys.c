@@ -55,3 +55,12 @@ int key_refuse(const struct setting *table, const char *key, bool has_children, 
     return error_set(err, -EINVAL, "unknown key \"%.80s\"; did you mean \"%.*s\"?", key,
                      SPAN_ARGS(nearest));
 }
+
+int key_refuse_section(const struct setting *table, const char *section, struct error *err)
+{
+    while (table->key && strcmp(last_part(table->key), section) != 0)
+        table++;
+    return error_set(err, -EINVAL, "%s must hold lines of the form \"key: value\"%s%s",
+                     *section ? section : "the file", table->key ? "; or you may mean " : "",
+                     table->key ? table->key : "");
+}

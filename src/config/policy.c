@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "config/expected.h"
 #include "config/value.h"
 
 static const struct rule site_rule = {
@@ -105,6 +106,18 @@ static struct share read_share(const json_t *value)
     return (struct share){(size_t)json_integer_value(value)};
 }
 
+static struct repair_policy read_repair(const struct settings *settings)
+{
+    return (struct repair_policy){
+        .resets = settings_flag(settings, SETTING_REPAIR_RESET_GPU),
+        .reboots = settings_flag(settings, SETTING_REPAIR_REBOOT),
+        .proves = settings_text(settings, SETTING_REPAIR_PROOF_COMMAND) != NULL,
+        .confined = strcmp(settings_text(settings, SETTING_REPAIR_SCOPE), "gpu") == 0,
+        .attempts = (uint32_t)settings_number(settings, SETTING_REPAIR_ATTEMPTS),
+        .settle_ms = settings_duration_ms(settings, SETTING_REPAIR_SETTLE),
+    };
+}
+
 void policy_init(struct policy *policy, const struct settings *settings)
 {
     const struct setting *table = settings_table;
@@ -119,8 +132,15 @@ void policy_init(struct policy *policy, const struct settings *settings)
         .budgeted = settings_flag(settings, SETTING_SLURM_ENABLED) ||
                     settings_flag(settings, SETTING_KUBERNETES_ENABLED) ||
                     settings_flag(settings, SETTING_KUBERNETES_PROXY),
+        .expected = expected_make(settings),
         .dry_run = settings_flag(settings, SETTING_DRY_RUN),
+        .repair = read_repair(settings),
     };
+    const char *profile = settings_text(settings, SETTING_GPU_PROFILE);
+    policy->scrapes = settings_text(settings, SETTING_GPU_EXPORTER_URL) != NULL;
+    policy->profile = policy->scrapes ? PROFILE_BASELINE : PROFILE_EXTENDED_HEALTH;
+    if (profile)
+        policy->profile = text_index(profile_names, profile);
     read_xid_set(&policy->ignored, settings_value(settings, &table[SETTING_XID_IGNORE]));
     read_xid_set(&policy->enforced, settings_value(settings, &table[SETTING_XID_ENFORCE]));
     read_reclassified(policy, settings_value(settings, &table[SETTING_XID_RECLASSIFY]));
@@ -133,6 +153,8 @@ void policy_clear(struct policy *policy)
     free(policy->enforced.codes);
     free(policy->reclassified);
     free(policy->patterns);
+    free(policy->promotions);
+    json_decref(policy->expected);
     *policy = (struct policy){0};
 }
 
@@ -150,5 +172,8 @@ const struct rule *policy_rule(const struct policy *policy, const char *name)
     for (size_t i = 0; !rule && i < policy->pattern_count; i++)
         if (strcmp(policy->patterns[i].name, name) == 0)
             rule = &policy->patterns[i].rule;
+    for (size_t i = 0; !rule && i < policy->promotion_count; i++)
+        if (strcmp(policy->promotions[i].name, name) == 0)
+            rule = &policy->promotions[i].rule;
     return rule ? rule : &site_rule;
 }

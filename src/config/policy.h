@@ -2,7 +2,7 @@
 /* policy: the settings as the judge needs them. It borrows their text. */
 #pragma once
 
-#include "catalog/rules.h"
+#include "catalog/field_rules.h"
 #include "catalog/xid.h"
 #include "config/settings.h"
 #include "model/survey.h"
@@ -27,9 +27,22 @@ struct site_pattern {
     struct rule rule;
 };
 
+struct promotion {
+    char name[RULE_NAME_SIZE];
+    const json_t *models;
+    struct rule rule;
+    struct field_rule row;
+};
+
 struct share {
     size_t amount;
     bool percent;
+};
+
+struct repair_policy {
+    bool resets, reboots, proves, confined;
+    uint32_t attempts;
+    int64_t settle_ms;
 };
 
 struct policy {
@@ -42,8 +55,18 @@ struct policy {
     struct share budget;
     bool budgeted; /* a scheduler is in use, so inferred findings act only with its leave */
     bool dry_run;
+    struct repair_policy repair;
     struct site_pattern *patterns;
     size_t pattern_count;
+
+    enum profile profile;
+    bool scrapes; /* an exporter, and not NVML, is the source of the profile */
+    struct promotion *promotions;
+    size_t promotion_count;
+    const json_t *waived; /* patterns for fields' names */
+
+    const json_t *tunings;
+    json_t *expected; /* as config/expected.h has it */
 };
 
 /* What a policy makes of one Xid code. */

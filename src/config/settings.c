@@ -17,9 +17,8 @@ enum {
     FILE_SIZE_MAX = 1024 * 1024
 };
 
-/* Takes over `value`. */
-static void store(struct settings *settings, const struct setting *setting, json_t *value,
-                  const char *origin)
+void settings_store(struct settings *settings, const struct setting *setting, json_t *value,
+                    const char *origin)
 {
     json_object_set_new(settings->entries, setting->key,
                         json_pack("{so ss*}", "value", value, "origin", origin));
@@ -29,12 +28,18 @@ void settings_init(struct settings *settings)
 {
     settings->entries = json_object();
     for (const struct setting *setting = settings_table; setting->key; setting++)
-        store(settings, setting, value_default(setting), NULL);
+        settings_store(settings, setting, value_default(setting), NULL);
 }
 
 void settings_clear(struct settings *settings)
 {
     json_decref(STEAL(settings->entries));
+}
+
+void settings_copy(struct settings *copy, const struct settings *settings)
+{
+    settings_clear(copy);
+    copy->entries = json_deep_copy(settings->entries);
 }
 
 int settings_read_file(struct settings *settings, const char *path, struct error *err)
@@ -58,7 +63,7 @@ static bool is_pattern(const struct setting *setting, const char *text)
 
 void settings_set(struct settings *settings, enum setting_id id, json_t *value)
 {
-    store(settings, &settings_table[id], value, "the command");
+    settings_store(settings, &settings_table[id], value, "the command");
 }
 
 int settings_assign(struct settings *settings, const char *assignment, struct error *err)
@@ -84,7 +89,7 @@ int settings_assign(struct settings *settings, const char *assignment, struct er
     if (rc < 0)
         error_prefix(err, "--set %s", key);
     else
-        store(settings, setting, value, "--set");
+        settings_store(settings, setting, value, ORIGIN_ASSIGNED);
     return rc;
 }
 
@@ -107,7 +112,7 @@ void settings_name_node(struct settings *settings)
 
     char printable[NODE_NAME_SIZE];
     text_clean(printable, sizeof printable, span_of(name));
-    store(settings, &settings_table[SETTING_NODE], json_string(printable), origin);
+    settings_store(settings, &settings_table[SETTING_NODE], json_string(printable), origin);
 }
 
 bool settings_carry_over(struct settings *settings, const struct settings *old, enum setting_id id)
@@ -116,6 +121,13 @@ bool settings_carry_over(struct settings *settings, const struct settings *old, 
     bool differs = !json_equal(settings_value(settings, setting), settings_value(old, setting));
     json_object_set(settings->entries, setting->key, json_object_get(old->entries, setting->key));
     return differs;
+}
+
+int settings_blame(const struct settings *settings, enum setting_id id, struct error *err)
+{
+    error_prefix(err, "%s: %s", settings_origin(settings, &settings_table[id]),
+                 settings_table[id].key);
+    return -EINVAL;
 }
 
 json_t *settings_value(const struct settings *settings, const struct setting *setting)

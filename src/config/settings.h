@@ -9,6 +9,7 @@
 #include "catalog/settings.h"
 
 #define SETTINGS_PATH "/etc/sickbay/sickbay.yaml"
+#define ORIGIN_ASSIGNED "--set"
 #define ORIGIN_HOST_NAME "the host name"
 
 struct settings {
@@ -19,12 +20,17 @@ struct settings {
 void settings_init(struct settings *settings);
 void settings_clear(struct settings *settings);
 
+/* Replaces `copy` with one that shares nothing with `settings`, for another thread. */
+void settings_copy(struct settings *copy, const struct settings *settings);
+
 int settings_read_file(struct settings *settings, const char *path, struct error *err);
 
 /* Applies "key=value". A list or map is written as YAML, and null restores the default. */
 int settings_assign(struct settings *settings, const char *assignment, struct error *err);
 
-/* Takes over `value`, which is not checked. */
+/* These take over `value`, which is not checked. */
+void settings_store(struct settings *settings, const struct setting *setting, json_t *value,
+                    const char *origin);
 void settings_set(struct settings *settings, enum setting_id id, json_t *value);
 
 /* Gives `node` its default from the environment, if nothing has set it. */
@@ -32,6 +38,9 @@ void settings_name_node(struct settings *settings);
 
 /* Gives a setting the value that it has in `old`. Returns whether that changed it. */
 bool settings_carry_over(struct settings *settings, const struct settings *old, enum setting_id id);
+
+/* Puts where the setting came from, and its key, before the sentence in err. Returns -EINVAL. */
+int settings_blame(const struct settings *settings, enum setting_id id, struct error *err);
 
 /* These lend what they return until the settings change. */
 json_t *settings_value(const struct settings *settings, const struct setting *setting);

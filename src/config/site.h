@@ -18,6 +18,12 @@ int site_load(struct site *site, const char *path, char *const *assignments, siz
               struct error *err);
 void site_clear(struct site *site);
 
+/* The two halves of site_load(): the settings as they are written; and what they come to for their
+ * node, with its groups. */
+int site_read(struct site *site, const char *path, char *const *assignments, size_t count,
+              struct error *err);
+int site_complete(struct site *site, struct error *err);
+
 static inline const char *site_text(const struct site *site, enum setting_id id)
 {
     return settings_text(&site->settings, id);

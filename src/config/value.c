@@ -4,11 +4,16 @@
 #include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/match.h"
 #include "base/pattern.h"
 #include "base/text.h"
 #include "catalog/xid.h"
+#include "config/range.h"
+#include "model/parts.h"
 
 void value_describe(const struct setting *setting, char *out, size_t size)
 {
@@ -18,12 +23,22 @@ void value_describe(const struct setting *setting, char *out, size_t size)
         [TYPE_KUBERNETES_KEY] = "a Kubernetes key, such as example.com/name",
         [TYPE_BOOLEAN] = "true or false",
         [TYPE_NUMBER] = "a whole number",
+        [TYPE_REAL] = "a number",
+        [TYPE_RATE] = "a rate such as 100/s, 5/m or 20/h",
         [TYPE_DURATION] = "a duration with its unit",
         [TYPE_CHOICE] = "one of",
         [TYPE_SHARE] = "a number or a percentage",
         [TYPE_ADDRESS] = "host:port",
         [TYPE_URL] = "an http or https URL",
         [TYPE_REGEX] = "a regular expression",
+        [TYPE_PATH] = "an absolute path",
+        [TYPE_PCI] = "a PCI address",
+        [TYPE_RANGE] = "a least amount, or a range such as 2..4, 250G.. or ..95%",
+        [TYPE_HOSTS] = "host lists and globs such as gpu[01-08],a*, or a /regular expression/",
+        [TYPE_MATCH] = "a glob or a /regular expression/",
+        [TYPE_MATCH_LIST] = "a list of globs and /regular expressions/",
+        [TYPE_CHOICE_LIST] = "a list of any of",
+        [TYPE_GROUPS] = "a list of entries, each with nodes and any other settings",
         [TYPE_GLOB_LIST] = "a list of patterns such as sim-*",
         [TYPE_XID_LIST] = "a list of Xid codes, or all",
         [TYPE_XID_ACTIONS] = "a map from Xid codes to actions",
@@ -89,6 +104,32 @@ static json_t *parse_number(const struct setting *setting, const char *text)
     return value >= setting->min && value <= setting->max ? json_integer(value) : NULL;
 }
 
+static bool take_real(const char **text, double *out)
+{
+    char *end = NULL;
+    *out = strtod(*text, &end);
+    bool taken = end > *text && isfinite(*out);
+    *text = end;
+    return taken;
+}
+
+static json_t *parse_real(const char *text)
+{
+    const char *rest = text;
+    return take_real(&rest, &(double){0}) && !*rest ? json_string(text) : NULL;
+}
+
+bool rate_parse(const char *text, double *out_per_second)
+{
+    static const char *const units[] = {"/s", "/m", "/min", "/h", "/d", "%", NULL};
+    static const double seconds[] = {1, 60, 60, 3600, 86400, 100 / 1e9};
+    double amount = 0;
+    int unit = take_real(&text, &amount) ? text_index(units, text + strspn(text, " ")) : -1;
+    if (unit >= 0)
+        *out_per_second = amount / seconds[unit];
+    return unit >= 0 && amount >= 0;
+}
+
 static json_t *parse_duration(const struct setting *setting, const char *text)
 {
     int64_t ms = 0;
@@ -129,13 +170,38 @@ static json_t *parse_url(const struct setting *setting, const char *text)
     return valid ? parse_text(setting, text) : NULL;
 }
 
-static json_t *parse_glob_list(const struct setting *setting, const char *text)
+/* The mount table has no doubled or final slash. */
+static json_t *parse_path(const struct setting *setting, const char *text)
+{
+    char path[VALUE_TEXT_MAX + 1], *end = path;
+    for (; *text; text++)
+        if (*text != '/' || (text[1] != '/' && (text[1] || end == path)))
+            *end++ = *text;
+    *end = '\0';
+    return *path == '/' && strlen(path) < PART_NAME_SIZE ? parse_text(setting, path) : NULL;
+}
+
+static json_t *parse_pci(const char *text)
+{
+    struct span rest = span_of(text);
+    struct pci_address pci;
+    return pci_address_take(&rest, &pci) && span_empty(rest) ? json_string(pci.text) : NULL;
+}
+
+/* A pattern may have commas, so one text is one pattern. */
+static json_t *parse_match_list(const struct setting *setting, const char *text)
+{
+    return match_is_valid(text) ? json_pack("[o]", parse_text(setting, text)) : NULL;
+}
+
+static json_t *parse_list(const struct setting *setting, const char *text)
 {
     json_auto_t *list = json_array();
     for (struct span rest = span_of(text); !span_empty(rest);) {
         char item[VALUE_TEXT_MAX + 1];
         text_copy(item, sizeof item, span_trim(span_take_field(&rest, ',')));
-        if (*item && json_array_append_new(list, parse_text(setting, item)) < 0)
+        if (*item && json_array_append_new(
+                         list, (setting->choices ? parse_choice : parse_text)(setting, item)) < 0)
             return NULL;
     }
     return STEAL(list);
@@ -155,6 +221,10 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
         return parse_boolean(text);
     case TYPE_NUMBER:
         return parse_number(setting, text);
+    case TYPE_REAL:
+        return parse_real(text);
+    case TYPE_RATE:
+        return rate_parse(text, &(double){0}) ? json_string(text) : NULL;
     case TYPE_DURATION:
         return parse_duration(setting, text);
     case TYPE_CHOICE:
@@ -167,8 +237,23 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
         return parse_url(setting, text);
     case TYPE_XID_ACTIONS:
         return *text ? NULL : json_object();
+    case TYPE_PATH:
+        return parse_path(setting, text);
+    case TYPE_PCI:
+        return parse_pci(text);
+    case TYPE_RANGE:
+        return range_parse(text, &(struct range){0}) ? json_string(text) : NULL;
+    case TYPE_HOSTS:
+        return match_hosts_is_valid(text) ? parse_text(setting, text) : NULL;
+    case TYPE_MATCH:
+        return match_is_valid(text) && strlen(text) < PART_NAME_SIZE ? parse_text(setting, text)
+                                                                     : NULL;
+    case TYPE_MATCH_LIST:
+        return parse_match_list(setting, text);
+    case TYPE_CHOICE_LIST:
     case TYPE_GLOB_LIST:
-        return parse_glob_list(setting, text);
+        return parse_list(setting, text);
+    case TYPE_GROUPS:
     case TYPE_XID_LIST:
     case TYPE_RECORDS:
         return *text ? NULL : json_array();
@@ -210,6 +295,14 @@ int value_parse(const struct setting *setting, const char *text, json_t **out, s
         return error_set(err, -EINVAL, "longer than the limit of %d bytes", VALUE_TEXT_MAX);
     if (setting->type == TYPE_XID_LIST)
         return parse_xid_list(text, out, err);
+
+    char line[VALUE_TEXT_MAX + 1]; /* a YAML block ends with a newline */
+    struct span rest = span_of(text);
+    text_copy(line, sizeof line, span_take_field(&rest, '\n'));
+    if (rest.at[strspn(rest.at, "\n")])
+        return error_set(err, -EINVAL,
+                         "it must be one line; join commands with ; or put them in a script");
+    text = line;
 
     if (setting->type == TYPE_REGEX) {
         struct pattern *pattern = NULL;

@@ -25,16 +25,20 @@ json_t *value_default(const struct setting *setting);
 /* Reads one Xid code, from 1 to XID_CODE_MAX. */
 int value_parse_xid(struct span text, uint32_t *out, struct error *err);
 
+/* Reads "5/m". A percentage is of the time, and gives nanoseconds a second. */
+bool rate_parse(const char *text, double *out_per_second);
+
 /* Says what the setting accepts, as in "a whole number from 0 to 64". */
 void value_describe(const struct setting *setting, char *out, size_t size);
 
 static inline bool value_is_list(const struct setting *setting)
 {
-    return setting->type == TYPE_XID_LIST || setting->type == TYPE_GLOB_LIST;
+    return setting->type == TYPE_XID_LIST || setting->type == TYPE_GLOB_LIST ||
+           setting->type == TYPE_MATCH_LIST || setting->type == TYPE_CHOICE_LIST;
 }
 
 static inline bool value_is_collection(const struct setting *setting)
 {
     return value_is_list(setting) || setting->type == TYPE_XID_ACTIONS ||
-           setting->type == TYPE_RECORDS;
+           setting->type == TYPE_RECORDS || setting->type == TYPE_GROUPS;
 }

@@ -2,16 +2,21 @@
 #include "config/yaml.h"
 
 #include <errno.h>
-#include <yaml.h>
+#include <sys/param.h>
 
 #include "base/text.h"
+#include "base/tree.h"
 #include "catalog/xid.h"
 #include "config/keys.h"
+#include "config/syntax.h"
 #include "config/value.h"
 
 enum {
     DEPTH_MAX = 16,
     ANCHORS_MAX = 256,
+    NODES_MAX = 500000,
+    VALUES_MAX = 200000,
+    VALUE_BYTES_MAX = 8 * 1024 * 1024,
 };
 
 struct reader {
@@ -19,6 +24,8 @@ struct reader {
     const char *name;
     size_t line; /* of whatever was looked at last, and so of any error */
     struct error *err;
+    bool in_group;
+    size_t values, value_bytes; /* read so far, which aliases can multiply */
 };
 
 static void reader_clear(struct reader *reader)
@@ -26,36 +33,20 @@ static void reader_clear(struct reader *reader)
     yaml_document_delete(&reader->document);
 }
 
-static void parser_open(yaml_parser_t *parser, struct span text)
-{
-    xcheck(yaml_parser_initialize(parser) ? parser : NULL);
-    yaml_parser_set_input_string(parser, (const unsigned char *)text.at, span_len(text));
-}
-
-static int refuse_syntax(struct reader *reader, const yaml_parser_t *parser, struct span text)
-{
-    reader->line = parser->problem_mark.line + 1;
-    if (parser->error == YAML_READER_ERROR) {
-        /* It knows the offset of bad bytes, but not their line. */
-        for (size_t i = 0; i < parser->problem_offset; i++)
-            reader->line += span_peek(text, i) == '\n';
-        return error_set(reader->err, -EINVAL, "not UTF-8 text: %s", parser->problem);
-    }
-    bool at_tab = span_peek(text, parser->problem_mark.index) == '\t';
-    return error_set(reader->err, -EINVAL, "not valid YAML: %s",
-                     at_tab ? "indent with spaces, not tabs" : parser->problem);
-}
-
-/* libyaml takes quadratic time over deep nesting or many anchors, so look before loading. */
+/* libyaml takes quadratic time over deep nesting or many anchors, and 200 bytes for each node,
+ * so look before loading. */
 static int check_shape(struct reader *reader, struct span text)
 {
     AUTO(yaml_parser_delete) yaml_parser_t parser;
-    parser_open(&parser, text);
+    reader->line = 1;
+    if (syntax_open(&parser, text, reader->err) < 0)
+        return -EINVAL;
 
-    for (int depth = 0, anchors = 0, documents = 0;;) {
+    for (int depth = 0, anchors = 0, nodes = 0, documents = 0;;) {
         AUTO(yaml_event_delete) yaml_event_t event = {0};
+        bool is_empty = false; /* as after a closing "---" */
         if (!yaml_parser_parse(&parser, &event))
-            return refuse_syntax(reader, &parser, text);
+            return syntax_refuse(&parser, text, &reader->line, reader->err);
         reader->line = event.start_mark.line + 1;
 
         switch (event.type) {
@@ -77,19 +68,20 @@ static int check_shape(struct reader *reader, struct span text)
             anchors += event.data.mapping_start.anchor != NULL;
             break;
         case YAML_SCALAR_EVENT:
-            if (event.data.scalar.length == 0)
-                continue; /* as after a closing "---" */
+            is_empty = event.data.scalar.length == 0;
             anchors += event.data.scalar.anchor != NULL;
             break;
         default:
             continue;
         }
-        if (documents > 1)
+        if (documents > 1 && !is_empty)
             return error_set(reader->err, -EINVAL, "a second YAML document; only one is read");
         if (depth > DEPTH_MAX)
             return error_set(reader->err, -EINVAL, "nested deeper than %d levels", DEPTH_MAX);
         if (anchors > ANCHORS_MAX)
             return error_set(reader->err, -EINVAL, "more than %d anchors", ANCHORS_MAX);
+        if (++nodes > NODES_MAX)
+            return error_set(reader->err, -EINVAL, "more than %d keys and values", NODES_MAX);
     }
 }
 
@@ -98,8 +90,11 @@ static int load(struct reader *reader, struct span text)
     if (check_shape(reader, text) < 0)
         return -EINVAL;
     AUTO(yaml_parser_delete) yaml_parser_t parser;
-    parser_open(&parser, text);
-    return yaml_parser_load(&parser, &reader->document) ? 0 : refuse_syntax(reader, &parser, text);
+    if (syntax_open(&parser, text, reader->err) < 0)
+        return -EINVAL;
+    return yaml_parser_load(&parser, &reader->document)
+               ? 0
+               : syntax_refuse(&parser, text, &reader->line, reader->err);
 }
 
 static const yaml_node_t *visit(struct reader *reader, int index)
@@ -144,9 +139,21 @@ static int read_scalar(struct reader *reader, const struct setting *setting,
 {
     if (!scalar(node))
         return refuse_shape(reader, setting);
-    return value_parse(setting, scalar(node), out, reader->err);
+    if (++reader->values > VALUES_MAX)
+        return error_set(reader->err, -EINVAL, "more than %d values", VALUES_MAX);
+    if ((reader->value_bytes += node->data.scalar.length) > VALUE_BYTES_MAX)
+        return error_set(reader->err, -EINVAL, "more than %d MiB of values", VALUE_BYTES_MAX >> 20);
+    if (value_parse(setting, scalar(node), out, reader->err) < 0)
+        return -EINVAL;
+    reader->values += MAX(json_array_size(*out), 1) - 1; /* one text may be a whole list */
+    return 0;
 }
 
+static int read_list(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                     json_t **out);
+
+/* A record's lists hold no records, so these go no deeper. */
+// NOLINTBEGIN(misc-no-recursion)
 static int read_field(struct reader *reader, const struct setting *setting,
                       const yaml_node_pair_t *pair, json_t *record)
 {
@@ -160,7 +167,9 @@ static int read_field(struct reader *reader, const struct setting *setting,
         return error_set(reader->err, -EINVAL, "%s is given twice", key);
 
     json_t *value = NULL;
-    if (read_scalar(reader, field, visit(reader, pair->value), &value) < 0) {
+    const yaml_node_t *node = visit(reader, pair->value);
+    bool is_list = node->type == YAML_SEQUENCE_NODE && value_is_list(field);
+    if ((is_list ? read_list : read_scalar)(reader, field, node, &value) < 0) {
         error_prefix(reader->err, "%s", key);
         return -EINVAL;
     }
@@ -181,7 +190,7 @@ static int add_record(struct reader *reader, const struct setting *setting, cons
 
     reader->line = node->start_mark.line + 1;
     for (const struct setting *field = setting->fields; field->key; field++) {
-        if (json_object_get(record, field->key))
+        if (json_object_get(record, field->key) || field->optional)
             continue;
         if (!field->fallback)
             return error_set(reader->err, -EINVAL, "this entry needs a \"%s\"", field->key);
@@ -220,6 +229,7 @@ static int read_list(struct reader *reader, const struct setting *setting, const
     *out = STEAL(list);
     return 0;
 }
+// NOLINTEND(misc-no-recursion)
 
 static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json_t **out)
 {
@@ -248,6 +258,12 @@ static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json
     return 0;
 }
 
+static int read_groups(struct reader *reader, const struct setting *setting,
+                       const yaml_node_t *node, json_t **out);
+
+/* Groups hold no groups, and sections are those of the table, so an alias cannot make these loop.
+ */
+// NOLINTBEGIN(misc-no-recursion)
 static int read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
                       json_t **out)
 {
@@ -257,6 +273,8 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
     }
     if (node->type == YAML_MAPPING_NODE && setting->type == TYPE_XID_ACTIONS)
         return read_xid_actions(reader, node, out);
+    if (node->type == YAML_SEQUENCE_NODE && setting->type == TYPE_GROUPS)
+        return read_groups(reader, setting, node, out);
     if (node->type == YAML_SEQUENCE_NODE && (setting->fields || value_is_list(setting)))
         return read_list(reader, setting, node, out);
     return read_scalar(reader, setting, node, out);
@@ -265,7 +283,12 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
 static int read_setting(struct reader *reader, const char *key, const yaml_node_pair_t *pair,
                         json_t *found)
 {
-    const struct setting *setting = key_find(settings_table, key);
+    static const struct setting nodes = {GROUP_NODES, TYPE_HOSTS};
+    const struct setting *setting =
+        reader->in_group && strcmp(key, nodes.key) == 0 ? &nodes : key_find(settings_table, key);
+    if (reader->in_group &&
+        (setting == &settings_table[SETTING_GROUPS] || setting == &settings_table[SETTING_NODE]))
+        return error_set(reader->err, -EINVAL, "a group cannot set %s", key);
     if (!setting) {
         const yaml_node_t *value = yaml_document_get_node(&reader->document, pair->value);
         return key_refuse(settings_table, key, value->type == YAML_MAPPING_NODE, reader->err);
@@ -273,7 +296,7 @@ static int read_setting(struct reader *reader, const char *key, const yaml_node_
     if (json_object_get(found, key))
         return error_set(reader->err, -EINVAL, "%s is set twice", key);
 
-    AUTO_FREE char *origin = xasprintf("%s:%zu", reader->name, reader->line);
+    AUTO_FREE char *origin = xasprintf("%s:%zu", reader->name ? reader->name : "", reader->line);
     json_t *value = NULL;
     if (read_value(reader, setting, visit(reader, pair->value), &value) < 0) {
         error_prefix(reader->err, "%s", key);
@@ -282,16 +305,13 @@ static int read_setting(struct reader *reader, const char *key, const yaml_node_
     return json_object_set_new(found, key, json_pack("{so ss}", "value", value, "origin", origin));
 }
 
-/* It recurses only into sections of the table, so an alias cannot make it loop. */
-// NOLINTNEXTLINE(misc-no-recursion)
 static int read_section(struct reader *reader, const char *section, const yaml_node_t *node,
                         json_t *found)
 {
     if (is_null(node))
         return 0;
     if (node->type != YAML_MAPPING_NODE)
-        return error_set(reader->err, -EINVAL, "%s must hold lines of the form \"key: value\"",
-                         *section ? section : "the file");
+        return key_refuse_section(settings_table, section, reader->err);
 
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          pair < node->data.mapping.pairs.top; pair++) {
@@ -307,6 +327,44 @@ static int read_section(struct reader *reader, const char *section, const yaml_n
     }
     return 0;
 }
+
+/* A group is kept with dotted keys, which read back as they are. */
+static int add_group(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                     json_t *list)
+{
+    json_auto_t *found = json_object();
+    if (node->type != YAML_MAPPING_NODE)
+        return refuse_shape(reader, setting);
+    if (read_section(reader, "", node, found) < 0)
+        return -EINVAL;
+    reader->line = node->start_mark.line + 1;
+    if (!json_is_string(tree_at(found, GROUP_NODES, "value")))
+        return error_set(reader->err, -EINVAL, "this entry needs its \"" GROUP_NODES "\"");
+
+    json_t *group = json_object(), *entry;
+    const char *key;
+    json_object_foreach (found, key, entry)
+        json_object_set(group, key, tree_at(entry, "value"));
+    return json_array_append_new(list, group);
+}
+
+static int read_groups(struct reader *reader, const struct setting *setting,
+                       const yaml_node_t *node, json_t **out)
+{
+    json_auto_t *list = json_array();
+    reader->in_group = true;
+    for (const yaml_node_item_t *item = node->data.sequence.items.start;
+         item < node->data.sequence.items.top; item++) {
+        if (add_group(reader, setting, visit(reader, *item), list) < 0)
+            return -EINVAL;
+        if (json_array_size(list) > VALUE_ITEMS_MAX)
+            return error_set(reader->err, -EINVAL, "more than %d entries", VALUE_ITEMS_MAX);
+    }
+    reader->in_group = false;
+    *out = STEAL(list);
+    return 0;
+}
+// NOLINTEND(misc-no-recursion)
 
 int yaml_read_settings(const char *name, struct span text, json_t **out, struct error *err)
 {

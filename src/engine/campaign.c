@@ -118,6 +118,7 @@ static void take_report(struct campaign *campaign, const struct call *call,
     for (size_t i = 0; i < json_array_size(jobs); i++)
         if (!tree_says(json_array_get(jobs, i), "job_id", campaign->own_job))
             read_job(json_array_get(jobs, i), call->node, sweep_add(&node));
+    /* The node asked no controller, so it could not tell which are parked. */
     for (struct job_look *job = node.jobs; job < node.jobs + node.job_count; job++) {
         const struct job_entry *entry = roster_find(roster, job->id);
         job->is_parked = entry && !job_entry_is_running(entry);

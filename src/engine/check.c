@@ -2,9 +2,9 @@
 #include "engine/check.h"
 
 #include "base/clock.h"
-#include "read/bus.h"
+#include "judge/telemetry.h"
 #include "read/log.h"
-#include "read/probe.h"
+#include "read/machine.h"
 
 /* Passes observations on, and notes the boot that the log ends in. */
 struct relay {
@@ -20,15 +20,14 @@ static void relay_observe(void *context, const struct observation *observation)
     relay->next.observe(relay->next.context, observation);
 }
 
-void check_node(struct ward *ward, const struct site *site)
+struct inspection *check_node(struct ward *ward, const struct site *site, unsigned what)
 {
     const struct settings *settings = &site->settings;
     const char *node = site->node;
 
     /* The probe goes first, so that the log has whatever it provokes from the driver. */
-    AUTO_FREE struct gpu_survey *survey = xcalloc(1, sizeof *survey);
-    probe_once(settings, NULL, settings_duration_ms(settings, SETTING_GPU_TIMEOUT), survey);
-    bus_survey(settings_text(settings, SETTING_ROOT), survey);
+    struct inspection *inspection =
+        inspection_take(site, NULL, settings_duration_ms(settings, SETTING_GPU_TIMEOUT), what);
 
     int64_t now_ms = clock_wall_ms();
     struct relay relay = {ward_observer(ward), BOOT_FIRST};
@@ -39,8 +38,23 @@ void check_node(struct ward *ward, const struct site *site)
     log_reader_finish(reader);
 
     struct observation now = {OBSERVED_TICK, node, relay.boot, SOURCE_NVML, now_ms, .count = 1};
+    now.watch.since_boot_ms = machine_read(site_text(site, SETTING_ROOT)).since_boot_ms;
     relay_observe(&relay, &now);
     now.kind = OBSERVED_SURVEY;
-    now.survey = survey;
+    now.survey = &inspection->survey;
     relay_observe(&relay, &now);
+    now.kind = OBSERVED_TELEMETRY;
+    now.source = SOURCE_GPU_METRICS;
+    AUTO(telemetry_clear)
+    struct telemetry digest = telemetry_digest(ward->policy, inspection_telemetry(inspection),
+                                               &inspection->measured.telemetry);
+    now.telemetry = &digest;
+    relay_observe(&relay, &now);
+    now.kind = OBSERVED_PARTS;
+    for (now.source = 0; now.source < SOURCE_COUNT; now.source++) {
+        now.parts = &inspection->host.parts[now.source];
+        if (inspection->host.has[now.source])
+            relay_observe(&relay, &now);
+    }
+    return inspection;
 }

@@ -3,7 +3,8 @@
  * cannot be read makes the node unknown, so a check itself never fails. */
 #pragma once
 
-#include "config/site.h"
+#include "engine/inspection.h"
 #include "engine/ward.h"
 
-void check_node(struct ward *ward, const struct site *site);
+/* The caller owns the result, which is what was read. */
+struct inspection *check_node(struct ward *ward, const struct site *site, unsigned what);

@@ -6,9 +6,10 @@
 
 #include "base/text.h"
 #include "judge/findings.h"
-#include "judge/lifecycle.h"
 #include "judge/order.h"
+#include "judge/repair.h"
 #include "show/json.h"
+#include "show/rules.h"
 
 #define SILENCE_MAX_MS (365 * DAY_MS)
 #define PAUSE_MAX_MS (7 * DAY_MS)
@@ -26,10 +27,7 @@ static int64_t request_number(const json_t *request, const char *key)
 json_t *control_error(const char *format, ...)
 {
     struct error err;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err.text, sizeof err.text, format, args);
-    va_end(args);
+    FORMAT_INTO(err.text, format);
     return json_pack("{ss}", "error", error_printable(&err).text);
 }
 
@@ -59,15 +57,6 @@ static bool names_a_rule(const struct policy *policy, const char *target)
     return has_code ? rule == &rules[RULE_XID] || rule == &rules[RULE_SXID] : rule->name != NULL;
 }
 
-static const char *nearest_rule(const char *target)
-{
-    const char *nearest = rules[0].name;
-    for (size_t i = 1; i < RULE_COUNT; i++)
-        if (text_distance(target, rules[i].name) < text_distance(target, nearest))
-            nearest = rules[i].name;
-    return nearest;
-}
-
 static size_t count_matches(const struct node_state *state, const char *target)
 {
     size_t count = 0;
@@ -85,7 +74,7 @@ static int check_target(const struct keeper *keeper, const char *target, struct 
         return 0;
     return error_set(err, -EINVAL,
                      "\"%s\" is no rule, and no finding's id or subject; the nearest rule is %s",
-                     target, nearest_rule(target));
+                     target, rule_nearest(target)->name);
 }
 
 static bool has_room_for_silence(const struct watch *watch, const char *target)
@@ -94,6 +83,15 @@ static bool has_room_for_silence(const struct watch *watch, const char *target)
         if (strcmp(watch->silences[i].target, target) == 0)
             return true;
     return watch->silence_count < SILENCES_MAX;
+}
+
+/* Work must not be let onto a node that may be reset or rebooted under it. */
+static bool is_being_repaired(const struct keeper *keeper)
+{
+    const struct node_state *state = keeper->state;
+    return phase_is_attempt(state->repair.phase) &&
+           state->watch.age_ms - state->repair.since_age_ms <
+               settings_duration_ms(&keeper->site->settings, SETTING_REPAIR_TIMEOUT);
 }
 
 static int check_order(const struct keeper *keeper, const struct order *order, struct error *err)
@@ -105,6 +103,11 @@ static int check_order(const struct keeper *keeper, const struct order *order, s
     if (order->kind == ORDER_SILENCE && !has_room_for_silence(&keeper->state->watch, order->target))
         return error_set(err, -EINVAL, "there are %d silences already, which is the limit",
                          SILENCES_MAX);
+    bool frees = order->kind == ORDER_CLEAR || order->kind == ORDER_ACCEPT ||
+                 (order->kind == ORDER_SILENCE && order->for_ms);
+    if (frees && is_being_repaired(keeper))
+        return error_set(err, -EBUSY, "the node is %s; try again when that has ended",
+                         repair_phase_names[keeper->state->repair.phase]);
     bool needs_target = order->kind == ORDER_SILENCE ? order->for_ms > 0 : order->target[0] != '\0';
     return needs_target ? check_target(keeper, order->target, err) : 0;
 }
@@ -120,7 +123,7 @@ static void describe_order(char *out, size_t size, const struct keeper *keeper,
     if (order->kind == ORDER_CLEAR)
         text_format(out, size, "cleared %zu finding%s", count, plural(count));
     else if (order->kind == ORDER_ACCEPT)
-        text_format(out, size, "accepted the node's present GPUs as all that it should have");
+        text_format(out, size, "accepted the node's present hardware as all that it should have");
     else if (order->kind == ORDER_SILENCE && order->for_ms)
         text_format(out, size, "silenced %s for %s", order->target,
                     duration_format(order->for_ms).text);
@@ -138,6 +141,16 @@ static void clean_member(char *out, size_t size, const json_t *request, const ch
     text_clean(out, size, span_of(text ? text : ""));
 }
 
+struct caller_name control_caller(const json_t *request, uid_t uid)
+{
+    struct caller_name name;
+    char user[80];
+    clean_member(user, sizeof user, request, "user");
+    text_format(name.text, sizeof name.text, "%s%suid %u%s", user, *user ? " (" : "", uid,
+                *user ? ")" : "");
+    return name;
+}
+
 json_t *control_order(struct keeper *keeper, const json_t *request, uid_t uid)
 {
     struct order order = {order_kind(request), .for_ms = request_number(request, "for_ms")};
@@ -150,8 +163,8 @@ json_t *control_order(struct keeper *keeper, const json_t *request, uid_t uid)
     if (check_order(keeper, &order, &err) < 0)
         return control_error("%s", err.text);
     describe_order(deed, sizeof deed, keeper, &order);
-    AUTO_FREE char *message = xasprintf("%s%suid %u%s %s%s%s", user, *user ? " (" : "", uid,
-                                        *user ? ")" : "", deed, *reason ? ": " : "", reason);
+    AUTO_FREE char *message = xasprintf("%s %s%s%s", control_caller(request, uid).text, deed,
+                                        *reason ? ": " : "", reason);
 
     text_format(type, sizeof type, "action-%s", order_names[order.kind]);
     keeper_announce(keeper, type, STATUS_HEALTHY, message,
@@ -173,22 +186,22 @@ json_t *control_leftovers(struct keeper *keeper, const json_t *request)
     return json_pack("{ss}", "done", "recorded");
 }
 
-bool control_note_pause(struct keeper *keeper)
+static json_t *explain_repair(const struct node_state *state)
 {
-    bool lets_go = lifecycle_lets_go(keeper->state);
-    if (lets_go)
-        keeper_cover(keeper, SOURCE_NVML, COVERAGE_BLIND,
-                     lifecycle_is_paused(keeper->state)
-                         ? "paused by an operator; sickbay resume ends it"
-                         : "let go while the GPU Operator changes the driver or MIG");
-    return lets_go;
-}
-
-static json_t *rule_json(const struct rule *rule)
-{
-    return json_pack("{ss ss ss ss ss ss ss}", "rule", rule->name, "summary", rule->summary,
-                     "status", status_names[rule->status], "remedy", remedy_names[rule->remedy],
-                     "basis", rule->basis, "next_step", rule->next_step, "clears", rule->clears);
+    const struct repair *repair = &state->repair;
+    json_t *attempts = json_array();
+    for (size_t i = repair_count_attempts(state); i-- > 0;) {
+        const struct attempt *attempt = &repair->attempts[i];
+        enum remedy remedy = attempt->step == PHASE_RESETTING ? REMEDY_RESET_GPU : REMEDY_REBOOT;
+        json_array_append_new(
+            attempts,
+            json_pack("{ss? ss sb ss}", "time",
+                      attempt->time_s ? clock_format(attempt->time_s * SECOND_MS).text : NULL,
+                      "step", remedy_names[remedy], "failed", attempt->failed, "cause",
+                      attempt->cause));
+    }
+    return json_pack("{ss ss so}", "phase", repair_phase_names[repair->phase], "proof",
+                     proof_names[repair->proof], "attempts", attempts);
 }
 
 json_t *control_explain(const struct keeper *keeper, const json_t *request)
@@ -221,10 +234,10 @@ json_t *control_explain(const struct keeper *keeper, const json_t *request)
     }
 
     const struct rule *rule = target ? policy_rule(policy, target) : NULL;
-    return json_pack("{ss ss si so so so*}", "node", state->name, "status",
-                     status_names[node_status(state)], "relapses", (int)state->watch.relapses,
-                     "findings", findings, "silences", silences, "rule",
-                     rule && rule->name ? rule_json(rule) : NULL);
+    return json_pack(
+        "{ss ss si so so so* so}", "node", state->name, "status", status_names[node_status(state)],
+        "relapses", (int)state->watch.relapses, "findings", findings, "silences", silences, "rule",
+        rule && rule->name ? rule_json(policy, rule) : NULL, "repair", explain_repair(state));
 }
 
 struct store_query control_history_query(const json_t *request)

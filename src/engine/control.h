@@ -22,6 +22,13 @@ bool control_is_order(const json_t *request);
  * give it the caller has checked. The caller owns each of these answers. */
 json_t *control_order(struct keeper *keeper, const json_t *request, uid_t uid);
 
+struct caller_name {
+    char text[112];
+};
+
+/* The request's "user" is only for show. The kernel vouches for the uid. */
+struct caller_name control_caller(const json_t *request, uid_t uid);
+
 /* Records {"message", "detail"} of what a job has left behind, for a caller who may give orders. */
 json_t *control_leftovers(struct keeper *keeper, const json_t *request);
 
@@ -32,6 +39,3 @@ json_t *control_explain(const struct keeper *keeper, const json_t *request);
 struct store_query control_history_query(const json_t *request);
 
 json_t *control_error(const char *format, ...) PRINTF_LIKE(1);
-
-/* Reports the probe as blind, and returns true, if it must keep away from the driver. */
-bool control_note_pause(struct keeper *keeper);

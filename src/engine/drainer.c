@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "model/mark.h"
 
 enum {
@@ -83,31 +84,37 @@ void drainer_hurry(struct drainer *drainer)
     drainer->hurried_ms = clock_uptime_ms();
 }
 
+static void announce(struct drainer *drainer, const char *type, const struct fault_key *cause,
+                     const char *message)
+{
+    json_t *detail = keeper_name_fault(cause);
+    json_object_set_new(detail, "dry_run", json_boolean(drainer->dry_run));
+    keeper_announce(drainer->keeper, type, STATUS_HEALTHY, message, detail);
+}
+
 static void tell(struct drainer *drainer, const char *was, const char *now)
 {
-    if (reason_is_ours(was) == reason_is_ours(now))
-        return;
     bool out = reason_is_ours(now);
-    AUTO_FREE char *marks = reason_marks(out ? now : was);
-    struct span lines = span_of(marks);
-    struct mark mark = {0};
-    mark_parse(span_take_field(&lines, '\n'), &mark);
-    struct fault_key cause = fault_key_make(mark.rule, mark.subject, mark.code);
+    struct fault_key cause = reason_cause(out ? now : was);
+    bool turns_real = reason_cause(was).drill && !cause.drill;
+    if (reason_is_ours(was) == out && !turns_real)
+        return;
 
     static const char *const verbs[2][2] = {{"resumed", "drained"},
                                             {"would resume", "would drain"}};
     AUTO_FREE char *message = xasprintf("%s the node %s %s", verbs[drainer->dry_run][out],
                                         out ? "for" : "after", fault_key_id(&cause).text);
-    json_t *detail = keeper_name_fault(&cause);
-    json_object_set_new(detail, "dry_run", json_boolean(drainer->dry_run));
-    keeper_announce(drainer->keeper, out ? "action-drain" : "action-undrain", STATUS_HEALTHY,
-                    message, detail);
+    announce(drainer, out ? "action-drain" : "action-undrain", &cause, message);
 }
 
 static void note_marks(struct drainer *drainer, const char *reason)
 {
     free(drainer->marks);
     drainer->marks = xstrdup(reason);
+    if (drainer->dry_run)
+        json_object_set_new(drainer->keeper->said, "reason", json_string(reason));
+    else
+        json_object_clear(drainer->keeper->said);
 }
 
 /* In a dry run, the reason is the one that we would have written. */
@@ -189,28 +196,69 @@ int64_t drainer_due_ms(const struct drainer *drainer)
 
 static void note_failure(struct drainer *drainer, const struct drain_errand *errand)
 {
-    int64_t half_ms =
-        MIN((int64_t)BACK_OFF_FIRST_MS << MIN(drainer->failures, 10), BACK_OFF_MAX_MS) / 2;
+    drainer->resume_ms = clock_uptime_ms() +
+                         random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS);
     drainer->failures++;
     drainer->trouble = errand->err;
     drainer->failed_ms = errand->began_ms;
-    drainer->resume_ms =
-        clock_uptime_ms() + half_ms + (int64_t)(random_number() % (uint64_t)half_ms);
     keeper_cover(drainer->keeper, SOURCE_SLURM, COVERAGE_BLIND, errand->err.text);
     if (errand->kind == ERRAND_WRITE)
         gate_write_failed(&drainer->gate, errand->err.text);
 }
 
-/* A reason of ours that we did not write is from an earlier life, or from sickbay stalls. */
-static void adopt(struct drainer *drainer, const char *reason)
+static void tell_take_over(struct drainer *drainer, const char *reason)
 {
-    bool is_news = reason_is_ours(reason) && !drainer->dry_run &&
-                   (!drainer->marks || strcmp(reason, drainer->marks) != 0);
+    struct fault_key key =
+        fault_key_make(rules[RULE_NHC_DRAIN].name, rules[RULE_NHC_DRAIN].about, 0);
+    struct error message;
+    error_write(&message, "%s over the drain for %s", drainer->dry_run ? "would take" : "took",
+                reason);
+    announce(drainer, "action-take-over", &key, error_printable(&message).text);
+}
+
+/* A dry run leaves the real reason in place, to be seen again. Until that changes, it goes on from
+ * what it has said; which is no evidence of a finding, and so is not adopted. */
+static void resume_dry_run(struct drainer *drainer, const struct drain_view *view, bool is_ours)
+{
+    json_t *said = drainer->keeper->said;
+    const char *seen = is_ours ? view->reason : "";
+    if (!tree_says(said, "seen", seen)) {
+        json_object_clear(said);
+        json_object_set_new(said, "seen", json_string(seen));
+        if (view->is_nhcs)
+            tell_take_over(drainer, seen);
+    }
+    if (!drainer->marks && tree_at(said, "reason"))
+        drainer->marks = xstrdup(tree_text(said, "reason"));
+}
+
+/* It cannot tell us which of NHC's checks failed. Ours say whether any still does, and meanwhile
+ * the node serves a probation. */
+static char *mark_for_nhc(void)
+{
+    const struct rule *rule = &rules[RULE_NHC_DRAIN];
+    struct mark mark = {.from_event = true, .on_probation = true, .clearance = CLEARANCE_GRANTED};
+    text_copy(mark.rule, sizeof mark.rule, span_of(rule->name));
+    text_copy(mark.subject, sizeof mark.subject, span_of(rule->about));
+    return xstrdup(mark_format(&mark).text);
+}
+
+/* A reason of ours that we did not write is from an earlier life, or from sickbay stalls. */
+static void adopt(struct drainer *drainer, const struct drain_view *view)
+{
+    bool is_ours = reason_is_ours(view->reason) || view->is_nhcs;
+    bool is_news = is_ours && !drainer->dry_run &&
+                   (!drainer->marks || strcmp(view->reason, drainer->marks) != 0);
+    if (drainer->dry_run)
+        resume_dry_run(drainer, view, is_ours);
+    else if (view->is_nhcs && is_news)
+        tell_take_over(drainer, view->reason);
     if (drainer->marks && !is_news)
         return;
-    AUTO_FREE char *marks = reason_marks(reason);
+    /* A dry run makes no finding of NHC's drain, which would stay to be found again and again. */
+    AUTO_FREE char *marks = view->is_nhcs && is_news ? mark_for_nhc() : reason_marks(view->reason);
     gate_adopt(drainer->keeper, span_of(marks));
-    note_marks(drainer, reason_is_ours(reason) ? reason : "");
+    note_marks(drainer, is_ours ? view->reason : "");
     drainer->has_adopted = true;
 }
 
@@ -230,7 +278,7 @@ void drainer_take(struct drainer *drainer, const struct drain_errand *errand)
         tell(drainer, errand->before.reason, errand->after.reason);
         note_marks(drainer, errand->after.reason);
     } else {
-        adopt(drainer, errand->after.reason);
+        adopt(drainer, &errand->after);
     }
     if (drain_view_is_foreign(&errand->after))
         gate_write_failed(&drainer->gate, "somebody else has taken the node out");
@@ -253,10 +301,12 @@ void drainer_take(struct drainer *drainer, const struct drain_errand *errand)
 bool drainer_may_refuse(const struct drainer *drainer)
 {
     const struct node_state *state = drainer->keeper->state;
-    for (size_t i = 0; i < state->fault_count; i++)
-        if (fault_acts(state->faults[i]) || (fault_needs_clearance(state->faults[i]) &&
-                                             state->faults[i]->clearance == CLEARANCE_UNASKED))
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        bool may_act = fault_needs_clearance(fault) && fault->clearance == CLEARANCE_UNASKED;
+        if ((fault_acts(fault) || may_act) && !fault->key.drill)
             return true;
+    }
     return false;
 }
 
@@ -265,7 +315,7 @@ enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms
     const struct node_state *state = drainer->keeper->state;
     bool acts = false, seen = drainer->viewed_ms >= since_ms;
     for (size_t i = 0; i < state->fault_count; i++)
-        acts |= fault_acts(state->faults[i]);
+        acts |= fault_acts(state->faults[i]) && !state->faults[i]->key.drill;
 
     if (acts && seen && !drainer->dry_run && reason_is_ours(drainer->view.reason))
         return ADMISSION_REFUSE;

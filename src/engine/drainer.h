@@ -59,7 +59,8 @@ int64_t drainer_due_ms(const struct drainer *drainer);
 /* The settings are new, or with `new_state` the keeper's memory. */
 void drainer_take_up(struct drainer *drainer, bool new_state);
 
-/* Whether any finding calls for a drain, and has not been held back. */
+/* Whether any finding calls for a drain, and has not been held back. A drill refuses no job, since
+ * Slurm would requeue it. */
 bool drainer_may_refuse(const struct drainer *drainer);
 
 /* Has the node read at once, whatever the back-off. */

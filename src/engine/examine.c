@@ -111,10 +111,8 @@ int examine_leftovers(struct examiner *examiner, const char *id, uid_t uid, json
             json_array_append_new(named, json_pack("{si ss sI}", "pid", process->pid, "name",
                                                    process->name, "gpu_bytes", own));
     }
-    /* The driver can go on holding the memory of a process that has gone. */
     for (size_t i = 0; use && i < use->count; i++)
-        bytes +=
-            scout_sees(&examiner->scout, use->users[i].pid) ? 0 : (json_int_t)use->users[i].bytes;
+        bytes += use->users[i].has_gone ? (json_int_t)use->users[i].bytes : 0;
 
     *out =
         json_pack("{ss so sI sI ss*}", "job_id", id, "processes", named, "process_count", count,

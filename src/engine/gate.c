@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/random.h"
 #include "base/text.h"
 
@@ -18,17 +17,15 @@ static uint32_t draw_lot(void)
     return (uint32_t)(random_number() >> 32);
 }
 
+static void observe(void *keeper, const struct observation *seen)
+{
+    keeper_observe(keeper, *seen);
+}
+
 static void set_clearance(struct keeper *keeper, const struct fault *fault,
                           enum clearance clearance)
 {
-    if (fault->clearance == clearance)
-        return;
-    struct observation seen = {OBSERVED_CLEARANCE, .source = SOURCE_AGENT,
-                               .drill = fault->key.drill,
-                               .budget = {.code = fault->key.code, .clearance = clearance}};
-    memcpy(seen.budget.rule, fault->key.rule, sizeof seen.budget.rule);
-    memcpy(seen.budget.subject, fault->key.subject, sizeof seen.budget.subject);
-    keeper_observe(keeper, seen);
+    removal_set_clearance(fault, clearance, (struct observer){observe, keeper});
 }
 
 void gate_adopt(struct keeper *keeper, struct span marks)
@@ -54,6 +51,8 @@ void gate_tidy(struct keeper *keeper, bool agent)
     }
     if (!agent || !site_flag(site, SETTING_KUBERNETES_PROXY))
         keeper_cover(keeper, SOURCE_DEVICE_PLUGIN, COVERAGE_UNUSED, "");
+    if (!agent)
+        keeper_cover(keeper, SOURCE_FLEET, COVERAGE_UNUSED, "");
     if (!site_flag(site, SETTING_SLURM_ENABLED))
         keeper_cover(keeper, SOURCE_SLURM, COVERAGE_UNUSED, "");
     if (!agent || !site_flag(site, SETTING_SLURM_ENABLED)) {
@@ -82,7 +81,8 @@ static void announce(struct gate *gate, const struct fault *fault, const char *t
                      enum status level, const char *what, const char *why)
 {
     struct error message;
-    error_write(&message, "%s: %s %s: %s", fault->key.subject, fault->key.rule, what, why);
+    error_write(&message, "%s: %s%s %s: %s", fault->key.subject,
+                fault->key.drill ? "the drill of " : "", fault->key.rule, what, why);
     keeper_announce(gate->keeper, type, level, error_printable(&message).text,
                     keeper_name_fault(&fault->key));
 }
@@ -100,29 +100,6 @@ static void hold_back(struct gate *gate, const char *why)
             told = fault->key.rule;
         }
         set_clearance(gate->keeper, fault, CLEARANCE_HELD_BACK);
-    }
-}
-
-/* The budget counts nodes, so a place under a rule serves all of the node's findings of it. */
-static void clear_without_asking(struct gate *gate)
-{
-    const struct node_state *state = gate->keeper->state;
-    struct removal removal = plan(gate);
-    AUTO(map_clear) struct map places = {0};
-
-    for (size_t i = 0; i < state->fault_count; i++) {
-        struct fault *fault = state->faults[i];
-        if (fault->clearance == CLEARANCE_GRANTED && !map_get(&places, span_of(fault->key.rule)))
-            map_add(&places, fault->key.rule, fault);
-    }
-    for (size_t i = 0; i < state->fault_count; i++) {
-        const struct fault *fault = state->faults[i];
-        if (!fault_needs_clearance(fault))
-            continue;
-        if (map_get(&places, span_of(fault->key.rule)))
-            set_clearance(gate->keeper, fault, CLEARANCE_GRANTED);
-        else if (removal_covers(&removal, state, fault))
-            set_clearance(gate->keeper, fault, CLEARANCE_COVERED);
     }
 }
 
@@ -194,7 +171,8 @@ struct removal gate_review(struct gate *gate, struct confinement confinement,
         gate->first_count_ms =
             clock_uptime_ms() + FIRST_COUNT_MIN_MS + draw_lot() % FIRST_COUNT_SPREAD_MS;
     gate->confinement = confinement;
-    clear_without_asking(gate);
+    removal_clear_without_asking(gate->keeper->state, confinement,
+                                 (struct observer){observe, gate->keeper});
     struct removal removal = plan(gate);
     steer_claims(gate, &removal);
 

@@ -2,13 +2,14 @@
 #include "engine/keeper.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "engine/event.h"
 #include "judge/findings.h"
 #include "judge/lifecycle.h"
+#include "judge/telemetry.h"
 #include "model/mark.h"
-#include "show/json.h"
 
 enum {
     UNSAVED_EVENTS_MAX = 1000
@@ -18,9 +19,7 @@ static void take_state(struct keeper *keeper, struct node_state *state)
 {
     node_state_free(keeper->state);
     keeper->state = state;
-    keeper->settled_status = state->watch.on ? node_status(state) : STATUS_UNKNOWN;
-    for (size_t i = 0; i < SOURCE_COUNT; i++)
-        keeper->settled_coverage[i] = state->sources[i].state;
+    keeper->told = bulletin_of(state);
 }
 
 void keeper_restore(struct keeper *keeper, struct memory *memory)
@@ -30,9 +29,14 @@ void keeper_restore(struct keeper *keeper, struct memory *memory)
     take_state(keeper, STEAL(memory->state));
     keeper->machine = memory->machine;
     keeper->cursor = memory->cursor;
+    json_object_clear(keeper->said);
+    json_object_update(keeper->said, memory->said);
 
-    /* The log is read again from that place, and makes these anew. */
-    json_array_clear(keeper->unsaved);
+    /* The log is read again from that place, and makes these anew. Nothing would tell again of
+     * what was done, or of a job. */
+    for (size_t i = json_array_size(keeper->unsaved); i-- > 0;)
+        if (bulletin_made(json_array_get(keeper->unsaved, i)))
+            json_array_remove(keeper->unsaved, i);
     json_decref(recorder_take(&keeper->recorder));
 }
 
@@ -40,6 +44,7 @@ struct keeper *keeper_new(const struct site *site)
 {
     struct keeper *keeper = xcalloc(1, sizeof *keeper);
     keeper->site = site;
+    keeper->said = json_object();
     keeper->news = json_array();
     keeper->unsaved = json_array();
     take_state(keeper, node_state_new(site->node));
@@ -56,20 +61,10 @@ void keeper_free(struct keeper **pointer)
     recorder_clear(&keeper->recorder);
     transitions_clear(&keeper->changes);
     json_decref(keeper->pods);
+    json_decref(keeper->said);
     json_decref(keeper->news);
     json_decref(keeper->unsaved);
     free(keeper);
-}
-
-static void note_change(struct transitions *changes, const struct transition *transition)
-{
-    for (size_t i = 0; i < changes->count; i++)
-        if (fault_key_compare(&changes->items[i].key, &transition->key) == 0)
-            return;
-    if (changes->count == FAULTS_MAX)
-        return;
-    changes->items = xgrow(changes->items, changes->count, sizeof *transition);
-    changes->items[changes->count++] = *transition;
 }
 
 void keeper_observe(struct keeper *keeper, struct observation seen)
@@ -83,14 +78,15 @@ void keeper_observe(struct keeper *keeper, struct observation seen)
         seen.time_ms = clock_wall_ms();
     seen.node = keeper->state->name;
     seen.uptime_ms = clock_boot_ms();
+    if (observation_is_reading(&seen) && keeper->state->sources[seen.source].read_uptime_ms)
+        seen.gap_ms = MAX(seen.uptime_ms - keeper->state->sources[seen.source].read_uptime_ms, 0);
     seen.telling = 0;
     seen.retold = false;
 
     AUTO(transitions_clear) struct transitions transitions = {0};
     judge_fold(keeper->state, &keeper->site->policy, &seen, &transitions);
     recorder_add(&keeper->recorder, &seen, transitions.count > 0);
-    for (size_t i = 0; i < transitions.count; i++)
-        note_change(&keeper->changes, &transitions.items[i]);
+    transitions_keep_first(&keeper->changes, &transitions);
     keeper->version++;
 }
 
@@ -134,6 +130,7 @@ void keeper_watch(struct keeper *keeper, const struct site *site)
         memcpy(keeper->machine.hardware_id, was.hardware_id, sizeof was.hardware_id);
     if (moved) {
         take_state(keeper, node_state_new(site->node));
+        json_object_clear(keeper->said);
         keeper_announce(keeper, "node-moved", STATUS_HEALTHY,
                         "this disk is in other hardware now, so the node starts afresh",
                         json_pack("{ss}", "was", was.hardware_id));
@@ -147,8 +144,13 @@ void keeper_watch(struct keeper *keeper, const struct site *site)
 
     free(keeper->state->name);
     keeper->state->name = xstrdup(site->node);
-    keeper_observe(keeper, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT,
-                                                .watch = {rebooted, now.since_boot_ms}});
+    const struct watch *watch = &keeper->state->watch;
+    struct watch_seen seen = {rebooted, now.since_boot_ms, !watch->on, watch->tick_wall_ms,
+                              MAX(watch_tick_uptime_ms(watch), 0)};
+    keeper->prints = prints_of_policy(&site->policy);
+    keeper_observe(keeper,
+                   (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT,
+                                        .text = span_of(keeper->prints.text), .watch = seen});
     keeper->log = follower_new(site_text(site, SETTING_KERNEL_LOG), &site->policy,
                                (struct observer){observe_logged, keeper}, &keeper->cursor,
                                &keeper->log_counts);
@@ -174,10 +176,41 @@ void keeper_cover_history(struct keeper *keeper, const struct error *trouble, bo
                      "what this node remembers could not be read");
 }
 
+bool keeper_note_pause(struct keeper *keeper)
+{
+    bool lets_go = lifecycle_lets_go(keeper->state);
+    if (lets_go)
+        keeper_cover(keeper, SOURCE_NVML, COVERAGE_BLIND,
+                     lifecycle_is_paused(keeper->state)
+                         ? "paused by an operator; sickbay resume ends it"
+                     : keeper->state->repair.phase == PHASE_RESETTING
+                         ? "let go for a GPU reset"
+                         : "let go while the GPU Operator changes the driver or MIG");
+    return lets_go;
+}
+
 void keeper_survey(struct keeper *keeper, const struct gpu_survey *survey)
 {
     keeper_observe(keeper, (struct observation){OBSERVED_SURVEY, .source = SOURCE_NVML, .count = 1,
                                                 .survey = survey});
+}
+
+void keeper_measure(struct keeper *keeper, const struct telemetry *telemetry,
+                    const struct telemetry *probed)
+{
+    AUTO(telemetry_clear)
+    struct telemetry digest = telemetry_digest(&keeper->site->policy, telemetry, probed);
+    keeper_observe(keeper, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_GPU_METRICS,
+                                                .count = 1, .telemetry = &digest});
+}
+
+void keeper_inspect(struct keeper *keeper, const struct host_reading *reading)
+{
+    for (enum source source = 0; source < SOURCE_COUNT; source++)
+        if (reading->has[source])
+            keeper_observe(keeper,
+                           (struct observation){OBSERVED_PARTS, .source = source, .count = 1,
+                                                .parts = &reading->parts[source]});
 }
 
 void keeper_adopt(struct keeper *keeper, struct span mark)
@@ -224,10 +257,22 @@ void keeper_set_pods(struct keeper *keeper, json_t *pods)
     keeper->version++;
 }
 
+json_t *keeper_pods_on(const struct keeper *keeper, gpu_set gpus)
+{
+    const struct node_state *state = keeper->state;
+    json_auto_t *pods = json_array();
+    for (const struct gpu_state *gpu = state->gpus; gpu && gpu < state->gpus + state->gpu_count;
+         gpu++)
+        if ((gpus & gpu_set_of(state, gpu)) &&
+            json_array_extend(pods, json_object_get(keeper->pods, gpu_subject(gpu).text)) < 0)
+            return NULL;
+    return json_deep_copy(pods);
+}
+
 json_t *keeper_name_fault(const struct fault_key *key)
 {
-    return json_pack("{ss ss ss}", "id", fault_key_id(key).text, "rule", key->rule, "subject",
-                     key->subject);
+    return json_pack("{ss ss ss so*}", "id", fault_key_id(key).text, "rule", key->rule, "subject",
+                     key->subject, "drill", key->drill ? json_true() : NULL);
 }
 
 void keeper_announce(struct keeper *keeper, const char *type, enum status level,
@@ -235,63 +280,6 @@ void keeper_announce(struct keeper *keeper, const char *type, enum status level,
 {
     json_array_append_new(keeper->news, event_make(keeper->site, keeper->machine.hardware_id, type,
                                                    level, message, detail));
-}
-
-static void announce_finding(struct keeper *keeper, const struct transition *change)
-{
-    static const char *const types[] = {
-        [FINDING_HISTORY] = "finding-cleared",
-        [FINDING_SILENCED] = "finding-silenced",
-        [FINDING_PROBATION] = "finding-probation",
-        [FINDING_ACTIVE] = "finding-active",
-    };
-    const struct fault *fault = node_state_find(keeper->state, &change->key);
-    /* What came and went while nobody watched is not acted on, but it may explain a reboot. */
-    bool missed = fault && change->was == FINDING_HISTORY && fault->state == FINDING_HISTORY &&
-                  fault->verdict.status == STATUS_UNHEALTHY && fault->ending != ENDING_PROBE;
-    if (!fault || !(missed || transition_is_news(change, fault)))
-        return;
-
-    AUTO(finding_clear)
-    struct finding finding = finding_make(keeper->state, &keeper->site->policy, fault);
-    bool active = finding.state == FINDING_ACTIVE;
-    AUTO_FREE char *message = xasprintf("%s: %s%s%s", finding.subject, finding.summary,
-                                        fault->state == FINDING_ACTIVE ? "" : ". ",
-                                        fault->state == FINDING_ACTIVE ? "" : finding.clears);
-    json_t *detail = finding_json(&finding);
-    json_object_set_new(detail, "was", json_string(finding_state_names[change->was]));
-    keeper_announce(keeper, missed ? "past-finding" : types[finding.state],
-                    active ? finding.status : STATUS_HEALTHY, message, detail);
-}
-
-static void announce_coverage(struct keeper *keeper, enum source source)
-{
-    const struct source_state *now = &keeper->state->sources[source];
-    bool blind = now->state == COVERAGE_BLIND;
-    bool was_blind = keeper->settled_coverage[source] == COVERAGE_BLIND;
-    keeper->settled_coverage[source] = now->state;
-    if (blind == was_blind)
-        return;
-
-    AUTO_FREE char *message =
-        xasprintf("%s is %s%s%s", source_names[source], coverage_state_names[now->state],
-                  now->detail ? ": " : "", now->detail ? now->detail : "");
-    keeper_announce(keeper, blind ? "source-blind" : "source-ok",
-                    blind ? STATUS_UNKNOWN : STATUS_HEALTHY, message,
-                    json_pack("{ss ss ss?}", "source", source_names[source], "state",
-                              coverage_state_names[now->state], "cause", now->detail));
-}
-
-static void announce_status(struct keeper *keeper)
-{
-    enum status was = keeper->settled_status, now = node_status(keeper->state);
-    keeper->settled_status = now;
-    if (now == was)
-        return;
-    AUTO_FREE char *message = xasprintf("%s is %s", keeper->state->name, status_names[now]);
-    keeper_announce(keeper, "node-status", now, message,
-                    json_pack("{ss ss si}", "status", status_names[now], "was", status_names[was],
-                              "relapses", (int)keeper->state->watch.relapses));
 }
 
 static void judge_lone_events(struct keeper *keeper)
@@ -315,12 +303,10 @@ json_t *keeper_settle(struct keeper *keeper)
 {
     judge_lone_events(keeper);
     keeper_observe(keeper, (struct observation){OBSERVED_TICK, .source = SOURCE_AGENT});
-    for (size_t i = 0; i < keeper->changes.count; i++)
-        announce_finding(keeper, &keeper->changes.items[i]);
+    bulletin_update(&keeper->told,
+                    &(struct edition){keeper->site, keeper->machine.hardware_id, keeper->state,
+                                      &keeper->changes, keeper->news});
     transitions_clear(&keeper->changes);
-    for (enum source source = 0; source < SOURCE_COUNT; source++)
-        announce_coverage(keeper, source);
-    announce_status(keeper);
 
     json_t *news = keeper->news;
     keeper->news = json_array();
@@ -336,9 +322,11 @@ struct store_batch keeper_take_batch(struct keeper *keeper)
     struct store_batch batch = {
         .events = keeper->unsaved,
         .observations = recorder_take(&keeper->recorder),
-        .checkpoint = memory_save((struct memory){keeper->state, keeper->machine, keeper->cursor}),
+        .checkpoint = memory_save(
+            (struct memory){keeper->state, keeper->machine, keeper->cursor, keeper->said}),
         .limits = {settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE), mib << 20},
     };
+    json_object_set_new(batch.checkpoint, "prints", json_string(keeper->prints.text));
     keeper->unsaved = json_array();
     return batch;
 }

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* keeper: one node, judged over time. It stamps each observation with the clocks, folds it, records
- * it, and turns what has changed into events. The agent drives one without end, and a check that
+ * it, and gathers the events that follow. The agent drives one without end, and a check that
  * remembers drives one for a moment. It never touches the history's file itself. */
 #pragma once
 
+#include "config/prints.h"
 #include "config/site.h"
+#include "engine/bulletin.h"
 #include "engine/echo.h"
 #include "engine/memory.h"
 #include "engine/recorder.h"
 #include "judge/judge.h"
+#include "judge/removal.h"
+#include "read/inspector.h"
 
 struct keeper {
     const struct site *site;
@@ -18,6 +22,7 @@ struct keeper {
     struct follower *log;
     struct follow_counts log_counts;
     struct recorder recorder;
+    struct prints prints;
     struct echoes echoes;
 
     /* For the next probe. Whoever makes it resets them. */
@@ -28,12 +33,15 @@ struct keeper {
 
     json_t *pods; /* each bad GPU's subject, to the pods that hold it; may be NULL */
 
+    /* A dry run leaves no mark in Slurm, so this stands in for one: the "reason" that it would have
+     * written, and the real one of ours or NHC's that it has "seen". */
+    json_t *said;
+
     /* Since the last keeper_settle(). */
     struct transitions changes; /* the first of each finding */
     json_t *news;
-    enum status settled_status;
-    enum coverage_state settled_coverage[SOURCE_COUNT];
 
+    struct bulletin told;
     json_t *unsaved;  /* events */
     uint64_t version; /* rises whenever the report may have changed */
 };
@@ -50,6 +58,9 @@ void keeper_restore(struct keeper *keeper, struct memory *memory);
  * node is then at best unknown. `trouble` may be NULL. */
 void keeper_cover_history(struct keeper *keeper, const struct error *trouble, bool unread);
 
+/* Reports the probe as blind, and returns true, if it must keep away from the driver. */
+bool keeper_note_pause(struct keeper *keeper);
+
 /* Takes up the node, or new settings: notices a reboot or other hardware, and opens the log. */
 void keeper_watch(struct keeper *keeper, const struct site *site);
 
@@ -59,6 +70,9 @@ void keeper_observe(struct keeper *keeper, struct observation seen);
 void keeper_cover(struct keeper *keeper, enum source source, enum coverage_state state,
                   const char *detail);
 void keeper_survey(struct keeper *keeper, const struct gpu_survey *survey);
+void keeper_measure(struct keeper *keeper, const struct telemetry *telemetry,
+                    const struct telemetry *probed);
+void keeper_inspect(struct keeper *keeper, const struct host_reading *reading);
 
 /* Tells the judge of one mark that the scheduler holds for this node. */
 void keeper_adopt(struct keeper *keeper, struct span mark);
@@ -72,6 +86,10 @@ bool keeper_set_rule(struct keeper *keeper, const struct rule *rule, const char 
 
 /* Takes over `pods`. */
 void keeper_set_pods(struct keeper *keeper, json_t *pods);
+
+/* A list of the pods that hold any of those bad GPUs, which the caller owns; or NULL if that is not
+ * known. */
+json_t *keeper_pods_on(const struct keeper *keeper, gpu_set gpus);
 
 /* The detail by which an event is found under that finding. The caller owns it. */
 json_t *keeper_name_fault(const struct fault_key *key);

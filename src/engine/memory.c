@@ -25,7 +25,8 @@ json_t *memory_save(struct memory memory)
     const char *damaged = NULL;
     struct codec place = {json_object(), false, &damaged};
     code_place(&place, &memory);
-    return json_pack("{so so}", "place", place.object, "judge", checkpoint_save(memory.state));
+    return json_pack("{so so so*}", "place", place.object, "judge", checkpoint_save(memory.state),
+                     "said", json_object_size(memory.said) ? json_deep_copy(memory.said) : NULL);
 }
 
 static int decode(const json_t *checkpoint, struct memory *out, struct error *err)
@@ -34,7 +35,10 @@ static int decode(const json_t *checkpoint, struct memory *out, struct error *er
     code_place(&(struct codec){json_object_get(checkpoint, "place"), true, &damaged}, out);
     if (damaged)
         return error_set(err, -EINVAL, "the checkpoint's \"%s\" is damaged", damaged);
-    return checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
+    int rc = checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
+    if (rc == 0)
+        out->said = json_incref(json_object_get(checkpoint, "said"));
+    return rc;
 }
 
 int memory_load(struct store *store, struct memory *out, struct error *err)
@@ -48,4 +52,10 @@ int memory_load(struct store *store, struct memory *out, struct error *err)
     }
     out->unread = rc < 0 && store_has_history(store);
     return rc;
+}
+
+void memory_clear(struct memory *memory)
+{
+    node_state_free(STEAL(memory->state));
+    json_decref(STEAL(memory->said));
 }

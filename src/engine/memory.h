@@ -12,12 +12,15 @@ struct memory {
     struct node_state *state; /* NULL if there was none */
     struct machine machine;
     struct log_cursor cursor;
-    bool unread; /* loading failed, and the history is still there */
+    json_t *said; /* by a dry run, as the keeper has it; may be NULL */
+    bool unread;  /* loading failed, and the history is still there */
 };
 
 /* The caller owns the result. */
 json_t *memory_save(struct memory memory);
 
-/* Fills in *out whatever the result; the caller owns its state. A checkpoint that makes no sense is
- * damage. */
+/* Fills in *out whatever the result; release it with memory_clear(). A checkpoint that makes no
+ * sense is damage. */
 int memory_load(struct store *store, struct memory *out, struct error *err);
+
+void memory_clear(struct memory *memory);

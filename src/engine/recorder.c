@@ -4,8 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    KEPT_MAX = 4096,   /* while the disk is behind */
-    REPEATS_KEPT = 16, /* more than any rule counts lines for */
+    KEPT_MAX = 4096, /* while the disk is behind */
 };
 
 static void keep(struct recorder *recorder, json_t *saved)
@@ -39,7 +38,7 @@ static bool continues_run(struct recorder *recorder, const struct observation *s
     uint64_t print = is_line ? span_hash(seen->text) + seen->boot : 0;
     recorder->run_length = print && print == recorder->run_print ? recorder->run_length + 1 : 0;
     recorder->run_print = print;
-    return recorder->run_length >= REPEATS_KEPT;
+    return recorder->run_length >= RECORDER_REPEATS_KEPT;
 }
 
 static void fold_repeat(struct recorder *recorder, const struct observation *seen)
@@ -55,20 +54,36 @@ static void fold_repeat(struct recorder *recorder, const struct observation *see
     json_integer_set(json_object_get(recorder->repeats, "uptime_ms"), seen->uptime_ms);
 }
 
-static bool is_same_survey(const struct gpu_survey *a, const struct gpu_survey *b)
+/* A difference in padding costs no more than a row. */
+static uint64_t print_of(const struct observation *seen)
 {
-    /* A difference in padding costs no more than a row. */
-    return memcmp(a, b, sizeof *a) == 0; /* NOLINT */
+    if (seen->kind == OBSERVED_PARTS)
+        return parts_print(seen->parts);
+    if (seen->kind == OBSERVED_TELEMETRY)
+        return telemetry_print(seen->telemetry);
+    return span_hash((struct span){(const char *)seen->survey, (const char *)(seen->survey + 1)});
+}
+
+/* After an event, a change of verdict or another survey, the same reading may mean something new.
+ */
+static void make_readings_due(struct recorder *recorder)
+{
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        recorder->readings[i].due = true;
 }
 
 void recorder_add(struct recorder *recorder, const struct observation *seen, bool had_effect)
 {
-    if (seen->kind == OBSERVED_SURVEY && !had_effect && !recorder->survey_due &&
-        is_same_survey(seen->survey, &recorder->survey))
+    struct kept_reading *last = &recorder->readings[seen->source];
+    bool is_reading = observation_is_reading(seen);
+    uint64_t print = is_reading ? print_of(seen) : 0;
+    bool is_repeat = is_reading && !had_effect && print == last->print;
+    if (is_repeat && !last->due)
         return;
     if (json_array_size(recorder->kept) >= KEPT_MAX) {
         recorder->dropped++;
-        recorder->tick_due = recorder->survey_due = true;
+        recorder->tick_due = true;
+        make_readings_due(recorder);
         return;
     }
 
@@ -89,9 +104,10 @@ void recorder_add(struct recorder *recorder, const struct observation *seen, boo
         keep(recorder, observation_save(seen));
     }
     recorder->tick_due = true;
-    recorder->survey_due = seen->kind != OBSERVED_SURVEY;
-    if (seen->kind == OBSERVED_SURVEY)
-        recorder->survey = *seen->survey;
+    if (!is_reading || had_effect || (seen->kind == OBSERVED_SURVEY && !is_repeat))
+        make_readings_due(recorder);
+    if (is_reading)
+        *last = (struct kept_reading){print};
 }
 
 json_t *recorder_take(struct recorder *recorder)

@@ -6,14 +6,23 @@
 
 #include "store/observation.h"
 
+enum {
+    RECORDER_REPEATS_KEPT = 16, /* more than any rule counts lines for */
+};
+
+struct kept_reading {
+    uint64_t print;
+    bool due; /* the next is kept even if it is the same */
+};
+
 /* Zeroed at first. */
 struct recorder {
     json_t *kept; /* JSON texts; may be NULL */
     uint64_t dropped;
 
     struct observation tick; /* the latest, if it has not been kept */
-    bool has_tick, tick_due, survey_due;
-    struct gpu_survey survey; /* the last that was kept */
+    bool has_tick, tick_due;
+    struct kept_reading readings[SOURCE_COUNT]; /* the last that was kept of each */
 
     uint64_t run_print, run_length; /* of a line that is being repeated */
     json_t *repeats;                /* the last of them, with the count of all that were folded */

@@ -15,10 +15,7 @@ void rounds_note(struct rounds *rounds, const char *type, enum status level, jso
                  const char *format, ...)
 {
     struct error message;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message.text, sizeof message.text, format, args);
-    va_end(args);
+    FORMAT_INTO(message.text, format);
     json_array_append_new(rounds->notes,
                           json_pack("{ss si ss so}", "type", type, "level", level, "message",
                                     error_printable(&message).text, "detail", detail));
@@ -29,12 +26,19 @@ static struct time_text roughly(int64_t ms)
     return duration_format(ms - ms % (ms > 10 * MINUTE_MS ? MINUTE_MS : SECOND_MS));
 }
 
-static void on_episode(void *context, const struct episode *ended)
+static void on_episode(void *context, const struct episode *told)
 {
     struct rounds *rounds = context;
-    struct episode episode = *ended;
+    struct episode episode = *told;
     episode.cluster = settings_text(&rounds->settings, SETTING_CLUSTER);
     episode.campaign = rounds->campaign;
+    if (episode.end_ms == TIME_UNKNOWN) {
+        if (!rounds->sees_whole_jobs) /* it is for the fleet, which the doctor does not tell */
+            rounds_note(rounds, "stall-began", STATUS_DEGRADED, episode_json(&episode),
+                        "%s: a stall on %s has hit %u job%s", episode.node, episode.filesystem,
+                        episode.jobs_hit, plural(episode.jobs_hit));
+        return;
+    }
     rounds_note(rounds, "stall-ended", STATUS_HEALTHY, episode_json(&episode),
                 "%s: a stall on %s hit %u job%s for %s: %s", episode.node, episode.filesystem,
                 episode.jobs_hit, plural(episode.jobs_hit),
@@ -45,9 +49,8 @@ static void on_episode(void *context, const struct episode *ended)
 
 void rounds_set_settings(struct rounds *rounds, const struct settings *settings)
 {
-    settings_clear(&rounds->settings);
     slurm_clear(&rounds->slurm);
-    rounds->settings.entries = json_deep_copy(settings->entries);
+    settings_copy(&rounds->settings, settings);
     rounds->slurm = slurm_make(settings, SLURM_TIMEOUT_MS);
     rounds->pause_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
 }

@@ -43,4 +43,4 @@ void rounds_clear(struct rounds *rounds);
 
 /* Takes over `detail`. */
 void rounds_note(struct rounds *rounds, const char *type, enum status level, json_t *detail,
-                 const char *format, ...) __attribute__((format(printf, 5, 6)));
+                 const char *format, ...) PRINTF_LIKE(5);

@@ -38,8 +38,8 @@ static void tell_names_apart(struct input *inputs, size_t count)
     }
 }
 
-size_t scan_files(struct ward *ward, char *const *paths, size_t count,
-                  void (*complain)(const struct error *err))
+size_t scan_files(const struct policy *policy, struct observer observer, char *const *paths,
+                  size_t count, void (*complain)(const struct error *err))
 {
     int64_t now_ms = clock_wall_ms();
     AUTO_FREE struct input *inputs = xcalloc(count, sizeof *inputs);
@@ -53,7 +53,7 @@ size_t scan_files(struct ward *ward, char *const *paths, size_t count,
     tell_names_apart(inputs, count);
     qsort(inputs, count, sizeof *inputs, compare_ages);
 
-    struct log_reader *reader = log_reader_new(ward->policy, ward_observer(ward), now_ms);
+    struct log_reader *reader = log_reader_new(policy, observer, now_ms);
     size_t failures = 0;
     for (size_t i = 0; i < count; i++) {
         struct error err;

@@ -9,8 +9,6 @@
 #include "base/clock.h"
 #include "engine/gate.h"
 #include "judge/lifecycle.h"
-#include "read/bus.h"
-#include "read/probe.h"
 
 bool visit_is_possible(const struct site *site)
 {
@@ -19,14 +17,16 @@ bool visit_is_possible(const struct site *site)
 
 int visit_begin(struct visit *visit, const struct site *site, struct error *err)
 {
+    int64_t commands_ms = inspector_patience_ms(site, INSPECT_COMMANDS);
     int64_t patience_ms =
-        settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT) + SECOND_MS / 2;
+        MAX(settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT), commands_ms) +
+        SECOND_MS / 2;
     visit->began_ms = clock_uptime_ms();
     visit->store = store_new(site_text(site, SETTING_STATE_DIR), false);
     if (store_lock(visit->store, patience_ms, err) == -EBUSY)
         return -EBUSY;
 
-    struct memory memory;
+    AUTO(memory_clear) struct memory memory = {0};
     memory_load(visit->store, &memory, &visit->trouble);
     visit->unread = memory.unread;
     visit->keeper = keeper_new(site);
@@ -34,16 +34,16 @@ int visit_begin(struct visit *visit, const struct site *site, struct error *err)
     return 0;
 }
 
-static void probe(const struct visit *visit, struct gpu_survey *survey)
+static struct inspection *inspect(const struct visit *visit)
 {
     const struct site *site = visit->keeper->site;
     int64_t timeout_ms = settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT);
     int64_t waited_s = (clock_uptime_ms() - visit->began_ms) / SECOND_MS;
     AUTO_FREE char *lock = keeper_probe_lock(site);
 
-    probe_once(&site->settings, lock,
-               MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)), survey);
-    bus_survey(site_text(site, SETTING_ROOT), survey);
+    return inspection_take(site, lock,
+                           MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
+                           INSPECT_NODE);
 }
 
 void visit_save(struct visit *visit)
@@ -65,8 +65,8 @@ void visit_look(struct visit *visit)
     keeper_cover(keeper, SOURCE_AGENT, COVERAGE_UNUSED, "");
     gate_tidy(keeper, false);
 
-    if (!control_note_pause(keeper))
-        probe(visit, visit->survey = xcalloc(1, sizeof *visit->survey));
+    if (!keeper_note_pause(keeper))
+        visit->inspection = inspect(visit);
     while (follower_read(keeper->log) && !follower_is_caught_up(keeper->log))
         continue;
     visit_judge_again(visit);
@@ -74,8 +74,12 @@ void visit_look(struct visit *visit)
 
 void visit_judge_again(struct visit *visit)
 {
-    if (visit->survey)
-        keeper_survey(visit->keeper, visit->survey);
+    if (!visit->inspection)
+        return;
+    keeper_survey(visit->keeper, &visit->inspection->survey);
+    keeper_measure(visit->keeper, inspection_telemetry(visit->inspection),
+                   &visit->inspection->measured.telemetry);
+    keeper_inspect(visit->keeper, &visit->inspection->host);
 }
 
 static void look_and_save(struct visit *visit)
@@ -125,7 +129,7 @@ json_t *visit_answer(struct visit *visit, const json_t *request)
 
 void visit_end(struct visit *visit)
 {
-    free(visit->survey);
+    inspection_free(&visit->inspection);
     keeper_free(&visit->keeper);
     store_close(&visit->store);
 }

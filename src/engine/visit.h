@@ -4,11 +4,12 @@
 #pragma once
 
 #include "engine/control.h"
+#include "engine/inspection.h"
 
 struct visit {
     struct store *store;
     struct keeper *keeper;
-    struct gpu_survey *survey; /* may be NULL */
+    struct inspection *inspection; /* may be NULL */
     int64_t began_ms;
     struct error trouble; /* with the history; may be empty */
     bool unread;          /* and so must not be written over */

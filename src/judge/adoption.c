@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "judge/inventory.h"
 #include "judge/lifecycle.h"
+#include "judge/repair.h"
 
 struct mark adoption_mark(const struct node_state *state, const struct fault *fault,
                           const char *boot_id)
@@ -20,14 +21,26 @@ struct mark adoption_mark(const struct node_state *state, const struct fault *fa
         .clearance = fault->clearance,
         .gpus = (uint32_t)inventory_size(state),
         .relapses = state->watch.relapses,
-        .attempts = state->watch.repair_attempts,
     };
     const struct gpu_state *gpu = fault_gpu(state, fault);
     text_copy(mark.rule, sizeof mark.rule, span_of(fault->key.rule));
     text_copy(mark.subject, sizeof mark.subject, span_of(fault->key.subject));
     text_copy(mark.uuid, sizeof mark.uuid, span_of(gpu ? gpu->uuid : ""));
     text_copy(mark.boot, sizeof mark.boot, span_of(boot_id));
+    repair_write_mark(state, &mark);
+    if (fault->key.drill)
+        text_copy(mark.drill, sizeof mark.drill,
+                  span_of(clock_format(state->watch.drill_until_wall_ms).text));
     return mark;
+}
+
+struct fault_key adoption_first_key(struct span marks)
+{
+    struct mark mark = {0};
+    mark_parse(span_take_field(&marks, '\n'), &mark);
+    struct fault_key key = fault_key_make(mark.rule, mark.subject, mark.code);
+    key.drill = mark.drill[0];
+    return key;
 }
 
 /* The one to name the mark after comes first. */
@@ -35,6 +48,8 @@ static int compare_faults(const void *left, const void *right)
 {
     const struct fault *a = *(const struct fault *const *)left,
                        *b = *(const struct fault *const *)right;
+    if (a->key.drill != b->key.drill)
+        return a->key.drill - b->key.drill;
     if (a->verdict.certain != b->verdict.certain)
         return b->verdict.certain - a->verdict.certain;
     if (a->clearance != b->clearance)
@@ -76,7 +91,9 @@ static struct fault *adopt(const struct fold *fold, const struct mark *mark, str
         return NULL;
     fault->established = fault->served = true;
     fault->from_event = fault->from_log = mark->from_event;
-    fault->from_probe |= !mark->from_event;
+    if (!mark->from_event)
+        fault->read_by = policy_rule(fold->policy, key.rule)->read_by;
+    fault->from_probe |= !mark->from_event && !fault->read_by;
 
     if (fold->observation->mark.of_earlier_boot)
         fold_end(fold, fault, ENDING_BOOT);
@@ -91,7 +108,6 @@ static void adopt_record(struct node_state *state, const struct mark *mark)
     struct watch *watch = &state->watch;
     watch->removed = true;
     watch->relapses = MAX(watch->relapses, MIN(mark->relapses, RELAPSES_MAX));
-    watch->repair_attempts = MAX(watch->repair_attempts, mark->attempts);
     if (mark->gpus > inventory_size(state))
         watch->gpus_by_mark = mark->gpus;
 }
@@ -99,7 +115,7 @@ static void adopt_record(struct node_state *state, const struct mark *mark)
 struct fault *adoption_judge(const struct fold *fold)
 {
     struct mark mark;
-    if (!mark_parse(fold->observation->text, &mark))
+    if (!mark_parse(fold->observation->text, &mark) || mark.drill[0])
         return NULL;
     struct fault_key key = fault_key_make(mark.rule, mark.subject, mark.code);
     struct fault *fault = fold_find(fold, key);
@@ -113,6 +129,7 @@ struct fault *adoption_judge(const struct fold *fold)
         return NULL;
 
     adopt_record(fold->state, &mark);
+    repair_adopt(fold, &mark);
     struct gpu_state *gpu = fault_gpu(fold->state, fault);
     if (gpu && !gpu->uuid[0])
         memcpy(gpu->uuid, mark.uuid, sizeof gpu->uuid);

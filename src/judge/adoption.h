@@ -15,5 +15,9 @@ const struct fault **adoption_list(const struct node_state *state, const char *s
 struct mark adoption_mark(const struct node_state *state, const struct fault *fault,
                           const char *boot_id);
 
+/* The finding that marks, one to a line, are named after; zeroed if there is none. Real ones come
+ * first, so it is a drill only if there is nothing else. */
+struct fault_key adoption_first_key(struct span marks);
+
 /* Judges an observation of a mark. Returns its fault, or NULL if there is none now. */
 struct fault *adoption_judge(const struct fold *fold);

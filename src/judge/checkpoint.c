@@ -17,23 +17,38 @@ static void code_key(const struct codec *codec, struct fault_key *key)
     CODE_FLAG("drill", key->drill);
 }
 
-static void code_fault(const struct codec *codec, struct fault *fault)
+static void code_verdict(const struct codec *codec, struct verdict *verdict)
 {
     const char *outcomes[OUTCOME_COUNT + 1] = {NULL};
     for (size_t i = 0; i < OUTCOME_COUNT; i++)
         outcomes[i] = xid_outcomes[i].name;
 
-    CODE_NAME("status", fault->verdict.status, status_names);
-    CODE_NAME("remedy", fault->verdict.remedy, remedy_names);
-    CODE_FLAG("certain", fault->verdict.certain);
-    CODE_NAME("outcome", fault->verdict.outcome, outcomes);
+    CODE_NAME("status", verdict->status, status_names);
+    CODE_NAME("remedy", verdict->remedy, remedy_names);
+    CODE_FLAG("certain", verdict->certain);
+    CODE_NAME("outcome", verdict->outcome, outcomes);
+}
+
+static void code_fault(const struct codec *codec, struct fault *fault)
+{
+    static const char *const looks[] = {"unread", "passed", "raised", NULL};
+    code_verdict(codec, &fault->verdict);
+    if (CODE_FLAG("is_tuned", fault->is_tuned)) {
+        struct codec untuned = codec_member(codec, "untuned");
+        code_verdict(&untuned, &fault->untuned);
+    }
     CODE_NAME("state", fault->state, finding_state_names);
     CODE_NAME("ending", fault->ending, ending_names);
     CODE_NUMBER("boot", fault->boot, UINT32_MAX);
     CODE_FLAG("from_event", fault->from_event);
     CODE_FLAG("from_log", fault->from_log);
     CODE_FLAG("from_probe", fault->from_probe);
+    CODE_FLAG("hearsay", fault->hearsay);
     CODE_NUMBER("survey", fault->survey, UINT32_MAX);
+    if (codec->loading || fault->read_by) {
+        CODE_NAME("read_by", fault->read_by, source_names);
+        CODE_NAME("look", fault->look, looks);
+    }
     CODE_NUMBER("count", fault->count, INT64_MAX);
     CODE_NUMBER("first_ms", fault->first_ms, INT64_MAX);
     CODE_NUMBER("last_ms", fault->last_ms, INT64_MAX);
@@ -44,6 +59,7 @@ static void code_fault(const struct codec *codec, struct fault *fault)
     CODE_FLAG("established", fault->established);
     CODE_FLAG("served", fault->served);
     CODE_NAME("clearance", fault->clearance, clearance_names);
+    CODE_FLAG("in_repair", fault->in_repair);
     CODE_FLAG("silenced", fault->silenced);
     CODE_FLAG("counting", fault->counting);
     CODE_NUMBER("clean_ms", fault->clean_ms, INT64_MAX);
@@ -66,18 +82,45 @@ static void code_gpu(const struct codec *codec, struct gpu_state *gpu)
     static const char *const sights[] = {"logged", "answered", "silent", NULL};
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
+    CODE_TEXT("serial", gpu->serial);
     CODE_NAME("sight", gpu->sight, sights);
     CODE_FLAG("remembered", gpu->remembered);
+    CODE_FLAG("to_reset", gpu->to_reset);
+    CODE_FLAG("was_reset", gpu->was_reset);
     CODE_NUMBER("raised", gpu->raised, UINT32_MAX);
     CODE_NUMBER("unread", gpu->unread, UINT32_MAX);
     CODE_NUMBER("read_age_ms", gpu->read_age_ms, INT64_MAX);
+    reading_code(codec, "exported_xid", &gpu->exported_xid);
     mig_devices_code(codec, &gpu->mig);
+}
+
+static void code_trend(const struct codec *codec, struct trend *trend)
+{
+    CODE_NUMBER("name", trend->name, INT64_MAX);
+    CODE_NAME("source", trend->source, source_names);
+    CODE_NUMBER("since_age_ms", trend->since_age_ms, INT64_MAX);
+    CODE_NUMBER("window_ms", trend->window_ms, INT64_MAX);
+    CODE_FLAG("missed", trend->missed);
+    CODE_NUMBER("value", trend->value, INT64_MAX);
+    CODE_NUMBER("before_zero", trend->before_zero, INT64_MAX);
+    for (size_t i = 0; i < TREND_STEPS; i++) {
+        static const char *const steps[TREND_STEPS] = {"0", "1", "2", "3", "4", "5"};
+        CODE_NUMBER(steps[i], trend->growth[i], INT64_MAX / TREND_STEPS);
+    }
+}
+
+static void code_norm(const struct codec *codec, struct norm *norm)
+{
+    CODE_TEXT("name", norm->name);
+    CODE_NUMBER("value", norm->value, INT64_MAX);
+    CODE_NUMBER("boot", norm->boot, UINT32_MAX);
 }
 
 static void code_source(const struct codec *codec, struct source_state *source)
 {
     CODE_NAME("state", source->state, coverage_state_names);
     CODE_FLAG("partial", source->partial);
+    CODE_NUMBER("read_uptime_ms", source->read_uptime_ms, INT64_MAX);
     codec_owned_text(codec, "detail", &source->detail);
 }
 
@@ -94,14 +137,16 @@ static void code_watch(const struct codec *codec, struct watch *watch)
     CODE_NUMBER("uptime_ms", watch->uptime_ms, INT64_MAX);
     CODE_NUMBER("tick_age_ms", watch->tick_age_ms, INT64_MAX);
     CODE_NUMBER("tick_wall_ms", watch->tick_wall_ms, INT64_MAX);
+    CODE_NUMBER("booting_until_ms", watch->booting_until_ms, INT64_MAX);
     CODE_NUMBER("grace_until_ms", watch->grace_until_ms, INT64_MAX);
     CODE_NUMBER("paused_until_ms", watch->paused_until_ms, INT64_MAX);
+    CODE_NUMBER("drill_until_ms", watch->drill_until_ms, INT64_MAX);
+    CODE_NUMBER("drill_until_wall_ms", watch->drill_until_wall_ms, INT64_MAX);
     CODE_FLAG("vouched", watch->vouched);
     CODE_FLAG("dry_run", watch->dry_run);
     CODE_FLAG("removed", watch->removed);
     CODE_NUMBER("relapse_until_ms", watch->relapse_until_ms, INT64_MAX);
     CODE_NUMBER("relapses", watch->relapses, UINT32_MAX);
-    CODE_NUMBER("repair_attempts", watch->repair_attempts, UINT32_MAX);
     CODE_NUMBER("gpus_by_mark", watch->gpus_by_mark, GPUS_MAX);
     CODE_NAME("driver_work", watch->driver_work, driver_work_names);
 
@@ -115,6 +160,30 @@ static void code_watch(const struct codec *codec, struct watch *watch)
     }
 }
 
+static void code_attempt(const struct codec *codec, struct attempt *attempt)
+{
+    CODE_NAME("step", attempt->step, repair_phase_names);
+    CODE_NUMBER("time_s", attempt->time_s, INT64_MAX);
+    CODE_NUMBER("lapses_age_ms", attempt->lapses_age_ms, INT64_MAX);
+    CODE_FLAG("failed", attempt->failed);
+    CODE_TEXT("cause", attempt->cause);
+}
+
+static void code_repair(const struct codec *codec, struct repair *repair)
+{
+    CODE_NAME("phase", repair->phase, repair_phase_names);
+    CODE_NUMBER("since_age_ms", repair->since_age_ms, INT64_MAX);
+    CODE_NUMBER("waiting_age_ms", repair->waiting_age_ms, INT64_MAX);
+    CODE_NAME("tried", repair->tried, repair_phase_names);
+    CODE_NUMBER("tried_age_ms", repair->tried_age_ms, INT64_MAX);
+    CODE_NUMBER("blind_age_ms", repair->blind_age_ms, INT64_MAX);
+    CODE_NAME("proof", repair->proof, proof_names);
+    for (size_t i = 0; i < ATTEMPTS_MAX; i++) {
+        struct codec inner = codec_item(codec, "attempts", i);
+        code_attempt(&inner, &repair->attempts[i]);
+    }
+}
+
 static void code_node(const struct codec *codec, struct node_state *state)
 {
     CODE_NUMBER("boot", state->boot, UINT32_MAX);
@@ -124,6 +193,8 @@ static void code_node(const struct codec *codec, struct node_state *state)
 
     struct codec watch = codec_member(codec, "watch");
     code_watch(&watch, &state->watch);
+    struct codec repair = codec_member(codec, "repair");
+    code_repair(&repair, &state->repair);
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
         struct codec source = codec_member(codec, source_names[i]);
         code_source(&source, &state->sources[i]);
@@ -149,6 +220,16 @@ json_t *checkpoint_save(const struct node_state *state)
         code_key(&inner, &fault.key);
         code_fault(&inner, &fault);
     }
+    for (size_t i = 0; i < state->trend_count; i++) {
+        struct codec inner = codec_item(&codec, "trends", i);
+        struct trend trend = state->trends[i];
+        code_trend(&inner, &trend);
+    }
+    for (size_t i = 0; i < state->norm_count; i++) {
+        struct codec inner = codec_item(&codec, "norms", i);
+        struct norm norm = state->norms[i];
+        code_norm(&inner, &norm);
+    }
     return codec.object;
 }
 
@@ -168,6 +249,14 @@ static void load_lists(const struct codec *codec, struct node_state *state)
             codec_note_damage(codec, "faults");
         else
             code_fault(&inner, node_state_add(state, &key, false));
+    }
+    for (size_t i = 0; i < codec_count(codec, "trends", 0, TRENDS_MAX); i++) {
+        struct codec inner = codec_item(codec, "trends", i);
+        code_trend(&inner, node_state_add_trend(state, (struct trend){0}));
+    }
+    for (size_t i = 0; i < codec_count(codec, "norms", 0, NORMS_MAX); i++) {
+        struct codec inner = codec_item(codec, "norms", i);
+        code_norm(&inner, node_state_add_norm(state));
     }
 }
 

@@ -20,17 +20,30 @@ static const char *const ending_sentences[] = {
     [ENDING_CLEARED] = "An operator cleared it.",
     [ENDING_DRIVER_WORK] = "The driver was being installed or changed.",
     [ENDING_UNSEEN] = "The node's mark says that its cause has gone.",
+    [ENDING_READING] = "A later reading does not show it.",
+    [ENDING_WITHDRAWN] = "What called for it is over.",
 };
 
-enum status node_status(const struct node_state *state)
+static enum status status_of(const struct node_state *state, bool with_drills)
 {
     enum status status = STATUS_HEALTHY;
     for (size_t i = 0; i < state->fault_count; i++)
-        status = status_worst(status, fault_status(state->faults[i]));
+        if (with_drills || !state->faults[i]->key.drill)
+            status = status_worst(status, fault_status(state->faults[i]));
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         if (source_sets_status(i) && state->sources[i].state == COVERAGE_BLIND)
             status = status_worst(status, STATUS_UNKNOWN);
     return status;
+}
+
+enum status node_status(const struct node_state *state)
+{
+    return status_of(state, true);
+}
+
+enum status node_status_without_drills(const struct node_state *state)
+{
+    return status_of(state, false);
 }
 
 enum status gpu_status(const struct node_state *state, const struct gpu_state *gpu)
@@ -62,9 +75,14 @@ static char *summarise(const struct fault *fault, const struct rule *rule, struc
     return xasprintf("%s%s%s", rule->summary, joint, remark ? remark : "");
 }
 
-static const char *next_step(const struct fault *fault, const struct rule *rule,
+static const char *next_step(const struct node_state *state, const struct policy *policy,
+                             const struct fault *fault, const struct rule *rule,
                              struct verdict verdict)
 {
+    if (fault->state == FINDING_PROBATION && state->repair.proof == PROOF_FAILED &&
+        lifecycle_awaits_repair(state, policy, fault))
+        return "Mend what made the proof command fail; then run sickbay clear repair.handed-over "
+               "to have it run again.";
     if (fault->state != FINDING_ACTIVE)
         return fault->state == FINDING_HISTORY ? "Nothing now." : "Wait for probation to pass.";
     if (rule == &rules[RULE_SXID] && verdict.status == STATUS_HEALTHY)
@@ -83,10 +101,13 @@ static char *what_clears(const struct node_state *state, const struct policy *po
         return xstrdup(ending_sentences[fault->ending]);
     if (fault->state == FINDING_PROBATION)
         return xasprintf(
-            "%s It clears after %s clean, of which %s has passed%s.",
+            "%s It clears after %s clean, of which %s has passed%s.%s",
             ending_sentences[fault->ending], probation.text,
             duration_format(fault->clean_ms - fault->clean_ms % SECOND_MS).text,
-            lifecycle_can_see(state, fault) ? "" : "; no time counts while a source is blind");
+            lifecycle_can_see(state, fault) ? "" : "; no time counts while a source is blind",
+            state->repair.proof && lifecycle_awaits_repair(state, policy, fault)
+                ? " The proof command must pass too."
+                : "");
 
     if (rule == &rules[RULE_XID] && verdict.remedy == REMEDY_RESET_GPU)
         rule = &rules[RULE_GPU_RESET_REQUIRED];
@@ -94,6 +115,20 @@ static char *what_clears(const struct node_state *state, const struct policy *po
         return xstrdup(rule->clears);
     return xasprintf("%s Then %s of probation. Or %ssickbay clear.", rule->clears, probation.text,
                      fault->from_event && !verdict.certain ? "24 clean hours, or " : "");
+}
+
+/* Every output shows the summary, so the label goes there. Nobody is to follow the rule's advice.
+ */
+static void label_drill(const struct node_state *state, struct finding *finding)
+{
+    AUTO_FREE char *summary = finding->summary;
+    finding->summary = xasprintf(DRILL_LABEL ": %s", summary);
+    finding->next_step = "Nothing: this is a drill, and it ends by itself.";
+    free(finding->clears);
+    finding->clears = finding->state == FINDING_HISTORY
+                          ? xstrdup("The drill is over.")
+                          : xasprintf("The end of the drill, by %s.",
+                                      clock_format(state->watch.drill_until_wall_ms).text);
 }
 
 struct finding finding_make(const struct node_state *state, const struct policy *policy,
@@ -108,7 +143,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
         .id = xstrdup(fault_key_id(key).text),
         .summary = summarise(fault, rule, verdict),
         .clears = what_clears(state, policy, fault, verdict),
-        .next_step = next_step(fault, rule, verdict),
+        .next_step = next_step(state, policy, fault, rule, verdict),
         .basis = rule->basis,
         .rule = key->rule,
         .subject = key->subject,
@@ -133,6 +168,8 @@ struct finding finding_make(const struct node_state *state, const struct policy 
 
     for (size_t i = 0; i < EVIDENCE_LINES; i++)
         finding.evidence[i] = fault->evidence[i];
+    if (key->drill)
+        label_drill(state, &finding);
     return finding;
 }
 
@@ -142,8 +179,8 @@ static void defer_to_graver(struct finding *findings, size_t count)
     for (size_t first = 0, end = 0; first < count; first = end) {
         bool taken_out = false;
         for (; end < count && strcmp(findings[end].subject, findings[first].subject) == 0; end++)
-            taken_out |=
-                findings[end].state == FINDING_ACTIVE && findings[end].status == STATUS_UNHEALTHY;
+            taken_out |= findings[end].state == FINDING_ACTIVE &&
+                         findings[end].status == STATUS_UNHEALTHY && !findings[end].drill;
         for (size_t i = first; taken_out && i < end; i++)
             if (findings[i].state == FINDING_ACTIVE && findings[i].status <= STATUS_DEGRADED)
                 findings[i].next_step = "Nothing of its own; act on this device's other findings.";
@@ -155,6 +192,8 @@ static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
     bool both_count = finding_state_sets_status(a->state) && finding_state_sets_status(b->state);
+    if (both_count && a->status == b->status && a->drill != b->drill)
+        return a->drill - b->drill;
     if (a->state != b->state && (!both_count || a->status == b->status))
         return (int)b->state - (int)a->state;
     if (a->status != b->status)
@@ -179,8 +218,9 @@ static void list_gpus(const struct node_state *state, struct node_report *out)
         /* A GPU that a probe did not find cannot be called healthy. */
         if (state->surveys && gpu->sight == GPU_LOGGED && status == STATUS_HEALTHY)
             continue;
-        out->gpus[out->gpu_count++] =
-            (struct gpu_report){gpu->pci.text, gpu->uuid[0] ? gpu->uuid : NULL, status};
+        out->gpus[out->gpu_count++] = (struct gpu_report){
+            pci_is_stand_in(&gpu->pci) ? NULL : gpu->pci.text, gpu->uuid[0] ? gpu->uuid : NULL,
+            gpu->serial[0] ? gpu->serial : NULL, status};
     }
 }
 

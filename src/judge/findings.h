@@ -7,6 +7,7 @@
 
 /* The worst of its findings that set one; and at least unknown while a source is blind. */
 enum status node_status(const struct node_state *state);
+enum status node_status_without_drills(const struct node_state *state);
 enum status gpu_status(const struct node_state *state, const struct gpu_state *gpu);
 
 /* Borrows from the state and the policy. Release it with finding_clear(). */

@@ -1,10 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "judge/fold.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/text.h"
+#include "config/tuning.h"
+
+struct sentence say(const char *format, ...)
+{
+    struct sentence sentence;
+    FORMAT_INTO(sentence.text, format);
+    return sentence;
+}
 
 static bool graver(struct verdict a, struct verdict b)
 {
@@ -59,6 +70,27 @@ static void change(const struct fold *fold, struct fault *fault, enum finding_st
     }
 }
 
+struct verdict fold_tune(const struct fold *fold, const char *rule, struct verdict verdict)
+{
+    int status = policy_status(fold->policy, rule);
+    if (status >= 0 && verdict.status != STATUS_HEALTHY && verdict.status != STATUS_UNKNOWN)
+        verdict.status = (enum status)status;
+    if (policy_mode(fold->policy, rule) == MODE_REPORT)
+        verdict.status = MIN(verdict.status, STATUS_DEGRADED);
+    verdict.certain &= verdict.status == STATUS_UNHEALTHY;
+    return verdict;
+}
+
+/* The rule's own verdict is kept too, for when the settings change back. */
+static void give_verdict(const struct fold *fold, struct fault *fault, enum finding_state state,
+                         struct verdict untuned)
+{
+    struct verdict verdict = fold_tune(fold, fault->key.rule, untuned);
+    fault->is_tuned = verdict.status != untuned.status;
+    fault->untuned = fault->is_tuned ? untuned : (struct verdict){0};
+    change(fold, fault, state, fault->is_tuned ? verdict : untuned);
+}
+
 static bool needs_probation(const struct fault *fault)
 {
     return fault->established && fault_is_grave(fault);
@@ -66,15 +98,16 @@ static bool needs_probation(const struct fault *fault)
 
 void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict)
 {
-    if (!needs_probation(fault) || verdict.status == STATUS_UNHEALTHY)
-        change(fold, fault, fault->state, verdict);
+    if (!needs_probation(fault) ||
+        fold_tune(fold, fault->key.rule, verdict).status == STATUS_UNHEALTHY)
+        give_verdict(fold, fault, fault->state, verdict);
     else if (verdict.status != STATUS_UNKNOWN)
         fold_end(fold, fault, ENDING_RECOVERY);
 }
 
 void fold_overrule(const struct fold *fold, struct fault *fault, struct verdict verdict)
 {
-    change(fold, fault, fault->state, verdict);
+    give_verdict(fold, fault, fault->state, verdict);
 }
 
 void fold_close(const struct fold *fold, struct fault *fault, enum ending ending)
@@ -106,6 +139,18 @@ struct fault *fold_find(const struct fold *fold, struct fault_key key)
 {
     key.drill = fold->observation->drill;
     return node_state_find(fold->state, &key);
+}
+
+bool fold_finds_active(const struct fold *fold, struct fault_key key)
+{
+    const struct fault *fault = fold_find(fold, key);
+    return fault && fault->state == FINDING_ACTIVE;
+}
+
+void fold_go_blind(const struct fold *fold, enum source source, struct sentence cause)
+{
+    if (fold->state->sources[source].state != COVERAGE_BLIND)
+        node_state_cover(fold->state, source, COVERAGE_BLIND, span_of(cause.text));
 }
 
 bool fold_comes_after(const struct fold *fold, const struct fault *fault)
@@ -142,11 +187,14 @@ static void count_sighting(struct fault *fault, const struct observation *seen, 
     fault->last_ms = MAX(fault->last_ms, seen->time_ms);
 }
 
-struct fault *fold_record(const struct fold *fold, struct fault_key key, struct verdict verdict,
+struct fault *fold_record(const struct fold *fold, struct fault_key key, struct verdict untuned,
                           struct span evidence)
 {
     const struct observation *seen = fold->observation;
     bool current = fold_is_current(fold);
+    struct verdict verdict = fold_tune(fold, key.rule, untuned);
+    if (policy_mode(fold->policy, key.rule) == MODE_OFF)
+        return NULL;
 
     key.drill = seen->drill;
     struct fault *fault = node_state_find(fold->state, &key);
@@ -159,13 +207,14 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
             node_state_gpu(fold->state, fault_key_gpu(&key));
     }
 
-    bool is_reading = seen->kind == OBSERVED_SURVEY;
+    bool is_reading = observation_is_reading(seen);
     bool revives =
         current && (fault->state == FINDING_HISTORY ||
                     (fault->state == FINDING_PROBATION && verdict.status == STATUS_UNHEALTHY));
     if (revives) {
         fault->streak = fault->seen_count = 0;
-        fault->from_event = fault->from_log = fault->from_probe = false;
+        fault->from_event = fault->from_log = fault->from_probe = fault->in_repair = false;
+        fault->read_by = SOURCE_KERNEL_LOG;
         /* Clearing a finding does not make its cause any younger. */
         bool just_cleared = fault->ending == ENDING_CLEARED && fold->state->watch.vouched;
         if (!just_cleared)
@@ -178,12 +227,13 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
 
     if (revives || graver(verdict, fault->verdict)) {
         fault_clear_evidence(fault); /* so that the line behind the verdict comes first */
-        change(fold, fault, current ? FINDING_ACTIVE : FINDING_HISTORY, verdict);
+        give_verdict(fold, fault, current ? FINDING_ACTIVE : FINDING_HISTORY, untuned);
     }
     fault_add_evidence(fault, evidence);
     fault->boot = MAX(fault->boot, seen->boot);
+    fault->hearsay = seen->kind == OBSERVED_MARK;
     fault->from_event |= !is_reading;
-    fault->from_probe |= is_reading;
+    fault->from_probe |= seen->kind == OBSERVED_SURVEY;
     fault->from_log |= seen->source == SOURCE_KERNEL_LOG;
     fault->seen_age_ms = fold->state->watch.age_ms;
     if (verdict.status >= fault->verdict.status) {

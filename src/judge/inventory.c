@@ -3,6 +3,8 @@
 
 #include <sys/param.h>
 
+#include "judge/norms.h"
+
 /* Whether the GPUs give UUIDs, and none is one that this node had. */
 static bool is_other_hardware(const struct node_state *state, const struct gpu_survey *survey)
 {
@@ -74,10 +76,15 @@ void inventory_accept(const struct fold *fold)
         struct fault *fault = state->faults[i];
         const struct gpu_state *gpu = fault_gpu(state, fault);
         bool gone = gpu && gpu->remembered && gpu->sight == GPU_LOGGED;
-        if (!gone && strcmp(fault->key.rule, rules[RULE_GPU_MISSING].name) != 0)
+        if (!gone && !policy_rule(fold->policy, fault->key.rule)->learned)
             continue;
-        state->watch.vouched |= fault_is_grave(fault);
+        state->watch.vouched |= fault_is_real_and_grave(fault);
         fold_close(fold, fault, ENDING_CLEARED);
     }
     forget_all(state);
+
+    /* Counts are not expectations: forgotten, they would be news again. */
+    for (size_t i = state->norm_count; i-- > 0;)
+        if (!norm_of(&state->norms[i], "count"))
+            state->norms[i] = state->norms[--state->norm_count];
 }

@@ -17,5 +17,6 @@ size_t inventory_size(const struct node_state *state);
  * before the survey's UUIDs are taken into the state. */
 struct shortfall inventory_compare(const struct fold *fold, size_t found);
 
-/* Takes the GPUs that are there now to be all that there should be. */
+/* Takes the GPUs, and the rest of the hardware, that are there now to be all that there should be.
+ */
 void inventory_accept(const struct fold *fold);

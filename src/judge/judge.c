@@ -6,11 +6,34 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/sxid.h"
+#include "config/tuning.h"
 #include "judge/adoption.h"
+#include "judge/drill.h"
 #include "judge/lifecycle.h"
 #include "judge/order.h"
+#include "judge/parts.h"
+#include "judge/probed.h"
+#include "judge/repair.h"
 #include "judge/survey.h"
+#include "judge/telemetry.h"
 #include "judge/xid.h"
+
+static void note_change(struct transitions *changes, const struct transition *transition)
+{
+    for (size_t i = 0; i < changes->count; i++)
+        if (fault_key_compare(&changes->items[i].key, &transition->key) == 0)
+            return;
+    if (changes->count == FAULTS_MAX)
+        return;
+    changes->items = xgrow(changes->items, changes->count, sizeof *transition);
+    changes->items[changes->count++] = *transition;
+}
+
+void transitions_keep_first(struct transitions *changes, const struct transitions *later)
+{
+    for (size_t i = 0; i < later->count; i++)
+        note_change(changes, &later->items[i]);
+}
 
 void transitions_clear(struct transitions *transitions)
 {
@@ -30,8 +53,11 @@ static void judge_tick(const struct fold *fold)
 {
     for (size_t i = 0; i < fold->state->fault_count; i++)
         fade(fold, fold->state->faults[i]);
+    drill_tick(fold);
     if (fold->state->watch.on)
         lifecycle_tick(fold);
+    else
+        lifecycle_note_boot(fold, fold->observation->watch.since_boot_ms);
 }
 
 static void judge_boot(const struct fold *fold)
@@ -43,21 +69,27 @@ static void judge_boot(const struct fold *fold)
     for (size_t i = 0; i < state->fault_count; i++)
         if (state->faults[i]->boot < state->boot)
             fold_end(fold, state->faults[i], ENDING_BOOT);
-    for (size_t i = 0; i < state->gpu_count; i++)
+    for (size_t i = 0; i < state->gpu_count; i++) {
         state->gpus[i].raised = 0;
+        state->gpus[i].exported_xid.value = 0;
+    }
+    state->trend_count = 0;
+    repair_note_boot(state);
 }
 
 /* The settings may have changed since the fault was judged, and may change back. */
 static void apply_settings(const struct fold *fold, struct fault *fault)
 {
     const struct rule *rule = policy_rule(fold->policy, fault->key.rule);
-    struct verdict verdict = fault->verdict;
+    struct verdict verdict = fault->is_tuned ? fault->untuned : fault->verdict;
     if (rule == &rules[RULE_XID])
-        verdict = xid_verdict_again(fold->policy, fault);
+        verdict = xid_verdict_again(fold->policy, fault->key.code, verdict);
     else if (span_starts(span_of(fault->key.rule), "site."))
         verdict = rule_verdict(rule); /* a site's; healthy if it is gone */
 
-    if (fault->state == FINDING_PROBATION && verdict.status != STATUS_UNHEALTHY)
+    if (policy_mode(fold->policy, fault->key.rule) == MODE_OFF ||
+        (fault->state == FINDING_PROBATION &&
+         fold_tune(fold, fault->key.rule, verdict).status != STATUS_UNHEALTHY))
         fold_close(fold, fault, ENDING_SETTINGS);
     else if (fault->state == FINDING_ACTIVE)
         fold_overrule(fold, fault, verdict);
@@ -69,7 +101,9 @@ static void judge_watch(const struct fold *fold)
     struct watch *watch = &fold->state->watch;
     bool fresh = seen->rebooted || !watch->on;
 
+    drill_stop(fold); /* it outlives neither the agent nor the settings that began it */
     watch->on = true;
+    fold->state->repair.blind_age_ms = watch->age_ms;
     watch->tick_wall_ms = fold->observation->time_ms;
     if (seen->rebooted) {
         watch->paused_until_ms = 0;
@@ -77,6 +111,8 @@ static void judge_watch(const struct fold *fold)
         for (size_t i = 0; i < fold->state->fault_count; i++)
             fold->state->faults[i]->counting = false;
     }
+    if (fresh)
+        lifecycle_note_boot(fold, seen->since_boot_ms);
     if (fresh && seen->since_boot_ms.known)
         lifecycle_start_grace(fold, (int64_t)seen->since_boot_ms.value);
     for (size_t i = 0; i < fold->state->fault_count; i++) {
@@ -98,9 +134,8 @@ static void judge_driver_load(const struct fold *fold)
         struct fault *fault = fold->state->faults[i];
         if (!fold_comes_after(fold, fault))
             continue;
-        xid_forget_containment(fold, fault, ENDING_DRIVER_LOAD);
-        if (fault->verdict.remedy == REMEDY_RESET_GPU ||
-            (policy_rule(fold->policy, fault->key.rule)->ended_by & ENDED_BY_DRIVER_LOAD))
+        xid_note_reset(fold, fault, ENDING_DRIVER_LOAD);
+        if (policy_rule(fold->policy, fault->key.rule)->ended_by & ENDED_BY_DRIVER_LOAD)
             fold_end(fold, fault, ENDING_DRIVER_LOAD);
     }
 }
@@ -110,6 +145,9 @@ static void judge_coverage(const struct fold *fold)
     const struct observation *seen = fold->observation;
     node_state_cover(fold->state, seen->source, seen->coverage.state, seen->text);
     fold->state->sources[seen->source].partial = seen->coverage.partial;
+
+    if (seen->coverage.state == COVERAGE_BLIND && source_sets_status(seen->source))
+        fold->state->repair.blind_age_ms = fold->state->watch.age_ms;
 
     bool probe_blind = seen->source == SOURCE_NVML && seen->coverage.state == COVERAGE_BLIND;
     for (size_t i = 0; probe_blind && i < fold->state->gpu_count; i++)
@@ -122,7 +160,7 @@ static void judge_gpu_uuid(const struct fold *fold)
     const struct gpu_uuid_seen *seen = &fold->observation->gpu;
     struct gpu_state *gpu = node_state_gpu(fold->state, seen->pci.text);
     if (gpu && (fold_is_current(fold) || !gpu->uuid[0]))
-        text_clean(gpu->uuid, sizeof gpu->uuid, span_of(seen->uuid));
+        gpu_set_uuid(gpu, seen->uuid);
 }
 
 static struct verdict sxid_verdict(const struct policy *policy, const struct sxid_seen *sxid)
@@ -145,10 +183,9 @@ static void judge_sxid(const struct fold *fold)
 {
     const struct observation *seen = fold->observation;
     struct fault_key key = fault_key_at(RULE_SXID, &seen->sxid.pci, seen->sxid.code);
-    const struct fault *known = fold_find(fold, key);
 
     /* The register dump after an SXid says no more than its first line did. */
-    if (seen->count > 0 || !known || known->state != FINDING_ACTIVE)
+    if (seen->count > 0 || !fold_finds_active(fold, key))
         fold_record(fold, key, sxid_verdict(fold->policy, &seen->sxid), seen->text);
 }
 
@@ -158,7 +195,9 @@ static void judge_recovery(const struct fold *fold, struct fault_key key)
     if (fault && fault->state == FINDING_ACTIVE && fold_comes_after(fold, fault)) {
         fault_add_evidence(fault, fold->observation->text);
         fold_end(fold, fault,
-                 fold->observation->source == SOURCE_KERNEL_LOG ? ENDING_RECOVERY : ENDING_PROBE);
+                 fold->observation->source == SOURCE_KERNEL_LOG  ? ENDING_RECOVERY
+                 : policy_rule(fold->policy, key.rule)->standing ? ENDING_WITHDRAWN
+                                                                 : ENDING_PROBE);
     }
 }
 
@@ -196,10 +235,9 @@ static void judge_message(const struct fold *fold)
     }
 
     struct fault *fault = fold_record(fold, key, rule_verdict(rule), seen->text);
-    if (fault && rule->degraded_after && fault->streak >= rule->degraded_after)
-        fold_set_verdict(fold, fault, (struct verdict){STATUS_DEGRADED, REMEDY_INSPECT});
-    if (fault && rule->unhealthy_after && fault->streak >= rule->unhealthy_after)
-        fold_set_verdict(fold, fault, (struct verdict){STATUS_UNHEALTHY, REMEDY_INSPECT});
+    if (fault && rule->past_limit &&
+        (double)fault->streak > policy_figures(fold->policy, rule).limit)
+        fold_set_verdict(fold, fault, (struct verdict){rule->past_limit, REMEDY_INSPECT});
 }
 
 static void judge_mark(const struct fold *fold)
@@ -248,11 +286,15 @@ void judge_fold(struct node_state *state, const struct policy *policy,
         [OBSERVED_MARK] = judge_mark,
         [OBSERVED_CLEARANCE] = judge_clearance,
         [OBSERVED_DRIVER_WORK] = judge_driver_work,
+        [OBSERVED_TELEMETRY] = judge_telemetry,
+        [OBSERVED_PARTS] = judge_parts,
+        [OBSERVED_REPAIR] = judge_repair,
+        [OBSERVED_DRILL] = judge_drill,
     };
     struct fold fold = {state, policy, observation, transitions};
 
     lifecycle_advance(&fold);
     judges[observation->kind](&fold);
-    if (observation->kind == OBSERVED_COVERAGE || observation->kind == OBSERVED_SURVEY)
+    if (observation->kind == OBSERVED_COVERAGE || observation_is_reading(observation))
         lifecycle_note_blindness(&fold);
 }

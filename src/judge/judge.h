@@ -23,6 +23,9 @@ struct transitions {
 void judge_fold(struct node_state *state, const struct policy *policy,
                 const struct observation *observation, struct transitions *transitions);
 
+/* Adds those of `later` that are of a finding which `changes` does not have yet. */
+void transitions_keep_first(struct transitions *changes, const struct transitions *later);
+
 void transitions_clear(struct transitions *transitions);
 
 /* Whether a fault differs from what it was before a transition. */

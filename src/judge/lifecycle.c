@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "judge/repair.h"
 
 /* Findings that are over stay in the report for a time. The history keeps them for longer. */
 #define HISTORY_SHOWN_MS (7 * DAY_MS)
@@ -32,6 +33,13 @@ void lifecycle_start_grace(const struct fold *fold, int64_t ago_ms)
         watch->grace_until_ms = watch->age_ms + fold->policy->grace_ms - MAX(ago_ms, 0);
 }
 
+void lifecycle_note_boot(const struct fold *fold, struct reading since_boot_ms)
+{
+    struct watch *watch = &fold->state->watch;
+    int64_t left_ms = fold->policy->grace_ms - (int64_t)since_boot_ms.value;
+    watch->booting_until_ms = since_boot_ms.known && left_ms > 0 ? watch->age_ms + left_ms : 0;
+}
+
 void lifecycle_forget_probe(const struct fold *fold)
 {
     const struct node_state *state = fold->state;
@@ -50,11 +58,26 @@ static bool is_blind(const struct node_state *state, enum source source)
     return state->sources[source].state == COVERAGE_BLIND;
 }
 
+static bool sees_everything(const struct node_state *state)
+{
+    for (enum source source = 0; source_sets_status(source); source++)
+        if (is_blind(state, source))
+            return false;
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (fault_status(state->faults[i]) == STATUS_UNKNOWN)
+            return false;
+    return true;
+}
+
 bool lifecycle_can_see(const struct node_state *state, const struct fault *fault)
 {
     if ((fault->from_log && is_blind(state, SOURCE_KERNEL_LOG)) ||
         (fault->from_probe && is_blind(state, SOURCE_PCI)))
         return false;
+    if (fault->read_by && fault->look == LOOK_UNREAD)
+        return false;
+    if (strcmp(fault->key.rule, rules[RULE_NHC_DRAIN].name) == 0) /* any check may have failed */
+        return sees_everything(state);
 
     /* Whoever reported it, a GPU does not come back until it answers. */
     const struct gpu_state *gpu = fault_gpu(state, fault);
@@ -74,21 +97,47 @@ void lifecycle_note_blindness(const struct fold *fold)
 bool lifecycle_is_removed(const struct node_state *state)
 {
     for (size_t i = 0; i < state->fault_count; i++)
-        if (fault_is_grave(state->faults[i]) && !state->faults[i]->key.drill)
+        if (fault_is_real_and_grave(state->faults[i]))
             return true;
     return false;
 }
 
-/* With no scheduler, to be unhealthy is all the removal that there is. */
 static bool takes_node_out(const struct fold *fold)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        const struct fault *fault = fold->state->faults[i];
-        if (fault_status(fault) == STATUS_UNHEALTHY && !fault->key.drill &&
-            (fault_acts(fault) || !fold->policy->budgeted))
+    for (size_t i = 0; i < fold->state->fault_count; i++)
+        if (lifecycle_takes_out(fold->policy, fold->state->faults[i]))
             return true;
-    }
     return false;
+}
+
+/* The clean time that closes the fault; or INT64_MAX. */
+static int64_t clean_needed_ms(const struct node_state *state, const struct policy *policy,
+                               const struct fault *fault)
+{
+    if (fault->state == FINDING_PROBATION)
+        return lifecycle_probation_ms(state, policy);
+    const struct rule *rule = policy_rule(policy, fault->key.rule);
+    bool expires =
+        fault->from_event && !fault->verdict.certain && !rule->latched && !rule->standing;
+    return expires ? INFERRED_EXPIRY_MS : INT64_MAX;
+}
+
+bool lifecycle_has_served(const struct node_state *state, const struct policy *policy,
+                          const struct fault *fault)
+{
+    return fault->clean_ms >= clean_needed_ms(state, policy, fault) &&
+           lifecycle_can_see(state, fault);
+}
+
+bool lifecycle_awaits_repair(const struct node_state *state, const struct policy *policy,
+                             const struct fault *fault)
+{
+    const struct repair *repair = &state->repair;
+    bool owes_proof =
+        policy->repair.proves && (repair->proof == PROOF_OWED || repair->proof == PROOF_FAILED);
+    bool only_silenced = fault->silenced && fault_is_real_and_grave(fault);
+    return (lifecycle_takes_out(policy, fault) || only_silenced) &&
+           (owes_proof || phase_is_step(repair->phase));
 }
 
 /* Time is clean between two ticks if the sources saw throughout and did not see the fault. */
@@ -99,14 +148,13 @@ static void age_fault(const struct fold *fold, struct fault *fault, int64_t elap
         fault->clean_ms += elapsed_ms;
     fault->counting = can_see;
 
-    if (fault->state == FINDING_PROBATION) {
-        if (can_see && fault->clean_ms >= lifecycle_probation_ms(fold->state, fold->policy))
-            fold_close(fold, fault, fault->ending);
-    } else if (fault->from_event && !fault->verdict.certain &&
-               fault->clean_ms >= INFERRED_EXPIRY_MS &&
-               !policy_rule(fold->policy, fault->key.rule)->latched) {
+    if (fault->clean_ms < clean_needed_ms(fold->state, fold->policy, fault) ||
+        lifecycle_awaits_repair(fold->state, fold->policy, fault))
+        return;
+    if (fault->state != FINDING_PROBATION)
         fold_close(fold, fault, ENDING_QUIET);
-    }
+    else if (can_see)
+        fold_close(fold, fault, fault->ending);
 }
 
 static void count_relapses(const struct fold *fold)
@@ -122,6 +170,7 @@ static void count_relapses(const struct fold *fold)
         if (vouched)
             watch->relapse_until_ms = watch->relapses = 0;
         watch->removed = false;
+        repair_note_return(fold->state, vouched);
         return;
     }
     if (watch->removed || !takes_node_out(fold))
@@ -143,7 +192,7 @@ static void forget_old_history(struct node_state *state)
         for (size_t i = 0; i < state->fault_count; i++) {
             struct fault *fault = state->faults[i];
             /* This boot's Xid 94 accounts for an ECC count for as long as that lasts. */
-            if (fault->state != FINDING_HISTORY ||
+            if (fault->state != FINDING_HISTORY || fault->key.drill ||
                 (fault->key.code == XID_CONTAINED && fault->boot == state->boot))
                 continue;
             count++;
@@ -185,5 +234,28 @@ void lifecycle_tick(const struct fold *fold)
             age_fault(fold, fault, elapsed_ms);
     }
     end_silences(fold);
+    repair_note_findings(state);
     count_relapses(fold);
+}
+
+int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *policy)
+{
+    const struct watch *watch = &state->watch;
+    int64_t quiet_ms = INT64_MAX;
+    for (size_t i = 0; i < watch->silence_count; i++)
+        quiet_ms = MIN(quiet_ms, watch->silences[i].until_age_ms - watch->age_ms);
+
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        if (fault->state == FINDING_HISTORY)
+            continue;
+        int64_t needed_ms = clean_needed_ms(state, policy, fault);
+        int64_t fades_ms = policy_rule(policy, fault->key.rule)->fades_ms;
+        if (fault->counting && needed_ms != INT64_MAX &&
+            (fault->clean_ms < needed_ms || !lifecycle_awaits_repair(state, policy, fault)))
+            quiet_ms = MIN(quiet_ms, needed_ms - fault->clean_ms);
+        if (fades_ms && fault->state == FINDING_ACTIVE && fault->last_ms != TIME_UNKNOWN)
+            quiet_ms = MIN(quiet_ms, fault->last_ms - watch->tick_wall_ms + fades_ms + 1);
+    }
+    return MAX(quiet_ms, 0);
 }

@@ -22,6 +22,26 @@ static const struct process_sample *stepd_of(const struct sample *sample,
     return NULL;
 }
 
+/* Where nodes share a host, only its environment says whose a process is, and one that is starting
+ * or ending has none to read. It then goes with the rest of its job. */
+static void drop_other_nodes(const struct sample *sample, struct job_claim *claims)
+{
+    AUTO(map_clear) struct map here = {0};
+    AUTO(map_clear) struct map elsewhere = {0};
+    for (size_t i = 0; i < sample->process_count; i++) {
+        const struct process_sample *process = &sample->processes[i];
+        struct map *jobs = process->of_other_node ? &elsewhere : &here;
+        if (process->by_environment[0] && strcmp(process->by_environment, claims[i].id) == 0 &&
+            !map_get(jobs, span_of(claims[i].id)))
+            map_add(jobs, claims[i].id, &claims[i]);
+    }
+    for (size_t i = 0; i < sample->process_count; i++) {
+        struct span id = span_of(claims[i].id);
+        if (sample->processes[i].of_other_node || (map_get(&elsewhere, id) && !map_get(&here, id)))
+            claims[i] = (struct job_claim){""};
+    }
+}
+
 struct job_claim *membership_claims(const struct sample *sample)
 {
     /* A cgroup whose name is not the job's id has that job's slurmstepd in it. */
@@ -39,7 +59,7 @@ struct job_claim *membership_claims(const struct sample *sample)
         const char *id = is_digit(process->by_cgroup[0])
                              ? process->by_cgroup
                              : map_get(&ids, span_of(process->by_cgroup));
-        if (process->is_stepd || process->is_ours || process->of_other_node)
+        if (process->is_stepd || process->is_ours)
             claims[i] = (struct job_claim){""};
         else if (id)
             claims[i] = (struct job_claim){id, MAPPED_BY_CGROUP};
@@ -48,6 +68,7 @@ struct job_claim *membership_claims(const struct sample *sample)
         else
             claims[i] = (struct job_claim){process->by_environment, MAPPED_BY_ENVIRONMENT};
     }
+    drop_other_nodes(sample, claims);
     return claims;
 }
 

@@ -20,10 +20,13 @@ static void clear(const struct fold *fold)
         struct fault *fault = state->faults[i];
         if (!order_clears(fold->observation->order.target, fault))
             continue;
-        state->watch.vouched |= fault_is_grave(fault);
+        state->watch.vouched |= fault_is_real_and_grave(fault);
         fold_close(fold, fault, ENDING_CLEARED);
+        if (state->repair.proof == PROOF_FAILED &&
+            strcmp(fault->key.rule, rules[RULE_HANDED_OVER].name) == 0)
+            state->repair.proof = PROOF_OWED;
         struct gpu_state *gpu = fault_gpu(state, fault);
-        if (gpu)
+        if (gpu && !fault->key.drill)
             gpu->raised &= ~gpu->unread;
     }
 }

@@ -23,7 +23,7 @@ struct reach {
 struct removal {
     struct confinement confinement;
     struct reach reach;
-    struct reach firm; /* of the certain and the granted alone */
+    struct reach firm; /* of the certain and the granted alone, and no drill */
     bool certain;      /* there is such a finding */
 };
 
@@ -32,13 +32,18 @@ gpu_set fault_gpus(const struct node_state *state, const struct fault *fault);
 
 struct removal removal_plan(const struct node_state *state, struct confinement confinement);
 
-/* Whether other findings take out all that this one would, so that it costs the pool nothing. */
-bool removal_covers(const struct removal *removal, const struct node_state *state,
-                    const struct fault *fault);
-
 /* Whether the fault should ask the budget for a place. */
 bool removal_asks_for(const struct removal *removal, const struct node_state *state,
                       const struct fault *fault);
+
+/* Gives `judge` the observation that changes the fault's clearance, if it differs. */
+void removal_set_clearance(const struct fault *fault, enum clearance clearance,
+                           struct observer judge);
+
+/* The same for each fault that needs no place of its own. The budget counts nodes, so a place under
+ * a rule serves all of the node's findings of it. */
+void removal_clear_without_asking(const struct node_state *state, struct confinement confinement,
+                                  struct observer judge);
 
 static inline gpu_set gpu_set_of(const struct node_state *state, const struct gpu_state *gpu)
 {

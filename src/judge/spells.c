@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 
 static bool is_of(const struct spell *spell, const struct job_look *job)
@@ -46,8 +47,8 @@ static const char *outcome_of(const struct spell *spell, const struct sweep *par
     return survivor ? "recovered" : "jobs-ended";
 }
 
-static void end(const struct spells *spells, struct spell *spell, const char *outcome,
-                int64_t now_ms)
+static void tell(const struct spells *spells, const struct spell *spell, const char *outcome,
+                 int64_t end_ms)
 {
     struct episode episode = {
         .node = spell->node,
@@ -56,18 +57,27 @@ static void end(const struct spells *spells, struct spell *spell, const char *ou
         .campaign = "",
         .outcome = outcome,
         .start_ms = spell->start_ms,
-        .end_ms = now_ms > spell->start_ms ? now_ms : spell->start_ms,
+        .end_ms = end_ms,
         .jobs_hit = (uint32_t)json_object_size(spell->jobs),
     };
-    spells->ended(spells->context, &episode);
+    spells->tell(spells->context, &episode);
+}
+
+static void end(const struct spells *spells, struct spell *spell, const char *outcome,
+                int64_t now_ms)
+{
+    tell(spells, spell, outcome, now_ms > spell->start_ms ? now_ms : spell->start_ms);
     json_decref(spell->jobs);
 }
 
 void spells_review(struct spells *spells, const struct sweep *parts, int64_t now_ms)
 {
+    size_t known = spells->count;
     for (size_t i = 0; i < parts->job_count; i++)
         if (parts->jobs[i].state == JOB_STALLED)
             add_job(spells, &parts->jobs[i], now_ms);
+    for (size_t i = known; i < spells->count; i++)
+        tell(spells, &spells->open[i], "", TIME_UNKNOWN);
 
     size_t kept = 0;
     for (size_t i = 0; i < spells->count; i++) {

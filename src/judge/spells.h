@@ -14,7 +14,8 @@ struct spell {
 
 /* Set the first two fields, and zero the rest. */
 struct spells {
-    void (*ended)(void *context, const struct episode *episode); /* without cluster or campaign */
+    /* As one begins, with no end, and as it ends. It has no cluster or campaign. */
+    void (*tell)(void *context, const struct episode *episode);
     void *context;
 
     struct spell *open;

@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 
-const char *const ending_names[] = {"boot",        "driver-load", "gpu-reset", "recovery",
-                                    "probe",       "quiet",       "settings",  "cleared",
-                                    "driver-work", "unseen",      NULL};
+const char *const ending_names[] = {"boot",    "driver-load", "gpu-reset", "recovery",    "probe",
+                                    "quiet",   "settings",    "cleared",   "driver-work", "unseen",
+                                    "reading", "withdrawn",   NULL};
 
 struct node_state *node_state_new(const char *name)
 {
@@ -33,6 +33,8 @@ void node_state_free(struct node_state *state)
         free(state->sources[i].detail);
     free(state->watch.silences);
     free(state->faults);
+    free(state->trends);
+    free(state->norms);
     free(state->gpus);
     free(state->name);
     free(state);
@@ -181,6 +183,30 @@ void watch_add_silence(struct watch *watch, const struct silence *silence)
     watch->silences[at] = *silence;
 }
 
+struct trend *node_state_add_trend(struct node_state *state, struct trend trend)
+{
+    if (state->trend_count == TRENDS_MAX)
+        return NULL;
+    state->trends = xgrow(state->trends, state->trend_count, sizeof trend);
+    state->trends[state->trend_count] = trend;
+    return &state->trends[state->trend_count++];
+}
+
+struct norm *node_state_add_norm(struct node_state *state)
+{
+    if (state->norm_count == NORMS_MAX)
+        return NULL;
+    state->norms = xgrow(state->norms, state->norm_count, sizeof *state->norms);
+    return memset(&state->norms[state->norm_count++], 0, sizeof *state->norms);
+}
+
+struct subject gpu_subject(const struct gpu_state *gpu)
+{
+    struct subject subject;
+    text_format(subject.text, sizeof subject.text, "gpu/%s", gpu->pci.text);
+    return subject;
+}
+
 struct gpu_state *node_state_find_gpu(const struct node_state *state, const char *pci)
 {
     for (size_t i = 0; i < state->gpu_count; i++)
@@ -208,6 +234,13 @@ struct gpu_state *node_state_gpu(struct node_state *state, const char *pci)
     *gpu = (struct gpu_state){.sight = GPU_LOGGED};
     text_copy(gpu->pci.text, sizeof gpu->pci.text, span_of(pci));
     return gpu;
+}
+
+void gpu_set_uuid(struct gpu_state *gpu, const char *uuid)
+{
+    if (strcmp(gpu->uuid, uuid) != 0)
+        gpu->serial[0] = '\0';
+    text_clean(gpu->uuid, sizeof gpu->uuid, span_of(uuid));
 }
 
 static char *clean_copy(struct span text)

@@ -12,6 +12,10 @@ enum {
     EVIDENCE_SIZE = 320,
     FAULT_SEEN_MAX = 8,
     SILENCES_MAX = 64,
+    TRENDS_MAX = 16384,
+    TREND_STEPS = 6,
+    NORMS_MAX = 4096,
+    NORM_NAME_SIZE = 96,
 };
 
 struct verdict {
@@ -33,9 +37,18 @@ enum ending {
     ENDING_CLEARED,
     ENDING_DRIVER_WORK,
     ENDING_UNSEEN, /* before the finding was adopted */
+    ENDING_READING,
+    ENDING_WITHDRAWN,
 };
 
 extern const char *const ending_names[];
+
+/* What its source's latest reading made of a fault. */
+enum look {
+    LOOK_UNREAD,
+    LOOK_PASSED,
+    LOOK_RAISED,
+};
 
 /* Sightings with one key are one finding. A drill never merges with the real thing. */
 struct fault_key {
@@ -49,12 +62,17 @@ struct fault_key {
 struct fault {
     struct fault_key key;
     struct verdict verdict;
+    struct verdict untuned; /* what it would be, if the site has changed its rule */
+    bool is_tuned;
     enum finding_state state; /* never FINDING_SILENCED: its life goes on beneath a silence */
     enum ending ending;
     uint32_t boot;
     bool from_event; /* so a clean probe does not disprove it */
     bool from_log, from_probe;
-    uint32_t survey; /* the last one that found it */
+    bool hearsay;        /* only the node's mark has told of it */
+    uint32_t survey;     /* the last one that found it */
+    enum source read_by; /* whose readings hold it, if not the probe's; else the kernel log */
+    enum look look;
 
     uint64_t count;
     int64_t first_ms, last_ms;
@@ -73,6 +91,7 @@ struct fault {
     bool established; /* it has lasted to a tick, and so has been reported */
     bool served;      /* it has done so while unhealthy, at some time */
     enum clearance clearance;
+    bool in_repair; /* it was fresh while a repair was under way, and so does not go stale */
     bool silenced;
     bool counting; /* the time since the last tick has been clean so far */
     int64_t clean_ms;
@@ -88,20 +107,43 @@ enum gpu_sight {
 struct gpu_state {
     struct pci_address pci;
     char uuid[GPU_UUID_SIZE];
+    char serial[GPU_SERIAL_SIZE]; /* as last read from the GPU with that UUID */
     enum gpu_sight sight;
     bool remembered;        /* it is in the inventory */
     struct mig_devices mig; /* as they were last seen */
+    bool to_reset;          /* by the repair that is under way */
+    bool was_reset;         /* or that was tried, since the node was taken out */
 
     /* Which of its readings were raised at read_age_ms, and which of those can no longer be
      * taken. When they are seen to fall, what they asked for has been done. */
     unsigned raised, unread;
     int64_t read_age_ms;
+
+    struct reading exported_xid; /* what an exporter last gave as its latest */
 };
 
 struct source_state {
     enum coverage_state state;
     bool partial;
     char *detail;
+    int64_t read_uptime_ms;
+};
+
+struct trend {
+    uint64_t name;
+    enum source source;
+    int64_t since_age_ms; /* that it has been so; for a counter, its last reading */
+    int64_t window_ms;
+    uint64_t value, before_zero;
+    uint64_t growth[TREND_STEPS];
+    bool touched; /* by the reading in hand */
+    bool missed;  /* by the last */
+};
+
+struct norm {
+    char name[NORM_NAME_SIZE];
+    uint64_t value;
+    uint32_t boot; /* in which it was last seen */
 };
 
 struct silence {
@@ -115,12 +157,14 @@ struct watch {
     int64_t age_ms;    /* since it was first watched; the other times are on this scale */
     int64_t uptime_ms; /* the boot clock at that age */
     int64_t tick_age_ms, tick_wall_ms;
+    int64_t booting_until_ms; /* kept even for a node that is not watched */
     int64_t grace_until_ms, paused_until_ms;
+    int64_t drill_until_ms, drill_until_wall_ms;
 
     bool removed;
     bool vouched; /* a person has just cleared it: if it stays clear, its record starts again */
     int64_t relapse_until_ms;
-    uint32_t relapses, repair_attempts;
+    uint32_t relapses;
     uint32_t gpus_by_mark; /* an adopted mark says that the node had more than we have seen */
     enum driver_work driver_work;
     bool dry_run; /* the places in the budget are only on paper */
@@ -129,11 +173,30 @@ struct watch {
     size_t silence_count;
 };
 
+struct attempt {
+    enum repair_phase step; /* none in an empty place */
+    int64_t time_s, lapses_age_ms;
+    bool failed; /* it is not known to have been carried out */
+    char cause[EVIDENCE_SIZE];
+};
+
+/* Its times are the node's age. */
+struct repair {
+    enum repair_phase phase;
+    int64_t since_age_ms, waiting_age_ms;
+    enum repair_phase tried; /* the highest step since the node was taken out */
+    int64_t tried_age_ms;
+    int64_t blind_age_ms; /* when we last stopped looking; an earlier reading may be out of date */
+    enum proof proof;
+    struct attempt attempts[ATTEMPTS_MAX]; /* the latest first */
+};
+
 struct node_state {
     char *name;
     uint32_t boot;
     uint32_t surveys;
     struct watch watch;
+    struct repair repair;
     struct source_state sources[SOURCE_COUNT];
 
     struct gpu_state *gpus; /* by address */
@@ -143,6 +206,11 @@ struct node_state {
     size_t fault_count;
     uint64_t left_out; /* sightings for which there was no room */
     bool saturated;    /* every place holds an active, unhealthy fault */
+
+    struct trend *trends;
+    size_t trend_count;
+    struct norm *norms;
+    size_t norm_count;
 };
 
 struct node_state *node_state_new(const char *name);
@@ -186,8 +254,23 @@ void node_state_remove(struct node_state *state, struct fault *fault);
 /* Replaces any silence of the same target. Does nothing past SILENCES_MAX. */
 void watch_add_silence(struct watch *watch, const struct silence *silence);
 
+/* Returns NULL past TRENDS_MAX. */
+struct trend *node_state_add_trend(struct node_state *state, struct trend trend);
+
+/* The result is zeroed; or NULL past NORMS_MAX. */
+struct norm *node_state_add_norm(struct node_state *state);
+
+struct subject {
+    char text[SUBJECT_SIZE];
+};
+
+struct subject gpu_subject(const struct gpu_state *gpu);
+
 /* Finds or adds a GPU. Returns NULL past GPUS_MAX. */
 struct gpu_state *node_state_gpu(struct node_state *state, const char *pci);
+
+/* Another UUID is another GPU, so the serial number is forgotten. */
+void gpu_set_uuid(struct gpu_state *gpu, const char *uuid);
 
 /* An empty `detail` is none. */
 void node_state_cover(struct node_state *state, enum source source, enum coverage_state coverage,
@@ -196,6 +279,12 @@ void node_state_cover(struct node_state *state, enum source source, enum coverag
 /* Keeps the first few distinct lines. */
 void fault_add_evidence(struct fault *fault, struct span line);
 void fault_clear_evidence(struct fault *fault);
+
+/* The boot clock at the last tick. */
+static inline int64_t watch_tick_uptime_ms(const struct watch *watch)
+{
+    return watch->uptime_ms - (watch->age_ms - watch->tick_age_ms);
+}
 
 static inline enum finding_state fault_shown_state(const struct fault *fault)
 {
@@ -213,6 +302,11 @@ static inline enum status fault_status(const struct fault *fault)
 static inline bool fault_is_grave(const struct fault *fault)
 {
     return fault->state != FINDING_HISTORY && fault->verdict.status == STATUS_UNHEALTHY;
+}
+
+static inline bool fault_is_real_and_grave(const struct fault *fault)
+{
+    return fault_is_grave(fault) && !fault->key.drill;
 }
 
 /* Whether it takes something out only if the budget allows. */

@@ -7,5 +7,5 @@
 
 void judge_survey(const struct fold *fold);
 
-/* Whether the last probe got through to what a key is about. */
-bool probe_vouches_for(const struct node_state *state, const struct fault_key *key);
+/* If `fault` is of a call that has not returned, takes it to have lasted too long. */
+void survey_condemn_if_stuck(const struct fold *fold, struct fault *fault);

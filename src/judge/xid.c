@@ -91,12 +91,13 @@ static void weigh_link_errors(const struct fold *fold, struct fault *fault)
         fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
 }
 
-void xid_forget_containment(const struct fold *fold, struct fault *fault, enum ending ending)
+void xid_note_reset(const struct fold *fold, struct fault *fault, enum ending ending)
 {
-    if (fault->key.code != XID_CONTAINED)
-        return;
-    fold_end(fold, fault, ending);
-    fault->boot = BOOT_EARLIER;
+    bool is_contained = fault->key.code == XID_CONTAINED;
+    if (is_contained || fault->verdict.remedy == REMEDY_RESET_GPU)
+        fold_end(fold, fault, ending);
+    if (is_contained)
+        fault->boot = BOOT_EARLIER;
 }
 
 void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
@@ -110,17 +111,14 @@ void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *p
         if (!same_gpu || !fault->from_event || fault->seen_age_ms > before_age_ms ||
             !fold_comes_after(fold, fault))
             continue;
-        xid_forget_containment(fold, fault, ENDING_GPU_RESET);
-        if (fault->verdict.remedy == REMEDY_RESET_GPU)
-            fold_end(fold, fault, ENDING_GPU_RESET);
+        xid_note_reset(fold, fault, ENDING_GPU_RESET);
     }
 }
 
-struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault)
+struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, struct verdict was)
 {
-    struct verdict was = fault->verdict;
-    struct verdict now = xid_verdict(policy, &(struct xid_seen){.code = fault->key.code});
-    bool is_of_code_alone = !xid_actions[policy_xid_action(policy, fault->key.code)].workflow ||
+    struct verdict now = xid_verdict(policy, &(struct xid_seen){.code = code});
+    bool is_of_code_alone = !xid_actions[policy_xid_action(policy, code)].workflow ||
                             was.outcome == OUTCOME_UNCLASSIFIED;
     bool overridden = now.outcome == OUTCOME_IGNORED || now.outcome == OUTCOME_ENFORCED ||
                       was.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_ENFORCED;

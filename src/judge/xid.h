@@ -10,12 +10,13 @@ void judge_xid(const struct fold *fold);
 void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
                             int64_t before_age_ms);
 
-/* If `fault` is an Xid 94, it no longer accounts for its GPU's counters: they have been zeroed. */
-void xid_forget_containment(const struct fold *fold, struct fault *fault, enum ending ending);
+/* A reset or a driver load has come after `fault`, which ends if it asked for one. So does an Xid
+ * 94, which no longer accounts for its GPU's counters: they have been zeroed. */
+void xid_note_reset(const struct fold *fold, struct fault *fault, enum ending ending);
 
 /* An Xid's verdict under what may be another policy. Its line is gone, so what was decoded from
  * that stands unless the policy now overrides it. */
-struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault);
+struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, struct verdict was);
 
 /* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
 struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid);

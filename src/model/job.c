@@ -29,6 +29,12 @@ bool job_entry_is_running(const struct job_entry *entry)
     return strcmp(entry->state, "RUNNING") == 0;
 }
 
+bool job_entry_is_under_way(const struct job_entry *entry)
+{
+    static const char *const states[] = {"RUNNING", "SUSPENDED", "STOPPED", NULL};
+    return text_index(states, entry->state) >= 0;
+}
+
 bool job_entry_is_over(const struct job_entry *entry)
 {
     static const char *const ends[] = {"COMPLETED",     "CANCELLED", "FAILED",    "TIMEOUT",

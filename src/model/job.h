@@ -58,6 +58,7 @@ const struct job_entry *roster_find(const struct roster *roster, const char *id)
 void roster_clear(struct roster *roster);
 
 bool job_entry_is_running(const struct job_entry *entry);
+bool job_entry_is_under_way(const struct job_entry *entry); /* running, suspended or stopped */
 bool job_entry_is_over(const struct job_entry *entry);
 
 enum {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "model/mark.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -17,10 +18,24 @@ static void put_number(struct mark_text *line, const char *key, uint32_t value)
         text_append(line->text, sizeof line->text, " %s=%u", key, value);
 }
 
+static void put_phase(struct mark_text *line, const char *key, enum repair_phase phase)
+{
+    put_text(line, key, phase ? repair_phase_names[phase] : "");
+}
+
+static void put_attempted(struct mark_text *line, const struct marked_attempt *attempted)
+{
+    for (size_t i = 0; i < ATTEMPTS_MAX && attempted[i].time_s; i++)
+        text_append(line->text, sizeof line->text, "%s%s@%" PRId64,
+                    i ? "," : " attempted=", repair_phase_names[attempted[i].step],
+                    attempted[i].time_s);
+}
+
 struct mark_text mark_format(const struct mark *mark)
 {
     struct mark_text line;
     text_format(line.text, sizeof line.text, "%s %s", mark->rule, certainty_name(mark->certain));
+    put_text(&line, "drill", mark->drill);
     put_number(&line, "code", mark->code);
     put_text(&line, "remedy", remedy_names[mark->remedy]);
     put_text(&line, "from", mark->from_event ? "event" : "probe");
@@ -30,6 +45,9 @@ struct mark_text mark_format(const struct mark *mark)
     put_number(&line, "gpus", mark->gpus);
     put_number(&line, "relapses", mark->relapses);
     put_number(&line, "attempts", mark->attempts);
+    put_attempted(&line, mark->attempted);
+    put_phase(&line, "tried", mark->tried);
+    put_phase(&line, "repair", mark->phase);
     put_text(&line, "uuid", mark->uuid);
     put_text(&line, "subject", mark->subject); /* last, because it may have spaces */
     return line;
@@ -49,10 +67,27 @@ static int read_name(struct span value, const char *const *names, int otherwise)
     return index < 0 ? otherwise : index;
 }
 
+static enum repair_phase read_attempt(struct span name)
+{
+    enum repair_phase step = read_name(name, repair_phase_names, PHASE_NONE);
+    return phase_is_attempt(step) ? step : PHASE_REBOOTING;
+}
+
+static void read_attempted(struct span list, struct marked_attempt *attempted)
+{
+    for (size_t i = 0; i < ATTEMPTS_MAX && !span_empty(list); i++) {
+        struct span item = span_take_field(&list, ',');
+        attempted[i].step = read_attempt(span_take_field(&item, '@'));
+        attempted[i].time_s = read_number(item);
+    }
+}
+
 static void read_word(struct span word, struct mark *mark)
 {
     if (span_take(&word, "code="))
         mark->code = read_number(word);
+    else if (span_take(&word, "drill="))
+        text_clean(mark->drill, sizeof mark->drill, word);
     else if (span_take(&word, "remedy="))
         mark->remedy = read_name(word, remedy_names, REMEDY_INSPECT);
     else if (span_take(&word, "from="))
@@ -69,6 +104,12 @@ static void read_word(struct span word, struct mark *mark)
         mark->relapses = read_number(word);
     else if (span_take(&word, "attempts="))
         mark->attempts = read_number(word);
+    else if (span_take(&word, "attempted="))
+        read_attempted(word, mark->attempted);
+    else if (span_take(&word, "tried="))
+        mark->tried = read_attempt(word);
+    else if (span_take(&word, "repair="))
+        mark->phase = read_name(word, repair_phase_names, PHASE_NONE);
     else if (span_take(&word, "uuid="))
         text_clean(mark->uuid, sizeof mark->uuid, word);
 }

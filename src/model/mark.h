@@ -9,20 +9,28 @@
 
 #include "model/observation.h"
 
+struct marked_attempt {
+    enum repair_phase step;
+    int64_t time_s; /* 0 if not known */
+};
+
 struct mark {
     char rule[RULE_NAME_SIZE], subject[SUBJECT_SIZE], uuid[GPU_UUID_SIZE];
     uint32_t code;
     bool certain, from_event, on_probation;
     enum remedy remedy;
     enum clearance clearance;
+    char drill[24]; /* when it expires, if it is one; it is then never adopted */
 
     /* Of the node. */
     char boot[9]; /* the start of its boot id */
     uint32_t gpus, relapses, attempts;
+    struct marked_attempt attempted[ATTEMPTS_MAX]; /* the latest first */
+    enum repair_phase phase, tried;
 };
 
 struct mark_text {
-    char text[320];
+    char text[416];
 };
 
 struct mark_text mark_format(const struct mark *mark);

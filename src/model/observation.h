@@ -3,7 +3,9 @@
  * the call that delivers it. */
 #pragma once
 
-#include "model/survey.h"
+#include "model/parts.h"
+#include "model/repair.h"
+#include "model/telemetry.h"
 #include "model/words.h"
 
 enum {
@@ -34,6 +36,10 @@ enum observation_kind {
     OBSERVED_MARK, /* the scheduler holds the one in `text` */
     OBSERVED_CLEARANCE,
     OBSERVED_DRIVER_WORK,
+    OBSERVED_TELEMETRY,
+    OBSERVED_PARTS,
+    OBSERVED_REPAIR, /* for the cause in `text` */
+    OBSERVED_DRILL,
 };
 
 struct coverage_seen {
@@ -78,6 +84,10 @@ struct message_seen {
 struct watch_seen {
     bool rebooted;
     struct reading since_boot_ms;
+
+    /* For a replay, as is the observation's text, which has the policy's config/prints.h. */
+    bool afresh;                         /* nothing was remembered */
+    int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
 };
 
 struct order {
@@ -105,6 +115,7 @@ struct observation {
     uint64_t count;  /* how many events this stands for; 0 for a further line about one */
     bool drill;
     int64_t uptime_ms; /* the boot clock as it was judged; 0 on a node that is not watched */
+    int64_t gap_ms;    /* of a reading: since its source's last, which may not be on record */
 
     /* One event can be told several times: by kern.log, the journal and dmesg. Each file or
      * section is a telling, and `retold` says that this one may repeat an earlier one. */
@@ -119,13 +130,24 @@ struct observation {
         struct sxid_seen sxid;
         struct message_seen message;
         const struct gpu_survey *survey;
-        struct watch_seen watch;
+        const struct telemetry *telemetry;
+        const struct parts *parts;
+        struct watch_seen watch; /* also of a tick, on a node that is not watched */
         struct order order;
         struct mark_seen mark;
         struct clearance_seen budget;
         enum driver_work driver_work;
+        struct repair_seen repair;
+        int64_t drill_for_ms; /* 0 ends it */
     };
 };
+
+/* Whether it is of how things are, and not of something that happened. */
+static inline bool observation_is_reading(const struct observation *seen)
+{
+    return seen->kind == OBSERVED_SURVEY || seen->kind == OBSERVED_TELEMETRY ||
+           seen->kind == OBSERVED_PARTS;
+}
 
 /* Where a source delivers what it sees. */
 struct observer {

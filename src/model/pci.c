@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "model/pci.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 
 struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t device,
@@ -9,6 +11,13 @@ struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t devi
     struct pci_address address = {""};
     text_format(address.text, sizeof address.text, "%04x:%02x:%02x.%x", domain, bus, device,
                 function);
+    return address;
+}
+
+struct pci_address pci_stand_in(uint32_t index)
+{
+    struct pci_address address;
+    snprintf(address.text, sizeof address.text, "#%u", index);
     return address;
 }
 

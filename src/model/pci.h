@@ -15,6 +15,14 @@ struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t devi
  * which for a GPU is 0. */
 bool pci_address_take(struct span *text, struct pci_address *out);
 
+/* Takes the place of an address for a GPU that an old exporter gives only a number. */
+struct pci_address pci_stand_in(uint32_t index);
+
+static inline bool pci_is_stand_in(const struct pci_address *address)
+{
+    return address->text[0] == '#';
+}
+
 static inline bool pci_address_known(const struct pci_address *address)
 {
     return address->text[0] != '\0';

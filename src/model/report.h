@@ -7,6 +7,8 @@
 
 #include "model/observation.h"
 
+#define DRILL_LABEL "Drill" /* begins a drill's summary, and the reason of its condition */
+
 enum {
     EVIDENCE_LINES = 3
 };
@@ -31,7 +33,7 @@ struct finding {
 };
 
 struct gpu_report {
-    const char *pci, *uuid; /* NULL when not known */
+    const char *pci, *uuid, *serial; /* NULL when not known */
     enum status status;
 };
 

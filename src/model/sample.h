@@ -104,6 +104,7 @@ struct gpu_user {
     struct pci_address pci;
     uint64_t bytes;
     bool busy, busy_known; /* its GPU */
+    bool has_gone;         /* and the driver goes on holding its memory */
 };
 
 struct gpu_use {

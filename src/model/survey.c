@@ -3,6 +3,15 @@
 
 #include "base/codec.h"
 
+void reading_code(const struct codec *codec, const char *key, struct reading *reading)
+{
+    if (codec->loading)
+        reading->known = json_object_get(codec->object, key) != NULL;
+    else if (reading->known)
+        json_object_set_new(codec->object, key, json_integer(0)); /* zero is a reading too */
+    CODE_NUMBER(key, reading->value, INT64_MAX);
+}
+
 void mig_devices_code(const struct codec *codec, struct mig_devices *mig)
 {
     CODE_FLAG("mig_known", mig->known);

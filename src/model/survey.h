@@ -7,7 +7,9 @@
 enum {
     GPUS_MAX = 64,
     GPU_UUID_SIZE = 48,
+    GPU_SERIAL_SIZE = 32,
     MIG_DEVICES_MAX = 8, /* of one GPU */
+    NVLINKS_MAX = 18,
 };
 
 enum gpu_binding {
@@ -63,10 +65,14 @@ struct driver_gpu {
     bool reached; /* a read got as far as the device */
     struct pci_address pci;
     char uuid[GPU_UUID_SIZE];
+    char serial[GPU_SERIAL_SIZE];   /* of its board; empty if it was not given */
     struct reading ecc_uncorrected; /* since the driver loaded */
     struct reading remap_pending, remap_failed, retirement_pending;
     struct reading recovery_action;
-    bool training; /* its NVLinks have not yet joined their fabric */
+    bool training;                   /* its NVLinks have not yet joined their fabric */
+    struct reading fabric;           /* as DCGM numbers its states */
+    uint32_t links_fitted, links_up; /* a bit for each NVLink */
+    bool is_partitioned;             /* by MIG; read only if a link is down */
     struct mig_devices mig;
 };
 
@@ -93,6 +99,7 @@ struct gpu_survey {
 };
 
 struct codec;
+void reading_code(const struct codec *codec, const char *key, struct reading *reading);
 void mig_devices_code(const struct codec *codec, struct mig_devices *mig);
 
 bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci);

@@ -35,12 +35,22 @@ enum source {
     SOURCE_KERNEL_LOG,
     SOURCE_PCI,
     SOURCE_NVML,
+    SOURCE_GPU_METRICS,
+    SOURCE_PCIE, /* the inspector reads from this one */
+    SOURCE_NETWORK,
+    SOURCE_MEMORY,
+    SOURCE_DISKS,
+    SOURCE_SENSORS,
+    SOURCE_MOUNTS,
+    SOURCE_SERVICES,
+    SOURCE_COMMANDS, /* to this */
     SOURCE_AGENT,
     SOURCE_HISTORY, /* judging goes on without this and those after it, so they set no status */
     SOURCE_KUBERNETES,
     SOURCE_DEVICE_PLUGIN,
     SOURCE_SLURM,
     SOURCE_JOBS,
+    SOURCE_FLEET,
     SOURCE_COUNT,
 };
 
@@ -92,6 +102,11 @@ static inline enum status status_worst(enum status a, enum status b)
 static inline bool source_sets_status(enum source source)
 {
     return source < SOURCE_HISTORY;
+}
+
+static inline bool source_is_inspected(enum source source)
+{
+    return source >= SOURCE_PCIE && source <= SOURCE_COMMANDS;
 }
 
 static inline bool clearance_allows(enum clearance clearance)

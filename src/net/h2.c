@@ -89,6 +89,14 @@ static int on_header(nghttp2_session *session UNUSED, const nghttp2_frame *frame
     return 0;
 }
 
+static size_t count_unread(const struct h2_link *link)
+{
+    size_t bytes = 0;
+    for (struct h2_stream *each = LIST_FIRST(&link->streams); each; each = LIST_NEXT(each, peers))
+        bytes += evbuffer_get_length(each->in);
+    return bytes;
+}
+
 static int on_data(nghttp2_session *session UNUSED, uint8_t flags UNUSED, int32_t id,
                    const uint8_t *bytes, size_t length, void *link)
 {
@@ -96,7 +104,7 @@ static int on_data(nghttp2_session *session UNUSED, uint8_t flags UNUSED, int32_
     if (!stream)
         return 0;
     evbuffer_add(stream->in, bytes, length);
-    stream->overflowed = evbuffer_get_length(stream->in) > H2_BUFFER_MAX;
+    stream->overflowed = count_unread(link) > H2_BUFFER_MAX;
     if (stream->overflowed)
         h2_stream_drop(stream);
     return 0;

@@ -9,7 +9,9 @@
 #include <sys/queue.h>
 
 enum {
-    H2_BUFFER_MAX = 16 * 1024 * 1024, /* each way; a stream that passes it is reset */
+    /* Of what a link has received, and of what a stream has to send. The stream that passes it is
+     * reset. */
+    H2_BUFFER_MAX = 16 * 1024 * 1024,
     H2_STREAMS_MAX = 32,
     H2_NO_STATUS = -1,
 };

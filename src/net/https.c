@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/mem.h"
 
 #define LIBRARY "libcurl.so.4"
 
@@ -168,4 +169,14 @@ int64_t https_retry_after_ms(const struct https *client)
     curl_off_t seconds = 0;
     curl.get(client->handle, CURLINFO_RETRY_AFTER, &seconds);
     return seconds > 0 && seconds < INT32_MAX ? seconds * SECOND_MS : 0;
+}
+
+char *https_escape(const char *text)
+{
+    char *escaped = xcalloc(strlen(text) + 1, strlen("%XX"));
+    for (char *at = escaped; *text; text++) {
+        bool plain = is_letter(*text) || is_digit(*text) || strchr("-.", *text);
+        at += sprintf(at, plain ? "%c" : "%%%02X", (unsigned char)*text);
+    }
+    return escaped;
 }

@@ -39,3 +39,6 @@ int https_perform(struct https *client, const struct https_request *request, str
 
 /* What the last answer's Retry-After asked for, or 0. */
 int64_t https_retry_after_ms(const struct https *client);
+
+/* Makes text fit to be one part of a URL's path or query. The caller owns the result. */
+char *https_escape(const char *text);

@@ -175,15 +175,6 @@ bool kube_patch(struct kube *kube, const char *path, enum kube_patch kind, const
     return perform(kube, (struct exchange){"PATCH", path, NULL, types[kind], patch}, reply);
 }
 
-static char *escape(const char *text)
-{
-    char *escaped = xcalloc(strlen(text) + 1, strlen("%XX"));
-    for (char *at = escaped; *text; text++)
-        at += sprintf(at, is_letter(*text) || is_digit(*text) ? "%c" : "%%%02X",
-                      (unsigned char)*text);
-    return escaped;
-}
-
 bool kube_list(struct kube *kube, const char *path, const char *accept, bool cached,
                struct kube_reader reader, struct kube_reply *reply)
 {
@@ -202,7 +193,7 @@ bool kube_list(struct kube *kube, const char *path, const char *accept, bool cac
             if (!reader.read(reader.context, json_array_get(items, i)))
                 return true;
 
-        AUTO_FREE char *token = escape(tree_text(reply->body, "metadata", "continue"));
+        AUTO_FREE char *token = https_escape(tree_text(reply->body, "metadata", "continue"));
         if (!*token)
             return true;
         free(place);
@@ -232,4 +223,11 @@ bool kube_is_name(const char *text)
 {
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-");
     return isalnum((unsigned char)*text) && !text[length] && length <= NAME_MAX_LENGTH;
+}
+
+void kube_name_node(char *out, size_t size, const char *host)
+{
+    text_copy(out, size, span_of(host));
+    for (; *out; out++)
+        *out = (char)tolower((unsigned char)*out);
 }

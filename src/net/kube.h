@@ -19,9 +19,9 @@
 enum kube_status {
     KUBE_NO_ANSWER = 0,
     KUBE_UNAUTHORIZED = 401,
+    KUBE_FORBIDDEN = 403,
     KUBE_NOT_FOUND = 404,
     KUBE_CONFLICT = 409,
-    KUBE_GONE = 410,
     KUBE_TOO_MANY = 429,
     KUBE_SERVER_ERROR = 500,
 };
@@ -77,6 +77,9 @@ static inline bool kube_reply_is_passing(const struct kube_reply *reply)
 
 /* How long to wait after so many failures in a row: with jitter, and no less than was asked for. */
 int64_t kube_back_off_ms(unsigned failures, const struct kube_reply *reply);
+
+/* What the kubelet calls a host. */
+void kube_name_node(char *out, size_t size, const char *host);
 
 /* Whether it can be the name of a node, pod or namespace, and so stand in a path as it is. */
 bool kube_is_name(const char *text);

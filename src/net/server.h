@@ -10,7 +10,7 @@
 #include "base/span.h"
 
 enum {
-    SERVER_CLIENTS_MAX = 64, /* a further one displaces the oldest */
+    SERVER_CLIENTS_MAX = 64, /* a further one displaces the oldest, unprivileged ones first */
     SERVER_REQUEST_MAX = 8192,
     SERVER_DEADLINE_S = 10,
 };

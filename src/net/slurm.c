@@ -36,7 +36,7 @@ struct slurm slurm_make(const struct settings *settings, int64_t timeout_ms)
     const char *folder = settings_text(settings, SETTING_SLURM_BIN_DIR);
     const char *conf = settings_text(settings, SETTING_SLURM_CONF);
     struct slurm slurm = {folder ? xstrdup(folder) : NULL, json_pack("[s]", "SLURM_TIME_FORMAT=%s"),
-                          timeout_ms};
+                          timeout_ms, settings_flag(settings, SETTING_SLURM_TAKE_OVER_NHC)};
     if (conf)
         json_array_append_new(slurm.environment, json_sprintf("SLURM_CONF=%s", conf));
     for (char **variable = environ; *variable; variable++)
@@ -134,9 +134,12 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
     return 0;
 }
 
-static size_t number_in(const json_t *row, const char *column)
+/* Slurm's counts, ids and times have 32 bits. Any other is unknown, as "N/A" is. */
+static uint32_t number_in(const json_t *row, const char *column)
 {
-    return strtoul(tree_text(row, column), NULL, 10);
+    struct span text = span_of(tree_text(row, column));
+    uint64_t number = 0;
+    return span_take_number(&text, &number) && number <= UINT32_MAX ? (uint32_t)number : 0;
 }
 
 static struct job_entry read_entry(const json_t *row)

@@ -16,6 +16,7 @@ struct slurm {
     char *folder; /* of the commands; NULL until it is found */
     json_t *environment;
     int64_t timeout_ms;
+    bool takes_over_nhc;
 };
 
 struct slurm slurm_make(const struct settings *settings, int64_t timeout_ms);

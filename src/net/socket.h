@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* socket: listening sockets, and clients of Unix ones. */
+/* socket: listening sockets, and clients of Unix ones, of which systemd's is one. */
 #pragma once
 
 #include <stdint.h>

@@ -5,8 +5,9 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/types.h>
 
-#include "model/survey.h"
+#include "model/telemetry.h"
 
 #define EARLIER_PROBE_CALL "an earlier probe's call"
 
@@ -27,14 +28,34 @@ struct board_slot {
     struct posting posting;
 };
 
+#define SERIAL_IN_HAND UINT32_MAX
+
+/* The child leaves it alone from setting `serial` until it is asked for another. */
+struct metrics_slot {
+    atomic_uint serial;
+    size_t user_count;
+    pid_t users[64];
+    struct gpu_metrics metrics;
+};
+
 struct board {
     struct board_slot driver, gpus[GPUS_MAX];
+    struct metrics_slot metrics[GPUS_MAX];
+};
+
+struct measure_request {
+    unsigned serial; /* 0 for none. A GPU is measured once for each */
+    enum profile profile;
+    bool whole;       /* all of the profile, and not only what sickbay gpus shows */
+    bool performance; /* with the profiling metrics, which are of use only to some */
+    bool users;
 };
 
 struct probe_request {
-    bool full;   /* read everything, and not only enough to show life */
-    bool listen; /* pass on the driver's events from now on */
-    bool mig;    /* in a full round, list the MIG devices too */
+    bool full;                      /* read everything, and not only enough to show life */
+    bool listen;                    /* pass on the driver's events from now on */
+    bool mig;                       /* in a full round, list the MIG devices too */
+    struct measure_request measure; /* in a full round */
 };
 
 enum notice_kind {

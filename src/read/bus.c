@@ -9,30 +9,13 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
-
-enum {
-    VENDOR_NVIDIA = 0x10de,
-    CLASS_VGA = 0x0300,
-    CLASS_3D = 0x0302,
-};
-
-static void close_directory(DIR **directory)
-{
-    if (*directory)
-        closedir(*directory);
-}
+#include "catalog/hardware.h"
 
 static bool exists(int directory, const char *path)
 {
     return faccessat(directory, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-/* Returns NULL with errno set. */
-static DIR *open_directory(int parent, const char *path)
-{
-    int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? NULL : xcheck(fdopendir(fd));
 }
 
 static int read_hex(int device, const char *name, uint32_t *out)
@@ -66,7 +49,8 @@ static int read_device(int devices, const char *name, struct bus_gpu *out)
         return rc == -ENOENT || rc == -ENODEV ? 0 : rc; /* it has just been removed */
 
     /* A virtual function is a slice of a GPU, for a guest. */
-    if ((class >> 8 != CLASS_VGA && class >> 8 != CLASS_3D) || exists(device, "physfn"))
+    const char *type = device_type(vendor, class);
+    if (!type || strcmp(type, "gpu") != 0 || exists(device, "physfn"))
         return 0;
     out->binding = read_binding(device, "driver");
     return 1;
@@ -79,7 +63,7 @@ static int compare_addresses(const void *a, const void *b)
 
 static int read_bus(int root, const char *root_path, struct gpu_survey *survey, struct error *err)
 {
-    AUTO(close_directory) DIR *devices = open_directory(root, "sys/bus/pci/devices");
+    AUTO(file_close_directory) DIR *devices = file_open_directory(root, "sys/bus/pci/devices");
     int failure = -errno;
     if (!devices && failure == -ENOENT && exists(root, "sys"))
         return 0; /* some virtual machines have no PCI */
@@ -105,8 +89,8 @@ static int read_bus(int root, const char *root_path, struct gpu_survey *survey, 
 /* The kernel applies the device cgroup to access() as it does to open(). */
 static struct reading count_device_files(int root)
 {
-    AUTO(close_directory)
-    DIR *dev = exists(root, "dev/nvidiactl") ? open_directory(root, "dev") : NULL;
+    AUTO(file_close_directory)
+    DIR *dev = exists(root, "dev/nvidiactl") ? file_open_directory(root, "dev") : NULL;
     struct reading files = {.known = dev != NULL};
 
     for (const struct dirent *entry; dev && (entry = readdir(dev));) {

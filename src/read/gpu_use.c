@@ -12,10 +12,11 @@ enum {
     READING_PAUSE_MS = 200,
 };
 
+static struct nvml_process processes[GPU_USERS_MAX];
+
 static int add_users(const struct nvml_api *api, const struct series *gpu, struct gpu_use *use,
                      struct nvml_device *devices[GPU_USERS_MAX])
 {
-    static struct nvml_process processes[GPU_USERS_MAX];
     unsigned count = GPU_USERS_MAX - (unsigned)use->count;
     int code = api->nvmlDeviceGetComputeRunningProcesses_v3(gpu->device, &count, processes);
     for (unsigned i = 0; code == NVML_CODE_SUCCESS && i < count; i++) {
@@ -43,6 +44,22 @@ static bool read_load(const struct nvml_api *api, struct gpu_use *use,
     return some_idle;
 }
 
+/* A process may simply have ended since it was listed, so the driver is asked again. */
+static bool has_gone(const struct nvml_api *api, struct nvml_device *device, const char *root,
+                     pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("%s/proc/%d", root, pid);
+    if (access(path, F_OK) == 0)
+        return false;
+
+    unsigned count = GPU_USERS_MAX;
+    int code = api->nvmlDeviceGetComputeRunningProcesses_v3(device, &count, processes);
+    for (unsigned i = 0; code == NVML_CODE_SUCCESS && i < count; i++)
+        if ((pid_t)processes[i].pid == pid)
+            return true;
+    return false;
+}
+
 void gpu_use_read(const struct library_search *library, struct gpu_use *use)
 {
     static struct nvml_device *devices[GPU_USERS_MAX];
@@ -64,4 +81,6 @@ void gpu_use_read(const struct library_search *library, struct gpu_use *use)
                     nvml_code_find(code)->name);
     for (int reading = 1; read_load(&api, use, devices) && reading < READINGS; reading++)
         usleep(READING_PAUSE_MS * 1000);
+    for (size_t i = 0; i < use->count; i++)
+        use->users[i].has_gone = has_gone(&api, devices[i], library->root, use->users[i].pid);
 }

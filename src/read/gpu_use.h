@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* gpu_use: in a child, asks NVML which processes hold GPU memory, and whether their GPUs are busy.
- */
+/* gpu_use: in a child, asks NVML which processes hold GPU memory, whether they are still there, and
+ * whether their GPUs are busy. */
 #pragma once
 
 #include "model/sample.h"

@@ -39,15 +39,16 @@ size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
     return count;
 }
 
-void hosts_tick(const struct hosts *hosts, uint32_t first, int64_t time_ms,
-                struct observer observer)
+void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer)
 {
     size_t position = 0;
-    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        if (host->telling < first)
+            continue;
         struct observation tick = {OBSERVED_TICK, host->name, host->timeline.boot,
                                    .time_ms = time_ms};
-        if (host->telling >= first)
-            observer.observe(observer.context, &tick);
+        host->timeline.ended_ms = time_ms;
+        observer.observe(observer.context, &tick);
     }
 }
 
@@ -56,8 +57,9 @@ void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
     size_t position = 0;
     for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
         char detail[128];
-        text_format(detail, sizeof detail, "%" PRIu64 " kernel line%s%s", host->kernel_lines,
-                    plural(host->kernel_lines), host->partial ? "; older ones are lost" : "");
+        text_format(detail, sizeof detail, "%" PRIu64 " kernel line%s%s%s", host->kernel_lines,
+                    plural(host->kernel_lines), host->partial ? "; older ones are lost" : "",
+                    host->has_bug_report ? "; the report's nvidia-smi output is not judged" : "");
         struct observation coverage = {
             .kind = OBSERVED_COVERAGE,
             .node = host->name,

@@ -18,6 +18,7 @@ struct host {
     uint32_t telling; /* the last that had a line of it */
     uint64_t kernel_lines;
     bool partial;
+    bool has_bug_report;
     char *problem; /* why its log could not be read whole */
 
     /* What its last line reported, for "last message repeated". */
@@ -35,9 +36,8 @@ struct host *hosts_get(struct hosts *hosts, struct span name);
 /* Marks as blind each host that a telling from `first` on had a line of. Returns how many. */
 size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem);
 
-/* Tells `observer` that it is `time_ms` for those same hosts. */
-void hosts_tick(const struct hosts *hosts, uint32_t first, int64_t time_ms,
-                struct observer observer);
+/* The file has ended at `time_ms`. Tells `observer` that time for those same hosts. */
+void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer);
 
 /* Tells `observer` how much of each host's log was read. */
 void hosts_report_coverage(const struct hosts *hosts, struct observer observer);

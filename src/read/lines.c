@@ -8,14 +8,15 @@
 enum {
     BLOCK_SIZE = 128 * 1024,
     SAMPLE_SIZE = 4096,
+    TAR_MAGIC_AT = 257,
 };
 
 struct lines {
     gzFile file;
     const char *title;
     struct span unread;
-    bool started, ended;
-    bool dropping; /* the rest of an overlong line */
+    bool whole, started, ended;
+    bool cut; /* the rest of an overlong line is still to come */
     bool unterminated, has_controls;
     char buffer[LINE_LENGTH_MAX + BLOCK_SIZE + LINE_SLACK];
 };
@@ -29,7 +30,7 @@ static const struct {
     {4, "1AY&SY", "bzip2 data; pipe it through bzcat"},
     {0, "\x1f\x8b", "gzip data inside gzip; pipe it through zcat"},
     {0, "PK\x03\x04", "a zip archive; unpack it first"},
-    {257, "ustar", "a tar archive; unpack it first"},
+    {TAR_MAGIC_AT, "ustar", "a tar archive; unpack it first"},
     {0, "LPKSHHRH", "a systemd journal; pipe it from journalctl --file"},
     {0, "\177ELF", "a program or core dump"},
     {0, "\xff\xfe", "UTF-16; save it as UTF-8"},
@@ -45,6 +46,13 @@ struct lines *lines_open(int fd, const char *title)
     return lines;
 }
 
+struct lines *lines_open_whole(int fd, const char *title)
+{
+    struct lines *lines = lines_open(fd, title);
+    lines->whole = true;
+    return lines;
+}
+
 void lines_close(struct lines **lines)
 {
     if (*lines)
@@ -57,6 +65,11 @@ bool lines_unterminated(const struct lines *lines)
     return lines->unterminated;
 }
 
+bool lines_more_follows(const struct lines *lines)
+{
+    return lines->cut && !lines->unterminated;
+}
+
 bool lines_look_binary(const struct lines *lines)
 {
     return lines->has_controls;
@@ -66,7 +79,7 @@ static int refuse_binary(struct lines *lines, struct span sample, struct error *
 {
     for (size_t i = 0; i < ARRAY_LEN(foreign_formats); i++) {
         size_t offset = foreign_formats[i].offset;
-        if (offset < span_len(sample) &&
+        if (offset < span_len(sample) && !(lines->whole && offset == TAR_MAGIC_AT) &&
             span_starts((struct span){sample.at + offset, sample.end}, foreign_formats[i].magic))
             return error_set(err, -EILSEQ, "%s is binary: it is %s", lines->title,
                              foreign_formats[i].advice);
@@ -79,7 +92,8 @@ static int refuse_binary(struct lines *lines, struct span sample, struct error *
         controls += control && *at;
     }
     if (controls > SAMPLE_SIZE / 16)
-        return error_set(err, -EILSEQ, "%s is binary, not a kernel log", lines->title);
+        return error_set(err, -EILSEQ, "%s is binary, not %s", lines->title,
+                         lines->whole ? "a log" : "a kernel log");
     return 0;
 }
 
@@ -174,14 +188,14 @@ int lines_next(struct lines *lines, struct span *line, struct error *err)
 
         if (newline || span_len(*unread) > LINE_LENGTH_MAX ||
             (lines->ended && !span_empty(*unread))) {
-            bool dropped = lines->dropping;
+            bool dropped = lines->cut && !lines->whole;
             struct span whole = {unread->at, newline ? newline : unread->end};
             unread->at = newline ? newline + 1 : unread->end;
-            lines->dropping = !newline;
+            lines->cut = !newline;
             lines->unterminated = !newline && lines->ended;
             if (dropped)
                 continue;
-            *line = span_head(whole, LINE_LENGTH_MAX);
+            *line = lines->whole ? whole : span_head(whole, LINE_LENGTH_MAX);
             span_take(line, "\xef\xbb\xbf");
             return 1;
         }

@@ -17,12 +17,19 @@ struct lines;
 /* Takes over `fd`. Errors name the file as `title`, which is borrowed. */
 struct lines *lines_open(int fd, const char *title);
 
+/* The same, but it drops nothing: a long line comes in pieces, and a tar archive is read through as
+ * text, where the NULs around each member's header end lines. */
+struct lines *lines_open_whole(int fd, const char *title);
+
 /* Returns 1 with a line, which is borrowed until the next call; an error; or 0 at the end,
  * which leaves the last line as it was. */
 int lines_next(struct lines *lines, struct span *line, struct error *err);
 
 /* Whether the line just given was the last and had no line end. */
 bool lines_unterminated(const struct lines *lines);
+
+/* Whether what was just given was a piece of a line that goes on. */
+bool lines_more_follows(const struct lines *lines);
 
 /* Whether the file began with bytes that text does not have, though too few to refuse it. */
 bool lines_look_binary(const struct lines *lines);

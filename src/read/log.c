@@ -12,6 +12,7 @@
 #include "read/journal.h"
 #include "read/kmsg.h"
 #include "read/lines.h"
+#include "read/scrape.h"
 #include "read/skim.h"
 
 enum {
@@ -21,6 +22,13 @@ enum {
 struct log_reader {
     struct log_context context;
     int64_t now_ms;
+    struct scrape scrapes; /* judged last, since the logs qualify them */
+};
+
+/* What one saved file has of a scrape. */
+struct scraping {
+    struct scrape scrape;
+    bool has_headings, has_samples;
 };
 
 struct log_reader *log_reader_new(const struct policy *policy, struct observer observer,
@@ -30,12 +38,21 @@ struct log_reader *log_reader_new(const struct policy *policy, struct observer o
     reader->context.observer = observer;
     reader->context.matcher = matcher_new(policy);
     reader->now_ms = now_ms;
+    reader->scrapes.origin = FROM_QUOTATION;
     return reader;
 }
 
 void log_reader_finish(struct log_reader *reader)
 {
     hosts_report_coverage(&reader->context.hosts, reader->context.observer);
+    struct observer observer = reader->context.observer;
+    size_t position = 0;
+    for (struct scraped_node *node; (node = map_next(&reader->scrapes.nodes, &position));)
+        observer.observe(observer.context,
+                         &(struct observation){OBSERVED_TELEMETRY, node->name, BOOT_FIRST,
+                                               SOURCE_GPU_METRICS, .count = 1,
+                                               .telemetry = &node->telemetry});
+    scrape_clear(&reader->scrapes);
     hosts_clear(&reader->context.hosts);
     matcher_free(reader->context.matcher);
     free(reader);
@@ -75,7 +92,40 @@ static int read_device(struct transcript *transcript, const char *path, struct e
     return rc < 0 || kmsg.next_sequence ? rc : refuse_empty(transcript, path, err);
 }
 
-static int read_file(struct transcript *transcript, const char *path, struct error *err)
+/* Returns 1 if the line was a scrape's, 0 if it was not, or an error. */
+static int take_scraped(struct scraping *scraping, const struct lines *lines, struct span line,
+                        const char *name, struct error *err)
+{
+    if (scrape_is_heading(line))
+        return scraping->has_headings = true;
+    if (!scrape_is_sample(line))
+        return 0;
+    int rc = scrape_add(&scraping->scrape, line, name, err);
+    scraping->has_samples |= rc > 0;
+    if (rc == 0 && scraping->has_samples && lines_unterminated(lines))
+        return error_set(err, -EBADMSG, "it is truncated: its last line is cut short");
+    return rc;
+}
+
+/* The same, behind what a ticket, grep or pdsh has put before it. Their label names the node,
+ * unless the log above has needed none. */
+static int take_quoted(struct scraping *scraping, const struct lines *lines, struct span line,
+                       const struct transcript *transcript, struct error *err)
+{
+    struct span label = span_of(transcript->name);
+    char node[NODE_NAME_SIZE];
+    if (!span_find(line, SCRAPE_PREFIX))
+        return 0;
+    while (!scrape_is_sample(line) && !scrape_is_heading(line))
+        if (!wrapper_take_lead(&line, &label))
+            return 0;
+    text_copy(node, sizeof node, transcript->own_host ? span_of(transcript->name) : label);
+    return take_scraped(scraping, lines, line, node, err);
+}
+
+/* `scraping` is NULL for a node's own log. */
+static int read_file(struct transcript *transcript, struct scraping *scraping, const char *path,
+                     struct error *err)
 {
     int fd = file_open(path, err);
     if (fd < 0)
@@ -89,13 +139,25 @@ static int read_file(struct transcript *transcript, const char *path, struct err
     int rc;
     while ((rc = lines_next(lines, &line, err)) > 0) {
         blank = blank && span_empty(span_trim(line));
-        /* A live log may be caught in the middle of a write; the matcher reports that line. */
-        if (!lines_unterminated(lines) || transcript->one_node)
-            skim_add(skim, transcript, line);
-        else if (!transcript_add(transcript, line, true))
-            return error_set(err, -EBADMSG, "%s is truncated: its last line is cut short", title);
-        if (transcript->overflowed)
-            return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
+        bool may_continue = is_blank(span_peek(line, 0)); /* a message, which may be a user's */
+        rc = scraping && !may_continue ? take_scraped(scraping, lines, line, transcript->name, err)
+                                       : 0;
+        if (rc == 0) {
+            /* A live log may be caught in the middle of a write; the matcher reports that line. */
+            if (!lines_unterminated(lines) || transcript->one_node)
+                skim_add(skim, transcript, line);
+            else if (!transcript_add(transcript, line, true))
+                return error_set(err, -EBADMSG, "%s is truncated: its last line is cut short",
+                                 title);
+            if (transcript->overflowed)
+                return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
+            if (scraping && transcript->line.kind == LINE_BARE)
+                rc = take_quoted(scraping, lines, line, transcript, err);
+        }
+        if (rc < 0) {
+            error_prefix(err, "%s", title);
+            return rc;
+        }
     }
 
     if (rc < 0)
@@ -104,7 +166,7 @@ static int read_file(struct transcript *transcript, const char *path, struct err
         return error_set(err, -EBADMSG, "%s is truncated: the bug report ends before its logs",
                          title);
     transcript->end_ms = time_of_line(line, &transcript->calendar);
-    if (transcript->recognised)
+    if (transcript->recognised || (scraping && (scraping->has_headings || scraping->has_samples)))
         return 0;
     if (lines_look_binary(lines))
         return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
@@ -113,18 +175,19 @@ static int read_file(struct transcript *transcript, const char *path, struct err
     return error_set(err, -ENOMSG, "%s " NOT_A_LOG, title);
 }
 
-static int read_source(struct transcript *transcript, const char *path, struct error *err)
+static int read_source(struct transcript *transcript, struct scraping *scraping, const char *path,
+                       struct error *err)
 {
     struct stat status;
     if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || S_ISREG(status.st_mode))
-        return read_file(transcript, path, err);
+        return read_file(transcript, scraping, path, err);
     if (S_ISDIR(status.st_mode))
         return error_set(err, -EISDIR, "%s is a directory; name the logs in it", path);
     if (S_ISCHR(status.st_mode))
         return read_device(transcript, path, err);
     if (transcript->one_node)
         return error_set(err, -EINVAL, "%s is neither a file nor the kernel's log device", path);
-    return read_file(transcript, path, err);
+    return read_file(transcript, scraping, path, err);
 }
 
 void log_advise(int rc, struct error *err)
@@ -132,6 +195,25 @@ void log_advise(int rc, struct error *err)
     if (rc == -EPERM || rc == -EACCES)
         text_append(err->text, sizeof err->text,
                     "; run as root, or set kernel_log to a log that you may read");
+}
+
+/* A ticket that quotes a metric beside its log is not held to a whole scrape's coverage. A log that
+ * names no host may be any node's. */
+static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
+                       const struct transcript *transcript, struct error *err)
+{
+    bool may_quote = transcript->recognised && !scraping->has_headings;
+    if (!may_quote && !scraping->scrape.nodes.count &&
+        (scraping->has_headings || scraping->has_samples))
+        scrape_node(&scraping->scrape, span_of(transcript->name));
+
+    size_t position = 0;
+    for (struct scraped_node *node;
+         may_quote && (node = map_next(&scraping->scrape.nodes, &position));)
+        if (transcript->own_host ||
+            map_get(&reader->context.hosts.by_spelling, span_of(node->name)))
+            node->telemetry.origin = FROM_QUOTATION;
+    return scrape_merge(&reader->scrapes, &scraping->scrape, err);
 }
 
 static int read_log(struct log_reader *reader, const char *path, const char *name, bool one_node,
@@ -142,10 +224,17 @@ static int read_log(struct log_reader *reader, const char *path, const char *nam
     transcript_begin(&transcript);
     uint32_t first_telling = transcript.telling;
 
-    int rc = read_source(&transcript, path, err);
+    struct scraping scraping = {{FROM_SAVED_SCRAPE}};
+    int rc = read_source(&transcript, one_node ? NULL : &scraping, path, err);
+    struct error later;
+    int kept = keep_scrape(reader, &scraping, &transcript, rc < 0 ? &later : err);
+    rc = rc < 0 ? rc : kept;
+    scrape_clear(&scraping.scrape);
     if (one_node)
         log_advise(rc, err);
 
+    if (transcript.has_log_section && transcript.own_host)
+        transcript.own_host->has_bug_report = true;
     struct hosts *hosts = &reader->context.hosts;
     if (!one_node && transcript.end_ms != TIME_UNKNOWN)
         hosts_tick(hosts, first_telling, transcript.end_ms, reader->context.observer);

@@ -17,7 +17,8 @@ struct log_reader;
 struct log_reader *log_reader_new(const struct policy *policy, struct observer observer,
                                   int64_t now_ms);
 
-/* Reads a saved log of any number of hosts. Lines that name none are those of node `name`. */
+/* Reads a saved log, or a saved scrape of dcgm-exporter, of any number of hosts. Lines that name
+ * none are those of node `name`. */
 int log_read_saved(struct log_reader *reader, const char *path, const char *name,
                    struct error *err);
 
@@ -30,7 +31,7 @@ int log_copy(const char *path, size_t limit, FILE *out, struct error *err);
 /* Adds to the error of reading a node's own log what can be done about it. */
 void log_advise(int rc, struct error *err);
 
-/* Reports each node's coverage, and frees the reader. */
+/* Reports each node's coverage and any metrics, and frees the reader. */
 void log_reader_finish(struct log_reader *reader);
 
 /* The time of a regular file's first dated line, by which rotated logs are put in order; or

@@ -7,26 +7,12 @@
 
 #include "base/text.h"
 #include "catalog/waits.h"
+#include "read/mount_table.h"
 #include "read/proc.h"
 
 enum {
     FILES_TRIED = 64
 };
-
-/* The kernel writes a space as \040. */
-static void unescape(char *out, size_t size, struct span text)
-{
-    size_t length = 0;
-    for (; !span_empty(text) && length < size - 1; text.at++) {
-        char byte = *text.at;
-        if (byte == '\\' && span_len(text) >= 4) {
-            byte = (char)((text.at[1] & 7) << 6 | (text.at[2] & 7) << 3 | (text.at[3] & 7));
-            text.at += 3;
-        }
-        out[length++] = byte;
-    }
-    out[length] = '\0';
-}
 
 void mounts_read(int proc, struct sample *sample)
 {
@@ -39,7 +25,7 @@ void mounts_read(int proc, struct sample *sample)
 
         struct mount_sample mount = {.kind = wait_kind_of_filesystem(span_take_field(&line, ' '))};
         char raw[MOUNT_PATH_SIZE];
-        unescape(raw, sizeof raw, path);
+        mount_unescape(raw, sizeof raw, path);
         text_clean(mount.path, sizeof mount.path, span_of(raw));
         if (mount.kind != WAIT_OTHER)
             sample->mounts[sample->mount_count++] = mount;

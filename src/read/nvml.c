@@ -2,16 +2,16 @@
 #include "read/nvml.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/child.h"
 #include "base/clock.h"
 #include "catalog/nvml_codes.h"
-#include "read/nvml_calls.h"
+#include "read/nvml_metrics.h"
 
 enum {
     /* GPUs are read one by one, so that a call stuck under the driver's lock is blamed on the
@@ -29,8 +29,9 @@ struct session {
 
     /* The round in hand. */
     atomic_uint count, next;
-    atomic_bool full, mig;
-    sem_t finished;
+    struct probe_request request;
+    pthread_mutex_t request_lock;
+    int finished; /* an eventfd, because a semaphore's timeout goes by the wall clock */
 };
 
 static void notify(struct probe_notice notice)
@@ -44,17 +45,39 @@ static bool start_thread(void *(*run)(void *), struct session *session)
     return pthread_create(&thread, NULL, run, session) == 0 && pthread_detach(thread) == 0;
 }
 
+static void measure(struct session *session, unsigned index, const struct measure_request *request)
+{
+    struct series *series = &session->gpus[index];
+    struct metrics_slot *slot = &session->board->metrics[index];
+    if (atomic_exchange(&session->busy[index], true))
+        return;
+    if (series->slot && series->posting.last.result.end == PROBE_DONE &&
+        request->serial != slot->serial)
+        series_measure(series, index, request, slot);
+    session->busy[index] = false;
+}
+
+/* Health comes first for them all, so that trouble with a metric cannot hide a fault. */
 static void *read_gpus(void *argument)
 {
     struct session *session = argument;
+    pthread_mutex_lock(&session->request_lock);
+    struct probe_request request = session->request;
+    pthread_mutex_unlock(&session->request_lock);
+
+    uint64_t read = 0;
     for (unsigned i; (i = session->next++) < session->count;) {
         if (atomic_exchange(&session->busy[i], true))
             continue; /* still in a call of an earlier round */
-        series_read_gpu(&session->gpus[i], i, session->full, session->mig, session->events);
+        series_read_gpu(&session->gpus[i], i, request.full, request.mig, session->events);
         session->busy[i] = false;
+        read |= UINT64_C(1) << i;
     }
+    for (unsigned i = 0; request.measure.serial && i < GPUS_MAX; i++)
+        if (read >> i & 1)
+            measure(session, i, &request.measure);
     notify((struct probe_notice){NOTICE_LOOK});
-    sem_post(&session->finished);
+    eventfd_write(session->finished, 1);
     return NULL;
 }
 
@@ -125,18 +148,16 @@ static void run_round(struct session *session, const struct library_search *libr
             session->gpus[i] = (struct series){&session->api, &session->board->gpus[i]};
     series_finish(&session->driver);
 
-    while (sem_trywait(&session->finished) == 0)
-        continue;
-    session->full = request.full;
-    session->mig = request.mig;
+    eventfd_read(session->finished, &(eventfd_t){0});
+    pthread_mutex_lock(&session->request_lock);
+    session->request = request;
+    pthread_mutex_unlock(&session->request_lock);
     session->count = count;
     session->next = 0;
     do {
         if (!start_thread(read_gpus, session))
             read_gpus(session);
-        int64_t until_ms = clock_wall_ms() + HAND_OFF_MS;
-        struct timespec until = {until_ms / SECOND_MS, until_ms % SECOND_MS * 1000000};
-        if (sem_timedwait(&session->finished, &until) == 0)
+        if (poll(&(struct pollfd){.fd = session->finished, .events = POLLIN}, 1, HAND_OFF_MS) == 1)
             return;
     } while (session->next < count);
     notify((struct probe_notice){NOTICE_LOOK});
@@ -160,7 +181,8 @@ void nvml_serve_if_child(int argc, char **argv)
 
     session.board = child_begin(sizeof *session.board);
     session.driver = (struct series){&session.api, &session.board->driver};
-    sem_init(&session.finished, 0, 0);
+    pthread_mutex_init(&session.request_lock, NULL);
+    session.finished = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     wait_for_earlier_probe(&session, argv[5]);
     for (;;) {
         struct probe_request request;

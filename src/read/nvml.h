@@ -6,4 +6,5 @@
 /* A program that probes must call this first. It does not return in a probe's child. */
 void nvml_serve_if_child(int argc, char **argv);
 
-#define PROBE_COMMAND "internal-probe" /* followed by the library and a lock file, or "" */
+/* Followed by the library, the root, the driver's root, and a lock file or "". */
+#define PROBE_COMMAND "internal-probe"

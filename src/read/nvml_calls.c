@@ -2,11 +2,12 @@
 #include "read/nvml_calls.h"
 
 #include <dlfcn.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/nvml_codes.h"
+#include "catalog/fields.h"
 
 enum {
     RETRY_PAUSE_MS = 50,
@@ -33,7 +34,7 @@ void series_finish(struct series *series)
     board_post(series->slot, posting);
 }
 
-static bool should_retry(int code)
+bool nvml_should_retry(int code)
 {
     if (nvml_code_find(code)->meaning != NVML_MEANS_RETRY)
         return false;
@@ -68,7 +69,7 @@ static bool note(struct series *series, int code, bool required)
             series_begin_call(series, #name);                \
             if ((series)->api->name) {                       \
                 code = (series)->api->name(__VA_ARGS__);     \
-                if (should_retry(code))                      \
+                if (nvml_should_retry(code))                 \
                     code = (series)->api->name(__VA_ARGS__); \
             }                                                \
         }                                                    \
@@ -95,18 +96,35 @@ static void read_identity(struct series *series, struct driver_gpu *gpu)
         text_copy(gpu->uuid, sizeof gpu->uuid, span_of(uuid));
 }
 
+/* It says nothing of health, so nothing here is a failure. Once given, it is kept. */
+static void read_serial(struct series *series, struct driver_gpu *gpu)
+{
+    const struct driver_gpu *last = &series->posting.last.gpu;
+    char serial[NVML_API_SERIAL_SIZE + 1] = "";
+    if (last->serial[0] && gpu->uuid[0] && strcmp(last->uuid, gpu->uuid) == 0)
+        memcpy(gpu->serial, last->serial, sizeof gpu->serial);
+    else if (!series->failure.code && SERIES_TRY(series, nvmlDeviceGetSerial, series->device,
+                                                 serial, sizeof serial - 1) == 0)
+        text_copy(gpu->serial, sizeof gpu->serial, span_of(serial));
+}
+
+struct reading nvml_field_value(const struct nvml_field *field)
+{
+    if (field->code != NVML_CODE_SUCCESS || field->type == NVML_API_VALUE_DOUBLE)
+        return (struct reading){0};
+    if (field->type == NVML_API_VALUE_UNSIGNED_SHORT)
+        return (struct reading){true, field->value.narrowest};
+    bool narrow =
+        field->type == NVML_API_VALUE_UNSIGNED_INT || field->type == NVML_API_VALUE_SIGNED_INT;
+    return (struct reading){true, narrow ? field->value.narrow : field->value.wide};
+}
+
 static struct reading read_field(struct series *series, unsigned id)
 {
     struct nvml_field field = {.id = id, .code = NVML_CODE_NOT_SUPPORTED};
-    if (!ASK(series, nvmlDeviceGetFieldValues, series->device, 1, &field) ||
-        !note(series, field.code, false) || field.type == NVML_API_VALUE_DOUBLE)
-        return (struct reading){0};
-
-    if (field.type == NVML_API_VALUE_UNSIGNED_SHORT)
-        return (struct reading){true, field.value.narrowest};
-    bool narrow =
-        field.type == NVML_API_VALUE_UNSIGNED_INT || field.type == NVML_API_VALUE_SIGNED_INT;
-    return (struct reading){true, narrow ? field.value.narrow : field.value.wide};
+    bool read = ASK(series, nvmlDeviceGetFieldValues, series->device, 1, &field) &&
+                note(series, field.code, false);
+    return read ? nvml_field_value(&field) : (struct reading){0};
 }
 
 static void read_memory_health(struct series *series, struct driver_gpu *gpu)
@@ -119,8 +137,11 @@ static void read_memory_health(struct series *series, struct driver_gpu *gpu)
     }
 
     unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
-    if (ASK(series, nvmlDeviceGetRemappedRows, series->device, &corrected, &uncorrected, &pending,
-            &failed)) {
+    bool remaps = ASK(series, nvmlDeviceGetRemappedRows, series->device, &corrected, &uncorrected,
+                      &pending, &failed);
+    series->rows_corrected = (struct reading){remaps, corrected};
+    series->rows_uncorrected = (struct reading){remaps, uncorrected};
+    if (remaps) {
         gpu->remap_pending = (struct reading){true, pending};
         gpu->remap_failed = (struct reading){true, failed};
         gpu->reached = true;
@@ -151,17 +172,49 @@ static bool read_temperature(struct series *series)
 {
     struct nvml_temperature temperature = {NVML_API_TEMPERATURE_V1, NVML_API_SENSOR_GPU};
     unsigned celsius = 0;
-    return ASK(series, nvmlDeviceGetTemperatureV, series->device, &temperature) ||
-           ASK(series, nvmlDeviceGetTemperature, series->device, NVML_API_SENSOR_GPU, &celsius);
+    if (ASK(series, nvmlDeviceGetTemperatureV, series->device, &temperature))
+        series->celsius = (struct reading){true, (uint64_t)MAX(temperature.celsius, 0)};
+    else if (ASK(series, nvmlDeviceGetTemperature, series->device, NVML_API_SENSOR_GPU, &celsius))
+        series->celsius = (struct reading){true, celsius};
+    else
+        series->celsius = (struct reading){0};
+    return series->celsius.known;
 }
 
-/* This only ever prolongs the grace period, so nothing here is a failure. */
-static bool links_are_training(struct series *series)
+static void read_fabric(struct series *series, struct driver_gpu *gpu)
 {
     struct nvml_fabric fabric = {0};
-    bool answered = ASK(series, nvmlDeviceGetGpuFabricInfo, series->device, &fabric);
-    series->failure = (struct probe_result){0};
-    return answered && fabric.state == NVML_API_FABRIC_TRAINING;
+    bool answered = SERIES_TRY(series, nvmlDeviceGetGpuFabricInfo, series->device, &fabric) == 0;
+    bool failed = fabric.state == NVML_API_FABRIC_COMPLETED && fabric.status != NVML_CODE_SUCCESS &&
+                  fabric.status != NVML_CODE_NOT_SUPPORTED && gpu->links_fitted;
+    gpu->training = answered && fabric.state == NVML_API_FABRIC_TRAINING;
+    gpu->fabric = (struct reading){answered, failed ? FABRIC_FAILED : fabric.state};
+}
+
+/* One call gives every link's state; older drivers need one for each. A link that sleeps to save
+ * power is up. */
+static void read_links(struct series *series, struct driver_gpu *gpu)
+{
+    struct nvml_field states[NVLINKS_MAX];
+    for (unsigned link = 0; link < NVLINKS_MAX; link++)
+        states[link] =
+            (struct nvml_field){NVML_API_FIELD_LINK_STATE, link, .code = NVML_CODE_NOT_SUPPORTED};
+    if (SERIES_TRY(series, nvmlDeviceGetFieldValues, series->device, NVLINKS_MAX, states) == 0) {
+        for (unsigned link = 0; link < NVLINKS_MAX; link++) {
+            struct reading state = nvml_field_value(&states[link]);
+            gpu->links_fitted |= (uint32_t)state.known << link;
+            gpu->links_up |= (uint32_t)(state.value != NVML_API_LINK_INACTIVE) << link;
+        }
+    }
+    if (gpu->links_fitted)
+        return;
+
+    for (unsigned link = 0, active = 0; link < NVLINKS_MAX; link++) {
+        if (SERIES_TRY(series, nvmlDeviceGetNvLinkState, series->device, link, &active) != 0)
+            return;
+        gpu->links_fitted |= 1U << link;
+        gpu->links_up |= (uint32_t)(active != 0) << link;
+    }
 }
 
 /* Returns whether it is known what is at that index, be it nothing. */
@@ -201,6 +254,7 @@ static void read_device(struct series *series, struct driver_gpu *gpu, bool full
     if (full) {
         *gpu = (struct driver_gpu){.pci = gpu->pci, .mig = gpu->mig};
         read_identity(series, gpu);
+        read_serial(series, gpu);
     }
     gpu->reached = read_temperature(series);
     gpu->recovery_action = read_field(series, NVML_API_FIELD_RECOVERY_ACTION);
@@ -212,8 +266,15 @@ static void read_device(struct series *series, struct driver_gpu *gpu, bool full
     if (!gpu->reached && !series->failure.code)
         gpu->reached = ASK(series, nvmlDeviceGetMemoryInfo, series->device, &memory);
 
+    if (full && !series->failure.code)
+        read_links(series, gpu);
+    unsigned mode = 0, mode_after_reset = 0;
+    if (full && gpu->links_up != gpu->links_fitted)
+        gpu->is_partitioned = SERIES_TRY(series, nvmlDeviceGetMigMode, series->device, &mode,
+                                         &mode_after_reset) == 0 &&
+                              mode;
     if ((full || gpu->training) && !series->failure.code)
-        gpu->training = links_are_training(series);
+        read_fabric(series, gpu);
     if (full && mig && !series->failure.code)
         gpu->mig = read_mig_devices(series);
 }
@@ -236,38 +297,11 @@ void series_read_gpu(struct series *series, unsigned index, bool full, bool mig,
     series_finish(series);
 }
 
-/* The first six are where the GPU Operator looks; then Debian's and GKE's. */
-static const char *const library_folders[] = {
-    "usr/lib64",
-    "usr/lib/x86_64-linux-gnu",
-    "usr/lib/aarch64-linux-gnu",
-    "lib64",
-    "lib/x86_64-linux-gnu",
-    "lib/aarch64-linux-gnu",
-    "usr/lib/x86_64-linux-gnu/nvidia/current",
-    "home/kubernetes/bin/nvidia/lib64",
-};
-
-static char *find_library(const struct library_search *search)
-{
-    const char *name = search->name, *root = search->root;
-    /* The loader knows our own root better than any list does. */
-    const char *const places[] = {search->driver_root, strcmp(root, "/") == 0 ? NULL : "", NULL};
-    for (const char *const *place = places; *place && !strchr(name, '/'); place++) {
-        for (size_t i = 0; i < ARRAY_LEN(library_folders); i++) {
-            AUTO_FREE char *path = xasprintf("%s/%s/%s/%s", root, *place, library_folders[i], name);
-            if (access(path, F_OK) == 0)
-                return STEAL(path);
-        }
-    }
-    return xstrdup(name);
-}
-
 static bool load(struct series *series, const struct library_search *search)
 {
     struct driver_info *driver = &series->posting.now.driver;
     series_begin_call(series, "dlopen");
-    AUTO_FREE char *library = find_library(search);
+    AUTO_FREE char *library = nvml_library_find(search);
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (!handle) {
         text_format(driver->load_error, sizeof driver->load_error, "cannot load NVML: %s",

@@ -3,13 +3,10 @@
  * and one to a GPU. Each posts its progress, and ends by posting its result. */
 #pragma once
 
+#include "catalog/nvml_codes.h"
 #include "read/board.h"
 #include "read/nvml_api.h"
-
-/* The settings gpu.nvml_library, root and gpu.driver_root. */
-struct library_search {
-    const char *name, *root, *driver_root;
-};
+#include "read/nvml_library.h"
 
 struct series {
     struct nvml_api *api;
@@ -19,7 +16,24 @@ struct series {
     struct nvml_device *_Atomic device;
     bool started;    /* the driver */
     bool registered; /* for events */
+
+    /* For the metrics: what the probe reads and has no use for, and each rate's last sample. */
+    struct reading celsius, rows_corrected, rows_uncorrected;
+    struct reading traffic_kib[NVLINKS_MAX];
+    int64_t traffic_ms;
+    struct nvml_sample *samples[2];
+    bool has_sample;
 };
+
+/* Makes a call whose failure says nothing of health, and yields its code. */
+#define SERIES_TRY(series, name, ...)  \
+    (series_begin_call(series, #name), \
+     (series)->api->name ? (series)->api->name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
+
+/* Whether a call that gave this code is worth making again. If so, it pauses first. */
+bool nvml_should_retry(int code);
+
+struct reading nvml_field_value(const struct nvml_field *field);
 
 /* Posts that a step which can block is about to begin. */
 void series_begin_call(struct series *series, const char *name);

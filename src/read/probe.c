@@ -57,8 +57,49 @@ bool probe_is_in_call(const struct child *child)
     return driver.result.end == PROBE_IN_CALL;
 }
 
+static bool has_answered(const struct driver_gpu *gpu)
+{
+    return gpu->result.end == PROBE_DONE && gpu->reached;
+}
+
+bool probe_collect(const struct child *child, unsigned serial, const struct gpu_survey *survey,
+                   struct measurement *out)
+{
+    const struct metrics_slot *slots = ((const struct board *)child->shared)->metrics;
+    for (size_t i = 0; i < survey->driver.gpu_count; i++)
+        if (has_answered(&survey->listed[i]) && slots[i].serial != serial)
+            return false;
+
+    telemetry_clear(&out->telemetry);
+    out->use.count = 0;
+    for (size_t i = 0; i < survey->driver.gpu_count; i++) {
+        const struct metrics_slot *slot = &slots[i];
+        if (!has_answered(&survey->listed[i]))
+            continue;
+        *telemetry_add_gpu(&out->telemetry) = slot->metrics;
+        for (size_t j = 0; j < slot->user_count && out->use.count < GPU_USERS_MAX; j++)
+            out->use.users[out->use.count++] = (struct gpu_user){slot->users[j], slot->metrics.pci};
+    }
+    return true;
+}
+
+bool probe_died_measuring(const struct child *child, struct measurement *out)
+{
+    const struct board *board = child->shared;
+    for (size_t i = 0; i < GPUS_MAX; i++) {
+        if (board->metrics[i].serial != SERIAL_IN_HAND)
+            continue;
+        telemetry_clear(&out->telemetry);
+        text_format(out->telemetry.trouble, sizeof out->telemetry.trouble, "the probe died in %s",
+                    look_at(&board->gpus[i], INT64_MAX).result.call);
+        return true;
+    }
+    return false;
+}
+
 void probe_once(const struct settings *settings, const char *lock_path, int64_t timeout_ms,
-                struct gpu_survey *survey)
+                struct measure_request measure, struct gpu_survey *survey,
+                struct measurement *measured)
 {
     int64_t deadline_ms = clock_uptime_ms() + timeout_ms;
     AUTO(child_stop) struct child child = {0};
@@ -69,13 +110,19 @@ void probe_once(const struct settings *settings, const char *lock_path, int64_t 
         text_copy(survey->driver.load_error, sizeof survey->driver.load_error, span_of(err.text));
         return;
     }
-    child_tell(&child, &(struct probe_request){.full = true}, sizeof(struct probe_request));
+    struct probe_request request = {.full = true, .measure = measure};
+    child_tell(&child, &request, sizeof request);
 
     struct probe_notice notice;
     int rc;
     while ((rc = child_receive(&child, &notice, sizeof notice, deadline_ms)) == 0)
-        if (probe_look(&child, timeout_ms, survey))
+        if (probe_look(&child, timeout_ms, survey) &&
+            probe_collect(&child, measure.serial, survey, measured))
             return;
+    if (rc != -ETIMEDOUT && probe_died_measuring(&child, measured) &&
+        probe_look(&child, timeout_ms, survey))
+        return;
     survey->probe_died = rc != -ETIMEDOUT;
     probe_look(&child, 0, survey);
+    probe_collect(&child, measure.serial, survey, measured);
 }

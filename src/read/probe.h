@@ -4,7 +4,13 @@
 
 #include "base/child.h"
 #include "config/settings.h"
+#include "model/sample.h"
 #include "read/board.h"
+
+struct measurement {
+    struct telemetry telemetry;
+    struct gpu_use use; /* only the pids and addresses */
+};
 
 /* `lock_path`, which may be NULL, names a file by which probes keep out of each other's way. Send
  * the child a probe_request for each round; it answers with probe_notices. */
@@ -17,6 +23,15 @@ bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_surve
 
 bool probe_is_in_call(const struct child *child);
 
+/* Replaces *out with the metrics of the survey's GPUs that answered. Fails, and leaves it alone,
+ * while any of those is still to be measured for `serial`. */
+bool probe_collect(const struct child *child, unsigned serial, const struct gpu_survey *survey,
+                   struct measurement *out);
+
+/* Of a child that has died: whether that was over a metric. If so, *out says it. */
+bool probe_died_measuring(const struct child *child, struct measurement *out);
+
 /* One whole probe, with what was learnt within `timeout_ms`. */
 void probe_once(const struct settings *settings, const char *lock_path, int64_t timeout_ms,
-                struct gpu_survey *survey);
+                struct measure_request measure, struct gpu_survey *survey,
+                struct measurement *measured);

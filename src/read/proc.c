@@ -46,6 +46,16 @@ struct span proc_read(int directory, const char *name)
     return (struct span){text, text + length};
 }
 
+struct reading number_after_label(struct span text, const char *label)
+{
+    struct reading number = {0};
+    if (span_take_through(&text, label)) {
+        span_skip_blanks(&text);
+        number.known = span_take_number(&text, &number.value);
+    }
+    return number;
+}
+
 static uint64_t take_number(struct span *text)
 {
     uint64_t number = 0;
@@ -53,11 +63,6 @@ static uint64_t take_number(struct span *text)
         text->at++;
     span_take_number(text, &number);
     return number;
-}
-
-static uint64_t number_after(struct span text, const char *label)
-{
-    return span_take_through(&text, label) ? take_number(&text) : 0;
 }
 
 bool proc_read_stat(int directory, struct proc_stat *out)
@@ -94,8 +99,9 @@ int proc_read_io(int directory, uint64_t *out)
     if (span_empty(text))
         return -errno;
     /* The second two also count what goes through a mapping. */
-    *out = number_after(text, "rchar:") + number_after(text, "wchar:") +
-           number_after(text, "read_bytes:") + number_after(text, "write_bytes:");
+    *out = number_after_label(text, "rchar:").value + number_after_label(text, "wchar:").value +
+           number_after_label(text, "read_bytes:").value +
+           number_after_label(text, "write_bytes:").value;
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "model/sample.h"
+#include "model/survey.h"
 
 struct proc_stat {
     char name[32], state;
@@ -34,3 +35,6 @@ void proc_read_environment(int directory, const char *only_node, struct process_
 
 /* Lends the file's text until the next call; it is empty, with errno set, on a failure. */
 struct span proc_read(int directory, const char *name);
+
+/* The number after `label` in a file's text. */
+struct reading number_after_label(struct span text, const char *label);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "read/mounts.h"
 #include "read/proc.h"
@@ -31,8 +32,7 @@ static int compare_ids(const void *a, const void *b)
 static struct ids list_ids(int parent, const char *name)
 {
     struct ids ids = {0};
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *directory = fd < 0 ? NULL : xcheck(fdopendir(fd));
+    AUTO(file_close_directory) DIR *directory = file_open_directory(parent, name);
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         uint64_t id = 0;
         if (!span_to_number(span_of(entry->d_name), &id) || id > INT32_MAX)
@@ -40,8 +40,6 @@ static struct ids list_ids(int parent, const char *name)
         ids.items = xgrow(ids.items, ids.count, sizeof *ids.items);
         ids.items[ids.count++] = (pid_t)id;
     }
-    if (directory)
-        closedir(directory);
     if (ids.count)
         qsort(ids.items, ids.count, sizeof *ids.items, compare_ids);
     return ids;

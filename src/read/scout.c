@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/turn.h"
 #include "read/bus.h"
 #include "read/gpu_use.h"
 #include "read/sampler.h"
@@ -24,18 +24,6 @@ enum {
     MOUNT_WAIT_MS = 2000,
     GRACE_MS = 100, /* for one that has been killed to go */
 };
-
-struct probe_name {
-    char text[16];
-};
-
-/* By this name a later scout, in whatever process, knows a probe that is stuck on that mount. */
-static struct probe_name probe_name(const char *path)
-{
-    struct probe_name name;
-    text_format(name.text, sizeof name.text, "sickbay:%07" PRIx64, span_hash(span_of(path)) >> 36);
-    return name;
-}
 
 static void report_step(void)
 {
@@ -60,7 +48,8 @@ void scout_serve_if_child(int argc, char **argv)
                      child_begin(sizeof(struct gpu_use)));
     } else if (argc == 4 && strcmp(argv[1], MOUNT_COMMAND) == 0) {
         child_begin(1);
-        prctl(PR_SET_NAME, probe_name(argv[3]).text);
+        if (!turn_take(turn_name(argv[2], argv[3]), MOUNT_WAIT_MS / 2))
+            pause(); /* which gives the answer that the earlier probe has not */
         AUTO_FREE char *path = xasprintf("%s/%s", argv[2], argv[3]);
         statfs(path, &(struct statfs){0}); /* a refusal is an answer too */
     } else {
@@ -157,23 +146,6 @@ void scout_let_go(struct scout *scout)
     dismiss(&scout->gpus, &scout->stuck_gpus);
 }
 
-bool scout_sees(const struct scout *scout, pid_t pid)
-{
-    AUTO_FREE char *path =
-        xasprintf("%s/proc/%d", settings_text(scout->settings, SETTING_ROOT), pid);
-    return access(path, F_OK) == 0;
-}
-
-static bool has_stuck_probe(const struct sample *sample, const char *path)
-{
-    for (const struct process_sample *process = sample->processes;
-         process < sample->processes + sample->process_count; process++)
-        if (!process->is_new && process->uid == getuid() &&
-            strcmp(process->name, probe_name(path).text) == 0)
-            return true;
-    return false;
-}
-
 void scout_probe_mounts(struct scout *scout, const struct sample *sample,
                         const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX])
 {
@@ -189,10 +161,9 @@ void scout_probe_mounts(struct scout *scout, const struct sample *sample,
         const char *const words[] = {MOUNT_COMMAND, settings_text(scout->settings, SETTING_ROOT),
                                      sample->mounts[i].path, NULL};
         struct error ignored;
-        hangs[i] = wanted[i] && has_stuck_probe(sample, sample->mounts[i].path);
         while (place < end && !is_gone(place))
             place++;
-        if (!wanted[i] || hangs[i] || place == end ||
+        if (!wanted[i] || place == end ||
             start(words, 1, place, &probes[count].child, &ignored) < 0)
             continue;
         probes[count].mount = i;

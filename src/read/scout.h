@@ -27,9 +27,6 @@ int scout_sample(struct scout *scout, const char *node, int64_t window_ms,
 int scout_gpu_use(struct scout *scout, const struct gpu_use **out, struct error *err);
 void scout_let_go(struct scout *scout);
 
-/* Whether there is such a process now. */
-bool scout_sees(const struct scout *scout, pid_t pid);
-
 /* Of the sample's mounts that are `wanted`, sets `hangs` for those that do not answer. */
 void scout_probe_mounts(struct scout *scout, const struct sample *sample,
                         const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX]);

@@ -15,6 +15,8 @@ struct timeline {
     int64_t boot_began_ms;    /* by the clock of the telling that announced it */
     int64_t earlier_than_ms;  /* a line before this is of an earlier boot */
     int64_t told_until_ms;    /* the newest time in the files before this one */
+    int64_t ended_ms;         /* of the file that told of it last, until another telling starts */
+    bool goes_on;             /* from that file, and nothing of this one has been placed yet */
 };
 
 struct timeline timeline_make(void);

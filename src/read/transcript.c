@@ -78,7 +78,7 @@ static void deliver(const struct transcript *transcript, const struct host *host
     observation->source = SOURCE_KERNEL_LOG;
     observation->telling = transcript->telling;
     observation->drill = false;
-    observation->uptime_ms = 0;
+    observation->uptime_ms = observation->gap_ms = 0;
     struct observer observer = transcript->context->observer;
     observer.observe(observer.context, observation);
 }

@@ -340,8 +340,15 @@ static bool take_label(struct span *text, struct span *label)
     return true;
 }
 
+bool wrapper_take_lead(struct span *text, struct span *label)
+{
+    span_skip_blanks(text);
+    return take_decoration(text) || take_label(text, label);
+}
+
 void wrapper_parse(struct span text, size_t continued_indent, struct log_line *out)
 {
+    const char *end = text.end; /* a message's empty line is indented like the others */
     while (!span_empty(text) && is_blank(text.end[-1]))
         text.end--;
     struct span host = {text.at, text.at}, bare = text, bare_host = host;
@@ -350,7 +357,7 @@ void wrapper_parse(struct span text, size_t continued_indent, struct log_line *o
     for (int leads = 0; leads < LEADS_MAX; leads++) {
         const char *start = text.at;
         span_skip_blanks(&text);
-        size_t indent = (size_t)(text.at - start);
+        size_t indent = (size_t)((span_empty(text) ? end : text.at) - start);
         if (continued_indent && indent >= continued_indent) {
             start_line(out, host, indent);
             out->kind = LINE_CONTINUED;

@@ -39,3 +39,6 @@ enum {
 
 /* A line indented by `continued_indent` or more is a continuation. 0 says that none can be. */
 void wrapper_parse(struct span text, size_t continued_indent, struct log_line *out);
+
+/* Takes off one quoting mark, line number or label, of any line. *label is set only by the last. */
+bool wrapper_take_lead(struct span *text, struct span *label);

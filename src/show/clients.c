@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "show/json.h"
 
 enum {
     ROWS_SHOWN = 10, /* and every bad client */
@@ -78,11 +79,6 @@ void show_clients(FILE *out, const struct clients *clients)
 static json_t *seconds_json(int64_t ms, size_t among)
 {
     return among ? json_real((double)ms / SECOND_MS / (double)among) : json_null();
-}
-
-static json_t *time_json(int64_t ms)
-{
-    return ms == TIME_UNKNOWN ? json_null() : json_string(clock_format(ms).text);
 }
 
 static json_t *client_json(const struct clients *clients, const struct client *client)

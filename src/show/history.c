@@ -58,6 +58,21 @@ static void show_finding(FILE *out, const json_t *finding)
     show_advice(out, finding);
 }
 
+static void show_repair(FILE *out, const json_t *repair)
+{
+    const json_t *attempts = json_object_get(repair, "attempts");
+    if (repair && strcmp(TEXT(repair, "phase"), "none") != 0)
+        fprintf(out, "\nRepair: %s\n", TEXT(repair, "phase"));
+    if (json_array_size(attempts))
+        fputs("\nRepairs in the last 7 days:\n", out);
+    for (size_t i = 0; i < json_array_size(attempts); i++) {
+        const json_t *attempt = json_array_get(attempts, i);
+        fprintf(out, "  %s  %s%s for %s\n", TEXT(attempt, "time"), TEXT(attempt, "step"),
+                json_is_true(json_object_get(attempt, "failed")) ? ", which failed," : "",
+                TEXT(attempt, "cause"));
+    }
+}
+
 void show_explanation(FILE *out, const json_t *explanation)
 {
     const json_t *findings = json_object_get(explanation, "findings");
@@ -80,6 +95,7 @@ void show_explanation(FILE *out, const json_t *explanation)
         fprintf(out, "\nThe rule %s: %s\n", TEXT(rule, "rule"), TEXT(rule, "summary"));
         show_advice(out, rule);
     }
+    show_repair(out, json_object_get(explanation, "repair"));
     if (json_array_size(events))
         fputs("\nLatest events and actions:\n", out);
     show_events(out, events, "  ");

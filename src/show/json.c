@@ -8,7 +8,7 @@ enum {
     REPORT_SCHEMA = 1
 };
 
-static json_t *time_json(int64_t time_ms)
+json_t *time_json(int64_t time_ms)
 {
     return time_ms == TIME_UNKNOWN ? json_null() : json_string(clock_format(time_ms).text);
 }
@@ -39,6 +39,8 @@ json_t *finding_json(const struct finding *finding)
         "clears", finding->clears);
     // clang-format on
     json_object_update(object, xcheck(rest));
+    if (finding->drill)
+        json_object_set_new(object, "drill", json_true());
     if (finding->pods)
         json_object_set_new(object, "pods", json_deep_copy(finding->pods));
     return object;
@@ -50,13 +52,14 @@ static void write_new(FILE *out, json_t *value, size_t flags)
     json_decref(value);
 }
 
-static void write_node(FILE *out, const struct node_report *node)
+json_t *node_outline_json(const struct node_report *node)
 {
     json_t *gpus = json_array(), *coverage = json_array();
     for (size_t i = 0; i < node->gpu_count; i++) {
         const struct gpu_report *gpu = &node->gpus[i];
-        json_array_append_new(gpus, json_pack("{ss? ss? ss}", "pci", gpu->pci, "uuid", gpu->uuid,
-                                              "status", status_names[gpu->status]));
+        json_array_append_new(gpus, json_pack("{ss? ss? ss* ss}", "pci", gpu->pci, "uuid",
+                                              gpu->uuid, "serial", gpu->serial, "status",
+                                              status_names[gpu->status]));
     }
     for (size_t i = 0; i < node->coverage_count; i++) {
         const struct coverage_report *source = &node->coverage[i];
@@ -64,13 +67,14 @@ static void write_node(FILE *out, const struct node_report *node)
             coverage, json_pack("{ss ss ss?}", "source", source_names[source->source], "state",
                                 coverage_state_names[source->state], "detail", source->detail));
     }
+    return json_pack("{ss ss so so sI}", "name", node->name, "status", status_names[node->status],
+                     "gpus", gpus, "coverage", coverage, "left_out", (json_int_t)node->left_out);
+}
 
+static void write_node(FILE *out, const struct node_report *node)
+{
     fputc('{', out);
-    write_new(out,
-              json_pack("{ss ss so so sI}", "name", node->name, "status",
-                        status_names[node->status], "gpus", gpus, "coverage", coverage, "left_out",
-                        (json_int_t)node->left_out),
-              JSON_EMBED);
+    write_new(out, node_outline_json(node), JSON_EMBED);
     fputs(", \"findings\": [", out);
     for (size_t i = 0; i < node->finding_count; i++) {
         fputs(i ? ",\n  " : "\n  ", out);

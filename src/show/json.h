@@ -10,7 +10,10 @@
 /* Writes one node to a line, so memory does not grow with their number. */
 void show_report_json(FILE *out, const struct report *report);
 
-/* The caller owns the result. */
+/* The caller owns these. A time that is not known is null. A node's outline is all but its
+ * findings. */
+json_t *time_json(int64_t time_ms);
+json_t *node_outline_json(const struct node_report *node);
 json_t *finding_json(const struct finding *finding);
 
 /* Writes `value`, indented, and releases it. */

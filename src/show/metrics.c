@@ -17,6 +17,7 @@ static const struct family figure_families[FIGURE_COUNT] = {
     [FIGURE_PROBE_TIME] = {"probe_timestamp_seconds", "gauge", "When the last probe ended."},
     [FIGURE_PROBE_CRASHES] = {"probe_crashes_total", "counter", "Probes that died."},
     [FIGURE_PAUSED] = {"paused", "gauge", "1 while an operator has paused the probe."},
+    [FIGURE_DRILL] = {"drill", "gauge", "1 during a drill."},
     [FIGURE_RELAPSES] = {"relapses", "gauge", "Removals in a row within 7 days of a return."},
     [FIGURE_LOG_LINES] = {"kernel_log_lines_total", "counter", "Lines read from the kernel log."},
     [FIGURE_LOG_GAPS] = {"kernel_log_gaps_total", "counter", "Times that lines were lost unread."},
@@ -30,6 +31,8 @@ static const struct family figure_families[FIGURE_COUNT] = {
     [FIGURE_JOBS_STALLED] = {"jobs_stalled", "gauge", "Jobs that the last sweep found stalled."},
     [FIGURE_JOBS_STARVED] = {"jobs_starved", "gauge", "Jobs that the last sweep found starved."},
     [FIGURE_JOB_WAIT] = {"job_wait_seconds", "gauge", "The longest stall that is going on."},
+    [FIGURE_REPAIR_ATTEMPTS] = {"repair_attempts", "gauge", "Resets and reboots in the last 7 days."},
+    [FIGURE_REPAIRING] = {"repairing", "gauge", "1 while the node evicts, resets, reboots or proves."},
 };
 // clang-format on
 
@@ -46,8 +49,7 @@ static void begin(struct page *page, struct family family)
             family.name, family.type);
 }
 
-/* A report's text is printable, so it has no line end to escape. */
-static void put_label(FILE *out, char joint, const char *name, const char *value)
+void metrics_put_label(FILE *out, char joint, const char *name, const char *value)
 {
     fprintf(out, "%c%s=\"", joint, name);
     for (; value && *value; value++) {
@@ -64,9 +66,9 @@ static __attribute__((sentinel)) void sample(const struct page *page, double val
     va_list labels;
     va_start(labels, value);
     fprintf(page->out, "sickbay_%s", page->name);
-    put_label(page->out, '{', "node", page->node->name);
+    metrics_put_label(page->out, '{', "node", page->node->name);
     for (const char *name; (name = va_arg(labels, const char *));)
-        put_label(page->out, ',', name, va_arg(labels, const char *));
+        metrics_put_label(page->out, ',', name, va_arg(labels, const char *));
     fprintf(page->out, "} %.15g\n", value);
     va_end(labels);
 }
@@ -98,12 +100,13 @@ static void sample_finding(const struct page *page, const struct finding *findin
         sample(page, 1, "rule", finding->rule, "subject", finding->subject, "code", code, "status",
                status_names[finding->status], "state", finding_state_names[finding->state],
                "remedy", remedy_names[finding->remedy], "certain",
-               finding->certain ? "true" : "false", NULL);
+               finding->certain ? "true" : "false", finding->drill ? "drill" : NULL, "true", NULL);
 }
 
+/* The alerts rest on this and the next, so a drill is in neither. */
 static void sample_failure(const struct page *page, const struct finding *finding, const char *code)
 {
-    if (finding->state == FINDING_ACTIVE && finding->status == STATUS_UNHEALTHY)
+    if (finding->state == FINDING_ACTIVE && finding->status == STATUS_UNHEALTHY && !finding->drill)
         sample(page, 1, "rule", finding->rule, "subject", finding->subject, "code", code, "uuid",
                finding->uuid, "reason", finding->reason, "remedy", remedy_names[finding->remedy],
                "certain", finding->certain ? "true" : "false", NULL);
@@ -112,7 +115,7 @@ static void sample_failure(const struct page *page, const struct finding *findin
 static void sample_held_back(const struct page *page, const struct finding *finding,
                              const char *code)
 {
-    if (finding_is_held_back(finding))
+    if (finding_is_held_back(finding) && !finding->drill)
         sample(page, 1, "rule", finding->rule, "subject", finding->subject, "code", code, "reason",
                finding->reason, NULL);
 }

@@ -17,6 +17,7 @@ enum figure {
     FIGURE_PROBE_TIME,
     FIGURE_PROBE_CRASHES,
     FIGURE_PAUSED,
+    FIGURE_DRILL,
     FIGURE_RELAPSES,
     FIGURE_LOG_LINES,
     FIGURE_LOG_GAPS,
@@ -28,8 +29,13 @@ enum figure {
     FIGURE_JOBS_STALLED,
     FIGURE_JOBS_STARVED,
     FIGURE_JOB_WAIT,
+    FIGURE_REPAIR_ATTEMPTS,
+    FIGURE_REPAIRING,
     FIGURE_COUNT,
 };
 
 /* A figure that is NaN is not known, and is left out. */
 void show_metrics(FILE *out, const struct node_report *node, const double figures[FIGURE_COUNT]);
+
+/* The value is printable, and so has no line end to escape; or NULL. */
+void metrics_put_label(FILE *out, char joint, const char *name, const char *value);

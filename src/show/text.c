@@ -106,7 +106,8 @@ static void print_sources_read(struct page page, const struct node_report *node)
     size_t printed = 0;
     for (size_t i = 0; i < node->coverage_count; i++) {
         const struct coverage_report *source = &node->coverage[i];
-        if (source->state == COVERAGE_BLIND)
+        if (source->state == COVERAGE_BLIND ||
+            (source->state == COVERAGE_ABSENT && source_is_inspected(source->source)))
             continue;
         if (printed++)
             fputs(", ", page.out);
@@ -124,8 +125,9 @@ static void print_node(struct page page, const struct node_report *node, bool al
     fprintf(page.out, "%s: ", node->name);
     print_word(page, status_colours[node->status], status_names[node->status], 0);
 
-    /* A log names only the GPUs that had something to say, so only a probe gives a tally. */
-    bool probed = node->coverage_count > 1;
+    /* A log names only the GPUs that had something to say, so it alone gives no tally. */
+    bool probed = node->coverage_count &&
+                  node->coverage[node->coverage_count - 1].source != SOURCE_KERNEL_LOG;
     if (probed && node->gpu_count) {
         size_t counts[STATUS_COUNT] = {0};
         for (size_t i = 0; i < node->gpu_count; i++)

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -89,6 +91,16 @@ static int migrate(struct database *database, sqlite3_int64 version, struct erro
     return rc;
 }
 
+static int read_version(struct database *database, sqlite3_int64 *version, struct error *err)
+{
+    int rc = database_number(database, "PRAGMA user_version", 0, version, err);
+    if (rc == 0 && (*version < 0 || *version > (sqlite3_int64)ARRAY_LEN(migrations)))
+        return error_set(err, -EPROTO,
+                         "%s is of version %lld, from a newer sickbay; it is left as it is",
+                         database->path, *version);
+    return rc;
+}
+
 static int prepare_file(struct database *database, const char *locking, bool thorough,
                         struct error *err)
 {
@@ -99,23 +111,22 @@ static int prepare_file(struct database *database, const char *locking, bool tho
     sqlite3_int64 version = 0, sound = 1;
     int rc = database_run(database, locking, err);
     if (rc == 0)
-        rc = database_number(database, "PRAGMA user_version", 0, &version, err);
-    if (rc == 0 && (version < 0 || version > (sqlite3_int64)ARRAY_LEN(migrations)))
-        return error_set(err, -EPROTO,
-                         "%s is of version %lld, from a newer sickbay; it is left as it is",
-                         database->path, version);
+        rc = read_version(database, &version, err);
+
+    /* This writes even if it changes nothing, and a full disk must not stop us reading. */
+    if (rc == 0 && version == 0)
+        rc = database_run(database, "PRAGMA auto_vacuum = INCREMENTAL", err);
 
     /* A commit is in the kernel's hands when it returns, so it outlives kill -9. It reaches the
      * disk when the history is next tidied. */
     if (rc == 0)
         rc = database_run(database,
-                          "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-                          "PRAGMA synchronous = NORMAL; "
+                          "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                           "PRAGMA journal_size_limit = 262144; PRAGMA cache_size = -256;"
                           "PRAGMA temp_store = MEMORY",
                           err);
     if (rc == 0 && thorough)
-        rc = database_number(database, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", 0,
+        rc = database_number(database, "SELECT quick_check = 'ok' FROM pragma_quick_check", 0,
                              &sound, err);
     if (rc == 0 && !sound)
         return error_set(err, -EUCLEAN, "%s is damaged: it fails SQLite's own check",
@@ -139,6 +150,66 @@ int database_open(struct database *database, bool thorough, struct error *err)
     }
     if (rc < 0 && rc != -EUCLEAN)
         database_close(database);
+    return rc;
+}
+
+static bool has_beside(const char *path, const char *suffix)
+{
+    AUTO_FREE char *beside = xasprintf("%s%s", path, suffix);
+    return access(beside, F_OK) == 0;
+}
+
+int database_sync(struct database *database, struct error *err)
+{
+    int frames = 0, moved = 0;
+    if (sqlite3_wal_checkpoint_v2(database->handle, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames,
+                                  &moved) != SQLITE_OK &&
+        sqlite3_errcode(database->handle) != SQLITE_BUSY)
+        return failure(database, err);
+
+    /* A reader holds back the checkpoint, and with it the sync. */
+    sqlite3_file *log = NULL;
+    if (moved != frames || frames < 0)
+        sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (log && log->pMethods && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK)
+        return error_set(err, -EIO, "cannot sync %s", database->path);
+    return 0;
+}
+
+int database_open_to_read(struct database *database, struct error *err)
+{
+    AUTO_FREE char *path = realpath(database->path, NULL);
+    if (!path)
+        return error_system(err, -errno, "cannot read %s", database->path);
+
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size == 0) /* SQLite would delete its log */
+        return error_set(err, -EINVAL, "%s is empty", database->path);
+
+    /* Even to read, SQLite would make the log and its index. With no log, the file is whole; and
+     * with no index, one is built in memory. */
+    bool has_log = has_beside(path, "-wal"), has_index = has_beside(path, "-shm");
+    sqlite3_str *uri = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(uri, "file:");
+    for (const char *at = path; *at; at++)
+        sqlite3_str_appendf(uri, strchr("%?#", *at) ? "%%%02x" : "%c", *at);
+    sqlite3_str_appendall(uri, !has_log    ? "?immutable=1"
+                               : has_index ? "?readonly_shm=1"
+                                           : "?vfs=unix-none");
+    int code = sqlite3_open_v2(xcheck(sqlite3_str_value(uri)), &database->handle,
+                               SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
+    sqlite3_free(sqlite3_str_finish(uri));
+    if (code != SQLITE_OK)
+        return failure(database, err);
+    sqlite3_busy_timeout(database->handle, 5000);
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+
+    sqlite3_int64 version = 0;
+    int rc = has_index ? 0 : database_run(database, "PRAGMA locking_mode = EXCLUSIVE", err);
+    if (rc == 0)
+        rc = read_version(database, &version, err);
+    if (rc == 0 && version == 0)
+        return error_set(err, -EINVAL, "%s is a database, but not a history", database->path);
     return rc;
 }
 

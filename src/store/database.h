@@ -18,6 +18,9 @@ struct database {
 int database_open(struct database *database, bool thorough, struct error *err);
 void database_close(struct database *database);
 
+/* Opens it for reading alone, beside any writer. It changes no file and makes none. */
+int database_open_to_read(struct database *database, struct error *err);
+
 /* Closes it without waiting for the disk, unless its write-ahead log has grown long. */
 void database_close_quickly(struct database *database);
 
@@ -38,3 +41,6 @@ int database_step(struct database *database, sqlite3_stmt *statement, struct err
  * first column of its first row. */
 int database_number(struct database *database, const char *sql, sqlite3_int64 argument,
                     sqlite3_int64 *out, struct error *err);
+
+/* Returns once every commit so far is on the disk. */
+int database_sync(struct database *database, struct error *err);

@@ -6,15 +6,6 @@
 #include "base/codec.h"
 #include "base/text.h"
 
-static void code_reading(const struct codec *codec, const char *key, struct reading *reading)
-{
-    if (codec->loading)
-        reading->known = json_object_get(codec->object, key) != NULL;
-    else if (reading->known)
-        json_object_set_new(codec->object, key, json_integer(0)); /* zero is a reading too */
-    CODE_NUMBER(key, reading->value, INT64_MAX);
-}
-
 static void code_result(const struct codec *codec, struct probe_result *result)
 {
     static const char *const ends[] = {"unstarted", "in-call", "failed", "done", NULL};
@@ -27,14 +18,19 @@ static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
 {
     code_result(codec, &gpu->result);
     CODE_FLAG("reached", gpu->reached);
+    CODE_FLAG("is_partitioned", gpu->is_partitioned);
     CODE_FLAG("training", gpu->training);
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
-    code_reading(codec, "ecc_uncorrected", &gpu->ecc_uncorrected);
-    code_reading(codec, "remap_pending", &gpu->remap_pending);
-    code_reading(codec, "remap_failed", &gpu->remap_failed);
-    code_reading(codec, "retirement_pending", &gpu->retirement_pending);
-    code_reading(codec, "recovery_action", &gpu->recovery_action);
+    CODE_TEXT("serial", gpu->serial);
+    reading_code(codec, "ecc_uncorrected", &gpu->ecc_uncorrected);
+    reading_code(codec, "remap_pending", &gpu->remap_pending);
+    reading_code(codec, "remap_failed", &gpu->remap_failed);
+    reading_code(codec, "retirement_pending", &gpu->retirement_pending);
+    reading_code(codec, "recovery_action", &gpu->recovery_action);
+    reading_code(codec, "fabric", &gpu->fabric);
+    CODE_NUMBER("links_fitted", gpu->links_fitted, UINT32_MAX);
+    CODE_NUMBER("links_up", gpu->links_up, UINT32_MAX);
     mig_devices_code(codec, &gpu->mig);
 }
 
@@ -66,8 +62,39 @@ static void code_survey(const struct codec *codec, struct gpu_survey *survey)
 
     CODE_FLAG("probe_died", survey->probe_died);
     CODE_NUMBER("timeout_ms", survey->timeout_ms, INT64_MAX);
-    code_reading(codec, "device_files", &survey->device_files);
+    reading_code(codec, "device_files", &survey->device_files);
     CODE_FLAG("uvm_known_absent", survey->uvm_known_absent);
+}
+
+static void code_gpu_metrics(const struct codec *codec, struct gpu_metrics *gpu)
+{
+    static const char *const states[] = {"read", "unsupported", "no-call", "pending", NULL};
+    CODE_TEXT("pci", gpu->pci.text);
+    CODE_TEXT("uuid", gpu->uuid);
+    CODE_TEXT("model", gpu->model);
+    CODE_NUMBER("index", gpu->index, UINT32_MAX);
+    CODE_FLAG("has_mig", gpu->has_mig);
+    gpu->count = codec_count(codec, "metrics", gpu->count, GPU_METRICS_MAX);
+    for (size_t i = 0; i < gpu->count; i++) {
+        struct codec item = codec_item(codec, "metrics", i);
+        struct metric *metric = &gpu->metrics[i];
+        metric->field = (unsigned)codec_number(&item, "field", metric->field, UINT16_MAX);
+        metric->state = codec_name(&item, "state", (int)metric->state, states);
+        metric->value = codec_real(&item, "value", metric->value);
+    }
+}
+
+static void code_telemetry(const struct codec *codec, struct telemetry *telemetry)
+{
+    static const char *const origins[] = {"nvml", "exporter", "saved-scrape", "quotation", NULL};
+    CODE_NAME("origin", telemetry->origin, origins);
+    CODE_TEXT("trouble", telemetry->trouble);
+    size_t count = codec_count(codec, "gpus", telemetry->gpu_count, GPUS_MAX);
+    for (size_t i = 0; i < count; i++) {
+        struct codec inner = codec_item(codec, "gpus", i);
+        code_gpu_metrics(&inner,
+                         codec->loading ? telemetry_add_gpu(telemetry) : &telemetry->gpus[i]);
+    }
 }
 
 static void code_xid(const struct codec *codec, struct xid_seen *xid)
@@ -115,9 +142,20 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
         code_survey(codec, &kept->survey);
         seen->survey = &kept->survey;
         break;
+    case OBSERVED_TELEMETRY:
+        code_telemetry(codec, &kept->telemetry);
+        seen->telemetry = &kept->telemetry;
+        break;
+    case OBSERVED_PARTS:
+        parts_code(codec, &kept->parts);
+        seen->parts = &kept->parts;
+        break;
     case OBSERVED_WATCH:
         CODE_FLAG("rebooted", seen->watch.rebooted);
-        code_reading(codec, "since_boot_ms", &seen->watch.since_boot_ms);
+        reading_code(codec, "since_boot_ms", &seen->watch.since_boot_ms);
+        CODE_FLAG("afresh", seen->watch.afresh);
+        CODE_NUMBER("ticked_ms", seen->watch.ticked_ms, INT64_MAX);
+        CODE_NUMBER("ticked_uptime_ms", seen->watch.ticked_uptime_ms, INT64_MAX);
         break;
     case OBSERVED_ORDER:
         CODE_NAME("order", seen->order.kind, order_names);
@@ -136,6 +174,15 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
     case OBSERVED_DRIVER_WORK:
         CODE_NAME("work", seen->driver_work, driver_work_names);
         break;
+    case OBSERVED_REPAIR:
+        CODE_NAME("phase", seen->repair.phase, repair_phase_names);
+        CODE_NAME("result", seen->repair.result, repair_result_names);
+        CODE_NAME("proof", seen->repair.proof, proof_names);
+        CODE_NUMBER("gpus", seen->repair.gpus, INT64_MAX);
+        break;
+    case OBSERVED_DRILL:
+        CODE_NUMBER("for_ms", seen->drill_for_ms, INT64_MAX);
+        break;
     default:
         break;
     }
@@ -143,9 +190,10 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
 
 static void code_observation(const struct codec *codec, struct kept_observation *kept)
 {
-    static const char *const kinds[] = {"tick",  "boot", "driver-load", "coverage",    "gpu-uuid",
-                                        "xid",   "sxid", "message",     "survey",      "watch",
-                                        "order", "mark", "clearance",   "driver-work", NULL};
+    static const char *const kinds[] = {
+        "tick",      "boot",   "driver-load", "coverage", "gpu-uuid", "xid",       "sxid",
+        "message",   "survey", "watch",       "order",    "mark",     "clearance", "driver-work",
+        "telemetry", "parts",  "repair",      "drill",    NULL};
     struct observation *seen = &kept->seen;
 
     CODE_NAME("kind", seen->kind, kinds);
@@ -153,6 +201,7 @@ static void code_observation(const struct codec *codec, struct kept_observation 
     CODE_NUMBER("boot", seen->boot, UINT32_MAX);
     CODE_NUMBER("time_ms", seen->time_ms, INT64_MAX);
     CODE_NUMBER("uptime_ms", seen->uptime_ms, INT64_MAX);
+    CODE_NUMBER("gap_ms", seen->gap_ms, INT64_MAX);
     CODE_NUMBER("count", seen->count, INT64_MAX);
     CODE_FLAG("drill", seen->drill);
     CODE_TEXT("text", kept->text);
@@ -162,9 +211,16 @@ static void code_observation(const struct codec *codec, struct kept_observation 
 
 json_t *observation_save(const struct observation *observation)
 {
-    struct kept_observation kept;
+    AUTO(kept_observation_clear) struct kept_observation kept;
     kept.seen = *observation;
-    text_clean(kept.text, sizeof kept.text, observation->text);
+    kept.telemetry = observation->kind == OBSERVED_TELEMETRY
+                         ? telemetry_copy(observation->telemetry)
+                         : (struct telemetry){0};
+    kept.parts = (struct parts){""};
+    if (observation->kind == OBSERVED_PARTS)
+        kept.parts = parts_copy(observation->parts);
+    text_clean(kept.text, observation->kind == OBSERVED_MARK ? sizeof kept.text : KEPT_LINE_SIZE,
+               observation->text);
     if (observation->kind == OBSERVED_MESSAGE)
         text_copy(kept.rule, sizeof kept.rule, span_of(observation->message.rule));
     if (observation->kind == OBSERVED_SURVEY)
@@ -182,4 +238,10 @@ int observation_load(const json_t *saved, struct kept_observation *out, struct e
     memset(out, 0, sizeof *out);
     code_observation(&(struct codec){(json_t *)saved, true, &damaged}, out);
     return damaged ? error_set(err, -EINVAL, "the observation's \"%s\" is damaged", damaged) : 0;
+}
+
+void kept_observation_clear(struct kept_observation *kept)
+{
+    telemetry_clear(&kept->telemetry);
+    parts_clear(&kept->parts);
 }

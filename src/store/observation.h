@@ -6,17 +6,27 @@
 
 #include "base/error.h"
 #include "catalog/rules.h"
-#include "model/observation.h"
+#include "model/mark.h"
+
+/* Text other than a mark is cut to this. A replay knows a cut line by it, so it may not change. */
+enum {
+    KEPT_LINE_SIZE = 320
+};
 
 /* An observation, with what it points to. */
 struct kept_observation {
     struct observation seen;
-    char text[320];
+    char text[sizeof(struct mark_text)];
     char rule[RULE_NAME_SIZE];
     struct gpu_survey survey;
+    struct telemetry telemetry;
+    struct parts parts;
 };
 
 /* Leaves out the node's name. The caller owns the result. */
 json_t *observation_save(const struct observation *observation);
 
 int observation_load(const json_t *saved, struct kept_observation *out, struct error *err);
+
+/* Call it after a load, whatever the result. */
+void kept_observation_clear(struct kept_observation *kept);

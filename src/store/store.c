@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "model/usage.h"
 #include "store/database.h"
 
 /* The latest checkpoint is overwritten, and one is left behind this often to judge again from. */
@@ -253,8 +254,9 @@ int store_tidy(struct store *store, struct error *err)
 {
     int rc = begin(store, false, err);
     if (rc == 0)
-        rc = database_run(&store->database,
-                          "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)", err);
+        rc = database_run(&store->database, "PRAGMA incremental_vacuum", err);
+    if (rc == 0)
+        rc = database_sync(&store->database, err);
     return conclude(store, rc, err);
 }
 
@@ -265,7 +267,8 @@ static int select_events(struct database *database, struct store_query query, FI
     int rc = database_prepare(
         database,
         "SELECT body FROM events WHERE seq IN (SELECT seq FROM events WHERE time_ms >= ?2 AND "
-        "(?1 IS NULL OR ?1 IN (finding, rule, subject) OR instr(finding, ?1 || '@') = 1 OR "
+        "(?1 IS NULL AND type != '" USAGE_EVENT "' OR "
+        "?1 IN (finding, rule, subject) OR instr(finding, ?1 || '@') = 1 OR "
         "(type LIKE 'action-%' AND ifnull(finding, rule) IS NULL)) "
         "ORDER BY seq DESC LIMIT ?3) ORDER BY seq",
         &select, err);

@@ -57,7 +57,8 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
 int store_tidy(struct store *store, struct error *err);
 
 /* *out gets the latest events that match, oldest first, as the text of a JSON array. With a
- * target, operators' actions on the whole node are among them. */
+ * target, operators' actions on the whole node are among them; without, the records of
+ * jobs' GPUs are not. */
 int store_events(struct store *store, struct store_query query, char **out, struct error *err);
 
 void store_batch_clear(struct store_batch *batch);

@@ -6,17 +6,23 @@ import signal
 import socket
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from harness import BUILD, environment, wait_until
 
 SICKBAYD = BUILD / "sickbayd"
+PORTS_GIVEN = set()
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Never the same twice, since it may be a while before it is bound."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            port = server.getsockname()[1]
+        if port not in PORTS_GIVEN:
+            PORTS_GIVEN.add(port)
+            return port
 
 
 class Agent:
@@ -110,6 +116,24 @@ class Agent:
     def children(self):
         pid = self.process.pid
         return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+    def probe_pid(self):
+        """The child that reads the host is there only now and then."""
+        return int(wait_until(lambda: len(pids := self.children()) == 1 and pids)[0])
+
+    @contextmanager
+    def history_held_up(self):
+        """It can be read, but not written."""
+        with closing(sqlite3.connect(self.database, timeout=30)) as database:
+            database.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def history_locked(self):
+        """Against readers too, so nobody may have it open."""
+        with closing(sqlite3.connect(self.database)) as database:
+            database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+            yield
 
     def query(self, sql):
         with closing(sqlite3.connect(self.database, timeout=30)) as database:

@@ -1,3 +1,4 @@
+import machines
 import pytest
 from harness import Node, sickbay
 
@@ -29,3 +30,18 @@ def agent(node):
     agent = Agent(node)
     yield agent
     agent.stop()
+
+
+@pytest.fixture
+def hgx(tmp_path):
+    return machines.hgx(tmp_path)
+
+
+@pytest.fixture
+def vm(tmp_path):
+    return machines.cloud_vm(tmp_path)
+
+
+@pytest.fixture
+def cpu(tmp_path):
+    return machines.cpu_node(tmp_path)

@@ -176,17 +176,30 @@ def test_a_full_disk_stops_only_the_saving(node, agent):
 
 def test_a_history_that_is_held_up_does_not_hold_up_the_verdict(node, agent):
     agent.start()
-    with closing(sqlite3.connect(agent.database, timeout=30)) as database:
-        database.execute("BEGIN IMMEDIATE")
+    with agent.history_held_up():
         node.write_log(xid(79))
         agent.reaches("unhealthy")
     wait_until(lambda: agent.query("SELECT * FROM findings"))
+
+
+@pytest.mark.parametrize("command", [("history", "--json"), ("explain",), ("stalls", "--export")])
+def test_a_history_that_is_behind_is_not_passed_off_as_whole(node, agent, command):
+    agent.start()
+    with agent.history_held_up():
+        node.write_log(xid(79))
+        agent.shows(lambda result: result.coverage["history"] == "blind")
+        behind = node.run(*command)
+    assert behind.code == 0 and "the latest events may be missing" in behind.err
+    assert "missing" not in behind.out
+    agent.shows(lambda result: result.coverage["history"] == "ok")
+    assert node.run(*command).err == ""
 
 
 def test_with_no_state_dir_it_still_judges(node, agent):
     result = agent.start("state_dir=/dev/null/state").status()
     assert (result.code, result.coverage["history"]) == (0, "blind")
     assert node.run("history").code == 3 and node.run("explain").code == 0
+    assert "keeps no history" in node.run("explain").err
 
 
 def test_check_asks_the_agent_and_starts_no_probe(node, agent):
@@ -259,8 +272,7 @@ def test_checks_do_not_let_the_write_ahead_log_grow(node, cron):
 def test_a_history_that_cannot_be_read_for_now_is_not_written_over(node, agent):
     lose_a_gpu_in_a_reboot(node, agent)
     assert node.check().code == 1
-    with closing(sqlite3.connect(agent.database)) as database:
-        database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+    with agent.history_locked():
         assert node.check().code == 2
         assert agent.start().status().code == 2
         assert "not saved" in node.run("silence", "nvme.lost", "--for", "1h").err

@@ -247,12 +247,13 @@ def test_it_tells_systemd_when_ready_and_alive(node, agent):
         assert b"WATCHDOG=1" in states
 
 
-def test_systemd_accepts_the_unit(tmp_path):
+@pytest.mark.parametrize("name", ["sickbayd"])
+def test_systemd_accepts_the_unit(tmp_path, name):
     if not shutil.which("systemd-analyze"):
         pytest.skip("no systemd-analyze")
-    text = (REPO / "deploy/systemd/sickbayd.service").read_text()
-    unit = tmp_path / "sickbayd.service"
-    unit.write_text(text.replace("=sickbayd", f"={BUILD}/sickbayd"))
+    text = (REPO / f"deploy/systemd/{name}.service").read_text()
+    unit = tmp_path / f"{name}.service"
+    unit.write_text(text.replace("ExecStart=", f"ExecStart={BUILD}/"))
     checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert (checked.returncode, unit.name in checked.stderr) == (0, False), checked.stderr
 
@@ -265,3 +266,10 @@ def test_it_takes_over_a_socket_that_is_about_to_close(agent):
         agent.spawn()
         dying.accept()[0].close()
     assert wait_until(agent.answers)["status"] == "healthy"
+
+
+def test_check_says_when_the_agents_settings_stand_in_place_of_its_own(node, agent):
+    assert node.run("check").err == ""
+    agent.start()
+    assert "--set had no effect" in node.run("check", "--set", "gpu.expect=9").err
+    assert sickbay("check", "--json", "--set", f"socket={agent.socket}").err == ""

@@ -179,7 +179,7 @@ def test_a_crashed_probe_is_restarted_with_back_off(node, agent):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_probe_that_dies_or_freezes_while_idle_is_replaced(agent, number):
     agent.start()
-    os.kill(int(agent.children()[0]), number)
+    os.kill(agent.probe_pid(), number)
     wait_until(lambda: agent.events("source-ok"))
 
 
@@ -221,7 +221,7 @@ def test_a_logged_mismatch_is_tried_with_a_fresh_library(node, agent):
 
 def test_pause_lets_go_of_the_driver_across_a_restart(node, agent):
     agent.start()
-    (probe,) = agent.children()
+    probe = agent.probe_pid()
     assert node.run("pause", "--for", "30m").code == 0
     assert not is_running(probe)
 

@@ -141,7 +141,7 @@ def test_output_that_cannot_be_written_is_an_error():
         (["xid", "0"], "0"),
         (["xid", "4294967375"], "4294967375"),
         (["xid", "13", "31"], "one code"),
-        (["config"], "check or show"),
+        (["config"], "check, show, learn or import-nhc"),
     ],
 )
 def test_bad_usage(args, cause):

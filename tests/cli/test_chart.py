@@ -13,6 +13,8 @@ CHART = REPO / "deploy/helm/sickbay"
 PLATFORMS = ["values.yaml", "values-openshift.yaml", "values-aks.yaml"]
 PROXY = "settings.kubernetes.proxy_device_plugin=true"
 LABEL = "settings.kubernetes.withdraw_by_label=true"
+FLEET = "fleet.enabled=true,fleet.secret=mine"
+GROUP = "settings.groups[0].nodes=n1,settings.groups[0].repair"
 
 
 class Manifests:
@@ -104,6 +106,8 @@ def test_lint(helm, file):
         ("settings.kubernetes.taint_key=a b", "taint_key"),
         ("settings.kubernetes.scope=pod", "scope"),
         ("settings.node=n1", "node"),
+        ("settings.repair.reset=true", "reset"),
+        ("settings.repair.scope=pod", "scope"),
         (r"resources.limits.nvidia\.com/gpu=1", "nvidia.com/gpu"),
         (f"{PROXY},{LABEL}", "withdraw_by_label"),
     ],
@@ -112,6 +116,20 @@ def test_the_schema_refuses(helm, values, named):
     process = helm("template", CHART, "--set", values)
     assert process.returncode != 0
     assert "schema" in process.stderr and named in process.stderr
+
+
+def test_an_exporter_is_reached_at_the_hosts_address(render):
+    assert "args" not in render().agent["containers"][0]
+    (agent,) = render("exporterPort=19400").agent["containers"]
+    assert agent["args"] == ["--set", "gpu.exporter_url=http://$(HOST_IP):19400/metrics"]
+    assert agent["env"][1]["valueFrom"]["fieldRef"]["fieldPath"] == "status.hostIP"
+
+
+@pytest.mark.parametrize("export", [False, True])
+def test_a_gpu_that_nobody_holds_is_not_labelled_as_the_agents(render, export):
+    chart = render("podMonitor.enabled=true", f"settings.gpu.export={str(export).lower()}")
+    (endpoint,) = chart.get("PodMonitor")["spec"]["podMetricsEndpoints"]
+    assert ("labeldrop" in [step["action"] for step in endpoint["relabelings"]]) == export
 
 
 def test_the_schema_knows_every_setting():
@@ -262,3 +280,81 @@ def test_the_prometheus_rule_is_the_rules_file_with_your_links(render):
     rules = (REPO / "deploy/prometheus/sickbay.rules.yaml").read_text()
     expected = yaml.safe_load(rules.replace("docs/runbooks.md", url))
     assert chart.get("PrometheusRule")["spec"] == expected
+
+
+def test_the_fleet_is_off_until_asked_for_and_then_the_agents_know_it(render, helm):
+    on = "fleet.enabled=true,fleet.secret=mine"
+    assert "Deployment" not in render().kinds and "fleet" not in render().settings
+    manifests = render(on, "fleet.tls=true")
+    assert manifests.settings["fleet"]["url"] == "https://sickbay-fleet.ns.svc:9743"
+    assert sickbay("config", "check", "-", stdin=json.dumps(manifests.settings).encode()).code == 0
+    (secret,) = (volume["secret"] for volume in manifests.agent["volumes"] if "secret" in volume)
+    assert [item["key"] for item in secret["items"]] == ["token", "ca.crt"]
+    assert manifests.rights("sickbay-fleet") == {"list nodes"}
+    assert "PersistentVolumeClaim" in manifests.kinds
+
+    assert "PersistentVolumeClaim" not in render(on, "fleet.postgresql=true,fleet.replicas=2").kinds
+    for values, named in (("fleet.enabled=true", "secret"), (f"{on},fleet.replicas=2", "postgres")):
+        assert f"fleet.{named}" in helm("template", CHART, "--set", values).stderr
+
+
+def test_only_the_server_may_evict_and_only_when_asked_to(render):
+    before, after = render(FLEET), render(FLEET, "fleet.evict=true")
+    gained = after.rights("sickbay-fleet") - before.rights("sickbay-fleet")
+    assert gained == {"list pods", "create pods/eviction"}
+    changed = {key for key, found in after.objects.items() if found != before.objects[key]}
+    assert changed == {("ClusterRole", "sickbay-fleet"), ("Deployment", "sickbay-fleet")}
+
+    servers = (chart.get("Deployment", "sickbay-fleet")["spec"] for chart in (before, after))
+    was, now = (set(each["template"]["spec"]["containers"][0]["args"]) for each in servers)
+    assert now - was == {"--set=fleet.evict=true"}
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ("fleet.evict=true", "needs fleet.enabled"),
+        (f"{FLEET},settings.repair.evict=true", "needs fleet.evict"),
+        (f"{FLEET},{GROUP}.evict=true", "needs fleet.evict"),
+        (f"{FLEET},settings.fleet.evict=true", "set fleet.evict"),
+    ],
+)
+def test_eviction_that_could_not_work_is_refused(helm, values, words):
+    process = helm("template", CHART, "--set", values)
+    assert process.returncode != 0 and words in process.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "enters", "commands"),
+    [
+        ("settings.repair.reset_gpu=false,settings.repair.attempts=1", False, set()),
+        (f"{FLEET},fleet.evict=true,settings.repair.evict=true", False, set()),
+        ("settings.repair.reset_gpu=true", True, {"reset_command"}),
+        ("settings.repair.reboot=true", True, {"reboot_command"}),
+        ("settings.repair.proof_command=prove", True, {"proof_command"}),
+        (f"{GROUP}.reboot=true", True, {"reboot_command"}),
+    ],
+)
+def test_the_agent_enters_the_host_only_for_repair(render, values, enters, commands):
+    plain, chart = render("scc.enabled=true"), render("scc.enabled=true", values)
+    assert chart.agent.get("hostPID", False) is enters
+    assert chart.get("SecurityContextConstraints")["allowHostPID"] is enters
+    assert chart.rights("sickbay") - plain.rights("sickbay") == ({"list pods"} if enters else set())
+    assert {key for key in chart.settings["repair"] if key.endswith("_command")} == commands
+
+
+def test_the_repair_commands_are_the_hosts_unless_you_give_yours(render):
+    """They are only read here. Never run them."""
+    on = "settings.repair.reset_gpu=true,settings.repair.reboot=true"
+    repair = render(on, "settings.gpu.driver_root=/opt/the lab's").settings["repair"]
+    assert repair["reboot_command"] == "exec nsenter --target 1 --mount -- systemctl reboot"
+    assert repair["reset_command"].split("; ") == [
+        r"root='/proc/1/root/opt/the lab'\''s'",
+        '[ -x "$root/usr/bin/nvidia-smi" ] || root=/proc/1/root',
+        'exec nsenter --target 1 --mount --root="$root" -- '
+        'nvidia-smi --gpu-reset -i "$SICKBAY_GPUS"',
+    ]
+
+    repair = render(on, "settings.repair.reboot_command=mine").settings["repair"]
+    assert repair["reboot_command"] == "mine"
+    assert repair["reset_command"].startswith("root='/proc/1/root/run/nvidia/driver';")

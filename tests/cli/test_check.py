@@ -25,6 +25,8 @@ from harness import (
 SECOND = "0000:3c:00.0"
 BRIEF = "gpu.timeout=1500ms"
 
+HOST = {"pcie": "ok", **dict.fromkeys(("network", "memory", "disks", "sensors"), "absent")}
+
 
 def only(node, pci, status):
     return {**dict.fromkeys(node.gpus, "healthy"), pci: status}
@@ -33,7 +35,13 @@ def only(node, pci, status):
 def test_a_healthy_node(node):
     result = node.check()
     assert (result.code, result.findings) == (0, [])
-    assert result.coverage == {"kernel_log": "ok", "pci": "ok", "nvml": "ok"}
+    assert result.coverage == {
+        **HOST,
+        "kernel_log": "ok",
+        "pci": "ok",
+        "nvml": "ok",
+        "gpu_metrics": "ok",
+    }
     assert result.node["gpus"] == [
         {"pci": pci, "uuid": gpu["uuid"], "status": "healthy"} for pci, gpu in node.gpus.items()
     ]
@@ -180,7 +188,7 @@ def test_a_node_without_gpus_is_healthy(tmp_path, setup):
         node.driver["nvmlInit_v2"] = 9
     result = node.check()
     assert (result.code, result.gpus) == (0, {})
-    assert result.coverage == {"kernel_log": "ok", "pci": "absent", "nvml": "absent"}
+    assert result.coverage == {**HOST, "kernel_log": "ok", "pci": "absent", "nvml": "absent"}
     assert node.check("gpu.expect=1").code == 1
 
 

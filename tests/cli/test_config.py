@@ -58,6 +58,8 @@ def test_valid_settings(text):
         ("node: a\nnode: b\n", ["line 2", "node"]),
         ("node: [a\n", ["line 2"]),
         ("- node\n", ["line 1"]),
+        ("\ufeffgpu:\r\n\texpect: 8\r\n", ["line 2", "not tabs"]),
+        ("# café\ngpu:\n\texpect: 8\n", ["line 3", "not tabs"]),
         pytest.param("node: " + "[" * 100_000, ["line 1"], id="deep"),
     ],
 )
@@ -96,3 +98,11 @@ def test_what_show_prints_can_be_read_again():
 )
 def test_the_nodes_name_comes_from_the_environment(env, name):
     assert config("show", "", "--json", env=env).json["node"] == name
+
+
+def test_a_value_may_be_a_yaml_block_of_one_line():
+    text = b"repair:\n  reset_command: >\n    stop-daemons &&\n    reset\n"
+    shown = sickbay("config", "show", "--config", "-", stdin=text)
+    assert (shown.code, 'stop-daemons && reset"' in shown.out) == (0, True), shown.out
+    refused = sickbay("config", "check", "-", stdin=text.replace(b">", b"|"))
+    assert (refused.code, "must be one line" in refused.out + refused.err) == (1, True)

@@ -22,13 +22,26 @@ STRUCTS = {
     "nvml_process": ("nvmlProcessInfo_t", "pid=pid bytes=usedGpuMemory"),
     "nvml_utilization": ("nvmlUtilization_t", "gpu=gpu memory=memory"),
     "nvml_memory": ("nvmlMemory_t", "total=total free=free used=used"),
+    "nvml_memory_v2": ("nvmlMemory_v2_t", "version=version reserved=reserved free=free used=used"),
+    "nvml_margin": ("nvmlMarginTemperature_t", "version=version celsius=marginTemperature"),
+    "nvml_sram": ("nvmlEccSramErrorStatus_t", "version=version exceeded=bThresholdExceeded"),
+    "nvml_unrepairable": ("nvmlUnrepairableMemoryStatus_v1_t", "impossible=bUnrepairableMemory"),
+    "nvml_performance_metric": ("nvmlGpmMetric_t", "id=metricId code=nvmlReturn value=value"),
+    "nvml_performance": (
+        "nvmlGpmMetricsGet_t",
+        "version=version count=numMetrics earlier=sample1 later=sample2 metrics[0]=metrics[0]",
+    ),
     "nvml_field": (
         "nvmlFieldValue_t",
         "id=fieldId scope=scopeId type=valueType code=nvmlReturn value.wide=value.ullVal "
         "value.narrow=value.uiVal value.narrowest=value.usVal",
     ),
 }
-HANDLES = {"nvml_device": "nvmlDevice_t", "nvml_event_set": "nvmlEventSet_t"}
+HANDLES = {
+    "nvml_device": "nvmlDevice_t",
+    "nvml_event_set": "nvmlEventSet_t",
+    "nvml_sample": "nvmlGpmSample_t",
+}
 CONSTANTS = {
     "SENSOR_GPU": "NVML_TEMPERATURE_GPU",
     "ERRORS_UNCORRECTED": "NVML_MEMORY_ERROR_TYPE_UNCORRECTED",
@@ -41,6 +54,18 @@ CONSTANTS = {
     "EVENT_XID": "nvmlEventTypeXidCriticalError",
     "EVENT_UNAVAILABLE": "nvmlEventTypeGpuUnavailableError",
     "EVENT_RECOVERY_ACTION": "nvmlEventTypeGpuRecoveryAction",
+    "FABRIC_COMPLETED": "NVML_GPU_FABRIC_STATE_COMPLETED",
+    "CLOCK_SM": "NVML_CLOCK_SM",
+    "CLOCK_MEM": "NVML_CLOCK_MEM",
+    "LINK_INACTIVE": "NVML_NVLINK_STATE_INACTIVE",
+    "FIELD_TX_KIB": "NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX",
+    "FIELD_RX_KIB": "NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX",
+    "FIELD_LINK_STATE": "NVML_FI_DEV_NVLINK_GET_STATE",
+    "PERFORMANCE_V1": "NVML_GPM_METRICS_GET_VERSION",
+    "SERIAL_SIZE": "NVML_DEVICE_SERIAL_BUFFER_SIZE",
+    "MARGIN_V1": "nvmlMarginTemperature_v1",
+    "MEMORY_V2": "nvmlMemory_v2",
+    "SRAM_V1": "nvmlEccSramErrorStatus_v1",
     "TEMPERATURE_V1": "nvmlTemperature_v1",
 }
 RECOVERY_ACTIONS = ["NONE", "GPU_RESET", "NODE_REBOOT", "DRAIN_P2P", "DRAIN_AND_RESET"]
@@ -71,7 +96,8 @@ def test_structures(hold):
     conditions = []
     for name, (theirs, members) in STRUCTS.items():
         ours = f"struct {name}"
-        conditions.append(f"sizeof({ours}) == sizeof({theirs})")
+        if name != "nvml_performance":  # whose list grows with each release
+            conditions.append(f"sizeof({ours}) == sizeof({theirs})")
         for a, b in (pair.split("=") for pair in members.split()):
             conditions.append(f"offsetof({ours}, {a}) == offsetof({theirs}, {b})")
             conditions.append(f"sizeof((({ours} *)0)->{a}) == sizeof((({theirs} *)0)->{b})")
@@ -96,6 +122,14 @@ def test_constants(hold):
         theirs = CONSTANTS.get(name) or name.replace("VALUE_", "NVML_VALUE_TYPE_")
         conditions.append(f"NVML_API_{name} == {theirs}")
     hold(conditions)
+
+
+def test_numbers_in_the_field_table(hold):
+    table = (REPO / "src/catalog/field_rows.c").read_text()
+    prefixes = dict(re.findall(r"#define (\w+)\((NVML_\w+), number\)", table))
+    uses = re.findall(rf"\b({'|'.join(prefixes)})\((\w+), (\d+)\)", table)
+    assert {way for way, _, _ in uses} == set(prefixes)
+    hold([f"{prefixes[way]}{name} == {number}" for way, name, number in uses])
 
 
 def test_return_codes(hold):

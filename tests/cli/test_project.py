@@ -7,10 +7,15 @@ import pytest
 from harness import BUILD, REPO, sickbay
 
 
-@pytest.mark.parametrize("page", ["rules", "settings", "xids"])
-def test_reference_page_is_current(page):
-    written = subprocess.run([BUILD / "reference", page], capture_output=True, check=True).stdout
-    assert (REPO / f"docs/{page}.md").read_bytes() == written, "run make docs"
+@pytest.mark.parametrize(
+    "path",
+    [f"docs/{page}.md" for page in ("rules", "settings", "xids", "metrics")]
+    + [f"deploy/grafana/{board}.json" for board in ("health", "nvlink", "throttling")],
+)
+def test_generated_file_is_current(path):
+    file = REPO / path
+    written = subprocess.run([BUILD / "reference", file.stem], capture_output=True, check=True)
+    assert file.read_bytes() == written.stdout, "run make docs"
 
 
 def test_settings_in_the_docs_are_valid():

@@ -97,6 +97,40 @@ def test_overlapping_logs_count_an_event_once(tmp_path):
     assert found == [(48, "active", 1), (79, "history", 1)]
 
 
+def scan_files(folder, *files):
+    for i, lines in enumerate(files):
+        (folder / f"log.{i}").write_text("\n".join(lines) + "\n")
+    return sickbay("scan", "--json", *sorted(folder.glob("log.*")))
+
+
+@pytest.mark.parametrize("start", [[], ["2026-04-07T06:08:59Z n1 cron[1]: hello"]])
+def test_an_uptime_that_starts_again_in_the_next_file(tmp_path, start):
+    before, after = REBOOTS["uptime"]
+    assert scan_files(tmp_path, [*start, after], [before]).finding(xid=79)["state"] == "history"
+
+
+def test_a_reversed_file_that_goes_on_keeps_its_own_reboot(tmp_path):
+    old = [syslog(0, f"[89940.000000] {QUIET}")]
+    lines = [(20, 660, QUIET), (9, 0, BANNER), (1, 90000, LOST)]
+    new = [syslog(minute, f"[{uptime:5}.000000] {text}") for minute, uptime, text in lines]
+    assert scan_files(tmp_path, old, new).finding(xid=79)["state"] == "history"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        dmesg(QUIET, start=2),
+        [syslog(2, f"[  160.000000] {QUIET}")],
+        [syslog(9, f"[  110.000000] {QUIET}")],
+        [syslog(31, f"[ 1900.000000] {QUIET}")],
+    ],
+    ids=["dmesg", "overlapping", "overlapping-by-another-clock", "rotated"],
+)
+def test_another_file_of_the_same_boot_is_no_reboot(tmp_path, other):
+    log = [syslog(1, f"[  100.000000] {LOST}"), syslog(30, f"[ 1840.000000] {QUIET}")]
+    assert scan_files(tmp_path, log, other).code == 1
+
+
 def test_a_bug_report_tells_one_event_three_times():
     result = sickbay("scan", "--json", CASES / "02-bug-report-xid79-repeated.log")
     assert (result.node["name"], result.finding(xid=79)["count"]) == ("gpu-a02", 1)

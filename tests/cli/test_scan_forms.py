@@ -173,6 +173,8 @@ def test_a_message_of_several_lines(scan, lines):
         [f"Apr  7 06:22:03 n1 app: Apr  7 06:22:03 n1 kernel: {LOST}"],
         [f"Apr  7 06:22:03 n1 app: hello#012Apr  7 06:22:03 n1 kernel: {LOST}"],
         ["Apr  7 06:22:03 n1 app[4]: hello", " " * 27 + f"[ 1843.308145] {LOST}"],
+        ["Apr  7 06:22:03 n1 app[4]: hello", " " * 27, " " * 27 + LOST],
+        ["n1: Apr  7 06:22:03 n1 app[4]: hi", "n1: " + " " * 27, "n1: " + " " * 27 + LOST],
         [f"12,5122,7741902671,-;{LOST}"],
         [f"<12>[ 1843.308145] {LOST}"],
         [f"user  :warn  : [ 1843.308145] {LOST}"],
@@ -292,3 +294,11 @@ RECOVERY = "pcieport 0000:3a:00.0: AER: device recovery {}"
 )
 def test_a_pcie_recovery_is_credited_to_its_own_device(scan, messages, code):
     assert scan(dmesg(*messages)).code == code
+
+
+def test_a_bug_report_says_what_of_it_is_not_judged():
+    assert (
+        "nvidia-smi output is not judged"
+        in sickbay("scan", CASES / "02-bug-report-xid79-repeated.log").out
+    )
+    assert "nvidia-smi" not in sickbay("scan", CASES / "14-dmesg-nvme-lost.log").out

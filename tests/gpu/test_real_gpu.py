@@ -38,3 +38,20 @@ def test_there_is_no_false_alarm(result):
 def test_a_gpu_too_few_is_noticed():
     assert query("uuid")
     assert sickbay("check", "--json", "--set", "gpu.expect=64").finding(rule="gpu.missing")
+
+
+@pytest.mark.parametrize("profile", ["baseline", "extended-health", "deep-diagnostics"])
+def test_each_profile_is_covered(profile):
+    assert query("uuid")
+    settings = ("--set", "kernel_log=/dev/null", "--set", f"gpu.profile={profile}")
+    assert sickbay("check", "--json", *settings).coverage["gpu_metrics"] == "ok"
+
+
+def test_the_table_agrees_with_nvidia_smi():
+    table = sickbay("gpus", "--json", "--set", "socket=/no/agent").json["gpus"]
+    found = {gpu["uuid"]: gpu for gpu in table}
+    for uuid, name, lanes, celsius in query(
+        "uuid", "name", "pcie.link.width.current", "temperature.gpu"
+    ):
+        assert (found[uuid]["model"], found[uuid]["pcie_lanes"]) == (name, int(lanes))
+        assert abs(found[uuid]["celsius"] - int(celsius)) < 10

@@ -5,9 +5,10 @@ import subprocess
 import time
 
 import pytest
-from cluster import CHART, GPU_RESOURCE, NODE_IP, PROXY_SOCKET, Prometheus, Vendor, poll
+from cluster import CHART, GPU_RESOURCE, NODE_IP, PROXY_SOCKET, Vendor, poll
 from harness import GPU, Node, xid
 from member import GPU_IS_LOST, OUR_TAINT, our_traces
+from prometheus import Prometheus
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def machine(cluster, kubelet, chart, tmp_path):
         "settings": {
             "root": str(machine.root),
             "kernel_log": str(machine.log),
-            "gpu": {"nvml_library": str(machine.library)},
+            "gpu": {"nvml_library": str(machine.library), "export": True, "interval": "1s"},
             "recovery": {"probation": "3s"},
             "kubernetes": {"proxy_device_plugin": True},
         },
@@ -88,6 +89,10 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         assert cluster.pod("train").env["NVIDIA_VISIBLE_DEVICES"] == uuid
         assert not cluster.node().taints
         poll(lambda: not prometheus.alerts())
+
+        # Its series name the pod.
+        owned = 'DCGM_FI_DEV_GPU_TEMP{namespace="default",pod="train"}'
+        assert poll(lambda: prometheus.query(owned))[0]["metric"]["UUID"] == uuid
 
         # A contained error, for which the vendor's plugin would retire the GPU, changes nothing.
         vendor.condemn(uuid)

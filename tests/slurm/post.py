@@ -22,7 +22,8 @@ class Post(Agent):
         (self.node.root / "tmp").symlink_to("/tmp")
         self.slurm = slurm
         self.name = name
-        self.settings = (f"node={name}", f"slurm.conf={slurm.conf}")
+        # The real proc/ may show that this machine has only just booted.
+        self.settings = (f"node={name}", f"slurm.conf={slurm.conf}", "recovery.grace=0")
 
     def spawn(self, *settings, **kwargs):
         super().spawn(*self.settings, "slurm.enabled=true", *settings, **kwargs)

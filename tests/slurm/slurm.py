@@ -5,11 +5,12 @@ import pwd
 import re
 import signal
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import BUILD, wait_until
+from harness import BUILD, is_running, wait_until
 
 VICTIM = BUILD / "tests/victim"
 STALLFS = BUILD / "tests/stallfs"
@@ -109,11 +110,20 @@ class Slurm:
         self.run("scontrol", "update", f"nodename={name}", "state=resume")
 
     def set_hook(self, name, shell_text):
-        """Sets the "health", "prolog" or "epilog" hook of every node."""
+        """Sets the "health", "prolog", "epilog" or "reboot" hook of every node."""
         draft = self.lab / "hooks/draft"
         draft.write_text(f"#!/bin/sh\n{shell_text}\n")
         draft.chmod(0o755)
         draft.rename(draft.with_name(name))
+
+    def boot(self, name):
+        """Restarts the node's slurmd, which tells the controller that the node has booted."""
+        pid = int((self.lab / f"spool/{name}.pid").read_text())
+        os.kill(pid, signal.SIGTERM)
+        wait_until(lambda: not is_running(pid))
+        time.sleep(2)  # the controller ignores a boot that rounds to before its request
+        self.run("slurmd", "-b", "-N", name, node=name)
+        wait_until(lambda: not self.node(name).state & {"down", "reboot_issued"}, pause=0.1)
 
     def wrap(self, folder, command, shell_text):
         """Gives a setting for the real commands, of which one runs the text first."""

@@ -8,7 +8,8 @@ import subprocess
 import time
 
 import pytest
-from harness import SICKBAY
+from harness import GPU, SICKBAY, xid
+from metrics import equip
 from post import QUICK, poll
 from slurm import VICTIM, processes_of
 
@@ -261,5 +262,24 @@ def test_the_doctor_waits_for_a_node_gone_idle_and_when_most_are_unseen(slurm, t
     slurm.submit(script, f"--output={log}", node="n3")
 
     poll(lambda: log.exists() and log.read_text().count("jobs on 3 nodes") > 5)
-    assert log.read_text().count("advice: wait") == len(idle)
+    assert log.read_text().count("advice: wait") == len(idle), log.read_text()
     assert [restarts(slurm, job) for job in idle] == [0] * len(idle)
+
+
+def test_a_finished_job_has_an_account_of_its_gpu(slurm, n1):
+    job = start(slurm, f"exec {VICTIM} idle")
+    (pid,) = slurm.run("pgrep", "-u", "alice", "victim").stdout.split()
+    equip(n1.node).gpus[GPU]["user"] = pid
+    n1.start("gpu.interval=1s")
+
+    def account():
+        result = n1.node.run("gpus", "--json", "--job", str(job))
+        return result.json if result.code == 0 else {}
+
+    poll(lambda: account().get("running"))
+    n1.node.write_log(xid(94))
+    slurm.run("scancel", str(job))
+    del n1.node.gpus[GPU]["user"]
+    n1.node.apply()
+    poll(lambda: not account()["running"])
+    assert (account()["gpus"][0]["xids"], account()["hardware_suspected"]) == ([94], True)

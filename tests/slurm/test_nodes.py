@@ -33,6 +33,82 @@ def test_a_drain_and_a_resume_with_an_administrators_drain_untouched(slurm, post
     assert theirs.events("action-") == []
 
 
+def test_drains_by_nhc_are_taken_over_only_when_asked_and_lifted_only_if_all_is_well(slurm, posts):
+    well, ill, unasked = every = [posts(name) for name in ("n1", "n2", "n3")]
+    for post in every:
+        slurm.drain(post.name, "NHC: check_fs_mount:  /scratch not mounted")
+    ill.start("slurm.take_over_nhc=true", "mounts=[{path: /scratch}]")
+    well.start("slurm.take_over_nhc=true")
+    unasked.start()
+
+    well.is_resumed()
+    assert "/scratch not mounted" in well.told("action-take-over")[0]["message"]
+    ill.finds(rule="node.nhc-drain", state="history")
+    ill.is_drained_for("mount.absent")
+    assert unasked.reason.startswith("NHC: ")
+
+
+def test_a_dry_run_says_once_that_it_would_take_over_from_nhc(slurm, n1):
+    reason = "NHC: check_fs_mount:  /scratch not mounted"
+    slurm.drain("n1", reason)
+    n1.start("dry_run=true", "slurm.take_over_nhc=true")
+    assert n1.told("action-take-over")[0]["message"] == f"would take over the drain for {reason}"
+
+    n1.node.write_log(xid(79))  # which has the drain read again
+    n1.told("action-drain")
+    assert n1.run_hook("prolog").returncode == 0
+    assert [event["detail"]["dry_run"] for event in n1.events("action-take-over")] == [True]
+    assert n1.reason == reason
+
+
+@pytest.mark.parametrize("nhc", [False, True])
+def test_the_hooks_say_each_thing_once_in_a_dry_run(slurm, n1, nhc):
+    def run_thrice():
+        for hook in ("health", "prolog", "health"):
+            assert n1.run_hook(hook, "dry_run=true", "slurm.take_over_nhc=true").returncode == 0
+        return [event["event-type"] for event in n1.events("action-")]
+
+    said = ["action-take-over"] if nhc else []
+    if nhc:
+        slurm.drain("n1", "NHC: check_fs_mount:  /scratch not mounted")
+    assert run_thrice() == said
+    lose(n1)
+    assert run_thrice() == [*said, "action-drain"]
+    lose(n1, False)
+    poll(lambda: "action-undrain" in run_thrice())
+    assert run_thrice() == [*said, "action-drain", "action-undrain"]
+    assert not n1.reason.startswith("sickbay")
+
+
+def test_what_a_dry_run_has_said_does_not_stand_in_for_the_drain(n1):
+    def drains():
+        return [event["detail"]["dry_run"] for event in n1.events("action-drain")]
+
+    n1.node.write_log(xid(109))
+    poll(lambda: n1.run_hook("health", "dry_run=true") and drains())
+    for _ in range(2):
+        n1.run_hook("health", "dry_run=true")
+    assert (drains(), len(n1.events("budget-granted")), n1.reason) == ([True], 1, "")
+
+    poll(lambda: n1.run_hook("health") and n1.reason.startswith("sickbay: gpu.xid inferred"))
+    assert drains() == [True, False] and len(n1.events("budget-granted")) == 2
+
+
+def test_a_dry_run_goes_on_after_a_restart_and_still_adopts_a_real_mark(slurm, n1):
+    n1.node.write_log(xid(79))
+    n1.start("dry_run=true").told("action-drain")
+    n1.stop()
+    n1.start("dry_run=true").shows(lambda result: result.coverage.get("slurm") == "ok")
+    n1.stop()
+    assert n1.run_hook("health", "dry_run=true").returncode == 0
+    assert len(n1.events("action-drain")) == 1
+
+    mark = "filesystem.bad-client inferred remedy=inspect from=event budget=granted"
+    slurm.drain("n1", f"sickbay: {mark} subject=filesystem; it stalls")
+    assert n1.run_hook("health", "dry_run=true").returncode == 0
+    assert n1.events("finding-active")[-1]["detail"]["rule"] == "filesystem.bad-client"
+
+
 def test_a_drain_that_an_administrator_has_taken_over_is_not_lifted(slurm, n1):
     n1.start().node.write_log(xid(79))
     n1.is_drained_for("gpu.xid certain code=79")

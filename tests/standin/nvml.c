@@ -4,7 +4,12 @@
  * line a GPU; both are words of the form key=value:
  *
  *   pci, uuid, ecc, remap_pending, remap_failed, retiring, recovery, fabric   what the GPU reads
+ *       (the tens of fabric are its status code)
+ *   serial                                                            its board's serial number
  *   mig0, mig1, ...                                                   its MIG devices' UUIDs
+ *   model, with _ for a space; milliwatts, mhz, reasons, replays, ... its metrics; see below
+ *   f74, or f161.3 for link 3                                         NVML's field of that number
+ *   links, links_down (a mask), e2.3 (error counter 2 of link 3)      its NVLinks
  *   user, user_mib, load                                              a process on it, and its work
  *   a function's name, or "live" for all that reach the device        what the call does instead:
  *       a return code; "hang" until the word goes; "crash"; or "flaky", to fail only at first
@@ -50,7 +55,7 @@ struct nvml_event_set {
 static struct nvml_device devices[DEVICES_MAX];
 
 struct line {
-    char text[1024]; /* empty if there is no such line */
+    char text[2048]; /* empty if there is no such line */
 };
 
 static const char *find_value(const struct line *line, const char *key)
@@ -216,7 +221,191 @@ int nvmlDeviceGetMemoryInfo(struct nvml_device *device, struct nvml_memory *memo
     return enter(__func__, device, true, &line);
 }
 
+/* Each gives the number under its key. */
+#define GIVES(name, key)                                  \
+    int name(struct nvml_device *device, unsigned *value) \
+    {                                                     \
+        return read_live(__func__, device, key, value);   \
+    }
+GIVES(nvmlDeviceGetPowerUsage, "milliwatts")
+GIVES(nvmlDeviceGetEnforcedPowerLimit, "cap")
+GIVES(nvmlDeviceGetPcieReplayCounter, "replays")
+GIVES(nvmlDeviceGetCurrPcieLinkGeneration, "gen")
+GIVES(nvmlDeviceGetMaxPcieLinkGeneration, "gen")
+GIVES(nvmlDeviceGetCurrPcieLinkWidth, "lanes")
+GIVES(nvmlDeviceGetMaxPcieLinkWidth, "max_lanes")
+
+int nvmlDeviceGetName(struct nvml_device *device, char *name, unsigned size)
+{
+    struct line line;
+    int code = enter(__func__, device, false, &line);
+    copy_value(&line, "model", name, size);
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = ' ';
+    return code || *name ? code : NVML_CODE_NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetClockInfo(struct nvml_device *device, unsigned clock, unsigned *mhz)
+{
+    return read_live(__func__, device, clock == NVML_API_CLOCK_SM ? "mhz" : "memory_mhz", mhz);
+}
+
+int nvmlDeviceGetMaxClockInfo(struct nvml_device *device, unsigned clock, unsigned *mhz)
+{
+    return clock == NVML_API_CLOCK_SM ? read_live(__func__, device, "max_mhz", mhz)
+                                      : INVALID_ARGUMENT;
+}
+
+static int read_reasons(const char *name, struct nvml_device *device, unsigned long long *reasons)
+{
+    unsigned bits = 0;
+    int code = read_live(name, device, "reasons", &bits);
+    *reasons = bits;
+    return code;
+}
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(struct nvml_device *device, unsigned long long *bits)
+{
+    return read_reasons(__func__, device, bits);
+}
+
+static bool has_link(const struct line *line, unsigned link)
+{
+    unsigned links = 0;
+    read_number(line, "links", &links);
+    return link < links;
+}
+
+static int read_link_state(const struct line *line, unsigned link, unsigned *active)
+{
+    unsigned down = 0;
+    read_number(line, "links_down", &down);
+    *active = !(down >> link % 32 & 1);
+    return has_link(line, link) ? NVML_CODE_SUCCESS : NVML_CODE_NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetNvLinkState(struct nvml_device *device, unsigned link, unsigned *active)
+{
+    struct line line;
+    int code = enter(__func__, device, true, &line);
+    return code ? code : read_link_state(&line, link, active);
+}
+
+/* The value for that link, or else for them all. */
+static int read_scoped(const struct line *line, char kind, unsigned number, unsigned link,
+                       unsigned long long *out)
+{
+    char key[32];
+    snprintf(key, sizeof key, "%c%u.%u", kind, number, link);
+    const char *value = find_value(line, key);
+    *strchr(key, '.') = '\0';
+    value = value ? value : find_value(line, key);
+    if (value)
+        *out = strtoull(value, NULL, 10);
+    return value ? NVML_CODE_SUCCESS : NVML_CODE_NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetNvLinkErrorCounter(struct nvml_device *device, unsigned link, unsigned counter,
+                                    unsigned long long *count)
+{
+    struct line line;
+    int code = enter(__func__, device, true, &line);
+    if (!code && !has_link(&line, link))
+        return INVALID_ARGUMENT;
+    return code ? code : read_scoped(&line, 'e', counter, link, count);
+}
+
 #ifndef OLD_DRIVER
+int nvmlDeviceGetSerial(struct nvml_device *device, char *serial, unsigned size)
+{
+    struct line line;
+    int code = enter(__func__, device, true, &line);
+    copy_value(&line, "serial", serial, size);
+    return code || serial[0] ? code : NVML_CODE_NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetCurrentClocksEventReasons(struct nvml_device *device, unsigned long long *bits)
+{
+    return read_reasons(__func__, device, bits);
+}
+
+int nvmlDeviceGetMigMode(struct nvml_device *device, unsigned *mode, unsigned *after_reset)
+{
+    struct line line;
+    int code = enter(__func__, device, true, &line);
+    *mode = *after_reset = find_value(&line, "mig0") != NULL;
+    return code;
+}
+
+int nvmlDeviceGetEncoderUtilization(struct nvml_device *device, unsigned *percent, unsigned *us)
+{
+    *us = 167000;
+    return read_live(__func__, device, "video", percent);
+}
+
+int nvmlDeviceGetDecoderUtilization(struct nvml_device *device, unsigned *percent, unsigned *us)
+{
+    *us = 167000;
+    return read_live(__func__, device, "video", percent);
+}
+
+int nvmlDeviceGetMarginTemperature(struct nvml_device *device, struct nvml_margin *margin)
+{
+    if (margin->version != NVML_API_MARGIN_V1)
+        return VERSION_MISMATCH;
+    return read_live(__func__, device, "margin", (unsigned *)&margin->celsius);
+}
+
+int nvmlDeviceGetMemoryInfo_v2(struct nvml_device *device, struct nvml_memory_v2 *memory)
+{
+    struct line line;
+    if (memory->version != NVML_API_MEMORY_V2)
+        return VERSION_MISMATCH;
+    *memory =
+        (struct nvml_memory_v2){memory->version, 80ULL << 30, 1ULL << 30, 77ULL << 30, 2ULL << 30};
+    return enter(__func__, device, true, &line);
+}
+
+int nvmlDeviceGetSramEccErrorStatus(struct nvml_device *device, struct nvml_sram *sram)
+{
+    if (sram->version != NVML_API_SRAM_V1)
+        return VERSION_MISMATCH;
+    return read_live(__func__, device, "sram", &sram->exceeded);
+}
+
+int nvmlDeviceGetUnrepairableMemoryFlag_v1(struct nvml_device *device,
+                                           struct nvml_unrepairable *out)
+{
+    return read_live(__func__, device, "unrepairable", &out->impossible);
+}
+
+struct nvml_sample {
+    unsigned percent, order;
+};
+
+int nvmlGpmSampleAlloc(struct nvml_sample **out)
+{
+    *out = calloc(1, sizeof **out);
+    return *out ? NVML_CODE_SUCCESS : NVML_CODE_UNKNOWN;
+}
+
+int nvmlGpmSampleGet(struct nvml_device *device, struct nvml_sample *sample)
+{
+    static _Atomic unsigned taken;
+    sample->order = ++taken;
+    return read_live(__func__, device, "gpm", &sample->percent);
+}
+
+int nvmlGpmMetricsGet(struct nvml_performance *query)
+{
+    if (query->version != NVML_API_PERFORMANCE_V1 || !query->earlier->order ||
+        query->earlier->order >= query->later->order)
+        return INVALID_ARGUMENT;
+    for (unsigned i = 0; i < query->count; i++)
+        query->metrics[i].value = query->later->percent;
+    return NVML_CODE_SUCCESS;
+}
+
 int nvmlEventSetCreate(struct nvml_event_set **out)
 {
     static struct nvml_event_set set;
@@ -295,7 +484,7 @@ int nvmlDeviceGetGpuFabricInfo(struct nvml_device *device, struct nvml_fabric *f
 {
     unsigned state = 0;
     int code = read_live(__func__, device, "fabric", &state);
-    *fabric = (struct nvml_fabric){.state = (unsigned char)state};
+    *fabric = (struct nvml_fabric){.state = (unsigned char)(state % 10), .status = (int)state / 10};
     return code;
 }
 
@@ -346,7 +535,7 @@ int nvmlDeviceGetFieldValues(struct nvml_device *device, int count, struct nvml_
     int code = enter(__func__, device, true, &line);
 
     for (struct nvml_field *field = fields; !code && field < fields + count; field++) {
-        const char *key = "unsupported";
+        const char *key = NULL;
         if (field->id == NVML_API_FIELD_REMAP_PENDING)
             key = "remap_pending";
         if (field->id == NVML_API_FIELD_REMAP_FAILED)
@@ -355,7 +544,14 @@ int nvmlDeviceGetFieldValues(struct nvml_device *device, int count, struct nvml_
             key = "recovery";
         field->type = NVML_API_VALUE_UNSIGNED_INT;
         field->value.wide = ULLONG_MAX; /* only the typed part has a meaning */
-        field->code = read_number(&line, key, &field->value.narrow);
+        if (key) {
+            field->code = read_number(&line, key, &field->value.narrow);
+        } else if (field->id == NVML_API_FIELD_LINK_STATE) {
+            field->code = read_link_state(&line, field->scope, &field->value.narrow);
+        } else {
+            field->type = NVML_API_VALUE_UNSIGNED_LONG_LONG;
+            field->code = read_scoped(&line, 'f', field->id, field->scope, &field->value.wide);
+        }
     }
     return code;
 }

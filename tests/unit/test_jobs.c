@@ -49,6 +49,28 @@ UNIT(only_outsiders_on_its_own_cpus_starve_a_job)
     }
 }
 
+UNIT(a_process_with_no_environment_is_on_the_node_of_its_job)
+{
+    static const struct {
+        const char *job, *environment;
+        bool of_other_node, counts;
+    } cases[] = {
+        {"12", "12", true, false}, {"12", "", false, false}, {"13", "13", true, false},
+        {"13", "13", false, true}, {"13", "", false, true},  {"14", "", false, true},
+    };
+    AUTO_FREE struct sample *sample = xcalloc(1, sizeof *sample);
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct process_sample *process = &sample->processes[i];
+        add_process(sample, cases[i].job, 0, 0, 0);
+        text_copy(process->by_environment, sizeof process->by_environment,
+                  span_of(cases[i].environment));
+        process->of_other_node = cases[i].of_other_node;
+    }
+    AUTO_FREE struct job_claim *claims = membership_claims(sample);
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+        assert_string_equal(claims[i].id, cases[i].counts ? cases[i].job : "");
+}
+
 UNIT(patience_with_a_stall)
 {
     /* A sweep every five minutes: stalled Alone, or Together, or Running, or Unknown. */
@@ -160,6 +182,7 @@ UNIT(a_tenant_cannot_blame_the_node_at_will)
 }
 
 UNIT_MAIN(cmocka_unit_test(only_outsiders_on_its_own_cpus_starve_a_job),
+          cmocka_unit_test(a_process_with_no_environment_is_on_the_node_of_its_job),
           cmocka_unit_test(patience_with_a_stall),
           cmocka_unit_test(restarts_are_capped_and_other_nodes_are_not_guessed_at),
           cmocka_unit_test(suspended_jobs_do_not_outvote_a_stall),

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Properties of a watched node, over seeded lives. */
-#include "scene.h"
+#include "recorded.h"
 
 #include "engine/recorder.h"
 #include "judge/checkpoint.h"
@@ -99,19 +99,6 @@ static json_t *verdicts(const struct node_state *node)
                                           fault->verdict.certain));
     }
     return found;
-}
-
-static size_t judge_again(struct scene *copy, struct recorder *recorder)
-{
-    json_auto_t *kept = recorder_take(recorder);
-    for (size_t i = 0; i < json_array_size(kept); i++) {
-        json_auto_t *saved = json_loads(json_string_value(json_array_get(kept, i)), 0, NULL);
-        struct kept_observation loaded;
-        struct error err;
-        assert_int_equal(observation_load(saved, &loaded, &err), 0);
-        judge_fold(copy->node, &copy->policy, &loaded.seen, NULL);
-    }
-    return json_array_size(kept);
 }
 
 UNIT(test_what_is_recorded_gives_the_same_verdicts)

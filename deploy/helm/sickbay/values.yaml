@@ -15,7 +15,13 @@ image:
 #   settings:
 #     dry_run: true
 #     kubernetes: {proxy_device_plugin: true, scope: gpu}
+# With repair.reset_gpu, reboot or proof_command, the agent also shares the host's processes and
+# may list pods, and the chart supplies the commands that reset and reboot.
 settings: {}
+
+# The port of a dcgm-exporter on the node's own IPv4 address, to read GPU metrics from. AKS's is 19400.
+# With 0 they come from NVML.
+exporterPort: 0
 
 # On the host: the kubelet's --root-dir, which holds pod-resources/.
 kubeletDir: /var/lib/kubelet
@@ -82,3 +88,26 @@ releaseJob:
   # It also tolerates sickbay's taint and a cordon. Tolerating everything could put it on a dead node.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+
+# sickbay-fleet (docs/fleet.md). The agents are then told where it is.
+fleet:
+  enabled: false
+  # A Secret in the release's namespace, with the keys token and read-token.
+  secret: ""
+  # Serve HTTPS. The Secret must then have tls.crt, tls.key and ca.crt too.
+  tls: false
+  # Use the Secret's postgresql-uri and postgresql-password, in place of SQLite on a volume.
+  postgresql: false
+  # Lets the server evict the pods of a node that waits for repair. settings.repair.evict needs it.
+  evict: false
+  replicas: 1
+  retention: 90d
+  # SQLite's volume, which an uninstall leaves. It must be a block device, not NFS.
+  storage: 10Gi
+  storageClassName: ""
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []

@@ -179,3 +179,12 @@ groups:
           summary: "{{ $labels.node }}: jobs have been stalled for an hour"
           description: Most stalls clear by themselves, and this one has not.
           runbook_url: docs/runbooks.md#nodejobsstalled
+
+      - alert: NodeRepairHandedOver
+        expr: group by (cluster, node) (sickbay_finding{rule="repair.handed-over", state="active"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }}: repair has stopped, and the node needs a person"
+          description: It stays out of service. `sickbay explain` says what was tried.
+          runbook_url: docs/runbooks.md#noderepairhandedover

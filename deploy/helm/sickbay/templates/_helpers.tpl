@@ -19,9 +19,49 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: agent
 {{- end }}
 
-{{/* The agent's settings file. */}}
+{{- define "sickbay.fleetSelector" -}}
+app.kubernetes.io/name: sickbay
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: fleet
+{{- end }}
+
+{{/* The repair settings that are on for any node, by itself or in a group: a map, as JSON. */}}
+{{- define "sickbay.repairs" -}}
+{{- $settings := .Values.settings | default dict -}}
+{{- $on := dict -}}
+{{- range prepend ($settings.groups | default list) $settings -}}
+{{- range $key, $value := .repair }}{{ if $value }}{{ $_ := set $on $key true }}{{ end }}{{ end -}}
+{{- end -}}
+{{- toJson $on -}}
+{{- end }}
+
+{{/* Not empty if some agent must see that its node is idle, and run commands on it. */}}
+{{- define "sickbay.entersHost" -}}
+{{- $on := include "sickbay.repairs" . | fromJson -}}
+{{- if or $on.reset_gpu $on.reboot $on.proof_command }}true{{ end -}}
+{{- end }}
+
+{{/* A driver in a container has its own nvidia-smi, which must run in that driver's root. */}}
+{{- define "sickbay.resetCommand" -}}
+{{- $driver := dig "gpu" "driver_root" "/run/nvidia/driver" (.Values.settings | default dict) -}}
+root={{ printf "/proc/1/root/%s" $driver | clean | replace "'" "'\\''" | squote }};
+{{- print " " }}[ -x "$root/usr/bin/nvidia-smi" ] || root=/proc/1/root;
+{{- print " " }}exec nsenter --target 1 --mount --root="$root" -- nvidia-smi --gpu-reset -i "$SICKBAY_GPUS"
+{{- end }}
+
+{{/* The settings file of the agent and of the fleet. */}}
 {{- define "sickbay.settings" -}}
 {{- $needed := dict "root" "/host" "listen" "0.0.0.0:9742" "kubernetes" (dict "enabled" true) -}}
+{{- if .Values.fleet.enabled -}}
+{{- $url := printf "%s://%s-fleet.%s.svc:9743" (.Values.fleet.tls | ternary "https" "http") (include "sickbay.name" .) .Release.Namespace -}}
+{{- $_ := set $needed "fleet" (dict "url" $url "token_file" "/run/fleet/token") -}}
+{{- if .Values.fleet.tls }}{{ $_ = set $needed.fleet "ca_file" "/run/fleet/ca.crt" }}{{ end -}}
+{{- end -}}
+{{- $on := include "sickbay.repairs" . | fromJson -}}
+{{- $commands := dict -}}
+{{- if $on.reset_gpu }}{{ $_ := set $commands "reset_command" (include "sickbay.resetCommand" .) }}{{ end -}}
+{{- if $on.reboot }}{{ $_ := set $commands "reboot_command" "exec nsenter --target 1 --mount -- systemctl reboot" }}{{ end -}}
+{{- if $commands }}{{ $_ := set $needed "repair" $commands }}{{ end -}}
 {{- mergeOverwrite $needed (deepCopy (.Values.settings | default dict)) | toYaml -}}
 {{- end }}
 

@@ -32,6 +32,10 @@ spec:
       serviceAccountName: {{ $name }}
       imagePullSecrets: {{ include "sickbay.pullSecrets" . }}
       enableServiceLinks: false
+      {{- if include "sickbay.entersHost" . }}
+      # For repair: to see who has a GPU open, and to run the host's commands.
+      hostPID: true
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
@@ -50,10 +54,18 @@ spec:
         - name: agent
           {{- include "sickbay.image" . | nindent 10 }}
           command: [sickbayd]
+          {{- with .Values.exporterPort }}
+          args: [--set, "gpu.exporter_url=http://$(HOST_IP):{{ . }}/metrics"]
+          {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            {{- if .Values.exporterPort }}
+            - name: HOST_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -98,6 +110,9 @@ spec:
             - name: device-plugins
               mountPath: {{ printf "%s/device-plugins" $kubelet | clean | quote }}
             {{- end }}
+            {{- if .Values.fleet.enabled }}
+            - {name: fleet, mountPath: /run/fleet, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -120,6 +135,14 @@ spec:
         {{- if $proxy }}
         - name: device-plugins
           hostPath: {path: {{ quote .Values.devicePluginDir }}, type: Directory}
+        {{- end }}
+        {{- if .Values.fleet.enabled }}
+        # Optional, because a missing Secret must not keep the agent from starting.
+        - name: fleet
+          secret:
+            secretName: {{ quote .Values.fleet.secret }}
+            optional: true
+            items: [{key: token, path: token}, {key: ca.crt, path: ca.crt}]
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

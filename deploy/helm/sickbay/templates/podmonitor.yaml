@@ -30,4 +30,8 @@ spec:
         - action: replace
           sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: node
+        {{- if dig "gpu" "export" false .Values.settings }}
+        # A GPU that nobody holds would otherwise seem to be the agent's.
+        - {action: labeldrop, regex: namespace|pod|container}
+        {{- end }}
 {{- end }}

@@ -19,6 +19,10 @@ rules:
   {{- if .Values.rbac.readPods }}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- end }}
+  {{- if include "sickbay.entersHost" . }}
+  # A repair waits for the node's work to end.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  {{- end }}
   {{- if .Values.scc.enabled }}
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]

@@ -10,7 +10,7 @@ allowPrivilegeEscalation: true
 allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: false
-allowHostPID: false
+allowHostPID: {{ include "sickbay.entersHost" . | default "false" }}
 allowHostPorts: false
 readOnlyRootFilesystem: true
 runAsUser: {type: RunAsAny}

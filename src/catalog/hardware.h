@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* hardware: what we know of devices, machines and filesystems by their ids and names. */
+#pragma once
+
+#include "base/span.h"
+
+#define VENDOR_NVIDIA 0x10de
+#define FABRIC_MANAGER "nv-fabricmanager"
+
+/* Gives gpu, nvswitch, nic or nvme for a device that we watch; or NULL. */
+const char *device_type(uint32_t vendor, uint32_t class);
+
+/* Whether a cloud or hypervisor attaches and detaches such a device under a running node. */
+bool device_is_transient(uint32_t vendor, uint32_t device, uint32_t class);
+
+/* By the firmware's name for its maker. Such a machine may be resized between boots. */
+bool maker_is_virtual(struct span maker);
+
+enum {
+    SYSTEM_UID_MAX = 999
+};
+
+/* Whether a system process of that name, as the kernel keeps it, has GPUs open only to watch them.
+ */
+bool process_is_gpu_service(const char *name);
+
+enum filesystem_class {
+    FILESYSTEM_OTHER,
+    FILESYSTEM_DISK,
+    FILESYSTEM_IMAGE, /* never writable */
+    FILESYSTEM_NETWORK,
+    FILESYSTEM_FUSE, /* which may be any of those, or a user's own */
+};
+
+enum filesystem_class filesystem_class(const char *type);
+
+/* Whether mounts at that path are those of pods, containers, sessions or the system itself. */
+bool mount_path_is_private(const char *path);

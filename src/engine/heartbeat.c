@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/heartbeat.h"
+
+#include "engine/event.h"
+#include "show/json.h"
+
+enum {
+    FINDINGS_SENT = 32
+};
+
+json_t *heartbeat_make(const struct keeper *keeper, int64_t interval_ms)
+{
+    AUTO(node_report_clear) struct node_report report = {0};
+    keeper_node_report(keeper, &report);
+
+    json_t *findings = json_array();
+    for (size_t i = 0; i < report.finding_count; i++) {
+        if (report.findings[i].state == FINDING_HISTORY)
+            continue;
+        if (json_array_size(findings) < FINDINGS_SENT)
+            json_array_append_new(findings, finding_json(&report.findings[i]));
+        else
+            report.left_out++;
+    }
+    json_t *node = node_outline_json(&report);
+    json_object_set_new(node, "findings", findings);
+    return event_make(keeper->site, keeper->machine.hardware_id, "heartbeat", STATUS_HEALTHY,
+                      status_names[report.status],
+                      json_pack("{sI ss so}", "interval_ms", (json_int_t)interval_ms, "repair",
+                                repair_phase_names[keeper->state->repair.phase], "node", node));
+}

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* heartbeat: a node's report as an event, by which the fleet knows that it is there. */
+#pragma once
+
+#include "engine/keeper.h"
+
+/* It has the worst findings, and no history. The caller owns it. */
+json_t *heartbeat_make(const struct keeper *keeper, int64_t interval_ms);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* inspection: one look at the node's hardware, for a command that has no agent to ask. It blocks,
+ * but only until its deadlines. */
+#pragma once
+
+#include "read/inspector.h"
+#include "read/probe.h"
+
+#define INSPECT_NODE (INSPECT_HARDWARE | INSPECT_COMMANDS)
+
+struct inspection {
+    struct gpu_survey survey;
+    struct measurement measured;
+    struct telemetry scraped;
+    struct host_reading host;
+};
+
+/* `lock_path` is as for probe_start(), and `what` as for inspector_start(). The caller owns the
+ * result. */
+struct inspection *inspection_take(const struct site *site, const char *lock_path,
+                                   int64_t timeout_ms, unsigned what);
+void inspection_free(struct inspection **inspection); /* accepts a pointer to NULL */
+
+/* That of the source which the settings choose. */
+const struct telemetry *inspection_telemetry(const struct inspection *inspection);
+
+/* What to ask NVML for under those settings. */
+struct measure_request inspection_request(const struct site *site);

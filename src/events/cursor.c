@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "events/cursor.h"
+
+enum {
+    QUOTED_MAX = 20
+};
+
+struct cursor cursor_at(const char *text, struct error *err)
+{
+    return (struct cursor){text, span_of(text), err};
+}
+
+void cursor_skip_space(struct cursor *cursor)
+{
+    cursor->rest.at += strspn(cursor->rest.at, " \t\r\n");
+}
+
+bool cursor_take(struct cursor *cursor, const char *token)
+{
+    cursor_skip_space(cursor);
+    return span_take(&cursor->rest, token);
+}
+
+struct span cursor_take_word(struct cursor *cursor, const char *symbols)
+{
+    struct span word = {cursor->rest.at, cursor->rest.at};
+    while (*word.end && (is_letter(*word.end) || is_digit(*word.end) || strchr(symbols, *word.end)))
+        word.end++;
+    cursor->rest.at = word.end;
+    return word;
+}
+
+void cursor_blame(const struct cursor *cursor, const char *at, const char *sentence)
+{
+    size_t column = 1;
+    for (const char *byte = cursor->start; byte < at; byte++)
+        column += (*byte & 0xc0) != 0x80;
+    error_write(cursor->err, "column %zu: %s", column, sentence);
+}
+
+void cursor_blame_next(const struct cursor *cursor, const char *wanted)
+{
+    AUTO_FREE char *sentence = span_empty(cursor->rest)
+                                   ? xasprintf("expected %s, but it ends there", wanted)
+                                   : xasprintf("expected %s, not \"%.*s\"", wanted,
+                                               SPAN_ARGS(span_head(cursor->rest, QUOTED_MAX)));
+    cursor_blame(cursor, cursor->rest.at, sentence);
+}

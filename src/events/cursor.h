@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* cursor: a parser's place in a pattern, and errors that point at it. */
+#pragma once
+
+#include <errno.h>
+
+#include "base/error.h"
+#include "base/span.h"
+
+struct cursor {
+    const char *start;
+    struct span rest;
+    struct error *err;
+};
+
+struct cursor cursor_at(const char *text, struct error *err);
+
+void cursor_skip_space(struct cursor *cursor);
+
+/* Takes `token`, after any space. */
+bool cursor_take(struct cursor *cursor, const char *token);
+
+/* Takes letters, digits and any of `symbols`; perhaps none. */
+struct span cursor_take_word(struct cursor *cursor, const char *symbols);
+
+/* Writes "column 7: " and the sentence. Columns count characters, from 1. */
+void cursor_blame(const struct cursor *cursor, const char *at, const char *sentence);
+
+/* Blames what comes next for not being `wanted`. */
+void cursor_blame_next(const struct cursor *cursor, const char *wanted);
+
+#define cursor_fail(cursor, at, sentence) (cursor_blame(cursor, at, sentence), -EINVAL)
+#define cursor_expected(cursor, wanted) (cursor_blame_next(cursor, wanted), -EINVAL)

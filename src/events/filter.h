@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* filter: CloudWatch's filter patterns for JSON, such as { $.level = ERROR && $.detail.count > 2 }.
+ * docs/events.md has the grammar. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* CloudWatch's own limits, so that a pattern that works here works there. */
+enum {
+    FILTER_LENGTH_MAX = 1024,
+    FILTER_REGEXES_MAX = 2,
+    FILTER_WILDCARDS_MAX = 3,
+};
+
+struct filter;
+
+/* An error begins "column N: ". The caller owns *out. */
+int filter_compile(const char *text, struct filter **out, struct error *err);
+
+/* Any thread may call it. Only an object can match. */
+bool filter_matches(const struct filter *filter, const json_t *event);
+
+bool filter_has_regex(const struct filter *filter);
+
+void filter_free(struct filter **filter); /* accepts a pointer to NULL */

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/symptoms.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "judge/probed.h"
+#include "judge/xid.h"
+
+bool symptoms_weigh_memory_error(const struct fold *fold, const struct pci_address *pci,
+                                 bool can_contain, struct verdict *verdict,
+                                 struct sentence *evidence)
+{
+    const struct source_state *log = &fold->state->sources[SOURCE_KERNEL_LOG];
+    const struct fault *xid = fold_find(fold, fault_key_at(RULE_XID, pci, XID_CONTAINED));
+
+    /* The count outlasts the Xid's finding, until a reset, reload or reboot. */
+    if (xid && xid->boot == fold->state->boot) {
+        *verdict = rule_verdict(&rules[RULE_GPU_CONTAINED]);
+        return false;
+    }
+    if (can_contain && (log->state != COVERAGE_OK || log->partial)) {
+        verdict->status = log->state == COVERAGE_BLIND ? STATUS_UNKNOWN : STATUS_UNHEALTHY;
+        verdict->certain = false;
+        text_append(evidence->text, sizeof evidence->text,
+                    "; too little of the log was read to rule out a contained error");
+    }
+    return true;
+}
+
+static void judge_memory_error(const struct fold *fold, const struct driver_gpu *gpu,
+                               enum rule_id rule, struct sentence evidence)
+{
+    /* Containment came with Ampere, as row remapping took the place of page retirement. */
+    bool can_contain = gpu->remap_pending.known || !gpu->retirement_pending.known;
+    struct verdict verdict = rule_verdict(&rules[rule]);
+    bool stands = symptoms_weigh_memory_error(fold, &gpu->pci, can_contain, &verdict, &evidence);
+    probed_raise_as(fold, stands ? rule : RULE_GPU_CONTAINED, &gpu->pci, verdict, evidence);
+}
+
+void judge_symptoms(const struct fold *fold, const struct driver_gpu *gpu)
+{
+    if (reading_is_raised(gpu->ecc_uncorrected))
+        judge_memory_error(fold, gpu, RULE_GPU_ECC,
+                           say("NVML counts %" PRIu64 " uncorrected ECC error%s since the driver "
+                               "loaded",
+                               gpu->ecc_uncorrected.value, plural(gpu->ecc_uncorrected.value)));
+    if (reading_is_raised(gpu->remap_pending))
+        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
+                           say("NVML reports a pending row remap"));
+    if (reading_is_raised(gpu->retirement_pending))
+        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
+                           say("NVML reports a pending page retirement"));
+    if (reading_is_raised(gpu->remap_failed))
+        probed_raise(fold, RULE_GPU_REMAP_FAILED, &gpu->pci,
+                     say("NVML reports a row remap failure"));
+    if (reading_is_raised(gpu->recovery_action))
+        probed_raise_as(fold, RULE_GPU_RECOVERY_ACTION, &gpu->pci,
+                        outcome_verdict(xid_recovery_outcome(gpu->recovery_action.value)),
+                        say("NVML reports recovery action %" PRIu64, gpu->recovery_action.value));
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/trend.h"
+
+#include <sys/param.h>
+
+#include "base/mem.h"
+
+uint64_t trend_name(const struct fault_key *key, const char *part)
+{
+    return (span_hash(span_of(fault_key_id(key).text)) * 31 + span_hash(span_of(part))) >> 1;
+}
+
+static struct trend *find(const struct node_state *state, uint64_t name)
+{
+    for (size_t i = 0; i < state->trend_count; i++)
+        if (state->trends[i].name == name)
+            return &state->trends[i];
+    return NULL;
+}
+
+static void begin(const struct fold *fold, uint64_t name, uint64_t value, int64_t window_ms)
+{
+    node_state_add_trend(fold->state,
+                         (struct trend){name, fold->observation->source, fold->state->watch.age_ms,
+                                        window_ms, value, .touched = true});
+}
+
+int64_t trend_hold(const struct fold *fold, uint64_t name)
+{
+    struct trend *trend = find(fold->state, name);
+    if (!trend) {
+        begin(fold, name, 0, 0);
+        return 0;
+    }
+    trend->touched = true;
+    return fold->state->watch.age_ms - trend->since_age_ms;
+}
+
+/* A zero can be false. If the counter is then back where it was, it has not grown all that way. */
+static uint64_t take_value(struct trend *trend, uint64_t value)
+{
+    uint64_t from =
+        trend->value == 0 && value >= trend->before_zero ? trend->before_zero : trend->value;
+    if (value || trend->value)
+        trend->before_zero = value ? 0 : trend->value;
+    trend->value = value;
+    return value > from ? value - from : 0;
+}
+
+/* Steps are fixed in the node's age, so that readings with no growth change nothing. */
+static void spread(struct trend *trend, uint64_t growth, int64_t age_ms, int64_t gap_ms)
+{
+    int64_t step_ms = MAX(trend->window_ms / TREND_STEPS, 1), latest = age_ms / step_ms;
+    uint64_t placed = 0;
+    for (int64_t step = latest; step >= 0 && step > latest - TREND_STEPS; step--) {
+        uint64_t *slot = &trend->growth[step % TREND_STEPS];
+        int64_t back_ms = age_ms - step * step_ms;
+        uint64_t due = back_ms >= gap_ms
+                           ? growth
+                           : (uint64_t)((double)growth * (double)back_ms / (double)gap_ms);
+        *slot = step > trend->since_age_ms / step_ms ? 0 : *slot;
+        *slot = MIN(*slot + due - placed, INT64_MAX / TREND_STEPS);
+        placed = due;
+    }
+    trend->since_age_ms = age_ms;
+}
+
+struct reading trend_grow(const struct fold *fold, uint64_t name, uint64_t value, int64_t window_ms)
+{
+    struct trend *trend = find(fold->state, name);
+    if (!trend) {
+        begin(fold, name, value, window_ms);
+        return (struct reading){0};
+    }
+
+    int64_t age_ms = fold->state->watch.age_ms;
+    int64_t gap_ms = trend->missed ? age_ms - trend->since_age_ms : fold->observation->gap_ms;
+    trend->window_ms = window_ms;
+    trend->touched = true;
+    spread(trend, take_value(trend, value), age_ms, gap_ms);
+
+    struct reading sum = {true};
+    for (size_t i = 0; i < TREND_STEPS; i++)
+        sum.value += trend->growth[i];
+    return sum;
+}
+
+void trends_tidy(const struct fold *fold)
+{
+    struct node_state *state = fold->state;
+    size_t kept = 0;
+    for (size_t i = 0; i < state->trend_count; i++) {
+        struct trend trend = state->trends[i];
+        if (trend.source == fold->observation->source) {
+            trend.missed = !trend.touched;
+            trend.touched = false;
+        }
+        if (!trend.missed || state->watch.age_ms - trend.since_age_ms < trend.window_ms)
+            state->trends[kept++] = trend;
+    }
+    state->trend_count = kept;
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* telemetry: one reading of a node's GPU metrics, from NVML, an exporter or a saved scrape. Values
+ * go by DCGM's field ids, in DCGM's units. */
+#pragma once
+
+#include "model/survey.h"
+
+enum {
+    GPU_METRICS_MAX = 224,
+    GPU_MODEL_SIZE = 64,
+    OTHER_XIDS_MAX = 16,
+};
+
+/* Each holds those before it. */
+enum profile {
+    PROFILE_BASELINE,
+    PROFILE_EXTENDED_HEALTH,
+    PROFILE_DEEP_DIAGNOSTICS,
+    PROFILE_NONE, /* of a field that we know and do not collect */
+};
+
+enum telemetry_origin {
+    FROM_NVML,
+    FROM_EXPORTER,
+    FROM_SAVED_SCRAPE,
+    FROM_QUOTATION, /* a few lines of one, beside a log */
+};
+
+/* A field that failed, or that a scrape lacks, has no metric at all. */
+enum metric_state {
+    METRIC_READ,
+    METRIC_UNSUPPORTED, /* the driver says that this GPU does not have it */
+    METRIC_NO_CALL,     /* the driver is too old to be asked */
+    METRIC_PENDING,     /* a rate that has only its first sample */
+};
+
+struct metric {
+    unsigned field;
+    enum metric_state state;
+    double value;
+};
+
+struct gpu_metrics {
+    struct pci_address pci; /* old exporters give none */
+    char uuid[GPU_UUID_SIZE], model[GPU_MODEL_SIZE];
+    uint32_t index;
+    bool has_mig;
+    size_t count;
+    struct metric metrics[GPU_METRICS_MAX];
+    uint16_t other_xids[OTHER_XIDS_MAX]; /* of saved scrapes that were joined; then zeros */
+};
+
+/* Zeroed, it has no GPUs. */
+struct telemetry {
+    enum telemetry_origin origin;
+    char trouble[200]; /* why there is no reading at all */
+    struct gpu_metrics *gpus;
+    size_t gpu_count;
+};
+
+extern const char *const profile_names[];
+
+/* A value as a counter or a bitmask, whatever a scrape has made of it. */
+static inline uint64_t metric_count(double value)
+{
+    return value > 0 && value < 0x1p63 ? (uint64_t)value : 0;
+}
+
+/* Returns NULL if there is none. */
+const struct metric *gpu_metrics_find(const struct gpu_metrics *gpu, unsigned field);
+
+/* Returns NaN unless the field was read. */
+double gpu_metrics_value(const struct gpu_metrics *gpu, unsigned field);
+
+/* Replaces any earlier metric of that field. Does nothing past GPU_METRICS_MAX. */
+void gpu_metrics_put(struct gpu_metrics *gpu, struct metric metric);
+
+/* The result is zeroed, and moves when another is added. */
+struct gpu_metrics *telemetry_add_gpu(struct telemetry *telemetry);
+
+/* By UUID, or failing that by address. Returns NULL if there is none. */
+struct gpu_metrics *telemetry_find_gpu(const struct telemetry *telemetry, const char *uuid,
+                                       const struct pci_address *pci);
+
+struct telemetry telemetry_copy(const struct telemetry *telemetry);
+
+/* The first, with what only the second has read. GPUs that only the second has are left out, unless
+ * the first has none. */
+struct telemetry telemetry_join(const struct telemetry *first, const struct telemetry *second);
+
+/* Differs if the readings do. */
+uint64_t telemetry_print(const struct telemetry *telemetry);
+
+void telemetry_clear(struct telemetry *telemetry);

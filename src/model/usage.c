@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "model/usage.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/codec.h"
+#include "base/text.h"
+#include "base/tree.h"
+
+bool holding_equal(const struct holding *a, const struct holding *b)
+{
+    return pci_address_equal(&a->pci, &b->pci) && strcmp(a->owner, b->owner) == 0;
+}
+
+bool holdings_have(const struct holdings *holdings, const struct holding *holding)
+{
+    for (size_t i = 0; i < holdings->count; i++)
+        if (holding_equal(&holdings->items[i], holding))
+            return true;
+    return false;
+}
+
+void holdings_add(struct holdings *holdings, const struct pci_address *pci, const char *owner,
+                  const char *alias)
+{
+    struct holding holding = {*pci};
+    text_clean(holding.owner, sizeof holding.owner, span_of(owner));
+    text_clean(holding.alias, sizeof holding.alias, span_of(alias));
+    if (holdings->count == HOLDINGS_MAX || holdings_have(holdings, &holding))
+        return;
+    holdings->items = xgrow(holdings->items, holdings->count, sizeof holding);
+    holdings->items[holdings->count++] = holding;
+}
+
+void holdings_clear(struct holdings *holdings)
+{
+    free(holdings->items);
+    *holdings = (struct holdings){0};
+}
+
+void usage_add_xid(struct usage *usage, struct usage_xid xid)
+{
+    size_t at = 0;
+    while (at < usage->xid_count && usage->xids[at].code != xid.code)
+        at++;
+    if (at < usage->xid_count)
+        usage->xids[at].is_fault |= xid.is_fault;
+    else if (at < USAGE_XIDS_MAX)
+        usage->xids[usage->xid_count++] = xid;
+}
+
+void usage_add_rule(struct usage *usage, const char *rule)
+{
+    size_t at = 0;
+    while (at < USAGE_RULES_MAX && usage->rules[at][0] && strcmp(usage->rules[at], rule) != 0)
+        at++;
+    if (at < USAGE_RULES_MAX)
+        text_copy(usage->rules[at], RULE_NAME_SIZE, span_of(rule));
+}
+
+void usage_add(struct usage *usage, const struct usage *more)
+{
+    usage->from_ms = MIN(usage->from_ms, more->from_ms);
+    usage->to_ms = MAX(usage->to_ms, more->to_ms);
+    for (size_t i = 0; i < SUM_COUNT; i++)
+        usage->sums[i] += more->sums[i];
+    for (size_t i = 0; i < more->xid_count; i++)
+        usage_add_xid(usage, more->xids[i]);
+    for (size_t i = 0; i < USAGE_RULES_MAX; i++)
+        usage_add_rule(usage, more->rules[i]);
+}
+
+double usage_mean(const struct usage *usage, enum usage_sum amount)
+{
+    return usage->sums[amount + 1] > 0 ? usage->sums[amount] / usage->sums[amount + 1] : NAN;
+}
+
+static void code_xid(const struct codec *codec, struct usage_xid *xid)
+{
+    CODE_NUMBER("code", xid->code, UINT32_MAX);
+    CODE_FLAG("fault", xid->is_fault);
+}
+
+static void code_usage(const struct codec *codec, struct usage *usage)
+{
+    static const char *const names[SUM_COUNT] = {
+        "watched_s",      "power_s", "power_known_s", "heat_s",      "heat_known_s",  "slowed_s",
+        "slowed_known_s", "mhz_s",   "busy_s",        "link_errors", "links_known_s",
+    };
+    CODE_TEXT("pci", usage->holding.pci.text);
+    CODE_TEXT("uuid", usage->uuid);
+    CODE_NUMBER("from_ms", usage->from_ms, INT64_MAX);
+    CODE_NUMBER("to_ms", usage->to_ms, INT64_MAX);
+    for (size_t i = 0; i < SUM_COUNT; i++)
+        usage->sums[i] = codec_real(codec, names[i], usage->sums[i]);
+    usage->xid_count = codec_count(codec, "xids", usage->xid_count, USAGE_XIDS_MAX);
+    for (size_t i = 0; i < usage->xid_count; i++) {
+        struct codec item = codec_item(codec, "xids", i);
+        code_xid(&item, &usage->xids[i]);
+    }
+    for (size_t i = 0; i < USAGE_RULES_MAX && (codec->loading || usage->rules[i][0]); i++) {
+        struct codec finding = codec_item(codec, "findings", i);
+        codec_text(&finding, "rule", usage->rules[i], RULE_NAME_SIZE);
+    }
+}
+
+void usage_record(json_t *records, const struct usage *usage)
+{
+    const struct holding *holding = &usage->holding;
+    json_t *record = tree_find(records, "subject", holding->owner);
+    if (!record) {
+        record = json_pack("{ss ss s[]}", "subject", holding->owner, "target",
+                           holding->alias[0] ? holding->alias : holding->owner, "gpus");
+        json_array_append_new(records, record);
+    }
+    struct codec codec = {json_object(), false, &(const char *){NULL}};
+    struct usage copy = *usage;
+    code_usage(&codec, &copy);
+    json_array_append_new(json_object_get(record, "gpus"), codec.object);
+}
+
+bool usage_read(const json_t *record, size_t index, struct usage *out)
+{
+    struct codec codec = {json_array_get(tree_at(record, "gpus"), index), true,
+                          &(const char *){NULL}};
+    *out = (struct usage){0};
+    text_clean(out->holding.owner, OWNER_SIZE, span_of(tree_text(record, "subject")));
+    text_clean(out->holding.alias, OWNER_SIZE, span_of(tree_text(record, "target")));
+    code_usage(&codec, out);
+    return codec.object != NULL;
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* usage: who holds which GPU, and how a GPU served its holder. */
+#pragma once
+
+#include <jansson.h>
+
+#include "model/observation.h"
+
+enum {
+    OWNER_SIZE = 328,
+    HOLDINGS_MAX = 1024,
+    USAGE_XIDS_MAX = 16,
+    USAGE_RULES_MAX = 4,
+};
+
+#define OWNER_JOB "job/"
+#define OWNER_POD "pod/"
+#define USAGE_EVENT "gpu-usage"
+
+/* Its text is printable. */
+struct holding {
+    struct pci_address pci;
+    char owner[OWNER_SIZE]; /* job/12 or pod/namespace/name */
+    char alias[OWNER_SIZE]; /* job/10_2 or pod/name; may be empty */
+};
+
+/* Zeroed at first. */
+struct holdings {
+    struct holding *items;
+    size_t count;
+};
+
+/* These add up over time. Each amount comes with the seconds for which it was known. */
+enum usage_sum {
+    SUM_WATCHED_S,
+    SUM_POWER_S,
+    SUM_POWER_KNOWN_S,
+    SUM_HEAT_S,
+    SUM_HEAT_KNOWN_S,
+    SUM_SLOWED_S,
+    SUM_SLOWED_KNOWN_S,
+    SUM_MHZ_S,
+    SUM_BUSY_S,
+    SUM_LINK_ERRORS,
+    SUM_LINKS_KNOWN_S,
+    SUM_COUNT,
+};
+
+struct usage_xid {
+    uint32_t code;
+    bool is_fault; /* of the GPU, which the code alone may not say */
+};
+
+struct usage {
+    struct holding holding;
+    char uuid[GPU_UUID_SIZE];
+    int64_t from_ms, to_ms;
+    double sums[SUM_COUNT];
+    struct usage_xid xids[USAGE_XIDS_MAX];
+    size_t xid_count;
+    char rules[USAGE_RULES_MAX][RULE_NAME_SIZE]; /* of its other findings; the unused are empty */
+};
+
+/* Does nothing if it is there already, or past HOLDINGS_MAX. */
+void holdings_add(struct holdings *holdings, const struct pci_address *pci, const char *owner,
+                  const char *alias);
+bool holdings_have(const struct holdings *holdings, const struct holding *holding);
+void holdings_clear(struct holdings *holdings);
+
+bool holding_equal(const struct holding *a, const struct holding *b);
+
+void usage_add_xid(struct usage *usage, struct usage_xid xid);
+void usage_add_rule(struct usage *usage, const char *rule);
+void usage_add(struct usage *usage, const struct usage *more);
+
+/* Returns NaN if the amount was never known. */
+double usage_mean(const struct usage *usage, enum usage_sum amount);
+
+/* Files a usage in a list of records, one for each owner: {"subject", "target", "gpus"}. */
+void usage_record(json_t *records, const struct usage *usage);
+
+/* Returns false past the record's last GPU. */
+bool usage_read(const json_t *record, size_t index, struct usage *out);

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The processes that must be running. */
+#include <errno.h>
+#include <pwd.h>
+#include <stdlib.h>
+
+#include "base/match.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "catalog/hardware.h"
+#include "config/expected.h"
+#include "read/area.h"
+#include "read/proc.h"
+
+#define FIRST_PID_NAMESPACE "pid:[4026531836]"
+
+enum {
+    NAME_KEPT = 15, /* of a process's name, by the kernel */
+};
+
+struct wanted {
+    const json_t *entry;
+    uint64_t least_uid, most_uid;
+    struct part *part;
+};
+
+/* A process can end, or hide its files, at any moment; neither is a failure to read. */
+static struct span read_file(const struct area *area, const char *pid, const char *name)
+{
+    text_format(area->sheet->at, sizeof area->sheet->at, "proc/%s/%s", pid, name);
+    return proc_read(area->root, area->sheet->at);
+}
+
+/* Reading it waits for the process's memory, so it comes last. */
+static bool has_command_line(const struct area *area, const char *pid, const char *pattern)
+{
+    char line[4096];
+    struct span words = span_head(read_file(area, pid, "cmdline"), sizeof line - 1);
+    while (!span_empty(words) && !words.end[-1])
+        words.end--;
+    for (size_t i = 0; i < span_len(words); i++)
+        line[i] = (char)(words.at[i] ? words.at[i] : ' ');
+    line[span_len(words)] = '\0';
+    return match_text(pattern, line);
+}
+
+static bool is_wanted(const struct area *area, const char *pid, const char *name,
+                      const struct wanted *wanted)
+{
+    const char *pattern = tree_text(wanted->entry, "match");
+    if (!*pattern && strncmp(name, tree_text(wanted->entry, "name"), NAME_KEPT) != 0)
+        return false;
+    if (*pattern && span_starts(span_of(name), "sickbay"))
+        return false; /* the pattern may be in our own command line */
+    struct span status = read_file(area, pid, "status");
+    struct reading uid = number_after_label(status, "\nUid:");
+    if (span_find(status, "\nState:\tZ") || uid.value < wanted->least_uid ||
+        uid.value > wanted->most_uid)
+        return false;
+    return !*pattern || has_command_line(area, pid, pattern);
+}
+
+/* `most_uid` is for an entry that names no user. */
+static struct wanted want(const struct area *area, const json_t *entry, uint64_t most_uid)
+{
+    const char *user = tree_text(entry, "user");
+    struct part *part = area_add(area, PART_PROCESS, "%s", tree_text(entry, "name"));
+    uint64_t uid = 0;
+    part->state = PART_ABSENT;
+    if (span_to_number(span_of(user), &uid) || strcmp(user, "root") == 0)
+        return (struct wanted){entry, uid, uid, part};
+
+    const struct passwd *account = *user ? getpwnam(user) : NULL;
+    if (account)
+        return (struct wanted){entry, account->pw_uid, account->pw_uid, part};
+    if (*user)
+        area_fail(area, "there is no user %s", user);
+    return (struct wanted){entry, 0, most_uid, part};
+}
+
+/* Only where the host's processes can be seen: a container may have its devices and not those. */
+static bool needs_fabric_manager(const struct area *area)
+{
+    json_auto_t *bound = area_list(area, "sys/bus/pci/drivers/nvidia-nvswitch");
+    bool has_switch = false;
+    for (size_t i = 0; i < json_array_size(bound); i++)
+        has_switch |= is_digit(*tree_string(json_array_get(bound, i)));
+    const char *space = area_link(area, area->is_own_root ? "proc/self/ns/pid" : "proc/1/ns/pid");
+    return has_switch && (!*space || strcmp(space, FIRST_PID_NAMESPACE) == 0) &&
+           area_has(area, "proc/1");
+}
+
+static void search(const struct area *area, struct wanted *wanted, size_t count)
+{
+    json_auto_t *pids = area_list(area, "proc");
+    size_t left = count;
+    for (size_t i = 0; left && i < json_array_size(pids); i++) {
+        const char *pid = tree_string(json_array_get(pids, i));
+        char name[NAME_KEPT + 1];
+        if (!is_digit(*pid))
+            continue;
+        struct span line = read_file(area, pid, "comm");
+        text_copy(name, sizeof name, span_take_field(&line, '\n'));
+        for (size_t j = 0; j < count; j++) {
+            if (wanted[j].part->state == PART_ABSENT && is_wanted(area, pid, name, &wanted[j])) {
+                wanted[j].part->state = PART_READ;
+                left--;
+            }
+        }
+    }
+    if (left && span_empty(read_file(area, "1", "comm")))
+        area_fail(area, "other users' processes are hidden");
+}
+
+void area_read_services(const struct area *area)
+{
+    const json_t *listed = expected_get(area->expected, SETTING_PROCESSES);
+    json_auto_t *manager = json_pack("{ss}", "name", FABRIC_MANAGER);
+    struct wanted wanted[EXPECTED_MAX + 1];
+    size_t count = 0;
+
+    for (; count < json_array_size(listed); count++)
+        wanted[count] = want(area, json_array_get(listed, count), UINT64_MAX);
+    if (!tree_find(listed, "name", FABRIC_MANAGER) && needs_fabric_manager(area))
+        wanted[count++] = want(area, manager, SYSTEM_UID_MAX);
+    if (count)
+        search(area, wanted, count);
+}

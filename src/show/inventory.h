@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* inventory: what a node has, as the settings that would expect it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/parts.h"
+#include "model/words.h"
+
+/* `parts` is by source. */
+void show_inventory(FILE *out, const char *node, const struct gpu_survey *survey,
+                    const struct parts parts[SOURCE_COUNT]);

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "show/rules.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/tree.h"
+
+static json_t *figures_json(struct figures figures)
+{
+    return json_pack("{so? ss? ss?}", "limit",
+                     figures.unit && !isnan(figures.limit) ? json_real(figures.limit) : NULL,
+                     "unit", figures.unit, "window",
+                     figures.has_window ? duration_format(figures.window_ms).text : NULL);
+}
+
+json_t *rule_json(const struct policy *policy, const struct rule *rule)
+{
+    json_t *tuning = tree_find(policy->tunings, "name", rule->name);
+    // clang-format off
+    json_t *object = json_pack("{ss ss ss sb ss ss ss ss ss so sO?}",
+        "rule", rule->name,
+        "summary", rule->summary,
+        "status", status_names[rule->status],
+        "certain", rule->certain,
+        "remedy", remedy_names[rule->remedy],
+        "basis", rule->basis,
+        "next_step", rule->next_step,
+        "clears", rule->clears,
+        "mode", rule_mode_names[policy_mode(policy, rule->name)],
+        "defaults", figures_json(policy_figures(&(struct policy){0}, rule)),
+        "set", tuning);
+    // clang-format on
+    return object;
+}
+
+void show_figures(FILE *out, struct figures figures)
+{
+    if (figures.unit && isnan(figures.limit))
+        fprintf(out, "; limit by model, in %s", figures.unit);
+    else if (figures.unit)
+        fprintf(out, "; limit %g %s", figures.limit, figures.unit);
+    if (figures.has_window)
+        fprintf(out, "; window %s", duration_format(figures.window_ms).text);
+}
+
+static void show_rule(FILE *out, const json_t *rule)
+{
+    const json_t *defaults = tree_at(rule, "defaults"), *limit = tree_at(defaults, "limit");
+    struct figures figures = {json_string_value(tree_at(defaults, "unit")),
+                              json_is_number(limit) ? json_number_value(limit) : NAN};
+    figures.has_window = duration_parse(tree_text(defaults, "window"), &figures.window_ms);
+    const char *certainty = json_is_true(tree_at(rule, "certain")) ? ", certain" : ", inferred";
+
+    fprintf(out, "%s: %s\n  default  %s%s; remedy %s", tree_text(rule, "rule"),
+            tree_text(rule, "summary"), tree_text(rule, "status"),
+            tree_says(rule, "status", "unhealthy") ? certainty : "", tree_text(rule, "remedy"));
+    show_figures(out, figures);
+
+    const char *key, *joint = "\n  set     ";
+    const json_t *value;
+    json_object_foreach (tree_at(rule, "set"), key, value) {
+        if (strcmp(key, "name") == 0)
+            continue;
+        fprintf(out, "%s %s %s", joint, key, tree_string(value));
+        joint = ";";
+    }
+    fprintf(out, "\n  basis    %s\n", tree_text(rule, "basis"));
+}
+
+void show_rules(FILE *out, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        fputs(i ? "\n" : "", out);
+        show_rule(out, json_array_get(list, i));
+    }
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* rules: a rule as it is by default, and as the site has set it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "config/tuning.h"
+
+/* The caller owns the result. */
+json_t *rule_json(const struct policy *policy, const struct rule *rule);
+
+void show_rules(FILE *out, const json_t *list);
+
+/* Adds "; limit 2 losses; window 1h" to a line, or as much of that as the rule has. */
+void show_figures(FILE *out, struct figures figures);

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* recorded: a scene that is played from another's record. */
+#pragma once
+
+#include "scene.h"
+
+#include "engine/recorder.h"
+#include "store/observation.h"
+
+/* Returns how many observations there were. */
+static inline size_t judge_again(struct scene *copy, struct recorder *recorder)
+{
+    json_auto_t *kept = recorder_take(recorder);
+    for (size_t i = 0; i < json_array_size(kept); i++) {
+        json_auto_t *saved = json_loads(json_string_value(json_array_get(kept, i)), 0, NULL);
+        AUTO(kept_observation_clear) struct kept_observation loaded;
+        struct error err;
+        assert_int_equal(observation_load(saved, &loaded, &err), 0);
+        judge_fold(copy->node, &copy->policy, &loaded.seen, NULL);
+    }
+    return json_array_size(kept);
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: Apache-2.0
+// address: the URL holds all that a page shows, so any view can be shared or bookmarked.
+"use strict";
+
+const query = new URLSearchParams(location.search);
+
+/** These follow a link to another page. */
+const LASTING = ["from", "to", "cluster", "theme"];
+
+/**
+ * @param {Record<string, string>} changes An empty value removes its key.
+ * @param {string[]} kept
+ */
+function address(changes, kept = [...query.keys()]) {
+    const next = new URLSearchParams([...query].filter(([key]) => kept.includes(key)));
+    for (const [key, value] of Object.entries(changes))
+        if (value) next.set(key, value);
+        else next.delete(key);
+    return `?${next}`;
+}
+
+/** @param {{node: string, machine: string}} row */
+function machineLink(row) {
+    return el("a", {href: address({page: "node", machine: row.machine}, LASTING)}, row.node);
+}
+
+/**
+ * A menu that sets one key of the URL.
+ * @param {string} label
+ * @param {string} key
+ * @param {string[][]} options A value and its text; the value "" is the default.
+ * @param {Record<string, string>} [also] Other changes that go with any choice.
+ */
+function menu(label, key, options, also = {}) {
+    const chosen = query.get(key) || "";
+    const all = options.some(([value]) => value === chosen)
+        ? options
+        : [...options, [chosen, chosen]];
+    const select = el(
+        "select",
+        {name: key},
+        ...all.map(([value, text]) => el("option", {value}, text)),
+    );
+    select.value = chosen;
+    select.onchange = () => location.assign(address({...also, [key]: select.value}));
+    return el("label", {}, label, select);
+}
+
+/**
+ * @param {string} route
+ * @param {string[]} keys Those of the URL that it takes, besides the range and the cluster.
+ * @returns {Promise<any>}
+ */
+async function ask(route, ...keys) {
+    const range = {from: query.get("from") || page.range};
+    // A URL with a password in it may not be fetched, so the page's own is not the base.
+    const url = new URL(
+        `api/v1/${route}${address(range, ["to", "cluster", ...keys])}`,
+        location.origin + location.pathname,
+    );
+    const response = await fetch(url);
+    if (response.ok) return response.json();
+    const refusal = await response.json().catch(() => ({}));
+    throw new Error(refusal.error || `the server answered ${response.status}`);
+}
