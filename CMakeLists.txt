@@ -2,6 +2,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(sickbay VERSION 0.1.0 LANGUAGES C)
 
+option(SICKBAY_FLEET "Build sickbay-fleet, which needs libmicrohttpd and libpq" ON)
 option(SICKBAY_TESTS "Build the tests, the stand-in driver and the tools" OFF)
 option(SICKBAY_WERROR "Treat warnings as errors" OFF)
 option(SICKBAY_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
@@ -68,6 +69,18 @@ add_executable(sickbayd ${agent_sources})
 target_link_libraries(sickbayd PRIVATE core)
 
 set(programs sickbay sickbayd)
+
+# Only the server links these: libpq alone would add 18 ms to every start of the others.
+if(SICKBAY_FLEET)
+    pkg_check_modules(FLEET REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71 gnutls libpq)
+    file(GLOB fleet_sources CONFIGURE_DEPENDS src/fleet/*.c)
+    add_executable(sickbay-fleet ${fleet_sources})
+    target_link_libraries(sickbay-fleet PRIVATE core PkgConfig::FLEET)
+    list(APPEND programs sickbay-fleet)
+    install(TARGETS sickbay-fleet COMPONENT fleet)
+    install(FILES deploy/systemd/sickbay-fleet.service DESTINATION ${SICKBAY_UNIT_DIR}
+            COMPONENT fleet)
+endif()
 
 # All that is installed: the component `node` on every node, and `fleet` on a server.
 add_custom_target(product ALL)

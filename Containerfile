@@ -28,7 +28,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
 COPY --from=build /staged/bin/ /usr/local/bin/
 COPY LICENSE /usr/share/doc/sickbay/
 # Fails the build if a linked library is missing above.
-RUN sickbay --help >/dev/null && sickbayd --help >/dev/null
+RUN sickbay --help >/dev/null && sickbayd --help >/dev/null && sickbay-fleet --help >/dev/null
 # The chart's repair commands need these, which Debian's essential packages bring.
 RUN test -x /bin/sh && nsenter --version >/dev/null
 EXPOSE 9742 9743

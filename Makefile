@@ -11,7 +11,7 @@ PYTEST = SICKBAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest
 IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all run install test test-gpu sanitize lint bench docs clean with-tests
+.PHONY: all run demo install test test-gpu sanitize lint bench docs clean with-tests
 .PHONY: configure
 
 all: configure
@@ -25,6 +25,11 @@ configure:
 run: CMAKE_LOG = WARNING
 run: all
 	@$(BUILD)/sickbay check || [ $$? -lt 3 ]
+
+demo:
+	@tools/install-packages charts
+	@$(MAKE) all
+	@$(BUILD)/sickbay-fleet --demo
 
 install:
 	@tools/install-packages charts
@@ -42,6 +47,8 @@ test: with-tests
 	PROMTOOL="$$(tools/find-promtool)" \
 	HELM="$$(bin=$$(tools/find-kubernetes) && echo "$$bin/helm")" \
 	$(PYTEST) --numprocesses 4 tests/cli
+	POSTGRES_BIN="$$(tools/find-postgres)" PROMTOOL="$$(tools/find-promtool)" $(PYTEST) tests/fleet
+	$(PYTEST) tests/web
 	$(call IN_LAB,k8s) -m pytest tests/k8s
 	$(call IN_LAB,slurm) -m pytest tests/slurm
 

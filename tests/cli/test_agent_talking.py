@@ -247,7 +247,7 @@ def test_it_tells_systemd_when_ready_and_alive(node, agent):
         assert b"WATCHDOG=1" in states
 
 
-@pytest.mark.parametrize("name", ["sickbayd"])
+@pytest.mark.parametrize("name", ["sickbayd", "sickbay-fleet"])
 def test_systemd_accepts_the_unit(tmp_path, name):
     if not shutil.which("systemd-analyze"):
         pytest.skip("no systemd-analyze")

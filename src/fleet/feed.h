@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* feed: a source of events that the server polls by itself, on a thread of its own. Each gives an
+ * event the same id every time, so any number of replicas may run it, and none need remember. */
+#pragma once
+
+#include <semaphore.h>
+
+#include "fleet/fleet.h"
+
+struct feed {
+    int64_t interval_ms;
+    int (*poll)(void *state, struct fleet *fleet, struct error *err);
+    void (*free)(void *state);
+    void *state;
+
+    /* For feed_start(). */
+    struct fleet *fleet;
+    pthread_t thread;
+    sem_t stop;
+};
+
+/* The feed must stay where it is until it is stopped, which frees its state. */
+void feed_start(struct feed *feed, struct fleet *fleet);
+void feed_stop(struct feed *feed);
+
+/* A feed whose state is a struct kube, polled every fleet.interval. */
+struct feed feed_of_kube(const struct site *site,
+                         int (*poll)(void *kube, struct fleet *fleet, struct error *err));
+
+/* Borrows `path`, which need not exist yet. */
+struct feed follow_feed(const char *path);
+
+struct feed controller_feed(const struct site *site);
+struct feed controller_roll_feed(const struct site *site); /* only which nodes are gone */
+struct feed kubernetes_feed(const struct site *site);
+struct feed eviction_feed(const struct site *site);
+
+/* Stores the simulated cluster's past before it returns. */
+int demo_feed(struct fleet *fleet, struct feed *out, struct error *err);
+
+/* An event of the server's own. Takes over `id` and `detail`; the caller owns the result. */
+json_t *feed_event(const struct site *site, const char *scheduler, json_t *id, int64_t time_ms,
+                   const char *type, const char *message, json_t *detail);
+
+/* `present` has each node that the scheduler lists, to whether it is powered on. Of the nodes that
+ * have stopped their heartbeats, stores that those are gone which are off, or which say that they
+ * are this scheduler's and are not listed. */
+int feed_call_roll(struct fleet *fleet, const char *scheduler, const json_t *present,
+                   const char *reason, struct error *err);

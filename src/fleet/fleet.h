@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* fleet: what the server's threads share. All that it knows of the cluster is in the database, so
+ * replicas need no word with each other.
+ *
+ *     http, feeds ──► writes ──► intake ──► database ◄── routes ◄── reads ◄── http
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "config/site.h"
+#include "events/metric_set.h"
+#include "fleet/queue.h"
+
+/* Of a line. */
+enum fate {
+    FATE_ACCEPTED,
+    FATE_DUPLICATE,
+    FATE_REJECTED,
+    FATE_COUNT,
+};
+
+struct fleet {
+    /* These do not change once a thread has started. */
+    struct site site;
+    struct metric_set metrics;
+    const char *database;
+    int64_t retention_ms;
+
+    struct queue writes, reads;
+    atomic_uint_fast64_t lines[FATE_COUNT], refusals;
+    atomic_bool stopping;
+};
+
+/* What arrived within one such step of the clock is dropped together. */
+static inline int64_t fleet_retention_step_ms(const struct fleet *fleet)
+{
+    return MIN(fleet->retention_ms / 10, HOUR_MS);
+}

@@ -1,0 +1,128 @@
+"""Repair on a real Kubernetes, with the chart's rights. The commands only write to a file."""
+
+import time
+from contextlib import ExitStack
+
+import pytest
+from cluster import GPU_RESOURCE, PROXY_SOCKET, Vendor, pod_path, poll
+from harness import GPU
+from member import OUR_TAINT
+from test_evict import BUDGETS, Account
+from test_proxy import PROXY, devices_of_new_pod, offers
+from workshop import DOUBLE_BIT, OFF_THE_BUS, Workshop
+
+from fleet import Server
+
+EVICT = ("repair.evict=true", "repair.evict_after=0")
+RESET = f"reset {GPU}"
+
+
+@pytest.fixture(scope="module")
+def rights(cluster, chart):
+    cluster.install_chart("--set", "settings.repair.reboot=true")
+    yield
+    cluster.install_chart("--reset-values")
+
+
+@pytest.fixture
+def shops(cluster, rights, enrol):
+    def make(name, **options):
+        member = enrol(name, **options)
+        if options.get("add", True):  # the pod that its token is bound to stands for a DaemonSet's
+            status = f"{pod_path(f'token-{name}', 'sickbay')}/status"
+            cluster.patch(status, {"status": {"phase": "Succeeded"}})
+        return Workshop(member)
+
+    return make
+
+
+@pytest.fixture
+def server(cluster, rights, tmp_path):
+    account = Account(cluster, tmp_path)
+    kubeconfig = cluster.kubeconfig(tmp_path / "kubeconfig", account.token)
+    settings = (f"kubernetes.kubeconfig={kubeconfig}", "fleet.interval=200ms", "fleet.evict=true")
+    with ExitStack() as stack:
+        stack.callback(cluster.kubectl, "delete", "-f", account.manifests[True])
+        stack.callback(cluster.discard, f"{BUDGETS}/db")
+        server = stack.enter_context(Server(tmp_path, tmp_path / "fleet.db"))
+        yield server.start(*(f"--set={setting}" for setting in settings))
+
+
+def test_a_diskless_node_reboots_once_and_remembers_it(shops, cluster):
+    shop = shops("n1")
+    settings = (*shop.settings("reboot"), "repair.attempts=1")
+    n1 = shop.agent.join(*settings)
+    cluster.run_pod("train", nodeName="n1")
+    shop.node.write_log(OFF_THE_BUS)
+    shop.says("the reboot waits: the node is in use by default/train")
+    assert "sickbay/evict" not in n1.view().annotations
+
+    shop.hold()
+    cluster.discard(pod_path("train", "default"))
+    shop.has_run("reboot")
+    labels = n1.view().labels
+    assert (labels["sickbay/repair"], labels["sickbay/attempts"]) == ("rebooting", "1")
+    shop.let_go()
+    shop.boot(*settings, diskless=True)
+    assert "sickbay/repair" not in n1.returns().labels
+
+    shop.node.write_log(OFF_THE_BUS)
+    assert shop.hands_over().endswith("has had all its attempts for 7 days")
+    assert shop.ran == ["reboot"]
+
+
+def test_a_turn_that_another_holds_and_a_cordon_are_waited_for(shops, cluster):
+    shop = shops("n1")
+    n1 = shop.agent.join(*shop.settings("reset"))
+    cluster.add_node("n2", labels={"sickbay/repair": "rebooting"})
+    cluster.kubectl("cordon", "n1")
+    shop.node.write_log(DOUBLE_BIT)
+    shop.says("the reset waits: somebody else has cordoned the node")
+    cluster.kubectl("uncordon", "n1")
+    shop.says("as many nodes as repair.nodes allows are in repair")
+
+    n1.kill()
+    n1.start(*shop.settings("reset"))
+    assert shop.ran == []
+    cluster.discard("/api/v1/nodes/n2")
+    shop.has_run(RESET)
+    n1.returns()
+
+
+def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
+    cluster, kubelet, shops, server, tmp_path
+):
+    shop = shops(kubelet, add=False)
+    settings = (*shop.settings("reset"), *EVICT, PROXY, "repair.scope=gpu", "kubernetes.scope=gpu")
+    real = shop.agent.join(*settings)
+    with Vendor(tmp_path, {GPU_RESOURCE: real.uuids}, PROXY_SOCKET).start():
+        offers(real, 4)
+        assert real.uuids[0] not in devices_of_new_pod(cluster, "lucky", 3)
+        assert devices_of_new_pod(cluster, "unlucky", 1) == real.uuids[:1]
+        cluster.patch(pod_path("unlucky", "default"), {"metadata": {"labels": {"app": "db"}}})
+        budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
+        cluster.post(BUDGETS, {"metadata": {"name": "db"}, "spec": budget})
+
+        shop.node.write_log(DOUBLE_BIT)
+        node = real.node_shows(lambda node: "sickbay/evict" in node.annotations)
+        assert node.annotations["sickbay/evict"] == "default/unlucky"
+        assert OUR_TAINT not in node.taints
+        real.kill()
+        real.start(*settings)
+        time.sleep(2)
+        assert (shop.ran, cluster.pod("unlucky").phase) == ([], "Running")
+
+        cluster.patch(f"{BUDGETS}/db", {"spec": {"minAvailable": 0}})
+        shop.has_run(RESET)
+        assert [pod.name for pod in cluster.pods() if pod.phase == "Running"] == ["lucky"]
+        assert len(real.events("action-evict")) == 1
+        poll(lambda: "sickbay/evict" not in real.returns().annotations)
+
+
+def test_a_reboot_taints_a_node_that_had_lost_only_a_gpu(kubelet, shops, tmp_path):
+    shop = shops(kubelet, add=False)
+    real = shop.agent.join(*shop.settings("reboot"), PROXY, "kubernetes.scope=gpu")
+    with Vendor(tmp_path, {GPU_RESOURCE: real.uuids}, PROXY_SOCKET).start():
+        offers(real, 4)
+        shop.node.write_log(DOUBLE_BIT)
+        real.gets_tainted()

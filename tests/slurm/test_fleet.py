@@ -1,0 +1,105 @@
+"""sickbay-fleet derives events from the real controller."""
+
+import os
+import signal
+from contextlib import contextmanager
+
+import pytest
+from harness import wait_until
+from post import poll
+
+from fleet import Server, heartbeat
+
+
+@pytest.fixture
+def server(slurm, clean_up, tmp_path):
+    server = Server(tmp_path, tmp_path / "fleet.db")
+    server.options = ("--slurm", "--set", f"slurm.conf={slurm.conf}", "--set=fleet.interval=200ms")
+    yield server
+    server.stop()
+
+
+def reconfigure(slurm, text):
+    """A slurmd may still be reading the file, and dies if it finds it empty."""
+    draft = slurm.conf.with_suffix(".new")
+    draft.write_text(text)
+    draft.chmod(0o644)
+    draft.rename(slurm.conf)
+    slurm.run("scontrol", "reconfigure")
+
+
+@contextmanager
+def configured(slurm, lines):
+    original = slurm.conf.read_text()
+    try:
+        reconfigure(slurm, original + lines)
+        yield
+    finally:
+        reconfigure(slurm, original)
+
+
+def duplicates(server):
+    (line,) = (line for line in server.ask("GET", "/metrics").text.splitlines() if "duplic" in line)
+    return int(line.split()[-1])
+
+
+def polls_again(server):
+    before = duplicates(server)
+    poll(lambda: duplicates(server) > before + 6)
+
+
+def test_a_node_that_stops_answering_counts_once_for_each_incident(slurm, server):
+    metric = "SlurmNodeNotRespondingErrors"
+    slurmd = int((slurm.lab / "spool/n2.pid").read_text())
+    server.start(*server.options)
+    slurm.drain("n1", "Not responding, says an administrator")
+    with configured(slurm, "SlurmdTimeout=3\nMessageTimeout=2\n"):
+        os.kill(slurmd, signal.SIGSTOP)
+        try:
+            poll(lambda: server.total(metric))
+            server.stop()
+            polls_again(server.start(*server.options))
+            assert server.total(metric) == 1
+        finally:
+            os.kill(slurmd, signal.SIGCONT)
+    slurm.reset()
+    # Slurm would at once return a node that answers, if its reason were the two words alone.
+    slurm.run("scontrol", "update", "nodename=n2", "state=down", "reason=Not responding again")
+    poll(lambda: server.total(metric) == 2)
+
+
+def test_idle_time_is_of_the_nodes_that_power_saving_may_take(slurm, server):
+    server.start(*server.options)
+    assert poll(lambda: server.total("MaxDynamicNodeIdleTime")) < 3600  # a lab lives no longer
+    server.stop()
+
+    server.database = server.database.with_name("second.db")
+    static = (
+        "{name: Static, pattern: '{ $.detail.node-type = static }', value: $.detail.count,"
+        " statistic: Maximum}"
+    )
+    with configured(slurm, "SuspendExcNodes=n[1-2]\nSuspendExcParts=cloud\n"):
+        server.start(*server.options, "--set", f"events.metrics=[{static}]")
+        points = poll(lambda: server.get("metrics")["metrics"]["Static"]["points"])
+    assert points[0]["value"] == 3
+
+
+def test_a_powered_down_node_is_gone_and_one_that_does_not_resume_is_counted(slurm, server):
+    server.start(*server.options)
+    server.send(*(heartbeat(name, interval_ms=50) for name in ("n1.lab", "n3", "deleted")))
+    poll(lambda: server.statuses() == {"n1.lab": "unknown", "n3": "unknown"})
+
+    slurmd = int((slurm.lab / "spool/n3.pid").read_text())
+    with configured(slurm, "ResumeTimeout=1\nSuspendTimeout=1\nMessageTimeout=2\n"):
+        os.kill(slurmd, signal.SIGSTOP)
+        try:
+            slurm.run("scontrol", "update", "nodename=n3", "state=power_down")
+            poll(lambda: server.statuses() == {"n1.lab": "unknown"})
+            poll(lambda: "powered_down" in slurm.node("n3").state)
+            slurm.run("scontrol", "update", "nodename=n3", "state=power_up")
+            wait_until(lambda: server.total("InstanceBootstrapTimeoutErrors"), 0.2, patience=60)
+            polls_again(server)
+            assert server.total("InstanceBootstrapTimeoutErrors") == 1
+        finally:
+            os.kill(slurmd, signal.SIGKILL)
+            slurm.run("slurmd", "-b", "-N", "n3", node="n3")
