@@ -40,7 +40,7 @@ extern const struct command check_command, scan_command, xid_command, config_com
     silence_command, pause_command, resume_command, accept_command, bundle_command, release_command,
     stalls_command, gpus_command, events_command, profile_command, rules_command;
 
-extern const struct command drill_command;
+extern const struct command replay_command, drill_command;
 
 /* Whether this run is one of Slurm's hooks, which must not fail for a fault of ours. */
 bool slurm_is_hook(const struct options *options);

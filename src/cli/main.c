@@ -13,7 +13,7 @@ static const struct command *const commands[] = {
     &doctor_command,  &stalls_command, &slurm_command,   &status_command, &explain_command,
     &history_command, &clear_command,  &silence_command, &pause_command,  &resume_command,
     &accept_command,  &bundle_command, &release_command, &events_command, &profile_command,
-    &config_command,  &rules_command,  &drill_command,
+    &config_command,  &rules_command,  &replay_command,  &drill_command,
 };
 
 static void print_overview(FILE *out)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness import GPU, is_running, sickbay, wait_until, xid
+from test_replay import assert_reproduces, recorded
 from workshop import DOUBLE_BIT, OFF_THE_BUS, QUICK, Workshop
 
 RESET = f"reset {GPU}"
@@ -470,6 +471,22 @@ def test_turning_repair_off_ends_a_wait(shop, tmp_path):
     shop.reaches("none")
     shutil.rmtree(user.parent)
     stays_quiet(shop)
+
+
+def test_a_replay_of_a_repair_gives_the_recorded_verdicts(shop, tmp_path):
+    start(shop, "reset", "proof")
+    shop.node.write_log(DOUBLE_BIT)
+    shop.has_run(RESET, "proof")
+    shop.agent.reaches("healthy")
+    shop.agent.stop()
+    verdicts = recorded(shop.agent)
+
+    repair = "{reset_gpu: true, reset_command: never run, proof_command: never run}"
+    policy = f"{{recovery: {{probation: 1s, grace: 0}}, repair: {repair}}}"
+    (tmp_path / "policy.yaml").write_text(policy)
+    result = sickbay("replay", "--json", "--config", tmp_path / "policy.yaml", shop.agent.database)
+    assert_reproduces(result, verdicts)
+    assert result.json["policies"][0]["lacks"] == []
 
 
 @pytest.mark.parametrize(
