@@ -12,7 +12,7 @@ IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all run demo install test test-gpu sanitize lint bench docs clean with-tests
-.PHONY: configure
+.PHONY: configure fuzz
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target product
@@ -51,6 +51,9 @@ test: with-tests
 	$(PYTEST) tests/web
 	$(call IN_LAB,k8s) -m pytest tests/k8s
 	$(call IN_LAB,slurm) -m pytest tests/slurm
+
+fuzz:
+	tools/fuzz
 
 test-gpu: all
 	@tools/install-packages test

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A kernel log in any wrapper, as scan reads it. Skimming its lines must change nothing. */
+#include "fuzz.h"
+
+#include "judge/checkpoint.h"
+#include "read/lines.h"
+#include "read/skim.h"
+
+/* Reads every line in full, unless given a skim. */
+static void read_lines(struct span text, struct skim *skim, struct ward *ward)
+{
+    static struct matcher *matcher;
+    matcher = matcher ? matcher : matcher_new(ward->policy);
+    struct log_context context = {ward_observer(ward), matcher};
+    struct transcript transcript = {&context, "log", .calendar.now_ms = FUZZ_NOW_MS};
+    transcript_begin(&transcript);
+
+    while (!span_empty(text)) {
+        struct span line = span_take_field(&text, '\n');
+        AUTO_FREE char *copy = fuzz_copy(line, skim ? LINE_SLACK : 0);
+        line = (struct span){copy, copy + span_len(line)};
+        if (skim && !span_empty(text))
+            skim_add(skim, &transcript, line);
+        else
+            transcript_add(&transcript, line, span_empty(text));
+    }
+    hosts_report_coverage(&context.hosts, context.observer);
+    hosts_clear(&context.hosts);
+}
+
+static void assert_same(const struct ward *ward, const struct ward *other)
+{
+    assert(ward->nodes.count == other->nodes.count);
+    size_t position = 0;
+    for (const struct node_state *node; (node = map_next(&ward->nodes, &position));) {
+        const struct node_state *twin = map_get(&other->nodes, span_of(node->name));
+        assert(twin);
+        json_auto_t *left = checkpoint_save(node), *right = checkpoint_save(twin);
+        assert(json_equal(left, right));
+    }
+}
+
+void fuzz(struct span input)
+{
+    AUTO_FREE char *text = fuzz_copy(input, 0);
+    struct span mended = {text, text + lines_mend(text, span_len(input))};
+
+    AUTO(ward_clear) struct ward full = {&fuzz_site()->policy};
+    AUTO(ward_clear) struct ward skimmed = {full.policy};
+    read_lines(mended, NULL, &full);
+    read_lines(mended, &(struct skim){0}, &skimmed);
+    assert_same(&full, &skimmed);
+    if (full.nodes.count) /* or scan refuses the file */
+        assert_ward_sound(&full);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A scrape of dcgm-exporter: as the agent reads one, and as scan reads a saved one. */
+#include "fuzz.h"
+
+#include "read/log.h"
+#include "read/scrape.h"
+
+static void read_as_served(struct span text)
+{
+    AUTO(scrape_clear) struct scrape scrape = {FROM_EXPORTER};
+    while (!span_empty(text)) {
+        struct span line = span_take_field(&text, '\n');
+        AUTO_FREE char *copy = fuzz_copy(line, 0);
+        scrape_add(&scrape, (struct span){copy, copy + span_len(line)}, "n1", &(struct error){""});
+    }
+    assert(scrape.nodes.count <= 1);
+}
+
+void fuzz(struct span input)
+{
+    read_as_served(input);
+
+    AUTO(ward_clear) struct ward ward = {&fuzz_site()->policy};
+    struct log_reader *reader = log_reader_new(ward.policy, ward_observer(&ward), FUZZ_NOW_MS);
+    struct error err = {""};
+    int rc = log_read_saved(reader, fuzz_file(input), "saved", &err);
+    log_reader_finish(reader);
+    assert(rc == 0 || err.text[0]);
+    assert_ward_sound(&ward);
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What sinfo, squeue and scontrol print, and the marks in a drain's reason. A tab in the input ends
+ * a cell. This file takes the place of base/program.c at link time, so nothing can be run. */
+#include "fuzz.h"
+
+#include <stdlib.h>
+
+#include "act/drain.h"
+#include "act/reason.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/random.h"
+#include "fleet/feed.h"
+#include "fleet/intake.h"
+#include "model/mark.h"
+
+#define FENCE "|0000000000000000|"
+
+static struct span printed;
+
+uint64_t random_number(void)
+{
+    return 0;
+}
+
+int program_run(const struct program *program UNUSED, char **out, struct error *err UNUSED)
+{
+    AUTO(capture_clear) struct capture text = {0};
+    capture_begin(&text);
+    for (struct span rest = printed; !span_empty(rest);) {
+        struct span cell = span_take_field(&rest, '\t');
+        fprintf(text.out, "%.*s%s", SPAN_ARGS(cell), cell.end < rest.end ? FENCE : "");
+    }
+    *out = fuzz_string(capture_text(&text));
+    return 0;
+}
+
+/* These three take what the fleet would store. */
+
+json_t *feed_event(const struct site *site UNUSED, const char *scheduler UNUSED, json_t *id,
+                   int64_t time_ms UNUSED, const char *type UNUSED, const char *message,
+                   json_t *detail)
+{
+    assert(id && detail);
+    assert_printable(span_of(message));
+    return json_pack("[oo]", id, detail);
+}
+
+int intake_submit_events(struct fleet *fleet UNUSED, const json_t *events, struct error *err UNUSED)
+{
+    assert(json_is_array(events));
+    return 0;
+}
+
+int feed_call_roll(struct fleet *fleet UNUSED, const char *scheduler UNUSED, const json_t *present,
+                   const char *reason UNUSED, struct error *err UNUSED)
+{
+    assert(json_is_object(present));
+    return 0;
+}
+
+static void read_jobs(struct slurm *slurm)
+{
+    AUTO(roster_clear) struct roster roster = {0};
+    slurm_roster(slurm, "--me", &roster, &(struct error){""});
+    for (size_t i = 0; i < roster.count; i++) {
+        json_auto_t *nodes = json_object();
+        assert_printable(span_of(roster.entries[i].name));
+        assert(llabs(roster.entries[i].age_ms) / SECOND_MS <= UINT32_MAX);
+        slurm_expand(slurm, roster.entries[i].nodes, nodes, &(struct error){""});
+    }
+}
+
+/* An agent writes again the marks that it adopts. */
+static void read_marks(const char *reason)
+{
+    AUTO_FREE char *lines = reason_marks(reason);
+    struct mark mark, again;
+    for (struct span rest = span_of(lines); !span_empty(rest);) {
+        if (!mark_parse(span_take_field(&rest, '\n'), &mark))
+            continue;
+        struct mark_text line = mark_format(&mark);
+        bool parsed = mark_parse(span_of(line.text), &again);
+        assert(parsed && again.certain == mark.certain && strcmp(again.rule, mark.rule) == 0);
+    }
+}
+
+static void read_nodes(struct slurm *slurm)
+{
+    struct drain_view view;
+    if (drain_read(slurm, "n1", &view, &(struct error){""}) < 0)
+        return;
+    assert_printable(span_of(view.reason));
+    read_marks(view.reason);
+
+    struct census census = {0};
+    int rc = drain_census(slurm, "n1", false, &census, &(struct error){""});
+    assert(rc == 0 && census.marked <= census.pool);
+    json_decref(census.by_rule);
+}
+
+void fuzz(struct span input)
+{
+    static struct feed controller;
+    static struct slurm slurm;
+    if (!controller.poll) {
+        controller = controller_feed(fuzz_site());
+        slurm = (struct slurm){xstrdup(fuzz_folder()), json_array()};
+    }
+    printed = input;
+    read_jobs(&slurm);
+    read_nodes(&slurm);
+    struct error err = {""};
+    int rc = controller.poll(controller.state, &(struct fleet){0}, &err);
+    assert(rc == 0 || err.text[0]);
+}
