@@ -5,6 +5,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 BENCH ?= scan check agent jobs kubernetes
+SOAK_SECONDS ?= 1800
 PREFIX ?= /usr/local
 CMAKE_LOG = NOTICE
 PYTEST = SICKBAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest
@@ -12,7 +13,7 @@ IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all run demo install test test-gpu sanitize lint bench docs clean with-tests
-.PHONY: configure fuzz
+.PHONY: configure soak fuzz
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target product
@@ -51,6 +52,10 @@ test: with-tests
 	$(PYTEST) tests/web
 	$(call IN_LAB,k8s) -m pytest tests/k8s
 	$(call IN_LAB,slurm) -m pytest tests/slurm
+
+soak: with-tests
+	SOAK_SECONDS=$(SOAK_SECONDS) LAB_TTL=$$(($(SOAK_SECONDS) + 3600)) \
+	$(call IN_LAB,slurm) -m pytest -s tests/slurm/test_soak.py
 
 fuzz:
 	tools/fuzz

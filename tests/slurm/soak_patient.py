@@ -1,0 +1,139 @@
+"""A node under soak: its agent, the means of harming it, and what the soak knows to be true."""
+
+import errno
+import json
+import os
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from harness import GPU
+from soak_plan import HARMLESS
+from wallclock import WallClock
+from workshop import Workshop
+
+SPARE_GPU = "0000:3a:00.0"  # the one that sticks. It is read first, so it is in the other's way
+DISK_MIB = 16
+LOG_ROTATED_AT = 8 << 20
+SETTINGS = (
+    "recovery.probation=500ms",
+    "repair.timeout=6s",
+    "history.max_mib=2",
+    "jobs.interval=5s",
+    "jobs.window=100ms",
+)
+# What ASan holds back after free() would pass for a leak.
+SMALL_QUARANTINE = ":quarantine_size_mb=1:thread_local_quarantine_size_kb=64"
+
+
+class Patient:
+    def __init__(self, post):
+        self.agent, self.node, self.name = post, post.node, post.name
+        self.shop = Workshop(post)
+        self.clock = WallClock(self.node.folder)
+        self.disk = self.node.folder / "state"
+        self.noise_lines = 0
+
+        (self.node.root / "proc").unlink()  # for a boot id of its own
+        self.node.boot()
+        self.node.plug(SPARE_GPU)
+        self.node.gpus = {SPARE_GPU: self.node.gpus[GPU] | {"uuid": "GPU-5ba7e"}, **self.node.gpus}
+        self.disk.mkdir()
+        options = f"size={DISK_MIB}m,mode=700"
+        subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", self.disk], check=True)
+        self.admit(None)
+
+    def admit(self, case):
+        """Begins a round, or with None the rest after it."""
+        self.case = case
+        self.stage = "well"  # then "ill", "out" once it is drained or held back, and "cured"
+        self.removals = 0
+        self.resets_before = len(self.shop.ran)
+
+    @property
+    def resets(self):
+        return len(self.shop.ran) - self.resets_before
+
+    def close(self):
+        if self.agent.process:
+            self.agent.kill()
+        (self.shop.folder / "held").unlink(missing_ok=True)
+        subprocess.run(["umount", "--lazy", self.disk], check=True)
+
+    def start(self):
+        env = self.clock.env
+        env["ASAN_OPTIONS"] += SMALL_QUARANTINE
+        self.agent.start(*self.shop.settings("reset"), *SETTINGS, env=env)
+
+    def reboot(self):
+        self.agent.kill()
+        self.node.log.unlink()
+        self.node.log.touch()
+        self.node.boot()
+        self.start()
+
+    def report(self):
+        assert self.agent.process.poll() is None, f"the agent of {self.name} has died"
+        (node,) = json.loads(self.agent.get("/api/v1/report").text)["nodes"]
+        return node
+
+    def finding(self, rule, **fields):
+        """An active one."""
+        wanted = {"rule": rule, "state": "active", **fields}.items()
+        return next((f for f in self.report()["findings"] if wanted <= f.items()), None)
+
+    def coverage(self, source):
+        return {row["source"]: row["state"] for row in self.report()["coverage"]}.get(source)
+
+    def set_reading(self, gpu, word, value):
+        self.node.gpus[gpu][word] = value
+        self.node.apply()
+
+    def fill_disk(self):
+        try:
+            with (self.disk / "filler").open("ab", buffering=0) as filler:
+                for _ in range(DISK_MIB + 2):
+                    filler.write(bytes(1 << 20))
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                return
+            raise
+        raise AssertionError("the disk did not fill")
+
+    def free_disk(self):
+        (self.disk / "filler").unlink()
+
+    def log_noise(self, count):
+        """Lines that are all different, and that the history keeps."""
+        first, self.noise_lines = self.noise_lines, self.noise_lines + count
+        self.node.write_log(*(f"{HARMLESS} {i}" for i in range(first, self.noise_lines)))
+
+    def flood_log(self):
+        self.node.write_log(*(f"usb 1-1: new device number {i}" for i in range(20_000)))
+        self.node.write_log(*[HARMLESS] * 5000, "x" * 100_000)
+        self.node.write_log(*(f"nfs: server s{i} not responding" for i in range(20)))
+        self.log_noise(1000)
+
+    def rotate_log(self):
+        if self.node.log.stat().st_size > LOG_ROTATED_AT:
+            self.node.log.rename(f"{self.node.log}.1")
+            self.node.log.touch()
+
+    def commands(self):
+        """The names of the agent's children, whichever thread started them."""
+        names = []
+        for listing in Path(f"/proc/{self.agent.process.pid}/task").glob("*/children"):
+            with suppress(OSError):
+                pids = listing.read_text().split()
+                names += [Path(f"/proc/{pid}/comm").read_text().strip() for pid in pids]
+        return names
+
+    def footprint(self):
+        folder = Path(f"/proc/{self.agent.process.pid}")
+        return {
+            "KiB": int(re.search(r"RssAnon:\s*(\d+)", (folder / "status").read_text())[1]),
+            "descriptors": len(os.listdir(folder / "fd")),
+            "threads": len(os.listdir(folder / "task")),
+            "children": len(self.commands()),
+        }

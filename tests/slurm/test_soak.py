@@ -1,0 +1,38 @@
+"""The design's promises, kept through faults and troubles that are drawn from a seed.
+
+SOAK_SEED chooses them. SOAK_SECONDS is the least time to go on for; one chapter is always played.
+The steps are printed, which pytest shows on a failure, or with -s as they are taken."""
+
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+from soak import Soak
+from soak_patient import Patient
+from soak_plan import POOL, Plan
+
+SEED = int(os.environ.get("SOAK_SEED") or 1)
+SECONDS = int(os.environ.get("SOAK_SECONDS") or 0)
+
+
+@pytest.fixture
+def patients(posts):
+    with ExitStack() as stack:
+        yield [stack.enter_context(closing(Patient(posts(name)))) for name in POOL]
+
+
+def test_the_promises_hold_through_a_soak(slurm, patients):
+    print(f"\nSOAK_SEED={SEED} SOAK_SECONDS={SECONDS}")
+    plan = Plan(SEED)
+    soak = Soak(slurm, patients, plan.veteran)
+    try:
+        soak.warm_up()
+        while plan.is_first or soak.seconds < SECONDS:
+            for round_ in plan.next_chapter():
+                soak.play(round_)
+    except Exception:
+        soak.describe()
+        raise
+    for patient in patients:
+        patient.agent.stop()  # a sanitizer reports its leaks now
+    soak.check()
