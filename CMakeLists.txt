@@ -95,6 +95,7 @@ endforeach()
 install(FILES deploy/systemd/sickbayd.service DESTINATION ${SICKBAY_UNIT_DIR} COMPONENT node)
 install(DIRECTORY deploy/systemd/ DESTINATION share/sickbay COMPONENT node
         FILES_MATCHING PATTERN *.conf)
+include(packaging/manual.cmake OPTIONAL) # the container image is built without it
 
 if(SICKBAY_TESTS)
     add_executable(reference tools/reference.c tools/metrics_page.c tools/dashboards.c

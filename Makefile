@@ -13,7 +13,7 @@ IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all run demo install test test-gpu sanitize lint bench docs clean with-tests
-.PHONY: configure soak fuzz
+.PHONY: configure source deb rpm dist test-package soak fuzz
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target product
@@ -37,6 +37,18 @@ install:
 	@$(MAKE) all
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
+source:
+	@tools/install-packages charts
+	@$(MAKE) configure
+	@packaging/make-source $(BUILD)
+
+deb rpm: source
+	@tools/install-packages $@
+	@JOBS=$(JOBS) packaging/make-$@ $(BUILD)
+
+dist:
+	@JOBS=$(JOBS) packaging/make-dist $(BUILD)
+
 with-tests:
 	@tools/install-packages build charts test
 	@cmake -S . -B $(BUILD) --log-level=$(CMAKE_LOG) -DSICKBAY_TESTS=ON $(CMAKE_FLAGS) >/dev/null
@@ -52,6 +64,11 @@ test: with-tests
 	$(PYTEST) tests/web
 	$(call IN_LAB,k8s) -m pytest tests/k8s
 	$(call IN_LAB,slurm) -m pytest tests/slurm
+
+# These build what they test, four times over, so they are not part of `test`.
+test-package: with-tests
+	@tools/install-packages deb rpm package
+	$(PYTEST) tests/package
 
 soak: with-tests
 	SOAK_SECONDS=$(SOAK_SECONDS) LAB_TTL=$$(($(SOAK_SECONDS) + 3600)) \
