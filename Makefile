@@ -4,7 +4,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
-BENCH ?= scan check agent jobs kubernetes
+BENCH ?= scan scale check nhc agent jobs fleet replay kubernetes
 SOAK_SECONDS ?= 1800
 PREFIX ?= /usr/local
 CMAKE_LOG = NOTICE
@@ -92,6 +92,7 @@ lint: with-tests
 bench: with-tests
 	@tools/install-packages bench
 	@SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/cli:tests/k8s \
+	POSTGRES_BIN="$(if $(filter fleet,$(BENCH)),$$(tools/find-postgres))" \
 	$(PYTHON) -B bench/run.py $(filter-out kubernetes,$(BENCH)); missed=$$?; \
 	$(if $(filter kubernetes,$(BENCH)),$(call IN_LAB,k8s) bench/run.py kubernetes &&) exit $$missed
 

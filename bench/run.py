@@ -6,16 +6,24 @@ from pathlib import Path
 
 import bench_agent
 import bench_check
+import bench_fleet
 import bench_jobs
 import bench_kubernetes
+import bench_nhc
+import bench_replay
+import bench_scale
 import bench_scan
 from measure import Table
 
 BENCHES = {
     "scan": bench_scan.run,
+    "scale": bench_scale.run,
     "check": bench_check.run,
+    "nhc": bench_nhc.run,
     "agent": bench_agent.run,
     "jobs": bench_jobs.run,
+    "fleet": bench_fleet.run,
+    "replay": bench_replay.run,
     "kubernetes": bench_kubernetes.run,
 }
 
