@@ -16,6 +16,13 @@ def is_mark(request):
     return request.method == "PATCH" and "/status" not in request.path
 
 
+def refuse_next_mark(relay, answer):
+    """Not the next request: a certain finding starts a count of marks, at a random moment."""
+    answers = [answer]
+    relay.requests.clear()
+    relay.intercept = lambda request: answers.pop() if is_mark(request) and answers else None
+
+
 def test_a_healthy_node_keeps_one_watch_and_asks_nothing_more(member, relay):
     member.connect_to(relay.port)
     member.join()
@@ -80,9 +87,8 @@ def test_a_conflict_loses_nobodys_taint(cluster, member, relay):
 def test_it_waits_for_as_long_as_a_429_asks(member, relay):
     member.connect_to(relay.port)
     member.join()
-    relay.requests.clear()
     too_many = (429, {"Retry-After": 2}, {"kind": "Status", "message": "Too many requests"})
-    relay.intercept = lambda request: too_many if request is relay.requests[0] else None
+    refuse_next_mark(relay, too_many)
     member.node.write_log(xid(79))
     member.gets_tainted()
     refused, then = [request for request in relay.requests if request.method == "PATCH"][:2]
@@ -188,11 +194,12 @@ printf '{"status": {"token": "%s"}}' "$TOKEN"
     before = runs.read_text().splitlines()
     assert json.loads(before[0])["kind"] == "ExecCredential"
 
-    relay.requests.clear()
-    relay.intercept = lambda request: (401, {}, {}) if request is relay.requests[0] else None
+    refuse_next_mark(relay, (401, {}, {}))
     member.node.write_log(xid(79))
     poll(lambda: len(member.reasons()) == 2)
-    assert len(runs.read_text().splitlines()) == len(before) + 2  # the other is for the Events
+    poll(lambda: any("sickbay/mark" in request.path for request in relay.requests))
+    # The Events and the count of marks each have a connection, and so a run, of their own.
+    assert len(runs.read_text().splitlines()) == len(before) + 3
 
 
 @pytest.mark.parametrize("wrong", ["authority", "name"])
