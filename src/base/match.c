@@ -17,7 +17,8 @@ static bool is_expression(struct span pattern)
     return span_len(pattern) > 2 && *pattern.at == '/' && pattern.end[-1] == '/';
 }
 
-/* Returns NULL if it is no expression, or a bad one. */
+/* Returns NULL if it is no expression, or a bad one. It is anchored, since in a search PCRE2 may
+ * count its steps anew from each position. */
 static struct pattern *compile(struct span pattern)
 {
     if (!is_expression(pattern))
