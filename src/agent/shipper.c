@@ -68,7 +68,7 @@ static void on_delivery(void *context, bool ended UNUSED)
     struct parcel *parcel = &shipper->parcel;
     bool failed = parcel->rc < 0;
     int64_t wait_ms =
-        failed ? random_back_off_ms(shipper->failures, FIRST_RETRY_MS, interval_ms(shipper))
+        failed ? random_back_off_ms(shipper->failures, FIRST_RETRY_MS, interval_ms(shipper), 0)
                : PAUSE_MS;
     shipper->not_before_ms = clock_uptime_ms() + wait_ms;
     shipper->failures = failed ? shipper->failures + 1 : 0;

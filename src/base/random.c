@@ -18,8 +18,8 @@ uint64_t random_number(void)
     return number;
 }
 
-int64_t random_back_off_ms(unsigned failures, int64_t first_ms, int64_t most_ms)
+int64_t random_back_off_ms(unsigned failures, int64_t first_ms, int64_t most_ms, int64_t asked_ms)
 {
     int64_t half_ms = MIN(first_ms << MIN(failures, 16), most_ms) / 2;
-    return half_ms + (int64_t)(random_number() % (uint64_t)half_ms);
+    return MAX(half_ms, asked_ms) + (int64_t)(random_number() % (uint64_t)half_ms);
 }

@@ -196,8 +196,9 @@ int64_t drainer_due_ms(const struct drainer *drainer)
 
 static void note_failure(struct drainer *drainer, const struct drain_errand *errand)
 {
-    drainer->resume_ms = clock_uptime_ms() +
-                         random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS);
+    drainer->resume_ms =
+        clock_uptime_ms() +
+        random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS, 0);
     drainer->failures++;
     drainer->trouble = errand->err;
     drainer->failed_ms = errand->began_ms;

@@ -215,8 +215,7 @@ bool kube_watch(struct kube *kube, const char *path, int seconds, struct kube_re
 
 int64_t kube_back_off_ms(unsigned failures, const struct kube_reply *reply)
 {
-    int64_t half_ms = MIN((int64_t)BACK_OFF_FIRST_MS << MIN(failures, 10), BACK_OFF_MAX_MS) / 2;
-    return MAX(half_ms, reply->retry_after_ms) + (int64_t)(random_number() % (uint64_t)half_ms);
+    return random_back_off_ms(failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS, reply->retry_after_ms);
 }
 
 bool kube_is_name(const char *text)
