@@ -22,6 +22,66 @@ void mig_devices_code(const struct codec *codec, struct mig_devices *mig)
     }
 }
 
+static void code_result(const struct codec *codec, struct probe_result *result)
+{
+    static const char *const ends[] = {"unstarted", "in-call", "failed", "done", NULL};
+    CODE_NAME("end", result->end, ends);
+    CODE_NUMBER("code", result->code, INT32_MAX);
+    CODE_TEXT("call", result->call);
+}
+
+static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
+{
+    code_result(codec, &gpu->result);
+    CODE_FLAG("reached", gpu->reached);
+    CODE_FLAG("is_partitioned", gpu->is_partitioned);
+    CODE_FLAG("training", gpu->training);
+    CODE_TEXT("pci", gpu->pci.text);
+    CODE_TEXT("uuid", gpu->uuid);
+    CODE_TEXT("serial", gpu->serial);
+    reading_code(codec, "ecc_uncorrected", &gpu->ecc_uncorrected);
+    reading_code(codec, "remap_pending", &gpu->remap_pending);
+    reading_code(codec, "remap_failed", &gpu->remap_failed);
+    reading_code(codec, "retirement_pending", &gpu->retirement_pending);
+    reading_code(codec, "recovery_action", &gpu->recovery_action);
+    reading_code(codec, "fabric", &gpu->fabric);
+    CODE_NUMBER("links_fitted", gpu->links_fitted, UINT32_MAX);
+    CODE_NUMBER("links_up", gpu->links_up, UINT32_MAX);
+    mig_devices_code(codec, &gpu->mig);
+}
+
+static void code_bus_gpu(const struct codec *codec, struct bus_gpu *gpu)
+{
+    static const char *const bindings[] = {"nothing", "nvidia", "elsewhere", NULL};
+    CODE_TEXT("pci", gpu->pci.text);
+    CODE_NAME("binding", gpu->binding, bindings);
+}
+
+void survey_code(const struct codec *codec, struct gpu_survey *survey)
+{
+    CODE_TEXT("bus_error", survey->bus_error);
+    survey->on_bus_count = codec_count(codec, "on_bus", survey->on_bus_count, GPUS_MAX);
+    for (size_t i = 0; i < survey->on_bus_count; i++) {
+        struct codec inner = codec_item(codec, "on_bus", i);
+        code_bus_gpu(&inner, &survey->on_bus[i]);
+    }
+
+    struct driver_info *driver = &survey->driver;
+    code_result(codec, &driver->result);
+    CODE_TEXT("load_error", driver->load_error);
+    CODE_TEXT("version", driver->version);
+    driver->gpu_count = (uint32_t)codec_count(codec, "listed", driver->gpu_count, GPUS_MAX);
+    for (size_t i = 0; i < driver->gpu_count; i++) {
+        struct codec inner = codec_item(codec, "listed", i);
+        code_listed_gpu(&inner, &survey->listed[i]);
+    }
+
+    CODE_FLAG("probe_died", survey->probe_died);
+    CODE_NUMBER("timeout_ms", survey->timeout_ms, INT64_MAX);
+    reading_code(codec, "device_files", &survey->device_files);
+    CODE_FLAG("uvm_known_absent", survey->uvm_known_absent);
+}
+
 bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci)
 {
     for (size_t i = 0; i < survey->driver.gpu_count; i++)

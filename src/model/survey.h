@@ -101,6 +101,7 @@ struct gpu_survey {
 struct codec;
 void reading_code(const struct codec *codec, const char *key, struct reading *reading);
 void mig_devices_code(const struct codec *codec, struct mig_devices *mig);
+void survey_code(const struct codec *codec, struct gpu_survey *survey);
 
 bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci);
 bool survey_bus_shows(const struct gpu_survey *survey, const struct pci_address *pci);

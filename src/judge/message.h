@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* message: judges a message that names its rule, whether the kernel's or the agent's own. */
+#pragma once
+
+#include "judge/fold.h"
+
+void judge_message(const struct fold *fold);
+
+/* Ends the fault if its rule lets it fade, and it has not been seen for that long. */
+void message_fade(const struct fold *fold, struct fault *fault);
