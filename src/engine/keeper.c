@@ -29,6 +29,7 @@ void keeper_restore(struct keeper *keeper, struct memory *memory)
     take_state(keeper, STEAL(memory->state));
     keeper->machine = memory->machine;
     keeper->cursor = memory->cursor;
+    keeper->retention = memory->retention;
     json_object_clear(keeper->said);
     json_object_update(keeper->said, memory->said);
 
@@ -319,12 +320,15 @@ struct store_batch keeper_take_batch(struct keeper *keeper)
 {
     const struct settings *settings = &keeper->site->settings;
     int64_t mib = settings_number(settings, SETTING_HISTORY_MAX_MIB);
+    int64_t cutoff_ms = retention_cutoff_ms(&keeper->retention,
+                                            settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE),
+                                            clock_wall_ms(), clock_boot_ms());
     struct store_batch batch = {
         .events = keeper->unsaved,
         .observations = recorder_take(&keeper->recorder),
-        .checkpoint = memory_save(
-            (struct memory){keeper->state, keeper->machine, keeper->cursor, keeper->said}),
-        .limits = {settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE), mib << 20},
+        .checkpoint = memory_save((struct memory){keeper->state, keeper->machine, keeper->cursor,
+                                                  keeper->said, keeper->retention}),
+        .limits = {cutoff_ms, mib << 20},
     };
     json_object_set_new(batch.checkpoint, "prints", json_string(keeper->prints.text));
     keeper->unsaved = json_array();

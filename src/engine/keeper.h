@@ -19,6 +19,7 @@ struct keeper {
     struct node_state *state;
     struct machine machine;
     struct log_cursor cursor;
+    struct retention retention;
     struct follower *log;
     struct follow_counts log_counts;
     struct recorder recorder;

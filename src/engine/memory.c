@@ -18,6 +18,7 @@ static void code_place(const struct codec *codec, struct memory *memory)
     CODE_FLAG("dropping", cursor->place.dropping);
     CODE_FLAG("foreign", cursor->foreign);
     CODE_FLAG("partial", cursor->partial);
+    retention_code(codec, &memory->retention);
 }
 
 json_t *memory_save(struct memory memory)

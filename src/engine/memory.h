@@ -3,6 +3,7 @@
  * was of, and the place in the kernel log. */
 #pragma once
 
+#include "base/retention.h"
 #include "judge/state.h"
 #include "read/follow.h"
 #include "read/machine.h"
@@ -13,7 +14,8 @@ struct memory {
     struct machine machine;
     struct log_cursor cursor;
     json_t *said; /* by a dry run, as the keeper has it; may be NULL */
-    bool unread;  /* loading failed, and the history is still there */
+    struct retention retention;
+    bool unread; /* loading failed, and the history is still there */
 };
 
 /* The caller owns the result. */

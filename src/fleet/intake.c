@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/codec.h"
+#include "base/retention.h"
 #include "fleet/faults.h"
 #include "fleet/log.h"
 #include "fleet/points.h"
@@ -25,6 +27,7 @@ struct intake {
     struct counter counter;
     uint64_t lines[FATE_COUNT]; /* of the transaction in hand */
     int64_t chores_due_ms, tidy_due_ms;
+    struct retention retention;
     struct error told;
 };
 
@@ -125,13 +128,32 @@ static bool drop_old(struct sql *db, int64_t before_ms)
     return false;
 }
 
+/* A server that starts goes on from the note of whichever replica wrote last. That one's boot clock
+ * says nothing here. */
+static int64_t find_cutoff_ms(struct intake *intake)
+{
+    struct retention *retention = &intake->retention;
+    const char *damaged = NULL;
+    if (!retention->wall_ms) {
+        json_auto_t *note = note_read(intake->db, "retention");
+        retention_code(&(struct codec){note, true, &damaged}, retention);
+        retention->boot_ms = clock_boot_ms();
+    }
+    int64_t cutoff_ms = retention_cutoff_ms(retention, intake->fleet->retention_ms, clock_wall_ms(),
+                                            clock_boot_ms());
+    struct codec note = {json_object(), false, &damaged};
+    retention_code(&note, retention);
+    note_write(intake->db, "retention", note.object);
+    return cutoff_ms;
+}
+
 /* A little at a time, so that no request waits long. */
 static void do_chores(struct intake *intake)
 {
     int64_t now_ms = clock_uptime_ms(), step_ms = fleet_retention_step_ms(intake->fleet);
-    int64_t before_ms = clock_wall_ms() - intake->fleet->retention_ms;
     bool more = counter_catch_up(&intake->counter);
     if (now_ms >= intake->tidy_due_ms) {
+        int64_t before_ms = find_cutoff_ms(intake);
         if (drop_old(intake->db, before_ms - before_ms % step_ms))
             more = true;
         else

@@ -201,8 +201,7 @@ static int write_checkpoint(struct database *database, const json_t *checkpoint,
     ") + (SELECT count(*) / 5 FROM " table ") AND seq <= (SELECT max(seq) FROM " table \
     ") - " #kept
 
-static int prune(struct database *database, struct store_limits limits, int64_t now_ms,
-                 struct error *err)
+static int prune(struct database *database, struct store_limits limits, struct error *err)
 {
     static const char *const by_age[] = {DROP_OLDER("events"), DROP_OLDER("observations"),
                                          DROP_OLDER("checkpoints")};
@@ -212,7 +211,7 @@ static int prune(struct database *database, struct store_limits limits, int64_t 
                                           DROP_OLDEST_FIFTH("events", 0)};
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < ARRAY_LEN(by_age); i++)
-        rc = database_number(database, by_age[i], now_ms - limits.age_ms, NULL, err);
+        rc = database_number(database, by_age[i], limits.cutoff_ms, NULL, err);
 
     for (size_t i = 0; rc == 0 && i < ARRAY_LEN(by_size);) {
         sqlite3_int64 used = 0;
@@ -244,7 +243,7 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
     if (rc == 0)
         rc = write_checkpoint(database, batch->checkpoint, now_ms, err);
     if (rc == 0)
-        rc = prune(database, batch->limits, now_ms, err);
+        rc = prune(database, batch->limits, err);
     if (rc == 0)
         rc = database_run(database, "COMMIT", err);
     return conclude(store, rc, err);

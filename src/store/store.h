@@ -15,7 +15,8 @@ enum {
 }; /* in one answer */
 
 struct store_limits {
-    int64_t age_ms, bytes;
+    int64_t cutoff_ms; /* rows from before this wall time are dropped */
+    int64_t bytes;
 };
 
 /* What is saved together, or not at all. Events have "id", "event-type" and "detail"; observations

@@ -108,12 +108,12 @@ class Server:
         places = ("--listen", f"127.0.0.1:{self.port}", "--db", self.database)
         return [SICKBAY_FLEET, "--config", os.devnull, *places, *args]
 
-    def start(self, *args, guarded=True, **kwargs):
+    def start(self, *args, guarded=True, env=None, **kwargs):
         self.output.write_text("")
         token = ("--token-file", self.token_file) if guarded else ()
         with self.output.open("a") as output:
             command = self.command(*token, *args)
-            self.process = subprocess.Popen(command, env=environment(), stderr=output, **kwargs)
+            self.process = subprocess.Popen(command, env=environment(env), stderr=output, **kwargs)
         wait_until(self.serves)
         return self
 

@@ -1,7 +1,7 @@
-"""No wait of the agent's goes by the wall clock, which may be set at any moment."""
+"""The wall clock may be set at any moment. No wait goes by it, and no history is lost to it."""
 
 import pytest
-from harness import GPU
+from harness import GPU, xid
 from wallclock import DAY, WallClock
 from workshop import DOUBLE_BIT, Workshop
 
@@ -41,3 +41,22 @@ def test_a_stop_is_clean_when_the_clock_runs_ahead_during_it(agent, clock):
     assert clock.is_used_by(agent)
     agent.stop()
     assert agent.process.returncode == 0
+
+
+@pytest.mark.parametrize("when", ["running", "stopped", "rebooting"])
+def test_a_clock_that_jumps_far_ahead_erases_no_history(node, agent, clock, when):
+    node.write_log(xid(13))
+    agent.start(env=clock.env)
+    if when != "running":
+        agent.stop()
+    clock.set(100 * DAY)
+    if when == "rebooting":
+        node.boot()
+    for code in (31, 43):  # the second start finds rows of the new date
+        if agent.process.poll() is not None:
+            agent.start(env=clock.env)
+        node.write_log(xid(code))
+        agent.finds(xid=code)
+        assert clock.is_used_by(agent)
+        agent.stop()
+    assert [event["detail"]["xid"] for event in agent.events("finding-active")] == [13, 31, 43]

@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import REPO, sickbay, wait_until
+from wallclock import DAY, WallClock
 
 from fleet import ago, as_lines, event, finding, heartbeat
 
@@ -163,6 +164,18 @@ def test_retention_counts_from_arrival(servers, database, sql):
     wait_until(lambda: not any(sql(f"SELECT 1 FROM {table}") for table in tables), pause=0.1)
     server.send(event("job-stalled"))
     assert server.total("JobsStalled") == 1
+
+
+def test_a_clock_that_jumps_far_ahead_erases_nothing(servers, database, sql, tmp_path):
+    clock = WallClock(tmp_path)
+    server = servers(database)
+    for count, days in enumerate((0, 100, 101), 1):
+        clock.set(days * DAY)
+        server.start(env=clock.env).send(event("job-stalled"))
+        server.stop()
+        assert len(sql("SELECT 1 FROM events")) == count
+    ((first, last),) = sql("SELECT MIN(received_ms), MAX(received_ms) FROM events")
+    assert last - first > 100 * DAY * 1000
 
 
 def test_each_version_goes_on_opening_and_a_newer_one_is_left(servers, database, sql):

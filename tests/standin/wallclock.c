@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Preloaded, it moves sickbayd's wall clock by the seconds in the file that WALLCLOCK_STANDIN
+/* Preloaded, it moves a daemon's wall clock by the seconds in the file that WALLCLOCK_STANDIN
  * names: one int64_t, which a test may change at any moment. The other clocks, the machine's own
  * and those of the commands that the agent runs stay right.
  *
@@ -19,18 +19,18 @@
 static const volatile int64_t *offset_s;
 
 /* By its file, because the agent's own children go by other names. */
-static bool is_agent(void)
+static bool is_daemon(void)
 {
     char path[4096] = "";
     const char *name =
         readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
-    return name && strcmp(name, "/sickbayd") == 0;
+    return name && (strcmp(name, "/sickbayd") == 0 || strcmp(name, "/sickbay-fleet") == 0);
 }
 
 __attribute__((constructor)) static void map_offset(void)
 {
     const char *path = getenv("WALLCLOCK_STANDIN");
-    if (!path || !is_agent())
+    if (!path || !is_daemon())
         return;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     void *mapped = mmap(NULL, sizeof *offset_s, PROT_READ, MAP_SHARED, fd, 0);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/retention.h"
 #include "model/pci.h"
 
 UNIT(test_text_clean)
@@ -78,5 +79,29 @@ UNIT(test_map_keeps_all_as_it_grows)
     map_clear(&map);
 }
 
-UNIT_MAIN(cmocka_unit_test(test_text_clean), cmocka_unit_test(test_duration_parse),
+UNIT(test_retention_counts_no_time_that_the_clock_skipped)
+{
+    static const struct {
+        const char *why;
+        int64_t wall_days, boot_days, cutoff_days;
+    } steps[] = {
+        {"at first the clock is believed", 1000, 1, 910},
+        {"time passes", 1010, 11, 920},
+        {"a jump ahead", 1110, 11, 920},
+        {"time passes on the new date", 1120, 21, 930},
+        {"the clock is put right", 1020, 21, 930},
+        {"a reboot into a far future", 9000, 0, 930},
+        {"the earlier rows are nearly old enough", 9089, 89, 1019},
+        {"and now they are, so the clock is believed", 9091, 91, 9001},
+        {"a jump back drops no more", 10, 91, -80},
+    };
+    struct retention retention = {0};
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++)
+        if (retention_cutoff_ms(&retention, 90 * DAY_MS, steps[i].wall_days * DAY_MS,
+                                steps[i].boot_days * DAY_MS) != steps[i].cutoff_days * DAY_MS)
+            fail_msg("%s", steps[i].why);
+}
+
+UNIT_MAIN(cmocka_unit_test(test_retention_counts_no_time_that_the_clock_skipped),
+          cmocka_unit_test(test_text_clean), cmocka_unit_test(test_duration_parse),
           cmocka_unit_test(test_pci_address), cmocka_unit_test(test_map_keeps_all_as_it_grows))
