@@ -22,8 +22,24 @@ static void take_state(struct keeper *keeper, struct node_state *state)
     keeper->told = bulletin_of(state);
 }
 
+/* The new history starts with the findings that still stand. */
+static void announce_restored(struct keeper *keeper)
+{
+    keeper_announce(keeper, "history-restored", STATUS_DEGRADED,
+                    "history.db was damaged, empty or gone; earlier events are lost, and the node "
+                    "goes on from checkpoint.json",
+                    json_object());
+    for (size_t i = 0; i < keeper->state->fault_count; i++) {
+        const struct fault *fault = keeper->state->faults[i];
+        struct transition change = {fault->key, .was = FINDING_HISTORY};
+        if (fault->state != FINDING_HISTORY)
+            transitions_keep_first(&keeper->changes, &(struct transitions){&change, 1});
+    }
+}
+
 void keeper_restore(struct keeper *keeper, struct memory *memory)
 {
+    keeper->memory_lost = memory->lost;
     if (!memory->state)
         return;
     take_state(keeper, STEAL(memory->state));
@@ -39,6 +55,8 @@ void keeper_restore(struct keeper *keeper, struct memory *memory)
         if (bulletin_made(json_array_get(keeper->unsaved, i)))
             json_array_remove(keeper->unsaved, i);
     json_decref(recorder_take(&keeper->recorder));
+    if (memory->from_backup)
+        announce_restored(keeper);
 }
 
 struct keeper *keeper_new(const struct site *site)
@@ -152,6 +170,10 @@ void keeper_watch(struct keeper *keeper, const struct site *site)
     keeper_observe(keeper,
                    (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT,
                                         .text = span_of(keeper->prints.text), .watch = seen});
+    if (keeper->memory_lost)
+        keeper_report_rule(keeper, &rules[RULE_HISTORY_LOST],
+                           "neither history.db nor checkpoint.json says what this node had");
+    keeper->memory_lost = false;
     keeper->log = follower_new(site_text(site, SETTING_KERNEL_LOG), &site->policy,
                                (struct observer){observe_logged, keeper}, &keeper->cursor,
                                &keeper->log_counts);

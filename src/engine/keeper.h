@@ -25,6 +25,7 @@ struct keeper {
     struct recorder recorder;
     struct prints prints;
     struct echoes echoes;
+    bool memory_lost; /* and the judge has yet to be told */
 
     /* For the next probe. Whoever makes it resets them. */
     bool wants_full_probe;

@@ -42,6 +42,16 @@ static int decode(const json_t *checkpoint, struct memory *out, struct error *er
     return rc;
 }
 
+static void load_backup(const struct store *store, struct memory *out)
+{
+    json_auto_t *backup = store_load_backup(store);
+    *out = (struct memory){0};
+    if (json_is_null(backup))
+        return;
+    out->from_backup = backup && decode(backup, out, &(struct error){""}) == 0;
+    out->lost = !out->from_backup;
+}
+
 int memory_load(struct store *store, struct memory *out, struct error *err)
 {
     json_auto_t *checkpoint = NULL;
@@ -52,6 +62,8 @@ int memory_load(struct store *store, struct memory *out, struct error *err)
         rc = -EUCLEAN;
     }
     out->unread = rc < 0 && store_has_history(store);
+    if (!out->state && !out->unread)
+        load_backup(store, out);
     return rc;
 }
 

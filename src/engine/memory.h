@@ -15,7 +15,9 @@ struct memory {
     struct log_cursor cursor;
     json_t *said; /* by a dry run, as the keeper has it; may be NULL */
     struct retention retention;
-    bool unread; /* loading failed, and the history is still there */
+    bool unread;      /* loading failed, and the history is still there */
+    bool from_backup; /* the history had no checkpoint, so this is its copy */
+    bool lost;        /* the node has had a checkpoint, and neither is left */
 };
 
 /* The caller owns the result. */

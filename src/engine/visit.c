@@ -12,7 +12,13 @@
 
 bool visit_is_possible(const struct site *site)
 {
-    return access(site_text(site, SETTING_STATE_DIR), W_OK | X_OK) == 0;
+    const char *folder = site_text(site, SETTING_STATE_DIR);
+    if (access(folder, W_OK | X_OK) == 0)
+        return true;
+    /* A disk that has turned read-only does not make this a node with no history. */
+    bool is_read_only = errno == EROFS;
+    AUTO_FREE char *history = xasprintf("%s/history.db", folder);
+    return is_read_only && access(history, R_OK) == 0;
 }
 
 int visit_begin(struct visit *visit, const struct site *site, struct error *err)

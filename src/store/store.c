@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "model/usage.h"
+#include "store/backup.h"
 #include "store/database.h"
 
 /* The latest checkpoint is overwritten, and one is left behind this often to judge again from. */
@@ -25,13 +26,17 @@ struct store {
     bool long_stay;
     int lock;
     struct database database;
+    char *backup; /* its path */
 };
 
 struct store *store_new(const char *directory, bool long_stay)
 {
     struct store *store = xcalloc(1, sizeof *store);
-    *store =
-        (struct store){xstrdup(directory), long_stay, -1, {xasprintf("%s/history.db", directory)}};
+    *store = (struct store){xstrdup(directory),
+                            long_stay,
+                            -1,
+                            {xasprintf("%s/history.db", directory)},
+                            xasprintf("%s/checkpoint.json", directory)};
     return store;
 }
 
@@ -72,6 +77,7 @@ void store_close(struct store **store)
     database_close(&(*store)->database);
     auto_close(&(*store)->lock);
     free((*store)->database.path);
+    free((*store)->backup);
     free((*store)->directory);
     free(STEAL(*store));
 }
@@ -87,6 +93,11 @@ bool store_has_history(const struct store *store)
 static int begin(struct store *store, bool thorough, struct error *err)
 {
     int rc = store_lock(store, 0, err);
+    if (rc == 0 && !store->database.handle) {
+        bool is_new = access(store->database.path, F_OK) < 0;
+        int created = backup_create(store->backup, is_new, err);
+        rc = is_new ? created : 0; /* a full disk must not stop us reading */
+    }
     return rc < 0 ? rc : database_open(&store->database, thorough, err);
 }
 
@@ -123,6 +134,11 @@ int store_load(struct store *store, json_t **out, struct error *err)
 {
     int rc = begin(store, store->long_stay, err);
     return conclude(store, rc < 0 ? rc : read_checkpoint(&store->database, out, err), err);
+}
+
+json_t *store_load_backup(const struct store *store)
+{
+    return backup_read(store->backup);
 }
 
 static void bind_member(sqlite3_stmt *statement, int index, const json_t *object, const char *key)
@@ -171,7 +187,7 @@ static int write_observations(struct database *database, const json_t *observati
     return rc;
 }
 
-static int write_checkpoint(struct database *database, const json_t *checkpoint, int64_t now_ms,
+static int write_checkpoint(struct database *database, const char *checkpoint, int64_t now_ms,
                             struct error *err)
 {
     int rc = database_number(
@@ -188,7 +204,7 @@ static int write_checkpoint(struct database *database, const json_t *checkpoint,
     if (rc < 0)
         return rc;
     sqlite3_bind_int64(insert, 1, now_ms);
-    sqlite3_bind_text(insert, 2, xcheck(json_dumps(checkpoint, JSON_COMPACT)), -1, free);
+    sqlite3_bind_text(insert, 2, checkpoint, -1, SQLITE_STATIC);
     return database_step(database, insert, err);
 }
 
@@ -232,6 +248,7 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
 {
     struct database *database = &store->database;
     int64_t now_ms = clock_wall_ms();
+    AUTO_FREE char *checkpoint = xcheck(json_dumps(batch->checkpoint, JSON_COMPACT));
 
     int rc = begin(store, false, err);
     if (rc == 0)
@@ -241,11 +258,13 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
     if (rc == 0)
         rc = write_observations(database, batch->observations, now_ms, err);
     if (rc == 0)
-        rc = write_checkpoint(database, batch->checkpoint, now_ms, err);
+        rc = write_checkpoint(database, checkpoint, now_ms, err);
     if (rc == 0)
         rc = prune(database, batch->limits, err);
     if (rc == 0)
         rc = database_run(database, "COMMIT", err);
+    if (rc == 0)
+        backup_write(store->backup, checkpoint);
     return conclude(store, rc, err);
 }
 

@@ -48,6 +48,9 @@ bool store_has_history(const struct store *store);
 /* *out gets the latest checkpoint, or NULL if there is none. */
 int store_load(struct store *store, json_t **out, struct error *err);
 
+/* The copy of that checkpoint which is kept outside the history, as backup_read() gives it. */
+json_t *store_load_backup(const struct store *store);
+
 /* For a checkpoint that made no sense; err says why. */
 void store_set_aside(struct store *store, struct error *err);
 

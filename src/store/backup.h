@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* backup: a second copy of the latest checkpoint, in a file beside the history. It is made before
+ * the history is, so it also tells a new node from one whose history has been emptied. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* Makes the file unless it is there: as that of a new node, or else as one that is lost. */
+int backup_create(const char *path, bool is_new_node, struct error *err);
+
+/* If that fails, the copy is lost rather than out of date. */
+void backup_write(const char *path, const char *checkpoint);
+
+/* Returns the checkpoint, which the caller owns; JSON's null for a node that has saved none; or
+ * NULL if the copy is lost. */
+json_t *backup_read(const char *path);
