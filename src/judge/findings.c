@@ -109,6 +109,8 @@ static char *what_clears(const struct node_state *state, const struct policy *po
                 ? " The proof command must pass too."
                 : "");
 
+    if (state->watch.on && fault_awaits_new_part(fault))
+        return xstrdup("Only sickbay clear, once the part has been replaced.");
     if (rule == &rules[RULE_XID] && verdict.remedy == REMEDY_RESET_GPU)
         rule = &rules[RULE_GPU_RESET_REQUIRED];
     if (!state->watch.on || rule->latched || verdict.status != STATUS_UNHEALTHY)

@@ -122,6 +122,8 @@ void fold_end(const struct fold *fold, struct fault *fault, enum ending ending)
 {
     if (fault->state != FINDING_ACTIVE || policy_rule(fold->policy, fault->key.rule)->latched)
         return;
+    if (ending == ENDING_BOOT && fault->established && fault_awaits_new_part(fault))
+        return;
     fault->ending = ending;
     change(fold, fault, needs_probation(fault) ? FINDING_PROBATION : FINDING_HISTORY,
            fault->verdict);

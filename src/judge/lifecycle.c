@@ -69,9 +69,18 @@ static bool sees_everything(const struct node_state *state)
     return true;
 }
 
+/* Whether the fault may have been logged again without our knowing. */
+static bool log_may_hide(const struct node_state *state, const struct fault *fault)
+{
+    struct fault_key key = fault_key_at(RULE_LOG_LOST, NULL, 0);
+    const struct fault *lost = node_state_find(state, &key);
+    return is_blind(state, SOURCE_KERNEL_LOG) ||
+           (lost && lost != fault && fault_status(lost) == STATUS_UNKNOWN);
+}
+
 bool lifecycle_can_see(const struct node_state *state, const struct fault *fault)
 {
-    if ((fault->from_log && is_blind(state, SOURCE_KERNEL_LOG)) ||
+    if ((fault->from_log && log_may_hide(state, fault)) ||
         (fault->from_probe && is_blind(state, SOURCE_PCI)))
         return false;
     if (fault->read_by && fault->look == LOOK_UNREAD)
@@ -117,8 +126,10 @@ static int64_t clean_needed_ms(const struct node_state *state, const struct poli
     if (fault->state == FINDING_PROBATION)
         return lifecycle_probation_ms(state, policy);
     const struct rule *rule = policy_rule(policy, fault->key.rule);
-    bool expires =
-        fault->from_event && !fault->verdict.certain && !rule->latched && !rule->standing;
+    if (rule == &rules[RULE_LOG_LOST])
+        return policy->probation_ms;
+    bool expires = fault->from_event && !fault->verdict.certain && !rule->latched &&
+                   !rule->standing && !fault_awaits_new_part(fault);
     return expires ? INFERRED_EXPIRY_MS : INT64_MAX;
 }
 

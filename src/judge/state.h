@@ -304,6 +304,14 @@ static inline bool fault_is_grave(const struct fault *fault)
     return fault->state != FINDING_HISTORY && fault->verdict.status == STATUS_UNHEALTHY;
 }
 
+/* An event that calls for a new part is not repeated, so neither a reboot nor quiet disproves it.
+ */
+static inline bool fault_awaits_new_part(const struct fault *fault)
+{
+    return fault->state == FINDING_ACTIVE && fault->from_event && fault_is_grave(fault) &&
+           fault->verdict.remedy == REMEDY_REPLACE;
+}
+
 static inline bool fault_is_real_and_grave(const struct fault *fault)
 {
     return fault_is_grave(fault) && !fault->key.drill;

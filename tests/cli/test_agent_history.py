@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import DRIVER_LOAD, GPU, REPO, wait_until, xid
+from harness import BANNER, DRIVER_LOAD, GPU, REPO, wait_until, xid
 
 SECOND = "0000:3c:00.0"
 
@@ -61,6 +61,27 @@ def test_a_reboot_starts_probation(node, agent):
     node.boot()
     result = agent.start("recovery.probation=1h").status()
     assert (result.code, result.finding(xid=79)["state"]) == (1, "probation")
+
+
+BAD_DIMM = "EDAC MC0: 1 UE memory read error on CPU_SrcID#0_MC#0_Chan#1_DIMM#0 (channel:1 slot:0)"
+SITE_PART = "patterns=[{name: riser, match: 'riser is burnt', status: unhealthy, remedy: replace}]"
+
+
+@pytest.mark.parametrize("line", [BAD_DIMM, "riser is burnt"])
+def test_a_part_that_must_be_replaced_is_not_mended_by_a_reboot(node, agent, line):
+    node.boot()
+    node.write_log(line)
+    agent.start(SITE_PART).stop()
+    node.boot()
+    node.write_log(BANNER)
+    finding = agent.start(SITE_PART, "recovery.probation=0").status().finding(remedy="replace")
+    assert (finding["state"], "has been replaced" in finding["clears"]) == ("active", True)
+    assert "is now healthy" in node.run("clear").out
+
+
+def test_a_bad_part_in_an_old_boots_log_takes_no_node_out(node, agent):
+    node.write_log(BAD_DIMM, BANNER)
+    assert agent.start().status().code == 0
 
 
 def lose_a_gpu_in_a_reboot(node, agent):
@@ -151,6 +172,70 @@ def test_a_damaged_history_is_set_aside(node, agent, damage):
     assert (result.code, aside.read_bytes()) == (1, damaged)
     assert aside.name in result.out and aside.name in agent.output.read_text()
     assert len(agent.events("finding")) == 1
+
+
+def empty_it(agent):
+    agent.database.write_bytes(b"")
+
+
+def delete_it(agent):
+    agent.database.unlink()
+
+
+def delete_checkpoints(agent):
+    agent.query("DELETE FROM checkpoints")
+
+
+def spoil_gpus(agent):
+    agent.query("UPDATE checkpoints SET body = replace(body, 'answered', 'nonsense')")
+
+
+LOSSES = [overwrite_start, spoil_gpus, empty_it, delete_it, delete_checkpoints]
+
+
+@pytest.mark.parametrize("damage", LOSSES)
+@pytest.mark.parametrize("by", ["agent", "check"])
+def test_what_the_node_had_outlives_the_history(node, agent, damage, by):
+    lose_a_gpu_in_a_reboot(node, agent)
+    damage(agent)
+    if by == "agent":
+        agent.start()
+    for _ in range(2):
+        result = node.check()
+        assert (result.code, result.finding()["id"]) == (1, f"gpu.missing@gpu/{SECOND}")
+    assert len(agent.events("history-restored")) == 1
+
+
+def test_what_was_cleared_stays_so_when_the_history_is_lost(node, agent):
+    node.write_log(xid(79), xid(48))
+    agent.start()
+    node.run("clear", "gpu.xid.79")
+    agent.kill()
+    empty_it(agent)
+    states = {f["xid"]: f["state"] for f in agent.start().status().findings}
+    assert states == {79: "history", 48: "active"}
+
+
+@pytest.mark.parametrize("damage", [overwrite_start, empty_it])
+@pytest.mark.parametrize("copy", [None, b"", b'{"judge": {"ver', b"{}"])
+def test_with_its_copy_lost_too_the_node_is_unknown_until_accepted(node, agent, damage, copy):
+    lose_a_gpu_in_a_reboot(node, agent)
+    damage(agent)
+    backup = agent.database.with_name("checkpoint.json")
+    backup.unlink() if copy is None else backup.write_bytes(copy)
+    node.run("history")  # which meets the damage first, and saves nothing
+    assert node.check("recovery.probation=0").code == 2
+    node.boot()
+    result = agent.start("recovery.probation=0").status()
+    assert (result.code, result.finding()["rule"]) == (2, "history.lost")
+    assert "is now healthy" in node.run("accept").out
+
+
+def test_a_history_that_was_never_written_is_no_loss(node, agent):
+    agent.database.parent.mkdir()
+    node.run("history")
+    empty_it(agent)
+    assert agent.start().status().code == 0
 
 
 def test_a_newer_history_is_left_alone(node, agent):
