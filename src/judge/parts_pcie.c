@@ -7,8 +7,10 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "config/expected.h"
+#include "config/tuning.h"
 #include "judge/parts.h"
 #include "judge/reading.h"
+#include "judge/trend.h"
 
 /* GPUs are counted with the driver's list, and so not here. */
 static const struct {
@@ -50,45 +52,95 @@ static struct sentence describe_width(const struct part *hop, const char *than, 
                than, lanes);
 }
 
-/* Hops pair up as the two ends of each link, which is as wide as the narrower can be. */
-static uint64_t possible_lanes(const struct part *device, size_t hops, size_t hop)
+/* Its entry in the setting `devices`; or NULL. */
+static const json_t *stated_device(const struct fold *fold, const struct part *hop)
 {
-    struct reading other =
-        (hop ^ 1) < hops ? part_get(&device[hop ^ 1], VALUE_MAX_LANES) : (struct reading){0};
-    uint64_t own = part_number(&device[hop], VALUE_MAX_LANES);
-    return other.known ? MIN(own, other.value) : own;
+    return tree_find(expected_get(fold->policy->expected, SETTING_DEVICES), "pci", hop->place);
 }
 
+/* An idle GPU may give up lanes of its own link, but not of those further up. */
+static bool may_narrow_at_idle(const struct part *device, const struct part *hop)
+{
+    return strcmp(device->type, "gpu") == 0 && hop - device < 2;
+}
+
+/* Where the driver gives no load, as under MIG or vfio, the link's speed has to show it. */
+static bool is_under_load(const struct fold *fold, const struct part *device)
+{
+    const struct gpu_state *gpu = node_state_find_gpu(fold->state, device->name);
+    return gpu && gpu->busy.known ? gpu->busy.value : !part_is(device, VALUE_SLOWED);
+}
+
+/* A GPU that is out of service has no load. So a finding that is open stays while the link is
+ * narrow, unless a reboot has ended it and the link has slowed down as well. */
+static void charge_gpu_lanes(struct charge charge, const struct part *device,
+                             struct sentence evidence)
+{
+    const struct fold *fold = charge.fold;
+    const struct fault *known = fold_find(fold, charge.key);
+    enum finding_state state = known ? known->state : FINDING_HISTORY;
+    int64_t window_ms =
+        fold->state->watch.on ? policy_figures(fold->policy, charge.rule).window_ms : 0;
+
+    if (state == FINDING_ACTIVE || (state == FINDING_PROBATION && !part_is(device, VALUE_SLOWED)) ||
+        (is_under_load(fold, device) && trend_hold(fold, trend_name(&charge.key, "")) >= window_ms))
+        charge_press(charge, evidence);
+}
+
+static void charge_lanes(struct charge charge, const struct part *device, const struct part *hop,
+                         const char *than, uint64_t lanes)
+{
+    if (may_narrow_at_idle(device, hop))
+        charge_gpu_lanes(charge, device, describe_width(hop, than, lanes));
+    else
+        charge_press(charge, describe_width(hop, than, lanes));
+}
+
+/* Returns whether this end of a link has fewer lanes than are stated, or than it has had. */
+static bool judge_loss(const struct fold *fold, const struct part *device, const struct part *hop)
+{
+    const json_t *entry = stated_device(fold, hop), *stated = tree_at(entry, "lanes");
+    struct charge charge = charge_device(fold, RULE_PCIE_NARROWED, device, entry);
+    uint64_t lanes = part_number(hop, VALUE_LANES);
+    if (!lanes && (stated || norm_find(fold, norm_at("lanes", hop))))
+        reading_withhold(fold, charge.key);
+    if (!lanes)
+        return false;
+
+    uint64_t wanted = stated ? (uint64_t)json_integer_value(stated)
+                             : norm_raise(fold, norm_at("lanes", hop), lanes);
+    if (lanes < wanted)
+        charge_lanes(charge, device, hop, stated ? "it should have" : "it has had", wanted);
+    return lanes < wanted;
+}
+
+/* A link can be as wide as the narrower of its ends. If either gives no width, that is unknown; and
+ * a hypervisor makes up the widths that its guest sees. */
+static void judge_narrow(const struct fold *fold, const struct part *device,
+                         const struct part *lower, const struct part *upper)
+{
+    if (part_is(device, VALUE_VIRTUAL) || tree_at(stated_device(fold, lower), "lanes") ||
+        tree_at(stated_device(fold, upper), "lanes"))
+        return;
+    uint64_t possible =
+        MIN(part_number(lower, VALUE_MAX_LANES), part_number(upper, VALUE_MAX_LANES));
+    for (const struct part *end = lower; end <= upper; end++) {
+        if (part_is(end, VALUE_LANES) && part_number(end, VALUE_LANES) < possible) {
+            charge_lanes(charge_device(fold, RULE_PCIE_NARROW, device, NULL), device, end,
+                         "it could have", possible);
+            return;
+        }
+    }
+}
+
+/* Hops pair up as the two ends of each link. */
 static void judge_widths(const struct fold *fold, const struct part *device, size_t hops)
 {
-    const json_t *stated = expected_get(fold->policy->expected, SETTING_DEVICES);
-    const struct part *narrow = NULL;
-    bool has_narrowed = false;
-
-    for (const struct part *hop = device; hop < device + hops; hop++) {
-        uint64_t lanes = part_number(hop, VALUE_LANES);
-        const json_t *entry = tree_find(stated, "pci", hop->place);
-        if (!lanes && (tree_at(entry, "lanes") || norm_find(fold, norm_at("lanes", hop))))
-            reading_withhold(fold, charge_device(fold, RULE_PCIE_NARROWED, device, entry).key);
-        if (!lanes)
-            continue;
-        uint64_t wanted = tree_at(entry, "lanes")
-                              ? (uint64_t)json_integer_value(tree_at(entry, "lanes"))
-                              : norm_raise(fold, norm_at("lanes", hop), lanes);
-        if (lanes < wanted)
-            charge_press(charge_device(fold, RULE_PCIE_NARROWED, device, entry),
-                         describe_width(hop,
-                                        tree_at(entry, "lanes") ? "it should have" : "it has had",
-                                        wanted));
-        has_narrowed |= lanes < wanted;
-        if (!narrow && !tree_at(entry, "lanes") &&
-            lanes < possible_lanes(device, hops, (size_t)(hop - device)))
-            narrow = hop;
+    for (size_t i = 0; i < hops; i += 2) {
+        bool has_lost = judge_loss(fold, device, &device[i]);
+        if (i + 1 < hops && !judge_loss(fold, device, &device[i + 1]) && !has_lost)
+            judge_narrow(fold, device, &device[i], &device[i + 1]);
     }
-    if (narrow && !has_narrowed)
-        charge_press(charge_device(fold, RULE_PCIE_NARROW, device, NULL),
-                     describe_width(narrow, "it could have",
-                                    possible_lanes(device, hops, (size_t)(narrow - device))));
 }
 
 /* The kernel's log names whichever end of a link saw the error, and so do these. */

@@ -120,6 +120,7 @@ struct gpu_state {
     int64_t read_age_ms;
 
     struct reading exported_xid; /* what an exporter last gave as its latest */
+    struct reading busy;         /* by the last metrics; unknown while it has all its PCIe lanes */
 };
 
 struct source_state {

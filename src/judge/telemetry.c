@@ -10,6 +10,9 @@
 #include "judge/gaps.h"
 #include "judge/reading.h"
 
+/* A GPU that runs kernels for this part of the time is not saving power. */
+#define BUSY_PERCENT 10
+
 /* Returns NULL for a GPU that the probe knows is not this node's, as when a Service answers from
  * another. */
 static struct gpu_state *place(const struct fold *fold, const struct gpu_metrics *gpu)
@@ -38,6 +41,8 @@ static void judge_gpu(const struct fold *fold, struct gpu_state *state,
 {
     const struct policy *policy = fold->policy;
     struct tested_gpu tested = {fold, state, gpu, gpu_model_recognise(gpu->model)};
+    double load = gpu_metrics_value(gpu, FIELD_GPU_UTIL);
+    state->busy = (struct reading){!isnan(load), load >= BUSY_PERCENT};
     for (const struct field_rule *row = field_rules; row->rule; row++) {
         struct field_rule tuned = policy_field_rule(policy, row);
         field_rule_apply(&tested, &tuned);
@@ -105,6 +110,8 @@ void judge_telemetry(const struct fold *of_any_boot)
     size_t gaps = 0, strangers = 0;
 
     reading_begin(&fold);
+    for (size_t i = 0; i < fold.state->gpu_count; i++)
+        fold.state->gpus[i].busy = (struct reading){0};
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         const struct gpu_metrics *gpu = &telemetry->gpus[i];
         struct gpu_state *state = place(&fold, gpu);
@@ -150,6 +157,17 @@ static void add_circumstances(struct gpu_metrics *gpu, const struct gpu_metrics 
         gpu_metrics_put(gpu, (struct metric){FIELD_NVLINKS_UP, METRIC_READ, links});
 }
 
+/* The load bears only on a PCIe link that may be narrow, and only as busy or idle. Returns NaN if
+ * it is unknown or has no bearing. */
+static double coarse_load(const struct gpu_metrics *gpu)
+{
+    double load = gpu_metrics_value(gpu, FIELD_GPU_UTIL);
+    if (isnan(load) ||
+        gpu_metrics_value(gpu, FIELD_PCIE_WIDTH) >= gpu_metrics_value(gpu, FIELD_PCIE_MAX_WIDTH))
+        return NAN;
+    return load >= BUSY_PERCENT ? BUSY_PERCENT : 0;
+}
+
 struct telemetry telemetry_digest(const struct policy *policy, const struct telemetry *whole,
                                   const struct telemetry *probed)
 {
@@ -159,6 +177,7 @@ struct telemetry telemetry_digest(const struct policy *policy, const struct tele
         const struct gpu_metrics *same = telemetry_find_gpu(probed, gpu->uuid, &gpu->pci);
         if (same)
             add_circumstances(gpu, same);
+        double load = coarse_load(same ?: gpu);
         size_t kept = 0;
         for (size_t j = 0; j < gpu->count; j++) {
             struct metric metric = gpu->metrics[j];
@@ -169,6 +188,8 @@ struct telemetry telemetry_digest(const struct policy *policy, const struct tele
                 gpu->metrics[kept++] = metric;
         }
         gpu->count = kept;
+        if (!isnan(load) && !telemetry_bits_read(policy, FIELD_GPU_UTIL))
+            gpu_metrics_put(gpu, (struct metric){FIELD_GPU_UTIL, METRIC_READ, load});
     }
     return digest;
 }

@@ -53,8 +53,8 @@ uint64_t parts_print(const struct parts *parts)
 
 static void code_part(const struct codec *codec, struct part *part)
 {
-    static const char *const kinds[] = {"link",  "port", "machine", "memory",  "nvme", "sensor",
-                                        "mount", "file", "process", "command", NULL};
+    static const char *const kinds[] = {"link",  "port", "machine", "memory",  "nvme",    "sensor",
+                                        "mount", "file", "process", "command", "counter", NULL};
     static const char *const states[] = {"stuck", "queued", "failed", "absent",
                                          "idle",  "read",   NULL};
     static const char *const names[VALUE_COUNT] = {
@@ -66,6 +66,9 @@ static void code_part(const struct codec *codec, struct part *part)
         "corrected",
         "transient",
         "bound",
+        "slowed",
+        "first_bus",
+        "last_bus",
         "up",
         "disabled",
         "bonded",

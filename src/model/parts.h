@@ -22,6 +22,7 @@ enum part_kind {
     PART_FILE,    /* detail: what it is not, of all that it should be */
     PART_PROCESS,
     PART_COMMAND, /* detail: its first line */
+    PART_COUNTER, /* of faults that the kernel also logs. type: which. detail: what it shows */
 };
 
 /* How far the look at it got. */
@@ -43,6 +44,9 @@ enum part_value {
     VALUE_CORRECTED,
     VALUE_TRANSIENT, /* a cloud attaches and detaches such devices */
     VALUE_BOUND,     /* to NVIDIA's driver, or to none */
+    VALUE_SLOWED,    /* a GPU's narrow link runs at a speed that saves power */
+    VALUE_FIRST_BUS, /* of those under a root port */
+    VALUE_LAST_BUS,
 
     VALUE_UP, /* a device: it has a driver */
     VALUE_DISABLED,

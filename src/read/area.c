@@ -69,6 +69,18 @@ struct reading area_number(const struct area *area, const char *path, ...)
     return (struct reading){true, strtoull(text.at, NULL, span_starts(text, "0x") ? 16 : 10)};
 }
 
+bool area_bytes(const struct area *area, void *out, size_t size, const char *path, ...)
+{
+    char whole[PATH_MAX];
+    FORMAT_INTO(whole, path);
+    text_copy(area->sheet->at, sizeof area->sheet->at, span_of(whole));
+    AUTO_CLOSE int fd = openat(area->root, whole, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t length = fd < 0 ? -1 : read(fd, out, size);
+    if (length < 0)
+        note_failure(area, whole, errno);
+    return length == (ssize_t)size;
+}
+
 bool area_has(const struct area *area, const char *path, ...)
 {
     char whole[PATH_MAX];

@@ -34,6 +34,10 @@ struct span area_text(const struct area *area, const char *path, ...) PRINTF_LIK
 /* The number that the file begins with, in decimal or after 0x. */
 struct reading area_number(const struct area *area, const char *path, ...) PRINTF_LIKE(2);
 
+/* Fills `out` from the start of a binary file. Returns false if the file does not have so much. */
+bool area_bytes(const struct area *area, void *out, size_t size, const char *path, ...)
+    PRINTF_LIKE(4);
+
 bool area_has(const struct area *area, const char *path, ...) PRINTF_LIKE(2);
 
 /* Lends where a symbolic link leads, until the next call. It is empty for anything else. */
@@ -59,6 +63,9 @@ void area_read_memory(const struct area *area);
 void area_read_disks(const struct area *area);
 void area_read_sensors(const struct area *area);
 void area_read_services(const struct area *area);
+
+/* Whether the node runs under a hypervisor. */
+bool area_is_virtual(const struct area *area);
 
 /* Whether the PCI device in that directory comes and goes by design. */
 bool area_device_is_transient(const struct area *area, const char *directory);

@@ -12,6 +12,7 @@
 enum {
     HOPS_MAX = 16,
     LANES_MAX = 32,
+    IDLE_GIGATRANSFERS_MAX = 5, /* a GPU that saves power drops its link to generation 1 or 2 */
 };
 
 bool area_device_is_transient(const struct area *area, const char *directory)
@@ -63,7 +64,17 @@ static void add_bridges(const struct area *area, const char *device, const char 
         add_hop(area, device, type, path[count - hop].text, hop);
 }
 
-static void add_device(const struct area *area, const char *pci)
+/* The speed of a link with all its lanes is left out, since it changes with every job. */
+static void read_gpu_speed(const struct area *area, struct part *gpu)
+{
+    if (part_number(gpu, VALUE_LANES) >= part_number(gpu, VALUE_MAX_LANES))
+        return;
+    struct reading speed = area_number(area, DEVICES "/%s/current_link_speed", gpu->place);
+    part_put(gpu, VALUE_SLOWED,
+             (struct reading){speed.known, speed.value <= IDLE_GIGATRANSFERS_MAX});
+}
+
+static void add_device(const struct area *area, const char *pci, bool is_virtual)
 {
     uint32_t class = (uint32_t)area_number(area, DEVICES "/%s/class", pci).value;
     if (!device_type(VENDOR_NVIDIA, class)) /* most are neither, and need no second read */
@@ -79,12 +90,16 @@ static void add_device(const struct area *area, const char *pci)
     const char *driver = basename(area_link(area, "%s/driver", directory));
     part_set(part, VALUE_BOUND, !*driver || span_starts(span_of(driver), "nvidia"));
     part_set(part, VALUE_UP, *driver != '\0');
+    part_set(part, VALUE_VIRTUAL, is_virtual);
+    if (strcmp(type, "gpu") == 0)
+        read_gpu_speed(area, part);
     add_bridges(area, pci, type);
 }
 
 void area_read_pcie(const struct area *area)
 {
     json_auto_t *devices = area_list(area, DEVICES);
+    bool is_virtual = area_is_virtual(area);
     for (size_t i = 0; i < json_array_size(devices); i++)
-        add_device(area, tree_string(json_array_get(devices, i)));
+        add_device(area, tree_string(json_array_get(devices, i)), is_virtual);
 }

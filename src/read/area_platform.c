@@ -131,6 +131,15 @@ static void add_controller(const struct area *area, const char *name)
         part_set(part, VALUE_DAILY, corrected.value * day_s / MAX(age_s.value, day_s));
 }
 
+/* 009F is x86's "hypervisor" flag, which costs less to read here than in cpuinfo. Arm has no such
+ * flag, and some hypervisors hide it. */
+bool area_is_virtual(const struct area *area)
+{
+    struct span features = area_text(area, "sys/devices/system/cpu/modalias");
+    return (span_starts(features, "cpu:type:x86,") && span_find(features, ",009F")) ||
+           maker_is_virtual(area_text(area, "sys/class/dmi/id/sys_vendor"));
+}
+
 void area_read_memory(const struct area *area)
 {
     struct part *machine = area_add(area, PART_MACHINE, "machine");
@@ -146,8 +155,7 @@ void area_read_memory(const struct area *area)
     if (machine->known) {
         part_set(machine, VALUE_SMT_OFF,
                  !span_equals(area_text(area, "sys/devices/system/cpu/smt/control"), "on"));
-        part_set(machine, VALUE_VIRTUAL,
-                 maker_is_virtual(area_text(area, "sys/class/dmi/id/sys_vendor")));
+        part_set(machine, VALUE_VIRTUAL, area_is_virtual(area));
     } else {
         machine->state = PART_ABSENT;
     }

@@ -63,6 +63,12 @@ class Machine(Node):
     def set_lanes(self, pci, lanes):
         self.put(self.devices / pci, current_link_width=lanes)
 
+    def set_link(self, pci, lanes, gigatransfers=32):
+        """Both ends of a link give the same width and speed."""
+        for end in self.path_of(pci), self.path_of(pci).parent:
+            speed = f"{gigatransfers:.1f} GT/s PCIe"
+            self.put(end, current_link_width=lanes, current_link_speed=speed)
+
     def set_aer(self, pci, corrected=0, fatal=0):
         self.put(
             self.devices / pci,

@@ -1,12 +1,16 @@
 """PCIe links and devices, NVLinks and their fabric."""
 
 import os
+import shutil
+import time
 
 import machines
 import pytest
 from machines import DRIVE, GPUS, HCAS, NIC, SWITCH, UPSTREAM, faults
 
 HOST_SOURCES = ("pcie", "network", "memory", "disks", "sensors", "mounts", "services", "commands")
+AT_ONCE = "rules: [{name: pcie.narrowed, window: 0s}]"
+NARROWED = [("pcie.narrowed", f"gpu/{GPUS[0]}", "unhealthy")]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +31,6 @@ def test_a_sound_machine_is_healthy_with_no_settings(tmp_path, make, read):
 @pytest.mark.parametrize(
     "link, subjects",
     [
-        (GPUS[2], [f"gpu/{GPUS[2]}"]),
         (HCAS[1], [f"pci/{HCAS[1]}"]),
         (DRIVE, [f"pci/{DRIVE}"]),
         (UPSTREAM, [f"gpu/{GPUS[0]}", f"pci/{HCAS[0]}"]),
@@ -44,6 +47,80 @@ def test_a_link_narrower_than_it_has_been_is_unhealthy_over_a_reboot(hgx, link, 
 
     hgx.set_lanes(link, 4 if link == DRIVE else 16)
     assert faults(hgx.watch()) == []
+
+
+@pytest.mark.parametrize(
+    "load, gigatransfers, is_fault",
+    [
+        (0, 2.5, False),
+        (0, 32, False),
+        (3, 2.5, False),
+        (97, 32, True),
+        (97, 2.5, True),  # a bad link can be slow as well
+        (None, 2.5, False),  # MIG gives no load
+        (None, 32, True),
+    ],
+)
+def test_a_gpus_lost_lanes_count_only_under_load(hgx, load, gigatransfers, is_fault):
+    hgx.watch()
+    hgx.set_link(GPUS[0], 8, gigatransfers)
+    hgx.gpus[GPUS[0]] |= {"lanes": 8, "max_lanes": 16} | ({} if load is None else {"load": load})
+    assert faults(hgx.watch(text=AT_ONCE)) == NARROWED * is_fault
+
+    shutil.rmtree(hgx.folder / "state")
+    stated = f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]"
+    assert faults(hgx.check_with(stated)) == NARROWED * is_fault
+    assert faults(hgx.check()) == [("pcie.narrow", f"gpu/{GPUS[0]}", "degraded")] * is_fault
+
+
+def test_a_gpus_loss_of_lanes_must_last(hgx):
+    briefly = "rules: [{name: pcie.narrowed, window: 100ms}]"
+    hgx.gpus[GPUS[0]]["load"] = 100
+    for lanes in 16, 8, 16, 8:
+        time.sleep(0.1)
+        hgx.set_link(GPUS[0], lanes)
+        assert hgx.watch(text=briefly).findings == []
+    time.sleep(0.1)
+    assert hgx.watch().findings == []
+    result = hgx.watch(text=briefly)
+    assert faults(result) == NARROWED
+    assert "has 8 lanes; it has had 16" in result.findings[0]["evidence"][0]
+
+
+@pytest.mark.parametrize("gigatransfers, stays", [(32, True), (2.5, False)])
+def test_a_narrow_gpu_does_not_return_because_its_jobs_have_left(hgx, gigatransfers, stays):
+    hgx.gpus[GPUS[0]]["load"] = 100
+    hgx.watch()
+    hgx.set_link(GPUS[0], 8)
+    hgx.watch(text=AT_ONCE)
+    hgx.gpus[GPUS[0]]["load"] = 0
+    hgx.set_link(GPUS[0], 8, gigatransfers)
+    assert faults(hgx.watch()) == NARROWED
+    hgx.boot()  # a link that saves power may have been mended, and only a job can show it
+    assert hgx.watch().json["status"] == ("unhealthy" if stays else "healthy")
+    hgx.set_link(GPUS[0], 16)
+    assert hgx.watch().json["status"] == "healthy"
+
+
+@pytest.mark.parametrize("silent_end", [HCAS[0], "0000:12:01.0"])
+def test_a_link_is_not_narrow_unless_both_ends_give_their_width(hgx, silent_end):
+    hgx.set_link(HCAS[0], 8)
+    hgx.put(hgx.devices / silent_end, max_link_width=255)
+    hgx.set_lanes(NIC, 8)  # no port above it is shown
+    assert hgx.check().findings == []
+
+
+@pytest.mark.parametrize(
+    "maker, features, is_virtual",
+    [("Amazon EC2", "0000", True), ("Nutanix", "0000,009F", True), ("Supermicro", "0000", False)],
+)
+def test_no_link_is_narrow_under_a_hypervisor(hgx, maker, features, is_virtual):
+    hgx.put("sys/class/dmi/id", sys_vendor=maker)
+    modalias = f"cpu:type:x86,ven0000fam0006mod009F:feature:,{features},00C0"
+    hgx.put("sys/devices/system/cpu", modalias=modalias)
+    hgx.set_link(GPUS[0], 8)
+    hgx.gpus[GPUS[0]]["load"] = 100
+    assert hgx.check().json["status"] == ("healthy" if is_virtual else "degraded")
 
 
 def test_a_speed_lowered_at_idle_is_no_fault(hgx):
@@ -73,7 +150,7 @@ def test_a_link_that_gives_no_width_is_neither_narrow_nor_mended(hgx, width):
     hgx.set_lanes(GPUS[0], width)
     assert hgx.watch().findings == []
     hgx.set_lanes(GPUS[0], 8)
-    hgx.watch()
+    hgx.watch(text=AT_ONCE)
     hgx.set_lanes(GPUS[0], width)
     assert faults(hgx.watch()) == [("pcie.narrowed", f"gpu/{GPUS[0]}", "unhealthy")]
 
