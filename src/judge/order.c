@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "judge/inventory.h"
 #include "judge/lifecycle.h"
+#include "judge/trend.h"
 
 bool order_clears(const char *target, const struct fault *fault)
 {
@@ -22,6 +23,7 @@ static void clear(const struct fold *fold)
             continue;
         state->watch.vouched |= fault_is_real_and_grave(fault);
         fold_close(fold, fault, ENDING_CLEARED);
+        trends_restart(fold, &fault->key);
         if (state->repair.proof == PROOF_FAILED &&
             strcmp(fault->key.rule, rules[RULE_HANDED_OVER].name) == 0)
             state->repair.proof = PROOF_OWED;

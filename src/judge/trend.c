@@ -25,6 +25,30 @@ static void begin(const struct fold *fold, uint64_t name, uint64_t value, int64_
                                         window_ms, value, .touched = true});
 }
 
+/* The number of restarts is kept as a trend's value. No reading has the agent for its source, so it
+ * is not tidied away before the next boot. */
+void trends_restart(const struct fold *fold, const struct fault_key *key)
+{
+    uint64_t name = trend_name(key, "restarts");
+    struct trend *restarts =
+        find(fold->state, name)
+            ?: node_state_add_trend(fold->state, (struct trend){name, SOURCE_AGENT});
+    if (restarts)
+        restarts->value++;
+}
+
+uint64_t trends_restarts(const struct fold *fold, const struct fault_key *key)
+{
+    const struct trend *restarts = find(fold->state, trend_name(key, "restarts"));
+    return restarts ? restarts->value : 0;
+}
+
+uint64_t trend_counter_name(const struct fold *fold, const struct fault_key *key,
+                            const char *counter)
+{
+    return trend_name(key, counter) ^ trends_restarts(fold, key);
+}
+
 int64_t trend_hold(const struct fold *fold, uint64_t name)
 {
     struct trend *trend = find(fold->state, name);

@@ -8,6 +8,17 @@
 /* Tells one trend of a finding from its others. */
 uint64_t trend_name(const struct fault_key *key, const char *part);
 
+/* The name to give trend_grow(). It is another after each trends_restart(). */
+uint64_t trend_counter_name(const struct fold *fold, const struct fault_key *key,
+                            const char *counter);
+
+/* Makes a finding's counters count only from their next reading. Holds go on, since what they time
+ * is still so. */
+void trends_restart(const struct fold *fold, const struct fault_key *key);
+
+/* How often that has been done in this boot. */
+uint64_t trends_restarts(const struct fold *fold, const struct fault_key *key);
+
 /* Call it while something is so. Returns for how long every reading has said that. */
 int64_t trend_hold(const struct fold *fold, uint64_t name);
 
