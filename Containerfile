@@ -20,10 +20,10 @@ RUN cmake -S . -B build \
     && cmake --install build --prefix /staged --strip
 
 FROM ${BASE}
-# libcurl is loaded with dlopen, so ldd does not show that it is needed.
+# libcurl is loaded with dlopen, so ldd does not show that it is needed. systemd is for journalctl.
 RUN apt-get update && apt-get install -y --no-install-recommends \
         ca-certificates libcurl4 libevent-core-2.1-7 libjansson4 libnghttp2-14 libpcre2-8-0 \
-        libprotobuf-c1 libsqlite3-0 libyaml-0-2 zlib1g libmicrohttpd12 libgnutls30 libpq5 \
+        libprotobuf-c1 libsqlite3-0 libyaml-0-2 zlib1g libmicrohttpd12 libgnutls30 libpq5 systemd \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /staged/bin/ /usr/local/bin/
 COPY LICENSE /usr/share/doc/sickbay/

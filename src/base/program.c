@@ -101,37 +101,66 @@ static int describe_failure(const char *name, int errors, struct error *err)
                      SPAN_ARGS(line));
 }
 
+static bool is_still_stuck(pid_t *straggler)
+{
+    if (straggler && *straggler && waitpid(*straggler, NULL, WNOHANG) != 0)
+        *straggler = 0;
+    return straggler && *straggler;
+}
+
+/* Returns the descriptor of its output. */
+static int spawn_piped(const struct program *program, int errors, pid_t *out_pid)
+{
+    int ends[2];
+    if (errors < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    int rc = spawn(program, ends[1], errors, -1, 0, out_pid);
+    close(ends[1]);
+    if (rc < 0)
+        close(ends[0]);
+    return rc < 0 ? rc : ends[0];
+}
+
+int program_start(const struct program *program, pid_t *out_pid)
+{
+    if (is_still_stuck(program->straggler))
+        return -EBUSY;
+    AUTO_CLOSE int errors = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    int output = spawn_piped(program, errors, out_pid);
+    if (output >= 0)
+        fcntl(output, F_SETFL, O_NONBLOCK);
+    return output;
+}
+
+void program_kill(pid_t pid, pid_t *straggler)
+{
+    kill(pid, SIGKILL);
+    if (await_exit(pid, NULL, clock_uptime_ms() + KILLED_WAIT_MS) < 0 && straggler)
+        *straggler = pid;
+}
+
 int program_run(const struct program *program, char **out, struct error *err)
 {
     const char *name = tree_string(json_array_get(program->words, 0));
-    pid_t *straggler = program->straggler ? program->straggler : &(pid_t){0};
-    if (*straggler && waitpid(*straggler, NULL, WNOHANG) == 0)
+    if (is_still_stuck(program->straggler))
         return error_set(err, -EBUSY, "an earlier %s is still stuck", name);
-    *straggler = 0;
 
     int64_t deadline_ms = clock_uptime_ms() + program->timeout_ms;
     AUTO_CLOSE int errors = memfd_create("sickbay-errors", MFD_CLOEXEC);
-    int ends[2], status = 0;
-    if (errors < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return error_system(err, -errno, "cannot run %s", name);
-    AUTO_CLOSE int output = ends[0];
     pid_t pid = 0;
-    int rc = spawn(program, ends[1], errors, -1, 0, &pid);
-    close(ends[1]);
-    if (rc < 0)
-        return error_system(err, rc, "cannot run %s", name);
+    AUTO_CLOSE int output = spawn_piped(program, errors, &pid);
+    if (output < 0)
+        return error_system(err, output, "cannot run %s", name);
 
     AUTO_FREE char *text = NULL;
     size_t length = 0;
     FILE *stream = xcheck(open_memstream(&text, &length));
-    rc = copy_output(output, stream, deadline_ms);
+    int status = 0, rc = copy_output(output, stream, deadline_ms);
     fclose(stream);
     if (rc == 0)
         rc = await_exit(pid, &status, deadline_ms);
     if (rc < 0) {
-        kill(pid, SIGKILL);
-        if (await_exit(pid, &status, clock_uptime_ms() + KILLED_WAIT_MS) < 0)
-            *straggler = pid;
+        program_kill(pid, program->straggler);
         return rc == -ETIMEDOUT ? error_set(err, rc, "%s did not end within %s", name,
                                             duration_format(program->timeout_ms).text)
                                 : error_system(err, rc, "cannot read the output of %s", name);

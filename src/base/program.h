@@ -34,6 +34,13 @@ struct program {
  * caller owns *out; `out` may be NULL. */
 int program_run(const struct program *program, char **out, struct error *err);
 
+/* Starts it, for a caller that keeps the deadline itself and cannot wait. Returns a descriptor of
+ * its output that never blocks, or an error. program_kill() must follow. */
+int program_start(const struct program *program, pid_t *out_pid);
+
+/* Waits only a moment for its end. `straggler` is as above. */
+void program_kill(pid_t pid, pid_t *straggler);
+
 /* Runs a line of /bin/sh for what it does, and returns its exit code. Unless that is 0, `err` says
  * so with the end of what it printed. Whatever becomes of the caller, it runs on; its whole process
  * group is killed if it is late; and otherwise its exit code is written as a line to `receipt`.

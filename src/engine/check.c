@@ -34,7 +34,8 @@ struct inspection *check_node(struct ward *ward, const struct site *site, unsign
     struct log_reader *reader =
         log_reader_new(ward->policy, (struct observer){relay_observe, &relay}, now_ms);
     struct error in_coverage;
-    log_read_own(reader, settings_text(settings, SETTING_KERNEL_LOG), node, &in_coverage);
+    log_read_own(reader, settings_text(settings, SETTING_KERNEL_LOG), site_text(site, SETTING_ROOT),
+                 node, &in_coverage);
     log_reader_finish(reader);
 
     struct observation now = {OBSERVED_TICK, node, relay.boot, SOURCE_NVML, now_ms, .count = 1};

@@ -121,6 +121,8 @@ static void observe_logged(void *context, const struct observation *observation)
     if (seen.time_ms == TIME_UNKNOWN && seen.kind == OBSERVED_DRIVER_LOAD &&
         !keeper->state->surveys)
         seen.time_ms = clock_wall_ms() - keeper->site->policy.grace_ms - MINUTE_MS;
+    if (seen.kind == OBSERVED_BOOT) /* whatever was lost before it is of an earlier boot */
+        keeper->cursor.gap_boot_ms = 0;
     if (seen.kind == OBSERVED_XID) {
         seen.count -= seen.count && echoes_note_logged(&keeper->echoes, &seen.xid, clock_boot_ms());
         keeper->wants_full_probe = true;
@@ -174,9 +176,9 @@ void keeper_watch(struct keeper *keeper, const struct site *site)
         keeper_report_rule(keeper, &rules[RULE_HISTORY_LOST],
                            "neither history.db nor checkpoint.json says what this node had");
     keeper->memory_lost = false;
-    keeper->log = follower_new(site_text(site, SETTING_KERNEL_LOG), &site->policy,
-                               (struct observer){observe_logged, keeper}, &keeper->cursor,
-                               &keeper->log_counts);
+    keeper->log = follower_new(site_text(site, SETTING_KERNEL_LOG), site_text(site, SETTING_ROOT),
+                               &site->policy, (struct observer){observe_logged, keeper},
+                               &keeper->cursor, &keeper->log_counts);
 }
 
 void keeper_cover(struct keeper *keeper, enum source source, enum coverage_state state,

@@ -11,13 +11,16 @@ static void code_place(const struct codec *codec, struct memory *memory)
     struct log_cursor *cursor = &memory->cursor;
     CODE_TEXT("boot_id", memory->machine.boot_id);
     CODE_TEXT("hardware_id", memory->machine.hardware_id);
-    CODE_NUMBER("sequence", cursor->sequence, INT64_MAX);
+    CODE_NUMBER("sequence", cursor->device.sequence, INT64_MAX);
+    CODE_NUMBER("time_us", cursor->device.time_us, INT64_MAX);
     CODE_NUMBER("inode", cursor->place.inode, INT64_MAX);
     CODE_NUMBER("offset", cursor->place.offset, INT64_MAX);
     CODE_NUMBER("print", cursor->place.print, INT64_MAX);
+    CODE_NUMBER("modified_ns", cursor->place.modified_ns, INT64_MAX);
     CODE_FLAG("dropping", cursor->place.dropping);
     CODE_FLAG("foreign", cursor->foreign);
     CODE_FLAG("partial", cursor->partial);
+    CODE_NUMBER("gap_boot_ms", cursor->gap_boot_ms, INT64_MAX);
     retention_code(codec, &memory->retention);
 }
 

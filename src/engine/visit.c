@@ -73,8 +73,7 @@ void visit_look(struct visit *visit)
 
     if (!keeper_note_pause(keeper))
         visit->inspection = inspect(visit);
-    while (follower_read(keeper->log) && !follower_is_caught_up(keeper->log))
-        continue;
+    follower_catch_up(keeper->log);
     visit_judge_again(visit);
 }
 

@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "read/kmsg.h"
 #include "read/log.h"
 #include "read/transcript.h"
 
@@ -25,11 +24,15 @@ struct follower {
     struct follow_counts *counts;
     struct log_context context;
     struct transcript transcript;
+    int64_t probation_ms;
     int poller;
     struct kmsg kmsg;
     struct tail tail;
 
     bool caught_up;
+    bool
+        at_first_look; /* no record of this boot had been read, and the device has given none yet */
+    bool ends_cut;     /* the file stops within a line that may report a fault */
     int64_t missing_since_ms, unfinished_since_ms;
     uint64_t unfinished_print;
     enum coverage_state coverage; /* as last reported */
@@ -41,20 +44,23 @@ static void wake_on(const struct follower *follower, int fd)
     epoll_ctl(follower->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
 }
 
-struct follower *follower_new(const char *path, const struct policy *policy,
+struct follower *follower_new(const char *path, const char *root, const struct policy *policy,
                               struct observer observer, struct log_cursor *cursor,
                               struct follow_counts *counts)
 {
     struct follower *follower = xcalloc(1, sizeof *follower);
     follower->cursor = cursor;
     follower->counts = counts;
+    follower->probation_ms = policy->probation_ms;
     follower->context = (struct log_context){observer, matcher_new(policy)};
     follower->transcript = (struct transcript){&follower->context, "this node", .one_node = true};
     transcript_begin(&follower->transcript);
 
     follower->kmsg.fd = follower->tail.fd = -1;
     follower->kmsg.path = follower->tail.path = path;
-    follower->kmsg.next_sequence = cursor->sequence;
+    follower->kmsg.root = root;
+    follower->kmsg.place = cursor->device;
+    follower->at_first_look = !cursor->device.sequence;
     follower->tail.place = cursor->place;
     follower->tail.watcher = follower->poller = -1;
     return follower;
@@ -66,7 +72,7 @@ void follower_free(struct follower *follower)
         return;
     tail_close(&follower->tail);
     auto_close(&follower->tail.watcher);
-    auto_close(&follower->kmsg.fd);
+    kmsg_close(&follower->kmsg);
     auto_close(&follower->poller);
     hosts_clear(&follower->context.hosts);
     matcher_free(follower->context.matcher);
@@ -100,12 +106,38 @@ static void cover(struct follower *follower, enum coverage_state coverage, const
     follower->context.observer.observe(follower->context.observer.context, &seen);
 }
 
-/* The time in which lines were lost was not seen to be clean. */
+static void cover_gap(struct follower *follower)
+{
+    struct error cause;
+    error_write(&cause, "%s; it counts as read again after %s in which no more are lost",
+                follower->kmsg.fd >= 0
+                    ? "the kernel overwrote lines before they were read, and the journal lacks some"
+                    : "lines were lost when the file was truncated or rotated",
+                duration_format(follower->probation_ms).text);
+    cover(follower, COVERAGE_BLIND, cause.text);
+}
+
+/* Any of the lost lines may have reported a fault. */
 static void note_gap(struct follower *follower)
 {
     follower->cursor->partial = true;
+    follower->cursor->gap_boot_ms = clock_boot_ms();
     follower->counts->gaps++;
-    cover(follower, COVERAGE_BLIND, "lines were overwritten before they were read");
+    cover_gap(follower);
+}
+
+static bool has_recent_gap(const struct follower *follower)
+{
+    int64_t gap_ms = follower->cursor->gap_boot_ms;
+    return gap_ms && clock_boot_ms() - gap_ms < follower->probation_ms;
+}
+
+/* While the journal is read the device stays readable, and must not wake us. */
+static void wake_on_next_record(const struct follower *follower)
+{
+    if (follower->kmsg.journal)
+        epoll_ctl(follower->poller, EPOLL_CTL_DEL, follower->kmsg.fd, NULL);
+    wake_on(follower, kmsg_fd(&follower->kmsg));
 }
 
 static int read_device(struct follower *follower, struct error *err)
@@ -120,20 +152,22 @@ static int read_device(struct follower *follower, struct error *err)
 
     follower->transcript.boot_ms = clock_wall_ms() - clock_uptime_ms();
     struct span line;
+    bool was_behind = kmsg->behind;
     int rc = 1;
     for (int i = 0; i < RECORDS_AT_ONCE && (rc = kmsg_next(kmsg, &line, err)) > 0; i++) {
-        if (kmsg->lost && follower->cursor->sequence)
+        if (kmsg->lost && !follower->at_first_look)
             note_gap(follower);
+        follower->at_first_look &= kmsg->journal != NULL;
         follower->cursor->partial |= kmsg->lost;
         kmsg->lost = false;
-        follower->cursor->sequence = kmsg->next_sequence;
+        follower->cursor->device = kmsg->place;
         follower->counts->lines++;
         transcript_add(&follower->transcript, line, false);
     }
-    if (rc < 0) {
-        close(kmsg->fd);
-        kmsg->fd = -1;
-    }
+    if (rc < 0 && rc != -EAGAIN)
+        kmsg_close(kmsg);
+    else if (kmsg->behind || was_behind)
+        wake_on_next_record(follower);
     follower->caught_up |= rc == 0;
     return rc;
 }
@@ -148,11 +182,13 @@ static void read_unfinished(struct follower *follower)
         follower->unfinished_print = span_hash(text);
         follower->unfinished_since_ms = follower->caught_up ? now_ms : 0;
     }
+    follower->ends_cut = false;
     if (span_empty(text) || now_ms - follower->unfinished_since_ms < PATIENCE_MS)
         return;
 
     struct log_line line;
     wrapper_parse(text, 0, &line);
+    follower->ends_cut = line.kind != LINE_USER && matcher_finds_cut(matcher, line.message);
     if (!matcher_ignores(matcher, line.message) &&
         transcript_add(&follower->transcript, text, true))
         tail_pass_unfinished(&follower->tail);
@@ -179,6 +215,7 @@ static int read_file(struct follower *follower, struct error *err)
     }
     if (rc == 0)
         read_unfinished(follower);
+    follower->ends_cut &= rc == 0;
     follower->cursor->foreign &= !follower->transcript.recognised;
     follower->cursor->place = tail->place;
     follower->caught_up |= rc == 0 || !tail->backlog;
@@ -207,12 +244,19 @@ bool follower_read(struct follower *follower)
     follower->transcript.calendar.now_ms = clock_wall_ms();
     int rc = is_device(follower) ? read_device(follower, &err) : read_file(follower, &err);
 
-    if (rc < 0) {
+    if (follower->kmsg.journal) {
+        cover(follower, COVERAGE_BLIND, "overwritten lines are being read from the journal");
+    } else if (rc < 0) {
         follower->caught_up = true;
         log_advise(rc, &err);
         cover(follower, COVERAGE_BLIND, err.text);
     } else if (follower->caught_up && follower->cursor->foreign) {
         error_write(&err, "%s " NOT_A_LOG, follower->kmsg.path);
+        cover(follower, COVERAGE_BLIND, err.text);
+    } else if (has_recent_gap(follower)) {
+        cover_gap(follower);
+    } else if (follower->ends_cut) {
+        error_write(&err, "%s " ENDS_CUT, follower->kmsg.path);
         cover(follower, COVERAGE_BLIND, err.text);
     } else if (follower->caught_up) {
         error_write(&err, "%s%s", follower->kmsg.path,
@@ -220,4 +264,11 @@ bool follower_read(struct follower *follower)
         cover(follower, COVERAGE_OK, err.text);
     }
     return rc > 0;
+}
+
+void follower_catch_up(struct follower *follower)
+{
+    while (!follower->caught_up)
+        if (!follower_read(follower) && follower->kmsg.journal)
+            kmsg_wait(&follower->kmsg);
 }

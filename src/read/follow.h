@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* follow: reads a node's own kernel log as it grows, a little at a time, and reports its coverage
- * whenever that changes. It never waits. */
+ * whenever that changes. After lines are lost, it is blind for as long as a probation. */
 #pragma once
 
 #include "config/policy.h"
 #include "model/observation.h"
+#include "read/kmsg.h"
 #include "read/tail.h"
 
 /* How far the log has been read. Zeroed, it is the start. */
 struct log_cursor {
-    uint64_t sequence; /* of the device's next record */
+    struct kmsg_place device;
     struct tail_place place;
-    bool foreign; /* it had lines at first, and none has been in the form of a log */
-    bool partial; /* some of this boot's lines were never read */
+    bool foreign;        /* it had lines at first, and none has been in the form of a log */
+    bool partial;        /* some of this boot's lines were never read */
+    int64_t gap_boot_ms; /* when some were last found to be lost since our first look; or 0 */
 };
 
 struct follow_counts {
@@ -21,8 +23,9 @@ struct follow_counts {
 
 struct follower;
 
-/* Borrows all its arguments, and keeps *cursor and *counts up to date. */
-struct follower *follower_new(const char *path, const struct policy *policy,
+/* Borrows all its arguments, and keeps *cursor and *counts up to date. The journal is under `root`.
+ */
+struct follower *follower_new(const char *path, const char *root, const struct policy *policy,
                               struct observer observer, struct log_cursor *cursor,
                               struct follow_counts *counts);
 void follower_free(struct follower *follower); /* accepts NULL */
@@ -31,8 +34,11 @@ void follower_free(struct follower *follower); /* accepts NULL */
  * follower owns it. Read every second regardless. */
 int follower_make_fd(struct follower *follower);
 
-/* Reads for about a millisecond. Returns whether there may be more. */
+/* Reads for about a millisecond. Returns whether there may be more. It never waits. */
 bool follower_read(struct follower *follower);
+
+/* Reads what is there, and waits for the journal if need be. */
+void follower_catch_up(struct follower *follower);
 
 /* Whether it has read what was there when it began, or has found that it cannot. */
 bool follower_is_caught_up(const struct follower *follower);

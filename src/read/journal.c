@@ -46,3 +46,8 @@ json_t *journal_parse(struct span text, struct log_line *out)
     out->boot_id = span_hash(field(entry, "_BOOT_ID"));
     return STEAL(entry);
 }
+
+bool journal_kernel_time(json_t *entry, uint64_t *out_us)
+{
+    return span_to_number(field(entry, "_SOURCE_MONOTONIC_TIMESTAMP"), out_us);
+}

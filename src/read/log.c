@@ -74,22 +74,27 @@ static int refuse_empty(const struct transcript *transcript, const char *title, 
     return may_be_empty ? 0 : error_set(err, -ENODATA, "%s is empty", title);
 }
 
-static int read_device(struct transcript *transcript, const char *path, struct error *err)
+static int read_device(struct transcript *transcript, const char *path, const char *root,
+                       struct error *err)
 {
-    struct kmsg kmsg = {path};
+    struct kmsg kmsg = {path, root};
     int rc = kmsg_open(&kmsg, err);
     if (rc < 0)
         return rc;
 
     struct span line;
     transcript->boot_ms = clock_wall_ms() - clock_uptime_ms();
-    while ((rc = kmsg_next(&kmsg, &line, err)) > 0)
-        transcript_add(transcript, line, false);
+    while ((rc = kmsg_next(&kmsg, &line, err)) > 0 || rc == -EAGAIN) {
+        if (rc > 0)
+            transcript_add(transcript, line, false);
+        else
+            kmsg_wait(&kmsg);
+    }
 
-    close(kmsg.fd);
+    kmsg_close(&kmsg);
     if (transcript->own_host)
         transcript->own_host->partial = kmsg.lost;
-    return rc < 0 || kmsg.next_sequence ? rc : refuse_empty(transcript, path, err);
+    return rc < 0 || kmsg.place.sequence ? rc : refuse_empty(transcript, path, err);
 }
 
 /* Returns 1 if the line was a scrape's, 0 if it was not, or an error. */
@@ -143,11 +148,13 @@ static int read_file(struct transcript *transcript, struct scraping *scraping, c
         rc = scraping && !may_continue ? take_scraped(scraping, lines, line, transcript->name, err)
                                        : 0;
         if (rc == 0) {
-            /* A live log may be caught in the middle of a write; the matcher reports that line. */
-            if (!lines_unterminated(lines) || transcript->one_node)
+            if (!lines_unterminated(lines))
                 skim_add(skim, transcript, line);
             else if (!transcript_add(transcript, line, true))
-                return error_set(err, -EBADMSG, "%s is truncated: its last line is cut short",
+                return error_set(err, -EBADMSG,
+                                 transcript->one_node
+                                     ? "%s " ENDS_CUT
+                                     : "%s is truncated: its last line is cut short",
                                  title);
             if (transcript->overflowed)
                 return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
@@ -176,7 +183,7 @@ static int read_file(struct transcript *transcript, struct scraping *scraping, c
 }
 
 static int read_source(struct transcript *transcript, struct scraping *scraping, const char *path,
-                       struct error *err)
+                       const char *root, struct error *err)
 {
     struct stat status;
     if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || S_ISREG(status.st_mode))
@@ -184,7 +191,7 @@ static int read_source(struct transcript *transcript, struct scraping *scraping,
     if (S_ISDIR(status.st_mode))
         return error_set(err, -EISDIR, "%s is a directory; name the logs in it", path);
     if (S_ISCHR(status.st_mode))
-        return read_device(transcript, path, err);
+        return read_device(transcript, path, root, err);
     if (transcript->one_node)
         return error_set(err, -EINVAL, "%s is neither a file nor the kernel's log device", path);
     return read_file(transcript, scraping, path, err);
@@ -216,16 +223,18 @@ static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
     return scrape_merge(&reader->scrapes, &scraping->scrape, err);
 }
 
-static int read_log(struct log_reader *reader, const char *path, const char *name, bool one_node,
+/* `root` is NULL for a saved log. */
+static int read_log(struct log_reader *reader, const char *path, const char *root, const char *name,
                     struct error *err)
 {
+    bool one_node = root != NULL;
     struct transcript transcript = {&reader->context, name, one_node,
                                     .calendar.now_ms = reader->now_ms};
     transcript_begin(&transcript);
     uint32_t first_telling = transcript.telling;
 
     struct scraping scraping = {{FROM_SAVED_SCRAPE}};
-    int rc = read_source(&transcript, one_node ? NULL : &scraping, path, err);
+    int rc = read_source(&transcript, one_node ? NULL : &scraping, path, root, err);
     struct error later;
     int kept = keep_scrape(reader, &scraping, &transcript, rc < 0 ? &later : err);
     rc = rc < 0 ? rc : kept;
@@ -247,12 +256,13 @@ static int read_log(struct log_reader *reader, const char *path, const char *nam
 
 int log_read_saved(struct log_reader *reader, const char *path, const char *name, struct error *err)
 {
-    return read_log(reader, path, name, false, err);
+    return read_log(reader, path, NULL, name, err);
 }
 
-int log_read_own(struct log_reader *reader, const char *path, const char *node, struct error *err)
+int log_read_own(struct log_reader *reader, const char *path, const char *root, const char *node,
+                 struct error *err)
 {
-    return read_log(reader, path, node, true, err);
+    return read_log(reader, path, root, node, err);
 }
 
 int64_t log_first_time(const char *path, int64_t now_ms)

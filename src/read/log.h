@@ -10,6 +10,7 @@
 #include "model/observation.h"
 
 #define NOT_A_LOG "has no line in the form of dmesg, journalctl or syslog"
+#define ENDS_CUT "stops within a line that may report a fault"
 
 struct log_reader;
 
@@ -22,8 +23,10 @@ struct log_reader *log_reader_new(const struct policy *policy, struct observer o
 int log_read_saved(struct log_reader *reader, const char *path, const char *name,
                    struct error *err);
 
-/* Reads the log of `node` alone, which may be empty, and never waits for a writer. */
-int log_read_own(struct log_reader *reader, const char *path, const char *node, struct error *err);
+/* Reads the log of `node` alone, which may be empty, and never waits for a writer. What the device
+ * has overwritten comes from the journal under `root`. */
+int log_read_own(struct log_reader *reader, const char *path, const char *root, const char *node,
+                 struct error *err);
 
 /* Copies a node's own log as it is: all that the device holds, or a file's last `limit` bytes. */
 int log_copy(const char *path, size_t limit, FILE *out, struct error *err);

@@ -1,5 +1,7 @@
 """The agent follows the kernel log and the GPUs."""
 
+import gzip
+import lzma
 import os
 import shutil
 import signal
@@ -91,6 +93,118 @@ def test_rotation(node, agent, rotate, running):
         agent.start()
     found = {f["xid"]: f["count"] for f in agent.finds(xid=79).findings}
     assert found == {13: 1, 31: 1, 79: 1}
+
+
+def logrotate(node, suffix, copy=False, pack=None):
+    """As logrotate does it, which keeps a file's time when it compresses it."""
+    rotated = node.log.with_name(node.log.name + suffix)
+    shutil.copy(node.log, rotated) if copy else node.log.rename(rotated)
+    node.log.write_text("")
+    if pack:
+        packed = rotated.with_name(rotated.name + (".gz" if pack is gzip else ".xz"))
+        packed.write_bytes(pack.compress(rotated.read_bytes()))
+        shutil.copystat(rotated, packed)
+        rotated.unlink()
+
+
+NOISE = [f"usb 1-{i}: new device" for i in range(4000)]
+
+
+@pytest.mark.parametrize("started_empty", [False, True])
+@pytest.mark.parametrize(("copy", "pack"), [(False, None), (True, None), (False, gzip)])
+@pytest.mark.parametrize(
+    "suffixes", [("-20261230", "-20261231", "-20270101", "-20270102"), (".11", ".10", ".9", ".1")]
+)
+def test_rotations_while_nobody_watched_are_followed(node, suffixes, copy, pack, started_empty):
+    (node.folder / "state").mkdir()
+    node.write_log(xid(48))
+    logrotate(node, suffixes[0], copy, pack)
+    if not started_empty:
+        node.write_log(*NOISE, xid(13))
+    assert node.check().code == 0
+    for suffix, code in zip(suffixes[1:], (79, 31, 43), strict=True):
+        node.write_log(*NOISE, xid(code))
+        logrotate(node, suffix, copy, pack)
+
+    expected = {79: 1, 31: 1, 43: 1} | ({} if started_empty else {13: 1})
+    for _ in range(2):
+        result = node.check()
+        assert {f["xid"]: f["count"] for f in result.findings} == expected
+        assert result.coverage["kernel_log"] == "ok"
+
+
+def lose_to_xz(node):
+    logrotate(node, ".1", pack=lzma)
+
+
+def lose_to_a_cut_gzip(node):
+    node.write_log(*NOISE)
+    logrotate(node, ".1", pack=gzip)
+    os.truncate(f"{node.log}.1.gz", 2000)
+
+
+def lose_a_later_file(node):
+    logrotate(node, ".2")
+    node.write_log(xid(79))
+    logrotate(node, ".1", pack=lzma)
+
+
+def lose_to_truncation(node):
+    node.write_log(xid(79))
+    node.log.write_text("")
+
+
+@pytest.mark.parametrize(
+    "lose", [lose_to_xz, lose_to_a_cut_gzip, lose_a_later_file, lose_to_truncation]
+)
+def test_lost_lines_leave_the_node_unknown_until_probation_has_passed(node, agent, lose):
+    node.write_log(xid(13))
+    agent.start().stop()
+    lose(node)
+    node.write_log(xid(31))
+    result = agent.start("recovery.probation=1h").status()
+    assert (result.code, "lines were lost" in result.out) == (2, True)
+    assert result.finding(xid=31)
+    agent.kill()
+    assert node.check("recovery.probation=1h").code == 2
+    agent.start().reaches("healthy")
+
+
+def test_a_truncation_under_the_agent_may_have_lost_lines(node, agent):
+    node.write_log(xid(13))
+    agent.start("recovery.probation=1h").process.send_signal(signal.SIGSTOP)
+    lose_to_truncation(node)
+    agent.process.send_signal(signal.SIGCONT)
+    assert agent.reaches("unknown").coverage["kernel_log"] == "blind"
+    node.write_log(BANNER)
+    agent.reaches("healthy")
+
+
+def test_a_rotation_that_is_compressed_under_the_agent_is_read_once(node, agent):
+    node.write_log(xid(13))
+    agent.start()
+    logrotate(node, "-20270101", pack=gzip)
+    os.utime(f"{node.log}-20270101.gz")  # as an old logrotate leaves it
+    node.write_log(xid(31))
+    result = agent.finds(xid=31)
+    assert (result.code, {f["xid"]: f["count"] for f in result.findings}) == (0, {13: 1, 31: 1})
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+def test_a_half_written_xid_is_neither_another_code_nor_good_news(node, remembers):
+    if remembers:
+        (node.folder / "state").mkdir()
+    start, rest = xid(79).split("9,")
+    node.write_log(xid(13))
+    with node.log.open("a") as log:
+        log.write(f"4,2,6000000,-;{start}")
+    result = node.check()
+    assert (result.code, [f["xid"] for f in result.findings]) == (2, [13])
+    assert "stops within a line" in result.out
+    with node.log.open("a") as log:
+        log.write(f"9,{rest}\n")
+    result = node.check()
+    assert ([f["xid"] for f in result.findings], result.coverage["kernel_log"]) == ([79, 13], "ok")
 
 
 def test_a_log_that_goes_away_is_blind_until_it_returns(node, agent):

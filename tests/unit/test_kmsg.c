@@ -16,7 +16,7 @@ UNIT(test_it_resumes_and_notices_a_gap)
     for (size_t i = 0; i < ARRAY_LEN(records); i++)
         assert_true(send(writer, records[i], strlen(records[i]), 0) > 0);
 
-    struct kmsg kmsg = {"log", reader, .next_sequence = 7};
+    struct kmsg kmsg = {"log", .place.sequence = 7, .fd = reader};
     struct span line;
     struct error err;
     assert_int_equal(kmsg_next(&kmsg, &line, &err), 1);
@@ -24,7 +24,7 @@ UNIT(test_it_resumes_and_notices_a_gap)
     assert_int_equal(kmsg_next(&kmsg, &line, &err), 1);
     assert_true(span_equals(line, "6,900,1,-;late") && kmsg.lost);
     assert_int_equal(kmsg_next(&kmsg, &line, &err), 0);
-    assert_int_equal(kmsg.next_sequence, 901);
+    assert_int_equal(kmsg.place.sequence, 901);
 }
 
 UNIT_MAIN(cmocka_unit_test(test_it_resumes_and_notices_a_gap))
