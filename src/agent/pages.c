@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "engine/privacy.h"
 #include "judge/drill.h"
 #include "judge/lifecycle.h"
 #include "judge/repair.h"
@@ -21,11 +22,11 @@ static bool is_stale(const struct pages *pages, struct page_copy *copy)
     return !copy->text;
 }
 
-const char *pages_report(struct pages *pages, enum report_format format)
+const char *pages_report(struct pages *pages, enum report_format format, bool privileged)
 {
-    struct page_copy *copy = &pages->reports[format];
+    struct page_copy *copy = &(privileged ? pages->reports : pages->public_reports)[format];
     if (is_stale(pages, copy)) {
-        struct report report = keeper_report(pages->agent->keeper);
+        struct report report = (privileged ? keeper_report : privacy_report)(pages->agent->keeper);
         copy->text = report_render(&report, format);
     }
     return copy->text;
@@ -33,7 +34,7 @@ const char *pages_report(struct pages *pages, enum report_format format)
 
 static const char *report_page(struct pages *pages)
 {
-    return pages_report(pages, FORMAT_JSON);
+    return pages_report(pages, FORMAT_JSON, false);
 }
 
 static const char *metrics_page(struct pages *pages)
@@ -129,7 +130,9 @@ int pages_listen(struct pages *pages, struct error *err)
 void pages_clear(struct pages *pages)
 {
     server_free(STEAL(pages->server));
-    for (size_t i = 0; i < FORMAT_COUNT; i++)
+    for (size_t i = 0; i < FORMAT_COUNT; i++) {
         free(STEAL(pages->reports[i].text));
+        free(STEAL(pages->public_reports[i].text));
+    }
     free(STEAL(pages->metrics.text));
 }

@@ -16,11 +16,11 @@ struct page_copy {
 struct pages {
     struct agent *agent;
     struct server *server;
-    struct page_copy reports[FORMAT_COUNT], metrics;
+    struct page_copy reports[FORMAT_COUNT], public_reports[FORMAT_COUNT], metrics;
 };
 
 int pages_listen(struct pages *pages, struct error *err);
 void pages_clear(struct pages *pages);
 
 /* Lent until the next call. */
-const char *pages_report(struct pages *pages, enum report_format format);
+const char *pages_report(struct pages *pages, enum report_format format, bool privileged);

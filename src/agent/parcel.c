@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/parcel.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -72,9 +73,10 @@ void *parcel_shelve(void *argument)
     restore(parcel);
     AUTO_FREE char *path = shelf_path(parcel);
     AUTO_FREE char *draft = xasprintf("%s.new", path);
-    FILE *out = parcel->has_changed ? fopen(draft, "we") : NULL;
-    if (!out)
+    int fd = parcel->has_changed ? open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    if (fd < 0)
         return NULL;
+    FILE *out = xcheck(fdopen(fd, "w"));
     bool is_whole = fwrite(parcel->unsent.text, parcel->unsent.length, 1, out) == 1;
     if (fclose(out) == 0 && is_whole && rename(draft, path) == 0) {
         parcel->is_on_disk = true;

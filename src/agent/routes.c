@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "engine/control.h"
+#include "engine/privacy.h"
 #include "judge/lifecycle.h"
 #include "net/socket.h"
 
@@ -32,6 +33,7 @@ struct waiter {
     enum report_format format;
     json_t *held; /* its request, or its answer so far */
     uid_t uid;
+    bool privileged;
     uint64_t surveys;
     int64_t deadline_ms;
 };
@@ -77,25 +79,36 @@ static void add_waiter(struct routes *routes, struct waiter waiter)
     *place = waiter;
 }
 
-static json_t *status_answer(struct routes *routes, enum report_format format)
+static json_t *status_answer(struct routes *routes, enum report_format format, bool privileged)
 {
     return json_pack("{ss ss}", "status", status_names[keeper_report(routes->agent->keeper).status],
-                     "output", pages_report(&routes->pages, format));
+                     "output", pages_report(&routes->pages, format, privileged));
 }
 
-static void answer_status(struct routes *routes, client_id client, const json_t *request)
+static void answer_status(struct routes *routes, const struct server_request *from,
+                          const json_t *request)
 {
+    client_id client = from->client;
     const char *name = request_text(request, "format");
     int format = name ? text_index(report_format_names, name) : FORMAT_JSON;
     if (format < 0) {
         finish(routes, client, control_error("unknown format"));
     } else if (json_is_true(json_object_get(request, "watch"))) {
         server_let_stay(routes->control, client);
-        send_answer(routes, client, status_answer(routes, format));
-        add_waiter(routes, (struct waiter){client, WAITS_FOR_NEWS, format});
+        send_answer(routes, client, status_answer(routes, format, from->privileged));
+        add_waiter(routes,
+                   (struct waiter){client, WAITS_FOR_NEWS, format, .privileged = from->privileged});
     } else {
-        finish(routes, client, status_answer(routes, format));
+        finish(routes, client, status_answer(routes, format, from->privileged));
     }
+}
+
+static json_t *gpus_answer(struct routes *routes, const struct server_request *from)
+{
+    json_t *answer = meter_answer(routes->agent->meter);
+    if (!from->privileged)
+        privacy_filter_gpus(answer, from->uid);
+    return answer;
 }
 
 static bool judges_again(const json_t *request)
@@ -203,8 +216,11 @@ static void start_query(struct routes *routes)
         if (!waiter->client || waiter->kind != WAITS_FOR_SCRIBE ||
             !scribe_has_room(scribe, JOB_QUERY))
             continue;
-        scribe_give(scribe, (struct job){JOB_QUERY, .query = control_history_query(waiter->held),
-                                         .request = waiter->held, .client = waiter->client});
+        struct store_query query = control_history_query(waiter->held);
+        query.filter = waiter->privileged ? NULL : privacy_filter_event;
+        query.uid = waiter->uid;
+        scribe_give(scribe, (struct job){JOB_QUERY, .query = query, .request = waiter->held,
+                                         .client = waiter->client});
         *waiter = (struct waiter){0};
     }
 }
@@ -244,11 +260,13 @@ static void on_request(void *context, const struct server_request *from)
         if (is_allowed(routes, from, request))
             answer_drill(routes, from, request);
     } else if (strcmp(command, "status") == 0) {
-        answer_status(routes, from->client, request);
+        answer_status(routes, from, request);
     } else if (strcmp(command, "gpus") == 0) {
-        finish(routes, from->client, meter_answer(routes->agent->meter));
+        finish(routes, from->client, gpus_answer(routes, from));
     } else if (strcmp(command, "explain") == 0) {
-        finish(routes, from->client, control_explain(routes->agent->keeper, request));
+        finish(routes, from->client,
+               (from->privileged ? control_explain
+                                 : control_explain_publicly)(routes->agent->keeper, request));
     } else if (strcmp(command, "history") != 0) {
         finish(routes, from->client, control_error("this agent does not know \"%.40s\"", command));
     } else if (!routes->agent->saver.loaded) {
@@ -256,7 +274,8 @@ static void on_request(void *context, const struct server_request *from)
                control_error("this agent keeps no history; sickbay status says why"));
     } else {
         add_waiter(routes,
-                   (struct waiter){from->client, WAITS_FOR_SCRIBE, .held = json_incref(request)});
+                   (struct waiter){from->client, WAITS_FOR_SCRIBE, .held = json_incref(request),
+                                   .uid = from->uid, .privileged = from->privileged});
         start_query(routes);
     }
 }
@@ -317,7 +336,8 @@ void routes_settled(struct routes *routes, bool has_news)
         else if (waiter->kind == WAITS_FOR_DRAIN)
             advance_admission(routes, waiter);
         else if (waiter->client && waiter->kind == WAITS_FOR_NEWS && has_news &&
-                 !send_answer(routes, waiter->client, status_answer(routes, waiter->format)))
+                 !send_answer(routes, waiter->client,
+                              status_answer(routes, waiter->format, waiter->privileged)))
             release(waiter);
     }
 }

@@ -3,6 +3,7 @@
 #include "show/gpus.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/tree.h"
@@ -79,7 +80,8 @@ static int gather(const struct site *site, const char *name, struct account *acc
     if (!history)
         return error_set(err, -ENOENT, "only the agent keeps such a record: %s",
                          account->no_history.text);
-    return error_set(err, -ENOENT, "the agent has not seen %s hold a GPU of %s", name, site->node);
+    return error_set(err, -ENOENT, "the agent has not seen %s hold a GPU of %s%s", name, site->node,
+                     geteuid() ? ", or it is not a job of yours" : "");
 }
 
 static int run_gpus(const struct call *call)
@@ -114,7 +116,8 @@ const struct command gpus_command = {
             "what\n"
             "share of the time each GPU was throttled, with its link errors and Xids, and points "
             "out one\n"
-            "that lags its peers. That needs the agent to have run beside the job.",
+            "that lags its peers. That needs the agent to have run beside the job. Without\n"
+            "root, only your own jobs are shown.",
     .options =
         OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_JOB) | OPTION_BIT(OPTION_POD) | SITE_OPTIONS,
     .run = run_gpus,

@@ -30,6 +30,13 @@ bool claims_tidy(json_t *known, const struct gpu_use *use)
     return has_strangers;
 }
 
+/* A process that runs as root within a job belongs to the job's user. */
+static json_t *claim_of(const struct process_sample *process, const struct job_look *job)
+{
+    return json_pack("{ss ss sI}", "id", job->id, "label", job->label, "uid",
+                     (json_int_t)(process->uid ? process->uid : job->uid));
+}
+
 void claims_look_up(json_t *known, const struct gpu_use *use, struct scout *scout)
 {
     const struct sample *sample = NULL;
@@ -47,8 +54,7 @@ void claims_look_up(json_t *known, const struct gpu_use *use, struct scout *scou
         int member = process ? members[process - sample->processes] : NO_JOB;
         json_object_set_new(known, key_of(user).text,
                             member == NO_JOB ? json_object()
-                                             : json_pack("{ss ss}", "id", sweep.jobs[member].id,
-                                                         "label", sweep.jobs[member].label));
+                                             : claim_of(process, &sweep.jobs[member]));
     }
     scout_let_go(scout);
 }
@@ -59,7 +65,9 @@ void claims_add_holdings(const json_t *known, const struct gpu_use *use, struct 
         const json_t *claim = json_object_get(known, key_of(user).text);
         AUTO_FREE char *owner = xasprintf(OWNER_JOB "%s", tree_text(claim, "id"));
         AUTO_FREE char *alias = xasprintf(OWNER_JOB "%s", tree_text(claim, "label"));
-        if (json_object_size(claim))
-            holdings_add(holdings, &user->pci, owner, alias);
+        struct holding *added =
+            json_object_size(claim) ? holdings_add(holdings, &user->pci, owner, alias) : NULL;
+        if (added)
+            added->uid = (uid_t)json_integer_value(tree_at(claim, "uid"));
     }
 }

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/text.h"
+#include "engine/privacy.h"
 #include "judge/findings.h"
 #include "judge/order.h"
 #include "judge/repair.h"
@@ -186,25 +187,26 @@ json_t *control_leftovers(struct keeper *keeper, const json_t *request)
     return json_pack("{ss}", "done", "recorded");
 }
 
-static json_t *explain_repair(const struct node_state *state)
+static json_t *explain_repair(const struct node_state *state, bool privileged)
 {
     const struct repair *repair = &state->repair;
     json_t *attempts = json_array();
     for (size_t i = repair_count_attempts(state); i-- > 0;) {
         const struct attempt *attempt = &repair->attempts[i];
         enum remedy remedy = attempt->step == PHASE_RESETTING ? REMEDY_RESET_GPU : REMEDY_REBOOT;
+        struct span cause = privileged ? span_of(attempt->cause) : privacy_attempt_cause(attempt);
         json_array_append_new(
             attempts,
-            json_pack("{ss? ss sb ss}", "time",
+            json_pack("{ss? ss sb ss%}", "time",
                       attempt->time_s ? clock_format(attempt->time_s * SECOND_MS).text : NULL,
-                      "step", remedy_names[remedy], "failed", attempt->failed, "cause",
-                      attempt->cause));
+                      "step", remedy_names[remedy], "failed", attempt->failed, "cause", cause.at,
+                      span_len(cause)));
     }
     return json_pack("{ss ss so}", "phase", repair_phase_names[repair->phase], "proof",
                      proof_names[repair->proof], "attempts", attempts);
 }
 
-json_t *control_explain(const struct keeper *keeper, const json_t *request)
+static json_t *explain(const struct keeper *keeper, const json_t *request, bool privileged)
 {
     const struct node_state *state = keeper->state;
     const struct policy *policy = &keeper->site->policy;
@@ -216,6 +218,8 @@ json_t *control_explain(const struct keeper *keeper, const json_t *request)
     json_t *findings = json_array(), *silences = json_array();
     AUTO(node_report_clear) struct node_report node = {0};
     keeper_node_report(keeper, &node);
+    if (!privileged)
+        privacy_filter_report(state, &node);
     for (const struct finding *finding = node.findings;
          finding < node.findings + node.finding_count; finding++) {
         const struct fault *fault = node_state_find_finding(state, finding);
@@ -234,10 +238,21 @@ json_t *control_explain(const struct keeper *keeper, const json_t *request)
     }
 
     const struct rule *rule = target ? policy_rule(policy, target) : NULL;
-    return json_pack(
-        "{ss ss si so so so* so}", "node", state->name, "status", status_names[node_status(state)],
-        "relapses", (int)state->watch.relapses, "findings", findings, "silences", silences, "rule",
-        rule && rule->name ? rule_json(policy, rule) : NULL, "repair", explain_repair(state));
+    return json_pack("{ss ss si so so so* so}", "node", state->name, "status",
+                     status_names[node_status(state)], "relapses", (int)state->watch.relapses,
+                     "findings", findings, "silences", silences, "rule",
+                     rule && rule->name ? rule_json(policy, rule) : NULL, "repair",
+                     explain_repair(state, privileged));
+}
+
+json_t *control_explain(const struct keeper *keeper, const json_t *request)
+{
+    return explain(keeper, request, true);
+}
+
+json_t *control_explain_publicly(const struct keeper *keeper, const json_t *request)
+{
+    return explain(keeper, request, false);
 }
 
 struct store_query control_history_query(const json_t *request)

@@ -35,6 +35,9 @@ json_t *control_leftovers(struct keeper *keeper, const json_t *request);
 /* Answers {"target"} with each finding that it names, and that finding's rule. */
 json_t *control_explain(const struct keeper *keeper, const json_t *request);
 
+/* The same, with only what engine/privacy.h makes public. */
+json_t *control_explain_publicly(const struct keeper *keeper, const json_t *request);
+
 /* Reads {"target", "since_ms", "limit"}. The query borrows from the request. */
 struct store_query control_history_query(const json_t *request);
 

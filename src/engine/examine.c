@@ -114,9 +114,9 @@ int examine_leftovers(struct examiner *examiner, const char *id, uid_t uid, json
     for (size_t i = 0; use && i < use->count; i++)
         bytes += use->users[i].has_gone ? (json_int_t)use->users[i].bytes : 0;
 
-    *out =
-        json_pack("{ss so sI sI ss*}", "job_id", id, "processes", named, "process_count", count,
-                  "gpu_bytes", bytes, "gpu_error", use ? NULL : error_printable(&gpu_error).text);
+    *out = json_pack("{ss sI so sI sI ss*}", "job_id", id, "uid", (json_int_t)uid, "processes",
+                     named, "process_count", count, "gpu_bytes", bytes, "gpu_error",
+                     use ? NULL : error_printable(&gpu_error).text);
     scout_let_go(&examiner->scout);
     return 0;
 }

@@ -23,7 +23,7 @@ struct examiner {
 int examine_jobs(struct examiner *examiner, int64_t window_ms, struct sweep *sweep,
                  struct roster *roster, struct error *err);
 
-/* Lists what a job that has ended has left here: {"job_id", "processes", "process_count",
+/* Lists what a job that has ended has left here: {"job_id", "uid", "processes", "process_count",
  * "gpu_bytes", "gpu_error"}. The caller owns *out. */
 int examine_leftovers(struct examiner *examiner, const char *id, uid_t uid, json_t **out,
                       struct error *err);

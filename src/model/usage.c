@@ -22,16 +22,17 @@ bool holdings_have(const struct holdings *holdings, const struct holding *holdin
     return false;
 }
 
-void holdings_add(struct holdings *holdings, const struct pci_address *pci, const char *owner,
-                  const char *alias)
+struct holding *holdings_add(struct holdings *holdings, const struct pci_address *pci,
+                             const char *owner, const char *alias)
 {
     struct holding holding = {*pci};
     text_clean(holding.owner, sizeof holding.owner, span_of(owner));
     text_clean(holding.alias, sizeof holding.alias, span_of(alias));
     if (holdings->count == HOLDINGS_MAX || holdings_have(holdings, &holding))
-        return;
+        return NULL;
     holdings->items = xgrow(holdings->items, holdings->count, sizeof holding);
-    holdings->items[holdings->count++] = holding;
+    holdings->items[holdings->count] = holding;
+    return &holdings->items[holdings->count++];
 }
 
 void holdings_clear(struct holdings *holdings)
@@ -106,13 +107,25 @@ static void code_usage(const struct codec *codec, struct usage *usage)
     }
 }
 
+static json_t *find_record(const json_t *records, const struct holding *holding)
+{
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        json_t *record = json_array_get(records, i);
+        if (tree_says(record, "subject", holding->owner) &&
+            json_integer_value(tree_at(record, "uid")) == holding->uid)
+            return record;
+    }
+    return NULL;
+}
+
 void usage_record(json_t *records, const struct usage *usage)
 {
     const struct holding *holding = &usage->holding;
-    json_t *record = tree_find(records, "subject", holding->owner);
+    json_t *record = find_record(records, holding);
     if (!record) {
-        record = json_pack("{ss ss s[]}", "subject", holding->owner, "target",
-                           holding->alias[0] ? holding->alias : holding->owner, "gpus");
+        record = json_pack("{ss ss sI s[]}", "subject", holding->owner, "target",
+                           holding->alias[0] ? holding->alias : holding->owner, "uid",
+                           (json_int_t)holding->uid, "gpus");
         json_array_append_new(records, record);
     }
     struct codec codec = {json_object(), false, &(const char *){NULL}};

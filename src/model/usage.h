@@ -3,6 +3,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <sys/types.h>
 
 #include "model/observation.h"
 
@@ -22,6 +23,7 @@ struct holding {
     struct pci_address pci;
     char owner[OWNER_SIZE]; /* job/12 or pod/namespace/name */
     char alias[OWNER_SIZE]; /* job/10_2 or pod/name; may be empty */
+    uid_t uid;              /* who may read its account besides root; 0 for a pod */
 };
 
 /* Zeroed at first. */
@@ -61,9 +63,9 @@ struct usage {
     char rules[USAGE_RULES_MAX][RULE_NAME_SIZE]; /* of its other findings; the unused are empty */
 };
 
-/* Does nothing if it is there already, or past HOLDINGS_MAX. */
-void holdings_add(struct holdings *holdings, const struct pci_address *pci, const char *owner,
-                  const char *alias);
+/* Returns the new one; or NULL if it is there already, or past HOLDINGS_MAX. */
+struct holding *holdings_add(struct holdings *holdings, const struct pci_address *pci,
+                             const char *owner, const char *alias);
 bool holdings_have(const struct holdings *holdings, const struct holding *holding);
 void holdings_clear(struct holdings *holdings);
 
@@ -76,7 +78,8 @@ void usage_add(struct usage *usage, const struct usage *more);
 /* Returns NaN if the amount was never known. */
 double usage_mean(const struct usage *usage, enum usage_sum amount);
 
-/* Files a usage in a list of records, one for each owner: {"subject", "target", "gpus"}. */
+/* Files a usage in a list of records, one for each owner and user: {"subject", "target", "uid",
+ * "gpus"}. */
 void usage_record(json_t *records, const struct usage *usage);
 
 /* Returns false past the record's last GPU. */

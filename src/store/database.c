@@ -104,6 +104,8 @@ static int read_version(struct database *database, sqlite3_int64 *version, struc
 static int prepare_file(struct database *database, const char *locking, bool thorough,
                         struct error *err)
 {
+    /* SQLite would make the file readable by all, and gives its log the file's mode. */
+    mknod(database->path, S_IFREG | 0600, 0);
     if (sqlite3_open(database->path, &database->handle) != SQLITE_OK)
         return failure(database, err);
     sqlite3_busy_timeout(database->handle, 1000);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/store.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -40,6 +41,23 @@ struct store *store_new(const char *directory, bool long_stay)
     return store;
 }
 
+/* Events name users' jobs and processes, and the directory may be open to all, as a hostPath is. */
+static void make_files_private(const char *directory)
+{
+    DIR *files = opendir(directory);
+    if (!files)
+        return;
+    for (const struct dirent *file; (file = readdir(files));) {
+        struct stat status;
+        struct span name = span_of(file->d_name);
+        if ((span_starts(name, "history.db") || span_starts(name, "fleet.backlog")) &&
+            fstatat(dirfd(files), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISREG(status.st_mode) && (status.st_mode & 077))
+            fchmodat(dirfd(files), file->d_name, status.st_mode & 0700, 0);
+    }
+    closedir(files);
+}
+
 int store_lock(struct store *store, int64_t patience_ms, struct error *err)
 {
     struct stat status;
@@ -65,6 +83,7 @@ int store_lock(struct store *store, int64_t patience_ms, struct error *err)
         usleep(LOCK_RETRY_MS * 1000);
     }
     store->lock = lock;
+    make_files_private(store->directory);
     return 0;
 }
 
@@ -282,27 +301,35 @@ static int select_events(struct database *database, struct store_query query, FI
                          struct error *err)
 {
     AUTO(database_finish) sqlite3_stmt *select = NULL;
-    int rc = database_prepare(
-        database,
-        "SELECT body FROM events WHERE seq IN (SELECT seq FROM events WHERE time_ms >= ?2 AND "
-        "(?1 IS NULL AND type != '" USAGE_EVENT "' OR "
-        "?1 IN (finding, rule, subject) OR instr(finding, ?1 || '@') = 1 OR "
-        "(type LIKE 'action-%' AND ifnull(finding, rule) IS NULL)) "
-        "ORDER BY seq DESC LIMIT ?3) ORDER BY seq",
-        &select, err);
+    int rc = database_prepare(database,
+                              "SELECT body FROM events WHERE time_ms >= ?2 AND "
+                              "(?1 IS NULL AND type != '" USAGE_EVENT "' OR "
+                              "?1 IN (finding, rule, subject) OR instr(finding, ?1 || '@') = 1 OR "
+                              "(type LIKE 'action-%' AND ifnull(finding, rule) IS NULL)) "
+                              "ORDER BY seq DESC",
+                              &select, err);
     if (rc < 0)
         return rc;
     sqlite3_bind_text(select, 1, query.target, -1, SQLITE_STATIC);
     sqlite3_bind_int64(select, 2, query.since_ms);
-    sqlite3_bind_int64(select, 3,
-                       query.limit > 0 && query.limit < STORE_EVENTS_MAX ? query.limit
-                                                                         : STORE_EVENTS_MAX);
+
+    size_t limit =
+        query.limit > 0 && query.limit < STORE_EVENTS_MAX ? (size_t)query.limit : STORE_EVENTS_MAX;
+    AUTO_FREE char **events = xcalloc(limit, sizeof *events); /* the latest first */
+    size_t count = 0;
+    while (count < limit && (rc = database_step(database, select, err)) > 0) {
+        const char *body = (const char *)sqlite3_column_text(select, 0);
+        events[count] = query.filter ? query.filter(body, query.uid) : xstrdup(body);
+        count += events[count] != NULL;
+    }
 
     fputc('[', out);
-    for (const char *joint = ""; (rc = database_step(database, select, err)) > 0; joint = ",")
-        fprintf(out, "%s%s", joint, (const char *)sqlite3_column_text(select, 0));
+    while (count-- > 0) {
+        fprintf(out, "%s%s", events[count], count ? "," : "");
+        free(events[count]);
+    }
     fputc(']', out);
-    return rc;
+    return rc < 0 ? rc : 0;
 }
 
 int store_events(struct store *store, struct store_query query, char **out, struct error *err)

@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -29,6 +30,11 @@ struct store_batch {
 struct store_query {
     const char *target; /* a finding's id, rule or subject; or NULL */
     int64_t since_ms, limit;
+
+    /* If set, it gives the text that `uid` gets in place of each event's, or NULL to leave the
+     * event out. Only those that are left count towards the limit. */
+    char *(*filter)(const char *event, uid_t uid);
+    uid_t uid;
 };
 
 struct store;

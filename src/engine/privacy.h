@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* privacy: what an ordinary user, or anyone on the HTTP port, is shown: statuses, and their own
+ * work. Its tables list what is public, so a new kernel line, source or event is withheld until it
+ * has a row here. Rules, subjects and summaries are always public. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "engine/keeper.h"
+
+#define PRIVACY_WITHHELD "(shown only to root)"
+
+/* Replaces private evidence and causes in a report that was made from `state`. */
+void privacy_filter_report(const struct node_state *state, struct node_report *report);
+
+/* As keeper_report(), with that done. */
+struct report privacy_report(const struct keeper *keeper);
+
+/* Removes all that is private from a state, which should be a copy. */
+void privacy_filter_state(struct node_state *state);
+
+/* The same for one source's reading. */
+void privacy_filter_parts(enum source source, struct parts *parts);
+
+/* The public start of a repair attempt's cause, which is the finding's id. */
+struct span privacy_attempt_cause(const struct attempt *attempt);
+
+/* Removes other users' accounts from an answer to "gpus", and renames their jobs to "other". */
+void privacy_filter_gpus(json_t *answer, uid_t uid);
+
+/* Takes a stored event's text. Returns what `uid` may see of it, which the caller owns; or NULL for
+ * nothing. Any thread may call it. */
+char *privacy_filter_event(const char *text, uid_t uid);
