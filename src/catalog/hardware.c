@@ -94,6 +94,12 @@ enum filesystem_class filesystem_class(const char *type)
     return FILESYSTEM_OTHER;
 }
 
+bool block_device_is_tenants(const char *name)
+{
+    static const char *const kinds[] = {"loop", "nbd", "rbd", NULL};
+    return starts_with_any(span_of(name), kinds);
+}
+
 bool mount_path_is_private(const char *path)
 {
     static const char *const folders[] = {"/var/lib/", "/var/snap/", "/var/spool/", "/run/",

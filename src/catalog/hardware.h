@@ -7,6 +7,16 @@
 #define VENDOR_NVIDIA 0x10de
 #define FABRIC_MANAGER "nv-fabricmanager"
 
+/* The types of PART_COUNTER, as the history stores them. */
+#define COUNTER_PCIE_FATAL "pcie-fatal"
+#define COUNTER_OOPS "oops"
+#define COUNTER_HARD_LOCKUP "hard-lockup"
+#define COUNTER_SOFT_LOCKUP "soft-lockup"
+#define COUNTER_MACHINE_CHECK "machine-check"
+#define COUNTER_LUSTRE_BUG "lustre-bug"
+#define COUNTER_FS_ERROR "filesystem-error"
+#define COUNTER_FS_STOPPED "filesystem-stopped"
+
 /* Gives gpu, nvswitch, nic or nvme for a device that we watch; or NULL. */
 const char *device_type(uint32_t vendor, uint32_t class);
 
@@ -33,6 +43,9 @@ enum filesystem_class {
 };
 
 enum filesystem_class filesystem_class(const char *type);
+
+/* Whether a block device of that name holds a tenant's image or volume. */
+bool block_device_is_tenants(const char *name);
 
 /* Whether mounts at that path are those of pods, containers, sessions or the system itself. */
 bool mount_path_is_private(const char *path);

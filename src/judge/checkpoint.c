@@ -50,6 +50,7 @@ static void code_fault(const struct codec *codec, struct fault *fault)
         CODE_NAME("look", fault->look, looks);
     }
     CODE_NUMBER("count", fault->count, INT64_MAX);
+    CODE_NUMBER("earlier_count", fault->earlier_count, INT64_MAX);
     CODE_NUMBER("first_ms", fault->first_ms, INT64_MAX);
     CODE_NUMBER("last_ms", fault->last_ms, INT64_MAX);
     CODE_NUMBER("telling", fault->telling, UINT32_MAX);

@@ -58,9 +58,13 @@ static void judge_boot(const struct fold *fold)
     if (fold->observation->boot <= state->boot)
         return;
     state->boot = fold->observation->boot;
-    for (size_t i = 0; i < state->fault_count; i++)
-        if (state->faults[i]->boot < state->boot)
-            fold_end(fold, state->faults[i], ENDING_BOOT);
+    for (size_t i = 0; i < state->fault_count; i++) {
+        struct fault *fault = state->faults[i];
+        if (fault->boot >= state->boot)
+            continue;
+        fault->earlier_count = fault->count;
+        fold_end(fold, fault, ENDING_BOOT);
+    }
     for (size_t i = 0; i < state->gpu_count; i++) {
         state->gpus[i].raised = 0;
         state->gpus[i].exported_xid.value = 0;

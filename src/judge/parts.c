@@ -7,6 +7,7 @@
 #include "base/tree.h"
 #include "config/expected.h"
 #include "config/tuning.h"
+#include "judge/counters.h"
 #include "judge/lifecycle.h"
 #include "judge/reading.h"
 #include "judge/trend.h"
@@ -63,33 +64,13 @@ void charge_growth(struct charge charge, const char *counter, struct reading cou
     if (!count.known || lifecycle_is_booting(charge.fold->state))
         return;
     struct reading growth =
-        trend_grow(charge.fold, trend_name(&charge.key, counter), count.value, figures.window_ms);
+        trend_grow(charge.fold, trend_counter_name(charge.fold, &charge.key, counter), count.value,
+                   figures.window_ms);
     if (!growth.known)
         reading_withhold(charge.fold, charge.key);
     else if ((double)growth.value > figures.limit)
         charge_press(charge, say("%" PRIu64 " %s within %s, past the limit of %g", growth.value,
                                  counter, duration_format(figures.window_ms).text, figures.limit));
-}
-
-void charge_count(struct charge charge, struct reading count, struct sentence evidence)
-{
-    const struct fold *fold = charge.fold;
-    struct norm_name name = norm_name("count", fault_key_id(&charge.key).text);
-    const struct norm *norm = norm_find(fold, name);
-    uint64_t was = norm && norm->boot == fold->state->boot ? norm->value : 0;
-    if (!count.known || count.value == was)
-        return;
-    norm_set(fold, name, count.value);
-
-    const struct fault *known = fold_find(fold, charge.key);
-    if (count.value < was || (known && known->from_log && known->boot == fold->state->boot &&
-                              fold->state->sources[SOURCE_KERNEL_LOG].state == COVERAGE_OK))
-        return;
-    struct observation event = *fold->observation;
-    event.kind = OBSERVED_MESSAGE;
-    event.count = count.value - was;
-    fold_record(&(struct fold){fold->state, fold->policy, &event, fold->transitions}, charge.key,
-                charge.verdict, span_of(evidence.text));
 }
 
 bool is_outside(const json_t *range, struct reading amount, uint64_t whole)
@@ -134,6 +115,7 @@ void judge_parts(const struct fold *fold)
     if (!*trouble)
         reading_pass_all(fold);
     size_t count = sources[source].judge(fold);
+    judge_counters(fold);
     reading_end(fold, *trouble);
 
     if (!is_wanted(fold->policy, source))

@@ -35,10 +35,6 @@ void charge_absence(struct charge charge, const json_t *entry, struct norm_name 
 /* Presses it if the counter grows past the rule's limit within its window. */
 void charge_growth(struct charge charge, const char *counter, struct reading count);
 
-/* For a counter of faults that the kernel also logs, where it is left to the log. Each rise is an
- * event, so that clearing the finding holds. */
-void charge_count(struct charge charge, struct reading count, struct sentence evidence);
-
 /* Whether an amount is outside a range of the settings, which may be NULL. */
 bool is_outside(const json_t *range, struct reading amount, uint64_t whole);
 

@@ -8,7 +8,7 @@
 #include "base/tree.h"
 #include "config/expected.h"
 #include "config/tuning.h"
-#include "judge/parts.h"
+#include "judge/counters.h"
 #include "judge/reading.h"
 #include "judge/trend.h"
 
@@ -217,12 +217,15 @@ size_t judge_pcie(const struct fold *fold)
     const json_t *stated = expected_get(fold->policy->expected, SETTING_DEVICES);
     size_t devices = 0;
 
-    for (size_t first = 0, end; first < parts->count; first = end, devices++) {
+    for (size_t first = 0, end; first < parts->count && parts->items[first].kind == PART_LINK;
+         first = end, devices++) {
         for (end = first + 1; end < parts->count && !is_device(&parts->items[end]);)
             end++;
         judge_widths(fold, &parts->items[first], end - first);
     }
     FOR_EACH_PART (hop, fold) {
+        if (hop->kind != PART_LINK)
+            continue;
         judge_errors(fold, hop);
         if (part_is_fixed_device(hop, "nic") || part_is_fixed_device(hop, "nvme"))
             judge_driver(fold, hop);

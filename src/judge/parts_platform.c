@@ -6,7 +6,8 @@
 #include "base/tree.h"
 #include "config/expected.h"
 #include "config/tuning.h"
-#include "judge/parts.h"
+#include "judge/counters.h"
+#include "judge/trend.h"
 
 /* Less than any memory module, and more than a new kernel keeps for itself. */
 #define MEMORY_SLACK (UINT64_C(4) << 30)
@@ -100,11 +101,12 @@ static void judge_controller(const struct fold *fold, const struct part *control
     charge_count(charge_make(fold, RULE_MEMORY_UNCORRECTED, controller->name, NULL), fatal,
                  say("EDAC's ue_count is %" PRIu64, fatal.value));
 
-    /* The average needs no earlier reading. */
+    /* The average needs no earlier reading; but it includes errors that an operator has cleared. */
     struct charge charge = charge_make(fold, RULE_MEMORY_ERROR_RATE, controller->name, NULL);
     struct figures figures = policy_figures(fold->policy, charge.rule);
     charge_growth(charge, "corrected errors", part_get(controller, VALUE_CORRECTED));
-    if ((double)daily.value > figures.limit * fmax((double)DAY_MS / (double)figures.window_ms, 1))
+    if (!trends_restarts(fold, &charge.key) &&
+        (double)daily.value > figures.limit * fmax((double)DAY_MS / (double)figures.window_ms, 1))
         charge_press(charge, say("EDAC's ce_count has grown by %" PRIu64 " a day since the boot",
                                  daily.value));
 }
@@ -113,6 +115,8 @@ size_t judge_memory(const struct fold *fold)
 {
     size_t count = 0;
     FOR_EACH_PART (part, fold) {
+        if (part->kind == PART_COUNTER)
+            continue;
         (part->kind == PART_MACHINE ? judge_machine : judge_controller)(fold, part);
         count += part->state == PART_READ;
     }
@@ -121,11 +125,14 @@ size_t judge_memory(const struct fold *fold)
 
 size_t judge_disks(const struct fold *fold)
 {
-    FOR_EACH_PART (controller, fold)
-        if (strcmp(controller->detail, "dead") == 0)
+    size_t count = 0;
+    FOR_EACH_PART (controller, fold) {
+        count += controller->kind == PART_NVME;
+        if (controller->kind == PART_NVME && strcmp(controller->detail, "dead") == 0)
             charge_press(charge_make(fold, RULE_NVME_DEAD, controller->name, NULL),
                          say("the state of %s is dead", controller->name));
-    return fold->observation->parts->count;
+    }
+    return count;
 }
 
 size_t judge_sensors(const struct fold *fold)

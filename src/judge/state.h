@@ -75,6 +75,7 @@ struct fault {
     enum look look;
 
     uint64_t count;
+    uint64_t earlier_count; /* of those, the ones that a kernel counter no longer has */
     int64_t first_ms, last_ms;
     char *evidence[EVIDENCE_LINES];
 

@@ -14,6 +14,13 @@ struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t devi
     return address;
 }
 
+uint32_t pci_bus_number(const char *address)
+{
+    struct span rest = span_of(address);
+    uint32_t bus = 0;
+    return span_take_through(&rest, ":") && span_take_hex(&rest, &bus) ? bus : 0;
+}
+
 struct pci_address pci_stand_in(uint32_t index)
 {
     struct pci_address address;

@@ -15,6 +15,9 @@ struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t devi
  * which for a GPU is 0. */
 bool pci_address_take(struct span *text, struct pci_address *out);
 
+/* Returns 0 for text that is not an address. */
+uint32_t pci_bus_number(const char *address);
+
 /* Takes the place of an address for a GPU that an old exporter gives only a number. */
 struct pci_address pci_stand_in(uint32_t index);
 

@@ -24,11 +24,13 @@ struct area {
     bool is_own_root;
     const json_t *expected;
     struct area_sheet *sheet;
+    const char *state_dir;
 };
 
 /* Paths are under the root, and are made as by printf. */
 
-/* Lends the file's text, trimmed, until the next read. Its `at` is NULL if there is none. */
+/* Lends the file's text, trimmed, until the next read. Its `at` is NULL if there is none, and errno
+ * then says why. */
 struct span area_text(const struct area *area, const char *path, ...) PRINTF_LIKE(2);
 
 /* The number that the file begins with, in decimal or after 0x. */
@@ -63,6 +65,14 @@ void area_read_memory(const struct area *area);
 void area_read_disks(const struct area *area);
 void area_read_sensors(const struct area *area);
 void area_read_services(const struct area *area);
+
+/* Parts of those sources. `corrupted_bytes` is meminfo's HardwareCorrupted. */
+void area_read_kernel_counters(const struct area *area, struct reading corrupted_bytes);
+void area_read_storage_counters(const struct area *area);
+
+/* Adds a PART_COUNTER. `name` is the end of its finding's subject, and may be empty. */
+struct part *area_add_counter(const struct area *area, const char *type, const char *name,
+                              uint64_t count, const char *evidence, ...) PRINTF_LIKE(5);
 
 /* Whether the node runs under a hypervisor. */
 bool area_is_virtual(const struct area *area);

@@ -30,9 +30,8 @@ static struct reading bytes_after(struct span text, const char *label)
     return (struct reading){kib.known, kib.value << 10};
 }
 
-static void read_sizes(const struct area *area, struct part *machine)
+static void read_sizes(struct span text, struct part *machine)
 {
-    struct span text = area_text(area, "proc/meminfo");
     part_put(machine, VALUE_MEMORY, bytes_after(text, "MemTotal:"));
     part_put(machine, VALUE_SWAP, bytes_after(text, "SwapTotal:"));
     part_put(machine, VALUE_FREE, bytes_after(text, "MemFree:"));
@@ -143,7 +142,9 @@ bool area_is_virtual(const struct area *area)
 void area_read_memory(const struct area *area)
 {
     struct part *machine = area_add(area, PART_MACHINE, "machine");
-    read_sizes(area, machine);
+    struct span meminfo = area_text(area, "proc/meminfo");
+    read_sizes(meminfo, machine);
+    area_read_kernel_counters(area, bytes_after(meminfo, "HardwareCorrupted:"));
     read_host_memory(area, machine);
     part_put(machine, VALUE_THREADS,
              count_cpu_list(area_text(area, "sys/devices/system/cpu/online")));
@@ -176,6 +177,7 @@ void area_read_disks(const struct area *area)
         struct part *part = area_add(area, PART_NVME, "%s", name);
         text_clean(part->detail, sizeof part->detail, area_text(area, NVME "/%s/state", name));
     }
+    area_read_storage_counters(area);
 }
 
 /* Not the power cap's, nor the lid's; and a temperature's "fault" is a diode that is not wired. */

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import struct
 
 from harness import Node
 
 NVIDIA, MELLANOX, INTEL, BROADCOM, SAMSUNG, AMAZON = 0x10DE, 0x15B3, 0x8086, 0x1000, 0x144D, 0x1D0F
 BRIDGE, GPU_CLASS, NVSWITCH, NVME = 0x060400, 0x030200, 0x068000, 0x010802
 ETHERNET, INFINIBAND = 0x020000, 0x020700
+TURNED_ON = 0x0406  # memory and bus mastering on, legacy interrupts off
 PORT_COUNTERS = ("link_downed", "symbol_error", "port_rcv_errors", "port_xmit_discards")
 
 
@@ -17,6 +19,7 @@ class Machine(Node):
         self.mounts = {"/": "rw,relatime shared:1 - ext4 /dev/nvme0n1p2 rw"}
         self.boot()
         self.put("sys/class/dmi/id", sys_vendor=maker)
+        self.put("proc/sys/kernel", tainted=0)
         self.put("proc", loadavg="1.50 1.20 0.90 2/900 4000")
         self.set_memory(gib)
         self.set_cpus(sockets, threads)
@@ -39,12 +42,19 @@ class Machine(Node):
     def path_of(self, pci):
         return (self.devices / pci).resolve()
 
+    def bridges_above(self, pci):
+        return [path for path in self.path_of(pci).parents if (path / "vendor").exists()]
+
     def add_device(self, pci, ids, kind, above=None, lanes=16, driver=None):
         path = (self.path_of(above) if above else self.root / "sys/devices/pci0000:00") / pci
         self.put(path, vendor=f"{ids[0]:#06x}", device=f"{ids[1]:#06x}")
         self.put(path, **{"class": f"{kind:#08x}"})
         self.link(self.devices / pci, path)
         self.link(path / "subsystem", "sys/bus/pci")
+        self.set_command(pci, TURNED_ON if driver else 0)
+        for bridge in self.bridges_above(pci):
+            buses = [int(under.name[-7:-5], 16) for under in bridge.glob("**/*:*:*.?")]
+            self.put(bridge, secondary_bus_number=min(buses), subordinate_bus_number=max(buses))
         if driver:
             self.link(path / "driver", f"sys/bus/pci/drivers/{driver}")
             self.link(f"sys/bus/pci/drivers/{driver}/{pci}", path)
@@ -55,7 +65,11 @@ class Machine(Node):
         return pci
 
     def add_bridge(self, pci, above=None):
-        return self.add_device(pci, (BROADCOM, 0xC030), BRIDGE, above, driver="pcieport")
+        """With none above it, it is a root port."""
+        self.add_device(pci, (BROADCOM, 0xC030), BRIDGE, above, driver="pcieport")
+        if not above:
+            self.put(self.devices / pci, aer_rootport_total_err_fatal=0)
+        return pci
 
     def unplug(self, pci):
         (self.devices / pci).unlink()
@@ -76,6 +90,21 @@ class Machine(Node):
             aer_dev_fatal=f"Undefined 0\nDLP {fatal}\nTOTAL_ERR_FATAL {fatal}",
         )
 
+    def set_command(self, pci, command):
+        """The command register, in the 64 bytes of its configuration that any user may read."""
+        (self.devices / pci / "config").write_bytes(struct.pack("<4xH58x", command))
+
+    def fail_fatally(self, pci, recovers=False):
+        """A card's error is counted by its root port alone, and a port's by itself too."""
+        path = self.path_of(pci)
+        root = [path, *self.bridges_above(pci)][-1]
+        total = int((root / "aer_rootport_total_err_fatal").read_text())
+        self.put(root, aer_rootport_total_err_fatal=total + 1)
+        if (path / "secondary_bus_number").exists():
+            self.set_aer(pci, fatal=int((path / "aer_dev_fatal").read_text().split()[-1]) + 1)
+        for reset in path.glob("**/config"):
+            self.set_command(reset.parent.name, TURNED_ON if recovers else 0)
+
     def add_gpu(self, pci, above=None, lanes=16, **readings):
         self.add_device(pci, (NVIDIA, 0x2330), GPU_CLASS, above, lanes, "nvidia")
         self.gpus[pci] = {
@@ -88,7 +117,10 @@ class Machine(Node):
 
     def add_nvme(self, name, pci, ids=(SAMSUNG, 0xA80A), above=None, lanes=4):
         self.add_device(pci, ids, NVME, above, lanes, "nvme")
-        self.put(f"sys/class/nvme/{name}", state="live", transport="pcie")
+        if (self.root / "sys/class/nvme" / name).is_symlink():
+            self.remove_class("nvme", name)
+        self.add_class("nvme", name, pci)
+        self.put(f"sys/class/nvme/{name}", state="live", transport="pcie", address=pci)
 
     def add_class(self, kind, name, pci):
         path = (self.path_of(pci) if pci else self.root / "sys/devices/virtual") / kind / name
@@ -128,9 +160,9 @@ class Machine(Node):
     def count_on_port(self, name, **counters):
         self.put(f"sys/class/infiniband/{name}/ports/1/counters", **counters)
 
-    def set_memory(self, gib, available_gib=8):
+    def set_memory(self, gib, available_gib=8, corrupted_kib=0):
         sizes = {"MemTotal": gib, "MemFree": 1, "MemAvailable": available_gib}
-        sizes |= {"SwapTotal": 0, "SwapFree": 0}
+        sizes |= {"SwapTotal": 0, "SwapFree": 0, "HardwareCorrupted": corrupted_kib / 2**20}
         self.put(
             "proc", meminfo="\n".join(f"{k}: {int(v * 2**20):12} kB" for k, v in sizes.items())
         )

@@ -212,13 +212,13 @@ def test_a_stated_device_is_missed_with_no_memory(hgx, text, subject):
 
 
 def test_a_fatal_error_counts_once_and_clearing_it_holds(hgx):
-    hgx.set_aer(UPSTREAM, fatal=1)
+    hgx.fail_fatally(UPSTREAM)
     for _ in range(2):
         finding = hgx.watch().finding(subject=f"pci/{UPSTREAM}", status="unhealthy")
         assert finding["count"] == 1
     assert hgx.run("clear", finding["id"]).code == 0
     assert faults(hgx.watch()) == []
-    hgx.set_aer(UPSTREAM, fatal=2)
+    hgx.fail_fatally(UPSTREAM)
     assert hgx.watch().json["status"] == "unhealthy"
 
 

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/counters.h"
+
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "catalog/hardware.h"
+
+static const struct counter_row {
+    const char *type;
+    enum rule_id rule;
+    bool needs_lost_lines; /* it is kept on a disk, so another node may have raised it */
+} counter_rows[] = {
+    {COUNTER_PCIE_FATAL, RULE_PCIE_FATAL},
+    {COUNTER_OOPS, RULE_OOPS},
+    {COUNTER_HARD_LOCKUP, RULE_HARD_LOCKUP},
+    {COUNTER_SOFT_LOCKUP, RULE_SOFT_LOCKUP},
+    {COUNTER_MACHINE_CHECK, RULE_MCE_RECOVERED},
+    {COUNTER_LUSTRE_BUG, RULE_LUSTRE_BUG},
+    {COUNTER_FS_ERROR, RULE_FS_ERROR, .needs_lost_lines = true},
+    {COUNTER_FS_STOPPED, RULE_FS_STOPPED, .needs_lost_lines = true},
+};
+
+static bool is_of_rule(const struct fault *fault, enum rule_id rule)
+{
+    return strcmp(fault->key.rule, rules[rule].name) == 0;
+}
+
+static uint64_t count_in_boot(const struct node_state *state, const struct fault *fault)
+{
+    return fault && !fault->key.drill && fault->boot == state->boot
+               ? fault->count - MIN(fault->count, fault->earlier_count)
+               : 0;
+}
+
+bool counters_need(const struct node_state *state, const struct fault *fault)
+{
+    bool is_counted = is_of_rule(fault, RULE_MEMORY_UNCORRECTED);
+    for (size_t i = 0; i < ARRAY_LEN(counter_rows); i++)
+        is_counted |=
+            is_of_rule(fault, counter_rows[i].rule) && !rules[counter_rows[i].rule].fades_ms;
+    return is_counted && fault->boot == state->boot;
+}
+
+/* Notes the count, and returns how much of it is new. `elsewhere` is how much other findings than
+ * the charge's own account for. */
+static uint64_t take_count(const struct charge *charge, uint64_t count, uint64_t elsewhere)
+{
+    const struct fold *fold = charge->fold;
+    struct norm_name name = norm_name("count", fault_key_id(&charge->key).text);
+    const struct norm *norm = norm_find(fold, name);
+    bool was_read = norm && norm->boot == fold->state->boot;
+    uint64_t was = was_read ? norm->value : 0;
+    int64_t fades_ms = charge->rule->fades_ms;
+    if (count != was || fades_ms)
+        norm_set(fold, name, count);
+
+    struct fault *own = fold_find(fold, charge->key);
+    if (own && count < was) /* the counter was reset */
+        own->earlier_count = own->count - MIN(own->count, count);
+    /* A fault that fades matters only if it is recent, which takes an earlier reading to show. */
+    if (fades_ms && (!was_read || fold->observation->gap_ms > fades_ms))
+        return 0;
+    return count - MIN(count, MAX(was, count_in_boot(fold->state, own) + elsewhere));
+}
+
+static void record(const struct charge *charge, uint64_t count, const char *evidence)
+{
+    const struct fold *fold = charge->fold;
+    struct observation event = *fold->observation;
+    event.kind = OBSERVED_MESSAGE;
+    event.count = count;
+    if (count)
+        fold_record(&(struct fold){fold->state, fold->policy, &event, fold->transitions},
+                    charge->key, charge->verdict, span_of(evidence));
+}
+
+void charge_count(struct charge charge, struct reading count, struct sentence evidence)
+{
+    if (count.known)
+        record(&charge, take_count(&charge, count.value, 0), evidence.text);
+}
+
+static bool is_under_port(const struct fault *fault, const struct part *port)
+{
+    const char *pci = basename(fault->key.subject);
+    return part_is(port, VALUE_FIRST_BUS) &&
+           strncmp(pci, port->name, strcspn(port->name, ":") + 1) == 0 &&
+           pci_bus_number(pci) >= part_number(port, VALUE_FIRST_BUS) &&
+           pci_bus_number(pci) <= part_number(port, VALUE_LAST_BUS);
+}
+
+/* A root port counts the errors of all that is under it, where the log names the device. The flag
+ * for a machine check is also set by those that the log shows to be worse. */
+static uint64_t count_elsewhere(const struct node_state *state, enum rule_id rule,
+                                const struct part *counter)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; part_is(counter, VALUE_FATAL) && i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        if ((rule == RULE_PCIE_FATAL && is_of_rule(fault, rule) && is_under_port(fault, counter)) ||
+            (rule == RULE_MCE_RECOVERED && (is_of_rule(fault, RULE_MCE_UNCORRECTED) ||
+                                            is_of_rule(fault, RULE_MEMORY_UNCORRECTED))))
+            sum += count_in_boot(state, fault);
+    }
+    return sum;
+}
+
+static void judge_counter(const struct fold *fold, const struct counter_row *row,
+                          const struct part *counter)
+{
+    const struct source_state *log = &fold->state->sources[SOURCE_KERNEL_LOG];
+    struct charge charge = charge_make(fold, row->rule, counter->name, NULL);
+    if (part_is(counter, VALUE_UP)) /* it works again, though no line is left to say so */
+        charge.verdict = (struct verdict){STATUS_DEGRADED, REMEDY_INSPECT};
+    uint64_t unseen = take_count(&charge, part_number(counter, VALUE_FATAL),
+                                 count_elsewhere(fold->state, row->rule, counter));
+    if (!row->needs_lost_lines || log->partial || log->state != COVERAGE_OK)
+        record(&charge, unseen, counter->detail);
+}
+
+void judge_counters(const struct fold *fold)
+{
+    FOR_EACH_PART (part, fold)
+        for (size_t i = 0; part->kind == PART_COUNTER && i < ARRAY_LEN(counter_rows); i++)
+            if (strcmp(part->type, counter_rows[i].type) == 0)
+                judge_counter(fold, &counter_rows[i], part);
+}
