@@ -39,6 +39,19 @@ size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
     return count;
 }
 
+void hosts_end_file(struct hosts *hosts, uint32_t first)
+{
+    uint64_t before = hosts->kernel_lines;
+    size_t position = 0;
+    hosts->kernel_lines = 0;
+    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));)
+        hosts->kernel_lines += host->kernel_lines;
+
+    position = 0;
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));)
+        host->in_kernel_log |= host->telling >= first && hosts->kernel_lines > before;
+}
+
 void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer)
 {
     size_t position = 0;
@@ -56,6 +69,9 @@ void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
 {
     size_t position = 0;
     for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        const char *problem = host->problem;
+        if (!problem && !host->in_kernel_log)
+            problem = "no line in its log is the kernel's; give dmesg, kern.log or journalctl -k";
         char detail[128];
         text_format(detail, sizeof detail, "%" PRIu64 " kernel line%s%s%s", host->kernel_lines,
                     plural(host->kernel_lines), host->partial ? "; older ones are lost" : "",
@@ -65,8 +81,8 @@ void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
             .node = host->name,
             .boot = host->timeline.boot,
             .source = SOURCE_KERNEL_LOG,
-            .text = span_of(host->problem ? host->problem : detail),
-            .coverage = {host->problem ? COVERAGE_BLIND : COVERAGE_OK, host->partial},
+            .text = span_of(problem ? problem : detail),
+            .coverage = {problem ? COVERAGE_BLIND : COVERAGE_OK, host->partial},
         };
         observer.observe(observer.context, &coverage);
     }

@@ -67,11 +67,15 @@ static int64_t time_of_line(struct span text, struct calendar *calendar)
     return line.wall_ms ? line.wall_ms : stamp_time(line.stamp, calendar);
 }
 
+/* A node's own log may be quiet, but an empty pipe is a command that failed. */
+static bool may_be_quiet(const struct transcript *transcript, const char *title)
+{
+    return transcript->one_node && strcmp(title, file_title("-")) != 0;
+}
+
 static int refuse_empty(const struct transcript *transcript, const char *title, struct error *err)
 {
-    /* A node's own log may be quiet, but an empty pipe is a command that failed. */
-    bool may_be_empty = transcript->one_node && strcmp(title, file_title("-")) != 0;
-    return may_be_empty ? 0 : error_set(err, -ENODATA, "%s is empty", title);
+    return may_be_quiet(transcript, title) ? 0 : error_set(err, -ENODATA, "%s is empty", title);
 }
 
 static int read_device(struct transcript *transcript, const char *path, const char *root,
@@ -245,12 +249,15 @@ static int read_log(struct log_reader *reader, const char *path, const char *roo
     if (transcript.has_log_section && transcript.own_host)
         transcript.own_host->has_bug_report = true;
     struct hosts *hosts = &reader->context.hosts;
+    hosts_end_file(hosts, first_telling);
     if (!one_node && transcript.end_ms != TIME_UNKNOWN)
         hosts_tick(hosts, first_telling, transcript.end_ms, reader->context.observer);
     bool unreported = rc < 0 ? !hosts_fail(hosts, first_telling, err->text) : one_node;
     struct host *host = unreported ? transcript_own_host(&transcript) : NULL;
     if (host && rc < 0 && !host->problem)
         host->problem = xstrdup(err->text);
+    if (host && may_be_quiet(&transcript, file_title(path)))
+        host->in_kernel_log = true;
     return rc;
 }
 

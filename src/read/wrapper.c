@@ -2,6 +2,8 @@
 #include "read/wrapper.h"
 
 #include "base/mem.h"
+#include "catalog/messages.h"
+#include "read/xid_line.h"
 
 enum {
     LEADS_MAX = 8,
@@ -121,6 +123,36 @@ static bool take_user_tag(struct span text, struct log_line *line)
     return true;
 }
 
+/* Whether it begins as a kernel message does. Some syslog templates leave the tag out, so that the
+ * message's first word passes for one. That word alone decides then, as skimming needs. */
+static bool is_untagged_message(struct span text)
+{
+    struct span rest = text;
+    struct span word = take_word(&rest);
+    struct pci_address pci;
+    if (span_empty(word) || memchr(word.at, '[', span_len(word)))
+        return false;
+    if (span_starts(word, SXID_START) || (!ends_with_colon(word) && pci_address_take(&rest, &pci)))
+        return true;
+    for (const struct message_row *row = message_rows; row < message_rows + message_row_count;
+         row++)
+        if (row->start[0] == *word.at &&
+            (span_starts(text, row->start) ||
+             (ends_with_colon(word) && strncmp(row->start, word.at, span_len(word)) == 0)))
+            return true;
+    return false;
+}
+
+static bool take_untagged(struct span text, struct log_line *line)
+{
+    if (!is_untagged_message(text))
+        return false;
+    line->kind = LINE_USER;
+    line->untagged = true;
+    line->message = text;
+    return true;
+}
+
 /* What follows a syslog or journal stamp: "host tag: message". */
 static bool take_host_and_tag(struct span text, struct log_line *line)
 {
@@ -143,7 +175,7 @@ static bool take_host_and_tag(struct span text, struct log_line *line)
         take_kernel_text(text, line);
     else if (span_take(&ahead, "last ") && take_repeats(&ahead, line))
         line->kind = LINE_REPEAT;
-    else if (!take_user_tag(text, line))
+    else if (!take_untagged(text, line) && !take_user_tag(text, line))
         return false;
     line->host = host;
     return true;

@@ -29,6 +29,7 @@ struct log_line {
     uint64_t count;
     size_t indent;
     bool has_lead; /* something came before the wrapper */
+    bool untagged; /* of LINE_USER: it has no tag, and begins as a message of the kernel's does */
 };
 
 /* dmesg and journalctl indent a message's further lines by the width of the wrapper, which is

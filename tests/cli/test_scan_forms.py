@@ -169,7 +169,6 @@ def test_a_message_of_several_lines(scan, lines):
     [
         [f"Apr  7 06:22:03 n1 python[41]: {LOST}"],
         [f"Apr  7 06:22:03 n1 kernel[41]: {LOST}"],
-        [f"Apr  7 06:22:03 n1 {LOST}"],
         [f"Apr  7 06:22:03 n1 app: Apr  7 06:22:03 n1 kernel: {LOST}"],
         [f"Apr  7 06:22:03 n1 app: hello#012Apr  7 06:22:03 n1 kernel: {LOST}"],
         ["Apr  7 06:22:03 n1 app[4]: hello", " " * 27 + f"[ 1843.308145] {LOST}"],
@@ -188,8 +187,8 @@ def test_a_message_of_several_lines(scan, lines):
     ],
 )
 def test_only_the_kernels_own_message_counts(scan, lines):
-    result = scan(lines)
-    assert (result.code, result.findings) == (0, [])
+    assert scan(lines).findings == []
+    assert scan([*lines, *dmesg("usb 1-1: new device")]).code == 0
 
 
 def test_a_process_name_cannot_change_an_xid(scan):
@@ -302,3 +301,28 @@ def test_a_bug_report_says_what_of_it_is_not_judged():
         in sickbay("scan", CASES / "02-bug-report-xid79-repeated.log").out
     )
     assert "nvidia-smi" not in sickbay("scan", CASES / "14-dmesg-nvme-lost.log").out
+
+
+USER_LINES = [f"Apr  7 06:22:0{i} n{i} sshd[1]: session opened" for i in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        USER_LINES,
+        [f"Apr  7 06:22:01 n1 unknown: {LOST}"],
+        ["14,1,5000000,-;systemd[1]: Started Journal Service."],
+        ['{"_TRANSPORT": "syslog", "_HOSTNAME": "n1", "MESSAGE": "session opened"}'],
+    ],
+)
+def test_a_log_with_no_kernel_line_shows_no_health(scan, node, lines):
+    result = scan(lines)
+    assert set(result.statuses.values()) == {"unknown"} and "journalctl -k" in result.out
+    assert node.check("kernel_log=-", stdin="\n".join(lines).encode()).code == 2
+
+
+def test_a_kernel_line_speaks_only_for_the_hosts_of_its_own_file(scan, tmp_path):
+    kernel = "Apr  7 06:22:03 n1 kernel: usb 1-1: new device"
+    assert scan([*USER_LINES, kernel]).statuses == {"n1": "healthy", "n2": "healthy"}
+    (tmp_path / "kern.log").write_text(kernel + "\n")
+    assert scan(USER_LINES, tmp_path / "kern.log").statuses == {"n1": "healthy", "n2": "unknown"}
