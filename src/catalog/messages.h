@@ -14,7 +14,9 @@ enum message_effect {
     MESSAGE_FAULT,
     MESSAGE_DETAIL, /* a further line about a fault: evidence, but not another event */
     MESSAGE_RECOVERY,
-    MESSAGE_INTRO, /* names the subject of a later line, and nothing else */
+    MESSAGE_INTRO,    /* names the subject of a later line, and nothing else */
+    MESSAGE_OPTIONAL, /* the node can work without its subject: a remote volume, or a display */
+    MESSAGE_NEEDED,   /* its subject is the node's own, unless its group `host` is optional */
     MESSAGE_BOOT,
     MESSAGE_DRIVER_LOAD,
     MESSAGE_GPU_UUID,
@@ -26,11 +28,17 @@ enum {
     RECALLS = 1 << 2,
     CONTINUES = 1 << 3, /* it may be a later line of a message that we know */
     KEPT_OVER_REBOOT = 1 << 4,
+    STOPS_KERNEL = 1 << 5, /* a kernel that met this error would have panicked */
+    /* It follows "<driver> <PCI address> <interface>: ", and the interface is the subject. */
+    AFTER_INTERFACE = 1 << 6,
+    ONCE_AT_BOOT = 1 << 7,  /* for each subject, the first after a boot is normal */
+    OPENS_TRACE = 1 << 8,   /* a stack trace follows it */
+    NAMES_DISPLAY = 1 << 9, /* its subject is the display that a line above left unnamed */
 };
 
 struct message_row {
     const char *start;   /* literal */
-    const char *pattern; /* what follows; its groups are subject, pci, count and uuid */
+    const char *pattern; /* what follows; its groups are subject, pci, count, uuid and host */
     enum message_effect effect;
     enum rule_id rule;
     unsigned flags;
@@ -39,6 +47,20 @@ struct message_row {
 /* The first row that matches wins. */
 extern const struct message_row message_rows[];
 extern const size_t message_row_count;
+
+/* The innermost module in a stack trace is the one in which the task died or waits. */
+struct trace_row {
+    enum rule_id opened_by;
+    const char *module; /* as for fnmatch() */
+    enum rule_id rule;
+    bool names_subject; /* the module is the finding's subject */
+};
+
+extern const struct trace_row trace_rows[];
+extern const size_t trace_row_count;
+
+/* Patterns for a frame that is in a module, and for a line that no frame of the trace follows. */
+extern const char trace_frame[], trace_end[];
 
 /* Starts of everyday messages, by which a log with no timestamps is told from other text. */
 extern const char *const ordinary_message_starts[];

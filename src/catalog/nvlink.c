@@ -132,6 +132,14 @@ static const struct nvlink5_rule nvlink5_rules[] = {
     {150, 0x0, 0x0, XID_RESET_GPU, STATUS(0x0)},
 };
 
+bool nvlink5_may_spare_gpu(uint32_t xid)
+{
+    for (size_t i = 0; i < ARRAY_LEN(nvlink5_rules); i++)
+        if (nvlink5_rules[i].xid == xid && nvlink5_rules[i].action == XID_154_EVAL)
+            return true;
+    return false;
+}
+
 const struct nvlink5_rule *nvlink5_decode(uint32_t xid, uint32_t intr_info, uint32_t status)
 {
     for (size_t i = 0; i < ARRAY_LEN(nvlink5_rules); i++) {

@@ -9,6 +9,7 @@
 #define CERTAIN(remedy) STATUS_UNHEALTHY, remedy, true
 #define INFERRED(remedy) STATUS_UNHEALTHY, remedy, false
 #define DEGRADED(remedy) STATUS_DEGRADED, remedy, false
+#define HARMLESS(remedy) STATUS_HEALTHY, remedy, false
 #define UNKNOWN(remedy) STATUS_UNKNOWN, remedy, false
 
 // clang-format off

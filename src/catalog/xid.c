@@ -36,7 +36,8 @@ const struct xid_action_row xid_actions[] = {
                        "log cannot show that, so a scan takes them to be in use."},
     [XID_WORKFLOW_45] = {OUTCOME_TEARDOWN_ALONE,
                          "Never takes a GPU out by itself, however often it repeats. Beside a "
-                         "graver Xid, that one decides."},
+                         "graver Xid, that one decides. If it names a cause whose own line is "
+                         "gone, that Xid is judged by its code alone."},
     [XID_WORKFLOW_48] = {OUTCOME_DOUBLE_BIT,
                          "Always needs a reset. Beside Xid 63 or 64, drain the GPU first; alone, "
                          "run the field diagnostic afterwards."},
@@ -94,6 +95,11 @@ const struct xid_outcome_row xid_outcomes[OUTCOME_COUNT] = {
     [OUTCOME_TEARDOWN_FOLLOWS] = {"teardown-follows", IN_SERVICE(REMEDY_NONE),
                                   "a side effect of another Xid",
                                   "Nothing of its own; act on this GPU's other findings."},
+    [OUTCOME_CAUSE_UNSEEN] = {"cause-unseen", OUT(REMEDY_RESET_GPU, INFERRED),
+                              "its own line is gone, and an Xid 45 names it", RESET_IT},
+    [OUTCOME_CAUSE_UNSURE] = {"cause-unsure", STATUS_DEGRADED, REMEDY_INSPECT, false,
+                              "its own line is gone, and an Xid 45 names it",
+                              "Do what \"GPU Recovery Action\" in nvidia-smi -q says."},
     [OUTCOME_DOUBLE_BIT] = {"double-bit", OUT(REMEDY_RESET_GPU, CERTAIN), NULL,
                             RESET_IT " Then run NVIDIA's field diagnostic."},
     [OUTCOME_DOUBLE_BIT_REPAIRED] = {"double-bit-repaired", OUT(REMEDY_RESET_GPU, CERTAIN),

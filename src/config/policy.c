@@ -132,6 +132,7 @@ void policy_init(struct policy *policy, const struct settings *settings)
         .budgeted = settings_flag(settings, SETTING_SLURM_ENABLED) ||
                     settings_flag(settings, SETTING_KUBERNETES_ENABLED) ||
                     settings_flag(settings, SETTING_KUBERNETES_PROXY),
+        .root = settings_text(settings, SETTING_ROOT),
         .expected = expected_make(settings),
         .dry_run = settings_flag(settings, SETTING_DRY_RUN),
         .repair = read_repair(settings),

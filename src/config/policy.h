@@ -56,6 +56,7 @@ struct policy {
     bool budgeted; /* a scheduler is in use, so inferred findings act only with its leave */
     bool dry_run;
     struct repair_policy repair;
+    const char *root; /* of the node's /sys */
     struct site_pattern *patterns;
     size_t pattern_count;
 

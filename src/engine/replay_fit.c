@@ -224,8 +224,7 @@ static struct message_seen match_again(struct fit *fit, const struct kept_observ
     }
 
     struct observation again;
-    enum match match =
-        matcher_match(fit->variant->matcher, text, &(struct match_memory){0}, &again);
+    enum match match = matcher_match_site(fit->variant->matcher, text, &again);
     return match == MATCH_OBSERVED && again.kind == OBSERVED_MESSAGE ? again.message
                                                                      : (struct message_seen){0};
 }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "judge/counters.h"
 #include "judge/repair.h"
 
 /* Findings that are over stay in the report for a time. The history keeps them for longer. */
@@ -69,18 +70,9 @@ static bool sees_everything(const struct node_state *state)
     return true;
 }
 
-/* Whether the fault may have been logged again without our knowing. */
-static bool log_may_hide(const struct node_state *state, const struct fault *fault)
-{
-    struct fault_key key = fault_key_at(RULE_LOG_LOST, NULL, 0);
-    const struct fault *lost = node_state_find(state, &key);
-    return is_blind(state, SOURCE_KERNEL_LOG) ||
-           (lost && lost != fault && fault_status(lost) == STATUS_UNKNOWN);
-}
-
 bool lifecycle_can_see(const struct node_state *state, const struct fault *fault)
 {
-    if ((fault->from_log && log_may_hide(state, fault)) ||
+    if ((fault->from_log && is_blind(state, SOURCE_KERNEL_LOG)) ||
         (fault->from_probe && is_blind(state, SOURCE_PCI)))
         return false;
     if (fault->read_by && fault->look == LOOK_UNREAD)
@@ -126,8 +118,6 @@ static int64_t clean_needed_ms(const struct node_state *state, const struct poli
     if (fault->state == FINDING_PROBATION)
         return lifecycle_probation_ms(state, policy);
     const struct rule *rule = policy_rule(policy, fault->key.rule);
-    if (rule == &rules[RULE_LOG_LOST])
-        return policy->probation_ms;
     bool expires = fault->from_event && !fault->verdict.certain && !rule->latched &&
                    !rule->standing && !fault_awaits_new_part(fault);
     return expires ? INFERRED_EXPIRY_MS : INT64_MAX;
@@ -202,9 +192,11 @@ static void forget_old_history(struct node_state *state)
         size_t count = 0;
         for (size_t i = 0; i < state->fault_count; i++) {
             struct fault *fault = state->faults[i];
-            /* This boot's Xid 94 accounts for an ECC count for as long as that lasts. */
+            /* This boot's Xid 94 accounts for an ECC count for as long as that lasts, and other
+             * findings for a kernel counter. */
             if (fault->state != FINDING_HISTORY || fault->key.drill ||
-                (fault->key.code == XID_CONTAINED && fault->boot == state->boot))
+                (fault->key.code == XID_CONTAINED && fault->boot == state->boot) ||
+                counters_need(state, fault))
                 continue;
             count++;
             if (!oldest || fault->seen_age_ms < oldest->seen_age_ms)
@@ -266,7 +258,7 @@ int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *
             (fault->clean_ms < needed_ms || !lifecycle_awaits_repair(state, policy, fault)))
             quiet_ms = MIN(quiet_ms, needed_ms - fault->clean_ms);
         if (fades_ms && fault->state == FINDING_ACTIVE && fault->last_ms != TIME_UNKNOWN)
-            quiet_ms = MIN(quiet_ms, fault->last_ms - watch->tick_wall_ms + fades_ms + 1);
+            quiet_ms = MIN(quiet_ms, fault->seen_age_ms - watch->age_ms + fades_ms + 1);
     }
     return MAX(quiet_ms, 0);
 }

@@ -8,20 +8,55 @@
 void message_fade(const struct fold *fold, struct fault *fault)
 {
     int64_t fades_ms = policy_rule(fold->policy, fault->key.rule)->fades_ms;
-    if (fades_ms && fault->last_ms != TIME_UNKNOWN &&
-        fold->observation->time_ms - fault->last_ms > fades_ms)
+    if (!fades_ms || fault->last_ms == TIME_UNKNOWN)
+        return;
+    /* Once a watched node has reported it, setting the date changes nothing. */
+    int64_t quiet_ms = fault->established ? fold->state->watch.age_ms - fault->seen_age_ms
+                                          : fold->observation->time_ms - fault->last_ms;
+    if (quiet_ms > fades_ms)
         fold_end(fold, fault, ENDING_QUIET);
 }
 
-static void judge_recovery(const struct fold *fold, struct fault_key key)
+/* Whether `subject` is `whole`, or is `whole` with one of `joints` and more after it. */
+static bool is_within(const char *subject, const char *whole, const char *joints)
 {
-    struct fault *fault = fold_find(fold, key);
-    if (fault && fault->state == FINDING_ACTIVE && fold_comes_after(fold, fault)) {
-        fault_add_evidence(fault, fold->observation->text);
+    struct span rest = span_of(subject);
+    return span_take(&rest, whole) && (span_empty(rest) || strchr(joints, *rest.at));
+}
+
+/* Whether a message of recovery under `rule` is about the fault. One that names no device is about
+ * them all. */
+static bool is_recovered(const struct fold *fold, const struct rule *rule,
+                         const struct fault *fault)
+{
+    const char *named = fold->observation->message.subject, *subject = fault->key.subject;
+    const struct rule *own = policy_rule(fold->policy, fault->key.rule);
+    if (own != rule && !(own->recovers_with && &rules[own->recovers_with] == rule))
+        return false;
+
+    /* A link recovers for all the functions of its device. */
+    if (rule == &rules[RULE_PCIE_FATAL] && strchr(named, '.'))
+        return strncmp(subject, named, strlen(named) - 1) == 0;
+    /* Lustre names a filesystem fs, its target fs-OST0001, and the connection fs-OST0001-osc-X. */
+    if (rule == &rules[RULE_LUSTRE_OUTAGE])
+        return is_within(subject, named, "-") || is_within(named, subject, "-");
+    return is_within(subject, named, "/");
+}
+
+static void judge_recovery(const struct fold *fold, const struct rule *rule)
+{
+    const struct observation *seen = fold->observation;
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        if (fault->state != FINDING_ACTIVE || fault->key.drill != seen->drill ||
+            !span_starts(span_of(fault->key.subject), rule->about) ||
+            !is_recovered(fold, rule, fault) || !fold_comes_after(fold, fault))
+            continue;
+        fault_add_evidence(fault, seen->text);
         fold_end(fold, fault,
-                 fold->observation->source == SOURCE_KERNEL_LOG  ? ENDING_RECOVERY
-                 : policy_rule(fold->policy, key.rule)->standing ? ENDING_WITHDRAWN
-                                                                 : ENDING_PROBE);
+                 seen->source == SOURCE_KERNEL_LOG ? ENDING_RECOVERY
+                 : rule->standing                  ? ENDING_WITHDRAWN
+                                                   : ENDING_PROBE);
     }
 }
 
@@ -32,13 +67,7 @@ void judge_message(const struct fold *fold)
     struct fault_key key = fault_key_make(seen->message.rule, seen->message.subject, 0);
 
     if (seen->message.recovered) {
-        judge_recovery(fold, key);
-        /* A link recovers for all the functions of its device. */
-        char *function = rule == &rules[RULE_PCIE_FATAL] ? strrchr(key.subject, '.') : NULL;
-        for (char digit = '0'; function && function[1] && digit <= '7'; digit++) {
-            function[1] = digit;
-            judge_recovery(fold, key);
-        }
+        judge_recovery(fold, rule);
         return;
     }
 

@@ -126,6 +126,38 @@ struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, str
     return changes_sides && (is_of_code_alone || overridden) ? now : was;
 }
 
+/* The verdict on an Xid of which only the code is known, and that it tore a job down. */
+static struct verdict cause_verdict(const struct policy *policy, uint32_t code)
+{
+    struct verdict verdict = xid_verdict(policy, &(struct xid_seen){.code = code});
+    if (policy_xid_action(policy, code) == XID_WORKFLOW_NVLINK5_ERR &&
+        verdict.outcome == OUTCOME_UNCLASSIFIED)
+        return outcome_verdict(nvlink5_may_spare_gpu(code) ? OUTCOME_CAUSE_UNSURE
+                                                           : OUTCOME_CAUSE_UNSEEN);
+    return verdict;
+}
+
+static bool rests_on_teardown(const struct fault *fault)
+{
+    return fault->verdict.outcome == OUTCOME_CAUSE_UNSEEN ||
+           fault->verdict.outcome == OUTCOME_CAUSE_UNSURE;
+}
+
+/* A flood of Xid 45 can push the Xid that caused it out of the kernel's buffer. */
+static void judge_named_cause(const struct fold *fold)
+{
+    struct observation cause = *fold->observation;
+    struct fault_key key = fault_key_at(RULE_XID, &cause.xid.pci, cause.xid.cause);
+    struct verdict verdict = cause_verdict(fold->policy, key.code);
+    const struct fault *known = fold_find(fold, key);
+    bool is_told = known && known->boot >= cause.boot &&
+                   (known->state == FINDING_ACTIVE || !fold_comes_after(fold, known));
+    cause.count = 0;
+    if (!is_told && verdict.status != STATUS_HEALTHY)
+        fold_record(&(struct fold){fold->state, fold->policy, &cause, fold->transitions}, key,
+                    verdict, cause.text);
+}
+
 void judge_xid(const struct fold *fold)
 {
     const struct observation *seen = fold->observation;
@@ -136,10 +168,14 @@ void judge_xid(const struct fold *fold)
     int64_t previous_ms = before ? before->last_ms : TIME_UNKNOWN;
     bool is_latest = !before || fold_comes_after(fold, before);
 
+    if (seen->xid.cause)
+        judge_named_cause(fold);
     struct fault *fault = fold_record(fold, key, verdict, seen->text);
     if (!fault)
         return;
 
+    if (rests_on_teardown(fault) && seen->xid.word_count >= 2) /* its own line has turned up */
+        fold_set_verdict(fold, fault, verdict);
     if (verdict.outcome == OUTCOME_APPLICATION) {
         weigh_recurrence(fold, fault, previous_ms);
     } else if (verdict.outcome == OUTCOME_LINK_ERROR) {

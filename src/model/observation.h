@@ -60,6 +60,7 @@ struct xid_seen {
     /* Xid 74: seven registers. 144-150: intrInfo and errorStatus. 154: the old and new action. */
     uint32_t words[7];
     size_t word_count;
+    uint32_t cause; /* of Xid 45: the earlier Xid that it names; or 0 */
 };
 
 enum sxid_wording {
@@ -79,6 +80,7 @@ struct message_seen {
     char subject[SUBJECT_SIZE];
     bool recovered;        /* the message says that the fault is over */
     bool kept_over_reboot; /* the hardware keeps it, and the next kernel prints it as it starts */
+    bool stops_kernel;     /* a kernel that met the error itself would have panicked */
 };
 
 struct watch_seen {

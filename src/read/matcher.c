@@ -2,6 +2,7 @@
 #include "read/matcher.h"
 
 #include <assert.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,7 +13,9 @@
 
 enum {
     DRIVER_NAME_MAX = 32,
+    INTERFACE_NAME_MAX = 24,
     CHAINS = 1024,
+    TRACE_LINES_MAX = 100, /* before its first frame in a module */
 };
 
 /* A row, in the chain of those whose start has the same key. */
@@ -29,6 +32,7 @@ struct matcher {
     struct entry *entries;
     struct entry *at_start[CHAINS], *after_device[CHAINS];
     struct pattern **site_patterns;
+    struct pattern *trace_frame, *trace_end; /* compiled when first needed */
 };
 
 /* Mixes the first three bytes. A row's start has that many, unless it begins with no letter. */
@@ -57,8 +61,8 @@ struct matcher *matcher_new(const struct policy *policy)
     matcher->entries = xcalloc(message_row_count, sizeof *matcher->entries);
     for (size_t i = message_row_count; i-- > 0;) {
         const struct message_row *row = &message_rows[i];
-        struct entry **chain =
-            row->flags & AFTER_DEVICE ? matcher->after_device : matcher->at_start;
+        struct entry **chain = row->flags & (AFTER_DEVICE | AFTER_INTERFACE) ? matcher->after_device
+                                                                             : matcher->at_start;
         chain += chain_key(span_of(row->start));
         matcher->entries[i] = (struct entry){row, strlen(row->start), .next = *chain};
         *chain = &matcher->entries[i];
@@ -80,6 +84,8 @@ void matcher_free(struct matcher *matcher)
     }
     for (size_t i = 0; i < matcher->policy->pattern_count; i++)
         pattern_free(matcher->site_patterns[i]);
+    pattern_free(matcher->trace_frame);
+    pattern_free(matcher->trace_end);
     free(matcher->site_patterns);
     free(matcher->entries);
     free(matcher);
@@ -101,24 +107,82 @@ enum match match_unread(struct observation *out)
     return observe_message(&rules[RULE_LOG_UNREAD], span_of(""), 1, out);
 }
 
-static enum match observe_row(const struct entry *entry, struct pci_address pci,
+/* Whether this is the first such line about `name` since a boot that the log shows. */
+static bool is_first_since_boot(struct match_memory *memory, struct span name)
+{
+    uint64_t bit = UINT64_C(1) << span_hash(name) % 64;
+    bool is_first = memory->saw_boot && !(memory->said_once & bit);
+    memory->said_once |= bit;
+    return is_first;
+}
+
+/* A row whose effect is a fault, a detail or a recovery. */
+static enum match observe_rule(const struct matcher *matcher, const struct entry *entry,
+                               struct span name, struct match_memory *memory,
+                               struct observation *out)
+{
+    const struct message_row *row = entry->row;
+    const struct rule *rule = &rules[row->rule];
+    if ((row->flags & ONCE_AT_BOOT) && is_first_since_boot(memory, name))
+        return MATCH_SILENT;
+    if (row->flags & OPENS_TRACE) {
+        memory->trace_opened_by = row->rule;
+        memory->trace_lines_left = TRACE_LINES_MAX;
+    }
+    if ((row->flags & NAMES_DISPLAY) && memory->rule == RULE_DISPLAY_FAILED) {
+        device_note(&memory->optional, name, true);
+        memory->rule = 0;
+    }
+    if (rule->if_optional && row->effect != MESSAGE_RECOVERY &&
+        device_is_optional(&memory->optional, memory->is_own_log ? matcher->policy->root : NULL,
+                           name))
+        rule = &rules[rule->if_optional];
+
+    uint64_t count = row->effect == MESSAGE_FAULT, stated = 0;
+    if (span_to_number(pattern_group(entry->pattern, "count"), &stated) && stated <= UINT32_MAX)
+        count = stated;
+    observe_message(rule, name, count, out);
+    out->message.recovered = row->effect == MESSAGE_RECOVERY;
+    out->message.kept_over_reboot = row->flags & KEPT_OVER_REBOOT;
+    out->message.stops_kernel = row->flags & STOPS_KERNEL;
+    return MATCH_OBSERVED;
+}
+
+/* `pci` and `interface` are from before the row's start, and may be empty. */
+static enum match observe_row(const struct matcher *matcher, const struct entry *entry,
+                              struct pci_address pci, struct span interface,
                               struct match_memory *memory, struct observation *out)
 {
     const struct message_row *row = entry->row;
     struct span address = pattern_group(entry->pattern, "pci");
     pci_address_take(&address, &pci);
-    if (row->flags & REMEMBERS)
-        *memory = (struct match_memory){row->rule, pci};
+    if (row->flags & REMEMBERS) {
+        memory->rule = row->rule;
+        memory->pci = pci;
+    }
     if ((row->flags & RECALLS) && memory->rule == row->rule) {
         pci = memory->pci;
-        *memory = (struct match_memory){0};
+        memory->rule = 0;
     }
+    struct span name =
+        pci_address_known(&pci) ? span_of(pci.text) : pattern_group(entry->pattern, "subject");
+    if ((row->flags & AFTER_INTERFACE) && !span_empty(interface))
+        name = interface;
 
     out->count = 1;
     switch (row->effect) {
     case MESSAGE_INTRO:
         return MATCH_SILENT;
+    case MESSAGE_OPTIONAL:
+        device_note(&memory->optional, name, true);
+        return MATCH_SILENT;
+    case MESSAGE_NEEDED:
+        device_note(
+            &memory->optional, name,
+            device_is_optional(&memory->optional, NULL, pattern_group(entry->pattern, "host")));
+        return MATCH_SILENT;
     case MESSAGE_BOOT:
+        *memory = (struct match_memory){.saw_boot = true, .is_own_log = memory->is_own_log};
         out->kind = OBSERVED_BOOT;
         return MATCH_OBSERVED;
     case MESSAGE_DRIVER_LOAD:
@@ -130,18 +194,32 @@ static enum match observe_row(const struct entry *entry, struct pci_address pci,
         text_copy(out->gpu.uuid, sizeof out->gpu.uuid, pattern_group(entry->pattern, "uuid"));
         return MATCH_OBSERVED;
     default:
-        break;
+        return observe_rule(matcher, entry, name, memory, out);
     }
+}
 
-    uint64_t count = row->effect == MESSAGE_FAULT, stated = 0;
-    if (span_to_number(pattern_group(entry->pattern, "count"), &stated) && stated <= UINT32_MAX)
-        count = stated;
-    struct span name =
-        pci_address_known(&pci) ? span_of(pci.text) : pattern_group(entry->pattern, "subject");
-    observe_message(&rules[row->rule], name, count, out);
-    out->message.recovered = row->effect == MESSAGE_RECOVERY;
-    out->message.kept_over_reboot = row->flags & KEPT_OVER_REBOOT;
-    return MATCH_OBSERVED;
+/* A line within a stack trace. Only the first frame that is in a module counts. */
+static enum match match_frame(struct matcher *matcher, struct span message,
+                              struct match_memory *memory, struct observation *out)
+{
+    if (!matcher->trace_frame) {
+        matcher->trace_frame = compile(trace_frame);
+        matcher->trace_end = compile(trace_end);
+    }
+    message = span_trim(message);
+    bool is_frame = pattern_match(matcher->trace_frame, message) > 0;
+    bool is_last = is_frame || pattern_match(matcher->trace_end, message) > 0;
+    memory->trace_lines_left = is_last ? 0 : memory->trace_lines_left - 1;
+    if (!is_frame)
+        return MATCH_NONE;
+
+    char module[SUBJECT_SIZE];
+    text_copy(module, sizeof module, pattern_group(matcher->trace_frame, "module"));
+    for (const struct trace_row *row = trace_rows; row < trace_rows + trace_row_count; row++)
+        if (row->opened_by == memory->trace_opened_by && fnmatch(row->module, module, 0) == 0)
+            return observe_message(&rules[row->rule], span_of(row->names_subject ? module : ""), 1,
+                                   out);
+    return MATCH_NONE;
 }
 
 static inline bool starts_like(const struct entry *entry, struct span text)
@@ -196,8 +274,13 @@ static struct entry *find_row(struct entry *chain, struct span text, unsigned fl
     return NULL;
 }
 
-/* Splits "pcieport 0000:00:03.0: text". */
-static inline bool take_device(struct span *text, struct span *address)
+static inline bool is_of_interface_name(char c)
+{
+    return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.';
+}
+
+/* Splits "pcieport 0000:00:03.0: text", or "mlx5_core 0000:2a:00.0 eth0: text". */
+static inline bool take_device(struct span *text, struct span *address, struct span *interface)
 {
     static const size_t shortest = sizeof "0000:00:03.0" - 1;
     struct span rest = span_head(*text, DRIVER_NAME_MAX);
@@ -205,12 +288,22 @@ static inline bool take_device(struct span *text, struct span *address)
     rest.end = text->end;
 
     size_t wider = span_peek(rest, 4) != ':'; /* Intel VMD numbers its domains from 10000 */
-    if (span_peek(rest, shortest + wider - 2) != '.' || span_peek(rest, shortest + wider) != ':')
+    size_t length = shortest + wider;
+    if (span_peek(rest, length - 2) != '.' || span_len(rest) <= length)
         return false;
-    *address = (struct span){rest.at, rest.at + shortest + wider};
-    text->at = address->end + 1;
-    span_skip_blanks(text);
-    return !span_empty(*text);
+    *address = (struct span){rest.at, rest.at + length};
+    rest.at = address->end;
+
+    bool has_interface = span_take(&rest, " ");
+    *interface = (struct span){rest.at, rest.at};
+    while (has_interface && span_len(*interface) < INTERFACE_NAME_MAX &&
+           is_of_interface_name(span_peek(rest, 0)))
+        interface->end = ++rest.at;
+    if (!span_take(&rest, ":"))
+        return false;
+    span_skip_blanks(&rest);
+    *text = rest;
+    return !span_empty(rest);
 }
 
 static inline bool starts_like_xid(struct span message)
@@ -233,9 +326,14 @@ static enum match match_xid(struct span message, struct observation *out)
     return rc ? MATCH_OBSERVED : MATCH_NONE;
 }
 
-static enum match match_site(const struct matcher *matcher, struct span message,
-                             struct observation *out)
+enum match matcher_match_site(const struct matcher *matcher, struct span message,
+                              struct observation *out)
 {
+    struct observation xid;
+    if (!matcher->policy->pattern_count || span_empty(message) ||
+        (starts_like_xid(message) && match_xid(message, &xid) != MATCH_NONE))
+        return MATCH_NONE;
+
     bool gave_up = false;
     for (size_t i = 0; i < matcher->policy->pattern_count; i++) {
         struct pattern *pattern = matcher->site_patterns[i];
@@ -260,28 +358,32 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
     }
 
     struct pci_address pci = {""};
-    struct span text = message, address;
+    struct span text = message, address, interface = span_of("");
     const struct entry *entry = find_row(matcher->at_start[chain_key(text)], text, 0);
-    if (!entry && take_device(&text, &address)) {
+    if (!entry && take_device(&text, &address, &interface)) {
         entry = find_row(matcher->after_device[chain_key(text)], text, 0);
         if (entry && !pci_address_take(&address, &pci))
             entry = NULL;
     }
-    return entry ? observe_row(entry, pci, memory, out) : match_site(matcher, message, out);
+    if (entry)
+        return observe_row(matcher, entry, pci, interface, memory, out);
+    return memory->trace_lines_left ? match_frame(matcher, message, memory, out) : MATCH_NONE;
 }
 
 bool matcher_ignores(struct matcher *matcher, struct span message)
 {
-    struct span text = message, address;
+    struct span text = message, address, interface;
     struct entry *chain = matcher->at_start[chain_key(text)];
     if (!starts_like_xid(text) && !(chain && find_row(chain, text, 0)) &&
-        !(take_device(&text, &address) && matcher->after_device[chain_key(text)]) &&
+        !(take_device(&text, &address, &interface) &&
+          first_like(matcher->after_device[chain_key(text)], text)) &&
         !matcher->policy->pattern_count)
         return true;
 
     struct match_memory memory = {0};
     struct observation unused;
-    return matcher_match(matcher, message, &memory, &unused) == MATCH_NONE;
+    return matcher_match(matcher, message, &memory, &unused) == MATCH_NONE &&
+           matcher_match_site(matcher, message, &unused) == MATCH_NONE;
 }
 
 bool matcher_finds_cut(struct matcher *matcher, struct span message)
@@ -306,5 +408,6 @@ enum match matcher_match_continued(struct matcher *matcher, struct span message,
                                    struct match_memory *memory, struct observation *out)
 {
     const struct entry *entry = find_row(matcher->at_start[chain_key(message)], message, CONTINUES);
-    return entry ? observe_row(entry, (struct pci_address){""}, memory, out) : MATCH_NONE;
+    return entry ? observe_row(matcher, entry, (struct pci_address){""}, span_of(""), memory, out)
+                 : MATCH_NONE;
 }

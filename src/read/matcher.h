@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* matcher: says what a kernel message is, by the Xid formats, the table of messages and the
- * site's patterns, in that order. Each is anchored at the start of the message. */
+ * site's patterns. Each is anchored at the start of the message. */
 #pragma once
 
 #include "config/policy.h"
 #include "model/observation.h"
+#include "read/device_need.h"
 
 struct matcher;
 
@@ -12,6 +13,15 @@ struct matcher;
 struct match_memory {
     enum rule_id rule;
     struct pci_address pci;
+
+    enum rule_id trace_opened_by;
+    unsigned trace_lines_left; /* 0 outside a stack trace */
+
+    struct optional_devices optional;
+    bool saw_boot;
+    uint64_t said_once; /* a bit for each subject of a ONCE_AT_BOOT row, by its hash */
+
+    bool is_own_log; /* set by the caller: sysfs can tell about the devices that it names */
 };
 
 enum match {
@@ -24,9 +34,15 @@ enum match {
 struct matcher *matcher_new(const struct policy *policy);
 void matcher_free(struct matcher *matcher); /* accepts NULL */
 
+/* By the Xid formats and the table. */
 enum match matcher_match(struct matcher *matcher, struct span message, struct match_memory *memory,
                          struct observation *out);
 
+/* By the site's patterns, which see every message but an Xid. */
+enum match matcher_match_site(const struct matcher *matcher, struct span message,
+                              struct observation *out);
+
+/* Whether neither of those makes anything of `message`, outside a stack trace. */
 bool matcher_ignores(struct matcher *matcher, struct span message);
 
 /* Whether `message` is the start of one that we know, and stops before it says enough. */

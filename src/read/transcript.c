@@ -147,6 +147,18 @@ static void follow_boots(struct transcript *transcript, struct host *host,
         timeline->boot_id = boot_id;
 }
 
+/* Whether the message tells of an error that the hardware kept from the boot before. */
+static bool is_left_over(const struct observation *seen, const struct timeline *timeline,
+                         int64_t uptime_ms)
+{
+    if (!seen->message.kept_over_reboot)
+        return false;
+    if (uptime_ms != UPTIME_UNKNOWN)
+        return uptime_is_young(uptime_ms);
+    return seen->message.stops_kernel || (timeline->boot_began_ms != TIME_UNKNOWN &&
+                                          uptime_is_young(seen->time_ms - timeline->boot_began_ms));
+}
+
 static void report(struct transcript *transcript, struct host *host, const struct log_line *line,
                    struct span evidence, struct observation *seen)
 {
@@ -177,8 +189,7 @@ static void report(struct transcript *transcript, struct host *host, const struc
     if (boot_is_fixed(transcript))
         seen->boot =
             transcript->section == SECTION_EARLIER_BOOT ? BOOT_EARLIER : host->timeline.boot;
-    if (seen->kind == OBSERVED_MESSAGE && seen->message.kept_over_reboot &&
-        uptime_is_first_moments(line->uptime_ms))
+    if (seen->kind == OBSERVED_MESSAGE && is_left_over(seen, &host->timeline, line->uptime_ms))
         seen->boot = BOOT_EARLIER;
     seen->count *= line->count;
     seen->text = evidence;
@@ -236,6 +247,15 @@ static bool gives_minute(const struct log_line *line)
     return !span_empty(line->stamp) && span_len(line->stamp) <= strlen("Dec25 11:13");
 }
 
+static bool tells_of_fault(struct matcher *matcher, struct span message)
+{
+    struct observation seen;
+    if (matcher_match(matcher, message, &(struct match_memory){0}, &seen) != MATCH_OBSERVED)
+        return false;
+    return seen.kind == OBSERVED_XID || seen.kind == OBSERVED_SXID ||
+           (seen.kind == OBSERVED_MESSAGE && !seen.message.recovered);
+}
+
 static void read_wrapped(struct transcript *transcript, const struct log_line *line)
 {
     struct host *host = find_host(transcript, line);
@@ -259,12 +279,19 @@ static void read_wrapped(struct transcript *transcript, const struct log_line *l
         return;
     }
     host->last_repeatable = false;
+    if (line->untagged && tells_of_fault(transcript->context->matcher, line->message)) {
+        match_unread(&seen); /* it may be the kernel's, or a user's */
+        report(transcript, host, line, line->message, &seen);
+    }
     if (line->kind == LINE_USER)
         return;
 
     host->kernel_lines++;
-    enum match match =
-        matcher_match(transcript->context->matcher, line->message, &host->memory, &seen);
+    struct matcher *matcher = transcript->context->matcher;
+    if (matcher_match_site(matcher, line->message, &seen) == MATCH_OBSERVED)
+        report(transcript, host, line, line->message, &seen);
+    host->memory.is_own_log = transcript->one_node;
+    enum match match = matcher_match(matcher, line->message, &host->memory, &seen);
     if (match != MATCH_NONE)
         read_matched(transcript, host, line, match, &seen);
 }
@@ -310,7 +337,10 @@ static void read_bare(struct transcript *transcript, const struct log_line *line
     if (read_heading(transcript, line->message) || transcript->section == SECTION_QUOTED_FILE)
         return;
 
-    if (!matcher_ignores(transcript->context->matcher, line->message) ||
+    bool is_in_trace = !transcript->has_wrappers && transcript->above_host &&
+                       transcript->above_host->memory.trace_lines_left &&
+                       !matcher_finds_quoted(transcript->context->matcher, text);
+    if (is_in_trace || !matcher_ignores(transcript->context->matcher, line->message) ||
         is_ordinary_message(line->message)) {
         read_wrapped(transcript, line);
         transcript->continued_indent = 0;
@@ -330,7 +360,7 @@ static void read_bare(struct transcript *transcript, const struct log_line *line
  * counting. */
 static bool is_typical(const struct transcript *transcript, const struct log_line *line)
 {
-    if (line->kind != LINE_KERNEL && line->kind != LINE_USER)
+    if ((line->kind != LINE_KERNEL && line->kind != LINE_USER) || line->untagged)
         return false;
     bool timed = line->uptime_ms == UPTIME_UNKNOWN
                      ? line->same_time || line->wall_ms || !span_empty(line->stamp)

@@ -68,6 +68,15 @@ static void take_details(struct span text, struct xid_seen *xid)
     }
 }
 
+/* The driver ends the line with it, so a process's name cannot. */
+static uint32_t named_cause(struct span text)
+{
+    uint64_t cause = 0;
+    bool is_named = span_take_through(&text, " caused by previous Xid ") &&
+                    span_take_number(&text, &cause) && span_empty(span_trim(text));
+    return is_named && cause <= XID_CODE_MAX ? (uint32_t)cause : 0;
+}
+
 int xid_line_parse(struct span message, struct xid_seen *out)
 {
     if (!span_take(&message, XID_START))
@@ -81,6 +90,8 @@ int xid_line_parse(struct span message, struct xid_seen *out)
     if (span_take(&message, "pid=") && span_take_number(&message, &pid))
         xid.pid = (uint32_t)pid;
     take_details(message, &xid);
+    if (xid.code == XID_TEARDOWN)
+        xid.cause = named_cause(message);
     *out = xid;
     return 1;
 }

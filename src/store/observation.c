@@ -8,7 +8,8 @@
 
 static void code_gpu_metrics(const struct codec *codec, struct gpu_metrics *gpu)
 {
-    static const char *const states[] = {"read", "unsupported", "no-call", "pending", NULL};
+    static const char *const states[] = {"read",    "unsupported", "no-call",
+                                         "pending", "refused",     NULL};
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
     CODE_TEXT("model", gpu->model);
@@ -43,6 +44,7 @@ static void code_xid(const struct codec *codec, struct xid_seen *xid)
     CODE_NUMBER("code", xid->code, UINT32_MAX);
     CODE_NUMBER("pid", xid->pid, UINT32_MAX);
     CODE_NUMBER("link", xid->link, UINT32_MAX);
+    CODE_NUMBER("cause", xid->cause, UINT32_MAX);
     xid->word_count = codec_count(codec, "words", xid->word_count, ARRAY_LEN(xid->words));
     for (size_t i = 0; i < xid->word_count; i++) {
         struct codec word = codec_item(codec, "words", i);

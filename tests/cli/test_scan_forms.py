@@ -326,3 +326,22 @@ def test_a_kernel_line_speaks_only_for_the_hosts_of_its_own_file(scan, tmp_path)
     assert scan([*USER_LINES, kernel]).statuses == {"n1": "healthy", "n2": "healthy"}
     (tmp_path / "kern.log").write_text(kernel + "\n")
     assert scan(USER_LINES, tmp_path / "kern.log").statuses == {"n1": "healthy", "n2": "unknown"}
+
+
+@pytest.mark.parametrize("stamp", ["Apr  7 06:22:03", "2026-04-07T06:22:03.1+00:00"])
+@pytest.mark.parametrize(
+    "message",
+    [
+        LOST,
+        "nvidia-nvswitch0: SXid (PCI:0000:07:00.0): 20034, Fatal, Link 3",
+        "nvme nvme0: Removing after probe failure status: -19",
+        "pcieport 0000:00:03.0: DPC: containment event, status:0x1f11",
+        "watchdog: Watchdog detected hard LOCKUP on cpu 3",
+    ],
+)
+def test_a_fault_with_no_tag_may_be_the_kernels_or_a_users(scan, stamp, message):
+    harmless = [f"{message.split()[0]} nothing of note"] * 3  # whose form could then be skimmed
+    lines = [f"{stamp} n1 {text}" for text in ("kernel: usb 1-1: new", *harmless, message)]
+    assert scan(lines[:-1]).code == 0
+    result = scan(lines)
+    assert (result.statuses, result.finding()["evidence"]) == ({"n1": "unknown"}, [message])
