@@ -10,10 +10,6 @@
 
 #include "base/span.h"
 
-enum {
-    MOUNT_TABLE_MAX = 16 * 1024 * 1024
-};
-
 const char *file_title(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
@@ -26,6 +22,15 @@ int file_open(const char *path, struct error *err)
     return fd < 0 ? error_system(err, -errno, "cannot open %s", file_title(path)) : fd;
 }
 
+ssize_t file_fill(int fd, void *buffer, size_t size)
+{
+    size_t length = 0;
+    ssize_t got = 0;
+    while (length < size && (got = read(fd, (char *)buffer + length, size - length)) > 0)
+        length += (size_t)got;
+    return got < 0 ? -errno : (ssize_t)length;
+}
+
 int file_read(const char *path, size_t limit, char **out, size_t *out_length, struct error *err)
 {
     AUTO_CLOSE int fd = file_open(path, err);
@@ -33,19 +38,15 @@ int file_read(const char *path, size_t limit, char **out, size_t *out_length, st
         return fd;
 
     AUTO_FREE char *text = xcalloc(limit + 1, 1);
-    size_t length = 0;
-    ssize_t got;
-    while ((got = read(fd, text + length, limit + 1 - length)) > 0) {
-        length += (size_t)got;
-        if (length > limit)
-            return error_set(err, -EFBIG, "%s is larger than the limit of %zu KiB",
-                             file_title(path), limit / 1024);
-    }
-    if (got < 0)
-        return error_system(err, -errno, "cannot read %s", file_title(path));
+    ssize_t length = file_fill(fd, text, limit + 1);
+    if (length < 0)
+        return error_system(err, (int)length, "cannot read %s", file_title(path));
+    if ((size_t)length > limit)
+        return error_set(err, -EFBIG, "%s is larger than the limit of %zu KiB", file_title(path),
+                         limit / 1024);
 
     *out = STEAL(text);
-    *out_length = length;
+    *out_length = (size_t)length;
     return 0;
 }
 

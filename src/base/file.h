@@ -8,9 +8,17 @@
 
 #include "base/error.h"
 
+enum {
+    MOUNT_TABLE_MAX = 16 * 1024 * 1024
+};
+
 /* Reads `path`, or standard input for "-". Fails with -EFBIG past `limit` bytes. The caller
  * owns *out, which ends with a NUL that *out_length does not count. */
 int file_read(const char *path, size_t limit, char **out, size_t *out_length, struct error *err);
+
+/* Reads until `size` bytes or the end of the file, and returns how many; or a negative errno. A
+ * read that is short is not the end: /proc gives whole lines only, and FUSE what it likes. */
+ssize_t file_fill(int fd, void *buffer, size_t size);
 
 /* Opens `path` for reading, or duplicates standard input for "-". Returns the descriptor. */
 int file_open(const char *path, struct error *err);

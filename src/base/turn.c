@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 enum {
@@ -31,7 +32,7 @@ static bool is_ours_and_called(const char *path, const struct turn_name *name)
     char text[sizeof name->text + 1] = "";
     struct stat status;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && read(fd, text, sizeof text - 1) > 0 &&
+    return fd >= 0 && file_fill(fd, text, sizeof text - 1) > 0 &&
            span_starts(span_of(text), name->text) && fstat(fd, &status) == 0 &&
            status.st_uid == geteuid();
 }

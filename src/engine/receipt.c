@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/mem.h"
 #include "base/span.h"
 
@@ -34,7 +35,7 @@ struct receipt receipt_read(const char *state_dir, int64_t stamp)
         return (struct receipt){0};
     bool is_locked = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
     char text[64] = "";
-    ssize_t unused UNUSED = read(fd, text, sizeof text - 1);
+    file_fill(fd, text, sizeof text - 1);
 
     struct span rest = span_of(text);
     uint64_t found = 0, code = 0;

@@ -131,7 +131,7 @@ static struct identity identify(const char *process)
     AUTO_FREE char *path = xasprintf("%s/status", process);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     char text[512] = "";
-    ssize_t unused UNUSED = read(fd, text, sizeof text - 1);
+    file_fill(fd, text, sizeof text - 1);
 
     struct span rest = span_of(text), line = span_take_field(&rest, '\n');
     struct reading uid = number_after_label(rest, "Uid:");

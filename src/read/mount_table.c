@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/mount_table.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "catalog/hardware.h"
-#include "read/proc.h"
 
 enum {
     LINKS_MAX = 40 /* as the kernel follows */
@@ -69,11 +71,19 @@ static void add_entries(struct mount_table *table, struct span lines)
 
 struct mount_table mount_table_read(const struct area *area)
 {
-    struct mount_table table = {0};
     /* Our own may be a sandbox's. */
-    add_entries(&table, proc_read(area->root, "proc/1/mountinfo"));
-    if (!table.count)
-        add_entries(&table, area_text(area, "proc/self/mountinfo"));
+    static const char *const paths[] = {"proc/1/mountinfo", "proc/self/mountinfo"};
+    struct mount_table table = {0};
+    AUTO_FREE char *text = xcalloc(MOUNT_TABLE_MAX, 1);
+    for (size_t i = 0; i < ARRAY_LEN(paths) && !table.count; i++) {
+        AUTO_CLOSE int fd = openat(area->root, paths[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        ssize_t length = fd < 0 ? -1 : file_fill(fd, text, MOUNT_TABLE_MAX);
+        if (length == MOUNT_TABLE_MAX) {
+            area_fail(area, "%s passes the limit of %d MiB", paths[i], MOUNT_TABLE_MAX >> 20);
+            break;
+        }
+        add_entries(&table, (struct span){text, text + MAX(length, 0)});
+    }
     return table;
 }
 

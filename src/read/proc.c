@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "catalog/waits.h"
 
@@ -29,19 +30,14 @@ enum stat_field {
     STAT_CPU = 39,
 };
 
-/* All but the long ones come whole in one read. */
 struct span proc_read(int directory, const char *name)
 {
     static char text[FILE_SIZE_MAX + 1];
     int fd = openat(directory, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    size_t length = 0;
-    ssize_t got = -1;
-    while (fd >= 0 && (got = read(fd, text + length, FILE_SIZE_MAX - length)) > 0 &&
-           (length += (size_t)got) >= 2048)
-        continue;
-    int cause = got < 0 ? errno : 0;
+    ssize_t got = fd < 0 ? -errno : file_fill(fd, text, FILE_SIZE_MAX);
+    size_t length = got < 0 ? 0 : (size_t)got;
     auto_close(&fd);
-    errno = cause;
+    errno = got < 0 ? (int)-got : 0;
     text[length] = '\0';
     return (struct span){text, text + length};
 }

@@ -33,7 +33,8 @@ void proc_read_cgroup(int directory, struct process_sample *process);
 void proc_read_title(int directory, struct process_sample *process);
 void proc_read_environment(int directory, const char *only_node, struct process_sample *process);
 
-/* Lends the file's text until the next call; it is empty, with errno set, on a failure. */
+/* Lends the file's text, up to 2 MiB, until the next call. On a failure it is empty,
+ * and errno is set. */
 struct span proc_read(int directory, const char *name);
 
 /* The number after `label` in a file's text. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "store/database.h"
 
 enum {
@@ -22,7 +23,7 @@ bool past_is_database(const char *path)
     if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && read(fd, head, sizeof head) == sizeof head &&
+    return fd >= 0 && file_fill(fd, head, sizeof head) == sizeof head &&
            memcmp(head, magic, sizeof head) == 0;
 }
 

@@ -18,6 +18,15 @@ def test_a_listed_mount_that_is_absent_though_its_folder_is_there(cpu):
     assert (result.findings, result.coverage["mounts"]) == ([], "ok")
 
 
+@pytest.mark.parametrize("mib, status", [(3, "healthy"), (17, "unknown")])
+def test_a_long_mount_table_is_not_judged_in_part(cpu, mib, status):
+    overlay = f"rw - overlay overlay rw,lowerdir={'x' * 4096}"
+    cpu.mounts |= {f"/var/lib/containers/{i}": overlay for i in range(256 * mib)}
+    cpu.mount("/scratch")
+    result = cpu.check_with(SCRATCH)
+    assert (result.json["status"], result.findings) == (status, [])
+
+
 def test_a_mount_may_be_late_while_the_node_boots(cpu):
     cpu.boot(uptime=20)
     assert faults(cpu.check_with(SCRATCH)) == [("mount.absent", "mount/scratch", "unknown")]
