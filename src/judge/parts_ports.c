@@ -7,6 +7,7 @@
 #include "base/tree.h"
 #include "config/expected.h"
 #include "judge/parts.h"
+#include "judge/port_norms.h"
 #include "judge/reading.h"
 
 static bool is_a(const struct part *port, const char *type)
@@ -65,8 +66,7 @@ static bool is_stated(const struct fold *fold, const char *port)
 
 static void judge_port(const struct fold *fold, const struct part *port)
 {
-    struct norm_name name =
-        norm_name(part_is(port, VALUE_TRANSIENT) ? "transient" : port->type, port->name);
+    struct norm_name name = port_norm_name(port);
     if (!part_get(port, VALUE_UP).known)
         reading_withhold(fold, charge_port(fold, RULE_PORT_DOWN, port).key);
     if (!part_get(port, VALUE_UP).known || is_a(port, "virtual"))
@@ -91,29 +91,38 @@ static void judge_port(const struct fold *fold, const struct part *port)
 }
 
 /* An RDMA port goes with its driver's failure. An interface that was up when it went may have been
- * renamed or given to a pod, and the bus shows whether its adapter is missing. */
-static void judge_vanished(const struct fold *fold, struct norm_name name, const char *kind,
-                           const char *port)
+ * given to a pod, and the bus shows whether its adapter is missing. */
+static void judge_vanished(const struct fold *fold, struct norm_name name,
+                           const struct remembered_port *port)
 {
-    struct charge charge = charge_make(fold, RULE_PORT_DOWN, port, NULL);
-    bool is_missed = strcmp(kind, "rdma") == 0 ||
-                     (strcmp(kind, "ethernet") == 0 && fold_finds_active(fold, charge.key));
-    if (is_missed && !is_stated(fold, port))
-        charge_absence(charge, NULL, name, say("%s was up, and is no longer there", port));
-    else
+    const struct part *namesake = parts_find(fold->observation->parts, PART_PORT, port->name);
+    struct charge charge = charge_make(fold, RULE_PORT_DOWN, port->name, NULL);
+    bool is_down = namesake && !port->place[0];
+    bool is_missed = is_down || strcmp(port->kind, "rdma") == 0 ||
+                     (strcmp(port->kind, "ethernet") == 0 && fold_finds_active(fold, charge.key));
+    if (!is_missed || is_stated(fold, port->name))
         norm_forget(fold, name);
+    else if (is_down)
+        charge_absence(charge_port(fold, RULE_PORT_DOWN, namesake), NULL, name,
+                       describe_down(namesake));
+    else
+        charge_absence(charge, NULL, name,
+                       say("%s was up%s%s, and is no longer there", port->name,
+                           port->place[0] ? " at " : "", port->place));
 }
 
 static void judge_remembered(const struct fold *fold)
 {
-    static const char *const kinds[] = {"rdma", "ethernet", "transient", "falls"};
     for (size_t i = fold->state->norm_count; i-- > 0;) {
-        const struct norm norm = fold->state->norms[i];
-        for (size_t k = 0; k < ARRAY_LEN(kinds); k++) {
-            const char *port = norm_of(&norm, kinds[k]);
-            if (port && !parts_find(fold->observation->parts, PART_PORT, port))
-                judge_vanished(fold, norm_name(kinds[k], port), kinds[k], port);
-        }
+        const struct norm *norm = &fold->state->norms[i];
+        const char *fallen = norm_of(norm, "falls");
+        struct remembered_port port;
+        struct norm_name name;
+        memcpy(name.text, norm->name, sizeof name.text);
+        if (fallen && !parts_find(fold->observation->parts, PART_PORT, fallen))
+            norm_forget(fold, name);
+        else if (port_norm_is_missing(fold, norm, &port))
+            judge_vanished(fold, name, &port);
     }
 }
 
@@ -174,6 +183,7 @@ size_t judge_ports(const struct fold *fold)
 {
     const struct parts *parts = fold->observation->parts;
     const json_t *stated = expected_get(fold->policy->expected, SETTING_PORTS);
+    port_norms_follow_changes(fold);
     FOR_EACH_PART (port, fold)
         judge_port(fold, port);
     if (!parts->trouble[0])

@@ -13,7 +13,7 @@ enum {
 
 enum part_kind {
     PART_LINK, /* name: a device. place: it or a bridge above it. type: gpu, nic, nvme, nvswitch */
-    PART_PORT, /* type: rdma, ethernet or virtual */
+    PART_PORT, /* type: rdma, ethernet or virtual. place: its PCI address and port number */
     PART_MACHINE, /* the one that has the node's memory, CPUs and load */
     PART_MEMORY,  /* a memory controller */
     PART_NVME,    /* detail: its state */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* InfiniBand, RoCE and EFA ports, and network interfaces. See the kernel's sysfs-class-infiniband
  * and sysfs-class-net. */
+#include <inttypes.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include "base/tree.h"
 #include "config/expected.h"
 #include "read/area.h"
+#include "read/rdma_counters.h"
 
 #define RDMA "sys/class/infiniband"
 #define NET "sys/class/net"
@@ -28,24 +30,24 @@ static bool is_listed(const struct area *area, const char *name)
     return false;
 }
 
-/* Discards and waits are left out: congestion causes those. */
-static struct reading read_rdma_errors(const struct area *area, const char *port)
-{
-    static const char *const counters[] = {"symbol_error", "port_rcv_errors", "link_error_recovery",
-                                           "local_link_integrity_errors",
-                                           "excessive_buffer_overrun_errors"};
-    struct reading sum = {0};
-    for (size_t i = 0; i < ARRAY_LEN(counters); i++) {
-        struct reading count = area_number(area, "%s/counters/%s", port, counters[i]);
-        sum = (struct reading){sum.known || count.known, sum.value + count.value};
-    }
-    return sum;
-}
-
 static bool is_in_working_bond(const struct area *area, const char *interface)
 {
     return area_has(area, NET "/%s/bonding_slave", interface) &&
            span_equals(area_text(area, NET "/%s/master/operstate", interface), "up");
+}
+
+/* The last PCI address in the device's real `path` is its function's, and `number` tells the port
+ * from that function's others. A port that is not on the PCI bus has no place. */
+static void set_place(struct part *port, const char *path, const char *number)
+{
+    for (struct span rest = span_of(path); !span_empty(rest);) {
+        struct span step = span_take_field(&rest, '/');
+        struct pci_address pci;
+        if (!pci_address_take(&step, &pci) || !span_empty(step))
+            continue;
+        AUTO_FREE char *place = xasprintf("%s:%s", pci.text, number);
+        text_clean(port->place, sizeof port->place, span_of(place));
+    }
 }
 
 static void add_rdma_port(const struct area *area, const char *device, const char *number)
@@ -60,6 +62,7 @@ static void add_rdma_port(const struct area *area, const char *device, const cha
 
     struct part *part = area_add(area, PART_PORT, "%s", name);
     text_copy(part->type, sizeof part->type, span_of(is_virtual ? "virtual" : "rdma"));
+    set_place(part, area_link(area, RDMA "/%s", device), number);
     struct reading state = area_number(area, "%s/state", port);
     part_put(part, VALUE_UP, (struct reading){state.known, state.value == RDMA_ACTIVE});
     text_clean(part->detail, sizeof part->detail, area_text(area, "%s/state", port));
@@ -73,8 +76,7 @@ static void add_rdma_port(const struct area *area, const char *device, const cha
     struct span rate = area_text(area, "%s/rate", port); /* as "2.5 Gb/sec (1X SDR)" */
     uint64_t mbps = rate.at ? (uint64_t)(strtod(rate.at, NULL) * 1000) : 0;
     part_put(part, VALUE_MBPS, (struct reading){mbps > 0, mbps});
-    part_put(part, VALUE_DOWNS, area_number(area, "%s/counters/link_downed", port));
-    part_put(part, VALUE_ERRORS, read_rdma_errors(area, port));
+    rdma_counters_read(area, port, part);
 }
 
 /* A port of its own, and not a pod's interface, a virtual function or its representor, IP over
@@ -117,6 +119,13 @@ static void add_interface(const struct area *area, const char *name)
     const char *bus = basename(area_link(area, "%s/subsystem", device));
     part_set(part, VALUE_TRANSIENT,
              (*bus && strcmp(bus, "pci") != 0) || area_device_is_transient(area, device));
+
+    /* Some drivers, such as nfp, leave dev_port at 0 and name their ports instead. */
+    uint64_t index = area_number(area, NET "/%s/dev_port", name).value;
+    struct span role = area_text(area, NET "/%s/phys_port_name", name);
+    AUTO_FREE char *number =
+        xasprintf("%" PRIu64 "%.*s", index, SPAN_ARGS(role.at ? role : span_of("")));
+    set_place(part, area_link(area, NET "/%s", name), number);
     part_put(part, VALUE_DOWNS, area_number(area, NET "/%s/carrier_down_count", name));
     part_put(part, VALUE_ERRORS, area_number(area, NET "/%s/statistics/rx_crc_errors", name));
 }

@@ -55,7 +55,8 @@ struct crew {
 static struct area area_of(const struct crew *crew, enum source source)
 {
     return (struct area){crew->root, strcmp(tree_text(crew->brief, "root"), "/") == 0,
-                         tree_at(crew->brief, "expected"), &crew->sheets->of[source - SOURCE_PCIE]};
+                         tree_at(crew->brief, "expected"), &crew->sheets->of[source - SOURCE_PCIE],
+                         tree_text(crew->brief, "state_dir")};
 }
 
 static int64_t timeout_of(const struct crew *crew)
@@ -199,9 +200,10 @@ void inspector_start(struct inspector *inspector, const struct site *site, unsig
     if (what & INSPECT_EVERYTHING)
         json_object_set_new(expected, settings_table[SETTING_EXPECT_CORES].key, json_string("0"));
     json_auto_t *brief = json_pack(
-        "{ss ss si sI sO}", "root", site_text(site, SETTING_ROOT), "node", site->node, "what", what,
-        "timeout_ms", (json_int_t)settings_duration_ms(&site->settings, SETTING_HOST_TIMEOUT),
-        "expected", expected);
+        "{ss ss ss si sI sO}", "root", site_text(site, SETTING_ROOT), "state_dir",
+        site_text(site, SETTING_STATE_DIR), "node", site->node, "what", what, "timeout_ms",
+        (json_int_t)settings_duration_ms(&site->settings, SETTING_HOST_TIMEOUT), "expected",
+        expected);
     AUTO_FREE char *text = xcheck(json_dumps(brief, JSON_COMPACT));
     AUTO_FREE char *size = xasprintf("%zu", strlen(text)); /* anyone can read an argument */
     char *const argv[] = {program_invocation_name, INSPECT_COMMAND, size, NULL};

@@ -159,6 +159,35 @@ def test_link_errors_count_and_congestion_and_a_reset_counter_do_not(hgx):
     ]
 
 
+def refuse_counters(node, device):
+    """A namespace's file answers a read with EINVAL, as a restricted function's counters do."""
+    for counter in (node.root / f"sys/class/infiniband/{device}/ports/1/counters").iterdir():
+        counter.unlink()
+        counter.symlink_to("/proc/self/ns/uts")
+
+
+def test_counters_that_refuse_are_left_alone_until_the_next_boot(hgx):
+    refuse_counters(hgx, "mlx5_0")
+    assert hgx.watch().json["status"] == "healthy"
+    hgx.count_on_port("mlx5_0", link_downed="a read would show", symbol_error="a read would show")
+    hgx.count_on_port("mlx5_1", link_downed=3)
+    result = hgx.watch()
+    assert result.coverage["network"] == "ok"
+    assert faults(result) == [("port.flapping", "port/mlx5_1:1", "unhealthy")]
+    hgx.boot()
+    assert hgx.watch().coverage["network"] == "blind"
+    refuse_counters(hgx, "mlx5_0")
+    hgx.watch()
+    hgx.count_on_port("mlx5_0", link_downed="a read would show")
+    assert hgx.watch().coverage["network"] == "ok"
+
+
+def test_the_first_refusal_ends_the_reading_of_a_ports_counters(hgx):
+    refuse_counters(hgx, "mlx5_0")
+    hgx.count_on_port("mlx5_0", symbol_error="a read would show")
+    assert hgx.check().coverage["network"] == "ok"
+
+
 @pytest.mark.parametrize(
     "entry, found",
     [
