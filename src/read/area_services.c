@@ -11,6 +11,7 @@
 #include "config/expected.h"
 #include "read/area.h"
 #include "read/proc.h"
+#include "read/switches.h"
 
 #define FIRST_PID_NAMESPACE "pid:[4026531836]"
 
@@ -60,6 +61,29 @@ static bool is_wanted(const struct area *area, const char *pid, const char *name
     return !*pattern || has_command_line(area, pid, pattern);
 }
 
+/* Under another root, the C library would look in the container's files. A directory service such
+ * as LDAP cannot be asked from there. Images with a read-only /usr keep their system users in it.
+ */
+static struct reading find_uid(const struct area *area, const char *user)
+{
+    static const char *const files[] = {"etc/passwd", "usr/lib/passwd",
+                                        "usr/share/baselayout/passwd"};
+    struct reading uid = {0};
+    if (area->is_own_root) {
+        const struct passwd *account = getpwnam(user);
+        return account ? (struct reading){true, account->pw_uid} : uid;
+    }
+    for (size_t i = 0; i < ARRAY_LEN(files) && !uid.known; i++) {
+        for (struct span lines = area_text(area, "%s", files[i]);
+             !span_empty(lines) && !uid.known;) {
+            struct span line = span_take_field(&lines, '\n');
+            uid.known = span_equals(span_take_field(&line, ':'), user) &&
+                        span_take_through(&line, ":") && span_take_number(&line, &uid.value);
+        }
+    }
+    return uid;
+}
+
 /* `most_uid` is for an entry that names no user. */
 static struct wanted want(const struct area *area, const json_t *entry, uint64_t most_uid)
 {
@@ -70,24 +94,20 @@ static struct wanted want(const struct area *area, const json_t *entry, uint64_t
     if (span_to_number(span_of(user), &uid) || strcmp(user, "root") == 0)
         return (struct wanted){entry, uid, uid, part};
 
-    const struct passwd *account = *user ? getpwnam(user) : NULL;
-    if (account)
-        return (struct wanted){entry, account->pw_uid, account->pw_uid, part};
+    struct reading found = *user ? find_uid(area, user) : (struct reading){0};
+    if (found.known)
+        return (struct wanted){entry, found.value, found.value, part};
     if (*user)
-        area_fail(area, "there is no user %s", user);
+        area_fail(area, "there is no user %s%s", user,
+                  area->is_own_root ? "" : " in the host's passwd file; give the uid");
     return (struct wanted){entry, 0, most_uid, part};
 }
 
-/* Only where the host's processes can be seen: a container may have its devices and not those. */
-static bool needs_fabric_manager(const struct area *area)
+/* A container may have the host's devices and not its processes. */
+static bool sees_host_processes(const struct area *area)
 {
-    json_auto_t *bound = area_list(area, "sys/bus/pci/drivers/nvidia-nvswitch");
-    bool has_switch = false;
-    for (size_t i = 0; i < json_array_size(bound); i++)
-        has_switch |= is_digit(*tree_string(json_array_get(bound, i)));
     const char *space = area_link(area, area->is_own_root ? "proc/self/ns/pid" : "proc/1/ns/pid");
-    return has_switch && (!*space || strcmp(space, FIRST_PID_NAMESPACE) == 0) &&
-           area_has(area, "proc/1");
+    return (!*space || strcmp(space, FIRST_PID_NAMESPACE) == 0) && area_has(area, "proc/1");
 }
 
 static void search(const struct area *area, struct wanted *wanted, size_t count)
@@ -121,8 +141,14 @@ void area_read_services(const struct area *area)
 
     for (; count < json_array_size(listed); count++)
         wanted[count] = want(area, json_array_get(listed, count), UINT64_MAX);
-    if (!tree_find(listed, "name", FABRIC_MANAGER) && needs_fabric_manager(area))
+    enum switches switches =
+        tree_find(listed, "name", FABRIC_MANAGER) ? SWITCHES_NONE : switches_find(area);
+    bool wants_manager = switches != SWITCHES_NONE && sees_host_processes(area);
+    if (wants_manager)
         wanted[count++] = want(area, manager, SYSTEM_UID_MAX);
     if (count)
         search(area, wanted, count);
+    if (wants_manager && switches == SWITCHES_BEHIND_BRIDGE &&
+        wanted[count - 1].part->state == PART_ABSENT && !switches_have_bridge(area))
+        area->sheet->count--; /* another machine runs it, as the host does for some guests */
 }

@@ -35,6 +35,25 @@ def test_a_required_process(cpu, entry, process, is_found):
     assert [fault[::2] for fault in found] == [("process.missing", "unhealthy")] * (not is_found)
 
 
+@pytest.mark.parametrize("passwd", ["etc/passwd", "usr/lib/passwd"])
+@pytest.mark.parametrize("user", ["munge", "daemon"])
+def test_a_user_is_the_hosts(cpu, passwd, user):
+    """This machine's own passwd has the second, under another number."""
+    folder, name = passwd.rsplit("/", 1)
+    cpu.put(folder, **{name: f"{user}2:x:5:5::/:/bin/false\n{user}:x:612:7::/:/bin/false"})
+    text = f"processes: [{{name: munged, user: {user}}}]"
+    cpu.start(700, "munged", uid=612)
+    assert cpu.check_with(text).json["status"] == "healthy"
+    cpu.start(700, "munged", uid=1)
+    assert faults(cpu.check_with(text)) == [("process.missing", "process/munged", "unhealthy")]
+
+
+def test_a_user_that_only_the_container_has_is_unknown(cpu):
+    cpu.start(700, "munged", uid=1)
+    result = cpu.check_with("processes: [{name: munged, user: daemon}]")
+    assert result.json["status"] == "unknown" and "give the uid" in result.out
+
+
 def test_our_own_processes_are_no_match(node):
     """On this machine's real proc/, where the pattern is in our own command line."""
     (node.root / "proc").symlink_to("/proc")
