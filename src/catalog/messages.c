@@ -5,6 +5,7 @@
 
 #define ADDRESS "[[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2}(?:\\.[0-7])?"
 #define PCI "(?<pci>" ADDRESS ")"
+#define PROBE_FAILED "failed with error -?\\d"
 
 /* docs/kernel-messages.md names the sources that these were checked against. */
 // clang-format off

@@ -10,6 +10,8 @@
 
 #include "catalog/rules.h"
 
+#define AMDGPU_START "amdgpu "
+
 enum message_effect {
     MESSAGE_FAULT,
     MESSAGE_DETAIL, /* a further line about a fault: evidence, but not another event */
@@ -31,9 +33,8 @@ enum {
     STOPS_KERNEL = 1 << 5, /* a kernel that met this error would have panicked */
     /* It follows "<driver> <PCI address> <interface>: ", and the interface is the subject. */
     AFTER_INTERFACE = 1 << 6,
-    ONCE_AT_BOOT = 1 << 7,  /* for each subject, the first after a boot is normal */
-    OPENS_TRACE = 1 << 8,   /* a stack trace follows it */
-    NAMES_DISPLAY = 1 << 9, /* its subject is the display that a line above left unnamed */
+    ONCE_AT_BOOT = 1 << 7, /* for each subject, the first after a boot is normal */
+    OPENS_TRACE = 1 << 8,  /* a stack trace follows it */
 };
 
 struct message_row {

@@ -74,6 +74,10 @@ void judge_message(const struct fold *fold)
     struct fault *known = rule->fades_ms ? fold_find(fold, key) : NULL;
     if (known)
         message_fade(fold, known);
+    /* Plain dmesg has no dates, but still shows that two sightings were far apart. */
+    if (known && seen->time_ms == TIME_UNKNOWN && known->logged_uptime_ms &&
+        seen->message.logged_uptime_ms - known->logged_uptime_ms > rule->fades_ms)
+        fold_end(fold, known, ENDING_QUIET);
 
     /* While our own probe works, what a tenant can provoke is history from the start. */
     if (((rule->ended_by & ENDED_BY_PROBE) && probe_vouches_for(fold->state, &key)) ||
@@ -88,6 +92,8 @@ void judge_message(const struct fold *fold)
     }
 
     struct fault *fault = fold_record(fold, key, rule_verdict(rule), seen->text);
+    if (fault)
+        fault->logged_uptime_ms = seen->message.logged_uptime_ms;
     if (fault && rule->past_limit &&
         (double)fault->streak > policy_figures(fold->policy, rule).limit)
         fold_set_verdict(fold, fault, (struct verdict){rule->past_limit, REMEDY_INSPECT});

@@ -84,6 +84,7 @@ struct fault {
     uint32_t telling;
     int64_t told_ms;
     uint64_t streak, retellable;
+    int64_t logged_uptime_ms; /* of its last line, or 0. It is for saved logs, and is not stored. */
 
     uint32_t seen[FAULT_SEEN_MAX]; /* the latest processes or links that it involved */
     uint32_t seen_count;

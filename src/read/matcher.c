@@ -129,10 +129,6 @@ static enum match observe_rule(const struct matcher *matcher, const struct entry
         memory->trace_opened_by = row->rule;
         memory->trace_lines_left = TRACE_LINES_MAX;
     }
-    if ((row->flags & NAMES_DISPLAY) && memory->rule == RULE_DISPLAY_FAILED) {
-        device_note(&memory->optional, name, true);
-        memory->rule = 0;
-    }
     if (rule->if_optional && row->effect != MESSAGE_RECOVERY &&
         device_is_optional(&memory->optional, memory->is_own_log ? matcher->policy->root : NULL,
                            name))
@@ -346,6 +342,16 @@ enum match matcher_match_site(const struct matcher *matcher, struct span message
     return gave_up ? match_unread(out) : MATCH_NONE;
 }
 
+/* A line above told of AMD graphics and gave no address. The driver's next line has it. */
+static void place_display(struct span message, struct match_memory *memory)
+{
+    struct pci_address pci;
+    if (span_take(&message, AMDGPU_START) && pci_address_take(&message, &pci)) {
+        device_note(&memory->optional, span_of(pci.text), true);
+        memory->rule = 0;
+    }
+}
+
 enum match matcher_match(struct matcher *matcher, struct span message, struct match_memory *memory,
                          struct observation *out)
 {
@@ -356,6 +362,9 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
         if (match != MATCH_NONE)
             return match;
     }
+
+    if (memory->rule == RULE_DISPLAY_FAILED)
+        place_display(message, memory);
 
     struct pci_address pci = {""};
     struct span text = message, address, interface = span_of("");

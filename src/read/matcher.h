@@ -15,7 +15,7 @@ struct match_memory {
     struct pci_address pci;
 
     enum rule_id trace_opened_by;
-    unsigned trace_lines_left; /* 0 outside a stack trace */
+    unsigned trace_lines_left; /* 0 while no memory waits */
 
     struct optional_devices optional;
     bool saw_boot;
@@ -23,6 +23,12 @@ struct match_memory {
 
     bool is_own_log; /* set by the caller: sysfs can tell about the devices that it names */
 };
+
+/* Whether a line that matches no row may yet mean something. */
+static inline bool match_memory_waits(const struct match_memory *memory)
+{
+    return memory->trace_lines_left || memory->rule == RULE_DISPLAY_FAILED;
+}
 
 enum match {
     MATCH_NONE,

@@ -85,7 +85,7 @@ static inline bool pass_over(struct skim *skim, struct transcript *transcript, s
 
     text.at += tag->shape.length;
     if (tag->kind == LINE_KERNEL &&
-        !(is_plain(text, skim->has_host) && !host->memory.trace_lines_left &&
+        !(is_plain(text, skim->has_host) && !match_memory_waits(&host->memory) &&
           matcher_ignores(transcript->context->matcher, span_trim(text))))
         return false;
 

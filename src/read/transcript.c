@@ -191,6 +191,8 @@ static void report(struct transcript *transcript, struct host *host, const struc
             transcript->section == SECTION_EARLIER_BOOT ? BOOT_EARLIER : host->timeline.boot;
     if (seen->kind == OBSERVED_MESSAGE && is_left_over(seen, &host->timeline, line->uptime_ms))
         seen->boot = BOOT_EARLIER;
+    if (seen->kind == OBSERVED_MESSAGE && line->uptime_ms != UPTIME_UNKNOWN)
+        seen->message.logged_uptime_ms = line->uptime_ms;
     seen->count *= line->count;
     seen->text = evidence;
     deliver(transcript, host, seen);
@@ -337,10 +339,10 @@ static void read_bare(struct transcript *transcript, const struct log_line *line
     if (read_heading(transcript, line->message) || transcript->section == SECTION_QUOTED_FILE)
         return;
 
-    bool is_in_trace = !transcript->has_wrappers && transcript->above_host &&
-                       transcript->above_host->memory.trace_lines_left &&
-                       !matcher_finds_quoted(transcript->context->matcher, text);
-    if (is_in_trace || !matcher_ignores(transcript->context->matcher, line->message) ||
+    bool is_awaited = !transcript->has_wrappers && transcript->above_host &&
+                      match_memory_waits(&transcript->above_host->memory) &&
+                      !matcher_finds_quoted(transcript->context->matcher, text);
+    if (is_awaited || !matcher_ignores(transcript->context->matcher, line->message) ||
         is_ordinary_message(line->message)) {
         read_wrapped(transcript, line);
         transcript->continued_indent = 0;

@@ -102,6 +102,7 @@ BLOCKLISTED = "ceph: mds0 session blocklisted"
 REFUSED = "nvidia: probe of 0000:13:00.0 failed with error -1"
 PROBING = "nvidia-nvlink: Nvlink Core is being initialized, major device number 234"
 AMD = "amdgpu 0000:26:00.0: amdgpu: "
+AMD_STARTS = "[drm] initializing kernel modesetting (IP DISCOVERY 0x1002:0x{} 0x1002:0x0C34 0x02)."
 RESET_FAILED = [AMD + "GPU reset begin!", AMD + "GPU reset(2) failed"]
 READ_ONLY = "EXT4-fs ({}): Remounting filesystem read-only"
 ISCSI = ["scsi host9: iSCSI Initiator over TCP/IP", "sd 9:0:0:0: [sdd] Attached SCSI disk"]
@@ -151,6 +152,18 @@ STORIES = {
     "a Radeon, by its ring": (
         ["[drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx timeout, signaled", *RESET_FAILED],
         {"display.failed", "amdgpu.resetting"},
+    ),
+    "a Radeon, by its id": (
+        [AMD_STARTS.format("731F"), AMD + "Fatal error during GPU init"],
+        {"display.failed"},
+    ),
+    "an Instinct, by its id": (
+        [AMD_STARTS.format("740F"), AMD + "Fatal error during GPU init"],
+        {"amdgpu.failed"},
+    ),
+    "an Instinct, after a Radeon has started": (
+        [AMD_STARTS.format("731F"), AMD.replace("26", "03") + "VRAM: 512M", *RESET_FAILED],
+        {"amdgpu.failed", "amdgpu.resetting"},
     ),
     "an Instinct beside a Radeon": (
         ["pci 0000:03:00.0: [1002:744c] type 00 class 0x030000", *RESET_FAILED],
@@ -226,6 +239,18 @@ def test_a_refusal_is_over_once_the_gpu_answers(node):
 )
 def test_only_a_third_loss_of_one_link_counts(scan, lines, status):
     assert scan(journal(lines)).node["status"] == status
+
+
+@pytest.mark.parametrize(("gap", "status"), [(600, "degraded"), (86400, "healthy")])
+def test_losses_that_are_far_apart_are_no_flapping_even_with_no_dates(scan, gap, status):
+    lines = [dmesg(DOWN.format(1), start=gap * i)[0] for i in range(1, 7)]
+    assert scan(lines).node["status"] == status
+
+
+@pytest.mark.parametrize(("cpus", "status"), [([1, 2, 3, 4], "degraded"), ([3] * 3, "unhealthy")])
+def test_a_cpu_that_stays_stuck_is_told_from_a_paused_machine(scan, cpus, status):
+    lines = (f"watchdog: BUG: soft lockup - CPU#{cpu} stuck for 900s! [a:1]" for cpu in cpus)
+    assert scan(dmesg(*lines)).node["status"] == status
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "unit.h"
+#include "scene.h"
 
 #include "base/pattern.h"
 #include "catalog/messages.h"
@@ -190,6 +190,10 @@ static const char *const samples[][2] = {
     {AMD "amdgpu: ERROR: GPU over temperature range(SW CTF) detected!",
      "amdgpu.failed amdgpu/0000:26:00.0 1"},
     {AMD "amdgpu: GPU reset end with ret = -62", "amdgpu.failed amdgpu/0000:26:00.0 0"},
+    {"amdgpu: probe of 0000:26:00.0 failed with error -12", "amdgpu.failed amdgpu/0000:26:00.0 0"},
+    {AMD "probe with driver amdgpu failed with error -22", "amdgpu.failed amdgpu/0000:26:00.0 0"},
+    {AMD "initializing kernel modesetting (RENOIR 0x1002:0x1636 0x1002:0x0C34 0x02).", "silent"},
+    {"[drm] initializing kernel modesetting (NAVI10 0x1002:0x731F 0x1002:0x0C34 0x02).", "silent"},
     {"kfd kfd: amdgpu: device 1002:74a1 NOT added due to errors", "amdgpu.failed amdgpu 1"},
     {"kfd kfd: amdgpu: device 1002:744c NOT added due to errors", "nothing"},
     {AMD "amdgpu: RAS records:120 exceeds 90% of threshold:128",
@@ -289,6 +293,7 @@ static const char *const samples[][2] = {
     {"ceph: [3c1f7a52-90de-4b16-a7c3-5e28d4f0b961 4242]: mds1 hung", "ceph.outage ceph/mds1 1"},
     {"ceph: mds1 came back", "ceph.outage ceph/mds1 over"},
 
+    {"watchdog: BUG: soft lockup - CPU#94 stuck for 626s!", "kernel.cpu-stuck kernel/CPU#94 1"},
     {"BUG: workqueue lockup - pool cpus=3 node=0 flags=0x0 nice=0 stuck for 57s!",
      "kernel.soft-lockup kernel 1"},
     {"rcu: INFO: rcu_preempt detected stalls on CPUs/tasks:", "kernel.rcu-stall kernel 1"},
@@ -407,5 +412,70 @@ UNIT(test_a_process_name_proves_nothing)
     matcher_free(matcher);
 }
 
+static void log_line(struct scene *scene, const char *message)
+{
+    struct matcher *matcher = matcher_new(&scene->policy);
+    struct observation seen = {.text = span_of(message)};
+    assert_int_equal(matcher_match(matcher, seen.text, &(struct match_memory){0}, &seen),
+                     MATCH_OBSERVED);
+    matcher_free(matcher);
+    observe(scene, seen);
+    settle(scene);
+}
+
+UNIT(test_what_lasts_on_a_watched_node)
+{
+    static const struct {
+        const char *message;
+        enum status at_first, days_later;
+    } cases[] = {
+        {"Oops: 0002 [#1] SMP PTI", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
+        {"efa 0000:4f:00.0 efa_0: Admin queue is closed", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
+        {"md/raid:md2: Cannot continue operation (2/4)", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
+        {"ceph: mds0 session blocklisted", STATUS_DEGRADED, STATUS_DEGRADED},
+        {"LustreError: fs-OST0001-osc-f: This client was evicted", STATUS_DEGRADED,
+         STATUS_DEGRADED},
+        {"rcu: INFO: rcu_sched self-detected stall on CPU", STATUS_DEGRADED, STATUS_HEALTHY},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        SCENE(scene);
+        log_line(scene, cases[i].message);
+        assert_int_equal(node_status(scene->node), cases[i].at_first);
+        pass(scene, 3 * DAY_MS);
+        assert_int_equal(node_status(scene->node), cases[i].days_later);
+        reboot(scene);
+        pass(scene, 2 * PROBATION_MS);
+        assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+    }
+}
+
+UNIT(test_a_deadlock_lasts_until_the_probe_gets_through)
+{
+    SCENE(scene);
+    cover(scene, SOURCE_NVML, COVERAGE_BLIND);
+    observe(scene, (struct observation){OBSERVED_MESSAGE,
+                                        .message = {rules[RULE_GPU_DRIVER_HUNG].name, "gpu"}});
+    pass(scene, 3 * DAY_MS);
+    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    scene->probing = true;
+    look(scene);
+    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+}
+
+UNIT(test_setting_the_date_fades_nothing)
+{
+    SCENE(scene);
+    log_line(scene, "nfs: server store01 not responding, timed out");
+    scene->wall_ms += 100 * DAY_MS;
+    pass(scene, HOUR_MS / 2);
+    assert_int_equal(node_status(scene->node), STATUS_DEGRADED);
+    scene->wall_ms -= 200 * DAY_MS;
+    pass(scene, HOUR_MS);
+    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+}
+
 UNIT_MAIN(cmocka_unit_test(test_samples), cmocka_unit_test(test_every_row_has_a_sample),
-          cmocka_unit_test(test_a_process_name_proves_nothing))
+          cmocka_unit_test(test_a_process_name_proves_nothing),
+          cmocka_unit_test(test_what_lasts_on_a_watched_node),
+          cmocka_unit_test(test_a_deadlock_lasts_until_the_probe_gets_through),
+          cmocka_unit_test(test_setting_the_date_fades_nothing))
