@@ -41,7 +41,8 @@ bool device_is_transient(uint32_t vendor, uint32_t device, uint32_t class)
         {0x1d0f, 0x0000, 0xcbff}, /* Amazon's EBS, but not its instance store */
         {0x1d0f, 0xec00, 0xecff}, /* and its ENA, but not EFA */
         {0x1ae0, 0x0000, 0xffff}, /* Google */
-        {0x1414, 0x0000, 0xffff}, /* Microsoft */
+        {0x1414, 0x0000, 0xb110}, /* Microsoft, */
+        {0x1414, 0xb112, 0xffff}, /* but not Azure's local NVMe drives */
         {0x1af4, 0x0000, 0xffff}, /* virtio */
         {0x1b36, 0x0000, 0xffff}, /* QEMU */
         {0x15ad, 0x0000, 0xffff}, /* VMware */
@@ -96,7 +97,7 @@ enum filesystem_class filesystem_class(const char *type)
 
 bool block_device_is_tenants(const char *name)
 {
-    static const char *const kinds[] = {"loop", "nbd", "rbd", NULL};
+    static const char *const kinds[] = {"loop", "nbd", "rbd", "drbd", "ublk", NULL};
     return starts_with_any(span_of(name), kinds);
 }
 

@@ -12,8 +12,11 @@
 #define COUNTER_OOPS "oops"
 #define COUNTER_HARD_LOCKUP "hard-lockup"
 #define COUNTER_SOFT_LOCKUP "soft-lockup"
+#define COUNTER_BAD_PAGE "bad-page"
 #define COUNTER_MACHINE_CHECK "machine-check"
 #define COUNTER_LUSTRE_BUG "lustre-bug"
+#define COUNTER_RAID_DEGRADED "raid-degraded"
+#define COUNTER_RAID_FAILED "raid-failed"
 #define COUNTER_FS_ERROR "filesystem-error"
 #define COUNTER_FS_STOPPED "filesystem-stopped"
 

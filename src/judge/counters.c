@@ -10,13 +10,17 @@ static const struct counter_row {
     const char *type;
     enum rule_id rule;
     bool needs_lost_lines; /* it is kept on a disk, so another node may have raised it */
+    bool ends_at_zero;     /* it falls when the fault is mended */
 } counter_rows[] = {
     {COUNTER_PCIE_FATAL, RULE_PCIE_FATAL},
     {COUNTER_OOPS, RULE_OOPS},
     {COUNTER_HARD_LOCKUP, RULE_HARD_LOCKUP},
     {COUNTER_SOFT_LOCKUP, RULE_SOFT_LOCKUP},
+    {COUNTER_BAD_PAGE, RULE_BAD_PAGE},
     {COUNTER_MACHINE_CHECK, RULE_MCE_RECOVERED},
     {COUNTER_LUSTRE_BUG, RULE_LUSTRE_BUG},
+    {COUNTER_RAID_DEGRADED, RULE_RAID_DEGRADED, .ends_at_zero = true},
+    {COUNTER_RAID_FAILED, RULE_RAID_FAILED},
     {COUNTER_FS_ERROR, RULE_FS_ERROR, .needs_lost_lines = true},
     {COUNTER_FS_STOPPED, RULE_FS_STOPPED, .needs_lost_lines = true},
 };
@@ -42,26 +46,36 @@ bool counters_need(const struct node_state *state, const struct fault *fault)
     return is_counted && fault->boot == state->boot;
 }
 
+static struct norm_name count_name(const struct charge *charge)
+{
+    return norm_name("count", fault_key_id(&charge->key).text);
+}
+
+/* Unknown if none has been noted in this boot. */
+static struct reading last_count(const struct charge *charge)
+{
+    const struct norm *norm = norm_find(charge->fold, count_name(charge));
+    return norm && norm->boot == charge->fold->state->boot ? (struct reading){true, norm->value}
+                                                           : (struct reading){0};
+}
+
 /* Notes the count, and returns how much of it is new. `elsewhere` is how much other findings than
  * the charge's own account for. */
 static uint64_t take_count(const struct charge *charge, uint64_t count, uint64_t elsewhere)
 {
     const struct fold *fold = charge->fold;
-    struct norm_name name = norm_name("count", fault_key_id(&charge->key).text);
-    const struct norm *norm = norm_find(fold, name);
-    bool was_read = norm && norm->boot == fold->state->boot;
-    uint64_t was = was_read ? norm->value : 0;
+    struct reading was = last_count(charge);
     int64_t fades_ms = charge->rule->fades_ms;
-    if (count != was || fades_ms)
-        norm_set(fold, name, count);
+    if (count != was.value || fades_ms)
+        norm_set(fold, count_name(charge), count);
 
     struct fault *own = fold_find(fold, charge->key);
-    if (own && count < was) /* the counter was reset */
+    if (own && count < was.value) /* the counter was reset */
         own->earlier_count = own->count - MIN(own->count, count);
     /* A fault that fades matters only if it is recent, which takes an earlier reading to show. */
-    if (fades_ms && (!was_read || fold->observation->gap_ms > fades_ms))
+    if (fades_ms && (!was.known || fold->observation->gap_ms > fades_ms))
         return 0;
-    return count - MIN(count, MAX(was, count_in_boot(fold->state, own) + elsewhere));
+    return count - MIN(count, MAX(was.value, count_in_boot(fold->state, own) + elsewhere));
 }
 
 static void record(const struct charge *charge, uint64_t count, const char *evidence)
@@ -113,8 +127,12 @@ static void judge_counter(const struct fold *fold, const struct counter_row *row
     struct charge charge = charge_make(fold, row->rule, counter->name, NULL);
     if (part_is(counter, VALUE_UP)) /* it works again, though no line is left to say so */
         charge.verdict = (struct verdict){STATUS_DEGRADED, REMEDY_INSPECT};
-    uint64_t unseen = take_count(&charge, part_number(counter, VALUE_FATAL),
-                                 count_elsewhere(fold->state, row->rule, counter));
+    uint64_t count = part_number(counter, VALUE_FATAL);
+    struct fault *own = fold_find(fold, charge.key);
+    if (row->ends_at_zero && own && !count && last_count(&charge).value)
+        fold_end(fold, own, ENDING_READING);
+
+    uint64_t unseen = take_count(&charge, count, count_elsewhere(fold->state, row->rule, counter));
     if (!row->needs_lost_lines || log->partial || log->state != COVERAGE_OK)
         record(&charge, unseen, counter->detail);
 }

@@ -24,7 +24,7 @@ struct area {
     bool is_own_root;
     const json_t *expected;
     struct area_sheet *sheet;
-    const char *state_dir;
+    const char *state_dir, *root_path;
 };
 
 /* Paths are under the root, and are made as by printf. */

@@ -11,13 +11,16 @@
 #include "base/tree.h"
 #include "catalog/hardware.h"
 #include "read/area.h"
+#include "read/device_need.h"
 #include "read/proc.h"
 
+#define BLOCK "sys/block"
 #define EXT4 "sys/fs/ext4"
 
 /* The other flags tell of warnings, and of modules that are not the kernel's own. */
 enum {
     TAINT_MACHINE_CHECK = 1 << 4,
+    TAINT_BAD_PAGE = 1 << 5,
     TAINT_OOPS = 1 << 7,
     TAINT_SOFT_LOCKUP = 1 << 14,
 };
@@ -42,15 +45,16 @@ static const struct {
 } flags[] = {
     {COUNTER_OOPS, TAINT_OOPS, "oops_count", "an oops"},
     {COUNTER_SOFT_LOCKUP, TAINT_SOFT_LOCKUP, "softlockup_count", "a soft lockup"},
+    {COUNTER_BAD_PAGE, TAINT_BAD_PAGE, NULL, "a bad page"},
 };
 
 void area_read_kernel_counters(const struct area *area, struct reading corrupted_bytes)
 {
     struct reading taint = area_number(area, "proc/sys/kernel/tainted");
     for (size_t i = 0; taint.known && i < ARRAY_LEN(flags); i++) {
-        uint64_t count = taint.value & flags[i].taint
-                             ? area_number(area, "sys/kernel/%s", flags[i].file).value ?: 1
-                             : 0;
+        uint64_t count = (taint.value & flags[i].taint) != 0;
+        if (count && flags[i].file)
+            count = area_number(area, "sys/kernel/%s", flags[i].file).value ?: 1;
         area_add_counter(area, flags[i].type, "", count, "the kernel's taint flag for %s is set",
                          flags[i].fault);
     }
@@ -70,11 +74,30 @@ void area_read_kernel_counters(const struct area *area, struct reading corrupted
                          lockups);
 }
 
+/* One tenant's volume says nothing of the node. */
+static bool is_the_nodes(const struct area *area, const char *device)
+{
+    return !block_device_is_tenants(device) &&
+           !device_is_optional(&(struct optional_devices){0}, area->root_path, span_of(device));
+}
+
+/* An array with no member to spare, such as RAID 0, has no file "degraded". */
+static void read_array(const struct area *area, const char *array)
+{
+    struct reading missing = area_number(area, BLOCK "/%s/md/degraded", array);
+    if (missing.known)
+        area_add_counter(area, COUNTER_RAID_DEGRADED, array, missing.value,
+                         "%s lacks %" PRIu64 " of its members", array, missing.value);
+    if (span_equals(area_text(area, BLOCK "/%s/md/array_state", array), "broken") &&
+        is_the_nodes(area, array))
+        area_add_counter(area, COUNTER_RAID_FAILED, array, 1, "the state of %s is broken", array);
+}
+
 /* Its count is in the superblock, and lasts until e2fsck has run. Newer kernels stop writing to it
  * without showing it as read-only. */
 static void read_ext4(const struct area *area, const char *device)
 {
-    if (!area_number(area, EXT4 "/%s/errors_count", device).value)
+    if (!area_number(area, EXT4 "/%s/errors_count", device).value || !is_the_nodes(area, device))
         return;
     struct reading boot_s = number_after_label(area_text(area, "proc/stat"), "\nbtime");
     if (!boot_s.known || area_number(area, EXT4 "/%s/last_error_time", device).value < boot_s.value)
@@ -88,12 +111,12 @@ static void read_ext4(const struct area *area, const char *device)
 
 void area_read_storage_counters(const struct area *area)
 {
-    json_auto_t *filesystems = area_list(area, EXT4);
-    for (size_t i = 0; i < json_array_size(filesystems); i++) {
-        const char *device = tree_string(json_array_get(filesystems, i));
-        if (!block_device_is_tenants(device))
-            read_ext4(area, device);
-    }
+    json_auto_t *disks = area_list(area, BLOCK), *filesystems = area_list(area, EXT4);
+    for (size_t i = 0; i < json_array_size(disks); i++)
+        if (span_starts(span_of(tree_string(json_array_get(disks, i))), "md"))
+            read_array(area, tree_string(json_array_get(disks, i)));
+    for (size_t i = 0; i < json_array_size(filesystems); i++)
+        read_ext4(area, tree_string(json_array_get(filesystems, i)));
 
     if (span_starts(area_text(area, "sys/fs/lustre/health_check"), "LBUG"))
         area_add_counter(area, COUNTER_LUSTRE_BUG, "", 1, "Lustre's health_check says LBUG");

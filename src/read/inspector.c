@@ -54,9 +54,12 @@ struct crew {
 
 static struct area area_of(const struct crew *crew, enum source source)
 {
-    return (struct area){crew->root, strcmp(tree_text(crew->brief, "root"), "/") == 0,
-                         tree_at(crew->brief, "expected"), &crew->sheets->of[source - SOURCE_PCIE],
-                         tree_text(crew->brief, "state_dir")};
+    return (struct area){crew->root,
+                         strcmp(tree_text(crew->brief, "root"), "/") == 0,
+                         tree_at(crew->brief, "expected"),
+                         &crew->sheets->of[source - SOURCE_PCIE],
+                         tree_text(crew->brief, "state_dir"),
+                         tree_text(crew->brief, "root")};
 }
 
 static int64_t timeout_of(const struct crew *crew)

@@ -48,7 +48,7 @@ static void put_amounts(FILE *out, const struct gpu_survey *survey,
         parts_find(&parts[SOURCE_MEMORY], PART_MACHINE, "machine") ?: &unread;
     int nvlinks = survey->driver.gpu_count ? INT_MAX : 0;
     for (size_t i = 0; i < survey->driver.gpu_count; i++)
-        nvlinks = MIN(nvlinks, __builtin_popcount(survey->listed[i].links_up));
+        nvlinks = MIN(nvlinks, __builtin_popcountll(survey->listed[i].links_up));
 
     /* Like nodes differ by what their firmware and kernel keep. */
     uint64_t memory = part_number(machine, VALUE_SIZE);

@@ -6,7 +6,7 @@ import pytest
 from machines import DRIVE, GPUS, HCAS, faults
 
 ROOT_PORT, SWITCH_PORT = "0000:10:01.0", "0000:12:01.0"  # above HCAS[0]
-MACHINE_CHECK, OOPS, SOFT_LOCKUP = 1 << 4, 1 << 7, 1 << 14
+MACHINE_CHECK, BAD_PAGE, OOPS, SOFT_LOCKUP = 1 << 4, 1 << 5, 1 << 7, 1 << 14
 PAGE_KIB = os.sysconf("SC_PAGESIZE") // 1024
 
 
@@ -45,6 +45,12 @@ COUNTERS = {
         lambda node, count: node.set_memory(2015, corrupted_kib=count * PAGE_KIB),
         ["Memory failure: 0x12345: recovery action for free buddy page: Recovered"],
         "mce.recovered",
+        "degraded",
+    ),
+    "RAID": (
+        lambda node, count: node.put("sys/block/md127/md", degraded=count, array_state="clean"),
+        ["md/raid:md127: Disk failure on sdb, disabling device."],
+        "raid.degraded",
         "degraded",
     ),
     "EDAC": (
@@ -149,6 +155,7 @@ def test_a_fatal_error_of_a_device_that_has_left_the_bus(hgx):
     [
         (OOPS, [("kernel.oops", "kernel", "unhealthy")]),  # an old kernel has no oops_count
         (MACHINE_CHECK, [("mce.recovered", "host", "degraded")]),
+        (BAD_PAGE, [("kernel.bad-page", "kernel", "degraded")]),
         (SOFT_LOCKUP, []),  # it may be months old
         (sum(1 << bit for bit in (0, 1, 2, 3, 6, *range(8, 14), *range(15, 20))), []),
     ],
@@ -175,3 +182,48 @@ def test_a_soft_lockup_counts_if_its_flag_is_new(cpu):
 def test_lustre_keeps_its_lbug(cpu, health, is_fault):
     cpu.put("sys/fs/lustre", health_check=health)
     assert faults(cpu.check()) == [("lustre.bug", "lustre", "unhealthy")] * is_fault
+
+
+def test_an_array_that_is_whole_again_ends_its_finding(cpu):
+    for missing, status in (1, "degraded"), (0, "healthy"), (1, "degraded"):
+        cpu.put("sys/block/md127/md", degraded=missing, array_state="clean")
+        assert cpu.watch().json["status"] == status
+
+
+def add_disk(node, name, is_remote):
+    host = "platform/host3/session1" if is_remote else "pci0000:00/0000:00:17.0/ata1/host0"
+    node.put(f"sys/devices/{host}/block/{name}", dev="8:16")
+    node.link(f"sys/class/block/{name}", f"sys/devices/{host}/block/{name}")
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_broken_array_unless_it_is_of_a_tenants_volumes(cpu, is_remote):
+    add_disk(cpu, "sdb", is_remote)
+    array = "sys/devices/virtual/block/md0"
+    cpu.put(f"{array}/md", array_state="broken")
+    cpu.link(f"{array}/slaves/sdb", "sys/class/block/sdb")
+    for folder in "sys/block", "sys/class/block":
+        cpu.link(f"{folder}/md0", array)
+    assert faults(cpu.check()) == [("raid.failed", "raid/md0", "unhealthy")] * (not is_remote)
+
+
+@pytest.mark.parametrize(
+    "change, rules",
+    [
+        ({}, ["filesystem.error", "filesystem.stopped"]),
+        ({"errors": "continue"}, ["filesystem.error"]),
+        ({"time": 999}, []),  # before the boot
+        ({"log": "kernel.log"}, []),  # which is whole, so another node had the disk then
+        ({"device": "loop3"}, []),
+        ({"is_remote": True}, []),
+    ],
+)
+def test_an_error_that_ext4_has_recorded(cpu, change, rules):
+    case = {"device": "sdb", "is_remote": False, "time": 1001, "errors": "remount-ro", "log": "no"}
+    case |= change
+    add_disk(cpu, case["device"], case["is_remote"])
+    cpu.put("proc", stat="cpu  1 2 3 4\nbtime 1000")
+    cpu.put(f"sys/fs/ext4/{case['device']}", errors_count=7, last_error_time=case["time"])
+    cpu.put(f"proc/fs/ext4/{case['device']}", options=f"rw\nbsddf\nerrors={case['errors']}")
+    result = cpu.check(f"kernel_log={cpu.folder / case['log']}")
+    assert [rule for rule, _, _ in faults(result)] == rules
