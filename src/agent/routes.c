@@ -8,8 +8,10 @@
 #include "agent/pages.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "config/overrides.h"
 #include "engine/control.h"
 #include "engine/privacy.h"
+#include "engine/snapshot.h"
 #include "judge/lifecycle.h"
 #include "net/socket.h"
 
@@ -238,12 +240,45 @@ void routes_answer_query(struct routes *routes, const struct job *job)
     start_query(routes);
 }
 
+static json_t *snapshot_answer(const struct agent *agent, bool privileged)
+{
+    const struct prober *prober = &agent->prober;
+    struct latest_readings readings = {.judged = prober->judged,
+                                       .probed = &prober->measured.telemetry};
+    if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
+        !lifecycle_lets_go(agent->keeper->state))
+        readings.survey = &prober->survey;
+    for (enum source source = 0; source < SOURCE_COUNT; source++)
+        readings.parts[source] = watchman_parts(agent->watchman, source);
+    return snapshot_save(agent->keeper, &readings, privileged);
+}
+
+/* A client whose "settings" differ from ours is told which, in a line before its answer. If it asks
+ * to "recheck", that line has a snapshot and is the whole answer; this then returns true. */
+static bool compare_settings(struct routes *routes, const struct server_request *from,
+                             const json_t *request)
+{
+    const json_t *described = json_object_get(request, "settings");
+    json_auto_t *differing = described ? overrides_compare(routes->agent->site, described) : NULL;
+    if (!json_object_size(differing))
+        return false;
+    bool rechecks = json_is_true(json_object_get(request, "recheck"));
+    send_answer(routes, from->client,
+                json_pack("{sO so*}", "differing", differing, "snapshot",
+                          rechecks ? snapshot_answer(routes->agent, from->privileged) : NULL));
+    if (rechecks)
+        server_finish(routes->control, from->client);
+    return rechecks;
+}
+
 static void on_request(void *context, const struct server_request *from)
 {
     struct routes *routes = context;
     json_auto_t *request = json_loadb(from->first_line.at, span_len(from->first_line), 0, NULL);
     const char *command = request_text(request, "command");
 
+    if (compare_settings(routes, from, request))
+        return;
     if (!command) {
         finish(routes, from->client,
                control_error("a request is a JSON object with a \"command\""));

@@ -109,6 +109,12 @@ bool watchman_has_looked(const struct watchman *watchman)
     return watchman->beats[0].has_looked && watchman->beats[1].has_looked;
 }
 
+const struct parts *watchman_parts(const struct watchman *watchman, enum source source)
+{
+    const struct host_reading *reading = &watchman->beats[source == SOURCE_COMMANDS].reading;
+    return reading->has[source] ? &reading->parts[source] : NULL;
+}
+
 void watchman_judge_again(struct watchman *watchman)
 {
     /* What was asked for and has not come must not pass for healthy. */

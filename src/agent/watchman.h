@@ -24,6 +24,9 @@ void watchman_tick(struct watchman *watchman);
 /* Whether all has been read since the last restart. */
 bool watchman_has_looked(const struct watchman *watchman);
 
-/* Has whatever was read since then judged, or judged once more. Nothing is judged before the
- * first call. */
+/* Lends the latest reading of a source since then; or returns NULL. */
+const struct parts *watchman_parts(const struct watchman *watchman, enum source source);
+
+/* Has whatever was read since the last restart judged, or judged once more. Nothing is judged
+ * before the first call. */
 void watchman_judge_again(struct watchman *watchman);

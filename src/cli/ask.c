@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
+#include "config/overrides.h"
 #include "engine/visit.h"
 #include "net/socket.h"
 
@@ -13,6 +14,22 @@ enum {
     ANSWER_WAIT_MS = 9000,
     EVENTS_EXPLAINED = 20,
 };
+
+void ask_add_settings(json_t *request, const struct site *site, bool recheck)
+{
+    if (json_object_set_new(request, "settings", overrides_describe(site)) == 0)
+        json_object_set_new(request, "recheck", json_boolean(recheck));
+}
+
+int ask_recheck(const struct site *site, const json_t *answer, struct recheck *out,
+                struct error *err)
+{
+    const json_t *snapshot = json_object_get(answer, "snapshot");
+    if (!snapshot)
+        return 0;
+    int rc = recheck_run(out, site, json_object_get(answer, "differing"), snapshot, err);
+    return rc < 0 ? rc : 1;
+}
 
 int ask_agent(const struct site *site, const json_t *request, FILE **out, struct error *err)
 {
@@ -41,7 +58,7 @@ static int accept_answer(json_t *answer, json_t **out, struct error *err)
     return 0;
 }
 
-int ask_receive(FILE *agent, json_t **out, struct error *err)
+static int receive_line(FILE *agent, json_t **out, struct error *err)
 {
     AUTO_FREE char *line = NULL;
     size_t size = 0;
@@ -51,6 +68,25 @@ int ask_receive(FILE *agent, json_t **out, struct error *err)
         return error_set(err, -ETIMEDOUT, "the agent did not answer within %d s",
                          ANSWER_WAIT_MS / 1000);
     return error_set(err, -EPIPE, "the agent has gone");
+}
+
+int ask_receive(FILE *agent, json_t **out, struct error *err)
+{
+    json_auto_t *answer = NULL;
+    int rc = receive_line(agent, &answer, err);
+    if (rc < 0)
+        return rc;
+    const json_t *differing = json_object_get(answer, "differing");
+    if (!differing || json_object_get(answer, "snapshot")) {
+        *out = STEAL(answer);
+        return 0;
+    }
+
+    AUTO_FREE char *names = overrides_list(differing);
+    error_write(err, "this is the agent's answer, by its own %s; sickbay check judges by yours",
+                names);
+    fprintf(stderr, "sickbay: warning: %s\n", error_printable(err).text);
+    return receive_line(agent, out, err);
 }
 
 void ask_close(FILE **agent)
@@ -81,11 +117,25 @@ int ask(const struct site *site, const json_t *request, json_t **out, struct err
     return rc < 0 ? rc : accept_answer(visit_answer(&visit, request), out, err);
 }
 
+static int explain(const struct site *site, json_t *request, json_t **out, struct error *err)
+{
+    json_auto_t *with_settings = json_copy(request);
+    json_auto_t *answer = NULL;
+    AUTO(recheck_clear) struct recheck recheck = {0};
+    ask_add_settings(with_settings, site, true);
+    int rc = ask(site, with_settings, &answer, err);
+    if (rc == 0)
+        rc = ask_recheck(site, answer, &recheck, err);
+    if (rc < 0)
+        return rc;
+    return accept_answer(rc ? control_explain(recheck.keeper, request) : STEAL(answer), out, err);
+}
+
 int ask_explanation(const struct site *site, const char *target, json_t **out, struct error *err)
 {
     json_auto_t *request =
         json_pack("{ss ss* si}", "command", "explain", "target", target, "limit", EVENTS_EXPLAINED);
-    int rc = ask(site, request, out, err);
+    int rc = explain(site, request, out, err);
     if (rc < 0)
         return rc;
 

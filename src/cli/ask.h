@@ -5,7 +5,17 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "config/site.h"
+#include "engine/recheck.h"
+
+/* Adds the settings that the command was given. If any that bears on a verdict differs from the
+ * agent's, then with `recheck` the answer is one for ask_recheck(); and without, it is the agent's
+ * own, with a warning that names them. */
+void ask_add_settings(json_t *request, const struct site *site, bool recheck);
+
+/* Returns 0 if the answer is an ordinary one, 1 with the result in *out, or an error as
+ * recheck_run() does. *out borrows from the answer. */
+int ask_recheck(const struct site *site, const json_t *answer, struct recheck *out,
+                struct error *err);
 
 /* Sends a request, whose answers are then read from *out. Fails with -ENOENT if no agent runs. */
 int ask_agent(const struct site *site, const json_t *request, FILE **out, struct error *err);

@@ -20,10 +20,10 @@ enum {
     KERNEL_LOG_MAX = 16 << 20
 };
 
-static int write_report(FILE *out, const struct site *site, struct error *err UNUSED)
+static int write_report(FILE *out, const struct site *site, struct error *err)
 {
-    verdict_show(out, site, FORMAT_JSON);
-    return 0;
+    int status = verdict_show(out, site, FORMAT_JSON, err);
+    return status < 0 ? status : 0;
 }
 
 static int write_explanation(FILE *out, const struct site *site, struct error *err)
@@ -58,7 +58,7 @@ static int write_settings(FILE *out, const struct site *site, struct error *err 
     AUTO(settings_clear) struct settings shown = {json_deep_copy(site->settings.entries)};
     for (const struct setting *setting = settings_table; setting->key; setting++)
         if (setting->type == TYPE_URL)
-            json_string_set(settings_value(&shown, setting), "https://withheld.invalid");
+            json_string_set(settings_value(&shown, setting), URL_WITHHELD);
     show_settings(out, &shown);
     return 0;
 }

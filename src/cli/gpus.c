@@ -18,6 +18,7 @@
 static int ask_for_table(const struct site *site, json_t **out, struct error *err)
 {
     json_auto_t *request = json_pack("{ss}", "command", "gpus");
+    ask_add_settings(request, site, false);
     return ask_agent_once(site, request, out, err);
 }
 

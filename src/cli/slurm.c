@@ -17,6 +17,7 @@
 static json_t *ask_admission(const struct site *site, bool always)
 {
     json_auto_t *request = json_pack("{ss}", "command", "admit");
+    ask_add_settings(request, site, false);
     json_t *answer = NULL;
     struct error err;
     int rc = ask_agent_once(site, request, &answer, &err);

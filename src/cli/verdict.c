@@ -56,21 +56,16 @@ static enum status show_unanswered(FILE *out, const struct site *site, enum repo
     return show(out, ward_report(&ward, clock_wall_ms()), format);
 }
 
-static int ask_status(const struct site *site, enum report_format format, bool watch, FILE **agent,
-                      struct error *err)
+/* The caller owns the result. */
+static json_t *status_request(enum report_format format, bool watch)
 {
-    json_auto_t *request = json_pack("{ss ss sb}", "command", "status", "format",
-                                     report_format_names[format], "watch", watch);
-    return ask_agent(site, request, agent, err);
+    return json_pack("{ss ss sb}", "command", "status", "format", report_format_names[format],
+                     "watch", watch);
 }
 
 /* Returns the status of the report that it printed, or an error. */
-static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err)
+static int print_report(FILE *out, const json_t *answer, bool one_line, struct error *err)
 {
-    json_auto_t *answer = NULL;
-    int rc = ask_receive(agent, &answer, err);
-    if (rc < 0)
-        return rc;
     const char *output = request_text(answer, "output"), *name = request_text(answer, "status");
     int status = output && name ? text_index(status_names, name) : -1;
     if (status < 0)
@@ -82,36 +77,33 @@ static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err
     return status;
 }
 
-/* Those other than the socket's would have changed a check of our own. */
-static void warn_of_unused_settings(const struct site *site)
+static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err)
 {
-    for (const struct setting *setting = settings_table; setting->key; setting++) {
-        const char *origin = settings_origin(&site->settings, setting);
-        if (origin && strcmp(origin, ORIGIN_ASSIGNED) == 0 &&
-            setting != &settings_table[SETTING_SOCKET]) {
-            fputs("sickbay: the agent answered, by its own settings; --set had no effect\n",
-                  stderr);
-            return;
-        }
-    }
+    json_auto_t *answer = NULL;
+    int rc = ask_receive(agent, &answer, err);
+    return rc < 0 ? rc : print_report(out, answer, one_line, err);
 }
 
-enum status verdict_show(FILE *out, const struct site *site, enum report_format format)
+static int check_with_agent(FILE *out, const struct site *site, enum report_format format,
+                            struct error *err)
+{
+    json_auto_t *request = status_request(format, false);
+    json_auto_t *answer = NULL;
+    AUTO(recheck_clear) struct recheck recheck = {0};
+    ask_add_settings(request, site, true);
+    int rc = ask_agent_once(site, request, &answer, err);
+    if (rc == 0)
+        rc = ask_recheck(site, answer, &recheck, err);
+    if (rc < 0)
+        return rc;
+    return rc ? (int)show(out, keeper_report(recheck.keeper), format)
+              : print_report(out, answer, false, err);
+}
+
+static enum status check_alone(FILE *out, const struct site *site, enum report_format format)
 {
     /* A log on standard input is not the one that the stored state has followed. */
     bool piped = strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0;
-    AUTO(ask_close) FILE *agent = NULL;
-    struct error err;
-
-    int rc = ask_status(site, format, false, &agent, &err);
-    if (rc == 0 && (rc = relay_report(out, agent, false, &err)) >= 0) {
-        if (out == stdout && (format == FORMAT_TEXT || format == FORMAT_COLOUR))
-            warn_of_unused_settings(site);
-        return rc;
-    }
-    if (rc != -ENOENT)
-        return show_unanswered(out, site, format, &err);
-
     if (piped || !visit_is_possible(site)) {
         AUTO(ward_clear) struct ward ward = {&site->policy};
         struct inspection *inspection = check_node(&ward, site, INSPECT_NODE);
@@ -119,10 +111,20 @@ enum status verdict_show(FILE *out, const struct site *site, enum report_format 
         return show(out, ward_report(&ward, clock_wall_ms()), format);
     }
     AUTO(visit_end) struct visit visit = {0};
+    struct error err;
     if (visit_begin(&visit, site, &err) < 0)
         return show_unanswered(out, site, format, &err);
     visit_check(&visit);
     return show(out, keeper_report(visit.keeper), format);
+}
+
+int verdict_show(FILE *out, const struct site *site, enum report_format format, struct error *err)
+{
+    int rc = check_with_agent(out, site, format, err);
+    if (rc >= 0 || rc == -ENOTSUP)
+        return rc;
+    return (int)(rc == -ENOENT ? check_alone(out, site, format)
+                               : show_unanswered(out, site, format, err));
 }
 
 static int run_check(const struct call *call)
@@ -131,7 +133,9 @@ static int run_check(const struct call *call)
         return fail_with(call->options,
                          "check judges this node and takes no file; try sickbay scan %.200s",
                          call->operands[0]);
-    return exit_code(call->options, verdict_show(stdout, call->site, format_of(call->options)));
+    struct error err;
+    int status = verdict_show(stdout, call->site, format_of(call->options), &err);
+    return status < 0 ? fail(call->options, &err) : exit_code(call->options, status);
 }
 
 static int run_status(const struct call *call)
@@ -141,7 +145,9 @@ static int run_status(const struct call *call)
     AUTO(ask_close) FILE *agent = NULL;
     struct error err;
 
-    int rc = ask_status(call->site, format, watch, &agent, &err);
+    json_auto_t *request = status_request(format, watch);
+    ask_add_settings(request, call->site, false);
+    int rc = ask_agent(call->site, request, &agent, &err);
     if (rc == -ENOENT)
         text_append(err.text, sizeof err.text, "; start sickbayd, or run sickbay check");
     while (rc >= 0 &&
@@ -179,10 +185,10 @@ static int run_scan(const struct call *call)
 const struct command check_command = {
     .name = "check",
     .summary = "judge this node now",
-    .help = "Asks the agent, if one runs. Otherwise it reads this boot's kernel log and probes "
-            "each GPU,\n"
-            "and remembers the result if it may write state_dir. Reading /dev/kmsg may need root;\n"
-            "without it the verdict is at best unknown.\n\n" EXIT_CODES,
+    .help = "Asks the agent, if one runs, and judges what that knows by any --set or --config.\n"
+            "Otherwise it reads this boot's kernel log and probes each GPU, and remembers the\n"
+            "result if it may write state_dir. Reading /dev/kmsg may need root; without it the\n"
+            "verdict is at best unknown.\n\n" EXIT_CODES,
     .options = REPORT_OPTIONS,
     .operands_max = SIZE_MAX,
     .run = run_check,

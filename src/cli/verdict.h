@@ -5,5 +5,6 @@
 #include "config/site.h"
 #include "show/report.h"
 
-/* Asks the agent; or else checks, with the stored state if there is one. Returns the status. */
-enum status verdict_show(FILE *out, const struct site *site, enum report_format format);
+/* Asks the agent; or else checks, with the stored state if there is one. Returns the status; or
+ * fails if a setting cannot be applied beside the agent. */
+int verdict_show(FILE *out, const struct site *site, enum report_format format, struct error *err);

@@ -11,6 +11,7 @@
 #define SETTINGS_PATH "/etc/sickbay/sickbay.yaml"
 #define ORIGIN_ASSIGNED "--set"
 #define ORIGIN_HOST_NAME "the host name"
+#define URL_WITHHELD "https://withheld.invalid" /* for one that may hold a password */
 
 struct settings {
     json_t *entries; /* each key, to {"value": ..., "origin": ...} */

@@ -20,6 +20,7 @@ int site_read(struct site *site, const char *path, char *const *assignments, siz
               struct error *err)
 {
     settings_init(&site->settings);
+    site->has_config = path != NULL;
     int rc = settings_read_file(&site->settings, path ? path : SETTINGS_PATH, err);
     if (rc == -ENOENT && !path)
         rc = 0;

@@ -9,6 +9,7 @@ struct site {
     struct settings settings;
     struct policy policy;
     char node[NODE_NAME_SIZE]; /* printable */
+    bool has_config;           /* a file was named, in place of the default one */
     struct error warning;      /* about something that was skipped; may be empty */
 };
 

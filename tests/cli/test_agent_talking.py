@@ -266,10 +266,3 @@ def test_it_takes_over_a_socket_that_is_about_to_close(agent):
         agent.spawn()
         dying.accept()[0].close()
     assert wait_until(agent.answers)["status"] == "healthy"
-
-
-def test_check_says_when_the_agents_settings_stand_in_place_of_its_own(node, agent):
-    assert node.run("check").err == ""
-    agent.start()
-    assert "--set had no effect" in node.run("check", "--set", "gpu.expect=9").err
-    assert sickbay("check", "--json", "--set", f"socket={agent.socket}").err == ""

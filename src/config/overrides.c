@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "config/overrides.h"
+
+#include <stdlib.h>
+#include <zlib.h>
+
+#include "base/span.h"
+#include "base/tree.h"
+
+#define COMMAND_PREFIX "commands/"
+#define ORIGIN_AGENT "the agent"
+
+static const char *const variables[] = {PLUGIN_DISABLE_VARIABLE, PLUGIN_ENABLE_VARIABLE};
+
+enum bearing {
+    BEARING_NONE,
+    BEARING_PLACE, /* it says where the node is read */
+    BEARING_POLICY,
+};
+
+static enum bearing bearing_of(enum setting_id id)
+{
+    switch (id) {
+    case SETTING_NODE: /* it bears through `groups`, as the settings that those give */
+    case SETTING_GROUPS:
+    case SETTING_GPU_TIMEOUT:
+    case SETTING_GPU_INTERVAL:
+    case SETTING_GPU_EXPORT:
+    case SETTING_GPU_MAX_SERIES:
+    case SETTING_HOST_INTERVAL:
+    case SETTING_HOST_COMMAND_INTERVAL:
+        return BEARING_NONE;
+    case SETTING_ROOT:
+    case SETTING_KERNEL_LOG:
+    case SETTING_GPU_NVML_LIBRARY:
+    case SETTING_GPU_DRIVER_ROOT:
+    case SETTING_GPU_EXPORTER_URL:
+        return BEARING_PLACE;
+    case SETTING_RECOVERY_PROBATION:
+    case SETTING_RECOVERY_GRACE:
+        return BEARING_POLICY;
+    default:
+        return id <= SETTING_LAST_EXPECTED ? BEARING_POLICY : BEARING_NONE;
+    }
+}
+
+#define FOR_EACH_BEARING(id)                                     \
+    for (enum setting_id id = 0; settings_table[id].key; (id)++) \
+        if (bearing_of(id) != BEARING_NONE)
+
+static json_t *value_of(const struct site *site, enum setting_id id)
+{
+    return settings_value(&site->settings, &settings_table[id]);
+}
+
+static bool is_assigned(const struct site *site, enum setting_id id)
+{
+    const char *origin = settings_origin(&site->settings, &settings_table[id]);
+    return origin && span_starts(span_of(origin), ORIGIN_ASSIGNED);
+}
+
+static bool is_from_file(const struct site *site, enum setting_id id)
+{
+    return settings_origin(&site->settings, &settings_table[id]) && !is_assigned(site, id);
+}
+
+static json_int_t digest_text(const char *text)
+{
+    return text ? (json_int_t)crc32_z(0, (const Bytef *)text, strlen(text)) : 0;
+}
+
+static json_int_t digest(const json_t *value)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    return digest_text(text);
+}
+
+/* The caller owns the result. */
+static char *command_key(const json_t *command)
+{
+    return xasprintf(COMMAND_PREFIX "%s", tree_text(command, "name"));
+}
+
+static void add_digests(json_t *digests, const struct site *site, enum setting_id id)
+{
+    const json_t *value = value_of(site, id);
+    json_object_set_new(digests, settings_table[id].key, json_integer(digest(value)));
+    for (size_t i = 0; id == SETTING_COMMANDS && i < json_array_size(value); i++) {
+        AUTO_FREE char *key = command_key(json_array_get(value, i));
+        json_object_set_new(digests, key, json_integer(digest(json_array_get(value, i))));
+    }
+}
+
+static void add_variable_digests(json_t *digests)
+{
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        if (getenv(variables[i]))
+            json_object_set_new(digests, variables[i],
+                                json_integer(digest_text(getenv(variables[i]))));
+}
+
+json_t *overrides_describe(const struct site *given)
+{
+    /* The default file is the agent's to read, unless another node's groups are asked for. */
+    bool file_counts = given->has_config || is_assigned(given, SETTING_NODE);
+    bool replaces_file = false;
+    json_auto_t *digests = json_object();
+
+    FOR_EACH_BEARING (id) {
+        bool from_file = file_counts && is_from_file(given, id);
+        replaces_file |= from_file;
+        if (from_file || is_assigned(given, id))
+            add_digests(digests, given, id);
+    }
+    add_variable_digests(digests);
+    return json_object_size(digests)
+               ? json_pack("{sO sb}", "digests", digests, "replaces_file", replaces_file)
+               : NULL;
+}
+
+json_t *overrides_compare(const struct site *agent, const json_t *described)
+{
+    json_auto_t *ours = json_object();
+    json_auto_t *theirs = json_object();
+    json_object_update(theirs, tree_at(described, "digests"));
+    add_variable_digests(ours);
+
+    /* What another file leaves out has its default, and not what the agent's file says. */
+    AUTO(site_clear) struct site defaults = {0};
+    if (json_is_true(tree_at(described, "replaces_file")))
+        settings_init(&defaults.settings);
+    FOR_EACH_BEARING (id) {
+        add_digests(ours, agent, id);
+        if (defaults.settings.entries && bearing_of(id) == BEARING_POLICY &&
+            is_from_file(agent, id) && !json_object_get(theirs, settings_table[id].key))
+            add_digests(theirs, &defaults, id);
+    }
+
+    json_t *differing = json_object();
+    const char *key;
+    const json_t *value;
+    json_object_foreach (theirs, key, value)
+        if (json_integer_value(value) != json_integer_value(json_object_get(ours, key)))
+            json_object_set_new(differing, key, json_true());
+    return differing;
+}
+
+json_t *overrides_export(const struct site *agent)
+{
+    json_t *exported = json_object();
+    FOR_EACH_BEARING (id) {
+        json_t *value = json_deep_copy(value_of(agent, id));
+        if (settings_table[id].type == TYPE_URL)
+            json_string_set(value, URL_WITHHELD);
+        for (size_t i = 0; id == SETTING_COMMANDS && i < json_array_size(value); i++)
+            json_object_del(json_array_get(value, i), "run");
+        json_object_set_new(exported, settings_table[id].key, value);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        json_object_set_new(exported, variables[i], json_string(getenv(variables[i])));
+    return exported;
+}
+
+int overrides_merge(const struct site *given, const json_t *exported, const json_t *differing,
+                    struct site *out, struct error *err)
+{
+    settings_copy(&out->settings, &given->settings);
+    settings_set(&out->settings, SETTING_GROUPS, json_array()); /* both sides have applied theirs */
+    FOR_EACH_BEARING (id) {
+        json_t *value = json_object_get(exported, settings_table[id].key);
+        if (value && !overrides_have(differing, id))
+            settings_store(&out->settings, &settings_table[id], json_incref(value), ORIGIN_AGENT);
+    }
+    int rc = site_complete(out, err);
+
+    struct xid_set *sets[] = {&out->policy.ignored, &out->policy.enforced};
+    struct error ignored; /* the agent has warned of any bad item */
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        if (!getenv(variables[i]))
+            xid_set_add_plugin_list(sets[i], tree_text(exported, variables[i]), &ignored);
+    return rc;
+}
+
+bool overrides_have(const json_t *differing, enum setting_id id)
+{
+    return json_object_get(differing, settings_table[id].key) != NULL;
+}
+
+bool overrides_have_command(const json_t *differing, const json_t *command)
+{
+    AUTO_FREE char *key = command_key(command);
+    return json_object_get(differing, key) != NULL;
+}
+
+char *overrides_list(const json_t *differing)
+{
+    json_auto_t *names = json_array();
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)differing, key, value)
+        if (!span_starts(span_of(key), COMMAND_PREFIX))
+            json_array_append_new(names, json_string(key));
+    return tree_join(names, ", ");
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* recheck: judges a snapshot of the agent by a caller's settings, in the caller's process. What the
+ * agent has not read is read here, with the caller's rights. Nothing is saved. */
+#pragma once
+
+#include "engine/snapshot.h"
+
+struct recheck {
+    struct keeper *keeper; /* has the result */
+
+    const struct site *given;
+    const json_t *differing; /* from overrides_compare() */
+    struct snapshot snapshot;
+    struct site agent, merged;
+};
+
+/* Borrows its arguments. Fails with -ENOTSUP, naming the setting, if one could change the verdict
+ * and cannot be applied. Clear *recheck, which must be zeroed, whatever the result. */
+int recheck_run(struct recheck *recheck, const struct site *given, const json_t *differing,
+                const json_t *snapshot, struct error *err);
+void recheck_clear(struct recheck *recheck);
+
+/* Two of its steps. The first judges the kernel log's findings, and fails likewise; the second, the
+ * rest of the node. */
+int recheck_log(struct recheck *recheck, struct error *err);
+void recheck_host(struct recheck *recheck);

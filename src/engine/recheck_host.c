@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The rest of the node, in a recheck. The agent's readings stand wherever they answer the caller's
+ * question, since the caller may lack the rights to take them again. */
+#include "base/tree.h"
+#include "config/expected.h"
+#include "config/overrides.h"
+#include "engine/recheck.h"
+
+/* The settings of which each entry is read into one part, of that entry's name. */
+static const struct list {
+    enum setting_id id;
+    enum source source;
+    enum part_kind kind;
+} lists[] = {
+    {SETTING_MOUNTS, SOURCE_MOUNTS, PART_MOUNT},
+    {SETTING_FILES, SOURCE_MOUNTS, PART_FILE},
+    {SETTING_PROCESSES, SOURCE_SERVICES, PART_PROCESS},
+    {SETTING_COMMANDS, SOURCE_COMMANDS, PART_COMMAND},
+};
+
+static bool reads_all_again(const struct recheck *recheck)
+{
+    return overrides_have(recheck->differing, SETTING_ROOT) ||
+           overrides_have(recheck->differing, SETTING_HOST_TIMEOUT);
+}
+
+static bool is_source_of(enum source source, enum setting_id id)
+{
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        if (lists[i].id == id)
+            return lists[i].source == source;
+    if (id == SETTING_PORTS)
+        return source == SOURCE_NETWORK;
+    return source == SOURCE_PCIE || source == SOURCE_MEMORY;
+}
+
+static bool must_read(const struct recheck *recheck, enum source source)
+{
+    for (enum setting_id id = SETTING_FIRST_EXPECTED; id <= SETTING_LAST_EXPECTED; id++)
+        if (overrides_have(recheck->differing, id) && is_source_of(source, id))
+            return true;
+    return source != SOURCE_COMMANDS && reads_all_again(recheck);
+}
+
+/* The agent's reading of an entry, if that stands; or NULL. Nothing is probed beside a probe of the
+ * agent's that is stuck. */
+static const struct part *find_standing(const struct recheck *recheck, const struct list *list,
+                                        const json_t *entry)
+{
+    const char *identity = settings_table[list->id].fields[0].key;
+    const char *name = tree_text(entry, identity);
+    const struct parts *parts = recheck->snapshot.readings.parts[list->source];
+    const struct part *part =
+        parts && !parts->trouble[0] ? parts_find(parts, list->kind, name) : NULL;
+    if (!part || list->id == SETTING_COMMANDS)
+        return overrides_have_command(recheck->differing, entry) ? NULL : part;
+
+    const json_t *had =
+        tree_find(expected_get(recheck->agent.policy.expected, list->id), identity, name);
+    bool is_stuck = part->state == PART_STUCK || part->state == PART_QUEUED;
+    return is_stuck || (json_equal(had, entry) && !reads_all_again(recheck)) ? part : NULL;
+}
+
+/* Copies the agent's parts that stand into `standing`. Returns what is left to read, in the form of
+ * config/expected.h, which the caller owns. */
+static json_t *divide_entries(const struct recheck *recheck, struct host_reading *standing)
+{
+    json_t *left = json_copy(recheck->merged.policy.expected);
+    for (const struct list *list = lists; list < lists + ARRAY_LEN(lists); list++) {
+        const json_t *entries = expected_get(recheck->merged.policy.expected, list->id);
+        json_auto_t *unread = json_array();
+        for (size_t i = 0; must_read(recheck, list->source) && i < json_array_size(entries); i++) {
+            const struct part *part = find_standing(recheck, list, json_array_get(entries, i));
+            if (part)
+                parts_add(&standing->parts[list->source], part);
+            else
+                json_array_append(unread, json_array_get(entries, i));
+        }
+        json_object_del(left, settings_table[list->id].key);
+        if (json_array_size(unread))
+            json_object_set(left, settings_table[list->id].key, unread);
+    }
+    return left;
+}
+
+/* Only root probes the network mounts that the settings do not list. */
+static void keep_unlisted_mounts(const struct recheck *recheck, struct parts *standing)
+{
+    const struct parts *parts = recheck->snapshot.readings.parts[SOURCE_MOUNTS];
+    const json_t *listed = expected_get(recheck->merged.policy.expected, SETTING_MOUNTS);
+    if (!parts || overrides_have(recheck->differing, SETTING_ROOT))
+        return;
+    for (size_t i = 0; i < parts->count; i++) {
+        const struct part *part = &parts->items[i];
+        if (part->kind == PART_MOUNT && part->state != PART_ABSENT && part_is(part, VALUE_REMOTE) &&
+            !tree_find(listed, "path", part->name))
+            part_set(parts_add(standing, part), VALUE_LISTED, false);
+    }
+}
+
+static void read_sources(const struct recheck *recheck, json_t *expected, struct host_reading *out)
+{
+    unsigned what = 0;
+    for (enum source source = 0; source < SOURCE_COUNT; source++)
+        if (source_is_inspected(source) && must_read(recheck, source))
+            what |= source == SOURCE_COMMANDS ? INSPECT_COMMANDS : INSPECT_HARDWARE;
+
+    struct site site = recheck->merged;
+    struct inspector inspector;
+    site.policy.expected = expected;
+    inspector_start(&inspector, &site, what);
+    inspector_finish(&inspector, out);
+}
+
+void recheck_host(struct recheck *recheck)
+{
+    AUTO(host_reading_clear) struct host_reading reading = {0};
+    AUTO(host_reading_clear) struct host_reading standing = {0};
+    AUTO(host_reading_clear) struct host_reading own = {0};
+    json_auto_t *left = divide_entries(recheck, &standing);
+    if (must_read(recheck, SOURCE_MOUNTS))
+        keep_unlisted_mounts(recheck, &standing.parts[SOURCE_MOUNTS]);
+    read_sources(recheck, left, &own);
+
+    for (enum source source = 0; source < SOURCE_COUNT; source++) {
+        const struct parts *from = own.has[source] && must_read(recheck, source)
+                                       ? &own.parts[source]
+                                       : recheck->snapshot.readings.parts[source];
+        struct parts *parts = &reading.parts[source];
+        reading.has[source] = from != NULL;
+        if (!from)
+            continue;
+        *parts = parts_copy(&standing.parts[source]);
+        memcpy(parts->trouble, from->trouble, sizeof parts->trouble);
+        for (size_t i = 0; i < from->count; i++)
+            if (!parts_find(&standing.parts[source], from->items[i].kind, from->items[i].name))
+                parts_add(parts, &from->items[i]);
+    }
+    keeper_inspect(recheck->keeper, &reading);
+}

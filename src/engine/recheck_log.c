@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The kernel log's part of a recheck. The agent's findings stand, and the log is read here only if
+ * it is another log, or for a rule that the agent has not looked for. */
+#include <errno.h>
+
+#include "catalog/messages.h"
+#include "catalog/sxid.h"
+#include "config/overrides.h"
+#include "config/tuning.h"
+#include "engine/recheck.h"
+#include "judge/xid.h"
+#include "read/log.h"
+
+/* The pattern's expression; or NULL if the rule is not one of the policy's patterns. */
+static const char *match_of(const struct policy *policy, const char *rule)
+{
+    for (size_t i = 0; i < policy->pattern_count; i++)
+        if (strcmp(policy->patterns[i].name, rule) == 0)
+            return policy->patterns[i].match;
+    return NULL;
+}
+
+static bool has_other_match(const struct recheck *recheck, const char *rule)
+{
+    const char *was = match_of(&recheck->agent.policy, rule);
+    const char *now = match_of(&recheck->merged.policy, rule);
+    return was && now ? strcmp(was, now) != 0 : was != now;
+}
+
+static bool is_new_rule(const struct recheck *recheck, const char *rule)
+{
+    return policy_mode(&recheck->merged.policy, rule) != MODE_OFF &&
+           (policy_mode(&recheck->agent.policy, rule) == MODE_OFF ||
+            has_other_match(recheck, rule));
+}
+
+/* The key of a setting that gives the log a new rule; or NULL. */
+static const char *find_new_rule(const struct recheck *recheck)
+{
+    const struct policy *policy = &recheck->merged.policy;
+    bool turned_on =
+        is_new_rule(recheck, rules[RULE_XID].name) || is_new_rule(recheck, rules[RULE_SXID].name);
+    for (size_t i = 0; i < message_row_count; i++)
+        turned_on |= message_rows[i].effect == MESSAGE_FAULT &&
+                     is_new_rule(recheck, rules[message_rows[i].rule].name);
+    for (size_t i = 0; i < policy->pattern_count; i++) {
+        if (!is_new_rule(recheck, policy->patterns[i].name))
+            continue;
+        if (has_other_match(recheck, policy->patterns[i].name))
+            return settings_table[SETTING_PATTERNS].key;
+        turned_on = true;
+    }
+    return turned_on ? settings_table[SETTING_RULES].key : NULL;
+}
+
+/* A reload has settled which Xids are unhealthy. This settles healthy against degraded. */
+static void apply_xid_settings(const struct recheck *recheck, const struct fold *fold,
+                               struct fault *fault)
+{
+    uint32_t code = fault->key.code;
+    struct verdict was = fault->is_tuned ? fault->untuned : fault->verdict;
+    struct verdict now = xid_verdict(fold->policy, &(struct xid_seen){.code = code});
+    bool overridden =
+        now.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_IGNORED ||
+        was.outcome == OUTCOME_UNCLASSIFIED ||
+        policy_xid_action(fold->policy, code) != policy_xid_action(&recheck->agent.policy, code);
+    if (overridden && now.status != was.status && now.status != STATUS_UNHEALTHY)
+        fold_overrule(fold, fault, now);
+}
+
+/* The settings that the judge applies only as a line is seen. */
+static void apply_settings(const struct recheck *recheck, const struct fold *fold,
+                           struct fault *fault)
+{
+    const struct policy *was = &recheck->agent.policy, *now = fold->policy;
+    const struct rule *rule = policy_rule(now, fault->key.rule);
+    double limit = policy_figures(now, rule).limit;
+
+    if (has_other_match(recheck, fault->key.rule))
+        fold_close(fold, fault, ENDING_SETTINGS);
+    if (fault->state != FINDING_ACTIVE || !fault->from_event)
+        return;
+    if (rule == &rules[RULE_XID])
+        apply_xid_settings(recheck, fold, fault);
+    else if (rule == &rules[RULE_SXID] && !sxid_find(fault->key.code) &&
+             fault->verdict.remedy == REMEDY_INSPECT)
+        fold_overrule(fold, fault, (struct verdict){now->unclassified, REMEDY_INSPECT});
+    else if (rule->past_limit && limit != policy_figures(was, rule).limit)
+        fold_overrule(fold, fault,
+                      (double)fault->streak > limit
+                          ? (struct verdict){rule->past_limit, REMEDY_INSPECT}
+                          : rule_verdict(rule));
+}
+
+static void observe(void *context, const struct observation *observation)
+{
+    const struct fold *fold = context;
+    judge_fold(fold->state, fold->policy, observation, NULL);
+}
+
+/* The log is judged by itself, so that its boots and recoveries end none of the agent's findings.
+ * The caller owns the result. */
+static struct node_state *judge_log(const struct site *site)
+{
+    struct fold fold = {node_state_new(site->node), &site->policy};
+    int64_t now_ms = clock_wall_ms();
+    struct log_reader *reader =
+        log_reader_new(fold.policy, (struct observer){observe, &fold}, now_ms);
+    struct error in_coverage;
+    log_read_own(reader, site_text(site, SETTING_KERNEL_LOG), site_text(site, SETTING_ROOT),
+                 site->node, &in_coverage);
+    log_reader_finish(reader);
+    observe(&fold, &(struct observation){OBSERVED_TICK, site->node, fold.state->boot, SOURCE_AGENT,
+                                         now_ms});
+    return fold.state;
+}
+
+/* Whether the agent has seen as much, and has since judged it, or been told, to be over. */
+static bool has_ended(const struct node_state *state, const struct fault *known,
+                      const struct fault *found)
+{
+    return known->state != FINDING_ACTIVE && known->ending != ENDING_SETTINGS &&
+           known->boot == state->boot && known->count >= found->count;
+}
+
+/* Moves a finding of the log into the state, unless the agent's own stands for it. */
+static void take_finding(struct node_state *state, struct fault *found)
+{
+    struct fault *known = node_state_find(state, &found->key);
+    if (known &&
+        (has_ended(state, known, found) ||
+         (known->state != FINDING_HISTORY && known->verdict.status >= found->verdict.status)))
+        return;
+    if (!known)
+        known = node_state_add(state, &found->key, fault_is_grave(found));
+    if (!known)
+        return;
+    if (fault_key_gpu(&found->key))
+        node_state_gpu(state, fault_key_gpu(&found->key));
+
+    struct fault replaced = *known;
+    *known = *found;
+    *found = replaced;
+    known->boot = state->boot;
+    known->began_age_ms = known->seen_age_ms = state->watch.age_ms;
+}
+
+int recheck_log(struct recheck *recheck, struct error *err)
+{
+    struct node_state *state = recheck->keeper->state;
+    struct fold fold = {state, &recheck->merged.policy};
+    for (size_t i = 0; i < state->fault_count; i++)
+        apply_settings(recheck, &fold, state->faults[i]);
+
+    bool other_log = overrides_have(recheck->differing, SETTING_KERNEL_LOG);
+    const char *setting = find_new_rule(recheck);
+    if (!other_log && !setting)
+        return 0;
+
+    struct node_state *logged = judge_log(&recheck->merged);
+    for (size_t i = 0; i < logged->fault_count; i++) {
+        struct fault *found = logged->faults[i];
+        if (found->state == FINDING_ACTIVE && (other_log || is_new_rule(recheck, found->key.rule)))
+            take_finding(state, found);
+    }
+    fold_apply_silences(&fold);
+
+    const struct source_state *read = &logged->sources[SOURCE_KERNEL_LOG];
+    const char *detail = read->detail ? read->detail : "";
+    int rc = 0;
+    if (other_log)
+        keeper_cover(recheck->keeper, SOURCE_KERNEL_LOG, read->state, detail);
+    else if (read->state == COVERAGE_BLIND)
+        rc =
+            error_set(err, -ENOTSUP, "cannot apply %s without the kernel log: %s", setting, detail);
+    node_state_free(logged);
+    return rc;
+}
