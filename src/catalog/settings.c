@@ -8,6 +8,7 @@
 static const char *const verdicts[] = {"healthy", "degraded", "unhealthy", NULL};
 static const char *const scopes[] = {"node", "gpu", NULL};
 static const char *const modes[] = {"rw", "ro", "any", NULL};
+static const char *const port_states[] = {"up", "any", NULL};
 static const char *const exit_codes[] = {"nagios", "npd", "exact", "any", NULL};
 const char *const rule_mode_names[] = {"on", "report", "off", NULL};
 const char *const file_trait_names[] = {
@@ -76,7 +77,9 @@ static const struct setting device_fields[] = {
 
 static const struct setting port_fields[] = {
     {"name", TYPE_MATCH, NULL, "An interface, or an RDMA port such as `mlx5_0:1`. `*:*` is any of those."},
-    OPTIONAL("count", TYPE_NUMBER, "How many of that name must be up. Unset: one.", .min = 1, .max = 1024),
+    OPTIONAL("state", TYPE_CHOICE, "With `any` it need only exist, unless it has been up. Unset: `up`.",
+             .choices = port_states),
+    OPTIONAL("count", TYPE_NUMBER, "How many of that name must be in that state. Unset: one.", .min = 1, .max = 1024),
     OPTIONAL("gbps", TYPE_REAL, "Their least rate, in Gb/s."),
     WINDOW,
     VERDICT,
@@ -96,6 +99,7 @@ static const struct setting mount_fields[] = {
     OPTIONAL("free_inodes", TYPE_RANGE, "A number or a percentage."),
     OPTIONAL("used_inodes", TYPE_RANGE, "Likewise."),
     OPTIONAL("status", TYPE_CHOICE, "Of any of its findings but a stall.", .choices = verdicts),
+    OPTIONAL("optional", TYPE_BOOLEAN, "If nothing is mounted there, that is `degraded` at most."),
     {NULL},
 };
 
@@ -104,6 +108,7 @@ static const struct setting file_fields[] = {
     OPTIONAL("is", TYPE_CHOICE_LIST, "All that it must be.", .choices = file_trait_names),
     OPTIONAL("contains", TYPE_MATCH_LIST, "Each must match a line of its first 2 MiB."),
     VERDICT,
+    OPTIONAL("optional", TYPE_BOOLEAN, "If it does not exist, that is `degraded` at most."),
     {NULL},
 };
 
@@ -184,7 +189,7 @@ const struct setting settings_table[] = {
     [SETTING_XID_UNCLASSIFIED] = {"xid.unclassified", TYPE_CHOICE, "unhealthy",
         "The status of an Xid for which the catalog has no action.", .choices = verdicts},
     [SETTING_PATTERNS] = {"patterns", TYPE_RECORDS, "",
-        "Your own kernel messages, tried after the built-in ones.", .fields = pattern_fields},
+        "Your own kernel messages, tried on all but Xids.", .fields = pattern_fields},
     [SETTING_RULES] = {"rules", TYPE_RECORDS, "", "Changes to rules.", .fields = rule_fields},
     [SETTING_GROUPS] = {"groups", TYPE_GROUPS, "", "Settings for [some of the nodes](node.md#groups)."},
     [SETTING_HOST_INTERVAL] = {"host.interval", TYPE_DURATION, "30s",

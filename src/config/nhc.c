@@ -81,7 +81,7 @@ static void translate(struct reader *reader, struct nhc_line *line)
         nhc_refuse(line, "it has no target, so NHC never ran it. Write * for every node");
     nhc_read_target(line, target);
     nhc_split(line, bars + 2);
-    if (!nhc_is_refused(line))
+    if (line->count)
         nhc_translate(line);
 }
 

@@ -8,7 +8,7 @@
 #define AS_COMMAND "; make it an entry of commands"
 #define NO_POLICING "sickbay does not police processes; see jobs.end_orphans for those of old jobs"
 
-static void built_in(UNUSED struct nhc_line *line, UNUSED const struct nhc_check *check)
+void nhc_built_in(UNUSED struct nhc_line *line, UNUSED const struct nhc_check *check)
 {
 }
 
@@ -25,12 +25,11 @@ static const struct nhc_check checks[] = {
     {"hw_ib", nhc_infiniband, "[RATE [DEVICE:PORT]]", 0, 2,
      .note = "A faster port passes too, where NHC wanted the very rate; and the version of "
              "infiniband_mad is not read"},
-    {"hw_eth", nhc_ethernet, "DEVICE", 1, 1,
-     .note = "The link must be up. NHC passed if the interface existed"},
-    {"hw_mcelog", nhc_mcelog,
+    {"hw_eth", nhc_interface, "DEVICE", 1, 1, .key = "any"},
+    {"hw_mcelog", nhc_enforce_rule, .key = "memory.error-rate", /* whose limit is NHC's */
      .note = "Memory errors are read from EDAC and the kernel's log, not from mcelog. An "
              "uncorrected one counts until a reboot, not for a day"},
-    {"nvsmi_healthmon", built_in,
+    {"nvsmi_healthmon", nhc_built_in,
      .note = "It needs no setting: the driver is always asked, without nvidia-smi. A node that "
              "has never shown a GPU passes, unless gpu.expect is set"},
 
@@ -74,6 +73,16 @@ static const struct nhc_check checks[] = {
     {"ps_time", .note = NO_POLICING},
     {"ps_unauth_users", .note = NO_POLICING},
     {"ps_userproc_lineage", .note = NO_POLICING},
+    {NULL},
+};
+
+static const struct publisher {
+    const char *name; /* NULL for NHC itself */
+    const struct nhc_check *checks;
+} publishers[] = {
+    {NULL, checks},
+    {"Azure's azurehpc-health-checks", nhc_azure_checks},
+    {"NVIDIA's DeepOps", nhc_deepops_checks},
 };
 
 static const struct {
@@ -101,12 +110,18 @@ static void refuse_other(struct nhc_line *line)
         nhc_refuse(line, "it is shell code. If it tests something, make it an entry of commands");
 }
 
-static const struct nhc_check *nearest_check(const char *name)
+struct known_check {
+    const struct nhc_check *check;
+    const char *publisher;
+};
+
+static struct known_check nearest_check(const char *name)
 {
-    const struct nhc_check *nearest = checks;
-    for (const struct nhc_check *check = checks; check < checks + ARRAY_LEN(checks); check++)
-        if (text_distance(name, check->name) < text_distance(name, nearest->name))
-            nearest = check;
+    struct known_check nearest = {checks};
+    for (size_t i = 0; i < ARRAY_LEN(publishers); i++)
+        for (const struct nhc_check *check = publishers[i].checks; check->name; check++)
+            if (text_distance(name, check->name) < text_distance(name, nearest.check->name))
+                nearest = (struct known_check){check, publishers[i].name};
     return nearest;
 }
 
@@ -118,20 +133,24 @@ void nhc_translate(struct nhc_line *line)
         return;
     }
 
-    const struct nhc_check *check = nearest_check(name.at);
+    struct known_check known = nearest_check(name.at);
+    const struct nhc_check *check = known.check;
     size_t count = line->count - 1;
     if (!span_equals(name, check->name))
         nhc_refuse(line,
                    "NHC has no %.60s; the nearest is check_%s. Your own check can be an "
                    "entry of commands",
                    line->words[0], check->name);
-    else if (!check->translate)
-        nhc_refuse(line, "%s", check->note);
+    else if (!check->translate) /* mending any other fault of the line would not help */
+        error_write(&line->refusal, "%s", check->note);
     else if (count < check->least)
         nhc_refuse(line, "check_%s takes %s", check->name, check->usage);
-    else
+    else if (!nhc_is_refused(line))
         check->translate(line, check);
 
+    if (known.publisher)
+        nhc_differ(line, "This check is not NHC's own. It is taken to be that of %s",
+                   known.publisher);
     if (check->note)
         nhc_differ(line, "%s", check->note);
     if (check->most && count > check->most)

@@ -77,8 +77,9 @@ static void limit_mount(struct nhc_line *line, const struct nhc_check *check, co
     AUTO_FREE char *range = xasprintf("%s..%s", least, most);
     nhc_entry_set(mount, check->key, range);
     nhc_entry_set(mount, "status", "unhealthy");
-    nhc_differ(line, "The path must be a mount point, and must not turn read-only. NHC passed "
-                     "when it was absent or a plain directory");
+    nhc_entry_set(mount, "optional", "true");
+    nhc_differ(line, "If the path is no mount point, NHC tested nothing and passed; that is now "
+                     "degraded. A mount must not turn read-only");
     nhc_differ(line, "Any stalled mount made NHC's df time out and drain the node. For that, give "
                      "mount.stalled the status unhealthy in rules");
 }
@@ -170,6 +171,9 @@ void nhc_file_contents(struct nhc_line *line, UNUSED const struct nhc_check *che
         nhc_entry_set(file, "contains", nhc_match(line, line->words[i]));
         only_forbids &= *line->words[i] == '!';
     }
-    if (only_forbids)
-        nhc_differ(line, "The file must exist. NHC passed without it, when every match had a !");
+    if (!only_forbids)
+        return;
+    nhc_entry_set(file, "optional", "true");
+    nhc_differ(line, "If the file does not exist, NHC passed, since every match has a !; that is "
+                     "now degraded");
 }

@@ -78,13 +78,13 @@ void nhc_infiniband(struct nhc_line *line, UNUSED const struct nhc_check *check)
         nhc_entry_set(port, "gbps", rate);
 }
 
-void nhc_ethernet(struct nhc_line *line, UNUSED const struct nhc_check *check)
+void nhc_interface(struct nhc_line *line, const struct nhc_check *check)
 {
-    add_port(line, nhc_match(line, line->words[1]));
+    nhc_entry_set(add_port(line, nhc_match(line, line->words[1])), "state", check->key);
 }
 
-/* The rule's limit is NHC's own already. */
-void nhc_mcelog(struct nhc_line *line, UNUSED const struct nhc_check *check)
+/* For a check that fails on what one of our rules calls degraded. */
+void nhc_enforce_rule(struct nhc_line *line, const struct nhc_check *check)
 {
-    nhc_entry_set(nhc_entry_add(line, SETTING_RULES, "memory.error-rate"), "status", "unhealthy");
+    nhc_entry_set(nhc_entry_add(line, SETTING_RULES, check->key), "status", "unhealthy");
 }

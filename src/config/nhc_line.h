@@ -23,7 +23,8 @@ struct nhc_check {
     const char *usage;
     size_t least, most; /* arguments; a `most` of 0 is any number */
     enum setting_id setting;
-    const char *key;  /* a field of the setting's entries, or a mount's mode */
+    const char
+        *key; /* a field of the setting's entries, a mount's mode, a port's state or a rule */
     const char *note; /* how it differs; or with no `translate`, why not */
     enum nhc_unit {
         NHC_KIB,
@@ -106,20 +107,25 @@ bool nhc_targets_are_apart(const char *first, const char *second);
 /* Returns one of NHC's match strings, after refusing it if it would mean something else to us. */
 const char *nhc_match(struct nhc_line *line, const char *match);
 
-/* Returns a match for a command line whose first word fits `match`. The caller owns it. */
-char *nhc_match_first_word(struct nhc_line *line, const char *match);
+/* Returns a match for a command line whose first word fits `match`; after a glob, the expression
+ * `suffix` follows. The caller owns it. */
+char *nhc_match_first_word(struct nhc_line *line, const char *match, const char *suffix);
 
 /* nhc_checks.c */
 
-/* Translates the line's words. */
+/* Translates the line's words, unless it is refused already. */
 void nhc_translate(struct nhc_line *line);
 
-/* The table's translators: nhc_hardware.c, nhc_files.c and nhc_services.c */
+/* nhc_addons.c: the checks that others publish for NHC. Each list ends with a NULL name. */
+
+extern const struct nhc_check nhc_azure_checks[], nhc_deepops_checks[];
+
+/* The tables' translators: nhc_checks.c, nhc_hardware.c, nhc_files.c and nhc_services.c */
 
 typedef void nhc_translator(struct nhc_line *line, const struct nhc_check *check);
-nhc_translator nhc_cpus, nhc_memory, nhc_free_memory, nhc_load, nhc_infiniband, nhc_ethernet,
-    nhc_mcelog, nhc_mount, nhc_mount_total, nhc_mount_free, nhc_mount_used, nhc_file_test,
-    nhc_file_contents, nhc_service, nhc_daemon, nhc_command;
+nhc_translator nhc_built_in, nhc_cpus, nhc_memory, nhc_free_memory, nhc_load, nhc_infiniband,
+    nhc_interface, nhc_enforce_rule, nhc_mount, nhc_mount_total, nhc_mount_free, nhc_mount_used,
+    nhc_file_test, nhc_file_contents, nhc_service, nhc_daemon, nhc_command;
 
 /* nhc_merge.c */
 

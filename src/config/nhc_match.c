@@ -71,14 +71,14 @@ const char *nhc_match(struct nhc_line *line, const char *match)
     return match;
 }
 
-char *nhc_match_first_word(struct nhc_line *line, const char *match)
+char *nhc_match_first_word(struct nhc_line *line, const char *match, const char *suffix)
 {
     char out[EXPRESSION_SIZE] = "";
     if (*nhc_match(line, match) == '!')
         nhc_refuse(line, "it asks for any process but %.60s", match + 1);
     if (!is_within(match, '/', '/')) {
         append_glob(out, match, "\\S");
-        return xasprintf("/^%s( |$)/", out);
+        return xasprintf("/^%s%s( |$)/", out, suffix);
     }
 
     const char *end = match + strlen(match) - 1;

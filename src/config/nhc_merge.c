@@ -44,21 +44,24 @@ static json_t *join_lists(const json_t *first, const json_t *second)
 /* Returns a value that asks for both, or NULL after refusing. `old` may be NULL. */
 static json_t *join(struct nhc_line *line, const struct setting *setting, json_t *old, json_t *new)
 {
-    bool is_mode = strcmp(setting->key, "mode") == 0;
+    bool has_any = strcmp(setting->key, "mode") == 0 || strcmp(setting->key, "state") == 0;
     if (json_is_array(new)) {
         json_t *both = join_lists(old, new);
         if (!both)
             nhc_refuse(line, "it passes the limit of %d matches in %s", LIST_MAX, setting->key);
         return both;
     }
-    if (!old || json_equal(old, new) || (is_mode && strcmp(tree_string(old), "any") == 0))
+    if (!old || json_equal(old, new) || (has_any && strcmp(tree_string(old), "any") == 0))
         return json_incref(new);
-    if (is_mode && strcmp(tree_string(new), "any") == 0)
+    if (has_any && strcmp(tree_string(new), "any") == 0)
         return json_incref(old);
 
     json_t *both =
         setting->type == TYPE_RANGE ? nhc_ranges_meet(tree_string(old), tree_string(new)) : NULL;
-    if (!both)
+    if (!both && json_is_integer(new))
+        nhc_refuse(line, "its %s, %lld, cannot be joined with another line's %lld", setting->key,
+                   json_integer_value(new), json_integer_value(old));
+    else if (!both)
         nhc_refuse(line, "its %s, %.60s, cannot be joined with another line's %.60s", setting->key,
                    tree_string(new), tree_string(old));
     return both;
@@ -95,6 +98,14 @@ static json_t *join_status(struct nhc_line *line, const json_t *old, const json_
     return json_string("unhealthy");
 }
 
+/* It may be absent only if every line about it allows that. */
+static json_t *join_optional(const json_t *old, const json_t *new)
+{
+    if (old && !json_is_true(tree_at(old, "optional")))
+        return NULL;
+    return old ? json_boolean(tree_at(new, "optional")) : tree_at(new, "optional");
+}
+
 /* It changes copies, so that a line that is refused half way leaves nothing behind. */
 static void merge_entry(const struct merger *merger, const struct setting *setting, json_t *list,
                         json_t *new)
@@ -103,14 +114,14 @@ static void merge_entry(const struct merger *merger, const struct setting *setti
     json_t *own = tree_find(list, id, identity);
     json_t *common = tree_find(json_object_get(merger->import->common, setting->key), id, identity);
     const json_t *old = own ?: common;
-    if (old && !tree_at(old, "match") != !tree_at(new, "match"))
-        nhc_refuse(merger->line, "another line finds %.60s in another way", identity);
 
     json_t *joined = own ? json_copy(own) : json_object();
     for (const struct setting *field = setting->fields; field->key; field++) {
         json_t *value = tree_at(new, field->key);
         if (strcmp(field->key, "status") == 0)
             value = join_status(merger->line, old, new);
+        else if (strcmp(field->key, "optional") == 0)
+            value = join_optional(old, new);
         else if (value)
             value = join(merger->line, field,
                          tree_at(own, field->key) ?: tree_at(common, field->key), value);

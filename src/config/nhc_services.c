@@ -16,9 +16,8 @@ static struct nhc_entry add_process(struct nhc_line *line, const char *name, con
 {
     char brief[65];
     text_clean(brief, sizeof brief, span_of(name));
-    struct nhc_entry process = nhc_entry_add(line, SETTING_PROCESSES, match ? brief : name);
-    if (match)
-        nhc_entry_set(process, "match", match);
+    struct nhc_entry process = nhc_entry_add(line, SETTING_PROCESSES, brief);
+    nhc_entry_set(process, "match", match);
     if (!is_plain_name(user))
         nhc_refuse(line, "its user is the pattern %.60s; only a name or a uid will do", user);
     if (*user)
@@ -51,14 +50,16 @@ void nhc_service(struct nhc_line *line, const struct nhc_check *check)
     daemon = *daemon ? daemon : service;
 
     if (!*match && !is_whole_line && is_plain_name(daemon)) {
-        add_process(line, daemon, user, NULL, only_warns);
-        nhc_differ(line, "The process must have this very name, as ps -e shows it. NHC took any "
-                         "whose command ended with it");
+        /* NHC takes any command that ends with the name. Newer versions of some daemons, such as
+         * sshd, put a colon after theirs. */
+        AUTO_FREE char *ending = xasprintf("*%s", daemon);
+        AUTO_FREE char *command = nhc_match_first_word(line, ending, ":?");
+        add_process(line, daemon, user, command, only_warns);
         return;
     }
     AUTO_FREE char *wanted = *match ? xstrdup(match) : xasprintf("*%s", daemon);
     AUTO_FREE char *whole =
-        is_whole_line ? xstrdup(nhc_match(line, wanted)) : nhc_match_first_word(line, wanted);
+        is_whole_line ? xstrdup(nhc_match(line, wanted)) : nhc_match_first_word(line, wanted, "");
     add_process(line, service, user, whole, only_warns);
     nhc_differ(line, "A kernel thread has no command line to match; give just its name");
 }

@@ -23,6 +23,15 @@ static struct charge charge_mount(const struct fold *fold, enum rule_id rule,
     return charge;
 }
 
+static void charge_absent(const struct fold *fold, enum rule_id rule, const struct part *part,
+                          const json_t *entry, struct sentence evidence)
+{
+    struct charge charge = charge_make(fold, rule, part->name, entry);
+    if (json_is_true(tree_at(entry, "optional")) && charge.verdict.status > STATUS_DEGRADED)
+        charge.verdict.status = STATUS_DEGRADED;
+    charge_shortfall(charge, evidence);
+}
+
 /* And not one that comes of our own rights, or of what we asked for. */
 static bool has_filesystem_error(const struct part *part)
 {
@@ -153,8 +162,8 @@ static void judge_mount(const struct fold *fold, const struct part *mount)
     const json_t *entry =
         tree_find(expected_get(fold->policy->expected, SETTING_MOUNTS), "path", mount->name);
     if (mount->state == PART_ABSENT)
-        charge_shortfall(charge_make(fold, RULE_MOUNT_ABSENT, mount->name, entry),
-                         say("nothing is mounted at %s", mount->name));
+        charge_absent(fold, RULE_MOUNT_ABSENT, mount, entry,
+                      say("nothing is mounted at %s", mount->name));
     if (mount->state == PART_ABSENT || mount->state == PART_IDLE)
         return;
 
@@ -182,7 +191,7 @@ static void judge_file(const struct fold *fold, const struct part *file)
     else if (!has_answered)
         reading_withhold(fold, charge.key);
     else if (file->state == PART_ABSENT)
-        charge_shortfall(charge, say("%s does not exist", file->name));
+        charge_absent(fold, RULE_FILE_WRONG, file, entry, say("%s does not exist", file->name));
     else if (file->detail[0])
         charge_press(charge, say("%s is not: %s", file->name, file->detail));
     else if (unmatched)

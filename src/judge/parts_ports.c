@@ -51,12 +51,14 @@ static void judge_flapping(const struct fold *fold, const struct part *port)
 }
 
 /* An entry that names just this port, or counts it, says all that is expected of its state and
- * rate. */
+ * rate; but not one that asks only for it to exist. */
 static bool is_stated(const struct fold *fold, const char *port)
 {
     const json_t *entries = expected_get(fold->policy->expected, SETTING_PORTS);
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
+        if (tree_says(entry, "state", "any"))
+            continue;
         if (tree_says(entry, "name", port) ||
             (tree_at(entry, "count") && match_text(tree_text(entry, "name"), port)))
             return true;
@@ -149,11 +151,17 @@ static void judge_stated(const struct fold *fold, const json_t *entry)
         tree_at(entry, "count") ? (size_t)json_integer_value(tree_at(entry, "count")) : 1;
     double gbps = strtod(tree_text(entry, "gbps"), NULL);
     const struct part *down = NULL, *slow = NULL;
+    bool may_be_down = tree_says(entry, "state", "any");
     size_t up = 0, fast = 0;
 
     FOR_EACH_PART (port, fold) {
         if (!match_text(pattern, port->name))
             continue;
+        if (may_be_down && !part_is(port, VALUE_UP)) {
+            up++;
+            fast++;
+            continue;
+        }
         if (!part_get(port, VALUE_UP).known ||
             (part_is(port, VALUE_UP) && gbps > 0 && !part_get(port, VALUE_MBPS).known))
             fold_go_blind(fold, SOURCE_NETWORK,

@@ -49,8 +49,6 @@ static bool is_wanted(const struct area *area, const char *pid, const char *name
                       const struct wanted *wanted)
 {
     const char *pattern = tree_text(wanted->entry, "match");
-    if (!*pattern && strncmp(name, tree_text(wanted->entry, "name"), NAME_KEPT) != 0)
-        return false;
     if (*pattern && span_starts(span_of(name), "sickbay"))
         return false; /* the pattern may be in our own command line */
     struct span status = read_file(area, pid, "status");
@@ -110,26 +108,44 @@ static bool sees_host_processes(const struct area *area)
     return (!*space || strcmp(space, FIRST_PID_NAMESPACE) == 0) && area_has(area, "proc/1");
 }
 
-static void search(const struct area *area, struct wanted *wanted, size_t count)
+/* Lends a process's name, which `names` keeps so that it is read once. */
+static const char *name_of(const struct area *area, json_t *names, const char *pid)
 {
-    json_auto_t *pids = area_list(area, "proc");
-    size_t left = count;
-    for (size_t i = 0; left && i < json_array_size(pids); i++) {
+    if (!json_object_get(names, pid)) {
+        struct span line = read_file(area, pid, "comm"), name = span_take_field(&line, '\n');
+        json_object_set_new(names, pid, json_stringn_nocheck(name.at, span_len(name)));
+    }
+    return tree_text(names, pid);
+}
+
+/* Looks among the processes that have the entry's name, or else among the others. */
+static bool is_running(const struct area *area, const json_t *pids, json_t *names,
+                       const struct wanted *wanted, bool has_name)
+{
+    const char *own = tree_text(wanted->entry, "name");
+    for (size_t i = 0; i < json_array_size(pids); i++) {
         const char *pid = tree_string(json_array_get(pids, i));
-        char name[NAME_KEPT + 1];
         if (!is_digit(*pid))
             continue;
-        struct span line = read_file(area, pid, "comm");
-        text_copy(name, sizeof name, span_take_field(&line, '\n'));
-        for (size_t j = 0; j < count; j++) {
-            if (wanted[j].part->state == PART_ABSENT && is_wanted(area, pid, name, &wanted[j])) {
-                wanted[j].part->state = PART_READ;
-                left--;
-            }
-        }
+        const char *name = name_of(area, names, pid);
+        if ((strncmp(name, own, NAME_KEPT) == 0) == has_name && is_wanted(area, pid, name, wanted))
+            return true;
     }
-    if (left && span_empty(read_file(area, "1", "comm")))
-        area_fail(area, "other users' processes are hidden");
+    return false;
+}
+
+/* A command line too is sought first by name. So on a good node those of jobs, which can block, are
+ * seldom read. */
+static void search(const struct area *area, struct wanted *wanted, size_t count)
+{
+    json_auto_t *pids = area_list(area, "proc"), *names = json_object();
+    for (struct wanted *one = wanted; one < wanted + count; one++) {
+        if (is_running(area, pids, names, one, true) ||
+            (*tree_text(one->entry, "match") && is_running(area, pids, names, one, false)))
+            one->part->state = PART_READ;
+        else if (!*name_of(area, names, "1"))
+            area_fail(area, "other users' processes are hidden");
+    }
 }
 
 void area_read_services(const struct area *area)

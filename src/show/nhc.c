@@ -5,8 +5,6 @@
 #include "base/tree.h"
 #include "catalog/settings.h"
 
-#define EXPECT "expect."
-
 /* JSON is YAML, and keeps any text as text. */
 static void put_value(FILE *out, const char *before, const char *key, const json_t *value)
 {
@@ -14,10 +12,10 @@ static void put_value(FILE *out, const char *before, const char *key, const json
     json_dumpf(value, out, JSON_ENCODE_ANY);
 }
 
-static void put_entries(FILE *out, const char *margin, const struct setting *setting,
-                        const json_t *entries)
+static void put_entries(FILE *out, const char *margin, const char *key,
+                        const struct setting *setting, const json_t *entries)
 {
-    fprintf(out, "%s%s:\n", margin, setting->key);
+    fprintf(out, "%s%s:\n", margin, key);
     for (size_t i = 0; i < json_array_size(entries); i++) {
         fprintf(out, "%s  - {", margin);
         for (const struct setting *field = setting->fields; field->key; field++) {
@@ -29,21 +27,24 @@ static void put_entries(FILE *out, const char *margin, const struct setting *set
     }
 }
 
+/* The table has the settings of a section, such as gpu, together. */
 static void put_settings(FILE *out, const char *margin, const json_t *settings)
 {
-    bool in_expect = false;
+    const char *previous = "";
     for (const struct setting *setting = settings_table; setting->key; setting++) {
         const json_t *value = json_object_get(settings, setting->key);
-        struct span key = span_of(setting->key);
-        if (value && setting->fields) {
-            put_entries(out, margin, setting, value);
-        } else if (value) {
-            bool is_expect = span_take(&key, EXPECT);
-            if (is_expect && !in_expect)
-                fprintf(out, "%sexpect:\n", margin);
-            in_expect = is_expect;
-            fputs(margin, out);
-            put_value(out, is_expect ? "  " : "", key.at, value);
+        const char *dot = strchr(setting->key, '.'), *key = dot ? dot + 1 : setting->key;
+        if (!value)
+            continue;
+        if (dot && strncmp(previous, setting->key, (size_t)(key - setting->key)) != 0)
+            fprintf(out, "%s%.*s:\n", margin, (int)(dot - setting->key), setting->key);
+        previous = setting->key;
+
+        AUTO_FREE char *inner = xasprintf("%s%s", margin, dot ? "  " : "");
+        if (setting->fields) {
+            put_entries(out, inner, key, setting, value);
+        } else {
+            put_value(out, inner, key, value);
             fputc('\n', out);
         }
     }

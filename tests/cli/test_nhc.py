@@ -114,6 +114,8 @@ def test_the_sample_fails_a_broken_node(node, why):
         ("file_test -f /etc/group", "file_test -d /etc/group", "file.wrong"),
         ("file_contents /etc/group '!/^x/'", "file_contents /etc/group '!root*'", "file.wrong"),
         ("ps_service -d munged munge", "ps_service munge", "process.missing"),
+        ("ps_service urmd", "ps_service slurm", "process.missing"),
+        ("ps_service -u root sshd", "ps_service -u 7 sshd", "process.missing"),
         ("ps_service -d sshd: sshd", "ps_service -d listener: sshd", "process.missing"),
         ("ps_service -m '/urmd$/' s", "ps_service -m '/-D$/' s", "process.missing"),
         ("ps_service -m '/sbin/s*d' s", "ps_service -m '*D' s", "process.missing"),
@@ -170,7 +172,7 @@ def test_nothing_waits_that_nhc_failed_at_once(node):
     (node.folder / "state").mkdir()
     assert node.check_by(SAMPLE).code == 0
     node.remove("proc/20")
-    node.write("sys/class/net/lo/operstate", "down")
+    node.remove("sys/class/net/lo")
     assert faults(node.check_by(SAMPLE)) == {
         ("process.missing", "unhealthy"),
         ("port.down", "unhealthy"),
@@ -229,14 +231,35 @@ def test_silent_pass_misspelt_check():
 @pytest.mark.parametrize("path", ["/absent", "/tmp"])
 def test_silent_pass_space_of_no_mount(node, path):
     conf = everywhere(f"fs_free {path} 1%")
-    assert "must be a mount point" in differences(conf)
-    assert faults(node.check_by(conf)) == {("mount.absent", "unhealthy")}
+    assert "no mount point" in differences(conf)
+    assert faults(node.check_by(conf)) == {("mount.absent", "degraded")}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("targets", ["* * *", "* n1 n1", "n1 n1 *", "n1 * n1"])
+def test_a_mount_that_any_line_requires_must_be_there(node, targets, order):
+    checks = ("fs_free /a 1%", "fs_used /a 99%", "fs_mount /a")
+    lines = [f"{t} || check_{c}\n" for t, c in zip(targets.split(), checks, strict=True)]
+    assert faults(node.check_by("".join(lines[::order]))) == {("mount.absent", "unhealthy")}
+
+
+def test_a_file_that_is_only_searched_for_trouble_may_be_absent(node):
+    forbids = "file_contents /log '!/error/'"
+    assert faults(node.check_by(everywhere(forbids))) == {("file.wrong", "degraded")}
+    assert node.check_by(everywhere(forbids, "file_test -f /log")).code == 1
+    node.write("log", "an error")
+    assert faults(node.check_by(everywhere(forbids))) == {("file.wrong", "unhealthy")}
 
 
 def test_silent_pass_link_down(node):
-    node.write("sys/class/net/eth0/operstate", "down")
-    assert "must be up" in differences(everywhere("hw_eth eth0"))
-    assert faults(node.check_by(everywhere("hw_eth eth0"))) == {("port.down", "unhealthy")}
+    """As for NHC it need only exist. But a port that has been up is watched as ever."""
+    conf = everywhere("hw_eth eth0")
+    at_once = "rules=[{name: port.down, window: 0s}]"
+    (node.folder / "state").mkdir()
+    node.write("sys/class/net/eth0/device/class", "0x020000")
+    for state, found in ("down", set()), ("up", set()), ("down", {("port.down", "unhealthy")}):
+        node.write("sys/class/net/eth0/operstate", state)
+        assert faults(node.check_by(conf, at_once)) == found
 
 
 @pytest.mark.parametrize(
@@ -410,8 +433,9 @@ def test_bad_usage(words):
     assert (result.code, result.out) == (3, "")
 
 
-def test_the_manual_names_every_check():
-    names = re.findall(r'^    \{"([a-z_]+)",', (REPO / "src/config/nhc_checks.c").read_text(), re.M)
+@pytest.mark.parametrize(("table", "count"), [("nhc_checks.c", 46), ("nhc_addons.c", 32)])
+def test_the_manual_names_every_check(table, count):
+    names = re.findall(r'^    \{"(\w+)",', (REPO / "src/config" / table).read_text(), re.M)
     manual = (REPO / "docs/nhc.md").read_text()
-    assert len(names) == 46
+    assert len(names) == count
     assert [name for name in names if f"`{name}`" not in manual] == []
