@@ -6,7 +6,7 @@
 
 #include "base/mem.h"
 
-/* The first six are where the GPU Operator looks; then Debian's and GKE's. */
+/* The first six are where the GPU Operator looks. */
 static const char *const library_folders[] = {
     "usr/lib64",
     "usr/lib/x86_64-linux-gnu",
@@ -14,8 +14,13 @@ static const char *const library_folders[] = {
     "lib64",
     "lib/x86_64-linux-gnu",
     "lib/aarch64-linux-gnu",
-    "usr/lib/x86_64-linux-gnu/nvidia/current",
-    "home/kubernetes/bin/nvidia/lib64",
+    "usr/lib/x86_64-linux-gnu/nvidia/current", /* Debian */
+    "home/kubernetes/bin/nvidia/lib64",        /* Container-Optimized OS on GKE */
+    "var/lib/nvidia/lib64",                    /* the same, outside GKE */
+    "usr/lib/nvidia/tesla",                    /* Bottlerocket */
+    "usr/local/glibc/usr/lib",                 /* Talos 1.12 */
+    "usr/local/lib",                           /* Talos 1.13 */
+    "usr/lib", /* last, because some systems keep the 32-bit library here */
 };
 
 char *nvml_library_find(const struct library_search *search)
