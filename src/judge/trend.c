@@ -116,6 +116,11 @@ void trends_tidy(const struct fold *fold)
     for (size_t i = 0; i < state->trend_count; i++) {
         struct trend trend = state->trends[i];
         if (trend.source == fold->observation->source) {
+            /* The source's last reading had the counter, though as a repeat it is not on record. */
+            int64_t read_age_ms = state->watch.age_ms - fold->observation->gap_ms;
+            if (trend.window_ms && !trend.touched && !trend.missed && fold->observation->gap_ms &&
+                read_age_ms > trend.since_age_ms)
+                spread(&trend, 0, read_age_ms, 0);
             trend.missed = !trend.touched;
             trend.touched = false;
         }
