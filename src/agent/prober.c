@@ -8,12 +8,14 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "judge/lifecycle.h"
+#include "judge/survey.h"
 #include "read/bus.h"
 
 enum {
     ROUND_MS = 2000,
-    FULL_EVERY = 3, /* rounds */
-    MIG_EVERY = 30,
+    ERRORS_MS = 11000, /* or with the metrics, which by default come just before that */
+    HEALTH_MS = 30000,
+    MIG_EVERY = 30, /* rounds */
     STUCK_MS = 5000,
     GLANCE_MS = 250,          /* while a round has not ended */
     AWAITING_RESET_MS = 5000, /* between brief attachments */
@@ -26,32 +28,56 @@ enum {
     NOTICES_AT_ONCE = 256,
 };
 
+static bool has_dying(const struct prober *prober)
+{
+    return prober->dying[0] || prober->dying[1];
+}
+
+bool prober_has_let_go(const struct prober *prober)
+{
+    return !prober->child.pid && !has_dying(prober);
+}
+
 static void schedule(struct prober *prober)
 {
     int64_t due_ms = prober->in_round ? prober->asked_ms + ROUND_MS : prober->due_ms;
-    bool waiting_on_child = prober->in_round || prober->dying;
+    bool waiting_on_child = prober->in_round || (!prober->child.pid && has_dying(prober));
     timer_set(prober->timer, MAX(due_ms - clock_uptime_ms(), waiting_on_child ? GLANCE_MS : 0));
+}
+
+/* There is always a place, since no child starts while one is dying. */
+static void stop_child(struct prober *prober, struct child *child)
+{
+    pid_t pid = child->pid;
+    child_stop(child);
+    if (pid && !child_reap(pid))
+        prober->dying[prober->dying[0] != 0] = pid;
+}
+
+static void stop_probing(struct prober *prober)
+{
+    event_free(STEAL(prober->notices));
+    prober->stopped_ms = clock_uptime_ms();
+    prober->in_round = false;
+    stop_child(prober, &prober->child);
 }
 
 static void let_go(struct prober *prober)
 {
     if (!prober->child.pid)
         return;
-    event_free(STEAL(prober->notices));
-    prober->dying = prober->child.pid;
-    prober->stopped_ms = clock_uptime_ms();
-    prober->in_round = false;
-    child_stop(&prober->child);
-    if (child_reap(prober->dying))
-        prober->dying = 0;
+    stop_probing(prober);
+    stop_child(prober, &prober->successor);
 }
 
 void prober_reap(struct prober *prober)
 {
-    if (!prober->dying || !child_reap(prober->dying))
-        return;
-    prober->dying = 0;
-    schedule(prober);
+    for (pid_t *pid = prober->dying; pid < prober->dying + ARRAY_LEN(prober->dying); pid++) {
+        if (*pid && child_reap(*pid)) {
+            *pid = 0;
+            schedule(prober);
+        }
+    }
 }
 
 static void submit(struct prober *prober)
@@ -95,9 +121,29 @@ static bool has_gpu_finding(const struct node_state *state, bool or_probed)
 static bool may_stay_attached(const struct prober *prober)
 {
     const struct node_state *state = prober->keeper->state;
-    int64_t attached_ms = clock_uptime_ms() - prober->started_ms;
-    return state->sources[SOURCE_NVML].state == COVERAGE_OK && !has_gpu_finding(state, true) &&
-           attached_ms < (prober->keeper->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS);
+    return state->sources[SOURCE_NVML].state == COVERAGE_OK && !has_gpu_finding(state, true);
+}
+
+static int start_child(const struct prober *prober, struct child *out, struct error *err)
+{
+    const struct site *site = prober->keeper->site;
+    AUTO_FREE char *lock = keeper_probe_lock(site);
+    return probe_start(&site->settings, lock, out, err);
+}
+
+/* If it cannot start, the old child works on, and the next round tries again. */
+static void start_successor_if_due(struct prober *prober)
+{
+    int64_t now_ms = clock_uptime_ms();
+    int64_t limit_ms = prober->keeper->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS;
+    struct error ignored;
+    if (now_ms - prober->started_ms < limit_ms || prober->successor.pid || has_dying(prober) ||
+        start_child(prober, &prober->successor, &ignored) < 0)
+        return;
+    prober->successor_started_ms = now_ms;
+    prober->keeper->wants_fresh_probe = false;
+    struct probe_request request = {DEPTH_LIVE, .takes_over = true};
+    child_tell(&prober->successor, &request, sizeof request);
 }
 
 /* Takes the survey only if it is whole. */
@@ -141,9 +187,12 @@ static void end_round(struct prober *prober)
     prober->due_ms = prober->asked_ms + ROUND_MS;
     if (now_ms - prober->started_ms > BACK_OFF_MAX_MS)
         prober->crashes_in_a_row = 0;
-    /* A call that is slow now must be given the time to show as stuck. */
-    if (may_stay_attached(prober) || probe_is_in_call(&prober->child))
+    if (probe_is_in_call(&prober->child))
+        return; /* a call that is slow now must be given the time to show as stuck */
+    if (may_stay_attached(prober)) {
+        start_successor_if_due(prober);
         return;
+    }
 
     let_go(prober);
     prober->crashes_in_a_row = 0;
@@ -222,23 +271,60 @@ static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
     prober->after_news(prober->context);
 }
 
-static bool attach(struct prober *prober)
+static void begin_probing(struct prober *prober, bool took_over)
 {
-    const struct site *site = prober->keeper->site;
-    AUTO_FREE char *lock = keeper_probe_lock(site);
-    struct error err;
-
-    if (probe_start(&site->settings, lock, &prober->child, &err) < 0) {
-        back_off(prober, err.text);
-        return false;
-    }
     prober->notices =
         xcheck(event_new(prober->base, prober->child.fd, EV_READ | EV_PERSIST, on_notices, prober));
     event_add(prober->notices, NULL);
     prober->started_ms = clock_uptime_ms();
     prober->rounds = 0;
+    prober->took_over = took_over;
+}
+
+static bool attach(struct prober *prober)
+{
+    struct error err;
+    if (start_child(prober, &prober->child, &err) < 0) {
+        back_off(prober, err.text);
+        return false;
+    }
+    begin_probing(prober, false);
     prober->keeper->wants_fresh_probe = false;
     return true;
+}
+
+/* One that has died or is stuck takes over too, so that it is reported as any other probe is. */
+static bool is_successor_due(const struct prober *prober)
+{
+    struct probe_notice notice;
+    int rc;
+    while ((rc = child_receive(&prober->successor, &notice, sizeof notice, 0)) == 0)
+        continue;
+    struct gpu_survey survey;
+    return rc == -EPIPE || probe_look(&prober->successor, NEVER_STUCK_MS, &survey) ||
+           clock_uptime_ms() - prober->successor_started_ms >=
+               survey_start_limit_ms(&prober->survey);
+}
+
+static void hand_over(struct prober *prober)
+{
+    stop_probing(prober);
+    prober->child = prober->successor;
+    prober->successor = (struct child){0};
+    begin_probing(prober, true);
+}
+
+static enum probe_depth choose_depth(const struct prober *prober, int64_t now_ms)
+{
+    /* A probation is clean only if what caused it is read. */
+    if (!prober->rounds || prober->keeper->wants_full_probe ||
+        lifecycle_is_removed(prober->keeper->state))
+        return DEPTH_IDENTITY;
+    if (now_ms - prober->health_read_ms >= HEALTH_MS)
+        return DEPTH_HEALTH;
+    if (prober->measure.serial || now_ms - prober->errors_read_ms >= ERRORS_MS)
+        return DEPTH_ERRORS;
+    return DEPTH_LIVE;
 }
 
 static void begin_round(struct prober *prober)
@@ -246,23 +332,33 @@ static void begin_round(struct prober *prober)
     struct keeper *keeper = prober->keeper;
     if (!prober->child.pid && !attach(prober))
         return;
+    if (prober->successor.pid && is_successor_due(prober))
+        hand_over(prober);
 
-    bool mig = keeper->wants_mig && (prober->rounds % MIG_EVERY == 0 || keeper->wants_full_probe);
-    /* A probation is clean only if what caused it is read. */
-    bool full = prober->rounds++ % FULL_EVERY == 0 || keeper->wants_full_probe ||
-                prober->measure.serial || lifecycle_is_removed(keeper->state);
-    keeper->wants_full_probe = false;
     prober->asked_ms = clock_uptime_ms();
+    struct probe_request request = {
+        .depth = choose_depth(prober, prober->asked_ms),
+        .listen = !has_gpu_finding(keeper->state, true),
+        .mig = keeper->wants_mig && (prober->rounds % MIG_EVERY == 0 || keeper->wants_full_probe),
+        .measure = prober->measure,
+        .takes_over = prober->took_over,
+    };
+    if (request.depth >= DEPTH_ERRORS)
+        prober->errors_read_ms = prober->asked_ms;
+    if (request.depth >= DEPTH_HEALTH)
+        prober->health_read_ms = prober->asked_ms;
+    keeper->wants_full_probe = false;
+    prober->rounds++;
     prober->in_round = true;
-    struct probe_request request = {full, !has_gpu_finding(keeper->state, true), mig,
-                                    prober->measure};
     child_tell(&prober->child, &request, sizeof request);
 }
 
-/* A child that outlives SIGKILL is stuck in the driver, and is evidence of that. */
+/* A child that outlives SIGKILL is in the driver: stuck there, or waiting while it stops the GPUs.
+ */
 static void report_undead(struct prober *prober)
 {
-    prober->survey.driver = (struct driver_info){{PROBE_IN_CALL, .call = EARLIER_PROBE_CALL}};
+    prober->survey.driver =
+        (struct driver_info){{PROBE_IN_CALL, .call = EARLIER_PROBE_CALL, .is_starting = true}};
     submit(prober);
     prober->due_ms = clock_uptime_ms() + ROUND_MS;
 }
@@ -290,7 +386,7 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
         prober->due_ms = clock_uptime_ms() + SECOND_MS;
     } else if (prober->in_round) {
         glance(prober);
-    } else if (!prober->dying) {
+    } else if (prober->child.pid || !has_dying(prober)) {
         begin_round(prober);
     } else if (clock_uptime_ms() - prober->stopped_ms >= STUCK_MS) {
         report_undead(prober);

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* prober: keeps one probe child going, asks it for a round every 2 s, and hands what it finds to
  * the keeper. An attached child blocks a GPU reset and never sees a driver change, so it is kept
- * only while all is well; otherwise each round has a child of its own. */
+ * only while all is well; otherwise each round has a child of its own. A child that is only old
+ * works on until its successor has started: without persistence mode, the driver stops every GPU
+ * when its last client leaves. */
 #pragma once
 
 #include <event2/event.h>
@@ -19,10 +21,12 @@ struct prober {
     void *context;
 
     struct event *timer, *notices, *echo_timer;
-    struct child child;
-    pid_t dying; /* killed, and not yet gone; no other starts beside it */
-    int64_t started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
+    struct child child, successor;
+    pid_t dying[2]; /* killed, and not yet gone; no other starts beside them */
+    int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
+    int64_t errors_read_ms, health_read_ms;
     bool in_round;
+    bool took_over; /* the child was a successor */
     unsigned rounds, crashes_in_a_row;
     struct gpu_survey survey;
 
@@ -57,7 +61,5 @@ void prober_judge_metrics(struct prober *prober);
 /* Call it on SIGCHLD. */
 void prober_reap(struct prober *prober);
 
-static inline bool prober_has_let_go(const struct prober *prober)
-{
-    return !prober->child.pid && !prober->dying;
-}
+/* Whether every child has gone, so that none holds the driver. */
+bool prober_has_let_go(const struct prober *prober);

@@ -26,6 +26,7 @@ struct field_rule {
     bool every_part;     /* of the field's family, each by itself */
     bool per_pcie_speed; /* the limit is for each GT/s of the model's link */
     bool probed;         /* the active probe reads it too */
+    bool must_last;      /* a single reading raises nothing, not even a degraded finding */
 };
 
 extern const struct field_rule field_rules[]; /* ends with a NULL rule */

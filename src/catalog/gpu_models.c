@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <strings.h>
 
+#include "base/mem.h"
 #include "base/text.h"
 
 const char *const generation_names[] = {"any", "pascal", "volta",     "turing", "ampere",
@@ -108,4 +109,21 @@ bool gpu_choice_is_valid(const char *choice)
 {
     return strchr(choice, '*') || strcasecmp(choice, "all") == 0 || gpu_model_find(choice) ||
            text_index(generation_names, choice) > GENERATION_ANY;
+}
+
+bool gpu_is_instinct(uint32_t device, uint32_t class)
+{
+    /* From amdgpu's source and ROCm's device plugin, with the virtual functions. */
+    static const struct {
+        uint32_t first, last;
+    } rows[] = {
+        {0x7388, 0x7390}, /* MI100 */
+        {0x7408, 0x7410}, /* MI210, MI250 */
+        {0x74a0, 0x74bd}, /* MI300, MI308, MI325 */
+        {0x75a0, 0x75b8}, /* MI350, MI355 */
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++)
+        if (device >= rows[i].first && device <= rows[i].last)
+            return true;
+    return class >> 8 == 0x1200; /* a processing accelerator, as later models are */
 }

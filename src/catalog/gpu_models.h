@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+
+#define VENDOR_AMD_GPU 0x1002
 
 enum generation {
     GENERATION_ANY,
@@ -43,3 +46,7 @@ bool gpu_product_is_among(const char *product, const char *choice);
 
 /* Whether `choice` is one of those. A pattern has a "*". */
 bool gpu_choice_is_valid(const char *choice);
+
+/* By the PCI id and class of a device of VENDOR_AMD_GPU: whether it is an Instinct, and not a
+ * Radeon or integrated graphics. */
+bool gpu_is_instinct(uint32_t device, uint32_t class);

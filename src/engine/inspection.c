@@ -10,6 +10,7 @@ struct measure_request inspection_request(const struct site *site)
 {
     const struct policy *policy = &site->policy;
     struct measure_request request = {1, policy->profile, .whole = !policy->scrapes, .users = true};
+    request.unjudged = policy->promotion_count || site_flag(site, SETTING_GPU_EXPORT);
     for (size_t i = 0; request.whole && i < policy->promotion_count; i++)
         request.performance |=
             field_by_id(policy->promotions[i].row.field).field->nvml.way == WAY_GPM;

@@ -61,7 +61,7 @@ static uint64_t print_of(const struct observation *seen)
         return parts_print(seen->parts);
     if (seen->kind == OBSERVED_TELEMETRY)
         return telemetry_print(seen->telemetry);
-    return span_hash((struct span){(const char *)seen->survey, (const char *)(seen->survey + 1)});
+    return survey_print(seen->survey);
 }
 
 /* After an event, a change of verdict or another survey, the same reading may mean something new.

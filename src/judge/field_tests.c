@@ -121,8 +121,10 @@ static void raise_finding(const struct tested_gpu *gpu, const struct field_rule 
 static bool has_lasted(const struct fold *fold, const struct field_rule *row, struct fault_key key,
                        uint64_t trend)
 {
-    return row->test == TEST_RATE || !row->window_ms || !fold->state->watch.on ||
-           trend_hold(fold, trend) >= row->window_ms || fold_finds_active(fold, key);
+    if (!fold->state->watch.on)
+        return !row->must_last || !row->window_ms;
+    return row->test == TEST_RATE || !row->window_ms || trend_hold(fold, trend) >= row->window_ms ||
+           fold_finds_active(fold, key);
 }
 
 static void test_part(const struct tested_gpu *gpu, const struct field_rule *row,
@@ -138,9 +140,9 @@ static void test_part(const struct tested_gpu *gpu, const struct field_rule *row
 
     struct fault_key key = key_of(gpu, row);
     AUTO_FREE char *part = xasprintf("%s %u", gpu->metrics->uuid, field_id(it));
-    uint64_t trend = trend_name(&key, part);
     if (row->test == TEST_RATE) {
-        struct reading growth = trend_grow(fold, trend, metric_count(value), row->window_ms);
+        struct reading growth = trend_grow(fold, trend_counter_name(fold, &key, part),
+                                           metric_count(value), row->window_ms);
         if (!growth.known)
             return;
         value = (double)growth.value;
@@ -149,7 +151,7 @@ static void test_part(const struct tested_gpu *gpu, const struct field_rule *row
 
     if (!is_met(row, value, limit))
         reading_pass(fold, key);
-    else if (has_lasted(fold, row, key, trend))
+    else if (has_lasted(fold, row, key, trend_name(&key, part)))
         raise_finding(gpu, row, value, describe(row, field_name(it).text, value, limit));
 }
 

@@ -20,7 +20,8 @@ static bool should_have(const struct gpu_metrics *gpu, const struct gpu_model *m
 static bool is_missing(const struct gpu_metrics *gpu, const struct gpu_model *model, unsigned id)
 {
     const struct metric *metric = gpu_metrics_find(gpu, id);
-    return !metric || (metric->state == METRIC_UNSUPPORTED && model);
+    return !metric || metric->state == METRIC_REFUSED ||
+           (metric->state == METRIC_UNSUPPORTED && model);
 }
 
 static void name_gap(struct sentence *gaps, const struct policy *policy, struct field_part field)
@@ -68,4 +69,27 @@ struct sentence gaps_find(const struct policy *policy, const struct telemetry *t
             name_gap(&gaps, policy, it);
     }
     return gaps;
+}
+
+static bool is_refused(const struct telemetry *telemetry, unsigned id)
+{
+    for (size_t i = 0; i < telemetry->gpu_count; i++) {
+        const struct metric *metric = gpu_metrics_find(&telemetry->gpus[i], id);
+        if (metric && metric->state == METRIC_REFUSED)
+            return true;
+    }
+    return false;
+}
+
+void gaps_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
+                        struct sentence *detail)
+{
+    for (const struct field_rule *row = field_rules; row->rule; row++) {
+        struct field_part it = field_by_id(row->field);
+        if (it.field->profile <= policy->profile && is_refused(telemetry, row->field) &&
+            !policy_waives(policy, it))
+            text_append(detail->text, sizeof detail->text,
+                        "; NVML refused %s, so %s is not checked", field_name(it).text,
+                        row->rule->name);
+    }
 }

@@ -10,3 +10,7 @@ enum profile gaps_profile(const struct policy *policy, const struct telemetry *t
 /* Names them; or is empty. */
 struct sentence gaps_find(const struct policy *policy, const struct telemetry *telemetry,
                           const struct gpu_metrics *gpu);
+
+/* Adds to `detail` each field that NVML refused and a rule reads, with that rule. */
+void gaps_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
+                        struct sentence *detail);

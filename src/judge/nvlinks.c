@@ -7,46 +7,34 @@
 #include "base/tree.h"
 #include "catalog/fields.h"
 #include "config/expected.h"
-#include "config/tuning.h"
-#include "judge/lifecycle.h"
+#include "judge/fabric.h"
 #include "judge/parts.h"
 #include "judge/probed.h"
-#include "judge/trend.h"
 
-static bool is_joining(const struct driver_gpu *gpu)
+struct peers {
+    bool has_mig, all_answered;
+    int most_up;     /* on one with the same links as this GPU */
+    size_t unlinked; /* GPUs with no link up, this one included */
+};
+
+static struct peers survey_peers(const struct gpu_survey *survey, const struct driver_gpu *gpu)
 {
-    return gpu->fabric.value == FABRIC_NOT_STARTED || gpu->fabric.value == FABRIC_STARTING;
+    struct peers peers = {.all_answered = true};
+    for (const struct driver_gpu *peer = survey->listed;
+         peer < survey->listed + survey->driver.gpu_count; peer++) {
+        peers.has_mig |= peer->is_partitioned || peer->links_code.value; /* or may have */
+        peers.all_answered &= peer->result.end == PROBE_DONE;
+        peers.unlinked += !peer->links_up;
+        if (peer->links_fitted == gpu->links_fitted)
+            peers.most_up = MAX(peers.most_up, __builtin_popcountll(peer->links_up));
+    }
+    return peers;
 }
 
-/* A finding that is not over yet must not be disproved by an excuse. */
-static bool is_open(const struct fold *fold, enum rule_id rule, const struct driver_gpu *gpu)
+/* The driver gives a GPU a fabric state only if it is wired to NVSwitches. */
+static bool has_switches(const struct driver_gpu *gpu)
 {
-    const struct fault *known = fold_find(fold, fault_key_at(rule, &gpu->pci, 0));
-    return known && known->state != FINDING_HISTORY;
-}
-
-static bool is_starting(const struct node_state *state)
-{
-    return lifecycle_in_grace(state) || lifecycle_is_booting(state);
-}
-
-static void judge_fabric(const struct fold *fold, const struct driver_gpu *gpu)
-{
-    const struct rule *rule = &rules[RULE_GPU_FABRIC_DOWN];
-    struct fault_key key = fault_key_at(RULE_GPU_FABRIC_DOWN, &gpu->pci, 0);
-    struct verdict verdict = rule_verdict(rule);
-    if (!is_joining(gpu) || !gpu->links_fitted)
-        return;
-
-    bool has_lasted =
-        trend_hold(fold, trend_name(&key, "")) >= policy_figures(fold->policy, rule).window_ms;
-    if (!fold->state->watch.on)
-        verdict.status = STATUS_DEGRADED; /* one reading cannot show that it lasts */
-    if (is_open(fold, RULE_GPU_FABRIC_DOWN, gpu) ||
-        (!is_starting(fold->state) && (has_lasted || !fold->state->watch.on)))
-        probed_raise_as(fold, RULE_GPU_FABRIC_DOWN, &gpu->pci, verdict,
-                        say("its registration with the fabric has not %s",
-                            gpu->fabric.value == FABRIC_STARTING ? "ended" : "begun"));
+    return gpu->fabric.value == FABRIC_UP || gpu->fabric.value == FABRIC_FAILED;
 }
 
 static struct sentence describe_lost(uint64_t lost)
@@ -58,52 +46,59 @@ static struct sentence describe_lost(uint64_t lost)
     return evidence;
 }
 
-static void judge_links(const struct fold *fold, const struct driver_gpu *gpu, int most_of_peers)
+static bool judge_links(const struct fold *fold, const struct driver_gpu *gpu, struct peers peers)
 {
     const json_t *stated = expected_get(fold->policy->expected, SETTING_EXPECT_NVLINKS);
     struct verdict verdict = rule_verdict(&rules[RULE_GPU_NVLINK_DOWN]);
     struct norm_name name = norm_name("nvlinks", gpu->uuid[0] ? gpu->uuid : gpu->pci.text);
     const struct norm *norm = norm_find(fold, name);
     uint64_t had = gpu->links_up | (norm && !stated ? norm->value : 0);
-    int up = __builtin_popcount(gpu->links_up);
+    size_t gpu_count = fold->observation->survey->driver.gpu_count;
+    int up = __builtin_popcountll(gpu->links_up);
+    bool is_open = gpu_finding_is_open(fold, RULE_GPU_NVLINK_DOWN, gpu);
     if (had)
         norm_set(fold, name, had);
-    if ((is_starting(fold->state) || is_joining(gpu)) && !is_open(fold, RULE_GPU_NVLINK_DOWN, gpu))
-        return;
+    if (gpu->links_code.value)
+        return !(had || stated || has_switches(gpu) || is_open);
+    if ((fabric_may_be_training(fold->state) || fabric_is_joining(gpu)) && !is_open)
+        return true;
 
+    /* A stored survey with no code did not read the MIG mode of a GPU that listed no link. */
+    bool is_read = gpu->links_fitted || gpu->links_code.known;
+    /* A vGPU can have a fabric, and list no links. Then none of its peers has any either. */
+    bool are_links_hidden = !gpu->links_fitted && peers.unlinked == gpu_count;
+    /* A card with no bridge has no link up. But bridges join cards in pairs, so of an even number
+     * it is never the only one. */
+    bool should_be_linked = up || (peers.unlinked == 1 && gpu_count % 2 == 0);
     if (is_outside(stated, (struct reading){true, (uint64_t)up}, NVLINKS_MAX))
         probed_raise_as(fold, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
                         say("%d links are up; expect.nvlinks is %s", up, tree_string(stated)));
-    else if (gpu->links_fitted && had != gpu->links_up)
+    else if (is_read && had != gpu->links_up)
         probed_raise_as(fold, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
                         describe_lost(had & ~gpu->links_up));
-    else if (!stated && up && up < most_of_peers)
+    else if (!stated && !up && has_switches(gpu) && is_read && !are_links_hidden)
+        probed_raise_as(fold, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
+                        say("it is wired to NVSwitches, and no link is up"));
+    else if (!stated && should_be_linked && up < peers.most_up)
         probed_raise_as(
             fold, RULE_GPU_NVLINK_DOWN, &gpu->pci,
             (struct verdict){STATUS_DEGRADED, verdict.remedy},
-            say("%d links are up, and %d on another of the node's GPUs", up, most_of_peers));
+            say("%d links are up, and %d on another of the node's GPUs", up, peers.most_up));
+    return true;
 }
 
-void judge_nvlinks(const struct fold *fold, const struct driver_gpu *gpu)
+bool judge_nvlinks(const struct fold *fold, const struct driver_gpu *gpu)
 {
     const struct gpu_survey *survey = fold->observation->survey;
-    bool has_mig = false, has_all_peers = true;
-    int most = 0;
-    for (const struct driver_gpu *peer = survey->listed;
-         peer < survey->listed + survey->driver.gpu_count; peer++) {
-        has_mig |= peer->is_partitioned;
-        has_all_peers &= peer->result.end == PROBE_DONE;
-        if (peer->links_fitted == gpu->links_fitted)
-            most = MAX(most, __builtin_popcount(peer->links_up));
-    }
+    struct peers peers = survey_peers(survey, gpu);
 
     /* MIG turns off a GPU's links, and with no switch its peers' links to it. A GPU alone has
      * nothing to link to, and a lost peer takes its own links with it. */
     if (gpu->is_partitioned || survey->driver.gpu_count < 2)
-        return;
-    bool is_excused = !has_all_peers || (has_mig && !gpu->fabric.value);
-    if (!has_mig || is_open(fold, RULE_GPU_FABRIC_DOWN, gpu))
-        judge_fabric(fold, gpu);
-    if (!is_excused || is_open(fold, RULE_GPU_NVLINK_DOWN, gpu))
-        judge_links(fold, gpu, most);
+        return true;
+    bool is_excused = !peers.all_answered || (peers.has_mig && !gpu->fabric.value);
+    if (is_excused && !gpu->links_code.value &&
+        !gpu_finding_is_open(fold, RULE_GPU_NVLINK_DOWN, gpu))
+        return true;
+    return judge_links(fold, gpu, peers);
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* nvlinks: what a survey shows of the GPUs' NVLinks and their fabric. */
+/* nvlinks: judges which of a GPU's NVLinks are up. */
 #pragma once
 
 #include "judge/fold.h"
 
-/* For a GPU that has answered. */
-void judge_nvlinks(const struct fold *fold, const struct driver_gpu *gpu);
+/* For a GPU of the survey in hand that has answered. Returns false if it should have links, and
+ * they could not be read. */
+bool judge_nvlinks(const struct fold *fold, const struct driver_gpu *gpu);

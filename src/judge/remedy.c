@@ -13,8 +13,10 @@ enum {
     RAISED_REMAP_FAILED = 1 << 3,
     RAISED_RECOVERY = 1 << 4,
     RAISED_RESET_REQUEST = 1 << 5,
-    ASKS_FOR_RESET =
-        RAISED_ECC | RAISED_REMAP_PENDING | RAISED_RETIREMENT_PENDING | RAISED_RESET_REQUEST,
+    RAISED_CHANNEL_PENDING = 1 << 6,
+    RAISED_TPC_PENDING = 1 << 7,
+    ASKS_FOR_RESET = RAISED_ECC | RAISED_REMAP_PENDING | RAISED_RETIREMENT_PENDING |
+                     RAISED_RESET_REQUEST | RAISED_CHANNEL_PENDING | RAISED_TPC_PENDING,
 };
 
 void remedy_notice(const struct fold *fold, struct gpu_state *state, const struct driver_gpu *gpu)
@@ -27,14 +29,23 @@ void remedy_notice(const struct fold *fold, struct gpu_state *state, const struc
     if (state->sight != GPU_ANSWERED)
         return;
 
-    const struct reading readings[] = {gpu->ecc_uncorrected, gpu->remap_pending,
-                                       gpu->retirement_pending, gpu->remap_failed,
-                                       gpu->recovery_action};
+    const struct {
+        unsigned bit;
+        struct reading reading;
+    } readings[] = {
+        {RAISED_ECC, gpu->ecc_uncorrected},
+        {RAISED_REMAP_PENDING, gpu->remap_pending},
+        {RAISED_RETIREMENT_PENDING, gpu->retirement_pending},
+        {RAISED_REMAP_FAILED, gpu->remap_failed},
+        {RAISED_RECOVERY, gpu->recovery_action},
+        {RAISED_CHANNEL_PENDING, gpu->channel_repair_pending},
+        {RAISED_TPC_PENDING, gpu->tpc_repair_pending},
+    };
     unsigned raised = 0;
     state->unread = 0;
     for (size_t i = 0; i < ARRAY_LEN(readings); i++) {
-        raised |= (unsigned)reading_is_raised(readings[i]) << i;
-        state->unread |= state->raised & (unsigned)!readings[i].known << i;
+        raised |= reading_is_raised(readings[i].reading) ? readings[i].bit : 0;
+        state->unread |= readings[i].reading.known ? 0 : state->raised & readings[i].bit;
     }
     if (state->unread)
         return; /* a reading that cannot be taken has not fallen */

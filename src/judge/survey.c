@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/nvml_codes.h"
+#include "judge/fabric.h"
 #include "judge/inventory.h"
 #include "judge/lifecycle.h"
 #include "judge/nvlinks.h"
@@ -16,6 +17,13 @@
 #include "judge/trend.h"
 
 #define STUCK_UNHEALTHY_MS (40 * SECOND_MS)
+#define START_MS_PER_GPU (10 * SECOND_MS) /* over twice the slowest that has been reported */
+
+int64_t survey_start_limit_ms(const struct gpu_survey *survey)
+{
+    return STUCK_UNHEALTHY_MS +
+           (int64_t)survey_count_bound(survey, BOUND_TO_NVIDIA) * START_MS_PER_GPU;
+}
 
 /* A job or container is denied the device files of GPUs that are not its own, and NVML then
  * leaves those out of its list. */
@@ -36,20 +44,30 @@ static struct sentence describe_call(const struct gpu_survey *survey,
         return say("the probe ended before its first call%s", target);
     if (survey->probe_died)
         return say("the probe died in %s%s", result->call, target);
-    return say("%s%s did not return within %s", result->call, target,
-               duration_format(survey->timeout_ms).text);
+    return say("%s%s did not return within %s%s", result->call, target,
+               duration_format(survey->timeout_ms).text,
+               result->is_starting ? "; without persistence mode (nvidia-persistenced) the driver "
+                                     "is slow to start and stop GPUs"
+                                   : "");
 }
 
 static void judge_bus(const struct fold *fold)
 {
     const struct gpu_survey *survey = fold->observation->survey;
     size_t count = survey->on_bus_count, elsewhere = survey_count_bound(survey, BOUND_ELSEWHERE);
+    struct reading expected = fold->policy->gpus_expected;
 
     struct sentence detail = say("%zu NVIDIA GPU%s", count, plural(count));
     if (elsewhere)
         text_append(detail.text, sizeof detail.text, ", %zu left to another driver", elsewhere);
     if (survey->bus_error[0])
         node_state_cover(fold->state, SOURCE_PCI, COVERAGE_BLIND, span_of(survey->bus_error));
+    else if (survey->amd_count && !(expected.known && expected.value == 0))
+        node_state_cover(fold->state, SOURCE_PCI, COVERAGE_BLIND,
+                         span_of(say("%zu AMD Instinct GPU%s, which sickbay cannot judge; set "
+                                     "gpu.expect to 0 to judge only the rest of the node",
+                                     survey->amd_count, plural(survey->amd_count))
+                                     .text));
     else
         node_state_cover(fold->state, SOURCE_PCI, count ? COVERAGE_OK : COVERAGE_ABSENT,
                          span_of(detail.text));
@@ -74,7 +92,7 @@ static bool judge_driver(const struct fold *fold)
     const struct nvml_code_row *code = nvml_code_find(result->code);
     bool failed = result->end == PROBE_FAILED;
     bool needed = survey->on_bus_count > survey_count_bound(survey, BOUND_ELSEWHERE) ||
-                  fold->policy->gpus_expected.value > survey->on_bus_count;
+                  fold->policy->gpus_expected.value > survey->on_bus_count + survey->amd_count;
     bool listed = result->end == PROBE_DONE || (failed && result->code == NVML_CODE_GPU_NOT_FOUND);
     bool no_driver =
         driver->load_error[0] || (failed && result->code == NVML_CODE_DRIVER_NOT_LOADED);
@@ -120,6 +138,22 @@ static void take_uuid(struct node_state *state, struct gpu_state *gpu, const cha
     }
 }
 
+/* A reading that failed leaves the GPU unknown, and so disproves no finding. */
+static void judge_links(const struct fold *fold, struct gpu_state *state,
+                        const struct driver_gpu *gpu)
+{
+    bool has_fabric = judge_fabric(fold, gpu), has_links = judge_nvlinks(fold, gpu);
+    if (has_fabric && has_links)
+        return;
+    if (state)
+        state->sight = GPU_SILENT;
+    fold_go_blind(fold, SOURCE_NVML,
+                  has_links
+                      ? say("NVML no longer gives the fabric's state on GPU %s", gpu->pci.text)
+                      : say("reading the NVLinks and MIG mode on GPU %s returned %s", gpu->pci.text,
+                            nvml_code_find((int)gpu->links_code.value)->name));
+}
+
 static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, size_t index)
 {
     const struct gpu_survey *survey = fold->observation->survey;
@@ -149,7 +183,7 @@ static void judge_gpu(const struct fold *fold, const struct driver_gpu *gpu, siz
         else if (gpu->training && lifecycle_in_grace(fold->state))
             fold_go_blind(fold, SOURCE_NVML, say("the links%s are still training", target.text));
         else if (placed)
-            judge_nvlinks(fold, gpu);
+            judge_links(fold, state, gpu);
         return;
     }
 
@@ -226,11 +260,12 @@ static void judge_expected(const struct fold *fold, bool listed)
     size_t found = MAX(survey->on_bus_count,
                        survey->driver.gpu_count + survey_count_bound(survey, BOUND_ELSEWHERE));
     struct sentence counts =
-        say("the bus shows %zu and NVML lists %u", survey->on_bus_count, survey->driver.gpu_count);
+        say("the bus shows %zu and NVML lists %u", survey->on_bus_count + survey->amd_count,
+            survey->driver.gpu_count);
     if (!listed && survey->bus_error[0])
         return;
 
-    if (expected.known && found < expected.value)
+    if (expected.known && found + survey->amd_count < expected.value)
         probed_raise(fold, RULE_GPU_MISSING, NULL,
                      say("gpu.expect is %" PRIu64 "; %s", expected.value, counts.text));
     if (!fold->state->watch.on)
@@ -243,20 +278,30 @@ static void judge_expected(const struct fold *fold, bool listed)
                      say("this node has had %zu GPUs; %s", shortfall.had, counts.text));
 }
 
-void survey_condemn_if_stuck(const struct fold *fold, struct fault *fault)
+static void condemn_if_stuck(const struct fold *fold, struct fault *fault, int64_t limit_ms)
 {
     if (fault->state != FINDING_ACTIVE ||
         strcmp(fault->key.rule, rules[RULE_GPU_PROBE_STUCK].name) != 0)
         return;
     if (!fault->key.drill)
-        fault_add_evidence(fault, span_of("the driver has been stuck for over 40s"));
+        fault_add_evidence(
+            fault,
+            span_of(
+                say("the driver has been stuck for over %s", duration_format(limit_ms).text).text));
     fold_set_verdict(fold, fault, (struct verdict){STATUS_UNHEALTHY, REMEDY_REBOOT});
 }
 
-/* While any call is stuck, those that have been so for long are faults. */
+void survey_condemn_if_stuck(const struct fold *fold, struct fault *fault)
+{
+    condemn_if_stuck(fold, fault, STUCK_UNHEALTHY_MS);
+}
+
+/* While any call is stuck, those that have been so for long are faults. A GPU that was stuck before
+ * the driver was started again gets no more time for that. */
 static void judge_stuck_calls(const struct fold *fold)
 {
     const struct node_state *state = fold->state;
+    const struct gpu_survey *survey = fold->observation->survey;
     const struct rule *rule = &rules[RULE_GPU_PROBE_STUCK];
     bool stuck_now = false;
 
@@ -265,10 +310,11 @@ static void judge_stuck_calls(const struct fold *fold)
                      strcmp(state->faults[i]->key.rule, rule->name) == 0;
     for (size_t i = 0; stuck_now && i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
-        int64_t stuck_ms =
-            fold->observation->survey->timeout_ms + state->watch.age_ms - fault->began_age_ms;
-        if (stuck_ms >= STUCK_UNHEALTHY_MS)
-            survey_condemn_if_stuck(fold, fault);
+        bool is_start = survey_awaits_start(survey) &&
+                        (fault->survey == state->surveys || !fault_key_gpu(&fault->key));
+        int64_t limit_ms = is_start ? survey_start_limit_ms(survey) : STUCK_UNHEALTHY_MS;
+        if (survey->timeout_ms + state->watch.age_ms - fault->began_age_ms >= limit_ms)
+            condemn_if_stuck(fold, fault, limit_ms);
     }
 }
 

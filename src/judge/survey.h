@@ -9,3 +9,6 @@ void judge_survey(const struct fold *fold);
 
 /* If `fault` is of a call that has not returned, takes it to have lasted too long. */
 void survey_condemn_if_stuck(const struct fold *fold, struct fault *fault);
+
+/* How long the driver may take to start the survey's GPUs before that is a fault. */
+int64_t survey_start_limit_ms(const struct gpu_survey *survey);

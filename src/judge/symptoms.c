@@ -20,7 +20,8 @@ bool symptoms_weigh_memory_error(const struct fold *fold, const struct pci_addre
         return false;
     }
     if (can_contain && (log->state != COVERAGE_OK || log->partial)) {
-        verdict->status = log->state == COVERAGE_BLIND ? STATUS_UNKNOWN : STATUS_UNHEALTHY;
+        verdict->status =
+            log->state == COVERAGE_BLIND && !log->partial ? STATUS_UNKNOWN : STATUS_UNHEALTHY;
         verdict->certain = false;
         text_append(evidence->text, sizeof evidence->text,
                     "; too little of the log was read to rule out a contained error");
@@ -51,6 +52,12 @@ void judge_symptoms(const struct fold *fold, const struct driver_gpu *gpu)
     if (reading_is_raised(gpu->retirement_pending))
         judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
                            say("NVML reports a pending page retirement"));
+    if (reading_is_raised(gpu->channel_repair_pending))
+        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
+                           say("NVML reports a pending repair of a memory channel"));
+    if (reading_is_raised(gpu->tpc_repair_pending))
+        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
+                           say("NVML reports a pending repair of a TPC"));
     if (reading_is_raised(gpu->remap_failed))
         probed_raise(fold, RULE_GPU_REMAP_FAILED, &gpu->pci,
                      say("NVML reports a row remap failure"));

@@ -96,6 +96,7 @@ static void cover(const struct fold *fold, size_t gaps, size_t strangers)
         detail = say("%zu GPU%s, %s%s", count, plural(count),
                      profile_names[gaps_profile(fold->policy, telemetry)],
                      telemetry->origin == FROM_EXPORTER ? " from the exporter" : "");
+    gaps_name_refusals(fold->policy, telemetry, &detail);
     node_state_cover(fold->state, SOURCE_GPU_METRICS, coverage, span_of(detail.text));
 }
 
@@ -139,9 +140,12 @@ uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)
     for (size_t i = 0; i < policy->promotion_count; i++)
         if (field_rule_reads(&policy->promotions[i].row, id))
             return UINT64_MAX;
+    uint64_t bits = 0;
     for (const struct field_rule *row = field_rules; row->rule; row++)
         if (field_rule_reads(row, id))
-            return row->test == TEST_BITS ? (uint64_t)row->limit : UINT64_MAX;
+            bits |= row->test == TEST_BITS ? (uint64_t)row->limit : UINT64_MAX;
+    if (bits)
+        return bits;
     return id == FIELD_ECC_MODE || id == FIELD_NVLINKS_UP ? UINT64_MAX : 0;
 }
 

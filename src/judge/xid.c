@@ -180,6 +180,10 @@ void judge_xid(const struct fold *fold)
         weigh_recurrence(fold, fault, previous_ms);
     } else if (verdict.outcome == OUTCOME_LINK_ERROR) {
         weigh_link_errors(fold, fault);
+    } else if (seen->xid.code == XID_CHANNEL_RETIRED && verdict.outcome == OUTCOME_HARMLESS) {
+        /* The catalog asks for no action now. It is NVML's flag that takes the GPU out. */
+        fold_record(fold, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->xid.pci, 0),
+                    (struct verdict){STATUS_DEGRADED, REMEDY_RESET_GPU}, seen->text);
     } else if (seen->xid.code == XID_RECOVERY_ACTION && seen->xid.word_count == 2 && is_latest) {
         /* It reports a state, so the latest line stands, not the gravest. */
         fault_clear_evidence(fault);

@@ -28,6 +28,7 @@ static void code_result(const struct codec *codec, struct probe_result *result)
     CODE_NAME("end", result->end, ends);
     CODE_NUMBER("code", result->code, INT32_MAX);
     CODE_TEXT("call", result->call);
+    CODE_FLAG("is_starting", result->is_starting);
 }
 
 static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
@@ -39,14 +40,20 @@ static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
     CODE_TEXT("serial", gpu->serial);
+    CODE_TEXT("model", gpu->model);
     reading_code(codec, "ecc_uncorrected", &gpu->ecc_uncorrected);
     reading_code(codec, "remap_pending", &gpu->remap_pending);
     reading_code(codec, "remap_failed", &gpu->remap_failed);
     reading_code(codec, "retirement_pending", &gpu->retirement_pending);
+    reading_code(codec, "channel_repair_pending", &gpu->channel_repair_pending);
+    reading_code(codec, "tpc_repair_pending", &gpu->tpc_repair_pending);
     reading_code(codec, "recovery_action", &gpu->recovery_action);
     reading_code(codec, "fabric", &gpu->fabric);
-    CODE_NUMBER("links_fitted", gpu->links_fitted, UINT32_MAX);
-    CODE_NUMBER("links_up", gpu->links_up, UINT32_MAX);
+    CODE_NUMBER("fabric_mask", gpu->fabric_mask, UINT32_MAX);
+    CODE_NUMBER("fabric_summary", gpu->fabric_summary, UINT32_MAX);
+    CODE_NUMBER("links_fitted", gpu->links_fitted, INT64_MAX);
+    CODE_NUMBER("links_up", gpu->links_up, INT64_MAX);
+    reading_code(codec, "links_code", &gpu->links_code);
     mig_devices_code(codec, &gpu->mig);
 }
 
@@ -65,6 +72,8 @@ void survey_code(const struct codec *codec, struct gpu_survey *survey)
         struct codec inner = codec_item(codec, "on_bus", i);
         code_bus_gpu(&inner, &survey->on_bus[i]);
     }
+
+    CODE_NUMBER("amd_count", survey->amd_count, INT32_MAX);
 
     struct driver_info *driver = &survey->driver;
     code_result(codec, &driver->result);
@@ -104,4 +113,30 @@ size_t survey_count_bound(const struct gpu_survey *survey, enum gpu_binding bind
     for (size_t i = 0; i < survey->on_bus_count; i++)
         count += survey->on_bus[i].binding == binding;
     return count;
+}
+
+bool survey_awaits_start(const struct gpu_survey *survey)
+{
+    bool awaits = survey->driver.result.end == PROBE_IN_CALL && survey->driver.result.is_starting;
+    for (size_t i = 0; i < survey->driver.gpu_count; i++) {
+        const struct probe_result *result = &survey->listed[i].result;
+        if (result->end == PROBE_IN_CALL && !result->is_starting)
+            return false;
+        awaits |= result->end == PROBE_IN_CALL;
+    }
+    return awaits;
+}
+
+static uint64_t hash_between(const void *start, const void *end)
+{
+    return span_hash((struct span){start, end});
+}
+
+/* The unused places of the two lists are most of a survey, and are left out. */
+uint64_t survey_print(const struct gpu_survey *survey)
+{
+    uint64_t print = hash_between(survey, &survey->on_bus[survey->on_bus_count]);
+    print =
+        print * 31 + hash_between(&survey->on_bus_count, &survey->listed[survey->driver.gpu_count]);
+    return print * 31 + hash_between(&survey->probe_died, survey + 1);
 }

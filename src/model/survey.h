@@ -9,7 +9,8 @@ enum {
     GPU_UUID_SIZE = 48,
     GPU_SERIAL_SIZE = 32,
     MIG_DEVICES_MAX = 8, /* of one GPU */
-    NVLINKS_MAX = 18,
+    GPU_MODEL_SIZE = 64,
+    NVLINKS_MAX = 36, /* as in the driver; nvml.h 13 still says 18 */
 };
 
 enum gpu_binding {
@@ -35,6 +36,7 @@ struct probe_result {
     enum probe_end end;
     int code; /* an NVML return code */
     char call[48];
+    bool is_starting; /* the call may have to start GPUs, or wait for them to stop */
 };
 
 /* A value that the GPU may not have. It is never zero for want of a reading. */
@@ -65,14 +67,18 @@ struct driver_gpu {
     bool reached; /* a read got as far as the device */
     struct pci_address pci;
     char uuid[GPU_UUID_SIZE];
-    char serial[GPU_SERIAL_SIZE];   /* of its board; empty if it was not given */
+    char serial[GPU_SERIAL_SIZE]; /* of its board; empty if it was not given */
+    char model[GPU_MODEL_SIZE];
     struct reading ecc_uncorrected; /* since the driver loaded */
     struct reading remap_pending, remap_failed, retirement_pending;
+    struct reading channel_repair_pending, tpc_repair_pending;
     struct reading recovery_action;
-    bool training;                   /* its NVLinks have not yet joined their fabric */
-    struct reading fabric;           /* as DCGM numbers its states */
-    uint32_t links_fitted, links_up; /* a bit for each NVLink */
-    bool is_partitioned;             /* by MIG; read only if a link is down */
+    bool training;                        /* its NVLinks have not yet joined their fabric */
+    struct reading fabric;                /* as DCGM numbers its states */
+    uint32_t fabric_mask, fabric_summary; /* its health, once it has joined; see catalog/fabric.h */
+    uint64_t links_fitted, links_up;      /* a bit for each NVLink */
+    bool is_partitioned;                  /* by MIG */
+    struct reading links_code;            /* NVML's return code for the last three */
     struct mig_devices mig;
 };
 
@@ -87,6 +93,7 @@ struct gpu_survey {
     char bus_error[200]; /* why the bus could not be read */
     struct bus_gpu on_bus[GPUS_MAX];
     size_t on_bus_count;
+    size_t amd_count; /* AMD's compute GPUs, which are not in that list */
 
     struct driver_info driver;
     struct driver_gpu listed[GPUS_MAX]; /* driver.gpu_count of them, in the driver's order */
@@ -106,3 +113,9 @@ void survey_code(const struct codec *codec, struct gpu_survey *survey);
 bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci);
 bool survey_bus_shows(const struct gpu_survey *survey, const struct pci_address *pci);
 size_t survey_count_bound(const struct gpu_survey *survey, enum gpu_binding binding);
+
+/* Whether some call has not returned, and each such call is one that starts the driver. */
+bool survey_awaits_start(const struct gpu_survey *survey);
+
+/* Differs if the surveys do. */
+uint64_t survey_print(const struct gpu_survey *survey);

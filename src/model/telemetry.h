@@ -7,7 +7,6 @@
 
 enum {
     GPU_METRICS_MAX = 224,
-    GPU_MODEL_SIZE = 64,
     OTHER_XIDS_MAX = 16,
 };
 
@@ -26,12 +25,13 @@ enum telemetry_origin {
     FROM_QUOTATION, /* a few lines of one, beside a log */
 };
 
-/* A field that failed, or that a scrape lacks, has no metric at all. */
+/* A field that a scrape lacks has no metric at all. */
 enum metric_state {
     METRIC_READ,
     METRIC_UNSUPPORTED, /* the driver says that this GPU does not have it */
     METRIC_NO_CALL,     /* the driver is too old to be asked */
     METRIC_PENDING,     /* a rate that has only its first sample */
+    METRIC_REFUSED,     /* the driver denied the reading, or failed at it */
 };
 
 struct metric {

@@ -46,16 +46,29 @@ struct board {
 struct measure_request {
     unsigned serial; /* 0 for none. A GPU is measured once for each */
     enum profile profile;
-    bool whole;       /* all of the profile, and not only what sickbay gpus shows */
+    bool whole; /* all of the profile, and not only what sickbay gpus shows */
+    /* Always with the fields that no built-in rule reads and sickbay gpus does not show; otherwise
+     * those are read only after a round of DEPTH_IDENTITY. */
+    bool unjudged;
     bool performance; /* with the profiling metrics, which are of use only to some */
     bool users;
 };
 
+/* How much of a GPU a round reads. Each includes those before it; the rest keep their last value.
+ */
+enum probe_depth {
+    DEPTH_LIVE,     /* one reading that reaches the device */
+    DEPTH_ERRORS,   /* the recovery action, the ECC count and remapped rows */
+    DEPTH_HEALTH,   /* the other pending repairs, the links and the fabric */
+    DEPTH_IDENTITY, /* its handle, address, UUID and name */
+};
+
 struct probe_request {
-    bool full;                      /* read everything, and not only enough to show life */
+    enum probe_depth depth;
     bool listen;                    /* pass on the driver's events from now on */
-    bool mig;                       /* in a full round, list the MIG devices too */
-    struct measure_request measure; /* in a full round */
+    bool mig;                       /* list the MIG devices too */
+    struct measure_request measure; /* needs DEPTH_ERRORS */
+    bool takes_over;                /* from a working probe, so it does not wait for the lock */
 };
 
 enum notice_kind {

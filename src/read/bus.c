@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "catalog/gpu_models.h"
 #include "catalog/hardware.h"
 
 static bool exists(int directory, const char *path)
@@ -22,37 +23,43 @@ static int read_hex(int device, const char *name, uint32_t *out)
 {
     char text[16];
     AUTO_CLOSE int fd = openat(device, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text);
+    ssize_t length = fd < 0 ? -errno : file_fill(fd, text, sizeof text);
     if (length < 0)
-        return -errno;
+        return (int)length;
     struct span rest = {text, text + length};
     return span_take(&rest, "0x") && span_take_hex(&rest, out) ? 0 : -EBADMSG;
 }
 
-static enum gpu_binding read_binding(int directory, const char *link)
+/* BOUND_TO_NVIDIA stands for `driver`. */
+static enum gpu_binding read_binding(int directory, const char *link, const char *driver)
 {
     char target[PATH_MAX] = "";
     if (readlinkat(directory, link, target, sizeof target - 1) < 0)
         return BOUND_TO_NOTHING;
-    return strcmp(basename(target), "nvidia") == 0 ? BOUND_TO_NVIDIA : BOUND_ELSEWHERE;
+    return strcmp(basename(target), driver) == 0 ? BOUND_TO_NVIDIA : BOUND_ELSEWHERE;
 }
 
-/* Returns 1 for an NVIDIA GPU, 0 for any other device, or an error. */
-static int read_device(int devices, const char *name, struct bus_gpu *out)
+/* Returns 1 for an NVIDIA GPU, 0 for any other device, or an error. Counts an AMD compute GPU,
+ * unless it is left to another driver than its own, as for a guest. */
+static int read_device(int devices, const char *name, struct bus_gpu *out, size_t *amd_count)
 {
     AUTO_CLOSE int device = openat(devices, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    uint32_t vendor = 0, class = 0;
+    uint32_t vendor = 0, class = 0, id = 0;
     int rc = device < 0 ? -errno : read_hex(device, "vendor", &vendor);
-    if (rc == 0 && vendor == VENDOR_NVIDIA)
+    if (rc == 0 && (vendor == VENDOR_NVIDIA || vendor == VENDOR_AMD_GPU))
         rc = read_hex(device, "class", &class);
+    if (rc == 0 && vendor == VENDOR_AMD_GPU && !gpu_is_instinct(0, class))
+        rc = read_hex(device, "device", &id);
     if (rc < 0)
         return rc == -ENOENT || rc == -ENODEV ? 0 : rc; /* it has just been removed */
 
     /* A virtual function is a slice of a GPU, for a guest. */
+    if (vendor == VENDOR_AMD_GPU && gpu_is_instinct(id, class) && !exists(device, "physfn"))
+        *amd_count += read_binding(device, "driver", "amdgpu") != BOUND_ELSEWHERE;
     const char *type = device_type(vendor, class);
     if (!type || strcmp(type, "gpu") != 0 || exists(device, "physfn"))
         return 0;
-    out->binding = read_binding(device, "driver");
+    out->binding = read_binding(device, "driver", "nvidia");
     return 1;
 }
 
@@ -74,7 +81,7 @@ static int read_bus(int root, const char *root_path, struct gpu_survey *survey, 
         struct bus_gpu gpu = {0};
         struct span name = span_of(entry->d_name);
         int rc = pci_address_take(&name, &gpu.pci)
-                     ? read_device(dirfd(devices), entry->d_name, &gpu)
+                     ? read_device(dirfd(devices), entry->d_name, &gpu, &survey->amd_count)
                      : 0;
         if (rc < 0)
             return error_system(err, rc, "cannot read PCI device %s", gpu.pci.text);
@@ -105,7 +112,7 @@ static struct reading count_device_files(int root)
 void bus_survey(const char *root_path, struct gpu_survey *survey)
 {
     survey->bus_error[0] = '\0';
-    survey->on_bus_count = 0;
+    survey->on_bus_count = survey->amd_count = 0;
 
     struct error err;
     AUTO_CLOSE int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -127,7 +134,8 @@ bool bus_is_unchanged(const char *root, const struct gpu_survey *survey)
     for (const struct bus_gpu *gpu = survey->on_bus; gpu < survey->on_bus + survey->on_bus_count;
          gpu++) {
         AUTO_FREE char *link = xasprintf("%s/sys/bus/pci/devices/%s/driver", root, gpu->pci.text);
-        if (gpu->binding == BOUND_TO_NOTHING || read_binding(AT_FDCWD, link) != gpu->binding)
+        if (gpu->binding == BOUND_TO_NOTHING ||
+            read_binding(AT_FDCWD, link, "nvidia") != gpu->binding)
             return false;
         ours += gpu->binding == BOUND_TO_NVIDIA;
     }

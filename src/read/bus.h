@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* bus: the NVIDIA GPUs that sysfs shows, and what else a survey needs from the filesystem. None
+/* bus: the GPUs that sysfs shows, and what else a survey needs from the filesystem. None
  * of these reads touches a device, so none can hang on one. */
 #pragma once
 

@@ -17,7 +17,7 @@ enum {
     /* GPUs are read one by one, so that a call stuck under the driver's lock is blamed on the
      * right one. After this long, another thread goes on with the rest. */
     HAND_OFF_MS = 250,
-    EVENT_WAIT_MS = 10000,
+    EVENT_WAIT_MS = 60000,
 };
 
 struct session {
@@ -69,7 +69,7 @@ static void *read_gpus(void *argument)
     for (unsigned i; (i = session->next++) < session->count;) {
         if (atomic_exchange(&session->busy[i], true))
             continue; /* still in a call of an earlier round */
-        series_read_gpu(&session->gpus[i], i, request.full, request.mig, session->events);
+        series_read_gpu(&session->gpus[i], i, &request, session->events);
         session->busy[i] = false;
         read |= UINT64_C(1) << i;
     }
@@ -163,14 +163,13 @@ static void run_round(struct session *session, const struct library_search *libr
     notify((struct probe_notice){NOTICE_LOOK});
 }
 
-/* A process stuck in the driver keeps its locks even once killed, so this holds back the next. */
-static void wait_for_earlier_probe(struct session *session, const char *lock_path)
+/* A process stuck in the driver keeps its locks even once killed, so this holds back the next.
+ * Returns whether the lock is now held. */
+static bool take_lock(struct session *session, int lock, bool wait)
 {
-    int lock = *lock_path ? open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
-    if (lock < 0)
-        return;
-    series_begin_call(&session->driver, EARLIER_PROBE_CALL);
-    flock(lock, LOCK_EX);
+    if (wait)
+        series_begin_call(&session->driver, EARLIER_PROBE_CALL);
+    return flock(lock, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || wait;
 }
 
 void nvml_serve_if_child(int argc, char **argv)
@@ -183,10 +182,11 @@ void nvml_serve_if_child(int argc, char **argv)
     session.driver = (struct series){&session.api, &session.board->driver};
     pthread_mutex_init(&session.request_lock, NULL);
     session.finished = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    wait_for_earlier_probe(&session, argv[5]);
-    for (;;) {
+    int lock = open(argv[5], O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    for (bool needs_lock = lock >= 0;;) {
         struct probe_request request;
         child_await(&request, sizeof request);
+        needs_lock = needs_lock && !take_lock(&session, lock, !request.takes_over);
         run_round(&session, &(struct library_search){argv[2], argv[3], argv[4]}, request);
     }
 }

@@ -18,6 +18,7 @@ enum {
     NVML_API_LINK_INACTIVE = 0,
     NVML_API_PERFORMANCE_V1 = 1,
     NVML_API_SERIAL_SIZE = 30,
+    NVML_API_VGPU_HOST = 3,
 };
 
 enum {
@@ -32,6 +33,9 @@ enum {
 enum {
     NVML_API_EVENT_DOUBLE_BIT = 0x2,
     NVML_API_EVENT_XID = 0x8,
+    NVML_API_EVENT_MIG_CHANGE = 0x100,
+    NVML_API_EVENT_RETIREMENT = 0x400,
+    NVML_API_EVENT_RETIREMENT_FAILED = 0x800,
     NVML_API_EVENT_UNAVAILABLE = 0x4000,
     NVML_API_EVENT_RECOVERY_ACTION = 0x8000,
 };
@@ -74,11 +78,38 @@ struct nvml_sram {
     unsigned exceeded;
 };
 
+struct nvml_repair {
+    unsigned version;
+    unsigned channel_pending, tpc_pending;
+};
+
+struct nvml_fabric_v2 {
+    unsigned version;
+    unsigned char cluster_uuid[16];
+    int status;
+    unsigned clique;
+    unsigned char state;
+    unsigned mask;
+};
+
+struct nvml_fabric_v3 {
+    unsigned version;
+    unsigned char cluster_uuid[16];
+    int status;
+    unsigned clique;
+    unsigned char state;
+    unsigned mask;
+    unsigned char summary;
+};
+
 #define STRUCT_VERSION(name, number) ((unsigned)sizeof(struct name) | (number) << 24)
 #define NVML_API_TEMPERATURE_V1 STRUCT_VERSION(nvml_temperature, 1U)
 #define NVML_API_MARGIN_V1 STRUCT_VERSION(nvml_margin, 1U)
 #define NVML_API_MEMORY_V2 STRUCT_VERSION(nvml_memory_v2, 2U)
 #define NVML_API_SRAM_V1 STRUCT_VERSION(nvml_sram, 1U)
+#define NVML_API_REPAIR_V1 STRUCT_VERSION(nvml_repair, 1U)
+#define NVML_API_FABRIC_V2 STRUCT_VERSION(nvml_fabric_v2, 2U)
+#define NVML_API_FABRIC_V3 STRUCT_VERSION(nvml_fabric_v3, 3U)
 
 struct nvml_unrepairable {
     unsigned impossible;
@@ -157,10 +188,15 @@ struct nvml_event {
     X(nvmlDeviceGetFieldValues, (struct nvml_device *, int, struct nvml_field *))                 \
     X(nvmlDeviceGetMemoryInfo, (struct nvml_device *, struct nvml_memory *))                      \
     X(nvmlDeviceGetGpuFabricInfo, (struct nvml_device *, struct nvml_fabric *))                   \
+    X(nvmlDeviceGetGpuFabricInfoV, (struct nvml_device *, struct nvml_fabric_v3 *))               \
+    X(nvmlDeviceGetVirtualizationMode, (struct nvml_device *, unsigned *))                        \
+    X(nvmlDeviceGetRepairStatus, (struct nvml_device *, struct nvml_repair *))                    \
     X(nvmlDeviceGetMaxMigDeviceCount, (struct nvml_device *, unsigned *))                         \
     X(nvmlDeviceGetMigDeviceHandleByIndex,                                                        \
       (struct nvml_device *, unsigned, struct nvml_device **))                                    \
     X(nvmlDeviceGetComputeRunningProcesses_v3,                                                    \
+      (struct nvml_device *, unsigned *, struct nvml_process *))                                  \
+    X(nvmlDeviceGetComputeRunningProcesses_v2,                                                    \
       (struct nvml_device *, unsigned *, struct nvml_process *))                                  \
     X(nvmlDeviceGetUtilizationRates, (struct nvml_device *, struct nvml_utilization *))           \
     X(nvmlDeviceGetName, (struct nvml_device *, char *, unsigned))                                \

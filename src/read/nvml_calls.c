@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/fields.h"
+#include "read/nvml_links.h"
 
 enum {
     RETRY_PAUSE_MS = 50,
@@ -17,7 +17,7 @@ enum {
 void series_begin_call(struct series *series, const char *name)
 {
     struct posting *posting = &series->posting;
-    posting->now.result = (struct probe_result){PROBE_IN_CALL};
+    posting->now.result = (struct probe_result){PROBE_IN_CALL, .is_starting = !series->started};
     text_copy(posting->now.result.call, sizeof posting->now.result.call, span_of(name));
     posting->call_began_ms = clock_uptime_ms();
     board_post(series->slot, posting);
@@ -32,6 +32,11 @@ void series_finish(struct series *series)
     posting->call_began_ms = 0;
     series->failure = (struct probe_result){0};
     board_post(series->slot, posting);
+}
+
+bool nvml_is_failure(int code)
+{
+    return code != NVML_CODE_SUCCESS && nvml_code_find(code)->meaning != NVML_MEANS_NO_FEATURE;
 }
 
 bool nvml_should_retry(int code)
@@ -51,13 +56,14 @@ static bool found_fault(const struct series *series)
 static bool note(struct series *series, int code, bool required)
 {
     enum nvml_meaning meaning = nvml_code_find(code)->meaning;
-    bool failed = meaning != NVML_MEANS_SUCCESS && (required || meaning != NVML_MEANS_NO_FEATURE);
+    bool failed = required ? code != NVML_CODE_SUCCESS : nvml_is_failure(code);
 
     if (failed && !found_fault(series) && (!series->failure.code || meaning == NVML_MEANS_FAULT)) {
         series->failure = series->posting.now.result;
         series->failure.end = PROBE_FAILED;
         series->failure.code = code;
     }
+    series->last_code = code;
     return code == NVML_CODE_SUCCESS;
 }
 
@@ -119,6 +125,15 @@ struct reading nvml_field_value(const struct nvml_field *field)
     return (struct reading){true, narrow ? field->value.narrow : field->value.wide};
 }
 
+/* It says nothing of health either. */
+static void read_model(struct series *series, struct driver_gpu *gpu)
+{
+    char product[96] = "";
+    if (!series->failure.code &&
+        SERIES_TRY(series, nvmlDeviceGetName, series->device, product, sizeof product - 1) == 0)
+        text_clean(gpu->model, sizeof gpu->model, span_of(product));
+}
+
 static struct reading read_field(struct series *series, unsigned id)
 {
     struct nvml_field field = {.id = id, .code = NVML_CODE_NOT_SUPPORTED};
@@ -127,18 +142,20 @@ static struct reading read_field(struct series *series, unsigned id)
     return read ? nvml_field_value(&field) : (struct reading){0};
 }
 
-static void read_memory_health(struct series *series, struct driver_gpu *gpu)
+static void read_errors(struct series *series, struct driver_gpu *gpu)
 {
+    gpu->recovery_action = read_field(series, NVML_API_FIELD_RECOVERY_ACTION);
+
     unsigned long long errors = 0;
-    if (ASK(series, nvmlDeviceGetTotalEccErrors, series->device, NVML_API_ERRORS_UNCORRECTED,
-            NVML_API_COUNTER_VOLATILE, &errors)) {
-        gpu->ecc_uncorrected = (struct reading){true, errors};
-        gpu->reached = true;
-    }
+    bool counted = ASK(series, nvmlDeviceGetTotalEccErrors, series->device,
+                       NVML_API_ERRORS_UNCORRECTED, NVML_API_COUNTER_VOLATILE, &errors);
+    gpu->ecc_uncorrected = (struct reading){counted, counted ? errors : 0};
+    gpu->reached |= counted;
 
     unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
     bool remaps = ASK(series, nvmlDeviceGetRemappedRows, series->device, &corrected, &uncorrected,
                       &pending, &failed);
+    series->rows_code = series->last_code;
     series->rows_corrected = (struct reading){remaps, corrected};
     series->rows_uncorrected = (struct reading){remaps, uncorrected};
     if (remaps) {
@@ -149,16 +166,26 @@ static void read_memory_health(struct series *series, struct driver_gpu *gpu)
         gpu->remap_pending = read_field(series, NVML_API_FIELD_REMAP_PENDING);
         gpu->remap_failed = read_field(series, NVML_API_FIELD_REMAP_FAILED);
     }
+}
 
+static void read_repairs(struct series *series, struct driver_gpu *gpu)
+{
     unsigned retiring = 0;
-    if (ASK(series, nvmlDeviceGetRetiredPagesPendingStatus, series->device, &retiring))
-        gpu->retirement_pending = (struct reading){true, retiring != 0};
+    bool known = ASK(series, nvmlDeviceGetRetiredPagesPendingStatus, series->device, &retiring);
+    gpu->retirement_pending = (struct reading){known, known && retiring};
+
+    struct nvml_repair repair = {NVML_API_REPAIR_V1};
+    known = ASK(series, nvmlDeviceGetRepairStatus, series->device, &repair);
+    gpu->channel_repair_pending = (struct reading){known, known && repair.channel_pending};
+    gpu->tpc_repair_pending = (struct reading){known, known && repair.tpc_pending};
 }
 
 /* Readings make up for events that a GPU or driver lacks, so nothing here is a failure. */
 static void register_for_events(struct series *series, struct nvml_event_set *events)
 {
     const unsigned long long wanted = NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT |
+                                      NVML_API_EVENT_MIG_CHANGE | NVML_API_EVENT_RETIREMENT |
+                                      NVML_API_EVENT_RETIREMENT_FAILED |
                                       NVML_API_EVENT_UNAVAILABLE | NVML_API_EVENT_RECOVERY_ACTION;
     unsigned long long offered = 0;
     if (ASK(series, nvmlDeviceGetSupportedEventTypes, series->device, &offered) &&
@@ -179,42 +206,6 @@ static bool read_temperature(struct series *series)
     else
         series->celsius = (struct reading){0};
     return series->celsius.known;
-}
-
-static void read_fabric(struct series *series, struct driver_gpu *gpu)
-{
-    struct nvml_fabric fabric = {0};
-    bool answered = SERIES_TRY(series, nvmlDeviceGetGpuFabricInfo, series->device, &fabric) == 0;
-    bool failed = fabric.state == NVML_API_FABRIC_COMPLETED && fabric.status != NVML_CODE_SUCCESS &&
-                  fabric.status != NVML_CODE_NOT_SUPPORTED && gpu->links_fitted;
-    gpu->training = answered && fabric.state == NVML_API_FABRIC_TRAINING;
-    gpu->fabric = (struct reading){answered, failed ? FABRIC_FAILED : fabric.state};
-}
-
-/* One call gives every link's state; older drivers need one for each. A link that sleeps to save
- * power is up. */
-static void read_links(struct series *series, struct driver_gpu *gpu)
-{
-    struct nvml_field states[NVLINKS_MAX];
-    for (unsigned link = 0; link < NVLINKS_MAX; link++)
-        states[link] =
-            (struct nvml_field){NVML_API_FIELD_LINK_STATE, link, .code = NVML_CODE_NOT_SUPPORTED};
-    if (SERIES_TRY(series, nvmlDeviceGetFieldValues, series->device, NVLINKS_MAX, states) == 0) {
-        for (unsigned link = 0; link < NVLINKS_MAX; link++) {
-            struct reading state = nvml_field_value(&states[link]);
-            gpu->links_fitted |= (uint32_t)state.known << link;
-            gpu->links_up |= (uint32_t)(state.value != NVML_API_LINK_INACTIVE) << link;
-        }
-    }
-    if (gpu->links_fitted)
-        return;
-
-    for (unsigned link = 0, active = 0; link < NVLINKS_MAX; link++) {
-        if (SERIES_TRY(series, nvmlDeviceGetNvLinkState, series->device, link, &active) != 0)
-            return;
-        gpu->links_fitted |= 1U << link;
-        gpu->links_up |= (uint32_t)(active != 0) << link;
-    }
 }
 
 /* Returns whether it is known what is at that index, be it nothing. */
@@ -249,52 +240,81 @@ static struct mig_devices read_mig_devices(struct series *series)
     return mig.known ? mig : (struct mig_devices){0};
 }
 
-static void read_device(struct series *series, struct driver_gpu *gpu, bool full, bool mig)
+static void read_device(struct series *series, struct driver_gpu *gpu, enum probe_depth depth)
 {
-    if (full) {
+    if (depth >= DEPTH_IDENTITY) {
         *gpu = (struct driver_gpu){.pci = gpu->pci, .mig = gpu->mig};
         read_identity(series, gpu);
         read_serial(series, gpu);
+        read_model(series, gpu);
     }
     gpu->reached = read_temperature(series);
-    gpu->recovery_action = read_field(series, NVML_API_FIELD_RECOVERY_ACTION);
-    if (full || !gpu->reached)
-        read_memory_health(series, gpu);
+    if (depth >= DEPTH_ERRORS || !gpu->reached)
+        read_errors(series, gpu);
+    if (depth >= DEPTH_HEALTH)
+        read_repairs(series, gpu);
 
     /* A vGPU has none of the above. This is the last resort: MIG refuses it to most users. */
     struct nvml_memory memory = {0};
     if (!gpu->reached && !series->failure.code)
         gpu->reached = ASK(series, nvmlDeviceGetMemoryInfo, series->device, &memory);
 
-    if (full && !series->failure.code)
-        read_links(series, gpu);
-    unsigned mode = 0, mode_after_reset = 0;
-    if (full && gpu->links_up != gpu->links_fitted)
-        gpu->is_partitioned = SERIES_TRY(series, nvmlDeviceGetMigMode, series->device, &mode,
-                                         &mode_after_reset) == 0 &&
-                              mode;
-    if ((full || gpu->training) && !series->failure.code)
-        read_fabric(series, gpu);
-    if (full && mig && !series->failure.code)
-        gpu->mig = read_mig_devices(series);
+    if ((depth >= DEPTH_HEALTH || gpu->training) && !series->failure.code)
+        series_read_links(series, gpu);
+    series->unmeasured = MAX(series->unmeasured, depth);
 }
 
-void series_read_gpu(struct series *series, unsigned index, bool full, bool mig,
+static bool take_handle(struct series *series, unsigned index)
+{
+    struct nvml_device *device = NULL;
+    if (!NEED(series, nvmlDeviceGetHandleByIndex_v2, index, &device))
+        return false;
+    series->registered &= device == series->device;
+    series->device = device;
+    series->started = true;
+    return true;
+}
+
+void series_read_gpu(struct series *series, unsigned index, const struct probe_request *request,
                      struct nvml_event_set *events)
 {
     struct driver_gpu *gpu = &series->posting.now.gpu;
-    struct nvml_device *device = NULL;
+    enum probe_depth depth =
+        series->posting.last.result.end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
 
     gpu->reached = false;
-    if (NEED(series, nvmlDeviceGetHandleByIndex_v2, index, &device)) {
-        bool known = device == series->device && series->posting.last.result.end == PROBE_DONE;
-        series->registered &= device == series->device;
-        series->device = device;
-        read_device(series, gpu, full || !known, mig);
-        if (events && !series->registered && !series->failure.code)
-            register_for_events(series, events);
-    }
+    if (depth < DEPTH_IDENTITY || take_handle(series, index))
+        read_device(series, gpu, depth);
+    if (request->mig && !series->failure.code)
+        gpu->mig = read_mig_devices(series);
+    if (events && !series->registered && !series->failure.code)
+        register_for_events(series, events);
     series_finish(series);
+}
+
+int series_list_processes(struct series *series, unsigned *count, struct nvml_process *processes)
+{
+    int code = SERIES_TRY(series, nvmlDeviceGetComputeRunningProcesses_v3, series->device, count,
+                          processes);
+    if (code != NVML_CODE_FUNCTION_NOT_FOUND)
+        return code;
+    return SERIES_TRY(series, nvmlDeviceGetComputeRunningProcesses_v2, series->device, count,
+                      processes);
+}
+
+/* In drivers 535.43 to 535.86, the _v3 call writes 32 bytes for each process, and not 24. */
+static bool has_wide_processes(const char *version)
+{
+    struct span rest = span_of(version);
+    uint64_t minor = 0;
+    return span_take(&rest, "535.") && span_take_number(&rest, &minor) && minor <= 86;
+}
+
+void nvml_api_load(struct nvml_api *api, void *library)
+{
+#define NVML_LOAD(name, parameters) api->name = (__typeof__(api->name))dlsym(library, #name);
+    NVML_FUNCTIONS(NVML_LOAD)
+#undef NVML_LOAD
 }
 
 static bool load(struct series *series, const struct library_search *search)
@@ -310,10 +330,7 @@ static bool load(struct series *series, const struct library_search *search)
             (struct probe_result){PROBE_FAILED, NVML_CODE_LIBRARY_NOT_FOUND, "dlopen"};
         return false;
     }
-#define NVML_LOAD(name, parameters) \
-    series->api->name = (__typeof__(series->api->name))dlsym(handle, #name);
-    NVML_FUNCTIONS(NVML_LOAD)
-#undef NVML_LOAD
+    nvml_api_load(series->api, handle);
     return true;
 }
 
@@ -326,8 +343,10 @@ static bool start(struct series *series, const struct library_search *library)
     char version[96] = "";
     if (ASK(series, nvmlSystemGetDriverVersion, version, sizeof version - 1))
         text_copy(driver->version, sizeof driver->version, span_of(version));
+    if (has_wide_processes(version))
+        series->api->nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
     if (!found_fault(series))
-        series->failure.code = NVML_CODE_SUCCESS; /* the version is only for show */
+        series->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
     return true;
 }
 

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The metrics that NVML gives by number, and the rates that come of two samples. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
 #include "read/nvml_metrics.h"
 
 enum {
-    BATCH_MAX = 1024
+    BATCH_MAX = 32 * NVLINKS_MAX /* more than all the fields of each link, and the rest */
 };
 
 struct batch {
@@ -48,7 +49,8 @@ static double combine(const struct field *field, double so_far, double value)
 void gauging_read_fields(const struct gauging *gauging)
 {
     struct series *series = gauging->series;
-    AUTO_FREE struct batch *batch = xcalloc(1, sizeof *batch);
+    AUTO_FREE struct batch *batch = xcheck(malloc(sizeof *batch)); /* most of it stays unused */
+    batch->count = 0;
     for (const struct field *field = fields; field->name; field++)
         if (gauging_wants(gauging, field))
             fill(batch, gauging, field);
@@ -71,7 +73,8 @@ static void put_traffic(const struct gauging *gauging, const double rates[NVLINK
     for (const struct field *field = fields; field->name; field++) {
         if (field->nvml.way != WAY_TRAFFIC || !gauging_wants(gauging, field))
             continue;
-        for (unsigned link = 0; link < NVLINKS_MAX; link++) {
+        /* DCGM has ids for only the first 18 links. The total has them all. */
+        for (unsigned link = 0; link < (field->parts > 1 ? field->parts : NVLINKS_MAX); link++) {
             unsigned id = field->ids[field->parts > 1 ? link : 0];
             double so_far = gpu_metrics_value(gauging->metrics, id);
             if (!isnan(rates[link]))

@@ -2,29 +2,64 @@
 #include "read/nvml_metrics.h"
 
 #include "base/text.h"
+#include "catalog/field_rules.h"
 #include "model/sample.h"
+
+/* The fields that seldom change. Each keeps its value until a round has read the GPU that deeply.
+ */
+static const struct {
+    unsigned field;
+    enum probe_depth depth;
+} slow_fields[] = {
+    {FIELD_SRAM_EXCEEDED, DEPTH_HEALTH},  {FIELD_UNREPAIRABLE, DEPTH_HEALTH},
+    {FIELD_PCIE_MAX_GEN, DEPTH_IDENTITY}, {FIELD_PCIE_MAX_WIDTH, DEPTH_IDENTITY},
+    {FIELD_MAX_SM_CLOCK, DEPTH_IDENTITY},
+};
+
+static bool is_judged(const struct field *field)
+{
+    for (const struct field_rule *row = field_rules; row->rule; row++)
+        if (row->field == field->ids[0] || row->plus_field == field->ids[0])
+            return true;
+    return field->flags & FIELD_REQUIRED;
+}
 
 bool gauging_wants(const struct gauging *gauging, const struct field *field)
 {
     const struct measure_request *request = gauging->request;
-    return ((field->flags & FIELD_SHOWN) ||
-            (request->whole && field->profile <= request->profile)) &&
+    return ((field->flags & FIELD_SHOWN) || (request->whole && field->profile <= request->profile &&
+                                             (gauging->with_unjudged || is_judged(field)))) &&
            (!gauging->model || field_fits(field, gauging->model)) &&
            (gauging->links || !(field->flags & FIELD_NEEDS_NVLINK));
 }
 
+/* Not if it has kept its value, or a newer call has given it. */
 static bool wants(const struct gauging *gauging, unsigned id)
 {
-    return gauging_wants(gauging, field_by_id(id).field);
+    const struct metric *known = gpu_metrics_find(gauging->metrics, id);
+    return (!known || known->state == METRIC_NO_CALL) &&
+           gauging_wants(gauging, field_by_id(id).field);
 }
 
 void gauging_put(const struct gauging *gauging, unsigned field, int code, double value)
 {
     struct metric metric = {field, METRIC_READ, code ? 0 : value};
-    if (code)
+    if (nvml_is_failure(code))
+        metric.state = METRIC_REFUSED;
+    else if (code)
         metric.state = code == NVML_CODE_FUNCTION_NOT_FOUND ? METRIC_NO_CALL : METRIC_UNSUPPORTED;
-    if (!code || nvml_code_find(code)->meaning == NVML_MEANS_NO_FEATURE)
-        gpu_metrics_put(gauging->metrics, metric);
+    gpu_metrics_put(gauging->metrics, metric);
+}
+
+/* Drops the last measurement's metrics, but for the slow ones that are not due. */
+static void keep_slow_metrics(struct gpu_metrics *metrics, enum probe_depth depth)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < metrics->count; i++)
+        for (size_t j = 0; j < ARRAY_LEN(slow_fields); j++)
+            if (metrics->metrics[i].field == slow_fields[j].field && depth < slow_fields[j].depth)
+                metrics->metrics[kept++] = metrics->metrics[i];
+    metrics->count = kept;
 }
 
 /* One failure of a required field would make the node unknown. */
@@ -91,10 +126,8 @@ static void read_clocks(const struct gauging *gauging)
 static void read_slowdown(const struct gauging *gauging)
 {
     unsigned long long bits = 0;
-    if (gauging->series->api->nvmlDeviceGetCurrentClocksEventReasons)
-        TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksEventReasons, &bits);
-    else
-        TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksThrottleReasons, &bits);
+    TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksEventReasons, &bits);
+    TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksThrottleReasons, &bits);
 
     struct nvml_margin margin = {NVML_API_MARGIN_V1};
     TAKE(FIELD_TEMP_MARGIN, margin.celsius, nvmlDeviceGetMarginTemperature, &margin);
@@ -116,12 +149,17 @@ static void read_load(const struct gauging *gauging)
 static void read_memory(const struct gauging *gauging)
 {
     struct series *series = gauging->series;
+    if (!wants(gauging, FIELD_FB_USED))
+        return;
     struct nvml_memory_v2 memory = {NVML_API_MEMORY_V2};
     int code = SERIES_TRY(series, nvmlDeviceGetMemoryInfo_v2, series->device, &memory);
     gauging_put(gauging, FIELD_FB_FREE, code, (double)(memory.free >> 20));
     gauging_put(gauging, FIELD_FB_USED, code, (double)(memory.used >> 20));
     gauging_put(gauging, FIELD_FB_RESERVED, code, (double)(memory.reserved >> 20));
+}
 
+static void read_memory_flags(const struct gauging *gauging)
+{
     struct nvml_sram sram = {NVML_API_SRAM_V1};
     struct nvml_unrepairable repair = {0};
     TAKE(FIELD_SRAM_EXCEEDED, sram.exceeded, nvmlDeviceGetSramEccErrorStatus, &sram);
@@ -135,13 +173,13 @@ static void put_probed(const struct gauging *gauging, unsigned field, struct rea
     gauging_put(gauging, field, reading.known ? 0 : absent, (double)reading.value);
 }
 
-/* The probe has just read these. */
+/* The probe reads these itself. */
 static void copy_probed(const struct gauging *gauging)
 {
     const struct series *series = gauging->series;
     const struct driver_gpu *gpu = &series->posting.now.gpu;
     const struct nvml_api *api = series->api;
-    bool remaps = api->nvmlDeviceGetRemappedRows;
+    bool remaps = series->rows_code != NVML_CODE_FUNCTION_NOT_FOUND;
 
     put_probed(gauging, FIELD_GPU_TEMP, series->celsius, true);
     put_probed(gauging, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected,
@@ -153,9 +191,11 @@ static void copy_probed(const struct gauging *gauging)
     put_probed(gauging, FIELD_RETIRED_PENDING, gpu->retirement_pending,
                api->nvmlDeviceGetRetiredPagesPendingStatus);
     put_probed(gauging, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
-    put_probed(gauging, FIELD_FABRIC_STATUS, gpu->fabric, true);
+    gauging_put(gauging, FIELD_FABRIC_STATUS, series->fabric_code, (double)gpu->fabric.value);
+    if (wants(gauging, FIELD_MIG_MODE))
+        gauging_put(gauging, FIELD_MIG_MODE, series->mig_code, gpu->is_partitioned);
     if (gauging->links)
-        gauging_put(gauging, FIELD_NVLINKS_UP, 0, __builtin_popcount(gpu->links_up));
+        gauging_put(gauging, FIELD_NVLINKS_UP, 0, __builtin_popcountll(gpu->links_up));
 }
 
 static void read_link_counters(const struct gauging *gauging)
@@ -164,7 +204,7 @@ static void read_link_counters(const struct gauging *gauging)
     for (const struct field *field = fields; field->name; field++) {
         if (field->nvml.way != WAY_LINK_COUNTER || !gauging_wants(gauging, field))
             continue;
-        for (unsigned link = 0; link < NVLINKS_MAX; link++) {
+        for (unsigned link = 0; link < field->parts; link++) {
             unsigned long long count = 0;
             if (!(gauging->links >> link & 1))
                 continue;
@@ -179,8 +219,7 @@ static void read_users(struct series *series, struct metrics_slot *slot)
 {
     struct nvml_process processes[GPU_USERS_MAX];
     unsigned count = GPU_USERS_MAX;
-    if (SERIES_TRY(series, nvmlDeviceGetComputeRunningProcesses_v3, series->device, &count,
-                   processes) != NVML_CODE_SUCCESS)
+    if (series_list_processes(series, &count, processes) != NVML_CODE_SUCCESS)
         return;
     for (; slot->user_count < count && slot->user_count < ARRAY_LEN(slot->users);
          slot->user_count++)
@@ -192,34 +231,35 @@ void series_measure(struct series *series, unsigned index, const struct measure_
 {
     const struct driver_gpu *gpu = &series->posting.now.gpu;
     struct gpu_metrics *metrics = &slot->metrics;
-    char product[96] = "";
 
     slot->serial = SERIAL_IN_HAND;
     slot->user_count = 0;
-    memset(metrics, 0, offsetof(struct gpu_metrics, metrics));
+    keep_slow_metrics(metrics, series->unmeasured);
     metrics->pci = gpu->pci;
     metrics->index = index;
     text_clean(metrics->uuid, sizeof metrics->uuid, span_of(gpu->uuid));
-    if (SERIES_TRY(series, nvmlDeviceGetName, series->device, product, sizeof product - 1) == 0)
-        text_clean(metrics->model, sizeof metrics->model, span_of(product));
+    memcpy(metrics->model, gpu->model, sizeof metrics->model);
+    metrics->has_mig = gpu->is_partitioned || gpu->mig.count;
 
-    const struct gauging *gauging = &(struct gauging){
-        series, request, metrics, gpu_model_recognise(metrics->model), gpu->links_fitted};
-    unsigned mig = 0, mig_after_reset = 0;
-    TAKE(FIELD_MIG_MODE, mig, nvmlDeviceGetMigMode, &mig, &mig_after_reset);
-    metrics->has_mig = mig || gpu->mig.count;
-
+    const struct gauging *gauging =
+        &(struct gauging){series,
+                          request,
+                          metrics,
+                          gpu_model_recognise(metrics->model),
+                          gpu->links_fitted,
+                          request->unjudged || series->unmeasured == DEPTH_IDENTITY};
+    series->unmeasured = DEPTH_LIVE;
     copy_probed(gauging);
     read_plain(gauging);
     read_clocks(gauging);
     read_slowdown(gauging);
     read_load(gauging);
     gauging_read_fields(gauging);
-    if (request->whole) {
-        read_memory(gauging);
-        read_link_counters(gauging);
+    read_memory(gauging);
+    read_memory_flags(gauging);
+    read_link_counters(gauging);
+    if (request->whole && gauging->with_unjudged)
         gauging_read_traffic(gauging);
-    }
     if (request->performance)
         gauging_read_performance(gauging);
     if (request->users)

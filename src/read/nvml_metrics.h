@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* nvml_metrics: in a probe's child, reads a GPU's profile straight from NVML. Nothing here fails
- * the probe: a metric that cannot be read is left out. */
+ * the probe: a metric that cannot be read says why. */
 #pragma once
 
 #include "catalog/fields.h"
@@ -12,10 +12,11 @@ struct gauging {
     const struct measure_request *request;
     struct gpu_metrics *metrics;
     const struct gpu_model *model; /* may be NULL */
-    uint32_t links;                /* a bit for each that is fitted */
+    uint64_t links;                /* a bit for each that is fitted */
+    bool with_unjudged;
 };
 
-/* Follows a full reading of the GPU that found no fault. */
+/* Follows a reading of the GPU's errors that found no fault. */
 void series_measure(struct series *series, unsigned index, const struct measure_request *request,
                     struct metrics_slot *slot);
 

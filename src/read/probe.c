@@ -2,10 +2,18 @@
 #include "read/probe.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "read/bus.h"
 #include "read/nvml.h"
+
+enum {
+    /* Without persistence mode, eight GPUs have been reported to take 25 to 35 s. */
+    START_MS_PER_GPU = 5000,
+    START_MAX_MS = 45000, /* Slurm ends a HealthCheckProgram after 60 s */
+};
 
 int probe_start(const struct settings *settings, const char *lock_path, struct child *out,
                 struct error *err)
@@ -97,6 +105,34 @@ bool probe_died_measuring(const struct child *child, struct measurement *out)
     return false;
 }
 
+static int64_t start_allowance_ms(const struct settings *settings)
+{
+    if (settings_origin(settings, &settings_table[SETTING_GPU_TIMEOUT]))
+        return 0;
+    AUTO_FREE struct gpu_survey *bus = xcalloc(1, sizeof *bus);
+    bus_survey(settings_text(settings, SETTING_ROOT), bus);
+    return MIN((int64_t)survey_count_bound(bus, BOUND_TO_NVIDIA) * START_MS_PER_GPU, START_MAX_MS);
+}
+
+/* Returns 0 once all has been read, or child_receive()'s error. */
+static int await_round(const struct child *child, int64_t deadline_ms, unsigned serial,
+                       struct gpu_survey *survey, struct measurement *measured)
+{
+    struct probe_notice notice;
+    int rc;
+    while ((rc = child_receive(child, &notice, sizeof notice, deadline_ms)) == 0)
+        if (probe_look(child, NEVER_STUCK_MS, survey) &&
+            probe_collect(child, serial, survey, measured))
+            break;
+    return rc;
+}
+
+static bool is_starting(const struct child *child, struct gpu_survey *survey)
+{
+    probe_look(child, 0, survey);
+    return survey_awaits_start(survey);
+}
+
 void probe_once(const struct settings *settings, const char *lock_path, int64_t timeout_ms,
                 struct measure_request measure, struct gpu_survey *survey,
                 struct measurement *measured)
@@ -110,17 +146,19 @@ void probe_once(const struct settings *settings, const char *lock_path, int64_t 
         text_copy(survey->driver.load_error, sizeof survey->driver.load_error, span_of(err.text));
         return;
     }
-    struct probe_request request = {.full = true, .measure = measure};
+    struct probe_request request = {DEPTH_IDENTITY, .measure = measure};
     child_tell(&child, &request, sizeof request);
 
-    struct probe_notice notice;
-    int rc;
-    while ((rc = child_receive(&child, &notice, sizeof notice, deadline_ms)) == 0)
-        if (probe_look(&child, timeout_ms, survey) &&
-            probe_collect(&child, measure.serial, survey, measured))
-            return;
-    if (rc != -ETIMEDOUT && probe_died_measuring(&child, measured) &&
-        probe_look(&child, timeout_ms, survey))
+    int rc = await_round(&child, deadline_ms, measure.serial, survey, measured);
+    if (rc == -ETIMEDOUT && is_starting(&child, survey)) {
+        survey->timeout_ms += start_allowance_ms(settings);
+        rc = await_round(&child, deadline_ms + survey->timeout_ms - timeout_ms, measure.serial,
+                         survey, measured);
+        if (!is_starting(&child, survey))
+            survey->timeout_ms = timeout_ms;
+    }
+    if (rc == 0 || (rc != -ETIMEDOUT && probe_died_measuring(&child, measured) &&
+                    probe_look(&child, timeout_ms, survey)))
         return;
     survey->probe_died = rc != -ETIMEDOUT;
     probe_look(&child, 0, survey);

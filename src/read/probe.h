@@ -17,6 +17,8 @@ struct measurement {
 int probe_start(const struct settings *settings, const char *lock_path, struct child *out,
                 struct error *err);
 
+#define NEVER_STUCK_MS (INT64_MAX / 2)
+
 /* Fills in the survey's driver and listed GPUs. A call that has lasted `patience_ms` shows as
  * stuck, and a younger one as its series last ended. Returns whether all have something to show. */
 bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_survey *survey);
@@ -31,7 +33,8 @@ bool probe_collect(const struct child *child, unsigned serial, const struct gpu_
 /* Of a child that has died: whether that was over a metric. If so, *out says it. */
 bool probe_died_measuring(const struct child *child, struct measurement *out);
 
-/* One whole probe, with what was learnt within `timeout_ms`. */
+/* One whole probe, with what was learnt within `timeout_ms`. Unless the site has set gpu.timeout,
+ * the driver first gets some time for each GPU to start. */
 void probe_once(const struct settings *settings, const char *lock_path, int64_t timeout_ms,
                 struct measure_request measure, struct gpu_survey *survey,
                 struct measurement *measured);

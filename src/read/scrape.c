@@ -173,9 +173,11 @@ static struct field_part field_of(struct scrape *scrape, const struct series *se
     uint64_t link = 0;
     if (!field || !span_to_number(series->labels[LABEL_LINK], &link))
         return scrape->last_field;
-    if (!field->by_link_label || link >= NVLINKS_MAX)
+    const struct field *family =
+        field->by_link_label ? field_by_id(field->by_link_label).field : NULL;
+    if (!family || link >= family->parts)
         return (struct field_part){NULL};
-    return (struct field_part){field_by_id(field->by_link_label).field, (unsigned)link};
+    return (struct field_part){family, (unsigned)link};
 }
 
 /* An instance's share is not the GPU's; and DCGM now and then gives a load far above 100%. */

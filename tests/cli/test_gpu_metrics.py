@@ -294,9 +294,7 @@ def test_a_promoted_field_that_is_not_due_is_no_gap(node, field, links):
     assert equip(node, links=links).check("gpu.profile=deep-diagnostics", rule).code == 0
 
 
-@pytest.mark.parametrize(
-    "words", [{"fabric": 33}, {"fabric": 273, "links": 0}, {"nvmlDeviceGetPowerUsage": "flaky"}]
-)
+@pytest.mark.parametrize("words", [{"fabric": 0}, {"nvmlDeviceGetPowerUsage": "flaky"}])
 def test_no_fabric_or_one_failed_call_is_no_fault(node, words):
     equip(node).gpus[GPU] |= words
     assert node.check().code == 0

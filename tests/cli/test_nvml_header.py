@@ -19,6 +19,18 @@ STRUCTS = {
     ),
     "nvml_event": ("nvmlEventData_t", "device=device type=eventType data=eventData"),
     "nvml_fabric": ("nvmlGpuFabricInfo_t", "status=status clique=cliqueId state=state"),
+    "nvml_fabric_v2": (
+        "nvmlGpuFabricInfo_v2_t",
+        "version=version status=status state=state mask=healthMask",
+    ),
+    "nvml_fabric_v3": (
+        "nvmlGpuFabricInfoV_t",
+        "version=version status=status state=state mask=healthMask summary=healthSummary",
+    ),
+    "nvml_repair": (
+        "nvmlRepairStatus_t",
+        "version=version channel_pending=bChannelRepairPending tpc_pending=bTpcRepairPending",
+    ),
     "nvml_process": ("nvmlProcessInfo_t", "pid=pid bytes=usedGpuMemory"),
     "nvml_utilization": ("nvmlUtilization_t", "gpu=gpu memory=memory"),
     "nvml_memory": ("nvmlMemory_t", "total=total free=free used=used"),
@@ -54,6 +66,13 @@ CONSTANTS = {
     "EVENT_XID": "nvmlEventTypeXidCriticalError",
     "EVENT_UNAVAILABLE": "nvmlEventTypeGpuUnavailableError",
     "EVENT_RECOVERY_ACTION": "nvmlEventTypeGpuRecoveryAction",
+    "EVENT_MIG_CHANGE": "nvmlEventMigConfigChange",
+    "EVENT_RETIREMENT": "nvmlEventTypeDramRetirementEvent",
+    "EVENT_RETIREMENT_FAILED": "nvmlEventTypeDramRetirementFailure",
+    "VGPU_HOST": "NVML_GPU_VIRTUALIZATION_MODE_HOST_VGPU",
+    "FABRIC_V2": "nvmlGpuFabricInfo_v2",
+    "FABRIC_V3": "nvmlGpuFabricInfo_v3",
+    "REPAIR_V1": "nvmlRepairStatus_v1",
     "FABRIC_COMPLETED": "NVML_GPU_FABRIC_STATE_COMPLETED",
     "CLOCK_SM": "NVML_CLOCK_SM",
     "CLOCK_MEM": "NVML_CLOCK_MEM",
@@ -130,6 +149,22 @@ def test_numbers_in_the_field_table(hold):
     uses = re.findall(rf"\b({'|'.join(prefixes)})\((\w+), (\d+)\)", table)
     assert {way for way, _, _ in uses} == set(prefixes)
     hold([f"{prefixes[way]}{name} == {number}" for way, name, number in uses])
+
+
+def test_fields_of_the_fabrics_health_mask(hold):
+    table = (REPO / "src/catalog/fabric.c").read_text()
+    rows = re.findall(r"FIELD\((\w+), (\d+), (\w+)\), (\w+),", table)
+    meanings = {"INCORRECT_CONFIGURATION": "NONE + 1", "PARTITION_ASSIGNED": "FALSE"}
+    mask, conditions = "NVML_GPU_FABRIC_HEALTH_MASK", []
+    for name, shift, bits, first in rows:
+        conditions += [f"{mask}_SHIFT_{name} == {shift}", f"{mask}_WIDTH_{name} == {bits}"]
+        conditions.append(f"{mask}_{name}_{meanings.get(name, 'TRUE')} == {first}")
+    ours = (REPO / "src/catalog/fabric.h").read_text()
+    for name, value in re.findall(r"FABRIC_SUMMARY_(\w+) = (\d+)", ours):
+        theirs = name.replace("LIMITED", "LIMITED_CAPACITY")
+        conditions.append(f"NVML_GPU_FABRIC_HEALTH_SUMMARY_{theirs} == {value}")
+    assert len(rows) == table.count('{"')
+    hold(conditions)
 
 
 def test_return_codes(hold):

@@ -96,8 +96,9 @@ def handed_over(before, after):
 FAULTS = [
     case("healthy, with no Xid series", gpu()),
     case("at the power cap", gpu(CLOCKS_EVENT_REASONS=0x4)),
-    case("every harmless reason", gpu(CLOCKS_EVENT_REASONS=0x137)),
+    case("every harmless reason", gpu(CLOCKS_EVENT_REASONS=0x117)),
     *(case(f"bit {b}", gpu(CLOCKS_EVENT_REASONS=b | 4), "GPUSlowdown") for b in (8, 64, 128)),
+    case("slowed by the driver", gpu(CLOCKS_EVENT_REASONS=0x24), "GPUThermalSlowdown"),
     case("a flash of slowdown", gpu(CLOCKS_EVENT_REASONS="0x19 8 0")),
     case("remap failed", gpu(ROW_REMAP_FAILURE=1), "GPURemapFailed"),
     case("remap pending", gpu(ROW_REMAP_PENDING=1), "GPURepairPending"),

@@ -3,19 +3,29 @@
  * test can lose, drop or hang a GPU at any moment. The first line is the driver, and each further
  * line a GPU; both are words of the form key=value:
  *
- *   pci, uuid, ecc, remap_pending, remap_failed, retiring, recovery, fabric   what the GPU reads
- *       (the tens of fabric are its status code)
+ *   version, start_ms (how long a start takes with no other client)   of the driver
+ *   pci, uuid, ecc, remap_pending, remap_failed, retiring, recovery   what the GPU reads
+ *   channel_repair, tpc_repair, rows_corrected, rows_uncorrected      its other repairs
  *   serial                                                            its board's serial number
- *   mig0, mig1, ...                                                   its MIG devices' UUIDs
+ *   mig, or mig0, mig1, ...                           its MIG mode, or its MIG devices' UUIDs
  *   model, with _ for a space; milliwatts, mhz, reasons, replays, ... its metrics; see below
- *   f74, or f161.3 for link 3                                         NVML's field of that number
+ *   f74, or f161.3 for link 3; a value may end in :TYPE               NVML's field of that number
  *   links, links_down (a mask), e2.3 (error counter 2 of link 3)      its NVLinks
- *   user, user_mib, load                                              a process on it, and its work
+ *   s0.3                                       what nvmlDeviceGetNvLinkState alone says of link 3
+ *   gpm, or g5 for one metric                                         its profiling metrics
+ *   fabric (the tens are its status code), fabric_mask, fabric_summary   its fabric
+ *   degraded                                   the driver has shut its links after an error
+ *   user, user2, user_mib, load                                       its processes, and their work
  *   a function's name, or "live" for all that reach the device        what the call does instead:
  *       a return code; "hang" until the word goes; "crash"; or "flaky", to fail only at first
  *
- * A reading that is left out is not supported. Each call's name is added to NVML_STANDIN.calls, if
- * that file exists. Each line "pci type data" written to the FIFO NVML_STANDIN.events is an event.
+ * A reading that is left out is not supported, and one whose value is !CODE fails with that code.
+ * The version decides what the driver lacks. tests/gpu/record.c writes a real driver's answers in
+ * these words.
+ *
+ * Each call's name is added to NVML_STANDIN.calls, if that file exists. Each line "pci type data"
+ * written to the FIFO NVML_STANDIN.events is an event. If NVML_STANDIN.cost exists, its 8 bytes add
+ * up the nanoseconds of CPU that go on reading the state and logging the calls.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -25,6 +35,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "catalog/nvml_codes.h"
@@ -35,9 +48,10 @@ NVML_FUNCTIONS(NVML_DECLARE)
 
 enum {
     INVALID_ARGUMENT = 2,
+    INSUFFICIENT_SIZE = 7,
     TIMEOUT = 10,
     GPU_IS_LOST = 15,
-    VERSION_MISMATCH = 25,
+    VERSION_MISMATCH = NVML_CODE_ARGUMENT_VERSION_MISMATCH,
     DEVICES_MAX = 128,
     MIG_PLACES = 7,
 };
@@ -55,7 +69,7 @@ struct nvml_event_set {
 static struct nvml_device devices[DEVICES_MAX];
 
 struct line {
-    char text[2048]; /* empty if there is no such line */
+    char text[32768]; /* empty if there is no such line */
 };
 
 static const char *find_value(const struct line *line, const char *key)
@@ -72,39 +86,71 @@ static void copy_value(const struct line *line, const char *key, char *out, size
     snprintf(out, size, "%.*s", value ? (int)strcspn(value, " \n") : 0, value ? value : "");
 }
 
-/* Finds the line of `device`; or, without one, the line numbered `wanted`. */
-static struct line read_line(const struct nvml_device *device, unsigned wanted)
-{
-    const char *path = getenv("NVML_STANDIN");
-    FILE *file = path ? fopen(path, "re") : NULL;
-    struct line line = {" "};
-    bool found = false;
-
-    for (unsigned i = 0; file && !found && fgets(line.text + 1, sizeof line.text - 1, file); i++) {
-        char pci[sizeof device->pci];
-        copy_value(&line, "pci", pci, sizeof pci);
-        found = device ? strcmp(pci, device->pci) == 0 : i == wanted;
-    }
-    if (file)
-        fclose(file);
-    return found ? line : (struct line){""};
-}
-
 static int open_beside(const char *suffix, int flags)
 {
     char path[PATH_MAX];
     const char *state = getenv("NVML_STANDIN");
     snprintf(path, sizeof path, "%s%s", state ? state : "", suffix);
-    return open(path, flags | O_CLOEXEC);
+    return open(path, flags | O_CLOEXEC, 0600);
+}
+
+static _Atomic int64_t *cost_ns;
+
+__attribute__((constructor)) static void map_cost(void)
+{
+    int fd = open_beside(".cost", O_RDWR);
+    if (fd < 0)
+        return;
+    cost_ns = mmap(NULL, sizeof *cost_ns, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+}
+
+static int64_t cpu_ns(void)
+{
+    struct timespec now = {0};
+    if (cost_ns)
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void add_cost(int64_t began_ns)
+{
+    if (cost_ns)
+        *cost_ns += cpu_ns() - began_ns;
+}
+
+/* Finds the line of `device`; or, without one, the line numbered `wanted`. */
+static bool read_line(const struct nvml_device *device, unsigned wanted, struct line *line)
+{
+    int64_t began_ns = cpu_ns();
+    const char *path = getenv("NVML_STANDIN");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    bool found = false;
+
+    line->text[0] = ' ';
+    for (unsigned i = 0; file && !found && fgets(line->text + 1, sizeof line->text - 1, file);
+         i++) {
+        char pci[sizeof device->pci];
+        copy_value(line, "pci", pci, sizeof pci);
+        found = device ? strcmp(pci, device->pci) == 0 : i == wanted;
+    }
+    if (file)
+        fclose(file);
+    if (!found)
+        line->text[0] = '\0';
+    add_cost(began_ns);
+    return found;
 }
 
 static void log_call(const char *name, const struct nvml_device *device)
 {
+    int64_t began_ns = cpu_ns();
     int fd = open_beside(".calls", O_WRONLY | O_APPEND);
-    if (fd < 0)
-        return;
-    dprintf(fd, "%d %s %s\n", getpid(), name, device ? device->pci : "-");
-    close(fd);
+    if (fd >= 0) {
+        dprintf(fd, "%d %s %s\n", getpid(), name, device ? device->pci : "-");
+        close(fd);
+    }
+    add_cost(began_ns);
 }
 
 /* Does what the file says of this call, and leaves the device's line in *line. */
@@ -114,8 +160,7 @@ static int enter(const char *name, const struct nvml_device *device, bool live, 
     log_call(name, device);
 
     for (;; usleep(5000)) {
-        *line = read_line(device, 0);
-        if (!line->text[0])
+        if (!read_line(device, 0, line))
             return live ? GPU_IS_LOST : NVML_CODE_SUCCESS;
         const char *deed = find_value(line, name);
         if (!deed && live)
@@ -131,32 +176,71 @@ static int enter(const char *name, const struct nvml_device *device, bool live, 
     }
 }
 
+static int parse_number(const char *value, unsigned long long *out)
+{
+    if (!value || *value == '!')
+        return value ? (int)strtol(value + 1, NULL, 10) : NVML_CODE_NOT_SUPPORTED;
+    *out = strtoull(value, NULL, 10);
+    return NVML_CODE_SUCCESS;
+}
+
 static int read_number(const struct line *line, const char *key, unsigned *out)
 {
-    const char *value = find_value(line, key);
-    if (value)
-        *out = (unsigned)strtoul(value, NULL, 10);
-    return value ? NVML_CODE_SUCCESS : NVML_CODE_NOT_SUPPORTED;
+    unsigned long long wide = *out;
+    int code = parse_number(find_value(line, key), &wide);
+    *out = (unsigned)wide;
+    return code;
+}
+
+static unsigned long long number_or(const struct line *line, const char *key,
+                                    unsigned long long usual)
+{
+    parse_number(find_value(line, key), &usual);
+    return usual;
+}
+
+static int read_either(const char *name, const struct nvml_device *device, const char *key,
+                       const char *other_key, unsigned *out)
+{
+    struct line line;
+    int code = enter(name, device, true, &line);
+    return code ? code : read_number(&line, find_value(&line, key) ? key : other_key, out);
 }
 
 static int read_live(const char *name, const struct nvml_device *device, const char *key,
                      unsigned *out)
 {
-    struct line line;
-    int code = enter(name, device, true, &line);
-    return code ? code : read_number(&line, key, out);
+    return read_either(name, device, key, key, out);
+}
+
+static char driver_version[32];
+
+/* Without persistence mode, the driver starts the GPUs for its first client and stops them after
+ * its last. Each client holds a shared lock. */
+static void start_gpus(unsigned long long start_ms)
+{
+    int clients = open_beside(".clients", O_RDWR | O_CREAT);
+    if (flock(clients, LOCK_EX | LOCK_NB) == 0)
+        poll(NULL, 0, (int)start_ms);
+    flock(clients, LOCK_SH);
 }
 
 int nvmlInit_v2(void)
 {
     struct line line;
-    return enter(__func__, NULL, false, &line);
+    int code = enter(__func__, NULL, false, &line);
+    copy_value(&line, "version", driver_version, sizeof driver_version);
+    if (!driver_version[0])
+        snprintf(driver_version, sizeof driver_version, "570.158.01");
+    if (find_value(&line, "start_ms"))
+        start_gpus(number_or(&line, "start_ms", 0));
+    return code;
 }
 
 int nvmlSystemGetDriverVersion(char *version, unsigned size)
 {
     struct line line;
-    snprintf(version, size, "570.158.01");
+    snprintf(version, size, "%s", driver_version);
     return enter(__func__, NULL, false, &line);
 }
 
@@ -164,15 +248,15 @@ int nvmlDeviceGetCount_v2(unsigned *count)
 {
     struct line line;
     int code = enter(__func__, NULL, false, &line);
-    for (*count = 0; read_line(NULL, *count + 1).text[0];)
+    for (*count = 0; read_line(NULL, *count + 1, &line);)
         ++*count;
     return code;
 }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **out)
 {
-    struct line line = read_line(NULL, index + 1);
-    if (!line.text[0] || index >= DEVICES_MAX)
+    struct line line;
+    if (!read_line(NULL, index + 1, &line) || index >= DEVICES_MAX)
         return INVALID_ARGUMENT;
     copy_value(&line, "pci", devices[index].pci, sizeof devices[index].pci);
     *out = &devices[index];
@@ -217,8 +301,10 @@ int nvmlDeviceGetRetiredPagesPendingStatus(struct nvml_device *device, unsigned 
 int nvmlDeviceGetMemoryInfo(struct nvml_device *device, struct nvml_memory *memory)
 {
     struct line line;
-    *memory = (struct nvml_memory){80ULL << 30, 80ULL << 30, 0};
-    return enter(__func__, device, true, &line);
+    int code = enter(__func__, device, true, &line);
+    unsigned long long total = number_or(&line, "total_mib", 80 << 10) << 20;
+    *memory = (struct nvml_memory){total, total, 0};
+    return code;
 }
 
 /* Each gives the number under its key. */
@@ -231,9 +317,13 @@ GIVES(nvmlDeviceGetPowerUsage, "milliwatts")
 GIVES(nvmlDeviceGetEnforcedPowerLimit, "cap")
 GIVES(nvmlDeviceGetPcieReplayCounter, "replays")
 GIVES(nvmlDeviceGetCurrPcieLinkGeneration, "gen")
-GIVES(nvmlDeviceGetMaxPcieLinkGeneration, "gen")
 GIVES(nvmlDeviceGetCurrPcieLinkWidth, "lanes")
 GIVES(nvmlDeviceGetMaxPcieLinkWidth, "max_lanes")
+
+int nvmlDeviceGetMaxPcieLinkGeneration(struct nvml_device *device, unsigned *generation)
+{
+    return read_either(__func__, device, "max_gen", "gen", generation);
+}
 
 int nvmlDeviceGetName(struct nvml_device *device, char *name, unsigned size)
 {
@@ -269,40 +359,47 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(struct nvml_device *device, unsign
     return read_reasons(__func__, device, bits);
 }
 
-static bool has_link(const struct line *line, unsigned link)
+static bool has_mig(const struct line *line)
 {
-    unsigned links = 0;
-    read_number(line, "links", &links);
-    return link < links;
+    return number_or(line, "mig", find_value(line, "mig0") != NULL);
 }
 
+static bool has_link(const struct line *line, unsigned link)
+{
+    return link < number_or(line, "links", 0);
+}
+
+/* With MIG the driver lists no link (subdeviceCtrlCmdBusGetNvlinkStatus). NVML is closed, so it may
+ * show them as down instead: links_down says that it does. */
 static int read_link_state(const struct line *line, unsigned link, unsigned *active)
 {
-    unsigned down = 0;
-    read_number(line, "links_down", &down);
-    *active = !(down >> link % 32 & 1);
-    return has_link(line, link) ? NVML_CODE_SUCCESS : NVML_CODE_NOT_SUPPORTED;
+    if (!has_link(line, link) || (has_mig(line) && !find_value(line, "links_down")))
+        return NVML_CODE_NOT_SUPPORTED;
+    *active = !(number_or(line, "links_down", 0) >> link & 1) && !find_value(line, "degraded");
+    return NVML_CODE_SUCCESS;
+}
+
+/* The value for that link, or else for them all; or NULL. */
+static const char *find_scoped(const struct line *line, char kind, unsigned number, unsigned link)
+{
+    char key[32];
+    snprintf(key, sizeof key, "%c%u.%u", kind, number, link);
+    const char *value = find_value(line, key);
+    *strchr(key, '.') = '\0';
+    return value ? value : find_value(line, key);
 }
 
 int nvmlDeviceGetNvLinkState(struct nvml_device *device, unsigned link, unsigned *active)
 {
     struct line line;
     int code = enter(__func__, device, true, &line);
-    return code ? code : read_link_state(&line, link, active);
-}
-
-/* The value for that link, or else for them all. */
-static int read_scoped(const struct line *line, char kind, unsigned number, unsigned link,
-                       unsigned long long *out)
-{
-    char key[32];
-    snprintf(key, sizeof key, "%c%u.%u", kind, number, link);
-    const char *value = find_value(line, key);
-    *strchr(key, '.') = '\0';
-    value = value ? value : find_value(line, key);
-    if (value)
-        *out = strtoull(value, NULL, 10);
-    return value ? NVML_CODE_SUCCESS : NVML_CODE_NOT_SUPPORTED;
+    const char *given = find_scoped(&line, 's', 0, link);
+    unsigned long long state = 0;
+    if (code || !given)
+        return code ? code : read_link_state(&line, link, active);
+    code = parse_number(given, &state);
+    *active = (unsigned)state;
+    return code;
 }
 
 int nvmlDeviceGetNvLinkErrorCounter(struct nvml_device *device, unsigned link, unsigned counter,
@@ -312,10 +409,40 @@ int nvmlDeviceGetNvLinkErrorCounter(struct nvml_device *device, unsigned link, u
     int code = enter(__func__, device, true, &line);
     if (!code && !has_link(&line, link))
         return INVALID_ARGUMENT;
-    return code ? code : read_scoped(&line, 'e', counter, link, count);
+    return code ? code : parse_number(find_scoped(&line, 'e', counter, link), count);
+}
+
+/* Each process takes `stride` bytes of the caller's list. */
+static int list_processes(const char *name, const struct nvml_device *device, unsigned *count,
+                          struct nvml_process *processes, size_t stride)
+{
+    struct line line;
+    int code = enter(name, device, true, &line);
+    unsigned pids[] = {number_or(&line, "user", 0), number_or(&line, "user2", 0)}, room = *count;
+    *count = !!pids[0] + !!pids[1];
+    for (unsigned i = 0; i < *count && i < room; i++) {
+        struct nvml_process process = {pids[i], number_or(&line, "user_mib", 0) << 20};
+        memset((char *)processes + i * stride, 0, stride);
+        memcpy((char *)processes + i * stride, &process, sizeof process);
+    }
+    return code || *count <= room ? code : INSUFFICIENT_SIZE;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v2(struct nvml_device *device, unsigned *count,
+                                            struct nvml_process *processes)
+{
+    return list_processes(__func__, device, count, processes, sizeof *processes);
 }
 
 #ifndef OLD_DRIVER
+/* As 535086 for 535.86.10. */
+static unsigned long driver_release(void)
+{
+    char *rest;
+    unsigned long major = strtoul(driver_version, &rest, 10);
+    return major * 1000 + strtoul(rest + (*rest != '\0'), NULL, 10);
+}
+
 int nvmlDeviceGetSerial(struct nvml_device *device, char *serial, unsigned size)
 {
     struct line line;
@@ -333,7 +460,7 @@ int nvmlDeviceGetMigMode(struct nvml_device *device, unsigned *mode, unsigned *a
 {
     struct line line;
     int code = enter(__func__, device, true, &line);
-    *mode = *after_reset = find_value(&line, "mig0") != NULL;
+    *mode = *after_reset = has_mig(&line);
     return code;
 }
 
@@ -346,7 +473,7 @@ int nvmlDeviceGetEncoderUtilization(struct nvml_device *device, unsigned *percen
 int nvmlDeviceGetDecoderUtilization(struct nvml_device *device, unsigned *percent, unsigned *us)
 {
     *us = 167000;
-    return read_live(__func__, device, "video", percent);
+    return read_either(__func__, device, "decoder", "video", percent);
 }
 
 int nvmlDeviceGetMarginTemperature(struct nvml_device *device, struct nvml_margin *margin)
@@ -361,9 +488,12 @@ int nvmlDeviceGetMemoryInfo_v2(struct nvml_device *device, struct nvml_memory_v2
     struct line line;
     if (memory->version != NVML_API_MEMORY_V2)
         return VERSION_MISMATCH;
-    *memory =
-        (struct nvml_memory_v2){memory->version, 80ULL << 30, 1ULL << 30, 77ULL << 30, 2ULL << 30};
-    return enter(__func__, device, true, &line);
+    int code = enter(__func__, device, true, &line);
+    memory->total = number_or(&line, "total_mib", 80 << 10) << 20;
+    memory->reserved = number_or(&line, "reserved_mib", 1 << 10) << 20;
+    memory->used = number_or(&line, "used_mib", 2 << 10) << 20;
+    memory->free = memory->total - memory->reserved - memory->used;
+    return code;
 }
 
 int nvmlDeviceGetSramEccErrorStatus(struct nvml_device *device, struct nvml_sram *sram)
@@ -379,12 +509,37 @@ int nvmlDeviceGetUnrepairableMemoryFlag_v1(struct nvml_device *device,
     return read_live(__func__, device, "unrepairable", &out->impossible);
 }
 
+int nvmlDeviceGetRepairStatus(struct nvml_device *device, struct nvml_repair *repair)
+{
+    struct line line;
+    if (repair->version != NVML_API_REPAIR_V1)
+        return VERSION_MISMATCH;
+    int code = enter(__func__, device, true, &line);
+    repair->channel_pending = number_or(&line, "channel_repair", 0);
+    repair->tpc_pending = number_or(&line, "tpc_repair", 0);
+    bool has_any = find_value(&line, "channel_repair") || find_value(&line, "tpc_repair");
+    return code || has_any ? code : NVML_CODE_NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetVirtualizationMode(struct nvml_device *device, unsigned *mode)
+{
+    struct line line;
+    int code = enter(__func__, device, false, &line);
+    *mode = number_or(&line, "virtualization", 0);
+    return code;
+}
+
 struct nvml_sample {
+    const struct nvml_device *device;
     unsigned percent, order;
 };
 
 int nvmlGpmSampleAlloc(struct nvml_sample **out)
 {
+    struct line line;
+    int code = enter(__func__, NULL, false, &line);
+    if (code)
+        return code;
     *out = calloc(1, sizeof **out);
     return *out ? NVML_CODE_SUCCESS : NVML_CODE_UNKNOWN;
 }
@@ -393,6 +548,7 @@ int nvmlGpmSampleGet(struct nvml_device *device, struct nvml_sample *sample)
 {
     static _Atomic unsigned taken;
     sample->order = ++taken;
+    sample->device = device;
     return read_live(__func__, device, "gpm", &sample->percent);
 }
 
@@ -401,43 +557,64 @@ int nvmlGpmMetricsGet(struct nvml_performance *query)
     if (query->version != NVML_API_PERFORMANCE_V1 || !query->earlier->order ||
         query->earlier->order >= query->later->order)
         return INVALID_ARGUMENT;
-    for (unsigned i = 0; i < query->count; i++)
-        query->metrics[i].value = query->later->percent;
-    return NVML_CODE_SUCCESS;
+    struct line line;
+    int code = enter(__func__, query->later->device, false, &line);
+    for (unsigned i = 0; i < query->count; i++) {
+        const char *given = find_scoped(&line, 'g', query->metrics[i].id, 0);
+        unsigned long long value = query->later->percent;
+        query->metrics[i].code = given ? parse_number(given, &value) : NVML_CODE_SUCCESS;
+        query->metrics[i].value = (double)value;
+    }
+    return code;
 }
 
 int nvmlEventSetCreate(struct nvml_event_set **out)
 {
     static struct nvml_event_set set;
-    int fd = open_beside(".events", O_RDWR);
+    struct line line;
+    int code = enter(__func__, NULL, false, &line);
+    int fd = code ? -1 : open_beside(".events", O_RDWR);
     if (fd < 0)
-        return NVML_CODE_NOT_SUPPORTED;
+        return code ? code : NVML_CODE_NOT_SUPPORTED;
     set.fifo = fdopen(fd, "r");
     setvbuf(set.fifo, NULL, _IONBF, 0);
     *out = &set;
     return NVML_CODE_SUCCESS;
 }
 
+static unsigned long long supported_events(const struct line *line)
+{
+    return number_or(line, "events",
+                     NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT | NVML_API_EVENT_MIG_CHANGE |
+                         NVML_API_EVENT_RETIREMENT | NVML_API_EVENT_RECOVERY_ACTION);
+}
+
 int nvmlDeviceGetSupportedEventTypes(struct nvml_device *device, unsigned long long *types)
 {
     struct line line;
-    *types = NVML_API_EVENT_XID | NVML_API_EVENT_RECOVERY_ACTION;
-    return enter(__func__, device, false, &line);
+    int code = enter(__func__, device, false, &line);
+    *types = supported_events(&line);
+    return code;
 }
 
 int nvmlDeviceRegisterEvents(struct nvml_device *device, unsigned long long types,
                              struct nvml_event_set *set)
 {
     struct line line;
-    if (!set || types & ~(unsigned long long)(NVML_API_EVENT_XID | NVML_API_EVENT_RECOVERY_ACTION))
-        return NVML_CODE_NOT_SUPPORTED;
+    int code = enter(__func__, device, false, &line);
+    if (code || !set || types & ~supported_events(&line))
+        return code ? code : NVML_CODE_NOT_SUPPORTED;
     device->events = types;
-    return enter(__func__, device, false, &line);
+    return NVML_CODE_SUCCESS;
 }
 
 int nvmlEventSetWait_v2(struct nvml_event_set *set, struct nvml_event *event, unsigned timeout_ms)
 {
+    struct line line;
     char text[128];
+    int code = enter(__func__, NULL, false, &line);
+    if (code)
+        return code;
     if (poll(&(struct pollfd){fileno(set->fifo), POLLIN}, 1, (int)timeout_ms) != 1 ||
         !fgets(text, sizeof text, set->fifo))
         return TIMEOUT;
@@ -473,18 +650,54 @@ int nvmlDeviceGetRemappedRows(struct nvml_device *device, unsigned *corrected,
                               unsigned *uncorrected, unsigned *pending, unsigned *failed)
 {
     struct line line;
-    *corrected = *uncorrected = 2; /* rows remapped long ago are no fault */
     int code = enter(__func__, device, true, &line);
+    *corrected = number_or(&line, "rows_corrected", 2); /* rows remapped long ago are no fault */
+    *uncorrected = number_or(&line, "rows_uncorrected", 2);
     if (!code)
         code = read_number(&line, "remap_pending", pending);
     return code ? code : read_number(&line, "remap_failed", failed);
 }
 
-int nvmlDeviceGetGpuFabricInfo(struct nvml_device *device, struct nvml_fabric *fabric)
+/* As subdeviceCtrlCmdGetGpuFabricProbeInfo answers. */
+static int read_fabric(const struct line *line, struct nvml_fabric_v3 *fabric)
 {
     unsigned state = 0;
-    int code = read_live(__func__, device, "fabric", &state);
-    *fabric = (struct nvml_fabric){.state = (unsigned char)(state % 10), .status = (int)state / 10};
+    int code = read_number(line, "fabric", &state);
+    if (state && find_value(line, "degraded"))
+        state = NVML_CODE_NOT_SUPPORTED * 10 + NVML_API_FABRIC_COMPLETED;
+    fabric->state = (unsigned char)(state % 10);
+    fabric->status = (int)state / 10;
+    /* A healthy fabric has "false" in each of four fields, and "none" for a wrong configuration. */
+    fabric->mask = number_or(line, "fabric_mask", state == NVML_API_FABRIC_COMPLETED ? 0x1aa : 0);
+    fabric->summary = number_or(line, "fabric_summary", fabric->mask == 0x1aa);
+    return code;
+}
+
+int nvmlDeviceGetGpuFabricInfo(struct nvml_device *device, struct nvml_fabric *fabric)
+{
+    struct line line;
+    struct nvml_fabric_v3 whole = {0};
+    int code = enter(__func__, device, true, &line);
+    code = code ? code : read_fabric(&line, &whole);
+    *fabric = (struct nvml_fabric){.state = whole.state, .status = whole.status};
+    return code;
+}
+
+/* The call came with driver 550. The word fabric_version is the latest structure that it takes. */
+int nvmlDeviceGetGpuFabricInfoV(struct nvml_device *device, struct nvml_fabric_v3 *fabric)
+{
+    struct line line;
+    if (driver_release() < 550000)
+        return NVML_CODE_FUNCTION_NOT_FOUND;
+    int code = enter(__func__, device, true, &line);
+    bool is_v3 =
+        fabric->version == NVML_API_FABRIC_V3 && number_or(&line, "fabric_version", 3) >= 3;
+    if (code || (!is_v3 && fabric->version != NVML_API_FABRIC_V2))
+        return code ? code : VERSION_MISMATCH;
+
+    struct nvml_fabric_v3 whole = {fabric->version};
+    code = read_fabric(&line, &whole);
+    memcpy(fabric, &whole, is_v3 ? sizeof whole : sizeof(struct nvml_fabric_v2));
     return code;
 }
 
@@ -492,7 +705,7 @@ int nvmlDeviceGetMaxMigDeviceCount(struct nvml_device *device, unsigned *count)
 {
     struct line line;
     int code = enter(__func__, device, true, &line);
-    *count = strstr(line.text, " mig") ? MIG_PLACES : 0;
+    *count = number_or(&line, "places", strstr(line.text, " mig") ? MIG_PLACES : 0);
     return code;
 }
 
@@ -511,48 +724,74 @@ int nvmlDeviceGetMigDeviceHandleByIndex(struct nvml_device *device, unsigned ind
     return find_value(&line, (*out)->uuid_key) ? NVML_CODE_SUCCESS : NVML_CODE_NOT_FOUND;
 }
 
+/* The call came with driver 510. From 535.43 to 535.86 each process has one more 8-byte member. */
 int nvmlDeviceGetComputeRunningProcesses_v3(struct nvml_device *device, unsigned *count,
                                             struct nvml_process *processes)
 {
-    struct line line;
-    unsigned pid = 0, mib = 0;
-    int code = enter(__func__, device, true, &line);
-    read_number(&line, "user_mib", &mib);
-    *count = *count && read_number(&line, "user", &pid) == NVML_CODE_SUCCESS;
-    if (*count)
-        *processes = (struct nvml_process){pid, (unsigned long long)mib << 20};
-    return code;
+    bool is_wide = driver_release() >= 535043 && driver_release() <= 535086;
+    if (driver_release() < 510000)
+        return NVML_CODE_FUNCTION_NOT_FOUND;
+    return list_processes(__func__, device, count, processes, is_wide ? 32 : 24);
 }
 
 int nvmlDeviceGetUtilizationRates(struct nvml_device *device, struct nvml_utilization *load)
 {
-    return read_live(__func__, device, "load", &load->gpu);
+    struct line line;
+    int code = enter(__func__, device, true, &line);
+    load->memory = number_or(&line, "memory_load", 0);
+    return code ? code : read_number(&line, "load", &load->gpu);
+}
+
+static void set_field(struct nvml_field *field, int type, unsigned long long value)
+{
+    field->type = type;
+    field->value.wide = ULLONG_MAX; /* only the typed part has a meaning */
+    if (type == NVML_API_VALUE_DOUBLE)
+        memcpy(&field->value, &(double){(double)value}, sizeof(double));
+    else if (type == NVML_API_VALUE_UNSIGNED_SHORT)
+        field->value.narrowest = (unsigned short)value;
+    else if (type == NVML_API_VALUE_UNSIGNED_INT || type == NVML_API_VALUE_SIGNED_INT)
+        field->value.narrow = (unsigned)value;
+    else
+        field->value.wide = value;
+}
+
+/* A field's own word comes before the word that it shares with a function. */
+static void read_field(const struct line *line, struct nvml_field *field)
+{
+    const char *given = find_scoped(line, 'f', field->id, field->scope);
+    unsigned narrow = 0;
+    if (given) {
+        unsigned long long value = 0;
+        const char *type = given + strcspn(given, ": \n");
+        field->code = parse_number(given, &value);
+        set_field(field,
+                  *type == ':' ? (int)strtol(type + 1, NULL, 10)
+                               : NVML_API_VALUE_UNSIGNED_LONG_LONG,
+                  value);
+        return;
+    }
+    if (field->id == NVML_API_FIELD_REMAP_PENDING)
+        field->code = read_number(line, "remap_pending", &narrow);
+    else if (field->id == NVML_API_FIELD_REMAP_FAILED)
+        field->code = read_number(line, "remap_failed", &narrow);
+    else if (field->id == NVML_API_FIELD_RECOVERY_ACTION)
+        field->code = read_number(line, "recovery", &narrow);
+    else if (field->id == NVML_API_FIELD_LINK_STATE)
+        field->code = read_link_state(line, field->scope, &narrow);
+    else
+        field->code = NVML_CODE_NOT_SUPPORTED;
+    set_field(field, NVML_API_VALUE_UNSIGNED_INT, narrow);
 }
 
 int nvmlDeviceGetFieldValues(struct nvml_device *device, int count, struct nvml_field *fields)
 {
     struct line line;
     int code = enter(__func__, device, true, &line);
-
-    for (struct nvml_field *field = fields; !code && field < fields + count; field++) {
-        const char *key = NULL;
-        if (field->id == NVML_API_FIELD_REMAP_PENDING)
-            key = "remap_pending";
-        if (field->id == NVML_API_FIELD_REMAP_FAILED)
-            key = "remap_failed";
-        if (field->id == NVML_API_FIELD_RECOVERY_ACTION)
-            key = "recovery";
-        field->type = NVML_API_VALUE_UNSIGNED_INT;
-        field->value.wide = ULLONG_MAX; /* only the typed part has a meaning */
-        if (key) {
-            field->code = read_number(&line, key, &field->value.narrow);
-        } else if (field->id == NVML_API_FIELD_LINK_STATE) {
-            field->code = read_link_state(&line, field->scope, &field->value.narrow);
-        } else {
-            field->type = NVML_API_VALUE_UNSIGNED_LONG_LONG;
-            field->code = read_scoped(&line, 'f', field->id, field->scope, &field->value.wide);
-        }
-    }
+    int64_t began_ns = cpu_ns();
+    for (struct nvml_field *field = fields; !code && field < fields + count; field++)
+        read_field(&line, field);
+    add_cost(began_ns);
     return code;
 }
 #endif
