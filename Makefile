@@ -77,7 +77,7 @@ soak: with-tests
 fuzz:
 	tools/fuzz
 
-test-gpu: all
+test-gpu: with-tests
 	@tools/install-packages test
 	$(PYTEST) tests/gpu
 

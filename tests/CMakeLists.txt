@@ -22,6 +22,11 @@ foreach(age current old)
 endforeach()
 target_compile_definitions(nvml-old PRIVATE OLD_DRIVER)
 
+# Records a driver's answers for the stand-in to play.
+add_executable(record_nvml gpu/record.c)
+set_target_properties(record_nvml PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(record_nvml PRIVATE core)
+
 # A filesystem that stalls, and a process to wait for it.
 foreach(name stallfs victim)
     add_executable(${name} standin/${name}.c)

@@ -1,9 +1,11 @@
 """Read-only checks of a real, healthy GPU, against what nvidia-smi says of it."""
 
+import os
 import shutil
 import subprocess
 
 import pytest
+import recordings
 from harness import sickbay
 
 
@@ -55,3 +57,13 @@ def test_the_table_agrees_with_nvidia_smi():
     ):
         assert (found[uuid]["model"], found[uuid]["pcie_lanes"]) == (name, int(lanes))
         assert abs(found[uuid]["celsius"] - int(celsius)) < 10
+
+
+def test_the_drivers_answers_are_saved_as_a_profile_that_plays_back(tmp_path, capsys):
+    (name, version), *_ = query("name", "driver_version")
+    user = "root" if os.geteuid() == 0 else "an ordinary user"
+    profile = recordings.record(tmp_path / "real", f"{name} with driver {version}, as {user}")
+    with capsys.disabled():
+        print(f"\nsaved {recordings.save(profile)}")
+    played = recordings.lay_out(tmp_path / "played", profile)
+    assert recordings.verdicts(played) == profile["expected"]
