@@ -92,6 +92,7 @@ static const struct {
     {"MARK_OFFLINE=", "dry_run keeps sickbay from marking the node"},
     {"TIMEOUT=", "each reading has its own limit; see host.timeout and gpu.timeout"},
     {"NHC_CHECK_ALL=", "every check is always made"},
+    {"HOSTNAME=", "the setting node names this node, and a target also fits it up to its first dot"},
     {"PATH=", "commands get a fixed PATH, so give a program's whole path"},
     {"MCELOG_MAX_CORRECTED_RATE=", "set the limit of memory.error-rate in rules"},
     {"", "no check or command will see it"},
@@ -105,7 +106,7 @@ static void refuse_other(struct nhc_line *line)
     while (!span_starts(span_of(word), variables[i].name))
         i++;
     if (strchr(word, '=') || word != line->words[0])
-        nhc_refuse(line, "it sets a variable; %s", variables[i].advice);
+        error_write(&line->refusal, "it sets a variable; %s", variables[i].advice);
     else
         nhc_refuse(line, "it is shell code. If it tests something, make it an entry of commands");
 }

@@ -60,8 +60,7 @@ static bool is_wanted(const struct area *area, const char *pid, const char *name
 }
 
 /* Under another root, the C library would look in the container's files. A directory service such
- * as LDAP cannot be asked from there. Images with a read-only /usr keep their system users in it.
- */
+ * as LDAP cannot be asked from there. CoreOS and Flatcar keep their system users under /usr. */
 static struct reading find_uid(const struct area *area, const char *user)
 {
     static const char *const files[] = {"etc/passwd", "usr/lib/passwd",

@@ -325,6 +325,7 @@ def test_what_is_written(checks, expected):
         ("* || check_hw_eth a || true", "shell code"),
         ("* || modprobe ib_umad", "shell code"),
         ("* || export TIMEOUT=60", "host.timeout"),
+        ('* || HOSTNAME="$HOSTNAME_S"', "the setting node"),
         ("* || check_hw_eth 'a", "not closed"),
         ("* ||", "no check"),
         ("@compute@ || check_hw_eth a", "target"),
