@@ -8,8 +8,8 @@
 #include "base/span.h"
 
 /* Reads RFC 3339, as "2025-03-11T09:00:10.596+00:00", and the ways in which loggers and databases
- * bend it: ",596", "+01", " +0100" and " UTC". One with no zone is UTC, and a date alone is its
- * midnight. Gives TIME_UNKNOWN for anything else, and for a time before 1970. */
+ * bend it: ",596", "+01", " +0100" and " JST". One with no zone is UTC, and a date alone is its
+ * midnight. Gives TIME_UNKNOWN for anything else, and where date_ms() does. */
 int64_t moment_parse(struct span text);
 
 /* The event's `datetime`, or TIME_UNKNOWN. */

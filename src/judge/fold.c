@@ -162,7 +162,8 @@ bool fold_comes_after(const struct fold *fold, const struct fault *fault)
         return false;
     if (seen->telling != fault->telling || fold->state->watch.on) /* a watcher reads in order */
         return !seen->retold;
-    return seen->time_ms == TIME_UNKNOWN || seen->time_ms >= fault->told_ms;
+    int64_t order_ms = observation_order_ms(seen);
+    return order_ms == TIME_UNKNOWN || order_ms >= fault->told_ms;
 }
 
 static void count_sighting(struct fault *fault, const struct observation *seen, uint64_t count)
@@ -175,7 +176,7 @@ static void count_sighting(struct fault *fault, const struct observation *seen, 
             fault->streak = fault->seen_count = 0;
     }
     fault->streak += count;
-    fault->told_ms = MAX(fault->told_ms, seen->time_ms);
+    fault->told_ms = MAX(fault->told_ms, observation_order_ms(seen));
 
     uint64_t repeats = seen->retold ? MIN(count, fault->retellable) : 0;
     fault->retellable -= repeats;

@@ -143,7 +143,16 @@ struct observation {
         struct repair_seen repair;
         int64_t drill_for_ms; /* 0 ends it */
     };
+
+    /* A line with an impossible date or an unknown zone has no time_ms. This still puts it in order
+     * among the log's other lines, and is never shown or stored. */
+    int64_t rough_ms;
 };
+
+static inline int64_t observation_order_ms(const struct observation *seen)
+{
+    return seen->time_ms ? seen->time_ms : seen->rough_ms;
+}
 
 /* Whether it is of how things are, and not of something that happened. */
 static inline bool observation_is_reading(const struct observation *seen)

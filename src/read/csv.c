@@ -24,6 +24,7 @@ struct layout {
     char separator; /* 0 until a header or a row has shown it */
     size_t width;   /* of the header, or 0 */
     size_t places[CSV_COLUMNS_MAX];
+    struct span names[CSV_COLUMNS_MAX];
 };
 
 struct csv {
@@ -155,6 +156,7 @@ static int try_header(struct csv *csv, char separator, struct error *err)
             layout.places[i] = find_name(csv, name, 0);
         } while (layout.places[i] == ABSENT && !span_empty(names));
 
+        layout.names[i] = name;
         known += layout.places[i] != ABSENT;
         if (layout.places[i] == ABSENT && i < csv->table->required && !lacking.at)
             lacking = column_name(csv, i);
@@ -243,6 +245,7 @@ static int give_row(struct csv *csv, void *context, struct error *err)
                          csv->count, csv->layout.width, csv->layout.separator);
 
     struct csv_row row = {csv->line, .points_may_group = csv->layout.separator == ';'};
+    memcpy(row.names, csv->layout.names, sizeof row.names);
     for (size_t i = 0; i < csv->table->count; i++)
         row.cells[i] = cell_at(csv, csv->layout.places[i]);
     csv->titles = 0;

@@ -120,8 +120,10 @@ static int take_times(struct file *file, const struct csv_row *row, struct episo
     struct span start = span_head(row->cells[START], 60), end = span_head(row->cells[END], 60);
     int64_t start_ms[DATE_ORDERS], end_ms[DATE_ORDERS] = {TIME_UNKNOWN, TIME_UNKNOWN};
     bool ended = !spelling_is_missing(end), fits[DATE_ORDERS];
-    if (spelling_time(row->cells[START], "start", start_ms, err) < 0 ||
-        (ended && spelling_time(row->cells[END], "end", end_ms, err) < 0))
+    if (spelling_time(row->cells[START], "start", span_equals(row->names[START], "start_utc"),
+                      start_ms, err) < 0 ||
+        (ended && spelling_time(row->cells[END], "end", span_equals(row->names[END], "end_utc"),
+                                end_ms, err) < 0))
         return -EINVAL;
 
     for (size_t order = 0; order < DATE_ORDERS; order++) {

@@ -3,9 +3,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <time.h>
 
-#include "base/clock.h"
+#include "base/date.h"
 #include "base/text.h"
 
 /* From 1973 to 2286. A smaller number is a count of something else, such as a spreadsheet's days.
@@ -16,13 +15,6 @@
 
 enum {
     QUOTED_MAX = 60
-};
-
-struct moment {
-    int year, month, day, hour, minute, second, ms;
-    bool swappable; /* the day and the month */
-    bool zoned;
-    int zone_minutes; /* east of UTC */
 };
 
 bool spelling_is_missing(struct span cell)
@@ -133,7 +125,8 @@ static bool take_year(struct span *text, int *out)
     return (digits == 2 || digits == 4) && !span_starts(*text, ":");
 }
 
-static bool take_date(struct span *text, struct moment *out)
+/* *swappable says that the day and the month could be in either order. */
+static bool take_date(struct span *text, struct date *out, bool *swappable)
 {
     static const char *const weekdays[] = {"monday", "tuesday",  "wednesday", "thursday",
                                            "friday", "saturday", "sunday",    NULL};
@@ -157,13 +150,13 @@ static bool take_date(struct span *text, struct moment *out)
         return take_up_to(text, 2, &out->day) != 0;
     }
     out->day = first;
-    out->swappable = !named && !dotted;
+    *swappable = !named && !dotted;
     /* "26-03-14" may as well begin with its year. */
     return (named || span_peek(*text, 0) != '-' || is_digit(span_peek(*text, 3))) &&
            take_year(text, &out->year);
 }
 
-static bool take_clock(struct span *text, struct moment *out)
+static bool take_clock(struct span *text, struct date *out)
 {
     static const char *const halves[] = {"am", "pm", NULL};
     skip_any(text, "Tt_, ");
@@ -173,53 +166,30 @@ static bool take_clock(struct span *text, struct moment *out)
     if ((span_take(text, ":") || is_digit(span_peek(*text, 0))) &&
         take_up_to(text, 2, &out->second) != 2)
         return false;
-    if (span_take(text, ".") || span_take(text, ","))
-        for (int worth = 100; is_digit(span_peek(*text, 0)); worth /= 10)
-            out->ms += worth * (*text->at++ - '0');
+    date_take_fraction(text, out);
 
     span_take(text, "\xe2\x80\xaf"); /* the narrow space that newer locales put before AM */
     span_skip_blanks(text);
     int half = take_word(text, halves);
     if (half >= 0 && out->hour <= 12)
         out->hour = out->hour % 12 + 12 * half;
-    return out->hour < 24 && out->minute < 60 && out->second <= 60;
+    return half != 0 || out->hour < 12;
 }
 
-static bool take_offset(struct span *text, struct moment *out)
+static bool take_zone(struct span *text, struct date *out)
 {
-    static const char *const utc[] = {"z", "utc", "gmt", NULL};
     span_skip_blanks(text);
-    out->zoned = take_word(text, utc) >= 0;
-    bool west = span_take(text, "-");
-    if (!west && !span_take(text, "+"))
-        return true;
-
-    int hours = 0, minutes = 0;
-    size_t digits = take_up_to(text, 2, &hours);
-    span_take(text, ":");
-    take_up_to(text, 2, &minutes);
-    out->zoned = true;
-    out->zone_minutes = (west ? -1 : 1) * (hours * 60 + minutes);
-    return digits && hours < 24 && minutes < 60;
+    return span_empty(*text) || date_take_zone(text, out);
 }
 
-/* Unlike mktime(), localtime_r() does not look at the zone file on each call. */
-static time_t local_offset_s(time_t at)
+static int64_t ms_in_order(struct date date, int day, int month)
 {
-    struct tm parts;
-    return localtime_r(&at, &parts) ? parts.tm_gmtoff : 0;
-}
-
-static int64_t moment_ms(const struct moment *moment, int day, int month)
-{
-    struct tm date = {.tm_year = moment->year - 1900, .tm_mon = month - 1, .tm_mday = day};
-    time_t at = timegm(&date);
-    if (date.tm_mon != month - 1 || date.tm_mday != day)
-        return TIME_UNKNOWN;
-    at += (moment->hour * 60 + moment->minute) * 60 + moment->second;
-    at -= moment->zoned ? moment->zone_minutes * 60 : local_offset_s(at - local_offset_s(at));
-    return at >= (time_t)EPOCH_MIN_S && at < (time_t)EPOCH_MAX_S ? at * SECOND_MS + moment->ms
-                                                                 : TIME_UNKNOWN;
+    date.day = day;
+    date.month = month;
+    int64_t ms = date_ms(&date);
+    return ms >= (int64_t)EPOCH_MIN_S * SECOND_MS && ms < (int64_t)EPOCH_MAX_S * SECOND_MS
+               ? ms
+               : TIME_UNKNOWN;
 }
 
 static int64_t epoch_ms(struct span text)
@@ -233,19 +203,26 @@ static int64_t epoch_ms(struct span text)
                                                            : TIME_UNKNOWN;
 }
 
-int spelling_time(struct span cell, const char *name, int64_t out_ms[DATE_ORDERS],
+int spelling_time(struct span cell, const char *name, bool is_utc, int64_t out_ms[DATE_ORDERS],
                   struct error *err)
 {
     struct span rest = span_trim(cell);
-    struct moment moment = {0};
+    struct date date = {0};
+    bool swappable = false;
     int64_t day_first_ms = epoch_ms(rest), month_first_ms = day_first_ms;
 
-    if (day_first_ms == TIME_UNKNOWN && take_date(&rest, &moment) && take_clock(&rest, &moment) &&
-        take_offset(&rest, &moment) && span_empty(rest)) {
-        day_first_ms = moment_ms(&moment, moment.day, moment.month);
-        month_first_ms =
-            moment.swappable ? moment_ms(&moment, moment.month, moment.day) : day_first_ms;
+    if (day_first_ms == TIME_UNKNOWN && take_date(&rest, &date, &swappable) &&
+        take_clock(&rest, &date) && take_zone(&rest, &date) && span_empty(rest)) {
+        date.has_offset |= is_utc && span_empty(date.zone);
+        day_first_ms = ms_in_order(date, date.day, date.month);
+        month_first_ms = swappable ? ms_in_order(date, date.month, date.day) : day_first_ms;
     }
+    if (day_first_ms == TIME_UNKNOWN && month_first_ms == TIME_UNKNOWN &&
+        !date_zone_is_known(&date))
+        return error_set(err, -EINVAL,
+                         "%s \"%.*s\" is not in a zone with one known meaning; write its offset, "
+                         "as in 2026-03-14T09:30:00+08:00, or set TZ to that zone",
+                         name, SPAN_ARGS(span_head(cell, QUOTED_MAX)));
     if (day_first_ms == TIME_UNKNOWN && month_first_ms == TIME_UNKNOWN)
         return error_set(err, -EINVAL,
                          "%s \"%.*s\" is not a date and time; write it as 2026-03-14T09:30:00Z",

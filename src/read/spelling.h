@@ -21,7 +21,7 @@ int spelling_number(struct span cell, const char *name, bool points_may_group, d
                     struct error *err);
 
 /* Reads a date with its time of day, or seconds or milliseconds since 1970. One with no zone is
- * local. The two readings differ for "01/02/2026 10:00", and one that is impossible is
- * TIME_UNKNOWN. Fails if both are. */
-int spelling_time(struct span cell, const char *name, int64_t out_ms[DATE_ORDERS],
+ * local, unless `is_utc`. The two readings differ for "01/02/2026 10:00", and one that is
+ * impossible is TIME_UNKNOWN. Fails if both are. */
+int spelling_time(struct span cell, const char *name, bool is_utc, int64_t out_ms[DATE_ORDERS],
                   struct error *err);

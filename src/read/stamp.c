@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "base/clock.h"
+#include "base/date.h"
 #include "base/text.h"
 
 enum {
@@ -11,60 +11,43 @@ enum {
 };
 
 struct stamp {
-    bool zoned;
-    int16_t year;  /* 0 when the log leaves it out */
-    int16_t month; /* 0 when it is named instead */
+    struct date date; /* its year is 0 when the log leaves it out, and its month when it is named */
     char month_name[4];
-    int16_t day, hour, minute, second, ms;
-    int16_t zone_minutes; /* east of UTC */
 };
 
-static bool take_digits(struct span *text, size_t count, int16_t *out)
+/* Whether `text`, which follows a word after a time, shows that word not to be a host: the stamp
+ * ends there, or its year comes next, or a host and a tag do. */
+static bool follows_zone(struct span text)
 {
-    if (span_len(*text) < count)
+    if (span_empty(text) || span_starts(text, "]"))
+        return true;
+    if (!span_take(&text, " "))
         return false;
-    int value = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!is_digit(text->at[i]))
-            return false;
-        value = value * 10 + text->at[i] - '0';
-    }
-    text->at += count;
-    *out = (int16_t)value;
-    return true;
+    struct span host = span_take_field(&text, ' '), tag = span_take_field(&text, ' ');
+    if (date_take_digits(&(struct span){host.at, host.end}, 4, &(int){0}) &&
+        (span_len(host) == 4 || host.at[4] == ']'))
+        return true;
+    return !span_empty(host) && host.end[-1] != ':' && !span_starts(host, "kern.") &&
+           !span_starts(host, "[") && !span_empty(tag) && tag.end[-1] == ':';
 }
 
-static bool take_time_of_day(struct span *text, struct stamp *out)
-{
-    if (!take_digits(text, 2, &out->hour) || !span_take(text, ":") ||
-        !take_digits(text, 2, &out->minute))
-        return false;
-    if (span_take(text, ":") && !take_digits(text, 2, &out->second))
-        return false;
-
-    if (is_digit(span_peek(*text, 1)) && (span_take(text, ".") || span_take(text, ","))) {
-        take_digits(text, 3, &out->ms);
-        while (is_digit(span_peek(*text, 0)))
-            text->at++;
-    }
-    return true;
-}
-
-static void take_zone(struct span *text, struct stamp *out)
+/* Takes " JST" or " +09". Unless `is_expected`, such a word may as well be a host's name. */
+static void take_spaced_zone(struct span *text, struct date *out, bool is_expected)
 {
     struct span rest = *text;
-    int16_t hours = 0, minutes = 0;
-    bool west = span_take(&rest, "-");
-
-    if ((west || span_take(&rest, "+")) && take_digits(&rest, 2, &hours)) {
-        span_take(&rest, ":");
-        take_digits(&rest, 2, &minutes);
-    } else if (west || !(span_take(&rest, "Z") || span_take(&rest, " UTC"))) {
+    struct date zoned = *out;
+    char first = span_peek(rest, 1);
+    if (!((first >= 'A' && first <= 'Z') || first == '+' || first == '-') || !span_take(&rest, " "))
         return;
+    if (!date_take_offset(&rest, &zoned) && !date_take_zone(&rest, &zoned))
+        return;
+    bool ends_word = span_empty(rest) || *rest.at == ' ' || *rest.at == ']';
+    bool is_sure =
+        zoned.has_offset || is_expected || (span_equals(zoned.zone, "UTC") && out->month);
+    if (ends_word && (is_sure || follows_zone(rest))) {
+        *out = zoned;
+        *text = rest;
     }
-    out->zoned = true;
-    out->zone_minutes = (int16_t)((west ? -1 : 1) * (hours * 60 + minutes));
-    *text = rest;
 }
 
 static bool take_date_separator(struct span *text)
@@ -72,17 +55,21 @@ static bool take_date_separator(struct span *text)
     return span_take(text, "-") || span_take(text, "/");
 }
 
-static bool take_iso(struct span *text, struct stamp *out)
+/* journalctl -o short-full, which begins with the day of the week, always ends with a zone. */
+static bool take_iso(struct span *text, struct stamp *out, bool after_weekday)
 {
     struct span rest = *text;
+    struct date *date = &out->date;
     *out = (struct stamp){0};
 
-    if (!take_digits(&rest, 4, &out->year) || !take_date_separator(&rest) ||
-        !take_digits(&rest, 2, &out->month) || !take_date_separator(&rest) ||
-        !take_digits(&rest, 2, &out->day) || !(span_take(&rest, "T") || span_take(&rest, " ")) ||
-        !take_time_of_day(&rest, out))
+    if (!date_take_digits(&rest, 4, &date->year) || !take_date_separator(&rest) ||
+        !date_take_digits(&rest, 2, &date->month) || !take_date_separator(&rest) ||
+        !date_take_digits(&rest, 2, &date->day) ||
+        !(span_take(&rest, "T") || span_take(&rest, " ")) || !date_take_time(&rest, date))
         return false;
-    take_zone(&rest, out);
+    date->has_offset = span_take(&rest, "Z");
+    if (!date->has_offset && !date_take_offset(&rest, date))
+        take_spaced_zone(&rest, date, after_weekday);
     *text = rest;
     return true;
 }
@@ -109,18 +96,20 @@ static bool take_month(struct span *text, struct stamp *out)
 static bool take_named(struct span *text, struct stamp *out)
 {
     struct span rest = *text;
+    struct date *date = &out->date;
     *out = (struct stamp){0};
 
     if (!take_month(&rest, out))
         return false;
     span_skip_blanks(&rest);
-    if (!(take_digits(&rest, 2, &out->day) || take_digits(&rest, 1, &out->day)) ||
+    if (!(date_take_digits(&rest, 2, &date->day) || date_take_digits(&rest, 1, &date->day)) ||
         !span_take(&rest, " "))
         return false;
-    if (take_digits(&rest, 4, &out->year))
+    if (date_take_digits(&rest, 4, &date->year))
         span_skip_blanks(&rest);
-    if (!take_time_of_day(&rest, out))
+    if (!date_take_time(&rest, date))
         return false;
+    take_spaced_zone(&rest, date, false);
     *text = rest;
     return true;
 }
@@ -132,15 +121,14 @@ static bool take_after_weekday(struct span *text, struct stamp *out)
         return false;
     span_skip_blanks(&rest);
 
-    if (take_iso(&rest, out)) { /* journalctl -o short-full ends with the zone's name */
-        if (!out->zoned && span_take(&rest, " "))
-            rest.at = span_take_field(&(struct span){rest.at, rest.end}, ' ').end;
-    } else if (take_named(&rest, out)) { /* dmesg -T ends with the year */
-        struct span year = rest;
-        if (span_take(&year, " ") && take_digits(&year, 4, &out->year))
+    if (!take_iso(&rest, out, true)) {
+        if (!take_named(&rest, out))
+            return false;
+        struct span year = rest; /* dmesg -T and date(1) end with it */
+        if (span_take(&year, " ") && date_take_digits(&year, 4, &out->date.year)) {
             rest = year;
-    } else {
-        return false;
+            take_spaced_zone(&rest, &out->date, false);
+        }
     }
     *text = rest;
     return true;
@@ -148,7 +136,7 @@ static bool take_after_weekday(struct span *text, struct stamp *out)
 
 static bool take_any(struct span *text, struct stamp *out)
 {
-    return take_iso(text, out) || take_named(text, out) || take_after_weekday(text, out);
+    return take_iso(text, out, false) || take_named(text, out) || take_after_weekday(text, out);
 }
 
 bool stamp_take(struct span *text, struct span *out)
@@ -168,8 +156,8 @@ bool stamp_take_seconds(struct span *text, int64_t *out_ms)
     if (!span_take_number(&rest, &seconds) || seconds > UINT32_MAX || !span_take(&rest, "."))
         return false;
 
-    int16_t ms = 0;
-    take_digits(&(struct span){rest.at, rest.end}, 3, &ms);
+    int ms = 0;
+    date_take_digits(&(struct span){rest.at, rest.end}, 3, &ms);
     if (!span_take_number(&rest, &fraction))
         return false;
     *out_ms = (int64_t)seconds * SECOND_MS + ms;
@@ -177,25 +165,13 @@ bool stamp_take_seconds(struct span *text, int64_t *out_ms)
     return true;
 }
 
-/* mktime() looks at the zone file on each call, so its answer is kept for the hour. */
-static int64_t local_offset_ms(struct calendar *calendar, struct tm parts, int64_t as_utc_ms)
+/* Only for comparing: it gives each month 32 days. */
+static int hour_of_year(int month, int day, int hour)
 {
-    int64_t hour_ms = as_utc_ms - as_utc_ms % HOUR_MS;
-    if (calendar->cached_hour_ms != hour_ms) {
-        parts.tm_isdst = -1;
-        mktime(&parts);
-        calendar->cached_hour_ms = hour_ms;
-        calendar->cached_offset_ms = parts.tm_gmtoff * SECOND_MS;
-    }
-    return calendar->cached_offset_ms;
+    return (month * 32 + day) * 24 + hour;
 }
 
-static int64_t utc_ms(struct tm parts)
-{
-    return timegm(&parts) * SECOND_MS;
-}
-
-static int infer_year(struct tm parts, const struct calendar *calendar)
+static int infer_year(struct date date, const struct calendar *calendar)
 {
     int64_t latest_ms = calendar->now_ms + DAY_MS; /* the log's zone may be ahead of ours */
     if (calendar->dated_ms != TIME_UNKNOWN && calendar->dated_ms + 183 * DAY_MS < latest_ms)
@@ -203,35 +179,38 @@ static int infer_year(struct tm parts, const struct calendar *calendar)
 
     struct tm latest;
     gmtime_r(&(time_t){latest_ms / SECOND_MS}, &latest);
-    parts.tm_year = latest.tm_year;
-    return parts.tm_year - (utc_ms(parts) > latest_ms);
+    bool is_to_come = hour_of_year(date.month, date.day, date.hour) >
+                      hour_of_year(latest.tm_mon + 1, latest.tm_mday, latest.tm_hour);
+    return latest.tm_year + 1900 - is_to_come;
 }
 
-int64_t stamp_time(struct span text, struct calendar *calendar)
+/* With the month 0 if the text is no stamp, or its month is not in English. */
+static struct date read_date(struct span text, const struct calendar *calendar, bool *has_year)
 {
     static const char *const months[] = {"jan", "feb", "mar", "apr", "may", "jun", "jul",
                                          "aug", "sep", "oct", "nov", "dec", NULL};
     struct stamp stamp;
     if (!take_any(&text, &stamp))
-        return TIME_UNKNOWN;
+        return (struct date){0};
+    if (!stamp.date.month)
+        stamp.date.month = text_index(months, stamp.month_name) + 1;
+    *has_year = stamp.date.year != 0;
+    if (!*has_year)
+        stamp.date.year = infer_year(stamp.date, calendar);
+    return stamp.date;
+}
 
-    struct tm parts = {
-        .tm_mon = stamp.month ? stamp.month - 1 : text_index(months, stamp.month_name),
-        .tm_mday = stamp.day,
-        .tm_hour = stamp.hour,
-        .tm_min = stamp.minute,
-        .tm_sec = stamp.second,
-    };
-    if (parts.tm_mon < 0 || parts.tm_mon > 11 || parts.tm_mday < 1 || parts.tm_mday > 31 ||
-        parts.tm_hour > 23 || parts.tm_min > 59 || parts.tm_sec > 60)
-        return TIME_UNKNOWN;
-    parts.tm_year = stamp.year ? stamp.year - 1900 : infer_year(parts, calendar);
-
-    int64_t ms = utc_ms(parts);
-    ms -= stamp.zoned ? stamp.zone_minutes * MINUTE_MS : local_offset_ms(calendar, parts, ms);
-    if (ms <= 0)
-        return TIME_UNKNOWN;
-    if (stamp.year)
+int64_t stamp_time(struct span text, struct calendar *calendar)
+{
+    bool has_year = false;
+    struct date date = read_date(text, calendar, &has_year);
+    int64_t ms = date_ms(&date);
+    if (has_year && ms != TIME_UNKNOWN)
         calendar->dated_ms = ms;
-    return ms + stamp.ms;
+    return ms;
+}
+
+int64_t stamp_rough_time(struct span text, const struct calendar *calendar)
+{
+    return date_rough_ms(read_date(text, calendar, &(bool){false}));
 }

@@ -5,11 +5,10 @@
 
 #include "base/span.h"
 
-/* What a stamp with no year or zone is read against. Only now_ms needs setting. */
+/* What a stamp with no year is read against. Only now_ms needs setting. */
 struct calendar {
     int64_t now_ms;
     int64_t dated_ms; /* the latest stamp that gave its year */
-    int64_t cached_hour_ms, cached_offset_ms;
 };
 
 /* Takes "2026-08-03T21:09:44.5+02:00", "Apr  7 06:22:03" in any language, or one of their kin from
@@ -17,8 +16,12 @@ struct calendar {
 bool stamp_take(struct span *text, struct span *out);
 
 /* A stamp with no zone is local time. One with no year is near the last that had one, or else
- * the latest such date that has passed. Gives TIME_UNKNOWN for a month that is not in English. */
+ * the latest such date that has passed. Gives TIME_UNKNOWN for a month that is not in English,
+ * and where date_ms() does. */
 int64_t stamp_time(struct span text, struct calendar *calendar);
+
+/* For such a stamp, what date_rough_ms() gives. */
+int64_t stamp_rough_time(struct span text, const struct calendar *calendar);
 
 /* Takes "1843.308145". */
 bool stamp_take_seconds(struct span *text, int64_t *out_ms);

@@ -73,6 +73,6 @@ void timeline_place(struct timeline *timeline, struct observation *observation, 
     /* Some logs give whole seconds only. */
     observation->retold |= dated && time_ms / SECOND_MS <= timeline->told_until_ms / SECOND_MS;
     timeline->goes_on = false;
-    timeline->newest_ms = MAX(timeline->newest_ms, time_ms);
+    timeline->newest_ms = MAX(timeline->newest_ms, observation_order_ms(observation));
     timeline->placed_uptime_ms = MAX(timeline->placed_uptime_ms, uptime_ms);
 }

@@ -29,6 +29,13 @@ static int64_t line_time(struct transcript *transcript, const struct log_line *l
                       &transcript->calendar);
 }
 
+/* The line's time; or if its date is bad, one that only puts it in order. */
+static int64_t line_order(struct transcript *transcript, const struct log_line *line)
+{
+    int64_t time_ms = line_time(transcript, line);
+    return time_ms == TIME_UNKNOWN ? stamp_rough_time(line->stamp, &transcript->calendar) : time_ms;
+}
+
 static struct host *get_host(struct transcript *transcript, struct span name)
 {
     struct host *host = hosts_get(&transcript->context->hosts, name);
@@ -117,7 +124,7 @@ static void follow_boots(struct transcript *transcript, struct host *host,
     struct timeline *timeline = &host->timeline;
     if (host->telling != transcript->telling) {
         host->telling = transcript->telling;
-        timeline_start_telling(timeline, line_time(transcript, line));
+        timeline_start_telling(timeline, line_order(transcript, line));
     }
     if (boot_is_fixed(transcript)) {
         if (line->kind == LINE_KERNEL)
@@ -134,11 +141,11 @@ static void follow_boots(struct transcript *transcript, struct host *host,
                                                : transcript->boot_marked && !transcript->many_hosts;
     transcript->boot_marked = false;
     if (marked || (has_uptime && timeline_uptime_falls(timeline, line->uptime_ms / SECOND_MS))) {
-        int64_t time_ms = line_time(transcript, line);
+        int64_t time_ms = line_order(transcript, line);
         if (marked ? timeline_boot(timeline, time_ms)
                    : timeline_uptime_fell(timeline, line->uptime_ms, time_ms,
                                           transcript->continued_indent != 0))
-            announce_boot(transcript, host, time_ms);
+            announce_boot(transcript, host, line_time(transcript, line));
         timeline->uptime_s = 0;
     }
     if (has_uptime)
@@ -163,6 +170,7 @@ static void report(struct transcript *transcript, struct host *host, const struc
                    struct span evidence, struct observation *seen)
 {
     seen->time_ms = line_time(transcript, line);
+    seen->rough_ms = seen->time_ms == TIME_UNKNOWN ? line_order(transcript, line) : TIME_UNKNOWN;
     if (seen->kind == OBSERVED_BOOT || seen->kind == OBSERVED_DRIVER_LOAD) {
         /* A ticket quotes these lines to give the versions: from /proc, or from long before. */
         if ((line->kind == LINE_BARE && transcript->has_wrappers) ||
@@ -173,7 +181,8 @@ static void report(struct transcript *transcript, struct host *host, const struc
         follow_bug_report(transcript, host, true);
     }
     if (seen->kind == OBSERVED_BOOT) {
-        if (!boot_is_fixed(transcript) && timeline_boot(&host->timeline, seen->time_ms))
+        if (!boot_is_fixed(transcript) &&
+            timeline_boot(&host->timeline, observation_order_ms(seen)))
             announce_boot(transcript, host, seen->time_ms);
         return;
     }
