@@ -36,13 +36,13 @@ static const struct {
     enum event_view view;
     const char *const *types;
 } event_views[] = {
-    {VIEW_WHOLE,
-     (const char *const[]){
-         "node-status",    "node-rebooted",    "node-moved",      "settings-reloaded",
-         "budget-granted", "budget-held-back", "budget-exceeded", "action-taint",
-         "action-untaint", "action-cordon",    "action-uncordon", "action-withdraw",
-         "action-restore", "action-drain",     "action-undrain",  "action-condition",
-         "repair-planned", "stall-began",      "stall-ended",     NULL}},
+    {VIEW_WHOLE, (const char *const[]){"node-status",      "node-rebooted",     "node-moved",
+                                       "history-restored", "settings-reloaded", "budget-granted",
+                                       "budget-held-back", "budget-exceeded",   "action-taint",
+                                       "action-untaint",   "action-cordon",     "action-uncordon",
+                                       "action-withdraw",  "action-restore",    "action-drain",
+                                       "action-undrain",   "action-condition",  "repair-planned",
+                                       "stall-began",      "stall-ended",       NULL}},
     {VIEW_FINDING, (const char *const[]){"finding-active", "finding-probation", "finding-silenced",
                                          "finding-cleared", "past-finding", NULL}},
     {VIEW_SOURCE, (const char *const[]){"source-blind", "source-ok", NULL}},
