@@ -1,0 +1,163 @@
+"""A virtual machine with Debian's kernel and busybox. It is emulated, and has no network."""
+
+import re
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+from harness import wait_until
+
+PATIENCE_S = 300
+PROMPT = r"\(qemu\) "
+
+# Not virtio_net, which spins for ever once a fatal PCIe error has reset its device.
+MODULES = ("nvme", "vmxnet3", "virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "loop", "raid1")
+
+KERNEL_ARGUMENTS = (
+    "console=ttyS0 loglevel=1 printk.devkmsg=on",
+    "nokaslr",  # so that the kernel is never in the page that a test breaks
+    "pcie_ports=native",  # or the kernel sees no PCIe error and no removal
+    # On a busy host the guest stands still for seconds, which these would report.
+    "nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 no_timer_check",
+)
+
+# The kernel numbers the buses behind the root ports from 1, in this order.
+DEVICES = (
+    "pcie-root-port,id=port1,chassis=1,addr=1",
+    "pcie-root-port,id=port2,chassis=2,addr=2",
+    "pcie-root-port,id=port3,chassis=3,addr=3",
+    "pcie-root-port,id=port4,chassis=4,addr=4",
+    "nvme,id=ssd,bus=port1,serial=LAB1,use-intel-id=on",  # Intel's id, so as not to look virtual
+    "vmxnet3,id=nic,bus=port2,netdev=nowhere,romfile=",
+    "virtio-net-pci,id=card,bus=port3,aer=on,romfile=",
+    "nvme,id=spare,bus=port4,drive=scratch,serial=LAB2,use-intel-id=on",
+    "virtio-blk-pci,drive=state,addr=5",
+)
+
+DISKS = ("state", "scratch")
+DRIVE = "if=none,format=raw,cache=unsafe"
+
+INIT = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
+for module in $(cat /modules/order); do insmod /modules/$module; done
+findfs LABEL=state || mke2fs -L state /dev/vda >/dev/null; mount -t ext4 /dev/vda /var/lib
+hostname vm1; ip link set lo up; ip link set eth0 up
+exec </dev/ttyS1 >/dev/ttyS1 2>&1; stty -echo; echo READY; PS1= exec sh
+"""
+
+
+def output(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def pack_root(folder, kernel, programs):
+    """Returns an initramfs with the programs, their libraries and the kernel's modules."""
+    root = folder / "root"
+    for name in ("bin", "dev", "etc", "mnt", "modules", "proc", "run", "sys", "tmp", "var/lib"):
+        (root / name).mkdir(parents=True)
+    for program in (kernel / "bin/busybox", *programs):
+        shutil.copy(program, root / "bin")
+    for library in set(re.findall(r"\s(/\S+) \(0x", output("ldd", *programs))):
+        (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, root / library[1:])
+
+    (version,) = (path.name for path in (kernel / "lib/modules").iterdir())
+    needed = output("/sbin/modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *MODULES)
+    modules = [Path(path) for path in dict.fromkeys(re.findall(r"insmod (\S+)", needed))]
+    for module in modules:
+        shutil.copy(module, root / "modules")
+    (root / "modules/order").write_text("\n".join(module.name for module in modules))
+    (root / "init").write_text(INIT)
+    (root / "init").chmod(0o755)
+    output("sh", "-c", "find . | cpio --quiet -o -H newc -R 0:0 >../initrd", cwd=root)
+    shutil.rmtree(root)
+    return folder / "initrd"
+
+
+class Channel:
+    """One of qemu's sockets."""
+
+    def __init__(self, path):
+        self.socket = socket.socket(socket.AF_UNIX)
+        wait_until(lambda: self.socket.connect_ex(str(path)) == 0)
+        self.socket.settimeout(PATIENCE_S)
+
+    def ask(self, text, answer):
+        """Sends the text, and reads until the pattern `answer` matches."""
+        self.socket.sendall(text.encode())
+        read = ""
+        while not (found := re.search(answer, read, re.S)):
+            more = self.socket.recv(65536)
+            assert more, f"the virtual machine has stopped: {read[-2000:]}"
+            read += more.decode(errors="replace").replace("\r", "")
+        return found
+
+
+class VirtualMachine:
+    """What is under /var/lib is on a disk, and outlasts a reboot."""
+
+    def __init__(self, folder, kernel, programs):
+        self.folder = folder
+        initrd = pack_root(folder, kernel, programs)
+        for name in DISKS:
+            with (folder / name).open("wb") as disk:
+                disk.truncate(64 << 20)
+        (image,) = kernel.glob("boot/vmlinuz-*")
+        options = [
+            *("-accel", "tcg", "-M", "q35", "-cpu", "Skylake-Server", "-m", "512"),
+            *("-display", "none", "-nodefaults"),
+            *("-kernel", image, "-initrd", initrd, "-append", " ".join(KERNEL_ARGUMENTS)),
+            *("-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"),
+            *(word for disk in DISKS for word in ("-drive", f"file={disk},id={disk},{DRIVE}")),
+            *("-netdev", "hubport,id=nowhere,hubid=0"),
+            *(word for device in DEVICES for word in ("-device", device)),
+            *("-monitor", "unix:monitor,server,nowait", "-gdb", "unix:debugger,server,nowait"),
+            *("-serial", "file:kernel.log", "-serial", "unix:shell,server"),
+        ]
+        with (folder / "qemu.log").open("w") as log:
+            self.process = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", *options],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+            )
+
+    def await_boot(self):
+        self.shell = Channel(self.folder / "shell")
+        self.shell.ask("", "READY\n")
+        self.control = Channel(self.folder / "monitor")
+        self.control.ask("", PROMPT)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+        for name in (*DISKS, "initrd"):
+            (self.folder / name).unlink()
+        for name in "qemu.log", "kernel.log":  # pytest shows them if the test has failed
+            print(*(path.read_text(errors="replace") for path in self.folder.glob(name)))
+
+    def attempt(self, line):
+        """Runs a line of shell in the guest. Returns its exit code and all that it printed."""
+        found = self.shell.ask(f"echo BEG''IN\n{line}\necho EN''D $?\n", r"BEGIN\n(.*)END (\d+)\n")
+        return int(found[2]), found[1]
+
+    def run(self, line):
+        code, printed = self.attempt(line)
+        assert code == 0, printed
+        return printed.strip()
+
+    def monitor(self, command):
+        return self.control.ask(f"{command}\n", rf"\n(.*){PROMPT}")[1]
+
+    def reboot(self):
+        self.shell.ask("sync; reboot -f\n", "READY\n")
+
+    def write_memory(self, address, data):
+        """By GDB's remote protocol. The guest stands still from the connection to the detach."""
+        debugger = Channel(self.folder / "debugger")
+        with debugger.socket:
+            debugger.ask("", r"\$T\w+.*#\w\w")
+            for packet in (f"M{address:x},{len(data):x}:{data.hex()}", "D"):
+                debugger.ask(f"+${packet}#{sum(packet.encode()) % 256:02x}", r"\$OK#")
