@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from harness import GPU, Node, wait_until, xid
 from measure import Table
+from metrics import equip
 
 from agent import Agent
 
@@ -21,7 +23,9 @@ IDLE_S = 60
 @contextmanager
 def running(folder: Path) -> Iterator[Agent]:
     folder.mkdir()
-    agent = Agent(Node(folder, gpus=8))
+    agent = Agent(equip(Node(folder, gpus=8)))
+    os.mkfifo(folder / "nvml.events")
+    (folder / "nvml.cost").write_bytes(bytes(8))
     try:
         yield agent.start("recovery.probation=0")
     finally:
@@ -89,7 +93,7 @@ def silent_loss(agent: Agent, table: Table) -> None:
             agent.node.apply()
             agent.ask({"command": "clear"})
             assert "healthy" in statuses
-    table.add("agent, silently lost GPU: worst", max(seconds), 5, "s", "it probes every 2 s")
+    table.add("agent, silently lost GPU: worst", max(seconds), 2.5, "s", "it probes every 2 s")
 
 
 def cpu_seconds(pids: list[int]) -> float:
@@ -104,20 +108,28 @@ def memory_mib(pids: list[int], field: str) -> float:
     return sum(int(each[each.index(field) + 1]) for each in words) / 1024
 
 
+def standin_seconds(node: Node) -> float:
+    return int.from_bytes((node.folder / "nvml.cost").read_bytes(), sys.byteorder) / 1e9
+
+
 def idle(agent: Agent, table: Table) -> None:
     time.sleep(5)
     pids = [agent.process.pid, agent.probe_pid()]
-    agent.node.calls.unlink(missing_ok=True)
     with subprocess.Popen(["tail", "-f", os.devnull]) as tail:
         time.sleep(0.5)
         before = {pid: cpu_seconds([pid]) for pid in (*pids, tail.pid)}
+        standin_before = standin_seconds(agent.node)
+        agent.node.calls.touch()
         time.sleep(IDLE_S)
+        calls = len(agent.node.calls.read_text().splitlines())
+        standin = (standin_seconds(agent.node) - standin_before) / IDLE_S
         own, probe, theirs = ((cpu_seconds([pid]) - was) / IDLE_S for pid, was in before.items())
         baseline = f"tail -f {memory_mib([tail.pid], 'Pss:'):.1f} MiB"
         tail.terminate()
     assert agent.probe_pid() == pids[1]
-    shares = f"tail -f {theirs:.3%}; of ours, the probe and its stand-in driver {probe:.3%}"
-    table.add("agent, idle: CPU", (own + probe) * 100, 0.1, "% core", shares)
+    shares = f"tail -f {theirs:.3%}; the probe's part {probe - standin:.3%}; stand-in {standin:.3%}"
+    table.add("agent, idle: CPU", (own + probe - standin) * 100, 0.05, "% core", shares)
+    table.add("agent, idle: NVML calls", calls * 60 / IDLE_S, 1000, "a minute", "8 GPUs")
     table.add("agent, idle: PSS", memory_mib(pids, "Pss:"), 10, "MiB", baseline)
 
 
