@@ -17,7 +17,7 @@ from metrics import equip
 from agent import Agent
 
 SAMPLES = 300
-IDLE_S = 60
+IDLE_S = 180  # so that a tick of 10 ms is a small part of the limit
 
 
 @contextmanager

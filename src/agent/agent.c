@@ -121,6 +121,7 @@ static void on_second(int fd UNUSED, short what UNUSED, void *argument)
     read_log(agent, 1);
     saver_tick(&agent->saver);
     meter_tick(agent->meter);
+    prober_tick(&agent->prober);
     watchman_tick(agent->watchman);
     agent_settle(agent);
     log_catch_up();

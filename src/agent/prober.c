@@ -13,9 +13,10 @@
 
 enum {
     ROUND_MS = 2000,
+    EARLY_MS = 900,    /* under the second between ticks */
     ERRORS_MS = 11000, /* or with the metrics, which by default come just before that */
-    HEALTH_MS = 30000,
-    MIG_EVERY = 30, /* rounds */
+    HEALTH_MS = 29000, /* with the first reading of errors after that */
+    MIG_EVERY = 30,    /* rounds */
     STUCK_MS = 5000,
     GLANCE_MS = 250,          /* while a round has not ended */
     AWAITING_RESET_MS = 5000, /* between brief attachments */
@@ -320,11 +321,9 @@ static enum probe_depth choose_depth(const struct prober *prober, int64_t now_ms
     if (!prober->rounds || prober->keeper->wants_full_probe ||
         lifecycle_is_removed(prober->keeper->state))
         return DEPTH_IDENTITY;
-    if (now_ms - prober->health_read_ms >= HEALTH_MS)
-        return DEPTH_HEALTH;
-    if (prober->measure.serial || now_ms - prober->errors_read_ms >= ERRORS_MS)
-        return DEPTH_ERRORS;
-    return DEPTH_LIVE;
+    if (!prober->measure.serial && now_ms - prober->errors_read_ms < ERRORS_MS)
+        return DEPTH_LIVE;
+    return now_ms - prober->health_read_ms < HEALTH_MS ? DEPTH_ERRORS : DEPTH_HEALTH;
 }
 
 static void begin_round(struct prober *prober)
@@ -408,6 +407,12 @@ void prober_start(struct prober *prober)
     prober->timer = xcheck(evtimer_new(prober->base, on_timer, prober));
     prober->echo_timer = xcheck(evtimer_new(prober->base, on_echo_due, prober));
     schedule(prober);
+}
+
+void prober_tick(struct prober *prober)
+{
+    if (prober->child.pid && !prober->in_round && prober->due_ms - clock_uptime_ms() < EARLY_MS)
+        on_timer(-1, 0, prober);
 }
 
 void prober_hurry(struct prober *prober)

@@ -49,6 +49,9 @@ void prober_stop(struct prober *prober);
 /* Something has changed: lets go of the driver and, unless paused, looks again at once. */
 void prober_restart(struct prober *prober);
 
+/* Call it each second. A round that is nearly due begins now, which saves waking for it. */
+void prober_tick(struct prober *prober);
+
 /* Makes a full round now, unless one is under way. */
 void prober_hurry(struct prober *prober);
 

@@ -88,7 +88,7 @@ struct telemetry telemetry_copy(const struct telemetry *telemetry);
  * the first has none. */
 struct telemetry telemetry_join(const struct telemetry *first, const struct telemetry *second);
 
-/* Differs if the readings do. */
+/* Differs if the readings do, but not if only the order of a GPU's metrics does. */
 uint64_t telemetry_print(const struct telemetry *telemetry);
 
 void telemetry_clear(struct telemetry *telemetry);

@@ -2,10 +2,9 @@
 #include "read/nvml.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/child.h"
@@ -15,23 +14,27 @@
 
 enum {
     /* GPUs are read one by one, so that a call stuck under the driver's lock is blamed on the
-     * right one. After this long, another thread goes on with the rest. */
+     * right one. After this long, another thread goes on with the rest, and serves later rounds. */
     HAND_OFF_MS = 250,
     EVENT_WAIT_MS = 60000,
 };
 
 struct session {
     struct nvml_api api;
+    struct library_search library;
     struct board *board;
+    int lock; /* the probes' lock file, until it is held; or -1 */
     struct series driver, gpus[GPUS_MAX];
     atomic_bool busy[GPUS_MAX];
     struct nvml_event_set *_Atomic events;
 
     /* The round in hand. */
     atomic_uint count, next;
+    pthread_mutex_t mutex; /* for the rest */
     struct probe_request request;
-    pthread_mutex_t request_lock;
-    int finished; /* an eventfd, because a semaphore's timeout goes by the wall clock */
+    unsigned hand_offs;
+    bool is_reading; /* the thread that serves the rounds is reading GPUs */
+    int overdue;     /* a timerfd, which runs while it is */
 };
 
 static void notify(struct probe_notice notice)
@@ -58,13 +61,8 @@ static void measure(struct session *session, unsigned index, const struct measur
 }
 
 /* Health comes first for them all, so that trouble with a metric cannot hide a fault. */
-static void *read_gpus(void *argument)
+static void read_gpus(struct session *session, struct probe_request request)
 {
-    struct session *session = argument;
-    pthread_mutex_lock(&session->request_lock);
-    struct probe_request request = session->request;
-    pthread_mutex_unlock(&session->request_lock);
-
     uint64_t read = 0;
     for (unsigned i; (i = session->next++) < session->count;) {
         if (atomic_exchange(&session->busy[i], true))
@@ -76,9 +74,6 @@ static void *read_gpus(void *argument)
     for (unsigned i = 0; request.measure.serial && i < GPUS_MAX; i++)
         if (read >> i & 1)
             measure(session, i, &request.measure);
-    notify((struct probe_notice){NOTICE_LOOK});
-    eventfd_write(session->finished, 1);
-    return NULL;
 }
 
 static struct pci_address address_of(const struct session *session,
@@ -134,11 +129,24 @@ static void forget_gpus(struct session *session)
     }
 }
 
-static void run_round(struct session *session, const struct library_search *library,
-                      struct probe_request request)
+/* A process stuck in the driver keeps its locks even once killed, so this holds back the next. */
+static void take_lock(struct session *session, bool wait)
 {
+    if (wait)
+        series_begin_call(&session->driver, EARLIER_PROBE_CALL);
+    if (flock(session->lock, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || wait)
+        session->lock = -1;
+}
+
+static void await_round(struct session *session)
+{
+    struct probe_request request;
+    child_await(&request, sizeof request);
+    if (session->lock >= 0)
+        take_lock(session, !request.takes_over);
+
     session->next = GPUS_MAX; /* so that a late thread starts on nothing */
-    unsigned count = series_read_driver(&session->driver, library);
+    unsigned count = series_read_driver(&session->driver, &session->library);
     if (count && request.listen)
         start_listening(session);
     if (count != session->count)
@@ -148,28 +156,66 @@ static void run_round(struct session *session, const struct library_search *libr
             session->gpus[i] = (struct series){&session->api, &session->board->gpus[i]};
     series_finish(&session->driver);
 
-    eventfd_read(session->finished, &(eventfd_t){0});
-    pthread_mutex_lock(&session->request_lock);
+    pthread_mutex_lock(&session->mutex);
     session->request = request;
-    pthread_mutex_unlock(&session->request_lock);
+    pthread_mutex_unlock(&session->mutex);
     session->count = count;
     session->next = 0;
-    do {
-        if (!start_thread(read_gpus, session))
-            read_gpus(session);
-        if (poll(&(struct pollfd){.fd = session->finished, .events = POLLIN}, 1, HAND_OFF_MS) == 1)
-            return;
-    } while (session->next < count);
-    notify((struct probe_notice){NOTICE_LOOK});
 }
 
-/* A process stuck in the driver keeps its locks even once killed, so this holds back the next.
- * Returns whether the lock is now held. */
-static bool take_lock(struct session *session, int lock, bool wait)
+/* With the mutex held. */
+static void set_reading(struct session *session, bool is_reading)
 {
-    if (wait)
-        series_begin_call(&session->driver, EARLIER_PROBE_CALL);
-    return flock(lock, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || wait;
+    struct itimerspec wait = {.it_value.tv_nsec = is_reading ? HAND_OFF_MS * 1000000L : 0};
+    session->is_reading = is_reading;
+    timerfd_settime(session->overdue, 0, &wait, NULL);
+}
+
+/* Returns false if that took so long that another thread now serves the rounds. */
+static bool finish_round(struct session *session)
+{
+    pthread_mutex_lock(&session->mutex);
+    struct probe_request request = session->request;
+    unsigned hand_offs = session->hand_offs;
+    set_reading(session, true);
+    pthread_mutex_unlock(&session->mutex);
+
+    read_gpus(session, request);
+
+    pthread_mutex_lock(&session->mutex);
+    bool serves = hand_offs == session->hand_offs;
+    if (serves)
+        set_reading(session, false);
+    pthread_mutex_unlock(&session->mutex);
+    notify((struct probe_notice){NOTICE_LOOK});
+    return serves;
+}
+
+static void *serve_on(void *session)
+{
+    while (finish_round(session))
+        await_round(session);
+    return NULL;
+}
+
+static void *serve(void *session)
+{
+    await_round(session);
+    return serve_on(session);
+}
+
+/* It sleeps for as long as every round is quick. */
+static void hand_off_when_overdue(struct session *session)
+{
+    uint64_t expiries;
+    if (read(session->overdue, &expiries, sizeof expiries) < 0)
+        return;
+    pthread_mutex_lock(&session->mutex);
+    if (session->is_reading && start_thread(serve_on, session)) {
+        session->hand_offs++;
+        session->is_reading = false;
+    }
+    pthread_mutex_unlock(&session->mutex);
 }
 
 void nvml_serve_if_child(int argc, char **argv)
@@ -178,15 +224,14 @@ void nvml_serve_if_child(int argc, char **argv)
     if (argc != 6 || strcmp(argv[1], PROBE_COMMAND) != 0)
         return;
 
+    session.library = (struct library_search){argv[2], argv[3], argv[4]};
     session.board = child_begin(sizeof *session.board);
+    session.lock = open(argv[5], O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     session.driver = (struct series){&session.api, &session.board->driver};
-    pthread_mutex_init(&session.request_lock, NULL);
-    session.finished = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int lock = open(argv[5], O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    for (bool needs_lock = lock >= 0;;) {
-        struct probe_request request;
-        child_await(&request, sizeof request);
-        needs_lock = needs_lock && !take_lock(&session, lock, !request.takes_over);
-        run_round(&session, &(struct library_search){argv[2], argv[3], argv[4]}, request);
-    }
+    pthread_mutex_init(&session.mutex, NULL);
+    session.overdue = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (session.overdue < 0 || !start_thread(serve, &session))
+        serve(&session); /* then a stuck call holds up the other GPUs */
+    for (;;)
+        hand_off_when_overdue(&session);
 }

@@ -50,7 +50,21 @@ UNIT(test_a_gpu_that_was_stuck_gains_no_time_from_a_new_start)
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
 }
 
-UNIT_MAIN(cmocka_unit_test(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines),
+UNIT(test_metrics_in_another_order_are_the_same_reading)
+{
+    struct gpu_metrics gpu = {.count = 2, .metrics = {{1, METRIC_READ, 0}, {2, METRIC_READ, 1}}};
+    const struct telemetry telemetry = {.gpus = &gpu, .gpu_count = 1};
+    uint64_t print = telemetry_print(&telemetry);
+    gpu.metrics[0].field = 2;
+    gpu.metrics[1].field = 1;
+    assert_int_not_equal(telemetry_print(&telemetry), print);
+    gpu.metrics[0].value = 1;
+    gpu.metrics[1].value = 0;
+    assert_int_equal(telemetry_print(&telemetry), print);
+}
+
+UNIT_MAIN(cmocka_unit_test(test_metrics_in_another_order_are_the_same_reading),
+          cmocka_unit_test(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines),
           cmocka_unit_test(test_a_stored_survey_that_did_not_read_the_mig_mode_loses_no_links),
           cmocka_unit_test(test_a_slow_exit_and_the_slow_start_after_it_are_no_fault),
           cmocka_unit_test(test_a_gpu_that_was_stuck_gains_no_time_from_a_new_start))
