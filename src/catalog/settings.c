@@ -159,10 +159,12 @@ const struct setting settings_table[] = {
     [SETTING_GPU_DRIVER_ROOT] = {"gpu.driver_root", TYPE_TEXT, "/run/nvidia/driver",
         "Where, under `root`, a driver in a container is mounted, as the GPU Operator's is."},
     [SETTING_GPU_EXPECT] = {"gpu.expect", TYPE_NUMBER, NULL,
-        "How many GPUs this node has. Unset: as many as it has been seen to have.",
+        "How many GPUs this node has. Unset: as many as it has been seen to have. With 0, AMD's "
+        "GPUs do not make it `unknown`.",
         .max = GPUS_MAX},
     [SETTING_GPU_TIMEOUT] = {"gpu.timeout", TYPE_DURATION, "8s",
-        "How long `check` waits for the driver before it reports `unknown`.",
+        "How long `check` waits for the driver before it reports `unknown`. Unless this is set, "
+        "a driver that is starting gets 5 s more for each GPU.",
         .min = 100, .max = 10 * MINUTE_MS},
     [SETTING_GPU_PROFILE] = {"gpu.profile", TYPE_CHOICE, NULL,
         "Which [GPU metrics](gpus.md) to collect. Unset: `extended-health`, or `baseline` with an "
