@@ -41,7 +41,8 @@ struct store *store_new(const char *directory, bool long_stay)
     return store;
 }
 
-/* Events name users' jobs and processes, and the directory may be open to all, as a hostPath is. */
+/* Events name users' jobs and processes, and the directory may be open to all, as a hostPath is.
+ * A file whose mode cannot be changed, as on a read-only disk, must still be read. */
 static void make_files_private(const char *directory)
 {
     DIR *files = opendir(directory);
@@ -53,7 +54,7 @@ static void make_files_private(const char *directory)
         if ((span_starts(name, "history.db") || span_starts(name, "fleet.backlog")) &&
             fstatat(dirfd(files), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISREG(status.st_mode) && (status.st_mode & 077))
-            fchmodat(dirfd(files), file->d_name, status.st_mode & 0700, 0);
+            (void)!fchmodat(dirfd(files), file->d_name, status.st_mode & 0700, 0);
     }
     closedir(files);
 }
