@@ -8,6 +8,7 @@ BENCH ?= scan scale check nhc agent jobs fleet replay kubernetes
 SOAK_SECONDS ?= 1800
 PREFIX ?= /usr/local
 CMAKE_LOG = NOTICE
+WITH_VM = yes
 PYTEST = SICKBAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest
 IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
 MAKEFLAGS += --no-print-directory
@@ -62,6 +63,7 @@ test: with-tests
 	$(PYTEST) --numprocesses 4 tests/cli
 	POSTGRES_BIN="$$(tools/find-postgres)" PROMTOOL="$$(tools/find-promtool)" $(PYTEST) tests/fleet
 	$(PYTEST) tests/web
+	$(if $(WITH_VM),VM_KERNEL="$$(tools/find-kernel)" $(PYTEST) --numprocesses 2 tests/vm)
 	$(call IN_LAB,k8s) -m pytest tests/k8s
 	$(call IN_LAB,slurm) -m pytest tests/slurm
 
@@ -81,8 +83,9 @@ test-gpu: with-tests
 	@tools/install-packages test
 	$(PYTEST) tests/gpu
 
+# The virtual machine is emulated, and slow enough without the sanitizers.
 sanitize:
-	@$(MAKE) test BUILD=$(BUILD)/sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DSICKBAY_SANITIZE=ON"
+	@$(MAKE) test BUILD=$(BUILD)/sanitize WITH_VM= CMAKE_FLAGS="$(CMAKE_FLAGS) -DSICKBAY_SANITIZE=ON"
 
 lint: with-tests
 	@tools/install-packages lint

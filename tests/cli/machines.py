@@ -20,6 +20,7 @@ class Machine(Node):
         self.boot()
         self.put("sys/class/dmi/id", sys_vendor=maker)
         self.put("proc/sys/kernel", tainted=0)
+        self.put("sys/devices/system/edac/mc", uevent="")  # there even with no controller
         self.put("proc", loadavg="1.50 1.20 0.90 2/900 4000")
         self.set_memory(gib)
         self.set_cpus(sockets, threads)
@@ -72,6 +73,8 @@ class Machine(Node):
         return pci
 
     def unplug(self, pci):
+        for controller in self.path_of(pci).glob("nvme/*"):
+            self.remove_class("nvme", controller.name)
         (self.devices / pci).unlink()
 
     def set_lanes(self, pci, lanes):
@@ -117,8 +120,6 @@ class Machine(Node):
 
     def add_nvme(self, name, pci, ids=(SAMSUNG, 0xA80A), above=None, lanes=4):
         self.add_device(pci, ids, NVME, above, lanes, "nvme")
-        if (self.root / "sys/class/nvme" / name).is_symlink():
-            self.remove_class("nvme", name)
         self.add_class("nvme", name, pci)
         self.put(f"sys/class/nvme/{name}", state="live", transport="pcie", address=pci)
 
