@@ -128,7 +128,9 @@ static bool find_offset(const struct date *date, time_t written, time_t *out_s)
         *out_s = (time_t)(date->west ? -60 : 60) * (date->offset_hours * 60 + date->offset_minutes);
         return date->offset_hours < 24 && date->offset_minutes < 60;
     }
-    struct tm local = local_parts(written - local_parts(written).tm_gmtoff);
+    struct tm local = local_parts(written);
+    if (local.tm_gmtoff)
+        local = local_parts(written - local.tm_gmtoff);
     *out_s = local.tm_gmtoff;
     if (span_empty(date->zone) || (local.tm_zone && is_named(date, local.tm_zone)))
         return true;
