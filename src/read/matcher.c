@@ -232,6 +232,18 @@ static inline struct entry *first_like(struct entry *chain, struct span text)
     return chain;
 }
 
+/* Writes a pattern without the groups that only a match's reader needs, since each costs time. */
+static void put_ungrouped(FILE *out, const char *pattern)
+{
+    struct span rest = span_of(pattern);
+    while (!span_empty(rest)) {
+        if (span_take(&rest, "(?<pci>") || span_take(&rest, "(?<subject>"))
+            fputs("(?:", out);
+        else
+            fputc(*rest.at++, out);
+    }
+}
+
 static struct pattern *screen_of(struct entry *chain)
 {
     if (chain->screen)
@@ -240,9 +252,16 @@ static struct pattern *screen_of(struct entry *chain)
     AUTO_FREE char *expression = NULL;
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&expression, &length));
-    for (const struct entry *entry = chain; entry; entry = entry->next)
-        fprintf(out, "%s\\Q%s\\E(?:%s)", entry == chain ? "(?J)" : "|", entry->row->start,
-                entry->row->pattern);
+    const char *start = NULL;
+    for (const struct entry *entry = chain; entry; entry = entry->next) {
+        if (start && strcmp(start, entry->row->start) == 0)
+            fputc('|', out);
+        else
+            fprintf(out, "%s\\Q%s\\E(?:", start ? ")|" : "(?J)", entry->row->start);
+        start = entry->row->start;
+        put_ungrouped(out, entry->row->pattern);
+    }
+    fputc(')', out);
     fclose(out);
     return chain->screen = compile(expression);
 }
@@ -270,9 +289,18 @@ static struct entry *find_row(struct entry *chain, struct span text, unsigned fl
     return NULL;
 }
 
-static inline bool is_of_interface_name(char c)
+/* Takes " eth0:", or a colon alone. */
+static bool take_interface(struct span *text, struct span *interface)
 {
-    return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.';
+    const char *at = text->at + (*text->at == ' ');
+    struct span name = span_head((struct span){at, text->end}, INTERFACE_NAME_MAX);
+    const char *colon = span_empty(name) ? NULL : memchr(at, ':', span_len(name));
+    if (!colon || (at == text->at && colon != at))
+        return false;
+    *interface = (struct span){at, colon};
+    text->at = colon + 1;
+    span_skip_blanks(text);
+    return !span_empty(*text);
 }
 
 /* Splits "pcieport 0000:00:03.0: text", or "mlx5_core 0000:2a:00.0 eth0: text". */
@@ -288,18 +316,8 @@ static inline bool take_device(struct span *text, struct span *address, struct s
     if (span_peek(rest, length - 2) != '.' || span_len(rest) <= length)
         return false;
     *address = (struct span){rest.at, rest.at + length};
-    rest.at = address->end;
-
-    bool has_interface = span_take(&rest, " ");
-    *interface = (struct span){rest.at, rest.at};
-    while (has_interface && span_len(*interface) < INTERFACE_NAME_MAX &&
-           is_of_interface_name(span_peek(rest, 0)))
-        interface->end = ++rest.at;
-    if (!span_take(&rest, ":"))
-        return false;
-    span_skip_blanks(&rest);
-    *text = rest;
-    return !span_empty(rest);
+    text->at = address->end;
+    return take_interface(text, interface);
 }
 
 static inline bool starts_like_xid(struct span message)
