@@ -71,7 +71,7 @@ void judge_message(const struct fold *fold)
         return;
     }
 
-    struct fault *known = rule->fades_ms ? fold_find(fold, key) : NULL;
+    struct fault *known = rule->fades_ms && fold_is_current(fold) ? fold_find(fold, key) : NULL;
     if (known)
         message_fade(fold, known);
     /* Plain dmesg has no dates, but still shows that two sightings were far apart. */

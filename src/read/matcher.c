@@ -6,10 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/pattern.h"
 #include "base/text.h"
 #include "catalog/messages.h"
 #include "read/xid_line.h"
+
+#define BOOTING_MS (5 * MINUTE_MS)
 
 enum {
     DRIVER_NAME_MAX = 32,
@@ -107,11 +110,12 @@ enum match match_unread(struct observation *out)
     return observe_message(&rules[RULE_LOG_UNREAD], span_of(""), 1, out);
 }
 
-/* Whether this is the first such line about `name` since a boot that the log shows. */
+/* Whether this is the first such line about `name`, and may be part of the boot. */
 static bool is_first_since_boot(struct match_memory *memory, struct span name)
 {
     uint64_t bit = UINT64_C(1) << span_hash(name) % 64;
-    bool is_first = memory->saw_boot && !(memory->said_once & bit);
+    bool is_early = memory->saw_boot && memory->uptime_ms < BOOTING_MS;
+    bool is_first = is_early && !(memory->said_once & bit);
     memory->said_once |= bit;
     return is_first;
 }

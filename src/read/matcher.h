@@ -21,7 +21,9 @@ struct match_memory {
     bool saw_boot;
     uint64_t said_once; /* a bit for each subject of a ONCE_AT_BOOT row, by its hash */
 
-    bool is_own_log; /* set by the caller: sysfs can tell about the devices that it names */
+    /* Set by the caller. */
+    bool is_own_log;   /* so sysfs can tell about the devices that it names */
+    int64_t uptime_ms; /* of the line in hand; 0 or less if it is not known */
 };
 
 /* Whether a line that matches no row may yet mean something. */

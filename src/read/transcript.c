@@ -302,6 +302,7 @@ static void read_wrapped(struct transcript *transcript, const struct log_line *l
     if (matcher_match_site(matcher, line->message, &seen) == MATCH_OBSERVED)
         report(transcript, host, line, line->message, &seen);
     host->memory.is_own_log = transcript->one_node;
+    host->memory.uptime_ms = line->uptime_ms;
     enum match match = matcher_match(matcher, line->message, &host->memory, &seen);
     if (match != MATCH_NONE)
         read_matched(transcript, host, line, match, &seen);

@@ -241,6 +241,18 @@ def test_only_a_third_loss_of_one_link_counts(scan, lines, status):
     assert scan(journal(lines)).node["status"] == status
 
 
+@pytest.mark.parametrize(("uptime", "status"), [(20, "healthy"), (900, "degraded")])
+def test_a_first_loss_is_excused_only_during_the_boot(scan, uptime, status):
+    lines = dmesg(BANNER, start=0) + dmesg(*[DOWN.format(1)] * 3, start=uptime)
+    assert scan(lines).node["status"] == status
+
+
+def test_the_refused_gpu_is_named_within_one_record(scan):
+    start = "NVRM: This PCI I/O region assigned to your NVIDIA device is invalid:"
+    result = scan([f"4,5,6000,-;{start}\\x0aNVRM: BAR1 is 0M @ 0x0 (PCI:{GPU})"])
+    assert active(result) == {("gpu.refused", f"gpu/{GPU}"): "unhealthy"}
+
+
 @pytest.mark.parametrize(("gap", "status"), [(600, "degraded"), (86400, "healthy")])
 def test_losses_that_are_far_apart_are_no_flapping_even_with_no_dates(scan, gap, status):
     lines = [dmesg(DOWN.format(1), start=gap * i)[0] for i in range(1, 7)]

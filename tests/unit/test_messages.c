@@ -126,6 +126,8 @@ static const char *const samples[][2] = {
     {"nvidia-nvlink: Nvlink Core is being initialized, major device number 234",
      "gpu.refused gpu over"},
     {"NVRM: ignoring the legacy GPU 0000:02:00.0", "silent"},
+    {"NVRM: This PCI I/O region assigned to your NVIDIA device is invalid:", "silent"},
+    {"NVRM: This is a 64-bit BAR mapped above 4GB by the system", "silent"},
     {"NVRM: BAR1 is 0M @ 0x0 (PCI:0000:13:00.0)", "gpu.refused gpu/0000:13:00.0 0"},
     {"nvidia: probe of 0000:13:00.0 failed with error -1", "gpu.refused gpu/0000:13:00.0 1"},
     {"nvidia 0000:13:00.0: probe with driver nvidia failed with error -1",
