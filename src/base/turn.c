@@ -19,6 +19,8 @@ enum {
     RETRY_MS = 5
 };
 
+static int turn_fd = -1;
+
 struct turn_name turn_name(const char *root, const char *what)
 {
     AUTO_FREE char *both = xasprintf("%s %s", root, what);
@@ -57,13 +59,19 @@ static bool is_taken(int fd, const struct turn_name *name)
 
 bool turn_take(struct turn_name name, int64_t patience_ms)
 {
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    turn_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     int64_t deadline_ms = clock_uptime_ms() + patience_ms;
     bool taken;
-    while ((taken = is_taken(fd, &name)) && clock_uptime_ms() < deadline_ms)
+    while ((taken = is_taken(turn_fd, &name)) && clock_uptime_ms() < deadline_ms)
         usleep(RETRY_MS * 1000);
     if (taken && has_holder(&name))
         return false;
     prctl(PR_SET_NAME, name.text);
     return true;
+}
+
+void turn_end(void)
+{
+    close(turn_fd);
+    turn_fd = -1;
 }

@@ -14,6 +14,9 @@ struct turn_name {
 /* The process name of whoever has the turn for `what`, under that root. */
 struct turn_name turn_name(const char *root, const char *what);
 
-/* For a child, which keeps the turn for the rest of its life. Fails if another of this user's
- * processes still has it after `patience_ms`. */
+/* For a child, which keeps the turn until it ends, or calls turn_end(). Fails if another of this
+ * user's processes still has it after `patience_ms`. */
 bool turn_take(struct turn_name name, int64_t patience_ms);
+
+/* Ends the turn that this process last asked for, so that it can go on to other work. */
+void turn_end(void);

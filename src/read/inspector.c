@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -23,10 +24,12 @@
 enum {
     TURN_WAIT_MS = 1000, /* another check's probe is done long before, unless it is stuck */
     SLACK_MS = 200,
+    HAND_OFF_MS = 50, /* after this long, another process goes on with the areas that are left */
     PROBES_MAX = 3 * EXPECTED_MAX,
 };
 
 struct sheets {
+    atomic_size_t next_area;
     struct area_sheet of[SOURCE_COMMANDS - SOURCE_PCIE + 1];
 };
 
@@ -86,22 +89,14 @@ static bool take_turn(const struct crew *crew, const char *what, int64_t patienc
     return turn_take(turn_name(tree_text(crew->brief, "root"), what), patience_ms);
 }
 
-static void read_hardware(struct crew *crew, bool wants_all)
+static int64_t turn_patience_ms(const struct crew *crew)
 {
-    int64_t timeout_ms = timeout_of(crew), patience_ms = MIN(TURN_WAIT_MS, timeout_ms / 2);
-    for (size_t i = 0; i < ARRAY_LEN(areas); i++) {
-        struct area area = area_of(crew, areas[i].source);
-        if (!hire(crew, &area, timeout_ms, false))
-            continue;
-        AUTO_FREE char *title = xasprintf("source %s", source_names[areas[i].source]);
-        if (take_turn(crew, title, patience_ms))
-            areas[i].read(&area);
-        else
-            area_fail(&area, "an earlier reading is still stuck");
-        area.sheet->is_done = true;
-        _exit(0);
-    }
+    return MIN(TURN_WAIT_MS, timeout_of(crew) / 2);
+}
 
+static void probe_mounts(struct crew *crew, bool wants_all)
+{
+    int64_t timeout_ms = timeout_of(crew), patience_ms = turn_patience_ms(crew);
     struct area area = area_of(crew, SOURCE_MOUNTS);
     struct mounts_plan plan = mounts_plan_make(&area, wants_all);
     const char *mount;
@@ -154,6 +149,43 @@ static int64_t review(struct crew *crew)
     return next_ms == INT64_MAX ? 0 : next_ms;
 }
 
+/* Returns sooner if some process ends. */
+static void wait_until(int64_t due_ms, const sigset_t *endings)
+{
+    int64_t left_ms = MAX(due_ms - clock_uptime_ms(), 0);
+    sigtimedwait(endings, NULL,
+                 &(struct timespec){left_ms / SECOND_MS, left_ms % SECOND_MS * 1000000});
+}
+
+static void read_remaining_areas(const struct crew *crew)
+{
+    for (size_t i; (i = crew->sheets->next_area++) < ARRAY_LEN(areas); turn_end()) {
+        struct area area = area_of(crew, areas[i].source);
+        AUTO_FREE char *title = xasprintf("source %s", source_names[areas[i].source]);
+        if (take_turn(crew, title, turn_patience_ms(crew)))
+            areas[i].read(&area);
+        else
+            area_fail(&area, "an earlier reading is still stuck");
+        area.sheet->is_done = true;
+    }
+}
+
+/* One process reads them all, unless it is slow or dies: a fork costs more than most readings. */
+static void read_areas(struct crew *crew, const sigset_t *endings)
+{
+    for (size_t i = 0; i < ARRAY_LEN(areas) && crew->sheets->next_area < ARRAY_LEN(areas); i++) {
+        struct area area = area_of(crew, areas[i].source);
+        const struct probe *probe = &crew->probes[crew->count];
+        if (hire(crew, &area, timeout_of(crew), false)) {
+            read_remaining_areas(crew);
+            _exit(0);
+        }
+        int64_t due_ms = clock_uptime_ms() + MIN(HAND_OFF_MS, timeout_of(crew) / 20);
+        while (review(crew) && probe->pid && clock_uptime_ms() < due_ms)
+            wait_until(due_ms, endings);
+    }
+}
+
 void inspector_serve_if_child(int argc, char **argv)
 {
     static struct crew crew;
@@ -175,14 +207,13 @@ void inspector_serve_if_child(int argc, char **argv)
     json_int_t what = json_integer_value(tree_at(crew.brief, "what"));
     if (what & INSPECT_COMMANDS)
         run_commands(&crew);
-    if (what & INSPECT_HARDWARE)
-        read_hardware(&crew, what & INSPECT_EVERYTHING);
-
-    for (int64_t due_ms; (due_ms = review(&crew));) {
-        int64_t left_ms = MAX(due_ms - clock_uptime_ms(), 0);
-        sigtimedwait(&endings, NULL,
-                     &(struct timespec){left_ms / SECOND_MS, left_ms % SECOND_MS * 1000000});
+    if (what & INSPECT_HARDWARE) {
+        probe_mounts(&crew, what & INSPECT_EVERYTHING);
+        read_areas(&crew, &endings);
     }
+
+    for (int64_t due_ms; (due_ms = review(&crew));)
+        wait_until(due_ms, &endings);
     child_send("", 1);
     _exit(0);
 }

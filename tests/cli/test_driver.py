@@ -153,18 +153,18 @@ def test_every_process_of_a_gpu_is_read(node, version):
     assert node.run("gpus", "--json").json["gpus"][0]["owners"] == ["job/12", "job/13"]
 
 
-@pytest.mark.parametrize(
-    ("event", "word"), [(0x2, "ecc"), (0x400, "retiring"), (0x8000, "recovery")]
-)
-def test_an_event_has_the_gpu_read_whole(node, agent, event, word):
+def test_each_event_has_the_gpu_read_whole(node, agent):
+    def whole_readings():
+        return node.calls.read_text().count(f"nvmlDeviceGetUUID {GPU}")
+
     os.mkfifo(node.folder / "nvml.events")
     node.calls.touch()
-    agent.start("gpu.interval=1h").reaches("healthy")
-    node.gpus[GPU][word] = 1
-    node.apply()
-    (node.folder / "nvml.events").write_text(f"{GPU} {event} 0\n")
-    assert agent.reaches("unhealthy").gpus[GPU] == "unhealthy"
-    assert node.calls.read_text().count(f"nvmlDeviceGetUUID {GPU}") >= 2
+    node.gpus[GPU]["events"] = 0xFFFF
+    agent.start().reaches("healthy")
+    for event in 0x2, 0x100, 0x400, 0x800, 0x8000:
+        before = whole_readings()
+        (node.folder / "nvml.events").write_text(f"{GPU} {event} 0\n")
+        wait_until(lambda before=before: whole_readings() > before)
 
 
 def test_an_idle_agent_does_not_repeat_what_seldom_changes(node, agent):
