@@ -56,7 +56,8 @@ static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
         return;
     }
     beat->has_looked = true;
-    if (watchman->may_judge)
+    /* A counter must not be judged before the lines that account for it. */
+    if (watchman->may_judge && !follower_is_in_journal(watchman->keeper->log))
         keeper_inspect(watchman->keeper, &beat->reading);
     watchman->changed(watchman->context);
 }

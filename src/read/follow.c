@@ -93,6 +93,11 @@ bool follower_is_caught_up(const struct follower *follower)
     return follower->caught_up;
 }
 
+bool follower_is_in_journal(const struct follower *follower)
+{
+    return follower->kmsg.journal != NULL;
+}
+
 static void cover(struct follower *follower, enum coverage_state coverage, const char *detail)
 {
     if (coverage == follower->coverage && strcmp(detail, follower->detail.text) == 0)

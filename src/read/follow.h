@@ -40,5 +40,8 @@ bool follower_read(struct follower *follower);
 /* Reads what is there, and waits for the journal if need be. */
 void follower_catch_up(struct follower *follower);
 
+/* Whether it is reading overwritten lines from the journal now. */
+bool follower_is_in_journal(const struct follower *follower);
+
 /* Whether it has read what was there when it began, or has found that it cannot. */
 bool follower_is_caught_up(const struct follower *follower);
