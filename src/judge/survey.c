@@ -83,6 +83,14 @@ static void judge_bus(const struct fold *fold)
     }
 }
 
+static bool has_refused_repairs(const struct gpu_survey *survey)
+{
+    for (size_t i = 0; i < survey->driver.gpu_count; i++)
+        if (survey->listed[i].repairs_refused)
+            return true;
+    return false;
+}
+
 /* Returns whether the driver gave its list of GPUs, which may be empty. */
 static bool judge_driver(const struct fold *fold)
 {
@@ -104,6 +112,11 @@ static bool judge_driver(const struct fold *fold)
     struct sentence detail = say("%u GPU%s", driver->gpu_count, plural(driver->gpu_count));
     if (driver->version[0])
         text_append(detail.text, sizeof detail.text, ", driver %s", driver->version);
+    if (has_refused_repairs(survey))
+        text_append(detail.text, sizeof detail.text,
+                    "; NVML refused nvmlDeviceGetRepairStatus, so %s is not checked for channels "
+                    "and TPCs",
+                    rules[RULE_GPU_REPAIR_PENDING].name);
     node_state_cover(fold->state, SOURCE_NVML, COVERAGE_OK, span_of(detail.text));
     if (listed)
         return true;

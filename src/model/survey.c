@@ -47,6 +47,7 @@ static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
     reading_code(codec, "retirement_pending", &gpu->retirement_pending);
     reading_code(codec, "channel_repair_pending", &gpu->channel_repair_pending);
     reading_code(codec, "tpc_repair_pending", &gpu->tpc_repair_pending);
+    CODE_FLAG("repairs_refused", gpu->repairs_refused);
     reading_code(codec, "recovery_action", &gpu->recovery_action);
     reading_code(codec, "fabric", &gpu->fabric);
     CODE_NUMBER("fabric_mask", gpu->fabric_mask, UINT32_MAX);

@@ -72,6 +72,7 @@ struct driver_gpu {
     struct reading ecc_uncorrected; /* since the driver loaded */
     struct reading remap_pending, remap_failed, retirement_pending;
     struct reading channel_repair_pending, tpc_repair_pending;
+    bool repairs_refused; /* the call for those two failed */
     struct reading recovery_action;
     bool training;                        /* its NVLinks have not yet joined their fabric */
     struct reading fabric;                /* as DCGM numbers its states */

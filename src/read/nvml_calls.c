@@ -174,8 +174,13 @@ static void read_repairs(struct series *series, struct driver_gpu *gpu)
     bool known = ASK(series, nvmlDeviceGetRetiredPagesPendingStatus, series->device, &retiring);
     gpu->retirement_pending = (struct reading){known, known && retiring};
 
+    /* Like the SRAM flag, this may be refused on a sound GPU, so it does not fail the probe. */
     struct nvml_repair repair = {NVML_API_REPAIR_V1};
-    known = ASK(series, nvmlDeviceGetRepairStatus, series->device, &repair);
+    int code = found_fault(series)
+                   ? NVML_CODE_NOT_SUPPORTED
+                   : SERIES_TRY(series, nvmlDeviceGetRepairStatus, series->device, &repair);
+    known = code == NVML_CODE_SUCCESS;
+    gpu->repairs_refused = nvml_is_failure(code);
     gpu->channel_repair_pending = (struct reading){known, known && repair.channel_pending};
     gpu->tpc_repair_pending = (struct reading){known, known && repair.tpc_pending};
 }

@@ -132,6 +132,17 @@ def test_a_pending_channel_or_tpc_repair_lasts_until_a_reset(hgx, word):
     assert faults(hgx.watch()) == []
 
 
+def test_a_refused_repair_status_is_named_and_clears_nothing(hgx):
+    gpu = hgx.gpus[machines.GPUS[0]]
+    gpu.update(channel_repair=1, nvmlDeviceGetRepairStatus=NO_PERMISSION)
+    result = hgx.watch()
+    assert result.code == 0 and "refused nvmlDeviceGetRepairStatus" in detail(result, "nvml")
+    del gpu["nvmlDeviceGetRepairStatus"]
+    assert hgx.watch().code == 1
+    gpu["nvmlDeviceGetRepairStatus"] = NO_PERMISSION
+    assert hgx.watch().finding(rule="gpu.repair-pending")["state"] == "active"
+
+
 def test_xid_160_alone_is_a_pending_repair_that_keeps_the_gpu_in_service(scan):
     assert faults(scan(dmesg(xid(160)))) == [("gpu.repair-pending", f"gpu/{GPU}", "degraded")]
     assert faults(scan(dmesg(xid(160)), "--set", "xid.ignore=160")) == []
