@@ -3,6 +3,23 @@
 from guest import CARD, CARD_PORT, SPARE_PORT
 
 
+def break_everything(guest):
+    """Returns the findings to expect, apart from those of the two PCIe errors."""
+    guest.break_spares_link()
+    guest.break_card()
+    guest.break_unused_memory()
+    guest.oops()
+    guest.break_mirror()
+    filesystem = f"filesystem/{guest.break_filesystem()}"
+    return [
+        ("mce.recovered", "host", 1),
+        ("kernel.oops", "kernel", 1),
+        ("raid.degraded", "raid/md0", 1),
+        ("filesystem.error", filesystem, 1),
+        ("filesystem.stopped", filesystem, 1),
+    ]
+
+
 def test_a_healthy_node_stays_healthy_and_a_broken_one_is_still_found(boot):
     guest = boot()
     guest.run("echo 12801 >/proc/sys/kernel/tainted")  # a warning, and NVIDIA's module
@@ -12,23 +29,10 @@ def test_a_healthy_node_stays_healthy_and_a_broken_one_is_still_found(boot):
         assert result.findings == []
 
     guest.run(f"kill -STOP {guest.agent}")
-    guest.break_card()
-    guest.break_spares_link()
-    guest.break_unused_memory()
-    guest.oops()
-    guest.break_mirror()
-    filesystem = f"filesystem/{guest.break_filesystem()}"
+    found = break_everything(guest)
     guest.flood_log()
     guest.run(f"kill -CONT {guest.agent}")
-    found = [
-        ("pcie.fatal", f"pci/{CARD_PORT}", 1),
-        ("pcie.fatal", f"pci/{SPARE_PORT}", 1),
-        ("mce.recovered", "host", 1),
-        ("kernel.oops", "kernel", 1),
-        ("raid.degraded", "raid/md0", 1),
-        ("filesystem.error", filesystem, 1),
-        ("filesystem.stopped", filesystem, 1),
-    ]
+    found += [("pcie.fatal", f"pci/{port}", 1) for port in (CARD_PORT, SPARE_PORT)]
     for result in guest.expect("unhealthy", *found):
         assert result.finding(subject=f"pci/{CARD_PORT}")["status"] == "unhealthy"
         assert result.finding(subject=f"pci/{SPARE_PORT}")["status"] == "degraded"
@@ -47,20 +51,7 @@ def test_a_healthy_node_stays_healthy_and_a_broken_one_is_still_found(boot):
 
 
 def test_what_was_read_before_it_was_overwritten_counts_once(guest):
-    guest.break_spares_link()
-    guest.break_card()
-    guest.break_unused_memory()
-    guest.oops()
-    guest.break_mirror()
-    filesystem = f"filesystem/{guest.break_filesystem()}"
-    found = [
-        ("pcie.fatal", f"pci/{CARD}", 1),
-        ("mce.recovered", "host", 1),
-        ("kernel.oops", "kernel", 1),
-        ("raid.degraded", "raid/md0", 1),
-        ("filesystem.error", filesystem, 1),
-        ("filesystem.stopped", filesystem, 1),
-    ]
+    found = [*break_everything(guest), ("pcie.fatal", f"pci/{CARD}", 1)]
     guest.expect("unhealthy", *found)
     guest.flood_log()
     guest.expect("unhealthy", *found, by=[guest.watch, guest.status])
