@@ -1,0 +1,66 @@
+"""What the kernel's buffer has overwritten is read from a real journald."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from guest import CARD
+
+JOURNALD = Path("/lib/systemd/systemd-journald")
+FATAL = ("pcie.fatal", f"pci/{CARD}", 1)
+
+
+@pytest.fixture
+def guest(boot):
+    if not JOURNALD.exists():
+        pytest.skip("needs systemd's journald and journalctl")
+    guest = boot(JOURNALD, shutil.which("journalctl"))
+    guest.configure(probation="1h")
+    guest.run("tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id")
+    guest.run("mount -t cgroup2 none /sys/fs/cgroup")  # without which journald does not start
+    guest.journald = guest.run("systemd-journald 2>/dev/null & echo $!")
+    guest.await_true("journalctl -k 2>&1 | grep -q 'Linux version'")
+    return guest
+
+
+def flood_slowly(guest):
+    """So that journald, unlike those who are not reading, misses nothing."""
+    for _ in range(4):
+        guest.run("for i in $(seq 50); do printf 'flood %0800d\\n' $i >/dev/kmsg; done")
+        guest.run("journalctl --sync")
+    assert "flood" in guest.run("dmesg | head -n 1")
+
+
+def log_coverage(result):
+    (source,) = (source for source in result.node["coverage"] if source["source"] == "kernel_log")
+    return source["state"], "lost" in source["detail"]
+
+
+def test_the_journal_fills_a_gap_as_far_as_it_has_it(guest):
+    guest.start_agent()
+    guest.expect("healthy")
+    guest.run(f"kill -STOP {guest.agent}")
+    guest.break_card()
+    guest.run("echo 'NVRM: Xid (PCI:0000:3b:00): 79, forged' >/dev/kmsg")
+    flood_slowly(guest)
+    guest.run(f"kill -CONT {guest.agent}")
+    for result in guest.expect("unhealthy", FATAL):
+        assert "(Fatal)" in result.finding(rule="pcie.fatal")["evidence"][0]
+        assert log_coverage(result) == ("ok", False)
+
+    # What was read before the gap is not read again, so it stays cleared.
+    remembering = [guest.watch, guest.status]
+    guest.order("clear")
+    guest.stop_agent()
+    flood_slowly(guest)
+    guest.start_agent()
+    for result in guest.expect("healthy", by=remembering):
+        assert log_coverage(result) == ("ok", False)
+
+    guest.stop_agent()
+    guest.run(f"kill -STOP {guest.journald}")
+    guest.flood_log()
+    guest.run(f"kill -CONT {guest.journald}; journalctl --sync")
+    guest.start_agent()
+    for result in guest.expect("unknown", by=remembering):
+        assert log_coverage(result) == ("blind", True)
