@@ -214,6 +214,9 @@ static bool take_bracketed(struct span text, struct log_line *line)
 {
     if (!take_uptime(&text, line) && !take_bracketed_date(&text, line))
         return false;
+    /* dmesg can print a date after another time. No process's name is as long as that date. */
+    if (span_starts(text, "[") && !span_find(span_head(text, strlen("[Mon Jun  8 10:17:02")), "]"))
+        take_bracketed_date(&text, line);
 
     /* journalctl -o short-monotonic goes on with the host, if it gives one, and the tag. */
     struct span rest = text;
