@@ -180,6 +180,28 @@ STORIES = {
         ["sd 4:0:0:1: [sdb] tag#0 FAILED Result: hostbyte=DID_OK", READ_ONLY.format("sdb")],
         set(),
     ),
+    "a volume that is being detached": (
+        ["sd 4:0:0:1: [sdb] Synchronizing SCSI cache", READ_ONLY.format("sdb")],
+        set(),
+    ),
+    "a volume whose session has timed out": (
+        [
+            "sd 5:0:0:0: [sdb] tag#9 FAILED Result: hostbyte=DID_TRANSPORT_FAILFAST driverbyte=0",
+            READ_ONLY.format("sdb"),
+        ],
+        set(),
+    ),
+    "a cloud volume that was unmounted after it failed": (
+        [
+            READ_ONLY.format("nvme2n1"),
+            "XFS (nvme3n1): Log I/O Error Detected. Shutting down filesystem",
+            "BTRFS info (device nvme4n1 state EA): forced readonly",
+            "EXT4-fs (nvme2n1): unmounting filesystem.",
+            "XFS (nvme3n1): Unmounting Filesystem",
+            "BTRFS info (device nvme4n1 state EA): last unmount of filesystem 1",
+        ],
+        set(),
+    ),
     "a volume over NVMe/TCP": (
         [
             "nvme nvme4: Reconnecting in 10 seconds...",

@@ -329,6 +329,7 @@ static const char *const samples[][2] = {
     {"MCE 0x1a2b3c: dirty LRU page recovery: Recovered", "mce.recovered host 1"},
     {"MCE 0x1a2b3c: reserved kernel page recovery: Ignored", "mce.uncorrected host 1"},
     {"MCE 0x1a2b3c: recovery action for huge page: Failed", "mce.uncorrected host 1"},
+    {"sd 5:0:0:0: [sdb] FAILED Result: hostbyte=DID_TRANSPORT_FAILFAST", "silent"},
     {"md: md127: raid0 array has a missing/failed member", "raid.failed raid/md127 1"},
     {"block nvme2n1: no path - failing I/O", "nvme.no-path nvme/nvme2n1 1"},
     {"blk_update_request: I/O error, dev xvdb, sector 9", "disk.error disk/xvdb 1"},
