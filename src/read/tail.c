@@ -224,11 +224,12 @@ static ssize_t read_compressed(struct tail *tail)
 {
     const ssize_t size = sizeof tail->block;
     off_t start = (off_t)tail->place.offset;
-    ssize_t length = 0;
-    if (gzseek(tail->gzip, start, SEEK_SET) >= 0)
-        length = MAX(gzread(tail->gzip, tail->block, (unsigned)size / 2), 0);
-    for (int c; length && length < size && tail->block[length - 1] != '\n' &&
-                (c = gzgetc(tail->gzip)) >= 0;)
+    if (gzseek(tail->gzip, start, SEEK_SET) < 0)
+        return 0;
+    ssize_t length = gzread(tail->gzip, tail->block, (unsigned)size / 2);
+    if (length <= 0)
+        return 0; /* follow_rotation() looks for damage */
+    for (int c; length < size && tail->block[length - 1] != '\n' && (c = gzgetc(tail->gzip)) >= 0;)
         tail->block[length++] = (char)c;
     return length;
 }

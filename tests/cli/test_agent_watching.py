@@ -133,6 +133,16 @@ def test_rotations_while_nobody_watched_are_followed(node, suffixes, copy, pack,
         assert result.coverage["kernel_log"] == "ok"
 
 
+@pytest.mark.parametrize("lines", [1, 3000])
+def test_every_line_of_a_compressed_file_is_read(node, lines):
+    (node.folder / "state").mkdir()
+    node.write_log(xid(13))
+    node.check()
+    node.write_log(*(xid(31, f"Ch {i:08}") for i in range(lines)))
+    logrotate(node, ".1", pack=gzip)
+    assert node.check().finding(xid=31)["count"] == lines
+
+
 def lose_to_xz(node):
     logrotate(node, ".1", pack=lzma)
 
