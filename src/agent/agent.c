@@ -11,12 +11,14 @@
 #include "base/clock.h"
 #include "base/timer.h"
 #include "engine/gate.h"
+#include "judge/findings.h"
 #include "net/socket.h"
 
 enum {
     WARM_UP_MS = 2000, /* the longest that a first report waits for its sources */
     READS_BEFORE_SURVEY = 16,
     TRIM_MS = 30000,
+    IDLE_TICK_MS = 2000, /* the time between probes, so that one waking serves both */
 };
 
 static bool warm_up(struct agent *agent)
@@ -115,17 +117,33 @@ static void trim_heap(struct agent *agent)
     malloc_trim(0);
 }
 
-static void on_second(int fd UNUSED, short what UNUSED, void *argument)
+/* Waking is most of what an idle agent costs. The work for a scheduler needs a tick each second. */
+static void choose_tick(struct agent *agent)
+{
+    static const enum setting_id intervals[] = {SETTING_GPU_INTERVAL, SETTING_HOST_INTERVAL,
+                                                SETTING_HOST_COMMAND_INTERVAL};
+    bool is_idle = agent->warm && !agent->cluster && !agent->batch &&
+                   node_status(agent->keeper->state) == STATUS_HEALTHY;
+    for (size_t i = 0; is_idle && i < ARRAY_LEN(intervals); i++)
+        is_idle = settings_duration_ms(&agent->site->settings, intervals[i]) % IDLE_TICK_MS == 0;
+
+    int64_t tick_ms = is_idle ? IDLE_TICK_MS : SECOND_MS;
+    if (tick_ms != agent->tick_ms)
+        timer_set(agent->tick, agent->tick_ms = tick_ms);
+}
+
+static void on_tick(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct agent *agent = argument;
     read_log(agent, 1);
     saver_tick(&agent->saver);
     meter_tick(agent->meter);
-    prober_tick(&agent->prober);
+    prober_tick(&agent->prober, agent->tick_ms);
     watchman_tick(agent->watchman);
     agent_settle(agent);
     log_catch_up();
     trim_heap(agent);
+    choose_tick(agent);
     socket_notify_systemd("WATCHDOG=1");
 }
 
@@ -225,12 +243,12 @@ static void on_loaded(void *argument)
 static void loop(struct agent *agent)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD};
-    struct event *events[ARRAY_LEN(signals) + 1];
+    struct event *events[ARRAY_LEN(signals)];
     for (size_t i = 0; i < ARRAY_LEN(signals); i++)
         event_add(events[i] = xcheck(evsignal_new(agent->base, signals[i], on_signal, agent)),
                   NULL);
-    events[ARRAY_LEN(signals)] = xcheck(event_new(agent->base, -1, EV_PERSIST, on_second, agent));
-    event_add(events[ARRAY_LEN(signals)], &(struct timeval){1, 0});
+    agent->tick = xcheck(event_new(agent->base, -1, EV_PERSIST, on_tick, agent));
+    choose_tick(agent);
 
     log_message("INFO", "sickbayd %s is watching %s", SICKBAY_VERSION, agent->site->node);
 
@@ -245,6 +263,7 @@ static void loop(struct agent *agent)
     saver_stop(&agent->saver, agent->warm);
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         event_free(events[i]);
+    event_free(agent->tick);
     event_free(agent->log_ready);
 }
 

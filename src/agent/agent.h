@@ -29,8 +29,8 @@ struct agent {
     struct cluster *cluster; /* may be NULL */
     struct batch *batch;     /* likewise */
 
-    struct event *log_ready, *log_more;
-    int64_t started_ms, trimmed_ms;
+    struct event *log_ready, *log_more, *tick;
+    int64_t started_ms, trimmed_ms, tick_ms;
     uint64_t surveys_at_start;
     bool warm; /* it has had a first look at the node, and has begun to report */
 };

@@ -12,5 +12,5 @@ void log_event(const json_t *event);
 /* `level` is "INFO", "WARNING" or "ERROR". */
 void log_message(const char *level, const char *format, ...) PRINTF_LIKE(2);
 
-/* Reports dropped lines once there is room. Call it every second. */
+/* Reports dropped lines once there is room. Call it at each tick. */
 void log_catch_up(void);

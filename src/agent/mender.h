@@ -26,5 +26,5 @@ void mender_stop(struct mender *mender);
 /* A command that is running is left to end. */
 void mender_free(struct mender *mender);
 
-/* Call it after each settling, and at least every second. */
+/* Call it after each settling, and at each tick. */
 void mender_review(struct mender *mender);

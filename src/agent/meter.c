@@ -14,7 +14,7 @@
 #include "show/series.h"
 
 enum {
-    EARLY_MS = 500,         /* ticks come a second apart, and must not miss by a hair */
+    EARLY_MS = 500,         /* ticks come a second or two apart, and must not miss by a hair */
     STALE_SLACK_MS = 10000, /* beyond two intervals, for a slow round */
     UNSAVED_MAX = 64,
 };

@@ -19,7 +19,7 @@ void meter_free(struct meter *meter);
 /* The keeper has new settings or another memory: reads again at once. */
 void meter_take_up(struct meter *meter);
 
-/* Call it every second. */
+/* Call it at each tick. */
 void meter_tick(struct meter *meter);
 
 /* Whether the exporter is yet to answer, well or ill. */

@@ -13,7 +13,7 @@
 
 enum {
     ROUND_MS = 2000,
-    EARLY_MS = 900,    /* under the second between ticks */
+    TICK_JITTER_MS = 100,
     ERRORS_MS = 11000, /* or with the metrics, which by default come just before that */
     HEALTH_MS = 29000, /* with the first reading of errors after that */
     MIG_EVERY = 30,    /* rounds */
@@ -409,9 +409,10 @@ void prober_start(struct prober *prober)
     schedule(prober);
 }
 
-void prober_tick(struct prober *prober)
+void prober_tick(struct prober *prober, int64_t period_ms)
 {
-    if (prober->child.pid && !prober->in_round && prober->due_ms - clock_uptime_ms() < EARLY_MS)
+    if (prober->child.pid && !prober->in_round &&
+        prober->due_ms - clock_uptime_ms() < period_ms - TICK_JITTER_MS)
         on_timer(-1, 0, prober);
 }
 

@@ -49,8 +49,9 @@ void prober_stop(struct prober *prober);
 /* Something has changed: lets go of the driver and, unless paused, looks again at once. */
 void prober_restart(struct prober *prober);
 
-/* Call it each second. A round that is nearly due begins now, which saves waking for it. */
-void prober_tick(struct prober *prober);
+/* Call it every `period_ms`. A round that is due before the next call begins now, which saves
+ * waking for it. */
+void prober_tick(struct prober *prober, int64_t period_ms);
 
 /* Makes a full round now, unless one is under way. */
 void prober_hurry(struct prober *prober);

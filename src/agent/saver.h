@@ -35,7 +35,7 @@ bool saver_sync(struct saver *saver);
  * before it is safe; but only a moment, and not for a disk that is known to be behind. */
 void saver_save(struct saver *saver, bool has_news);
 
-/* Call it every second. */
+/* Call it at each tick. */
 void saver_tick(struct saver *saver);
 
 /* Lets go of the history, with or without a last save. */

@@ -8,7 +8,7 @@
 #include "read/inspector.h"
 
 enum {
-    EARLY_MS = 500 /* ticks come a second apart, and must not miss by a hair */
+    EARLY_MS = 500 /* ticks come a second or two apart, and must not miss by a hair */
 };
 
 struct beat {

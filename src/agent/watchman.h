@@ -18,7 +18,7 @@ void watchman_free(struct watchman *watchman);
  * judged. */
 void watchman_restart(struct watchman *watchman);
 
-/* Call it every second. */
+/* Call it at each tick. */
 void watchman_tick(struct watchman *watchman);
 
 /* Whether all has been read since the last restart. */

@@ -9,8 +9,8 @@
 #include "judge/lifecycle.h"
 #include "model/mark.h"
 
-/* The agent ticks every second, and later on a busy node. What falls due this near to a stored tick
- * is left to it, so that the policy in force gives its verdicts just when it did. */
+/* The agent ticks every 1 or 2 s, and later on a busy node. What falls due this near to a stored
+ * tick is left to it, so that the policy in force gives its verdicts just when it did. */
 #define SLACK_MS (5 * SECOND_MS)
 #define PROBE_INTERVAL_MS (2 * SECOND_MS)
 

@@ -31,7 +31,7 @@ struct follower *follower_new(const char *path, const char *root, const struct p
 void follower_free(struct follower *follower); /* accepts NULL */
 
 /* Call it once, before any read, for a descriptor that is readable when there is more; or -1. The
- * follower owns it. Read every second regardless. */
+ * follower owns it. Read at each tick regardless. */
 int follower_make_fd(struct follower *follower);
 
 /* Reads for about a millisecond. Returns whether there may be more. It never waits. */
