@@ -127,7 +127,7 @@ def idle(agent: Agent, table: Table) -> None:
         baseline = f"tail -f {memory_mib([tail.pid], 'Pss:'):.1f} MiB"
         tail.terminate()
     assert agent.probe_pid() == pids[1]
-    shares = f"tail -f {theirs:.3%}; the probe's part {probe - standin:.3%}; stand-in {standin:.3%}"
+    shares = f"tail -f {theirs:.3%}; ours {own + probe - standin:.3%}; the stand-in {standin:.3%}"
     table.add("agent, idle: CPU", (own + probe - standin) * 100, 0.05, "% core", shares)
     table.add("agent, idle: NVML calls", calls * 60 / IDLE_S, 1000, "a minute", "8 GPUs")
     table.add("agent, idle: PSS", memory_mib(pids, "Pss:"), 10, "MiB", baseline)

@@ -135,12 +135,14 @@ static void choose_tick(struct agent *agent)
 static void on_tick(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct agent *agent = argument;
-    read_log(agent, 1);
     saver_tick(&agent->saver);
     meter_tick(agent->meter);
-    prober_tick(&agent->prober, agent->tick_ms);
+    bool has_asked = prober_tick(&agent->prober, agent->tick_ms);
     watchman_tick(agent->watchman);
-    agent_settle(agent);
+    if (!has_asked || agent->tick_ms != IDLE_TICK_MS) { /* or else the probe's answer does both */
+        read_log(agent, 1);
+        agent_settle(agent);
+    }
     log_catch_up();
     trim_heap(agent);
     choose_tick(agent);

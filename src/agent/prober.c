@@ -409,11 +409,13 @@ void prober_start(struct prober *prober)
     schedule(prober);
 }
 
-void prober_tick(struct prober *prober, int64_t period_ms)
+bool prober_tick(struct prober *prober, int64_t period_ms)
 {
-    if (prober->child.pid && !prober->in_round &&
-        prober->due_ms - clock_uptime_ms() < period_ms - TICK_JITTER_MS)
-        on_timer(-1, 0, prober);
+    if (!prober->child.pid || prober->in_round ||
+        prober->due_ms - clock_uptime_ms() >= period_ms - TICK_JITTER_MS)
+        return false;
+    on_timer(-1, 0, prober);
+    return prober->in_round;
 }
 
 void prober_hurry(struct prober *prober)

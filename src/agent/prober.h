@@ -50,8 +50,8 @@ void prober_stop(struct prober *prober);
 void prober_restart(struct prober *prober);
 
 /* Call it every `period_ms`. A round that is due before the next call begins now, which saves
- * waking for it. */
-void prober_tick(struct prober *prober, int64_t period_ms);
+ * waking for it. Returns whether one did. */
+bool prober_tick(struct prober *prober, int64_t period_ms);
 
 /* Makes a full round now, unless one is under way. */
 void prober_hurry(struct prober *prober);

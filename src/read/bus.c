@@ -130,12 +130,15 @@ void bus_survey(const char *root_path, struct gpu_survey *survey)
 
 bool bus_is_unchanged(const char *root, const struct gpu_survey *survey)
 {
+    AUTO_FREE char *path = xasprintf("%s/sys/bus/pci/devices", root);
+    AUTO_CLOSE int devices = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     size_t ours = 0;
     for (const struct bus_gpu *gpu = survey->on_bus; gpu < survey->on_bus + survey->on_bus_count;
          gpu++) {
-        AUTO_FREE char *link = xasprintf("%s/sys/bus/pci/devices/%s/driver", root, gpu->pci.text);
+        char link[sizeof gpu->pci.text + sizeof "/driver"];
+        text_format(link, sizeof link, "%s/driver", gpu->pci.text);
         if (gpu->binding == BOUND_TO_NOTHING ||
-            read_binding(AT_FDCWD, link, "nvidia") != gpu->binding)
+            read_binding(devices, link, "nvidia") != gpu->binding)
             return false;
         ours += gpu->binding == BOUND_TO_NVIDIA;
     }

@@ -25,7 +25,7 @@
  *
  * Each call's name is added to NVML_STANDIN.calls, if that file exists. Each line "pci type data"
  * written to the FIFO NVML_STANDIN.events is an event. If NVML_STANDIN.cost exists, its 8 bytes add
- * up the nanoseconds of CPU that go on reading the state and logging the calls.
+ * up the nanoseconds of CPU that the calls take.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -113,16 +113,20 @@ static int64_t cpu_ns(void)
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static void add_cost(int64_t began_ns)
+static void add_cost(const int64_t *began_ns)
 {
     if (cost_ns)
-        *cost_ns += cpu_ns() - began_ns;
+        *cost_ns += cpu_ns() - *began_ns;
 }
+
+/* Declares the line that a call works from, and adds the rest of that call to the cost. */
+#define CALL_LINE(name)                                                           \
+    __attribute__((cleanup(add_cost), unused)) const int64_t began_ns = cpu_ns(); \
+    struct line name
 
 /* Finds the line of `device`; or, without one, the line numbered `wanted`. */
 static bool read_line(const struct nvml_device *device, unsigned wanted, struct line *line)
 {
-    int64_t began_ns = cpu_ns();
     const char *path = getenv("NVML_STANDIN");
     FILE *file = path ? fopen(path, "re") : NULL;
     bool found = false;
@@ -138,19 +142,16 @@ static bool read_line(const struct nvml_device *device, unsigned wanted, struct 
         fclose(file);
     if (!found)
         line->text[0] = '\0';
-    add_cost(began_ns);
     return found;
 }
 
 static void log_call(const char *name, const struct nvml_device *device)
 {
-    int64_t began_ns = cpu_ns();
     int fd = open_beside(".calls", O_WRONLY | O_APPEND);
     if (fd >= 0) {
         dprintf(fd, "%d %s %s\n", getpid(), name, device ? device->pci : "-");
         close(fd);
     }
-    add_cost(began_ns);
 }
 
 /* Does what the file says of this call, and leaves the device's line in *line. */
@@ -202,7 +203,7 @@ static unsigned long long number_or(const struct line *line, const char *key,
 static int read_either(const char *name, const struct nvml_device *device, const char *key,
                        const char *other_key, unsigned *out)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(name, device, true, &line);
     return code ? code : read_number(&line, find_value(&line, key) ? key : other_key, out);
 }
@@ -227,7 +228,7 @@ static void start_gpus(unsigned long long start_ms)
 
 int nvmlInit_v2(void)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, NULL, false, &line);
     copy_value(&line, "version", driver_version, sizeof driver_version);
     if (!driver_version[0])
@@ -239,14 +240,14 @@ int nvmlInit_v2(void)
 
 int nvmlSystemGetDriverVersion(char *version, unsigned size)
 {
-    struct line line;
+    CALL_LINE(line);
     snprintf(version, size, "%s", driver_version);
     return enter(__func__, NULL, false, &line);
 }
 
 int nvmlDeviceGetCount_v2(unsigned *count)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, NULL, false, &line);
     for (*count = 0; read_line(NULL, *count + 1, &line);)
         ++*count;
@@ -255,7 +256,7 @@ int nvmlDeviceGetCount_v2(unsigned *count)
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **out)
 {
-    struct line line;
+    CALL_LINE(line);
     if (!read_line(NULL, index + 1, &line) || index >= DEVICES_MAX)
         return INVALID_ARGUMENT;
     copy_value(&line, "pci", devices[index].pci, sizeof devices[index].pci);
@@ -265,14 +266,14 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **out)
 
 int nvmlDeviceGetPciInfo_v2(struct nvml_device *device, struct nvml_pci_info *info)
 {
-    struct line line;
+    CALL_LINE(line);
     snprintf(info->short_bus_id, sizeof info->short_bus_id, "%.15s", device->pci);
     return enter(__func__, device, false, &line);
 }
 
 int nvmlDeviceGetUUID(struct nvml_device *device, char *uuid, unsigned size)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, false, &line);
     copy_value(&line, device->uuid_key[0] ? device->uuid_key : "uuid", uuid, size);
     return code;
@@ -300,7 +301,7 @@ int nvmlDeviceGetRetiredPagesPendingStatus(struct nvml_device *device, unsigned 
 
 int nvmlDeviceGetMemoryInfo(struct nvml_device *device, struct nvml_memory *memory)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     unsigned long long total = number_or(&line, "total_mib", 80 << 10) << 20;
     *memory = (struct nvml_memory){total, total, 0};
@@ -327,7 +328,7 @@ int nvmlDeviceGetMaxPcieLinkGeneration(struct nvml_device *device, unsigned *gen
 
 int nvmlDeviceGetName(struct nvml_device *device, char *name, unsigned size)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, false, &line);
     copy_value(&line, "model", name, size);
     for (char *at = name; (at = strchr(at, '_'));)
@@ -391,7 +392,7 @@ static const char *find_scoped(const struct line *line, char kind, unsigned numb
 
 int nvmlDeviceGetNvLinkState(struct nvml_device *device, unsigned link, unsigned *active)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     const char *given = find_scoped(&line, 's', 0, link);
     unsigned long long state = 0;
@@ -405,7 +406,7 @@ int nvmlDeviceGetNvLinkState(struct nvml_device *device, unsigned link, unsigned
 int nvmlDeviceGetNvLinkErrorCounter(struct nvml_device *device, unsigned link, unsigned counter,
                                     unsigned long long *count)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     if (!code && !has_link(&line, link))
         return INVALID_ARGUMENT;
@@ -416,7 +417,7 @@ int nvmlDeviceGetNvLinkErrorCounter(struct nvml_device *device, unsigned link, u
 static int list_processes(const char *name, const struct nvml_device *device, unsigned *count,
                           struct nvml_process *processes, size_t stride)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(name, device, true, &line);
     unsigned pids[] = {number_or(&line, "user", 0), number_or(&line, "user2", 0)}, room = *count;
     *count = !!pids[0] + !!pids[1];
@@ -445,7 +446,7 @@ static unsigned long driver_release(void)
 
 int nvmlDeviceGetSerial(struct nvml_device *device, char *serial, unsigned size)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     copy_value(&line, "serial", serial, size);
     return code || serial[0] ? code : NVML_CODE_NOT_SUPPORTED;
@@ -458,7 +459,7 @@ int nvmlDeviceGetCurrentClocksEventReasons(struct nvml_device *device, unsigned 
 
 int nvmlDeviceGetMigMode(struct nvml_device *device, unsigned *mode, unsigned *after_reset)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     *mode = *after_reset = has_mig(&line);
     return code;
@@ -485,7 +486,7 @@ int nvmlDeviceGetMarginTemperature(struct nvml_device *device, struct nvml_margi
 
 int nvmlDeviceGetMemoryInfo_v2(struct nvml_device *device, struct nvml_memory_v2 *memory)
 {
-    struct line line;
+    CALL_LINE(line);
     if (memory->version != NVML_API_MEMORY_V2)
         return VERSION_MISMATCH;
     int code = enter(__func__, device, true, &line);
@@ -511,7 +512,7 @@ int nvmlDeviceGetUnrepairableMemoryFlag_v1(struct nvml_device *device,
 
 int nvmlDeviceGetRepairStatus(struct nvml_device *device, struct nvml_repair *repair)
 {
-    struct line line;
+    CALL_LINE(line);
     if (repair->version != NVML_API_REPAIR_V1)
         return VERSION_MISMATCH;
     int code = enter(__func__, device, true, &line);
@@ -523,7 +524,7 @@ int nvmlDeviceGetRepairStatus(struct nvml_device *device, struct nvml_repair *re
 
 int nvmlDeviceGetVirtualizationMode(struct nvml_device *device, unsigned *mode)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, false, &line);
     *mode = number_or(&line, "virtualization", 0);
     return code;
@@ -536,7 +537,7 @@ struct nvml_sample {
 
 int nvmlGpmSampleAlloc(struct nvml_sample **out)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, NULL, false, &line);
     if (code)
         return code;
@@ -557,7 +558,7 @@ int nvmlGpmMetricsGet(struct nvml_performance *query)
     if (query->version != NVML_API_PERFORMANCE_V1 || !query->earlier->order ||
         query->earlier->order >= query->later->order)
         return INVALID_ARGUMENT;
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, query->later->device, false, &line);
     for (unsigned i = 0; i < query->count; i++) {
         const char *given = find_scoped(&line, 'g', query->metrics[i].id, 0);
@@ -571,7 +572,7 @@ int nvmlGpmMetricsGet(struct nvml_performance *query)
 int nvmlEventSetCreate(struct nvml_event_set **out)
 {
     static struct nvml_event_set set;
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, NULL, false, &line);
     int fd = code ? -1 : open_beside(".events", O_RDWR);
     if (fd < 0)
@@ -591,7 +592,7 @@ static unsigned long long supported_events(const struct line *line)
 
 int nvmlDeviceGetSupportedEventTypes(struct nvml_device *device, unsigned long long *types)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, false, &line);
     *types = supported_events(&line);
     return code;
@@ -600,7 +601,7 @@ int nvmlDeviceGetSupportedEventTypes(struct nvml_device *device, unsigned long l
 int nvmlDeviceRegisterEvents(struct nvml_device *device, unsigned long long types,
                              struct nvml_event_set *set)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, false, &line);
     if (code || !set || types & ~supported_events(&line))
         return code ? code : NVML_CODE_NOT_SUPPORTED;
@@ -610,7 +611,7 @@ int nvmlDeviceRegisterEvents(struct nvml_device *device, unsigned long long type
 
 int nvmlEventSetWait_v2(struct nvml_event_set *set, struct nvml_event *event, unsigned timeout_ms)
 {
-    struct line line;
+    CALL_LINE(line);
     char text[128];
     int code = enter(__func__, NULL, false, &line);
     if (code)
@@ -631,7 +632,7 @@ int nvmlEventSetWait_v2(struct nvml_event_set *set, struct nvml_event *event, un
 
 int nvmlDeviceGetPciInfo_v3(struct nvml_device *device, struct nvml_pci_info *info)
 {
-    struct line line;
+    CALL_LINE(line);
     snprintf(info->bus_id, sizeof info->bus_id, "0000%.15s", device->pci);
     for (char *at = info->bus_id; *at; at++)
         if (*at >= 'a')
@@ -649,7 +650,7 @@ int nvmlDeviceGetTemperatureV(struct nvml_device *device, struct nvml_temperatur
 int nvmlDeviceGetRemappedRows(struct nvml_device *device, unsigned *corrected,
                               unsigned *uncorrected, unsigned *pending, unsigned *failed)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     *corrected = number_or(&line, "rows_corrected", 2); /* rows remapped long ago are no fault */
     *uncorrected = number_or(&line, "rows_uncorrected", 2);
@@ -675,7 +676,7 @@ static int read_fabric(const struct line *line, struct nvml_fabric_v3 *fabric)
 
 int nvmlDeviceGetGpuFabricInfo(struct nvml_device *device, struct nvml_fabric *fabric)
 {
-    struct line line;
+    CALL_LINE(line);
     struct nvml_fabric_v3 whole = {0};
     int code = enter(__func__, device, true, &line);
     code = code ? code : read_fabric(&line, &whole);
@@ -686,7 +687,7 @@ int nvmlDeviceGetGpuFabricInfo(struct nvml_device *device, struct nvml_fabric *f
 /* The call came with driver 550. The word fabric_version is the latest structure that it takes. */
 int nvmlDeviceGetGpuFabricInfoV(struct nvml_device *device, struct nvml_fabric_v3 *fabric)
 {
-    struct line line;
+    CALL_LINE(line);
     if (driver_release() < 550000)
         return NVML_CODE_FUNCTION_NOT_FOUND;
     int code = enter(__func__, device, true, &line);
@@ -703,7 +704,7 @@ int nvmlDeviceGetGpuFabricInfoV(struct nvml_device *device, struct nvml_fabric_v
 
 int nvmlDeviceGetMaxMigDeviceCount(struct nvml_device *device, unsigned *count)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     *count = number_or(&line, "places", strstr(line.text, " mig") ? MIG_PLACES : 0);
     return code;
@@ -713,7 +714,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(struct nvml_device *device, unsigned ind
                                         struct nvml_device **out)
 {
     static struct nvml_device children[DEVICES_MAX][MIG_PLACES];
-    struct line line;
+    CALL_LINE(line);
     int code = index < MIG_PLACES ? enter(__func__, device, true, &line) : INVALID_ARGUMENT;
     if (code)
         return code;
@@ -736,7 +737,7 @@ int nvmlDeviceGetComputeRunningProcesses_v3(struct nvml_device *device, unsigned
 
 int nvmlDeviceGetUtilizationRates(struct nvml_device *device, struct nvml_utilization *load)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
     load->memory = number_or(&line, "memory_load", 0);
     return code ? code : read_number(&line, "load", &load->gpu);
@@ -786,12 +787,10 @@ static void read_field(const struct line *line, struct nvml_field *field)
 
 int nvmlDeviceGetFieldValues(struct nvml_device *device, int count, struct nvml_field *fields)
 {
-    struct line line;
+    CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
-    int64_t began_ns = cpu_ns();
     for (struct nvml_field *field = fields; !code && field < fields + count; field++)
         read_field(&line, field);
-    add_cost(began_ns);
     return code;
 }
 #endif
