@@ -49,5 +49,5 @@ foreach(program ${programs})
     endif()
 endforeach()
 
-install(FILES README.md DESTINATION share/doc/sickbay COMPONENT node)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/sickbay COMPONENT node)
 install(DIRECTORY docs DESTINATION share/doc/sickbay COMPONENT node)

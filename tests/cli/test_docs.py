@@ -13,7 +13,7 @@ from metrics import equip
 
 from agent import Agent
 
-PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
+PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted(REPO.glob("docs/*.md"))]
 SAMPLES = REPO / "tests/cases"
 
 # These need what only the labs have, so here each must get as far as saying that.
