@@ -89,4 +89,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", PAGES[0].read_text()))
-    assert listed == {page.name for page in PAGES[1:]}
+    assert listed == {page.name for page in REPO.glob("docs/*.md")}
