@@ -19,6 +19,7 @@
 #define COUNTER_RAID_FAILED "raid-failed"
 #define COUNTER_FS_ERROR "filesystem-error"
 #define COUNTER_FS_STOPPED "filesystem-stopped"
+#define COUNTER_FS_MOUNTED "filesystem-mounted" /* no fault by itself */
 
 /* Gives gpu, nvswitch, nic or nvme for a device that we watch; or NULL. */
 const char *device_type(uint32_t vendor, uint32_t class);

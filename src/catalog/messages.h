@@ -27,14 +27,15 @@ enum message_effect {
 enum {
     AFTER_DEVICE = 1 << 0, /* it follows "<driver> <PCI address>: ", which is the subject */
     REMEMBERS = 1 << 1,    /* keep its subject for a row that RECALLS */
-    RECALLS = 1 << 2,
-    CONTINUES = 1 << 3, /* it may be a later line of a message that we know */
+    RECALLS = 1 << 2,      /* with GAVE_UP, it means nothing unless there is a subject to recall */
+    CONTINUES = 1 << 3,    /* it may be a later line of a message that we know */
     KEPT_OVER_REBOOT = 1 << 4,
     STOPS_KERNEL = 1 << 5, /* a kernel that met this error would have panicked */
     /* It follows "<driver> <PCI address> <interface>: ", and the interface is the subject. */
     AFTER_INTERFACE = 1 << 6,
     ONCE_AT_BOOT = 1 << 7, /* for each subject, the first after a boot is normal */
     OPENS_TRACE = 1 << 8,  /* a stack trace follows it */
+    GAVE_UP = 1 << 9,      /* the kernel makes no further attempt, so the finding does not expire */
 };
 
 struct message_row {

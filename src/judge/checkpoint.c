@@ -43,6 +43,7 @@ static void code_fault(const struct codec *codec, struct fault *fault)
     CODE_FLAG("from_event", fault->from_event);
     CODE_FLAG("from_log", fault->from_log);
     CODE_FLAG("from_probe", fault->from_probe);
+    CODE_FLAG("cause_remains", fault->cause_remains);
     CODE_FLAG("hearsay", fault->hearsay);
     CODE_NUMBER("survey", fault->survey, UINT32_MAX);
     if (codec->loading || fault->read_by) {

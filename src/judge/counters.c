@@ -120,6 +120,17 @@ static uint64_t count_elsewhere(const struct node_state *state, enum rule_id rul
     return sum;
 }
 
+/* A fatal PCIe error does not expire while a device under its port is still turned off. */
+static void note_port(const struct fold *fold, const struct part *port)
+{
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        if (is_of_rule(fault, RULE_PCIE_FATAL) &&
+            (is_under_port(fault, port) || strcmp(basename(fault->key.subject), port->name) == 0))
+            fault->cause_remains = !part_is(port, VALUE_UP);
+    }
+}
+
 static void judge_counter(const struct fold *fold, const struct counter_row *row,
                           const struct part *counter)
 {
@@ -135,6 +146,31 @@ static void judge_counter(const struct fold *fold, const struct counter_row *row
     uint64_t unseen = take_count(&charge, count, count_elsewhere(fold->state, row->rule, counter));
     if (!row->needs_lost_lines || log->partial || log->state != COVERAGE_OK)
         record(&charge, unseen, counter->detail);
+    if (row->rule == RULE_PCIE_FATAL)
+        note_port(fold, counter);
+}
+
+static bool is_mounted(const struct fold *fold, const char *device)
+{
+    FOR_EACH_PART (part, fold)
+        if (strcmp(part->type, COUNTER_FS_MOUNTED) == 0 && strcmp(part->name, device) == 0)
+            return true;
+    return false;
+}
+
+/* A filesystem that has stopped does not expire while it is still mounted. An adapter that the
+ * reading lacks does: it is a virtual function, or has gone and is left to pcie.missing. */
+static void note_what_is_present(const struct fold *fold)
+{
+    const struct observation *seen = fold->observation;
+    for (size_t i = 0; !seen->parts->trouble[0] && i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        const char *device = basename(fault->key.subject);
+        if (seen->source == SOURCE_DISKS && is_of_rule(fault, RULE_FS_STOPPED))
+            fault->cause_remains = is_mounted(fold, device);
+        if (seen->source == SOURCE_PCIE && is_of_rule(fault, RULE_NIC_FAILED))
+            fault->cause_remains &= parts_find(seen->parts, PART_LINK, device) != NULL;
+    }
 }
 
 void judge_counters(const struct fold *fold)
@@ -143,4 +179,5 @@ void judge_counters(const struct fold *fold)
         for (size_t i = 0; part->kind == PART_COUNTER && i < ARRAY_LEN(counter_rows); i++)
             if (strcmp(part->type, counter_rows[i].type) == 0)
                 judge_counter(fold, &counter_rows[i], part);
+    note_what_is_present(fold);
 }

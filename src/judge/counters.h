@@ -9,7 +9,8 @@
 /* For a count of the charge's own fault. */
 void charge_count(struct charge charge, struct reading count, struct sentence evidence);
 
-/* Judges the reading's parts of the kind PART_COUNTER. */
+/* Judges the reading's parts of the kind PART_COUNTER, and notes whether the causes of earlier
+ * findings remain. */
 void judge_counters(const struct fold *fold);
 
 /* Whether a counter is compared with the fault, which must then be kept though it is over. */

@@ -116,7 +116,7 @@ static char *what_clears(const struct node_state *state, const struct policy *po
     if (!state->watch.on || rule->latched || verdict.status != STATUS_UNHEALTHY)
         return xstrdup(rule->clears);
     return xasprintf("%s Then %s of probation. Or %ssickbay clear.", rule->clears, probation.text,
-                     fault->from_event && !verdict.certain ? "24 clean hours, or " : "");
+                     lifecycle_expires(policy, fault) ? "24 clean hours, or " : "");
 }
 
 /* Every output shows the summary, so the label goes there. Nobody is to follow the rule's advice.

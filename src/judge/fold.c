@@ -217,6 +217,7 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
     if (revives) {
         fault->streak = fault->seen_count = 0;
         fault->from_event = fault->from_log = fault->from_probe = fault->in_repair = false;
+        fault->cause_remains = false;
         fault->read_by = SOURCE_KERNEL_LOG;
         /* Clearing a finding does not make its cause any younger. */
         bool just_cleared = fault->ending == ENDING_CLEARED && fold->state->watch.vouched;

@@ -111,16 +111,20 @@ static bool takes_node_out(const struct fold *fold)
     return false;
 }
 
+bool lifecycle_expires(const struct policy *policy, const struct fault *fault)
+{
+    const struct rule *rule = policy_rule(policy, fault->key.rule);
+    return fault->from_event && !fault->verdict.certain && !fault->cause_remains &&
+           !rule->latched && !rule->standing && !fault_awaits_new_part(fault);
+}
+
 /* The clean time that closes the fault; or INT64_MAX. */
 static int64_t clean_needed_ms(const struct node_state *state, const struct policy *policy,
                                const struct fault *fault)
 {
     if (fault->state == FINDING_PROBATION)
         return lifecycle_probation_ms(state, policy);
-    const struct rule *rule = policy_rule(policy, fault->key.rule);
-    bool expires = fault->from_event && !fault->verdict.certain && !rule->latched &&
-                   !rule->standing && !fault_awaits_new_part(fault);
-    return expires ? INFERRED_EXPIRY_MS : INT64_MAX;
+    return lifecycle_expires(policy, fault) ? INFERRED_EXPIRY_MS : INT64_MAX;
 }
 
 bool lifecycle_has_served(const struct node_state *state, const struct policy *policy,

@@ -21,6 +21,9 @@ void lifecycle_note_blindness(const struct fold *fold);
 
 void lifecycle_tick(const struct fold *fold);
 
+/* Whether INFERRED_EXPIRY_MS of clean time closes the fault. */
+bool lifecycle_expires(const struct policy *policy, const struct fault *fault);
+
 /* After a tick: how long until another could change anything, if nothing is seen meanwhile.
  * INT64_MAX for never. */
 int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *policy);

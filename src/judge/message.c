@@ -92,9 +92,10 @@ void judge_message(const struct fold *fold)
     }
 
     struct fault *fault = fold_record(fold, key, rule_verdict(rule), seen->text);
-    if (fault)
-        fault->logged_uptime_ms = seen->message.logged_uptime_ms;
-    if (fault && rule->past_limit &&
-        (double)fault->streak > policy_figures(fold->policy, rule).limit)
+    if (!fault)
+        return;
+    fault->logged_uptime_ms = seen->message.logged_uptime_ms;
+    fault->cause_remains |= seen->message.gave_up;
+    if (rule->past_limit && (double)fault->streak > policy_figures(fold->policy, rule).limit)
         fold_set_verdict(fold, fault, (struct verdict){rule->past_limit, REMEDY_INSPECT});
 }

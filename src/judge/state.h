@@ -69,6 +69,7 @@ struct fault {
     uint32_t boot;
     bool from_event; /* so a clean probe does not disprove it */
     bool from_log, from_probe;
+    bool cause_remains;  /* by the log or by sysfs, so it does not expire */
     bool hearsay;        /* only the node's mark has told of it */
     uint32_t survey;     /* the last one that found it */
     enum source read_by; /* whose readings hold it, if not the probe's; else the kernel log */

@@ -81,6 +81,7 @@ struct message_seen {
     bool recovered;        /* the message says that the fault is over */
     bool kept_over_reboot; /* the hardware keeps it, and the next kernel prints it as it starts */
     bool stops_kernel;     /* a kernel that met the error itself would have panicked */
+    bool gave_up;          /* the kernel makes no further attempt to recover */
     int64_t logged_uptime_ms; /* as its line gives it, or 0 */
 };
 

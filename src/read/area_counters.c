@@ -16,6 +16,7 @@
 
 #define BLOCK "sys/block"
 #define EXT4 "sys/fs/ext4"
+#define BTRFS "sys/fs/btrfs"
 
 /* The other flags tell of warnings, and of modules that are not the kernel's own. */
 enum {
@@ -109,6 +110,29 @@ static void read_ext4(const struct area *area, const char *device)
                          "ext4 has recorded an error on %s, which has errors=remount-ro", device);
 }
 
+/* `directory` has an entry for each device while its filesystem is mounted, among other entries. */
+static void read_mounted(const struct area *area, const char *directory)
+{
+    json_auto_t *names = area_list(area, "%s", directory);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = tree_string(json_array_get(names, i));
+        if (area_has(area, "sys/class/block/%s", name) && is_the_nodes(area, name))
+            area_add_counter(area, COUNTER_FS_MOUNTED, name, 1, "%s is mounted", name);
+    }
+}
+
+static void read_all_mounted(const struct area *area)
+{
+    read_mounted(area, EXT4);
+    read_mounted(area, "sys/fs/xfs");
+    json_auto_t *ids = area_list(area, BTRFS);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        AUTO_FREE char *devices =
+            xasprintf(BTRFS "/%s/devices", tree_string(json_array_get(ids, i)));
+        read_mounted(area, devices);
+    }
+}
+
 void area_read_storage_counters(const struct area *area)
 {
     json_auto_t *disks = area_list(area, BLOCK), *filesystems = area_list(area, EXT4);
@@ -117,6 +141,7 @@ void area_read_storage_counters(const struct area *area)
             read_array(area, tree_string(json_array_get(disks, i)));
     for (size_t i = 0; i < json_array_size(filesystems); i++)
         read_ext4(area, tree_string(json_array_get(filesystems, i)));
+    read_all_mounted(area);
 
     if (span_starts(area_text(area, "sys/fs/lustre/health_check"), "LBUG"))
         area_add_counter(area, COUNTER_LUSTRE_BUG, "", 1, "Lustre's health_check says LBUG");

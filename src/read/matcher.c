@@ -145,6 +145,7 @@ static enum match observe_rule(const struct matcher *matcher, const struct entry
     out->message.recovered = row->effect == MESSAGE_RECOVERY;
     out->message.kept_over_reboot = row->flags & KEPT_OVER_REBOOT;
     out->message.stops_kernel = row->flags & STOPS_KERNEL;
+    out->message.gave_up = row->flags & GAVE_UP;
     return MATCH_OBSERVED;
 }
 
@@ -163,6 +164,8 @@ static enum match observe_row(const struct matcher *matcher, const struct entry 
     if ((row->flags & RECALLS) && memory->rule == row->rule) {
         pci = memory->pci;
         memory->rule = 0;
+    } else if ((row->flags & RECALLS) && (row->flags & GAVE_UP)) {
+        return MATCH_SILENT;
     }
     struct span name =
         pci_address_known(&pci) ? span_of(pci.text) : pattern_group(entry->pattern, "subject");

@@ -78,6 +78,7 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
         CODE_TEXT("rule", kept->rule);
         CODE_TEXT("subject", seen->message.subject);
         CODE_FLAG("recovered", seen->message.recovered);
+        CODE_FLAG("gave_up", seen->message.gave_up);
         seen->message.rule = kept->rule;
         break;
     case OBSERVED_SURVEY:

@@ -227,3 +227,25 @@ def test_an_error_that_ext4_has_recorded(cpu, change, rules):
     cpu.put(f"proc/fs/ext4/{case['device']}", options=f"rw\nbsddf\nerrors={case['errors']}")
     result = cpu.check(f"kernel_log={cpu.folder / case['log']}")
     assert [rule for rule, _, _ in faults(result)] == rules
+
+
+@pytest.mark.parametrize(
+    "entry, expires",
+    [("xfs/sdb", False), ("ext4/sdb", False), ("btrfs/1f/devices/sdb", False), ("xfs/sdc", True)],
+)
+def test_a_stopped_filesystem_expires_only_if_it_is_no_longer_mounted(cpu, entry, expires):
+    add_disk(cpu, "sdb", is_remote=False)
+    cpu.put(f"sys/fs/{entry}")
+    cpu.write_log("XFS (sdb): Filesystem has been shut down due to log error (0x2).")
+    finding = cpu.watch().finding(rule="filesystem.stopped")
+    assert ("24 clean hours" in finding["clears"]) == expires
+
+
+@pytest.mark.parametrize(
+    "line", ["Oops: 0000 [#1] SMP", f"mlx5_core {HCAS[0]}: health recovery failed"]
+)
+def test_a_finding_that_does_not_expire_does_not_say_that_it_will(hgx, line):
+    hgx.write_log(line)
+    for _ in range(2):  # the second check has it from the history
+        (finding,) = hgx.watch().findings
+        assert finding["clears"].endswith("of probation. Or sickbay clear.")

@@ -43,5 +43,62 @@ UNIT(test_a_soft_lockups_flag_counts_for_an_hour_and_only_if_it_is_that_new)
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
 }
 
-UNIT_MAIN(cmocka_unit_test(test_errors_that_recovered_a_month_apart_are_not_counted_again),
-          cmocka_unit_test(test_a_soft_lockups_flag_counts_for_an_hour_and_only_if_it_is_that_new))
+static void read_part(struct scene *scene, enum source source, struct part *part)
+{
+    observe(scene, (struct observation){OBSERVED_PARTS, .source = source,
+                                        .parts = &(struct parts){"", part, part != NULL}});
+    settle(scene);
+}
+
+UNIT(test_a_fatal_error_does_not_expire_until_the_devices_are_turned_on_again)
+{
+    SCENE(scene);
+    struct part port = {PART_COUNTER, PART_READ, .name = "0000:00:01.0",
+                        .type = COUNTER_PCIE_FATAL};
+    part_set(&port, VALUE_FATAL, 1);
+    part_set(&port, VALUE_FIRST_BUS, 1);
+    part_set(&port, VALUE_LAST_BUS, 4);
+    observe(scene,
+            (struct observation){OBSERVED_MESSAGE, .message = {"pcie.fatal", "pci/0000:03:00.0"}});
+    read_part(scene, SOURCE_PCIE, &port);
+    pass(scene, 3 * DAY_MS);
+    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    part_set(&port, VALUE_UP, true);
+    read_part(scene, SOURCE_PCIE, &port);
+    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+}
+
+UNIT(test_a_stopped_filesystem_does_not_expire_until_it_is_unmounted)
+{
+    SCENE(scene);
+    struct part mounted = {PART_COUNTER, PART_READ, .name = "sdb", .type = COUNTER_FS_MOUNTED};
+    observe(scene, (struct observation){OBSERVED_MESSAGE,
+                                        .message = {"filesystem.stopped", "filesystem/sdb"}});
+    read_part(scene, SOURCE_DISKS, &mounted);
+    read_part(scene, SOURCE_MEMORY, NULL);
+    pass(scene, 3 * DAY_MS);
+    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    read_part(scene, SOURCE_DISKS, NULL);
+    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+}
+
+UNIT(test_an_adapter_that_was_given_up_does_not_expire_until_it_leaves_the_bus)
+{
+    SCENE(scene);
+    struct part adapter = {PART_LINK, PART_READ, .name = "0000:2a:00.2", .place = "0000:2a:00.2"};
+    observe(scene,
+            (struct observation){OBSERVED_MESSAGE,
+                                 .message = {"nic.failed", "nic/0000:2a:00.2", .gave_up = true}});
+    read_part(scene, SOURCE_PCIE, &adapter);
+    pass(scene, 3 * DAY_MS);
+    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    read_part(scene, SOURCE_PCIE, NULL);
+    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+}
+
+UNIT_MAIN(
+    cmocka_unit_test(test_an_adapter_that_was_given_up_does_not_expire_until_it_leaves_the_bus),
+    cmocka_unit_test(test_a_fatal_error_does_not_expire_until_the_devices_are_turned_on_again),
+    cmocka_unit_test(test_a_stopped_filesystem_does_not_expire_until_it_is_unmounted),
+    cmocka_unit_test(test_errors_that_recovered_a_month_apart_are_not_counted_again),
+    cmocka_unit_test(test_a_soft_lockups_flag_counts_for_an_hour_and_only_if_it_is_that_new))

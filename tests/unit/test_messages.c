@@ -242,6 +242,7 @@ static const char *const samples[][2] = {
      "pcie.fatal pci/0000:3b:00.0 1"},
 
     {"mlx4_core 0000:2a:00.0: Internal error detected:", "nic.failed nic/0000:2a:00.0 1"},
+    {"mlx4_core 0000:2a:00.0: Fail to reset HCA", "nic.failed nic/0000:2a:00.0 1"},
     {"mlx4_core 0000:2a:00.0: mlx4_restart_one was ended, ret=0",
      "nic.failed nic/0000:2a:00.0 over"},
     {"efa 0000:4f:00.0 rdmap79s0: Admin queue is closed", "nic.dead nic/0000:4f:00.0 1"},
@@ -330,6 +331,9 @@ static const char *const samples[][2] = {
     {"MCE 0x1a2b3c: reserved kernel page recovery: Ignored", "mce.uncorrected host 1"},
     {"MCE 0x1a2b3c: recovery action for huge page: Failed", "mce.uncorrected host 1"},
     {"sd 5:0:0:0: [sdb] FAILED Result: hostbyte=DID_TRANSPORT_FAILFAST", "silent"},
+    {NIC "firmware version: 28.39.1002", "nic.failed nic/0000:2a:00.0 over"},
+    {NIC "firmware version: 65535.65535.65535", "nothing"},
+    {PORT "pciehp: Slot(3): Link Up", "pcie.fatal pci/0000:00:03.1 over"},
     {"md: md127: raid0 array has a missing/failed member", "raid.failed raid/md127 1"},
     {"block nvme2n1: no path - failing I/O", "nvme.no-path nvme/nvme2n1 1"},
     {"blk_update_request: I/O error, dev xvdb, sector 9", "disk.error disk/xvdb 1"},
@@ -440,16 +444,21 @@ UNIT(test_a_process_name_proves_nothing)
     matcher_free(matcher);
 }
 
-static void log_line(struct scene *scene, const char *message)
+static void log_lines(struct scene *scene, const char *messages)
 {
     struct matcher *matcher = matcher_new(&scene->policy);
-    struct observation seen = {.text = span_of(message)};
-    assert_int_equal(matcher_match(matcher, seen.text, &(struct match_memory){0}, &seen),
-                     MATCH_OBSERVED);
+    struct match_memory memory = {0};
+    for (struct span rest = span_of(messages); !span_empty(rest);) {
+        struct observation seen = {.text = span_take_field(&rest, '\n')};
+        assert_int_equal(matcher_match(matcher, seen.text, &memory, &seen), MATCH_OBSERVED);
+        observe(scene, seen);
+        settle(scene);
+    }
     matcher_free(matcher);
-    observe(scene, seen);
-    settle(scene);
 }
+
+#define CONTAINED PORT "DPC: containment event, status:0x1f01\n"
+#define NOT_RECOVERED PORT "AER: device recovery failed\n"
 
 UNIT(test_what_lasts_on_a_watched_node)
 {
@@ -460,6 +469,17 @@ UNIT(test_what_lasts_on_a_watched_node)
         {"Oops: 0002 [#1] SMP PTI", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
         {"efa 0000:4f:00.0 efa_0: Admin queue is closed", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
         {"md/raid:md2: Cannot continue operation (2/4)", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
+        {CONTAINED, STATUS_UNHEALTHY, STATUS_HEALTHY},
+        {CONTAINED NOT_RECOVERED, STATUS_UNHEALTHY, STATUS_UNHEALTHY},
+        {CONTAINED NOT_RECOVERED PORT "pciehp: Slot(3): Link Up", STATUS_UNHEALTHY, STATUS_HEALTHY},
+        {NIC "Fatal error 1 detected", STATUS_UNHEALTHY, STATUS_HEALTHY},
+        {NIC "health recovery failed", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
+        {NIC "health recovery failed\n" NIC "firmware version: 28.39.1002\n" NIC
+             "Fatal error 1 detected",
+         STATUS_UNHEALTHY, STATUS_HEALTHY},
+        {NIC "health recovery failed\n" NIC "firmware version: 28.39.1002", STATUS_UNHEALTHY,
+         STATUS_HEALTHY},
+        {"ixgbe 0000:17:00.1: Adapter removed", STATUS_UNHEALTHY, STATUS_UNHEALTHY},
         {"ceph: mds0 session blocklisted", STATUS_DEGRADED, STATUS_DEGRADED},
         {"LustreError: fs-OST0001-osc-f: This client was evicted", STATUS_DEGRADED,
          STATUS_DEGRADED},
@@ -467,7 +487,7 @@ UNIT(test_what_lasts_on_a_watched_node)
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         SCENE(scene);
-        log_line(scene, cases[i].message);
+        log_lines(scene, cases[i].message);
         assert_int_equal(node_status(scene->node), cases[i].at_first);
         pass(scene, 3 * DAY_MS);
         assert_int_equal(node_status(scene->node), cases[i].days_later);
@@ -493,7 +513,7 @@ UNIT(test_a_deadlock_lasts_until_the_probe_gets_through)
 UNIT(test_setting_the_date_fades_nothing)
 {
     SCENE(scene);
-    log_line(scene, "nfs: server store01 not responding, timed out");
+    log_lines(scene, "nfs: server store01 not responding, timed out");
     scene->wall_ms += 100 * DAY_MS;
     pass(scene, HOUR_MS / 2);
     assert_int_equal(node_status(scene->node), STATUS_DEGRADED);
