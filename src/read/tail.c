@@ -126,13 +126,19 @@ static size_t find_inode(const struct rotation *rotation, uint64_t inode)
     return rotation->count;
 }
 
-static size_t find_newer(const struct rotation *rotation, int64_t time_ns, bool plain_only)
+static size_t find_newer(const struct rotation *rotation, int64_t time_ns)
 {
     size_t i = time_ns ? 0 : rotation->count;
-    while (i < rotation->count && (rotation->files[i].modified_ns <= time_ns ||
-                                   (plain_only && rotation->files[i].compressed)))
+    while (i < rotation->count && rotation->files[i].modified_ns <= time_ns)
         i++;
     return i;
+}
+
+/* Whether the log is another file than the one that the place is in. */
+static bool is_replaced(const struct tail *tail)
+{
+    struct stat log;
+    return tail->place.inode && (stat(tail->path, &log) < 0 || log.st_ino != tail->place.inode);
 }
 
 /* Opens whichever file the place is in now: the log, or one that rotation renamed it or copied it
@@ -155,8 +161,8 @@ static int find_place(struct tail *tail, struct error *err)
     /* The log may be out of reach only for now, and still have the place. */
     if (place->offset && faccessat(AT_FDCWD, tail->path, R_OK, AT_EACCESS) < 0)
         return error_system(err, -errno, "cannot open %s", tail->path);
-    size_t newer = find_newer(&rotation, place->modified_ns, false);
-    tail->lost |= place->offset > 0;
+    size_t newer = find_newer(&rotation, place->modified_ns);
+    tail->lost |= place->offset > 0 || (!rotation.count && is_replaced(tail));
     return start_next(tail, &rotation, place->offset ? newer : MIN(newer, renamed), err);
 }
 
@@ -165,6 +171,20 @@ static int resume(struct tail *tail, struct error *err)
     AUTO_FREE char *folder = xstrdup(tail->path);
     inotify_add_watch(tail->watcher, dirname(folder), IN_CREATE | IN_MOVED_TO);
     return find_place(tail, err);
+}
+
+/* The rotated file that comes after the open one, whose status is given; or rotation->count. */
+static size_t find_next(const struct tail *tail, const struct rotation *rotation,
+                        const struct stat *status)
+{
+    size_t own = find_inode(rotation, status->st_ino);
+    if (own < rotation->count)
+        return own + 1;
+
+    /* It may have been copied or compressed into a newer file, which must not be read as well. */
+    size_t newer = find_newer(rotation, modified_ns(status));
+    return newer +
+           (newer < rotation->count && holds_place(rotation->files[newer].path, &tail->place));
 }
 
 /* At the end of the open file. Returns 1 if it has moved on to another. */
@@ -177,10 +197,8 @@ static int follow_rotation(struct tail *tail, struct error *err)
     if (log.st_ino == old.st_ino || (is_empty && log.st_ino == tail->empty_inode))
         return 0;
 
-    /* One that is no longer listed may have been compressed, and must not be read a second time. */
     AUTO(rotation_clear) struct rotation rotation = rotation_list(tail->path, modified_ns(&old));
-    size_t next = find_inode(&rotation, old.st_ino);
-    next = next < rotation.count ? next + 1 : find_newer(&rotation, modified_ns(&old), true);
+    size_t next = find_next(tail, &rotation, &old);
 
     /* The writer keeps to the old file until it is told, and then starts on the new one. */
     if (is_empty && next == rotation.count && !tail->gzip) {

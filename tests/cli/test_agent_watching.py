@@ -200,6 +200,40 @@ def test_a_rotation_that_is_compressed_under_the_agent_is_read_once(node, agent)
     assert (result.code, {f["xid"]: f["count"] for f in result.findings}) == (0, {13: 1, 31: 1})
 
 
+def test_a_rotation_that_is_renamed_and_then_copied_is_read_once(node, agent):
+    """As logrotate's renamecopy does it."""
+    node.write_log(xid(13))
+    agent.start()
+    logrotate(node, ".tmp")
+    shutil.copy(f"{node.log}.tmp", f"{node.log}.1")
+    os.unlink(f"{node.log}.tmp")
+    node.write_log(xid(31))
+    result = agent.finds(xid=31)
+    assert (result.code, {f["xid"]: f["count"] for f in result.findings}) == (0, {13: 1, 31: 1})
+
+
+def test_an_agent_that_was_held_up_reads_the_compressed_files_that_it_missed(node, agent):
+    node.write_log(xid(13))
+    agent.start().process.send_signal(signal.SIGSTOP)
+    logrotate(node, ".2", pack=gzip)
+    node.write_log(xid(43))
+    logrotate(node, ".1", pack=gzip)
+    node.write_log(xid(31))
+    agent.process.send_signal(signal.SIGCONT)
+    result = agent.finds(xid=31)
+    assert {f["xid"]: f["count"] for f in result.findings} == {13: 1, 43: 1, 31: 1}
+
+
+def test_a_log_that_was_empty_may_lose_lines_too(node):
+    (node.folder / "state").mkdir()
+    assert node.check().code == 0
+    node.write_log(xid(79))
+    node.log.rename(node.folder / "elsewhere")
+    node.log.touch()
+    result = node.check()
+    assert (result.code, "lines were lost" in result.out) == (2, True)
+
+
 @pytest.mark.parametrize("remembers", [False, True])
 def test_a_half_written_xid_is_neither_another_code_nor_good_news(node, remembers):
     if remembers:
