@@ -22,6 +22,8 @@ const struct message_row message_rows[] = {
 
 const size_t message_row_count = ARRAY_LEN(message_rows);
 
+const char *const shared_pattern_starts[] = {NVRM_FUNCTION, MLX5, VOLUME, NULL};
+
 /* A frame that begins with "?" is only a word that lay on the stack. */
 const char trace_frame[] = "(?:RIP:? +(?:0010:)?|IP: |pc : )?(?:\\[<[[:xdigit:]]+>\\] +)*"
                            "[\\w.]+\\+0x[[:xdigit:]]+/0x[[:xdigit:]]+ "

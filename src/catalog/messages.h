@@ -50,6 +50,10 @@ struct message_row {
 extern const struct message_row message_rows[];
 extern const size_t message_row_count;
 
+/* Parts with which several patterns begin. The matcher tries each once for all its rows, so such a
+ * pattern must have no "|" outside its groups. */
+extern const char *const shared_pattern_starts[];
+
 /* The innermost module in a stack trace is the one in which the task died or waits. */
 struct trace_row {
     enum rule_id opened_by;

@@ -240,15 +240,42 @@ static inline struct entry *first_like(struct entry *chain, struct span text)
 }
 
 /* Writes a pattern without the groups that only a match's reader needs, since each costs time. */
-static void put_ungrouped(FILE *out, const char *pattern)
+static void put_ungrouped(FILE *out, struct span rest)
 {
-    struct span rest = span_of(pattern);
     while (!span_empty(rest)) {
         if (span_take(&rest, "(?<pci>") || span_take(&rest, "(?<subject>"))
             fputs("(?:", out);
         else
             fputc(*rest.at++, out);
     }
+}
+
+static const char *shared_start(const struct message_row *row)
+{
+    for (const char *const *start = shared_pattern_starts; *start; start++)
+        if (span_starts(span_of(row->pattern), *start))
+            return *start;
+    return "";
+}
+
+static bool begin_alike(const struct message_row *a, const struct message_row *b)
+{
+    return strcmp(a->start, b->start) == 0 && strcmp(shared_start(a), shared_start(b)) == 0;
+}
+
+/* Writes one expression for `first` and all the later rows that begin as it does. */
+static void put_alike(FILE *out, const struct entry *first)
+{
+    const char *shared = shared_start(first->row);
+    fprintf(out, "\\Q%s\\E", first->row->start);
+    put_ungrouped(out, span_of(shared));
+    for (const struct entry *entry = first; entry; entry = entry->next) {
+        if (begin_alike(first->row, entry->row)) {
+            fputs(entry == first ? "(?:" : "|", out);
+            put_ungrouped(out, span_of(entry->row->pattern + strlen(shared)));
+        }
+    }
+    fputc(')', out);
 }
 
 static struct pattern *screen_of(struct entry *chain)
@@ -259,16 +286,17 @@ static struct pattern *screen_of(struct entry *chain)
     AUTO_FREE char *expression = NULL;
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&expression, &length));
-    const char *start = NULL;
+    fputs("(?J)", out);
     for (const struct entry *entry = chain; entry; entry = entry->next) {
-        if (start && strcmp(start, entry->row->start) == 0)
+        const struct entry *first = chain;
+        while (!begin_alike(first->row, entry->row))
+            first = first->next;
+        if (first != entry)
+            continue;
+        if (entry != chain)
             fputc('|', out);
-        else
-            fprintf(out, "%s\\Q%s\\E(?:", start ? ")|" : "(?J)", entry->row->start);
-        start = entry->row->start;
-        put_ungrouped(out, entry->row->pattern);
+        put_alike(out, entry);
     }
-    fputc(')', out);
     fclose(out);
     return chain->screen = compile(expression);
 }
