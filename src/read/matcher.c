@@ -110,7 +110,7 @@ enum match match_unread(struct observation *out)
     return observe_message(&rules[RULE_LOG_UNREAD], span_of(""), 1, out);
 }
 
-/* Whether this is the first such line about `name`, and may be part of the boot. */
+/* Whether this is the first ONCE_AT_BOOT line about `name`, and came while the node was booting. */
 static bool is_first_since_boot(struct match_memory *memory, struct span name)
 {
     uint64_t bit = UINT64_C(1) << span_hash(name) % 64;
@@ -239,7 +239,7 @@ static inline struct entry *first_like(struct entry *chain, struct span text)
     return chain;
 }
 
-/* Writes a pattern without the groups that only a match's reader needs, since each costs time. */
+/* Writes a pattern with its pci and subject groups made plain, since capturing costs time. */
 static void put_ungrouped(FILE *out, struct span rest)
 {
     while (!span_empty(rest)) {

@@ -11,11 +11,11 @@ struct matcher;
 
 /* What one node's earlier lines told of its later ones. Zeroed at first. */
 struct match_memory {
-    enum rule_id rule;
+    enum rule_id rule; /* of the last row that REMEMBERS, and its address */
     struct pci_address pci;
 
     enum rule_id trace_opened_by;
-    unsigned trace_lines_left; /* 0 while no memory waits */
+    unsigned trace_lines_left; /* 0 outside a stack trace */
 
     struct optional_devices optional;
     bool saw_boot;

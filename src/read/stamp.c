@@ -15,8 +15,8 @@ struct stamp {
     char month_name[4];
 };
 
-/* Whether `text`, which follows a word after a time, shows that word not to be a host: the stamp
- * ends there, or its year comes next, or a host and a tag do. */
+/* The word after a time may be a zone or a host. `text` follows it, and shows it to be a zone if
+ * the stamp ends there, or a year comes next, or a host and a tag do. */
 static bool follows_zone(struct span text)
 {
     if (span_empty(text) || span_starts(text, "]"))
