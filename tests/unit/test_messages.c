@@ -334,6 +334,8 @@ static const char *const samples[][2] = {
     {NIC "firmware version: 28.39.1002", "nic.failed nic/0000:2a:00.0 over"},
     {NIC "firmware version: 65535.65535.65535", "nothing"},
     {PORT "pciehp: Slot(3): Link Up", "pcie.fatal pci/0000:00:03.1 over"},
+    {"mlx5_port_module_event:1131:(pid 0): Port module event[error]: module 0, Cable error",
+     "nic.warning nic 1"},
     {"md: md127: raid0 array has a missing/failed member", "raid.failed raid/md127 1"},
     {"block nvme2n1: no path - failing I/O", "nvme.no-path nvme/nvme2n1 1"},
     {"blk_update_request: I/O error, dev xvdb, sector 9", "disk.error disk/xvdb 1"},
