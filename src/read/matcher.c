@@ -418,6 +418,9 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
 
     if (memory->rule == RULE_DISPLAY_FAILED)
         place_display(message, memory);
+    bool follows_remote_volume = memory->rule == RULE_VOLUME_ERROR;
+    if (follows_remote_volume)
+        memory->rule = 0;
 
     struct pci_address pci = {""};
     struct span text = message, address, interface = span_of("");
@@ -427,6 +430,8 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
         if (entry && !pci_address_take(&address, &pci))
             entry = NULL;
     }
+    if (entry && follows_remote_volume && entry->row->rule == RULE_DISK_ERROR)
+        device_note(&memory->optional, pattern_group(entry->pattern, "subject"), true);
     if (entry)
         return observe_row(matcher, entry, pci, interface, memory, out);
     return memory->trace_lines_left ? match_frame(matcher, message, memory, out) : MATCH_NONE;

@@ -29,7 +29,8 @@ struct match_memory {
 /* Whether a line that matches no row may yet mean something. */
 static inline bool match_memory_waits(const struct match_memory *memory)
 {
-    return memory->trace_lines_left || memory->rule == RULE_DISPLAY_FAILED;
+    return memory->trace_lines_left || memory->rule == RULE_DISPLAY_FAILED ||
+           memory->rule == RULE_VOLUME_ERROR;
 }
 
 enum match {

@@ -106,6 +106,8 @@ AMD_STARTS = "[drm] initializing kernel modesetting (IP DISCOVERY 0x1002:0x{} 0x
 RESET_FAILED = [AMD + "GPU reset begin!", AMD + "GPU reset(2) failed"]
 READ_ONLY = "EXT4-fs ({}): Remounting filesystem read-only"
 ISCSI = ["scsi host9: iSCSI Initiator over TCP/IP", "sd 9:0:0:0: [sdd] Attached SCSI disk"]
+OFFLINE = "sd 4:0:0:1: rejecting I/O to offline device"
+IO_ERROR = "blk_update_request: I/O error, dev sdb, sector 9 op 0x1:(WRITE)"
 OOPS = "Oops: 0000 [#1] SMP NOPTI"
 DOWN = "mlx5_core 0000:9b:00.0 ens{}: Link down"
 TEARDOWN = xid(45, "pid=7, name={}, Ch 00000001{}")
@@ -183,6 +185,11 @@ STORIES = {
     "a volume that is being detached": (
         ["sd 4:0:0:1: [sdb] Synchronizing SCSI cache", READ_ONLY.format("sdb")],
         set(),
+    ),
+    "a volume that is offline": ([OFFLINE, IO_ERROR, READ_ONLY.format("sdb")], set()),
+    "a local disk's error some time after that": (
+        [OFFLINE, "eth0: renamed from veth1", IO_ERROR, READ_ONLY.format("sdb")],
+        {"disk.error", "filesystem.stopped"},
     ),
     "a volume whose session has timed out": (
         [

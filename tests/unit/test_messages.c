@@ -336,6 +336,7 @@ static const char *const samples[][2] = {
     {PORT "pciehp: Slot(3): Link Up", "pcie.fatal pci/0000:00:03.1 over"},
     {"mlx5_port_module_event:1131:(pid 0): Port module event[error]: module 0, Cable error",
      "nic.warning nic 1"},
+    {"sd 4:0:0:1: rejecting I/O to offline device", "silent"},
     {"md: md127: raid0 array has a missing/failed member", "raid.failed raid/md127 1"},
     {"block nvme2n1: no path - failing I/O", "nvme.no-path nvme/nvme2n1 1"},
     {"blk_update_request: I/O error, dev xvdb, sector 9", "disk.error disk/xvdb 1"},
