@@ -40,9 +40,14 @@ static int decode(const json_t *checkpoint, struct memory *out, struct error *er
     if (damaged)
         return error_set(err, -EINVAL, "the checkpoint's \"%s\" is damaged", damaged);
     int rc = checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
-    if (rc == 0)
-        out->said = json_incref(json_object_get(checkpoint, "said"));
-    return rc;
+    if (rc < 0)
+        return rc;
+    out->said = json_incref(json_object_get(checkpoint, "said"));
+    /* An older checkpoint has only the times of the judge's last tick. */
+    if (!out->retention.wall_ms)
+        out->retention =
+            (struct retention){out->state->watch.tick_wall_ms, out->state->watch.uptime_ms};
+    return 0;
 }
 
 static void load_backup(const struct store *store, struct memory *out)

@@ -60,3 +60,15 @@ def test_a_clock_that_jumps_far_ahead_erases_no_history(node, agent, clock, when
         assert clock.is_used_by(agent)
         agent.stop()
     assert [event["detail"]["xid"] for event in agent.events("finding-active")] == [13, 31, 43]
+
+
+def test_nor_does_it_erase_a_history_that_has_no_note_of_the_clocks(node, agent, clock):
+    node.write_log(xid(13))
+    agent.start().stop()
+    agent.query(
+        "UPDATE checkpoints SET body = json_remove(body, '$.place.wall_ms', '$.place.boot_ms')"
+    )
+    clock.set(100 * DAY)
+    assert clock.is_used_by(agent.start(env=clock.env))
+    agent.stop()
+    assert len(agent.events("finding-active")) == 1
