@@ -52,6 +52,12 @@ static void judge_tick(const struct fold *fold)
         lifecycle_note_boot(fold, fold->observation->watch.since_boot_ms);
 }
 
+static bool was_logged_since_first_look(const struct watch *watch, const struct fault *fault)
+{
+    return watch->on && fault->last_ms != TIME_UNKNOWN &&
+           fault->last_ms >= watch->tick_wall_ms - watch->age_ms;
+}
+
 static void judge_boot(const struct fold *fold)
 {
     struct node_state *state = fold->state;
@@ -63,6 +69,9 @@ static void judge_boot(const struct fold *fold)
         if (fault->boot >= state->boot)
             continue;
         fault->earlier_count = fault->count;
+        /* A part can fail, and the node reboot, between two looks at the log. */
+        fault->established |=
+            fault_awaits_new_part(fault) && was_logged_since_first_look(&state->watch, fault);
         fold_end(fold, fault, ENDING_BOOT);
     }
     for (size_t i = 0; i < state->gpu_count; i++) {

@@ -174,6 +174,18 @@ def test_a_damaged_history_is_set_aside(node, agent, damage):
     assert len(agent.events("finding")) == 1
 
 
+@pytest.mark.parametrize(("logged_s", "code"), [(5, 1), (-3600, 0)])
+def test_a_bad_part_counts_if_the_node_rebooted_before_the_next_check(node, logged_s, code):
+    """But not if it is from before the first, when the part may have been replaced since."""
+    (node.folder / "state").mkdir()
+    node.boot()
+    node.check()
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(time.time() + logged_s))
+    node.log.write_text(f"{stamp} n1 kernel: {BAD_DIMM}\n{stamp} n1 kernel: {BANNER}\n")
+    node.boot()
+    assert node.check().code == code
+
+
 def empty_it(agent):
     agent.database.write_bytes(b"")
 
