@@ -116,6 +116,15 @@ static json_t *carry_out(struct visit *visit, const json_t *request)
     return STEAL(answer);
 }
 
+static json_t *explain(struct keeper *keeper, const json_t *request)
+{
+    if (!keeper->state->watch.on) {
+        keeper_watch(keeper, keeper->site); /* which tells of a lost history */
+        keeper_cover(keeper, SOURCE_AGENT, COVERAGE_BLIND, "no check of this node is on record");
+    }
+    return control_explain(keeper, request);
+}
+
 json_t *visit_answer(struct visit *visit, const json_t *request)
 {
     if (visit->trouble.text[0])
@@ -123,7 +132,7 @@ json_t *visit_answer(struct visit *visit, const json_t *request)
     if (control_is_order(request) || strcmp(request_text(request, "command"), "leftovers") == 0)
         return carry_out(visit, request);
     if (strcmp(request_text(request, "command"), "explain") == 0)
-        return control_explain(visit->keeper, request);
+        return explain(visit->keeper, request);
 
     AUTO_FREE char *events = NULL;
     struct error err;

@@ -8,7 +8,9 @@
 
 bool order_clears(const char *target, const struct fault *fault)
 {
-    if (fault->state == FINDING_HISTORY)
+    /* To end history.lost is to accept the present hardware, which takes that order. */
+    if (fault->state == FINDING_HISTORY ||
+        strcmp(fault->key.rule, rules[RULE_HISTORY_LOST].name) == 0)
         return false;
     return *target ? fault_key_matches(&fault->key, target)
                    : fault->verdict.status != STATUS_HEALTHY;

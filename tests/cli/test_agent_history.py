@@ -236,11 +236,20 @@ def test_with_its_copy_lost_too_the_node_is_unknown_until_accepted(node, agent, 
     backup = agent.database.with_name("checkpoint.json")
     backup.unlink() if copy is None else backup.write_bytes(copy)
     node.run("history")  # which meets the damage first, and saves nothing
+    assert node.run("explain").out.startswith("n1: unknown")
     assert node.check("recovery.probation=0").code == 2
+    assert "is now unknown" in node.run("clear").out
     node.boot()
     result = agent.start("recovery.probation=0").status()
     assert (result.code, result.finding()["rule"]) == (2, "history.lost")
     assert "is now healthy" in node.run("accept").out
+
+
+def test_explain_calls_no_node_healthy_that_has_not_been_checked(node):
+    (node.folder / "state").mkdir()
+    assert node.run("explain").out.startswith("n1: unknown")
+    node.check()
+    assert node.run("explain").out.startswith("n1: healthy")
 
 
 def test_a_history_that_was_never_written_is_no_loss(node, agent):
