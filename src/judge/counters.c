@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "catalog/hardware.h"
+#include "config/tuning.h"
 
 static const struct counter_row {
     const char *type;
@@ -66,7 +67,9 @@ static uint64_t take_count(const struct charge *charge, uint64_t count, uint64_t
     const struct fold *fold = charge->fold;
     struct reading was = last_count(charge);
     int64_t fades_ms = charge->rule->fades_ms;
-    if (count != was.value || fades_ms)
+    /* A count that is not noted while its rule is off is new when the rule is turned on. */
+    bool is_on = policy_mode(fold->policy, charge->key.rule) != MODE_OFF;
+    if ((count != was.value && is_on) || fades_ms)
         norm_set(fold, count_name(charge), count);
 
     struct fault *own = fold_find(fold, charge->key);

@@ -104,6 +104,13 @@ def test_a_line_of_the_last_boot_does_not_account_for_it(hgx, count, lines, rule
     assert hgx.watch().json["status"] == status
 
 
+@each_counter
+def test_it_counts_once_its_rule_is_turned_on(hgx, count, lines, rule, status):
+    count(hgx, 1)
+    assert seen(hgx.watch(f"rules=[{{name: {rule}, mode: off}}]")) == []
+    assert seen(hgx.watch()) == [(rule, status, 1)]
+
+
 def test_a_counter_that_was_reset_counts_from_there(cpu):
     cpu.set_edac(uncorrected=3)
     cpu.watch()
