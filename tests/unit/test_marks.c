@@ -126,6 +126,16 @@ UNIT(a_repeat_offender_waits_for_a_person_with_no_history_too)
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
 }
 
+UNIT(a_bad_part_waits_for_a_person_with_no_history_too)
+{
+    SCENE(scene);
+    adopt(scene, "memory.uncorrected certain remedy=replace from=event subject=memory/MC0", true);
+    pass(scene, 3 * DAY_MS);
+    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    order(scene, ORDER_CLEAR, "", 0);
+    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+}
+
 UNIT(a_mark_is_not_adopted_against_what_we_know)
 {
     static const char line[] =
@@ -264,6 +274,7 @@ UNIT_MAIN(
     cmocka_unit_test(an_adopted_finding_ends_only_on_proof),
     cmocka_unit_test(a_mark_carries_the_nodes_record),
     cmocka_unit_test(a_repeat_offender_waits_for_a_person_with_no_history_too),
+    cmocka_unit_test(a_bad_part_waits_for_a_person_with_no_history_too),
     cmocka_unit_test(a_mark_is_not_adopted_against_what_we_know),
     cmocka_unit_test(an_inferred_finding_asks_unless_another_has_taken_out_as_much),
     cmocka_unit_test(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone),
