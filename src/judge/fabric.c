@@ -30,8 +30,8 @@ static bool is_alone(const struct fold *fold)
     return fold->observation->survey->driver.gpu_count < 2;
 }
 
-/* A rule with a window waits for that, and for the end of a boot. `is_doubtful` keeps the GPU in
- * service. */
+/* A rule with a window is raised only once the fault has lasted that long, and not just after a
+ * boot. With `is_doubtful` the finding is only degraded. */
 static void raise_finding(const struct fold *fold, enum rule_id id, const struct driver_gpu *gpu,
                           bool is_doubtful, struct sentence evidence)
 {
@@ -73,8 +73,8 @@ static void judge_registration(const struct fold *fold, const struct driver_gpu 
                       say("its registration with the fabric has not begun"));
 }
 
-/* The summary counts only where no field that we know accounts for it. A GPU alone may have no use
- * for its fabric. */
+/* The driver's summary is judged only if no field of the mask explains it. A node's only GPU may
+ * not use its fabric, so there a fault is only degraded. */
 static void judge_health(const struct fold *fold, const struct driver_gpu *gpu)
 {
     unsigned summary = gpu->fabric_summary;
@@ -95,11 +95,15 @@ static void judge_health(const struct fold *fold, const struct driver_gpu *gpu)
 
 bool judge_fabric(const struct fold *fold, const struct driver_gpu *gpu)
 {
+    if (gpu->fabric.value == FABRIC_FAILED)
+        probed_raise(fold, RULE_GPU_FABRIC_FAILED, &gpu->pci,
+                     say("its registration with the fabric ended with a failure"));
     if (gpu->is_partitioned)
         return true; /* MIG turns its links off */
     judge_registration(fold, gpu);
     judge_health(fold, gpu);
-    return gpu->fabric.known || !(gpu_finding_is_open(fold, RULE_GPU_FABRIC_DOWN, gpu) ||
+    return gpu->fabric.known || !(gpu_finding_is_open(fold, RULE_GPU_FABRIC_FAILED, gpu) ||
+                                  gpu_finding_is_open(fold, RULE_GPU_FABRIC_DOWN, gpu) ||
                                   gpu_finding_is_open(fold, RULE_GPU_FABRIC_UNHEALTHY, gpu) ||
                                   gpu_finding_is_open(fold, RULE_GPU_FABRIC_RECOVERING, gpu));
 }

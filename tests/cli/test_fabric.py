@@ -1,7 +1,10 @@
 """NVLinks that are all down or hidden by MIG, and the health of their fabric."""
 
+from contextlib import closing
+
 import pytest
 from machines import GPUS, VM_GPU, faults
+from metrics import Exporter
 
 ALL_DOWN = 2**18 - 1
 FIRST, SECOND = (f"gpu/{pci}" for pci in GPUS[:2])
@@ -170,3 +173,16 @@ def test_a_registration_that_never_begins(hgx, model, status):
     hgx.gpus[GPUS[0]].update(fabric=1, model=f"NVIDIA_{model}")
     result = hgx.watch(text=at_once("gpu.fabric-down"))
     assert faults(result) == [("gpu.fabric-down", FIRST, status)]
+
+
+def test_a_failed_registration_needs_no_metric(hgx):
+    baseline, gpu = "gpu.profile=baseline", hgx.gpus[GPUS[0]]
+    failed = [("gpu.fabric-failed", FIRST, "unhealthy")]
+    gpu["fabric"] = 33
+    assert faults(hgx.check(baseline)) == faults(hgx.watch(baseline)) == failed
+    with closing(Exporter(8)) as exporter:
+        assert failed[0] in faults(hgx.check(exporter.setting))
+    gpu.update(fabric=3, nvmlDeviceGetGpuFabricInfoV=999)
+    assert faults(hgx.watch(baseline)) == failed
+    del gpu["nvmlDeviceGetGpuFabricInfoV"]
+    assert faults(hgx.watch(baseline)) == []

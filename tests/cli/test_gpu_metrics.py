@@ -39,7 +39,6 @@ def test_a_busy_h100_is_healthy_from_nvml(node, profile):
     [
         ({"sram": 1}, "gpu.sram-limit"),
         ({"unrepairable": 1}, "gpu.unrepairable"),
-        ({"fabric": 273}, "gpu.fabric-failed"),
         ({"reasons": 0x88}, "gpu.slowdown"),
         ({"model": "Tesla_V100-SXM2-32GB", "f29": 60, "f30": 3}, "gpu.retired-pages"),
     ],
