@@ -7,7 +7,8 @@
 #include "base/file.h"
 
 enum {
-    LOCK_WAIT_MS = 15000, /* for a check that holds the state */
+    /* A check holds the state for up to a minute while a driver starts. systemd waits 90 s. */
+    LOCK_WAIT_MS = 75000,
     WRITE_WAIT_MS = 250,
     BEHIND_MS = 5000,
     BATCH_OBSERVATIONS = 256,

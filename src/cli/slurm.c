@@ -14,7 +14,7 @@
 #include "show/json.h"
 
 /* The caller owns the answer, which may be an error. */
-static json_t *ask_admission(const struct site *site, bool always)
+static json_t *ask_admission(const struct site *site, bool is_prolog)
 {
     json_auto_t *request = json_pack("{ss}", "command", "admit");
     ask_add_settings(request, site, false);
@@ -22,13 +22,13 @@ static json_t *ask_admission(const struct site *site, bool always)
     struct error err;
     int rc = ask_agent_once(site, request, &answer, &err);
     if (rc == -ENOENT)
-        return hook_run(site, always);
+        return hook_run(site, is_prolog);
     return rc < 0 ? control_error("%s", err.text) : answer;
 }
 
-static bool judge_node(const struct call *call, bool always)
+static bool judge_node(const struct call *call, bool is_prolog)
 {
-    json_auto_t *answer = ask_admission(call->site, always);
+    json_auto_t *answer = ask_admission(call->site, is_prolog);
     bool refused = json_is_false(tree_at(answer, "admit"));
     const char *trouble = tree_text(answer, tree_at(answer, "error") ? "error" : "trouble");
     if (call->options->json)
@@ -42,13 +42,13 @@ static bool judge_node(const struct call *call, bool always)
 
 static int run_health(const struct call *call)
 {
-    judge_node(call, true);
+    judge_node(call, false);
     return EXIT_OK;
 }
 
 static int run_prolog(const struct call *call)
 {
-    return judge_node(call, false) ? EXIT_OK : EXIT_UNHEALTHY;
+    return judge_node(call, true) ? EXIT_OK : EXIT_UNHEALTHY;
 }
 
 static void describe_leftovers(const json_t *left, struct error *out)

@@ -26,8 +26,8 @@ struct inspection *check_node(struct ward *ward, const struct site *site, unsign
     const char *node = site->node;
 
     /* The probe goes first, so that the log has whatever it provokes from the driver. */
-    struct inspection *inspection =
-        inspection_take(site, NULL, settings_duration_ms(settings, SETTING_GPU_TIMEOUT), what);
+    struct probe_wait wait = {settings_duration_ms(settings, SETTING_GPU_TIMEOUT)};
+    struct inspection *inspection = inspection_take(site, NULL, wait, what);
 
     int64_t now_ms = clock_wall_ms();
     struct relay relay = {ward_observer(ward), BOOT_FIRST};

@@ -43,9 +43,9 @@ void hook_make_state(const struct site *site)
     file_make_directory(site_text(site, SETTING_STATE_DIR), 0700, &ignored);
 }
 
-json_t *hook_run(const struct site *site, bool always)
+json_t *hook_run(const struct site *site, bool is_prolog)
 {
-    AUTO(visit_end) struct visit visit = {0};
+    AUTO(visit_end) struct visit visit = {.is_hurried = is_prolog};
     struct error err;
     hook_make_state(site);
     if (visit_begin(&visit, site, &err) < 0)
@@ -57,7 +57,7 @@ json_t *hook_run(const struct site *site, bool always)
     keeper_watch(visit.keeper, site);
     visit_look(&visit);
     json_decref(keeper_settle(visit.keeper));
-    if (always || drainer_may_refuse(&drainer))
+    if (!is_prolog || drainer_may_refuse(&drainer))
         run_errands(&drainer, &visit);
     visit_save(&visit);
     return drainer_answer(&drainer, began_ms);

@@ -18,13 +18,14 @@ struct measure_request inspection_request(const struct site *site)
 }
 
 struct inspection *inspection_take(const struct site *site, const char *lock_path,
-                                   int64_t timeout_ms, unsigned what)
+                                   struct probe_wait wait, unsigned what)
 {
     struct inspection *inspection = xcalloc(1, sizeof *inspection);
     struct inspector inspector;
     inspector_start(&inspector, site, what);
-    probe_once(&site->settings, lock_path, timeout_ms, inspection_request(site),
-               &inspection->survey, &inspection->measured);
+    inspection->missed_start =
+        probe_once(&site->settings, lock_path, wait, inspection_request(site), &inspection->survey,
+                   &inspection->measured);
     bus_survey(site_text(site, SETTING_ROOT), &inspection->survey);
     if (site->policy.scrapes)
         inspection->scraped = exporter_scrape(site_text(site, SETTING_GPU_EXPORTER_URL), NULL);

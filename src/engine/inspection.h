@@ -10,6 +10,7 @@
 
 struct inspection {
     struct gpu_survey survey;
+    bool missed_start; /* the probe was hurried, and ended while the driver was starting */
     struct measurement measured;
     struct telemetry scraped;
     struct host_reading host;
@@ -18,7 +19,7 @@ struct inspection {
 /* `lock_path` is as for probe_start(), and `what` as for inspector_start(). The caller owns the
  * result. */
 struct inspection *inspection_take(const struct site *site, const char *lock_path,
-                                   int64_t timeout_ms, unsigned what);
+                                   struct probe_wait wait, unsigned what);
 void inspection_free(struct inspection **inspection); /* accepts a pointer to NULL */
 
 /* That of the source which the settings choose. */

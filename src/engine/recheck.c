@@ -77,8 +77,8 @@ static struct latest_readings read_gpus(const struct recheck *recheck, struct in
     if ((other_driver || needs_other_metrics(recheck)) && may_probe(recheck)) {
         /* The library that we load is never one that the socket has named. */
         const struct settings *settings = &recheck->given->settings;
-        probe_once(settings, NULL, settings_duration_ms(settings, SETTING_GPU_TIMEOUT),
-                   inspection_request(site), &own->survey, &own->measured);
+        struct probe_wait wait = {settings_duration_ms(settings, SETTING_GPU_TIMEOUT)};
+        probe_once(settings, NULL, wait, inspection_request(site), &own->survey, &own->measured);
         bus_survey(site_text(site, SETTING_ROOT), &own->survey);
         readings.probed = &own->measured.telemetry;
         if (!site->policy.scrapes)

@@ -29,8 +29,11 @@ int visit_begin(struct visit *visit, const struct site *site, struct error *err)
         SECOND_MS / 2;
     visit->began_ms = clock_uptime_ms();
     visit->store = store_new(site_text(site, SETTING_STATE_DIR), false);
-    if (store_lock(visit->store, patience_ms, err) == -EBUSY)
-        return -EBUSY;
+    int rc = store_lock(visit->store, patience_ms, err);
+    if (rc == -EBUSY && !visit->is_hurried) /* the other visit's driver may be starting */
+        rc = store_lock(visit->store, probe_start_allowance_ms(&site->settings), err);
+    if (rc == -EBUSY)
+        return rc;
 
     AUTO(memory_clear) struct memory memory = {0};
     memory_load(visit->store, &memory, &visit->trouble);
@@ -46,10 +49,10 @@ static struct inspection *inspect(const struct visit *visit)
     int64_t timeout_ms = settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT);
     int64_t waited_s = (clock_uptime_ms() - visit->began_ms) / SECOND_MS;
     AUTO_FREE char *lock = keeper_probe_lock(site);
+    struct probe_wait wait = {MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
+                              visit->is_hurried};
 
-    return inspection_take(site, lock,
-                           MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
-                           INSPECT_NODE);
+    return inspection_take(site, lock, wait, INSPECT_NODE);
 }
 
 void visit_save(struct visit *visit)
@@ -77,13 +80,31 @@ void visit_look(struct visit *visit)
     visit_judge_again(visit);
 }
 
+/* Whether the probe only waited for an earlier one, which has been reported as stuck. */
+static bool is_still_stuck(const struct visit *visit)
+{
+    const struct node_state *state = visit->keeper->state;
+    bool was_stuck = false;
+    for (size_t i = 0; i < state->fault_count; i++)
+        was_stuck |= state->faults[i]->state == FINDING_ACTIVE &&
+                     strcmp(state->faults[i]->key.rule, rules[RULE_GPU_PROBE_STUCK].name) == 0;
+    return was_stuck &&
+           strcmp(visit->inspection->survey.driver.result.call, EARLIER_PROBE_CALL) == 0;
+}
+
 void visit_judge_again(struct visit *visit)
 {
     if (!visit->inspection)
         return;
-    keeper_survey(visit->keeper, &visit->inspection->survey);
-    keeper_measure(visit->keeper, inspection_telemetry(visit->inspection),
-                   &visit->inspection->measured.telemetry);
+    /* If slow starts were judged, a series of them would look like one call that stays stuck. */
+    if (visit->inspection->missed_start && !is_still_stuck(visit)) {
+        keeper_cover(visit->keeper, SOURCE_NVML, COVERAGE_BLIND,
+                     "the driver is still starting; is persistence mode (nvidia-persistenced) on?");
+    } else {
+        keeper_survey(visit->keeper, &visit->inspection->survey);
+        keeper_measure(visit->keeper, inspection_telemetry(visit->inspection),
+                       &visit->inspection->measured.telemetry);
+    }
     keeper_inspect(visit->keeper, &visit->inspection->host);
 }
 

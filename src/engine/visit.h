@@ -7,6 +7,7 @@
 #include "engine/inspection.h"
 
 struct visit {
+    bool is_hurried; /* set by the caller: it waits for no driver that is starting */
     struct store *store;
     struct keeper *keeper;
     struct inspection *inspection; /* may be NULL */

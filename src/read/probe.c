@@ -105,7 +105,7 @@ bool probe_died_measuring(const struct child *child, struct measurement *out)
     return false;
 }
 
-static int64_t start_allowance_ms(const struct settings *settings)
+int64_t probe_start_allowance_ms(const struct settings *settings)
 {
     if (settings_origin(settings, &settings_table[SETTING_GPU_TIMEOUT]))
         return 0;
@@ -127,40 +127,52 @@ static int await_round(const struct child *child, int64_t deadline_ms, unsigned 
     return rc;
 }
 
-static bool is_starting(const struct child *child, struct gpu_survey *survey)
+/* Whether a probe is late only because of the driver's start. A GPU that is starting can hold up
+ * the calls to the others, and a call that began just after a slow start has had too little time.
+ */
+static bool is_late_from_start(const struct child *child, int64_t timeout_ms,
+                               struct gpu_survey *survey)
 {
-    probe_look(child, 0, survey);
-    return survey_awaits_start(survey);
+    probe_look(child, timeout_ms / 2, survey);
+    bool has_stuck_call = false;
+    for (size_t i = 0; i <= survey->driver.gpu_count; i++) {
+        const struct probe_result *result =
+            i ? &survey->listed[i - 1].result : &survey->driver.result;
+        if (result->end == PROBE_IN_CALL && result->is_starting)
+            return true;
+        has_stuck_call |= result->end == PROBE_IN_CALL;
+    }
+    return !has_stuck_call;
 }
 
-void probe_once(const struct settings *settings, const char *lock_path, int64_t timeout_ms,
+bool probe_once(const struct settings *settings, const char *lock_path, struct probe_wait wait,
                 struct measure_request measure, struct gpu_survey *survey,
                 struct measurement *measured)
 {
-    int64_t deadline_ms = clock_uptime_ms() + timeout_ms;
+    int64_t deadline_ms = clock_uptime_ms() + wait.timeout_ms;
     AUTO(child_stop) struct child child = {0};
     struct error err;
 
-    survey->timeout_ms = timeout_ms;
+    survey->timeout_ms = wait.timeout_ms;
     if (probe_start(settings, lock_path, &child, &err) < 0) {
         text_copy(survey->driver.load_error, sizeof survey->driver.load_error, span_of(err.text));
-        return;
+        return false;
     }
     struct probe_request request = {DEPTH_IDENTITY, .measure = measure};
     child_tell(&child, &request, sizeof request);
 
     int rc = await_round(&child, deadline_ms, measure.serial, survey, measured);
-    if (rc == -ETIMEDOUT && is_starting(&child, survey)) {
-        survey->timeout_ms += start_allowance_ms(settings);
-        rc = await_round(&child, deadline_ms + survey->timeout_ms - timeout_ms, measure.serial,
-                         survey, measured);
-        if (!is_starting(&child, survey))
-            survey->timeout_ms = timeout_ms;
-    }
+    bool is_starting = rc == -ETIMEDOUT && is_late_from_start(&child, wait.timeout_ms, survey);
+    int64_t allowance_ms = is_starting && !wait.is_hurried ? probe_start_allowance_ms(settings) : 0;
+    if (allowance_ms)
+        rc = await_round(&child, deadline_ms + allowance_ms, measure.serial, survey, measured);
     if (rc == 0 || (rc != -ETIMEDOUT && probe_died_measuring(&child, measured) &&
-                    probe_look(&child, timeout_ms, survey)))
-        return;
+                    probe_look(&child, wait.timeout_ms, survey)))
+        return false;
     survey->probe_died = rc != -ETIMEDOUT;
     probe_look(&child, 0, survey);
     probe_collect(&child, measure.serial, survey, measured);
+    if (survey_awaits_start(survey))
+        survey->timeout_ms += allowance_ms;
+    return is_starting && wait.is_hurried;
 }

@@ -33,8 +33,16 @@ bool probe_collect(const struct child *child, unsigned serial, const struct gpu_
 /* Of a child that has died: whether that was over a metric. If so, *out says it. */
 bool probe_died_measuring(const struct child *child, struct measurement *out);
 
-/* One whole probe, with what was learnt within `timeout_ms`. Unless the site has set gpu.timeout,
- * the driver first gets some time for each GPU to start. */
-void probe_once(const struct settings *settings, const char *lock_path, int64_t timeout_ms,
+/* The extra time that a driver gets to start its GPUs. It is 0 if the site has set gpu.timeout. */
+int64_t probe_start_allowance_ms(const struct settings *settings);
+
+struct probe_wait {
+    int64_t timeout_ms;
+    bool is_hurried; /* a driver that is starting gets no extra time */
+};
+
+/* One whole probe, with what was learnt in that time. Returns true if it was hurried, and ended
+ * while the driver was starting. */
+bool probe_once(const struct settings *settings, const char *lock_path, struct probe_wait wait,
                 struct measure_request measure, struct gpu_survey *survey,
                 struct measurement *measured);

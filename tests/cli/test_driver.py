@@ -1,14 +1,16 @@
 """What real drivers do: where they are, how they start and list processes, and what they refuse."""
 
+import fcntl
 import os
 import re
 import shutil
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import machines
 import pytest
-from harness import GPU, Node, dmesg, is_running, wait_until, xid
+from harness import GPU, Node, dmesg, is_running, sickbay, wait_until, xid
 from machines import faults
 from metrics import equip
 from test_gpus import start_job
@@ -22,6 +24,12 @@ AMD, DISPLAY, VGA, ACCELERATOR = "0x1002", "0x038000", "0x030000", "0x120000"
 def detail(result, source):
     (row,) = (row for row in result.node["coverage"] if row["source"] == source)
     return row["detail"]
+
+
+def age_by(node, seconds):
+    age = "'$.judge.watch.age_ms'"
+    aged = f"json_set(body, {age}, ifnull(body ->> {age}, 0) + {seconds * 1000})"
+    Agent(node).query(f"UPDATE checkpoints SET body = {aged}")
 
 
 def calls(node):
@@ -51,6 +59,79 @@ def test_check_waits_for_a_start_that_outlasts_its_timeout(tmp_path):
     assert node.check().code == 0
 
 
+def check_for_9_s(node, meanwhile):
+    """Checks, and calls `meanwhile` once the default gpu.timeout has passed."""
+    node.apply()
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(sickbay, "check", "--json", *node.options, env=node.env)
+        time.sleep(9.5)
+        meanwhile()
+        return result.result()
+
+
+@pytest.mark.parametrize("starter", ["driver", "another GPU"])
+def test_a_reading_that_a_start_has_delayed_is_not_stuck(node, starter):
+    def answer():
+        for gpu in node.gpus.values():
+            gpu.pop("live", None)
+            gpu.pop("nvmlDeviceGetHandleByIndex_v2", None)
+        node.apply()
+
+    node.gpus[GPU]["live"] = "hang"
+    if starter == "driver":
+        node.driver["start_ms"] = 7000
+    else:
+        node.gpus["0000:3c:00.0"]["nvmlDeviceGetHandleByIndex_v2"] = "hang"
+    assert check_for_9_s(node, answer).code == 0
+
+
+@pytest.fixture
+def state_lock(node):
+    """Held, as by a check that waits for the driver to start."""
+    (node.folder / "state").mkdir()
+    with open(node.folder / "state/lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield lock
+
+
+def test_a_check_waits_for_one_whose_driver_is_starting(node, state_lock):
+    assert check_for_9_s(node, state_lock.close).code == 0
+
+
+def test_the_agent_waits_for_a_check_whose_driver_is_starting(node, agent, state_lock):
+    agent.spawn()
+    time.sleep(16)
+    state_lock.close()
+    wait_until(agent.answers)
+    agent.reaches("healthy")
+
+
+def prolog(node, *settings):
+    words = (word for s in ("slurm.bin_dir=/no/slurm", *settings) for word in ("--set", s))
+    return node.run("slurm", "prolog", "--json", *words).json
+
+
+def test_the_prolog_does_not_wait_for_a_start(node):
+    """srun gives up on a launch after 20 s."""
+    node.driver["start_ms"] = 19_000
+    answer = prolog(node)
+    assert (answer["admit"], answer["status"]) == (True, "unknown")
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+def test_prologs_take_a_node_out_for_a_stuck_probe_but_not_for_slow_starts(node, stuck):
+    if stuck:
+        node.gpus[GPU]["live"] = "hang"
+    else:
+        node.driver["start_ms"] = 28_000
+    prolog(node, "gpu.timeout=2s")
+    age_by(node, 300)
+    with open(node.folder / "state/probe.lock", "w") as lock:
+        if stuck:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        assert prolog(node, "gpu.timeout=1s")["status"] == ("unhealthy" if stuck else "unknown")
+
+
 def test_a_stated_timeout_bounds_the_start_and_the_finding_names_persistence_mode(node):
     node.driver["start_ms"] = 50_000
     result = node.check("gpu.timeout=1s")
@@ -61,9 +142,7 @@ def test_a_stated_timeout_bounds_the_start_and_the_finding_names_persistence_mod
 @pytest.mark.parametrize("call", ["nvmlInit_v2", "nvmlDeviceGetHandleByIndex_v2"])
 def test_a_start_gets_10_s_for_each_gpu_before_it_is_a_fault(hgx, call):
     def status_after(seconds):
-        age = "'$.judge.watch.age_ms'"
-        aged = f"json_set(body, {age}, ifnull(body ->> {age}, 0) + {seconds * 1000})"
-        Agent(hgx).query(f"UPDATE checkpoints SET body = {aged}")
+        age_by(hgx, seconds)
         return hgx.watch("gpu.timeout=1s").json["status"]
 
     (hgx.driver if call == "nvmlInit_v2" else hgx.gpus[machines.GPUS[0]])[call] = "hang"
