@@ -7,6 +7,10 @@
 #include "read/journal.h"
 #include "read/xid_line.h"
 
+/* A large machine can take this long to start its CPUs, and to load the module that decodes errors.
+ */
+#define SLOW_BOOT_MS (5 * MINUTE_MS)
+
 static void start_telling(struct transcript *transcript)
 {
     transcript->telling = ++transcript->context->tellings;
@@ -161,7 +165,8 @@ static bool is_left_over(const struct observation *seen, const struct timeline *
     if (!seen->message.kept_over_reboot)
         return false;
     if (uptime_ms != UPTIME_UNKNOWN)
-        return uptime_is_young(uptime_ms);
+        return uptime_is_young(uptime_ms) ||
+               (seen->message.stops_kernel && uptime_ms < SLOW_BOOT_MS);
     return seen->message.stops_kernel || (timeline->boot_began_ms != TIME_UNKNOWN &&
                                           uptime_is_young(seen->time_ms - timeline->boot_began_ms));
 }

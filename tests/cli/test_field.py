@@ -300,6 +300,8 @@ def test_a_cpu_that_stays_stuck_is_told_from_a_paused_machine(scan, cpus, status
         (lambda mce: journal([mce + "be00000000800400"]), "history"),
         (lambda mce: journal([BANNER, mce + "bc00000000010090"]), "history"),
         (lambda mce: dmesg(mce + "bc00000000010090", start=9), "history"),
+        (lambda mce: dmesg(mce + "be00000000800400", start=95), "history"),
+        (lambda mce: dmesg(mce + "be00000000800400", start=9000), "active"),
         (lambda mce: journal([BANNER], ago=900) + journal([mce + "bc00000000010090"]), "active"),
         (lambda mce: dmesg(mce.replace(": 0 ", " Exception: 5 ") + "b" * 16, start=9), "active"),
     ],
