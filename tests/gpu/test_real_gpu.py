@@ -9,9 +9,18 @@ import recordings
 from harness import sickbay
 
 
+@pytest.fixture(scope="module", autouse=True)
+def need_a_gpu():
+    cause = "nvidia-smi is not on the path"
+    if shutil.which("nvidia-smi"):
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60)
+        if listed.returncode == 0 and "GPU 0" in listed.stdout:
+            return
+        cause = f"nvidia-smi says: {(listed.stdout + listed.stderr).strip()}"
+    pytest.exit(f"these tests need a node with an NVIDIA GPU; {cause}", returncode=1)
+
+
 def query(*fields):
-    if not shutil.which("nvidia-smi"):
-        pytest.fail("these tests need an NVIDIA GPU and nvidia-smi")
     command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader"]
     text = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
     return [line.split(", ") for line in text.splitlines()]
@@ -34,17 +43,15 @@ def test_the_drivers_version_is_read(result):
 
 
 def test_there_is_no_false_alarm(result):
-    assert query("uuid") and result.findings == []
+    assert result.findings == []
 
 
 def test_a_gpu_too_few_is_noticed():
-    assert query("uuid")
     assert sickbay("check", "--json", "--set", "gpu.expect=64").finding(rule="gpu.missing")
 
 
 @pytest.mark.parametrize("profile", ["baseline", "extended-health", "deep-diagnostics"])
 def test_each_profile_is_covered(profile):
-    assert query("uuid")
     settings = ("--set", "kernel_log=/dev/null", "--set", f"gpu.profile={profile}")
     assert sickbay("check", "--json", *settings).coverage["gpu_metrics"] == "ok"
 
