@@ -14,8 +14,8 @@
 enum {
     ROUND_MS = 2000,
     TICK_JITTER_MS = 100,
-    ERRORS_MS = 11000, /* or with the metrics, which by default come just before that */
-    HEALTH_MS = 29000, /* with the first reading of errors after that */
+    ERRORS_MS = 11000, /* between readings of errors; they are also read with the metrics */
+    HEALTH_MS = 29000, /* between readings of links and repairs, at the least */
     MIG_EVERY = 30,    /* rounds */
     STUCK_MS = 5000,
     GLANCE_MS = 250,          /* while a round has not ended */
@@ -46,7 +46,7 @@ static void schedule(struct prober *prober)
     timer_set(prober->timer, MAX(due_ms - clock_uptime_ms(), waiting_on_child ? GLANCE_MS : 0));
 }
 
-/* There is always a place, since no child starts while one is dying. */
+/* `dying` has room for both children, and no new one starts while it holds any. */
 static void stop_child(struct prober *prober, struct child *child)
 {
     pid_t pid = child->pid;
@@ -294,7 +294,8 @@ static bool attach(struct prober *prober)
     return true;
 }
 
-/* One that has died or is stuck takes over too, so that it is reported as any other probe is. */
+/* Whether the new probe should replace the old one. It does so once it has read every GPU, and
+ * also if it has died or is stuck, so that this is reported. */
 static bool is_successor_due(const struct prober *prober)
 {
     struct probe_notice notice;
@@ -352,8 +353,7 @@ static void begin_round(struct prober *prober)
     child_tell(&prober->child, &request, sizeof request);
 }
 
-/* A child that outlives SIGKILL is in the driver: stuck there, or waiting while it stops the GPUs.
- */
+/* A child that outlives SIGKILL is stuck in the driver, or waits for it to stop the GPUs. */
 static void report_undead(struct prober *prober)
 {
     prober->survey.driver =

@@ -116,7 +116,7 @@ static void start_listening(struct session *session)
     start_thread(pass_on_events, session);
 }
 
-/* Another number of GPUs gives each index another meaning. */
+/* When the number of GPUs changes, an index may stand for another GPU than before. */
 static void forget_gpus(struct session *session)
 {
     for (unsigned i = 0; i < GPUS_MAX; i++) {
@@ -204,7 +204,7 @@ static void *serve(void *session)
     return serve_on(session);
 }
 
-/* It sleeps for as long as every round is quick. */
+/* Blocks until a round has taken HAND_OFF_MS, and then starts a thread to go on with it. */
 static void hand_off_when_overdue(struct session *session)
 {
     uint64_t expiries;
