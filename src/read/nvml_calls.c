@@ -125,7 +125,7 @@ struct reading nvml_field_value(const struct nvml_field *field)
     return (struct reading){true, narrow ? field->value.narrow : field->value.wide};
 }
 
-/* It says nothing of health either. */
+/* A GPU that gives no name is no less healthy, so nothing here is a failure. */
 static void read_model(struct series *series, struct driver_gpu *gpu)
 {
     char product[96] = "";
@@ -134,18 +134,24 @@ static void read_model(struct series *series, struct driver_gpu *gpu)
         text_clean(gpu->model, sizeof gpu->model, span_of(product));
 }
 
-static struct reading read_field(struct series *series, unsigned id)
+/* With MIG instances only fields give the remaps, as nvml.h says. One call reads them all. */
+static void read_error_fields(struct series *series, struct driver_gpu *gpu, bool with_remaps)
 {
-    struct nvml_field field = {.id = id, .code = NVML_CODE_NOT_SUPPORTED};
-    bool read = ASK(series, nvmlDeviceGetFieldValues, series->device, 1, &field) &&
-                note(series, field.code, false);
-    return read ? nvml_field_value(&field) : (struct reading){0};
+    struct reading *readings[] = {&gpu->recovery_action, &gpu->remap_pending, &gpu->remap_failed};
+    struct nvml_field asked[] = {
+        {NVML_API_FIELD_RECOVERY_ACTION, .code = NVML_CODE_NOT_SUPPORTED},
+        {NVML_API_FIELD_REMAP_PENDING, .code = NVML_CODE_NOT_SUPPORTED},
+        {NVML_API_FIELD_REMAP_FAILED, .code = NVML_CODE_NOT_SUPPORTED},
+    };
+    int count = with_remaps ? ARRAY_LEN(asked) : 1;
+    bool read = ASK(series, nvmlDeviceGetFieldValues, series->device, count, asked);
+    for (int i = 0; i < count; i++)
+        *readings[i] = read && note(series, asked[i].code, false) ? nvml_field_value(&asked[i])
+                                                                  : (struct reading){0};
 }
 
 static void read_errors(struct series *series, struct driver_gpu *gpu)
 {
-    gpu->recovery_action = read_field(series, NVML_API_FIELD_RECOVERY_ACTION);
-
     unsigned long long errors = 0;
     bool counted = ASK(series, nvmlDeviceGetTotalEccErrors, series->device,
                        NVML_API_ERRORS_UNCORRECTED, NVML_API_COUNTER_VOLATILE, &errors);
@@ -162,10 +168,8 @@ static void read_errors(struct series *series, struct driver_gpu *gpu)
         gpu->remap_pending = (struct reading){true, pending};
         gpu->remap_failed = (struct reading){true, failed};
         gpu->reached = true;
-    } else { /* nvml.h: with MIG instances, only the fields give these */
-        gpu->remap_pending = read_field(series, NVML_API_FIELD_REMAP_PENDING);
-        gpu->remap_failed = read_field(series, NVML_API_FIELD_REMAP_FAILED);
     }
+    read_error_fields(series, gpu, !remaps);
 }
 
 static void read_repairs(struct series *series, struct driver_gpu *gpu)

@@ -277,6 +277,15 @@ def test_an_idle_agent_does_not_repeat_what_seldom_changes(node, agent):
     assert found["EncoderUtilization"] == 1  # which no rule reads
 
 
+def test_remaps_that_only_fields_give_cost_no_more_calls(node):
+    """As with MIG, or before Ampere. Two more for each reading would pass 1,000 a minute."""
+    node.calls.touch()
+    node.gpus[GPU] |= {"nvmlDeviceGetRemappedRows": 3, "remap_failed": 1}
+    assert node.check().finding(rule="gpu.remap-failed")["subject"] == f"gpu/{GPU}"
+    asked = Counter(pci for _, name, pci in calls(node) if name == "nvmlDeviceGetFieldValues")
+    assert asked[GPU] == asked["0000:3c:00.0"]
+
+
 def add_amd(node, number, device="0x74a1", kind=ACCELERATOR, driver="amdgpu"):
     pci = f"0000:{0x80 + number:02x}:00.0"
     node.plug(pci, AMD, kind, driver)
