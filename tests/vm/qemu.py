@@ -44,7 +44,9 @@ mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 for module in $(cat /modules/order); do insmod /modules/$module; done
 findfs LABEL=state || mke2fs -L state /dev/vda >/dev/null; mount -t ext4 /dev/vda /var/lib
 hostname vm1; ip link set lo up; ip link set eth0 up
-exec </dev/ttyS1 >/dev/ttyS1 2>&1; stty -echo; echo READY; PS1= exec sh
+exec </dev/ttyS1 >/dev/ttyS1 2>&1; stty -echo; echo READY
+# As a script: when it is interactive, this shell can take a signal for the end of its input.
+exec sh /dev/ttyS1
 """
 
 
