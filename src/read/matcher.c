@@ -252,9 +252,10 @@ static void put_ungrouped(FILE *out, struct span rest)
 
 static const char *shared_start(const struct message_row *row)
 {
-    for (const char *const *start = shared_pattern_starts; *start; start++)
-        if (span_starts(span_of(row->pattern), *start))
-            return *start;
+    const char *start;
+    for (size_t i = 0; (start = shared_pattern_starts[i]); i++)
+        if (span_starts(span_of(row->pattern), start))
+            return start;
     return "";
 }
 
