@@ -18,6 +18,8 @@ struct lines {
     bool whole, started, ended;
     bool cut; /* the rest of an overlong line is still to come */
     bool unterminated, has_controls;
+    struct span last; /* the last line that was not blank, in `buffer` or `kept` */
+    char kept[LINE_LENGTH_MAX];
     char buffer[LINE_LENGTH_MAX + BLOCK_SIZE + LINE_SLACK];
 };
 
@@ -42,7 +44,7 @@ struct lines *lines_open(int fd, const char *title)
     struct lines *lines = xcalloc(1, sizeof *lines);
     lines->file = xcheck(gzdopen(fd, "r"));
     lines->title = title;
-    lines->unread = (struct span){lines->buffer, lines->buffer};
+    lines->last = lines->unread = (struct span){lines->buffer, lines->buffer};
     return lines;
 }
 
@@ -58,6 +60,11 @@ void lines_close(struct lines **lines)
     if (*lines)
         gzclose((*lines)->file);
     free(STEAL(*lines));
+}
+
+struct span lines_last(const struct lines *lines)
+{
+    return lines->last;
 }
 
 bool lines_unterminated(const struct lines *lines)
@@ -158,7 +165,11 @@ static int read_failure(const struct lines *lines, struct error *err)
 /* Reads a block in after the unfinished line. */
 static int refill(struct lines *lines, struct error *err)
 {
-    size_t length = span_len(lines->unread);
+    size_t length = span_len(span_head(lines->last, sizeof lines->kept));
+    memmove(lines->kept, lines->last.at, length);
+    lines->last = (struct span){lines->kept, lines->kept + length};
+
+    length = span_len(lines->unread);
     memmove(lines->buffer, lines->unread.at, length);
     lines->unread = (struct span){lines->buffer, lines->buffer + length};
 
@@ -197,6 +208,8 @@ int lines_next(struct lines *lines, struct span *line, struct error *err)
                 continue;
             *line = lines->whole ? whole : span_head(whole, LINE_LENGTH_MAX);
             span_take(line, "\xef\xbb\xbf");
+            if (!span_empty(*line) && (!is_blank(*line->at) || !span_empty(span_trim(*line))))
+                lines->last = *line;
             return 1;
         }
         if (lines->ended)

@@ -21,9 +21,11 @@ struct lines *lines_open(int fd, const char *title);
  * text, where the NULs around each member's header end lines. */
 struct lines *lines_open_whole(int fd, const char *title);
 
-/* Returns 1 with a line, which is borrowed until the next call; an error; or 0 at the end,
- * which leaves the last line as it was. */
+/* Returns 1 with a line, which is borrowed until the next call; an error; or 0 at the end. */
 int lines_next(struct lines *lines, struct span *line, struct error *err);
+
+/* The last line so far that was not blank, borrowed likewise. It is empty if there was none. */
+struct span lines_last(const struct lines *lines);
 
 /* Whether the line just given was the last and had no line end. */
 bool lines_unterminated(const struct lines *lines);

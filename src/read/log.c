@@ -143,11 +143,9 @@ static int read_file(struct transcript *transcript, struct scraping *scraping, c
     const char *title = file_title(path);
     AUTO(lines_close) struct lines *lines = lines_open(fd, title);
     AUTO_FREE struct skim *skim = xcalloc(1, sizeof *skim);
-    bool blank = true;
-    struct span line = span_of("");
+    struct span line;
     int rc;
     while ((rc = lines_next(lines, &line, err)) > 0) {
-        blank = blank && span_empty(span_trim(line));
         bool may_continue = is_blank(span_peek(line, 0)); /* a message, which may be a user's */
         rc = scraping && !may_continue ? take_scraped(scraping, lines, line, transcript->name, err)
                                        : 0;
@@ -176,12 +174,12 @@ static int read_file(struct transcript *transcript, struct scraping *scraping, c
     if (transcript->section != SECTION_NONE && !transcript->has_log_section)
         return error_set(err, -EBADMSG, "%s is truncated: the bug report ends before its logs",
                          title);
-    transcript->end_ms = time_of_line(line, &transcript->calendar);
+    transcript->end_ms = time_of_line(lines_last(lines), &transcript->calendar);
     if (transcript->recognised || (scraping && (scraping->has_headings || scraping->has_samples)))
         return 0;
     if (lines_look_binary(lines))
         return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
-    if (blank)
+    if (span_empty(lines_last(lines)))
         return refuse_empty(transcript, title, err);
     return error_set(err, -ENOMSG, "%s " NOT_A_LOG, title);
 }

@@ -347,3 +347,10 @@ def test_a_fault_with_no_tag_may_be_the_kernels_or_a_users(scan, stamp, message)
     assert scan(lines[:-1]).code == 0
     result = scan(lines)
     assert (result.statuses, result.finding()["evidence"]) == ({"n1": "unknown"}, [message])
+
+
+@pytest.mark.parametrize("ending", [b"", b"\n\n", b" \r\n  ", b"\n" * 300_000], ids=len)
+def test_blank_lines_at_the_end_do_not_hide_when_the_log_ends(scan, ending):
+    log = b"Apr  7 06:00:00 n1 kernel: nfs: server a not responding\n"
+    log += b"Apr  7 09:00:00 n1 kernel: usb 1-1: new device\n"
+    assert scan(log + ending).finding(rule="nfs.outage")["state"] == "history"
