@@ -71,6 +71,14 @@ def test_a_pulled_drive(guest):
     guest.expect("healthy")
 
 
+def test_a_state_dir_that_turns_read_only_does_not_pass_for_a_new_node(guest):
+    guest.pull_ssd()
+    guest.run("mount --bind /var/lib/checks /var/lib/checks")
+    guest.run("mount -o remount,bind,ro /var/lib/checks")
+    result = guest.watch()
+    assert (result.json["status"], result.coverage["history"]) == ("unknown", "blind")
+
+
 def test_a_flapping_link(guest):
     def flap():
         guest.set_cable(plugged=False)

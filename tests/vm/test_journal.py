@@ -4,7 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from guest import CARD
+from guest import CARD, verdict
+from harness import wait_until
+from qemu import PATIENCE_S
 
 JOURNALD = Path("/lib/systemd/systemd-journald")
 FATAL = ("pcie.fatal", f"pci/{CARD}", 1)
@@ -64,3 +66,16 @@ def test_the_journal_fills_a_gap_as_far_as_it_has_it(guest):
     guest.start_agent()
     for result in guest.expect("unknown", by=remembering):
         assert log_coverage(result) == ("blind", True)
+
+
+def test_a_fault_counts_once_though_its_counter_is_read_before_its_line(guest):
+    guest.start_agent()
+    guest.expect("healthy")
+    guest.run(f"kill -STOP {guest.agent}")
+    guest.break_card()
+    flood_slowly(guest)
+    delay = """printf '#!/bin/sh\\nsleep 3\\nexec /bin/journalctl "$@"\\n'"""
+    guest.run(f"mkdir -p /sbin && {delay} >/sbin/journalctl && chmod +x /sbin/journalctl")
+    guest.run(f"kill -CONT {guest.agent}")
+    wait_until(lambda: "(Fatal)" in guest.status().out, pause=0.2, patience=PATIENCE_S)
+    assert verdict(guest.status()) == ("unhealthy", [FATAL])
