@@ -48,10 +48,13 @@ static void take_up_state(struct recheck *recheck)
 /* Whether NVML must be asked for metrics that the agent does not collect. */
 static bool needs_other_metrics(const struct recheck *recheck)
 {
+    const struct policy *was = &recheck->agent.policy, *now = &recheck->merged.policy;
     struct measure_request had = inspection_request(&recheck->agent);
     struct measure_request wanted = inspection_request(&recheck->merged);
-    return wanted.whole && (!had.whole || wanted.performance > had.performance ||
-                            recheck->merged.policy.profile > recheck->agent.policy.profile);
+    /* An agent with no promotion skips the fields that no built-in rule reads. */
+    bool needs_unjudged = now->promotion_count && !was->promotion_count;
+    return wanted.whole && (!had.whole || needs_unjudged || wanted.performance > had.performance ||
+                            now->profile > was->profile);
 }
 
 /* When this is false the node is at best unknown already. */

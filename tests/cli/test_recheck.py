@@ -5,7 +5,7 @@ import shutil
 
 import machines
 import pytest
-from harness import BUILD, GPU, sickbay, xid
+from harness import BUILD, GPU, sickbay, wait_until, xid
 from metrics import Exporter, equip
 from test_privacy import BOB, LINES, NAME, PID, SETTINGS, ask_as
 from users import as_user, shared_agent
@@ -184,6 +184,16 @@ def test_metrics(node, agent):
         assert active(node.check(exporter.setting)) == ["gpu.remap-failed"]
     finally:
         exporter.close()
+
+
+def test_a_promoted_field_that_the_agent_does_not_read(node, agent):
+    equip(node).gpus[GPU]["video"] = 50
+    node.calls.touch()
+    agent.start("gpu.interval=1s")
+    wait_until(lambda: node.calls.read_text().count(f"nvmlDeviceGetPowerUsage {GPU}") >= 3)
+    busy = "name: busy, field: DCGM_FI_DEV_ENC_UTIL, above: 40, window: 0s"
+    result = node.check(f"gpu.promote=[{{{busy}, models: all, status: unhealthy}}]")
+    assert (result.code, [f["subject"] for f in result.findings]) == (1, [f"gpu/{GPU}"])
 
 
 @pytest.mark.parametrize("trouble", ["paused", "stuck"])
