@@ -19,7 +19,7 @@ static const struct {
 static bool is_judged(const struct field *field)
 {
     for (const struct field_rule *row = field_rules; row->rule; row++)
-        if (row->field == field->ids[0] || row->plus_field == field->ids[0])
+        if (field_rule_reads(row, field->ids[0]))
             return true;
     return field->flags & FIELD_REQUIRED;
 }

@@ -175,7 +175,9 @@ static void report(struct transcript *transcript, struct host *host, const struc
                    struct span evidence, struct observation *seen)
 {
     seen->time_ms = line_time(transcript, line);
-    seen->rough_ms = seen->time_ms == TIME_UNKNOWN ? line_order(transcript, line) : TIME_UNKNOWN;
+    seen->rough_ms = seen->time_ms == TIME_UNKNOWN
+                         ? stamp_rough_time(line->stamp, &transcript->calendar)
+                         : TIME_UNKNOWN;
     if (seen->kind == OBSERVED_BOOT || seen->kind == OBSERVED_DRIVER_LOAD) {
         /* A ticket quotes these lines to give the versions: from /proc, or from long before. */
         if ((line->kind == LINE_BARE && transcript->has_wrappers) ||
