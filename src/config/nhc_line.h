@@ -23,8 +23,7 @@ struct nhc_check {
     const char *usage;
     size_t least, most; /* arguments; a `most` of 0 is any number */
     enum setting_id setting;
-    const char
-        *key; /* a field of the setting's entries, a mount's mode, a port's state or a rule */
+    const char *key;  /* an entry's field, a mount's mode, a port's state or a rule */
     const char *note; /* how it differs; or with no `translate`, why not */
     enum nhc_unit {
         NHC_KIB,

@@ -18,8 +18,7 @@ struct csv_row {
     size_t line;
     struct span cells[CSV_COLUMNS_MAX]; /* in the table's order; empty where the file has none */
     bool points_may_group;              /* semicolons come from places that write 1200 as 1.200 */
-    struct span
-        names[CSV_COLUMNS_MAX]; /* which of its names each column has; empty with no header */
+    struct span names[CSV_COLUMNS_MAX]; /* the name found for each column; empty with no header */
 };
 
 struct csv_table {
