@@ -87,7 +87,7 @@ static bool is_still_stuck(const struct visit *visit)
     bool was_stuck = false;
     for (size_t i = 0; i < state->fault_count; i++)
         was_stuck |= state->faults[i]->state == FINDING_ACTIVE &&
-                     strcmp(state->faults[i]->key.rule, rules[RULE_GPU_PROBE_STUCK].name) == 0;
+                     fault_is_of(state->faults[i], RULE_GPU_PROBE_STUCK);
     return was_stuck &&
            strcmp(visit->inspection->survey.driver.result.call, EARLIER_PROBE_CALL) == 0;
 }

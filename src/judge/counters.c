@@ -26,11 +26,6 @@ static const struct counter_row {
     {COUNTER_FS_STOPPED, RULE_FS_STOPPED, .needs_lost_lines = true},
 };
 
-static bool is_of_rule(const struct fault *fault, enum rule_id rule)
-{
-    return strcmp(fault->key.rule, rules[rule].name) == 0;
-}
-
 static uint64_t count_in_boot(const struct node_state *state, const struct fault *fault)
 {
     return fault && !fault->key.drill && fault->boot == state->boot
@@ -40,10 +35,10 @@ static uint64_t count_in_boot(const struct node_state *state, const struct fault
 
 bool counters_need(const struct node_state *state, const struct fault *fault)
 {
-    bool is_counted = is_of_rule(fault, RULE_MEMORY_UNCORRECTED);
+    bool is_counted = fault_is_of(fault, RULE_MEMORY_UNCORRECTED);
     for (size_t i = 0; i < ARRAY_LEN(counter_rows); i++)
         is_counted |=
-            is_of_rule(fault, counter_rows[i].rule) && !rules[counter_rows[i].rule].fades_ms;
+            fault_is_of(fault, counter_rows[i].rule) && !rules[counter_rows[i].rule].fades_ms;
     return is_counted && fault->boot == state->boot;
 }
 
@@ -115,9 +110,10 @@ static uint64_t count_elsewhere(const struct node_state *state, enum rule_id rul
     uint64_t sum = 0;
     for (size_t i = 0; part_is(counter, VALUE_FATAL) && i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        if ((rule == RULE_PCIE_FATAL && is_of_rule(fault, rule) && is_under_port(fault, counter)) ||
-            (rule == RULE_MCE_RECOVERED && (is_of_rule(fault, RULE_MCE_UNCORRECTED) ||
-                                            is_of_rule(fault, RULE_MEMORY_UNCORRECTED))))
+        if ((rule == RULE_PCIE_FATAL && fault_is_of(fault, rule) &&
+             is_under_port(fault, counter)) ||
+            (rule == RULE_MCE_RECOVERED && (fault_is_of(fault, RULE_MCE_UNCORRECTED) ||
+                                            fault_is_of(fault, RULE_MEMORY_UNCORRECTED))))
             sum += count_in_boot(state, fault);
     }
     return sum;
@@ -128,7 +124,7 @@ static void note_port(const struct fold *fold, const struct part *port)
 {
     for (size_t i = 0; i < fold->state->fault_count; i++) {
         struct fault *fault = fold->state->faults[i];
-        if (is_of_rule(fault, RULE_PCIE_FATAL) &&
+        if (fault_is_of(fault, RULE_PCIE_FATAL) &&
             (is_under_port(fault, port) || strcmp(basename(fault->key.subject), port->name) == 0))
             fault->cause_remains = !part_is(port, VALUE_UP);
     }
@@ -169,9 +165,9 @@ static void note_what_is_present(const struct fold *fold)
     for (size_t i = 0; !seen->parts->trouble[0] && i < fold->state->fault_count; i++) {
         struct fault *fault = fold->state->faults[i];
         const char *device = basename(fault->key.subject);
-        if (seen->source == SOURCE_DISKS && is_of_rule(fault, RULE_FS_STOPPED))
+        if (seen->source == SOURCE_DISKS && fault_is_of(fault, RULE_FS_STOPPED))
             fault->cause_remains = is_mounted(fold, device);
-        if (seen->source == SOURCE_PCIE && is_of_rule(fault, RULE_NIC_FAILED))
+        if (seen->source == SOURCE_PCIE && fault_is_of(fault, RULE_NIC_FAILED))
             fault->cause_remains &= parts_find(seen->parts, PART_LINK, device) != NULL;
     }
 }

@@ -84,7 +84,7 @@ static void add_interval(struct usage *usage, struct interval interval)
 static bool bears_on(const struct fault *fault, const char *gpu_subject)
 {
     if (strcmp(fault->key.subject, gpu_subject) == 0)
-        return strcmp(fault->key.rule, rules[RULE_GPU_COVERAGE].name) != 0;
+        return !fault_is_of(fault, RULE_GPU_COVERAGE);
     return span_starts(span_of(fault->key.subject), rules[RULE_SXID].about) &&
            fault->verdict.status == STATUS_UNHEALTHY;
 }

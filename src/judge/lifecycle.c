@@ -77,7 +77,7 @@ bool lifecycle_can_see(const struct node_state *state, const struct fault *fault
         return false;
     if (fault->read_by && fault->look == LOOK_UNREAD)
         return false;
-    if (strcmp(fault->key.rule, rules[RULE_NHC_DRAIN].name) == 0) /* any check may have failed */
+    if (fault_is_of(fault, RULE_NHC_DRAIN)) /* any check may have failed */
         return sees_everything(state);
 
     /* Whoever reported it, a GPU does not come back until it answers. */

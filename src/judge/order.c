@@ -9,8 +9,7 @@
 bool order_clears(const char *target, const struct fault *fault)
 {
     /* To end history.lost is to accept the present hardware, which takes that order. */
-    if (fault->state == FINDING_HISTORY ||
-        strcmp(fault->key.rule, rules[RULE_HISTORY_LOST].name) == 0)
+    if (fault->state == FINDING_HISTORY || fault_is_of(fault, RULE_HISTORY_LOST))
         return false;
     return *target ? fault_key_matches(&fault->key, target)
                    : fault->verdict.status != STATUS_HEALTHY;
@@ -26,8 +25,7 @@ static void clear(const struct fold *fold)
         state->watch.vouched |= fault_is_real_and_grave(fault);
         fold_close(fold, fault, ENDING_CLEARED);
         trends_restart(fold, &fault->key);
-        if (state->repair.proof == PROOF_FAILED &&
-            strcmp(fault->key.rule, rules[RULE_HANDED_OVER].name) == 0)
+        if (state->repair.proof == PROOF_FAILED && fault_is_of(fault, RULE_HANDED_OVER))
             state->repair.proof = PROOF_OWED;
         struct gpu_state *gpu = fault_gpu(state, fault);
         if (gpu && !fault->key.drill)

@@ -302,6 +302,11 @@ static inline enum status fault_status(const struct fault *fault)
                                                                : STATUS_HEALTHY;
 }
 
+static inline bool fault_is_of(const struct fault *fault, enum rule_id rule)
+{
+    return strcmp(fault->key.rule, rules[rule].name) == 0;
+}
+
 /* Whether it takes something out of service, or would but for a silence. */
 static inline bool fault_is_grave(const struct fault *fault)
 {

@@ -17,12 +17,12 @@
 #include "judge/trend.h"
 
 #define STUCK_UNHEALTHY_MS (40 * SECOND_MS)
-#define START_MS_PER_GPU (10 * SECOND_MS) /* over twice the slowest that has been reported */
+#define START_LIMIT_MS_PER_GPU (10 * SECOND_MS) /* over twice the slowest start reported */
 
 int64_t survey_start_limit_ms(const struct gpu_survey *survey)
 {
     return STUCK_UNHEALTHY_MS +
-           (int64_t)survey_count_bound(survey, BOUND_TO_NVIDIA) * START_MS_PER_GPU;
+           (int64_t)survey_count_bound(survey, BOUND_TO_NVIDIA) * START_LIMIT_MS_PER_GPU;
 }
 
 /* A job or container is denied the device files of GPUs that are not its own, and NVML then
@@ -293,8 +293,7 @@ static void judge_expected(const struct fold *fold, bool listed)
 
 static void condemn_if_stuck(const struct fold *fold, struct fault *fault, int64_t limit_ms)
 {
-    if (fault->state != FINDING_ACTIVE ||
-        strcmp(fault->key.rule, rules[RULE_GPU_PROBE_STUCK].name) != 0)
+    if (fault->state != FINDING_ACTIVE || !fault_is_of(fault, RULE_GPU_PROBE_STUCK))
         return;
     if (!fault->key.drill)
         fault_add_evidence(

@@ -39,6 +39,23 @@ static void judge_memory_error(const struct fold *fold, const struct driver_gpu 
     probed_raise_as(fold, stands ? rule : RULE_GPU_CONTAINED, &gpu->pci, verdict, evidence);
 }
 
+static void judge_pending_repairs(const struct fold *fold, const struct driver_gpu *gpu)
+{
+    const struct {
+        struct reading is_pending;
+        const char *name;
+    } repairs[] = {
+        {gpu->remap_pending, "row remap"},
+        {gpu->retirement_pending, "page retirement"},
+        {gpu->channel_repair_pending, "repair of a memory channel"},
+        {gpu->tpc_repair_pending, "repair of a TPC"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(repairs); i++)
+        if (reading_is_raised(repairs[i].is_pending))
+            judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
+                               say("NVML reports a pending %s", repairs[i].name));
+}
+
 void judge_symptoms(const struct fold *fold, const struct driver_gpu *gpu)
 {
     if (reading_is_raised(gpu->ecc_uncorrected))
@@ -46,18 +63,7 @@ void judge_symptoms(const struct fold *fold, const struct driver_gpu *gpu)
                            say("NVML counts %" PRIu64 " uncorrected ECC error%s since the driver "
                                "loaded",
                                gpu->ecc_uncorrected.value, plural(gpu->ecc_uncorrected.value)));
-    if (reading_is_raised(gpu->remap_pending))
-        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
-                           say("NVML reports a pending row remap"));
-    if (reading_is_raised(gpu->retirement_pending))
-        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
-                           say("NVML reports a pending page retirement"));
-    if (reading_is_raised(gpu->channel_repair_pending))
-        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
-                           say("NVML reports a pending repair of a memory channel"));
-    if (reading_is_raised(gpu->tpc_repair_pending))
-        judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
-                           say("NVML reports a pending repair of a TPC"));
+    judge_pending_repairs(fold, gpu);
     if (reading_is_raised(gpu->remap_failed))
         probed_raise(fold, RULE_GPU_REMAP_FAILED, &gpu->pci,
                      say("NVML reports a row remap failure"));
