@@ -36,6 +36,7 @@ enum {
     ONCE_AT_BOOT = 1 << 7, /* for each subject, the first after a boot is normal */
     OPENS_TRACE = 1 << 8,  /* a stack trace follows it */
     GAVE_UP = 1 << 9,      /* the kernel makes no further attempt, so the finding does not expire */
+    HOT_PLUGGED = 1 << 10, /* its subject is optional only if the node did not boot with it */
 };
 
 struct message_row {

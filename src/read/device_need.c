@@ -99,7 +99,8 @@ static enum need block_need(const char *root, struct span name)
             device = find_first(above, is_namespace ? "../../nvme*/transport" : "../slaves/*");
     }
     const char *place = device ? strstr(device, "/sys/devices/") : NULL;
-    if (!place)
+    /* Only the log says whether an NVMe drive is a cloud volume that came after the boot. */
+    if (!place || strstr(place, "/nvme/"))
         return NEED_UNKNOWN;
     return strstr(place, "/session") || strstr(place, "/rport-") ? NEED_OPTIONAL : NEED_REQUIRED;
 }

@@ -120,6 +120,12 @@ static bool is_first_since_boot(struct match_memory *memory, struct span name)
     return is_first;
 }
 
+/* A kernel that boots lists every PCI device before it starts any disk. */
+static bool bus_was_listed(const struct match_memory *memory)
+{
+    return memory->saw_disk || memory->uptime_ms >= BOOTING_MS;
+}
+
 /* A row whose effect is a fault, a detail or a recovery. */
 static enum match observe_rule(const struct matcher *matcher, const struct entry *entry,
                                struct span name, struct match_memory *memory,
@@ -177,9 +183,10 @@ static enum match observe_row(const struct matcher *matcher, const struct entry 
     case MESSAGE_INTRO:
         return MATCH_SILENT;
     case MESSAGE_OPTIONAL:
-        device_note(&memory->optional, name, true);
+        device_note(&memory->optional, name, !(row->flags & HOT_PLUGGED) || bus_was_listed(memory));
         return MATCH_SILENT;
     case MESSAGE_NEEDED:
+        memory->saw_disk = true;
         device_note(
             &memory->optional, name,
             device_is_optional(&memory->optional, NULL, pattern_group(entry->pattern, "host")));

@@ -18,7 +18,7 @@ struct match_memory {
     unsigned trace_lines_left; /* 0 outside a stack trace */
 
     struct optional_devices optional;
-    bool saw_boot;
+    bool saw_boot, saw_disk;
     uint64_t said_once; /* a bit for each subject of a ONCE_AT_BOOT row, by its hash */
 
     /* Set by the caller. */

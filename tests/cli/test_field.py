@@ -90,6 +90,13 @@ def trace(*frames):
     return [start, "Call Trace:", " <TASK>", " schedule+0x33/0x110", *frames, " </TASK>"]
 
 
+def amazon_drive(number, device="8061"):
+    """The lines with which the kernel finds a drive on EC2. An EBS volume is device 8061."""
+    address = f"0000:00:1{number}.0"
+    found = f"pci {address}: [1d0f:{device}] type 00 class 0x010802"
+    return [found, f"nvme nvme{number}: pci function {address}"]
+
+
 IN_NVIDIA = " os_acquire_mutex+0x35/0x60 [nvidia]"
 IN_UVM = " uvm_va_space_destroy+0x1e/0x40 [nvidia_uvm]"
 EVICTED = "LustreError: 167-0: fs-OST0001-osc-ff: This client was evicted by fs-OST0001; in"
@@ -108,6 +115,7 @@ READ_ONLY = "EXT4-fs ({}): Remounting filesystem read-only"
 ISCSI = ["scsi host9: iSCSI Initiator over TCP/IP", "sd 9:0:0:0: [sdd] Attached SCSI disk"]
 OFFLINE = "sd 4:0:0:1: rejecting I/O to offline device"
 IO_ERROR = "blk_update_request: I/O error, dev sdb, sector 9 op 0x1:(WRITE)"
+NVME_LOST = "nvme nvme{}: Removing after probe failure status: -19"
 OOPS = "Oops: 0000 [#1] SMP NOPTI"
 DOWN = "mlx5_core 0000:9b:00.0 ens{}: Link down"
 TEARDOWN = xid(45, "pid=7, name={}, Ch 00000001{}")
@@ -209,6 +217,31 @@ STORIES = {
         ],
         set(),
     ),
+    "an EBS volume that fails to attach": (
+        [*amazon_drive(0), *amazon_drive(1), NVME_LOST.format(1)],
+        set(),
+    ),
+    "an EBS volume that is detached by force": (
+        [
+            *amazon_drive(0),
+            *amazon_drive(1, "0065"),
+            "nvme nvme1: I/O 5 QID 1 timeout, reset controller",
+            READ_ONLY.format("nvme1n1"),
+        ],
+        set(),
+    ),
+    "an EBS volume that the node booted with": (
+        [amazon_drive(1)[0], *amazon_drive(0), amazon_drive(1)[1], NVME_LOST.format(1)],
+        {"nvme.lost"},
+    ),
+    "one that it has at the next boot": (
+        [*amazon_drive(0), *amazon_drive(1), BANNER, *amazon_drive(1), NVME_LOST.format(1)],
+        {"nvme.lost"},
+    ),
+    "an instance's own drive": (
+        [*amazon_drive(0), *amazon_drive(1, "cd01"), NVME_LOST.format(1)],
+        {"nvme.lost"},
+    ),
     "a volume over NVMe/TCP": (
         [
             "nvme nvme4: Reconnecting in 10 seconds...",
@@ -274,6 +307,12 @@ def test_only_a_third_loss_of_one_link_counts(scan, lines, status):
 def test_a_first_loss_is_excused_only_during_the_boot(scan, uptime, status):
     lines = dmesg(BANNER, start=0) + dmesg(*[DOWN.format(1)] * 3, start=uptime)
     assert scan(lines).node["status"] == status
+
+
+@pytest.mark.parametrize(("uptime", "rule"), [(40, "nvme.lost"), (6296, "volume.error")])
+def test_with_no_earlier_disk_the_uptime_says_that_a_volume_was_attached(scan, uptime, rule):
+    result = scan(dmesg(*amazon_drive(1), NVME_LOST.format(1), start=uptime))
+    assert [finding["rule"] for finding in result.findings] == [rule]
 
 
 def test_the_refused_gpu_is_named_within_one_record(scan):
@@ -349,6 +388,11 @@ def disks(node):
 def test_on_the_node_sysfs_says_which_disks_are_remote(node, disks, name, rule):
     node.write_log("sd 4:0:0:1: [sda] tag#0 FAILED Result", READ_ONLY.format(name))
     assert [finding["rule"] for finding in node.check().findings] == [rule]
+
+
+def test_on_the_node_the_log_says_which_drive_is_an_attached_volume(node, disks):
+    node.write_log(*amazon_drive(0), *amazon_drive(1), READ_ONLY.format("nvme1n1"))
+    assert [finding["rule"] for finding in node.check().findings] == ["volume.error"]
 
 
 def test_a_remote_root_filesystem_is_the_nodes_own(node, disks):
