@@ -104,23 +104,26 @@ class Guest(VirtualMachine):
         self.await_line("Memory failure: 0x12345: recovery action")
 
     def break_used_memory(self):
-        """An uncorrected error, as a process reads it. In the kernel it would be a panic."""
+        """An uncorrected error, as a process reads it. In the kernel or in init, it is a panic."""
+        low, high = self.run("grep stack /proc/1/maps").split()[0].split("-")
+        init_stack = range(int(low, 16), int(high, 16))
         self.run("sh -c 'while :; do :; done' & :")
-        stack = wait_until(self.stop_in_busybox, patience=PATIENCE_S)
-        address = re.search(r"gpa: (\w+)", self.monitor(f"gva2gpa 0x{stack}"))[1]
+        stack = wait_until(lambda: self.stop_in_busybox(init_stack), patience=PATIENCE_S)
+        address = re.search(r"gpa: (\w+)", self.monitor(f"gva2gpa {stack:#x}"))[1]
         self.monitor(f"mce 0 1 0xbd80000000100134 0x7 {address} 0x8c")
         self.monitor("cont")
         self.await_line("Memory failure: 0x")
 
-    def stop_in_busybox(self):
+    def stop_in_busybox(self, spared_stack):
         """Returns its stack pointer. Nothing else has its code in the lowest 16 MiB."""
         self.monitor("stop")
         found = re.search(
             r"RSP=(\w+).*RIP=0{10}\w{6} .*CPL=3", self.monitor("info registers"), re.S
         )
-        if not found:
-            self.monitor("cont")
-        return found and found[1]
+        if found and (stack := int(found[1], 16)) not in spared_stack:
+            return stack
+        self.monitor("cont")
+        return None
 
     def oops(self):
         """Makes the function behind an unused file of /proc read address 0, and reads the file."""
