@@ -1,6 +1,7 @@
 """The manual's commands run, and its links lead somewhere."""
 
 import gzip
+import os
 import re
 import shlex
 import shutil
@@ -45,10 +46,18 @@ def lay_out_files(folder):
     (folder / "my-alerts.yaml").write_text(f"groups: [{{name: a, rules: [{rule}]}}]\n")
 
 
+def link_proc(proc):
+    """This machine's, with no process but the first: others may be Slurm's jobs."""
+    proc.mkdir()
+    for name in os.listdir("/proc"):
+        if name == "1" or not name.isdigit():
+            (proc / name).symlink_to(f"/proc/{name}")
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
 def test_the_commands_of_a_page_run_in_order(page, tmp_path):
     node = equip(Node(tmp_path, gpus=4))
-    (node.root / "proc").symlink_to("/proc")
+    link_proc(node.root / "proc")
     folder = tmp_path / "home"
     folder.mkdir()
     lay_out_files(folder)
