@@ -14,7 +14,7 @@ IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all run demo install test test-gpu sanitize lint bench docs clean with-tests
-.PHONY: configure source deb rpm dist test-package soak fuzz
+.PHONY: configure source deb rpm dist test-package soak fuzz suites-local suite-k8s suite-slurm
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target product
@@ -55,17 +55,24 @@ with-tests:
 	@cmake -S . -B $(BUILD) --log-level=$(CMAKE_LOG) -DSICKBAY_TESTS=ON $(CMAKE_FLAGS) >/dev/null
 	@cmake --build $(BUILD) -j $(JOBS)
 
+# The two cluster labs mostly wait, so they run beside the other suites. What they share with those
+# is fetched first; a test that lacks it says so.
 test: with-tests
+	@tools/find-promtool >/dev/null; tools/find-kubernetes >/dev/null; true
+	@$(MAKE) --jobs --keep-going --output-sync=line suites-local suite-k8s suite-slurm
+
+suites-local:
 	ctest --test-dir $(BUILD) --output-on-failure
 	NVML_HEADER="$${NVML_HEADER:-$$(tools/conda-file cuda-nvml-dev nvml.h)}" \
 	PROMTOOL="$$(tools/find-promtool)" \
 	HELM="$$(bin=$$(tools/find-kubernetes) && echo "$$bin/helm")" \
-	$(PYTEST) --numprocesses 4 tests/cli
+	$(PYTEST) --numprocesses 6 tests/cli
 	POSTGRES_BIN="$$(tools/find-postgres)" PROMTOOL="$$(tools/find-promtool)" $(PYTEST) tests/fleet
 	$(PYTEST) tests/web
 	$(if $(WITH_VM),VM_KERNEL="$$(tools/find-kernel)" $(PYTEST) --numprocesses 2 tests/vm)
-	$(call IN_LAB,k8s) -m pytest tests/k8s
-	$(call IN_LAB,slurm) -m pytest tests/slurm
+
+suite-k8s suite-slurm: suite-%:
+	$(call IN_LAB,$*) -m pytest tests/$*
 
 # These build what they test, four times over, so they are not part of `test`.
 test-package: with-tests
