@@ -6,6 +6,19 @@
 #include "base/codec.h"
 #include "judge/checkpoint.h"
 
+static void code_optional(const struct codec *codec, struct optional_devices *devices)
+{
+    size_t count = OPTIONAL_DEVICES_MAX;
+    while (count && !devices->hashes[count - 1])
+        count--;
+    count = codec_count(codec, "optional", count, OPTIONAL_DEVICES_MAX);
+    for (size_t i = 0; i < count; i++) {
+        struct codec item = codec_item(codec, "optional", i);
+        devices->hashes[i] = (uint32_t)codec_number(&item, "hash", devices->hashes[i], UINT32_MAX);
+    }
+    CODE_NUMBER("next_optional", devices->next, OPTIONAL_DEVICES_MAX - 1);
+}
+
 static void code_place(const struct codec *codec, struct memory *memory)
 {
     struct log_cursor *cursor = &memory->cursor;
@@ -21,6 +34,7 @@ static void code_place(const struct codec *codec, struct memory *memory)
     CODE_FLAG("foreign", cursor->foreign);
     CODE_FLAG("partial", cursor->partial);
     CODE_NUMBER("gap_boot_ms", cursor->gap_boot_ms, INT64_MAX);
+    code_optional(codec, &cursor->optional);
     retention_code(codec, &memory->retention);
 }
 

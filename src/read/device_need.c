@@ -49,6 +49,15 @@ void device_note(struct optional_devices *known, struct span name, bool is_optio
     }
 }
 
+static bool is_noted(const struct optional_devices *known, struct span name)
+{
+    uint32_t hash = hash_of_device(name);
+    for (size_t i = 0; i < OPTIONAL_DEVICES_MAX; i++)
+        if (known->hashes[i] == hash)
+            return true;
+    return false;
+}
+
 static bool attribute_starts(const char *directory, const char *name, const char *start)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", directory, name);
@@ -79,7 +88,8 @@ static bool holds_root(const char *root, const char *device)
     return attribute_starts(device, "dev", numbers);
 }
 
-static enum need block_need(const char *root, struct span name)
+static enum need block_need(const struct optional_devices *known, const char *root,
+                            struct span name)
 {
     AUTO_FREE char *link = xasprintf("%s/sys/class/block/%.*s", root, SPAN_ARGS(name));
     AUTO_FREE char *device = realpath(link, NULL);
@@ -99,9 +109,12 @@ static enum need block_need(const char *root, struct span name)
             device = find_first(above, is_namespace ? "../../nvme*/transport" : "../slaves/*");
     }
     const char *place = device ? strstr(device, "/sys/devices/") : NULL;
-    /* Only the log says whether an NVMe drive is a cloud volume that came after the boot. */
-    if (!place || strstr(place, "/nvme/"))
+    if (!place)
         return NEED_UNKNOWN;
+    /* Only the log says whether an NVMe drive is a cloud volume that came after the boot. */
+    const char *drive = strstr(place, "/nvme/");
+    if (drive)
+        return is_noted(known, span_of(drive + strlen("/nvme/"))) ? NEED_OPTIONAL : NEED_REQUIRED;
     return strstr(place, "/session") || strstr(place, "/rport-") ? NEED_OPTIONAL : NEED_REQUIRED;
 }
 
@@ -122,11 +135,6 @@ bool device_is_optional(const struct optional_devices *known, const char *root, 
         return false;
     enum need need = NEED_UNKNOWN;
     if (root)
-        need = span_find(name, ":") ? pci_need(root, name) : block_need(root, name);
-
-    uint32_t hash = hash_of_device(name);
-    for (size_t i = 0; need == NEED_UNKNOWN && i < OPTIONAL_DEVICES_MAX; i++)
-        if (known->hashes[i] == hash)
-            return true;
-    return need == NEED_OPTIONAL;
+        need = span_find(name, ":") ? pci_need(root, name) : block_need(known, root, name);
+    return need == NEED_UNKNOWN ? is_noted(known, name) : need == NEED_OPTIONAL;
 }

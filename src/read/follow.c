@@ -55,6 +55,7 @@ struct follower *follower_new(const char *path, const char *root, const struct p
     follower->context = (struct log_context){observer, matcher_new(policy)};
     follower->transcript = (struct transcript){&follower->context, "this node", .one_node = true};
     transcript_begin(&follower->transcript);
+    transcript_own_host(&follower->transcript)->memory.optional = cursor->optional;
 
     follower->kmsg.fd = follower->tail.fd = -1;
     follower->kmsg.path = follower->tail.path = path;
@@ -248,6 +249,7 @@ bool follower_read(struct follower *follower)
     struct error err;
     follower->transcript.calendar.now_ms = clock_wall_ms();
     int rc = is_device(follower) ? read_device(follower, &err) : read_file(follower, &err);
+    follower->cursor->optional = follower->transcript.own_host->memory.optional;
 
     if (follower->kmsg.journal) {
         cover(follower, COVERAGE_BLIND, "overwritten lines are being read from the journal");

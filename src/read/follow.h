@@ -5,6 +5,7 @@
 
 #include "config/policy.h"
 #include "model/observation.h"
+#include "read/device_need.h"
 #include "read/kmsg.h"
 #include "read/tail.h"
 
@@ -15,6 +16,7 @@ struct log_cursor {
     bool foreign;        /* it had lines at first, and none has been in the form of a log */
     bool partial;        /* some of this boot's lines were never read */
     int64_t gap_boot_ms; /* when some were last found to be lost since our first look; or 0 */
+    struct optional_devices optional; /* by this boot's lines so far */
 };
 
 struct follow_counts {

@@ -10,6 +10,7 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "catalog/messages.h"
+#include "read/timeline.h"
 #include "read/xid_line.h"
 
 #define BOOTING_MS (5 * MINUTE_MS)
@@ -120,10 +121,12 @@ static bool is_first_since_boot(struct match_memory *memory, struct span name)
     return is_first;
 }
 
-/* A kernel that boots lists every PCI device before it starts any disk. */
-static bool bus_was_listed(const struct match_memory *memory)
+/* Whether a PCI device that is listed now was plugged in for a tenant. A kernel that boots lists
+ * every device before it starts any disk, and has done so within minutes. */
+static bool is_hot_plugged(const struct match_memory *memory)
 {
-    return memory->saw_disk || memory->uptime_ms >= BOOTING_MS;
+    return (memory->saw_disk && !uptime_is_young(memory->uptime_ms)) ||
+           memory->uptime_ms >= BOOTING_MS;
 }
 
 /* A row whose effect is a fault, a detail or a recovery. */
@@ -183,7 +186,7 @@ static enum match observe_row(const struct matcher *matcher, const struct entry 
     case MESSAGE_INTRO:
         return MATCH_SILENT;
     case MESSAGE_OPTIONAL:
-        device_note(&memory->optional, name, !(row->flags & HOT_PLUGGED) || bus_was_listed(memory));
+        device_note(&memory->optional, name, !(row->flags & HOT_PLUGGED) || is_hot_plugged(memory));
         return MATCH_SILENT;
     case MESSAGE_NEEDED:
         memory->saw_disk = true;

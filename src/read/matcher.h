@@ -23,7 +23,7 @@ struct match_memory {
 
     /* Set by the caller. */
     bool is_own_log;   /* so sysfs can tell about the devices that it names */
-    int64_t uptime_ms; /* of the line in hand; 0 or less if it is not known */
+    int64_t uptime_ms; /* of the line in hand; negative if it is not known */
 };
 
 /* Whether a line that matches no row may yet mean something. */

@@ -129,6 +129,7 @@ static void follow_boots(struct transcript *transcript, struct host *host,
     if (host->telling != transcript->telling) {
         host->telling = transcript->telling;
         timeline_start_telling(timeline, line_order(transcript, line));
+        host->memory.saw_disk &= timeline->goes_on;
     }
     if (boot_is_fixed(transcript)) {
         if (line->kind == LINE_KERNEL)
@@ -148,8 +149,11 @@ static void follow_boots(struct transcript *transcript, struct host *host,
         int64_t time_ms = line_order(transcript, line);
         if (marked ? timeline_boot(timeline, time_ms)
                    : timeline_uptime_fell(timeline, line->uptime_ms, time_ms,
-                                          transcript->continued_indent != 0))
+                                          transcript->continued_indent != 0)) {
             announce_boot(transcript, host, line_time(transcript, line));
+            host->memory.optional = (struct optional_devices){0};
+        }
+        host->memory.saw_disk = false; /* even if this is only perhaps another boot */
         timeline->uptime_s = 0;
     }
     if (has_uptime)

@@ -238,6 +238,10 @@ STORIES = {
         [*amazon_drive(0), *amazon_drive(1), BANNER, *amazon_drive(1), NVME_LOST.format(1)],
         {"nvme.lost"},
     ),
+    "the first drive, though the log shows no boot": (
+        [*amazon_drive(1), *amazon_drive(0), NVME_LOST.format(0)],
+        {"nvme.lost"},
+    ),
     "an instance's own drive": (
         [*amazon_drive(0), *amazon_drive(1, "cd01"), NVME_LOST.format(1)],
         {"nvme.lost"},
@@ -315,6 +319,31 @@ def test_with_no_earlier_disk_the_uptime_says_that_a_volume_was_attached(scan, u
     assert [finding["rule"] for finding in result.findings] == [rule]
 
 
+@pytest.mark.parametrize(("uptime", "rule"), [(20, "nvme.lost"), (60, "volume.error")])
+def test_a_volume_attached_before_any_work_is_the_nodes_own(scan, uptime, rule):
+    attached = dmesg(*amazon_drive(1), NVME_LOST.format(1), start=uptime)
+    result = scan([*dmesg(*amazon_drive(0), start=1), *attached])
+    assert [finding["rule"] for finding in result.findings] == [rule]
+
+
+@pytest.mark.parametrize("sign", ["a heading", "the uptime", "another file"])
+def test_a_boot_with_no_banner_lists_the_nodes_own_drives_again(scan, tmp_path, sign):
+    before, after = amazon_drive(0), [*amazon_drive(1), NVME_LOST.format(1)]
+    if sign == "a heading":
+        result = scan([*journal(before, ago=60), "-- Reboot --", *journal(after)])
+    elif sign == "the uptime":
+        result = scan([*dmesg(*before, start=9000), *dmesg(*after, start=40)])
+    else:
+        (tmp_path / "other").write_text("\n".join([*journal(after, ago=30), ""]))
+        result = scan([*journal(before, ago=60), *journal(["a later line"])], tmp_path / "other")
+    assert [finding["rule"] for finding in result.findings] == ["nvme.lost"]
+
+
+def test_a_boot_with_no_banner_gives_a_remote_volumes_name_to_another(scan):
+    result = scan([*journal(ISCSI, ago=60), "-- Reboot --", *journal([READ_ONLY.format("sdd")])])
+    assert [finding["rule"] for finding in result.findings] == ["filesystem.stopped"]
+
+
 def test_the_refused_gpu_is_named_within_one_record(scan):
     start = "NVRM: This PCI I/O region assigned to your NVIDIA device is invalid:"
     result = scan([f"4,5,6000,-;{start}\\x0aNVRM: BAR1 is 0M @ 0x0 (PCI:{GPU})"])
@@ -390,9 +419,27 @@ def test_on_the_node_sysfs_says_which_disks_are_remote(node, disks, name, rule):
     assert [finding["rule"] for finding in node.check().findings] == [rule]
 
 
-def test_on_the_node_the_log_says_which_drive_is_an_attached_volume(node, disks):
-    node.write_log(*amazon_drive(0), *amazon_drive(1), READ_ONLY.format("nvme1n1"))
+@pytest.mark.parametrize("name", ["nvme1n1", "dm-4"])
+def test_on_the_node_the_log_says_which_drive_is_an_attached_volume(node, disks, name):
+    members = add_block_device(node, "dm-4", "virtual/block") / "slaves"
+    members.mkdir()
+    (members / "nvme1n1").symlink_to(node.root / "sys/class/block/nvme1n1")
+    append(node, dmesg(*amazon_drive(1), READ_ONLY.format(name)))
     assert [finding["rule"] for finding in node.check().findings] == ["volume.error"]
+
+
+@pytest.mark.parametrize(("reboots", "rule"), [(False, "volume.error"), (True, "nvme.lost")])
+def test_an_attached_volume_is_remembered_until_a_reboot(node, agent, reboots, rule):
+    node.boot()
+    append(node, dmesg(*amazon_drive(1)))
+    agent.start().reaches("healthy")
+    agent.stop()
+    if reboots:
+        node.boot()
+    agent.start().reaches("healthy")
+    append(node, dmesg(NVME_LOST.format(1), start=2000))
+    result = agent.shows(lambda result: result.findings)
+    assert [finding["rule"] for finding in result.findings] == [rule]
 
 
 def test_a_remote_root_filesystem_is_the_nodes_own(node, disks):

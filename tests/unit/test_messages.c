@@ -211,6 +211,7 @@ static const char *const samples[][2] = {
     {"sd 0:0:0:0: [sda] Attached SCSI disk", "silent"},
     {"nvme nvme3: Reconnecting in 10 seconds...", "silent"},
     {"pci 0000:00:1f.0: [1d0f:8061] type 00 class 0x010802", "silent"},
+    {"nvme nvme0: pci function 0000:00:04.0", "silent"},
     {"nvme nvme3: pci function 0000:5e:00.0", "silent"},
     {"block nvme2n1: no available path - failing I/O", "nvme.no-path nvme/nvme2n1 1"},
     {"end_request: I/O error, dev sda, sector 9", "disk.error disk/sda 1"},
