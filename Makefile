@@ -55,8 +55,8 @@ with-tests:
 	@cmake -S . -B $(BUILD) --log-level=$(CMAKE_LOG) -DSICKBAY_TESTS=ON $(CMAKE_FLAGS) >/dev/null
 	@cmake --build $(BUILD) -j $(JOBS)
 
-# The two cluster labs mostly wait, so they run beside the other suites. What they share with those
-# is fetched first; a test that lacks it says so.
+# The two cluster labs mostly wait, so they run beside the other suites. promtool and Kubernetes are
+# fetched first, so that two suites do not download them at once.
 test: with-tests
 	@tools/find-promtool >/dev/null; tools/find-kubernetes >/dev/null; true
 	@$(MAKE) --jobs --keep-going --output-sync=line suites-local suite-k8s suite-slurm

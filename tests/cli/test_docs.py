@@ -47,7 +47,7 @@ def lay_out_files(folder):
 
 
 def link_proc(proc):
-    """This machine's, with no process but the first: others may be Slurm's jobs."""
+    """Links this machine's /proc, without any process but pid 1. Others may be Slurm's jobs."""
     proc.mkdir()
     for name in os.listdir("/proc"):
         if name == "1" or not name.isdigit():

@@ -115,7 +115,8 @@ class Guest(VirtualMachine):
         self.await_line("Memory failure: 0x")
 
     def stop_in_busybox(self, spared_stack):
-        """Returns its stack pointer. Nothing else has its code in the lowest 16 MiB."""
+        """Stops the guest and returns the stack pointer, if busybox is running on another stack
+        than `spared_stack`. Only busybox has its code in the lowest 16 MiB."""
         self.monitor("stop")
         found = re.search(
             r"RSP=(\w+).*RIP=0{10}\w{6} .*CPL=3", self.monitor("info registers"), re.S
