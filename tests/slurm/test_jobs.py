@@ -115,8 +115,9 @@ def test_a_lone_stall_is_requeued_after_its_patience_and_others_are_spared(slurm
 
 @pytest.fixture
 def thieves(slurm):
+    """Each has its own session: the kernel may share CPU by session, and ours can be busy."""
     command = slurm.command("taskset", "-c", CPU, VICTIM, "spin", user="bob")
-    processes = [subprocess.Popen(command) for _ in range(2)]
+    processes = [subprocess.Popen(command, start_new_session=True) for _ in range(2)]
     yield [process.pid for process in processes]
     for process in processes:
         process.kill()
