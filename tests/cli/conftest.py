@@ -1,8 +1,21 @@
+import shutil
+
 import machines
 import pytest
 from harness import Node, sickbay
 
 from agent import Agent
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """As pytest's own, but emptied if the test passes. Left until a later run, all the tests' sysfs
+    trees can take minutes to delete."""
+    failures = request.session.testsfailed
+    yield tmp_path
+    if request.session.testsfailed == failures:
+        shutil.rmtree(tmp_path, ignore_errors=True)
+        tmp_path.mkdir(exist_ok=True)  # or the next test might get the same path
 
 
 @pytest.fixture
