@@ -221,12 +221,18 @@ def test_the_doctor_run_by_an_ordinary_user(slurm, stallfs, tmp_path, via):
     others += [start(slurm, f"{VICTIM} idle", node="n3", user="bob")]
     stallfs.stall_reads()
     log, episodes = tmp_path / "doctor.log", tmp_path / "stalls.csv"
-    script = "exec " + doctor("--via", via, "--episodes", episodes)
+    # Cancelling a job would cut a sweep short, so the sweep after the requeue waits for that.
+    cancelled = tmp_path / "cancelled"
+    pause = f"""scontrol show job {stuck} | grep -q Restarts=1 &&
+        until [ -e {cancelled} ]; do sleep 0.05; done"""
+    pausing = ("--set", slurm.wrap(tmp_path, "squeue", pause))
+    script = "exec " + doctor("--via", via, "--episodes", episodes, *pausing)
     own = slurm.submit(script, "--job-name=sim-doctor", f"--output={log}", node="n2")
 
     poll(lambda: restarts(slurm, stuck) == 1)
     assert [restarts(slurm, job) for job in (fine, own, *others)] == [0] * 4
     slurm.run("scancel", stuck, fine)
+    cancelled.touch()
     poll(lambda: slurm.job(own)["JobState"] == "COMPLETED")
     assert "(0 incomplete)" in log.read_text() and "requeued 1" in log.read_text().splitlines()[-1]
     (episode,) = csv.DictReader(episodes.read_text().splitlines())
