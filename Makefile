@@ -66,7 +66,7 @@ suites-local:
 	NVML_HEADER="$${NVML_HEADER:-$$(tools/conda-file cuda-nvml-dev nvml.h)}" \
 	PROMTOOL="$$(tools/find-promtool)" \
 	HELM="$$(bin=$$(tools/find-kubernetes) && echo "$$bin/helm")" \
-	$(PYTEST) --numprocesses 6 tests/cli
+	$(PYTEST) --numprocesses 6
 	POSTGRES_BIN="$$(tools/find-postgres)" PROMTOOL="$$(tools/find-promtool)" $(PYTEST) tests/fleet
 	$(PYTEST) tests/web
 	$(if $(WITH_VM),VM_KERNEL="$$(tools/find-kernel)" $(PYTEST) --numprocesses 2 tests/vm)
@@ -101,7 +101,7 @@ lint: with-tests
 # Both halves run, whatever the first finds.
 bench: with-tests
 	@tools/install-packages bench
-	@SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/cli:tests/k8s \
+	@SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/support:tests/k8s \
 	POSTGRES_BIN="$(if $(filter fleet,$(BENCH)),$$(tools/find-postgres))" \
 	$(PYTHON) -B bench/run.py $(filter-out kubernetes,$(BENCH)); missed=$$?; \
 	$(if $(filter kubernetes,$(BENCH)),$(call IN_LAB,k8s) bench/run.py kubernetes &&) exit $$missed

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import GPU, Node, wait_until, xid
 from measure import Table
-from metrics import equip
 
 from agent import Agent
+from harness import GPU, Node, wait_until, xid
+from metrics import equip
 
 SAMPLES = 300
 IDLE_S = 180  # so that a tick of 10 ms is a small part of the limit

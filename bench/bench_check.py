@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from harness import SICKBAY, Node
 from measure import Table, medians
+
+from harness import SICKBAY, Node
 
 
 def run(folder: Path, table: Table) -> None:

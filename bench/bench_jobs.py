@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 from bench_agent import running
-from harness import BUILD, SICKBAY, environment
 from measure import Command, Table, medians
+
+from harness import BUILD, SICKBAY, environment
 
 PROCESSES = 2000
 JOBS = 50

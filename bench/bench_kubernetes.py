@@ -6,10 +6,11 @@ from pathlib import Path
 
 from bench_agent import cpu_seconds, memory_mib
 from cluster import Cluster
-from harness import wait_until, xid
 from measure import Table
 from member import OUR_TAINT, Member, Taints
 from relay import Relay
+
+from harness import wait_until, xid
 
 SAMPLES = 30
 REST_S = 1.5  # so that the agent's limit on writes is never reached

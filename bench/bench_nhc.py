@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from harness import SICKBAY
 from measure import Table, medians
+
+from harness import SICKBAY
 from nhc_node import CONF, NhcNode
 
 READS = """cd "$0"

@@ -8,11 +8,11 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from harness import SICKBAY, Node, environment
-from histories import DAY, History, Template
 from measure import Table, peak_mib
 
 from agent import Agent
+from harness import SICKBAY, Node, environment
+from histories import DAY, History, Template
 
 NODES = 1000
 DAYS = 30

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench_scan import message
-from harness import REPO, SICKBAY
 from measure import Table, medians, peak_mib
+
+from harness import REPO, SICKBAY
 
 LINEAR = 12  # times as much, with room for a busy machine
 

@@ -4,8 +4,9 @@ import random
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import SICKBAY, sickbay, xid
 from measure import Table, medians, peak_mib
+
+from harness import SICKBAY, sickbay, xid
 
 SIZE = 500_000_000
 KERNEL = [

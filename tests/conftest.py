@@ -1,6 +1,11 @@
 import os
+import shutil
 
 import pytest
+
+import machines
+from agent import Agent
+from harness import Node, sickbay
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -9,3 +14,56 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"CI allows no skipped test: {report.longrepr}"
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """As pytest's own, but emptied if the test passes. Left until a later run, all the tests' sysfs
+    trees can take minutes to delete."""
+    failures = request.session.testsfailed
+    yield tmp_path
+    if request.session.testsfailed == failures:
+        shutil.rmtree(tmp_path, ignore_errors=True)
+        tmp_path.mkdir(exist_ok=True)  # or the next test might get the same path
+
+
+@pytest.fixture
+def node(tmp_path):
+    """A healthy node with four GPUs."""
+    return Node(tmp_path, gpus=4)
+
+
+@pytest.fixture
+def scan(tmp_path):
+    """Scans lines, or bytes, saved as a file called `log`."""
+
+    def run(content, *args, **kwargs):
+        if not isinstance(content, bytes):
+            content = "".join(line + "\n" for line in content).encode()
+        (tmp_path / "log").write_bytes(content)
+        return sickbay("scan", "--json", tmp_path / "log", *args, **kwargs)
+
+    return run
+
+
+@pytest.fixture
+def agent(node):
+    """The node's agent, not yet started. It must end cleanly."""
+    agent = Agent(node)
+    yield agent
+    agent.stop()
+
+
+@pytest.fixture
+def hgx(tmp_path):
+    return machines.hgx(tmp_path)
+
+
+@pytest.fixture
+def vm(tmp_path):
+    return machines.cloud_vm(tmp_path)
+
+
+@pytest.fixture
+def cpu(tmp_path):
+    return machines.cpu_node(tmp_path)

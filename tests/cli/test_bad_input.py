@@ -8,6 +8,7 @@ import subprocess
 import unicodedata
 
 import pytest
+
 from harness import SICKBAY, dmesg, environment, sickbay, xid
 
 NOISE = random.Random(1).randbytes(50_000)

@@ -1,9 +1,9 @@
 """After `sickbay clear`, a finding that rests on a counter counts only what is new."""
 
 import pytest
-from machines import GPUS, NIC, faults
 
 from agent import Agent
+from machines import GPUS, NIC, faults
 
 COUNTERS = {
     "port.flapping": (lambda node, n: node.count_on_port("mlx5_0", link_downed=n), 3),

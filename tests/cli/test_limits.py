@@ -17,9 +17,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from harness import SICKBAY, dmesg, sickbay, wait_until, xid
 
 from fleet import Server, as_lines, event
+from harness import SICKBAY, dmesg, sickbay, wait_until, xid
 
 KIB, MIB = 1 << 10, 1 << 20
 SANITIZED = b"__asan_init" in SICKBAY.read_bytes()

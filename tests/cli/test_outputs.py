@@ -5,6 +5,7 @@ import pty
 import subprocess
 
 import pytest
+
 from harness import GPU, SICKBAY, environment, sickbay, xid
 
 LOGS = {

@@ -6,14 +6,16 @@ import os
 import socket
 
 import pytest
+
+from gpu_jobs import end_jobs, saved_accounts, start_job
 from harness import GPU, wait_until, xid
 from metrics import equip
-from test_gpus import SECOND, end_jobs, saved_accounts, start_job
 from users import as_user, shared_agent
 
 ANN, BOB = 1000, 1001
 NAME, PID = "secret-sim", "3141592"
 WITHHELD = "(shown only to root)"
+SECOND = "0000:3c:00.0"
 LINES = (
     xid(79, f"pid={PID}, name={NAME}, GPU has fallen off the bus."),
     xid(31, f"pid={PID}, name={NAME}, Ch 00000008", SECOND),

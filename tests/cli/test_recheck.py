@@ -3,14 +3,14 @@
 import json
 import shutil
 
-import machines
 import pytest
+from test_privacy import BOB, LINES, NAME, PID, SETTINGS, ask_as
+
+import machines
+from agent import Agent
 from harness import BUILD, GPU, sickbay, wait_until, xid
 from metrics import Exporter, equip
-from test_privacy import BOB, LINES, NAME, PID, SETTINGS, ask_as
 from users import as_user, shared_agent
-
-from agent import Agent
 
 OWN_LINE = "the site's own daemon has given up"
 PATTERN = "patterns=[{name: own, match: the site's own daemon, status: unhealthy}]"

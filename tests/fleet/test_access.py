@@ -4,9 +4,8 @@ import socket
 import subprocess
 from base64 import b64encode
 
-from harness import BUILD, wait_until
-
 from fleet import TOKEN, as_lines, event
+from harness import BUILD, wait_until
 
 LINE = as_lines(event("job-stalled"))
 READS = ("/", "/metrics", "/api/v1/report")

@@ -3,9 +3,9 @@
 import time
 
 import pytest
-from harness import wait_until
 
 from fleet import heartbeat
+from harness import wait_until
 
 SCONTROL = """#!/bin/sh
 cd "$(dirname "$0")"

@@ -8,10 +8,9 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from fleet import ago, as_lines, event, finding, heartbeat
 from harness import REPO, sickbay, wait_until
 from wallclock import DAY, WallClock
-
-from fleet import ago, as_lines, event, finding, heartbeat
 
 SAMPLE = REPO / "tests/cases/events/cluster.events"
 THEN = {"since": "2025-03-01T00:00:00Z", "to": "2025-03-31T00:00:00Z"}

@@ -1,8 +1,7 @@
 """The serial number that a real agent reads is the one that a real server ranks a GPU under."""
 
-from harness import GPU, Node, wait_until
-
 from agent import Agent
+from harness import GPU, Node, wait_until
 
 SERIAL = "1324021012345"
 

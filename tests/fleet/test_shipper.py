@@ -5,11 +5,11 @@ import subprocess
 import time
 
 import pytest
-from harness import GPU, Node, wait_until, xid
-from workshop import DOUBLE_BIT, Workshop
 
 from agent import Agent
 from fleet import ago, as_lines, event, heartbeat
+from harness import GPU, Node, wait_until, xid
+from workshop import DOUBLE_BIT, Workshop
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import os
 import subprocess
 
 import pytest
-from harness import wait_until
 from pytest import approx
 
 from fleet import ago, event, finding, heartbeat
+from harness import wait_until
 
 
 def outage(node, start_h, end_h, fault=None, **where):

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "../unit/unit.h"
+#include "../support/unit.h"
 #include "fuzz.h"
 
 enum {

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+
 import recordings
 from harness import sickbay
 

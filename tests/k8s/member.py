@@ -6,9 +6,9 @@ import time
 from contextlib import closing
 
 from cluster import API_PORT, connect_to_api, poll
-from harness import GPU, Node
 
 from agent import Agent
+from harness import GPU, Node
 
 TAINT = "sickbay/unhealthy"
 OUR_TAINT = {"key": TAINT, "value": "by-sickbay", "effect": "NoSchedule"}

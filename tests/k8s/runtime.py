@@ -21,8 +21,9 @@ from pathlib import Path
 
 import grpc
 from cluster import API_PORT, NODE_IP, RUNTIME_RECORDS, require_lab
-from harness import BUILD
 from wire import serve
+
+from harness import BUILD
 
 SANDBOX_READY, SANDBOX_STOPPED = 0, 1
 CREATED, RUNNING, EXITED = 0, 1, 2

@@ -8,8 +8,9 @@ import time
 
 import pytest
 from cluster import API_PORT, poll
-from harness import xid
 from member import OUR_TAINT
+
+from harness import xid
 
 
 def is_mark(request):

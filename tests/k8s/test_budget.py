@@ -4,8 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from cluster import poll
-from harness import xid
 from member import Taints
+
+from harness import xid
 
 FATAL_PCIE = (
     "pcieport 0000:17:00.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Inaccessible"

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 import pytest
 from cluster import GPU_RESOURCE, PROXY_SOCKET, Vendor, poll
+from member import OUR_TAINT
+
 from drills import drill, drilling, held, outcome
 from harness import xid
-from member import OUR_TAINT
 
 ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/sickbay"
 PROXY = "kubernetes.proxy_device_plugin=true"

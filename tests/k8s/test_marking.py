@@ -6,8 +6,9 @@ import time
 
 import pytest
 from cluster import poll
-from harness import GPU, xid
 from member import OUR_TAINT, TAINT, our_traces
+
+from harness import GPU, xid
 
 THEIRS = {"key": "example.com/repair", "value": "fan", "effect": "NoSchedule"}
 PLUGIN_LABEL = "nvidia.com/gpu.deploy.device-plugin"

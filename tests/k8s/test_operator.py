@@ -3,6 +3,7 @@
 import time
 
 from cluster import poll
+
 from harness import wait_until, xid
 
 DEPLOY = "nvidia.com/gpu.deploy."

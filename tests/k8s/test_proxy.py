@@ -7,6 +7,7 @@ import grpc
 import pytest
 import wire
 from cluster import DEVICE_PLUGINS, GPU_RESOURCE, PROXY_SOCKET, Vendor, poll
+
 from harness import GPU, xid
 
 PROXY = "kubernetes.proxy_device_plugin=true"

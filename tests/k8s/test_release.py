@@ -1,8 +1,9 @@
 """sickbay release."""
 
 import pytest
-from harness import sickbay, xid
 from member import OUR_TAINT, our_traces
+
+from harness import sickbay, xid
 
 THEIRS = {"key": "example.com/repair", "effect": "NoSchedule"}
 PLUGIN_LABEL = "nvidia.com/gpu.deploy.device-plugin"

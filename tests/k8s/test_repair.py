@@ -5,13 +5,13 @@ from contextlib import ExitStack
 
 import pytest
 from cluster import GPU_RESOURCE, PROXY_SOCKET, Vendor, pod_path, poll
-from harness import GPU
 from member import OUR_TAINT
 from test_evict import BUDGETS, Account
 from test_proxy import PROXY, devices_of_new_pod, offers
-from workshop import DOUBLE_BIT, OFF_THE_BUS, Workshop
 
 from fleet import Server
+from harness import GPU
+from workshop import DOUBLE_BIT, OFF_THE_BUS, Workshop
 
 EVICT = ("repair.evict=true", "repair.evict_after=0")
 RESET = f"reset {GPU}"

@@ -6,8 +6,9 @@ import time
 
 import pytest
 from cluster import CHART, GPU_RESOURCE, NODE_IP, PROXY_SOCKET, Vendor, poll
-from harness import GPU, Node, xid
 from member import GPU_IS_LOST, OUR_TAINT, our_traces
+
+from harness import GPU, Node, xid
 from prometheus import Prometheus
 
 

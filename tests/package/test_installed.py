@@ -4,10 +4,10 @@ import shutil
 import subprocess
 
 import pytest
-from harness import CASES, GPU, REPO, Node, environment, sickbay, wait_until, xid
 from installs import ORDINARY, give_away, run
 
 from agent import free_port
+from harness import CASES, GPU, REPO, Node, environment, sickbay, wait_until, xid
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ import select
 import subprocess
 
 import pytest
-from harness import BUILD, REPO, SICKBAY, environment, sickbay
 from installs import run
+
+from harness import BUILD, REPO, SICKBAY, environment, sickbay
 
 MANUAL = BUILD / "manual"
 EXAMPLE = MANUAL / "sickbay.example.yaml"

@@ -4,8 +4,9 @@ import re
 import subprocess
 
 import pytest
-from harness import CASES, REPO
 from installs import dpkg, install_debs, run
+
+from harness import CASES, REPO
 
 
 def test_lintian_has_no_error_or_warning(debs):

@@ -2,9 +2,8 @@
 
 import shlex
 
-from harness import SICKBAY, Node, wait_until
-
 from agent import Agent
+from harness import SICKBAY, Node, wait_until
 
 QUICK = ("jobs.interval=300ms", "jobs.window=500ms", "jobs.confirm=300ms", "jobs.min_age=0")
 

@@ -8,8 +8,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from harness import GPU
 from soak_plan import HARMLESS
+
+from harness import GPU
 from wallclock import WallClock
 from workshop import Workshop
 

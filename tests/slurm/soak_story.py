@@ -2,10 +2,11 @@
 
 import time
 
-from harness import GPU
 from soak_ledger import has_place, is_confirmed
 from soak_patient import SPARE_GPU
 from soak_promises import NEVER_BLIND, NO_FAULT_MISSED, NONE_LEFT_OUT, REMEMBERS, RIG, Wait, keep
+
+from harness import GPU
 
 
 def pause(seconds):

@@ -3,9 +3,10 @@
 import shutil
 from functools import partial
 
+from post import poll
+
 from drills import drill, drilling, held, outcome
 from harness import xid
-from post import poll
 
 EVERY_STEP = ["detected", "drain", "back in service"]
 

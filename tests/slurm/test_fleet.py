@@ -5,10 +5,10 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from harness import wait_until
 from post import poll
 
 from fleet import Server, heartbeat
+from harness import wait_until
 
 
 @pytest.fixture

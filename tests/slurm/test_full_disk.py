@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from soak_patient import Patient
+
 from workshop import OFF_THE_BUS
 
 

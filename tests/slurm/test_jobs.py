@@ -8,10 +8,11 @@ import subprocess
 import time
 
 import pytest
-from harness import GPU, SICKBAY, xid
-from metrics import equip
 from post import QUICK, poll
 from slurm import VICTIM, processes_of
+
+from harness import GPU, SICKBAY, xid
+from metrics import equip
 
 CPU = min(os.sched_getaffinity(0))
 

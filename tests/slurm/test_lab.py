@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from harness import wait_until
 from slurm import VICTIM, processes_of
+
+from harness import wait_until
 
 
 def waiting_for_fuse(user):

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from machines import cpu_node, faults
 from post import poll
+
+from machines import cpu_node, faults
 
 
 def probes():

@@ -5,9 +5,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import BUILD, GPU, SICKBAY, xid
 from post import poll
 from slurm import VICTIM, processes_of
+
+from harness import BUILD, GPU, SICKBAY, xid
 
 
 def lose(post, lost=True):

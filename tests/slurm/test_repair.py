@@ -3,9 +3,10 @@
 import time
 
 import pytest
-from harness import GPU
 from post import poll
 from slurm import VICTIM
+
+from harness import GPU
 from workshop import DOUBLE_BIT, OFF_THE_BUS, QUICK, Workshop
 
 REBOOT = (*QUICK, "repair.reboot=true")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from guest import Guest
+
 from harness import BUILD
 
 

@@ -6,8 +6,9 @@ import shlex
 import time
 from subprocess import CompletedProcess
 
-from harness import Result, wait_until
 from qemu import PATIENCE_S, VirtualMachine
+
+from harness import Result, wait_until
 
 # The devices of qemu.py, and the root ports above two of them.
 SSD, NIC, CARD, SPARE = (f"0000:0{bus}:00.0" for bus in (1, 2, 3, 4))

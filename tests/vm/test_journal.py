@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 from guest import CARD, verdict
-from harness import wait_until
 from qemu import PATIENCE_S
+
+from harness import wait_until
 
 JOURNALD = Path("/lib/systemd/systemd-journald")
 FATAL = ("pcie.fatal", f"pci/{CARD}", 1)

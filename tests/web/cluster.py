@@ -8,9 +8,9 @@ import time
 import urllib.request
 
 from browser import HOSTILE
-from harness import BUILD, GPU, environment, wait_until
 
 from agent import free_port
+from harness import BUILD, GPU, environment, wait_until
 
 HOUR = 3600
 ODD_NAME = "n<x-hostile>&page=repairs#"

@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from browser import HOSTILE
 from cluster import HOUR, ODD_NAME, Server, finding, heartbeat, stall, story
+
 from harness import wait_until
 
 PAGES = ["", "page=node&name=n3", "page=stalls", "page=repairs"]

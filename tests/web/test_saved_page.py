@@ -4,6 +4,7 @@ import json
 
 import pytest
 from browser import HOSTILE
+
 from harness import REPO, sickbay, wait_until
 
 LOG = REPO / "tests/cases/events/cluster.events"

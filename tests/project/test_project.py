@@ -1,0 +1,37 @@
+"""The reference pages and the layout stay true."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import BUILD, REPO, sickbay
+
+
+@pytest.mark.parametrize(
+    "path",
+    [f"docs/{page}.md" for page in ("rules", "settings", "xids", "metrics")]
+    + [f"deploy/grafana/{board}.json" for board in ("health", "nvlink", "throttling")],
+)
+def test_generated_file_is_current(path):
+    file = REPO / path
+    written = subprocess.run([BUILD / "reference", file.stem], capture_output=True, check=True)
+    assert file.read_bytes() == written.stdout, "run make docs"
+
+
+def test_settings_in_the_docs_are_valid():
+    text = "".join(path.read_text() for path in REPO.glob("docs/*.md"))
+    examples = re.findall(r"```yaml\n(.*?)```", text, re.S)
+    assert examples
+    for example in examples:
+        assert sickbay("config", "check", "-", stdin=example.encode()).err == ""
+
+
+@pytest.mark.parametrize(
+    ("header", "code"), [("base/a.h", 0), ("read/a.h", 0), ("show/a.h", 1), ("engine/a.h", 1)]
+)
+def test_the_include_check_refuses_up_and_sideways(tmp_path, header, code):
+    (tmp_path / "read").mkdir()
+    (tmp_path / "read/a.c").write_text(f'#include "{header}"\n')
+    checked = subprocess.run([REPO / "tools/check-includes", tmp_path], capture_output=True)
+    assert checked.returncode == code
