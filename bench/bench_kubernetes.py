@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bench_agent import cpu_seconds, memory_mib
 from cluster import Cluster
+from k8s_node import OUR_TAINT, K8sNode, TaintWatch
 from measure import Table
-from member import OUR_TAINT, Member, Taints
 from relay import Relay
 
 from harness import wait_until, xid
@@ -17,11 +17,11 @@ REST_S = 1.5  # so that the agent's limit on writes is never reached
 IDLE_S = 120
 
 
-def xid_to_taint(member: Member, table: Table) -> None:
+def xid_to_taint(k8s_node: K8sNode, table: Table) -> None:
     """The baseline is the same taint, written by a client that has nothing to judge."""
-    cluster = member.cluster
+    cluster = k8s_node.cluster
     cluster.add_node("plain")
-    taints = Taints(cluster)
+    taints = TaintWatch(cluster)
 
     def milliseconds(cause) -> float:
         time.sleep(REST_S / 2)
@@ -35,8 +35,8 @@ def xid_to_taint(member: Member, table: Table) -> None:
 
     ours, plain = [], []
     for _ in range(SAMPLES):
-        ours.append(milliseconds(lambda: member.node.write_log(xid(79))))
-        milliseconds(member.clear)
+        ours.append(milliseconds(lambda: k8s_node.node.write_log(xid(79))))
+        milliseconds(k8s_node.clear)
         plain.append(milliseconds(patch([OUR_TAINT])))
         milliseconds(patch(None))
     for name, pick in (("median", statistics.median), ("worst", max)):
@@ -44,8 +44,8 @@ def xid_to_taint(member: Member, table: Table) -> None:
         table.add(f"kubernetes, Xid 79 to taint: {name}", pick(ours), 250, "ms", baseline)
 
 
-def idle(member: Member, relay: Relay, table: Table) -> None:
-    pids = [member.process.pid, member.probe_pid()]
+def idle(k8s_node: K8sNode, relay: Relay, table: Table) -> None:
+    pids = [k8s_node.process.pid, k8s_node.probe_pid()]
     at_start, before = len(relay.requests), cpu_seconds(pids)
     time.sleep(IDLE_S)
     rate = (len(relay.requests) - at_start) / IDLE_S * 60
@@ -59,14 +59,14 @@ def run(folder: Path, table: Table) -> None:
     cluster = Cluster()
     cluster.install_chart()
     cluster.add_node("n1", gpus=8)
-    member = Member(cluster, folder, "n1", gpus=8)
+    k8s_node = K8sNode(cluster, folder, "n1", gpus=8)
     with Relay() as relay:
         try:
-            xid_to_taint(member.join(), table)
-            member.stop()
-            member.connect_to(relay.port)
-            member.join().coverage_becomes("kubernetes", "ok")
+            xid_to_taint(k8s_node.start_healthy(), table)
+            k8s_node.stop()
+            k8s_node.connect_to(relay.port)
+            k8s_node.start_healthy().coverage_becomes("kubernetes", "ok")
             time.sleep(5)
-            idle(member, relay, table)
+            idle(k8s_node, relay, table)
         finally:
-            member.stop()
+            k8s_node.stop()

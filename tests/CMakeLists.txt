@@ -29,11 +29,11 @@ set_target_properties(record_nvml PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CU
 target_link_libraries(record_nvml PRIVATE core)
 
 # A filesystem that stalls, and a process to wait for it.
-foreach(name stallfs victim)
+foreach(name stallfs fake_job)
     add_executable(${name} standin/${name}.c)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
-target_link_libraries(victim PRIVATE Threads::Threads)
+target_link_libraries(fake_job PRIVATE Threads::Threads)
 
 # A wall clock that jumps. The agent's commands inherit it, and have no sanitizer's runtime.
 add_library(wallclock MODULE standin/wallclock.c)

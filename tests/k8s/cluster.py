@@ -335,8 +335,8 @@ class Cluster:
         self.discard(f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{REAL_NODE}")
 
 
-class Vendor:
-    """Runs vendor.py. Leaving a `with` block kills it."""
+class FakePlugin:
+    """Runs fake_plugin.py. Leaving a `with` block kills it."""
 
     def __init__(self, folder, resources, kubelet_socket=None, retry_s=30):
         require_lab()
@@ -358,7 +358,7 @@ class Vendor:
         env = dict(os.environ)
         if self.kubelet_socket is not None:
             env["KUBELET_SOCKET"] = str(self.kubelet_socket)
-        command = [sys.executable, HERE / "vendor.py", self.folder, str(self.retry_s)]
+        command = [sys.executable, HERE / "fake_plugin.py", self.folder, str(self.retry_s)]
         starts = self.starts
         with self.output.open("a") as output:
             self.process = subprocess.Popen(
@@ -386,16 +386,16 @@ class Vendor:
         self.process.send_signal(signal.SIGHUP)
         wait_until(lambda: self.starts > starts or not self.running)
 
-    def condemn(self, device):
+    def mark_unhealthy(self, device):
         """Makes it report this device as Unhealthy, until its servers next start."""
         self.process.stdin.write(f"{device}\n".encode())
 
-    def lose(self, mode="fail"):
-        """Until find(), it cannot start, and GetPreferredAllocation fails or hangs."""
+    def lose_gpu(self, mode="fail"):
+        """Until restore_gpu(), it cannot start, and GetPreferredAllocation fails or hangs."""
         assert mode in ("fail", "hang")
         self.write("lost", mode)
 
-    def find(self):
+    def restore_gpu(self):
         (self.folder / "lost").unlink(missing_ok=True)
 
     def noted(self, kind):

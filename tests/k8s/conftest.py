@@ -3,7 +3,7 @@ import signal
 
 import pytest
 from cluster import REAL_NODE, Cluster, in_lab, pod_path
-from member import Member
+from k8s_node import K8sNode
 from relay import Relay
 
 
@@ -53,29 +53,29 @@ def kubelet(cluster):
 
 
 @pytest.fixture
-def enrol(cluster, chart, tmp_path):
-    """Makes Members, whose agents are not yet started and must end cleanly."""
-    members = []
+def k8s_nodes(cluster, chart, tmp_path):
+    """Makes K8sNodes, whose agents are not yet started and must end cleanly."""
+    nodes = []
 
     def make(name, gpus=4, labels=None, add=True):
         if add:
             cluster.add_node(name, gpus, labels)
-        members.append(Member(cluster, tmp_path, name, gpus))
-        return members[-1]
+        nodes.append(K8sNode(cluster, tmp_path, name, gpus))
+        return nodes[-1]
 
     yield make
-    running = [each for each in members if each.process and each.process.poll() is None]
-    for member in running:
-        member.process.terminate()
-    for member in members:
-        if member.process and member.process.wait(timeout=60) != -signal.SIGKILL:
-            assert member.process.returncode == 0, member.output.read_text()
+    running = [each for each in nodes if each.process and each.process.poll() is None]
+    for k8s_node in running:
+        k8s_node.process.terminate()
+    for k8s_node in nodes:
+        if k8s_node.process and k8s_node.process.wait(timeout=60) != -signal.SIGKILL:
+            assert k8s_node.process.returncode == 0, k8s_node.output.read_text()
 
 
 @pytest.fixture
-def member(enrol):
+def k8s_node(k8s_nodes):
     """The node n1, which has four GPUs and no kubelet."""
-    return enrol("n1")
+    return k8s_nodes("n1")
 
 
 @pytest.fixture

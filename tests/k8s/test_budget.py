@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from cluster import poll
-from member import Taints
+from k8s_node import TaintWatch
 
 from harness import xid
 
@@ -13,7 +13,7 @@ FATAL_PCIE = (
 )
 
 
-def standings(cluster):
+def nodes_by_reason(cluster):
     """The nodes under each reason that GPUUnhealthy gives."""
     found = {}
     for node in cluster.get("/api/v1/nodes")["items"]:
@@ -24,35 +24,35 @@ def standings(cluster):
 
 def counts(cluster):
     time.sleep(0.2)
-    return {reason: len(names) for reason, names in standings(cluster).items()}
+    return {reason: len(names) for reason, names in nodes_by_reason(cluster).items()}
 
 
-def test_forty_agents_with_one_inferred_fault_settle_within_the_budget(cluster, enrol):
-    members = [enrol(f"n{i}", gpus=1) for i in range(40)]
-    for member in members:
-        member.spawn()
+def test_forty_agents_with_one_inferred_fault_settle_within_the_budget(cluster, k8s_nodes):
+    nodes = [k8s_nodes(f"n{i}", gpus=1) for i in range(40)]
+    for k8s_node in nodes:
+        k8s_node.spawn()
     poll(lambda: counts(cluster) == {"GPUsFit": 40})
-    taints = Taints(cluster)
+    taints = TaintWatch(cluster)
 
     began = time.monotonic()
-    for member in members:
-        member.node.write_log(xid(109))
+    for k8s_node in nodes:
+        k8s_node.node.write_log(xid(109))
     poll(lambda: counts(cluster) == {"GPUNeedsReset": 2, "HeldBack": 38})
     assert time.monotonic() - began < 15
-    out = standings(cluster)["GPUNeedsReset"]
+    out = nodes_by_reason(cluster)["GPUNeedsReset"]
     time.sleep(8)  # in which all the others ask again
     assert sorted(taints.changes) == [(name, True) for name in out]
 
-    held = next(member for member in members if member.name not in out)
+    held = next(k8s_node for k8s_node in nodes if k8s_node.name not in out)
     assert held.status().finding(xid=109)["held_back"]
     assert held.view().condition("GPUUnhealthy")["status"] == "Unknown"
     assert (held.metric("held_back"), held.metric("tainted")) == (1, 0)
     assert "of a pool of 40" in held.events("budget-held-back")[0]["message"]
 
     # Certain findings do not wait, however many they are.
-    certain = [member for member in members if member.name not in out][:5]
-    for member in certain:
-        member.node.write_log(xid(79))
+    certain = [k8s_node for k8s_node in nodes if k8s_node.name not in out][:5]
+    for k8s_node in certain:
+        k8s_node.node.write_log(xid(79))
     poll(lambda: counts(cluster) == {"GPUNeedsReset": 2, "GPUUnreachable": 5, "HeldBack": 33})
     poll(lambda: certain[0].metric("budget_exceeded") == 1)
     assert not certain[0].status().finding(xid=109)["held_back"]
@@ -68,37 +68,37 @@ def fill_pool(cluster, count, pool="gpu", place=None, ready=True):
     return names
 
 
-def test_one_rule_has_half_the_budget_and_a_place_that_comes_free_is_taken(cluster, member):
+def test_one_rule_has_half_the_budget_and_a_place_that_comes_free_is_taken(cluster, k8s_node):
     fill_pool(cluster, 5)
     fill_pool(cluster, 3, "cpu", "pcie.fatal")
     (first, _) = fill_pool(cluster, 2, place="gpu.xid")
-    member.join("kubernetes.cordon=true").node.write_log(xid(109))
-    member.condition_becomes("Unknown", "HeldBack")
-    assert member.view().raw["spec"] == {}
+    k8s_node.start_healthy("kubernetes.cordon=true").node.write_log(xid(109))
+    k8s_node.condition_becomes("Unknown", "HeldBack")
+    assert k8s_node.view().raw["spec"] == {}
 
     cluster.discard(f"/api/v1/nodes/{first}")
     fill_pool(cluster, 1, place="nic.failed")
-    assert member.gets_tainted().labels["sickbay/gpu.xid.inferred"] == "true"
+    assert k8s_node.gets_tainted().labels["sickbay/gpu.xid.inferred"] == "true"
 
 
-def test_another_rule_may_have_the_other_half(cluster, member):
+def test_another_rule_may_have_the_other_half(cluster, k8s_node):
     fill_pool(cluster, 5)
     fill_pool(cluster, 2, place="gpu.xid")
-    member.join().node.write_log(xid(109), FATAL_PCIE)
-    assert member.gets_tainted().labels["sickbay/rule"] == "pcie.fatal"
+    k8s_node.start_healthy().node.write_log(xid(109), FATAL_PCIE)
+    assert k8s_node.gets_tainted().labels["sickbay/rule"] == "pcie.fatal"
 
 
-def test_nodes_that_are_off_do_not_enlarge_the_pool(cluster, member):
+def test_nodes_that_are_off_do_not_enlarge_the_pool(cluster, k8s_node):
     fill_pool(cluster, 8, ready=False)
     fill_pool(cluster, 1, place="nic.failed")
-    member.join().node.write_log(xid(109))
-    member.condition_becomes("Unknown", "HeldBack")
-    assert "of a pool of 2" in member.events("budget-held-back")[0]["message"]
+    k8s_node.start_healthy().node.write_log(xid(109))
+    k8s_node.condition_becomes("Unknown", "HeldBack")
+    assert "of a pool of 2" in k8s_node.events("budget-held-back")[0]["message"]
 
 
-def test_whoever_finds_the_count_over_steps_back_without_having_tainted(cluster, member, relay):
-    member.connect_to(relay.port)
-    member.join()
+def test_whoever_finds_the_count_over_steps_back_without_having_tainted(cluster, k8s_node, relay):
+    k8s_node.connect_to(relay.port)
+    k8s_node.start_healthy()
     rivals = []
 
     def race(request):
@@ -106,70 +106,70 @@ def test_whoever_finds_the_count_over_steps_back_without_having_tainted(cluster,
             rivals.extend(fill_pool(cluster, 1, place="gpu.xid"))
 
     relay.intercept = race
-    member.node.write_log(xid(109))
-    member.condition_becomes("Unknown", "HeldBack")
-    member.node_shows(lambda node: "sickbay/mark" not in node.labels)
+    k8s_node.node.write_log(xid(109))
+    k8s_node.condition_becomes("Unknown", "HeldBack")
+    k8s_node.node_shows(lambda node: "sickbay/mark" not in node.labels)
     assert rivals and not [request for request in relay.requests if b'"taints"' in request.body]
     counted = [request for request in relay.requests if "sickbay/mark" in request.path]
     assert all("PartialObjectMetadataList" in request.accept for request in counted)
     assert not any("resourceVersion" in request.path for request in counted)
 
 
-def test_a_count_that_cannot_be_read_holds_the_finding_back(member, relay):
-    member.connect_to(relay.port)
-    member.join()
+def test_a_count_that_cannot_be_read_holds_the_finding_back(k8s_node, relay):
+    k8s_node.connect_to(relay.port)
+    k8s_node.start_healthy()
     relay.intercept = lambda request: (500, {}, {}) if "labelSelector" in request.path else None
-    member.node.write_log(xid(109))
-    member.condition_becomes("Unknown", "HeldBack")
-    assert not member.view().taints
+    k8s_node.node.write_log(xid(109))
+    k8s_node.condition_becomes("Unknown", "HeldBack")
+    assert not k8s_node.view().taints
     relay.intercept = None
-    member.gets_tainted()
+    k8s_node.gets_tainted()
 
 
-def test_marks_are_counted_past_the_first_page(cluster, member):
+def test_marks_are_counted_past_the_first_page(cluster, k8s_node):
     fill_pool(cluster, 260, place="nic.failed")
-    member.join().node.write_log(xid(109))
-    member.condition_becomes("Unknown", "HeldBack")
-    assert "pool of 261, others have 260" in member.events("budget-held-back")[0]["message"]
+    k8s_node.start_healthy().node.write_log(xid(109))
+    k8s_node.condition_becomes("Unknown", "HeldBack")
+    assert "pool of 261, others have 260" in k8s_node.events("budget-held-back")[0]["message"]
 
 
-def test_a_reboot_does_not_take_out_a_node_that_was_held_back(cluster, member):
+def test_a_reboot_does_not_take_out_a_node_that_was_held_back(cluster, k8s_node):
     (other,) = fill_pool(cluster, 1, place="gpu.xid")
-    member.join().node.write_log(xid(109))
-    member.condition_becomes("Unknown", "HeldBack")
-    member.stop()
+    k8s_node.start_healthy().node.write_log(xid(109))
+    k8s_node.condition_becomes("Unknown", "HeldBack")
+    k8s_node.stop()
     cluster.discard(f"/api/v1/nodes/{other}")
-    member.node.boot()
-    member.start("recovery.probation=3s").condition_becomes("False")
-    assert member.events("budget-granted") == []
+    k8s_node.node.boot()
+    k8s_node.start("recovery.probation=3s").condition_becomes("False")
+    assert k8s_node.events("budget-granted") == []
 
 
-def test_a_node_that_is_made_anew_asks_for_its_place_again(cluster, member):
-    cluster.kubeconfig(member.kubeconfig, cluster.token)
-    member.join().node.write_log(xid(109))
-    member.gets_tainted()
-    cluster.discard(member.path)
+def test_a_node_that_is_made_anew_asks_for_its_place_again(cluster, k8s_node):
+    cluster.kubeconfig(k8s_node.kubeconfig, cluster.token)
+    k8s_node.start_healthy().node.write_log(xid(109))
+    k8s_node.gets_tainted()
+    cluster.discard(k8s_node.path)
     fill_pool(cluster, 1, place="gpu.xid")
-    cluster.add_node(member.name)
-    member.condition_becomes("Unknown", "HeldBack")
+    cluster.add_node(k8s_node.name)
+    k8s_node.condition_becomes("Unknown", "HeldBack")
 
 
-def test_a_stake_that_is_refused_backs_off_and_stays_in_view(member, relay):
-    member.connect_to(relay.port)
-    member.join()
+def test_a_stake_that_is_refused_backs_off_and_stays_in_view(k8s_node, relay):
+    k8s_node.connect_to(relay.port)
+    k8s_node.start_healthy()
     denied = (403, {}, {"message": "a webhook says no"})
     relay.intercept = lambda request: denied if b"gpu.xid.inferred" in request.body else None
-    member.node.write_log(xid(109))
+    k8s_node.node.write_log(xid(109))
     first, _, third = poll(
         lambda: (no := [r for r in relay.requests if r.status == 403])[2:] and no
     )
     assert third.time - first.time >= 2 + 4
-    told = [e["event-type"] for e in member.events("source-") if "kubernetes" in e["message"]]
+    told = [e["event-type"] for e in k8s_node.events("source-") if "kubernetes" in e["message"]]
     assert told == ["source-blind"]
 
 
-def test_conditions_that_are_refused_do_not_stand_in_the_way(member, relay):
-    member.connect_to(relay.port)
+def test_conditions_that_are_refused_do_not_stand_in_the_way(k8s_node, relay):
+    k8s_node.connect_to(relay.port)
     relay.intercept = lambda request: (403, {}, {}) if "/status" in request.path else None
-    member.start().node.write_log(xid(109))
-    member.gets_tainted()
+    k8s_node.start().node.write_log(xid(109))
+    k8s_node.gets_tainted()

@@ -43,7 +43,7 @@ def account(cluster, chart, tmp_path_factory):
     cluster.kubectl("delete", "-f", account.manifests[True])
 
 
-class Ward:
+class EvictionSetup:
     """The Nodes n1 and n2, and servers that reach them through the relay. With no kubelet, an
     evicted pod stays to be looked at."""
 
@@ -100,172 +100,174 @@ class Ward:
     def events(self):
         return self.server.get("node", name="n1")["events"][::-1]
 
-    def story(self):
+    def history(self):
         """Each event on n1's page, oldest first, as its pod and what is in the way."""
         return [(each["detail"].get("pod"), each["detail"].get("reason")) for each in self.events()]
 
 
 @pytest.fixture
-def ward(cluster, account, relay, tmp_path):
+def eviction(cluster, account, relay, tmp_path):
     with ExitStack() as stack:
-        yield Ward(cluster, account.token, relay, tmp_path, stack)
+        yield EvictionSetup(cluster, account.token, relay, tmp_path, stack)
 
 
-def test_all_of_a_nodes_work_goes_and_nothing_else(ward, cluster):
+def test_all_of_a_nodes_work_goes_and_nothing_else(eviction, cluster):
     labels = {"app": "driver"}
     pod = {"nodeSelector": {"kubernetes.io/hostname": "n1"}}
     pod["containers"] = [{"name": "main", "image": "driver:1"}]
     template = {"metadata": {"labels": labels}, "spec": pod}
-    ward.create(DAEMON_SETS, "driver", {"selector": {"matchLabels": labels}, "template": template})
+    eviction.create(
+        DAEMON_SETS, "driver", {"selector": {"matchLabels": labels}, "template": template}
+    )
     poll(lambda: [pod.node for pod in cluster.pods(labels="app=driver")] == ["n1"])
     mirror = {"name": "static", "annotations": {"kubernetes.io/config.mirror": "1"}}
     cluster.post(
         "/api/v1/namespaces/default/pods", {"metadata": mirror, "spec": {**pod, "nodeName": "n1"}}
     )
-    ward.run("a", "b")
-    ward.run("done", phase="Succeeded")
-    ward.run("failed", phase="Failed")
-    ward.run("elsewhere", node="n2")
+    eviction.run("a", "b")
+    eviction.run("done", phase="Succeeded")
+    eviction.run("failed", phase="Failed")
+    eviction.run("elsewhere", node="n2")
 
-    ward.serve()
-    ward.ask()
-    poll(lambda: ward.evicted() >= {"a", "b"})
-    ward.settle()
-    assert [each.json["metadata"]["name"] for each in ward.attempts()] == ["a", "b"]
-    assert ward.story() == [("default/a", None), ("default/b", None)]
-    assert ward.events()[0]["event-type"] == "eviction-requested"
-    assert ward.events()[0]["message"] == "evicting default/a from n1, which is to be repaired"
-
-
-def test_only_named_pods_go_and_only_the_nodes_own(ward):
-    ward.run("bad", "bad-too", "ba")
-    ward.run("elsewhere", node="n2")
-    ward.serve()
-    ward.ask("default/elsewhere\nother/ba\nba\n../../nodes/n2\n\ndefault/bad\n")
-    ward.settle()
-    assert (ward.evicted(), len(ward.attempts())) == ({"bad"}, 1)
+    eviction.serve()
+    eviction.ask()
+    poll(lambda: eviction.evicted() >= {"a", "b"})
+    eviction.settle()
+    assert [each.json["metadata"]["name"] for each in eviction.attempts()] == ["a", "b"]
+    assert eviction.history() == [("default/a", None), ("default/b", None)]
+    assert eviction.events()[0]["event-type"] == "eviction-requested"
+    assert eviction.events()[0]["message"] == "evicting default/a from n1, which is to be repaired"
 
 
-def test_a_disruption_budget_holds_until_it_is_lifted(ward, cluster):
-    ward.run("guarded", labels={"app": "db"})
-    ward.run("plain")
-    ward.create(BUDGETS, "db", {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}})
-    ward.serve()
-    ward.ask()
-    poll(lambda: sum(each.status == 429 for each in ward.attempts()) >= 3)
-    assert ward.evicted() == {"plain"}
-    story = [("default/guarded", None), ("default/guarded", "disruption-budget")]
-    assert ward.story() == [*story, ("default/plain", None)]
-    blocked = ward.events()[1]
+def test_only_named_pods_go_and_only_the_nodes_own(eviction):
+    eviction.run("bad", "bad-too", "ba")
+    eviction.run("elsewhere", node="n2")
+    eviction.serve()
+    eviction.ask("default/elsewhere\nother/ba\nba\n../../nodes/n2\n\ndefault/bad\n")
+    eviction.settle()
+    assert (eviction.evicted(), len(eviction.attempts())) == ({"bad"}, 1)
+
+
+def test_a_disruption_budget_holds_until_it_is_lifted(eviction, cluster):
+    eviction.run("guarded", labels={"app": "db"})
+    eviction.run("plain")
+    eviction.create(BUDGETS, "db", {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}})
+    eviction.serve()
+    eviction.ask()
+    poll(lambda: sum(each.status == 429 for each in eviction.attempts()) >= 3)
+    assert eviction.evicted() == {"plain"}
+    history = [("default/guarded", None), ("default/guarded", "disruption-budget")]
+    assert eviction.history() == [*history, ("default/plain", None)]
+    blocked = eviction.events()[1]
     assert (blocked["event-type"], blocked["level"]) == ("eviction-blocked", "WARNING")
     assert "disruption budget db" in blocked["message"]
 
     cluster.patch(f"{BUDGETS}/db", {"spec": {"minAvailable": 0}})
-    poll(lambda: ward.evicted() == {"plain", "guarded"})
+    poll(lambda: eviction.evicted() == {"plain", "guarded"})
 
 
-def test_a_node_needs_the_label_and_a_real_mark(ward):
-    ward.run("a")
-    ward.serve()
-    ward.ask(label="rebooting")
-    ward.settle()
-    assert ward.story() == []
+def test_a_node_needs_the_label_and_a_real_mark(eviction):
+    eviction.run("a")
+    eviction.serve()
+    eviction.ask(label="rebooting")
+    eviction.settle()
+    assert eviction.history() == []
     for marks in (None, "not a mark", DRILL):
-        ward.ask(marks=marks)
-        ward.settle()
-    assert (ward.attempts(), set(ward.story())) == ([], {(None, "unmarked")})
+        eviction.ask(marks=marks)
+        eviction.settle()
+    assert (eviction.attempts(), set(eviction.history())) == ([], {(None, "unmarked")})
 
-    ward.ask(marks=f"{DRILL}\n{MARK}")
-    poll(lambda: ward.evicted() == {"a"})
+    eviction.ask(marks=f"{DRILL}\n{MARK}")
+    poll(lambda: eviction.evicted() == {"a"})
 
 
-def test_it_is_off_by_default_and_a_dry_run_only_tells(ward):
-    ward.run("a")
-    server = ward.serve("kubernetes.enabled=true", evict=False)
-    ward.ask()
-    ward.settle()
+def test_it_is_off_by_default_and_a_dry_run_only_tells(eviction):
+    eviction.run("a")
+    server = eviction.serve("kubernetes.enabled=true", evict=False)
+    eviction.ask()
+    eviction.settle()
     server.stop()
-    server = ward.serve("dry_run=true")
-    ward.settle()
-    (event,) = ward.events()
+    server = eviction.serve("dry_run=true")
+    eviction.settle()
+    (event,) = eviction.events()
     assert event["message"].startswith("dry run: would evict default/a")
-    assert ward.attempts() == []
+    assert eviction.attempts() == []
 
     server.stop()
-    ward.serve()
-    poll(lambda: ward.evicted() == {"a"})
-    assert [each["detail"]["dry_run"] for each in ward.events()] == [True, False]
+    eviction.serve()
+    poll(lambda: eviction.evicted() == {"a"})
+    assert [each["detail"]["dry_run"] for each in eviction.events()] == [True, False]
 
 
-def test_a_missing_right_is_named(ward, account, cluster):
-    ward.run("a")
-    ward.stack.callback(account.install, evict=True)
+def test_a_missing_right_is_named(eviction, account, cluster):
+    eviction.run("a")
+    eviction.stack.callback(account.install, evict=True)
     account.install(evict=False)
-    ward.serve()
-    ward.ask()
-    ward.settle()
-    assert ward.story() == [(None, "forbidden")]
-    assert 'cannot list resource "pods"' in ward.events()[0]["message"]
+    eviction.serve()
+    eviction.ask()
+    eviction.settle()
+    assert eviction.history() == [(None, "forbidden")]
+    assert 'cannot list resource "pods"' in eviction.events()[0]["message"]
 
     rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
     role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/sickbay-fleet"
     cluster.patch(role, [{"op": "add", "path": "/rules/-", "value": rule}], kind="json")
-    poll(lambda: ("default/a", "forbidden") in ward.story())
-    assert 'cannot create resource "pods/eviction"' in ward.events()[-1]["message"]
-    assert ward.evicted() == set()
+    poll(lambda: ("default/a", "forbidden") in eviction.history())
+    assert 'cannot create resource "pods/eviction"' in eviction.events()[-1]["message"]
+    assert eviction.evicted() == set()
 
     account.install(evict=True)
-    poll(lambda: ward.evicted() == {"a"})
+    poll(lambda: eviction.evicted() == {"a"})
 
 
-def test_a_pod_that_is_replaced_meanwhile_is_spared(ward, cluster):
+def test_a_pod_that_is_replaced_meanwhile_is_spared(eviction, cluster):
     def replace(request):
         if request.method == "POST":
             cluster.discard(pod_path("a", "default"))
-            ward.run("a", node="n2")
+            eviction.run("a", node="n2")
 
-    ward.run("a")
-    ward.relay.intercept = replace
-    ward.serve()
-    ward.ask()
-    ward.settle()
-    assert ([each.status for each in ward.attempts()], ward.evicted()) == ([409], set())
-    assert ward.story() == [("default/a", None)]
+    eviction.run("a")
+    eviction.relay.intercept = replace
+    eviction.serve()
+    eviction.ask()
+    eviction.settle()
+    assert ([each.status for each in eviction.attempts()], eviction.evicted()) == ([409], set())
+    assert eviction.history() == [("default/a", None)]
 
 
-def test_a_node_that_is_back_in_service_meanwhile_keeps_its_new_work(ward):
+def test_a_node_that_is_back_in_service_meanwhile_keeps_its_new_work(eviction):
     def come_back(request):
         if "/pods?" in request.path:
-            ward.ask(None, None, None)
-            ward.run("new")
+            eviction.ask(None, None, None)
+            eviction.run("new")
 
-    ward.relay.intercept = come_back
-    ward.serve()
-    ward.ask()
-    ward.settle()
-    assert [pod.name for pod in ward.cluster.pods()] == ["new"]
-    assert (ward.attempts(), ward.story()) == ([], [])
+    eviction.relay.intercept = come_back
+    eviction.serve()
+    eviction.ask()
+    eviction.settle()
+    assert [pod.name for pod in eviction.cluster.pods()] == ["new"]
+    assert (eviction.attempts(), eviction.history()) == ([], [])
 
 
-def test_an_eviction_is_on_record_first_and_once_despite_kill_9_and_replicas(ward):
+def test_an_eviction_is_on_record_first_and_once_despite_kill_9_and_replicas(eviction):
     def kill(request):
         if request.method == "POST":
             server.kill()
             return 503, {}, ""
         return None
 
-    ward.run("a", "b")
-    server = ward.serve()
-    ward.relay.intercept = kill
-    ward.ask()
-    poll(lambda: any(each.status for each in ward.attempts()))
-    ward.relay.intercept = None
+    eviction.run("a", "b")
+    server = eviction.serve()
+    eviction.relay.intercept = kill
+    eviction.ask()
+    poll(lambda: any(each.status for each in eviction.attempts()))
+    eviction.relay.intercept = None
 
-    with ward.serve(evict=False):
-        assert (ward.story(), ward.evicted()) == ([("default/a", None)], set())
-    ward.ask(label=None)
-    ward.serve()
-    ward.serve()
-    ward.ask()
-    poll(lambda: ward.evicted() == {"a", "b"})
-    assert ward.story() == [("default/a", None), ("default/b", None)]
+    with eviction.serve(evict=False):
+        assert (eviction.history(), eviction.evicted()) == ([("default/a", None)], set())
+    eviction.ask(label=None)
+    eviction.serve()
+    eviction.serve()
+    eviction.ask()
+    poll(lambda: eviction.evicted() == {"a", "b"})
+    assert eviction.history() == [("default/a", None), ("default/b", None)]

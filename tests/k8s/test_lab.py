@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from cluster import GPU_RESOURCE, Vendor, poll, run
+from cluster import GPU_RESOURCE, FakePlugin, poll, run
 
 
 def test_the_lab_cannot_change_its_machine():
@@ -18,7 +18,7 @@ def test_the_lab_cannot_change_its_machine():
 
 
 def test_a_gpu_pod_gets_the_device_that_the_vendor_prefers(cluster, kubelet, tmp_path):
-    with Vendor(tmp_path, {GPU_RESOURCE: ["GPU-a", "GPU-b", "GPU-c"]}).start():
+    with FakePlugin(tmp_path, {GPU_RESOURCE: ["GPU-a", "GPU-b", "GPU-c"]}).start():
         poll(lambda: cluster.node(kubelet).allocatable(GPU_RESOURCE) == 3)
         cluster.run_pod("train", {GPU_RESOURCE: 1})
         poll(lambda: cluster.pod("train").phase == "Running")

@@ -17,65 +17,65 @@ CHANGES = [
 ]
 
 
-def test_it_lets_go_of_the_driver_while_the_labels_show_a_change(member):
-    member.label({f"{DEPLOY}nvsm": "paused-for-mig-change"})  # which nothing ever puts back
-    member.join()
+def test_it_lets_go_of_the_driver_while_the_labels_show_a_change(k8s_node):
+    k8s_node.label({f"{DEPLOY}nvsm": "paused-for-mig-change"})  # which nothing ever puts back
+    k8s_node.start_healthy()
     for labels in CHANGES:
-        wait_until(member.children)
-        member.label(labels)
-        assert "GPU Operator" in member.condition_becomes("Unknown", "DriverNotReady")["message"]
-        wait_until(lambda: not member.children())
-        assert member.metric("driver_maintenance") == 1
-        member.label(dict.fromkeys(labels))
-        member.condition_becomes("False")
-    assert "Tainted" not in member.reasons()
+        wait_until(k8s_node.children)
+        k8s_node.label(labels)
+        assert "GPU Operator" in k8s_node.condition_becomes("Unknown", "DriverNotReady")["message"]
+        wait_until(lambda: not k8s_node.children())
+        assert k8s_node.metric("driver_maintenance") == 1
+        k8s_node.label(dict.fromkeys(labels))
+        k8s_node.condition_becomes("False")
+    assert "Tainted" not in k8s_node.reasons()
 
 
-def test_a_restart_during_an_upgrade_does_not_touch_the_driver(member):
-    member.join().label(CHANGES[0])
-    member.condition_becomes("Unknown")
-    member.stop()
-    member.node.calls.touch()
-    member.start().node.write_log("NVRM: API mismatch: the client has the version 580.1, but")
+def test_a_restart_during_an_upgrade_does_not_touch_the_driver(k8s_node):
+    k8s_node.start_healthy().label(CHANGES[0])
+    k8s_node.condition_becomes("Unknown")
+    k8s_node.stop()
+    k8s_node.node.calls.touch()
+    k8s_node.start().node.write_log("NVRM: API mismatch: the client has the version 580.1, but")
     time.sleep(2.5)
-    assert (member.node.calls.read_text(), member.status().json["status"]) == ("", "unknown")
+    assert (k8s_node.node.calls.read_text(), k8s_node.status().json["status"]) == ("", "unknown")
 
 
-def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(member):
-    member.label({f"{DEPLOY}driver": "true"})
-    member.node.driver["nvmlInit_v2"] = NOT_LOADED
-    member.start("recovery.grace=0")
-    assert "being installed" in member.condition_becomes("Unknown", "DriverNotReady")["message"]
+def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(k8s_node):
+    k8s_node.label({f"{DEPLOY}driver": "true"})
+    k8s_node.node.driver["nvmlInit_v2"] = NOT_LOADED
+    k8s_node.start("recovery.grace=0")
+    assert "being installed" in k8s_node.condition_becomes("Unknown", "DriverNotReady")["message"]
     time.sleep(4.5)  # past the budget's wait, and another probe
-    assert (member.view().taints, member.events("finding-")) == ([], [])
+    assert (k8s_node.view().taints, k8s_node.events("finding-")) == ([], [])
 
     # Once the Operator has called it ready, a driver that is not there is a fault.
-    ready = member.node.root / "run/nvidia/validations/driver-ready"
+    ready = k8s_node.node.root / "run/nvidia/validations/driver-ready"
     ready.parent.mkdir(parents=True)
     ready.touch()
-    member.condition_becomes("True", "GPUDriverFailed")
+    k8s_node.condition_becomes("True", "GPUDriverFailed")
 
     # And the taint must not stand in the way of the next build.
     ready.unlink()
-    poll(lambda: not member.view().taints)
-    member.node.driver.clear()
-    member.node.apply()
-    member.condition_becomes("False")
+    poll(lambda: not k8s_node.view().taints)
+    k8s_node.node.driver.clear()
+    k8s_node.node.apply()
+    k8s_node.condition_becomes("False")
 
 
-def test_what_was_seen_during_the_build_is_not_held_against_the_driver(member):
-    member.label({f"{DEPLOY}driver": "true"})
-    member.node.driver["nvmlInit_v2"] = MISMATCH
-    member.start().condition_becomes("Unknown", "DriverNotReady")
-    member.node.driver.clear()
-    member.node.apply()
-    member.label({f"{DEPLOY}driver": "pre-installed"})
-    member.condition_becomes("False")
-    assert member.events("finding-") == []
+def test_what_was_seen_during_the_build_is_not_held_against_the_driver(k8s_node):
+    k8s_node.label({f"{DEPLOY}driver": "true"})
+    k8s_node.node.driver["nvmlInit_v2"] = MISMATCH
+    k8s_node.start().condition_becomes("Unknown", "DriverNotReady")
+    k8s_node.node.driver.clear()
+    k8s_node.node.apply()
+    k8s_node.label({f"{DEPLOY}driver": "pre-installed"})
+    k8s_node.condition_becomes("False")
+    assert k8s_node.events("finding-") == []
 
 
-def test_the_node_is_tainted_while_the_operators_label_may_not_be_changed(member):
-    member.label({f"{DEPLOY}device-plugin": "true", "nvidia.com/mig.config.state": "pending"})
-    member.start("kubernetes.withdraw_by_label=true", "kubernetes.scope=gpu")
-    member.node.write_log(xid(79))
-    assert member.gets_tainted().labels[f"{DEPLOY}device-plugin"] == "true"
+def test_the_node_is_tainted_while_the_operators_label_may_not_be_changed(k8s_node):
+    k8s_node.label({f"{DEPLOY}device-plugin": "true", "nvidia.com/mig.config.state": "pending"})
+    k8s_node.start("kubernetes.withdraw_by_label=true", "kubernetes.scope=gpu")
+    k8s_node.node.write_log(xid(79))
+    assert k8s_node.gets_tainted().labels[f"{DEPLOY}device-plugin"] == "true"

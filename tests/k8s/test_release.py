@@ -1,7 +1,7 @@
 """sickbay release."""
 
 import pytest
-from member import OUR_TAINT, our_traces
+from k8s_node import OUR_TAINT, our_marks
 
 from harness import sickbay, xid
 
@@ -15,16 +15,16 @@ def release(cluster, tmp_path):
     return lambda *args: sickbay("release", *args, env=env)
 
 
-def test_it_removes_all_of_ours_and_nothing_else(cluster, enrol, release):
-    ours, theirs = enrol("ours", labels={PLUGIN_LABEL: "true"}), enrol("theirs")
+def test_it_removes_all_of_ours_and_nothing_else(cluster, k8s_nodes, release):
+    ours, theirs = k8s_nodes("ours", labels={PLUGIN_LABEL: "true"}), k8s_nodes("theirs")
     cluster.add_node("clean")
     cluster.patch(theirs.path, {"spec": {"unschedulable": True, "taints": [THEIRS]}})
     cluster.kubeconfig(ours.kubeconfig, cluster.token)
-    for member in (ours, theirs):
-        member.join("kubernetes.cordon=true", "kubernetes.withdraw_by_label=true")
-        member.node.write_log(xid(79))
-        member.condition_becomes("True")
-        member.stop()
+    for k8s_node in (ours, theirs):
+        k8s_node.start_healthy("kubernetes.cordon=true", "kubernetes.withdraw_by_label=true")
+        k8s_node.node.write_log(xid(79))
+        k8s_node.condition_becomes("True")
+        k8s_node.stop()
     assert ours.view().labels[PLUGIN_LABEL] == "false"
 
     assert release("--set", "dry_run=true").out == "ours\ntheirs\nwould release 2 nodes\n"
@@ -34,7 +34,7 @@ def test_it_removes_all_of_ours_and_nothing_else(cluster, enrol, release):
     result = release()
     assert (result.code, result.out, result.err) == (0, "theirs\nreleased 1 node\n", "")
 
-    assert our_traces(ours.view()) == our_traces(theirs.view()) == []
+    assert our_marks(ours.view()) == our_marks(theirs.view()) == []
     assert ours.view().labels[PLUGIN_LABEL] == "true"
     assert "unschedulable" not in ours.view().raw["spec"]
     assert THEIRS in theirs.view().taints and theirs.view().raw["spec"]["unschedulable"]
@@ -42,15 +42,15 @@ def test_it_removes_all_of_ours_and_nothing_else(cluster, enrol, release):
     assert release().out == "released 0 nodes\n"
 
 
-def test_it_says_so_when_an_agent_still_runs(member, release):
-    member.join()
+def test_it_says_so_when_an_agent_still_runs(k8s_node, release):
+    k8s_node.start_healthy()
     result = release("--for", "0")
     assert (result.code, result.err) == (1, "sickbay: n1 is marked again; stop its agent first\n")
 
 
-def test_it_names_a_node_that_it_may_not_change_or_cannot_find(cluster, member, release):
+def test_it_names_a_node_that_it_may_not_change_or_cannot_find(cluster, k8s_node, release):
     cluster.add_node("n2", labels={"sickbay/pool": "gpu"})
-    result = release("--set", f"kubernetes.kubeconfig={member.kubeconfig}")
+    result = release("--set", f"kubernetes.kubeconfig={k8s_node.kubeconfig}")
     assert result.code == 1 and "n2: PATCH /api/v1/nodes/n2 got HTTP 403" in result.err
     result = release("n3")
     assert (result.code, result.err) == (3, "sickbay: there is no Node named n3\n")

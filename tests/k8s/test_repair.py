@@ -4,8 +4,8 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from cluster import GPU_RESOURCE, PROXY_SOCKET, Vendor, pod_path, poll
-from member import OUR_TAINT
+from cluster import GPU_RESOURCE, PROXY_SOCKET, FakePlugin, pod_path, poll
+from k8s_node import OUR_TAINT
 from test_evict import BUDGETS, Account
 from test_proxy import PROXY, devices_of_new_pod, offers
 
@@ -25,13 +25,13 @@ def rights(cluster, chart):
 
 
 @pytest.fixture
-def shops(cluster, rights, enrol):
+def shops(cluster, rights, k8s_nodes):
     def make(name, **options):
-        member = enrol(name, **options)
+        k8s_node = k8s_nodes(name, **options)
         if options.get("add", True):  # the pod that its token is bound to stands for a DaemonSet's
             status = f"{pod_path(f'token-{name}', 'sickbay')}/status"
             cluster.patch(status, {"status": {"phase": "Succeeded"}})
-        return Workshop(member)
+        return Workshop(k8s_node)
 
     return make
 
@@ -51,7 +51,7 @@ def server(cluster, rights, tmp_path):
 def test_a_diskless_node_reboots_once_and_remembers_it(shops, cluster):
     shop = shops("n1")
     settings = (*shop.settings("reboot"), "repair.attempts=1")
-    n1 = shop.agent.join(*settings)
+    n1 = shop.agent.start_healthy(*settings)
     cluster.run_pod("train", nodeName="n1")
     shop.node.write_log(OFF_THE_BUS)
     shop.says("the reboot waits: the node is in use by default/train")
@@ -64,7 +64,7 @@ def test_a_diskless_node_reboots_once_and_remembers_it(shops, cluster):
     assert (labels["sickbay/repair"], labels["sickbay/attempts"]) == ("rebooting", "1")
     shop.let_go()
     shop.boot(*settings, diskless=True)
-    assert "sickbay/repair" not in n1.returns().labels
+    assert "sickbay/repair" not in n1.is_back_in_service().labels
 
     shop.node.write_log(OFF_THE_BUS)
     assert shop.hands_over().endswith("has had all its attempts for 7 days")
@@ -73,7 +73,7 @@ def test_a_diskless_node_reboots_once_and_remembers_it(shops, cluster):
 
 def test_a_turn_that_another_holds_and_a_cordon_are_waited_for(shops, cluster):
     shop = shops("n1")
-    n1 = shop.agent.join(*shop.settings("reset"))
+    n1 = shop.agent.start_healthy(*shop.settings("reset"))
     cluster.add_node("n2", labels={"sickbay/repair": "rebooting"})
     cluster.kubectl("cordon", "n1")
     shop.node.write_log(DOUBLE_BIT)
@@ -86,7 +86,7 @@ def test_a_turn_that_another_holds_and_a_cordon_are_waited_for(shops, cluster):
     assert shop.ran == []
     cluster.discard("/api/v1/nodes/n2")
     shop.has_run(RESET)
-    n1.returns()
+    n1.is_back_in_service()
 
 
 def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
@@ -94,35 +94,35 @@ def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
 ):
     shop = shops(kubelet, add=False)
     settings = (*shop.settings("reset"), *EVICT, PROXY, "repair.scope=gpu", "kubernetes.scope=gpu")
-    real = shop.agent.join(*settings)
-    with Vendor(tmp_path, {GPU_RESOURCE: real.uuids}, PROXY_SOCKET).start():
-        offers(real, 4)
-        assert real.uuids[0] not in devices_of_new_pod(cluster, "lucky", 3)
-        assert devices_of_new_pod(cluster, "unlucky", 1) == real.uuids[:1]
+    real_node = shop.agent.start_healthy(*settings)
+    with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}, PROXY_SOCKET).start():
+        offers(real_node, 4)
+        assert real_node.uuids[0] not in devices_of_new_pod(cluster, "lucky", 3)
+        assert devices_of_new_pod(cluster, "unlucky", 1) == real_node.uuids[:1]
         cluster.patch(pod_path("unlucky", "default"), {"metadata": {"labels": {"app": "db"}}})
         budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
         cluster.post(BUDGETS, {"metadata": {"name": "db"}, "spec": budget})
 
         shop.node.write_log(DOUBLE_BIT)
-        node = real.node_shows(lambda node: "sickbay/evict" in node.annotations)
+        node = real_node.node_shows(lambda node: "sickbay/evict" in node.annotations)
         assert node.annotations["sickbay/evict"] == "default/unlucky"
         assert OUR_TAINT not in node.taints
-        real.kill()
-        real.start(*settings)
+        real_node.kill()
+        real_node.start(*settings)
         time.sleep(2)
         assert (shop.ran, cluster.pod("unlucky").phase) == ([], "Running")
 
         cluster.patch(f"{BUDGETS}/db", {"spec": {"minAvailable": 0}})
         shop.has_run(RESET)
         assert [pod.name for pod in cluster.pods() if pod.phase == "Running"] == ["lucky"]
-        assert len(real.events("action-evict")) == 1
-        poll(lambda: "sickbay/evict" not in real.returns().annotations)
+        assert len(real_node.events("action-evict")) == 1
+        poll(lambda: "sickbay/evict" not in real_node.is_back_in_service().annotations)
 
 
 def test_a_reboot_taints_a_node_that_had_lost_only_a_gpu(kubelet, shops, tmp_path):
     shop = shops(kubelet, add=False)
-    real = shop.agent.join(*shop.settings("reboot"), PROXY, "kubernetes.scope=gpu")
-    with Vendor(tmp_path, {GPU_RESOURCE: real.uuids}, PROXY_SOCKET).start():
-        offers(real, 4)
+    real_node = shop.agent.start_healthy(*shop.settings("reboot"), PROXY, "kubernetes.scope=gpu")
+    with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}, PROXY_SOCKET).start():
+        offers(real_node, 4)
         shop.node.write_log(DOUBLE_BIT)
-        real.gets_tainted()
+        real_node.gets_tainted()

@@ -1,8 +1,8 @@
 import os
 
 import pytest
-from post import Post
 from slurm import Slurm, StallFs, in_lab
+from slurm_node import SlurmNode
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,19 +38,19 @@ def stallfs(clean_up, tmp_path):
 
 
 @pytest.fixture
-def posts(slurm, clean_up, tmp_path):
-    """Makes Posts, whose agents are not yet started and must end cleanly."""
+def slurm_nodes(slurm, clean_up, tmp_path):
+    """Makes SlurmNodes, whose agents are not yet started and must end cleanly."""
     made = []
 
     def make(name):
-        made.append(Post(slurm, tmp_path, name))
+        made.append(SlurmNode(slurm, tmp_path, name))
         return made[-1]
 
     yield make
-    for post in made:
-        post.stop()
+    for slurm_node in made:
+        slurm_node.stop()
 
 
 @pytest.fixture
-def n1(posts):
-    return posts("n1")
+def n1(slurm_nodes):
+    return slurm_nodes("n1")

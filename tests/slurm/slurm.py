@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harness import BUILD, is_running, wait_until
 
-VICTIM = BUILD / "tests/victim"
+FAKE_JOB = BUILD / "tests/fake_job"
 STALLFS = BUILD / "tests/stallfs"
 NODES = ("n1", "n2", "n3", "c1")
 USERS = ("alice", "bob")
@@ -39,7 +39,7 @@ class NodeState(NamedTuple):
 
 
 class Slurm:
-    VICTIM = VICTIM
+    FAKE_JOB = FAKE_JOB
 
     def __init__(self):
         assert in_lab()

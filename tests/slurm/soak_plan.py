@@ -8,43 +8,45 @@ from wallclock import DAY, HOUR
 from workshop import DOUBLE_BIT, OFF_THE_BUS
 
 POOL = ("n1", "n2", "n3")
-ROUNDS_IN_CHAPTER = 4
+ROUNDS_IN_CYCLE = 4
 RETURNS_MAX = 2  # in a row with no `clear`. More would use up its repairs and relapses
 DRAWS_MAX = 1_000_000
 
 
-class Ailment(NamedTuple):
+class Fault(NamedTuple):
     name: str
     rule: str
     certain: bool
-    cures: tuple  # of "mend", "reset", "reboot" and "clear"
+    fixes: tuple  # of "mend", "reset", "reboot" and "clear"
     line: str = ""  # what the kernel logs
     reading: tuple = ()  # or the stand-in GPU's word and its value
 
 
 LOCKUP = "NMI watchdog: Watchdog detected hard LOCKUP on cpu 3"
 BY_HAND = ("reboot", "clear")
-LOST = Ailment("a lost GPU", "gpu.lost", True, ("mend",), reading=("live", 15))
-AILMENTS = (
+LOST = Fault("a lost GPU", "gpu.lost", True, ("mend",), reading=("live", 15))
+FAULTS = (
     LOST,
-    Ailment("Xid 79", "gpu.xid", True, BY_HAND, line=OFF_THE_BUS),
-    Ailment("Xid 48", "gpu.xid", True, ("reset",), line=DOUBLE_BIT),
-    Ailment("an ECC count", "gpu.ecc", True, ("reset",), reading=("ecc", 1)),
-    Ailment("a failing call", "gpu.unresponsive", False, ("mend",), reading=("live", 999)),
-    Ailment("a hard lockup", "kernel.hard-lockup", False, BY_HAND, line=LOCKUP),
+    Fault("Xid 79", "gpu.xid", True, BY_HAND, line=OFF_THE_BUS),
+    Fault("Xid 48", "gpu.xid", True, ("reset",), line=DOUBLE_BIT),
+    Fault("an ECC count", "gpu.ecc", True, ("reset",), reading=("ecc", 1)),
+    Fault("a failing call", "gpu.unresponsive", False, ("mend",), reading=("live", 999)),
+    Fault("a hard lockup", "kernel.hard-lockup", False, BY_HAND, line=LOCKUP),
 )
 # It takes the agent 40 s to be sure of it, which is too long for the first chapter.
-WEDGED = Ailment("a call that hangs", "gpu.probe-stuck", False, ("mend",), reading=("live", "hang"))
+HUNG_CALL = Fault(
+    "a call that hangs", "gpu.probe-stuck", False, ("mend",), reading=("live", "hang")
+)
 HARMLESS = xid(13, "Graphics Exception on channel")
 
-TROUBLES = ("full disk", "stuck driver", "log flood", "clock jump", "kill -9")
+DISRUPTIONS = ("full disk", "stuck driver", "log flood", "clock jump", "kill -9")
 OFFSETS = (-3650 * DAY, -2 * DAY, -HOUR, HOUR, 2 * DAY, 400 * DAY)
 
 
-class Turn(NamedTuple):
+class Phase(NamedTuple):
     """What goes wrong around a node's falling ill, or around its cure."""
 
-    troubles: tuple
+    disruptions: tuple
     delay: float  # from that change to the jump and the kill
     offset: int  # of the clock, if it jumps
 
@@ -52,12 +54,12 @@ class Turn(NamedTuple):
 class Case(NamedTuple):
     """One node's part in a round."""
 
-    ailment: Ailment | None
-    cure: str | None
+    fault: Fault | None
+    fix: str | None
     is_admins: bool  # an administrator has the node drained throughout
     queues: bool  # if held back, it stays ill until it has a place
-    onset: Turn
-    recovery: Turn
+    onset: Phase
+    recovery: Phase
 
 
 class Outage(NamedTuple):
@@ -73,20 +75,20 @@ class Round(NamedTuple):
 
 def has_everything(rounds):
     cases = [case for round_ in rounds for case in round_.cases.values()]
-    turns = [turn for case in cases if case.ailment for turn in (case.onset, case.recovery)]
-    offsets = [turn.offset for turn in turns if "clock jump" in turn.troubles]
+    phases = [phase for case in cases if case.fault for phase in (case.onset, case.recovery)]
+    offsets = [phase.offset for phase in phases if "clock jump" in phase.disruptions]
     inferred = [
-        [case for case in round_.cases.values() if case.ailment and not case.ailment.certain]
+        [case for case in round_.cases.values() if case.fault and not case.fault.certain]
         for round_ in rounds
     ]
     return (
-        {case.ailment for case in cases} >= {None, *AILMENTS}
-        and {case.cure for case in cases} >= {"mend", "reset", "reboot", "clear"}
-        and {trouble for turn in turns for trouble in turn.troubles} == set(TROUBLES)
-        and any({"full disk", "kill -9"} <= set(turn.troubles) for turn in turns)
+        {case.fault for case in cases} >= {None, *FAULTS}
+        and {case.fix for case in cases} >= {"mend", "reset", "reboot", "clear"}
+        and {disruption for phase in phases for disruption in phase.disruptions} == set(DISRUPTIONS)
+        and any({"full disk", "kill -9"} <= set(phase.disruptions) for phase in phases)
         and min(offsets) < 0 < max(offsets)
         and any(case.is_admins for case in cases)
-        and any(len(rivals) > 1 for rivals in inferred)
+        and any(len(competitors) > 1 for competitors in inferred)
         and any(round_.outage for round_ in rounds)
     )
 
@@ -94,15 +96,15 @@ def has_everything(rounds):
 class Plan:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.veteran = self.random.choice(POOL)  # never restarted, so that a leak can add up
+        self.long_lived = self.random.choice(POOL)  # never restarted, so that a leak can add up
         self.returns = dict.fromkeys(POOL, 0)
         self.is_first = True
 
-    def next_chapter(self):
+    def next_cycle(self):
         """A few rounds that between them have every ailment, cure and trouble."""
         for _ in range(DRAWS_MAX):
             returns = dict(self.returns)
-            rounds = [self._draw_round(returns) for _ in range(ROUNDS_IN_CHAPTER)]
+            rounds = [self._draw_round(returns) for _ in range(ROUNDS_IN_CYCLE)]
             if has_everything(rounds):
                 self.returns, self.is_first = returns, False
                 return rounds
@@ -118,30 +120,34 @@ class Plan:
 
     def _draw_case(self, name, returns):
         draw = self.random
-        ailment = draw.choice((None, LOST, *AILMENTS))
+        fault = draw.choice((None, LOST, *FAULTS))
         if not self.is_first and draw.random() < 0.03:
-            ailment = WEDGED
-        cure = ailment and draw.choice(ailment.cures)
-        if ailment and returns[name] == RETURNS_MAX:
-            ailment, cure = draw.choice([a for a in AILMENTS if "clear" in a.cures]), "clear"
-        if cure == "reboot" and name == self.veteran:
-            cure = "clear"
-        if ailment:
-            returns[name] = 0 if cure == "clear" else returns[name] + 1
+            fault = HUNG_CALL
+        fix = fault and draw.choice(fault.fixes)
+        if fault and returns[name] == RETURNS_MAX:
+            fault, fix = draw.choice([a for a in FAULTS if "clear" in a.fixes]), "clear"
+        if fix == "reboot" and name == self.long_lived:
+            fix = "clear"
+        if fault:
+            returns[name] = 0 if fix == "clear" else returns[name] + 1
 
-        barred = {"kill -9"} if name == self.veteran else set()
-        if ailment is WEDGED:
+        barred = {"kill -9"} if name == self.long_lived else set()
+        if fault is HUNG_CALL:
             barred.add("stuck driver")
-        onset, recovery = self._draw_turn(barred), self._draw_turn(barred)
+        onset, recovery = self._draw_phase(barred), self._draw_phase(barred)
         # With the disk full and the mark lifted, nothing would remember that it was cured.
-        if "kill -9" in recovery.troubles:
-            troubles = tuple(trouble for trouble in recovery.troubles if trouble != "full disk")
-            recovery = recovery._replace(troubles=troubles)
-        is_admins = ailment is LOST and draw.random() < 0.5
-        return Case(ailment, cure, is_admins, draw.random() < 0.4, onset, recovery)
+        if "kill -9" in recovery.disruptions:
+            disruptions = tuple(
+                disruption for disruption in recovery.disruptions if disruption != "full disk"
+            )
+            recovery = recovery._replace(disruptions=disruptions)
+        is_admins = fault is LOST and draw.random() < 0.5
+        return Case(fault, fix, is_admins, draw.random() < 0.4, onset, recovery)
 
-    def _draw_turn(self, barred):
+    def _draw_phase(self, barred):
         draw = self.random
-        odds = dict(zip(TROUBLES, (0.2, 0.12, 0.2, 0.3, 0.4), strict=True))
-        troubles = tuple(t for t in TROUBLES if draw.random() < odds[t] and t not in barred)
-        return Turn(troubles, draw.choice((0.05, 0.5, 2.5)) * draw.random(), draw.choice(OFFSETS))
+        odds = dict(zip(DISRUPTIONS, (0.2, 0.12, 0.2, 0.3, 0.4), strict=True))
+        disruptions = tuple(t for t in DISRUPTIONS if draw.random() < odds[t] and t not in barred)
+        return Phase(
+            disruptions, draw.choice((0.05, 0.5, 2.5)) * draw.random(), draw.choice(OFFSETS)
+        )

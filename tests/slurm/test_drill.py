@@ -3,7 +3,7 @@
 import shutil
 from functools import partial
 
-from post import poll
+from slurm_node import poll
 
 from drills import drill, drilling, held, outcome
 from harness import xid
@@ -20,7 +20,7 @@ def test_a_drill_drains_and_resumes_and_costs_no_job(slurm, n1):
         assert timeline.passed == EVERY_STEP
         assert " drill=2" in timeline.details["drain"] and "; Drill: " in timeline.details["drain"]
         assert "drain" not in slurm.node("n1").state
-    assert all(event["detail"]["drill"] for event in n1.told("action-"))
+    assert all(event["detail"]["drill"] for event in n1.wait_for_events("action-"))
 
     with held(n1, "gpu-lost"):
         n1.is_drained_for("gpu.lost certain drill=")
@@ -36,8 +36,8 @@ def test_an_agent_that_may_not_drain_fails_that_step(slurm, n1, tmp_path):
     assert timeline.failed == ["drain"] and "Invalid user id" in timeline.details["drain"]
 
 
-def test_a_cloud_node_needs_force(slurm, posts):
-    c1 = posts("c1").start()
+def test_a_cloud_node_needs_force(slurm, slurm_nodes):
+    c1 = slurm_nodes("c1").start()
     c1.shows(lambda result: result.coverage.get("slurm") == "ok")
     refused = c1.node.run("drill", "gpu-lost")
     assert (refused.code, "needs --force" in refused.err) == (3, True)
@@ -47,11 +47,11 @@ def test_a_cloud_node_needs_force(slurm, posts):
     assert "slurm.drain_cloud" in drill(c1, "xid", "109", "--force").details["drain"]
 
 
-def test_a_drill_ends_when_the_node_turns_out_to_be_in_the_cloud(posts):
-    c1 = posts("c1").start("slurm.enabled=false")
+def test_a_drill_ends_when_the_node_turns_out_to_be_in_the_cloud(slurm_nodes):
+    c1 = slurm_nodes("c1").start("slurm.enabled=false")
     with held(c1, "gpu-lost"):
         assert c1.run_hook("prolog").returncode == 0  # from which the agent learns of Slurm
-        assert "needs --force" in c1.told("drill-ended")[0]["message"]
+        assert "needs --force" in c1.wait_for_events("drill-ended")[0]["message"]
     assert (c1.reason, c1.events("action-")) == ("", [])
 
 

@@ -5,7 +5,7 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from post import poll
+from slurm_node import poll
 
 from fleet import Server, heartbeat
 from harness import wait_until

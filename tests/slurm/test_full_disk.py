@@ -2,22 +2,22 @@
 
 from contextlib import closing
 
-from soak_patient import Patient
+from soak_node import SoakNode
 
 from workshop import OFF_THE_BUS
 
 
 def test_an_agent_that_starts_on_a_full_disk_remembers_what_was_cleared(n1):
-    with closing(Patient(n1)) as patient:
-        patient.start()
+    with closing(SoakNode(n1)) as node:
+        node.start()
         n1.node.write_log(OFF_THE_BUS)
         n1.is_drained_for("gpu.xid")
         n1.ask({"command": "clear"})
         n1.is_resumed()
         n1.stop()
 
-        patient.fill_disk()
-        patient.start()
+        node.fill_disk()
+        node.start()
         result = n1.shows(lambda result: result.coverage.get("slurm") == "ok")
         assert (result.finding(xid=79)["state"], result.coverage["agent"]) == ("history", "ok")
         assert n1.reason == ""

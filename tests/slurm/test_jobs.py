@@ -8,8 +8,8 @@ import subprocess
 import time
 
 import pytest
-from post import QUICK, poll
-from slurm import VICTIM, processes_of
+from slurm import FAKE_JOB, processes_of
+from slurm_node import QUICK, poll
 
 from harness import GPU, SICKBAY, xid
 from metrics import equip
@@ -19,7 +19,7 @@ CPU = min(os.sched_getaffinity(0))
 
 def reader(stallfs, name):
     """The batch task only waits for it, and so can be killed."""
-    return f"{VICTIM} work {stallfs.path}/{name} &"
+    return f"{FAKE_JOB} work {stallfs.path}/{name} &"
 
 
 def start(slurm, script, *options, node="n1", **kwargs):
@@ -29,8 +29,8 @@ def start(slurm, script, *options, node="n1", **kwargs):
     return job
 
 
-def verdicts(post, **kwargs):
-    report = json.loads(post.jobs(**kwargs).stdout)
+def verdicts(slurm_node, **kwargs):
+    report = json.loads(slurm_node.jobs(**kwargs).stdout)
     return report, {job["id"]: (job["state"], job["advice"]) for job in report["jobs"]}
 
 
@@ -56,10 +56,10 @@ def test_two_jobs_stalled_together_and_none_requeued(slurm, n1, stallfs):
     assert {job["filesystem"] for job in report["jobs"]} == {str(stallfs.path)}
 
     n1.start(*QUICK, "jobs.names=sim-*", "jobs.long_wait=3s").finds(rule="filesystem.stall")
-    n1.told("job-long-wait")
+    n1.wait_for_events("job-long-wait")
     assert n1.metric("jobs_stalled") == 2
     stallfs.answer()
-    n1.told("stall-ended")
+    n1.wait_for_events("stall-ended")
     assert [restarts(slurm, job) for job in jobs] == [0, 0] and n1.reason == ""
     (episode,) = csv.DictReader(n1.node.run("stalls", "--export").out.splitlines())
     assert (episode["node"], episode["jobs_hit"], episode["outcome"]) == ("n1", "2", "recovered")
@@ -77,7 +77,7 @@ def test_one_job_waits_too_if_the_mount_hangs_and_no_second_probe_starts(slurm, 
 
 @pytest.mark.parametrize(("waiting", "state"), [(4, "stalled"), (2, "running")])
 def test_a_stall_with_some_of_nine_workers_waiting(slurm, n1, stallfs, waiting, state):
-    others = f"{VICTIM} work {VICTIM} &\n" * (9 - waiting)
+    others = f"{FAKE_JOB} work {FAKE_JOB} &\n" * (9 - waiting)
     start(slurm, "\n".join(reader(stallfs, i) for i in range(waiting)) + "\n" + others)
     stallfs.stall_reads()
     until_waiting(slurm, waiting)
@@ -85,19 +85,21 @@ def test_a_stall_with_some_of_nine_workers_waiting(slurm, n1, stallfs, waiting, 
     assert (job["state"], job["waiting"], job["workers"]) == (state, waiting, 9)
 
 
-def test_a_lone_stall_is_requeued_after_its_patience_and_others_are_spared(slurm, posts, stallfs):
+def test_a_lone_stall_is_requeued_after_its_patience_and_others_are_spared(
+    slurm, slurm_nodes, stallfs
+):
     lone = start(slurm, reader(stallfs, "a"))
-    start(slurm, f"{VICTIM} work {VICTIM}")
-    unkillable = start(slurm, f"exec {VICTIM} work {stallfs.path}/b", node="n2")
+    start(slurm, f"{FAKE_JOB} work {FAKE_JOB}")
+    unkillable = start(slurm, f"exec {FAKE_JOB} work {stallfs.path}/b", node="n2")
     forged = "x\n1|1|0|root|lab|RUNNING|sim-a|"
     stranger = start(slurm, reader(stallfs, "c"), f"--job-name={forged}", node="n3")
     stallfs.stall_reads()
     n1, n2, n3 = (
-        posts(name).start(*QUICK, "jobs.names=sim-*", "jobs.cycles=8")
+        slurm_nodes(name).start(*QUICK, "jobs.names=sim-*", "jobs.cycles=8")
         for name in ("n1", "n2", "n3")
     )
 
-    n1.told("action-requeue")
+    n1.wait_for_events("action-requeue")
     told = [
         (event["event-type"], event["detail"]["advice"])
         for event in n1.events()
@@ -109,15 +111,15 @@ def test_a_lone_stall_is_requeued_after_its_patience_and_others_are_spared(slurm
         ("action-requeue", "requeue"),
     ]
     assert (restarts(slurm, lone), slurm.job(lone)["ExcNodeList"], n1.reason) == (1, "(null)", "")
-    assert "may not die" in n2.told("job-spared")[0]["message"]
+    assert "may not die" in n2.wait_for_events("job-spared")[0]["message"]
     poll(lambda: len(n3.events("job-stalled")) == 2)
     assert restarts(slurm, unkillable) == restarts(slurm, stranger) == 0
 
 
 @pytest.fixture
-def thieves(slurm):
+def cpu_hogs(slurm):
     """Each has its own session: the kernel may share CPU by session, and ours can be busy."""
-    command = slurm.command("taskset", "-c", CPU, VICTIM, "spin", user="bob")
+    command = slurm.command("taskset", "-c", CPU, FAKE_JOB, "spin", user="bob")
     processes = [subprocess.Popen(command, start_new_session=True) for _ in range(2)]
     yield [process.pid for process in processes]
     for process in processes:
@@ -125,9 +127,9 @@ def thieves(slurm):
         process.wait()
 
 
-def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, thieves):
+def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, cpu_hogs):
     script = f"""case $SLURM_ARRAY_TASK_ID$SLURMD_NODENAME in
-        2n1) exec taskset -c {CPU} {VICTIM} spin ;; *) exec {VICTIM} work {VICTIM} ;; esac"""
+        2n1) exec taskset -c {CPU} {FAKE_JOB} spin ;; *) exec {FAKE_JOB} work {FAKE_JOB} ;; esac"""
     array = slurm.submit(script, "--array=0-2", "--exclude=n3", "--comment=doctor")
     tasks = [f"{array}_{i}" for i in range(3)]
     assert [slurm.wait_running(task)["BatchHost"] for task in tasks] == ["n1"] * 3
@@ -136,9 +138,9 @@ def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, 
     report, seen = verdicts(n1)
     assert seen[tasks[2]] == ("starved", "requeue")
     (starved,) = (job for job in report["jobs"] if job["id"] == tasks[2])
-    assert [[thief["pid"] for thief in starved["thieves"]].count(pid) for pid in thieves] == [1, 1]
+    assert [[hog["pid"] for hog in starved["thieves"]].count(pid) for pid in cpu_hogs] == [1, 1]
 
-    n1.start(*QUICK, "jobs.comments=[doctor]").told("action-requeue")
+    n1.start(*QUICK, "jobs.comments=[doctor]").wait_for_events("action-requeue")
     poll(lambda: slurm.job(tasks[2])["NodeList"] == "n2")
     excluded = slurm.run("scontrol", "show", "hostnames", slurm.job(tasks[2])["ExcNodeList"])
     assert sorted(excluded.stdout.split()) == ["n1", "n3"]
@@ -146,40 +148,40 @@ def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, 
     assert n1.status().finding(rule="node.starves-jobs")["status"] == "degraded"
 
 
-def test_the_third_offence_drains_and_no_job_is_shut_out_of_every_node(slurm, n1, thieves):
+def test_the_third_offence_drains_and_no_job_is_shut_out_of_every_node(slurm, n1, cpu_hogs):
     n1.start(*QUICK, "jobs.users=alice")
     for offence in (1, 2, 3):
         assert n1.reason == ""
-        job = start(slurm, f"exec taskset -c {CPU} {VICTIM} spin", "--exclude=n[2-3]", node=None)
+        job = start(slurm, f"exec taskset -c {CPU} {FAKE_JOB} spin", "--exclude=n[2-3]", node=None)
         poll(lambda count=offence: len(n1.events("action-requeue")) == count)
         assert slurm.job(job)["ExcNodeList"] == "n[2-3]"
         slurm.run("scancel", job)
     n1.is_drained_for("node.starves-jobs inferred")
 
 
-def test_an_enrolled_job_that_hangs_alone_is_requeued_but_not_two_together(slurm, posts):
-    alone = start(slurm, f"{VICTIM} idle")
-    young = start(slurm, f"{VICTIM} idle", node="n3")
-    pair = [start(slurm, f"{VICTIM} idle", node="n2") for _ in range(2)]
-    n1, n2 = (posts(name).start(*QUICK, "jobs.partitions=lab") for name in ("n1", "n2"))
-    n3 = posts("n3").start(*QUICK, "jobs.partitions=lab", "jobs.min_age=5m")
-    n1.told("action-requeue")
-    assert "young" in n3.told("job-spared")[0]["message"]
+def test_an_enrolled_job_that_hangs_alone_is_requeued_but_not_two_together(slurm, slurm_nodes):
+    alone = start(slurm, f"{FAKE_JOB} idle")
+    young = start(slurm, f"{FAKE_JOB} idle", node="n3")
+    pair = [start(slurm, f"{FAKE_JOB} idle", node="n2") for _ in range(2)]
+    n1, n2 = (slurm_nodes(name).start(*QUICK, "jobs.partitions=lab") for name in ("n1", "n2"))
+    n3 = slurm_nodes("n3").start(*QUICK, "jobs.partitions=lab", "jobs.min_age=5m")
+    n1.wait_for_events("action-requeue")
+    assert "young" in n3.wait_for_events("job-spared")[0]["message"]
     assert [event["detail"]["advice"] for event in n2.events("job-")] == ["wait", "wait"]
     assert [restarts(slurm, job) for job in (alone, young, *pair)] == [1, 0, 0, 0]
 
 
 def test_orphans_are_ended_only_when_their_own_users_job_is_over(slurm, n1, tmp_path):
-    script = f"(setsid {VICTIM} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done"
+    script = f"(setsid {FAKE_JOB} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done"
     job = start(slurm, script)
-    claim = ("env", f"SLURM_JOB_ID={job}", VICTIM, "vfork")
+    claim = ("env", f"SLURM_JOB_ID={job}", FAKE_JOB, "vfork")
     with subprocess.Popen(slurm.command(*claim, user="bob", node="n1")) as forger:
         n1.start(*QUICK, "jobs.end_orphans=true")
         assert verdicts(n1)[1] == {job: ("running", "none")}
         assert n1.events("action-") == []
         (tmp_path / "end").touch()
-        (event,) = n1.told("action-end-orphan")
-        assert event["detail"]["name"] == "victim"
+        (event,) = n1.wait_for_events("action-end-orphan")
+        assert event["detail"]["name"] == "fake_job"
         poll(lambda: not processes_of("alice"))
         assert forger.poll() is None
         forger.kill()
@@ -188,11 +190,11 @@ def test_orphans_are_ended_only_when_their_own_users_job_is_over(slurm, n1, tmp_
 def test_an_orphan_is_warned_first_even_after_a_dry_run(slurm, n1, tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text("dry_run: true\n")
-    start(slurm, f"(setsid {VICTIM} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done")
+    start(slurm, f"(setsid {FAKE_JOB} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done")
     n1.start(*QUICK, "jobs.end_orphans=true", args=("--config", config))
     assert list(verdicts(n1)[1].values()) == [("running", "none")]
     (tmp_path / "end").touch()
-    n1.told("action-end-orphan")
+    n1.wait_for_events("action-end-orphan")
     config.write_text("dry_run: false\n")
     n1.process.send_signal(signal.SIGHUP)
     poll(lambda: not processes_of("alice"))
@@ -200,7 +202,7 @@ def test_an_orphan_is_warned_first_even_after_a_dry_run(slurm, n1, tmp_path):
 
 
 def test_jobs_are_shown_with_no_controller_and_others_sleep_is_unknown(slurm, n1):
-    job = start(slurm, f"{VICTIM} idle")
+    job = start(slurm, f"{FAKE_JOB} idle")
     with slurm.controller_stopped():
         report, seen = verdicts(n1)
     assert seen == {job: ("idle", "none")} and "squeue" in report["controller_error"]
@@ -217,9 +219,9 @@ def doctor(*options):
 @pytest.mark.parametrize("via", ["srun", "ssh"])
 def test_the_doctor_run_by_an_ordinary_user(slurm, stallfs, tmp_path, via):
     stuck = start(slurm, reader(stallfs, "a"))
-    fine = start(slurm, f"{VICTIM} work {VICTIM}", node="n2")
-    others = [start(slurm, f"{VICTIM} vfork", "--job-name=other", node="n3")]
-    others += [start(slurm, f"{VICTIM} idle", node="n3", user="bob")]
+    fine = start(slurm, f"{FAKE_JOB} work {FAKE_JOB}", node="n2")
+    others = [start(slurm, f"{FAKE_JOB} vfork", "--job-name=other", node="n3")]
+    others += [start(slurm, f"{FAKE_JOB} idle", node="n3", user="bob")]
     stallfs.stall_reads()
     log, episodes = tmp_path / "doctor.log", tmp_path / "stalls.csv"
     # Cancelling a job would cut a sweep short, so the sweep after the requeue waits for that.
@@ -242,7 +244,7 @@ def test_the_doctor_run_by_an_ordinary_user(slurm, stallfs, tmp_path, via):
 
 def test_the_doctor_waits_across_nodes_and_outlives_a_stall_of_its_own_log(slurm, stallfs):
     jobs = [start(slurm, reader(stallfs, node), node=node) for node in ("n1", "n2")]
-    hung = start(slurm, f"sleep 3; exec {VICTIM} idle", node="n3")
+    hung = start(slurm, f"sleep 3; exec {FAKE_JOB} idle", node="n3")
     own = slurm.submit(f"cd {stallfs.path}; exec {doctor()} >log 2>&1", node="n3")
     poll(lambda: stallfs.log.exists() and "3 jobs on 3 nodes" in stallfs.log.read_text())
     stallfs.stall()
@@ -261,9 +263,9 @@ def test_the_doctor_waits_across_nodes_and_outlives_a_stall_of_its_own_log(slurm
 
 @pytest.mark.parametrize("blind", [False, True])
 def test_the_doctor_waits_for_a_node_gone_idle_and_when_most_are_unseen(slurm, tmp_path, blind):
-    idle = [start(slurm, f"{VICTIM} idle") for _ in range(1 if blind else 2)]
+    idle = [start(slurm, f"{FAKE_JOB} idle") for _ in range(1 if blind else 2)]
     for node in ("n2", "n3"):
-        start(slurm, f"{VICTIM} work {VICTIM}", node=node)
+        start(slurm, f"{FAKE_JOB} work {FAKE_JOB}", node=node)
     refusal = 'case "$*" in *nodelist=n[23]*) exit 1 ;; esac' if blind else ""
     script = "exec " + doctor("--set", slurm.wrap(tmp_path, "srun", refusal))
     log = tmp_path / "doctor.log"
@@ -275,8 +277,8 @@ def test_the_doctor_waits_for_a_node_gone_idle_and_when_most_are_unseen(slurm, t
 
 
 def test_a_finished_job_has_an_account_of_its_gpu(slurm, n1):
-    job = start(slurm, f"exec {VICTIM} idle")
-    (pid,) = slurm.run("pgrep", "-u", "alice", "victim").stdout.split()
+    job = start(slurm, f"exec {FAKE_JOB} idle")
+    (pid,) = slurm.run("pgrep", "-u", "alice", "fake_job").stdout.split()
     equip(n1.node).gpus[GPU]["user"] = pid
     n1.start("gpu.interval=1s")
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from slurm import VICTIM, processes_of
+from slurm import FAKE_JOB, processes_of
 
 from harness import wait_until
 
@@ -13,7 +13,7 @@ def waiting_for_fuse(user):
 
 
 def test_a_user_reaches_a_node_by_srun_and_by_ssh(slurm):
-    array = slurm.submit(f"exec {VICTIM} idle", "--array=1-2", "--comment=two words", node="n2")
+    array = slurm.submit(f"exec {FAKE_JOB} idle", "--array=1-2", "--comment=two words", node="n2")
     job = slurm.wait_running(f"{array}_2")
     assert (job["ArrayTaskId"], job["NodeList"], job["Comment"]) == ("2", "n2", "two words")
 
@@ -39,7 +39,7 @@ def test_hooks_run_and_a_cloud_node_drains(slurm, tmp_path):
 
 
 def test_jobs_stall_and_go_on(slurm, stallfs):
-    slurm.wait_running(slurm.submit(f"exec {VICTIM} work {stallfs.path}/data"))
+    slurm.wait_running(slurm.submit(f"exec {FAKE_JOB} work {stallfs.path}/data"))
     stallfs.stall_reads()
     wait_until(lambda: waiting_for_fuse("alice"))
     slurm.run("stat", "--file-system", stallfs.path)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from post import poll
+from slurm_node import poll
 
 from machines import cpu_node, faults
 

@@ -5,45 +5,47 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from post import poll
-from slurm import VICTIM, processes_of
+from slurm import FAKE_JOB, processes_of
+from slurm_node import poll
 
 from harness import BUILD, GPU, SICKBAY, xid
 
 
-def lose(post, lost=True):
-    post.node.gpus[GPU]["live"] = 15 if lost else 0
-    post.node.apply()
+def lose(slurm_node, lost=True):
+    slurm_node.node.gpus[GPU]["live"] = 15 if lost else 0
+    slurm_node.node.apply()
 
 
-def test_a_drain_and_a_resume_with_an_administrators_drain_untouched(slurm, posts):
-    ours, theirs = posts("n1").start(), posts("n2").start()
+def test_a_drain_and_a_resume_with_an_administrators_drain_untouched(slurm, slurm_nodes):
+    ours, theirs = slurm_nodes("n1").start(), slurm_nodes("n2").start()
     slurm.drain("n2", "fan; see sickbay: ticket 7")
-    for post in (ours, theirs):
-        lose(post)
+    for slurm_node in (ours, theirs):
+        lose(slurm_node)
     assert ours.is_drained_for("gpu.lost certain").endswith("; GPU fell off the bus")
-    assert ours.told("action-drain")[0]["scheduler"] == "slurm"
+    assert ours.wait_for_events("action-drain")[0]["scheduler"] == "slurm"
     assert ours.metric("drained") == 1
     theirs.reaches("unhealthy")
 
-    for post in (ours, theirs):
-        lose(post, False)
+    for slurm_node in (ours, theirs):
+        lose(slurm_node, False)
     ours.is_resumed()
     theirs.reaches("healthy")
     assert theirs.reason == "fan; see sickbay: ticket 7"
     assert theirs.events("action-") == []
 
 
-def test_drains_by_nhc_are_taken_over_only_when_asked_and_lifted_only_if_all_is_well(slurm, posts):
-    well, ill, unasked = every = [posts(name) for name in ("n1", "n2", "n3")]
-    for post in every:
-        slurm.drain(post.name, "NHC: check_fs_mount:  /scratch not mounted")
+def test_drains_by_nhc_are_taken_over_only_when_asked_and_lifted_only_if_all_is_well(
+    slurm, slurm_nodes
+):
+    well, ill, unasked = every = [slurm_nodes(name) for name in ("n1", "n2", "n3")]
+    for slurm_node in every:
+        slurm.drain(slurm_node.name, "NHC: check_fs_mount:  /scratch not mounted")
     ill.start("slurm.take_over_nhc=true", "mounts=[{path: /scratch}]")
     well.start("slurm.take_over_nhc=true")
     unasked.start()
 
     well.is_resumed()
-    assert "/scratch not mounted" in well.told("action-take-over")[0]["message"]
+    assert "/scratch not mounted" in well.wait_for_events("action-take-over")[0]["message"]
     ill.finds(rule="node.nhc-drain", state="history")
     ill.is_drained_for("mount.absent")
     assert unasked.reason.startswith("NHC: ")
@@ -53,10 +55,13 @@ def test_a_dry_run_says_once_that_it_would_take_over_from_nhc(slurm, n1):
     reason = "NHC: check_fs_mount:  /scratch not mounted"
     slurm.drain("n1", reason)
     n1.start("dry_run=true", "slurm.take_over_nhc=true")
-    assert n1.told("action-take-over")[0]["message"] == f"would take over the drain for {reason}"
+    assert (
+        n1.wait_for_events("action-take-over")[0]["message"]
+        == f"would take over the drain for {reason}"
+    )
 
     n1.node.write_log(xid(79))  # which has the drain read again
-    n1.told("action-drain")
+    n1.wait_for_events("action-drain")
     assert n1.run_hook("prolog").returncode == 0
     assert [event["detail"]["dry_run"] for event in n1.events("action-take-over")] == [True]
     assert n1.reason == reason
@@ -97,7 +102,7 @@ def test_what_a_dry_run_has_said_does_not_stand_in_for_the_drain(n1):
 
 def test_a_dry_run_goes_on_after_a_restart_and_still_adopts_a_real_mark(slurm, n1):
     n1.node.write_log(xid(79))
-    n1.start("dry_run=true").told("action-drain")
+    n1.start("dry_run=true").wait_for_events("action-drain")
     n1.stop()
     n1.start("dry_run=true").shows(lambda result: result.coverage.get("slurm") == "ok")
     n1.stop()
@@ -134,14 +139,18 @@ def test_an_agent_that_lost_its_state_keeps_a_bad_node_drained(n1):
     n1.is_resumed()
 
 
-def test_inferred_findings_drain_one_node_of_three_and_no_cloud_node(slurm, posts):
-    every = [posts(name).start() for name in ("n1", "n2", "n3", "c1")]
-    for post in every:
-        post.node.write_log(xid(109))
+def test_inferred_findings_drain_one_node_of_three_and_no_cloud_node(slurm, slurm_nodes):
+    every = [slurm_nodes(name).start() for name in ("n1", "n2", "n3", "c1")]
+    for slurm_node in every:
+        slurm_node.node.write_log(xid(109))
 
     def settled():
-        held = [bool(post.status().matching(held_back=True)) for post in every]
-        return held.count(True) == 3 and held == [not post.reason for post in every] and held
+        held = [bool(slurm_node.status().matching(held_back=True)) for slurm_node in every]
+        return (
+            held.count(True) == 3
+            and held == [not slurm_node.reason for slurm_node in every]
+            and held
+        )
 
     assert poll(settled)[3]
     cloud = every[3]
@@ -166,7 +175,7 @@ def test_a_stopped_controller_is_no_fault_and_delays_no_verdict(slurm, n1):
 
 def test_a_dry_run_drains_nothing(n1):
     n1.start("dry_run=true").node.write_log(xid(109))
-    assert n1.told("action-drain")[0]["message"].startswith("would drain")
+    assert n1.wait_for_events("action-drain")[0]["message"].startswith("would drain")
     assert (n1.run_hook("prolog").returncode, n1.reason) == (0, "")
 
 
@@ -217,7 +226,7 @@ def test_the_prolog_lets_a_job_through_when_it_cannot_drain_for_cause(slurm, n1)
 def test_a_prolog_that_overlaps_another_is_refused_too(slurm, n1, tmp_path):
     asking = tmp_path / "asking"
     n1.start(slurm.wrap(tmp_path, "sinfo", f": >{asking}; /bin/sleep 1")).node.write_log(xid(79))
-    n1.told("action-drain")
+    n1.wait_for_events("action-drain")
     asking.unlink()
     with ThreadPoolExecutor(2) as threads:
         first = threads.submit(n1.ask, {"command": "admit"})
@@ -243,19 +252,21 @@ def test_a_hook_is_run_by_its_name_alone(slurm):
 
 
 def test_the_epilog_reports_what_a_job_left_and_exits_0(slurm, n1, tmp_path):
-    script = f"(setsid {VICTIM} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done"
+    script = f"(setsid {FAKE_JOB} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done"
     job = slurm.submit(script, node="n1")
     slurm.wait_running(job)
-    (pid,) = poll(lambda: slurm.run("pgrep", "-xu", "alice", "victim", check=False).stdout.split())
+    (pid,) = poll(
+        lambda: slurm.run("pgrep", "-xu", "alice", "fake_job", check=False).stdout.split()
+    )
     n1.node.gpus[GPU] |= {"user": pid, "user_mib": 2048}
     slurm.set_hook("epilog", n1.hook_line("epilog"))
     (n1.node.folder / "state").mkdir()
     (tmp_path / "end").touch()
 
-    (event,) = n1.told("job-leftovers")
+    (event,) = n1.wait_for_events("job-leftovers")
     assert (
         event["message"]
-        == f"job {job} left 1 process and 2048 MiB of GPU memory: victim (pid {pid})"
+        == f"job {job} left 1 process and 2048 MiB of GPU memory: fake_job (pid {pid})"
     )
     poll(lambda: slurm.job(job)["JobState"] == "COMPLETED")
     assert n1.reason == "" and int(pid) in processes_of("alice")

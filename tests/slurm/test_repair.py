@@ -3,8 +3,8 @@
 import time
 
 import pytest
-from post import poll
-from slurm import VICTIM
+from slurm import FAKE_JOB
+from slurm_node import poll
 
 from harness import GPU
 from workshop import DOUBLE_BIT, OFF_THE_BUS, QUICK, Workshop
@@ -13,12 +13,12 @@ REBOOT = (*QUICK, "repair.reboot=true")
 
 
 @pytest.fixture
-def shops(posts, slurm):
-    """Makes Workshops. A Post shares the lab's /proc, so these get a boot id of their own."""
+def shops(slurm_nodes, slurm):
+    """Makes Workshops. A SlurmNode shares the lab's /proc, so these get a boot id of their own."""
     made = []
 
     def make(name):
-        shop = Workshop(posts(name))
+        shop = Workshop(slurm_nodes(name))
         (shop.node.root / "proc").unlink()
         shop.node.boot()
         made.append(shop)
@@ -36,7 +36,7 @@ def shops(posts, slurm):
 def test_a_diskless_node_reboots_after_its_job_stays_drained_and_stops_at_the_cap(shops, slurm):
     shop = shops("n1")
     n1 = shop.agent.start(*REBOOT, "repair.attempts=1")
-    job = slurm.submit(f"exec {VICTIM} idle", node="n1")
+    job = slurm.submit(f"exec {FAKE_JOB} idle", node="n1")
     slurm.wait_running(job)
     shop.node.write_log(OFF_THE_BUS)
     shop.says(f"the reboot waits: the node is in use by job {job}")
@@ -60,7 +60,7 @@ def test_jobs_are_evicted_after_the_deadline_and_the_gpu_is_reset(shops, slurm):
     shop = shops("n1")
     shop.agent.start(*shop.settings("reset"), "repair.evict=true", "repair.evict_after=2s")
     jobs = [
-        slurm.submit(f"exec {VICTIM} idle", option, node=node)
+        slurm.submit(f"exec {FAKE_JOB} idle", option, node=node)
         for option, node in (("--requeue", "n1"), ("--no-requeue", "n1"), ("--requeue", "n2"))
     ]
     for job in jobs:
@@ -86,7 +86,7 @@ def test_jobs_that_stand_still_are_evicted_too(shops, slurm, words, state):
     shop = shops("n1")
     shop.agent.start(*shop.settings("reset"), "repair.evict=true", "repair.evict_after=1s")
     options = ("--requeue", "--no-requeue")
-    jobs = [slurm.submit(f"exec {VICTIM} idle", option, node="n1") for option in options]
+    jobs = [slurm.submit(f"exec {FAKE_JOB} idle", option, node="n1") for option in options]
     for job in jobs:
         slurm.wait_running(job)
         slurm.run(*words, job)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 from soak import Soak
-from soak_patient import Patient
+from soak_node import SoakNode
 from soak_plan import POOL, Plan
 
 SEED = int(os.environ.get("SOAK_SEED") or 1)
@@ -16,23 +16,23 @@ SECONDS = int(os.environ.get("SOAK_SECONDS") or 0)
 
 
 @pytest.fixture
-def patients(posts):
+def nodes(slurm_nodes):
     with ExitStack() as stack:
-        yield [stack.enter_context(closing(Patient(posts(name)))) for name in POOL]
+        yield [stack.enter_context(closing(SoakNode(slurm_nodes(name)))) for name in POOL]
 
 
-def test_the_promises_hold_through_a_soak(slurm, patients):
+def test_the_invariants_hold_through_a_soak(slurm, nodes):
     print(f"\nSOAK_SEED={SEED} SOAK_SECONDS={SECONDS}")
     plan = Plan(SEED)
-    soak = Soak(slurm, patients, plan.veteran)
+    soak = Soak(slurm, nodes, plan.long_lived)
     try:
         soak.warm_up()
         while plan.is_first or soak.seconds < SECONDS:
-            for round_ in plan.next_chapter():
+            for round_ in plan.next_cycle():
                 soak.play(round_)
     except Exception:
         soak.describe()
         raise
-    for patient in patients:
-        patient.agent.stop()  # a sanitizer reports its leaks now
+    for node in nodes:
+        node.agent.stop()  # a sanitizer reports its leaks now
     soak.check()

@@ -99,7 +99,7 @@ def stall(node, age, filesystem="/scratch"):
     return event(node, "stall-ended", age - 120, detail)
 
 
-def story():
+def sample_events():
     """Of n0 to n39, n1 is degraded, n2 blind and n3 out; n7 is a bad client; half meet a storm."""
     texts = dict.fromkeys(("rule", "summary", "next_step", "clears"), HOSTILE)
     odd = finding(**texts, evidence=[HOSTILE], certain=False)

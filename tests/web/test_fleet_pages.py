@@ -4,7 +4,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from browser import HOSTILE
-from cluster import HOUR, ODD_NAME, Server, finding, heartbeat, stall, story
+from cluster import HOUR, ODD_NAME, Server, finding, heartbeat, sample_events, stall
 
 from harness import wait_until
 
@@ -14,7 +14,7 @@ PAGES = ["", "page=node&name=n3", "page=stalls", "page=repairs"]
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Server("--db", tmp_path_factory.mktemp("fleet") / "fleet.db") as server:
-        server.post(story())
+        server.post(sample_events())
         yield server
 
 

@@ -26,7 +26,7 @@ def is_resetting(reason):
     return is_ours(reason) and " repair=resetting " in reason
 
 
-class Ledger:
+class DrainLog:
     def __init__(self, slurm, names):
         self.log = slurm.lab / "log/slurmctld.log"
         self.offset = self.log.stat().st_size

@@ -1,7 +1,7 @@
-"""vendor.py FOLDER RETRY_SECONDS: a stand-in for NVIDIA's device plugin, with its quirks.
+"""fake_plugin.py FOLDER RETRY_SECONDS: a stand-in for NVIDIA's device plugin, with its quirks.
 
 It follows cmd/nvidia-device-plugin/main.go and internal/plugin/server.go of v0.20.0, and registers
-at KUBELET_SOCKET. cluster.Vendor drives it, through these files in FOLDER:
+at KUBELET_SOCKET. cluster.FakePlugin drives it, through these files in FOLDER:
 
     resources.json  {resource name: [device ids]}, read at each start of the servers
     lost            exists while a GPU is lost, and holds "fail" or "hang"
@@ -55,7 +55,7 @@ class Plugin:
         self.files = files
         self.resource = resource
         self.health = dict.fromkeys(ids, "Healthy")
-        self.condemned = queue.Queue()  # None ends the streams
+        self.unhealthy = queue.Queue()  # None ends the streams
         self.socket = DEVICE_PLUGINS / f"nvidia-{resource.partition('/')[2]}.sock"
         self.socket.unlink(missing_ok=True)
         self.server = serve(self.socket, self.answer, streams=["ListAndWatch"])
@@ -67,7 +67,7 @@ class Plugin:
 
     def stop(self):
         self.server.stop(None).wait(1)
-        self.condemned.put(None)
+        self.unhealthy.put(None)
         self.socket.unlink(missing_ok=True)
 
     def answer(self, method, request, context):
@@ -83,10 +83,10 @@ class Plugin:
     def ListAndWatch(self, request, context):
         """Each health event reaches one stream only, which its client may have abandoned."""
         yield self.devices()
-        while device := self.condemned.get():
+        while device := self.unhealthy.get():
             self.health[device] = "Unhealthy"
             yield self.devices()
-        self.condemned.put(None)
+        self.unhealthy.put(None)
 
     def GetPreferredAllocation(self, request, context):
         while self.files.lost() == "hang" and context.is_active():
@@ -169,10 +169,10 @@ class Daemon:
                 self.retry_at = time.monotonic() + self.retry_s
                 return
 
-    def condemn(self, device):
+    def mark_unhealthy(self, device):
         for plugin in self.plugins:
             if device in plugin.health:
-                plugin.condemned.put(device)
+                plugin.unhealthy.put(device)
 
     def run(self):
         socket = Path(self.kubelet_socket)
@@ -196,7 +196,7 @@ class Daemon:
                         self.restart()
             elif lines := os.read(xids, 65536):
                 for device in lines.decode().split():
-                    self.condemn(device)
+                    self.mark_unhealthy(device)
             else:
                 return
 

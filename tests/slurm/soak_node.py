@@ -28,24 +28,27 @@ SETTINGS = (
 SMALL_QUARANTINE = ":quarantine_size_mb=1:thread_local_quarantine_size_kb=64"
 
 
-class Patient:
-    def __init__(self, post):
-        self.agent, self.node, self.name = post, post.node, post.name
-        self.shop = Workshop(post)
-        self.clock = WallClock(self.node.folder)
-        self.disk = self.node.folder / "state"
+class SoakNode:
+    def __init__(self, slurm_node):
+        self.agent, self.machine, self.name = slurm_node, slurm_node.node, slurm_node.name
+        self.shop = Workshop(slurm_node)
+        self.clock = WallClock(self.machine.folder)
+        self.disk = self.machine.folder / "state"
         self.noise_lines = 0
 
-        (self.node.root / "proc").unlink()  # for a boot id of its own
-        self.node.boot()
-        self.node.plug(SPARE_GPU)
-        self.node.gpus = {SPARE_GPU: self.node.gpus[GPU] | {"uuid": "GPU-5ba7e"}, **self.node.gpus}
+        (self.machine.root / "proc").unlink()  # for a boot id of its own
+        self.machine.boot()
+        self.machine.plug(SPARE_GPU)
+        self.machine.gpus = {
+            SPARE_GPU: self.machine.gpus[GPU] | {"uuid": "GPU-5ba7e"},
+            **self.machine.gpus,
+        }
         self.disk.mkdir()
         options = f"size={DISK_MIB}m,mode=700"
         subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", self.disk], check=True)
-        self.admit(None)
+        self.begin_round(None)
 
-    def admit(self, case):
+    def begin_round(self, case):
         """Begins a round, or with None the rest after it."""
         self.case = case
         self.stage = "well"  # then "ill", "out" once it is drained or held back, and "cured"
@@ -69,9 +72,9 @@ class Patient:
 
     def reboot(self):
         self.agent.kill()
-        self.node.log.unlink()
-        self.node.log.touch()
-        self.node.boot()
+        self.machine.log.unlink()
+        self.machine.log.touch()
+        self.machine.boot()
         self.start()
 
     def report(self):
@@ -88,8 +91,8 @@ class Patient:
         return {row["source"]: row["state"] for row in self.report()["coverage"]}.get(source)
 
     def set_reading(self, gpu, word, value):
-        self.node.gpus[gpu][word] = value
-        self.node.apply()
+        self.machine.gpus[gpu][word] = value
+        self.machine.apply()
 
     def fill_disk(self):
         try:
@@ -108,18 +111,18 @@ class Patient:
     def log_noise(self, count):
         """Lines that are all different, and that the history keeps."""
         first, self.noise_lines = self.noise_lines, self.noise_lines + count
-        self.node.write_log(*(f"{HARMLESS} {i}" for i in range(first, self.noise_lines)))
+        self.machine.write_log(*(f"{HARMLESS} {i}" for i in range(first, self.noise_lines)))
 
     def flood_log(self):
-        self.node.write_log(*(f"usb 1-1: new device number {i}" for i in range(20_000)))
-        self.node.write_log(*[HARMLESS] * 5000, "x" * 100_000)
-        self.node.write_log(*(f"nfs: server s{i} not responding" for i in range(20)))
+        self.machine.write_log(*(f"usb 1-1: new device number {i}" for i in range(20_000)))
+        self.machine.write_log(*[HARMLESS] * 5000, "x" * 100_000)
+        self.machine.write_log(*(f"nfs: server s{i} not responding" for i in range(20)))
         self.log_noise(1000)
 
     def rotate_log(self):
-        if self.node.log.stat().st_size > LOG_ROTATED_AT:
-            self.node.log.rename(f"{self.node.log}.1")
-            self.node.log.touch()
+        if self.machine.log.stat().st_size > LOG_ROTATED_AT:
+            self.machine.log.rename(f"{self.machine.log}.1")
+            self.machine.log.touch()
 
     def commands(self):
         """The names of the agent's children, whichever thread started them."""

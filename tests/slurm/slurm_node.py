@@ -12,7 +12,7 @@ def poll(condition):
     return wait_until(condition, pause=0.1)
 
 
-class Post(Agent):
+class SlurmNode(Agent):
     def __init__(self, slurm, folder, name):
         (folder / name).mkdir()
         super().__init__(Node(folder / name, gpus=1))
@@ -52,7 +52,7 @@ class Post(Agent):
     def is_resumed(self):
         poll(lambda: not self.slurm.node(self.name).state & {"drain", "down"})
 
-    def told(self, kind):
+    def wait_for_events(self, kind):
         try:
             return poll(lambda: self.events(kind))
         except AssertionError:

@@ -15,7 +15,7 @@ OUR_TAINT = {"key": TAINT, "value": "by-sickbay", "effect": "NoSchedule"}
 GPU_IS_LOST = 15
 
 
-def our_traces(node):
+def our_marks(node):
     """Everything of ours that a NodeView has."""
     keys = [key for key in (*node.labels, *node.annotations) if key.startswith("sickbay/")]
     conditions = [kind for kind in ("GPUUnhealthy", "HostUnhealthy") if node.condition(kind)]
@@ -24,7 +24,7 @@ def our_traces(node):
     )
 
 
-class Taints(threading.Thread):
+class TaintWatch(threading.Thread):
     """Every change of our taint on any node, as (node, whether it is there now)."""
 
     def __init__(self, cluster):
@@ -52,7 +52,7 @@ class Taints(threading.Thread):
                     self.changes.append((name, now))
 
 
-class Member(Agent):
+class K8sNode(Agent):
     """Its Node must be there already."""
 
     def __init__(self, cluster, folder, name, gpus=4):
@@ -73,7 +73,7 @@ class Member(Agent):
         ours = ("kubernetes.enabled=true", f"kubernetes.kubeconfig={self.kubeconfig}")
         super().spawn(f"node={self.name}", *ours, *settings, **kwargs)
 
-    def join(self, *settings):
+    def start_healthy(self, *settings):
         """Starts it, and waits until it has written that all is well."""
         self.start(*settings)
         self.condition_becomes("False")
@@ -95,18 +95,18 @@ class Member(Agent):
     def gets_tainted(self):
         return self.node_shows(lambda node: OUR_TAINT in node.taints)
 
-    def returns(self):
+    def is_back_in_service(self):
         self.condition_becomes("False")
         return self.node_shows(lambda node: "sickbay/mark" not in node.labels)
 
     def label(self, labels):
         self.cluster.patch(self.path, {"metadata": {"labels": labels}})
 
-    def lose(self, gpu=GPU):
+    def lose_gpu(self, gpu=GPU):
         self.node.gpus[gpu]["live"] = GPU_IS_LOST
         self.node.apply()
 
-    def find(self, gpu=GPU):
+    def restore_gpu(self, gpu=GPU):
         del self.node.gpus[gpu]["live"]
         self.node.apply()
 

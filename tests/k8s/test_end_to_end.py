@@ -5,8 +5,8 @@ import subprocess
 import time
 
 import pytest
-from cluster import CHART, GPU_RESOURCE, NODE_IP, PROXY_SOCKET, Vendor, poll
-from member import GPU_IS_LOST, OUR_TAINT, our_traces
+from cluster import CHART, GPU_RESOURCE, NODE_IP, PROXY_SOCKET, FakePlugin, poll
+from k8s_node import GPU_IS_LOST, OUR_TAINT, our_marks
 
 from harness import GPU, Node, xid
 from prometheus import Prometheus
@@ -52,7 +52,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
     rules = [CHART / "files/sickbay.rules.yaml"]
     with (
         Prometheus(tmp_path, [f"{NODE_IP}:9742"], rules).start() as prometheus,
-        Vendor(tmp_path, {GPU_RESOURCE: [uuid]}, PROXY_SOCKET).start() as vendor,
+        FakePlugin(tmp_path, {GPU_RESOURCE: [uuid]}, PROXY_SOCKET).start() as fake_plugin,
     ):
         poll(lambda: cluster.node().allocatable() == 1)
         assert cluster.node().condition("GPUUnhealthy")["status"] == "False"
@@ -61,7 +61,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         # The GPU is lost, and the kernel says nothing.
         machine.gpus[GPU]["live"] = GPU_IS_LOST
         machine.apply()
-        vendor.lose()
+        fake_plugin.lose_gpu()
         lost = time.monotonic()
         node = poll(lambda: is_out(node := cluster.node()) and node)
         assert time.monotonic() - lost < 5
@@ -83,7 +83,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         # It returns, and serves its probation.
         del machine.gpus[GPU]["live"]
         machine.apply()
-        vendor.find()
+        fake_plugin.restore_gpu()
         poll(lambda: "probation" in cluster.node().condition("GPUUnhealthy")["message"])
         assert cluster.pod("train").node is None
         poll(lambda: cluster.pod("train").phase == "Running")
@@ -96,7 +96,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         assert poll(lambda: prometheus.query(owned))[0]["metric"]["UUID"] == uuid
 
         # A contained error, for which the vendor's plugin would retire the GPU, changes nothing.
-        vendor.condemn(uuid)
+        fake_plugin.mark_unhealthy(uuid)
         machine.write_log(xid(94))
         poll(lambda: prometheus.query('sickbay_finding{code="94"}'))
         time.sleep(2.5)  # two of the kubelet's reports
@@ -114,7 +114,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
             agent.uid,
             0,
         )
-        assert vendor.starts == 1
+        assert fake_plugin.starts == 1
 
 
 def test_the_chart_upgrades_on_a_marked_node_and_uninstalls_cleanly(cluster, machine):
@@ -150,5 +150,5 @@ def test_the_chart_upgrades_on_a_marked_node_and_uninstalls_cleanly(cluster, mac
     finally:
         cluster.discard(f"{sets}/vendor")
     node = cluster.node()
-    assert (our_traces(node), node.raw["spec"].get("unschedulable")) == ([], None)
+    assert (our_marks(node), node.raw["spec"].get("unschedulable")) == ([], None)
     assert node.condition("Ready")

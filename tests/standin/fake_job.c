@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* victim MODE [PATH]: a process that works or waits in a chosen way, for at most 100 seconds.
+/* fake_job MODE [PATH]: a process that works or waits in a chosen way, for at most 100 seconds.
  *
  *   idle          sleeps
  *   spin          uses a CPU
@@ -147,5 +147,5 @@ int main(int argc, char **argv)
             return 0;
         }
     }
-    errx(2, "usage: victim idle|spin|vfork, or victim work|stat|read|mmap|thread|leader PATH");
+    errx(2, "usage: fake_job idle|spin|vfork, or fake_job work|stat|read|mmap|thread|leader PATH");
 }
