@@ -208,7 +208,7 @@ class RealContainer(Container):
         self.process.terminate()
         self.waiter.join(grace_s)
         self.process.kill()
-        self.waiter.start_healthy()
+        self.waiter.join()
 
 
 def select(table, wanted, labels_field):
