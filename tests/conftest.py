@@ -8,6 +8,18 @@ from agent import Agent
 from harness import Node, sickbay
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shard", metavar="K/N", help="run every Nth test, beginning with the Kth")
+
+
+def pytest_collection_modifyitems(config, items):
+    if shard := config.getoption("shard"):
+        first, step = map(int, shard.split("/"))
+        if not 1 <= first <= step:
+            raise pytest.UsageError(f"--shard={shard}: K must be from 1 to N")
+        items[:] = items[first - 1 :: step]
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
