@@ -47,13 +47,13 @@ file(MAKE_DIRECTORY ${generated})
 foreach(api deviceplugin podresources)
     add_custom_command(OUTPUT ${generated}/${api}.pb-c.c ${generated}/${api}.pb-c.h
                        COMMAND ${PROTOC} --c_out=${generated} ${api}.proto
-                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/src/net
-                       DEPENDS src/net/${api}.proto)
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/src/k8s
+                       DEPENDS src/k8s/${api}.proto)
     list(APPEND message_sources ${generated}/${api}.pb-c.c)
 endforeach()
 
-file(GLOB shared_sources CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER shared_sources EXCLUDE REGEX "/src/(cli|agent|fleet)/[^/]*$")
+file(GLOB_RECURSE shared_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.c)
+list(FILTER shared_sources EXCLUDE REGEX "^src/(cli|agent|fleet)/")
 add_library(core STATIC ${shared_sources} ${message_sources})
 target_include_directories(core SYSTEM PUBLIC ${generated} PRIVATE ${CURL_INCLUDE_DIRS})
 target_include_directories(core PUBLIC src)
@@ -73,7 +73,7 @@ set(programs sickbay sickbayd)
 # Only the server links these: libpq alone would add 18 ms to every start of the others.
 if(SICKBAY_FLEET)
     pkg_check_modules(FLEET REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71 gnutls libpq)
-    file(GLOB fleet_sources CONFIGURE_DEPENDS src/fleet/*.c)
+    file(GLOB_RECURSE fleet_sources CONFIGURE_DEPENDS src/fleet/*.c)
     add_executable(sickbay-fleet ${fleet_sources})
     target_link_libraries(sickbay-fleet PRIVATE core PkgConfig::FLEET)
     list(APPEND programs sickbay-fleet)

@@ -61,7 +61,7 @@ foreach(source ${fuzz_targets})
     target_link_libraries(${name} PRIVATE fuzzing ${driver})
     add_test(NAME ${name} COMMAND ${name} 20 ${seeds})
 endforeach()
-target_sources(fuzz_slurm PRIVATE ${PROJECT_SOURCE_DIR}/src/fleet/feed_controller.c)
+target_sources(fuzz_slurm PRIVATE ${PROJECT_SOURCE_DIR}/src/fleet/feed/slurm_controller.c)
 target_sources(test_kernel_fuzz PRIVATE fuzz/fuzz_kernel.c)
 target_link_libraries(test_kernel_fuzz PRIVATE fuzzing)
 

@@ -2,7 +2,7 @@
 /* dashboards: Grafana's views of the field table. Every query takes the greatest of a GPU's series,
  * because MIG instances, pods and jobs repeat them. */
 #include "base/text.h"
-#include "catalog/field_rules.h"
+#include "catalog/nvidia/field_rules.h"
 #include "grafana.h"
 #include "reference.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdarg.h>
 
-#include "base/tree.h"
+#include "base/json_path.h"
 #include "show/json.h"
 
 enum {

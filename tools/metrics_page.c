@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "dcgm/show_profile.h"
 #include "reference.h"
-#include "show/profile.h"
 
 static void print_name(const char *before, const char *name)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "catalog/sxid.h"
+#include "catalog/nvidia/sxid.h"
 #include "config/value.h"
 #include "engine/xid_policy.h"
 #include "show/rules.h"

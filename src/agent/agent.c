@@ -10,7 +10,7 @@
 #include "agent/routes.h"
 #include "base/clock.h"
 #include "base/timer.h"
-#include "engine/gate.h"
+#include "engine/budget_client.h"
 #include "judge/findings.h"
 #include "net/socket.h"
 

@@ -3,15 +3,15 @@
  * scheduler. */
 #pragma once
 
-#include "agent/batch.h"
-#include "agent/cluster.h"
-#include "agent/driller.h"
-#include "agent/mender.h"
-#include "agent/meter.h"
-#include "agent/saver.h"
-#include "agent/shipper.h"
-#include "agent/watchman.h"
-#include "engine/options.h"
+#include "agent/drill_agent.h"
+#include "agent/gpu_poller.h"
+#include "agent/host_poller.h"
+#include "agent/k8s_agent.h"
+#include "agent/repair_runner.h"
+#include "agent/save_timer.h"
+#include "agent/slurm_agent.h"
+#include "agent/uploader.h"
+#include "cmdline/options.h"
 
 struct agent {
     const struct options *options;

@@ -5,9 +5,9 @@
 
 #include "agent/agent.h"
 #include "base/text.h"
-#include "read/inspector.h"
-#include "read/nvml.h"
-#include "read/scout.h"
+#include "jobs/job_reader.h"
+#include "read/host/host_reader.h"
+#include "read/nvidia/nvml.h"
 
 #define AGENT_OPTIONS                                                               \
     (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET) | OPTION_BIT(OPTION_HELP) | \

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "judge/gpu/gpu_snapshot.h"
 #include "judge/lifecycle.h"
-#include "judge/survey.h"
-#include "read/bus.h"
+#include "read/gpu/bus.h"
 
 enum {
     ROUND_MS = 2000,

@@ -8,8 +8,8 @@
 
 #include <event2/event.h>
 
-#include "engine/keeper.h"
-#include "read/probe.h"
+#include "engine/monitor.h"
+#include "read/gpu/probe.h"
 
 /* Set the first five fields, zero the rest, and call prober_start(). */
 struct prober {

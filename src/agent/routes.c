@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "config/overrides.h"
+#include "engine/agent_state.h"
 #include "engine/control.h"
 #include "engine/privacy.h"
-#include "engine/snapshot.h"
 #include "judge/lifecycle.h"
 #include "net/socket.h"
 

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json_path.h"
 #include "base/span.h"
-#include "base/tree.h"
 
 enum {
     EXIT_POLL_US = 500,

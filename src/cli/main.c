@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "cli/command.h"
-#include "read/inspector.h"
-#include "read/nvml.h"
-#include "read/scout.h"
+#include "cmdline/command.h"
+#include "jobs/job_reader.h"
+#include "read/host/host_reader.h"
+#include "read/nvidia/nvml.h"
 
 static const struct command *const commands[] = {
     &check_command,   &scan_command,   &xid_command,     &gpus_command,   &jobs_command,

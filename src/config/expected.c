@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "base/tree.h"
+#include "base/json_path.h"
 
 json_t *expected_make(const struct settings *settings)
 {

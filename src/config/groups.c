@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "config/groups.h"
 
+#include "base/json_path.h"
 #include "base/match.h"
-#include "base/tree.h"
 #include "config/keys.h"
 
 /* The caller owns the result. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <zlib.h>
 
+#include "base/json_path.h"
 #include "base/span.h"
-#include "base/tree.h"
 
 #define COMMAND_PREFIX "commands/"
 #define ORIGIN_AGENT "the agent"

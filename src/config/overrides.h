@@ -4,7 +4,7 @@
  * commands. The caller owns each JSON result. */
 #pragma once
 
-#include "config/site.h"
+#include "config/run_config.h"
 
 /* Digests of what was given by --set, --config or the environment; or NULL for nothing. */
 json_t *overrides_describe(const struct site *given);

@@ -2,10 +2,10 @@
 /* policy: the settings as the judge needs them. It borrows their text. */
 #pragma once
 
-#include "catalog/field_rules.h"
-#include "catalog/xid.h"
+#include "catalog/nvidia/field_rules.h"
+#include "catalog/nvidia/xid.h"
 #include "config/settings.h"
-#include "model/survey.h"
+#include "model/gpu_snapshot.h"
 
 #define PLUGIN_DISABLE_VARIABLE "DP_DISABLE_HEALTHCHECKS"
 #define PLUGIN_ENABLE_VARIABLE "DP_ENABLE_HEALTHCHECKS"

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/json_path.h"
 #include "base/text.h"
-#include "base/tree.h"
 
 static const json_t *tuning_of(const struct policy *policy, const char *rule)
 {

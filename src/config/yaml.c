@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "base/json_path.h"
 #include "base/text.h"
-#include "base/tree.h"
-#include "catalog/xid.h"
+#include "catalog/nvidia/xid.h"
 #include "config/keys.h"
-#include "config/syntax.h"
 #include "config/value.h"
+#include "config/yaml_parser.h"
 
 enum {
     DEPTH_MAX = 16,

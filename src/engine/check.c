@@ -2,9 +2,9 @@
 #include "engine/check.h"
 
 #include "base/clock.h"
-#include "judge/telemetry.h"
-#include "read/log.h"
-#include "read/machine.h"
+#include "judge/gpu/telemetry.h"
+#include "read/host/machine.h"
+#include "read/kernel/log.h"
 
 /* Passes observations on, and notes the boot that the log ends in. */
 struct relay {

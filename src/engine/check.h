@@ -4,7 +4,7 @@
 #pragma once
 
 #include "engine/inspection.h"
-#include "engine/ward.h"
+#include "engine/node_set.h"
 
 /* The caller owns the result, which is what was read. */
 struct inspection *check_node(struct ward *ward, const struct site *site, unsigned what);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "engine/privacy.h"
 #include "judge/findings.h"
-#include "judge/order.h"
+#include "judge/operator_command.h"
 #include "judge/repair.h"
 #include "show/json.h"
 #include "show/rules.h"

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "engine/keeper.h"
+#include "engine/monitor.h"
 
 enum {
     ORDER_REASON_MAX = 500

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "config/site.h"
+#include "config/run_config.h"
 
 /* `message` must be printable. Takes over `detail`; the caller owns the result. */
 json_t *event_make(const struct site *site, const char *instance, const char *type,

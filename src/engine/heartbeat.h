@@ -2,7 +2,7 @@
 /* heartbeat: a node's report as an event, by which the fleet knows that it is there. */
 #pragma once
 
-#include "engine/keeper.h"
+#include "engine/monitor.h"
 
 /* It has the worst findings, and no history. The caller owns it. */
 json_t *heartbeat_make(const struct keeper *keeper, int64_t interval_ms);

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "read/bus.h"
-#include "read/exporter.h"
+#include "read/gpu/bus.h"
+#include "read/nvidia/exporter.h"
 
 struct measure_request inspection_request(const struct site *site)
 {

@@ -3,8 +3,8 @@
  * but only until its deadlines. */
 #pragma once
 
-#include "read/inspector.h"
-#include "read/probe.h"
+#include "read/gpu/probe.h"
+#include "read/host/host_reader.h"
 
 #define INSPECT_NODE (INSPECT_HARDWARE | INSPECT_COMMANDS)
 

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/json_path.h"
 #include "base/text.h"
-#include "base/tree.h"
 #include "model/usage.h"
 
 #define OTHER_OWNER "other"

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "engine/keeper.h"
+#include "engine/monitor.h"
 
 #define PRIVACY_WITHHELD "(shown only to root)"
 

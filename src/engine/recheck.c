@@ -8,8 +8,8 @@
 #include "engine/inspection.h"
 #include "judge/findings.h"
 #include "judge/lifecycle.h"
-#include "read/bus.h"
-#include "read/exporter.h"
+#include "read/gpu/bus.h"
+#include "read/nvidia/exporter.h"
 
 static bool differs(const struct recheck *recheck, enum setting_id id)
 {

@@ -3,7 +3,7 @@
  * agent has not read is read here, with the caller's rights. Nothing is saved. */
 #pragma once
 
-#include "engine/snapshot.h"
+#include "engine/agent_state.h"
 
 struct recheck {
     struct keeper *keeper; /* has the result */

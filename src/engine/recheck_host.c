@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The rest of the node, in a recheck. The agent's readings stand wherever they answer the caller's
  * question, since the caller may lack the rights to take them again. */
-#include "base/tree.h"
+#include "base/json_path.h"
 #include "config/expected.h"
 #include "config/overrides.h"
 #include "engine/recheck.h"

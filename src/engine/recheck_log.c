@@ -4,12 +4,12 @@
 #include <errno.h>
 
 #include "catalog/messages.h"
-#include "catalog/sxid.h"
+#include "catalog/nvidia/sxid.h"
 #include "config/overrides.h"
 #include "config/tuning.h"
 #include "engine/recheck.h"
-#include "judge/xid.h"
-#include "read/log.h"
+#include "judge/nvidia/xid.h"
+#include "read/kernel/log.h"
 
 /* The pattern's expression; or NULL if the rule is not one of the policy's patterns. */
 static const char *match_of(const struct policy *policy, const char *rule)

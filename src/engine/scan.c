@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "read/log.h"
+#include "read/kernel/log.h"
 
 struct input {
     const char *path;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "engine/xid_policy.h"
 
-#include "judge/xid.h"
+#include "judge/nvidia/xid.h"
 
 struct xid_ruling xid_policy_rule(const struct policy *policy, uint32_t code)
 {

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/tree.h"
+#include "base/json_path.h"
 
 static json_t *number_json(double value)
 {

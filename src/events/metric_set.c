@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/json_path.h"
 #include "base/text.h"
-#include "base/tree.h"
 #include "events/operand.h"
 
 /* CloudWatch's own bound. It also keeps any sum finite. */

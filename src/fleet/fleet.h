@@ -10,7 +10,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "config/site.h"
+#include "config/run_config.h"
 #include "events/metric_set.h"
 #include "fleet/queue.h"
 

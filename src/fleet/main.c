@@ -9,12 +9,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "engine/options.h"
-#include "fleet/feed.h"
-#include "fleet/http.h"
-#include "fleet/intake.h"
+#include "cmdline/options.h"
+#include "fleet/api/http.h"
+#include "fleet/api/routes.h"
+#include "fleet/feed/feed.h"
+#include "fleet/ingest/ingest.h"
 #include "fleet/log.h"
-#include "fleet/routes.h"
 #include "net/socket.h"
 
 #define FLEET_OPTIONS                                                                     \

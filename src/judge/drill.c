@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#include "judge/survey.h"
+#include "judge/gpu/gpu_snapshot.h"
 
 static void forget(struct node_state *state)
 {

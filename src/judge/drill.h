@@ -3,7 +3,7 @@
  * its drill was given. Then it ends with no probation, and is forgotten. */
 #pragma once
 
-#include "judge/fold.h"
+#include "judge/step.h"
 
 /* Begins a drill in place of any other, or with no time ends it. */
 void judge_drill(const struct fold *fold);

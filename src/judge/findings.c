@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
+#include "catalog/nvidia/sxid.h"
 #include "catalog/reasons.h"
-#include "catalog/sxid.h"
 #include "judge/lifecycle.h"
-#include "judge/xid.h"
+#include "judge/nvidia/xid.h"
 
 static const char *const ending_sentences[] = {
     [ENDING_BOOT] = "It was in an earlier boot.",

@@ -5,18 +5,18 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/sxid.h"
+#include "catalog/nvidia/sxid.h"
 #include "config/tuning.h"
-#include "judge/adoption.h"
+#include "judge/budget/mark_import.h"
 #include "judge/drill.h"
+#include "judge/gpu/gpu_snapshot.h"
+#include "judge/gpu/telemetry.h"
+#include "judge/host/host_items.h"
 #include "judge/lifecycle.h"
 #include "judge/message.h"
-#include "judge/order.h"
-#include "judge/parts.h"
+#include "judge/nvidia/xid.h"
+#include "judge/operator_command.h"
 #include "judge/repair.h"
-#include "judge/survey.h"
-#include "judge/telemetry.h"
-#include "judge/xid.h"
 
 static void note_change(struct transitions *changes, const struct transition *transition)
 {

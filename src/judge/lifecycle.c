@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "judge/counters.h"
+#include "judge/host/counters.h"
 #include "judge/repair.h"
 
 /* Findings that are over stay in the report for a time. The history keeps them for longer. */

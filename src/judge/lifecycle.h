@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "judge/fold.h"
+#include "judge/step.h"
 
 #define INFERRED_EXPIRY_MS DAY_MS
 #define RELAPSE_WINDOW_MS (7 * DAY_MS)

@@ -2,8 +2,8 @@
 #include "judge/message.h"
 
 #include "config/tuning.h"
+#include "judge/gpu/probe_findings.h"
 #include "judge/lifecycle.h"
-#include "judge/probed.h"
 
 void message_fade(const struct fold *fold, struct fault *fault)
 {

@@ -2,7 +2,7 @@
 /* message: judges a message that names its rule, whether the kernel's or the agent's own. */
 #pragma once
 
-#include "judge/fold.h"
+#include "judge/step.h"
 
 void judge_message(const struct fold *fold);
 

@@ -3,7 +3,7 @@
  * and an end, each is raised, passed, or left unread. */
 #pragma once
 
-#include "judge/fold.h"
+#include "judge/step.h"
 
 void reading_begin(const struct fold *fold);
 

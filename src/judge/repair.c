@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "judge/lifecycle.h"
-#include "judge/xid.h"
+#include "judge/nvidia/xid.h"
 
 #define EVENT_FRESH_MS DAY_MS
 #define BREAK_MAX_MS MINUTE_MS /* between a step that is put off and the next try */

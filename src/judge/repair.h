@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* repair: what a node remembers of its repairs, and what they do to its findings. What to do next
- * is in judge/treatment.h. */
+ * is in repair/plan.h. */
 #pragma once
 
 #include "base/clock.h"
-#include "judge/fold.h"
-#include "judge/removal.h"
+#include "judge/budget/removal.h"
+#include "judge/step.h"
 #include "model/mark.h"
 
 #define ATTEMPT_WINDOW_MS (7 * DAY_MS)

@@ -3,8 +3,8 @@
  * policy or an observation, so a checkpoint can save it whole. Its text is printable UTF-8. */
 #pragma once
 
+#include "catalog/nvidia/xid.h"
 #include "catalog/rules.h"
-#include "catalog/xid.h"
 #include "model/report.h"
 
 enum {

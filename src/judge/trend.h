@@ -3,7 +3,7 @@
  * much a counter has grown. */
 #pragma once
 
-#include "judge/fold.h"
+#include "judge/step.h"
 
 /* Tells one trend of a finding from its others. */
 uint64_t trend_name(const struct fault_key *key, const char *part);

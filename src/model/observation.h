@@ -3,10 +3,10 @@
  * the call that delivers it. */
 #pragma once
 
-#include "model/parts.h"
+#include "model/enums.h"
+#include "model/host_items.h"
 #include "model/repair.h"
 #include "model/telemetry.h"
-#include "model/words.h"
 
 enum {
     NODE_NAME_SIZE = 256,
@@ -89,7 +89,7 @@ struct watch_seen {
     bool rebooted;
     struct reading since_boot_ms;
 
-    /* For a replay, as is the observation's text, which has the policy's config/prints.h. */
+    /* For a replay, as is the observation's text, which has the policy's config/settings_hash.h. */
     bool afresh;                         /* nothing was remembered */
     int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
 };

@@ -3,7 +3,7 @@
  * go by DCGM's field ids, in DCGM's units. */
 #pragma once
 
-#include "model/survey.h"
+#include "model/gpu_snapshot.h"
 
 enum {
     GPU_METRICS_MAX = 224,

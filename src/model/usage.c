@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "base/codec.h"
+#include "base/json_path.h"
 #include "base/text.h"
-#include "base/tree.h"
 
 bool holding_equal(const struct holding *a, const struct holding *b)
 {

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "model/parts.h"
-#include "model/words.h"
+#include "model/enums.h"
+#include "model/host_items.h"
 
 /* `parts` is by source. */
 void show_inventory(FILE *out, const char *node, const struct gpu_survey *survey,

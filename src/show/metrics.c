@@ -5,7 +5,7 @@
 #include <stdarg.h>
 
 #include "base/mem.h"
-#include "catalog/xid.h"
+#include "catalog/nvidia/xid.h"
 
 struct family {
     const char *name, *type, *help;

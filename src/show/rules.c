@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/tree.h"
+#include "base/json_path.h"
 
 static json_t *figures_json(struct figures figures)
 {

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "catalog/fields.h"
+#include "catalog/nvidia/fields.h"
 #include "show/metrics.h"
 
 struct writer {

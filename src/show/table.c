@@ -3,8 +3,8 @@
 
 #include <sys/param.h>
 
+#include "base/json_path.h"
 #include "base/mem.h"
-#include "base/tree.h"
 
 void show_table(FILE *out, const json_t *rows, const char *indent)
 {

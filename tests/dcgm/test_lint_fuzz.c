@@ -3,9 +3,9 @@
  * the sanitizers see a read past its end. */
 #include "unit.h"
 
-#include "read/counters.h"
-#include "read/manifest.h"
-#include "read/promql.h"
+#include "dcgm/counters_file.h"
+#include "dcgm/manifest.h"
+#include "dcgm/promql.h"
 
 enum {
     ROUNDS = 20000,

@@ -2,8 +2,8 @@
 /* What a drill may not do to a node's record, its real findings or its marks. */
 #include "scene.h"
 
-#include "act/reason.h"
-#include "judge/removal.h"
+#include "judge/budget/removal.h"
+#include "slurm/reason.h"
 
 static void rehearse(struct scene *scene, uint32_t code, int64_t for_ms)
 {

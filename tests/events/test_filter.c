@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/tree.h"
+#include "base/json_path.h"
 #include "events/filter.h"
 
 static bool matches(const char *pattern, const json_t *event)

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "engine/lint.h"
+#include "dcgm/lint.h"
 #include "judge/checkpoint.h"
 #include "show/report.h"
 

@@ -8,8 +8,8 @@
 #include <jansson.h>
 
 #include "base/text.h"
-#include "config/site.h"
-#include "engine/ward.h"
+#include "config/run_config.h"
+#include "engine/node_set.h"
 #include "judge/state.h"
 
 #define FUZZ_NOW_MS INT64_C(1790000000000)

@@ -3,9 +3,9 @@
  * must read again. */
 #include "fuzz.h"
 
-#include "read/episodes.h"
-#include "show/clients.h"
-#include "show/episodes.h"
+#include "stalls/episodes.h"
+#include "stalls/show_clients.h"
+#include "stalls/show_episodes.h"
 
 static void judge(const struct episodes *episodes)
 {

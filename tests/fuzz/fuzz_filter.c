@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "events/dashboard.h"
-#include "read/event_log.h"
+#include "events/event_log.h"
 
 struct pass {
     const struct filter *filter;

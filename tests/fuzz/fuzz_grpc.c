@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "k8s/pods.h"
 #include "net/socket.h"
-#include "read/pods.h"
 
 #define BYTES(literal) ((struct span){(literal), (literal) + sizeof(literal) - 1})
 

@@ -3,8 +3,8 @@
 #include "fuzz.h"
 
 #include "judge/checkpoint.h"
-#include "read/lines.h"
-#include "read/skim.h"
+#include "read/file/lines.h"
+#include "read/kernel/log_skip.h"
 
 /* Reads every line in full, unless given a skim. */
 static void read_lines(struct span text, struct skim *skim, struct ward *ward)

@@ -2,8 +2,8 @@
 /* A scrape of dcgm-exporter: as the agent reads one, and as scan reads a saved one. */
 #include "fuzz.h"
 
-#include "read/log.h"
-#include "read/scrape.h"
+#include "read/kernel/log.h"
+#include "read/nvidia/scrape.h"
 
 static void read_as_served(struct span text)
 {

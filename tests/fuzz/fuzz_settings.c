@@ -7,7 +7,7 @@
 
 #include "config/yaml.h"
 #include "events/metric_set.h"
-#include "show/nhc.h"
+#include "nhc/show_import.h"
 
 static int check_settings(struct span text)
 {

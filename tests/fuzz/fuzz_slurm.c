@@ -5,14 +5,14 @@
 
 #include <stdlib.h>
 
-#include "act/drain.h"
-#include "act/reason.h"
 #include "base/clock.h"
 #include "base/program.h"
 #include "base/random.h"
-#include "fleet/feed.h"
-#include "fleet/intake.h"
+#include "fleet/feed/feed.h"
+#include "fleet/ingest/ingest.h"
 #include "model/mark.h"
+#include "slurm/drain.h"
+#include "slurm/reason.h"
 
 #define FENCE "|0000000000000000|"
 

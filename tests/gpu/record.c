@@ -8,10 +8,10 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "catalog/fields.h"
-#include "catalog/nvml_codes.h"
+#include "catalog/nvidia/fields.h"
+#include "catalog/nvidia/nvml_codes.h"
 #include "model/sample.h"
-#include "read/nvml_calls.h"
+#include "read/nvidia/nvml_session.h"
 
 enum {
     TIMEOUT = 10,

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "judge/casebook.h"
-#include "judge/jobs.h"
-#include "judge/membership.h"
+#include "jobs/job_states.h"
+#include "jobs/job_tracker.h"
+#include "jobs/membership.h"
 
 static void add_process(struct sample *sample, const char *job, int cpu, double runs, double queues)
 {

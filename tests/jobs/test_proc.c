@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "read/proc.h"
+#include "read/host/proc.h"
 
 /* A pipe of packets gives one for each read, as mountinfo does with a short line before a long one.
  */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "judge/budget.h"
+#include "judge/budget/budget.h"
 
 UNIT(limits)
 {

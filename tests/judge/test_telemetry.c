@@ -4,11 +4,11 @@
 
 #include <math.h>
 
-#include "config/site.h"
+#include "config/run_config.h"
 #include "engine/recorder.h"
 #include "judge/checkpoint.h"
-#include "judge/ledger.h"
-#include "judge/telemetry.h"
+#include "judge/gpu/telemetry.h"
+#include "usage/totals.h"
 
 #define INTERVAL_MS (10 * SECOND_MS)
 #define H100 "NVIDIA H100 80GB HBM3"

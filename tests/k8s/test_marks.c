@@ -3,9 +3,9 @@
 #include "scene.h"
 
 #include "catalog/reasons.h"
-#include "judge/adoption.h"
+#include "judge/budget/mark_import.h"
 #include "judge/checkpoint.h"
-#include "judge/devices.h"
+#include "k8s/device_plugin/devices.h"
 
 #define FIRST_GPU "gpu/0000:00:00.0"
 

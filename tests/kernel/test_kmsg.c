@@ -4,7 +4,7 @@
 
 #include <sys/socket.h>
 
-#include "read/kmsg.h"
+#include "read/kernel/kmsg.h"
 
 UNIT(test_it_resumes_and_notices_a_gap)
 {

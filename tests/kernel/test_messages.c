@@ -3,7 +3,7 @@
 
 #include "base/pattern.h"
 #include "catalog/messages.h"
-#include "read/matcher.h"
+#include "read/kernel/matcher.h"
 
 #define PORT "pcieport 0000:00:03.1: "
 #define NIC "mlx5_core 0000:2a:00.0: "

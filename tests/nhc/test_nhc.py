@@ -435,9 +435,9 @@ def test_bad_usage(words):
     assert (result.code, result.out) == (3, "")
 
 
-@pytest.mark.parametrize(("table", "count"), [("nhc_checks.c", 46), ("nhc_addons.c", 32)])
+@pytest.mark.parametrize(("table", "count"), [("checks.c", 46), ("addons.c", 32)])
 def test_the_manual_names_every_check(table, count):
-    names = re.findall(r'^    \{"(\w+)",', (REPO / "src/config" / table).read_text(), re.M)
+    names = re.findall(r'^    \{"(\w+)",', (REPO / "src/nhc" / table).read_text(), re.M)
     manual = (REPO / "docs/nhc.md").read_text()
     assert len(names) == count
     assert [name for name in names if f"`{name}`" not in manual] == []

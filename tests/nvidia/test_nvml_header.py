@@ -89,7 +89,7 @@ CONSTANTS = {
     "TEMPERATURE_V1": "nvmlTemperature_v1",
 }
 RECOVERY_ACTIONS = ["NONE", "GPU_RESET", "NODE_REBOOT", "DRAIN_P2P", "DRAIN_AND_RESET"]
-OURS = (REPO / "src/read/nvml_api.h").read_text().replace("\\\n", " ")
+OURS = (REPO / "src/read/nvidia/nvml_api.h").read_text().replace("\\\n", " ")
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def hold():
     def check(conditions):
         assert conditions
         source = "#define NVML_NO_UNVERSIONED_FUNC_DEFS\n#include <stddef.h>\n"
-        source += f'#include "{Path(header).resolve()}"\n#include "read/nvml_api.h"\n'
+        source += f'#include "{Path(header).resolve()}"\n#include "read/nvidia/nvml_api.h"\n'
         source += "".join(f'_Static_assert({text}, "{text}");\n' for text in conditions)
         command = ["cc", "-fsyntax-only", "-w", "-I", REPO / "src", "-xc", "-"]
         compiled = subprocess.run(command, input=source, capture_output=True, text=True)
@@ -145,7 +145,7 @@ def test_constants(hold):
 
 
 def test_numbers_in_the_field_table(hold):
-    table = (REPO / "src/catalog/field_rows.c").read_text()
+    table = (REPO / "src/catalog/nvidia/field_rows.c").read_text()
     prefixes = dict(re.findall(r"#define (\w+)\((NVML_\w+), number\)", table))
     uses = re.findall(rf"\b({'|'.join(prefixes)})\((\w+), (\d+)\)", table)
     assert {way for way, _, _ in uses} == set(prefixes)
@@ -153,14 +153,14 @@ def test_numbers_in_the_field_table(hold):
 
 
 def test_fields_of_the_fabrics_health_mask(hold):
-    table = (REPO / "src/catalog/fabric.c").read_text()
+    table = (REPO / "src/catalog/nvidia/fabric.c").read_text()
     rows = re.findall(r"FIELD\((\w+), (\d+), (\w+)\), (\w+),", table)
     meanings = {"INCORRECT_CONFIGURATION": "NONE + 1", "PARTITION_ASSIGNED": "FALSE"}
     mask, conditions = "NVML_GPU_FABRIC_HEALTH_MASK", []
     for name, shift, bits, first in rows:
         conditions += [f"{mask}_SHIFT_{name} == {shift}", f"{mask}_WIDTH_{name} == {bits}"]
         conditions.append(f"{mask}_{name}_{meanings.get(name, 'TRUE')} == {first}")
-    ours = (REPO / "src/catalog/fabric.h").read_text()
+    ours = (REPO / "src/catalog/nvidia/fabric.h").read_text()
     for name, value in re.findall(r"FABRIC_SUMMARY_(\w+) = (\d+)", ours):
         theirs = name.replace("LIMITED", "LIMITED_CAPACITY")
         conditions.append(f"NVML_GPU_FABRIC_HEALTH_SUMMARY_{theirs} == {value}")
@@ -170,8 +170,10 @@ def test_fields_of_the_fabrics_health_mask(hold):
 
 def test_return_codes(hold):
     named = dict(
-        re.findall(r"(NVML_CODE_\w+) = (\d+)", (REPO / "src/catalog/nvml_codes.h").read_text())
+        re.findall(
+            r"(NVML_CODE_\w+) = (\d+)", (REPO / "src/catalog/nvidia/nvml_codes.h").read_text()
+        )
     )
-    rows = re.findall(r'{(\w+), "(\w+)"', (REPO / "src/catalog/nvml_codes.c").read_text())
+    rows = re.findall(r'{(\w+), "(\w+)"', (REPO / "src/catalog/nvidia/nvml_codes.c").read_text())
     prefix = {"SUCCESS": "NVML_"}
     hold([f"{prefix.get(n, 'NVML_ERROR_')}{n} == {named.get(code, code)}" for code, n in rows])

@@ -73,7 +73,7 @@ def test_every_call_is_recorded_and_nothing_that_names_a_site(source):
     source.apply()
     source.calls.touch()
     text = json.dumps(record_answers(source.library, source.env))
-    declared = re.findall(r"X\((nvml\w+),", (REPO / "src/read/nvml_api.h").read_text())
+    declared = re.findall(r"X\((nvml\w+),", (REPO / "src/read/nvidia/nvml_api.h").read_text())
     assert {line.split()[1] for line in source.calls.read_text().splitlines()} == set(declared)
     assert [word for word in (SERIAL, "5e28d4f0b961", "4242") if word in text] == []
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "scene.h"
 
-#include "judge/adoption.h"
+#include "judge/budget/mark_import.h"
 #include "judge/checkpoint.h"
-#include "judge/treatment.h"
+#include "repair/plan.h"
 
 #define SETTLE_MS (2 * MINUTE_MS)
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "judge/chance.h"
-#include "judge/clients.h"
+#include "stalls/clients.h"
+#include "stalls/statistics.h"
 
 #define EPOCH_MS INT64_C(1770000000000)
 

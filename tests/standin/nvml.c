@@ -40,8 +40,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "catalog/nvml_codes.h"
-#include "read/nvml_api.h"
+#include "catalog/nvidia/nvml_codes.h"
+#include "read/nvidia/nvml_api.h"
 
 #define NVML_DECLARE(name, parameters) int name parameters;
 NVML_FUNCTIONS(NVML_DECLARE)

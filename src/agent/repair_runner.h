@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* repair_runner: takes a node through its repair.
+ *
+ *   none -> waiting -> claiming -> (evicting) -> resetting or rebooting -> none
+ *                   -> proving -> none
+ *
+ * The phase is in the judge's state, and from there reaches the history and the node's mark. A step
+ * is taken only once both show it, and only by the process that entered its phase: one that finds
+ * it under way waits for the command's receipt, or its deadline. So no crash has a step taken
+ * twice. */
+#pragma once
+
+#include "agent/prober.h"
+#include "agent/save_timer.h"
+
+struct mender;
+
+/* `changed` is called when a review is due. */
+struct mender *mender_new(struct prober *prober, struct saver *saver,
+                          void (*changed)(void *context), void *context);
+
+/* Starts nothing more, and withdraws a step that it has not yet taken. Settle once more after it.
+ */
+void mender_stop(struct mender *mender);
+
+/* A command that is running is left to end. */
+void mender_free(struct mender *mender);
+
+/* Call it after each settling, and at each tick. */
+void mender_review(struct mender *mender);

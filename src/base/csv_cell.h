@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* csv_cell: what the writers and readers of CSV must agree on. */
+#pragma once
+
+#include "base/span.h"
+
+/* Whether text is written after an apostrophe, which keeps a spreadsheet from running it. A formula
+ * that already has one gets another, so that a reader can always take exactly one off. */
+static inline bool cell_needs_guard(struct span text)
+{
+    while (span_take(&text, "'"))
+        continue;
+    span_skip_blanks(&text);
+    return !span_empty(text) && *text.at && strchr("=+-@", *text.at);
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* cmd_bundle: the command that writes one archive for a vendor's support ticket. */
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/cmd_check.h"
+#include "cmdline/agent_client.h"
+#include "cmdline/command.h"
+#include "read/kernel/log.h"
+#include "show/archive.h"
+#include "show/history.h"
+#include "show/json.h"
+#include "show/settings.h"
+
+enum {
+    KERNEL_LOG_MAX = 16 << 20
+};
+
+static int write_report(FILE *out, const struct site *site, struct error *err)
+{
+    int status = verdict_show(out, site, FORMAT_JSON, err);
+    return status < 0 ? status : 0;
+}
+
+static int write_explanation(FILE *out, const struct site *site, struct error *err)
+{
+    json_auto_t *explanation = NULL;
+    int rc = ask_explanation(site, NULL, &explanation, err);
+    if (rc == 0)
+        show_explanation(out, explanation);
+    return rc;
+}
+
+static int write_history(FILE *out, const struct site *site, struct error *err)
+{
+    json_auto_t *request = json_pack("{ss}", "command", "history"), *answer = NULL;
+    int rc = ask(site, request, &answer, err);
+    const json_t *events = json_object_get(answer, "events");
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        json_dumpf(json_array_get(events, i), out, 0);
+        fputc('\n', out);
+    }
+    return rc;
+}
+
+static int write_kernel_log(FILE *out, const struct site *site, struct error *err)
+{
+    return log_copy(site_text(site, SETTING_KERNEL_LOG), KERNEL_LOG_MAX, out, err);
+}
+
+/* A URL may hold a password, and a vendor needs none of them. */
+static int write_settings(FILE *out, const struct site *site, struct error *err UNUSED)
+{
+    AUTO(settings_clear) struct settings shown = {json_deep_copy(site->settings.entries)};
+    for (const struct setting *setting = settings_table; setting->key; setting++)
+        if (setting->type == TYPE_URL)
+            json_string_set(settings_value(&shown, setting), URL_WITHHELD);
+    show_settings(out, &shown);
+    return 0;
+}
+
+static int write_system(FILE *out, const struct site *site, struct error *err UNUSED)
+{
+    static const char *const files[] = {
+        "proc/driver/nvidia/version",     "proc/uptime",
+        "proc/sys/kernel/random/boot_id", "sys/class/dmi/id/sys_vendor",
+        "sys/class/dmi/id/product_name",  "sys/class/dmi/id/product_serial",
+        "sys/class/dmi/id/bios_version",  "etc/os-release",
+    };
+    struct utsname system = {0};
+    uname(&system);
+    fprintf(out, "sickbay %s\n%s %s %s %s\n", SICKBAY_VERSION, system.sysname, system.release,
+            system.version, system.machine);
+
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", site_text(site, SETTING_ROOT), files[i]);
+        AUTO_FREE char *text = NULL;
+        size_t length = 0;
+        struct error ignored;
+        if (file_read(path, 4096, &text, &length, &ignored) == 0)
+            fprintf(out, "\n/%s:\n%s", files[i], text);
+    }
+    return 0;
+}
+
+static const struct {
+    const char *name;
+    int (*write)(FILE *out, const struct site *site, struct error *err);
+} members[] = {
+    {"sickbay/report.json", write_report},     {"sickbay/explain.txt", write_explanation},
+    {"sickbay/history.jsonl", write_history},  {"sickbay/kernel.log", write_kernel_log},
+    {"sickbay/settings.yaml", write_settings}, {"sickbay/system.txt", write_system},
+};
+
+/* What cannot be had is left out, with its cause in its place. */
+static void add_member(const struct archive *archive, size_t index, const struct site *site)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length = 0;
+    FILE *out = xcheck(open_memstream(&text, &length));
+    struct error err;
+    int rc = members[index].write(out, site, &err);
+    fclose(out);
+
+    if (rc == 0) {
+        archive_add(archive, members[index].name, (struct span){text, text + length});
+        return;
+    }
+    AUTO_FREE char *name = xasprintf("%s.missing", members[index].name);
+    archive_add(archive, name, span_of(err.text));
+    error_prefix(&err, "left out %s", members[index].name);
+    complain(&err);
+}
+
+static int run_bundle(const struct call *call)
+{
+    AUTO_FREE char *usual =
+        xasprintf("sickbay-%.100s-%s.tar.gz", call->site->node, clock_format(clock_wall_ms()).text);
+    for (char *at = usual; *at; at++)
+        if (!is_letter(*at) && !is_digit(*at) && *at != '.')
+            *at = '-';
+    const char *path = call->count ? call->operands[0] : usual;
+    bool piped = strcmp(path, "-") == 0;
+    if (piped && isatty(STDOUT_FILENO))
+        return fail_with(call->options, "an archive is not for a terminal; name a file");
+
+    struct archive archive;
+    struct error err;
+    if (archive_create(path, &archive, &err) < 0)
+        return fail(call->options, &err);
+    for (size_t i = 0; i < ARRAY_LEN(members); i++)
+        add_member(&archive, i, call->site);
+    if (archive_close(&archive, &err) < 0)
+        return fail(call->options, &err);
+
+    error_write(&err, "%s", path);
+    if (!piped)
+        puts(error_printable(&err).text);
+    return EXIT_OK;
+}
+
+const struct command bundle_command = {
+    .name = "bundle",
+    .operands = "[FILE]",
+    .summary = "write one archive for a support ticket",
+    .help = "Writes the report, its explanation, the history, the kernel log and the settings to a "
+            "new\n"
+            ".tar.gz, and prints its name. The log names hosts and processes, so look before you "
+            "send it.",
+    .options = SITE_OPTIONS,
+    .operands_max = 1,
+    .run = run_bundle,
+};

@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The commands that give a verdict: check, scan and status. */
+#include "cli/cmd_check.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cmdline/agent_client.h"
+#include "cmdline/command.h"
+#include "engine/check.h"
+#include "engine/local_run.h"
+#include "engine/node_set.h"
+#include "engine/scan.h"
+#include "net/socket.h"
+
+#define REPORT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | SITE_OPTIONS)
+#define EXIT_CODES \
+    "Exit: 0 healthy or degraded, 1 unhealthy, 2 unknown, 3 bad usage, settings or input."
+
+static enum report_format format_of(const struct options *options)
+{
+    const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    bool colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
+                  !(terminal && strcmp(terminal, "dumb") == 0);
+    return options->format == FORMAT_TEXT && colour ? FORMAT_COLOUR : options->format;
+}
+
+static int exit_code(const struct options *options, enum status status)
+{
+    static const int codes[STATUS_COUNT] = {
+        [STATUS_UNKNOWN] = EXIT_UNKNOWN,
+        [STATUS_UNHEALTHY] = EXIT_UNHEALTHY,
+    };
+    return (options->plugin ? options->plugin->exit_codes : codes)[status];
+}
+
+static enum status show(FILE *out, struct report report, enum report_format format)
+{
+    show_report(out, &report, format);
+    return report.status;
+}
+
+/* For when whoever holds the node's state does not answer. */
+static enum status show_unanswered(FILE *out, const struct site *site, enum report_format format,
+                                   const struct error *err)
+{
+    AUTO(ward_clear) struct ward ward = {&site->policy};
+    struct observer observer = ward_observer(&ward);
+    observer.observe(observer.context,
+                     &(struct observation){OBSERVED_COVERAGE, site->node, BOOT_FIRST, SOURCE_AGENT,
+                                           .text = span_of(err->text),
+                                           .coverage = {COVERAGE_BLIND}});
+    return show(out, ward_report(&ward, clock_wall_ms()), format);
+}
+
+/* The caller owns the result. */
+static json_t *status_request(enum report_format format, bool watch)
+{
+    return json_pack("{ss ss sb}", "command", "status", "format", report_format_names[format],
+                     "watch", watch);
+}
+
+/* Returns the status of the report that it printed, or an error. */
+static int print_report(FILE *out, const json_t *answer, bool one_line, struct error *err)
+{
+    const char *output = request_text(answer, "output"), *name = request_text(answer, "status");
+    int status = output && name ? text_index(status_names, name) : -1;
+    if (status < 0)
+        return error_set(err, -EPROTO, "the agent's answer is no report");
+
+    for (; *output; output++)
+        if (!one_line || *output != '\n' || !output[1])
+            fputc(*output, out);
+    return status;
+}
+
+static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err)
+{
+    json_auto_t *answer = NULL;
+    int rc = ask_receive(agent, &answer, err);
+    return rc < 0 ? rc : print_report(out, answer, one_line, err);
+}
+
+static int check_with_agent(FILE *out, const struct site *site, enum report_format format,
+                            struct error *err)
+{
+    json_auto_t *request = status_request(format, false);
+    json_auto_t *answer = NULL;
+    AUTO(recheck_clear) struct recheck recheck = {0};
+    ask_add_settings(request, site, true);
+    int rc = ask_agent_once(site, request, &answer, err);
+    if (rc == 0)
+        rc = ask_recheck(site, answer, &recheck, err);
+    if (rc < 0)
+        return rc;
+    return rc ? (int)show(out, keeper_report(recheck.keeper), format)
+              : print_report(out, answer, false, err);
+}
+
+static enum status check_alone(FILE *out, const struct site *site, enum report_format format)
+{
+    /* A log on standard input is not the one that the stored state has followed. */
+    bool piped = strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0;
+    if (piped || !visit_is_possible(site)) {
+        AUTO(ward_clear) struct ward ward = {&site->policy};
+        struct inspection *inspection = check_node(&ward, site, INSPECT_NODE);
+        inspection_free(&inspection);
+        return show(out, ward_report(&ward, clock_wall_ms()), format);
+    }
+    AUTO(visit_end) struct visit visit = {0};
+    struct error err;
+    if (visit_begin(&visit, site, &err) < 0)
+        return show_unanswered(out, site, format, &err);
+    visit_check(&visit);
+    return show(out, keeper_report(visit.keeper), format);
+}
+
+int verdict_show(FILE *out, const struct site *site, enum report_format format, struct error *err)
+{
+    int rc = check_with_agent(out, site, format, err);
+    if (rc >= 0 || rc == -ENOTSUP)
+        return rc;
+    return (int)(rc == -ENOENT ? check_alone(out, site, format)
+                               : show_unanswered(out, site, format, err));
+}
+
+static int run_check(const struct call *call)
+{
+    if (call->count)
+        return fail_with(call->options,
+                         "check judges this node and takes no file; try sickbay scan %.200s",
+                         call->operands[0]);
+    struct error err;
+    int status = verdict_show(stdout, call->site, format_of(call->options), &err);
+    return status < 0 ? fail(call->options, &err) : exit_code(call->options, status);
+}
+
+static int run_status(const struct call *call)
+{
+    enum report_format format = format_of(call->options);
+    bool watch = option_given(call->options, OPTION_WATCH);
+    AUTO(ask_close) FILE *agent = NULL;
+    struct error err;
+
+    json_auto_t *request = status_request(format, watch);
+    ask_add_settings(request, call->site, false);
+    int rc = ask_agent(call->site, request, &agent, &err);
+    if (rc == -ENOENT)
+        text_append(err.text, sizeof err.text, "; start sickbayd, or run sickbay check");
+    while (rc >= 0 &&
+           (rc = relay_report(stdout, agent, watch && format == FORMAT_JSON, &err)) >= 0) {
+        if (watch && (format == FORMAT_TEXT || format == FORMAT_COLOUR))
+            printf("  as of      %s\n\n", clock_format(clock_wall_ms()).text);
+        if (!watch || fflush(stdout) != 0)
+            return exit_code(call->options, rc);
+        socket_set_timeout(fileno(agent), 0);
+    }
+
+    if (watch)
+        complain(&err);
+    return exit_code(call->options,
+                     watch ? STATUS_UNKNOWN : show_unanswered(stdout, call->site, format, &err));
+}
+
+static int run_scan(const struct call *call)
+{
+    static char *standard_input[] = {"-"};
+    const struct options *options = call->options;
+    if (!call->count && isatty(STDIN_FILENO))
+        return fail_with(options, "scan needs a file, or - for standard input");
+    size_t count = call->count ? call->count : ARRAY_LEN(standard_input);
+
+    AUTO(ward_clear) struct ward ward = {&call->site->policy};
+    size_t failures = scan_files(ward.policy, ward_observer(&ward),
+                                 call->count ? call->operands : standard_input, count, complain);
+    struct report report = ward_report(&ward, clock_wall_ms());
+    if (failures < count || options->plugin || report.status == STATUS_UNHEALTHY)
+        show_report(stdout, &report, format_of(options));
+    return failures && !options->plugin ? EXIT_BAD_INPUT : exit_code(options, report.status);
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "judge this node now",
+    .help = "Asks the agent, if one runs, and judges what that knows by any --set or --config.\n"
+            "Otherwise it reads this boot's kernel log and probes each GPU, and remembers the\n"
+            "result if it may write state_dir. Reading /dev/kmsg may need root; without it the\n"
+            "verdict is at best unknown.\n\n" EXIT_CODES,
+    .options = REPORT_OPTIONS,
+    .operands_max = SIZE_MAX,
+    .run = run_check,
+};
+
+const struct command scan_command = {
+    .name = "scan",
+    .operands = "FILE...",
+    .summary = "judge the nodes in saved kernel logs or scrapes",
+    .help = "Reads dmesg, journalctl, syslog, nvidia-bug-report.log.gz, text from a ticket or a\n"
+            "scrape of dcgm-exporter, plain or gzip, and gives a result for each host.\n- is "
+            "standard input.\n\n" EXIT_CODES,
+    .options = REPORT_OPTIONS,
+    .operands_max = SIZE_MAX,
+    .run = run_scan,
+};
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "show what the agent makes of this node",
+    .help = "With no agent the node is unknown.\n\n" EXIT_CODES,
+    .options = REPORT_OPTIONS | OPTION_BIT(OPTION_WATCH),
+    .run = run_status,
+};

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* cmd_history: the commands that say what has happened and why: history and explain. */
+#include "show/history.h"
+
+#include "base/clock.h"
+#include "cmdline/agent_client.h"
+#include "cmdline/command.h"
+#include "show/json.h"
+#include "store/store.h"
+
+enum {
+    EVENTS_SHOWN = 200
+};
+
+static int run_history(const struct call *call)
+{
+    const struct options *options = call->options;
+    int64_t since_ms = 0;
+    uint64_t limit = options->json ? STORE_EVENTS_MAX : EVENTS_SHOWN;
+    struct error err;
+
+    if (option_duration(options, OPTION_SINCE, &since_ms, &err) < 0)
+        return fail(options, &err);
+    const char *typed = options->values[OPTION_LIMIT];
+    if (typed && (!span_to_number(span_of(typed), &limit) || !limit || limit > STORE_EVENTS_MAX))
+        return fail_with(options, "--limit: \"%.40s\" is not a number from 1 to %d", typed,
+                         STORE_EVENTS_MAX);
+
+    json_auto_t *request = json_pack(
+        "{ss ss* sI sI}", "command", "history", "target", call_target(call), "since_ms",
+        (json_int_t)(since_ms ? clock_wall_ms() - since_ms : 0), "limit", (json_int_t)limit);
+    json_auto_t *answer = NULL;
+    if (ask(call->site, request, &answer, &err) < 0)
+        return fail(options, &err);
+
+    const json_t *events = json_object_get(answer, "events");
+    if (json_array_size(events) == limit && !typed)
+        fprintf(stderr, "sickbay: showing the latest %zu events; see --limit and --since\n",
+                json_array_size(events));
+    if (options->json)
+        show_json(stdout, json_incref(answer));
+    else if (json_array_size(events))
+        show_events(stdout, events, "");
+    else
+        puts("No events.");
+    return EXIT_OK;
+}
+
+static int run_explain(const struct call *call)
+{
+    json_auto_t *explanation = NULL;
+    struct error err;
+    if (ask_explanation(call->site, call_target(call), &explanation, &err) < 0)
+        return fail(call->options, &err);
+    if (call->options->json)
+        show_json(stdout, json_incref(explanation));
+    else
+        show_explanation(stdout, explanation);
+    return EXIT_OK;
+}
+
+const struct command history_command = {
+    .name = "history",
+    .operands = "[TARGET]",
+    .summary = "list what has happened to this node",
+    .help = "Lists events, oldest first.\n" TARGET_HELP,
+    .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_SINCE) | OPTION_BIT(OPTION_LIMIT) |
+               SITE_OPTIONS,
+    .operands_max = 1,
+    .run = run_history,
+};
+
+const struct command explain_command = {
+    .name = "explain",
+    .operands = "[TARGET]",
+    .summary = "say why, and what clears it",
+    .help = "Gives each finding's evidence, its rule and the rule's basis, what has been done, and "
+            "what\n"
+            "clears it.\n" TARGET_HELP,
+    .options = OPTION_BIT(OPTION_JSON) | SITE_OPTIONS,
+    .operands_max = 1,
+    .run = run_explain,
+};

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* cmd_rules: the command that lists the rules, as the settings leave them. */
+#include "cmdline/command.h"
+#include "config/tuning.h"
+#include "show/json.h"
+#include "show/rules.h"
+
+static void add_rule(json_t *list, const struct policy *policy, const struct rule *rule,
+                     const char *prefix)
+{
+    if (span_starts(span_of(rule->name), prefix))
+        json_array_append_new(list, rule_json(policy, rule));
+}
+
+static int run_rules(const struct call *call)
+{
+    const struct policy *policy = &call->site->policy;
+    const char *prefix = call->count ? call_target(call) : "";
+    json_auto_t *list = json_array();
+
+    for (size_t i = 0; i < RULE_COUNT; i++)
+        add_rule(list, policy, &rules[i], prefix);
+    for (size_t i = 0; i < policy->pattern_count; i++)
+        add_rule(list, policy, &policy->patterns[i].rule, prefix);
+    for (size_t i = 0; i < policy->promotion_count; i++)
+        add_rule(list, policy, &policy->promotions[i].rule, prefix);
+    if (!json_array_size(list))
+        return fail_with(call->options, "no rule begins with \"%s\"; the nearest is %s", prefix,
+                         rule_nearest(prefix)->name);
+
+    if (call->options->json)
+        show_json(stdout, json_pack("{sO}", "rules", list));
+    else
+        show_rules(stdout, list);
+    return EXIT_OK;
+}
+
+const struct command rules_command = {
+    .name = "rules",
+    .operands = "[PREFIX]",
+    .summary = "list the rules, with their defaults, bases and remedies",
+    .help = "The setting rules turns one off, sets it to report only, or gives it other figures.",
+    .options = OPTION_BIT(OPTION_JSON) | SITE_OPTIONS,
+    .operands_max = 1,
+    .run = run_rules,
+};

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* cmd_slurm: the three hooks. One that fails makes Slurm drain the node under its own reason,
+ * outside our budget. So only the prolog ever fails, and only once the node is drained with ours.
+ */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "cmdline/agent_client.h"
+#include "cmdline/command.h"
+#include "engine/control.h"
+#include "jobs/job_check.h"
+#include "show/json.h"
+#include "slurm/hook.h"
+
+/* The caller owns the answer, which may be an error. */
+static json_t *ask_admission(const struct site *site, bool is_prolog)
+{
+    json_auto_t *request = json_pack("{ss}", "command", "admit");
+    ask_add_settings(request, site, false);
+    json_t *answer = NULL;
+    struct error err;
+    int rc = ask_agent_once(site, request, &answer, &err);
+    if (rc == -ENOENT)
+        return hook_run(site, is_prolog);
+    return rc < 0 ? control_error("%s", err.text) : answer;
+}
+
+static bool judge_node(const struct call *call, bool is_prolog)
+{
+    json_auto_t *answer = ask_admission(call->site, is_prolog);
+    bool refused = json_is_false(tree_at(answer, "admit"));
+    const char *trouble = tree_text(answer, tree_at(answer, "error") ? "error" : "trouble");
+    if (call->options->json)
+        show_json(stdout, json_incref(answer));
+    else if (refused)
+        printf("%s is drained: %s\n", call->site->node, tree_text(answer, "reason"));
+    if (*trouble)
+        fprintf(stderr, "sickbay: %s\n", trouble);
+    return !refused;
+}
+
+static int run_health(const struct call *call)
+{
+    judge_node(call, false);
+    return EXIT_OK;
+}
+
+static int run_prolog(const struct call *call)
+{
+    return judge_node(call, true) ? EXIT_OK : EXIT_UNHEALTHY;
+}
+
+static void describe_leftovers(const json_t *left, struct error *out)
+{
+    const json_t *named = tree_at(left, "processes");
+    json_int_t count = json_integer_value(tree_at(left, "process_count"));
+    error_write(out, "job %s left %lld process%s and %lld MiB of GPU memory",
+                tree_text(left, "job_id"), count, count == 1 ? "" : "es",
+                json_integer_value(tree_at(left, "gpu_bytes")) >> 20);
+    for (size_t i = 0; i < json_array_size(named) && i < 8; i++)
+        text_append(out->text, sizeof out->text, "%s %s (pid %lld)", i ? "," : ":",
+                    tree_text(json_array_get(named, i), "name"),
+                    json_integer_value(tree_at(json_array_get(named, i), "pid")));
+}
+
+static int run_epilog(const struct call *call)
+{
+    const struct settings *settings = &call->site->settings;
+    const char *id = getenv("SLURM_JOB_ID"), *user = getenv("SLURM_JOB_UID");
+    uint64_t number = 0, uid = 0;
+    if (!id || !user || !span_to_number(span_of(id), &number) ||
+        !span_to_number(span_of(user), &uid))
+        return fail_with(call->options, "the epilog needs SLURM_JOB_ID and SLURM_JOB_UID");
+
+    struct examiner examiner = {
+        .scout = {settings}, .node = slurm_node_name(settings), .may_use_gpus = true};
+    json_auto_t *left = NULL;
+    json_auto_t *answer = NULL;
+    struct error err, message;
+    if (examine_leftovers(&examiner, id, (uid_t)uid, &left, &err) < 0)
+        return fail(call->options, &err);
+    if (call->options->json)
+        show_json(stdout, json_incref(left));
+    if (tree_at(left, "gpu_error"))
+        fprintf(stderr, "sickbay: %s\n", tree_text(left, "gpu_error"));
+    if (!json_integer_value(tree_at(left, "process_count")) &&
+        !json_integer_value(tree_at(left, "gpu_bytes")))
+        return EXIT_OK;
+
+    describe_leftovers(left, &message);
+    if (!call->options->json)
+        puts(message.text);
+    json_auto_t *request =
+        json_pack("{ss ss sO}", "command", "leftovers", "message", message.text, "detail", left);
+    hook_make_state(call->site);
+    return ask(call->site, request, &answer, &err) < 0 ? fail(call->options, &err) : EXIT_OK;
+}
+
+static const struct {
+    const char *name;
+    int (*run)(const struct call *call);
+} hooks[] = {{"health", run_health}, {"prolog", run_prolog}, {"epilog", run_epilog}};
+
+/* To run a hook is to use Slurm, whatever the settings say. */
+static int run_slurm(const struct call *call)
+{
+    for (size_t i = 0; call->count && i < ARRAY_LEN(hooks); i++) {
+        if (strcmp(call->operands[0], hooks[i].name) != 0)
+            continue;
+        AUTO(site_clear) struct site site = {0};
+        struct error err;
+        if (load_site(&site, call->options->config, call->options, &err) < 0)
+            return fail(call->options, &err);
+        settings_set(&site.settings, SETTING_SLURM_ENABLED, json_true());
+        site.policy.budgeted = true;
+        return hooks[i].run(&(struct call){call->command, call->options, .site = &site});
+    }
+    return fail_with(call->options,
+                     "slurm needs health, prolog or epilog; see sickbay slurm --help");
+}
+
+bool slurm_is_hook(const struct options *options)
+{
+    for (size_t i = 0; options->operand_count > 1 && i < ARRAY_LEN(hooks); i++)
+        if (strcmp(options->operands[0], slurm_command.name) == 0 &&
+            strcmp(options->operands[1], hooks[i].name) == 0)
+            return true;
+    return false;
+}
+
+const struct command slurm_command = {
+    .name = "slurm",
+    .operands = "HOOK",
+    .summary = "run as Slurm's health check, prolog or epilog",
+    .help = "  health   drains an unhealthy node, within the budget, and resumes one that has "
+            "recovered\n"
+            "  prolog   does the same, and then refuses the job if the node is drained with our "
+            "reason\n"
+            "  epilog   reports the processes and GPU memory that the job has left behind\n\n"
+            "They use the agent if one runs. slurm.conf takes no arguments, so name "
+            "sickbay-slurm-health,\n"
+            "sickbay-slurm-prolog and sickbay-slurm-epilog there.\n\n"
+            "Exit: 1 if the prolog refuses the job. Otherwise 0, even for bad settings.",
+    .options = SITE_OPTIONS | OPTION_BIT(OPTION_JSON),
+    .operands_max = 1,
+    .loads_site = true,
+    .run = run_slurm,
+};

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "cmdline/command.h"
+
+#include <pwd.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+int load_site(struct site *site, const char *path, const struct options *options, struct error *err)
+{
+    int rc = site_load(site, path, options->assignments, options->assignment_count, err);
+    if (site->warning.text[0])
+        complain(&site->warning);
+    return rc;
+}
+
+const char *call_target(const struct call *call)
+{
+    static char target[FINDING_ID_SIZE];
+    if (!call->count)
+        return NULL;
+    text_clean(target, sizeof target, span_of(*call->operands[0] ? call->operands[0] : "\"\""));
+    return target;
+}
+
+const char *call_user(void)
+{
+    const char *name = getenv("SUDO_USER");
+    const struct passwd *user = name && geteuid() == 0 ? NULL : getpwuid(geteuid());
+    return user ? user->pw_name : name;
+}
+
+void complain(const struct error *err)
+{
+    fprintf(stderr, "sickbay: %s\n", error_printable(err).text);
+}
+
+int fail(const struct options *options, const struct error *err)
+{
+    complain(err);
+    if (!options->plugin)
+        return EXIT_BAD_INPUT;
+    options->plugin->show_failure(stdout, error_printable(err).text);
+    return options->plugin->exit_codes[STATUS_UNKNOWN];
+}
+
+int fail_with(const struct options *options, const char *format, ...)
+{
+    struct error err;
+    FORMAT_INTO(err.text, format);
+    return fail(options, &err);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* command: what each command is given, and the few things that they all do. */
+#pragma once
+
+#include "cmdline/options.h"
+#include "config/run_config.h"
+
+#define SITE_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET))
+#define TARGET_HELP                                                                               \
+    "TARGET is a rule (gpu.xid), a rule and code (gpu.xid.79), a subject (gpu/0000:3b:00.0) or\n" \
+    "a finding's id."
+
+enum exit_code {
+    EXIT_OK = 0,
+    EXIT_UNHEALTHY = 1,
+    EXIT_INVALID = 1,
+    EXIT_INCOMPLETE = 1,
+    EXIT_UNKNOWN = 2,
+    EXIT_BAD_INPUT = 3,
+};
+
+struct call {
+    const struct command *command;
+    const struct options *options;
+    char **operands; /* those after the command's name */
+    size_t count;
+    const struct site *site;
+};
+
+struct command {
+    const char *name, *operands, *summary, *help;
+    uint64_t options; /* OPTION_BITs, besides --help */
+    size_t operands_max;
+    bool loads_site;                     /* itself, so its call has none */
+    int (*run)(const struct call *call); /* returns the exit code */
+};
+
+extern const struct command check_command, scan_command, xid_command, config_command, jobs_command,
+    doctor_command, slurm_command, status_command, history_command, explain_command, clear_command,
+    silence_command, pause_command, resume_command, accept_command, bundle_command, release_command,
+    stalls_command, gpus_command, events_command, profile_command, rules_command;
+
+extern const struct command replay_command, drill_command;
+
+/* Whether this run is one of Slurm's hooks, which must not fail for a fault of ours. */
+bool slurm_is_hook(const struct options *options);
+
+/* As site_load(), with the options' --set, and warning of what it skipped. */
+int load_site(struct site *site, const char *path, const struct options *options,
+              struct error *err);
+
+/* The first operand, made printable and lent until the next call; or NULL. */
+const char *call_target(const struct call *call);
+
+/* Who runs this, or NULL. It is only for show: the agent records the uid that the kernel gives. */
+const char *call_user(void);
+
+/* Prints to standard error. */
+void complain(const struct error *err);
+
+/* Complains, in the format asked for too, and returns the exit code for a run not made. */
+int fail(const struct options *options, const struct error *err);
+int fail_with(const struct options *options, const char *format, ...) PRINTF_LIKE(2);

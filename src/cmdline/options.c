@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "cmdline/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "catalog/nvidia/xid.h"
+#include "config/settings.h"
+
+enum {
+    GETOPT_OPERAND = 1,
+    GETOPT_FIRST_OPTION = 256,
+};
+
+static const struct {
+    const char *name, *argument, *help;
+    const char *command; /* for which it takes the place of another option of its name */
+} rows[OPTION_COUNT] = {
+    [OPTION_JSON] = {"json", NULL, "write JSON"},
+    [OPTION_FORMAT] = {"format", "NAME",
+                       "text, json, nagios or npd; the last two set the exit code"},
+    [OPTION_FILE_FORMAT] = {"format", "NAME", "csv, the default; configmap, helm or prometheus",
+                            "profile"},
+    [OPTION_GPU] = {"gpu", "MODEL", "such as h100; by default, a cluster of any models"},
+    [OPTION_GPUS] = {"gpus", "N", "count the series of this many GPUs"},
+    [OPTION_EXPORTER] = {"exporter", "RELEASE", "dcgm-exporter's release or tag; AKS's by default"},
+    [OPTION_BESIDE_AKS] = {"beside-aks", NULL, "for a second exporter: AKS's has the baseline"},
+    [OPTION_PROFILE] = {"profile", "NAME", "hold the file to this profile"},
+    [OPTION_PLUGIN_ENV] = {"device-plugin-env", NULL,
+                           "print the variables that give NVIDIA's device plugin this policy"},
+    [OPTION_WATCH] = {"watch", NULL, "stay, and print the report again on each change"},
+    [OPTION_FOR] = {"for", "TIME", "for this long, such as 30m or 2h"},
+    [OPTION_TIMEOUT] = {"timeout", "TIME",
+                        "wait this long for the steps, and again for the return; 30s"},
+    [OPTION_FORCE] = {"force", NULL, "drain even a CLOUD node, which may destroy it"},
+    [OPTION_REASON] = {"reason", "TEXT", "why, for the history"},
+    [OPTION_SINCE] = {"since", "TIME", "only this far back, such as 2h or 7d"},
+    [OPTION_LIMIT] = {"limit", "N", "only the latest N"},
+    [OPTION_WINDOW] = {"window", "TIME", "watch for this long; 2s by default"},
+    [OPTION_OFFLINE] = {"offline", NULL, "ask no controller"},
+    [OPTION_MATCH] = {"match", "PATTERN", "the jobs' names, such as 'sim-*'"},
+    [OPTION_FILTER] = {"match", "PATTERN", "print the events that a filter pattern matches",
+                       "events"},
+    [OPTION_VIA] = {"via", "WAY", "reach the nodes by srun, the default, or ssh"},
+    [OPTION_EPISODES] = {"episodes", "FILE", "append each stall to FILE, for sickbay stalls"},
+    [OPTION_DRAIN] = {"drain", NULL, "drain each bad_client in Slurm, within the budget"},
+    [OPTION_JOB] = {"job", "ID", "how the GPUs served this Slurm job"},
+    [OPTION_POD] = {"pod", "NAME", "or this pod, as NAME or NAMESPACE/NAME"},
+    [OPTION_FROM] = {"from", "TIME", "only from then on, such as 2026-03-11T09:00:00Z"},
+    [OPTION_TO] = {"to", "TIME", "only before then"},
+    [OPTION_HTML] = {"html", "FILE", "write the dashboard as one page that needs no server"},
+    [OPTION_RENDER] = {"render", "FORM",
+                       "cloudformation: the metrics and dashboard for CloudWatch"},
+    [OPTION_LISTEN] = {"listen", "HOST:PORT", "serve here; 127.0.0.1:9743 by default"},
+    [OPTION_DB] = {"db", "FILE|URL", "an SQLite file, or postgresql://..."},
+    [OPTION_TOKEN_FILE] = {"token-file", "FILE", "the token that may send events, and read"},
+    [OPTION_READ_TOKEN_FILE] = {"read-token-file", "FILE", "a token that may only read"},
+    [OPTION_TLS_CERT] = {"tls-cert", "FILE", "serve HTTPS with this certificate chain, as PEM"},
+    [OPTION_TLS_KEY] = {"tls-key", "FILE", "and this key"},
+    [OPTION_FOLLOW] = {"follow", "FILE", "take events from this log as it grows; may be repeated"},
+    [OPTION_SLURM] = {"slurm", NULL, "derive events from Slurm's controller"},
+    [OPTION_RETENTION] = {"retention", "TIME", "keep events this long, such as 90d"},
+    [OPTION_DEMO] = {"demo", NULL, "simulate a cluster"},
+    [OPTION_CONFIG] = {"config", "FILE", "read settings from FILE, not " SETTINGS_PATH},
+    [OPTION_AGAINST] = {"against", "FILE", "compare with the settings in FILE"},
+    [OPTION_SET] = {"set", "KEY=VALUE", "change one setting; may be repeated"},
+    [OPTION_HELP] = {"help", NULL, "show this help"},
+    [OPTION_VERSION] = {"version", NULL, "show the version, and that of the Xid Catalog"},
+    [OPTION_NODES] = {"nodes", "N", "how many nodes could have stalled"},
+    [OPTION_BUSY] = {"busy", "FILE", "a CSV of node,hours: how long each had work"},
+    [OPTION_EXPORT] = {"export", NULL, "write the episodes as CSV"},
+};
+
+static int choose_format(struct options *options, const char *name, struct error *err)
+{
+    int format = text_index(report_format_names, name);
+    if (format < 0 || format == FORMAT_COLOUR)
+        return error_set(err, -EINVAL, "--format %.40s: choose text, json, nagios or npd", name);
+    options->format = format;
+    options->json = format == FORMAT_JSON;
+    options->plugin = report_format_plugin(format);
+    return 0;
+}
+
+static void append(char ***list, size_t *count, char *item)
+{
+    *list = xgrow(*list, *count, sizeof item);
+    (*list)[(*count)++] = item;
+}
+
+static int take_option(struct options *options, int code, const char *typed, struct error *err)
+{
+    if (code == GETOPT_OPERAND) {
+        append(&options->operands, &options->operand_count, optarg);
+        return 0;
+    }
+    if (code == ':')
+        return error_set(err, -EINVAL, "%.80s needs a value", typed);
+    if (code == '?')
+        return error_set(err, -EINVAL, "unknown option %.80s; see --help", typed);
+
+    enum option_id id = code == 'h' ? OPTION_HELP : code - GETOPT_FIRST_OPTION;
+    if (id == OPTION_CONFIG && options->config)
+        return error_set(err, -EINVAL, "--config is given twice; only one file is read");
+    options->given |= OPTION_BIT(id);
+    options->values[id] = optarg;
+    if (id == OPTION_CONFIG)
+        options->config = optarg;
+    if (id == OPTION_SET)
+        append(&options->assignments, &options->assignment_count, optarg);
+    if (id == OPTION_FOLLOW)
+        append(&options->followed, &options->followed_count, optarg);
+    return id == OPTION_FORMAT ? choose_format(options, optarg, err) : 0;
+}
+
+/* Which option `name` is for that command. */
+static enum option_id meaning_of(const char *name, const char *command)
+{
+    enum option_id meaning = OPTION_COUNT;
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (strcmp(rows[id].name, name) != 0)
+            continue;
+        if (rows[id].command ? strcmp(rows[id].command, command) == 0 : meaning == OPTION_COUNT)
+            meaning = id;
+    }
+    return meaning;
+}
+
+/* Fills `known` for getopt_long(), and has that start afresh. */
+static void begin_parsing(struct option *known, const char *command)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++)
+        known[id] = (struct option){rows[id].name, rows[id].argument != NULL, NULL,
+                                    GETOPT_FIRST_OPTION + (int)meaning_of(rows[id].name, command)};
+    optind = 0;
+}
+
+/* The first operand, which options may precede; or "". */
+static const char *find_command(int argc, char **argv)
+{
+    struct option known[OPTION_COUNT + 1] = {0};
+    begin_parsing(known, "");
+    for (int code; (code = getopt_long(argc, argv, "-:h", known, NULL)) != -1;)
+        if (code == GETOPT_OPERAND)
+            return optarg;
+    return optind < argc ? argv[optind] : "";
+}
+
+int options_parse(struct options *options, int argc, char **argv, struct error *err)
+{
+    struct option known[OPTION_COUNT + 1] = {0};
+    begin_parsing(known, find_command(argc, argv));
+
+    int rc = 0;
+    for (int at = 1, code; (code = getopt_long(argc, argv, "-:h", known, NULL)) != -1;
+         at = optind) {
+        struct error later;
+        if (take_option(options, code, argv[at], rc < 0 ? &later : err) < 0)
+            rc = -EINVAL;
+    }
+    for (int i = optind; i < argc; i++)
+        append(&options->operands, &options->operand_count, argv[i]);
+
+    if (rc == 0 && option_given(options, OPTION_JSON) && option_given(options, OPTION_FORMAT) &&
+        !options->json)
+        return error_set(err, -EINVAL, "--json and --format ask for different outputs");
+    options->json |= option_given(options, OPTION_JSON);
+    if (options->json)
+        options->format = FORMAT_JSON;
+    return rc;
+}
+
+int options_restrict(const struct options *options, uint64_t allowed, const char *command,
+                     struct error *err)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++)
+        if (option_given(options, id) && !(allowed & OPTION_BIT(id)))
+            return error_set(err, -EINVAL, "%s does not take --%s", command, rows[id].name);
+    return 0;
+}
+
+int option_duration(const struct options *options, enum option_id id, int64_t *out_ms,
+                    struct error *err)
+{
+    const char *typed = options->values[id];
+    if (typed && !duration_parse(typed, out_ms))
+        return error_set(err, -EINVAL, "--%s: \"%.40s\" is not a time such as 30s, 2h or 7d",
+                         rows[id].name, typed);
+    return 0;
+}
+
+void options_print_version(const char *program)
+{
+    printf("%s %s, with NVIDIA's Xid Catalog %s\n", program, SICKBAY_VERSION, xid_catalog_version);
+}
+
+void options_print_help(FILE *out, uint64_t allowed)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        char usage[32];
+        text_format(usage, sizeof usage, "--%s %s", rows[id].name,
+                    rows[id].argument ? rows[id].argument : "");
+        if (allowed & OPTION_BIT(id))
+            fprintf(out, "  %-23s %s\n", usage, rows[id].help);
+    }
+}
+
+void options_clear(struct options *options)
+{
+    free(options->assignments);
+    free(options->followed);
+    free(options->operands);
+    *options = (struct options){0};
+}

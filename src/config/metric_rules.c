@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "config/metric_rules.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "base/text.h"
+#include "config/value.h"
+
+static const struct rule promoted_rule = {
+    .about = "gpu",
+    .read_by = SOURCE_GPU_METRICS,
+    .next_step = "Follow your site's instructions for this metric.",
+    .clears = "A reading within the limit.",
+    .basis = "The setting gpu.promote.",
+};
+
+static int refuse_field(const char *name, struct error *err)
+{
+    const struct field *nearest = fields;
+    for (const struct field *field = fields; field->name; field++)
+        if (text_distance(name, field->name) < text_distance(name, nearest->name))
+            nearest = field;
+    return error_set(err, -EINVAL, "no profile has a field \"%.80s\"; the nearest is %s", name,
+                     field_spell(nearest->name, 0).text);
+}
+
+static int read_field(const struct policy *policy, const char *name, struct field_rule *row,
+                      struct error *err)
+{
+    const struct field *family = field_family_by_name(span_of(name));
+    struct field_part it = family ? (struct field_part){family} : field_by_name(span_of(name));
+    if (!it.field || it.field->profile == PROFILE_NONE)
+        return refuse_field(name, err);
+    if (it.field->profile > policy->profile)
+        return error_set(err, -EINVAL, "%s is outside the profile %s; set gpu.profile to %s", name,
+                         profile_names[policy->profile], profile_names[it.field->profile]);
+    if (policy->scrapes ? !field_is_dcgm(it.field) : it.field->nvml.way == WAY_NONE)
+        return error_set(err, -EINVAL, "%s does not supply %s",
+                         policy->scrapes ? "an exporter" : "NVML", name);
+    if (it.field->kind > KIND_COUNTER || field_id(it) == FIELD_XID)
+        return error_set(err, -EINVAL, "%s is no quantity, so it can have no limit", name);
+    row->field = field_id(it);
+    row->every_part = family != NULL;
+    return 0;
+}
+
+static int read_test(const struct policy *policy, const json_t *record, struct field_rule *row,
+                     struct error *err)
+{
+    const char *above = tree_text(record, "above"), *below = tree_text(record, "below");
+    const char *rate = tree_text(record, "rate");
+    const struct field *field = field_by_id(row->field).field;
+    if (!!*above + !!*below + !!*rate != 1)
+        return error_set(err, -EINVAL, "give one of above, below and rate");
+
+    duration_parse(tree_text(record, "window"), &row->window_ms);
+    if (!*rate) {
+        row->test = *above ? TEST_ABOVE : TEST_BELOW;
+        row->limit = strtod(*above ? above : below, NULL);
+        return 0;
+    }
+    if (field->kind != KIND_COUNTER)
+        return error_set(err, -EINVAL, "%s is a gauge, which has no rate; give above or below",
+                         tree_text(record, "field"));
+    if (strchr(rate, '%') && strcmp(field->unit, "ns") != 0)
+        return error_set(err, -EINVAL, "a percentage is for a counter of time; write 10/m or so");
+    if (row->window_ms < SECOND_MS)
+        return error_set(err, -EINVAL, "a rate needs a window of 1s or more");
+    if (policy->scrapes && row->window_ms < MINUTE_MS)
+        return error_set(
+            err, -EINVAL,
+            "an exporter's counters move in steps of 30s, so a rate needs a window of 1m or more");
+    row->test = TEST_RATE;
+    rate_parse(rate, &row->limit);
+    return 0;
+}
+
+static int read_promotion(const struct policy *policy, const json_t *record,
+                          struct promotion *promotion, struct error *err)
+{
+    text_format(promotion->name, sizeof promotion->name, "site.%s", tree_text(record, "name"));
+    if (policy_rule(policy, promotion->name)->name)
+        return error_set(err, -EINVAL, "another of the site's rules has this name");
+
+    promotion->models = tree_at(record, "models");
+    if (!json_array_size(promotion->models))
+        return error_set(err, -EINVAL, "name the models that it holds for, or all");
+    for (size_t i = 0; i < json_array_size(promotion->models); i++) {
+        const char *choice = tree_string(json_array_get(promotion->models, i));
+        if (!gpu_choice_is_valid(choice))
+            return error_set(
+                err, -EINVAL,
+                "\"%.40s\" is not a model such as h100, a generation such as hopper, a "
+                "pattern such as *RTX*, or all",
+                choice);
+    }
+
+    promotion->rule = promoted_rule;
+    promotion->rule.name = promotion->name;
+    promotion->rule.status = text_index(status_names, tree_text(record, "status"));
+    promotion->rule.remedy = text_index(remedy_names, tree_text(record, "remedy"));
+    promotion->rule.summary = tree_text(record, "summary");
+    promotion->row.rule = &promotion->rule;
+    int rc = read_field(policy, tree_text(record, "field"), &promotion->row, err);
+    return rc < 0 ? rc : read_test(policy, record, &promotion->row, err);
+}
+
+static bool is_named_by(struct field_part it, const char *pattern)
+{
+    struct field_part named = field_by_name(span_of(pattern));
+    return (named.field == it.field && named.part == it.part) ||
+           fnmatch(pattern, field_name(it).text, 0) == 0;
+}
+
+static int check_waiver(const char *pattern, struct error *err)
+{
+    for (const struct field *field = fields; field->name; field++)
+        for (unsigned part = 0; part < field->parts; part++)
+            if (is_named_by((struct field_part){field, part}, pattern))
+                return 0;
+    return refuse_field(pattern, err);
+}
+
+int promotions_read(struct policy *policy, const struct settings *settings, struct error *err)
+{
+    const json_t *records = settings_value(settings, &settings_table[SETTING_GPU_PROMOTE]);
+    size_t count = json_array_size(records);
+    if (count > PROMOTIONS_MAX) {
+        error_write(err, "more than %d entries", PROMOTIONS_MAX);
+        return settings_blame(settings, SETTING_GPU_PROMOTE, err);
+    }
+
+    policy->promotions = xcalloc(count, sizeof *policy->promotions);
+    for (; policy->promotion_count < count; policy->promotion_count++) {
+        const json_t *record = json_array_get(records, policy->promotion_count);
+        if (read_promotion(policy, record, &policy->promotions[policy->promotion_count], err) < 0) {
+            error_prefix(err, "%s", tree_text(record, "name"));
+            return settings_blame(settings, SETTING_GPU_PROMOTE, err);
+        }
+    }
+
+    policy->waived = settings_value(settings, &settings_table[SETTING_GPU_WAIVE]);
+    for (size_t i = 0; i < json_array_size(policy->waived); i++)
+        if (check_waiver(tree_string(json_array_get(policy->waived, i)), err) < 0)
+            return settings_blame(settings, SETTING_GPU_WAIVE, err);
+    return 0;
+}
+
+bool promotion_covers(const struct promotion *promotion, const char *product)
+{
+    for (size_t i = 0; i < json_array_size(promotion->models); i++)
+        if (gpu_product_is_among(product, tree_string(json_array_get(promotion->models, i))))
+            return true;
+    return false;
+}
+
+bool policy_waives(const struct policy *policy, struct field_part field)
+{
+    for (size_t i = 0; i < json_array_size(policy->waived); i++)
+        if (is_named_by(field, tree_string(json_array_get(policy->waived, i))))
+            return true;
+    return false;
+}

@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The checks on a counters file: first what keeps the exporter from starting, then what it lets
+ * through into a scrape that is broken or misleading. */
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "dcgm/counters_file.h"
+#include "dcgm/lint.h"
+
+enum {
+    FIELD_IDS = UINT16_MAX + 1,
+    QUOTED_MAX = 40,
+};
+
+struct list {
+    struct lint *lint;
+    size_t line;
+    size_t records, watched;
+};
+
+#define ERROR(list, ...) lint_note((list)->lint, SEVERITY_ERROR, (list)->line, __VA_ARGS__)
+#define WARN(list, ...) lint_note((list)->lint, SEVERITY_WARNING, (list)->line, __VA_ARGS__)
+
+static bool names_a_field(struct span text)
+{
+    return span_find(text, "DCGM_") || span_find(text, "dcgm_");
+}
+
+/* Returns NULL if the record is three sound cells. */
+static const char *explain_shape(const struct counter_record *record)
+{
+    static const char *const quote_faults[] = {
+        [QUOTE_BARE] = "a double quote in an unquoted field; to quote a field, put the quote "
+                       "straight after the comma",
+        [QUOTE_STRAY] = "text after a closing quote; double a quote that is part of the field",
+        [QUOTE_UNCLOSED] = "a quote that is never closed",
+    };
+    struct span text = span_trim(record->text), name = record->cells[CELL_NAME];
+    if (span_empty(text))
+        return "a line of only spaces or tabs; empty it";
+    if (span_starts(text, "#"))
+        return "an indented comment; the # must be in the first column";
+    if (span_starts(text, "\"#"))
+        return "a comment in quotes; the # must be in the first column";
+    if (record->cell_count < COUNTER_CELLS && span_find(record->text, ";"))
+        return "fields are separated by semicolons; the exporter takes only commas";
+    if (record->cell_count < COUNTER_CELLS && span_find(span_trim(name), "\t"))
+        return "fields are separated by tabs; the exporter takes only commas";
+    if (record->fault)
+        return quote_faults[record->fault];
+    if (span_empty(name))
+        return "a row with no name; the exporter skips only empty lines and comments";
+    if (!names_a_field(name) && record->cell_count == COUNTER_CELLS &&
+        (span_starts(record->cells[CELL_TYPE], "DCGM_") ||
+         span_starts(record->cells[CELL_HELP], "DCGM_")))
+        return "the fields are out of order; they must be name, type and help";
+    if (!names_a_field(name) &&
+        (record->cell_count != COUNTER_CELLS || span_empty(record->cells[CELL_TYPE])))
+        return "a title or other text that names no field; begin the line with #";
+    if (record->cell_count > COUNTER_CELLS)
+        return "more than the three fields name, type and help; is there a comma in the help, or "
+               "after it?";
+    if (record->cell_count < COUNTER_CELLS)
+        return "fewer than the three fields name, type and help; an empty help needs its comma";
+    return NULL;
+}
+
+/* Returns NULL if the cell has nothing in it that is hard to see. */
+static const char *explain_hidden(struct span cell)
+{
+    for (; !span_empty(cell); cell.at++) {
+        if (*cell.at == '\t')
+            return "a tab, and the exporter trims only spaces";
+        if (*cell.at < ' ' || *cell.at > '~')
+            return "a character that is not plain ASCII, such as a no-break space";
+    }
+    return NULL;
+}
+
+static bool is_type(const struct list *list, struct span type)
+{
+    for (const char *const *name = dcgm_release_types(list->lint->recipe.release); *name; name++)
+        if (span_equals(type, *name))
+            return true;
+    return false;
+}
+
+/* A number that stays put, such as a link's greatest width, makes a fair label. */
+static bool may_be_label(const struct dcgm_name *name)
+{
+    const struct field *field = name->known.field;
+    if (!field)
+        return !dcgm_name_type(name);
+    for (const struct field_rule *row = field_rules; row->rule; row++)
+        if (field_rule_reads(row, name->id))
+            return false;
+    return field->kind == KIND_GAUGE && field->profile != PROFILE_BASELINE;
+}
+
+static void check_type(struct list *list, const struct dcgm_name *name, struct span type)
+{
+    const char *text = name->spelt.text, *truth = dcgm_name_type(name);
+    const struct field *field = name->known.field;
+    bool is_label = span_equals(type, "label");
+    bool is_number = span_equals(type, "gauge") || span_equals(type, "counter");
+
+    if (!is_type(list, type))
+        ERROR(list, "dcgm-exporter %s has no type \"%.*s\"; write %s",
+              dcgm_release_format(list->lint->recipe.release).text,
+              SPAN_ARGS(span_head(type, QUOTED_MAX)), truth ? truth : "gauge, counter or label");
+    else if (is_label && (name->flags & DCGM_BLOB))
+        WARN(list, "%s is binary, so its label will hold only an error message", text);
+    else if (truth ? span_equals(type, truth) : is_number || is_label)
+        return;
+    else if (truth && strcmp(truth, "label") == 0)
+        ERROR(list, "%s is not a number: unless it is a label, the scrape will not parse", text);
+    else if (span_equals(type, "untyped"))
+        WARN(list, "%s is untyped; write %s", text, truth ? truth : "gauge or counter");
+    else if (is_label && may_be_label(name))
+        WARN(list,
+             "%s is a number: as a label it has no series, and each change of it renews "
+             "the GPU's others",
+             text);
+    else if (is_number && field && (field->flags & FIELD_MISTYPED))
+        WARN(list, "%s is a %s (%s), though NVIDIA's own file also says %.*s", text, truth,
+             field->unit, SPAN_ARGS(type));
+    else
+        ERROR(list, "%s is a %s, not a %.*s", text, truth ? truth : "gauge or counter",
+              SPAN_ARGS(type));
+}
+
+/* The exporter copies the help into the scrape as it is. */
+static void check_help(struct list *list, struct span help)
+{
+    json_auto_t *as_utf8 = json_stringn(help.at, span_len(help));
+    if (!as_utf8)
+        ERROR(list, "the help is not UTF-8, so Prometheus will refuse the scrape");
+    else if (span_find(help, "\n"))
+        ERROR(list, "the help has a line break, so the scrape will not parse");
+    else if (span_find(help, "\\"))
+        WARN(list, "the help has a backslash, which strict readers of a scrape refuse");
+}
+
+static void check_supply(struct list *list, const struct dcgm_name *name)
+{
+    const struct recipe *recipe = &list->lint->recipe;
+    const struct field *field = name->known.field;
+    if (field && recipe->model && name->known.part >= field_parts_on(field, recipe->model))
+        WARN(list, "the model %s does not have %s, so expect no series", recipe->model->name,
+             name->spelt.text);
+    if (recipe->beside_aks && field && field->profile == PROFILE_BASELINE &&
+        field->kind != KIND_LABEL)
+        WARN(list, "AKS's exporter supplies %s too, so sums will double", name->spelt.text);
+    else if (recipe->beside_aks && span_starts(span_of(name->spelt.text), "DCGM_FI_PROF_"))
+        WARN(list, "%s may contend with AKS's exporter for the profiler", name->spelt.text);
+}
+
+static void enter_field(struct list *list, const struct dcgm_name *name)
+{
+    size_t *listed_at = &list->lint->listed_at[name->id];
+    if (*listed_at) {
+        ERROR(list, "%s is the same field as line %zu, so its samples will repeat",
+              name->spelt.text, *listed_at);
+        return;
+    }
+    *listed_at = list->line;
+
+    /* No other kind of device has so many fields. */
+    if (!(name->flags & DCGM_NOT_OF_GPU) && ++list->watched == WATCHED_FIELDS_MAX + 1 &&
+        list->lint->recipe.release < RELEASE_WITHOUT_LIMIT)
+        ERROR(list, "more than %d GPU fields, which exporters before %s cannot watch",
+              WATCHED_FIELDS_MAX, dcgm_release_format(RELEASE_WITHOUT_LIMIT).text);
+}
+
+static void check_record(struct list *list, const struct counter_record *record)
+{
+    const char *trouble = explain_shape(record);
+    if (trouble) {
+        ERROR(list, "%s", trouble);
+        return;
+    }
+    for (enum counter_cell cell = CELL_NAME; cell <= CELL_TYPE; cell++) {
+        if ((trouble = explain_hidden(record->cells[cell]))) {
+            ERROR(list, "the %s has %s", cell == CELL_NAME ? "name" : "type", trouble);
+            return;
+        }
+    }
+    if (!names_a_field(record->cells[CELL_NAME]) && !is_type(list, record->cells[CELL_TYPE])) {
+        ERROR(list, "a header row, which the exporter takes for a field; begin the line with #");
+        return;
+    }
+
+    struct error err;
+    const struct dcgm_name *name = lint_look_up(list->lint, record->cells[CELL_NAME], &err);
+    if (!name) {
+        ERROR(list, "%s", err.text);
+        return;
+    }
+    enter_field(list, name);
+    check_type(list, name, record->cells[CELL_TYPE]);
+    check_help(list, record->cells[CELL_HELP]);
+    check_supply(list, name);
+}
+
+/* Returns false if there is no use in reading on. */
+static bool check_encoding(struct list *list, struct span *text)
+{
+    if (memchr(text->at, '\0', span_len(*text))) {
+        ERROR(list, "it has NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text");
+        return false;
+    }
+    if (span_find(*text, "\r") && !span_find(*text, "\n")) {
+        ERROR(list, "lines end with a carriage return alone, so the exporter sees just one");
+        return false;
+    }
+    if (span_take(text, "\xef\xbb\xbf"))
+        ERROR(list, "a byte-order mark, which the exporter takes for text; save it without one");
+    return true;
+}
+
+/* In a mixed cluster, only what every model has is sure to be missed. */
+static void check_coverage(struct lint *lint)
+{
+    const struct recipe *recipe = &lint->recipe;
+    for (const struct field *field = fields; field->name; field++) {
+        if (!(field->flags & FIELD_REQUIRED) || !recipe_parts(recipe, field) ||
+            lint->listed_at[field->ids[0]])
+            continue;
+        bool sure = recipe->model || (!field->first && !field->last);
+        lint_note(lint, sure ? SEVERITY_ERROR : SEVERITY_WARNING, 0,
+                  "%s is not listed, and %s requires it%s", recipe_name(recipe, field),
+                  profile_names[recipe->profile], sure ? "" : " of some models; see --gpu");
+    }
+}
+
+void lint_counters(struct lint *lint, struct span text, size_t first_line)
+{
+    struct list list = {lint, first_line};
+    free(STEAL(lint->listed_at));
+    if (!check_encoding(&list, &text))
+        return;
+
+    lint->listed_at = xcalloc(FIELD_IDS, sizeof *lint->listed_at);
+    struct counters_reader reader = {text, first_line};
+    for (struct counter_record record; counters_next(&reader, &record); list.records++) {
+        if (lint_has_enough(lint))
+            return;
+        list.line = record.line;
+        check_record(&list, &record);
+    }
+    if (!list.records)
+        lint_note(lint, SEVERITY_ERROR, 0, "it lists no fields");
+    else if (lint->recipe.profile != PROFILE_NONE)
+        check_coverage(lint);
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The checks on a Prometheus rule: that its DCGM fields will be there, and mean what it takes them
+ * to mean. */
+#include "base/text.h"
+#include "dcgm/lint.h"
+#include "dcgm/promql.h"
+
+struct rule_check {
+    struct lint *lint;
+    const struct excerpt *rule;
+    const struct map *recorded; /* names that the file's own rules make */
+    const char *counted;        /* the expression's lines are counted up to here */
+    size_t line;
+};
+
+#define NOTE(check, severity, format, ...)                           \
+    lint_note((check)->lint, severity, (check)->line, "%s: " format, \
+              (check)->rule->name ? (check)->rule->name : "a rule", __VA_ARGS__)
+
+static void move_to(struct rule_check *check, const char *place)
+{
+    for (; check->rule->keeps_lines && check->counted < place; check->counted++)
+        check->line += *check->counted == '\n';
+}
+
+static void check_supply(const struct rule_check *check, const struct dcgm_name *name)
+{
+    const struct recipe *recipe = &check->lint->recipe;
+    const struct field *field = name->known.field;
+    const char *text = name->spelt.text;
+
+    if (recipe->profile != PROFILE_NONE && (!field || field->profile > recipe->profile)) {
+        bool is_deeper = field && field->profile != PROFILE_NONE;
+        NOTE(check, SEVERITY_ERROR, "%s is outside the profile %s; %s has it", text,
+             profile_names[recipe->profile], is_deeper ? profile_names[field->profile] : "none");
+    } else if (field && recipe->model && name->known.part >= field_parts_on(field, recipe->model)) {
+        NOTE(check, SEVERITY_WARNING, "the model %s does not have %s", recipe->model->name, text);
+    } else if (field && recipe->profile != PROFILE_NONE) {
+        struct field_name served = field_spell(recipe_name(recipe, field), name->known.part);
+        enum lack lack = recipe_lacks(recipe, field);
+        if (lack)
+            NOTE(check, SEVERITY_ERROR, "%s", recipe_explain(recipe, field, lack).text);
+        else if (strcmp(served.text, text) != 0)
+            NOTE(check, SEVERITY_ERROR, "the profile serves %s under the name %s", text,
+                 served.text);
+    }
+}
+
+static void check_meaning(const struct rule_check *check, const struct dcgm_name *name,
+                          const struct metric_use *use)
+{
+    static const char *const for_counters[] = {"rate", "irate", "increase", "resets", NULL};
+    static const char *const for_gauges[] = {"delta", "idelta", "deriv", NULL};
+    const char *text = name->spelt.text, *type = dcgm_name_type(name);
+    int kind = type ? text_index(field_kind_names, type) : -1;
+    char function[32];
+    text_copy(function, sizeof function, use->over_time);
+    bool needs_counter = text_index(for_counters, function) >= 0;
+    bool needs_gauge = text_index(for_gauges, function) >= 0;
+
+    if (kind == KIND_LABEL)
+        NOTE(check, SEVERITY_ERROR, "%s is a label, and has no series of its own", text);
+    else if (name->id == FIELD_XID && (needs_counter || needs_gauge))
+        NOTE(check, SEVERITY_ERROR, "%s() of %s means nothing: it holds the last Xid's code",
+             function, text);
+    else if (kind == KIND_GAUGE && needs_counter)
+        NOTE(check, SEVERITY_ERROR, "%s() needs a counter, and %s is a gauge", function, text);
+    else if (kind == KIND_COUNTER && needs_gauge)
+        NOTE(check, SEVERITY_WARNING, "%s() misreads a reset of the counter %s; use increase()",
+             function, text);
+    else if (name->id == FIELD_CLOCK_EVENTS && use->compared)
+        NOTE(check, SEVERITY_WARNING,
+             "%s is compared whole, but its bits for idle and the power cap are normal", text);
+}
+
+static void check_use(void *context, const struct metric_use *use)
+{
+    struct rule_check *check = context;
+    struct lint *lint = check->lint;
+    if (lint_has_enough(lint) || span_find(use->name, ":") || map_get(check->recorded, use->name))
+        return;
+    if (!span_starts(use->name, "DCGM_") && !span_starts(use->name, "dcgm_fi_") &&
+        !glossary_find(&lint->glossary, use->name))
+        return;
+
+    move_to(check, use->name.at);
+    struct error err;
+    const struct dcgm_name *name = lint_look_up(lint, use->name, &err);
+    if (!name) {
+        NOTE(check, SEVERITY_ERROR, "%s", err.text);
+        return;
+    }
+    check_supply(check, name);
+    check_meaning(check, name, use);
+}
+
+void lint_rule(struct lint *lint, const struct excerpt *rule, const struct map *recorded)
+{
+    struct rule_check check = {lint, rule, recorded, rule->text, rule->line};
+    struct error err;
+    if (promql_scan(span_of(rule->text), check_use, &check, &err) < 0)
+        NOTE(&check, SEVERITY_ERROR, "%s", err.text);
+}

@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "dcgm/manifest.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "config/yaml_parser.h"
+
+enum {
+    DEPTH_MAX = 32,
+};
+
+/* A list or a map that has begun. */
+struct level {
+    bool is_map, has_key;
+    char key[256];       /* a ConfigMap's may have 253 bytes */
+    struct excerpt rule; /* what a map has shown of being one */
+};
+
+struct walk {
+    struct manifest *manifest;
+    struct manifest *files; /* of YAML, in a ConfigMap; NULL within one of them */
+    struct level levels[DEPTH_MAX + 1];
+    size_t depth;
+    json_t *anchors; /* the text of each scalar that has one */
+};
+
+static void excerpt_clear(struct excerpt *excerpt)
+{
+    free(excerpt->name);
+    free(excerpt->text);
+    *excerpt = (struct excerpt){0};
+}
+
+static void walk_clear(struct walk *walk)
+{
+    for (size_t i = 0; i <= DEPTH_MAX; i++)
+        excerpt_clear(&walk->levels[i].rule);
+    json_decref(walk->anchors);
+}
+
+static void keep(struct manifest *manifest, struct excerpt *excerpt)
+{
+    manifest->excerpts = xgrow(manifest->excerpts, manifest->count, sizeof *excerpt);
+    manifest->excerpts[manifest->count++] = *excerpt;
+    *excerpt = (struct excerpt){0};
+}
+
+static void set_text(struct excerpt *excerpt, const char *text, const yaml_event_t *event)
+{
+    free(excerpt->text);
+    excerpt->text = xstrdup(text);
+    excerpt->keeps_lines =
+        event->type == YAML_SCALAR_EVENT && event->data.scalar.style == YAML_LITERAL_SCALAR_STYLE;
+    excerpt->line = event->start_mark.line + 1 + excerpt->keeps_lines;
+}
+
+static bool awaits(const struct level *level, const char *key)
+{
+    return level->has_key && strcmp(level->key, key) == 0;
+}
+
+static bool awaits_counters(const struct level *level, const struct level *parent)
+{
+    const char *suffix = strrchr(level->key, '.');
+    return awaits(level, "customMetrics") ||                      /* the exporter's chart */
+           (awaits(parent, "config") && awaits(level, "data")) || /* the GPU Operator's */
+           (awaits(parent, "data") &&
+            (awaits(level, "metrics") || (suffix && !strcmp(suffix, ".csv"))));
+}
+
+static bool awaits_rule_file(const struct level *level, const struct level *parent)
+{
+    return awaits(parent, "data") &&
+           fnmatch("@(*.yaml|*.yml|*.rules|rules|alerts)", level->key, FNM_EXTMATCH) == 0;
+}
+
+static void take_value(struct walk *walk, const char *text, const yaml_event_t *event)
+{
+    static const char *const rule_keys[] = {"alert", "record", NULL}; /* by excerpt_kind */
+    struct level *level = &walk->levels[walk->depth];
+    int kind = text_index(rule_keys, level->key);
+
+    if (kind >= 0) {
+        free(level->rule.name);
+        level->rule.name = xasprintf("%.200s", text);
+        level->rule.kind = kind;
+    } else if (awaits(level, "expr")) {
+        set_text(&level->rule, text, event);
+    } else if (awaits_counters(level, level - 1)) {
+        struct excerpt list = {EXCERPT_COUNTERS};
+        set_text(&list, text, event);
+        keep(walk->manifest, &list);
+    } else if (walk->files && awaits_rule_file(level, level - 1)) {
+        struct excerpt file = {0};
+        set_text(&file, text, event);
+        keep(walk->files, &file);
+    }
+}
+
+/* `text` is NULL for a list or a map. */
+static void take_node(struct walk *walk, const char *text, const yaml_event_t *event)
+{
+    struct level *level = &walk->levels[walk->depth];
+    if (!level->is_map)
+        return;
+    if (!level->has_key)
+        text_copy(level->key, sizeof level->key, span_of(text ? text : ""));
+    else if (text)
+        take_value(walk, text, event);
+    level->has_key = !level->has_key;
+}
+
+static void take_scalar(struct walk *walk, const yaml_event_t *event)
+{
+    const char *text = (const char *)event->data.scalar.value;
+    if (event->data.scalar.anchor)
+        json_object_set_new(walk->anchors, (const char *)event->data.scalar.anchor,
+                            json_string(text));
+    take_node(walk, text, event);
+}
+
+/* Only an expression is followed, and each only once, so aliases cannot multiply the work. */
+static void take_alias(struct walk *walk, const yaml_event_t *event)
+{
+    const char *anchor = (const char *)event->data.alias.anchor;
+    bool wanted = awaits(&walk->levels[walk->depth], "expr");
+    take_node(walk, wanted ? json_string_value(tree_at(walk->anchors, anchor)) : NULL, event);
+    if (wanted)
+        json_object_del(walk->anchors, anchor);
+}
+
+static void leave(struct walk *walk, const yaml_event_t *event)
+{
+    struct excerpt *rule = &walk->levels[walk->depth--].rule;
+    const struct level *parent = &walk->levels[walk->depth];
+    if (rule->text && !awaits(parent, "labels") && !awaits(parent, "annotations"))
+        keep(walk->manifest, rule);
+    excerpt_clear(rule);
+    take_node(walk, NULL, event);
+}
+
+static int take_event(struct walk *walk, const yaml_event_t *event, struct error *err)
+{
+    bool is_map = event->type == YAML_MAPPING_START_EVENT;
+    if (is_map || event->type == YAML_SEQUENCE_START_EVENT) {
+        if (walk->depth == DEPTH_MAX)
+            return error_set(err, -EINVAL, "nested deeper than %d levels", DEPTH_MAX);
+        walk->levels[++walk->depth] = (struct level){is_map};
+    } else if (event->type == YAML_MAPPING_END_EVENT || event->type == YAML_SEQUENCE_END_EVENT) {
+        leave(walk, event);
+    } else if (event->type == YAML_SCALAR_EVENT) {
+        take_scalar(walk, event);
+    } else if (event->type == YAML_ALIAS_EVENT) {
+        take_alias(walk, event);
+    }
+    return 0;
+}
+
+static int walk_text(struct manifest *manifest, struct manifest *files, struct span text,
+                     struct error *err)
+{
+    AUTO(walk_clear) struct walk walk = {manifest, files, .anchors = json_object()};
+    AUTO(yaml_parser_delete) yaml_parser_t parser;
+    if (syntax_open(&parser, text, err) < 0)
+        return -EINVAL;
+
+    for (;;) {
+        AUTO(yaml_event_delete) yaml_event_t event = {0};
+        if (!yaml_parser_parse(&parser, &event))
+            return syntax_refuse(&parser, text, &manifest->line, err);
+        manifest->line = event.start_mark.line + 1;
+        if (event.type == YAML_STREAM_END_EVENT)
+            return 0;
+        if (take_event(&walk, &event, err) < 0)
+            return -EINVAL;
+    }
+}
+
+static size_t outer_line(const struct excerpt *file, size_t line)
+{
+    return file->line + (file->keeps_lines && line ? line - 1 : 0);
+}
+
+static int walk_file(struct manifest *manifest, const struct excerpt *file, struct error *err)
+{
+    size_t first = manifest->count;
+    int rc = walk_text(manifest, NULL, span_of(file->text), err);
+    manifest->line = outer_line(file, manifest->line);
+    for (size_t i = first; i < manifest->count; i++) {
+        manifest->excerpts[i].line = outer_line(file, manifest->excerpts[i].line);
+        manifest->excerpts[i].keeps_lines &= file->keeps_lines;
+    }
+    return rc;
+}
+
+int manifest_read(struct manifest *manifest, struct span text, struct error *err)
+{
+    AUTO(manifest_clear) struct manifest files = {0};
+    int rc = walk_text(manifest, &files, text, err);
+    for (size_t i = 0; rc == 0 && i < files.count; i++)
+        rc = walk_file(manifest, &files.excerpts[i], err);
+    return rc;
+}
+
+void manifest_clear(struct manifest *manifest)
+{
+    for (size_t i = 0; i < manifest->count; i++)
+        excerpt_clear(&manifest->excerpts[i]);
+    free(manifest->excerpts);
+    *manifest = (struct manifest){0};
+}

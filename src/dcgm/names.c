@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "dcgm/names.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+
+/* Where a name's first release does not tell the whole story. */
+static const struct {
+    const char *pattern;
+    unsigned first, last;
+    bool taken;
+} exceptions[] = {
+    {"DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", RELEASE(4, 7, 1), RELEASE(4, 8, 1), false},
+    {"DCGM_FI_DEV_NVLINK_THROUGHPUT_*", RELEASE(4, 8, 2), RELEASE(4, 8, 2), true},
+    {"DCGM_FI_PROF_NVLINK_L16_RX_BYTES", RELEASE(4, 1, 0), RELEASE(4, 5, 2), false},
+    {"DCGM_FI_PROF_NVLINK_L17_?X_BYTES", RELEASE(4, 1, 0), RELEASE(4, 5, 2), false},
+    {"DCGM_FI_DEV_NVSWITCH_LINK_DEVICE_UUID", RELEASE(4, 0, 1), UINT_MAX, false},
+    {"DCGM_FI_DEV_CPU_TEMP_CRITICAL", RELEASE(4, 1, 0), RELEASE(4, 7, 0), false},
+    {"DCGM_FI_DEV_CPU_POWER_UTIL_CURRENT", RELEASE(4, 1, 0), RELEASE(4, 7, 0), false},
+    {"DCGM_FI_DEV_CPU_TEMP_SHUTDOWN", RELEASE(4, 7, 1), UINT_MAX, false},
+    {"DCGM_FI_DEV_CPU_POWER_CURRENT", RELEASE(4, 7, 1), UINT_MAX, false},
+};
+
+static void add(struct glossary *glossary, const char *name, unsigned part, struct dcgm_name entry)
+{
+    if (!name)
+        return;
+    entry.spelt = field_spell(name, part);
+    entry.known = field_by_id(entry.id);
+    glossary->names = xgrow(glossary->names, glossary->count, sizeof entry);
+    glossary->names[glossary->count++] = entry;
+}
+
+static void add_row(struct glossary *glossary, const struct dcgm_row *row, unsigned part)
+{
+    struct dcgm_name entry = {.id = row->id + part * row->step, row->flags, row->since};
+    add(glossary, row->name, part, entry);
+    entry.since = RELEASE_OF_NEW_NAMES;
+    add(glossary, row->new_name, part, entry);
+}
+
+static void add_field(struct glossary *glossary, const struct field *field, unsigned part)
+{
+    uint16_t id = field->ids[part];
+    unsigned flags = field->by_link_label ? DCGM_NOT_OF_GPU : 0;
+    add_row(glossary, &(struct dcgm_row){id, field->name, field->new_name, flags, field->since},
+            part);
+    add_row(glossary, &(struct dcgm_row){id, field->old_name}, part);
+}
+
+struct glossary glossary_make(void)
+{
+    struct glossary glossary = {0};
+    for (const struct field *field = fields; field->name; field++)
+        for (unsigned part = 0; field_is_dcgm(field) && part < field->parts; part++)
+            add_field(&glossary, field, part);
+    for (const struct dcgm_row *row = dcgm_rows; row->name; row++)
+        for (unsigned part = 0; part < MAX(row->parts, 1); part++)
+            add_row(&glossary, row, part);
+
+    /* The field table has the last word on a name that both have. */
+    for (size_t i = 0; i < glossary.count; i++)
+        if (!glossary_find(&glossary, span_of(glossary.names[i].spelt.text)))
+            map_add(&glossary.by_text, glossary.names[i].spelt.text, &glossary.names[i]);
+    return glossary;
+}
+
+void glossary_clear(struct glossary *glossary)
+{
+    map_clear(&glossary->by_text);
+    free(glossary->names);
+    *glossary = (struct glossary){0};
+}
+
+const struct dcgm_name *glossary_find(const struct glossary *glossary, struct span text)
+{
+    return map_get(&glossary->by_text, text);
+}
+
+/* Whether a word of `name` is `word`, or one of them is short for the other. */
+static bool has_like_word(struct span name, struct span word)
+{
+    while (!span_empty(name)) {
+        struct span other = span_take_field(&name, '_');
+        size_t shared = MIN(span_len(word), span_len(other));
+        if ((shared >= 3 || span_len(word) == span_len(other)) &&
+            strncasecmp(word.at, other.at, shared) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The letters of the words of `name` that `other` has nothing like. */
+static size_t count_strays(const char *name, const char *other)
+{
+    size_t count = 0;
+    for (struct span rest = span_of(name); !span_empty(rest);) {
+        struct span word = span_take_field(&rest, '_');
+        count += has_like_word(span_of(other), word) ? 0 : span_len(word);
+    }
+    return count;
+}
+
+/* A slip of the finger is best found by letters, and a name from memory by words: by letters
+ * alone, TEMPERATURE is nearer to PSTATE than to GPU_TEMP. */
+static size_t unlikeness(const char *typed, const char *name)
+{
+    size_t edits = text_distance(typed, name);
+    if (edits <= 1)
+        return edits;
+    return edits + 3 * count_strays(typed, name) + count_strays(name, typed);
+}
+
+const struct dcgm_name *glossary_nearest(const struct glossary *glossary, const char *text,
+                                         unsigned release)
+{
+    const struct dcgm_name *nearest = glossary->names;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < glossary->count; i++) {
+        const struct dcgm_name *name = &glossary->names[i];
+        if (!dcgm_name_is_taken(name, release))
+            continue;
+        size_t cost = unlikeness(text, name->spelt.text);
+        if (cost < least) {
+            least = cost;
+            nearest = name;
+        }
+    }
+    return nearest;
+}
+
+const struct dcgm_name *glossary_synonym(const struct glossary *glossary,
+                                         const struct dcgm_name *name, unsigned release)
+{
+    for (size_t i = 0; i < glossary->count; i++)
+        if (glossary->names[i].id == name->id && dcgm_name_is_taken(&glossary->names[i], release))
+            return &glossary->names[i];
+    return NULL;
+}
+
+bool dcgm_name_is_taken(const struct dcgm_name *name, unsigned release)
+{
+    for (size_t i = 0; i < ARRAY_LEN(exceptions); i++)
+        if (release >= exceptions[i].first && release <= exceptions[i].last &&
+            fnmatch(exceptions[i].pattern, name->spelt.text, 0) == 0)
+            return exceptions[i].taken;
+    return release >= name->since;
+}
+
+const char *dcgm_name_type(const struct dcgm_name *name)
+{
+    if (name->known.field)
+        return field_type(name->known.field);
+    if (name->flags & (DCGM_TEXT | DCGM_BLOB))
+        return field_kind_names[KIND_LABEL];
+    if (name->flags & (DCGM_GAUGE | DCGM_COUNTER))
+        return field_kind_names[name->flags & DCGM_GAUGE ? KIND_GAUGE : KIND_COUNTER];
+    return NULL;
+}

@@ -1,0 +1,351 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "dcgm/show_alerts.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "catalog/nvidia/xid.h"
+
+/* The labels that name a GPU. MIG instances, pods and jobs repeat its series under others. */
+#define GPU "(cluster, instance, node, Hostname, hostname, gpu, UUID, modelName)"
+#define EXPORTER_UP "up{job=~\".*dcgm.*\"}"
+#define HOST "{{ or $labels.node $labels.hostname $labels.Hostname $labels.instance }}"
+#define HOST_AND_GPU HOST ", GPU {{ $labels.gpu }}"
+
+/* These follow gpu_model_recognise(). */
+#define BEFORE_WORD "(?i)(.*[ _-])?("
+#define AFTER_WORD ")([ _-].*)?"
+#define NOT_VIRTUAL "modelName!~\"" BEFORE_WORD "grid" AFTER_WORD "|.*-[0-9]+[abcq]\""
+
+/* DCGM's blanks: four from each of these, and four more at 2^63. */
+#define BLANK_INT32 "2147483632"
+#define LAST_BLANK_INT32 "2147483635"
+#define BLANK_DOUBLE "140737488355328"
+
+#define LINE "          " /* the indent of an expression */
+
+struct page {
+    FILE *out;
+    const struct recipe *recipe;
+    const bool *grave_xids;
+};
+
+struct promql {
+    char text[1024];
+};
+
+struct alert {
+    const char *name, *wait;
+    const struct rule *rule;
+    const char *field; /* may be NULL */
+    const char *subject, *summary, *description;
+};
+
+static const char *name_of(const struct page *page, unsigned id)
+{
+    return recipe_name(page->recipe, field_by_id(id).field);
+}
+
+static bool is_supplied(const struct page *page, unsigned id)
+{
+    return !recipe_lacks(page->recipe, field_by_id(id).field);
+}
+
+static void begin(const struct page *page, const struct alert *alert)
+{
+    fprintf(page->out, "\n      - alert: %s\n        expr: |\n", alert->name);
+}
+
+/* The tables' text is printable, so it has nothing else to escape. */
+static void put_quoted(FILE *out, const char *text)
+{
+    for (; *text; text++)
+        fprintf(out, "%s%c", *text == '"' || *text == '\\' ? "\\" : "", *text);
+}
+
+static void end(const struct page *page, const struct alert *alert)
+{
+    FILE *out = page->out;
+    enum status status = alert->rule->status;
+    if (alert->wait)
+        fprintf(out, "        for: %s\n", alert->wait);
+    fprintf(out, "        labels: {severity: %s, status: %s, rule: %s%s%s}\n",
+            status == STATUS_UNHEALTHY ? "critical" : "warning", status_names[status],
+            alert->rule->name, alert->field ? ", field: " : "", alert->field ? alert->field : "");
+    fprintf(out, "        annotations:\n          summary: \"%s: ", alert->subject);
+    put_quoted(out, alert->summary);
+    fputs("\"\n          description: \"", out);
+    put_quoted(out, alert->description);
+    fputs("\"\n", out);
+}
+
+/* The field's samples without the blanks. `suffix` has any matchers and offset. */
+static struct promql readings(const struct page *page, unsigned id, const char *suffix)
+{
+    struct promql query;
+    AUTO_FREE char *series = xasprintf("%s%s", name_of(page, id), suffix);
+    /* A counter can pass the first blanks on its way up. */
+    if (field_by_id(id).field->kind == KIND_COUNTER)
+        text_format(query.text, sizeof query.text,
+                    "%s < " BLANK_DOUBLE " unless %s >= " BLANK_INT32 " <= " LAST_BLANK_INT32,
+                    series, series);
+    else
+        text_format(query.text, sizeof query.text, "%s < " BLANK_INT32, series);
+    return query;
+}
+
+static void put_value(const struct page *page, const char *before, unsigned id, const char *suffix)
+{
+    fprintf(page->out, LINE "%smax by " GPU " (\n" LINE "  %s\n" LINE ")", before,
+            readings(page, id, suffix).text);
+}
+
+/* Matchers for the models that `chosen` is true of, by their place in the table. */
+static struct promql match_models(const bool *chosen)
+{
+    struct promql words = {""}, matchers;
+    for (size_t i = 0; gpu_models[i].name; i++)
+        if (chosen[i] && !gpu_models[i].words)
+            text_append(words.text, sizeof words.text, "%s%s", *words.text ? "|" : "",
+                        gpu_models[i].name);
+    text_format(matchers.text, sizeof matchers.text,
+                "modelName=~\"" BEFORE_WORD "%s" AFTER_WORD "\", " NOT_VIRTUAL, words.text);
+    return matchers;
+}
+
+static bool *no_models(void)
+{
+    size_t count = 0;
+    while (gpu_models[count].name)
+        count++;
+    return xcalloc(count, sizeof(bool));
+}
+
+static void put_comparison(const struct page *page, const struct field_rule *row)
+{
+    static const char *const signs[] = {
+        [TEST_ABOVE] = ">", [TEST_BELOW] = "<", [TEST_EQUALS] = "=="};
+    put_value(page, "", row->field, "");
+    if (row->plus_field) {
+        fputc('\n', page->out);
+        put_value(page, "+ ", row->plus_field, "");
+    }
+    fprintf(page->out, " %s %.15g\n", signs[row->test], row->limit);
+}
+
+/* PromQL has no "and" for bits, but x % 2b is at least b just when bit b is set. */
+static void put_bits(const struct page *page, const struct field_rule *row)
+{
+    const char *joint = "";
+    fputs(LINE "group by " GPU " (\n", page->out);
+    for (unsigned bit = 1; bit <= (unsigned)row->limit; bit *= 2) {
+        if (!((unsigned)row->limit & bit))
+            continue;
+        fprintf(page->out, LINE "  %s(%s) %% %u >= %u\n", joint,
+                readings(page, row->field, "").text, 2 * bit, bit);
+        joint = "or ";
+    }
+    fputs(LINE ")\n", page->out);
+}
+
+/* Not increase(), which loses a counter when its pod changes, takes the return from a blank for a
+ * reset, and extrapolates. A true reset makes the difference negative. */
+static void put_growth(const struct page *page, const struct field_rule *row, const char *joint,
+                       const char *matchers, double limit)
+{
+    AUTO_FREE char *before = xasprintf(" offset %s", duration_format(row->window_ms).text);
+    put_value(page, joint, row->field, "");
+    fputc('\n', page->out);
+    put_value(page, "- ", row->field, before);
+    fprintf(page->out, " > %.9g\n", limit * (double)row->window_ms / SECOND_MS);
+    if (matchers)
+        fprintf(page->out, LINE "and on (UUID) %s{%s}\n", name_of(page, row->field), matchers);
+}
+
+/* One term for each limit that some models have. */
+static void put_rate(const struct page *page, const struct field_rule *row)
+{
+    if (!isnan(field_rule_limit(row, NULL))) {
+        put_growth(page, row, "", NULL, row->limit);
+        return;
+    }
+    AUTO_FREE bool *done = no_models();
+    for (size_t first = 0; gpu_models[first].name; first++) {
+        if (done[first])
+            continue;
+        AUTO_FREE bool *alike = no_models();
+        double limit = field_rule_limit(row, &gpu_models[first]);
+        for (size_t i = first; gpu_models[i].name; i++)
+            if (field_rule_limit(row, &gpu_models[i]) == limit)
+                alike[i] = done[i] = true;
+        put_growth(page, row, first ? "or " : "", match_models(alike).text, limit);
+    }
+}
+
+/* The field keeps its code long after the GPU has recovered, so only a new code counts. */
+static void put_xids(const struct page *page, const struct field_rule *row)
+{
+    const char *name = name_of(page, row->field), *joint = "";
+    fputs(LINE "count_values by " GPU " (\"xid\",\n", page->out);
+    for (unsigned code = 1; code <= XID_CODE_MAX; code++) {
+        if (!page->grave_xids[code])
+            continue;
+        unsigned first = code;
+        while (code < XID_CODE_MAX && page->grave_xids[code + 1])
+            code++;
+        if (first == code)
+            fprintf(page->out, LINE "  %s%s == %u\n", joint, name, code);
+        else
+            fprintf(page->out, LINE "  %s%s >= %u <= %u\n", joint, name, first, code);
+        joint = "or ";
+    }
+    fprintf(page->out,
+            LINE ")\n" LINE "unless on (UUID, xid)\n" LINE
+                 "count_values by (UUID) (\"xid\", last_over_time(%s[10m] offset 1h))\n",
+            name);
+}
+
+/* Gives "GPURemapFailed" for "gpu.remap-failed". */
+static struct phrase alert_name(const struct rule *rule)
+{
+    struct phrase name = {"GPU"};
+    struct span rest = span_of(rule->name);
+    span_take_field(&rest, '.');
+    while (!span_empty(rest)) {
+        struct span word = span_take_field(&rest, '-');
+        char initial = (char)toupper(*word.at++);
+        text_append(name.text, sizeof name.text, "%c%.*s", initial, SPAN_ARGS(word));
+    }
+    return name;
+}
+
+static void show_fault(const struct page *page, const struct field_rule *row)
+{
+    static void (*const put_test[])(const struct page *, const struct field_rule *) = {
+        [TEST_ABOVE] = put_comparison,  [TEST_BELOW] = put_comparison,
+        [TEST_EQUALS] = put_comparison, [TEST_BITS] = put_bits,
+        [TEST_RATE] = put_rate,         [TEST_XID] = put_xids,
+    };
+    if (row->test == TEST_XID && !memchr(page->grave_xids, true, XID_CODE_MAX + 1))
+        return;
+
+    struct phrase name = alert_name(row->rule);
+    struct time_text wait = duration_format(row->window_ms);
+    struct alert alert = {
+        .name = name.text,
+        .wait = row->window_ms && row->test != TEST_RATE ? wait.text : NULL,
+        .rule = row->rule,
+        .field = name_of(page, row->field),
+        .subject = row->test == TEST_XID ? HOST_AND_GPU ", Xid {{ $labels.xid }}" : HOST_AND_GPU,
+        .summary = row->rule->summary,
+        .description = row->rule->next_step,
+    };
+    begin(page, &alert);
+    put_test[row->test](page, row);
+    end(page, &alert);
+}
+
+/* A matcher for series that show a GPU to be there. Several, because any one may be missing. */
+static struct promql match_presence(const struct page *page, bool in_either_exporter)
+{
+    static const unsigned signs[] = {FIELD_SM_CLOCK, FIELD_GPU_TEMP, FIELD_POWER_USAGE,
+                                     FIELD_FB_USED};
+    struct promql matcher = {"__name__=~\""};
+    for (size_t i = 0; i < ARRAY_LEN(signs); i++)
+        text_append(matcher.text, sizeof matcher.text, "%s%s", i ? "|" : "",
+                    name_of(page, signs[i]));
+    if (in_either_exporter && page->recipe->beside_aks && is_supplied(page, FIELD_PCIE_WIDTH))
+        text_append(matcher.text, sizeof matcher.text, "|%s", name_of(page, FIELD_PCIE_WIDTH));
+    text_append(matcher.text, sizeof matcher.text, "\"");
+    return matcher;
+}
+
+static void show_gap(const struct page *page, const struct field *field)
+{
+    struct alert alert = {"GPUMetricMissing",
+                          "5m",
+                          &rules[RULE_GPU_COVERAGE],
+                          recipe_name(page->recipe, field),
+                          HOST_AND_GPU,
+                          rules[RULE_GPU_COVERAGE].summary,
+                          "Its health is unknown. Check the exporter's file with sickbay profile "
+                          "lint."};
+    AUTO_FREE bool *having = no_models();
+    for (size_t i = 0; gpu_models[i].name; i++)
+        having[i] = field_fits(field, &gpu_models[i]);
+    struct promql models = match_models(having);
+    bool not_with_mig = field->flags & FIELD_NOT_WITH_MIG;
+
+    begin(page, &alert);
+    fprintf(page->out, LINE "group by " GPU " ({\n" LINE "  %s,\n" LINE "  %s%s\n" LINE "})\n",
+            match_presence(page, false).text, field_fits(field, NULL) ? NOT_VIRTUAL : models.text,
+            not_with_mig ? ", GPU_I_ID=\"\"" : "");
+    fprintf(page->out, LINE "unless on (UUID) (%s)\n", readings(page, field->ids[0], "").text);
+    if (not_with_mig && is_supplied(page, FIELD_MIG_MODE))
+        fprintf(page->out, LINE "unless on (UUID) %s == 1\n", name_of(page, FIELD_MIG_MODE));
+    if ((field->flags & FIELD_NEEDS_ECC) && is_supplied(page, FIELD_ECC_MODE))
+        fprintf(page->out, LINE "unless on (UUID) %s == 0\n", name_of(page, FIELD_ECC_MODE));
+    end(page, &alert);
+}
+
+/* Where a "@" stands for match_presence(). */
+static void show_silence(const struct page *page, struct alert alert, const char *expression)
+{
+    alert.rule = &rules[RULE_GPU_COVERAGE];
+    begin(page, &alert);
+    for (struct span lines = span_of(expression); !span_empty(lines);) {
+        struct span line = span_take_field(&lines, '\n'), head = span_take_field(&line, '@');
+        fprintf(page->out, LINE "%.*s%s%.*s\n", SPAN_ARGS(head),
+                span_empty(line) ? "" : match_presence(page, true).text, SPAN_ARGS(line));
+    }
+    end(page, &alert);
+}
+
+static void show_silences(const struct page *page)
+{
+    show_silence(page,
+                 (struct alert){"GPUMetricsVanished", "5m", .subject = HOST_AND_GPU,
+                                .summary = "the exporter no longer reports this GPU",
+                                .description = "Its health is unknown. Look for Xids in dmesg."},
+                 "group by " GPU " (\n  last_over_time({@}[6h])\n)\n"
+                 "unless on (UUID) {@}\n"
+                 "and on (instance) up == 1");
+    show_silence(page,
+                 (struct alert){"GPUMetricsAbsent", "5m",
+                                .subject = "{{ or $labels.instance `Prometheus` }}",
+                                .summary = "no GPU is reported",
+                                .description = "Health is unknown. Check the exporter's log, and "
+                                               "that Prometheus scrapes it."},
+                 EXPORTER_UP " == 1\nunless on (job, instance) {@}\n"
+                             "or absent({@})\nunless on () " EXPORTER_UP);
+    show_silence(page,
+                 (struct alert){"GPUExporterDown", "2m", .subject = HOST,
+                                .summary = "the exporter does not answer",
+                                .description = "This is no hardware fault, but the GPUs' health is "
+                                               "unknown. Check the exporter."},
+                 EXPORTER_UP " == 0\n"
+                             "or up == 0 and on (job, instance) last_over_time({@}[6h])");
+}
+
+void show_alerts(FILE *out, const struct recipe *recipe, const bool *grave_xids)
+{
+    const struct page page = {out, recipe, grave_xids};
+    fprintf(out,
+            "# Written by sickbay profile render: %s.\n"
+            "# Scrape at least once a minute, in a job whose name has \"dcgm\" in it.\n"
+            "# Comparisons with " BLANK_INT32 " and above leave out DCGM's blank values.\n",
+            recipe_title(recipe).text);
+
+    fputs("groups:\n  - name: sickbay-gpu-faults\n    rules:", out);
+    for (const struct field_rule *row = field_rules; row->rule; row++)
+        if (!recipe_row_outlook(recipe, row, NULL).lack)
+            show_fault(&page, row);
+
+    fputs("\n  - name: sickbay-gpu-coverage\n    rules:", out);
+    for (const struct field *field = fields; field->name; field++)
+        if ((field->flags & FIELD_REQUIRED) && !recipe_lacks(recipe, field))
+            show_gap(&page, field);
+    show_silences(&page);
+}

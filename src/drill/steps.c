@@ -1,0 +1,345 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "drill/steps.h"
+
+#include <inttypes.h>
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "k8s/conditions.h"
+#include "k8s/names.h"
+#include "k8s/node.h"
+#include "k8s/node_marks.h"
+#include "model/mark.h"
+#include "slurm/reason.h"
+
+#define AWAITED(...) error_set(detail, STEP_AWAITED, __VA_ARGS__)
+#define PASSED(...) error_set(detail, STEP_PASSED, __VA_ARGS__)
+#define NOT_APPLICABLE(...) error_set(detail, STEP_NOT_APPLICABLE, __VA_ARGS__)
+#define FAILED(...) error_set(detail, STEP_FAILED, __VA_ARGS__)
+
+const char *const step_result_names[] = {"awaited", "passed", "not-applicable", "failed", NULL};
+
+static bool is_set(const struct drill_run *run, enum setting_id id)
+{
+    return settings_flag(&run->witness.settings, id);
+}
+
+static bool finding_is(const struct drill_run *run, const char *flag)
+{
+    return json_is_true(tree_at(run->finding, flag));
+}
+
+static bool is_about_gpu(const struct drill_run *run)
+{
+    return span_starts(span_of(tree_text(run->finding, "subject")), "gpu/");
+}
+
+static bool is_grave(const struct drill_run *run)
+{
+    return tree_says(run->finding, "status", "unhealthy") &&
+           !tree_says(run->finding, "state", "silenced");
+}
+
+/* Whether the marks have this drill, and not just an earlier one. */
+static bool has_our_mark(const struct drill_run *run, const char *marks)
+{
+    AUTO_FREE char *word = xasprintf(" drill=%s ", tree_text(run->ticket, "expires"));
+    return strstr(marks, word) != NULL;
+}
+
+static const char *marks_of(const json_t *node)
+{
+    return tree_text(node, "metadata", "annotations", ANNOTATION_MARKS);
+}
+
+static const json_t *our_condition(const struct drill_run *run)
+{
+    return node_condition(run->witness.node.answer,
+                          is_about_gpu(run) ? CONDITION_GPU : CONDITION_HOST);
+}
+
+const char *drill_run_ended(const struct drill_run *run)
+{
+    const json_t *progress = run->agent.answer;
+    if (!progress)
+        return run->agent.trouble.text;
+    if (!tree_says(progress, "id", tree_text(run->ticket, "id")))
+        return "the agent has restarted";
+    return json_string_value(tree_at(progress, "ended"));
+}
+
+static enum step_result see_finding(const struct drill_run *run, struct error *detail)
+{
+    if (!run->finding)
+        return AWAITED("the agent has no such finding");
+    return PASSED("%s: %s (%s%s%s)", tree_text(run->finding, "subject"),
+                  tree_text(run->finding, "summary"), tree_text(run->finding, "status"),
+                  is_grave(run) ? ", " : "",
+                  is_grave(run) ? certainty_name(finding_is(run, "certain")) : "");
+}
+
+/* A real fault on the same side takes the condition for itself. */
+static enum step_result see_condition(const struct drill_run *run, struct error *detail)
+{
+    const json_t *condition = our_condition(run);
+    bool is_decided = tree_says(condition, "status", "True") ||
+                      tree_says(condition, "reason", DRILL_LABEL REASON_HELD_BACK);
+    bool is_shown =
+        is_decided && (strstr(tree_text(condition, "message"), tree_text(run->finding, "summary")));
+    if (!condition)
+        return AWAITED("the Node has no condition of ours");
+    error_write(detail, "%s is %s (%s)", tree_text(condition, "type"),
+                tree_text(condition, "status"), tree_text(condition, "reason"));
+    return is_shown ? STEP_PASSED : STEP_AWAITED;
+}
+
+/* Nothing is taken out that the budget holds back, and it is long in changing its mind. But
+ * to spare a CLOUD node is what the settings ask for. */
+static enum step_result await_removal(const struct drill_run *run, const char *lack,
+                                      struct error *detail)
+{
+    const char *held_back = tree_text(run->agent.answer, "held_back");
+    if (finding_is(run, "held_back") && *held_back)
+        return strstr(held_back, CLOUD_REFUSAL) ? NOT_APPLICABLE("%s", held_back)
+                                                : FAILED("%s", held_back);
+    return AWAITED("%s%s", lack,
+                   finding_is(run, "certain") ? ""
+                                              : ", and the budget may need a longer --timeout");
+}
+
+static enum step_result see_taint(const struct drill_run *run, struct error *detail)
+{
+    const json_t *node = run->witness.node.answer;
+    const char *key = settings_text(&run->witness.settings, SETTING_KUBERNETES_TAINT_KEY);
+    const char *scope = settings_text(&run->witness.settings, SETTING_KUBERNETES_SCOPE);
+    bool is_marked = has_our_mark(run, marks_of(node));
+    bool is_tainted = tree_find(tree_at(node, "spec", "taints"), "key", key) != NULL;
+    bool is_cordoned = json_is_true(tree_at(node, "spec", "unschedulable"));
+
+    /* The marks and the taint are written together. */
+    if (is_marked && !is_tainted && is_about_gpu(run) && strcmp(scope, "gpu") == 0)
+        return NOT_APPLICABLE("kubernetes.scope is gpu, so withdrawal is enough");
+    if (!is_marked || !is_tainted)
+        return await_removal(
+            run, is_tainted ? "the Node lacks the drill's mark" : "the Node is not tainted",
+            detail);
+    if (is_set(run, SETTING_KUBERNETES_CORDON) && !is_cordoned)
+        return AWAITED("the Node is tainted, but not cordoned");
+    return PASSED("%s:" TAINT_EFFECT "%s", key, is_cordoned ? ", and cordoned" : "");
+}
+
+/* An inferred finding drains the node to claim its place, and may yet step back. */
+static enum step_result see_drain(const struct drill_run *run, struct error *detail)
+{
+    const char *reason = tree_text(run->witness.drain.answer, "reason");
+    if (has_our_mark(run, reason) && (finding_is(run, "certain") || strstr(reason, " budget=")))
+        return PASSED("%s", reason);
+    if (*reason && !reason_is_ours(reason))
+        return FAILED("somebody else has taken the node out: %s", reason);
+    return await_removal(run, "the node is not drained", detail);
+}
+
+static enum step_result see_allocatable(const struct drill_run *run, struct error *detail)
+{
+    uint64_t was = node_count_devices(run->node_before).allocatable;
+    uint64_t now = node_count_devices(run->witness.node.answer).allocatable;
+    if (!run->node_before)
+        return FAILED("the Node could not be read before the drill");
+    if (now < was)
+        return PASSED("fell from %" PRIu64 " to %" PRIu64, was, now);
+    AUTO_FREE char *lack = xasprintf("it is still %" PRIu64, now);
+    return await_removal(run, lack, detail);
+}
+
+static enum step_result see_fleet(const struct drill_run *run, struct error *detail)
+{
+    const json_t *report = run->witness.fleet.answer;
+    const json_t *shown =
+        tree_find(tree_at(report, "findings"), "id", tree_text(run->finding, "id"));
+    if (!json_is_true(tree_at(shown, "drill")) ||
+        !tree_says(shown, "clears", tree_text(run->finding, "clears"))) /* which has its expiry */
+        return AWAITED("the server does not show the drill");
+    return PASSED("the server shows the node as %s, in a drill", tree_text(report, "status"));
+}
+
+/* What the drill has left in Kubernetes, or NULL. */
+static const char *trace_on_node(const struct drill_run *run)
+{
+    const json_t *node = run->witness.node.answer;
+    struct fault_key cause = node_cause(node);
+    bool was_withdrawn = run->steps[STEP_ALLOCATABLE].result == STEP_PASSED;
+    if (!node)
+        return run->witness.node.trouble.text;
+    if (run->agent.answer ? has_our_mark(run, marks_of(node)) : cause.drill)
+        return "the Node still has the drill's mark";
+    if (condition_is_drill(our_condition(run)))
+        return "the Node's condition still shows the drill";
+    if (cause.rule[0])
+        return NULL;
+    if (node_holdings(node))
+        return "the Node is still taken out";
+    if (was_withdrawn &&
+        node_count_devices(node).allocatable < node_count_devices(run->node_before).allocatable)
+        return "allocatable has not come back";
+    return NULL;
+}
+
+static const char *trace_in_slurm(const struct drill_run *run)
+{
+    const char *reason = tree_text(run->witness.drain.answer, "reason");
+    if (!run->witness.drain.answer)
+        return run->witness.drain.trouble.text;
+    return (run->agent.answer ? has_our_mark(run, reason) : reason_cause(reason).drill)
+               ? "the node is still drained for the drill"
+               : NULL;
+}
+
+static enum step_result see_return(const struct drill_run *run, struct error *detail)
+{
+    const struct witness *witness = &run->witness;
+    const char *trace = drill_run_ended(run) ? NULL : "the agent still has the drill";
+    if (!trace && witness->kube)
+        trace = trace_on_node(run);
+    if (!trace && is_set(run, SETTING_SLURM_ENABLED))
+        trace = trace_in_slurm(run);
+    if (trace)
+        return AWAITED("%s", trace);
+
+    struct fault_key cause = node_cause(witness->node.answer);
+    const char *real = tree_text(run->agent.answer, "real");
+    if (*real || (cause.rule[0] && !cause.drill))
+        return NOT_APPLICABLE("the drill is over, but there is a real fault: %s",
+                              *real ? real : fault_key_id(&cause).text);
+    if (json_is_true(tree_at(witness->drain.answer, "out")))
+        return NOT_APPLICABLE("the drill is over, but the node is out for: %s",
+                              tree_text(witness->drain.answer, "reason"));
+    if (!run->agent.answer)
+        return FAILED("%s; this command has seen to it that the drill holds nothing out",
+                      run->agent.trouble.text);
+    if (!is_grave(run) || finding_is(run, "held_back") || is_set(run, SETTING_DRY_RUN))
+        return NOT_APPLICABLE("the drill is over, and the node never left");
+    return PASSED("%s is %s", witness->node_name, tree_text(run->agent.answer, "node", "status"));
+}
+
+/* The excuses say why a step does not apply, or return NULL. */
+
+static const char *excuse_actors(const struct drill_run *run)
+{
+    if (tree_says(run->finding, "state", "silenced"))
+        return "the finding is silenced";
+    if (!is_grave(run))
+        return "only an unhealthy finding takes anything out";
+    return is_set(run, SETTING_DRY_RUN) ? "dry_run is on" : NULL;
+}
+
+static const char *excuse_kubernetes(const struct drill_run *run)
+{
+    return run->witness.kube ? excuse_actors(run) : "kubernetes.enabled is off";
+}
+
+static const char *excuse_slurm(const struct drill_run *run)
+{
+    return is_set(run, SETTING_SLURM_ENABLED) ? excuse_actors(run) : "slurm.enabled is off";
+}
+
+static const char *excuse_allocatable(const struct drill_run *run)
+{
+    const json_t *node = run->node_before;
+    bool by_proxy = is_set(run, SETTING_KUBERNETES_PROXY);
+    if (excuse_kubernetes(run))
+        return excuse_kubernetes(run);
+    if (!is_about_gpu(run))
+        return "the fault is not a GPU's";
+    if (!by_proxy && !is_set(run, SETTING_KUBERNETES_BY_LABEL))
+        return "kubernetes.proxy_device_plugin and withdraw_by_label are off";
+    if (node && !node_count_devices(node).allocatable)
+        return "the Node offers no GPUs";
+    if (node && !by_proxy &&
+        !tree_says(tree_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "true"))
+        return "the GPU Operator runs no device plugin here";
+    return NULL;
+}
+
+static const char *excuse_fleet(const struct drill_run *run)
+{
+    return settings_text(&run->witness.settings, SETTING_FLEET_URL) ? NULL : "fleet.url is not set";
+}
+
+static const struct step_row {
+    const char *name;
+    enum step_result (*see)(const struct drill_run *run, struct error *detail);
+    const char *(*excuse)(const struct drill_run *run);
+    enum source source; /* that shows it */
+} rows[STEP_COUNT] = {
+    [STEP_DETECTED] = {"detected", see_finding, NULL, SOURCE_AGENT},
+    [STEP_CONDITION] = {"condition", see_condition, excuse_kubernetes, SOURCE_KUBERNETES},
+    [STEP_TAINT] = {"taint", see_taint, excuse_kubernetes, SOURCE_KUBERNETES},
+    [STEP_DRAIN] = {"drain", see_drain, excuse_slurm, SOURCE_SLURM},
+    [STEP_ALLOCATABLE] = {"allocatable", see_allocatable, excuse_allocatable, SOURCE_DEVICE_PLUGIN},
+    [STEP_FLEET] = {"fleet", see_fleet, excuse_fleet, SOURCE_FLEET},
+    [STEP_RETURN] = {"back in service", see_return, NULL, SOURCE_AGENT},
+};
+
+const char *drill_step_name(enum step_id id)
+{
+    return rows[id].name;
+}
+
+static enum step_result weigh(const struct drill_run *run, const struct step_row *row,
+                              struct error *detail)
+{
+    const struct witness *witness = &run->witness;
+    const struct testimony *testimony = row->source == SOURCE_SLURM   ? &witness->drain
+                                        : row->source == SOURCE_FLEET ? &witness->fleet
+                                                                      : &witness->node;
+    if (!row->excuse)
+        return row->see(run, detail);
+    if (!run->finding)
+        return run->steps[STEP_DETECTED].result ? NOT_APPLICABLE("nothing was detected")
+                                                : STEP_AWAITED;
+    if (row->excuse(run))
+        return NOT_APPLICABLE("%s", row->excuse(run));
+    if (!testimony->answer)
+        return AWAITED("it cannot be read back: %s", testimony->trouble.text);
+    return row->see(run, detail);
+}
+
+/* The agent's own account of what stands in its way. */
+static void add_trouble(const struct drill_run *run, enum source source, struct error *detail)
+{
+    const json_t *coverage =
+        tree_find(tree_at(run->agent.answer, "node", "coverage"), "source", source_names[source]);
+    if (tree_says(coverage, "state", coverage_state_names[COVERAGE_BLIND]))
+        text_append(detail->text, sizeof detail->text, "; the agent says: %s",
+                    tree_text(coverage, "detail"));
+}
+
+void drill_step_review(struct drill_run *run, enum step_id id, int64_t after_ms,
+                       const char *last_word)
+{
+    struct drill_step *step = &run->steps[id];
+    if (step->result != STEP_AWAITED)
+        return;
+    step->after_ms = after_ms;
+    step->result = weigh(run, &rows[id], &step->detail);
+    if (step->result != STEP_AWAITED || !last_word)
+        return;
+
+    step->result = STEP_FAILED;
+    text_append(step->detail.text, sizeof step->detail.text, "; %s", last_word);
+    if (id == STEP_RETURN) {
+        add_trouble(run, SOURCE_KUBERNETES, &step->detail);
+        add_trouble(run, SOURCE_SLURM, &step->detail);
+    } else {
+        add_trouble(run, rows[id].source, &step->detail);
+    }
+}
+
+void drill_run_clear(struct drill_run *run)
+{
+    witness_clear(&run->witness);
+    testimony_set(&run->agent, NULL);
+    json_decref(run->node_before);
+    json_decref(run->ticket);
+    json_decref(run->finding);
+}

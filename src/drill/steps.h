@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* steps: what should follow from a drill, and whether it has. Nothing here does I/O. */
+#pragma once
+
+#include "drill/observer.h"
+
+enum step_id {
+    STEP_DETECTED,
+    STEP_CONDITION,
+    STEP_TAINT,
+    STEP_DRAIN,
+    STEP_ALLOCATABLE,
+    STEP_FLEET,
+    STEP_RETURN, /* the only one that follows the drill's end */
+    STEP_COUNT,
+};
+
+enum step_result {
+    STEP_AWAITED,
+    STEP_PASSED,
+    STEP_NOT_APPLICABLE,
+    STEP_FAILED,
+};
+
+extern const char *const step_result_names[];
+
+struct drill_step {
+    enum step_result result;
+    int64_t after_ms; /* since the drill began */
+    struct error detail;
+};
+
+struct drill_run {
+    struct witness witness;
+    struct testimony agent; /* its progress */
+    json_t *node_before;    /* may be NULL */
+    json_t *ticket;         /* {"id", "expires"} */
+    json_t *finding;        /* as last seen; NULL until it is detected */
+    struct drill_step steps[STEP_COUNT];
+};
+
+const char *drill_step_name(enum step_id id);
+
+/* Why the agent no longer has the drill, or NULL. */
+const char *drill_run_ended(const struct drill_run *run);
+
+/* Weighs a step that is awaited against the latest testimony. With a `last_word`, it is not awaited
+ * any longer, and that says why. */
+void drill_step_review(struct drill_run *run, enum step_id id, int64_t after_ms,
+                       const char *last_word);
+
+void drill_run_clear(struct drill_run *run);

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "engine/agent_state.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/json_path.h"
+#include "config/overrides.h"
+#include "engine/privacy.h"
+#include "judge/checkpoint.h"
+
+enum {
+    READINGS_MAX = SOURCE_COUNT + 1 /* the GPUs' metrics come twice */
+};
+
+static json_t *save_state(const struct node_state *state, bool privileged)
+{
+    json_auto_t *saved = checkpoint_save(state);
+    struct node_state *copy = NULL;
+    struct error ignored; /* the reader will miss the state */
+    if (privileged)
+        return STEAL(saved);
+    if (checkpoint_load(saved, &copy, &ignored) < 0)
+        return NULL;
+    privacy_filter_state(copy);
+    json_t *public = checkpoint_save(copy);
+    node_state_free(copy);
+    return public;
+}
+
+static void add_reading(json_t *list, struct observation reading)
+{
+    reading.text = span_of("");
+    json_array_append_new(list, observation_save(&reading));
+}
+
+static json_t *save_readings(const struct latest_readings *readings, bool privileged)
+{
+    json_t *list = json_array();
+    if (readings->survey)
+        add_reading(list, (struct observation){OBSERVED_SURVEY, .source = SOURCE_NVML,
+                                               .survey = readings->survey});
+    if (readings->probed)
+        add_reading(list, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_NVML,
+                                               .telemetry = readings->probed});
+    if (readings->judged)
+        add_reading(list, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_GPU_METRICS,
+                                               .telemetry = readings->judged});
+    for (enum source source = 0; source < SOURCE_COUNT; source++) {
+        if (!readings->parts[source])
+            continue;
+        AUTO(parts_clear) struct parts parts = parts_copy(readings->parts[source]);
+        if (!privileged)
+            privacy_filter_parts(source, &parts);
+        add_reading(list, (struct observation){OBSERVED_PARTS, .source = source, .parts = &parts});
+    }
+    return list;
+}
+
+json_t *snapshot_save(const struct keeper *keeper, const struct latest_readings *readings,
+                      bool privileged)
+{
+    const struct policy *policy = &keeper->site->policy;
+    // clang-format off
+    return json_pack("{so* so sO* sb sb so}",
+        "state", save_state(keeper->state, privileged),
+        "settings", overrides_export(keeper->site),
+        "pods", keeper->pods,
+        "dry_run", policy->dry_run,
+        "proves", policy->repair.proves,
+        "readings", save_readings(readings, privileged));
+    // clang-format on
+}
+
+static void place_reading(struct latest_readings *readings, const struct observation *seen)
+{
+    if (seen->kind == OBSERVED_SURVEY)
+        readings->survey = seen->survey;
+    else if (seen->kind == OBSERVED_PARTS)
+        readings->parts[seen->source] = seen->parts;
+    else if (seen->kind == OBSERVED_TELEMETRY)
+        *(seen->source == SOURCE_NVML ? &readings->probed : &readings->judged) = seen->telemetry;
+}
+
+int snapshot_load(const json_t *saved, struct snapshot *out, struct error *err)
+{
+    const json_t *readings = tree_at(saved, "readings");
+    out->settings = tree_at(saved, "settings");
+    out->pods = tree_at(saved, "pods");
+    out->dry_run = json_is_true(tree_at(saved, "dry_run"));
+    out->proves = json_is_true(tree_at(saved, "proves"));
+    out->storage = xcalloc(READINGS_MAX, sizeof *out->storage);
+
+    int rc = checkpoint_load(tree_at(saved, "state"), &out->memory.state, err);
+    for (size_t i = 0; rc == 0 && i < json_array_size(readings) && i < READINGS_MAX; i++) {
+        struct kept_observation *kept = &out->storage[out->stored++];
+        rc = observation_load(json_array_get(readings, i), kept, err);
+        place_reading(&out->readings, &kept->seen);
+    }
+    if (rc < 0)
+        error_prefix(err, "cannot read what the agent knows");
+    return rc < 0 ? -EPROTO : 0;
+}
+
+void snapshot_clear(struct snapshot *snapshot)
+{
+    memory_clear(&snapshot->memory);
+    for (size_t i = 0; i < snapshot->stored; i++)
+        kept_observation_clear(&snapshot->storage[i]);
+    free(STEAL(snapshot->storage));
+}

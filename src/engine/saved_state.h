@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* saved_state: what a keeper carries from one run to the next: the judge's state, the machine that
+ * it was of, and the place in the kernel log. */
+#pragma once
+
+#include "base/retention.h"
+#include "judge/state.h"
+#include "read/host/machine.h"
+#include "read/kernel/follow.h"
+#include "store/store.h"
+
+struct memory {
+    struct node_state *state; /* NULL if there was none */
+    struct machine machine;
+    struct log_cursor cursor;
+    json_t *said; /* by a dry run, as the keeper has it; may be NULL */
+    struct retention retention;
+    bool unread;      /* loading failed, and the history is still there */
+    bool from_backup; /* the history had no checkpoint, so this is its copy */
+    bool lost;        /* the node has had a checkpoint, and neither is left */
+};
+
+/* The caller owns the result. */
+json_t *memory_save(struct memory memory);
+
+/* Fills in *out whatever the result; release it with memory_clear(). A checkpoint that makes no
+ * sense is damage. */
+int memory_load(struct store *store, struct memory *out, struct error *err);
+
+void memory_clear(struct memory *memory);

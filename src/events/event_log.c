@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "events/event_log.h"
+
+#include "base/file.h"
+#include "base/json_path.h"
+#include "base/text.h"
+#include "events/event_time.h"
+#include "events/json_splitter.h"
+#include "read/file/lines.h"
+
+#define LAST_TIME_MS INT64_C(253402300799999) /* the end of the year 9999 */
+
+enum {
+    QUOTED_MAX = 60,
+    TEXT_OUTPUT_FIELDS = 4, /* before the message, in aws --output text */
+};
+
+struct reading {
+    struct event_log *log;
+    const char *title;
+    struct splitter splitter;
+    size_t line;
+    int64_t stamp_ms; /* that stood before the coming object */
+    bool skipping;    /* the rest of this line */
+};
+
+static void refuse(struct reading *reading, size_t line, const char *why, struct span text)
+{
+    struct error err;
+    struct span quoted = span_head(text, QUOTED_MAX);
+    error_write(&err, "%s:%zu: skipped, as %s", reading->title, line, why);
+    if (!span_empty(quoted))
+        text_append(err.text, sizeof err.text, ": %.*s", SPAN_ARGS(quoted));
+    reading->log->bad_lines++;
+    reading->log->refuse(reading->log->context, &err);
+}
+
+/* Text that quotes an event is not one, but nor is it passed over in silence. */
+static void skip_text(struct reading *reading, size_t line, struct span text, bool is_whole_line)
+{
+    if (span_find(text, "\"event-type\""))
+        refuse(reading, line, "it has an event among other text", text);
+    else
+        reading->log->text_lines += is_whole_line;
+    reading->stamp_ms = TIME_UNKNOWN;
+}
+
+/* The caller owns the result, which is NULL after a refusal. */
+static json_t *parse(struct reading *reading, size_t line, struct span text)
+{
+    json_error_t problem;
+    json_t *json = json_loadb(text.at, span_len(text), JSON_ALLOW_NUL, &problem);
+    if (!json) {
+        AUTO_FREE char *why = xasprintf("it is not JSON (%s)", problem.text);
+        refuse(reading, line, why, text);
+    }
+    return json;
+}
+
+static void deliver(struct reading *reading, const json_t *json, struct span text, int64_t other_ms)
+{
+    int64_t time_ms = moment_of(json);
+    reading->log->events++;
+    reading->log->take(reading->log->context,
+                       &(struct logged_event){json, text, time_ms ? time_ms : other_ms});
+}
+
+static int64_t export_time_ms(const json_t *record)
+{
+    const json_t *stamp = tree_at(record, "timestamp");
+    json_int_t ms = json_integer_value(stamp);
+    return ms > 0 && ms <= LAST_TIME_MS ? ms : moment_parse(span_of(tree_string(stamp)));
+}
+
+static struct span message_of(const json_t *record)
+{
+    struct span text = span_of(tree_text(record, "message"));
+    while (!span_empty(text) && text.end[-1] == '\n')
+        text.end--;
+    return span_trim(text);
+}
+
+/* An export's record holds a line of the log as its message. */
+static bool is_export_record(const json_t *json, bool listed)
+{
+    return !tree_at(json, "event-type") && json_is_string(tree_at(json, "message")) &&
+           (tree_at(json, "ingestionTime") || (listed && tree_at(json, "timestamp")) ||
+            splitter_can_start(message_of(json)));
+}
+
+static void unwrap(struct reading *reading, size_t line, const json_t *record)
+{
+    struct span text = message_of(record);
+    if (!span_starts(text, "{") || !splitter_can_start(text)) {
+        skip_text(reading, line, text, true);
+        return;
+    }
+    json_auto_t *json = parse(reading, line, text);
+    if (json)
+        deliver(reading, json, text, export_time_ms(record));
+}
+
+/* A row of Logs Insights is a list of {"field", "value"} from the API, and an object from the
+ * console. */
+static json_t *field_of(const json_t *row, const char *name)
+{
+    return json_is_array(row) ? tree_at(tree_find(row, "field", name), "value")
+                              : tree_at(row, name);
+}
+
+static bool is_insights_row(const json_t *json)
+{
+    return json_is_array(json) || (!tree_at(json, "event-type") && tree_at(json, "@message"));
+}
+
+/* The console gives a message that is JSON as an object. */
+static void unwrap_row(struct reading *reading, const struct split *split, const json_t *row)
+{
+    json_t *message = field_of(row, "@message");
+    if (!message) {
+        refuse(reading, split->line, "its query did not ask for @message", split->text);
+        return;
+    }
+    AUTO_FREE char *written = json_dumps(message, JSON_COMPACT);
+    json_auto_t *record = json_pack("{ss sO*}", "message", written ?: tree_string(message),
+                                    "timestamp", field_of(row, "@timestamp"));
+    unwrap(reading, split->line, record);
+}
+
+static void take_split(void *context, const struct split *split)
+{
+    struct reading *reading = context;
+    int64_t stamp_ms = reading->stamp_ms;
+    reading->stamp_ms = TIME_UNKNOWN;
+    if (split->trouble) {
+        refuse(reading, split->line, split->trouble, split->text);
+        return;
+    }
+    json_auto_t *json = parse(reading, split->line, split->text);
+    if (is_insights_row(json))
+        unwrap_row(reading, split, json);
+    else if (json && is_export_record(json, split->listed))
+        unwrap(reading, split->line, json);
+    else if (json)
+        deliver(reading, json, split->text, stamp_ms);
+}
+
+/* Takes what an export puts before a message: its time and perhaps its stream, or the cells of
+ * aws --output text. */
+static void take_prefix(struct reading *reading, struct span *text)
+{
+    if (span_starts(*text, "EVENTS\t")) {
+        for (int i = 0; i < TEXT_OUTPUT_FIELDS && !span_starts(*text, "{"); i++)
+            span_take_field(text, '\t');
+        return;
+    }
+    struct span rest = *text;
+    int64_t stamp_ms = moment_parse(span_take_field(&rest, ' '));
+    if (stamp_ms == TIME_UNKNOWN)
+        return;
+    reading->stamp_ms = stamp_ms;
+    if (!span_starts(rest, "{"))
+        span_take_field(&rest, ' ');
+    *text = rest;
+}
+
+static void take_piece(struct reading *reading, struct span text, bool starts_line)
+{
+    struct splitter *splitter = &reading->splitter;
+    if (starts_line) {
+        reading->line++;
+        reading->skipping = false;
+        splitter_begin_line(splitter, text);
+        if (!splitter_is_busy(splitter))
+            take_prefix(reading, &text);
+    }
+    for (bool first = starts_line; !reading->skipping; first = false) {
+        if (!splitter_is_busy(splitter))
+            span_skip_blanks(&text);
+        if (span_empty(text))
+            return;
+        if (splitter_is_busy(splitter) || splitter_can_start(text))
+            splitter_feed(splitter, &text, reading->line);
+        else if ((reading->skipping = !span_take(&text, ",")))
+            skip_text(reading, reading->line, text, first);
+    }
+}
+
+int event_log_read(struct event_log *log, const char *path, struct error *err)
+{
+    int fd = file_open(path, err);
+    if (fd < 0)
+        return fd;
+    struct reading reading = {log, file_title(path), {take_split, &reading}};
+    AUTO(lines_close) struct lines *lines = lines_open_whole(fd, reading.title);
+
+    int rc;
+    struct span piece;
+    for (bool starts_line = true; (rc = lines_next(lines, &piece, err)) > 0;) {
+        take_piece(&reading, piece, starts_line);
+        starts_line = !lines_more_follows(lines);
+        if (starts_line)
+            splitter_end_line(&reading.splitter);
+    }
+    splitter_finish(&reading.splitter);
+    return rc;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* nodes: the nodes as a reader sees them. One that has missed three heartbeats is silent, and so
+ * unknown, whatever it last said. */
+#pragma once
+
+#include "base/map.h"
+#include "fleet/api/query.h"
+#include "fleet/ingest/heartbeats.h"
+
+struct node_row {
+    char *cluster, *machine, *name, *scheduler, *gone_reason;
+    char *concern; /* JSON, or empty */
+    char *key;     /* of the machine */
+    int64_t first_ms, heard_ms, interval_ms, gone_ms;
+    enum status status;
+    enum removal_kind removal;
+    size_t gpus;
+    bool silent, gone;
+};
+
+struct nodes {
+    struct node_row *items; /* by name */
+    size_t count;
+    struct map machines;
+};
+
+/* Those of the question's cluster that were not gone before its range. */
+struct nodes nodes_load(const struct question *question);
+
+/* Every one that has had this name, or is this machine. */
+struct nodes nodes_load_kin(const struct question *question, const char *name, const char *machine);
+void nodes_clear(struct nodes *nodes);
+
+/* The machine under its latest name, or NULL. */
+const struct node_row *nodes_find(const struct nodes *nodes, const char *cluster,
+                                  const char *machine);
+
+/* Whether `a` has a better claim than `b` to a name or machine they share. */
+bool node_is_later(const struct node_row *a, const struct node_row *b);
+
+/* {"node", "machine", "cluster", "status"}. The caller owns it. */
+json_t *node_json(const struct node_row *node);
+
+/* The node's part of a report, as JSON text. The caller owns it. */
+char *node_report_text(struct sql *db, const struct node_row *node);
+
+struct fleet_count {
+    size_t nodes, in_service, gone, by_status[STATUS_COUNT];
+    size_t gpus, gpus_in_service;
+    size_t by_removal[REMOVAL_CERTAIN + 1], budget;
+};
+
+struct fleet_count nodes_count(const struct nodes *nodes, struct share budget);

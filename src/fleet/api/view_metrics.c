@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* view_metrics: the metrics of events as JSON, and the cluster and this server for Prometheus. */
+#include <math.h>
+
+#include "events/dashboard.h"
+#include "fleet/api/nodes.h"
+#include "fleet/api/routes.h"
+#include "fleet/ingest/rollups.h"
+#include "show/metrics.h"
+
+int view_metrics(const struct question *question, FILE *out, struct error *err UNUSED)
+{
+    AUTO(tally_clear) struct tally tally = {0};
+    tally_init(&tally, &question->fleet->metrics);
+    bool complete = points_read(question, &tally);
+    json_auto_t *answer = dashboard_json(&tally);
+    json_object_set_new(answer, "complete", json_boolean(complete));
+    json_dumpf(answer, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    fputc('\n', out);
+    return 0;
+}
+
+struct page {
+    FILE *out;
+    const char *name; /* of the family in hand */
+};
+
+static void begin(struct page *page, const char *name, const char *help)
+{
+    page->name = name;
+    fprintf(page->out, "# HELP sickbay_fleet_%s %s\n# TYPE sickbay_fleet_%s %s\n", name, help, name,
+            strstr(name, "_total") ? "counter" : "gauge");
+}
+
+/* `labels` are names and values, and end with NULL. */
+static void put_sample(const struct page *page, double value, const char *const *labels)
+{
+    fprintf(page->out, "sickbay_fleet_%s", page->name);
+    for (const char *const *label = labels; *label; label += 2)
+        metrics_put_label(page->out, label == labels ? '{' : ',', label[0], label[1]);
+    fprintf(page->out, "%s %.15g\n", *labels ? "}" : "", value);
+}
+
+#define SAMPLE(page, value, ...) \
+    put_sample(page, (double)(value), (const char *const[]){__VA_ARGS__, NULL})
+
+static void expose_cluster(struct page *page, const struct question *question)
+{
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(question);
+    struct fleet_count count = nodes_count(&nodes, question->fleet->site.policy.budget);
+    const struct {
+        const char *name, *help;
+        size_t value;
+    } gauges[] = {
+        {"nodes_in_service", "Nodes that are heard from and not taken out.", count.in_service},
+        {"gpus", "GPUs of the nodes that are not gone.", count.gpus},
+        {"gpus_in_service", "GPUs of the nodes in service.", count.gpus_in_service},
+        {"budget_limit", "Nodes that inferred findings may take out.", count.budget},
+        {"budget_used", "Nodes that they have.", count.by_removal[REMOVAL_INFERRED]},
+        {"held_back", "Nodes that the budget holds back.", count.by_removal[REMOVAL_HELD_BACK]},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(gauges); i++) {
+        begin(page, gauges[i].name, gauges[i].help);
+        SAMPLE(page, gauges[i].value, NULL);
+    }
+    begin(page, "nodes", "Nodes that are not gone, by status.");
+    for (enum status status = 0; status < STATUS_COUNT; status++)
+        SAMPLE(page, count.by_status[status], "status", status_names[status]);
+    begin(page, "node_silent", "1 for each node that has missed three heartbeats.");
+    for (size_t i = 0; i < nodes.count; i++)
+        if (nodes.items[i].silent)
+            SAMPLE(page, 1, "cluster", nodes.items[i].cluster, "node", nodes.items[i].name);
+}
+
+static void expose_events(struct page *page, const struct question *question)
+{
+    const struct metric_set *set = &question->fleet->metrics;
+    AUTO(tally_clear) struct tally tally = {0};
+    tally_init(&tally, set);
+    points_read(question, &tally);
+    begin(page, "event_metric", "Each metric's statistic over the last five minutes.");
+    for (size_t i = 0; i < set->count; i++) {
+        double value = bucket_value(&tally.totals[i], set->items[i].row.statistic);
+        if (!isnan(value))
+            SAMPLE(page, value, "metric", set->items[i].row.name);
+    }
+}
+
+int view_exposition(const struct question *question, FILE *out, struct error *err UNUSED)
+{
+    static const char *const outcomes[FATE_COUNT] = {"accepted", "duplicate", "rejected"};
+    struct page page = {out};
+    expose_cluster(&page, question);
+    expose_events(&page, question);
+    begin(&page, "lines_total", "Lines that this replica has taken in.");
+    for (size_t i = 0; i < FATE_COUNT; i++)
+        SAMPLE(&page, question->fleet->lines[i], "outcome", outcomes[i]);
+    begin(&page, "refusals_total", "Requests that this replica could not serve.");
+    SAMPLE(&page, question->fleet->refusals, NULL);
+    return 0;
+}

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* view_stalls: every node's stalls, judged together. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "fleet/api/nodes.h"
+#include "fleet/api/routes.h"
+#include "stalls/episodes.h"
+#include "stalls/show_clients.h"
+
+enum {
+    EVENTS_READ = 100000, /* a stall has two */
+    FILESYSTEMS_LISTED = 1000,
+};
+
+/* The analysis knows nodes by name, so each machine needs one that no other has. */
+static json_t *name_of(const struct nodes *nodes, const struct map *owners, const json_t *event,
+                       const char *cluster, const char *machine)
+{
+    const char *named = tree_text(event, "detail", "node");
+    const struct node_row *node = nodes_find(nodes, cluster, machine);
+    if (!node || strcmp(named, tree_text(event, "compute", "name")) != 0)
+        return json_string(named);
+    if (map_get(owners, span_of(node->name)) == node)
+        return json_string(node->name);
+    return json_sprintf("%s (%s)", node->name, node->machine);
+}
+
+/* Returns whether there were too many. One that makes no sense is passed over. */
+static bool read_episodes(const struct question *question, const struct nodes *nodes,
+                          struct episodes *episodes, json_t *filesystems)
+{
+    AUTO(map_clear) struct map owners = {0};
+    for (size_t i = 0; i < nodes->count; i++)
+        if (!nodes->items[i].gone && !map_get(&owners, span_of(nodes->items[i].name)))
+            map_add(&owners, nodes->items[i].name, &nodes->items[i]);
+
+    struct sql *db = question->db;
+    const char *wanted = tree_text(question->parameters, "filesystem");
+    sql_query(db, SQL("SELECT cluster, machine, body FROM events"
+                      " WHERE type IN ('stall-began', 'stall-ended')"
+                      " AND time_ms >= $2 AND time_ms < $3 AND ($1 = '' OR cluster = $1)"
+                      " ORDER BY time_ms DESC LIMIT $4",
+                      SQL_TEXT(question->cluster), SQL_INTEGER(question->from_ms),
+                      SQL_INTEGER(question->to_ms), SQL_INTEGER(EVENTS_READ + 1)));
+    for (size_t i = 0; i < EVENTS_READ && sql_next(db); i++) {
+        json_t *event = json_loads(sql_text(db, 2), 0, NULL);
+        json_auto_t *one = json_pack("[o]", event);
+        struct label filesystem = label_of(tree_text(event, "detail", "filesystem"));
+        if (json_object_size(filesystems) < FILESYSTEMS_LISTED)
+            json_object_set_new(filesystems, filesystem.text, json_true());
+        if (*wanted && strcmp(wanted, filesystem.text) != 0)
+            continue;
+        json_object_set_new(tree_at(event, "detail"), "node",
+                            name_of(nodes, &owners, event, sql_text(db, 0), sql_text(db, 1)));
+        /* A beginning is an episode with no end, until it is merged with the whole one. */
+        json_object_set_new(event, "event-type", json_string("stall-ended"));
+        episodes_add_events(episodes, one, &(struct error){""});
+    }
+    return sql_next(db);
+}
+
+static json_t *keys_of(json_t *object)
+{
+    json_t *keys = json_array();
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        json_array_append_new(keys, json_string(json_object_iter_key(at)));
+    return keys;
+}
+
+static void write_episodes(const struct episodes *episodes, FILE *out)
+{
+    fputs(",\"episodes\":[", out);
+    for (size_t i = 0; i < episodes->count; i++) {
+        const struct episode *episode = &episodes->items[i];
+        json_t *end = episode->end_ms ? json_integer(episode->end_ms / SECOND_MS) : json_null();
+        json_auto_t *row = json_pack("[ssIo]", episode->node, episode->filesystem,
+                                     (json_int_t)(episode->start_ms / SECOND_MS), end);
+        fputs(i ? "," : "", out);
+        json_dumpf(xcheck(row), out, JSON_COMPACT);
+    }
+    fputc(']', out);
+}
+
+/* Stalls may be reported for nodes that send no heartbeat. */
+static size_t pool_of(const struct nodes *nodes, const struct episodes *episodes)
+{
+    size_t stalled = 0;
+    for (size_t i = 0; i < episodes->count; i++)
+        stalled += !i || strcmp(episodes->items[i].node, episodes->items[i - 1].node) != 0;
+    return MIN(MAX(MAX(nodes->machines.count, stalled), 1), CLIENTS_POOL_MAX);
+}
+
+int view_stalls(const struct question *question, FILE *out, struct error *err)
+{
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(question);
+    AUTO(episodes_clear) struct episodes episodes = {0};
+    AUTO(clients_clear) struct clients clients = {0};
+    json_auto_t *filesystems = json_object();
+    bool more = read_episodes(question, &nodes, &episodes, filesystems);
+    episodes_merge(&episodes);
+    struct campaign campaign = {episodes.items, episodes.count, pool_of(&nodes, &episodes),
+                                &episodes.busy};
+    int rc = clients_judge(&campaign, &clients, err);
+    if (rc < 0)
+        return rc;
+
+    question_begin_answer(
+        question, json_pack("{so sb}", "filesystems", keys_of(filesystems), "more_episodes", more),
+        out);
+    write_episodes(&episodes, out);
+    fputs(",\"analysis\":", out);
+    show_clients_json(out, &clients);
+    fputs("}\n", out);
+    return 0;
+}

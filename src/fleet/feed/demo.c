@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* demo: a simulated cluster, with a month behind it that is the same each time. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "fleet/feed/demo_node.h"
+#include "fleet/feed/feed.h"
+#include "fleet/ingest/ingest.h"
+
+#define PAST_MS (30 * DAY_MS)
+#define BEAT_MS (10 * SECOND_MS)
+
+enum { /* nodes are numbered from 1 */
+    NODES = 240,
+    LEMON = 17, /* whose GPU 5 keeps failing */
+    BAD_CLIENT = 42,
+    SILENT = 203,
+    POWERED_DOWN = NODES,
+};
+
+// clang-format off
+static const struct mishap mishaps[] = {
+    {79, .text = "GPU has fallen off the bus."},
+    {48, .text = "An uncorrectable double bit error (DBE) has been detected on GPU"},
+    {119, .text = "Timeout after 6s of waiting for RPC response from GPU0 GSP!"},
+    {0, RULE_NIC_FAILED, "nic/0000:5e:00.0", "mlx5_core 0000:5e:00.0: Fatal error 1 detected"},
+    {0, RULE_NVME_LOST, "nvme/nvme1", "nvme nvme1: Disabling device after reset failure: -19"},
+    {0, RULE_NVME_RESET, "nvme/nvme0", "nvme nvme0: I/O 12 QID 3 timeout, reset controller"},
+    {0, RULE_DISK_ERROR, "disk/sda", "I/O error, dev sda, sector 81920"},
+    {13, .text = "Graphics Exception: ESR 0x504648=0x102000e"},
+};
+
+static const struct {
+    const char *type, *failure_type;
+    unsigned one_in; /* quarters of an hour */
+} head_node_events[] = {
+    {"node-launch-failure-count", "ice-failures", 12},
+    {"node-launch-failure-count", "vcpu-limit-failures", 60},
+    {"protected-mode-error-count", "dynamic-resume-timeout-error", 40},
+    {"nodes-failing-health-check-count", "ec2_health_check", 70},
+    {"node-not-responding-down-count", NULL, 30},
+};
+// clang-format on
+
+struct demo {
+    struct mime nodes[NODES + 1];
+    json_t *outbox;
+    unsigned short seed[3];
+};
+
+static unsigned draw(struct demo *demo, unsigned below)
+{
+    return (unsigned)nrand48(demo->seed) % below;
+}
+
+static struct mime *any_node(struct demo *demo)
+{
+    return &demo->nodes[1 + draw(demo, POWERED_DOWN - 1)];
+}
+
+static void tell_of_head_node(struct demo *demo, const struct site *site, int64_t time_ms)
+{
+    for (size_t i = 0; i < ARRAY_LEN(head_node_events); i++) {
+        if (draw(demo, head_node_events[i].one_in))
+            continue;
+        json_t *detail = json_pack("{ss* si}", "failure-type", head_node_events[i].failure_type,
+                                   "count", 1 + (int)draw(demo, 4));
+        json_array_append_new(
+            demo->outbox, feed_event(site, "slurm", json_sprintf("%zu/%lld", i, (long long)time_ms),
+                                     time_ms, head_node_events[i].type, "simulated", detail));
+    }
+    int idle_s = (int)draw(demo, draw(demo, 20) ? 600 : 1500);
+    json_array_append_new(
+        demo->outbox,
+        feed_event(site, "slurm", json_sprintf("%lld", (long long)time_ms), time_ms,
+                   "compute-node-idle-time", "simulated",
+                   json_pack("{ss si}", "node-type", "dynamic", "longest-idle-time", idle_s)));
+}
+
+static void stall(struct demo *demo, struct mime *node, const char *filesystem, int64_t time_ms)
+{
+    time_ms += draw(demo, 90) * SECOND_MS;
+    mime_stall(node, filesystem, time_ms, time_ms + (3 + draw(demo, 15)) * MINUTE_MS);
+}
+
+static void live_an_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
+{
+    bool is_lemon = hours_ago % 110 == 20;
+    if (is_lemon || draw(demo, 6) == 0) {
+        struct mime *node = is_lemon ? &demo->nodes[LEMON] : any_node(demo);
+        const struct mishap *mishap = &mishaps[is_lemon ? 0 : draw(demo, ARRAY_LEN(mishaps))];
+        mime_suffer(node, mishap, is_lemon ? 5 : draw(demo, MIME_GPUS), time_ms);
+        mime_mend(node, time_ms + (20 + draw(demo, 150)) * MINUTE_MS);
+    }
+    if (hours_ago % 170 == 12)
+        for (unsigned i = 1; i < POWERED_DOWN; i += 1 + draw(demo, 3))
+            stall(demo, &demo->nodes[i], "/scratch", time_ms);
+    if (hours_ago % 31 == 7)
+        stall(demo, &demo->nodes[BAD_CLIENT], "/scratch", time_ms);
+    if (draw(demo, 12) == 0)
+        stall(demo, any_node(demo), "/home", time_ms);
+}
+
+static int flush(struct demo *demo, struct fleet *fleet, struct error *err)
+{
+    int rc = intake_submit_events(fleet, demo->outbox, err);
+    json_array_clear(demo->outbox);
+    return rc;
+}
+
+static int beat(void *state, struct fleet *fleet, struct error *err)
+{
+    struct demo *demo = state;
+    for (unsigned i = 1; i < POWERED_DOWN; i++)
+        if (i != SILENT)
+            mime_beat(&demo->nodes[i], BEAT_MS, clock_wall_ms());
+    return flush(demo, fleet, err);
+}
+
+static void free_demo(void *state)
+{
+    AUTO_FREE struct demo *demo = state;
+    for (unsigned i = 1; i <= NODES; i++)
+        keeper_free(&demo->nodes[i].keeper);
+    json_decref(demo->outbox);
+}
+
+static void live_the_past(struct demo *demo, const struct site *site, int64_t now_ms)
+{
+    for (unsigned i = 1; i <= NODES; i++) {
+        mime_start(&demo->nodes[i], site, i, demo->outbox);
+        mime_beat(&demo->nodes[i], i == SILENT ? 1 : BEAT_MS, now_ms - PAST_MS);
+    }
+    for (int64_t time_ms = now_ms - PAST_MS; time_ms < now_ms; time_ms += 15 * MINUTE_MS)
+        tell_of_head_node(demo, site, time_ms);
+    for (int64_t hours_ago = PAST_MS / HOUR_MS - 1; hours_ago > 5; hours_ago--)
+        live_an_hour(demo, now_ms - hours_ago * HOUR_MS, hours_ago);
+    for (unsigned i = 0; i < ARRAY_LEN(mishaps); i++) /* these are not mended yet */
+        mime_suffer(&demo->nodes[LEMON + 29 * i], &mishaps[i], 5,
+                    now_ms - (10 + draw(demo, 150)) * MINUTE_MS);
+
+    json_t *detail = json_pack("{ss s[{ss}]}", "reason", "powered down", "nodes", "name",
+                               demo->nodes[POWERED_DOWN].site.node);
+    json_array_append_new(demo->outbox,
+                          feed_event(site, "slurm", json_string("last"), now_ms - HOUR_MS,
+                                     "node-gone", "simulated", detail));
+}
+
+int demo_feed(struct fleet *fleet, struct feed *out, struct error *err)
+{
+    struct demo *demo = xcalloc(1, sizeof *demo);
+    demo->outbox = json_array();
+    live_the_past(demo, &fleet->site, clock_wall_ms());
+    int rc = beat(demo, fleet, err);
+    if (rc < 0)
+        free_demo(demo);
+    else
+        *out = (struct feed){BEAT_MS, beat, free_demo, demo};
+    return rc;
+}

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* eviction: evicts the pods that stand between a Node and its repair. The right to evict
+ * cannot be confined to one node, so an agent only asks, and is believed only about its own. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "fleet/feed/feed.h"
+#include "fleet/ingest/ingest.h"
+#include "k8s/evict.h"
+#include "k8s/names.h"
+
+/* One Node's request, during one poll. */
+struct plea {
+    struct fleet *fleet;
+    struct kube *kube;
+    const json_t *node; /* its metadata */
+    struct kube_reply reply;
+};
+
+static void plea_clear(struct plea *plea)
+{
+    kube_reply_clear(&plea->reply);
+}
+
+/* Stores that a pod is to be evicted; or with an `obstacle`, that it cannot be. With no pod, none
+ * can. The marks tell one repair from the next, so each of these is stored once for a repair. */
+static int record(const struct plea *plea, const json_t *pod, const char *obstacle, const char *why,
+                  struct error *err)
+{
+    const struct site *site = &plea->fleet->site;
+    const char *node = tree_text(plea->node, "name");
+    bool dry_run = site->policy.dry_run;
+    AUTO_FREE char *key =
+        pod ? xasprintf("%s/%s", tree_text(pod, "namespace"), tree_text(pod, "name")) : NULL;
+
+    struct error message;
+    if (obstacle)
+        error_write(&message, "cannot evict %s from %s: %s", key ?: "pods", node, why);
+    else
+        error_write(&message, "%s %s from %s, %s", dry_run ? "dry run: would evict" : "evicting",
+                    key, node, why);
+
+    uint64_t repair = span_hash(span_of(tree_text(plea->node, "annotations", ANNOTATION_MARKS)));
+    json_t *id = json_sprintf("%s/%" PRIx64 "/%s/%s%s", tree_text(plea->node, "uid"), repair,
+                              tree_text(pod, "uid"), obstacle ?: "", dry_run ? "/dry-run" : "");
+    json_t *detail = json_pack("{s[{ss}] ss* ss* sb}", "nodes", "name", node, "pod", key, "reason",
+                               obstacle, "dry_run", dry_run);
+    json_t *event = feed_event(site, "kubernetes", id, clock_wall_ms(),
+                               obstacle ? "eviction-blocked" : "eviction-requested",
+                               error_printable(&message).text, detail);
+    if (obstacle)
+        json_object_set_new(event, "level", json_string("WARNING"));
+    json_auto_t *events = json_pack("[o]", event);
+    return intake_submit_events(plea->fleet, events, err);
+}
+
+/* Whether the request that failed had no answer on its merits, so that the next would fare no
+ * better. A pod with two budgets gets a 500, and a webhook may refuse with a 429. */
+static bool server_is_away(const struct kube_reply *reply)
+{
+    return !json_is_object(reply->body) || reply->status == KUBE_UNAUTHORIZED ||
+           (reply->retry_after_ms && !evict_budget_in_reply(reply));
+}
+
+static int record_refusal(const struct plea *plea, const json_t *pod, struct error *err)
+{
+    const struct kube_reply *reply = &plea->reply;
+    const char *budget = evict_budget_in_reply(reply);
+    if (server_is_away(reply))
+        return error_set(err, -EIO, "%s", reply->err.text);
+    if (budget)
+        return record(plea, pod, "disruption-budget", budget, err);
+    return record(plea, pod, reply->status == KUBE_FORBIDDEN ? "forbidden" : "refused",
+                  reply->err.text, err);
+}
+
+/* A conflict means that the pod has changed or been replaced, and the next poll will see which. */
+static int evict(struct plea *plea, const json_t *pod, struct error *err)
+{
+    int rc = record(plea, pod, NULL, "which is to be repaired", err);
+    if (rc < 0 || plea->fleet->site.policy.dry_run || evict_pod(plea->kube, pod, &plea->reply) ||
+        plea->reply.status == KUBE_CONFLICT)
+        return rc;
+    return record_refusal(plea, pod, err);
+}
+
+/* The Node is read again after its pods, or one that has meanwhile gone back into service could
+ * lose the work that it has just been given. */
+static int hear(struct fleet *fleet, struct kube *kube, const json_t *asker, struct error *err)
+{
+    AUTO(plea_clear) struct plea plea = {fleet, kube, asker};
+    const char *name = tree_text(asker, "name");
+    json_auto_t *work = NULL, *still_asking = NULL;
+    if (!evict_list_work(kube, name, &work, &plea.reply) ||
+        !evict_list_askers(kube, name, &still_asking, &plea.reply))
+        return record_refusal(&plea, NULL, err);
+
+    plea.node = json_object_get(still_asking, name);
+    if (!plea.node)
+        return 0;
+    if (!evict_is_warranted(plea.node))
+        return record(&plea, NULL, "unmarked", "it has no mark of a real fault", err);
+
+    json_auto_t *pods = evict_choose(plea.node, work);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < json_array_size(pods) && !fleet->stopping; i++)
+        rc = evict(&plea, json_array_get(pods, i), err);
+    return rc;
+}
+
+static int poll_askers(void *kube, struct fleet *fleet, struct error *err)
+{
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    json_auto_t *askers = NULL;
+    if (!evict_list_askers(kube, NULL, &askers, &reply))
+        return error_set(err, -EIO, "cannot list the Nodes that ask for eviction: %s",
+                         reply.err.text);
+
+    int rc = 0;
+    const char *name;
+    const json_t *asker;
+    json_object_foreach (askers, name, asker) {
+        struct error trouble;
+        if (!fleet->stopping && hear(fleet, kube, asker, &trouble) < 0)
+            rc = error_set(err, -EIO, "cannot evict from %s: %s", name, trouble.text);
+    }
+    return rc;
+}
+
+struct feed eviction_feed(const struct site *site)
+{
+    return feed_of_kube(site, poll_askers);
+}

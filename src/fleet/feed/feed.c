@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "fleet/feed/feed.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "base/thread.h"
+#include "fleet/api/nodes.h"
+#include "fleet/db/schema.h"
+#include "fleet/ingest/ingest.h"
+#include "fleet/log.h"
+#include "k8s/kube.h"
+
+/* Returns false when it is time to stop. */
+static bool rest(struct feed *feed)
+{
+    int64_t until_ms = clock_uptime_ms() + feed->interval_ms;
+    struct timespec until = {until_ms / SECOND_MS, until_ms % SECOND_MS * 1000000};
+    return sem_clockwait(&feed->stop, CLOCK_MONOTONIC, &until) < 0;
+}
+
+static void *run(void *argument)
+{
+    struct feed *feed = argument;
+    struct error told = {""}, err;
+    do
+        log_trouble(&told, feed->poll(feed->state, feed->fleet, &err) < 0 ? &err : NULL);
+    while (rest(feed));
+    return NULL;
+}
+
+void feed_start(struct feed *feed, struct fleet *fleet)
+{
+    feed->fleet = fleet;
+    sem_init(&feed->stop, false, 0);
+    feed->thread = thread_start(run, feed);
+}
+
+void feed_stop(struct feed *feed)
+{
+    sem_post(&feed->stop);
+    thread_join_or_exit(feed->thread, EXIT_SUCCESS);
+    sem_destroy(&feed->stop);
+    feed->free(feed->state);
+}
+
+static void free_kube(void *state)
+{
+    struct kube *kube = state;
+    kube_free(&kube);
+}
+
+struct feed feed_of_kube(const struct site *site,
+                         int (*poll)(void *kube, struct fleet *fleet, struct error *err))
+{
+    return (struct feed){settings_duration_ms(&site->settings, SETTING_FLEET_INTERVAL), poll,
+                         free_kube, kube_new(site_text(site, SETTING_KUBERNETES_KUBECONFIG), NULL)};
+}
+
+json_t *feed_event(const struct site *site, const char *scheduler, json_t *id, int64_t time_ms,
+                   const char *type, const char *message, json_t *detail)
+{
+    const char *cluster = site_text(site, SETTING_CLUSTER);
+    json_auto_t *own_id = id;
+    // clang-format off
+    return xcheck(json_pack("{so so si ss ss ss ss ss ss ss ss so}",
+        "id", json_sprintf("%s/%s/%s", cluster, type, json_string_value(own_id)),
+        "datetime", json_sprintf("%.19s.%03d+00:00", clock_format(time_ms).text,
+                                 (int)(time_ms % SECOND_MS)),
+        "version", 0,
+        "scheduler", scheduler,
+        "cluster-name", cluster,
+        "node-role", "HeadNode",
+        "component", "sickbay-fleet",
+        "level", strstr(type, "-count") ? "WARNING" : "INFO",
+        "instance-id", site->node,
+        "event-type", type,
+        "message", message,
+        "detail", detail));
+    // clang-format on
+}
+
+/* Slurm knows a host by its short name. */
+static bool is_absent(const struct node_row *node, const char *scheduler, const json_t *present)
+{
+    struct label host = label_of(node->name);
+    *strchrnul(host.text, '.') = '\0';
+    const json_t *is_on = tree_at(present, node->name) ?: tree_at(present, host.text);
+    return is_on ? json_is_false(is_on) : strcmp(node->scheduler, scheduler) == 0;
+}
+
+int feed_call_roll(struct fleet *fleet, const char *scheduler, const json_t *present,
+                   const char *reason, struct error *err)
+{
+    AUTO(sql_free) struct sql *db = sql_new(fleet->database);
+    struct label cluster = label_of(site_text(&fleet->site, SETTING_CLUSTER));
+    struct question question = {db, fleet, .cluster = cluster.text, .now_ms = clock_wall_ms(),
+                                .from_ms = TIME_NEVER};
+    sql_begin(db, SQL_READ);
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(&question);
+    if (sql_end(db, err) < 0)
+        return -EIO;
+
+    json_auto_t *events = json_array();
+    for (size_t i = 0; i < nodes.count; i++) {
+        const struct node_row *node = &nodes.items[i];
+        if (!is_absent(node, scheduler, present) ||
+            question.now_ms - node->heard_ms < node->interval_ms * 3 / 2)
+            continue;
+        AUTO_FREE char *message = xasprintf("%s is gone: %s", node->name, reason);
+        json_t *event = feed_event(
+            &fleet->site, scheduler, json_sprintf("%s/%" PRId64, node->name, node->heard_ms),
+            question.now_ms, "node-gone", message, json_pack("{ss}", "reason", reason));
+        json_object_set_new(event, "compute",
+                            json_pack("{ss ss}", "name", node->name, "instance-id", node->machine));
+        json_array_append_new(events, event);
+    }
+    return intake_submit_events(fleet, events, err);
+}

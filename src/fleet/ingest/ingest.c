@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "fleet/ingest/ingest.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/codec.h"
+#include "base/retention.h"
+#include "fleet/db/schema.h"
+#include "fleet/ingest/faults.h"
+#include "fleet/ingest/heartbeats.h"
+#include "fleet/ingest/rollups.h"
+#include "fleet/log.h"
+
+enum {
+    GROUP_BYTES = 4 * 1024 * 1024,
+    ERRORS_LISTED = 100,
+    DROPPED_AT_ONCE = 5000,
+    CHORES_MS = 5000, /* how soon another replica's events are counted, if it lacks a metric */
+};
+
+struct intake {
+    struct fleet *fleet;
+    struct sql *db;
+    struct counter counter;
+    uint64_t lines[FATE_COUNT]; /* of the transaction in hand */
+    int64_t chores_due_ms, tidy_due_ms;
+    struct retention retention;
+    struct error told;
+};
+
+int intake_prepare(const struct fleet *fleet, bool simulated, struct error *err)
+{
+    AUTO(sql_free) struct sql *db = sql_new(fleet->database);
+    sql_begin(db, SQL_WRITE);
+    bool is_new = schema_migrate(db);
+    if (is_new)
+        note_write(db, "simulated", json_integer(simulated));
+    else if (simulated || note_number(db, "simulated"))
+        sql_fail(db, simulated ? "--demo needs a new one" : "it holds a simulation");
+    return sql_end(db, err);
+}
+
+/* An event that names a node and no machine is of the machine that had the name at the time. */
+static bool insert_event(struct intake *intake, const struct entry *entry, const char *line)
+{
+    struct digest id = entry_identity(entry);
+    struct label type = label_of(entry->type);
+    return sql_run(
+        intake->db,
+        SQL("INSERT INTO events VALUES ($1, $2, $3, $4, $5, CASE WHEN $6 <> '' OR $7 = '' THEN $6"
+            " ELSE COALESCE((SELECT machine FROM nodes WHERE cluster = $5 AND name = $7"
+            " AND first_ms <= $4 AND gone_ms >= $4 ORDER BY first_ms DESC LIMIT 1), '') END, $8,"
+            " $9) ON CONFLICT (id) DO NOTHING",
+            SQL_INTEGER(intake->counter.last + 1), SQL_TEXT(id.text),
+            SQL_INTEGER(entry->received_ms), SQL_INTEGER(entry->time_ms),
+            SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->machine.text),
+            SQL_TEXT(entry->node.text), SQL_TEXT(type.text), SQL_TEXT(line)));
+}
+
+/* Ends the line with a NUL, over whatever follows it. */
+static enum fate take_line(struct intake *intake, struct span line, struct error *err)
+{
+    AUTO(entry_clear) struct entry entry = {0};
+    *(char *)line.end = '\0';
+    if (entry_parse(&entry, line, clock_wall_ms(), err) < 0)
+        return FATE_REJECTED;
+    if (entry.is_heartbeat) {
+        presence_hear_heartbeat(intake->db, &entry);
+        return FATE_ACCEPTED;
+    }
+    if (!insert_event(intake, &entry, line.at))
+        return FATE_DUPLICATE;
+
+    counter_add(&intake->counter, &entry);
+    if (strcmp(entry.type, "node-gone") == 0)
+        presence_hear_gone(intake->db, &entry);
+    else if (entry.is_ours)
+        faults_hear_event(intake->db, &entry);
+    return FATE_ACCEPTED;
+}
+
+static void take_request(struct intake *intake, struct request *request)
+{
+    json_int_t counts[FATE_COUNT] = {0}, number = 0;
+    json_t *errors = json_array();
+    for (struct span rest = {request->body, request->body + request->body_length};
+         number++, !span_empty(rest);) {
+        struct span line = span_trim(span_take_field(&rest, '\n'));
+        if (span_empty(line))
+            continue;
+        struct error err;
+        enum fate fate = take_line(intake, line, &err);
+        intake->lines[fate]++;
+        if (counts[fate]++ < ERRORS_LISTED && fate == FATE_REJECTED)
+            json_array_append_new(
+                errors, json_pack("{sI ss}", "line", number, "error", error_printable(&err).text));
+    }
+
+    json_auto_t *receipt =
+        json_pack("{sI sI sI so}", "accepted", counts[FATE_ACCEPTED], "duplicates",
+                  counts[FATE_DUPLICATE], "rejected", counts[FATE_REJECTED], "errors", errors);
+    if (counts[FATE_REJECTED] && !counts[FATE_ACCEPTED] && !counts[FATE_DUPLICATE]) {
+        request->rc = error_set(&request->err, -EINVAL, "no line could be read");
+        json_object_set_new(receipt, "error", json_string(request->err.text));
+    }
+    request->answer = xcheck(json_dumps(receipt, 0));
+    request->answer_length = strlen(request->answer);
+}
+
+/* Age counts from arrival, so that an old log can be loaded and looked at. Returns whether there
+ * is more to drop. */
+static bool drop_old(struct sql *db, int64_t before_ms)
+{
+    struct sql_value before = SQL_INTEGER(before_ms);
+    if (sql_run(db, SQL("DELETE FROM events WHERE received_ms < $1"
+                        " AND seq < (SELECT MIN(seq) FROM events) + $2",
+                        before, SQL_INTEGER(DROPPED_AT_ONCE))) > DROPPED_AT_ONCE / 2)
+        return true;
+    sql_run(db, SQL("DELETE FROM points WHERE received_ms < $1", before));
+    sql_run(db, SQL("DELETE FROM nodes WHERE heard_ms < $1", before));
+    sql_run(db, SQL("DELETE FROM faults WHERE received_ms < $1 AND (end_ms < $1 OR NOT EXISTS"
+                    " (SELECT 1 FROM nodes WHERE nodes.cluster = faults.cluster"
+                    " AND nodes.machine = faults.machine))",
+                    before));
+    return false;
+}
+
+/* A server that starts goes on from the note of whichever replica wrote last. That one's boot clock
+ * says nothing here. */
+static int64_t find_cutoff_ms(struct intake *intake)
+{
+    struct retention *retention = &intake->retention;
+    const char *damaged = NULL;
+    if (!retention->wall_ms) {
+        json_auto_t *note = note_read(intake->db, "retention");
+        retention_code(&(struct codec){note, true, &damaged}, retention);
+        retention->boot_ms = clock_boot_ms();
+    }
+    int64_t cutoff_ms = retention_cutoff_ms(retention, intake->fleet->retention_ms, clock_wall_ms(),
+                                            clock_boot_ms());
+    struct codec note = {json_object(), false, &damaged};
+    retention_code(&note, retention);
+    note_write(intake->db, "retention", note.object);
+    return cutoff_ms;
+}
+
+/* A little at a time, so that no request waits long. */
+static void do_chores(struct intake *intake)
+{
+    int64_t now_ms = clock_uptime_ms(), step_ms = fleet_retention_step_ms(intake->fleet);
+    bool more = counter_catch_up(&intake->counter);
+    if (now_ms >= intake->tidy_due_ms) {
+        int64_t before_ms = find_cutoff_ms(intake);
+        if (drop_old(intake->db, before_ms - before_ms % step_ms))
+            more = true;
+        else
+            intake->tidy_due_ms = now_ms + step_ms;
+    }
+    intake->chores_due_ms = more ? now_ms : MIN(now_ms + CHORES_MS, intake->tidy_due_ms);
+}
+
+static void take_group(struct intake *intake, struct request *group)
+{
+    sql_begin(intake->db, SQL_WRITE);
+    counter_begin(&intake->counter, intake->db, intake->fleet);
+    for (struct request *request = group; request; request = request->next)
+        take_request(intake, request);
+    if (clock_uptime_ms() >= intake->chores_due_ms)
+        do_chores(intake);
+    counter_end(&intake->counter);
+
+    struct error err;
+    int rc = sql_end(intake->db, &err);
+    log_trouble(&intake->told, rc < 0 ? &err : NULL);
+    if (rc < 0)
+        intake->chores_due_ms = clock_uptime_ms() + CHORES_MS;
+    for (size_t i = 0; i < FATE_COUNT; i++) {
+        intake->fleet->lines[i] += rc < 0 ? 0 : intake->lines[i];
+        intake->lines[i] = 0;
+    }
+    while (group) {
+        struct request *request = group;
+        group = request->next;
+        if (rc < 0) {
+            request->rc = rc;
+            request->err = err;
+            free(STEAL(request->answer));
+        }
+        request->finish(request);
+    }
+}
+
+void *intake_run(void *fleet)
+{
+    struct intake intake = {fleet};
+    intake.db = sql_new(intake.fleet->database);
+    for (struct request *group;
+         queue_take(&intake.fleet->writes, GROUP_BYTES, intake.chores_due_ms, &group);)
+        take_group(&intake, group);
+    sql_free(&intake.db);
+    return NULL;
+}
+
+static void wake_submitter(struct request *request)
+{
+    sem_post(request->context);
+}
+
+int intake_submit(struct fleet *fleet, struct span lines, struct error *err)
+{
+    if (span_empty(lines))
+        return 0;
+    sem_t stored;
+    sem_init(&stored, false, 0);
+    AUTO(request_clear)
+    struct request request = {.body = xcalloc(span_len(lines) + 1, 1),
+                              .body_length = span_len(lines),
+                              .finish = wake_submitter,
+                              .context = &stored};
+    memcpy(request.body, lines.at, span_len(lines));
+    queue_put(&fleet->writes, &request, SIZE_MAX);
+    while (sem_wait(&stored) < 0)
+        continue;
+    sem_destroy(&stored);
+    if (request.rc == 0 || request.rc == -EINVAL)
+        return 0;
+    *err = request.err;
+    return request.rc;
+}
+
+int intake_submit_events(struct fleet *fleet, const json_t *events, struct error *err)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length = 0;
+    FILE *lines = xcheck(open_memstream(&text, &length));
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        json_dumpf(json_array_get(events, i), lines, JSON_COMPACT);
+        fputc('\n', lines);
+    }
+    fclose(lines);
+    return intake_submit(fleet, (struct span){text, text + length}, err);
+}

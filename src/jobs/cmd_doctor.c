@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* cmd_doctor: the command with which an ordinary user looks after a campaign of their own jobs. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file_relay.h"
+#include "base/json_path.h"
+#include "base/text.h"
+#include "cmdline/command.h"
+#include "jobs/user_jobs.h"
+#include "show/json.h"
+#include "stalls/show_episodes.h"
+
+enum {
+    EMPTY_SWEEPS_AT_THE_END = 2,
+    EMPTY_SWEEPS_AT_THE_START = 6, /* the campaign may not have been submitted yet */
+    PENDING_SWEEPS_WARNED = 3,
+};
+
+struct doctor {
+    struct rounds rounds;
+    struct campaign campaign;
+    struct spool log, episodes;
+    bool json;
+
+    json_t *tally; /* each type of note, to how many there were */
+    size_t sweeps, empty_sweeps, pending_sweeps, most_running;
+    bool has_seen_jobs;
+};
+
+static void doctor_clear(struct doctor *doctor)
+{
+    rounds_clear(&doctor->rounds);
+    json_decref(doctor->tally);
+    spool_finish(&doctor->episodes);
+    spool_finish(&doctor->log);
+}
+
+static void print_notes(struct doctor *doctor)
+{
+    json_t *notes = doctor->rounds.notes;
+    struct time_text now = clock_format(clock_wall_ms());
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        json_t *note = json_array_get(notes, i);
+        const char *type = tree_text(note, "type");
+        tree_count_up(doctor->tally, type);
+        if (doctor->json) {
+            json_auto_t *line =
+                json_pack("{ss ss sO sO}", "time", now.text, "type", type, "message",
+                          tree_at(note, "message"), "detail", tree_at(note, "detail"));
+            json_dumpf(line, doctor->log.in, 0);
+            fputc('\n', doctor->log.in);
+        } else {
+            fprintf(doctor->log.in, "%s  %s\n", now.text, tree_text(note, "message"));
+        }
+    }
+    json_array_clear(notes);
+}
+
+static void note_sweep(struct doctor *doctor)
+{
+    const struct campaign *campaign = &doctor->campaign;
+    struct rounds *rounds = &doctor->rounds;
+    json_t *counts = json_object();
+    char states[128] = "";
+    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++) {
+        json_object_set_new(counts, job_state_names[state],
+                            json_integer((json_int_t)rounds->counts[state]));
+        if (rounds->counts[state])
+            text_append(states, sizeof states, "%s %zu %s", states[0] ? "," : ":",
+                        rounds->counts[state], job_state_names[state]);
+    }
+    rounds_note(rounds, "sweep", STATUS_HEALTHY, counts, "%zu job%s on %zu node%s%s%s",
+                campaign->running, plural(campaign->running), campaign->nodes,
+                plural(campaign->nodes), states, campaign->pending ? "; more are pending" : "");
+    if (campaign->blind_nodes)
+        rounds_note(rounds, "sweep-blind", STATUS_UNKNOWN, json_object(),
+                    "%zu node%s could not be looked at, such as %s", campaign->blind_nodes,
+                    plural(campaign->blind_nodes), campaign->blindness.text);
+    if (doctor->pending_sweeps == PENDING_SWEEPS_WARNED)
+        rounds_note(rounds, "campaign-pending", STATUS_DEGRADED, json_object(),
+                    "jobs are pending and none has run for %d sweeps; squeue --me says why",
+                    PENDING_SWEEPS_WARNED);
+}
+
+/* Returns whether the campaign goes on. A controller that does not answer has not said that it is
+ * over. */
+static bool sweep(struct doctor *doctor)
+{
+    const struct campaign *campaign = &doctor->campaign;
+    struct error err;
+    doctor->sweeps++;
+    if (campaign_sweep(&doctor->campaign, &err) < 0) {
+        rounds_note(&doctor->rounds, "sweep-blind", STATUS_UNKNOWN, json_object(), "%s", err.text);
+        return true;
+    }
+
+    bool empty = !campaign->running && !campaign->pending;
+    doctor->has_seen_jobs |= !empty;
+    doctor->empty_sweeps = empty ? doctor->empty_sweeps + 1 : 0;
+    doctor->pending_sweeps =
+        campaign->pending && !campaign->running ? doctor->pending_sweeps + 1 : 0;
+    if (campaign->running > doctor->most_running)
+        doctor->most_running = campaign->running;
+    note_sweep(doctor);
+    return doctor->empty_sweeps <
+           (doctor->has_seen_jobs ? EMPTY_SWEEPS_AT_THE_END : EMPTY_SWEEPS_AT_THE_START);
+}
+
+static int tallied(const struct doctor *doctor, const char *type)
+{
+    return (int)json_integer_value(tree_at(doctor->tally, type));
+}
+
+static void sum_up(struct doctor *doctor)
+{
+    rounds_finish(&doctor->rounds);
+    print_notes(doctor);
+    rounds_note(&doctor->rounds, "summary", STATUS_HEALTHY, json_deep_copy(doctor->tally),
+                "summary: sweeps %zu (%d incomplete), most jobs at once %zu, stalls %d, recovered "
+                "%d, %s %d, spared %d%s",
+                doctor->sweeps, tallied(doctor, "sweep-blind"), doctor->most_running,
+                tallied(doctor, "stall-ended"), tallied(doctor, "job-recovered"),
+                settings_flag(&doctor->rounds.settings, SETTING_DRY_RUN) ? "would requeue"
+                                                                         : "requeued",
+                tallied(doctor, "action-requeue"), tallied(doctor, "job-spared"),
+                doctor->has_seen_jobs ? "" : "; no job of yours matched");
+    print_notes(doctor);
+}
+
+/* From here on nothing of ours is on a filesystem that can stall: not the log, nor the working
+ * directory, nor, if we may lock them in, the program's own pages. */
+static int leave_filesystem(struct doctor *doctor, const char *episodes, struct error *err)
+{
+    int fd = episodes ? open(episodes, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
+    if (episodes && fd < 0)
+        return error_system(err, -errno, "cannot open %s", episodes);
+    bool is_new = episodes && lseek(fd, 0, SEEK_END) <= 0;
+    if ((episodes && spool_start(fd, &doctor->episodes, err) < 0) ||
+        spool_start(dup(STDOUT_FILENO), &doctor->log, err) < 0)
+        return -EIO;
+    doctor->rounds.episodes = doctor->episodes.in;
+    if (is_new)
+        show_episode_header(doctor->episodes.in);
+
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++)
+        dup2(nothing, standard);
+    int unused UNUSED = chdir("/");
+    mlockall(MCL_CURRENT);
+    return 0;
+}
+
+/* The pattern alone enrols jobs, whatever the site's settings enrol. */
+static void enrol(struct settings *settings, const char *pattern)
+{
+    static const enum setting_id others[] = {SETTING_JOBS_USERS, SETTING_JOBS_PARTITIONS,
+                                             SETTING_JOBS_COMMENTS};
+    for (size_t i = 0; i < ARRAY_LEN(others); i++)
+        settings_set(settings, others[i], json_array());
+    settings_set(settings, SETTING_JOBS_NAMES, json_pack("[s]", pattern));
+}
+
+static void make_rounds(struct doctor *doctor)
+{
+    sigset_t ends;
+    sigemptyset(&ends);
+    sigaddset(&ends, SIGTERM);
+    sigaddset(&ends, SIGINT);
+    sigprocmask(SIG_BLOCK, &ends, NULL);
+
+    while (sweep(doctor)) {
+        int64_t pause_ms = doctor->rounds.pause_ms;
+        print_notes(doctor);
+        if (sigtimedwait(&ends, NULL,
+                         &(struct timespec){pause_ms / SECOND_MS, pause_ms % SECOND_MS * 1000000}) >
+            0)
+            break;
+    }
+    sum_up(doctor);
+}
+
+static int run_doctor(const struct call *call)
+{
+    const struct options *options = call->options;
+    const char *via = options->values[OPTION_VIA], *own_job = getenv("SLURM_JOB_ID");
+    char pattern[256], program[PATH_MAX] = "";
+    if (!options->values[OPTION_MATCH])
+        return fail_with(
+            options, "doctor needs --match, with a pattern for your jobs' names such as 'sim-*'");
+    if (via && strcmp(via, "srun") != 0 && strcmp(via, "ssh") != 0)
+        return fail_with(options, "--via %.40s: choose srun or ssh", via);
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+        return fail_with(options, "cannot find this program: %s", strerror(errno));
+    text_clean(pattern, sizeof pattern, span_of(options->values[OPTION_MATCH]));
+
+    AUTO(doctor_clear) struct doctor doctor = {.json = options->json, .tally = json_object()};
+    struct error err;
+    rounds_init(&doctor.rounds, &call->site->settings);
+    enrol(&doctor.rounds.settings, pattern);
+    doctor.rounds.campaign = pattern;
+    doctor.rounds.sees_whole_jobs = true;
+    doctor.campaign = (struct campaign){&doctor.rounds, program, own_job ? own_job : "",
+                                        via && strcmp(via, "ssh") == 0};
+    if (slurm_find(&doctor.rounds.slurm, &err) < 0 ||
+        leave_filesystem(&doctor, options->values[OPTION_EPISODES], &err) < 0)
+        return fail(options, &err);
+    make_rounds(&doctor);
+    return EXIT_OK;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "look after a campaign of your own Slurm jobs",
+    .help = "Sweeps your jobs whose names match, on all their nodes, until there are none left. It "
+            "waits out\n"
+            "a stall that hits many, and requeues a job that is stalled alone, starved or hung. It "
+            "needs no\n"
+            "root; run it as a small batch job:\n\n"
+            "  sbatch --time 2-0 --wrap \"exec sickbay doctor --match 'sim-*' --episodes "
+            "stalls.csv\"\n\n"
+            "--set dry_run=true only reports. The settings under jobs give its patience.",
+    .options = SITE_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_MATCH) |
+               OPTION_BIT(OPTION_VIA) | OPTION_BIT(OPTION_EPISODES),
+    .run = run_doctor,
+};

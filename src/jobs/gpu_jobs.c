@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "jobs/gpu_jobs.h"
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "jobs/membership.h"
+#include "slurm/commands.h"
+
+struct pid_text {
+    char text[16];
+};
+
+static struct pid_text key_of(const struct gpu_user *user)
+{
+    struct pid_text key;
+    text_format(key.text, sizeof key.text, "%d", user->pid);
+    return key;
+}
+
+bool claims_tidy(json_t *known, const struct gpu_use *use)
+{
+    json_auto_t *kept = json_object();
+    bool has_strangers = false;
+    for (const struct gpu_user *user = use->users; user < use->users + use->count; user++) {
+        json_t *claim = json_object_get(known, key_of(user).text);
+        has_strangers |= json_object_set(kept, key_of(user).text, claim) < 0;
+    }
+    json_object_clear(known);
+    json_object_update(known, kept);
+    return has_strangers;
+}
+
+/* A process that runs as root within a job belongs to the job's user. */
+static json_t *claim_of(const struct process_sample *process, const struct job_look *job)
+{
+    return json_pack("{ss ss sI}", "id", job->id, "label", job->label, "uid",
+                     (json_int_t)(process->uid ? process->uid : job->uid));
+}
+
+void claims_look_up(json_t *known, const struct gpu_use *use, struct scout *scout)
+{
+    const struct sample *sample = NULL;
+    struct error
+        ignored; /* the GPUs then have no owner to show, and the next reading tries again */
+    if (scout_sample(scout, slurm_node_name(scout->settings).text, 0, &sample, &ignored) < 0) {
+        scout_let_go(scout);
+        return;
+    }
+
+    AUTO(sweep_clear) struct sweep sweep = {0};
+    AUTO_FREE int *members = membership_assign(sample, &(struct roster){0}, &sweep);
+    for (const struct gpu_user *user = use->users; user < use->users + use->count; user++) {
+        const struct process_sample *process = sample_find(sample, user->pid);
+        int member = process ? members[process - sample->processes] : NO_JOB;
+        json_object_set_new(known, key_of(user).text,
+                            member == NO_JOB ? json_object()
+                                             : claim_of(process, &sweep.jobs[member]));
+    }
+    scout_let_go(scout);
+}
+
+void claims_add_holdings(const json_t *known, const struct gpu_use *use, struct holdings *holdings)
+{
+    for (const struct gpu_user *user = use->users; user < use->users + use->count; user++) {
+        const json_t *claim = json_object_get(known, key_of(user).text);
+        AUTO_FREE char *owner = xasprintf(OWNER_JOB "%s", tree_text(claim, "id"));
+        AUTO_FREE char *alias = xasprintf(OWNER_JOB "%s", tree_text(claim, "label"));
+        struct holding *added =
+            json_object_size(claim) ? holdings_add(holdings, &user->pci, owner, alias) : NULL;
+        if (added)
+            added->uid = (uid_t)json_integer_value(tree_at(claim, "uid"));
+    }
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* gpu_jobs: which Slurm job each of the GPUs' processes belongs to. */
+#pragma once
+
+#include "jobs/job_reader.h"
+#include "model/usage.h"
+
+/* `known` maps each pid to {"id", "label"} of its job, or to {} for none. */
+
+/* Drops the pids that have left. Returns whether any user is still to be looked up. */
+bool claims_tidy(json_t *known, const struct gpu_use *use);
+
+/* Looks them up. It blocks, and touches nothing but its arguments. */
+void claims_look_up(json_t *known, const struct gpu_use *use, struct scout *scout);
+
+void claims_add_holdings(const json_t *known, const struct gpu_use *use, struct holdings *holdings);

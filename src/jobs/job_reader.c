@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "jobs/job_reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/probe_lock.h"
+#include "base/text.h"
+#include "jobs/sampler.h"
+#include "read/gpu/bus.h"
+#include "read/nvidia/gpu_use.h"
+
+#define SAMPLE_COMMAND "--internal-sample"
+#define MOUNT_COMMAND "--internal-mount"
+#define GPU_USE_COMMAND "--internal-gpu-use"
+
+enum {
+    SAMPLE_WAIT_MS = 15000, /* beyond the window */
+    ENVIRONMENT_WAIT_MS = 3000,
+    MOUNT_WAIT_MS = 2000,
+    GRACE_MS = 100, /* for one that has been killed to go */
+};
+
+static void report_step(void)
+{
+    child_send("", 1);
+}
+
+static int await_step(const struct child *child, int64_t deadline_ms)
+{
+    return child_receive(child, &(char){0}, 1, deadline_ms);
+}
+
+void scout_serve_if_child(int argc, char **argv)
+{
+    if (argc == 5 && strcmp(argv[1], SAMPLE_COMMAND) == 0) {
+        struct sample *sample = child_begin(sizeof *sample);
+        text_init();
+        sampler_take(argv[2], strtoll(argv[4], NULL, 10), sample);
+        report_step();
+        sampler_add_environments(argv[2], argv[3], sample);
+    } else if (argc == 5 && strcmp(argv[1], GPU_USE_COMMAND) == 0) {
+        gpu_use_read(&(struct library_search){argv[2], argv[3], argv[4]},
+                     child_begin(sizeof(struct gpu_use)));
+    } else if (argc == 4 && strcmp(argv[1], MOUNT_COMMAND) == 0) {
+        child_begin(1);
+        if (!turn_take(turn_name(argv[2], argv[3]), MOUNT_WAIT_MS / 2))
+            pause(); /* which gives the answer that the earlier probe has not */
+        AUTO_FREE char *path = xasprintf("%s/%s", argv[2], argv[3]);
+        statfs(path, &(struct statfs){0}); /* a refusal is an answer too */
+    } else {
+        return;
+    }
+    report_step();
+    _exit(0);
+}
+
+static bool is_gone(pid_t *pid)
+{
+    if (*pid && child_reap(*pid))
+        *pid = 0;
+    return !*pid;
+}
+
+static void dismiss(struct child *child, pid_t *straggler)
+{
+    if (!child->pid)
+        return;
+    *straggler = child->pid;
+    child_stop(child);
+    for (int waited_ms = 0; !is_gone(straggler) && waited_ms < GRACE_MS; waited_ms++)
+        usleep(1000);
+}
+
+static int start(const char *const words[4], size_t shared_size, pid_t *straggler,
+                 struct child *out, struct error *err)
+{
+    const char *const argv[] = {
+        program_invocation_name, words[0], words[1], words[2], words[3], NULL};
+    if (!is_gone(straggler))
+        return error_set(err, -EBUSY, "an earlier reading is still stuck, as process %d",
+                         *straggler);
+    return child_start((char *const *)argv, shared_size, out, err);
+}
+
+int scout_sample(struct scout *scout, const char *node, int64_t window_ms,
+                 const struct sample **out, struct error *err)
+{
+    char window[24];
+    text_format(window, sizeof window, "%" PRId64, window_ms);
+    const char *const words[] = {SAMPLE_COMMAND, settings_text(scout->settings, SETTING_ROOT), node,
+                                 window};
+    int rc = start(words, sizeof(struct sample), &scout->stuck_sampler, &scout->sampler, err);
+    if (rc < 0)
+        return rc;
+
+    const struct sample *sample = scout->sampler.shared;
+    rc = await_step(&scout->sampler, clock_uptime_ms() + window_ms + SAMPLE_WAIT_MS);
+    if (rc < 0)
+        return error_set(err, rc, "reading the processes %s",
+                         rc == -ETIMEDOUT ? "got stuck" : "failed");
+    if (sample->error[0])
+        return error_set(err, -EIO, "%s", sample->error);
+    if (await_step(&scout->sampler, clock_uptime_ms() + ENVIRONMENT_WAIT_MS) < 0)
+        child_freeze(&scout->sampler);
+    *out = sample;
+    return 0;
+}
+
+int scout_gpu_use(struct scout *scout, const struct gpu_use **out, struct error *err)
+{
+    static const struct gpu_use none;
+    const struct settings *settings = scout->settings;
+    const char *const words[] = {GPU_USE_COMMAND, settings_text(settings, SETTING_GPU_NVML_LIBRARY),
+                                 settings_text(settings, SETTING_ROOT),
+                                 settings_text(settings, SETTING_GPU_DRIVER_ROOT)};
+
+    AUTO_FREE struct gpu_survey *bus = xcalloc(1, sizeof *bus);
+    bus_survey(settings_text(settings, SETTING_ROOT), bus);
+    if (!survey_count_bound(bus, BOUND_TO_NVIDIA)) {
+        *out = &none;
+        return 0;
+    }
+
+    int rc = start(words, sizeof(struct gpu_use), &scout->stuck_gpus, &scout->gpus, err);
+    if (rc < 0)
+        return rc;
+    const struct gpu_use *use = scout->gpus.shared;
+    rc = await_step(&scout->gpus, clock_uptime_ms() +
+                                      settings_duration_ms(settings, SETTING_GPU_TIMEOUT) +
+                                      SECOND_MS);
+    if (rc < 0 || use->error[0])
+        return error_set(err, -EIO, "%s",
+                         rc < 0 ? "NVML did not list the GPUs' users in time" : use->error);
+    *out = use;
+    return 0;
+}
+
+void scout_let_go(struct scout *scout)
+{
+    dismiss(&scout->sampler, &scout->stuck_sampler);
+    dismiss(&scout->gpus, &scout->stuck_gpus);
+}
+
+void scout_probe_mounts(struct scout *scout, const struct sample *sample,
+                        const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX])
+{
+    struct {
+        struct child child;
+        size_t mount;
+        pid_t *straggler;
+    } probes[SCOUT_MOUNTS_MAX];
+    size_t count = 0;
+    pid_t *place = scout->stuck_probes, *end = place + SCOUT_STRAGGLERS_MAX;
+
+    for (size_t i = 0; i < sample->mount_count && count < SCOUT_MOUNTS_MAX; i++) {
+        const char *const words[] = {MOUNT_COMMAND, settings_text(scout->settings, SETTING_ROOT),
+                                     sample->mounts[i].path, NULL};
+        struct error ignored;
+        while (place < end && !is_gone(place))
+            place++;
+        if (!wanted[i] || place == end ||
+            start(words, 1, place, &probes[count].child, &ignored) < 0)
+            continue;
+        probes[count].mount = i;
+        probes[count++].straggler = place++;
+    }
+
+    int64_t deadline_ms = clock_uptime_ms() + MOUNT_WAIT_MS;
+    for (size_t i = 0; i < count; i++) {
+        hangs[probes[i].mount] = await_step(&probes[i].child, deadline_ms) == -ETIMEDOUT;
+        dismiss(&probes[i].child, probes[i].straggler);
+    }
+}

@@ -1,0 +1,302 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "jobs/job_states.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "catalog/waits.h"
+#include "jobs/membership.h"
+
+/* Shares of one CPU. A healthy worker gets about 99% of its own, and starved ones were seen at 51%.
+ */
+#define RESTING_CPUS 0.01
+#define QUEUED_CPUS_MIN 0.2
+#define STARVED_LOSS 0.3
+
+/* Lustre wakes a waiting thread every second or so, to no effect. */
+enum {
+    FRUITLESS_WAKES_PER_S = 2
+};
+
+struct scene {
+    const struct sample *sample;
+    const int *members;
+    const struct sweep *sweep;
+    bool *is_parent;
+};
+
+/* What a job's processes add up to, besides what its look keeps. */
+struct tally {
+    size_t unseen; /* asleep where we may not look */
+    bool forked;
+    cpu_set_t contested;
+};
+
+static double in_cpus(const struct sample *sample, uint64_t us)
+{
+    return (double)us / 1000 / (double)MAX(sample->window_ms, 1);
+}
+
+static bool thread_is_stalled(const struct sample *sample, const struct thread_sample *thread)
+{
+    return thread_wait_may_be_stall(thread->before) && thread_wait_may_be_stall(thread->after) &&
+           !thread->io_bytes && in_cpus(sample, thread->run_us) <= RESTING_CPUS &&
+           thread->slices * 1000 <= (uint64_t)sample->window_ms * FRUITLESS_WAKES_PER_S;
+}
+
+/* Under a cgroup, Slurm waits for every process to die. Otherwise it waits for those that it
+ * started. */
+static bool slurm_waits_for(const struct sample *sample, const struct job_look *job,
+                            const struct process_sample *process)
+{
+    const struct process_sample *parent = sample_find(sample, process->parent);
+    return job->mapping == MAPPED_BY_CGROUP || !parent || parent->is_stepd;
+}
+
+static void note_stall(const struct sample *sample, const struct process_sample *process,
+                       const struct thread_sample *thread, struct job_look *job)
+{
+    job->unkillable |= !thread->after.killable && slurm_waits_for(sample, job, process);
+    if (!job->symbol[0] || thread->after.kind > job->wait) {
+        job->wait = thread->after.kind == WAIT_REST ? WAIT_OTHER : thread->after.kind;
+        memcpy(job->symbol, thread->symbol, sizeof job->symbol);
+    }
+    if (!job->filesystem[0] && process->mount >= 0)
+        memcpy(job->filesystem, sample->mounts[process->mount].path, sizeof job->filesystem);
+}
+
+static void add_process(const struct scene *scene, size_t index, struct job_look *job,
+                        struct tally *tally)
+{
+    const struct sample *sample = scene->sample;
+    const struct process_sample *process = &sample->processes[index];
+    uint64_t run_us = 0, queued_us = 0;
+    bool stalled = false;
+
+    for (size_t i = 0; i < process->thread_count; i++) {
+        const struct thread_sample *thread = &sample->threads[process->first_thread + i];
+        run_us += thread->run_us;
+        queued_us += thread->queued_us;
+        if (thread_is_stalled(sample, thread)) {
+            stalled = true;
+            note_stall(sample, process, thread, job);
+        }
+    }
+    double cpus = in_cpus(sample, MAX(run_us, process->cpu_us));
+    bool rests = !stalled && cpus <= RESTING_CPUS && !process->io_bytes;
+
+    job->processes++;
+    job->workers += !(rests && (scene->is_parent[index] || strcmp(process->name, "srun") == 0 ||
+                                process->uid != job->uid));
+    job->waiting += stalled;
+    job->cpus += cpus;
+    job->queued_cpus += in_cpus(sample, queued_us);
+    job->io_bytes += process->io_bytes;
+    tally->unseen +=
+        rests && process->is_guarded && process->uid == job->uid && !scene->is_parent[index];
+    tally->forked |= process->is_new;
+    if (in_cpus(sample, queued_us) > RESTING_CPUS)
+        CPU_OR(&tally->contested, &tally->contested, &process->allowed);
+}
+
+static void rank_thief(struct job_look *job, struct thief thief)
+{
+    size_t at = job->thief_count;
+    if (job->thief_count < THIEVES_MAX)
+        job->thief_count++;
+    for (; at > 0 && job->thieves[at - 1].cpus < thief.cpus; at--)
+        if (at < THIEVES_MAX)
+            job->thieves[at] = job->thieves[at - 1];
+    if (at < THIEVES_MAX)
+        job->thieves[at] = thief;
+}
+
+/* Returns how much others have used of the CPUs that the job queued for. */
+static double find_thieves(const struct scene *scene, int index, const cpu_set_t *contested,
+                           struct job_look *job)
+{
+    const struct sample *sample = scene->sample;
+    double all = 0;
+    for (size_t i = 0; i < sample->process_count; i++) {
+        const struct process_sample *process = &sample->processes[i];
+        struct thief thief = {process->pid, process->uid, process->age_ms};
+        if (scene->members[i] == index || process->is_ours)
+            continue;
+        for (size_t j = 0; j < process->thread_count; j++) {
+            const struct thread_sample *thread = &sample->threads[process->first_thread + j];
+            if (CPU_ISSET((size_t)thread->cpu, contested))
+                thief.cpus += in_cpus(sample, thread->run_us);
+        }
+        all += thief.cpus;
+        if (thief.cpus <= RESTING_CPUS)
+            continue;
+        memcpy(thief.name, process->name, sizeof thief.name);
+        if (scene->members[i] != NO_JOB)
+            memcpy(thief.job, scene->sweep->jobs[scene->members[i]].label, sizeof thief.job);
+        rank_thief(job, thief);
+    }
+    return all;
+}
+
+static bool loses_much(const struct job_look *job, double lost)
+{
+    return lost >= QUEUED_CPUS_MIN && lost / (job->cpus + lost) >= STARVED_LOSS;
+}
+
+/* One that gets what it was allotted is not starved, however much more it asks for. */
+static bool wants_more(const struct job_look *job, const struct job_entry *entry)
+{
+    bool has_its_share =
+        entry && entry->node_count == 1 && job->cpus >= (1 - STARVED_LOSS) * (double)entry->cpus;
+    return loses_much(job, job->queued_cpus) && !has_its_share;
+}
+
+#define CONCLUDE(job, verdict, ...) \
+    ((job)->state = (verdict), text_format((job)->evidence, sizeof(job)->evidence, __VA_ARGS__))
+
+static void conclude_starved(struct job_look *job)
+{
+    CONCLUDE(job, JOB_STARVED, "it gets %.2f CPUs and queues for %.2f, which go to", job->cpus,
+             job->queued_cpus);
+    for (const struct thief *thief = job->thieves; thief < job->thieves + job->thief_count; thief++)
+        text_append(job->evidence, sizeof job->evidence, "%s %s (pid %d, uid %u%s%s, %.2f)",
+                    thief > job->thieves ? "," : "", thief->name, thief->pid, thief->uid,
+                    thief->job[0] ? ", job " : "", thief->job, thief->cpus);
+}
+
+static void conclude(const struct scene *scene, int index, const struct tally *tally,
+                     const struct job_entry *entry, struct job_look *job)
+{
+    const struct sample *sample = scene->sample;
+    bool queues = wants_more(job, entry);
+    job->is_parked = entry && !job_entry_is_running(entry);
+    double taken = queues ? find_thieves(scene, index, &tally->contested, job) : 0;
+    if (job->waiting && job->waiting * 3 >= job->workers) {
+        CONCLUDE(job, JOB_STALLED, "%zu of %zu processes wait%s%s with no progress", job->waiting,
+                 job->workers, job->symbol[0] ? " in " : "", job->symbol);
+    } else if (!job->processes) {
+        CONCLUDE(job, JOB_UNKNOWN, "none of its processes can be seen");
+    } else if (!sample->has_environments && job->mapping == MAPPED_BY_ENVIRONMENT) {
+        CONCLUDE(job, JOB_UNKNOWN, "reading some process's environment got stuck");
+    } else if (tally->unseen && (job->waiting + tally->unseen) * 3 >= job->workers) {
+        CONCLUDE(job, JOB_UNKNOWN, "only its user or root may see what its processes wait for");
+    } else if (queues && loses_much(job, MIN(taken, job->queued_cpus))) {
+        conclude_starved(job);
+    } else if (queues && sample->hides_others) {
+        CONCLUDE(job, JOB_UNKNOWN, "it queues for CPUs, and other users' processes are hidden");
+    } else if (job->cpus <= RESTING_CPUS && job->queued_cpus <= RESTING_CPUS && !job->io_bytes &&
+               !job->waiting && !tally->forked) {
+        CONCLUDE(job, JOB_IDLE, "no CPU, I/O or GPU work, and no filesystem wait");
+    } else {
+        CONCLUDE(job, JOB_RUNNING, "%.2f CPUs%s", job->cpus,
+                 queues ? ", which it oversubscribes" : "");
+    }
+    if (job->state != JOB_STARVED)
+        job->thief_count = 0;
+}
+
+/* The only mount of its kind must be the one. */
+static void name_filesystem(const struct sample *sample, struct job_look *job)
+{
+    const struct mount_sample *only = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < sample->mount_count; i++)
+        if (sample->mounts[i].kind == job->wait && ++count)
+            only = &sample->mounts[i];
+    if (job->waiting && !job->filesystem[0] && wait_is_on_filesystem(job->wait))
+        text_copy(job->filesystem, sizeof job->filesystem,
+                  span_of(count == 1 ? only->path : wait_kind_names[job->wait]));
+}
+
+void jobs_judge(const struct sample *sample, const int *members, const struct roster *roster,
+                struct sweep *sweep)
+{
+    AUTO_FREE bool *is_parent = xcalloc(sample->process_count + 1, sizeof *is_parent);
+    AUTO_FREE struct tally *tallies = xcalloc(sweep->job_count + 1, sizeof *tallies);
+    struct scene scene = {sample, members, sweep, is_parent};
+
+    for (size_t i = 0; i < sample->process_count; i++) {
+        const struct process_sample *parent = sample_find(sample, sample->processes[i].parent);
+        if (parent)
+            is_parent[parent - sample->processes] = true;
+    }
+    for (size_t i = 0; i < sample->process_count; i++)
+        if (members[i] != NO_JOB)
+            add_process(&scene, i, &sweep->jobs[members[i]], &tallies[members[i]]);
+    for (size_t i = 0; i < sweep->job_count; i++) {
+        conclude(&scene, (int)i, &tallies[i], roster_find(roster, sweep->jobs[i].id),
+                 &sweep->jobs[i]);
+        name_filesystem(sample, &sweep->jobs[i]);
+    }
+}
+
+void jobs_add_gpu_use(const struct sample *sample, const int *members, const struct gpu_use *use,
+                      const char *cause, struct sweep *sweep)
+{
+    for (size_t i = 0; !use && i < sweep->job_count; i++)
+        if (sweep->jobs[i].state == JOB_IDLE)
+            CONCLUDE(&sweep->jobs[i], JOB_UNKNOWN,
+                     "no CPU or I/O work, and its GPUs were not read: %s", cause);
+
+    for (size_t i = 0; use && i < use->count; i++) {
+        const struct gpu_user *user = &use->users[i];
+        const struct process_sample *process = sample_find(sample, user->pid);
+        int index = process ? members[process - sample->processes] : NO_JOB;
+        if (index == NO_JOB || sweep->jobs[index].state != JOB_IDLE)
+            continue;
+        if (user->busy)
+            CONCLUDE(&sweep->jobs[index], JOB_RUNNING, "its GPU %s is at work", user->pci.text);
+        else if (!user->busy_known)
+            CONCLUDE(&sweep->jobs[index], JOB_UNKNOWN,
+                     "no CPU or I/O work, and its GPU %s gives no load", user->pci.text);
+    }
+}
+
+bool job_may_await(const struct job_look *job, const struct mount_sample *mount)
+{
+    return job->state == JOB_STALLED &&
+           (job->wait == mount->kind || strcmp(job->filesystem, mount->path) == 0);
+}
+
+void jobs_add_hung_mount(struct sweep *sweep, const struct mount_sample *mount)
+{
+    for (struct job_look *job = sweep->jobs; job < sweep->jobs + sweep->job_count; job++) {
+        if (!job_may_await(job, mount) || job->mount_hangs)
+            continue;
+        job->mount_hangs = true;
+        memcpy(job->filesystem, mount->path, sizeof job->filesystem);
+        text_append(job->evidence, sizeof job->evidence, "; the mount hangs for our probe too");
+    }
+}
+
+bool jobs_mostly_are(const struct sweep *sweep, enum job_state state)
+{
+    size_t such = 0, known = 0;
+    for (size_t i = 0; i < sweep->job_count; i++) {
+        if (sweep->jobs[i].is_parked)
+            continue;
+        such += sweep->jobs[i].state == state;
+        known += sweep->jobs[i].state != JOB_UNKNOWN;
+    }
+    return such >= 2 && such * 2 > known;
+}
+
+void jobs_advise(struct sweep *sweep)
+{
+    bool together = sweep->stalled = jobs_mostly_are(sweep, JOB_STALLED);
+    for (struct job_look *job = sweep->jobs; job < sweep->jobs + sweep->job_count; job++) {
+        sweep->stalled |= job->mount_hangs;
+        if (job->state == JOB_STALLED)
+            job->advice = together || job->mount_hangs ? ADVICE_WAIT : ADVICE_RECHECK;
+        else
+            job->advice = job->state == JOB_STARVED ? ADVICE_RECHECK : ADVICE_NONE;
+    }
+}
+
+void jobs_advise_wait(struct sweep *sweep, enum job_state state)
+{
+    for (size_t i = 0; i < sweep->job_count; i++)
+        if (sweep->jobs[i].state == state)
+            sweep->jobs[i].advice = ADVICE_WAIT;
+}

@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "jobs/job_tracker.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "jobs/job_states.h"
+
+void casebook_join(const struct sweep *parts, struct sweep *whole)
+{
+    for (const struct job_look *part = parts->jobs; part < parts->jobs + parts->job_count; part++) {
+        struct job_look *job = sweep_find(whole, part->id);
+        /* On a node that was not seen, it may be unkillable. */
+        bool unkillable =
+            part->unkillable ||
+            (job && (job->unkillable || job->state == JOB_UNKNOWN || part->state == JOB_UNKNOWN));
+        if (!job)
+            *(job = sweep_add(whole)) = *part;
+        else if (part->state > job->state)
+            *job = *part;
+        else if (part->state == job->state && part->advice == ADVICE_WAIT)
+            job->advice = ADVICE_WAIT;
+        job->unkillable = unkillable;
+    }
+
+    whole->stalled = jobs_mostly_are(whole, JOB_STALLED);
+    if (whole->stalled)
+        jobs_advise_wait(whole, JOB_STALLED);
+}
+
+static bool matches(const struct settings *settings, enum setting_id id, const char *text)
+{
+    const json_t *patterns = settings_value(settings, &settings_table[id]);
+    for (size_t i = 0; i < json_array_size(patterns); i++)
+        if (fnmatch(json_string_value(json_array_get(patterns, i)), text, 0) == 0)
+            return true;
+    return false;
+}
+
+bool job_is_enrolled(const struct settings *settings, const struct job_entry *entry)
+{
+    return entry && (matches(settings, SETTING_JOBS_NAMES, entry->name) ||
+                     matches(settings, SETTING_JOBS_USERS, entry->user) ||
+                     matches(settings, SETTING_JOBS_PARTITIONS, entry->partition) ||
+                     matches(settings, SETTING_JOBS_COMMENTS, entry->comment));
+}
+
+const char *job_why_spared(const struct settings *settings, const struct job_entry *entry,
+                           const struct job_look *job, bool whole)
+{
+    if (!job_is_enrolled(settings, entry))
+        return entry ? "it is not enrolled" : "the controller has not listed it";
+    if (!job_entry_is_running(entry) || !entry->may_requeue || strchr(entry->label, '+'))
+        return "Slurm cannot requeue it alone";
+    if (entry->age_ms < settings_duration_ms(settings, SETTING_JOBS_MIN_AGE))
+        return "it is young";
+    if ((int64_t)entry->restarts >= settings_number(settings, SETTING_JOBS_MAX_RESTARTS))
+        return "it has been restarted enough";
+    if (job->unkillable)
+        return "it may not die, and Slurm would then drain the node";
+    if (!whole && entry->node_count > 1 &&
+        (job->state == JOB_IDLE || strcmp(entry->batch_host, job->node) != 0))
+        return "its other nodes cannot be seen from here";
+    return NULL;
+}
+
+/* A tenant could have one job crowd another, or crowd its own with a process that hides its job. */
+bool job_case_take_offence(struct job_case *known, const struct job_entry *entry,
+                           const struct job_look *job)
+{
+    const struct thief *chief = job->thieves;
+    if (known->told_offence || job->state != JOB_STARVED || job->advice != ADVICE_REQUEUE ||
+        !job->thief_count || chief->job[0] ||
+        (entry && chief->uid == job->uid && chief->age_ms <= entry->age_ms))
+        return false;
+    known->told_offence = true;
+    return true;
+}
+
+static struct job_case recall(const struct casebook *book, const struct job_look *job,
+                              const struct job_entry *entry)
+{
+    struct job_case known = {.state = JOB_RUNNING};
+    for (size_t i = 0; i < book->count; i++)
+        if (strcmp(book->cases[i].id, job->id) == 0 &&
+            (!entry || !book->cases[i].started[0] ||
+             strcmp(book->cases[i].started, entry->started) == 0))
+            known = book->cases[i];
+    memcpy(known.id, job->id, sizeof known.id);
+    if (entry)
+        text_copy(known.started, sizeof known.started, span_of(entry->started));
+    return known;
+}
+
+/* A job that could not be seen stays as it was, but time in which nobody looked proves nothing. */
+static void follow(struct job_case *known, const struct settings *settings, struct job_look *job,
+                   int64_t now_ms)
+{
+    int64_t interval_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
+    int64_t needed_ms = job->state == JOB_STARVED
+                            ? settings_duration_ms(settings, SETTING_JOBS_CONFIRM)
+                            : interval_ms * settings_number(settings, SETTING_JOBS_CYCLES);
+    known->is_news = false;
+    if (job->state == JOB_UNKNOWN)
+        return;
+
+    bool changed = job->state != known->state;
+    if (changed || job->advice == ADVICE_WAIT || known->advice == ADVICE_WAIT ||
+        now_ms - known->seen_ms > 2 * interval_ms + MINUTE_MS)
+        known->patience_ms = now_ms;
+    if (changed) {
+        known->since_ms = now_ms;
+        known->told_long = known->told_spared = false;
+    }
+    if (job->advice == ADVICE_RECHECK && now_ms - known->patience_ms >= needed_ms)
+        job->advice = ADVICE_REQUEUE;
+    known->is_news = changed || job->advice != known->advice;
+    known->state = job->state;
+    known->advice = job->advice;
+    known->seen_ms = now_ms;
+}
+
+void casebook_review(struct casebook *book, const struct settings *settings,
+                     const struct roster *roster, struct sweep *sweep, int64_t now_ms)
+{
+    struct casebook next = {xcalloc(sweep->job_count + 1, sizeof *next.cases), sweep->job_count};
+    bool idle_together = jobs_mostly_are(sweep, JOB_IDLE);
+
+    for (size_t i = 0; i < sweep->job_count; i++) {
+        struct job_look *job = &sweep->jobs[i];
+        const struct job_entry *entry = roster_find(roster, job->id);
+        if (job->state == JOB_IDLE && job->advice != ADVICE_WAIT &&
+            job_is_enrolled(settings, entry))
+            job->advice = idle_together ? ADVICE_WAIT : ADVICE_RECHECK;
+        next.cases[i] = recall(book, job, entry);
+        follow(&next.cases[i], settings, job, now_ms);
+    }
+    casebook_clear(book);
+    *book = next;
+}
+
+void casebook_clear(struct casebook *book)
+{
+    free(book->cases);
+    *book = (struct casebook){0};
+}

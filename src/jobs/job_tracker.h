@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* job_tracker: follows jobs from sweep to sweep, and says when patience with one has run out, and
+ * whether it may then be requeued. */
+#pragma once
+
+#include "config/settings.h"
+#include "model/job.h"
+
+struct job_case {
+    char id[JOB_ID_SIZE], started[32];
+    enum job_state state;
+    enum job_advice advice;
+    int64_t since_ms;    /* in that state */
+    int64_t patience_ms; /* from when it has been so, and no wait has been advised */
+    int64_t seen_ms;
+
+    bool is_news;                /* its state or advice, in the last sweep */
+    bool was_advised;            /* for the caller */
+    bool told_long, told_spared; /* likewise, and reset with the state */
+    bool told_offence;
+};
+
+/* Zeroed at first. After a review, case i is that of the sweep's job i. */
+struct casebook {
+    struct job_case *cases;
+    size_t count;
+};
+
+/* Joins the parts that a job has on several nodes, and judges the jobs together across them. */
+void casebook_join(const struct sweep *parts, struct sweep *whole);
+
+/* Replaces the advice of one look by that of all of them so far. */
+void casebook_review(struct casebook *book, const struct settings *settings,
+                     const struct roster *roster, struct sweep *sweep, int64_t now_ms);
+void casebook_clear(struct casebook *book);
+
+/* Whether the settings let us act on this job. */
+bool job_is_enrolled(const struct settings *settings, const struct job_entry *entry);
+
+/* Why a job that should be requeued is not to be, or NULL. `whole` says that all its nodes were
+ * seen. */
+const char *job_why_spared(const struct settings *settings, const struct job_entry *entry,
+                           const struct job_look *job, bool whole);
+
+/* Whether the job's starvation counts against its node, which it does once in a run. */
+bool job_case_take_offence(struct job_case *known, const struct job_entry *entry,
+                           const struct job_look *job);

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* orphans: ends the processes of jobs that are over: with SIGTERM, and at the next sweep with
+ * SIGKILL. */
+#pragma once
+
+#include "jobs/job_actions.h"
+
+void orphans_end(struct rounds *rounds, const struct sweep *sweep, const struct roster *roster);

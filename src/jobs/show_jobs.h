@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* show_jobs: a sweep of one node's jobs, as text and as JSON. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/job.h"
+
+/* The caller owns the result. */
+json_t *job_json(const struct job_look *job);
+
+struct jobs_report {
+    const char *node;
+    int64_t time_ms, window_ms;
+    const struct sweep *sweep;
+    const struct roster *roster;
+    const char *error, *no_roster; /* printable; each may be empty */
+};
+
+json_t *jobs_report_json(const struct jobs_report *report);
+void show_jobs(FILE *out, const struct jobs_report *report);

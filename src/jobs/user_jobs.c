@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "jobs/user_jobs.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "jobs/job_states.h"
+
+enum {
+    CALLS_AT_ONCE = 32,
+    CALL_SLACK_MS = 45000, /* beyond the window */
+};
+
+/* One look at one node. */
+struct call {
+    const char *node;
+    const json_t *jobs; /* the ids of ours that run there */
+    json_t *words, *report;
+    struct error err;
+};
+
+struct calls {
+    const struct slurm *slurm;
+    int64_t timeout_ms;
+    struct call *items;
+    size_t count;
+    atomic_size_t next;
+};
+
+static char *quote_for_shell(const char *word)
+{
+    char *quoted = xcalloc(strlen(word) + 1, strlen("'\\''")), *at = stpcpy(quoted, "'");
+    for (; *word; word++)
+        at = *word == '\'' ? stpcpy(at, "'\\''") : mempcpy(at, word, 1);
+    *at = '\'';
+    return quoted;
+}
+
+/* Its working directory may be on the filesystem that has stalled. */
+static json_t *make_words(const struct campaign *campaign, const char *node, const char *job)
+{
+    const struct rounds *rounds = campaign->rounds;
+    json_auto_t *command = json_pack(
+        "[ossssss+]", json_string_nocheck(campaign->program), "jobs", "--json", "--offline",
+        "--window", settings_text(&rounds->settings, SETTING_JOBS_WINDOW), "--set=node=", node);
+    json_t *words =
+        campaign->by_ssh
+            ? json_pack("[sssss]", "ssh", "-oBatchMode=yes", "-oConnectTimeout=15", "--", node)
+            : json_pack("[s+s+s+sssssss]", rounds->slurm.folder, "/srun", "--jobid=", job,
+                        "--nodelist=", node, "--overlap", "--nodes=1", "--ntasks=1", "--chdir=/",
+                        "--mpi=none", "--job-name=sickbay", "--quiet");
+    for (size_t i = 0; i < json_array_size(command); i++) {
+        const char *word = json_string_value(json_array_get(command, i));
+        AUTO_FREE char *quoted = quote_for_shell(word);
+        json_array_append_new(words, json_string_nocheck(campaign->by_ssh ? quoted : word));
+    }
+    return words;
+}
+
+/* A login script may print something first. */
+static void *make_calls(void *argument)
+{
+    struct calls *calls = argument;
+    for (size_t i; (i = calls->next++) < calls->count;) {
+        struct call *call = &calls->items[i];
+        AUTO_FREE char *text = NULL;
+        if (program_run(
+                &(struct program){call->words, calls->slurm->environment, calls->timeout_ms}, &text,
+                &call->err) < 0)
+            continue;
+        const char *start = strstr(text, "{\n  \"schema\"");
+        call->report = start ? json_loads(start, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+        if (!call->report)
+            error_write(&call->err, "sickbay jobs gave no report");
+    }
+    return NULL;
+}
+
+static void run_calls(struct calls *calls)
+{
+    pthread_t threads[CALLS_AT_ONCE];
+    size_t count = MIN(calls->count, ARRAY_LEN(threads));
+    for (size_t i = 0; i < count; i++)
+        threads[i] = thread_start(make_calls, calls);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+#define READ_TEXT(field, object, key) \
+    text_clean(field, sizeof(field), span_of(tree_text(object, key)))
+
+static void read_job(const json_t *object, const char *node, struct job_look *job)
+{
+    int state = text_index(job_state_names, tree_text(object, "state"));
+    job->state = state < 0 ? JOB_UNKNOWN : (enum job_state)state;
+    job->uid = (uid_t)json_integer_value(tree_at(object, "uid"));
+    job->mount_hangs = json_is_true(tree_at(object, "mount_hangs"));
+    job->unkillable = json_is_true(tree_at(object, "unkillable"));
+    READ_TEXT(job->id, object, "job_id");
+    READ_TEXT(job->evidence, object, "evidence");
+    READ_TEXT(job->filesystem, object, "filesystem");
+    text_copy(job->node, sizeof job->node, span_of(node));
+}
+
+/* The node's other jobs, ours or not, are what ours are compared with; but we are none of them. */
+static void take_report(struct campaign *campaign, const struct call *call,
+                        const struct roster *roster, struct sweep *parts)
+{
+    AUTO(sweep_clear) struct sweep node = {0};
+    const json_t *jobs = tree_at(call->report, "jobs");
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        if (!tree_says(json_array_get(jobs, i), "job_id", campaign->own_job))
+            read_job(json_array_get(jobs, i), call->node, sweep_add(&node));
+    /* The node asked no controller, so it could not tell which are parked. */
+    for (struct job_look *job = node.jobs; job < node.jobs + node.job_count; job++) {
+        const struct job_entry *entry = roster_find(roster, job->id);
+        job->is_parked = entry && !job_entry_is_running(entry);
+    }
+    jobs_advise(&node);
+    if (jobs_mostly_are(&node, JOB_IDLE))
+        jobs_advise_wait(&node, JOB_IDLE);
+
+    for (size_t i = 0; i < json_array_size(call->jobs); i++) {
+        const struct job_entry *entry =
+            roster_find(roster, json_string_value(json_array_get(call->jobs, i)));
+        struct job_look *job = node.jobs;
+        while (job < node.jobs + node.job_count &&
+               (strcmp(job->id, entry->id) != 0 || job->uid != entry->uid))
+            job++;
+        if (job == node.jobs + node.job_count) {
+            sweep_add_unknown(parts, entry, call->node,
+                              call->report ? "none of its processes can be seen"
+                                           : error_printable(&call->err).text);
+            continue;
+        }
+        text_copy(job->label, sizeof job->label, span_of(entry->label));
+        *sweep_add(parts) = *job;
+    }
+    if (!call->report && !campaign->blind_nodes++)
+        error_write(&campaign->blindness, "%s: %s", call->node, call->err.text);
+}
+
+/* Gives each node, to the ids of the campaign's jobs that run there. */
+static int place_jobs(struct campaign *campaign, const struct roster *roster, json_t *places,
+                      struct error *err)
+{
+    for (const struct job_entry *entry = roster->entries; entry < roster->entries + roster->count;
+         entry++) {
+        if (job_entry_is_over(entry) || strcmp(entry->id, campaign->own_job) == 0 ||
+            !job_is_enrolled(&campaign->rounds->settings, entry))
+            continue;
+        campaign->pending += !job_entry_is_running(entry);
+        if (!job_entry_is_running(entry))
+            continue;
+        campaign->running++;
+
+        json_auto_t *nodes = json_object();
+        const char *node;
+        const json_t *value;
+        int rc = slurm_expand(&campaign->rounds->slurm, entry->nodes, nodes, err);
+        if (rc < 0)
+            return rc;
+        json_object_foreach (nodes, node, value) {
+            if (!json_object_get(places, node))
+                json_object_set_new(places, node, json_array());
+            json_array_append_new(json_object_get(places, node), json_string(entry->id));
+        }
+    }
+    return 0;
+}
+
+int campaign_sweep(struct campaign *campaign, struct error *err)
+{
+    struct rounds *rounds = campaign->rounds;
+    AUTO(roster_clear) struct roster roster = {0};
+    json_auto_t *places = json_object();
+    campaign->running = campaign->pending = campaign->blind_nodes = 0;
+    int rc = slurm_roster(&rounds->slurm, "--me", &roster, err);
+    if (rc < 0 || (rc = place_jobs(campaign, &roster, places, err)) < 0)
+        return rc;
+
+    AUTO_FREE struct call *items = xcalloc(json_object_size(places) + 1, sizeof *items);
+    struct calls calls = {
+        &rounds->slurm,
+        settings_duration_ms(&rounds->settings, SETTING_JOBS_WINDOW) * 2 + CALL_SLACK_MS, items};
+    const char *node;
+    const json_t *jobs;
+    json_object_foreach (places, node, jobs)
+        items[calls.count++] = (struct call){
+            node, jobs, make_words(campaign, node, json_string_value(json_array_get(jobs, 0)))};
+    campaign->nodes = calls.count;
+    run_calls(&calls);
+
+    AUTO(sweep_clear) struct sweep parts = {0};
+    for (size_t i = 0; i < calls.count; i++) {
+        take_report(campaign, &items[i], &roster, &parts);
+        json_decref(items[i].words);
+        json_decref(items[i].report);
+    }
+    if (campaign->blind_nodes * 2 > campaign->nodes) { /* as in a storm that stops srun too */
+        jobs_advise_wait(&parts, JOB_STALLED);
+        jobs_advise_wait(&parts, JOB_IDLE);
+    }
+    rounds_conclude(rounds, &parts, &roster);
+    return 0;
+}

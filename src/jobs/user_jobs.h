@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* user_jobs: one user's jobs on all their nodes, each of which is looked at by a `sickbay jobs`
+ * there. It blocks. */
+#pragma once
+
+#include "jobs/job_actions.h"
+
+struct campaign {
+    struct rounds *rounds; /* whose enrolled jobs these are */
+    const char *program;   /* this one, at a path that the nodes have too */
+    const char *own_job;   /* may be empty */
+    bool by_ssh;
+
+    /* Of the last sweep. */
+    size_t running, pending, nodes, blind_nodes;
+    struct error blindness; /* of one of those nodes */
+};
+
+/* Fails only if the controller does not list the jobs. */
+int campaign_sweep(struct campaign *campaign, struct error *err);

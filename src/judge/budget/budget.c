@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/budget/budget.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+enum {
+    DEFAULT_PERCENT = 10,
+    DEFAULT_NODES_MIN = 4,
+    WINDOW_MIN_MS = 2000,
+    WINDOW_PER_NODE_MS = 50,
+    POOL_LIFE_PER_NODE_MS = 100,
+};
+#define BACK_OFF_MAX_MS (5 * MINUTE_MS)
+
+struct budget budget_for(struct share share, size_t pool)
+{
+    size_t nodes = share.percent ? pool * share.amount / 100 : share.amount;
+    if (share.percent && share.amount == DEFAULT_PERCENT)
+        nodes = MAX(nodes, DEFAULT_NODES_MIN);
+    nodes = MIN(nodes, pool / 2);
+    return (struct budget){MAX(nodes, 1), MAX(nodes / 2, 1)};
+}
+
+size_t census_of_rule(const struct census *census, const char *rule)
+{
+    return (size_t)json_integer_value(json_object_get(census->by_rule, rule));
+}
+
+bool budget_has_room(struct budget budget, const struct census *census, const char *rule)
+{
+    return census->marked < budget.nodes && census_of_rule(census, rule) < budget.per_rule;
+}
+
+int64_t budget_pool_life_ms(size_t pool)
+{
+    return (int64_t)pool * POOL_LIFE_PER_NODE_MS;
+}
+
+void claim_begin(struct claim *claim, int64_t now_ms, uint32_t lot)
+{
+    *claim = (struct claim){CLAIM_WAITING, .since_ms = now_ms, .lot = lot};
+}
+
+/* The lot is a fraction of the window, so it keeps its place when the pool is counted anew. */
+int64_t claim_due_ms(const struct claim *claim, size_t pool)
+{
+    int64_t window_ms = MAX(WINDOW_MIN_MS, (int64_t)pool * WINDOW_PER_NODE_MS);
+    if (!claim->refusals)
+        return claim->since_ms + (window_ms * claim->lot >> 32);
+    int64_t half_ms = MIN(window_ms << MIN(claim->refusals, 10), BACK_OFF_MAX_MS) / 2;
+    return claim->since_ms + half_ms + (half_ms * claim->lot >> 32);
+}
+
+enum claim_outcome claim_decide(struct claim *claim, const char *rule, int64_t now_ms, uint32_t lot)
+{
+    if (!rule) {
+        *claim = (struct claim){CLAIM_WAITING, "", now_ms, lot, claim->refusals + 1};
+        return CLAIM_REFUSED;
+    }
+    if (claim->step == CLAIM_CONFIRMING) {
+        *claim = (struct claim){CLAIM_IDLE};
+        return CLAIM_GRANTED;
+    }
+    claim->step = CLAIM_STAKING;
+    text_copy(claim->rule, sizeof claim->rule, span_of(rule));
+    return CLAIM_UNDECIDED;
+}

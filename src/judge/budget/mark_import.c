@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/budget/mark_import.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "judge/gpu/inventory.h"
+#include "judge/lifecycle.h"
+#include "judge/repair.h"
+
+struct mark adoption_mark(const struct node_state *state, const struct fault *fault,
+                          const char *boot_id)
+{
+    struct mark mark = {
+        .code = fault->key.code,
+        .certain = fault->verdict.certain,
+        .from_event = fault->from_event,
+        .on_probation = fault->state == FINDING_PROBATION,
+        .remedy = fault->verdict.remedy,
+        .clearance = fault->clearance,
+        .gpus = (uint32_t)inventory_size(state),
+        .relapses = state->watch.relapses,
+    };
+    const struct gpu_state *gpu = fault_gpu(state, fault);
+    text_copy(mark.rule, sizeof mark.rule, span_of(fault->key.rule));
+    text_copy(mark.subject, sizeof mark.subject, span_of(fault->key.subject));
+    text_copy(mark.uuid, sizeof mark.uuid, span_of(gpu ? gpu->uuid : ""));
+    text_copy(mark.boot, sizeof mark.boot, span_of(boot_id));
+    repair_write_mark(state, &mark);
+    if (fault->key.drill)
+        text_copy(mark.drill, sizeof mark.drill,
+                  span_of(clock_format(state->watch.drill_until_wall_ms).text));
+    return mark;
+}
+
+struct fault_key adoption_first_key(struct span marks)
+{
+    struct mark mark = {0};
+    mark_parse(span_take_field(&marks, '\n'), &mark);
+    struct fault_key key = fault_key_make(mark.rule, mark.subject, mark.code);
+    key.drill = mark.drill[0];
+    return key;
+}
+
+/* The one to name the mark after comes first. */
+static int compare_faults(const void *left, const void *right)
+{
+    const struct fault *a = *(const struct fault *const *)left,
+                       *b = *(const struct fault *const *)right;
+    if (a->key.drill != b->key.drill)
+        return a->key.drill - b->key.drill;
+    if (a->verdict.certain != b->verdict.certain)
+        return b->verdict.certain - a->verdict.certain;
+    if (a->clearance != b->clearance)
+        return (int)b->clearance - (int)a->clearance;
+    return a->state != b->state ? (int)b->state - (int)a->state
+                                : fault_key_compare(&a->key, &b->key);
+}
+
+const struct fault **adoption_list(const struct node_state *state, const char *stake,
+                                   size_t *out_count)
+{
+    const struct fault **faults = xcalloc(state->fault_count + 1, sizeof(struct fault *));
+    size_t count = 0;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        if (fault_acts(fault) ||
+            (fault_needs_clearance(fault) && strcmp(fault->key.rule, stake) == 0))
+            faults[count++] = fault;
+    }
+    qsort(faults, count, sizeof(struct fault *), compare_faults);
+    *out_count = count;
+    return faults;
+}
+
+/* `known` may be NULL. Otherwise it has not taken the node out, as far as this state can tell. */
+static struct fault *adopt(const struct fold *fold, const struct mark *mark, struct fault_key key,
+                           const struct fault *known)
+{
+    bool ended = known && known->state == FINDING_HISTORY && known->boot == fold->state->boot;
+    enum ending ending = ended ? known->ending : ENDING_UNSEEN;
+    char evidence[EVIDENCE_SIZE];
+    text_format(evidence, sizeof evidence, "adopted from the node's mark: %.*s",
+                SPAN_ARGS(fold->observation->text));
+
+    struct fault *fault =
+        fold_record(fold, key, (struct verdict){STATUS_UNHEALTHY, mark->remedy, mark->certain},
+                    span_of(evidence));
+    if (!fault)
+        return NULL;
+    fault->established = fault->served = true;
+    fault->from_event = fault->from_log = mark->from_event;
+    if (!mark->from_event)
+        fault->read_by = policy_rule(fold->policy, key.rule)->read_by;
+    fault->from_probe |= !mark->from_event && !fault->read_by;
+
+    if (fold->observation->mark.of_earlier_boot)
+        fold_end(fold, fault, ENDING_BOOT);
+    else if (ended || mark->on_probation)
+        fold_end(fold, fault, ending);
+    return fault;
+}
+
+/* Its removal is not a new one, and a GPU that has since left the bus is still missed. */
+static void adopt_record(struct node_state *state, const struct mark *mark)
+{
+    struct watch *watch = &state->watch;
+    watch->removed = true;
+    watch->relapses = MAX(watch->relapses, MIN(mark->relapses, RELAPSES_MAX));
+    if (mark->gpus > inventory_size(state))
+        watch->gpus_by_mark = mark->gpus;
+}
+
+struct fault *adoption_judge(const struct fold *fold)
+{
+    struct mark mark;
+    if (!mark_parse(fold->observation->text, &mark) || mark.drill[0])
+        return NULL;
+    struct fault_key key = fault_key_make(mark.rule, mark.subject, mark.code);
+    struct fault *fault = fold_find(fold, key);
+
+    /* We saw it end, and have not got round to lifting the mark. */
+    if (fault && fault->served && fault->state == FINDING_HISTORY)
+        return NULL;
+    if (!fault || !fault_is_grave(fault))
+        fault = adopt(fold, &mark, key, fault);
+    if (!fault)
+        return NULL;
+
+    adopt_record(fold->state, &mark);
+    repair_adopt(fold, &mark);
+    struct gpu_state *gpu = fault_gpu(fold->state, fault);
+    if (gpu && !gpu->uuid[0])
+        memcpy(gpu->uuid, mark.uuid, sizeof gpu->uuid);
+    if (fault_needs_clearance(fault))
+        fault->clearance = mark.clearance;
+    return fault;
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/gpu/field_tests.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "judge/nvidia/ecc.h"
+#include "judge/nvidia/xid.h"
+#include "judge/reading.h"
+#include "judge/trend.h"
+
+/* The field holds the last Xid until the exporter's engine restarts, however well the GPU is. So
+ * only a change is an event; and what is there when we first look at a live node is history, since
+ * the probe finds any fault that is still there. */
+static void judge_last_xid(const struct tested_gpu *gpu, double value)
+{
+    const struct fold *fold = gpu->fold;
+    struct reading was = gpu->state->exported_xid;
+    uint32_t code = value >= 1 && value <= XID_CODE_MAX ? (uint32_t)value : 0;
+    if (isnan(value) && was.known)
+        return;
+    gpu->state->exported_xid = (struct reading){true, code};
+
+    struct fault_key key = fault_key_at(RULE_XID, &gpu->state->pci, code);
+    const struct fault *known = fold_find(fold, key);
+    if (!code || (was.known && was.value == code) || (known && known->boot == fold->state->boot))
+        return; /* the log or the driver's events have told it, and better */
+
+    struct observation seen = *fold->observation;
+    bool is_old = !was.known && fold->state->surveys;
+    /* But where the log has a gap, it may be all that accounts for an ECC count. */
+    const struct source_state *log = &fold->state->sources[SOURCE_KERNEL_LOG];
+    is_old &= code != XID_CONTAINED || known || (log->state == COVERAGE_OK && !log->partial);
+    seen.kind = OBSERVED_XID;
+    seen.boot = is_old ? BOOT_EARLIER : seen.boot;
+    struct verdict verdict = xid_verdict(fold->policy, &(struct xid_seen){.code = code});
+    verdict.certain &= was.known;
+    struct sentence evidence = say("DCGM_FI_DEV_XID_ERRORS is %" PRIu32 "%s", code,
+                                   was.known ? "" : "; it keeps the last Xid, however old");
+    struct fault *fault =
+        fold_record(&(struct fold){fold->state, fold->policy, &seen, fold->transitions}, key,
+                    verdict, span_of(evidence.text));
+    if (fault && fault->state == FINDING_HISTORY)
+        fault->ending = ENDING_PROBE;
+}
+
+/* Saved scrapes have no order, so none of their codes is a change from another. */
+static void judge_xids(const struct tested_gpu *gpu)
+{
+    const uint16_t *others = gpu->metrics->other_xids;
+    for (size_t i = 0; i < OTHER_XIDS_MAX && others[i]; i++) {
+        judge_last_xid(gpu, others[i]);
+        gpu->state->exported_xid.known = false;
+    }
+    judge_last_xid(gpu, gpu_metrics_value(gpu->metrics, FIELD_XID));
+}
+
+static bool is_met(const struct field_rule *row, double value, double limit)
+{
+    switch (row->test) {
+    case TEST_BELOW:
+        return value < limit;
+    case TEST_EQUALS:
+        return value == limit;
+    case TEST_BITS:
+        return metric_count(value) & metric_count(limit);
+    default:
+        return value > limit;
+    }
+}
+
+static struct sentence describe(const struct field_rule *row, const char *name, double value,
+                                double limit)
+{
+    struct sentence evidence = say("%s is %.15g", name, value);
+    if (row->test == TEST_RATE)
+        return say("%s grew by %.15g within %s, past the limit of %.15g", name, value,
+                   duration_format(row->window_ms).text, limit);
+    if (row->test == TEST_BITS)
+        evidence =
+            say("%s has the bits 0x%" PRIx64, name, metric_count(value) & metric_count(limit));
+    else if (row->plus_field)
+        evidence = say("%s and %s come to %.15g", name,
+                       field_name(field_by_id(row->plus_field)).text, value);
+    if (limit != 0 && (row->test == TEST_ABOVE || row->test == TEST_BELOW))
+        text_append(evidence.text, sizeof evidence.text, ", past the limit of %.15g", limit);
+    return evidence;
+}
+
+static struct fault_key key_of(const struct tested_gpu *gpu, const struct field_rule *row)
+{
+    return fault_key_make(row->rule->name, gpu_subject(gpu->state).text, 0);
+}
+
+static void raise_finding(const struct tested_gpu *gpu, const struct field_rule *row, double value,
+                          struct sentence evidence)
+{
+    const struct fold *fold = gpu->fold;
+    struct fault_key key = key_of(gpu, row);
+    struct verdict verdict = rule_verdict(row->rule);
+
+    if (row->rule == &rules[RULE_GPU_RECOVERY_ACTION]) {
+        verdict = outcome_verdict(xid_recovery_outcome(metric_count(value)));
+    } else if (row->rule == &rules[RULE_GPU_ECC] || row->rule == &rules[RULE_GPU_REPAIR_PENDING]) {
+        bool can_contain = !gpu->model || gpu->model->generation >= GENERATION_AMPERE;
+        if (!symptoms_weigh_memory_error(fold, &gpu->state->pci, can_contain, &verdict,
+                                         &evidence)) {
+            reading_pass(fold, key);
+            key = fault_key_at(RULE_GPU_CONTAINED, &gpu->state->pci, 0);
+        }
+    } else if (row->window_ms && !fold->state->watch.on && verdict.status > STATUS_DEGRADED) {
+        verdict = (struct verdict){STATUS_DEGRADED, verdict.remedy};
+        text_append(evidence.text, sizeof evidence.text, "; one reading cannot show that it lasts");
+    }
+    reading_raise(fold, key, verdict, evidence);
+}
+
+/* A finding that is over its limit, but has not been for long, is neither raised nor passed. */
+static bool has_lasted(const struct fold *fold, const struct field_rule *row, struct fault_key key,
+                       uint64_t trend)
+{
+    if (!fold->state->watch.on)
+        return !row->must_last || !row->window_ms;
+    return row->test == TEST_RATE || !row->window_ms || trend_hold(fold, trend) >= row->window_ms ||
+           fold_finds_active(fold, key);
+}
+
+static void test_part(const struct tested_gpu *gpu, const struct field_rule *row,
+                      struct field_part it)
+{
+    const struct fold *fold = gpu->fold;
+    double value = field_unpack(it.field, gpu_metrics_value(gpu->metrics, field_id(it)));
+    double limit = field_rule_limit(row, gpu->model);
+    if (row->plus_field)
+        value += fmax(gpu_metrics_value(gpu->metrics, row->plus_field), 0);
+    if (isnan(value) || isnan(limit))
+        return;
+
+    struct fault_key key = key_of(gpu, row);
+    AUTO_FREE char *part = xasprintf("%s %u", gpu->metrics->uuid, field_id(it));
+    if (row->test == TEST_RATE) {
+        struct reading growth = trend_grow(fold, trend_counter_name(fold, &key, part),
+                                           metric_count(value), row->window_ms);
+        if (!growth.known)
+            return;
+        value = (double)growth.value;
+        limit = floor(limit * (double)row->window_ms / SECOND_MS + 1e-6);
+    }
+
+    if (!is_met(row, value, limit))
+        reading_pass(fold, key);
+    else if (has_lasted(fold, row, key, trend_name(&key, part)))
+        raise_finding(gpu, row, value, describe(row, field_name(it).text, value, limit));
+}
+
+void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row)
+{
+    struct field_part it = field_by_id(row->field);
+    bool from_nvml = gpu->fold->observation->telemetry->origin == FROM_NVML;
+    bool is_collected = it.field->profile <= gpu->fold->policy->profile;
+
+    /* The probe has judged its own readings. What is outside the profile, NVML gave only to be
+     * shown; and a finding must not wait for a field that will not come. */
+    if (row->test != TEST_XID &&
+        (from_nvml ? row->probed || !is_collected
+                   : !is_collected && !gpu_metrics_find(gpu->metrics, row->field))) {
+        reading_pass(gpu->fold, key_of(gpu, row));
+        return;
+    }
+
+    if (row->test == TEST_XID && !from_nvml)
+        judge_xids(gpu);
+    else if (row->test != TEST_XID && !row->every_part)
+        test_part(gpu, row, it);
+    for (unsigned part = 0; row->every_part && part < it.field->parts; part++)
+        test_part(gpu, row, (struct field_part){it.field, part});
+}

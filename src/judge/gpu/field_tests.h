@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* field_tests: applies one rule to one GPU's metrics. */
+#pragma once
+
+#include "judge/step.h"
+
+struct tested_gpu {
+    const struct fold *fold;
+    struct gpu_state *state;
+    const struct gpu_metrics *metrics;
+    const struct gpu_model *model; /* may be NULL */
+};
+
+/* Raises or passes the rule's finding, or leaves it unread for want of its field. */
+void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row);

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* inventory: the GPUs that a watched node has been seen to have. It goes by their number, because
+ * addresses can shift from one boot to the next. */
+#pragma once
+
+#include "judge/step.h"
+
+struct shortfall {
+    size_t had, count;
+    struct pci_address missing[GPUS_MAX]; /* `count` of them, if `named` */
+    bool named;
+};
+
+size_t inventory_size(const struct node_state *state);
+
+/* Compares a survey that found `found` GPUs with the inventory, which grows to match. Call it
+ * before the survey's UUIDs are taken into the state. */
+struct shortfall inventory_compare(const struct fold *fold, size_t found);
+
+/* Takes the GPUs, and the rest of the hardware, that are there now to be all that there should be.
+ */
+void inventory_accept(const struct fold *fold);

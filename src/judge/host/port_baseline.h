@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* port_baseline: which ports a watched node has had up, and at what rate. A port is known by its
+ * PCI address and port number, because udev or a new kernel can change its name. */
+#pragma once
+
+#include "judge/host/baseline.h"
+
+struct norm_name port_norm_name(const struct part *port);
+
+struct remembered_port {
+    const char *kind;           /* rdma, ethernet or transient */
+    char place[NORM_NAME_SIZE]; /* empty if it is known by name alone */
+    char name[NORM_NAME_SIZE];  /* that it last had */
+};
+
+/* Whether the norm is of a port that is not in the observation. If so, fills *out. */
+bool port_norm_is_missing(const struct fold *fold, const struct norm *norm,
+                          struct remembered_port *out);
+
+/* Gives each such norm to the port that is the same one under a new name or address, if there is
+ * one. Call it before the ports are judged. */
+void port_norms_follow_changes(const struct fold *fold);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* ecc: what a GPU's error counts and flags say: ECC, memory repairs and recovery actions. */
+#pragma once
+
+#include "judge/step.h"
+
+/* For one GPU of a survey. */
+void judge_symptoms(const struct fold *fold, const struct driver_gpu *gpu);
+
+/* Counters and flags do not say whether the error behind them was contained. The log does, and this
+ * qualifies the verdict by it. Returns false if the finding is gpu.contained instead. */
+bool symptoms_weigh_memory_error(const struct fold *fold, const struct pci_address *pci,
+                                 bool can_contain, struct verdict *verdict,
+                                 struct sentence *evidence);

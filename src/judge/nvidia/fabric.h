@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* fabric: judges a GPU's registration with its NVLink fabric, and the fabric's health. */
+#pragma once
+
+#include "judge/step.h"
+
+/* For a GPU of the survey in hand that has answered. Returns false if a finding of its fabric is
+ * open, and the fabric could not be read. */
+bool judge_fabric(const struct fold *fold, const struct driver_gpu *gpu);
+
+/* Whether it has a fabric, and its registration has not ended. */
+bool fabric_is_joining(const struct driver_gpu *gpu);
+
+/* Whether the node has just booted, or the driver just loaded. */
+bool fabric_may_be_training(const struct node_state *state);
+
+/* A finding that is not over yet must not be disproved by an excuse. */
+bool gpu_finding_is_open(const struct fold *fold, enum rule_id rule, const struct driver_gpu *gpu);

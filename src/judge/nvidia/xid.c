@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/nvidia/xid.h"
+
+#include "base/clock.h"
+#include "catalog/nvidia/nvlink.h"
+
+/* NVIDIA says to suspect the GPU when an application's Xid recurs "over several runs". These
+ * figures are ours: so many processes, with no longer gap between them. */
+enum {
+    RECURRING_PROCESSES = 5
+};
+#define RECURRING_GAP_MS (7 * DAY_MS)
+
+enum {
+    LINK_ERRORS_TOLERATED = 2
+};
+
+static struct verdict nvlink5_verdict(const struct xid_seen *xid)
+{
+    const struct nvlink5_rule *rule =
+        xid->word_count >= 2 ? nvlink5_decode(xid->code, xid->words[0], xid->words[1]) : NULL;
+    if (!rule)
+        return outcome_verdict(OUTCOME_UNCLASSIFIED);
+    struct verdict verdict = outcome_verdict(xid_actions[rule->action].outcome);
+    verdict.certain &= !rule->inferred;
+    return verdict;
+}
+
+static struct verdict action_verdict(enum xid_action action, const struct xid_seen *xid)
+{
+    if (action == XID_WORKFLOW_NVLINK_ERR)
+        return outcome_verdict(nvlink_decode_bits(xid->words, xid->word_count));
+    if (action == XID_WORKFLOW_NVLINK5_ERR)
+        return nvlink5_verdict(xid);
+    if (action == XID_FOLLOW_154 && xid->word_count == 2)
+        return outcome_verdict(xid_recovery_outcome(xid->words[1]));
+    return outcome_verdict(xid_actions[action].outcome);
+}
+
+struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid)
+{
+    struct verdict verdict = action_verdict(policy_xid_action(policy, xid->code), xid);
+    verdict.certain &= !xid_find(xid->code)->inferred;
+
+    if (verdict.outcome == OUTCOME_RECOVERY_NONE)
+        return verdict; /* good news, which no override turns into a fault */
+    if (xid_set_has(&policy->enforced, xid->code))
+        return verdict.status == STATUS_UNHEALTHY ? verdict : outcome_verdict(OUTCOME_ENFORCED);
+    if (xid_set_has(&policy->ignored, xid->code))
+        return outcome_verdict(OUTCOME_IGNORED);
+
+    if (verdict.outcome == OUTCOME_UNCLASSIFIED) {
+        verdict.status = policy->unclassified;
+        if (verdict.status == STATUS_HEALTHY)
+            verdict.remedy = REMEDY_NONE;
+    }
+    return verdict;
+}
+
+static size_t times_seen(const struct fault *fault, uint32_t value)
+{
+    size_t times = 0;
+    for (size_t i = 0; i < fault->seen_count; i++)
+        times += fault->seen[i] == value;
+    return times;
+}
+
+static void note_seen(struct fault *fault, uint32_t value)
+{
+    if (fault->seen_count == FAULT_SEEN_MAX)
+        memmove(fault->seen, fault->seen + 1, --fault->seen_count * sizeof value);
+    fault->seen[fault->seen_count++] = value;
+}
+
+static void weigh_recurrence(const struct fold *fold, struct fault *fault, int64_t previous_ms)
+{
+    const struct observation *seen = fold->observation;
+    if (previous_ms != TIME_UNKNOWN && seen->time_ms - previous_ms > RECURRING_GAP_MS)
+        fault->seen_count = 0;
+    if (seen->xid.pid && !times_seen(fault, seen->xid.pid))
+        note_seen(fault, seen->xid.pid);
+    if (fault->seen_count >= RECURRING_PROCESSES && fault->verdict.status == STATUS_HEALTHY)
+        fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_RECURRING));
+}
+
+static void weigh_link_errors(const struct fold *fold, struct fault *fault)
+{
+    note_seen(fault, fold->observation->xid.link);
+    if (times_seen(fault, fold->observation->xid.link) > LINK_ERRORS_TOLERATED &&
+        fault->verdict.outcome == OUTCOME_LINK_ERROR)
+        fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
+}
+
+void xid_note_reset(const struct fold *fold, struct fault *fault, enum ending ending)
+{
+    bool is_contained = fault->key.code == XID_CONTAINED;
+    if (is_contained || fault->verdict.remedy == REMEDY_RESET_GPU)
+        fold_end(fold, fault, ending);
+    if (is_contained)
+        fault->boot = BOOT_EARLIER;
+}
+
+void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
+                            int64_t before_age_ms)
+{
+    struct fault_key gpu = fault_key_at(RULE_XID, pci, 0);
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        bool same_gpu = strcmp(fault->key.subject, gpu.subject) == 0 ||
+                        strcmp(fault->key.subject, rules[RULE_XID].about) == 0;
+        if (!same_gpu || !fault->from_event || fault->seen_age_ms > before_age_ms ||
+            !fold_comes_after(fold, fault))
+            continue;
+        xid_note_reset(fold, fault, ENDING_GPU_RESET);
+    }
+}
+
+struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, struct verdict was)
+{
+    struct verdict now = xid_verdict(policy, &(struct xid_seen){.code = code});
+    bool is_of_code_alone = !xid_actions[policy_xid_action(policy, code)].workflow ||
+                            was.outcome == OUTCOME_UNCLASSIFIED;
+    bool overridden = now.outcome == OUTCOME_IGNORED || now.outcome == OUTCOME_ENFORCED ||
+                      was.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_ENFORCED;
+    bool changes_sides = (now.status == STATUS_UNHEALTHY) != (was.status == STATUS_UNHEALTHY);
+    return changes_sides && (is_of_code_alone || overridden) ? now : was;
+}
+
+/* The verdict on an Xid of which only the code is known, and that it tore a job down. */
+static struct verdict cause_verdict(const struct policy *policy, uint32_t code)
+{
+    struct verdict verdict = xid_verdict(policy, &(struct xid_seen){.code = code});
+    if (policy_xid_action(policy, code) == XID_WORKFLOW_NVLINK5_ERR &&
+        verdict.outcome == OUTCOME_UNCLASSIFIED)
+        return outcome_verdict(nvlink5_may_spare_gpu(code) ? OUTCOME_CAUSE_UNSURE
+                                                           : OUTCOME_CAUSE_UNSEEN);
+    return verdict;
+}
+
+static bool rests_on_teardown(const struct fault *fault)
+{
+    return fault->verdict.outcome == OUTCOME_CAUSE_UNSEEN ||
+           fault->verdict.outcome == OUTCOME_CAUSE_UNSURE;
+}
+
+/* A flood of Xid 45 can push the Xid that caused it out of the kernel's buffer. */
+static void judge_named_cause(const struct fold *fold)
+{
+    struct observation cause = *fold->observation;
+    struct fault_key key = fault_key_at(RULE_XID, &cause.xid.pci, cause.xid.cause);
+    struct verdict verdict = cause_verdict(fold->policy, key.code);
+    const struct fault *known = fold_find(fold, key);
+    bool is_told = known && known->boot >= cause.boot &&
+                   (known->state == FINDING_ACTIVE || !fold_comes_after(fold, known));
+    cause.count = 0;
+    if (!is_told && verdict.status != STATUS_HEALTHY)
+        fold_record(&(struct fold){fold->state, fold->policy, &cause, fold->transitions}, key,
+                    verdict, cause.text);
+}
+
+void judge_xid(const struct fold *fold)
+{
+    const struct observation *seen = fold->observation;
+    struct verdict verdict = xid_verdict(fold->policy, &seen->xid);
+    struct fault_key key = fault_key_at(RULE_XID, &seen->xid.pci, seen->xid.code);
+
+    const struct fault *before = fold_find(fold, key);
+    int64_t previous_ms = before ? before->last_ms : TIME_UNKNOWN;
+    bool is_latest = !before || fold_comes_after(fold, before);
+
+    if (seen->xid.cause)
+        judge_named_cause(fold);
+    struct fault *fault = fold_record(fold, key, verdict, seen->text);
+    if (!fault)
+        return;
+
+    if (rests_on_teardown(fault) && seen->xid.word_count >= 2) /* its own line has turned up */
+        fold_set_verdict(fold, fault, verdict);
+    if (verdict.outcome == OUTCOME_APPLICATION) {
+        weigh_recurrence(fold, fault, previous_ms);
+    } else if (verdict.outcome == OUTCOME_LINK_ERROR) {
+        weigh_link_errors(fold, fault);
+    } else if (seen->xid.code == XID_CHANNEL_RETIRED && verdict.outcome == OUTCOME_HARMLESS) {
+        /* The catalog asks for no action now. It is NVML's flag that takes the GPU out. */
+        fold_record(fold, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->xid.pci, 0),
+                    (struct verdict){STATUS_DEGRADED, REMEDY_RESET_GPU}, seen->text);
+    } else if (seen->xid.code == XID_RECOVERY_ACTION && seen->xid.word_count == 2 && is_latest) {
+        /* It reports a state, so the latest line stands, not the gravest. */
+        fault_clear_evidence(fault);
+        fault_add_evidence(fault, seen->text);
+        fold_set_verdict(fold, fault, verdict);
+        /* The driver withdraws its request for a reset only once the GPU has had one. */
+        if (verdict.outcome == OUTCOME_RECOVERY_NONE && xid_recovery_is_reset(seen->xid.words[0]))
+            xid_end_cured_by_reset(fold, &seen->xid.pci, INT64_MAX);
+    }
+}
+
+static const struct fault *companion(const struct node_state *state, const struct fault *fault,
+                                     uint32_t code)
+{
+    struct fault_key key = fault->key;
+    key.code = code;
+    const struct fault *other = node_state_find(state, &key);
+    return other && other->state == fault->state && other->boot == fault->boot ? other : NULL;
+}
+
+static bool has_any_companion(const struct node_state *state, const struct fault *fault)
+{
+    for (uint32_t code = 1; code <= xid_row_count; code++)
+        if (code != fault->key.code && companion(state, fault, code))
+            return true;
+    return false;
+}
+
+struct verdict xid_verdict_in_company(const struct node_state *state, const struct fault *fault)
+{
+    struct verdict verdict = fault->verdict;
+
+    if (verdict.outcome == OUTCOME_TEARDOWN_ALONE && has_any_companion(state, fault))
+        verdict.outcome = OUTCOME_TEARDOWN_FOLLOWS;
+    if (verdict.outcome == OUTCOME_DOUBLE_BIT && (companion(state, fault, XID_REPAIR_RECORDED) ||
+                                                  companion(state, fault, XID_REPAIR_FAILED)))
+        verdict.outcome = OUTCOME_DOUBLE_BIT_REPAIRED;
+    if (verdict.outcome == OUTCOME_AWAITS_154) {
+        const struct fault *recovery = companion(state, fault, XID_RECOVERY_ACTION);
+        if (recovery && recovery->verdict.status == STATUS_UNHEALTHY) {
+            verdict = recovery->verdict;
+            verdict.outcome = OUTCOME_FOLLOWS_154;
+        }
+    }
+    return verdict;
+}

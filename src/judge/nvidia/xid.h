@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* xid: the Xid policy: the catalog's action, its workflows, and the site's overrides. */
+#pragma once
+
+#include "judge/step.h"
+
+void judge_xid(const struct fold *fold);
+
+/* The GPU has been reset: ends the events that asked for it, up to the node's age given. */
+void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
+                            int64_t before_age_ms);
+
+/* A reset or a driver load has come after `fault`, which ends if it asked for one. So does an Xid
+ * 94, which no longer accounts for its GPU's counters: they have been zeroed. */
+void xid_note_reset(const struct fold *fold, struct fault *fault, enum ending ending);
+
+/* An Xid's verdict under what may be another policy. Its line is gone, so what was decoded from
+ * that stands unless the policy now overrides it. */
+struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, struct verdict was);
+
+/* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
+struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid);
+
+/* A fault's verdict as its GPU's other Xids qualify it. Those have findings of their own, so
+ * this never changes the status of a GPU or node. */
+struct verdict xid_verdict_in_company(const struct node_state *state, const struct fault *fault);
+
+static inline struct verdict outcome_verdict(enum xid_outcome outcome)
+{
+    const struct xid_outcome_row *row = &xid_outcomes[outcome];
+    return (struct verdict){row->status, row->remedy, row->certain, outcome};
+}

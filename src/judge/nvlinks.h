@@ -1,9 +1,0 @@
-/* SPDX-License-Identifier: Apache-2.0 */
-/* nvlinks: judges which of a GPU's NVLinks are up. */
-#pragma once
-
-#include "judge/fold.h"
-
-/* For a GPU of the survey in hand that has answered. Returns false if it should have links, and
- * they could not be read. */
-bool judge_nvlinks(const struct fold *fold, const struct driver_gpu *gpu);

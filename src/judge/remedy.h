@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: Apache-2.0 */
-/* remedy: tells from a GPU's readings that it has been reset or recovered. Only a reset zeroes the
- * volatile counters, applies a repair or withdraws the driver's request for one. */
-#pragma once
-
-#include "judge/fold.h"
-
-void remedy_notice(const struct fold *fold, struct gpu_state *state, const struct driver_gpu *gpu);

@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "judge/step.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "config/tuning.h"
+
+struct sentence say(const char *format, ...)
+{
+    struct sentence sentence;
+    FORMAT_INTO(sentence.text, format);
+    return sentence;
+}
+
+static bool graver(struct verdict a, struct verdict b)
+{
+    if (a.status != b.status)
+        return a.status > b.status;
+    return a.certain != b.certain ? a.certain : a.remedy > b.remedy;
+}
+
+bool transition_is_news(const struct transition *transition, const struct fault *fault)
+{
+    struct verdict was = transition->verdict_was;
+    return transition->was != fault_shown_state(fault) ||
+           (fault->state != FINDING_HISTORY &&
+            (graver(was, fault->verdict) || graver(fault->verdict, was)));
+}
+
+static bool is_silenced(const struct watch *watch, const struct fault *fault)
+{
+    for (size_t i = 0; i < watch->silence_count; i++)
+        if (watch->age_ms < watch->silences[i].until_age_ms &&
+            fault_key_matches(&fault->key, watch->silences[i].target))
+            return true;
+    return false;
+}
+
+static void change(const struct fold *fold, struct fault *fault, enum finding_state state,
+                   struct verdict verdict)
+{
+    struct transition transition = {fault->key, fault_shown_state(fault),
+                                    .status_was = fault_status(fault),
+                                    .verdict_was = fault->verdict};
+    bool was_grave = fault_is_grave(fault);
+
+    if (state != fault->state) {
+        fault->clean_ms = 0;
+        fault->counting = false;
+    }
+    fault->state = state;
+    fault->verdict = verdict;
+    fault->established &= state != FINDING_HISTORY;
+    fault->silenced = is_silenced(&fold->state->watch, fault);
+    if (!fault_needs_clearance(fault))
+        fault->clearance = CLEARANCE_UNASKED;
+    fold->state->saturated &= !was_grave || fault_is_grave(fault);
+
+    transition.now = fault_shown_state(fault);
+    transition.status_now = fault_status(fault);
+    struct transitions *list = fold->transitions;
+    if (list && transition_is_news(&transition, fault)) {
+        list->items = xgrow(list->items, list->count, sizeof transition);
+        list->items[list->count++] = transition;
+    }
+}
+
+struct verdict fold_tune(const struct fold *fold, const char *rule, struct verdict verdict)
+{
+    int status = policy_status(fold->policy, rule);
+    if (status >= 0 && verdict.status != STATUS_HEALTHY && verdict.status != STATUS_UNKNOWN)
+        verdict.status = (enum status)status;
+    if (policy_mode(fold->policy, rule) == MODE_REPORT)
+        verdict.status = MIN(verdict.status, STATUS_DEGRADED);
+    verdict.certain &= verdict.status == STATUS_UNHEALTHY;
+    return verdict;
+}
+
+/* The rule's own verdict is kept too, for when the settings change back. */
+static void give_verdict(const struct fold *fold, struct fault *fault, enum finding_state state,
+                         struct verdict untuned)
+{
+    struct verdict verdict = fold_tune(fold, fault->key.rule, untuned);
+    fault->is_tuned = verdict.status != untuned.status;
+    fault->untuned = fault->is_tuned ? untuned : (struct verdict){0};
+    change(fold, fault, state, fault->is_tuned ? verdict : untuned);
+}
+
+static bool needs_probation(const struct fault *fault)
+{
+    return fault->established && fault_is_grave(fault);
+}
+
+void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict)
+{
+    if (!needs_probation(fault) ||
+        fold_tune(fold, fault->key.rule, verdict).status == STATUS_UNHEALTHY)
+        give_verdict(fold, fault, fault->state, verdict);
+    else if (verdict.status != STATUS_UNKNOWN)
+        fold_end(fold, fault, ENDING_RECOVERY);
+}
+
+void fold_overrule(const struct fold *fold, struct fault *fault, struct verdict verdict)
+{
+    give_verdict(fold, fault, fault->state, verdict);
+}
+
+void fold_close(const struct fold *fold, struct fault *fault, enum ending ending)
+{
+    if (fault->state == FINDING_HISTORY)
+        return;
+    fault->ending = ending;
+    change(fold, fault, FINDING_HISTORY, fault->verdict);
+}
+
+void fold_end(const struct fold *fold, struct fault *fault, enum ending ending)
+{
+    if (fault->state != FINDING_ACTIVE || policy_rule(fold->policy, fault->key.rule)->latched)
+        return;
+    if (ending == ENDING_BOOT && fault->established && fault_awaits_new_part(fault))
+        return;
+    fault->ending = ending;
+    change(fold, fault, needs_probation(fault) ? FINDING_PROBATION : FINDING_HISTORY,
+           fault->verdict);
+}
+
+void fold_apply_silences(const struct fold *fold)
+{
+    for (size_t i = 0; i < fold->state->fault_count; i++) {
+        struct fault *fault = fold->state->faults[i];
+        change(fold, fault, fault->state, fault->verdict);
+    }
+}
+
+struct fault *fold_find(const struct fold *fold, struct fault_key key)
+{
+    key.drill = fold->observation->drill;
+    return node_state_find(fold->state, &key);
+}
+
+bool fold_finds_active(const struct fold *fold, struct fault_key key)
+{
+    const struct fault *fault = fold_find(fold, key);
+    return fault && fault->state == FINDING_ACTIVE;
+}
+
+void fold_go_blind(const struct fold *fold, enum source source, struct sentence cause)
+{
+    if (fold->state->sources[source].state != COVERAGE_BLIND)
+        node_state_cover(fold->state, source, COVERAGE_BLIND, span_of(cause.text));
+}
+
+bool fold_comes_after(const struct fold *fold, const struct fault *fault)
+{
+    const struct observation *seen = fold->observation;
+    if (seen->boot < fault->boot || (seen->drill && !fault->key.drill))
+        return false;
+    if (seen->telling != fault->telling || fold->state->watch.on) /* a watcher reads in order */
+        return !seen->retold;
+    int64_t order_ms = observation_order_ms(seen);
+    return order_ms == TIME_UNKNOWN || order_ms >= fault->told_ms;
+}
+
+static void count_sighting(struct fault *fault, const struct observation *seen, uint64_t count)
+{
+    if (fault->telling != seen->telling) {
+        fault->telling = seen->telling;
+        fault->told_ms = TIME_UNKNOWN;
+        fault->retellable = fault->count;
+        if (seen->retold)
+            fault->streak = fault->seen_count = 0;
+    }
+    fault->streak += count;
+    fault->told_ms = MAX(fault->told_ms, observation_order_ms(seen));
+
+    uint64_t repeats = seen->retold ? MIN(count, fault->retellable) : 0;
+    fault->retellable -= repeats;
+    fault->count += count - repeats;
+
+    /* Tellings keep different clocks, so a repeat must not stretch the times. */
+    if (seen->time_ms == TIME_UNKNOWN || (repeats && fault->first_ms != TIME_UNKNOWN))
+        return;
+    if (fault->first_ms == TIME_UNKNOWN || seen->time_ms < fault->first_ms)
+        fault->first_ms = seen->time_ms;
+    fault->last_ms = MAX(fault->last_ms, seen->time_ms);
+}
+
+struct fault *fold_record(const struct fold *fold, struct fault_key key, struct verdict untuned,
+                          struct span evidence)
+{
+    const struct observation *seen = fold->observation;
+    bool current = fold_is_current(fold);
+    struct verdict verdict = fold_tune(fold, key.rule, untuned);
+    if (policy_mode(fold->policy, key.rule) == MODE_OFF)
+        return NULL;
+
+    key.drill = seen->drill;
+    struct fault *fault = node_state_find(fold->state, &key);
+    if (!fault) {
+        fault = node_state_add(fold->state, &key, current && verdict.status == STATUS_UNHEALTHY);
+        if (!fault)
+            return NULL;
+        fault->verdict = verdict;
+        if (fault_key_gpu(&key))
+            node_state_gpu(fold->state, fault_key_gpu(&key));
+    }
+
+    bool is_reading = observation_is_reading(seen);
+    bool revives =
+        current && (fault->state == FINDING_HISTORY ||
+                    (fault->state == FINDING_PROBATION && verdict.status == STATUS_UNHEALTHY));
+    if (revives) {
+        fault->streak = fault->seen_count = 0;
+        fault->from_event = fault->from_log = fault->from_probe = fault->in_repair = false;
+        fault->cause_remains = false;
+        fault->read_by = SOURCE_KERNEL_LOG;
+        /* Clearing a finding does not make its cause any younger. */
+        bool just_cleared = fault->ending == ENDING_CLEARED && fold->state->watch.vouched;
+        if (!just_cleared)
+            fault->began_age_ms = fold->state->watch.age_ms;
+    }
+    /* A reading that stays the same is one event, however often it is taken. */
+    count_sighting(fault, seen, is_reading && !revives ? 0 : seen->count);
+    if (!revives && fault->state != (current ? FINDING_ACTIVE : FINDING_HISTORY))
+        return NULL;
+
+    if (revives || graver(verdict, fault->verdict)) {
+        fault_clear_evidence(fault); /* so that the line behind the verdict comes first */
+        give_verdict(fold, fault, current ? FINDING_ACTIVE : FINDING_HISTORY, untuned);
+    }
+    fault_add_evidence(fault, evidence);
+    fault->boot = MAX(fault->boot, seen->boot);
+    fault->hearsay = seen->kind == OBSERVED_MARK;
+    fault->from_event |= !is_reading;
+    fault->from_probe |= seen->kind == OBSERVED_SURVEY;
+    fault->from_log |= seen->source == SOURCE_KERNEL_LOG;
+    fault->seen_age_ms = fold->state->watch.age_ms;
+    if (verdict.status >= fault->verdict.status) {
+        fault->clean_ms = 0;
+        fault->counting = false;
+    }
+    return fault;
+}

@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "k8s/device_plugin/proxy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "k8s/names.h"
+
+#define LISTENER "agent.sock"
+
+enum {
+    RESOURCES_MAX = 64,
+    REGISTRATION_SIZE_MAX = 4096,
+    SETTLE_MS = 5000,
+    UPKEEP_MS = 1000,
+};
+
+struct resource {
+    uint64_t key; /* a hash of its name, which names its files */
+    struct front *front;
+};
+
+struct proxy {
+    struct front_role role;
+    char *folder; /* the kubelet's */
+    struct grpc_server *server;
+    struct resource resources[RESOURCES_MAX];
+    int64_t upkeep_ms, settled_ms;
+    bool bereaved; /* a front has ended, and its vendor may yet be there */
+    struct error trouble;
+};
+
+static char *our_file(const struct proxy *proxy, uint64_t key, const char *suffix)
+{
+    return xasprintf("%s/" PROXY_FOLDER "/%016" PRIx64 "%s", proxy->folder, key, suffix);
+}
+
+/* Finds the resource, or else a free place; or returns NULL. */
+static struct resource *find(struct proxy *proxy, uint64_t key)
+{
+    struct resource *place = NULL;
+    for (struct resource *each = proxy->resources; each < proxy->resources + RESOURCES_MAX;
+         each++) {
+        if (each->front && each->key == key)
+            return each;
+        if (!each->front && !place)
+            place = each;
+    }
+    return place;
+}
+
+static int check_registration(const V1beta1__RegisterRequest *request, struct span bytes,
+                              struct error *err)
+{
+    if (!request || span_len(bytes) > REGISTRATION_SIZE_MAX || !*request->resource_name)
+        return error_set(err, -EINVAL, "this is not a registration");
+    if (strcmp(request->version, DEVICE_PLUGIN_VERSION) != 0)
+        return error_set(err, -EINVAL, "only version " DEVICE_PLUGIN_VERSION " is served");
+    struct span endpoint = span_of(request->endpoint);
+    if (span_empty(endpoint) || span_starts(endpoint, "/") || span_find(endpoint, "..") ||
+        span_find(endpoint, PROXY_FOLDER "/"))
+        return error_set(err, -EINVAL, "the endpoint must be a socket under device-plugins");
+    return 0;
+}
+
+/* Without these we still work, and a restart only has the vendor register again. */
+static void remember(const char *record, struct span registration, const char *socket,
+                     const char *link_path)
+{
+    AUTO_CLOSE int fd = open(record, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+    unlink(link_path);
+    if (fd < 0 || write(fd, registration.at, span_len(registration)) < 0 ||
+        link(socket, link_path) < 0)
+        unlink(record);
+}
+
+/* One that is not `fresh` is from our own record, and makes way for a front that is open. */
+static int take_registration(struct proxy *proxy, struct span bytes, bool fresh, struct error *err)
+{
+    AUTO(grpc_release)
+    V1beta1__RegisterRequest *request = grpc_unpack(&v1beta1__register_request__descriptor, bytes);
+    if (check_registration(request, bytes, err) < 0)
+        return -EINVAL;
+    uint64_t key = span_hash(span_of(request->resource_name));
+    struct resource *resource = find(proxy, key);
+    if (!resource)
+        return error_set(err, -EINVAL, "there are %d resources already", RESOURCES_MAX);
+    if (resource->front && !fresh)
+        return 0;
+
+    AUTO_FREE char *record = our_file(proxy, key, ".registration");
+    AUTO_FREE char *link_path = our_file(proxy, key, ".vendor");
+    AUTO_FREE char *socket = xasprintf("%s/%s", proxy->folder, request->endpoint);
+    AUTO_FREE char *endpoint = xasprintf(PROXY_FOLDER "/%016" PRIx64 ".sock", key);
+    if (fresh)
+        remember(record, bytes, socket, link_path);
+
+    front_free(STEAL(resource->front));
+    resource->key = key;
+    int rc = front_open(&proxy->role, bytes, fresh ? socket : link_path, endpoint, &resource->front,
+                        err);
+    if (rc < 0) {
+        unlink(record);
+        unlink(link_path);
+    }
+    return rc;
+}
+
+static void serve(void *context, struct grpc_call *call, const char *method, struct span request)
+{
+    struct proxy *proxy = context;
+    struct error err;
+    if (strcmp(method, METHOD_REGISTER) != 0)
+        grpc_finish(call, GRPC_UNIMPLEMENTED, "only Register is served here");
+    else if (take_registration(proxy, request, true, &err) < 0)
+        grpc_finish(call, GRPC_INVALID_ARGUMENT, err.text);
+    else
+        grpc_answer(call, span_of(""));
+}
+
+/* Opens a front for each registration on record. Returns whether there are some, and all answer. */
+static bool recall(struct proxy *proxy)
+{
+    AUTO_FREE char *pattern = xasprintf("%s/" PROXY_FOLDER "/*.registration", proxy->folder);
+    AUTO(globfree) glob_t records = {0};
+    bool whole = glob(pattern, 0, NULL, &records) == 0;
+
+    for (size_t i = 0; i < records.gl_pathc; i++) {
+        AUTO_FREE char *bytes = NULL;
+        size_t length = 0;
+        struct error ignored;
+        if (file_read(records.gl_pathv[i], REGISTRATION_SIZE_MAX, &bytes, &length, &ignored) == 0 &&
+            take_registration(proxy, (struct span){bytes, bytes + length}, false, &ignored) == 0)
+            continue;
+        unlink(records.gl_pathv[i]);
+        whole = false;
+    }
+    return whole;
+}
+
+static int open_registration(struct proxy *proxy, const char *name, struct error *err)
+{
+    AUTO_FREE char *ours = xasprintf("%s/" PROXY_FOLDER, proxy->folder);
+    AUTO_FREE char *socket = xasprintf("%s/" LISTENER, ours);
+    grpc_server_free(STEAL(proxy->server));
+    int rc = file_make_directory(ours, 0700, err);
+    if (rc == 0)
+        rc = grpc_listen(proxy->role.base, socket, (struct grpc_service){serve, proxy},
+                         &proxy->server, err);
+    if (rc < 0 || (recall(proxy) && access(name, F_OK) == 0))
+        return rc;
+
+    unlink(name);
+    return symlink(LISTENER, name) < 0 ? error_system(err, -errno, "cannot make %s", name) : 0;
+}
+
+static void keep_up(struct proxy *proxy)
+{
+    AUTO_FREE char *name = xasprintf("%s/" PROXY_REGISTRATION, proxy->folder);
+    if (!proxy->server || access(name, F_OK) < 0) {
+        proxy->trouble.text[0] = '\0';
+        open_registration(proxy, name, &proxy->trouble);
+    } else if (proxy->bereaved) {
+        recall(proxy);
+    }
+    proxy->bereaved = false;
+}
+
+void proxy_review(struct proxy *proxy)
+{
+    int64_t now_ms = clock_uptime_ms();
+    if (!proxy->settled_ms)
+        proxy->settled_ms = now_ms + SETTLE_MS;
+    if (now_ms >= proxy->upkeep_ms) {
+        proxy->upkeep_ms = now_ms + UPKEEP_MS;
+        keep_up(proxy);
+    }
+
+    /* The kubelet must see us go at once, as it would the vendor. Were we to linger until the
+     * vendor had registered with it directly, our going would take the vendor's devices too. */
+    for (struct resource *each = proxy->resources; each < proxy->resources + RESOURCES_MAX;
+         each++) {
+        if (each->front && front_has_ended(each->front)) {
+            front_free(STEAL(each->front));
+            proxy->bereaved = true;
+            proxy->settled_ms = now_ms + SETTLE_MS;
+        } else if (each->front) {
+            front_review(each->front);
+        }
+    }
+}
+
+struct proxy *proxy_new(struct front_role role)
+{
+    struct proxy *proxy = xcalloc(1, sizeof *proxy);
+    proxy->role = role;
+    proxy->role.folder = proxy->folder = xstrdup(role.folder);
+    return proxy;
+}
+
+void proxy_free(struct proxy *proxy)
+{
+    if (!proxy)
+        return;
+    for (size_t i = 0; i < RESOURCES_MAX; i++)
+        front_free(proxy->resources[i].front);
+    grpc_server_free(proxy->server);
+    free(proxy->folder);
+    free(proxy);
+}
+
+size_t proxy_visit_devices(const struct proxy *proxy, void (*visit)(void *context, const char *id),
+                           void *context)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < RESOURCES_MAX; i++) {
+        const struct front *front = proxy->resources[i].front;
+        const V1beta1__ListAndWatchResponse *list = front ? front_devices(front) : NULL;
+        for (size_t j = 0; list && j < list->n_devices; j++, count++)
+            visit(context, list->devices[j]->id);
+    }
+    return count;
+}
+
+static size_t count_fronts(const struct proxy *proxy, bool with_devices)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < RESOURCES_MAX; i++) {
+        const struct front *front = proxy->resources[i].front;
+        count += front && (!with_devices || front_devices(front));
+    }
+    return count;
+}
+
+bool proxy_is_settling(const struct proxy *proxy)
+{
+    size_t listed = count_fronts(proxy, true);
+    return (!proxy->settled_ms || clock_uptime_ms() < proxy->settled_ms) &&
+           (!listed || listed < count_fronts(proxy, false));
+}
+
+const char *proxy_trouble(const struct proxy *proxy)
+{
+    if (proxy->trouble.text[0])
+        return proxy->trouble.text;
+    for (size_t i = 0; i < RESOURCES_MAX; i++)
+        if (proxy->resources[i].front && front_trouble(proxy->resources[i].front))
+            return front_trouble(proxy->resources[i].front);
+    if (count_fronts(proxy, true) || proxy_is_settling(proxy))
+        return NULL;
+    return "no device plugin has registered; it must run with KUBELET_SOCKET set to "
+           "/var/lib/kubelet/device-plugins/" PROXY_REGISTRATION;
+}

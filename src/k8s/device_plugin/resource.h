@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* resource: one resource of the vendor's device plugin, as we offer it to the kubelet. It lives as
+ * long as its one stream from the vendor, and registers whenever the kubelet is not watching it. */
+#pragma once
+
+#include <deviceplugin.pb-c.h>
+
+#include "net/grpc.h"
+
+#define DEVICE_PLUGIN_VERSION "v1beta1"
+#define METHOD_REGISTER "/v1beta1.Registration/Register"
+
+struct front;
+
+struct front_role {
+    struct event_base *base;
+    const char *folder; /* the kubelet's device-plugins */
+    bool (*is_healthy)(void *context, const char *id, bool by_vendor);
+    void (*changed)(void *context); /* its devices have, or it has ended */
+    void *context;
+};
+
+/* `registration` is the vendor's, and `endpoint` ours, under the folder. It borrows the role. */
+int front_open(const struct front_role *role, struct span registration, const char *vendor_socket,
+               const char *endpoint, struct front **out, struct error *err);
+void front_free(struct front *front); /* accepts NULL */
+
+/* Tells the kubelet whatever it does not know yet. Call it at least every second. */
+void front_review(struct front *front);
+
+bool front_has_ended(const struct front *front);
+
+/* Lends the vendor's list, or returns NULL before the first. */
+const V1beta1__ListAndWatchResponse *front_devices(const struct front *front);
+
+/* Why the kubelet is not watching it; or NULL if it is, or soon should be. */
+const char *front_trouble(const struct front *front);

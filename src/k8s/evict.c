@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "k8s/evict.h"
+
+#include "base/json_path.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "k8s/names.h"
+#include "model/mark.h"
+
+#define LIVE_PODS_OF_NODE                                                                  \
+    "/api/v1/pods?fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed," \
+    "spec.nodeName%%3D%s"
+
+/* What would only come back on the same node. These are the tests of kubectl drain. */
+static bool belongs_to_node(const json_t *metadata)
+{
+    const json_t *owners = tree_at(metadata, "ownerReferences");
+    for (size_t i = 0; i < json_array_size(owners); i++) {
+        const json_t *owner = json_array_get(owners, i);
+        if (json_is_true(tree_at(owner, "controller")) && tree_says(owner, "kind", "DaemonSet"))
+            return true;
+    }
+    return tree_at(metadata, "annotations", "kubernetes.io/config.mirror") != NULL;
+}
+
+static bool note_pod(void *work, json_t *pod)
+{
+    json_t *metadata = json_object_get(pod, "metadata");
+    AUTO_FREE char *key =
+        xasprintf("%s/%s", tree_text(metadata, "namespace"), tree_text(metadata, "name"));
+    if (!belongs_to_node(metadata))
+        json_object_set(work, key, metadata);
+    return true;
+}
+
+static bool note_node(void *askers, json_t *node)
+{
+    json_t *metadata = json_object_get(node, "metadata");
+    json_object_set(askers, tree_text(metadata, "name"), metadata);
+    return true;
+}
+
+/* Only metadata is asked for: a pod's spec is large, and may hold a tenant's secrets. */
+static bool list(struct kube *kube, const char *path, bool (*note)(void *found, json_t *item),
+                 json_t **out, struct kube_reply *reply)
+{
+    json_auto_t *found = json_object();
+    if (!kube_list(kube, path, KUBE_AS_METADATA, false, (struct kube_reader){note, found}, reply))
+        return false;
+    *out = STEAL(found);
+    return true;
+}
+
+static bool check_name(const char *name, struct kube_reply *reply)
+{
+    if (kube_is_name(name))
+        return true;
+    kube_reply_clear(reply);
+    error_write(&reply->err, "\"%s\" cannot be a name in Kubernetes", name);
+    return false;
+}
+
+bool evict_list_work(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply)
+{
+    AUTO_FREE char *path = xasprintf(LIVE_PODS_OF_NODE, node);
+    return check_name(node, reply) && list(kube, path, note_pod, out, reply);
+}
+
+bool evict_list_askers(struct kube *kube, const char *only, json_t **out, struct kube_reply *reply)
+{
+    AUTO_FREE char *path =
+        xasprintf(KUBE_NODES "?labelSelector=" LABEL_REPAIR "%%3D" REPAIR_EVICTING "%s%s",
+                  only ? "&fieldSelector=metadata.name%3D" : "", only ? only : "");
+    return (!only || check_name(only, reply)) && list(kube, path, note_node, out, reply);
+}
+
+bool evict_is_warranted(const json_t *asker)
+{
+    struct span rest = span_of(tree_text(asker, "annotations", ANNOTATION_MARKS));
+    while (!span_empty(rest)) {
+        struct span line = span_take_field(&rest, '\n');
+        if (mark_parse(line, &(struct mark){0}) && !span_find(line, " drill="))
+            return true;
+    }
+    return false;
+}
+
+static bool names_pod(const json_t *asker, const char *key)
+{
+    struct span rest = span_of(tree_text(asker, "annotations", ANNOTATION_EVICT));
+    while (!span_empty(rest)) {
+        struct span line = span_trim(span_take_field(&rest, '\n'));
+        if (span_equals(line, EVICT_ALL) || span_equals(line, key))
+            return true;
+    }
+    return false;
+}
+
+json_t *evict_choose(const json_t *asker, json_t *work)
+{
+    json_t *chosen = json_array(), *pod;
+    const char *key;
+    json_object_foreach (work, key, pod)
+        if (!*tree_text(pod, "deletionTimestamp") && names_pod(asker, key))
+            json_array_append(chosen, pod);
+    return chosen;
+}
+
+bool evict_pod(struct kube *kube, const json_t *pod, struct kube_reply *reply)
+{
+    const char *space = tree_text(pod, "namespace"), *name = tree_text(pod, "name");
+    if (!check_name(space, reply) || !check_name(name, reply))
+        return false;
+
+    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s/eviction", space, name);
+    // clang-format off
+    json_auto_t *eviction = xcheck(json_pack("{ss ss s{ss ss} s{s{ss}}}",
+        "apiVersion", "policy/v1",
+        "kind", "Eviction",
+        "metadata", "namespace", space, "name", name,
+        "deleteOptions", "preconditions", "uid", tree_text(pod, "uid")));
+    // clang-format on
+    return kube_post(kube, path, eviction, reply) || reply->status == KUBE_NOT_FOUND;
+}
+
+const char *evict_budget_in_reply(const struct kube_reply *reply)
+{
+    const json_t *cause =
+        tree_find(tree_at(reply->body, "details", "causes"), "reason", "DisruptionBudget");
+    return cause ? tree_text(cause, "message") : NULL;
+}

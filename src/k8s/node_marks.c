@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "k8s/node_marks.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "judge/budget/mark_import.h"
+#include "k8s/names.h"
+
+enum {
+    MARKS_MAX = 2 * GPUS_MAX,
+    LABEL_VALUE_SIZE = 64,
+};
+
+static const char *const fixed_labels[] = {LABEL_POOL,     LABEL_MARK,   LABEL_RULE,  LABEL_SUBJECT,
+                                           LABEL_ATTEMPTS, LABEL_REPAIR, LABEL_DRILL, NULL};
+
+bool label_names_place(const char *label, char rule[RULE_NAME_SIZE])
+{
+    struct span rest = span_of(label);
+    const char *suffix = strrchr(label, '.');
+    if (!span_take(&rest, OUR_PREFIX) || !suffix || strcmp(suffix, LABEL_PLACE_SUFFIX) != 0)
+        return false;
+    text_copy(rule, RULE_NAME_SIZE, (struct span){rest.at, suffix});
+    return true;
+}
+
+static char *place_label(const char *rule)
+{
+    return xasprintf(OUR_PREFIX "%s" LABEL_PLACE_SUFFIX, rule);
+}
+
+bool node_has_place(const json_t *node, const char *rule)
+{
+    AUTO_FREE char *label = place_label(rule);
+    return tree_at(node, "metadata", "labels", label) != NULL;
+}
+
+/* A label's value is short and has few characters to choose from; the marks have the exact text. */
+static void set_label(json_t *labels, const char *key, const char *text)
+{
+    char value[LABEL_VALUE_SIZE], *end = value;
+    for (; *text && end < value + sizeof value - 1; text++) {
+        if (is_letter(*text) || is_digit(*text))
+            *end++ = *text;
+        else if (end > value)
+            *end++ = *text == '.' || *text == '/' ? '.' : '-';
+    }
+    while (end > value && !isalnum((unsigned char)end[-1]))
+        end--;
+    json_object_set_new(labels, key, json_stringn(value, (size_t)(end - value)));
+}
+
+static void take_place(json_t *labels, const char *rule)
+{
+    AUTO_FREE char *label = place_label(rule);
+    set_label(labels, label, "true");
+    set_label(labels, LABEL_MARK, certainty_name(false));
+}
+
+static void name_mark(json_t *labels, const struct mark *mark)
+{
+    char attempts[16];
+    text_format(attempts, sizeof attempts, "%u", mark->attempts);
+    set_label(labels, LABEL_RULE, mark->rule);
+    set_label(labels, LABEL_SUBJECT, mark->subject);
+    set_label(labels, LABEL_ATTEMPTS, attempts);
+    if (mark->phase)
+        set_label(labels, LABEL_REPAIR, repair_phase_names[mark->phase]);
+    if (mark->drill[0])
+        set_label(labels, LABEL_DRILL, "true");
+    else if (mark->certain)
+        set_label(labels, LABEL_MARK, certainty_name(true));
+}
+
+struct wish wish_make(const struct node_state *state, const char *boot_id, const char *pool,
+                      const char *stake)
+{
+    struct wish wish = {json_pack("{ss}", LABEL_POOL, pool)};
+    size_t count = 0, length = 0;
+    AUTO_FREE const struct fault **acting = adoption_list(state, "", &count);
+
+    FILE *marks = count ? xcheck(open_memstream(&wish.marks, &length)) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct mark mark = adoption_mark(state, acting[i], boot_id);
+        if (i == 0)
+            name_mark(wish.labels, &mark);
+        if (i < MARKS_MAX)
+            fprintf(marks, "%s%s", i ? "\n" : "", mark_format(&mark).text);
+        if (mark.clearance == CLEARANCE_GRANTED)
+            take_place(wish.labels, mark.rule);
+    }
+    if (marks)
+        fclose(marks);
+    if (*stake)
+        take_place(wish.labels, stake);
+    return wish;
+}
+
+void wish_clear(struct wish *wish)
+{
+    json_decref(wish->labels);
+    free(wish->marks);
+    free(wish->evict);
+}
+
+static bool is_our_taint(const json_t *taint)
+{
+    return tree_says(taint, "value", TAINT_VALUE) && tree_says(taint, "effect", TAINT_EFFECT);
+}
+
+unsigned node_holdings(const json_t *node)
+{
+    const json_t *taints = tree_at(node, "spec", "taints");
+    const json_t *annotations = tree_at(node, "metadata", "annotations");
+    unsigned holdings = 0;
+    for (size_t i = 0; i < json_array_size(taints); i++)
+        holdings |= is_our_taint(json_array_get(taints, i)) ? HOLDS_TAINT : 0;
+    if (tree_at(annotations, ANNOTATION_CORDONED) &&
+        json_is_true(tree_at(node, "spec", "unschedulable")))
+        holdings |= HOLDS_CORDON;
+    if (tree_at(annotations, ANNOTATION_PLUGIN_STOPPED) &&
+        tree_says(tree_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "false"))
+        holdings |= HOLDS_PLUGIN;
+    return holdings;
+}
+
+struct fault_key node_cause(const json_t *node)
+{
+    return adoption_first_key(
+        span_of(tree_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
+}
+
+/* One map of the node, and the part of the patch that changes it. */
+struct edit {
+    json_t *was, *patch;
+};
+
+/* NULL removes the key. */
+static void put(struct edit edit, const char *key, const char *value)
+{
+    const char *was = json_string_value(json_object_get(edit.was, key));
+    if (was && value ? strcmp(was, value) != 0 : was != value)
+        json_object_set_new(edit.patch, key, value ? json_string(value) : json_null());
+}
+
+/* An administrator may have labels of their own under our prefix. */
+static void edit_labels(struct edit labels, json_t *wished)
+{
+    const char *key;
+    const json_t *value;
+    char rule[RULE_NAME_SIZE];
+    json_object_foreach (labels.was, key, value)
+        if ((text_index(fixed_labels, key) >= 0 || label_names_place(key, rule)) &&
+            !json_object_get(wished, key))
+            put(labels, key, NULL);
+    json_object_foreach (wished, key, value)
+        put(labels, key, json_string_value(value));
+}
+
+/* No patch merges this list, so the whole of it is written. */
+static void edit_taints(struct edit spec, const char *key)
+{
+    const json_t *taints = json_object_get(spec.was, "taints");
+    json_auto_t *kept = json_array();
+    bool there = false;
+
+    for (size_t i = 0; i < json_array_size(taints); i++) {
+        json_t *taint = json_array_get(taints, i);
+        bool serves =
+            key && tree_says(taint, "key", key) && tree_says(taint, "effect", TAINT_EFFECT);
+        there |= serves;
+        if (serves || !is_our_taint(taint))
+            json_array_append_new(kept, json_deep_copy(taint));
+    }
+    if (key && !there)
+        json_array_append_new(kept, json_pack("{ss ss ss}", "key", key, "value", TAINT_VALUE,
+                                              "effect", TAINT_EFFECT));
+    if ((key && !there) || json_array_size(kept) != json_array_size(taints))
+        json_object_set(spec.patch, "taints", kept);
+}
+
+/* The annotation says that the cordon is ours. One that was there before us is not. */
+static void edit_cordon(struct edit spec, struct edit annotations, bool wished, bool held)
+{
+    bool cordoned = json_is_true(json_object_get(spec.was, "unschedulable"));
+    if (wished ? !cordoned : held)
+        json_object_set_new(spec.patch, "unschedulable", wished ? json_true() : json_null());
+    put(annotations, ANNOTATION_CORDONED, wished && (held || !cordoned) ? "true" : NULL);
+}
+
+/* Any value but "true" is somebody else's, or means that there is no Operator. */
+static void edit_plugin(struct edit labels, struct edit annotations, bool stop, bool held)
+{
+    bool stops = stop && (held || tree_says(labels.was, OPERATOR_PLUGIN_LABEL, "true"));
+    if (stops || held)
+        put(labels, OPERATOR_PLUGIN_LABEL, stops ? "false" : "true");
+    put(annotations, ANNOTATION_PLUGIN_STOPPED, stops ? "true" : NULL);
+}
+
+json_t *wish_patch(const struct wish *wish, const json_t *node)
+{
+    struct edit labels = {tree_at(node, "metadata", "labels"), json_object()};
+    struct edit annotations = {tree_at(node, "metadata", "annotations"), json_object()};
+    struct edit spec = {tree_at(node, "spec"), json_object()};
+    unsigned held = node_holdings(node);
+
+    edit_labels(labels, wish->labels);
+    put(annotations, ANNOTATION_MARKS, wish->marks);
+    put(annotations, ANNOTATION_EVICT, wish->evict);
+    edit_taints(spec, wish->taint_key);
+    edit_cordon(spec, annotations, wish->cordon, held & HOLDS_CORDON);
+    if (wish->plugin != PLUGIN_LEAVE)
+        edit_plugin(labels, annotations, wish->plugin == PLUGIN_STOP, held & HOLDS_PLUGIN);
+
+    bool changes = json_object_size(labels.patch) || json_object_size(annotations.patch) ||
+                   json_object_size(spec.patch);
+    json_auto_t *patch =
+        json_pack("{s{ss so so} so}", "metadata", "resourceVersion",
+                  tree_text(node, "metadata", "resourceVersion"), "labels", labels.patch,
+                  "annotations", annotations.patch, "spec", spec.patch);
+    return changes ? STEAL(patch) : NULL;
+}

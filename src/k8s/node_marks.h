@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* node_marks: how a Node should be marked, and the patch that makes it so without touching what is
+ * not ours. An empty wish removes all our marks. Nothing here does I/O. */
+#pragma once
+
+#include <jansson.h>
+
+#include "judge/budget/removal.h"
+
+enum plugin_wish {
+    PLUGIN_RUN, /* unless somebody else has stopped it */
+    PLUGIN_STOP,
+    PLUGIN_LEAVE,
+};
+
+struct wish {
+    json_t *labels;        /* owned; may be NULL */
+    char *marks;           /* owned; may be NULL */
+    char *evict;           /* likewise */
+    const char *taint_key; /* NULL for no taint */
+    bool cordon;
+    enum plugin_wish plugin;
+};
+
+/* The labels and marks for the findings that act. `stake` is a rule for which a place in the
+ * budget is being claimed, or empty. */
+struct wish wish_make(const struct node_state *state, const char *boot_id, const char *pool,
+                      const char *stake);
+void wish_clear(struct wish *wish);
+
+/* A merge patch that holds only for this version of the node; or NULL if it is as wished. The
+ * caller owns it. */
+json_t *wish_patch(const struct wish *wish, const json_t *node);
+
+/* What of ours a Node has. */
+enum holding {
+    HOLDS_TAINT = 1 << 0,
+    HOLDS_CORDON = 1 << 1,
+    HOLDS_PLUGIN = 1 << 2,
+};
+
+unsigned node_holdings(const json_t *node);
+
+/* The finding that its marks are named after; zeroed if there is none. */
+struct fault_key node_cause(const json_t *node);
+
+/* Gives the rule if `label` is that of a place in the budget. */
+bool label_names_place(const char *label, char rule[RULE_NAME_SIZE]);
+bool node_has_place(const json_t *node, const char *rule);

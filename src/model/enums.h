@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* enums: the terms that every part shares, each with its public spelling. The name lists are
+ * indexed by the enums and end with NULL. */
+#pragma once
+
+#include <stdbool.h>
+
+/* In rising order: the worst wins. */
+enum status {
+    STATUS_HEALTHY,
+    STATUS_DEGRADED,
+    STATUS_UNKNOWN,
+    STATUS_UNHEALTHY,
+    STATUS_COUNT,
+};
+
+/* In rising order of effort. */
+enum remedy {
+    REMEDY_NONE,
+    REMEDY_RERUN,
+    REMEDY_RESET_GPU,
+    REMEDY_REBOOT,
+    REMEDY_INSPECT,
+    REMEDY_REPLACE,
+};
+
+enum finding_state {
+    FINDING_HISTORY,
+    FINDING_SILENCED,
+    FINDING_PROBATION, /* its cause has gone, and it must now stay away */
+    FINDING_ACTIVE,
+};
+
+enum source {
+    SOURCE_KERNEL_LOG,
+    SOURCE_PCI,
+    SOURCE_NVML,
+    SOURCE_GPU_METRICS,
+    SOURCE_PCIE, /* the inspector reads from this one */
+    SOURCE_NETWORK,
+    SOURCE_MEMORY,
+    SOURCE_DISKS,
+    SOURCE_SENSORS,
+    SOURCE_MOUNTS,
+    SOURCE_SERVICES,
+    SOURCE_COMMANDS, /* to this */
+    SOURCE_AGENT,
+    SOURCE_HISTORY, /* judging goes on without this and those after it, so they set no status */
+    SOURCE_KUBERNETES,
+    SOURCE_DEVICE_PLUGIN,
+    SOURCE_SLURM,
+    SOURCE_JOBS,
+    SOURCE_FLEET,
+    SOURCE_COUNT,
+};
+
+enum coverage_state {
+    COVERAGE_UNUSED, /* this run does not read the source */
+    COVERAGE_OK,
+    COVERAGE_ABSENT, /* no such hardware */
+    COVERAGE_BLIND,
+};
+
+/* What an operator may tell the judge. */
+enum order_kind {
+    ORDER_CLEAR,
+    ORDER_SILENCE,
+    ORDER_PAUSE,
+    ORDER_RESUME,
+    ORDER_ACCEPT,
+};
+
+/* What the budget has said of an inferred, unhealthy finding. */
+enum clearance {
+    CLEARANCE_UNASKED,
+    CLEARANCE_HELD_BACK,
+    CLEARANCE_COVERED, /* it needed no place, since another finding had taken out as much */
+    CLEARANCE_GRANTED,
+};
+
+/* What something else on the node is doing to the GPU driver. */
+enum driver_work {
+    DRIVER_AT_REST,
+    DRIVER_INSTALLING, /* it may not be there yet */
+    DRIVER_CHANGING,   /* nor may anyone hold it */
+};
+
+extern const char *const clearance_names[];
+extern const char *const driver_work_names[];
+extern const char *const order_names[];
+extern const char *const status_names[];
+extern const char *const remedy_names[];
+extern const char *const finding_state_names[];
+extern const char *const source_names[];
+extern const char *const coverage_state_names[];
+
+static inline enum status status_worst(enum status a, enum status b)
+{
+    return a > b ? a : b;
+}
+
+static inline bool source_sets_status(enum source source)
+{
+    return source < SOURCE_HISTORY;
+}
+
+static inline bool source_is_inspected(enum source source)
+{
+    return source >= SOURCE_PCIE && source <= SOURCE_COMMANDS;
+}
+
+static inline bool clearance_allows(enum clearance clearance)
+{
+    return clearance >= CLEARANCE_COVERED;
+}
+
+static inline bool finding_state_sets_status(enum finding_state state)
+{
+    return state >= FINDING_PROBATION;
+}

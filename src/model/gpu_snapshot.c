@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "model/gpu_snapshot.h"
+
+#include "base/codec.h"
+
+void reading_code(const struct codec *codec, const char *key, struct reading *reading)
+{
+    if (codec->loading)
+        reading->known = json_object_get(codec->object, key) != NULL;
+    else if (reading->known)
+        json_object_set_new(codec->object, key, json_integer(0)); /* zero is a reading too */
+    CODE_NUMBER(key, reading->value, INT64_MAX);
+}
+
+void mig_devices_code(const struct codec *codec, struct mig_devices *mig)
+{
+    CODE_FLAG("mig_known", mig->known);
+    mig->count = codec_count(codec, "mig", mig->count, MIG_DEVICES_MAX);
+    for (size_t i = 0; i < mig->count; i++) {
+        struct codec item = codec_item(codec, "mig", i);
+        mig->prints[i] = (uint64_t)codec_number(&item, "print", (int64_t)mig->prints[i], INT64_MAX);
+    }
+}
+
+static void code_result(const struct codec *codec, struct probe_result *result)
+{
+    static const char *const ends[] = {"unstarted", "in-call", "failed", "done", NULL};
+    CODE_NAME("end", result->end, ends);
+    CODE_NUMBER("code", result->code, INT32_MAX);
+    CODE_TEXT("call", result->call);
+    CODE_FLAG("is_starting", result->is_starting);
+}
+
+static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
+{
+    code_result(codec, &gpu->result);
+    CODE_FLAG("reached", gpu->reached);
+    CODE_FLAG("is_partitioned", gpu->is_partitioned);
+    CODE_FLAG("training", gpu->training);
+    CODE_TEXT("pci", gpu->pci.text);
+    CODE_TEXT("uuid", gpu->uuid);
+    CODE_TEXT("serial", gpu->serial);
+    CODE_TEXT("model", gpu->model);
+    reading_code(codec, "ecc_uncorrected", &gpu->ecc_uncorrected);
+    reading_code(codec, "remap_pending", &gpu->remap_pending);
+    reading_code(codec, "remap_failed", &gpu->remap_failed);
+    reading_code(codec, "retirement_pending", &gpu->retirement_pending);
+    reading_code(codec, "channel_repair_pending", &gpu->channel_repair_pending);
+    reading_code(codec, "tpc_repair_pending", &gpu->tpc_repair_pending);
+    CODE_FLAG("repairs_refused", gpu->repairs_refused);
+    reading_code(codec, "recovery_action", &gpu->recovery_action);
+    reading_code(codec, "fabric", &gpu->fabric);
+    CODE_NUMBER("fabric_mask", gpu->fabric_mask, UINT32_MAX);
+    CODE_NUMBER("fabric_summary", gpu->fabric_summary, UINT32_MAX);
+    CODE_NUMBER("links_fitted", gpu->links_fitted, INT64_MAX);
+    CODE_NUMBER("links_up", gpu->links_up, INT64_MAX);
+    reading_code(codec, "links_code", &gpu->links_code);
+    mig_devices_code(codec, &gpu->mig);
+}
+
+static void code_bus_gpu(const struct codec *codec, struct bus_gpu *gpu)
+{
+    static const char *const bindings[] = {"nothing", "nvidia", "elsewhere", NULL};
+    CODE_TEXT("pci", gpu->pci.text);
+    CODE_NAME("binding", gpu->binding, bindings);
+}
+
+void survey_code(const struct codec *codec, struct gpu_survey *survey)
+{
+    CODE_TEXT("bus_error", survey->bus_error);
+    survey->on_bus_count = codec_count(codec, "on_bus", survey->on_bus_count, GPUS_MAX);
+    for (size_t i = 0; i < survey->on_bus_count; i++) {
+        struct codec inner = codec_item(codec, "on_bus", i);
+        code_bus_gpu(&inner, &survey->on_bus[i]);
+    }
+
+    CODE_NUMBER("amd_count", survey->amd_count, INT32_MAX);
+
+    struct driver_info *driver = &survey->driver;
+    code_result(codec, &driver->result);
+    CODE_TEXT("load_error", driver->load_error);
+    CODE_TEXT("version", driver->version);
+    driver->gpu_count = (uint32_t)codec_count(codec, "listed", driver->gpu_count, GPUS_MAX);
+    for (size_t i = 0; i < driver->gpu_count; i++) {
+        struct codec inner = codec_item(codec, "listed", i);
+        code_listed_gpu(&inner, &survey->listed[i]);
+    }
+
+    CODE_FLAG("probe_died", survey->probe_died);
+    CODE_NUMBER("timeout_ms", survey->timeout_ms, INT64_MAX);
+    reading_code(codec, "device_files", &survey->device_files);
+    CODE_FLAG("uvm_known_absent", survey->uvm_known_absent);
+}
+
+bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci)
+{
+    for (size_t i = 0; i < survey->driver.gpu_count; i++)
+        if (pci_address_equal(&survey->listed[i].pci, pci))
+            return true;
+    return false;
+}
+
+bool survey_bus_shows(const struct gpu_survey *survey, const struct pci_address *pci)
+{
+    for (size_t i = 0; i < survey->on_bus_count; i++)
+        if (pci_address_equal(&survey->on_bus[i].pci, pci))
+            return true;
+    return false;
+}
+
+size_t survey_count_bound(const struct gpu_survey *survey, enum gpu_binding binding)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < survey->on_bus_count; i++)
+        count += survey->on_bus[i].binding == binding;
+    return count;
+}
+
+bool survey_awaits_start(const struct gpu_survey *survey)
+{
+    bool awaits = survey->driver.result.end == PROBE_IN_CALL && survey->driver.result.is_starting;
+    for (size_t i = 0; i < survey->driver.gpu_count; i++) {
+        const struct probe_result *result = &survey->listed[i].result;
+        if (result->end == PROBE_IN_CALL && !result->is_starting)
+            return false;
+        awaits |= result->end == PROBE_IN_CALL;
+    }
+    return awaits;
+}
+
+static uint64_t hash_between(const void *start, const void *end)
+{
+    return span_hash((struct span){start, end});
+}
+
+/* The unused places of the two lists are most of a survey, and are left out. */
+uint64_t survey_print(const struct gpu_survey *survey)
+{
+    uint64_t print = hash_between(survey, &survey->on_bus[survey->on_bus_count]);
+    print =
+        print * 31 + hash_between(&survey->on_bus_count, &survey->listed[survey->driver.gpu_count]);
+    return print * 31 + hash_between(&survey->probe_died, survey + 1);
+}

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* gpu_snapshot: one look at a node's GPUs: what the PCI bus shows, and what the driver answers. */
+#pragma once
+
+#include "model/pci.h"
+
+enum {
+    GPUS_MAX = 64,
+    GPU_UUID_SIZE = 48,
+    GPU_SERIAL_SIZE = 32,
+    MIG_DEVICES_MAX = 8, /* of one GPU */
+    GPU_MODEL_SIZE = 64,
+    NVLINKS_MAX = 36, /* as in the driver; nvml.h 13 still says 18 */
+};
+
+enum gpu_binding {
+    BOUND_TO_NOTHING,
+    BOUND_TO_NVIDIA,
+    BOUND_ELSEWHERE, /* vfio-pci, nouveau: not ours to probe */
+};
+
+struct bus_gpu {
+    struct pci_address pci;
+    enum gpu_binding binding;
+};
+
+/* How a series of driver calls ended. */
+enum probe_end {
+    PROBE_UNSTARTED,
+    PROBE_IN_CALL, /* `call` has not returned */
+    PROBE_FAILED,  /* `call` returned `code` */
+    PROBE_DONE,
+};
+
+struct probe_result {
+    enum probe_end end;
+    int code; /* an NVML return code */
+    char call[48];
+    bool is_starting; /* the call may have to start GPUs, or wait for them to stop */
+};
+
+/* A value that the GPU may not have. It is never zero for want of a reading. */
+struct reading {
+    bool known;
+    uint64_t value;
+};
+
+static inline bool reading_is_raised(struct reading reading)
+{
+    return reading.known && reading.value > 0;
+}
+
+/* A MIG device's UUID does not name its GPU. All that we need is to know it again. */
+struct mig_devices {
+    bool known;
+    size_t count;
+    uint64_t prints[MIG_DEVICES_MAX];
+};
+
+static inline uint64_t mig_print(struct span uuid)
+{
+    return span_hash(uuid) >> 1; /* so that JSON can hold it */
+}
+
+struct driver_gpu {
+    struct probe_result result;
+    bool reached; /* a read got as far as the device */
+    struct pci_address pci;
+    char uuid[GPU_UUID_SIZE];
+    char serial[GPU_SERIAL_SIZE]; /* of its board; empty if it was not given */
+    char model[GPU_MODEL_SIZE];
+    struct reading ecc_uncorrected; /* since the driver loaded */
+    struct reading remap_pending, remap_failed, retirement_pending;
+    struct reading channel_repair_pending, tpc_repair_pending;
+    bool repairs_refused; /* the call for those two failed */
+    struct reading recovery_action;
+    bool training;         /* its NVLinks have not yet joined their fabric */
+    struct reading fabric; /* as DCGM numbers its states */
+    uint32_t fabric_mask,
+        fabric_summary; /* its health, once it has joined; see catalog/nvidia/fabric.h */
+    uint64_t links_fitted, links_up; /* a bit for each NVLink */
+    bool is_partitioned;             /* by MIG */
+    struct reading links_code;       /* NVML's return code for the last three */
+    struct mig_devices mig;
+};
+
+struct driver_info {
+    struct probe_result result;
+    char load_error[200]; /* why the library could not be used at all */
+    char version[32];
+    uint32_t gpu_count;
+};
+
+struct gpu_survey {
+    char bus_error[200]; /* why the bus could not be read */
+    struct bus_gpu on_bus[GPUS_MAX];
+    size_t on_bus_count;
+    size_t amd_count; /* AMD's compute GPUs, which are not in that list */
+
+    struct driver_info driver;
+    struct driver_gpu listed[GPUS_MAX]; /* driver.gpu_count of them, in the driver's order */
+    bool probe_died;                    /* rather than hung, in a call that did not return */
+    int64_t timeout_ms;
+
+    /* How many GPU device files this process may open. A job or container gets only its own. */
+    struct reading device_files;
+    bool uvm_known_absent; /* the driver is loaded, and neither UVM nor vGPU is */
+};
+
+struct codec;
+void reading_code(const struct codec *codec, const char *key, struct reading *reading);
+void mig_devices_code(const struct codec *codec, struct mig_devices *mig);
+void survey_code(const struct codec *codec, struct gpu_survey *survey);
+
+bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci);
+bool survey_bus_shows(const struct gpu_survey *survey, const struct pci_address *pci);
+size_t survey_count_bound(const struct gpu_survey *survey, enum gpu_binding binding);
+
+/* Whether some call has not returned, and each such call is one that starts the driver. */
+bool survey_awaits_start(const struct gpu_survey *survey);
+
+/* Differs if the surveys do. */
+uint64_t survey_print(const struct gpu_survey *survey);

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What each of NHC's checks and variables becomes. The arguments are those of NHC 1.4.3. */
+#include "base/text.h"
+#include "nhc/line.h"
+
+#define MOUNT_USAGE "[-t TYPE] [-s SOURCE] [-o OPTIONS] -f MOUNT"
+#define AVAILABLE "Free memory is the kernel's MemAvailable. NHC added MemFree, Buffers and Cached"
+#define AS_COMMAND "; make it an entry of commands"
+#define NO_POLICING "sickbay does not police processes; see jobs.end_orphans for those of old jobs"
+
+void nhc_built_in(UNUSED struct nhc_line *line, UNUSED const struct nhc_check *check)
+{
+}
+
+// clang-format off
+static const struct nhc_check checks[] = {
+    {"hw_cpuinfo", nhc_cpus, "SOCKETS [CORES [THREADS]]", 1, 3,
+     .note = "Where /proc/cpuinfo names no sockets, as on Arm, NHC counted each CPU as one. The "
+             "real ones are counted now"},
+    {"hw_physmem", nhc_memory, "MIN MAX [TOLERANCE]", 2, 3, SETTING_EXPECT_MEMORY},
+    {"hw_swap", nhc_memory, "MIN MAX [TOLERANCE]", 2, 3, SETTING_EXPECT_SWAP},
+    {"hw_physmem_free", nhc_free_memory, "MIN", 1, 1, SETTING_EXPECT_FREE_MEMORY, .note = AVAILABLE},
+    {"hw_swap_free", nhc_free_memory, "MIN", 1, 1, SETTING_EXPECT_FREE_SWAP},
+    {"hw_mem_free", nhc_free_memory, "MIN", 1, 1, SETTING_EXPECT_FREE_TOTAL, .note = AVAILABLE},
+    {"hw_ib", nhc_infiniband, "[RATE [DEVICE:PORT]]", 0, 2,
+     .note = "A faster port passes too, where NHC wanted the very rate; and the version of "
+             "infiniband_mad is not read"},
+    {"hw_eth", nhc_interface, "DEVICE", 1, 1, .key = "any"},
+    {"hw_mcelog", nhc_enforce_rule, .key = "memory.error-rate", /* whose limit is NHC's */
+     .note = "Memory errors are read from EDAC and the kernel's log, not from mcelog. An "
+             "uncorrected one counts until a reboot, not for a day"},
+    {"nvsmi_healthmon", nhc_built_in,
+     .note = "It needs no setting: the driver is always asked, without nvidia-smi. A node that "
+             "has never shown a GPU passes, unless gpu.expect is set"},
+
+    {"fs_mount", nhc_mount, MOUNT_USAGE, 1, .key = "any"},
+    {"fs_mount_rw", nhc_mount, MOUNT_USAGE, 1, .key = "rw"},
+    {"fs_mount_ro", nhc_mount, MOUNT_USAGE, 1, .key = "ro"},
+    {"fs_size", nhc_mount_total, "MOUNT MIN [MAX]", 2, 3, .key = "size"},
+    {"fs_free", nhc_mount_free, "MOUNT MIN", 2, 2, .key = "free"},
+    {"fs_used", nhc_mount_used, "MOUNT MAX", 2, 2, .key = "used"},
+    {"fs_inodes", nhc_mount_total, "MOUNT MIN [MAX]", 2, 3, .key = "inodes", .unit = NHC_COUNT},
+    {"fs_ifree", nhc_mount_free, "MOUNT MIN", 2, 2, .key = "free_inodes", .unit = NHC_COUNT},
+    {"fs_iused", nhc_mount_used, "MOUNT MAX", 2, 2, .key = "used_inodes", .unit = NHC_COUNT},
+    {"file_test", nhc_file_test, "TESTS FILES", 2},
+    {"file_contents", nhc_file_contents, "FILE MATCH...", 2,
+     .note = "Only the first 2 MiB are read, and a line keeps the outer blanks and backslashes "
+             "that NHC dropped"},
+
+    {"ps_service", nhc_service, "[-u USER] [-d DAEMON] [-m MATCH] SERVICE", 1},
+    {"ps_daemon", nhc_daemon, "NAME [USER [ARGUMENTS]]", 1, 3},
+    {"ps_loadavg", nhc_load, "LIMIT1 [LIMIT5 [LIMIT15]]", 1, 3},
+    {"cmd_status", nhc_command, "[-t SECONDS] [-r CODE] COMMAND", 1},
+    {"cmd_output", nhc_command, "[-t SECONDS] [-r CODE] -m MATCH COMMAND", 1, .key = "output"},
+
+    {"hw_mem", .note = "no setting adds swap to memory; use expect.memory and expect.swap"},
+    {"hw_gm", .note = "Myrinet is not known; list its interface in ports"},
+    {"nv_healthmon", .note = "nvidia-healthmon is not run; the GPUs are always checked"},
+    {"file_stat", .note = "no setting tests a file's owner, mode or age" AS_COMMAND},
+    {"cmd_dmesg", .note = "the kernel's log is followed, not searched; write an entry of patterns"},
+    {"dmi_data_match", .note = "DMI tables are not read" AS_COMMAND},
+    {"dmi_raw_data_match", .note = "DMI tables are not read" AS_COMMAND},
+    {"net_socket", .note = "no setting tests a socket" AS_COMMAND},
+    {"net_ping", .note = "no setting tests another host" AS_COMMAND},
+    {"moab_sched", .note = "Moab is not known" AS_COMMAND},
+    {"moab_rm", .note = "Moab is not known" AS_COMMAND},
+    {"moab_torque", .note = "Moab is not known" AS_COMMAND},
+    {"ps_blacklist", .note = "no setting forbids a process" AS_COMMAND},
+    {"ps_kswapd", .note = "no setting tests kswapd" AS_COMMAND},
+    {"ps_cpu", .note = NO_POLICING},
+    {"ps_mem", .note = NO_POLICING},
+    {"ps_physmem", .note = NO_POLICING},
+    {"ps_time", .note = NO_POLICING},
+    {"ps_unauth_users", .note = NO_POLICING},
+    {"ps_userproc_lineage", .note = NO_POLICING},
+    {NULL},
+};
+
+static const struct publisher {
+    const char *name; /* NULL for NHC itself */
+    const struct nhc_check *checks;
+} publishers[] = {
+    {NULL, checks},
+    {"Azure's azurehpc-health-checks", nhc_azure_checks},
+    {"NVIDIA's DeepOps", nhc_deepops_checks},
+};
+
+static const struct {
+    const char *name, *advice;
+} variables[] = {
+    {"NHC_RM=", "choose the scheduler with slurm.enabled or kubernetes.enabled"},
+    {"MARK_OFFLINE=", "dry_run keeps sickbay from marking the node"},
+    {"TIMEOUT=", "each reading has its own limit; see host.timeout and gpu.timeout"},
+    {"NHC_CHECK_ALL=", "every check is always made"},
+    {"HOSTNAME=", "the setting node names this node, and a target also fits it up to its first dot"},
+    {"PATH=", "commands get a fixed PATH, so give a program's whole path"},
+    {"MCELOG_MAX_CORRECTED_RATE=", "set the limit of memory.error-rate in rules"},
+    {"", "no check or command will see it"},
+};
+// clang-format on
+
+static void refuse_other(struct nhc_line *line)
+{
+    const char *word = nhc_word(line, strcmp(line->words[0], "export") == 0);
+    size_t i = 0;
+    while (!span_starts(span_of(word), variables[i].name))
+        i++;
+    if (strchr(word, '=') || word != line->words[0])
+        error_write(&line->refusal, "it sets a variable; %s", variables[i].advice);
+    else
+        nhc_refuse(line, "it is shell code. If it tests something, make it an entry of commands");
+}
+
+struct known_check {
+    const struct nhc_check *check;
+    const char *publisher;
+};
+
+static struct known_check nearest_check(const char *name)
+{
+    struct known_check nearest = {checks};
+    for (size_t i = 0; i < ARRAY_LEN(publishers); i++)
+        for (const struct nhc_check *check = publishers[i].checks; check->name; check++)
+            if (text_distance(name, check->name) < text_distance(name, nearest.check->name))
+                nearest = (struct known_check){check, publishers[i].name};
+    return nearest;
+}
+
+void nhc_translate(struct nhc_line *line)
+{
+    struct span name = span_of(line->words[0]);
+    if (!span_take(&name, "check_")) {
+        refuse_other(line);
+        return;
+    }
+
+    struct known_check known = nearest_check(name.at);
+    const struct nhc_check *check = known.check;
+    size_t count = line->count - 1;
+    if (!span_equals(name, check->name))
+        nhc_refuse(line,
+                   "NHC has no %.60s; the nearest is check_%s. Your own check can be an "
+                   "entry of commands",
+                   line->words[0], check->name);
+    else if (!check->translate) /* mending any other fault of the line would not help */
+        error_write(&line->refusal, "%s", check->note);
+    else if (count < check->least)
+        nhc_refuse(line, "check_%s takes %s", check->name, check->usage);
+    else if (!nhc_is_refused(line))
+        check->translate(line, check);
+
+    if (known.publisher)
+        nhc_differ(line, "This check is not NHC's own. It is taken to be that of %s",
+                   known.publisher);
+    if (check->note)
+        nhc_differ(line, "%s", check->note);
+    if (check->most && count > check->most)
+        nhc_differ(line, "check_%s takes %s. The rest is ignored, as NHC ignored it", check->name,
+                   check->usage);
+}

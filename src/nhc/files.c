@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* NHC's checks of mounts, their space and inodes, and files. */
+#include <unistd.h>
+
+#include "nhc/line.h"
+
+static struct nhc_entry add_mount(struct nhc_line *line, const char *path)
+{
+    nhc_differ(line, "A listed mount is also probed. If it is nearly full, with no limit given, or "
+                     "does not answer, a local one is unhealthy and a network one degraded");
+    return nhc_entry_add(line, SETTING_MOUNTS, path);
+}
+
+static void set_once(struct nhc_entry mount, const char *key, const char *match)
+{
+    if (json_object_get(mount.fields, key))
+        nhc_refuse(mount.line, "a mount takes one match for its %s", key);
+    if (*match)
+        nhc_entry_set(mount, key, nhc_match(mount.line, match));
+}
+
+static void read_mount_options(struct nhc_entry shape, json_t *paths)
+{
+    struct nhc_line *line = shape.line;
+    optind = 0;
+    for (int letter; (letter = nhc_next_option(line, "+:0rE:F:O:e:f:o:s:t:")) != -1;) {
+        if (letter == 'F')
+            nhc_differ(line, "An automount is not triggered. One that is idle passes");
+        if (letter == 'f' || letter == 'F')
+            json_array_append_new(paths, json_string_nocheck(optarg));
+        else if (letter == 's' || letter == 't')
+            set_once(shape, letter == 's' ? "source" : "type", optarg);
+        else if (letter == 'o')
+            nhc_entry_set(shape, "options", nhc_match(line, optarg));
+        else if (letter == '0')
+            nhc_entry_set(shape, "status", "degraded");
+        else
+            nhc_differ(line, "Nothing is mounted or run: -r, -O, -e and -E have no effect");
+    }
+    for (size_t i = (size_t)optind; i < line->count; i++)
+        json_array_append_new(paths, json_string_nocheck(line->words[i]));
+}
+
+/* It gives no status, because the rules that it stands for are unhealthy already, and a status
+ * would also take nodes out for a full filer, which NHC's mount check passes. */
+void nhc_mount(struct nhc_line *line, const struct nhc_check *check)
+{
+    json_auto_t *fields = json_object(), *paths = json_array();
+    struct nhc_entry shape = {line, &settings_table[SETTING_MOUNTS], fields};
+    nhc_entry_set(shape, "mode", check->key);
+    if (*line->words[1] == '/') {
+        json_array_append_new(paths, json_string_nocheck(line->words[1]));
+        set_once(shape, "source", nhc_word(line, 2));
+        set_once(shape, "type", nhc_word(line, 3));
+        size_t used = strcmp(check->key, "any") == 0 ? 4 : 3;
+        if (used == 4 && *nhc_word(line, 4))
+            nhc_entry_set(shape, "options", nhc_match(line, line->words[4]));
+        if (line->count > used + 1)
+            nhc_differ(line, "Its arguments after the first %zu are ignored, as NHC ignored them",
+                       used);
+    } else {
+        read_mount_options(shape, paths);
+    }
+
+    if (!json_array_size(paths))
+        nhc_refuse(line, "it names no mount, so NHC always passed");
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        json_object_update(add_mount(line, json_string_value(json_array_get(paths, i))).fields,
+                           fields);
+    nhc_differ(line, "A missing mount point is not created");
+}
+
+static void limit_mount(struct nhc_line *line, const struct nhc_check *check, const char *least,
+                        const char *most)
+{
+    struct nhc_entry mount = add_mount(line, line->words[1]);
+    AUTO_FREE char *range = xasprintf("%s..%s", least, most);
+    nhc_entry_set(mount, check->key, range);
+    nhc_entry_set(mount, "status", "unhealthy");
+    nhc_entry_set(mount, "optional", "true");
+    nhc_differ(line, "If the path is no mount point, NHC tested nothing and passed; that is now "
+                     "degraded. A mount must not turn read-only");
+    nhc_differ(line, "Any stalled mount made NHC's df time out and drain the node. For that, give "
+                     "mount.stalled the status unhealthy in rules");
+}
+
+static struct nhc_bound read_bound(struct nhc_line *line, const struct nhc_check *check,
+                                   size_t index, bool may_be_percent)
+{
+    const char *word = nhc_word(line, index);
+    return *word ? nhc_bound(nhc_amount_read(line, word, check->unit, may_be_percent), check->unit)
+                 : (struct nhc_bound){""};
+}
+
+void nhc_mount_total(struct nhc_line *line, const struct nhc_check *check)
+{
+    limit_mount(line, check, read_bound(line, check, 2, false).text,
+                read_bound(line, check, 3, false).text);
+}
+
+void nhc_mount_free(struct nhc_line *line, const struct nhc_check *check)
+{
+    limit_mount(line, check, read_bound(line, check, 2, true).text, "");
+}
+
+/* NHC fails at the limit itself, and df rounds up, so 95% fails whatever is past 94%. */
+void nhc_mount_used(struct nhc_line *line, const struct nhc_check *check)
+{
+    struct nhc_amount most = nhc_amount_read(line, line->words[2], check->unit, true);
+    if (most.value-- < 1)
+        nhc_refuse(line, "nothing is under a limit of 0");
+    limit_mount(line, check, "", nhc_bound(most, check->unit).text);
+}
+
+static struct nhc_entry add_file(struct nhc_line *line, const char *path)
+{
+    struct nhc_entry file = nhc_entry_add(line, SETTING_FILES, path);
+    nhc_entry_set(file, "status", "unhealthy");
+    return file;
+}
+
+static void add_test(struct nhc_entry file, const char *test)
+{
+    static const struct {
+        const char *test, *trait;
+    } tests[] = {
+        {"-a", NULL},         {"-e", NULL},      {"-b", "block"},  {"-c", "character"},
+        {"-d", "directory"},  {"-f", "regular"}, {"-g", "setgid"}, {"-h", "symlink"},
+        {"-L", "symlink"},    {"-k", "sticky"},  {"-p", "fifo"},   {"-r", "readable"},
+        {"-s", "nonempty"},   {"-S", "socket"},  {"-u", "setuid"}, {"-w", "writable"},
+        {"-x", "executable"},
+    };
+    size_t i = 0;
+    while (i < ARRAY_LEN(tests) && strcmp(tests[i].test, test) != 0)
+        i++;
+    if (i == ARRAY_LEN(tests))
+        nhc_refuse(file.line, "no setting makes the test %.20s; make it an entry of commands",
+                   test);
+    else if (tests[i].trait)
+        nhc_entry_set(file, "is", tests[i].trait);
+    if (strcmp(test, "-h") == 0 || strcmp(test, "-L") == 0)
+        nhc_differ(file.line, "A symbolic link must lead somewhere. NHC passed a broken one");
+}
+
+void nhc_file_test(struct nhc_line *line, const struct nhc_check *check)
+{
+    json_auto_t *fields = json_object();
+    size_t tests = 0;
+    for (size_t i = 1; i < line->count; i++) {
+        if (*line->words[i] != '-')
+            continue;
+        add_test((struct nhc_entry){line, &settings_table[SETTING_FILES], fields}, line->words[i]);
+        tests++;
+    }
+    if (!tests || tests == line->count - 1)
+        nhc_refuse(line, "check_%s takes %s", check->name, check->usage);
+
+    for (size_t i = 1; i < line->count; i++) {
+        if (strpbrk(line->words[i], "$`"))
+            nhc_refuse(line, "NHC gives %.60s to the shell again, to expand", line->words[i]);
+        if (*line->words[i] != '-')
+            json_object_update(add_file(line, line->words[i]).fields, fields);
+    }
+}
+
+void nhc_file_contents(struct nhc_line *line, UNUSED const struct nhc_check *check)
+{
+    struct nhc_entry file = add_file(line, line->words[1]);
+    bool only_forbids = true;
+    for (size_t i = 2; i < line->count; i++) {
+        nhc_entry_set(file, "contains", nhc_match(line, line->words[i]));
+        only_forbids &= *line->words[i] == '!';
+    }
+    if (!only_forbids)
+        return;
+    nhc_entry_set(file, "optional", "true");
+    nhc_differ(line, "If the file does not exist, NHC passed, since every match has a !; that is "
+                     "now degraded");
+}

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "nhc/import.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "nhc/line.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct reader {
+    struct span rest;
+    char ending;
+    size_t number;
+    bool is_in_comment; /* to NHC, which continues one that ends with a backslash */
+    bool has_checks;
+    struct nhc_line *lines;
+    size_t count;
+};
+
+static void reader_clear(struct reader *reader)
+{
+    for (size_t i = 0; i < reader->count; i++)
+        nhc_line_clear(&reader->lines[i]);
+    free(reader->lines);
+}
+
+static struct span take_row(struct reader *reader)
+{
+    struct span row = span_take_field(&reader->rest, reader->ending);
+    span_take(&row, BYTE_ORDER_MARK);
+    row.end -= !span_empty(row) && row.end[-1] == '\r';
+    reader->number++;
+    return row;
+}
+
+/* NHC reads a line with the shell's `read`, which takes one level of backslashes and joins
+ * continued rows. It then evaluates it unquoted, which makes each run of blanks one space. */
+static void read_text(struct reader *reader, struct span row, struct nhc_line *line)
+{
+    char text[NHC_LINE_MAX + 1];
+    size_t length = 0;
+    while (!span_empty(row)) {
+        bool is_escaped = span_take(&row, "\\");
+        if (span_empty(row)) {
+            row = take_row(reader);
+            continue;
+        }
+        char byte = *row.at++;
+        if (is_escaped && byte != '\\')
+            nhc_differ(line, "NHC drops a single backslash, even within quotes, so it is dropped "
+                             "here too. Double one that is meant");
+        if (!byte)
+            nhc_refuse(line, "it holds a NUL byte");
+        else if (length == NHC_LINE_MAX)
+            nhc_refuse(line, "it is longer than the limit of %d bytes", NHC_LINE_MAX);
+        else if (!is_blank(byte))
+            text[length++] = byte;
+        else if (length && text[length - 1] != ' ')
+            text[length++] = ' ';
+    }
+    line->text = xasprintf("%.*s", SPAN_ARGS(span_trim((struct span){text, text + length})));
+    if (span_empty(reader->rest) && reader->rest.end[-1] != reader->ending)
+        nhc_differ(line, "NHC never ran it, because no newline ends it. It is in force now");
+}
+
+static void translate(struct reader *reader, struct nhc_line *line)
+{
+    const char *bars = strstr(line->text, "||");
+    reader->has_checks |= strstr(line->text, "check_") != NULL;
+    if (!bars) {
+        nhc_refuse(line, "%s, so NHC never ran it. Write TARGET || CHECK",
+                   strchr(line->text, '|') ? "it has | for ||" : "it has no target");
+        return;
+    }
+
+    AUTO_FREE char *target =
+        xasprintf("%.*s", SPAN_ARGS(span_trim((struct span){line->text, bars})));
+    if (!*target)
+        nhc_refuse(line, "it has no target, so NHC never ran it. Write * for every node");
+    nhc_read_target(line, target);
+    nhc_split(line, bars + 2);
+    if (line->count)
+        nhc_translate(line);
+}
+
+static int read_lines(struct reader *reader, struct error *err)
+{
+    while (!span_empty(reader->rest)) {
+        struct span row = take_row(reader);
+        bool was_in_comment = reader->is_in_comment;
+        bool is_comment = span_starts(span_trim(row), "#");
+        reader->is_in_comment = is_comment && row.end[-1] == '\\';
+        if (is_comment || span_empty(span_trim(row)))
+            continue;
+        if (reader->count == NHC_LINES_MAX)
+            return error_set(err, -EFBIG, "it passes the limit of %d lines, comments aside",
+                             NHC_LINES_MAX);
+
+        reader->lines = xgrow(reader->lines, reader->count, sizeof *reader->lines);
+        struct nhc_line *line = &reader->lines[reader->count++];
+        *line = (struct nhc_line){reader->number, .settings = json_object(),
+                                  .differences = json_object()};
+        if (was_in_comment)
+            nhc_differ(line, "NHC never ran it, because the comment above ends with a backslash. "
+                             "It is in force now");
+        read_text(reader, row, line);
+        translate(reader, line);
+    }
+    return 0;
+}
+
+static void account_for(struct nhc_import *import, const struct nhc_line *line)
+{
+    if (nhc_is_refused(line)) {
+        char text[160];
+        text_clean(text, sizeof text, span_of(line->text));
+        json_array_append_new(import->left_out,
+                              json_pack("{sI ss ss}", "line", (json_int_t)line->number, "text",
+                                        text, "why", error_printable(&line->refusal).text));
+        return;
+    }
+
+    const char *sentence;
+    json_t *unused;
+    import->translated++;
+    json_object_foreach (line->differences, sentence, unused) {
+        if (!json_object_get(import->differences, sentence))
+            json_object_set_new(import->differences, sentence, json_array());
+        json_array_append_new(json_object_get(import->differences, sentence),
+                              json_integer((json_int_t)line->number));
+    }
+}
+
+int nhc_import(struct span text, struct nhc_import *out, struct error *err)
+{
+    AUTO(reader_clear) struct reader reader = {text, span_find(text, "\n") ? '\n' : '\r'};
+    *out = (struct nhc_import){json_object(), json_object(), json_array(), json_object()};
+    if (span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff"))
+        return error_set(err, -EINVAL, "it is UTF-16, which NHC cannot read; save it as UTF-8");
+    int rc = read_lines(&reader, err);
+    if (rc < 0)
+        return rc;
+    if (!reader.has_checks)
+        return error_set(err, -EINVAL, "it has no checks, such as \"* || check_fs_mount_rw -f /\"");
+
+    nhc_merge(out, reader.lines, reader.count);
+    for (size_t i = 0; i < reader.count; i++)
+        account_for(out, &reader.lines[i]);
+    return 0;
+}
+
+void nhc_import_clear(struct nhc_import *import)
+{
+    json_decref(import->common);
+    json_decref(import->groups);
+    json_decref(import->left_out);
+    json_decref(import->differences);
+}

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "nhc/line.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "config/keys.h"
+#include "config/value.h"
+
+void nhc_line_clear(struct nhc_line *line)
+{
+    for (size_t i = 0; i < line->count; i++)
+        free(line->words[i]);
+    free(line->words);
+    free(line->text);
+    free(line->nodes);
+    json_decref(line->settings);
+    json_decref(line->differences);
+}
+
+void nhc_refuse(struct nhc_line *line, const char *format, ...)
+{
+    if (!nhc_is_refused(line))
+        FORMAT_INTO(line->refusal.text, format);
+}
+
+void nhc_differ(struct nhc_line *line, const char *format, ...)
+{
+    struct error sentence;
+    FORMAT_INTO(sentence.text, format);
+    json_object_set_new(line->differences, error_printable(&sentence).text, json_true());
+}
+
+/* Returns NULL after refusing. */
+static json_t *parse(struct nhc_line *line, const struct setting *setting, const char *text)
+{
+    json_t *value = NULL;
+    struct error err;
+    if (value_parse(setting, text, &value, &err) < 0)
+        nhc_refuse(line, "for %s, %s", setting->key, err.text);
+    return value;
+}
+
+void nhc_set(struct nhc_line *line, enum setting_id id, const char *format, ...)
+{
+    char text[128];
+    FORMAT_INTO(text, format);
+    json_object_set_new(line->settings, settings_table[id].key,
+                        parse(line, &settings_table[id], text));
+}
+
+struct nhc_entry nhc_entry_add(struct nhc_line *line, enum setting_id id, const char *identity)
+{
+    struct nhc_entry entry = {line, &settings_table[id], json_object()};
+    if (!json_object_get(line->settings, entry.setting->key))
+        json_object_set_new(line->settings, entry.setting->key, json_array());
+    json_array_append_new(json_object_get(line->settings, entry.setting->key), entry.fields);
+    nhc_entry_set(entry, entry.setting->fields[0].key, identity);
+    return entry;
+}
+
+void nhc_entry_set(struct nhc_entry entry, const char *key, const char *text)
+{
+    if (nhc_is_refused(entry.line))
+        return;
+    json_auto_t *value = parse(entry.line, key_find(entry.setting->fields, key), text);
+    json_t *list = json_object_get(entry.fields, key);
+    if (json_is_array(list))
+        json_array_extend(list, value);
+    else
+        json_object_set(entry.fields, key, value);
+}
+
+int nhc_next_option(struct nhc_line *line, const char *letters)
+{
+    int letter = getopt((int)line->count, line->words, letters);
+    if (letter == ':')
+        nhc_refuse(line, "-%c needs an argument", optopt);
+    else if (letter == '?')
+        nhc_refuse(line, "%s has no option -%c", line->words[0], optopt);
+    return nhc_is_refused(line) ? -1 : letter;
+}

@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* To NHC every line must hold, while a later setting replaces an earlier. So lines about the same
+ * thing are joined into one value, and a group's value takes in that of every node. */
+#include "base/json_path.h"
+#include "base/text.h"
+#include "config/expected.h"
+#include "config/keys.h"
+#include "config/value.h"
+#include "nhc/line.h"
+
+enum {
+    LIST_MAX = 64,
+    ENTRIES_TEXT_MAX = EXPECTED_TEXT_MAX * 9 / 10,
+};
+
+struct merger {
+    struct nhc_import *import;
+    struct nhc_line *line;
+    json_t *commands; /* each name, to its entry without the name */
+
+    /* One node may be in every group, so its limits are held against all of them together. */
+    json_t *identities; /* each setting's key, to a set */
+    json_t *entries;    /* a set of their texts */
+    size_t entries_size;
+};
+
+static json_t *join_lists(const json_t *first, const json_t *second)
+{
+    json_auto_t *both = json_array();
+    for (size_t i = 0; i < json_array_size(first) + json_array_size(second); i++) {
+        json_t *item =
+            json_array_get(first, i) ?: json_array_get(second, i - json_array_size(first));
+        size_t at = 0;
+        while (at < json_array_size(both) && !json_equal(json_array_get(both, at), item))
+            at++;
+        if (at == LIST_MAX)
+            return NULL;
+        if (at == json_array_size(both))
+            json_array_append(both, item);
+    }
+    return STEAL(both);
+}
+
+/* Returns a value that asks for both, or NULL after refusing. `old` may be NULL. */
+static json_t *join(struct nhc_line *line, const struct setting *setting, json_t *old, json_t *new)
+{
+    bool has_any = strcmp(setting->key, "mode") == 0 || strcmp(setting->key, "state") == 0;
+    if (json_is_array(new)) {
+        json_t *both = join_lists(old, new);
+        if (!both)
+            nhc_refuse(line, "it passes the limit of %d matches in %s", LIST_MAX, setting->key);
+        return both;
+    }
+    if (!old || json_equal(old, new) || (has_any && strcmp(tree_string(old), "any") == 0))
+        return json_incref(new);
+    if (has_any && strcmp(tree_string(new), "any") == 0)
+        return json_incref(old);
+
+    json_t *both =
+        setting->type == TYPE_RANGE ? nhc_ranges_meet(tree_string(old), tree_string(new)) : NULL;
+    if (!both && json_is_integer(new))
+        nhc_refuse(line, "its %s, %lld, cannot be joined with another line's %lld", setting->key,
+                   json_integer_value(new), json_integer_value(old));
+    else if (!both)
+        nhc_refuse(line, "its %s, %.60s, cannot be joined with another line's %.60s", setting->key,
+                   tree_string(new), tree_string(old));
+    return both;
+}
+
+/* Tells of another group that gives the setting, or this field of its entry, another value. */
+static void note_rival(const struct merger *merger, const struct setting *setting,
+                       const char *identity, const char *field, const json_t *value)
+{
+    const char *ours = merger->line->nodes, *nodes;
+    json_t *group;
+    json_object_foreach (merger->import->groups, nodes, group) {
+        if (!ours || strcmp(nodes, ours) == 0 || nhc_targets_are_apart(nodes, ours))
+            continue;
+        const json_t *theirs = json_object_get(group, setting->key);
+        if (field)
+            theirs = json_object_get(tree_find(theirs, setting->fields[0].key, identity), field);
+        if (theirs && !json_equal(theirs, value)) {
+            nhc_differ(merger->line,
+                       "If a node is also in the group %.60s, only the later group's %s applies "
+                       "to it. NHC checked both",
+                       nodes, field ?: setting->key);
+            return;
+        }
+    }
+}
+
+/* An entry has one status. A line that only warns does not soften one that fails. */
+static json_t *join_status(struct nhc_line *line, const json_t *old, const json_t *new)
+{
+    if (!old || tree_says(old, "status", "degraded") == tree_says(new, "status", "degraded"))
+        return json_incref(tree_at(new, "status"));
+    nhc_differ(line, "Of the lines about this, only some have -0. A failure of any is unhealthy");
+    return json_string("unhealthy");
+}
+
+/* It may be absent only if every line about it allows that. */
+static json_t *join_optional(const json_t *old, const json_t *new)
+{
+    if (old && !json_is_true(tree_at(old, "optional")))
+        return NULL;
+    return old ? json_boolean(tree_at(new, "optional")) : tree_at(new, "optional");
+}
+
+/* It changes copies, so that a line that is refused half way leaves nothing behind. */
+static void merge_entry(const struct merger *merger, const struct setting *setting, json_t *list,
+                        json_t *new)
+{
+    const char *id = setting->fields[0].key, *identity = tree_text(new, id);
+    json_t *own = tree_find(list, id, identity);
+    json_t *common = tree_find(json_object_get(merger->import->common, setting->key), id, identity);
+    const json_t *old = own ?: common;
+
+    json_t *joined = own ? json_copy(own) : json_object();
+    for (const struct setting *field = setting->fields; field->key; field++) {
+        json_t *value = tree_at(new, field->key);
+        if (strcmp(field->key, "status") == 0)
+            value = join_status(merger->line, old, new);
+        else if (strcmp(field->key, "optional") == 0)
+            value = join_optional(old, new);
+        else if (value)
+            value = join(merger->line, field,
+                         tree_at(own, field->key) ?: tree_at(common, field->key), value);
+        if (value && field != setting->fields)
+            note_rival(merger, setting, identity, field->key, value);
+        json_object_set_new(joined, field->key, value);
+    }
+
+    size_t at = 0;
+    while (at < json_array_size(list) && json_array_get(list, at) != own)
+        at++;
+    if (own)
+        json_array_set_new(list, at, joined);
+    else
+        json_array_append_new(list, joined);
+}
+
+/* Different runs of one program are told apart by a number. */
+static void name_command(const struct merger *merger, json_t *entry)
+{
+    AUTO_FREE char *program = xstrdup(tree_text(entry, "name"));
+    json_auto_t *nameless = json_copy(entry);
+    json_object_del(nameless, "name");
+    char name[64];
+    text_copy(name, sizeof name, span_of(program));
+    const json_t *holder;
+    for (size_t i = 2;
+         (holder = json_object_get(merger->commands, name)) && !json_equal(holder, nameless); i++)
+        text_format(name, sizeof name, "%s-%zu", program, i);
+    json_object_set(merger->commands, name, nameless);
+    json_object_set_new(entry, "name", json_string(name));
+}
+
+static void count_entry(struct merger *merger, const struct setting *setting, const json_t *entry)
+{
+    size_t most = expected_entries_max((enum setting_id)(setting - settings_table));
+    const char *identity = tree_text(entry, setting->fields[0].key);
+    AUTO_FREE char *text = xcheck(json_dumps(entry, 0));
+    size_t size = json_object_get(merger->entries, text) ? 0 : strlen(text);
+    if (!json_object_get(merger->identities, setting->key))
+        json_object_set_new(merger->identities, setting->key, json_object());
+    json_t *known = json_object_get(merger->identities, setting->key);
+
+    if (!json_object_get(known, identity) && json_object_size(known) == most)
+        nhc_refuse(merger->line, "it passes the limit of %zu %s", most, setting->key);
+    if (merger->entries_size + size > ENTRIES_TEXT_MAX)
+        nhc_refuse(merger->line, "it passes the limit of %d KiB of entries",
+                   ENTRIES_TEXT_MAX / 1024);
+    if (nhc_is_refused(merger->line))
+        return;
+    json_object_set_new(known, identity, json_true());
+    json_object_set_new(merger->entries, text, json_true());
+    merger->entries_size += size;
+}
+
+static json_t *merge_list(struct merger *merger, const struct setting *setting, json_t *old,
+                          const json_t *entries)
+{
+    json_t *list = old ? json_copy(old) : json_array();
+    for (size_t i = 0; i < json_array_size(entries) && !nhc_is_refused(merger->line); i++) {
+        json_t *entry = json_array_get(entries, i);
+        if (setting == &settings_table[SETTING_COMMANDS])
+            name_command(merger, entry);
+        merge_entry(merger, setting, list, entry);
+        count_entry(merger, setting, entry);
+    }
+    return list;
+}
+
+static void merge_line(struct merger *merger, struct nhc_line *line)
+{
+    struct nhc_import *import = merger->import;
+    json_t *group = line->nodes ? json_object_get(import->groups, line->nodes) : import->common;
+    json_auto_t *changed = group ? json_copy(group) : json_object();
+    merger->line = line;
+    if (!group && json_object_size(import->groups) == VALUE_ITEMS_MAX)
+        nhc_refuse(line, "it passes the limit of %d targets", VALUE_ITEMS_MAX);
+
+    const char *key;
+    json_t *value;
+    json_object_foreach (line->settings, key, value) {
+        const struct setting *setting = key_find(settings_table, key);
+        json_t *old = json_object_get(changed, key);
+        json_t *joined = setting->fields
+                             ? merge_list(merger, setting, old, value)
+                             : join(line, setting, old ?: tree_at(import->common, key), value);
+        if (!setting->fields)
+            note_rival(merger, setting, NULL, NULL, joined);
+        json_object_set_new(changed, key, joined);
+    }
+
+    if (nhc_is_refused(line) || !json_object_size(changed))
+        return;
+    if (group)
+        json_object_update(group, changed);
+    else
+        json_object_set(import->groups, line->nodes, changed);
+}
+
+void nhc_merge(struct nhc_import *import, struct nhc_line *lines, size_t count)
+{
+    json_auto_t *commands = json_object(), *identities = json_object(), *entries = json_object();
+    struct merger merger = {import, NULL, commands, identities, entries};
+    for (size_t i = 0; i < count; i++)
+        if (!nhc_is_refused(&lines[i]) && !lines[i].nodes)
+            merge_line(&merger, &lines[i]);
+    for (size_t i = 0; i < count; i++)
+        if (!nhc_is_refused(&lines[i]) && lines[i].nodes)
+            merge_line(&merger, &lines[i]);
+}

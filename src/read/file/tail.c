@@ -1,0 +1,296 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/file/tail.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/inotify.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "read/file/rotation.h"
+
+enum {
+    PRINT_LENGTH = 128,
+    OPEN_FLAGS = O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY,
+};
+
+static uint64_t print_of(const char *end, size_t length)
+{
+    return span_hash((struct span){end - length, end}) >> 1; /* JSON has no top bit */
+}
+
+/* `gzip`, if not NULL, is read instead of `fd`. */
+static uint64_t print_before(int fd, gzFile gzip, uint64_t offset)
+{
+    char bytes[PRINT_LENGTH];
+    size_t length = MIN(offset, sizeof bytes);
+    off_t start = (off_t)(offset - length);
+    ssize_t got = !gzip                               ? pread(fd, bytes, length, start)
+                  : gzseek(gzip, start, SEEK_SET) < 0 ? -1
+                                                      : gzread(gzip, bytes, (unsigned)length);
+    return got == (ssize_t)length ? print_of(bytes + length, length) : 0;
+}
+
+/* Whether the file at `path`, gzip or not, has what was read, up to the place. */
+static bool holds_place(const char *path, const struct tail_place *place)
+{
+    int fd = place->offset ? open(path, OPEN_FLAGS) : -1;
+    if (fd < 0)
+        return false;
+    gzFile file = xcheck(gzdopen(fd, "r"));
+    gzdirect(file); /* which lets it seek in a plain file, rather than read through it */
+    bool holds = print_before(fd, file, place->offset) == place->print;
+    gzclose(file);
+    return holds;
+}
+
+void tail_close(struct tail *tail)
+{
+    if (tail->gzip)
+        gzclose(STEAL(tail->gzip));
+    else
+        auto_close(&tail->fd);
+    tail->fd = -1;
+}
+
+static int open_log(struct tail *tail, struct error *err)
+{
+    const char *path = tail->path;
+    struct stat status;
+    char start[2] = "";
+    int rc = 0;
+
+    tail_close(tail);
+    tail->fd = open(path, OPEN_FLAGS);
+    if (tail->fd < 0 || fstat(tail->fd, &status) < 0)
+        rc = error_system(err, -errno, "cannot open %s", path);
+    else if (!S_ISREG(status.st_mode))
+        rc = error_set(err, -EINVAL, "%s is neither a file nor the kernel's log device", path);
+    else if (pread(tail->fd, start, sizeof start, 0) > 0 &&
+             (start[0] == '\x1f' || start[0] == '\177'))
+        rc = error_set(err, -EILSEQ, "%s is binary, and cannot be followed", path);
+    if (rc < 0) {
+        tail_close(tail);
+        return rc;
+    }
+
+    inotify_add_watch(tail->watcher, path, IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF);
+    tail->in_rotated = false;
+    tail->place.inode = status.st_ino;
+    tail->place.modified_ns = MAX(tail->place.modified_ns, modified_ns(&status));
+    tail->backlog = (uint64_t)status.st_size - MIN(tail->place.offset, (uint64_t)status.st_size);
+    return 0;
+}
+
+/* Of the compressed forms, only gzip can be read. */
+static bool open_rotated(struct tail *tail, const struct rotated_file *file)
+{
+    tail_close(tail);
+    tail->fd = open(file->path, OPEN_FLAGS);
+    if (tail->fd >= 0 && file->compressed) {
+        tail->gzip = xcheck(gzdopen(tail->fd, "r"));
+        if (gzdirect(tail->gzip))
+            tail_close(tail);
+    }
+    if (tail->fd < 0)
+        return false;
+
+    inotify_add_watch(tail->watcher, file->path, IN_MODIFY);
+    tail->in_rotated = true;
+    tail->place.inode = file->inode;
+    tail->place.modified_ns = file->modified_ns;
+    tail->backlog = 1;
+    return true;
+}
+
+/* Goes to the start of the first rotated file from `index` on that can be read, or of the log. */
+static int start_next(struct tail *tail, const struct rotation *rotation, size_t index,
+                      struct error *err)
+{
+    tail->place = (struct tail_place){.modified_ns = tail->place.modified_ns};
+    for (; index < rotation->count; index++) {
+        if (open_rotated(tail, &rotation->files[index]))
+            return 0;
+        tail->lost = true;
+    }
+    return open_log(tail, err);
+}
+
+/* These two return rotation->count if there is none. */
+static size_t find_inode(const struct rotation *rotation, uint64_t inode)
+{
+    for (size_t i = rotation->count; i-- > 0;)
+        if (rotation->files[i].inode == inode)
+            return i;
+    return rotation->count;
+}
+
+static size_t find_newer(const struct rotation *rotation, int64_t time_ns)
+{
+    size_t i = time_ns ? 0 : rotation->count;
+    while (i < rotation->count && rotation->files[i].modified_ns <= time_ns)
+        i++;
+    return i;
+}
+
+/* Whether the log is another file than the one that the place is in. */
+static bool is_replaced(const struct tail *tail)
+{
+    struct stat log;
+    return tail->place.inode && (stat(tail->path, &log) < 0 || log.st_ino != tail->place.inode);
+}
+
+/* Opens whichever file the place is in now: the log, or one that rotation renamed it or copied it
+ * to. If none has it, lines are lost, and it goes on with what was written later. */
+static int find_place(struct tail *tail, struct error *err)
+{
+    const struct tail_place *place = &tail->place;
+    AUTO(rotation_clear) struct rotation rotation = rotation_list(tail->path, place->modified_ns);
+    size_t renamed = find_inode(&rotation, place->inode);
+
+    if (renamed < rotation.count && holds_place(rotation.files[renamed].path, place) &&
+        open_rotated(tail, &rotation.files[renamed]))
+        return 0;
+    if (holds_place(tail->path, place))
+        return open_log(tail, err);
+    for (size_t i = rotation.count; i-- > 0;)
+        if (holds_place(rotation.files[i].path, place) && open_rotated(tail, &rotation.files[i]))
+            return 0;
+
+    /* The log may be out of reach only for now, and still have the place. */
+    if (place->offset && faccessat(AT_FDCWD, tail->path, R_OK, AT_EACCESS) < 0)
+        return error_system(err, -errno, "cannot open %s", tail->path);
+    size_t newer = find_newer(&rotation, place->modified_ns);
+    tail->lost |= place->offset > 0 || (!rotation.count && is_replaced(tail));
+    return start_next(tail, &rotation, place->offset ? newer : MIN(newer, renamed), err);
+}
+
+static int resume(struct tail *tail, struct error *err)
+{
+    AUTO_FREE char *folder = xstrdup(tail->path);
+    inotify_add_watch(tail->watcher, dirname(folder), IN_CREATE | IN_MOVED_TO);
+    return find_place(tail, err);
+}
+
+/* The rotated file that comes after the open one, whose status is given; or rotation->count. */
+static size_t find_next(const struct tail *tail, const struct rotation *rotation,
+                        const struct stat *status)
+{
+    size_t own = find_inode(rotation, status->st_ino);
+    if (own < rotation->count)
+        return own + 1;
+
+    /* It may have been copied or compressed into a newer file, which must not be read as well. */
+    size_t newer = find_newer(rotation, modified_ns(status));
+    return newer +
+           (newer < rotation->count && holds_place(rotation->files[newer].path, &tail->place));
+}
+
+/* At the end of the open file. Returns 1 if it has moved on to another. */
+static int follow_rotation(struct tail *tail, struct error *err)
+{
+    struct stat log, old;
+    if (stat(tail->path, &log) < 0 || fstat(tail->fd, &old) < 0)
+        return error_system(err, -errno, "cannot open %s", tail->path);
+    bool is_empty = S_ISREG(log.st_mode) && log.st_size == 0;
+    if (log.st_ino == old.st_ino || (is_empty && log.st_ino == tail->empty_inode))
+        return 0;
+
+    AUTO(rotation_clear) struct rotation rotation = rotation_list(tail->path, modified_ns(&old));
+    size_t next = find_next(tail, &rotation, &old);
+
+    /* The writer keeps to the old file until it is told, and then starts on the new one. */
+    if (is_empty && next == rotation.count && !tail->gzip) {
+        inotify_add_watch(tail->watcher, tail->path, IN_MODIFY);
+        tail->empty_inode = log.st_ino;
+        return 0;
+    }
+    bool replaced_by_copy = old.st_nlink == 0 && holds_place(tail->path, &tail->place);
+    int damage = Z_OK;
+    if (tail->gzip)
+        gzerror(tail->gzip, &damage);
+    tail->lost |= damage != Z_OK || (!replaced_by_copy && !span_empty(tail->unfinished));
+    tail->empty_inode = 0;
+    int rc = replaced_by_copy ? open_log(tail, err) : start_next(tail, &rotation, next, err);
+    return rc < 0 ? rc : 1;
+}
+
+static void advance(struct tail *tail, struct span taken, bool dropping)
+{
+    struct tail_place *place = &tail->place;
+    struct stat status;
+    if (!tail->in_rotated)
+        tail->backlog -= MIN(tail->backlog, span_len(taken));
+    if (fstat(tail->fd, &status) == 0)
+        place->modified_ns = modified_ns(&status);
+    place->offset += span_len(taken);
+    place->print = span_len(taken) >= PRINT_LENGTH
+                       ? print_of(taken.end, PRINT_LENGTH)
+                       : print_before(tail->fd, tail->gzip, place->offset);
+    place->dropping = dropping;
+}
+
+void tail_pass_unfinished(struct tail *tail)
+{
+    advance(tail, tail->unfinished, true);
+    tail->unfinished.end = tail->unfinished.at;
+}
+
+/* It stops at the end of a line if it can, since to go back is to decompress all over again. */
+static ssize_t read_compressed(struct tail *tail)
+{
+    const ssize_t size = sizeof tail->block;
+    off_t start = (off_t)tail->place.offset;
+    if (gzseek(tail->gzip, start, SEEK_SET) < 0)
+        return 0;
+    ssize_t length = gzread(tail->gzip, tail->block, (unsigned)size / 2);
+    if (length <= 0)
+        return 0; /* follow_rotation() looks for damage */
+    for (int c; length < size && tail->block[length - 1] != '\n' && (c = gzgetc(tail->gzip)) >= 0;)
+        tail->block[length++] = (char)c;
+    return length;
+}
+
+static int read_lines(struct tail *tail, struct span *lines, struct error *err)
+{
+    tail->unfinished.end = tail->unfinished.at;
+    if (!tail->gzip && tail->place.offset &&
+        print_before(tail->fd, NULL, tail->place.offset) != tail->place.print) {
+        int rc = find_place(tail, err); /* it was truncated, or rewritten */
+        if (rc < 0)
+            return rc;
+    }
+
+    ssize_t length =
+        tail->gzip ? read_compressed(tail)
+                   : pread(tail->fd, tail->block, sizeof tail->block, (off_t)tail->place.offset);
+    if (length < 0)
+        return error_system(err, -errno, "cannot read %s", tail->path);
+    const char *last = memrchr(tail->block, '\n', (size_t)length);
+    bool dropping = tail->place.dropping;
+    *lines = (struct span){tail->block, last ? last + 1 : tail->block + length};
+    if (!last && (size_t)length < sizeof tail->block) {
+        if (!dropping)
+            tail->unfinished = *lines;
+        return 0;
+    }
+
+    bool is_hole = lines->end[-1] == '\0'; /* which truncation under a writer leaves */
+    advance(tail, *lines, !last && !is_hole);
+    if (dropping)
+        span_take_field(lines, '\n');
+    char *start = tail->block + (lines->at - tail->block);
+    lines->end = start + lines_mend(start, span_len(*lines));
+    return 1;
+}
+
+int tail_next(struct tail *tail, struct span *lines, struct error *err)
+{
+    int rc = tail->fd < 0 ? resume(tail, err) : 0;
+    if (rc == 0)
+        rc = read_lines(tail, lines, err);
+    while (rc == 0 && (rc = follow_rotation(tail, err)) > 0)
+        rc = read_lines(tail, lines, err);
+    return rc;
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* probe_shm: what a probe's child and its parent share. Any call to the driver may never return, so
+ * before each one the child posts all that it knows so far, with the call's name. The parent can
+ * look at any time, and need not wake for each call. */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "model/telemetry.h"
+
+#define EARLIER_PROBE_CALL "an earlier probe's call"
+
+union probe_record {
+    struct probe_result result; /* with which both of the others begin */
+    struct driver_info driver;
+    struct driver_gpu gpu;
+};
+
+struct posting {
+    int64_t call_began_ms;   /* on the uptime clock; 0 between series of calls */
+    union probe_record now;  /* as the call began */
+    union probe_record last; /* as the last series ended */
+};
+
+struct board_slot {
+    atomic_uint version; /* odd while it is being written */
+    struct posting posting;
+};
+
+#define SERIAL_IN_HAND UINT32_MAX
+
+/* The child leaves it alone from setting `serial` until it is asked for another. */
+struct metrics_slot {
+    atomic_uint serial;
+    size_t user_count;
+    pid_t users[64];
+    struct gpu_metrics metrics;
+};
+
+struct board {
+    struct board_slot driver, gpus[GPUS_MAX];
+    struct metrics_slot metrics[GPUS_MAX];
+};
+
+struct measure_request {
+    unsigned serial; /* 0 for none. A GPU is measured once for each */
+    enum profile profile;
+    bool whole; /* all of the profile, and not only what sickbay gpus shows */
+    /* Always with the fields that no built-in rule reads and sickbay gpus does not show; otherwise
+     * those are read only after a round of DEPTH_IDENTITY. */
+    bool unjudged;
+    bool performance; /* with the profiling metrics, which are of use only to some */
+    bool users;
+};
+
+/* How much of a GPU a round reads. Each includes those before it; the rest keep their last value.
+ */
+enum probe_depth {
+    DEPTH_LIVE,     /* one reading that reaches the device */
+    DEPTH_ERRORS,   /* the recovery action, the ECC count and remapped rows */
+    DEPTH_HEALTH,   /* the other pending repairs, the links and the fabric */
+    DEPTH_IDENTITY, /* its handle, address, UUID and name */
+};
+
+struct probe_request {
+    enum probe_depth depth;
+    bool listen;                    /* pass on the driver's events from now on */
+    bool mig;                       /* list the MIG devices too */
+    struct measure_request measure; /* needs DEPTH_ERRORS */
+    bool takes_over;                /* from a working probe, so it does not wait for the lock */
+};
+
+enum notice_kind {
+    NOTICE_LOOK,  /* the board has news */
+    NOTICE_XID,   /* the driver's event */
+    NOTICE_EVENT, /* any other: a reading has changed */
+};
+
+struct probe_notice {
+    enum notice_kind kind;
+    struct pci_address pci;
+    uint32_t code;
+};
+
+/* Each slot has one writer at a time. */
+static inline void board_post(struct board_slot *slot, const struct posting *posting)
+{
+    atomic_fetch_add(&slot->version, 1);
+    atomic_thread_fence(memory_order_release);
+    slot->posting = *posting;
+    atomic_fetch_add(&slot->version, 1);
+}
+
+/* Fails if the writer is in the middle of a post, where it may have been killed. */
+static inline bool board_read(const struct board_slot *slot, struct posting *out)
+{
+    for (int tries = 0; tries < 100; tries++) {
+        unsigned version = atomic_load(&slot->version);
+        *out = slot->posting;
+        atomic_thread_fence(memory_order_acquire);
+        if (version % 2 == 0 && version == atomic_load(&slot->version))
+            return true;
+    }
+    return false;
+}

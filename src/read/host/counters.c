@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the kernel keeps of a fault after its line has left the log. See the kernel's
+ * tainted-kernels, sysfs-kernel-oops_count, md and sysfs-fs-ext4. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "catalog/hardware.h"
+#include "read/host/host_source.h"
+#include "read/host/proc.h"
+#include "read/kernel/device_need.h"
+
+#define BLOCK "sys/block"
+#define EXT4 "sys/fs/ext4"
+#define BTRFS "sys/fs/btrfs"
+
+/* The other flags tell of warnings, and of modules that are not the kernel's own. */
+enum {
+    TAINT_MACHINE_CHECK = 1 << 4,
+    TAINT_BAD_PAGE = 1 << 5,
+    TAINT_OOPS = 1 << 7,
+    TAINT_SOFT_LOCKUP = 1 << 14,
+};
+
+struct part *area_add_counter(const struct area *area, const char *type, const char *name,
+                              uint64_t count, const char *evidence, ...)
+{
+    char text[PART_TEXT_SIZE];
+    FORMAT_INTO(text, evidence);
+    struct part *part = area_add(area, PART_COUNTER, "%s", name);
+    text_copy(part->type, sizeof part->type, span_of(type));
+    text_clean(part->detail, sizeof part->detail, span_of(count ? text : ""));
+    part_set(part, VALUE_FATAL, count);
+    return part;
+}
+
+/* Only newer kernels have the files that count. */
+static const struct {
+    const char *type;
+    uint64_t taint;
+    const char *file, *fault;
+} flags[] = {
+    {COUNTER_OOPS, TAINT_OOPS, "oops_count", "an oops"},
+    {COUNTER_SOFT_LOCKUP, TAINT_SOFT_LOCKUP, "softlockup_count", "a soft lockup"},
+    {COUNTER_BAD_PAGE, TAINT_BAD_PAGE, NULL, "a bad page"},
+};
+
+void area_read_kernel_counters(const struct area *area, struct reading corrupted_bytes)
+{
+    struct reading taint = area_number(area, "proc/sys/kernel/tainted");
+    for (size_t i = 0; taint.known && i < ARRAY_LEN(flags); i++) {
+        uint64_t count = (taint.value & flags[i].taint) != 0;
+        if (count && flags[i].file)
+            count = area_number(area, "sys/kernel/%s", flags[i].file).value ?: 1;
+        area_add_counter(area, flags[i].type, "", count, "the kernel's taint flag for %s is set",
+                         flags[i].fault);
+    }
+
+    uint64_t pages = howmany(corrupted_bytes.value, (uint64_t)getpagesize());
+    if (pages)
+        area_add_counter(area, COUNTER_MACHINE_CHECK, "", pages,
+                         "HardwareCorrupted in meminfo is %" PRIu64 " kB",
+                         corrupted_bytes.value >> 10);
+    else if (taint.value & TAINT_MACHINE_CHECK)
+        area_add_counter(area, COUNTER_MACHINE_CHECK, "", 1,
+                         "the kernel's taint flag for a machine check is set");
+
+    uint64_t lockups = area_number(area, "sys/kernel/hardlockup_count").value;
+    if (lockups)
+        area_add_counter(area, COUNTER_HARD_LOCKUP, "", lockups, "hardlockup_count is %" PRIu64,
+                         lockups);
+}
+
+/* One tenant's volume says nothing of the node. */
+static bool is_the_nodes(const struct area *area, const char *device)
+{
+    return !block_device_is_tenants(device) &&
+           !device_is_optional(&(struct optional_devices){0}, area->root_path, span_of(device));
+}
+
+/* An array with no member to spare, such as RAID 0, has no file "degraded". */
+static void read_array(const struct area *area, const char *array)
+{
+    struct reading missing = area_number(area, BLOCK "/%s/md/degraded", array);
+    if (missing.known)
+        area_add_counter(area, COUNTER_RAID_DEGRADED, array, missing.value,
+                         "%s lacks %" PRIu64 " of its members", array, missing.value);
+    if (span_equals(area_text(area, BLOCK "/%s/md/array_state", array), "broken") &&
+        is_the_nodes(area, array))
+        area_add_counter(area, COUNTER_RAID_FAILED, array, 1, "the state of %s is broken", array);
+}
+
+/* Its count is in the superblock, and lasts until e2fsck has run. Newer kernels stop writing to it
+ * without showing it as read-only. */
+static void read_ext4(const struct area *area, const char *device)
+{
+    if (!area_number(area, EXT4 "/%s/errors_count", device).value || !is_the_nodes(area, device))
+        return;
+    struct reading boot_s = number_after_label(area_text(area, "proc/stat"), "\nbtime");
+    if (!boot_s.known || area_number(area, EXT4 "/%s/last_error_time", device).value < boot_s.value)
+        return;
+    area_add_counter(area, COUNTER_FS_ERROR, device, 1,
+                     "ext4 has recorded an error on %s since the boot", device);
+    if (span_find(area_text(area, "proc/fs/ext4/%s/options", device), "\nerrors=remount-ro"))
+        area_add_counter(area, COUNTER_FS_STOPPED, device, 1,
+                         "ext4 has recorded an error on %s, which has errors=remount-ro", device);
+}
+
+/* `directory` has an entry for each device while its filesystem is mounted, among other entries. */
+static void read_mounted(const struct area *area, const char *directory)
+{
+    json_auto_t *names = area_list(area, "%s", directory);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = tree_string(json_array_get(names, i));
+        if (area_has(area, "sys/class/block/%s", name) && is_the_nodes(area, name))
+            area_add_counter(area, COUNTER_FS_MOUNTED, name, 1, "%s is mounted", name);
+    }
+}
+
+static void read_all_mounted(const struct area *area)
+{
+    read_mounted(area, EXT4);
+    read_mounted(area, "sys/fs/xfs");
+    json_auto_t *ids = area_list(area, BTRFS);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        AUTO_FREE char *devices =
+            xasprintf(BTRFS "/%s/devices", tree_string(json_array_get(ids, i)));
+        read_mounted(area, devices);
+    }
+}
+
+void area_read_storage_counters(const struct area *area)
+{
+    json_auto_t *disks = area_list(area, BLOCK), *filesystems = area_list(area, EXT4);
+    for (size_t i = 0; i < json_array_size(disks); i++)
+        if (span_starts(span_of(tree_string(json_array_get(disks, i))), "md"))
+            read_array(area, tree_string(json_array_get(disks, i)));
+    for (size_t i = 0; i < json_array_size(filesystems); i++)
+        read_ext4(area, tree_string(json_array_get(filesystems, i)));
+    read_all_mounted(area);
+
+    if (span_starts(area_text(area, "sys/fs/lustre/health_check"), "LBUG"))
+        area_add_counter(area, COUNTER_LUSTRE_BUG, "", 1, "Lustre's health_check says LBUG");
+}

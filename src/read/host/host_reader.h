@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* host_reader: reads the rest of the node, in a child. That starts a process for each source, each
+ * mount and each command, so that one which hangs costs only its own reading; and none starts
+ * beside one that is stuck. */
+#pragma once
+
+#include "base/child.h"
+#include "config/run_config.h"
+#include "model/host_items.h"
+
+enum inspected {
+    INSPECT_HARDWARE = 1 << 0, /* all but the commands */
+    INSPECT_COMMANDS = 1 << 1,
+    INSPECT_EVERYTHING = 1 << 2, /* also what only `config learn` has a use for */
+};
+
+/* Zeroed, it is idle. */
+struct inspector {
+    struct child child; /* whose descriptor turns readable when it has ended */
+    unsigned what;
+    int64_t deadline_ms; /* on the uptime clock */
+    struct error trouble;
+};
+
+/* By source. Zeroed, it has none. */
+struct host_reading {
+    bool has[SOURCE_COUNT];
+    struct parts parts[SOURCE_COUNT];
+};
+
+/* The longest that it can take. */
+int64_t inspector_patience_ms(const struct site *site, unsigned what);
+
+void inspector_start(struct inspector *inspector, const struct site *site, unsigned what);
+
+/* Waits, if need be until the deadline, and replaces what *out has of the sources that were read.
+ * Returns the child's pid, for whoever must reap it; or 0. */
+pid_t inspector_finish(struct inspector *inspector, struct host_reading *out);
+
+void host_reading_clear(struct host_reading *reading);
+
+/* Call it first in main(). In such a child it does not return. */
+void inspector_serve_if_child(int argc, char **argv);

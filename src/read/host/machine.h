@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* machine: which boot of which hardware this is. What cannot be read is left empty. */
+#pragma once
+
+#include "model/gpu_snapshot.h"
+
+struct machine {
+    char boot_id[48];
+    char hardware_id[80]; /* from the firmware, so a disk image does not carry it along */
+    struct reading since_boot_ms;
+};
+
+struct machine machine_read(const char *root);

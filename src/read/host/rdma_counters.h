@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* rdma_counters: an RDMA port's counts of lost links and of errors. */
+#pragma once
+
+#include "read/host/host_source.h"
+
+/* Reads those under the port's `directory`, unless they have refused a read in this boot. */
+void rdma_counters_read(const struct area *area, const char *directory, struct part *port);

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/kernel/hosts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+struct host *hosts_get(struct hosts *hosts, struct span name)
+{
+    struct host *host = map_get(&hosts->by_spelling, name);
+    if (host)
+        return host;
+
+    char printable[NODE_NAME_SIZE];
+    text_clean(printable, sizeof printable, name);
+    host = map_get(&hosts->by_spelling, span_of(printable));
+    if (host || hosts->by_spelling.count == HOSTS_MAX)
+        return host;
+
+    host = xcalloc(1, sizeof *host);
+    host->name = xstrdup(printable);
+    host->spelling = span_of(host->name);
+    host->timeline = timeline_make();
+    map_add(&hosts->by_spelling, host->name, host);
+    return host;
+}
+
+size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
+{
+    size_t position = 0, count = 0;
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        if (host->telling < first)
+            continue;
+        if (!host->problem)
+            host->problem = xstrdup(problem);
+        count++;
+    }
+    return count;
+}
+
+void hosts_end_file(struct hosts *hosts, uint32_t first)
+{
+    uint64_t before = hosts->kernel_lines;
+    size_t position = 0;
+    hosts->kernel_lines = 0;
+    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));)
+        hosts->kernel_lines += host->kernel_lines;
+
+    position = 0;
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));)
+        host->in_kernel_log |= host->telling >= first && hosts->kernel_lines > before;
+}
+
+void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer)
+{
+    size_t position = 0;
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        if (host->telling < first)
+            continue;
+        struct observation tick = {OBSERVED_TICK, host->name, host->timeline.boot,
+                                   .time_ms = time_ms};
+        host->timeline.ended_ms = time_ms;
+        observer.observe(observer.context, &tick);
+    }
+}
+
+void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
+{
+    size_t position = 0;
+    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        const char *problem = host->problem;
+        if (!problem && !host->in_kernel_log)
+            problem = "no line in its log is the kernel's; give dmesg, kern.log or journalctl -k";
+        char detail[128];
+        text_format(detail, sizeof detail, "%" PRIu64 " kernel line%s%s%s", host->kernel_lines,
+                    plural(host->kernel_lines), host->partial ? "; older ones are lost" : "",
+                    host->has_bug_report ? "; the report's nvidia-smi output is not judged" : "");
+        struct observation coverage = {
+            .kind = OBSERVED_COVERAGE,
+            .node = host->name,
+            .boot = host->timeline.boot,
+            .source = SOURCE_KERNEL_LOG,
+            .text = span_of(problem ? problem : detail),
+            .coverage = {problem ? COVERAGE_BLIND : COVERAGE_OK, host->partial},
+        };
+        observer.observe(observer.context, &coverage);
+    }
+}
+
+void hosts_clear(struct hosts *hosts)
+{
+    size_t position = 0;
+    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+        free(host->name);
+        free(host->problem);
+        free(host->last);
+        free(host);
+    }
+    map_clear(&hosts->by_spelling);
+}

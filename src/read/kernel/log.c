@@ -1,0 +1,314 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/kernel/log.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "read/file/lines.h"
+#include "read/kernel/journal.h"
+#include "read/kernel/kmsg.h"
+#include "read/kernel/log_skip.h"
+#include "read/nvidia/scrape.h"
+
+enum {
+    PEEKED_LINES_MAX = 200
+};
+
+struct log_reader {
+    struct log_context context;
+    int64_t now_ms;
+    struct scrape scrapes; /* judged last, since the logs qualify them */
+};
+
+/* What one saved file has of a scrape. */
+struct scraping {
+    struct scrape scrape;
+    bool has_headings, has_samples;
+};
+
+struct log_reader *log_reader_new(const struct policy *policy, struct observer observer,
+                                  int64_t now_ms)
+{
+    struct log_reader *reader = xcalloc(1, sizeof *reader);
+    reader->context.observer = observer;
+    reader->context.matcher = matcher_new(policy);
+    reader->now_ms = now_ms;
+    reader->scrapes.origin = FROM_QUOTATION;
+    return reader;
+}
+
+void log_reader_finish(struct log_reader *reader)
+{
+    hosts_report_coverage(&reader->context.hosts, reader->context.observer);
+    struct observer observer = reader->context.observer;
+    size_t position = 0;
+    for (struct scraped_node *node; (node = map_next(&reader->scrapes.nodes, &position));)
+        observer.observe(observer.context,
+                         &(struct observation){OBSERVED_TELEMETRY, node->name, BOOT_FIRST,
+                                               SOURCE_GPU_METRICS, .count = 1,
+                                               .telemetry = &node->telemetry});
+    scrape_clear(&reader->scrapes);
+    hosts_clear(&reader->context.hosts);
+    matcher_free(reader->context.matcher);
+    free(reader);
+}
+
+static int64_t time_of_line(struct span text, struct calendar *calendar)
+{
+    struct log_line line;
+    json_auto_t *entry = journal_parse(text, &line);
+    if (!entry)
+        wrapper_parse(text, 0, &line);
+    return line.wall_ms ? line.wall_ms : stamp_time(line.stamp, calendar);
+}
+
+/* A node's own log may be quiet, but an empty pipe is a command that failed. */
+static bool may_be_quiet(const struct transcript *transcript, const char *title)
+{
+    return transcript->one_node && strcmp(title, file_title("-")) != 0;
+}
+
+static int refuse_empty(const struct transcript *transcript, const char *title, struct error *err)
+{
+    return may_be_quiet(transcript, title) ? 0 : error_set(err, -ENODATA, "%s is empty", title);
+}
+
+static int read_device(struct transcript *transcript, const char *path, const char *root,
+                       struct error *err)
+{
+    struct kmsg kmsg = {path, root};
+    int rc = kmsg_open(&kmsg, err);
+    if (rc < 0)
+        return rc;
+
+    struct span line;
+    transcript->boot_ms = clock_wall_ms() - clock_uptime_ms();
+    while ((rc = kmsg_next(&kmsg, &line, err)) > 0 || rc == -EAGAIN) {
+        if (rc > 0)
+            transcript_add(transcript, line, false);
+        else
+            kmsg_wait(&kmsg);
+    }
+
+    kmsg_close(&kmsg);
+    if (transcript->own_host)
+        transcript->own_host->partial = kmsg.lost;
+    return rc < 0 || kmsg.place.sequence ? rc : refuse_empty(transcript, path, err);
+}
+
+/* Returns 1 if the line was a scrape's, 0 if it was not, or an error. */
+static int take_scraped(struct scraping *scraping, const struct lines *lines, struct span line,
+                        const char *name, struct error *err)
+{
+    if (scrape_is_heading(line))
+        return scraping->has_headings = true;
+    if (!scrape_is_sample(line))
+        return 0;
+    int rc = scrape_add(&scraping->scrape, line, name, err);
+    scraping->has_samples |= rc > 0;
+    if (rc == 0 && scraping->has_samples && lines_unterminated(lines))
+        return error_set(err, -EBADMSG, "it is truncated: its last line is cut short");
+    return rc;
+}
+
+/* The same, behind what a ticket, grep or pdsh has put before it. Their label names the node,
+ * unless the log above has needed none. */
+static int take_quoted(struct scraping *scraping, const struct lines *lines, struct span line,
+                       const struct transcript *transcript, struct error *err)
+{
+    struct span label = span_of(transcript->name);
+    char node[NODE_NAME_SIZE];
+    if (!span_find(line, SCRAPE_PREFIX))
+        return 0;
+    while (!scrape_is_sample(line) && !scrape_is_heading(line))
+        if (!wrapper_take_lead(&line, &label))
+            return 0;
+    text_copy(node, sizeof node, transcript->own_host ? span_of(transcript->name) : label);
+    return take_scraped(scraping, lines, line, node, err);
+}
+
+/* `scraping` is NULL for a node's own log. */
+static int read_file(struct transcript *transcript, struct scraping *scraping, const char *path,
+                     struct error *err)
+{
+    int fd = file_open(path, err);
+    if (fd < 0)
+        return fd;
+
+    const char *title = file_title(path);
+    AUTO(lines_close) struct lines *lines = lines_open(fd, title);
+    AUTO_FREE struct skim *skim = xcalloc(1, sizeof *skim);
+    struct span line;
+    int rc;
+    while ((rc = lines_next(lines, &line, err)) > 0) {
+        bool may_continue = is_blank(span_peek(line, 0)); /* a message, which may be a user's */
+        rc = scraping && !may_continue ? take_scraped(scraping, lines, line, transcript->name, err)
+                                       : 0;
+        if (rc == 0) {
+            if (!lines_unterminated(lines))
+                skim_add(skim, transcript, line);
+            else if (!transcript_add(transcript, line, true))
+                return error_set(err, -EBADMSG,
+                                 transcript->one_node
+                                     ? "%s " ENDS_CUT
+                                     : "%s is truncated: its last line is cut short",
+                                 title);
+            if (transcript->overflowed)
+                return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
+            if (scraping && transcript->line.kind == LINE_BARE)
+                rc = take_quoted(scraping, lines, line, transcript, err);
+        }
+        if (rc < 0) {
+            error_prefix(err, "%s", title);
+            return rc;
+        }
+    }
+
+    if (rc < 0)
+        return rc;
+    if (transcript->section != SECTION_NONE && !transcript->has_log_section)
+        return error_set(err, -EBADMSG, "%s is truncated: the bug report ends before its logs",
+                         title);
+    transcript->end_ms = time_of_line(lines_last(lines), &transcript->calendar);
+    if (transcript->recognised || (scraping && (scraping->has_headings || scraping->has_samples)))
+        return 0;
+    if (lines_look_binary(lines))
+        return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
+    if (span_empty(lines_last(lines)))
+        return refuse_empty(transcript, title, err);
+    return error_set(err, -ENOMSG, "%s " NOT_A_LOG, title);
+}
+
+static int read_source(struct transcript *transcript, struct scraping *scraping, const char *path,
+                       const char *root, struct error *err)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || S_ISREG(status.st_mode))
+        return read_file(transcript, scraping, path, err);
+    if (S_ISDIR(status.st_mode))
+        return error_set(err, -EISDIR, "%s is a directory; name the logs in it", path);
+    if (S_ISCHR(status.st_mode))
+        return read_device(transcript, path, root, err);
+    if (transcript->one_node)
+        return error_set(err, -EINVAL, "%s is neither a file nor the kernel's log device", path);
+    return read_file(transcript, scraping, path, err);
+}
+
+void log_advise(int rc, struct error *err)
+{
+    if (rc == -EPERM || rc == -EACCES)
+        text_append(err->text, sizeof err->text,
+                    "; run as root, or set kernel_log to a log that you may read");
+}
+
+/* A ticket that quotes a metric beside its log is not held to a whole scrape's coverage. A log that
+ * names no host may be any node's. */
+static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
+                       const struct transcript *transcript, struct error *err)
+{
+    bool may_quote = transcript->recognised && !scraping->has_headings;
+    if (!may_quote && !scraping->scrape.nodes.count &&
+        (scraping->has_headings || scraping->has_samples))
+        scrape_node(&scraping->scrape, span_of(transcript->name));
+
+    size_t position = 0;
+    for (struct scraped_node *node;
+         may_quote && (node = map_next(&scraping->scrape.nodes, &position));)
+        if (transcript->own_host ||
+            map_get(&reader->context.hosts.by_spelling, span_of(node->name)))
+            node->telemetry.origin = FROM_QUOTATION;
+    return scrape_merge(&reader->scrapes, &scraping->scrape, err);
+}
+
+/* `root` is NULL for a saved log. */
+static int read_log(struct log_reader *reader, const char *path, const char *root, const char *name,
+                    struct error *err)
+{
+    bool one_node = root != NULL;
+    struct transcript transcript = {&reader->context, name, one_node,
+                                    .calendar.now_ms = reader->now_ms};
+    transcript_begin(&transcript);
+    uint32_t first_telling = transcript.telling;
+
+    struct scraping scraping = {{FROM_SAVED_SCRAPE}};
+    int rc = read_source(&transcript, one_node ? NULL : &scraping, path, root, err);
+    struct error later;
+    int kept = keep_scrape(reader, &scraping, &transcript, rc < 0 ? &later : err);
+    rc = rc < 0 ? rc : kept;
+    scrape_clear(&scraping.scrape);
+    if (one_node)
+        log_advise(rc, err);
+
+    if (transcript.has_log_section && transcript.own_host)
+        transcript.own_host->has_bug_report = true;
+    struct hosts *hosts = &reader->context.hosts;
+    hosts_end_file(hosts, first_telling);
+    if (!one_node && transcript.end_ms != TIME_UNKNOWN)
+        hosts_tick(hosts, first_telling, transcript.end_ms, reader->context.observer);
+    bool unreported = rc < 0 ? !hosts_fail(hosts, first_telling, err->text) : one_node;
+    struct host *host = unreported ? transcript_own_host(&transcript) : NULL;
+    if (host && rc < 0 && !host->problem)
+        host->problem = xstrdup(err->text);
+    if (host && may_be_quiet(&transcript, file_title(path)))
+        host->in_kernel_log = true;
+    return rc;
+}
+
+int log_read_saved(struct log_reader *reader, const char *path, const char *name, struct error *err)
+{
+    return read_log(reader, path, NULL, name, err);
+}
+
+int log_read_own(struct log_reader *reader, const char *path, const char *root, const char *node,
+                 struct error *err)
+{
+    return read_log(reader, path, root, node, err);
+}
+
+int64_t log_first_time(const char *path, int64_t now_ms)
+{
+    struct stat status;
+    struct error ignored; /* reading the file will say it */
+    bool regular = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    int fd = regular ? file_open(path, &ignored) : -1;
+    if (fd < 0)
+        return TIME_UNKNOWN;
+
+    AUTO(lines_close) struct lines *lines = lines_open(fd, path);
+    struct calendar calendar = {now_ms};
+    struct span text;
+    for (int i = 0; i < PEEKED_LINES_MAX && lines_next(lines, &text, &ignored) > 0; i++) {
+        int64_t time_ms = time_of_line(text, &calendar);
+        if (time_ms != TIME_UNKNOWN)
+            return time_ms;
+    }
+    return TIME_UNKNOWN;
+}
+
+int log_copy(const char *path, size_t limit, FILE *out, struct error *err)
+{
+    struct kmsg source = {path};
+    struct stat status;
+    int rc = kmsg_open(&source, err);
+    if (rc < 0)
+        return rc;
+
+    if (fstat(source.fd, &status) == 0 && S_ISCHR(status.st_mode)) {
+        for (struct span line; (rc = kmsg_next(&source, &line, err)) > 0;)
+            fprintf(out, "%.*s\n", SPAN_ARGS(line));
+    } else {
+        lseek(source.fd, -(off_t)limit, SEEK_END); /* which a shorter file refuses */
+        ssize_t got = 0;
+        while ((size_t)ftell(out) < limit &&
+               (got = read(source.fd, source.record, sizeof source.record)) > 0)
+            fwrite(source.record, 1, (size_t)got, out);
+        rc = got < 0 ? error_system(err, -errno, "cannot read %s", path) : 0;
+    }
+    close(source.fd);
+    return rc;
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/nvidia/gpu_use.h"
+
+#include <unistd.h>
+
+#include "base/text.h"
+#include "catalog/nvidia/nvml_codes.h"
+
+/* The driver's figure covers as little as a sixth of a second, so one reading can miss a step. */
+enum {
+    READINGS = 5,
+    READING_PAUSE_MS = 200,
+};
+
+static struct nvml_process processes[GPU_USERS_MAX];
+
+static int add_users(struct series *gpu, struct gpu_use *use, struct series *holders[GPU_USERS_MAX])
+{
+    unsigned count = GPU_USERS_MAX - (unsigned)use->count;
+    int code = series_list_processes(gpu, &count, processes);
+    for (unsigned i = 0; code == NVML_CODE_SUCCESS && i < count; i++) {
+        uint64_t bytes = processes[i].bytes == UINT64_MAX ? 0 : processes[i].bytes;
+        holders[use->count] = gpu;
+        use->users[use->count++] =
+            (struct gpu_user){(pid_t)processes[i].pid, gpu->posting.last.gpu.pci, bytes};
+    }
+    return code;
+}
+
+/* Returns whether some GPU that is in use has not been seen to work. MIG gives no such reading. */
+static bool read_load(const struct nvml_api *api, struct gpu_use *use,
+                      struct series *const holders[])
+{
+    bool some_idle = false;
+    for (size_t i = 0; i < use->count && api->nvmlDeviceGetUtilizationRates; i++) {
+        struct gpu_user *user = &use->users[i];
+        struct nvml_utilization load = {0};
+        user->busy_known = user->busy || api->nvmlDeviceGetUtilizationRates(
+                                             holders[i]->device, &load) == NVML_CODE_SUCCESS;
+        user->busy |= load.gpu > 0;
+        some_idle |= user->busy_known && !user->busy;
+    }
+    return some_idle;
+}
+
+/* A process may simply have ended since it was listed, so the driver is asked again. */
+static bool has_gone(struct series *gpu, const char *root, pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("%s/proc/%d", root, pid);
+    if (access(path, F_OK) == 0)
+        return false;
+
+    unsigned count = GPU_USERS_MAX;
+    int code = series_list_processes(gpu, &count, processes);
+    for (unsigned i = 0; code == NVML_CODE_SUCCESS && i < count; i++)
+        if ((pid_t)processes[i].pid == pid)
+            return true;
+    return false;
+}
+
+void gpu_use_read(const struct library_search *library, struct gpu_use *use)
+{
+    static struct series gpus[GPUS_MAX], *holders[GPU_USERS_MAX];
+    static struct nvml_api api;
+    static struct board_slot unread;
+    struct series driver = {&api, &unread};
+    unsigned count = series_read_driver(&driver, library);
+    int code = driver.failure.code;
+
+    for (unsigned i = 0; i < count && !code; i++) {
+        struct series *gpu = &gpus[i];
+        *gpu = (struct series){&api, &unread};
+        series_read_gpu(gpu, i, &(struct probe_request){DEPTH_IDENTITY}, NULL);
+        code = gpu->device ? add_users(gpu, use, holders) : gpu->posting.last.result.code;
+    }
+    if (code)
+        text_format(use->error, sizeof use->error, "NVML does not list the GPUs' users: %s",
+                    nvml_code_find(code)->name);
+    for (int reading = 1; read_load(&api, use, holders) && reading < READINGS; reading++)
+        usleep(READING_PAUSE_MS * 1000);
+    for (size_t i = 0; i < use->count; i++)
+        use->users[i].has_gone = has_gone(holders[i], library->root, use->users[i].pid);
+}

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The metrics that NVML gives by number, and the rates that come of two samples. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "read/nvidia/nvml_metrics.h"
+
+enum {
+    BATCH_MAX = 32 * NVLINKS_MAX /* more than all the fields of each link, and the rest */
+};
+
+struct batch {
+    struct nvml_field values[BATCH_MAX];
+    struct field_part owners[BATCH_MAX];
+    int count;
+};
+
+static void ask_for(struct batch *batch, struct field_part it, unsigned link)
+{
+    if (batch->count == BATCH_MAX)
+        return;
+    batch->values[batch->count] =
+        (struct nvml_field){it.field->nvml.number + it.part, link, .code = NVML_CODE_NOT_SUPPORTED};
+    batch->owners[batch->count++] = it;
+}
+
+static void fill(struct batch *batch, const struct gauging *gauging, const struct field *field)
+{
+    if (field->nvml.way == WAY_FIELD)
+        ask_for(batch, (struct field_part){field}, 0);
+    if (field->nvml.way != WAY_LINK_SUM && field->nvml.way != WAY_LINK_WORST)
+        return;
+    for (unsigned part = 0; part < field->parts; part++)
+        for (unsigned link = 0; link < NVLINKS_MAX; link++)
+            if (gauging->links >> link & 1)
+                ask_for(batch, (struct field_part){field, part}, link);
+}
+
+/* `so_far` is NaN at the first link. */
+static double combine(const struct field *field, double so_far, double value)
+{
+    if (field->nvml.way == WAY_LINK_WORST)
+        return field_unpack(field, so_far) > field_unpack(field, value) ? so_far : value;
+    return isnan(so_far) ? value : so_far + value;
+}
+
+void gauging_read_fields(const struct gauging *gauging)
+{
+    struct series *series = gauging->series;
+    AUTO_FREE struct batch *batch = xcheck(malloc(sizeof *batch)); /* most of it stays unused */
+    batch->count = 0;
+    for (const struct field *field = fields; field->name; field++)
+        if (gauging_wants(gauging, field))
+            fill(batch, gauging, field);
+
+    int code =
+        SERIES_TRY(series, nvmlDeviceGetFieldValues, series->device, batch->count, batch->values);
+    for (int i = 0; i < batch->count; i++) {
+        struct field_part it = batch->owners[i];
+        struct reading value = nvml_field_value(&batch->values[i]);
+        double so_far = gpu_metrics_value(gauging->metrics, field_id(it));
+        if (!code && value.known)
+            gauging_put(gauging, field_id(it), 0, combine(it.field, so_far, (double)value.value));
+        else if (isnan(so_far) && (code || batch->values[i].code))
+            gauging_put(gauging, field_id(it), code ? code : batch->values[i].code, 0);
+    }
+}
+
+static void put_traffic(const struct gauging *gauging, const double rates[NVLINKS_MAX])
+{
+    for (const struct field *field = fields; field->name; field++) {
+        if (field->nvml.way != WAY_TRAFFIC || !gauging_wants(gauging, field))
+            continue;
+        /* DCGM has ids for only the first 18 links. The total has them all. */
+        for (unsigned link = 0; link < (field->parts > 1 ? field->parts : NVLINKS_MAX); link++) {
+            unsigned id = field->ids[field->parts > 1 ? link : 0];
+            double so_far = gpu_metrics_value(gauging->metrics, id);
+            if (!isnan(rates[link]))
+                gauging_put(gauging, id, 0, combine(field, so_far, rates[link]));
+            else if (isnan(so_far) && gauging->series->traffic_kib[link].known)
+                gpu_metrics_put(gauging->metrics, (struct metric){id, METRIC_PENDING});
+        }
+    }
+}
+
+void gauging_read_traffic(const struct gauging *gauging)
+{
+    struct series *series = gauging->series;
+    struct nvml_field values[NVLINKS_MAX][2];
+    for (unsigned link = 0; link < NVLINKS_MAX; link++)
+        for (unsigned way = 0; way < 2; way++)
+            values[link][way] =
+                (struct nvml_field){way ? NVML_API_FIELD_RX_KIB : NVML_API_FIELD_TX_KIB, link,
+                                    .code = NVML_CODE_NOT_SUPPORTED};
+    if (!gauging->links || SERIES_TRY(series, nvmlDeviceGetFieldValues, series->device,
+                                      2 * NVLINKS_MAX, &values[0][0]) != NVML_CODE_SUCCESS)
+        return;
+
+    int64_t now_ms = clock_uptime_ms(), elapsed_ms = now_ms - series->traffic_ms;
+    double rates[NVLINKS_MAX];
+    for (unsigned link = 0; link < NVLINKS_MAX; link++) {
+        struct reading sent = nvml_field_value(&values[link][0]);
+        struct reading received = nvml_field_value(&values[link][1]);
+        struct reading was = series->traffic_kib[link];
+        struct reading now = {sent.known && received.known, sent.value + received.value};
+        bool has_rate = was.known && now.known && now.value >= was.value && elapsed_ms > 0;
+        /* KiB a millisecond is what DCGM calls MB/s. */
+        rates[link] = has_rate ? floor((double)(now.value - was.value) / (double)elapsed_ms) : NAN;
+        series->traffic_kib[link] = now;
+    }
+    series->traffic_ms = now_ms;
+    put_traffic(gauging, rates);
+}
+
+/* Takes a sample in place of the older of the two. Returns whether both are there. */
+static bool sample_performance(struct series *series)
+{
+    struct nvml_sample *oldest = series->samples[0];
+    if (!oldest && SERIES_TRY(series, nvmlGpmSampleAlloc, &oldest) != NVML_CODE_SUCCESS)
+        return false;
+    series->samples[0] = series->samples[1];
+    series->samples[1] = oldest;
+    bool had_sample = series->has_sample;
+    series->has_sample = SERIES_TRY(series, nvmlGpmSampleGet, series->device, oldest) == 0;
+    return had_sample && series->has_sample;
+}
+
+void gauging_read_performance(const struct gauging *gauging)
+{
+    struct series *series = gauging->series;
+    if (gauging->model && gauging->model->generation < GENERATION_HOPPER)
+        return;
+    if (!sample_performance(series)) {
+        for (const struct field *field = fields; series->has_sample && field->name; field++)
+            if (field->nvml.way == WAY_GPM)
+                gpu_metrics_put(gauging->metrics, (struct metric){field->ids[0], METRIC_PENDING});
+        return;
+    }
+
+    AUTO_FREE struct nvml_performance *query = xcalloc(1, sizeof *query);
+    const struct field *asked[ARRAY_LEN(query->metrics)];
+    unsigned count = 0;
+    for (const struct field *field = fields; field->name; field++) {
+        if (field->nvml.way == WAY_GPM && gauging_wants(gauging, field)) {
+            query->metrics[count].id = field->nvml.number;
+            asked[count++] = field;
+        }
+    }
+    query->version = NVML_API_PERFORMANCE_V1;
+    query->count = count;
+    query->earlier = series->samples[0];
+    query->later = series->samples[1];
+
+    int code = SERIES_TRY(series, nvmlGpmMetricsGet, query);
+    for (unsigned i = 0; i < count && !code; i++) {
+        /* NVML gives percentages and MiB a second. */
+        double scale = strcmp(asked[i]->unit, "ratio") == 0 ? 0.01 : 1024 * 1024;
+        if (isfinite(query->metrics[i].value))
+            gauging_put(gauging, asked[i]->ids[0], query->metrics[i].code,
+                        query->metrics[i].value * scale);
+    }
+}

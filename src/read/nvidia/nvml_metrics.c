@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/nvidia/nvml_metrics.h"
+
+#include "base/text.h"
+#include "catalog/nvidia/field_rules.h"
+#include "model/sample.h"
+
+/* The fields that seldom change. Each keeps its value until a round has read the GPU that deeply.
+ */
+static const struct {
+    unsigned field;
+    enum probe_depth depth;
+} slow_fields[] = {
+    {FIELD_SRAM_EXCEEDED, DEPTH_HEALTH},  {FIELD_UNREPAIRABLE, DEPTH_HEALTH},
+    {FIELD_PCIE_MAX_GEN, DEPTH_IDENTITY}, {FIELD_PCIE_MAX_WIDTH, DEPTH_IDENTITY},
+    {FIELD_MAX_SM_CLOCK, DEPTH_IDENTITY},
+};
+
+static bool is_judged(const struct field *field)
+{
+    for (const struct field_rule *row = field_rules; row->rule; row++)
+        if (field_rule_reads(row, field->ids[0]))
+            return true;
+    return field->flags & FIELD_REQUIRED;
+}
+
+bool gauging_wants(const struct gauging *gauging, const struct field *field)
+{
+    const struct measure_request *request = gauging->request;
+    return ((field->flags & FIELD_SHOWN) || (request->whole && field->profile <= request->profile &&
+                                             (gauging->with_unjudged || is_judged(field)))) &&
+           (!gauging->model || field_fits(field, gauging->model)) &&
+           (gauging->links || !(field->flags & FIELD_NEEDS_NVLINK));
+}
+
+/* Not if it has kept its value, or a newer call has given it. */
+static bool wants(const struct gauging *gauging, unsigned id)
+{
+    const struct metric *known = gpu_metrics_find(gauging->metrics, id);
+    return (!known || known->state == METRIC_NO_CALL) &&
+           gauging_wants(gauging, field_by_id(id).field);
+}
+
+void gauging_put(const struct gauging *gauging, unsigned field, int code, double value)
+{
+    struct metric metric = {field, METRIC_READ, code ? 0 : value};
+    if (nvml_is_failure(code))
+        metric.state = METRIC_REFUSED;
+    else if (code)
+        metric.state = code == NVML_CODE_FUNCTION_NOT_FOUND ? METRIC_NO_CALL : METRIC_UNSUPPORTED;
+    gpu_metrics_put(gauging->metrics, metric);
+}
+
+/* Drops the last measurement's metrics, but for the slow ones that are not due. */
+static void keep_slow_metrics(struct gpu_metrics *metrics, enum probe_depth depth)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < metrics->count; i++)
+        for (size_t j = 0; j < ARRAY_LEN(slow_fields); j++)
+            if (metrics->metrics[i].field == slow_fields[j].field && depth < slow_fields[j].depth)
+                metrics->metrics[kept++] = metrics->metrics[i];
+    metrics->count = kept;
+}
+
+/* One failure of a required field would make the node unknown. */
+static bool is_worth_retry(unsigned id, int code)
+{
+    return (field_by_id(id).field->flags & FIELD_REQUIRED) && nvml_should_retry(code);
+}
+
+/* Calls a function of the GPU if the field is wanted, and then keeps the value of `result`. */
+#define TAKE(field, result, name, ...)                                                           \
+    do {                                                                                         \
+        if (wants(gauging, field)) {                                                             \
+            int taken = SERIES_TRY(gauging->series, name, gauging->series->device, __VA_ARGS__); \
+            if (is_worth_retry(field, taken))                                                    \
+                taken = SERIES_TRY(gauging->series, name, gauging->series->device, __VA_ARGS__); \
+            gauging_put(gauging, field, taken, result);                                          \
+        }                                                                                        \
+    } while (0)
+
+/* The functions that give one whole number and nothing else. */
+#define PLAIN(field, name, scale)                            \
+    {                                                        \
+        field, #name, offsetof(struct nvml_api, name), scale \
+    }
+static const struct {
+    unsigned field;
+    const char *name;
+    size_t offset;
+    double scale;
+} plain_calls[] = {
+    PLAIN(FIELD_POWER_USAGE, nvmlDeviceGetPowerUsage, 1e-3),
+    PLAIN(FIELD_POWER_LIMIT, nvmlDeviceGetEnforcedPowerLimit, 1e-3),
+    PLAIN(FIELD_PCIE_REPLAYS, nvmlDeviceGetPcieReplayCounter, 1),
+    PLAIN(FIELD_PCIE_GEN, nvmlDeviceGetCurrPcieLinkGeneration, 1),
+    PLAIN(FIELD_PCIE_WIDTH, nvmlDeviceGetCurrPcieLinkWidth, 1),
+    PLAIN(FIELD_PCIE_MAX_GEN, nvmlDeviceGetMaxPcieLinkGeneration, 1),
+    PLAIN(FIELD_PCIE_MAX_WIDTH, nvmlDeviceGetMaxPcieLinkWidth, 1),
+};
+
+static void read_plain(const struct gauging *gauging)
+{
+    for (size_t i = 0; i < ARRAY_LEN(plain_calls); i++) {
+        int (*call)(struct nvml_device *, unsigned *);
+        unsigned value = 0;
+        if (!wants(gauging, plain_calls[i].field))
+            continue;
+        memcpy(&call, (const char *)gauging->series->api + plain_calls[i].offset, sizeof call);
+        series_begin_call(gauging->series, plain_calls[i].name);
+        int code = call ? call(gauging->series->device, &value) : NVML_CODE_FUNCTION_NOT_FOUND;
+        if (call && is_worth_retry(plain_calls[i].field, code))
+            code = call(gauging->series->device, &value);
+        gauging_put(gauging, plain_calls[i].field, code, value * plain_calls[i].scale);
+    }
+}
+
+static void read_clocks(const struct gauging *gauging)
+{
+    unsigned mhz = 0;
+    TAKE(FIELD_SM_CLOCK, mhz, nvmlDeviceGetClockInfo, NVML_API_CLOCK_SM, &mhz);
+    TAKE(FIELD_MEM_CLOCK, mhz, nvmlDeviceGetClockInfo, NVML_API_CLOCK_MEM, &mhz);
+    TAKE(FIELD_MAX_SM_CLOCK, mhz, nvmlDeviceGetMaxClockInfo, NVML_API_CLOCK_SM, &mhz);
+}
+
+static void read_slowdown(const struct gauging *gauging)
+{
+    unsigned long long bits = 0;
+    TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksEventReasons, &bits);
+    TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksThrottleReasons, &bits);
+
+    struct nvml_margin margin = {NVML_API_MARGIN_V1};
+    TAKE(FIELD_TEMP_MARGIN, margin.celsius, nvmlDeviceGetMarginTemperature, &margin);
+}
+
+static void read_load(const struct gauging *gauging)
+{
+    struct series *series = gauging->series;
+    struct nvml_utilization load = {0};
+    int code = SERIES_TRY(series, nvmlDeviceGetUtilizationRates, series->device, &load);
+    gauging_put(gauging, FIELD_GPU_UTIL, code, load.gpu);
+    gauging_put(gauging, FIELD_MEM_COPY_UTIL, code, load.memory);
+
+    unsigned percent = 0, period_us = 0;
+    TAKE(FIELD_ENC_UTIL, percent, nvmlDeviceGetEncoderUtilization, &percent, &period_us);
+    TAKE(FIELD_DEC_UTIL, percent, nvmlDeviceGetDecoderUtilization, &percent, &period_us);
+}
+
+static void read_memory(const struct gauging *gauging)
+{
+    struct series *series = gauging->series;
+    if (!wants(gauging, FIELD_FB_USED))
+        return;
+    struct nvml_memory_v2 memory = {NVML_API_MEMORY_V2};
+    int code = SERIES_TRY(series, nvmlDeviceGetMemoryInfo_v2, series->device, &memory);
+    gauging_put(gauging, FIELD_FB_FREE, code, (double)(memory.free >> 20));
+    gauging_put(gauging, FIELD_FB_USED, code, (double)(memory.used >> 20));
+    gauging_put(gauging, FIELD_FB_RESERVED, code, (double)(memory.reserved >> 20));
+}
+
+static void read_memory_flags(const struct gauging *gauging)
+{
+    struct nvml_sram sram = {NVML_API_SRAM_V1};
+    struct nvml_unrepairable repair = {0};
+    TAKE(FIELD_SRAM_EXCEEDED, sram.exceeded, nvmlDeviceGetSramEccErrorStatus, &sram);
+    TAKE(FIELD_UNREPAIRABLE, repair.impossible, nvmlDeviceGetUnrepairableMemoryFlag_v1, &repair);
+}
+
+static void put_probed(const struct gauging *gauging, unsigned field, struct reading reading,
+                       bool has_call)
+{
+    int absent = has_call ? NVML_CODE_NOT_SUPPORTED : NVML_CODE_FUNCTION_NOT_FOUND;
+    gauging_put(gauging, field, reading.known ? 0 : absent, (double)reading.value);
+}
+
+/* The probe reads these itself. */
+static void copy_probed(const struct gauging *gauging)
+{
+    const struct series *series = gauging->series;
+    const struct driver_gpu *gpu = &series->posting.now.gpu;
+    const struct nvml_api *api = series->api;
+    bool remaps = series->rows_code != NVML_CODE_FUNCTION_NOT_FOUND;
+
+    put_probed(gauging, FIELD_GPU_TEMP, series->celsius, true);
+    put_probed(gauging, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected,
+               api->nvmlDeviceGetTotalEccErrors);
+    put_probed(gauging, FIELD_REMAP_PENDING, gpu->remap_pending, remaps);
+    put_probed(gauging, FIELD_REMAP_FAILED, gpu->remap_failed, remaps);
+    put_probed(gauging, FIELD_REMAPPED_CORRECTABLE, series->rows_corrected, remaps);
+    put_probed(gauging, FIELD_REMAPPED_UNCORRECTABLE, series->rows_uncorrected, remaps);
+    put_probed(gauging, FIELD_RETIRED_PENDING, gpu->retirement_pending,
+               api->nvmlDeviceGetRetiredPagesPendingStatus);
+    put_probed(gauging, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
+    gauging_put(gauging, FIELD_FABRIC_STATUS, series->fabric_code, (double)gpu->fabric.value);
+    if (wants(gauging, FIELD_MIG_MODE))
+        gauging_put(gauging, FIELD_MIG_MODE, series->mig_code, gpu->is_partitioned);
+    if (gauging->links)
+        gauging_put(gauging, FIELD_NVLINKS_UP, 0, __builtin_popcountll(gpu->links_up));
+}
+
+static void read_link_counters(const struct gauging *gauging)
+{
+    struct series *series = gauging->series;
+    for (const struct field *field = fields; field->name; field++) {
+        if (field->nvml.way != WAY_LINK_COUNTER || !gauging_wants(gauging, field))
+            continue;
+        for (unsigned link = 0; link < field->parts; link++) {
+            unsigned long long count = 0;
+            if (!(gauging->links >> link & 1))
+                continue;
+            int code = SERIES_TRY(series, nvmlDeviceGetNvLinkErrorCounter, series->device, link,
+                                  field->nvml.number, &count);
+            gauging_put(gauging, field->ids[link], code, (double)count);
+        }
+    }
+}
+
+static void read_users(struct series *series, struct metrics_slot *slot)
+{
+    struct nvml_process processes[GPU_USERS_MAX];
+    unsigned count = GPU_USERS_MAX;
+    if (series_list_processes(series, &count, processes) != NVML_CODE_SUCCESS)
+        return;
+    for (; slot->user_count < count && slot->user_count < ARRAY_LEN(slot->users);
+         slot->user_count++)
+        slot->users[slot->user_count] = (pid_t)processes[slot->user_count].pid;
+}
+
+void series_measure(struct series *series, unsigned index, const struct measure_request *request,
+                    struct metrics_slot *slot)
+{
+    const struct driver_gpu *gpu = &series->posting.now.gpu;
+    struct gpu_metrics *metrics = &slot->metrics;
+
+    slot->serial = SERIAL_IN_HAND;
+    slot->user_count = 0;
+    keep_slow_metrics(metrics, series->unmeasured);
+    metrics->pci = gpu->pci;
+    metrics->index = index;
+    text_clean(metrics->uuid, sizeof metrics->uuid, span_of(gpu->uuid));
+    memcpy(metrics->model, gpu->model, sizeof metrics->model);
+    metrics->has_mig = gpu->is_partitioned || gpu->mig.count;
+
+    const struct gauging *gauging =
+        &(struct gauging){series,
+                          request,
+                          metrics,
+                          gpu_model_recognise(metrics->model),
+                          gpu->links_fitted,
+                          request->unjudged || series->unmeasured == DEPTH_IDENTITY};
+    series->unmeasured = DEPTH_LIVE;
+    copy_probed(gauging);
+    read_plain(gauging);
+    read_clocks(gauging);
+    read_slowdown(gauging);
+    read_load(gauging);
+    gauging_read_fields(gauging);
+    read_memory(gauging);
+    read_memory_flags(gauging);
+    read_link_counters(gauging);
+    if (request->whole && gauging->with_unjudged)
+        gauging_read_traffic(gauging);
+    if (request->performance)
+        gauging_read_performance(gauging);
+    if (request->users)
+        read_users(series, slot);
+    series_finish(series);
+    slot->serial = request->serial;
+}

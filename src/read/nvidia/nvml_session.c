@@ -1,0 +1,377 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/nvidia/nvml_session.h"
+
+#include <dlfcn.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "read/nvidia/nvml_links.h"
+
+enum {
+    RETRY_PAUSE_MS = 50,
+    MIG_PLACES_MAX = 64,
+};
+
+void series_begin_call(struct series *series, const char *name)
+{
+    struct posting *posting = &series->posting;
+    posting->now.result = (struct probe_result){PROBE_IN_CALL, .is_starting = !series->started};
+    text_copy(posting->now.result.call, sizeof posting->now.result.call, span_of(name));
+    posting->call_began_ms = clock_uptime_ms();
+    board_post(series->slot, posting);
+}
+
+void series_finish(struct series *series)
+{
+    struct posting *posting = &series->posting;
+    posting->now.result =
+        series->failure.code ? series->failure : (struct probe_result){PROBE_DONE};
+    posting->last = posting->now;
+    posting->call_began_ms = 0;
+    series->failure = (struct probe_result){0};
+    board_post(series->slot, posting);
+}
+
+bool nvml_is_failure(int code)
+{
+    return code != NVML_CODE_SUCCESS && nvml_code_find(code)->meaning != NVML_MEANS_NO_FEATURE;
+}
+
+bool nvml_should_retry(int code)
+{
+    if (nvml_code_find(code)->meaning != NVML_MEANS_RETRY)
+        return false;
+    usleep(RETRY_PAUSE_MS * 1000);
+    return true;
+}
+
+static bool found_fault(const struct series *series)
+{
+    return nvml_code_find(series->failure.code)->meaning == NVML_MEANS_FAULT;
+}
+
+/* Keeps the first failure, or a fault over a lesser one. Returns whether the call succeeded. */
+static bool note(struct series *series, int code, bool required)
+{
+    enum nvml_meaning meaning = nvml_code_find(code)->meaning;
+    bool failed = required ? code != NVML_CODE_SUCCESS : nvml_is_failure(code);
+
+    if (failed && !found_fault(series) && (!series->failure.code || meaning == NVML_MEANS_FAULT)) {
+        series->failure = series->posting.now.result;
+        series->failure.end = PROBE_FAILED;
+        series->failure.code = code;
+    }
+    series->last_code = code;
+    return code == NVML_CODE_SUCCESS;
+}
+
+/* Makes a call, unless a fault has been found already, and yields whether it succeeded. */
+#define CALL(series, required, name, ...)                    \
+    ({                                                       \
+        int code = NVML_CODE_FUNCTION_NOT_FOUND;             \
+        if (!found_fault(series)) {                          \
+            series_begin_call(series, #name);                \
+            if ((series)->api->name) {                       \
+                code = (series)->api->name(__VA_ARGS__);     \
+                if (nvml_should_retry(code))                 \
+                    code = (series)->api->name(__VA_ARGS__); \
+            }                                                \
+        }                                                    \
+        note(series, code, required);                        \
+    })
+#define NEED(series, name, ...) CALL(series, true, name, __VA_ARGS__)
+#define ASK(series, name, ...) CALL(series, false, name, __VA_ARGS__)
+
+/* These are cached by the driver, and outlive the GPU. */
+static void read_identity(struct series *series, struct driver_gpu *gpu)
+{
+    struct nvml_pci_info info = {0};
+    if (ASK(series, nvmlDeviceGetPciInfo_v3, series->device, &info) ||
+        (!series->api->nvmlDeviceGetPciInfo_v3 &&
+         ASK(series, nvmlDeviceGetPciInfo_v2, series->device, &info))) {
+        struct span wide = {info.bus_id, info.bus_id + sizeof info.bus_id};
+        struct span narrow = {info.short_bus_id, info.short_bus_id + sizeof info.short_bus_id};
+        if (!pci_address_take(&wide, &gpu->pci))
+            pci_address_take(&narrow, &gpu->pci);
+    }
+
+    char uuid[96] = "";
+    if (ASK(series, nvmlDeviceGetUUID, series->device, uuid, sizeof uuid - 1))
+        text_copy(gpu->uuid, sizeof gpu->uuid, span_of(uuid));
+}
+
+/* It says nothing of health, so nothing here is a failure. Once given, it is kept. */
+static void read_serial(struct series *series, struct driver_gpu *gpu)
+{
+    const struct driver_gpu *last = &series->posting.last.gpu;
+    char serial[NVML_API_SERIAL_SIZE + 1] = "";
+    if (last->serial[0] && gpu->uuid[0] && strcmp(last->uuid, gpu->uuid) == 0)
+        memcpy(gpu->serial, last->serial, sizeof gpu->serial);
+    else if (!series->failure.code && SERIES_TRY(series, nvmlDeviceGetSerial, series->device,
+                                                 serial, sizeof serial - 1) == 0)
+        text_copy(gpu->serial, sizeof gpu->serial, span_of(serial));
+}
+
+struct reading nvml_field_value(const struct nvml_field *field)
+{
+    if (field->code != NVML_CODE_SUCCESS || field->type == NVML_API_VALUE_DOUBLE)
+        return (struct reading){0};
+    if (field->type == NVML_API_VALUE_UNSIGNED_SHORT)
+        return (struct reading){true, field->value.narrowest};
+    bool narrow =
+        field->type == NVML_API_VALUE_UNSIGNED_INT || field->type == NVML_API_VALUE_SIGNED_INT;
+    return (struct reading){true, narrow ? field->value.narrow : field->value.wide};
+}
+
+/* A GPU that gives no name is no less healthy, so nothing here is a failure. */
+static void read_model(struct series *series, struct driver_gpu *gpu)
+{
+    char product[96] = "";
+    if (!series->failure.code &&
+        SERIES_TRY(series, nvmlDeviceGetName, series->device, product, sizeof product - 1) == 0)
+        text_clean(gpu->model, sizeof gpu->model, span_of(product));
+}
+
+/* With MIG instances only fields give the remaps, as nvml.h says. One call reads them all. */
+static void read_error_fields(struct series *series, struct driver_gpu *gpu, bool with_remaps)
+{
+    struct reading *readings[] = {&gpu->recovery_action, &gpu->remap_pending, &gpu->remap_failed};
+    struct nvml_field asked[] = {
+        {NVML_API_FIELD_RECOVERY_ACTION, .code = NVML_CODE_NOT_SUPPORTED},
+        {NVML_API_FIELD_REMAP_PENDING, .code = NVML_CODE_NOT_SUPPORTED},
+        {NVML_API_FIELD_REMAP_FAILED, .code = NVML_CODE_NOT_SUPPORTED},
+    };
+    int count = with_remaps ? ARRAY_LEN(asked) : 1;
+    bool read = ASK(series, nvmlDeviceGetFieldValues, series->device, count, asked);
+    for (int i = 0; i < count; i++)
+        *readings[i] = read && note(series, asked[i].code, false) ? nvml_field_value(&asked[i])
+                                                                  : (struct reading){0};
+}
+
+static void read_errors(struct series *series, struct driver_gpu *gpu)
+{
+    unsigned long long errors = 0;
+    bool counted = ASK(series, nvmlDeviceGetTotalEccErrors, series->device,
+                       NVML_API_ERRORS_UNCORRECTED, NVML_API_COUNTER_VOLATILE, &errors);
+    gpu->ecc_uncorrected = (struct reading){counted, counted ? errors : 0};
+    gpu->reached |= counted;
+
+    unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
+    bool remaps = ASK(series, nvmlDeviceGetRemappedRows, series->device, &corrected, &uncorrected,
+                      &pending, &failed);
+    series->rows_code = series->last_code;
+    series->rows_corrected = (struct reading){remaps, corrected};
+    series->rows_uncorrected = (struct reading){remaps, uncorrected};
+    if (remaps) {
+        gpu->remap_pending = (struct reading){true, pending};
+        gpu->remap_failed = (struct reading){true, failed};
+        gpu->reached = true;
+    }
+    read_error_fields(series, gpu, !remaps);
+}
+
+static void read_repairs(struct series *series, struct driver_gpu *gpu)
+{
+    unsigned retiring = 0;
+    bool known = ASK(series, nvmlDeviceGetRetiredPagesPendingStatus, series->device, &retiring);
+    gpu->retirement_pending = (struct reading){known, known && retiring};
+
+    /* Like the SRAM flag, this may be refused on a sound GPU, so it does not fail the probe. */
+    struct nvml_repair repair = {NVML_API_REPAIR_V1};
+    int code = found_fault(series)
+                   ? NVML_CODE_NOT_SUPPORTED
+                   : SERIES_TRY(series, nvmlDeviceGetRepairStatus, series->device, &repair);
+    known = code == NVML_CODE_SUCCESS;
+    gpu->repairs_refused = nvml_is_failure(code);
+    gpu->channel_repair_pending = (struct reading){known, known && repair.channel_pending};
+    gpu->tpc_repair_pending = (struct reading){known, known && repair.tpc_pending};
+}
+
+/* Readings make up for events that a GPU or driver lacks, so nothing here is a failure. */
+static void register_for_events(struct series *series, struct nvml_event_set *events)
+{
+    const unsigned long long wanted = NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT |
+                                      NVML_API_EVENT_MIG_CHANGE | NVML_API_EVENT_RETIREMENT |
+                                      NVML_API_EVENT_RETIREMENT_FAILED |
+                                      NVML_API_EVENT_UNAVAILABLE | NVML_API_EVENT_RECOVERY_ACTION;
+    unsigned long long offered = 0;
+    if (ASK(series, nvmlDeviceGetSupportedEventTypes, series->device, &offered) &&
+        (offered & wanted))
+        ASK(series, nvmlDeviceRegisterEvents, series->device, offered & wanted, events);
+    series->failure = (struct probe_result){0};
+    series->registered = true;
+}
+
+static bool read_temperature(struct series *series)
+{
+    struct nvml_temperature temperature = {NVML_API_TEMPERATURE_V1, NVML_API_SENSOR_GPU};
+    unsigned celsius = 0;
+    if (ASK(series, nvmlDeviceGetTemperatureV, series->device, &temperature))
+        series->celsius = (struct reading){true, (uint64_t)MAX(temperature.celsius, 0)};
+    else if (ASK(series, nvmlDeviceGetTemperature, series->device, NVML_API_SENSOR_GPU, &celsius))
+        series->celsius = (struct reading){true, celsius};
+    else
+        series->celsius = (struct reading){0};
+    return series->celsius.known;
+}
+
+/* Returns whether it is known what is at that index, be it nothing. */
+static bool read_mig_device(struct series *series, unsigned index, struct mig_devices *mig)
+{
+    const struct nvml_api *api = series->api;
+    struct nvml_device *device = NULL;
+    char uuid[96] = "";
+
+    series_begin_call(series, "nvmlDeviceGetMigDeviceHandleByIndex");
+    int found = api->nvmlDeviceGetMigDeviceHandleByIndex(series->device, index, &device);
+    if (found == NVML_CODE_NOT_FOUND || found == NVML_CODE_NOT_SUPPORTED)
+        return true;
+    if (found != NVML_CODE_SUCCESS ||
+        !ASK(series, nvmlDeviceGetUUID, device, uuid, sizeof uuid - 1))
+        return false;
+    if (mig->count < MIG_DEVICES_MAX)
+        mig->prints[mig->count++] = mig_print(span_of(uuid));
+    return true;
+}
+
+/* They say nothing of health, so nothing here is a failure. */
+static struct mig_devices read_mig_devices(struct series *series)
+{
+    struct mig_devices mig = {0};
+    unsigned places = 0;
+    mig.known = series->api->nvmlDeviceGetMigDeviceHandleByIndex &&
+                ASK(series, nvmlDeviceGetMaxMigDeviceCount, series->device, &places);
+    for (unsigned i = 0; mig.known && i < places && i < MIG_PLACES_MAX; i++)
+        mig.known = read_mig_device(series, i, &mig);
+    series->failure = (struct probe_result){0};
+    return mig.known ? mig : (struct mig_devices){0};
+}
+
+static void read_device(struct series *series, struct driver_gpu *gpu, enum probe_depth depth)
+{
+    if (depth >= DEPTH_IDENTITY) {
+        *gpu = (struct driver_gpu){.pci = gpu->pci, .mig = gpu->mig};
+        read_identity(series, gpu);
+        read_serial(series, gpu);
+        read_model(series, gpu);
+    }
+    gpu->reached = read_temperature(series);
+    if (depth >= DEPTH_ERRORS || !gpu->reached)
+        read_errors(series, gpu);
+    if (depth >= DEPTH_HEALTH)
+        read_repairs(series, gpu);
+
+    /* A vGPU has none of the above. This is the last resort: MIG refuses it to most users. */
+    struct nvml_memory memory = {0};
+    if (!gpu->reached && !series->failure.code)
+        gpu->reached = ASK(series, nvmlDeviceGetMemoryInfo, series->device, &memory);
+
+    if ((depth >= DEPTH_HEALTH || gpu->training) && !series->failure.code)
+        series_read_links(series, gpu);
+    series->unmeasured = MAX(series->unmeasured, depth);
+}
+
+static bool take_handle(struct series *series, unsigned index)
+{
+    struct nvml_device *device = NULL;
+    if (!NEED(series, nvmlDeviceGetHandleByIndex_v2, index, &device))
+        return false;
+    series->registered &= device == series->device;
+    series->device = device;
+    series->started = true;
+    return true;
+}
+
+void series_read_gpu(struct series *series, unsigned index, const struct probe_request *request,
+                     struct nvml_event_set *events)
+{
+    struct driver_gpu *gpu = &series->posting.now.gpu;
+    enum probe_depth depth =
+        series->posting.last.result.end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
+
+    gpu->reached = false;
+    if (depth < DEPTH_IDENTITY || take_handle(series, index))
+        read_device(series, gpu, depth);
+    if (request->mig && !series->failure.code)
+        gpu->mig = read_mig_devices(series);
+    if (events && !series->registered && !series->failure.code)
+        register_for_events(series, events);
+    series_finish(series);
+}
+
+int series_list_processes(struct series *series, unsigned *count, struct nvml_process *processes)
+{
+    int code = SERIES_TRY(series, nvmlDeviceGetComputeRunningProcesses_v3, series->device, count,
+                          processes);
+    if (code != NVML_CODE_FUNCTION_NOT_FOUND)
+        return code;
+    return SERIES_TRY(series, nvmlDeviceGetComputeRunningProcesses_v2, series->device, count,
+                      processes);
+}
+
+/* In drivers 535.43 to 535.86, the _v3 call writes 32 bytes for each process, and not 24. */
+static bool has_wide_processes(const char *version)
+{
+    struct span rest = span_of(version);
+    uint64_t minor = 0;
+    return span_take(&rest, "535.") && span_take_number(&rest, &minor) && minor <= 86;
+}
+
+void nvml_api_load(struct nvml_api *api, void *library)
+{
+#define NVML_LOAD(name, parameters) api->name = (__typeof__(api->name))dlsym(library, #name);
+    NVML_FUNCTIONS(NVML_LOAD)
+#undef NVML_LOAD
+}
+
+static bool load(struct series *series, const struct library_search *search)
+{
+    struct driver_info *driver = &series->posting.now.driver;
+    series_begin_call(series, "dlopen");
+    AUTO_FREE char *library = nvml_library_find(search);
+    void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+    if (!handle) {
+        text_format(driver->load_error, sizeof driver->load_error, "cannot load NVML: %s",
+                    dlerror());
+        series->failure =
+            (struct probe_result){PROBE_FAILED, NVML_CODE_LIBRARY_NOT_FOUND, "dlopen"};
+        return false;
+    }
+    nvml_api_load(series->api, handle);
+    return true;
+}
+
+static bool start(struct series *series, const struct library_search *library)
+{
+    struct driver_info *driver = &series->posting.now.driver;
+    if (!load(series, library) || !NEED(series, nvmlInit_v2))
+        return false;
+
+    char version[96] = "";
+    if (ASK(series, nvmlSystemGetDriverVersion, version, sizeof version - 1))
+        text_copy(driver->version, sizeof driver->version, span_of(version));
+    if (has_wide_processes(version))
+        series->api->nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
+    if (!found_fault(series))
+        series->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
+    return true;
+}
+
+unsigned series_read_driver(struct series *series, const struct library_search *library)
+{
+    struct driver_info *driver = &series->posting.now.driver;
+    unsigned count = 0;
+
+    driver->load_error[0] = '\0';
+    series->started = series->started || start(series, library);
+    if (series->started)
+        NEED(series, nvmlDeviceGetCount_v2, &count);
+    if (count > GPUS_MAX) {
+        text_format(driver->load_error, sizeof driver->load_error,
+                    "NVML lists %u GPUs, past the limit of %d", count, GPUS_MAX);
+        note(series, NVML_CODE_NOT_SUPPORTED, true);
+    }
+    return driver->gpu_count = series->failure.code ? 0 : count;
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* nvml_session: the questions that a probe puts to NVML, as two series of calls: one to the driver,
+ * and one to a GPU. Each posts its progress, and ends by posting its result. */
+#pragma once
+
+#include "catalog/nvidia/nvml_codes.h"
+#include "read/gpu/probe_shm.h"
+#include "read/nvidia/nvml_api.h"
+#include "read/nvidia/nvml_library.h"
+
+struct series {
+    struct nvml_api *api;
+    struct board_slot *slot;
+    struct posting posting;
+    struct probe_result failure;
+    int last_code; /* of the latest call that bears on health */
+    struct nvml_device *_Atomic device;
+    bool started;    /* the driver; or the GPU, which may happen as its handle is first taken */
+    bool registered; /* for events */
+
+    /* For the metrics: what the probe reads and has no use for, and each rate's last sample. */
+    struct reading celsius, rows_corrected, rows_uncorrected;
+    int rows_code, fabric_code, mig_code;
+    enum probe_depth unmeasured; /* the deepest reading since the metrics were last read */
+    struct reading traffic_kib[NVLINKS_MAX];
+    int64_t traffic_ms;
+    struct nvml_sample *samples[2];
+    bool has_sample;
+};
+
+/* Makes a call whose failure says nothing of health, and yields its code. */
+#define SERIES_TRY(series, name, ...)  \
+    (series_begin_call(series, #name), \
+     (series)->api->name ? (series)->api->name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
+
+/* Takes what dlopen() gave. */
+void nvml_api_load(struct nvml_api *api, void *library);
+
+/* Whether that code says that something went wrong, and not only that a feature is absent. */
+bool nvml_is_failure(int code);
+
+/* Whether a call that gave this code is worth making again. If so, it pauses first. */
+bool nvml_should_retry(int code);
+
+struct reading nvml_field_value(const struct nvml_field *field);
+
+/* Posts that a step which can block is about to begin. */
+void series_begin_call(struct series *series, const char *name);
+
+/* Loads and starts the library the first time. Returns how many GPUs it lists, and leaves the
+ * series for the caller to finish. */
+unsigned series_read_driver(struct series *series, const struct library_search *library);
+void series_finish(struct series *series);
+
+/* `events` may be NULL. A GPU whose last reading failed is read whole, whatever the request. */
+void series_read_gpu(struct series *series, unsigned index, const struct probe_request *request,
+                     struct nvml_event_set *events);
+
+/* `*count` gives the room in `processes`, and takes how many there are. Returns NVML's code. */
+int series_list_processes(struct series *series, unsigned *count, struct nvml_process *processes);

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* scrape: reads dcgm-exporter's output, line by line, into each node's telemetry. A blank value is
+ * no value; a GPU's repeats, for MIG instances or for jobs, are one. */
+#pragma once
+
+#include "base/error.h"
+#include "base/map.h"
+#include "catalog/nvidia/fields.h"
+#include "model/observation.h"
+
+#define SCRAPE_PREFIX "DCGM_"
+
+enum {
+    SCRAPE_GPUS_MAX = 100000
+};
+
+struct scraped_node {
+    char name[NODE_NAME_SIZE]; /* printable */
+    struct telemetry telemetry;
+};
+
+/* Set `origin`, and zero the rest. From an exporter all series are one node's, whatever they say.
+ */
+struct scrape {
+    enum telemetry_origin origin;
+    struct map nodes;
+    size_t gpu_count;
+
+    struct field_name last_name; /* a family's series come together */
+    struct field_part last_field;
+};
+
+/* Quick enough to ask of every line of a kernel log. */
+static inline bool scrape_is_sample(struct span line)
+{
+    span_skip_blanks(&line);
+    return span_starts(line, SCRAPE_PREFIX);
+}
+
+static inline bool scrape_is_heading(struct span line)
+{
+    span_skip_blanks(&line);
+    return span_starts(line, "# TYPE " SCRAPE_PREFIX) || span_starts(line, "# HELP " SCRAPE_PREFIX);
+}
+
+/* A series that names no host is node `name`'s. Returns 1 for a sample, 0 for any other line, or an
+ * error past a limit. */
+int scrape_add(struct scrape *scrape, struct span line, const char *name, struct error *err);
+
+/* Finds or adds a node. */
+struct scraped_node *scrape_node(struct scrape *scrape, struct span name);
+
+/* Moves all of `from` into `into`, as if that had read the same lines. A node of a whole scrape is
+ * no longer only quoted. */
+int scrape_merge(struct scrape *into, struct scrape *from, struct error *err);
+
+void scrape_clear(struct scrape *scrape);

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "read/nvidia/switches.h"
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "read/host/proc.h"
+
+#define DRIVERS "sys/bus/pci/drivers"
+#define DEVICES "sys/bus/pci/devices"
+
+/* In a function's vital product data. NVIDIA's nvidia-fabricmanager-start.sh looks for it too. */
+#define BRIDGE_MARK "SW_MNG"
+
+enum {
+    VENDOR_MELLANOX = 0x15b3,
+    CLASS_INFINIBAND = 0x020700,
+};
+
+/* From the driver's g_nv_name_released.h. GB200 is 0x2941, and GB300 is 0x31c2. */
+static const uint64_t bridged_gpus[] = {
+    0x2901, /* B200 */
+    0x3182, /* B300 */
+};
+
+enum switches switches_find(const struct area *area)
+{
+    json_auto_t *switches = area_list(area, DRIVERS "/nvidia-nvswitch");
+    for (size_t i = 0; i < json_array_size(switches); i++)
+        if (is_digit(*tree_string(json_array_get(switches, i))))
+            return SWITCHES_ON_BUS;
+
+    json_auto_t *gpus = area_list(area, DRIVERS "/nvidia");
+    for (size_t i = 0; i < json_array_size(gpus); i++) {
+        uint64_t id =
+            area_number(area, DEVICES "/%s/device", tree_string(json_array_get(gpus, i))).value;
+        for (size_t j = 0; j < ARRAY_LEN(bridged_gpus); j++)
+            if (id == bridged_gpus[j])
+                return SWITCHES_BEHIND_BRIDGE;
+    }
+    return SWITCHES_NONE;
+}
+
+/* Only root may read the data. Without it, a real machine has its board's bridge, while a guest may
+ * have been given only the network's cards. */
+bool switches_have_bridge(const struct area *area)
+{
+    json_auto_t *devices = area_list(area, DEVICES);
+    bool has_unread = false;
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const char *pci = tree_string(json_array_get(devices, i));
+        if (area_number(area, DEVICES "/%s/class", pci).value != CLASS_INFINIBAND ||
+            area_number(area, DEVICES "/%s/vendor", pci).value != VENDOR_MELLANOX ||
+            area_has(area, DEVICES "/%s/physfn", pci))
+            continue;
+        text_format(area->sheet->at, sizeof area->sheet->at, DEVICES "/%s/vpd", pci);
+        struct span data = proc_read(area->root, area->sheet->at);
+        if (span_find(data, BRIDGE_MARK))
+            return true;
+        has_unread |= span_empty(data);
+    }
+    return has_unread && !area_is_virtual(area);
+}

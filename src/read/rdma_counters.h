@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: Apache-2.0 */
-/* rdma_counters: an RDMA port's counts of lost links and of errors. */
-#pragma once
-
-#include "read/area.h"
-
-/* Reads those under the port's `directory`, unless they have refused a read in this boot. */
-void rdma_counters_read(const struct area *area, const char *directory, struct part *port);

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "repair/events.h"
+
+#include "base/json_path.h"
+#include "base/text.h"
+
+enum {
+    WORK_NAMED = 5
+};
+
+static const struct {
+    const char *type, *name, *doing;
+} phases[] = {
+    [PHASE_WAITING] = {"repair-planned"},
+    [PHASE_EVICTING] = {"action-evict", "eviction", "evicting the node's work"},
+    [PHASE_RESETTING] = {"action-reset-gpu", "reset", "resetting "},
+    [PHASE_REBOOTING] = {"action-reboot", "reboot", "rebooting the node"},
+    [PHASE_PROVING] = {"action-proof", "proof", "running the proof command"},
+};
+
+struct sentence repair_cause(const struct fault *fault)
+{
+    if (!fault)
+        return (struct sentence){""};
+    const char *evidence = fault->evidence[0];
+    return say("%s%s%s", fault_key_id(&fault->key).text, evidence ? ": " : "",
+               evidence ? evidence : "");
+}
+
+json_t *repair_list_gpus(const struct node_state *state, gpu_set gpus)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < state->gpu_count; i++)
+        if (gpus & gpu_set_of(state, &state->gpus[i]))
+            json_array_append_new(list, json_string(state->gpus[i].pci.text));
+    return list;
+}
+
+/* Takes over `detail`. */
+static void tell(struct repair_news *news, const char *type, enum status level,
+                 const struct error *message, json_t *detail)
+{
+    if (news->cause.rule[0])
+        json_object_update_new(detail, keeper_name_fault(&news->cause));
+    json_object_set_new(detail, "dry_run", json_boolean(news->keeper->site->policy.dry_run));
+    keeper_announce(news->keeper, type, level, error_printable(message).text, detail);
+    news->last_told = span_hash(span_of(message->text));
+}
+
+static bool was_told(const struct repair_news *news, const struct error *message)
+{
+    return news->last_told == span_hash(span_of(message->text));
+}
+
+static struct error describe(const struct repair_news *news, enum repair_phase phase,
+                             const struct treatment *plan)
+{
+    const struct keeper *keeper = news->keeper;
+    json_auto_t *gpus = repair_list_gpus(keeper->state, phase == PHASE_RESETTING ? plan->gpus : 0);
+    AUTO_FREE char *names = tree_join(gpus, ", ");
+    struct error message;
+    error_write(&message, "%s%s%s %s %s", keeper->site->policy.dry_run ? "would be " : "",
+                phases[phase].doing, names, phase == PHASE_PROVING ? "after" : "for",
+                repair_cause(plan->cause).text);
+    return message;
+}
+
+void repair_tell_phase(struct repair_news *news, enum repair_phase phase,
+                       const struct treatment *plan)
+{
+    const struct node_state *state = news->keeper->state;
+    struct error message;
+    news->cause = plan->cause->key;
+    if (phase == PHASE_WAITING)
+        error_write(&message, "a %s is due, once the node is idle, for %s", phases[plan->step].name,
+                    fault_key_id(&news->cause).text);
+    else
+        message = describe(news, phase, plan);
+    tell(news, phases[phase].type, STATUS_HEALTHY, &message,
+         json_pack("{ss so si}", "step", phases[plan->step].name, "gpus",
+                   repair_list_gpus(state, plan->gpus), "attempts",
+                   (int)repair_count_attempts(state)));
+}
+
+void repair_tell_rehearsal(struct repair_news *news, const struct treatment *plan)
+{
+    if (!plan->step) {
+        news->last_told = 0;
+        return;
+    }
+    struct error message = describe(news, plan->step, plan);
+    if (!was_told(news, &message))
+        repair_tell_phase(news, plan->step, plan);
+}
+
+void repair_tell_wait(struct repair_news *news, const struct treatment *plan, const char *obstacle,
+                      json_t *work)
+{
+    struct error message;
+    error_write(&message, "the %s waits: %s", phases[plan->step].name,
+                obstacle ? obstacle : "the node is in use by");
+
+    size_t named = 0;
+    const char *name;
+    const json_t *value;
+    json_object_foreach (obstacle ? NULL : work, name, value)
+        if (named++ < WORK_NAMED)
+            text_append(message.text, sizeof message.text, "%s %s", named > 1 ? "," : "", name);
+    if (named > WORK_NAMED)
+        text_append(message.text, sizeof message.text, " and more");
+
+    if (plan->cause)
+        news->cause = plan->cause->key;
+    if (!was_told(news, &message))
+        tell(news, "repair-waiting", obstacle ? STATUS_DEGRADED : STATUS_HEALTHY, &message,
+             json_pack("{ss}", "step", phases[plan->step].name));
+}
+
+void repair_tell_result(struct repair_news *news, enum repair_phase step, enum repair_result result,
+                        int exit_code, const char *remark)
+{
+    static const char *const verbs[] = {[RESULT_DONE] = "succeeded",
+                                        [RESULT_FAILED] = "failed",
+                                        [RESULT_NOT_TAKEN] = "was put off"};
+    struct error message;
+    error_write(&message, "the %s %s%s%s", phases[step].name, verbs[result], *remark ? ": " : "",
+                remark);
+    json_t *detail =
+        json_pack("{ss ss}", "step", phases[step].name, "result", repair_result_names[result]);
+
+    /* A proof is told as ParallelCluster tells its own GPU check, so that one metric counts both.
+     */
+    bool is_check = step == PHASE_PROVING && result != RESULT_NOT_TAKEN;
+    if (is_check)
+        json_object_update_new(detail, json_pack("{ss si}", "health-check-name", "Gpu",
+                                                 "health-check-result", exit_code));
+    tell(news, is_check ? "compute-node-health-check" : "repair-result",
+         result == RESULT_FAILED ? STATUS_DEGRADED : STATUS_HEALTHY, &message, detail);
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "repair/exit_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/span.h"
+
+#define RECEIPT_PATH "%s/repair-command"
+
+/* A daemon that the last command started keeps that file locked, so this is a new one. */
+int receipt_open(const char *state_dir, int64_t stamp)
+{
+    AUTO_FREE char *path = xasprintf(RECEIPT_PATH, state_dir);
+    unlink(path);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    flock(fd, LOCK_EX | LOCK_NB);
+    dprintf(fd, "%" PRId64 "\n", stamp);
+    return fd;
+}
+
+struct receipt receipt_read(const char *state_dir, int64_t stamp)
+{
+    AUTO_FREE char *path = xasprintf(RECEIPT_PATH, state_dir);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return (struct receipt){0};
+    bool is_locked = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    char text[64] = "";
+    file_fill(fd, text, sizeof text - 1);
+
+    struct span rest = span_of(text);
+    uint64_t found = 0, code = 0;
+    bool has_code = span_take_number(&rest, &found) && span_take(&rest, "\n") &&
+                    span_take_number(&rest, &code) && span_equals(rest, "\n");
+    return (struct receipt){is_locked && !has_code, has_code && found == (uint64_t)stamp,
+                            (int)code};
+}

@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "repair/gpu_openers.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json_path.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "catalog/hardware.h"
+#include "read/host/proc.h"
+
+#define GPU_DEVICE "/dev/nvidia"
+
+enum {
+    READ_TIMEOUT_MS = 5000
+};
+
+/* The driver takes its locks to write that file, so another process reads it. */
+static bool add_minor(struct holder_search *search, const char *pci, json_t *minors)
+{
+    json_auto_t *words =
+        json_pack("[ss+++]", "cat", search->root, "/proc/driver/nvidia/gpus/", pci, "/information");
+    AUTO_FREE char *text = NULL;
+    int rc =
+        program_run(&(struct program){words, NULL, READ_TIMEOUT_MS}, &text, &(struct error){""});
+    search->driver_is_stuck = rc == -ETIMEDOUT;
+    struct reading minor = number_after_label(span_of(rc == 0 ? text : ""), "\nDevice Minor:");
+    AUTO_FREE char *key = xasprintf("%" PRIu64, minor.value);
+    return minor.known && json_object_set_new(minors, key, json_true()) == 0;
+}
+
+/* Returns NULL if any is not known. */
+static json_t *read_minors(struct holder_search *search)
+{
+    json_auto_t *minors = search->gpus && !search->driver_is_stuck ? json_object() : NULL;
+    for (size_t i = 0; minors && i < json_array_size(search->gpus); i++)
+        if (!add_minor(search, tree_string(json_array_get(search->gpus, i)), minors))
+            return NULL;
+    return STEAL(minors);
+}
+
+static bool is_gpu(const char *path, const json_t *minors)
+{
+    const char *device = strstr(path, GPU_DEVICE);
+    struct span rest = span_of(device ? device + strlen(GPU_DEVICE) : "");
+    char minor[16];
+    text_copy(minor, sizeof minor, span_take_field(&rest, ' ')); /* before " (deleted)" */
+    return span_to_number(span_of(minor), &(uint64_t){0}) &&
+           (!minors || json_object_get(minors, minor));
+}
+
+/* Returns 1 if it does. A process may end, or close a file, at any moment. */
+static int holds_gpu(const char *process, const json_t *minors)
+{
+    AUTO_FREE char *path = xasprintf("%s/fd", process);
+    AUTO(file_close_directory) DIR *files = opendir(path);
+    if (!files)
+        return errno == ENOENT || errno == ESRCH ? 0 : -errno;
+
+    for (const struct dirent *file; (file = readdir(files));) {
+        char target[PATH_MAX];
+        ssize_t length = readlinkat(dirfd(files), file->d_name, target, sizeof target - 1);
+        if (length < 0 && (errno == EACCES || errno == EPERM))
+            return -errno;
+        target[length < 0 ? 0 : length] = '\0';
+        if (is_gpu(target, minors))
+            return 1;
+    }
+    return 0;
+}
+
+/* A kernel thread has none, nor has a thread that has ended. */
+static bool has_memory(const char *thread)
+{
+    AUTO_FREE char *path = xasprintf("%s/exe", thread);
+    return readlink(path, &(char){0}, 1) >= 0 || (errno != ENOENT && errno != ESRCH);
+}
+
+/* Reading that file waits for the process's memory, so another process does it. */
+static int maps_gpu(struct holder_search *search, const char *thread, const json_t *minors)
+{
+    json_auto_t *words = json_pack("[ss+]", "cat", thread, "/maps");
+    struct program cat = {words, NULL, READ_TIMEOUT_MS, .straggler = &search->straggler};
+    AUTO_FREE char *text = NULL;
+    int rc = program_run(&cat, &text, &(struct error){""});
+    if (rc < 0)
+        return has_memory(thread) ? rc : 0;
+
+    for (char *rest = text; rest;)
+        if (is_gpu(strsep(&rest, "\n"), minors))
+            return 1;
+    return 0;
+}
+
+/* Once its main thread has ended, a process shows its files and memory only under the others. The
+ * caller frees the result, which is NULL if there is none. */
+static char *find_live_thread(const char *process)
+{
+    if (has_memory(process))
+        return xstrdup(process);
+    AUTO_FREE char *path = xasprintf("%s/task", process);
+    AUTO(file_close_directory) DIR *threads = opendir(path);
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        AUTO_FREE char *thread = xasprintf("%s/%s", path, entry->d_name);
+        if (is_digit(entry->d_name[0]) && has_memory(thread))
+            return STEAL(thread);
+    }
+    return NULL;
+}
+
+static int uses_gpu(struct holder_search *search, const char *process, const json_t *minors)
+{
+    AUTO_FREE char *thread = find_live_thread(process);
+    return thread ? holds_gpu(thread, minors) ?: maps_gpu(search, thread, minors) : 0;
+}
+
+struct identity {
+    char name[32];
+    bool is_system;
+};
+
+/* Anyone can take any name, so the user matters too. */
+static struct identity identify(const char *process)
+{
+    AUTO_FREE char *path = xasprintf("%s/status", process);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char text[512] = "";
+    file_fill(fd, text, sizeof text - 1);
+
+    struct span rest = span_of(text), line = span_take_field(&rest, '\n');
+    struct reading uid = number_after_label(rest, "Uid:");
+    struct identity identity = {
+        .is_system = uid.known && (uid.value <= SYSTEM_UID_MAX || uid.value == geteuid())};
+    span_take(&line, "Name:\t");
+    text_clean(identity.name, sizeof identity.name, line);
+    return identity;
+}
+
+static int look_at(struct holder_search *search, const char *process,
+                   const struct identity *identity, const json_t *minors)
+{
+    for (size_t i = 0; identity->is_system && i < ARRAY_LEN(search->daemons); i++)
+        if (*search->daemons[i] && strcmp(identity->name, search->daemons[i]) == 0)
+            return 1;
+    bool watches = identity->is_system && process_is_gpu_service(identity->name);
+    return search->counts_gpus && !watches ? uses_gpu(search, process, minors) : 0;
+}
+
+int holders_find(struct holder_search *search, json_t *found, struct error *err)
+{
+    json_auto_t *minors = read_minors(search);
+    AUTO_FREE char *path = xasprintf("%s/proc", search->root);
+    AUTO(file_close_directory) DIR *processes = opendir(path);
+    if (!processes)
+        return error_system(err, -errno, "cannot list the processes in %s", path);
+
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        if (!is_digit(entry->d_name[0]))
+            continue;
+        AUTO_FREE char *process = xasprintf("%s/%s", path, entry->d_name);
+        struct identity identity = identify(process);
+        int rc = look_at(search, process, &identity, minors);
+        if (rc < 0)
+            return error_system(err, rc, "cannot tell whether process %s uses a GPU",
+                                entry->d_name);
+        if (rc == 0)
+            continue;
+        AUTO_FREE char *key = xasprintf("%s[%s]", identity.name, entry->d_name);
+        json_object_set_new(found, key, json_true());
+    }
+    return 0;
+}

@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "repair/plan.h"
+
+#include <sys/param.h>
+
+#include "judge/lifecycle.h"
+#include "judge/nvidia/xid.h"
+
+#define READING_FRESH_MS (15 * MINUTE_MS)
+
+enum freshness {
+    FRESH,
+    DOUBTFUL, /* until a source has looked again */
+    STALE,
+};
+
+static bool is_in_hand(const struct node_state *state)
+{
+    return lifecycle_is_paused(state) || state->watch.driver_work != DRIVER_AT_REST;
+}
+
+static bool asks_for_help(const struct policy *policy, const struct fault *fault)
+{
+    return fault->state == FINDING_ACTIVE && lifecycle_takes_out(policy, fault) &&
+           fault->verdict.remedy >= REMEDY_RESET_GPU;
+}
+
+static enum freshness freshness_of(const struct node_state *state, const struct policy *policy,
+                                   const struct fault *fault)
+{
+    const struct repair *repair = &state->repair;
+    const struct watch *watch = &state->watch;
+    int64_t settled_ms = repair->tried ? repair->tried_age_ms + policy->repair.settle_ms : 0;
+
+    if (!fault->from_event) {
+        bool raised = fault->read_by ? fault->look == LOOK_RAISED : fault->survey == state->surveys;
+        bool is_recent = fault->seen_age_ms >= MAX(settled_ms, repair->blind_age_ms + 1) &&
+                         watch->age_ms - fault->seen_age_ms < READING_FRESH_MS;
+        return raised && is_recent && !fault->hearsay ? FRESH : DOUBTFUL;
+    }
+    if (repair_finds_stale(state, fault))
+        return STALE;
+    bool unseen = fault->from_log && state->sources[SOURCE_KERNEL_LOG].state == COVERAGE_BLIND;
+    return unseen || watch->age_ms < settled_ms ? DOUBTFUL : FRESH;
+}
+
+/* The findings that ask for help, sorted by what can be done. Each is the first of its kind. */
+struct triage {
+    const struct fault *hopeless; /* no step would return the node */
+    const struct fault *curable;  /* of the highest remedy */
+    const struct fault *doubtful;
+    const struct fault *other; /* which a step may happen to cure, but is no ground for one */
+    const char *other_why;
+    enum remedy remedy;
+    gpu_set gpus;
+};
+
+static void note(const struct fault **first, const struct fault *fault)
+{
+    *first = *first ? *first : fault;
+}
+
+static gpu_set gpus_to_reset(const struct node_state *state, const struct fault *fault)
+{
+    gpu_set gpus = gpu_set_of(state, fault_gpu(state, fault));
+    for (size_t i = 0; !fault_key_gpu(&fault->key) && i < state->gpu_count; i++)
+        gpus |= state->gpus[i].remembered ? gpu_set_of(state, &state->gpus[i]) : 0;
+    return gpus;
+}
+
+static void sort(const struct node_state *state, const struct policy *policy,
+                 const struct fault *fault, struct triage *triage)
+{
+    enum remedy remedy = xid_verdict_in_company(state, fault).remedy;
+    enum freshness freshness = freshness_of(state, policy, fault);
+    const struct gpu_state *gpu = fault_gpu(state, fault);
+    const char *why = remedy == REMEDY_INSPECT ? "asks for an inspection"
+                      : freshness == STALE     ? "has not been seen in the last day"
+                      : !fault_acts(fault)     ? "is inferred, and there is no scheduler's budget"
+                                               : NULL;
+
+    if (remedy == REMEDY_REPLACE || policy_rule(policy, fault->key.rule)->latched) {
+        note(&triage->hopeless, fault);
+    } else if (why) {
+        triage->other_why = triage->other ? triage->other_why : why;
+        note(&triage->other, fault);
+    } else if (freshness == DOUBTFUL) {
+        note(&triage->doubtful, fault);
+    } else if (remedy >= REMEDY_RESET_GPU) {
+        gpu_set gpus = gpus_to_reset(state, fault);
+        if (!gpus || (gpu && pci_is_stand_in(&gpu->pci)))
+            remedy = REMEDY_REBOOT;
+        if (remedy > triage->remedy) {
+            triage->remedy = remedy;
+            triage->curable = fault;
+        }
+        triage->gpus |= gpus;
+    }
+}
+
+struct treatment treatment_hand_over(const struct fault *cause, const char *why)
+{
+    return (struct treatment){.cause = cause,
+                              .hand_over = say("%s %s", fault_key_id(&cause->key).text, why)};
+}
+
+/* A mark does not say which GPUs were reset, so with only its word they all count. */
+static bool has_tried_reset(const struct node_state *state, gpu_set gpus)
+{
+    gpu_set reset = 0;
+    for (size_t i = 0; i < state->gpu_count; i++)
+        reset |= state->gpus[i].was_reset ? gpu_set_of(state, &state->gpus[i]) : 0;
+    return state->repair.tried && (!reset || (reset & gpus));
+}
+
+static struct treatment climb(const struct node_state *state, const struct policy *policy,
+                              const struct triage *triage)
+{
+    const struct repair *repair = &state->repair;
+    const struct fault *cause = triage->curable;
+    bool outlasted = triage->remedy == REMEDY_RESET_GPU && has_tried_reset(state, triage->gpus);
+    bool resets = policy->repair.resets && triage->remedy == REMEDY_RESET_GPU && !outlasted;
+
+    if (repair->tried == PHASE_REBOOTING)
+        return treatment_hand_over(cause,
+                                   repair->attempts[0].failed
+                                       ? "needs a reboot, and the node did not reboot when told to"
+                                       : "is still there after a reboot");
+    if (!resets && !policy->repair.reboots)
+        return treatment_hand_over(cause, outlasted
+                                              ? "is still there after a reset, and repair.reboot "
+                                                "is off"
+                                              : "needs a reboot, and repair.reboot is off");
+    if (repair_count_attempts(state) >= policy->repair.attempts)
+        return treatment_hand_over(
+            cause, "needs a repair, and the node has had all its attempts for 7 days");
+    return resets ? (struct treatment){PHASE_RESETTING, cause, triage->gpus}
+                  : (struct treatment){PHASE_REBOOTING, cause};
+}
+
+/* Returns a finding that keeps the node out, if all of those wait only for the proof. */
+static const struct fault *find_proven(const struct node_state *state, const struct policy *policy)
+{
+    const struct fault *first = NULL;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        if (!lifecycle_takes_out(policy, fault))
+            continue;
+        if (!lifecycle_has_served(state, policy, fault))
+            return NULL;
+        note(&first, fault);
+    }
+    return first;
+}
+
+static const struct fault *find_hand_over(const struct node_state *state)
+{
+    struct fault_key key = fault_key_at(RULE_HANDED_OVER, NULL, 0);
+    const struct fault *fault = node_state_find(state, &key);
+    return fault && fault->state == FINDING_ACTIVE ? fault : NULL;
+}
+
+bool treatment_is_wanted(const struct node_state *state, const struct policy *policy)
+{
+    bool may = (policy->repair.resets || policy->repair.reboots) && !is_in_hand(state);
+    for (size_t i = 0; may && i < state->fault_count; i++)
+        if (asks_for_help(policy, state->faults[i]))
+            return true;
+    return false;
+}
+
+struct treatment treatment_plan(const struct node_state *state, const struct policy *policy)
+{
+    const struct fault *proven = state->repair.proof ? find_proven(state, policy) : NULL;
+    if (state->repair.proof == PROOF_FAILED)
+        return (struct treatment){.hand_over = say("the proof command has not passed")};
+    if (state->repair.proof == PROOF_OWED && proven && !is_in_hand(state))
+        return (struct treatment){PHASE_PROVING, proven};
+    if (!policy->repair.resets && !policy->repair.reboots)
+        return (struct treatment){PHASE_NONE};
+
+    struct triage triage = {0};
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (asks_for_help(policy, state->faults[i]))
+            sort(state, policy, state->faults[i], &triage);
+
+    /* Once a person may be at work on the node, it is theirs. */
+    const struct fault *handed = find_hand_over(state);
+    if (handed && (triage.hopeless || triage.curable || triage.doubtful || triage.other))
+        return (struct treatment){.hand_over = say("%s", handed->evidence[0])};
+    if (is_in_hand(state))
+        return (struct treatment){PHASE_NONE};
+    if (triage.hopeless)
+        return treatment_hand_over(triage.hopeless, "is not cured by a reset or a reboot");
+    if (triage.curable)
+        return climb(state, policy, &triage);
+    return triage.other && !triage.doubtful ? treatment_hand_over(triage.other, triage.other_why)
+                                            : (struct treatment){PHASE_NONE};
+}
+
+enum proof treatment_proof(const struct node_state *state, const struct policy *policy)
+{
+    bool is_out = false;
+    for (size_t i = 0; i < state->fault_count; i++)
+        is_out |= lifecycle_takes_out(policy, state->faults[i]);
+    if (!policy->repair.proves || policy->dry_run)
+        return PROOF_NONE;
+    if (!is_out) /* a silence only puts it off */
+        return lifecycle_is_removed(state) ? state->repair.proof : PROOF_NONE;
+
+    /* A proof speaks only of the node as it then was. */
+    enum proof proof = state->repair.proof;
+    return proof == PROOF_FAILED || (proof == PROOF_PASSED && find_proven(state, policy))
+               ? proof
+               : PROOF_OWED;
+}

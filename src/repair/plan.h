@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* plan: the step of repair that a node's findings call for. It starts at their remedy, and
+ * goes up from whatever has been tried. */
+#pragma once
+
+#include "judge/repair.h"
+
+struct treatment {
+    enum repair_phase step;    /* resetting, rebooting or proving; or none for now */
+    const struct fault *cause; /* of the step or the hand-over; may be NULL */
+    gpu_set gpus;              /* to reset */
+    struct sentence hand_over; /* why only a person can go on; or empty */
+};
+
+struct treatment treatment_plan(const struct node_state *state, const struct policy *policy);
+
+/* `why` goes on from the name of the cause. */
+struct treatment treatment_hand_over(const struct fault *cause, const char *why);
+
+/* Whether anything calls for a reset or reboot, or soon may. */
+bool treatment_is_wanted(const struct node_state *state, const struct policy *policy);
+
+/* What the proof should be, now that the findings or settings may have changed. */
+enum proof treatment_proof(const struct node_state *state, const struct policy *policy);

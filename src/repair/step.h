@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* step: the blocking part of a repair: to look at the node's work and mark, and to take a
+ * step. Fill in the first group of fields for each run. It shares nothing with its owner. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "repair/exit_file.h"
+#include "repair/scheduler.h"
+
+struct operation {
+    enum repair_phase phase; /* that the node is in; a step is taken, and the others only look */
+    enum repair_phase step;  /* that is waited for */
+    bool is_overdue;         /* the wait, so that work is no reason not to take a turn */
+    bool may_evict;          /* that is on record */
+    bool inherited;          /* the step is an earlier agent's, so only its receipt is read */
+    bool has_disk;           /* to keep receipts on */
+    int64_t stamp;           /* for the receipt of this phase */
+    bool confined;
+    json_t *gpus; /* a list of addresses */
+    json_t *pods; /* a list of those that hold them; NULL if not known */
+    struct settings settings;
+
+    atomic_bool withdrawn; /* the owner may set it at any time; a step not yet begun is not taken */
+    struct bay bay;
+    bool driver_is_stuck;
+    pid_t straggler;
+
+    int rc; /* negative if the look failed, in which case no step was taken */
+    struct error err;
+    json_t *work; /* as keys */
+    size_t turns;
+    struct receipt receipt; /* as it was before any step */
+    enum repair_result result;
+    int exit_code;
+};
+
+/* Takes a struct operation. A step is taken only on an idle node whose mark shows it. */
+void operation_run(void *argument);
+
+/* Frees all but the bay, and forgets the outcome. */
+void operation_reset(struct operation *operation);

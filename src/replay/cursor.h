@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* cursor: goes through a record, as steps in order of time. It changes nothing there, so
+ * each policy has its own. */
+#pragma once
+
+#include "replay/record.h"
+
+struct step {
+    enum {
+        STEP_TICK,
+        STEP_OBSERVATION,
+        STEP_LOST, /* the writer had to drop some here */
+    } kind;
+    struct moment at;
+    json_t *saved;      /* an observation's */
+    json_t *text;       /* the same as a string, which is far smaller; only from a history */
+    const json_t *line; /* as a logged event has it */
+};
+
+/* All of a row but its start. */
+struct parsed_rest {
+    char *text;
+    json_t *members;
+};
+
+/* A place in a record. Set `record`, and zero the rest. */
+struct playhead {
+    const struct record *record;
+    int64_t taken; /* rows, or logged events */
+    json_t *rows;  /* the text of some of them */
+    size_t row;
+    json_t *parsed;     /* any from `row` on that have been looked at */
+    struct moment last; /* of the step before */
+    struct parsed_rest rests[SOURCE_COUNT];
+    struct step queue[3];
+    size_t queued;
+    bool ended;
+};
+
+/* Returns 1 and lends the next step until playhead_pass(); 0 at the end; or an error. */
+int playhead_peek(struct playhead *head, const struct step **out, struct error *err);
+void playhead_pass(struct playhead *head);
+
+/* Whether the record shows that `source` had nothing new to say until then. */
+bool playhead_sees_quiet(struct playhead *head, enum source source, int64_t until_uptime_ms);
+
+void playhead_clear(struct playhead *head);
+
+/* As observation_load(), with an error that names the record. */
+int playhead_load(const struct playhead *head, const json_t *saved, struct kept_observation *out,
+                  struct error *err);

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* filter: a record was made under one policy, and is judged by another. This drops what the new
+ * one would not have looked at, and notes what it needs that nobody looked for. */
+#pragma once
+
+#include "replay/plan.h"
+#include "replay/record.h"
+
+struct fit {
+    const struct record *record;
+    const struct variant *variant;
+    struct policy policy; /* the variant's, less what it asks that the record cannot answer */
+    json_t *lacks;        /* each sentence, to the rule or setting that it concerns; or to null */
+    struct prints prints; /* of the policy that wrote this part of the history */
+    json_t *ports_seen;   /* the entries of `ports` for which it has had enough physical ones */
+    unsigned steps_seen;  /* a bit for the phase of each step of repair that it has shown */
+
+    /* What the patterns made of the last line, for a "last message repeated". Its rule is NULL if
+     * none matched. */
+    struct message_seen last_match;
+    bool has_matched;
+};
+
+void fit_init(struct fit *fit, const struct record *record, const struct variant *variant);
+void fit_clear(struct fit *fit);
+
+/* From here on, the history was written under a policy with these prints. */
+void fit_take_prints(struct fit *fit, const struct prints *prints);
+
+/* Returns whether the policy would have made the observation, which this may change. `line` is its
+ * step's, and may be NULL. */
+bool fit_observation(struct fit *fit, struct kept_observation *kept, const json_t *line);
+
+/* Notes a step of repair that the node calls for, unless the record shows one such. */
+void fit_review_repair(struct fit *fit, const struct node_state *state);
+
+/* `about` may be NULL. */
+void fit_lack(struct fit *fit, const char *about, const char *format, ...) PRINTF_LIKE(3);

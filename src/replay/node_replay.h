@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* node_replay: lives one node's record again, under one policy. A record leaves out the ticks and
+ * the repeated readings that changed nothing under its own policy. Under another they may, so this
+ * puts back those that could. */
+#pragma once
+
+#include "replay/cursor.h"
+#include "replay/filter.h"
+#include "replay/pool.h"
+#include "replay/totals.h"
+
+/* A source's latest reading, which stood until its next was stored. */
+struct standing {
+    json_t *text; /* NULL if there is none */
+    int64_t since_age_ms, taken_age_ms, tried_age_ms;
+};
+
+struct rerun {
+    struct playhead head;
+    struct fit fit;
+    struct seat seat;
+    struct replay_tally tally;
+    struct node_state *state;
+    struct transitions changes;
+    struct standing standing[SOURCE_COUNT];
+
+    struct moment now;
+    int64_t first_ms;
+    bool ticking;    /* the last step was a tick, so the writer was there until its next */
+    bool adopts;     /* nothing is remembered, so the scheduler's marks are news */
+    bool unsettled;  /* the budget has spoken since the last tick */
+    int64_t wake_ms; /* when a place fell free; or unknown */
+
+    int64_t due_ms;      /* of its next move, on the calendar; INT64_MAX if it has none */
+    struct moment extra; /* of that move, if it is not the record's; else zeroed */
+};
+
+/* Clear *rerun whatever the result. */
+int rerun_begin(struct rerun *rerun, const struct record *record, const struct variant *variant,
+                struct pool *pool, struct error *err);
+
+/* Makes the move that is due. */
+int rerun_move(struct rerun *rerun, struct error *err);
+
+/* A place in the budget has fallen free. This may bring due_ms forward. */
+void rerun_wake(struct rerun *rerun, int64_t now_ms);
+
+void rerun_clear(struct rerun *rerun);

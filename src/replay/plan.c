@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "replay/plan.h"
+
+#include <stdlib.h>
+
+#include "base/json_path.h"
+#include "base/match.h"
+
+static const json_t *written(const struct plan *plan, enum setting_id id)
+{
+    return settings_value(&plan->written.settings, &settings_table[id]);
+}
+
+int plan_load(struct plan *plan, const char *path, char *const *assignments, size_t count,
+              struct error *err)
+{
+    plan->path = path;
+    return site_read(&plan->written, path, assignments, count, err);
+}
+
+/* What the settings would confine a fault to, if the device plugin was there to be had. */
+static struct confinement confinement_of(const struct site *site)
+{
+    if (strcmp(site_text(site, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
+        return (struct confinement){0};
+    return (struct confinement){site_flag(site, SETTING_KUBERNETES_PROXY) ? ~(gpu_set)0 : 0,
+                                site_flag(site, SETTING_KUBERNETES_BY_LABEL)};
+}
+
+int plan_variant(struct plan *plan, const char *node, const struct variant **out, struct error *err)
+{
+    const json_t *groups = written(plan, SETTING_GROUPS);
+    AUTO_FREE char *key = xcalloc(json_array_size(groups) + 2, 1);
+    key[0] = ':';
+    for (size_t i = 0; i < json_array_size(groups); i++)
+        key[i + 1] =
+            match_host(tree_text(json_array_get(groups, i), GROUP_NODES), node) ? 'y' : 'n';
+    if ((*out = map_get(&plan->variants, span_of(key))))
+        return 0;
+
+    struct variant *variant = xcalloc(1, sizeof *variant);
+    struct site *site = &variant->site;
+    variant->groups = STEAL(key);
+    map_add(&plan->variants, variant->groups, variant);
+    settings_copy(&site->settings, &plan->written.settings);
+    settings_set(&site->settings, SETTING_NODE, json_string(node));
+    int rc = site_complete(site, err);
+    if (rc < 0)
+        return rc;
+
+    variant->confinement = confinement_of(site);
+    variant->matcher = site->policy.pattern_count ? matcher_new(&site->policy) : NULL;
+    *out = variant;
+    return 0;
+}
+
+static void lend_patterns(const json_t *records, struct policy *policy)
+{
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        const char *match = tree_text(json_array_get(records, i), "match");
+        policy->patterns = xgrow(policy->patterns, policy->pattern_count, sizeof *policy->patterns);
+        policy->patterns[policy->pattern_count++] =
+            (struct site_pattern){.match = match, .rule = {"site.any", "site"}};
+    }
+}
+
+void plan_lend_patterns(const struct plan *plan, struct policy *policy)
+{
+    const json_t *groups = written(plan, SETTING_GROUPS);
+    lend_patterns(written(plan, SETTING_PATTERNS), policy);
+    for (size_t i = 0; i < json_array_size(groups); i++)
+        lend_patterns(tree_at(json_array_get(groups, i), settings_table[SETTING_PATTERNS].key),
+                      policy);
+}
+
+void plan_clear(struct plan *plan)
+{
+    size_t position = 0;
+    for (struct variant *variant; (variant = map_next(&plan->variants, &position));) {
+        matcher_free(variant->matcher);
+        site_clear(&variant->site);
+        free(variant->groups);
+        free(variant);
+    }
+    map_clear(&plan->variants);
+    site_clear(&plan->written);
+}

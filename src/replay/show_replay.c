@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "replay/show_replay.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/json_path.h"
+#include "base/text.h"
+#include "show/table.h"
+
+enum {
+    ROWS_SHOWN = 40,
+    NAMES_SHOWN = 5,
+};
+
+/* A line of a table, with what it is chosen by when there are too many. */
+struct ranked {
+    double weight;
+    size_t position;
+    json_t *cells;
+};
+
+struct ranking {
+    struct ranked *items;
+    size_t count;
+};
+
+static double real(const json_t *object, const char *key)
+{
+    return json_number_value(tree_at(object, key));
+}
+
+static size_t count_of(const json_t *object, const char *key)
+{
+    return (size_t)json_integer_value(tree_at(object, key));
+}
+
+static json_t *hours_cell(double hours)
+{
+    return json_sprintf("%.2f", hours);
+}
+
+static void add_row(struct ranking *ranking, double weight, json_t *cells)
+{
+    ranking->items = xgrow(ranking->items, ranking->count, sizeof *ranking->items);
+    ranking->items[ranking->count] = (struct ranked){weight, ranking->count, cells};
+    ranking->count++;
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    if (a->weight != b->weight)
+        return a->weight > b->weight ? -1 : 1;
+    return a->position < b->position ? -1 : 1;
+}
+
+/* Takes over the ranking and the headings. */
+static void show_ranking(FILE *out, const char *title, json_t *headings, struct ranking ranking)
+{
+    json_auto_t *rows = json_pack("[o]", headings);
+    if (!ranking.count)
+        return;
+    qsort(ranking.items, ranking.count, sizeof *ranking.items, compare_weights);
+    for (size_t i = 0; i < ranking.count; i++) {
+        if (i < ROWS_SHOWN)
+            json_array_append(rows, ranking.items[i].cells);
+        json_decref(ranking.items[i].cells);
+    }
+    fprintf(out, "\n  %s\n", title);
+    show_table(out, rows, "    ");
+    if (ranking.count > ROWS_SHOWN)
+        fprintf(out, "    and %zu more; --json has them all\n", ranking.count - ROWS_SHOWN);
+    free(ranking.items);
+}
+
+static json_t *why_cell(const json_t *stretch)
+{
+    const json_t *causes = tree_at(stretch, "causes"), *first = json_array_get(causes, 0);
+    char more[32] = "";
+    if (json_array_size(causes) > 1)
+        text_format(more, sizeof more, " (and %zu more)", json_array_size(causes) - 1);
+    return json_sprintf("%s %s: %s%s", tree_text(first, "rule"), tree_text(first, "subject"),
+                        tree_text(first, "summary"), more);
+}
+
+static void show_stretches(FILE *out, const json_t *nodes, const char *key, const char *title,
+                           const char *cost, const char *cost_title)
+{
+    struct ranking ranking = {0};
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i), *stretches = tree_at(node, key);
+        for (size_t j = 0; j < json_array_size(stretches); j++) {
+            const json_t *stretch = json_array_get(stretches, j);
+            const char *from = tree_text(stretch, "from"), *until = tree_text(stretch, "until");
+            add_row(&ranking, real(stretch, cost),
+                    json_pack("[sssoo]", tree_text(node, "name"), *from ? from : "undated",
+                              *until ? until : "the end", hours_cell(real(stretch, cost)),
+                              why_cell(stretch)));
+        }
+    }
+    show_ranking(out, title, json_pack("[sssss]", "NODE", "FROM", "UNTIL", cost_title, "WHY"),
+                 ranking);
+}
+
+static void show_lack(FILE *out, const json_t *lack, size_t all)
+{
+    const json_t *names = tree_at(lack, "nodes");
+    size_t count = json_array_size(names);
+    fputs("    ", out);
+    if (count == all && count > 1) {
+        fputs("all nodes", out);
+    } else {
+        for (size_t i = 0; i < count && i < NAMES_SHOWN; i++)
+            fprintf(out, "%s%s", i ? ", " : "", tree_string(json_array_get(names, i)));
+        if (count > NAMES_SHOWN)
+            fprintf(out, " and %zu more", count - NAMES_SHOWN);
+    }
+    fprintf(out, ": %s\n", tree_text(lack, "detail"));
+}
+
+static void show_policy(FILE *out, const json_t *policy)
+{
+    const json_t *nodes = tree_at(policy, "nodes"), *lacks = tree_at(policy, "lacks");
+    size_t taken = count_of(policy, "nodes_out"), removals = count_of(policy, "removals");
+    fprintf(out, "\n%s takes out ", tree_text(policy, "config"));
+    if (taken)
+        fprintf(out, "%zu node%s, in %zu removal%s that cost%s %.2f GPU-hours.\n", taken,
+                plural(taken), removals, plural(removals), removals == 1 ? "s" : "",
+                real(policy, "gpu_hours"));
+    else
+        fputs("no node.\n", out);
+
+    show_stretches(out, nodes, "removals", "Taken out", "gpu_hours", "GPU-HOURS");
+    show_stretches(out, nodes, "held_back", "Held back by the budget", "hours", "HOURS");
+    if (json_array_size(lacks))
+        fputs("\n  What the record lacks\n", out);
+    for (size_t i = 0; i < json_array_size(lacks); i++)
+        show_lack(out, json_array_get(lacks, i), json_array_size(nodes));
+}
+
+static json_t *cost_cell(const json_t *node)
+{
+    size_t removals = json_array_size(tree_at(node, "removals"));
+    return removals ? json_sprintf("%.2f in %zu removal%s", real(node, "gpu_hours"), removals,
+                                   plural(removals))
+                    : json_string("in service");
+}
+
+static void show_difference(FILE *out, const json_t *new, const json_t *old)
+{
+    struct ranking ranking = {0};
+    for (size_t i = 0; i < json_array_size(tree_at(new, "nodes")); i++) {
+        const json_t *now = json_array_get(tree_at(new, "nodes"), i);
+        const json_t *was = json_array_get(tree_at(old, "nodes"), i);
+        double more = real(now, "gpu_hours") - real(was, "gpu_hours");
+        if (!json_equal(tree_at(now, "removals"), tree_at(was, "removals")))
+            add_row(&ranking, fabs(more),
+                    json_pack("[sooo]", tree_text(now, "name"), cost_cell(now), cost_cell(was),
+                              json_sprintf("%+.2f", more)));
+    }
+
+    double more = real(new, "gpu_hours") - real(old, "gpu_hours");
+    if (ranking.count)
+        fprintf(out, "\nThe new policy costs %.2f GPU-hours %s than the old.\n", fabs(more),
+                more < 0 ? "less" : "more");
+    else
+        fputs("\nBoth policies take out the same nodes at the same times.\n", out);
+    show_ranking(out, "Where they differ, in GPU-hours",
+                 json_pack("[ssss]", "NODE", "NEW", "OLD", "CHANGE"), ranking);
+}
+
+void show_replay(FILE *out, const json_t *report)
+{
+    const json_t *policies = tree_at(report, "policies");
+    size_t count = json_array_size(tree_at(json_array_get(policies, 0), "nodes"));
+    fprintf(out, "Replayed %zu node%s", count, plural(count));
+    if (*tree_text(report, "from"))
+        fprintf(out, ", from %s to %s", tree_text(report, "from"), tree_text(report, "until"));
+    fputs(".\n", out);
+
+    for (size_t i = 0; i < json_array_size(policies); i++)
+        show_policy(out, json_array_get(policies, i));
+    if (json_array_size(policies) > 1)
+        show_difference(out, json_array_get(policies, 0), json_array_get(policies, 1));
+}

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "slurm/commands.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "base/program.h"
+#include "base/random.h"
+#include "base/text.h"
+
+#define USUAL_FOLDERS "/usr/bin:/usr/local/bin:/opt/slurm/bin"
+
+enum {
+    CELL_SIZE = 8192
+};
+
+/* A job's variables would make srun part of that job, and a user's would change what is printed. */
+static bool is_passed_on(const char *variable, bool has_conf)
+{
+    static const char *const prefixes[] = {"SLURM", "SQUEUE_", "SINFO_", "SCONTROL_", "SRUN_"};
+    struct span text = span_of(variable);
+    if (span_starts(text, "SLURM_CONF") || span_starts(text, "SLURM_JWT="))
+        return !has_conf || !span_starts(text, "SLURM_CONF=");
+    for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
+        if (span_starts(text, prefixes[i]))
+            return false;
+    return true;
+}
+
+struct slurm slurm_make(const struct settings *settings, int64_t timeout_ms)
+{
+    const char *folder = settings_text(settings, SETTING_SLURM_BIN_DIR);
+    const char *conf = settings_text(settings, SETTING_SLURM_CONF);
+    struct slurm slurm = {folder ? xstrdup(folder) : NULL, json_pack("[s]", "SLURM_TIME_FORMAT=%s"),
+                          timeout_ms, settings_flag(settings, SETTING_SLURM_TAKE_OVER_NHC)};
+    if (conf)
+        json_array_append_new(slurm.environment, json_sprintf("SLURM_CONF=%s", conf));
+    for (char **variable = environ; *variable; variable++)
+        if (is_passed_on(*variable, conf != NULL))
+            json_array_append_new(slurm.environment, json_string_nocheck(*variable));
+    return slurm;
+}
+
+void slurm_clear(struct slurm *slurm)
+{
+    free(slurm->folder);
+    json_decref(slurm->environment);
+    *slurm = (struct slurm){0};
+}
+
+int slurm_find(struct slurm *slurm, struct error *err)
+{
+    const char *path = getenv("PATH");
+    AUTO_FREE char *folders = xasprintf("%s:" USUAL_FOLDERS, path ? path : "");
+    for (struct span rest = span_of(folders); !slurm->folder && !span_empty(rest);) {
+        struct span folder = span_take_field(&rest, ':');
+        AUTO_FREE char *program = xasprintf("%.*s/squeue", SPAN_ARGS(folder));
+        if (span_starts(folder, "/") && access(program, X_OK) == 0)
+            slurm->folder = xasprintf("%.*s", SPAN_ARGS(folder));
+    }
+    return slurm->folder
+               ? 0
+               : error_set(err, -ENOENT, "cannot find Slurm's commands; set slurm.bin_dir");
+}
+
+static int run_in(struct slurm *slurm, json_t *words, const json_t *environment, char **out,
+                  struct error *err)
+{
+    json_auto_t *owned = words;
+    if (!words)
+        return error_set(err, -EINVAL, "a name for Slurm is not text");
+    if (slurm_find(slurm, err) < 0)
+        return -ENOENT;
+    AUTO_FREE char *program =
+        xasprintf("%s/%s", slurm->folder, tree_string(json_array_get(words, 0)));
+    json_array_set_new(owned, 0, json_string_nocheck(program));
+    return program_run(&(struct program){owned, environment, slurm->timeout_ms}, out, err);
+}
+
+int slurm_run(struct slurm *slurm, json_t *words, char **out, struct error *err)
+{
+    return run_in(slurm, words, slurm->environment, out, err);
+}
+
+static json_t *read_rows(struct span text, const char *const *columns, const char *fence)
+{
+    json_t *rows = json_array();
+    char cell[CELL_SIZE];
+    while (span_find(text, fence)) {
+        json_t *row = json_object();
+        span_take(&text, "\n");
+        for (const char *const *column = columns; *column; column++) {
+            const char *end = span_find(text, fence);
+            struct span value = span_trim((struct span){text.at, end ? end : text.at});
+            span_take_through(&text, fence);
+            text_clean(cell, sizeof cell, value);
+            json_object_set_new(row, *column, json_string(strcmp(cell, "(null)") == 0 ? "" : cell));
+        }
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+/* A job's name and comment are its user's, and may hold separators and whole forged lines. So each
+ * cell ends with a fence that nobody can guess, and squeue is told of it where ps does not show it.
+ */
+int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, json_t **out,
+                struct error *err)
+{
+    char fence[24], format[1024] = "";
+    text_format(fence, sizeof fence, "|%016" PRIx64 "|", random_number());
+    for (const char *const *column = columns; *column; column++)
+        text_append(format, sizeof format, "%s%s:0%s", column > columns ? "," : "", *column, fence);
+
+    json_auto_t *environment = json_deep_copy(slurm->environment);
+    json_array_append_new(words, json_string("--noheader"));
+    json_array_append_new(words, json_string("--all"));
+    if (strcmp(tree_string(json_array_get(words, 0)), "squeue") == 0)
+        json_array_append_new(environment, json_sprintf("SQUEUE_FORMAT2=%s", format));
+    else
+        json_array_append_new(words, json_sprintf("--Format=%s", format));
+
+    AUTO_FREE char *text = NULL;
+    int rc = run_in(slurm, words, environment, &text, err);
+    if (rc < 0)
+        return rc;
+    if (text[strspn(text, " \n")] && !strstr(text, fence))
+        return error_set(err, -EPROTO, "Slurm did not print the columns that were asked for");
+    *out = read_rows(span_of(text), columns, fence);
+    return 0;
+}
+
+/* Slurm's counts, ids and times have 32 bits. Any other is unknown, as "N/A" is. */
+static uint32_t number_in(const json_t *row, const char *column)
+{
+    struct span text = span_of(tree_text(row, column));
+    uint64_t number = 0;
+    return span_take_number(&text, &number) && number <= UINT32_MAX ? (uint32_t)number : 0;
+}
+
+static struct job_entry read_entry(const json_t *row)
+{
+    int64_t started_ms = (int64_t)number_in(row, "StartTime") * SECOND_MS;
+    return (struct job_entry){
+        .id = tree_text(row, "JobID"),
+        .label = tree_text(row, "JobArrayID"),
+        .user = tree_text(row, "UserName"),
+        .partition = tree_text(row, "Partition"),
+        .state = tree_text(row, "State"),
+        .name = tree_text(row, "Name"),
+        .comment = tree_text(row, "Comment"),
+        .nodes = tree_text(row, "NodeList"),
+        .required = tree_text(row, "ReqNodes"),
+        .batch_host = tree_text(row, "BatchHost"),
+        .started = tree_text(row, "StartTime"),
+        .uid = (uid_t)number_in(row, "UserID"),
+        .age_ms = started_ms ? clock_wall_ms() - started_ms : 0,
+        .node_count = number_in(row, "NumNodes"),
+        .cpus = number_in(row, "NumCPUs"),
+        .restarts = number_in(row, "RestartCnt"),
+        .may_requeue = number_in(row, "BatchFlag") && number_in(row, "Requeue"),
+    };
+}
+
+int slurm_roster(struct slurm *slurm, const char *choice, struct roster *out, struct error *err)
+{
+    static const char *const columns[] = {
+        "JobID",     "JobArrayID", "UserID",   "UserName",  "Partition", "State",
+        "StartTime", "NumNodes",   "NumCPUs",  "BatchFlag", "Requeue",   "RestartCnt",
+        "BatchHost", "NodeList",   "ReqNodes", "Name",      "Comment",   NULL};
+    json_t *rows = NULL;
+    int rc = slurm_table(slurm, json_pack("[sss]", "squeue", "--states=all", choice), columns,
+                         &rows, err);
+    if (rc < 0)
+        return rc;
+    *out = (struct roster){rows, xcalloc(json_array_size(rows) + 1, sizeof *out->entries),
+                           json_array_size(rows)};
+    for (size_t i = 0; i < out->count; i++)
+        out->entries[i] = read_entry(json_array_get(rows, i));
+    return 0;
+}
+
+int slurm_roster_of_job(struct slurm *slurm, const char *id, struct roster *out, struct error *err)
+{
+    AUTO_FREE char *choice = xasprintf("--jobs=%s", id);
+    int rc = slurm_roster(slurm, choice, out, err);
+    if (rc != -EIO || !strstr(err->text, "Invalid job id specified"))
+        return rc;
+    *out = (struct roster){json_array()};
+    return 0;
+}
+
+int slurm_expand(struct slurm *slurm, const char *hosts, json_t *set, struct error *err)
+{
+    AUTO_FREE char *expanded = NULL;
+    int rc = strchr(hosts, '[')
+                 ? slurm_run(slurm, json_pack("[ssss]", "scontrol", "show", "hostnames", hosts),
+                             &expanded, err)
+                 : 0;
+    for (struct span rest = span_of(expanded ? expanded : hosts); rc == 0 && !span_empty(rest);) {
+        char name[NODE_NAME_SIZE];
+        text_clean(name, sizeof name, span_take_field(&rest, expanded ? '\n' : ','));
+        json_object_set_new(set, name, json_true());
+    }
+    return rc;
+}
+
+struct node_name slurm_node_name(const struct settings *settings)
+{
+    struct node_name name;
+    struct span text = span_of(settings_text(settings, SETTING_NODE));
+    const char *origin = settings_origin(settings, &settings_table[SETTING_NODE]);
+    text_copy(name.text, sizeof name.text,
+              strcmp(origin, ORIGIN_HOST_NAME) == 0 ? span_take_field(&text, '.') : text);
+    return name;
+}

@@ -1,0 +1,335 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "slurm/drainer.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "model/mark.h"
+#include "slurm/reason.h"
+
+enum {
+    CONCERNED_READ_MS = 10000,
+    CALM_READ_MS = 300000,
+    BACK_OFF_FIRST_MS = 1000,
+    BACK_OFF_MAX_MS = 30000,
+};
+
+void drain_errand_run(void *argument)
+{
+    struct drain_errand *errand = argument;
+    const char *node = errand->node.text;
+    if (errand->kind == ERRAND_READ)
+        errand->rc = drain_read(&errand->slurm, node, &errand->after, &errand->err);
+    else if (errand->kind == ERRAND_WRITE)
+        errand->rc = drain_write(&errand->slurm, node, errand->known, errand->reason,
+                                 &errand->before, &errand->after, &errand->err);
+    else
+        errand->rc =
+            drain_census(&errand->slurm, node, errand->certain, &errand->census, &errand->err);
+}
+
+void drain_errand_clear(struct drain_errand *errand)
+{
+    slurm_clear(&errand->slurm);
+    free(errand->reason);
+    free(errand->known);
+    json_decref(errand->census.by_rule);
+    memset(errand, 0, sizeof *errand);
+}
+
+static void want_count(void *context, struct census_order order UNUSED)
+{
+    ((struct drainer *)context)->count_wanted = true;
+}
+
+void drainer_init(struct drainer *drainer, struct keeper *keeper, int64_t timeout_ms)
+{
+    *drainer = (struct drainer){
+        keeper, timeout_ms, {keeper, want_count, drainer}, .dry_run = keeper->site->policy.dry_run};
+}
+
+void drainer_clear(struct drainer *drainer)
+{
+    free(drainer->marks);
+}
+
+void drainer_take_up(struct drainer *drainer, bool new_state)
+{
+    if (new_state || drainer->dry_run != drainer->keeper->site->policy.dry_run) {
+        drainer->dry_run = drainer->keeper->site->policy.dry_run;
+        drainer->viewed_ms = 0;
+        free(STEAL(drainer->marks));
+    }
+    gate_retry(&drainer->gate);
+    drainer_hurry(drainer);
+}
+
+/* Whether any finding calls for the controller's attention. */
+static bool is_concerned(const struct drainer *drainer)
+{
+    const struct node_state *state = drainer->keeper->state;
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (fault_status(state->faults[i]) == STATUS_UNHEALTHY)
+            return true;
+    return false;
+}
+
+void drainer_hurry(struct drainer *drainer)
+{
+    drainer->read_ms = drainer->resume_ms = 0;
+    drainer->hurried_ms = clock_uptime_ms();
+}
+
+static void announce(struct drainer *drainer, const char *type, const struct fault_key *cause,
+                     const char *message)
+{
+    json_t *detail = keeper_name_fault(cause);
+    json_object_set_new(detail, "dry_run", json_boolean(drainer->dry_run));
+    keeper_announce(drainer->keeper, type, STATUS_HEALTHY, message, detail);
+}
+
+static void tell(struct drainer *drainer, const char *was, const char *now)
+{
+    bool out = reason_is_ours(now);
+    struct fault_key cause = reason_cause(out ? now : was);
+    bool turns_real = reason_cause(was).drill && !cause.drill;
+    if (reason_is_ours(was) == out && !turns_real)
+        return;
+
+    static const char *const verbs[2][2] = {{"resumed", "drained"},
+                                            {"would resume", "would drain"}};
+    AUTO_FREE char *message = xasprintf("%s the node %s %s", verbs[drainer->dry_run][out],
+                                        out ? "for" : "after", fault_key_id(&cause).text);
+    announce(drainer, out ? "action-drain" : "action-undrain", &cause, message);
+}
+
+static void note_marks(struct drainer *drainer, const char *reason)
+{
+    free(drainer->marks);
+    drainer->marks = xstrdup(reason);
+    if (drainer->dry_run)
+        json_object_set_new(drainer->keeper->said, "reason", json_string(reason));
+    else
+        json_object_clear(drainer->keeper->said);
+}
+
+/* In a dry run, the reason is the one that we would have written. */
+static const char *shown_reason(const struct drainer *drainer)
+{
+    return drainer->dry_run && drainer->marks && !drain_view_is_foreign(&drainer->view)
+               ? drainer->marks
+               : drainer->view.reason;
+}
+
+static struct ledger_state read_ledger(const struct drainer *drainer, const char *wanted)
+{
+    const struct drain_view *view = &drainer->view;
+    if (drainer->viewed_ms && view->is_cloud &&
+        !site_flag(drainer->keeper->site, SETTING_SLURM_DRAIN_CLOUD))
+        return (struct ledger_state){.trouble = CLOUD_REFUSAL};
+    /* On a node that somebody else has taken out, there is nothing to ask for. */
+    return (struct ledger_state){
+        .ready = drainer->viewed_ms && !drainer->failures && !drain_view_is_foreign(view),
+        .trouble = drainer->failures ? drainer->trouble.text : NULL,
+        .shows_stake = wanted && strcmp(wanted, shown_reason(drainer)) == 0,
+    };
+}
+
+static char *wanted_reason(const struct drainer *drainer)
+{
+    const struct keeper *keeper = drainer->keeper;
+    return reason_make(keeper->state, &keeper->site->policy, keeper->machine.boot_id,
+                       drainer->gate.claim.rule);
+}
+
+static int64_t read_due_ms(const struct drainer *drainer)
+{
+    return drainer->read_ms && is_concerned(drainer)
+               ? MIN(drainer->read_ms, drainer->viewed_ms + CONCERNED_READ_MS)
+               : drainer->read_ms;
+}
+
+void drainer_next(struct drainer *drainer, struct drain_errand *out)
+{
+    AUTO_FREE char *staked = wanted_reason(drainer);
+    gate_review(&drainer->gate, (struct confinement){0}, read_ledger(drainer, staked));
+    AUTO_FREE char *reason = wanted_reason(drainer);
+    bool differs = drainer->viewed_ms && !drain_view_is_foreign(&drainer->view) &&
+                   strcmp(reason ? reason : "", shown_reason(drainer)) != 0;
+    int64_t now_ms = clock_uptime_ms();
+
+    if (differs && drainer->dry_run) {
+        tell(drainer, shown_reason(drainer), reason ? reason : "");
+        note_marks(drainer, reason ? reason : "");
+        drainer->read_ms = 0; /* so that there is a next step */
+    }
+    if (now_ms < drainer->resume_ms && !drainer->count_wanted)
+        return;
+    if (differs && !drainer->dry_run && now_ms >= drainer->resume_ms) {
+        out->kind = ERRAND_WRITE;
+        out->reason = STEAL(reason);
+        out->known = xstrdup(drainer->marks);
+    } else if (drainer->count_wanted) {
+        out->kind = ERRAND_COUNT;
+        out->certain = drainer->gate.order.marks == MARKS_CERTAIN;
+        drainer->count_wanted = false;
+    } else if (drainer->failures || now_ms >= read_due_ms(drainer)) {
+        out->kind = ERRAND_READ;
+    } else {
+        return;
+    }
+    out->slurm = slurm_make(&drainer->keeper->site->settings, drainer->timeout_ms);
+    out->node = slurm_node_name(&drainer->keeper->site->settings);
+    out->began_ms = now_ms;
+}
+
+int64_t drainer_due_ms(const struct drainer *drainer)
+{
+    int64_t due_ms = gate_due_ms(&drainer->gate);
+    return MIN(due_ms > clock_uptime_ms() ? due_ms : INT64_MAX,
+               drainer->failures ? drainer->resume_ms : read_due_ms(drainer));
+}
+
+static void note_failure(struct drainer *drainer, const struct drain_errand *errand)
+{
+    drainer->resume_ms =
+        clock_uptime_ms() +
+        random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS, 0);
+    drainer->failures++;
+    drainer->trouble = errand->err;
+    drainer->failed_ms = errand->began_ms;
+    keeper_cover(drainer->keeper, SOURCE_SLURM, COVERAGE_BLIND, errand->err.text);
+    if (errand->kind == ERRAND_WRITE)
+        gate_write_failed(&drainer->gate, errand->err.text);
+}
+
+static void tell_take_over(struct drainer *drainer, const char *reason)
+{
+    struct fault_key key =
+        fault_key_make(rules[RULE_NHC_DRAIN].name, rules[RULE_NHC_DRAIN].about, 0);
+    struct error message;
+    error_write(&message, "%s over the drain for %s", drainer->dry_run ? "would take" : "took",
+                reason);
+    announce(drainer, "action-take-over", &key, error_printable(&message).text);
+}
+
+/* A dry run leaves the real reason in place, to be seen again. Until that changes, it goes on from
+ * what it has said; which is no evidence of a finding, and so is not adopted. */
+static void resume_dry_run(struct drainer *drainer, const struct drain_view *view, bool is_ours)
+{
+    json_t *said = drainer->keeper->said;
+    const char *seen = is_ours ? view->reason : "";
+    if (!tree_says(said, "seen", seen)) {
+        json_object_clear(said);
+        json_object_set_new(said, "seen", json_string(seen));
+        if (view->is_nhcs)
+            tell_take_over(drainer, seen);
+    }
+    if (!drainer->marks && tree_at(said, "reason"))
+        drainer->marks = xstrdup(tree_text(said, "reason"));
+}
+
+/* It cannot tell us which of NHC's checks failed. Ours say whether any still does, and meanwhile
+ * the node serves a probation. */
+static char *mark_for_nhc(void)
+{
+    const struct rule *rule = &rules[RULE_NHC_DRAIN];
+    struct mark mark = {.from_event = true, .on_probation = true, .clearance = CLEARANCE_GRANTED};
+    text_copy(mark.rule, sizeof mark.rule, span_of(rule->name));
+    text_copy(mark.subject, sizeof mark.subject, span_of(rule->about));
+    return xstrdup(mark_format(&mark).text);
+}
+
+/* A reason of ours that we did not write is from an earlier life, or from sickbay stalls. */
+static void adopt(struct drainer *drainer, const struct drain_view *view)
+{
+    bool is_ours = reason_is_ours(view->reason) || view->is_nhcs;
+    bool is_news = is_ours && !drainer->dry_run &&
+                   (!drainer->marks || strcmp(view->reason, drainer->marks) != 0);
+    if (drainer->dry_run)
+        resume_dry_run(drainer, view, is_ours);
+    else if (view->is_nhcs && is_news)
+        tell_take_over(drainer, view->reason);
+    if (drainer->marks && !is_news)
+        return;
+    /* A dry run makes no finding of NHC's drain, which would stay to be found again and again. */
+    AUTO_FREE char *marks = view->is_nhcs && is_news ? mark_for_nhc() : reason_marks(view->reason);
+    gate_adopt(drainer->keeper, span_of(marks));
+    note_marks(drainer, is_ours ? view->reason : "");
+    drainer->has_adopted = true;
+}
+
+void drainer_take(struct drainer *drainer, const struct drain_errand *errand)
+{
+    if (errand->kind == ERRAND_COUNT) {
+        gate_counted(&drainer->gate, errand->rc < 0 ? NULL : &errand->census, errand->err.text);
+        return;
+    }
+    if (errand->rc < 0) {
+        note_failure(drainer, errand);
+        return;
+    }
+
+    if (errand->kind == ERRAND_WRITE && !drain_view_is_foreign(&errand->after) &&
+        strcmp(errand->after.reason, errand->reason ? errand->reason : "") == 0) {
+        tell(drainer, errand->before.reason, errand->after.reason);
+        note_marks(drainer, errand->after.reason);
+    } else {
+        adopt(drainer, &errand->after);
+    }
+    if (drain_view_is_foreign(&errand->after))
+        gate_write_failed(&drainer->gate, "somebody else has taken the node out");
+    if (!drainer->viewed_ms && drainer->failures)
+        gate_retry(&drainer->gate);
+
+    drainer->view = errand->after;
+    drainer->viewed_ms = errand->began_ms;
+    drainer->read_ms =
+        clock_uptime_ms() + CALM_READ_MS / 2 + (int64_t)(random_number() % CALM_READ_MS);
+    if (errand->began_ms < drainer->hurried_ms) /* too early for whoever asked meanwhile */
+        drainer->read_ms = 0;
+    drainer->failures = 0;
+    AUTO_FREE char *detail =
+        xasprintf("node %s%s%s", errand->node.text, drainer->dry_run ? ", dry run" : "",
+                  drain_view_is_foreign(&drainer->view) ? ", out under another's reason" : "");
+    keeper_cover(drainer->keeper, SOURCE_SLURM, COVERAGE_OK, detail);
+}
+
+bool drainer_may_refuse(const struct drainer *drainer)
+{
+    const struct node_state *state = drainer->keeper->state;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        bool may_act = fault_needs_clearance(fault) && fault->clearance == CLEARANCE_UNASKED;
+        if ((fault_acts(fault) || may_act) && !fault->key.drill)
+            return true;
+    }
+    return false;
+}
+
+enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms)
+{
+    const struct node_state *state = drainer->keeper->state;
+    bool acts = false, seen = drainer->viewed_ms >= since_ms;
+    for (size_t i = 0; i < state->fault_count; i++)
+        acts |= fault_acts(state->faults[i]) && !state->faults[i]->key.drill;
+
+    if (acts && seen && !drainer->dry_run && reason_is_ours(drainer->view.reason))
+        return ADMISSION_REFUSE;
+    bool hopeless = drainer->dry_run || (seen && drain_view_is_foreign(&drainer->view)) ||
+                    (drainer->failures && drainer->failed_ms >= since_ms);
+    return drainer_may_refuse(drainer) && !hopeless ? ADMISSION_UNDECIDED : ADMISSION_ADMIT;
+}
+
+json_t *drainer_answer(const struct drainer *drainer, int64_t since_ms)
+{
+    bool refused = drainer_admission(drainer, since_ms) == ADMISSION_REFUSE;
+    return json_pack("{sb ss ss? ss?}", "admit", !refused, "status",
+                     status_names[keeper_report(drainer->keeper).status], "reason",
+                     refused ? drainer->view.reason : NULL, "trouble",
+                     drainer->failures ? error_printable(&drainer->trouble).text : NULL);
+}

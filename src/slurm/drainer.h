@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* drainer: keeps a Slurm node's drain in line with its findings. It hands out one errand at a time,
+ * and runs none: the agent runs them on a thread, and a hook runs them itself. */
+#pragma once
+
+#include "engine/budget_client.h"
+#include "slurm/drain.h"
+
+struct drain_errand {
+    enum {
+        ERRAND_NONE,
+        ERRAND_READ,
+        ERRAND_WRITE,
+        ERRAND_COUNT
+    } kind;
+    struct slurm slurm;
+    struct node_name node;
+    char *reason; /* to write; NULL to resume */
+    char *known;  /* the reason of ours that it may replace */
+    bool certain; /* which marks to count */
+    int64_t began_ms;
+
+    int rc;
+    struct error err;
+    struct drain_view before, after;
+    struct census census;
+};
+
+/* Takes a struct drain_errand. It touches nothing else, and blocks. */
+void drain_errand_run(void *argument);
+void drain_errand_clear(struct drain_errand *errand);
+
+struct drainer {
+    struct keeper *keeper;
+    int64_t timeout_ms;
+    struct gate gate;
+    bool count_wanted;
+
+    struct drain_view view;
+    int64_t viewed_ms; /* when the errand that gave it began; 0 before any has */
+    char *marks;       /* the reason that we last wrote or adopted */
+    bool has_adopted;  /* marks, since the owner last reset this: the GPUs should be judged again */
+    bool dry_run;
+
+    int64_t read_ms, resume_ms, failed_ms, hurried_ms;
+    unsigned failures;
+    struct error trouble;
+};
+
+void drainer_init(struct drainer *drainer, struct keeper *keeper, int64_t timeout_ms);
+void drainer_clear(struct drainer *drainer);
+
+/* Fills in an errand, or leaves it empty. Call it after each settling while none is out, and at
+ * drainer_due_ms(). */
+void drainer_next(struct drainer *drainer, struct drain_errand *out);
+void drainer_take(struct drainer *drainer, const struct drain_errand *errand);
+int64_t drainer_due_ms(const struct drainer *drainer);
+
+/* The settings are new, or with `new_state` the keeper's memory. */
+void drainer_take_up(struct drainer *drainer, bool new_state);
+
+/* Whether any finding calls for a drain, and has not been held back. A drill refuses no job, since
+ * Slurm would requeue it. */
+bool drainer_may_refuse(const struct drainer *drainer);
+
+/* Has the node read at once, whatever the back-off. */
+void drainer_hurry(struct drainer *drainer);
+
+enum admission {
+    ADMISSION_UNDECIDED,
+    ADMISSION_ADMIT,
+    ADMISSION_REFUSE,
+};
+
+/* Whether a job may start. It may unless the node has been seen, since `since_ms`, to be drained by
+ * us. */
+enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms);
+
+/* {"admit", "status", "reason", "trouble"}; while undecided, it admits. The caller owns it. */
+json_t *drainer_answer(const struct drainer *drainer, int64_t since_ms);

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "slurm/reason.h"
+
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "judge/budget/mark_import.h"
+#include "judge/findings.h"
+
+enum {
+    MARKS_MAX = 11 /* Slurm keeps 5,000 bytes */
+};
+
+/* A semicolon parts the marks, and scontrol strips quotes. */
+static void put_text(FILE *out, const char *text)
+{
+    for (; *text; text++)
+        fputc(strchr(";\"", *text) ? ',' : *text, out);
+}
+
+char *reason_make(const struct node_state *state, const struct policy *policy, const char *boot_id,
+                  const char *stake)
+{
+    size_t count = 0, length = 0;
+    AUTO_FREE const struct fault **faults = adoption_list(state, stake, &count);
+    if (!count)
+        return NULL;
+
+    char *reason = NULL;
+    FILE *out = xcheck(open_memstream(&reason, &length));
+    fputs(REASON_PREFIX, out);
+    for (size_t i = 0, written = 0; i < count; i++) {
+        /* Those that hold a place in the budget must be there to be counted. */
+        bool new_rule = i == 0 || strcmp(faults[i]->key.rule, faults[i - 1]->key.rule) != 0;
+        if (written >= MARKS_MAX / 2 && (!new_rule || written >= MARKS_MAX))
+            continue;
+        struct mark mark = adoption_mark(state, faults[i], boot_id);
+        if (!fault_acts(faults[i]) ||
+            (mark.clearance != CLEARANCE_GRANTED && strcmp(mark.rule, stake) == 0))
+            mark.clearance = CLEARANCE_UNASKED;
+        put_text(out, mark_format(&mark).text);
+        fputs("; ", out);
+        written++;
+    }
+    AUTO(finding_clear) struct finding first = finding_make(state, policy, faults[0]);
+    put_text(out, first.summary);
+    fclose(out);
+    return reason;
+}
+
+bool reason_is_ours(const char *reason)
+{
+    return span_starts(span_of(reason), REASON_PREFIX);
+}
+
+struct fault_key reason_cause(const char *reason)
+{
+    AUTO_FREE char *marks = reason_marks(reason);
+    return adoption_first_key(span_of(marks));
+}
+
+/* One that somebody has written by hand may have no more than its rule and certainty. */
+char *reason_marks(const char *reason)
+{
+    char *lines = NULL;
+    size_t length = 0;
+    FILE *out = xcheck(open_memstream(&lines, &length));
+    struct span rest = span_of(reason_is_ours(reason) ? reason + strlen(REASON_PREFIX) : "");
+    for (bool first = true; !span_empty(rest); first = false) {
+        struct span part = span_trim(span_take_field(&rest, ';'));
+        if (span_find(part, " subject="))
+            fprintf(out, "%.*s\n", SPAN_ARGS(part));
+        else if (first)
+            fprintf(out, "%.*s budget=granted subject=node\n", SPAN_ARGS(part));
+    }
+    fclose(out);
+    return lines;
+}

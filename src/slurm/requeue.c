@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "slurm/requeue.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/json_path.h"
+#include "base/text.h"
+
+static int read_line(struct slurm *slurm, json_t *words, char **out, struct error *err)
+{
+    int rc = slurm_run(slurm, words, out, err);
+    if (rc == 0)
+        (*out)[strcspn(*out, "\n")] = '\0';
+    return rc;
+}
+
+/* An update replaces the list, so *out has the job's own exclusions too. It stays NULL if there is
+ * no room. */
+static int plan_exclusion(struct slurm *slurm, const struct job_entry *entry, const char *avoid,
+                          char **out, struct error *err)
+{
+    AUTO_FREE char *before = NULL;
+    AUTO_FREE char *members = NULL;
+    json_auto_t *excluded = json_pack("{sb}", avoid, true);
+    json_auto_t *required = json_object();
+    json_auto_t *partition = json_object();
+    if (read_line(
+            slurm,
+            json_pack("[ssss+]", "squeue", "--noheader", "--format=%x", "--jobs=", entry->label),
+            &before, err) < 0 ||
+        read_line(slurm,
+                  json_pack("[ssss+]", "sinfo", "--noheader", "--format=%N",
+                            "--partition=", entry->partition),
+                  &members, err) < 0 ||
+        slurm_expand(slurm, before, excluded, err) < 0 ||
+        slurm_expand(slurm, entry->required, required, err) < 0 ||
+        slurm_expand(slurm, members, partition, err) < 0)
+        return -EIO;
+
+    size_t left = 0;
+    const char *node;
+    const json_t *value;
+    json_object_foreach (partition, node, value)
+        left += !json_object_get(excluded, node);
+    if (json_object_get(required, avoid) || left < entry->node_count)
+        return error_set(err, 0, "it could run nowhere without %s", avoid);
+    *out = xasprintf("%s%s%s", before, *before ? "," : "", avoid);
+    return 0;
+}
+
+/* Slurm would also requeue a job that has just ended, and so run it twice. */
+static int requeue_if(bool (*holds)(const struct job_entry *entry), struct slurm *slurm,
+                      const struct job_entry *entry, struct error *err)
+{
+    AUTO(roster_clear) struct roster roster = {0};
+    int rc = slurm_roster_of_job(slurm, entry->label, &roster, err);
+    const struct job_entry *now = roster_find(&roster, entry->id);
+    if (rc < 0)
+        return rc;
+    if (!now || !holds(now) || now->restarts != entry->restarts)
+        return error_set(err, -ESRCH, "it is no longer running");
+    /* The label, because one task's own number is that of its whole array. */
+    return slurm_run(slurm, json_pack("[sss]", "scontrol", "requeue", entry->label), NULL, err);
+}
+
+int requeue_job(struct slurm *slurm, const struct job_entry *entry, const char *avoid,
+                struct error *err)
+{
+    AUTO_FREE char *exclusion = NULL;
+    struct error remark = {""};
+    if (avoid && plan_exclusion(slurm, entry, avoid, &exclusion, &remark) < 0)
+        return error_set(err, -EIO, "%s", remark.text);
+
+    int rc = requeue_if(job_entry_is_running, slurm, entry, err);
+    if (rc < 0)
+        return rc;
+    *err = remark;
+    return exclusion && slurm_run(slurm,
+                                  json_pack("[sss+s+]", "scontrol", "update",
+                                            "jobid=", entry->label, "ExcNodeList=", exclusion),
+                                  NULL, err) == 0;
+}
+
+int requeue_or_cancel(struct slurm *slurm, const struct job_entry *entry, struct error *err)
+{
+    return entry->may_requeue
+               ? requeue_if(job_entry_is_under_way, slurm, entry, err)
+               : slurm_run(slurm, json_pack("[ss]", "scancel", entry->label), NULL, err);
+}
+
+int requeue_job_is_over(struct slurm *slurm, const char *id, struct error *err)
+{
+    AUTO(roster_clear) struct roster roster = {0};
+    int rc = slurm_roster_of_job(slurm, id, &roster, err);
+    const struct job_entry *entry = roster_find(&roster, id);
+    return rc < 0 ? rc : !entry || job_entry_is_over(entry);
+}

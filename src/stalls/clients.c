@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "stalls/clients.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "stalls/statistics.h"
+
+/* The share of campaigns in which luck may have some good node accused, or left in doubt. */
+#define ACCUSED_CHANCE 0.002
+#define DOUBTED_CHANCE 0.05
+
+/* Nodes are never quite alike, and enough stalls would show up any small difference. */
+#define RATE_RATIO_MIN 2
+
+/* How long a stall lasts for finding storms, if it has no end or no length. */
+#define OPEN_STALL_MS SECOND_MS
+
+enum {
+    POOL_MIN = 3,
+    STALLS_MIN = 4, /* one passing fault can make a few */
+};
+
+const char *const client_verdict_names[CLIENT_VERDICTS] = {
+    [CLIENT_BAD] = "bad_client",
+    [CLIENT_INSUFFICIENT_DATA] = "insufficient_data",
+    [CLIENT_TRANSIENT] = "transient",
+};
+
+/* The nodes that another is compared with. */
+struct peers {
+    size_t stalls;
+    double hours;
+};
+
+static int compare_stalls(const void *left, const void *right)
+{
+    const struct stall *a = left, *b = right;
+    return (a->start_ms > b->start_ms) - (a->start_ms < b->start_ms);
+}
+
+/* Joins those of one node's stalls that overlap. Returns how many are left. */
+static size_t join_stalls(struct stall *stalls, size_t count)
+{
+    qsort(stalls, count, sizeof *stalls, compare_stalls);
+    struct stall *last = stalls;
+    for (const struct stall *next = stalls + 1; next < stalls + count; next++) {
+        if (next->start_ms < last->end_ms) {
+            last->end_ms = MAX(last->end_ms, next->end_ms);
+            last->episodes++;
+        } else {
+            *++last = *next;
+        }
+    }
+    return (size_t)(last - stalls) + 1;
+}
+
+static void count_episode(struct clients *clients, struct client *client,
+                          const struct episode *episode)
+{
+    int64_t length_ms = MAX(episode->end_ms - episode->start_ms, 0);
+    client->episodes++;
+    client->open_episodes += episode->end_ms == TIME_UNKNOWN;
+    client->stalled_ms += length_ms;
+    client->longest_ms = MAX(client->longest_ms, length_ms);
+    if (!clients->episodes++ || episode->start_ms < clients->start_ms)
+        clients->start_ms = episode->start_ms;
+    clients->end_ms = MAX(clients->end_ms, episode->start_ms + length_ms);
+}
+
+/* Makes a client of each node, and stalls of its episodes. Returns the number of stalls. */
+static size_t gather(const struct campaign *campaign, struct clients *clients, struct stall *stalls)
+{
+    size_t used = 0;
+    for (size_t at = 0; at < campaign->count; clients->count++) {
+        struct client client = {campaign->episodes[at].node};
+        for (; at < campaign->count && strcmp(campaign->episodes[at].node, client.name) == 0;
+             at++) {
+            const struct episode *episode = &campaign->episodes[at];
+            int64_t end_ms = episode->end_ms > episode->start_ms
+                                 ? episode->end_ms
+                                 : episode->start_ms + OPEN_STALL_MS;
+            stalls[used + client.episodes] =
+                (struct stall){episode->start_ms, end_ms, (uint32_t)clients->count, 1};
+            count_episode(clients, &client, episode);
+        }
+        used += join_stalls(stalls + used, client.episodes);
+        clients->items = xgrow(clients->items, clients->count, sizeof client);
+        clients->items[clients->count] = client;
+    }
+    return used;
+}
+
+/* Gives each client its hours, and *out those of the whole pool. */
+static int share_hours(const struct map *known, struct clients *clients, double *out,
+                       struct error *err)
+{
+    const struct busy *busy;
+    double sum = 0;
+    for (size_t position = 0; (busy = map_next(known, &position));)
+        sum += busy->hours;
+    clients->knows_hours = known->count > 0;
+    double mean = clients->knows_hours ? sum / (double)known->count : 1;
+
+    size_t named = known->count;
+    for (size_t i = 0; i < clients->count; i++) {
+        busy = map_get(known, span_of(clients->items[i].name));
+        clients->items[i].busy_hours = busy ? busy->hours : mean;
+        named += !busy;
+    }
+    if (named > clients->pool)
+        return error_set(err, -ERANGE, "the files name %zu nodes", named);
+    *out = mean * (double)clients->pool;
+    return 0;
+}
+
+/* A node that stalled with no busy hours has no rate, so it is neither tested nor a peer. */
+static struct peers without(struct peers peers, const struct client *client)
+{
+    return (struct peers){peers.stalls - (client->busy_hours > 0 ? client->stalls : 0),
+                          fmax(peers.hours - client->busy_hours, 0)};
+}
+
+/* If both have one rate, each of their stalls falls on the node as often as its share of their
+ * hours. That is exact, however few stalls there are to tell the rate by. */
+static double luck(size_t stalls, double hours, struct peers peers, size_t pool)
+{
+    if (hours <= 0)
+        return 1;
+    double tail = chance_of_at_least(stalls, stalls + peers.stalls, hours / (hours + peers.hours));
+    return fmin(tail * (double)pool, 1);
+}
+
+static void judge_client(struct client *client, struct peers peers, size_t pool)
+{
+    double hours = client->busy_hours;
+    client->expected = peers.hours > 0 ? (double)peers.stalls * hours / peers.hours : 0;
+    client->chance = luck(client->stalls, hours, peers, pool);
+
+    bool stands_out =
+        client->stalls > 2 && (double)client->stalls >= RATE_RATIO_MIN * client->expected;
+    /* The data could have told if a node that had every stall would have been accused. */
+    size_t all = MAX(client->stalls + peers.stalls, STALLS_MIN);
+    bool telling = pool >= POOL_MIN &&
+                   luck(all, hours, (struct peers){0, peers.hours}, pool) <= ACCUSED_CHANCE;
+
+    if (telling && stands_out && client->stalls >= STALLS_MIN && client->chance <= ACCUSED_CHANCE)
+        client->verdict = CLIENT_BAD;
+    else if (client->stalls && (!telling || (stands_out && client->chance <= DOUBTED_CHANCE)))
+        client->verdict = CLIENT_INSUFFICIENT_DATA;
+    else
+        client->verdict = CLIENT_TRANSIENT;
+}
+
+/* A low estimate of the rate, so that a few stalls in a few hours do not rank first. */
+static double suspicion(const struct client *client)
+{
+    double stalls = (double)client->stalls;
+    if (client->stalls < STALLS_MIN || client->busy_hours <= 0)
+        return 0;
+    return (stalls - 1.5 * sqrt(stalls)) / client->busy_hours;
+}
+
+static int compare_suspicion(const void *left, const void *right)
+{
+    double a = suspicion(left), b = suspicion(right);
+    return a != b
+               ? (a < b) - (a > b)
+               : strcmp(((const struct client *)left)->name, ((const struct client *)right)->name);
+}
+
+static int compare_results(const void *left, const void *right)
+{
+    const struct client *a = left, *b = right;
+    if (a->verdict != b->verdict)
+        return a->verdict < b->verdict ? -1 : 1;
+    if (a->chance != b->chance)
+        return a->chance < b->chance ? -1 : 1;
+    if (a->stalls != b->stalls)
+        return a->stalls > b->stalls ? -1 : 1;
+    return strverscmp(a->name, b->name);
+}
+
+/* Bad clients would raise the rate that each of them is tested against. So the suspects are taken
+ * out one by one, and the last that is bad beside the rest marks where the peers begin. Those are
+ * always most of the pool. */
+static void judge_all(struct clients *clients, double hours)
+{
+    struct client *items = clients->items;
+    struct peers rest = {0, hours};
+    for (size_t i = 0; i < clients->count; i++)
+        rest.stalls += items[i].busy_hours > 0 ? items[i].stalls : 0;
+    qsort(items, clients->count, sizeof *items, compare_suspicion);
+
+    struct peers peers = rest;
+    size_t suspects = 0;
+    for (size_t i = 0;
+         i < clients->count && 2 * (i + 1) < clients->pool && suspicion(&items[i]) > 0; i++) {
+        rest = without(rest, &items[i]);
+        judge_client(&items[i], rest, clients->pool);
+        if (items[i].verdict == CLIENT_BAD) {
+            suspects = i + 1;
+            peers = rest;
+        }
+    }
+    for (size_t i = 0; i < clients->count; i++) {
+        judge_client(&items[i], i < suspects ? peers : without(peers, &items[i]), clients->pool);
+        clients->verdicts[items[i].verdict]++;
+    }
+    qsort(items, clients->count, sizeof *items, compare_results);
+}
+
+int clients_judge(const struct campaign *campaign, struct clients *out, struct error *err)
+{
+    AUTO(clients_clear) struct clients clients = {.pool = campaign->pool};
+    AUTO_FREE struct stall *stalls = xcalloc(campaign->count, sizeof *stalls);
+    size_t count = gather(campaign, &clients, stalls);
+    double hours = 0;
+    int rc = share_hours(campaign->busy, &clients, &hours, err);
+    if (rc < 0)
+        return rc;
+
+    clients.storms = storms_find(stalls, count, clients.pool);
+    for (const struct stall *stall = stalls; stall < stalls + count; stall++) {
+        size_t aside = stall->in_storm ? stall->episodes : 0;
+        clients.items[stall->node].stalls += !stall->in_storm;
+        clients.items[stall->node].storm_episodes += aside;
+        clients.storm_episodes += aside;
+    }
+    if (clients.count)
+        judge_all(&clients, hours);
+
+    *out = clients;
+    clients = (struct clients){0};
+    return 0;
+}
+
+void clients_clear(struct clients *clients)
+{
+    free(clients->items);
+    free(clients->storms.items);
+    *clients = (struct clients){0};
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* clients: tells a node that is a bad filesystem client from one that was unlucky. Storms are set
+ * aside, and each node's other stalls are tested against the rate of the other nodes.
+ * docs/stalls.md gives the method and its basis. */
+#pragma once
+
+#include "base/error.h"
+#include "base/map.h"
+#include "model/episode.h"
+#include "stalls/storms.h"
+
+enum {
+    CLIENTS_POOL_MAX = 1000 * 1000
+};
+
+enum client_verdict { /* worst first */
+    CLIENT_BAD,
+    CLIENT_INSUFFICIENT_DATA,
+    CLIENT_TRANSIENT,
+    CLIENT_VERDICTS,
+};
+
+extern const char *const client_verdict_names[CLIENT_VERDICTS];
+
+struct busy {
+    const char *node;
+    double hours;
+};
+
+struct campaign {
+    const struct episode *episodes; /* each node's together */
+    size_t count;
+    size_t pool;            /* the nodes that could have stalled: 1 to CLIENTS_POOL_MAX */
+    const struct map *busy; /* a struct busy by node; a node that is not there gets their mean */
+};
+
+struct client {
+    const char *name; /* borrowed from an episode */
+    enum client_verdict verdict;
+    size_t episodes, storm_episodes, open_episodes; /* the last have no end */
+    int64_t stalled_ms, longest_ms;
+    size_t stalls;     /* outside storms; those that overlap on several filesystems are one */
+    double busy_hours; /* 1 for all when none are known */
+    double expected;   /* stalls, at the other nodes' rate */
+    double chance;     /* of so many stalls by luck, times the size of the pool; at most 1 */
+};
+
+struct clients {
+    struct client *items; /* the nodes that have an episode, worst first */
+    size_t count;
+    size_t verdicts[CLIENT_VERDICTS]; /* how many have each */
+    struct storms storms;
+    size_t pool, episodes, storm_episodes;
+    int64_t start_ms, end_ms;
+    bool knows_hours;
+};
+
+/* Fails if the campaign names more nodes than its pool has. */
+int clients_judge(const struct campaign *campaign, struct clients *out, struct error *err);
+
+void clients_clear(struct clients *clients);

@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "stalls/storms.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "stalls/statistics.h"
+
+/* The share of campaigns in which chance may pass for a storm, by each of the two signs. */
+#define FALSE_STORMS 0.01
+
+/* Starts are in one run when closer than this share of their usual distance, and this time. */
+#define RUN_GAP_SHARE 0.25
+#define RUN_GAP_MAX_MS (5 * MINUTE_MS)
+
+/* A longer lull may be the pause between two campaigns, and would make both look sparse. */
+#define LULL_MAX_MS (6 * HOUR_MS)
+
+enum {
+    MANY_MIN = 3,
+    ROUNDS_MAX = 8,
+};
+
+struct search {
+    struct stall *stalls;
+    const int64_t *ends_ms; /* in their own order */
+    size_t count, pool;
+    size_t *marks, mark; /* the nodes counted so far have marks[node] == mark */
+    struct storms found;
+};
+
+/* What goes on outside storms. */
+struct background {
+    double stalls, starts_per_ms, stalled_nodes;
+};
+
+static int compare_times(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+_Static_assert(offsetof(struct stall, start_ms) == 0 && offsetof(struct storm, start_ms) == 0,
+               "compare_times() sorts these too");
+
+static bool is_new_node(struct search *search, const struct stall *stall)
+{
+    bool fresh = search->marks[stall->node] != search->mark;
+    search->marks[stall->node] = search->mark;
+    return fresh;
+}
+
+/* The files do not say when watching began, and may hold one storm and nothing else. So a campaign
+ * is taken to be ten mean stalls long at least, though that is never under 1 hour or over 12. */
+static double watched_ms(const struct search *search)
+{
+    int64_t reach_ms = search->stalls[0].start_ms, total_ms = 0;
+    double stalled_ms = 0;
+    for (const struct stall *stall = search->stalls; stall < search->stalls + search->count;
+         stall++) {
+        total_ms += MIN(MAX(stall->start_ms - reach_ms, 0), LULL_MAX_MS);
+        total_ms += MAX(stall->end_ms - MAX(stall->start_ms, reach_ms), 0);
+        reach_ms = MAX(reach_ms, stall->end_ms);
+        stalled_ms += (double)(stall->end_ms - stall->start_ms);
+    }
+    double least_ms = fmin(fmax(10 * stalled_ms / (double)search->count, HOUR_MS), 12 * HOUR_MS);
+    return fmax((double)total_ms, least_ms);
+}
+
+static struct background measure_background(const struct search *search)
+{
+    double calm_ms = watched_ms(search), stalls = 1, stalled_ms = 0;
+    for (size_t i = 0; i < search->found.count; i++)
+        calm_ms -= (double)(search->found.items[i].end_ms - search->found.items[i].start_ms);
+    calm_ms = fmax(calm_ms, MINUTE_MS);
+
+    for (const struct stall *stall = search->stalls; stall < search->stalls + search->count;
+         stall++) {
+        if (!stall->in_storm) {
+            stalls++;
+            stalled_ms += (double)(stall->end_ms - stall->start_ms);
+        }
+    }
+    return (struct background){stalls, stalls / calm_ms, stalled_ms / calm_ms};
+}
+
+/* The fewest nodes that are many, when each of so many stalls meets `usual` others on average. */
+static size_t many_nodes(size_t pool, double usual, double stalls)
+{
+    size_t low = MIN(MAX(MANY_MIN, (size_t)ceil(sqrt((double)pool) / 2)), pool), high = pool;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (stalls * chance_of_at_least(middle - 1, pool - 1, usual / (double)pool) > FALSE_STORMS)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return MAX(low, 2);
+}
+
+static void add_period(struct storms *found, int64_t start_ms, int64_t end_ms)
+{
+    found->items = xgrow(found->items, found->count, sizeof *found->items);
+    found->items[found->count++] = (struct storm){start_ms, end_ms};
+}
+
+/* The first sign: many nodes are stalled at the same moment. */
+static void find_crowds(struct search *search, struct background usual)
+{
+    size_t crowd = many_nodes(search->pool, usual.stalled_nodes, usual.stalls);
+    int64_t since_ms = 0;
+    search->found.crowd = crowd;
+
+    for (size_t begun = 0, ended = 0; ended < search->count;) {
+        if (begun < search->count && search->stalls[begun].start_ms < search->ends_ms[ended]) {
+            if (++begun - ended == crowd)
+                since_ms = search->stalls[begun - 1].start_ms;
+        } else if (begun - ended++ == crowd) {
+            add_period(&search->found, since_ms, search->ends_ms[ended - 1]);
+        }
+    }
+}
+
+/* The second: many begin one after another, though the first may be over before the last starts. */
+static void find_runs(struct search *search, struct background usual)
+{
+    double gap_ms = fmin(RUN_GAP_SHARE / usual.starts_per_ms, RUN_GAP_MAX_MS);
+    double link_chance = -expm1(-gap_ms * usual.starts_per_ms);
+    size_t many = 1 + (size_t)ceil(log(FALSE_STORMS / usual.stalls) / log(link_chance));
+    /* Times that were cut to the minute make runs of whatever began within one. */
+    many = MAX(many, many_nodes(search->pool, usual.starts_per_ms * MINUTE_MS, usual.stalls));
+
+    const struct stall *stalls = search->stalls;
+    for (size_t first = 0, next = 0; first < search->count; first = next) {
+        size_t nodes = 0;
+        search->mark++;
+        do
+            nodes += is_new_node(search, &stalls[next++]);
+        while (next < search->count &&
+               (double)(stalls[next].start_ms - stalls[next - 1].start_ms) <= gap_ms);
+        if (nodes >= many)
+            add_period(&search->found, stalls[first].start_ms, stalls[next - 1].start_ms + 1);
+    }
+}
+
+static void join_periods(struct storms *found)
+{
+    if (!found->count)
+        return;
+    qsort(found->items, found->count, sizeof *found->items, compare_times);
+    size_t last = 0;
+    for (size_t i = 1; i < found->count; i++) {
+        if (found->items[i].start_ms <= found->items[last].end_ms + RUN_GAP_MAX_MS)
+            found->items[last].end_ms = MAX(found->items[last].end_ms, found->items[i].end_ms);
+        else
+            found->items[++last] = found->items[i];
+    }
+    found->count = last + 1;
+}
+
+/* Gives each stall to the first storm that it overlaps. Returns how many that was. */
+static size_t set_aside(struct search *search)
+{
+    struct storm *storms = search->found.items;
+    size_t at = 0, total = 0;
+    search->mark++;
+    for (struct stall *stall = search->stalls; stall < search->stalls + search->count; stall++) {
+        for (; at < search->found.count && storms[at].end_ms <= stall->start_ms; at++)
+            search->mark++;
+        stall->in_storm = at < search->found.count && storms[at].start_ms < stall->end_ms;
+        if (stall->in_storm) {
+            storms[at].nodes += is_new_node(search, stall);
+            storms[at].episodes += stall->episodes;
+            total++;
+        }
+    }
+    return total;
+}
+
+struct storms storms_find(struct stall *stalls, size_t count, size_t pool)
+{
+    if (!count)
+        return (struct storms){.crowd = many_nodes(pool, 0, 0)};
+
+    AUTO_FREE int64_t *ends_ms = xcalloc(count, sizeof *ends_ms);
+    AUTO_FREE size_t *marks = xcalloc(pool, sizeof *marks);
+    for (size_t i = 0; i < count; i++)
+        ends_ms[i] = stalls[i].end_ms;
+    qsort(ends_ms, count, sizeof *ends_ms, compare_times);
+    qsort(stalls, count, sizeof *stalls, compare_times);
+
+    /* At first the storms swell the background. With the large ones out, smaller ones show. */
+    struct search search = {stalls, ends_ms, count, pool, marks};
+    for (size_t round = 0, before = 0; round < ROUNDS_MAX; round++) {
+        struct background usual = measure_background(&search);
+        search.found.count = 0;
+        find_crowds(&search, usual);
+        find_runs(&search, usual);
+        join_periods(&search.found);
+        size_t now = set_aside(&search);
+        if (now == before)
+            break;
+        before = now;
+    }
+    return search.found;
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "usage/report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "catalog/nvidia/xid.h"
+#include "usage/show_gpus.h"
+#include "usage/totals.h"
+
+/* A smaller share of the time is a passing moment. */
+#define WORTH_NAMING 0.01
+
+/* It stays the same from the opening of a usage to its saving. The caller owns it. */
+static char *key_of(const struct usage *usage)
+{
+    return xasprintf("%s %" PRId64 " %s", usage->holding.pci.text, usage->from_ms,
+                     usage->holding.owner);
+}
+
+/* The caller owns the set. */
+static json_t *keys_of(const json_t *records)
+{
+    json_t *keys = json_object();
+    struct usage usage;
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        for (size_t j = 0; usage_read(json_array_get(records, i), j, &usage); j++) {
+            AUTO_FREE char *key = key_of(&usage);
+            json_object_set_new_nocheck(keys, key, json_true());
+        }
+    }
+    return keys;
+}
+
+static void add_usage(struct account *account, const struct usage *more)
+{
+    size_t at = 0;
+    while (at < account->count && !holding_equal(&account->gpus[at].holding, &more->holding))
+        at++;
+    if (at < account->count)
+        usage_add(&account->gpus[at], more);
+    else if (at < GPUS_MAX)
+        account->gpus[account->count++] = *more;
+}
+
+/* Leaves out the usages whose keys are in `counted`, which may be NULL. */
+static int add_records(struct account *account, const char *name, const json_t *records,
+                       const json_t *counted, struct error *err)
+{
+    const char *owner = account->gpus[0].holding.owner;
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        const json_t *record = json_array_get(records, i);
+        if (account->count && !tree_says(record, "subject", owner))
+            return error_set(err, -EINVAL, "%s could be %s or %s; give the whole name", name, owner,
+                             tree_text(record, "subject"));
+        struct usage more;
+        for (size_t j = 0; usage_read(record, j, &more); j++) {
+            AUTO_FREE char *key = key_of(&more);
+            if (!json_object_get(counted, key))
+                add_usage(account, &more);
+        }
+    }
+    return 0;
+}
+
+/* Returns whether the record is of `name`. */
+static bool pick(json_t *picked, const char *name, json_t *record)
+{
+    bool is_named = tree_says(record, "subject", name) || tree_says(record, "target", name);
+    if (is_named)
+        json_array_append(picked, record);
+    return is_named;
+}
+
+int account_gather(struct account *account, const char *name, const json_t *usage,
+                   const json_t *events, struct error *err)
+{
+    json_auto_t *saved = json_array();
+    for (size_t i = 0; i < json_array_size(events); i++)
+        if (tree_says(json_array_get(events, i), "event-type", USAGE_EVENT))
+            pick(saved, name, tree_at(json_array_get(events, i), "detail"));
+
+    json_auto_t *held = json_array();
+    const json_t *unsaved = tree_at(usage, "unsaved"), *open = tree_at(usage, "open");
+    for (size_t i = 0; i < json_array_size(unsaved); i++)
+        pick(held, name, json_array_get(unsaved, i));
+    for (size_t i = 0; i < json_array_size(open); i++)
+        account->running |= pick(held, name, json_array_get(open, i));
+
+    json_auto_t *counted = keys_of(held);
+    int rc = add_records(account, name, saved, counted, err);
+    return rc < 0 ? rc : add_records(account, name, held, NULL, err);
+}
+
+/* Returns whether any of them points at the hardware. */
+static bool remark_on_xids(json_t *remarks, const struct usage *gpu)
+{
+    bool suspect = false;
+    for (const struct usage_xid *xid = gpu->xids; xid < gpu->xids + gpu->xid_count; xid++) {
+        suspect |= xid->is_fault;
+        json_array_append_new(remarks,
+                              json_sprintf("%s had Xid %u: %s%s.", gpu->holding.pci.text, xid->code,
+                                           xid_find(xid->code)->summary,
+                                           xid->is_fault ? "" : "; that is no fault of the GPU"));
+    }
+    return suspect;
+}
+
+static bool remark_on(json_t *remarks, const struct usage *gpu, enum lag lag)
+{
+    static const char *const causes[] = {
+        [LAG_CLOCK] = "its clock was over a tenth lower",
+        [LAG_POWER] = "power held its clock over a tenth lower",
+        [LAG_HEAT] = "heat held it down for longer",
+    };
+    const char *pci = gpu->holding.pci.text;
+    double heat = usage_mean(gpu, SUM_HEAT_S), errors = gpu->sums[SUM_LINK_ERRORS];
+    size_t before = json_array_size(remarks);
+
+    if (lag)
+        json_array_append_new(remarks, json_sprintf("%s lags its peers: %s.", pci, causes[lag]));
+    else if (heat >= WORTH_NAMING)
+        json_array_append_new(remarks, json_sprintf("%s was held down by heat.", pci));
+    if (usage_mean(gpu, SUM_SLOWED_S) >= WORTH_NAMING)
+        json_array_append_new(remarks,
+                              json_sprintf("%s was slowed by its hardware for %.0f%% of the time.",
+                                           pci, 100 * usage_mean(gpu, SUM_SLOWED_S)));
+    for (size_t i = 0; i < USAGE_RULES_MAX && gpu->rules[i][0]; i++)
+        json_array_append_new(remarks, json_sprintf("%s had the finding %s.", pci, gpu->rules[i]));
+    if (errors > 0)
+        json_array_append_new(remarks, json_sprintf("%s counted %.0f NVLink errors.", pci, errors));
+    return json_array_size(remarks) > before;
+}
+
+json_t *account_json(const struct account *account, const char *node)
+{
+    static const char *const lags[] = {NULL, "clock", "power", "heat"};
+    json_t *gpus = json_array(), *remarks = json_array();
+    struct usage all = account->gpus[0];
+    bool suspect = false, is_known = !account->no_history.text[0];
+
+    if (!is_known)
+        json_array_append_new(
+            remarks, json_sprintf("The history was not read, so earlier parts may be missing: %s.",
+                                  error_printable(&account->no_history).text));
+    for (size_t i = 0; i < account->count; i++) {
+        const struct usage *gpu = &account->gpus[i];
+        enum lag lag = ledger_find_lag(account->gpus, account->count, i);
+        json_t *row = usage_json(gpu);
+        json_object_set_new(row, "lags", lag ? json_string(lags[lag]) : json_null());
+        json_array_append_new(gpus, row);
+        suspect |= remark_on(remarks, gpu, lag);
+        suspect |= remark_on_xids(remarks, gpu);
+        is_known &=
+            2 * gpu->sums[SUM_HEAT_KNOWN_S] * SECOND_MS > (double)(gpu->to_ms - gpu->from_ms);
+        usage_add(&all, gpu);
+    }
+    if (!suspect)
+        json_array_append_new(
+            remarks,
+            json_string(is_known ? "Nothing here points at the GPUs. The power cap is normal "
+                                   "under load."
+                                 : "Too little was read to say."));
+
+    // clang-format off
+    return json_pack("{ss ss sb ss ss so so so}",
+        "owner", all.holding.owner,
+        "node", node,
+        "running", account->running,
+        "from", clock_format(all.from_ms).text,
+        "to", clock_format(all.to_ms).text,
+        "hardware_suspected", suspect || is_known ? json_boolean(suspect) : json_null(),
+        "gpus", gpus,
+        "remarks", remarks);
+    // clang-format on
+}

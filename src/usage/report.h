@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* report: "was it the hardware?" for one job or pod, from its records. */
+#pragma once
+
+#include "base/error.h"
+#include "model/usage.h"
+
+/* Zeroed at first. */
+struct account {
+    struct usage gpus[GPUS_MAX];
+    size_t count;
+    bool running;
+    struct error no_history; /* why its saved records are not in it; empty if they are */
+};
+
+/* Adds up the records of `name`, which is an owner or an alias, from the agent's `usage` and the
+ * history's `events`. Either may be NULL, and a record that is in both counts once. Fails if the
+ * name is the alias of two. */
+int account_gather(struct account *account, const char *name, const json_t *usage,
+                   const json_t *events, struct error *err);
+
+/* As show_usage() takes it. The account must have a GPU. The caller owns the result. */
+json_t *account_json(const struct account *account, const char *node);

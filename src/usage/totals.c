@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "usage/totals.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "catalog/nvidia/fields.h"
+#include "catalog/nvidia/xid.h"
+
+#define ACCOUNT_MAX_MS (30 * MINUTE_MS)
+
+/* Ours, and only for pointing: a tenth is what a synchronous job would notice. */
+#define LAG_SHARE 0.1
+
+struct interval {
+    const struct gpu_metrics *before, *after;
+    double seconds;
+};
+
+/* Returns NaN if it is not known, as after a reset. */
+static double growth(struct interval interval, unsigned field)
+{
+    double before = gpu_metrics_value(interval.before, field);
+    double grown = gpu_metrics_value(interval.after, field) - before;
+    return grown >= 0 ? grown : NAN;
+}
+
+static void add(struct usage *usage, enum usage_sum sum, double amount, double seconds)
+{
+    if (isnan(amount))
+        return;
+    usage->sums[sum] += amount;
+    usage->sums[sum + 1] += seconds;
+}
+
+/* The driver's count of the time, if there is a `counter`; or else the reasons as the interval
+ * ended. */
+static double seconds_held(struct interval interval, unsigned counter, uint64_t reasons)
+{
+    double counted = growth(interval, counter) / 1e9;
+    double events = gpu_metrics_value(interval.after, FIELD_CLOCK_EVENTS);
+    if (!isnan(counted))
+        return fmin(counted, interval.seconds);
+    return isnan(events) ? NAN : (metric_count(events) & reasons ? interval.seconds : 0);
+}
+
+/* The fields of a profile count the same errors as those left out, so only one set is used. */
+static double link_errors(struct interval interval)
+{
+    double sums[2] = {NAN, NAN};
+    for (const struct field *field = fields; field->name; field++) {
+        double grown = field->flags & FIELD_LINK_ERRORS ? growth(interval, field->ids[0]) : NAN;
+        double *sum = &sums[field->profile == PROFILE_NONE];
+        if (!isnan(grown))
+            *sum = fmax(*sum, 0) + grown;
+    }
+    return isnan(sums[0]) ? sums[1] : sums[0];
+}
+
+static void add_interval(struct usage *usage, struct interval interval)
+{
+    double seconds = interval.seconds;
+    const struct gpu_metrics *gpu = interval.after;
+    usage->sums[SUM_WATCHED_S] += seconds;
+    add(usage, SUM_POWER_S, seconds_held(interval, FIELD_POWER_VIOLATION, CLOCKS_POWER_CAP),
+        seconds);
+    add(usage, SUM_HEAT_S,
+        seconds_held(interval, FIELD_THERMAL_VIOLATION, CLOCKS_SW_THERMAL | CLOCKS_HW_THERMAL),
+        seconds);
+    add(usage, SUM_SLOWED_S,
+        seconds_held(interval, 0, CLOCKS_HW_SLOWDOWN | CLOCKS_HW_THERMAL | CLOCKS_POWER_BRAKE),
+        seconds);
+    add(usage, SUM_LINK_ERRORS, link_errors(interval), seconds);
+
+    /* An idle GPU lowers its clock by choice. */
+    if (!(metric_count(gpu_metrics_value(gpu, FIELD_CLOCK_EVENTS)) & CLOCKS_IDLE) &&
+        gpu_metrics_value(gpu, FIELD_GPU_UTIL) != 0)
+        add(usage, SUM_MHZ_S, gpu_metrics_value(gpu, FIELD_SM_CLOCK) * seconds, seconds);
+}
+
+/* A gap in the metrics is ours, and not the GPU's. Every GPU depends on the switches. */
+static bool bears_on(const struct fault *fault, const char *gpu_subject)
+{
+    if (strcmp(fault->key.subject, gpu_subject) == 0)
+        return !fault_is_of(fault, RULE_GPU_COVERAGE);
+    return span_starts(span_of(fault->key.subject), rules[RULE_SXID].about) &&
+           fault->verdict.status == STATUS_UNHEALTHY;
+}
+
+static void add_findings(struct usage *usage, const struct node_state *state, int64_t since_age_ms)
+{
+    struct fault_key key = fault_key_at(RULE_XID, &usage->holding.pci, 0);
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        if (fault->key.drill || fault->boot != state->boot || !bears_on(fault, key.subject))
+            continue;
+        enum status status = fault->verdict.status;
+        uint32_t code = fault->key.code;
+        bool is_new = fault->seen_age_ms >= since_age_ms, stands = fault->state == FINDING_ACTIVE;
+        bool is_xid = code && strcmp(fault->key.rule, key.rule) == 0;
+
+        if (is_xid && (is_new || (stands && status == STATUS_UNHEALTHY)))
+            usage_add_xid(
+                usage, (struct usage_xid){code, status != STATUS_HEALTHY || code == XID_CONTAINED});
+        else if (!is_xid && (is_new || stands) && status != STATUS_HEALTHY)
+            usage_add_rule(usage, fault->key.rule);
+    }
+}
+
+void ledger_read(struct ledger *ledger, const struct node_state *state,
+                 const struct telemetry *telemetry, int64_t patience_ms)
+{
+    int64_t elapsed_ms = state->watch.age_ms - ledger->read_age_ms;
+    for (size_t i = 0; i < ledger->count; i++) {
+        struct usage *usage = &ledger->open[i];
+        struct interval interval = {
+            telemetry_find_gpu(&ledger->last, usage->uuid, &usage->holding.pci),
+            telemetry_find_gpu(telemetry, usage->uuid, &usage->holding.pci),
+            (double)elapsed_ms / SECOND_MS,
+        };
+        if (interval.before && interval.after && elapsed_ms > 0 && elapsed_ms <= patience_ms)
+            add_interval(usage, interval);
+        add_findings(usage, state, ledger->read_age_ms + 1);
+        usage->to_ms = state->watch.tick_wall_ms;
+    }
+    telemetry_clear(&ledger->last);
+    ledger->last = telemetry_copy(telemetry);
+    ledger->read_age_ms = state->watch.age_ms;
+}
+
+static void open_account(struct ledger *ledger, const struct node_state *state,
+                         const struct holding *holding)
+{
+    for (size_t i = 0; i < ledger->count; i++)
+        if (holding_equal(&ledger->open[i].holding, holding))
+            return;
+    int64_t now_ms = state->watch.tick_wall_ms;
+    const struct gpu_state *gpu = node_state_find_gpu(state, holding->pci.text);
+    ledger->open = xgrow(ledger->open, ledger->count, sizeof *ledger->open);
+    struct usage *usage = &ledger->open[ledger->count++];
+    *usage = (struct usage){*holding, .from_ms = now_ms, .to_ms = now_ms};
+    if (gpu)
+        memcpy(usage->uuid, gpu->uuid, sizeof usage->uuid);
+}
+
+json_t *ledger_settle(struct ledger *ledger, const struct node_state *state,
+                      const struct holdings *holdings)
+{
+    json_t *records = json_array();
+    size_t kept = 0;
+    for (size_t i = 0; i < ledger->count; i++) {
+        struct usage *usage = &ledger->open[i];
+        add_findings(usage, state, ledger->read_age_ms + 1);
+        if (holdings_have(holdings, &usage->holding) &&
+            llabs(usage->to_ms - usage->from_ms) < ACCOUNT_MAX_MS)
+            ledger->open[kept++] = *usage;
+        else
+            usage_record(records, usage);
+    }
+    ledger->count = kept;
+    for (size_t i = 0; i < holdings->count; i++)
+        open_account(ledger, state, &holdings->items[i]);
+    return records;
+}
+
+json_t *ledger_records(const struct ledger *ledger)
+{
+    json_t *records = json_array();
+    for (size_t i = 0; i < ledger->count; i++)
+        usage_record(records, &ledger->open[i]);
+    return records;
+}
+
+void ledger_clear(struct ledger *ledger)
+{
+    free(ledger->open);
+    telemetry_clear(&ledger->last);
+    *ledger = (struct ledger){0};
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Returns NaN if none of them has the amount. */
+static double median_of_others(const struct usage *gpus, size_t count, size_t which,
+                               enum usage_sum amount)
+{
+    double means[GPUS_MAX];
+    size_t known = 0;
+    for (size_t i = 0; i < count && known < GPUS_MAX; i++)
+        if (i != which && !isnan(means[known] = usage_mean(&gpus[i], amount)))
+            known++;
+    qsort(means, known, sizeof *means, compare_numbers);
+    return known ? (means[(known - 1) / 2] + means[known / 2]) / 2 : NAN;
+}
+
+enum lag ledger_find_lag(const struct usage *gpus, size_t count, size_t which)
+{
+    const struct usage *gpu = &gpus[which];
+    double clock = usage_mean(gpu, SUM_MHZ_S) / median_of_others(gpus, count, which, SUM_MHZ_S);
+    double heat = usage_mean(gpu, SUM_HEAT_S) - median_of_others(gpus, count, which, SUM_HEAT_S);
+    double power = usage_mean(gpu, SUM_POWER_S) - median_of_others(gpus, count, which, SUM_POWER_S);
+
+    /* Time at the power cap costs nothing in itself: the hardest worker has the most. */
+    if (heat > LAG_SHARE)
+        return LAG_HEAT;
+    if (clock < 1 - LAG_SHARE)
+        return power > LAG_SHARE ? LAG_POWER : LAG_CLOCK;
+    return LAG_NONE;
+}
