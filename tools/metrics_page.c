@@ -145,7 +145,7 @@ static void print_test(const struct field_rule *row)
     if (row->plus_field)
         print_name(" plus ", field_by_id(row->plus_field).field->name);
     if (row->test == TEST_XID)
-        fputs(" holds a code, which the [Xid policy](xid-policy.md) judges", stdout);
+        fputs(" holds a code, which the [Xid policy](gpus.md#xid-policy) judges", stdout);
     else if (row->test == TEST_BITS)
         printf(" has any bit of %#x", (unsigned)row->limit);
     else if (row->test != TEST_RATE)
@@ -181,8 +181,8 @@ static void print_thresholds(void)
 void print_metrics(void)
 {
     print_title("GPU metrics");
-    puts("Each profile holds those before it. [Exporters](exporter.md) shows how to give one to "
-         "dcgm-exporter.\n\n| Profile | Fields |\n|---|---|");
+    puts("Each profile holds those before it. [GPUs](gpus.md#dcgm-exporter) shows how to give one "
+         "to dcgm-exporter.\n\n| Profile | Fields |\n|---|---|");
     for (enum profile profile = 0; profile < PROFILE_NONE; profile++)
         printf("| `%s` | %s |\n", profile_names[profile], profile_summaries[profile]);
     print_cardinality();

@@ -92,7 +92,7 @@ static void print_xids(void)
 {
     print_title("Xid and SXid codes");
     printf("Actions and names are those of NVIDIA's Xid Catalog %s. The summaries and the\n"
-           "inferred marks are ours. [Xid policy](xid-policy.md) says how to change them.\n\n"
+           "inferred marks are ours. [Xid policy](gpus.md#xid-policy) says how to change them.\n\n"
            "## Workflows\n\n| Action | How it is resolved |\n|---|---|\n",
            xid_catalog_version);
     for (enum xid_action action = 0; action < XID_UNCLASSIFIED; action++)

@@ -7,7 +7,7 @@
 #define PCI "(?<pci>" ADDRESS ")"
 #define PROBE_FAILED "failed with error -?\\d"
 
-/* docs/kernel-messages.md names the sources that these were checked against. */
+/* docs/node.md names the sources that these were checked against. */
 // clang-format off
 const struct message_row message_rows[] = {
 #include "catalog/messages/kernel.def"

@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md comes a clear refusal, under a cap on memory and CPU time.
+"""Past each limit of docs/security.md comes a clear refusal, under a cap on memory and CPU time.
 
 Others are tested with their subjects: findings in test_bad_input.py, the lists of an nhc.conf in
 test_nhc.py, metrics in test_events.py, series in test_gpus.py, slow clients in

@@ -466,7 +466,7 @@ def test_a_sites_pattern_sees_a_message_that_is_built_in_too(scan):
 
 
 def left_out():
-    table = (REPO / "docs/kernel-messages.md").read_text().split("## Left out")[1]
+    table = (REPO / "docs/node.md").read_text().split("## Left out")[1]
     cells = (line.split(" | ")[0] for line in table.splitlines() if line.startswith("| `"))
     return [sample for cell in cells for sample in re.findall(r"`([^`]+)`", cell)]
 
