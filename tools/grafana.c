@@ -95,8 +95,8 @@ void board_query(struct board *board, const char *legend, const char *format, ..
     const char letter[] = {(char)('A' + json_array_size(board->targets)), '\0'};
     json_t *target =
         json_pack("{ss so ss}", "refId", letter, "expr", expression, "legendFormat", legend);
-    if (tree_says(json_array_get(board->panels, json_array_size(board->panels) - 1), "type",
-                  "table"))
+    if (json_path_equals(json_array_get(board->panels, json_array_size(board->panels) - 1), "type",
+                         "table"))
         json_object_update_new(target, json_pack("{sb ss}", "instant", 1, "format", "table"));
     json_array_append_new(board->targets, target);
 }

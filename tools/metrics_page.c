@@ -129,8 +129,9 @@ static void print_cardinality(void)
     for (const struct gpu_model *model = gpu_models; model->name; model++) {
         printf("| `%s` | %s | %u |", model->name, generation_names[model->generation],
                model->nvlinks);
-        for (struct recipe it = {0, model, RELEASE_OF_AKS}; it.profile < PROFILE_NONE; it.profile++)
-            printf(" %zu, %zu |", recipe_series(&it), recipe_agent_series(&it));
+        for (struct exporter_plan it = {0, model, RELEASE_OF_AKS}; it.profile < PROFILE_NONE;
+             it.profile++)
+            printf(" %zu, %zu |", exporter_plan_series(&it), exporter_plan_agent_series(&it));
         putchar('\n');
     }
 }

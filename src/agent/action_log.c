@@ -34,137 +34,142 @@ static void on_refused(const struct error *err)
     log_message("WARNING", "an Event was not written: %s", err->text);
 }
 
-void herald_start(struct herald *herald, struct event_base *base, struct keeper *keeper,
-                  const struct marker *marker)
+void action_log_start(struct action_log *action_log, struct event_base *base,
+                      struct monitor *monitor, const struct node_writer *writer)
 {
-    const char *kubeconfig = site_text(keeper->site, SETTING_KUBERNETES_KUBECONFIG);
-    *herald =
-        (struct herald){keeper, marker, marker ? notices_new(base, kubeconfig, on_refused) : NULL};
+    const char *kubeconfig = run_config_text(monitor->config, SETTING_KUBERNETES_KUBECONFIG);
+    *action_log = (struct action_log){monitor, writer,
+                                      writer ? k8s_events_new(base, kubeconfig, on_refused) : NULL};
 }
 
-void herald_stop(struct herald *herald)
+void action_log_stop(struct action_log *action_log)
 {
-    notices_free(herald->notices);
+    k8s_events_free(action_log->k8s_events);
 }
 
 /* NULL if no Event is to be written. */
-static const json_t *node_metadata(const struct herald *herald)
+static const json_t *node_metadata(const struct action_log *action_log)
 {
-    return herald->marker && !herald->dry_run ? tree_at(marker_node(herald->marker), "metadata")
-                                              : NULL;
+    return action_log->writer && !action_log->dry_run
+               ? json_path_at(node_writer_node(action_log->writer), "metadata")
+               : NULL;
 }
 
-void herald_notify(struct herald *herald, bool warning, const char *reason, const char *message)
+void action_log_notify(struct action_log *action_log, bool warning, const char *reason,
+                       const char *message)
 {
-    const json_t *node = node_metadata(herald);
-    struct notice notice = {.api_version = "v1",
-                            .kind = "Node",
-                            .name = tree_text(node, "name"),
-                            .uid = tree_text(node, "uid"),
-                            .reason = reason,
-                            .message = message,
-                            .warning = warning,
-                            .identity = random_number()};
+    const json_t *node = node_metadata(action_log);
+    struct k8s_event event = {.api_version = "v1",
+                              .kind = "Node",
+                              .name = json_path_text(node, "name"),
+                              .uid = json_path_text(node, "uid"),
+                              .reason = reason,
+                              .message = message,
+                              .warning = warning,
+                              .identity = random_number()};
     if (node)
-        notices_add(herald->notices, notice_event(&notice, notice.name));
+        k8s_events_add(action_log->k8s_events, k8s_event_event(&event, event.name));
 }
 
-bool herald_warn_pod(struct herald *herald, const char *pod, const struct finding *finding,
-                     int64_t began)
+bool action_log_warn_pod(struct action_log *action_log, const char *pod,
+                         const struct finding *finding, int64_t began)
 {
-    const json_t *node = node_metadata(herald);
+    const json_t *node = node_metadata(action_log);
     AUTO_FREE char *space = xstrdup(pod);
     char *name = strchr(space, '/');
     *name++ = '\0';
     AUTO_FREE char *message = xasprintf(
         "This pod holds a GPU that is not fit: %s on %s: %s; remedy %s.", finding->subject,
-        tree_text(node, "name"), finding->summary, remedy_names[finding->remedy]);
+        json_path_text(node, "name"), finding->summary, remedy_names[finding->remedy]);
     AUTO_FREE char *identity =
-        xasprintf("%s %s %s %lld", pod, tree_text(node, "uid"), finding->id, (long long)began);
+        xasprintf("%s %s %s %lld", pod, json_path_text(node, "uid"), finding->id, (long long)began);
 
-    struct notice notice = {.api_version = "v1",
-                            .kind = "Pod",
-                            .name = name,
-                            .space = space,
-                            .reason = finding->reason,
-                            .message = message,
-                            .warning = true,
-                            .identity = span_hash(span_of(identity))};
+    struct k8s_event event = {.api_version = "v1",
+                              .kind = "Pod",
+                              .name = name,
+                              .space = space,
+                              .reason = finding->reason,
+                              .message = message,
+                              .warning = true,
+                              .identity = span_hash(span_of(identity))};
     if (node)
-        notices_add(herald->notices, notice_event(&notice, tree_text(node, "name")));
+        k8s_events_add(action_log->k8s_events,
+                       k8s_event_event(&event, json_path_text(node, "name")));
     return node != NULL;
 }
 
 /* Takes over `detail`. */
-static void record(struct herald *herald, const char *type, const char *message, json_t *detail)
+static void record(struct action_log *action_log, const char *type, const char *message,
+                   json_t *detail)
 {
-    json_object_set_new(detail, "dry_run", json_boolean(herald->dry_run));
-    keeper_announce(herald->keeper, type, STATUS_HEALTHY, message, detail);
+    json_object_set_new(detail, "dry_run", json_boolean(action_log->dry_run));
+    monitor_announce(action_log->monitor, type, STATUS_HEALTHY, message, detail);
 }
 
-static void tell(struct herald *herald, const struct deed deeds[2], bool out, const char *object,
-                 const struct fault_key *cause)
+static void tell(struct action_log *action_log, const struct deed deeds[2], bool out,
+                 const char *object, const struct fault_key *cause)
 {
     const struct deed *deed = &deeds[!out];
     AUTO_FREE char *message =
-        xasprintf("%s %s%s%s", herald->dry_run ? deed->would : deed->did, object,
+        xasprintf("%s %s%s%s", action_log->dry_run ? deed->would : deed->did, object,
                   !cause ? ""
                   : out  ? " for "
                          : " after ",
                   cause ? fault_key_id(cause).text : "");
-    record(herald, deed->type, message, cause ? keeper_name_fault(cause) : json_object());
-    herald_notify(herald, out, deed->reason, message);
+    record(action_log, deed->type, message, cause ? monitor_name_fault(cause) : json_object());
+    action_log_notify(action_log, out, deed->reason, message);
 }
 
-void herald_tell_device(struct herald *herald, const struct gpu_state *gpu, bool withdrawn,
-                        const struct fault_key *cause)
+void action_log_tell_device(struct action_log *action_log, const struct gpu_state *gpu,
+                            bool withdrawn, const struct fault_key *cause)
 {
     AUTO_FREE char *object = xasprintf("GPU %s (%s)", gpu->pci.text, gpu->uuid);
-    tell(herald, WITHDRAWALS, withdrawn, object, cause);
+    tell(action_log, WITHDRAWALS, withdrawn, object, cause);
 }
 
-static void tell_marks(struct herald *herald, const json_t *before, const json_t *after)
+static void tell_marks(struct action_log *action_log, const json_t *before, const json_t *after)
 {
     for (size_t i = 0; i < ARRAY_LEN(node_deeds); i++) {
         bool out = node_holdings(after) & node_deeds[i].holding;
         bool was_out = node_holdings(before) & node_deeds[i].holding;
         struct fault_key cause = node_cause(out ? after : before);
-        bool turns_real = out && node_cause(before).drill && !cause.drill;
-        if (out != was_out || turns_real)
-            tell(herald, node_deeds[i].deeds, out, node_deeds[i].object,
+        bool slots_real = out && node_cause(before).drill && !cause.drill;
+        if (out != was_out || slots_real)
+            tell(action_log, node_deeds[i].deeds, out, node_deeds[i].object,
                  cause.rule[0] ? &cause : NULL);
     }
 }
 
 /* A node that starts out fit is no news, and nor are the moments that the budget takes. */
-static void tell_condition(struct herald *herald, const char *type, const json_t *before,
+static void tell_condition(struct action_log *action_log, const char *type, const json_t *before,
                            const json_t *after)
 {
     const json_t *was = node_condition(before, type), *now = node_condition(after, type);
-    const char *status = tree_text(now, "status"), *reason = tree_text(now, "reason");
+    const char *status = json_path_text(now, "status"), *reason = json_path_text(now, "reason");
     bool fit = strcmp(status, "False") == 0;
     if (!now || (!was && fit) || strstr(reason, REASON_AWAITING_BUDGET) ||
-        (tree_says(was, "status", status) && tree_says(was, "reason", reason)))
+        (json_path_equals(was, "status", status) && json_path_equals(was, "reason", reason)))
         return;
 
     bool ends_drill = fit && condition_is_drill(was);
-    struct error message, notice;
-    error_write(&message, "%s %s to %s (%s)%s", herald->dry_run ? "would set" : "set", type, status,
-                reason, ends_drill ? " after a drill" : "");
-    error_write(&notice, "The drill is over. %s", tree_text(now, "message"));
-    record(herald, "action-condition", error_printable(&message).text,
+    struct error message, event;
+    error_write(&message, "%s %s to %s (%s)%s", action_log->dry_run ? "would set" : "set", type,
+                status, reason, ends_drill ? " after a drill" : "");
+    error_write(&event, "The drill is over. %s", json_path_text(now, "message"));
+    record(action_log, "action-condition", error_printable(&message).text,
            json_pack("{ss ss ss so*}", "condition", type, "status", status, "reason", reason,
                      "drill", ends_drill || condition_is_drill(now) ? json_true() : NULL));
-    herald_notify(herald, !fit, reason, ends_drill ? notice.text : tree_text(now, "message"));
+    action_log_notify(action_log, !fit, reason,
+                      ends_drill ? event.text : json_path_text(now, "message"));
 }
 
-void herald_tell_write(struct herald *herald, enum node_part part, const json_t *before,
-                       const json_t *after)
+void action_log_tell_write(struct action_log *action_log, enum node_part item, const json_t *before,
+                           const json_t *after)
 {
-    if (part == PART_MARKS) {
-        tell_marks(herald, before, after);
+    if (item == ITEM_MARKS) {
+        tell_marks(action_log, before, after);
         return;
     }
-    tell_condition(herald, CONDITION_GPU, before, after);
-    tell_condition(herald, CONDITION_HOST, before, after);
+    tell_condition(action_log, CONDITION_GPU, before, after);
+    tell_condition(action_log, CONDITION_HOST, before, after);
 }

@@ -7,28 +7,29 @@
 #include "k8s/events.h"
 #include "k8s/node_writer.h"
 
-struct herald {
-    struct keeper *keeper;
-    const struct marker *marker; /* may be NULL, and then so is `notices` */
-    struct notices *notices;
+struct action_log {
+    struct monitor *monitor;
+    const struct node_writer *writer; /* may be NULL, and then so is `notices` */
+    struct k8s_events *k8s_events;
     bool dry_run;
 };
 
-void herald_start(struct herald *herald, struct event_base *base, struct keeper *keeper,
-                  const struct marker *marker);
-void herald_stop(struct herald *herald);
+void action_log_start(struct action_log *action_log, struct event_base *base,
+                      struct monitor *monitor, const struct node_writer *writer);
+void action_log_stop(struct action_log *action_log);
 
-void herald_tell_write(struct herald *herald, enum node_part part, const json_t *before,
-                       const json_t *after);
+void action_log_tell_write(struct action_log *action_log, enum node_part part, const json_t *before,
+                           const json_t *after);
 
 /* The proxy has withdrawn or restored a GPU. `cause` may be NULL. */
-void herald_tell_device(struct herald *herald, const struct gpu_state *gpu, bool withdrawn,
-                        const struct fault_key *cause);
+void action_log_tell_device(struct action_log *action_log, const struct gpu_state *gpu,
+                            bool withdrawn, const struct fault_key *cause);
 
 /* An Event alone, on the Node. */
-void herald_notify(struct herald *herald, bool warning, const char *reason, const char *message);
+void action_log_notify(struct action_log *action_log, bool warning, const char *reason,
+                       const char *message);
 
 /* An Event on a pod, given as "namespace/name". The server keeps one for each life of the finding.
  * Returns false if none can be written yet. */
-bool herald_warn_pod(struct herald *herald, const char *pod, const struct finding *finding,
-                     int64_t began);
+bool action_log_warn_pod(struct action_log *action_log, const char *pod,
+                         const struct finding *finding, int64_t began);

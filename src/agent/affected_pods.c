@@ -29,86 +29,88 @@ static json_t *holders_of(const struct node_state *state, gpu_set gpus, json_t *
 }
 
 /* Adds to `warned` each pod that has had its Event, now or before. */
-static void warn(struct tenants *tenants, const struct finding *finding, const struct fault *fault,
-                 const json_t *pods, json_t *warned)
+static void warn(struct affected_pods *affected_pods, const struct finding *finding,
+                 const struct fault *fault, const json_t *pods, json_t *warned)
 {
     for (size_t i = 0; fault->state == FINDING_ACTIVE && i < json_array_size(pods); i++) {
         const char *pod = json_string_value(json_array_get(pods, i));
         AUTO_FREE char *key = xasprintf("%s %s", pod, finding->subject);
-        if (json_object_get(tenants->warned, key) ||
-            herald_warn_pod(tenants->herald, pod, finding, fault->began_age_ms))
+        if (json_object_get(affected_pods->warned, key) ||
+            action_log_warn_pod(affected_pods->action_log, pod, finding, fault->began_age_ms))
             json_object_set_new(warned, key, json_true());
     }
 }
 
-static void complain_once(struct tenants *tenants, const struct error *err)
+static void complain_once(struct affected_pods *affected_pods, const struct error *err)
 {
-    if (!tenants->complained)
+    if (!affected_pods->complained)
         log_message("WARNING", "cannot name the pods on a bad GPU: %s", err->text);
-    tenants->complained = true;
+    affected_pods->complained = true;
 }
 
 /* A GPU's first finding is its gravest, and speaks for the rest. */
 static void hear(void *context, json_t *held, const struct error *err)
 {
-    struct tenants *tenants = context;
-    struct keeper *keeper = tenants->herald->keeper;
+    struct affected_pods *affected_pods = context;
+    struct monitor *monitor = affected_pods->action_log->monitor;
     if (!held) {
-        complain_once(tenants, err);
+        complain_once(affected_pods, err);
         return;
     }
 
     json_t *by_subject = json_object(), *warned = json_object();
     AUTO(node_report_clear) struct node_report report = {0};
-    keeper_node_report(keeper, &report);
+    monitor_node_report(monitor, &report);
     for (const struct finding *finding = report.findings;
          finding < report.findings + report.finding_count; finding++) {
-        const struct fault *fault = node_state_find_finding(keeper->state, finding);
-        gpu_set gpus = fault_gpus(keeper->state, fault);
+        const struct fault *fault = node_state_find_finding(monitor->state, finding);
+        gpu_set gpus = fault_gpus(monitor->state, fault);
         if (!gpus || !finding_is_unhealthy(finding) || finding->drill ||
             json_object_get(by_subject, finding->subject))
             continue;
-        json_t *pods = holders_of(keeper->state, gpus, held);
-        warn(tenants, finding, fault, pods, warned);
+        json_t *pods = holders_of(monitor->state, gpus, held);
+        warn(affected_pods, finding, fault, pods, warned);
         json_object_set_new(by_subject, finding->subject, pods);
     }
-    keeper_set_pods(keeper, by_subject);
-    json_decref(tenants->warned);
-    tenants->warned = warned;
-    tenants->complained = false;
+    monitor_set_pods(monitor, by_subject);
+    json_decref(affected_pods->warned);
+    affected_pods->warned = warned;
+    affected_pods->complained = false;
 }
 
-void tenants_start(struct tenants *tenants, struct event_base *base, struct herald *herald)
+void affected_pods_start(struct affected_pods *affected_pods, struct event_base *base,
+                         struct action_log *action_log)
 {
-    *tenants = (struct tenants){herald, {base, hear, tenants}};
+    *affected_pods = (struct affected_pods){action_log, {base, hear, affected_pods}};
 }
 
-void tenants_stop(struct tenants *tenants)
+void affected_pods_stop(struct affected_pods *affected_pods)
 {
-    pod_lister_stop(&tenants->lister);
-    json_decref(tenants->warned);
+    pod_lister_stop(&affected_pods->lister);
+    json_decref(affected_pods->warned);
 }
 
-void tenants_review(struct tenants *tenants)
+void affected_pods_review(struct affected_pods *affected_pods)
 {
-    struct keeper *keeper = tenants->herald->keeper;
-    gpu_set was = tenants->bad;
-    tenants->bad = 0;
-    for (size_t i = 0; i < keeper->state->fault_count; i++)
-        if (fault_status(keeper->state->faults[i]) == STATUS_UNHEALTHY &&
-            !keeper->state->faults[i]->key.drill)
-            tenants->bad |= fault_gpus(keeper->state, keeper->state->faults[i]);
+    struct monitor *monitor = affected_pods->action_log->monitor;
+    gpu_set was = affected_pods->bad;
+    affected_pods->bad = 0;
+    for (size_t i = 0; i < monitor->state->fault_count; i++)
+        if (fault_status(monitor->state->faults[i]) == STATUS_UNHEALTHY &&
+            !monitor->state->faults[i]->key.drill)
+            affected_pods->bad |= fault_gpus(monitor->state, monitor->state->faults[i]);
 
-    if (was && !tenants->bad) {
-        keeper_set_pods(keeper, NULL);
-        json_decref(STEAL(tenants->warned));
+    if (was && !affected_pods->bad) {
+        monitor_set_pods(monitor, NULL);
+        json_decref(STEAL(affected_pods->warned));
     }
-    if (!tenants->bad || (tenants->bad == was && clock_uptime_ms() < tenants->ask_ms))
+    if (!affected_pods->bad ||
+        (affected_pods->bad == was && clock_uptime_ms() < affected_pods->ask_ms))
         return;
 
     struct error err;
-    tenants->ask_ms = clock_uptime_ms() + ASK_EVERY_MS;
-    if (pod_lister_ask(&tenants->lister, site_text(keeper->site, SETTING_KUBERNETES_KUBELET_DIR),
-                       &err) < 0)
-        complain_once(tenants, &err);
+    affected_pods->ask_ms = clock_uptime_ms() + ASK_EVERY_MS;
+    if (pod_lister_ask(&affected_pods->lister,
+                       run_config_text(monitor->config, SETTING_KUBERNETES_KUBELET_DIR), &err) < 0)
+        complain_once(affected_pods, &err);
 }

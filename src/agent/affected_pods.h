@@ -5,8 +5,8 @@
 #include "agent/action_log.h"
 #include "k8s/pods.h"
 
-struct tenants {
-    struct herald *herald;
+struct affected_pods {
+    struct action_log *action_log;
     struct pod_lister lister;
     gpu_set bad;
     json_t *warned; /* may be NULL */
@@ -14,8 +14,9 @@ struct tenants {
     bool complained;
 };
 
-void tenants_start(struct tenants *tenants, struct event_base *base, struct herald *herald);
-void tenants_stop(struct tenants *tenants);
+void affected_pods_start(struct affected_pods *affected_pods, struct event_base *base,
+                         struct action_log *action_log);
+void affected_pods_stop(struct affected_pods *affected_pods);
 
 /* Asks the kubelet when another GPU has gone bad, and now and then while any is. */
-void tenants_review(struct tenants *tenants);
+void affected_pods_review(struct affected_pods *affected_pods);

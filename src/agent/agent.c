@@ -16,7 +16,7 @@
 
 enum {
     WARM_UP_MS = 2000, /* the longest that a first report waits for its sources */
-    READS_BEFORE_SURVEY = 16,
+    READS_BEFORE_SNAPSHOT = 16,
     TRIM_MS = 30000,
     IDLE_TICK_MS = 2000, /* the time between probes, so that one waking serves both */
 };
@@ -26,14 +26,14 @@ static bool warm_up(struct agent *agent)
     if (agent->warm)
         return true;
     bool waited = clock_uptime_ms() - agent->started_ms >= WARM_UP_MS;
-    agent->warm =
-        follower_is_caught_up(agent->keeper->log) &&
-        (waited || (agent->prober.surveys != agent->surveys_at_start &&
-                    watchman_has_looked(agent->watchman) && !meter_awaits_exporter(agent->meter) &&
-                    !cluster_awaits_node(agent->cluster)));
+    agent->warm = follower_is_caught_up(agent->monitor->log) &&
+                  (waited || (agent->prober.surveys != agent->surveys_at_start &&
+                              host_poller_has_looked(agent->host_poller) &&
+                              !gpu_poller_awaits_exporter(agent->gpu_poller) &&
+                              !k8s_agent_awaits_node(agent->k8s_agent)));
     if (agent->warm) {
-        watchman_judge_again(agent->watchman); /* now that the log and the GPUs qualify it */
-        cluster_read_node(agent->cluster);
+        host_poller_judge_again(agent->host_poller); /* now that the log and the GPUs qualify it */
+        k8s_agent_read_node(agent->k8s_agent);
     }
     if (waited || agent->warm)
         routes_open(agent->routes);
@@ -44,19 +44,19 @@ void agent_settle(struct agent *agent)
 {
     if (!warm_up(agent))
         return;
-    driller_review(agent);
-    json_auto_t *news = keeper_settle(agent->keeper);
-    driller_hear(&agent->driller, news);
-    saver_save(&agent->saver, json_array_size(news) > 0);
-    if (saver_is_safe(&agent->saver))
-        meter_note_saved(agent->meter);
+    drill_agent_review(agent);
+    json_auto_t *news = monitor_settle(agent->monitor);
+    drill_agent_hear(&agent->drill_agent, news);
+    save_timer_save(&agent->save_timer, json_array_size(news) > 0);
+    if (save_timer_is_safe(&agent->save_timer))
+        gpu_poller_note_saved(agent->gpu_poller);
     for (size_t i = 0; i < json_array_size(news); i++)
         log_event(json_array_get(news, i));
     routes_settled(agent->routes, json_array_size(news) > 0);
-    cluster_review(agent->cluster);
-    batch_review(agent->batch);
-    mender_review(agent->mender);
-    shipper_send(agent->shipper, news);
+    k8s_agent_review(agent->k8s_agent);
+    slurm_agent_review(agent->slurm_agent);
+    repair_runner_review(agent->runner);
+    uploader_send(agent->uploader, news);
 }
 
 static void on_news(void *agent)
@@ -66,9 +66,9 @@ static void on_news(void *agent)
 
 struct drainer *agent_join_slurm(struct agent *agent)
 {
-    if (!agent->batch)
-        agent->batch = batch_new(&agent->prober, on_news, agent);
-    return batch_drainer(agent->batch);
+    if (!agent->slurm_agent)
+        agent->slurm_agent = slurm_agent_new(&agent->prober, on_news, agent);
+    return slurm_agent_drainer(agent->slurm_agent);
 }
 
 /* The rest waits for the loop's next turn, so that a flood leaves room for everything else. */
@@ -76,36 +76,36 @@ static void read_log(struct agent *agent, int reads)
 {
     bool more = true;
     while (more && reads-- > 0)
-        more = follower_read(agent->keeper->log);
+        more = follower_read(agent->monitor->log);
     if (more)
         timer_set(agent->log_more, 0);
 }
 
-static void before_survey(void *agent)
+static void before_snapshot(void *agent)
 {
-    read_log(agent, READS_BEFORE_SURVEY);
+    read_log(agent, READS_BEFORE_SNAPSHOT);
 }
 
 static void on_log(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct agent *agent = argument;
-    uint64_t version = agent->keeper->version;
+    uint64_t version = agent->monitor->version;
     read_log(agent, 1);
-    if (agent->keeper->version != version)
+    if (agent->monitor->version != version)
         agent_settle(agent);
 }
 
-static void take_up(struct agent *agent, struct site *site)
+static void take_up(struct agent *agent, struct run_config *config)
 {
     if (agent->log_ready)
         event_free(agent->log_ready);
-    keeper_watch(agent->keeper, site);
-    agent->log_ready = xcheck(event_new(agent->base, follower_make_fd(agent->keeper->log),
+    monitor_watch(agent->monitor, config);
+    agent->log_ready = xcheck(event_new(agent->base, follower_make_fd(agent->monitor->log),
                                         EV_READ | EV_PERSIST, on_log, agent));
     event_add(agent->log_ready, NULL);
     timer_set(agent->log_more, 0);
-    if (site->warning.text[0])
-        log_message("WARNING", "%s", site->warning.text);
+    if (config->warning.text[0])
+        log_message("WARNING", "%s", config->warning.text);
 }
 
 /* The allocator keeps the pages that a burst has freed, for as long as anything lies above them. */
@@ -122,10 +122,10 @@ static void choose_tick(struct agent *agent)
 {
     static const enum setting_id intervals[] = {SETTING_GPU_INTERVAL, SETTING_HOST_INTERVAL,
                                                 SETTING_HOST_COMMAND_INTERVAL};
-    bool is_idle = agent->warm && !agent->cluster && !agent->batch &&
-                   node_status(agent->keeper->state) == STATUS_HEALTHY;
+    bool is_idle = agent->warm && !agent->k8s_agent && !agent->slurm_agent &&
+                   node_status(agent->monitor->state) == STATUS_HEALTHY;
     for (size_t i = 0; is_idle && i < ARRAY_LEN(intervals); i++)
-        is_idle = settings_duration_ms(&agent->site->settings, intervals[i]) % IDLE_TICK_MS == 0;
+        is_idle = settings_duration_ms(&agent->config->settings, intervals[i]) % IDLE_TICK_MS == 0;
 
     int64_t tick_ms = is_idle ? IDLE_TICK_MS : SECOND_MS;
     if (tick_ms != agent->tick_ms)
@@ -135,10 +135,10 @@ static void choose_tick(struct agent *agent)
 static void on_tick(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct agent *agent = argument;
-    saver_tick(&agent->saver);
-    meter_tick(agent->meter);
+    save_timer_tick(&agent->save_timer);
+    gpu_poller_tick(agent->gpu_poller);
     bool has_asked = prober_tick(&agent->prober, agent->tick_ms);
-    watchman_tick(agent->watchman);
+    host_poller_tick(agent->host_poller);
     if (!has_asked || agent->tick_ms != IDLE_TICK_MS) { /* or else the probe's answer does both */
         read_log(agent, 1);
         agent_settle(agent);
@@ -149,21 +149,22 @@ static void on_tick(int fd UNUSED, short what UNUSED, void *argument)
     socket_notify_systemd("WATCHDOG=1");
 }
 
-static void free_site(struct site **site)
+static void free_run_config(struct run_config **config)
 {
-    if (*site)
-        site_clear(*site);
-    free(STEAL(*site));
+    if (*config)
+        run_config_clear(*config);
+    free(STEAL(*config));
 }
 
 /* The caller owns the result, which is NULL if the settings are wrong. */
-static struct site *load_site(const struct options *options, struct error *err)
+static struct run_config *load_config(const struct options *options, struct error *err)
 {
-    AUTO(free_site) struct site *site = xcalloc(1, sizeof *site);
-    int rc = site_load(site, options->config, options->assignments, options->assignment_count, err);
-    if (rc == 0 && strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0)
+    AUTO(free_run_config) struct run_config *config = xcalloc(1, sizeof *config);
+    int rc = run_config_load(config, options->config, options->assignments,
+                             options->assignment_count, err);
+    if (rc == 0 && strcmp(run_config_text(config, SETTING_KERNEL_LOG), "-") == 0)
         rc = error_set(err, -EINVAL, "kernel_log: the agent cannot follow standard input");
-    return rc == 0 ? STEAL(site) : NULL;
+    return rc == 0 ? STEAL(config) : NULL;
 }
 
 static void reload(struct agent *agent)
@@ -179,25 +180,25 @@ static void reload(struct agent *agent)
                                             SETTING_SLURM_ENABLED};
     struct error err = {"they came from standard input"};
     bool from_pipe = agent->options->config && strcmp(agent->options->config, "-") == 0;
-    struct site *site = from_pipe ? NULL : load_site(agent->options, &err);
-    if (!site) {
+    struct run_config *config = from_pipe ? NULL : load_config(agent->options, &err);
+    if (!config) {
         log_message("ERROR", "keeping the old settings: %s", err.text);
         return;
     }
 
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
-        if (settings_carry_over(&site->settings, &agent->site->settings, fixed[i]))
+        if (settings_carry_over(&config->settings, &agent->config->settings, fixed[i]))
             log_message("WARNING", "%s changes only with a restart", settings_table[fixed[i]].key);
-    site->policy.budgeted = agent->site->policy.budgeted;
-    take_up(agent, site);
-    free_site(&agent->site);
-    agent->site = site;
-    cluster_take_up(agent->cluster, false);
-    batch_take_up(agent->batch, false);
-    meter_take_up(agent->meter);
-    watchman_restart(agent->watchman);
-    keeper_announce(agent->keeper, "settings-reloaded", STATUS_HEALTHY,
-                    "the settings were reloaded", json_object());
+    config->policy.budgeted = agent->config->policy.budgeted;
+    take_up(agent, config);
+    free_run_config(&agent->config);
+    agent->config = config;
+    k8s_agent_configure(agent->k8s_agent, false);
+    slurm_agent_configure(agent->slurm_agent, false);
+    gpu_poller_configure(agent->gpu_poller);
+    host_poller_restart(agent->host_poller);
+    monitor_announce(agent->monitor, "settings-reloaded", STATUS_HEALTHY,
+                     "the settings were reloaded", json_object());
     prober_restart(&agent->prober);
     agent_settle(agent);
 }
@@ -224,18 +225,18 @@ static void on_query_done(void *agent, const struct job *job)
 static void on_loaded(void *argument)
 {
     struct agent *agent = argument;
-    take_up(agent, agent->site);
-    gate_tidy(agent->keeper, true);
-    batch_take_up(agent->batch, true);
-    cluster_take_up(agent->cluster, true);
-    keeper_cover(agent->keeper, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
-    keeper_cover(agent->keeper, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
-    meter_take_up(agent->meter);
-    if (meter_awaits_exporter(agent->meter))
-        keeper_cover(agent->keeper, SOURCE_GPU_METRICS, COVERAGE_BLIND,
-                     "the first scrape has not ended");
-    watchman_restart(agent->watchman);
-    keeper_cover(agent->keeper, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
+    take_up(agent, agent->config);
+    budget_client_tidy(agent->monitor, true);
+    slurm_agent_configure(agent->slurm_agent, true);
+    k8s_agent_configure(agent->k8s_agent, true);
+    monitor_cover(agent->monitor, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
+    monitor_cover(agent->monitor, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
+    gpu_poller_configure(agent->gpu_poller);
+    if (gpu_poller_awaits_exporter(agent->gpu_poller))
+        monitor_cover(agent->monitor, SOURCE_GPU_METRICS, COVERAGE_BLIND,
+                      "the first scrape has not ended");
+    host_poller_restart(agent->host_poller);
+    monitor_cover(agent->monitor, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
     agent->warm = false;
     agent->started_ms = clock_uptime_ms();
     agent->surveys_at_start = agent->prober.surveys;
@@ -252,17 +253,17 @@ static void loop(struct agent *agent)
     agent->tick = xcheck(event_new(agent->base, -1, EV_PERSIST, on_tick, agent));
     choose_tick(agent);
 
-    log_message("INFO", "sickbayd %s is watching %s", SICKBAY_VERSION, agent->site->node);
+    log_message("INFO", "sickbayd %s is watching %s", SICKBAY_VERSION, agent->config->node);
 
     event_base_dispatch(agent->base);
 
     socket_notify_systemd("STOPPING=1");
-    batch_stop(agent->batch);
-    meter_stop(agent->meter);
-    mender_stop(agent->mender);
+    slurm_agent_stop(agent->slurm_agent);
+    gpu_poller_stop(agent->gpu_poller);
+    repair_runner_stop(agent->runner);
     if (agent->warm)
         agent_settle(agent);
-    saver_stop(&agent->saver, agent->warm);
+    save_timer_stop(&agent->save_timer, agent->warm);
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         event_free(events[i]);
     event_free(agent->tick);
@@ -288,36 +289,37 @@ int agent_run(const struct options *options, struct error *err)
     agent->log_more = xcheck(evtimer_new(agent->base, on_log, agent));
 
     /* The socket comes first: from then on a check asks us, and lets go of the state. */
-    agent->site = load_site(options, err);
-    int rc = agent->site ? routes_new(agent, &agent->routes, err) : -EINVAL;
+    agent->config = load_config(options, err);
+    int rc = agent->config ? routes_new(agent, &agent->routes, err) : -EINVAL;
     if (rc == 0) {
-        agent->keeper = keeper_new(agent->site);
-        agent->prober = (struct prober){agent->base, agent->keeper, before_survey, on_news, agent};
-        agent->saver = (struct saver){agent->keeper, on_loaded, on_query_done, agent};
-        agent->meter = meter_new(&agent->prober, on_news, agent);
-        agent->watchman = watchman_new(agent->base, agent->keeper, on_news, agent);
-        agent->mender = mender_new(&agent->prober, &agent->saver, on_news, agent);
-        agent->shipper = shipper_new(agent->base, agent->keeper);
-        agent->cluster = cluster_new(&agent->prober, on_news, agent);
-        if (site_flag(agent->site, SETTING_SLURM_ENABLED))
+        agent->monitor = monitor_new(agent->config);
+        agent->prober =
+            (struct prober){agent->base, agent->monitor, before_snapshot, on_news, agent};
+        agent->save_timer = (struct save_timer){agent->monitor, on_loaded, on_query_done, agent};
+        agent->gpu_poller = gpu_poller_new(&agent->prober, on_news, agent);
+        agent->host_poller = host_poller_new(agent->base, agent->monitor, on_news, agent);
+        agent->runner = repair_runner_new(&agent->prober, &agent->save_timer, on_news, agent);
+        agent->uploader = uploader_new(agent->base, agent->monitor);
+        agent->k8s_agent = k8s_agent_new(&agent->prober, on_news, agent);
+        if (run_config_flag(agent->config, SETTING_SLURM_ENABLED))
             agent_join_slurm(agent);
         prober_start(&agent->prober);
-        rc = saver_start(&agent->saver, agent->base, err);
+        rc = save_timer_start(&agent->save_timer, agent->base, err);
         if (rc == 0)
             loop(agent);
         prober_stop(&agent->prober);
-        meter_free(agent->meter);
-        watchman_free(agent->watchman);
-        cluster_free(agent->cluster);
-        batch_free(agent->batch);
-        shipper_free(agent->shipper);
-        mender_free(agent->mender);
+        gpu_poller_free(agent->gpu_poller);
+        host_poller_free(agent->host_poller);
+        k8s_agent_free(agent->k8s_agent);
+        slurm_agent_free(agent->slurm_agent);
+        uploader_free(agent->uploader);
+        repair_runner_free(agent->runner);
     }
 
     routes_free(agent->routes);
-    keeper_free(&agent->keeper);
+    monitor_free(&agent->monitor);
     event_free(agent->log_more);
     event_base_free(agent->base);
-    free_site(&agent->site);
+    free_run_config(&agent->config);
     return rc;
 }

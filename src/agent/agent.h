@@ -15,19 +15,19 @@
 
 struct agent {
     const struct options *options;
-    struct site *site;
+    struct run_config *config;
     struct event_base *base;
-    struct keeper *keeper;
+    struct monitor *monitor;
     struct prober prober;
-    struct saver saver;
-    struct driller driller;
-    struct meter *meter;
-    struct watchman *watchman;
-    struct mender *mender;
+    struct save_timer save_timer;
+    struct drill_agent drill_agent;
+    struct gpu_poller *gpu_poller;
+    struct host_poller *host_poller;
+    struct repair_runner *runner;
     struct routes *routes;
-    struct shipper *shipper;
-    struct cluster *cluster; /* may be NULL */
-    struct batch *batch;     /* likewise */
+    struct uploader *uploader;
+    struct k8s_agent *k8s_agent;     /* may be NULL */
+    struct slurm_agent *slurm_agent; /* likewise */
 
     struct event *log_ready, *log_more, *tick;
     int64_t started_ms, trimmed_ms, tick_ms;

@@ -10,44 +10,45 @@
 #include "k8s/node.h"
 
 enum {
-    DISCORD_MS = 15000 /* the kubelet reports every 10 s */
+    MISMATCH_MS = 15000 /* the kubelet reports every 10 s */
 };
 
-static const struct node_state *state_of(const struct stock *stock)
+static const struct node_state *state_of(const struct allocatable *allocatable)
 {
-    return stock->herald->keeper->state;
+    return allocatable->action_log->monitor->state;
 }
 
 static bool is_healthy(void *context, const char *id, bool by_vendor)
 {
-    const struct stock *stock = context;
-    gpu_set gpu = gpu_set_of(state_of(stock), devices_find_gpu(state_of(stock), id));
-    if (stock->herald->dry_run || !(gpu & (stock->out | stock->vouched)))
+    const struct allocatable *allocatable = context;
+    gpu_set gpu = gpu_set_of(state_of(allocatable), devices_find_gpu(state_of(allocatable), id));
+    if (allocatable->action_log->dry_run || !(gpu & (allocatable->out | allocatable->vouched)))
         return by_vendor;
-    return !(gpu & stock->out);
+    return !(gpu & allocatable->out);
 }
 
 static void on_changed(void *context)
 {
-    const struct stock *stock = context;
-    stock->changed(stock->context);
+    const struct allocatable *allocatable = context;
+    allocatable->changed(allocatable->context);
 }
 
-void stock_start(struct stock *stock, struct event_base *base, struct herald *herald,
-                 void (*changed)(void *context), void *context)
+void allocatable_start(struct allocatable *allocatable, struct event_base *base,
+                       struct action_log *action_log, void (*changed)(void *context), void *context)
 {
-    const struct site *site = herald->keeper->site;
+    const struct run_config *config = action_log->monitor->config;
     AUTO_FREE char *folder =
-        xasprintf("%s/device-plugins", site_text(site, SETTING_KUBERNETES_KUBELET_DIR));
-    *stock = (struct stock){herald, NULL, changed, context};
-    if (site_flag(site, SETTING_KUBERNETES_PROXY))
-        stock->proxy = proxy_new((struct front_role){base, folder, is_healthy, on_changed, stock});
-    herald->keeper->wants_mig = true;
+        xasprintf("%s/device-plugins", run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR));
+    *allocatable = (struct allocatable){action_log, NULL, changed, context};
+    if (run_config_flag(config, SETTING_KUBERNETES_PROXY))
+        allocatable->proxy = proxy_new(
+            (struct proxy_resource_role){base, folder, is_healthy, on_changed, allocatable});
+    action_log->monitor->wants_mig = true;
 }
 
-void stock_stop(struct stock *stock)
+void allocatable_stop(struct allocatable *allocatable)
 {
-    proxy_free(stock->proxy);
+    proxy_free(allocatable->proxy);
 }
 
 struct offer {
@@ -64,49 +65,51 @@ static void add_to_offer(void *context, const char *id)
     offer->strangers += !gpu;
 }
 
-static struct offer read_offer(const struct stock *stock)
+static struct offer read_offer(const struct allocatable *allocatable)
 {
-    struct offer offer = {state_of(stock)};
-    offer.devices = proxy_visit_devices(stock->proxy, add_to_offer, &offer);
+    struct offer offer = {state_of(allocatable)};
+    offer.devices = proxy_visit_devices(allocatable->proxy, add_to_offer, &offer);
     return offer;
 }
 
 /* The driver's manager puts back the label that it found, so that must not change beneath it. */
-static bool may_change_label(const struct stock *stock)
+static bool may_change_label(const struct allocatable *allocatable)
 {
-    return state_of(stock)->watch.driver_work != DRIVER_CHANGING;
+    return state_of(allocatable)->watch.driver_work != DRIVER_CHANGING;
 }
 
-static bool withdraws_by_label(const struct stock *stock)
+static bool withdraws_by_label(const struct allocatable *allocatable)
 {
-    return site_flag(stock->herald->keeper->site, SETTING_KUBERNETES_BY_LABEL);
+    return run_config_flag(allocatable->action_log->monitor->config, SETTING_KUBERNETES_BY_LABEL);
 }
 
-enum plugin_wish stock_wish_for_plugin(const struct stock *stock, const struct removal *removal)
+enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable,
+                                           const struct removal *removal)
 {
-    if (!may_change_label(stock))
+    if (!may_change_label(allocatable))
         return PLUGIN_LEAVE;
-    return removal->reach.some_gpu && withdraws_by_label(stock) ? PLUGIN_STOP : PLUGIN_RUN;
+    return removal->scope.some_gpu && withdraws_by_label(allocatable) ? PLUGIN_STOP : PLUGIN_RUN;
 }
 
-struct confinement stock_confinement(const struct stock *stock, const json_t *node)
+struct isolatable allocatable_isolatable(const struct allocatable *allocatable, const json_t *node)
 {
-    const struct site *site = stock->herald->keeper->site;
+    const struct run_config *config = allocatable->action_log->monitor->config;
     unsigned holdings = node_holdings(node);
-    if (strcmp(site_text(site, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
-        return (struct confinement){0};
-    if (!stock->proxy) {
-        bool runs = tree_says(tree_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "true");
-        bool can_stop = (holdings & HOLDS_PLUGIN) || (runs && may_change_label(stock));
-        return (struct confinement){.all_gpus = withdraws_by_label(stock) && can_stop};
+    if (strcmp(run_config_text(config, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
+        return (struct isolatable){0};
+    if (!allocatable->proxy) {
+        bool runs = json_path_equals(json_path_at(node, "metadata", "labels"),
+                                     OPERATOR_PLUGIN_LABEL, "true");
+        bool can_stop = (holdings & HOLDS_PLUGIN) || (runs && may_change_label(allocatable));
+        return (struct isolatable){.all_gpus = withdraws_by_label(allocatable) && can_stop};
     }
 
     /* While we or the vendor restart, the taint stays as it is. */
-    if (proxy_is_settling(stock->proxy))
-        return (struct confinement){holdings & HOLDS_TAINT ? 0 : ~(gpu_set)0};
+    if (proxy_is_settling(allocatable->proxy))
+        return (struct isolatable){holdings & HOLDS_TAINT ? 0 : ~(gpu_set)0};
     /* A device that we cannot place may be the bad GPU's. */
-    struct offer offer = read_offer(stock);
-    return (struct confinement){offer.devices && !offer.strangers ? ~(gpu_set)0 : offer.gpus};
+    struct offer offer = read_offer(allocatable);
+    return (struct isolatable){offer.devices && !offer.strangers ? ~(gpu_set)0 : offer.gpus};
 }
 
 /* A drill only if there is no other. */
@@ -123,101 +126,104 @@ static const struct fault_key *cause_of(const struct node_state *state, const st
 }
 
 /* Notes that the GPUs `out` are withdrawn, and no others. Only one that is `offered` becomes so. */
-static void note_withdrawals(struct stock *stock, gpu_set out, gpu_set offered, bool tell)
+static void note_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_set offered,
+                             bool tell)
 {
-    const struct node_state *state = state_of(stock);
+    const struct node_state *state = state_of(allocatable);
     size_t kept = 0;
-    for (size_t i = 0; i < stock->withdrawal_count; i++) {
-        struct withdrawal withdrawal = stock->withdrawals[i];
+    for (size_t i = 0; i < allocatable->withdrawal_count; i++) {
+        struct withdrawal withdrawal = allocatable->withdrawals[i];
         const struct gpu_state *gpu = node_state_find_gpu(state, withdrawal.pci.text);
         if (withdrawal.cause.drill && (out & gpu_set_of(state, gpu)) &&
             !cause_of(state, gpu)->drill)
             continue; /* it is told anew, as a real one */
         offered &= ~gpu_set_of(state, gpu);
         if (out & gpu_set_of(state, gpu))
-            stock->withdrawals[kept++] = withdrawal;
+            allocatable->withdrawals[kept++] = withdrawal;
         else if (gpu && tell)
-            herald_tell_device(stock->herald, gpu, false, &withdrawal.cause);
+            action_log_tell_device(allocatable->action_log, gpu, false, &withdrawal.cause);
     }
 
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++) {
         if (!(out & offered & gpu_set_of(state, gpu)))
             continue;
-        stock->withdrawals[kept] = (struct withdrawal){gpu->pci, *cause_of(state, gpu)};
+        allocatable->withdrawals[kept] = (struct withdrawal){gpu->pci, *cause_of(state, gpu)};
         if (tell)
-            herald_tell_device(stock->herald, gpu, true, &stock->withdrawals[kept].cause);
+            action_log_tell_device(allocatable->action_log, gpu, true,
+                                   &allocatable->withdrawals[kept].cause);
         kept++;
     }
-    stock->withdrawal_count = kept;
+    allocatable->withdrawal_count = kept;
 }
 
-void stock_take_up(struct stock *stock, bool new_state)
+void allocatable_configure(struct allocatable *allocatable, bool new_state)
 {
-    gpu_set out = removal_plan(state_of(stock), (struct confinement){0}).reach.gpus;
-    stock->withdrawal_count = 0;
-    if (stock->proxy && new_state)
-        note_withdrawals(stock, out, out, false);
+    gpu_set out = removal_plan(state_of(allocatable), (struct isolatable){0}).scope.gpus;
+    allocatable->withdrawal_count = 0;
+    if (allocatable->proxy && new_state)
+        note_withdrawals(allocatable, out, out, false);
 }
 
-size_t stock_count_withdrawn(const struct stock *stock)
+size_t allocatable_count_withdrawn(const struct allocatable *allocatable)
 {
-    return stock->herald->dry_run ? 0 : stock->withdrawal_count;
+    return allocatable->action_log->dry_run ? 0 : allocatable->withdrawal_count;
 }
 
-static bool review_proxy(struct stock *stock, const struct removal *removal)
+static bool review_proxy(struct allocatable *allocatable, const struct removal *removal)
 {
-    struct keeper *keeper = stock->herald->keeper;
-    stock->out = removal->reach.gpus;
-    stock->vouched = devices_vouched_for(keeper->state);
-    proxy_review(stock->proxy);
+    struct monitor *monitor = allocatable->action_log->monitor;
+    allocatable->out = removal->scope.gpus;
+    allocatable->vouched = devices_vouched_for(monitor->state);
+    proxy_review(allocatable->proxy);
 
-    struct offer offer = read_offer(stock);
-    note_withdrawals(stock, stock->out, offer.gpus, true);
+    struct offer offer = read_offer(allocatable);
+    note_withdrawals(allocatable, allocatable->out, offer.gpus, true);
 
-    const char *trouble = proxy_trouble(stock->proxy);
-    bool no_gpus = !offer.devices && keeper->state->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
+    const char *trouble = proxy_trouble(allocatable->proxy);
+    bool no_gpus = !offer.devices && monitor->state->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
     AUTO_FREE char *detail = xasprintf("%zu device%s", offer.devices, plural(offer.devices));
     if (no_gpus)
-        keeper_cover(keeper, SOURCE_DEVICE_PLUGIN, COVERAGE_ABSENT, "");
+        monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, COVERAGE_ABSENT, "");
     else if (trouble || offer.devices)
-        keeper_cover(keeper, SOURCE_DEVICE_PLUGIN, trouble ? COVERAGE_BLIND : COVERAGE_OK,
-                     trouble ? trouble : detail);
+        monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, trouble ? COVERAGE_BLIND : COVERAGE_OK,
+                      trouble ? trouble : detail);
 
-    bool had_strangers = stock->has_strangers;
-    stock->has_strangers = offer.strangers > 0;
-    return stock->has_strangers && !had_strangers;
+    bool had_strangers = allocatable->has_strangers;
+    allocatable->has_strangers = offer.strangers > 0;
+    return allocatable->has_strangers && !had_strangers;
 }
 
 /* A plugin that the Operator or we have stopped is not out of step. */
-static void review_allocatable(struct stock *stock, const json_t *node)
+static void review_allocatable(struct allocatable *allocatable, const json_t *node)
 {
-    const char *label = tree_text(node, "metadata", "labels", OPERATOR_PLUGIN_LABEL);
+    const char *label = json_path_text(node, "metadata", "labels", OPERATOR_PLUGIN_LABEL);
     struct node_devices devices = node_count_devices(node);
     char evidence[EVIDENCE_SIZE] = "";
     const struct rule *broken =
         devices.advertised && (!*label || strcmp(label, "true") == 0)
-            ? devices_audit(state_of(stock), devices.capacity, devices.allocatable, evidence)
+            ? devices_audit(state_of(allocatable), devices.capacity, devices.allocatable, evidence)
             : NULL;
-    if (broken != stock->discord)
-        stock->discord_ms = clock_uptime_ms();
-    stock->discord = broken;
+    if (broken != allocatable->mismatch)
+        allocatable->mismatch_ms = clock_uptime_ms();
+    allocatable->mismatch = broken;
 
-    struct keeper *keeper = stock->herald->keeper;
+    struct monitor *monitor = allocatable->action_log->monitor;
     for (const struct rule *rule = &rules[RULE_OVERCOUNT]; rule <= &rules[RULE_UNDERCOUNT]; rule++)
         if (rule != broken)
-            keeper_set_rule(keeper, rule, NULL);
-    if (!broken || clock_uptime_ms() - stock->discord_ms < DISCORD_MS ||
-        !keeper_set_rule(keeper, broken, evidence))
+            monitor_set_rule(monitor, rule, NULL);
+    if (!broken || clock_uptime_ms() - allocatable->mismatch_ms < MISMATCH_MS ||
+        !monitor_set_rule(monitor, broken, evidence))
         return;
     AUTO_FREE char *message = xasprintf("%s: %s. %s", broken->summary, evidence, broken->next_step);
-    herald_notify(stock->herald, true, "GPUCountDisagrees", message);
+    action_log_notify(allocatable->action_log, true, "GPUCountDisagrees", message);
 }
 
-bool stock_review(struct stock *stock, const struct removal *removal, const json_t *node)
+bool allocatable_review(struct allocatable *allocatable, const struct removal *removal,
+                        const json_t *node)
 {
-    if (drill_is_on(state_of(stock)))
-        stock->discord_ms = clock_uptime_ms(); /* our own count is not true meanwhile */
+    if (drill_is_on(state_of(allocatable)))
+        allocatable->mismatch_ms = clock_uptime_ms(); /* our own count is not true meanwhile */
     else if (node)
-        review_allocatable(stock, node);
-    return stock->proxy && review_proxy(stock, removal);
+        review_allocatable(allocatable, node);
+    return allocatable->proxy && review_proxy(allocatable, removal);
 }

@@ -11,8 +11,8 @@ struct withdrawal {
     struct fault_key cause;
 };
 
-struct stock {
-    struct herald *herald;
+struct allocatable {
+    struct action_log *action_log;
     struct proxy *proxy; /* may be NULL */
     void (*changed)(void *context);
     void *context;
@@ -22,23 +22,26 @@ struct stock {
     size_t withdrawal_count;
     bool has_strangers; /* devices of which we do not know the GPU */
 
-    const struct rule *discord; /* or NULL */
-    int64_t discord_ms;
+    const struct rule *mismatch; /* or NULL */
+    int64_t mismatch_ms;
 };
 
-void stock_start(struct stock *stock, struct event_base *base, struct herald *herald,
-                 void (*changed)(void *context), void *context);
-void stock_stop(struct stock *stock);
+void allocatable_start(struct allocatable *allocatable, struct event_base *base,
+                       struct action_log *action_log, void (*changed)(void *context),
+                       void *context);
+void allocatable_stop(struct allocatable *allocatable);
 
 /* With `new_state`, what that has withdrawn already is not told again. */
-void stock_take_up(struct stock *stock, bool new_state);
+void allocatable_configure(struct allocatable *allocatable, bool new_state);
 
 /* Which faults the settings let us deal with by withdrawing GPUs alone. `node` may be NULL. */
-struct confinement stock_confinement(const struct stock *stock, const json_t *node);
+struct isolatable allocatable_isolatable(const struct allocatable *allocatable, const json_t *node);
 
-enum plugin_wish stock_wish_for_plugin(const struct stock *stock, const struct removal *removal);
+enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable,
+                                           const struct removal *removal);
 
 /* Returns whether the GPUs should be probed again, to find whose some new devices are. */
-bool stock_review(struct stock *stock, const struct removal *removal, const json_t *node);
+bool allocatable_review(struct allocatable *allocatable, const struct removal *removal,
+                        const json_t *node);
 
-size_t stock_count_withdrawn(const struct stock *stock);
+size_t allocatable_count_withdrawn(const struct allocatable *allocatable);

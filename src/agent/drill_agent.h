@@ -9,7 +9,7 @@
 struct agent;
 
 /* Zeroed at first. It holds the latest drill. */
-struct driller {
+struct drill_agent {
     struct drill drill;
     char id[24];
     struct server *server;
@@ -22,12 +22,12 @@ struct driller {
 
 /* Carries out what drill_plan() reads, with "force" and "user", for a caller who may give orders.
  * Answers {"id", "expires"}, and then the connection must be kept. The caller owns the answers. */
-json_t *driller_begin(struct agent *agent, struct server *server, const struct server_request *from,
-                      const json_t *request);
+json_t *drill_agent_begin(struct agent *agent, struct server *server,
+                          const struct server_request *from, const json_t *request);
 
 /* How the latest drill stands, and where its effects can be read back. */
-json_t *driller_progress(struct agent *agent);
+json_t *drill_agent_progress(struct agent *agent);
 
 /* Call these before each settling, and with its news. */
-void driller_review(struct agent *agent);
-void driller_hear(struct driller *driller, const json_t *news);
+void drill_agent_review(struct agent *agent);
+void drill_agent_hear(struct drill_agent *drill_agent, const json_t *news);

@@ -20,14 +20,14 @@ enum {
 };
 
 /* The thread's while the task is busy. */
-struct errand {
+struct drain_request {
     char *url;
     atomic_bool stop;
     struct telemetry telemetry;
 };
 
-struct meter {
-    struct keeper *keeper;
+struct gpu_poller {
+    struct monitor *monitor;
     struct prober *prober;
     void (*changed)(void *context);
     void *context;
@@ -36,140 +36,146 @@ struct meter {
     bool stopped;
 
     struct task *scraping;
-    struct errand errand;
+    struct drain_request request;
     struct telemetry scraped;
     bool has_scraped, will_retry;
 
-    struct owners owners;
-    struct ledger ledger;
+    struct gpu_owners owners;
+    struct usage_totals totals;
     json_t *unsaved; /* records that have left the ledger, and may not be in the history yet */
 };
 
-static int64_t patience_ms(const struct meter *meter)
+static int64_t patience_ms(const struct gpu_poller *gpu_poller)
 {
-    return 2 * settings_duration_ms(&meter->keeper->site->settings, SETTING_GPU_INTERVAL) +
+    return 2 * settings_duration_ms(&gpu_poller->monitor->config->settings, SETTING_GPU_INTERVAL) +
            STALE_SLACK_MS;
 }
 
 /* All that is known of the GPUs now. Release it with telemetry_clear(). */
-static struct telemetry view(const struct meter *meter)
+static struct telemetry view(const struct gpu_poller *gpu_poller)
 {
-    bool is_fresh = clock_uptime_ms() - meter->measured_ms <= patience_ms(meter);
-    return telemetry_join(is_fresh ? &meter->prober->measured.telemetry : &(struct telemetry){0},
-                          &meter->scraped);
+    bool is_fresh = clock_uptime_ms() - gpu_poller->measured_ms <= patience_ms(gpu_poller);
+    return telemetry_join(is_fresh ? &gpu_poller->prober->measured.telemetry
+                                   : &(struct telemetry){0},
+                          &gpu_poller->scraped);
 }
 
-static void settle_accounts(struct meter *meter, const struct holdings *holdings)
+static void settle_accounts(struct gpu_poller *gpu_poller, const struct holdings *holdings)
 {
-    json_auto_t *records = ledger_settle(&meter->ledger, meter->keeper->state, holdings);
+    json_auto_t *records =
+        usage_totals_settle(&gpu_poller->totals, gpu_poller->monitor->state, holdings);
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
-        AUTO_FREE char *message = xasprintf("how the GPUs served %s", tree_text(record, "subject"));
-        keeper_announce(meter->keeper, USAGE_EVENT, STATUS_HEALTHY, message, json_incref(record));
+        AUTO_FREE char *message =
+            xasprintf("how the GPUs served %s", json_path_text(record, "subject"));
+        monitor_announce(gpu_poller->monitor, USAGE_EVENT, STATUS_HEALTHY, message,
+                         json_incref(record));
     }
-    json_array_extend(meter->unsaved, records);
-    while (json_array_size(meter->unsaved) > UNSAVED_MAX)
-        json_array_remove(meter->unsaved, 0);
+    json_array_extend(gpu_poller->unsaved, records);
+    while (json_array_size(gpu_poller->unsaved) > UNSAVED_MAX)
+        json_array_remove(gpu_poller->unsaved, 0);
 }
 
-void meter_note_saved(struct meter *meter)
+void gpu_poller_note_saved(struct gpu_poller *gpu_poller)
 {
-    json_array_clear(meter->unsaved);
+    json_array_clear(gpu_poller->unsaved);
 }
 
 static void on_owners(void *context)
 {
-    struct meter *meter = context;
-    AUTO(holdings_clear) struct holdings holdings = owners_list(&meter->owners);
-    if (!meter->stopped)
-        settle_accounts(meter, &holdings);
+    struct gpu_poller *gpu_poller = context;
+    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
+    if (!gpu_poller->stopped)
+        settle_accounts(gpu_poller, &holdings);
 }
 
 static void on_measured(void *context)
 {
-    struct meter *meter = context;
-    meter->measured_ms = clock_uptime_ms();
-    if (!meter->keeper->site->policy.scrapes) {
-        meter->prober->judged = &meter->prober->measured.telemetry;
-        prober_judge_metrics(meter->prober);
+    struct gpu_poller *gpu_poller = context;
+    gpu_poller->measured_ms = clock_uptime_ms();
+    if (!gpu_poller->monitor->config->policy.scrapes) {
+        gpu_poller->prober->judged = &gpu_poller->prober->measured.telemetry;
+        prober_judge_metrics(gpu_poller->prober);
     }
 
-    AUTO(telemetry_clear) struct telemetry now = view(meter);
-    ledger_read(&meter->ledger, meter->keeper->state, &now, patience_ms(meter));
-    owners_refresh(&meter->owners);
-    on_owners(meter);
+    AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
+    usage_totals_read(&gpu_poller->totals, gpu_poller->monitor->state, &now,
+                      patience_ms(gpu_poller));
+    gpu_owners_refresh(&gpu_poller->owners);
+    on_owners(gpu_poller);
 }
 
 static void scrape(void *argument)
 {
-    struct errand *errand = argument;
-    errand->telemetry = exporter_scrape(errand->url, &errand->stop);
+    struct drain_request *request = argument;
+    request->telemetry = exporter_scrape(request->url, &request->stop);
 }
 
-static void start_scrape(struct meter *meter)
+static void start_scrape(struct gpu_poller *gpu_poller)
 {
-    const char *url = site_text(meter->keeper->site, SETTING_GPU_EXPORTER_URL);
-    if (!url || task_is_busy(meter->scraping))
+    const char *url = run_config_text(gpu_poller->monitor->config, SETTING_GPU_EXPORTER_URL);
+    if (!url || task_is_busy(gpu_poller->scraping))
         return;
-    free(meter->errand.url);
-    meter->errand.url = xstrdup(url);
-    task_start(meter->scraping, scrape, &meter->errand);
+    free(gpu_poller->request.url);
+    gpu_poller->request.url = xstrdup(url);
+    task_start(gpu_poller->scraping, scrape, &gpu_poller->request);
 }
 
 /* An exporter gives an empty page while it reloads, so one failure is tried again. */
 static void on_scraped(void *context, bool ended UNUSED)
 {
-    struct meter *meter = context;
-    const char *url = site_text(meter->keeper->site, SETTING_GPU_EXPORTER_URL);
-    bool is_first_failure =
-        !meter->errand.telemetry.gpu_count && meter->scraped.gpu_count && !meter->will_retry;
+    struct gpu_poller *gpu_poller = context;
+    const char *url = run_config_text(gpu_poller->monitor->config, SETTING_GPU_EXPORTER_URL);
+    bool is_first_failure = !gpu_poller->request.telemetry.gpu_count &&
+                            gpu_poller->scraped.gpu_count && !gpu_poller->will_retry;
 
-    meter->will_retry = is_first_failure || !url || strcmp(url, meter->errand.url) != 0;
-    if (meter->will_retry) {
-        telemetry_clear(&meter->errand.telemetry);
+    gpu_poller->will_retry = is_first_failure || !url || strcmp(url, gpu_poller->request.url) != 0;
+    if (gpu_poller->will_retry) {
+        telemetry_clear(&gpu_poller->request.telemetry);
         return;
     }
-    telemetry_clear(&meter->scraped);
-    meter->scraped = meter->errand.telemetry;
-    meter->errand.telemetry = (struct telemetry){0};
-    meter->has_scraped = true;
-    meter->prober->judged = &meter->scraped;
-    prober_judge_metrics(meter->prober);
-    meter->changed(meter->context);
+    telemetry_clear(&gpu_poller->scraped);
+    gpu_poller->scraped = gpu_poller->request.telemetry;
+    gpu_poller->request.telemetry = (struct telemetry){0};
+    gpu_poller->has_scraped = true;
+    gpu_poller->prober->judged = &gpu_poller->scraped;
+    prober_judge_metrics(gpu_poller->prober);
+    gpu_poller->changed(gpu_poller->context);
 }
 
-void meter_tick(struct meter *meter)
+void gpu_poller_tick(struct gpu_poller *gpu_poller)
 {
-    const struct site *site = meter->keeper->site;
+    const struct run_config *config = gpu_poller->monitor->config;
     int64_t now_ms = clock_uptime_ms();
-    if (now_ms >= meter->due_ms || meter->will_retry)
-        start_scrape(meter);
-    if (now_ms < meter->due_ms)
+    if (now_ms >= gpu_poller->due_ms || gpu_poller->will_retry)
+        start_scrape(gpu_poller);
+    if (now_ms < gpu_poller->due_ms)
         return;
 
-    meter->due_ms = now_ms + settings_duration_ms(&site->settings, SETTING_GPU_INTERVAL) - EARLY_MS;
-    if (meter->prober->measure.serial)
+    gpu_poller->due_ms =
+        now_ms + settings_duration_ms(&config->settings, SETTING_GPU_INTERVAL) - EARLY_MS;
+    if (gpu_poller->prober->measure.serial)
         return;
-    struct measure_request request = inspection_request(site);
-    request.serial = meter->serial = meter->serial % UINT16_MAX + 1;
-    request.performance |= request.whole && site_flag(site, SETTING_GPU_EXPORT);
-    request.users = owners_want_users(site);
-    meter->prober->measure = request;
+    struct measure_request request = inspection_request(config);
+    request.serial = gpu_poller->serial = gpu_poller->serial % UINT16_MAX + 1;
+    request.performance |= request.whole && run_config_flag(config, SETTING_GPU_EXPORT);
+    request.users = gpu_owners_want_users(config);
+    gpu_poller->prober->measure = request;
 }
 
-void meter_take_up(struct meter *meter)
+void gpu_poller_configure(struct gpu_poller *gpu_poller)
 {
-    telemetry_clear(&meter->scraped);
-    meter->has_scraped = false;
-    meter->prober->judged = NULL;
-    meter->prober->measure.serial = 0;
-    meter->due_ms = 0;
-    meter_tick(meter);
+    telemetry_clear(&gpu_poller->scraped);
+    gpu_poller->has_scraped = false;
+    gpu_poller->prober->judged = NULL;
+    gpu_poller->prober->measure.serial = 0;
+    gpu_poller->due_ms = 0;
+    gpu_poller_tick(gpu_poller);
 }
 
-bool meter_awaits_exporter(const struct meter *meter)
+bool gpu_poller_awaits_exporter(const struct gpu_poller *gpu_poller)
 {
-    return meter->keeper->site->policy.scrapes && !meter->has_scraped;
+    return gpu_poller->monitor->config->policy.scrapes && !gpu_poller->has_scraped;
 }
 
 /* The last Xid of this boot, as an exporter's field would have it. */
@@ -190,64 +196,65 @@ static void add_last_xids(struct telemetry *telemetry, const struct node_state *
     }
 }
 
-void meter_export(const struct meter *meter, FILE *out)
+void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out)
 {
-    const struct site *site = meter->keeper->site;
-    if (!site_flag(site, SETTING_GPU_EXPORT))
+    const struct run_config *config = gpu_poller->monitor->config;
+    if (!run_config_flag(config, SETTING_GPU_EXPORT))
         return;
-    AUTO(telemetry_clear) struct telemetry now = view(meter);
-    AUTO(holdings_clear) struct holdings holdings = owners_list(&meter->owners);
-    add_last_xids(&now, meter->keeper->state);
+    AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
+    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
+    add_last_xids(&now, gpu_poller->monitor->state);
     show_series(out, &(struct series_page){
-                         site->node, meter->prober->survey.driver.version, &now, &holdings,
-                         site->policy.profile,
-                         (size_t)settings_number(&site->settings, SETTING_GPU_MAX_SERIES)});
+                         config->node, gpu_poller->prober->snapshot.driver.version, &now, &holdings,
+                         config->policy.profile,
+                         (size_t)settings_number(&config->settings, SETTING_GPU_MAX_SERIES)});
 }
 
-json_t *meter_answer(const struct meter *meter)
+json_t *gpu_poller_answer(const struct gpu_poller *gpu_poller)
 {
-    AUTO(telemetry_clear) struct telemetry now = view(meter);
-    AUTO(holdings_clear) struct holdings holdings = owners_list(&meter->owners);
+    AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
+    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
     AUTO(node_report_clear) struct node_report node = {0};
-    keeper_node_report(meter->keeper, &node);
+    monitor_node_report(gpu_poller->monitor, &node);
     json_t *answer = gpus_json(&node, &now, &holdings);
-    json_object_set_new(
-        answer, "usage",
-        json_pack("{so sO}", "open", ledger_records(&meter->ledger), "unsaved", meter->unsaved));
+    json_object_set_new(answer, "usage",
+                        json_pack("{so sO}", "open", usage_totals_records(&gpu_poller->totals),
+                                  "unsaved", gpu_poller->unsaved));
     return answer;
 }
 
-struct meter *meter_new(struct prober *prober, void (*changed)(void *context), void *context)
+struct gpu_poller *gpu_poller_new(struct prober *prober, void (*changed)(void *context),
+                                  void *context)
 {
-    struct meter *meter = xcalloc(1, sizeof *meter);
-    *meter = (struct meter){prober->keeper,
-                            prober,
-                            changed,
-                            context,
-                            .scraping = task_new(prober->base, on_scraped, meter),
-                            .owners = {prober->keeper, on_owners, meter},
-                            .unsaved = json_array()};
-    owners_start(&meter->owners, prober->base, &prober->measured.use);
+    struct gpu_poller *gpu_poller = xcalloc(1, sizeof *gpu_poller);
+    *gpu_poller = (struct gpu_poller){prober->monitor,
+                                      prober,
+                                      changed,
+                                      context,
+                                      .scraping = task_new(prober->base, on_scraped, gpu_poller),
+                                      .owners = {prober->monitor, on_owners, gpu_poller},
+                                      .unsaved = json_array()};
+    gpu_owners_start(&gpu_poller->owners, prober->base, &prober->measured.use);
     prober->after_measure = on_measured;
-    prober->measure_context = meter;
-    return meter;
+    prober->measure_context = gpu_poller;
+    return gpu_poller;
 }
 
-void meter_stop(struct meter *meter)
+void gpu_poller_stop(struct gpu_poller *gpu_poller)
 {
-    meter->errand.stop = meter->stopped = true;
-    settle_accounts(meter, &(struct holdings){0});
+    gpu_poller->request.stop = gpu_poller->stopped = true;
+    settle_accounts(gpu_poller, &(struct holdings){0});
 }
 
-void meter_free(struct meter *meter)
+void gpu_poller_free(struct gpu_poller *gpu_poller)
 {
-    meter->errand.stop = true;
-    task_free(meter->scraping);
-    owners_stop(&meter->owners);
-    ledger_clear(&meter->ledger);
-    json_decref(meter->unsaved);
-    telemetry_clear(&meter->errand.telemetry);
-    telemetry_clear(&meter->scraped);
-    free(meter->errand.url);
-    free(meter);
+    gpu_poller->request.stop = true;
+    task_free(gpu_poller->scraping);
+    gpu_owners_stop(&gpu_poller->owners);
+    usage_totals_clear(&gpu_poller->totals);
+    json_decref(gpu_poller->unsaved);
+    telemetry_clear(&gpu_poller->request.telemetry);
+    telemetry_clear(&gpu_poller->scraped);
+    free(gpu_poller->request.url);
+    free(gpu_poller);
 }

@@ -7,30 +7,31 @@
 
 #include "agent/prober.h"
 
-struct meter;
+struct gpu_poller;
 
 /* `changed` is called when there is news to settle. */
-struct meter *meter_new(struct prober *prober, void (*changed)(void *context), void *context);
+struct gpu_poller *gpu_poller_new(struct prober *prober, void (*changed)(void *context),
+                                  void *context);
 
 /* Closes the open accounts, so settle once more after it. */
-void meter_stop(struct meter *meter);
-void meter_free(struct meter *meter);
+void gpu_poller_stop(struct gpu_poller *gpu_poller);
+void gpu_poller_free(struct gpu_poller *gpu_poller);
 
-/* The keeper has new settings or another memory: reads again at once. */
-void meter_take_up(struct meter *meter);
+/* The monitor has new settings or another memory: reads again at once. */
+void gpu_poller_configure(struct gpu_poller *gpu_poller);
 
 /* Call it at each tick. */
-void meter_tick(struct meter *meter);
+void gpu_poller_tick(struct gpu_poller *gpu_poller);
 
 /* Whether the exporter is yet to answer, well or ill. */
-bool meter_awaits_exporter(const struct meter *meter);
+bool gpu_poller_awaits_exporter(const struct gpu_poller *gpu_poller);
 
 /* Writes the profile's series, if the settings ask for them. */
-void meter_export(const struct meter *meter, FILE *out);
+void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out);
 
 /* Every account that has ended is in the history now. */
-void meter_note_saved(struct meter *meter);
+void gpu_poller_note_saved(struct gpu_poller *gpu_poller);
 
 /* Answers "gpus": the table, and under "usage" the accounts that the history may lack, which are
  * "open" or "unsaved". The caller owns it. */
-json_t *meter_answer(const struct meter *meter);
+json_t *gpu_poller_answer(const struct gpu_poller *gpu_poller);

@@ -12,11 +12,11 @@ enum {
 };
 
 struct beat {
-    struct watchman *watchman;
+    struct host_poller *host_poller;
     unsigned what;
     enum setting_id interval;
 
-    struct inspector inspector;
+    struct host_reader host_reader;
     struct event *ended; /* while it is under way */
     struct host_reading reading;
     pid_t dying;
@@ -24,9 +24,9 @@ struct beat {
     bool has_looked, is_outdated;
 };
 
-struct watchman {
+struct host_poller {
     struct event_base *base;
-    struct keeper *keeper;
+    struct monitor *monitor;
     void (*changed)(void *context);
     void *context;
     struct beat beats[2];
@@ -37,10 +37,10 @@ static void finish(struct beat *beat)
 {
     if (beat->ended)
         event_free(STEAL(beat->ended));
-    beat->inspector.deadline_ms = 0;
+    beat->host_reader.deadline_ms = 0;
     if (beat->dying)
         child_reap(beat->dying);
-    beat->dying = inspector_finish(&beat->inspector, &beat->reading);
+    beat->dying = host_reader_finish(&beat->host_reader, &beat->reading);
 }
 
 static void walk(struct beat *beat);
@@ -48,7 +48,7 @@ static void walk(struct beat *beat);
 static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct beat *beat = argument;
-    struct watchman *watchman = beat->watchman;
+    struct host_poller *host_poller = beat->host_poller;
     finish(beat);
     if (beat->is_outdated) {
         host_reading_clear(&beat->reading);
@@ -57,35 +57,36 @@ static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
     }
     beat->has_looked = true;
     /* A counter must not be judged before the lines that account for it. */
-    if (watchman->may_judge && !follower_is_in_journal(watchman->keeper->log))
-        keeper_inspect(watchman->keeper, &beat->reading);
-    watchman->changed(watchman->context);
+    if (host_poller->may_judge && !follower_is_in_journal(host_poller->monitor->log))
+        monitor_inspect(host_poller->monitor, &beat->reading);
+    host_poller->changed(host_poller->context);
 }
 
 static void walk(struct beat *beat)
 {
-    struct watchman *watchman = beat->watchman;
-    const struct site *site = watchman->keeper->site;
+    struct host_poller *host_poller = beat->host_poller;
+    const struct run_config *config = host_poller->monitor->config;
     beat->is_outdated = false;
     beat->due_ms =
-        clock_uptime_ms() + settings_duration_ms(&site->settings, beat->interval) - EARLY_MS;
+        clock_uptime_ms() + settings_duration_ms(&config->settings, beat->interval) - EARLY_MS;
 
-    if (beat->what == INSPECT_COMMANDS && !expected_get(site->policy.expected, SETTING_COMMANDS)) {
+    if (beat->what == INSPECT_COMMANDS &&
+        !expected_get(config->policy.expected, SETTING_COMMANDS)) {
         host_reading_clear(&beat->reading);
         beat->reading.has[SOURCE_COMMANDS] = beat->has_looked = true;
-        keeper_inspect(watchman->keeper, &beat->reading);
+        monitor_inspect(host_poller->monitor, &beat->reading);
         return;
     }
-    inspector_start(&beat->inspector, site, beat->what);
-    int fd = beat->inspector.child.pid ? beat->inspector.child.fd : -1;
-    beat->ended = xcheck(event_new(watchman->base, fd, fd < 0 ? 0 : EV_READ, on_ended, beat));
-    timer_set(beat->ended, fd < 0 ? 0 : inspector_patience_ms(site, beat->what));
+    host_reader_start(&beat->host_reader, config, beat->what);
+    int fd = beat->host_reader.child.pid ? beat->host_reader.child.fd : -1;
+    beat->ended = xcheck(event_new(host_poller->base, fd, fd < 0 ? 0 : EV_READ, on_ended, beat));
+    timer_set(beat->ended, fd < 0 ? 0 : host_reader_patience_ms(config, beat->what));
 }
 
-void watchman_tick(struct watchman *watchman)
+void host_poller_tick(struct host_poller *host_poller)
 {
-    for (struct beat *beat = watchman->beats; beat < watchman->beats + ARRAY_LEN(watchman->beats);
-         beat++) {
+    for (struct beat *beat = host_poller->beats;
+         beat < host_poller->beats + ARRAY_LEN(host_poller->beats); beat++) {
         if (beat->dying && child_reap(beat->dying))
             beat->dying = 0;
         if (!beat->ended && clock_uptime_ms() >= beat->due_ms)
@@ -93,10 +94,10 @@ void watchman_tick(struct watchman *watchman)
     }
 }
 
-void watchman_restart(struct watchman *watchman)
+void host_poller_restart(struct host_poller *host_poller)
 {
-    for (struct beat *beat = watchman->beats; beat < watchman->beats + ARRAY_LEN(watchman->beats);
-         beat++) {
+    for (struct beat *beat = host_poller->beats;
+         beat < host_poller->beats + ARRAY_LEN(host_poller->beats); beat++) {
         host_reading_clear(&beat->reading);
         beat->has_looked = false;
         beat->is_outdated = true;
@@ -105,48 +106,50 @@ void watchman_restart(struct watchman *watchman)
     }
 }
 
-bool watchman_has_looked(const struct watchman *watchman)
+bool host_poller_has_looked(const struct host_poller *host_poller)
 {
-    return watchman->beats[0].has_looked && watchman->beats[1].has_looked;
+    return host_poller->beats[0].has_looked && host_poller->beats[1].has_looked;
 }
 
-const struct parts *watchman_parts(const struct watchman *watchman, enum source source)
+const struct host_items *host_poller_items(const struct host_poller *host_poller,
+                                           enum source source)
 {
-    const struct host_reading *reading = &watchman->beats[source == SOURCE_COMMANDS].reading;
-    return reading->has[source] ? &reading->parts[source] : NULL;
+    const struct host_reading *reading = &host_poller->beats[source == SOURCE_COMMANDS].reading;
+    return reading->has[source] ? &reading->items[source] : NULL;
 }
 
-void watchman_judge_again(struct watchman *watchman)
+void host_poller_judge_again(struct host_poller *host_poller)
 {
     /* What was asked for and has not come must not pass for healthy. */
     for (enum source source = SOURCE_PCIE; source <= SOURCE_COMMANDS; source++)
-        if (!watchman->beats[source == SOURCE_COMMANDS].has_looked &&
-            !watchman->keeper->state->sources[source].state)
-            keeper_cover(watchman->keeper, source, COVERAGE_BLIND,
-                         "its first reading has not ended");
-    watchman->may_judge = true;
-    for (size_t i = 0; i < ARRAY_LEN(watchman->beats); i++)
-        keeper_inspect(watchman->keeper, &watchman->beats[i].reading);
+        if (!host_poller->beats[source == SOURCE_COMMANDS].has_looked &&
+            !host_poller->monitor->state->sources[source].state)
+            monitor_cover(host_poller->monitor, source, COVERAGE_BLIND,
+                          "its first reading has not ended");
+    host_poller->may_judge = true;
+    for (size_t i = 0; i < ARRAY_LEN(host_poller->beats); i++)
+        monitor_inspect(host_poller->monitor, &host_poller->beats[i].reading);
 }
 
-struct watchman *watchman_new(struct event_base *base, struct keeper *keeper,
-                              void (*changed)(void *context), void *context)
+struct host_poller *host_poller_new(struct event_base *base, struct monitor *monitor,
+                                    void (*changed)(void *context), void *context)
 {
-    struct watchman *watchman = xcalloc(1, sizeof *watchman);
-    *watchman = (struct watchman){base,
-                                  keeper,
-                                  changed,
-                                  context,
-                                  {{watchman, INSPECT_HARDWARE, SETTING_HOST_INTERVAL},
-                                   {watchman, INSPECT_COMMANDS, SETTING_HOST_COMMAND_INTERVAL}}};
-    return watchman;
+    struct host_poller *host_poller = xcalloc(1, sizeof *host_poller);
+    *host_poller =
+        (struct host_poller){base,
+                             monitor,
+                             changed,
+                             context,
+                             {{host_poller, INSPECT_HARDWARE, SETTING_HOST_INTERVAL},
+                              {host_poller, INSPECT_COMMANDS, SETTING_HOST_COMMAND_INTERVAL}}};
+    return host_poller;
 }
 
-void watchman_free(struct watchman *watchman)
+void host_poller_free(struct host_poller *host_poller)
 {
-    for (size_t i = 0; i < ARRAY_LEN(watchman->beats); i++) {
-        finish(&watchman->beats[i]);
-        host_reading_clear(&watchman->beats[i].reading);
+    for (size_t i = 0; i < ARRAY_LEN(host_poller->beats); i++) {
+        finish(&host_poller->beats[i]);
+        host_reading_clear(&host_poller->beats[i].reading);
     }
-    free(watchman);
+    free(host_poller);
 }

@@ -7,26 +7,27 @@
 
 #include "engine/monitor.h"
 
-struct watchman;
+struct host_poller;
 
 /* `changed` is called when there is news to settle. */
-struct watchman *watchman_new(struct event_base *base, struct keeper *keeper,
-                              void (*changed)(void *context), void *context);
-void watchman_free(struct watchman *watchman);
+struct host_poller *host_poller_new(struct event_base *base, struct monitor *monitor,
+                                    void (*changed)(void *context), void *context);
+void host_poller_free(struct host_poller *host_poller);
 
 /* Reads all again. What is under way may be of other settings or of before a repair, and is not
  * judged. */
-void watchman_restart(struct watchman *watchman);
+void host_poller_restart(struct host_poller *host_poller);
 
 /* Call it at each tick. */
-void watchman_tick(struct watchman *watchman);
+void host_poller_tick(struct host_poller *host_poller);
 
 /* Whether all has been read since the last restart. */
-bool watchman_has_looked(const struct watchman *watchman);
+bool host_poller_has_looked(const struct host_poller *host_poller);
 
 /* Lends the latest reading of a source since then; or returns NULL. */
-const struct parts *watchman_parts(const struct watchman *watchman, enum source source);
+const struct host_items *host_poller_items(const struct host_poller *host_poller,
+                                           enum source source);
 
 /* Has whatever was read since the last restart judged, or judged once more. Nothing is judged
  * before the first call. */
-void watchman_judge_again(struct watchman *watchman);
+void host_poller_judge_again(struct host_poller *host_poller);

@@ -18,20 +18,20 @@
 #include "k8s/names.h"
 #include "k8s/node.h"
 
-struct cluster {
-    struct keeper *keeper;
+struct k8s_agent {
+    struct monitor *monitor;
     struct prober *prober;
     void (*changed)(void *context);
     void *context;
     struct event *nudge, *turn;
     char name[NODE_NAME_SIZE];
 
-    struct marker *marker; /* NULL with only the proxy, and so is `census` */
-    struct courier *census;
-    struct gate gate;
-    struct herald herald;
-    struct stock stock;
-    struct tenants tenants;
+    struct node_writer *writer; /* NULL with only the proxy, and so is `census` */
+    struct kube_worker *mark_count;
+    struct budget_client client;
+    struct action_log action_log;
+    struct allocatable allocatable;
+    struct affected_pods affected_pods;
     char adopted[64]; /* the UID of the Node whose marks we have read */
     bool unreadable;
 };
@@ -39,236 +39,240 @@ struct cluster {
 /* Reviews come from the loop alone, and so never start inside one another. */
 static void nudge(void *context)
 {
-    timer_set(((struct cluster *)context)->nudge, 0);
+    timer_set(((struct k8s_agent *)context)->nudge, 0);
 }
 
 static void on_nudge(int fd UNUSED, short what UNUSED, void *argument)
 {
-    const struct cluster *cluster = argument;
-    cluster->changed(cluster->context);
+    const struct k8s_agent *k8s_agent = argument;
+    k8s_agent->changed(k8s_agent->context);
 }
 
-static const json_t *real_node(const struct cluster *cluster)
+static const json_t *real_node(const struct k8s_agent *k8s_agent)
 {
-    return cluster->marker ? marker_node(cluster->marker) : NULL;
+    return k8s_agent->writer ? node_writer_node(k8s_agent->writer) : NULL;
 }
 
-static const char *read_trouble(const struct cluster *cluster)
+static const char *read_trouble(const struct k8s_agent *k8s_agent)
 {
-    return cluster->marker ? marker_read_trouble(cluster->marker)
-                           : "kubernetes.enabled is off, so the marks cannot be counted";
+    return k8s_agent->writer ? node_writer_read_trouble(k8s_agent->writer)
+                             : "kubernetes.enabled is off, so the marks cannot be counted";
 }
 
 /* A node whose GPUs have all vanished, along with its history, stays among its kind. */
-static const char *pool_of(const struct cluster *cluster)
+static const char *pool_of(const struct k8s_agent *k8s_agent)
 {
-    const struct keeper *keeper = cluster->keeper;
-    bool has_gpus =
-        inventory_size(keeper->state) || reading_is_raised(keeper->site->policy.gpus_expected) ||
-        tree_says(tree_at(real_node(cluster), "metadata", "labels"), LABEL_POOL, POOL_GPU);
+    const struct monitor *monitor = k8s_agent->monitor;
+    bool has_gpus = inventory_size(monitor->state) ||
+                    reading_is_raised(monitor->config->policy.gpus_expected) ||
+                    json_path_equals(json_path_at(real_node(k8s_agent), "metadata", "labels"),
+                                     LABEL_POOL, POOL_GPU);
     return has_gpus ? POOL_GPU : POOL_CPU;
 }
 
-static void count_marks(void *context, struct census_order order)
+static void count_marks(void *context, struct mark_count_query query)
 {
-    struct cluster *cluster = context;
-    census_send(cluster->census, pool_of(cluster), cluster->name, order);
+    struct k8s_agent *k8s_agent = context;
+    mark_count_send(k8s_agent->mark_count, pool_of(k8s_agent), k8s_agent->name, query);
 }
 
-static void on_counted(void *context, const struct errand *errand)
+static void on_counted(void *context, const struct kube_request *request)
 {
-    struct cluster *cluster = context;
-    struct census census = census_read(errand);
-    gate_counted(&cluster->gate, errand->reply.ok ? &census : NULL, errand->reply.err.text);
-    nudge(cluster);
+    struct k8s_agent *k8s_agent = context;
+    struct mark_count mark_count = mark_count_read(request);
+    budget_client_counted(&k8s_agent->client, request->reply.ok ? &mark_count : NULL,
+                          request->reply.err.text);
+    nudge(k8s_agent);
 }
 
 static void on_written(void *context, enum node_part part, const json_t *before,
                        const json_t *after)
 {
-    herald_tell_write(&((struct cluster *)context)->herald, part, before, after);
+    action_log_tell_write(&((struct k8s_agent *)context)->action_log, part, before, after);
 }
 
 static void on_marks_failed(void *context, const char *trouble)
 {
-    gate_write_failed(&((struct cluster *)context)->gate, trouble);
+    budget_client_write_failed(&((struct k8s_agent *)context)->client, trouble);
 }
 
-bool cluster_awaits_node(const struct cluster *cluster)
+bool k8s_agent_awaits_node(const struct k8s_agent *k8s_agent)
 {
-    return cluster && !real_node(cluster) && !read_trouble(cluster);
+    return k8s_agent && !real_node(k8s_agent) && !read_trouble(k8s_agent);
 }
 
-void cluster_read_node(struct cluster *cluster)
+void k8s_agent_read_node(struct k8s_agent *k8s_agent)
 {
-    const json_t *node = cluster ? real_node(cluster) : NULL;
+    const json_t *node = k8s_agent ? real_node(k8s_agent) : NULL;
     if (!node)
         return;
 
-    struct keeper *keeper = cluster->keeper;
-    enum driver_work was = keeper->state->watch.driver_work;
-    enum driver_work now = node_driver_work(node, site_text(keeper->site, SETTING_ROOT));
-    bool is_new = !tree_says(tree_at(node, "metadata"), "uid", cluster->adopted);
-    text_copy(cluster->adopted, sizeof cluster->adopted,
-              span_of(tree_text(node, "metadata", "uid")));
+    struct monitor *monitor = k8s_agent->monitor;
+    enum driver_work was = monitor->state->watch.driver_work;
+    enum driver_work now = node_driver_work(node, run_config_text(monitor->config, SETTING_ROOT));
+    bool is_new = !json_path_equals(json_path_at(node, "metadata"), "uid", k8s_agent->adopted);
+    text_copy(k8s_agent->adopted, sizeof k8s_agent->adopted,
+              span_of(json_path_text(node, "metadata", "uid")));
     if (is_new)
-        gate_adopt(keeper, span_of(tree_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
-    keeper_note_driver_work(keeper, now);
+        budget_client_adopt(
+            monitor, span_of(json_path_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
+    monitor_note_driver_work(monitor, now);
 
     /* The same survey means something else once a mark has said how many GPUs there should be, or
      * the labels that the driver is not ready. But one that was taken during work on the driver
      * means nothing after it. */
     if (was != now && (was || now == DRIVER_CHANGING))
-        prober_restart(cluster->prober);
+        prober_restart(k8s_agent->prober);
     else if (is_new || was != now)
-        prober_judge_again(cluster->prober);
+        prober_judge_again(k8s_agent->prober);
 }
 
-static void cover_api(struct cluster *cluster)
+static void cover_api(struct k8s_agent *k8s_agent)
 {
-    const char *cause = marker_trouble(cluster->marker);
+    const char *cause = node_writer_trouble(k8s_agent->writer);
     AUTO_FREE char *detail =
-        xasprintf("Node %s%s", cluster->name, cluster->herald.dry_run ? ", dry run" : "");
-    if (cause || real_node(cluster))
-        keeper_cover(cluster->keeper, SOURCE_KUBERNETES, cause ? COVERAGE_BLIND : COVERAGE_OK,
-                     cause ? cause : detail);
-    if (cluster->unreadable && !read_trouble(cluster))
-        gate_retry(&cluster->gate);
-    cluster->unreadable = read_trouble(cluster) != NULL;
+        xasprintf("Node %s%s", k8s_agent->name, k8s_agent->action_log.dry_run ? ", dry run" : "");
+    if (cause || real_node(k8s_agent))
+        monitor_cover(k8s_agent->monitor, SOURCE_KUBERNETES, cause ? COVERAGE_BLIND : COVERAGE_OK,
+                      cause ? cause : detail);
+    if (k8s_agent->unreadable && !read_trouble(k8s_agent))
+        budget_client_retry(&k8s_agent->client);
+    k8s_agent->unreadable = read_trouble(k8s_agent) != NULL;
 }
 
 /* Those that hold the GPUs to be reset, one to a line; or NULL. */
-static char *name_pods(const struct keeper *keeper)
+static char *name_pods(const struct monitor *monitor)
 {
-    json_auto_t *pods = keeper_pods_on(keeper, repair_gpus(keeper->state));
-    return json_array_size(pods) ? tree_join(pods, "\n") : NULL;
+    json_auto_t *pods = monitor_pods_on(monitor, repair_gpus(monitor->state));
+    return json_array_size(pods) ? json_path_join(pods, "\n") : NULL;
 }
 
-static void mark_node(struct cluster *cluster, const struct removal *removal)
+static void mark_node(struct k8s_agent *k8s_agent, const struct removal *removal)
 {
-    const struct keeper *keeper = cluster->keeper;
-    AUTO(wish_clear)
-    struct wish wish = wish_make(keeper->state, keeper->machine.boot_id, pool_of(cluster),
-                                 cluster->gate.claim.rule);
-    bool confined = repair_is_confined(keeper->state, &keeper->site->policy);
-    bool whole = removal->reach.node || (wish.marks && keeper->state->repair.phase && !confined);
-    wish.taint_key = whole ? site_text(keeper->site, SETTING_KUBERNETES_TAINT_KEY) : NULL;
-    wish.cordon = whole && site_flag(keeper->site, SETTING_KUBERNETES_CORDON);
-    if (wish.marks && keeper->state->repair.phase == PHASE_EVICTING)
-        wish.evict = confined ? name_pods(keeper) : xstrdup(EVICT_ALL);
-    wish.plugin = stock_wish_for_plugin(&cluster->stock, removal);
+    const struct monitor *monitor = k8s_agent->monitor;
+    AUTO(node_marks_clear)
+    struct node_marks marks = node_marks_make(monitor->state, monitor->machine.boot_id,
+                                              pool_of(k8s_agent), k8s_agent->client.claim.rule);
+    bool confined = repair_is_confined(monitor->state, &monitor->config->policy);
+    bool whole = removal->scope.node || (marks.marks && monitor->state->repair.phase && !confined);
+    marks.taint_key = whole ? run_config_text(monitor->config, SETTING_KUBERNETES_TAINT_KEY) : NULL;
+    marks.cordon = whole && run_config_flag(monitor->config, SETTING_KUBERNETES_CORDON);
+    if (marks.marks && monitor->state->repair.phase == PHASE_EVICTING)
+        marks.evict = confined ? name_pods(monitor) : xstrdup(EVICT_ALL);
+    marks.plugin = allocatable_plugin_marks(&k8s_agent->allocatable, removal);
 
     AUTO(node_report_clear) struct node_report report = {0};
-    keeper_node_report(keeper, &report);
-    json_auto_t *conditions = conditions_make(keeper->state, &report);
-    marker_converge(cluster->marker, &wish, conditions);
+    monitor_node_report(monitor, &report);
+    json_auto_t *conditions = conditions_make(monitor->state, &report);
+    node_writer_converge(k8s_agent->writer, &marks, conditions);
 }
 
-void cluster_review(struct cluster *cluster)
+void k8s_agent_review(struct k8s_agent *k8s_agent)
 {
-    if (!cluster)
+    if (!k8s_agent)
         return;
-    cluster_read_node(cluster);
-    const json_t *node = cluster->marker ? marker_node_as_marked(cluster->marker) : NULL;
-    if (cluster->marker)
-        cover_api(cluster);
+    k8s_agent_read_node(k8s_agent);
+    const json_t *node = k8s_agent->writer ? node_writer_node_as_marked(k8s_agent->writer) : NULL;
+    if (k8s_agent->writer)
+        cover_api(k8s_agent);
 
-    struct ledger_state ledger = {real_node(cluster) != NULL, read_trouble(cluster),
-                                  node_has_place(node, cluster->gate.claim.rule)};
-    struct removal removal =
-        gate_review(&cluster->gate, stock_confinement(&cluster->stock, node), ledger);
-    if (stock_review(&cluster->stock, &removal, real_node(cluster)))
-        prober_hurry(cluster->prober); /* to learn whose the new devices are */
-    tenants_review(&cluster->tenants);
-    if (cluster->marker)
-        mark_node(cluster, &removal);
+    struct mark_source_state mark_source = {real_node(k8s_agent) != NULL, read_trouble(k8s_agent),
+                                            node_has_place(node, k8s_agent->client.claim.rule)};
+    struct removal removal = budget_client_review(
+        &k8s_agent->client, allocatable_isolatable(&k8s_agent->allocatable, node), mark_source);
+    if (allocatable_review(&k8s_agent->allocatable, &removal, real_node(k8s_agent)))
+        prober_hurry(k8s_agent->prober); /* to learn whose the new devices are */
+    affected_pods_review(&k8s_agent->affected_pods);
+    if (k8s_agent->writer)
+        mark_node(k8s_agent, &removal);
 
-    int64_t turn_ms = gate_due_ms(&cluster->gate) - clock_uptime_ms();
+    int64_t turn_ms = budget_client_due_ms(&k8s_agent->client) - clock_uptime_ms();
     if (turn_ms > 0 && turn_ms <= SECOND_MS)
-        timer_set(cluster->turn, turn_ms);
-    if (json_array_size(cluster->keeper->news) || cluster->keeper->changes.count)
-        nudge(cluster);
+        timer_set(k8s_agent->turn, turn_ms);
+    if (json_array_size(k8s_agent->monitor->news) || k8s_agent->monitor->changes.count)
+        nudge(k8s_agent);
 }
 
-void cluster_take_up(struct cluster *cluster, bool new_state)
+void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state)
 {
-    if (!cluster)
+    if (!k8s_agent)
         return;
-    bool dry_run = site_flag(cluster->keeper->site, SETTING_DRY_RUN);
-    if (new_state || dry_run != cluster->herald.dry_run) {
-        cluster->adopted[0] = '\0';
-        cluster->herald.dry_run = dry_run;
-        stock_take_up(&cluster->stock, new_state);
-        if (cluster->marker)
-            marker_set_dry_run(cluster->marker, dry_run);
+    bool dry_run = run_config_flag(k8s_agent->monitor->config, SETTING_DRY_RUN);
+    if (new_state || dry_run != k8s_agent->action_log.dry_run) {
+        k8s_agent->adopted[0] = '\0';
+        k8s_agent->action_log.dry_run = dry_run;
+        allocatable_configure(&k8s_agent->allocatable, new_state);
+        if (k8s_agent->writer)
+            node_writer_set_dry_run(k8s_agent->writer, dry_run);
     }
-    gate_retry(&cluster->gate);
+    budget_client_retry(&k8s_agent->client);
 }
 
-struct cluster *cluster_new(struct prober *prober, void (*changed)(void *context), void *context)
+struct k8s_agent *k8s_agent_new(struct prober *prober, void (*changed)(void *context),
+                                void *context)
 {
     struct event_base *base = prober->base;
-    struct keeper *keeper = prober->keeper;
-    const struct site *site = keeper->site;
-    const char *kubeconfig = site_text(site, SETTING_KUBERNETES_KUBECONFIG);
-    bool enabled = site_flag(site, SETTING_KUBERNETES_ENABLED);
-    if (!enabled && !site_flag(site, SETTING_KUBERNETES_PROXY))
+    struct monitor *monitor = prober->monitor;
+    const struct run_config *config = monitor->config;
+    const char *kubeconfig = run_config_text(config, SETTING_KUBERNETES_KUBECONFIG);
+    bool enabled = run_config_flag(config, SETTING_KUBERNETES_ENABLED);
+    if (!enabled && !run_config_flag(config, SETTING_KUBERNETES_PROXY))
         return NULL;
 
-    struct cluster *cluster = xcalloc(1, sizeof *cluster);
-    *cluster = (struct cluster){
-        .keeper = keeper,
+    struct k8s_agent *k8s_agent = xcalloc(1, sizeof *k8s_agent);
+    *k8s_agent = (struct k8s_agent){
+        .monitor = monitor,
         .prober = prober,
         .changed = changed,
         .context = context,
-        .nudge = xcheck(evtimer_new(base, on_nudge, cluster)),
-        .turn = xcheck(evtimer_new(base, on_nudge, cluster)),
+        .nudge = xcheck(evtimer_new(base, on_nudge, k8s_agent)),
+        .turn = xcheck(evtimer_new(base, on_nudge, k8s_agent)),
     };
-    kube_name_node(cluster->name, sizeof cluster->name, site->node);
+    kube_name_node(k8s_agent->name, sizeof k8s_agent->name, config->node);
 
     if (enabled) {
-        cluster->marker =
-            marker_new(base, kubeconfig, cluster->name,
-                       (struct marker_role){nudge, on_written, on_marks_failed, cluster});
-        cluster->census =
-            courier_new(base, kubeconfig, (struct courier_role){on_counted, NULL, cluster});
+        k8s_agent->writer = node_writer_new(
+            base, kubeconfig, k8s_agent->name,
+            (struct node_writer_role){nudge, on_written, on_marks_failed, k8s_agent});
+        k8s_agent->mark_count = kube_worker_new(
+            base, kubeconfig, (struct kube_worker_role){on_counted, NULL, k8s_agent});
     }
-    cluster->gate = (struct gate){keeper, count_marks, cluster};
-    herald_start(&cluster->herald, base, keeper, cluster->marker);
-    stock_start(&cluster->stock, base, &cluster->herald, nudge, cluster);
-    tenants_start(&cluster->tenants, base, &cluster->herald);
-    return cluster;
+    k8s_agent->client = (struct budget_client){monitor, count_marks, k8s_agent};
+    action_log_start(&k8s_agent->action_log, base, monitor, k8s_agent->writer);
+    allocatable_start(&k8s_agent->allocatable, base, &k8s_agent->action_log, nudge, k8s_agent);
+    affected_pods_start(&k8s_agent->affected_pods, base, &k8s_agent->action_log);
+    return k8s_agent;
 }
 
-void cluster_free(struct cluster *cluster)
+void k8s_agent_free(struct k8s_agent *k8s_agent)
 {
-    if (!cluster)
+    if (!k8s_agent)
         return;
-    stock_stop(&cluster->stock);
-    tenants_stop(&cluster->tenants);
-    herald_stop(&cluster->herald);
-    courier_free(cluster->census);
-    marker_free(cluster->marker);
-    event_free(cluster->nudge);
-    event_free(cluster->turn);
-    free(cluster);
+    allocatable_stop(&k8s_agent->allocatable);
+    affected_pods_stop(&k8s_agent->affected_pods);
+    action_log_stop(&k8s_agent->action_log);
+    kube_worker_free(k8s_agent->mark_count);
+    node_writer_free(k8s_agent->writer);
+    event_free(k8s_agent->nudge);
+    event_free(k8s_agent->turn);
+    free(k8s_agent);
 }
 
-void cluster_give_figures(const struct cluster *cluster, double figures[FIGURE_COUNT])
+void k8s_agent_metrics(const struct k8s_agent *k8s_agent, double figures[FIGURE_COUNT])
 {
     figures[FIGURE_DRIVER_MAINTENANCE] = figures[FIGURE_TAINTED] = NAN;
     figures[FIGURE_GPUS_WITHDRAWN] = figures[FIGURE_BUDGET_EXCEEDED] = NAN;
-    if (!cluster)
+    if (!k8s_agent)
         return;
 
-    const struct node_state *state = cluster->keeper->state;
-    unsigned holdings = node_holdings(real_node(cluster));
+    const struct node_state *state = k8s_agent->monitor->state;
+    unsigned holdings = node_holdings(real_node(k8s_agent));
     figures[FIGURE_DRIVER_MAINTENANCE] =
         state->watch.driver_work && state->sources[SOURCE_NVML].state == COVERAGE_BLIND;
-    figures[FIGURE_BUDGET_EXCEEDED] = cluster->gate.exceeded;
-    figures[FIGURE_GPUS_WITHDRAWN] = holdings & HOLDS_PLUGIN
-                                         ? (double)inventory_size(state)
-                                         : (double)stock_count_withdrawn(&cluster->stock);
-    if (real_node(cluster))
+    figures[FIGURE_BUDGET_EXCEEDED] = k8s_agent->client.exceeded;
+    figures[FIGURE_GPUS_WITHDRAWN] =
+        holdings & HOLDS_PLUGIN ? (double)inventory_size(state)
+                                : (double)allocatable_count_withdrawn(&k8s_agent->allocatable);
+    if (real_node(k8s_agent))
         figures[FIGURE_TAINTED] = (holdings & HOLDS_TAINT) != 0;
 }

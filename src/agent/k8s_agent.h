@@ -6,23 +6,24 @@
 #include "agent/prober.h"
 #include "show/metrics.h"
 
-struct cluster;
+struct k8s_agent;
 
 /* Returns NULL if the settings ask for nothing in Kubernetes; the rest accept that. `changed` is
  * called when a review is due. */
-struct cluster *cluster_new(struct prober *prober, void (*changed)(void *context), void *context);
-void cluster_free(struct cluster *cluster);
+struct k8s_agent *k8s_agent_new(struct prober *prober, void (*changed)(void *context),
+                                void *context);
+void k8s_agent_free(struct k8s_agent *k8s_agent);
 
-/* The keeper has new settings, or with `new_state` another memory. */
-void cluster_take_up(struct cluster *cluster, bool new_state);
+/* The monitor has new settings, or with `new_state` another memory. */
+void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state);
 
 /* Whether we are yet to hear of the Node, well or ill. */
-bool cluster_awaits_node(const struct cluster *cluster);
+bool k8s_agent_awaits_node(const struct k8s_agent *k8s_agent);
 
 /* Tells the judge what the Node says. A review begins with this. */
-void cluster_read_node(struct cluster *cluster);
+void k8s_agent_read_node(struct k8s_agent *k8s_agent);
 
 /* Call it after each settling, and at least every second. */
-void cluster_review(struct cluster *cluster);
+void k8s_agent_review(struct k8s_agent *k8s_agent);
 
-void cluster_give_figures(const struct cluster *cluster, double figures[FIGURE_COUNT]);
+void k8s_agent_metrics(const struct k8s_agent *k8s_agent, double figures[FIGURE_COUNT]);

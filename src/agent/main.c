@@ -42,8 +42,8 @@ static int run(const struct options *options, struct error *err)
 int main(int argc, char **argv)
 {
     nvml_serve_if_child(argc, argv);
-    scout_serve_if_child(argc, argv);
-    inspector_serve_if_child(argc, argv);
+    job_reader_serve_if_child(argc, argv);
+    host_reader_serve_if_child(argc, argv);
     text_init();
 
     AUTO(options_clear) struct options options = {0};

@@ -40,76 +40,76 @@ static void backlog_move(struct backlog *to, struct backlog *from)
     *from = (struct backlog){0};
 }
 
-void parcel_add(struct parcel *parcel, struct backlog *fresh)
+void outbox_add(struct outbox *outbox, struct backlog *fresh)
 {
-    parcel->has_changed |= fresh->length > 0;
-    backlog_move(&parcel->unsent, fresh);
+    outbox->has_changed |= fresh->length > 0;
+    backlog_move(&outbox->unsent, fresh);
 }
 
-static char *shelf_path(const struct parcel *parcel)
+static char *shelf_path(const struct outbox *outbox)
 {
-    return xasprintf("%s/fleet.backlog", settings_text(&parcel->settings, SETTING_STATE_DIR));
+    return xasprintf("%s/fleet.backlog", settings_text(&outbox->settings, SETTING_STATE_DIR));
 }
 
 /* What an earlier agent left goes first. A power cut can leave it short, or ending in NULs. */
-static void restore(struct parcel *parcel)
+static void restore(struct outbox *outbox)
 {
-    if (parcel->was_restored)
+    if (outbox->was_restored)
         return;
-    parcel->was_restored = true;
-    AUTO_FREE char *path = shelf_path(parcel);
+    outbox->was_restored = true;
+    AUTO_FREE char *path = shelf_path(outbox);
     struct backlog all = {0};
-    parcel->is_on_disk = file_read(path, BACKLOG_MAX, &all.text, &all.length, &parcel->err) == 0;
+    outbox->is_on_disk = file_read(path, BACKLOG_MAX, &all.text, &all.length, &outbox->err) == 0;
     const char *last = all.text ? strrchr(all.text, '\n') : NULL;
     all.length = last ? (size_t)(last + 1 - all.text) : 0;
-    backlog_move(&all, &parcel->unsent);
-    parcel->unsent = all;
+    backlog_move(&all, &outbox->unsent);
+    outbox->unsent = all;
 }
 
 /* If the disk fails too, the events are still in memory. */
-void *parcel_shelve(void *argument)
+void *outbox_shelve(void *argument)
 {
-    struct parcel *parcel = argument;
-    restore(parcel);
-    AUTO_FREE char *path = shelf_path(parcel);
+    struct outbox *outbox = argument;
+    restore(outbox);
+    AUTO_FREE char *path = shelf_path(outbox);
     AUTO_FREE char *draft = xasprintf("%s.new", path);
-    int fd = parcel->has_changed ? open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    int fd = outbox->has_changed ? open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
     if (fd < 0)
         return NULL;
     FILE *out = xcheck(fdopen(fd, "w"));
-    bool is_whole = fwrite(parcel->unsent.text, parcel->unsent.length, 1, out) == 1;
+    bool is_whole = fwrite(outbox->unsent.text, outbox->unsent.length, 1, out) == 1;
     if (fclose(out) == 0 && is_whole && rename(draft, path) == 0) {
-        parcel->is_on_disk = true;
-        parcel->has_changed = false;
+        outbox->is_on_disk = true;
+        outbox->has_changed = false;
     }
     return NULL;
 }
 
 /* The heartbeat goes last, as it is the latest. */
-void parcel_deliver(void *argument)
+void outbox_deliver(void *argument)
 {
-    struct parcel *parcel = argument;
-    restore(parcel);
-    AUTO_FREE char *heartbeat = STEAL(parcel->heartbeat);
+    struct outbox *outbox = argument;
+    restore(outbox);
+    AUTO_FREE char *heartbeat = STEAL(outbox->heartbeat);
     AUTO_FREE char *body =
-        xasprintf("%.*s\n%s\n", (int)parcel->unsent.length, parcel->unsent.text ?: "", heartbeat);
-    parcel->rc = fleet_ask(&parcel->settings, (struct fleet_call){"events", body, &parcel->stop},
-                           NULL, &parcel->err);
-    if (parcel->rc < 0) {
-        parcel_shelve(parcel);
+        xasprintf("%.*s\n%s\n", (int)outbox->unsent.length, outbox->unsent.text ?: "", heartbeat);
+    outbox->rc = fleet_ask(&outbox->settings, (struct fleet_call){"events", body, &outbox->stop},
+                           NULL, &outbox->err);
+    if (outbox->rc < 0) {
+        outbox_shelve(outbox);
         return;
     }
 
-    AUTO_FREE char *path = shelf_path(parcel);
-    if (parcel->is_on_disk)
+    AUTO_FREE char *path = shelf_path(outbox);
+    if (outbox->is_on_disk)
         unlink(path);
-    free(STEAL(parcel->unsent.text));
-    parcel->unsent.length = 0;
-    parcel->is_on_disk = parcel->has_changed = false;
+    free(STEAL(outbox->unsent.text));
+    outbox->unsent.length = 0;
+    outbox->is_on_disk = outbox->has_changed = false;
 }
 
-void parcel_clear(struct parcel *parcel)
+void outbox_clear(struct outbox *outbox)
 {
-    settings_clear(&parcel->settings);
-    free(STEAL(parcel->unsent.text));
+    settings_clear(&outbox->settings);
+    free(STEAL(outbox->unsent.text));
 }

@@ -17,7 +17,7 @@ struct backlog {
 void backlog_append(struct backlog *backlog, struct span lines);
 
 /* Zeroed at first. */
-struct parcel {
+struct outbox {
     struct settings settings;
     char *heartbeat; /* is freed by the delivery */
     atomic_bool stop;
@@ -29,10 +29,10 @@ struct parcel {
 };
 
 /* Leaves `fresh` empty. */
-void parcel_add(struct parcel *parcel, struct backlog *fresh);
+void outbox_add(struct outbox *outbox, struct backlog *fresh);
 
-/* Work for a thread, whose argument is a parcel: to send it, and only to save it. */
-void parcel_deliver(void *argument);
-void *parcel_shelve(void *argument);
+/* Work for a thread, whose argument is a outbox: to send it, and only to save it. */
+void outbox_deliver(void *argument);
+void *outbox_shelve(void *argument);
 
-void parcel_clear(struct parcel *parcel);
+void outbox_clear(struct outbox *outbox);

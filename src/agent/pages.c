@@ -15,7 +15,7 @@
 
 static bool is_stale(const struct pages *pages, struct page_copy *copy)
 {
-    uint64_t version = pages->agent->keeper->version;
+    uint64_t version = pages->agent->monitor->version;
     if (copy->version != version)
         free(STEAL(copy->text));
     copy->version = version;
@@ -26,7 +26,8 @@ const char *pages_report(struct pages *pages, enum report_format format, bool pr
 {
     struct page_copy *copy = &(privileged ? pages->reports : pages->public_reports)[format];
     if (is_stale(pages, copy)) {
-        struct report report = (privileged ? keeper_report : privacy_report)(pages->agent->keeper);
+        struct report report =
+            (privileged ? monitor_report : privacy_report)(pages->agent->monitor);
         copy->text = report_render(&report, format);
     }
     return copy->text;
@@ -39,7 +40,7 @@ static const char *report_page(struct pages *pages)
 
 static const char *metrics_page(struct pages *pages)
 {
-    const struct keeper *keeper = pages->agent->keeper;
+    const struct monitor *monitor = pages->agent->monitor;
     const struct prober *prober = &pages->agent->prober;
     if (!is_stale(pages, &pages->metrics))
         return pages->metrics.text;
@@ -48,23 +49,23 @@ static const char *metrics_page(struct pages *pages)
         [FIGURE_PROBE_DURATION] = prober->ended_wall_ms ? (double)prober->took_ms / 1000 : NAN,
         [FIGURE_PROBE_TIME] = prober->ended_wall_ms ? (double)prober->ended_wall_ms / 1000 : NAN,
         [FIGURE_PROBE_CRASHES] = (double)prober->crashes,
-        [FIGURE_PAUSED] = lifecycle_is_paused(keeper->state),
-        [FIGURE_DRILL] = drill_is_on(keeper->state),
-        [FIGURE_RELAPSES] = keeper->state->watch.relapses,
-        [FIGURE_REPAIR_ATTEMPTS] = repair_count_attempts(keeper->state),
-        [FIGURE_REPAIRING] = keeper->state->repair.phase >= PHASE_EVICTING,
-        [FIGURE_LOG_LINES] = (double)keeper->log_counts.lines,
-        [FIGURE_LOG_GAPS] = (double)keeper->log_counts.gaps,
+        [FIGURE_PAUSED] = lifecycle_is_paused(monitor->state),
+        [FIGURE_DRILL] = drill_is_on(monitor->state),
+        [FIGURE_RELAPSES] = monitor->state->watch.relapses,
+        [FIGURE_REPAIR_ATTEMPTS] = repair_count_attempts(monitor->state),
+        [FIGURE_REPAIRING] = monitor->state->repair.phase >= PHASE_EVICTING,
+        [FIGURE_LOG_LINES] = (double)monitor->log_counts.lines,
+        [FIGURE_LOG_GAPS] = (double)monitor->log_counts.gaps,
     };
-    cluster_give_figures(pages->agent->cluster, figures);
-    batch_give_figures(pages->agent->batch, figures);
+    k8s_agent_metrics(pages->agent->k8s_agent, figures);
+    slurm_agent_metrics(pages->agent->slurm_agent, figures);
     AUTO(node_report_clear) struct node_report node = {0};
-    keeper_node_report(keeper, &node);
+    monitor_node_report(monitor, &node);
 
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&pages->metrics.text, &length));
     show_metrics(out, &node, figures);
-    meter_export(pages->agent->meter, out);
+    gpu_poller_export(pages->agent->gpu_poller, out);
     fclose(out);
     return pages->metrics.text;
 }
@@ -119,7 +120,7 @@ static void on_request(void *context, const struct server_request *request)
 
 int pages_listen(struct pages *pages, struct error *err)
 {
-    int fd = socket_listen_tcp(site_text(pages->agent->site, SETTING_LISTEN), err);
+    int fd = socket_listen_tcp(run_config_text(pages->agent->config, SETTING_LISTEN), err);
     if (fd < 0)
         return fd;
     pages->server =

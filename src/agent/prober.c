@@ -26,7 +26,7 @@ enum {
     ATTACHED_MIN_MS = 5000,   /* however often a tenant provokes a mismatch */
     BACK_OFF_FIRST_MS = 1000,
     BACK_OFF_MAX_MS = 60000,
-    NOTICES_AT_ONCE = 256,
+    K8S_EVENTS_AT_ONCE = 256,
 };
 
 static bool has_dying(const struct prober *prober)
@@ -57,7 +57,7 @@ static void stop_child(struct prober *prober, struct child *child)
 
 static void stop_probing(struct prober *prober)
 {
-    event_free(STEAL(prober->notices));
+    event_free(STEAL(prober->k8s_events));
     prober->stopped_ms = clock_uptime_ms();
     prober->in_round = false;
     stop_child(prober, &prober->child);
@@ -83,25 +83,25 @@ void prober_reap(struct prober *prober)
 
 static void submit(struct prober *prober)
 {
-    const char *root = site_text(prober->keeper->site, SETTING_ROOT);
+    const char *root = run_config_text(prober->monitor->config, SETTING_ROOT);
     int64_t now_ms = clock_uptime_ms();
     if (prober->rounds <= 1 || now_ms - prober->bus_read_ms >= BUS_READ_MS ||
-        !bus_is_unchanged(root, &prober->survey)) {
-        bus_survey(root, &prober->survey);
+        !bus_is_unchanged(root, &prober->snapshot)) {
+        bus_snapshot(root, &prober->snapshot);
         prober->bus_read_ms = now_ms;
     }
-    prober->survey.timeout_ms = STUCK_MS;
-    prober->before_survey(prober->context);
-    keeper_survey(prober->keeper, &prober->survey);
+    prober->snapshot.timeout_ms = STUCK_MS;
+    prober->before_snapshot(prober->context);
+    monitor_snapshot(prober->monitor, &prober->snapshot);
     prober->surveys++;
 }
 
-static bool has_stuck_call(const struct gpu_survey *survey)
+static bool has_stuck_call(const struct gpu_snapshot *snapshot)
 {
-    for (size_t i = 0; i < survey->driver.gpu_count; i++)
-        if (survey->listed[i].result.end == PROBE_IN_CALL)
+    for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
+        if (snapshot->listed[i].result.end == PROBE_IN_CALL)
             return true;
-    return survey->driver.result.end == PROBE_IN_CALL;
+    return snapshot->driver.result.end == PROBE_IN_CALL;
 }
 
 /* Whether an active finding asks for a GPU reset; or, with `or_probed`, is the probe's own and
@@ -113,7 +113,7 @@ static bool has_gpu_finding(const struct node_state *state, bool or_probed)
         if (fault_shown_state(fault) == FINDING_ACTIVE && fault_is_about_gpus(&fault->key) &&
             !fault->key.drill &&
             (fault->verdict.remedy == REMEDY_RESET_GPU ||
-             (or_probed && fault->from_probe && fault_is_grave(fault))))
+             (or_probed && fault->from_probe && fault_is_unhealthy(fault))))
             return true;
     }
     return false;
@@ -121,28 +121,28 @@ static bool has_gpu_finding(const struct node_state *state, bool or_probed)
 
 static bool may_stay_attached(const struct prober *prober)
 {
-    const struct node_state *state = prober->keeper->state;
+    const struct node_state *state = prober->monitor->state;
     return state->sources[SOURCE_NVML].state == COVERAGE_OK && !has_gpu_finding(state, true);
 }
 
 static int start_child(const struct prober *prober, struct child *out, struct error *err)
 {
-    const struct site *site = prober->keeper->site;
-    AUTO_FREE char *lock = keeper_probe_lock(site);
-    return probe_start(&site->settings, lock, out, err);
+    const struct run_config *config = prober->monitor->config;
+    AUTO_FREE char *lock = monitor_probe_lock(config);
+    return probe_start(&config->settings, lock, out, err);
 }
 
 /* If it cannot start, the old child works on, and the next round tries again. */
 static void start_successor_if_due(struct prober *prober)
 {
     int64_t now_ms = clock_uptime_ms();
-    int64_t limit_ms = prober->keeper->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS;
+    int64_t limit_ms = prober->monitor->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS;
     struct error ignored;
     if (now_ms - prober->started_ms < limit_ms || prober->successor.pid || has_dying(prober) ||
         start_child(prober, &prober->successor, &ignored) < 0)
         return;
     prober->successor_started_ms = now_ms;
-    prober->keeper->wants_fresh_probe = false;
+    prober->monitor->wants_fresh_probe = false;
     struct probe_request request = {DEPTH_LIVE, .takes_over = true};
     child_tell(&prober->successor, &request, sizeof request);
 }
@@ -150,10 +150,10 @@ static void start_successor_if_due(struct prober *prober)
 /* Takes the survey only if it is whole. */
 static bool look_at_board(struct prober *prober)
 {
-    struct gpu_survey survey = prober->survey;
-    if (!probe_look(&prober->child, STUCK_MS, &survey))
+    struct gpu_snapshot snapshot = prober->snapshot;
+    if (!probe_look(&prober->child, STUCK_MS, &snapshot))
         return false;
-    prober->survey = survey;
+    prober->snapshot = snapshot;
     return true;
 }
 
@@ -161,13 +161,13 @@ void prober_judge_metrics(struct prober *prober)
 {
     prober->owes_metrics = !prober->surveys;
     if (prober->judged && !prober->owes_metrics)
-        keeper_measure(prober->keeper, prober->judged, &prober->measured.telemetry);
+        monitor_measure(prober->monitor, prober->judged, &prober->measured.telemetry);
 }
 
 static void take_metrics(struct prober *prober)
 {
-    if (prober->measure.serial &&
-        probe_collect(&prober->child, prober->measure.serial, &prober->survey, &prober->measured)) {
+    if (prober->measure.serial && probe_collect(&prober->child, prober->measure.serial,
+                                                &prober->snapshot, &prober->measured)) {
         prober->measure.serial = 0;
         prober->after_measure(prober->measure_context);
     }
@@ -177,7 +177,7 @@ static void take_metrics(struct prober *prober)
 
 static void end_round(struct prober *prober)
 {
-    const struct node_state *state = prober->keeper->state;
+    const struct node_state *state = prober->monitor->state;
     int64_t now_ms = clock_uptime_ms();
     prober->in_round = false;
     prober->took_ms = now_ms - prober->asked_ms;
@@ -210,7 +210,7 @@ static void back_off(struct prober *prober, const char *cause)
     prober->crashes_in_a_row++;
     prober->due_ms = clock_uptime_ms() + MIN(wait_ms, BACK_OFF_MAX_MS);
     if (cause)
-        keeper_cover(prober->keeper, SOURCE_NVML, COVERAGE_BLIND, cause);
+        monitor_cover(prober->monitor, SOURCE_NVML, COVERAGE_BLIND, cause);
     prober->surveys++;
 }
 
@@ -227,13 +227,13 @@ static void mourn(struct prober *prober)
         return;
     }
 
-    probe_look(&prober->child, 0, &prober->survey);
-    bool in_call = has_stuck_call(&prober->survey);
+    probe_look(&prober->child, 0, &prober->snapshot);
+    bool in_call = has_stuck_call(&prober->snapshot);
     let_go(prober);
     if (in_call) {
-        prober->survey.probe_died = true;
+        prober->snapshot.probe_died = true;
         submit(prober);
-        prober->survey.probe_died = false;
+        prober->snapshot.probe_died = false;
     }
     back_off(prober, in_call ? NULL : "the probe died");
 }
@@ -241,23 +241,23 @@ static void mourn(struct prober *prober)
 static void take_notice(struct prober *prober, const struct probe_notice *notice)
 {
     if (notice->kind == NOTICE_XID) {
-        echoes_note_event(&prober->keeper->echoes, &notice->pci, MIN(notice->code, XID_CODE_MAX),
-                          clock_boot_ms());
+        xid_dedup_note_event(&prober->monitor->xid_dedup, &notice->pci,
+                             MIN(notice->code, XID_CODE_MAX), clock_boot_ms());
         if (!evtimer_pending(prober->echo_timer, NULL))
-            timer_set(prober->echo_timer, ECHO_WAIT_MS + 10);
+            timer_set(prober->echo_timer, COPY_WAIT_MS + 10);
     }
-    prober->keeper->wants_full_probe = true;
+    prober->monitor->wants_full_probe = true;
     prober->due_ms = MIN(prober->due_ms, prober->asked_ms + ROUND_MS / 4);
 }
 
-static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
+static void on_k8s_events(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct prober *prober = argument;
     struct probe_notice notice;
     bool look = false;
     int rc = 0;
 
-    for (int i = 0; i < NOTICES_AT_ONCE &&
+    for (int i = 0; i < K8S_EVENTS_AT_ONCE &&
                     (rc = child_receive(&prober->child, &notice, sizeof notice, 0)) == 0;
          i++) {
         look |= notice.kind == NOTICE_LOOK;
@@ -274,9 +274,9 @@ static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
 
 static void begin_probing(struct prober *prober, bool took_over)
 {
-    prober->notices =
-        xcheck(event_new(prober->base, prober->child.fd, EV_READ | EV_PERSIST, on_notices, prober));
-    event_add(prober->notices, NULL);
+    prober->k8s_events = xcheck(
+        event_new(prober->base, prober->child.fd, EV_READ | EV_PERSIST, on_k8s_events, prober));
+    event_add(prober->k8s_events, NULL);
     prober->started_ms = clock_uptime_ms();
     prober->rounds = 0;
     prober->took_over = took_over;
@@ -290,7 +290,7 @@ static bool attach(struct prober *prober)
         return false;
     }
     begin_probing(prober, false);
-    prober->keeper->wants_fresh_probe = false;
+    prober->monitor->wants_fresh_probe = false;
     return true;
 }
 
@@ -302,10 +302,10 @@ static bool is_successor_due(const struct prober *prober)
     int rc;
     while ((rc = child_receive(&prober->successor, &notice, sizeof notice, 0)) == 0)
         continue;
-    struct gpu_survey survey;
-    return rc == -EPIPE || probe_look(&prober->successor, NEVER_STUCK_MS, &survey) ||
+    struct gpu_snapshot snapshot;
+    return rc == -EPIPE || probe_look(&prober->successor, NEVER_STUCK_MS, &snapshot) ||
            clock_uptime_ms() - prober->successor_started_ms >=
-               survey_start_limit_ms(&prober->survey);
+               snapshot_start_limit_ms(&prober->snapshot);
 }
 
 static void hand_over(struct prober *prober)
@@ -319,8 +319,8 @@ static void hand_over(struct prober *prober)
 static enum probe_depth choose_depth(const struct prober *prober, int64_t now_ms)
 {
     /* A probation is clean only if what caused it is read. */
-    if (!prober->rounds || prober->keeper->wants_full_probe ||
-        lifecycle_is_removed(prober->keeper->state))
+    if (!prober->rounds || prober->monitor->wants_full_probe ||
+        lifecycle_is_removed(prober->monitor->state))
         return DEPTH_IDENTITY;
     if (!prober->measure.serial && now_ms - prober->errors_read_ms < ERRORS_MS)
         return DEPTH_LIVE;
@@ -329,7 +329,7 @@ static enum probe_depth choose_depth(const struct prober *prober, int64_t now_ms
 
 static void begin_round(struct prober *prober)
 {
-    struct keeper *keeper = prober->keeper;
+    struct monitor *monitor = prober->monitor;
     if (!prober->child.pid && !attach(prober))
         return;
     if (prober->successor.pid && is_successor_due(prober))
@@ -338,8 +338,8 @@ static void begin_round(struct prober *prober)
     prober->asked_ms = clock_uptime_ms();
     struct probe_request request = {
         .depth = choose_depth(prober, prober->asked_ms),
-        .listen = !has_gpu_finding(keeper->state, true),
-        .mig = keeper->wants_mig && (prober->rounds % MIG_EVERY == 0 || keeper->wants_full_probe),
+        .listen = !has_gpu_finding(monitor->state, true),
+        .mig = monitor->wants_mig && (prober->rounds % MIG_EVERY == 0 || monitor->wants_full_probe),
         .measure = prober->measure,
         .takes_over = prober->took_over,
     };
@@ -347,7 +347,7 @@ static void begin_round(struct prober *prober)
         prober->errors_read_ms = prober->asked_ms;
     if (request.depth >= DEPTH_HEALTH)
         prober->health_read_ms = prober->asked_ms;
-    keeper->wants_full_probe = false;
+    monitor->wants_full_probe = false;
     prober->rounds++;
     prober->in_round = true;
     child_tell(&prober->child, &request, sizeof request);
@@ -356,7 +356,7 @@ static void begin_round(struct prober *prober)
 /* A child that outlives SIGKILL is stuck in the driver, or waits for it to stop the GPUs. */
 static void report_undead(struct prober *prober)
 {
-    prober->survey.driver =
+    prober->snapshot.driver =
         (struct driver_info){{PROBE_IN_CALL, .call = EARLIER_PROBE_CALL, .is_starting = true}};
     submit(prober);
     prober->due_ms = clock_uptime_ms() + ROUND_MS;
@@ -365,7 +365,7 @@ static void report_undead(struct prober *prober)
 /* At a round that should have ended. */
 static void glance(struct prober *prober)
 {
-    if (look_at_board(prober) && has_stuck_call(&prober->survey)) {
+    if (look_at_board(prober) && has_stuck_call(&prober->snapshot)) {
         end_round(prober);
     } else if (clock_uptime_ms() - prober->asked_ms >= STUCK_MS &&
                !probe_is_in_call(&prober->child)) {
@@ -377,9 +377,9 @@ static void glance(struct prober *prober)
 static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct prober *prober = argument;
-    uint64_t version = prober->keeper->version;
+    uint64_t version = prober->monitor->version;
 
-    if (keeper_note_pause(prober->keeper)) {
+    if (monitor_note_pause(prober->monitor)) {
         let_go(prober);
         prober->surveys++;
         prober->due_ms = clock_uptime_ms() + SECOND_MS;
@@ -391,14 +391,14 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
         report_undead(prober);
     }
     schedule(prober);
-    if (prober->keeper->version != version)
+    if (prober->monitor->version != version)
         prober->after_news(prober->context);
 }
 
 static void on_echo_due(int fd UNUSED, short what UNUSED, void *argument)
 {
     const struct prober *prober = argument;
-    prober->before_survey(prober->context);
+    prober->before_snapshot(prober->context);
     prober->after_news(prober->context);
 }
 
@@ -420,7 +420,7 @@ bool prober_tick(struct prober *prober, int64_t period_ms)
 
 void prober_hurry(struct prober *prober)
 {
-    prober->keeper->wants_full_probe = true;
+    prober->monitor->wants_full_probe = true;
     prober->due_ms = 0;
     schedule(prober);
 }
@@ -428,8 +428,8 @@ void prober_hurry(struct prober *prober)
 void prober_judge_again(struct prober *prober)
 {
     if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
-        !lifecycle_lets_go(prober->keeper->state))
-        keeper_survey(prober->keeper, &prober->survey);
+        !lifecycle_lets_go(prober->monitor->state))
+        monitor_snapshot(prober->monitor, &prober->snapshot);
     prober_judge_metrics(prober);
 }
 
@@ -437,7 +437,7 @@ void prober_restart(struct prober *prober)
 {
     let_go(prober);
     prober->crashes_in_a_row = 0;
-    keeper_note_pause(prober->keeper);
+    monitor_note_pause(prober->monitor);
     prober_hurry(prober);
 }
 

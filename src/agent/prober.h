@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* prober: keeps one probe child going, asks it for a round every 2 s, and hands what it finds to
- * the keeper. An attached child blocks a GPU reset and never sees a driver change, so it is kept
+ * the monitor. An attached child blocks a GPU reset and never sees a driver change, so it is kept
  * only while all is well; otherwise each round has a child of its own. A child that is only old
  * works on until its successor has started: without persistence mode, the driver stops every GPU
  * when its last client leaves. */
@@ -14,13 +14,13 @@
 /* Set the first five fields, zero the rest, and call prober_start(). */
 struct prober {
     struct event_base *base;
-    struct keeper *keeper;
-    void (*before_survey)(
+    struct monitor *monitor;
+    void (*before_snapshot)(
         void *context); /* the log must be read first: it qualifies the readings */
     void (*after_news)(void *context);
     void *context;
 
-    struct event *timer, *notices, *echo_timer;
+    struct event *timer, *k8s_events, *echo_timer;
     struct child child, successor;
     pid_t dying[2]; /* killed, and not yet gone; no other starts beside them */
     int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
@@ -28,7 +28,7 @@ struct prober {
     bool in_round;
     bool took_over; /* the child was a successor */
     unsigned rounds, crashes_in_a_row;
-    struct gpu_survey survey;
+    struct gpu_snapshot snapshot;
 
     /* For the meter to set. Its request stands, round after round, until it has been met. */
     struct measure_request measure;

@@ -22,17 +22,17 @@ enum {
     PATIENCE_MS = 30000, /* for our own record to be made, and for the probe to let go */
 };
 
-struct mender {
-    struct keeper *keeper;
+struct repair_runner {
+    struct monitor *monitor;
     struct prober *prober;
-    struct saver *saver;
+    struct save_timer *save_timer;
     void (*changed)(void *context);
     void *context;
     struct event *nudge;
 
     struct task *task;
-    struct operation operation;
-    struct repair_news news;
+    struct repair_step repair_step;
+    struct repair_events news;
     struct claim claim; /* only for its back-off */
     int64_t look_ms;
     bool stopped;
@@ -40,328 +40,331 @@ struct mender {
 };
 
 /* With no mark and no history, nothing would count the reboots. */
-static struct treatment plan_of(const struct mender *mender)
+static struct repair_plan plan_of(const struct repair_runner *runner)
 {
-    const struct policy *policy = &mender->keeper->site->policy;
-    struct treatment plan = treatment_plan(mender->keeper->state, policy);
-    if (plan.step == PHASE_REBOOTING && !policy->budgeted && !mender->saver->outlasts_boot)
-        return treatment_hand_over(
+    const struct policy *policy = &runner->monitor->config->policy;
+    struct repair_plan plan = repair_plan_make(runner->monitor->state, policy);
+    if (plan.step == PHASE_REBOOTING && !policy->budgeted && !runner->save_timer->outlasts_boot)
+        return repair_plan_hand_over(
             plan.cause, "needs a reboot, and neither state_dir nor a scheduler would remember it");
     return plan;
 }
 
-static int64_t duration_ms(const struct mender *mender, enum setting_id id)
+static int64_t duration_ms(const struct repair_runner *runner, enum setting_id id)
 {
-    return settings_duration_ms(&mender->keeper->site->settings, id);
+    return settings_duration_ms(&runner->monitor->config->settings, id);
 }
 
-static int64_t time_in_phase_ms(const struct mender *mender)
+static int64_t time_in_phase_ms(const struct repair_runner *runner)
 {
-    const struct node_state *state = mender->keeper->state;
+    const struct node_state *state = runner->monitor->state;
     return state->watch.age_ms - state->repair.since_age_ms;
 }
 
-static void look_in(struct mender *mender, int64_t wait_ms)
+static void look_in(struct repair_runner *runner, int64_t wait_ms)
 {
-    mender->look_ms = clock_uptime_ms() + wait_ms;
-    timer_set(mender->nudge, wait_ms);
+    runner->look_ms = clock_uptime_ms() + wait_ms;
+    timer_set(runner->nudge, wait_ms);
 }
 
-static void record(struct mender *mender, struct repair_seen seen, const struct fault *cause)
+static void record(struct repair_runner *runner, struct repair_seen seen, const struct fault *cause)
 {
-    struct keeper *keeper = mender->keeper;
-    bool was_resetting = keeper->state->repair.phase == PHASE_RESETTING;
-    struct sentence why = repair_cause(cause);
-    keeper_observe(keeper, (struct observation){OBSERVED_REPAIR, .source = SOURCE_AGENT,
-                                                .text = span_of(why.text), .repair = seen});
+    struct monitor *monitor = runner->monitor;
+    bool was_resetting = monitor->state->repair.phase == PHASE_RESETTING;
+    struct evidence why = repair_cause(cause);
+    monitor_observe(monitor, (struct observation){OBSERVED_REPAIR, .source = SOURCE_AGENT,
+                                                  .text = span_of(why.text), .repair = seen});
     if (was_resetting != (seen.phase == PHASE_RESETTING))
-        prober_restart(mender->prober);
-    look_in(mender, 0);
+        prober_restart(runner->prober);
+    look_in(runner, 0);
 }
 
-static void enter(struct mender *mender, enum repair_phase phase, const struct treatment *plan)
+static void enter(struct repair_runner *runner, enum repair_phase phase,
+                  const struct repair_plan *plan)
 {
-    const struct repair *repair = &mender->keeper->state->repair;
+    const struct repair *repair = &runner->monitor->state->repair;
     bool is_news = phase == PHASE_WAITING ? repair->phase == PHASE_NONE : phase >= PHASE_EVICTING;
-    record(mender, (struct repair_seen){phase, .proof = repair->proof, .gpus = plan->gpus},
+    record(runner, (struct repair_seen){phase, .proof = repair->proof, .gpus = plan->gpus},
            plan->cause);
-    mender->owes_step = phase_is_step(phase);
+    runner->owes_step = phase_is_step(phase);
     if (is_news)
-        repair_tell_phase(&mender->news, phase, plan);
+        repair_tell_phase(&runner->news, phase, plan);
     if (phase != PHASE_WAITING && phase != PHASE_CLAIMING)
-        mender->claim.refusals = 0;
+        runner->claim.refusals = 0;
     if (is_news && phase == PHASE_WAITING) /* nodes that fail together must not claim together */
-        look_in(mender, (int64_t)(random_number() %
-                                  (uint64_t)duration_ms(mender, SETTING_REPAIR_INTERVAL)));
+        look_in(runner, (int64_t)(random_number() %
+                                  (uint64_t)duration_ms(runner, SETTING_REPAIR_INTERVAL)));
 }
 
-static void end_step(struct mender *mender, enum repair_result result, int exit_code,
+static void end_step(struct repair_runner *runner, enum repair_result result, int exit_code,
                      const char *remark)
 {
-    const struct repair *repair = &mender->keeper->state->repair;
+    const struct repair *repair = &runner->monitor->state->repair;
     enum proof proof = repair->proof;
     if (repair->phase == PHASE_PROVING && proof && result != RESULT_NOT_TAKEN)
         proof = result == RESULT_DONE ? PROOF_PASSED : PROOF_FAILED;
-    repair_tell_result(&mender->news, repair->phase, result, exit_code, remark);
-    mender->owes_step = false;
-    record(mender, (struct repair_seen){PHASE_NONE, result, proof}, NULL);
+    repair_tell_result(&runner->news, repair->phase, result, exit_code, remark);
+    runner->owes_step = false;
+    record(runner, (struct repair_seen){PHASE_NONE, result, proof}, NULL);
 }
 
-static void step_back(struct mender *mender, const struct treatment *plan)
+static void step_back(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    if (mender->keeper->state->repair.phase != PHASE_WAITING)
-        enter(mender, PHASE_WAITING, plan);
-    claim_decide(&mender->claim, NULL, clock_uptime_ms(), (uint32_t)random_number());
-    look_in(mender, claim_due_ms(&mender->claim, 0) - clock_uptime_ms());
+    if (runner->monitor->state->repair.phase != PHASE_WAITING)
+        enter(runner, PHASE_WAITING, plan);
+    claim_decide(&runner->claim, NULL, clock_uptime_ms(), (uint32_t)random_number());
+    look_in(runner, claim_due_ms(&runner->claim, 0) - clock_uptime_ms());
 }
 
 /* The node is waiting, claiming or evicting, and has been looked at. */
-static void take_look(struct mender *mender, const struct treatment *plan)
+static void take_look(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    const struct operation *look = &mender->operation;
+    const struct repair_step *look = &runner->repair_step;
     bool idle = !json_object_size(look->work);
-    int64_t nodes = settings_number(&mender->keeper->site->settings, SETTING_REPAIR_NODES);
+    int64_t nodes = settings_number(&runner->monitor->config->settings, SETTING_REPAIR_NODES);
 
-    if (look->rc == -EAGAIN && time_in_phase_ms(mender) < PATIENCE_MS) {
-        look_in(mender, MAX(SOON_MS, time_in_phase_ms(mender) / 2));
+    if (look->rc == -EAGAIN && time_in_phase_ms(runner) < PATIENCE_MS) {
+        look_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
     } else if (look->rc < 0 || (!idle && (look->phase == PHASE_EVICTING || !look->is_overdue))) {
-        repair_tell_wait(&mender->news, plan, look->rc < 0 ? look->err.text : NULL, look->work);
+        repair_tell_wait(&runner->news, plan, look->rc < 0 ? look->err.text : NULL, look->work);
         if (look->phase == PHASE_CLAIMING || (look->phase == PHASE_EVICTING && look->rc == -EBUSY))
-            enter(mender, PHASE_WAITING, plan);
-        look_in(mender, duration_ms(mender, SETTING_REPAIR_INTERVAL));
-    } else if ((int64_t)look->turns >= nodes) {
-        repair_tell_wait(&mender->news, plan, "as many nodes as repair.nodes allows are in repair",
+            enter(runner, PHASE_WAITING, plan);
+        look_in(runner, duration_ms(runner, SETTING_REPAIR_INTERVAL));
+    } else if ((int64_t)look->slots >= nodes) {
+        repair_tell_wait(&runner->news, plan, "as many nodes as repair.nodes allows are in repair",
                          NULL);
-        step_back(mender, plan);
+        step_back(runner, plan);
     } else if (look->phase == PHASE_WAITING && phase_is_attempt(plan->step)) {
-        enter(mender, PHASE_CLAIMING, plan);
+        enter(runner, PHASE_CLAIMING, plan);
     } else {
-        enter(mender, idle ? plan->step : PHASE_EVICTING, plan);
+        enter(runner, idle ? plan->step : PHASE_EVICTING, plan);
     }
 }
 
-static void take_result(struct mender *mender)
+static void take_result(struct repair_runner *runner)
 {
-    const struct operation *step = &mender->operation;
-    if (step->rc < 0 && time_in_phase_ms(mender) < PATIENCE_MS) {
-        look_in(mender, MAX(SOON_MS, time_in_phase_ms(mender) / 2));
+    const struct repair_step *step = &runner->repair_step;
+    if (step->rc < 0 && time_in_phase_ms(runner) < PATIENCE_MS) {
+        look_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
     } else if (step->rc < 0 || step->result == RESULT_NOT_TAKEN) {
-        end_step(mender, RESULT_NOT_TAKEN, 0,
+        end_step(runner, RESULT_NOT_TAKEN, 0,
                  step->rc < 0      ? step->err.text
                  : step->withdrawn ? UNWANTED
                                    : "the node is in use");
     } else if (step->phase != PHASE_REBOOTING) {
-        end_step(mender, step->result, step->exit_code, step->err.text);
+        end_step(runner, step->result, step->exit_code, step->err.text);
     } else {
         /* The shutdown that a command has begun may well kill it, so only a boot or the deadline
          * says how it went. */
-        mender->owes_step = false;
+        runner->owes_step = false;
         if (step->result == RESULT_FAILED)
-            repair_tell_wait(&mender->news, &(struct treatment){PHASE_REBOOTING}, step->err.text,
+            repair_tell_wait(&runner->news, &(struct repair_plan){PHASE_REBOOTING}, step->err.text,
                              NULL);
     }
 }
 
 /* A command begins some time after its phase, and so is killed that much after our own deadline.
  * One that has gone with no word may have left its work to a service, so it has its full time. */
-static void take_receipt(struct mender *mender)
+static void take_exit_file(struct repair_runner *runner)
 {
-    struct receipt receipt = mender->operation.receipt;
-    int64_t late_ms = time_in_phase_ms(mender) - duration_ms(mender, SETTING_REPAIR_TIMEOUT);
-    if (receipt.has_ended && !receipt.exit_code)
-        end_step(mender, RESULT_DONE, 0, "");
-    else if (receipt.has_ended)
-        end_step(mender, RESULT_FAILED, receipt.exit_code,
-                 say("it exited with %d", receipt.exit_code).text);
-    else if (late_ms >= (receipt.is_running ? 2 * PATIENCE_MS : 0))
-        end_step(mender, RESULT_FAILED, PROGRAM_LATE,
+    struct exit_file exit_file = runner->repair_step.exit_file;
+    int64_t late_ms = time_in_phase_ms(runner) - duration_ms(runner, SETTING_REPAIR_TIMEOUT);
+    if (exit_file.has_ended && !exit_file.exit_code)
+        end_step(runner, RESULT_DONE, 0, "");
+    else if (exit_file.has_ended)
+        end_step(runner, RESULT_FAILED, exit_file.exit_code,
+                 evidence_text("it exited with %d", exit_file.exit_code).text);
+    else if (late_ms >= (exit_file.is_running ? 2 * PATIENCE_MS : 0))
+        end_step(runner, RESULT_FAILED, PROGRAM_LATE,
                  "the agent was restarted, and the command left no result in time");
     else
-        look_in(mender, SECOND_MS);
+        look_in(runner, SECOND_MS);
 }
 
-static void on_operation_done(void *context, bool ended UNUSED)
+static void on_repair_step_done(void *context, bool ended UNUSED)
 {
-    struct mender *mender = context;
-    const struct node_state *state = mender->keeper->state;
-    struct treatment plan = plan_of(mender);
-    bool still_holds = mender->operation.phase == state->repair.phase;
+    struct repair_runner *runner = context;
+    const struct node_state *state = runner->monitor->state;
+    struct repair_plan plan = plan_of(runner);
+    bool still_holds = runner->repair_step.phase == state->repair.phase;
 
-    if (still_holds && mender->operation.inherited)
-        take_receipt(mender);
+    if (still_holds && runner->repair_step.inherited)
+        take_exit_file(runner);
     else if (still_holds && phase_is_step(state->repair.phase))
-        take_result(mender);
-    else if (still_holds && plan.step == mender->operation.step && plan.gpus == repair_gpus(state))
-        take_look(mender, &plan);
-    operation_reset(&mender->operation);
-    mender->changed(mender->context);
+        take_result(runner);
+    else if (still_holds && plan.step == runner->repair_step.step &&
+             plan.gpus == repair_gpus(state))
+        take_look(runner, &plan);
+    repair_step_reset(&runner->repair_step);
+    runner->changed(runner->context);
 }
 
 /* Where the disk has failed, the node's mark is record enough. */
-static bool is_on_record(const struct mender *mender)
+static bool is_on_record(const struct repair_runner *runner)
 {
-    return !json_array_size(mender->keeper->news) &&
-           (saver_sync(mender->saver) ||
-            (mender->saver->failing && mender->keeper->site->policy.budgeted));
+    return !json_array_size(runner->monitor->news) &&
+           (save_timer_sync(runner->save_timer) ||
+            (runner->save_timer->failing && runner->monitor->config->policy.budgeted));
 }
 
-static void start_operation(struct mender *mender, enum repair_phase step)
+static void start_repair_step(struct repair_runner *runner, enum repair_phase step)
 {
-    const struct keeper *keeper = mender->keeper;
-    const struct node_state *state = keeper->state;
-    struct operation *operation = &mender->operation;
+    const struct monitor *monitor = runner->monitor;
+    const struct node_state *state = monitor->state;
+    struct repair_step *repair_step = &runner->repair_step;
     int64_t waited_ms = state->watch.age_ms - state->repair.waiting_age_ms;
 
-    bay_clear(&operation->bay);
-    operation->bay = bay_make(keeper->site);
-    operation->phase = state->repair.phase;
-    operation->step = step;
-    operation->is_overdue = site_flag(keeper->site, SETTING_REPAIR_EVICT) &&
-                            bay_has_scheduler(&operation->bay) && phase_is_attempt(step) &&
-                            waited_ms >= duration_ms(mender, SETTING_REPAIR_EVICT_AFTER);
-    operation->may_evict = operation->phase == PHASE_EVICTING && is_on_record(mender);
-    operation->inherited = phase_is_step(operation->phase) && !mender->owes_step;
-    operation->has_disk = !mender->saver->failing;
-    operation->stamp = state->repair.since_age_ms;
-    operation->confined = repair_is_confined(state, &keeper->site->policy);
-    operation->gpus = repair_list_gpus(state, repair_gpus(state));
-    operation->pods = keeper_pods_on(keeper, repair_gpus(state));
-    settings_copy(&operation->settings, &keeper->site->settings);
-    task_start(mender->task, operation_run, operation);
+    repair_scheduler_clear(&repair_step->scheduler);
+    repair_step->scheduler = repair_scheduler_make(monitor->config);
+    repair_step->phase = state->repair.phase;
+    repair_step->step = step;
+    repair_step->is_overdue = run_config_flag(monitor->config, SETTING_REPAIR_EVICT) &&
+                              repair_scheduler_has_scheduler(&repair_step->scheduler) &&
+                              phase_is_attempt(step) &&
+                              waited_ms >= duration_ms(runner, SETTING_REPAIR_EVICT_AFTER);
+    repair_step->may_evict = repair_step->phase == PHASE_EVICTING && is_on_record(runner);
+    repair_step->inherited = phase_is_step(repair_step->phase) && !runner->owes_step;
+    repair_step->has_disk = !runner->save_timer->failing;
+    repair_step->stamp = state->repair.since_age_ms;
+    repair_step->confined = repair_is_confined(state, &monitor->config->policy);
+    repair_step->gpus = repair_list_gpus(state, repair_gpus(state));
+    repair_step->pods = monitor_pods_on(monitor, repair_gpus(state));
+    settings_copy(&repair_step->settings, &monitor->config->settings);
+    task_start(runner->task, repair_step_run, repair_step);
 }
 
-static bool is_still_wanted(const struct mender *mender)
+static bool is_still_wanted(const struct repair_runner *runner)
 {
-    const struct node_state *state = mender->keeper->state;
-    const struct policy *policy = &mender->keeper->site->policy;
+    const struct node_state *state = runner->monitor->state;
+    const struct policy *policy = &runner->monitor->config->policy;
     if (state->repair.phase == PHASE_PROVING)
-        return plan_of(mender).step == PHASE_PROVING && policy->repair.proves && !policy->dry_run;
-    return treatment_is_wanted(state, policy) && !policy->dry_run &&
+        return plan_of(runner).step == PHASE_PROVING && policy->repair.proves && !policy->dry_run;
+    return repair_plan_is_wanted(state, policy) && !policy->dry_run &&
            (state->repair.phase == PHASE_RESETTING ? policy->repair.resets
                                                    : policy->repair.reboots);
 }
 
-static void review_step(struct mender *mender)
+static void review_step(struct repair_runner *runner)
 {
-    enum repair_phase phase = mender->keeper->state->repair.phase;
-    bool holds_driver = phase == PHASE_RESETTING && !prober_has_let_go(mender->prober);
-    bool is_recorded = mender->owes_step && is_on_record(mender);
-    bool is_late = time_in_phase_ms(mender) >= PATIENCE_MS;
+    enum repair_phase phase = runner->monitor->state->repair.phase;
+    bool holds_driver = phase == PHASE_RESETTING && !prober_has_let_go(runner->prober);
+    bool is_recorded = runner->owes_step && is_on_record(runner);
+    bool is_late = time_in_phase_ms(runner) >= PATIENCE_MS;
 
-    if (!mender->owes_step && phase == PHASE_REBOOTING) {
-        if (time_in_phase_ms(mender) >= duration_ms(mender, SETTING_REPAIR_TIMEOUT))
-            end_step(mender, RESULT_FAILED, PROGRAM_LATE, "the node is still up");
-    } else if (!mender->owes_step) {
-        if (clock_uptime_ms() >= mender->look_ms)
-            start_operation(mender, phase);
-    } else if (!is_still_wanted(mender)) {
-        end_step(mender, RESULT_NOT_TAKEN, 0, UNWANTED);
+    if (!runner->owes_step && phase == PHASE_REBOOTING) {
+        if (time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))
+            end_step(runner, RESULT_FAILED, PROGRAM_LATE, "the node is still up");
+    } else if (!runner->owes_step) {
+        if (clock_uptime_ms() >= runner->look_ms)
+            start_repair_step(runner, phase);
+    } else if (!is_still_wanted(runner)) {
+        end_step(runner, RESULT_NOT_TAKEN, 0, UNWANTED);
     } else if (holds_driver && is_late) {
-        end_step(mender, RESULT_FAILED, PROGRAM_LATE, "our probe is stuck in the driver");
+        end_step(runner, RESULT_FAILED, PROGRAM_LATE, "our probe is stuck in the driver");
     } else if (!is_recorded && is_late) {
-        end_step(mender, RESULT_NOT_TAKEN, 0, "it could not be recorded");
+        end_step(runner, RESULT_NOT_TAKEN, 0, "it could not be recorded");
     } else if (holds_driver || !is_recorded) {
-        look_in(mender, SOON_MS);
-    } else if (clock_uptime_ms() >= mender->look_ms) {
-        start_operation(mender, phase);
+        look_in(runner, SOON_MS);
+    } else if (clock_uptime_ms() >= runner->look_ms) {
+        start_repair_step(runner, phase);
     }
 }
 
-static void review_wait(struct mender *mender, const struct treatment *plan)
+static void review_wait(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    const struct keeper *keeper = mender->keeper;
-    const struct node_state *state = keeper->state;
+    const struct monitor *monitor = runner->monitor;
+    const struct node_state *state = monitor->state;
     enum repair_phase phase = state->repair.phase;
     /* A finding that is in doubt for a moment keeps its place in the queue. */
     bool pauses = phase && !plan->step && !plan->hand_over.text[0] &&
-                  treatment_is_wanted(state, &keeper->site->policy);
+                  repair_plan_is_wanted(state, &monitor->config->policy);
 
-    if (keeper->site->policy.dry_run || !(plan->step || pauses)) {
-        repair_tell_rehearsal(&mender->news, plan);
+    if (monitor->config->policy.dry_run || !(plan->step || pauses)) {
+        repair_tell_rehearsal(&runner->news, plan);
         if (phase)
-            enter(mender, PHASE_NONE, &(struct treatment){PHASE_NONE});
+            enter(runner, PHASE_NONE, &(struct repair_plan){PHASE_NONE});
     } else if (!phase || (phase != PHASE_WAITING && pauses) ||
                (plan->step && plan->gpus != repair_gpus(state))) {
-        enter(mender, PHASE_WAITING, plan);
+        enter(runner, PHASE_WAITING, plan);
     } else if (phase == PHASE_EVICTING &&
-               (!site_flag(keeper->site, SETTING_REPAIR_EVICT) ||
-                time_in_phase_ms(mender) >= duration_ms(mender, SETTING_REPAIR_TIMEOUT))) {
-        repair_tell_wait(&mender->news, plan, "its work was not evicted, so it gives up its turn",
+               (!run_config_flag(monitor->config, SETTING_REPAIR_EVICT) ||
+                time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))) {
+        repair_tell_wait(&runner->news, plan, "its work was not evicted, so it gives up its turn",
                          NULL);
-        record(mender,
+        record(runner,
                (struct repair_seen){PHASE_WAITING, RESULT_FAILED, state->repair.proof, plan->gpus},
                NULL);
-        step_back(mender, plan);
-    } else if (plan->step && clock_uptime_ms() >= mender->look_ms) {
-        start_operation(mender, plan->step);
+        step_back(runner, plan);
+    } else if (plan->step && clock_uptime_ms() >= runner->look_ms) {
+        start_repair_step(runner, plan->step);
     }
 }
 
-void mender_review(struct mender *mender)
+void repair_runner_review(struct repair_runner *runner)
 {
-    struct keeper *keeper = mender->keeper;
-    const struct repair *repair = &keeper->state->repair;
-    enum proof proof = treatment_proof(keeper->state, &keeper->site->policy);
+    struct monitor *monitor = runner->monitor;
+    const struct repair *repair = &monitor->state->repair;
+    enum proof proof = repair_plan_proof(monitor->state, &monitor->config->policy);
     if (proof != repair->proof)
-        record(
-            mender,
-            (struct repair_seen){repair->phase, .proof = proof, .gpus = repair_gpus(keeper->state)},
-            NULL);
+        record(runner,
+               (struct repair_seen){repair->phase, .proof = proof,
+                                    .gpus = repair_gpus(monitor->state)},
+               NULL);
 
-    if (mender->stopped)
+    if (runner->stopped)
         return;
     if (phase_is_step(repair->phase)) {
-        if (!task_is_busy(mender->task))
-            review_step(mender);
-        else if (!is_still_wanted(mender))
-            mender->operation.withdrawn = true;
+        if (!task_is_busy(runner->task))
+            review_step(runner);
+        else if (!is_still_wanted(runner))
+            runner->repair_step.withdrawn = true;
         return;
     }
-    struct treatment plan = plan_of(mender);
+    struct repair_plan plan = plan_of(runner);
     const char *why = plan.hand_over.text[0] ? plan.hand_over.text : NULL;
-    if (policy_mode(&keeper->site->policy, rules[RULE_HANDED_OVER].name) != MODE_OFF &&
-        keeper_set_rule(keeper, &rules[RULE_HANDED_OVER], why) && keeper->changes.count)
-        timer_set(mender->nudge, 0);
-    plan = plan_of(mender); /* its cause may have moved */
-    if (!task_is_busy(mender->task))
-        review_wait(mender, &plan);
+    if (policy_mode(&monitor->config->policy, rules[RULE_HANDED_OVER].name) != MODE_OFF &&
+        monitor_set_rule(monitor, &rules[RULE_HANDED_OVER], why) && monitor->changes.count)
+        timer_set(runner->nudge, 0);
+    plan = plan_of(runner); /* its cause may have moved */
+    if (!task_is_busy(runner->task))
+        review_wait(runner, &plan);
 }
 
 static void on_nudge(int fd UNUSED, short what UNUSED, void *argument)
 {
-    const struct mender *mender = argument;
-    mender->changed(mender->context);
+    const struct repair_runner *runner = argument;
+    runner->changed(runner->context);
 }
 
-struct mender *mender_new(struct prober *prober, struct saver *saver,
-                          void (*changed)(void *context), void *context)
+struct repair_runner *repair_runner_new(struct prober *prober, struct save_timer *save_timer,
+                                        void (*changed)(void *context), void *context)
 {
-    struct mender *mender = xcalloc(1, sizeof *mender);
-    *mender = (struct mender){
-        prober->keeper,
+    struct repair_runner *runner = xcalloc(1, sizeof *runner);
+    *runner = (struct repair_runner){
+        prober->monitor,
         prober,
-        saver,
+        save_timer,
         changed,
         context,
-        xcheck(evtimer_new(prober->base, on_nudge, mender)),
-        task_new(prober->base, on_operation_done, mender),
-        .news = {prober->keeper},
+        xcheck(evtimer_new(prober->base, on_nudge, runner)),
+        task_new(prober->base, on_repair_step_done, runner),
+        .news = {prober->monitor},
     };
-    return mender;
+    return runner;
 }
 
-void mender_stop(struct mender *mender)
+void repair_runner_stop(struct repair_runner *runner)
 {
-    mender->operation.withdrawn = mender->stopped = true;
-    if (mender->owes_step && !task_is_busy(mender->task))
-        end_step(mender, RESULT_NOT_TAKEN, 0, "the agent is stopping");
+    runner->repair_step.withdrawn = runner->stopped = true;
+    if (runner->owes_step && !task_is_busy(runner->task))
+        end_step(runner, RESULT_NOT_TAKEN, 0, "the agent is stopping");
 }
 
-void mender_free(struct mender *mender)
+void repair_runner_free(struct repair_runner *runner)
 {
-    task_free(mender->task);
-    operation_reset(&mender->operation);
-    bay_clear(&mender->operation.bay);
-    event_free(mender->nudge);
-    free(mender);
+    task_free(runner->task);
+    repair_step_reset(&runner->repair_step);
+    repair_scheduler_clear(&runner->repair_step.scheduler);
+    event_free(runner->nudge);
+    free(runner);
 }

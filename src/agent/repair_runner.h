@@ -13,18 +13,18 @@
 #include "agent/prober.h"
 #include "agent/save_timer.h"
 
-struct mender;
+struct repair_runner;
 
 /* `changed` is called when a review is due. */
-struct mender *mender_new(struct prober *prober, struct saver *saver,
-                          void (*changed)(void *context), void *context);
+struct repair_runner *repair_runner_new(struct prober *prober, struct save_timer *save_timer,
+                                        void (*changed)(void *context), void *context);
 
 /* Starts nothing more, and withdraws a step that it has not yet taken. Settle once more after it.
  */
-void mender_stop(struct mender *mender);
+void repair_runner_stop(struct repair_runner *runner);
 
 /* A command that is running is left to end. */
-void mender_free(struct mender *mender);
+void repair_runner_free(struct repair_runner *runner);
 
 /* Call it after each settling, and at each tick. */
-void mender_review(struct mender *mender);
+void repair_runner_review(struct repair_runner *runner);

@@ -24,7 +24,7 @@ enum waiter_kind {
     WAITS_FOR_NEWS,
     WAITS_TO_ORDER, /* until the probe has looked */
     WAITS_FOR_PROBE,
-    WAITS_FOR_SCRIBE,
+    WAITS_FOR_STORE_THREAD,
     WAITS_FOR_DRAIN,
 };
 
@@ -83,8 +83,9 @@ static void add_waiter(struct routes *routes, struct waiter waiter)
 
 static json_t *status_answer(struct routes *routes, enum report_format format, bool privileged)
 {
-    return json_pack("{ss ss}", "status", status_names[keeper_report(routes->agent->keeper).status],
-                     "output", pages_report(&routes->pages, format, privileged));
+    return json_pack("{ss ss}", "status",
+                     status_names[monitor_report(routes->agent->monitor).status], "output",
+                     pages_report(&routes->pages, format, privileged));
 }
 
 static void answer_status(struct routes *routes, const struct server_request *from,
@@ -107,7 +108,7 @@ static void answer_status(struct routes *routes, const struct server_request *fr
 
 static json_t *gpus_answer(struct routes *routes, const struct server_request *from)
 {
-    json_t *answer = meter_answer(routes->agent->meter);
+    json_t *answer = gpu_poller_answer(routes->agent->gpu_poller);
     if (!from->privileged)
         privacy_filter_gpus(answer, from->uid);
     return answer;
@@ -115,21 +116,21 @@ static json_t *gpus_answer(struct routes *routes, const struct server_request *f
 
 static bool judges_again(const json_t *request)
 {
-    int kind = text_index(order_names, request_text(request, "command"));
-    return kind == ORDER_CLEAR || kind == ORDER_ACCEPT;
+    int kind = text_index(operator_command_names, request_text(request, "command"));
+    return kind == OPERATOR_CLEAR || kind == OPERATOR_ACCEPT;
 }
 
 /* Returns the answer, to which the node's status is added once the order has had its effect. */
 static json_t *carry_out(struct agent *agent, const json_t *request, uid_t uid)
 {
-    json_t *answer = control_order(agent->keeper, request, uid);
+    json_t *answer = control_operator_command(agent->monitor, request, uid);
     if (request_text(answer, "error"))
         return answer;
 
     /* A cause that is still there comes straight back, with no healthy moment between. */
     if (judges_again(request)) {
         prober_judge_again(&agent->prober);
-        watchman_judge_again(agent->watchman);
+        host_poller_judge_again(agent->host_poller);
     }
     return answer;
 }
@@ -172,7 +173,8 @@ static void answer_admission(struct routes *routes, client_id client)
     agent_settle(routes->agent);
 }
 
-static void answer_order(struct routes *routes, const struct server_request *from, json_t *request)
+static void answer_command(struct routes *routes, const struct server_request *from,
+                           json_t *request)
 {
     struct agent *agent = routes->agent;
     struct waiter waiter = {from->client, .surveys = agent->prober.surveys, .uid = from->uid,
@@ -182,12 +184,12 @@ static void answer_order(struct routes *routes, const struct server_request *fro
         waiter.kind = WAITS_TO_ORDER;
         waiter.held = json_incref(request);
         prober_hurry(&agent->prober);
-        watchman_restart(agent->watchman);
+        host_poller_restart(agent->host_poller);
     } else {
-        bool was_paused = lifecycle_is_paused(agent->keeper->state);
+        bool was_paused = lifecycle_is_paused(agent->monitor->state);
         waiter.kind = WAITS_FOR_PROBE;
         waiter.held = carry_out(agent, request, from->uid);
-        if (was_paused != lifecycle_is_paused(agent->keeper->state))
+        if (was_paused != lifecycle_is_paused(agent->monitor->state))
             prober_restart(&agent->prober);
         else
             waiter.deadline_ms = 0;
@@ -200,10 +202,10 @@ static void answer_drill(struct routes *routes, const struct server_request *fro
                          const json_t *request)
 {
     if (json_is_true(json_object_get(request, "progress"))) {
-        finish(routes, from->client, driller_progress(routes->agent));
+        finish(routes, from->client, drill_agent_progress(routes->agent));
         return;
     }
-    json_t *answer = driller_begin(routes->agent, routes->control, from, request);
+    json_t *answer = drill_agent_begin(routes->agent, routes->control, from, request);
     if (request_text(answer, "error"))
         finish(routes, from->client, answer);
     else if (send_answer(routes, from->client, answer))
@@ -212,17 +214,18 @@ static void answer_drill(struct routes *routes, const struct server_request *fro
 
 static void start_query(struct routes *routes)
 {
-    struct scribe *scribe = routes->agent->saver.scribe;
+    struct store_thread *store_thread = routes->agent->save_timer.store_thread;
     for (struct waiter *waiter = routes->waiters; waiter < routes->waiters + SERVER_CLIENTS_MAX;
          waiter++) {
-        if (!waiter->client || waiter->kind != WAITS_FOR_SCRIBE ||
-            !scribe_has_room(scribe, JOB_QUERY))
+        if (!waiter->client || waiter->kind != WAITS_FOR_STORE_THREAD ||
+            !store_thread_has_room(store_thread, JOB_QUERY))
             continue;
         struct store_query query = control_history_query(waiter->held);
         query.filter = waiter->privileged ? NULL : privacy_filter_event;
         query.uid = waiter->uid;
-        scribe_give(scribe, (struct job){JOB_QUERY, .query = query, .request = waiter->held,
-                                         .client = waiter->client});
+        store_thread_give(store_thread,
+                          (struct job){JOB_QUERY, .query = query, .request = waiter->held,
+                                       .client = waiter->client});
         *waiter = (struct waiter){0};
     }
 }
@@ -232,7 +235,7 @@ void routes_answer_query(struct routes *routes, const struct job *job)
     if (job->rc < 0) {
         send_answer(routes, job->client, control_error("%s", job->err.text));
     } else {
-        const char *behind = routes->agent->saver.failing ? ",\"behind\":true" : "";
+        const char *behind = routes->agent->save_timer.failing ? ",\"behind\":true" : "";
         AUTO_FREE char *answer = xasprintf("{\"events\":%s%s}\n", job->events, behind);
         server_send(routes->control, job->client, span_of(answer));
     }
@@ -240,17 +243,17 @@ void routes_answer_query(struct routes *routes, const struct job *job)
     start_query(routes);
 }
 
-static json_t *snapshot_answer(const struct agent *agent, bool privileged)
+static json_t *agent_state_answer(const struct agent *agent, bool privileged)
 {
     const struct prober *prober = &agent->prober;
     struct latest_readings readings = {.judged = prober->judged,
                                        .probed = &prober->measured.telemetry};
     if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
-        !lifecycle_lets_go(agent->keeper->state))
-        readings.survey = &prober->survey;
+        !lifecycle_lets_go(agent->monitor->state))
+        readings.snapshot = &prober->snapshot;
     for (enum source source = 0; source < SOURCE_COUNT; source++)
-        readings.parts[source] = watchman_parts(agent->watchman, source);
-    return snapshot_save(agent->keeper, &readings, privileged);
+        readings.items[source] = host_poller_items(agent->host_poller, source);
+    return agent_state_save(agent->monitor, &readings, privileged);
 }
 
 /* A client whose "settings" differ from ours is told which, in a line before its answer. If it asks
@@ -259,13 +262,13 @@ static bool compare_settings(struct routes *routes, const struct server_request 
                              const json_t *request)
 {
     const json_t *described = json_object_get(request, "settings");
-    json_auto_t *differing = described ? overrides_compare(routes->agent->site, described) : NULL;
+    json_auto_t *differing = described ? overrides_compare(routes->agent->config, described) : NULL;
     if (!json_object_size(differing))
         return false;
     bool rechecks = json_is_true(json_object_get(request, "recheck"));
     send_answer(routes, from->client,
                 json_pack("{sO so*}", "differing", differing, "snapshot",
-                          rechecks ? snapshot_answer(routes->agent, from->privileged) : NULL));
+                          rechecks ? agent_state_answer(routes->agent, from->privileged) : NULL));
     if (rechecks)
         server_finish(routes->control, from->client);
     return rechecks;
@@ -282,15 +285,15 @@ static void on_request(void *context, const struct server_request *from)
     if (!command) {
         finish(routes, from->client,
                control_error("a request is a JSON object with a \"command\""));
-    } else if (control_is_order(request)) {
+    } else if (control_is_operator_command(request)) {
         if (is_allowed(routes, from, request))
-            answer_order(routes, from, request);
+            answer_command(routes, from, request);
     } else if (strcmp(command, "admit") == 0) {
         if (is_allowed(routes, from, request))
             answer_admission(routes, from->client);
     } else if (strcmp(command, "leftovers") == 0) {
         if (is_allowed(routes, from, request))
-            finish(routes, from->client, control_leftovers(routes->agent->keeper, request));
+            finish(routes, from->client, control_leftovers(routes->agent->monitor, request));
     } else if (strcmp(command, "drill") == 0) {
         if (is_allowed(routes, from, request))
             answer_drill(routes, from, request);
@@ -301,16 +304,16 @@ static void on_request(void *context, const struct server_request *from)
     } else if (strcmp(command, "explain") == 0) {
         finish(routes, from->client,
                (from->privileged ? control_explain
-                                 : control_explain_publicly)(routes->agent->keeper, request));
+                                 : control_explain_publicly)(routes->agent->monitor, request));
     } else if (strcmp(command, "history") != 0) {
         finish(routes, from->client, control_error("this agent does not know \"%.40s\"", command));
-    } else if (!routes->agent->saver.loaded) {
+    } else if (!routes->agent->save_timer.loaded) {
         finish(routes, from->client,
                control_error("this agent keeps no history; sickbay status says why"));
     } else {
-        add_waiter(routes,
-                   (struct waiter){from->client, WAITS_FOR_SCRIBE, .held = json_incref(request),
-                                   .uid = from->uid, .privileged = from->privileged});
+        add_waiter(routes, (struct waiter){from->client, WAITS_FOR_STORE_THREAD,
+                                           .held = json_incref(request), .uid = from->uid,
+                                           .privileged = from->privileged});
         start_query(routes);
     }
 }
@@ -318,15 +321,15 @@ static void on_request(void *context, const struct server_request *from)
 /* While paused, an order waits for the driver to be free; otherwise, for the probe to look. */
 static bool probe_has_acted(const struct agent *agent, const struct waiter *waiter)
 {
-    return lifecycle_is_paused(agent->keeper->state) ? prober_has_let_go(&agent->prober)
-                                                     : agent->prober.surveys != waiter->surveys;
+    return lifecycle_is_paused(agent->monitor->state) ? prober_has_let_go(&agent->prober)
+                                                      : agent->prober.surveys != waiter->surveys;
 }
 
 static void advance_order(struct routes *routes, struct waiter *waiter)
 {
     struct agent *agent = routes->agent;
     bool acted = probe_has_acted(agent, waiter);
-    bool has_looked = waiter->kind != WAITS_TO_ORDER || watchman_has_looked(agent->watchman);
+    bool has_looked = waiter->kind != WAITS_TO_ORDER || host_poller_has_looked(agent->host_poller);
     if (!(acted && has_looked) && clock_uptime_ms() < waiter->deadline_ms)
         return;
 
@@ -337,13 +340,14 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
         agent_settle(agent); /* which comes back here to answer */
         return;
     }
-    if (!acted && waiter->deadline_ms && lifecycle_is_paused(agent->keeper->state))
+    if (!acted && waiter->deadline_ms && lifecycle_is_paused(agent->monitor->state))
         json_object_set_new(
             waiter->held, "error",
             json_string("paused, but the probe is stuck in the driver and cannot let go"));
-    json_object_set_new(waiter->held, "saved", json_boolean(saver_is_safe(&agent->saver)));
+    json_object_set_new(waiter->held, "saved",
+                        json_boolean(save_timer_is_safe(&agent->save_timer)));
     json_object_set_new(waiter->held, "status",
-                        json_string(status_names[keeper_report(agent->keeper).status]));
+                        json_string(status_names[monitor_report(agent->monitor).status]));
     finish(routes, waiter->client, STEAL(waiter->held));
     release(waiter);
 }
@@ -379,7 +383,7 @@ void routes_settled(struct routes *routes, bool has_news)
 
 int routes_new(struct agent *agent, struct routes **out, struct error *err)
 {
-    int fd = socket_listen_unix(site_text(agent->site, SETTING_SOCKET), err);
+    int fd = socket_listen_unix(run_config_text(agent->config, SETTING_SOCKET), err);
     if (fd < 0)
         return fd;
     *out = xcalloc(1, sizeof **out);
@@ -402,7 +406,7 @@ void routes_free(struct routes *routes)
 {
     if (!routes)
         return;
-    unlink(site_text(routes->agent->site, SETTING_SOCKET));
+    unlink(run_config_text(routes->agent->config, SETTING_SOCKET));
     if (!routes->control)
         close(routes->socket_fd);
     server_free(routes->control);

@@ -18,48 +18,49 @@ enum {
     QUIET_SAVE_MS = 60000, /* only timers and the place in the log have moved */
 };
 
-static void cover(const struct saver *saver, const struct job *job)
+static void cover(const struct save_timer *save_timer, const struct job *job)
 {
-    if (job->rc < 0 || !saver->damage.text[0]) {
-        keeper_cover_history(saver->keeper, job->rc < 0 ? &job->err : NULL, job->memory.unread);
+    if (job->rc < 0 || !save_timer->damage.text[0]) {
+        monitor_cover_history(save_timer->monitor, job->rc < 0 ? &job->err : NULL,
+                              job->memory.unread);
         return;
     }
-    AUTO_FREE char *detail = xasprintf("earlier, %s", saver->damage.text);
-    keeper_cover(saver->keeper, SOURCE_HISTORY, COVERAGE_OK, detail);
+    AUTO_FREE char *detail = xasprintf("earlier, %s", save_timer->damage.text);
+    monitor_cover(save_timer->monitor, SOURCE_HISTORY, COVERAGE_OK, detail);
 }
 
-static void take_loaded(struct saver *saver, struct job *job)
+static void take_loaded(struct save_timer *save_timer, struct job *job)
 {
-    bool first = !saver->keeper->log;
-    saver->loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
-    keeper_restore(saver->keeper, &job->memory);
-    if (first || saver->loaded)
-        saver->take_up(saver->context);
+    bool first = !save_timer->monitor->log;
+    save_timer->loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
+    monitor_restore(save_timer->monitor, &job->memory);
+    if (first || save_timer->loaded)
+        save_timer->take_up(save_timer->context);
 }
 
 static void on_done(void *context, struct job *job)
 {
-    struct saver *saver = context;
+    struct save_timer *save_timer = context;
     if (job->kind == JOB_LOAD)
-        take_loaded(saver, job);
+        take_loaded(save_timer, job);
     if (job->kind == JOB_QUERY)
-        saver->answer(saver->context, job);
+        save_timer->answer(save_timer->context, job);
     if (job->kind == JOB_WRITE && job->rc < 0)
-        keeper_give_back(saver->keeper, &job->batch);
+        monitor_give_back(save_timer->monitor, &job->batch);
     if (job->rc == -EUCLEAN)
-        saver->damage = job->err;
+        save_timer->damage = job->err;
 
     if (job->rc < 0 || job->kind == JOB_LOAD || job->kind == JOB_WRITE) {
-        saver->failing = job->rc < 0;
-        saver->untidy = !saver->failing;
-        cover(saver, job);
+        save_timer->failing = job->rc < 0;
+        save_timer->untidy = !save_timer->failing;
+        cover(save_timer, job);
     }
 }
 
-int saver_start(struct saver *saver, struct event_base *base, struct error *err)
+int save_timer_start(struct save_timer *save_timer, struct event_base *base, struct error *err)
 {
-    const struct site *site = saver->keeper->site;
-    struct store *store = store_new(site_text(site, SETTING_STATE_DIR), true);
+    const struct run_config *config = save_timer->monitor->config;
+    struct store *store = store_new(run_config_text(config, SETTING_STATE_DIR), true);
     if (store_lock(store, LOCK_WAIT_MS, err) == -EBUSY) {
         store_close(&store);
         return -EBUSY;
@@ -67,97 +68,99 @@ int saver_start(struct saver *saver, struct event_base *base, struct error *err)
 
     struct job load = {JOB_LOAD};
     job_carry_out(&load, store); /* which makes the folder */
-    saver->outlasts_boot =
-        file_outlasts_boot(site_text(site, SETTING_ROOT), site_text(site, SETTING_STATE_DIR));
-    saver->scribe = scribe_new(base, store, on_done, saver);
-    saver->tried_ms = clock_uptime_ms();
-    on_done(saver, &load);
-    memory_clear(&load.memory);
+    save_timer->outlasts_boot = file_outlasts_boot(run_config_text(config, SETTING_ROOT),
+                                                   run_config_text(config, SETTING_STATE_DIR));
+    save_timer->store_thread = store_thread_new(base, store, on_done, save_timer);
+    save_timer->tried_ms = clock_uptime_ms();
+    on_done(save_timer, &load);
+    saved_state_clear(&load.memory);
     return 0;
 }
 
-bool saver_is_safe(const struct saver *saver)
+bool save_timer_is_safe(const struct save_timer *save_timer)
 {
-    return saver->loaded && !json_array_size(saver->keeper->unsaved) &&
-           scribe_has_room(saver->scribe, JOB_WRITE);
+    return save_timer->loaded && !json_array_size(save_timer->monitor->unsaved) &&
+           store_thread_has_room(save_timer->store_thread, JOB_WRITE);
 }
 
-static void start_tidy(struct saver *saver)
+static void start_tidy(struct save_timer *save_timer)
 {
-    saver->untidy = saver->unsynced = false;
-    scribe_give(saver->scribe, (struct job){JOB_TIDY});
+    save_timer->untidy = save_timer->unsynced = false;
+    store_thread_give(save_timer->store_thread, (struct job){JOB_TIDY});
 }
 
-bool saver_sync(struct saver *saver)
+bool save_timer_sync(struct save_timer *save_timer)
 {
-    if (!saver_is_safe(saver) || saver->failing || !scribe_has_room(saver->scribe, JOB_TIDY))
+    if (!save_timer_is_safe(save_timer) || save_timer->failing ||
+        !store_thread_has_room(save_timer->store_thread, JOB_TIDY))
         return false;
-    if (!saver->unsynced)
+    if (!save_timer->unsynced)
         return true;
-    start_tidy(saver);
+    start_tidy(save_timer);
     return false;
 }
 
-static void start_write(struct saver *saver)
+static void start_write(struct save_timer *save_timer)
 {
-    saver->unsynced |= json_array_size(saver->keeper->unsaved) > 0;
-    saver->tried_ms = clock_uptime_ms();
-    scribe_give(saver->scribe, (struct job){JOB_WRITE, keeper_take_batch(saver->keeper)});
+    save_timer->unsynced |= json_array_size(save_timer->monitor->unsaved) > 0;
+    save_timer->tried_ms = clock_uptime_ms();
+    store_thread_give(save_timer->store_thread,
+                      (struct job){JOB_WRITE, monitor_take_batch(save_timer->monitor)});
 }
 
-static void write_and_wait(struct saver *saver, int64_t patience_ms)
+static void write_and_wait(struct save_timer *save_timer, int64_t patience_ms)
 {
     int64_t deadline_ms = clock_uptime_ms() + patience_ms;
-    if (!scribe_await_room(saver->scribe, deadline_ms))
+    if (!store_thread_await_room(save_timer->store_thread, deadline_ms))
         return;
-    start_write(saver);
-    scribe_await_room(saver->scribe, deadline_ms);
+    start_write(save_timer);
+    store_thread_await_room(save_timer->store_thread, deadline_ms);
 }
 
-static bool is_due(const struct saver *saver)
+static bool is_due(const struct save_timer *save_timer)
 {
-    int64_t since_ms = clock_uptime_ms() - saver->tried_ms;
-    size_t observations = json_array_size(saver->keeper->recorder.kept);
-    if (saver->failing)
+    int64_t since_ms = clock_uptime_ms() - save_timer->tried_ms;
+    size_t observations = json_array_size(save_timer->monitor->recorder.kept);
+    if (save_timer->failing)
         return since_ms >= RETRY_MS;
-    return json_array_size(saver->keeper->unsaved) || observations >= BATCH_OBSERVATIONS ||
-           since_ms >=
-               (observations || saver->keeper->recorder.repeats ? BUSY_SAVE_MS : QUIET_SAVE_MS);
+    return json_array_size(save_timer->monitor->unsaved) || observations >= BATCH_OBSERVATIONS ||
+           since_ms >= (observations || save_timer->monitor->recorder.repeats ? BUSY_SAVE_MS
+                                                                              : QUIET_SAVE_MS);
 }
 
-void saver_save(struct saver *saver, bool has_news)
+void save_timer_save(struct save_timer *save_timer, bool has_news)
 {
-    if (!saver->loaded)
+    if (!save_timer->loaded)
         return;
-    if (has_news && scribe_lag_ms(saver->scribe) < WRITE_WAIT_MS)
-        write_and_wait(saver, WRITE_WAIT_MS);
-    else if (is_due(saver) && scribe_has_room(saver->scribe, JOB_WRITE))
-        start_write(saver);
+    if (has_news && store_thread_lag_ms(save_timer->store_thread) < WRITE_WAIT_MS)
+        write_and_wait(save_timer, WRITE_WAIT_MS);
+    else if (is_due(save_timer) && store_thread_has_room(save_timer->store_thread, JOB_WRITE))
+        start_write(save_timer);
 }
 
-void saver_tick(struct saver *saver)
+void save_timer_tick(struct save_timer *save_timer)
 {
-    if (scribe_lag_ms(saver->scribe) > BEHIND_MS) {
+    if (store_thread_lag_ms(save_timer->store_thread) > BEHIND_MS) {
         struct error err;
         error_write(&err, "the disk under %s does not answer",
-                    site_text(saver->keeper->site, SETTING_STATE_DIR));
-        saver->failing = true;
-        keeper_cover_history(saver->keeper, &err, false);
-    } else if (!saver->loaded) {
-        if (is_due(saver) && scribe_has_room(saver->scribe, JOB_LOAD)) {
-            saver->tried_ms = clock_uptime_ms();
-            scribe_give(saver->scribe, (struct job){JOB_LOAD});
+                    run_config_text(save_timer->monitor->config, SETTING_STATE_DIR));
+        save_timer->failing = true;
+        monitor_cover_history(save_timer->monitor, &err, false);
+    } else if (!save_timer->loaded) {
+        if (is_due(save_timer) && store_thread_has_room(save_timer->store_thread, JOB_LOAD)) {
+            save_timer->tried_ms = clock_uptime_ms();
+            store_thread_give(save_timer->store_thread, (struct job){JOB_LOAD});
         }
-    } else if (saver->untidy && clock_uptime_ms() - saver->tried_ms >= LULL_MS &&
-               scribe_has_room(saver->scribe, JOB_WRITE) &&
-               scribe_has_room(saver->scribe, JOB_TIDY)) {
-        start_tidy(saver);
+    } else if (save_timer->untidy && clock_uptime_ms() - save_timer->tried_ms >= LULL_MS &&
+               store_thread_has_room(save_timer->store_thread, JOB_WRITE) &&
+               store_thread_has_room(save_timer->store_thread, JOB_TIDY)) {
+        start_tidy(save_timer);
     }
 }
 
-void saver_stop(struct saver *saver, bool save)
+void save_timer_stop(struct save_timer *save_timer, bool save)
 {
-    if (saver->loaded && save)
-        write_and_wait(saver, 2 * SECOND_MS);
-    scribe_free(STEAL(saver->scribe));
+    if (save_timer->loaded && save)
+        write_and_wait(save_timer, 2 * SECOND_MS);
+    store_thread_free(STEAL(save_timer->store_thread));
 }

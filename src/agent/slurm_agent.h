@@ -8,17 +8,19 @@
 #include "show/metrics.h"
 #include "slurm/drainer.h"
 
-struct batch;
+struct slurm_agent;
 
 /* `changed` is called when a review is due. */
-struct batch *batch_new(struct prober *prober, void (*changed)(void *context), void *context);
+struct slurm_agent *slurm_agent_new(struct prober *prober, void (*changed)(void *context),
+                                    void *context);
 
-/* These accept NULL. batch_stop() tells of the episodes that are open, so settle once more after
- * it. */
-void batch_stop(struct batch *batch);
-void batch_free(struct batch *batch);
-void batch_take_up(struct batch *batch, bool new_state);
-void batch_review(struct batch *batch); /* after each settling, and at least every second */
-void batch_give_figures(const struct batch *batch, double figures[FIGURE_COUNT]);
+/* These accept NULL. slurm_agent_stop() tells of the episodes that are open, so settle once more
+ * after it. */
+void slurm_agent_stop(struct slurm_agent *slurm_agent);
+void slurm_agent_free(struct slurm_agent *slurm_agent);
+void slurm_agent_configure(struct slurm_agent *slurm_agent, bool new_state);
+void slurm_agent_review(
+    struct slurm_agent *slurm_agent); /* after each settling, and at least every second */
+void slurm_agent_metrics(const struct slurm_agent *slurm_agent, double figures[FIGURE_COUNT]);
 
-struct drainer *batch_drainer(struct batch *batch);
+struct drainer *slurm_agent_drainer(struct slurm_agent *slurm_agent);

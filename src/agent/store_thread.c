@@ -25,7 +25,7 @@ struct desk {
     int64_t given_ms;
 };
 
-struct scribe {
+struct store_thread {
     struct store *store;
     void (*done)(void *context, struct job *job);
     void *context;
@@ -39,7 +39,7 @@ struct scribe {
 void job_carry_out(struct job *job, struct store *store)
 {
     if (job->kind == JOB_LOAD) {
-        job->rc = memory_load(store, &job->memory, &job->err);
+        job->rc = saved_state_load(store, &job->memory, &job->err);
     } else if (job->kind == JOB_WRITE) {
         job->rc = store_write(store, &job->batch, &job->err);
     } else if (job->kind == JOB_QUERY) {
@@ -51,17 +51,17 @@ void job_carry_out(struct job *job, struct store *store)
 
 static void *work(void *argument)
 {
-    struct scribe *scribe = argument;
+    struct store_thread *store_thread = argument;
     for (;;) {
-        TEMP_FAILURE_RETRY(sem_wait(&scribe->given));
-        struct desk *desk = scribe->desks;
-        while (desk < scribe->desks + JOB_KINDS && desk->state != DESK_GIVEN)
+        TEMP_FAILURE_RETRY(sem_wait(&store_thread->given));
+        struct desk *desk = store_thread->desks;
+        while (desk < store_thread->desks + JOB_KINDS && desk->state != DESK_GIVEN)
             desk++;
-        if (desk == scribe->desks + JOB_KINDS)
+        if (desk == store_thread->desks + JOB_KINDS)
             return NULL; /* woken with nothing to do, which means stop */
-        job_carry_out(&desk->job, scribe->store);
+        job_carry_out(&desk->job, store_thread->store);
         desk->state = DESK_DONE;
-        eventfd_write(scribe->bell_fd, 1);
+        eventfd_write(store_thread->bell_fd, 1);
     }
 }
 
@@ -69,87 +69,89 @@ static void job_clear(struct job *job)
 {
     store_batch_clear(&job->batch);
     json_decref(job->request);
-    memory_clear(&job->memory);
+    saved_state_clear(&job->memory);
     free(job->events);
 }
 
 static void collect(int fd, short what UNUSED, void *argument)
 {
-    struct scribe *scribe = argument;
+    struct store_thread *store_thread = argument;
     eventfd_read(fd, &(eventfd_t){0});
 
-    for (struct desk *desk = scribe->desks; desk < scribe->desks + JOB_KINDS; desk++) {
+    for (struct desk *desk = store_thread->desks; desk < store_thread->desks + JOB_KINDS; desk++) {
         if (desk->state != DESK_DONE)
             continue;
         struct job job = desk->job;
         desk->state = DESK_FREE;
-        scribe->done(scribe->context, &job);
+        store_thread->done(store_thread->context, &job);
         job_clear(&job);
     }
 }
 
-struct scribe *scribe_new(struct event_base *base, struct store *store,
-                          void (*done)(void *context, struct job *job), void *context)
+struct store_thread *store_thread_new(struct event_base *base, struct store *store,
+                                      void (*done)(void *context, struct job *job), void *context)
 {
-    struct scribe *scribe = xcalloc(1, sizeof *scribe);
-    scribe->store = store;
-    scribe->done = done;
-    scribe->context = context;
-    sem_init(&scribe->given, 0, 0);
-    scribe->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    scribe->bell = xcheck(event_new(base, scribe->bell_fd, EV_READ | EV_PERSIST, collect, scribe));
+    struct store_thread *store_thread = xcalloc(1, sizeof *store_thread);
+    store_thread->store = store;
+    store_thread->done = done;
+    store_thread->context = context;
+    sem_init(&store_thread->given, 0, 0);
+    store_thread->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    store_thread->bell =
+        xcheck(event_new(base, store_thread->bell_fd, EV_READ | EV_PERSIST, collect, store_thread));
 
-    if (event_add(scribe->bell, NULL) < 0)
+    if (event_add(store_thread->bell, NULL) < 0)
         abort(); /* as for memory */
-    scribe->thread = thread_start(work, scribe);
-    return scribe;
+    store_thread->thread = thread_start(work, store_thread);
+    return store_thread;
 }
 
-void scribe_free(struct scribe *scribe)
+void store_thread_free(struct store_thread *store_thread)
 {
-    if (!scribe)
+    if (!store_thread)
         return;
-    sem_post(&scribe->given);
-    thread_join_or_exit(scribe->thread, EXIT_FAILURE);
+    sem_post(&store_thread->given);
+    thread_join_or_exit(store_thread->thread, EXIT_FAILURE);
 
-    for (struct desk *desk = scribe->desks; desk < scribe->desks + JOB_KINDS; desk++)
+    for (struct desk *desk = store_thread->desks; desk < store_thread->desks + JOB_KINDS; desk++)
         if (desk->state != DESK_FREE)
             job_clear(&desk->job);
-    event_free(scribe->bell);
-    close(scribe->bell_fd);
-    store_close(&scribe->store);
-    free(scribe);
+    event_free(store_thread->bell);
+    close(store_thread->bell_fd);
+    store_close(&store_thread->store);
+    free(store_thread);
 }
 
-bool scribe_has_room(const struct scribe *scribe, enum job_kind kind)
+bool store_thread_has_room(const struct store_thread *store_thread, enum job_kind kind)
 {
-    return scribe->desks[kind].state == DESK_FREE;
+    return store_thread->desks[kind].state == DESK_FREE;
 }
 
-void scribe_give(struct scribe *scribe, struct job job)
+void store_thread_give(struct store_thread *store_thread, struct job job)
 {
-    struct desk *desk = &scribe->desks[job.kind];
+    struct desk *desk = &store_thread->desks[job.kind];
     desk->job = job;
     desk->given_ms = clock_uptime_ms();
     desk->state = DESK_GIVEN;
-    sem_post(&scribe->given);
+    sem_post(&store_thread->given);
 }
 
-bool scribe_await_room(struct scribe *scribe, int64_t deadline_ms)
+bool store_thread_await_room(struct store_thread *store_thread, int64_t deadline_ms)
 {
-    for (int64_t left_ms; !scribe_has_room(scribe, JOB_WRITE);) {
+    for (int64_t left_ms; !store_thread_has_room(store_thread, JOB_WRITE);) {
         if ((left_ms = deadline_ms - clock_uptime_ms()) <= 0)
             return false;
-        poll(&(struct pollfd){.fd = scribe->bell_fd, .events = POLLIN}, 1, (int)left_ms);
-        collect(scribe->bell_fd, 0, scribe);
+        poll(&(struct pollfd){.fd = store_thread->bell_fd, .events = POLLIN}, 1, (int)left_ms);
+        collect(store_thread->bell_fd, 0, store_thread);
     }
     return true;
 }
 
-int64_t scribe_lag_ms(const struct scribe *scribe)
+int64_t store_thread_lag_ms(const struct store_thread *store_thread)
 {
     int64_t lag_ms = 0;
-    for (const struct desk *desk = scribe->desks; desk < scribe->desks + JOB_KINDS; desk++)
+    for (const struct desk *desk = store_thread->desks; desk < store_thread->desks + JOB_KINDS;
+         desk++)
         if (desk->state == DESK_GIVEN)
             lag_ms = MAX(lag_ms, clock_uptime_ms() - desk->given_ms);
     return lag_ms;

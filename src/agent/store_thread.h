@@ -24,30 +24,30 @@ struct job {
 
     int rc;
     struct error err;
-    struct memory memory; /* that a load found */
-    char *events;         /* that a query found */
+    struct saved_state memory; /* that a load found */
+    char *events;              /* that a query found */
 };
 
-struct scribe;
+struct store_thread;
 
 /* Does a job on the calling thread. */
 void job_carry_out(struct job *job, struct store *store);
 
 /* Takes over the store. `done` gets each job when it has ended, on the loop's thread. */
-struct scribe *scribe_new(struct event_base *base, struct store *store,
-                          void (*done)(void *context, struct job *job), void *context);
+struct store_thread *store_thread_new(struct event_base *base, struct store *store,
+                                      void (*done)(void *context, struct job *job), void *context);
 
 /* Ends the process if a job is stuck, since its thread cannot be stopped. Accepts NULL. */
-void scribe_free(struct scribe *scribe);
+void store_thread_free(struct store_thread *store_thread);
 
 /* There is room for one job of each kind. */
-bool scribe_has_room(const struct scribe *scribe, enum job_kind kind);
+bool store_thread_has_room(const struct store_thread *store_thread, enum job_kind kind);
 
 /* Takes over what the job holds. */
-void scribe_give(struct scribe *scribe, struct job job);
+void store_thread_give(struct store_thread *store_thread, struct job job);
 
 /* Waits until there is room for a write, but not past `deadline_ms` on the uptime clock. */
-bool scribe_await_room(struct scribe *scribe, int64_t deadline_ms);
+bool store_thread_await_room(struct store_thread *store_thread, int64_t deadline_ms);
 
 /* For how long the oldest job has been waiting. */
-int64_t scribe_lag_ms(const struct scribe *scribe);
+int64_t store_thread_lag_ms(const struct store_thread *store_thread);

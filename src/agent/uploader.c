@@ -18,103 +18,106 @@ enum {
     FIRST_RETRY_MS = 1000,
 };
 
-struct shipper {
-    struct keeper *keeper;
+struct uploader {
+    struct monitor *monitor;
     struct task *task;
     struct event *timer;
     struct backlog fresh; /* since the last sending began */
-    struct parcel parcel; /* the thread's, while the task is busy */
+    struct outbox outbox; /* the thread's, while the task is busy */
     int64_t beat_due_ms, not_before_ms;
     unsigned failures;
 };
 
-static int64_t interval_ms(const struct shipper *shipper)
+static int64_t interval_ms(const struct uploader *uploader)
 {
-    return settings_duration_ms(&shipper->keeper->site->settings, SETTING_FLEET_INTERVAL);
+    return settings_duration_ms(&uploader->monitor->config->settings, SETTING_FLEET_INTERVAL);
 }
 
-static void pack(struct shipper *shipper)
+static void pack(struct uploader *uploader)
 {
-    settings_copy(&shipper->parcel.settings, &shipper->keeper->site->settings);
-    parcel_add(&shipper->parcel, &shipper->fresh);
+    settings_copy(&uploader->outbox.settings, &uploader->monitor->config->settings);
+    outbox_add(&uploader->outbox, &uploader->fresh);
 }
 
-static void review(struct shipper *shipper)
+static void review(struct uploader *uploader)
 {
     int64_t now_ms = clock_uptime_ms();
-    if (task_is_busy(shipper->task) || !site_text(shipper->keeper->site, SETTING_FLEET_URL))
+    if (task_is_busy(uploader->task) ||
+        !run_config_text(uploader->monitor->config, SETTING_FLEET_URL))
         return;
-    int64_t due_ms = MAX(shipper->fresh.length ? 0 : shipper->beat_due_ms, shipper->not_before_ms);
+    int64_t due_ms =
+        MAX(uploader->fresh.length ? 0 : uploader->beat_due_ms, uploader->not_before_ms);
     if (now_ms < due_ms) {
-        timer_set(shipper->timer, due_ms - now_ms);
+        timer_set(uploader->timer, due_ms - now_ms);
         return;
     }
 
-    json_auto_t *heartbeat = heartbeat_make(shipper->keeper, interval_ms(shipper));
-    shipper->parcel.heartbeat = xcheck(json_dumps(heartbeat, JSON_COMPACT));
-    shipper->beat_due_ms = now_ms + interval_ms(shipper);
-    pack(shipper);
-    task_start(shipper->task, parcel_deliver, &shipper->parcel);
+    json_auto_t *heartbeat = heartbeat_make(uploader->monitor, interval_ms(uploader));
+    uploader->outbox.heartbeat = xcheck(json_dumps(heartbeat, JSON_COMPACT));
+    uploader->beat_due_ms = now_ms + interval_ms(uploader);
+    pack(uploader);
+    task_start(uploader->task, outbox_deliver, &uploader->outbox);
 }
 
-static void on_timer(int fd UNUSED, short what UNUSED, void *shipper)
+static void on_timer(int fd UNUSED, short what UNUSED, void *uploader)
 {
-    review(shipper);
+    review(uploader);
 }
 
 static void on_delivery(void *context, bool ended UNUSED)
 {
-    struct shipper *shipper = context;
-    struct parcel *parcel = &shipper->parcel;
-    bool failed = parcel->rc < 0;
+    struct uploader *uploader = context;
+    struct outbox *outbox = &uploader->outbox;
+    bool failed = outbox->rc < 0;
     int64_t wait_ms =
-        failed ? random_back_off_ms(shipper->failures, FIRST_RETRY_MS, interval_ms(shipper), 0)
+        failed ? random_back_off_ms(uploader->failures, FIRST_RETRY_MS, interval_ms(uploader), 0)
                : PAUSE_MS;
-    shipper->not_before_ms = clock_uptime_ms() + wait_ms;
-    shipper->failures = failed ? shipper->failures + 1 : 0;
+    uploader->not_before_ms = clock_uptime_ms() + wait_ms;
+    uploader->failures = failed ? uploader->failures + 1 : 0;
     if (failed)
-        shipper->beat_due_ms = 0;
+        uploader->beat_due_ms = 0;
 
-    struct error detail = failed ? error_printable(&parcel->err) : (struct error){"sending"};
-    if (parcel->unsent.dropped)
+    struct error detail = failed ? error_printable(&outbox->err) : (struct error){"sending"};
+    if (outbox->unsent.dropped)
         text_append(detail.text, sizeof detail.text, "; %zu events were dropped",
-                    parcel->unsent.dropped);
-    keeper_cover(shipper->keeper, SOURCE_FLEET, failed ? COVERAGE_BLIND : COVERAGE_OK, detail.text);
-    review(shipper);
+                    outbox->unsent.dropped);
+    monitor_cover(uploader->monitor, SOURCE_FLEET, failed ? COVERAGE_BLIND : COVERAGE_OK,
+                  detail.text);
+    review(uploader);
 }
 
-struct shipper *shipper_new(struct event_base *base, struct keeper *keeper)
+struct uploader *uploader_new(struct event_base *base, struct monitor *monitor)
 {
-    struct shipper *shipper = xcalloc(1, sizeof *shipper);
-    shipper->keeper = keeper;
-    shipper->task = task_new(base, on_delivery, shipper);
-    shipper->timer = xcheck(evtimer_new(base, on_timer, shipper));
-    return shipper;
+    struct uploader *uploader = xcalloc(1, sizeof *uploader);
+    uploader->monitor = monitor;
+    uploader->task = task_new(base, on_delivery, uploader);
+    uploader->timer = xcheck(evtimer_new(base, on_timer, uploader));
+    return uploader;
 }
 
-void shipper_send(struct shipper *shipper, const json_t *news)
+void uploader_send(struct uploader *uploader, const json_t *news)
 {
-    if (!site_text(shipper->keeper->site, SETTING_FLEET_URL)) {
-        keeper_cover(shipper->keeper, SOURCE_FLEET, COVERAGE_UNUSED, "");
+    if (!run_config_text(uploader->monitor->config, SETTING_FLEET_URL)) {
+        monitor_cover(uploader->monitor, SOURCE_FLEET, COVERAGE_UNUSED, "");
         return;
     }
     for (size_t i = 0; i < json_array_size(news); i++) {
         AUTO_FREE char *event = xcheck(json_dumps(json_array_get(news, i), JSON_COMPACT));
         AUTO_FREE char *line = xasprintf("%s\n", event);
-        backlog_append(&shipper->fresh, span_of(line));
+        backlog_append(&uploader->fresh, span_of(line));
     }
-    review(shipper);
+    review(uploader);
 }
 
-void shipper_free(struct shipper *shipper)
+void uploader_free(struct uploader *uploader)
 {
-    shipper->parcel.stop = true;
-    task_free(shipper->task);
-    if (shipper->fresh.length) {
-        pack(shipper);
-        thread_join_or_exit(thread_start(parcel_shelve, &shipper->parcel), EXIT_SUCCESS);
+    uploader->outbox.stop = true;
+    task_free(uploader->task);
+    if (uploader->fresh.length) {
+        pack(uploader);
+        thread_join_or_exit(thread_start(outbox_shelve, &uploader->outbox), EXIT_SUCCESS);
     }
-    parcel_clear(&shipper->parcel);
-    event_free(shipper->timer);
-    free(shipper);
+    outbox_clear(&uploader->outbox);
+    event_free(uploader->timer);
+    free(uploader);
 }

@@ -7,13 +7,13 @@
 
 #include "engine/monitor.h"
 
-struct shipper;
+struct uploader;
 
-/* It follows the keeper's settings, and does nothing while fleet.url is unset. */
-struct shipper *shipper_new(struct event_base *base, struct keeper *keeper);
+/* It follows the monitor's settings, and does nothing while fleet.url is unset. */
+struct uploader *uploader_new(struct event_base *base, struct monitor *monitor);
 
 /* Borrows the events of a settling. Call it for each, even with none. */
-void shipper_send(struct shipper *shipper, const json_t *news);
+void uploader_send(struct uploader *uploader, const json_t *news);
 
 /* Leaves what is unsent in state_dir, for the next agent. */
-void shipper_free(struct shipper *shipper);
+void uploader_free(struct uploader *uploader);

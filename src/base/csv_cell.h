@@ -6,7 +6,7 @@
 
 /* Whether text is written after an apostrophe, which keeps a spreadsheet from running it. A formula
  * that already has one gets another, so that a reader can always take exactly one off. */
-static inline bool cell_needs_guard(struct span text)
+static inline bool csv_cell_needs_guard(struct span text)
 {
     while (span_take(&text, "'"))
         continue;

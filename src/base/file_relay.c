@@ -29,7 +29,7 @@ static _Noreturn void copy_all(int from, int to)
     _exit(0);
 }
 
-int spool_start(int fd, struct spool *out, struct error *err)
+int file_relay_start(int fd, struct file_relay *out, struct error *err)
 {
     AUTO_CLOSE int file = fd;
     int ends[2];
@@ -42,15 +42,15 @@ int spool_start(int fd, struct spool *out, struct error *err)
     close(ends[0]);
     fcntl(ends[1], F_SETPIPE_SZ, BACKLOG_SIZE);
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    *out = (struct spool){xcheck(fdopen(ends[1], "w")), pid};
+    *out = (struct file_relay){xcheck(fdopen(ends[1], "w")), pid};
     setlinebuf(out->in);
     return 0;
 }
 
-void spool_finish(struct spool *spool)
+void file_relay_finish(struct file_relay *relay)
 {
-    if (!spool->in)
+    if (!relay->in)
         return;
-    fclose(STEAL(spool->in));
-    TEMP_FAILURE_RETRY(waitpid(spool->pid, NULL, 0));
+    fclose(STEAL(relay->in));
+    TEMP_FAILURE_RETRY(waitpid(relay->pid, NULL, 0));
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* file_relay: puts a process of its own between us and a file whose filesystem may stall. A thread would
- * not do: starting a child closes our files in it, and on such a filesystem that can block too.
- * Start spools before any thread. */
+/* file_relay: puts a process of its own between us and a file whose filesystem may stall. A thread
+ * would not do: starting a child closes our files in it, and on such a filesystem that can block
+ * too. Start spools before any thread. */
 #pragma once
 
 #include <stdio.h>
@@ -9,13 +9,13 @@
 
 #include "base/error.h"
 
-struct spool {
+struct file_relay {
     FILE *in; /* never blocks; what does not fit in 1 MiB meanwhile is lost */
     pid_t pid;
 };
 
 /* Takes over `fd`. */
-int spool_start(int fd, struct spool *out, struct error *err);
+int file_relay_start(int fd, struct file_relay *out, struct error *err);
 
 /* Waits until all is written, however long that takes. Does nothing to a zeroed one. */
-void spool_finish(struct spool *spool);
+void file_relay_finish(struct file_relay *relay);

@@ -6,7 +6,7 @@
 
 #include "base/mem.h"
 
-json_t *tree_follow(const json_t *root, const char *const *keys)
+json_t *json_path_follow(const json_t *root, const char *const *keys)
 {
     json_t *value = (json_t *)root;
     while (*keys)
@@ -14,37 +14,37 @@ json_t *tree_follow(const json_t *root, const char *const *keys)
     return json_is_null(value) ? NULL : value;
 }
 
-const char *tree_string(const json_t *value)
+const char *json_path_string(const json_t *value)
 {
     return json_is_string(value) ? json_string_value(value) : "";
 }
 
-bool tree_says(const json_t *object, const char *key, const char *text)
+bool json_path_equals(const json_t *object, const char *key, const char *text)
 {
-    return strcmp(tree_text(object, key), text) == 0;
+    return strcmp(json_path_text(object, key), text) == 0;
 }
 
-json_t *tree_find(const json_t *list, const char *key, const char *text)
+json_t *json_path_find(const json_t *list, const char *key, const char *text)
 {
     for (size_t i = 0; i < json_array_size(list); i++)
-        if (tree_says(json_array_get(list, i), key, text))
+        if (json_path_equals(json_array_get(list, i), key, text))
             return json_array_get(list, i);
     return NULL;
 }
 
-void tree_count_up(json_t *object, const char *key)
+void json_path_count_up(json_t *object, const char *key)
 {
     json_object_set_new(object, key,
                         json_integer(json_integer_value(json_object_get(object, key)) + 1));
 }
 
-char *tree_join(const json_t *list, const char *joint)
+char *json_path_join(const json_t *list, const char *joint)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&text, &length));
     for (size_t i = 0; i < json_array_size(list); i++)
-        fprintf(out, "%s%s", i ? joint : "", tree_string(json_array_get(list, i)));
+        fprintf(out, "%s%s", i ? joint : "", json_path_string(json_array_get(list, i)));
     fclose(out);
     return text;
 }

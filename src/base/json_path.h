@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* json_path: looks into JSON from outside, where any step of a path may be missing or of another type.
+/* json_path: looks into JSON from outside, where any step of a path may be missing or of another
+ * type.
  */
 #pragma once
 
@@ -7,22 +8,22 @@
 #include <stdbool.h>
 
 /* Lends what is under the keys, or returns NULL. */
-#define tree_at(root, ...) tree_follow(root, (const char *const[]){__VA_ARGS__, NULL})
+#define json_path_at(root, ...) json_path_follow(root, (const char *const[]){__VA_ARGS__, NULL})
 
 /* The same for text, which is empty if there is none. */
-#define tree_text(root, ...) tree_string(tree_at(root, __VA_ARGS__))
+#define json_path_text(root, ...) json_path_string(json_path_at(root, __VA_ARGS__))
 
-json_t *tree_follow(const json_t *root, const char *const *keys);
-const char *tree_string(const json_t *value);
+json_t *json_path_follow(const json_t *root, const char *const *keys);
+const char *json_path_string(const json_t *value);
 
 /* Whether the object's `key` holds exactly `text`. */
-bool tree_says(const json_t *object, const char *key, const char *text);
+bool json_path_equals(const json_t *object, const char *key, const char *text);
 
 /* Lends the first object of a list whose `key` holds `text`, or returns NULL. */
-json_t *tree_find(const json_t *list, const char *key, const char *text);
+json_t *json_path_find(const json_t *list, const char *key, const char *text);
 
 /* Adds one to the integer under `key`, which is 0 if absent. */
-void tree_count_up(json_t *object, const char *key);
+void json_path_count_up(json_t *object, const char *key);
 
 /* Joins a list of text. The caller owns the result. */
-char *tree_join(const json_t *list, const char *joint);
+char *json_path_join(const json_t *list, const char *joint);

@@ -19,17 +19,17 @@ enum {
     RETRY_MS = 5
 };
 
-static int turn_fd = -1;
+static int lock_fd = -1;
 
-struct turn_name turn_name(const char *root, const char *what)
+struct probe_lock_name probe_lock_name(const char *root, const char *what)
 {
     AUTO_FREE char *both = xasprintf("%s %s", root, what);
-    struct turn_name name;
+    struct probe_lock_name name;
     text_format(name.text, sizeof name.text, "sickbay:%07" PRIx64, span_hash(span_of(both)) >> 36);
     return name;
 }
 
-static bool is_ours_and_called(const char *path, const struct turn_name *name)
+static bool is_ours_and_called(const char *path, const struct probe_lock_name *name)
 {
     char text[sizeof name->text + 1] = "";
     struct stat status;
@@ -40,7 +40,7 @@ static bool is_ours_and_called(const char *path, const struct turn_name *name)
 }
 
 /* Anyone may bind any such name, so it counts only if one of our own processes goes by it. */
-static bool has_holder(const struct turn_name *name)
+static bool has_holder(const struct probe_lock_name *name)
 {
     AUTO(globfree) glob_t found = {0};
     glob("/proc/[0-9]*/comm", GLOB_NOSORT, NULL, &found);
@@ -50,19 +50,19 @@ static bool has_holder(const struct turn_name *name)
     return false;
 }
 
-static bool is_taken(int fd, const struct turn_name *name)
+static bool is_taken(int fd, const struct probe_lock_name *name)
 {
     struct sockaddr_un address = {AF_UNIX};
     text_format(address.sun_path + 1, sizeof address.sun_path - 1, "%s:%u", name->text, geteuid());
     return bind(fd, (struct sockaddr *)&address, sizeof address) < 0 && errno == EADDRINUSE;
 }
 
-bool turn_take(struct turn_name name, int64_t patience_ms)
+bool probe_lock_take(struct probe_lock_name name, int64_t patience_ms)
 {
-    turn_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    lock_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     int64_t deadline_ms = clock_uptime_ms() + patience_ms;
     bool taken;
-    while ((taken = is_taken(turn_fd, &name)) && clock_uptime_ms() < deadline_ms)
+    while ((taken = is_taken(lock_fd, &name)) && clock_uptime_ms() < deadline_ms)
         usleep(RETRY_MS * 1000);
     if (taken && has_holder(&name))
         return false;
@@ -70,8 +70,8 @@ bool turn_take(struct turn_name name, int64_t patience_ms)
     return true;
 }
 
-void turn_end(void)
+void probe_lock_release(void)
 {
-    close(turn_fd);
-    turn_fd = -1;
+    close(lock_fd);
+    lock_fd = -1;
 }

@@ -21,7 +21,7 @@ enum {
     KILLED_WAIT_MS = 100,
     LINE_POLL_MS = 50,
     LINE_SPARE_MS = 500, /* so that while we live, it is we who find it late */
-    RECEIPT_FD = 9,
+    EXIT_FILE_FD = 9,
     LINE_OUTPUT_KEPT = 1024 * 1024,
 };
 
@@ -30,12 +30,12 @@ static char **as_vector(const json_t *list)
 {
     char **vector = xcalloc(json_array_size(list) + 1, sizeof *vector);
     for (size_t i = 0; i < json_array_size(list); i++)
-        vector[i] = (char *)tree_string(json_array_get(list, i));
+        vector[i] = (char *)json_path_string(json_array_get(list, i));
     return vector;
 }
 
 /* It must not inherit the signals that we block or ignore. */
-static int spawn(const struct program *program, int output, int errors, int receipt, short flags,
+static int spawn(const struct program *program, int output, int errors, int exit_file, short flags,
                  pid_t *out)
 {
     posix_spawn_file_actions_t files;
@@ -44,8 +44,8 @@ static int spawn(const struct program *program, int output, int errors, int rece
     if (!program->may_prompt)
         posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    if (receipt >= 0)
-        posix_spawn_file_actions_adddup2(&files, receipt, RECEIPT_FD);
+    if (exit_file >= 0)
+        posix_spawn_file_actions_adddup2(&files, exit_file, EXIT_FILE_FD);
 
     posix_spawnattr_t attributes;
     sigset_t none, all;
@@ -101,11 +101,11 @@ static int describe_failure(const char *name, int errors, struct error *err)
                      SPAN_ARGS(line));
 }
 
-static bool is_still_stuck(pid_t *straggler)
+static bool is_still_stuck(pid_t *stuck_child)
 {
-    if (straggler && *straggler && waitpid(*straggler, NULL, WNOHANG) != 0)
-        *straggler = 0;
-    return straggler && *straggler;
+    if (stuck_child && *stuck_child && waitpid(*stuck_child, NULL, WNOHANG) != 0)
+        *stuck_child = 0;
+    return stuck_child && *stuck_child;
 }
 
 /* Returns the descriptor of its output. */
@@ -123,7 +123,7 @@ static int spawn_piped(const struct program *program, int errors, pid_t *out_pid
 
 int program_start(const struct program *program, pid_t *out_pid)
 {
-    if (is_still_stuck(program->straggler))
+    if (is_still_stuck(program->stuck_child))
         return -EBUSY;
     AUTO_CLOSE int errors = open("/dev/null", O_WRONLY | O_CLOEXEC);
     int output = spawn_piped(program, errors, out_pid);
@@ -132,17 +132,17 @@ int program_start(const struct program *program, pid_t *out_pid)
     return output;
 }
 
-void program_kill(pid_t pid, pid_t *straggler)
+void program_kill(pid_t pid, pid_t *stuck_child)
 {
     kill(pid, SIGKILL);
-    if (await_exit(pid, NULL, clock_uptime_ms() + KILLED_WAIT_MS) < 0 && straggler)
-        *straggler = pid;
+    if (await_exit(pid, NULL, clock_uptime_ms() + KILLED_WAIT_MS) < 0 && stuck_child)
+        *stuck_child = pid;
 }
 
 int program_run(const struct program *program, char **out, struct error *err)
 {
-    const char *name = tree_string(json_array_get(program->words, 0));
-    if (is_still_stuck(program->straggler))
+    const char *name = json_path_string(json_array_get(program->words, 0));
+    if (is_still_stuck(program->stuck_child))
         return error_set(err, -EBUSY, "an earlier %s is still stuck", name);
 
     int64_t deadline_ms = clock_uptime_ms() + program->timeout_ms;
@@ -160,7 +160,7 @@ int program_run(const struct program *program, char **out, struct error *err)
     if (rc == 0)
         rc = await_exit(pid, &status, deadline_ms);
     if (rc < 0) {
-        program_kill(pid, program->straggler);
+        program_kill(pid, program->stuck_child);
         return rc == -ETIMEDOUT ? error_set(err, rc, "%s did not end within %s", name,
                                             duration_format(program->timeout_ms).text)
                                 : error_system(err, rc, "cannot read the output of %s", name);
@@ -185,21 +185,21 @@ static void describe_end(int output, int code, struct error *err)
 
 /* Its output goes to a file in memory, since a pipe would break when we end. For the same reason
  * timeout(1) leads its process group, and a shell of its own reports on it. */
-int program_run_line(const char *line, const json_t *environment, int64_t timeout_ms, int receipt,
+int program_run_line(const char *line, const json_t *environment, int64_t timeout_ms, int exit_file,
                      struct error *err)
 {
     AUTO_FREE char *seconds = xasprintf("%.3f", (double)(timeout_ms + LINE_SPARE_MS) / SECOND_MS);
     AUTO_FREE char *reporter = xasprintf(
-        "/bin/sh -c \"$1\"; code=$?; echo $code 2>/dev/null >&%d; exit $code", RECEIPT_FD);
+        "/bin/sh -c \"$1\"; code=$?; echo $code 2>/dev/null >&%d; exit $code", EXIT_FILE_FD);
     json_auto_t *words = json_pack("[sssssssss]", "timeout", "-s", "KILL", seconds, "/bin/sh", "-c",
-                                   receipt < 0 ? "exec /bin/sh -c \"$1\"" : reporter, "sh", line);
+                                   exit_file < 0 ? "exec /bin/sh -c \"$1\"" : reporter, "sh", line);
     int64_t deadline_ms = clock_uptime_ms() + timeout_ms;
     AUTO_CLOSE int output = memfd_create("sickbay-output", MFD_CLOEXEC);
     pid_t pid = 0;
     int status = 0;
     int rc = output < 0 || fcntl(output, F_SETFL, O_APPEND) < 0
                  ? -errno
-                 : spawn(&(struct program){words, environment}, output, output, receipt,
+                 : spawn(&(struct program){words, environment}, output, output, exit_file,
                          POSIX_SPAWN_SETPGROUP, &pid);
     if (rc < 0 || !pid) {
         error_write_cause(err, rc, "cannot run it");

@@ -27,7 +27,7 @@ struct program {
 
     /* Where to note one that outlives being killed; or NULL. Until it has ended, a run fails with
      * -EBUSY. */
-    pid_t *straggler;
+    pid_t *stuck_child;
 };
 
 /* Fails with -EIO unless it exits with 0. One that is late is killed, and not waited for. The
@@ -39,11 +39,11 @@ int program_run(const struct program *program, char **out, struct error *err);
 int program_start(const struct program *program, pid_t *out_pid);
 
 /* Waits only a moment for its end. `straggler` is as above. */
-void program_kill(pid_t pid, pid_t *straggler);
+void program_kill(pid_t pid, pid_t *stuck_child);
 
 /* Runs a line of /bin/sh for what it does, and returns its exit code. Unless that is 0, `err` says
  * so with the end of what it printed. Whatever becomes of the caller, it runs on; its whole process
  * group is killed if it is late; and otherwise its exit code is written as a line to `receipt`.
  * Its processes inherit that descriptor, which may be negative for none. */
-int program_run_line(const char *line, const json_t *environment, int64_t timeout_ms, int receipt,
+int program_run_line(const char *line, const json_t *environment, int64_t timeout_ms, int exit_file,
                      struct error *err);

@@ -7,7 +7,7 @@
 #define VENDOR_NVIDIA 0x10de
 #define FABRIC_MANAGER "nv-fabricmanager"
 
-/* The types of PART_COUNTER, as the history stores them. */
+/* The types of ITEM_COUNTER, as the history stores them. */
 #define COUNTER_PCIE_FATAL "pcie-fatal"
 #define COUNTER_OOPS "oops"
 #define COUNTER_HARD_LOCKUP "hard-lockup"

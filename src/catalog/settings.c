@@ -28,7 +28,7 @@ static const struct setting pattern_fields[] = {
     {NULL},
 };
 
-static const struct setting promotion_fields[] = {
+static const struct setting metric_rule_fields[] = {
     {"name", TYPE_NAME, NULL, "Names the rule, which is reported as `site.NAME`.", .max = 32},
     {"field", TYPE_TEXT, NULL,
      "A [field](metrics.md) of the profile. With `*` for its number, each link is tested."},
@@ -176,7 +176,7 @@ const struct setting settings_table[] = {
     [SETTING_GPU_WAIVE] = {"gpu.waive", TYPE_GLOB_LIST, "",
         "Fields whose absence is no coverage gap."},
     [SETTING_GPU_PROMOTE] = {"gpu.promote", TYPE_RECORDS, "",
-        "Your own rules on GPU metrics; up to 32.", .fields = promotion_fields},
+        "Your own rules on GPU metrics; up to 32.", .fields = metric_rule_fields},
     [SETTING_GPU_EXPORT] = {"gpu.export", TYPE_BOOLEAN, "false",
         "Serve the profile on `/metrics`, under the exporter's names. Beside an exporter that "
         "Prometheus also scrapes, this doubles every sum."},

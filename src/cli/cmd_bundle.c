@@ -20,25 +20,25 @@ enum {
     KERNEL_LOG_MAX = 16 << 20
 };
 
-static int write_report(FILE *out, const struct site *site, struct error *err)
+static int write_report(FILE *out, const struct run_config *config, struct error *err)
 {
-    int status = verdict_show(out, site, FORMAT_JSON, err);
+    int status = verdict_show(out, config, FORMAT_JSON, err);
     return status < 0 ? status : 0;
 }
 
-static int write_explanation(FILE *out, const struct site *site, struct error *err)
+static int write_explanation(FILE *out, const struct run_config *config, struct error *err)
 {
     json_auto_t *explanation = NULL;
-    int rc = ask_explanation(site, NULL, &explanation, err);
+    int rc = ask_explanation(config, NULL, &explanation, err);
     if (rc == 0)
         show_explanation(out, explanation);
     return rc;
 }
 
-static int write_history(FILE *out, const struct site *site, struct error *err)
+static int write_history(FILE *out, const struct run_config *config, struct error *err)
 {
     json_auto_t *request = json_pack("{ss}", "command", "history"), *answer = NULL;
-    int rc = ask(site, request, &answer, err);
+    int rc = ask(config, request, &answer, err);
     const json_t *events = json_object_get(answer, "events");
     for (size_t i = 0; i < json_array_size(events); i++) {
         json_dumpf(json_array_get(events, i), out, 0);
@@ -47,15 +47,15 @@ static int write_history(FILE *out, const struct site *site, struct error *err)
     return rc;
 }
 
-static int write_kernel_log(FILE *out, const struct site *site, struct error *err)
+static int write_kernel_log(FILE *out, const struct run_config *config, struct error *err)
 {
-    return log_copy(site_text(site, SETTING_KERNEL_LOG), KERNEL_LOG_MAX, out, err);
+    return log_copy(run_config_text(config, SETTING_KERNEL_LOG), KERNEL_LOG_MAX, out, err);
 }
 
 /* A URL may hold a password, and a vendor needs none of them. */
-static int write_settings(FILE *out, const struct site *site, struct error *err UNUSED)
+static int write_settings(FILE *out, const struct run_config *config, struct error *err UNUSED)
 {
-    AUTO(settings_clear) struct settings shown = {json_deep_copy(site->settings.entries)};
+    AUTO(settings_clear) struct settings shown = {json_deep_copy(config->settings.entries)};
     for (const struct setting *setting = settings_table; setting->key; setting++)
         if (setting->type == TYPE_URL)
             json_string_set(settings_value(&shown, setting), URL_WITHHELD);
@@ -63,7 +63,7 @@ static int write_settings(FILE *out, const struct site *site, struct error *err 
     return 0;
 }
 
-static int write_system(FILE *out, const struct site *site, struct error *err UNUSED)
+static int write_system(FILE *out, const struct run_config *config, struct error *err UNUSED)
 {
     static const char *const files[] = {
         "proc/driver/nvidia/version",     "proc/uptime",
@@ -77,7 +77,7 @@ static int write_system(FILE *out, const struct site *site, struct error *err UN
             system.version, system.machine);
 
     for (size_t i = 0; i < ARRAY_LEN(files); i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", site_text(site, SETTING_ROOT), files[i]);
+        AUTO_FREE char *path = xasprintf("%s/%s", run_config_text(config, SETTING_ROOT), files[i]);
         AUTO_FREE char *text = NULL;
         size_t length = 0;
         struct error ignored;
@@ -89,7 +89,7 @@ static int write_system(FILE *out, const struct site *site, struct error *err UN
 
 static const struct {
     const char *name;
-    int (*write)(FILE *out, const struct site *site, struct error *err);
+    int (*write)(FILE *out, const struct run_config *config, struct error *err);
 } members[] = {
     {"sickbay/report.json", write_report},     {"sickbay/explain.txt", write_explanation},
     {"sickbay/history.jsonl", write_history},  {"sickbay/kernel.log", write_kernel_log},
@@ -97,13 +97,13 @@ static const struct {
 };
 
 /* What cannot be had is left out, with its cause in its place. */
-static void add_member(const struct archive *archive, size_t index, const struct site *site)
+static void add_member(const struct archive *archive, size_t index, const struct run_config *config)
 {
     AUTO_FREE char *text = NULL;
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&text, &length));
     struct error err;
-    int rc = members[index].write(out, site, &err);
+    int rc = members[index].write(out, config, &err);
     fclose(out);
 
     if (rc == 0) {
@@ -118,8 +118,8 @@ static void add_member(const struct archive *archive, size_t index, const struct
 
 static int run_bundle(const struct call *call)
 {
-    AUTO_FREE char *usual =
-        xasprintf("sickbay-%.100s-%s.tar.gz", call->site->node, clock_format(clock_wall_ms()).text);
+    AUTO_FREE char *usual = xasprintf("sickbay-%.100s-%s.tar.gz", call->config->node,
+                                      clock_format(clock_wall_ms()).text);
     for (char *at = usual; *at; at++)
         if (!is_letter(*at) && !is_digit(*at) && *at != '.')
             *at = '-';
@@ -133,7 +133,7 @@ static int run_bundle(const struct call *call)
     if (archive_create(path, &archive, &err) < 0)
         return fail(call->options, &err);
     for (size_t i = 0; i < ARRAY_LEN(members); i++)
-        add_member(&archive, i, call->site);
+        add_member(&archive, i, call->config);
     if (archive_close(&archive, &err) < 0)
         return fail(call->options, &err);
 
@@ -151,7 +151,7 @@ const struct command bundle_command = {
             "new\n"
             ".tar.gz, and prints its name. The log names hosts and processes, so look before you "
             "send it.",
-    .options = SITE_OPTIONS,
+    .options = CONFIG_OPTIONS,
     .operands_max = 1,
     .run = run_bundle,
 };

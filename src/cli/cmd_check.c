@@ -16,7 +16,7 @@
 #include "engine/scan.h"
 #include "net/socket.h"
 
-#define REPORT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | SITE_OPTIONS)
+#define REPORT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | CONFIG_OPTIONS)
 #define EXIT_CODES \
     "Exit: 0 healthy or degraded, 1 unhealthy, 2 unknown, 3 bad usage, settings or input."
 
@@ -44,16 +44,16 @@ static enum status show(FILE *out, struct report report, enum report_format form
 }
 
 /* For when whoever holds the node's state does not answer. */
-static enum status show_unanswered(FILE *out, const struct site *site, enum report_format format,
-                                   const struct error *err)
+static enum status show_unanswered(FILE *out, const struct run_config *config,
+                                   enum report_format format, const struct error *err)
 {
-    AUTO(ward_clear) struct ward ward = {&site->policy};
-    struct observer observer = ward_observer(&ward);
+    AUTO(node_set_clear) struct node_set node_set = {&config->policy};
+    struct observer observer = node_set_observer(&node_set);
     observer.observe(observer.context,
-                     &(struct observation){OBSERVED_COVERAGE, site->node, BOOT_FIRST, SOURCE_AGENT,
-                                           .text = span_of(err->text),
+                     &(struct observation){OBSERVED_COVERAGE, config->node, BOOT_FIRST,
+                                           SOURCE_AGENT, .text = span_of(err->text),
                                            .coverage = {COVERAGE_BLIND}});
-    return show(out, ward_report(&ward, clock_wall_ms()), format);
+    return show(out, node_set_report(&node_set, clock_wall_ms()), format);
 }
 
 /* The caller owns the result. */
@@ -84,47 +84,49 @@ static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err
     return rc < 0 ? rc : print_report(out, answer, one_line, err);
 }
 
-static int check_with_agent(FILE *out, const struct site *site, enum report_format format,
+static int check_with_agent(FILE *out, const struct run_config *config, enum report_format format,
                             struct error *err)
 {
     json_auto_t *request = status_request(format, false);
     json_auto_t *answer = NULL;
     AUTO(recheck_clear) struct recheck recheck = {0};
-    ask_add_settings(request, site, true);
-    int rc = ask_agent_once(site, request, &answer, err);
+    ask_add_settings(request, config, true);
+    int rc = ask_agent_once(config, request, &answer, err);
     if (rc == 0)
-        rc = ask_recheck(site, answer, &recheck, err);
+        rc = ask_recheck(config, answer, &recheck, err);
     if (rc < 0)
         return rc;
-    return rc ? (int)show(out, keeper_report(recheck.keeper), format)
+    return rc ? (int)show(out, monitor_report(recheck.monitor), format)
               : print_report(out, answer, false, err);
 }
 
-static enum status check_alone(FILE *out, const struct site *site, enum report_format format)
+static enum status check_alone(FILE *out, const struct run_config *config,
+                               enum report_format format)
 {
     /* A log on standard input is not the one that the stored state has followed. */
-    bool piped = strcmp(site_text(site, SETTING_KERNEL_LOG), "-") == 0;
-    if (piped || !visit_is_possible(site)) {
-        AUTO(ward_clear) struct ward ward = {&site->policy};
-        struct inspection *inspection = check_node(&ward, site, INSPECT_NODE);
+    bool piped = strcmp(run_config_text(config, SETTING_KERNEL_LOG), "-") == 0;
+    if (piped || !local_run_is_possible(config)) {
+        AUTO(node_set_clear) struct node_set node_set = {&config->policy};
+        struct inspection *inspection = check_node(&node_set, config, INSPECT_NODE);
         inspection_free(&inspection);
-        return show(out, ward_report(&ward, clock_wall_ms()), format);
+        return show(out, node_set_report(&node_set, clock_wall_ms()), format);
     }
-    AUTO(visit_end) struct visit visit = {0};
+    AUTO(local_run_end) struct local_run local = {0};
     struct error err;
-    if (visit_begin(&visit, site, &err) < 0)
-        return show_unanswered(out, site, format, &err);
-    visit_check(&visit);
-    return show(out, keeper_report(visit.keeper), format);
+    if (local_run_begin(&local, config, &err) < 0)
+        return show_unanswered(out, config, format, &err);
+    local_run_check(&local);
+    return show(out, monitor_report(local.monitor), format);
 }
 
-int verdict_show(FILE *out, const struct site *site, enum report_format format, struct error *err)
+int verdict_show(FILE *out, const struct run_config *config, enum report_format format,
+                 struct error *err)
 {
-    int rc = check_with_agent(out, site, format, err);
+    int rc = check_with_agent(out, config, format, err);
     if (rc >= 0 || rc == -ENOTSUP)
         return rc;
-    return (int)(rc == -ENOENT ? check_alone(out, site, format)
-                               : show_unanswered(out, site, format, err));
+    return (int)(rc == -ENOENT ? check_alone(out, config, format)
+                               : show_unanswered(out, config, format, err));
 }
 
 static int run_check(const struct call *call)
@@ -134,7 +136,7 @@ static int run_check(const struct call *call)
                          "check judges this node and takes no file; try sickbay scan %.200s",
                          call->operands[0]);
     struct error err;
-    int status = verdict_show(stdout, call->site, format_of(call->options), &err);
+    int status = verdict_show(stdout, call->config, format_of(call->options), &err);
     return status < 0 ? fail(call->options, &err) : exit_code(call->options, status);
 }
 
@@ -146,8 +148,8 @@ static int run_status(const struct call *call)
     struct error err;
 
     json_auto_t *request = status_request(format, watch);
-    ask_add_settings(request, call->site, false);
-    int rc = ask_agent(call->site, request, &agent, &err);
+    ask_add_settings(request, call->config, false);
+    int rc = ask_agent(call->config, request, &agent, &err);
     if (rc == -ENOENT)
         text_append(err.text, sizeof err.text, "; start sickbayd, or run sickbay check");
     while (rc >= 0 &&
@@ -162,7 +164,7 @@ static int run_status(const struct call *call)
     if (watch)
         complain(&err);
     return exit_code(call->options,
-                     watch ? STATUS_UNKNOWN : show_unanswered(stdout, call->site, format, &err));
+                     watch ? STATUS_UNKNOWN : show_unanswered(stdout, call->config, format, &err));
 }
 
 static int run_scan(const struct call *call)
@@ -173,10 +175,10 @@ static int run_scan(const struct call *call)
         return fail_with(options, "scan needs a file, or - for standard input");
     size_t count = call->count ? call->count : ARRAY_LEN(standard_input);
 
-    AUTO(ward_clear) struct ward ward = {&call->site->policy};
-    size_t failures = scan_files(ward.policy, ward_observer(&ward),
+    AUTO(node_set_clear) struct node_set node_set = {&call->config->policy};
+    size_t failures = scan_files(node_set.policy, node_set_observer(&node_set),
                                  call->count ? call->operands : standard_input, count, complain);
-    struct report report = ward_report(&ward, clock_wall_ms());
+    struct report report = node_set_report(&node_set, clock_wall_ms());
     if (failures < count || options->plugin || report.status == STATUS_UNHEALTHY)
         show_report(stdout, &report, format_of(options));
     return failures && !options->plugin ? EXIT_BAD_INPUT : exit_code(options, report.status);

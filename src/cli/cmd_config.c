@@ -27,19 +27,20 @@ static void print_valid(const char *path)
 /* What is wrong with the node is not in what it prints, so that is said too. */
 static int run_learn(const struct call *call)
 {
-    AUTO(site_clear) struct site site = {0};
+    AUTO(run_config_clear) struct run_config config = {0};
     struct error err;
     if (call->count > 1 || call->options->json)
         return fail_with(call->options, "config learn takes no file, and writes YAML");
-    if (load_site(&site, call->options->config, call->options, &err) < 0)
+    if (load_config(&config, call->options->config, call->options, &err) < 0)
         return fail(call->options, &err);
 
-    AUTO(ward_clear) struct ward ward = {&site.policy};
+    AUTO(node_set_clear) struct node_set node_set = {&config.policy};
     AUTO(inspection_free)
-    struct inspection *inspection = check_node(&ward, &site, INSPECT_HARDWARE | INSPECT_EVERYTHING);
-    show_inventory(stdout, site.node, &inspection->survey, inspection->host.parts);
+    struct inspection *inspection =
+        check_node(&node_set, &config, INSPECT_HARDWARE | INSPECT_EVERYTHING);
+    show_inventory(stdout, config.node, &inspection->snapshot, inspection->host.items);
 
-    struct report report = ward_report(&ward, clock_wall_ms());
+    struct report report = node_set_report(&node_set, clock_wall_ms());
     if (report.status != STATUS_HEALTHY) {
         fputs("sickbay: learn from a good node; this one is not healthy:\n", stderr);
         show_report(stderr, &report, FORMAT_TEXT);
@@ -75,7 +76,7 @@ static int run_import(const struct call *call)
     return EXIT_OK;
 }
 
-static int run_config(const struct call *call)
+static int config(const struct call *call)
 {
     const struct options *options = call->options;
     char **operands = call->operands;
@@ -92,11 +93,11 @@ static int run_config(const struct call *call)
         return fail_with(options, "config %s takes one file", operands[0]);
 
     const char *path = count == 2 ? operands[1] : options->config;
-    AUTO(site_clear) struct site site = {0};
+    AUTO(run_config_clear) struct run_config config = {0};
     struct error err;
-    int rc = load_site(&site, path, options, &err);
+    int rc = load_config(&config, path, options, &err);
     if (rc == 0)
-        rc = metric_set_check(&site.settings, &err);
+        rc = metric_set_check(&config.settings, &err);
     if (rc < 0 && !(checking && rc == -EINVAL))
         return fail(options, &err);
 
@@ -108,9 +109,9 @@ static int run_config(const struct call *call)
     else if (checking && rc == 0)
         print_valid(path);
     else if (!checking && options->json)
-        show_json(stdout, settings_json(&site.settings));
+        show_json(stdout, settings_json(&config.settings));
     else if (!checking)
-        show_settings(stdout, &site.settings);
+        show_settings(stdout, &config.settings);
     return rc < 0 ? EXIT_INVALID : EXIT_OK;
 }
 
@@ -124,8 +125,8 @@ const struct command config_command = {
             "import-nhc FILE  print the settings that do what an nhc.conf does\n\n"
             "Exit of check: 0 valid, 1 invalid, 3 bad usage or an unreadable file.\n"
             "Exit of import-nhc: 0 even if it lists lines as not translated; 3 with no checks.",
-    .options = OPTION_BIT(OPTION_JSON) | SITE_OPTIONS,
+    .options = OPTION_BIT(OPTION_JSON) | CONFIG_OPTIONS,
     .operands_max = 2,
-    .loads_site = true,
-    .run = run_config,
+    .loads_config = true,
+    .run = config,
 };

@@ -30,7 +30,7 @@ static int run_history(const struct call *call)
         "{ss ss* sI sI}", "command", "history", "target", call_target(call), "since_ms",
         (json_int_t)(since_ms ? clock_wall_ms() - since_ms : 0), "limit", (json_int_t)limit);
     json_auto_t *answer = NULL;
-    if (ask(call->site, request, &answer, &err) < 0)
+    if (ask(call->config, request, &answer, &err) < 0)
         return fail(options, &err);
 
     const json_t *events = json_object_get(answer, "events");
@@ -50,7 +50,7 @@ static int run_explain(const struct call *call)
 {
     json_auto_t *explanation = NULL;
     struct error err;
-    if (ask_explanation(call->site, call_target(call), &explanation, &err) < 0)
+    if (ask_explanation(call->config, call_target(call), &explanation, &err) < 0)
         return fail(call->options, &err);
     if (call->options->json)
         show_json(stdout, json_incref(explanation));
@@ -65,7 +65,7 @@ const struct command history_command = {
     .summary = "list what has happened to this node",
     .help = "Lists events, oldest first.\n" TARGET_HELP,
     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_SINCE) | OPTION_BIT(OPTION_LIMIT) |
-               SITE_OPTIONS,
+               CONFIG_OPTIONS,
     .operands_max = 1,
     .run = run_history,
 };
@@ -77,7 +77,7 @@ const struct command explain_command = {
     .help = "Gives each finding's evidence, its rule and the rule's basis, what has been done, and "
             "what\n"
             "clears it.\n" TARGET_HELP,
-    .options = OPTION_BIT(OPTION_JSON) | SITE_OPTIONS,
+    .options = OPTION_BIT(OPTION_JSON) | CONFIG_OPTIONS,
     .operands_max = 1,
     .run = run_explain,
 };

@@ -14,7 +14,7 @@ static void add_rule(json_t *list, const struct policy *policy, const struct rul
 
 static int run_rules(const struct call *call)
 {
-    const struct policy *policy = &call->site->policy;
+    const struct policy *policy = &call->config->policy;
     const char *prefix = call->count ? call_target(call) : "";
     json_auto_t *list = json_array();
 
@@ -22,8 +22,8 @@ static int run_rules(const struct call *call)
         add_rule(list, policy, &rules[i], prefix);
     for (size_t i = 0; i < policy->pattern_count; i++)
         add_rule(list, policy, &policy->patterns[i].rule, prefix);
-    for (size_t i = 0; i < policy->promotion_count; i++)
-        add_rule(list, policy, &policy->promotions[i].rule, prefix);
+    for (size_t i = 0; i < policy->metric_rule_count; i++)
+        add_rule(list, policy, &policy->metric_rules[i].rule, prefix);
     if (!json_array_size(list))
         return fail_with(call->options, "no rule begins with \"%s\"; the nearest is %s", prefix,
                          rule_nearest(prefix)->name);
@@ -40,7 +40,7 @@ const struct command rules_command = {
     .operands = "[PREFIX]",
     .summary = "list the rules, with their defaults, bases and remedies",
     .help = "The setting rules turns one off, sets it to report only, or gives it other figures.",
-    .options = OPTION_BIT(OPTION_JSON) | SITE_OPTIONS,
+    .options = OPTION_BIT(OPTION_JSON) | CONFIG_OPTIONS,
     .operands_max = 1,
     .run = run_rules,
 };

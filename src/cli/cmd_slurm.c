@@ -15,27 +15,28 @@
 #include "slurm/hook.h"
 
 /* The caller owns the answer, which may be an error. */
-static json_t *ask_admission(const struct site *site, bool is_prolog)
+static json_t *ask_admission(const struct run_config *config, bool is_prolog)
 {
     json_auto_t *request = json_pack("{ss}", "command", "admit");
-    ask_add_settings(request, site, false);
+    ask_add_settings(request, config, false);
     json_t *answer = NULL;
     struct error err;
-    int rc = ask_agent_once(site, request, &answer, &err);
+    int rc = ask_agent_once(config, request, &answer, &err);
     if (rc == -ENOENT)
-        return hook_run(site, is_prolog);
+        return hook_run(config, is_prolog);
     return rc < 0 ? control_error("%s", err.text) : answer;
 }
 
 static bool judge_node(const struct call *call, bool is_prolog)
 {
-    json_auto_t *answer = ask_admission(call->site, is_prolog);
-    bool refused = json_is_false(tree_at(answer, "admit"));
-    const char *trouble = tree_text(answer, tree_at(answer, "error") ? "error" : "trouble");
+    json_auto_t *answer = ask_admission(call->config, is_prolog);
+    bool refused = json_is_false(json_path_at(answer, "admit"));
+    const char *trouble =
+        json_path_text(answer, json_path_at(answer, "error") ? "error" : "trouble");
     if (call->options->json)
         show_json(stdout, json_incref(answer));
     else if (refused)
-        printf("%s is drained: %s\n", call->site->node, tree_text(answer, "reason"));
+        printf("%s is drained: %s\n", call->config->node, json_path_text(answer, "reason"));
     if (*trouble)
         fprintf(stderr, "sickbay: %s\n", trouble);
     return !refused;
@@ -54,39 +55,39 @@ static int run_prolog(const struct call *call)
 
 static void describe_leftovers(const json_t *left, struct error *out)
 {
-    const json_t *named = tree_at(left, "processes");
-    json_int_t count = json_integer_value(tree_at(left, "process_count"));
+    const json_t *named = json_path_at(left, "processes");
+    json_int_t count = json_integer_value(json_path_at(left, "process_count"));
     error_write(out, "job %s left %lld process%s and %lld MiB of GPU memory",
-                tree_text(left, "job_id"), count, count == 1 ? "" : "es",
-                json_integer_value(tree_at(left, "gpu_bytes")) >> 20);
+                json_path_text(left, "job_id"), count, count == 1 ? "" : "es",
+                json_integer_value(json_path_at(left, "gpu_bytes")) >> 20);
     for (size_t i = 0; i < json_array_size(named) && i < 8; i++)
         text_append(out->text, sizeof out->text, "%s %s (pid %lld)", i ? "," : ":",
-                    tree_text(json_array_get(named, i), "name"),
-                    json_integer_value(tree_at(json_array_get(named, i), "pid")));
+                    json_path_text(json_array_get(named, i), "name"),
+                    json_integer_value(json_path_at(json_array_get(named, i), "pid")));
 }
 
 static int run_epilog(const struct call *call)
 {
-    const struct settings *settings = &call->site->settings;
+    const struct settings *settings = &call->config->settings;
     const char *id = getenv("SLURM_JOB_ID"), *user = getenv("SLURM_JOB_UID");
     uint64_t number = 0, uid = 0;
     if (!id || !user || !span_to_number(span_of(id), &number) ||
         !span_to_number(span_of(user), &uid))
         return fail_with(call->options, "the epilog needs SLURM_JOB_ID and SLURM_JOB_UID");
 
-    struct examiner examiner = {
-        .scout = {settings}, .node = slurm_node_name(settings), .may_use_gpus = true};
+    struct job_checker job_checker = {
+        .job_reader = {settings}, .node = slurm_node_name(settings), .may_use_gpus = true};
     json_auto_t *left = NULL;
     json_auto_t *answer = NULL;
     struct error err, message;
-    if (examine_leftovers(&examiner, id, (uid_t)uid, &left, &err) < 0)
+    if (job_check_leftovers(&job_checker, id, (uid_t)uid, &left, &err) < 0)
         return fail(call->options, &err);
     if (call->options->json)
         show_json(stdout, json_incref(left));
-    if (tree_at(left, "gpu_error"))
-        fprintf(stderr, "sickbay: %s\n", tree_text(left, "gpu_error"));
-    if (!json_integer_value(tree_at(left, "process_count")) &&
-        !json_integer_value(tree_at(left, "gpu_bytes")))
+    if (json_path_at(left, "gpu_error"))
+        fprintf(stderr, "sickbay: %s\n", json_path_text(left, "gpu_error"));
+    if (!json_integer_value(json_path_at(left, "process_count")) &&
+        !json_integer_value(json_path_at(left, "gpu_bytes")))
         return EXIT_OK;
 
     describe_leftovers(left, &message);
@@ -94,8 +95,8 @@ static int run_epilog(const struct call *call)
         puts(message.text);
     json_auto_t *request =
         json_pack("{ss ss sO}", "command", "leftovers", "message", message.text, "detail", left);
-    hook_make_state(call->site);
-    return ask(call->site, request, &answer, &err) < 0 ? fail(call->options, &err) : EXIT_OK;
+    hook_make_state(call->config);
+    return ask(call->config, request, &answer, &err) < 0 ? fail(call->options, &err) : EXIT_OK;
 }
 
 static const struct {
@@ -109,13 +110,13 @@ static int run_slurm(const struct call *call)
     for (size_t i = 0; call->count && i < ARRAY_LEN(hooks); i++) {
         if (strcmp(call->operands[0], hooks[i].name) != 0)
             continue;
-        AUTO(site_clear) struct site site = {0};
+        AUTO(run_config_clear) struct run_config config = {0};
         struct error err;
-        if (load_site(&site, call->options->config, call->options, &err) < 0)
+        if (load_config(&config, call->options->config, call->options, &err) < 0)
             return fail(call->options, &err);
-        settings_set(&site.settings, SETTING_SLURM_ENABLED, json_true());
-        site.policy.budgeted = true;
-        return hooks[i].run(&(struct call){call->command, call->options, .site = &site});
+        settings_set(&config.settings, SETTING_SLURM_ENABLED, json_true());
+        config.policy.budgeted = true;
+        return hooks[i].run(&(struct call){call->command, call->options, .config = &config});
     }
     return fail_with(call->options,
                      "slurm needs health, prolog or epilog; see sickbay slurm --help");
@@ -143,8 +144,8 @@ const struct command slurm_command = {
             "sickbay-slurm-health,\n"
             "sickbay-slurm-prolog and sickbay-slurm-epilog there.\n\n"
             "Exit: 1 if the prolog refuses the job. Otherwise 0, even for bad settings.",
-    .options = SITE_OPTIONS | OPTION_BIT(OPTION_JSON),
+    .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON),
     .operands_max = 1,
-    .loads_site = true,
+    .loads_config = true,
     .run = run_slurm,
 };

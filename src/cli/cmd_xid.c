@@ -50,7 +50,7 @@ static void print_variables(const struct options *options, json_t *variables)
 static int run_xid(const struct call *call)
 {
     const struct options *options = call->options;
-    const struct policy *policy = &call->site->policy;
+    const struct policy *policy = &call->config->policy;
     bool for_plugin = option_given(options, OPTION_PLUGIN_ENV);
     if (call->count > 1 || (call->count && for_plugin))
         return fail_with(options, "xid takes one code, or --device-plugin-env, or neither");
@@ -74,7 +74,7 @@ const struct command xid_command = {
     .summary = "explain an Xid code and the policy in force, or list them all",
     .help = "The policy is NVIDIA's Xid Catalog, as changed by the xid settings and by\n"
             "DP_DISABLE_HEALTHCHECKS and DP_ENABLE_HEALTHCHECKS.",
-    .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PLUGIN_ENV) | SITE_OPTIONS,
+    .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PLUGIN_ENV) | CONFIG_OPTIONS,
     .operands_max = SIZE_MAX,
     .run = run_xid,
 };

@@ -49,16 +49,16 @@ static const struct command *nearest_command(const char *name)
 static int dispatch(const struct command *command, const struct options *options, char **operands,
                     size_t count)
 {
-    AUTO(site_clear) struct site site = {0};
+    AUTO(run_config_clear) struct run_config config = {0};
     struct error err;
     if (count > command->operands_max)
         return fail_with(options, "%s does not take \"%.80s\"; see sickbay %s --help",
                          command->name, operands[command->operands_max], command->name);
     if (options_restrict(options, command->options, command->name, &err) < 0 ||
-        (!command->loads_site && load_site(&site, options->config, options, &err) < 0))
+        (!command->loads_config && load_config(&config, options->config, options, &err) < 0))
         return fail(options, &err);
     return command->run(
-        &(struct call){command, options, operands, count, command->loads_site ? NULL : &site});
+        &(struct call){command, options, operands, count, command->loads_config ? NULL : &config});
 }
 
 static int run(const struct options *options)
@@ -97,8 +97,8 @@ static int run(const struct options *options)
 int main(int argc, char **argv)
 {
     nvml_serve_if_child(argc, argv);
-    scout_serve_if_child(argc, argv);
-    inspector_serve_if_child(argc, argv);
+    job_reader_serve_if_child(argc, argv);
+    host_reader_serve_if_child(argc, argv);
     text_init();
 
     /* slurm.conf names a program with no arguments. */

@@ -15,25 +15,25 @@ enum {
     EVENTS_EXPLAINED = 20,
 };
 
-void ask_add_settings(json_t *request, const struct site *site, bool recheck)
+void ask_add_settings(json_t *request, const struct run_config *config, bool recheck)
 {
-    if (json_object_set_new(request, "settings", overrides_describe(site)) == 0)
+    if (json_object_set_new(request, "settings", overrides_describe(config)) == 0)
         json_object_set_new(request, "recheck", json_boolean(recheck));
 }
 
-int ask_recheck(const struct site *site, const json_t *answer, struct recheck *out,
+int ask_recheck(const struct run_config *config, const json_t *answer, struct recheck *out,
                 struct error *err)
 {
-    const json_t *snapshot = json_object_get(answer, "snapshot");
-    if (!snapshot)
+    const json_t *agent_state = json_object_get(answer, "snapshot");
+    if (!agent_state)
         return 0;
-    int rc = recheck_run(out, site, json_object_get(answer, "differing"), snapshot, err);
+    int rc = recheck_run(out, config, json_object_get(answer, "differing"), agent_state, err);
     return rc < 0 ? rc : 1;
 }
 
-int ask_agent(const struct site *site, const json_t *request, FILE **out, struct error *err)
+int ask_agent(const struct run_config *config, const json_t *request, FILE **out, struct error *err)
 {
-    int rc = socket_connect_unix(site_text(site, SETTING_SOCKET), ANSWER_WAIT_MS, out, err);
+    int rc = socket_connect_unix(run_config_text(config, SETTING_SOCKET), ANSWER_WAIT_MS, out, err);
     if (rc < 0)
         return rc;
     AUTO_FREE char *text = xcheck(json_dumps(request, JSON_COMPACT));
@@ -95,47 +95,50 @@ void ask_close(FILE **agent)
         fclose(STEAL(*agent));
 }
 
-int ask_agent_once(const struct site *site, const json_t *request, json_t **out, struct error *err)
+int ask_agent_once(const struct run_config *config, const json_t *request, json_t **out,
+                   struct error *err)
 {
     AUTO(ask_close) FILE *agent = NULL;
-    int rc = ask_agent(site, request, &agent, err);
+    int rc = ask_agent(config, request, &agent, err);
     return rc < 0 ? rc : ask_receive(agent, out, err);
 }
 
-int ask(const struct site *site, const json_t *request, json_t **out, struct error *err)
+int ask(const struct run_config *config, const json_t *request, json_t **out, struct error *err)
 {
-    int rc = ask_agent_once(site, request, out, err);
+    int rc = ask_agent_once(config, request, out, err);
     if (rc != -ENOENT)
         return rc;
-    if (!visit_is_possible(site)) {
+    if (!local_run_is_possible(config)) {
         text_append(err->text, sizeof err->text, ", and %s is missing or not yours to write",
-                    site_text(site, SETTING_STATE_DIR));
+                    run_config_text(config, SETTING_STATE_DIR));
         return rc;
     }
-    AUTO(visit_end) struct visit visit = {0};
-    rc = visit_begin(&visit, site, err);
-    return rc < 0 ? rc : accept_answer(visit_answer(&visit, request), out, err);
+    AUTO(local_run_end) struct local_run local = {0};
+    rc = local_run_begin(&local, config, err);
+    return rc < 0 ? rc : accept_answer(local_run_answer(&local, request), out, err);
 }
 
-static int explain(const struct site *site, json_t *request, json_t **out, struct error *err)
+static int explain(const struct run_config *config, json_t *request, json_t **out,
+                   struct error *err)
 {
     json_auto_t *with_settings = json_copy(request);
     json_auto_t *answer = NULL;
     AUTO(recheck_clear) struct recheck recheck = {0};
-    ask_add_settings(with_settings, site, true);
-    int rc = ask(site, with_settings, &answer, err);
+    ask_add_settings(with_settings, config, true);
+    int rc = ask(config, with_settings, &answer, err);
     if (rc == 0)
-        rc = ask_recheck(site, answer, &recheck, err);
+        rc = ask_recheck(config, answer, &recheck, err);
     if (rc < 0)
         return rc;
-    return accept_answer(rc ? control_explain(recheck.keeper, request) : STEAL(answer), out, err);
+    return accept_answer(rc ? control_explain(recheck.monitor, request) : STEAL(answer), out, err);
 }
 
-int ask_explanation(const struct site *site, const char *target, json_t **out, struct error *err)
+int ask_explanation(const struct run_config *config, const char *target, json_t **out,
+                    struct error *err)
 {
     json_auto_t *request =
         json_pack("{ss ss* si}", "command", "explain", "target", target, "limit", EVENTS_EXPLAINED);
-    int rc = explain(site, request, out, err);
+    int rc = explain(config, request, out, err);
     if (rc < 0)
         return rc;
 
@@ -143,7 +146,7 @@ int ask_explanation(const struct site *site, const char *target, json_t **out, s
     json_auto_t *history = NULL;
     struct error cause;
     json_object_set_new(request, "command", json_string("history"));
-    if (ask(site, request, &history, &cause) == 0)
+    if (ask(config, request, &history, &cause) == 0)
         json_object_update(*out, history);
     else
         fprintf(stderr, "sickbay: warning: no events are shown: %s\n",

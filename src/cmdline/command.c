@@ -8,11 +8,12 @@
 
 #include "base/text.h"
 
-int load_site(struct site *site, const char *path, const struct options *options, struct error *err)
+int load_config(struct run_config *config, const char *path, const struct options *options,
+                struct error *err)
 {
-    int rc = site_load(site, path, options->assignments, options->assignment_count, err);
-    if (site->warning.text[0])
-        complain(&site->warning);
+    int rc = run_config_load(config, path, options->assignments, options->assignment_count, err);
+    if (config->warning.text[0])
+        complain(&config->warning);
     return rc;
 }
 

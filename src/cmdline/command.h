@@ -5,7 +5,7 @@
 #include "cmdline/options.h"
 #include "config/run_config.h"
 
-#define SITE_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET))
+#define CONFIG_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET))
 #define TARGET_HELP                                                                               \
     "TARGET is a rule (gpu.xid), a rule and code (gpu.xid.79), a subject (gpu/0000:3b:00.0) or\n" \
     "a finding's id."
@@ -24,14 +24,14 @@ struct call {
     const struct options *options;
     char **operands; /* those after the command's name */
     size_t count;
-    const struct site *site;
+    const struct run_config *config;
 };
 
 struct command {
     const char *name, *operands, *summary, *help;
     uint64_t options; /* OPTION_BITs, besides --help */
     size_t operands_max;
-    bool loads_site;                     /* itself, so its call has none */
+    bool loads_config;                   /* itself, so its call has none */
     int (*run)(const struct call *call); /* returns the exit code */
 };
 
@@ -45,9 +45,9 @@ extern const struct command replay_command, drill_command;
 /* Whether this run is one of Slurm's hooks, which must not fail for a fault of ours. */
 bool slurm_is_hook(const struct options *options);
 
-/* As site_load(), with the options' --set, and warning of what it skipped. */
-int load_site(struct site *site, const char *path, const struct options *options,
-              struct error *err);
+/* As run_config_load(), with the options' --set, and warning of what it skipped. */
+int load_config(struct run_config *config, const char *path, const struct options *options,
+                struct error *err);
 
 /* The first operand, made printable and lent until the next call; or NULL. */
 const char *call_target(const struct call *call);

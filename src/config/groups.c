@@ -12,7 +12,7 @@ static json_t *join_records(const struct setting *setting, const json_t *first, 
     json_t *joined = json_deep_copy(first);
     for (size_t i = 0; i < json_array_size(more); i++) {
         json_t *record = json_array_get(more, i);
-        json_t *same = tree_find(joined, identity, tree_text(record, identity));
+        json_t *same = json_path_find(joined, identity, json_path_text(record, identity));
         if (same)
             json_object_update(same, record);
         else
@@ -44,7 +44,7 @@ void groups_apply(struct settings *settings)
     const json_t *groups = settings_value(settings, setting);
     for (size_t i = 0; i < json_array_size(groups); i++) {
         json_t *group = json_array_get(groups, i);
-        if (!match_host(tree_text(group, GROUP_NODES), settings_text(settings, SETTING_NODE)))
+        if (!match_host(json_path_text(group, GROUP_NODES), settings_text(settings, SETTING_NODE)))
             continue;
         AUTO_FREE char *origin =
             xasprintf("%s, group %zu", settings_origin(settings, setting), i + 1);

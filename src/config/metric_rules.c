@@ -51,13 +51,13 @@ static int read_field(const struct policy *policy, const char *name, struct fiel
 static int read_test(const struct policy *policy, const json_t *record, struct field_rule *row,
                      struct error *err)
 {
-    const char *above = tree_text(record, "above"), *below = tree_text(record, "below");
-    const char *rate = tree_text(record, "rate");
+    const char *above = json_path_text(record, "above"), *below = json_path_text(record, "below");
+    const char *rate = json_path_text(record, "rate");
     const struct field *field = field_by_id(row->field).field;
     if (!!*above + !!*below + !!*rate != 1)
         return error_set(err, -EINVAL, "give one of above, below and rate");
 
-    duration_parse(tree_text(record, "window"), &row->window_ms);
+    duration_parse(json_path_text(record, "window"), &row->window_ms);
     if (!*rate) {
         row->test = *above ? TEST_ABOVE : TEST_BELOW;
         row->limit = strtod(*above ? above : below, NULL);
@@ -65,7 +65,7 @@ static int read_test(const struct policy *policy, const json_t *record, struct f
     }
     if (field->kind != KIND_COUNTER)
         return error_set(err, -EINVAL, "%s is a gauge, which has no rate; give above or below",
-                         tree_text(record, "field"));
+                         json_path_text(record, "field"));
     if (strchr(rate, '%') && strcmp(field->unit, "ns") != 0)
         return error_set(err, -EINVAL, "a percentage is for a counter of time; write 10/m or so");
     if (row->window_ms < SECOND_MS)
@@ -79,18 +79,19 @@ static int read_test(const struct policy *policy, const json_t *record, struct f
     return 0;
 }
 
-static int read_promotion(const struct policy *policy, const json_t *record,
-                          struct promotion *promotion, struct error *err)
+static int read_metric_rule(const struct policy *policy, const json_t *record,
+                            struct metric_rule *metric_rule, struct error *err)
 {
-    text_format(promotion->name, sizeof promotion->name, "site.%s", tree_text(record, "name"));
-    if (policy_rule(policy, promotion->name)->name)
+    text_format(metric_rule->name, sizeof metric_rule->name, "site.%s",
+                json_path_text(record, "name"));
+    if (policy_rule(policy, metric_rule->name)->name)
         return error_set(err, -EINVAL, "another of the site's rules has this name");
 
-    promotion->models = tree_at(record, "models");
-    if (!json_array_size(promotion->models))
+    metric_rule->models = json_path_at(record, "models");
+    if (!json_array_size(metric_rule->models))
         return error_set(err, -EINVAL, "name the models that it holds for, or all");
-    for (size_t i = 0; i < json_array_size(promotion->models); i++) {
-        const char *choice = tree_string(json_array_get(promotion->models, i));
+    for (size_t i = 0; i < json_array_size(metric_rule->models); i++) {
+        const char *choice = json_path_string(json_array_get(metric_rule->models, i));
         if (!gpu_choice_is_valid(choice))
             return error_set(
                 err, -EINVAL,
@@ -99,14 +100,14 @@ static int read_promotion(const struct policy *policy, const json_t *record,
                 choice);
     }
 
-    promotion->rule = promoted_rule;
-    promotion->rule.name = promotion->name;
-    promotion->rule.status = text_index(status_names, tree_text(record, "status"));
-    promotion->rule.remedy = text_index(remedy_names, tree_text(record, "remedy"));
-    promotion->rule.summary = tree_text(record, "summary");
-    promotion->row.rule = &promotion->rule;
-    int rc = read_field(policy, tree_text(record, "field"), &promotion->row, err);
-    return rc < 0 ? rc : read_test(policy, record, &promotion->row, err);
+    metric_rule->rule = promoted_rule;
+    metric_rule->rule.name = metric_rule->name;
+    metric_rule->rule.status = text_index(status_names, json_path_text(record, "status"));
+    metric_rule->rule.remedy = text_index(remedy_names, json_path_text(record, "remedy"));
+    metric_rule->rule.summary = json_path_text(record, "summary");
+    metric_rule->row.rule = &metric_rule->rule;
+    int rc = read_field(policy, json_path_text(record, "field"), &metric_rule->row, err);
+    return rc < 0 ? rc : read_test(policy, record, &metric_rule->row, err);
 }
 
 static bool is_named_by(struct field_part it, const char *pattern)
@@ -125,35 +126,36 @@ static int check_waiver(const char *pattern, struct error *err)
     return refuse_field(pattern, err);
 }
 
-int promotions_read(struct policy *policy, const struct settings *settings, struct error *err)
+int metric_rules_read(struct policy *policy, const struct settings *settings, struct error *err)
 {
     const json_t *records = settings_value(settings, &settings_table[SETTING_GPU_PROMOTE]);
     size_t count = json_array_size(records);
-    if (count > PROMOTIONS_MAX) {
-        error_write(err, "more than %d entries", PROMOTIONS_MAX);
+    if (count > METRIC_RULES_MAX) {
+        error_write(err, "more than %d entries", METRIC_RULES_MAX);
         return settings_blame(settings, SETTING_GPU_PROMOTE, err);
     }
 
-    policy->promotions = xcalloc(count, sizeof *policy->promotions);
-    for (; policy->promotion_count < count; policy->promotion_count++) {
-        const json_t *record = json_array_get(records, policy->promotion_count);
-        if (read_promotion(policy, record, &policy->promotions[policy->promotion_count], err) < 0) {
-            error_prefix(err, "%s", tree_text(record, "name"));
+    policy->metric_rules = xcalloc(count, sizeof *policy->metric_rules);
+    for (; policy->metric_rule_count < count; policy->metric_rule_count++) {
+        const json_t *record = json_array_get(records, policy->metric_rule_count);
+        if (read_metric_rule(policy, record, &policy->metric_rules[policy->metric_rule_count],
+                             err) < 0) {
+            error_prefix(err, "%s", json_path_text(record, "name"));
             return settings_blame(settings, SETTING_GPU_PROMOTE, err);
         }
     }
 
     policy->waived = settings_value(settings, &settings_table[SETTING_GPU_WAIVE]);
     for (size_t i = 0; i < json_array_size(policy->waived); i++)
-        if (check_waiver(tree_string(json_array_get(policy->waived, i)), err) < 0)
+        if (check_waiver(json_path_string(json_array_get(policy->waived, i)), err) < 0)
             return settings_blame(settings, SETTING_GPU_WAIVE, err);
     return 0;
 }
 
-bool promotion_covers(const struct promotion *promotion, const char *product)
+bool metric_rule_covers(const struct metric_rule *metric_rule, const char *product)
 {
-    for (size_t i = 0; i < json_array_size(promotion->models); i++)
-        if (gpu_product_is_among(product, tree_string(json_array_get(promotion->models, i))))
+    for (size_t i = 0; i < json_array_size(metric_rule->models); i++)
+        if (gpu_product_is_among(product, json_path_string(json_array_get(metric_rule->models, i))))
             return true;
     return false;
 }
@@ -161,7 +163,7 @@ bool promotion_covers(const struct promotion *promotion, const char *product)
 bool policy_waives(const struct policy *policy, struct field_part field)
 {
     for (size_t i = 0; i < json_array_size(policy->waived); i++)
-        if (is_named_by(field, tree_string(json_array_get(policy->waived, i))))
+        if (is_named_by(field, json_path_string(json_array_get(policy->waived, i))))
             return true;
     return false;
 }

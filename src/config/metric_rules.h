@@ -5,14 +5,14 @@
 #include "config/policy.h"
 
 enum {
-    PROMOTIONS_MAX = 32
+    METRIC_RULES_MAX = 32
 };
 
 /* Adds them to a policy that has its profile. Fails if a rule is incomplete, or needs a field that
  * the profile does not collect. */
-int promotions_read(struct policy *policy, const struct settings *settings, struct error *err);
+int metric_rules_read(struct policy *policy, const struct settings *settings, struct error *err);
 
 /* Whether the promotion holds for the GPU that the driver calls `product`. */
-bool promotion_covers(const struct promotion *promotion, const char *product);
+bool metric_rule_covers(const struct metric_rule *metric_rule, const char *product);
 
 bool policy_waives(const struct policy *policy, struct field_part field);

@@ -48,20 +48,20 @@ static enum bearing bearing_of(enum setting_id id)
     for (enum setting_id id = 0; settings_table[id].key; (id)++) \
         if (bearing_of(id) != BEARING_NONE)
 
-static json_t *value_of(const struct site *site, enum setting_id id)
+static json_t *value_of(const struct run_config *config, enum setting_id id)
 {
-    return settings_value(&site->settings, &settings_table[id]);
+    return settings_value(&config->settings, &settings_table[id]);
 }
 
-static bool is_assigned(const struct site *site, enum setting_id id)
+static bool is_assigned(const struct run_config *config, enum setting_id id)
 {
-    const char *origin = settings_origin(&site->settings, &settings_table[id]);
+    const char *origin = settings_origin(&config->settings, &settings_table[id]);
     return origin && span_starts(span_of(origin), ORIGIN_ASSIGNED);
 }
 
-static bool is_from_file(const struct site *site, enum setting_id id)
+static bool is_from_file(const struct run_config *config, enum setting_id id)
 {
-    return settings_origin(&site->settings, &settings_table[id]) && !is_assigned(site, id);
+    return settings_origin(&config->settings, &settings_table[id]) && !is_assigned(config, id);
 }
 
 static json_int_t digest_text(const char *text)
@@ -78,12 +78,12 @@ static json_int_t digest(const json_t *value)
 /* The caller owns the result. */
 static char *command_key(const json_t *command)
 {
-    return xasprintf(COMMAND_PREFIX "%s", tree_text(command, "name"));
+    return xasprintf(COMMAND_PREFIX "%s", json_path_text(command, "name"));
 }
 
-static void add_digests(json_t *digests, const struct site *site, enum setting_id id)
+static void add_digests(json_t *digests, const struct run_config *config, enum setting_id id)
 {
-    const json_t *value = value_of(site, id);
+    const json_t *value = value_of(config, id);
     json_object_set_new(digests, settings_table[id].key, json_integer(digest(value)));
     for (size_t i = 0; id == SETTING_COMMANDS && i < json_array_size(value); i++) {
         AUTO_FREE char *key = command_key(json_array_get(value, i));
@@ -99,7 +99,7 @@ static void add_variable_digests(json_t *digests)
                                 json_integer(digest_text(getenv(variables[i]))));
 }
 
-json_t *overrides_describe(const struct site *given)
+json_t *overrides_describe(const struct run_config *given)
 {
     /* The default file is the agent's to read, unless another node's groups are asked for. */
     bool file_counts = given->has_config || is_assigned(given, SETTING_NODE);
@@ -118,16 +118,16 @@ json_t *overrides_describe(const struct site *given)
                : NULL;
 }
 
-json_t *overrides_compare(const struct site *agent, const json_t *described)
+json_t *overrides_compare(const struct run_config *agent, const json_t *described)
 {
     json_auto_t *ours = json_object();
     json_auto_t *theirs = json_object();
-    json_object_update(theirs, tree_at(described, "digests"));
+    json_object_update(theirs, json_path_at(described, "digests"));
     add_variable_digests(ours);
 
     /* What another file leaves out has its default, and not what the agent's file says. */
-    AUTO(site_clear) struct site defaults = {0};
-    if (json_is_true(tree_at(described, "replaces_file")))
+    AUTO(run_config_clear) struct run_config defaults = {0};
+    if (json_is_true(json_path_at(described, "replaces_file")))
         settings_init(&defaults.settings);
     FOR_EACH_BEARING (id) {
         add_digests(ours, agent, id);
@@ -145,7 +145,7 @@ json_t *overrides_compare(const struct site *agent, const json_t *described)
     return differing;
 }
 
-json_t *overrides_export(const struct site *agent)
+json_t *overrides_export(const struct run_config *agent)
 {
     json_t *exported = json_object();
     FOR_EACH_BEARING (id) {
@@ -161,8 +161,8 @@ json_t *overrides_export(const struct site *agent)
     return exported;
 }
 
-int overrides_merge(const struct site *given, const json_t *exported, const json_t *differing,
-                    struct site *out, struct error *err)
+int overrides_merge(const struct run_config *given, const json_t *exported, const json_t *differing,
+                    struct run_config *out, struct error *err)
 {
     settings_copy(&out->settings, &given->settings);
     settings_set(&out->settings, SETTING_GROUPS, json_array()); /* both sides have applied theirs */
@@ -171,13 +171,13 @@ int overrides_merge(const struct site *given, const json_t *exported, const json
         if (value && !overrides_have(differing, id))
             settings_store(&out->settings, &settings_table[id], json_incref(value), ORIGIN_AGENT);
     }
-    int rc = site_complete(out, err);
+    int rc = run_config_complete(out, err);
 
     struct xid_set *sets[] = {&out->policy.ignored, &out->policy.enforced};
     struct error ignored; /* the agent has warned of any bad item */
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
         if (!getenv(variables[i]))
-            xid_set_add_plugin_list(sets[i], tree_text(exported, variables[i]), &ignored);
+            xid_set_add_plugin_list(sets[i], json_path_text(exported, variables[i]), &ignored);
     return rc;
 }
 
@@ -200,5 +200,5 @@ char *overrides_list(const json_t *differing)
     json_object_foreach ((json_t *)differing, key, value)
         if (!span_starts(span_of(key), COMMAND_PREFIX))
             json_array_append_new(names, json_string(key));
-    return tree_join(names, ", ");
+    return json_path_join(names, ", ");
 }

@@ -154,7 +154,7 @@ void policy_clear(struct policy *policy)
     free(policy->enforced.codes);
     free(policy->reclassified);
     free(policy->patterns);
-    free(policy->promotions);
+    free(policy->metric_rules);
     json_decref(policy->expected);
     *policy = (struct policy){0};
 }
@@ -173,8 +173,8 @@ const struct rule *policy_rule(const struct policy *policy, const char *name)
     for (size_t i = 0; !rule && i < policy->pattern_count; i++)
         if (strcmp(policy->patterns[i].name, name) == 0)
             rule = &policy->patterns[i].rule;
-    for (size_t i = 0; !rule && i < policy->promotion_count; i++)
-        if (strcmp(policy->promotions[i].name, name) == 0)
-            rule = &policy->promotions[i].rule;
+    for (size_t i = 0; !rule && i < policy->metric_rule_count; i++)
+        if (strcmp(policy->metric_rules[i].name, name) == 0)
+            rule = &policy->metric_rules[i].rule;
     return rule ? rule : &site_rule;
 }

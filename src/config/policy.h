@@ -27,7 +27,7 @@ struct site_pattern {
     struct rule rule;
 };
 
-struct promotion {
+struct metric_rule {
     char name[RULE_NAME_SIZE];
     const json_t *models;
     struct rule rule;
@@ -62,8 +62,8 @@ struct policy {
 
     enum profile profile;
     bool scrapes; /* an exporter, and not NVML, is the source of the profile */
-    struct promotion *promotions;
-    size_t promotion_count;
+    struct metric_rule *metric_rules;
+    size_t metric_rule_count;
     const json_t *waived; /* patterns for fields' names */
 
     const json_t *tunings;

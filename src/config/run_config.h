@@ -5,7 +5,7 @@
 #include "config/policy.h"
 #include "model/observation.h"
 
-struct site {
+struct run_config {
     struct settings settings;
     struct policy policy;
     char node[NODE_NAME_SIZE]; /* printable */
@@ -15,22 +15,22 @@ struct site {
 
 /* Reads `path`, or if that is NULL the default file should there be one. Fails as
  * settings_read_file() does. Clear *site whatever the result. */
-int site_load(struct site *site, const char *path, char *const *assignments, size_t count,
-              struct error *err);
-void site_clear(struct site *site);
+int run_config_load(struct run_config *config, const char *path, char *const *assignments,
+                    size_t count, struct error *err);
+void run_config_clear(struct run_config *config);
 
-/* The two halves of site_load(): the settings as they are written; and what they come to for their
- * node, with its groups. */
-int site_read(struct site *site, const char *path, char *const *assignments, size_t count,
-              struct error *err);
-int site_complete(struct site *site, struct error *err);
+/* The two halves of run_config_load(): the settings as they are written; and what they come to for
+ * their node, with its groups. */
+int run_config_read(struct run_config *config, const char *path, char *const *assignments,
+                    size_t count, struct error *err);
+int run_config_complete(struct run_config *config, struct error *err);
 
-static inline const char *site_text(const struct site *site, enum setting_id id)
+static inline const char *run_config_text(const struct run_config *config, enum setting_id id)
 {
-    return settings_text(&site->settings, id);
+    return settings_text(&config->settings, id);
 }
 
-static inline bool site_flag(const struct site *site, enum setting_id id)
+static inline bool run_config_flag(const struct run_config *config, enum setting_id id)
 {
-    return settings_flag(&site->settings, id);
+    return settings_flag(&config->settings, id);
 }

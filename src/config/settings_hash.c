@@ -30,42 +30,44 @@ static struct print print_of_expected(const struct policy *policy, enum setting_
     return print_of(text);
 }
 
-static bool has(const struct prints *prints, struct print print)
+static bool has(const struct settings_hash *settings_hash, struct print print)
 {
-    return strstr(prints->text, print.text);
+    return strstr(settings_hash->text, print.text);
 }
 
-static void add(struct prints *prints, struct print print)
+static void add(struct settings_hash *settings_hash, struct print print)
 {
-    if (!has(prints, print))
-        text_append(prints->text, sizeof prints->text, "%s", print.text);
+    if (!has(settings_hash, print))
+        text_append(settings_hash->text, sizeof settings_hash->text, "%s", print.text);
 }
 
-struct prints prints_of_policy(const struct policy *policy)
+struct settings_hash settings_hash_of_policy(const struct policy *policy)
 {
-    struct prints prints = {"prints:"};
-    for (size_t i = 0; i < policy->promotion_count; i++) /* first: only these bear on a verdict */
-        add(&prints, print_of_field(&policy->promotions[i].row));
+    struct settings_hash settings_hash = {"prints:"};
+    for (size_t i = 0; i < policy->metric_rule_count; i++) /* first: only these bear on a verdict */
+        add(&settings_hash, print_of_field(&policy->metric_rules[i].row));
     for (enum setting_id id = SETTING_FIRST_EXPECTED; id <= SETTING_LAST_EXPECTED; id++)
         if (expected_get(policy->expected, id))
-            add(&prints, print_of_expected(policy, id));
+            add(&settings_hash, print_of_expected(policy, id));
     for (size_t i = 0; i < policy->pattern_count; i++)
-        add(&prints, print_of(policy->patterns[i].match));
-    return prints;
+        add(&settings_hash, print_of(policy->patterns[i].match));
+    return settings_hash;
 }
 
-bool prints_have_pattern(const struct prints *prints, const struct site_pattern *pattern)
+bool settings_hash_have_pattern(const struct settings_hash *settings_hash,
+                                const struct site_pattern *pattern)
 {
-    return has(prints, print_of(pattern->match));
+    return has(settings_hash, print_of(pattern->match));
 }
 
-bool prints_have_field(const struct prints *prints, const struct field_rule *row)
+bool settings_hash_have_field(const struct settings_hash *settings_hash,
+                              const struct field_rule *row)
 {
-    return has(prints, print_of_field(row));
+    return has(settings_hash, print_of_field(row));
 }
 
-bool prints_have_expected(const struct prints *prints, const struct policy *policy,
-                          enum setting_id id)
+bool settings_hash_have_expected(const struct settings_hash *settings_hash,
+                                 const struct policy *policy, enum setting_id id)
 {
-    return has(prints, print_of_expected(policy, id));
+    return has(settings_hash, print_of_expected(policy, id));
 }

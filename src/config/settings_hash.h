@@ -1,25 +1,27 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* settings_hash: short digests of the settings that decide what is seen at all. A history keeps them, so
- * that a replay can tell a thing that never happened from one that nobody looked for. */
+/* settings_hash: short digests of the settings that decide what is seen at all. A history keeps
+ * them, so that a replay can tell a thing that never happened from one that nobody looked for. */
 #pragma once
 
 #include "config/policy.h"
 
 /* Zeroed, it says nothing either way. */
-struct prints {
+struct settings_hash {
     char text[316]; /* any that do not fit count as not looked for */
 };
 
-struct prints prints_of_policy(const struct policy *policy);
+struct settings_hash settings_hash_of_policy(const struct policy *policy);
 
-bool prints_have_pattern(const struct prints *prints, const struct site_pattern *pattern);
-bool prints_have_field(const struct prints *prints, const struct field_rule *row);
+bool settings_hash_have_pattern(const struct settings_hash *settings_hash,
+                                const struct site_pattern *pattern);
+bool settings_hash_have_field(const struct settings_hash *settings_hash,
+                              const struct field_rule *row);
 
 /* Whether one of the settings of config/expected.h had the value that it has in `policy`. */
-bool prints_have_expected(const struct prints *prints, const struct policy *policy,
-                          enum setting_id id);
+bool settings_hash_have_expected(const struct settings_hash *settings_hash,
+                                 const struct policy *policy, enum setting_id id);
 
-static inline bool prints_are_known(const struct prints *prints)
+static inline bool settings_hash_are_known(const struct settings_hash *settings_hash)
 {
-    return prints->text[0];
+    return settings_hash->text[0];
 }

@@ -11,18 +11,18 @@
 
 static const json_t *tuning_of(const struct policy *policy, const char *rule)
 {
-    return tree_find(policy->tunings, "name", rule);
+    return json_path_find(policy->tunings, "name", rule);
 }
 
 enum rule_mode policy_mode(const struct policy *policy, const char *rule)
 {
-    int mode = text_index(rule_mode_names, tree_text(tuning_of(policy, rule), "mode"));
+    int mode = text_index(rule_mode_names, json_path_text(tuning_of(policy, rule), "mode"));
     return mode < 0 ? MODE_ON : (enum rule_mode)mode;
 }
 
 int policy_status(const struct policy *policy, const char *rule)
 {
-    return text_index(status_names, tree_text(tuning_of(policy, rule), "status"));
+    return text_index(status_names, json_path_text(tuning_of(policy, rule), "status"));
 }
 
 static struct figures own_figures(const struct rule *rule)
@@ -41,10 +41,10 @@ struct figures policy_figures(const struct policy *policy, const struct rule *ru
 {
     const json_t *tuning = rule->name ? tuning_of(policy, rule->name) : NULL;
     struct figures figures = own_figures(rule);
-    if (tree_at(tuning, "limit"))
-        figures.limit = strtod(tree_text(tuning, "limit"), NULL);
-    if (tree_at(tuning, "window"))
-        duration_parse(tree_text(tuning, "window"), &figures.window_ms);
+    if (json_path_at(tuning, "limit"))
+        figures.limit = strtod(json_path_text(tuning, "limit"), NULL);
+    if (json_path_at(tuning, "window"))
+        duration_parse(json_path_text(tuning, "window"), &figures.window_ms);
     return figures;
 }
 
@@ -53,7 +53,7 @@ struct field_rule policy_field_rule(const struct policy *policy, const struct fi
     struct figures figures = policy_figures(policy, row->rule);
     struct field_rule tuned = *row;
     tuned.window_ms = figures.window_ms;
-    if (tree_at(tuning_of(policy, row->rule->name), "limit")) {
+    if (json_path_at(tuning_of(policy, row->rule->name), "limit")) {
         tuned.per_pcie_speed = false;
         tuned.limit =
             figures.limit / (row->test == TEST_RATE ? (double)tuned.window_ms / SECOND_MS : 1);
@@ -63,20 +63,20 @@ struct field_rule policy_field_rule(const struct policy *policy, const struct fi
 
 static int check_tuning(const struct policy *policy, const json_t *tuning, struct error *err)
 {
-    const char *name = tree_text(tuning, "name");
+    const char *name = json_path_text(tuning, "name");
     const struct rule *rule = policy_rule(policy, name);
     if (!rule->name)
         return error_set(err, -EINVAL, "there is no rule \"%s\"; the nearest is %s", name,
                          rule_nearest(name)->name);
 
-    if (tree_at(tuning, "status") && rule->status == STATUS_UNKNOWN)
+    if (json_path_at(tuning, "status") && rule->status == STATUS_UNKNOWN)
         return error_set(err, -EINVAL, "%s shows neither fault nor health, and takes no status",
                          name);
 
     struct figures own = own_figures(rule), set = policy_figures(policy, rule);
-    if (tree_at(tuning, "limit") && (!own.unit || set.limit < 0))
+    if (json_path_at(tuning, "limit") && (!own.unit || set.limit < 0))
         return error_set(err, -EINVAL, "%s has no %slimit", name, own.unit ? "negative " : "");
-    if (tree_at(tuning, "window") && !own.has_window)
+    if (json_path_at(tuning, "window") && !own.has_window)
         return error_set(err, -EINVAL, "%s has no window", name);
     if (own.unit && own.has_window && set.window_ms < SECOND_MS)
         return error_set(err, -EINVAL, "%s counts within a window, of 1s or more", name);
@@ -101,10 +101,10 @@ static const struct field *find_lack(const struct policy *policy, const struct r
 /* All that an exporter sends is judged, so its rules can be retuned; but none can be counted on. */
 static int check_profile(const struct policy *policy, const json_t *tuning, struct error *err)
 {
-    const char *name = tree_text(tuning, "name");
+    const char *name = json_path_text(tuning, "name");
     const struct field *lack = find_lack(policy, policy_rule(policy, name));
     if (!lack || policy_mode(policy, name) != MODE_ON ||
-        (policy->scrapes && !tree_at(tuning, "mode")))
+        (policy->scrapes && !json_path_at(tuning, "mode")))
         return 0;
     return error_set(err, -EINVAL,
                      "%s reads %s, which is outside the profile %s; set gpu.profile to %s", name,
@@ -118,7 +118,7 @@ static int check_group(const json_t *group, struct error *err)
     struct policy policy = {.tunings = json_object_get(group, settings_table[SETTING_RULES].key)};
     for (size_t i = 0; i < json_array_size(policy.tunings); i++) {
         const json_t *tuning = json_array_get(policy.tunings, i);
-        if (!span_starts(span_of(tree_text(tuning, "name")), "site.") &&
+        if (!span_starts(span_of(json_path_text(tuning, "name")), "site.") &&
             check_tuning(&policy, tuning, err) < 0)
             return -EINVAL;
     }

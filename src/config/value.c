@@ -178,7 +178,7 @@ static json_t *parse_path(const struct setting *setting, const char *text)
         if (*text != '/' || (text[1] != '/' && (text[1] || end == path)))
             *end++ = *text;
     *end = '\0';
-    return *path == '/' && strlen(path) < PART_NAME_SIZE ? parse_text(setting, path) : NULL;
+    return *path == '/' && strlen(path) < ITEM_NAME_SIZE ? parse_text(setting, path) : NULL;
 }
 
 static json_t *parse_pci(const char *text)
@@ -246,7 +246,7 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
     case TYPE_HOSTS:
         return match_hosts_is_valid(text) ? parse_text(setting, text) : NULL;
     case TYPE_MATCH:
-        return match_is_valid(text) && strlen(text) < PART_NAME_SIZE ? parse_text(setting, text)
+        return match_is_valid(text) && strlen(text) < ITEM_NAME_SIZE ? parse_text(setting, text)
                                                                      : NULL;
     case TYPE_MATCH_LIST:
         return parse_match_list(setting, text);

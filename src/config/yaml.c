@@ -39,14 +39,14 @@ static int check_shape(struct reader *reader, struct span text)
 {
     AUTO(yaml_parser_delete) yaml_parser_t parser;
     reader->line = 1;
-    if (syntax_open(&parser, text, reader->err) < 0)
+    if (yaml_parser_open_text(&parser, text, reader->err) < 0)
         return -EINVAL;
 
     for (int depth = 0, anchors = 0, nodes = 0, documents = 0;;) {
         AUTO(yaml_event_delete) yaml_event_t event = {0};
         bool is_empty = false; /* as after a closing "---" */
         if (!yaml_parser_parse(&parser, &event))
-            return syntax_refuse(&parser, text, &reader->line, reader->err);
+            return yaml_parser_refuse(&parser, text, &reader->line, reader->err);
         reader->line = event.start_mark.line + 1;
 
         switch (event.type) {
@@ -90,11 +90,11 @@ static int load(struct reader *reader, struct span text)
     if (check_shape(reader, text) < 0)
         return -EINVAL;
     AUTO(yaml_parser_delete) yaml_parser_t parser;
-    if (syntax_open(&parser, text, reader->err) < 0)
+    if (yaml_parser_open_text(&parser, text, reader->err) < 0)
         return -EINVAL;
     return yaml_parser_load(&parser, &reader->document)
                ? 0
-               : syntax_refuse(&parser, text, &reader->line, reader->err);
+               : yaml_parser_refuse(&parser, text, &reader->line, reader->err);
 }
 
 static const yaml_node_t *visit(struct reader *reader, int index)
@@ -338,13 +338,13 @@ static int add_group(struct reader *reader, const struct setting *setting, const
     if (read_section(reader, "", node, found) < 0)
         return -EINVAL;
     reader->line = node->start_mark.line + 1;
-    if (!json_is_string(tree_at(found, GROUP_NODES, "value")))
+    if (!json_is_string(json_path_at(found, GROUP_NODES, "value")))
         return error_set(reader->err, -EINVAL, "this entry needs its \"" GROUP_NODES "\"");
 
     json_t *group = json_object(), *entry;
     const char *key;
     json_object_foreach (found, key, entry)
-        json_object_set(group, key, tree_at(entry, "value"));
+        json_object_set(group, key, json_path_at(entry, "value"));
     return json_array_append_new(list, group);
 }
 

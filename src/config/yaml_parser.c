@@ -7,7 +7,7 @@ enum {
     DIRECTIVES_MAX = 256
 };
 
-int syntax_open(yaml_parser_t *parser, struct span text, struct error *err)
+int yaml_parser_open_text(yaml_parser_t *parser, struct span text, struct error *err)
 {
     xcheck(yaml_parser_initialize(parser) ? parser : NULL);
     yaml_parser_set_input_string(parser, (const unsigned char *)text.at, span_len(text));
@@ -19,7 +19,8 @@ int syntax_open(yaml_parser_t *parser, struct span text, struct error *err)
     return 0;
 }
 
-int syntax_refuse(const yaml_parser_t *parser, struct span text, size_t *line, struct error *err)
+int yaml_parser_refuse(const yaml_parser_t *parser, struct span text, size_t *line,
+                       struct error *err)
 {
     xcheck(parser->error == YAML_MEMORY_ERROR ? NULL : err);
     *line = parser->problem_mark.line + 1;

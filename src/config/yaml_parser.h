@@ -8,7 +8,8 @@
 #include "base/span.h"
 
 /* Borrows `text`. Delete the parser whatever the result. */
-int syntax_open(yaml_parser_t *parser, struct span text, struct error *err);
+int yaml_parser_open_text(yaml_parser_t *parser, struct span text, struct error *err);
 
 /* Explains the parser's failure, and gives its line. Returns -EINVAL. */
-int syntax_refuse(const yaml_parser_t *parser, struct span text, size_t *line, struct error *err);
+int yaml_parser_refuse(const yaml_parser_t *parser, struct span text, size_t *line,
+                       struct error *err);

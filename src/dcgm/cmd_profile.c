@@ -15,9 +15,9 @@
 #include "engine/xid_policy.h"
 #include "show/json.h"
 
-#define RECIPE_OPTIONS                                                                      \
+#define EXPORTER_PLAN_OPTIONS                                                               \
     (OPTION_BIT(OPTION_GPU) | OPTION_BIT(OPTION_EXPORTER) | OPTION_BIT(OPTION_BESIDE_AKS) | \
-     SITE_OPTIONS)
+     CONFIG_OPTIONS)
 #define PROFILE_CHOICES "baseline, extended-health or deep-diagnostics"
 
 enum {
@@ -25,19 +25,18 @@ enum {
 };
 
 /* Leaves the recipe alone for a NULL name, as do the next two. */
-static int choose_profile(struct recipe *recipe, const char *name, struct error *err)
+static int choose_profile(struct exporter_plan *plan, const char *name, struct error *err)
 {
-    int profile = name ? text_index(profile_names, name) : (int)recipe->profile;
+    int profile = name ? text_index(profile_names, name) : (int)plan->profile;
     if (name && (profile < 0 || profile >= PROFILE_NONE))
         return error_set(err, -EINVAL, "\"%.40s\" is no profile; choose " PROFILE_CHOICES, name);
-    recipe->profile = profile;
+    plan->profile = profile;
     return 0;
 }
 
-static int choose_model(struct recipe *recipe, const char *name, struct error *err)
+static int choose_model(struct exporter_plan *plan, const char *name, struct error *err)
 {
-    if (!name || (recipe->model = gpu_model_find(name)) ||
-        (recipe->model = gpu_model_recognise(name)))
+    if (!name || (plan->model = gpu_model_find(name)) || (plan->model = gpu_model_recognise(name)))
         return 0;
     error_write(err, "--gpu %.40s: choose one of", name);
     for (const struct gpu_model *model = gpu_models; model->name; model++)
@@ -45,20 +44,20 @@ static int choose_model(struct recipe *recipe, const char *name, struct error *e
     return -EINVAL;
 }
 
-static int choose_release(struct recipe *recipe, const char *name, struct error *err)
+static int choose_release(struct exporter_plan *plan, const char *name, struct error *err)
 {
-    if (name && !dcgm_release_parse(name, &recipe->release))
+    if (name && !dcgm_release_parse(name, &plan->release))
         return error_set(err, -EINVAL,
                          "--exporter %.40s: give a release such as 4.8.2, or a tag such as "
                          "4.5.3-4.8.2",
                          name);
-    if (recipe->release < RELEASE_OLDEST)
+    if (plan->release < RELEASE_OLDEST)
         return error_set(err, -EINVAL, "--exporter %.40s: releases before %s are not known", name,
                          dcgm_release_format(RELEASE_OLDEST).text);
     return 0;
 }
 
-static int run_show(const struct call *call, struct recipe *recipe, const char *name)
+static int run_show(const struct call *call, struct exporter_plan *plan, const char *name)
 {
     const struct options *options = call->options;
     const char *typed = options->values[OPTION_GPUS];
@@ -67,30 +66,30 @@ static int run_show(const struct call *call, struct recipe *recipe, const char *
     if (typed && (!span_to_number(span_of(typed), &gpus) || !gpus || gpus > COUNTED_GPUS_MAX))
         return fail_with(options, "--gpus %.40s: give a number from 1 to %d", typed,
                          COUNTED_GPUS_MAX);
-    if (choose_profile(recipe, name, &err) < 0)
+    if (choose_profile(plan, name, &err) < 0)
         return fail(options, &err);
 
     if (options->json)
-        show_json(stdout, name ? profile_json(recipe, gpus) : profiles_json(*recipe, gpus));
+        show_json(stdout, name ? profile_json(plan, gpus) : profiles_json(*plan, gpus));
     else if (name)
-        show_profile(stdout, recipe, gpus);
+        show_profile(stdout, plan, gpus);
     else
-        show_profiles(stdout, *recipe, gpus);
+        show_profiles(stdout, *plan, gpus);
     return EXIT_OK;
 }
 
-static void render_alerts(const struct recipe *recipe, const struct policy *policy)
+static void render_alerts(const struct exporter_plan *plan, const struct policy *policy)
 {
     AUTO_FREE bool *grave = xcalloc(XID_CODE_MAX + 1, sizeof *grave);
     for (uint32_t code = 1; code <= XID_CODE_MAX; code++)
         grave[code] = xid_policy_rule(policy, code).status == STATUS_UNHEALTHY;
-    show_alerts(stdout, recipe, grave);
+    show_alerts(stdout, plan, grave);
 }
 
-static int run_render(const struct call *call, struct recipe *recipe, const char *name)
+static int run_render(const struct call *call, struct exporter_plan *plan, const char *name)
 {
     static const char *const formats[] = {"csv", "configmap", "helm", "prometheus", NULL};
-    static void (*const writers[])(FILE *, const struct recipe *) = {
+    static void (*const writers[])(FILE *, const struct exporter_plan *) = {
         show_counters, show_counters_configmap, show_counters_helm, NULL};
     const struct options *options = call->options;
     const char *typed = options->values[OPTION_FILE_FORMAT];
@@ -101,40 +100,41 @@ static int run_render(const struct call *call, struct recipe *recipe, const char
                          typed);
     if (!name)
         return fail_with(options, "profile render needs " PROFILE_CHOICES);
-    if (choose_profile(recipe, name, &err) < 0)
+    if (choose_profile(plan, name, &err) < 0)
         return fail(options, &err);
 
     if (!writers[format]) {
-        render_alerts(recipe, &call->site->policy);
+        render_alerts(plan, &call->config->policy);
         return EXIT_OK;
     }
-    if (!recipe_field_count(recipe))
+    if (!plan_field_count(plan))
         return fail_with(options, "AKS's exporter already supplies all of %s", name);
-    writers[format](stdout, recipe);
-    show_counters_dropped(stderr, "sickbay: ", recipe);
+    writers[format](stdout, plan);
+    show_counters_dropped(stderr, "sickbay: ", plan);
     return EXIT_OK;
 }
 
-static void print_lint(const struct lint *lint, const char *title, const json_t *outlooks)
+static void print_lint(const struct lint *lint, const char *title, const json_t *supports)
 {
     size_t i;
     const json_t *problem;
     json_array_foreach(lint->problems, i, problem)
     {
-        json_int_t line = json_integer_value(tree_at(problem, "line"));
+        json_int_t line = json_integer_value(json_path_at(problem, "line"));
         fputs(title, stdout);
         if (line)
             printf(": line %" JSON_INTEGER_FORMAT, line);
-        printf(": %s: %s\n", tree_text(problem, "severity"), tree_text(problem, "message"));
+        printf(": %s: %s\n", json_path_text(problem, "severity"),
+               json_path_text(problem, "message"));
     }
     printf("%s: %s for dcgm-exporter %s, with %zu%s error%s and %zu warning%s\n", title,
-           lint->errors ? "invalid" : "valid", dcgm_release_format(lint->recipe.release).text,
+           lint->errors ? "invalid" : "valid", dcgm_release_format(lint->plan.release).text,
            lint->errors, lint_has_enough(lint) ? " or more" : "", plural(lint->errors),
            lint->warnings, plural(lint->warnings));
-    show_outlooks(stdout, outlooks, false);
+    show_supports(stdout, supports, false);
 }
 
-static int run_lint(const struct call *call, struct recipe *recipe, const char *path)
+static int run_lint(const struct call *call, struct exporter_plan *plan, const char *path)
 {
     const struct options *options = call->options;
     AUTO_FREE char *text = NULL;
@@ -142,27 +142,28 @@ static int run_lint(const struct call *call, struct recipe *recipe, const char *
     struct error err;
     if (!path)
         return fail_with(options, "profile lint needs a file, or - for standard input");
-    if (choose_profile(recipe, options->values[OPTION_PROFILE], &err) < 0 ||
+    if (choose_profile(plan, options->values[OPTION_PROFILE], &err) < 0 ||
         file_read(path, LINT_FILE_MAX, &text, &length, &err) < 0)
         return fail(options, &err);
 
-    AUTO(lint_clear) struct lint lint = lint_file(recipe, path, (struct span){text, text + length});
-    json_auto_t *outlooks = lint.listed_at ? outlooks_json(recipe, lint.listed_at) : json_array();
+    AUTO(lint_clear) struct lint lint = lint_file(plan, path, (struct span){text, text + length});
+    json_auto_t *supports =
+        lint.listed_at ? rule_supports_json(plan, lint.listed_at) : json_array();
     char title[512];
     text_clean(title, sizeof title, span_of(file_title(path)));
     if (options->json)
         show_json(stdout, json_pack("{ss sb ss sO sO}", "file", title, "valid", !lint.errors,
-                                    "exporter", dcgm_release_format(recipe->release).text,
-                                    "problems", lint.problems, "rules", outlooks));
+                                    "exporter", dcgm_release_format(plan->release).text, "problems",
+                                    lint.problems, "rules", supports));
     else
-        print_lint(&lint, title, outlooks);
+        print_lint(&lint, title, supports);
     return lint.errors ? EXIT_INVALID : EXIT_OK;
 }
 
 static const struct action {
     const char *name;
     uint64_t options; /* besides RECIPE_OPTIONS */
-    int (*run)(const struct call *call, struct recipe *recipe, const char *operand);
+    int (*run)(const struct call *call, struct exporter_plan *plan, const char *operand);
 } actions[] = {
     {"show", OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_GPUS), run_show},
     {"render", OPTION_BIT(OPTION_FILE_FORMAT), run_render},
@@ -173,14 +174,14 @@ static int run_action(const struct call *call, const struct action *action)
 {
     const struct options *options = call->options;
     AUTO_FREE char *title = xasprintf("profile %s", action->name);
-    struct recipe recipe = {PROFILE_NONE, NULL, RELEASE_OF_AKS,
-                            option_given(options, OPTION_BESIDE_AKS)};
+    struct exporter_plan plan = {PROFILE_NONE, NULL, RELEASE_OF_AKS,
+                                 option_given(options, OPTION_BESIDE_AKS)};
     struct error err;
-    if (options_restrict(options, RECIPE_OPTIONS | action->options, title, &err) < 0 ||
-        choose_model(&recipe, options->values[OPTION_GPU], &err) < 0 ||
-        choose_release(&recipe, options->values[OPTION_EXPORTER], &err) < 0)
+    if (options_restrict(options, EXPORTER_PLAN_OPTIONS | action->options, title, &err) < 0 ||
+        choose_model(&plan, options->values[OPTION_GPU], &err) < 0 ||
+        choose_release(&plan, options->values[OPTION_EXPORTER], &err) < 0)
         return fail(options, &err);
-    return action->run(call, &recipe, call->count > 1 ? call->operands[1] : NULL);
+    return action->run(call, &plan, call->count > 1 ? call->operands[1] : NULL);
 }
 
 static int run_profile(const struct call *call)
@@ -201,7 +202,7 @@ const struct command profile_command = {
             "  lint FILE     check a counters file, or Prometheus rules, of up to 1 MiB\n\n"
             "NAME is " PROFILE_CHOICES ".\n\n"
             "Exit of lint: 0 valid, 1 invalid, 3 bad usage or an unreadable file.",
-    .options = RECIPE_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_GPUS) |
+    .options = EXPORTER_PLAN_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_GPUS) |
                OPTION_BIT(OPTION_FILE_FORMAT) | OPTION_BIT(OPTION_PROFILE),
     .operands_max = 2,
     .run = run_profile,

@@ -5,184 +5,184 @@
 
 #include "base/text.h"
 
-const char *const lack_names[] = {"none",    "unlisted",   "limit", "profile",
-                                  "release", "agent-only", "model", NULL};
+const char *const missing_names[] = {"none",    "unlisted",   "limit", "profile",
+                                     "release", "agent-only", "model", NULL};
 
-static enum lack lack_given_room(const struct recipe *recipe, const struct field *field)
+static enum missing missing_given_room(const struct exporter_plan *plan, const struct field *field)
 {
-    if (recipe->model && !field_fits(field, recipe->model))
-        return LACK_MODEL;
-    if (field->profile > recipe->profile)
-        return LACK_PROFILE;
+    if (plan->model && !field_fits(field, plan->model))
+        return MISSING_MODEL;
+    if (field->profile > plan->profile)
+        return MISSING_PROFILE;
     if (!field_is_dcgm(field))
-        return LACK_AGENT_ONLY;
-    return recipe->release < field->since && !field->old_name ? LACK_RELEASE : LACK_NONE;
+        return MISSING_AGENT_ONLY;
+    return plan->release < field->since && !field->old_name ? MISSING_RELEASE : MISSING_NONE;
 }
 
-bool recipe_leaves_to_aks(const struct recipe *recipe, const struct field *field)
+bool exporter_plan_leaves_to_aks(const struct exporter_plan *plan, const struct field *field)
 {
-    return recipe->beside_aks && field->profile == PROFILE_BASELINE;
+    return plan->beside_aks && field->profile == PROFILE_BASELINE;
 }
 
-size_t recipe_model_parts(const struct recipe *recipe, const struct field *field)
+size_t exporter_plan_model_parts(const struct exporter_plan *plan, const struct field *field)
 {
-    return recipe->model ? field_parts_on(field, recipe->model) : field->parts;
+    return plan->model ? field_parts_on(field, plan->model) : field->parts;
 }
 
-static size_t parts_given_room(const struct recipe *recipe, const struct field *field)
+static size_t parts_given_room(const struct exporter_plan *plan, const struct field *field)
 {
-    if (lack_given_room(recipe, field) || recipe_leaves_to_aks(recipe, field))
+    if (missing_given_room(plan, field) || exporter_plan_leaves_to_aks(plan, field))
         return 0;
-    return recipe_model_parts(recipe, field);
+    return exporter_plan_model_parts(plan, field);
 }
 
 /* Single fields come first, and then whole families in the table's order. */
-static bool has_room(const struct recipe *recipe, const struct field *wanted)
+static bool has_room(const struct exporter_plan *plan, const struct field *wanted)
 {
-    if (wanted->parts == 1 || recipe->release >= RELEASE_WITHOUT_LIMIT)
+    if (wanted->parts == 1 || plan->release >= RELEASE_WITHOUT_LIMIT)
         return true;
     size_t count = 0;
     for (const struct field *field = fields; field->name; field++)
         if (field->parts == 1 || field <= wanted)
-            count += parts_given_room(recipe, field);
+            count += parts_given_room(plan, field);
     return count <= WATCHED_FIELDS_MAX;
 }
 
-enum lack recipe_lacks(const struct recipe *recipe, const struct field *field)
+enum missing exporter_plan_lacks(const struct exporter_plan *plan, const struct field *field)
 {
-    enum lack lack = lack_given_room(recipe, field);
-    return lack || has_room(recipe, field) ? lack : LACK_ROOM;
+    enum missing missing = missing_given_room(plan, field);
+    return missing || has_room(plan, field) ? missing : MISSING_ROOM;
 }
 
-struct phrase recipe_explain(const struct recipe *recipe, const struct field *field, enum lack lack)
+struct phrase exporter_plan_explain(const struct exporter_plan *plan, const struct field *field,
+                                    enum missing missing)
 {
     struct phrase why;
     char *text = why.text;
     size_t size = sizeof why.text;
-    text_format(text, size, "%s ", recipe_name(recipe, field));
-    if (lack == LACK_UNLISTED)
+    text_format(text, size, "%s ", exporter_plan_name(plan, field));
+    if (missing == MISSING_UNLISTED)
         text_append(text, size, "is not listed");
-    else if (lack == LACK_ROOM)
+    else if (missing == MISSING_ROOM)
         text_append(text, size, "is dropped to stay within %d fields", WATCHED_FIELDS_MAX);
-    else if (lack == LACK_PROFILE)
-        text_append(text, size, "is outside the profile %s", profile_names[recipe->profile]);
-    else if (lack == LACK_RELEASE)
+    else if (missing == MISSING_PROFILE)
+        text_append(text, size, "is outside the profile %s", profile_names[plan->profile]);
+    else if (missing == MISSING_RELEASE)
         text_append(text, size, "needs dcgm-exporter %s", dcgm_release_format(field->since).text);
-    else if (lack == LACK_AGENT_ONLY)
+    else if (missing == MISSING_AGENT_ONLY)
         text_append(text, size, "comes only from the agent");
-    else if (lack == LACK_MODEL)
-        text_append(text, size, "is not a field that the model %s has", recipe->model->name);
+    else if (missing == MISSING_MODEL)
+        text_append(text, size, "is not a field that the model %s has", plan->model->name);
     return why;
 }
 
-struct phrase recipe_title(const struct recipe *recipe)
+struct phrase exporter_plan_title(const struct exporter_plan *plan)
 {
     struct phrase title;
     text_format(title.text, sizeof title.text, "%s for %s and dcgm-exporter %s%s",
-                profile_names[recipe->profile], recipe->model ? recipe->model->name : "any GPU",
-                dcgm_release_format(recipe->release).text,
-                recipe->beside_aks ? ", beside AKS's" : "");
+                profile_names[plan->profile], plan->model ? plan->model->name : "any GPU",
+                dcgm_release_format(plan->release).text, plan->beside_aks ? ", beside AKS's" : "");
     return title;
 }
 
-size_t recipe_parts(const struct recipe *recipe, const struct field *field)
+size_t exporter_plan_parts(const struct exporter_plan *plan, const struct field *field)
 {
-    return has_room(recipe, field) ? parts_given_room(recipe, field) : 0;
+    return has_room(plan, field) ? parts_given_room(plan, field) : 0;
 }
 
-const char *recipe_name(const struct recipe *recipe, const struct field *field)
+const char *exporter_plan_name(const struct exporter_plan *plan, const struct field *field)
 {
-    return recipe->release < field->since && field->old_name ? field->old_name : field->name;
+    return plan->release < field->since && field->old_name ? field->old_name : field->name;
 }
 
-size_t recipe_field_count(const struct recipe *recipe)
+size_t plan_field_count(const struct exporter_plan *plan)
 {
     size_t count = 0;
     for (const struct field *field = fields; field->name; field++)
-        count += recipe_parts(recipe, field);
+        count += exporter_plan_parts(plan, field);
     return count;
 }
 
-static bool exporter_serves(const struct recipe *recipe, const struct field *field,
+static bool exporter_serves(const struct exporter_plan *plan, const struct field *field,
                             UNUSED const struct gpu_model *model)
 {
-    return recipe_parts(recipe, field) > 0;
+    return exporter_plan_parts(plan, field) > 0;
 }
 
-static bool agent_serves(const struct recipe *recipe, const struct field *field,
+static bool agent_serves(const struct exporter_plan *plan, const struct field *field,
                          const struct gpu_model *model)
 {
-    if (field->profile > recipe->profile || field->nvml.way == WAY_NONE)
+    if (field->profile > plan->profile || field->nvml.way == WAY_NONE)
         return false;
     return !model || (field_fits(field, model) &&
                       (field->nvml.way != WAY_GPM || model->generation >= GENERATION_HOPPER));
 }
 
-static size_t most_series(const struct recipe *recipe,
-                          bool (*serves)(const struct recipe *, const struct field *,
+static size_t most_series(const struct exporter_plan *plan,
+                          bool (*serves)(const struct exporter_plan *, const struct field *,
                                          const struct gpu_model *))
 {
     size_t most = 0;
     for (const struct gpu_model *model = gpu_models; model->name; model++) {
-        if (recipe->model && model != recipe->model)
+        if (plan->model && model != plan->model)
             continue;
         size_t count = 0;
         for (const struct field *field = fields; field->name; field++)
-            if (field->kind != KIND_LABEL && serves(recipe, field, model))
+            if (field->kind != KIND_LABEL && serves(plan, field, model))
                 count += field_parts_on(field, model);
         most = MAX(most, count);
     }
     return most;
 }
 
-size_t recipe_series(const struct recipe *recipe)
+size_t exporter_plan_series(const struct exporter_plan *plan)
 {
-    return most_series(recipe, exporter_serves);
+    return most_series(plan, exporter_serves);
 }
 
-size_t recipe_agent_series(const struct recipe *recipe)
+size_t exporter_plan_agent_series(const struct exporter_plan *plan)
 {
-    return most_series(recipe, agent_serves);
+    return most_series(plan, agent_serves);
 }
 
-bool recipe_agent_serves(const struct recipe *recipe, const struct field *field)
+bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field)
 {
-    return agent_serves(recipe, field, recipe->model);
+    return agent_serves(plan, field, plan->model);
 }
 
-static enum lack lack_in_file(const struct recipe *recipe, const struct field *field,
-                              const size_t *listed_at)
+static enum missing missing_in_file(const struct exporter_plan *plan, const struct field *field,
+                                    const size_t *listed_at)
 {
-    enum lack lack = recipe_lacks(recipe, field);
-    if (!listed_at || lack > LACK_PROFILE)
-        return lack;
-    bool from_aks = recipe_leaves_to_aks(recipe, field);
-    return from_aks || listed_at[field->ids[0]] ? LACK_NONE : LACK_UNLISTED;
+    enum missing missing = exporter_plan_lacks(plan, field);
+    if (!listed_at || missing > MISSING_PROFILE)
+        return missing;
+    bool from_aks = exporter_plan_leaves_to_aks(plan, field);
+    return from_aks || listed_at[field->ids[0]] ? MISSING_NONE : MISSING_UNLISTED;
 }
 
-struct outlook recipe_row_outlook(const struct recipe *recipe, const struct field_rule *row,
-                                  const size_t *listed_at)
+struct rule_support exporter_plan_row_support(const struct exporter_plan *plan,
+                                              const struct field_rule *row, const size_t *listed_at)
 {
     const unsigned ids[] = {row->field, row->plus_field};
     for (size_t i = 0; i < ARRAY_LEN(ids) && ids[i]; i++) {
         const struct field *field = field_by_id(ids[i]).field;
-        enum lack lack = lack_in_file(recipe, field, listed_at);
-        if (lack)
-            return (struct outlook){row, lack, field};
+        enum missing missing = missing_in_file(plan, field, listed_at);
+        if (missing)
+            return (struct rule_support){row, missing, field};
     }
-    return (struct outlook){row};
+    return (struct rule_support){row};
 }
 
-struct outlook recipe_outlook(const struct recipe *recipe, const struct rule *rule,
-                              const size_t *listed_at)
+struct rule_support exporter_plan_support(const struct exporter_plan *plan, const struct rule *rule,
+                                          const size_t *listed_at)
 {
-    struct outlook best = {NULL};
+    struct rule_support best = {NULL};
     for (const struct field_rule *row = field_rules; row->rule; row++) {
         if (row->rule != rule)
             continue;
-        struct outlook outlook = recipe_row_outlook(recipe, row, listed_at);
-        if (!best.row || outlook.lack < best.lack)
-            best = outlook;
+        struct rule_support support = exporter_plan_row_support(plan, row, listed_at);
+        if (!best.row || support.missing < best.missing)
+            best = support;
     }
     return best;
 }

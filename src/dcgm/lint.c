@@ -24,8 +24,8 @@ void lint_note(struct lint *lint, enum severity severity, size_t line, const cha
 
 const struct dcgm_name *lint_look_up(const struct lint *lint, struct span text, struct error *err)
 {
-    unsigned release = lint->recipe.release;
-    const struct dcgm_name *name = glossary_find(&lint->glossary, text);
+    unsigned release = lint->plan.release;
+    const struct dcgm_name *name = name_index_find(&lint->name_index, text);
     if (name && dcgm_name_is_taken(name, release))
         return name;
 
@@ -33,10 +33,10 @@ const struct dcgm_name *lint_look_up(const struct lint *lint, struct span text, 
     text_clean(typed.text, sizeof typed.text, text);
     if (!name) {
         error_write(err, "\"%s\" is not a DCGM field; the nearest is %s", typed.text,
-                    glossary_nearest(&lint->glossary, typed.text, release)->spelt.text);
+                    name_index_nearest(&lint->name_index, typed.text, release)->spelt.text);
         return NULL;
     }
-    const struct dcgm_name *synonym = glossary_synonym(&lint->glossary, name, release);
+    const struct dcgm_name *synonym = name_index_synonym(&lint->name_index, name, release);
     error_write(err, "dcgm-exporter %s does not know %s", dcgm_release_format(release).text,
                 typed.text);
     if (synonym)
@@ -97,9 +97,9 @@ static bool is_yaml(const char *path, struct span text)
     return false;
 }
 
-struct lint lint_file(const struct recipe *recipe, const char *path, struct span text)
+struct lint lint_file(const struct exporter_plan *plan, const char *path, struct span text)
 {
-    struct lint lint = {*recipe, glossary_make(), json_array()};
+    struct lint lint = {*plan, name_index_make(), json_array()};
     if (is_yaml(path, text))
         lint_manifest(&lint, text);
     else
@@ -109,7 +109,7 @@ struct lint lint_file(const struct recipe *recipe, const char *path, struct span
 
 void lint_clear(struct lint *lint)
 {
-    glossary_clear(&lint->glossary);
+    name_index_clear(&lint->name_index);
     json_decref(lint->problems);
     free(lint->listed_at);
     *lint = (struct lint){0};

@@ -19,15 +19,15 @@ enum severity {
 };
 
 struct lint {
-    struct recipe recipe; /* with PROFILE_NONE, the file is held to no profile */
-    struct glossary glossary;
+    struct exporter_plan plan; /* with PROFILE_NONE, the file is held to no profile */
+    struct name_index name_index;
     json_t *problems; /* each has "line", null for the whole file, "severity" and "message" */
     size_t warnings, errors;
     size_t *listed_at; /* by field id, its line in the last counters list; NULL if there is none */
 };
 
 /* `path` only helps to tell YAML from CSV. */
-struct lint lint_file(const struct recipe *recipe, const char *path, struct span text);
+struct lint lint_file(const struct exporter_plan *plan, const char *path, struct span text);
 void lint_clear(struct lint *lint);
 
 /* The rest is for the checks themselves. */

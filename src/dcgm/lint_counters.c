@@ -79,7 +79,7 @@ static const char *explain_hidden(struct span cell)
 
 static bool is_type(const struct list *list, struct span type)
 {
-    for (const char *const *name = dcgm_release_types(list->lint->recipe.release); *name; name++)
+    for (const char *const *name = dcgm_release_types(list->lint->plan.release); *name; name++)
         if (span_equals(type, *name))
             return true;
     return false;
@@ -106,7 +106,7 @@ static void check_type(struct list *list, const struct dcgm_name *name, struct s
 
     if (!is_type(list, type))
         ERROR(list, "dcgm-exporter %s has no type \"%.*s\"; write %s",
-              dcgm_release_format(list->lint->recipe.release).text,
+              dcgm_release_format(list->lint->plan.release).text,
               SPAN_ARGS(span_head(type, QUOTED_MAX)), truth ? truth : "gauge, counter or label");
     else if (is_label && (name->flags & DCGM_BLOB))
         WARN(list, "%s is binary, so its label will hold only an error message", text);
@@ -143,15 +143,15 @@ static void check_help(struct list *list, struct span help)
 
 static void check_supply(struct list *list, const struct dcgm_name *name)
 {
-    const struct recipe *recipe = &list->lint->recipe;
+    const struct exporter_plan *plan = &list->lint->plan;
     const struct field *field = name->known.field;
-    if (field && recipe->model && name->known.part >= field_parts_on(field, recipe->model))
-        WARN(list, "the model %s does not have %s, so expect no series", recipe->model->name,
+    if (field && plan->model && name->known.part >= field_parts_on(field, plan->model))
+        WARN(list, "the model %s does not have %s, so expect no series", plan->model->name,
              name->spelt.text);
-    if (recipe->beside_aks && field && field->profile == PROFILE_BASELINE &&
+    if (plan->beside_aks && field && field->profile == PROFILE_BASELINE &&
         field->kind != KIND_LABEL)
         WARN(list, "AKS's exporter supplies %s too, so sums will double", name->spelt.text);
-    else if (recipe->beside_aks && span_starts(span_of(name->spelt.text), "DCGM_FI_PROF_"))
+    else if (plan->beside_aks && span_starts(span_of(name->spelt.text), "DCGM_FI_PROF_"))
         WARN(list, "%s may contend with AKS's exporter for the profiler", name->spelt.text);
 }
 
@@ -167,7 +167,7 @@ static void enter_field(struct list *list, const struct dcgm_name *name)
 
     /* No other kind of device has so many fields. */
     if (!(name->flags & DCGM_NOT_OF_GPU) && ++list->watched == WATCHED_FIELDS_MAX + 1 &&
-        list->lint->recipe.release < RELEASE_WITHOUT_LIMIT)
+        list->lint->plan.release < RELEASE_WITHOUT_LIMIT)
         ERROR(list, "more than %d GPU fields, which exporters before %s cannot watch",
               WATCHED_FIELDS_MAX, dcgm_release_format(RELEASE_WITHOUT_LIMIT).text);
 }
@@ -221,15 +221,15 @@ static bool check_encoding(struct list *list, struct span *text)
 /* In a mixed cluster, only what every model has is sure to be missed. */
 static void check_coverage(struct lint *lint)
 {
-    const struct recipe *recipe = &lint->recipe;
+    const struct exporter_plan *plan = &lint->plan;
     for (const struct field *field = fields; field->name; field++) {
-        if (!(field->flags & FIELD_REQUIRED) || !recipe_parts(recipe, field) ||
+        if (!(field->flags & FIELD_REQUIRED) || !exporter_plan_parts(plan, field) ||
             lint->listed_at[field->ids[0]])
             continue;
-        bool sure = recipe->model || (!field->first && !field->last);
+        bool sure = plan->model || (!field->first && !field->last);
         lint_note(lint, sure ? SEVERITY_ERROR : SEVERITY_WARNING, 0,
-                  "%s is not listed, and %s requires it%s", recipe_name(recipe, field),
-                  profile_names[recipe->profile], sure ? "" : " of some models; see --gpu");
+                  "%s is not listed, and %s requires it%s", exporter_plan_name(plan, field),
+                  profile_names[plan->profile], sure ? "" : " of some models; see --gpu");
     }
 }
 
@@ -250,6 +250,6 @@ void lint_counters(struct lint *lint, struct span text, size_t first_line)
     }
     if (!list.records)
         lint_note(lint, SEVERITY_ERROR, 0, "it lists no fields");
-    else if (lint->recipe.profile != PROFILE_NONE)
+    else if (lint->plan.profile != PROFILE_NONE)
         check_coverage(lint);
 }

@@ -25,21 +25,21 @@ static void move_to(struct rule_check *check, const char *place)
 
 static void check_supply(const struct rule_check *check, const struct dcgm_name *name)
 {
-    const struct recipe *recipe = &check->lint->recipe;
+    const struct exporter_plan *plan = &check->lint->plan;
     const struct field *field = name->known.field;
     const char *text = name->spelt.text;
 
-    if (recipe->profile != PROFILE_NONE && (!field || field->profile > recipe->profile)) {
+    if (plan->profile != PROFILE_NONE && (!field || field->profile > plan->profile)) {
         bool is_deeper = field && field->profile != PROFILE_NONE;
         NOTE(check, SEVERITY_ERROR, "%s is outside the profile %s; %s has it", text,
-             profile_names[recipe->profile], is_deeper ? profile_names[field->profile] : "none");
-    } else if (field && recipe->model && name->known.part >= field_parts_on(field, recipe->model)) {
-        NOTE(check, SEVERITY_WARNING, "the model %s does not have %s", recipe->model->name, text);
-    } else if (field && recipe->profile != PROFILE_NONE) {
-        struct field_name served = field_spell(recipe_name(recipe, field), name->known.part);
-        enum lack lack = recipe_lacks(recipe, field);
-        if (lack)
-            NOTE(check, SEVERITY_ERROR, "%s", recipe_explain(recipe, field, lack).text);
+             profile_names[plan->profile], is_deeper ? profile_names[field->profile] : "none");
+    } else if (field && plan->model && name->known.part >= field_parts_on(field, plan->model)) {
+        NOTE(check, SEVERITY_WARNING, "the model %s does not have %s", plan->model->name, text);
+    } else if (field && plan->profile != PROFILE_NONE) {
+        struct field_name served = field_spell(exporter_plan_name(plan, field), name->known.part);
+        enum missing missing = exporter_plan_lacks(plan, field);
+        if (missing)
+            NOTE(check, SEVERITY_ERROR, "%s", exporter_plan_explain(plan, field, missing).text);
         else if (strcmp(served.text, text) != 0)
             NOTE(check, SEVERITY_ERROR, "the profile serves %s under the name %s", text,
                  served.text);
@@ -80,7 +80,7 @@ static void check_use(void *context, const struct metric_use *use)
     if (lint_has_enough(lint) || span_find(use->name, ":") || map_get(check->recorded, use->name))
         return;
     if (!span_starts(use->name, "DCGM_") && !span_starts(use->name, "dcgm_fi_") &&
-        !glossary_find(&lint->glossary, use->name))
+        !name_index_find(&lint->name_index, use->name))
         return;
 
     move_to(check, use->name.at);

@@ -129,7 +129,7 @@ static void take_alias(struct walk *walk, const yaml_event_t *event)
 {
     const char *anchor = (const char *)event->data.alias.anchor;
     bool wanted = awaits(&walk->levels[walk->depth], "expr");
-    take_node(walk, wanted ? json_string_value(tree_at(walk->anchors, anchor)) : NULL, event);
+    take_node(walk, wanted ? json_string_value(json_path_at(walk->anchors, anchor)) : NULL, event);
     if (wanted)
         json_object_del(walk->anchors, anchor);
 }
@@ -166,13 +166,13 @@ static int walk_text(struct manifest *manifest, struct manifest *files, struct s
 {
     AUTO(walk_clear) struct walk walk = {manifest, files, .anchors = json_object()};
     AUTO(yaml_parser_delete) yaml_parser_t parser;
-    if (syntax_open(&parser, text, err) < 0)
+    if (yaml_parser_open_text(&parser, text, err) < 0)
         return -EINVAL;
 
     for (;;) {
         AUTO(yaml_event_delete) yaml_event_t event = {0};
         if (!yaml_parser_parse(&parser, &event))
-            return syntax_refuse(&parser, text, &manifest->line, err);
+            return yaml_parser_refuse(&parser, text, &manifest->line, err);
         manifest->line = event.start_mark.line + 1;
         if (event.type == YAML_STREAM_END_EVENT)
             return 0;

@@ -26,60 +26,61 @@ static const struct {
     {"DCGM_FI_DEV_CPU_POWER_CURRENT", RELEASE(4, 7, 1), UINT_MAX, false},
 };
 
-static void add(struct glossary *glossary, const char *name, unsigned part, struct dcgm_name entry)
+static void add(struct name_index *name_index, const char *name, unsigned part,
+                struct dcgm_name entry)
 {
     if (!name)
         return;
     entry.spelt = field_spell(name, part);
     entry.known = field_by_id(entry.id);
-    glossary->names = xgrow(glossary->names, glossary->count, sizeof entry);
-    glossary->names[glossary->count++] = entry;
+    name_index->names = xgrow(name_index->names, name_index->count, sizeof entry);
+    name_index->names[name_index->count++] = entry;
 }
 
-static void add_row(struct glossary *glossary, const struct dcgm_row *row, unsigned part)
+static void add_row(struct name_index *name_index, const struct dcgm_row *row, unsigned part)
 {
     struct dcgm_name entry = {.id = row->id + part * row->step, row->flags, row->since};
-    add(glossary, row->name, part, entry);
+    add(name_index, row->name, part, entry);
     entry.since = RELEASE_OF_NEW_NAMES;
-    add(glossary, row->new_name, part, entry);
+    add(name_index, row->new_name, part, entry);
 }
 
-static void add_field(struct glossary *glossary, const struct field *field, unsigned part)
+static void add_field(struct name_index *name_index, const struct field *field, unsigned part)
 {
     uint16_t id = field->ids[part];
     unsigned flags = field->by_link_label ? DCGM_NOT_OF_GPU : 0;
-    add_row(glossary, &(struct dcgm_row){id, field->name, field->new_name, flags, field->since},
+    add_row(name_index, &(struct dcgm_row){id, field->name, field->new_name, flags, field->since},
             part);
-    add_row(glossary, &(struct dcgm_row){id, field->old_name}, part);
+    add_row(name_index, &(struct dcgm_row){id, field->old_name}, part);
 }
 
-struct glossary glossary_make(void)
+struct name_index name_index_make(void)
 {
-    struct glossary glossary = {0};
+    struct name_index name_index = {0};
     for (const struct field *field = fields; field->name; field++)
         for (unsigned part = 0; field_is_dcgm(field) && part < field->parts; part++)
-            add_field(&glossary, field, part);
+            add_field(&name_index, field, part);
     for (const struct dcgm_row *row = dcgm_rows; row->name; row++)
         for (unsigned part = 0; part < MAX(row->parts, 1); part++)
-            add_row(&glossary, row, part);
+            add_row(&name_index, row, part);
 
     /* The field table has the last word on a name that both have. */
-    for (size_t i = 0; i < glossary.count; i++)
-        if (!glossary_find(&glossary, span_of(glossary.names[i].spelt.text)))
-            map_add(&glossary.by_text, glossary.names[i].spelt.text, &glossary.names[i]);
-    return glossary;
+    for (size_t i = 0; i < name_index.count; i++)
+        if (!name_index_find(&name_index, span_of(name_index.names[i].spelt.text)))
+            map_add(&name_index.by_text, name_index.names[i].spelt.text, &name_index.names[i]);
+    return name_index;
 }
 
-void glossary_clear(struct glossary *glossary)
+void name_index_clear(struct name_index *name_index)
 {
-    map_clear(&glossary->by_text);
-    free(glossary->names);
-    *glossary = (struct glossary){0};
+    map_clear(&name_index->by_text);
+    free(name_index->names);
+    *name_index = (struct name_index){0};
 }
 
-const struct dcgm_name *glossary_find(const struct glossary *glossary, struct span text)
+const struct dcgm_name *name_index_find(const struct name_index *name_index, struct span text)
 {
-    return map_get(&glossary->by_text, text);
+    return map_get(&name_index->by_text, text);
 }
 
 /* Whether a word of `name` is `word`, or one of them is short for the other. */
@@ -116,13 +117,13 @@ static size_t unlikeness(const char *typed, const char *name)
     return edits + 3 * count_strays(typed, name) + count_strays(name, typed);
 }
 
-const struct dcgm_name *glossary_nearest(const struct glossary *glossary, const char *text,
-                                         unsigned release)
+const struct dcgm_name *name_index_nearest(const struct name_index *name_index, const char *text,
+                                           unsigned release)
 {
-    const struct dcgm_name *nearest = glossary->names;
+    const struct dcgm_name *nearest = name_index->names;
     size_t least = SIZE_MAX;
-    for (size_t i = 0; i < glossary->count; i++) {
-        const struct dcgm_name *name = &glossary->names[i];
+    for (size_t i = 0; i < name_index->count; i++) {
+        const struct dcgm_name *name = &name_index->names[i];
         if (!dcgm_name_is_taken(name, release))
             continue;
         size_t cost = unlikeness(text, name->spelt.text);
@@ -134,12 +135,13 @@ const struct dcgm_name *glossary_nearest(const struct glossary *glossary, const 
     return nearest;
 }
 
-const struct dcgm_name *glossary_synonym(const struct glossary *glossary,
-                                         const struct dcgm_name *name, unsigned release)
+const struct dcgm_name *name_index_synonym(const struct name_index *name_index,
+                                           const struct dcgm_name *name, unsigned release)
 {
-    for (size_t i = 0; i < glossary->count; i++)
-        if (glossary->names[i].id == name->id && dcgm_name_is_taken(&glossary->names[i], release))
-            return &glossary->names[i];
+    for (size_t i = 0; i < name_index->count; i++)
+        if (name_index->names[i].id == name->id &&
+            dcgm_name_is_taken(&name_index->names[i], release))
+            return &name_index->names[i];
     return NULL;
 }
 

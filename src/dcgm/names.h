@@ -31,25 +31,25 @@ struct dcgm_name {
 };
 
 /* Both tables, spelt out. */
-struct glossary {
+struct name_index {
     struct dcgm_name *names;
     size_t count;
     struct map by_text;
 };
 
-struct glossary glossary_make(void);
-void glossary_clear(struct glossary *glossary);
+struct name_index name_index_make(void);
+void name_index_clear(struct name_index *name_index);
 
 /* In its own letter case. Returns NULL for a name that no release takes. */
-const struct dcgm_name *glossary_find(const struct glossary *glossary, struct span text);
+const struct dcgm_name *name_index_find(const struct name_index *name_index, struct span text);
 
 /* What `text` was most likely meant to be, among the names that the release takes. */
-const struct dcgm_name *glossary_nearest(const struct glossary *glossary, const char *text,
-                                         unsigned release);
+const struct dcgm_name *name_index_nearest(const struct name_index *name_index, const char *text,
+                                           unsigned release);
 
 /* A name for the same field that the release takes; or NULL. */
-const struct dcgm_name *glossary_synonym(const struct glossary *glossary,
-                                         const struct dcgm_name *name, unsigned release);
+const struct dcgm_name *name_index_synonym(const struct name_index *name_index,
+                                           const struct dcgm_name *name, unsigned release);
 
 bool dcgm_name_is_taken(const struct dcgm_name *name, unsigned release);
 

@@ -28,7 +28,7 @@
 
 struct page {
     FILE *out;
-    const struct recipe *recipe;
+    const struct exporter_plan *plan;
     const bool *grave_xids;
 };
 
@@ -45,12 +45,12 @@ struct alert {
 
 static const char *name_of(const struct page *page, unsigned id)
 {
-    return recipe_name(page->recipe, field_by_id(id).field);
+    return exporter_plan_name(page->plan, field_by_id(id).field);
 }
 
 static bool is_supplied(const struct page *page, unsigned id)
 {
-    return !recipe_lacks(page->recipe, field_by_id(id).field);
+    return !exporter_plan_lacks(page->plan, field_by_id(id).field);
 }
 
 static void begin(const struct page *page, const struct alert *alert)
@@ -256,7 +256,7 @@ static struct promql match_presence(const struct page *page, bool in_either_expo
     for (size_t i = 0; i < ARRAY_LEN(signs); i++)
         text_append(matcher.text, sizeof matcher.text, "%s%s", i ? "|" : "",
                     name_of(page, signs[i]));
-    if (in_either_exporter && page->recipe->beside_aks && is_supplied(page, FIELD_PCIE_WIDTH))
+    if (in_either_exporter && page->plan->beside_aks && is_supplied(page, FIELD_PCIE_WIDTH))
         text_append(matcher.text, sizeof matcher.text, "|%s", name_of(page, FIELD_PCIE_WIDTH));
     text_append(matcher.text, sizeof matcher.text, "\"");
     return matcher;
@@ -267,7 +267,7 @@ static void show_gap(const struct page *page, const struct field *field)
     struct alert alert = {"GPUMetricMissing",
                           "5m",
                           &rules[RULE_GPU_COVERAGE],
-                          recipe_name(page->recipe, field),
+                          exporter_plan_name(page->plan, field),
                           HOST_AND_GPU,
                           rules[RULE_GPU_COVERAGE].summary,
                           "Its health is unknown. Check the exporter's file with sickbay profile "
@@ -329,23 +329,23 @@ static void show_silences(const struct page *page)
                              "or up == 0 and on (job, instance) last_over_time({@}[6h])");
 }
 
-void show_alerts(FILE *out, const struct recipe *recipe, const bool *grave_xids)
+void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *grave_xids)
 {
-    const struct page page = {out, recipe, grave_xids};
+    const struct page page = {out, plan, grave_xids};
     fprintf(out,
             "# Written by sickbay profile render: %s.\n"
             "# Scrape at least once a minute, in a job whose name has \"dcgm\" in it.\n"
             "# Comparisons with " BLANK_INT32 " and above leave out DCGM's blank values.\n",
-            recipe_title(recipe).text);
+            exporter_plan_title(plan).text);
 
     fputs("groups:\n  - name: sickbay-gpu-faults\n    rules:", out);
     for (const struct field_rule *row = field_rules; row->rule; row++)
-        if (!recipe_row_outlook(recipe, row, NULL).lack)
+        if (!exporter_plan_row_support(plan, row, NULL).missing)
             show_fault(&page, row);
 
     fputs("\n  - name: sickbay-gpu-coverage\n    rules:", out);
     for (const struct field *field = fields; field->name; field++)
-        if ((field->flags & FIELD_REQUIRED) && !recipe_lacks(recipe, field))
+        if ((field->flags & FIELD_REQUIRED) && !exporter_plan_lacks(plan, field))
             show_gap(&page, field);
     show_silences(&page);
 }

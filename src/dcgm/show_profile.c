@@ -10,142 +10,142 @@ const char *const profile_summaries[] = {
     [PROFILE_DEEP_DIAGNOSTICS] = "adds per-link and raw counters, and time spent throttled",
 };
 
-static json_t *outlook_json(const struct recipe *recipe, struct outlook outlook)
+static json_t *rule_support_json(const struct exporter_plan *plan, struct rule_support support)
 {
-    const struct field_rule *row = outlook.row;
-    json_t *names = json_pack("[s]", recipe_name(recipe, field_by_id(row->field).field));
+    const struct field_rule *row = support.row;
+    json_t *names = json_pack("[s]", exporter_plan_name(plan, field_by_id(row->field).field));
     if (row->plus_field)
-        json_array_append_new(names,
-                              json_string(recipe_name(recipe, field_by_id(row->plus_field).field)));
+        json_array_append_new(
+            names, json_string(exporter_plan_name(plan, field_by_id(row->plus_field).field)));
     struct phrase why = {""};
-    if (outlook.lack)
-        why = recipe_explain(recipe, outlook.lacking, outlook.lack);
-    return json_pack("{ss sb so ss? ss? sb}", "rule", row->rule->name, "works", !outlook.lack,
-                     "fields", names, "lack", outlook.lack ? lack_names[outlook.lack] : NULL,
-                     "reason", outlook.lack ? why.text : NULL, "probed", row->probed);
+    if (support.missing)
+        why = exporter_plan_explain(plan, support.lacking, support.missing);
+    return json_pack("{ss sb so ss? ss? sb}", "rule", row->rule->name, "works", !support.missing,
+                     "fields", names, "lack",
+                     support.missing ? missing_names[support.missing] : NULL, "reason",
+                     support.missing ? why.text : NULL, "probed", row->probed);
 }
 
-json_t *outlooks_json(const struct recipe *recipe, const size_t *listed_at)
+json_t *rule_supports_json(const struct exporter_plan *plan, const size_t *listed_at)
 {
     json_t *list = json_array();
     for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
-        struct outlook outlook = recipe_outlook(recipe, rule, listed_at);
-        if (outlook.row)
-            json_array_append_new(list, outlook_json(recipe, outlook));
+        struct rule_support support = exporter_plan_support(plan, rule, listed_at);
+        if (support.row)
+            json_array_append_new(list, rule_support_json(plan, support));
     }
     return list;
 }
 
-void show_outlooks(FILE *out, const json_t *outlooks, bool working)
+void show_supports(FILE *out, const json_t *supports, bool working)
 {
     const char *heading = working ? "\nRules that can work:\n" : "\nRules that cannot work:\n";
     size_t i;
-    const json_t *outlook;
-    json_array_foreach(outlooks, i, outlook)
+    const json_t *support;
+    json_array_foreach(supports, i, support)
     {
-        if (json_is_true(tree_at(outlook, "works")) != working)
+        if (json_is_true(json_path_at(support, "works")) != working)
             continue;
-        const char *rule = tree_text(outlook, "rule");
-        bool probed = !working && json_is_true(tree_at(outlook, "probed"));
+        const char *rule = json_path_text(support, "rule");
+        bool probed = !working && json_is_true(json_path_at(support, "probed"));
         fprintf(out, "%s  %-21s%s%s\n", heading, rule,
-                working ? rule_find(rule)->summary : tree_text(outlook, "reason"),
+                working ? rule_find(rule)->summary : json_path_text(support, "reason"),
                 probed ? "; the agent's probe covers it" : "");
         heading = "";
     }
 }
 
 /* Whether the model has the field in this profile, whoever supplies it. */
-static bool is_within(const struct recipe *recipe, const struct field *field)
+static bool is_within(const struct exporter_plan *plan, const struct field *field)
 {
-    enum lack lack = recipe_lacks(recipe, field);
-    return lack != LACK_PROFILE && lack != LACK_MODEL;
+    enum missing missing = exporter_plan_lacks(plan, field);
+    return missing != MISSING_PROFILE && missing != MISSING_MODEL;
 }
 
-static json_t *fields_json(const struct recipe *recipe)
+static json_t *fields_json(const struct exporter_plan *plan)
 {
     json_t *list = json_array();
     for (const struct field *field = fields; field->name; field++) {
-        enum lack lack = recipe_lacks(recipe, field);
-        size_t parts = is_within(recipe, field) ? recipe_model_parts(recipe, field) : 0;
+        enum missing missing = exporter_plan_lacks(plan, field);
+        size_t parts = is_within(plan, field) ? exporter_plan_model_parts(plan, field) : 0;
         for (unsigned part = 0; part < parts; part++)
             json_array_append_new(
                 list,
                 json_pack("{si ss ss ss ss sb sb ss? sb}", "id", field->ids[part], "name",
-                          field_spell(recipe_name(recipe, field), part).text, "type",
+                          field_spell(exporter_plan_name(plan, field), part).text, "type",
                           field_type(field), "unit", field->unit, "profile",
                           profile_names[field->profile], "required", field->flags & FIELD_REQUIRED,
-                          "exporter", recipe_parts(recipe, field) > 0, "lack",
-                          lack ? lack_names[lack] : NULL, "agent",
-                          recipe_agent_serves(recipe, field)));
+                          "exporter", exporter_plan_parts(plan, field) > 0, "lack",
+                          missing ? missing_names[missing] : NULL, "agent",
+                          exporter_plan_agent_serves(plan, field)));
     }
     return list;
 }
 
-static json_t *totals_json(const struct recipe *recipe, size_t gpus)
+static json_t *totals_json(const struct exporter_plan *plan, size_t gpus)
 {
-    return json_pack("{ss ss ss? si ss sb si si si}", "profile", profile_names[recipe->profile],
-                     "summary", profile_summaries[recipe->profile], "gpu",
-                     recipe->model ? recipe->model->name : NULL, "gpus", (int)gpus, "exporter",
-                     dcgm_release_format(recipe->release).text, "beside_aks", recipe->beside_aks,
-                     "exporter_fields", (int)recipe_field_count(recipe), "series",
-                     (int)(gpus * recipe_series(recipe)), "agent_series",
-                     (int)(gpus * recipe_agent_series(recipe)));
+    return json_pack("{ss ss ss? si ss sb si si si}", "profile", profile_names[plan->profile],
+                     "summary", profile_summaries[plan->profile], "gpu",
+                     plan->model ? plan->model->name : NULL, "gpus", (int)gpus, "exporter",
+                     dcgm_release_format(plan->release).text, "beside_aks", plan->beside_aks,
+                     "exporter_fields", (int)plan_field_count(plan), "series",
+                     (int)(gpus * exporter_plan_series(plan)), "agent_series",
+                     (int)(gpus * exporter_plan_agent_series(plan)));
 }
 
-json_t *profile_json(const struct recipe *recipe, size_t gpus)
+json_t *profile_json(const struct exporter_plan *plan, size_t gpus)
 {
-    json_t *profile = totals_json(recipe, gpus);
-    json_object_set_new(profile, "fields", fields_json(recipe));
-    json_object_set_new(profile, "rules", outlooks_json(recipe, NULL));
+    json_t *profile = totals_json(plan, gpus);
+    json_object_set_new(profile, "fields", fields_json(plan));
+    json_object_set_new(profile, "rules", rule_supports_json(plan, NULL));
     return profile;
 }
 
-json_t *profiles_json(struct recipe recipe, size_t gpus)
+json_t *profiles_json(struct exporter_plan plan, size_t gpus)
 {
     json_t *list = json_array();
-    for (recipe.profile = 0; recipe.profile < PROFILE_NONE; recipe.profile++)
-        json_array_append_new(list, totals_json(&recipe, gpus));
+    for (plan.profile = 0; plan.profile < PROFILE_NONE; plan.profile++)
+        json_array_append_new(list, totals_json(&plan, gpus));
     return list;
 }
 
-static void show_field(FILE *out, const struct recipe *recipe, const struct field *field)
+static void show_field(FILE *out, const struct exporter_plan *plan, const struct field *field)
 {
     static const char *const suppliers[2][2] = {{"neither", "agent"}, {"exporter", "both"}};
-    bool exported = recipe_parts(recipe, field) > 0;
-    bool from_aks = recipe_leaves_to_aks(recipe, field);
-    fprintf(out, "  %-60s%-9s%-12s%6zu  %s%s\n", recipe_name(recipe, field), field_type(field),
-            field->unit, field->kind == KIND_LABEL ? 0 : recipe_model_parts(recipe, field),
-            from_aks ? "AKS" : suppliers[exported][recipe_agent_serves(recipe, field)],
+    bool exported = exporter_plan_parts(plan, field) > 0;
+    bool from_aks = exporter_plan_leaves_to_aks(plan, field);
+    fprintf(out, "  %-60s%-9s%-12s%6zu  %s%s\n", exporter_plan_name(plan, field), field_type(field),
+            field->unit, field->kind == KIND_LABEL ? 0 : exporter_plan_model_parts(plan, field),
+            from_aks ? "AKS" : suppliers[exported][exporter_plan_agent_serves(plan, field)],
             field->flags & FIELD_REQUIRED ? ", required" : "");
 }
 
-void show_profile(FILE *out, const struct recipe *recipe, size_t gpus)
+void show_profile(FILE *out, const struct exporter_plan *plan, size_t gpus)
 {
-    fprintf(out, "%s\n\n  %-60s%-9s%-12s%6s  %s\n", recipe_title(recipe).text, "FIELD", "TYPE",
+    fprintf(out, "%s\n\n  %-60s%-9s%-12s%6s  %s\n", exporter_plan_title(plan).text, "FIELD", "TYPE",
             "UNIT", "SERIES", "FROM");
     for (const struct field *field = fields; field->name; field++)
-        if (is_within(recipe, field))
-            show_field(out, recipe, field);
+        if (is_within(plan, field))
+            show_field(out, plan, field);
 
     fprintf(out,
             "\nSeries for %zu GPU%s%s:\n"
             "  %zu from the exporter, whose file lists %zu fields\n"
             "  %zu from the agent, with gpu.export\n",
-            gpus, plural(gpus), recipe->model ? "" : ", at most", gpus * recipe_series(recipe),
-            recipe_field_count(recipe), gpus * recipe_agent_series(recipe));
+            gpus, plural(gpus), plan->model ? "" : ", at most", gpus * exporter_plan_series(plan),
+            plan_field_count(plan), gpus * exporter_plan_agent_series(plan));
 
-    json_auto_t *outlooks = outlooks_json(recipe, NULL);
-    show_outlooks(out, outlooks, true);
-    show_outlooks(out, outlooks, false);
+    json_auto_t *supports = rule_supports_json(plan, NULL);
+    show_supports(out, supports, true);
+    show_supports(out, supports, false);
 }
 
-void show_profiles(FILE *out, struct recipe recipe, size_t gpus)
+void show_profiles(FILE *out, struct exporter_plan plan, size_t gpus)
 {
     fprintf(out, "%-18s%6s%8s\n", "PROFILE", "FIELDS", "SERIES");
-    for (recipe.profile = 0; recipe.profile < PROFILE_NONE; recipe.profile++)
-        fprintf(out, "%-18s%6zu%8zu  %s\n", profile_names[recipe.profile],
-                recipe_field_count(&recipe), gpus * recipe_series(&recipe),
-                profile_summaries[recipe.profile]);
+    for (plan.profile = 0; plan.profile < PROFILE_NONE; plan.profile++)
+        fprintf(out, "%-18s%6zu%8zu  %s\n", profile_names[plan.profile], plan_field_count(&plan),
+                gpus * exporter_plan_series(&plan), profile_summaries[plan.profile]);
     fprintf(out, "\nSeries are an exporter's, for %zu GPU%s%s.\n", gpus, plural(gpus),
-            recipe.model ? "" : " of the model that has most");
+            plan.model ? "" : " of the model that has most");
 }

@@ -10,15 +10,16 @@
 
 extern const char *const profile_summaries[];
 
-void show_profile(FILE *out, const struct recipe *recipe, size_t gpus);
-json_t *profile_json(const struct recipe *recipe, size_t gpus);
+void show_profile(FILE *out, const struct exporter_plan *plan, size_t gpus);
+json_t *profile_json(const struct exporter_plan *plan, size_t gpus);
 
 /* Each profile in the place of the recipe's own. */
-void show_profiles(FILE *out, struct recipe recipe, size_t gpus);
-json_t *profiles_json(struct recipe recipe, size_t gpus);
+void show_profiles(FILE *out, struct exporter_plan plan, size_t gpus);
+json_t *profiles_json(struct exporter_plan plan, size_t gpus);
 
-/* `listed_at` is as for recipe_outlook(). */
-json_t *outlooks_json(const struct recipe *recipe, const size_t *listed_at);
+/* `listed_at` is as for exporter_plan_support(). */
+json_t *rule_supports_json(const struct exporter_plan *plan, const size_t *listed_at);
 
-/* Prints those of outlooks_json() that work, or those that do not; or nothing if there are none. */
-void show_outlooks(FILE *out, const json_t *outlooks, bool working);
+/* Prints those of rule_supports_json() that work, or those that do not; or nothing if there are
+ * none. */
+void show_supports(FILE *out, const json_t *supports, bool working);

@@ -21,7 +21,7 @@ static int choose_gpu(const struct node_state *state, const char *place, struct 
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++) {
         bool fits =
             !*place || pci_address_equal(&gpu->pci, &named) || strcmp(gpu->uuid, place) == 0;
-        if (fits && gpu->sight != GPU_LOGGED) {
+        if (fits && gpu->presence != GPU_LOGGED) {
             *out = gpu->pci;
             return 0;
         }
@@ -36,8 +36,9 @@ static int make_key(const struct node_state *state, const struct drill_kind *kin
                     struct error *err)
 {
     const struct rule *rule = &rules[kind->rule];
-    const char *place = tree_text(request, "place");
-    json_int_t code = kind->rule == RULE_XID ? json_integer_value(tree_at(request, "code")) : 0;
+    const char *place = json_path_text(request, "place");
+    json_int_t code =
+        kind->rule == RULE_XID ? json_integer_value(json_path_at(request, "code")) : 0;
     if (kind->rule == RULE_XID && (code < 1 || code > XID_CODE_MAX))
         return error_set(err, -EINVAL, "an Xid is a number from 1 to %d", XID_CODE_MAX);
 
@@ -69,13 +70,13 @@ static int check_node(const struct node_state *state, struct error *err)
     return 0;
 }
 
-int drill_plan(const struct keeper *keeper, const json_t *request, struct drill *out,
+int drill_plan(const struct monitor *monitor, const json_t *request, struct drill *out,
                struct error *err)
 {
-    const struct drill_kind *kind = drill_kind_find(tree_text(request, "kind"));
+    const struct drill_kind *kind = drill_kind_find(json_path_text(request, "kind"));
     struct drill drill = {
         .seen = {OBSERVED_MESSAGE, .source = SOURCE_AGENT, .count = 1, .drill = true},
-        .for_ms = json_integer_value(tree_at(request, "for_ms")),
+        .for_ms = json_integer_value(json_path_at(request, "for_ms")),
     };
     if (!kind)
         return error_set(err, -EINVAL, "a drill is " DRILL_KIND_NAMES);
@@ -84,8 +85,8 @@ int drill_plan(const struct keeper *keeper, const json_t *request, struct drill 
                          duration_format(DRILL_MAX_MS).text);
 
     struct pci_address pci = {""};
-    int rc = make_key(keeper->state, kind, request, &pci, &drill.key, err);
-    if (rc < 0 || (rc = check_node(keeper->state, err)) < 0)
+    int rc = make_key(monitor->state, kind, request, &pci, &drill.key, err);
+    if (rc < 0 || (rc = check_node(monitor->state, err)) < 0)
         return rc;
 
     drill.key.drill = true;
@@ -107,21 +108,21 @@ static struct observation lasting(int64_t for_ms)
 }
 
 /* It asks the judge, of a node that is not there. */
-bool drill_is_grave(const struct drill *drill, const struct policy *policy)
+bool drill_is_unhealthy(const struct drill *drill, const struct policy *policy)
 {
     struct observation steps[] = {lasting(drill->for_ms), drill->seen, {OBSERVED_TICK}};
     struct node_state *state = node_state_new("");
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         steps[i].boot = state->boot;
-        judge_fold(state, policy, &steps[i], NULL);
+        judge_apply(state, policy, &steps[i], NULL);
     }
     const struct fault *fault = drill_fault(state);
-    bool grave = fault && fault_is_grave(fault);
+    bool grave = fault && fault_is_unhealthy(fault);
     node_state_free(state);
     return grave;
 }
 
-void drill_begin(const struct drill *drill, struct keeper *keeper, const char *who)
+void drill_begin(const struct drill *drill, struct monitor *monitor, const char *who)
 {
     AUTO_FREE char *evidence = xasprintf("made up for a drill by %s", who);
     AUTO_FREE char *message =
@@ -130,14 +131,16 @@ void drill_begin(const struct drill *drill, struct keeper *keeper, const char *w
     struct observation seen = drill->seen;
     seen.text = span_of(evidence);
 
-    keeper_announce(keeper, "drill-began", STATUS_HEALTHY, message, keeper_name_fault(&drill->key));
-    keeper_observe(keeper, lasting(drill->for_ms));
-    keeper_observe(keeper, seen);
+    monitor_announce(monitor, "drill-began", STATUS_HEALTHY, message,
+                     monitor_name_fault(&drill->key));
+    monitor_observe(monitor, lasting(drill->for_ms));
+    monitor_observe(monitor, seen);
 }
 
-void drill_end(const struct drill *drill, struct keeper *keeper, const char *why)
+void drill_end(const struct drill *drill, struct monitor *monitor, const char *why)
 {
     AUTO_FREE char *message = xasprintf("%s is over: %s", fault_key_id(&drill->key).text, why);
-    keeper_announce(keeper, "drill-ended", STATUS_HEALTHY, message, keeper_name_fault(&drill->key));
-    keeper_observe(keeper, lasting(0));
+    monitor_announce(monitor, "drill-ended", STATUS_HEALTHY, message,
+                     monitor_name_fault(&drill->key));
+    monitor_observe(monitor, lasting(0));
 }

@@ -30,12 +30,12 @@ static const struct {
     {SETTING_FLEET_CA_FILE, true},
 };
 
-json_t *witness_brief(const struct site *site, bool drains)
+json_t *drill_observer_brief(const struct run_config *config, bool drains)
 {
-    json_t *brief = json_pack("{ss}", "slurm_name", slurm_node_name(&site->settings).text);
+    json_t *brief = json_pack("{ss}", "slurm_name", slurm_node_name(&config->settings).text);
     for (size_t i = 0; i < ARRAY_LEN(briefed); i++) {
         const struct setting *setting = &settings_table[briefed[i].id];
-        json_object_set(brief, setting->key, settings_value(&site->settings, setting));
+        json_object_set(brief, setting->key, settings_value(&config->settings, setting));
     }
     json_object_set_new(brief, settings_table[SETTING_SLURM_ENABLED].key, json_boolean(drains));
     return brief;
@@ -49,76 +49,77 @@ static char *path_of_node(const char *host)
     return xasprintf(KUBE_NODES "/%s", name);
 }
 
-void witness_init(struct witness *witness, const struct settings *own, const json_t *brief,
-                  bool trusted)
+void drill_observer_init(struct drill_observer *observer, const struct settings *own,
+                         const json_t *brief, bool trusted)
 {
-    struct settings *settings = &witness->settings;
+    struct settings *settings = &observer->settings;
     settings_copy(settings, own);
     for (size_t i = 0; i < ARRAY_LEN(briefed); i++) {
         const struct setting *setting = &settings_table[briefed[i].id];
-        json_t *value = tree_at(brief, setting->key);
+        json_t *value = json_path_at(brief, setting->key);
         bool is_taken = briefed[i].is_path ? trusted && !settings_origin(own, setting)
                                            : json_is_string(value) || json_is_boolean(value);
         if (value && is_taken)
             settings_set(settings, briefed[i].id, json_incref(value));
     }
 
-    text_clean(witness->node_name, sizeof witness->node_name,
-               span_of(tree_text(brief, settings_table[SETTING_NODE].key)));
-    text_clean(witness->slurm_name.text, sizeof witness->slurm_name.text,
-               span_of(tree_text(brief, "slurm_name")));
-    witness->node_path = path_of_node(witness->node_name);
-    witness->slurm = slurm_make(settings, SLURM_TIMEOUT_MS);
+    text_clean(observer->node_name, sizeof observer->node_name,
+               span_of(json_path_text(brief, settings_table[SETTING_NODE].key)));
+    text_clean(observer->slurm_name.text, sizeof observer->slurm_name.text,
+               span_of(json_path_text(brief, "slurm_name")));
+    observer->node_path = path_of_node(observer->node_name);
+    observer->slurm = slurm_make(settings, SLURM_TIMEOUT_MS);
     if (settings_flag(settings, SETTING_KUBERNETES_ENABLED))
-        witness->kube = kube_new(settings_text(settings, SETTING_KUBERNETES_KUBECONFIG), NULL);
+        observer->kube = kube_new(settings_text(settings, SETTING_KUBERNETES_KUBECONFIG), NULL);
 }
 
-void witness_clear(struct witness *witness)
+void drill_observer_clear(struct drill_observer *observer)
 {
-    settings_clear(&witness->settings);
-    free(witness->node_path);
-    kube_free(&witness->kube);
-    slurm_clear(&witness->slurm);
-    testimony_set(&witness->node, NULL);
-    testimony_set(&witness->drain, NULL);
-    testimony_set(&witness->fleet, NULL);
+    settings_clear(&observer->settings);
+    free(observer->node_path);
+    kube_free(&observer->kube);
+    slurm_clear(&observer->slurm);
+    drill_answer_set(&observer->node, NULL);
+    drill_answer_set(&observer->drain, NULL);
+    drill_answer_set(&observer->fleet, NULL);
 }
 
-static json_t *read_node(struct witness *witness, struct error *err)
+static json_t *read_node(struct drill_observer *observer, struct error *err)
 {
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
-    if (kube_get(witness->kube, witness->node_path, &reply))
+    if (kube_get(observer->kube, observer->node_path, &reply))
         return STEAL(reply.body);
     *err = reply.err;
     return NULL;
 }
 
-static json_t *read_drain(struct witness *witness, struct error *err)
+static json_t *read_drain(struct drill_observer *observer, struct error *err)
 {
     struct drain_view view = {""};
-    return drain_read(&witness->slurm, witness->slurm_name.text, &view, err) < 0
+    return drain_read(&observer->slurm, observer->slurm_name.text, &view, err) < 0
                ? NULL
                : json_pack("{sb ss}", "out", view.is_out, "reason", view.reason);
 }
 
-void witness_read_schedulers(struct witness *witness)
+void drill_observer_read_schedulers(struct drill_observer *observer)
 {
-    if (witness->kube)
-        testimony_set(&witness->node, read_node(witness, &witness->node.trouble));
-    if (settings_flag(&witness->settings, SETTING_SLURM_ENABLED))
-        testimony_set(&witness->drain, read_drain(witness, &witness->drain.trouble));
+    if (observer->kube)
+        drill_answer_set(&observer->node, read_node(observer, &observer->node.trouble));
+    if (settings_flag(&observer->settings, SETTING_SLURM_ENABLED))
+        drill_answer_set(&observer->drain, read_drain(observer, &observer->drain.trouble));
 }
 
-void witness_read_fleet(struct witness *witness)
+void drill_observer_read_fleet(struct drill_observer *observer)
 {
-    if (!settings_text(&witness->settings, SETTING_FLEET_URL))
+    if (!settings_text(&observer->settings, SETTING_FLEET_URL))
         return;
-    AUTO_FREE char *name = https_escape(witness->node_name);
+    AUTO_FREE char *name = https_escape(observer->node_name);
     AUTO_FREE char *cluster =
-        https_escape(settings_text(&witness->settings, SETTING_CLUSTER) ?: "");
+        https_escape(settings_text(&observer->settings, SETTING_CLUSTER) ?: "");
     AUTO_FREE char *route = xasprintf("node?from=1s&name=%s&cluster=%s", name, cluster);
     json_auto_t *page = NULL;
     int rc =
-        fleet_ask(&witness->settings, (struct fleet_call){route}, &page, &witness->fleet.trouble);
-    testimony_set(&witness->fleet, rc < 0 ? NULL : json_incref(tree_at(page, "report") ?: page));
+        fleet_ask(&observer->settings, (struct fleet_call){route}, &page, &observer->fleet.trouble);
+    drill_answer_set(&observer->fleet,
+                     rc < 0 ? NULL : json_incref(json_path_at(page, "report") ?: page));
 }

@@ -7,12 +7,12 @@
 #include "slurm/drain.h"
 
 /* What one party last said: its answer, or why there is none. */
-struct testimony {
-    json_t *answer;
+struct drill_answer {
+    json_t *reply;
     struct error trouble;
 };
 
-struct witness {
+struct drill_observer {
     struct settings settings;
     char node_name[NODE_NAME_SIZE];
     char *node_path; /* at the API server */
@@ -20,26 +20,26 @@ struct witness {
     struct kube *kube; /* NULL without Kubernetes */
     struct slurm slurm;
 
-    struct testimony node;  /* the Node */
-    struct testimony drain; /* {"out", "reason"} */
-    struct testimony fleet; /* its report of the node */
+    struct drill_answer node;  /* the Node */
+    struct drill_answer drain; /* {"out", "reason"} */
+    struct drill_answer fleet; /* its report of the node */
 };
 
 /* What an agent tells a witness of its settings. The caller owns it. */
-json_t *witness_brief(const struct site *site, bool drains);
+json_t *drill_observer_brief(const struct run_config *config, bool drains);
 
 /* The brief says what the agent does. Where to look is taken from `own`; and what that leaves unset
  * from the brief, if the agent is `trusted` to name files to read and programs to run. */
-void witness_init(struct witness *witness, const struct settings *own, const json_t *brief,
-                  bool trusted);
-void witness_clear(struct witness *witness);
+void drill_observer_init(struct drill_observer *observer, const struct settings *own,
+                         const json_t *brief, bool trusted);
+void drill_observer_clear(struct drill_observer *observer);
 
-void witness_read_schedulers(struct witness *witness);
-void witness_read_fleet(struct witness *witness);
+void drill_observer_read_schedulers(struct drill_observer *observer);
+void drill_observer_read_fleet(struct drill_observer *observer);
 
 /* Takes over `answer`, which is NULL if `trouble` has been filled in. */
-static inline void testimony_set(struct testimony *testimony, json_t *answer)
+static inline void drill_answer_set(struct drill_answer *answer, json_t *reply)
 {
-    json_decref(testimony->answer);
-    testimony->answer = answer;
+    json_decref(answer->reply);
+    answer->reply = reply;
 }

@@ -21,59 +21,59 @@ const char *const step_result_names[] = {"awaited", "passed", "not-applicable", 
 
 static bool is_set(const struct drill_run *run, enum setting_id id)
 {
-    return settings_flag(&run->witness.settings, id);
+    return settings_flag(&run->observer.settings, id);
 }
 
 static bool finding_is(const struct drill_run *run, const char *flag)
 {
-    return json_is_true(tree_at(run->finding, flag));
+    return json_is_true(json_path_at(run->finding, flag));
 }
 
 static bool is_about_gpu(const struct drill_run *run)
 {
-    return span_starts(span_of(tree_text(run->finding, "subject")), "gpu/");
+    return span_starts(span_of(json_path_text(run->finding, "subject")), "gpu/");
 }
 
 static bool is_grave(const struct drill_run *run)
 {
-    return tree_says(run->finding, "status", "unhealthy") &&
-           !tree_says(run->finding, "state", "silenced");
+    return json_path_equals(run->finding, "status", "unhealthy") &&
+           !json_path_equals(run->finding, "state", "silenced");
 }
 
 /* Whether the marks have this drill, and not just an earlier one. */
 static bool has_our_mark(const struct drill_run *run, const char *marks)
 {
-    AUTO_FREE char *word = xasprintf(" drill=%s ", tree_text(run->ticket, "expires"));
+    AUTO_FREE char *word = xasprintf(" drill=%s ", json_path_text(run->ticket, "expires"));
     return strstr(marks, word) != NULL;
 }
 
 static const char *marks_of(const json_t *node)
 {
-    return tree_text(node, "metadata", "annotations", ANNOTATION_MARKS);
+    return json_path_text(node, "metadata", "annotations", ANNOTATION_MARKS);
 }
 
 static const json_t *our_condition(const struct drill_run *run)
 {
-    return node_condition(run->witness.node.answer,
+    return node_condition(run->observer.node.reply,
                           is_about_gpu(run) ? CONDITION_GPU : CONDITION_HOST);
 }
 
 const char *drill_run_ended(const struct drill_run *run)
 {
-    const json_t *progress = run->agent.answer;
+    const json_t *progress = run->agent.reply;
     if (!progress)
         return run->agent.trouble.text;
-    if (!tree_says(progress, "id", tree_text(run->ticket, "id")))
+    if (!json_path_equals(progress, "id", json_path_text(run->ticket, "id")))
         return "the agent has restarted";
-    return json_string_value(tree_at(progress, "ended"));
+    return json_string_value(json_path_at(progress, "ended"));
 }
 
 static enum step_result see_finding(const struct drill_run *run, struct error *detail)
 {
     if (!run->finding)
         return AWAITED("the agent has no such finding");
-    return PASSED("%s: %s (%s%s%s)", tree_text(run->finding, "subject"),
-                  tree_text(run->finding, "summary"), tree_text(run->finding, "status"),
+    return PASSED("%s: %s (%s%s%s)", json_path_text(run->finding, "subject"),
+                  json_path_text(run->finding, "summary"), json_path_text(run->finding, "status"),
                   is_grave(run) ? ", " : "",
                   is_grave(run) ? certainty_name(finding_is(run, "certain")) : "");
 }
@@ -82,14 +82,14 @@ static enum step_result see_finding(const struct drill_run *run, struct error *d
 static enum step_result see_condition(const struct drill_run *run, struct error *detail)
 {
     const json_t *condition = our_condition(run);
-    bool is_decided = tree_says(condition, "status", "True") ||
-                      tree_says(condition, "reason", DRILL_LABEL REASON_HELD_BACK);
-    bool is_shown =
-        is_decided && (strstr(tree_text(condition, "message"), tree_text(run->finding, "summary")));
+    bool is_decided = json_path_equals(condition, "status", "True") ||
+                      json_path_equals(condition, "reason", DRILL_LABEL REASON_HELD_BACK);
+    bool is_shown = is_decided && (strstr(json_path_text(condition, "message"),
+                                          json_path_text(run->finding, "summary")));
     if (!condition)
         return AWAITED("the Node has no condition of ours");
-    error_write(detail, "%s is %s (%s)", tree_text(condition, "type"),
-                tree_text(condition, "status"), tree_text(condition, "reason"));
+    error_write(detail, "%s is %s (%s)", json_path_text(condition, "type"),
+                json_path_text(condition, "status"), json_path_text(condition, "reason"));
     return is_shown ? STEP_PASSED : STEP_AWAITED;
 }
 
@@ -98,7 +98,7 @@ static enum step_result see_condition(const struct drill_run *run, struct error 
 static enum step_result await_removal(const struct drill_run *run, const char *lack,
                                       struct error *detail)
 {
-    const char *held_back = tree_text(run->agent.answer, "held_back");
+    const char *held_back = json_path_text(run->agent.reply, "held_back");
     if (finding_is(run, "held_back") && *held_back)
         return strstr(held_back, CLOUD_REFUSAL) ? NOT_APPLICABLE("%s", held_back)
                                                 : FAILED("%s", held_back);
@@ -109,12 +109,12 @@ static enum step_result await_removal(const struct drill_run *run, const char *l
 
 static enum step_result see_taint(const struct drill_run *run, struct error *detail)
 {
-    const json_t *node = run->witness.node.answer;
-    const char *key = settings_text(&run->witness.settings, SETTING_KUBERNETES_TAINT_KEY);
-    const char *scope = settings_text(&run->witness.settings, SETTING_KUBERNETES_SCOPE);
+    const json_t *node = run->observer.node.reply;
+    const char *key = settings_text(&run->observer.settings, SETTING_KUBERNETES_TAINT_KEY);
+    const char *scope = settings_text(&run->observer.settings, SETTING_KUBERNETES_SCOPE);
     bool is_marked = has_our_mark(run, marks_of(node));
-    bool is_tainted = tree_find(tree_at(node, "spec", "taints"), "key", key) != NULL;
-    bool is_cordoned = json_is_true(tree_at(node, "spec", "unschedulable"));
+    bool is_tainted = json_path_find(json_path_at(node, "spec", "taints"), "key", key) != NULL;
+    bool is_cordoned = json_is_true(json_path_at(node, "spec", "unschedulable"));
 
     /* The marks and the taint are written together. */
     if (is_marked && !is_tainted && is_about_gpu(run) && strcmp(scope, "gpu") == 0)
@@ -131,7 +131,7 @@ static enum step_result see_taint(const struct drill_run *run, struct error *det
 /* An inferred finding drains the node to claim its place, and may yet step back. */
 static enum step_result see_drain(const struct drill_run *run, struct error *detail)
 {
-    const char *reason = tree_text(run->witness.drain.answer, "reason");
+    const char *reason = json_path_text(run->observer.drain.reply, "reason");
     if (has_our_mark(run, reason) && (finding_is(run, "certain") || strstr(reason, " budget=")))
         return PASSED("%s", reason);
     if (*reason && !reason_is_ours(reason))
@@ -142,7 +142,7 @@ static enum step_result see_drain(const struct drill_run *run, struct error *det
 static enum step_result see_allocatable(const struct drill_run *run, struct error *detail)
 {
     uint64_t was = node_count_devices(run->node_before).allocatable;
-    uint64_t now = node_count_devices(run->witness.node.answer).allocatable;
+    uint64_t now = node_count_devices(run->observer.node.reply).allocatable;
     if (!run->node_before)
         return FAILED("the Node could not be read before the drill");
     if (now < was)
@@ -153,24 +153,25 @@ static enum step_result see_allocatable(const struct drill_run *run, struct erro
 
 static enum step_result see_fleet(const struct drill_run *run, struct error *detail)
 {
-    const json_t *report = run->witness.fleet.answer;
+    const json_t *report = run->observer.fleet.reply;
     const json_t *shown =
-        tree_find(tree_at(report, "findings"), "id", tree_text(run->finding, "id"));
-    if (!json_is_true(tree_at(shown, "drill")) ||
-        !tree_says(shown, "clears", tree_text(run->finding, "clears"))) /* which has its expiry */
+        json_path_find(json_path_at(report, "findings"), "id", json_path_text(run->finding, "id"));
+    if (!json_is_true(json_path_at(shown, "drill")) ||
+        !json_path_equals(shown, "clears",
+                          json_path_text(run->finding, "clears"))) /* which has its expiry */
         return AWAITED("the server does not show the drill");
-    return PASSED("the server shows the node as %s, in a drill", tree_text(report, "status"));
+    return PASSED("the server shows the node as %s, in a drill", json_path_text(report, "status"));
 }
 
 /* What the drill has left in Kubernetes, or NULL. */
 static const char *trace_on_node(const struct drill_run *run)
 {
-    const json_t *node = run->witness.node.answer;
+    const json_t *node = run->observer.node.reply;
     struct fault_key cause = node_cause(node);
     bool was_withdrawn = run->steps[STEP_ALLOCATABLE].result == STEP_PASSED;
     if (!node)
-        return run->witness.node.trouble.text;
-    if (run->agent.answer ? has_our_mark(run, marks_of(node)) : cause.drill)
+        return run->observer.node.trouble.text;
+    if (run->agent.reply ? has_our_mark(run, marks_of(node)) : cause.drill)
         return "the Node still has the drill's mark";
     if (condition_is_drill(our_condition(run)))
         return "the Node's condition still shows the drill";
@@ -186,46 +187,47 @@ static const char *trace_on_node(const struct drill_run *run)
 
 static const char *trace_in_slurm(const struct drill_run *run)
 {
-    const char *reason = tree_text(run->witness.drain.answer, "reason");
-    if (!run->witness.drain.answer)
-        return run->witness.drain.trouble.text;
-    return (run->agent.answer ? has_our_mark(run, reason) : reason_cause(reason).drill)
+    const char *reason = json_path_text(run->observer.drain.reply, "reason");
+    if (!run->observer.drain.reply)
+        return run->observer.drain.trouble.text;
+    return (run->agent.reply ? has_our_mark(run, reason) : reason_cause(reason).drill)
                ? "the node is still drained for the drill"
                : NULL;
 }
 
 static enum step_result see_return(const struct drill_run *run, struct error *detail)
 {
-    const struct witness *witness = &run->witness;
+    const struct drill_observer *observer = &run->observer;
     const char *trace = drill_run_ended(run) ? NULL : "the agent still has the drill";
-    if (!trace && witness->kube)
+    if (!trace && observer->kube)
         trace = trace_on_node(run);
     if (!trace && is_set(run, SETTING_SLURM_ENABLED))
         trace = trace_in_slurm(run);
     if (trace)
         return AWAITED("%s", trace);
 
-    struct fault_key cause = node_cause(witness->node.answer);
-    const char *real = tree_text(run->agent.answer, "real");
+    struct fault_key cause = node_cause(observer->node.reply);
+    const char *real = json_path_text(run->agent.reply, "real");
     if (*real || (cause.rule[0] && !cause.drill))
         return NOT_APPLICABLE("the drill is over, but there is a real fault: %s",
                               *real ? real : fault_key_id(&cause).text);
-    if (json_is_true(tree_at(witness->drain.answer, "out")))
+    if (json_is_true(json_path_at(observer->drain.reply, "out")))
         return NOT_APPLICABLE("the drill is over, but the node is out for: %s",
-                              tree_text(witness->drain.answer, "reason"));
-    if (!run->agent.answer)
+                              json_path_text(observer->drain.reply, "reason"));
+    if (!run->agent.reply)
         return FAILED("%s; this command has seen to it that the drill holds nothing out",
                       run->agent.trouble.text);
     if (!is_grave(run) || finding_is(run, "held_back") || is_set(run, SETTING_DRY_RUN))
         return NOT_APPLICABLE("the drill is over, and the node never left");
-    return PASSED("%s is %s", witness->node_name, tree_text(run->agent.answer, "node", "status"));
+    return PASSED("%s is %s", observer->node_name,
+                  json_path_text(run->agent.reply, "node", "status"));
 }
 
 /* The excuses say why a step does not apply, or return NULL. */
 
 static const char *excuse_actors(const struct drill_run *run)
 {
-    if (tree_says(run->finding, "state", "silenced"))
+    if (json_path_equals(run->finding, "state", "silenced"))
         return "the finding is silenced";
     if (!is_grave(run))
         return "only an unhealthy finding takes anything out";
@@ -234,7 +236,7 @@ static const char *excuse_actors(const struct drill_run *run)
 
 static const char *excuse_kubernetes(const struct drill_run *run)
 {
-    return run->witness.kube ? excuse_actors(run) : "kubernetes.enabled is off";
+    return run->observer.kube ? excuse_actors(run) : "kubernetes.enabled is off";
 }
 
 static const char *excuse_slurm(const struct drill_run *run)
@@ -255,14 +257,15 @@ static const char *excuse_allocatable(const struct drill_run *run)
     if (node && !node_count_devices(node).allocatable)
         return "the Node offers no GPUs";
     if (node && !by_proxy &&
-        !tree_says(tree_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "true"))
+        !json_path_equals(json_path_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "true"))
         return "the GPU Operator runs no device plugin here";
     return NULL;
 }
 
 static const char *excuse_fleet(const struct drill_run *run)
 {
-    return settings_text(&run->witness.settings, SETTING_FLEET_URL) ? NULL : "fleet.url is not set";
+    return settings_text(&run->observer.settings, SETTING_FLEET_URL) ? NULL
+                                                                     : "fleet.url is not set";
 }
 
 static const struct step_row {
@@ -288,10 +291,10 @@ const char *drill_step_name(enum step_id id)
 static enum step_result weigh(const struct drill_run *run, const struct step_row *row,
                               struct error *detail)
 {
-    const struct witness *witness = &run->witness;
-    const struct testimony *testimony = row->source == SOURCE_SLURM   ? &witness->drain
-                                        : row->source == SOURCE_FLEET ? &witness->fleet
-                                                                      : &witness->node;
+    const struct drill_observer *observer = &run->observer;
+    const struct drill_answer *answer = row->source == SOURCE_SLURM   ? &observer->drain
+                                        : row->source == SOURCE_FLEET ? &observer->fleet
+                                                                      : &observer->node;
     if (!row->excuse)
         return row->see(run, detail);
     if (!run->finding)
@@ -299,19 +302,19 @@ static enum step_result weigh(const struct drill_run *run, const struct step_row
                                                 : STEP_AWAITED;
     if (row->excuse(run))
         return NOT_APPLICABLE("%s", row->excuse(run));
-    if (!testimony->answer)
-        return AWAITED("it cannot be read back: %s", testimony->trouble.text);
+    if (!answer->reply)
+        return AWAITED("it cannot be read back: %s", answer->trouble.text);
     return row->see(run, detail);
 }
 
 /* The agent's own account of what stands in its way. */
 static void add_trouble(const struct drill_run *run, enum source source, struct error *detail)
 {
-    const json_t *coverage =
-        tree_find(tree_at(run->agent.answer, "node", "coverage"), "source", source_names[source]);
-    if (tree_says(coverage, "state", coverage_state_names[COVERAGE_BLIND]))
+    const json_t *coverage = json_path_find(json_path_at(run->agent.reply, "node", "coverage"),
+                                            "source", source_names[source]);
+    if (json_path_equals(coverage, "state", coverage_state_names[COVERAGE_BLIND]))
         text_append(detail->text, sizeof detail->text, "; the agent says: %s",
-                    tree_text(coverage, "detail"));
+                    json_path_text(coverage, "detail"));
 }
 
 void drill_step_review(struct drill_run *run, enum step_id id, int64_t after_ms,
@@ -337,8 +340,8 @@ void drill_step_review(struct drill_run *run, enum step_id id, int64_t after_ms,
 
 void drill_run_clear(struct drill_run *run)
 {
-    witness_clear(&run->witness);
-    testimony_set(&run->agent, NULL);
+    drill_observer_clear(&run->observer);
+    drill_answer_set(&run->agent, NULL);
     json_decref(run->node_before);
     json_decref(run->ticket);
     json_decref(run->finding);

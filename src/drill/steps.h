@@ -31,11 +31,11 @@ struct drill_step {
 };
 
 struct drill_run {
-    struct witness witness;
-    struct testimony agent; /* its progress */
-    json_t *node_before;    /* may be NULL */
-    json_t *ticket;         /* {"id", "expires"} */
-    json_t *finding;        /* as last seen; NULL until it is detected */
+    struct drill_observer observer;
+    struct drill_answer agent; /* its progress */
+    json_t *node_before;       /* may be NULL */
+    json_t *ticket;            /* {"id", "expires"} */
+    json_t *finding;           /* as last seen; NULL until it is detected */
     struct drill_step steps[STEP_COUNT];
 };
 

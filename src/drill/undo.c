@@ -11,29 +11,29 @@
 #include "slurm/reason.h"
 
 /* Takes over `patch`, which may be NULL. */
-static int patch_node(struct witness *witness, const char *part, enum kube_patch kind,
+static int patch_node(struct drill_observer *observer, const char *part, enum kube_patch kind,
                       json_t *patch, struct error *err)
 {
     json_auto_t *owned = patch;
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
-    AUTO_FREE char *path = xasprintf("%s%s", witness->node_path, part);
-    return !owned || kube_patch(witness->kube, path, kind, owned, &reply)
+    AUTO_FREE char *path = xasprintf("%s%s", observer->node_path, part);
+    return !owned || kube_patch(observer->kube, path, kind, owned, &reply)
                ? 0
                : error_set(err, -EIO, "%s", reply.err.text);
 }
 
-static int lift_marks(struct witness *witness, const json_t *node, struct error *err)
+static int undo_marks(struct drill_observer *observer, const json_t *node, struct error *err)
 {
     struct fault_key cause = node_cause(node);
     if (cause.rule[0] && !cause.drill)
         return 0;
-    const json_t *pool = tree_at(node, "metadata", "labels", LABEL_POOL);
-    AUTO(wish_clear) struct wish wish = {json_pack("{sO*}", LABEL_POOL, pool)};
-    return patch_node(witness, "", KUBE_MERGE, wish_patch(&wish, node), err);
+    const json_t *pool = json_path_at(node, "metadata", "labels", LABEL_POOL);
+    AUTO(node_marks_clear) struct node_marks marks = {json_pack("{sO*}", LABEL_POOL, pool)};
+    return patch_node(observer, "", KUBE_MERGE, node_marks_patch(&marks, node), err);
 }
 
 /* With no agent, nobody can say that the node is fit. */
-static int lift_conditions(struct witness *witness, const json_t *node, struct error *err)
+static int undo_conditions(struct drill_observer *observer, const json_t *node, struct error *err)
 {
     static const char *const types[] = {CONDITION_GPU, CONDITION_HOST};
     json_auto_t *wanted = json_array();
@@ -46,25 +46,25 @@ static int lift_conditions(struct witness *witness, const json_t *node, struct e
                                               "The agent went away during a drill.")
                                   : json_deep_copy(condition));
     }
-    return patch_node(witness, "/status", KUBE_STRATEGIC,
+    return patch_node(observer, "/status", KUBE_STRATEGIC,
                       conditions_patch(wanted, node, false, clock_wall_ms()), err);
 }
 
-static int lift_drain(struct witness *witness, const char *reason, struct error *err)
+static int undo_drain(struct drill_observer *observer, const char *reason, struct error *err)
 {
     struct drain_view before = {""}, after;
-    return reason_cause(reason).drill ? drain_write(&witness->slurm, witness->slurm_name.text,
+    return reason_cause(reason).drill ? drain_write(&observer->slurm, observer->slurm_name.text,
                                                     reason, NULL, &before, &after, err)
                                       : 0;
 }
 
-int drill_lift(struct witness *witness, struct error *err)
+int drill_undo(struct drill_observer *observer, struct error *err)
 {
-    const json_t *node = witness->node.answer;
-    if (settings_flag(&witness->settings, SETTING_DRY_RUN))
+    const json_t *node = observer->node.reply;
+    if (settings_flag(&observer->settings, SETTING_DRY_RUN))
         return 0;
-    int rc = lift_drain(witness, tree_text(witness->drain.answer, "reason"), err);
-    if (node && lift_marks(witness, node, err) < 0)
+    int rc = undo_drain(observer, json_path_text(observer->drain.reply, "reason"), err);
+    if (node && undo_marks(observer, node, err) < 0)
         rc = -EIO;
-    return node && lift_conditions(witness, node, err) < 0 ? -EIO : rc;
+    return node && undo_conditions(observer, node, err) < 0 ? -EIO : rc;
 }

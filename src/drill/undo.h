@@ -5,4 +5,4 @@
 #include "drill/observer.h"
 
 /* Goes by what the witness last read. A node that is marked for anything real stays out. */
-int drill_lift(struct witness *witness, struct error *err);
+int drill_undo(struct drill_observer *observer, struct error *err);

@@ -37,9 +37,9 @@ static void add_reading(json_t *list, struct observation reading)
 static json_t *save_readings(const struct latest_readings *readings, bool privileged)
 {
     json_t *list = json_array();
-    if (readings->survey)
-        add_reading(list, (struct observation){OBSERVED_SURVEY, .source = SOURCE_NVML,
-                                               .survey = readings->survey});
+    if (readings->snapshot)
+        add_reading(list, (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_NVML,
+                                               .snapshot = readings->snapshot});
     if (readings->probed)
         add_reading(list, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_NVML,
                                                .telemetry = readings->probed});
@@ -47,25 +47,26 @@ static json_t *save_readings(const struct latest_readings *readings, bool privil
         add_reading(list, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_GPU_METRICS,
                                                .telemetry = readings->judged});
     for (enum source source = 0; source < SOURCE_COUNT; source++) {
-        if (!readings->parts[source])
+        if (!readings->items[source])
             continue;
-        AUTO(parts_clear) struct parts parts = parts_copy(readings->parts[source]);
+        AUTO(host_items_clear) struct host_items items = host_items_copy(readings->items[source]);
         if (!privileged)
-            privacy_filter_parts(source, &parts);
-        add_reading(list, (struct observation){OBSERVED_PARTS, .source = source, .parts = &parts});
+            privacy_filter_items(source, &items);
+        add_reading(list,
+                    (struct observation){OBSERVED_HOST_ITEMS, .source = source, .items = &items});
     }
     return list;
 }
 
-json_t *snapshot_save(const struct keeper *keeper, const struct latest_readings *readings,
-                      bool privileged)
+json_t *agent_state_save(const struct monitor *monitor, const struct latest_readings *readings,
+                         bool privileged)
 {
-    const struct policy *policy = &keeper->site->policy;
+    const struct policy *policy = &monitor->config->policy;
     // clang-format off
     return json_pack("{so* so sO* sb sb so}",
-        "state", save_state(keeper->state, privileged),
-        "settings", overrides_export(keeper->site),
-        "pods", keeper->pods,
+        "state", save_state(monitor->state, privileged),
+        "settings", overrides_export(monitor->config),
+        "pods", monitor->pods,
         "dry_run", policy->dry_run,
         "proves", policy->repair.proves,
         "readings", save_readings(readings, privileged));
@@ -74,24 +75,24 @@ json_t *snapshot_save(const struct keeper *keeper, const struct latest_readings 
 
 static void place_reading(struct latest_readings *readings, const struct observation *seen)
 {
-    if (seen->kind == OBSERVED_SURVEY)
-        readings->survey = seen->survey;
-    else if (seen->kind == OBSERVED_PARTS)
-        readings->parts[seen->source] = seen->parts;
+    if (seen->kind == OBSERVED_GPU_SNAPSHOT)
+        readings->snapshot = seen->snapshot;
+    else if (seen->kind == OBSERVED_HOST_ITEMS)
+        readings->items[seen->source] = seen->items;
     else if (seen->kind == OBSERVED_TELEMETRY)
         *(seen->source == SOURCE_NVML ? &readings->probed : &readings->judged) = seen->telemetry;
 }
 
-int snapshot_load(const json_t *saved, struct snapshot *out, struct error *err)
+int agent_state_load(const json_t *saved, struct agent_state *out, struct error *err)
 {
-    const json_t *readings = tree_at(saved, "readings");
-    out->settings = tree_at(saved, "settings");
-    out->pods = tree_at(saved, "pods");
-    out->dry_run = json_is_true(tree_at(saved, "dry_run"));
-    out->proves = json_is_true(tree_at(saved, "proves"));
+    const json_t *readings = json_path_at(saved, "readings");
+    out->settings = json_path_at(saved, "settings");
+    out->pods = json_path_at(saved, "pods");
+    out->dry_run = json_is_true(json_path_at(saved, "dry_run"));
+    out->proves = json_is_true(json_path_at(saved, "proves"));
     out->storage = xcalloc(READINGS_MAX, sizeof *out->storage);
 
-    int rc = checkpoint_load(tree_at(saved, "state"), &out->memory.state, err);
+    int rc = checkpoint_load(json_path_at(saved, "state"), &out->memory.state, err);
     for (size_t i = 0; rc == 0 && i < json_array_size(readings) && i < READINGS_MAX; i++) {
         struct kept_observation *kept = &out->storage[out->stored++];
         rc = observation_load(json_array_get(readings, i), kept, err);
@@ -102,10 +103,10 @@ int snapshot_load(const json_t *saved, struct snapshot *out, struct error *err)
     return rc < 0 ? -EPROTO : 0;
 }
 
-void snapshot_clear(struct snapshot *snapshot)
+void agent_state_clear(struct agent_state *agent_state)
 {
-    memory_clear(&snapshot->memory);
-    for (size_t i = 0; i < snapshot->stored; i++)
-        kept_observation_clear(&snapshot->storage[i]);
-    free(STEAL(snapshot->storage));
+    saved_state_clear(&agent_state->memory);
+    for (size_t i = 0; i < agent_state->stored; i++)
+        kept_observation_clear(&agent_state->storage[i]);
+    free(STEAL(agent_state->storage));
 }

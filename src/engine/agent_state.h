@@ -8,15 +8,15 @@
 
 /* Each is NULL if there is none, or if it is out of date. */
 struct latest_readings {
-    const struct gpu_survey *survey;
+    const struct gpu_snapshot *snapshot;
     const struct telemetry *judged; /* of the source that the settings choose */
     const struct telemetry *probed;
-    const struct parts *parts[SOURCE_COUNT];
+    const struct host_items *items[SOURCE_COUNT];
 };
 
-struct snapshot {
-    struct memory memory; /* only its state */
-    json_t *settings;     /* from overrides_export(); borrowed from the JSON, as `pods` is */
+struct agent_state {
+    struct saved_state memory; /* only its state */
+    json_t *settings;          /* from overrides_export(); borrowed from the JSON, as `pods` is */
     json_t *pods;
     bool dry_run, proves;
     struct latest_readings readings;
@@ -26,9 +26,9 @@ struct snapshot {
 
 /* Unless `privileged`, it has only what engine/privacy.h makes public. The caller owns the result.
  */
-json_t *snapshot_save(const struct keeper *keeper, const struct latest_readings *readings,
-                      bool privileged);
+json_t *agent_state_save(const struct monitor *monitor, const struct latest_readings *readings,
+                         bool privileged);
 
 /* Clear *out, which must be zeroed, whatever the result. */
-int snapshot_load(const json_t *saved, struct snapshot *out, struct error *err);
-void snapshot_clear(struct snapshot *snapshot);
+int agent_state_load(const json_t *saved, struct agent_state *out, struct error *err);
+void agent_state_clear(struct agent_state *agent_state);

@@ -12,192 +12,193 @@
 #define FIRST_COUNT_MIN_MS MINUTE_MS
 #define FIRST_COUNT_SPREAD_MS (9 * MINUTE_MS)
 
-static uint32_t draw_lot(void)
+static uint32_t draw_jitter(void)
 {
     return (uint32_t)(random_number() >> 32);
 }
 
-static void observe(void *keeper, const struct observation *seen)
+static void observe(void *monitor, const struct observation *seen)
 {
-    keeper_observe(keeper, *seen);
+    monitor_observe(monitor, *seen);
 }
 
-static void set_clearance(struct keeper *keeper, const struct fault *fault,
-                          enum clearance clearance)
+static void set_approval(struct monitor *monitor, const struct fault *fault, enum approval approval)
 {
-    removal_set_clearance(fault, clearance, (struct observer){observe, keeper});
+    removal_set_approval(fault, approval, (struct observer){observe, monitor});
 }
 
-void gate_adopt(struct keeper *keeper, struct span marks)
+void budget_client_adopt(struct monitor *monitor, struct span marks)
 {
-    for (size_t i = 0; i < keeper->state->fault_count; i++)
-        if (clearance_allows(keeper->state->faults[i]->clearance))
-            set_clearance(keeper, keeper->state->faults[i], CLEARANCE_UNASKED);
+    for (size_t i = 0; i < monitor->state->fault_count; i++)
+        if (approval_allows(monitor->state->faults[i]->approval))
+            set_approval(monitor, monitor->state->faults[i], APPROVAL_UNASKED);
     for (size_t i = 0; i < FAULTS_MAX && !span_empty(marks); i++)
-        keeper_adopt(keeper, span_take_field(&marks, '\n'));
+        monitor_adopt(monitor, span_take_field(&marks, '\n'));
 }
 
-void gate_tidy(struct keeper *keeper, bool agent)
+void budget_client_tidy(struct monitor *monitor, bool agent)
 {
-    const struct site *site = keeper->site;
-    for (size_t i = 0; !site->policy.budgeted && i < keeper->state->fault_count; i++)
-        set_clearance(keeper, keeper->state->faults[i], CLEARANCE_UNASKED);
+    const struct run_config *config = monitor->config;
+    for (size_t i = 0; !config->policy.budgeted && i < monitor->state->fault_count; i++)
+        set_approval(monitor, monitor->state->faults[i], APPROVAL_UNASKED);
 
-    if (!agent || !site_flag(site, SETTING_KUBERNETES_ENABLED)) {
-        keeper_note_driver_work(keeper, DRIVER_AT_REST);
-        keeper_cover(keeper, SOURCE_KUBERNETES, COVERAGE_UNUSED, "");
-        keeper_set_rule(keeper, &rules[RULE_OVERCOUNT], NULL);
-        keeper_set_rule(keeper, &rules[RULE_UNDERCOUNT], NULL);
+    if (!agent || !run_config_flag(config, SETTING_KUBERNETES_ENABLED)) {
+        monitor_note_driver_work(monitor, DRIVER_AT_REST);
+        monitor_cover(monitor, SOURCE_KUBERNETES, COVERAGE_UNUSED, "");
+        monitor_set_rule(monitor, &rules[RULE_OVERCOUNT], NULL);
+        monitor_set_rule(monitor, &rules[RULE_UNDERCOUNT], NULL);
     }
-    if (!agent || !site_flag(site, SETTING_KUBERNETES_PROXY))
-        keeper_cover(keeper, SOURCE_DEVICE_PLUGIN, COVERAGE_UNUSED, "");
+    if (!agent || !run_config_flag(config, SETTING_KUBERNETES_PROXY))
+        monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, COVERAGE_UNUSED, "");
     if (!agent)
-        keeper_cover(keeper, SOURCE_FLEET, COVERAGE_UNUSED, "");
-    if (!site_flag(site, SETTING_SLURM_ENABLED))
-        keeper_cover(keeper, SOURCE_SLURM, COVERAGE_UNUSED, "");
-    if (!agent || !site_flag(site, SETTING_SLURM_ENABLED)) {
-        keeper_cover(keeper, SOURCE_JOBS, COVERAGE_UNUSED, "");
-        keeper_set_rule(keeper, &rules[RULE_FS_STALL], NULL);
+        monitor_cover(monitor, SOURCE_FLEET, COVERAGE_UNUSED, "");
+    if (!run_config_flag(config, SETTING_SLURM_ENABLED))
+        monitor_cover(monitor, SOURCE_SLURM, COVERAGE_UNUSED, "");
+    if (!agent || !run_config_flag(config, SETTING_SLURM_ENABLED)) {
+        monitor_cover(monitor, SOURCE_JOBS, COVERAGE_UNUSED, "");
+        monitor_set_rule(monitor, &rules[RULE_FS_STALL], NULL);
     }
 }
 
 /* Steps through the faults that ask for a place, from *position = 0, and ends with NULL. */
-static const struct fault *next_asking(const struct gate *gate, const struct removal *removal,
-                                       size_t *position)
+static const struct fault *next_asking(const struct budget_client *client,
+                                       const struct removal *removal, size_t *position)
 {
-    const struct node_state *state = gate->keeper->state;
+    const struct node_state *state = client->monitor->state;
     while (*position < state->fault_count)
         if (removal_asks_for(removal, state, state->faults[(*position)++]))
             return state->faults[*position - 1];
     return NULL;
 }
 
-static struct removal plan(const struct gate *gate)
+static struct removal plan(const struct budget_client *client)
 {
-    return removal_plan(gate->keeper->state, gate->confinement);
+    return removal_plan(client->monitor->state, client->isolatable);
 }
 
-static void announce(struct gate *gate, const struct fault *fault, const char *type,
+static void announce(struct budget_client *client, const struct fault *fault, const char *type,
                      enum status level, const char *what, const char *why)
 {
     struct error message;
     error_write(&message, "%s: %s%s %s: %s", fault->key.subject,
                 fault->key.drill ? "the drill of " : "", fault->key.rule, what, why);
-    keeper_announce(gate->keeper, type, level, error_printable(&message).text,
-                    keeper_name_fault(&fault->key));
+    monitor_announce(client->monitor, type, level, error_printable(&message).text,
+                     monitor_name_fault(&fault->key));
 }
 
-static void hold_back(struct gate *gate, const char *why)
+static void hold_back(struct budget_client *client, const char *why)
 {
-    struct removal removal = plan(gate);
+    struct removal removal = plan(client);
     const char *told = "";
     size_t position = 0;
 
-    claim_decide(&gate->claim, NULL, clock_uptime_ms(), draw_lot());
-    for (const struct fault *fault; (fault = next_asking(gate, &removal, &position));) {
-        if (fault->clearance != CLEARANCE_HELD_BACK && strcmp(told, fault->key.rule) != 0) {
-            announce(gate, fault, "budget-held-back", STATUS_UNKNOWN, "is held back", why);
+    claim_decide(&client->claim, NULL, clock_uptime_ms(), draw_jitter());
+    for (const struct fault *fault; (fault = next_asking(client, &removal, &position));) {
+        if (fault->approval != APPROVAL_HELD_BACK && strcmp(told, fault->key.rule) != 0) {
+            announce(client, fault, "budget-held-back", STATUS_UNKNOWN, "is held back", why);
             told = fault->key.rule;
         }
-        set_clearance(gate->keeper, fault, CLEARANCE_HELD_BACK);
+        set_approval(client->monitor, fault, APPROVAL_HELD_BACK);
     }
 }
 
-static void steer_claims(struct gate *gate, const struct removal *removal)
+static void steer_claims(struct budget_client *client, const struct removal *removal)
 {
-    struct claim *claim = &gate->claim;
-    bool asks = false, asks_anew = false, asks_for_stake = false;
+    struct claim *claim = &client->claim;
+    bool asks = false, asks_anew = false, asks_for_pending = false;
     size_t position = 0;
-    for (const struct fault *fault; (fault = next_asking(gate, removal, &position));) {
+    for (const struct fault *fault; (fault = next_asking(client, removal, &position));) {
         asks = true;
-        asks_anew |= fault->clearance != CLEARANCE_HELD_BACK;
-        asks_for_stake |= strcmp(fault->key.rule, claim->rule) == 0;
+        asks_anew |= fault->approval != APPROVAL_HELD_BACK;
+        asks_for_pending |= strcmp(fault->key.rule, claim->rule) == 0;
     }
 
     if (!asks)
         *claim = (struct claim){CLAIM_IDLE};
     else if (claim->step == CLAIM_IDLE || (asks_anew && claim->refusals) ||
-             (claim->rule[0] && !asks_for_stake))
-        claim_begin(claim, clock_uptime_ms(), draw_lot());
+             (claim->rule[0] && !asks_for_pending))
+        claim_begin(claim, clock_uptime_ms(), draw_jitter());
 
     if (!removal->certain) {
-        gate->audit = (struct claim){CLAIM_IDLE};
-        gate->exceeded = false;
-    } else if (gate->audit.step == CLAIM_IDLE) {
-        claim_begin(&gate->audit, clock_uptime_ms(), draw_lot());
+        client->audit = (struct claim){CLAIM_IDLE};
+        client->exceeded = false;
+    } else if (client->audit.step == CLAIM_IDLE) {
+        claim_begin(&client->audit, clock_uptime_ms(), draw_jitter());
     }
 }
 
-static struct budget budget_of(const struct gate *gate)
+static struct budget budget_of(const struct budget_client *client)
 {
-    return budget_for(gate->keeper->site->policy.budget, gate->pool);
+    return budget_for(client->monitor->config->policy.budget, client->pool);
 }
 
-static bool is_due(const struct gate *gate, const struct claim *claim)
+static bool is_due(const struct budget_client *client, const struct claim *claim)
 {
-    return claim->step == CLAIM_WAITING && clock_uptime_ms() >= claim_due_ms(claim, gate->pool);
+    return claim->step == CLAIM_WAITING && clock_uptime_ms() >= claim_due_ms(claim, client->pool);
 }
 
-static void start_count(struct gate *gate)
+static void start_count(struct budget_client *client)
 {
     int64_t now_ms = clock_uptime_ms();
     bool pool_is_old =
-        !gate->pool || now_ms - gate->pool_counted_ms > budget_pool_life_ms(gate->pool);
+        !client->pool || now_ms - client->pool_counted_ms > budget_pool_life_ms(client->pool);
 
-    if (gate->claim.step == CLAIM_CONFIRMING) {
-        gate->order = (struct census_order){.marks = MARKS_INFERRED};
-    } else if (is_due(gate, &gate->claim)) {
-        gate->claim.step = CLAIM_COUNTING;
-        gate->order = (struct census_order){.pool = pool_is_old, .marks = MARKS_INFERRED};
-    } else if (is_due(gate, &gate->audit)) {
-        gate->audit.step = CLAIM_COUNTING;
-        gate->order = (struct census_order){.pool = pool_is_old,
-                                            .marks = MARKS_CERTAIN,
-                                            .enough = pool_is_old ? 0 : budget_of(gate).nodes};
-    } else if (!gate->pool && now_ms >= gate->first_count_ms) {
-        gate->first_count_ms = now_ms + FIRST_COUNT_SPREAD_MS;
-        gate->order = (struct census_order){.pool = true};
+    if (client->claim.step == CLAIM_CONFIRMING) {
+        client->query = (struct mark_count_query){.marks = MARKS_INFERRED};
+    } else if (is_due(client, &client->claim)) {
+        client->claim.step = CLAIM_COUNTING;
+        client->query = (struct mark_count_query){.pool = pool_is_old, .marks = MARKS_INFERRED};
+    } else if (is_due(client, &client->audit)) {
+        client->audit.step = CLAIM_COUNTING;
+        client->query =
+            (struct mark_count_query){.pool = pool_is_old,
+                                      .marks = MARKS_CERTAIN,
+                                      .enough = pool_is_old ? 0 : budget_of(client).nodes};
+    } else if (!client->pool && now_ms >= client->first_count_ms) {
+        client->first_count_ms = now_ms + FIRST_COUNT_SPREAD_MS;
+        client->query = (struct mark_count_query){.pool = true};
     } else {
         return;
     }
-    gate->counting = true;
-    gate->count(gate->context, gate->order);
+    client->counting = true;
+    client->count(client->context, client->query);
 }
 
-struct removal gate_review(struct gate *gate, struct confinement confinement,
-                           struct ledger_state ledger)
+struct removal budget_client_review(struct budget_client *client, struct isolatable isolatable,
+                                    struct mark_source_state mark_source)
 {
-    if (!gate->first_count_ms)
-        gate->first_count_ms =
-            clock_uptime_ms() + FIRST_COUNT_MIN_MS + draw_lot() % FIRST_COUNT_SPREAD_MS;
-    gate->confinement = confinement;
-    removal_clear_without_asking(gate->keeper->state, confinement,
-                                 (struct observer){observe, gate->keeper});
-    struct removal removal = plan(gate);
-    steer_claims(gate, &removal);
+    if (!client->first_count_ms)
+        client->first_count_ms =
+            clock_uptime_ms() + FIRST_COUNT_MIN_MS + draw_jitter() % FIRST_COUNT_SPREAD_MS;
+    client->isolatable = isolatable;
+    removal_clear_without_asking(client->monitor->state, isolatable,
+                                 (struct observer){observe, client->monitor});
+    struct removal removal = plan(client);
+    steer_claims(client, &removal);
 
-    if (gate->claim.step == CLAIM_STAKING && ledger.shows_stake)
-        gate->claim.step = CLAIM_CONFIRMING;
-    if (!ledger.ready && ledger.trouble && (gate->claim.rule[0] || is_due(gate, &gate->claim)))
-        hold_back(gate, ledger.trouble);
-    if (ledger.ready && !gate->counting)
-        start_count(gate);
-    return plan(gate);
+    if (client->claim.step == CLAIM_STAKING && mark_source.shows_pending)
+        client->claim.step = CLAIM_CONFIRMING;
+    if (!mark_source.ready && mark_source.trouble &&
+        (client->claim.rule[0] || is_due(client, &client->claim)))
+        hold_back(client, mark_source.trouble);
+    if (mark_source.ready && !client->counting)
+        start_count(client);
+    return plan(client);
 }
 
-static void decide_claim(struct gate *gate, const struct census *census)
+static void decide_claim(struct budget_client *client, const struct mark_count *mark_count)
 {
-    struct claim *claim = &gate->claim;
-    struct removal removal = plan(gate);
-    struct budget budget = budget_of(gate);
+    struct claim *claim = &client->claim;
+    struct removal removal = plan(client);
+    struct budget budget = budget_of(client);
     const struct fault *fault, *first = NULL;
     size_t position = 0;
 
-    while ((fault = next_asking(gate, &removal, &position))) {
+    while ((fault = next_asking(client, &removal, &position))) {
         if (claim->rule[0] && strcmp(claim->rule, fault->key.rule) != 0)
             continue;
         first = fault;
-        if (budget_has_room(budget, census, fault->key.rule))
+        if (budget_has_room(budget, mark_count, fault->key.rule))
             break;
     }
     if (!first) {
@@ -208,69 +209,71 @@ static void decide_claim(struct gate *gate, const struct census *census)
     char why[160];
     text_format(why, sizeof why,
                 "of a pool of %zu, others have %zu of %zu places, and %zu of this rule's %zu",
-                gate->pool, census->marked, budget.nodes, census_of_rule(census, first->key.rule),
-                budget.per_rule);
+                client->pool, mark_count->marked, budget.nodes,
+                mark_count_of_rule(mark_count, first->key.rule), budget.per_rule);
     if (!fault) {
-        hold_back(gate, why);
-    } else if (claim_decide(claim, fault->key.rule, clock_uptime_ms(), draw_lot()) ==
+        hold_back(client, why);
+    } else if (claim_decide(claim, fault->key.rule, clock_uptime_ms(), draw_jitter()) ==
                CLAIM_GRANTED) {
-        announce(gate, fault, "budget-granted", STATUS_HEALTHY, "has a place in the budget", why);
-        set_clearance(gate->keeper, fault, CLEARANCE_GRANTED);
+        announce(client, fault, "budget-granted", STATUS_HEALTHY, "has a place in the budget", why);
+        set_approval(client->monitor, fault, APPROVAL_GRANTED);
     }
 }
 
-static void decide_audit(struct gate *gate, const struct census *census)
+static void decide_audit(struct budget_client *client, const struct mark_count *mark_count)
 {
-    size_t limit = budget_of(gate).nodes;
-    bool was = gate->exceeded;
-    gate->exceeded = census->marked >= limit;
-    if (was || !gate->exceeded)
+    size_t limit = budget_of(client).nodes;
+    bool was = client->exceeded;
+    client->exceeded = mark_count->marked >= limit;
+    if (was || !client->exceeded)
         return;
-    AUTO_FREE char *message =
-        xasprintf("more than %zu of the pool's %zu nodes have certain findings", limit, gate->pool);
-    keeper_announce(
-        gate->keeper, "budget-exceeded", STATUS_UNHEALTHY, message,
-        json_pack("{sI sI}", "budget", (json_int_t)limit, "pool", (json_int_t)gate->pool));
+    AUTO_FREE char *message = xasprintf(
+        "more than %zu of the pool's %zu nodes have certain findings", limit, client->pool);
+    monitor_announce(
+        client->monitor, "budget-exceeded", STATUS_UNHEALTHY, message,
+        json_pack("{sI sI}", "budget", (json_int_t)limit, "pool", (json_int_t)client->pool));
 }
 
-void gate_counted(struct gate *gate, const struct census *census, const char *trouble)
+void budget_client_counted(struct budget_client *client, const struct mark_count *mark_count,
+                           const char *trouble)
 {
-    struct claim *claim = &gate->claim;
-    gate->counting = false;
-    if (census && gate->order.pool) {
-        gate->pool = MAX(census->pool, 1);
-        gate->pool_counted_ms = clock_uptime_ms();
+    struct claim *claim = &client->claim;
+    client->counting = false;
+    if (mark_count && client->query.pool) {
+        client->pool = MAX(mark_count->pool, 1);
+        client->pool_counted_ms = clock_uptime_ms();
     }
 
-    if (gate->order.marks == MARKS_CERTAIN && gate->audit.step == CLAIM_COUNTING) {
-        if (census)
-            decide_audit(gate, census);
-        claim_decide(&gate->audit, NULL, clock_uptime_ms(), draw_lot());
+    if (client->query.marks == MARKS_CERTAIN && client->audit.step == CLAIM_COUNTING) {
+        if (mark_count)
+            decide_audit(client, mark_count);
+        claim_decide(&client->audit, NULL, clock_uptime_ms(), draw_jitter());
     }
-    if (gate->order.marks != MARKS_INFERRED ||
+    if (client->query.marks != MARKS_INFERRED ||
         (claim->step != CLAIM_COUNTING && claim->step != CLAIM_CONFIRMING))
         return;
-    if (!census)
-        hold_back(gate, trouble);
-    else if (claim->step == CLAIM_COUNTING && clock_uptime_ms() < claim_due_ms(claim, gate->pool))
+    if (!mark_count)
+        hold_back(client, trouble);
+    else if (claim->step == CLAIM_COUNTING && clock_uptime_ms() < claim_due_ms(claim, client->pool))
         claim->step = CLAIM_WAITING; /* the pool is larger than we knew, and so is the wait */
     else
-        decide_claim(gate, census);
+        decide_claim(client, mark_count);
 }
 
-void gate_write_failed(struct gate *gate, const char *trouble)
+void budget_client_write_failed(struct budget_client *client, const char *trouble)
 {
-    if (gate->claim.step == CLAIM_STAKING)
-        hold_back(gate, trouble);
+    if (client->claim.step == CLAIM_STAKING)
+        hold_back(client, trouble);
 }
 
-void gate_retry(struct gate *gate)
+void budget_client_retry(struct budget_client *client)
 {
-    if (gate->claim.step == CLAIM_WAITING && gate->claim.refusals)
-        claim_begin(&gate->claim, clock_uptime_ms(), draw_lot());
+    if (client->claim.step == CLAIM_WAITING && client->claim.refusals)
+        claim_begin(&client->claim, clock_uptime_ms(), draw_jitter());
 }
 
-int64_t gate_due_ms(const struct gate *gate)
+int64_t budget_client_due_ms(const struct budget_client *client)
 {
-    return gate->claim.step == CLAIM_WAITING ? claim_due_ms(&gate->claim, gate->pool) : INT64_MAX;
+    return client->claim.step == CLAIM_WAITING ? claim_due_ms(&client->claim, client->pool)
+                                               : INT64_MAX;
 }

@@ -9,9 +9,10 @@
 #include "judge/budget/removal.h"
 
 /* Set the first three fields, and zero the rest. */
-struct gate {
-    struct keeper *keeper;
-    void (*count)(void *context, struct census_order order); /* gate_counted() must follow, later */
+struct budget_client {
+    struct monitor *monitor;
+    void (*count)(void *context,
+                  struct mark_count_query query); /* budget_client_counted() must follow, later */
     void *context;
 
     struct claim claim; /* its rule is the stake */
@@ -22,37 +23,38 @@ struct gate {
     size_t pool;
     int64_t pool_counted_ms, first_count_ms;
     bool counting;
-    struct census_order order; /* that is being counted */
-    struct confinement confinement;
+    struct mark_count_query query; /* that is being counted */
+    struct isolatable isolatable;
 };
 
 /* What the scheduler can do for us at the moment. */
-struct ledger_state {
+struct mark_source_state {
     bool ready;          /* to count */
     const char *trouble; /* why it is not ready, or NULL if it soon should be */
-    bool shows_stake;
+    bool shows_pending;
 };
 
-/* Returns what is to be taken out now. Call it after each change, and at gate_due_ms(). */
-struct removal gate_review(struct gate *gate, struct confinement confinement,
-                           struct ledger_state ledger);
+/* Returns what is to be taken out now. Call it after each change, and at budget_client_due_ms(). */
+struct removal budget_client_review(struct budget_client *client, struct isolatable isolatable,
+                                    struct mark_source_state mark_source);
 
 /* `census` is NULL, with a `trouble`, if the count failed. */
-void gate_counted(struct gate *gate, const struct census *census, const char *trouble);
+void budget_client_counted(struct budget_client *client, const struct mark_count *mark_count,
+                           const char *trouble);
 
 /* A write of the marks has failed, and with it any stake. */
-void gate_write_failed(struct gate *gate, const char *trouble);
+void budget_client_write_failed(struct budget_client *client, const char *trouble);
 
 /* Something has changed, so what was held back should not wait out its back-off. */
-void gate_retry(struct gate *gate);
+void budget_client_retry(struct budget_client *client);
 
 /* On the uptime clock; INT64_MAX for never. */
-int64_t gate_due_ms(const struct gate *gate);
+int64_t budget_client_due_ms(const struct budget_client *client);
 
 /* Adopts the marks that the scheduler shows, one to a line. They are the ledger, so a place that is
  * not among them is one that we no longer have. */
-void gate_adopt(struct keeper *keeper, struct span marks);
+void budget_client_adopt(struct monitor *monitor, struct span marks);
 
 /* Forgets whatever was said by a scheduler that is not in use now, whether by an `agent` or a
  * check. */
-void gate_tidy(struct keeper *keeper, bool agent);
+void budget_client_tidy(struct monitor *monitor, bool agent);

@@ -8,15 +8,15 @@
 #include "judge/judge.h"
 
 /* What was last told. */
-struct bulletin {
+struct change_events {
     enum status status;
     bool by_drill; /* without which that status was better */
     enum coverage_state coverage[SOURCE_COUNT];
 };
 
 /* The node as it is now. All of it is borrowed. */
-struct edition {
-    const struct site *site;
+struct change_context {
+    const struct run_config *config;
     const char *instance; /* as for event_make() */
     const struct node_state *state;
     const struct transitions *changes; /* the first of each finding, since the last update */
@@ -24,9 +24,9 @@ struct edition {
 };
 
 /* For a state of which nothing is news. */
-struct bulletin bulletin_of(const struct node_state *state);
+struct change_events change_events_of(const struct node_state *state);
 
-void bulletin_update(struct bulletin *last, const struct edition *edition);
+void change_events_update(struct change_events *last, const struct change_context *context);
 
 /* Whether the event is of a type that an update makes. */
-bool bulletin_made(const json_t *event);
+bool change_events_made(const json_t *event);

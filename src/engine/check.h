@@ -7,4 +7,5 @@
 #include "engine/node_set.h"
 
 /* The caller owns the result, which is what was read. */
-struct inspection *check_node(struct ward *ward, const struct site *site, unsigned what);
+struct inspection *check_node(struct node_set *node_set, const struct run_config *config,
+                              unsigned what);

@@ -32,15 +32,15 @@ json_t *control_error(const char *format, ...)
     return json_pack("{ss}", "error", error_printable(&err).text);
 }
 
-static int order_kind(const json_t *request)
+static int operator_command_kind(const json_t *request)
 {
     const char *command = request_text(request, "command");
-    return command ? text_index(order_names, command) : -1;
+    return command ? text_index(operator_command_names, command) : -1;
 }
 
-bool control_is_order(const json_t *request)
+bool control_is_operator_command(const json_t *request)
 {
-    return order_kind(request) >= 0;
+    return operator_command_kind(request) >= 0;
 }
 
 /* Whether a finding that has not happened yet could match `target`. */
@@ -66,12 +66,12 @@ static size_t count_matches(const struct node_state *state, const char *target)
     return count;
 }
 
-static int check_target(const struct keeper *keeper, const char *target, struct error *err)
+static int check_target(const struct monitor *monitor, const char *target, struct error *err)
 {
     struct span gpu = span_of(target);
-    if (count_matches(keeper->state, target) ||
-        (span_take(&gpu, "gpu/") && node_state_find_gpu(keeper->state, gpu.at)) ||
-        names_a_rule(&keeper->site->policy, target))
+    if (count_matches(monitor->state, target) ||
+        (span_take(&gpu, "gpu/") && node_state_find_gpu(monitor->state, gpu.at)) ||
+        names_a_rule(&monitor->config->policy, target))
         return 0;
     return error_set(err, -EINVAL,
                      "\"%s\" is no rule, and no finding's id or subject; the nearest rule is %s",
@@ -87,51 +87,54 @@ static bool has_room_for_silence(const struct watch *watch, const char *target)
 }
 
 /* Work must not be let onto a node that may be reset or rebooted under it. */
-static bool is_being_repaired(const struct keeper *keeper)
+static bool is_being_repaired(const struct monitor *monitor)
 {
-    const struct node_state *state = keeper->state;
+    const struct node_state *state = monitor->state;
     return phase_is_attempt(state->repair.phase) &&
            state->watch.age_ms - state->repair.since_age_ms <
-               settings_duration_ms(&keeper->site->settings, SETTING_REPAIR_TIMEOUT);
+               settings_duration_ms(&monitor->config->settings, SETTING_REPAIR_TIMEOUT);
 }
 
-static int check_order(const struct keeper *keeper, const struct order *order, struct error *err)
+static int check_order(const struct monitor *monitor, const struct operator_command *command,
+                       struct error *err)
 {
-    int64_t longest_ms = order->kind == ORDER_PAUSE ? PAUSE_MAX_MS : SILENCE_MAX_MS;
-    if (order->for_ms < 0 || order->for_ms > longest_ms)
-        return error_set(err, -EINVAL, "a %s may last at most %s", order_names[order->kind],
-                         duration_format(longest_ms).text);
-    if (order->kind == ORDER_SILENCE && !has_room_for_silence(&keeper->state->watch, order->target))
+    int64_t longest_ms = command->kind == OPERATOR_PAUSE ? PAUSE_MAX_MS : SILENCE_MAX_MS;
+    if (command->for_ms < 0 || command->for_ms > longest_ms)
+        return error_set(err, -EINVAL, "a %s may last at most %s",
+                         operator_command_names[command->kind], duration_format(longest_ms).text);
+    if (command->kind == OPERATOR_SILENCE &&
+        !has_room_for_silence(&monitor->state->watch, command->target))
         return error_set(err, -EINVAL, "there are %d silences already, which is the limit",
                          SILENCES_MAX);
-    bool frees = order->kind == ORDER_CLEAR || order->kind == ORDER_ACCEPT ||
-                 (order->kind == ORDER_SILENCE && order->for_ms);
-    if (frees && is_being_repaired(keeper))
+    bool frees = command->kind == OPERATOR_CLEAR || command->kind == OPERATOR_ACCEPT ||
+                 (command->kind == OPERATOR_SILENCE && command->for_ms);
+    if (frees && is_being_repaired(monitor))
         return error_set(err, -EBUSY, "the node is %s; try again when that has ended",
-                         repair_phase_names[keeper->state->repair.phase]);
-    bool needs_target = order->kind == ORDER_SILENCE ? order->for_ms > 0 : order->target[0] != '\0';
-    return needs_target ? check_target(keeper, order->target, err) : 0;
+                         repair_phase_names[monitor->state->repair.phase]);
+    bool needs_target =
+        command->kind == OPERATOR_SILENCE ? command->for_ms > 0 : command->target[0] != '\0';
+    return needs_target ? check_target(monitor, command->target, err) : 0;
 }
 
 /* Says what an order is about to do. */
-static void describe_order(char *out, size_t size, const struct keeper *keeper,
-                           const struct order *order)
+static void describe_command(char *out, size_t size, const struct monitor *monitor,
+                             const struct operator_command *command)
 {
     size_t count = 0;
-    for (size_t i = 0; i < keeper->state->fault_count; i++)
-        count += order_clears(order->target, keeper->state->faults[i]);
+    for (size_t i = 0; i < monitor->state->fault_count; i++)
+        count += operator_command_clears(command->target, monitor->state->faults[i]);
 
-    if (order->kind == ORDER_CLEAR)
+    if (command->kind == OPERATOR_CLEAR)
         text_format(out, size, "cleared %zu finding%s", count, plural(count));
-    else if (order->kind == ORDER_ACCEPT)
+    else if (command->kind == OPERATOR_ACCEPT)
         text_format(out, size, "accepted the node's present hardware as all that it should have");
-    else if (order->kind == ORDER_SILENCE && order->for_ms)
-        text_format(out, size, "silenced %s for %s", order->target,
-                    duration_format(order->for_ms).text);
-    else if (order->kind == ORDER_SILENCE)
-        text_format(out, size, "lifted any silence of %s", order->target);
-    else if (order->kind == ORDER_PAUSE && order->for_ms)
-        text_format(out, size, "paused the probe for %s", duration_format(order->for_ms).text);
+    else if (command->kind == OPERATOR_SILENCE && command->for_ms)
+        text_format(out, size, "silenced %s for %s", command->target,
+                    duration_format(command->for_ms).text);
+    else if (command->kind == OPERATOR_SILENCE)
+        text_format(out, size, "lifted any silence of %s", command->target);
+    else if (command->kind == OPERATOR_PAUSE && command->for_ms)
+        text_format(out, size, "paused the probe for %s", duration_format(command->for_ms).text);
     else
         text_format(out, size, "resumed the probe");
 }
@@ -152,38 +155,40 @@ struct caller_name control_caller(const json_t *request, uid_t uid)
     return name;
 }
 
-json_t *control_order(struct keeper *keeper, const json_t *request, uid_t uid)
+json_t *control_operator_command(struct monitor *monitor, const json_t *request, uid_t uid)
 {
-    struct order order = {order_kind(request), .for_ms = request_number(request, "for_ms")};
-    char user[80], reason[ORDER_REASON_MAX + 1], deed[256], type[32];
-    clean_member(order.target, sizeof order.target, request, "target");
+    struct operator_command command = {operator_command_kind(request),
+                                       .for_ms = request_number(request, "for_ms")};
+    char user[80], reason[OPERATOR_REASON_MAX + 1], deed[256], type[32];
+    clean_member(command.target, sizeof command.target, request, "target");
     clean_member(user, sizeof user, request, "user");
     clean_member(reason, sizeof reason, request, "reason");
 
     struct error err;
-    if (check_order(keeper, &order, &err) < 0)
+    if (check_order(monitor, &command, &err) < 0)
         return control_error("%s", err.text);
-    describe_order(deed, sizeof deed, keeper, &order);
+    describe_command(deed, sizeof deed, monitor, &command);
     AUTO_FREE char *message = xasprintf("%s %s%s%s", control_caller(request, uid).text, deed,
                                         *reason ? ": " : "", reason);
 
-    text_format(type, sizeof type, "action-%s", order_names[order.kind]);
-    keeper_announce(keeper, type, STATUS_HEALTHY, message,
-                    json_pack("{ss? sI ss? sI ss?}", "target", *order.target ? order.target : NULL,
-                              "for_ms", (json_int_t)order.for_ms, "user", *user ? user : NULL,
-                              "uid", (json_int_t)uid, "reason", *reason ? reason : NULL));
-    keeper_observe(keeper, (struct observation){OBSERVED_ORDER, .source = SOURCE_AGENT,
-                                                .text = span_of(message), .order = order});
+    text_format(type, sizeof type, "action-%s", operator_command_names[command.kind]);
+    monitor_announce(monitor, type, STATUS_HEALTHY, message,
+                     json_pack("{ss? sI ss? sI ss?}", "target",
+                               *command.target ? command.target : NULL, "for_ms",
+                               (json_int_t)command.for_ms, "user", *user ? user : NULL, "uid",
+                               (json_int_t)uid, "reason", *reason ? reason : NULL));
+    monitor_observe(monitor, (struct observation){OBSERVED_COMMAND, .source = SOURCE_AGENT,
+                                                  .text = span_of(message), .command = command});
     return json_pack("{ss}", "done", deed);
 }
 
-json_t *control_leftovers(struct keeper *keeper, const json_t *request)
+json_t *control_leftovers(struct monitor *monitor, const json_t *request)
 {
     struct error message;
     const json_t *detail = json_object_get(request, "detail");
     clean_member(message.text, sizeof message.text, request, "message");
-    keeper_announce(keeper, "job-leftovers", STATUS_DEGRADED, message.text,
-                    json_is_object(detail) ? json_deep_copy(detail) : json_object());
+    monitor_announce(monitor, "job-leftovers", STATUS_DEGRADED, message.text,
+                     json_is_object(detail) ? json_deep_copy(detail) : json_object());
     return json_pack("{ss}", "done", "recorded");
 }
 
@@ -206,18 +211,18 @@ static json_t *explain_repair(const struct node_state *state, bool privileged)
                      proof_names[repair->proof], "attempts", attempts);
 }
 
-static json_t *explain(const struct keeper *keeper, const json_t *request, bool privileged)
+static json_t *explain(const struct monitor *monitor, const json_t *request, bool privileged)
 {
-    const struct node_state *state = keeper->state;
-    const struct policy *policy = &keeper->site->policy;
+    const struct node_state *state = monitor->state;
+    const struct policy *policy = &monitor->config->policy;
     const char *target = request_text(request, "target");
     struct error err;
-    if (target && check_target(keeper, target, &err) < 0)
+    if (target && check_target(monitor, target, &err) < 0)
         return control_error("%s", err.text);
 
     json_t *findings = json_array(), *silences = json_array();
     AUTO(node_report_clear) struct node_report node = {0};
-    keeper_node_report(keeper, &node);
+    monitor_node_report(monitor, &node);
     if (!privileged)
         privacy_filter_report(state, &node);
     for (const struct finding *finding = node.findings;
@@ -245,14 +250,14 @@ static json_t *explain(const struct keeper *keeper, const json_t *request, bool 
                      explain_repair(state, privileged));
 }
 
-json_t *control_explain(const struct keeper *keeper, const json_t *request)
+json_t *control_explain(const struct monitor *monitor, const json_t *request)
 {
-    return explain(keeper, request, true);
+    return explain(monitor, request, true);
 }
 
-json_t *control_explain_publicly(const struct keeper *keeper, const json_t *request)
+json_t *control_explain_publicly(const struct monitor *monitor, const json_t *request)
 {
-    return explain(keeper, request, false);
+    return explain(monitor, request, false);
 }
 
 struct store_query control_history_query(const json_t *request)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* control: the requests that the command line makes of a node's keeper, whether over the agent's
+/* control: the requests that the command line makes of a node's monitor, whether over the agent's
  * socket or of the stored state. A request is a JSON object with a "command"; an answer that
  * failed has an "error". */
 #pragma once
@@ -9,18 +9,18 @@
 #include "engine/monitor.h"
 
 enum {
-    ORDER_REASON_MAX = 500
+    OPERATOR_REASON_MAX = 500
 };
 
 /* Returns a request's text member, or NULL. */
 const char *request_text(const json_t *request, const char *key);
 
 /* Whether the request is an order, which changes the node's state. */
-bool control_is_order(const json_t *request);
+bool control_is_operator_command(const json_t *request);
 
 /* Carries out {"command", "target", "for_ms", "reason", "user"} for the user `uid`, whose right to
  * give it the caller has checked. The caller owns each of these answers. */
-json_t *control_order(struct keeper *keeper, const json_t *request, uid_t uid);
+json_t *control_operator_command(struct monitor *monitor, const json_t *request, uid_t uid);
 
 struct caller_name {
     char text[112];
@@ -30,13 +30,13 @@ struct caller_name {
 struct caller_name control_caller(const json_t *request, uid_t uid);
 
 /* Records {"message", "detail"} of what a job has left behind, for a caller who may give orders. */
-json_t *control_leftovers(struct keeper *keeper, const json_t *request);
+json_t *control_leftovers(struct monitor *monitor, const json_t *request);
 
 /* Answers {"target"} with each finding that it names, and that finding's rule. */
-json_t *control_explain(const struct keeper *keeper, const json_t *request);
+json_t *control_explain(const struct monitor *monitor, const json_t *request);
 
 /* The same, with only what engine/privacy.h makes public. */
-json_t *control_explain_publicly(const struct keeper *keeper, const json_t *request);
+json_t *control_explain_publicly(const struct monitor *monitor, const json_t *request);
 
 /* Reads {"target", "since_ms", "limit"}. The query borrows from the request. */
 struct store_query control_history_query(const json_t *request);

@@ -12,14 +12,14 @@ json_t *event_datetime(void)
     return json_sprintf("%.19s.%03d+00:00", clock_format(now_ms).text, (int)(now_ms % SECOND_MS));
 }
 
-static const char *scheduler_of(const struct site *site)
+static const char *scheduler_of(const struct run_config *config)
 {
-    if (site_flag(site, SETTING_SLURM_ENABLED))
+    if (run_config_flag(config, SETTING_SLURM_ENABLED))
         return "slurm";
-    return site_flag(site, SETTING_KUBERNETES_ENABLED) ? "kubernetes" : "none";
+    return run_config_flag(config, SETTING_KUBERNETES_ENABLED) ? "kubernetes" : "none";
 }
 
-json_t *event_make(const struct site *site, const char *instance, const char *type,
+json_t *event_make(const struct run_config *config, const char *instance, const char *type,
                    enum status level, const char *message, json_t *detail)
 {
     static const char *const levels[] = {
@@ -33,15 +33,15 @@ json_t *event_make(const struct site *site, const char *instance, const char *ty
         "id", json_sprintf("%016" PRIx64 "%016" PRIx64, random_number(), random_number()),
         "datetime", event_datetime(),
         "version", 0,
-        "scheduler", scheduler_of(site),
-        "cluster-name", site_text(site, SETTING_CLUSTER),
+        "scheduler", scheduler_of(config),
+        "cluster-name", run_config_text(config, SETTING_CLUSTER),
         "node-role", "ComputeFleet",
         "component", "sickbay",
         "level", levels[level],
-        "instance-id", *instance ? instance : site->node,
+        "instance-id", *instance ? instance : config->node,
         "event-type", type,
         "message", message,
-        "compute", "name", site->node,
+        "compute", "name", config->node,
         "detail", detail));
     // clang-format on
 }

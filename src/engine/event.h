@@ -8,7 +8,7 @@
 #include "config/run_config.h"
 
 /* `message` must be printable. Takes over `detail`; the caller owns the result. */
-json_t *event_make(const struct site *site, const char *instance, const char *type,
+json_t *event_make(const struct run_config *config, const char *instance, const char *type,
                    enum status level, const char *message, json_t *detail);
 
 /* "2026-07-02T04:55:17.304+00:00". The caller owns the result. */

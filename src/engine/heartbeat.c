@@ -8,10 +8,10 @@ enum {
     FINDINGS_SENT = 32
 };
 
-json_t *heartbeat_make(const struct keeper *keeper, int64_t interval_ms)
+json_t *heartbeat_make(const struct monitor *monitor, int64_t interval_ms)
 {
     AUTO(node_report_clear) struct node_report report = {0};
-    keeper_node_report(keeper, &report);
+    monitor_node_report(monitor, &report);
 
     json_t *findings = json_array();
     for (size_t i = 0; i < report.finding_count; i++) {
@@ -24,8 +24,8 @@ json_t *heartbeat_make(const struct keeper *keeper, int64_t interval_ms)
     }
     json_t *node = node_outline_json(&report);
     json_object_set_new(node, "findings", findings);
-    return event_make(keeper->site, keeper->machine.hardware_id, "heartbeat", STATUS_HEALTHY,
+    return event_make(monitor->config, monitor->machine.hardware_id, "heartbeat", STATUS_HEALTHY,
                       status_names[report.status],
                       json_pack("{sI ss so}", "interval_ms", (json_int_t)interval_ms, "repair",
-                                repair_phase_names[keeper->state->repair.phase], "node", node));
+                                repair_phase_names[monitor->state->repair.phase], "node", node));
 }

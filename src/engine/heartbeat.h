@@ -5,4 +5,4 @@
 #include "engine/monitor.h"
 
 /* It has the worst findings, and no history. The caller owns it. */
-json_t *heartbeat_make(const struct keeper *keeper, int64_t interval_ms);
+json_t *heartbeat_make(const struct monitor *monitor, int64_t interval_ms);

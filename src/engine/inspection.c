@@ -6,30 +6,31 @@
 #include "read/gpu/bus.h"
 #include "read/nvidia/exporter.h"
 
-struct measure_request inspection_request(const struct site *site)
+struct measure_request inspection_request(const struct run_config *config)
 {
-    const struct policy *policy = &site->policy;
+    const struct policy *policy = &config->policy;
     struct measure_request request = {1, policy->profile, .whole = !policy->scrapes, .users = true};
-    request.unjudged = policy->promotion_count || site_flag(site, SETTING_GPU_EXPORT);
-    for (size_t i = 0; request.whole && i < policy->promotion_count; i++)
+    request.unjudged = policy->metric_rule_count || run_config_flag(config, SETTING_GPU_EXPORT);
+    for (size_t i = 0; request.whole && i < policy->metric_rule_count; i++)
         request.performance |=
-            field_by_id(policy->promotions[i].row.field).field->nvml.way == WAY_GPM;
+            field_by_id(policy->metric_rules[i].row.field).field->nvml.way == WAY_GPM;
     return request;
 }
 
-struct inspection *inspection_take(const struct site *site, const char *lock_path,
+struct inspection *inspection_take(const struct run_config *config, const char *lock_path,
                                    struct probe_wait wait, unsigned what)
 {
     struct inspection *inspection = xcalloc(1, sizeof *inspection);
-    struct inspector inspector;
-    inspector_start(&inspector, site, what);
+    struct host_reader host_reader;
+    host_reader_start(&host_reader, config, what);
     inspection->missed_start =
-        probe_once(&site->settings, lock_path, wait, inspection_request(site), &inspection->survey,
-                   &inspection->measured);
-    bus_survey(site_text(site, SETTING_ROOT), &inspection->survey);
-    if (site->policy.scrapes)
-        inspection->scraped = exporter_scrape(site_text(site, SETTING_GPU_EXPORTER_URL), NULL);
-    inspector_finish(&inspector, &inspection->host);
+        probe_once(&config->settings, lock_path, wait, inspection_request(config),
+                   &inspection->snapshot, &inspection->measured);
+    bus_snapshot(run_config_text(config, SETTING_ROOT), &inspection->snapshot);
+    if (config->policy.scrapes)
+        inspection->scraped =
+            exporter_scrape(run_config_text(config, SETTING_GPU_EXPORTER_URL), NULL);
+    host_reader_finish(&host_reader, &inspection->host);
     return inspection;
 }
 

@@ -9,16 +9,16 @@
 #define INSPECT_NODE (INSPECT_HARDWARE | INSPECT_COMMANDS)
 
 struct inspection {
-    struct gpu_survey survey;
+    struct gpu_snapshot snapshot;
     bool missed_start; /* the probe was hurried, and ended while the driver was starting */
     struct measurement measured;
     struct telemetry scraped;
     struct host_reading host;
 };
 
-/* `lock_path` is as for probe_start(), and `what` as for inspector_start(). The caller owns the
+/* `lock_path` is as for probe_start(), and `what` as for host_reader_start(). The caller owns the
  * result. */
-struct inspection *inspection_take(const struct site *site, const char *lock_path,
+struct inspection *inspection_take(const struct run_config *config, const char *lock_path,
                                    struct probe_wait wait, unsigned what);
 void inspection_free(struct inspection **inspection); /* accepts a pointer to NULL */
 
@@ -26,4 +26,4 @@ void inspection_free(struct inspection **inspection); /* accepts a pointer to NU
 const struct telemetry *inspection_telemetry(const struct inspection *inspection);
 
 /* What to ask NVML for under those settings. */
-struct measure_request inspection_request(const struct site *site);
+struct measure_request inspection_request(const struct run_config *config);

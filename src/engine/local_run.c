@@ -10,9 +10,9 @@
 #include "engine/budget_client.h"
 #include "judge/lifecycle.h"
 
-bool visit_is_possible(const struct site *site)
+bool local_run_is_possible(const struct run_config *config)
 {
-    const char *folder = site_text(site, SETTING_STATE_DIR);
+    const char *folder = run_config_text(config, SETTING_STATE_DIR);
     if (access(folder, W_OK | X_OK) == 0)
         return true;
     /* A disk that has turned read-only does not make this a node with no history. */
@@ -21,150 +21,152 @@ bool visit_is_possible(const struct site *site)
     return is_read_only && access(history, R_OK) == 0;
 }
 
-int visit_begin(struct visit *visit, const struct site *site, struct error *err)
+int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err)
 {
-    int64_t commands_ms = inspector_patience_ms(site, INSPECT_COMMANDS);
+    int64_t commands_ms = host_reader_patience_ms(config, INSPECT_COMMANDS);
     int64_t patience_ms =
-        MAX(settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT), commands_ms) +
+        MAX(settings_duration_ms(&config->settings, SETTING_GPU_TIMEOUT), commands_ms) +
         SECOND_MS / 2;
-    visit->began_ms = clock_uptime_ms();
-    visit->store = store_new(site_text(site, SETTING_STATE_DIR), false);
-    int rc = store_lock(visit->store, patience_ms, err);
-    if (rc == -EBUSY && !visit->is_hurried) /* the other visit's driver may be starting */
-        rc = store_lock(visit->store, probe_start_allowance_ms(&site->settings), err);
+    local->began_ms = clock_uptime_ms();
+    local->store = store_new(run_config_text(config, SETTING_STATE_DIR), false);
+    int rc = store_lock(local->store, patience_ms, err);
+    if (rc == -EBUSY && !local->is_hurried) /* the other visit's driver may be starting */
+        rc = store_lock(local->store, probe_start_allowance_ms(&config->settings), err);
     if (rc == -EBUSY)
         return rc;
 
-    AUTO(memory_clear) struct memory memory = {0};
-    memory_load(visit->store, &memory, &visit->trouble);
-    visit->unread = memory.unread;
-    visit->keeper = keeper_new(site);
-    keeper_restore(visit->keeper, &memory);
+    AUTO(saved_state_clear) struct saved_state memory = {0};
+    saved_state_load(local->store, &memory, &local->trouble);
+    local->unread = memory.unread;
+    local->monitor = monitor_new(config);
+    monitor_restore(local->monitor, &memory);
     return 0;
 }
 
-static struct inspection *inspect(const struct visit *visit)
+static struct inspection *inspect(const struct local_run *local)
 {
-    const struct site *site = visit->keeper->site;
-    int64_t timeout_ms = settings_duration_ms(&site->settings, SETTING_GPU_TIMEOUT);
-    int64_t waited_s = (clock_uptime_ms() - visit->began_ms) / SECOND_MS;
-    AUTO_FREE char *lock = keeper_probe_lock(site);
+    const struct run_config *config = local->monitor->config;
+    int64_t timeout_ms = settings_duration_ms(&config->settings, SETTING_GPU_TIMEOUT);
+    int64_t waited_s = (clock_uptime_ms() - local->began_ms) / SECOND_MS;
+    AUTO_FREE char *lock = monitor_probe_lock(config);
     struct probe_wait wait = {MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
-                              visit->is_hurried};
+                              local->is_hurried};
 
-    return inspection_take(site, lock, wait, INSPECT_NODE);
+    return inspection_take(config, lock, wait, INSPECT_NODE);
 }
 
-void visit_save(struct visit *visit)
+void local_run_save(struct local_run *local)
 {
-    struct keeper *keeper = visit->keeper;
-    keeper_cover_history(keeper, visit->trouble.text[0] ? &visit->trouble : NULL, visit->unread);
-    json_decref(keeper_settle(keeper));
-    if (visit->unread)
+    struct monitor *monitor = local->monitor;
+    monitor_cover_history(monitor, local->trouble.text[0] ? &local->trouble : NULL, local->unread);
+    json_decref(monitor_settle(monitor));
+    if (local->unread)
         return;
 
-    AUTO(store_batch_clear) struct store_batch batch = keeper_take_batch(keeper);
-    if (store_write(visit->store, &batch, &visit->trouble) < 0)
-        keeper_cover_history(keeper, &visit->trouble, false);
+    AUTO(store_batch_clear) struct store_batch batch = monitor_take_batch(monitor);
+    if (store_write(local->store, &batch, &local->trouble) < 0)
+        monitor_cover_history(monitor, &local->trouble, false);
 }
 
-void visit_look(struct visit *visit)
+void local_run_look(struct local_run *local)
 {
-    struct keeper *keeper = visit->keeper;
-    keeper_cover(keeper, SOURCE_AGENT, COVERAGE_UNUSED, "");
-    gate_tidy(keeper, false);
+    struct monitor *monitor = local->monitor;
+    monitor_cover(monitor, SOURCE_AGENT, COVERAGE_UNUSED, "");
+    budget_client_tidy(monitor, false);
 
-    if (!keeper_note_pause(keeper))
-        visit->inspection = inspect(visit);
-    follower_catch_up(keeper->log);
-    visit_judge_again(visit);
+    if (!monitor_note_pause(monitor))
+        local->inspection = inspect(local);
+    follower_catch_up(monitor->log);
+    local_run_judge_again(local);
 }
 
 /* Whether the probe only waited for an earlier one, which has been reported as stuck. */
-static bool is_still_stuck(const struct visit *visit)
+static bool is_still_stuck(const struct local_run *local)
 {
-    const struct node_state *state = visit->keeper->state;
+    const struct node_state *state = local->monitor->state;
     bool was_stuck = false;
     for (size_t i = 0; i < state->fault_count; i++)
         was_stuck |= state->faults[i]->state == FINDING_ACTIVE &&
                      fault_is_of(state->faults[i], RULE_GPU_PROBE_STUCK);
     return was_stuck &&
-           strcmp(visit->inspection->survey.driver.result.call, EARLIER_PROBE_CALL) == 0;
+           strcmp(local->inspection->snapshot.driver.result.call, EARLIER_PROBE_CALL) == 0;
 }
 
-void visit_judge_again(struct visit *visit)
+void local_run_judge_again(struct local_run *local)
 {
-    if (!visit->inspection)
+    if (!local->inspection)
         return;
     /* If slow starts were judged, a series of them would look like one call that stays stuck. */
-    if (visit->inspection->missed_start && !is_still_stuck(visit)) {
-        keeper_cover(visit->keeper, SOURCE_NVML, COVERAGE_BLIND,
-                     "the driver is still starting; is persistence mode (nvidia-persistenced) on?");
+    if (local->inspection->missed_start && !is_still_stuck(local)) {
+        monitor_cover(
+            local->monitor, SOURCE_NVML, COVERAGE_BLIND,
+            "the driver is still starting; is persistence mode (nvidia-persistenced) on?");
     } else {
-        keeper_survey(visit->keeper, &visit->inspection->survey);
-        keeper_measure(visit->keeper, inspection_telemetry(visit->inspection),
-                       &visit->inspection->measured.telemetry);
+        monitor_snapshot(local->monitor, &local->inspection->snapshot);
+        monitor_measure(local->monitor, inspection_telemetry(local->inspection),
+                        &local->inspection->measured.telemetry);
     }
-    keeper_inspect(visit->keeper, &visit->inspection->host);
+    monitor_inspect(local->monitor, &local->inspection->host);
 }
 
-static void look_and_save(struct visit *visit)
+static void look_and_save(struct local_run *local)
 {
-    visit_look(visit);
-    visit_save(visit);
+    local_run_look(local);
+    local_run_save(local);
 }
 
-void visit_check(struct visit *visit)
+void local_run_check(struct local_run *local)
 {
-    keeper_watch(visit->keeper, visit->keeper->site);
-    look_and_save(visit);
+    monitor_watch(local->monitor, local->monitor->config);
+    look_and_save(local);
 }
 
-static json_t *carry_out(struct visit *visit, const json_t *request)
+static json_t *carry_out(struct local_run *local, const json_t *request)
 {
-    keeper_watch(visit->keeper, visit->keeper->site);
-    json_auto_t *answer = control_is_order(request)
-                              ? control_order(visit->keeper, request, geteuid())
-                              : control_leftovers(visit->keeper, request);
+    monitor_watch(local->monitor, local->monitor->config);
+    json_auto_t *answer = control_is_operator_command(request)
+                              ? control_operator_command(local->monitor, request, geteuid())
+                              : control_leftovers(local->monitor, request);
     if (request_text(answer, "error"))
         return STEAL(answer);
 
-    look_and_save(visit);
-    if (visit->trouble.text[0])
-        return control_error("%s", visit->trouble.text);
+    look_and_save(local);
+    if (local->trouble.text[0])
+        return control_error("%s", local->trouble.text);
     json_object_set_new(answer, "status",
-                        json_string(status_names[keeper_report(visit->keeper).status]));
+                        json_string(status_names[monitor_report(local->monitor).status]));
     return STEAL(answer);
 }
 
-static json_t *explain(struct keeper *keeper, const json_t *request)
+static json_t *explain(struct monitor *monitor, const json_t *request)
 {
-    if (!keeper->state->watch.on) {
-        keeper_watch(keeper, keeper->site); /* which tells of a lost history */
-        keeper_cover(keeper, SOURCE_AGENT, COVERAGE_BLIND, "no check of this node is on record");
+    if (!monitor->state->watch.on) {
+        monitor_watch(monitor, monitor->config); /* which tells of a lost history */
+        monitor_cover(monitor, SOURCE_AGENT, COVERAGE_BLIND, "no check of this node is on record");
     }
-    return control_explain(keeper, request);
+    return control_explain(monitor, request);
 }
 
-json_t *visit_answer(struct visit *visit, const json_t *request)
+json_t *local_run_answer(struct local_run *local, const json_t *request)
 {
-    if (visit->trouble.text[0])
-        return control_error("%s", visit->trouble.text);
-    if (control_is_order(request) || strcmp(request_text(request, "command"), "leftovers") == 0)
-        return carry_out(visit, request);
+    if (local->trouble.text[0])
+        return control_error("%s", local->trouble.text);
+    if (control_is_operator_command(request) ||
+        strcmp(request_text(request, "command"), "leftovers") == 0)
+        return carry_out(local, request);
     if (strcmp(request_text(request, "command"), "explain") == 0)
-        return explain(visit->keeper, request);
+        return explain(local->monitor, request);
 
     AUTO_FREE char *events = NULL;
     struct error err;
-    if (store_events(visit->store, control_history_query(request), &events, &err) < 0)
+    if (store_events(local->store, control_history_query(request), &events, &err) < 0)
         return control_error("%s", err.text);
     return json_pack("{so?}", "events", json_loads(events, 0, NULL));
 }
 
-void visit_end(struct visit *visit)
+void local_run_end(struct local_run *local)
 {
-    inspection_free(&visit->inspection);
-    keeper_free(&visit->keeper);
-    store_close(&visit->store);
+    inspection_free(&local->inspection);
+    monitor_free(&local->monitor);
+    store_close(&local->store);
 }

@@ -13,18 +13,18 @@ struct ranked_node {
 
 static void observe(void *context, const struct observation *observation)
 {
-    struct ward *ward = context;
-    struct node_state *state = map_get(&ward->nodes, span_of(observation->node));
+    struct node_set *node_set = context;
+    struct node_state *state = map_get(&node_set->nodes, span_of(observation->node));
     if (!state) {
         state = node_state_new(observation->node);
-        map_add(&ward->nodes, state->name, state);
+        map_add(&node_set->nodes, state->name, state);
     }
-    judge_fold(state, ward->policy, observation, NULL);
+    judge_apply(state, node_set->policy, observation, NULL);
 }
 
-struct observer ward_observer(struct ward *ward)
+struct observer node_set_observer(struct node_set *node_set)
 {
-    return (struct observer){observe, ward};
+    return (struct observer){observe, node_set};
 }
 
 static int compare_nodes(const void *left, const void *right)
@@ -37,32 +37,32 @@ static int compare_nodes(const void *left, const void *right)
 
 static void get_node(const void *context, size_t index, struct node_report *out)
 {
-    const struct ward *ward = context;
-    node_report_make(ward->ranking[index].state, ward->policy, out);
+    const struct node_set *node_set = context;
+    node_report_make(node_set->ranking[index].state, node_set->policy, out);
 }
 
-struct report ward_report(struct ward *ward, int64_t now_ms)
+struct report node_set_report(struct node_set *node_set, int64_t now_ms)
 {
-    struct report report = {.time_ms = now_ms, .get_node = get_node, .context = ward};
-    free(ward->ranking);
-    ward->ranking = xcalloc(ward->nodes.count, sizeof *ward->ranking);
+    struct report report = {.time_ms = now_ms, .get_node = get_node, .context = node_set};
+    free(node_set->ranking);
+    node_set->ranking = xcalloc(node_set->nodes.count, sizeof *node_set->ranking);
 
     size_t position = 0;
-    for (const struct node_state *state; (state = map_next(&ward->nodes, &position));) {
+    for (const struct node_state *state; (state = map_next(&node_set->nodes, &position));) {
         enum status status = node_status(state);
-        ward->ranking[report.node_count++] = (struct ranked_node){status, state};
+        node_set->ranking[report.node_count++] = (struct ranked_node){status, state};
         report.nodes_by_status[status]++;
         report.status = status_worst(report.status, status);
     }
-    qsort(ward->ranking, report.node_count, sizeof *ward->ranking, compare_nodes);
+    qsort(node_set->ranking, report.node_count, sizeof *node_set->ranking, compare_nodes);
     return report;
 }
 
-void ward_clear(struct ward *ward)
+void node_set_clear(struct node_set *node_set)
 {
     size_t position = 0;
-    for (struct node_state *state; (state = map_next(&ward->nodes, &position));)
+    for (struct node_state *state; (state = map_next(&node_set->nodes, &position));)
         node_state_free(state);
-    map_clear(&ward->nodes);
-    free(STEAL(ward->ranking));
+    map_clear(&node_set->nodes);
+    free(STEAL(node_set->ranking));
 }

@@ -8,15 +8,15 @@
 #include "model/report.h"
 
 /* Set `policy`, which is borrowed, and zero the rest. */
-struct ward {
+struct node_set {
     const struct policy *policy;
     struct map nodes;
     struct ranked_node *ranking;
 };
 
-struct observer ward_observer(struct ward *ward);
+struct observer node_set_observer(struct node_set *node_set);
 
 /* The report borrows from the ward, until its next observation or report. */
-struct report ward_report(struct ward *ward, int64_t now_ms);
+struct report node_set_report(struct node_set *node_set, int64_t now_ms);
 
-void ward_clear(struct ward *ward);
+void node_set_clear(struct node_set *node_set);

@@ -128,14 +128,14 @@ void privacy_filter_report(const struct node_state *state, struct node_report *r
 
 static void get_node(const void *context, size_t index UNUSED, struct node_report *out)
 {
-    const struct keeper *keeper = context;
-    keeper_node_report(keeper, out);
-    privacy_filter_report(keeper->state, out);
+    const struct monitor *monitor = context;
+    monitor_node_report(monitor, out);
+    privacy_filter_report(monitor->state, out);
 }
 
-struct report privacy_report(const struct keeper *keeper)
+struct report privacy_report(const struct monitor *monitor)
 {
-    struct report report = keeper_report(keeper);
+    struct report report = monitor_report(monitor);
     report.get_node = get_node;
     return report;
 }
@@ -173,20 +173,20 @@ void privacy_filter_state(struct node_state *state)
     }
 }
 
-void privacy_filter_parts(enum source source, struct parts *parts)
+void privacy_filter_items(enum source source, struct host_items *items)
 {
     if (public_causes[source])
         return;
-    if (parts->trouble[0])
-        text_copy(parts->trouble, sizeof parts->trouble, span_of(PRIVACY_WITHHELD));
-    for (struct part *part = parts->items; part && part < parts->items + parts->count; part++)
-        if (part->detail[0])
-            text_copy(part->detail, sizeof part->detail, span_of(PRIVACY_WITHHELD));
+    if (items->trouble[0])
+        text_copy(items->trouble, sizeof items->trouble, span_of(PRIVACY_WITHHELD));
+    for (struct host_item *item = items->items; item && item < items->items + items->count; item++)
+        if (item->detail[0])
+            text_copy(item->detail, sizeof item->detail, span_of(PRIVACY_WITHHELD));
 }
 
 static bool belongs_to(const json_t *object, uid_t uid)
 {
-    const json_t *owner = tree_at(object, "uid");
+    const json_t *owner = json_path_at(object, "uid");
     return json_is_integer(owner) && json_integer_value(owner) == uid;
 }
 
@@ -202,16 +202,16 @@ static json_t *own_records(const json_t *records, uid_t uid)
 
 void privacy_filter_gpus(json_t *answer, uid_t uid)
 {
-    json_t *open = own_records(tree_at(answer, "usage", "open"), uid);
-    json_t *unsaved = own_records(tree_at(answer, "usage", "unsaved"), uid);
+    json_t *open = own_records(json_path_at(answer, "usage", "open"), uid);
+    json_t *unsaved = own_records(json_path_at(answer, "usage", "unsaved"), uid);
     json_object_set_new(answer, "usage", json_pack("{so so}", "open", open, "unsaved", unsaved));
 
-    const json_t *gpus = tree_at(answer, "gpus");
+    const json_t *gpus = json_path_at(answer, "gpus");
     for (size_t i = 0; i < json_array_size(gpus); i++) {
-        json_t *owners = tree_at(json_array_get(gpus, i), "owners");
+        json_t *owners = json_path_at(json_array_get(gpus, i), "owners");
         size_t count = json_array_size(owners);
         for (size_t j = count; j-- > 0;)
-            if (!tree_find(open, "subject", tree_string(json_array_get(owners, j))))
+            if (!json_path_find(open, "subject", json_path_string(json_array_get(owners, j))))
                 json_array_remove(owners, j);
         if (json_array_size(owners) < count)
             json_array_append_new(owners, json_string(OTHER_OWNER));
@@ -220,14 +220,14 @@ void privacy_filter_gpus(json_t *answer, uid_t uid)
 
 static void make_outline(json_t *event)
 {
-    const json_t *detail = tree_at(event, "detail");
+    const json_t *detail = json_path_at(event, "detail");
     json_t *kept = json_object();
     for (const char *const *key = outline_keys; *key; key++)
-        json_object_set(kept, *key, tree_at(detail, *key));
+        json_object_set(kept, *key, json_path_at(detail, *key));
 
-    const char *about = tree_text(kept, tree_at(kept, "id")       ? "id"
-                                        : tree_at(kept, "source") ? "source"
-                                                                  : "target");
+    const char *about = json_path_text(kept, json_path_at(kept, "id")       ? "id"
+                                             : json_path_at(kept, "source") ? "source"
+                                                                            : "target");
     json_object_set_new(event, "message",
                         json_sprintf("%s%s" PRIVACY_WITHHELD, about, *about ? " " : ""));
     json_object_set_new(event, "detail", kept);
@@ -249,15 +249,15 @@ static void filter_stored_evidence(json_t *evidence)
 /* Returns whether the user may see any of it. */
 static bool apply_view(json_t *event, enum event_view view, uid_t uid)
 {
-    const json_t *detail = tree_at(event, "detail");
+    const json_t *detail = json_path_at(event, "detail");
     if (view == VIEW_OWNER && !belongs_to(detail, uid))
         return false;
     if (view == VIEW_FINDING)
-        filter_stored_evidence(tree_at(detail, "evidence"));
+        filter_stored_evidence(json_path_at(detail, "evidence"));
 
-    int source = text_index(source_names, tree_text(detail, "source"));
+    int source = text_index(source_names, json_path_text(detail, "source"));
     bool has_private_cause = view == VIEW_SOURCE && (source < 0 || !public_causes[source]);
-    bool names_other_processes = json_array_size(tree_at(detail, "thieves")) > 0;
+    bool names_other_processes = json_array_size(json_path_at(detail, "thieves")) > 0;
     if (view == VIEW_OUTLINE || has_private_cause || names_other_processes)
         make_outline(event);
     return true;
@@ -267,7 +267,7 @@ char *privacy_filter_event(const char *text, uid_t uid)
 {
     json_auto_t *event = json_loads(text, 0, NULL);
     for (size_t i = 0; i < ARRAY_LEN(event_views); i++)
-        if (text_index(event_views[i].types, tree_text(event, "event-type")) >= 0 &&
+        if (text_index(event_views[i].types, json_path_text(event, "event-type")) >= 0 &&
             apply_view(event, event_views[i].view, uid))
             return xcheck(json_dumps(event, JSON_COMPACT));
     return NULL;

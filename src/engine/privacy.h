@@ -13,14 +13,14 @@
 /* Replaces private evidence and causes in a report that was made from `state`. */
 void privacy_filter_report(const struct node_state *state, struct node_report *report);
 
-/* As keeper_report(), with that done. */
-struct report privacy_report(const struct keeper *keeper);
+/* As monitor_report(), with that done. */
+struct report privacy_report(const struct monitor *monitor);
 
 /* Removes all that is private from a state, which should be a copy. */
 void privacy_filter_state(struct node_state *state);
 
 /* The same for one source's reading. */
-void privacy_filter_parts(enum source source, struct parts *parts);
+void privacy_filter_items(enum source source, struct host_items *items);
 
 /* The public start of a repair attempt's cause, which is the finding's id. */
 struct span privacy_attempt_cause(const struct attempt *attempt);

@@ -6,18 +6,18 @@
 #include "engine/agent_state.h"
 
 struct recheck {
-    struct keeper *keeper; /* has the result */
+    struct monitor *monitor; /* has the result */
 
-    const struct site *given;
+    const struct run_config *given;
     const json_t *differing; /* from overrides_compare() */
-    struct snapshot snapshot;
-    struct site agent, merged;
+    struct agent_state agent_state;
+    struct run_config agent, merged;
 };
 
 /* Borrows its arguments. Fails with -ENOTSUP, naming the setting, if one could change the verdict
  * and cannot be applied. Clear *recheck, which must be zeroed, whatever the result. */
-int recheck_run(struct recheck *recheck, const struct site *given, const json_t *differing,
-                const json_t *snapshot, struct error *err);
+int recheck_run(struct recheck *recheck, const struct run_config *given, const json_t *differing,
+                const json_t *agent_state, struct error *err);
 void recheck_clear(struct recheck *recheck);
 
 /* Two of its steps. The first judges the kernel log's findings, and fails likewise; the second, the

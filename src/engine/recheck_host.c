@@ -10,12 +10,12 @@
 static const struct list {
     enum setting_id id;
     enum source source;
-    enum part_kind kind;
+    enum host_item_kind kind;
 } lists[] = {
-    {SETTING_MOUNTS, SOURCE_MOUNTS, PART_MOUNT},
-    {SETTING_FILES, SOURCE_MOUNTS, PART_FILE},
-    {SETTING_PROCESSES, SOURCE_SERVICES, PART_PROCESS},
-    {SETTING_COMMANDS, SOURCE_COMMANDS, PART_COMMAND},
+    {SETTING_MOUNTS, SOURCE_MOUNTS, ITEM_MOUNT},
+    {SETTING_FILES, SOURCE_MOUNTS, ITEM_FILE},
+    {SETTING_PROCESSES, SOURCE_SERVICES, ITEM_PROCESS},
+    {SETTING_COMMANDS, SOURCE_COMMANDS, ITEM_COMMAND},
 };
 
 static bool reads_all_again(const struct recheck *recheck)
@@ -44,21 +44,21 @@ static bool must_read(const struct recheck *recheck, enum source source)
 
 /* The agent's reading of an entry, if that stands; or NULL. Nothing is probed beside a probe of the
  * agent's that is stuck. */
-static const struct part *find_standing(const struct recheck *recheck, const struct list *list,
-                                        const json_t *entry)
+static const struct host_item *find_standing(const struct recheck *recheck, const struct list *list,
+                                             const json_t *entry)
 {
     const char *identity = settings_table[list->id].fields[0].key;
-    const char *name = tree_text(entry, identity);
-    const struct parts *parts = recheck->snapshot.readings.parts[list->source];
-    const struct part *part =
-        parts && !parts->trouble[0] ? parts_find(parts, list->kind, name) : NULL;
-    if (!part || list->id == SETTING_COMMANDS)
-        return overrides_have_command(recheck->differing, entry) ? NULL : part;
+    const char *name = json_path_text(entry, identity);
+    const struct host_items *items = recheck->agent_state.readings.items[list->source];
+    const struct host_item *item =
+        items && !items->trouble[0] ? host_items_find(items, list->kind, name) : NULL;
+    if (!item || list->id == SETTING_COMMANDS)
+        return overrides_have_command(recheck->differing, entry) ? NULL : item;
 
     const json_t *had =
-        tree_find(expected_get(recheck->agent.policy.expected, list->id), identity, name);
-    bool is_stuck = part->state == PART_STUCK || part->state == PART_QUEUED;
-    return is_stuck || (json_equal(had, entry) && !reads_all_again(recheck)) ? part : NULL;
+        json_path_find(expected_get(recheck->agent.policy.expected, list->id), identity, name);
+    bool is_stuck = item->state == ITEM_STUCK || item->state == ITEM_QUEUED;
+    return is_stuck || (json_equal(had, entry) && !reads_all_again(recheck)) ? item : NULL;
 }
 
 /* Copies the agent's parts that stand into `standing`. Returns what is left to read, in the form of
@@ -70,9 +70,9 @@ static json_t *divide_entries(const struct recheck *recheck, struct host_reading
         const json_t *entries = expected_get(recheck->merged.policy.expected, list->id);
         json_auto_t *unread = json_array();
         for (size_t i = 0; must_read(recheck, list->source) && i < json_array_size(entries); i++) {
-            const struct part *part = find_standing(recheck, list, json_array_get(entries, i));
-            if (part)
-                parts_add(&standing->parts[list->source], part);
+            const struct host_item *item = find_standing(recheck, list, json_array_get(entries, i));
+            if (item)
+                host_items_add(&standing->items[list->source], item);
             else
                 json_array_append(unread, json_array_get(entries, i));
         }
@@ -84,17 +84,17 @@ static json_t *divide_entries(const struct recheck *recheck, struct host_reading
 }
 
 /* Only root probes the network mounts that the settings do not list. */
-static void keep_unlisted_mounts(const struct recheck *recheck, struct parts *standing)
+static void keep_unlisted_mounts(const struct recheck *recheck, struct host_items *standing)
 {
-    const struct parts *parts = recheck->snapshot.readings.parts[SOURCE_MOUNTS];
+    const struct host_items *items = recheck->agent_state.readings.items[SOURCE_MOUNTS];
     const json_t *listed = expected_get(recheck->merged.policy.expected, SETTING_MOUNTS);
-    if (!parts || overrides_have(recheck->differing, SETTING_ROOT))
+    if (!items || overrides_have(recheck->differing, SETTING_ROOT))
         return;
-    for (size_t i = 0; i < parts->count; i++) {
-        const struct part *part = &parts->items[i];
-        if (part->kind == PART_MOUNT && part->state != PART_ABSENT && part_is(part, VALUE_REMOTE) &&
-            !tree_find(listed, "path", part->name))
-            part_set(parts_add(standing, part), VALUE_LISTED, false);
+    for (size_t i = 0; i < items->count; i++) {
+        const struct host_item *item = &items->items[i];
+        if (item->kind == ITEM_MOUNT && item->state != ITEM_ABSENT &&
+            host_item_is(item, VALUE_REMOTE) && !json_path_find(listed, "path", item->name))
+            host_item_set(host_items_add(standing, item), VALUE_LISTED, false);
     }
 }
 
@@ -105,11 +105,11 @@ static void read_sources(const struct recheck *recheck, json_t *expected, struct
         if (source_is_inspected(source) && must_read(recheck, source))
             what |= source == SOURCE_COMMANDS ? INSPECT_COMMANDS : INSPECT_HARDWARE;
 
-    struct site site = recheck->merged;
-    struct inspector inspector;
-    site.policy.expected = expected;
-    inspector_start(&inspector, &site, what);
-    inspector_finish(&inspector, out);
+    struct run_config config = recheck->merged;
+    struct host_reader host_reader;
+    config.policy.expected = expected;
+    host_reader_start(&host_reader, &config, what);
+    host_reader_finish(&host_reader, out);
 }
 
 void recheck_host(struct recheck *recheck)
@@ -119,22 +119,22 @@ void recheck_host(struct recheck *recheck)
     AUTO(host_reading_clear) struct host_reading own = {0};
     json_auto_t *left = divide_entries(recheck, &standing);
     if (must_read(recheck, SOURCE_MOUNTS))
-        keep_unlisted_mounts(recheck, &standing.parts[SOURCE_MOUNTS]);
+        keep_unlisted_mounts(recheck, &standing.items[SOURCE_MOUNTS]);
     read_sources(recheck, left, &own);
 
     for (enum source source = 0; source < SOURCE_COUNT; source++) {
-        const struct parts *from = own.has[source] && must_read(recheck, source)
-                                       ? &own.parts[source]
-                                       : recheck->snapshot.readings.parts[source];
-        struct parts *parts = &reading.parts[source];
+        const struct host_items *from = own.has[source] && must_read(recheck, source)
+                                            ? &own.items[source]
+                                            : recheck->agent_state.readings.items[source];
+        struct host_items *items = &reading.items[source];
         reading.has[source] = from != NULL;
         if (!from)
             continue;
-        *parts = parts_copy(&standing.parts[source]);
-        memcpy(parts->trouble, from->trouble, sizeof parts->trouble);
+        *items = host_items_copy(&standing.items[source]);
+        memcpy(items->trouble, from->trouble, sizeof items->trouble);
         for (size_t i = 0; i < from->count; i++)
-            if (!parts_find(&standing.parts[source], from->items[i].kind, from->items[i].name))
-                parts_add(parts, &from->items[i]);
+            if (!host_items_find(&standing.items[source], from->items[i].kind, from->items[i].name))
+                host_items_add(items, &from->items[i]);
     }
-    keeper_inspect(recheck->keeper, &reading);
+    monitor_inspect(recheck->monitor, &reading);
 }

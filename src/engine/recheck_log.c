@@ -54,39 +54,39 @@ static const char *find_new_rule(const struct recheck *recheck)
 }
 
 /* A reload has settled which Xids are unhealthy. This settles healthy against degraded. */
-static void apply_xid_settings(const struct recheck *recheck, const struct fold *fold,
+static void apply_xid_settings(const struct recheck *recheck, const struct judge_step *step,
                                struct fault *fault)
 {
     uint32_t code = fault->key.code;
     struct verdict was = fault->is_tuned ? fault->untuned : fault->verdict;
-    struct verdict now = xid_verdict(fold->policy, &(struct xid_seen){.code = code});
+    struct verdict now = xid_verdict(step->policy, &(struct xid_seen){.code = code});
     bool overridden =
         now.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_IGNORED ||
         was.outcome == OUTCOME_UNCLASSIFIED ||
-        policy_xid_action(fold->policy, code) != policy_xid_action(&recheck->agent.policy, code);
+        policy_xid_action(step->policy, code) != policy_xid_action(&recheck->agent.policy, code);
     if (overridden && now.status != was.status && now.status != STATUS_UNHEALTHY)
-        fold_overrule(fold, fault, now);
+        step_overrule(step, fault, now);
 }
 
 /* The settings that the judge applies only as a line is seen. */
-static void apply_settings(const struct recheck *recheck, const struct fold *fold,
+static void apply_settings(const struct recheck *recheck, const struct judge_step *step,
                            struct fault *fault)
 {
-    const struct policy *was = &recheck->agent.policy, *now = fold->policy;
+    const struct policy *was = &recheck->agent.policy, *now = step->policy;
     const struct rule *rule = policy_rule(now, fault->key.rule);
     double limit = policy_figures(now, rule).limit;
 
     if (has_other_match(recheck, fault->key.rule))
-        fold_close(fold, fault, ENDING_SETTINGS);
+        step_close(step, fault, ENDING_SETTINGS);
     if (fault->state != FINDING_ACTIVE || !fault->from_event)
         return;
     if (rule == &rules[RULE_XID])
-        apply_xid_settings(recheck, fold, fault);
+        apply_xid_settings(recheck, step, fault);
     else if (rule == &rules[RULE_SXID] && !sxid_find(fault->key.code) &&
              fault->verdict.remedy == REMEDY_INSPECT)
-        fold_overrule(fold, fault, (struct verdict){now->unclassified, REMEDY_INSPECT});
+        step_overrule(step, fault, (struct verdict){now->unclassified, REMEDY_INSPECT});
     else if (rule->past_limit && limit != policy_figures(was, rule).limit)
-        fold_overrule(fold, fault,
+        step_overrule(step, fault,
                       (double)fault->streak > limit
                           ? (struct verdict){rule->past_limit, REMEDY_INSPECT}
                           : rule_verdict(rule));
@@ -94,25 +94,25 @@ static void apply_settings(const struct recheck *recheck, const struct fold *fol
 
 static void observe(void *context, const struct observation *observation)
 {
-    const struct fold *fold = context;
-    judge_fold(fold->state, fold->policy, observation, NULL);
+    const struct judge_step *step = context;
+    judge_apply(step->state, step->policy, observation, NULL);
 }
 
 /* The log is judged by itself, so that its boots and recoveries end none of the agent's findings.
  * The caller owns the result. */
-static struct node_state *judge_log(const struct site *site)
+static struct node_state *judge_log(const struct run_config *config)
 {
-    struct fold fold = {node_state_new(site->node), &site->policy};
+    struct judge_step step = {node_state_new(config->node), &config->policy};
     int64_t now_ms = clock_wall_ms();
     struct log_reader *reader =
-        log_reader_new(fold.policy, (struct observer){observe, &fold}, now_ms);
+        log_reader_new(step.policy, (struct observer){observe, &step}, now_ms);
     struct error in_coverage;
-    log_read_own(reader, site_text(site, SETTING_KERNEL_LOG), site_text(site, SETTING_ROOT),
-                 site->node, &in_coverage);
+    log_read_own(reader, run_config_text(config, SETTING_KERNEL_LOG),
+                 run_config_text(config, SETTING_ROOT), config->node, &in_coverage);
     log_reader_finish(reader);
-    observe(&fold, &(struct observation){OBSERVED_TICK, site->node, fold.state->boot, SOURCE_AGENT,
-                                         now_ms});
-    return fold.state;
+    observe(&step, &(struct observation){OBSERVED_TICK, config->node, step.state->boot,
+                                         SOURCE_AGENT, now_ms});
+    return step.state;
 }
 
 /* Whether the agent has seen as much, and has since judged it, or been told, to be over. */
@@ -132,7 +132,7 @@ static void take_finding(struct node_state *state, struct fault *found)
          (known->state != FINDING_HISTORY && known->verdict.status >= found->verdict.status)))
         return;
     if (!known)
-        known = node_state_add(state, &found->key, fault_is_grave(found));
+        known = node_state_add(state, &found->key, fault_is_unhealthy(found));
     if (!known)
         return;
     if (fault_key_gpu(&found->key))
@@ -147,10 +147,10 @@ static void take_finding(struct node_state *state, struct fault *found)
 
 int recheck_log(struct recheck *recheck, struct error *err)
 {
-    struct node_state *state = recheck->keeper->state;
-    struct fold fold = {state, &recheck->merged.policy};
+    struct node_state *state = recheck->monitor->state;
+    struct judge_step step = {state, &recheck->merged.policy};
     for (size_t i = 0; i < state->fault_count; i++)
-        apply_settings(recheck, &fold, state->faults[i]);
+        apply_settings(recheck, &step, state->faults[i]);
 
     bool other_log = overrides_have(recheck->differing, SETTING_KERNEL_LOG);
     const char *setting = find_new_rule(recheck);
@@ -163,13 +163,13 @@ int recheck_log(struct recheck *recheck, struct error *err)
         if (found->state == FINDING_ACTIVE && (other_log || is_new_rule(recheck, found->key.rule)))
             take_finding(state, found);
     }
-    fold_apply_silences(&fold);
+    step_apply_silences(&step);
 
     const struct source_state *read = &logged->sources[SOURCE_KERNEL_LOG];
     const char *detail = read->detail ? read->detail : "";
     int rc = 0;
     if (other_log)
-        keeper_cover(recheck->keeper, SOURCE_KERNEL_LOG, read->state, detail);
+        monitor_cover(recheck->monitor, SOURCE_KERNEL_LOG, read->state, detail);
     else if (read->state == COVERAGE_BLIND)
         rc =
             error_set(err, -ENOTSUP, "cannot apply %s without the kernel log: %s", setting, detail);

@@ -41,7 +41,7 @@ static bool continues_run(struct recorder *recorder, const struct observation *s
     return recorder->run_length >= RECORDER_REPEATS_KEPT;
 }
 
-static void fold_repeat(struct recorder *recorder, const struct observation *seen)
+static void step_repeat(struct recorder *recorder, const struct observation *seen)
 {
     if (!recorder->repeats) {
         keep_tick(recorder);
@@ -57,11 +57,11 @@ static void fold_repeat(struct recorder *recorder, const struct observation *see
 /* A difference in padding costs no more than a row. */
 static uint64_t print_of(const struct observation *seen)
 {
-    if (seen->kind == OBSERVED_PARTS)
-        return parts_print(seen->parts);
+    if (seen->kind == OBSERVED_HOST_ITEMS)
+        return host_items_print(seen->items);
     if (seen->kind == OBSERVED_TELEMETRY)
         return telemetry_print(seen->telemetry);
-    return survey_print(seen->survey);
+    return gpu_snapshot_print(seen->snapshot);
 }
 
 /* After an event, a change of verdict or another survey, the same reading may mean something new.
@@ -98,13 +98,13 @@ void recorder_add(struct recorder *recorder, const struct observation *seen, boo
 
     if (continues_run(recorder, seen) && !had_effect &&
         !(recorder->repeats && recorder->has_tick)) {
-        fold_repeat(recorder, seen);
+        step_repeat(recorder, seen);
     } else {
         keep_tick(recorder);
         keep(recorder, observation_save(seen));
     }
     recorder->tick_due = true;
-    if (!is_reading || had_effect || (seen->kind == OBSERVED_SURVEY && !is_repeat))
+    if (!is_reading || had_effect || (seen->kind == OBSERVED_GPU_SNAPSHOT && !is_repeat))
         make_readings_due(recorder);
     if (is_reading)
         *last = (struct kept_reading){print};

@@ -19,7 +19,7 @@ static void code_optional(const struct codec *codec, struct optional_devices *de
     CODE_NUMBER("next_optional", devices->next, OPTIONAL_DEVICES_MAX - 1);
 }
 
-static void code_place(const struct codec *codec, struct memory *memory)
+static void code_place(const struct codec *codec, struct saved_state *memory)
 {
     struct log_cursor *cursor = &memory->cursor;
     CODE_TEXT("boot_id", memory->machine.boot_id);
@@ -38,7 +38,7 @@ static void code_place(const struct codec *codec, struct memory *memory)
     retention_code(codec, &memory->retention);
 }
 
-json_t *memory_save(struct memory memory)
+json_t *saved_state_save(struct saved_state memory)
 {
     const char *damaged = NULL;
     struct codec place = {json_object(), false, &damaged};
@@ -47,7 +47,7 @@ json_t *memory_save(struct memory memory)
                      "said", json_object_size(memory.said) ? json_deep_copy(memory.said) : NULL);
 }
 
-static int decode(const json_t *checkpoint, struct memory *out, struct error *err)
+static int decode(const json_t *checkpoint, struct saved_state *out, struct error *err)
 {
     const char *damaged = NULL;
     code_place(&(struct codec){json_object_get(checkpoint, "place"), true, &damaged}, out);
@@ -64,20 +64,20 @@ static int decode(const json_t *checkpoint, struct memory *out, struct error *er
     return 0;
 }
 
-static void load_backup(const struct store *store, struct memory *out)
+static void load_backup(const struct store *store, struct saved_state *out)
 {
     json_auto_t *backup = store_load_backup(store);
-    *out = (struct memory){0};
+    *out = (struct saved_state){0};
     if (json_is_null(backup))
         return;
     out->from_backup = backup && decode(backup, out, &(struct error){""}) == 0;
     out->lost = !out->from_backup;
 }
 
-int memory_load(struct store *store, struct memory *out, struct error *err)
+int saved_state_load(struct store *store, struct saved_state *out, struct error *err)
 {
     json_auto_t *checkpoint = NULL;
-    *out = (struct memory){0};
+    *out = (struct saved_state){0};
     int rc = store_load(store, &checkpoint, err);
     if (checkpoint && decode(checkpoint, out, err) < 0) {
         store_set_aside(store, err);
@@ -89,7 +89,7 @@ int memory_load(struct store *store, struct memory *out, struct error *err)
     return rc;
 }
 
-void memory_clear(struct memory *memory)
+void saved_state_clear(struct saved_state *memory)
 {
     node_state_free(STEAL(memory->state));
     json_decref(STEAL(memory->said));

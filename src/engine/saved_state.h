@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* saved_state: what a keeper carries from one run to the next: the judge's state, the machine that
+/* saved_state: what a monitor carries from one run to the next: the judge's state, the machine that
  * it was of, and the place in the kernel log. */
 #pragma once
 
@@ -9,11 +9,11 @@
 #include "read/kernel/follow.h"
 #include "store/store.h"
 
-struct memory {
+struct saved_state {
     struct node_state *state; /* NULL if there was none */
     struct machine machine;
     struct log_cursor cursor;
-    json_t *said; /* by a dry run, as the keeper has it; may be NULL */
+    json_t *said; /* by a dry run, as the monitor has it; may be NULL */
     struct retention retention;
     bool unread;      /* loading failed, and the history is still there */
     bool from_backup; /* the history had no checkpoint, so this is its copy */
@@ -21,10 +21,10 @@ struct memory {
 };
 
 /* The caller owns the result. */
-json_t *memory_save(struct memory memory);
+json_t *saved_state_save(struct saved_state memory);
 
-/* Fills in *out whatever the result; release it with memory_clear(). A checkpoint that makes no
- * sense is damage. */
-int memory_load(struct store *store, struct memory *out, struct error *err);
+/* Fills in *out whatever the result; release it with saved_state_clear(). A checkpoint that makes
+ * no sense is damage. */
+int saved_state_load(struct store *store, struct saved_state *out, struct error *err);
 
-void memory_clear(struct memory *memory);
+void saved_state_clear(struct saved_state *memory);

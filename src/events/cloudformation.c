@@ -78,17 +78,17 @@ static json_t *literal(const char *text)
 
 static json_t *chart(const struct metric_set *set, const json_t *panel)
 {
-    json_t *series = json_array(), *names = tree_at(panel, "metrics");
-    json_t *scaledown = tree_at(panel, "scaledown_seconds");
+    json_t *series = json_array(), *names = json_path_at(panel, "metrics");
+    json_t *scaledown = json_path_at(panel, "scaledown_seconds");
     for (size_t i = 0; i < json_array_size(names); i++) {
-        const char *name = tree_string(json_array_get(names, i));
+        const char *name = json_path_string(json_array_get(names, i));
         enum statistic statistic = set->items[metric_set_find(set, name)].row.statistic;
         json_array_append_new(series, json_pack("[ssss {ss si}]",
             NAMESPACE, name, "ClusterName", "${ClusterName}",
             "stat", statistic_names[statistic], "period", 60));
     }
     return json_pack("{so ss ss so s{s{si}} so*}",
-        "title", literal(tree_text(panel, "title")),
+        "title", literal(json_path_text(panel, "title")),
         "view", "timeSeries",
         "region", "${AWS::Region}",
         "metrics", series,
@@ -113,7 +113,7 @@ static json_t *dashboard_resource(const struct metric_set *set)
     size_t count = json_array_size(panels);
 
     json_auto_t *body = json_pack("{s[o]}", "widgets", text_widget(0, "# Cluster Health Metrics"));
-    json_t *widgets = tree_at(body, "widgets");
+    json_t *widgets = json_path_at(body, "widgets");
     for (size_t i = 0; i < count; i++)
         json_array_append_new(widgets, widget("metric", i % PANELS_ACROSS * PANEL_SIZE,
                                               1 + i / PANELS_ACROSS * PANEL_SIZE, PANEL_SIZE,

@@ -96,7 +96,7 @@ static void warn_of_losses(const struct pass *pass)
 
 static int read_bound(const char *typed, const char *option, int64_t *out_ms, struct error *err)
 {
-    if (typed && (*out_ms = moment_parse(span_of(typed))) == TIME_UNKNOWN)
+    if (typed && (*out_ms = event_time_parse(span_of(typed))) == TIME_UNKNOWN)
         return error_set(err, -EINVAL, "%s: \"%.40s\" is not a time such as 2026-03-11T09:00:00Z",
                          option, typed);
     return 0;
@@ -127,7 +127,7 @@ static int match(const struct call *call)
     AUTO(filter_free) struct filter *filter = NULL;
     struct error err;
     if (options_restrict(call->options,
-                         SITE_OPTIONS | RANGE_OPTIONS | OPTION_BIT(OPTION_FILTER) |
+                         CONFIG_OPTIONS | RANGE_OPTIONS | OPTION_BIT(OPTION_FILTER) |
                              OPTION_BIT(OPTION_JSON),
                          "events --match", &err) < 0)
         return fail(call->options, &err);
@@ -150,7 +150,7 @@ static int render(const struct call *call, const struct metric_set *set, struct 
 
     json_t *template = NULL;
     if (options_restrict(call->options,
-                         SITE_OPTIONS | OPTION_BIT(OPTION_RENDER) | OPTION_BIT(OPTION_JSON),
+                         CONFIG_OPTIONS | OPTION_BIT(OPTION_RENDER) | OPTION_BIT(OPTION_JSON),
                          "events --render", err) < 0 ||
         cloudformation_make(set, &template, err) < 0)
         return -EINVAL;
@@ -221,7 +221,7 @@ static int run_events(const struct call *call)
 
     AUTO(metric_set_clear) struct metric_set set = {0};
     struct error err;
-    if (metric_set_load(&set, &call->site->settings, &err) < 0 ||
+    if (metric_set_load(&set, &call->config->settings, &err) < 0 ||
         (option_given(call->options, OPTION_RENDER) ? render : count)(call, &set, &err) < 0)
         return fail(call->options, &err);
     return EXIT_OK;
@@ -237,8 +237,8 @@ const struct command events_command = {
         "skipped.\n"
         "--match takes a pattern such as '{ $.level = ERROR && $.detail.count > 2 }', and exits\n"
         "with 0 if any event matched and 1 if none did.",
-    .options = SITE_OPTIONS | RANGE_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FILTER) |
-               OPTION_BIT(OPTION_HTML) | OPTION_BIT(OPTION_RENDER),
+    .options = CONFIG_OPTIONS | RANGE_OPTIONS | OPTION_BIT(OPTION_JSON) |
+               OPTION_BIT(OPTION_FILTER) | OPTION_BIT(OPTION_HTML) | OPTION_BIT(OPTION_RENDER),
     .operands_max = SIZE_MAX,
     .run = run_events,
 };

@@ -54,9 +54,9 @@ json_t *dashboard_panels(const struct tally *tally)
         const struct event_metric *row = &tally->set->items[i].row;
         if (!tally_shows(tally, i))
             continue;
-        if (!tree_find(panels, "title", row->panel))
+        if (!json_path_find(panels, "title", row->panel))
             json_array_append_new(panels, panel_json(tally->set, row->panel));
-        json_array_append_new(tree_at(tree_find(panels, "title", row->panel), "metrics"),
+        json_array_append_new(json_path_at(json_path_find(panels, "title", row->panel), "metrics"),
                               json_string(row->name));
     }
     return panels;

@@ -59,7 +59,7 @@ static json_t *parse(struct reading *reading, size_t line, struct span text)
 
 static void deliver(struct reading *reading, const json_t *json, struct span text, int64_t other_ms)
 {
-    int64_t time_ms = moment_of(json);
+    int64_t time_ms = event_time_of(json);
     reading->log->events++;
     reading->log->take(reading->log->context,
                        &(struct logged_event){json, text, time_ms ? time_ms : other_ms});
@@ -67,14 +67,14 @@ static void deliver(struct reading *reading, const json_t *json, struct span tex
 
 static int64_t export_time_ms(const json_t *record)
 {
-    const json_t *stamp = tree_at(record, "timestamp");
+    const json_t *stamp = json_path_at(record, "timestamp");
     json_int_t ms = json_integer_value(stamp);
-    return ms > 0 && ms <= LAST_TIME_MS ? ms : moment_parse(span_of(tree_string(stamp)));
+    return ms > 0 && ms <= LAST_TIME_MS ? ms : event_time_parse(span_of(json_path_string(stamp)));
 }
 
 static struct span message_of(const json_t *record)
 {
-    struct span text = span_of(tree_text(record, "message"));
+    struct span text = span_of(json_path_text(record, "message"));
     while (!span_empty(text) && text.end[-1] == '\n')
         text.end--;
     return span_trim(text);
@@ -83,8 +83,8 @@ static struct span message_of(const json_t *record)
 /* An export's record holds a line of the log as its message. */
 static bool is_export_record(const json_t *json, bool listed)
 {
-    return !tree_at(json, "event-type") && json_is_string(tree_at(json, "message")) &&
-           (tree_at(json, "ingestionTime") || (listed && tree_at(json, "timestamp")) ||
+    return !json_path_at(json, "event-type") && json_is_string(json_path_at(json, "message")) &&
+           (json_path_at(json, "ingestionTime") || (listed && json_path_at(json, "timestamp")) ||
             splitter_can_start(message_of(json)));
 }
 
@@ -104,13 +104,14 @@ static void unwrap(struct reading *reading, size_t line, const json_t *record)
  * console. */
 static json_t *field_of(const json_t *row, const char *name)
 {
-    return json_is_array(row) ? tree_at(tree_find(row, "field", name), "value")
-                              : tree_at(row, name);
+    return json_is_array(row) ? json_path_at(json_path_find(row, "field", name), "value")
+                              : json_path_at(row, name);
 }
 
 static bool is_insights_row(const json_t *json)
 {
-    return json_is_array(json) || (!tree_at(json, "event-type") && tree_at(json, "@message"));
+    return json_is_array(json) ||
+           (!json_path_at(json, "event-type") && json_path_at(json, "@message"));
 }
 
 /* The console gives a message that is JSON as an object. */
@@ -122,7 +123,7 @@ static void unwrap_row(struct reading *reading, const struct split *split, const
         return;
     }
     AUTO_FREE char *written = json_dumps(message, JSON_COMPACT);
-    json_auto_t *record = json_pack("{ss sO*}", "message", written ?: tree_string(message),
+    json_auto_t *record = json_pack("{ss sO*}", "message", written ?: json_path_string(message),
                                     "timestamp", field_of(row, "@timestamp"));
     unwrap(reading, split->line, record);
 }
@@ -155,7 +156,7 @@ static void take_prefix(struct reading *reading, struct span *text)
         return;
     }
     struct span rest = *text;
-    int64_t stamp_ms = moment_parse(span_take_field(&rest, ' '));
+    int64_t stamp_ms = event_time_parse(span_take_field(&rest, ' '));
     if (stamp_ms == TIME_UNKNOWN)
         return;
     reading->stamp_ms = stamp_ms;

@@ -13,7 +13,7 @@ static bool take_time_and_zone(struct span *text, struct date *date)
     return span_empty(*text) || date_take_zone(text, date);
 }
 
-int64_t moment_parse(struct span text)
+int64_t event_time_parse(struct span text)
 {
     struct date date = {0};
     if (!date_take_digits(&text, 4, &date.year) || !span_take(&text, "-") ||
@@ -25,7 +25,7 @@ int64_t moment_parse(struct span text)
     return date_ms(&date);
 }
 
-int64_t moment_of(const json_t *event)
+int64_t event_time_of(const json_t *event)
 {
-    return moment_parse(span_of(tree_text(event, "datetime")));
+    return event_time_parse(span_of(json_path_text(event, "datetime")));
 }

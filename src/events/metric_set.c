@@ -53,7 +53,7 @@ static int add(struct metric_set *set, struct event_metric row, struct error *er
 
 static int add_own(struct metric_set *set, const json_t *record, struct error *err)
 {
-    const char *name = tree_text(record, "name"), *typed_unit = tree_text(record, "unit");
+    const char *name = json_path_text(record, "name"), *typed_unit = json_path_text(record, "unit");
     int unit = text_index(unit_names, typed_unit);
     if (set->count == METRICS_MAX)
         return error_set(err, -EINVAL, "there is room for only %zu metrics of your own",
@@ -71,10 +71,10 @@ static int add_own(struct metric_set *set, const json_t *record, struct error *e
     return add(set,
                (struct event_metric){
                    .name = name,
-                   .panel = tree_text(record, "panel"),
-                   .pattern = tree_text(record, "pattern"),
-                   .value = tree_text(record, "value"),
-                   .statistic = text_index(statistic_names, tree_text(record, "statistic")),
+                   .panel = json_path_text(record, "panel"),
+                   .pattern = json_path_text(record, "pattern"),
+                   .value = json_path_text(record, "value"),
+                   .statistic = text_index(statistic_names, json_path_text(record, "statistic")),
                    .unit = unit_names[unit],
                },
                err);

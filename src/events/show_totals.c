@@ -66,10 +66,10 @@ void show_totals(FILE *out, const struct tally *tally)
 
     json_auto_t *panels = dashboard_panels(tally);
     for (size_t i = 0; i < json_array_size(panels); i++) {
-        const json_t *panel = json_array_get(panels, i), *names = tree_at(panel, "metrics");
-        fprintf(out, "%s\n", tree_text(panel, "title"));
+        const json_t *panel = json_array_get(panels, i), *names = json_path_at(panel, "metrics");
+        fprintf(out, "%s\n", json_path_text(panel, "title"));
         for (size_t j = 0; j < json_array_size(names); j++) {
-            int metric = metric_set_find(tally->set, tree_string(json_array_get(names, j)));
+            int metric = metric_set_find(tally->set, json_path_string(json_array_get(names, j)));
             write_metric(out, tally, (size_t)metric, name_width);
         }
         fputc('\n', out);

@@ -15,22 +15,22 @@
 #include "fleet/queue.h"
 
 /* Of a line. */
-enum fate {
-    FATE_ACCEPTED,
-    FATE_DUPLICATE,
-    FATE_REJECTED,
-    FATE_COUNT,
+enum ingest_result {
+    INGEST_RESULT_ACCEPTED,
+    INGEST_RESULT_DUPLICATE,
+    INGEST_RESULT_REJECTED,
+    RESULT_COUNT,
 };
 
 struct fleet {
     /* These do not change once a thread has started. */
-    struct site site;
+    struct run_config config;
     struct metric_set metrics;
     const char *database;
     int64_t retention_ms;
 
     struct queue writes, reads;
-    atomic_uint_fast64_t lines[FATE_COUNT], refusals;
+    atomic_uint_fast64_t lines[RESULT_COUNT], refusals;
     atomic_bool stopping;
 };
 

@@ -47,9 +47,9 @@ static int check_options(const struct options *options, struct error *err)
 
 static int load_settings(struct fleet *fleet, const struct options *options, struct error *err)
 {
-    int rc = site_load(&fleet->site, options->config, options->assignments,
+    int rc = run_config_load(&fleet->config, options->config, options->assignments,
                        options->assignment_count, err)
-                 ?: metric_set_load(&fleet->metrics, &fleet->site.settings, err)
+                 ?: metric_set_load(&fleet->metrics, &fleet->config.settings, err)
                  ?: option_duration(options, OPTION_RETENTION, &fleet->retention_ms, err);
     if (rc == 0 && fleet->retention_ms < SECOND_MS)
         return error_set(err, -EINVAL, "--retention must be a second at least");
@@ -64,7 +64,7 @@ static int start_http(struct fleet *fleet, const struct options *options, struct
         .listener = socket_listen_tcp(address_of(options), err),
         .certificate_file = values[OPTION_TLS_CERT],
         .key_file = values[OPTION_TLS_KEY],
-        .lines_per_second = settings_number(&fleet->site.settings, SETTING_FLEET_MAX_RATE),
+        .lines_per_second = settings_number(&fleet->config.settings, SETTING_FLEET_MAX_RATE),
     };
     if (setup.listener < 0)
         return setup.listener;
@@ -72,7 +72,7 @@ static int start_http(struct fleet *fleet, const struct options *options, struct
                          setup.listener, err);
     if (rc == 0 && !setup.access.is_local && !setup.certificate_file)
         log_line("warning: without --tls-cert, tokens cross the network in the clear");
-    return rc ?: intake_prepare(fleet, option_given(options, OPTION_DEMO), err)
+    return rc ?: ingest_prepare(fleet, option_given(options, OPTION_DEMO), err)
               ?: http_start(fleet, &setup, out, err);
 }
 
@@ -86,12 +86,12 @@ static int make_feeds(struct fleet *fleet, const struct options *options, struct
     for (size_t i = 0; i < options->followed_count; i++)
         feeds[count++] = follow_feed(options->followed[i]);
     if (option_given(options, OPTION_SLURM)) /* ParallelCluster's logs have the same incidents */
-        feeds[count++] = options->followed_count ? controller_roll_feed(&fleet->site)
-                                                 : controller_feed(&fleet->site);
-    if (site_flag(&fleet->site, SETTING_KUBERNETES_ENABLED))
-        feeds[count++] = kubernetes_feed(&fleet->site);
-    if (site_flag(&fleet->site, SETTING_FLEET_EVICT))
-        feeds[count++] = eviction_feed(&fleet->site);
+        feeds[count++] = options->followed_count ? controller_roll_feed(&fleet->config)
+                                                 : controller_feed(&fleet->config);
+    if (run_config_flag(&fleet->config, SETTING_KUBERNETES_ENABLED))
+        feeds[count++] = kubernetes_feed(&fleet->config);
+    if (run_config_flag(&fleet->config, SETTING_FLEET_EVICT))
+        feeds[count++] = eviction_feed(&fleet->config);
     return count;
 }
 
@@ -108,7 +108,7 @@ static int serve(struct fleet *fleet, const struct options *options, struct erro
     int rc = start_http(fleet, options, &http, err);
     if (rc < 0)
         return rc;
-    pthread_t threads[1 + READERS] = {thread_start(intake_run, fleet)};
+    pthread_t threads[1 + READERS] = {thread_start(ingest_run, fleet)};
     AUTO_FREE struct feed *feeds =
         xcalloc(options->followed_count + FEEDS_OF_SCHEDULERS, sizeof *feeds);
     int feed_count = make_feeds(fleet, options, feeds, err);
@@ -181,7 +181,7 @@ static int run(const struct options *options, struct error *err)
     int rc = check_options(options, err) ?: load_settings(&fleet, options, err)
                  ?: (fleet.database ? serve : serve_from_scratch)(&fleet, options, err);
     metric_set_clear(&fleet.metrics);
-    site_clear(&fleet.site);
+    run_config_clear(&fleet.config);
     return rc;
 }
 

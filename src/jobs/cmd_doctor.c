@@ -24,9 +24,9 @@ enum {
 };
 
 struct doctor {
-    struct rounds rounds;
-    struct campaign campaign;
-    struct spool log, episodes;
+    struct job_actions job_actions;
+    struct user_jobs campaign;
+    struct file_relay log, episodes;
     bool json;
 
     json_t *tally; /* each type of note, to how many there were */
@@ -36,68 +36,70 @@ struct doctor {
 
 static void doctor_clear(struct doctor *doctor)
 {
-    rounds_clear(&doctor->rounds);
+    job_actions_clear(&doctor->job_actions);
     json_decref(doctor->tally);
-    spool_finish(&doctor->episodes);
-    spool_finish(&doctor->log);
+    file_relay_finish(&doctor->episodes);
+    file_relay_finish(&doctor->log);
 }
 
 static void print_notes(struct doctor *doctor)
 {
-    json_t *notes = doctor->rounds.notes;
+    json_t *notes = doctor->job_actions.notes;
     struct time_text now = clock_format(clock_wall_ms());
     for (size_t i = 0; i < json_array_size(notes); i++) {
         json_t *note = json_array_get(notes, i);
-        const char *type = tree_text(note, "type");
-        tree_count_up(doctor->tally, type);
+        const char *type = json_path_text(note, "type");
+        json_path_count_up(doctor->tally, type);
         if (doctor->json) {
             json_auto_t *line =
                 json_pack("{ss ss sO sO}", "time", now.text, "type", type, "message",
-                          tree_at(note, "message"), "detail", tree_at(note, "detail"));
+                          json_path_at(note, "message"), "detail", json_path_at(note, "detail"));
             json_dumpf(line, doctor->log.in, 0);
             fputc('\n', doctor->log.in);
         } else {
-            fprintf(doctor->log.in, "%s  %s\n", now.text, tree_text(note, "message"));
+            fprintf(doctor->log.in, "%s  %s\n", now.text, json_path_text(note, "message"));
         }
     }
     json_array_clear(notes);
 }
 
-static void note_sweep(struct doctor *doctor)
+static void note_snapshot(struct doctor *doctor)
 {
-    const struct campaign *campaign = &doctor->campaign;
-    struct rounds *rounds = &doctor->rounds;
+    const struct user_jobs *campaign = &doctor->campaign;
+    struct job_actions *job_actions = &doctor->job_actions;
     json_t *counts = json_object();
     char states[128] = "";
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++) {
         json_object_set_new(counts, job_state_names[state],
-                            json_integer((json_int_t)rounds->counts[state]));
-        if (rounds->counts[state])
+                            json_integer((json_int_t)job_actions->counts[state]));
+        if (job_actions->counts[state])
             text_append(states, sizeof states, "%s %zu %s", states[0] ? "," : ":",
-                        rounds->counts[state], job_state_names[state]);
+                        job_actions->counts[state], job_state_names[state]);
     }
-    rounds_note(rounds, "sweep", STATUS_HEALTHY, counts, "%zu job%s on %zu node%s%s%s",
-                campaign->running, plural(campaign->running), campaign->nodes,
-                plural(campaign->nodes), states, campaign->pending ? "; more are pending" : "");
+    job_actions_note(job_actions, "sweep", STATUS_HEALTHY, counts, "%zu job%s on %zu node%s%s%s",
+                     campaign->running, plural(campaign->running), campaign->nodes,
+                     plural(campaign->nodes), states,
+                     campaign->pending ? "; more are pending" : "");
     if (campaign->blind_nodes)
-        rounds_note(rounds, "sweep-blind", STATUS_UNKNOWN, json_object(),
-                    "%zu node%s could not be looked at, such as %s", campaign->blind_nodes,
-                    plural(campaign->blind_nodes), campaign->blindness.text);
+        job_actions_note(job_actions, "sweep-blind", STATUS_UNKNOWN, json_object(),
+                         "%zu node%s could not be looked at, such as %s", campaign->blind_nodes,
+                         plural(campaign->blind_nodes), campaign->blindness.text);
     if (doctor->pending_sweeps == PENDING_SWEEPS_WARNED)
-        rounds_note(rounds, "campaign-pending", STATUS_DEGRADED, json_object(),
-                    "jobs are pending and none has run for %d sweeps; squeue --me says why",
-                    PENDING_SWEEPS_WARNED);
+        job_actions_note(job_actions, "campaign-pending", STATUS_DEGRADED, json_object(),
+                         "jobs are pending and none has run for %d sweeps; squeue --me says why",
+                         PENDING_SWEEPS_WARNED);
 }
 
 /* Returns whether the campaign goes on. A controller that does not answer has not said that it is
  * over. */
-static bool sweep(struct doctor *doctor)
+static bool snapshot(struct doctor *doctor)
 {
-    const struct campaign *campaign = &doctor->campaign;
+    const struct user_jobs *campaign = &doctor->campaign;
     struct error err;
     doctor->sweeps++;
-    if (campaign_sweep(&doctor->campaign, &err) < 0) {
-        rounds_note(&doctor->rounds, "sweep-blind", STATUS_UNKNOWN, json_object(), "%s", err.text);
+    if (user_jobs_read(&doctor->campaign, &err) < 0) {
+        job_actions_note(&doctor->job_actions, "sweep-blind", STATUS_UNKNOWN, json_object(), "%s",
+                         err.text);
         return true;
     }
 
@@ -108,29 +110,30 @@ static bool sweep(struct doctor *doctor)
         campaign->pending && !campaign->running ? doctor->pending_sweeps + 1 : 0;
     if (campaign->running > doctor->most_running)
         doctor->most_running = campaign->running;
-    note_sweep(doctor);
+    note_snapshot(doctor);
     return doctor->empty_sweeps <
            (doctor->has_seen_jobs ? EMPTY_SWEEPS_AT_THE_END : EMPTY_SWEEPS_AT_THE_START);
 }
 
 static int tallied(const struct doctor *doctor, const char *type)
 {
-    return (int)json_integer_value(tree_at(doctor->tally, type));
+    return (int)json_integer_value(json_path_at(doctor->tally, type));
 }
 
 static void sum_up(struct doctor *doctor)
 {
-    rounds_finish(&doctor->rounds);
+    job_actions_finish(&doctor->job_actions);
     print_notes(doctor);
-    rounds_note(&doctor->rounds, "summary", STATUS_HEALTHY, json_deep_copy(doctor->tally),
-                "summary: sweeps %zu (%d incomplete), most jobs at once %zu, stalls %d, recovered "
-                "%d, %s %d, spared %d%s",
-                doctor->sweeps, tallied(doctor, "sweep-blind"), doctor->most_running,
-                tallied(doctor, "stall-ended"), tallied(doctor, "job-recovered"),
-                settings_flag(&doctor->rounds.settings, SETTING_DRY_RUN) ? "would requeue"
-                                                                         : "requeued",
-                tallied(doctor, "action-requeue"), tallied(doctor, "job-spared"),
-                doctor->has_seen_jobs ? "" : "; no job of yours matched");
+    job_actions_note(
+        &doctor->job_actions, "summary", STATUS_HEALTHY, json_deep_copy(doctor->tally),
+        "summary: sweeps %zu (%d incomplete), most jobs at once %zu, stalls %d, recovered "
+        "%d, %s %d, spared %d%s",
+        doctor->sweeps, tallied(doctor, "sweep-blind"), doctor->most_running,
+        tallied(doctor, "stall-ended"), tallied(doctor, "job-recovered"),
+        settings_flag(&doctor->job_actions.settings, SETTING_DRY_RUN) ? "would requeue"
+                                                                      : "requeued",
+        tallied(doctor, "action-requeue"), tallied(doctor, "job-spared"),
+        doctor->has_seen_jobs ? "" : "; no job of yours matched");
     print_notes(doctor);
 }
 
@@ -142,10 +145,10 @@ static int leave_filesystem(struct doctor *doctor, const char *episodes, struct 
     if (episodes && fd < 0)
         return error_system(err, -errno, "cannot open %s", episodes);
     bool is_new = episodes && lseek(fd, 0, SEEK_END) <= 0;
-    if ((episodes && spool_start(fd, &doctor->episodes, err) < 0) ||
-        spool_start(dup(STDOUT_FILENO), &doctor->log, err) < 0)
+    if ((episodes && file_relay_start(fd, &doctor->episodes, err) < 0) ||
+        file_relay_start(dup(STDOUT_FILENO), &doctor->log, err) < 0)
         return -EIO;
-    doctor->rounds.episodes = doctor->episodes.in;
+    doctor->job_actions.episodes = doctor->episodes.in;
     if (is_new)
         show_episode_header(doctor->episodes.in);
 
@@ -167,7 +170,7 @@ static void enrol(struct settings *settings, const char *pattern)
     settings_set(settings, SETTING_JOBS_NAMES, json_pack("[s]", pattern));
 }
 
-static void make_rounds(struct doctor *doctor)
+static void make_job_actions(struct doctor *doctor)
 {
     sigset_t ends;
     sigemptyset(&ends);
@@ -175,8 +178,8 @@ static void make_rounds(struct doctor *doctor)
     sigaddset(&ends, SIGINT);
     sigprocmask(SIG_BLOCK, &ends, NULL);
 
-    while (sweep(doctor)) {
-        int64_t pause_ms = doctor->rounds.pause_ms;
+    while (snapshot(doctor)) {
+        int64_t pause_ms = doctor->job_actions.pause_ms;
         print_notes(doctor);
         if (sigtimedwait(&ends, NULL,
                          &(struct timespec){pause_ms / SECOND_MS, pause_ms % SECOND_MS * 1000000}) >
@@ -202,16 +205,16 @@ static int run_doctor(const struct call *call)
 
     AUTO(doctor_clear) struct doctor doctor = {.json = options->json, .tally = json_object()};
     struct error err;
-    rounds_init(&doctor.rounds, &call->site->settings);
-    enrol(&doctor.rounds.settings, pattern);
-    doctor.rounds.campaign = pattern;
-    doctor.rounds.sees_whole_jobs = true;
-    doctor.campaign = (struct campaign){&doctor.rounds, program, own_job ? own_job : "",
-                                        via && strcmp(via, "ssh") == 0};
-    if (slurm_find(&doctor.rounds.slurm, &err) < 0 ||
+    job_actions_init(&doctor.job_actions, &call->config->settings);
+    enrol(&doctor.job_actions.settings, pattern);
+    doctor.job_actions.campaign = pattern;
+    doctor.job_actions.sees_whole_jobs = true;
+    doctor.campaign = (struct user_jobs){&doctor.job_actions, program, own_job ? own_job : "",
+                                         via && strcmp(via, "ssh") == 0};
+    if (slurm_find(&doctor.job_actions.slurm, &err) < 0 ||
         leave_filesystem(&doctor, options->values[OPTION_EPISODES], &err) < 0)
         return fail(options, &err);
-    make_rounds(&doctor);
+    make_job_actions(&doctor);
     return EXIT_OK;
 }
 
@@ -226,7 +229,7 @@ const struct command doctor_command = {
             "  sbatch --time 2-0 --wrap \"exec sickbay doctor --match 'sim-*' --episodes "
             "stalls.csv\"\n\n"
             "--set dry_run=true only reports. The settings under jobs give its patience.",
-    .options = SITE_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_MATCH) |
+    .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_MATCH) |
                OPTION_BIT(OPTION_VIA) | OPTION_BIT(OPTION_EPISODES),
     .run = run_doctor,
 };

@@ -11,17 +11,19 @@
 #define WINDOW_MS (2 * SECOND_MS)
 
 /* Somebody is waiting, so a second window stands in for the agent's later look. */
-static void confirm_starvation(struct examiner *examiner, int64_t window_ms, struct sweep *sweep)
+static void confirm_starvation(struct job_checker *job_checker, int64_t window_ms,
+                               struct job_snapshot *snapshot)
 {
-    if (!sweep_has(sweep, JOB_STARVED))
+    if (!job_snapshot_has(snapshot, JOB_STARVED))
         return;
 
-    AUTO(sweep_clear) struct sweep later = {0};
-    AUTO(roster_clear) struct roster roster = {0};
+    AUTO(job_snapshot_clear) struct job_snapshot later = {0};
+    AUTO(job_list_clear) struct job_list job_list = {0};
     struct error ignored;
-    examine_jobs(examiner, window_ms, &later, &roster, &ignored);
-    for (struct job_look *job = sweep->jobs; job < sweep->jobs + sweep->job_count; job++) {
-        const struct job_look *again = sweep_find(&later, job->id);
+    job_check_run(job_checker, window_ms, &later, &job_list, &ignored);
+    for (struct job_reading *job = snapshot->jobs; job < snapshot->jobs + snapshot->job_count;
+         job++) {
+        const struct job_reading *again = job_snapshot_find(&later, job->id);
         if (job->state == JOB_STARVED && again && again->state == JOB_STARVED)
             job->advice = ADVICE_REQUEUE;
     }
@@ -30,7 +32,7 @@ static void confirm_starvation(struct examiner *examiner, int64_t window_ms, str
 static int run_jobs(const struct call *call)
 {
     const struct setting *limits = &settings_table[SETTING_JOBS_WINDOW];
-    const struct settings *settings = &call->site->settings;
+    const struct settings *settings = &call->config->settings;
     int64_t window_ms = WINDOW_MS;
     struct error err = {""};
     if (option_duration(call->options, OPTION_WINDOW, &window_ms, &err) < 0)
@@ -40,21 +42,23 @@ static int run_jobs(const struct call *call)
                          duration_format(limits->min).text, duration_format(limits->max).text);
 
     AUTO(slurm_clear) struct slurm slurm = slurm_make(settings, SLURM_HURRIED_MS);
-    struct examiner examiner = {
-        .scout = {settings},
+    struct job_checker job_checker = {
+        .job_reader = {settings},
         .slurm = option_given(call->options, OPTION_OFFLINE) ? NULL : &slurm,
         .node = slurm_node_name(settings),
         .may_use_gpus = true,
         .may_probe_mounts = !getenv("SLURM_JOB_ID"),
     };
-    AUTO(sweep_clear) struct sweep sweep = {0};
-    AUTO(roster_clear) struct roster roster = {0};
-    int rc = examine_jobs(&examiner, window_ms, &sweep, &roster, &err);
-    struct error error = error_printable(&err), no_roster = error_printable(&examiner.no_roster);
-    confirm_starvation(&examiner, window_ms, &sweep);
+    AUTO(job_snapshot_clear) struct job_snapshot snapshot = {0};
+    AUTO(job_list_clear) struct job_list job_list = {0};
+    int rc = job_check_run(&job_checker, window_ms, &snapshot, &job_list, &err);
+    struct error error = error_printable(&err),
+                 no_job_list = error_printable(&job_checker.no_job_list);
+    confirm_starvation(&job_checker, window_ms, &snapshot);
 
-    struct jobs_report report = {examiner.node.text, clock_wall_ms(), window_ms, &sweep, &roster,
-                                 error.text,         no_roster.text};
+    struct jobs_report report = {
+        job_checker.node.text, clock_wall_ms(), window_ms, &snapshot, &job_list, error.text,
+        no_job_list.text};
     if (call->options->json)
         show_json(stdout, jobs_report_json(&report));
     else
@@ -71,7 +75,7 @@ const struct command jobs_command = {
             "changes nothing,\n"
             "and needs no controller. Without root, other users' sleeping jobs are unknown.\n\n"
             "Exit: 0, or 2 if the processes could not be read.",
-    .options = SITE_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_WINDOW) |
+    .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_WINDOW) |
                OPTION_BIT(OPTION_OFFLINE),
     .run = run_jobs,
 };

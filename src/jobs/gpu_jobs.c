@@ -17,7 +17,7 @@ static struct pid_text key_of(const struct gpu_user *user)
     return key;
 }
 
-bool claims_tidy(json_t *known, const struct gpu_use *use)
+bool gpu_jobs_tidy(json_t *known, const struct gpu_use *use)
 {
     json_auto_t *kept = json_object();
     bool has_strangers = false;
@@ -31,43 +31,45 @@ bool claims_tidy(json_t *known, const struct gpu_use *use)
 }
 
 /* A process that runs as root within a job belongs to the job's user. */
-static json_t *claim_of(const struct process_sample *process, const struct job_look *job)
+static json_t *claim_of(const struct process_sample *process, const struct job_reading *job)
 {
     return json_pack("{ss ss sI}", "id", job->id, "label", job->label, "uid",
                      (json_int_t)(process->uid ? process->uid : job->uid));
 }
 
-void claims_look_up(json_t *known, const struct gpu_use *use, struct scout *scout)
+void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *job_reader)
 {
     const struct sample *sample = NULL;
     struct error
         ignored; /* the GPUs then have no owner to show, and the next reading tries again */
-    if (scout_sample(scout, slurm_node_name(scout->settings).text, 0, &sample, &ignored) < 0) {
-        scout_let_go(scout);
+    if (job_reader_sample(job_reader, slurm_node_name(job_reader->settings).text, 0, &sample,
+                          &ignored) < 0) {
+        job_reader_let_go(job_reader);
         return;
     }
 
-    AUTO(sweep_clear) struct sweep sweep = {0};
-    AUTO_FREE int *members = membership_assign(sample, &(struct roster){0}, &sweep);
+    AUTO(job_snapshot_clear) struct job_snapshot snapshot = {0};
+    AUTO_FREE int *members = membership_assign(sample, &(struct job_list){0}, &snapshot);
     for (const struct gpu_user *user = use->users; user < use->users + use->count; user++) {
         const struct process_sample *process = sample_find(sample, user->pid);
         int member = process ? members[process - sample->processes] : NO_JOB;
         json_object_set_new(known, key_of(user).text,
                             member == NO_JOB ? json_object()
-                                             : claim_of(process, &sweep.jobs[member]));
+                                             : claim_of(process, &snapshot.jobs[member]));
     }
-    scout_let_go(scout);
+    job_reader_let_go(job_reader);
 }
 
-void claims_add_holdings(const json_t *known, const struct gpu_use *use, struct holdings *holdings)
+void gpu_jobs_add_holdings(const json_t *known, const struct gpu_use *use,
+                           struct holdings *holdings)
 {
     for (const struct gpu_user *user = use->users; user < use->users + use->count; user++) {
         const json_t *claim = json_object_get(known, key_of(user).text);
-        AUTO_FREE char *owner = xasprintf(OWNER_JOB "%s", tree_text(claim, "id"));
-        AUTO_FREE char *alias = xasprintf(OWNER_JOB "%s", tree_text(claim, "label"));
+        AUTO_FREE char *owner = xasprintf(OWNER_JOB "%s", json_path_text(claim, "id"));
+        AUTO_FREE char *alias = xasprintf(OWNER_JOB "%s", json_path_text(claim, "label"));
         struct holding *added =
             json_object_size(claim) ? holdings_add(holdings, &user->pci, owner, alias) : NULL;
         if (added)
-            added->uid = (uid_t)json_integer_value(tree_at(claim, "uid"));
+            added->uid = (uid_t)json_integer_value(json_path_at(claim, "uid"));
     }
 }

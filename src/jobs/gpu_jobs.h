@@ -8,9 +8,10 @@
 /* `known` maps each pid to {"id", "label"} of its job, or to {} for none. */
 
 /* Drops the pids that have left. Returns whether any user is still to be looked up. */
-bool claims_tidy(json_t *known, const struct gpu_use *use);
+bool gpu_jobs_tidy(json_t *known, const struct gpu_use *use);
 
 /* Looks them up. It blocks, and touches nothing but its arguments. */
-void claims_look_up(json_t *known, const struct gpu_use *use, struct scout *scout);
+void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *job_reader);
 
-void claims_add_holdings(const json_t *known, const struct gpu_use *use, struct holdings *holdings);
+void gpu_jobs_add_holdings(const json_t *known, const struct gpu_use *use,
+                           struct holdings *holdings);

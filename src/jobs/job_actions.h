@@ -10,37 +10,38 @@
 #include "jobs/stall_tracker.h"
 #include "slurm/commands.h"
 
-struct rounds {
+struct job_actions {
     struct settings settings; /* its own copy */
     struct slurm slurm;
     const char *campaign;
     FILE *episodes;       /* where to append them as CSV; may be NULL */
     bool sees_whole_jobs; /* and not one node's part of them */
 
-    struct casebook book;
-    struct spells spells;
+    struct job_tracker book;
+    struct stall_tracker stall_tracker;
     json_t *owners;    /* each job that orphans name, to its user's uid */
     json_t *signalled; /* each orphan that has had its SIGTERM */
 
     /* Of the last sweep. */
     json_t *notes; /* {"type", "level", "message", "detail"}; the owner empties the list */
     struct error
-        offence; /* empty unless a starvation has just been confirmed that is the node's fault */
+        hogging; /* empty unless a starvation has just been confirmed that is the node's fault */
     size_t counts[JOB_STATE_COUNT];
     int64_t longest_wait_ms, pause_ms;
 };
 
 /* The struct must not move afterwards. */
-void rounds_init(struct rounds *rounds, const struct settings *settings);
-void rounds_set_settings(struct rounds *rounds, const struct settings *settings);
+void job_actions_init(struct job_actions *job_actions, const struct settings *settings);
+void job_actions_set_settings(struct job_actions *job_actions, const struct settings *settings);
 
 /* `parts` has each job on each node, with the advice of that one look. */
-void rounds_conclude(struct rounds *rounds, const struct sweep *parts, const struct roster *roster);
+void job_actions_conclude(struct job_actions *job_actions, const struct job_snapshot *parts,
+                          const struct job_list *job_list);
 
 /* Notes the episodes that are still open. */
-void rounds_finish(struct rounds *rounds);
-void rounds_clear(struct rounds *rounds);
+void job_actions_finish(struct job_actions *job_actions);
+void job_actions_clear(struct job_actions *job_actions);
 
 /* Takes over `detail`. */
-void rounds_note(struct rounds *rounds, const char *type, enum status level, json_t *detail,
-                 const char *format, ...) PRINTF_LIKE(5);
+void job_actions_note(struct job_actions *job_actions, const char *type, enum status level,
+                      json_t *detail, const char *format, ...) PRINTF_LIKE(5);

@@ -11,69 +11,71 @@ enum {
     LEFTOVERS_NAMED = 16
 };
 
-static void ask_controller(struct examiner *examiner, struct roster *roster)
+static void ask_controller(struct job_checker *job_checker, struct job_list *job_list)
 {
-    AUTO_FREE char *choice = xasprintf("--nodelist=%s", examiner->node.text);
-    examiner->no_roster.text[0] = '\0';
-    if (examiner->slurm)
-        slurm_roster(examiner->slurm, choice, roster, &examiner->no_roster);
+    AUTO_FREE char *choice = xasprintf("--nodelist=%s", job_checker->node.text);
+    job_checker->no_job_list.text[0] = '\0';
+    if (job_checker->slurm)
+        slurm_job_list(job_checker->slurm, choice, job_list, &job_checker->no_job_list);
 }
 
-static int read_gpu_use(struct examiner *examiner, const struct gpu_use **out, struct error *err)
+static int read_gpu_use(struct job_checker *job_checker, const struct gpu_use **out,
+                        struct error *err)
 {
-    return examiner->may_use_gpus ? scout_gpu_use(&examiner->scout, out, err)
-                                  : error_set(err, -EBUSY, "the agent has let go of the driver");
+    return job_checker->may_use_gpus ? job_reader_gpu_use(&job_checker->job_reader, out, err)
+                                     : error_set(err, -EBUSY, "the agent has let go of the driver");
 }
 
-static void settle_idle_jobs(struct examiner *examiner, const struct sample *sample,
-                             const int *members, struct sweep *sweep)
+static void settle_idle_jobs(struct job_checker *job_checker, const struct sample *sample,
+                             const int *members, struct job_snapshot *snapshot)
 {
-    if (!sweep_has(sweep, JOB_IDLE))
+    if (!job_snapshot_has(snapshot, JOB_IDLE))
         return;
     const struct gpu_use *use = NULL;
     struct error err = {""};
-    read_gpu_use(examiner, &use, &err);
-    jobs_add_gpu_use(sample, members, use, error_printable(&err).text, sweep);
+    read_gpu_use(job_checker, &use, &err);
+    jobs_add_gpu_use(sample, members, use, error_printable(&err).text, snapshot);
 }
 
-static void probe_mounts(struct examiner *examiner, const struct sample *sample,
-                         struct sweep *sweep)
+static void probe_mounts(struct job_checker *job_checker, const struct sample *sample,
+                         struct job_snapshot *snapshot)
 {
     bool wanted[SAMPLE_MOUNTS_MAX] = {false}, hangs[SAMPLE_MOUNTS_MAX] = {false};
     for (size_t i = 0; i < sample->mount_count; i++)
-        for (size_t j = 0; j < sweep->job_count; j++)
-            wanted[i] |= job_may_await(&sweep->jobs[j], &sample->mounts[i]);
-    scout_probe_mounts(&examiner->scout, sample, wanted, hangs);
+        for (size_t j = 0; j < snapshot->job_count; j++)
+            wanted[i] |= job_may_await(&snapshot->jobs[j], &sample->mounts[i]);
+    job_reader_probe_mounts(&job_checker->job_reader, sample, wanted, hangs);
     for (size_t i = 0; i < sample->mount_count; i++)
         if (hangs[i])
-            jobs_add_hung_mount(sweep, &sample->mounts[i]);
+            jobs_add_hung_mount(snapshot, &sample->mounts[i]);
 }
 
 /* The controller is asked last, so that it knows every job that was seen. */
-int examine_jobs(struct examiner *examiner, int64_t window_ms, struct sweep *sweep,
-                 struct roster *roster, struct error *err)
+int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
+                  struct job_list *job_list, struct error *err)
 {
     const struct sample *sample = NULL;
-    int rc = scout_sample(&examiner->scout, examiner->node.text, window_ms, &sample, err);
-    ask_controller(examiner, roster);
+    int rc = job_reader_sample(&job_checker->job_reader, job_checker->node.text, window_ms, &sample,
+                               err);
+    ask_controller(job_checker, job_list);
     if (rc < 0) {
-        for (size_t i = 0; i < roster->count; i++)
-            if (job_entry_is_running(&roster->entries[i]))
-                sweep_add_unknown(sweep, &roster->entries[i], examiner->node.text,
-                                  error_printable(err).text);
-        scout_let_go(&examiner->scout);
+        for (size_t i = 0; i < job_list->count; i++)
+            if (job_entry_is_running(&job_list->entries[i]))
+                job_snapshot_add_unknown(snapshot, &job_list->entries[i], job_checker->node.text,
+                                         error_printable(err).text);
+        job_reader_let_go(&job_checker->job_reader);
         return rc;
     }
 
-    AUTO_FREE int *members = membership_assign(sample, roster, sweep);
-    jobs_judge(sample, members, roster, sweep);
-    settle_idle_jobs(examiner, sample, members, sweep);
-    if (examiner->may_probe_mounts)
-        probe_mounts(examiner, sample, sweep);
-    jobs_advise(sweep);
-    for (size_t i = 0; i < sweep->job_count; i++)
-        memcpy(sweep->jobs[i].node, examiner->node.text, sizeof examiner->node.text);
-    scout_let_go(&examiner->scout);
+    AUTO_FREE int *members = membership_assign(sample, job_list, snapshot);
+    jobs_judge(sample, members, job_list, snapshot);
+    settle_idle_jobs(job_checker, sample, members, snapshot);
+    if (job_checker->may_probe_mounts)
+        probe_mounts(job_checker, sample, snapshot);
+    jobs_advise(snapshot);
+    for (size_t i = 0; i < snapshot->job_count; i++)
+        memcpy(snapshot->jobs[i].node, job_checker->node.text, sizeof job_checker->node.text);
+    job_reader_let_go(&job_checker->job_reader);
     return 0;
 }
 
@@ -85,18 +87,18 @@ static uint64_t gpu_bytes_of(const struct gpu_use *use, pid_t pid)
     return bytes;
 }
 
-int examine_leftovers(struct examiner *examiner, const char *id, uid_t uid, json_t **out,
-                      struct error *err)
+int job_check_leftovers(struct job_checker *job_checker, const char *id, uid_t uid, json_t **out,
+                        struct error *err)
 {
     const struct sample *sample = NULL;
     const struct gpu_use *use = NULL;
     struct error gpu_error = {""};
-    int rc = scout_sample(&examiner->scout, examiner->node.text, 0, &sample, err);
+    int rc = job_reader_sample(&job_checker->job_reader, job_checker->node.text, 0, &sample, err);
     if (rc < 0) {
-        scout_let_go(&examiner->scout);
+        job_reader_let_go(&job_checker->job_reader);
         return rc;
     }
-    read_gpu_use(examiner, &use, &gpu_error);
+    read_gpu_use(job_checker, &use, &gpu_error);
 
     AUTO_FREE struct job_claim *claims = membership_claims(sample);
     json_t *named = json_array();
@@ -117,6 +119,6 @@ int examine_leftovers(struct examiner *examiner, const char *id, uid_t uid, json
     *out = json_pack("{ss sI so sI sI ss*}", "job_id", id, "uid", (json_int_t)uid, "processes",
                      named, "process_count", count, "gpu_bytes", bytes, "gpu_error",
                      use ? NULL : error_printable(&gpu_error).text);
-    scout_let_go(&examiner->scout);
+    job_reader_let_go(&job_checker->job_reader);
     return 0;
 }

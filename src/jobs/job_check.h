@@ -7,8 +7,8 @@
 #include "slurm/commands.h"
 
 /* Set the first five fields, and zero the rest. */
-struct examiner {
-    struct scout scout;
+struct job_checker {
+    struct job_reader job_reader;
     struct slurm *slurm; /* NULL to ask no controller */
     struct node_name node;
     bool may_use_gpus;
@@ -16,15 +16,15 @@ struct examiner {
      */
     bool may_probe_mounts;
 
-    struct error no_roster; /* why the last look had none; may be empty */
+    struct error no_job_list; /* why the last look had none; may be empty */
 };
 
 /* Fills an empty sweep and roster. Fails if the processes cannot be read; the sweep then has
  * whatever jobs the controller lists, as unknown. */
-int examine_jobs(struct examiner *examiner, int64_t window_ms, struct sweep *sweep,
-                 struct roster *roster, struct error *err);
+int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
+                  struct job_list *job_list, struct error *err);
 
 /* Lists what a job that has ended has left here: {"job_id", "uid", "processes", "process_count",
  * "gpu_bytes", "gpu_error"}. The caller owns *out. */
-int examine_leftovers(struct examiner *examiner, const char *id, uid_t uid, json_t **out,
-                      struct error *err);
+int job_check_leftovers(struct job_checker *job_checker, const char *id, uid_t uid, json_t **out,
+                        struct error *err);

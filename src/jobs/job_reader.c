@@ -35,7 +35,7 @@ static int await_step(const struct child *child, int64_t deadline_ms)
     return child_receive(child, &(char){0}, 1, deadline_ms);
 }
 
-void scout_serve_if_child(int argc, char **argv)
+void job_reader_serve_if_child(int argc, char **argv)
 {
     if (argc == 5 && strcmp(argv[1], SAMPLE_COMMAND) == 0) {
         struct sample *sample = child_begin(sizeof *sample);
@@ -48,7 +48,7 @@ void scout_serve_if_child(int argc, char **argv)
                      child_begin(sizeof(struct gpu_use)));
     } else if (argc == 4 && strcmp(argv[1], MOUNT_COMMAND) == 0) {
         child_begin(1);
-        if (!turn_take(turn_name(argv[2], argv[3]), MOUNT_WAIT_MS / 2))
+        if (!probe_lock_take(probe_lock_name(argv[2], argv[3]), MOUNT_WAIT_MS / 2))
             pause(); /* which gives the answer that the earlier probe has not */
         AUTO_FREE char *path = xasprintf("%s/%s", argv[2], argv[3]);
         statfs(path, &(struct statfs){0}); /* a refusal is an answer too */
@@ -66,73 +66,74 @@ static bool is_gone(pid_t *pid)
     return !*pid;
 }
 
-static void dismiss(struct child *child, pid_t *straggler)
+static void dismiss(struct child *child, pid_t *stuck_child)
 {
     if (!child->pid)
         return;
-    *straggler = child->pid;
+    *stuck_child = child->pid;
     child_stop(child);
-    for (int waited_ms = 0; !is_gone(straggler) && waited_ms < GRACE_MS; waited_ms++)
+    for (int waited_ms = 0; !is_gone(stuck_child) && waited_ms < GRACE_MS; waited_ms++)
         usleep(1000);
 }
 
-static int start(const char *const words[4], size_t shared_size, pid_t *straggler,
+static int start(const char *const words[4], size_t shared_size, pid_t *stuck_child,
                  struct child *out, struct error *err)
 {
     const char *const argv[] = {
         program_invocation_name, words[0], words[1], words[2], words[3], NULL};
-    if (!is_gone(straggler))
+    if (!is_gone(stuck_child))
         return error_set(err, -EBUSY, "an earlier reading is still stuck, as process %d",
-                         *straggler);
+                         *stuck_child);
     return child_start((char *const *)argv, shared_size, out, err);
 }
 
-int scout_sample(struct scout *scout, const char *node, int64_t window_ms,
-                 const struct sample **out, struct error *err)
+int job_reader_sample(struct job_reader *job_reader, const char *node, int64_t window_ms,
+                      const struct sample **out, struct error *err)
 {
     char window[24];
     text_format(window, sizeof window, "%" PRId64, window_ms);
-    const char *const words[] = {SAMPLE_COMMAND, settings_text(scout->settings, SETTING_ROOT), node,
-                                 window};
-    int rc = start(words, sizeof(struct sample), &scout->stuck_sampler, &scout->sampler, err);
+    const char *const words[] = {SAMPLE_COMMAND, settings_text(job_reader->settings, SETTING_ROOT),
+                                 node, window};
+    int rc =
+        start(words, sizeof(struct sample), &job_reader->stuck_sampler, &job_reader->sampler, err);
     if (rc < 0)
         return rc;
 
-    const struct sample *sample = scout->sampler.shared;
-    rc = await_step(&scout->sampler, clock_uptime_ms() + window_ms + SAMPLE_WAIT_MS);
+    const struct sample *sample = job_reader->sampler.shared;
+    rc = await_step(&job_reader->sampler, clock_uptime_ms() + window_ms + SAMPLE_WAIT_MS);
     if (rc < 0)
         return error_set(err, rc, "reading the processes %s",
                          rc == -ETIMEDOUT ? "got stuck" : "failed");
     if (sample->error[0])
         return error_set(err, -EIO, "%s", sample->error);
-    if (await_step(&scout->sampler, clock_uptime_ms() + ENVIRONMENT_WAIT_MS) < 0)
-        child_freeze(&scout->sampler);
+    if (await_step(&job_reader->sampler, clock_uptime_ms() + ENVIRONMENT_WAIT_MS) < 0)
+        child_freeze(&job_reader->sampler);
     *out = sample;
     return 0;
 }
 
-int scout_gpu_use(struct scout *scout, const struct gpu_use **out, struct error *err)
+int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out, struct error *err)
 {
     static const struct gpu_use none;
-    const struct settings *settings = scout->settings;
+    const struct settings *settings = job_reader->settings;
     const char *const words[] = {GPU_USE_COMMAND, settings_text(settings, SETTING_GPU_NVML_LIBRARY),
                                  settings_text(settings, SETTING_ROOT),
                                  settings_text(settings, SETTING_GPU_DRIVER_ROOT)};
 
-    AUTO_FREE struct gpu_survey *bus = xcalloc(1, sizeof *bus);
-    bus_survey(settings_text(settings, SETTING_ROOT), bus);
-    if (!survey_count_bound(bus, BOUND_TO_NVIDIA)) {
+    AUTO_FREE struct gpu_snapshot *bus = xcalloc(1, sizeof *bus);
+    bus_snapshot(settings_text(settings, SETTING_ROOT), bus);
+    if (!gpu_snapshot_count_bound(bus, BOUND_TO_NVIDIA)) {
         *out = &none;
         return 0;
     }
 
-    int rc = start(words, sizeof(struct gpu_use), &scout->stuck_gpus, &scout->gpus, err);
+    int rc = start(words, sizeof(struct gpu_use), &job_reader->stuck_gpus, &job_reader->gpus, err);
     if (rc < 0)
         return rc;
-    const struct gpu_use *use = scout->gpus.shared;
-    rc = await_step(&scout->gpus, clock_uptime_ms() +
-                                      settings_duration_ms(settings, SETTING_GPU_TIMEOUT) +
-                                      SECOND_MS);
+    const struct gpu_use *use = job_reader->gpus.shared;
+    rc = await_step(&job_reader->gpus, clock_uptime_ms() +
+                                           settings_duration_ms(settings, SETTING_GPU_TIMEOUT) +
+                                           SECOND_MS);
     if (rc < 0 || use->error[0])
         return error_set(err, -EIO, "%s",
                          rc < 0 ? "NVML did not list the GPUs' users in time" : use->error);
@@ -140,25 +141,26 @@ int scout_gpu_use(struct scout *scout, const struct gpu_use **out, struct error 
     return 0;
 }
 
-void scout_let_go(struct scout *scout)
+void job_reader_let_go(struct job_reader *job_reader)
 {
-    dismiss(&scout->sampler, &scout->stuck_sampler);
-    dismiss(&scout->gpus, &scout->stuck_gpus);
+    dismiss(&job_reader->sampler, &job_reader->stuck_sampler);
+    dismiss(&job_reader->gpus, &job_reader->stuck_gpus);
 }
 
-void scout_probe_mounts(struct scout *scout, const struct sample *sample,
-                        const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX])
+void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample *sample,
+                             const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX])
 {
     struct {
         struct child child;
         size_t mount;
-        pid_t *straggler;
-    } probes[SCOUT_MOUNTS_MAX];
+        pid_t *stuck_child;
+    } probes[JOB_READER_MOUNTS_MAX];
     size_t count = 0;
-    pid_t *place = scout->stuck_probes, *end = place + SCOUT_STRAGGLERS_MAX;
+    pid_t *place = job_reader->stuck_probes, *end = place + JOB_READER_STUCK_CHILDREN_MAX;
 
-    for (size_t i = 0; i < sample->mount_count && count < SCOUT_MOUNTS_MAX; i++) {
-        const char *const words[] = {MOUNT_COMMAND, settings_text(scout->settings, SETTING_ROOT),
+    for (size_t i = 0; i < sample->mount_count && count < JOB_READER_MOUNTS_MAX; i++) {
+        const char *const words[] = {MOUNT_COMMAND,
+                                     settings_text(job_reader->settings, SETTING_ROOT),
                                      sample->mounts[i].path, NULL};
         struct error ignored;
         while (place < end && !is_gone(place))
@@ -167,12 +169,12 @@ void scout_probe_mounts(struct scout *scout, const struct sample *sample,
             start(words, 1, place, &probes[count].child, &ignored) < 0)
             continue;
         probes[count].mount = i;
-        probes[count++].straggler = place++;
+        probes[count++].stuck_child = place++;
     }
 
     int64_t deadline_ms = clock_uptime_ms() + MOUNT_WAIT_MS;
     for (size_t i = 0; i < count; i++) {
         hangs[probes[i].mount] = await_step(&probes[i].child, deadline_ms) == -ETIMEDOUT;
-        dismiss(&probes[i].child, probes[i].straggler);
+        dismiss(&probes[i].child, probes[i].stuck_child);
     }
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* job_reader: the three readings of a node's jobs that can hang: its processes, a mount, and the GPUs'
- * users. Each is taken by a child with a deadline, and none starts beside one that is stuck. These
- * block until that deadline, so the agent calls them on a thread. */
+/* job_reader: the three readings of a node's jobs that can hang: its processes, a mount, and the
+ * GPUs' users. Each is taken by a child with a deadline, and none starts beside one that is stuck.
+ * These block until that deadline, so the agent calls them on a thread. */
 #pragma once
 
 #include "base/child.h"
@@ -9,27 +9,28 @@
 #include "model/sample.h"
 
 enum {
-    SCOUT_MOUNTS_MAX = 8, /* probed at once */
-    SCOUT_STRAGGLERS_MAX = 64,
+    JOB_READER_MOUNTS_MAX = 8, /* probed at once */
+    JOB_READER_STUCK_CHILDREN_MAX = 64,
 };
 
 /* Set `settings`, and zero the rest. */
-struct scout {
+struct job_reader {
     const struct settings *settings;
     struct child sampler, gpus;
     pid_t stuck_sampler, stuck_gpus,
-        stuck_probes[SCOUT_STRAGGLERS_MAX]; /* killed, and not yet gone */
+        stuck_probes[JOB_READER_STUCK_CHILDREN_MAX]; /* killed, and not yet gone */
 };
 
-/* Each lends its result until scout_let_go(), which must come before the next of its kind. */
-int scout_sample(struct scout *scout, const char *node, int64_t window_ms,
-                 const struct sample **out, struct error *err);
-int scout_gpu_use(struct scout *scout, const struct gpu_use **out, struct error *err);
-void scout_let_go(struct scout *scout);
+/* Each lends its result until job_reader_let_go(), which must come before the next of its kind. */
+int job_reader_sample(struct job_reader *job_reader, const char *node, int64_t window_ms,
+                      const struct sample **out, struct error *err);
+int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out,
+                       struct error *err);
+void job_reader_let_go(struct job_reader *job_reader);
 
 /* Of the sample's mounts that are `wanted`, sets `hangs` for those that do not answer. */
-void scout_probe_mounts(struct scout *scout, const struct sample *sample,
-                        const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX]);
+void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample *sample,
+                             const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX]);
 
 /* Call it first in main(). In such a child it does not return. */
-void scout_serve_if_child(int argc, char **argv);
+void job_reader_serve_if_child(int argc, char **argv);

@@ -22,7 +22,7 @@ enum {
 struct scene {
     const struct sample *sample;
     const int *members;
-    const struct sweep *sweep;
+    const struct job_snapshot *snapshot;
     bool *is_parent;
 };
 
@@ -47,7 +47,7 @@ static bool thread_is_stalled(const struct sample *sample, const struct thread_s
 
 /* Under a cgroup, Slurm waits for every process to die. Otherwise it waits for those that it
  * started. */
-static bool slurm_waits_for(const struct sample *sample, const struct job_look *job,
+static bool slurm_waits_for(const struct sample *sample, const struct job_reading *job,
                             const struct process_sample *process)
 {
     const struct process_sample *parent = sample_find(sample, process->parent);
@@ -55,7 +55,7 @@ static bool slurm_waits_for(const struct sample *sample, const struct job_look *
 }
 
 static void note_stall(const struct sample *sample, const struct process_sample *process,
-                       const struct thread_sample *thread, struct job_look *job)
+                       const struct thread_sample *thread, struct job_reading *job)
 {
     job->unkillable |= !thread->after.killable && slurm_waits_for(sample, job, process);
     if (!job->symbol[0] || thread->after.kind > job->wait) {
@@ -66,7 +66,7 @@ static void note_stall(const struct sample *sample, const struct process_sample 
         memcpy(job->filesystem, sample->mounts[process->mount].path, sizeof job->filesystem);
 }
 
-static void add_process(const struct scene *scene, size_t index, struct job_look *job,
+static void add_process(const struct scene *scene, size_t index, struct job_reading *job,
                         struct tally *tally)
 {
     const struct sample *sample = scene->sample;
@@ -100,52 +100,52 @@ static void add_process(const struct scene *scene, size_t index, struct job_look
         CPU_OR(&tally->contested, &tally->contested, &process->allowed);
 }
 
-static void rank_thief(struct job_look *job, struct thief thief)
+static void rank_hog(struct job_reading *job, struct cpu_hog hog)
 {
-    size_t at = job->thief_count;
-    if (job->thief_count < THIEVES_MAX)
-        job->thief_count++;
-    for (; at > 0 && job->thieves[at - 1].cpus < thief.cpus; at--)
-        if (at < THIEVES_MAX)
-            job->thieves[at] = job->thieves[at - 1];
-    if (at < THIEVES_MAX)
-        job->thieves[at] = thief;
+    size_t at = job->hog_count;
+    if (job->hog_count < CPU_HOGS_MAX)
+        job->hog_count++;
+    for (; at > 0 && job->cpu_hogs[at - 1].cpus < hog.cpus; at--)
+        if (at < CPU_HOGS_MAX)
+            job->cpu_hogs[at] = job->cpu_hogs[at - 1];
+    if (at < CPU_HOGS_MAX)
+        job->cpu_hogs[at] = hog;
 }
 
 /* Returns how much others have used of the CPUs that the job queued for. */
-static double find_thieves(const struct scene *scene, int index, const cpu_set_t *contested,
-                           struct job_look *job)
+static double find_cpu_hogs(const struct scene *scene, int index, const cpu_set_t *contested,
+                            struct job_reading *job)
 {
     const struct sample *sample = scene->sample;
     double all = 0;
     for (size_t i = 0; i < sample->process_count; i++) {
         const struct process_sample *process = &sample->processes[i];
-        struct thief thief = {process->pid, process->uid, process->age_ms};
+        struct cpu_hog hog = {process->pid, process->uid, process->age_ms};
         if (scene->members[i] == index || process->is_ours)
             continue;
         for (size_t j = 0; j < process->thread_count; j++) {
             const struct thread_sample *thread = &sample->threads[process->first_thread + j];
             if (CPU_ISSET((size_t)thread->cpu, contested))
-                thief.cpus += in_cpus(sample, thread->run_us);
+                hog.cpus += in_cpus(sample, thread->run_us);
         }
-        all += thief.cpus;
-        if (thief.cpus <= RESTING_CPUS)
+        all += hog.cpus;
+        if (hog.cpus <= RESTING_CPUS)
             continue;
-        memcpy(thief.name, process->name, sizeof thief.name);
+        memcpy(hog.name, process->name, sizeof hog.name);
         if (scene->members[i] != NO_JOB)
-            memcpy(thief.job, scene->sweep->jobs[scene->members[i]].label, sizeof thief.job);
-        rank_thief(job, thief);
+            memcpy(hog.job, scene->snapshot->jobs[scene->members[i]].label, sizeof hog.job);
+        rank_hog(job, hog);
     }
     return all;
 }
 
-static bool loses_much(const struct job_look *job, double lost)
+static bool loses_much(const struct job_reading *job, double lost)
 {
     return lost >= QUEUED_CPUS_MIN && lost / (job->cpus + lost) >= STARVED_LOSS;
 }
 
 /* One that gets what it was allotted is not starved, however much more it asks for. */
-static bool wants_more(const struct job_look *job, const struct job_entry *entry)
+static bool wants_more(const struct job_reading *job, const struct job_entry *entry)
 {
     bool has_its_share =
         entry && entry->node_count == 1 && job->cpus >= (1 - STARVED_LOSS) * (double)entry->cpus;
@@ -155,23 +155,23 @@ static bool wants_more(const struct job_look *job, const struct job_entry *entry
 #define CONCLUDE(job, verdict, ...) \
     ((job)->state = (verdict), text_format((job)->evidence, sizeof(job)->evidence, __VA_ARGS__))
 
-static void conclude_starved(struct job_look *job)
+static void conclude_starved(struct job_reading *job)
 {
     CONCLUDE(job, JOB_STARVED, "it gets %.2f CPUs and queues for %.2f, which go to", job->cpus,
              job->queued_cpus);
-    for (const struct thief *thief = job->thieves; thief < job->thieves + job->thief_count; thief++)
+    for (const struct cpu_hog *hog = job->cpu_hogs; hog < job->cpu_hogs + job->hog_count; hog++)
         text_append(job->evidence, sizeof job->evidence, "%s %s (pid %d, uid %u%s%s, %.2f)",
-                    thief > job->thieves ? "," : "", thief->name, thief->pid, thief->uid,
-                    thief->job[0] ? ", job " : "", thief->job, thief->cpus);
+                    hog > job->cpu_hogs ? "," : "", hog->name, hog->pid, hog->uid,
+                    hog->job[0] ? ", job " : "", hog->job, hog->cpus);
 }
 
 static void conclude(const struct scene *scene, int index, const struct tally *tally,
-                     const struct job_entry *entry, struct job_look *job)
+                     const struct job_entry *entry, struct job_reading *job)
 {
     const struct sample *sample = scene->sample;
     bool queues = wants_more(job, entry);
     job->is_parked = entry && !job_entry_is_running(entry);
-    double taken = queues ? find_thieves(scene, index, &tally->contested, job) : 0;
+    double taken = queues ? find_cpu_hogs(scene, index, &tally->contested, job) : 0;
     if (job->waiting && job->waiting * 3 >= job->workers) {
         CONCLUDE(job, JOB_STALLED, "%zu of %zu processes wait%s%s with no progress", job->waiting,
                  job->workers, job->symbol[0] ? " in " : "", job->symbol);
@@ -193,11 +193,11 @@ static void conclude(const struct scene *scene, int index, const struct tally *t
                  queues ? ", which it oversubscribes" : "");
     }
     if (job->state != JOB_STARVED)
-        job->thief_count = 0;
+        job->hog_count = 0;
 }
 
 /* The only mount of its kind must be the one. */
-static void name_filesystem(const struct sample *sample, struct job_look *job)
+static void name_filesystem(const struct sample *sample, struct job_reading *job)
 {
     const struct mount_sample *only = NULL;
     size_t count = 0;
@@ -209,12 +209,12 @@ static void name_filesystem(const struct sample *sample, struct job_look *job)
                   span_of(count == 1 ? only->path : wait_kind_names[job->wait]));
 }
 
-void jobs_judge(const struct sample *sample, const int *members, const struct roster *roster,
-                struct sweep *sweep)
+void jobs_judge(const struct sample *sample, const int *members, const struct job_list *job_list,
+                struct job_snapshot *snapshot)
 {
     AUTO_FREE bool *is_parent = xcalloc(sample->process_count + 1, sizeof *is_parent);
-    AUTO_FREE struct tally *tallies = xcalloc(sweep->job_count + 1, sizeof *tallies);
-    struct scene scene = {sample, members, sweep, is_parent};
+    AUTO_FREE struct tally *tallies = xcalloc(snapshot->job_count + 1, sizeof *tallies);
+    struct scene scene = {sample, members, snapshot, is_parent};
 
     for (size_t i = 0; i < sample->process_count; i++) {
         const struct process_sample *parent = sample_find(sample, sample->processes[i].parent);
@@ -223,45 +223,46 @@ void jobs_judge(const struct sample *sample, const int *members, const struct ro
     }
     for (size_t i = 0; i < sample->process_count; i++)
         if (members[i] != NO_JOB)
-            add_process(&scene, i, &sweep->jobs[members[i]], &tallies[members[i]]);
-    for (size_t i = 0; i < sweep->job_count; i++) {
-        conclude(&scene, (int)i, &tallies[i], roster_find(roster, sweep->jobs[i].id),
-                 &sweep->jobs[i]);
-        name_filesystem(sample, &sweep->jobs[i]);
+            add_process(&scene, i, &snapshot->jobs[members[i]], &tallies[members[i]]);
+    for (size_t i = 0; i < snapshot->job_count; i++) {
+        conclude(&scene, (int)i, &tallies[i], job_list_find(job_list, snapshot->jobs[i].id),
+                 &snapshot->jobs[i]);
+        name_filesystem(sample, &snapshot->jobs[i]);
     }
 }
 
 void jobs_add_gpu_use(const struct sample *sample, const int *members, const struct gpu_use *use,
-                      const char *cause, struct sweep *sweep)
+                      const char *cause, struct job_snapshot *snapshot)
 {
-    for (size_t i = 0; !use && i < sweep->job_count; i++)
-        if (sweep->jobs[i].state == JOB_IDLE)
-            CONCLUDE(&sweep->jobs[i], JOB_UNKNOWN,
+    for (size_t i = 0; !use && i < snapshot->job_count; i++)
+        if (snapshot->jobs[i].state == JOB_IDLE)
+            CONCLUDE(&snapshot->jobs[i], JOB_UNKNOWN,
                      "no CPU or I/O work, and its GPUs were not read: %s", cause);
 
     for (size_t i = 0; use && i < use->count; i++) {
         const struct gpu_user *user = &use->users[i];
         const struct process_sample *process = sample_find(sample, user->pid);
         int index = process ? members[process - sample->processes] : NO_JOB;
-        if (index == NO_JOB || sweep->jobs[index].state != JOB_IDLE)
+        if (index == NO_JOB || snapshot->jobs[index].state != JOB_IDLE)
             continue;
         if (user->busy)
-            CONCLUDE(&sweep->jobs[index], JOB_RUNNING, "its GPU %s is at work", user->pci.text);
+            CONCLUDE(&snapshot->jobs[index], JOB_RUNNING, "its GPU %s is at work", user->pci.text);
         else if (!user->busy_known)
-            CONCLUDE(&sweep->jobs[index], JOB_UNKNOWN,
+            CONCLUDE(&snapshot->jobs[index], JOB_UNKNOWN,
                      "no CPU or I/O work, and its GPU %s gives no load", user->pci.text);
     }
 }
 
-bool job_may_await(const struct job_look *job, const struct mount_sample *mount)
+bool job_may_await(const struct job_reading *job, const struct mount_sample *mount)
 {
     return job->state == JOB_STALLED &&
            (job->wait == mount->kind || strcmp(job->filesystem, mount->path) == 0);
 }
 
-void jobs_add_hung_mount(struct sweep *sweep, const struct mount_sample *mount)
+void jobs_add_hung_mount(struct job_snapshot *snapshot, const struct mount_sample *mount)
 {
-    for (struct job_look *job = sweep->jobs; job < sweep->jobs + sweep->job_count; job++) {
+    for (struct job_reading *job = snapshot->jobs; job < snapshot->jobs + snapshot->job_count;
+         job++) {
         if (!job_may_await(job, mount) || job->mount_hangs)
             continue;
         job->mount_hangs = true;
@@ -270,23 +271,24 @@ void jobs_add_hung_mount(struct sweep *sweep, const struct mount_sample *mount)
     }
 }
 
-bool jobs_mostly_are(const struct sweep *sweep, enum job_state state)
+bool jobs_mostly_are(const struct job_snapshot *snapshot, enum job_state state)
 {
     size_t such = 0, known = 0;
-    for (size_t i = 0; i < sweep->job_count; i++) {
-        if (sweep->jobs[i].is_parked)
+    for (size_t i = 0; i < snapshot->job_count; i++) {
+        if (snapshot->jobs[i].is_parked)
             continue;
-        such += sweep->jobs[i].state == state;
-        known += sweep->jobs[i].state != JOB_UNKNOWN;
+        such += snapshot->jobs[i].state == state;
+        known += snapshot->jobs[i].state != JOB_UNKNOWN;
     }
     return such >= 2 && such * 2 > known;
 }
 
-void jobs_advise(struct sweep *sweep)
+void jobs_advise(struct job_snapshot *snapshot)
 {
-    bool together = sweep->stalled = jobs_mostly_are(sweep, JOB_STALLED);
-    for (struct job_look *job = sweep->jobs; job < sweep->jobs + sweep->job_count; job++) {
-        sweep->stalled |= job->mount_hangs;
+    bool together = snapshot->stalled = jobs_mostly_are(snapshot, JOB_STALLED);
+    for (struct job_reading *job = snapshot->jobs; job < snapshot->jobs + snapshot->job_count;
+         job++) {
+        snapshot->stalled |= job->mount_hangs;
         if (job->state == JOB_STALLED)
             job->advice = together || job->mount_hangs ? ADVICE_WAIT : ADVICE_RECHECK;
         else
@@ -294,9 +296,9 @@ void jobs_advise(struct sweep *sweep)
     }
 }
 
-void jobs_advise_wait(struct sweep *sweep, enum job_state state)
+void jobs_advise_wait(struct job_snapshot *snapshot, enum job_state state)
 {
-    for (size_t i = 0; i < sweep->job_count; i++)
-        if (sweep->jobs[i].state == state)
-            sweep->jobs[i].advice = ADVICE_WAIT;
+    for (size_t i = 0; i < snapshot->job_count; i++)
+        if (snapshot->jobs[i].state == state)
+            snapshot->jobs[i].advice = ADVICE_WAIT;
 }

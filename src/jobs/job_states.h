@@ -5,22 +5,22 @@
 #include "model/job.h"
 
 /* `members` is from membership_assign(). A job that looks idle may yet be at work on a GPU. */
-void jobs_judge(const struct sample *sample, const int *members, const struct roster *roster,
-                struct sweep *sweep);
+void jobs_judge(const struct sample *sample, const int *members, const struct job_list *job_list,
+                struct job_snapshot *snapshot);
 
 /* Settles those. A NULL `use` means that it could not be read, for `cause`. */
 void jobs_add_gpu_use(const struct sample *sample, const int *members, const struct gpu_use *use,
-                      const char *cause, struct sweep *sweep);
+                      const char *cause, struct job_snapshot *snapshot);
 
 /* Whether a stalled job may be waiting on that mount; and what follows if that hangs for us too. */
-bool job_may_await(const struct job_look *job, const struct mount_sample *mount);
-void jobs_add_hung_mount(struct sweep *sweep, const struct mount_sample *mount);
+bool job_may_await(const struct job_reading *job, const struct mount_sample *mount);
+void jobs_add_hung_mount(struct job_snapshot *snapshot, const struct mount_sample *mount);
 
 /* Whether two or more, and most of those whose state is known, are in that state. */
-bool jobs_mostly_are(const struct sweep *sweep, enum job_state state);
+bool jobs_mostly_are(const struct job_snapshot *snapshot, enum job_state state);
 
 /* Sets each one's advice, and whether the node is stalled. */
-void jobs_advise(struct sweep *sweep);
+void jobs_advise(struct job_snapshot *snapshot);
 
 /* For every job in that state. */
-void jobs_advise_wait(struct sweep *sweep, enum job_state state);
+void jobs_advise_wait(struct job_snapshot *snapshot, enum job_state state);

@@ -8,16 +8,17 @@
 #include "base/text.h"
 #include "jobs/job_states.h"
 
-void casebook_join(const struct sweep *parts, struct sweep *whole)
+void job_tracker_join(const struct job_snapshot *parts, struct job_snapshot *whole)
 {
-    for (const struct job_look *part = parts->jobs; part < parts->jobs + parts->job_count; part++) {
-        struct job_look *job = sweep_find(whole, part->id);
+    for (const struct job_reading *part = parts->jobs; part < parts->jobs + parts->job_count;
+         part++) {
+        struct job_reading *job = job_snapshot_find(whole, part->id);
         /* On a node that was not seen, it may be unkillable. */
         bool unkillable =
             part->unkillable ||
             (job && (job->unkillable || job->state == JOB_UNKNOWN || part->state == JOB_UNKNOWN));
         if (!job)
-            *(job = sweep_add(whole)) = *part;
+            *(job = job_snapshot_add(whole)) = *part;
         else if (part->state > job->state)
             *job = *part;
         else if (part->state == job->state && part->advice == ADVICE_WAIT)
@@ -48,7 +49,7 @@ bool job_is_enrolled(const struct settings *settings, const struct job_entry *en
 }
 
 const char *job_why_spared(const struct settings *settings, const struct job_entry *entry,
-                           const struct job_look *job, bool whole)
+                           const struct job_reading *job, bool whole)
 {
     if (!job_is_enrolled(settings, entry))
         return entry ? "it is not enrolled" : "the controller has not listed it";
@@ -67,19 +68,19 @@ const char *job_why_spared(const struct settings *settings, const struct job_ent
 }
 
 /* A tenant could have one job crowd another, or crowd its own with a process that hides its job. */
-bool job_case_take_offence(struct job_case *known, const struct job_entry *entry,
-                           const struct job_look *job)
+bool job_case_take_hogging(struct job_case *known, const struct job_entry *entry,
+                           const struct job_reading *job)
 {
-    const struct thief *chief = job->thieves;
-    if (known->told_offence || job->state != JOB_STARVED || job->advice != ADVICE_REQUEUE ||
-        !job->thief_count || chief->job[0] ||
+    const struct cpu_hog *chief = job->cpu_hogs;
+    if (known->told_hogging || job->state != JOB_STARVED || job->advice != ADVICE_REQUEUE ||
+        !job->hog_count || chief->job[0] ||
         (entry && chief->uid == job->uid && chief->age_ms <= entry->age_ms))
         return false;
-    known->told_offence = true;
+    known->told_hogging = true;
     return true;
 }
 
-static struct job_case recall(const struct casebook *book, const struct job_look *job,
+static struct job_case recall(const struct job_tracker *book, const struct job_reading *job,
                               const struct job_entry *entry)
 {
     struct job_case known = {.state = JOB_RUNNING};
@@ -95,7 +96,7 @@ static struct job_case recall(const struct casebook *book, const struct job_look
 }
 
 /* A job that could not be seen stays as it was, but time in which nobody looked proves nothing. */
-static void follow(struct job_case *known, const struct settings *settings, struct job_look *job,
+static void follow(struct job_case *known, const struct settings *settings, struct job_reading *job,
                    int64_t now_ms)
 {
     int64_t interval_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
@@ -122,27 +123,29 @@ static void follow(struct job_case *known, const struct settings *settings, stru
     known->seen_ms = now_ms;
 }
 
-void casebook_review(struct casebook *book, const struct settings *settings,
-                     const struct roster *roster, struct sweep *sweep, int64_t now_ms)
+void job_tracker_review(struct job_tracker *book, const struct settings *settings,
+                        const struct job_list *job_list, struct job_snapshot *snapshot,
+                        int64_t now_ms)
 {
-    struct casebook next = {xcalloc(sweep->job_count + 1, sizeof *next.cases), sweep->job_count};
-    bool idle_together = jobs_mostly_are(sweep, JOB_IDLE);
+    struct job_tracker next = {xcalloc(snapshot->job_count + 1, sizeof *next.cases),
+                               snapshot->job_count};
+    bool idle_together = jobs_mostly_are(snapshot, JOB_IDLE);
 
-    for (size_t i = 0; i < sweep->job_count; i++) {
-        struct job_look *job = &sweep->jobs[i];
-        const struct job_entry *entry = roster_find(roster, job->id);
+    for (size_t i = 0; i < snapshot->job_count; i++) {
+        struct job_reading *job = &snapshot->jobs[i];
+        const struct job_entry *entry = job_list_find(job_list, job->id);
         if (job->state == JOB_IDLE && job->advice != ADVICE_WAIT &&
             job_is_enrolled(settings, entry))
             job->advice = idle_together ? ADVICE_WAIT : ADVICE_RECHECK;
         next.cases[i] = recall(book, job, entry);
         follow(&next.cases[i], settings, job, now_ms);
     }
-    casebook_clear(book);
+    job_tracker_clear(book);
     *book = next;
 }
 
-void casebook_clear(struct casebook *book)
+void job_tracker_clear(struct job_tracker *book)
 {
     free(book->cases);
-    *book = (struct casebook){0};
+    *book = (struct job_tracker){0};
 }

@@ -17,22 +17,23 @@ struct job_case {
     bool is_news;                /* its state or advice, in the last sweep */
     bool was_advised;            /* for the caller */
     bool told_long, told_spared; /* likewise, and reset with the state */
-    bool told_offence;
+    bool told_hogging;
 };
 
 /* Zeroed at first. After a review, case i is that of the sweep's job i. */
-struct casebook {
+struct job_tracker {
     struct job_case *cases;
     size_t count;
 };
 
 /* Joins the parts that a job has on several nodes, and judges the jobs together across them. */
-void casebook_join(const struct sweep *parts, struct sweep *whole);
+void job_tracker_join(const struct job_snapshot *parts, struct job_snapshot *whole);
 
 /* Replaces the advice of one look by that of all of them so far. */
-void casebook_review(struct casebook *book, const struct settings *settings,
-                     const struct roster *roster, struct sweep *sweep, int64_t now_ms);
-void casebook_clear(struct casebook *book);
+void job_tracker_review(struct job_tracker *book, const struct settings *settings,
+                        const struct job_list *job_list, struct job_snapshot *snapshot,
+                        int64_t now_ms);
+void job_tracker_clear(struct job_tracker *book);
 
 /* Whether the settings let us act on this job. */
 bool job_is_enrolled(const struct settings *settings, const struct job_entry *entry);
@@ -40,8 +41,8 @@ bool job_is_enrolled(const struct settings *settings, const struct job_entry *en
 /* Why a job that should be requeued is not to be, or NULL. `whole` says that all its nodes were
  * seen. */
 const char *job_why_spared(const struct settings *settings, const struct job_entry *entry,
-                           const struct job_look *job, bool whole);
+                           const struct job_reading *job, bool whole);
 
 /* Whether the job's starvation counts against its node, which it does once in a run. */
-bool job_case_take_offence(struct job_case *known, const struct job_entry *entry,
-                           const struct job_look *job);
+bool job_case_take_hogging(struct job_case *known, const struct job_entry *entry,
+                           const struct job_reading *job);

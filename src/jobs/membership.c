@@ -72,10 +72,10 @@ struct job_claim *membership_claims(const struct sample *sample)
     return claims;
 }
 
-static struct job_look *add_job(struct sweep *sweep, const char *id, const char *label, uid_t uid,
-                                enum job_mapping mapping)
+static struct job_reading *add_job(struct job_snapshot *snapshot, const char *id, const char *label,
+                                   uid_t uid, enum job_mapping mapping)
 {
-    struct job_look *job = sweep_add(sweep);
+    struct job_reading *job = job_snapshot_add(snapshot);
     text_copy(job->id, sizeof job->id, span_of(id));
     text_copy(job->label, sizeof job->label, span_of(*label ? label : id));
     job->uid = uid;
@@ -83,61 +83,64 @@ static struct job_look *add_job(struct sweep *sweep, const char *id, const char 
     return job;
 }
 
-static void add_orphan(struct sweep *sweep, const struct process_sample *process, const char *id)
+static void add_orphan(struct job_snapshot *snapshot, const struct process_sample *process,
+                       const char *id)
 {
-    if (sweep->orphan_count == ORPHANS_MAX)
+    if (snapshot->orphan_count == ORPHANS_MAX)
         return;
-    sweep->orphans = xgrow(sweep->orphans, sweep->orphan_count, sizeof *sweep->orphans);
-    struct orphan *orphan = &sweep->orphans[sweep->orphan_count++];
+    snapshot->orphans = xgrow(snapshot->orphans, snapshot->orphan_count, sizeof *snapshot->orphans);
+    struct orphan *orphan = &snapshot->orphans[snapshot->orphan_count++];
     *orphan = (struct orphan){process->pid, process->uid, process->start_ticks, process->age_ms};
     memcpy(orphan->name, process->name, sizeof orphan->name);
     text_copy(orphan->job, sizeof orphan->job, span_of(id));
 }
 
 /* With no controller, two users who name one job and have nothing to show for it get a job each. */
-static int place(struct sweep *sweep, const struct roster *roster,
+static int place(struct job_snapshot *snapshot, const struct job_list *job_list,
                  const struct process_sample *process, struct job_claim claim)
 {
     bool sure = claim.mapping != MAPPED_BY_ENVIRONMENT;
-    for (struct job_look *job = sweep->jobs; job < sweep->jobs + sweep->job_count; job++) {
+    for (struct job_reading *job = snapshot->jobs; job < snapshot->jobs + snapshot->job_count;
+         job++) {
         if (strcmp(job->id, claim.id) != 0)
             continue;
         if (sure || job->uid == process->uid) {
             job->mapping = claim.mapping < job->mapping ? claim.mapping : job->mapping;
-            if (!roster->text && !job->uid) /* the extern step is root's */
+            if (!job_list->text && !job->uid) /* the extern step is root's */
                 job->uid = process->uid;
-            if (!roster->text && process->array_task[0] &&
+            if (!job_list->text && process->array_task[0] &&
                 strcmp(process->by_environment, job->id) == 0)
                 memcpy(job->label, process->array_task, sizeof job->label);
-            return (int)(job - sweep->jobs);
+            return (int)(job - snapshot->jobs);
         }
-        if (roster->text || job->mapping != MAPPED_BY_ENVIRONMENT)
+        if (job_list->text || job->mapping != MAPPED_BY_ENVIRONMENT)
             return NO_JOB;
     }
 
-    if (roster->text)
-        add_orphan(sweep, process, claim.id);
-    if (roster->text || sweep->job_count == JOBS_MAX)
+    if (job_list->text)
+        add_orphan(snapshot, process, claim.id);
+    if (job_list->text || snapshot->job_count == JOBS_MAX)
         return NO_JOB;
     bool labelled = strcmp(process->by_environment, claim.id) == 0;
-    add_job(sweep, claim.id, labelled ? process->array_task : "", process->uid, claim.mapping);
-    return (int)sweep->job_count - 1;
+    add_job(snapshot, claim.id, labelled ? process->array_task : "", process->uid, claim.mapping);
+    return (int)snapshot->job_count - 1;
 }
 
-int *membership_assign(const struct sample *sample, const struct roster *roster,
-                       struct sweep *sweep)
+int *membership_assign(const struct sample *sample, const struct job_list *job_list,
+                       struct job_snapshot *snapshot)
 {
     AUTO_FREE struct job_claim *claims = membership_claims(sample);
     int *jobs = xcalloc(sample->process_count + 1, sizeof *jobs);
-    for (const struct job_entry *entry = roster->entries; entry < roster->entries + roster->count;
-         entry++)
+    for (const struct job_entry *entry = job_list->entries;
+         entry < job_list->entries + job_list->count; entry++)
         if (!job_entry_is_over(entry))
-            add_job(sweep, entry->id, entry->label, entry->uid, MAPPED_BY_CONTROLLER);
+            add_job(snapshot, entry->id, entry->label, entry->uid, MAPPED_BY_CONTROLLER);
 
     for (int by_environment = 0; by_environment <= 1; by_environment++)
         for (size_t i = 0; i < sample->process_count; i++)
             if ((claims[i].mapping == MAPPED_BY_ENVIRONMENT) == by_environment)
-                jobs[i] =
-                    *claims[i].id ? place(sweep, roster, &sample->processes[i], claims[i]) : NO_JOB;
+                jobs[i] = *claims[i].id
+                              ? place(snapshot, job_list, &sample->processes[i], claims[i])
+                              : NO_JOB;
     return jobs;
 }

@@ -19,5 +19,5 @@ struct job_claim *membership_claims(const struct sample *sample);
 
 /* Adds the node's jobs and orphans to an empty sweep. Returns, for each process, the index of its
  * job or NO_JOB; the caller frees that. */
-int *membership_assign(const struct sample *sample, const struct roster *roster,
-                       struct sweep *sweep);
+int *membership_assign(const struct sample *sample, const struct job_list *job_list,
+                       struct job_snapshot *snapshot);

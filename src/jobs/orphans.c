@@ -8,34 +8,35 @@
 #include "slurm/requeue.h"
 
 /* The controller forgets a job within minutes of its end, and with it whose the job was. */
-static void remember_owners(struct rounds *rounds, const struct sweep *sweep,
-                            const struct roster *roster)
+static void remember_owners(struct job_actions *job_actions, const struct job_snapshot *snapshot,
+                            const struct job_list *job_list)
 {
     json_t *owners = json_object();
-    for (size_t i = 0; i < sweep->orphan_count; i++) {
-        json_t *known = json_object_get(rounds->owners, sweep->orphans[i].job);
+    for (size_t i = 0; i < snapshot->orphan_count; i++) {
+        json_t *known = json_object_get(job_actions->owners, snapshot->orphans[i].job);
         if (known)
-            json_object_set(owners, sweep->orphans[i].job, known);
+            json_object_set(owners, snapshot->orphans[i].job, known);
     }
-    for (size_t i = 0; i < roster->count; i++)
-        json_object_set_new(owners, roster->entries[i].id, json_integer(roster->entries[i].uid));
-    json_decref(rounds->owners);
-    rounds->owners = owners;
+    for (size_t i = 0; i < job_list->count; i++)
+        json_object_set_new(owners, job_list->entries[i].id,
+                            json_integer(job_list->entries[i].uid));
+    json_decref(job_actions->owners);
+    job_actions->owners = owners;
 }
 
 /* A daemon that root once started from inside a job has that job's variables for good. */
-static bool may_end(struct rounds *rounds, const struct orphan *orphan, json_t *answers)
+static bool may_end(struct job_actions *job_actions, const struct orphan *orphan, json_t *answers)
 {
-    const json_t *owner = json_object_get(rounds->owners, orphan->job);
+    const json_t *owner = json_object_get(job_actions->owners, orphan->job);
     if (!orphan->uid || !owner || json_integer_value(owner) != orphan->uid ||
-        orphan->age_ms < settings_duration_ms(&rounds->settings, SETTING_JOBS_MIN_AGE))
+        orphan->age_ms < settings_duration_ms(&job_actions->settings, SETTING_JOBS_MIN_AGE))
         return false;
 
     struct error ignored;
     if (!json_object_get(answers, orphan->job))
         json_object_set_new(
             answers, orphan->job,
-            json_boolean(requeue_job_is_over(&rounds->slurm, orphan->job, &ignored) == 1));
+            json_boolean(requeue_job_is_over(&job_actions->slurm, orphan->job, &ignored) == 1));
     return json_is_true(json_object_get(answers, orphan->job));
 }
 
@@ -45,29 +46,30 @@ static bool is_still_there(const struct orphan *orphan)
     return sampler_read_start(orphan->pid, &start_ticks) && start_ticks == orphan->start_ticks;
 }
 
-void orphans_end(struct rounds *rounds, const struct sweep *sweep, const struct roster *roster)
+void orphans_end(struct job_actions *job_actions, const struct job_snapshot *snapshot,
+                 const struct job_list *job_list)
 {
-    bool dry_run = settings_flag(&rounds->settings, SETTING_DRY_RUN);
+    bool dry_run = settings_flag(&job_actions->settings, SETTING_DRY_RUN);
     json_auto_t *answers = json_object();
-    json_auto_t *before = rounds->signalled;
-    rounds->signalled = json_object();
-    remember_owners(rounds, sweep, roster);
+    json_auto_t *before = job_actions->signalled;
+    job_actions->signalled = json_object();
+    remember_owners(job_actions, snapshot, job_list);
 
-    for (const struct orphan *orphan = sweep->orphans;
-         orphan < sweep->orphans + sweep->orphan_count; orphan++) {
+    for (const struct orphan *orphan = snapshot->orphans;
+         orphan < snapshot->orphans + snapshot->orphan_count; orphan++) {
         AUTO_FREE char *key =
             xasprintf("%d %" PRIu64 " %d", orphan->pid, orphan->start_ticks, dry_run);
         bool again = json_object_get(before, key) != NULL;
-        if (!may_end(rounds, orphan, answers) || !is_still_there(orphan) ||
+        if (!may_end(job_actions, orphan, answers) || !is_still_there(orphan) ||
             (!dry_run && kill(orphan->pid, again ? SIGKILL : SIGTERM) < 0))
             continue;
-        json_object_set_new(rounds->signalled, key, json_true());
+        json_object_set_new(job_actions->signalled, key, json_true());
         if (!again)
-            rounds_note(rounds, "action-end-orphan", STATUS_HEALTHY,
-                        json_pack("{ss si ss sI sb}", "job_id", orphan->job, "pid", orphan->pid,
-                                  "name", orphan->name, "uid", (json_int_t)orphan->uid, "dry_run",
-                                  dry_run),
-                        "%s %s (pid %d), whose job %s is over", dry_run ? "would end" : "ended",
-                        orphan->name, orphan->pid, orphan->job);
+            job_actions_note(
+                job_actions, "action-end-orphan", STATUS_HEALTHY,
+                json_pack("{ss si ss sI sb}", "job_id", orphan->job, "pid", orphan->pid, "name",
+                          orphan->name, "uid", (json_int_t)orphan->uid, "dry_run", dry_run),
+                "%s %s (pid %d), whose job %s is over", dry_run ? "would end" : "ended",
+                orphan->name, orphan->pid, orphan->job);
     }
 }

@@ -5,4 +5,5 @@
 
 #include "jobs/job_actions.h"
 
-void orphans_end(struct rounds *rounds, const struct sweep *sweep, const struct roster *roster);
+void orphans_end(struct job_actions *job_actions, const struct job_snapshot *snapshot,
+                 const struct job_list *job_list);

@@ -19,14 +19,14 @@ static double in_hundredths(double value)
     return (double)(int64_t)(value * 100 + 0.5) / 100;
 }
 
-json_t *job_json(const struct job_look *job)
+json_t *job_json(const struct job_reading *job)
 {
-    json_t *thieves = json_array();
-    for (const struct thief *thief = job->thieves; thief < job->thieves + job->thief_count; thief++)
-        json_array_append_new(thieves,
-                              json_pack("{si ss sI sf ss?}", "pid", thief->pid, "name", thief->name,
-                                        "uid", (json_int_t)thief->uid, "cpus",
-                                        in_hundredths(thief->cpus), "job", or_null(thief->job)));
+    json_t *cpu_hogs = json_array();
+    for (const struct cpu_hog *hog = job->cpu_hogs; hog < job->cpu_hogs + job->hog_count; hog++)
+        json_array_append_new(cpu_hogs,
+                              json_pack("{si ss sI sf ss?}", "pid", hog->pid, "name", hog->name,
+                                        "uid", (json_int_t)hog->uid, "cpus",
+                                        in_hundredths(hog->cpus), "job", or_null(hog->job)));
     // clang-format off
     return xcheck(json_pack("{ss ss ss sI ss ss ss ss sI sI sI sf sf sI ss? ss? ss? sb sb so}",
         "id", job->label,
@@ -48,51 +48,53 @@ json_t *job_json(const struct job_look *job)
         "filesystem", or_null(job->filesystem),
         "mount_hangs", job->mount_hangs,
         "unkillable", job->unkillable,
-        "thieves", thieves));
+        "thieves", cpu_hogs));
     // clang-format on
 }
 
 json_t *jobs_report_json(const struct jobs_report *report)
 {
-    const struct sweep *sweep = report->sweep;
+    const struct job_snapshot *snapshot = report->snapshot;
     json_t *jobs = json_array(), *orphans = json_array();
-    for (size_t i = 0; i < sweep->job_count; i++) {
-        const struct job_entry *entry = roster_find(report->roster, sweep->jobs[i].id);
-        json_t *job = job_json(&sweep->jobs[i]);
+    for (size_t i = 0; i < snapshot->job_count; i++) {
+        const struct job_entry *entry = job_list_find(report->job_list, snapshot->jobs[i].id);
+        json_t *job = job_json(&snapshot->jobs[i]);
         json_object_set_new(job, "name", entry ? json_string(entry->name) : json_null());
         json_array_append_new(jobs, job);
     }
-    for (const struct orphan *orphan = sweep->orphans;
-         orphan < sweep->orphans + sweep->orphan_count; orphan++)
+    for (const struct orphan *orphan = snapshot->orphans;
+         orphan < snapshot->orphans + snapshot->orphan_count; orphan++)
         json_array_append_new(orphans,
                               json_pack("{si ss sI ss}", "pid", orphan->pid, "name", orphan->name,
                                         "uid", (json_int_t)orphan->uid, "job_id", orphan->job));
     return json_pack("{si ss ss sI sb ss? ss? so so}", "schema", JOBS_SCHEMA, "node", report->node,
                      "time", clock_format(report->time_ms).text, "window_ms",
-                     (json_int_t)report->window_ms, "node_stalled", sweep->stalled, "error",
-                     or_null(report->error), "controller_error", or_null(report->no_roster), "jobs",
-                     jobs, "orphans", orphans);
+                     (json_int_t)report->window_ms, "node_stalled", snapshot->stalled, "error",
+                     or_null(report->error), "controller_error", or_null(report->no_job_list),
+                     "jobs", jobs, "orphans", orphans);
 }
 
 void show_jobs(FILE *out, const struct jobs_report *report)
 {
-    const struct sweep *sweep = report->sweep;
+    const struct job_snapshot *snapshot = report->snapshot;
     if (*report->error)
         fprintf(out, "%s: unknown: %s\n", report->node, report->error);
     else
-        fprintf(out, "%s: %zu job%s%s\n", report->node, sweep->job_count, plural(sweep->job_count),
-                sweep->stalled ? "; the node is stalled, so requeue nothing" : "");
+        fprintf(out, "%s: %zu job%s%s\n", report->node, snapshot->job_count,
+                plural(snapshot->job_count),
+                snapshot->stalled ? "; the node is stalled, so requeue nothing" : "");
 
-    if (sweep->job_count)
+    if (snapshot->job_count)
         fprintf(out, "  %-12s %-8s %-8s %s\n", "JOB", "STATE", "ADVICE", "EVIDENCE");
-    for (const struct job_look *job = sweep->jobs; job < sweep->jobs + sweep->job_count; job++)
+    for (const struct job_reading *job = snapshot->jobs; job < snapshot->jobs + snapshot->job_count;
+         job++)
         fprintf(out, "  %-12s %-8s %-8s %s%s%s\n", job->label, job_state_names[job->state],
                 job_advice_names[job->advice], job->filesystem, job->filesystem[0] ? ": " : "",
                 job->evidence);
-    for (const struct orphan *orphan = sweep->orphans;
-         orphan < sweep->orphans + sweep->orphan_count; orphan++)
+    for (const struct orphan *orphan = snapshot->orphans;
+         orphan < snapshot->orphans + snapshot->orphan_count; orphan++)
         fprintf(out, "  orphan: %s (pid %d, uid %u) names job %s, which is not running here\n",
                 orphan->name, orphan->pid, orphan->uid, orphan->job);
-    if (*report->no_roster)
-        fprintf(out, "  The controller was not heard: %s\n", report->no_roster);
+    if (*report->no_job_list)
+        fprintf(out, "  The controller was not heard: %s\n", report->no_job_list);
 }

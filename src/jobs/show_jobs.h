@@ -7,14 +7,14 @@
 #include "model/job.h"
 
 /* The caller owns the result. */
-json_t *job_json(const struct job_look *job);
+json_t *job_json(const struct job_reading *job);
 
 struct jobs_report {
     const char *node;
     int64_t time_ms, window_ms;
-    const struct sweep *sweep;
-    const struct roster *roster;
-    const char *error, *no_roster; /* printable; each may be empty */
+    const struct job_snapshot *snapshot;
+    const struct job_list *job_list;
+    const char *error, *no_job_list; /* printable; each may be empty */
 };
 
 json_t *jobs_report_json(const struct jobs_report *report);

@@ -6,101 +6,103 @@
 #include "base/clock.h"
 #include "base/mem.h"
 
-static bool is_of(const struct spell *spell, const struct job_look *job)
+static bool is_of(const struct open_stall *stall, const struct job_reading *job)
 {
-    return job->state == JOB_STALLED && strcmp(spell->node, job->node) == 0 &&
-           strcmp(spell->filesystem, job->filesystem) == 0;
+    return job->state == JOB_STALLED && strcmp(stall->node, job->node) == 0 &&
+           strcmp(stall->filesystem, job->filesystem) == 0;
 }
 
-static void add_job(struct spells *spells, const struct job_look *job, int64_t now_ms)
+static void add_job(struct stall_tracker *stall_tracker, const struct job_reading *job,
+                    int64_t now_ms)
 {
-    struct spell *spell = spells->open;
-    while (spell < spells->open + spells->count && !is_of(spell, job))
-        spell++;
-    if (spell == spells->open + spells->count) {
-        spells->open = xgrow(spells->open, spells->count, sizeof *spell);
-        spell = &spells->open[spells->count++];
-        *spell = (struct spell){.start_ms = now_ms, .jobs = json_object()};
-        memcpy(spell->node, job->node, sizeof spell->node);
-        memcpy(spell->filesystem, job->filesystem, sizeof spell->filesystem);
+    struct open_stall *stall = stall_tracker->open;
+    while (stall < stall_tracker->open + stall_tracker->count && !is_of(stall, job))
+        stall++;
+    if (stall == stall_tracker->open + stall_tracker->count) {
+        stall_tracker->open = xgrow(stall_tracker->open, stall_tracker->count, sizeof *stall);
+        stall = &stall_tracker->open[stall_tracker->count++];
+        *stall = (struct open_stall){.start_ms = now_ms, .jobs = json_object()};
+        memcpy(stall->node, job->node, sizeof stall->node);
+        memcpy(stall->filesystem, job->filesystem, sizeof stall->filesystem);
     }
-    if (!json_object_get(spell->jobs, job->id))
-        json_object_set_new(spell->jobs, job->id, json_false());
+    if (!json_object_get(stall->jobs, job->id))
+        json_object_set_new(stall->jobs, job->id, json_false());
 }
 
 /* Returns NULL while it lasts. */
-static const char *outcome_of(const struct spell *spell, const struct sweep *parts)
+static const char *outcome_of(const struct open_stall *stall, const struct job_snapshot *parts)
 {
     bool survivor = false;
-    for (const struct job_look *job = parts->jobs; job < parts->jobs + parts->job_count; job++) {
-        bool hit = strcmp(spell->node, job->node) == 0 && json_object_get(spell->jobs, job->id);
-        if (is_of(spell, job) || (hit && job->state == JOB_UNKNOWN))
+    for (const struct job_reading *job = parts->jobs; job < parts->jobs + parts->job_count; job++) {
+        bool hit = strcmp(stall->node, job->node) == 0 && json_object_get(stall->jobs, job->id);
+        if (is_of(stall, job) || (hit && job->state == JOB_UNKNOWN))
             return NULL;
         survivor |= hit;
     }
 
     const char *id;
     const json_t *requeued;
-    json_object_foreach (spell->jobs, id, requeued)
+    json_object_foreach (stall->jobs, id, requeued)
         if (json_is_true(requeued))
             return "requeued";
     return survivor ? "recovered" : "jobs-ended";
 }
 
-static void tell(const struct spells *spells, const struct spell *spell, const char *outcome,
-                 int64_t end_ms)
+static void tell(const struct stall_tracker *stall_tracker, const struct open_stall *stall,
+                 const char *outcome, int64_t end_ms)
 {
     struct episode episode = {
-        .node = spell->node,
-        .filesystem = spell->filesystem[0] ? spell->filesystem : "unknown",
+        .node = stall->node,
+        .filesystem = stall->filesystem[0] ? stall->filesystem : "unknown",
         .cluster = "",
         .campaign = "",
         .outcome = outcome,
-        .start_ms = spell->start_ms,
+        .start_ms = stall->start_ms,
         .end_ms = end_ms,
-        .jobs_hit = (uint32_t)json_object_size(spell->jobs),
+        .jobs_hit = (uint32_t)json_object_size(stall->jobs),
     };
-    spells->tell(spells->context, &episode);
+    stall_tracker->tell(stall_tracker->context, &episode);
 }
 
-static void end(const struct spells *spells, struct spell *spell, const char *outcome,
-                int64_t now_ms)
+static void end(const struct stall_tracker *stall_tracker, struct open_stall *stall,
+                const char *outcome, int64_t now_ms)
 {
-    tell(spells, spell, outcome, now_ms > spell->start_ms ? now_ms : spell->start_ms);
-    json_decref(spell->jobs);
+    tell(stall_tracker, stall, outcome, now_ms > stall->start_ms ? now_ms : stall->start_ms);
+    json_decref(stall->jobs);
 }
 
-void spells_review(struct spells *spells, const struct sweep *parts, int64_t now_ms)
+void stall_tracker_review(struct stall_tracker *stall_tracker, const struct job_snapshot *parts,
+                          int64_t now_ms)
 {
-    size_t known = spells->count;
+    size_t known = stall_tracker->count;
     for (size_t i = 0; i < parts->job_count; i++)
         if (parts->jobs[i].state == JOB_STALLED)
-            add_job(spells, &parts->jobs[i], now_ms);
-    for (size_t i = known; i < spells->count; i++)
-        tell(spells, &spells->open[i], "", TIME_UNKNOWN);
+            add_job(stall_tracker, &parts->jobs[i], now_ms);
+    for (size_t i = known; i < stall_tracker->count; i++)
+        tell(stall_tracker, &stall_tracker->open[i], "", TIME_UNKNOWN);
 
     size_t kept = 0;
-    for (size_t i = 0; i < spells->count; i++) {
-        const char *outcome = outcome_of(&spells->open[i], parts);
+    for (size_t i = 0; i < stall_tracker->count; i++) {
+        const char *outcome = outcome_of(&stall_tracker->open[i], parts);
         if (outcome)
-            end(spells, &spells->open[i], outcome, now_ms);
+            end(stall_tracker, &stall_tracker->open[i], outcome, now_ms);
         else
-            spells->open[kept++] = spells->open[i];
+            stall_tracker->open[kept++] = stall_tracker->open[i];
     }
-    spells->count = kept;
+    stall_tracker->count = kept;
 }
 
-void spells_note_requeue(struct spells *spells, const char *id)
+void stall_tracker_note_requeue(struct stall_tracker *stall_tracker, const char *id)
 {
-    for (size_t i = 0; i < spells->count; i++)
-        if (json_object_get(spells->open[i].jobs, id))
-            json_object_set_new(spells->open[i].jobs, id, json_true());
+    for (size_t i = 0; i < stall_tracker->count; i++)
+        if (json_object_get(stall_tracker->open[i].jobs, id))
+            json_object_set_new(stall_tracker->open[i].jobs, id, json_true());
 }
 
-void spells_finish(struct spells *spells, int64_t now_ms)
+void stall_tracker_finish(struct stall_tracker *stall_tracker, int64_t now_ms)
 {
-    for (size_t i = 0; i < spells->count; i++)
-        end(spells, &spells->open[i], "unfinished", now_ms);
-    free(STEAL(spells->open));
-    spells->count = 0;
+    for (size_t i = 0; i < stall_tracker->count; i++)
+        end(stall_tracker, &stall_tracker->open[i], "unfinished", now_ms);
+    free(STEAL(stall_tracker->open));
+    stall_tracker->count = 0;
 }

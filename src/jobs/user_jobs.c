@@ -44,16 +44,17 @@ static char *quote_for_shell(const char *word)
 }
 
 /* Its working directory may be on the filesystem that has stalled. */
-static json_t *make_words(const struct campaign *campaign, const char *node, const char *job)
+static json_t *make_words(const struct user_jobs *campaign, const char *node, const char *job)
 {
-    const struct rounds *rounds = campaign->rounds;
-    json_auto_t *command = json_pack(
-        "[ossssss+]", json_string_nocheck(campaign->program), "jobs", "--json", "--offline",
-        "--window", settings_text(&rounds->settings, SETTING_JOBS_WINDOW), "--set=node=", node);
+    const struct job_actions *job_actions = campaign->job_actions;
+    json_auto_t *command =
+        json_pack("[ossssss+]", json_string_nocheck(campaign->program), "jobs", "--json",
+                  "--offline", "--window",
+                  settings_text(&job_actions->settings, SETTING_JOBS_WINDOW), "--set=node=", node);
     json_t *words =
         campaign->by_ssh
             ? json_pack("[sssss]", "ssh", "-oBatchMode=yes", "-oConnectTimeout=15", "--", node)
-            : json_pack("[s+s+s+sssssss]", rounds->slurm.folder, "/srun", "--jobid=", job,
+            : json_pack("[s+s+s+sssssss]", job_actions->slurm.folder, "/srun", "--jobid=", job,
                         "--nodelist=", node, "--overlap", "--nodes=1", "--ntasks=1", "--chdir=/",
                         "--mpi=none", "--job-name=sickbay", "--quiet");
     for (size_t i = 0; i < json_array_size(command); i++) {
@@ -94,15 +95,15 @@ static void run_calls(struct calls *calls)
 }
 
 #define READ_TEXT(field, object, key) \
-    text_clean(field, sizeof(field), span_of(tree_text(object, key)))
+    text_clean(field, sizeof(field), span_of(json_path_text(object, key)))
 
-static void read_job(const json_t *object, const char *node, struct job_look *job)
+static void read_job(const json_t *object, const char *node, struct job_reading *job)
 {
-    int state = text_index(job_state_names, tree_text(object, "state"));
+    int state = text_index(job_state_names, json_path_text(object, "state"));
     job->state = state < 0 ? JOB_UNKNOWN : (enum job_state)state;
-    job->uid = (uid_t)json_integer_value(tree_at(object, "uid"));
-    job->mount_hangs = json_is_true(tree_at(object, "mount_hangs"));
-    job->unkillable = json_is_true(tree_at(object, "unkillable"));
+    job->uid = (uid_t)json_integer_value(json_path_at(object, "uid"));
+    job->mount_hangs = json_is_true(json_path_at(object, "mount_hangs"));
+    job->unkillable = json_is_true(json_path_at(object, "unkillable"));
     READ_TEXT(job->id, object, "job_id");
     READ_TEXT(job->evidence, object, "evidence");
     READ_TEXT(job->filesystem, object, "filesystem");
@@ -110,17 +111,17 @@ static void read_job(const json_t *object, const char *node, struct job_look *jo
 }
 
 /* The node's other jobs, ours or not, are what ours are compared with; but we are none of them. */
-static void take_report(struct campaign *campaign, const struct call *call,
-                        const struct roster *roster, struct sweep *parts)
+static void take_report(struct user_jobs *campaign, const struct call *call,
+                        const struct job_list *job_list, struct job_snapshot *parts)
 {
-    AUTO(sweep_clear) struct sweep node = {0};
-    const json_t *jobs = tree_at(call->report, "jobs");
+    AUTO(job_snapshot_clear) struct job_snapshot node = {0};
+    const json_t *jobs = json_path_at(call->report, "jobs");
     for (size_t i = 0; i < json_array_size(jobs); i++)
-        if (!tree_says(json_array_get(jobs, i), "job_id", campaign->own_job))
-            read_job(json_array_get(jobs, i), call->node, sweep_add(&node));
+        if (!json_path_equals(json_array_get(jobs, i), "job_id", campaign->own_job))
+            read_job(json_array_get(jobs, i), call->node, job_snapshot_add(&node));
     /* The node asked no controller, so it could not tell which are parked. */
-    for (struct job_look *job = node.jobs; job < node.jobs + node.job_count; job++) {
-        const struct job_entry *entry = roster_find(roster, job->id);
+    for (struct job_reading *job = node.jobs; job < node.jobs + node.job_count; job++) {
+        const struct job_entry *entry = job_list_find(job_list, job->id);
         job->is_parked = entry && !job_entry_is_running(entry);
     }
     jobs_advise(&node);
@@ -129,32 +130,32 @@ static void take_report(struct campaign *campaign, const struct call *call,
 
     for (size_t i = 0; i < json_array_size(call->jobs); i++) {
         const struct job_entry *entry =
-            roster_find(roster, json_string_value(json_array_get(call->jobs, i)));
-        struct job_look *job = node.jobs;
+            job_list_find(job_list, json_string_value(json_array_get(call->jobs, i)));
+        struct job_reading *job = node.jobs;
         while (job < node.jobs + node.job_count &&
                (strcmp(job->id, entry->id) != 0 || job->uid != entry->uid))
             job++;
         if (job == node.jobs + node.job_count) {
-            sweep_add_unknown(parts, entry, call->node,
-                              call->report ? "none of its processes can be seen"
-                                           : error_printable(&call->err).text);
+            job_snapshot_add_unknown(parts, entry, call->node,
+                                     call->report ? "none of its processes can be seen"
+                                                  : error_printable(&call->err).text);
             continue;
         }
         text_copy(job->label, sizeof job->label, span_of(entry->label));
-        *sweep_add(parts) = *job;
+        *job_snapshot_add(parts) = *job;
     }
     if (!call->report && !campaign->blind_nodes++)
         error_write(&campaign->blindness, "%s: %s", call->node, call->err.text);
 }
 
 /* Gives each node, to the ids of the campaign's jobs that run there. */
-static int place_jobs(struct campaign *campaign, const struct roster *roster, json_t *places,
+static int place_jobs(struct user_jobs *campaign, const struct job_list *job_list, json_t *places,
                       struct error *err)
 {
-    for (const struct job_entry *entry = roster->entries; entry < roster->entries + roster->count;
-         entry++) {
+    for (const struct job_entry *entry = job_list->entries;
+         entry < job_list->entries + job_list->count; entry++) {
         if (job_entry_is_over(entry) || strcmp(entry->id, campaign->own_job) == 0 ||
-            !job_is_enrolled(&campaign->rounds->settings, entry))
+            !job_is_enrolled(&campaign->job_actions->settings, entry))
             continue;
         campaign->pending += !job_entry_is_running(entry);
         if (!job_entry_is_running(entry))
@@ -164,7 +165,7 @@ static int place_jobs(struct campaign *campaign, const struct roster *roster, js
         json_auto_t *nodes = json_object();
         const char *node;
         const json_t *value;
-        int rc = slurm_expand(&campaign->rounds->slurm, entry->nodes, nodes, err);
+        int rc = slurm_expand(&campaign->job_actions->slurm, entry->nodes, nodes, err);
         if (rc < 0)
             return rc;
         json_object_foreach (nodes, node, value) {
@@ -176,20 +177,21 @@ static int place_jobs(struct campaign *campaign, const struct roster *roster, js
     return 0;
 }
 
-int campaign_sweep(struct campaign *campaign, struct error *err)
+int user_jobs_read(struct user_jobs *campaign, struct error *err)
 {
-    struct rounds *rounds = campaign->rounds;
-    AUTO(roster_clear) struct roster roster = {0};
+    struct job_actions *job_actions = campaign->job_actions;
+    AUTO(job_list_clear) struct job_list job_list = {0};
     json_auto_t *places = json_object();
     campaign->running = campaign->pending = campaign->blind_nodes = 0;
-    int rc = slurm_roster(&rounds->slurm, "--me", &roster, err);
-    if (rc < 0 || (rc = place_jobs(campaign, &roster, places, err)) < 0)
+    int rc = slurm_job_list(&job_actions->slurm, "--me", &job_list, err);
+    if (rc < 0 || (rc = place_jobs(campaign, &job_list, places, err)) < 0)
         return rc;
 
     AUTO_FREE struct call *items = xcalloc(json_object_size(places) + 1, sizeof *items);
-    struct calls calls = {
-        &rounds->slurm,
-        settings_duration_ms(&rounds->settings, SETTING_JOBS_WINDOW) * 2 + CALL_SLACK_MS, items};
+    struct calls calls = {&job_actions->slurm,
+                          settings_duration_ms(&job_actions->settings, SETTING_JOBS_WINDOW) * 2 +
+                              CALL_SLACK_MS,
+                          items};
     const char *node;
     const json_t *jobs;
     json_object_foreach (places, node, jobs)
@@ -198,9 +200,9 @@ int campaign_sweep(struct campaign *campaign, struct error *err)
     campaign->nodes = calls.count;
     run_calls(&calls);
 
-    AUTO(sweep_clear) struct sweep parts = {0};
+    AUTO(job_snapshot_clear) struct job_snapshot parts = {0};
     for (size_t i = 0; i < calls.count; i++) {
-        take_report(campaign, &items[i], &roster, &parts);
+        take_report(campaign, &items[i], &job_list, &parts);
         json_decref(items[i].words);
         json_decref(items[i].report);
     }
@@ -208,6 +210,6 @@ int campaign_sweep(struct campaign *campaign, struct error *err)
         jobs_advise_wait(&parts, JOB_STALLED);
         jobs_advise_wait(&parts, JOB_IDLE);
     }
-    rounds_conclude(rounds, &parts, &roster);
+    job_actions_conclude(job_actions, &parts, &job_list);
     return 0;
 }

@@ -5,10 +5,10 @@
 
 #include "jobs/job_actions.h"
 
-struct campaign {
-    struct rounds *rounds; /* whose enrolled jobs these are */
-    const char *program;   /* this one, at a path that the nodes have too */
-    const char *own_job;   /* may be empty */
+struct user_jobs {
+    struct job_actions *job_actions; /* whose enrolled jobs these are */
+    const char *program;             /* this one, at a path that the nodes have too */
+    const char *own_job;             /* may be empty */
     bool by_ssh;
 
     /* Of the last sweep. */
@@ -17,4 +17,4 @@ struct campaign {
 };
 
 /* Fails only if the controller does not list the jobs. */
-int campaign_sweep(struct campaign *campaign, struct error *err);
+int user_jobs_read(struct user_jobs *campaign, struct error *err);

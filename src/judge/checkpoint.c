@@ -45,7 +45,7 @@ static void code_fault(const struct codec *codec, struct fault *fault)
     CODE_FLAG("from_probe", fault->from_probe);
     CODE_FLAG("cause_remains", fault->cause_remains);
     CODE_FLAG("hearsay", fault->hearsay);
-    CODE_NUMBER("survey", fault->survey, UINT32_MAX);
+    CODE_NUMBER("survey", fault->snapshot, UINT32_MAX);
     if (codec->loading || fault->read_by) {
         CODE_NAME("read_by", fault->read_by, source_names);
         CODE_NAME("look", fault->look, looks);
@@ -60,7 +60,7 @@ static void code_fault(const struct codec *codec, struct fault *fault)
     CODE_NUMBER("retellable", fault->retellable, INT64_MAX);
     CODE_FLAG("established", fault->established);
     CODE_FLAG("served", fault->served);
-    CODE_NAME("clearance", fault->clearance, clearance_names);
+    CODE_NAME("clearance", fault->approval, approval_names);
     CODE_FLAG("in_repair", fault->in_repair);
     CODE_FLAG("silenced", fault->silenced);
     CODE_FLAG("counting", fault->counting);
@@ -85,7 +85,7 @@ static void code_gpu(const struct codec *codec, struct gpu_state *gpu)
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
     CODE_TEXT("serial", gpu->serial);
-    CODE_NAME("sight", gpu->sight, sights);
+    CODE_NAME("sight", gpu->presence, sights);
     CODE_FLAG("remembered", gpu->remembered);
     CODE_FLAG("to_reset", gpu->to_reset);
     CODE_FLAG("was_reset", gpu->was_reset);
@@ -112,11 +112,11 @@ static void code_trend(const struct codec *codec, struct trend *trend)
     }
 }
 
-static void code_norm(const struct codec *codec, struct norm *norm)
+static void code_baseline(const struct codec *codec, struct baseline *baseline)
 {
-    CODE_TEXT("name", norm->name);
-    CODE_NUMBER("value", norm->value, INT64_MAX);
-    CODE_NUMBER("boot", norm->boot, UINT32_MAX);
+    CODE_TEXT("name", baseline->name);
+    CODE_NUMBER("value", baseline->value, INT64_MAX);
+    CODE_NUMBER("boot", baseline->boot, UINT32_MAX);
 }
 
 static void code_source(const struct codec *codec, struct source_state *source)
@@ -228,10 +228,10 @@ json_t *checkpoint_save(const struct node_state *state)
         struct trend trend = state->trends[i];
         code_trend(&inner, &trend);
     }
-    for (size_t i = 0; i < state->norm_count; i++) {
+    for (size_t i = 0; i < state->baseline_count; i++) {
         struct codec inner = codec_item(&codec, "norms", i);
-        struct norm norm = state->norms[i];
-        code_norm(&inner, &norm);
+        struct baseline baseline = state->baselines[i];
+        code_baseline(&inner, &baseline);
     }
     return codec.object;
 }
@@ -257,9 +257,9 @@ static void load_lists(const struct codec *codec, struct node_state *state)
         struct codec inner = codec_item(codec, "trends", i);
         code_trend(&inner, node_state_add_trend(state, (struct trend){0}));
     }
-    for (size_t i = 0; i < codec_count(codec, "norms", 0, NORMS_MAX); i++) {
+    for (size_t i = 0; i < codec_count(codec, "norms", 0, BASELINES_MAX); i++) {
         struct codec inner = codec_item(codec, "norms", i);
-        code_norm(&inner, node_state_add_norm(state));
+        code_baseline(&inner, node_state_add_baseline(state));
     }
 }
 

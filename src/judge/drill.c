@@ -12,45 +12,45 @@ static void forget(struct node_state *state)
             node_state_remove(state, state->faults[i]);
 }
 
-void drill_stop(const struct fold *fold)
+void drill_stop(const struct judge_step *step)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     state->watch.drill_until_ms = MIN(state->watch.drill_until_ms, state->watch.age_ms);
     for (size_t i = 0; i < state->fault_count; i++)
         if (state->faults[i]->key.drill)
-            fold_close(fold, state->faults[i], ENDING_QUIET);
+            step_close(step, state->faults[i], ENDING_QUIET);
 }
 
-void judge_drill(const struct fold *fold)
+void judge_drill(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
-    struct watch *watch = &fold->state->watch;
+    const struct observation *seen = step->observation;
+    struct watch *watch = &step->state->watch;
     if (!seen->drill_for_ms) {
-        drill_stop(fold);
+        drill_stop(step);
         return;
     }
-    forget(fold->state);
+    forget(step->state);
     watch->drill_until_ms = watch->age_ms + seen->drill_for_ms;
     watch->drill_until_wall_ms = seen->time_ms + seen->drill_for_ms;
 }
 
 /* A rehearsed hang does not wait to be taken for one. */
-static void hasten(const struct fold *fold)
+static void hasten(const struct judge_step *step)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++)
-        if (fold->state->faults[i]->key.drill)
-            survey_condemn_if_stuck(fold, fold->state->faults[i]);
+    for (size_t i = 0; i < step->state->fault_count; i++)
+        if (step->state->faults[i]->key.drill)
+            gpu_snapshot_raise_if_stuck(step, step->state->faults[i]);
 }
 
-void drill_tick(const struct fold *fold)
+void drill_tick(const struct judge_step *step)
 {
-    const struct watch *watch = &fold->state->watch;
-    if (drill_is_on(fold->state))
-        hasten(fold);
+    const struct watch *watch = &step->state->watch;
+    if (drill_is_on(step->state))
+        hasten(step);
     else if (watch->tick_age_ms > watch->drill_until_ms) /* so its end has been told */
-        forget(fold->state);
+        forget(step->state);
     else
-        drill_stop(fold);
+        drill_stop(step);
 }
 
 const struct fault *drill_fault(const struct node_state *state)

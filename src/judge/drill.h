@@ -6,12 +6,12 @@
 #include "judge/step.h"
 
 /* Begins a drill in place of any other, or with no time ends it. */
-void judge_drill(const struct fold *fold);
+void judge_drill(const struct judge_step *step);
 
-void drill_stop(const struct fold *fold);
+void drill_stop(const struct judge_step *step);
 
 /* Call it at each tick, before lifecycle_tick(). */
-void drill_tick(const struct fold *fold);
+void drill_tick(const struct judge_step *step);
 
 /* The fault of the drill that is on, or that has only just ended; or NULL. */
 const struct fault *drill_fault(const struct node_state *state);

@@ -48,7 +48,7 @@ enum status node_status_without_drills(const struct node_state *state)
 
 enum status gpu_status(const struct node_state *state, const struct gpu_state *gpu)
 {
-    enum status status = gpu->sight == GPU_SILENT ? STATUS_UNKNOWN : STATUS_HEALTHY;
+    enum status status = gpu->presence == GPU_SILENT ? STATUS_UNKNOWN : STATUS_HEALTHY;
     for (size_t i = 0; i < state->fault_count; i++) {
         const char *pci = fault_key_gpu(&state->faults[i]->key);
         if (pci && strcmp(pci, gpu->pci.text) == 0)
@@ -155,7 +155,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
         .remedy = verdict.remedy,
         .certain = verdict.certain && verdict.status == STATUS_UNHEALTHY,
         .drill = key->drill,
-        .clearance = fault->clearance,
+        .approval = fault->approval,
         .uuid = gpu && gpu->uuid[0] ? gpu->uuid : NULL,
         .count = fault->count ? fault->count : 1, /* only its further lines were seen */
         .first_seen_ms = fault->first_ms,
@@ -205,10 +205,10 @@ static int compare_findings(const void *left, const void *right)
     bool a_placed = strchr(a->subject, '/'), b_placed = strchr(b->subject, '/');
     if (a_placed != b_placed)
         return b_placed - a_placed;
-    int order = strcmp(a->subject, b->subject);
-    if (order == 0)
-        order = (int)b->remedy - (int)a->remedy;
-    return order ? order : strverscmp(a->id, b->id);
+    int command = strcmp(a->subject, b->subject);
+    if (command == 0)
+        command = (int)b->remedy - (int)a->remedy;
+    return command ? command : strverscmp(a->id, b->id);
 }
 
 static void list_gpus(const struct node_state *state, struct node_report *out)
@@ -218,7 +218,7 @@ static void list_gpus(const struct node_state *state, struct node_report *out)
         enum status status = gpu_status(state, gpu);
 
         /* A GPU that a probe did not find cannot be called healthy. */
-        if (state->surveys && gpu->sight == GPU_LOGGED && status == STATUS_HEALTHY)
+        if (state->surveys && gpu->presence == GPU_LOGGED && status == STATUS_HEALTHY)
             continue;
         out->gpus[out->gpu_count++] = (struct gpu_report){
             pci_is_stand_in(&gpu->pci) ? NULL : gpu->pci.text, gpu->uuid[0] ? gpu->uuid : NULL,

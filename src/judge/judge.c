@@ -41,15 +41,15 @@ void transitions_clear(struct transitions *transitions)
     *transitions = (struct transitions){0};
 }
 
-static void judge_tick(const struct fold *fold)
+static void judge_tick(const struct judge_step *step)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++)
-        message_fade(fold, fold->state->faults[i]);
-    drill_tick(fold);
-    if (fold->state->watch.on)
-        lifecycle_tick(fold);
+    for (size_t i = 0; i < step->state->fault_count; i++)
+        message_fade(step, step->state->faults[i]);
+    drill_tick(step);
+    if (step->state->watch.on)
+        lifecycle_tick(step);
     else
-        lifecycle_note_boot(fold, fold->observation->watch.since_boot_ms);
+        lifecycle_note_boot(step, step->observation->watch.since_boot_ms);
 }
 
 static bool was_logged_since_first_look(const struct watch *watch, const struct fault *fault)
@@ -58,12 +58,12 @@ static bool was_logged_since_first_look(const struct watch *watch, const struct 
            fault->last_ms >= watch->tick_wall_ms - watch->age_ms;
 }
 
-static void judge_boot(const struct fold *fold)
+static void judge_boot(const struct judge_step *step)
 {
-    struct node_state *state = fold->state;
-    if (fold->observation->boot <= state->boot)
+    struct node_state *state = step->state;
+    if (step->observation->boot <= state->boot)
         return;
-    state->boot = fold->observation->boot;
+    state->boot = step->observation->boot;
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         if (fault->boot >= state->boot)
@@ -72,7 +72,7 @@ static void judge_boot(const struct fold *fold)
         /* A part can fail, and the node reboot, between two looks at the log. */
         fault->established |=
             fault_awaits_new_part(fault) && was_logged_since_first_look(&state->watch, fault);
-        fold_end(fold, fault, ENDING_BOOT);
+        step_end(step, fault, ENDING_BOOT);
     }
     for (size_t i = 0; i < state->gpu_count; i++) {
         state->gpus[i].raised = 0;
@@ -83,88 +83,88 @@ static void judge_boot(const struct fold *fold)
 }
 
 /* The settings may have changed since the fault was judged, and may change back. */
-static void apply_settings(const struct fold *fold, struct fault *fault)
+static void apply_settings(const struct judge_step *step, struct fault *fault)
 {
-    const struct rule *rule = policy_rule(fold->policy, fault->key.rule);
+    const struct rule *rule = policy_rule(step->policy, fault->key.rule);
     struct verdict verdict = fault->is_tuned ? fault->untuned : fault->verdict;
     if (rule == &rules[RULE_XID])
-        verdict = xid_verdict_again(fold->policy, fault->key.code, verdict);
+        verdict = xid_verdict_again(step->policy, fault->key.code, verdict);
     else if (span_starts(span_of(fault->key.rule), "site."))
         verdict = rule_verdict(rule); /* a site's; healthy if it is gone */
 
-    if (policy_mode(fold->policy, fault->key.rule) == MODE_OFF ||
+    if (policy_mode(step->policy, fault->key.rule) == MODE_OFF ||
         (fault->state == FINDING_PROBATION &&
-         fold_tune(fold, fault->key.rule, verdict).status != STATUS_UNHEALTHY))
-        fold_close(fold, fault, ENDING_SETTINGS);
+         step_tune(step, fault->key.rule, verdict).status != STATUS_UNHEALTHY))
+        step_close(step, fault, ENDING_SETTINGS);
     else if (fault->state == FINDING_ACTIVE)
-        fold_overrule(fold, fault, verdict);
+        step_overrule(step, fault, verdict);
 }
 
-static void judge_watch(const struct fold *fold)
+static void judge_watch(const struct judge_step *step)
 {
-    const struct watch_seen *seen = &fold->observation->watch;
-    struct watch *watch = &fold->state->watch;
+    const struct watch_seen *seen = &step->observation->watch;
+    struct watch *watch = &step->state->watch;
     bool fresh = seen->rebooted || !watch->on;
 
-    drill_stop(fold); /* it outlives neither the agent nor the settings that began it */
+    drill_stop(step); /* it outlives neither the agent nor the settings that began it */
     watch->on = true;
-    fold->state->repair.blind_age_ms = watch->age_ms;
-    watch->tick_wall_ms = fold->observation->time_ms;
+    step->state->repair.blind_age_ms = watch->age_ms;
+    watch->tick_wall_ms = step->observation->time_ms;
     if (seen->rebooted) {
         watch->paused_until_ms = 0;
-        judge_boot(fold);
-        for (size_t i = 0; i < fold->state->fault_count; i++)
-            fold->state->faults[i]->counting = false;
+        judge_boot(step);
+        for (size_t i = 0; i < step->state->fault_count; i++)
+            step->state->faults[i]->counting = false;
     }
     if (fresh)
-        lifecycle_note_boot(fold, seen->since_boot_ms);
+        lifecycle_note_boot(step, seen->since_boot_ms);
     if (fresh && seen->since_boot_ms.known)
-        lifecycle_start_grace(fold, (int64_t)seen->since_boot_ms.value);
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        apply_settings(fold, fold->state->faults[i]);
-        if (watch->dry_run && !fold->policy->dry_run)
-            fold->state->faults[i]->clearance = CLEARANCE_UNASKED;
+        lifecycle_start_grace(step, (int64_t)seen->since_boot_ms.value);
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        apply_settings(step, step->state->faults[i]);
+        if (watch->dry_run && !step->policy->dry_run)
+            step->state->faults[i]->approval = APPROVAL_UNASKED;
     }
-    watch->dry_run = fold->policy->dry_run;
+    watch->dry_run = step->policy->dry_run;
 }
 
-static void judge_driver_load(const struct fold *fold)
+static void judge_driver_load(const struct judge_step *step)
 {
-    int64_t loaded_ms = fold->observation->time_ms;
-    if (fold_is_current(fold))
+    int64_t loaded_ms = step->observation->time_ms;
+    if (step_is_current(step))
         lifecycle_start_grace(
-            fold, loaded_ms == TIME_UNKNOWN ? 0 : fold->state->watch.tick_wall_ms - loaded_ms);
+            step, loaded_ms == TIME_UNKNOWN ? 0 : step->state->watch.tick_wall_ms - loaded_ms);
 
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
-        if (!fold_comes_after(fold, fault))
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
+        if (!step_comes_after(step, fault))
             continue;
-        xid_note_reset(fold, fault, ENDING_DRIVER_LOAD);
-        if (policy_rule(fold->policy, fault->key.rule)->ended_by & ENDED_BY_DRIVER_LOAD)
-            fold_end(fold, fault, ENDING_DRIVER_LOAD);
+        xid_note_reset(step, fault, ENDING_DRIVER_LOAD);
+        if (policy_rule(step->policy, fault->key.rule)->ended_by & ENDED_BY_DRIVER_LOAD)
+            step_end(step, fault, ENDING_DRIVER_LOAD);
     }
 }
 
-static void judge_coverage(const struct fold *fold)
+static void judge_coverage(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
-    node_state_cover(fold->state, seen->source, seen->coverage.state, seen->text);
-    fold->state->sources[seen->source].partial = seen->coverage.partial;
+    const struct observation *seen = step->observation;
+    node_state_cover(step->state, seen->source, seen->coverage.state, seen->text);
+    step->state->sources[seen->source].partial = seen->coverage.partial;
 
     if (seen->coverage.state == COVERAGE_BLIND && source_sets_status(seen->source))
-        fold->state->repair.blind_age_ms = fold->state->watch.age_ms;
+        step->state->repair.blind_age_ms = step->state->watch.age_ms;
 
     bool probe_blind = seen->source == SOURCE_NVML && seen->coverage.state == COVERAGE_BLIND;
-    for (size_t i = 0; probe_blind && i < fold->state->gpu_count; i++)
-        if (fold->state->gpus[i].sight == GPU_ANSWERED)
-            fold->state->gpus[i].sight = GPU_SILENT;
+    for (size_t i = 0; probe_blind && i < step->state->gpu_count; i++)
+        if (step->state->gpus[i].presence == GPU_ANSWERED)
+            step->state->gpus[i].presence = GPU_SILENT;
 }
 
-static void judge_gpu_uuid(const struct fold *fold)
+static void judge_gpu_uuid(const struct judge_step *step)
 {
-    const struct gpu_uuid_seen *seen = &fold->observation->gpu;
-    struct gpu_state *gpu = node_state_gpu(fold->state, seen->pci.text);
-    if (gpu && (fold_is_current(fold) || !gpu->uuid[0]))
+    const struct gpu_uuid_seen *seen = &step->observation->gpu;
+    struct gpu_state *gpu = node_state_gpu(step->state, seen->pci.text);
+    if (gpu && (step_is_current(step) || !gpu->uuid[0]))
         gpu_set_uuid(gpu, seen->uuid);
 }
 
@@ -184,48 +184,48 @@ static struct verdict sxid_verdict(const struct policy *policy, const struct sxi
     return verdict;
 }
 
-static void judge_sxid(const struct fold *fold)
+static void judge_sxid(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
+    const struct observation *seen = step->observation;
     struct fault_key key = fault_key_at(RULE_SXID, &seen->sxid.pci, seen->sxid.code);
 
     /* The register dump after an SXid says no more than its first line did. */
-    if (seen->count > 0 || !fold_finds_active(fold, key))
-        fold_record(fold, key, sxid_verdict(fold->policy, &seen->sxid), seen->text);
+    if (seen->count > 0 || !step_finds_active(step, key))
+        step_record(step, key, sxid_verdict(step->policy, &seen->sxid), seen->text);
 }
 
-static void judge_mark(const struct fold *fold)
+static void judge_mark(const struct judge_step *step)
 {
-    struct fault *fault = adoption_judge(fold);
+    struct fault *fault = mark_import_judge(step);
     if (fault)
-        apply_settings(fold, fault);
+        apply_settings(step, fault);
 }
 
-static void judge_clearance(const struct fold *fold)
+static void judge_approval(const struct judge_step *step)
 {
-    const struct clearance_seen *seen = &fold->observation->budget;
-    struct fault *fault = fold_find(fold, fault_key_make(seen->rule, seen->subject, seen->code));
-    if (fault && fault_needs_clearance(fault))
-        fault->clearance = seen->clearance;
+    const struct approval_seen *seen = &step->observation->budget;
+    struct fault *fault = step_find(step, fault_key_make(seen->rule, seen->subject, seen->code));
+    if (fault && fault_needs_approval(fault))
+        fault->approval = seen->approval;
 }
 
-static void judge_driver_work(const struct fold *fold)
+static void judge_driver_work(const struct judge_step *step)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     if (state->watch.driver_work == DRIVER_CHANGING)
-        lifecycle_start_grace(fold, 0);
-    state->watch.driver_work = fold->observation->driver_work;
+        lifecycle_start_grace(step, 0);
+    state->watch.driver_work = step->observation->driver_work;
     if (state->watch.driver_work == DRIVER_CHANGING)
-        lifecycle_forget_probe(fold);
+        lifecycle_forget_probe(step);
     for (size_t i = 0; i < state->fault_count; i++)
-        if (lifecycle_excuses(state, policy_rule(fold->policy, state->faults[i]->key.rule)))
-            fold_close(fold, state->faults[i], ENDING_DRIVER_WORK);
+        if (lifecycle_excuses(state, policy_rule(step->policy, state->faults[i]->key.rule)))
+            step_close(step, state->faults[i], ENDING_DRIVER_WORK);
 }
 
-void judge_fold(struct node_state *state, const struct policy *policy,
-                const struct observation *observation, struct transitions *transitions)
+void judge_apply(struct node_state *state, const struct policy *policy,
+                 const struct observation *observation, struct transitions *transitions)
 {
-    static void (*const judges[])(const struct fold *) = {
+    static void (*const judges[])(const struct judge_step *) = {
         [OBSERVED_TICK] = judge_tick,
         [OBSERVED_BOOT] = judge_boot,
         [OBSERVED_DRIVER_LOAD] = judge_driver_load,
@@ -234,21 +234,21 @@ void judge_fold(struct node_state *state, const struct policy *policy,
         [OBSERVED_XID] = judge_xid,
         [OBSERVED_SXID] = judge_sxid,
         [OBSERVED_MESSAGE] = judge_message,
-        [OBSERVED_SURVEY] = judge_survey,
+        [OBSERVED_GPU_SNAPSHOT] = judge_gpu_snapshot,
         [OBSERVED_WATCH] = judge_watch,
-        [OBSERVED_ORDER] = judge_order,
+        [OBSERVED_COMMAND] = judge_operator_command,
         [OBSERVED_MARK] = judge_mark,
-        [OBSERVED_CLEARANCE] = judge_clearance,
+        [OBSERVED_APPROVAL] = judge_approval,
         [OBSERVED_DRIVER_WORK] = judge_driver_work,
         [OBSERVED_TELEMETRY] = judge_telemetry,
-        [OBSERVED_PARTS] = judge_parts,
+        [OBSERVED_HOST_ITEMS] = judge_host_items,
         [OBSERVED_REPAIR] = judge_repair,
         [OBSERVED_DRILL] = judge_drill,
     };
-    struct fold fold = {state, policy, observation, transitions};
+    struct judge_step step = {state, policy, observation, transitions};
 
-    lifecycle_advance(&fold);
-    judges[observation->kind](&fold);
+    lifecycle_advance(&step);
+    judges[observation->kind](&step);
     if (observation->kind == OBSERVED_COVERAGE || observation_is_reading(observation))
-        lifecycle_note_blindness(&fold);
+        lifecycle_note_blindness(&step);
 }

@@ -20,8 +20,8 @@ struct transitions {
 };
 
 /* Appends to `transitions`, which may be NULL. */
-void judge_fold(struct node_state *state, const struct policy *policy,
-                const struct observation *observation, struct transitions *transitions);
+void judge_apply(struct node_state *state, const struct policy *policy,
+                 const struct observation *observation, struct transitions *transitions);
 
 /* Adds those of `later` that are of a finding which `changes` does not have yet. */
 void transitions_keep_first(struct transitions *changes, const struct transitions *later);

@@ -13,10 +13,10 @@ enum {
     HISTORY_SHOWN_MAX = 64
 };
 
-void lifecycle_advance(const struct fold *fold)
+void lifecycle_advance(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
-    struct watch *watch = &fold->state->watch;
+    const struct observation *seen = step->observation;
+    struct watch *watch = &step->state->watch;
 
     /* No boot clock spans a reboot, so that one step is taken by the date. */
     if (seen->kind == OBSERVED_WATCH && seen->watch.rebooted)
@@ -27,26 +27,26 @@ void lifecycle_advance(const struct fold *fold)
         watch->uptime_ms = seen->uptime_ms;
 }
 
-void lifecycle_start_grace(const struct fold *fold, int64_t ago_ms)
+void lifecycle_start_grace(const struct judge_step *step, int64_t ago_ms)
 {
-    struct watch *watch = &fold->state->watch;
-    if (watch->on && ago_ms < fold->policy->grace_ms)
-        watch->grace_until_ms = watch->age_ms + fold->policy->grace_ms - MAX(ago_ms, 0);
+    struct watch *watch = &step->state->watch;
+    if (watch->on && ago_ms < step->policy->grace_ms)
+        watch->grace_until_ms = watch->age_ms + step->policy->grace_ms - MAX(ago_ms, 0);
 }
 
-void lifecycle_note_boot(const struct fold *fold, struct reading since_boot_ms)
+void lifecycle_note_boot(const struct judge_step *step, struct reading since_boot_ms)
 {
-    struct watch *watch = &fold->state->watch;
-    int64_t left_ms = fold->policy->grace_ms - (int64_t)since_boot_ms.value;
+    struct watch *watch = &step->state->watch;
+    int64_t left_ms = step->policy->grace_ms - (int64_t)since_boot_ms.value;
     watch->booting_until_ms = since_boot_ms.known && left_ms > 0 ? watch->age_ms + left_ms : 0;
 }
 
-void lifecycle_forget_probe(const struct fold *fold)
+void lifecycle_forget_probe(const struct judge_step *step)
 {
-    const struct node_state *state = fold->state;
+    const struct node_state *state = step->state;
     for (size_t i = 0; i < state->fault_count; i++)
         if (state->faults[i]->from_probe && state->faults[i]->verdict.status == STATUS_UNKNOWN)
-            fold_end(fold, state->faults[i], ENDING_QUIET);
+            step_end(step, state->faults[i], ENDING_QUIET);
 }
 
 int64_t lifecycle_probation_ms(const struct node_state *state, const struct policy *policy)
@@ -75,38 +75,38 @@ bool lifecycle_can_see(const struct node_state *state, const struct fault *fault
     if ((fault->from_log && is_blind(state, SOURCE_KERNEL_LOG)) ||
         (fault->from_probe && is_blind(state, SOURCE_PCI)))
         return false;
-    if (fault->read_by && fault->look == LOOK_UNREAD)
+    if (fault->read_by && fault->look == LAST_UNREAD)
         return false;
     if (fault_is_of(fault, RULE_NHC_DRAIN)) /* any check may have failed */
         return sees_everything(state);
 
     /* Whoever reported it, a GPU does not come back until it answers. */
     const struct gpu_state *gpu = fault_gpu(state, fault);
-    if (gpu && gpu->sight != GPU_LOGGED)
-        return gpu->sight == GPU_ANSWERED;
+    if (gpu && gpu->presence != GPU_LOGGED)
+        return gpu->presence == GPU_ANSWERED;
     return !fault_is_about_gpus(&fault->key) || !is_blind(state, SOURCE_NVML);
 }
 
-void lifecycle_note_blindness(const struct fold *fold)
+void lifecycle_note_blindness(const struct judge_step *step)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
-        fault->counting = fault->counting && lifecycle_can_see(fold->state, fault);
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
+        fault->counting = fault->counting && lifecycle_can_see(step->state, fault);
     }
 }
 
 bool lifecycle_is_removed(const struct node_state *state)
 {
     for (size_t i = 0; i < state->fault_count; i++)
-        if (fault_is_real_and_grave(state->faults[i]))
+        if (fault_is_real_and_unhealthy(state->faults[i]))
             return true;
     return false;
 }
 
-static bool takes_node_out(const struct fold *fold)
+static bool takes_node_out(const struct judge_step *step)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++)
-        if (lifecycle_takes_out(fold->policy, fold->state->faults[i]))
+    for (size_t i = 0; i < step->state->fault_count; i++)
+        if (lifecycle_takes_out(step->policy, step->state->faults[i]))
             return true;
     return false;
 }
@@ -140,51 +140,51 @@ bool lifecycle_awaits_repair(const struct node_state *state, const struct policy
     const struct repair *repair = &state->repair;
     bool owes_proof =
         policy->repair.proves && (repair->proof == PROOF_OWED || repair->proof == PROOF_FAILED);
-    bool only_silenced = fault->silenced && fault_is_real_and_grave(fault);
+    bool only_silenced = fault->silenced && fault_is_real_and_unhealthy(fault);
     return (lifecycle_takes_out(policy, fault) || only_silenced) &&
            (owes_proof || phase_is_step(repair->phase));
 }
 
 /* Time is clean between two ticks if the sources saw throughout and did not see the fault. */
-static void age_fault(const struct fold *fold, struct fault *fault, int64_t elapsed_ms)
+static void age_fault(const struct judge_step *step, struct fault *fault, int64_t elapsed_ms)
 {
-    bool can_see = lifecycle_can_see(fold->state, fault);
+    bool can_see = lifecycle_can_see(step->state, fault);
     if (fault->counting && can_see)
         fault->clean_ms += elapsed_ms;
     fault->counting = can_see;
 
-    if (fault->clean_ms < clean_needed_ms(fold->state, fold->policy, fault) ||
-        lifecycle_awaits_repair(fold->state, fold->policy, fault))
+    if (fault->clean_ms < clean_needed_ms(step->state, step->policy, fault) ||
+        lifecycle_awaits_repair(step->state, step->policy, fault))
         return;
     if (fault->state != FINDING_PROBATION)
-        fold_close(fold, fault, ENDING_QUIET);
+        step_close(step, fault, ENDING_QUIET);
     else if (can_see)
-        fold_close(fold, fault, fault->ending);
+        step_close(step, fault, fault->ending);
 }
 
-static void count_relapses(const struct fold *fold)
+static void count_relapses(const struct judge_step *step)
 {
-    struct watch *watch = &fold->state->watch;
+    struct watch *watch = &step->state->watch;
     bool vouched = watch->vouched;
     watch->vouched = false;
 
     /* A silence neither takes a node out nor returns it. */
-    if (!lifecycle_is_removed(fold->state)) {
+    if (!lifecycle_is_removed(step->state)) {
         if (watch->removed)
             watch->relapse_until_ms = watch->age_ms + RELAPSE_WINDOW_MS;
         if (vouched)
             watch->relapse_until_ms = watch->relapses = 0;
         watch->removed = false;
-        repair_note_return(fold->state, vouched);
+        repair_note_return(step->state, vouched);
         return;
     }
-    if (watch->removed || !takes_node_out(fold))
+    if (watch->removed || !takes_node_out(step))
         return;
 
     watch->removed = true;
     watch->relapses = watch->age_ms < watch->relapse_until_ms ? watch->relapses + 1 : 0;
     if (watch->relapses >= RELAPSES_MAX)
-        fold_record(fold, fault_key_at(RULE_REPEAT_OFFENDER, NULL, 0),
+        step_record(step, fault_key_at(RULE_REPEAT_OFFENDER, NULL, 0),
                     rule_verdict(&rules[RULE_REPEAT_OFFENDER]),
                     span_of("three times in a row, it was taken out within 7 days of its return"));
 }
@@ -213,36 +213,36 @@ static void forget_old_history(struct node_state *state)
     }
 }
 
-static void end_silences(const struct fold *fold)
+static void end_silences(const struct judge_step *step)
 {
-    struct watch *watch = &fold->state->watch;
+    struct watch *watch = &step->state->watch;
     size_t kept = 0, count = watch->silence_count;
     for (size_t i = 0; i < count; i++)
         if (watch->age_ms < watch->silences[i].until_age_ms)
             watch->silences[kept++] = watch->silences[i];
     watch->silence_count = kept;
     if (kept < count)
-        fold_apply_silences(fold);
+        step_apply_silences(step);
 }
 
-void lifecycle_tick(const struct fold *fold)
+void lifecycle_tick(const struct judge_step *step)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     int64_t elapsed_ms = state->watch.age_ms - state->watch.tick_age_ms;
     state->watch.tick_age_ms = state->watch.age_ms;
-    state->watch.tick_wall_ms = fold->observation->time_ms;
+    state->watch.tick_wall_ms = step->observation->time_ms;
 
     forget_old_history(state);
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         fault->established = fault->state != FINDING_HISTORY;
-        fault->served |= fault_is_grave(fault);
+        fault->served |= fault_is_unhealthy(fault);
         if (fault->established)
-            age_fault(fold, fault, elapsed_ms);
+            age_fault(step, fault, elapsed_ms);
     }
-    end_silences(fold);
+    end_silences(step);
     repair_note_findings(state);
-    count_relapses(fold);
+    count_relapses(step);
 }
 
 int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *policy)

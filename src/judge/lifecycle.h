@@ -14,12 +14,12 @@ enum {
 };
 
 /* Call it before every observation. */
-void lifecycle_advance(const struct fold *fold);
+void lifecycle_advance(const struct judge_step *step);
 
 /* Call it after one that can leave a source blind. */
-void lifecycle_note_blindness(const struct fold *fold);
+void lifecycle_note_blindness(const struct judge_step *step);
 
-void lifecycle_tick(const struct fold *fold);
+void lifecycle_tick(const struct judge_step *step);
 
 /* Whether INFERRED_EXPIRY_MS of clean time closes the fault. */
 bool lifecycle_expires(const struct policy *policy, const struct fault *fault);
@@ -29,13 +29,13 @@ bool lifecycle_expires(const struct policy *policy, const struct fault *fault);
 int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *policy);
 
 /* Starts the time in which a driver that is not up yet is no fault. It began `ago_ms` ago. */
-void lifecycle_start_grace(const struct fold *fold, int64_t ago_ms);
+void lifecycle_start_grace(const struct judge_step *step, int64_t ago_ms);
 
 /* Starts the time in which a port, a mount or a service that is not up yet is no fault. */
-void lifecycle_note_boot(const struct fold *fold, struct reading since_boot_ms);
+void lifecycle_note_boot(const struct judge_step *step, struct reading since_boot_ms);
 
 /* The probe is let go. A call that was stuck ends with it; the next one is timed afresh. */
-void lifecycle_forget_probe(const struct fold *fold);
+void lifecycle_forget_probe(const struct judge_step *step);
 
 /* How long this node's probation is, after its relapses. */
 int64_t lifecycle_probation_ms(const struct node_state *state, const struct policy *policy);

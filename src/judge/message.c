@@ -5,16 +5,16 @@
 #include "judge/gpu/probe_findings.h"
 #include "judge/lifecycle.h"
 
-void message_fade(const struct fold *fold, struct fault *fault)
+void message_fade(const struct judge_step *step, struct fault *fault)
 {
-    int64_t fades_ms = policy_rule(fold->policy, fault->key.rule)->fades_ms;
+    int64_t fades_ms = policy_rule(step->policy, fault->key.rule)->fades_ms;
     if (!fades_ms || fault->last_ms == TIME_UNKNOWN)
         return;
     /* Once a watched node has reported it, setting the date changes nothing. */
-    int64_t quiet_ms = fault->established ? fold->state->watch.age_ms - fault->seen_age_ms
-                                          : fold->observation->time_ms - fault->last_ms;
+    int64_t quiet_ms = fault->established ? step->state->watch.age_ms - fault->seen_age_ms
+                                          : step->observation->time_ms - fault->last_ms;
     if (quiet_ms > fades_ms)
-        fold_end(fold, fault, ENDING_QUIET);
+        step_end(step, fault, ENDING_QUIET);
 }
 
 /* Whether `subject` is `whole`, or is `whole` with one of `joints` and more after it. */
@@ -26,11 +26,11 @@ static bool is_within(const char *subject, const char *whole, const char *joints
 
 /* Whether a message of recovery under `rule` is about the fault. One that names no device is about
  * them all. */
-static bool is_recovered(const struct fold *fold, const struct rule *rule,
+static bool is_recovered(const struct judge_step *step, const struct rule *rule,
                          const struct fault *fault)
 {
-    const char *named = fold->observation->message.subject, *subject = fault->key.subject;
-    const struct rule *own = policy_rule(fold->policy, fault->key.rule);
+    const char *named = step->observation->message.subject, *subject = fault->key.subject;
+    const struct rule *own = policy_rule(step->policy, fault->key.rule);
     if (own != rule && !(own->recovers_with && &rules[own->recovers_with] == rule))
         return false;
 
@@ -43,59 +43,59 @@ static bool is_recovered(const struct fold *fold, const struct rule *rule,
     return is_within(subject, named, "/");
 }
 
-static void judge_recovery(const struct fold *fold, const struct rule *rule)
+static void judge_recovery(const struct judge_step *step, const struct rule *rule)
 {
-    const struct observation *seen = fold->observation;
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
+    const struct observation *seen = step->observation;
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
         if (fault->state != FINDING_ACTIVE || fault->key.drill != seen->drill ||
             !span_starts(span_of(fault->key.subject), rule->about) ||
-            !is_recovered(fold, rule, fault) || !fold_comes_after(fold, fault))
+            !is_recovered(step, rule, fault) || !step_comes_after(step, fault))
             continue;
         fault_add_evidence(fault, seen->text);
-        fold_end(fold, fault,
+        step_end(step, fault,
                  seen->source == SOURCE_KERNEL_LOG ? ENDING_RECOVERY
                  : rule->standing                  ? ENDING_WITHDRAWN
                                                    : ENDING_PROBE);
     }
 }
 
-void judge_message(const struct fold *fold)
+void judge_message(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
-    const struct rule *rule = policy_rule(fold->policy, seen->message.rule);
+    const struct observation *seen = step->observation;
+    const struct rule *rule = policy_rule(step->policy, seen->message.rule);
     struct fault_key key = fault_key_make(seen->message.rule, seen->message.subject, 0);
 
     if (seen->message.recovered) {
-        judge_recovery(fold, rule);
+        judge_recovery(step, rule);
         return;
     }
 
-    struct fault *known = rule->fades_ms && fold_is_current(fold) ? fold_find(fold, key) : NULL;
+    struct fault *known = rule->fades_ms && step_is_current(step) ? step_find(step, key) : NULL;
     if (known)
-        message_fade(fold, known);
+        message_fade(step, known);
     /* Plain dmesg has no dates, but still shows that two sightings were far apart. */
     if (known && seen->time_ms == TIME_UNKNOWN && known->logged_uptime_ms &&
         seen->message.logged_uptime_ms - known->logged_uptime_ms > rule->fades_ms)
-        fold_end(fold, known, ENDING_QUIET);
+        step_end(step, known, ENDING_QUIET);
 
     /* While our own probe works, what a tenant can provoke is history from the start. */
-    if (((rule->ended_by & ENDED_BY_PROBE) && probe_vouches_for(fold->state, &key)) ||
-        lifecycle_excuses(fold->state, rule)) {
+    if (((rule->ended_by & ENDED_BY_PROBE) && probe_vouches_for(step->state, &key)) ||
+        lifecycle_excuses(step->state, rule)) {
         struct observation past = *seen;
         past.boot = BOOT_EARLIER;
-        struct fold disproved = {fold->state, fold->policy, &past};
-        struct fault *fault = fold_record(&disproved, key, rule_verdict(rule), seen->text);
+        struct judge_step disproved = {step->state, step->policy, &past};
+        struct fault *fault = step_record(&disproved, key, rule_verdict(rule), seen->text);
         if (fault)
             fault->ending = ENDING_PROBE;
         return;
     }
 
-    struct fault *fault = fold_record(fold, key, rule_verdict(rule), seen->text);
+    struct fault *fault = step_record(step, key, rule_verdict(rule), seen->text);
     if (!fault)
         return;
     fault->logged_uptime_ms = seen->message.logged_uptime_ms;
     fault->cause_remains |= seen->message.gave_up;
-    if (rule->past_limit && (double)fault->streak > policy_figures(fold->policy, rule).limit)
-        fold_set_verdict(fold, fault, (struct verdict){rule->past_limit, REMEDY_INSPECT});
+    if (rule->past_limit && (double)fault->streak > policy_figures(step->policy, rule).limit)
+        step_set_verdict(step, fault, (struct verdict){rule->past_limit, REMEDY_INSPECT});
 }

@@ -4,7 +4,7 @@
 
 #include "judge/step.h"
 
-void judge_message(const struct fold *fold);
+void judge_message(const struct judge_step *step);
 
 /* Ends the fault if its rule lets it fade, and it has not been seen for that long. */
-void message_fade(const struct fold *fold, struct fault *fault);
+void message_fade(const struct judge_step *step, struct fault *fault);

@@ -6,7 +6,7 @@
 #include "judge/lifecycle.h"
 #include "judge/trend.h"
 
-bool order_clears(const char *target, const struct fault *fault)
+bool operator_command_clears(const char *target, const struct fault *fault)
 {
     /* To end history.lost is to accept the present hardware, which takes that order. */
     if (fault->state == FINDING_HISTORY || fault_is_of(fault, RULE_HISTORY_LOST))
@@ -15,16 +15,16 @@ bool order_clears(const char *target, const struct fault *fault)
                    : fault->verdict.status != STATUS_HEALTHY;
 }
 
-static void clear(const struct fold *fold)
+static void clear(const struct judge_step *step)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
-        if (!order_clears(fold->observation->order.target, fault))
+        if (!operator_command_clears(step->observation->command.target, fault))
             continue;
-        state->watch.vouched |= fault_is_real_and_grave(fault);
-        fold_close(fold, fault, ENDING_CLEARED);
-        trends_restart(fold, &fault->key);
+        state->watch.vouched |= fault_is_real_and_unhealthy(fault);
+        step_close(step, fault, ENDING_CLEARED);
+        trends_restart(step, &fault->key);
         if (state->repair.proof == PROOF_FAILED && fault_is_of(fault, RULE_HANDED_OVER))
             state->repair.proof = PROOF_OWED;
         struct gpu_state *gpu = fault_gpu(state, fault);
@@ -33,36 +33,36 @@ static void clear(const struct fold *fold)
     }
 }
 
-static void pause_probe(const struct fold *fold)
+static void pause_probe(const struct judge_step *step)
 {
-    struct watch *watch = &fold->state->watch;
-    watch->paused_until_ms = watch->age_ms + fold->observation->order.for_ms;
-    lifecycle_forget_probe(fold);
+    struct watch *watch = &step->state->watch;
+    watch->paused_until_ms = watch->age_ms + step->observation->command.for_ms;
+    lifecycle_forget_probe(step);
 }
 
-static void silence(const struct fold *fold)
+static void silence(const struct judge_step *step)
 {
-    const struct order *order = &fold->observation->order;
-    struct watch *watch = &fold->state->watch;
-    struct silence silence = {.until_age_ms = watch->age_ms + order->for_ms};
-    text_clean(silence.target, sizeof silence.target, span_of(order->target));
+    const struct operator_command *command = &step->observation->command;
+    struct watch *watch = &step->state->watch;
+    struct silence silence = {.until_age_ms = watch->age_ms + command->for_ms};
+    text_clean(silence.target, sizeof silence.target, span_of(command->target));
     watch_add_silence(watch, &silence);
-    fold_apply_silences(fold);
+    step_apply_silences(step);
 }
 
-static void resume_probe(const struct fold *fold)
+static void resume_probe(const struct judge_step *step)
 {
-    fold->state->watch.paused_until_ms = 0;
+    step->state->watch.paused_until_ms = 0;
 }
 
-void judge_order(const struct fold *fold)
+void judge_operator_command(const struct judge_step *step)
 {
-    static void (*const judges[])(const struct fold *) = {
-        [ORDER_CLEAR] = clear,
-        [ORDER_SILENCE] = silence,
-        [ORDER_PAUSE] = pause_probe,
-        [ORDER_RESUME] = resume_probe,
-        [ORDER_ACCEPT] = inventory_accept,
+    static void (*const judges[])(const struct judge_step *) = {
+        [OPERATOR_CLEAR] = clear,
+        [OPERATOR_SILENCE] = silence,
+        [OPERATOR_PAUSE] = pause_probe,
+        [OPERATOR_RESUME] = resume_probe,
+        [OPERATOR_ACCEPT] = inventory_accept,
     };
-    judges[fold->observation->order.kind](fold);
+    judges[step->observation->command.kind](step);
 }

@@ -4,7 +4,7 @@
 
 #include "judge/step.h"
 
-void judge_order(const struct fold *fold);
+void judge_operator_command(const struct judge_step *step);
 
 /* Whether `clear` with this target would close the fault. An empty one means all that matter. */
-bool order_clears(const char *target, const struct fault *fault);
+bool operator_command_clears(const char *target, const struct fault *fault);

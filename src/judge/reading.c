@@ -3,67 +3,67 @@
 
 #include "judge/trend.h"
 
-void reading_begin(const struct fold *fold)
+void reading_begin(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
-    fold->state->sources[seen->source].read_uptime_ms = seen->uptime_ms;
-    for (size_t i = 0; i < fold->state->fault_count; i++)
-        if (fold->state->faults[i]->read_by == seen->source)
-            fold->state->faults[i]->look = LOOK_UNREAD;
+    const struct observation *seen = step->observation;
+    step->state->sources[seen->source].read_uptime_ms = seen->uptime_ms;
+    for (size_t i = 0; i < step->state->fault_count; i++)
+        if (step->state->faults[i]->read_by == seen->source)
+            step->state->faults[i]->look = LAST_UNREAD;
 }
 
-void reading_raise(const struct fold *fold, struct fault_key key, struct verdict verdict,
-                   struct sentence evidence)
+void reading_raise(const struct judge_step *step, struct fault_key key, struct verdict verdict,
+                   struct evidence evidence)
 {
-    struct fault *fault = fold_find(fold, key);
+    struct fault *fault = step_find(step, key);
     bool is_active = fault && fault->state == FINDING_ACTIVE;
-    bool is_first = !is_active || fault->look != LOOK_RAISED;
+    bool is_first = !is_active || fault->look != LAST_RAISED;
     if (fault && fault->state != FINDING_HISTORY && fault->from_probe)
         return; /* the probe has it too, and is the first to see it end */
     if (is_active && is_first && !fault->from_event)
         fault_clear_evidence(fault);
 
-    fault = fold_record(fold, key, verdict, span_of(evidence.text));
+    fault = step_record(step, key, verdict, span_of(evidence.text));
     if (!fault || fault->from_event)
         return;
-    fault->read_by = fold->observation->source;
-    fault->look = LOOK_RAISED;
+    fault->read_by = step->observation->source;
+    fault->look = LAST_RAISED;
     if (is_first)
-        fold_set_verdict(fold, fault, verdict); /* a reading is a state: the latest stands */
+        step_set_verdict(step, fault, verdict); /* a reading is a state: the latest stands */
 }
 
-void reading_pass(const struct fold *fold, struct fault_key key)
+void reading_pass(const struct judge_step *step, struct fault_key key)
 {
-    struct fault *fault = fold_find(fold, key);
-    if (fault && fault->read_by == fold->observation->source && fault->look == LOOK_UNREAD)
-        fault->look = LOOK_PASSED;
+    struct fault *fault = step_find(step, key);
+    if (fault && fault->read_by == step->observation->source && fault->look == LAST_UNREAD)
+        fault->look = LAST_PASSED;
 }
 
-void reading_pass_all(const struct fold *fold)
+void reading_pass_all(const struct judge_step *step)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++)
-        if (fold->state->faults[i]->read_by == fold->observation->source)
-            fold->state->faults[i]->look = LOOK_PASSED;
+    for (size_t i = 0; i < step->state->fault_count; i++)
+        if (step->state->faults[i]->read_by == step->observation->source)
+            step->state->faults[i]->look = LAST_PASSED;
 }
 
-void reading_withhold(const struct fold *fold, struct fault_key key)
+void reading_withhold(const struct judge_step *step, struct fault_key key)
 {
-    struct fault *fault = fold_find(fold, key);
-    if (fault && fault->look == LOOK_PASSED)
-        fault->look = LOOK_UNREAD;
+    struct fault *fault = step_find(step, key);
+    if (fault && fault->look == LAST_PASSED)
+        fault->look = LAST_UNREAD;
 }
 
-void reading_end(const struct fold *fold, bool failed)
+void reading_end(const struct judge_step *step, bool failed)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
-        if (fault->read_by != fold->observation->source || fault->from_event ||
-            fault->key.drill != fold->observation->drill)
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
+        if (fault->read_by != step->observation->source || fault->from_event ||
+            fault->key.drill != step->observation->drill)
             continue;
-        if (fault->look == LOOK_PASSED)
-            fold_end(fold, fault, ENDING_READING);
-        else if (fault->look == LOOK_UNREAD && !failed && !fault_is_grave(fault))
-            fold_end(fold, fault, ENDING_QUIET);
+        if (fault->look == LAST_PASSED)
+            step_end(step, fault, ENDING_READING);
+        else if (fault->look == LAST_UNREAD && !failed && !fault_is_unhealthy(fault))
+            step_end(step, fault, ENDING_QUIET);
     }
-    trends_tidy(fold);
+    trends_tidy(step);
 }

@@ -34,7 +34,7 @@ gpu_set repair_gpus(const struct node_state *state)
 static bool asks_for_any_reset(const struct fault *fault)
 {
     return fault->state == FINDING_ACTIVE && fault->verdict.remedy == REMEDY_RESET_GPU &&
-           fault_is_real_and_grave(fault) && !fault_key_gpu(&fault->key);
+           fault_is_real_and_unhealthy(fault) && !fault_key_gpu(&fault->key);
 }
 
 bool repair_is_confined(const struct node_state *state, const struct policy *policy)
@@ -82,9 +82,9 @@ static void forget_last_attempt(struct repair *repair)
 }
 
 /* A finding that names no GPU needs them all reset. */
-static void end_cured(const struct fold *fold)
+static void end_cured(const struct judge_step *step)
 {
-    const struct node_state *state = fold->state;
+    const struct node_state *state = step->state;
     bool all = true;
     for (size_t i = 0; i < state->gpu_count; i++)
         all &= state->gpus[i].to_reset || !state->gpus[i].remembered;
@@ -95,58 +95,58 @@ static void end_cured(const struct fold *fold)
         if (!(gpu ? gpu->to_reset : all) || !fault->from_event || fault->key.drill ||
             fault->seen_age_ms > state->repair.since_age_ms)
             continue;
-        xid_note_reset(fold, fault, ENDING_GPU_RESET);
+        xid_note_reset(step, fault, ENDING_GPU_RESET);
     }
 }
 
-static void end_attempt(const struct fold *fold, enum repair_result result)
+static void end_attempt(const struct judge_step *step, enum repair_result result)
 {
-    struct repair *repair = &fold->state->repair;
+    struct repair *repair = &step->state->repair;
     if (result == RESULT_NOT_TAKEN) {
         forget_last_attempt(repair);
         return;
     }
     repair->tried = repair->phase;
-    repair->tried_age_ms = fold->state->watch.age_ms;
-    for (size_t i = 0; i < fold->state->gpu_count; i++)
-        fold->state->gpus[i].was_reset |= fold->state->gpus[i].to_reset;
+    repair->tried_age_ms = step->state->watch.age_ms;
+    for (size_t i = 0; i < step->state->gpu_count; i++)
+        step->state->gpus[i].was_reset |= step->state->gpus[i].to_reset;
     repair->attempts[0].failed = result != RESULT_DONE;
     if (repair->phase == PHASE_RESETTING && result == RESULT_DONE) {
-        end_cured(fold);
-        lifecycle_start_grace(fold, 0);
+        end_cured(step);
+        lifecycle_start_grace(step, 0);
     }
 }
 
-static void begin(const struct fold *fold, enum repair_phase phase)
+static void begin(const struct judge_step *step, enum repair_phase phase)
 {
-    struct repair *repair = &fold->state->repair;
-    int64_t age_ms = fold->state->watch.age_ms;
-    if (!repair->phase || fold->observation->repair.result == RESULT_FAILED)
+    struct repair *repair = &step->state->repair;
+    int64_t age_ms = step->state->watch.age_ms;
+    if (!repair->phase || step->observation->repair.result == RESULT_FAILED)
         repair->waiting_age_ms = age_ms;
     repair->phase = phase;
     repair->since_age_ms = age_ms;
 
     if (phase == PHASE_RESETTING)
-        lifecycle_forget_probe(fold);
+        lifecycle_forget_probe(step);
     if (phase_is_attempt(phase)) {
         struct attempt *attempt =
-            add_attempt(repair, (struct attempt){phase, fold->observation->time_ms / SECOND_MS,
+            add_attempt(repair, (struct attempt){phase, step->observation->time_ms / SECOND_MS,
                                                  age_ms + ATTEMPT_WINDOW_MS});
-        text_clean(attempt->cause, sizeof attempt->cause, fold->observation->text);
+        text_clean(attempt->cause, sizeof attempt->cause, step->observation->text);
     }
 }
 
-void judge_repair(const struct fold *fold)
+void judge_repair(const struct judge_step *step)
 {
-    const struct repair_seen *seen = &fold->observation->repair;
-    struct repair *repair = &fold->state->repair;
+    const struct repair_seen *seen = &step->observation->repair;
+    struct repair *repair = &step->state->repair;
     if (seen->phase != repair->phase) {
         if (phase_is_attempt(repair->phase))
-            end_attempt(fold, seen->result);
-        begin(fold, seen->phase);
+            end_attempt(step, seen->result);
+        begin(step, seen->phase);
     }
     repair->proof = seen->proof;
-    set_gpus(fold->state, seen->gpus);
+    set_gpus(step->state, seen->gpus);
 }
 
 void repair_note_boot(struct node_state *state)
@@ -190,9 +190,9 @@ static bool is_known(const struct repair *repair, struct marked_attempt marked)
     return false;
 }
 
-void repair_adopt(const struct fold *fold, const struct mark *mark)
+void repair_adopt(const struct judge_step *step, const struct mark *mark)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     struct repair *repair = &state->repair;
     struct fault_key cause = fault_key_make(mark->rule, mark->subject, mark->code);
     if (mark->attempts <= repair_count_attempts(state))
@@ -203,7 +203,7 @@ void repair_adopt(const struct fold *fold, const struct mark *mark)
         struct marked_attempt marked = mark->attempted[i];
         if (marked.time_s && is_known(repair, marked))
             continue;
-        int64_t ago_ms = marked.time_s ? fold->observation->time_ms - marked.time_s * SECOND_MS : 0;
+        int64_t ago_ms = marked.time_s ? step->observation->time_ms - marked.time_s * SECOND_MS : 0;
         int64_t left_ms = MAX(ATTEMPT_WINDOW_MS - MAX(ago_ms, 0), 0);
         struct attempt *attempt =
             add_attempt(repair, (struct attempt){marked.step ? marked.step : PHASE_REBOOTING,
@@ -217,7 +217,7 @@ void repair_adopt(const struct fold *fold, const struct mark *mark)
     if (phase_is_attempt(mark->phase)) {
         repair->phase = mark->phase;
         repair->since_age_ms = state->watch.age_ms;
-        if (fold->observation->mark.of_earlier_boot)
+        if (step->observation->mark.of_earlier_boot)
             repair_note_boot(state);
     }
 }

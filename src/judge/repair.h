@@ -10,7 +10,7 @@
 
 #define ATTEMPT_WINDOW_MS (7 * DAY_MS)
 
-void judge_repair(const struct fold *fold);
+void judge_repair(const struct judge_step *step);
 
 /* Call it at each tick. */
 void repair_note_findings(struct node_state *state);
@@ -37,4 +37,4 @@ bool repair_is_confined(const struct node_state *state, const struct policy *pol
 void repair_write_mark(const struct node_state *state, struct mark *mark);
 
 /* Takes from a mark the attempts that the state does not know of. */
-void repair_adopt(const struct fold *fold, const struct mark *mark);
+void repair_adopt(const struct judge_step *step, const struct mark *mark);

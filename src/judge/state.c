@@ -34,7 +34,7 @@ void node_state_free(struct node_state *state)
     free(state->watch.silences);
     free(state->faults);
     free(state->trends);
-    free(state->norms);
+    free(state->baselines);
     free(state->gpus);
     free(state->name);
     free(state);
@@ -93,12 +93,12 @@ bool fault_key_matches(const struct fault_key *key, const char *target)
 
 int fault_key_compare(const struct fault_key *a, const struct fault_key *b)
 {
-    int order = strcmp(a->subject, b->subject);
-    if (order == 0)
-        order = strcmp(a->rule, b->rule);
-    if (order == 0)
-        order = (a->code > b->code) - (a->code < b->code);
-    return order ? order : a->drill - b->drill;
+    int command = strcmp(a->subject, b->subject);
+    if (command == 0)
+        command = strcmp(a->rule, b->rule);
+    if (command == 0)
+        command = (a->code > b->code) - (a->code < b->code);
+    return command ? command : a->drill - b->drill;
 }
 
 /* Returns the index of the first fault whose key is not below `key`. */
@@ -134,7 +134,7 @@ static void drop_all_but_grave(struct node_state *state)
     size_t kept = 0;
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
-        if (fault_is_grave(fault)) {
+        if (fault_is_unhealthy(fault)) {
             state->faults[kept++] = fault;
         } else {
             state->left_out += fault->count;
@@ -192,12 +192,12 @@ struct trend *node_state_add_trend(struct node_state *state, struct trend trend)
     return &state->trends[state->trend_count++];
 }
 
-struct norm *node_state_add_norm(struct node_state *state)
+struct baseline *node_state_add_baseline(struct node_state *state)
 {
-    if (state->norm_count == NORMS_MAX)
+    if (state->baseline_count == BASELINES_MAX)
         return NULL;
-    state->norms = xgrow(state->norms, state->norm_count, sizeof *state->norms);
-    return memset(&state->norms[state->norm_count++], 0, sizeof *state->norms);
+    state->baselines = xgrow(state->baselines, state->baseline_count, sizeof *state->baselines);
+    return memset(&state->baselines[state->baseline_count++], 0, sizeof *state->baselines);
 }
 
 struct subject gpu_subject(const struct gpu_state *gpu)
@@ -231,7 +231,7 @@ struct gpu_state *node_state_gpu(struct node_state *state, const char *pci)
     gpu = &state->gpus[state->gpu_count++];
     for (; gpu > state->gpus && strcmp(gpu[-1].pci.text, pci) > 0; gpu--)
         gpu[0] = gpu[-1];
-    *gpu = (struct gpu_state){.sight = GPU_LOGGED};
+    *gpu = (struct gpu_state){.presence = GPU_LOGGED};
     text_copy(gpu->pci.text, sizeof gpu->pci.text, span_of(pci));
     return gpu;
 }

@@ -14,8 +14,8 @@ enum {
     SILENCES_MAX = 64,
     TRENDS_MAX = 16384,
     TREND_STEPS = 6,
-    NORMS_MAX = 4096,
-    NORM_NAME_SIZE = 96,
+    BASELINES_MAX = 4096,
+    BASELINE_NAME_SIZE = 96,
 };
 
 struct verdict {
@@ -44,10 +44,10 @@ enum ending {
 extern const char *const ending_names[];
 
 /* What its source's latest reading made of a fault. */
-enum look {
-    LOOK_UNREAD,
-    LOOK_PASSED,
-    LOOK_RAISED,
+enum last_result {
+    LAST_UNREAD,
+    LAST_PASSED,
+    LAST_RAISED,
 };
 
 /* Sightings with one key are one finding. A drill never merges with the real thing. */
@@ -71,9 +71,9 @@ struct fault {
     bool from_log, from_probe;
     bool cause_remains;  /* by the log or by sysfs, so it does not expire */
     bool hearsay;        /* only the node's mark has told of it */
-    uint32_t survey;     /* the last one that found it */
+    uint32_t snapshot;   /* the last one that found it */
     enum source read_by; /* whose readings hold it, if not the probe's; else the kernel log */
-    enum look look;
+    enum last_result look;
 
     uint64_t count;
     uint64_t earlier_count; /* of those, the ones that a kernel counter no longer has */
@@ -93,7 +93,7 @@ struct fault {
     /* On a watched node. */
     bool established; /* it has lasted to a tick, and so has been reported */
     bool served;      /* it has done so while unhealthy, at some time */
-    enum clearance clearance;
+    enum approval approval;
     bool in_repair; /* it was fresh while a repair was under way, and so does not go stale */
     bool silenced;
     bool counting; /* the time since the last tick has been clean so far */
@@ -101,7 +101,7 @@ struct fault {
     int64_t began_age_ms, seen_age_ms;
 };
 
-enum gpu_sight {
+enum gpu_presence {
     GPU_LOGGED,   /* only a log names it */
     GPU_ANSWERED, /* the last probe read all that it has */
     GPU_SILENT,   /* it should be there, and the last probe did not get through */
@@ -111,7 +111,7 @@ struct gpu_state {
     struct pci_address pci;
     char uuid[GPU_UUID_SIZE];
     char serial[GPU_SERIAL_SIZE]; /* as last read from the GPU with that UUID */
-    enum gpu_sight sight;
+    enum gpu_presence presence;
     bool remembered;        /* it is in the inventory */
     struct mig_devices mig; /* as they were last seen */
     bool to_reset;          /* by the repair that is under way */
@@ -144,8 +144,8 @@ struct trend {
     bool missed;  /* by the last */
 };
 
-struct norm {
-    char name[NORM_NAME_SIZE];
+struct baseline {
+    char name[BASELINE_NAME_SIZE];
     uint64_t value;
     uint32_t boot; /* in which it was last seen */
 };
@@ -213,8 +213,8 @@ struct node_state {
 
     struct trend *trends;
     size_t trend_count;
-    struct norm *norms;
-    size_t norm_count;
+    struct baseline *baselines;
+    size_t baseline_count;
 };
 
 struct node_state *node_state_new(const char *name);
@@ -261,8 +261,8 @@ void watch_add_silence(struct watch *watch, const struct silence *silence);
 /* Returns NULL past TRENDS_MAX. */
 struct trend *node_state_add_trend(struct node_state *state, struct trend trend);
 
-/* The result is zeroed; or NULL past NORMS_MAX. */
-struct norm *node_state_add_norm(struct node_state *state);
+/* The result is zeroed; or NULL past BASELINES_MAX. */
+struct baseline *node_state_add_baseline(struct node_state *state);
 
 struct subject {
     char text[SUBJECT_SIZE];
@@ -308,7 +308,7 @@ static inline bool fault_is_of(const struct fault *fault, enum rule_id rule)
 }
 
 /* Whether it takes something out of service, or would but for a silence. */
-static inline bool fault_is_grave(const struct fault *fault)
+static inline bool fault_is_unhealthy(const struct fault *fault)
 {
     return fault->state != FINDING_HISTORY && fault->verdict.status == STATUS_UNHEALTHY;
 }
@@ -317,17 +317,17 @@ static inline bool fault_is_grave(const struct fault *fault)
  */
 static inline bool fault_awaits_new_part(const struct fault *fault)
 {
-    return fault->state == FINDING_ACTIVE && fault->from_event && fault_is_grave(fault) &&
+    return fault->state == FINDING_ACTIVE && fault->from_event && fault_is_unhealthy(fault) &&
            fault->verdict.remedy == REMEDY_REPLACE;
 }
 
-static inline bool fault_is_real_and_grave(const struct fault *fault)
+static inline bool fault_is_real_and_unhealthy(const struct fault *fault)
 {
-    return fault_is_grave(fault) && !fault->key.drill;
+    return fault_is_unhealthy(fault) && !fault->key.drill;
 }
 
 /* Whether it takes something out only if the budget allows. */
-static inline bool fault_needs_clearance(const struct fault *fault)
+static inline bool fault_needs_approval(const struct fault *fault)
 {
     return fault_status(fault) == STATUS_UNHEALTHY && !fault->verdict.certain;
 }
@@ -336,5 +336,5 @@ static inline bool fault_needs_clearance(const struct fault *fault)
 static inline bool fault_acts(const struct fault *fault)
 {
     return fault_status(fault) == STATUS_UNHEALTHY &&
-           (fault->verdict.certain || clearance_allows(fault->clearance));
+           (fault->verdict.certain || approval_allows(fault->approval));
 }

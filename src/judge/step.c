@@ -10,9 +10,9 @@
 #include "base/text.h"
 #include "config/tuning.h"
 
-struct sentence say(const char *format, ...)
+struct evidence evidence_text(const char *format, ...)
 {
-    struct sentence sentence;
+    struct evidence sentence;
     FORMAT_INTO(sentence.text, format);
     return sentence;
 }
@@ -41,13 +41,13 @@ static bool is_silenced(const struct watch *watch, const struct fault *fault)
     return false;
 }
 
-static void change(const struct fold *fold, struct fault *fault, enum finding_state state,
+static void change(const struct judge_step *step, struct fault *fault, enum finding_state state,
                    struct verdict verdict)
 {
     struct transition transition = {fault->key, fault_shown_state(fault),
                                     .status_was = fault_status(fault),
                                     .verdict_was = fault->verdict};
-    bool was_grave = fault_is_grave(fault);
+    bool was_grave = fault_is_unhealthy(fault);
 
     if (state != fault->state) {
         fault->clean_ms = 0;
@@ -56,111 +56,111 @@ static void change(const struct fold *fold, struct fault *fault, enum finding_st
     fault->state = state;
     fault->verdict = verdict;
     fault->established &= state != FINDING_HISTORY;
-    fault->silenced = is_silenced(&fold->state->watch, fault);
-    if (!fault_needs_clearance(fault))
-        fault->clearance = CLEARANCE_UNASKED;
-    fold->state->saturated &= !was_grave || fault_is_grave(fault);
+    fault->silenced = is_silenced(&step->state->watch, fault);
+    if (!fault_needs_approval(fault))
+        fault->approval = APPROVAL_UNASKED;
+    step->state->saturated &= !was_grave || fault_is_unhealthy(fault);
 
     transition.now = fault_shown_state(fault);
     transition.status_now = fault_status(fault);
-    struct transitions *list = fold->transitions;
+    struct transitions *list = step->transitions;
     if (list && transition_is_news(&transition, fault)) {
         list->items = xgrow(list->items, list->count, sizeof transition);
         list->items[list->count++] = transition;
     }
 }
 
-struct verdict fold_tune(const struct fold *fold, const char *rule, struct verdict verdict)
+struct verdict step_tune(const struct judge_step *step, const char *rule, struct verdict verdict)
 {
-    int status = policy_status(fold->policy, rule);
+    int status = policy_status(step->policy, rule);
     if (status >= 0 && verdict.status != STATUS_HEALTHY && verdict.status != STATUS_UNKNOWN)
         verdict.status = (enum status)status;
-    if (policy_mode(fold->policy, rule) == MODE_REPORT)
+    if (policy_mode(step->policy, rule) == MODE_REPORT)
         verdict.status = MIN(verdict.status, STATUS_DEGRADED);
     verdict.certain &= verdict.status == STATUS_UNHEALTHY;
     return verdict;
 }
 
 /* The rule's own verdict is kept too, for when the settings change back. */
-static void give_verdict(const struct fold *fold, struct fault *fault, enum finding_state state,
-                         struct verdict untuned)
+static void give_verdict(const struct judge_step *step, struct fault *fault,
+                         enum finding_state state, struct verdict untuned)
 {
-    struct verdict verdict = fold_tune(fold, fault->key.rule, untuned);
+    struct verdict verdict = step_tune(step, fault->key.rule, untuned);
     fault->is_tuned = verdict.status != untuned.status;
     fault->untuned = fault->is_tuned ? untuned : (struct verdict){0};
-    change(fold, fault, state, fault->is_tuned ? verdict : untuned);
+    change(step, fault, state, fault->is_tuned ? verdict : untuned);
 }
 
 static bool needs_probation(const struct fault *fault)
 {
-    return fault->established && fault_is_grave(fault);
+    return fault->established && fault_is_unhealthy(fault);
 }
 
-void fold_set_verdict(const struct fold *fold, struct fault *fault, struct verdict verdict)
+void step_set_verdict(const struct judge_step *step, struct fault *fault, struct verdict verdict)
 {
     if (!needs_probation(fault) ||
-        fold_tune(fold, fault->key.rule, verdict).status == STATUS_UNHEALTHY)
-        give_verdict(fold, fault, fault->state, verdict);
+        step_tune(step, fault->key.rule, verdict).status == STATUS_UNHEALTHY)
+        give_verdict(step, fault, fault->state, verdict);
     else if (verdict.status != STATUS_UNKNOWN)
-        fold_end(fold, fault, ENDING_RECOVERY);
+        step_end(step, fault, ENDING_RECOVERY);
 }
 
-void fold_overrule(const struct fold *fold, struct fault *fault, struct verdict verdict)
+void step_overrule(const struct judge_step *step, struct fault *fault, struct verdict verdict)
 {
-    give_verdict(fold, fault, fault->state, verdict);
+    give_verdict(step, fault, fault->state, verdict);
 }
 
-void fold_close(const struct fold *fold, struct fault *fault, enum ending ending)
+void step_close(const struct judge_step *step, struct fault *fault, enum ending ending)
 {
     if (fault->state == FINDING_HISTORY)
         return;
     fault->ending = ending;
-    change(fold, fault, FINDING_HISTORY, fault->verdict);
+    change(step, fault, FINDING_HISTORY, fault->verdict);
 }
 
-void fold_end(const struct fold *fold, struct fault *fault, enum ending ending)
+void step_end(const struct judge_step *step, struct fault *fault, enum ending ending)
 {
-    if (fault->state != FINDING_ACTIVE || policy_rule(fold->policy, fault->key.rule)->latched)
+    if (fault->state != FINDING_ACTIVE || policy_rule(step->policy, fault->key.rule)->latched)
         return;
     if (ending == ENDING_BOOT && fault->established && fault_awaits_new_part(fault))
         return;
     fault->ending = ending;
-    change(fold, fault, needs_probation(fault) ? FINDING_PROBATION : FINDING_HISTORY,
+    change(step, fault, needs_probation(fault) ? FINDING_PROBATION : FINDING_HISTORY,
            fault->verdict);
 }
 
-void fold_apply_silences(const struct fold *fold)
+void step_apply_silences(const struct judge_step *step)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
-        change(fold, fault, fault->state, fault->verdict);
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
+        change(step, fault, fault->state, fault->verdict);
     }
 }
 
-struct fault *fold_find(const struct fold *fold, struct fault_key key)
+struct fault *step_find(const struct judge_step *step, struct fault_key key)
 {
-    key.drill = fold->observation->drill;
-    return node_state_find(fold->state, &key);
+    key.drill = step->observation->drill;
+    return node_state_find(step->state, &key);
 }
 
-bool fold_finds_active(const struct fold *fold, struct fault_key key)
+bool step_finds_active(const struct judge_step *step, struct fault_key key)
 {
-    const struct fault *fault = fold_find(fold, key);
+    const struct fault *fault = step_find(step, key);
     return fault && fault->state == FINDING_ACTIVE;
 }
 
-void fold_go_blind(const struct fold *fold, enum source source, struct sentence cause)
+void step_go_blind(const struct judge_step *step, enum source source, struct evidence cause)
 {
-    if (fold->state->sources[source].state != COVERAGE_BLIND)
-        node_state_cover(fold->state, source, COVERAGE_BLIND, span_of(cause.text));
+    if (step->state->sources[source].state != COVERAGE_BLIND)
+        node_state_cover(step->state, source, COVERAGE_BLIND, span_of(cause.text));
 }
 
-bool fold_comes_after(const struct fold *fold, const struct fault *fault)
+bool step_comes_after(const struct judge_step *step, const struct fault *fault)
 {
-    const struct observation *seen = fold->observation;
+    const struct observation *seen = step->observation;
     if (seen->boot < fault->boot || (seen->drill && !fault->key.drill))
         return false;
-    if (seen->telling != fault->telling || fold->state->watch.on) /* a watcher reads in order */
+    if (seen->telling != fault->telling || step->state->watch.on) /* a watcher reads in order */
         return !seen->retold;
     int64_t order_ms = observation_order_ms(seen);
     return order_ms == TIME_UNKNOWN || order_ms >= fault->told_ms;
@@ -190,24 +190,24 @@ static void count_sighting(struct fault *fault, const struct observation *seen, 
     fault->last_ms = MAX(fault->last_ms, seen->time_ms);
 }
 
-struct fault *fold_record(const struct fold *fold, struct fault_key key, struct verdict untuned,
-                          struct span evidence)
+struct fault *step_record(const struct judge_step *step, struct fault_key key,
+                          struct verdict untuned, struct span evidence)
 {
-    const struct observation *seen = fold->observation;
-    bool current = fold_is_current(fold);
-    struct verdict verdict = fold_tune(fold, key.rule, untuned);
-    if (policy_mode(fold->policy, key.rule) == MODE_OFF)
+    const struct observation *seen = step->observation;
+    bool current = step_is_current(step);
+    struct verdict verdict = step_tune(step, key.rule, untuned);
+    if (policy_mode(step->policy, key.rule) == MODE_OFF)
         return NULL;
 
     key.drill = seen->drill;
-    struct fault *fault = node_state_find(fold->state, &key);
+    struct fault *fault = node_state_find(step->state, &key);
     if (!fault) {
-        fault = node_state_add(fold->state, &key, current && verdict.status == STATUS_UNHEALTHY);
+        fault = node_state_add(step->state, &key, current && verdict.status == STATUS_UNHEALTHY);
         if (!fault)
             return NULL;
         fault->verdict = verdict;
         if (fault_key_gpu(&key))
-            node_state_gpu(fold->state, fault_key_gpu(&key));
+            node_state_gpu(step->state, fault_key_gpu(&key));
     }
 
     bool is_reading = observation_is_reading(seen);
@@ -220,9 +220,9 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
         fault->cause_remains = false;
         fault->read_by = SOURCE_KERNEL_LOG;
         /* Clearing a finding does not make its cause any younger. */
-        bool just_cleared = fault->ending == ENDING_CLEARED && fold->state->watch.vouched;
+        bool just_cleared = fault->ending == ENDING_CLEARED && step->state->watch.vouched;
         if (!just_cleared)
-            fault->began_age_ms = fold->state->watch.age_ms;
+            fault->began_age_ms = step->state->watch.age_ms;
     }
     /* A reading that stays the same is one event, however often it is taken. */
     count_sighting(fault, seen, is_reading && !revives ? 0 : seen->count);
@@ -231,15 +231,15 @@ struct fault *fold_record(const struct fold *fold, struct fault_key key, struct 
 
     if (revives || graver(verdict, fault->verdict)) {
         fault_clear_evidence(fault); /* so that the line behind the verdict comes first */
-        give_verdict(fold, fault, current ? FINDING_ACTIVE : FINDING_HISTORY, untuned);
+        give_verdict(step, fault, current ? FINDING_ACTIVE : FINDING_HISTORY, untuned);
     }
     fault_add_evidence(fault, evidence);
     fault->boot = MAX(fault->boot, seen->boot);
     fault->hearsay = seen->kind == OBSERVED_MARK;
     fault->from_event |= !is_reading;
-    fault->from_probe |= seen->kind == OBSERVED_SURVEY;
+    fault->from_probe |= seen->kind == OBSERVED_GPU_SNAPSHOT;
     fault->from_log |= seen->source == SOURCE_KERNEL_LOG;
-    fault->seen_age_ms = fold->state->watch.age_ms;
+    fault->seen_age_ms = step->state->watch.age_ms;
     if (verdict.status >= fault->verdict.status) {
         fault->clean_ms = 0;
         fault->counting = false;

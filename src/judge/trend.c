@@ -18,46 +18,46 @@ static struct trend *find(const struct node_state *state, uint64_t name)
     return NULL;
 }
 
-static void begin(const struct fold *fold, uint64_t name, uint64_t value, int64_t window_ms)
+static void begin(const struct judge_step *step, uint64_t name, uint64_t value, int64_t window_ms)
 {
-    node_state_add_trend(fold->state,
-                         (struct trend){name, fold->observation->source, fold->state->watch.age_ms,
+    node_state_add_trend(step->state,
+                         (struct trend){name, step->observation->source, step->state->watch.age_ms,
                                         window_ms, value, .touched = true});
 }
 
 /* The number of restarts is kept as a trend's value. No reading has the agent for its source, so it
  * is not tidied away before the next boot. */
-void trends_restart(const struct fold *fold, const struct fault_key *key)
+void trends_restart(const struct judge_step *step, const struct fault_key *key)
 {
     uint64_t name = trend_name(key, "restarts");
     struct trend *restarts =
-        find(fold->state, name)
-            ?: node_state_add_trend(fold->state, (struct trend){name, SOURCE_AGENT});
+        find(step->state, name)
+            ?: node_state_add_trend(step->state, (struct trend){name, SOURCE_AGENT});
     if (restarts)
         restarts->value++;
 }
 
-uint64_t trends_restarts(const struct fold *fold, const struct fault_key *key)
+uint64_t trends_restarts(const struct judge_step *step, const struct fault_key *key)
 {
-    const struct trend *restarts = find(fold->state, trend_name(key, "restarts"));
+    const struct trend *restarts = find(step->state, trend_name(key, "restarts"));
     return restarts ? restarts->value : 0;
 }
 
-uint64_t trend_counter_name(const struct fold *fold, const struct fault_key *key,
+uint64_t trend_counter_name(const struct judge_step *step, const struct fault_key *key,
                             const char *counter)
 {
-    return trend_name(key, counter) ^ trends_restarts(fold, key);
+    return trend_name(key, counter) ^ trends_restarts(step, key);
 }
 
-int64_t trend_hold(const struct fold *fold, uint64_t name)
+int64_t trend_hold(const struct judge_step *step, uint64_t name)
 {
-    struct trend *trend = find(fold->state, name);
+    struct trend *trend = find(step->state, name);
     if (!trend) {
-        begin(fold, name, 0, 0);
+        begin(step, name, 0, 0);
         return 0;
     }
     trend->touched = true;
-    return fold->state->watch.age_ms - trend->since_age_ms;
+    return step->state->watch.age_ms - trend->since_age_ms;
 }
 
 /* A zero can be false. If the counter is then back where it was, it has not grown all that way. */
@@ -89,16 +89,17 @@ static void spread(struct trend *trend, uint64_t growth, int64_t age_ms, int64_t
     trend->since_age_ms = age_ms;
 }
 
-struct reading trend_grow(const struct fold *fold, uint64_t name, uint64_t value, int64_t window_ms)
+struct reading trend_grow(const struct judge_step *step, uint64_t name, uint64_t value,
+                          int64_t window_ms)
 {
-    struct trend *trend = find(fold->state, name);
+    struct trend *trend = find(step->state, name);
     if (!trend) {
-        begin(fold, name, value, window_ms);
+        begin(step, name, value, window_ms);
         return (struct reading){0};
     }
 
-    int64_t age_ms = fold->state->watch.age_ms;
-    int64_t gap_ms = trend->missed ? age_ms - trend->since_age_ms : fold->observation->gap_ms;
+    int64_t age_ms = step->state->watch.age_ms;
+    int64_t gap_ms = trend->missed ? age_ms - trend->since_age_ms : step->observation->gap_ms;
     trend->window_ms = window_ms;
     trend->touched = true;
     spread(trend, take_value(trend, value), age_ms, gap_ms);
@@ -109,16 +110,16 @@ struct reading trend_grow(const struct fold *fold, uint64_t name, uint64_t value
     return sum;
 }
 
-void trends_tidy(const struct fold *fold)
+void trends_tidy(const struct judge_step *step)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     size_t kept = 0;
     for (size_t i = 0; i < state->trend_count; i++) {
         struct trend trend = state->trends[i];
-        if (trend.source == fold->observation->source) {
+        if (trend.source == step->observation->source) {
             /* The source's last reading had the counter, though as a repeat it is not on record. */
-            int64_t read_age_ms = state->watch.age_ms - fold->observation->gap_ms;
-            if (trend.window_ms && !trend.touched && !trend.missed && fold->observation->gap_ms &&
+            int64_t read_age_ms = state->watch.age_ms - step->observation->gap_ms;
+            if (trend.window_ms && !trend.touched && !trend.missed && step->observation->gap_ms &&
                 read_age_ms > trend.since_age_ms)
                 spread(&trend, 0, read_age_ms, 0);
             trend.missed = !trend.touched;

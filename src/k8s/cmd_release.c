@@ -11,9 +11,9 @@
 #define PATIENCE_MS (10 * SECOND_MS)
 
 /* Outside a pod, it is where kubectl would look. Returns NULL for the pod's service account. */
-static char *find_kubeconfig(const struct site *site)
+static char *find_kubeconfig(const struct run_config *config)
 {
-    const char *chosen = site_text(site, SETTING_KUBERNETES_KUBECONFIG);
+    const char *chosen = run_config_text(config, SETTING_KUBERNETES_KUBECONFIG);
     const char *variable = getenv("KUBECONFIG"), *home = getenv("HOME");
     if (chosen || (variable && *variable))
         return xstrdup(chosen ? chosen : variable);
@@ -47,11 +47,11 @@ static void print_outcome(const struct release *release, bool json)
 
 static int run_release(const struct call *call)
 {
-    AUTO_FREE char *kubeconfig = find_kubeconfig(call->site);
+    AUTO_FREE char *kubeconfig = find_kubeconfig(call->config);
     json_auto_t *only = json_array();
     AUTO(release_clear)
     struct release release = {kube_new(kubeconfig, NULL), only,
-                              site_flag(call->site, SETTING_DRY_RUN), PATIENCE_MS};
+                              run_config_flag(call->config, SETTING_DRY_RUN), PATIENCE_MS};
     struct error err;
 
     for (size_t i = 0; i < call->count; i++) {
@@ -79,7 +79,7 @@ const struct command release_command = {
     "--for.\n"
     "It uses kubernetes.kubeconfig, $KUBECONFIG, the pod's service account or ~/.kube/config.\n"
     "--set dry_run=true only lists them. Exits with 1 if some node is left marked.",
-    SITE_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FOR),
+    CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FOR),
     SIZE_MAX,
     .run = run_release,
 };

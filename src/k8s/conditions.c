@@ -47,7 +47,7 @@ static enum standing standing_of(const struct side *side, const struct finding *
         return STANDING_FIT;
     if (finding->status != STATUS_UNHEALTHY)
         return finding->status == STATUS_UNKNOWN ? STANDING_UNKNOWN : STANDING_FIT;
-    if (finding->certain || clearance_allows(finding->clearance))
+    if (finding->certain || approval_allows(finding->approval))
         return STANDING_OUT;
     return finding_is_held_back(finding) ? STANDING_HELD_BACK : STANDING_AWAITING;
 }
@@ -144,17 +144,17 @@ json_t *conditions_make(const struct node_state *state, const struct node_report
 
 const json_t *node_condition(const json_t *node, const char *type)
 {
-    return tree_find(tree_at(node, "status", "conditions"), "type", type);
+    return json_path_find(json_path_at(node, "status", "conditions"), "type", type);
 }
 
 bool condition_is_drill(const json_t *condition)
 {
-    return span_starts(span_of(tree_text(condition, "reason")), DRILL_LABEL);
+    return span_starts(span_of(json_path_text(condition, "reason")), DRILL_LABEL);
 }
 
 static bool agree(const json_t *a, const json_t *b, const char *key)
 {
-    return tree_says(a, key, tree_text(b, key));
+    return json_path_equals(a, key, json_path_text(b, key));
 }
 
 json_t *conditions_patch(const json_t *wanted, const json_t *node, bool heartbeat, int64_t now_ms)
@@ -165,11 +165,11 @@ json_t *conditions_patch(const json_t *wanted, const json_t *node, bool heartbea
 
     for (const struct side *side = sides; side < sides + ARRAY_LEN(sides); side++) {
         const json_t *was = node_condition(node, side->type);
-        json_t *entry = json_deep_copy(tree_find(wanted, "type", side->type));
+        json_t *entry = json_deep_copy(json_path_find(wanted, "type", side->type));
         due |= !agree(was, entry, "status") || !agree(was, entry, "reason") ||
                !agree(was, entry, "message");
         if (entry) { /* the server fills in no times */
-            const char *since = tree_text(was, "lastTransitionTime");
+            const char *since = json_path_text(was, "lastTransitionTime");
             json_object_set_new(entry, "lastHeartbeatTime", json_string(now.text));
             json_object_set_new(
                 entry, "lastTransitionTime",

@@ -7,15 +7,15 @@
 #include "base/json_path.h"
 #include "base/timer.h"
 
-struct notices {
-    struct courier *courier;
+struct k8s_events {
+    struct kube_worker *worker;
     struct event *retry;
     void (*refused)(const struct error *err);
     json_t *waiting;
     unsigned failures;
 };
 
-json_t *notice_event(const struct notice *notice, const char *host)
+json_t *k8s_event_event(const struct k8s_event *event, const char *host)
 {
     struct time_text now = clock_format(clock_wall_ms());
     // clang-format off
@@ -23,17 +23,17 @@ json_t *notice_event(const struct notice *notice, const char *host)
         "apiVersion", "v1",
         "kind", "Event",
         "metadata",
-            "name", json_sprintf("sickbay.%016" PRIx64, notice->identity),
-            "namespace", notice->space ? notice->space : "default",
+            "name", json_sprintf("sickbay.%016" PRIx64, event->identity),
+            "namespace", event->space ? event->space : "default",
         "involvedObject",
-            "apiVersion", notice->api_version,
-            "kind", notice->kind,
-            "name", notice->name,
-            "namespace", notice->space,
-            "uid", notice->uid,
-        "type", notice->warning ? "Warning" : "Normal",
-        "reason", notice->reason,
-        "message", notice->message,
+            "apiVersion", event->api_version,
+            "kind", event->kind,
+            "name", event->name,
+            "namespace", event->space,
+            "uid", event->uid,
+        "type", event->warning ? "Warning" : "Normal",
+        "reason", event->reason,
+        "message", event->message,
         "source", "component", "sickbay", "host", host,
         "firstTimestamp", now.text,
         "lastTimestamp", now.text,
@@ -45,80 +45,81 @@ json_t *notice_event(const struct notice *notice, const char *host)
  * If we may not read it, the Event is still worth having. */
 static bool identify_pod(struct kube *kube, json_t *pod, struct kube_reply *reply)
 {
-    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s", tree_text(pod, "namespace"),
-                                     tree_text(pod, "name"));
+    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s",
+                                     json_path_text(pod, "namespace"), json_path_text(pod, "name"));
     if (kube_get(kube, path, reply))
-        json_object_set_new(pod, "uid", json_string(tree_text(reply->body, "metadata", "uid")));
+        json_object_set_new(pod, "uid",
+                            json_string(json_path_text(reply->body, "metadata", "uid")));
     return !kube_reply_is_passing(reply);
 }
 
-bool notice_post(struct kube *kube, json_t *event, struct kube_reply *reply)
+bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply)
 {
-    json_t *object = tree_at(event, "involvedObject");
-    if (tree_says(object, "kind", "Pod") && !tree_at(object, "uid") &&
+    json_t *object = json_path_at(event, "involvedObject");
+    if (json_path_equals(object, "kind", "Pod") && !json_path_at(object, "uid") &&
         !identify_pod(kube, object, reply))
         return false;
 
     AUTO_FREE char *path =
-        xasprintf("/api/v1/namespaces/%s/events", tree_text(event, "metadata", "namespace"));
+        xasprintf("/api/v1/namespaces/%s/events", json_path_text(event, "metadata", "namespace"));
     return reply->ok = kube_post(kube, path, event, reply) || reply->status == KUBE_CONFLICT;
 }
 
-static void post(struct errand *errand)
+static void post(struct kube_request *request)
 {
-    notice_post(errand->kube, errand->brief, &errand->reply);
+    k8s_event_post(request->kube, request->brief, &request->reply);
 }
 
 static void send_next(int fd UNUSED, short what UNUSED, void *argument)
 {
-    struct notices *notices = argument;
-    if (!json_array_size(notices->waiting) || courier_is_busy(notices->courier))
+    struct k8s_events *k8s_events = argument;
+    if (!json_array_size(k8s_events->waiting) || kube_worker_is_busy(k8s_events->worker))
         return;
-    json_t *event = json_incref(json_array_get(notices->waiting, 0));
-    json_array_remove(notices->waiting, 0);
-    courier_send(notices->courier, post, event);
+    json_t *event = json_incref(json_array_get(k8s_events->waiting, 0));
+    json_array_remove(k8s_events->waiting, 0);
+    kube_worker_send(k8s_events->worker, post, event);
 }
 
-static void on_posted(void *context, const struct errand *errand)
+static void on_posted(void *context, const struct kube_request *request)
 {
-    struct notices *notices = context;
-    const struct kube_reply *reply = &errand->reply;
+    struct k8s_events *k8s_events = context;
+    const struct kube_reply *reply = &request->reply;
     if (kube_reply_is_passing(reply)) {
-        json_array_insert_new(notices->waiting, 0, json_deep_copy(errand->brief));
-        timer_set(notices->retry, kube_back_off_ms(notices->failures++, reply));
+        json_array_insert_new(k8s_events->waiting, 0, json_deep_copy(request->brief));
+        timer_set(k8s_events->retry, kube_back_off_ms(k8s_events->failures++, reply));
         return;
     }
     if (!reply->ok)
-        notices->refused(&reply->err);
-    notices->failures = 0;
-    timer_set(notices->retry, 0);
+        k8s_events->refused(&reply->err);
+    k8s_events->failures = 0;
+    timer_set(k8s_events->retry, 0);
 }
 
-struct notices *notices_new(struct event_base *base, const char *kubeconfig,
-                            void (*refused)(const struct error *err))
+struct k8s_events *k8s_events_new(struct event_base *base, const char *kubeconfig,
+                                  void (*refused)(const struct error *err))
 {
-    struct notices *notices = xcalloc(1, sizeof *notices);
-    *notices = (struct notices){
-        courier_new(base, kubeconfig, (struct courier_role){on_posted, NULL, notices}),
-        xcheck(evtimer_new(base, send_next, notices)), refused, json_array()};
-    return notices;
+    struct k8s_events *k8s_events = xcalloc(1, sizeof *k8s_events);
+    *k8s_events = (struct k8s_events){
+        kube_worker_new(base, kubeconfig, (struct kube_worker_role){on_posted, NULL, k8s_events}),
+        xcheck(evtimer_new(base, send_next, k8s_events)), refused, json_array()};
+    return k8s_events;
 }
 
-void notices_free(struct notices *notices)
+void k8s_events_free(struct k8s_events *k8s_events)
 {
-    if (!notices)
+    if (!k8s_events)
         return;
-    courier_free(notices->courier);
-    event_free(notices->retry);
-    json_decref(notices->waiting);
-    free(notices);
+    kube_worker_free(k8s_events->worker);
+    event_free(k8s_events->retry);
+    json_decref(k8s_events->waiting);
+    free(k8s_events);
 }
 
-void notices_add(struct notices *notices, json_t *event)
+void k8s_events_add(struct k8s_events *k8s_events, json_t *event)
 {
-    json_array_append_new(notices->waiting, event);
-    while (json_array_size(notices->waiting) > NOTICES_WAITING_MAX)
-        json_array_remove(notices->waiting, 0);
-    if (!evtimer_pending(notices->retry, NULL))
-        timer_set(notices->retry, 0);
+    json_array_append_new(k8s_events->waiting, event);
+    while (json_array_size(k8s_events->waiting) > K8S_EVENTS_WAITING_MAX)
+        json_array_remove(k8s_events->waiting, 0);
+    if (!evtimer_pending(k8s_events->retry, NULL))
+        timer_set(k8s_events->retry, 0);
 }

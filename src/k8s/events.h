@@ -5,10 +5,10 @@
 #include "k8s/kube_worker.h"
 
 enum {
-    NOTICES_WAITING_MAX = 256 /* past that, the oldest are dropped */
+    K8S_EVENTS_WAITING_MAX = 256 /* past that, the oldest are dropped */
 };
 
-struct notice {
+struct k8s_event {
     const char *api_version, *kind, *name; /* of what it is about */
     const char *space;                     /* its namespace; NULL for a Node */
     const char *uid;                       /* if NULL, a Pod's is looked up */
@@ -18,17 +18,17 @@ struct notice {
 };
 
 /* The caller owns the result. `host` may be NULL. */
-json_t *notice_event(const struct notice *notice, const char *host);
+json_t *k8s_event_event(const struct k8s_event *event, const char *host);
 
 /* Blocks. An Event that is there already counts as posted. */
-bool notice_post(struct kube *kube, json_t *event, struct kube_reply *reply);
+bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply);
 
-struct notices;
+struct k8s_events;
 
 /* `refused` hears of each that the server will never take. */
-struct notices *notices_new(struct event_base *base, const char *kubeconfig,
-                            void (*refused)(const struct error *err));
-void notices_free(struct notices *notices); /* accepts NULL */
+struct k8s_events *k8s_events_new(struct event_base *base, const char *kubeconfig,
+                                  void (*refused)(const struct error *err));
+void k8s_events_free(struct k8s_events *k8s_events); /* accepts NULL */
 
 /* Takes over the Event. */
-void notices_add(struct notices *notices, json_t *event);
+void k8s_events_add(struct k8s_events *k8s_events, json_t *event);

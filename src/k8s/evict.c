@@ -14,20 +14,21 @@
 /* What would only come back on the same node. These are the tests of kubectl drain. */
 static bool belongs_to_node(const json_t *metadata)
 {
-    const json_t *owners = tree_at(metadata, "ownerReferences");
+    const json_t *owners = json_path_at(metadata, "ownerReferences");
     for (size_t i = 0; i < json_array_size(owners); i++) {
         const json_t *owner = json_array_get(owners, i);
-        if (json_is_true(tree_at(owner, "controller")) && tree_says(owner, "kind", "DaemonSet"))
+        if (json_is_true(json_path_at(owner, "controller")) &&
+            json_path_equals(owner, "kind", "DaemonSet"))
             return true;
     }
-    return tree_at(metadata, "annotations", "kubernetes.io/config.mirror") != NULL;
+    return json_path_at(metadata, "annotations", "kubernetes.io/config.mirror") != NULL;
 }
 
 static bool note_pod(void *work, json_t *pod)
 {
     json_t *metadata = json_object_get(pod, "metadata");
     AUTO_FREE char *key =
-        xasprintf("%s/%s", tree_text(metadata, "namespace"), tree_text(metadata, "name"));
+        xasprintf("%s/%s", json_path_text(metadata, "namespace"), json_path_text(metadata, "name"));
     if (!belongs_to_node(metadata))
         json_object_set(work, key, metadata);
     return true;
@@ -36,7 +37,7 @@ static bool note_pod(void *work, json_t *pod)
 static bool note_node(void *askers, json_t *node)
 {
     json_t *metadata = json_object_get(node, "metadata");
-    json_object_set(askers, tree_text(metadata, "name"), metadata);
+    json_object_set(askers, json_path_text(metadata, "name"), metadata);
     return true;
 }
 
@@ -76,7 +77,7 @@ bool evict_list_askers(struct kube *kube, const char *only, json_t **out, struct
 
 bool evict_is_warranted(const json_t *asker)
 {
-    struct span rest = span_of(tree_text(asker, "annotations", ANNOTATION_MARKS));
+    struct span rest = span_of(json_path_text(asker, "annotations", ANNOTATION_MARKS));
     while (!span_empty(rest)) {
         struct span line = span_take_field(&rest, '\n');
         if (mark_parse(line, &(struct mark){0}) && !span_find(line, " drill="))
@@ -87,7 +88,7 @@ bool evict_is_warranted(const json_t *asker)
 
 static bool names_pod(const json_t *asker, const char *key)
 {
-    struct span rest = span_of(tree_text(asker, "annotations", ANNOTATION_EVICT));
+    struct span rest = span_of(json_path_text(asker, "annotations", ANNOTATION_EVICT));
     while (!span_empty(rest)) {
         struct span line = span_trim(span_take_field(&rest, '\n'));
         if (span_equals(line, EVICT_ALL) || span_equals(line, key))
@@ -101,14 +102,14 @@ json_t *evict_choose(const json_t *asker, json_t *work)
     json_t *chosen = json_array(), *pod;
     const char *key;
     json_object_foreach (work, key, pod)
-        if (!*tree_text(pod, "deletionTimestamp") && names_pod(asker, key))
+        if (!*json_path_text(pod, "deletionTimestamp") && names_pod(asker, key))
             json_array_append(chosen, pod);
     return chosen;
 }
 
 bool evict_pod(struct kube *kube, const json_t *pod, struct kube_reply *reply)
 {
-    const char *space = tree_text(pod, "namespace"), *name = tree_text(pod, "name");
+    const char *space = json_path_text(pod, "namespace"), *name = json_path_text(pod, "name");
     if (!check_name(space, reply) || !check_name(name, reply))
         return false;
 
@@ -118,14 +119,14 @@ bool evict_pod(struct kube *kube, const json_t *pod, struct kube_reply *reply)
         "apiVersion", "policy/v1",
         "kind", "Eviction",
         "metadata", "namespace", space, "name", name,
-        "deleteOptions", "preconditions", "uid", tree_text(pod, "uid")));
+        "deleteOptions", "preconditions", "uid", json_path_text(pod, "uid")));
     // clang-format on
     return kube_post(kube, path, eviction, reply) || reply->status == KUBE_NOT_FOUND;
 }
 
 const char *evict_budget_in_reply(const struct kube_reply *reply)
 {
-    const json_t *cause =
-        tree_find(tree_at(reply->body, "details", "causes"), "reason", "DisruptionBudget");
-    return cause ? tree_text(cause, "message") : NULL;
+    const json_t *cause = json_path_find(json_path_at(reply->body, "details", "causes"), "reason",
+                                         "DisruptionBudget");
+    return cause ? json_path_text(cause, "message") : NULL;
 }

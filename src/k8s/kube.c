@@ -138,7 +138,8 @@ static void perform_once(struct kube *kube, struct exchange exchange, struct kub
     if (rc > 0 && !reply->ok)
         error_write(&reply->err, "%s %.*s got HTTP %d: %s", exchange.method,
                     (int)strcspn(exchange.path, "?"), exchange.path, rc,
-                    reply->body ? tree_text(reply->body, "message") : "not an API server's answer");
+                    reply->body ? json_path_text(reply->body, "message")
+                                : "not an API server's answer");
     evbuffer_free(exchange.received);
     if (rc <= 0 || rc == KUBE_UNAUTHORIZED)
         disconnect(kube);
@@ -185,7 +186,7 @@ bool kube_list(struct kube *kube, const char *path, const char *accept, bool cac
         if (!perform(kube, (struct exchange){"GET", query, accept}, reply))
             return false;
 
-        bool is_table = tree_says(reply->body, "kind", "Table");
+        bool is_table = json_path_equals(reply->body, "kind", "Table");
         const json_t *items = json_object_get(reply->body, is_table ? "rows" : "items");
         if (!items)
             break;
@@ -193,7 +194,7 @@ bool kube_list(struct kube *kube, const char *path, const char *accept, bool cac
             if (!reader.read(reader.context, json_array_get(items, i)))
                 return true;
 
-        AUTO_FREE char *token = https_escape(tree_text(reply->body, "metadata", "continue"));
+        AUTO_FREE char *token = https_escape(json_path_text(reply->body, "metadata", "continue"));
         if (!*token)
             return true;
         free(place);

@@ -5,83 +5,84 @@
 
 #include "base/task.h"
 
-struct courier {
-    struct courier_role role;
+struct kube_worker {
+    struct kube_worker_role role;
     struct task *task;
     struct kube *kube;
-    void (*run)(struct errand *errand);
-    struct errand errand; /* empty between errands */
+    void (*run)(struct kube_request *request);
+    struct kube_request request; /* empty between errands */
     atomic_bool stop;
     json_t *_Atomic news;
 };
 
 static void work(void *argument)
 {
-    struct courier *courier = argument;
-    courier->run(&courier->errand);
+    struct kube_worker *worker = argument;
+    worker->run(&worker->request);
 }
 
-static void errand_clear(struct errand *errand)
+static void kube_request_clear(struct kube_request *request)
 {
-    json_decref(errand->brief);
-    kube_reply_clear(&errand->reply);
+    json_decref(request->brief);
+    kube_reply_clear(&request->reply);
 }
 
 static void hear(void *context, bool ended)
 {
-    struct courier *courier = context;
-    json_auto_t *news = atomic_exchange(&courier->news, NULL);
+    struct kube_worker *worker = context;
+    json_auto_t *news = atomic_exchange(&worker->news, NULL);
     if (news)
-        courier->role.news(courier->role.context, news);
+        worker->role.news(worker->role.context, news);
     if (!ended)
         return;
 
-    AUTO(errand_clear) struct errand errand = courier->errand;
-    courier->errand = (struct errand){0};
-    courier->role.done(courier->role.context, &errand);
+    AUTO(kube_request_clear) struct kube_request request = worker->request;
+    worker->request = (struct kube_request){0};
+    worker->role.done(worker->role.context, &request);
 }
 
-struct courier *courier_new(struct event_base *base, const char *kubeconfig,
-                            struct courier_role role)
+struct kube_worker *kube_worker_new(struct event_base *base, const char *kubeconfig,
+                                    struct kube_worker_role role)
 {
-    struct courier *courier = xcalloc(1, sizeof *courier);
-    courier->role = role;
-    courier->task = task_new(base, hear, courier);
-    courier->kube = kube_new(kubeconfig, &courier->stop);
-    return courier;
+    struct kube_worker *worker = xcalloc(1, sizeof *worker);
+    worker->role = role;
+    worker->task = task_new(base, hear, worker);
+    worker->kube = kube_new(kubeconfig, &worker->stop);
+    return worker;
 }
 
-void courier_free(struct courier *courier)
+void kube_worker_free(struct kube_worker *worker)
 {
-    if (!courier)
+    if (!worker)
         return;
-    courier->stop = true;
-    task_free(courier->task);
-    errand_clear(&courier->errand);
-    json_decref(courier->news);
-    kube_free(&courier->kube);
-    free(courier);
+    worker->stop = true;
+    task_free(worker->task);
+    kube_request_clear(&worker->request);
+    json_decref(worker->news);
+    kube_free(&worker->kube);
+    free(worker);
 }
 
-bool courier_is_busy(const struct courier *courier)
+bool kube_worker_is_busy(const struct kube_worker *worker)
 {
-    return task_is_busy(courier->task);
+    return task_is_busy(worker->task);
 }
 
-void courier_send(struct courier *courier, void (*run)(struct errand *errand), json_t *brief)
+void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_request *request),
+                      json_t *brief)
 {
-    courier->run = run;
-    courier->errand = (struct errand){courier, courier->kube, xcheck(brief)};
-    task_start(courier->task, work, courier);
+    worker->run = run;
+    worker->request = (struct kube_request){worker, worker->kube, xcheck(brief)};
+    task_start(worker->task, work, worker);
 }
 
-void errand_post(struct errand *errand, json_t *news)
+void kube_request_post(struct kube_request *request, json_t *news)
 {
-    json_decref(atomic_exchange(&errand->courier->news, news));
-    task_ring(errand->courier->task);
+    json_decref(atomic_exchange(&request->worker->news, news));
+    task_ring(request->worker->task);
 }
 
-bool errand_is_abandoned(const struct errand *errand)
+bool kube_request_is_abandoned(const struct kube_request *request)
 {
-    return errand->courier->stop;
+    return request->worker->stop;
 }

@@ -8,33 +8,34 @@
 
 #include "k8s/kube.h"
 
-struct courier;
+struct kube_worker;
 
-struct errand {
-    struct courier *courier;
+struct kube_request {
+    struct kube_worker *worker;
     struct kube *kube;
     json_t *brief;
     struct kube_reply reply;
 };
 
 /* These are called on the loop's thread, and borrow their argument. */
-struct courier_role {
-    void (*done)(void *context, const struct errand *errand); /* it may send the next */
-    void (*news)(void *context, json_t *news);                /* needed only if errands post */
+struct kube_worker_role {
+    void (*done)(void *context, const struct kube_request *request); /* it may send the next */
+    void (*news)(void *context, json_t *news); /* needed only if errands post */
     void *context;
 };
 
-struct courier *courier_new(struct event_base *base, const char *kubeconfig,
-                            struct courier_role role);
+struct kube_worker *kube_worker_new(struct event_base *base, const char *kubeconfig,
+                                    struct kube_worker_role role);
 
 /* Abandons any errand, which takes up to a second. Accepts NULL. */
-void courier_free(struct courier *courier);
+void kube_worker_free(struct kube_worker *worker);
 
-bool courier_is_busy(const struct courier *courier);
+bool kube_worker_is_busy(const struct kube_worker *worker);
 
 /* It must not be busy. Takes over `brief`, no part of which may be in other use. */
-void courier_send(struct courier *courier, void (*run)(struct errand *errand), json_t *brief);
+void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_request *request),
+                      json_t *brief);
 
 /* From an errand: hands over `news`, in place of any that the loop has not taken yet. */
-void errand_post(struct errand *errand, json_t *news);
-bool errand_is_abandoned(const struct errand *errand);
+void kube_request_post(struct kube_request *request, json_t *news);
+bool kube_request_is_abandoned(const struct kube_request *request);

@@ -75,12 +75,12 @@ static int read_pem(struct kubeconfig *config, const char *path, const json_t *e
                     const char *key, char **out, struct error *err)
 {
     AUTO_FREE char *inline_key = xasprintf("%s-data", key);
-    AUTO_FREE char *pem = decode_base64(tree_text(entry, inline_key));
+    AUTO_FREE char *pem = decode_base64(json_path_text(entry, inline_key));
     if (!pem)
         return error_set(err, -EINVAL, "%s is not base64", inline_key);
     if (*pem)
         return hold_in_memory(config, pem, out, err);
-    *out = beside(path, tree_text(entry, key));
+    *out = beside(path, json_path_text(entry, key));
     return *out && access(*out, R_OK) < 0 ? error_system(err, -errno, "cannot read %s", *out) : 0;
 }
 
@@ -104,8 +104,8 @@ static bool is_loopback(struct span host)
 
 static int read_server(struct kubeconfig *config, const json_t *cluster, struct error *err)
 {
-    const char *server = tree_text(cluster, "server"),
-               *name = tree_text(cluster, "tls-server-name");
+    const char *server = json_path_text(cluster, "server"),
+               *name = json_path_text(cluster, "tls-server-name");
     struct span rest = span_of(server);
     bool plain = span_take(&rest, "http://");
     span_take(&rest, "https://");
@@ -117,7 +117,7 @@ static int read_server(struct kubeconfig *config, const json_t *cluster, struct 
         return error_set(err, -EINVAL, "\"%.200s\" is not a server's URL", server);
     if (plain && !is_loopback(host))
         return error_set(err, -EINVAL, "%.200s is not https, and is not on this machine", server);
-    if (strcasecmp(tree_text(cluster, "insecure-skip-tls-verify"), "true") == 0)
+    if (strcasecmp(json_path_text(cluster, "insecure-skip-tls-verify"), "true") == 0)
         return error_set(err, -EINVAL,
                          "insecure-skip-tls-verify is refused; give the certificate-authority");
 
@@ -127,26 +127,28 @@ static int read_server(struct kubeconfig *config, const json_t *cluster, struct 
     }
     config->server =
         xasprintf("%s://%.*s%.*s", plain ? "http" : "https", SPAN_ARGS(host), SPAN_ARGS(rest));
-    if (*tree_text(cluster, "proxy-url"))
-        config->peer.proxy = xstrdup(tree_text(cluster, "proxy-url"));
+    if (*json_path_text(cluster, "proxy-url"))
+        config->peer.proxy = xstrdup(json_path_text(cluster, "proxy-url"));
     return 0;
 }
 
 static json_t *plugin_environment(const json_t *plugin)
 {
     json_t *list = json_array();
-    const json_t *own = tree_at(plugin, "env");
-    json_auto_t *info = json_pack("{ss ss s{sb}}", "apiVersion", tree_text(plugin, "apiVersion"),
-                                  "kind", "ExecCredential", "spec", "interactive", false);
+    const json_t *own = json_path_at(plugin, "env");
+    json_auto_t *info =
+        json_pack("{ss ss s{sb}}", "apiVersion", json_path_text(plugin, "apiVersion"), "kind",
+                  "ExecCredential", "spec", "interactive", false);
     AUTO_FREE char *info_text = xcheck(json_dumps(info, JSON_COMPACT));
 
     json_array_append_new(list, json_sprintf("KUBERNETES_EXEC_INFO=%s", info_text));
     for (size_t i = 0; i < json_array_size(own); i++)
-        json_array_append_new(list, json_sprintf("%s=%s", tree_text(json_array_get(own, i), "name"),
-                                                 tree_text(json_array_get(own, i), "value")));
+        json_array_append_new(list,
+                              json_sprintf("%s=%s", json_path_text(json_array_get(own, i), "name"),
+                                           json_path_text(json_array_get(own, i), "value")));
     for (char **inherited = environ; *inherited; inherited++) {
         AUTO_FREE char *name = xcheck(strndup(*inherited, strcspn(*inherited, "=")));
-        if (!tree_find(own, "name", name))
+        if (!json_path_find(own, "name", name))
             json_array_append_new(list, json_string_nocheck(*inherited));
     }
     return list;
@@ -156,11 +158,11 @@ static json_t *plugin_environment(const json_t *plugin)
 static int run_plugin(struct kubeconfig *config, const char *path, const json_t *plugin,
                       struct error *err)
 {
-    const char *name = tree_text(plugin, "command");
+    const char *name = json_path_text(plugin, "command");
     AUTO_FREE char *program = strchr(name, '/') ? beside(path, name) : xstrdup(name);
     json_auto_t *words = json_pack("[o]", json_string_nocheck(program));
     json_auto_t *variables = plugin_environment(plugin);
-    json_array_extend(words, tree_at(plugin, "args"));
+    json_array_extend(words, json_path_at(plugin, "args"));
 
     AUTO_FREE char *output = NULL;
     int rc =
@@ -169,15 +171,15 @@ static int run_plugin(struct kubeconfig *config, const char *path, const json_t 
         return rc;
 
     json_auto_t *answer = json_loads(output, 0, NULL);
-    const char *token = tree_text(answer, "status", "token");
-    const char *certificate = tree_text(answer, "status", "clientCertificateData");
+    const char *token = json_path_text(answer, "status", "token");
+    const char *certificate = json_path_text(answer, "status", "clientCertificateData");
     if (*token)
         config->token = xstrdup(token);
     if (!*certificate)
         return *token ? 0 : error_set(err, -EINVAL, "%s gave no credentials", program);
     rc = hold_in_memory(config, certificate, &config->peer.certificate_file, err);
     return rc < 0 ? rc
-                  : hold_in_memory(config, tree_text(answer, "status", "clientKeyData"),
+                  : hold_in_memory(config, json_path_text(answer, "status", "clientKeyData"),
                                    &config->peer.key_file, err);
 }
 
@@ -187,17 +189,17 @@ static int read_user(struct kubeconfig *config, const char *path, const json_t *
     /* To skip one of these would be to act as somebody else. */
     static const char *const unsupported[] = {"auth-provider", "username", "as"};
     for (size_t i = 0; i < ARRAY_LEN(unsupported); i++)
-        if (tree_at(user, unsupported[i]))
+        if (json_path_at(user, unsupported[i]))
             return error_set(err, -EINVAL,
                              "a user's \"%s\" is not supported; use a token, a client certificate "
                              "or exec",
                              unsupported[i]);
-    if (tree_at(user, "exec"))
-        return run_plugin(config, path, tree_at(user, "exec"), err);
+    if (json_path_at(user, "exec"))
+        return run_plugin(config, path, json_path_at(user, "exec"), err);
 
-    config->token_file = beside(path, tree_text(user, "tokenFile"));
-    if (*tree_text(user, "token"))
-        config->token = xstrdup(tree_text(user, "token"));
+    config->token_file = beside(path, json_path_text(user, "tokenFile"));
+    if (*json_path_text(user, "token"))
+        config->token = xstrdup(json_path_text(user, "token"));
     int rc =
         read_pem(config, path, user, "client-certificate", &config->peer.certificate_file, err);
     return rc < 0 ? rc : read_pem(config, path, user, "client-key", &config->peer.key_file, err);
@@ -208,8 +210,8 @@ static int find_entry(const json_t *file, const char *kind, const char *name, co
                       struct error *err)
 {
     AUTO_FREE char *list = xasprintf("%ss", kind);
-    const json_t *entry = tree_find(tree_at(file, list), "name", name);
-    *out = tree_at(entry, kind);
+    const json_t *entry = json_path_find(json_path_at(file, list), "name", name);
+    *out = json_path_at(entry, kind);
     return entry ? 0 : error_set(err, -EINVAL, "there is no %s named \"%.100s\"", kind, name);
 }
 
@@ -217,12 +219,12 @@ static int read_context(struct kubeconfig *config, const char *path, const json_
                         struct error *err)
 {
     const json_t *context = NULL, *cluster = NULL, *user = NULL;
-    if (!*tree_text(file, "current-context"))
+    if (!*json_path_text(file, "current-context"))
         return error_set(err, -EINVAL, "it has no current-context");
-    if (find_entry(file, "context", tree_text(file, "current-context"), &context, err) < 0 ||
-        find_entry(file, "cluster", tree_text(context, "cluster"), &cluster, err) < 0 ||
-        (*tree_text(context, "user") &&
-         find_entry(file, "user", tree_text(context, "user"), &user, err) < 0) ||
+    if (find_entry(file, "context", json_path_text(file, "current-context"), &context, err) < 0 ||
+        find_entry(file, "cluster", json_path_text(context, "cluster"), &cluster, err) < 0 ||
+        (*json_path_text(context, "user") &&
+         find_entry(file, "user", json_path_text(context, "user"), &user, err) < 0) ||
         read_server(config, cluster, err) < 0)
         return -EINVAL;
     int rc = read_pem(config, path, cluster, "certificate-authority", &config->peer.ca_file, err);

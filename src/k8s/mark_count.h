@@ -5,9 +5,9 @@
 #include "judge/budget/budget.h"
 #include "k8s/kube_worker.h"
 
-/* The courier must not be busy. `self` is left out of the marks. */
-void census_send(struct courier *courier, const char *pool, const char *self,
-                 struct census_order order);
+/* The worker must not be busy. `self` is left out of the marks. */
+void mark_count_send(struct kube_worker *worker, const char *pool, const char *self,
+                     struct mark_count_query query);
 
 /* Reads the reply to it, if that is ok. The result borrows from the errand. */
-struct census census_read(const struct errand *errand);
+struct mark_count mark_count_read(const struct kube_request *request);

@@ -43,12 +43,13 @@ static const char *const ready_files[] = {
 static bool is_changing(const json_t *labels)
 {
     for (size_t i = 0; i < ARRAY_LEN(changes); i++)
-        if (tree_says(labels, changes[i].label, changes[i].value))
+        if (json_path_equals(labels, changes[i].label, changes[i].value))
             return true;
 
-    bool mig_given_up = tree_says(labels, MIG_STATE, "failed"); /* which leaves them paused */
+    bool mig_given_up =
+        json_path_equals(labels, MIG_STATE, "failed"); /* which leaves them paused */
     for (size_t i = 0; i < ARRAY_LEN(clients); i++) {
-        const char *value = tree_text(labels, clients[i]);
+        const char *value = json_path_text(labels, clients[i]);
         if (strstr(value, "paused-for-driver-upgrade") ||
             (strstr(value, "paused-for-mig-change") && !mig_given_up))
             return true;
@@ -58,7 +59,7 @@ static bool is_changing(const json_t *labels)
 
 static bool is_installing(const json_t *labels, const char *root)
 {
-    if (!tree_says(labels, OPERATOR_DEPLOY "driver", "true"))
+    if (!json_path_equals(labels, OPERATOR_DEPLOY "driver", "true"))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(ready_files); i++) {
         AUTO_FREE char *path = xasprintf("%s/%s", root, ready_files[i]);
@@ -70,7 +71,7 @@ static bool is_installing(const json_t *labels, const char *root)
 
 enum driver_work node_driver_work(const json_t *node, const char *root)
 {
-    const json_t *labels = tree_at(node, "metadata", "labels");
+    const json_t *labels = json_path_at(node, "metadata", "labels");
     if (is_changing(labels))
         return DRIVER_CHANGING;
     return is_installing(labels, root) ? DRIVER_INSTALLING : DRIVER_AT_REST;
@@ -90,15 +91,16 @@ struct node_devices node_count_devices(const json_t *node)
     struct node_devices devices = {0};
     const char *resource;
     const json_t *capacity;
-    json_object_foreach (tree_at(node, "status", "capacity"), resource, capacity) {
+    json_object_foreach (json_path_at(node, "status", "capacity"), resource, capacity) {
         struct span name = span_of(resource);
         if (!span_take(&name, "nvidia.com/") ||
             !(span_equals(name, "gpu") || span_equals(name, "gpu.shared") ||
               span_starts(name, "mig-")))
             continue;
         devices.advertised = true;
-        devices.capacity += read_quantity(tree_string(capacity));
-        devices.allocatable += read_quantity(tree_text(node, "status", "allocatable", resource));
+        devices.capacity += read_quantity(json_path_string(capacity));
+        devices.allocatable +=
+            read_quantity(json_path_text(node, "status", "allocatable", resource));
     }
     return devices;
 }

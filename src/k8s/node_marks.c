@@ -36,7 +36,7 @@ static char *place_label(const char *rule)
 bool node_has_place(const json_t *node, const char *rule)
 {
     AUTO_FREE char *label = place_label(rule);
-    return tree_at(node, "metadata", "labels", label) != NULL;
+    return json_path_at(node, "metadata", "labels", label) != NULL;
 }
 
 /* A label's value is short and has few characters to choose from; the marks have the exact text. */
@@ -76,62 +76,63 @@ static void name_mark(json_t *labels, const struct mark *mark)
         set_label(labels, LABEL_MARK, certainty_name(true));
 }
 
-struct wish wish_make(const struct node_state *state, const char *boot_id, const char *pool,
-                      const char *stake)
+struct node_marks node_marks_make(const struct node_state *state, const char *boot_id,
+                                  const char *pool, const char *pending)
 {
-    struct wish wish = {json_pack("{ss}", LABEL_POOL, pool)};
+    struct node_marks marks = {json_pack("{ss}", LABEL_POOL, pool)};
     size_t count = 0, length = 0;
-    AUTO_FREE const struct fault **acting = adoption_list(state, "", &count);
+    AUTO_FREE const struct fault **acting = mark_import_list(state, "", &count);
 
-    FILE *marks = count ? xcheck(open_memstream(&wish.marks, &length)) : NULL;
+    FILE *mark_list = count ? xcheck(open_memstream(&marks.marks, &length)) : NULL;
     for (size_t i = 0; i < count; i++) {
-        struct mark mark = adoption_mark(state, acting[i], boot_id);
+        struct mark mark = mark_import_mark(state, acting[i], boot_id);
         if (i == 0)
-            name_mark(wish.labels, &mark);
+            name_mark(marks.labels, &mark);
         if (i < MARKS_MAX)
-            fprintf(marks, "%s%s", i ? "\n" : "", mark_format(&mark).text);
-        if (mark.clearance == CLEARANCE_GRANTED)
-            take_place(wish.labels, mark.rule);
+            fprintf(mark_list, "%s%s", i ? "\n" : "", mark_format(&mark).text);
+        if (mark.approval == APPROVAL_GRANTED)
+            take_place(marks.labels, mark.rule);
     }
-    if (marks)
-        fclose(marks);
-    if (*stake)
-        take_place(wish.labels, stake);
-    return wish;
+    if (mark_list)
+        fclose(mark_list);
+    if (*pending)
+        take_place(marks.labels, pending);
+    return marks;
 }
 
-void wish_clear(struct wish *wish)
+void node_marks_clear(struct node_marks *marks)
 {
-    json_decref(wish->labels);
-    free(wish->marks);
-    free(wish->evict);
+    json_decref(marks->labels);
+    free(marks->marks);
+    free(marks->evict);
 }
 
 static bool is_our_taint(const json_t *taint)
 {
-    return tree_says(taint, "value", TAINT_VALUE) && tree_says(taint, "effect", TAINT_EFFECT);
+    return json_path_equals(taint, "value", TAINT_VALUE) &&
+           json_path_equals(taint, "effect", TAINT_EFFECT);
 }
 
 unsigned node_holdings(const json_t *node)
 {
-    const json_t *taints = tree_at(node, "spec", "taints");
-    const json_t *annotations = tree_at(node, "metadata", "annotations");
+    const json_t *taints = json_path_at(node, "spec", "taints");
+    const json_t *annotations = json_path_at(node, "metadata", "annotations");
     unsigned holdings = 0;
     for (size_t i = 0; i < json_array_size(taints); i++)
         holdings |= is_our_taint(json_array_get(taints, i)) ? HOLDS_TAINT : 0;
-    if (tree_at(annotations, ANNOTATION_CORDONED) &&
-        json_is_true(tree_at(node, "spec", "unschedulable")))
+    if (json_path_at(annotations, ANNOTATION_CORDONED) &&
+        json_is_true(json_path_at(node, "spec", "unschedulable")))
         holdings |= HOLDS_CORDON;
-    if (tree_at(annotations, ANNOTATION_PLUGIN_STOPPED) &&
-        tree_says(tree_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "false"))
+    if (json_path_at(annotations, ANNOTATION_PLUGIN_STOPPED) &&
+        json_path_equals(json_path_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "false"))
         holdings |= HOLDS_PLUGIN;
     return holdings;
 }
 
 struct fault_key node_cause(const json_t *node)
 {
-    return adoption_first_key(
-        span_of(tree_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
+    return mark_import_first_key(
+        span_of(json_path_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
 }
 
 /* One map of the node, and the part of the patch that changes it. */
@@ -170,8 +171,8 @@ static void edit_taints(struct edit spec, const char *key)
 
     for (size_t i = 0; i < json_array_size(taints); i++) {
         json_t *taint = json_array_get(taints, i);
-        bool serves =
-            key && tree_says(taint, "key", key) && tree_says(taint, "effect", TAINT_EFFECT);
+        bool serves = key && json_path_equals(taint, "key", key) &&
+                      json_path_equals(taint, "effect", TAINT_EFFECT);
         there |= serves;
         if (serves || !is_our_taint(taint))
             json_array_append_new(kept, json_deep_copy(taint));
@@ -195,32 +196,32 @@ static void edit_cordon(struct edit spec, struct edit annotations, bool wished, 
 /* Any value but "true" is somebody else's, or means that there is no Operator. */
 static void edit_plugin(struct edit labels, struct edit annotations, bool stop, bool held)
 {
-    bool stops = stop && (held || tree_says(labels.was, OPERATOR_PLUGIN_LABEL, "true"));
+    bool stops = stop && (held || json_path_equals(labels.was, OPERATOR_PLUGIN_LABEL, "true"));
     if (stops || held)
         put(labels, OPERATOR_PLUGIN_LABEL, stops ? "false" : "true");
     put(annotations, ANNOTATION_PLUGIN_STOPPED, stops ? "true" : NULL);
 }
 
-json_t *wish_patch(const struct wish *wish, const json_t *node)
+json_t *node_marks_patch(const struct node_marks *marks, const json_t *node)
 {
-    struct edit labels = {tree_at(node, "metadata", "labels"), json_object()};
-    struct edit annotations = {tree_at(node, "metadata", "annotations"), json_object()};
-    struct edit spec = {tree_at(node, "spec"), json_object()};
+    struct edit labels = {json_path_at(node, "metadata", "labels"), json_object()};
+    struct edit annotations = {json_path_at(node, "metadata", "annotations"), json_object()};
+    struct edit spec = {json_path_at(node, "spec"), json_object()};
     unsigned held = node_holdings(node);
 
-    edit_labels(labels, wish->labels);
-    put(annotations, ANNOTATION_MARKS, wish->marks);
-    put(annotations, ANNOTATION_EVICT, wish->evict);
-    edit_taints(spec, wish->taint_key);
-    edit_cordon(spec, annotations, wish->cordon, held & HOLDS_CORDON);
-    if (wish->plugin != PLUGIN_LEAVE)
-        edit_plugin(labels, annotations, wish->plugin == PLUGIN_STOP, held & HOLDS_PLUGIN);
+    edit_labels(labels, marks->labels);
+    put(annotations, ANNOTATION_MARKS, marks->marks);
+    put(annotations, ANNOTATION_EVICT, marks->evict);
+    edit_taints(spec, marks->taint_key);
+    edit_cordon(spec, annotations, marks->cordon, held & HOLDS_CORDON);
+    if (marks->plugin != PLUGIN_LEAVE)
+        edit_plugin(labels, annotations, marks->plugin == PLUGIN_STOP, held & HOLDS_PLUGIN);
 
     bool changes = json_object_size(labels.patch) || json_object_size(annotations.patch) ||
                    json_object_size(spec.patch);
     json_auto_t *patch =
         json_pack("{s{ss so so} so}", "metadata", "resourceVersion",
-                  tree_text(node, "metadata", "resourceVersion"), "labels", labels.patch,
+                  json_path_text(node, "metadata", "resourceVersion"), "labels", labels.patch,
                   "annotations", annotations.patch, "spec", spec.patch);
     return changes ? STEAL(patch) : NULL;
 }

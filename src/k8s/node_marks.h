@@ -7,30 +7,30 @@
 
 #include "judge/budget/removal.h"
 
-enum plugin_wish {
+enum plugin_marks {
     PLUGIN_RUN, /* unless somebody else has stopped it */
     PLUGIN_STOP,
     PLUGIN_LEAVE,
 };
 
-struct wish {
+struct node_marks {
     json_t *labels;        /* owned; may be NULL */
     char *marks;           /* owned; may be NULL */
     char *evict;           /* likewise */
     const char *taint_key; /* NULL for no taint */
     bool cordon;
-    enum plugin_wish plugin;
+    enum plugin_marks plugin;
 };
 
 /* The labels and marks for the findings that act. `stake` is a rule for which a place in the
  * budget is being claimed, or empty. */
-struct wish wish_make(const struct node_state *state, const char *boot_id, const char *pool,
-                      const char *stake);
-void wish_clear(struct wish *wish);
+struct node_marks node_marks_make(const struct node_state *state, const char *boot_id,
+                                  const char *pool, const char *pending);
+void node_marks_clear(struct node_marks *marks);
 
 /* A merge patch that holds only for this version of the node; or NULL if it is as wished. The
  * caller owns it. */
-json_t *wish_patch(const struct wish *wish, const json_t *node);
+json_t *node_marks_patch(const struct node_marks *marks, const json_t *node);
 
 /* What of ours a Node has. */
 enum holding {

@@ -15,8 +15,8 @@ enum {
     OVERTAKEN_MS = 5000,
 };
 
-struct mirror {
-    struct courier *courier;
+struct node_watch {
+    struct kube_worker *worker;
     struct event *retry;
     void (*changed)(void *context);
     void *context;
@@ -29,9 +29,9 @@ struct mirror {
     struct error failure, absence;
 };
 
-/* On the courier's thread. */
+/* On the worker's thread. */
 struct vigil {
-    struct errand *errand;
+    struct kube_request *request;
     char version[64];
     bool found, expired;
 };
@@ -39,14 +39,14 @@ struct vigil {
 static void post_node(struct vigil *vigil, json_t *node)
 {
     /* These two are most of its bulk. */
-    json_object_del(tree_at(node, "metadata"), "managedFields");
-    json_object_del(tree_at(node, "status"), "images");
-    errand_post(vigil->errand, json_deep_copy(node));
+    json_object_del(json_path_at(node, "metadata"), "managedFields");
+    json_object_del(json_path_at(node, "status"), "images");
+    kube_request_post(vigil->request, json_deep_copy(node));
 }
 
 static void note_version(struct vigil *vigil, const json_t *object)
 {
-    const char *version = tree_text(object, "metadata", "resourceVersion");
+    const char *version = json_path_text(object, "metadata", "resourceVersion");
     vigil->expired |= !kube_is_name(version);
     text_copy(vigil->version, sizeof vigil->version, span_of(version));
 }
@@ -64,29 +64,29 @@ static bool read_event(void *context, json_t *event)
     struct vigil *vigil = context;
     json_t *object = json_object_get(event, "object");
     note_version(vigil, object); /* an ERROR has none */
-    if (!vigil->expired && !tree_says(event, "type", "BOOKMARK"))
-        post_node(vigil, tree_says(event, "type", "DELETED") ? json_null() : object);
+    if (!vigil->expired && !json_path_equals(event, "type", "BOOKMARK"))
+        post_node(vigil, json_path_equals(event, "type", "DELETED") ? json_null() : object);
     return !vigil->expired;
 }
 
 /* It lists, because the node's own version may be too old to watch from. */
-static void keep_vigil(struct errand *errand)
+static void keep_vigil(struct kube_request *request)
 {
-    struct vigil vigil = {errand};
+    struct vigil vigil = {request};
     AUTO_FREE char *path = xasprintf(KUBE_NODES "?fieldSelector=metadata.name%%3D%s",
-                                     json_string_value(errand->brief));
-    if (!kube_list(errand->kube, path, NULL, false, (struct kube_reader){read_listed, &vigil},
-                   &errand->reply))
+                                     json_string_value(request->brief));
+    if (!kube_list(request->kube, path, NULL, false, (struct kube_reader){read_listed, &vigil},
+                   &request->reply))
         return;
     if (!vigil.found)
-        errand_post(errand, json_null());
-    note_version(&vigil, errand->reply.body);
+        kube_request_post(request, json_null());
+    note_version(&vigil, request->reply.body);
 
-    while (!vigil.expired && !errand_is_abandoned(errand)) {
+    while (!vigil.expired && !kube_request_is_abandoned(request)) {
         AUTO_FREE char *from = xasprintf("%s&resourceVersion=%s", path, vigil.version);
         int64_t began_ms = clock_uptime_ms();
-        kube_watch(errand->kube, from, WATCH_MIN_S + (int)(random_number() % WATCH_MIN_S),
-                   (struct kube_reader){read_event, &vigil}, &errand->reply);
+        kube_watch(request->kube, from, WATCH_MIN_S + (int)(random_number() % WATCH_MIN_S),
+                   (struct kube_reader){read_event, &vigil}, &request->reply);
         if (clock_uptime_ms() - began_ms < WORKED_MS)
             return;
     }
@@ -94,91 +94,91 @@ static void keep_vigil(struct errand *errand)
 
 static void begin(int fd UNUSED, short what UNUSED, void *argument)
 {
-    struct mirror *mirror = argument;
-    mirror->sent_ms = clock_uptime_ms();
-    courier_send(mirror->courier, keep_vigil, json_string(mirror->name));
+    struct node_watch *node_watch = argument;
+    node_watch->sent_ms = clock_uptime_ms();
+    kube_worker_send(node_watch->worker, keep_vigil, json_string(node_watch->name));
 }
 
 static bool is_older(const json_t *node, const json_t *than)
 {
-    return strverscmp(tree_text(node, "metadata", "resourceVersion"),
-                      tree_text(than, "metadata", "resourceVersion")) < 0;
+    return strverscmp(json_path_text(node, "metadata", "resourceVersion"),
+                      json_path_text(than, "metadata", "resourceVersion")) < 0;
 }
 
-static void replace_node(struct mirror *mirror, json_t *node)
+static void replace_node(struct node_watch *node_watch, json_t *node)
 {
-    json_decref(mirror->node);
-    mirror->node = json_is_object(node) ? json_incref(node) : NULL;
+    json_decref(node_watch->node);
+    node_watch->node = json_is_object(node) ? json_incref(node) : NULL;
 }
 
 /* The answer to a write can overtake the watch. Otherwise the watch is right, even if versions
  * have gone backwards with a restored etcd. */
 static void on_news(void *context, json_t *node)
 {
-    struct mirror *mirror = context;
-    if (json_is_null(node) || !is_older(node, mirror->node) ||
-        clock_uptime_ms() - mirror->taken_ms > OVERTAKEN_MS)
-        replace_node(mirror, node);
+    struct node_watch *node_watch = context;
+    if (json_is_null(node) || !is_older(node, node_watch->node) ||
+        clock_uptime_ms() - node_watch->taken_ms > OVERTAKEN_MS)
+        replace_node(node_watch, node);
 
-    mirror->listed = true;
-    mirror->changed(mirror->context);
+    node_watch->listed = true;
+    node_watch->changed(node_watch->context);
 }
 
-static void on_done(void *context, const struct errand *errand)
+static void on_done(void *context, const struct kube_request *request)
 {
-    struct mirror *mirror = context;
-    const struct kube_reply *reply = &errand->reply;
-    if (clock_uptime_ms() - mirror->sent_ms >= WORKED_MS)
-        mirror->failures = 0;
+    struct node_watch *node_watch = context;
+    const struct kube_reply *reply = &request->reply;
+    if (clock_uptime_ms() - node_watch->sent_ms >= WORKED_MS)
+        node_watch->failures = 0;
     /* One watch that is cut says little; the list that follows it will say more. */
-    bool troubled = !reply->ok && (mirror->failures || !mirror->listed);
-    mirror->failure = troubled ? reply->err : (struct error){""};
-    mirror->listed = false;
-    timer_set(mirror->retry, kube_back_off_ms(mirror->failures++, reply));
-    mirror->changed(mirror->context);
+    bool troubled = !reply->ok && (node_watch->failures || !node_watch->listed);
+    node_watch->failure = troubled ? reply->err : (struct error){""};
+    node_watch->listed = false;
+    timer_set(node_watch->retry, kube_back_off_ms(node_watch->failures++, reply));
+    node_watch->changed(node_watch->context);
 }
 
-struct mirror *mirror_new(struct event_base *base, const char *kubeconfig, const char *name,
-                          void (*changed)(void *context), void *context)
+struct node_watch *node_watch_new(struct event_base *base, const char *kubeconfig, const char *name,
+                                  void (*changed)(void *context), void *context)
 {
-    struct mirror *mirror = xcalloc(1, sizeof *mirror);
-    *mirror = (struct mirror){
-        courier_new(base, kubeconfig, (struct courier_role){on_done, on_news, mirror}),
-        xcheck(evtimer_new(base, begin, mirror)), changed, context, xstrdup(name)};
-    error_write(&mirror->absence, "there is no Node named %s; set node or NODE_NAME", name);
+    struct node_watch *node_watch = xcalloc(1, sizeof *node_watch);
+    *node_watch = (struct node_watch){
+        kube_worker_new(base, kubeconfig, (struct kube_worker_role){on_done, on_news, node_watch}),
+        xcheck(evtimer_new(base, begin, node_watch)), changed, context, xstrdup(name)};
+    error_write(&node_watch->absence, "there is no Node named %s; set node or NODE_NAME", name);
     if (kube_is_name(name))
-        begin(-1, 0, mirror);
+        begin(-1, 0, node_watch);
     else
-        error_write(&mirror->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME",
+        error_write(&node_watch->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME",
                     name);
-    return mirror;
+    return node_watch;
 }
 
-void mirror_free(struct mirror *mirror)
+void node_watch_free(struct node_watch *node_watch)
 {
-    courier_free(mirror->courier);
-    event_free(mirror->retry);
-    json_decref(mirror->node);
-    free(mirror->name);
-    free(mirror);
+    kube_worker_free(node_watch->worker);
+    event_free(node_watch->retry);
+    json_decref(node_watch->node);
+    free(node_watch->name);
+    free(node_watch);
 }
 
-json_t *mirror_node(const struct mirror *mirror)
+json_t *node_watch_node(const struct node_watch *node_watch)
 {
-    return mirror->node;
+    return node_watch->node;
 }
 
-void mirror_take(struct mirror *mirror, json_t *node)
+void node_watch_take(struct node_watch *node_watch, json_t *node)
 {
-    mirror->taken_ms = clock_uptime_ms();
-    if (mirror->node && !is_older(node, mirror->node))
-        replace_node(mirror, node);
+    node_watch->taken_ms = clock_uptime_ms();
+    if (node_watch->node && !is_older(node, node_watch->node))
+        replace_node(node_watch, node);
 }
 
-const char *mirror_trouble(const struct mirror *mirror)
+const char *node_watch_trouble(const struct node_watch *node_watch)
 {
-    bool watching = mirror->listed && clock_uptime_ms() - mirror->sent_ms >= PROVEN_MS;
-    if (mirror->failure.text[0] && !watching)
-        return mirror->failure.text;
-    return mirror->listed && !mirror->node ? mirror->absence.text : NULL;
+    bool watching = node_watch->listed && clock_uptime_ms() - node_watch->sent_ms >= PROVEN_MS;
+    if (node_watch->failure.text[0] && !watching)
+        return node_watch->failure.text;
+    return node_watch->listed && !node_watch->node ? node_watch->absence.text : NULL;
 }

@@ -4,18 +4,18 @@
 
 #include "k8s/kube_worker.h"
 
-struct mirror;
+struct node_watch;
 
 /* `changed` is called when the node or the trouble has. */
-struct mirror *mirror_new(struct event_base *base, const char *kubeconfig, const char *name,
-                          void (*changed)(void *context), void *context);
-void mirror_free(struct mirror *mirror);
+struct node_watch *node_watch_new(struct event_base *base, const char *kubeconfig, const char *name,
+                                  void (*changed)(void *context), void *context);
+void node_watch_free(struct node_watch *node_watch);
 
 /* Lends the node as it was last seen, or returns NULL. */
-json_t *mirror_node(const struct mirror *mirror);
+json_t *node_watch_node(const struct node_watch *node_watch);
 
 /* Takes a version that came by another request. */
-void mirror_take(struct mirror *mirror, json_t *node);
+void node_watch_take(struct node_watch *node_watch, json_t *node);
 
 /* Why the node may be out of date, or NULL. */
-const char *mirror_trouble(const struct mirror *mirror);
+const char *node_watch_trouble(const struct node_watch *node_watch);

@@ -24,13 +24,13 @@ struct track {
     struct error trouble;
 };
 
-struct marker {
-    struct marker_role role;
-    struct mirror *mirror;
-    struct courier *courier;
+struct node_writer {
+    struct node_writer_role role;
+    struct node_watch *node_watch;
+    struct kube_worker *worker;
     struct event *resume;
 
-    struct track tracks[PART_COUNT];
+    struct track tracks[ITEM_COUNT];
     enum node_part writing;
     json_t *before; /* the node from which that write was made */
     int64_t heartbeat_ms, paid_until_ms;
@@ -39,82 +39,83 @@ struct marker {
     json_t *rehearsed;
 };
 
-/* On the courier's thread. After a conflict the reply has the node as it now is. */
-static void write_node(struct errand *errand)
+/* On the worker's thread. After a conflict the reply has the node as it now is. */
+static void write_node(struct kube_request *request)
 {
-    const char *name = tree_text(errand->brief, "name");
-    bool of_status = tree_at(errand->brief, "patch", "status") != NULL;
+    const char *name = json_path_text(request->brief, "name");
+    bool of_status = json_path_at(request->brief, "patch", "status") != NULL;
     AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s%s", name, of_status ? "/status" : "");
-    kube_patch(errand->kube, path, of_status ? KUBE_STRATEGIC : KUBE_MERGE,
-               tree_at(errand->brief, "patch"), &errand->reply);
+    kube_patch(request->kube, path, of_status ? KUBE_STRATEGIC : KUBE_MERGE,
+               json_path_at(request->brief, "patch"), &request->reply);
 
     AUTO(kube_reply_clear) struct kube_reply fresh = {0};
-    if (errand->reply.status == KUBE_CONFLICT && !of_status &&
-        kube_get(errand->kube, path, &fresh)) {
-        json_decref(errand->reply.body);
-        errand->reply.body = STEAL(fresh.body);
+    if (request->reply.status == KUBE_CONFLICT && !of_status &&
+        kube_get(request->kube, path, &fresh)) {
+        json_decref(request->reply.body);
+        request->reply.body = STEAL(fresh.body);
     }
 }
 
-static void note_failure(struct marker *marker, struct track *track, const struct kube_reply *reply)
+static void note_failure(struct node_writer *writer, struct track *track,
+                         const struct kube_reply *reply)
 {
     if (reply->status == KUBE_CONFLICT && track->conflicts++ < CONFLICTS_RETRIED_AT_ONCE)
         return;
     track->trouble = reply->err;
     bool refused = !kube_reply_is_passing(reply) && reply->status != KUBE_CONFLICT;
     track->refused_until_ms = refused ? clock_uptime_ms() + REFUSAL_STANDS_MS : 0;
-    if (marker->writing == PART_MARKS)
-        marker->role.marks_failed(marker->role.context, reply->err.text);
+    if (writer->writing == ITEM_MARKS)
+        writer->role.marks_failed(writer->role.context, reply->err.text);
     track->resume_ms = clock_uptime_ms() + kube_back_off_ms(track->failures++, reply);
-    for (size_t i = 0; reply->status == KUBE_TOO_MANY && i < PART_COUNT; i++)
-        marker->tracks[i].resume_ms = MAX(marker->tracks[i].resume_ms, track->resume_ms);
+    for (size_t i = 0; reply->status == KUBE_TOO_MANY && i < ITEM_COUNT; i++)
+        writer->tracks[i].resume_ms = MAX(writer->tracks[i].resume_ms, track->resume_ms);
 }
 
-static void on_written(void *context, const struct errand *errand)
+static void on_written(void *context, const struct kube_request *request)
 {
-    struct marker *marker = context;
-    const struct kube_reply *reply = &errand->reply;
-    struct track *track = &marker->tracks[marker->writing];
-    json_auto_t *before = STEAL(marker->before);
+    struct node_writer *writer = context;
+    const struct kube_reply *reply = &request->reply;
+    struct track *track = &writer->tracks[writer->writing];
+    json_auto_t *before = STEAL(writer->before);
 
-    if (tree_says(reply->body, "kind", "Node"))
-        mirror_take(marker->mirror, reply->body);
+    if (json_path_equals(reply->body, "kind", "Node"))
+        node_watch_take(writer->node_watch, reply->body);
     if (reply->ok) {
         *track = (struct track){0};
-        if (marker->writing == PART_CONDITIONS)
-            marker->heartbeat_ms = clock_uptime_ms() + HEARTBEAT_MS;
-        marker->role.wrote(marker->role.context, marker->writing, before, reply->body);
+        if (writer->writing == ITEM_CONDITIONS)
+            writer->heartbeat_ms = clock_uptime_ms() + HEARTBEAT_MS;
+        writer->role.wrote(writer->role.context, writer->writing, before, reply->body);
     } else {
-        note_failure(marker, track, reply);
+        note_failure(writer, track, reply);
     }
-    marker->role.changed(marker->role.context);
+    writer->role.changed(writer->role.context);
 }
 
 static void on_resume(int fd UNUSED, short what UNUSED, void *argument)
 {
-    const struct marker *marker = argument;
-    marker->role.changed(marker->role.context);
+    const struct node_writer *writer = argument;
+    writer->role.changed(writer->role.context);
 }
 
 /* A null stays in the copy, where it reads as absent. */
-static void rehearse(struct marker *marker, enum node_part part, json_t *patch)
+static void rehearse(struct node_writer *writer, enum node_part item, json_t *patch)
 {
     json_auto_t *before =
-        marker->rehearsed ? marker->rehearsed : json_incref(mirror_node(marker->mirror));
-    marker->rehearsed = json_deep_copy(before);
-    json_object_update_recursive(marker->rehearsed, patch);
-    marker->role.wrote(marker->role.context, part, before, marker->rehearsed);
-    timer_set(marker->resume, 0);
+        writer->rehearsed ? writer->rehearsed : json_incref(node_watch_node(writer->node_watch));
+    writer->rehearsed = json_deep_copy(before);
+    json_object_update_recursive(writer->rehearsed, patch);
+    writer->role.wrote(writer->role.context, item, before, writer->rehearsed);
+    timer_set(writer->resume, 0);
 }
 
 /* Takes over `patch`, which may be NULL. Returns whether a write has been made or started. */
-static bool try_write(struct marker *marker, enum node_part part, json_t *patch)
+static bool try_write(struct node_writer *writer, enum node_part item, json_t *patch)
 {
     json_auto_t *owned = patch;
-    struct track *track = &marker->tracks[part];
+    struct track *track = &writer->tracks[item];
     int64_t now_ms = clock_uptime_ms();
     int64_t wait_ms =
-        MAX(track->resume_ms, marker->paid_until_ms - BURST_WRITES * WRITE_COST_MS) - now_ms;
+        MAX(track->resume_ms, writer->paid_until_ms - BURST_WRITES * WRITE_COST_MS) - now_ms;
 
     if (!patch) {
         if (now_ms >= track->refused_until_ms)
@@ -122,91 +123,93 @@ static bool try_write(struct marker *marker, enum node_part part, json_t *patch)
         return false;
     }
     if (wait_ms > 0) {
-        timer_set(marker->resume, wait_ms);
+        timer_set(writer->resume, wait_ms);
         return false;
     }
-    marker->paid_until_ms = MAX(marker->paid_until_ms, now_ms) + WRITE_COST_MS;
-    if (marker->dry_run) {
-        rehearse(marker, part, patch);
+    writer->paid_until_ms = MAX(writer->paid_until_ms, now_ms) + WRITE_COST_MS;
+    if (writer->dry_run) {
+        rehearse(writer, item, patch);
         return true;
     }
-    marker->writing = part;
-    marker->before = json_incref(mirror_node(marker->mirror));
-    courier_send(marker->courier, write_node,
-                 json_pack("{ss so}", "name", tree_text(marker->before, "metadata", "name"),
-                           "patch", STEAL(owned)));
+    writer->writing = item;
+    writer->before = json_incref(node_watch_node(writer->node_watch));
+    kube_worker_send(writer->worker, write_node,
+                     json_pack("{ss so}", "name",
+                               json_path_text(writer->before, "metadata", "name"), "patch",
+                               STEAL(owned)));
     return true;
 }
 
-void marker_converge(struct marker *marker, const struct wish *wish, const json_t *conditions)
+void node_writer_converge(struct node_writer *writer, const struct node_marks *marks,
+                          const json_t *conditions)
 {
-    const json_t *node = marker_node_as_marked(marker);
-    if (!node || courier_is_busy(marker->courier))
+    const json_t *node = node_writer_node_as_marked(writer);
+    if (!node || kube_worker_is_busy(writer->worker))
         return;
-    bool heartbeat = !marker->dry_run && clock_uptime_ms() >= marker->heartbeat_ms;
+    bool heartbeat = !writer->dry_run && clock_uptime_ms() >= writer->heartbeat_ms;
 
     /* Marks come first, unless they are failing, and perhaps slowly, while conditions are not. */
-    bool marks_wait = marker->tracks[PART_MARKS].trouble.text[0] && marker->writing == PART_MARKS;
-    if (!marks_wait && try_write(marker, PART_MARKS, wish_patch(wish, node)))
+    bool marks_wait = writer->tracks[ITEM_MARKS].trouble.text[0] && writer->writing == ITEM_MARKS;
+    if (!marks_wait && try_write(writer, ITEM_MARKS, node_marks_patch(marks, node)))
         return;
-    if (try_write(marker, PART_CONDITIONS,
+    if (try_write(writer, ITEM_CONDITIONS,
                   conditions_patch(conditions, node, heartbeat, clock_wall_ms())))
         return;
     if (marks_wait)
-        try_write(marker, PART_MARKS, wish_patch(wish, node));
+        try_write(writer, ITEM_MARKS, node_marks_patch(marks, node));
 }
 
-struct marker *marker_new(struct event_base *base, const char *kubeconfig, const char *name,
-                          struct marker_role role)
+struct node_writer *node_writer_new(struct event_base *base, const char *kubeconfig,
+                                    const char *name, struct node_writer_role role)
 {
-    struct marker *marker = xcalloc(1, sizeof *marker);
-    marker->role = role;
-    marker->mirror = mirror_new(base, kubeconfig, name, role.changed, role.context);
-    marker->courier =
-        courier_new(base, kubeconfig, (struct courier_role){on_written, NULL, marker});
-    marker->resume = xcheck(evtimer_new(base, on_resume, marker));
-    marker->heartbeat_ms = clock_uptime_ms() + HEARTBEAT_MS;
-    return marker;
+    struct node_writer *writer = xcalloc(1, sizeof *writer);
+    writer->role = role;
+    writer->node_watch = node_watch_new(base, kubeconfig, name, role.changed, role.context);
+    writer->worker =
+        kube_worker_new(base, kubeconfig, (struct kube_worker_role){on_written, NULL, writer});
+    writer->resume = xcheck(evtimer_new(base, on_resume, writer));
+    writer->heartbeat_ms = clock_uptime_ms() + HEARTBEAT_MS;
+    return writer;
 }
 
-void marker_free(struct marker *marker)
+void node_writer_free(struct node_writer *writer)
 {
-    if (!marker)
+    if (!writer)
         return;
-    courier_free(marker->courier);
-    mirror_free(marker->mirror);
-    event_free(marker->resume);
-    json_decref(marker->before);
-    json_decref(marker->rehearsed);
-    free(marker);
+    kube_worker_free(writer->worker);
+    node_watch_free(writer->node_watch);
+    event_free(writer->resume);
+    json_decref(writer->before);
+    json_decref(writer->rehearsed);
+    free(writer);
 }
 
-void marker_set_dry_run(struct marker *marker, bool dry_run)
+void node_writer_set_dry_run(struct node_writer *writer, bool dry_run)
 {
-    marker->dry_run = dry_run;
-    json_decref(STEAL(marker->rehearsed));
+    writer->dry_run = dry_run;
+    json_decref(STEAL(writer->rehearsed));
 }
 
-const json_t *marker_node(const struct marker *marker)
+const json_t *node_writer_node(const struct node_writer *writer)
 {
-    return mirror_node(marker->mirror);
+    return node_watch_node(writer->node_watch);
 }
 
-const json_t *marker_node_as_marked(const struct marker *marker)
+const json_t *node_writer_node_as_marked(const struct node_writer *writer)
 {
-    return marker->rehearsed ? marker->rehearsed : marker_node(marker);
+    return writer->rehearsed ? writer->rehearsed : node_writer_node(writer);
 }
 
-const char *marker_read_trouble(const struct marker *marker)
+const char *node_writer_read_trouble(const struct node_writer *writer)
 {
-    return mirror_trouble(marker->mirror);
+    return node_watch_trouble(writer->node_watch);
 }
 
-const char *marker_trouble(const struct marker *marker)
+const char *node_writer_trouble(const struct node_writer *writer)
 {
-    const char *trouble = mirror_trouble(marker->mirror);
-    for (size_t i = 0; !trouble && i < PART_COUNT; i++)
-        if (marker->tracks[i].trouble.text[0])
-            trouble = marker->tracks[i].trouble.text;
+    const char *trouble = node_watch_trouble(writer->node_watch);
+    for (size_t i = 0; !trouble && i < ITEM_COUNT; i++)
+        if (writer->tracks[i].trouble.text[0])
+            trouble = writer->tracks[i].trouble.text;
     return trouble;
 }

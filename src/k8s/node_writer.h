@@ -8,34 +8,35 @@
 
 /* The two kinds of write. Neither waits for the other to stop failing. */
 enum node_part {
-    PART_MARKS,
-    PART_CONDITIONS,
-    PART_COUNT,
+    ITEM_MARKS,
+    ITEM_CONDITIONS,
+    ITEM_COUNT,
 };
 
-struct marker_role {
-    void (*changed)(void *context); /* marker_converge() is due */
-    void (*wrote)(void *context, enum node_part part, const json_t *before, const json_t *after);
+struct node_writer_role {
+    void (*changed)(void *context); /* node_writer_converge() is due */
+    void (*wrote)(void *context, enum node_part item, const json_t *before, const json_t *after);
     void (*marks_failed)(void *context, const char *trouble);
     void *context;
 };
 
-struct marker;
+struct node_writer;
 
-struct marker *marker_new(struct event_base *base, const char *kubeconfig, const char *name,
-                          struct marker_role role);
-void marker_free(struct marker *marker); /* accepts NULL */
+struct node_writer *node_writer_new(struct event_base *base, const char *kubeconfig,
+                                    const char *name, struct node_writer_role role);
+void node_writer_free(struct node_writer *writer); /* accepts NULL */
 
 /* In a dry run, writes go to a copy of the node and no further. */
-void marker_set_dry_run(struct marker *marker, bool dry_run);
+void node_writer_set_dry_run(struct node_writer *writer, bool dry_run);
 
 /* These lend the node, or return NULL. The second has what a dry run would have written. */
-const json_t *marker_node(const struct marker *marker);
-const json_t *marker_node_as_marked(const struct marker *marker);
+const json_t *node_writer_node(const struct node_writer *writer);
+const json_t *node_writer_node_as_marked(const struct node_writer *writer);
 
 /* Starts a write, if one is needed and may be made now. */
-void marker_converge(struct marker *marker, const struct wish *wish, const json_t *conditions);
+void node_writer_converge(struct node_writer *writer, const struct node_marks *marks,
+                          const json_t *conditions);
 
 /* Why the node cannot be read; and why it cannot be read or written. Or NULL. */
-const char *marker_read_trouble(const struct marker *marker);
-const char *marker_trouble(const struct marker *marker);
+const char *node_writer_read_trouble(const struct node_writer *writer);
+const char *node_writer_trouble(const struct node_writer *writer);

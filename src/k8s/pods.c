@@ -21,7 +21,7 @@ static json_t *list_devices(const V1__PodResources *pod)
     return ids;
 }
 
-static void on_answer(void *context, const struct grpc_news *news)
+static void on_answer(void *context, const struct grpc_reply *news)
 {
     struct pod_lister *lister = context;
     AUTO(grpc_release)
@@ -50,7 +50,7 @@ int pod_lister_ask(struct pod_lister *lister, const char *kubelet_dir, struct er
     int rc = grpc_connect(lister->base, path, &lister->kubelet, err);
     if (rc == 0)
         grpc_ask(lister->kubelet, "/v1.PodResourcesLister/List", span_of(""), TIMEOUT_MS,
-                 (struct grpc_ear){on_answer, lister});
+                 (struct grpc_handler){on_answer, lister});
     return rc;
 }
 

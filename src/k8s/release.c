@@ -27,7 +27,7 @@ static bool has_name(const json_t *names, const char *name)
 
 static json_t *next_patch(const json_t *node, bool *of_status)
 {
-    json_t *patch = wish_patch(&(struct wish){0}, node);
+    json_t *patch = node_marks_patch(&(struct node_marks){0}, node);
     *of_status = !patch;
     return patch ? patch : conditions_patch(NULL, node, false, 0);
 }
@@ -35,7 +35,7 @@ static json_t *next_patch(const json_t *node, bool *of_status)
 /* Whether the node is clean, or gone. */
 static bool clean_node(struct kube *kube, json_t *listed, struct kube_reply *reply)
 {
-    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", tree_text(listed, "metadata", "name"));
+    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", json_path_text(listed, "metadata", "name"));
     AUTO_FREE char *status_path = xasprintf("%s/status", path);
     json_auto_t *node = json_incref(listed);
 
@@ -74,7 +74,7 @@ struct pass {
 static bool note_node(void *context, json_t *node)
 {
     const struct pass *pass = context;
-    const char *name = tree_text(node, "metadata", "name");
+    const char *name = json_path_text(node, "metadata", "name");
     bool of_status = false;
     if (!kube_is_name(name) ||
         (json_array_size(pass->release->only) && !has_name(pass->release->only, name)))
@@ -154,11 +154,12 @@ int release_nodes(struct release *release, struct error *err)
 
 static bool note_daemon_set(void *context, json_t *set)
 {
-    const json_t *containers = tree_at(set, "spec", "template", "spec", "containers");
+    const json_t *containers = json_path_at(set, "spec", "template", "spec", "containers");
     AUTO_FREE char *text = json_dumps(containers, JSON_COMPACT);
-    const json_t *metadata = tree_at(set, "metadata");
+    const json_t *metadata = json_path_at(set, "metadata");
     if (text && strstr(text, PROXY_REGISTRATION) &&
-        kube_is_name(tree_text(metadata, "namespace")) && kube_is_name(tree_text(metadata, "name")))
+        kube_is_name(json_path_text(metadata, "namespace")) &&
+        kube_is_name(json_path_text(metadata, "name")))
         json_array_append(context, (json_t *)metadata);
     return true;
 }
@@ -175,20 +176,20 @@ int release_find_proxied(struct release *release, struct error *err)
 
     for (size_t i = 0; i < json_array_size(sets); i++) {
         const json_t *set = json_array_get(sets, i);
-        struct notice notice = {.api_version = "apps/v1",
-                                .kind = "DaemonSet",
-                                .name = tree_text(set, "name"),
-                                .space = tree_text(set, "namespace"),
-                                .uid = tree_text(set, "uid"),
-                                .reason = "ProxyRemoved",
-                                .message = "This " RELEASE_PROXY_WARNING,
-                                .warning = true,
-                                .identity = random_number()};
-        json_auto_t *event = notice_event(&notice, NULL);
+        struct k8s_event event = {.api_version = "apps/v1",
+                                  .kind = "DaemonSet",
+                                  .name = json_path_text(set, "name"),
+                                  .space = json_path_text(set, "namespace"),
+                                  .uid = json_path_text(set, "uid"),
+                                  .reason = "ProxyRemoved",
+                                  .message = "This " RELEASE_PROXY_WARNING,
+                                  .warning = true,
+                                  .identity = random_number()};
+        json_auto_t *body = k8s_event_event(&event, NULL);
         json_array_append_new(release->still_proxied,
-                              json_sprintf("%s/%s", notice.space, notice.name));
+                              json_sprintf("%s/%s", event.space, event.name));
         if (!release->dry_run)
-            notice_post(release->kube, event, &reply); /* the caller prints the warning anyway */
+            k8s_event_post(release->kube, body, &reply); /* the caller prints the warning anyway */
     }
     return 0;
 }

@@ -11,7 +11,8 @@ const char *const source_names[] = {
     "kernel_log", "pci",           "nvml",   "gpu_metrics", "pcie",     "network", "memory",
     "disks",      "sensors",       "mounts", "services",    "commands", "agent",   "history",
     "kubernetes", "device_plugin", "slurm",  "jobs",        "fleet",    NULL};
-const char *const clearance_names[] = {"unasked", "held-back", "covered", "granted", NULL};
+const char *const approval_names[] = {"unasked", "held-back", "covered", "granted", NULL};
 const char *const driver_work_names[] = {"at-rest", "installing", "changing", NULL};
-const char *const order_names[] = {"clear", "silence", "pause", "resume", "accept", NULL};
+const char *const operator_command_names[] = {"clear",  "silence", "pause",
+                                              "resume", "accept",  NULL};
 const char *const coverage_state_names[] = {"unused", "ok", "absent", "blind", NULL};

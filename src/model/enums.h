@@ -36,7 +36,7 @@ enum source {
     SOURCE_PCI,
     SOURCE_NVML,
     SOURCE_GPU_METRICS,
-    SOURCE_PCIE, /* the inspector reads from this one */
+    SOURCE_PCIE, /* the host reader reads from this one */
     SOURCE_NETWORK,
     SOURCE_MEMORY,
     SOURCE_DISKS,
@@ -62,20 +62,20 @@ enum coverage_state {
 };
 
 /* What an operator may tell the judge. */
-enum order_kind {
-    ORDER_CLEAR,
-    ORDER_SILENCE,
-    ORDER_PAUSE,
-    ORDER_RESUME,
-    ORDER_ACCEPT,
+enum operator_command_kind {
+    OPERATOR_CLEAR,
+    OPERATOR_SILENCE,
+    OPERATOR_PAUSE,
+    OPERATOR_RESUME,
+    OPERATOR_ACCEPT,
 };
 
 /* What the budget has said of an inferred, unhealthy finding. */
-enum clearance {
-    CLEARANCE_UNASKED,
-    CLEARANCE_HELD_BACK,
-    CLEARANCE_COVERED, /* it needed no place, since another finding had taken out as much */
-    CLEARANCE_GRANTED,
+enum approval {
+    APPROVAL_UNASKED,
+    APPROVAL_HELD_BACK,
+    APPROVAL_COVERED, /* it needed no place, since another finding had taken out as much */
+    APPROVAL_GRANTED,
 };
 
 /* What something else on the node is doing to the GPU driver. */
@@ -85,9 +85,9 @@ enum driver_work {
     DRIVER_CHANGING,   /* nor may anyone hold it */
 };
 
-extern const char *const clearance_names[];
+extern const char *const approval_names[];
 extern const char *const driver_work_names[];
-extern const char *const order_names[];
+extern const char *const operator_command_names[];
 extern const char *const status_names[];
 extern const char *const remedy_names[];
 extern const char *const finding_state_names[];
@@ -109,9 +109,9 @@ static inline bool source_is_inspected(enum source source)
     return source >= SOURCE_PCIE && source <= SOURCE_COMMANDS;
 }
 
-static inline bool clearance_allows(enum clearance clearance)
+static inline bool approval_allows(enum approval approval)
 {
-    return clearance >= CLEARANCE_COVERED;
+    return approval >= APPROVAL_COVERED;
 }
 
 static inline bool finding_state_sets_status(enum finding_state state)

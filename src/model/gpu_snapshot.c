@@ -65,62 +65,63 @@ static void code_bus_gpu(const struct codec *codec, struct bus_gpu *gpu)
     CODE_NAME("binding", gpu->binding, bindings);
 }
 
-void survey_code(const struct codec *codec, struct gpu_survey *survey)
+void gpu_snapshot_code(const struct codec *codec, struct gpu_snapshot *snapshot)
 {
-    CODE_TEXT("bus_error", survey->bus_error);
-    survey->on_bus_count = codec_count(codec, "on_bus", survey->on_bus_count, GPUS_MAX);
-    for (size_t i = 0; i < survey->on_bus_count; i++) {
+    CODE_TEXT("bus_error", snapshot->bus_error);
+    snapshot->on_bus_count = codec_count(codec, "on_bus", snapshot->on_bus_count, GPUS_MAX);
+    for (size_t i = 0; i < snapshot->on_bus_count; i++) {
         struct codec inner = codec_item(codec, "on_bus", i);
-        code_bus_gpu(&inner, &survey->on_bus[i]);
+        code_bus_gpu(&inner, &snapshot->on_bus[i]);
     }
 
-    CODE_NUMBER("amd_count", survey->amd_count, INT32_MAX);
+    CODE_NUMBER("amd_count", snapshot->amd_count, INT32_MAX);
 
-    struct driver_info *driver = &survey->driver;
+    struct driver_info *driver = &snapshot->driver;
     code_result(codec, &driver->result);
     CODE_TEXT("load_error", driver->load_error);
     CODE_TEXT("version", driver->version);
     driver->gpu_count = (uint32_t)codec_count(codec, "listed", driver->gpu_count, GPUS_MAX);
     for (size_t i = 0; i < driver->gpu_count; i++) {
         struct codec inner = codec_item(codec, "listed", i);
-        code_listed_gpu(&inner, &survey->listed[i]);
+        code_listed_gpu(&inner, &snapshot->listed[i]);
     }
 
-    CODE_FLAG("probe_died", survey->probe_died);
-    CODE_NUMBER("timeout_ms", survey->timeout_ms, INT64_MAX);
-    reading_code(codec, "device_files", &survey->device_files);
-    CODE_FLAG("uvm_known_absent", survey->uvm_known_absent);
+    CODE_FLAG("probe_died", snapshot->probe_died);
+    CODE_NUMBER("timeout_ms", snapshot->timeout_ms, INT64_MAX);
+    reading_code(codec, "device_files", &snapshot->device_files);
+    CODE_FLAG("uvm_known_absent", snapshot->uvm_known_absent);
 }
 
-bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci)
+bool gpu_snapshot_driver_lists(const struct gpu_snapshot *snapshot, const struct pci_address *pci)
 {
-    for (size_t i = 0; i < survey->driver.gpu_count; i++)
-        if (pci_address_equal(&survey->listed[i].pci, pci))
+    for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
+        if (pci_address_equal(&snapshot->listed[i].pci, pci))
             return true;
     return false;
 }
 
-bool survey_bus_shows(const struct gpu_survey *survey, const struct pci_address *pci)
+bool gpu_snapshot_bus_shows(const struct gpu_snapshot *snapshot, const struct pci_address *pci)
 {
-    for (size_t i = 0; i < survey->on_bus_count; i++)
-        if (pci_address_equal(&survey->on_bus[i].pci, pci))
+    for (size_t i = 0; i < snapshot->on_bus_count; i++)
+        if (pci_address_equal(&snapshot->on_bus[i].pci, pci))
             return true;
     return false;
 }
 
-size_t survey_count_bound(const struct gpu_survey *survey, enum gpu_binding binding)
+size_t gpu_snapshot_count_bound(const struct gpu_snapshot *snapshot, enum gpu_binding binding)
 {
     size_t count = 0;
-    for (size_t i = 0; i < survey->on_bus_count; i++)
-        count += survey->on_bus[i].binding == binding;
+    for (size_t i = 0; i < snapshot->on_bus_count; i++)
+        count += snapshot->on_bus[i].binding == binding;
     return count;
 }
 
-bool survey_awaits_start(const struct gpu_survey *survey)
+bool gpu_snapshot_awaits_start(const struct gpu_snapshot *snapshot)
 {
-    bool awaits = survey->driver.result.end == PROBE_IN_CALL && survey->driver.result.is_starting;
-    for (size_t i = 0; i < survey->driver.gpu_count; i++) {
-        const struct probe_result *result = &survey->listed[i].result;
+    bool awaits =
+        snapshot->driver.result.end == PROBE_IN_CALL && snapshot->driver.result.is_starting;
+    for (size_t i = 0; i < snapshot->driver.gpu_count; i++) {
+        const struct probe_result *result = &snapshot->listed[i].result;
         if (result->end == PROBE_IN_CALL && !result->is_starting)
             return false;
         awaits |= result->end == PROBE_IN_CALL;
@@ -134,10 +135,10 @@ static uint64_t hash_between(const void *start, const void *end)
 }
 
 /* The unused places of the two lists are most of a survey, and are left out. */
-uint64_t survey_print(const struct gpu_survey *survey)
+uint64_t gpu_snapshot_print(const struct gpu_snapshot *snapshot)
 {
-    uint64_t print = hash_between(survey, &survey->on_bus[survey->on_bus_count]);
-    print =
-        print * 31 + hash_between(&survey->on_bus_count, &survey->listed[survey->driver.gpu_count]);
-    return print * 31 + hash_between(&survey->probe_died, survey + 1);
+    uint64_t print = hash_between(snapshot, &snapshot->on_bus[snapshot->on_bus_count]);
+    print = print * 31 +
+            hash_between(&snapshot->on_bus_count, &snapshot->listed[snapshot->driver.gpu_count]);
+    return print * 31 + hash_between(&snapshot->probe_died, snapshot + 1);
 }

@@ -91,7 +91,7 @@ struct driver_info {
     uint32_t gpu_count;
 };
 
-struct gpu_survey {
+struct gpu_snapshot {
     char bus_error[200]; /* why the bus could not be read */
     struct bus_gpu on_bus[GPUS_MAX];
     size_t on_bus_count;
@@ -110,14 +110,14 @@ struct gpu_survey {
 struct codec;
 void reading_code(const struct codec *codec, const char *key, struct reading *reading);
 void mig_devices_code(const struct codec *codec, struct mig_devices *mig);
-void survey_code(const struct codec *codec, struct gpu_survey *survey);
+void gpu_snapshot_code(const struct codec *codec, struct gpu_snapshot *snapshot);
 
-bool survey_driver_lists(const struct gpu_survey *survey, const struct pci_address *pci);
-bool survey_bus_shows(const struct gpu_survey *survey, const struct pci_address *pci);
-size_t survey_count_bound(const struct gpu_survey *survey, enum gpu_binding binding);
+bool gpu_snapshot_driver_lists(const struct gpu_snapshot *snapshot, const struct pci_address *pci);
+bool gpu_snapshot_bus_shows(const struct gpu_snapshot *snapshot, const struct pci_address *pci);
+size_t gpu_snapshot_count_bound(const struct gpu_snapshot *snapshot, enum gpu_binding binding);
 
 /* Whether some call has not returned, and each such call is one that starts the driver. */
-bool survey_awaits_start(const struct gpu_survey *survey);
+bool gpu_snapshot_awaits_start(const struct gpu_snapshot *snapshot);
 
 /* Differs if the surveys do. */
-uint64_t survey_print(const struct gpu_survey *survey);
+uint64_t gpu_snapshot_print(const struct gpu_snapshot *snapshot);

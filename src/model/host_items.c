@@ -6,52 +6,53 @@
 #include "base/codec.h"
 #include "base/mem.h"
 
-bool part_is_fixed_device(const struct part *link, const char *type)
+bool host_item_is_fixed_device(const struct host_item *link, const char *type)
 {
-    return !part_is(link, VALUE_HOP) && !part_is(link, VALUE_TRANSIENT) &&
+    return !host_item_is(link, VALUE_HOP) && !host_item_is(link, VALUE_TRANSIENT) &&
            strcmp(link->type, type) == 0;
 }
 
-const struct part *parts_find(const struct parts *parts, enum part_kind kind, const char *name)
+const struct host_item *host_items_find(const struct host_items *items, enum host_item_kind kind,
+                                        const char *name)
 {
-    for (size_t i = 0; i < parts->count; i++)
-        if (parts->items[i].kind == kind && strcmp(parts->items[i].name, name) == 0)
-            return &parts->items[i];
+    for (size_t i = 0; i < items->count; i++)
+        if (items->items[i].kind == kind && strcmp(items->items[i].name, name) == 0)
+            return &items->items[i];
     return NULL;
 }
 
-struct part *parts_add(struct parts *parts, const struct part *part)
+struct host_item *host_items_add(struct host_items *items, const struct host_item *item)
 {
-    parts->items = xgrow(parts->items, parts->count, sizeof *part);
-    return memcpy(&parts->items[parts->count++], part, sizeof *part);
+    items->items = xgrow(items->items, items->count, sizeof *item);
+    return memcpy(&items->items[items->count++], item, sizeof *item);
 }
 
-struct parts parts_copy(const struct parts *parts)
+struct host_items host_items_copy(const struct host_items *items)
 {
-    struct parts copy = {""};
-    memcpy(copy.trouble, parts->trouble, sizeof copy.trouble);
-    for (size_t i = 0; i < parts->count; i++)
-        parts_add(&copy, &parts->items[i]);
+    struct host_items copy = {""};
+    memcpy(copy.trouble, items->trouble, sizeof copy.trouble);
+    for (size_t i = 0; i < items->count; i++)
+        host_items_add(&copy, &items->items[i]);
     return copy;
 }
 
-uint64_t parts_print(const struct parts *parts)
+uint64_t host_items_print(const struct host_items *items)
 {
-    uint64_t print = span_hash(span_of(parts->trouble));
-    for (size_t i = 0; i < parts->count; i++) {
-        const struct part *part = &parts->items[i];
-        const char *texts[] = {part->name, part->type, part->place,
-                               part->kind == PART_COMMAND ? "" : part->detail};
-        print = (print * 31 + part->known) * 31 + part->state;
+    uint64_t print = span_hash(span_of(items->trouble));
+    for (size_t i = 0; i < items->count; i++) {
+        const struct host_item *item = &items->items[i];
+        const char *texts[] = {item->name, item->type, item->place,
+                               item->kind == ITEM_COMMAND ? "" : item->detail};
+        print = (print * 31 + item->known) * 31 + item->state;
         for (size_t j = 0; j < ARRAY_LEN(texts); j++)
             print = print * 31 + span_hash(span_of(texts[j]));
         for (size_t j = 0; j < VALUE_FIRST_VOLATILE; j++)
-            print = print * UINT64_C(0x100000001b3) + part->values[j];
+            print = print * UINT64_C(0x100000001b3) + item->values[j];
     }
     return print;
 }
 
-static void code_part(const struct codec *codec, struct part *part)
+static void code_item(const struct codec *codec, struct host_item *item)
 {
     static const char *const kinds[] = {"link",  "port", "machine", "memory",  "nvme",    "sensor",
                                         "mount", "file", "process", "command", "counter", NULL};
@@ -100,34 +101,34 @@ static void code_part(const struct codec *codec, struct part *part)
         "load15",
         "daily",
     };
-    CODE_NAME("kind", part->kind, kinds);
-    CODE_NAME("state", part->state, states);
-    CODE_TEXT("name", part->name);
-    CODE_TEXT("type", part->type);
-    CODE_TEXT("place", part->place);
-    CODE_TEXT("detail", part->detail);
-    for (enum part_value value = 0; value < VALUE_COUNT; value++) {
-        struct reading reading = part_get(part, value);
+    CODE_NAME("kind", item->kind, kinds);
+    CODE_NAME("state", item->state, states);
+    CODE_TEXT("name", item->name);
+    CODE_TEXT("type", item->type);
+    CODE_TEXT("place", item->place);
+    CODE_TEXT("detail", item->detail);
+    for (enum host_item_value value = 0; value < VALUE_COUNT; value++) {
+        struct reading reading = host_item_get(item, value);
         reading_code(codec, names[value], &reading);
-        part_put(part, value, reading);
+        host_item_put(item, value, reading);
     }
 }
 
-void parts_code(const struct codec *codec, struct parts *parts)
+void host_items_code(const struct codec *codec, struct host_items *items)
 {
-    CODE_TEXT("trouble", parts->trouble);
-    size_t count = codec_count(codec, "parts", parts->count, PARTS_MAX);
+    CODE_TEXT("trouble", items->trouble);
+    size_t count = codec_count(codec, "parts", items->count, HOST_ITEMS_MAX);
     for (size_t i = 0; i < count; i++) {
         struct codec inner = codec_item(codec, "parts", i);
-        struct part part = codec->loading ? (struct part){0} : parts->items[i];
-        code_part(&inner, &part);
+        struct host_item item = codec->loading ? (struct host_item){0} : items->items[i];
+        code_item(&inner, &item);
         if (codec->loading)
-            parts_add(parts, &part);
+            host_items_add(items, &item);
     }
 }
 
-void parts_clear(struct parts *parts)
+void host_items_clear(struct host_items *items)
 {
-    free(parts->items);
-    *parts = (struct parts){""};
+    free(items->items);
+    *items = (struct host_items){""};
 }

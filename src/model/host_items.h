@@ -6,36 +6,36 @@
 #include "model/gpu_snapshot.h"
 
 enum {
-    PARTS_MAX = 1024, /* of one source */
-    PART_NAME_SIZE = 256,
-    PART_TEXT_SIZE = 200,
+    HOST_ITEMS_MAX = 1024, /* of one source */
+    ITEM_NAME_SIZE = 256,
+    ITEM_TEXT_SIZE = 200,
 };
 
-enum part_kind {
-    PART_LINK, /* name: a device. place: it or a bridge above it. type: gpu, nic, nvme, nvswitch */
-    PART_PORT, /* type: rdma, ethernet or virtual. place: its PCI address and port number */
-    PART_MACHINE, /* the one that has the node's memory, CPUs and load */
-    PART_MEMORY,  /* a memory controller */
-    PART_NVME,    /* detail: its state */
-    PART_SENSOR,  /* one of its alarms */
-    PART_MOUNT,   /* place: its source. detail: its options */
-    PART_FILE,    /* detail: what it is not, of all that it should be */
-    PART_PROCESS,
-    PART_COMMAND, /* detail: its first line */
-    PART_COUNTER, /* of faults that the kernel also logs. type: which. detail: what it shows */
+enum host_item_kind {
+    ITEM_LINK, /* name: a device. place: it or a bridge above it. type: gpu, nic, nvme, nvswitch */
+    ITEM_PORT, /* type: rdma, ethernet or virtual. place: its PCI address and port number */
+    ITEM_MACHINE, /* the one that has the node's memory, CPUs and load */
+    ITEM_MEMORY,  /* a memory controller */
+    ITEM_NVME,    /* detail: its state */
+    ITEM_SENSOR,  /* one of its alarms */
+    ITEM_MOUNT,   /* place: its source. detail: its options */
+    ITEM_FILE,    /* detail: what it is not, of all that it should be */
+    ITEM_PROCESS,
+    ITEM_COMMAND, /* detail: its first line */
+    ITEM_COUNTER, /* of faults that the kernel also logs. type: which. detail: what it shows */
 };
 
 /* How far the look at it got. */
-enum part_state {
-    PART_STUCK,
-    PART_QUEUED, /* behind an earlier probe, which is stuck */
-    PART_FAILED, /* detail says why */
-    PART_ABSENT,
-    PART_IDLE, /* an automount that is not mounted now */
-    PART_READ,
+enum host_item_state {
+    ITEM_STUCK,
+    ITEM_QUEUED, /* behind an earlier probe, which is stuck */
+    ITEM_FAILED, /* detail says why */
+    ITEM_ABSENT,
+    ITEM_IDLE, /* an automount that is not mounted now */
+    ITEM_READ,
 };
 
-enum part_value {
+enum host_item_value {
     VALUE_IDS, /* of a PCI device: its vendor's, and its own */
     VALUE_HOP, /* 0 for the device's own end of its link */
     VALUE_LANES,
@@ -85,62 +85,65 @@ enum part_value {
     VALUE_COUNT,
 };
 
-struct part {
-    enum part_kind kind;
-    enum part_state state;
-    char name[PART_NAME_SIZE], type[32], place[PART_TEXT_SIZE], detail[PART_TEXT_SIZE];
+struct host_item {
+    enum host_item_kind kind;
+    enum host_item_state state;
+    char name[ITEM_NAME_SIZE], type[32], place[ITEM_TEXT_SIZE], detail[ITEM_TEXT_SIZE];
     uint64_t known; /* a bit for each value */
     uint64_t values[VALUE_COUNT];
 };
 
-struct parts {
-    char trouble[PART_TEXT_SIZE]; /* why some or all are missing */
-    struct part *items;
+struct host_items {
+    char trouble[ITEM_TEXT_SIZE]; /* why some or all are missing */
+    struct host_item *items;
     size_t count;
 };
 
-static inline struct reading part_get(const struct part *part, enum part_value value)
+static inline struct reading host_item_get(const struct host_item *item, enum host_item_value value)
 {
-    return (struct reading){part->known >> value & 1, part->values[value]};
+    return (struct reading){item->known >> value & 1, item->values[value]};
 }
 
 /* Gives 0 for a value that is not known. */
-static inline uint64_t part_number(const struct part *part, enum part_value value)
+static inline uint64_t host_item_number(const struct host_item *item, enum host_item_value value)
 {
-    return part->values[value];
+    return item->values[value];
 }
 
-static inline bool part_is(const struct part *part, enum part_value value)
+static inline bool host_item_is(const struct host_item *item, enum host_item_value value)
 {
-    return reading_is_raised(part_get(part, value));
+    return reading_is_raised(host_item_get(item, value));
 }
 
-static inline void part_put(struct part *part, enum part_value value, struct reading reading)
+static inline void host_item_put(struct host_item *item, enum host_item_value value,
+                                 struct reading reading)
 {
-    part->known |= (uint64_t)reading.known << value;
-    part->values[value] = reading.known ? reading.value : part->values[value];
+    item->known |= (uint64_t)reading.known << value;
+    item->values[value] = reading.known ? reading.value : item->values[value];
 }
 
-static inline void part_set(struct part *part, enum part_value value, uint64_t number)
+static inline void host_item_set(struct host_item *item, enum host_item_value value,
+                                 uint64_t number)
 {
-    part_put(part, value, (struct reading){true, number});
+    host_item_put(item, value, (struct reading){true, number});
 }
 
 /* Whether a link is the own end of a device of that type, and one that no cloud detaches. Only
  * those count towards what a node has. */
-bool part_is_fixed_device(const struct part *link, const char *type);
+bool host_item_is_fixed_device(const struct host_item *link, const char *type);
 
 /* Returns NULL if there is none. */
-const struct part *parts_find(const struct parts *parts, enum part_kind kind, const char *name);
+const struct host_item *host_items_find(const struct host_items *items, enum host_item_kind kind,
+                                        const char *name);
 
 /* Returns the copy. */
-struct part *parts_add(struct parts *parts, const struct part *part);
+struct host_item *host_items_add(struct host_items *items, const struct host_item *item);
 
-struct parts parts_copy(const struct parts *parts);
+struct host_items host_items_copy(const struct host_items *items);
 
 /* Differs if the readings do, in more than what changes all the time. */
-uint64_t parts_print(const struct parts *parts);
+uint64_t host_items_print(const struct host_items *items);
 
 struct codec;
-void parts_code(const struct codec *codec, struct parts *parts);
-void parts_clear(struct parts *parts);
+void host_items_code(const struct codec *codec, struct host_items *items);
+void host_items_clear(struct host_items *items);

@@ -48,24 +48,24 @@ struct job_entry {
 };
 
 /* Zeroed, it is not known. */
-struct roster {
+struct job_list {
     json_t *text;
     struct job_entry *entries;
     size_t count;
 };
 
-const struct job_entry *roster_find(const struct roster *roster, const char *id);
-void roster_clear(struct roster *roster);
+const struct job_entry *job_list_find(const struct job_list *job_list, const char *id);
+void job_list_clear(struct job_list *job_list);
 
 bool job_entry_is_running(const struct job_entry *entry);
 bool job_entry_is_under_way(const struct job_entry *entry); /* running, suspended or stopped */
 bool job_entry_is_over(const struct job_entry *entry);
 
 enum {
-    THIEVES_MAX = 3
+    CPU_HOGS_MAX = 3
 };
 
-struct thief {
+struct cpu_hog {
     pid_t pid;
     uid_t uid;
     int64_t age_ms;
@@ -74,7 +74,7 @@ struct thief {
 };
 
 /* One job on one node. */
-struct job_look {
+struct job_reading {
     char id[JOB_ID_SIZE], label[JOB_LABEL_SIZE], node[NODE_NAME_SIZE];
     uid_t uid;
     enum job_mapping mapping;
@@ -92,8 +92,8 @@ struct job_look {
     bool mount_hangs;
     bool unkillable; /* so that Slurm would drain the node if it tried */
 
-    struct thief thieves[THIEVES_MAX];
-    size_t thief_count;
+    struct cpu_hog cpu_hogs[CPU_HOGS_MAX];
+    size_t hog_count;
 };
 
 /* A process of a job that is not running here. */
@@ -106,8 +106,8 @@ struct orphan {
 };
 
 /* Zeroed at first. */
-struct sweep {
-    struct job_look *jobs;
+struct job_snapshot {
+    struct job_reading *jobs;
     size_t job_count;
     struct orphan *orphans;
     size_t orphan_count;
@@ -115,9 +115,9 @@ struct sweep {
 };
 
 /* The result is zeroed, and moves when another is added. */
-struct job_look *sweep_add(struct sweep *sweep);
-void sweep_add_unknown(struct sweep *sweep, const struct job_entry *entry, const char *node,
-                       const char *cause);
-struct job_look *sweep_find(const struct sweep *sweep, const char *id);
-bool sweep_has(const struct sweep *sweep, enum job_state state);
-void sweep_clear(struct sweep *sweep);
+struct job_reading *job_snapshot_add(struct job_snapshot *snapshot);
+void job_snapshot_add_unknown(struct job_snapshot *snapshot, const struct job_entry *entry,
+                              const char *node, const char *cause);
+struct job_reading *job_snapshot_find(const struct job_snapshot *snapshot, const char *id);
+bool job_snapshot_has(const struct job_snapshot *snapshot, enum job_state state);
+void job_snapshot_clear(struct job_snapshot *snapshot);

@@ -40,7 +40,7 @@ struct mark_text mark_format(const struct mark *mark)
     put_text(&line, "remedy", remedy_names[mark->remedy]);
     put_text(&line, "from", mark->from_event ? "event" : "probe");
     put_text(&line, "state", mark->on_probation ? finding_state_names[FINDING_PROBATION] : "");
-    put_text(&line, "budget", mark->clearance ? clearance_names[mark->clearance] : "");
+    put_text(&line, "budget", mark->approval ? approval_names[mark->approval] : "");
     put_text(&line, "boot", mark->boot);
     put_number(&line, "gpus", mark->gpus);
     put_number(&line, "relapses", mark->relapses);
@@ -95,7 +95,7 @@ static void read_word(struct span word, struct mark *mark)
     else if (span_take(&word, "state="))
         mark->on_probation = span_equals(word, finding_state_names[FINDING_PROBATION]);
     else if (span_take(&word, "budget="))
-        mark->clearance = read_name(word, clearance_names, CLEARANCE_UNASKED);
+        mark->approval = read_name(word, approval_names, APPROVAL_UNASKED);
     else if (span_take(&word, "boot="))
         text_clean(mark->boot, sizeof mark->boot, word);
     else if (span_take(&word, "gpus="))

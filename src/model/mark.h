@@ -19,7 +19,7 @@ struct mark {
     uint32_t code;
     bool certain, from_event, on_probation;
     enum remedy remedy;
-    enum clearance clearance;
+    enum approval approval;
     char drill[24]; /* when it expires, if it is one; it is then never adopted */
 
     /* Of the node. */

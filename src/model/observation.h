@@ -30,14 +30,14 @@ enum observation_kind {
     OBSERVED_XID,
     OBSERVED_SXID,
     OBSERVED_MESSAGE,
-    OBSERVED_SURVEY,
+    OBSERVED_GPU_SNAPSHOT,
     OBSERVED_WATCH, /* something that remembers has taken up the node, or new settings */
-    OBSERVED_ORDER,
+    OBSERVED_COMMAND,
     OBSERVED_MARK, /* the scheduler holds the one in `text` */
-    OBSERVED_CLEARANCE,
+    OBSERVED_APPROVAL,
     OBSERVED_DRIVER_WORK,
     OBSERVED_TELEMETRY,
-    OBSERVED_PARTS,
+    OBSERVED_HOST_ITEMS,
     OBSERVED_REPAIR, /* for the cause in `text` */
     OBSERVED_DRILL,
 };
@@ -94,8 +94,8 @@ struct watch_seen {
     int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
 };
 
-struct order {
-    enum order_kind kind;
+struct operator_command {
+    enum operator_command_kind kind;
     char target[FINDING_ID_SIZE]; /* a rule, a subject or a finding's id; may be empty */
     int64_t for_ms;
 };
@@ -104,10 +104,10 @@ struct mark_seen {
     bool of_earlier_boot;
 };
 
-struct clearance_seen {
+struct approval_seen {
     char rule[RULE_NAME_SIZE], subject[SUBJECT_SIZE];
     uint32_t code;
-    enum clearance clearance;
+    enum approval approval;
 };
 
 struct observation {
@@ -133,13 +133,13 @@ struct observation {
         struct xid_seen xid;
         struct sxid_seen sxid;
         struct message_seen message;
-        const struct gpu_survey *survey;
+        const struct gpu_snapshot *snapshot;
         const struct telemetry *telemetry;
-        const struct parts *parts;
+        const struct host_items *items;
         struct watch_seen watch; /* also of a tick, on a node that is not watched */
-        struct order order;
+        struct operator_command command;
         struct mark_seen mark;
-        struct clearance_seen budget;
+        struct approval_seen budget;
         enum driver_work driver_work;
         struct repair_seen repair;
         int64_t drill_for_ms; /* 0 ends it */
@@ -158,8 +158,8 @@ static inline int64_t observation_order_ms(const struct observation *seen)
 /* Whether it is of how things are, and not of something that happened. */
 static inline bool observation_is_reading(const struct observation *seen)
 {
-    return seen->kind == OBSERVED_SURVEY || seen->kind == OBSERVED_TELEMETRY ||
-           seen->kind == OBSERVED_PARTS;
+    return seen->kind == OBSERVED_GPU_SNAPSHOT || seen->kind == OBSERVED_TELEMETRY ||
+           seen->kind == OBSERVED_HOST_ITEMS;
 }
 
 /* Where a source delivers what it sees. */

@@ -43,7 +43,7 @@ struct repair_seen {
     uint64_t gpus; /* to be reset: bit i stands for the node's GPU i */
 };
 
-static inline bool phase_holds_turn(enum repair_phase phase)
+static inline bool phase_holds_slot(enum repair_phase phase)
 {
     return phase >= PHASE_CLAIMING && phase <= PHASE_REBOOTING;
 }

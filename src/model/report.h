@@ -22,7 +22,7 @@ struct finding {
     enum finding_state state;
     enum remedy remedy;
     bool certain, drill;
-    enum clearance clearance;
+    enum approval approval;
     const char *reason; /* one word for it, if it is unhealthy */
     const char *uuid;   /* of its GPU; may be NULL */
     const json_t *pods; /* a list of those that hold its GPU; may be NULL */
@@ -72,7 +72,7 @@ static inline bool finding_is_unhealthy(const struct finding *finding)
 
 static inline bool finding_is_held_back(const struct finding *finding)
 {
-    return finding->clearance == CLEARANCE_HELD_BACK;
+    return finding->approval == APPROVAL_HELD_BACK;
 }
 
 void finding_clear(struct finding *finding);

@@ -111,8 +111,8 @@ static json_t *find_record(const json_t *records, const struct holding *holding)
 {
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
-        if (tree_says(record, "subject", holding->owner) &&
-            json_integer_value(tree_at(record, "uid")) == holding->uid)
+        if (json_path_equals(record, "subject", holding->owner) &&
+            json_integer_value(json_path_at(record, "uid")) == holding->uid)
             return record;
     }
     return NULL;
@@ -136,11 +136,11 @@ void usage_record(json_t *records, const struct usage *usage)
 
 bool usage_read(const json_t *record, size_t index, struct usage *out)
 {
-    struct codec codec = {json_array_get(tree_at(record, "gpus"), index), true,
+    struct codec codec = {json_array_get(json_path_at(record, "gpus"), index), true,
                           &(const char *){NULL}};
     *out = (struct usage){0};
-    text_clean(out->holding.owner, OWNER_SIZE, span_of(tree_text(record, "subject")));
-    text_clean(out->holding.alias, OWNER_SIZE, span_of(tree_text(record, "target")));
+    text_clean(out->holding.owner, OWNER_SIZE, span_of(json_path_text(record, "subject")));
+    text_clean(out->holding.alias, OWNER_SIZE, span_of(json_path_text(record, "target")));
     code_usage(&codec, out);
     return codec.object != NULL;
 }

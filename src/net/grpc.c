@@ -27,7 +27,7 @@ enum call_role {
 struct grpc_call {
     struct h2_stream stream;
     enum call_role role;
-    struct grpc_ear ear;
+    struct grpc_handler handler;
     struct grpc_service service;
     LIST_ENTRY(grpc_call) peers;
 };
@@ -125,7 +125,8 @@ static void end(struct grpc_call *call, enum grpc_code code, const char *cause, 
 {
     LIST_REMOVE(call, peers); /* since the callback may free the list */
     h2_stream_drop(&call->stream);
-    call->ear.hear(call->ear.context, &(struct grpc_news){call, true, code, cause, message});
+    call->handler.hear(call->handler.context,
+                       &(struct grpc_reply){call, true, code, cause, message});
     destroy(call);
 }
 
@@ -138,7 +139,8 @@ static void advance_client(struct grpc_call *call, bool late)
 
     if (whole && call->role == CALL_FOLLOWING) {
         event_active(stream->wake, EV_READ, 0); /* for the next */
-        call->ear.hear(call->ear.context, &(struct grpc_news){call, .message = message.bytes});
+        call->handler.hear(call->handler.context,
+                           &(struct grpc_reply){call, .message = message.bytes});
     } else if (stream->overflowed) {
         end(call, GRPC_RESOURCE_EXHAUSTED, "the answer is too large", message.bytes);
     } else if (over && stream->status == H2_NO_STATUS) {
@@ -213,10 +215,10 @@ void grpc_client_free(struct grpc_client *client)
 }
 
 struct grpc_call *grpc_follow(struct grpc_client *client, const char *method, struct span request,
-                              struct grpc_ear ear)
+                              struct grpc_handler handler)
 {
     struct grpc_call *call = call_new(client->base, &client->calls, CALL_FOLLOWING);
-    call->ear = ear;
+    call->handler = handler;
     text_copy(call->stream.path, sizeof call->stream.path, span_of(method));
     put_message(call, request);
     h2_stream_request(client->link, &call->stream);
@@ -224,9 +226,9 @@ struct grpc_call *grpc_follow(struct grpc_client *client, const char *method, st
 }
 
 struct grpc_call *grpc_ask(struct grpc_client *client, const char *method, struct span request,
-                           int64_t timeout_ms, struct grpc_ear ear)
+                           int64_t timeout_ms, struct grpc_handler handler)
 {
-    struct grpc_call *call = grpc_follow(client, method, request, ear);
+    struct grpc_call *call = grpc_follow(client, method, request, handler);
     call->role = CALL_ASKING;
     timer_set(call->stream.wake, timeout_ms);
     return call;
@@ -282,9 +284,9 @@ void grpc_server_free(struct grpc_server *server)
     free(server);
 }
 
-void grpc_keep(struct grpc_call *call, struct grpc_ear ear)
+void grpc_keep(struct grpc_call *call, struct grpc_handler handler)
 {
-    call->ear = ear;
+    call->handler = handler;
 }
 
 void grpc_send(struct grpc_call *call, struct span message)

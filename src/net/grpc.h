@@ -24,7 +24,7 @@ struct grpc_call;
 struct grpc_client;
 struct grpc_server;
 
-struct grpc_news {
+struct grpc_reply {
     struct grpc_call *call;
     bool ended; /* and the call is freed when the callback returns */
     enum grpc_code code;
@@ -32,8 +32,8 @@ struct grpc_news {
     struct span message; /* of a stream that has not ended, or of a single answer that is OK */
 };
 
-struct grpc_ear {
-    void (*hear)(void *context, const struct grpc_news *news);
+struct grpc_handler {
+    void (*hear)(void *context, const struct grpc_reply *news);
     void *context;
 };
 
@@ -45,9 +45,9 @@ void grpc_client_free(struct grpc_client *client);
 
 /* These are the client's until they end. */
 struct grpc_call *grpc_ask(struct grpc_client *client, const char *method, struct span request,
-                           int64_t timeout_ms, struct grpc_ear ear);
+                           int64_t timeout_ms, struct grpc_handler handler);
 struct grpc_call *grpc_follow(struct grpc_client *client, const char *method, struct span request,
-                              struct grpc_ear ear);
+                              struct grpc_handler handler);
 
 /* The caller hears no more of it. */
 void grpc_cancel(struct grpc_call *call);
@@ -65,7 +65,7 @@ int grpc_listen(struct event_base *base, const char *path, struct grpc_service s
 void grpc_server_free(struct grpc_server *server);
 
 /* `ear` hears of the end, should the client leave before the call is finished. */
-void grpc_keep(struct grpc_call *call, struct grpc_ear ear);
+void grpc_keep(struct grpc_call *call, struct grpc_handler handler);
 void grpc_send(struct grpc_call *call, struct span message);
 
 /* The call may not be used after these. */

@@ -51,19 +51,20 @@ static json_t *join(struct nhc_line *line, const struct setting *setting, json_t
             nhc_refuse(line, "it passes the limit of %d matches in %s", LIST_MAX, setting->key);
         return both;
     }
-    if (!old || json_equal(old, new) || (has_any && strcmp(tree_string(old), "any") == 0))
+    if (!old || json_equal(old, new) || (has_any && strcmp(json_path_string(old), "any") == 0))
         return json_incref(new);
-    if (has_any && strcmp(tree_string(new), "any") == 0)
+    if (has_any && strcmp(json_path_string(new), "any") == 0)
         return json_incref(old);
 
-    json_t *both =
-        setting->type == TYPE_RANGE ? nhc_ranges_meet(tree_string(old), tree_string(new)) : NULL;
+    json_t *both = setting->type == TYPE_RANGE
+                       ? nhc_ranges_meet(json_path_string(old), json_path_string(new))
+                       : NULL;
     if (!both && json_is_integer(new))
         nhc_refuse(line, "its %s, %lld, cannot be joined with another line's %lld", setting->key,
                    json_integer_value(new), json_integer_value(old));
     else if (!both)
         nhc_refuse(line, "its %s, %.60s, cannot be joined with another line's %.60s", setting->key,
-                   tree_string(new), tree_string(old));
+                   json_path_string(new), json_path_string(old));
     return both;
 }
 
@@ -78,7 +79,8 @@ static void note_rival(const struct merger *merger, const struct setting *settin
             continue;
         const json_t *theirs = json_object_get(group, setting->key);
         if (field)
-            theirs = json_object_get(tree_find(theirs, setting->fields[0].key, identity), field);
+            theirs =
+                json_object_get(json_path_find(theirs, setting->fields[0].key, identity), field);
         if (theirs && !json_equal(theirs, value)) {
             nhc_differ(merger->line,
                        "If a node is also in the group %.60s, only the later group's %s applies "
@@ -92,8 +94,9 @@ static void note_rival(const struct merger *merger, const struct setting *settin
 /* An entry has one status. A line that only warns does not soften one that fails. */
 static json_t *join_status(struct nhc_line *line, const json_t *old, const json_t *new)
 {
-    if (!old || tree_says(old, "status", "degraded") == tree_says(new, "status", "degraded"))
-        return json_incref(tree_at(new, "status"));
+    if (!old ||
+        json_path_equals(old, "status", "degraded") == json_path_equals(new, "status", "degraded"))
+        return json_incref(json_path_at(new, "status"));
     nhc_differ(line, "Of the lines about this, only some have -0. A failure of any is unhealthy");
     return json_string("unhealthy");
 }
@@ -101,30 +104,31 @@ static json_t *join_status(struct nhc_line *line, const json_t *old, const json_
 /* It may be absent only if every line about it allows that. */
 static json_t *join_optional(const json_t *old, const json_t *new)
 {
-    if (old && !json_is_true(tree_at(old, "optional")))
+    if (old && !json_is_true(json_path_at(old, "optional")))
         return NULL;
-    return old ? json_boolean(tree_at(new, "optional")) : tree_at(new, "optional");
+    return old ? json_boolean(json_path_at(new, "optional")) : json_path_at(new, "optional");
 }
 
 /* It changes copies, so that a line that is refused half way leaves nothing behind. */
 static void merge_entry(const struct merger *merger, const struct setting *setting, json_t *list,
                         json_t *new)
 {
-    const char *id = setting->fields[0].key, *identity = tree_text(new, id);
-    json_t *own = tree_find(list, id, identity);
-    json_t *common = tree_find(json_object_get(merger->import->common, setting->key), id, identity);
+    const char *id = setting->fields[0].key, *identity = json_path_text(new, id);
+    json_t *own = json_path_find(list, id, identity);
+    json_t *common =
+        json_path_find(json_object_get(merger->import->common, setting->key), id, identity);
     const json_t *old = own ?: common;
 
     json_t *joined = own ? json_copy(own) : json_object();
     for (const struct setting *field = setting->fields; field->key; field++) {
-        json_t *value = tree_at(new, field->key);
+        json_t *value = json_path_at(new, field->key);
         if (strcmp(field->key, "status") == 0)
             value = join_status(merger->line, old, new);
         else if (strcmp(field->key, "optional") == 0)
             value = join_optional(old, new);
         else if (value)
             value = join(merger->line, field,
-                         tree_at(own, field->key) ?: tree_at(common, field->key), value);
+                         json_path_at(own, field->key) ?: json_path_at(common, field->key), value);
         if (value && field != setting->fields)
             note_rival(merger, setting, identity, field->key, value);
         json_object_set_new(joined, field->key, value);
@@ -142,7 +146,7 @@ static void merge_entry(const struct merger *merger, const struct setting *setti
 /* Different runs of one program are told apart by a number. */
 static void name_command(const struct merger *merger, json_t *entry)
 {
-    AUTO_FREE char *program = xstrdup(tree_text(entry, "name"));
+    AUTO_FREE char *program = xstrdup(json_path_text(entry, "name"));
     json_auto_t *nameless = json_copy(entry);
     json_object_del(nameless, "name");
     char name[64];
@@ -158,7 +162,7 @@ static void name_command(const struct merger *merger, json_t *entry)
 static void count_entry(struct merger *merger, const struct setting *setting, const json_t *entry)
 {
     size_t most = expected_entries_max((enum setting_id)(setting - settings_table));
-    const char *identity = tree_text(entry, setting->fields[0].key);
+    const char *identity = json_path_text(entry, setting->fields[0].key);
     AUTO_FREE char *text = xcheck(json_dumps(entry, 0));
     size_t size = json_object_get(merger->entries, text) ? 0 : strlen(text);
     if (!json_object_get(merger->identities, setting->key))
@@ -207,7 +211,7 @@ static void merge_line(struct merger *merger, struct nhc_line *line)
         json_t *old = json_object_get(changed, key);
         json_t *joined = setting->fields
                              ? merge_list(merger, setting, old, value)
-                             : join(line, setting, old ?: tree_at(import->common, key), value);
+                             : join(line, setting, old ?: json_path_at(import->common, key), value);
         if (!setting->fields)
             note_rival(merger, setting, NULL, NULL, joined);
         json_object_set_new(changed, key, joined);

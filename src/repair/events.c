@@ -18,13 +18,13 @@ static const struct {
     [PHASE_PROVING] = {"action-proof", "proof", "running the proof command"},
 };
 
-struct sentence repair_cause(const struct fault *fault)
+struct evidence repair_cause(const struct fault *fault)
 {
     if (!fault)
-        return (struct sentence){""};
+        return (struct evidence){""};
     const char *evidence = fault->evidence[0];
-    return say("%s%s%s", fault_key_id(&fault->key).text, evidence ? ": " : "",
-               evidence ? evidence : "");
+    return evidence_text("%s%s%s", fault_key_id(&fault->key).text, evidence ? ": " : "",
+                         evidence ? evidence : "");
 }
 
 json_t *repair_list_gpus(const struct node_state *state, gpu_set gpus)
@@ -37,38 +37,38 @@ json_t *repair_list_gpus(const struct node_state *state, gpu_set gpus)
 }
 
 /* Takes over `detail`. */
-static void tell(struct repair_news *news, const char *type, enum status level,
+static void tell(struct repair_events *news, const char *type, enum status level,
                  const struct error *message, json_t *detail)
 {
     if (news->cause.rule[0])
-        json_object_update_new(detail, keeper_name_fault(&news->cause));
-    json_object_set_new(detail, "dry_run", json_boolean(news->keeper->site->policy.dry_run));
-    keeper_announce(news->keeper, type, level, error_printable(message).text, detail);
+        json_object_update_new(detail, monitor_name_fault(&news->cause));
+    json_object_set_new(detail, "dry_run", json_boolean(news->monitor->config->policy.dry_run));
+    monitor_announce(news->monitor, type, level, error_printable(message).text, detail);
     news->last_told = span_hash(span_of(message->text));
 }
 
-static bool was_told(const struct repair_news *news, const struct error *message)
+static bool was_told(const struct repair_events *news, const struct error *message)
 {
     return news->last_told == span_hash(span_of(message->text));
 }
 
-static struct error describe(const struct repair_news *news, enum repair_phase phase,
-                             const struct treatment *plan)
+static struct error describe(const struct repair_events *news, enum repair_phase phase,
+                             const struct repair_plan *plan)
 {
-    const struct keeper *keeper = news->keeper;
-    json_auto_t *gpus = repair_list_gpus(keeper->state, phase == PHASE_RESETTING ? plan->gpus : 0);
-    AUTO_FREE char *names = tree_join(gpus, ", ");
+    const struct monitor *monitor = news->monitor;
+    json_auto_t *gpus = repair_list_gpus(monitor->state, phase == PHASE_RESETTING ? plan->gpus : 0);
+    AUTO_FREE char *names = json_path_join(gpus, ", ");
     struct error message;
-    error_write(&message, "%s%s%s %s %s", keeper->site->policy.dry_run ? "would be " : "",
+    error_write(&message, "%s%s%s %s %s", monitor->config->policy.dry_run ? "would be " : "",
                 phases[phase].doing, names, phase == PHASE_PROVING ? "after" : "for",
                 repair_cause(plan->cause).text);
     return message;
 }
 
-void repair_tell_phase(struct repair_news *news, enum repair_phase phase,
-                       const struct treatment *plan)
+void repair_tell_phase(struct repair_events *news, enum repair_phase phase,
+                       const struct repair_plan *plan)
 {
-    const struct node_state *state = news->keeper->state;
+    const struct node_state *state = news->monitor->state;
     struct error message;
     news->cause = plan->cause->key;
     if (phase == PHASE_WAITING)
@@ -82,7 +82,7 @@ void repair_tell_phase(struct repair_news *news, enum repair_phase phase,
                    (int)repair_count_attempts(state)));
 }
 
-void repair_tell_rehearsal(struct repair_news *news, const struct treatment *plan)
+void repair_tell_rehearsal(struct repair_events *news, const struct repair_plan *plan)
 {
     if (!plan->step) {
         news->last_told = 0;
@@ -93,8 +93,8 @@ void repair_tell_rehearsal(struct repair_news *news, const struct treatment *pla
         repair_tell_phase(news, plan->step, plan);
 }
 
-void repair_tell_wait(struct repair_news *news, const struct treatment *plan, const char *obstacle,
-                      json_t *work)
+void repair_tell_wait(struct repair_events *news, const struct repair_plan *plan,
+                      const char *obstacle, json_t *work)
 {
     struct error message;
     error_write(&message, "the %s waits: %s", phases[plan->step].name,
@@ -116,8 +116,8 @@ void repair_tell_wait(struct repair_news *news, const struct treatment *plan, co
              json_pack("{ss}", "step", phases[plan->step].name));
 }
 
-void repair_tell_result(struct repair_news *news, enum repair_phase step, enum repair_result result,
-                        int exit_code, const char *remark)
+void repair_tell_result(struct repair_events *news, enum repair_phase step,
+                        enum repair_result result, int exit_code, const char *remark)
 {
     static const char *const verbs[] = {[RESULT_DONE] = "succeeded",
                                         [RESULT_FAILED] = "failed",

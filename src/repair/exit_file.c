@@ -12,12 +12,12 @@
 #include "base/mem.h"
 #include "base/span.h"
 
-#define RECEIPT_PATH "%s/repair-command"
+#define EXIT_FILE_PATH "%s/repair-command"
 
 /* A daemon that the last command started keeps that file locked, so this is a new one. */
-int receipt_open(const char *state_dir, int64_t stamp)
+int exit_file_open(const char *state_dir, int64_t stamp)
 {
-    AUTO_FREE char *path = xasprintf(RECEIPT_PATH, state_dir);
+    AUTO_FREE char *path = xasprintf(EXIT_FILE_PATH, state_dir);
     unlink(path);
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
     if (fd < 0)
@@ -27,12 +27,12 @@ int receipt_open(const char *state_dir, int64_t stamp)
     return fd;
 }
 
-struct receipt receipt_read(const char *state_dir, int64_t stamp)
+struct exit_file exit_file_read(const char *state_dir, int64_t stamp)
 {
-    AUTO_FREE char *path = xasprintf(RECEIPT_PATH, state_dir);
+    AUTO_FREE char *path = xasprintf(EXIT_FILE_PATH, state_dir);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return (struct receipt){0};
+        return (struct exit_file){0};
     bool is_locked = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
     char text[64] = "";
     file_fill(fd, text, sizeof text - 1);
@@ -41,6 +41,6 @@ struct receipt receipt_read(const char *state_dir, int64_t stamp)
     uint64_t found = 0, code = 0;
     bool has_code = span_take_number(&rest, &found) && span_take(&rest, "\n") &&
                     span_take_number(&rest, &code) && span_equals(rest, "\n");
-    return (struct receipt){is_locked && !has_code, has_code && found == (uint64_t)stamp,
-                            (int)code};
+    return (struct exit_file){is_locked && !has_code, has_code && found == (uint64_t)stamp,
+                              (int)code};
 }

@@ -22,7 +22,7 @@ enum {
 };
 
 /* The driver takes its locks to write that file, so another process reads it. */
-static bool add_minor(struct holder_search *search, const char *pci, json_t *minors)
+static bool add_minor(struct gpu_opener_search *search, const char *pci, json_t *minors)
 {
     json_auto_t *words =
         json_pack("[ss+++]", "cat", search->root, "/proc/driver/nvidia/gpus/", pci, "/information");
@@ -36,11 +36,11 @@ static bool add_minor(struct holder_search *search, const char *pci, json_t *min
 }
 
 /* Returns NULL if any is not known. */
-static json_t *read_minors(struct holder_search *search)
+static json_t *read_minors(struct gpu_opener_search *search)
 {
     json_auto_t *minors = search->gpus && !search->driver_is_stuck ? json_object() : NULL;
     for (size_t i = 0; minors && i < json_array_size(search->gpus); i++)
-        if (!add_minor(search, tree_string(json_array_get(search->gpus, i)), minors))
+        if (!add_minor(search, json_path_string(json_array_get(search->gpus, i)), minors))
             return NULL;
     return STEAL(minors);
 }
@@ -83,10 +83,10 @@ static bool has_memory(const char *thread)
 }
 
 /* Reading that file waits for the process's memory, so another process does it. */
-static int maps_gpu(struct holder_search *search, const char *thread, const json_t *minors)
+static int maps_gpu(struct gpu_opener_search *search, const char *thread, const json_t *minors)
 {
     json_auto_t *words = json_pack("[ss+]", "cat", thread, "/maps");
-    struct program cat = {words, NULL, READ_TIMEOUT_MS, .straggler = &search->straggler};
+    struct program cat = {words, NULL, READ_TIMEOUT_MS, .stuck_child = &search->stuck_child};
     AUTO_FREE char *text = NULL;
     int rc = program_run(&cat, &text, &(struct error){""});
     if (rc < 0)
@@ -114,7 +114,7 @@ static char *find_live_thread(const char *process)
     return NULL;
 }
 
-static int uses_gpu(struct holder_search *search, const char *process, const json_t *minors)
+static int uses_gpu(struct gpu_opener_search *search, const char *process, const json_t *minors)
 {
     AUTO_FREE char *thread = find_live_thread(process);
     return thread ? holds_gpu(thread, minors) ?: maps_gpu(search, thread, minors) : 0;
@@ -142,7 +142,7 @@ static struct identity identify(const char *process)
     return identity;
 }
 
-static int look_at(struct holder_search *search, const char *process,
+static int look_at(struct gpu_opener_search *search, const char *process,
                    const struct identity *identity, const json_t *minors)
 {
     for (size_t i = 0; identity->is_system && i < ARRAY_LEN(search->daemons); i++)
@@ -152,7 +152,7 @@ static int look_at(struct holder_search *search, const char *process,
     return search->counts_gpus && !watches ? uses_gpu(search, process, minors) : 0;
 }
 
-int holders_find(struct holder_search *search, json_t *found, struct error *err)
+int gpu_openers_find(struct gpu_opener_search *search, json_t *found, struct error *err)
 {
     json_auto_t *minors = read_minors(search);
     AUTO_FREE char *path = xasprintf("%s/proc", search->root);

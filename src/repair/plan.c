@@ -33,7 +33,8 @@ static enum freshness freshness_of(const struct node_state *state, const struct 
     int64_t settled_ms = repair->tried ? repair->tried_age_ms + policy->repair.settle_ms : 0;
 
     if (!fault->from_event) {
-        bool raised = fault->read_by ? fault->look == LOOK_RAISED : fault->survey == state->surveys;
+        bool raised =
+            fault->read_by ? fault->look == LAST_RAISED : fault->snapshot == state->surveys;
         bool is_recent = fault->seen_age_ms >= MAX(settled_ms, repair->blind_age_ms + 1) &&
                          watch->age_ms - fault->seen_age_ms < READING_FRESH_MS;
         return raised && is_recent && !fault->hearsay ? FRESH : DOUBTFUL;
@@ -98,10 +99,10 @@ static void sort(const struct node_state *state, const struct policy *policy,
     }
 }
 
-struct treatment treatment_hand_over(const struct fault *cause, const char *why)
+struct repair_plan repair_plan_hand_over(const struct fault *cause, const char *why)
 {
-    return (struct treatment){.cause = cause,
-                              .hand_over = say("%s %s", fault_key_id(&cause->key).text, why)};
+    return (struct repair_plan){
+        .cause = cause, .hand_over = evidence_text("%s %s", fault_key_id(&cause->key).text, why)};
 }
 
 /* A mark does not say which GPUs were reset, so with only its word they all count. */
@@ -113,8 +114,8 @@ static bool has_tried_reset(const struct node_state *state, gpu_set gpus)
     return state->repair.tried && (!reset || (reset & gpus));
 }
 
-static struct treatment climb(const struct node_state *state, const struct policy *policy,
-                              const struct triage *triage)
+static struct repair_plan climb(const struct node_state *state, const struct policy *policy,
+                                const struct triage *triage)
 {
     const struct repair *repair = &state->repair;
     const struct fault *cause = triage->curable;
@@ -122,20 +123,20 @@ static struct treatment climb(const struct node_state *state, const struct polic
     bool resets = policy->repair.resets && triage->remedy == REMEDY_RESET_GPU && !outlasted;
 
     if (repair->tried == PHASE_REBOOTING)
-        return treatment_hand_over(cause,
-                                   repair->attempts[0].failed
-                                       ? "needs a reboot, and the node did not reboot when told to"
-                                       : "is still there after a reboot");
+        return repair_plan_hand_over(
+            cause, repair->attempts[0].failed
+                       ? "needs a reboot, and the node did not reboot when told to"
+                       : "is still there after a reboot");
     if (!resets && !policy->repair.reboots)
-        return treatment_hand_over(cause, outlasted
-                                              ? "is still there after a reset, and repair.reboot "
-                                                "is off"
-                                              : "needs a reboot, and repair.reboot is off");
+        return repair_plan_hand_over(cause, outlasted
+                                                ? "is still there after a reset, and repair.reboot "
+                                                  "is off"
+                                                : "needs a reboot, and repair.reboot is off");
     if (repair_count_attempts(state) >= policy->repair.attempts)
-        return treatment_hand_over(
+        return repair_plan_hand_over(
             cause, "needs a repair, and the node has had all its attempts for 7 days");
-    return resets ? (struct treatment){PHASE_RESETTING, cause, triage->gpus}
-                  : (struct treatment){PHASE_REBOOTING, cause};
+    return resets ? (struct repair_plan){PHASE_RESETTING, cause, triage->gpus}
+                  : (struct repair_plan){PHASE_REBOOTING, cause};
 }
 
 /* Returns a finding that keeps the node out, if all of those wait only for the proof. */
@@ -160,7 +161,7 @@ static const struct fault *find_hand_over(const struct node_state *state)
     return fault && fault->state == FINDING_ACTIVE ? fault : NULL;
 }
 
-bool treatment_is_wanted(const struct node_state *state, const struct policy *policy)
+bool repair_plan_is_wanted(const struct node_state *state, const struct policy *policy)
 {
     bool may = (policy->repair.resets || policy->repair.reboots) && !is_in_hand(state);
     for (size_t i = 0; may && i < state->fault_count; i++)
@@ -169,15 +170,15 @@ bool treatment_is_wanted(const struct node_state *state, const struct policy *po
     return false;
 }
 
-struct treatment treatment_plan(const struct node_state *state, const struct policy *policy)
+struct repair_plan repair_plan_make(const struct node_state *state, const struct policy *policy)
 {
     const struct fault *proven = state->repair.proof ? find_proven(state, policy) : NULL;
     if (state->repair.proof == PROOF_FAILED)
-        return (struct treatment){.hand_over = say("the proof command has not passed")};
+        return (struct repair_plan){.hand_over = evidence_text("the proof command has not passed")};
     if (state->repair.proof == PROOF_OWED && proven && !is_in_hand(state))
-        return (struct treatment){PHASE_PROVING, proven};
+        return (struct repair_plan){PHASE_PROVING, proven};
     if (!policy->repair.resets && !policy->repair.reboots)
-        return (struct treatment){PHASE_NONE};
+        return (struct repair_plan){PHASE_NONE};
 
     struct triage triage = {0};
     for (size_t i = 0; i < state->fault_count; i++)
@@ -187,18 +188,18 @@ struct treatment treatment_plan(const struct node_state *state, const struct pol
     /* Once a person may be at work on the node, it is theirs. */
     const struct fault *handed = find_hand_over(state);
     if (handed && (triage.hopeless || triage.curable || triage.doubtful || triage.other))
-        return (struct treatment){.hand_over = say("%s", handed->evidence[0])};
+        return (struct repair_plan){.hand_over = evidence_text("%s", handed->evidence[0])};
     if (is_in_hand(state))
-        return (struct treatment){PHASE_NONE};
+        return (struct repair_plan){PHASE_NONE};
     if (triage.hopeless)
-        return treatment_hand_over(triage.hopeless, "is not cured by a reset or a reboot");
+        return repair_plan_hand_over(triage.hopeless, "is not cured by a reset or a reboot");
     if (triage.curable)
         return climb(state, policy, &triage);
-    return triage.other && !triage.doubtful ? treatment_hand_over(triage.other, triage.other_why)
-                                            : (struct treatment){PHASE_NONE};
+    return triage.other && !triage.doubtful ? repair_plan_hand_over(triage.other, triage.other_why)
+                                            : (struct repair_plan){PHASE_NONE};
 }
 
-enum proof treatment_proof(const struct node_state *state, const struct policy *policy)
+enum proof repair_plan_proof(const struct node_state *state, const struct policy *policy)
 {
     bool is_out = false;
     for (size_t i = 0; i < state->fault_count; i++)

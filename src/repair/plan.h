@@ -5,20 +5,20 @@
 
 #include "judge/repair.h"
 
-struct treatment {
+struct repair_plan {
     enum repair_phase step;    /* resetting, rebooting or proving; or none for now */
     const struct fault *cause; /* of the step or the hand-over; may be NULL */
     gpu_set gpus;              /* to reset */
-    struct sentence hand_over; /* why only a person can go on; or empty */
+    struct evidence hand_over; /* why only a person can go on; or empty */
 };
 
-struct treatment treatment_plan(const struct node_state *state, const struct policy *policy);
+struct repair_plan repair_plan_make(const struct node_state *state, const struct policy *policy);
 
 /* `why` goes on from the name of the cause. */
-struct treatment treatment_hand_over(const struct fault *cause, const char *why);
+struct repair_plan repair_plan_hand_over(const struct fault *cause, const char *why);
 
 /* Whether anything calls for a reset or reboot, or soon may. */
-bool treatment_is_wanted(const struct node_state *state, const struct policy *policy);
+bool repair_plan_is_wanted(const struct node_state *state, const struct policy *policy);
 
 /* What the proof should be, now that the findings or settings may have changed. */
-enum proof treatment_proof(const struct node_state *state, const struct policy *policy);
+enum proof repair_plan_proof(const struct node_state *state, const struct policy *policy);

@@ -9,109 +9,113 @@
 
 /* A reboot leaves no result, and does not wait for a command that has outlived being killed: it is
  * the cure for that. */
-static bool uses_receipt(const struct operation *operation)
+static bool uses_exit_file(const struct repair_step *repair_step)
 {
-    return operation->has_disk && operation->step != PHASE_REBOOTING;
+    return repair_step->has_disk && repair_step->step != PHASE_REBOOTING;
 }
 
 /* A scheduler knows of all that a reboot would end, unless there is another that we were not told
  * of. A reset or a proof also needs the GPUs to itself. */
-static int list_work(struct operation *operation)
+static int list_work(struct repair_step *repair_step)
 {
-    struct bay *bay = &operation->bay;
-    if (operation->confined && bay->kube && !operation->pods)
-        return error_set(&operation->err, -EAGAIN, "the kubelet has not said who holds the GPU");
-    int rc = bay_list_work(bay, operation->confined ? operation->pods : NULL, operation->work,
-                           &operation->err);
-    if (rc < 0 || json_object_size(operation->work))
+    struct repair_scheduler *scheduler = &repair_step->scheduler;
+    if (repair_step->confined && scheduler->kube && !repair_step->pods)
+        return error_set(&repair_step->err, -EAGAIN, "the kubelet has not said who holds the GPU");
+    int rc = repair_scheduler_list_work(scheduler, repair_step->confined ? repair_step->pods : NULL,
+                                        repair_step->work, &repair_step->err);
+    if (rc < 0 || json_object_size(repair_step->work))
         return rc;
 
-    if (operation->receipt.is_running)
-        json_object_set_new(operation->work, "an earlier repair command", json_true());
+    if (repair_step->exit_file.is_running)
+        json_object_set_new(repair_step->work, "an earlier repair command", json_true());
 
-    struct holder_search search = {
-        .root = settings_text(&operation->settings, SETTING_ROOT),
-        .counts_gpus = operation->step != PHASE_REBOOTING || !bay_has_scheduler(bay),
-        .gpus = operation->confined ? operation->gpus : NULL,
-        .daemons = {bay->on_slurm ? "" : "slurmd", bay->kube ? "" : "kubelet"},
-        .driver_is_stuck = operation->driver_is_stuck,
-        .straggler = operation->straggler,
+    struct gpu_opener_search search = {
+        .root = settings_text(&repair_step->settings, SETTING_ROOT),
+        .counts_gpus =
+            repair_step->step != PHASE_REBOOTING || !repair_scheduler_has_scheduler(scheduler),
+        .gpus = repair_step->confined ? repair_step->gpus : NULL,
+        .daemons = {scheduler->on_slurm ? "" : "slurmd", scheduler->kube ? "" : "kubelet"},
+        .driver_is_stuck = repair_step->driver_is_stuck,
+        .stuck_child = repair_step->stuck_child,
     };
-    rc = holders_find(&search, operation->work, &operation->err);
-    operation->driver_is_stuck = search.driver_is_stuck;
-    operation->straggler = search.straggler;
+    rc = gpu_openers_find(&search, repair_step->work, &repair_step->err);
+    repair_step->driver_is_stuck = search.driver_is_stuck;
+    repair_step->stuck_child = search.stuck_child;
     return rc;
 }
 
 /* Our own claim must be seen to stand before the others are counted. */
-static int look(struct operation *operation)
+static int look(struct repair_step *repair_step)
 {
-    struct bay *bay = &operation->bay;
-    int rc = bay_check_mark(bay, operation->phase, operation->confined, &operation->err);
-    if (rc == 0 && operation->may_evict)
-        rc = bay_evict_jobs(bay, &operation->err);
+    struct repair_scheduler *scheduler = &repair_step->scheduler;
+    int rc = repair_scheduler_check_mark(scheduler, repair_step->phase, repair_step->confined,
+                                         &repair_step->err);
+    if (rc == 0 && repair_step->may_evict)
+        rc = repair_scheduler_evict_jobs(scheduler, &repair_step->err);
     if (rc == 0)
-        rc = list_work(operation);
-    bool wants_turn = operation->phase <= PHASE_CLAIMING && phase_is_attempt(operation->step) &&
-                      (operation->is_overdue || !json_object_size(operation->work));
-    return rc == 0 && wants_turn ? bay_count_turns(bay, &operation->turns, &operation->err) : rc;
+        rc = list_work(repair_step);
+    bool wants_turn = repair_step->phase <= PHASE_CLAIMING && phase_is_attempt(repair_step->step) &&
+                      (repair_step->is_overdue || !json_object_size(repair_step->work));
+    return rc == 0 && wants_turn
+               ? repair_scheduler_count_slots(scheduler, &repair_step->slots, &repair_step->err)
+               : rc;
 }
 
-static int run_command(struct operation *operation, enum setting_id command)
+static int run_command(struct repair_step *repair_step, enum setting_id command)
 {
-    const struct settings *settings = &operation->settings;
-    AUTO_FREE char *gpus = tree_join(operation->gpus, ",");
+    const struct settings *settings = &repair_step->settings;
+    AUTO_FREE char *gpus = json_path_join(repair_step->gpus, ",");
     json_auto_t *environment =
         json_pack("[sss+s+]", SHELL_PATH, "LC_ALL=C",
                   "SICKBAY_NODE=", settings_text(settings, SETTING_NODE), "SICKBAY_GPUS=", gpus);
-    AUTO_CLOSE int receipt =
-        uses_receipt(operation)
-            ? receipt_open(settings_text(settings, SETTING_STATE_DIR), operation->stamp)
+    AUTO_CLOSE int exit_file =
+        uses_exit_file(repair_step)
+            ? exit_file_open(settings_text(settings, SETTING_STATE_DIR), repair_step->stamp)
             : -1;
     return program_run_line(settings_text(settings, command), environment,
-                            settings_duration_ms(settings, SETTING_REPAIR_TIMEOUT), receipt,
-                            &operation->err);
+                            settings_duration_ms(settings, SETTING_REPAIR_TIMEOUT), exit_file,
+                            &repair_step->err);
 }
 
-static int take_step(struct operation *operation)
+static int take_step(struct repair_step *repair_step)
 {
-    if (operation->phase == PHASE_RESETTING)
-        return run_command(operation, SETTING_REPAIR_RESET_COMMAND);
-    if (operation->phase == PHASE_PROVING)
-        return run_command(operation, SETTING_REPAIR_PROOF_COMMAND);
-    if (operation->bay.on_slurm)
-        return bay_reboot(&operation->bay, &operation->err) < 0;
-    return run_command(operation, SETTING_REPAIR_REBOOT_COMMAND);
+    if (repair_step->phase == PHASE_RESETTING)
+        return run_command(repair_step, SETTING_REPAIR_RESET_COMMAND);
+    if (repair_step->phase == PHASE_PROVING)
+        return run_command(repair_step, SETTING_REPAIR_PROOF_COMMAND);
+    if (repair_step->scheduler.on_slurm)
+        return repair_scheduler_reboot(&repair_step->scheduler, &repair_step->err) < 0;
+    return run_command(repair_step, SETTING_REPAIR_REBOOT_COMMAND);
 }
 
-void operation_run(void *argument)
+void repair_step_run(void *argument)
 {
-    struct operation *operation = argument;
-    if (uses_receipt(operation))
-        operation->receipt =
-            receipt_read(settings_text(&operation->settings, SETTING_STATE_DIR), operation->stamp);
-    if (operation->inherited)
+    struct repair_step *repair_step = argument;
+    if (uses_exit_file(repair_step))
+        repair_step->exit_file = exit_file_read(
+            settings_text(&repair_step->settings, SETTING_STATE_DIR), repair_step->stamp);
+    if (repair_step->inherited)
         return;
 
-    operation->work = json_object();
-    operation->rc = look(operation);
-    if (operation->rc < 0 || !phase_is_step(operation->phase))
+    repair_step->work = json_object();
+    repair_step->rc = look(repair_step);
+    if (repair_step->rc < 0 || !phase_is_step(repair_step->phase))
         return;
 
-    operation->result = RESULT_NOT_TAKEN;
-    if (json_object_size(operation->work) || operation->withdrawn)
+    repair_step->result = RESULT_NOT_TAKEN;
+    if (json_object_size(repair_step->work) || repair_step->withdrawn)
         return;
-    operation->exit_code = take_step(operation);
-    operation->result = operation->exit_code ? RESULT_FAILED : RESULT_DONE;
+    repair_step->exit_code = take_step(repair_step);
+    repair_step->result = repair_step->exit_code ? RESULT_FAILED : RESULT_DONE;
 }
 
-void operation_reset(struct operation *operation)
+void repair_step_reset(struct repair_step *repair_step)
 {
-    json_decref(operation->gpus);
-    json_decref(operation->pods);
-    json_decref(operation->work);
-    settings_clear(&operation->settings);
-    *operation = (struct operation){.bay = operation->bay,
-                                    .driver_is_stuck = operation->driver_is_stuck,
-                                    .straggler = operation->straggler};
+    json_decref(repair_step->gpus);
+    json_decref(repair_step->pods);
+    json_decref(repair_step->work);
+    settings_clear(&repair_step->settings);
+    *repair_step = (struct repair_step){.scheduler = repair_step->scheduler,
+                                        .driver_is_stuck = repair_step->driver_is_stuck,
+                                        .stuck_child = repair_step->stuck_child};
 }

@@ -8,7 +8,7 @@
 #include "repair/exit_file.h"
 #include "repair/scheduler.h"
 
-struct operation {
+struct repair_step {
     enum repair_phase phase; /* that the node is in; a step is taken, and the others only look */
     enum repair_phase step;  /* that is waited for */
     bool is_overdue;         /* the wait, so that work is no reason not to take a turn */
@@ -22,21 +22,21 @@ struct operation {
     struct settings settings;
 
     atomic_bool withdrawn; /* the owner may set it at any time; a step not yet begun is not taken */
-    struct bay bay;
+    struct repair_scheduler scheduler;
     bool driver_is_stuck;
-    pid_t straggler;
+    pid_t stuck_child;
 
     int rc; /* negative if the look failed, in which case no step was taken */
     struct error err;
     json_t *work; /* as keys */
-    size_t turns;
-    struct receipt receipt; /* as it was before any step */
+    size_t slots;
+    struct exit_file exit_file; /* as it was before any step */
     enum repair_result result;
     int exit_code;
 };
 
 /* Takes a struct operation. A step is taken only on an idle node whose mark shows it. */
-void operation_run(void *argument);
+void repair_step_run(void *argument);
 
 /* Frees all but the bay, and forgets the outcome. */
-void operation_reset(struct operation *operation);
+void repair_step_reset(struct repair_step *repair_step);

@@ -49,8 +49,8 @@ static void warn(const struct plan *plan)
 {
     size_t position = 0;
     const struct variant *any = map_next(&plan->variants, &position);
-    if (any && any->site.warning.text[0])
-        complain(&any->site.warning);
+    if (any && any->config.warning.text[0])
+        complain(&any->config.warning);
 }
 
 static int run_replay(const struct call *call)
@@ -66,8 +66,8 @@ static int run_replay(const struct call *call)
         return fail_with(options, "standard input can be read only once");
 
     struct plan plans[2] = {0};
-    struct replay_order order = {plans,       against ? 2 : 1, call->operands,
-                                 call->count, interrupt,       show_progress};
+    struct replay_request request = {plans,       against ? 2 : 1, call->operands,
+                                     call->count, interrupt,       show_progress};
     json_t *report = NULL;
     struct error err;
     int rc = plan_load(&plans[0], options->config, options->assignments, options->assignment_count,
@@ -75,7 +75,7 @@ static int run_replay(const struct call *call)
     if (rc == 0 && against)
         rc = plan_load(&plans[1], against, NULL, 0, &err);
     if (rc == 0)
-        rc = replay_run(&order, &report, &err);
+        rc = replay_run(&request, &report, &err);
     erase_progress();
     warn(&plans[0]);
     for (size_t i = 0; i < ARRAY_LEN(plans); i++)
@@ -101,8 +101,8 @@ const struct command replay_command = {
         "any\n"
         "log that scan takes. Nothing is changed. --set does not apply to --against.\n\n"
         "Exit: 0, or 3 for bad usage, settings or input.",
-    .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_AGAINST) | SITE_OPTIONS,
+    .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_AGAINST) | CONFIG_OPTIONS,
     .operands_max = SIZE_MAX,
-    .loads_site = true,
+    .loads_config = true,
     .run = run_replay,
 };

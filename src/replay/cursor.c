@@ -15,35 +15,35 @@ static int64_t number(const json_t *saved, const char *key)
     return json_integer_value(json_object_get(saved, key));
 }
 
-static void enqueue(struct playhead *head, struct step step)
+static void enqueue(struct replay_cursor *head, struct replay_step step)
 {
     head->queue[head->queued++] = step;
     head->last = step.at;
 }
 
 /* A writer that stops does not keep its last tick among the observations. */
-static void enqueue_last_tick(struct playhead *head, struct moment at)
+static void enqueue_last_tick(struct replay_cursor *head, struct moment at)
 {
     if (head->last.wall_ms != TIME_UNKNOWN && at.uptime_ms > head->last.uptime_ms)
-        enqueue(head, (struct step){STEP_TICK, at});
+        enqueue(head, (struct replay_step){STEP_TICK, at});
 }
 
-static int damaged(const struct playhead *head, struct error *err)
+static int damaged(const struct replay_cursor *head, struct error *err)
 {
     const struct record *record = head->record;
     error_prefix(err, "%s is damaged near observation %" PRId64,
-                 record->path ? record->path : record->name, record->past.after + head->taken);
+                 record->path ? record->path : record->name, record->reader.after + head->taken);
     return -EINVAL;
 }
 
 /* Most of a history is readings that differ from their source's last only in the clocks, which come
  * first. What follows those is parsed once. The caller owns the result, which may be NULL. */
-static json_t *parse_text(struct playhead *head, const char *text)
+static json_t *parse_text(struct replay_cursor *head, const char *text)
 {
     const char *rest = strstr(text, ",\"count\":1,\"");
     AUTO_FREE char *start = rest ? xasprintf("%.*s}", (int)(rest - text), text) : NULL;
     json_t *saved = start ? json_loads(start, 0, NULL) : NULL;
-    int source = text_index(source_names, tree_text(saved, "source"));
+    int source = text_index(source_names, json_path_text(saved, "source"));
     if (!rest || source < 0) {
         json_decref(saved);
         return json_loads(text, 0, NULL);
@@ -62,7 +62,7 @@ static json_t *parse_text(struct playhead *head, const char *text)
 }
 
 /* Lends the row as an object; or returns NULL if it is none. */
-static json_t *parse_row(struct playhead *head, size_t index)
+static json_t *parse_row(struct replay_cursor *head, size_t index)
 {
     while (json_array_size(head->parsed) <= index - head->row) {
         const json_t *text = json_array_get(head->rows, head->row + json_array_size(head->parsed));
@@ -73,7 +73,7 @@ static json_t *parse_row(struct playhead *head, size_t index)
     return json_is_object(row) ? row : NULL;
 }
 
-static int enqueue_row(struct playhead *head, json_t *saved, struct error *err)
+static int enqueue_row(struct replay_cursor *head, json_t *saved, struct error *err)
 {
     static const char *const times[] = {"time_ms",         "uptime_ms",     "for_ms",
                                         "timeout_ms",      "since_boot_ms", "ticked_ms",
@@ -83,33 +83,34 @@ static int enqueue_row(struct playhead *head, json_t *saved, struct error *err)
             return error_set(err, -EINVAL, "its \"%s\" is out of range", times[i]);
 
     struct moment at = {number(saved, "time_ms"), number(saved, "uptime_ms")};
-    if (tree_says(saved, "kind", "gap")) {
-        enqueue(head, (struct step){STEP_LOST, head->last});
+    if (json_path_equals(saved, "kind", "gap")) {
+        enqueue(head, (struct replay_step){STEP_LOST, head->last});
         return 0;
     }
     /* What the budget said was said to another policy. */
-    if (number(saved, "drill") || tree_says(saved, "kind", "clearance"))
+    if (number(saved, "drill") || json_path_equals(saved, "kind", "clearance"))
         return 0;
-    if (tree_says(saved, "kind", "watch"))
+    if (json_path_equals(saved, "kind", "watch"))
         enqueue_last_tick(
             head, (struct moment){number(saved, "ticked_ms"), number(saved, "ticked_uptime_ms")});
     /* A line's date is when it was written, and it may have been read much later. */
-    if (tree_says(saved, "source", source_names[SOURCE_KERNEL_LOG]))
+    if (json_path_equals(saved, "source", source_names[SOURCE_KERNEL_LOG]))
         at.wall_ms = MIN(head->last.wall_ms + MAX(at.uptime_ms - head->last.uptime_ms, 0),
                          RECORD_TIME_MAX_MS);
 
-    bool is_tick = tree_says(saved, "kind", "tick");
-    enqueue(head, is_tick ? (struct step){STEP_TICK, at}
-                          : (struct step){STEP_OBSERVATION, at, json_incref(saved),
-                                          json_incref(json_array_get(head->rows, head->row))});
+    bool is_tick = json_path_equals(saved, "kind", "tick");
+    enqueue(head, is_tick
+                      ? (struct replay_step){STEP_TICK, at}
+                      : (struct replay_step){STEP_OBSERVATION, at, json_incref(saved),
+                                             json_incref(json_array_get(head->rows, head->row))});
     return 0;
 }
 
-static int take_row(struct playhead *head, struct error *err)
+static int take_row(struct replay_cursor *head, struct error *err)
 {
     const struct record *record = head->record;
-    int64_t after = record->past.after + head->taken;
-    if (after >= record->past.last) {
+    int64_t after = record->reader.after + head->taken;
+    if (after >= record->reader.last) {
         enqueue_last_tick(head, record->end);
         head->ended = true;
         return 0;
@@ -118,7 +119,8 @@ static int take_row(struct playhead *head, struct error *err)
         json_decref(STEAL(head->rows));
         head->row = 0;
         head->parsed = head->parsed ? head->parsed : json_array();
-        int rc = past_read_observations(record->path, after, record->past.last, &head->rows, err);
+        int rc = history_reader_read_observations(record->path, after, record->reader.last,
+                                                  &head->rows, err);
         if (rc < 0)
             return rc;
     }
@@ -132,7 +134,7 @@ static int take_row(struct playhead *head, struct error *err)
 }
 
 /* As an agent would have met it, with the date for its boot clock. */
-static void take_logged(struct playhead *head)
+static void take_logged(struct replay_cursor *head)
 {
     const struct record *record = head->record;
     const struct logged *logged = &record->logged[head->taken++];
@@ -143,13 +145,14 @@ static void take_logged(struct playhead *head)
 
     head->ended = (size_t)head->taken == record->logged_count;
     if (at.wall_ms > head->last.wall_ms)
-        enqueue(head, (struct step){STEP_TICK, at});
-    enqueue(head, (struct step){STEP_OBSERVATION, at, saved, .line = logged->line});
+        enqueue(head, (struct replay_step){STEP_TICK, at});
+    enqueue(head, (struct replay_step){STEP_OBSERVATION, at, saved, .line = logged->line});
     if (head->ended || logged[1].time_ms > at.wall_ms)
-        enqueue(head, (struct step){STEP_TICK, at});
+        enqueue(head, (struct replay_step){STEP_TICK, at});
 }
 
-int playhead_peek(struct playhead *head, const struct step **out, struct error *err)
+int replay_cursor_peek(struct replay_cursor *head, const struct replay_step **out,
+                       struct error *err)
 {
     int rc = 0;
     while (rc == 0 && !head->queued && !head->ended) {
@@ -162,7 +165,7 @@ int playhead_peek(struct playhead *head, const struct step **out, struct error *
     return rc < 0 ? rc : head->queued > 0;
 }
 
-void playhead_pass(struct playhead *head)
+void replay_cursor_pass(struct replay_cursor *head)
 {
     json_decref(head->queue[0].saved);
     json_decref(head->queue[0].text);
@@ -171,11 +174,12 @@ void playhead_pass(struct playhead *head)
 
 static bool interrupts(const json_t *saved, enum source source)
 {
-    return tree_says(saved, "source", source_names[source]) || tree_says(saved, "kind", "watch") ||
-           tree_says(saved, "kind", "gap");
+    return json_path_equals(saved, "source", source_names[source]) ||
+           json_path_equals(saved, "kind", "watch") || json_path_equals(saved, "kind", "gap");
 }
 
-bool playhead_sees_quiet(struct playhead *head, enum source source, int64_t until_uptime_ms)
+bool replay_cursor_sees_quiet(struct replay_cursor *head, enum source source,
+                              int64_t until_uptime_ms)
 {
     for (size_t i = 0; i < head->queued; i++) {
         if (head->queue[i].at.uptime_ms > until_uptime_ms)
@@ -192,14 +196,14 @@ bool playhead_sees_quiet(struct playhead *head, enum source source, int64_t unti
     }
     const struct record *record = head->record;
     int64_t unread = (int64_t)(json_array_size(head->rows) - head->row);
-    return record->past.after + head->taken + unread >= record->past.last &&
+    return record->reader.after + head->taken + unread >= record->reader.last &&
            record->end.uptime_ms > until_uptime_ms;
 }
 
-void playhead_clear(struct playhead *head)
+void replay_cursor_clear(struct replay_cursor *head)
 {
     while (head->queued)
-        playhead_pass(head);
+        replay_cursor_pass(head);
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
         free(STEAL(head->rests[i].text));
         json_decref(STEAL(head->rests[i].members));
@@ -208,8 +212,8 @@ void playhead_clear(struct playhead *head)
     json_decref(STEAL(head->rows));
 }
 
-int playhead_load(const struct playhead *head, const json_t *saved, struct kept_observation *out,
-                  struct error *err)
+int replay_cursor_load(const struct replay_cursor *head, const json_t *saved,
+                       struct kept_observation *out, struct error *err)
 {
     return observation_load(saved, out, err) < 0 ? damaged(head, err) : 0;
 }

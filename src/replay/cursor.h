@@ -5,7 +5,7 @@
 
 #include "replay/record.h"
 
-struct step {
+struct replay_step {
     enum {
         STEP_TICK,
         STEP_OBSERVATION,
@@ -24,7 +24,7 @@ struct parsed_rest {
 };
 
 /* A place in a record. Set `record`, and zero the rest. */
-struct playhead {
+struct replay_cursor {
     const struct record *record;
     int64_t taken; /* rows, or logged events */
     json_t *rows;  /* the text of some of them */
@@ -32,20 +32,22 @@ struct playhead {
     json_t *parsed;     /* any from `row` on that have been looked at */
     struct moment last; /* of the step before */
     struct parsed_rest rests[SOURCE_COUNT];
-    struct step queue[3];
+    struct replay_step queue[3];
     size_t queued;
     bool ended;
 };
 
-/* Returns 1 and lends the next step until playhead_pass(); 0 at the end; or an error. */
-int playhead_peek(struct playhead *head, const struct step **out, struct error *err);
-void playhead_pass(struct playhead *head);
+/* Returns 1 and lends the next step until replay_cursor_pass(); 0 at the end; or an error. */
+int replay_cursor_peek(struct replay_cursor *head, const struct replay_step **out,
+                       struct error *err);
+void replay_cursor_pass(struct replay_cursor *head);
 
 /* Whether the record shows that `source` had nothing new to say until then. */
-bool playhead_sees_quiet(struct playhead *head, enum source source, int64_t until_uptime_ms);
+bool replay_cursor_sees_quiet(struct replay_cursor *head, enum source source,
+                              int64_t until_uptime_ms);
 
-void playhead_clear(struct playhead *head);
+void replay_cursor_clear(struct replay_cursor *head);
 
 /* As observation_load(), with an error that names the record. */
-int playhead_load(const struct playhead *head, const json_t *saved, struct kept_observation *out,
-                  struct error *err);
+int replay_cursor_load(const struct replay_cursor *head, const json_t *saved,
+                       struct kept_observation *out, struct error *err);

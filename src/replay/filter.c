@@ -17,18 +17,18 @@ static const struct listing {
     enum setting_id setting;
     const char *key, *noun;
     enum source source;
-    enum part_kind kind;
+    enum host_item_kind kind;
 } listings[] = {
-    {SETTING_MOUNTS, "path", "mount", SOURCE_MOUNTS, PART_MOUNT},
-    {SETTING_FILES, "path", "file", SOURCE_MOUNTS, PART_FILE},
-    {SETTING_PROCESSES, "name", "process", SOURCE_SERVICES, PART_PROCESS},
-    {SETTING_COMMANDS, "name", "command", SOURCE_COMMANDS, PART_COMMAND},
+    {SETTING_MOUNTS, "path", "mount", SOURCE_MOUNTS, ITEM_MOUNT},
+    {SETTING_FILES, "path", "file", SOURCE_MOUNTS, ITEM_FILE},
+    {SETTING_PROCESSES, "name", "process", SOURCE_SERVICES, ITEM_PROCESS},
+    {SETTING_COMMANDS, "name", "command", SOURCE_COMMANDS, ITEM_COMMAND},
 };
 
 /* What is read of the machine only if the settings expect something of it. */
 static const struct measure {
     enum setting_id setting;
-    enum part_value value;
+    enum host_item_value value;
 } measures[] = {
     {SETTING_EXPECT_SOCKETS, VALUE_SOCKETS}, {SETTING_EXPECT_CORES, VALUE_CORES},
     {SETTING_EXPECT_LOAD1, VALUE_LOAD1},     {SETTING_EXPECT_LOAD5, VALUE_LOAD5},
@@ -39,7 +39,7 @@ static const struct measure {
 static const struct mending {
     enum repair_phase step;
     enum setting_id setting;
-    const char *lack;
+    const char *missing;
 } mendings[] = {
     {PHASE_RESETTING, SETTING_REPAIR_RESET_GPU,
      "no reset by repair.reset_gpu is on record, so a fault that it might have cured lasts as it "
@@ -51,100 +51,110 @@ static const struct mending {
      "no proof by repair.proof_command is on record, so the node returns without one"},
 };
 
-void fit_lack(struct fit *fit, const char *about, const char *format, ...)
+void replay_filter_missing(struct replay_filter *filter, const char *about, const char *format, ...)
 {
     struct error sentence;
     FORMAT_INTO(sentence.text, format);
-    json_object_set_new(fit->lacks, error_printable(&sentence).text,
+    json_object_set_new(filter->lacks, error_printable(&sentence).text,
                         about ? json_string(about) : json_null());
 }
 
-static void note_what_logs_lack(struct fit *fit)
+static void note_what_logs_missing(struct replay_filter *filter)
 {
-    const struct record *record = fit->record;
-    const struct policy *policy = &fit->policy;
-    fit_lack(fit, NULL,
-             "a log has no probes and no operators' actions, so a fault lasts until the log shows "
-             "its remedy, or it expires");
+    const struct record *record = filter->record;
+    const struct policy *policy = &filter->policy;
+    replay_filter_missing(
+        filter, NULL,
+        "a log has no probes and no operators' actions, so a fault lasts until the log shows "
+        "its remedy, or it expires");
     if (record->is_timeless)
-        fit_lack(fit, NULL,
-                 "the log has no dates, so it is judged as of its end and costs no time");
+        replay_filter_missing(
+            filter, NULL, "the log has no dates, so it is judged as of its end and costs no time");
     else if (record->undated)
-        fit_lack(fit, NULL, "some lines have no date, and take that of the event before them");
+        replay_filter_missing(filter, NULL,
+                              "some lines have no date, and take that of the event before them");
     if (record->of_earlier_boots)
-        fit_lack(fit, NULL,
-                 "some lines are of an earlier boot whose end is not known, and take nothing out");
+        replay_filter_missing(
+            filter, NULL,
+            "some lines are of an earlier boot whose end is not known, and take nothing out");
     if (record->has_gpus && !record->gpus)
-        fit_lack(fit, settings_table[SETTING_GPU_EXPECT].key,
-                 "a log does not say how many GPUs a node has, so only those that it names are "
-                 "counted; set gpu.expect");
+        replay_filter_missing(
+            filter, settings_table[SETTING_GPU_EXPECT].key,
+            "a log does not say how many GPUs a node has, so only those that it names are "
+            "counted; set gpu.expect");
 
-    for (size_t i = 0; i < policy->promotion_count; i++)
-        fit_lack(fit, policy->promotions[i].name, "a log has no readings over time for %s",
-                 policy->promotions[i].name);
+    for (size_t i = 0; i < policy->metric_rule_count; i++)
+        replay_filter_missing(filter, policy->metric_rules[i].name,
+                              "a log has no readings over time for %s",
+                              policy->metric_rules[i].name);
     for (enum setting_id id = SETTING_FIRST_EXPECTED; id <= SETTING_LAST_EXPECTED; id++)
         if (expected_get(policy->expected, id))
-            fit_lack(fit, settings_table[id].key, "a log has no readings for %s",
-                     settings_table[id].key);
+            replay_filter_missing(filter, settings_table[id].key, "a log has no readings for %s",
+                                  settings_table[id].key);
 }
 
-void fit_init(struct fit *fit, const struct record *record, const struct variant *variant)
+void replay_filter_init(struct replay_filter *filter, const struct record *record,
+                        const struct variant *variant)
 {
-    const struct policy *policy = &variant->site.policy;
-    *fit = (struct fit){record, variant, *policy, json_object()};
-    fit->ports_seen = json_object();
-    fit->policy.expected = json_copy(policy->expected);
-    fit->policy.promotions = xcalloc(policy->promotion_count + 1, sizeof *policy->promotions);
-    for (size_t i = 0; i < policy->promotion_count; i++)
-        fit->policy.promotions[i] = policy->promotions[i];
+    const struct policy *policy = &variant->config.policy;
+    *filter = (struct replay_filter){record, variant, *policy, json_object()};
+    filter->ports_seen = json_object();
+    filter->policy.expected = json_copy(policy->expected);
+    filter->policy.metric_rules =
+        xcalloc(policy->metric_rule_count + 1, sizeof *policy->metric_rules);
+    for (size_t i = 0; i < policy->metric_rule_count; i++)
+        filter->policy.metric_rules[i] = policy->metric_rules[i];
     if (record->path)
         return;
-    fit->policy.budgeted = true; /* there are no verdicts of a node with no scheduler to match */
-    note_what_logs_lack(fit);
+    filter->policy.budgeted = true; /* there are no verdicts of a node with no scheduler to match */
+    note_what_logs_missing(filter);
 }
 
-void fit_clear(struct fit *fit)
+void replay_filter_clear(struct replay_filter *filter)
 {
-    free(STEAL(fit->policy.promotions));
-    json_decref(STEAL(fit->policy.expected));
-    json_decref(STEAL(fit->lacks));
-    json_decref(STEAL(fit->ports_seen));
+    free(STEAL(filter->policy.metric_rules));
+    json_decref(STEAL(filter->policy.expected));
+    json_decref(STEAL(filter->lacks));
+    json_decref(STEAL(filter->ports_seen));
 }
 
-static const char *was_not(const struct prints *prints)
+static const char *was_not(const struct settings_hash *settings_hash)
 {
-    return prints_are_known(prints) ? "was not" : "may not have been";
+    return settings_hash_are_known(settings_hash) ? "was not" : "may not have been";
 }
 
 /* A required field that no rule read is stored as zero, which must not pass for a reading. */
-static void fit_promotions(struct fit *fit, const struct prints *prints)
+static void replay_filter_metric_rules(struct replay_filter *filter,
+                                       const struct settings_hash *settings_hash)
 {
     static const struct policy built_in;
-    const struct policy *whole = &fit->variant->site.policy;
-    fit->policy.promotion_count = 0;
+    const struct policy *whole = &filter->variant->config.policy;
+    filter->policy.metric_rule_count = 0;
 
-    for (size_t i = 0; i < whole->promotion_count; i++) {
-        const struct promotion *promotion = &whole->promotions[i];
-        const struct field_rule *row = &promotion->row;
-        bool is_kept = prints_have_field(prints, row) ||
+    for (size_t i = 0; i < whole->metric_rule_count; i++) {
+        const struct metric_rule *metric_rule = &whole->metric_rules[i];
+        const struct field_rule *row = &metric_rule->row;
+        bool is_kept = settings_hash_have_field(settings_hash, row) ||
                        telemetry_bits_read(&built_in, row->field) == UINT64_MAX;
         if (!is_kept)
-            fit_lack(fit, promotion->name, "%s %s recorded for %s",
-                     field_name(field_by_id(row->field)).text, was_not(prints), promotion->name);
-        if (is_kept || (!prints_are_known(prints) && row->test != TEST_BELOW))
-            fit->policy.promotions[fit->policy.promotion_count++] = *promotion;
+            replay_filter_missing(filter, metric_rule->name, "%s %s recorded for %s",
+                                  field_name(field_by_id(row->field)).text, was_not(settings_hash),
+                                  metric_rule->name);
+        if (is_kept || (!settings_hash_are_known(settings_hash) && row->test != TEST_BELOW))
+            filter->policy.metric_rules[filter->policy.metric_rule_count++] = *metric_rule;
     }
 }
 
 /* Lends the variant's value of the setting, unless the history was written with the same. */
-static json_t *new_expectation(const struct fit *fit, enum setting_id id)
+static json_t *new_expectation(const struct replay_filter *filter, enum setting_id id)
 {
-    const struct policy *whole = &fit->variant->site.policy;
+    const struct policy *whole = &filter->variant->config.policy;
     json_t *value = json_object_get(whole->expected, settings_table[id].key);
-    return value && !prints_have_expected(&fit->prints, whole, id) ? value : NULL;
+    return value && !settings_hash_have_expected(&filter->settings_hash, whole, id) ? value : NULL;
 }
 
-static void note_changed_expectations(struct fit *fit, const struct prints *prints)
+static void note_changed_expectations(struct replay_filter *filter,
+                                      const struct settings_hash *settings_hash)
 {
     static const char sampled[] = "is stored only when something else changes";
     static const char unread[] = "is read only when it is set";
@@ -162,24 +172,27 @@ static void note_changed_expectations(struct fit *fit, const struct prints *prin
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
         for (enum setting_id id = rows[i].first; id <= rows[i].last; id++)
-            if (new_expectation(fit, id))
-                fit_lack(fit, settings_table[id].key, "the setting %s %s the same: %s %s",
-                         settings_table[id].key, was_not(prints), rows[i].what, rows[i].how);
+            if (new_expectation(filter, id))
+                replay_filter_missing(filter, settings_table[id].key,
+                                      "the setting %s %s the same: %s %s", settings_table[id].key,
+                                      was_not(settings_hash), rows[i].what, rows[i].how);
 }
 
-void fit_take_prints(struct fit *fit, const struct prints *prints)
+void replay_filter_take_settings_hash(struct replay_filter *filter,
+                                      const struct settings_hash *settings_hash)
 {
-    fit->prints = *prints;
-    json_object_update(fit->policy.expected, fit->variant->site.policy.expected);
-    for (size_t i = 0; i < fit->policy.pattern_count; i++) {
-        const struct site_pattern *pattern = &fit->policy.patterns[i];
-        if (!prints_have_pattern(prints, pattern))
-            fit_lack(fit, pattern->name,
-                     "the pattern of %s %s in force, and a history keeps only lines that matched",
-                     pattern->name, was_not(prints));
+    filter->settings_hash = *settings_hash;
+    json_object_update(filter->policy.expected, filter->variant->config.policy.expected);
+    for (size_t i = 0; i < filter->policy.pattern_count; i++) {
+        const struct site_pattern *pattern = &filter->policy.patterns[i];
+        if (!settings_hash_have_pattern(settings_hash, pattern))
+            replay_filter_missing(
+                filter, pattern->name,
+                "the pattern of %s %s in force, and a history keeps only lines that matched",
+                pattern->name, was_not(settings_hash));
     }
-    fit_promotions(fit, prints);
-    note_changed_expectations(fit, prints);
+    replay_filter_metric_rules(filter, settings_hash);
+    note_changed_expectations(filter, settings_hash);
 }
 
 /* Whether text_clean() may have changed the line as it was stored. */
@@ -192,104 +205,112 @@ static bool is_altered(const struct kept_observation *kept)
 }
 
 /* The pattern that matched the whole line when it was recorded, if this policy has it too. */
-static const struct site_pattern *same_pattern(const struct fit *fit, const char *name)
+static const struct site_pattern *same_pattern(const struct replay_filter *filter, const char *name)
 {
-    for (size_t i = 0; i < fit->policy.pattern_count; i++) {
-        const struct site_pattern *pattern = &fit->policy.patterns[i];
+    for (size_t i = 0; i < filter->policy.pattern_count; i++) {
+        const struct site_pattern *pattern = &filter->policy.patterns[i];
         if (strcmp(pattern->name, name) == 0 &&
-            (!prints_are_known(&fit->prints) || prints_have_pattern(&fit->prints, pattern)))
+            (!settings_hash_are_known(&filter->settings_hash) ||
+             settings_hash_have_pattern(&filter->settings_hash, pattern)))
             return pattern;
     }
     return NULL;
 }
 
 /* The line matched some policy's pattern. Which of this one's does it match, if any? */
-static struct message_seen match_again(struct fit *fit, const struct kept_observation *kept,
-                                       const json_t *line)
+static struct message_seen match_again(struct replay_filter *filter,
+                                       const struct kept_observation *kept, const json_t *line)
 {
     struct span text = kept->seen.text;
     if (line) {
         text.at = json_string_value(line);
         text.end = text.at + json_string_length(line);
-    } else if (fit->record->path && is_altered(kept)) {
+    } else if (filter->record->path && is_altered(kept)) {
         struct message_seen recorded = kept->seen.message;
-        const struct site_pattern *pattern = same_pattern(fit, recorded.rule);
+        const struct site_pattern *pattern = same_pattern(filter, recorded.rule);
         if (pattern) {
             recorded.rule = pattern->name; /* which outlives the observation */
             return recorded;
         }
-        fit_lack(fit, settings_table[SETTING_PATTERNS].key,
-                 "the history has some lines only cut short or escaped, and a new pattern was "
-                 "tried on what it has");
+        replay_filter_missing(
+            filter, settings_table[SETTING_PATTERNS].key,
+            "the history has some lines only cut short or escaped, and a new pattern was "
+            "tried on what it has");
     }
 
     struct observation again;
-    enum match match = matcher_match_site(fit->variant->matcher, text, &again);
+    enum match match = matcher_match_site(filter->variant->matcher, text, &again);
     return match == MATCH_OBSERVED && again.kind == OBSERVED_MESSAGE ? again.message
                                                                      : (struct message_seen){0};
 }
 
 /* One with no text is syslog's repeat of the line before it. */
-static bool fit_line(struct fit *fit, struct kept_observation *kept, const json_t *line)
+static bool replay_filter_line(struct replay_filter *filter, struct kept_observation *kept,
+                               const json_t *line)
 {
-    if (!fit->variant->matcher)
+    if (!filter->variant->matcher)
         return false;
-    if (!span_empty(kept->seen.text) || !fit->has_matched)
-        fit->last_match = match_again(fit, kept, line);
-    fit->has_matched = true;
-    kept->seen.message = fit->last_match;
-    return fit->last_match.rule != NULL;
+    if (!span_empty(kept->seen.text) || !filter->has_matched)
+        filter->last_match = match_again(filter, kept, line);
+    filter->has_matched = true;
+    kept->seen.message = filter->last_match;
+    return filter->last_match.rule != NULL;
 }
 
-static bool is_wanted(const struct fit *fit, const struct listing *listing, const struct part *part)
+static bool is_wanted(const struct replay_filter *filter, const struct listing *listing,
+                      const struct host_item *item)
 {
-    if (part->kind != listing->kind ||
-        tree_find(expected_get(fit->policy.expected, listing->setting), listing->key, part->name))
+    if (item->kind != listing->kind ||
+        json_path_find(expected_get(filter->policy.expected, listing->setting), listing->key,
+                       item->name))
         return true;
-    if (part->kind == PART_MOUNT)
-        return !part_is(part, VALUE_LISTED) || part_is(part, VALUE_REMOTE);
-    return part->kind == PART_PROCESS && strcmp(part->name, FABRIC_MANAGER) == 0;
+    if (item->kind == ITEM_MOUNT)
+        return !host_item_is(item, VALUE_LISTED) || host_item_is(item, VALUE_REMOTE);
+    return item->kind == ITEM_PROCESS && strcmp(item->name, FABRIC_MANAGER) == 0;
 }
 
-static void fit_parts(struct fit *fit, const struct listing *listing, struct parts *parts)
+static void replay_filter_items(struct replay_filter *filter, const struct listing *listing,
+                                struct host_items *items)
 {
-    const json_t *entries = expected_get(fit->policy.expected, listing->setting);
-    for (size_t i = 0; !parts->trouble[0] && i < json_array_size(entries); i++) {
-        const char *name = tree_text(json_array_get(entries, i), listing->key);
-        if (!parts_find(parts, listing->kind, name))
-            fit_lack(fit, settings_table[listing->setting].key, "the %s %s was not looked at",
-                     listing->noun, name);
+    const json_t *entries = expected_get(filter->policy.expected, listing->setting);
+    for (size_t i = 0; !items->trouble[0] && i < json_array_size(entries); i++) {
+        const char *name = json_path_text(json_array_get(entries, i), listing->key);
+        if (!host_items_find(items, listing->kind, name))
+            replay_filter_missing(filter, settings_table[listing->setting].key,
+                                  "the %s %s was not looked at", listing->noun, name);
     }
 
     size_t kept = 0;
-    for (size_t i = 0; i < parts->count; i++)
-        if (is_wanted(fit, listing, &parts->items[i]))
-            parts->items[kept++] = parts->items[i];
-    parts->count = kept;
+    for (size_t i = 0; i < items->count; i++)
+        if (is_wanted(filter, listing, &items->items[i]))
+            items->items[kept++] = items->items[i];
+    items->count = kept;
 }
 
-static void fit_measures(struct fit *fit, const struct part *machine)
+static void replay_filter_measures(struct replay_filter *filter, const struct host_item *machine)
 {
     for (size_t i = 0; machine && i < ARRAY_LEN(measures); i++) {
         const char *key = settings_table[measures[i].setting].key;
-        json_t *expected = new_expectation(fit, measures[i].setting);
+        json_t *expected = new_expectation(filter, measures[i].setting);
         if (!expected)
             continue;
-        if (part_get(machine, measures[i].value).known) {
-            json_object_set(fit->policy.expected, key, expected);
+        if (host_item_get(machine, measures[i].value).known) {
+            json_object_set(filter->policy.expected, key, expected);
         } else {
-            json_object_del(fit->policy.expected, key);
-            fit_lack(fit, key, "nothing was read for %s, so it is left out", key);
+            json_object_del(filter->policy.expected, key);
+            replay_filter_missing(filter, key, "nothing was read for %s, so it is left out", key);
         }
     }
 }
 
 /* Ports that are not on record may be virtual ones that nobody listed. But a physical port is
  * always read, so one that was there and is not has really gone. */
-static bool ports_were_read(struct fit *fit, const json_t *entry, const struct parts *ports)
+static bool ports_were_read(struct replay_filter *filter, const json_t *entry,
+                            const struct host_items *ports)
 {
-    const char *pattern = tree_text(entry, "name");
-    json_int_t wanted = tree_at(entry, "count") ? json_integer_value(tree_at(entry, "count")) : 1;
+    const char *pattern = json_path_text(entry, "name");
+    json_int_t wanted =
+        json_path_at(entry, "count") ? json_integer_value(json_path_at(entry, "count")) : 1;
     json_int_t all = 0, physical = 0;
     for (size_t i = 0; i < ports->count; i++) {
         bool matches = match_text(pattern, ports->items[i].name);
@@ -297,74 +318,77 @@ static bool ports_were_read(struct fit *fit, const json_t *entry, const struct p
         physical += matches && strcmp(ports->items[i].type, "virtual") != 0;
     }
     if (physical >= wanted)
-        json_object_set_new(fit->ports_seen, pattern, json_true());
-    return all >= wanted || tree_at(fit->ports_seen, pattern);
+        json_object_set_new(filter->ports_seen, pattern, json_true());
+    return all >= wanted || json_path_at(filter->ports_seen, pattern);
 }
 
-static void fit_ports(struct fit *fit, const struct parts *ports)
+static void replay_filter_ports(struct replay_filter *filter, const struct host_items *ports)
 {
     const char *key = settings_table[SETTING_PORTS].key;
-    const json_t *entries = new_expectation(fit, SETTING_PORTS);
+    const json_t *entries = new_expectation(filter, SETTING_PORTS);
     if (!entries || ports->trouble[0])
         return;
 
     json_t *judged = json_array();
     for (size_t i = 0; i < json_array_size(entries); i++) {
         json_t *entry = json_array_get(entries, i);
-        if (ports_were_read(fit, entry, ports))
+        if (ports_were_read(filter, entry, ports))
             json_array_append(judged, entry);
         else
-            fit_lack(fit, key, "too few ports named %s are on record, so that entry is left out",
-                     tree_text(entry, "name"));
+            replay_filter_missing(filter, key,
+                                  "too few ports named %s are on record, so that entry is left out",
+                                  json_path_text(entry, "name"));
     }
-    json_object_set_new(fit->policy.expected, key, judged);
+    json_object_set_new(filter->policy.expected, key, judged);
 }
 
 /* Where a node is handed over, the record's own policy may have done that for want of the step. */
-static bool is_due(const struct fit *fit, const struct node_state *state, enum repair_phase step)
+static bool is_due(const struct replay_filter *filter, const struct node_state *state,
+                   enum repair_phase step)
 {
-    const struct policy *policy = &fit->policy;
+    const struct policy *policy = &filter->policy;
     if (step == PHASE_PROVING)
-        return policy->repair.proves && treatment_proof(state, policy) != PROOF_NONE;
+        return policy->repair.proves && repair_plan_proof(state, policy) != PROOF_NONE;
     if (!(step == PHASE_RESETTING ? policy->repair.resets : policy->repair.reboots))
         return false;
-    struct treatment plan = treatment_plan(state, policy);
-    return plan.step == step || (plan.hand_over.text[0] && treatment_is_wanted(state, policy));
+    struct repair_plan plan = repair_plan_make(state, policy);
+    return plan.step == step || (plan.hand_over.text[0] && repair_plan_is_wanted(state, policy));
 }
 
-void fit_review_repair(struct fit *fit, const struct node_state *state)
+void replay_filter_review_repair(struct replay_filter *filter, const struct node_state *state)
 {
     for (const struct mending *row = mendings; row < mendings + ARRAY_LEN(mendings); row++)
-        if (!(fit->steps_seen & 1U << row->step) && is_due(fit, state, row->step))
-            fit_lack(fit, settings_table[row->setting].key, "%s", row->lack);
+        if (!(filter->steps_seen & 1U << row->step) && is_due(filter, state, row->step))
+            replay_filter_missing(filter, settings_table[row->setting].key, "%s", row->missing);
 }
 
 /* A step is due for a while before it is taken. */
-static void fit_repair(struct fit *fit, const struct repair_seen *seen)
+static void replay_filter_repair(struct replay_filter *filter, const struct repair_seen *seen)
 {
     for (const struct mending *row = mendings; row < mendings + ARRAY_LEN(mendings); row++) {
         if (row->step == PHASE_PROVING ? seen->proof == PROOF_NONE : seen->phase != row->step)
             continue;
-        fit->steps_seen |= 1U << row->step;
-        json_object_del(fit->lacks, row->lack);
+        filter->steps_seen |= 1U << row->step;
+        json_object_del(filter->lacks, row->missing);
     }
 }
 
-bool fit_observation(struct fit *fit, struct kept_observation *kept, const json_t *line)
+bool replay_filter_observation(struct replay_filter *filter, struct kept_observation *kept,
+                               const json_t *line)
 {
     const struct observation *seen = &kept->seen;
     if (observation_is_sites(seen))
-        return fit_line(fit, kept, line);
+        return replay_filter_line(filter, kept, line);
     if (seen->kind == OBSERVED_REPAIR)
-        fit_repair(fit, &seen->repair);
-    if (seen->kind != OBSERVED_PARTS)
+        replay_filter_repair(filter, &seen->repair);
+    if (seen->kind != OBSERVED_HOST_ITEMS)
         return true;
     if (seen->source == SOURCE_MEMORY)
-        fit_measures(fit, parts_find(&kept->parts, PART_MACHINE, "machine"));
+        replay_filter_measures(filter, host_items_find(&kept->items, ITEM_MACHINE, "machine"));
     if (seen->source == SOURCE_NETWORK)
-        fit_ports(fit, &kept->parts);
+        replay_filter_ports(filter, &kept->items);
     for (size_t i = 0; i < ARRAY_LEN(listings); i++)
         if (listings[i].source == seen->source)
-            fit_parts(fit, &listings[i], &kept->parts);
+            replay_filter_items(filter, &listings[i], &kept->items);
     return true;
 }

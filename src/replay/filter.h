@@ -6,14 +6,14 @@
 #include "replay/plan.h"
 #include "replay/record.h"
 
-struct fit {
+struct replay_filter {
     const struct record *record;
     const struct variant *variant;
     struct policy policy; /* the variant's, less what it asks that the record cannot answer */
     json_t *lacks;        /* each sentence, to the rule or setting that it concerns; or to null */
-    struct prints prints; /* of the policy that wrote this part of the history */
-    json_t *ports_seen;   /* the entries of `ports` for which it has had enough physical ones */
-    unsigned steps_seen;  /* a bit for the phase of each step of repair that it has shown */
+    struct settings_hash settings_hash; /* of the policy that wrote this part of the history */
+    json_t *ports_seen;  /* the entries of `ports` for which it has had enough physical ones */
+    unsigned steps_seen; /* a bit for the phase of each step of repair that it has shown */
 
     /* What the patterns made of the last line, for a "last message repeated". Its rule is NULL if
      * none matched. */
@@ -21,18 +21,22 @@ struct fit {
     bool has_matched;
 };
 
-void fit_init(struct fit *fit, const struct record *record, const struct variant *variant);
-void fit_clear(struct fit *fit);
+void replay_filter_init(struct replay_filter *filter, const struct record *record,
+                        const struct variant *variant);
+void replay_filter_clear(struct replay_filter *filter);
 
 /* From here on, the history was written under a policy with these prints. */
-void fit_take_prints(struct fit *fit, const struct prints *prints);
+void replay_filter_take_settings_hash(struct replay_filter *filter,
+                                      const struct settings_hash *settings_hash);
 
 /* Returns whether the policy would have made the observation, which this may change. `line` is its
  * step's, and may be NULL. */
-bool fit_observation(struct fit *fit, struct kept_observation *kept, const json_t *line);
+bool replay_filter_observation(struct replay_filter *filter, struct kept_observation *kept,
+                               const json_t *line);
 
 /* Notes a step of repair that the node calls for, unless the record shows one such. */
-void fit_review_repair(struct fit *fit, const struct node_state *state);
+void replay_filter_review_repair(struct replay_filter *filter, const struct node_state *state);
 
 /* `about` may be NULL. */
-void fit_lack(struct fit *fit, const char *about, const char *format, ...) PRINTF_LIKE(3);
+void replay_filter_missing(struct replay_filter *filter, const char *about, const char *format, ...)
+    PRINTF_LIKE(3);

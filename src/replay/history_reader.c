@@ -15,7 +15,7 @@ enum {
     ROW_BYTES_MAX = 16 * 1024 * 1024,
 };
 
-bool past_is_database(const char *path)
+bool history_reader_is_database(const char *path)
 {
     static const char magic[] = "SQLite format 3";
     char head[sizeof magic];
@@ -60,11 +60,11 @@ static int read_checkpoint(struct database *database, const char *sql, int64_t *
 
 #define CHECKPOINTS "SELECT body, after_observation FROM checkpoints "
 
-int past_read(const char *path, struct past *out, struct error *err)
+int history_reader_read(const char *path, struct history_reader *out, struct error *err)
 {
     AUTO(database_close) struct database database = {(char *)path};
     sqlite3_int64 first = 0;
-    *out = (struct past){0};
+    *out = (struct history_reader){0};
 
     int rc = open_and_begin(&database, err);
     if (rc == 0)
@@ -84,14 +84,14 @@ int past_read(const char *path, struct past *out, struct error *err)
     return rc;
 }
 
-void past_clear(struct past *past)
+void history_reader_clear(struct history_reader *reader)
 {
-    json_decref(STEAL(past->start));
-    json_decref(STEAL(past->end));
+    json_decref(STEAL(reader->start));
+    json_decref(STEAL(reader->end));
 }
 
-int past_read_observations(const char *path, int64_t after, int64_t last, json_t **out,
-                           struct error *err)
+int history_reader_read_observations(const char *path, int64_t after, int64_t last, json_t **out,
+                                     struct error *err)
 {
     AUTO(database_close) struct database database = {(char *)path};
     AUTO(database_finish) sqlite3_stmt *select = NULL;

@@ -69,7 +69,7 @@ static void add_event(struct gathering *gathering, struct record *record,
     }
     json_auto_t *saved = observation_save(seen);
     next.text = xcheck(json_dumps(saved, JSON_COMPACT));
-    if (line_length && !span_equals(seen->text, tree_text(saved, "text")))
+    if (line_length && !span_equals(seen->text, json_path_text(saved, "text")))
         next.line = xcheck(json_stringn_nocheck(seen->text.at, line_length));
     record->logged = xgrow(record->logged, record->logged_count, sizeof next);
     record->logged[record->logged_count++] = next;

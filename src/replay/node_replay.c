@@ -23,106 +23,107 @@ enum {
     STANDING_STEPS = 16
 };
 
-static void fold(struct rerun *rerun, struct observation seen)
+static void apply(struct node_replay *replay, struct observation seen)
 {
     AUTO(transitions_clear) struct transitions transitions = {0};
-    seen.node = rerun->state->name;
-    seen.uptime_ms = rerun->now.uptime_ms;
-    judge_fold(rerun->state, &rerun->fit.policy, &seen, &transitions);
-    transitions_keep_first(&rerun->changes, &transitions);
+    seen.node = replay->state->name;
+    seen.uptime_ms = replay->now.uptime_ms;
+    judge_apply(replay->state, &replay->filter.policy, &seen, &transitions);
+    transitions_keep_first(&replay->changes, &transitions);
 }
 
-static void fold_own(struct rerun *rerun, enum observation_kind kind)
+static void step_own(struct node_replay *replay, enum observation_kind kind)
 {
-    fold(rerun,
-         (struct observation){kind, .boot = rerun->state->boot, SOURCE_AGENT, rerun->now.wall_ms});
+    apply(replay, (struct observation){kind, .boot = replay->state->boot, SOURCE_AGENT,
+                                       replay->now.wall_ms});
 }
 
-static void fold_clearance(void *context, const struct observation *seen)
+static void step_approval(void *context, const struct observation *seen)
 {
-    struct rerun *rerun = context;
-    fold(rerun, *seen);
-    rerun->unsettled = true;
+    struct node_replay *replay = context;
+    apply(replay, *seen);
+    replay->unsettled = true;
 }
 
-static void look(struct rerun *rerun)
+static void look(struct node_replay *replay)
 {
-    struct confinement confinement = rerun->fit.variant->confinement;
-    const struct policy *policy = &rerun->fit.policy;
-    rerun->unsettled = false;
-    rerun->wake_ms = TIME_UNKNOWN;
-    seat_review(&rerun->seat, rerun->state, policy->budget, confinement,
-                (struct observer){fold_clearance, rerun});
-    rerun->unsettled &= policy->budgeted; /* only then does a relapse wait for a place */
-    fit_review_repair(&rerun->fit, rerun->state);
-    replay_tally_look(&rerun->tally, rerun->state, policy, confinement, &rerun->changes,
-                      rerun->now.wall_ms);
-    transitions_clear(&rerun->changes);
+    struct isolatable isolatable = replay->filter.variant->isolatable;
+    const struct policy *policy = &replay->filter.policy;
+    replay->unsettled = false;
+    replay->wake_ms = TIME_UNKNOWN;
+    pool_member_review(&replay->member, replay->state, policy->budget, isolatable,
+                       (struct observer){step_approval, replay});
+    replay->unsettled &= policy->budgeted; /* only then does a relapse wait for a place */
+    replay_filter_review_repair(&replay->filter, replay->state);
+    replay_tally_look(&replay->tally, replay->state, policy, isolatable, &replay->changes,
+                      replay->now.wall_ms);
+    transitions_clear(&replay->changes);
 }
 
-static void tick(struct rerun *rerun)
+static void tick(struct node_replay *replay)
 {
-    fold_own(rerun, OBSERVED_TICK);
-    look(rerun);
+    step_own(replay, OBSERVED_TICK);
+    look(replay);
 }
 
-static void forget_readings(struct rerun *rerun)
+static void forget_readings(struct node_replay *replay)
 {
     for (size_t i = 0; i < SOURCE_COUNT; i++)
-        json_decref(STEAL(rerun->standing[i].text));
+        json_decref(STEAL(replay->standing[i].text));
 }
 
-static void take_watch(struct rerun *rerun, const struct observation *seen)
+static void take_watch(struct node_replay *replay, const struct observation *seen)
 {
-    struct prints prints;
-    text_copy(prints.text, sizeof prints.text, seen->text);
-    fit_take_prints(&rerun->fit, &prints);
-    forget_readings(rerun);
+    struct settings_hash settings_hash;
+    text_copy(settings_hash.text, sizeof settings_hash.text, seen->text);
+    replay_filter_take_settings_hash(&replay->filter, &settings_hash);
+    forget_readings(replay);
 
-    if (rerun->state->watch.on && (seen->watch.afresh || seen->boot < rerun->state->boot)) {
-        node_state_free(rerun->state); /* the disk was moved to other hardware */
-        rerun->state = node_state_new(rerun->head.record->name);
-        rerun->tally.age_ms = 0;
-        rerun->tally.has_status = false;
+    if (replay->state->watch.on && (seen->watch.afresh || seen->boot < replay->state->boot)) {
+        node_state_free(replay->state); /* the disk was moved to other hardware */
+        replay->state = node_state_new(replay->head.record->name);
+        replay->tally.age_ms = 0;
+        replay->tally.has_status = false;
     }
-    rerun->adopts = !rerun->state->watch.on;
+    replay->adopts = !replay->state->watch.on;
 }
 
 /* An agent's marks tell of its node, and are the verdicts of its own policy. One that does not was
  * put there from outside, and would have been under any. */
-static bool mark_is_news(const struct rerun *rerun, struct span text)
+static bool mark_is_news(const struct node_replay *replay, struct span text)
 {
     struct mark mark;
-    return rerun->adopts || (mark_parse(text, &mark) && !mark.boot[0] && !mark.gpus);
+    return replay->adopts || (mark_parse(text, &mark) && !mark.boot[0] && !mark.gpus);
 }
 
-static int take_saved(struct rerun *rerun, const struct step *step, struct error *err)
+static int take_saved(struct node_replay *replay, const struct replay_step *step, struct error *err)
 {
     AUTO(kept_observation_clear) struct kept_observation kept;
-    int rc = playhead_load(&rerun->head, step->saved, &kept, err);
+    int rc = replay_cursor_load(&replay->head, step->saved, &kept, err);
     const struct observation *seen = &kept.seen;
-    if (rc < 0 || seen->kind == OBSERVED_TICK || !fit_observation(&rerun->fit, &kept, step->line) ||
-        (seen->kind == OBSERVED_MARK && !mark_is_news(rerun, seen->text)))
+    if (rc < 0 || seen->kind == OBSERVED_TICK ||
+        !replay_filter_observation(&replay->filter, &kept, step->line) ||
+        (seen->kind == OBSERVED_MARK && !mark_is_news(replay, seen->text)))
         return rc;
 
     if (seen->kind == OBSERVED_WATCH)
-        take_watch(rerun, seen);
-    else if (rerun->head.record->path && seen->boot > rerun->state->boot)
-        fold(rerun, (struct observation){OBSERVED_BOOT, .boot = seen->boot}); /* it was lost */
-    fold(rerun, *seen);
+        take_watch(replay, seen);
+    else if (replay->head.record->path && seen->boot > replay->state->boot)
+        apply(replay, (struct observation){OBSERVED_BOOT, .boot = seen->boot}); /* it was lost */
+    apply(replay, *seen);
 
-    struct standing *standing = &rerun->standing[seen->source];
-    int64_t age_ms = rerun->state->watch.age_ms;
+    struct standing *standing = &replay->standing[seen->source];
+    int64_t age_ms = replay->state->watch.age_ms;
     if (observation_is_reading(seen) || seen->kind == OBSERVED_COVERAGE)
         json_decref(STEAL(standing->text));
-    if (observation_is_reading(seen) && rerun->head.record->path)
+    if (observation_is_reading(seen) && replay->head.record->path)
         *standing = (struct standing){json_incref(step->text), age_ms, age_ms, age_ms};
     return 0;
 }
 
-static int64_t interval_ms(const struct rerun *rerun, enum source source)
+static int64_t interval_ms(const struct node_replay *replay, enum source source)
 {
-    const struct settings *settings = &rerun->fit.variant->site.settings;
+    const struct settings *settings = &replay->filter.variant->config.settings;
     if (source == SOURCE_NVML)
         return PROBE_INTERVAL_MS;
     return settings_duration_ms(settings, source == SOURCE_GPU_METRICS ? SETTING_GPU_INTERVAL
@@ -132,12 +133,13 @@ static int64_t interval_ms(const struct rerun *rerun, enum source source)
 }
 
 /* Whether the same reading, taken later, could mean something new. */
-static bool is_restless(const struct rerun *rerun, enum source source)
+static bool is_restless(const struct node_replay *replay, enum source source)
 {
-    const struct node_state *state = rerun->state;
-    if (!rerun->standing[source].text || (!source_is_inspected(source) && lifecycle_lets_go(state)))
+    const struct node_state *state = replay->state;
+    if (!replay->standing[source].text ||
+        (!source_is_inspected(source) && lifecycle_lets_go(state)))
         return false;
-    if (rerun->standing[source].taken_age_ms <
+    if (replay->standing[source].taken_age_ms <
         MAX(state->watch.grace_until_ms, state->watch.booting_until_ms))
         return true;
 
@@ -149,7 +151,7 @@ static bool is_restless(const struct rerun *rerun, enum source source)
     /* A stuck call turns into a fault; and an event does not expire while the probe finds it. */
     for (size_t i = 0; source == SOURCE_NVML && i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        if (fault->state == FINDING_ACTIVE && fault->survey == state->surveys &&
+        if (fault->state == FINDING_ACTIVE && fault->snapshot == state->surveys &&
             (fault->verdict.status == STATUS_UNKNOWN ||
              (fault->from_event && !fault->verdict.certain)))
             return true;
@@ -158,174 +160,177 @@ static bool is_restless(const struct rerun *rerun, enum source source)
 }
 
 /* How long until the reading should be taken again; or INT64_MAX. */
-static int64_t reading_wait_ms(const struct rerun *rerun, enum source source)
+static int64_t reading_wait_ms(const struct node_replay *replay, enum source source)
 {
-    const struct standing *standing = &rerun->standing[source];
-    if (!is_restless(rerun, source))
+    const struct standing *standing = &replay->standing[source];
+    if (!is_restless(replay, source))
         return INT64_MAX;
     int64_t step_ms =
         MIN((standing->tried_age_ms - standing->since_age_ms) / STANDING_STEPS, HOUR_MS);
-    return MAX(standing->tried_age_ms + MAX(step_ms, interval_ms(rerun, source)) -
-                   rerun->state->watch.age_ms,
+    return MAX(standing->tried_age_ms + MAX(step_ms, interval_ms(replay, source)) -
+                   replay->state->watch.age_ms,
                0);
 }
 
 /* Not when a stored one is near: that may be the one that made the policy in force act. */
-static void read_again(struct rerun *rerun, enum source source, int64_t age_ms)
+static void read_again(struct node_replay *replay, enum source source, int64_t age_ms)
 {
-    struct standing *standing = &rerun->standing[source];
+    struct standing *standing = &replay->standing[source];
     standing->tried_age_ms = age_ms;
-    if (!playhead_sees_quiet(&rerun->head, source,
-                             rerun->now.uptime_ms + interval_ms(rerun, source) + SLACK_MS))
+    if (!replay_cursor_sees_quiet(&replay->head, source,
+                                  replay->now.uptime_ms + interval_ms(replay, source) + SLACK_MS))
         return;
 
     json_auto_t *saved = json_loads(json_string_value(standing->text), 0, NULL);
     AUTO(kept_observation_clear) struct kept_observation kept;
     struct error ignored; /* it has been loaded before */
     observation_load(saved, &kept, &ignored);
-    fit_observation(&rerun->fit, &kept, NULL);
-    kept.seen.time_ms = rerun->now.wall_ms;
-    kept.seen.gap_ms = interval_ms(rerun, source);
-    fold(rerun, kept.seen);
+    replay_filter_observation(&replay->filter, &kept, NULL);
+    kept.seen.time_ms = replay->now.wall_ms;
+    kept.seen.gap_ms = interval_ms(replay, source);
+    apply(replay, kept.seen);
     standing->taken_age_ms = age_ms;
 }
 
-static void move_between_ticks(struct rerun *rerun)
+static void move_between_ticks(struct node_replay *replay)
 {
-    rerun->now = rerun->extra;
-    tick(rerun);
+    replay->now = replay->extra;
+    tick(replay);
     bool has_read = false;
     for (enum source source = 0; source < SOURCE_COUNT; source++) {
-        if (reading_wait_ms(rerun, source) > 0)
+        if (reading_wait_ms(replay, source) > 0)
             continue;
-        read_again(rerun, source, rerun->state->watch.age_ms);
+        read_again(replay, source, replay->state->watch.age_ms);
         has_read = true;
     }
     if (has_read)
-        tick(rerun);
+        tick(replay);
 }
 
 /* Chooses the next move: the record's next step, one that must come before it, or after the last,
  * leaving the budget. */
-static void plan_move(struct rerun *rerun)
+static void plan_move(struct node_replay *replay)
 {
-    const struct step *next = rerun->head.queued ? &rerun->head.queue[0] : NULL;
-    int64_t earliest_ms = rerun->due_ms;
-    rerun->extra = (struct moment){0};
+    const struct replay_step *next = replay->head.queued ? &replay->head.queue[0] : NULL;
+    int64_t earliest_ms = replay->due_ms;
+    replay->extra = (struct moment){0};
     if (!next) {
-        rerun->due_ms = rerun->seat.rules ? earliest_ms + LINGER_MS : INT64_MAX;
+        replay->due_ms = replay->member.rules ? earliest_ms + LINGER_MS : INT64_MAX;
         return;
     }
-    rerun->due_ms = MAX(next->at.wall_ms, earliest_ms);
-    int64_t room_ms =
-        next->kind == STEP_TICK && rerun->ticking
-            ? next->at.uptime_ms - rerun->now.uptime_ms - (rerun->head.record->path ? SLACK_MS : 0)
-            : 0;
+    replay->due_ms = MAX(next->at.wall_ms, earliest_ms);
+    int64_t room_ms = next->kind == STEP_TICK && replay->ticking
+                          ? next->at.uptime_ms - replay->now.uptime_ms -
+                                (replay->head.record->path ? SLACK_MS : 0)
+                          : 0;
     if (room_ms <= 0)
         return;
 
-    int64_t wait_ms = rerun->unsettled ? 0 : lifecycle_quiet_ms(rerun->state, &rerun->fit.policy);
+    int64_t wait_ms =
+        replay->unsettled ? 0 : lifecycle_quiet_ms(replay->state, &replay->filter.policy);
     for (enum source source = 0; source < SOURCE_COUNT; source++)
-        wait_ms = MIN(wait_ms, reading_wait_ms(rerun, source));
+        wait_ms = MIN(wait_ms, reading_wait_ms(replay, source));
     wait_ms = MAX(wait_ms, SECOND_MS);
-    if (rerun->wake_ms != TIME_UNKNOWN)
-        wait_ms = MIN(wait_ms, MAX(rerun->wake_ms - rerun->now.wall_ms, 0));
+    if (replay->wake_ms != TIME_UNKNOWN)
+        wait_ms = MIN(wait_ms, MAX(replay->wake_ms - replay->now.wall_ms, 0));
     if (wait_ms >= room_ms)
         return;
-    rerun->extra = (struct moment){rerun->now.wall_ms + wait_ms, rerun->now.uptime_ms + wait_ms};
-    rerun->due_ms = MAX(rerun->extra.wall_ms, earliest_ms);
+    replay->extra = (struct moment){replay->now.wall_ms + wait_ms, replay->now.uptime_ms + wait_ms};
+    replay->due_ms = MAX(replay->extra.wall_ms, earliest_ms);
 }
 
-static int take_step(struct rerun *rerun, const struct step *step, struct error *err)
+static int take_step(struct node_replay *replay, const struct replay_step *step, struct error *err)
 {
-    rerun->now = step->at;
-    rerun->ticking = step->kind == STEP_TICK;
-    if (rerun->first_ms == TIME_UNKNOWN)
-        rerun->first_ms = step->at.wall_ms;
-    if (!rerun->state->watch.on && !rerun->head.record->path)
-        fold_own(rerun, OBSERVED_WATCH);
+    replay->now = step->at;
+    replay->ticking = step->kind == STEP_TICK;
+    if (replay->first_ms == TIME_UNKNOWN)
+        replay->first_ms = step->at.wall_ms;
+    if (!replay->state->watch.on && !replay->head.record->path)
+        step_own(replay, OBSERVED_WATCH);
 
     if (step->kind == STEP_OBSERVATION)
-        return take_saved(rerun, step, err);
+        return take_saved(replay, step, err);
     if (step->kind == STEP_TICK) {
-        tick(rerun);
+        tick(replay);
         return 0;
     }
-    fit_lack(&rerun->fit, NULL, "a slow or full disk cost the history some observations");
-    forget_readings(rerun);
+    replay_filter_missing(&replay->filter, NULL,
+                          "a slow or full disk cost the history some observations");
+    forget_readings(replay);
     return 0;
 }
 
-static int plan_on(struct rerun *rerun, struct error *err)
+static int plan_on(struct node_replay *replay, struct error *err)
 {
-    const struct step *next;
-    int rc = playhead_peek(&rerun->head, &next, err);
+    const struct replay_step *next;
+    int rc = replay_cursor_peek(&replay->head, &next, err);
     if (rc >= 0)
-        plan_move(rerun);
+        plan_move(replay);
     return MIN(rc, 0);
 }
 
-int rerun_move(struct rerun *rerun, struct error *err)
+int node_replay_move(struct node_replay *replay, struct error *err)
 {
-    if (rerun->extra.uptime_ms) {
-        move_between_ticks(rerun);
-    } else if (!rerun->head.queued) {
-        seat_leave(&rerun->seat);
+    if (replay->extra.uptime_ms) {
+        move_between_ticks(replay);
+    } else if (!replay->head.queued) {
+        pool_member_leave(&replay->member);
     } else {
-        int rc = take_step(rerun, &rerun->head.queue[0], err);
+        int rc = take_step(replay, &replay->head.queue[0], err);
         if (rc < 0)
             return rc;
-        playhead_pass(&rerun->head);
+        replay_cursor_pass(&replay->head);
     }
-    return plan_on(rerun, err);
+    return plan_on(replay, err);
 }
 
 /* The state was the old policy's, and the new one takes it up as after a reload. */
-static void resume(struct rerun *rerun, const struct prints *prints)
+static void resume(struct node_replay *replay, const struct settings_hash *settings_hash)
 {
-    const struct watch *watch = &rerun->state->watch;
-    rerun->now = (struct moment){watch->tick_wall_ms, watch->uptime_ms};
-    rerun->head.last = rerun->now;
-    rerun->first_ms = rerun->now.wall_ms;
-    rerun->tally = (struct replay_tally){.has_status = true, .status = node_status(rerun->state)};
-    rerun->ticking = true;
-    fit_lack(&rerun->fit, NULL,
-             "the start of the history has been pruned, so the replay begins with the findings "
-             "that the policy in force had then");
-    fit_take_prints(&rerun->fit, prints);
-    fold_own(rerun, OBSERVED_WATCH);
-    rerun->head.queue[rerun->head.queued++] = (struct step){STEP_TICK, rerun->now};
+    const struct watch *watch = &replay->state->watch;
+    replay->now = (struct moment){watch->tick_wall_ms, watch->uptime_ms};
+    replay->head.last = replay->now;
+    replay->first_ms = replay->now.wall_ms;
+    replay->tally = (struct replay_tally){.has_status = true, .status = node_status(replay->state)};
+    replay->ticking = true;
+    replay_filter_missing(
+        &replay->filter, NULL,
+        "the start of the history has been pruned, so the replay begins with the findings "
+        "that the policy in force had then");
+    replay_filter_take_settings_hash(&replay->filter, settings_hash);
+    step_own(replay, OBSERVED_WATCH);
+    replay->head.queue[replay->head.queued++] = (struct replay_step){STEP_TICK, replay->now};
 }
 
-int rerun_begin(struct rerun *rerun, const struct record *record, const struct variant *variant,
-                struct pool *pool, struct error *err)
+int node_replay_begin(struct node_replay *replay, const struct record *record,
+                      const struct variant *variant, struct pool *pool, struct error *err)
 {
-    struct prints prints = {""};
-    *rerun = (struct rerun){.head = {record}, .seat = {pool}};
-    fit_init(&rerun->fit, record, variant);
-    int rc = record_start(record, &rerun->state, &prints, err);
+    struct settings_hash settings_hash = {""};
+    *replay = (struct node_replay){.head = {record}, .member = {pool}};
+    replay_filter_init(&replay->filter, record, variant);
+    int rc = record_start(record, &replay->state, &settings_hash, err);
     if (rc < 0)
         return rc;
-    if (record->past.start)
-        resume(rerun, &prints);
-    return plan_on(rerun, err);
+    if (record->reader.start)
+        resume(replay, &settings_hash);
+    return plan_on(replay, err);
 }
 
-void rerun_wake(struct rerun *rerun, int64_t now_ms)
+void node_replay_wake(struct node_replay *replay, int64_t now_ms)
 {
-    if (!rerun->seat.waits || rerun->wake_ms != TIME_UNKNOWN || !rerun->head.queued)
+    if (!replay->member.waits || replay->wake_ms != TIME_UNKNOWN || !replay->head.queued)
         return;
-    rerun->wake_ms = rerun->due_ms = now_ms;
-    plan_move(rerun);
+    replay->wake_ms = replay->due_ms = now_ms;
+    plan_move(replay);
 }
 
-void rerun_clear(struct rerun *rerun)
+void node_replay_clear(struct node_replay *replay)
 {
-    forget_readings(rerun);
-    playhead_clear(&rerun->head);
-    fit_clear(&rerun->fit);
-    seat_clear(&rerun->seat);
-    replay_tally_clear(&rerun->tally);
-    transitions_clear(&rerun->changes);
-    node_state_free(STEAL(rerun->state));
+    forget_readings(replay);
+    replay_cursor_clear(&replay->head);
+    replay_filter_clear(&replay->filter);
+    pool_member_clear(&replay->member);
+    replay_tally_clear(&replay->tally);
+    transitions_clear(&replay->changes);
+    node_state_free(STEAL(replay->state));
 }

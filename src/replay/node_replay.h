@@ -15,10 +15,10 @@ struct standing {
     int64_t since_age_ms, taken_age_ms, tried_age_ms;
 };
 
-struct rerun {
-    struct playhead head;
-    struct fit fit;
-    struct seat seat;
+struct node_replay {
+    struct replay_cursor head;
+    struct replay_filter filter;
+    struct pool_member member;
     struct replay_tally tally;
     struct node_state *state;
     struct transitions changes;
@@ -36,13 +36,13 @@ struct rerun {
 };
 
 /* Clear *rerun whatever the result. */
-int rerun_begin(struct rerun *rerun, const struct record *record, const struct variant *variant,
-                struct pool *pool, struct error *err);
+int node_replay_begin(struct node_replay *replay, const struct record *record,
+                      const struct variant *variant, struct pool *pool, struct error *err);
 
 /* Makes the move that is due. */
-int rerun_move(struct rerun *rerun, struct error *err);
+int node_replay_move(struct node_replay *replay, struct error *err);
 
 /* A place in the budget has fallen free. This may bring due_ms forward. */
-void rerun_wake(struct rerun *rerun, int64_t now_ms);
+void node_replay_wake(struct node_replay *replay, int64_t now_ms);
 
-void rerun_clear(struct rerun *rerun);
+void node_replay_clear(struct node_replay *replay);

@@ -15,16 +15,16 @@ int plan_load(struct plan *plan, const char *path, char *const *assignments, siz
               struct error *err)
 {
     plan->path = path;
-    return site_read(&plan->written, path, assignments, count, err);
+    return run_config_read(&plan->written, path, assignments, count, err);
 }
 
 /* What the settings would confine a fault to, if the device plugin was there to be had. */
-static struct confinement confinement_of(const struct site *site)
+static struct isolatable isolatable_of(const struct run_config *config)
 {
-    if (strcmp(site_text(site, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
-        return (struct confinement){0};
-    return (struct confinement){site_flag(site, SETTING_KUBERNETES_PROXY) ? ~(gpu_set)0 : 0,
-                                site_flag(site, SETTING_KUBERNETES_BY_LABEL)};
+    if (strcmp(run_config_text(config, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
+        return (struct isolatable){0};
+    return (struct isolatable){run_config_flag(config, SETTING_KUBERNETES_PROXY) ? ~(gpu_set)0 : 0,
+                               run_config_flag(config, SETTING_KUBERNETES_BY_LABEL)};
 }
 
 int plan_variant(struct plan *plan, const char *node, const struct variant **out, struct error *err)
@@ -34,22 +34,22 @@ int plan_variant(struct plan *plan, const char *node, const struct variant **out
     key[0] = ':';
     for (size_t i = 0; i < json_array_size(groups); i++)
         key[i + 1] =
-            match_host(tree_text(json_array_get(groups, i), GROUP_NODES), node) ? 'y' : 'n';
+            match_host(json_path_text(json_array_get(groups, i), GROUP_NODES), node) ? 'y' : 'n';
     if ((*out = map_get(&plan->variants, span_of(key))))
         return 0;
 
     struct variant *variant = xcalloc(1, sizeof *variant);
-    struct site *site = &variant->site;
+    struct run_config *config = &variant->config;
     variant->groups = STEAL(key);
     map_add(&plan->variants, variant->groups, variant);
-    settings_copy(&site->settings, &plan->written.settings);
-    settings_set(&site->settings, SETTING_NODE, json_string(node));
-    int rc = site_complete(site, err);
+    settings_copy(&config->settings, &plan->written.settings);
+    settings_set(&config->settings, SETTING_NODE, json_string(node));
+    int rc = run_config_complete(config, err);
     if (rc < 0)
         return rc;
 
-    variant->confinement = confinement_of(site);
-    variant->matcher = site->policy.pattern_count ? matcher_new(&site->policy) : NULL;
+    variant->isolatable = isolatable_of(config);
+    variant->matcher = config->policy.pattern_count ? matcher_new(&config->policy) : NULL;
     *out = variant;
     return 0;
 }
@@ -57,7 +57,7 @@ int plan_variant(struct plan *plan, const char *node, const struct variant **out
 static void lend_patterns(const json_t *records, struct policy *policy)
 {
     for (size_t i = 0; i < json_array_size(records); i++) {
-        const char *match = tree_text(json_array_get(records, i), "match");
+        const char *match = json_path_text(json_array_get(records, i), "match");
         policy->patterns = xgrow(policy->patterns, policy->pattern_count, sizeof *policy->patterns);
         policy->patterns[policy->pattern_count++] =
             (struct site_pattern){.match = match, .rule = {"site.any", "site"}};
@@ -69,7 +69,7 @@ void plan_lend_patterns(const struct plan *plan, struct policy *policy)
     const json_t *groups = written(plan, SETTING_GROUPS);
     lend_patterns(written(plan, SETTING_PATTERNS), policy);
     for (size_t i = 0; i < json_array_size(groups); i++)
-        lend_patterns(tree_at(json_array_get(groups, i), settings_table[SETTING_PATTERNS].key),
+        lend_patterns(json_path_at(json_array_get(groups, i), settings_table[SETTING_PATTERNS].key),
                       policy);
 }
 
@@ -78,10 +78,10 @@ void plan_clear(struct plan *plan)
     size_t position = 0;
     for (struct variant *variant; (variant = map_next(&plan->variants, &position));) {
         matcher_free(variant->matcher);
-        site_clear(&variant->site);
+        run_config_clear(&variant->config);
         free(variant->groups);
         free(variant);
     }
     map_clear(&plan->variants);
-    site_clear(&plan->written);
+    run_config_clear(&plan->written);
 }

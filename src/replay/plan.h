@@ -10,18 +10,18 @@
 
 struct variant {
     char *groups; /* a character for each: whether it applies */
-    struct site site;
-    struct confinement confinement;
+    struct run_config config;
+    struct isolatable isolatable;
     struct matcher *matcher; /* NULL if it has no patterns */
 };
 
 struct plan {
     const char *path; /* borrowed; NULL for the default file */
-    struct site written;
+    struct run_config written;
     struct map variants;
 };
 
-/* Fails as site_load() does. Clear *plan whatever the result. */
+/* Fails as run_config_load() does. Clear *plan whatever the result. */
 int plan_load(struct plan *plan, const char *path, char *const *assignments, size_t count,
               struct error *err);
 

@@ -3,15 +3,15 @@
 
 #include "base/mem.h"
 
-static void count(struct census *census, json_t *names, int by)
+static void count(struct mark_count *mark_count, json_t *names, int by)
 {
     const char *rule;
     const json_t *ignored;
     json_object_foreach (names, rule, ignored)
-        json_object_set_new(census->by_rule, rule,
-                            json_integer((json_int_t)census_of_rule(census, rule) + by));
+        json_object_set_new(mark_count->by_rule, rule,
+                            json_integer((json_int_t)mark_count_of_rule(mark_count, rule) + by));
     if (json_object_size(names))
-        census->marked += (size_t)by;
+        mark_count->marked += (size_t)by;
 }
 
 /* Returns NULL if there are none. */
@@ -19,7 +19,7 @@ static json_t *rules_granted(const struct node_state *state)
 {
     json_t *names = NULL;
     for (size_t i = 0; i < state->fault_count; i++) {
-        if (state->faults[i]->clearance != CLEARANCE_GRANTED)
+        if (state->faults[i]->approval != APPROVAL_GRANTED)
             continue;
         names = names ? names : json_object();
         json_object_set_new(names, state->faults[i]->key.rule, json_true());
@@ -37,46 +37,46 @@ static bool gives_up_any(json_t *was, const json_t *now)
     return false;
 }
 
-void seat_review(struct seat *seat, const struct node_state *state, struct share share,
-                 struct confinement confinement, struct observer judge)
+void pool_member_review(struct pool_member *member, const struct node_state *state,
+                        struct share share, struct isolatable isolatable, struct observer judge)
 {
-    struct census *census = &seat->pool->census;
-    struct budget budget = budget_for(share, census->pool);
-    count(census, seat->rules, -1); /* a node counts the others' marks */
+    struct mark_count *mark_count = &member->pool->mark_count;
+    struct budget budget = budget_for(share, mark_count->pool);
+    count(mark_count, member->rules, -1); /* a node counts the others' marks */
 
-    removal_clear_without_asking(state, confinement, judge);
-    struct removal removal = removal_plan(state, confinement);
+    removal_clear_without_asking(state, isolatable, judge);
+    struct removal removal = removal_plan(state, isolatable);
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (!removal_asks_for(&removal, state, fault) ||
-            !budget_has_room(budget, census, fault->key.rule))
+            !budget_has_room(budget, mark_count, fault->key.rule))
             continue;
-        removal_set_clearance(fault, CLEARANCE_GRANTED, judge);
-        removal_clear_without_asking(state, confinement, judge);
-        removal = removal_plan(state, confinement);
+        removal_set_approval(fault, APPROVAL_GRANTED, judge);
+        removal_clear_without_asking(state, isolatable, judge);
+        removal = removal_plan(state, isolatable);
     }
-    seat->waits = false;
+    member->waits = false;
     for (size_t i = 0; i < state->fault_count; i++) {
         if (!removal_asks_for(&removal, state, state->faults[i]))
             continue;
-        removal_set_clearance(state->faults[i], CLEARANCE_HELD_BACK, judge);
-        seat->waits = true;
+        removal_set_approval(state->faults[i], APPROVAL_HELD_BACK, judge);
+        member->waits = true;
     }
 
-    json_auto_t *was = seat->rules;
-    seat->rules = rules_granted(state);
-    seat->pool->releases += gives_up_any(was, seat->rules);
-    count(census, seat->rules, 1);
+    json_auto_t *was = member->rules;
+    member->rules = rules_granted(state);
+    member->pool->releases += gives_up_any(was, member->rules);
+    count(mark_count, member->rules, 1);
 }
 
-void seat_leave(struct seat *seat)
+void pool_member_leave(struct pool_member *member)
 {
-    count(&seat->pool->census, seat->rules, -1);
-    seat->pool->releases += seat->rules != NULL;
-    seat_clear(seat);
+    count(&member->pool->mark_count, member->rules, -1);
+    member->pool->releases += member->rules != NULL;
+    pool_member_clear(member);
 }
 
-void seat_clear(struct seat *seat)
+void pool_member_clear(struct pool_member *member)
 {
-    json_decref(STEAL(seat->rules));
+    json_decref(STEAL(member->rules));
 }

@@ -8,22 +8,22 @@
 
 /* Set census.pool and census.by_rule, and zero the rest. */
 struct pool {
-    struct census census;
+    struct mark_count mark_count;
     uint64_t releases; /* rises when a place falls free */
 };
 
 /* One node's part in it. Set `pool`, and zero the rest. */
-struct seat {
+struct pool_member {
     struct pool *pool;
     json_t *rules; /* under which it has a place */
     bool waits;
 };
 
 /* Gives `judge` what the budget says of each of the node's findings. */
-void seat_review(struct seat *seat, const struct node_state *state, struct share share,
-                 struct confinement confinement, struct observer judge);
+void pool_member_review(struct pool_member *member, const struct node_state *state,
+                        struct share share, struct isolatable isolatable, struct observer judge);
 
 /* Gives up its place, if it has one. */
-void seat_leave(struct seat *seat);
+void pool_member_leave(struct pool_member *member);
 
-void seat_clear(struct seat *seat);
+void pool_member_clear(struct pool_member *member);

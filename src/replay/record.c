@@ -25,7 +25,7 @@ struct record *records_add(struct records *records, const char *name)
 static struct node_state *load_state(const char *path, const json_t *checkpoint, struct error *err)
 {
     struct node_state *state = NULL;
-    checkpoint_load(tree_at(checkpoint, "judge"), &state, err);
+    checkpoint_load(json_path_at(checkpoint, "judge"), &state, err);
     const struct watch *watch = state ? &state->watch : NULL;
     if (watch && !(record_time_fits(watch->age_ms) && record_time_fits(watch->uptime_ms) &&
                    record_time_fits(watch->tick_age_ms) && record_time_fits(watch->tick_wall_ms))) {
@@ -39,11 +39,11 @@ static struct node_state *load_state(const char *path, const json_t *checkpoint,
 
 int records_add_history(struct records *records, const char *path, struct error *err)
 {
-    AUTO(past_clear) struct past past = {0};
-    int rc = past_read(path, &past, err);
+    AUTO(history_reader_clear) struct history_reader reader = {0};
+    int rc = history_reader_read(path, &reader, err);
     if (rc < 0)
         return rc;
-    struct node_state *state = load_state(path, past.end, err);
+    struct node_state *state = load_state(path, reader.end, err);
     if (!state)
         return -EINVAL;
 
@@ -51,7 +51,8 @@ int records_add_history(struct records *records, const char *path, struct error 
     struct record *record = records_add(records, state->name);
     if (record) {
         record->path = xstrdup(path);
-        record->past = (struct past){STEAL(past.start), NULL, past.after, past.last};
+        record->reader =
+            (struct history_reader){STEAL(reader.start), NULL, reader.after, reader.last};
         record->end =
             (struct moment){state->watch.tick_wall_ms, watch_tick_uptime_ms(&state->watch)};
         record->gpus = inventory_size(state);
@@ -77,7 +78,7 @@ void records_clear(struct records *records)
         struct record *record = records->items[i];
         for (size_t j = 0; j < record->logged_count; j++)
             logged_clear(&record->logged[j]);
-        past_clear(&record->past);
+        history_reader_clear(&record->reader);
         free(record->logged);
         free(record->path);
         free(record->name);
@@ -87,20 +88,21 @@ void records_clear(struct records *records)
     map_clear(&records->by_name);
 }
 
-int record_start(const struct record *record, struct node_state **out, struct prints *prints,
-                 struct error *err)
+int record_start(const struct record *record, struct node_state **out,
+                 struct settings_hash *settings_hash, struct error *err)
 {
-    if (!record->past.start) {
+    if (!record->reader.start) {
         *out = node_state_new(record->name);
         return 0;
     }
-    struct node_state *state = load_state(record->path, record->past.start, err);
+    struct node_state *state = load_state(record->path, record->reader.start, err);
     if (!state)
         return -EINVAL;
     for (size_t i = state->fault_count; i-- > 0;)
         if (state->faults[i]->key.drill)
             node_state_remove(state, state->faults[i]);
-    text_copy(prints->text, sizeof prints->text, span_of(tree_text(record->past.start, "prints")));
+    text_copy(settings_hash->text, sizeof settings_hash->text,
+              span_of(json_path_text(record->reader.start, "prints")));
     *out = state;
     return 0;
 }

@@ -43,7 +43,7 @@ struct record {
     bool has_gpus;
 
     char *path; /* of the history; NULL for logs */
-    struct past past;
+    struct history_reader reader;
     struct moment end; /* its last tick */
 
     struct logged *logged;
@@ -76,5 +76,5 @@ int records_add_logs(struct records *records, const struct policy *patterns, cha
 void records_clear(struct records *records);
 
 /* The state that a record starts from, and the prints that go with it. The caller owns *out. */
-int record_start(const struct record *record, struct node_state **out, struct prints *prints,
-                 struct error *err);
+int record_start(const struct record *record, struct node_state **out,
+                 struct settings_hash *settings_hash, struct error *err);

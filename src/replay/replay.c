@@ -20,34 +20,34 @@ enum {
 
 /* All the nodes, under one policy. */
 struct trial {
-    struct rerun *reruns;
+    struct node_replay *reruns;
     size_t count;
     struct pool pools[2]; /* nodes with GPUs are counted apart */
 
     /* A tournament: item i is whichever of items 2i and 2i + 1 moves first, and the second half is
      * the nodes. */
-    struct rerun **next;
+    struct node_replay **next;
 };
 
 static void trial_clear(struct trial *trial)
 {
     for (size_t i = 0; i < trial->count; i++)
-        rerun_clear(&trial->reruns[i]);
+        node_replay_clear(&trial->reruns[i]);
     for (size_t i = 0; i < ARRAY_LEN(trial->pools); i++)
-        json_decref(trial->pools[i].census.by_rule);
+        json_decref(trial->pools[i].mark_count.by_rule);
     free(trial->reruns);
     free(trial->next);
 }
 
 static void play_off(struct trial *trial, size_t i)
 {
-    struct rerun *a = trial->next[2 * i], *b = trial->next[2 * i + 1];
+    struct node_replay *a = trial->next[2 * i], *b = trial->next[2 * i + 1];
     trial->next[i] = (a->due_ms != b->due_ms ? a->due_ms < b->due_ms : a < b) ? a : b;
 }
 
-static void rank(struct trial *trial, const struct rerun *rerun)
+static void rank(struct trial *trial, const struct node_replay *replay)
 {
-    for (size_t i = (trial->count + (size_t)(rerun - trial->reruns)) / 2; i > 0; i /= 2)
+    for (size_t i = (trial->count + (size_t)(replay - trial->reruns)) / 2; i > 0; i /= 2)
         play_off(trial, i);
 }
 
@@ -55,9 +55,9 @@ static int trial_begin(struct trial *trial, const struct records *records, struc
                        struct error *err)
 {
     trial->reruns = xcalloc(records->count, sizeof *trial->reruns);
-    trial->next = xcalloc(2 * records->count, sizeof(struct rerun *));
+    trial->next = xcalloc(2 * records->count, sizeof(struct node_replay *));
     for (size_t i = 0; i < ARRAY_LEN(trial->pools); i++)
-        trial->pools[i].census.by_rule = json_object();
+        trial->pools[i].mark_count.by_rule = json_object();
 
     for (size_t i = 0; i < records->count; i++) {
         const struct record *record = records->items[i];
@@ -65,10 +65,10 @@ static int trial_begin(struct trial *trial, const struct records *records, struc
         struct pool *pool = &trial->pools[record->has_gpus];
         int rc = plan_variant(plan, record->name, &variant, err);
         if (rc == 0)
-            rc = rerun_begin(&trial->reruns[trial->count++], record, variant, pool, err);
+            rc = node_replay_begin(&trial->reruns[trial->count++], record, variant, pool, err);
         if (rc < 0)
             return rc;
-        pool->census.pool++;
+        pool->mark_count.pool++;
         trial->next[records->count + i] = &trial->reruns[i];
     }
     for (size_t i = trial->count; i-- > 1;)
@@ -78,11 +78,12 @@ static int trial_begin(struct trial *trial, const struct records *records, struc
 
 static void offer_place(struct trial *trial, const struct pool *pool, int64_t now_ms)
 {
-    for (struct rerun *rerun = trial->reruns; rerun < trial->reruns + trial->count; rerun++) {
-        if (rerun->seat.pool != pool || !rerun->seat.waits)
+    for (struct node_replay *replay = trial->reruns; replay < trial->reruns + trial->count;
+         replay++) {
+        if (replay->member.pool != pool || !replay->member.waits)
             continue;
-        rerun_wake(rerun, now_ms);
-        rank(trial, rerun);
+        node_replay_wake(replay, now_ms);
+        rank(trial, replay);
     }
 }
 
@@ -90,30 +91,30 @@ static double share_done(const struct trial *trial)
 {
     double done = 0, all = 1;
     for (size_t i = 0; i < trial->count; i++) {
-        const struct playhead *head = &trial->reruns[i].head;
-        const struct past *past = &head->record->past;
+        const struct replay_cursor *head = &trial->reruns[i].head;
+        const struct history_reader *reader = &head->record->reader;
         done += (double)head->taken;
-        all += (double)(past->last - past->after) + (double)head->record->logged_count;
+        all += (double)(reader->last - reader->after) + (double)head->record->logged_count;
     }
     return done / all;
 }
 
-static int trial_run(struct trial *trial, const struct replay_order *order, size_t which,
+static int trial_run(struct trial *trial, const struct replay_request *request, size_t which,
                      struct error *err)
 {
     for (size_t moves = 0; trial->next[1]->due_ms != INT64_MAX; moves++) {
-        struct rerun *rerun = trial->next[1];
-        const struct pool *pool = rerun->seat.pool;
+        struct node_replay *replay = trial->next[1];
+        const struct pool *pool = replay->member.pool;
         uint64_t releases = pool->releases;
-        int64_t now_ms = rerun->due_ms;
+        int64_t now_ms = replay->due_ms;
         if (moves % (MOVES_PER_PROGRESS + trial->count) == 0)
-            order->progress("replaying",
-                            ((double)which + share_done(trial)) / (double)order->plan_count);
+            request->progress("replaying",
+                              ((double)which + share_done(trial)) / (double)request->plan_count);
 
-        int rc = rerun_move(rerun, err);
+        int rc = node_replay_move(replay, err);
         if (rc < 0)
             return rc;
-        rank(trial, rerun);
+        rank(trial, replay);
         if (pool->releases != releases)
             offer_place(trial, pool, now_ms);
     }
@@ -121,17 +122,17 @@ static int trial_run(struct trial *trial, const struct replay_order *order, size
 }
 
 /* `lacks` has each sentence, with its entry. */
-static void add_lacks(json_t *lacks, const struct rerun *rerun)
+static void add_lacks(json_t *lacks, const struct node_replay *replay)
 {
     const char *sentence;
     json_t *about;
-    json_object_foreach (rerun->fit.lacks, sentence, about) {
+    json_object_foreach (replay->filter.lacks, sentence, about) {
         if (!json_object_get(lacks, sentence))
             json_object_set_new(
                 lacks, sentence,
                 json_pack("{sO ss s[]}", "about", about, "detail", sentence, "nodes"));
-        json_array_append_new(tree_at(lacks, sentence, "nodes"),
-                              json_string(rerun->head.record->name));
+        json_array_append_new(json_path_at(lacks, sentence, "nodes"),
+                              json_string(replay->head.record->name));
     }
 }
 
@@ -142,25 +143,26 @@ static json_t *trial_json(const struct trial *trial, const struct plan *plan)
     json_int_t out = 0, removals = 0, held_back = 0;
     double gpu_hours = 0;
 
-    for (const struct rerun *rerun = trial->reruns; rerun < trial->reruns + trial->count; rerun++) {
-        const struct record *record = rerun->head.record;
+    for (const struct node_replay *replay = trial->reruns; replay < trial->reruns + trial->count;
+         replay++) {
+        const struct record *record = replay->head.record;
         json_t *node =
-            replay_tally_json(&rerun->tally, record->name, record->gpus, record->is_timeless);
+            replay_tally_json(&replay->tally, record->name, record->gpus, record->is_timeless);
         json_object_set_new(node, "from",
-                            record->is_timeless ? json_null() : time_json(rerun->first_ms));
+                            record->is_timeless ? json_null() : time_json(replay->first_ms));
         json_object_set_new(node, "until", time_json(record->end.wall_ms));
         json_array_append_new(nodes, node);
-        add_lacks(lacks, rerun);
-        out += rerun->tally.out.count > 0;
-        removals += (json_int_t)rerun->tally.out.count;
-        held_back += rerun->tally.held_back.count > 0;
-        gpu_hours += json_number_value(tree_at(node, "gpu_hours"));
+        add_lacks(lacks, replay);
+        out += replay->tally.out.count > 0;
+        removals += (json_int_t)replay->tally.out.count;
+        held_back += replay->tally.held_back.count > 0;
+        gpu_hours += json_number_value(json_path_at(node, "gpu_hours"));
     }
 
     const char *sentence;
-    json_t *lack;
-    json_object_foreach (lacks, sentence, lack)
-        json_array_append(listed, lack);
+    json_t *missing;
+    json_object_foreach (lacks, sentence, missing)
+        json_array_append(listed, missing);
     char name[NODE_NAME_SIZE];
     text_clean(name, sizeof name, span_of(plan->path ? file_title(plan->path) : SETTINGS_PATH));
     return json_pack("{ss sI sI sI sf so so}", "config", name, "nodes_out", out, "removals",
@@ -168,13 +170,13 @@ static json_t *trial_json(const struct trial *trial, const struct plan *plan)
                      listed, "nodes", nodes);
 }
 
-static int read_sources(const struct replay_order *order, struct records *records,
+static int read_sources(const struct replay_request *request, struct records *records,
                         struct error *err)
 {
-    AUTO_FREE char **logs = xcalloc(order->source_count, sizeof *logs);
+    AUTO_FREE char **logs = xcalloc(request->source_count, sizeof *logs);
     size_t log_count = 0;
-    for (size_t i = 0; i < order->source_count; i++) {
-        char *source = order->sources[i];
+    for (size_t i = 0; i < request->source_count; i++) {
+        char *source = request->sources[i];
         struct stat status;
         bool is_directory = stat(source, &status) == 0 && S_ISDIR(status.st_mode);
         AUTO_FREE char *path = is_directory ? xasprintf("%s/history.db", source) : xstrdup(source);
@@ -183,9 +185,9 @@ static int read_sources(const struct replay_order *order, struct records *record
                              "%s has no history.db; name state directories, or the logs in it",
                              source);
 
-        order->progress("opening histories", (double)i / (double)order->source_count);
+        request->progress("opening histories", (double)i / (double)request->source_count);
         int rc = 0;
-        if (is_directory || past_is_database(path))
+        if (is_directory || history_reader_is_database(path))
             rc = records_add_history(records, path, err);
         else
             logs[log_count++] = source;
@@ -196,22 +198,22 @@ static int read_sources(const struct replay_order *order, struct records *record
         return 0;
 
     AUTO(policy_clear) struct policy patterns = {0};
-    for (size_t i = 0; i < order->plan_count; i++)
-        plan_lend_patterns(&order->plans[i], &patterns);
-    order->progress("reading logs", -1);
-    return records_add_logs(records, &patterns, logs, log_count, order->complain, err);
+    for (size_t i = 0; i < request->plan_count; i++)
+        plan_lend_patterns(&request->plans[i], &patterns);
+    request->progress("reading logs", -1);
+    return records_add_logs(records, &patterns, logs, log_count, request->complain, err);
 }
 
 /* A node is as large under one policy as under the other. */
-static int size_logged_node(const struct replay_order *order, struct record *record,
+static int size_logged_node(const struct replay_request *request, struct record *record,
                             struct error *err)
 {
-    for (size_t i = order->plan_count; i-- > 0;) {
+    for (size_t i = request->plan_count; i-- > 0;) {
         const struct variant *variant = NULL;
-        int rc = plan_variant(&order->plans[i], record->name, &variant, err);
+        int rc = plan_variant(&request->plans[i], record->name, &variant, err);
         if (rc < 0)
             return rc;
-        struct reading expected = variant->site.policy.gpus_expected;
+        struct reading expected = variant->config.policy.gpus_expected;
         if (expected.known && !record->path) {
             record->gpus = expected.value;
             record->has_gpus = expected.value > 0;
@@ -226,12 +228,12 @@ static int compare_names(const void *left, const void *right)
                       (*(struct record *const *)right)->name);
 }
 
-int replay_run(const struct replay_order *order, json_t **out, struct error *err)
+int replay_run(const struct replay_request *request, json_t **out, struct error *err)
 {
     AUTO(records_clear) struct records records = {0};
-    int rc = read_sources(order, &records, err);
+    int rc = read_sources(request, &records, err);
     for (size_t i = 0; rc == 0 && i < records.count; i++)
-        rc = size_logged_node(order, records.items[i], err);
+        rc = size_logged_node(request, records.items[i], err);
     if (rc < 0)
         return rc;
     if (!records.count)
@@ -240,14 +242,14 @@ int replay_run(const struct replay_order *order, json_t **out, struct error *err
 
     json_auto_t *policies = json_array();
     int64_t from_ms = INT64_MAX, until_ms = TIME_UNKNOWN;
-    for (size_t i = 0; i < order->plan_count; i++) {
+    for (size_t i = 0; i < request->plan_count; i++) {
         AUTO(trial_clear) struct trial trial = {0};
-        rc = trial_begin(&trial, &records, &order->plans[i], err);
+        rc = trial_begin(&trial, &records, &request->plans[i], err);
         if (rc == 0)
-            rc = trial_run(&trial, order, i, err);
+            rc = trial_run(&trial, request, i, err);
         if (rc < 0)
             return rc;
-        json_array_append_new(policies, trial_json(&trial, &order->plans[i]));
+        json_array_append_new(policies, trial_json(&trial, &request->plans[i]));
         for (size_t j = 0; j < trial.count; j++) {
             from_ms =
                 records.items[j]->is_timeless ? from_ms : MIN(from_ms, trial.reruns[j].first_ms);

@@ -4,7 +4,7 @@
 
 #include "replay/plan.h"
 
-struct replay_order {
+struct replay_request {
     struct plan *plans; /* the one on trial, and perhaps one to compare it with */
     size_t plan_count;
     char *const *sources; /* histories, state directories and logs */
@@ -15,4 +15,4 @@ struct replay_order {
 };
 
 /* *out gets the report that docs/replay.md describes, which the caller owns. */
-int replay_run(const struct replay_order *order, json_t **out, struct error *err);
+int replay_run(const struct replay_request *request, json_t **out, struct error *err);

@@ -27,12 +27,12 @@ struct ranking {
 
 static double real(const json_t *object, const char *key)
 {
-    return json_number_value(tree_at(object, key));
+    return json_number_value(json_path_at(object, key));
 }
 
 static size_t count_of(const json_t *object, const char *key)
 {
-    return (size_t)json_integer_value(tree_at(object, key));
+    return (size_t)json_integer_value(json_path_at(object, key));
 }
 
 static json_t *hours_cell(double hours)
@@ -74,56 +74,57 @@ static void show_ranking(FILE *out, const char *title, json_t *headings, struct 
     free(ranking.items);
 }
 
-static json_t *why_cell(const json_t *stretch)
+static json_t *why_cell(const json_t *interval)
 {
-    const json_t *causes = tree_at(stretch, "causes"), *first = json_array_get(causes, 0);
+    const json_t *causes = json_path_at(interval, "causes"), *first = json_array_get(causes, 0);
     char more[32] = "";
     if (json_array_size(causes) > 1)
         text_format(more, sizeof more, " (and %zu more)", json_array_size(causes) - 1);
-    return json_sprintf("%s %s: %s%s", tree_text(first, "rule"), tree_text(first, "subject"),
-                        tree_text(first, "summary"), more);
+    return json_sprintf("%s %s: %s%s", json_path_text(first, "rule"),
+                        json_path_text(first, "subject"), json_path_text(first, "summary"), more);
 }
 
-static void show_stretches(FILE *out, const json_t *nodes, const char *key, const char *title,
+static void show_intervals(FILE *out, const json_t *nodes, const char *key, const char *title,
                            const char *cost, const char *cost_title)
 {
     struct ranking ranking = {0};
     for (size_t i = 0; i < json_array_size(nodes); i++) {
-        const json_t *node = json_array_get(nodes, i), *stretches = tree_at(node, key);
-        for (size_t j = 0; j < json_array_size(stretches); j++) {
-            const json_t *stretch = json_array_get(stretches, j);
-            const char *from = tree_text(stretch, "from"), *until = tree_text(stretch, "until");
-            add_row(&ranking, real(stretch, cost),
-                    json_pack("[sssoo]", tree_text(node, "name"), *from ? from : "undated",
-                              *until ? until : "the end", hours_cell(real(stretch, cost)),
-                              why_cell(stretch)));
+        const json_t *node = json_array_get(nodes, i), *intervals = json_path_at(node, key);
+        for (size_t j = 0; j < json_array_size(intervals); j++) {
+            const json_t *interval = json_array_get(intervals, j);
+            const char *from = json_path_text(interval, "from"),
+                       *until = json_path_text(interval, "until");
+            add_row(&ranking, real(interval, cost),
+                    json_pack("[sssoo]", json_path_text(node, "name"), *from ? from : "undated",
+                              *until ? until : "the end", hours_cell(real(interval, cost)),
+                              why_cell(interval)));
         }
     }
     show_ranking(out, title, json_pack("[sssss]", "NODE", "FROM", "UNTIL", cost_title, "WHY"),
                  ranking);
 }
 
-static void show_lack(FILE *out, const json_t *lack, size_t all)
+static void show_missing(FILE *out, const json_t *missing, size_t all)
 {
-    const json_t *names = tree_at(lack, "nodes");
+    const json_t *names = json_path_at(missing, "nodes");
     size_t count = json_array_size(names);
     fputs("    ", out);
     if (count == all && count > 1) {
         fputs("all nodes", out);
     } else {
         for (size_t i = 0; i < count && i < NAMES_SHOWN; i++)
-            fprintf(out, "%s%s", i ? ", " : "", tree_string(json_array_get(names, i)));
+            fprintf(out, "%s%s", i ? ", " : "", json_path_string(json_array_get(names, i)));
         if (count > NAMES_SHOWN)
             fprintf(out, " and %zu more", count - NAMES_SHOWN);
     }
-    fprintf(out, ": %s\n", tree_text(lack, "detail"));
+    fprintf(out, ": %s\n", json_path_text(missing, "detail"));
 }
 
 static void show_policy(FILE *out, const json_t *policy)
 {
-    const json_t *nodes = tree_at(policy, "nodes"), *lacks = tree_at(policy, "lacks");
+    const json_t *nodes = json_path_at(policy, "nodes"), *lacks = json_path_at(policy, "lacks");
     size_t taken = count_of(policy, "nodes_out"), removals = count_of(policy, "removals");
-    fprintf(out, "\n%s takes out ", tree_text(policy, "config"));
+    fprintf(out, "\n%s takes out ", json_path_text(policy, "config"));
     if (taken)
         fprintf(out, "%zu node%s, in %zu removal%s that cost%s %.2f GPU-hours.\n", taken,
                 plural(taken), removals, plural(removals), removals == 1 ? "s" : "",
@@ -131,17 +132,17 @@ static void show_policy(FILE *out, const json_t *policy)
     else
         fputs("no node.\n", out);
 
-    show_stretches(out, nodes, "removals", "Taken out", "gpu_hours", "GPU-HOURS");
-    show_stretches(out, nodes, "held_back", "Held back by the budget", "hours", "HOURS");
+    show_intervals(out, nodes, "removals", "Taken out", "gpu_hours", "GPU-HOURS");
+    show_intervals(out, nodes, "held_back", "Held back by the budget", "hours", "HOURS");
     if (json_array_size(lacks))
         fputs("\n  What the record lacks\n", out);
     for (size_t i = 0; i < json_array_size(lacks); i++)
-        show_lack(out, json_array_get(lacks, i), json_array_size(nodes));
+        show_missing(out, json_array_get(lacks, i), json_array_size(nodes));
 }
 
 static json_t *cost_cell(const json_t *node)
 {
-    size_t removals = json_array_size(tree_at(node, "removals"));
+    size_t removals = json_array_size(json_path_at(node, "removals"));
     return removals ? json_sprintf("%.2f in %zu removal%s", real(node, "gpu_hours"), removals,
                                    plural(removals))
                     : json_string("in service");
@@ -150,13 +151,13 @@ static json_t *cost_cell(const json_t *node)
 static void show_difference(FILE *out, const json_t *new, const json_t *old)
 {
     struct ranking ranking = {0};
-    for (size_t i = 0; i < json_array_size(tree_at(new, "nodes")); i++) {
-        const json_t *now = json_array_get(tree_at(new, "nodes"), i);
-        const json_t *was = json_array_get(tree_at(old, "nodes"), i);
+    for (size_t i = 0; i < json_array_size(json_path_at(new, "nodes")); i++) {
+        const json_t *now = json_array_get(json_path_at(new, "nodes"), i);
+        const json_t *was = json_array_get(json_path_at(old, "nodes"), i);
         double more = real(now, "gpu_hours") - real(was, "gpu_hours");
-        if (!json_equal(tree_at(now, "removals"), tree_at(was, "removals")))
+        if (!json_equal(json_path_at(now, "removals"), json_path_at(was, "removals")))
             add_row(&ranking, fabs(more),
-                    json_pack("[sooo]", tree_text(now, "name"), cost_cell(now), cost_cell(was),
+                    json_pack("[sooo]", json_path_text(now, "name"), cost_cell(now), cost_cell(was),
                               json_sprintf("%+.2f", more)));
     }
 
@@ -172,11 +173,12 @@ static void show_difference(FILE *out, const json_t *new, const json_t *old)
 
 void show_replay(FILE *out, const json_t *report)
 {
-    const json_t *policies = tree_at(report, "policies");
-    size_t count = json_array_size(tree_at(json_array_get(policies, 0), "nodes"));
+    const json_t *policies = json_path_at(report, "policies");
+    size_t count = json_array_size(json_path_at(json_array_get(policies, 0), "nodes"));
     fprintf(out, "Replayed %zu node%s", count, plural(count));
-    if (*tree_text(report, "from"))
-        fprintf(out, ", from %s to %s", tree_text(report, "from"), tree_text(report, "until"));
+    if (*json_path_text(report, "from"))
+        fprintf(out, ", from %s to %s", json_path_text(report, "from"),
+                json_path_text(report, "until"));
     fputs(".\n", out);
 
     for (size_t i = 0; i < json_array_size(policies); i++)

@@ -33,54 +33,55 @@ static void note_verdicts(struct replay_tally *tally, const struct node_state *s
                                                          "status", status_names[tally->status]));
 }
 
-static struct stretch *current(const struct stretches *stretches)
+static struct interval *current(const struct intervals *intervals)
 {
-    return stretches->open ? &stretches->items[stretches->count - 1] : NULL;
+    return intervals->open ? &intervals->items[intervals->count - 1] : NULL;
 }
 
-static void add_cause(struct stretch *stretch, const struct node_state *state,
+static void add_cause(struct interval *interval, const struct node_state *state,
                       const struct policy *policy, const struct fault *fault)
 {
-    if (tree_find(stretch->causes, "id", fault_key_id(&fault->key).text))
+    if (json_path_find(interval->causes, "id", fault_key_id(&fault->key).text))
         return;
     AUTO(finding_clear) struct finding finding = finding_make(state, policy, fault);
-    json_array_append_new(stretch->causes,
+    json_array_append_new(interval->causes,
                           json_pack("{ss ss ss sb ss ss?}", "id", finding.id, "rule", finding.rule,
                                     "subject", finding.subject, "certain", fault->verdict.certain,
                                     "summary", finding.summary, "evidence", finding.evidence[0]));
 }
 
 /* A stretch lasts for as long as some fault is a cause of it. */
-static void follow(struct stretches *stretches, bool (*is_cause)(const struct fault *fault),
+static void follow(struct intervals *intervals, bool (*is_cause)(const struct fault *fault),
                    const struct node_state *state, const struct policy *policy, int64_t now_ms)
 {
     bool lasts = false;
     for (size_t i = 0; i < state->fault_count; i++) {
         if (!is_cause(state->faults[i]))
             continue;
-        if (!stretches->open) {
-            stretches->items = xgrow(stretches->items, stretches->count, sizeof *stretches->items);
-            stretches->items[stretches->count++] = (struct stretch){now_ms, .causes = json_array()};
+        if (!intervals->open) {
+            intervals->items = xgrow(intervals->items, intervals->count, sizeof *intervals->items);
+            intervals->items[intervals->count++] =
+                (struct interval){now_ms, .causes = json_array()};
         }
-        lasts = stretches->open = true;
-        add_cause(current(stretches), state, policy, state->faults[i]);
+        lasts = intervals->open = true;
+        add_cause(current(intervals), state, policy, state->faults[i]);
     }
-    if (stretches->open && !lasts)
-        current(stretches)->until_ms = now_ms;
-    stretches->open = lasts;
+    if (intervals->open && !lasts)
+        current(intervals)->until_ms = now_ms;
+    intervals->open = lasts;
 }
 
 static bool is_held_back(const struct fault *fault)
 {
-    return fault->clearance == CLEARANCE_HELD_BACK;
+    return fault->approval == APPROVAL_HELD_BACK;
 }
 
 void replay_tally_look(struct replay_tally *tally, const struct node_state *state,
-                       const struct policy *policy, struct confinement confinement,
+                       const struct policy *policy, struct isolatable isolatable,
                        const struct transitions *changes, int64_t now_ms)
 {
     int64_t elapsed_ms = MAX(state->watch.age_ms - tally->age_ms, 0);
-    struct stretch *out = current(&tally->out);
+    struct interval *out = current(&tally->out);
     if (out) {
         out->lasted_ms += elapsed_ms;
         out->whole_ms += tally->whole ? elapsed_ms : 0;
@@ -93,12 +94,12 @@ void replay_tally_look(struct replay_tally *tally, const struct node_state *stat
     follow(&tally->out, fault_acts, state, policy, now_ms);
     follow(&tally->held_back, is_held_back, state, policy, now_ms);
 
-    struct reach reach = removal_plan(state, confinement).reach;
-    if (reach.node)
+    struct removal_scope scope = removal_plan(state, isolatable).scope;
+    if (scope.node)
         current(&tally->out)->node = true;
     tally->age_ms = state->watch.age_ms;
-    tally->whole = reach.node || (confinement.all_gpus && reach.some_gpu);
-    tally->single_gpus = (size_t)__builtin_popcountll(reach.gpus);
+    tally->whole = scope.node || (isolatable.all_gpus && scope.some_gpu);
+    tally->single_gpus = (size_t)__builtin_popcountll(scope.gpus);
     tally->gpus = MAX(tally->gpus, state->surveys ? inventory_size(state) : state->gpu_count);
 }
 
@@ -107,11 +108,11 @@ static double hours(double ms)
     return ms / HOUR_MS;
 }
 
-static json_t *stretch_json(const struct stretch *stretch, bool timeless)
+static json_t *interval_json(const struct interval *interval, bool timeless)
 {
-    return json_pack("{so so sf sO}", "from", timeless ? json_null() : time_json(stretch->from_ms),
-                     "until", time_json(stretch->until_ms), "hours",
-                     hours((double)stretch->lasted_ms), "causes", stretch->causes);
+    return json_pack("{so so sf sO}", "from", timeless ? json_null() : time_json(interval->from_ms),
+                     "until", time_json(interval->until_ms), "hours",
+                     hours((double)interval->lasted_ms), "causes", interval->causes);
 }
 
 json_t *replay_tally_json(const struct replay_tally *tally, const char *name, size_t gpus,
@@ -122,16 +123,16 @@ json_t *replay_tally_json(const struct replay_tally *tally, const char *name, si
     gpus = gpus ? gpus : tally->gpus;
 
     for (size_t i = 0; i < tally->out.count; i++) {
-        const struct stretch *out = &tally->out.items[i];
+        const struct interval *out = &tally->out.items[i];
         double cost = hours((double)out->whole_ms * (double)gpus + (double)out->single_gpu_ms);
-        json_t *removal = stretch_json(out, timeless);
+        json_t *removal = interval_json(out, timeless);
         json_object_set_new(removal, "scope", json_string(out->node ? "node" : "gpu"));
         json_object_set_new(removal, "gpu_hours", json_real(cost));
         json_array_append_new(removals, removal);
         gpu_hours += cost;
     }
     for (size_t i = 0; i < tally->held_back.count; i++)
-        json_array_append_new(held_back, stretch_json(&tally->held_back.items[i], timeless));
+        json_array_append_new(held_back, interval_json(&tally->held_back.items[i], timeless));
     for (size_t i = 0; timeless && i < json_array_size(tally->verdicts); i++)
         json_object_set_new(json_array_get(tally->verdicts, i), "time", json_null());
 
@@ -140,16 +141,16 @@ json_t *replay_tally_json(const struct replay_tally *tally, const char *name, si
                      tally->verdicts ? json_incref(tally->verdicts) : json_array());
 }
 
-static void stretches_clear(struct stretches *stretches)
+static void intervals_clear(struct intervals *intervals)
 {
-    for (size_t i = 0; i < stretches->count; i++)
-        json_decref(stretches->items[i].causes);
-    free(STEAL(stretches->items));
+    for (size_t i = 0; i < intervals->count; i++)
+        json_decref(intervals->items[i].causes);
+    free(STEAL(intervals->items));
 }
 
 void replay_tally_clear(struct replay_tally *tally)
 {
     json_decref(STEAL(tally->verdicts));
-    stretches_clear(&tally->out);
-    stretches_clear(&tally->held_back);
+    intervals_clear(&tally->out);
+    intervals_clear(&tally->held_back);
 }

@@ -7,7 +7,7 @@
 #include "judge/judge.h"
 
 /* A time for which something was so without a break. */
-struct stretch {
+struct interval {
     int64_t from_ms, until_ms; /* the second is unknown while it lasts */
     int64_t lasted_ms;
     int64_t whole_ms, single_gpu_ms; /* with all its GPUs out; and the sum for those out alone */
@@ -15,8 +15,8 @@ struct stretch {
     json_t *causes;
 };
 
-struct stretches {
-    struct stretch *items;
+struct intervals {
+    struct interval *items;
     size_t count;
     bool open;
 };
@@ -26,7 +26,7 @@ struct replay_tally {
     json_t *verdicts;
     bool has_status;
     enum status status;
-    struct stretches out, held_back;
+    struct intervals out, held_back;
 
     int64_t age_ms; /* of the last look, since which these have been out */
     bool whole;
@@ -36,7 +36,7 @@ struct replay_tally {
 
 /* Takes note of the state after a tick. `changes` are those since the last. */
 void replay_tally_look(struct replay_tally *tally, const struct node_state *state,
-                       const struct policy *policy, struct confinement confinement,
+                       const struct policy *policy, struct isolatable isolatable,
                        const struct transitions *changes, int64_t now_ms);
 
 /* The node's entry in a replay's report. With `timeless`, its times are not known. The caller owns

@@ -32,89 +32,90 @@ static void put_amount(FILE *out, const char *key, uint64_t amount, const char *
     fprintf(out, "      %s: %" PRIu64 "%s\n", key, amount, unit);
 }
 
-static uint64_t count_devices(const struct parts *links, const char *type)
+static uint64_t count_devices(const struct host_items *links, const char *type)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < links->count; i++)
-        count += part_is_fixed_device(&links->items[i], type);
+        count += host_item_is_fixed_device(&links->items[i], type);
     return count;
 }
 
-static void put_amounts(FILE *out, const struct gpu_survey *survey,
-                        const struct parts parts[SOURCE_COUNT])
+static void put_amounts(FILE *out, const struct gpu_snapshot *snapshot,
+                        const struct host_items items[SOURCE_COUNT])
 {
-    static const struct part unread;
-    const struct part *machine =
-        parts_find(&parts[SOURCE_MEMORY], PART_MACHINE, "machine") ?: &unread;
-    int nvlinks = survey->driver.gpu_count ? INT_MAX : 0;
-    for (size_t i = 0; i < survey->driver.gpu_count; i++)
-        nvlinks = MIN(nvlinks, __builtin_popcountll(survey->listed[i].links_up));
+    static const struct host_item unread;
+    const struct host_item *machine =
+        host_items_find(&items[SOURCE_MEMORY], ITEM_MACHINE, "machine") ?: &unread;
+    int nvlinks = snapshot->driver.gpu_count ? INT_MAX : 0;
+    for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
+        nvlinks = MIN(nvlinks, __builtin_popcountll(snapshot->listed[i].links_up));
 
     /* Like nodes differ by what their firmware and kernel keep. */
-    uint64_t memory = part_number(machine, VALUE_SIZE);
+    uint64_t memory = host_item_number(machine, VALUE_SIZE);
     memory -= MAX(memory / 100, MIN(memory / 10, UINT64_C(1) << 30));
     bool has_begun = false;
-    put_amount(out, "sockets", part_number(machine, VALUE_SOCKETS), "", &has_begun);
-    put_amount(out, "cores", part_number(machine, VALUE_CORES), "", &has_begun);
-    put_amount(out, "threads", part_number(machine, VALUE_THREADS), "", &has_begun);
+    put_amount(out, "sockets", host_item_number(machine, VALUE_SOCKETS), "", &has_begun);
+    put_amount(out, "cores", host_item_number(machine, VALUE_CORES), "", &has_begun);
+    put_amount(out, "threads", host_item_number(machine, VALUE_THREADS), "", &has_begun);
     put_amount(out, "memory", memory >> 20, "M", &has_begun);
-    put_amount(out, "nics", count_devices(&parts[SOURCE_PCIE], "nic"), "", &has_begun);
-    put_amount(out, "nvmes", count_devices(&parts[SOURCE_PCIE], "nvme"), "", &has_begun);
-    put_amount(out, "nvswitches", count_devices(&parts[SOURCE_PCIE], "nvswitch"), "", &has_begun);
+    put_amount(out, "nics", count_devices(&items[SOURCE_PCIE], "nic"), "", &has_begun);
+    put_amount(out, "nvmes", count_devices(&items[SOURCE_PCIE], "nvme"), "", &has_begun);
+    put_amount(out, "nvswitches", count_devices(&items[SOURCE_PCIE], "nvswitch"), "", &has_begun);
     put_amount(out, "nvlinks", (uint64_t)nvlinks, "", &has_begun);
 }
 
-static void put_devices(FILE *out, const struct parts *links)
+static void put_devices(FILE *out, const struct host_items *links)
 {
     json_auto_t *done = json_object();
     bool has_begun = false, is_transient = false;
     for (size_t i = 0; i < links->count; i++) {
-        const struct part *hop = &links->items[i];
-        is_transient = part_is(hop, VALUE_HOP) ? is_transient : part_is(hop, VALUE_TRANSIENT);
-        if (is_transient || !part_is(hop, VALUE_LANES) || json_object_get(done, hop->place))
+        const struct host_item *hop = &links->items[i];
+        is_transient =
+            host_item_is(hop, VALUE_HOP) ? is_transient : host_item_is(hop, VALUE_TRANSIENT);
+        if (is_transient || !host_item_is(hop, VALUE_LANES) || json_object_get(done, hop->place))
             continue;
         json_object_set_new(done, hop->place, json_true());
         put_heading(out, "devices", &has_begun);
         put_text(out, "      - {pci: ", hop->place);
-        fprintf(out, ", lanes: %" PRIu64 "}  # %s\n", part_number(hop, VALUE_LANES),
-                part_is(hop, VALUE_HOP) ? "bridge" : hop->type);
+        fprintf(out, ", lanes: %" PRIu64 "}  # %s\n", host_item_number(hop, VALUE_LANES),
+                host_item_is(hop, VALUE_HOP) ? "bridge" : hop->type);
     }
 }
 
-static void put_ports(FILE *out, const struct parts *ports)
+static void put_ports(FILE *out, const struct host_items *ports)
 {
     bool has_begun = false;
     for (size_t i = 0; i < ports->count; i++) {
-        const struct part *port = &ports->items[i];
-        if (!part_is(port, VALUE_UP) || part_is(port, VALUE_TRANSIENT) ||
+        const struct host_item *port = &ports->items[i];
+        if (!host_item_is(port, VALUE_UP) || host_item_is(port, VALUE_TRANSIENT) ||
             strcmp(port->type, "virtual") == 0)
             continue;
         put_heading(out, "ports", &has_begun);
         put_text(out, "      - {name: ", port->name);
-        if (part_is(port, VALUE_MBPS))
-            fprintf(out, ", gbps: %g", (double)part_number(port, VALUE_MBPS) / 1000);
+        if (host_item_is(port, VALUE_MBPS))
+            fprintf(out, ", gbps: %g", (double)host_item_number(port, VALUE_MBPS) / 1000);
         fputs("}\n", out);
     }
 }
 
-static void put_mounts(FILE *out, const struct parts *mounts)
+static void put_mounts(FILE *out, const struct host_items *mounts)
 {
     bool has_begun = false;
     for (size_t i = 0; i < mounts->count; i++) {
-        const struct part *mount = &mounts->items[i];
-        if (mount->kind != PART_MOUNT || !mount->type[0])
+        const struct host_item *mount = &mounts->items[i];
+        if (mount->kind != ITEM_MOUNT || !mount->type[0])
             continue;
         put_heading(out, "mounts", &has_begun);
         put_text(out, "      - {path: ", mount->name);
         put_text(out, ", type: ", mount->type);
-        fprintf(out, ", mode: %s}\n", part_is(mount, VALUE_READ_ONLY) ? "ro" : "rw");
+        fprintf(out, ", mode: %s}\n", host_item_is(mount, VALUE_READ_ONLY) ? "ro" : "rw");
     }
 }
 
-void show_inventory(FILE *out, const char *node, const struct gpu_survey *survey,
-                    const struct parts parts[SOURCE_COUNT])
+void show_inventory(FILE *out, const char *node, const struct gpu_snapshot *snapshot,
+                    const struct host_items items[SOURCE_COUNT])
 {
-    size_t gpus = MAX(survey->on_bus_count, survey->driver.gpu_count);
+    size_t gpus = MAX(snapshot->on_bus_count, snapshot->driver.gpu_count);
     fputs("# What this node has. Widen `nodes` to those that are like it, as in gpu[01-32].\n"
           "groups:\n",
           out);
@@ -122,8 +123,8 @@ void show_inventory(FILE *out, const char *node, const struct gpu_survey *survey
     fputc('\n', out);
     if (gpus)
         fprintf(out, "    gpu: {expect: %zu}\n", gpus);
-    put_amounts(out, survey, parts);
-    put_devices(out, &parts[SOURCE_PCIE]);
-    put_ports(out, &parts[SOURCE_NETWORK]);
-    put_mounts(out, &parts[SOURCE_MOUNTS]);
+    put_amounts(out, snapshot, items);
+    put_devices(out, &items[SOURCE_PCIE]);
+    put_ports(out, &items[SOURCE_NETWORK]);
+    put_mounts(out, &items[SOURCE_MOUNTS]);
 }

@@ -8,5 +8,5 @@
 #include "model/host_items.h"
 
 /* `parts` is by source. */
-void show_inventory(FILE *out, const char *node, const struct gpu_survey *survey,
-                    const struct parts parts[SOURCE_COUNT]);
+void show_inventory(FILE *out, const char *node, const struct gpu_snapshot *snapshot,
+                    const struct host_items items[SOURCE_COUNT]);

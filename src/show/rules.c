@@ -16,7 +16,7 @@ static json_t *figures_json(struct figures figures)
 
 json_t *rule_json(const struct policy *policy, const struct rule *rule)
 {
-    json_t *tuning = tree_find(policy->tunings, "name", rule->name);
+    json_t *tuning = json_path_find(policy->tunings, "name", rule->name);
     // clang-format off
     json_t *object = json_pack("{ss ss ss sb ss ss ss ss ss so sO?}",
         "rule", rule->name,
@@ -46,26 +46,29 @@ void show_figures(FILE *out, struct figures figures)
 
 static void show_rule(FILE *out, const json_t *rule)
 {
-    const json_t *defaults = tree_at(rule, "defaults"), *limit = tree_at(defaults, "limit");
-    struct figures figures = {json_string_value(tree_at(defaults, "unit")),
+    const json_t *defaults = json_path_at(rule, "defaults"),
+                 *limit = json_path_at(defaults, "limit");
+    struct figures figures = {json_string_value(json_path_at(defaults, "unit")),
                               json_is_number(limit) ? json_number_value(limit) : NAN};
-    figures.has_window = duration_parse(tree_text(defaults, "window"), &figures.window_ms);
-    const char *certainty = json_is_true(tree_at(rule, "certain")) ? ", certain" : ", inferred";
+    figures.has_window = duration_parse(json_path_text(defaults, "window"), &figures.window_ms);
+    const char *certainty =
+        json_is_true(json_path_at(rule, "certain")) ? ", certain" : ", inferred";
 
-    fprintf(out, "%s: %s\n  default  %s%s; remedy %s", tree_text(rule, "rule"),
-            tree_text(rule, "summary"), tree_text(rule, "status"),
-            tree_says(rule, "status", "unhealthy") ? certainty : "", tree_text(rule, "remedy"));
+    fprintf(out, "%s: %s\n  default  %s%s; remedy %s", json_path_text(rule, "rule"),
+            json_path_text(rule, "summary"), json_path_text(rule, "status"),
+            json_path_equals(rule, "status", "unhealthy") ? certainty : "",
+            json_path_text(rule, "remedy"));
     show_figures(out, figures);
 
     const char *key, *joint = "\n  set     ";
     const json_t *value;
-    json_object_foreach (tree_at(rule, "set"), key, value) {
+    json_object_foreach (json_path_at(rule, "set"), key, value) {
         if (strcmp(key, "name") == 0)
             continue;
-        fprintf(out, "%s %s %s", joint, key, tree_string(value));
+        fprintf(out, "%s %s %s", joint, key, json_path_string(value));
         joint = ";";
     }
-    fprintf(out, "\n  basis    %s\n", tree_text(rule, "basis"));
+    fprintf(out, "\n  basis    %s\n", json_path_text(rule, "basis"));
 }
 
 void show_rules(FILE *out, const json_t *list)

@@ -19,7 +19,7 @@ void show_table(FILE *out, const json_t *rows, const char *indent)
         fputs(indent, out);
         for (size_t j = 0; j < columns; j++)
             fprintf(out, "%-*s", (int)widths[j],
-                    tree_string(json_array_get(json_array_get(rows, i), j)));
+                    json_path_string(json_array_get(json_array_get(rows, i), j)));
         fputc('\n', out);
     }
 }

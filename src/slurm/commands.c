@@ -76,7 +76,7 @@ static int run_in(struct slurm *slurm, json_t *words, const json_t *environment,
     if (slurm_find(slurm, err) < 0)
         return -ENOENT;
     AUTO_FREE char *program =
-        xasprintf("%s/%s", slurm->folder, tree_string(json_array_get(words, 0)));
+        xasprintf("%s/%s", slurm->folder, json_path_string(json_array_get(words, 0)));
     json_array_set_new(owned, 0, json_string_nocheck(program));
     return program_run(&(struct program){owned, environment, slurm->timeout_ms}, out, err);
 }
@@ -119,7 +119,7 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
     json_auto_t *environment = json_deep_copy(slurm->environment);
     json_array_append_new(words, json_string("--noheader"));
     json_array_append_new(words, json_string("--all"));
-    if (strcmp(tree_string(json_array_get(words, 0)), "squeue") == 0)
+    if (strcmp(json_path_string(json_array_get(words, 0)), "squeue") == 0)
         json_array_append_new(environment, json_sprintf("SQUEUE_FORMAT2=%s", format));
     else
         json_array_append_new(words, json_sprintf("--Format=%s", format));
@@ -137,7 +137,7 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
 /* Slurm's counts, ids and times have 32 bits. Any other is unknown, as "N/A" is. */
 static uint32_t number_in(const json_t *row, const char *column)
 {
-    struct span text = span_of(tree_text(row, column));
+    struct span text = span_of(json_path_text(row, column));
     uint64_t number = 0;
     return span_take_number(&text, &number) && number <= UINT32_MAX ? (uint32_t)number : 0;
 }
@@ -146,17 +146,17 @@ static struct job_entry read_entry(const json_t *row)
 {
     int64_t started_ms = (int64_t)number_in(row, "StartTime") * SECOND_MS;
     return (struct job_entry){
-        .id = tree_text(row, "JobID"),
-        .label = tree_text(row, "JobArrayID"),
-        .user = tree_text(row, "UserName"),
-        .partition = tree_text(row, "Partition"),
-        .state = tree_text(row, "State"),
-        .name = tree_text(row, "Name"),
-        .comment = tree_text(row, "Comment"),
-        .nodes = tree_text(row, "NodeList"),
-        .required = tree_text(row, "ReqNodes"),
-        .batch_host = tree_text(row, "BatchHost"),
-        .started = tree_text(row, "StartTime"),
+        .id = json_path_text(row, "JobID"),
+        .label = json_path_text(row, "JobArrayID"),
+        .user = json_path_text(row, "UserName"),
+        .partition = json_path_text(row, "Partition"),
+        .state = json_path_text(row, "State"),
+        .name = json_path_text(row, "Name"),
+        .comment = json_path_text(row, "Comment"),
+        .nodes = json_path_text(row, "NodeList"),
+        .required = json_path_text(row, "ReqNodes"),
+        .batch_host = json_path_text(row, "BatchHost"),
+        .started = json_path_text(row, "StartTime"),
         .uid = (uid_t)number_in(row, "UserID"),
         .age_ms = started_ms ? clock_wall_ms() - started_ms : 0,
         .node_count = number_in(row, "NumNodes"),
@@ -166,7 +166,7 @@ static struct job_entry read_entry(const json_t *row)
     };
 }
 
-int slurm_roster(struct slurm *slurm, const char *choice, struct roster *out, struct error *err)
+int slurm_job_list(struct slurm *slurm, const char *choice, struct job_list *out, struct error *err)
 {
     static const char *const columns[] = {
         "JobID",     "JobArrayID", "UserID",   "UserName",  "Partition", "State",
@@ -177,20 +177,21 @@ int slurm_roster(struct slurm *slurm, const char *choice, struct roster *out, st
                          &rows, err);
     if (rc < 0)
         return rc;
-    *out = (struct roster){rows, xcalloc(json_array_size(rows) + 1, sizeof *out->entries),
-                           json_array_size(rows)};
+    *out = (struct job_list){rows, xcalloc(json_array_size(rows) + 1, sizeof *out->entries),
+                             json_array_size(rows)};
     for (size_t i = 0; i < out->count; i++)
         out->entries[i] = read_entry(json_array_get(rows, i));
     return 0;
 }
 
-int slurm_roster_of_job(struct slurm *slurm, const char *id, struct roster *out, struct error *err)
+int slurm_job_list_of_job(struct slurm *slurm, const char *id, struct job_list *out,
+                          struct error *err)
 {
     AUTO_FREE char *choice = xasprintf("--jobs=%s", id);
-    int rc = slurm_roster(slurm, choice, out, err);
+    int rc = slurm_job_list(slurm, choice, out, err);
     if (rc != -EIO || !strstr(err->text, "Invalid job id specified"))
         return rc;
-    *out = (struct roster){json_array()};
+    *out = (struct job_list){json_array()};
     return 0;
 }
 

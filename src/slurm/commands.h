@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* commands: runs Slurm's commands, which block, each with a deadline. libslurm is not linked, so one
- * build serves any release. */
+/* commands: runs Slurm's commands, which block, each with a deadline. libslurm is not linked, so
+ * one build serves any release. */
 #pragma once
 
 #include "config/settings.h"
@@ -36,10 +36,12 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
                 struct error *err);
 
 /* Lists the jobs that squeue's `choice` picks, such as "--me", and those that have lately ended. */
-int slurm_roster(struct slurm *slurm, const char *choice, struct roster *out, struct error *err);
+int slurm_job_list(struct slurm *slurm, const char *choice, struct job_list *out,
+                   struct error *err);
 
 /* The same for one job. One that Slurm has forgotten gives an empty roster. */
-int slurm_roster_of_job(struct slurm *slurm, const char *id, struct roster *out, struct error *err);
+int slurm_job_list_of_job(struct slurm *slurm, const char *id, struct job_list *out,
+                          struct error *err);
 
 /* Adds each name in a host list such as "n[1-3]" as a key of `set`. */
 int slurm_expand(struct slurm *slurm, const char *hosts, json_t *set, struct error *err);

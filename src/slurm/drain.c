@@ -14,7 +14,7 @@ static const char *const columns[] = {"NodeList", "PartitionName", "StateComplet
 /* A state is words such as "idle+cloud+drain". */
 static bool has_state(const json_t *row, const char *word)
 {
-    for (struct span rest = span_of(tree_text(row, "StateComplete")); !span_empty(rest);)
+    for (struct span rest = span_of(json_path_text(row, "StateComplete")); !span_empty(rest);)
         if (span_starts(span_take_field(&rest, '+'), word))
             return true;
     return false;
@@ -37,7 +37,7 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
     json_auto_t *rows = NULL;
     int rc = slurm_table(slurm, json_pack("[sss+]", "sinfo", "--Node", "--nodes=", node), columns,
                          &rows, err);
-    const json_t *row = tree_find(rows, "NodeList", node);
+    const json_t *row = json_path_find(rows, "NodeList", node);
     if (!row)
         return rc < 0 ? rc : refuse_node(node, err);
 
@@ -45,7 +45,7 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
     out->is_out = out->is_down || has_state(row, "drain") || has_state(row, "fail");
     out->is_cloud = has_state(row, "cloud");
     text_copy(out->reason, sizeof out->reason,
-              span_of(out->is_out ? tree_text(row, "Reason") : ""));
+              span_of(out->is_out ? json_path_text(row, "Reason") : ""));
     out->is_nhcs = slurm->takes_over_nhc && span_starts(span_of(out->reason), "NHC:");
     return 0;
 }
@@ -78,30 +78,31 @@ int drain_write(struct slurm *slurm, const char *node, const char *known, const 
 
 static bool is_like(const json_t *row, const json_t *own)
 {
-    return tree_says(row, "PartitionName", tree_text(own, "PartitionName")) &&
-           !strstr(tree_text(row, "Gres"), "gpu") == !strstr(tree_text(own, "Gres"), "gpu") &&
+    return json_path_equals(row, "PartitionName", json_path_text(own, "PartitionName")) &&
+           !strstr(json_path_text(row, "Gres"), "gpu") ==
+               !strstr(json_path_text(own, "Gres"), "gpu") &&
            !has_state(row, "powered_down") && !has_state(row, "powering_down") &&
            !has_state(row, "future");
 }
 
-static void count_marks(const char *reason, bool certain, struct census *census)
+static void count_marks(const char *reason, bool certain, struct mark_count *mark_count)
 {
     AUTO_FREE char *lines = reason_marks(reason);
     json_auto_t *seen = json_object();
     struct mark mark;
     for (struct span rest = span_of(lines); !span_empty(rest);) {
         if (!mark_parse(span_take_field(&rest, '\n'), &mark) || mark.certain != certain ||
-            mark.clearance == CLEARANCE_COVERED || (certain && mark.drill[0]) ||
+            mark.approval == APPROVAL_COVERED || (certain && mark.drill[0]) ||
             json_object_get(seen, mark.rule))
             continue;
         json_object_set_new(seen, mark.rule, json_true());
-        tree_count_up(census->by_rule, mark.rule);
+        json_path_count_up(mark_count->by_rule, mark.rule);
     }
-    census->marked += json_object_size(seen) > 0;
+    mark_count->marked += json_object_size(seen) > 0;
 }
 
-int drain_census(struct slurm *slurm, const char *node, bool certain, struct census *out,
-                 struct error *err)
+int drain_count_marks(struct slurm *slurm, const char *node, bool certain, struct mark_count *out,
+                      struct error *err)
 {
     json_auto_t *rows = NULL;
     int rc = slurm_table(slurm, json_pack("[ss]", "sinfo", "--Node"), columns, &rows, err);
@@ -112,7 +113,7 @@ int drain_census(struct slurm *slurm, const char *node, bool certain, struct cen
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         size_t size = 0;
-        if (!tree_says(row, "NodeList", node))
+        if (!json_path_equals(row, "NodeList", node))
             continue;
         for (size_t j = 0; j < json_array_size(rows); j++)
             size += is_like(json_array_get(rows, j), row);
@@ -122,45 +123,47 @@ int drain_census(struct slurm *slurm, const char *node, bool certain, struct cen
     if (!own)
         return rc < 0 ? rc : refuse_node(node, err);
 
-    *out = (struct census){.pool = pool, .by_rule = json_object()};
+    *out = (struct mark_count){.pool = pool, .by_rule = json_object()};
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         if (row != own && is_like(row, own))
-            count_marks(tree_text(row, "Reason"), certain, out);
+            count_marks(json_path_text(row, "Reason"), certain, out);
     }
     return 0;
 }
 
-static int check_room(struct slurm *slurm, const struct site *site, const char *node,
+static int check_room(struct slurm *slurm, const struct run_config *config, const char *node,
                       const char *rule, struct error *err)
 {
-    struct census census = {0};
-    int rc = drain_census(slurm, node, false, &census, err);
-    json_auto_t *by_rule UNUSED = census.by_rule;
-    if (rc == 0 && !budget_has_room(budget_for(site->policy.budget, census.pool), &census, rule))
+    struct mark_count mark_count = {0};
+    int rc = drain_count_marks(slurm, node, false, &mark_count, err);
+    json_auto_t *by_rule UNUSED = mark_count.by_rule;
+    if (rc == 0 &&
+        !budget_has_room(budget_for(config->policy.budget, mark_count.pool), &mark_count, rule))
         return error_set(err, -EBUSY, "the budget has no room");
     return rc;
 }
 
-int drain_other(struct slurm *slurm, const struct site *site, const char *node,
+int drain_other(struct slurm *slurm, const struct run_config *config, const char *node,
                 const struct rule *rule, struct error *err)
 {
     struct drain_view before = {""}, after;
     int rc = drain_read(slurm, node, &before, err);
     if (rc == 0 && before.is_out)
         rc = error_set(err, -EBUSY, "it is out of service already");
-    if (rc == 0 && before.is_cloud && !site_flag(site, SETTING_SLURM_DRAIN_CLOUD))
+    if (rc == 0 && before.is_cloud && !run_config_flag(config, SETTING_SLURM_DRAIN_CLOUD))
         rc = error_set(err, -EPERM, CLOUD_REFUSAL);
-    if (rc < 0 || (rc = check_room(slurm, site, node, rule->name, err)) < 0 || site->policy.dry_run)
+    if (rc < 0 || (rc = check_room(slurm, config, node, rule->name, err)) < 0 ||
+        config->policy.dry_run)
         return rc;
 
-    struct mark mark = {.from_event = true, .remedy = rule->remedy, .clearance = CLEARANCE_GRANTED};
+    struct mark mark = {.from_event = true, .remedy = rule->remedy, .approval = APPROVAL_GRANTED};
     text_copy(mark.rule, sizeof mark.rule, span_of(rule->name));
     text_copy(mark.subject, sizeof mark.subject, span_of(rule->about));
     AUTO_FREE char *reason =
         xasprintf(REASON_PREFIX "%s; %s", mark_format(&mark).text, rule->summary);
     rc = drain_write(slurm, node, "", reason, &before, &after, err);
-    if (rc == 0 && (rc = check_room(slurm, site, node, rule->name, err)) < 0)
+    if (rc == 0 && (rc = check_room(slurm, config, node, rule->name, err)) < 0)
         drain_write(slurm, node, reason, NULL, &before, &after, &(struct error){""});
     return rc;
 }

@@ -28,10 +28,10 @@ int drain_write(struct slurm *slurm, const char *node, const char *known, const 
 
 /* Its pool is the powered-on nodes of its smallest partition that have GPUs, or lack them, as it
  * does. The caller owns out->by_rule. */
-int drain_census(struct slurm *slurm, const char *node, bool certain, struct census *out,
-                 struct error *err);
+int drain_count_marks(struct slurm *slurm, const char *node, bool certain, struct mark_count *out,
+                      struct error *err);
 
 /* Drains a node that is in service under an inferred rule, within the budget, for its own agent or
  * hook to adopt. */
-int drain_other(struct slurm *slurm, const struct site *site, const char *node,
+int drain_other(struct slurm *slurm, const struct run_config *config, const char *node,
                 const struct rule *rule, struct error *err);

@@ -18,38 +18,40 @@ enum {
     BACK_OFF_MAX_MS = 30000,
 };
 
-void drain_errand_run(void *argument)
+void drain_request_run(void *argument)
 {
-    struct drain_errand *errand = argument;
-    const char *node = errand->node.text;
-    if (errand->kind == ERRAND_READ)
-        errand->rc = drain_read(&errand->slurm, node, &errand->after, &errand->err);
-    else if (errand->kind == ERRAND_WRITE)
-        errand->rc = drain_write(&errand->slurm, node, errand->known, errand->reason,
-                                 &errand->before, &errand->after, &errand->err);
+    struct drain_request *request = argument;
+    const char *node = request->node.text;
+    if (request->kind == DRAIN_REQUEST_READ)
+        request->rc = drain_read(&request->slurm, node, &request->after, &request->err);
+    else if (request->kind == DRAIN_REQUEST_WRITE)
+        request->rc = drain_write(&request->slurm, node, request->known, request->reason,
+                                  &request->before, &request->after, &request->err);
     else
-        errand->rc =
-            drain_census(&errand->slurm, node, errand->certain, &errand->census, &errand->err);
+        request->rc = drain_count_marks(&request->slurm, node, request->certain,
+                                        &request->mark_count, &request->err);
 }
 
-void drain_errand_clear(struct drain_errand *errand)
+void drain_request_clear(struct drain_request *request)
 {
-    slurm_clear(&errand->slurm);
-    free(errand->reason);
-    free(errand->known);
-    json_decref(errand->census.by_rule);
-    memset(errand, 0, sizeof *errand);
+    slurm_clear(&request->slurm);
+    free(request->reason);
+    free(request->known);
+    json_decref(request->mark_count.by_rule);
+    memset(request, 0, sizeof *request);
 }
 
-static void want_count(void *context, struct census_order order UNUSED)
+static void want_count(void *context, struct mark_count_query query UNUSED)
 {
     ((struct drainer *)context)->count_wanted = true;
 }
 
-void drainer_init(struct drainer *drainer, struct keeper *keeper, int64_t timeout_ms)
+void drainer_init(struct drainer *drainer, struct monitor *monitor, int64_t timeout_ms)
 {
-    *drainer = (struct drainer){
-        keeper, timeout_ms, {keeper, want_count, drainer}, .dry_run = keeper->site->policy.dry_run};
+    *drainer = (struct drainer){monitor,
+                                timeout_ms,
+                                {monitor, want_count, drainer},
+                                .dry_run = monitor->config->policy.dry_run};
 }
 
 void drainer_clear(struct drainer *drainer)
@@ -57,21 +59,21 @@ void drainer_clear(struct drainer *drainer)
     free(drainer->marks);
 }
 
-void drainer_take_up(struct drainer *drainer, bool new_state)
+void drainer_configure(struct drainer *drainer, bool new_state)
 {
-    if (new_state || drainer->dry_run != drainer->keeper->site->policy.dry_run) {
-        drainer->dry_run = drainer->keeper->site->policy.dry_run;
+    if (new_state || drainer->dry_run != drainer->monitor->config->policy.dry_run) {
+        drainer->dry_run = drainer->monitor->config->policy.dry_run;
         drainer->viewed_ms = 0;
         free(STEAL(drainer->marks));
     }
-    gate_retry(&drainer->gate);
+    budget_client_retry(&drainer->client);
     drainer_hurry(drainer);
 }
 
 /* Whether any finding calls for the controller's attention. */
 static bool is_concerned(const struct drainer *drainer)
 {
-    const struct node_state *state = drainer->keeper->state;
+    const struct node_state *state = drainer->monitor->state;
     for (size_t i = 0; i < state->fault_count; i++)
         if (fault_status(state->faults[i]) == STATUS_UNHEALTHY)
             return true;
@@ -87,17 +89,17 @@ void drainer_hurry(struct drainer *drainer)
 static void announce(struct drainer *drainer, const char *type, const struct fault_key *cause,
                      const char *message)
 {
-    json_t *detail = keeper_name_fault(cause);
+    json_t *detail = monitor_name_fault(cause);
     json_object_set_new(detail, "dry_run", json_boolean(drainer->dry_run));
-    keeper_announce(drainer->keeper, type, STATUS_HEALTHY, message, detail);
+    monitor_announce(drainer->monitor, type, STATUS_HEALTHY, message, detail);
 }
 
 static void tell(struct drainer *drainer, const char *was, const char *now)
 {
     bool out = reason_is_ours(now);
     struct fault_key cause = reason_cause(out ? now : was);
-    bool turns_real = reason_cause(was).drill && !cause.drill;
-    if (reason_is_ours(was) == out && !turns_real)
+    bool slots_real = reason_cause(was).drill && !cause.drill;
+    if (reason_is_ours(was) == out && !slots_real)
         return;
 
     static const char *const verbs[2][2] = {{"resumed", "drained"},
@@ -112,9 +114,9 @@ static void note_marks(struct drainer *drainer, const char *reason)
     free(drainer->marks);
     drainer->marks = xstrdup(reason);
     if (drainer->dry_run)
-        json_object_set_new(drainer->keeper->said, "reason", json_string(reason));
+        json_object_set_new(drainer->monitor->said, "reason", json_string(reason));
     else
-        json_object_clear(drainer->keeper->said);
+        json_object_clear(drainer->monitor->said);
 }
 
 /* In a dry run, the reason is the one that we would have written. */
@@ -125,25 +127,25 @@ static const char *shown_reason(const struct drainer *drainer)
                : drainer->view.reason;
 }
 
-static struct ledger_state read_ledger(const struct drainer *drainer, const char *wanted)
+static struct mark_source_state read_mark_source(const struct drainer *drainer, const char *wanted)
 {
     const struct drain_view *view = &drainer->view;
     if (drainer->viewed_ms && view->is_cloud &&
-        !site_flag(drainer->keeper->site, SETTING_SLURM_DRAIN_CLOUD))
-        return (struct ledger_state){.trouble = CLOUD_REFUSAL};
+        !run_config_flag(drainer->monitor->config, SETTING_SLURM_DRAIN_CLOUD))
+        return (struct mark_source_state){.trouble = CLOUD_REFUSAL};
     /* On a node that somebody else has taken out, there is nothing to ask for. */
-    return (struct ledger_state){
+    return (struct mark_source_state){
         .ready = drainer->viewed_ms && !drainer->failures && !drain_view_is_foreign(view),
         .trouble = drainer->failures ? drainer->trouble.text : NULL,
-        .shows_stake = wanted && strcmp(wanted, shown_reason(drainer)) == 0,
+        .shows_pending = wanted && strcmp(wanted, shown_reason(drainer)) == 0,
     };
 }
 
 static char *wanted_reason(const struct drainer *drainer)
 {
-    const struct keeper *keeper = drainer->keeper;
-    return reason_make(keeper->state, &keeper->site->policy, keeper->machine.boot_id,
-                       drainer->gate.claim.rule);
+    const struct monitor *monitor = drainer->monitor;
+    return reason_make(monitor->state, &monitor->config->policy, monitor->machine.boot_id,
+                       drainer->client.claim.rule);
 }
 
 static int64_t read_due_ms(const struct drainer *drainer)
@@ -153,10 +155,11 @@ static int64_t read_due_ms(const struct drainer *drainer)
                : drainer->read_ms;
 }
 
-void drainer_next(struct drainer *drainer, struct drain_errand *out)
+void drainer_next(struct drainer *drainer, struct drain_request *out)
 {
     AUTO_FREE char *staked = wanted_reason(drainer);
-    gate_review(&drainer->gate, (struct confinement){0}, read_ledger(drainer, staked));
+    budget_client_review(&drainer->client, (struct isolatable){0},
+                         read_mark_source(drainer, staked));
     AUTO_FREE char *reason = wanted_reason(drainer);
     bool differs = drainer->viewed_ms && !drain_view_is_foreign(&drainer->view) &&
                    strcmp(reason ? reason : "", shown_reason(drainer)) != 0;
@@ -170,41 +173,41 @@ void drainer_next(struct drainer *drainer, struct drain_errand *out)
     if (now_ms < drainer->resume_ms && !drainer->count_wanted)
         return;
     if (differs && !drainer->dry_run && now_ms >= drainer->resume_ms) {
-        out->kind = ERRAND_WRITE;
+        out->kind = DRAIN_REQUEST_WRITE;
         out->reason = STEAL(reason);
         out->known = xstrdup(drainer->marks);
     } else if (drainer->count_wanted) {
-        out->kind = ERRAND_COUNT;
-        out->certain = drainer->gate.order.marks == MARKS_CERTAIN;
+        out->kind = DRAIN_REQUEST_COUNT;
+        out->certain = drainer->client.query.marks == MARKS_CERTAIN;
         drainer->count_wanted = false;
     } else if (drainer->failures || now_ms >= read_due_ms(drainer)) {
-        out->kind = ERRAND_READ;
+        out->kind = DRAIN_REQUEST_READ;
     } else {
         return;
     }
-    out->slurm = slurm_make(&drainer->keeper->site->settings, drainer->timeout_ms);
-    out->node = slurm_node_name(&drainer->keeper->site->settings);
+    out->slurm = slurm_make(&drainer->monitor->config->settings, drainer->timeout_ms);
+    out->node = slurm_node_name(&drainer->monitor->config->settings);
     out->began_ms = now_ms;
 }
 
 int64_t drainer_due_ms(const struct drainer *drainer)
 {
-    int64_t due_ms = gate_due_ms(&drainer->gate);
+    int64_t due_ms = budget_client_due_ms(&drainer->client);
     return MIN(due_ms > clock_uptime_ms() ? due_ms : INT64_MAX,
                drainer->failures ? drainer->resume_ms : read_due_ms(drainer));
 }
 
-static void note_failure(struct drainer *drainer, const struct drain_errand *errand)
+static void note_failure(struct drainer *drainer, const struct drain_request *request)
 {
     drainer->resume_ms =
         clock_uptime_ms() +
         random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS, 0);
     drainer->failures++;
-    drainer->trouble = errand->err;
-    drainer->failed_ms = errand->began_ms;
-    keeper_cover(drainer->keeper, SOURCE_SLURM, COVERAGE_BLIND, errand->err.text);
-    if (errand->kind == ERRAND_WRITE)
-        gate_write_failed(&drainer->gate, errand->err.text);
+    drainer->trouble = request->err;
+    drainer->failed_ms = request->began_ms;
+    monitor_cover(drainer->monitor, SOURCE_SLURM, COVERAGE_BLIND, request->err.text);
+    if (request->kind == DRAIN_REQUEST_WRITE)
+        budget_client_write_failed(&drainer->client, request->err.text);
 }
 
 static void tell_take_over(struct drainer *drainer, const char *reason)
@@ -221,16 +224,16 @@ static void tell_take_over(struct drainer *drainer, const char *reason)
  * what it has said; which is no evidence of a finding, and so is not adopted. */
 static void resume_dry_run(struct drainer *drainer, const struct drain_view *view, bool is_ours)
 {
-    json_t *said = drainer->keeper->said;
+    json_t *said = drainer->monitor->said;
     const char *seen = is_ours ? view->reason : "";
-    if (!tree_says(said, "seen", seen)) {
+    if (!json_path_equals(said, "seen", seen)) {
         json_object_clear(said);
         json_object_set_new(said, "seen", json_string(seen));
         if (view->is_nhcs)
             tell_take_over(drainer, seen);
     }
-    if (!drainer->marks && tree_at(said, "reason"))
-        drainer->marks = xstrdup(tree_text(said, "reason"));
+    if (!drainer->marks && json_path_at(said, "reason"))
+        drainer->marks = xstrdup(json_path_text(said, "reason"));
 }
 
 /* It cannot tell us which of NHC's checks failed. Ours say whether any still does, and meanwhile
@@ -238,7 +241,7 @@ static void resume_dry_run(struct drainer *drainer, const struct drain_view *vie
 static char *mark_for_nhc(void)
 {
     const struct rule *rule = &rules[RULE_NHC_DRAIN];
-    struct mark mark = {.from_event = true, .on_probation = true, .clearance = CLEARANCE_GRANTED};
+    struct mark mark = {.from_event = true, .on_probation = true, .approval = APPROVAL_GRANTED};
     text_copy(mark.rule, sizeof mark.rule, span_of(rule->name));
     text_copy(mark.subject, sizeof mark.subject, span_of(rule->about));
     return xstrdup(mark_format(&mark).text);
@@ -258,53 +261,54 @@ static void adopt(struct drainer *drainer, const struct drain_view *view)
         return;
     /* A dry run makes no finding of NHC's drain, which would stay to be found again and again. */
     AUTO_FREE char *marks = view->is_nhcs && is_news ? mark_for_nhc() : reason_marks(view->reason);
-    gate_adopt(drainer->keeper, span_of(marks));
+    budget_client_adopt(drainer->monitor, span_of(marks));
     note_marks(drainer, is_ours ? view->reason : "");
     drainer->has_adopted = true;
 }
 
-void drainer_take(struct drainer *drainer, const struct drain_errand *errand)
+void drainer_take(struct drainer *drainer, const struct drain_request *request)
 {
-    if (errand->kind == ERRAND_COUNT) {
-        gate_counted(&drainer->gate, errand->rc < 0 ? NULL : &errand->census, errand->err.text);
+    if (request->kind == DRAIN_REQUEST_COUNT) {
+        budget_client_counted(&drainer->client, request->rc < 0 ? NULL : &request->mark_count,
+                              request->err.text);
         return;
     }
-    if (errand->rc < 0) {
-        note_failure(drainer, errand);
+    if (request->rc < 0) {
+        note_failure(drainer, request);
         return;
     }
 
-    if (errand->kind == ERRAND_WRITE && !drain_view_is_foreign(&errand->after) &&
-        strcmp(errand->after.reason, errand->reason ? errand->reason : "") == 0) {
-        tell(drainer, errand->before.reason, errand->after.reason);
-        note_marks(drainer, errand->after.reason);
+    if (request->kind == DRAIN_REQUEST_WRITE && !drain_view_is_foreign(&request->after) &&
+        strcmp(request->after.reason, request->reason ? request->reason : "") == 0) {
+        tell(drainer, request->before.reason, request->after.reason);
+        note_marks(drainer, request->after.reason);
     } else {
-        adopt(drainer, &errand->after);
+        adopt(drainer, &request->after);
     }
-    if (drain_view_is_foreign(&errand->after))
-        gate_write_failed(&drainer->gate, "somebody else has taken the node out");
+    if (drain_view_is_foreign(&request->after))
+        budget_client_write_failed(&drainer->client, "somebody else has taken the node out");
     if (!drainer->viewed_ms && drainer->failures)
-        gate_retry(&drainer->gate);
+        budget_client_retry(&drainer->client);
 
-    drainer->view = errand->after;
-    drainer->viewed_ms = errand->began_ms;
+    drainer->view = request->after;
+    drainer->viewed_ms = request->began_ms;
     drainer->read_ms =
         clock_uptime_ms() + CALM_READ_MS / 2 + (int64_t)(random_number() % CALM_READ_MS);
-    if (errand->began_ms < drainer->hurried_ms) /* too early for whoever asked meanwhile */
+    if (request->began_ms < drainer->hurried_ms) /* too early for whoever asked meanwhile */
         drainer->read_ms = 0;
     drainer->failures = 0;
     AUTO_FREE char *detail =
-        xasprintf("node %s%s%s", errand->node.text, drainer->dry_run ? ", dry run" : "",
+        xasprintf("node %s%s%s", request->node.text, drainer->dry_run ? ", dry run" : "",
                   drain_view_is_foreign(&drainer->view) ? ", out under another's reason" : "");
-    keeper_cover(drainer->keeper, SOURCE_SLURM, COVERAGE_OK, detail);
+    monitor_cover(drainer->monitor, SOURCE_SLURM, COVERAGE_OK, detail);
 }
 
 bool drainer_may_refuse(const struct drainer *drainer)
 {
-    const struct node_state *state = drainer->keeper->state;
+    const struct node_state *state = drainer->monitor->state;
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        bool may_act = fault_needs_clearance(fault) && fault->clearance == CLEARANCE_UNASKED;
+        bool may_act = fault_needs_approval(fault) && fault->approval == APPROVAL_UNASKED;
         if ((fault_acts(fault) || may_act) && !fault->key.drill)
             return true;
     }
@@ -313,7 +317,7 @@ bool drainer_may_refuse(const struct drainer *drainer)
 
 enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms)
 {
-    const struct node_state *state = drainer->keeper->state;
+    const struct node_state *state = drainer->monitor->state;
     bool acts = false, seen = drainer->viewed_ms >= since_ms;
     for (size_t i = 0; i < state->fault_count; i++)
         acts |= fault_acts(state->faults[i]) && !state->faults[i]->key.drill;
@@ -329,7 +333,7 @@ json_t *drainer_answer(const struct drainer *drainer, int64_t since_ms)
 {
     bool refused = drainer_admission(drainer, since_ms) == ADMISSION_REFUSE;
     return json_pack("{sb ss ss? ss?}", "admit", !refused, "status",
-                     status_names[keeper_report(drainer->keeper).status], "reason",
+                     status_names[monitor_report(drainer->monitor).status], "reason",
                      refused ? drainer->view.reason : NULL, "trouble",
                      drainer->failures ? error_printable(&drainer->trouble).text : NULL);
 }

@@ -6,12 +6,12 @@
 #include "engine/budget_client.h"
 #include "slurm/drain.h"
 
-struct drain_errand {
+struct drain_request {
     enum {
-        ERRAND_NONE,
-        ERRAND_READ,
-        ERRAND_WRITE,
-        ERRAND_COUNT
+        DRAIN_REQUEST_NONE,
+        DRAIN_REQUEST_READ,
+        DRAIN_REQUEST_WRITE,
+        DRAIN_REQUEST_COUNT
     } kind;
     struct slurm slurm;
     struct node_name node;
@@ -23,17 +23,17 @@ struct drain_errand {
     int rc;
     struct error err;
     struct drain_view before, after;
-    struct census census;
+    struct mark_count mark_count;
 };
 
-/* Takes a struct drain_errand. It touches nothing else, and blocks. */
-void drain_errand_run(void *argument);
-void drain_errand_clear(struct drain_errand *errand);
+/* Takes a struct drain_request. It touches nothing else, and blocks. */
+void drain_request_run(void *argument);
+void drain_request_clear(struct drain_request *request);
 
 struct drainer {
-    struct keeper *keeper;
+    struct monitor *monitor;
     int64_t timeout_ms;
-    struct gate gate;
+    struct budget_client client;
     bool count_wanted;
 
     struct drain_view view;
@@ -47,17 +47,17 @@ struct drainer {
     struct error trouble;
 };
 
-void drainer_init(struct drainer *drainer, struct keeper *keeper, int64_t timeout_ms);
+void drainer_init(struct drainer *drainer, struct monitor *monitor, int64_t timeout_ms);
 void drainer_clear(struct drainer *drainer);
 
 /* Fills in an errand, or leaves it empty. Call it after each settling while none is out, and at
  * drainer_due_ms(). */
-void drainer_next(struct drainer *drainer, struct drain_errand *out);
-void drainer_take(struct drainer *drainer, const struct drain_errand *errand);
+void drainer_next(struct drainer *drainer, struct drain_request *out);
+void drainer_take(struct drainer *drainer, const struct drain_request *request);
 int64_t drainer_due_ms(const struct drainer *drainer);
 
-/* The settings are new, or with `new_state` the keeper's memory. */
-void drainer_take_up(struct drainer *drainer, bool new_state);
+/* The settings are new, or with `new_state` the monitor's memory. */
+void drainer_configure(struct drainer *drainer, bool new_state);
 
 /* Whether any finding calls for a drain, and has not been held back. A drill refuses no job, since
  * Slurm would requeue it. */

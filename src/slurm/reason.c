@@ -20,10 +20,10 @@ static void put_text(FILE *out, const char *text)
 }
 
 char *reason_make(const struct node_state *state, const struct policy *policy, const char *boot_id,
-                  const char *stake)
+                  const char *pending)
 {
     size_t count = 0, length = 0;
-    AUTO_FREE const struct fault **faults = adoption_list(state, stake, &count);
+    AUTO_FREE const struct fault **faults = mark_import_list(state, pending, &count);
     if (!count)
         return NULL;
 
@@ -35,10 +35,10 @@ char *reason_make(const struct node_state *state, const struct policy *policy, c
         bool new_rule = i == 0 || strcmp(faults[i]->key.rule, faults[i - 1]->key.rule) != 0;
         if (written >= MARKS_MAX / 2 && (!new_rule || written >= MARKS_MAX))
             continue;
-        struct mark mark = adoption_mark(state, faults[i], boot_id);
+        struct mark mark = mark_import_mark(state, faults[i], boot_id);
         if (!fault_acts(faults[i]) ||
-            (mark.clearance != CLEARANCE_GRANTED && strcmp(mark.rule, stake) == 0))
-            mark.clearance = CLEARANCE_UNASKED;
+            (mark.approval != APPROVAL_GRANTED && strcmp(mark.rule, pending) == 0))
+            mark.approval = APPROVAL_UNASKED;
         put_text(out, mark_format(&mark).text);
         fputs("; ", out);
         written++;
@@ -57,7 +57,7 @@ bool reason_is_ours(const char *reason)
 struct fault_key reason_cause(const char *reason)
 {
     AUTO_FREE char *marks = reason_marks(reason);
-    return adoption_first_key(span_of(marks));
+    return mark_import_first_key(span_of(marks));
 }
 
 /* One that somebody has written by hand may have no more than its rule and certainty. */

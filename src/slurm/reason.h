@@ -14,7 +14,7 @@
 /* For the findings that act, and one under the rule `stake`. Returns NULL if there are none. The
  * caller owns the result. */
 char *reason_make(const struct node_state *state, const struct policy *policy, const char *boot_id,
-                  const char *stake);
+                  const char *pending);
 
 bool reason_is_ours(const char *reason);
 

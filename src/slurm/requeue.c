@@ -53,9 +53,9 @@ static int plan_exclusion(struct slurm *slurm, const struct job_entry *entry, co
 static int requeue_if(bool (*holds)(const struct job_entry *entry), struct slurm *slurm,
                       const struct job_entry *entry, struct error *err)
 {
-    AUTO(roster_clear) struct roster roster = {0};
-    int rc = slurm_roster_of_job(slurm, entry->label, &roster, err);
-    const struct job_entry *now = roster_find(&roster, entry->id);
+    AUTO(job_list_clear) struct job_list job_list = {0};
+    int rc = slurm_job_list_of_job(slurm, entry->label, &job_list, err);
+    const struct job_entry *now = job_list_find(&job_list, entry->id);
     if (rc < 0)
         return rc;
     if (!now || !holds(now) || now->restarts != entry->restarts)
@@ -91,8 +91,8 @@ int requeue_or_cancel(struct slurm *slurm, const struct job_entry *entry, struct
 
 int requeue_job_is_over(struct slurm *slurm, const char *id, struct error *err)
 {
-    AUTO(roster_clear) struct roster roster = {0};
-    int rc = slurm_roster_of_job(slurm, id, &roster, err);
-    const struct job_entry *entry = roster_find(&roster, id);
+    AUTO(job_list_clear) struct job_list job_list = {0};
+    int rc = slurm_job_list_of_job(slurm, id, &job_list, err);
+    const struct job_entry *entry = job_list_find(&job_list, id);
     return rc < 0 ? rc : !entry || job_entry_is_over(entry);
 }

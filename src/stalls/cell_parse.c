@@ -17,7 +17,7 @@ enum {
     QUOTED_MAX = 60
 };
 
-bool spelling_is_missing(struct span cell)
+bool cell_is_missing(struct span cell)
 {
     static const char *const words[] = {"",    "-",    "na",   "n/a",     "#n/a", "nan",
                                         "nat", "null", "none", "unknown", NULL};
@@ -63,8 +63,8 @@ static bool may_be_thousands(struct span text, bool points_may_group)
            span_len(text) == 3 && span_to_number(text, &after);
 }
 
-int spelling_number(struct span cell, const char *name, bool points_may_group, double *out,
-                    struct error *err)
+int cell_parse_number(struct span cell, const char *name, bool points_may_group, double *out,
+                      struct error *err)
 {
     double value = 0;
     if (may_be_thousands(span_trim(cell), points_may_group))
@@ -203,8 +203,8 @@ static int64_t epoch_ms(struct span text)
                                                            : TIME_UNKNOWN;
 }
 
-int spelling_time(struct span cell, const char *name, bool is_utc, int64_t out_ms[DATE_ORDERS],
-                  struct error *err)
+int cell_parse_time(struct span cell, const char *name, bool is_utc, int64_t out_ms[DATE_ORDERS],
+                    struct error *err)
 {
     struct span rest = span_trim(cell);
     struct date date = {0};

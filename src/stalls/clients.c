@@ -73,7 +73,8 @@ static void count_episode(struct clients *clients, struct client *client,
 }
 
 /* Makes a client of each node, and stalls of its episodes. Returns the number of stalls. */
-static size_t gather(const struct campaign *campaign, struct clients *clients, struct stall *stalls)
+static size_t gather(const struct stall_input *campaign, struct clients *clients,
+                     struct stall *stalls)
 {
     size_t used = 0;
     for (size_t at = 0; at < campaign->count; clients->count++) {
@@ -214,7 +215,7 @@ static void judge_all(struct clients *clients, double hours)
     qsort(items, clients->count, sizeof *items, compare_results);
 }
 
-int clients_judge(const struct campaign *campaign, struct clients *out, struct error *err)
+int clients_judge(const struct stall_input *campaign, struct clients *out, struct error *err)
 {
     AUTO(clients_clear) struct clients clients = {.pool = campaign->pool};
     AUTO_FREE struct stall *stalls = xcalloc(campaign->count, sizeof *stalls);

@@ -27,7 +27,7 @@ struct busy {
     double hours;
 };
 
-struct campaign {
+struct stall_input {
     const struct episode *episodes; /* each node's together */
     size_t count;
     size_t pool;            /* the nodes that could have stalled: 1 to CLIENTS_POOL_MAX */
@@ -56,6 +56,6 @@ struct clients {
 };
 
 /* Fails if the campaign names more nodes than its pool has. */
-int clients_judge(const struct campaign *campaign, struct clients *out, struct error *err);
+int clients_judge(const struct stall_input *campaign, struct clients *out, struct error *err);
 
 void clients_clear(struct clients *clients);

@@ -28,12 +28,13 @@ static int read_files(const struct call *call, struct episodes *episodes, struct
     return rc == 0 && busy ? episodes_read_busy(episodes, busy, err) : rc;
 }
 
-static int read_history(const struct site *site, struct episodes *episodes, struct error *err)
+static int read_history(const struct run_config *config, struct episodes *episodes,
+                        struct error *err)
 {
     json_auto_t *request = json_pack("{ss ss si}", "command", "history", "target",
                                      "filesystem.stall", "limit", STORE_EVENTS_MAX);
     json_auto_t *answer = NULL;
-    int rc = ask(site, request, &answer, err);
+    int rc = ask(config, request, &answer, err);
     if (rc < 0)
         return rc;
 
@@ -48,10 +49,10 @@ static int export_episodes(const struct call *call)
 {
     AUTO(episodes_clear) struct episodes episodes = {0};
     struct error err;
-    if (options_restrict(call->options, SITE_OPTIONS | OPTION_BIT(OPTION_EXPORT), "stalls --export",
-                         &err) < 0 ||
+    if (options_restrict(call->options, CONFIG_OPTIONS | OPTION_BIT(OPTION_EXPORT),
+                         "stalls --export", &err) < 0 ||
         (call->count ? read_files(call, &episodes, &err)
-                     : read_history(call->site, &episodes, &err)) < 0)
+                     : read_history(call->config, &episodes, &err)) < 0)
         return fail(call->options, &err);
     if (episodes.busy.count)
         fputs("sickbay: warning: busy_hours is not exported; keep it in a file for --busy\n",
@@ -103,22 +104,23 @@ static int judge_files(const struct call *call, struct episodes *episodes, struc
     episodes_merge(episodes);
 
     struct error why;
-    rc = clients_judge(&(struct campaign){episodes->items, episodes->count, pool, &episodes->busy},
-                       out, &why);
+    rc = clients_judge(
+        &(struct stall_input){episodes->items, episodes->count, pool, &episodes->busy}, out, &why);
     return rc < 0 ? error_set(err, rc, "--nodes is %s, but %s; give " NODES_HELP, typed, why.text)
                   : 0;
 }
 
-static int drain_bad_clients(const struct site *site, const struct clients *clients)
+static int drain_bad_clients(const struct run_config *config, const struct clients *clients)
 {
-    AUTO(slurm_clear) struct slurm slurm = slurm_make(&site->settings, SLURM_TIMEOUT_MS);
+    AUTO(slurm_clear) struct slurm slurm = slurm_make(&config->settings, SLURM_TIMEOUT_MS);
     int code = EXIT_OK;
     fflush(stdout);
     for (size_t i = 0; i < clients->verdicts[CLIENT_BAD]; i++) {
         const char *node = clients->items[i].name;
         struct error outcome;
-        if (drain_other(&slurm, site, node, &rules[RULE_BAD_CLIENT], &outcome) == 0) {
-            error_write(&outcome, "%s %s", site->policy.dry_run ? "would drain" : "drained", node);
+        if (drain_other(&slurm, config, node, &rules[RULE_BAD_CLIENT], &outcome) == 0) {
+            error_write(&outcome, "%s %s", config->policy.dry_run ? "would drain" : "drained",
+                        node);
         } else {
             error_prefix(&outcome, "%s is not drained", node);
             code = EXIT_INCOMPLETE;
@@ -143,7 +145,7 @@ static int run_stalls(const struct call *call)
         show_clients_json(stdout, &clients);
     else
         show_clients(stdout, &clients);
-    return option_given(call->options, OPTION_DRAIN) ? drain_bad_clients(call->site, &clients)
+    return option_given(call->options, OPTION_DRAIN) ? drain_bad_clients(call->config, &clients)
                                                      : EXIT_OK;
 }
 
@@ -156,7 +158,7 @@ const struct command stalls_command = {
         "hit many nodes together, and tests each node's other stalls against the rest of the\n"
         "--nodes. Each is a bad_client, transient, or has insufficient_data; all exit with 0.\n"
         "--export writes the files as one or, given none, the episodes in this node's history.",
-    .options = SITE_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_NODES) |
+    .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_NODES) |
                OPTION_BIT(OPTION_BUSY) | OPTION_BIT(OPTION_EXPORT) | OPTION_BIT(OPTION_DRAIN),
     .operands_max = SIZE_MAX,
     .run = run_stalls,

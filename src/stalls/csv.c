@@ -74,7 +74,7 @@ static void split(struct csv *csv, char separator)
         } else {
             cell = span_trim(span_take_field(&rest, separator));
         }
-        if (span_starts(cell, "'") && cell_needs_guard(cell))
+        if (span_starts(cell, "'") && csv_cell_needs_guard(cell))
             cell.at++;
         csv->cells[csv->count++] = cell;
     }

@@ -98,12 +98,12 @@ static int take_busy_hours(struct episodes *episodes, const struct episode *epis
                            const struct csv_row *row, struct error *err)
 {
     struct span cell = row->cells[BUSY_HOURS];
-    if (spelling_is_missing(cell))
+    if (cell_is_missing(cell))
         return 0;
     AUTO_FREE char *pair = xasprintf("%s\t%s", episode->node, episode->campaign);
     const char *key = NULL;
     double hours = 0;
-    if (spelling_number(cell, "busy_hours", row->points_may_group, &hours, err) < 0 ||
+    if (cell_parse_number(cell, "busy_hours", row->points_may_group, &hours, err) < 0 ||
         keep_text(episodes, span_of(pair), &key, err) < 0)
         return -EINVAL;
 
@@ -119,11 +119,11 @@ static int take_times(struct file *file, const struct csv_row *row, struct episo
 {
     struct span start = span_head(row->cells[START], 60), end = span_head(row->cells[END], 60);
     int64_t start_ms[DATE_ORDERS], end_ms[DATE_ORDERS] = {TIME_UNKNOWN, TIME_UNKNOWN};
-    bool ended = !spelling_is_missing(end), fits[DATE_ORDERS];
-    if (spelling_time(row->cells[START], "start", span_equals(row->names[START], "start_utc"),
-                      start_ms, err) < 0 ||
-        (ended && spelling_time(row->cells[END], "end", span_equals(row->names[END], "end_utc"),
-                                end_ms, err) < 0))
+    bool ended = !cell_is_missing(end), fits[DATE_ORDERS];
+    if (cell_parse_time(row->cells[START], "start", span_equals(row->names[START], "start_utc"),
+                        start_ms, err) < 0 ||
+        (ended && cell_parse_time(row->cells[END], "end", span_equals(row->names[END], "end_utc"),
+                                  end_ms, err) < 0))
         return -EINVAL;
 
     for (size_t order = 0; order < DATE_ORDERS; order++) {
@@ -163,7 +163,7 @@ static int take_times(struct file *file, const struct csv_row *row, struct episo
 static int take_jobs(struct span cell, uint32_t *out, struct error *err)
 {
     double jobs = 0;
-    if (!spelling_is_missing(cell) && spelling_number(cell, "jobs_hit", false, &jobs, err) < 0)
+    if (!cell_is_missing(cell) && cell_parse_number(cell, "jobs_hit", false, &jobs, err) < 0)
         return -EINVAL;
     if (jobs > UINT32_MAX || jobs != (uint32_t)jobs)
         return error_set(err, -EINVAL, "jobs_hit \"%.*s\" is not a count; write it as 3",
@@ -229,10 +229,10 @@ static int take_busy(void *context, const struct csv_row *row, struct error *err
     struct busy_file *file = context;
     const char *node = NULL;
     double hours = 0;
-    if (spelling_is_missing(row->cells[1]))
+    if (cell_is_missing(row->cells[1]))
         return 0;
     if (keep_node(file->episodes, row->cells[0], &node, err) < 0 ||
-        spelling_number(row->cells[1], "hours", row->points_may_group, &hours, err) < 0)
+        cell_parse_number(row->cells[1], "hours", row->points_may_group, &hours, err) < 0)
         return -EINVAL;
 
     struct busy *busy = busy_entry(&file->episodes->busy, node);
@@ -263,7 +263,7 @@ int episodes_add_events(struct episodes *episodes, const json_t *events, struct 
     AUTO(file_clear) struct file file = {episodes};
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
-        if (!tree_says(event, "event-type", "stall-ended"))
+        if (!json_path_equals(event, "event-type", "stall-ended"))
             continue;
 
         struct csv_row row = {i + 1};
@@ -271,13 +271,13 @@ int episodes_add_events(struct episodes *episodes, const json_t *events, struct 
         for (size_t column = 0; column < COLUMNS; column++) {
             struct span names = span_of(columns[column]);
             text_copy(key, sizeof key, span_take_field(&names, '|'));
-            row.cells[column] = span_of(tree_text(event, "detail", key));
+            row.cells[column] = span_of(json_path_text(event, "detail", key));
         }
         text_format(jobs, sizeof jobs, "%" JSON_INTEGER_FORMAT,
-                    json_integer_value(tree_at(event, "detail", "jobs_hit")));
+                    json_integer_value(json_path_at(event, "detail", "jobs_hit")));
         row.cells[JOBS_HIT] = span_of(jobs);
         if (take_episode(&file, &row, err) < 0) {
-            error_prefix(err, "the history's event %.40s", tree_text(event, "id"));
+            error_prefix(err, "the history's event %.40s", json_path_text(event, "id"));
             return -EINVAL;
         }
     }

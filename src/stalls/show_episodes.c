@@ -16,7 +16,7 @@ static void write_text(FILE *out, const char *text, char after)
 
     if (quoted)
         putc('"', out);
-    if (cell_needs_guard(whole))
+    if (csv_cell_needs_guard(whole))
         putc('\'', out);
     for (const char *at = text; *at; at++) {
         if (*at == '"')

@@ -81,17 +81,17 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
         CODE_FLAG("gave_up", seen->message.gave_up);
         seen->message.rule = kept->rule;
         break;
-    case OBSERVED_SURVEY:
-        survey_code(codec, &kept->survey);
-        seen->survey = &kept->survey;
+    case OBSERVED_GPU_SNAPSHOT:
+        gpu_snapshot_code(codec, &kept->snapshot);
+        seen->snapshot = &kept->snapshot;
         break;
     case OBSERVED_TELEMETRY:
         code_telemetry(codec, &kept->telemetry);
         seen->telemetry = &kept->telemetry;
         break;
-    case OBSERVED_PARTS:
-        parts_code(codec, &kept->parts);
-        seen->parts = &kept->parts;
+    case OBSERVED_HOST_ITEMS:
+        host_items_code(codec, &kept->items);
+        seen->items = &kept->items;
         break;
     case OBSERVED_WATCH:
         CODE_FLAG("rebooted", seen->watch.rebooted);
@@ -100,19 +100,19 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
         CODE_NUMBER("ticked_ms", seen->watch.ticked_ms, INT64_MAX);
         CODE_NUMBER("ticked_uptime_ms", seen->watch.ticked_uptime_ms, INT64_MAX);
         break;
-    case OBSERVED_ORDER:
-        CODE_NAME("order", seen->order.kind, order_names);
-        CODE_TEXT("target", seen->order.target);
-        CODE_NUMBER("for_ms", seen->order.for_ms, INT64_MAX);
+    case OBSERVED_COMMAND:
+        CODE_NAME("order", seen->command.kind, operator_command_names);
+        CODE_TEXT("target", seen->command.target);
+        CODE_NUMBER("for_ms", seen->command.for_ms, INT64_MAX);
         break;
     case OBSERVED_MARK:
         CODE_FLAG("of_earlier_boot", seen->mark.of_earlier_boot);
         break;
-    case OBSERVED_CLEARANCE:
+    case OBSERVED_APPROVAL:
         CODE_TEXT("rule", seen->budget.rule);
         CODE_TEXT("subject", seen->budget.subject);
         CODE_NUMBER("code", seen->budget.code, UINT32_MAX);
-        CODE_NAME("clearance", seen->budget.clearance, clearance_names);
+        CODE_NAME("clearance", seen->budget.approval, approval_names);
         break;
     case OBSERVED_DRIVER_WORK:
         CODE_NAME("work", seen->driver_work, driver_work_names);
@@ -159,15 +159,15 @@ json_t *observation_save(const struct observation *observation)
     kept.telemetry = observation->kind == OBSERVED_TELEMETRY
                          ? telemetry_copy(observation->telemetry)
                          : (struct telemetry){0};
-    kept.parts = (struct parts){""};
-    if (observation->kind == OBSERVED_PARTS)
-        kept.parts = parts_copy(observation->parts);
+    kept.items = (struct host_items){""};
+    if (observation->kind == OBSERVED_HOST_ITEMS)
+        kept.items = host_items_copy(observation->items);
     text_clean(kept.text, observation->kind == OBSERVED_MARK ? sizeof kept.text : KEPT_LINE_SIZE,
                observation->text);
     if (observation->kind == OBSERVED_MESSAGE)
         text_copy(kept.rule, sizeof kept.rule, span_of(observation->message.rule));
-    if (observation->kind == OBSERVED_SURVEY)
-        kept.survey = *observation->survey;
+    if (observation->kind == OBSERVED_GPU_SNAPSHOT)
+        kept.snapshot = *observation->snapshot;
 
     const char *damaged = NULL;
     struct codec codec = {json_object(), false, &damaged};
@@ -186,5 +186,5 @@ int observation_load(const json_t *saved, struct kept_observation *out, struct e
 void kept_observation_clear(struct kept_observation *kept)
 {
     telemetry_clear(&kept->telemetry);
-    parts_clear(&kept->parts);
+    host_items_clear(&kept->items);
 }

@@ -18,9 +18,9 @@ struct kept_observation {
     struct observation seen;
     char text[sizeof(struct mark_text)];
     char rule[RULE_NAME_SIZE];
-    struct gpu_survey survey;
+    struct gpu_snapshot snapshot;
     struct telemetry telemetry;
-    struct parts parts;
+    struct host_items items;
 };
 
 /* Leaves out the node's name. The caller owns the result. */

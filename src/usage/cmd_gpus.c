@@ -15,27 +15,27 @@
 #include "usage/report.h"
 
 /* The caller owns *out. Fails with -ENOENT if no agent runs. */
-static int ask_for_table(const struct site *site, json_t **out, struct error *err)
+static int ask_for_table(const struct run_config *config, json_t **out, struct error *err)
 {
     json_auto_t *request = json_pack("{ss}", "command", "gpus");
-    ask_add_settings(request, site, false);
-    return ask_agent_once(site, request, out, err);
+    ask_add_settings(request, config, false);
+    return ask_agent_once(config, request, out, err);
 }
 
-static json_t *read_table(const struct site *site)
+static json_t *read_table(const struct run_config *config)
 {
-    AUTO(ward_clear) struct ward ward = {&site->policy};
-    AUTO(inspection_free) struct inspection *inspection = check_node(&ward, site, 0);
+    AUTO(node_set_clear) struct node_set node_set = {&config->policy};
+    AUTO(inspection_free) struct inspection *inspection = check_node(&node_set, config, 0);
     const struct gpu_use *use = &inspection->measured.use;
 
-    json_auto_t *claims = json_object();
+    json_auto_t *gpu_jobs = json_object();
     AUTO(holdings_clear) struct holdings holdings = {0};
     if (use->count)
-        claims_look_up(claims, use, &(struct scout){&site->settings});
-    claims_add_holdings(claims, use, &holdings);
+        gpu_jobs_look_up(gpu_jobs, use, &(struct job_reader){&config->settings});
+    gpu_jobs_add_holdings(gpu_jobs, use, &holdings);
 
     AUTO(node_report_clear) struct node_report node = {0};
-    struct report report = ward_report(&ward, 0);
+    struct report report = node_set_report(&node_set, 0);
     report.get_node(report.context, 0, &node);
     AUTO(telemetry_clear)
     struct telemetry all = telemetry_join(&inspection->measured.telemetry, &inspection->scraped);
@@ -46,9 +46,9 @@ static int show_table_of_gpus(const struct call *call)
 {
     json_auto_t *table = NULL;
     struct error err;
-    int rc = ask_for_table(call->site, &table, &err);
+    int rc = ask_for_table(call->config, &table, &err);
     if (rc == -ENOENT)
-        table = read_table(call->site);
+        table = read_table(call->config);
     else if (rc < 0)
         return fail(call->options, &err);
 
@@ -62,27 +62,28 @@ static int show_table_of_gpus(const struct call *call)
 
 /* Records move from the agent to the history, so asking in that order misses none. An agent with no
  * history still knows of the latest. */
-static int gather(const struct site *site, const char *name, struct account *account,
+static int gather(const struct run_config *config, const char *name, struct usage_report *report,
                   struct error *err)
 {
     json_auto_t *table = NULL;
-    int rc = ask_for_table(site, &table, err);
+    int rc = ask_for_table(config, &table, err);
     if (rc < 0 && rc != -ENOENT)
         return rc;
 
     json_auto_t *request = json_pack("{ss ss}", "command", "history", "target", name);
     json_auto_t *history = NULL;
-    if (ask(site, request, &history, err) < 0)
-        account->no_history = *err;
+    if (ask(config, request, &history, err) < 0)
+        report->no_history = *err;
 
-    rc = account_gather(account, name, tree_at(table, "usage"), tree_at(history, "events"), err);
-    if (rc < 0 || account->count)
+    rc = usage_report_gather(report, name, json_path_at(table, "usage"),
+                             json_path_at(history, "events"), err);
+    if (rc < 0 || report->count)
         return rc;
     if (!history)
         return error_set(err, -ENOENT, "only the agent keeps such a record: %s",
-                         account->no_history.text);
-    return error_set(err, -ENOENT, "the agent has not seen %s hold a GPU of %s%s", name, site->node,
-                     geteuid() ? ", or it is not a job of yours" : "");
+                         report->no_history.text);
+    return error_set(err, -ENOENT, "the agent has not seen %s hold a GPU of %s%s", name,
+                     config->node, geteuid() ? ", or it is not a job of yours" : "");
 }
 
 static int run_gpus(const struct call *call)
@@ -97,12 +98,12 @@ static int run_gpus(const struct call *call)
     char name[OWNER_SIZE];
     AUTO_FREE char *typed = xasprintf("%s%s", job ? OWNER_JOB : OWNER_POD, job ? job : pod);
     text_clean(name, sizeof name, span_of(typed));
-    AUTO_FREE struct account *account = xcalloc(1, sizeof *account);
+    AUTO_FREE struct usage_report *report = xcalloc(1, sizeof *report);
     struct error err;
-    if (gather(call->site, name, account, &err) < 0)
+    if (gather(call->config, name, report, &err) < 0)
         return fail(options, &err);
 
-    json_auto_t *answer = account_json(account, call->site->node);
+    json_auto_t *answer = usage_report_json(report, call->config->node);
     if (options->json)
         show_json(stdout, json_incref(answer));
     else
@@ -120,6 +121,6 @@ const struct command gpus_command = {
             "that lags its peers. That needs the agent to have run beside the job. Without\n"
             "root, only your own jobs are shown.",
     .options =
-        OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_JOB) | OPTION_BIT(OPTION_POD) | SITE_OPTIONS,
+        OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_JOB) | OPTION_BIT(OPTION_POD) | CONFIG_OPTIONS,
     .run = run_gpus,
 };

@@ -8,25 +8,26 @@
 
 struct lookup {
     struct settings settings;
-    struct scout scout;
+    struct job_reader job_reader;
     struct gpu_use use;
-    json_t *claims;
+    json_t *gpu_jobs;
 };
 
-static bool has_pods(const struct site *site)
+static bool has_pods(const struct run_config *config)
 {
-    return site_flag(site, SETTING_KUBERNETES_ENABLED) || site_flag(site, SETTING_KUBERNETES_PROXY);
+    return run_config_flag(config, SETTING_KUBERNETES_ENABLED) ||
+           run_config_flag(config, SETTING_KUBERNETES_PROXY);
 }
 
-bool owners_want_users(const struct site *site)
+bool gpu_owners_want_users(const struct run_config *config)
 {
-    return site_flag(site, SETTING_SLURM_ENABLED) || !has_pods(site);
+    return run_config_flag(config, SETTING_SLURM_ENABLED) || !has_pods(config);
 }
 
 /* Pods outlive a restart of the kubelet, so its last word stands. */
 static void on_pods(void *context, json_t *held, const struct error *err UNUSED)
 {
-    struct owners *owners = context;
+    struct gpu_owners *owners = context;
     if (!held)
         return;
     json_decref(owners->pods);
@@ -37,33 +38,34 @@ static void on_pods(void *context, json_t *held, const struct error *err UNUSED)
 static void look_up(void *argument)
 {
     struct lookup *lookup = argument;
-    claims_look_up(lookup->claims, &lookup->use, &lookup->scout);
+    gpu_jobs_look_up(lookup->gpu_jobs, &lookup->use, &lookup->job_reader);
 }
 
 static void on_looked_up(void *context, bool ended UNUSED)
 {
-    struct owners *owners = context;
-    json_object_update(owners->claims, owners->lookup->claims);
-    json_object_clear(owners->lookup->claims);
+    struct gpu_owners *owners = context;
+    json_object_update(owners->gpu_jobs, owners->lookup->gpu_jobs);
+    json_object_clear(owners->lookup->gpu_jobs);
     owners->changed(owners->context);
 }
 
-void owners_refresh(struct owners *owners)
+void gpu_owners_refresh(struct gpu_owners *owners)
 {
-    const struct site *site = owners->keeper->site;
+    const struct run_config *config = owners->monitor->config;
     struct error ignored; /* tenants complains of the kubelet, when it matters */
-    if (has_pods(site) && owners->keeper->state->gpu_count)
-        pod_lister_ask(&owners->lister, site_text(site, SETTING_KUBERNETES_KUBELET_DIR), &ignored);
-    if (!claims_tidy(owners->claims, owners->use) || task_is_busy(owners->task))
+    if (has_pods(config) && owners->monitor->state->gpu_count)
+        pod_lister_ask(&owners->lister, run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR),
+                       &ignored);
+    if (!gpu_jobs_tidy(owners->gpu_jobs, owners->use) || task_is_busy(owners->task))
         return;
 
     struct lookup *lookup = owners->lookup;
-    settings_copy(&lookup->settings, &site->settings);
+    settings_copy(&lookup->settings, &config->settings);
     lookup->use = *owners->use;
     task_start(owners->task, look_up, lookup);
 }
 
-struct holdings owners_list(const struct owners *owners)
+struct holdings gpu_owners_list(const struct gpu_owners *owners)
 {
     struct holdings holdings = {0};
     const char *pod;
@@ -73,33 +75,33 @@ struct holdings owners_list(const struct owners *owners)
         AUTO_FREE char *alias = xasprintf(OWNER_POD "%s", basename(pod));
         for (size_t i = 0; i < json_array_size(ids); i++) {
             const struct gpu_state *gpu =
-                devices_find_gpu(owners->keeper->state, tree_string(json_array_get(ids, i)));
+                devices_find_gpu(owners->monitor->state, json_path_string(json_array_get(ids, i)));
             if (gpu)
                 holdings_add(&holdings, &gpu->pci, owner, alias);
         }
     }
-    claims_add_holdings(owners->claims, owners->use, &holdings);
+    gpu_jobs_add_holdings(owners->gpu_jobs, owners->use, &holdings);
     return holdings;
 }
 
-void owners_start(struct owners *owners, struct event_base *base, const struct gpu_use *use)
+void gpu_owners_start(struct gpu_owners *owners, struct event_base *base, const struct gpu_use *use)
 {
     owners->lister = (struct pod_lister){base, on_pods, owners};
-    owners->claims = json_object();
+    owners->gpu_jobs = json_object();
     owners->use = use;
     owners->task = task_new(base, on_looked_up, owners);
     owners->lookup = xcalloc(1, sizeof *owners->lookup);
-    owners->lookup->scout.settings = &owners->lookup->settings;
-    owners->lookup->claims = json_object();
+    owners->lookup->job_reader.settings = &owners->lookup->settings;
+    owners->lookup->gpu_jobs = json_object();
 }
 
-void owners_stop(struct owners *owners)
+void gpu_owners_stop(struct gpu_owners *owners)
 {
     pod_lister_stop(&owners->lister);
     task_free(owners->task);
     settings_clear(&owners->lookup->settings);
-    json_decref(owners->lookup->claims);
+    json_decref(owners->lookup->gpu_jobs);
     free(owners->lookup);
-    json_decref(owners->claims);
+    json_decref(owners->gpu_jobs);
     json_decref(owners->pods);
 }

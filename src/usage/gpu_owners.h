@@ -9,15 +9,15 @@
 #include "jobs/gpu_jobs.h"
 #include "k8s/pods.h"
 
-/* Set the first three fields, zero the rest, and call owners_start(). */
-struct owners {
-    struct keeper *keeper;
+/* Set the first three fields, zero the rest, and call gpu_owners_start(). */
+struct gpu_owners {
+    struct monitor *monitor;
     void (*changed)(void *context);
     void *context;
 
     struct pod_lister lister;
     json_t *pods; /* as the lister gives them; may be NULL */
-    json_t *claims;
+    json_t *gpu_jobs;
     const struct gpu_use *use;
 
     struct task *task;
@@ -25,14 +25,15 @@ struct owners {
 };
 
 /* `use` is borrowed for good. */
-void owners_start(struct owners *owners, struct event_base *base, const struct gpu_use *use);
-void owners_stop(struct owners *owners);
+void gpu_owners_start(struct gpu_owners *owners, struct event_base *base,
+                      const struct gpu_use *use);
+void gpu_owners_stop(struct gpu_owners *owners);
 
 /* Whether the GPUs' processes are of any interest. */
-bool owners_want_users(const struct site *site);
+bool gpu_owners_want_users(const struct run_config *config);
 
 /* Asks what needs asking, and calls `changed` for each answer. */
-void owners_refresh(struct owners *owners);
+void gpu_owners_refresh(struct gpu_owners *owners);
 
 /* As far as they are known. Release them with holdings_clear(). */
-struct holdings owners_list(const struct owners *owners);
+struct holdings gpu_owners_list(const struct gpu_owners *owners);

@@ -35,32 +35,32 @@ static json_t *keys_of(const json_t *records)
     return keys;
 }
 
-static void add_usage(struct account *account, const struct usage *more)
+static void add_usage(struct usage_report *report, const struct usage *more)
 {
     size_t at = 0;
-    while (at < account->count && !holding_equal(&account->gpus[at].holding, &more->holding))
+    while (at < report->count && !holding_equal(&report->gpus[at].holding, &more->holding))
         at++;
-    if (at < account->count)
-        usage_add(&account->gpus[at], more);
+    if (at < report->count)
+        usage_add(&report->gpus[at], more);
     else if (at < GPUS_MAX)
-        account->gpus[account->count++] = *more;
+        report->gpus[report->count++] = *more;
 }
 
 /* Leaves out the usages whose keys are in `counted`, which may be NULL. */
-static int add_records(struct account *account, const char *name, const json_t *records,
+static int add_records(struct usage_report *report, const char *name, const json_t *records,
                        const json_t *counted, struct error *err)
 {
-    const char *owner = account->gpus[0].holding.owner;
+    const char *owner = report->gpus[0].holding.owner;
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *record = json_array_get(records, i);
-        if (account->count && !tree_says(record, "subject", owner))
+        if (report->count && !json_path_equals(record, "subject", owner))
             return error_set(err, -EINVAL, "%s could be %s or %s; give the whole name", name, owner,
-                             tree_text(record, "subject"));
+                             json_path_text(record, "subject"));
         struct usage more;
         for (size_t j = 0; usage_read(record, j, &more); j++) {
             AUTO_FREE char *key = key_of(&more);
             if (!json_object_get(counted, key))
-                add_usage(account, &more);
+                add_usage(report, &more);
         }
     }
     return 0;
@@ -69,30 +69,31 @@ static int add_records(struct account *account, const char *name, const json_t *
 /* Returns whether the record is of `name`. */
 static bool pick(json_t *picked, const char *name, json_t *record)
 {
-    bool is_named = tree_says(record, "subject", name) || tree_says(record, "target", name);
+    bool is_named =
+        json_path_equals(record, "subject", name) || json_path_equals(record, "target", name);
     if (is_named)
         json_array_append(picked, record);
     return is_named;
 }
 
-int account_gather(struct account *account, const char *name, const json_t *usage,
-                   const json_t *events, struct error *err)
+int usage_report_gather(struct usage_report *report, const char *name, const json_t *usage,
+                        const json_t *events, struct error *err)
 {
     json_auto_t *saved = json_array();
     for (size_t i = 0; i < json_array_size(events); i++)
-        if (tree_says(json_array_get(events, i), "event-type", USAGE_EVENT))
-            pick(saved, name, tree_at(json_array_get(events, i), "detail"));
+        if (json_path_equals(json_array_get(events, i), "event-type", USAGE_EVENT))
+            pick(saved, name, json_path_at(json_array_get(events, i), "detail"));
 
     json_auto_t *held = json_array();
-    const json_t *unsaved = tree_at(usage, "unsaved"), *open = tree_at(usage, "open");
+    const json_t *unsaved = json_path_at(usage, "unsaved"), *open = json_path_at(usage, "open");
     for (size_t i = 0; i < json_array_size(unsaved); i++)
         pick(held, name, json_array_get(unsaved, i));
     for (size_t i = 0; i < json_array_size(open); i++)
-        account->running |= pick(held, name, json_array_get(open, i));
+        report->running |= pick(held, name, json_array_get(open, i));
 
     json_auto_t *counted = keys_of(held);
-    int rc = add_records(account, name, saved, counted, err);
-    return rc < 0 ? rc : add_records(account, name, held, NULL, err);
+    int rc = add_records(report, name, saved, counted, err);
+    return rc < 0 ? rc : add_records(report, name, held, NULL, err);
 }
 
 /* Returns whether any of them points at the hardware. */
@@ -135,20 +136,20 @@ static bool remark_on(json_t *remarks, const struct usage *gpu, enum lag lag)
     return json_array_size(remarks) > before;
 }
 
-json_t *account_json(const struct account *account, const char *node)
+json_t *usage_report_json(const struct usage_report *report, const char *node)
 {
     static const char *const lags[] = {NULL, "clock", "power", "heat"};
     json_t *gpus = json_array(), *remarks = json_array();
-    struct usage all = account->gpus[0];
-    bool suspect = false, is_known = !account->no_history.text[0];
+    struct usage all = report->gpus[0];
+    bool suspect = false, is_known = !report->no_history.text[0];
 
     if (!is_known)
         json_array_append_new(
             remarks, json_sprintf("The history was not read, so earlier parts may be missing: %s.",
-                                  error_printable(&account->no_history).text));
-    for (size_t i = 0; i < account->count; i++) {
-        const struct usage *gpu = &account->gpus[i];
-        enum lag lag = ledger_find_lag(account->gpus, account->count, i);
+                                  error_printable(&report->no_history).text));
+    for (size_t i = 0; i < report->count; i++) {
+        const struct usage *gpu = &report->gpus[i];
+        enum lag lag = usage_totals_find_lag(report->gpus, report->count, i);
         json_t *row = usage_json(gpu);
         json_object_set_new(row, "lags", lag ? json_string(lags[lag]) : json_null());
         json_array_append_new(gpus, row);
@@ -169,7 +170,7 @@ json_t *account_json(const struct account *account, const char *node)
     return json_pack("{ss ss sb ss ss so so so}",
         "owner", all.holding.owner,
         "node", node,
-        "running", account->running,
+        "running", report->running,
         "from", clock_format(all.from_ms).text,
         "to", clock_format(all.to_ms).text,
         "hardware_suspected", suspect || is_known ? json_boolean(suspect) : json_null(),

@@ -6,7 +6,7 @@
 #include "model/usage.h"
 
 /* Zeroed at first. */
-struct account {
+struct usage_report {
     struct usage gpus[GPUS_MAX];
     size_t count;
     bool running;
@@ -16,8 +16,8 @@ struct account {
 /* Adds up the records of `name`, which is an owner or an alias, from the agent's `usage` and the
  * history's `events`. Either may be NULL, and a record that is in both counts once. Fails if the
  * name is the alias of two. */
-int account_gather(struct account *account, const char *name, const json_t *usage,
-                   const json_t *events, struct error *err);
+int usage_report_gather(struct usage_report *report, const char *name, const json_t *usage,
+                        const json_t *events, struct error *err);
 
 /* As show_usage() takes it. The account must have a GPU. The caller owns the result. */
-json_t *account_json(const struct account *account, const char *node);
+json_t *usage_report_json(const struct usage_report *report, const char *node);

@@ -132,7 +132,7 @@ static json_t *cell(const json_t *row, const char *key, const char *unit)
     char text[256] = "";
     for (size_t i = 0; i < json_array_size(value); i++) {
         const json_t *item = json_array_get(value, i);
-        text_append(text, sizeof text, "%s%s", i ? "," : "", tree_string(item));
+        text_append(text, sizeof text, "%s%s", i ? "," : "", json_path_string(item));
         if (json_is_integer(item))
             text_append(text, sizeof text, "%" JSON_INTEGER_FORMAT, json_integer_value(item));
     }
@@ -163,7 +163,7 @@ static json_t *nvlink_cell(const json_t *gpu)
 static void print_lines(FILE *out, const json_t *lines, const char *prefix)
 {
     for (size_t i = 0; i < json_array_size(lines); i++)
-        fprintf(out, "%s%s\n", prefix, tree_string(json_array_get(lines, i)));
+        fprintf(out, "%s%s\n", prefix, json_path_string(json_array_get(lines, i)));
 }
 
 void show_gpus(FILE *out, const json_t *table)
@@ -185,13 +185,13 @@ void show_gpus(FILE *out, const json_t *table)
     if (json_array_size(gpus))
         show_table(out, rows, "");
     else
-        fprintf(out, "%s has no NVIDIA GPU that can be seen.\n", tree_text(table, "node"));
+        fprintf(out, "%s has no NVIDIA GPU that can be seen.\n", json_path_text(table, "node"));
     print_lines(out, json_object_get(table, "blind"), "blind  ");
 }
 
-void show_usage(FILE *out, const json_t *account)
+void show_usage(FILE *out, const json_t *report)
 {
-    const json_t *gpus = json_object_get(account, "gpus");
+    const json_t *gpus = json_object_get(report, "gpus");
     json_auto_t *rows = json_pack("[[sssssss]]", "GPU", "WATCHED", "POWER-THROTTLED",
                                   "HEAT-THROTTLED", "CLOCK", "LINK-ERRORS", "XIDS");
     for (size_t i = 0; i < json_array_size(gpus); i++) {
@@ -204,9 +204,10 @@ void show_usage(FILE *out, const json_t *account)
                             cell(gpu, "mean_mhz", "MHz"), cell(gpu, "link_errors", ""),
                             cell(gpu, "xids", "")));
     }
-    fprintf(out, "%s on %s: from %s to %s%s\n", tree_text(account, "owner"),
-            tree_text(account, "node"), tree_text(account, "from"), tree_text(account, "to"),
-            json_is_true(json_object_get(account, "running")) ? ", still running" : "");
+    fprintf(out, "%s on %s: from %s to %s%s\n", json_path_text(report, "owner"),
+            json_path_text(report, "node"), json_path_text(report, "from"),
+            json_path_text(report, "to"),
+            json_is_true(json_object_get(report, "running")) ? ", still running" : "");
     show_table(out, rows, "  ");
-    print_lines(out, json_object_get(account, "remarks"), "  ");
+    print_lines(out, json_object_get(report, "remarks"), "  ");
 }

@@ -15,4 +15,4 @@ json_t *usage_json(const struct usage *usage);
 void show_gpus(FILE *out, const json_t *table);
 
 /* Takes {"owner", "node", "running", "from", "to", "gpus", "remarks"}. */
-void show_usage(FILE *out, const json_t *account);
+void show_usage(FILE *out, const json_t *report);

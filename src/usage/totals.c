@@ -9,7 +9,7 @@
 #include "catalog/nvidia/fields.h"
 #include "catalog/nvidia/xid.h"
 
-#define ACCOUNT_MAX_MS (30 * MINUTE_MS)
+#define REPORT_MAX_MS (30 * MINUTE_MS)
 
 /* Ours, and only for pointing: a tenth is what a synchronous job would notice. */
 #define LAG_SHARE 0.1
@@ -109,75 +109,75 @@ static void add_findings(struct usage *usage, const struct node_state *state, in
     }
 }
 
-void ledger_read(struct ledger *ledger, const struct node_state *state,
-                 const struct telemetry *telemetry, int64_t patience_ms)
+void usage_totals_read(struct usage_totals *totals, const struct node_state *state,
+                       const struct telemetry *telemetry, int64_t patience_ms)
 {
-    int64_t elapsed_ms = state->watch.age_ms - ledger->read_age_ms;
-    for (size_t i = 0; i < ledger->count; i++) {
-        struct usage *usage = &ledger->open[i];
+    int64_t elapsed_ms = state->watch.age_ms - totals->read_age_ms;
+    for (size_t i = 0; i < totals->count; i++) {
+        struct usage *usage = &totals->open[i];
         struct interval interval = {
-            telemetry_find_gpu(&ledger->last, usage->uuid, &usage->holding.pci),
+            telemetry_find_gpu(&totals->last, usage->uuid, &usage->holding.pci),
             telemetry_find_gpu(telemetry, usage->uuid, &usage->holding.pci),
             (double)elapsed_ms / SECOND_MS,
         };
         if (interval.before && interval.after && elapsed_ms > 0 && elapsed_ms <= patience_ms)
             add_interval(usage, interval);
-        add_findings(usage, state, ledger->read_age_ms + 1);
+        add_findings(usage, state, totals->read_age_ms + 1);
         usage->to_ms = state->watch.tick_wall_ms;
     }
-    telemetry_clear(&ledger->last);
-    ledger->last = telemetry_copy(telemetry);
-    ledger->read_age_ms = state->watch.age_ms;
+    telemetry_clear(&totals->last);
+    totals->last = telemetry_copy(telemetry);
+    totals->read_age_ms = state->watch.age_ms;
 }
 
-static void open_account(struct ledger *ledger, const struct node_state *state,
-                         const struct holding *holding)
+static void open_report(struct usage_totals *totals, const struct node_state *state,
+                        const struct holding *holding)
 {
-    for (size_t i = 0; i < ledger->count; i++)
-        if (holding_equal(&ledger->open[i].holding, holding))
+    for (size_t i = 0; i < totals->count; i++)
+        if (holding_equal(&totals->open[i].holding, holding))
             return;
     int64_t now_ms = state->watch.tick_wall_ms;
     const struct gpu_state *gpu = node_state_find_gpu(state, holding->pci.text);
-    ledger->open = xgrow(ledger->open, ledger->count, sizeof *ledger->open);
-    struct usage *usage = &ledger->open[ledger->count++];
+    totals->open = xgrow(totals->open, totals->count, sizeof *totals->open);
+    struct usage *usage = &totals->open[totals->count++];
     *usage = (struct usage){*holding, .from_ms = now_ms, .to_ms = now_ms};
     if (gpu)
         memcpy(usage->uuid, gpu->uuid, sizeof usage->uuid);
 }
 
-json_t *ledger_settle(struct ledger *ledger, const struct node_state *state,
-                      const struct holdings *holdings)
+json_t *usage_totals_settle(struct usage_totals *totals, const struct node_state *state,
+                            const struct holdings *holdings)
 {
     json_t *records = json_array();
     size_t kept = 0;
-    for (size_t i = 0; i < ledger->count; i++) {
-        struct usage *usage = &ledger->open[i];
-        add_findings(usage, state, ledger->read_age_ms + 1);
+    for (size_t i = 0; i < totals->count; i++) {
+        struct usage *usage = &totals->open[i];
+        add_findings(usage, state, totals->read_age_ms + 1);
         if (holdings_have(holdings, &usage->holding) &&
-            llabs(usage->to_ms - usage->from_ms) < ACCOUNT_MAX_MS)
-            ledger->open[kept++] = *usage;
+            llabs(usage->to_ms - usage->from_ms) < REPORT_MAX_MS)
+            totals->open[kept++] = *usage;
         else
             usage_record(records, usage);
     }
-    ledger->count = kept;
+    totals->count = kept;
     for (size_t i = 0; i < holdings->count; i++)
-        open_account(ledger, state, &holdings->items[i]);
+        open_report(totals, state, &holdings->items[i]);
     return records;
 }
 
-json_t *ledger_records(const struct ledger *ledger)
+json_t *usage_totals_records(const struct usage_totals *totals)
 {
     json_t *records = json_array();
-    for (size_t i = 0; i < ledger->count; i++)
-        usage_record(records, &ledger->open[i]);
+    for (size_t i = 0; i < totals->count; i++)
+        usage_record(records, &totals->open[i]);
     return records;
 }
 
-void ledger_clear(struct ledger *ledger)
+void usage_totals_clear(struct usage_totals *totals)
 {
-    free(ledger->open);
-    telemetry_clear(&ledger->last);
-    *ledger = (struct ledger){0};
+    free(totals->open);
+    telemetry_clear(&totals->last);
+    *totals = (struct usage_totals){0};
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -199,7 +199,7 @@ static double median_of_others(const struct usage *gpus, size_t count, size_t wh
     return known ? (means[(known - 1) / 2] + means[known / 2]) / 2 : NAN;
 }
 
-enum lag ledger_find_lag(const struct usage *gpus, size_t count, size_t which)
+enum lag usage_totals_find_lag(const struct usage *gpus, size_t count, size_t which)
 {
     const struct usage *gpu = &gpus[which];
     double clock = usage_mean(gpu, SUM_MHZ_S) / median_of_others(gpus, count, which, SUM_MHZ_S);

@@ -7,7 +7,7 @@
 #include "model/usage.h"
 
 /* Zeroed at first. */
-struct ledger {
+struct usage_totals {
     struct usage *open;
     size_t count;
     struct telemetry last;
@@ -16,18 +16,18 @@ struct ledger {
 
 /* Puts the time since the last reading to each holder's account. If that is over `patience_ms`,
  * nobody was watching, and only its findings count. */
-void ledger_read(struct ledger *ledger, const struct node_state *state,
-                 const struct telemetry *telemetry, int64_t patience_ms);
+void usage_totals_read(struct usage_totals *totals, const struct node_state *state,
+                       const struct telemetry *telemetry, int64_t patience_ms);
 
 /* Opens an account for each new holding. Returns the records of those that have ended, and of any
  * that has run for long, so that a crash loses little. The caller owns the list. */
-json_t *ledger_settle(struct ledger *ledger, const struct node_state *state,
-                      const struct holdings *holdings);
+json_t *usage_totals_settle(struct usage_totals *totals, const struct node_state *state,
+                            const struct holdings *holdings);
 
 /* The records of the open accounts. The caller owns the list. */
-json_t *ledger_records(const struct ledger *ledger);
+json_t *usage_totals_records(const struct usage_totals *totals);
 
-void ledger_clear(struct ledger *ledger);
+void usage_totals_clear(struct usage_totals *totals);
 
 enum lag {
     LAG_NONE,
@@ -37,4 +37,4 @@ enum lag {
 };
 
 /* Whether, and why, one of a holder's GPUs has been slower than the median of the others. */
-enum lag ledger_find_lag(const struct usage *gpus, size_t count, size_t which);
+enum lag usage_totals_find_lag(const struct usage *gpus, size_t count, size_t which);

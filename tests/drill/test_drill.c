@@ -51,7 +51,7 @@ UNIT(test_it_neither_adds_to_the_relapses_nor_wipes_them)
     for (int i = 0; i < 2 * RELAPSES_MAX; i++) {
         rehearse(scene, 79, MINUTE_MS);
         if (i % 2)
-            order(scene, ORDER_CLEAR, "", 0);
+            command(scene, OPERATOR_CLEAR, "", 0);
         pass(scene, 2 * MINUTE_MS);
     }
     assert_int_equal(scene->node->watch.relapses, before.relapses);
@@ -63,8 +63,8 @@ UNIT(test_a_real_finding_asks_the_budget_as_if_there_were_none)
     SCENE(scene);
     rehearse(scene, 79, MINUTE_MS);
     log_xid(scene, 1, 109);
-    struct removal removal = removal_plan(scene->node, (struct confinement){0});
-    assert_true(removal.reach.node);
+    struct removal removal = removal_plan(scene->node, (struct isolatable){0});
+    assert_true(removal.scope.node);
     assert_false(removal.certain);
     assert_true(removal_asks_for(&removal, scene->node, real_xid(scene, 1, 109)));
 }

@@ -25,9 +25,9 @@ UNIT(every_row_of_the_cases_file_holds)
     size_t rows = 0;
     for (json_t *row; (row = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); json_decref(row)) {
         rows++;
-        if (matches(tree_text(row, "pattern"), tree_at(row, "event")) !=
-            json_is_true(tree_at(row, "match")))
-            fail_msg("row %zu: %s", rows, tree_text(row, "pattern"));
+        if (matches(json_path_text(row, "pattern"), json_path_at(row, "event")) !=
+            json_is_true(json_path_at(row, "match")))
+            fail_msg("row %zu: %s", rows, json_path_text(row, "pattern"));
     }
     fclose(file);
     assert_int_equal(rows, 96);

@@ -12,7 +12,7 @@
 #include "show/report.h"
 
 static char *folder;
-static struct site site;
+static struct run_config config;
 
 int LLVMFuzzerInitialize(int *argc UNUSED, char ***argv UNUSED)
 {
@@ -48,18 +48,18 @@ const char *fuzz_folder(void)
     return folder;
 }
 
-const struct site *fuzz_site(void)
+const struct run_config *fuzz_site(void)
 {
-    if (site.settings.entries)
-        return &site;
-    settings_init(&site.settings);
-    settings_set(&site.settings, SETTING_NODE, json_string("n1"));
-    settings_set(&site.settings, SETTING_ROOT, json_string(fuzz_folder()));
-    settings_set(&site.settings, SETTING_SLURM_BIN_DIR, json_string(fuzz_folder()));
-    settings_set(&site.settings, SETTING_KERNEL_LOG, json_sprintf("%s/kmsg", fuzz_folder()));
-    int rc = site_complete(&site, &(struct error){""});
+    if (config.settings.entries)
+        return &config;
+    settings_init(&config.settings);
+    settings_set(&config.settings, SETTING_NODE, json_string("n1"));
+    settings_set(&config.settings, SETTING_ROOT, json_string(fuzz_folder()));
+    settings_set(&config.settings, SETTING_SLURM_BIN_DIR, json_string(fuzz_folder()));
+    settings_set(&config.settings, SETTING_KERNEL_LOG, json_sprintf("%s/kmsg", fuzz_folder()));
+    int rc = run_config_complete(&config, &(struct error){""});
     assert(rc == 0);
-    return &site;
+    return &config;
 }
 
 const char *fuzz_file(struct span text)
@@ -91,8 +91,8 @@ void fuzz_lint(const char *name, struct span text)
 {
     if (!span_find(text, "DCGM"))
         return;
-    struct recipe recipe = {PROFILE_NONE, .release = RELEASE_OF_AKS};
-    AUTO(lint_clear) struct lint lint = lint_file(&recipe, name, text);
+    struct exporter_plan plan = {PROFILE_NONE, .release = RELEASE_OF_AKS};
+    AUTO(lint_clear) struct lint lint = lint_file(&plan, name, text);
     assert(!lint.errors || json_array_size(lint.problems));
 }
 
@@ -141,14 +141,14 @@ void assert_state_sound(const struct node_state *state)
     node_state_free(restored);
 }
 
-void assert_ward_sound(struct ward *ward)
+void assert_node_set_sound(struct node_set *node_set)
 {
-    struct report report = ward_report(ward, FUZZ_NOW_MS);
+    struct report report = node_set_report(node_set, FUZZ_NOW_MS);
     for (enum report_format format = 0; format < FORMAT_COLOUR; format++) {
         AUTO_FREE char *text = report_render(&report, format);
         (format == FORMAT_JSON ? assert_json : assert_printable)(span_of(text));
     }
     size_t position = 0;
-    for (const struct node_state *state; (state = map_next(&ward->nodes, &position));)
+    for (const struct node_state *state; (state = map_next(&node_set->nodes, &position));)
         assert_state_sound(state);
 }

@@ -28,7 +28,7 @@ void fuzz_mutant(struct span input, uint64_t *seed);
 const char *fuzz_folder(void);
 
 /* The default settings, of a node n1 whose machine is that folder. */
-const struct site *fuzz_site(void);
+const struct run_config *fuzz_site(void);
 
 /* The path of a file in memory that holds `text` until the next call. */
 const char *fuzz_file(struct span text);
@@ -58,5 +58,5 @@ void assert_json(struct span text);
 void assert_printable(struct span text);
 
 /* Its report can be shown in every format, and each node's state survives a checkpoint. */
-void assert_ward_sound(struct ward *ward);
+void assert_node_set_sound(struct node_set *node_set);
 void assert_state_sound(const struct node_state *state);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Requests on a control socket in our own folder, a connection for each line, to the keeper of a
+/* Requests on a control socket in our own folder, a connection for each line, to the monitor of a
  * node that has a finding. It has no probe and no actors, so an order changes only its state. */
 #include "fuzz.h"
 
@@ -14,7 +14,7 @@
 
 static struct event_base *base;
 static struct server *server;
-static struct keeper *keeper;
+static struct monitor *monitor;
 static char *path;
 
 static json_t *answer_of(const json_t *request)
@@ -22,12 +22,12 @@ static json_t *answer_of(const json_t *request)
     const char *command = request_text(request, "command");
     if (!command)
         return control_error("no command");
-    if (control_is_order(request))
-        return control_order(keeper, request, 0);
+    if (control_is_operator_command(request))
+        return control_operator_command(monitor, request, 0);
     if (strcmp(command, "leftovers") == 0)
-        return control_leftovers(keeper, request);
+        return control_leftovers(monitor, request);
     if (strcmp(command, "explain") == 0)
-        return control_explain(keeper, request);
+        return control_explain(monitor, request);
     return control_error("this agent does not know \"%.40s\"", command);
 }
 
@@ -35,7 +35,7 @@ static void on_request(void *context UNUSED, const struct server_request *from)
 {
     json_auto_t *request = json_loadb(from->first_line.at, span_len(from->first_line), 0, NULL);
     json_auto_t *answer = answer_of(request);
-    json_auto_t *news = keeper_settle(keeper);
+    json_auto_t *news = monitor_settle(monitor);
     AUTO_FREE char *text = json_dumps(answer, JSON_COMPACT);
     assert(text && news);
     server_send(server, from->client, span_of(text));
@@ -63,11 +63,11 @@ void fuzz(struct span input)
         server = server_new(base, socket_listen_unix(path, &(struct error){""}),
                             (struct server_role){false, on_request});
     }
-    keeper = keeper_new(fuzz_site());
-    keeper_watch(keeper, fuzz_site());
-    keeper_adopt(keeper, span_of(MARK));
+    monitor = monitor_new(fuzz_site());
+    monitor_watch(monitor, fuzz_site());
+    monitor_adopt(monitor, span_of(MARK));
     while (!span_empty(input))
         ask(span_take_field(&input, '\n'));
-    assert_state_sound(keeper->state);
-    keeper_free(&keeper);
+    assert_state_sound(monitor->state);
+    monitor_free(&monitor);
 }

@@ -9,7 +9,7 @@
 
 static void judge(const struct episodes *episodes)
 {
-    struct campaign campaign = {episodes->items, episodes->count, 40, &episodes->busy};
+    struct stall_input campaign = {episodes->items, episodes->count, 40, &episodes->busy};
     AUTO(clients_clear) struct clients clients = {0};
     if (clients_judge(&campaign, &clients, &(struct error){""}) < 0)
         return;

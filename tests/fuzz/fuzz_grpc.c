@@ -55,7 +55,7 @@ static void converse(int fd, struct span headers, struct span input, bool raw)
     event_base_loop(base, EVLOOP_NONBLOCK);
 }
 
-static void hear(void *context UNUSED, const struct grpc_news *news)
+static void hear(void *context UNUSED, const struct grpc_reply *news)
 {
     endings += news->ended;
     if (news->ended) {
@@ -76,7 +76,7 @@ static void serve(void *context UNUSED, struct grpc_call *call, const char *meth
         AUTO(packed_clear) struct packed answer = grpc_pack(message);
         grpc_answer(call, answer.bytes);
     } else {
-        grpc_keep(call, (struct grpc_ear){hear});
+        grpc_keep(call, (struct grpc_handler){hear});
         grpc_send(call, request);
     }
 }
@@ -124,7 +124,7 @@ static void answer_clients(struct span input, bool raw)
     struct grpc_client *client = NULL;
     rc = grpc_connect(base, path, &client, &err);
     assert(rc == 0);
-    grpc_follow(client, "/m", BYTES(""), (struct grpc_ear){hear});
+    grpc_follow(client, "/m", BYTES(""), (struct grpc_handler){hear});
     answer(listening, input, raw);
     grpc_client_free(client);
 }

@@ -20,11 +20,12 @@ void fuzz(struct span input)
 {
     read_as_served(input);
 
-    AUTO(ward_clear) struct ward ward = {&fuzz_site()->policy};
-    struct log_reader *reader = log_reader_new(ward.policy, ward_observer(&ward), FUZZ_NOW_MS);
+    AUTO(node_set_clear) struct node_set node_set = {&fuzz_site()->policy};
+    struct log_reader *reader =
+        log_reader_new(node_set.policy, node_set_observer(&node_set), FUZZ_NOW_MS);
     struct error err = {""};
     int rc = log_read_saved(reader, fuzz_file(input), "saved", &err);
     log_reader_finish(reader);
     assert(rc == 0 || err.text[0]);
-    assert_ward_sound(&ward);
+    assert_node_set_sound(&node_set);
 }

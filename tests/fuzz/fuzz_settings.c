@@ -18,10 +18,10 @@ static int check_settings(struct span text)
     if (rc < 0)
         return rc;
 
-    AUTO(site_clear) struct site site = {{json_copy(fuzz_site()->settings.entries)}};
-    json_object_update(site.settings.entries, found);
-    rc = site_complete(&site, &err);
-    return rc < 0 ? rc : metric_set_check(&site.settings, &err);
+    AUTO(run_config_clear) struct run_config config = {{json_copy(fuzz_site()->settings.entries)}};
+    json_object_update(config.settings.entries, found);
+    rc = run_config_complete(&config, &err);
+    return rc < 0 ? rc : metric_set_check(&config.settings, &err);
 }
 
 static void import_nhc(struct span text)

@@ -37,7 +37,7 @@ int program_run(const struct program *program UNUSED, char **out, struct error *
 
 /* These three take what the fleet would store. */
 
-json_t *feed_event(const struct site *site UNUSED, const char *scheduler UNUSED, json_t *id,
+json_t *feed_event(const struct run_config *config UNUSED, const char *scheduler UNUSED, json_t *id,
                    int64_t time_ms UNUSED, const char *type UNUSED, const char *message,
                    json_t *detail)
 {
@@ -46,7 +46,7 @@ json_t *feed_event(const struct site *site UNUSED, const char *scheduler UNUSED,
     return json_pack("[oo]", id, detail);
 }
 
-int intake_submit_events(struct fleet *fleet UNUSED, const json_t *events, struct error *err UNUSED)
+int ingest_submit_events(struct fleet *fleet UNUSED, const json_t *events, struct error *err UNUSED)
 {
     assert(json_is_array(events));
     return 0;
@@ -61,13 +61,13 @@ int feed_call_roll(struct fleet *fleet UNUSED, const char *scheduler UNUSED, con
 
 static void read_jobs(struct slurm *slurm)
 {
-    AUTO(roster_clear) struct roster roster = {0};
-    slurm_roster(slurm, "--me", &roster, &(struct error){""});
-    for (size_t i = 0; i < roster.count; i++) {
+    AUTO(job_list_clear) struct job_list job_list = {0};
+    slurm_job_list(slurm, "--me", &job_list, &(struct error){""});
+    for (size_t i = 0; i < job_list.count; i++) {
         json_auto_t *nodes = json_object();
-        assert_printable(span_of(roster.entries[i].name));
-        assert(llabs(roster.entries[i].age_ms) / SECOND_MS <= UINT32_MAX);
-        slurm_expand(slurm, roster.entries[i].nodes, nodes, &(struct error){""});
+        assert_printable(span_of(job_list.entries[i].name));
+        assert(llabs(job_list.entries[i].age_ms) / SECOND_MS <= UINT32_MAX);
+        slurm_expand(slurm, job_list.entries[i].nodes, nodes, &(struct error){""});
     }
 }
 
@@ -93,10 +93,10 @@ static void read_nodes(struct slurm *slurm)
     assert_printable(span_of(view.reason));
     read_marks(view.reason);
 
-    struct census census = {0};
-    int rc = drain_census(slurm, "n1", false, &census, &(struct error){""});
-    assert(rc == 0 && census.marked <= census.pool);
-    json_decref(census.by_rule);
+    struct mark_count mark_count = {0};
+    int rc = drain_count_marks(slurm, "n1", false, &mark_count, &(struct error){""});
+    assert(rc == 0 && mark_count.marked <= mark_count.pool);
+    json_decref(mark_count.by_rule);
 }
 
 void fuzz(struct span input)

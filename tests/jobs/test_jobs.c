@@ -41,10 +41,10 @@ UNIT(only_outsiders_on_its_own_cpus_starve_a_job)
         for (int n = 0; n < cases[i].outsiders; n++)
             add_process(sample, "", cases[i].their_cpu, cases[i].their_cpu ? 1 : share, 0);
 
-        AUTO(sweep_clear) struct sweep sweep = {0};
-        AUTO_FREE int *members = membership_assign(sample, &(struct roster){0}, &sweep);
-        jobs_judge(sample, members, &(struct roster){0}, &sweep);
-        if (sweep.jobs[0].state != cases[i].state)
+        AUTO(job_snapshot_clear) struct job_snapshot snapshot = {0};
+        AUTO_FREE int *members = membership_assign(sample, &(struct job_list){0}, &snapshot);
+        jobs_judge(sample, members, &(struct job_list){0}, &snapshot);
+        if (snapshot.jobs[0].state != cases[i].state)
             fail_msg("%s", cases[i].why);
     }
 }
@@ -87,19 +87,19 @@ UNIT(patience_with_a_stall)
     AUTO(settings_clear) struct settings settings;
     settings_init(&settings);
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        AUTO(casebook_clear) struct casebook book = {0};
+        AUTO(job_tracker_clear) struct job_tracker book = {0};
         char got[16] = "";
         for (size_t n = 0; cases[i].seen[n]; n++) {
             char seen = cases[i].seen[n];
-            struct job_look job = {"12",
-                                   .state = seen == 'R'   ? JOB_RUNNING
-                                            : seen == 'U' ? JOB_UNKNOWN
-                                                          : JOB_STALLED,
-                                   .mount_hangs = seen == 'T'};
-            struct sweep sweep = {&job, 1};
-            jobs_advise(&sweep);
-            casebook_review(&book, &settings, &(struct roster){0}, &sweep,
-                            DAY_MS + (int64_t)n * 5 * MINUTE_MS);
+            struct job_reading job = {"12",
+                                      .state = seen == 'R'   ? JOB_RUNNING
+                                               : seen == 'U' ? JOB_UNKNOWN
+                                                             : JOB_STALLED,
+                                      .mount_hangs = seen == 'T'};
+            struct job_snapshot snapshot = {&job, 1};
+            jobs_advise(&snapshot);
+            job_tracker_review(&book, &settings, &(struct job_list){0}, &snapshot,
+                               DAY_MS + (int64_t)n * 5 * MINUTE_MS);
             got[n] = "-wcq"[job.advice];
         }
         if (strcmp(got, cases[i].advice) != 0)
@@ -111,7 +111,7 @@ UNIT(restarts_are_capped_and_other_nodes_are_not_guessed_at)
 {
     AUTO(settings_clear) struct settings settings;
     settings_init(&settings);
-    struct job_look job = {"12", .node = "n1", .state = JOB_IDLE};
+    struct job_reading job = {"12", .node = "n1", .state = JOB_IDLE};
     struct job_entry entry = {"12",
                               "12",
                               "alice",
@@ -143,24 +143,24 @@ UNIT(suspended_jobs_do_not_outvote_a_stall)
                                   {"3", "3", .state = "SUSPENDED"},
                                   {"4", "4", .state = "SUSPENDED"}};
     json_auto_t *text = json_array();
-    struct roster roster = {text, entries, ARRAY_LEN(entries)};
+    struct job_list job_list = {text, entries, ARRAY_LEN(entries)};
     sample->window_ms = SECOND_MS;
-    for (size_t i = 0; i < roster.count; i++)
+    for (size_t i = 0; i < job_list.count; i++)
         add_process(sample, entries[i].id, 0, 0, 0);
 
-    AUTO(sweep_clear) struct sweep sweep = {0};
-    AUTO_FREE int *members = membership_assign(sample, &roster, &sweep);
-    jobs_judge(sample, members, &roster, &sweep);
-    sweep.jobs[0].state = sweep.jobs[1].state = JOB_STALLED;
-    jobs_advise(&sweep);
-    assert_true(sweep.stalled);
-    assert_int_equal(sweep.jobs[0].advice, ADVICE_WAIT);
+    AUTO(job_snapshot_clear) struct job_snapshot snapshot = {0};
+    AUTO_FREE int *members = membership_assign(sample, &job_list, &snapshot);
+    jobs_judge(sample, members, &job_list, &snapshot);
+    snapshot.jobs[0].state = snapshot.jobs[1].state = JOB_STALLED;
+    jobs_advise(&snapshot);
+    assert_true(snapshot.stalled);
+    assert_int_equal(snapshot.jobs[0].advice, ADVICE_WAIT);
 }
 
 UNIT(a_tenant_cannot_blame_the_node_at_will)
 {
     static const struct {
-        struct thief thief;
+        struct cpu_hog hog;
         bool counts;
     } cases[] = {
         {{.uid = 1001, .age_ms = MINUTE_MS}, true},
@@ -171,13 +171,13 @@ UNIT(a_tenant_cannot_blame_the_node_at_will)
     const struct job_entry entry = {.age_ms = HOUR_MS};
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct job_case known = {0};
-        struct job_look job = {.uid = 1000,
-                               .state = JOB_STARVED,
-                               .advice = ADVICE_REQUEUE,
-                               .thieves = {cases[i].thief},
-                               .thief_count = 1};
-        assert_int_equal(job_case_take_offence(&known, &entry, &job), cases[i].counts);
-        assert_false(job_case_take_offence(&known, &entry, &job));
+        struct job_reading job = {.uid = 1000,
+                                  .state = JOB_STARVED,
+                                  .advice = ADVICE_REQUEUE,
+                                  .cpu_hogs = {cases[i].hog},
+                                  .hog_count = 1};
+        assert_int_equal(job_case_take_hogging(&known, &entry, &job), cases[i].counts);
+        assert_false(job_case_take_hogging(&known, &entry, &job));
     }
 }
 

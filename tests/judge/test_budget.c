@@ -47,7 +47,7 @@ UNIT(waits)
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct claim first = {.refusals = cases[i].refusals}, last = first;
-        last.lot = UINT32_MAX;
+        last.jitter = UINT32_MAX;
         if (claim_due_ms(&first, cases[i].pool) != cases[i].earliest_ms ||
             claim_due_ms(&last, cases[i].pool) != cases[i].latest_ms - 1)
             fail_msg("%s", cases[i].why);
@@ -83,7 +83,7 @@ static void send_request(struct pool *pool, struct agent *agent)
     agent->answer_ms = pool->now_ms + 1 + draw(&pool->seed, (size_t)pool->latency_ms);
 }
 
-static uint32_t lot(struct pool *pool)
+static uint32_t jitter(struct pool *pool)
 {
     return draw(&pool->seed, 1 << 16) << 16;
 }
@@ -93,12 +93,12 @@ static void count(struct pool *pool, struct agent *agent)
     const char *rule = rule_names[agent->rule];
     json_auto_t *by_rule =
         json_pack("{si}", rule, (int)(pool->marked[agent->rule] - agent->marked));
-    struct census census = {
+    struct mark_count mark_count = {
         pool->size, pool->marked[0] + pool->marked[1] + pool->marked[2] - agent->marked, by_rule};
-    bool fits = budget_has_room(pool->budget, &census, rule);
+    bool fits = budget_has_room(pool->budget, &mark_count, rule);
 
-    agent->granted =
-        claim_decide(&agent->claim, fits ? rule : NULL, pool->now_ms, lot(pool)) == CLAIM_GRANTED;
+    agent->granted = claim_decide(&agent->claim, fits ? rule : NULL, pool->now_ms, jitter(pool)) ==
+                     CLAIM_GRANTED;
     if (agent->granted) {
         pool->granted[agent->rule]++;
         pool->last_grant_ms = pool->now_ms;
@@ -137,7 +137,7 @@ static struct pool simulate(size_t size, size_t kinds, int64_t latency_ms, int64
                         .latency_ms = latency_ms};
     for (size_t i = 0; i < size; i++) {
         agents[i].rule = i % kinds;
-        claim_begin(&agents[i].claim, 0, lot(&pool));
+        claim_begin(&agents[i].claim, 0, jitter(&pool));
     }
     for (; pool.now_ms < for_ms; pool.now_ms += STEP_MS)
         for (size_t i = 0; i < size; i++)

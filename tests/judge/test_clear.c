@@ -17,7 +17,7 @@ UNIT(test_a_streak_begins_again_after_clear)
         assert_int_equal(node_status(scene->node), STATUS_DEGRADED);
         starve_job(scene);
         assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-        order(scene, ORDER_CLEAR, "node.starves-jobs", 0);
+        command(scene, OPERATOR_CLEAR, "node.starves-jobs", 0);
         assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
     }
 }

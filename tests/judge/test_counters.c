@@ -7,12 +7,13 @@
 static void read_counter(struct scene *scene, const char *type, const char *name, uint64_t count,
                          int64_t gap_ms)
 {
-    struct part counter = {PART_COUNTER, PART_READ};
+    struct host_item counter = {ITEM_COUNTER, ITEM_READ};
     text_copy(counter.type, sizeof counter.type, span_of(type));
     text_copy(counter.name, sizeof counter.name, span_of(name));
-    part_set(&counter, VALUE_FATAL, count);
-    observe(scene, (struct observation){OBSERVED_PARTS, .source = SOURCE_MEMORY, .gap_ms = gap_ms,
-                                        .parts = &(struct parts){"", &counter, 1}});
+    host_item_set(&counter, VALUE_FATAL, count);
+    observe(scene,
+            (struct observation){OBSERVED_HOST_ITEMS, .source = SOURCE_MEMORY, .gap_ms = gap_ms,
+                                 .items = &(struct host_items){"", &counter, 1}});
     settle(scene);
 }
 
@@ -43,56 +44,57 @@ UNIT(test_a_soft_lockups_flag_counts_for_an_hour_and_only_if_it_is_that_new)
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
 }
 
-static void read_part(struct scene *scene, enum source source, struct part *part)
+static void read_item(struct scene *scene, enum source source, struct host_item *item)
 {
-    observe(scene, (struct observation){OBSERVED_PARTS, .source = source,
-                                        .parts = &(struct parts){"", part, part != NULL}});
+    observe(scene, (struct observation){OBSERVED_HOST_ITEMS, .source = source,
+                                        .items = &(struct host_items){"", item, item != NULL}});
     settle(scene);
 }
 
 UNIT(test_a_fatal_error_does_not_expire_until_the_devices_are_turned_on_again)
 {
     SCENE(scene);
-    struct part port = {PART_COUNTER, PART_READ, .name = "0000:00:01.0",
-                        .type = COUNTER_PCIE_FATAL};
-    part_set(&port, VALUE_FATAL, 1);
-    part_set(&port, VALUE_FIRST_BUS, 1);
-    part_set(&port, VALUE_LAST_BUS, 4);
+    struct host_item port = {ITEM_COUNTER, ITEM_READ, .name = "0000:00:01.0",
+                             .type = COUNTER_PCIE_FATAL};
+    host_item_set(&port, VALUE_FATAL, 1);
+    host_item_set(&port, VALUE_FIRST_BUS, 1);
+    host_item_set(&port, VALUE_LAST_BUS, 4);
     observe(scene,
             (struct observation){OBSERVED_MESSAGE, .message = {"pcie.fatal", "pci/0000:03:00.0"}});
-    read_part(scene, SOURCE_PCIE, &port);
+    read_item(scene, SOURCE_PCIE, &port);
     pass(scene, 3 * DAY_MS);
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-    part_set(&port, VALUE_UP, true);
-    read_part(scene, SOURCE_PCIE, &port);
+    host_item_set(&port, VALUE_UP, true);
+    read_item(scene, SOURCE_PCIE, &port);
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
 }
 
 UNIT(test_a_stopped_filesystem_does_not_expire_until_it_is_unmounted)
 {
     SCENE(scene);
-    struct part mounted = {PART_COUNTER, PART_READ, .name = "sdb", .type = COUNTER_FS_MOUNTED};
+    struct host_item mounted = {ITEM_COUNTER, ITEM_READ, .name = "sdb", .type = COUNTER_FS_MOUNTED};
     observe(scene, (struct observation){OBSERVED_MESSAGE,
                                         .message = {"filesystem.stopped", "filesystem/sdb"}});
-    read_part(scene, SOURCE_DISKS, &mounted);
-    read_part(scene, SOURCE_MEMORY, NULL);
+    read_item(scene, SOURCE_DISKS, &mounted);
+    read_item(scene, SOURCE_MEMORY, NULL);
     pass(scene, 3 * DAY_MS);
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-    read_part(scene, SOURCE_DISKS, NULL);
+    read_item(scene, SOURCE_DISKS, NULL);
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
 }
 
 UNIT(test_an_adapter_that_was_given_up_does_not_expire_until_it_leaves_the_bus)
 {
     SCENE(scene);
-    struct part adapter = {PART_LINK, PART_READ, .name = "0000:2a:00.2", .place = "0000:2a:00.2"};
+    struct host_item adapter = {ITEM_LINK, ITEM_READ, .name = "0000:2a:00.2",
+                                .place = "0000:2a:00.2"};
     observe(scene,
             (struct observation){OBSERVED_MESSAGE,
                                  .message = {"nic.failed", "nic/0000:2a:00.2", .gave_up = true}});
-    read_part(scene, SOURCE_PCIE, &adapter);
+    read_item(scene, SOURCE_PCIE, &adapter);
     pass(scene, 3 * DAY_MS);
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-    read_part(scene, SOURCE_PCIE, NULL);
+    read_item(scene, SOURCE_PCIE, NULL);
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
 }
 

@@ -18,7 +18,7 @@ struct stream {
     uint64_t seed;
     uint32_t boot;
     int64_t now_ms;
-    struct gpu_survey survey;
+    struct gpu_snapshot snapshot;
 };
 
 static struct stream stream_make(uint64_t seed)
@@ -26,17 +26,17 @@ static struct stream stream_make(uint64_t seed)
     return (struct stream){seed, BOOT_FIRST, 20000 * DAY_MS};
 }
 
-static void draw_survey(struct stream *stream)
+static void draw_snapshot(struct stream *stream)
 {
     static const int codes[] = {4, 15, 16, 999};
-    struct gpu_survey *survey = &stream->survey;
-    *survey = (struct gpu_survey){.on_bus_count = 3, .driver.result.end = PROBE_DONE};
-    survey->driver.gpu_count = 3 - !draw(&stream->seed, 8);
+    struct gpu_snapshot *snapshot = &stream->snapshot;
+    *snapshot = (struct gpu_snapshot){.on_bus_count = 3, .driver.result.end = PROBE_DONE};
+    snapshot->driver.gpu_count = 3 - !draw(&stream->seed, 8);
 
-    for (uint32_t i = 0; i < survey->on_bus_count; i++) {
-        survey->on_bus[i] = (struct bus_gpu){pci_address_make(0, i, 0, 0), BOUND_TO_NVIDIA};
-        struct driver_gpu *gpu = &survey->listed[i];
-        *gpu = (struct driver_gpu){{PROBE_DONE}, true, survey->on_bus[i].pci};
+    for (uint32_t i = 0; i < snapshot->on_bus_count; i++) {
+        snapshot->on_bus[i] = (struct bus_gpu){pci_address_make(0, i, 0, 0), BOUND_TO_NVIDIA};
+        struct driver_gpu *gpu = &snapshot->listed[i];
+        *gpu = (struct driver_gpu){{PROBE_DONE}, true, snapshot->on_bus[i].pci};
         gpu->ecc_uncorrected = (struct reading){true, !draw(&stream->seed, 8)};
         if (!draw(&stream->seed, 8))
             gpu->result =
@@ -64,9 +64,9 @@ static struct observation draw_observation(struct stream *stream)
     } else if (dice < 4) {
         seen.kind = dice == 1 ? OBSERVED_DRIVER_LOAD : OBSERVED_TICK;
     } else if (dice < 8) {
-        draw_survey(stream);
-        seen.kind = OBSERVED_SURVEY;
-        seen.survey = &stream->survey;
+        draw_snapshot(stream);
+        seen.kind = OBSERVED_GPU_SNAPSHOT;
+        seen.snapshot = &stream->snapshot;
     } else if (dice < 20) {
         const struct rule *rule =
             &rules[RULE_NVME_LOST + draw(seed, RULE_LOG_UNREAD - RULE_NVME_LOST)];
@@ -98,8 +98,8 @@ UNIT(test_a_checkpoint_forgets_nothing)
 
         for (int step = 0; step < STEPS; step++) {
             struct observation seen = draw_observation(&stream);
-            judge_fold(steady, &policy, &seen, NULL);
-            judge_fold(restarted, &policy, &seen, NULL);
+            judge_apply(steady, &policy, &seen, NULL);
+            judge_apply(restarted, &policy, &seen, NULL);
             if (draw(&stream.seed, 20))
                 continue;
             json_auto_t *saved = checkpoint_save(restarted);
@@ -131,7 +131,7 @@ UNIT(test_transitions_account_for_every_change)
         for (int step = 0; step < STEPS; step++) {
             struct observation seen = draw_observation(&stream);
             AUTO(transitions_clear) struct transitions changes = {0};
-            judge_fold(node, &policy, &seen, &changes);
+            judge_apply(node, &policy, &seen, &changes);
             for (size_t i = 0; i < changes.count; i++)
                 unhealthy += (changes.items[i].status_now == STATUS_UNHEALTHY) -
                              (changes.items[i].status_was == STATUS_UNHEALTHY);
@@ -149,11 +149,11 @@ UNIT(test_an_earlier_boot_changes_no_status)
 
         for (int step = 0; step < STEPS; step++) {
             struct observation seen = draw_observation(&stream);
-            bool logged = seen.kind != OBSERVED_SURVEY && seen.kind != OBSERVED_TICK;
+            bool logged = seen.kind != OBSERVED_GPU_SNAPSHOT && seen.kind != OBSERVED_TICK;
             if (logged && step % 2)
                 seen.boot = BOOT_EARLIER;
             int before = count_unhealthy(node);
-            judge_fold(node, &policy, &seen, NULL);
+            judge_apply(node, &policy, &seen, NULL);
             if (seen.boot == BOOT_EARLIER)
                 assert_int_equal(count_unhealthy(node), before);
         }

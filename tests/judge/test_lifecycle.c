@@ -73,18 +73,18 @@ UNIT(test_a_reset_is_seen_in_the_readings)
 {
     SCENE(scene);
     log_xid(scene, 0, 48);
-    scene->survey.listed[0].ecc_uncorrected.value = 1;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
     pass(scene, HOUR_MS);
-    scene->survey.listed[0].ecc_uncorrected.value = 0;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 0;
     RETURNS_AFTER(PROBATION_MS);
 }
 
 UNIT(test_a_reset_does_not_end_what_came_after_it)
 {
     SCENE(scene);
-    scene->survey.listed[0].ecc_uncorrected.value = 1;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
     look(scene);
-    scene->survey.listed[0].ecc_uncorrected.value = 0;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 0;
     scene->uptime_ms += SECOND_MS;
     log_xid(scene, 0, 119);
     pass(scene, HOUR_MS);
@@ -108,9 +108,9 @@ UNIT(test_a_recovery_action_back_at_none_starts_probation)
 
     pass(scene, 8 * DAY_MS);
     log_recovery(scene, 0, 3);
-    scene->survey.listed[0].recovery_action.value = 3;
+    scene->snapshot.listed[0].recovery_action.value = 3;
     pass(scene, HOUR_MS);
-    scene->survey.listed[0].recovery_action.value = 0; /* with no line to say so */
+    scene->snapshot.listed[0].recovery_action.value = 0; /* with no line to say so */
     RETURNS_AFTER(PROBATION_MS);
 }
 
@@ -186,7 +186,7 @@ UNIT(test_relapses_double_probation_and_the_third_waits_for_a_person)
     pass(scene, 30 * DAY_MS);
     EXPECT("unhealthy");
     assert_string_equal(state_of(scene, "node.repeat-offender"), "active");
-    order(scene, ORDER_CLEAR, "", 0);
+    command(scene, OPERATOR_CLEAR, "", 0);
     EXPECT("healthy");
     lose_briefly(scene, 0);
     RETURNS_AFTER(PROBATION_MS);
@@ -211,7 +211,7 @@ UNIT(test_a_cleared_cause_that_is_still_there_comes_back)
     fail_gpu(scene, 0, LOST);
     look(scene);
     for (int i = 0; i < 5; i++)
-        order(scene, ORDER_CLEAR, "", 0);
+        command(scene, OPERATOR_CLEAR, "", 0);
     assert_string_equal(state_of(scene, "gpu.lost"), "active");
     assert_string_equal(state_of(scene, "gpu.xid"), "history");
     fail_gpu(scene, 0, 0);
@@ -221,7 +221,7 @@ UNIT(test_a_cleared_cause_that_is_still_there_comes_back)
 UNIT(test_a_silence_covers_later_findings_and_ends)
 {
     SCENE(scene);
-    order(scene, ORDER_SILENCE, "gpu.xid.79", 2 * HOUR_MS);
+    command(scene, OPERATOR_SILENCE, "gpu.xid.79", 2 * HOUR_MS);
     log_xid(scene, 0, 79);
     pass(scene, 2 * HOUR_MS - SECOND_MS);
     assert_string_equal(state_of(scene, "gpu.xid"), "silenced");
@@ -233,7 +233,7 @@ UNIT(test_a_silence_covers_later_findings_and_ends)
 UNIT(test_a_stuck_call_is_unhealthy_after_40_seconds)
 {
     SCENE(scene);
-    scene->survey.listed[0].result = (struct probe_result){PROBE_IN_CALL, .call = "call"};
+    scene->snapshot.listed[0].result = (struct probe_result){PROBE_IN_CALL, .call = "call"};
     pass(scene, 34 * SECOND_MS); /* it is first seen after 5 */
     EXPECT("unknown");
     pass(scene, SECOND_MS);
@@ -247,11 +247,11 @@ UNIT(test_a_stuck_call_is_unhealthy_after_40_seconds)
 UNIT(test_a_driver_that_is_not_up_has_its_grace)
 {
     SCENE(scene);
-    scene->survey.driver = (struct driver_info){{PROBE_FAILED, 9, "nvmlInit_v2"}};
+    scene->snapshot.driver = (struct driver_info){{PROBE_FAILED, 9, "nvmlInit_v2"}};
     reboot(scene);
     pass(scene, GRACE_MS - 32 * SECOND_MS);
     EXPECT("unknown");
-    scene->survey.driver = (struct driver_info){{PROBE_DONE}}; /* loaded, and lists none yet */
+    scene->snapshot.driver = (struct driver_info){{PROBE_DONE}}; /* loaded, and lists none yet */
     load_driver(scene);
     pass(scene, GRACE_MS - 2 * SECOND_MS);
     EXPECT("unknown");
@@ -263,7 +263,7 @@ UNIT(test_grace_ends_once_the_driver_is_up)
 {
     SCENE(scene);
     reboot(scene);
-    scene->survey.driver.gpu_count = 1;
+    scene->snapshot.driver.gpu_count = 1;
     look(scene);
     assert_string_equal(state_of(scene, "gpu.unlisted"), "active");
 }
@@ -277,9 +277,9 @@ UNIT(test_a_gpu_missing_after_a_reboot_is_noticed_until_accepted)
     fit_gpus(scene, 1, 8, 0);
     reboot(scene);
     pass(scene, 30 * DAY_MS);
-    order(scene, ORDER_CLEAR, "", 0);
+    command(scene, OPERATOR_CLEAR, "", 0);
     assert_string_equal(state_of(scene, "gpu.missing@gpu/0000:09:00.0"), "active");
-    order(scene, ORDER_ACCEPT, "", 0);
+    command(scene, OPERATOR_ACCEPT, "", 0);
     reboot(scene);
     EXPECT("healthy");
 }
@@ -314,9 +314,9 @@ UNIT(test_a_contained_error_stays_contained_for_as_long_as_its_count)
 {
     SCENE(scene);
     log_xid(scene, 0, 94);
-    scene->survey.listed[0].ecc_uncorrected.value = 1;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
     pass(scene, 30 * DAY_MS);
-    order(scene, ORDER_CLEAR, "gpu.xid", 0);
+    command(scene, OPERATOR_CLEAR, "gpu.xid", 0);
     EXPECT("degraded");
 }
 
@@ -324,14 +324,14 @@ UNIT(test_a_reading_that_cannot_be_taken_is_no_reset)
 {
     SCENE(scene);
     log_xid(scene, 0, 48);
-    scene->survey.listed[0].ecc_uncorrected.value = 1;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
     look(scene);
-    scene->survey.listed[0].ecc_uncorrected = (struct reading){0};
+    scene->snapshot.listed[0].ecc_uncorrected = (struct reading){0};
     pass(scene, DAY_MS);
     assert_string_equal(state_of(scene, "gpu.xid"), "active");
     assert_string_equal(state_of(scene, "gpu.ecc"), "active");
 
-    order(scene, ORDER_CLEAR, "", 0);
+    command(scene, OPERATOR_CLEAR, "", 0);
     lose_briefly(scene, 0);
     RETURNS_AFTER(PROBATION_MS);
 }
@@ -339,7 +339,7 @@ UNIT(test_a_reading_that_cannot_be_taken_is_no_reset)
 UNIT(test_a_silenced_fault_is_no_relapse)
 {
     SCENE(scene);
-    order(scene, ORDER_SILENCE, "gpu.lost", DAY_MS);
+    command(scene, OPERATOR_SILENCE, "gpu.lost", DAY_MS);
     for (int i = 0; i < 5; i++) {
         lose_briefly(scene, 0);
         pass(scene, HOUR_MS);
@@ -352,10 +352,10 @@ UNIT(test_a_clear_that_does_not_hold_forgives_nothing)
     SCENE(scene);
     lose_briefly(scene, 0);
     RETURNS_AFTER(PROBATION_MS);
-    order(scene, ORDER_CLEAR, "", 0);
-    scene->survey.listed[0].result = (struct probe_result){PROBE_IN_CALL, .call = "call"};
+    command(scene, OPERATOR_CLEAR, "", 0);
+    scene->snapshot.listed[0].result = (struct probe_result){PROBE_IN_CALL, .call = "call"};
     pass(scene, MINUTE_MS);
-    order(scene, ORDER_CLEAR, "", 0);
+    command(scene, OPERATOR_CLEAR, "", 0);
     EXPECT("unhealthy");
     fail_gpu(scene, 0, 0);
     RETURNS_AFTER(2 * PROBATION_MS);

@@ -6,7 +6,7 @@ UNIT(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines)
     SCENE(scene);
     observe(scene, (struct observation){OBSERVED_COVERAGE, .source = SOURCE_KERNEL_LOG,
                                         .coverage = {COVERAGE_BLIND, true}});
-    scene->survey.listed[0].ecc_uncorrected.value = 1;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
     look(scene);
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
     assert_false(scene->node->faults[0]->verdict.certain);
@@ -15,7 +15,7 @@ UNIT(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines)
 UNIT(test_a_stored_survey_that_did_not_read_the_mig_mode_loses_no_links)
 {
     SCENE(scene);
-    struct driver_gpu *gpus = scene->survey.listed;
+    struct driver_gpu *gpus = scene->snapshot.listed;
     gpus[0].links_fitted = gpus[0].links_up = gpus[1].links_fitted = gpus[1].links_up = 0xf;
     look(scene);
     gpus[0].links_fitted = gpus[0].links_up = 0;
@@ -31,11 +31,11 @@ UNIT(test_a_slow_exit_and_the_slow_start_after_it_are_no_fault)
 {
     SCENE(scene);
     fit_gpus(scene, 8, 0, 0);
-    struct driver_info working = scene->survey.driver;
-    scene->survey.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
+    struct driver_info working = scene->snapshot.driver;
+    scene->snapshot.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
     pass(scene, 110 * SECOND_MS);
     assert_int_equal(node_status(scene->node), STATUS_UNKNOWN);
-    scene->survey.driver = working;
+    scene->snapshot.driver = working;
     look(scene);
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
 }
@@ -43,9 +43,9 @@ UNIT(test_a_slow_exit_and_the_slow_start_after_it_are_no_fault)
 UNIT(test_a_gpu_that_was_stuck_gains_no_time_from_a_new_start)
 {
     SCENE(scene);
-    scene->survey.listed[0].result.end = PROBE_IN_CALL;
+    scene->snapshot.listed[0].result.end = PROBE_IN_CALL;
     look(scene);
-    scene->survey.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
+    scene->snapshot.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
     pass(scene, 36 * SECOND_MS);
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
 }

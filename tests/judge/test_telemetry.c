@@ -22,10 +22,10 @@ static void set(struct telemetry *telemetry, size_t gpu, unsigned field, double 
 static struct telemetry fit_metrics(const struct scene *scene, const char *model)
 {
     struct telemetry telemetry = {FROM_EXPORTER};
-    for (size_t i = 0; i < scene->survey.driver.gpu_count; i++) {
+    for (size_t i = 0; i < scene->snapshot.driver.gpu_count; i++) {
         struct gpu_metrics *gpu = telemetry_add_gpu(&telemetry);
-        gpu->pci = scene->survey.listed[i].pci;
-        memcpy(gpu->uuid, scene->survey.listed[i].uuid, sizeof gpu->uuid);
+        gpu->pci = scene->snapshot.listed[i].pci;
+        memcpy(gpu->uuid, scene->snapshot.listed[i].uuid, sizeof gpu->uuid);
         text_copy(gpu->model, sizeof gpu->model, span_of(model));
         for (const struct field *field = fields; field->name; field++)
             if (field->flags & FIELD_REQUIRED)
@@ -43,13 +43,13 @@ static enum status measure(struct scene *scene, const struct telemetry *telemetr
     return node_status(scene->node);
 }
 
-static void adopt_settings(struct scene *scene, struct site *site, char *promotions)
+static void adopt_settings(struct scene *scene, struct run_config *config, char *metric_rules)
 {
-    char *assignments[] = {"gpu.profile=deep-diagnostics", promotions};
+    char *assignments[] = {"gpu.profile=deep-diagnostics", metric_rules};
     struct error err;
-    if (site_load(site, "/dev/null", assignments, 2, &err) < 0)
+    if (run_config_load(config, "/dev/null", assignments, 2, &err) < 0)
         fail_msg("%s", err.text);
-    scene->policy = site->policy;
+    scene->policy = config->policy;
 }
 
 UNIT(test_a_counters_growth_is_what_counts)
@@ -131,9 +131,9 @@ UNIT(test_probation_counts_only_while_the_field_is_read)
 UNIT(test_a_promoted_share_of_time_and_a_threshold_keep_their_windows)
 {
     SCENE(scene);
-    AUTO(site_clear) struct site site = {0};
+    AUTO(run_config_clear) struct run_config config = {0};
     adopt_settings(
-        scene, &site,
+        scene, &config,
         "gpu.promote=[{name: heat, field: DCGM_FI_DEV_THERMAL_VIOLATION, rate: 20%, "
         "window: 1m, models: h100}, {name: slow, field: DCGM_FI_DEV_SM_CLOCK, below: 500, "
         "window: 20s, models: '*HBM3', status: unhealthy}]");
@@ -165,8 +165,8 @@ UNIT(test_an_outage_neither_lifts_a_rate_nor_loses_its_count)
 UNIT(test_probation_does_not_pass_while_a_value_is_over_its_limit)
 {
     SCENE(scene);
-    AUTO(site_clear) struct site site = {0};
-    adopt_settings(scene, &site,
+    AUTO(run_config_clear) struct run_config config = {0};
+    adopt_settings(scene, &config,
                    "gpu.promote=[{name: hot, field: DCGM_FI_DEV_GPU_TEMP, above: 90, window: 10m, "
                    "models: all, status: unhealthy}]");
     AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
@@ -188,8 +188,8 @@ UNIT(test_a_finding_ends_when_its_field_is_no_longer_ours_to_read)
         if (by_profile) {
             scene->policy.profile = PROFILE_BASELINE;
         } else {
-            scene->survey.on_bus[1].binding = BOUND_ELSEWHERE;
-            later.gpu_count = scene->survey.driver.gpu_count = 1;
+            scene->snapshot.on_bus[1].binding = BOUND_ELSEWHERE;
+            later.gpu_count = scene->snapshot.driver.gpu_count = 1;
         }
         assert_int_equal(measure(scene, &later, INTERVAL_MS), STATUS_UNHEALTHY);
         assert_int_equal(measure(scene, &later, PROBATION_MS), STATUS_HEALTHY);
@@ -200,13 +200,13 @@ UNIT(test_the_exporters_last_xid_is_weighed_against_the_log_and_the_boot)
 {
     SCENE(scene);
     AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
-    scene->survey.listed[0].ecc_uncorrected.value = 1;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
     set(&telemetry, 0, FIELD_XID, XID_CONTAINED);
     set(&telemetry, 1, FIELD_XID, 79);
     measure(scene, &telemetry, INTERVAL_MS);
     assert_int_equal(measure(scene, &telemetry, HOUR_MS), STATUS_UNHEALTHY);
 
-    scene->survey.listed[0].ecc_uncorrected.value = 0;
+    scene->snapshot.listed[0].ecc_uncorrected.value = 0;
     reboot(scene);
     pass(scene, HOUR_MS);
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
@@ -348,7 +348,7 @@ UNIT(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch)
         double power_s;
     } readings[] = {{0, 100}, {10, 105}, {10, 110}, {3600, 3000}, {10, 0}, {10, 2}};
     SCENE(scene);
-    AUTO(ledger_clear) struct ledger ledger = {0};
+    AUTO(usage_totals_clear) struct usage_totals totals = {0};
     AUTO(holdings_clear) struct holdings holdings = {0};
     AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
     holdings_add(&holdings, &telemetry.gpus[0].pci, "job/1", "");
@@ -357,9 +357,9 @@ UNIT(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch)
     for (size_t i = 0; i < ARRAY_LEN(readings); i++) {
         pass(scene, readings[i].after_s * SECOND_MS);
         set(&telemetry, 0, FIELD_POWER_VIOLATION, readings[i].power_s * 1e9);
-        ledger_read(&ledger, scene->node, &telemetry, MINUTE_MS);
+        usage_totals_read(&totals, scene->node, &telemetry, MINUTE_MS);
         holdings.count = i + 1 < ARRAY_LEN(readings);
-        json_auto_t *closed = ledger_settle(&ledger, scene->node, &holdings);
+        json_auto_t *closed = usage_totals_settle(&totals, scene->node, &holdings);
         json_array_extend(records, closed);
     }
 

@@ -14,7 +14,8 @@ static void live_a_little(struct scene *scene, uint64_t *seed)
 {
     static const uint32_t codes[] = {13, 48, 79, 94, 109, 119};
     static const int failures[] = {0, 0, 0, 0, 4, 15, 16};
-    static const int64_t spells_ms[] = {2 * SECOND_MS, MINUTE_MS, 6 * MINUTE_MS, 25 * HOUR_MS};
+    static const int64_t stall_tracker_ms[] = {2 * SECOND_MS, MINUTE_MS, 6 * MINUTE_MS,
+                                               25 * HOUR_MS};
     uint32_t dice = draw(seed, 20), gpu = draw(seed, 2);
 
     if (dice < 3)
@@ -29,11 +30,12 @@ static void live_a_little(struct scene *scene, uint64_t *seed)
     else if (dice == 12)
         reboot(scene);
     else if (dice == 13)
-        order(scene, gpu ? ORDER_CLEAR : ORDER_SILENCE, gpu ? "" : "gpu.lost", 3 * MINUTE_MS);
+        command(scene, gpu ? OPERATOR_CLEAR : OPERATOR_SILENCE, gpu ? "" : "gpu.lost",
+                3 * MINUTE_MS);
     else if (dice == 14)
-        scene->survey.listed[gpu].ecc_uncorrected.value = !draw(seed, 3);
+        scene->snapshot.listed[gpu].ecc_uncorrected.value = !draw(seed, 3);
     else
-        pass(scene, spells_ms[draw(seed, ARRAY_LEN(spells_ms))]);
+        pass(scene, stall_tracker_ms[draw(seed, ARRAY_LEN(stall_tracker_ms))]);
 }
 
 UNIT(test_the_same_observations_give_the_same_state_across_restarts)

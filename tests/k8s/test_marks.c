@@ -23,10 +23,9 @@ static void adopt(struct scene *scene, const char *line, bool of_earlier_boot)
     look(scene);
 }
 
-static void rule_on(struct scene *scene, uint32_t code, const char *subject,
-                    enum clearance clearance)
+static void rule_on(struct scene *scene, uint32_t code, const char *subject, enum approval approval)
 {
-    struct observation seen = {OBSERVED_CLEARANCE, .budget = {"gpu.xid", "", code, clearance}};
+    struct observation seen = {OBSERVED_APPROVAL, .budget = {"gpu.xid", "", code, approval}};
     text_copy(seen.budget.subject, sizeof seen.budget.subject, span_of(subject));
     observe(scene, seen);
 }
@@ -112,7 +111,7 @@ UNIT(a_mark_carries_the_nodes_record)
           false);
     assert_int_equal(lifecycle_probation_ms(scene->node, &scene->policy), 4 * PROBATION_MS);
     struct mark mark =
-        adoption_mark(scene->node, find(scene, "gpu.xid", FIRST_GPU, 109), "0123456789");
+        mark_import_mark(scene->node, find(scene, "gpu.xid", FIRST_GPU, 109), "0123456789");
     assert_string_equal(mark_format(&mark).text,
                         "gpu.xid inferred code=109 remedy=reset-gpu from=event budget=granted "
                         "boot=01234567 gpus=2 relapses=2 attempts=1 uuid=GPU-0 subject=" FIRST_GPU);
@@ -132,7 +131,7 @@ UNIT(a_bad_part_waits_for_a_person_with_no_history_too)
     adopt(scene, "memory.uncorrected certain remedy=replace from=event subject=memory/MC0", true);
     pass(scene, 3 * DAY_MS);
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-    order(scene, ORDER_CLEAR, "", 0);
+    command(scene, OPERATOR_CLEAR, "", 0);
     assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
 }
 
@@ -142,7 +141,7 @@ UNIT(a_mark_is_not_adopted_against_what_we_know)
         "gpu.xid certain code=79 remedy=reboot from=event subject=" FIRST_GPU;
     SCENE(cleared);
     log_xid(cleared, 0, 79);
-    order(cleared, ORDER_CLEAR, "", 0);
+    command(cleared, OPERATOR_CLEAR, "", 0);
     adopt(cleared, line, false);
     assert_int_equal(node_status(cleared->node), STATUS_HEALTHY);
 
@@ -156,7 +155,7 @@ UNIT(an_inferred_finding_asks_unless_another_has_taken_out_as_much)
 {
     static const struct {
         const char *why;
-        struct confinement confinement;
+        struct isolatable isolatable;
         uint32_t certain_on;
         bool asks, taints;
     } cases[] = {
@@ -170,12 +169,12 @@ UNIT(an_inferred_finding_asks_unless_another_has_taken_out_as_much)
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         SCENE(scene);
         log_xid(scene, 0, 109);
-        assert_false(removal_plan(scene->node, cases[i].confinement).reach.some_gpu);
+        assert_false(removal_plan(scene->node, cases[i].isolatable).scope.some_gpu);
         log_xid(scene, cases[i].certain_on, 79);
-        struct removal removal = removal_plan(scene->node, cases[i].confinement);
+        struct removal removal = removal_plan(scene->node, cases[i].isolatable);
         if (removal_asks_for(&removal, scene->node, find(scene, "gpu.xid", FIRST_GPU, 109)) !=
                 cases[i].asks ||
-            removal.reach.node != cases[i].taints)
+            removal.scope.node != cases[i].taints)
             fail_msg("%s", cases[i].why);
     }
 }
@@ -185,14 +184,14 @@ UNIT(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone
     SCENE(scene);
     log_xid(scene, 0, 109);
     const struct fault *fault = find(scene, "gpu.xid", FIRST_GPU, 109);
-    rule_on(scene, 109, FIRST_GPU, CLEARANCE_GRANTED);
+    rule_on(scene, 109, FIRST_GPU, APPROVAL_GRANTED);
     assert_true(fault_acts(fault));
-    order(scene, ORDER_SILENCE, "gpu.xid", MINUTE_MS);
+    command(scene, OPERATOR_SILENCE, "gpu.xid", MINUTE_MS);
     pass(scene, 2 * MINUTE_MS);
-    assert_int_equal(fault->clearance, CLEARANCE_UNASKED);
+    assert_int_equal(fault->approval, APPROVAL_UNASKED);
 
-    rule_on(scene, 109, FIRST_GPU, CLEARANCE_HELD_BACK);
-    struct removal removal = removal_plan(scene->node, (struct confinement){0});
+    rule_on(scene, 109, FIRST_GPU, APPROVAL_HELD_BACK);
+    struct removal removal = removal_plan(scene->node, (struct isolatable){0});
     assert_true(removal_asks_for(&removal, scene->node, fault));
     load_driver(scene);
     assert_false(removal_asks_for(&removal, scene->node, fault));
@@ -200,7 +199,7 @@ UNIT(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone
 
 UNIT(a_finding_that_is_held_back_is_no_relapse)
 {
-    for (enum clearance said = CLEARANCE_HELD_BACK; said <= CLEARANCE_GRANTED; said += 2) {
+    for (enum approval said = APPROVAL_HELD_BACK; said <= APPROVAL_GRANTED; said += 2) {
         SCENE(scene);
         scene->policy.budgeted = true;
         for (int round = 0; round < 2; round++) {
@@ -210,7 +209,7 @@ UNIT(a_finding_that_is_held_back_is_no_relapse)
             reboot(scene);
             pass(scene, HOUR_MS);
         }
-        assert_int_equal(scene->node->watch.relapses, said == CLEARANCE_GRANTED);
+        assert_int_equal(scene->node->watch.relapses, said == APPROVAL_GRANTED);
     }
 }
 

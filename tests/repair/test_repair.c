@@ -12,9 +12,9 @@ static void allow_repair(struct scene *scene)
     scene->policy.repair = (struct repair_policy){true, true, .attempts = 2, SETTLE_MS};
 }
 
-static struct treatment plan(const struct scene *scene)
+static struct repair_plan plan(const struct scene *scene)
 {
-    return treatment_plan(scene->node, &scene->policy);
+    return repair_plan_make(scene->node, &scene->policy);
 }
 
 static void note(struct scene *scene, struct repair_seen seen)
@@ -54,7 +54,7 @@ UNIT(a_repair_starts_at_the_remedy)
         scene->policy.repair.resets = cases[i].resets;
         for (uint32_t gpu = 0; gpu < 2 && cases[i].xids[gpu]; gpu++)
             log_xid(scene, gpu, cases[i].xids[gpu]);
-        struct treatment got = plan(scene);
+        struct repair_plan got = plan(scene);
         if (got.step != cases[i].step || !got.hand_over.text[0] == cases[i].hands_over)
             fail_msg("%s: step %d, \"%s\"", cases[i].why, got.step, got.hand_over.text);
     }
@@ -64,7 +64,7 @@ UNIT(a_gpu_that_must_be_replaced_is_not_rebooted)
 {
     SCENE(scene);
     allow_repair(scene);
-    scene->survey.listed[0].remap_failed = (struct reading){true, 1};
+    scene->snapshot.listed[0].remap_failed = (struct reading){true, 1};
     look(scene);
     log_xid(scene, 1, 79);
     assert_int_equal(plan(scene).step, PHASE_NONE);
@@ -73,13 +73,13 @@ UNIT(a_gpu_that_must_be_replaced_is_not_rebooted)
 
 UNIT(only_a_finding_within_the_budget_is_repaired)
 {
-    for (enum clearance clearance = 0; clearance <= CLEARANCE_GRANTED; clearance++) {
+    for (enum approval approval = 0; approval <= APPROVAL_GRANTED; approval++) {
         SCENE(scene);
         allow_repair(scene);
         scene->policy.budgeted = true;
         log_xid(scene, 0, 109);
-        scene->node->faults[0]->clearance = clearance;
-        assert_int_equal(plan(scene).step != PHASE_NONE, clearance_allows(clearance));
+        scene->node->faults[0]->approval = approval;
+        assert_int_equal(plan(scene).step != PHASE_NONE, approval_allows(approval));
         assert_string_equal(plan(scene).hand_over.text, "");
     }
 }
@@ -92,7 +92,7 @@ UNIT(a_drill_is_never_repaired)
     log_xid(scene, 0, 79);
     scene->node->faults[0]->key.drill = true;
     assert_int_equal(plan(scene).step, PHASE_NONE);
-    assert_int_equal(treatment_proof(scene->node, &scene->policy), PROOF_NONE);
+    assert_int_equal(repair_plan_proof(scene->node, &scene->policy), PROOF_NONE);
 }
 
 UNIT(stale_evidence_is_no_ground)
@@ -122,7 +122,7 @@ UNIT(only_a_reading_taken_well_after_a_reset_escalates)
 {
     SCENE(scene);
     allow_repair(scene);
-    scene->survey.listed[0].recovery_action.value = 1;
+    scene->snapshot.listed[0].recovery_action.value = 1;
     pass(scene, SECOND_MS);
     take(scene, PHASE_RESETTING, RESULT_DONE);
     pass(scene, SETTLE_MS - 10 * SECOND_MS);
@@ -169,7 +169,7 @@ UNIT(a_mark_carries_the_repair_to_a_node_with_no_memory)
     take(before, PHASE_RESETTING, RESULT_FAILED);
     pass(before, DAY_MS / 2);
     note(before, (struct repair_seen){PHASE_REBOOTING});
-    struct mark mark = adoption_mark(before->node, before->node->faults[0], "01234567");
+    struct mark mark = mark_import_mark(before->node, before->node->faults[0], "01234567");
     struct mark_text line = mark_format(&mark);
     assert_non_null(strstr(line.text, " attempts=2 attempted=rebooting@1728043200,"
                                       "resetting@1728000000 tried=resetting repair=rebooting "));
@@ -198,7 +198,7 @@ UNIT(a_fault_that_returns_voids_the_proof)
     SCENE(scene);
     scene->policy.repair.proves = true;
     log_xid(scene, 0, 48);
-    note(scene, (struct repair_seen){.proof = treatment_proof(scene->node, &scene->policy)});
+    note(scene, (struct repair_seen){.proof = repair_plan_proof(scene->node, &scene->policy)});
     load_driver(scene);
     pass(scene, PROBATION_MS - 10 * SECOND_MS);
     assert_int_equal(plan(scene).step, PHASE_NONE);
@@ -209,7 +209,7 @@ UNIT(a_fault_that_returns_voids_the_proof)
     note(scene, (struct repair_seen){PHASE_PROVING, .proof = PROOF_OWED});
     log_xid(scene, 0, 48);
     note(scene, (struct repair_seen){PHASE_NONE, RESULT_DONE, PROOF_PASSED});
-    assert_int_equal(treatment_proof(scene->node, &scene->policy), PROOF_OWED);
+    assert_int_equal(repair_plan_proof(scene->node, &scene->policy), PROOF_OWED);
 }
 
 UNIT(a_fresh_fault_does_not_revive_a_stale_one)
@@ -230,7 +230,7 @@ UNIT(a_reading_from_before_a_blindness_is_no_ground)
 {
     SCENE(scene);
     allow_repair(scene);
-    scene->survey.listed[0].recovery_action.value = 1;
+    scene->snapshot.listed[0].recovery_action.value = 1;
     pass(scene, MINUTE_MS);
     cover(scene, SOURCE_NVML, COVERAGE_BLIND);
     pass(scene, MINUTE_MS);
@@ -238,11 +238,11 @@ UNIT(a_reading_from_before_a_blindness_is_no_ground)
 
     /* A driver that hangs is blind too, and that is what the probe reports. */
     scene->probing = true;
-    scene->survey.driver.result = (struct probe_result){PROBE_IN_CALL, .call = "nvmlInit_v2"};
+    scene->snapshot.driver.result = (struct probe_result){PROBE_IN_CALL, .call = "nvmlInit_v2"};
     scene->policy.budgeted = true;
     pass(scene, 2 * MINUTE_MS);
     for (size_t i = 0; i < scene->node->fault_count; i++)
-        scene->node->faults[i]->clearance = CLEARANCE_GRANTED;
+        scene->node->faults[i]->approval = APPROVAL_GRANTED;
     assert_int_equal(plan(scene).step, PHASE_REBOOTING);
 }
 
@@ -263,7 +263,7 @@ UNIT(a_hand_over_does_not_lapse)
 {
     SCENE(scene);
     allow_repair(scene);
-    scene->survey.listed[0].recovery_action.value = 1;
+    scene->snapshot.listed[0].recovery_action.value = 1;
     observe(scene,
             (struct observation){OBSERVED_MESSAGE, .source = SOURCE_AGENT, .text = span_of("why"),
                                  .message = {"repair.handed-over", "node"}});
@@ -278,8 +278,8 @@ UNIT(a_silence_only_puts_off_a_proof_and_the_settings_can_waive_it)
     log_xid(scene, 0, 48);
     note(scene, (struct repair_seen){.proof = PROOF_FAILED});
     load_driver(scene);
-    order(scene, ORDER_SILENCE, "gpu.xid", HOUR_MS);
-    assert_int_equal(treatment_proof(scene->node, &scene->policy), PROOF_FAILED);
+    command(scene, OPERATOR_SILENCE, "gpu.xid", HOUR_MS);
+    assert_int_equal(repair_plan_proof(scene->node, &scene->policy), PROOF_FAILED);
     pass(scene, 2 * HOUR_MS);
     assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
     scene->policy.repair.proves = false;

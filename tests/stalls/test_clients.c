@@ -37,7 +37,8 @@ static struct clients judge(size_t pool, const struct map *busy)
     struct clients clients = {0};
     struct error err;
     assert_int_equal(
-        clients_judge(&(struct campaign){episodes, episode_count, pool, busy}, &clients, &err), 0);
+        clients_judge(&(struct stall_input){episodes, episode_count, pool, busy}, &clients, &err),
+        0);
     episode_count = 0;
     return clients;
 }

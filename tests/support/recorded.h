@@ -16,7 +16,7 @@ static inline size_t judge_again(struct scene *copy, struct recorder *recorder)
         AUTO(kept_observation_clear) struct kept_observation loaded;
         struct error err;
         assert_int_equal(observation_load(saved, &loaded, &err), 0);
-        judge_fold(copy->node, &copy->policy, &loaded.seen, NULL);
+        judge_apply(copy->node, &copy->policy, &loaded.seen, NULL);
     }
     return json_array_size(kept);
 }

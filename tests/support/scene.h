@@ -14,7 +14,7 @@ struct scene {
     struct policy policy;
     struct node_state *node;
     int64_t wall_ms, uptime_ms;
-    struct gpu_survey survey; /* what each probe finds */
+    struct gpu_snapshot snapshot; /* what each probe finds */
     bool probing;
 
     /* Told of each observation, if set. */
@@ -29,7 +29,7 @@ static inline void observe(struct scene *scene, struct observation seen)
     seen.time_ms = scene->wall_ms;
     seen.uptime_ms = scene->uptime_ms;
     seen.count = 1;
-    judge_fold(scene->node, &scene->policy, &seen, &changes);
+    judge_apply(scene->node, &scene->policy, &seen, &changes);
     if (scene->tap)
         scene->tap(scene, &seen, changes.count > 0);
 }
@@ -42,8 +42,8 @@ static inline void settle(struct scene *scene)
 static inline void look(struct scene *scene)
 {
     if (scene->probing)
-        observe(scene, (struct observation){OBSERVED_SURVEY, .source = SOURCE_NVML,
-                                            .survey = &scene->survey});
+        observe(scene, (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_NVML,
+                                            .snapshot = &scene->snapshot});
     settle(scene);
 }
 
@@ -81,12 +81,12 @@ static inline void load_driver(struct scene *scene)
     settle(scene);
 }
 
-static inline void order(struct scene *scene, enum order_kind kind, const char *target,
-                         int64_t for_ms)
+static inline void command(struct scene *scene, enum operator_command_kind kind, const char *target,
+                           int64_t for_ms)
 {
-    struct observation seen = {OBSERVED_ORDER, .source = SOURCE_AGENT,
-                               .order = {kind, .for_ms = for_ms}};
-    text_copy(seen.order.target, sizeof seen.order.target, span_of(target));
+    struct observation seen = {OBSERVED_COMMAND, .source = SOURCE_AGENT,
+                               .command = {kind, .for_ms = for_ms}};
+    text_copy(seen.command.target, sizeof seen.command.target, span_of(target));
     observe(scene, seen);
     look(scene);
 }
@@ -104,19 +104,19 @@ static inline void reboot(struct scene *scene)
 static inline void fit_gpus(struct scene *scene, uint32_t count, uint32_t first_bus,
                             uint32_t first_serial)
 {
-    struct gpu_survey *survey = &scene->survey;
-    *survey = (struct gpu_survey){.on_bus_count = count,
-                                  .driver = {{PROBE_DONE}, .gpu_count = count},
-                                  .timeout_ms = 5 * SECOND_MS};
+    struct gpu_snapshot *snapshot = &scene->snapshot;
+    *snapshot = (struct gpu_snapshot){.on_bus_count = count,
+                                      .driver = {{PROBE_DONE}, .gpu_count = count},
+                                      .timeout_ms = 5 * SECOND_MS};
     for (uint32_t i = 0; i < count; i++) {
-        survey->on_bus[i] =
+        snapshot->on_bus[i] =
             (struct bus_gpu){pci_address_make(0, first_bus + i, 0, 0), BOUND_TO_NVIDIA};
-        survey->listed[i] = (struct driver_gpu){{PROBE_DONE},
-                                                true,
-                                                survey->on_bus[i].pci,
-                                                .ecc_uncorrected = {true},
-                                                .recovery_action = {true}};
-        text_format(survey->listed[i].uuid, sizeof survey->listed[i].uuid, "GPU-%u",
+        snapshot->listed[i] = (struct driver_gpu){{PROBE_DONE},
+                                                  true,
+                                                  snapshot->on_bus[i].pci,
+                                                  .ecc_uncorrected = {true},
+                                                  .recovery_action = {true}};
+        text_format(snapshot->listed[i].uuid, sizeof snapshot->listed[i].uuid, "GPU-%u",
                     first_serial + i);
     }
 }
@@ -124,7 +124,7 @@ static inline void fit_gpus(struct scene *scene, uint32_t count, uint32_t first_
 /* `code` is an NVML return code; 0 mends the GPU. */
 static inline void fail_gpu(struct scene *scene, size_t gpu, int code)
 {
-    scene->survey.listed[gpu].result =
+    scene->snapshot.listed[gpu].result =
         (struct probe_result){code ? PROBE_FAILED : PROBE_DONE, code, "call"};
 }
 

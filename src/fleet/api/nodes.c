@@ -25,7 +25,7 @@ static struct node_row read_row(struct sql *db, int64_t now_ms)
         .name = xstrdup(sql_text(db, 2)),
         .scheduler = xstrdup(sql_text(db, 3)),
         .gone_reason = xstrdup(sql_text(db, 4)),
-        .concern = xstrdup(sql_text(db, 5)),
+        .attention = xstrdup(sql_text(db, 5)),
         .first_ms = sql_integer(db, 6),
         .heard_ms = sql_integer(db, 7),
         .interval_ms = sql_integer(db, 8),
@@ -75,12 +75,12 @@ static void index_machines(struct nodes *nodes)
             map_add(&nodes->machines, latest[i]->key, latest[i]);
 }
 
-static struct nodes load(const struct question *question, struct sql_statement statement)
+static struct nodes load(const struct query *query, struct sql_statement statement)
 {
     struct nodes nodes = {0};
-    for (sql_query(question->db, statement); sql_next(question->db);) {
+    for (sql_query(query->db, statement); sql_next(query->db);) {
         nodes.items = xgrow(nodes.items, nodes.count, sizeof *nodes.items);
-        nodes.items[nodes.count++] = read_row(question->db, question->now_ms);
+        nodes.items[nodes.count++] = read_row(query->db, query->now_ms);
     }
     if (nodes.count) {
         qsort(nodes.items, nodes.count, sizeof *nodes.items, compare_names);
@@ -89,24 +89,24 @@ static struct nodes load(const struct question *question, struct sql_statement s
     return nodes;
 }
 
-struct nodes nodes_load(const struct question *question)
+struct nodes nodes_load(const struct query *query)
 {
-    return load(question, SQL(SELECT_NODES " AND gone_ms >= $2", SQL_TEXT(question->cluster),
-                              SQL_INTEGER(question->from_ms)));
+    return load(query, SQL(SELECT_NODES " AND gone_ms >= $2", SQL_TEXT(query->cluster),
+                           SQL_INTEGER(query->from_ms)));
 }
 
-struct nodes nodes_load_kin(const struct question *question, const char *name, const char *machine)
+struct nodes nodes_load_kin(const struct query *query, const char *name, const char *machine)
 {
-    return load(question, SQL(SELECT_NODES " AND (name = $2 OR machine = $3)",
-                              SQL_TEXT(question->cluster), SQL_TEXT(name), SQL_TEXT(machine)));
+    return load(query, SQL(SELECT_NODES " AND (name = $2 OR machine = $3)",
+                           SQL_TEXT(query->cluster), SQL_TEXT(name), SQL_TEXT(machine)));
 }
 
 void nodes_clear(struct nodes *nodes)
 {
     for (size_t i = 0; i < nodes->count; i++) {
         struct node_row *node = &nodes->items[i];
-        char *texts[] = {node->cluster,     node->machine, node->name, node->scheduler,
-                         node->gone_reason, node->concern, node->key};
+        char *texts[] = {node->cluster,     node->machine,   node->name, node->scheduler,
+                         node->gone_reason, node->attention, node->key};
         for (size_t j = 0; j < ARRAY_LEN(texts); j++)
             free(texts[j]);
     }
@@ -130,7 +130,8 @@ json_t *node_json(const struct node_row *node)
 
 static void mark_silent(json_t *report, int64_t heard_ms)
 {
-    json_t *unknown = json_string(status_names[STATUS_UNKNOWN]), *gpus = tree_at(report, "gpus");
+    json_t *unknown = json_string(status_names[STATUS_UNKNOWN]),
+           *gpus = json_path_at(report, "gpus");
     for (size_t i = 0; i < json_array_size(gpus); i++)
         json_object_set(json_array_get(gpus, i), "status", unknown);
     json_object_set_new(report, "status", unknown);

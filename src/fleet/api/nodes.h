@@ -9,8 +9,8 @@
 
 struct node_row {
     char *cluster, *machine, *name, *scheduler, *gone_reason;
-    char *concern; /* JSON, or empty */
-    char *key;     /* of the machine */
+    char *attention; /* JSON, or empty */
+    char *key;       /* of the machine */
     int64_t first_ms, heard_ms, interval_ms, gone_ms;
     enum status status;
     enum removal_kind removal;
@@ -25,10 +25,10 @@ struct nodes {
 };
 
 /* Those of the question's cluster that were not gone before its range. */
-struct nodes nodes_load(const struct question *question);
+struct nodes nodes_load(const struct query *query);
 
 /* Every one that has had this name, or is this machine. */
-struct nodes nodes_load_kin(const struct question *question, const char *name, const char *machine);
+struct nodes nodes_load_kin(const struct query *query, const char *name, const char *machine);
 void nodes_clear(struct nodes *nodes);
 
 /* The machine under its latest name, or NULL. */

@@ -11,18 +11,18 @@
 #include "show/json.h"
 
 /* Leaves *out_ms alone if it was not given. */
-static int read_time(const struct question *question, const char *name, int64_t *out_ms,
+static int read_time(const struct query *query, const char *name, int64_t *out_ms,
                      struct error *err)
 {
     char typed[64];
-    text_copy(typed, sizeof typed, span_of(tree_text(question->parameters, name)));
+    text_copy(typed, sizeof typed, span_of(json_path_text(query->parameters, name)));
     if (!*typed)
         return 0;
     char *plus = strrchr(typed, ' '); /* as a zone's + arrives if it was not escaped */
     if (plus && strchr(typed, ':') && strchr(typed, ':') < plus)
         *plus = '+';
 
-    int64_t time_ms = moment_parse(span_of(typed));
+    int64_t time_ms = event_time_parse(span_of(typed));
     if (time_ms == TIME_UNKNOWN && !span_starts(span_of(typed), "1970-01-01"))
         return error_set(err, -EINVAL, "%s: \"%s\" is not a time such as 2026-03-11T09:00:00Z",
                          name, typed);
@@ -30,21 +30,20 @@ static int read_time(const struct question *question, const char *name, int64_t 
     return 0;
 }
 
-int question_frame(struct question *question, int64_t span_ms, struct error *err)
+int query_frame(struct query *query, int64_t span_ms, struct error *err)
 {
-    question->cluster = tree_text(question->parameters, "cluster");
-    question->now_ms = clock_wall_ms();
-    question->to_ms = roundup(question->now_ms + 1, SECOND_MS);
-    if (read_time(question, "to", &question->to_ms, err) < 0)
+    query->cluster = json_path_text(query->parameters, "cluster");
+    query->now_ms = clock_wall_ms();
+    query->to_ms = roundup(query->now_ms + 1, SECOND_MS);
+    if (read_time(query, "to", &query->to_ms, err) < 0)
         return -EINVAL;
 
-    bool is_relative = duration_parse(tree_text(question->parameters, "from"), &span_ms);
-    question->from_ms = question->to_ms - (span_ms - span_ms % SECOND_MS);
-    if (!is_relative && read_time(question, "from", &question->from_ms, err) < 0)
+    bool is_relative = duration_parse(json_path_text(query->parameters, "from"), &span_ms);
+    query->from_ms = query->to_ms - (span_ms - span_ms % SECOND_MS);
+    if (!is_relative && read_time(query, "from", &query->from_ms, err) < 0)
         return -EINVAL;
-    question->from_ms = MAX(question->from_ms, SECOND_MS); /* zero is no time */
-    return question->from_ms < question->to_ms ? 0
-                                               : error_set(err, -EINVAL, "from must be before to");
+    query->from_ms = MAX(query->from_ms, SECOND_MS); /* zero is no time */
+    return query->from_ms < query->to_ms ? 0 : error_set(err, -EINVAL, "from must be before to");
 }
 
 json_t *time_or_null(int64_t time_ms)
@@ -57,23 +56,23 @@ json_t *text_or_null(const char *text)
     return *text ? json_string(text) : json_null();
 }
 
-void question_begin_answer(const struct question *question, json_t *members, FILE *out)
+void query_begin_answer(const struct query *query, json_t *members, FILE *out)
 {
     // clang-format off
     json_auto_t *answer = xcheck(json_pack("{si so so so sb}",
         "schema", 1,
-        "time", time_or_null(question->now_ms),
-        "from", time_or_null(question->from_ms),
-        "to", time_or_null(question->to_ms),
-        "simulated", note_number(question->db, "simulated") != 0));
+        "time", time_or_null(query->now_ms),
+        "from", time_or_null(query->from_ms),
+        "to", time_or_null(query->to_ms),
+        "simulated", note_number(query->db, "simulated") != 0));
     // clang-format on
     json_object_update_new(answer, xcheck(members));
     fputc('{', out);
     json_dumpf(answer, out, JSON_EMBED | JSON_COMPACT | JSON_REAL_PRECISION(9));
 }
 
-void question_answer(const struct question *question, json_t *members, FILE *out)
+void query_answer(const struct query *query, json_t *members, FILE *out)
 {
-    question_begin_answer(question, members, out);
+    query_begin_answer(query, members, out);
     fputs("}\n", out);
 }

@@ -8,7 +8,7 @@
 #include "fleet/db/sql.h"
 #include "fleet/fleet.h"
 
-struct question {
+struct query {
     struct sql *db; /* in a transaction */
     const struct fleet *fleet;
     const json_t *parameters; /* each name, to printable text */
@@ -18,12 +18,12 @@ struct question {
 };
 
 /* Fills in the rest from the parameters. `span_ms` is the range for when none is given. */
-int question_frame(struct question *question, int64_t span_ms, struct error *err);
+int query_frame(struct query *query, int64_t span_ms, struct error *err);
 
 /* Writes the keys that every answer has and then those of `members`, which it takes over. The
  * caller may add more, and must close the object. */
-void question_begin_answer(const struct question *question, json_t *members, FILE *out);
-void question_answer(const struct question *question, json_t *members, FILE *out);
+void query_begin_answer(const struct query *query, json_t *members, FILE *out);
+void query_answer(const struct query *query, json_t *members, FILE *out);
 
 /* The caller owns these. The first is null for TIME_UNKNOWN and TIME_NEVER, the second for "". */
 json_t *time_or_null(int64_t time_ms);

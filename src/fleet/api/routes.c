@@ -27,14 +27,14 @@ const struct route *route_find(const char *path)
 
 static int answer(struct sql *db, const struct fleet *fleet, struct request *request)
 {
-    struct question question = {db, fleet, request->parameters};
-    int rc = question_frame(&question, request->route->span_ms, &request->err);
+    struct query query = {db, fleet, request->parameters};
+    int rc = query_frame(&query, request->route->span_ms, &request->err);
     if (rc < 0)
         return rc;
 
     FILE *out = xcheck(open_memstream(&request->answer, &request->answer_length));
     sql_begin(db, SQL_READ);
-    rc = request->route->view(&question, out, &request->err);
+    rc = request->route->view(&query, out, &request->err);
     rc = sql_end(db, &request->err) ?: rc; /* a database that fails seems to have no such node */
     fclose(out);
     if (rc < 0)

@@ -7,7 +7,7 @@
 #define JSON_CONTENT_TYPE "application/json"
 
 /* What is written before an error is thrown away. */
-typedef int view(const struct question *question, FILE *out, struct error *err);
+typedef int view(const struct query *query, FILE *out, struct error *err);
 
 view view_overview, view_node, view_report, view_stalls, view_repairs, view_metrics,
     view_exposition;

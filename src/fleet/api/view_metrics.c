@@ -8,11 +8,11 @@
 #include "fleet/ingest/rollups.h"
 #include "show/metrics.h"
 
-int view_metrics(const struct question *question, FILE *out, struct error *err UNUSED)
+int view_metrics(const struct query *query, FILE *out, struct error *err UNUSED)
 {
     AUTO(tally_clear) struct tally tally = {0};
-    tally_init(&tally, &question->fleet->metrics);
-    bool complete = points_read(question, &tally);
+    tally_init(&tally, &query->fleet->metrics);
+    bool complete = rollups_read(query, &tally);
     json_auto_t *answer = dashboard_json(&tally);
     json_object_set_new(answer, "complete", json_boolean(complete));
     json_dumpf(answer, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
@@ -44,10 +44,10 @@ static void put_sample(const struct page *page, double value, const char *const 
 #define SAMPLE(page, value, ...) \
     put_sample(page, (double)(value), (const char *const[]){__VA_ARGS__, NULL})
 
-static void expose_cluster(struct page *page, const struct question *question)
+static void expose_cluster(struct page *page, const struct query *query)
 {
-    AUTO(nodes_clear) struct nodes nodes = nodes_load(question);
-    struct fleet_count count = nodes_count(&nodes, question->fleet->site.policy.budget);
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
+    struct fleet_count count = nodes_count(&nodes, query->fleet->config.policy.budget);
     const struct {
         const char *name, *help;
         size_t value;
@@ -72,12 +72,12 @@ static void expose_cluster(struct page *page, const struct question *question)
             SAMPLE(page, 1, "cluster", nodes.items[i].cluster, "node", nodes.items[i].name);
 }
 
-static void expose_events(struct page *page, const struct question *question)
+static void expose_events(struct page *page, const struct query *query)
 {
-    const struct metric_set *set = &question->fleet->metrics;
+    const struct metric_set *set = &query->fleet->metrics;
     AUTO(tally_clear) struct tally tally = {0};
     tally_init(&tally, set);
-    points_read(question, &tally);
+    rollups_read(query, &tally);
     begin(page, "event_metric", "Each metric's statistic over the last five minutes.");
     for (size_t i = 0; i < set->count; i++) {
         double value = bucket_value(&tally.totals[i], set->items[i].row.statistic);
@@ -86,16 +86,16 @@ static void expose_events(struct page *page, const struct question *question)
     }
 }
 
-int view_exposition(const struct question *question, FILE *out, struct error *err UNUSED)
+int view_exposition(const struct query *query, FILE *out, struct error *err UNUSED)
 {
-    static const char *const outcomes[FATE_COUNT] = {"accepted", "duplicate", "rejected"};
+    static const char *const outcomes[RESULT_COUNT] = {"accepted", "duplicate", "rejected"};
     struct page page = {out};
-    expose_cluster(&page, question);
-    expose_events(&page, question);
+    expose_cluster(&page, query);
+    expose_events(&page, query);
     begin(&page, "lines_total", "Lines that this replica has taken in.");
-    for (size_t i = 0; i < FATE_COUNT; i++)
-        SAMPLE(&page, question->fleet->lines[i], "outcome", outcomes[i]);
+    for (size_t i = 0; i < RESULT_COUNT; i++)
+        SAMPLE(&page, query->fleet->lines[i], "outcome", outcomes[i]);
     begin(&page, "refusals_total", "Requests that this replica could not serve.");
-    SAMPLE(&page, question->fleet->refusals, NULL);
+    SAMPLE(&page, query->fleet->refusals, NULL);
     return 0;
 }

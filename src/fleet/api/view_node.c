@@ -14,18 +14,18 @@ enum {
 };
 
 /* The values $1 to $5 of both queries. */
-#define MACHINE_AND_RANGE(node, question, limit)                                            \
-    SQL_TEXT((node)->cluster), SQL_TEXT((node)->machine), SQL_INTEGER((question)->from_ms), \
-        SQL_INTEGER((question)->to_ms), SQL_INTEGER(limit)
+#define MACHINE_AND_RANGE(node, query, limit)                                            \
+    SQL_TEXT((node)->cluster), SQL_TEXT((node)->machine), SQL_INTEGER((query)->from_ms), \
+        SQL_INTEGER((query)->to_ms), SQL_INTEGER(limit)
 
-static json_t *outages_json(const struct question *question, const struct node_row *node)
+static json_t *outages_json(const struct query *query, const struct node_row *node)
 {
-    struct sql *db = question->db;
+    struct sql *db = query->db;
     json_t *list = json_array();
     sql_query(db, SQL("SELECT start_ms, end_ms, cause, subject, summary FROM faults"
                       " WHERE cluster = $1 AND machine = $2 AND end_ms >= $3 AND start_ms < $4"
                       " ORDER BY start_ms DESC LIMIT $5",
-                      MACHINE_AND_RANGE(node, question, ROWS_LISTED)));
+                      MACHINE_AND_RANGE(node, query, ROWS_LISTED)));
     while (sql_next(db))
         json_array_append_new(
             list, json_pack("{so so ss ss ss}", "start", time_or_null(sql_integer(db, 0)), "end",
@@ -34,9 +34,9 @@ static json_t *outages_json(const struct question *question, const struct node_r
     return list;
 }
 
-static json_t *others_json(const struct question *question, const struct node_row *node)
+static json_t *others_json(const struct query *query, const struct node_row *node)
 {
-    AUTO(nodes_clear) struct nodes kin = nodes_load_kin(question, node->name, node->machine);
+    AUTO(nodes_clear) struct nodes kin = nodes_load_kin(query, node->name, node->machine);
     json_t *list = json_array();
     for (size_t i = 0; i < kin.count && i < ROWS_LISTED; i++) {
         const struct node_row *other = &kin.items[i];
@@ -51,13 +51,13 @@ static json_t *others_json(const struct question *question, const struct node_ro
 }
 
 /* Each was checked to be a JSON object when it came. */
-static void write_events(const struct question *question, const struct node_row *node, FILE *out)
+static void write_events(const struct query *query, const struct node_row *node, FILE *out)
 {
-    struct sql *db = question->db;
+    struct sql *db = query->db;
     sql_query(db,
               SQL("SELECT body FROM events WHERE cluster = $1 AND machine = $2"
                   " AND time_ms >= $3 AND time_ms < $4 ORDER BY time_ms DESC, seq DESC LIMIT $5",
-                  MACHINE_AND_RANGE(node, question, ROWS_LISTED + 1)));
+                  MACHINE_AND_RANGE(node, query, ROWS_LISTED + 1)));
     fputs(",\"events\":[", out);
     bool more = sql_next(db);
     for (size_t i = 0; more && i < ROWS_LISTED && ftell(out) < EVENT_BYTES_LISTED; i++) {
@@ -67,13 +67,13 @@ static void write_events(const struct question *question, const struct node_row 
     fprintf(out, "],\"more_events\":%s", more ? "true" : "false");
 }
 
-int view_node(const struct question *question, FILE *out, struct error *err)
+int view_node(const struct query *query, FILE *out, struct error *err)
 {
-    const char *machine = tree_text(question->parameters, "machine");
-    const char *name = *machine ? "" : tree_text(question->parameters, "name");
+    const char *machine = json_path_text(query->parameters, "machine");
+    const char *name = *machine ? "" : json_path_text(query->parameters, "name");
     if (!*machine && !*name)
         return error_set(err, -EINVAL, "give a name or a machine");
-    AUTO(nodes_clear) struct nodes found = nodes_load_kin(question, name, machine);
+    AUTO(nodes_clear) struct nodes found = nodes_load_kin(query, name, machine);
     const struct node_row *node = NULL;
     for (size_t i = 0; i < found.count; i++)
         if (!node || node_is_later(&found.items[i], node))
@@ -85,7 +85,7 @@ int view_node(const struct question *question, FILE *out, struct error *err)
                                           node->gone_reason)
                               : json_null();
     // clang-format off
-    question_begin_answer(question, json_pack("{ss ss ss ss sb so so so so so}",
+    query_begin_answer(query, json_pack("{ss ss ss ss sb so so so so so}",
         "name", node->name,
         "machine", node->machine,
         "cluster", node->cluster,
@@ -94,33 +94,33 @@ int view_node(const struct question *question, FILE *out, struct error *err)
         "gone", gone,
         "first_seen", time_or_null(node->first_ms),
         "last_heard", time_or_null(node->heard_ms),
-        "others", others_json(question, node),
-        "outages", outages_json(question, node)), out);
+        "others", others_json(query, node),
+        "outages", outages_json(query, node)), out);
     // clang-format on
-    AUTO_FREE char *report = node_report_text(question->db, node);
+    AUTO_FREE char *report = node_report_text(query->db, node);
     fprintf(out, ",\"report\":%s", report);
-    write_events(question, node, out);
+    write_events(query, node, out);
     fputs("}\n", out);
     return 0;
 }
 
 /* With no node to go by, the cluster is not known to be healthy. */
-int view_report(const struct question *question, FILE *out, struct error *err UNUSED)
+int view_report(const struct query *query, FILE *out, struct error *err UNUSED)
 {
-    AUTO(nodes_clear) struct nodes nodes = nodes_load(question);
-    struct fleet_count count = nodes_count(&nodes, question->fleet->site.policy.budget);
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
+    struct fleet_count count = nodes_count(&nodes, query->fleet->config.policy.budget);
     enum status worst = count.nodes ? STATUS_UNHEALTHY : STATUS_UNKNOWN;
     while (count.nodes && !count.by_status[worst])
         worst--;
     fprintf(out, "{\"schema\": 1, \"time\": \"%s\", \"status\": \"%s\", \"nodes\": [",
-            clock_format(question->now_ms).text, status_names[worst]);
+            clock_format(query->now_ms).text, status_names[worst]);
 
     size_t written = 0;
     for (int status = (int)worst; status >= 0; status--) {
         for (size_t i = 0; i < nodes.count; i++) {
             if (nodes.items[i].gone || (int)nodes.items[i].status != status)
                 continue;
-            AUTO_FREE char *report = node_report_text(question->db, &nodes.items[i]);
+            AUTO_FREE char *report = node_report_text(query->db, &nodes.items[i]);
             fprintf(out, "%s%s", written++ ? ",\n " : "\n ", report);
         }
     }

@@ -54,19 +54,19 @@ static json_t *map_json(const struct nodes *nodes)
 }
 
 /* Returns NULL if the node needs nobody. */
-static json_t *concern_json(const struct node_row *node)
+static json_t *attention_json(const struct node_row *node)
 {
     if (node->gone)
         return NULL;
     if (!node->silent)
-        return json_loads(node->concern, 0, NULL);
+        return json_loads(node->attention, 0, NULL);
     return json_pack("{ss sn ss sn ss so}", "why", "silent", "rule", "summary",
                      "its agent has gone silent", "remedy", "next_step",
                      "See whether the node is up, and sickbayd can reach this server.", "since",
                      time_or_null(node->heard_ms));
 }
 
-struct concern {
+struct attention {
     const struct node_row *node;
     int urgency;
     struct time_text since;
@@ -74,26 +74,26 @@ struct concern {
 
 static int compare_concerns(const void *left, const void *right)
 {
-    const struct concern *a = left, *b = right;
+    const struct attention *a = left, *b = right;
     return (a->urgency - b->urgency ?: strcmp(a->since.text, b->since.text))
                ?: (a->node > b->node) - (a->node < b->node);
 }
 
-static json_t *attention_json(const struct nodes *nodes, size_t *out_total)
+static json_t *attention_list_json(const struct nodes *nodes, size_t *out_total)
 {
     static const char *const by_urgency[] = {"remedy", "held-back", "silent", "blind",
                                              "drill",  "repair",    NULL};
-    AUTO_FREE struct concern *concerns = xcalloc(nodes->count + 1, sizeof *concerns);
+    AUTO_FREE struct attention *concerns = xcalloc(nodes->count + 1, sizeof *concerns);
     size_t count = 0;
     for (size_t i = 0; i < nodes->count; i++) {
-        json_auto_t *json = concern_json(&nodes->items[i]);
+        json_auto_t *json = attention_json(&nodes->items[i]);
         if (!json)
             continue;
-        struct concern *concern = &concerns[count++];
-        *concern =
-            (struct concern){&nodes->items[i], text_index(by_urgency, tree_text(json, "why"))};
-        text_copy(concern->since.text, sizeof concern->since.text,
-                  span_of(tree_text(json, "since")));
+        struct attention *attention = &concerns[count++];
+        *attention = (struct attention){&nodes->items[i],
+                                        text_index(by_urgency, json_path_text(json, "why"))};
+        text_copy(attention->since.text, sizeof attention->since.text,
+                  span_of(json_path_text(json, "since")));
     }
     qsort(concerns, count, sizeof *concerns, compare_concerns);
 
@@ -101,7 +101,7 @@ static json_t *attention_json(const struct nodes *nodes, size_t *out_total)
     for (size_t i = 0; i < MIN(count, ATTENTION_LISTED); i++) {
         const struct node_row *node = concerns[i].node;
         json_t *item = node_json(node);
-        json_object_update_new(item, concern_json(node));
+        json_object_update_new(item, attention_json(node));
         json_array_append_new(list, item);
     }
     *out_total = count;
@@ -124,10 +124,9 @@ static int compare_causes(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static void add_up_losses(const struct question *question, const struct nodes *nodes,
-                          struct map *causes)
+static void add_up_losses(const struct query *query, const struct nodes *nodes, struct map *causes)
 {
-    struct fault_walk walk = faults_walk(question);
+    struct fault_walk walk = faults_walk(query);
     size_t gpus = 0;
     while (faults_next(&walk)) {
         if (walk.is_new_machine) {
@@ -148,10 +147,10 @@ static void add_up_losses(const struct question *question, const struct nodes *n
     }
 }
 
-static json_t *lost_json(const struct question *question, const struct nodes *nodes)
+static json_t *lost_json(const struct query *query, const struct nodes *nodes)
 {
     AUTO(map_clear) struct map by_name = {0};
-    add_up_losses(question, nodes, &by_name);
+    add_up_losses(query, nodes, &by_name);
 
     AUTO_FREE struct cause *causes = xcalloc(by_name.count + 1, sizeof *causes);
     struct cause *cause, all = {0};
@@ -172,15 +171,15 @@ static json_t *lost_json(const struct question *question, const struct nodes *no
                      "causes", list);
 }
 
-int view_overview(const struct question *question, FILE *out, struct error *err UNUSED)
+int view_overview(const struct query *query, FILE *out, struct error *err UNUSED)
 {
-    AUTO(nodes_clear) struct nodes nodes = nodes_load(question);
-    struct fleet_count count = nodes_count(&nodes, question->fleet->site.policy.budget);
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
+    struct fleet_count count = nodes_count(&nodes, query->fleet->config.policy.budget);
     size_t attention_total = 0;
-    json_t *attention = attention_json(&nodes, &attention_total);
+    json_t *attention = attention_list_json(&nodes, &attention_total);
     // clang-format off
-    question_answer(question, json_pack("{so so s{sI sI} s{sI sI sI sI} so sI so so}",
-        "clusters", clusters_json(question->db),
+    query_answer(query, json_pack("{so so s{sI sI} s{sI sI sI sI} so sI so so}",
+        "clusters", clusters_json(query->db),
         "nodes", counts_json(&count),
         "gpus", "total", (json_int_t)count.gpus, "in_service", (json_int_t)count.gpus_in_service,
         "budget", "limit", (json_int_t)count.budget,
@@ -190,7 +189,7 @@ int view_overview(const struct question *question, FILE *out, struct error *err 
         "map", map_json(&nodes),
         "attention_total", (json_int_t)attention_total,
         "attention", attention,
-        "lost", lost_json(question, &nodes)), out);
+        "lost", lost_json(query, &nodes)), out);
     // clang-format on
     return 0;
 }

@@ -139,17 +139,17 @@ static void offenders_clear(struct map *offenders)
     map_clear(offenders);
 }
 
-int view_repairs(const struct question *question, FILE *out, struct error *err)
+int view_repairs(const struct query *query, FILE *out, struct error *err)
 {
     uint64_t least = 2;
-    const char *typed = tree_text(question->parameters, "min");
+    const char *typed = json_path_text(query->parameters, "min");
     if (*typed && !span_to_number(span_of(typed), &least))
         return error_set(err, -EINVAL, "min: \"%.40s\" is not a number", typed);
 
-    AUTO(nodes_clear) struct nodes nodes = nodes_load(question);
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
     AUTO(offenders_clear) struct map machines = {0}, gpus = {0};
     const struct node_row *node = NULL;
-    for (struct fault_walk walk = faults_walk(question); faults_next(&walk);) {
+    for (struct fault_walk walk = faults_walk(query); faults_next(&walk);) {
         if (walk.is_new_machine)
             node = nodes_find(&nodes, walk.cluster.text, walk.machine.text);
         if (node)
@@ -157,8 +157,8 @@ int view_repairs(const struct question *question, FILE *out, struct error *err)
         if (node && (*walk.serial || *walk.uuid))
             charge_gpu(&gpus, node, &walk);
     }
-    question_answer(
-        question, json_pack("{so so}", "nodes", rank(&machines, least), "gpus", rank(&gpus, least)),
-        out);
+    query_answer(query,
+                 json_pack("{so so}", "nodes", rank(&machines, least), "gpus", rank(&gpus, least)),
+                 out);
     return 0;
 }

@@ -19,9 +19,9 @@ enum {
 static json_t *name_of(const struct nodes *nodes, const struct map *owners, const json_t *event,
                        const char *cluster, const char *machine)
 {
-    const char *named = tree_text(event, "detail", "node");
+    const char *named = json_path_text(event, "detail", "node");
     const struct node_row *node = nodes_find(nodes, cluster, machine);
-    if (!node || strcmp(named, tree_text(event, "compute", "name")) != 0)
+    if (!node || strcmp(named, json_path_text(event, "compute", "name")) != 0)
         return json_string(named);
     if (map_get(owners, span_of(node->name)) == node)
         return json_string(node->name);
@@ -29,7 +29,7 @@ static json_t *name_of(const struct nodes *nodes, const struct map *owners, cons
 }
 
 /* Returns whether there were too many. One that makes no sense is passed over. */
-static bool read_episodes(const struct question *question, const struct nodes *nodes,
+static bool read_episodes(const struct query *query, const struct nodes *nodes,
                           struct episodes *episodes, json_t *filesystems)
 {
     AUTO(map_clear) struct map owners = {0};
@@ -37,23 +37,23 @@ static bool read_episodes(const struct question *question, const struct nodes *n
         if (!nodes->items[i].gone && !map_get(&owners, span_of(nodes->items[i].name)))
             map_add(&owners, nodes->items[i].name, &nodes->items[i]);
 
-    struct sql *db = question->db;
-    const char *wanted = tree_text(question->parameters, "filesystem");
+    struct sql *db = query->db;
+    const char *wanted = json_path_text(query->parameters, "filesystem");
     sql_query(db, SQL("SELECT cluster, machine, body FROM events"
                       " WHERE type IN ('stall-began', 'stall-ended')"
                       " AND time_ms >= $2 AND time_ms < $3 AND ($1 = '' OR cluster = $1)"
                       " ORDER BY time_ms DESC LIMIT $4",
-                      SQL_TEXT(question->cluster), SQL_INTEGER(question->from_ms),
-                      SQL_INTEGER(question->to_ms), SQL_INTEGER(EVENTS_READ + 1)));
+                      SQL_TEXT(query->cluster), SQL_INTEGER(query->from_ms),
+                      SQL_INTEGER(query->to_ms), SQL_INTEGER(EVENTS_READ + 1)));
     for (size_t i = 0; i < EVENTS_READ && sql_next(db); i++) {
         json_t *event = json_loads(sql_text(db, 2), 0, NULL);
         json_auto_t *one = json_pack("[o]", event);
-        struct label filesystem = label_of(tree_text(event, "detail", "filesystem"));
+        struct label filesystem = label_of(json_path_text(event, "detail", "filesystem"));
         if (json_object_size(filesystems) < FILESYSTEMS_LISTED)
             json_object_set_new(filesystems, filesystem.text, json_true());
         if (*wanted && strcmp(wanted, filesystem.text) != 0)
             continue;
-        json_object_set_new(tree_at(event, "detail"), "node",
+        json_object_set_new(json_path_at(event, "detail"), "node",
                             name_of(nodes, &owners, event, sql_text(db, 0), sql_text(db, 1)));
         /* A beginning is an episode with no end, until it is merged with the whole one. */
         json_object_set_new(event, "event-type", json_string("stall-ended"));
@@ -93,22 +93,22 @@ static size_t pool_of(const struct nodes *nodes, const struct episodes *episodes
     return MIN(MAX(MAX(nodes->machines.count, stalled), 1), CLIENTS_POOL_MAX);
 }
 
-int view_stalls(const struct question *question, FILE *out, struct error *err)
+int view_stalls(const struct query *query, FILE *out, struct error *err)
 {
-    AUTO(nodes_clear) struct nodes nodes = nodes_load(question);
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
     AUTO(episodes_clear) struct episodes episodes = {0};
     AUTO(clients_clear) struct clients clients = {0};
     json_auto_t *filesystems = json_object();
-    bool more = read_episodes(question, &nodes, &episodes, filesystems);
+    bool more = read_episodes(query, &nodes, &episodes, filesystems);
     episodes_merge(&episodes);
-    struct campaign campaign = {episodes.items, episodes.count, pool_of(&nodes, &episodes),
-                                &episodes.busy};
+    struct stall_input campaign = {episodes.items, episodes.count, pool_of(&nodes, &episodes),
+                                   &episodes.busy};
     int rc = clients_judge(&campaign, &clients, err);
     if (rc < 0)
         return rc;
 
-    question_begin_answer(
-        question, json_pack("{so sb}", "filesystems", keys_of(filesystems), "more_episodes", more),
+    query_begin_answer(
+        query, json_pack("{so sb}", "filesystems", keys_of(filesystems), "more_episodes", more),
         out);
     write_episodes(&episodes, out);
     fputs(",\"analysis\":", out);

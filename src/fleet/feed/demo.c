@@ -19,7 +19,7 @@ enum { /* nodes are numbered from 1 */
 };
 
 // clang-format off
-static const struct mishap mishaps[] = {
+static const struct demo_fault mishaps[] = {
     {79, .text = "GPU has fallen off the bus."},
     {48, .text = "An uncorrectable double bit error (DBE) has been detected on GPU"},
     {119, .text = "Timeout after 6s of waiting for RPC response from GPU0 GSP!"},
@@ -43,7 +43,7 @@ static const struct {
 // clang-format on
 
 struct demo {
-    struct mime nodes[NODES + 1];
+    struct demo_node nodes[NODES + 1];
     json_t *outbox;
     unsigned short seed[3];
 };
@@ -53,44 +53,47 @@ static unsigned draw(struct demo *demo, unsigned below)
     return (unsigned)nrand48(demo->seed) % below;
 }
 
-static struct mime *any_node(struct demo *demo)
+static struct demo_node *any_node(struct demo *demo)
 {
     return &demo->nodes[1 + draw(demo, POWERED_DOWN - 1)];
 }
 
-static void tell_of_head_node(struct demo *demo, const struct site *site, int64_t time_ms)
+static void tell_of_head_node(struct demo *demo, const struct run_config *config, int64_t time_ms)
 {
     for (size_t i = 0; i < ARRAY_LEN(head_node_events); i++) {
         if (draw(demo, head_node_events[i].one_in))
             continue;
         json_t *detail = json_pack("{ss* si}", "failure-type", head_node_events[i].failure_type,
                                    "count", 1 + (int)draw(demo, 4));
-        json_array_append_new(
-            demo->outbox, feed_event(site, "slurm", json_sprintf("%zu/%lld", i, (long long)time_ms),
-                                     time_ms, head_node_events[i].type, "simulated", detail));
+        json_array_append_new(demo->outbox,
+                              feed_event(config, "slurm",
+                                         json_sprintf("%zu/%lld", i, (long long)time_ms), time_ms,
+                                         head_node_events[i].type, "simulated", detail));
     }
     int idle_s = (int)draw(demo, draw(demo, 20) ? 600 : 1500);
     json_array_append_new(
         demo->outbox,
-        feed_event(site, "slurm", json_sprintf("%lld", (long long)time_ms), time_ms,
+        feed_event(config, "slurm", json_sprintf("%lld", (long long)time_ms), time_ms,
                    "compute-node-idle-time", "simulated",
                    json_pack("{ss si}", "node-type", "dynamic", "longest-idle-time", idle_s)));
 }
 
-static void stall(struct demo *demo, struct mime *node, const char *filesystem, int64_t time_ms)
+static void stall(struct demo *demo, struct demo_node *node, const char *filesystem,
+                  int64_t time_ms)
 {
     time_ms += draw(demo, 90) * SECOND_MS;
-    mime_stall(node, filesystem, time_ms, time_ms + (3 + draw(demo, 15)) * MINUTE_MS);
+    demo_node_stall(node, filesystem, time_ms, time_ms + (3 + draw(demo, 15)) * MINUTE_MS);
 }
 
 static void live_an_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
 {
     bool is_lemon = hours_ago % 110 == 20;
     if (is_lemon || draw(demo, 6) == 0) {
-        struct mime *node = is_lemon ? &demo->nodes[LEMON] : any_node(demo);
-        const struct mishap *mishap = &mishaps[is_lemon ? 0 : draw(demo, ARRAY_LEN(mishaps))];
-        mime_suffer(node, mishap, is_lemon ? 5 : draw(demo, MIME_GPUS), time_ms);
-        mime_mend(node, time_ms + (20 + draw(demo, 150)) * MINUTE_MS);
+        struct demo_node *node = is_lemon ? &demo->nodes[LEMON] : any_node(demo);
+        const struct demo_fault *demo_fault =
+            &mishaps[is_lemon ? 0 : draw(demo, ARRAY_LEN(mishaps))];
+        demo_node_break(node, demo_fault, is_lemon ? 5 : draw(demo, DEMO_NODE_GPUS), time_ms);
+        demo_node_repair(node, time_ms + (20 + draw(demo, 150)) * MINUTE_MS);
     }
     if (hours_ago % 170 == 12)
         for (unsigned i = 1; i < POWERED_DOWN; i += 1 + draw(demo, 3))
@@ -103,7 +106,7 @@ static void live_an_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
 
 static int flush(struct demo *demo, struct fleet *fleet, struct error *err)
 {
-    int rc = intake_submit_events(fleet, demo->outbox, err);
+    int rc = ingest_submit_events(fleet, demo->outbox, err);
     json_array_clear(demo->outbox);
     return rc;
 }
@@ -113,7 +116,7 @@ static int beat(void *state, struct fleet *fleet, struct error *err)
     struct demo *demo = state;
     for (unsigned i = 1; i < POWERED_DOWN; i++)
         if (i != SILENT)
-            mime_beat(&demo->nodes[i], BEAT_MS, clock_wall_ms());
+            demo_node_heartbeat(&demo->nodes[i], BEAT_MS, clock_wall_ms());
     return flush(demo, fleet, err);
 }
 
@@ -121,28 +124,28 @@ static void free_demo(void *state)
 {
     AUTO_FREE struct demo *demo = state;
     for (unsigned i = 1; i <= NODES; i++)
-        keeper_free(&demo->nodes[i].keeper);
+        monitor_free(&demo->nodes[i].monitor);
     json_decref(demo->outbox);
 }
 
-static void live_the_past(struct demo *demo, const struct site *site, int64_t now_ms)
+static void live_the_past(struct demo *demo, const struct run_config *config, int64_t now_ms)
 {
     for (unsigned i = 1; i <= NODES; i++) {
-        mime_start(&demo->nodes[i], site, i, demo->outbox);
-        mime_beat(&demo->nodes[i], i == SILENT ? 1 : BEAT_MS, now_ms - PAST_MS);
+        demo_node_start(&demo->nodes[i], config, i, demo->outbox);
+        demo_node_heartbeat(&demo->nodes[i], i == SILENT ? 1 : BEAT_MS, now_ms - PAST_MS);
     }
     for (int64_t time_ms = now_ms - PAST_MS; time_ms < now_ms; time_ms += 15 * MINUTE_MS)
-        tell_of_head_node(demo, site, time_ms);
+        tell_of_head_node(demo, config, time_ms);
     for (int64_t hours_ago = PAST_MS / HOUR_MS - 1; hours_ago > 5; hours_ago--)
         live_an_hour(demo, now_ms - hours_ago * HOUR_MS, hours_ago);
     for (unsigned i = 0; i < ARRAY_LEN(mishaps); i++) /* these are not mended yet */
-        mime_suffer(&demo->nodes[LEMON + 29 * i], &mishaps[i], 5,
-                    now_ms - (10 + draw(demo, 150)) * MINUTE_MS);
+        demo_node_break(&demo->nodes[LEMON + 29 * i], &mishaps[i], 5,
+                        now_ms - (10 + draw(demo, 150)) * MINUTE_MS);
 
     json_t *detail = json_pack("{ss s[{ss}]}", "reason", "powered down", "nodes", "name",
-                               demo->nodes[POWERED_DOWN].site.node);
+                               demo->nodes[POWERED_DOWN].config.node);
     json_array_append_new(demo->outbox,
-                          feed_event(site, "slurm", json_string("last"), now_ms - HOUR_MS,
+                          feed_event(config, "slurm", json_string("last"), now_ms - HOUR_MS,
                                      "node-gone", "simulated", detail));
 }
 
@@ -150,7 +153,7 @@ int demo_feed(struct fleet *fleet, struct feed *out, struct error *err)
 {
     struct demo *demo = xcalloc(1, sizeof *demo);
     demo->outbox = json_array();
-    live_the_past(demo, &fleet->site, clock_wall_ms());
+    live_the_past(demo, &fleet->config, clock_wall_ms());
     int rc = beat(demo, fleet, err);
     if (rc < 0)
         free_demo(demo);

@@ -31,7 +31,7 @@ static int poll_file(void *state, struct fleet *fleet, struct error *err)
         int rc = next_lines(tail, &lines, err);
         if (rc <= 0)
             return rc;
-        if ((rc = intake_submit(fleet, lines, err)) < 0) {
+        if ((rc = ingest_submit(fleet, lines, err)) < 0) {
             tail_close(tail);
             tail->place = before;
             return rc;

@@ -12,28 +12,29 @@
 #include "k8s/names.h"
 
 /* One Node's request, during one poll. */
-struct plea {
+struct evict_request {
     struct fleet *fleet;
     struct kube *kube;
     const json_t *node; /* its metadata */
     struct kube_reply reply;
 };
 
-static void plea_clear(struct plea *plea)
+static void evict_request_clear(struct evict_request *request)
 {
-    kube_reply_clear(&plea->reply);
+    kube_reply_clear(&request->reply);
 }
 
 /* Stores that a pod is to be evicted; or with an `obstacle`, that it cannot be. With no pod, none
  * can. The marks tell one repair from the next, so each of these is stored once for a repair. */
-static int record(const struct plea *plea, const json_t *pod, const char *obstacle, const char *why,
-                  struct error *err)
+static int record(const struct evict_request *request, const json_t *pod, const char *obstacle,
+                  const char *why, struct error *err)
 {
-    const struct site *site = &plea->fleet->site;
-    const char *node = tree_text(plea->node, "name");
-    bool dry_run = site->policy.dry_run;
+    const struct run_config *config = &request->fleet->config;
+    const char *node = json_path_text(request->node, "name");
+    bool dry_run = config->policy.dry_run;
     AUTO_FREE char *key =
-        pod ? xasprintf("%s/%s", tree_text(pod, "namespace"), tree_text(pod, "name")) : NULL;
+        pod ? xasprintf("%s/%s", json_path_text(pod, "namespace"), json_path_text(pod, "name"))
+            : NULL;
 
     struct error message;
     if (obstacle)
@@ -42,18 +43,20 @@ static int record(const struct plea *plea, const json_t *pod, const char *obstac
         error_write(&message, "%s %s from %s, %s", dry_run ? "dry run: would evict" : "evicting",
                     key, node, why);
 
-    uint64_t repair = span_hash(span_of(tree_text(plea->node, "annotations", ANNOTATION_MARKS)));
-    json_t *id = json_sprintf("%s/%" PRIx64 "/%s/%s%s", tree_text(plea->node, "uid"), repair,
-                              tree_text(pod, "uid"), obstacle ?: "", dry_run ? "/dry-run" : "");
+    uint64_t repair =
+        span_hash(span_of(json_path_text(request->node, "annotations", ANNOTATION_MARKS)));
+    json_t *id =
+        json_sprintf("%s/%" PRIx64 "/%s/%s%s", json_path_text(request->node, "uid"), repair,
+                     json_path_text(pod, "uid"), obstacle ?: "", dry_run ? "/dry-run" : "");
     json_t *detail = json_pack("{s[{ss}] ss* ss* sb}", "nodes", "name", node, "pod", key, "reason",
                                obstacle, "dry_run", dry_run);
-    json_t *event = feed_event(site, "kubernetes", id, clock_wall_ms(),
+    json_t *event = feed_event(config, "kubernetes", id, clock_wall_ms(),
                                obstacle ? "eviction-blocked" : "eviction-requested",
                                error_printable(&message).text, detail);
     if (obstacle)
         json_object_set_new(event, "level", json_string("WARNING"));
     json_auto_t *events = json_pack("[o]", event);
-    return intake_submit_events(plea->fleet, events, err);
+    return ingest_submit_events(request->fleet, events, err);
 }
 
 /* Whether the request that failed had no answer on its merits, so that the next would fare no
@@ -64,49 +67,49 @@ static bool server_is_away(const struct kube_reply *reply)
            (reply->retry_after_ms && !evict_budget_in_reply(reply));
 }
 
-static int record_refusal(const struct plea *plea, const json_t *pod, struct error *err)
+static int record_refusal(const struct evict_request *request, const json_t *pod, struct error *err)
 {
-    const struct kube_reply *reply = &plea->reply;
+    const struct kube_reply *reply = &request->reply;
     const char *budget = evict_budget_in_reply(reply);
     if (server_is_away(reply))
         return error_set(err, -EIO, "%s", reply->err.text);
     if (budget)
-        return record(plea, pod, "disruption-budget", budget, err);
-    return record(plea, pod, reply->status == KUBE_FORBIDDEN ? "forbidden" : "refused",
+        return record(request, pod, "disruption-budget", budget, err);
+    return record(request, pod, reply->status == KUBE_FORBIDDEN ? "forbidden" : "refused",
                   reply->err.text, err);
 }
 
 /* A conflict means that the pod has changed or been replaced, and the next poll will see which. */
-static int evict(struct plea *plea, const json_t *pod, struct error *err)
+static int evict(struct evict_request *request, const json_t *pod, struct error *err)
 {
-    int rc = record(plea, pod, NULL, "which is to be repaired", err);
-    if (rc < 0 || plea->fleet->site.policy.dry_run || evict_pod(plea->kube, pod, &plea->reply) ||
-        plea->reply.status == KUBE_CONFLICT)
+    int rc = record(request, pod, NULL, "which is to be repaired", err);
+    if (rc < 0 || request->fleet->config.policy.dry_run ||
+        evict_pod(request->kube, pod, &request->reply) || request->reply.status == KUBE_CONFLICT)
         return rc;
-    return record_refusal(plea, pod, err);
+    return record_refusal(request, pod, err);
 }
 
 /* The Node is read again after its pods, or one that has meanwhile gone back into service could
  * lose the work that it has just been given. */
 static int hear(struct fleet *fleet, struct kube *kube, const json_t *asker, struct error *err)
 {
-    AUTO(plea_clear) struct plea plea = {fleet, kube, asker};
-    const char *name = tree_text(asker, "name");
+    AUTO(evict_request_clear) struct evict_request request = {fleet, kube, asker};
+    const char *name = json_path_text(asker, "name");
     json_auto_t *work = NULL, *still_asking = NULL;
-    if (!evict_list_work(kube, name, &work, &plea.reply) ||
-        !evict_list_askers(kube, name, &still_asking, &plea.reply))
-        return record_refusal(&plea, NULL, err);
+    if (!evict_list_work(kube, name, &work, &request.reply) ||
+        !evict_list_askers(kube, name, &still_asking, &request.reply))
+        return record_refusal(&request, NULL, err);
 
-    plea.node = json_object_get(still_asking, name);
-    if (!plea.node)
+    request.node = json_object_get(still_asking, name);
+    if (!request.node)
         return 0;
-    if (!evict_is_warranted(plea.node))
-        return record(&plea, NULL, "unmarked", "it has no mark of a real fault", err);
+    if (!evict_is_warranted(request.node))
+        return record(&request, NULL, "unmarked", "it has no mark of a real fault", err);
 
-    json_auto_t *pods = evict_choose(plea.node, work);
+    json_auto_t *pods = evict_choose(request.node, work);
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < json_array_size(pods) && !fleet->stopping; i++)
-        rc = evict(&plea, json_array_get(pods, i), err);
+        rc = evict(&request, json_array_get(pods, i), err);
     return rc;
 }
 
@@ -129,7 +132,7 @@ static int poll_askers(void *kube, struct fleet *fleet, struct error *err)
     return rc;
 }
 
-struct feed eviction_feed(const struct site *site)
+struct feed eviction_feed(const struct run_config *config)
 {
-    return feed_of_kube(site, poll_askers);
+    return feed_of_kube(config, poll_askers);
 }

@@ -53,17 +53,18 @@ static void free_kube(void *state)
     kube_free(&kube);
 }
 
-struct feed feed_of_kube(const struct site *site,
+struct feed feed_of_kube(const struct run_config *config,
                          int (*poll)(void *kube, struct fleet *fleet, struct error *err))
 {
-    return (struct feed){settings_duration_ms(&site->settings, SETTING_FLEET_INTERVAL), poll,
-                         free_kube, kube_new(site_text(site, SETTING_KUBERNETES_KUBECONFIG), NULL)};
+    return (struct feed){settings_duration_ms(&config->settings, SETTING_FLEET_INTERVAL), poll,
+                         free_kube,
+                         kube_new(run_config_text(config, SETTING_KUBERNETES_KUBECONFIG), NULL)};
 }
 
-json_t *feed_event(const struct site *site, const char *scheduler, json_t *id, int64_t time_ms,
-                   const char *type, const char *message, json_t *detail)
+json_t *feed_event(const struct run_config *config, const char *scheduler, json_t *id,
+                   int64_t time_ms, const char *type, const char *message, json_t *detail)
 {
-    const char *cluster = site_text(site, SETTING_CLUSTER);
+    const char *cluster = run_config_text(config, SETTING_CLUSTER);
     json_auto_t *own_id = id;
     // clang-format off
     return xcheck(json_pack("{so so si ss ss ss ss ss ss ss ss so}",
@@ -76,7 +77,7 @@ json_t *feed_event(const struct site *site, const char *scheduler, json_t *id, i
         "node-role", "HeadNode",
         "component", "sickbay-fleet",
         "level", strstr(type, "-count") ? "WARNING" : "INFO",
-        "instance-id", site->node,
+        "instance-id", config->node,
         "event-type", type,
         "message", message,
         "detail", detail));
@@ -88,7 +89,7 @@ static bool is_absent(const struct node_row *node, const char *scheduler, const 
 {
     struct label host = label_of(node->name);
     *strchrnul(host.text, '.') = '\0';
-    const json_t *is_on = tree_at(present, node->name) ?: tree_at(present, host.text);
+    const json_t *is_on = json_path_at(present, node->name) ?: json_path_at(present, host.text);
     return is_on ? json_is_false(is_on) : strcmp(node->scheduler, scheduler) == 0;
 }
 
@@ -96,11 +97,11 @@ int feed_call_roll(struct fleet *fleet, const char *scheduler, const json_t *pre
                    const char *reason, struct error *err)
 {
     AUTO(sql_free) struct sql *db = sql_new(fleet->database);
-    struct label cluster = label_of(site_text(&fleet->site, SETTING_CLUSTER));
-    struct question question = {db, fleet, .cluster = cluster.text, .now_ms = clock_wall_ms(),
-                                .from_ms = TIME_NEVER};
+    struct label cluster = label_of(run_config_text(&fleet->config, SETTING_CLUSTER));
+    struct query query = {db, fleet, .cluster = cluster.text, .now_ms = clock_wall_ms(),
+                          .from_ms = TIME_NEVER};
     sql_begin(db, SQL_READ);
-    AUTO(nodes_clear) struct nodes nodes = nodes_load(&question);
+    AUTO(nodes_clear) struct nodes nodes = nodes_load(&query);
     if (sql_end(db, err) < 0)
         return -EIO;
 
@@ -108,15 +109,15 @@ int feed_call_roll(struct fleet *fleet, const char *scheduler, const json_t *pre
     for (size_t i = 0; i < nodes.count; i++) {
         const struct node_row *node = &nodes.items[i];
         if (!is_absent(node, scheduler, present) ||
-            question.now_ms - node->heard_ms < node->interval_ms * 3 / 2)
+            query.now_ms - node->heard_ms < node->interval_ms * 3 / 2)
             continue;
         AUTO_FREE char *message = xasprintf("%s is gone: %s", node->name, reason);
         json_t *event = feed_event(
-            &fleet->site, scheduler, json_sprintf("%s/%" PRId64, node->name, node->heard_ms),
-            question.now_ms, "node-gone", message, json_pack("{ss}", "reason", reason));
+            &fleet->config, scheduler, json_sprintf("%s/%" PRId64, node->name, node->heard_ms),
+            query.now_ms, "node-gone", message, json_pack("{ss}", "reason", reason));
         json_object_set_new(event, "compute",
                             json_pack("{ss ss}", "name", node->name, "instance-id", node->machine));
         json_array_append_new(events, event);
     }
-    return intake_submit_events(fleet, events, err);
+    return ingest_submit_events(fleet, events, err);
 }

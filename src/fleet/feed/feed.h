@@ -24,23 +24,23 @@ void feed_start(struct feed *feed, struct fleet *fleet);
 void feed_stop(struct feed *feed);
 
 /* A feed whose state is a struct kube, polled every fleet.interval. */
-struct feed feed_of_kube(const struct site *site,
+struct feed feed_of_kube(const struct run_config *config,
                          int (*poll)(void *kube, struct fleet *fleet, struct error *err));
 
 /* Borrows `path`, which need not exist yet. */
 struct feed follow_feed(const char *path);
 
-struct feed controller_feed(const struct site *site);
-struct feed controller_roll_feed(const struct site *site); /* only which nodes are gone */
-struct feed kubernetes_feed(const struct site *site);
-struct feed eviction_feed(const struct site *site);
+struct feed controller_feed(const struct run_config *config);
+struct feed controller_roll_feed(const struct run_config *config); /* only which nodes are gone */
+struct feed kubernetes_feed(const struct run_config *config);
+struct feed eviction_feed(const struct run_config *config);
 
 /* Stores the simulated cluster's past before it returns. */
 int demo_feed(struct fleet *fleet, struct feed *out, struct error *err);
 
 /* An event of the server's own. Takes over `id` and `detail`; the caller owns the result. */
-json_t *feed_event(const struct site *site, const char *scheduler, json_t *id, int64_t time_ms,
-                   const char *type, const char *message, json_t *detail);
+json_t *feed_event(const struct run_config *config, const char *scheduler, json_t *id,
+                   int64_t time_ms, const char *type, const char *message, json_t *detail);
 
 /* `present` has each node that the scheduler lists, to whether it is powered on. Of the nodes that
  * have stopped their heartbeats, stores that those are gone which are off, or which say that they

@@ -8,7 +8,7 @@
 
 static bool note_name(void *present, json_t *node)
 {
-    json_object_set_new(present, tree_text(node, "metadata", "name"), json_true());
+    json_object_set_new(present, json_path_text(node, "metadata", "name"), json_true());
     return true;
 }
 
@@ -22,7 +22,7 @@ static int poll_nodes(void *kube, struct fleet *fleet, struct error *err)
     return feed_call_roll(fleet, "kubernetes", present, "its Node was deleted", err);
 }
 
-struct feed kubernetes_feed(const struct site *site)
+struct feed kubernetes_feed(const struct run_config *config)
 {
-    return feed_of_kube(site, poll_nodes);
+    return feed_of_kube(config, poll_nodes);
 }

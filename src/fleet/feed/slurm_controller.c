@@ -27,8 +27,8 @@ struct idleness {
     json_int_t count;
 };
 
-struct survey {
-    const struct site *site;
+struct node_list {
+    const struct run_config *config;
     int64_t now_ms;
     bool saves_power;
     json_t *exempt; /* the names of nodes that are never powered down */
@@ -62,7 +62,7 @@ static bool has_flag(struct span state, const char *flag)
 }
 
 /* The reason ends with " [user@time]", and that time tells one incident from the next. */
-static void note_incident(struct survey *survey, const char *name, struct span reason)
+static void note_incident(struct node_list *list, const char *name, struct span reason)
 {
     const char *stamp = memrchr(reason.at, '@', span_len(reason));
     int64_t time_ms = stamp ? time_of((struct span){stamp + 1, reason.end}) : TIME_UNKNOWN;
@@ -73,34 +73,34 @@ static void note_incident(struct survey *survey, const char *name, struct span r
         AUTO_FREE char *message = xasprintf("%s is down: %s", name, incident->reason);
         json_t *detail = json_pack("{ss* si s[{ss}]}", "failure-type", incident->failure_type,
                                    "count", 1, "nodes", "name", name);
-        json_array_append_new(survey->events, feed_event(survey->site, "slurm",
-                                                         json_sprintf("%s/%" PRId64, name, time_ms),
-                                                         time_ms, incident->type, message, detail));
+        json_array_append_new(list->events, feed_event(list->config, "slurm",
+                                                       json_sprintf("%s/%" PRId64, name, time_ms),
+                                                       time_ms, incident->type, message, detail));
     }
 }
 
-static bool is_dynamic(const struct survey *survey, const char *name, struct span record,
+static bool is_dynamic(const struct node_list *list, const char *name, struct span record,
                        struct span state)
 {
     for (struct span rest = value_of(record, "\n   Partitions=", " \n"); !span_empty(rest);)
-        if (json_object_get(survey->exempt_partitions, label_at(span_take_field(&rest, ',')).text))
+        if (json_object_get(list->exempt_partitions, label_at(span_take_field(&rest, ',')).text))
             return false;
-    return (survey->saves_power || has_flag(state, "CLOUD")) && !tree_at(survey->exempt, name);
+    return (list->saves_power || has_flag(state, "CLOUD")) && !json_path_at(list->exempt, name);
 }
 
-static void note_node(struct survey *survey, struct span record)
+static void note_node(struct node_list *list, struct span record)
 {
     struct label name = label_at(value_of(record, "NodeName=", " \n"));
     struct span state = value_of(record, "\n   State=", " \n");
     bool is_on = !has_flag(state, "POWERED_DOWN") && !has_flag(state, "POWERING_DOWN");
     int64_t busy_ms = time_of(value_of(record, " LastBusyTime=", " \n"));
 
-    json_object_set_new(survey->present, name.text, json_boolean(is_on));
+    json_object_set_new(list->present, name.text, json_boolean(is_on));
     if (has_flag(state, "DOWN"))
-        note_incident(survey, name.text, value_of(record, "\n   Reason=", "\n"));
+        note_incident(list, name.text, value_of(record, "\n   Reason=", "\n"));
     if (!is_on || !has_flag(state, "IDLE") || has_flag(state, "POWERING_UP") || !busy_ms)
         return;
-    struct idleness *idle = &survey->idle[is_dynamic(survey, name.text, record, state)];
+    struct idleness *idle = &list->idle[is_dynamic(list, name.text, record, state)];
     if (!idle->count++ || busy_ms < idle->since_ms) {
         idle->since_ms = busy_ms;
         idle->node = name;
@@ -108,19 +108,19 @@ static void note_node(struct survey *survey, struct span record)
 }
 
 /* One a minute, as ParallelCluster writes them. */
-static void note_idleness(struct survey *survey, const struct idleness *idle)
+static void note_idleness(struct node_list *list, const struct idleness *idle)
 {
     if (!idle->count)
         return;
-    double seconds = (double)(survey->now_ms - idle->since_ms) / SECOND_MS;
+    double seconds = (double)(list->now_ms - idle->since_ms) / SECOND_MS;
     AUTO_FREE char *message =
         xasprintf("of the %s nodes, %s has been idle longest", idle->node_type, idle->node.text);
-    json_t *id = json_sprintf("%s/%" PRId64, idle->node_type, survey->now_ms / MINUTE_MS);
+    json_t *id = json_sprintf("%s/%" PRId64, idle->node_type, list->now_ms / MINUTE_MS);
     json_t *detail = json_pack("{ss sf s{ss} sI}", "node-type", idle->node_type,
                                "longest-idle-time", seconds > 0 ? seconds : 0, "longest-idle-node",
                                "name", idle->node.text, "count", idle->count);
-    json_array_append_new(survey->events, feed_event(survey->site, "slurm", id, survey->now_ms,
-                                                     "compute-node-idle-time", message, detail));
+    json_array_append_new(list->events, feed_event(list->config, "slurm", id, list->now_ms,
+                                                   "compute-node-idle-time", message, detail));
 }
 
 static struct span setting_of(const char *config, const char *key)
@@ -154,27 +154,28 @@ static char *sets_without_count(struct span sets)
     return kept;
 }
 
-static int read_power_saving(struct slurm *slurm, struct survey *survey, struct error *err)
+static int read_power_saving(struct slurm *slurm, struct node_list *list, struct error *err)
 {
     AUTO_FREE char *config = NULL;
     int rc = slurm_run(slurm, json_pack("[sss]", "scontrol", "show", "config"), &config, err);
     if (rc < 0)
         return rc;
-    survey->saves_power = is_digit(span_peek(setting_of(config, "\nSuspendTime "), 0));
+    list->saves_power = is_digit(span_peek(setting_of(config, "\nSuspendTime "), 0));
     AUTO_FREE char *parts = xasprintf("%.*s", SPAN_ARGS(setting_of(config, "\nSuspendExcParts ")));
     AUTO_FREE char *nodes = sets_without_count(setting_of(config, "\nSuspendExcNodes "));
-    rc = slurm_expand(slurm, parts, survey->exempt_partitions, err);
-    return rc < 0 ? rc : slurm_expand(slurm, nodes, survey->exempt, err);
+    rc = slurm_expand(slurm, parts, list->exempt_partitions, err);
+    return rc < 0 ? rc : slurm_expand(slurm, nodes, list->exempt, err);
 }
 
-static int survey_nodes(struct slurm *slurm, struct fleet *fleet, bool derives, struct error *err)
+static int node_list_nodes(struct slurm *slurm, struct fleet *fleet, bool derives,
+                           struct error *err)
 {
     json_auto_t *exempt = json_object(), *exempt_partitions = json_object();
     json_auto_t *present = json_object(), *events = json_array();
-    struct survey survey = {&fleet->site,      clock_wall_ms(), false,  exempt,
-                            exempt_partitions, present,         events, {{"static"}, {"dynamic"}}};
+    struct node_list list = {&fleet->config,    clock_wall_ms(), false,  exempt,
+                             exempt_partitions, present,         events, {{"static"}, {"dynamic"}}};
     AUTO_FREE char *listing = NULL;
-    int rc = derives ? read_power_saving(slurm, &survey, err) : 0;
+    int rc = derives ? read_power_saving(slurm, &list, err) : 0;
     if (rc == 0)
         rc = slurm_run(slurm, json_pack("[ssss]", "scontrol", "--all", "show", "nodes"), &listing,
                        err);
@@ -183,23 +184,23 @@ static int survey_nodes(struct slurm *slurm, struct fleet *fleet, bool derives, 
 
     for (struct span rest = span_of(listing); span_starts(rest, "NodeName=");) {
         const char *end = span_find(rest, "\nNodeName=");
-        note_node(&survey, (struct span){rest.at, end ? end : rest.end});
+        note_node(&list, (struct span){rest.at, end ? end : rest.end});
         rest.at = end ? end + 1 : rest.end;
     }
-    for (size_t i = 0; i < ARRAY_LEN(survey.idle); i++)
-        note_idleness(&survey, &survey.idle[i]);
-    rc = derives ? intake_submit_events(fleet, events, err) : 0;
+    for (size_t i = 0; i < ARRAY_LEN(list.idle); i++)
+        note_idleness(&list, &list.idle[i]);
+    rc = derives ? ingest_submit_events(fleet, events, err) : 0;
     return rc ?: feed_call_roll(fleet, "slurm", present, "powered down or deleted in Slurm", err);
 }
 
 static int poll_controller(void *slurm, struct fleet *fleet, struct error *err)
 {
-    return survey_nodes(slurm, fleet, true, err);
+    return node_list_nodes(slurm, fleet, true, err);
 }
 
 static int poll_roll(void *slurm, struct fleet *fleet, struct error *err)
 {
-    return survey_nodes(slurm, fleet, false, err);
+    return node_list_nodes(slurm, fleet, false, err);
 }
 
 static void free_slurm(void *slurm)
@@ -208,17 +209,17 @@ static void free_slurm(void *slurm)
     free(slurm);
 }
 
-struct feed controller_feed(const struct site *site)
+struct feed controller_feed(const struct run_config *config)
 {
     struct slurm *slurm = xcalloc(1, sizeof *slurm);
-    *slurm = slurm_make(&site->settings, SLURM_TIMEOUT_MS);
-    return (struct feed){settings_duration_ms(&site->settings, SETTING_FLEET_INTERVAL),
+    *slurm = slurm_make(&config->settings, SLURM_TIMEOUT_MS);
+    return (struct feed){settings_duration_ms(&config->settings, SETTING_FLEET_INTERVAL),
                          poll_controller, free_slurm, slurm};
 }
 
-struct feed controller_roll_feed(const struct site *site)
+struct feed controller_roll_feed(const struct run_config *config)
 {
-    struct feed feed = controller_feed(site);
+    struct feed feed = controller_feed(config);
     feed.poll = poll_roll;
     return feed;
 }

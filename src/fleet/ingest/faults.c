@@ -20,23 +20,23 @@
 
 static struct label field(const json_t *object, const char *key)
 {
-    return label_of(tree_text(object, key));
+    return label_of(json_path_text(object, key));
 }
 
 static bool is_drill(const json_t *finding)
 {
-    return json_is_true(tree_at(finding, "drill"));
+    return json_is_true(json_path_at(finding, "drill"));
 }
 
 static bool is_fault(const json_t *finding)
 {
-    return tree_says(finding, "status", "unhealthy") && !is_drill(finding);
+    return json_path_equals(finding, "status", "unhealthy") && !is_drill(finding);
 }
 
 static struct label cause_of(const json_t *finding)
 {
     struct label cause = field(finding, "rule");
-    const json_t *code = tree_at(finding, "xid") ?: tree_at(finding, "sxid");
+    const json_t *code = json_path_at(finding, "xid") ?: json_path_at(finding, "sxid");
     if (json_is_integer(code))
         text_append(cause.text, sizeof cause.text, " %lld", json_integer_value(code));
     return cause;
@@ -54,8 +54,9 @@ static json_t *last_report(struct sql *db, const struct entry *entry)
 
 static const json_t *gpu_of(const json_t *finding, const json_t *report)
 {
-    struct span pci = span_of(tree_text(finding, "subject"));
-    return span_take(&pci, "gpu/") ? tree_find(tree_at(report, "gpus"), "pci", pci.at) : NULL;
+    struct span pci = span_of(json_path_text(finding, "subject"));
+    return span_take(&pci, "gpu/") ? json_path_find(json_path_at(report, "gpus"), "pci", pci.at)
+                                   : NULL;
 }
 
 /* A fault that ended without clearing, and is heard of again, keeps its onset. */
@@ -67,8 +68,8 @@ static void begin(struct sql *db, const struct entry *entry, const json_t *findi
                  remedy = field(finding, "remedy"), cause = cause_of(finding);
     const json_t *gpu = gpu_of(finding, report);
     struct label uuid = field(gpu, "uuid"), serial = field(gpu, "serial");
-    bool held_back = json_is_true(tree_at(finding, "held_back"));
-    bool certain = json_is_true(tree_at(finding, "certain"));
+    bool held_back = json_is_true(json_path_at(finding, "held_back"));
+    bool certain = json_is_true(json_path_at(finding, "certain"));
 
     sql_run(db, SQL("INSERT INTO faults VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,"
                     " $13, $14, $15, $16, COALESCE((SELECT MIN(onset_ms) FROM faults"
@@ -125,7 +126,7 @@ static void on_budget(struct sql *db, const struct entry *entry)
                     SQL_INTEGER(granted ? entry->time_ms : TIME_NEVER)));
 }
 
-void faults_hear_event(struct sql *db, const struct entry *entry)
+void faults_note_event(struct sql *db, const struct entry *entry)
 {
     static const struct {
         const char *type;
@@ -173,14 +174,15 @@ static void correct_gpu(struct sql *db, const struct entry *entry, const json_t 
                     SQL_TEXT(serial.text)));
 }
 
-void faults_hear_heartbeat(struct sql *db, const struct entry *entry, int64_t previous_ms)
+void faults_note_heartbeat(struct sql *db, const struct entry *entry, int64_t previous_ms)
 {
-    const json_t *report = tree_at(entry->detail, "node"), *findings = tree_at(report, "findings");
+    const json_t *report = json_path_at(entry->detail, "node"),
+                 *findings = json_path_at(report, "findings");
     if (previous_ms == TIME_UNKNOWN)
-        name_gpus(db, entry, tree_at(report, "gpus"));
-    if (!tree_says(report, "status", "unhealthy")) {
-        bool have_cleared =
-            !tree_says(report, "status", "unknown") && !tree_find(findings, "state", "silenced");
+        name_gpus(db, entry, json_path_at(report, "gpus"));
+    if (!json_path_equals(report, "status", "unhealthy")) {
+        bool have_cleared = !json_path_equals(report, "status", "unknown") &&
+                            !json_path_find(findings, "state", "silenced");
         /* With cloned firmware, the faults may be another node's. */
         sql_run(db,
                 SQL(END_FAULTS " AND NOT EXISTS (SELECT 1 FROM nodes WHERE cluster = $1"
@@ -190,7 +192,7 @@ void faults_hear_heartbeat(struct sql *db, const struct entry *entry, int64_t pr
     }
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
-        if (!is_fault(finding) || !tree_says(finding, "state", "active"))
+        if (!is_fault(finding) || !json_path_equals(finding, "state", "active"))
             continue;
         int64_t since_ms = faults_since_ms(db, entry, finding);
         if (since_ms == TIME_UNKNOWN)
@@ -218,20 +220,20 @@ void faults_end_by_name(struct sql *db, const struct entry *entry, const char *s
                     SQL_INTEGER(entry->time_ms), SQL_TEXT(spared)));
 }
 
-struct fault_walk faults_walk(const struct question *question)
+struct fault_walk faults_walk(const struct query *query)
 {
-    sql_query(question->db,
+    sql_query(query->db,
               SQL("SELECT cluster, machine, cause, subject, remedy, uuid, serial, start_ms, end_ms,"
                   " out_ms, onset_ms FROM faults WHERE end_ms >= $2 AND start_ms < $3"
                   " AND ($1 = '' OR cluster = $1) ORDER BY cluster, machine, start_ms, finding",
-                  SQL_TEXT(question->cluster), SQL_INTEGER(question->from_ms),
-                  SQL_INTEGER(question->to_ms)));
-    return (struct fault_walk){question};
+                  SQL_TEXT(query->cluster), SQL_INTEGER(query->from_ms),
+                  SQL_INTEGER(query->to_ms)));
+    return (struct fault_walk){query};
 }
 
 bool faults_next(struct fault_walk *walk)
 {
-    struct sql *db = walk->question->db;
+    struct sql *db = walk->query->db;
     if (!sql_next(db))
         return false;
     const char *cluster = sql_text(db, 0), *machine = sql_text(db, 1);
@@ -257,10 +259,10 @@ bool faults_next(struct fault_walk *walk)
 
 struct loss downtime_add(struct downtime *downtime, const struct fault_walk *walk)
 {
-    const struct question *question = walk->question;
+    const struct query *query = walk->query;
     struct loss loss = {walk->onset_ms > downtime->faulty_until_ms};
-    int64_t from_ms = MAX(MAX(walk->out_ms, downtime->out_until_ms), question->from_ms);
-    int64_t to_ms = MIN(walk->end_ms, MIN(question->to_ms, question->now_ms));
+    int64_t from_ms = MAX(MAX(walk->out_ms, downtime->out_until_ms), query->from_ms);
+    int64_t to_ms = MIN(walk->end_ms, MIN(query->to_ms, query->now_ms));
     downtime->faulty_until_ms = MAX(downtime->faulty_until_ms, walk->end_ms);
     if (from_ms < to_ms) {
         loss.hours = (double)(to_ms - from_ms) / HOUR_MS;

@@ -7,11 +7,11 @@
 #include "fleet/ingest/entry.h"
 
 /* For each new event of ours, once. */
-void faults_hear_event(struct sql *db, const struct entry *entry);
+void faults_note_event(struct sql *db, const struct entry *entry);
 
 /* For each heartbeat, after its report is stored. `previous_ms` is the time of the node's last
  * one, or TIME_UNKNOWN. */
-void faults_hear_heartbeat(struct sql *db, const struct entry *entry, int64_t previous_ms);
+void faults_note_heartbeat(struct sql *db, const struct entry *entry, int64_t previous_ms);
 
 /* When the finding last became a fault, if it is one at the entry's time; or TIME_UNKNOWN. */
 int64_t faults_since_ms(struct sql *db, const struct entry *entry, const json_t *finding);
@@ -32,7 +32,7 @@ struct loss {
 /* Goes through the faults that touch a range: each machine's together, and the earliest first. No
  * other statement may run meanwhile. */
 struct fault_walk {
-    const struct question *question;
+    const struct query *query;
     struct label cluster, machine;
     bool is_new_machine;
     struct downtime downtime;
@@ -45,7 +45,7 @@ struct fault_walk {
     struct loss loss; /* to its machine */
 };
 
-struct fault_walk faults_walk(const struct question *question);
+struct fault_walk faults_walk(const struct query *query);
 bool faults_next(struct fault_walk *walk);
 
 /* Adds the fault in hand. */

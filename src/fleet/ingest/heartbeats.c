@@ -15,88 +15,89 @@ const char *const removal_kind_names[] = {"none", "held-back", "inferred", "cert
 
 static enum removal_kind removal_by(const json_t *finding)
 {
-    int state = text_index(finding_state_names, tree_text(finding, "state"));
-    if (!tree_says(finding, "status", "unhealthy") || state < 0 ||
+    int state = text_index(finding_state_names, json_path_text(finding, "state"));
+    if (!json_path_equals(finding, "status", "unhealthy") || state < 0 ||
         !finding_state_sets_status(state))
         return REMOVAL_NONE;
-    if (json_is_true(tree_at(finding, "certain")))
+    if (json_is_true(json_path_at(finding, "certain")))
         return REMOVAL_CERTAIN;
-    return json_is_true(tree_at(finding, "held_back")) ? REMOVAL_HELD_BACK : REMOVAL_INFERRED;
+    return json_is_true(json_path_at(finding, "held_back")) ? REMOVAL_HELD_BACK : REMOVAL_INFERRED;
 }
 
 static enum removal_kind removal_of(const json_t *report)
 {
     enum removal_kind worst = REMOVAL_NONE;
-    const json_t *findings = tree_at(report, "findings");
+    const json_t *findings = json_path_at(report, "findings");
     for (size_t i = 0; i < json_array_size(findings); i++)
         worst = MAX(worst, removal_by(json_array_get(findings, i)));
     return worst;
 }
 
 /* A finding that has come back was first seen long before its outage began. */
-static json_t *concern_with(const char *why, const json_t *finding, int64_t since_ms)
+static json_t *attention_with(const char *why, const json_t *finding, int64_t since_ms)
 {
     // clang-format off
     return json_pack("{ss so ss so ss so}",
         "why", why,
-        "rule", text_or_null(tree_text(finding, "rule")),
-        "summary", tree_text(finding, "summary"),
-        "remedy", text_or_null(tree_text(finding, "remedy")),
-        "next_step", tree_text(finding, "next_step"),
-        "since", since_ms ? time_or_null(since_ms) : text_or_null(tree_text(finding, "first_seen")));
+        "rule", text_or_null(json_path_text(finding, "rule")),
+        "summary", json_path_text(finding, "summary"),
+        "remedy", text_or_null(json_path_text(finding, "remedy")),
+        "next_step", json_path_text(finding, "next_step"),
+        "since", since_ms ? time_or_null(since_ms) : text_or_null(json_path_text(finding, "first_seen")));
     // clang-format on
 }
 
 /* An agent that has handed its node over is in no phase of repair. */
-static json_t *concern_with_remedy(struct sql *db, const struct entry *entry, const json_t *finding)
+static json_t *attention_with_remedy(struct sql *db, const struct entry *entry,
+                                     const json_t *finding)
 {
-    int phase = text_index(repair_phase_names, tree_text(entry->detail, "repair"));
-    json_t *concern = concern_with(phase > PHASE_NONE ? "repair" : "remedy", finding,
-                                   faults_since_ms(db, entry, finding));
+    int phase = text_index(repair_phase_names, json_path_text(entry->detail, "repair"));
+    json_t *attention = attention_with(phase > PHASE_NONE ? "repair" : "remedy", finding,
+                                       faults_since_ms(db, entry, finding));
     if (phase > PHASE_NONE)
         json_object_set_new(
-            concern, "next_step",
+            attention, "next_step",
             json_sprintf("None yet. Repair is at this phase: %s.", repair_phase_names[phase]));
-    return concern;
+    return attention;
 }
 
 /* Why the node needs a person, or NULL. A report has its worst findings first. */
-static json_t *concern_of(struct sql *db, const struct entry *entry, const json_t *report)
+static json_t *attention_of(struct sql *db, const struct entry *entry, const json_t *report)
 {
-    const json_t *worst = tree_find(tree_at(report, "findings"), "state", "active");
+    const json_t *worst = json_path_find(json_path_at(report, "findings"), "state", "active");
     enum removal_kind removal = removal_by(worst);
-    if (removal != REMOVAL_NONE && json_is_true(tree_at(worst, "drill"))) {
-        json_t *concern = concern_with("drill", worst, TIME_UNKNOWN);
-        json_object_set_new(concern, "remedy", json_null());
-        return concern;
+    if (removal != REMOVAL_NONE && json_is_true(json_path_at(worst, "drill"))) {
+        json_t *attention = attention_with("drill", worst, TIME_UNKNOWN);
+        json_object_set_new(attention, "remedy", json_null());
+        return attention;
     }
     if (removal == REMOVAL_HELD_BACK)
-        return concern_with("held-back", worst, faults_since_ms(db, entry, worst));
+        return attention_with("held-back", worst, faults_since_ms(db, entry, worst));
     if (removal != REMOVAL_NONE)
-        return concern_with_remedy(db, entry, worst);
-    if (!tree_says(report, "status", "unknown"))
+        return attention_with_remedy(db, entry, worst);
+    if (!json_path_equals(report, "status", "unknown"))
         return NULL;
-    if (tree_says(worst, "status", "unknown"))
-        return concern_with("blind", worst, TIME_UNKNOWN);
+    if (json_path_equals(worst, "status", "unknown"))
+        return attention_with("blind", worst, TIME_UNKNOWN);
 
-    const json_t *source = tree_find(tree_at(report, "coverage"), "state", "blind");
-    json_auto_t *gap = json_pack(
-        "{so ss}", "summary",
-        json_sprintf("%s is blind: %s", tree_text(source, "source"), tree_text(source, "detail")),
-        "next_step", "Run sickbay doctor on the node.");
-    return concern_with("blind", gap, TIME_UNKNOWN);
+    const json_t *source = json_path_find(json_path_at(report, "coverage"), "state", "blind");
+    json_auto_t *gap = json_pack("{so ss}", "summary",
+                                 json_sprintf("%s is blind: %s", json_path_text(source, "source"),
+                                              json_path_text(source, "detail")),
+                                 "next_step", "Run sickbay doctor on the node.");
+    return attention_with("blind", gap, TIME_UNKNOWN);
 }
 
 /* A heartbeat that was overtaken is dropped; but not for long, as a node's clock may be set back.
  */
 static bool store_heartbeat(struct sql *db, const struct entry *entry)
 {
-    json_t *report = tree_at(entry->detail, "node");
+    json_t *report = json_path_at(entry->detail, "node");
     json_object_set_new(report, "name", json_string(entry->node.text));
-    json_auto_t *concern = concern_of(db, entry, report);
-    AUTO_FREE char *concern_text = json_dumps(concern, JSON_COMPACT);
+    json_auto_t *attention = attention_of(db, entry, report);
+    AUTO_FREE char *attention_text = json_dumps(attention, JSON_COMPACT);
     AUTO_FREE char *report_text = xcheck(json_dumps(report, JSON_COMPACT));
-    struct label scheduler = label_of(tree_text(entry->event, "scheduler"));
+    struct label scheduler = label_of(json_path_text(entry->event, "scheduler"));
 
     return sql_run(
         db, SQL("INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $5, $6, $7, $8, '', $9, $10, $11,"
@@ -107,11 +108,11 @@ static bool store_heartbeat(struct sql *db, const struct entry *entry)
                 SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->machine.text),
                 SQL_TEXT(entry->node.text), SQL_TEXT(scheduler.text), SQL_INTEGER(entry->time_ms),
                 SQL_INTEGER(entry->received_ms),
-                SQL_INTEGER(json_integer_value(tree_at(entry->detail, "interval_ms"))),
-                SQL_INTEGER(TIME_NEVER), SQL_TEXT(tree_text(report, "status")),
+                SQL_INTEGER(json_integer_value(json_path_at(entry->detail, "interval_ms"))),
+                SQL_INTEGER(TIME_NEVER), SQL_TEXT(json_path_text(report, "status")),
                 SQL_TEXT(removal_kind_names[removal_of(report)]),
-                SQL_INTEGER(json_array_size(tree_at(report, "gpus"))), SQL_TEXT(concern_text ?: ""),
-                SQL_TEXT(report_text)));
+                SQL_INTEGER(json_array_size(json_path_at(report, "gpus"))),
+                SQL_TEXT(attention_text ?: ""), SQL_TEXT(report_text)));
 }
 
 /* Cloned firmware gives several live nodes one id. Each is taken for a renaming only once. */
@@ -135,7 +136,7 @@ static void displace_others(struct sql *db, const struct entry *entry, bool is_f
                     values, ARRAY_LEN(values)});
 }
 
-void presence_hear_heartbeat(struct sql *db, const struct entry *entry)
+void heartbeats_note(struct sql *db, const struct entry *entry)
 {
     sql_query(db, SQL("SELECT gone_ms, beat_ms FROM nodes WHERE cluster = $1 AND machine = $2"
                       " AND name = $3",
@@ -147,13 +148,13 @@ void presence_hear_heartbeat(struct sql *db, const struct entry *entry)
         return;
     if (arrives)
         displace_others(db, entry, is_first);
-    faults_hear_heartbeat(db, entry, previous_ms);
+    faults_note_heartbeat(db, entry, previous_ms);
 }
 
 /* Only a heartbeat that is later by both clocks, the node's and ours, outweighs it. */
-void presence_hear_gone(struct sql *db, const struct entry *entry)
+void heartbeats_note_gone(struct sql *db, const struct entry *entry)
 {
-    struct label reason = label_of(tree_text(entry->detail, "reason"));
+    struct label reason = label_of(json_path_text(entry->detail, "reason"));
     if (sql_run(db,
                 SQL("UPDATE nodes SET gone_ms = $3, gone_reason = $4 WHERE cluster = $1"
                     " AND name = $2 AND gone_ms = $5 AND (beat_ms <= $3 OR heard_ms <= $3)",

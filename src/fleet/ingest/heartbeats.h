@@ -16,7 +16,7 @@ enum removal_kind {
 
 extern const char *const removal_kind_names[];
 
-void presence_hear_heartbeat(struct sql *db, const struct entry *entry);
+void heartbeats_note(struct sql *db, const struct entry *entry);
 
 /* For an event of type node-gone. It does not outweigh a later heartbeat. */
-void presence_hear_gone(struct sql *db, const struct entry *entry);
+void heartbeats_note_gone(struct sql *db, const struct entry *entry);

@@ -21,17 +21,17 @@ enum {
     CHORES_MS = 5000, /* how soon another replica's events are counted, if it lacks a metric */
 };
 
-struct intake {
+struct ingest {
     struct fleet *fleet;
     struct sql *db;
     struct counter counter;
-    uint64_t lines[FATE_COUNT]; /* of the transaction in hand */
+    uint64_t lines[RESULT_COUNT]; /* of the transaction in hand */
     int64_t chores_due_ms, tidy_due_ms;
     struct retention retention;
     struct error told;
 };
 
-int intake_prepare(const struct fleet *fleet, bool simulated, struct error *err)
+int ingest_prepare(const struct fleet *fleet, bool simulated, struct error *err)
 {
     AUTO(sql_free) struct sql *db = sql_new(fleet->database);
     sql_begin(db, SQL_WRITE);
@@ -44,47 +44,47 @@ int intake_prepare(const struct fleet *fleet, bool simulated, struct error *err)
 }
 
 /* An event that names a node and no machine is of the machine that had the name at the time. */
-static bool insert_event(struct intake *intake, const struct entry *entry, const char *line)
+static bool insert_event(struct ingest *ingest, const struct entry *entry, const char *line)
 {
     struct digest id = entry_identity(entry);
     struct label type = label_of(entry->type);
     return sql_run(
-        intake->db,
+        ingest->db,
         SQL("INSERT INTO events VALUES ($1, $2, $3, $4, $5, CASE WHEN $6 <> '' OR $7 = '' THEN $6"
             " ELSE COALESCE((SELECT machine FROM nodes WHERE cluster = $5 AND name = $7"
             " AND first_ms <= $4 AND gone_ms >= $4 ORDER BY first_ms DESC LIMIT 1), '') END, $8,"
             " $9) ON CONFLICT (id) DO NOTHING",
-            SQL_INTEGER(intake->counter.last + 1), SQL_TEXT(id.text),
+            SQL_INTEGER(ingest->counter.last + 1), SQL_TEXT(id.text),
             SQL_INTEGER(entry->received_ms), SQL_INTEGER(entry->time_ms),
             SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->machine.text),
             SQL_TEXT(entry->node.text), SQL_TEXT(type.text), SQL_TEXT(line)));
 }
 
 /* Ends the line with a NUL, over whatever follows it. */
-static enum fate take_line(struct intake *intake, struct span line, struct error *err)
+static enum ingest_result take_line(struct ingest *ingest, struct span line, struct error *err)
 {
     AUTO(entry_clear) struct entry entry = {0};
     *(char *)line.end = '\0';
     if (entry_parse(&entry, line, clock_wall_ms(), err) < 0)
-        return FATE_REJECTED;
+        return INGEST_RESULT_REJECTED;
     if (entry.is_heartbeat) {
-        presence_hear_heartbeat(intake->db, &entry);
-        return FATE_ACCEPTED;
+        heartbeats_note(ingest->db, &entry);
+        return INGEST_RESULT_ACCEPTED;
     }
-    if (!insert_event(intake, &entry, line.at))
-        return FATE_DUPLICATE;
+    if (!insert_event(ingest, &entry, line.at))
+        return INGEST_RESULT_DUPLICATE;
 
-    counter_add(&intake->counter, &entry);
+    counter_add(&ingest->counter, &entry);
     if (strcmp(entry.type, "node-gone") == 0)
-        presence_hear_gone(intake->db, &entry);
+        heartbeats_note_gone(ingest->db, &entry);
     else if (entry.is_ours)
-        faults_hear_event(intake->db, &entry);
-    return FATE_ACCEPTED;
+        faults_note_event(ingest->db, &entry);
+    return INGEST_RESULT_ACCEPTED;
 }
 
-static void take_request(struct intake *intake, struct request *request)
+static void take_request(struct ingest *ingest, struct request *request)
 {
-    json_int_t counts[FATE_COUNT] = {0}, number = 0;
+    json_int_t counts[RESULT_COUNT] = {0}, number = 0;
     json_t *errors = json_array();
     for (struct span rest = {request->body, request->body + request->body_length};
          number++, !span_empty(rest);) {
@@ -92,21 +92,22 @@ static void take_request(struct intake *intake, struct request *request)
         if (span_empty(line))
             continue;
         struct error err;
-        enum fate fate = take_line(intake, line, &err);
-        intake->lines[fate]++;
-        if (counts[fate]++ < ERRORS_LISTED && fate == FATE_REJECTED)
+        enum ingest_result result = take_line(ingest, line, &err);
+        ingest->lines[result]++;
+        if (counts[result]++ < ERRORS_LISTED && result == INGEST_RESULT_REJECTED)
             json_array_append_new(
                 errors, json_pack("{sI ss}", "line", number, "error", error_printable(&err).text));
     }
 
-    json_auto_t *receipt =
-        json_pack("{sI sI sI so}", "accepted", counts[FATE_ACCEPTED], "duplicates",
-                  counts[FATE_DUPLICATE], "rejected", counts[FATE_REJECTED], "errors", errors);
-    if (counts[FATE_REJECTED] && !counts[FATE_ACCEPTED] && !counts[FATE_DUPLICATE]) {
+    json_auto_t *exit_file = json_pack("{sI sI sI so}", "accepted", counts[INGEST_RESULT_ACCEPTED],
+                                       "duplicates", counts[INGEST_RESULT_DUPLICATE], "rejected",
+                                       counts[INGEST_RESULT_REJECTED], "errors", errors);
+    if (counts[INGEST_RESULT_REJECTED] && !counts[INGEST_RESULT_ACCEPTED] &&
+        !counts[INGEST_RESULT_DUPLICATE]) {
         request->rc = error_set(&request->err, -EINVAL, "no line could be read");
-        json_object_set_new(receipt, "error", json_string(request->err.text));
+        json_object_set_new(exit_file, "error", json_string(request->err.text));
     }
-    request->answer = xcheck(json_dumps(receipt, 0));
+    request->answer = xcheck(json_dumps(exit_file, 0));
     request->answer_length = strlen(request->answer);
 }
 
@@ -130,56 +131,56 @@ static bool drop_old(struct sql *db, int64_t before_ms)
 
 /* A server that starts goes on from the note of whichever replica wrote last. That one's boot clock
  * says nothing here. */
-static int64_t find_cutoff_ms(struct intake *intake)
+static int64_t find_cutoff_ms(struct ingest *ingest)
 {
-    struct retention *retention = &intake->retention;
+    struct retention *retention = &ingest->retention;
     const char *damaged = NULL;
     if (!retention->wall_ms) {
-        json_auto_t *note = note_read(intake->db, "retention");
+        json_auto_t *note = note_read(ingest->db, "retention");
         retention_code(&(struct codec){note, true, &damaged}, retention);
         retention->boot_ms = clock_boot_ms();
     }
-    int64_t cutoff_ms = retention_cutoff_ms(retention, intake->fleet->retention_ms, clock_wall_ms(),
+    int64_t cutoff_ms = retention_cutoff_ms(retention, ingest->fleet->retention_ms, clock_wall_ms(),
                                             clock_boot_ms());
     struct codec note = {json_object(), false, &damaged};
     retention_code(&note, retention);
-    note_write(intake->db, "retention", note.object);
+    note_write(ingest->db, "retention", note.object);
     return cutoff_ms;
 }
 
 /* A little at a time, so that no request waits long. */
-static void do_chores(struct intake *intake)
+static void do_chores(struct ingest *ingest)
 {
-    int64_t now_ms = clock_uptime_ms(), step_ms = fleet_retention_step_ms(intake->fleet);
-    bool more = counter_catch_up(&intake->counter);
-    if (now_ms >= intake->tidy_due_ms) {
-        int64_t before_ms = find_cutoff_ms(intake);
-        if (drop_old(intake->db, before_ms - before_ms % step_ms))
+    int64_t now_ms = clock_uptime_ms(), step_ms = fleet_retention_step_ms(ingest->fleet);
+    bool more = counter_catch_up(&ingest->counter);
+    if (now_ms >= ingest->tidy_due_ms) {
+        int64_t before_ms = find_cutoff_ms(ingest);
+        if (drop_old(ingest->db, before_ms - before_ms % step_ms))
             more = true;
         else
-            intake->tidy_due_ms = now_ms + step_ms;
+            ingest->tidy_due_ms = now_ms + step_ms;
     }
-    intake->chores_due_ms = more ? now_ms : MIN(now_ms + CHORES_MS, intake->tidy_due_ms);
+    ingest->chores_due_ms = more ? now_ms : MIN(now_ms + CHORES_MS, ingest->tidy_due_ms);
 }
 
-static void take_group(struct intake *intake, struct request *group)
+static void take_group(struct ingest *ingest, struct request *group)
 {
-    sql_begin(intake->db, SQL_WRITE);
-    counter_begin(&intake->counter, intake->db, intake->fleet);
+    sql_begin(ingest->db, SQL_WRITE);
+    counter_begin(&ingest->counter, ingest->db, ingest->fleet);
     for (struct request *request = group; request; request = request->next)
-        take_request(intake, request);
-    if (clock_uptime_ms() >= intake->chores_due_ms)
-        do_chores(intake);
-    counter_end(&intake->counter);
+        take_request(ingest, request);
+    if (clock_uptime_ms() >= ingest->chores_due_ms)
+        do_chores(ingest);
+    counter_end(&ingest->counter);
 
     struct error err;
-    int rc = sql_end(intake->db, &err);
-    log_trouble(&intake->told, rc < 0 ? &err : NULL);
+    int rc = sql_end(ingest->db, &err);
+    log_trouble(&ingest->told, rc < 0 ? &err : NULL);
     if (rc < 0)
-        intake->chores_due_ms = clock_uptime_ms() + CHORES_MS;
-    for (size_t i = 0; i < FATE_COUNT; i++) {
-        intake->fleet->lines[i] += rc < 0 ? 0 : intake->lines[i];
-        intake->lines[i] = 0;
+        ingest->chores_due_ms = clock_uptime_ms() + CHORES_MS;
+    for (size_t i = 0; i < RESULT_COUNT; i++) {
+        ingest->fleet->lines[i] += rc < 0 ? 0 : ingest->lines[i];
+        ingest->lines[i] = 0;
     }
     while (group) {
         struct request *request = group;
@@ -193,14 +194,14 @@ static void take_group(struct intake *intake, struct request *group)
     }
 }
 
-void *intake_run(void *fleet)
+void *ingest_run(void *fleet)
 {
-    struct intake intake = {fleet};
-    intake.db = sql_new(intake.fleet->database);
+    struct ingest ingest = {fleet};
+    ingest.db = sql_new(ingest.fleet->database);
     for (struct request *group;
-         queue_take(&intake.fleet->writes, GROUP_BYTES, intake.chores_due_ms, &group);)
-        take_group(&intake, group);
-    sql_free(&intake.db);
+         queue_take(&ingest.fleet->writes, GROUP_BYTES, ingest.chores_due_ms, &group);)
+        take_group(&ingest, group);
+    sql_free(&ingest.db);
     return NULL;
 }
 
@@ -209,7 +210,7 @@ static void wake_submitter(struct request *request)
     sem_post(request->context);
 }
 
-int intake_submit(struct fleet *fleet, struct span lines, struct error *err)
+int ingest_submit(struct fleet *fleet, struct span lines, struct error *err)
 {
     if (span_empty(lines))
         return 0;
@@ -231,7 +232,7 @@ int intake_submit(struct fleet *fleet, struct span lines, struct error *err)
     return request.rc;
 }
 
-int intake_submit_events(struct fleet *fleet, const json_t *events, struct error *err)
+int ingest_submit_events(struct fleet *fleet, const json_t *events, struct error *err)
 {
     AUTO_FREE char *text = NULL;
     size_t length = 0;
@@ -241,5 +242,5 @@ int intake_submit_events(struct fleet *fleet, const json_t *events, struct error
         fputc('\n', lines);
     }
     fclose(lines);
-    return intake_submit(fleet, (struct span){text, text + length}, err);
+    return ingest_submit(fleet, (struct span){text, text + length}, err);
 }

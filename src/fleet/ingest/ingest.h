@@ -6,13 +6,13 @@
 #include "fleet/fleet.h"
 
 /* Brings the tables up to date. A simulation and a real cluster never share them. */
-int intake_prepare(const struct fleet *fleet, bool simulated, struct error *err);
+int ingest_prepare(const struct fleet *fleet, bool simulated, struct error *err);
 
 /* A thread's work, until fleet->writes is closed. */
-void *intake_run(void *fleet);
+void *ingest_run(void *fleet);
 
 /* From another thread: stores JSON lines, and waits for that. Bad lines are passed over. */
-int intake_submit(struct fleet *fleet, struct span lines, struct error *err);
+int ingest_submit(struct fleet *fleet, struct span lines, struct error *err);
 
 /* The same for a list of events. */
-int intake_submit_events(struct fleet *fleet, const json_t *events, struct error *err);
+int ingest_submit_events(struct fleet *fleet, const json_t *events, struct error *err);

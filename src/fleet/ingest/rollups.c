@@ -147,19 +147,19 @@ void counter_end(struct counter *counter)
 }
 
 struct reader {
-    const struct question *question;
+    const struct query *query;
     struct counter counter;
     struct tally *tally;
 };
 
 static void read_rows(struct reader *reader, int64_t width_ms, int64_t from_ms, int64_t to_ms)
 {
-    struct sql *db = reader->question->db;
+    struct sql *db = reader->query->db;
     sql_query(db, SQL("SELECT metric, start_ms, total, low, high, samples FROM points"
                       " WHERE width_ms = $1 AND start_ms >= $2 AND start_ms < $3"
                       " AND ($4 = '' OR cluster = $4)",
                       SQL_INTEGER(width_ms), SQL_INTEGER(from_ms), SQL_INTEGER(to_ms),
-                      SQL_TEXT(reader->question->cluster)));
+                      SQL_TEXT(reader->query->cluster)));
     while (sql_next(db)) {
         const char *print = sql_text(db, 0);
         struct bucket bucket = {sql_real(db, 2), sql_real(db, 3), sql_real(db, 4),
@@ -187,13 +187,13 @@ static void read_range(struct reader *reader, int64_t from_ms, int64_t to_ms)
     read_rows(reader, widths_ms[level], from_ms, to_ms);
 }
 
-bool points_read(const struct question *question, struct tally *tally)
+bool rollups_read(const struct query *query, struct tally *tally)
 {
-    struct reader reader = {question, .tally = tally};
-    counter_begin(&reader.counter, question->db, question->fleet);
+    struct reader reader = {query, .tally = tally};
+    counter_begin(&reader.counter, query->db, query->fleet);
     json_decref(reader.counter.progress);
-    tally_cover(tally, question->from_ms);
-    tally_cover(tally, question->to_ms - 1);
-    read_range(&reader, question->from_ms, question->to_ms);
+    tally_cover(tally, query->from_ms);
+    tally_cover(tally, query->to_ms - 1);
+    read_range(&reader, query->from_ms, query->to_ms);
     return hindmost(&reader.counter) == reader.counter.last;
 }

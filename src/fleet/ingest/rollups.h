@@ -33,4 +33,4 @@ bool counter_catch_up(struct counter *counter);
 void counter_end(struct counter *counter);
 
 /* Adds the question's range to the tally. Returns false if some metric is still behind. */
-bool points_read(const struct question *question, struct tally *tally);
+bool rollups_read(const struct query *query, struct tally *tally);

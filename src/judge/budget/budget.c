@@ -24,14 +24,15 @@ struct budget budget_for(struct share share, size_t pool)
     return (struct budget){MAX(nodes, 1), MAX(nodes / 2, 1)};
 }
 
-size_t census_of_rule(const struct census *census, const char *rule)
+size_t mark_count_of_rule(const struct mark_count *mark_count, const char *rule)
 {
-    return (size_t)json_integer_value(json_object_get(census->by_rule, rule));
+    return (size_t)json_integer_value(json_object_get(mark_count->by_rule, rule));
 }
 
-bool budget_has_room(struct budget budget, const struct census *census, const char *rule)
+bool budget_has_room(struct budget budget, const struct mark_count *mark_count, const char *rule)
 {
-    return census->marked < budget.nodes && census_of_rule(census, rule) < budget.per_rule;
+    return mark_count->marked < budget.nodes &&
+           mark_count_of_rule(mark_count, rule) < budget.per_rule;
 }
 
 int64_t budget_pool_life_ms(size_t pool)
@@ -39,9 +40,9 @@ int64_t budget_pool_life_ms(size_t pool)
     return (int64_t)pool * POOL_LIFE_PER_NODE_MS;
 }
 
-void claim_begin(struct claim *claim, int64_t now_ms, uint32_t lot)
+void claim_begin(struct claim *claim, int64_t now_ms, uint32_t jitter)
 {
-    *claim = (struct claim){CLAIM_WAITING, .since_ms = now_ms, .lot = lot};
+    *claim = (struct claim){CLAIM_WAITING, .since_ms = now_ms, .jitter = jitter};
 }
 
 /* The lot is a fraction of the window, so it keeps its place when the pool is counted anew. */
@@ -49,15 +50,16 @@ int64_t claim_due_ms(const struct claim *claim, size_t pool)
 {
     int64_t window_ms = MAX(WINDOW_MIN_MS, (int64_t)pool * WINDOW_PER_NODE_MS);
     if (!claim->refusals)
-        return claim->since_ms + (window_ms * claim->lot >> 32);
+        return claim->since_ms + (window_ms * claim->jitter >> 32);
     int64_t half_ms = MIN(window_ms << MIN(claim->refusals, 10), BACK_OFF_MAX_MS) / 2;
-    return claim->since_ms + half_ms + (half_ms * claim->lot >> 32);
+    return claim->since_ms + half_ms + (half_ms * claim->jitter >> 32);
 }
 
-enum claim_outcome claim_decide(struct claim *claim, const char *rule, int64_t now_ms, uint32_t lot)
+enum claim_outcome claim_decide(struct claim *claim, const char *rule, int64_t now_ms,
+                                uint32_t jitter)
 {
     if (!rule) {
-        *claim = (struct claim){CLAIM_WAITING, "", now_ms, lot, claim->refusals + 1};
+        *claim = (struct claim){CLAIM_WAITING, "", now_ms, jitter, claim->refusals + 1};
         return CLAIM_REFUSED;
     }
     if (claim->step == CLAIM_CONFIRMING) {

@@ -16,7 +16,7 @@ struct budget {
 struct budget budget_for(struct share share, size_t pool);
 
 /* What a scheduler is asked to count. */
-struct census_order {
+struct mark_count_query {
     bool pool;
     enum {
         MARKS_NONE,
@@ -26,16 +26,16 @@ struct census_order {
     size_t enough; /* it may stop at so many marks; 0 for no limit */
 };
 
-struct census {
+struct mark_count {
     size_t pool;
     size_t marked;   /* of the other nodes */
     json_t *by_rule; /* each rule's name, to a count of those */
 };
 
-size_t census_of_rule(const struct census *census, const char *rule);
+size_t mark_count_of_rule(const struct mark_count *mark_count, const char *rule);
 
 /* Whether there is room for one more node under `rule`. */
-bool budget_has_room(struct budget budget, const struct census *census, const char *rule);
+bool budget_has_room(struct budget budget, const struct mark_count *mark_count, const char *rule);
 
 /* For how long a count of the pool serves. Thus all its nodes together count it ten times a second
  * at most. */
@@ -54,7 +54,7 @@ struct claim {
     enum claim_step step;
     char rule[RULE_NAME_SIZE]; /* that is staked; empty before then */
     int64_t since_ms;
-    uint32_t lot;
+    uint32_t jitter;
     unsigned refusals;
 };
 
@@ -64,7 +64,7 @@ enum claim_outcome {
     CLAIM_REFUSED, /* it waits, for longer each time */
 };
 
-void claim_begin(struct claim *claim, int64_t now_ms, uint32_t lot);
+void claim_begin(struct claim *claim, int64_t now_ms, uint32_t jitter);
 
 /* When a waiting claim may count. */
 int64_t claim_due_ms(const struct claim *claim, size_t pool);
@@ -72,4 +72,4 @@ int64_t claim_due_ms(const struct claim *claim, size_t pool);
 /* A count has ended. `rule` is one for which it found room; or NULL if there is none, or if the
  * count or the stake has failed. */
 enum claim_outcome claim_decide(struct claim *claim, const char *rule, int64_t now_ms,
-                                uint32_t lot);
+                                uint32_t jitter);

@@ -9,8 +9,8 @@
 #include "judge/lifecycle.h"
 #include "judge/repair.h"
 
-struct mark adoption_mark(const struct node_state *state, const struct fault *fault,
-                          const char *boot_id)
+struct mark mark_import_mark(const struct node_state *state, const struct fault *fault,
+                             const char *boot_id)
 {
     struct mark mark = {
         .code = fault->key.code,
@@ -18,7 +18,7 @@ struct mark adoption_mark(const struct node_state *state, const struct fault *fa
         .from_event = fault->from_event,
         .on_probation = fault->state == FINDING_PROBATION,
         .remedy = fault->verdict.remedy,
-        .clearance = fault->clearance,
+        .approval = fault->approval,
         .gpus = (uint32_t)inventory_size(state),
         .relapses = state->watch.relapses,
     };
@@ -34,7 +34,7 @@ struct mark adoption_mark(const struct node_state *state, const struct fault *fa
     return mark;
 }
 
-struct fault_key adoption_first_key(struct span marks)
+struct fault_key mark_import_first_key(struct span marks)
 {
     struct mark mark = {0};
     mark_parse(span_take_field(&marks, '\n'), &mark);
@@ -52,21 +52,21 @@ static int compare_faults(const void *left, const void *right)
         return a->key.drill - b->key.drill;
     if (a->verdict.certain != b->verdict.certain)
         return b->verdict.certain - a->verdict.certain;
-    if (a->clearance != b->clearance)
-        return (int)b->clearance - (int)a->clearance;
+    if (a->approval != b->approval)
+        return (int)b->approval - (int)a->approval;
     return a->state != b->state ? (int)b->state - (int)a->state
                                 : fault_key_compare(&a->key, &b->key);
 }
 
-const struct fault **adoption_list(const struct node_state *state, const char *stake,
-                                   size_t *out_count)
+const struct fault **mark_import_list(const struct node_state *state, const char *pending,
+                                      size_t *out_count)
 {
     const struct fault **faults = xcalloc(state->fault_count + 1, sizeof(struct fault *));
     size_t count = 0;
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (fault_acts(fault) ||
-            (fault_needs_clearance(fault) && strcmp(fault->key.rule, stake) == 0))
+            (fault_needs_approval(fault) && strcmp(fault->key.rule, pending) == 0))
             faults[count++] = fault;
     }
     qsort(faults, count, sizeof(struct fault *), compare_faults);
@@ -75,30 +75,30 @@ const struct fault **adoption_list(const struct node_state *state, const char *s
 }
 
 /* `known` may be NULL. Otherwise it has not taken the node out, as far as this state can tell. */
-static struct fault *adopt(const struct fold *fold, const struct mark *mark, struct fault_key key,
-                           const struct fault *known)
+static struct fault *adopt(const struct judge_step *step, const struct mark *mark,
+                           struct fault_key key, const struct fault *known)
 {
-    bool ended = known && known->state == FINDING_HISTORY && known->boot == fold->state->boot;
+    bool ended = known && known->state == FINDING_HISTORY && known->boot == step->state->boot;
     enum ending ending = ended ? known->ending : ENDING_UNSEEN;
     char evidence[EVIDENCE_SIZE];
     text_format(evidence, sizeof evidence, "adopted from the node's mark: %.*s",
-                SPAN_ARGS(fold->observation->text));
+                SPAN_ARGS(step->observation->text));
 
     struct fault *fault =
-        fold_record(fold, key, (struct verdict){STATUS_UNHEALTHY, mark->remedy, mark->certain},
+        step_record(step, key, (struct verdict){STATUS_UNHEALTHY, mark->remedy, mark->certain},
                     span_of(evidence));
     if (!fault)
         return NULL;
     fault->established = fault->served = true;
     fault->from_event = fault->from_log = mark->from_event;
     if (!mark->from_event)
-        fault->read_by = policy_rule(fold->policy, key.rule)->read_by;
+        fault->read_by = policy_rule(step->policy, key.rule)->read_by;
     fault->from_probe |= !mark->from_event && !fault->read_by;
 
-    if (fold->observation->mark.of_earlier_boot)
-        fold_end(fold, fault, ENDING_BOOT);
+    if (step->observation->mark.of_earlier_boot)
+        step_end(step, fault, ENDING_BOOT);
     else if (ended || mark->on_probation)
-        fold_end(fold, fault, ending);
+        step_end(step, fault, ending);
     return fault;
 }
 
@@ -112,28 +112,28 @@ static void adopt_record(struct node_state *state, const struct mark *mark)
         watch->gpus_by_mark = mark->gpus;
 }
 
-struct fault *adoption_judge(const struct fold *fold)
+struct fault *mark_import_judge(const struct judge_step *step)
 {
     struct mark mark;
-    if (!mark_parse(fold->observation->text, &mark) || mark.drill[0])
+    if (!mark_parse(step->observation->text, &mark) || mark.drill[0])
         return NULL;
     struct fault_key key = fault_key_make(mark.rule, mark.subject, mark.code);
-    struct fault *fault = fold_find(fold, key);
+    struct fault *fault = step_find(step, key);
 
     /* We saw it end, and have not got round to lifting the mark. */
     if (fault && fault->served && fault->state == FINDING_HISTORY)
         return NULL;
-    if (!fault || !fault_is_grave(fault))
-        fault = adopt(fold, &mark, key, fault);
+    if (!fault || !fault_is_unhealthy(fault))
+        fault = adopt(step, &mark, key, fault);
     if (!fault)
         return NULL;
 
-    adopt_record(fold->state, &mark);
-    repair_adopt(fold, &mark);
-    struct gpu_state *gpu = fault_gpu(fold->state, fault);
+    adopt_record(step->state, &mark);
+    repair_adopt(step, &mark);
+    struct gpu_state *gpu = fault_gpu(step->state, fault);
     if (gpu && !gpu->uuid[0])
         memcpy(gpu->uuid, mark.uuid, sizeof gpu->uuid);
-    if (fault_needs_clearance(fault))
-        fault->clearance = mark.clearance;
+    if (fault_needs_approval(fault))
+        fault->approval = mark.approval;
     return fault;
 }

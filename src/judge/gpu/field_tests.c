@@ -16,7 +16,7 @@
  * the probe finds any fault that is still there. */
 static void judge_last_xid(const struct tested_gpu *gpu, double value)
 {
-    const struct fold *fold = gpu->fold;
+    const struct judge_step *step = gpu->step;
     struct reading was = gpu->state->exported_xid;
     uint32_t code = value >= 1 && value <= XID_CODE_MAX ? (uint32_t)value : 0;
     if (isnan(value) && was.known)
@@ -24,23 +24,24 @@ static void judge_last_xid(const struct tested_gpu *gpu, double value)
     gpu->state->exported_xid = (struct reading){true, code};
 
     struct fault_key key = fault_key_at(RULE_XID, &gpu->state->pci, code);
-    const struct fault *known = fold_find(fold, key);
-    if (!code || (was.known && was.value == code) || (known && known->boot == fold->state->boot))
+    const struct fault *known = step_find(step, key);
+    if (!code || (was.known && was.value == code) || (known && known->boot == step->state->boot))
         return; /* the log or the driver's events have told it, and better */
 
-    struct observation seen = *fold->observation;
-    bool is_old = !was.known && fold->state->surveys;
+    struct observation seen = *step->observation;
+    bool is_old = !was.known && step->state->surveys;
     /* But where the log has a gap, it may be all that accounts for an ECC count. */
-    const struct source_state *log = &fold->state->sources[SOURCE_KERNEL_LOG];
+    const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
     is_old &= code != XID_CONTAINED || known || (log->state == COVERAGE_OK && !log->partial);
     seen.kind = OBSERVED_XID;
     seen.boot = is_old ? BOOT_EARLIER : seen.boot;
-    struct verdict verdict = xid_verdict(fold->policy, &(struct xid_seen){.code = code});
+    struct verdict verdict = xid_verdict(step->policy, &(struct xid_seen){.code = code});
     verdict.certain &= was.known;
-    struct sentence evidence = say("DCGM_FI_DEV_XID_ERRORS is %" PRIu32 "%s", code,
-                                   was.known ? "" : "; it keeps the last Xid, however old");
+    struct evidence evidence =
+        evidence_text("DCGM_FI_DEV_XID_ERRORS is %" PRIu32 "%s", code,
+                      was.known ? "" : "; it keeps the last Xid, however old");
     struct fault *fault =
-        fold_record(&(struct fold){fold->state, fold->policy, &seen, fold->transitions}, key,
+        step_record(&(struct judge_step){step->state, step->policy, &seen, step->transitions}, key,
                     verdict, span_of(evidence.text));
     if (fault && fault->state == FINDING_HISTORY)
         fault->ending = ENDING_PROBE;
@@ -71,19 +72,19 @@ static bool is_met(const struct field_rule *row, double value, double limit)
     }
 }
 
-static struct sentence describe(const struct field_rule *row, const char *name, double value,
+static struct evidence describe(const struct field_rule *row, const char *name, double value,
                                 double limit)
 {
-    struct sentence evidence = say("%s is %.15g", name, value);
+    struct evidence evidence = evidence_text("%s is %.15g", name, value);
     if (row->test == TEST_RATE)
-        return say("%s grew by %.15g within %s, past the limit of %.15g", name, value,
-                   duration_format(row->window_ms).text, limit);
+        return evidence_text("%s grew by %.15g within %s, past the limit of %.15g", name, value,
+                             duration_format(row->window_ms).text, limit);
     if (row->test == TEST_BITS)
-        evidence =
-            say("%s has the bits 0x%" PRIx64, name, metric_count(value) & metric_count(limit));
+        evidence = evidence_text("%s has the bits 0x%" PRIx64, name,
+                                 metric_count(value) & metric_count(limit));
     else if (row->plus_field)
-        evidence = say("%s and %s come to %.15g", name,
-                       field_name(field_by_id(row->plus_field)).text, value);
+        evidence = evidence_text("%s and %s come to %.15g", name,
+                                 field_name(field_by_id(row->plus_field)).text, value);
     if (limit != 0 && (row->test == TEST_ABOVE || row->test == TEST_BELOW))
         text_append(evidence.text, sizeof evidence.text, ", past the limit of %.15g", limit);
     return evidence;
@@ -95,9 +96,9 @@ static struct fault_key key_of(const struct tested_gpu *gpu, const struct field_
 }
 
 static void raise_finding(const struct tested_gpu *gpu, const struct field_rule *row, double value,
-                          struct sentence evidence)
+                          struct evidence evidence)
 {
-    const struct fold *fold = gpu->fold;
+    const struct judge_step *step = gpu->step;
     struct fault_key key = key_of(gpu, row);
     struct verdict verdict = rule_verdict(row->rule);
 
@@ -105,32 +106,31 @@ static void raise_finding(const struct tested_gpu *gpu, const struct field_rule 
         verdict = outcome_verdict(xid_recovery_outcome(metric_count(value)));
     } else if (row->rule == &rules[RULE_GPU_ECC] || row->rule == &rules[RULE_GPU_REPAIR_PENDING]) {
         bool can_contain = !gpu->model || gpu->model->generation >= GENERATION_AMPERE;
-        if (!symptoms_weigh_memory_error(fold, &gpu->state->pci, can_contain, &verdict,
-                                         &evidence)) {
-            reading_pass(fold, key);
+        if (!ecc_classify_memory_error(step, &gpu->state->pci, can_contain, &verdict, &evidence)) {
+            reading_pass(step, key);
             key = fault_key_at(RULE_GPU_CONTAINED, &gpu->state->pci, 0);
         }
-    } else if (row->window_ms && !fold->state->watch.on && verdict.status > STATUS_DEGRADED) {
+    } else if (row->window_ms && !step->state->watch.on && verdict.status > STATUS_DEGRADED) {
         verdict = (struct verdict){STATUS_DEGRADED, verdict.remedy};
         text_append(evidence.text, sizeof evidence.text, "; one reading cannot show that it lasts");
     }
-    reading_raise(fold, key, verdict, evidence);
+    reading_raise(step, key, verdict, evidence);
 }
 
 /* A finding that is over its limit, but has not been for long, is neither raised nor passed. */
-static bool has_lasted(const struct fold *fold, const struct field_rule *row, struct fault_key key,
-                       uint64_t trend)
+static bool has_lasted(const struct judge_step *step, const struct field_rule *row,
+                       struct fault_key key, uint64_t trend)
 {
-    if (!fold->state->watch.on)
+    if (!step->state->watch.on)
         return !row->must_last || !row->window_ms;
-    return row->test == TEST_RATE || !row->window_ms || trend_hold(fold, trend) >= row->window_ms ||
-           fold_finds_active(fold, key);
+    return row->test == TEST_RATE || !row->window_ms || trend_hold(step, trend) >= row->window_ms ||
+           step_finds_active(step, key);
 }
 
 static void test_part(const struct tested_gpu *gpu, const struct field_rule *row,
                       struct field_part it)
 {
-    const struct fold *fold = gpu->fold;
+    const struct judge_step *step = gpu->step;
     double value = field_unpack(it.field, gpu_metrics_value(gpu->metrics, field_id(it)));
     double limit = field_rule_limit(row, gpu->model);
     if (row->plus_field)
@@ -141,7 +141,7 @@ static void test_part(const struct tested_gpu *gpu, const struct field_rule *row
     struct fault_key key = key_of(gpu, row);
     AUTO_FREE char *part = xasprintf("%s %u", gpu->metrics->uuid, field_id(it));
     if (row->test == TEST_RATE) {
-        struct reading growth = trend_grow(fold, trend_counter_name(fold, &key, part),
+        struct reading growth = trend_grow(step, trend_counter_name(step, &key, part),
                                            metric_count(value), row->window_ms);
         if (!growth.known)
             return;
@@ -150,23 +150,23 @@ static void test_part(const struct tested_gpu *gpu, const struct field_rule *row
     }
 
     if (!is_met(row, value, limit))
-        reading_pass(fold, key);
-    else if (has_lasted(fold, row, key, trend_name(&key, part)))
+        reading_pass(step, key);
+    else if (has_lasted(step, row, key, trend_name(&key, part)))
         raise_finding(gpu, row, value, describe(row, field_name(it).text, value, limit));
 }
 
 void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row)
 {
     struct field_part it = field_by_id(row->field);
-    bool from_nvml = gpu->fold->observation->telemetry->origin == FROM_NVML;
-    bool is_collected = it.field->profile <= gpu->fold->policy->profile;
+    bool from_nvml = gpu->step->observation->telemetry->origin == FROM_NVML;
+    bool is_collected = it.field->profile <= gpu->step->policy->profile;
 
     /* The probe has judged its own readings. What is outside the profile, NVML gave only to be
      * shown; and a finding must not wait for a field that will not come. */
     if (row->test != TEST_XID &&
         (from_nvml ? row->probed || !is_collected
                    : !is_collected && !gpu_metrics_find(gpu->metrics, row->field))) {
-        reading_pass(gpu->fold, key_of(gpu, row));
+        reading_pass(gpu->step, key_of(gpu, row));
         return;
     }
 

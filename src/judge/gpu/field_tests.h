@@ -5,7 +5,7 @@
 #include "judge/step.h"
 
 struct tested_gpu {
-    const struct fold *fold;
+    const struct judge_step *step;
     struct gpu_state *state;
     const struct gpu_metrics *metrics;
     const struct gpu_model *model; /* may be NULL */

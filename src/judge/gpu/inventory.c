@@ -6,15 +6,15 @@
 #include "judge/host/baseline.h"
 
 /* Whether the GPUs give UUIDs, and none is one that this node had. */
-static bool is_other_hardware(const struct node_state *state, const struct gpu_survey *survey)
+static bool is_other_hardware(const struct node_state *state, const struct gpu_snapshot *snapshot)
 {
     bool compared = false;
     for (size_t i = 0; i < state->gpu_count; i++) {
         const struct gpu_state *had = &state->gpus[i];
-        for (size_t j = 0; had->remembered && had->uuid[0] && j < survey->driver.gpu_count; j++) {
-            if (strcmp(had->uuid, survey->listed[j].uuid) == 0)
+        for (size_t j = 0; had->remembered && had->uuid[0] && j < snapshot->driver.gpu_count; j++) {
+            if (strcmp(had->uuid, snapshot->listed[j].uuid) == 0)
                 return false;
-            compared |= survey->listed[j].uuid[0] != '\0';
+            compared |= snapshot->listed[j].uuid[0] != '\0';
         }
     }
     return compared;
@@ -42,49 +42,49 @@ size_t inventory_size(const struct node_state *state)
     return MAX(size, state->watch.gpus_by_mark);
 }
 
-struct shortfall inventory_compare(const struct fold *fold, size_t found)
+struct shortfall inventory_compare(const struct judge_step *step, size_t found)
 {
-    const struct gpu_survey *survey = fold->observation->survey;
-    struct node_state *state = fold->state;
+    const struct gpu_snapshot *snapshot = step->observation->snapshot;
+    struct node_state *state = step->state;
     struct shortfall shortfall = {inventory_size(state)};
     size_t absent = 0;
 
     for (size_t i = 0; i < state->gpu_count; i++) {
         const struct gpu_state *gpu = &state->gpus[i];
-        if (gpu->remembered && !survey_bus_shows(survey, &gpu->pci) &&
-            !survey_driver_lists(survey, &gpu->pci))
+        if (gpu->remembered && !gpu_snapshot_bus_shows(snapshot, &gpu->pci) &&
+            !gpu_snapshot_driver_lists(snapshot, &gpu->pci))
             shortfall.missing[absent++] = gpu->pci;
     }
-    if (found < shortfall.had && !is_other_hardware(state, survey)) {
+    if (found < shortfall.had && !is_other_hardware(state, snapshot)) {
         shortfall.count = shortfall.had - found;
         shortfall.named = absent == shortfall.count;
         return shortfall;
     }
 
     forget_all(state);
-    for (size_t i = 0; i < survey->on_bus_count; i++)
-        remember(state, &survey->on_bus[i].pci);
-    for (size_t i = 0; found > survey->on_bus_count && i < survey->driver.gpu_count; i++)
-        remember(state, &survey->listed[i].pci);
+    for (size_t i = 0; i < snapshot->on_bus_count; i++)
+        remember(state, &snapshot->on_bus[i].pci);
+    for (size_t i = 0; found > snapshot->on_bus_count && i < snapshot->driver.gpu_count; i++)
+        remember(state, &snapshot->listed[i].pci);
     return shortfall;
 }
 
-void inventory_accept(const struct fold *fold)
+void inventory_accept(const struct judge_step *step)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         const struct gpu_state *gpu = fault_gpu(state, fault);
-        bool gone = gpu && gpu->remembered && gpu->sight == GPU_LOGGED;
-        if (!gone && !policy_rule(fold->policy, fault->key.rule)->learned)
+        bool gone = gpu && gpu->remembered && gpu->presence == GPU_LOGGED;
+        if (!gone && !policy_rule(step->policy, fault->key.rule)->learned)
             continue;
-        state->watch.vouched |= fault_is_real_and_grave(fault);
-        fold_close(fold, fault, ENDING_CLEARED);
+        state->watch.vouched |= fault_is_real_and_unhealthy(fault);
+        step_close(step, fault, ENDING_CLEARED);
     }
     forget_all(state);
 
     /* Counts are not expectations: forgotten, they would be news again. */
-    for (size_t i = state->norm_count; i-- > 0;)
-        if (!norm_of(&state->norms[i], "count"))
-            state->norms[i] = state->norms[--state->norm_count];
+    for (size_t i = state->baseline_count; i-- > 0;)
+        if (!baseline_of(&state->baselines[i], "count"))
+            state->baselines[i] = state->baselines[--state->baseline_count];
 }

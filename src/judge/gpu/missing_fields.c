@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "config/metric_rules.h"
 
-enum profile gaps_profile(const struct policy *policy, const struct telemetry *telemetry)
+enum profile missing_fields_profile(const struct policy *policy, const struct telemetry *telemetry)
 {
     return telemetry->origin == FROM_SAVED_SCRAPE ? PROFILE_BASELINE : policy->profile;
 }
@@ -24,12 +24,13 @@ static bool is_missing(const struct gpu_metrics *gpu, const struct gpu_model *mo
            (metric->state == METRIC_UNSUPPORTED && model);
 }
 
-static void name_gap(struct sentence *gaps, const struct policy *policy, struct field_part field)
+static void name_gap(struct evidence *missing_fields, const struct policy *policy,
+                     struct field_part field)
 {
     struct field_name name = field_name(field);
-    if (!policy_waives(policy, field) && !strstr(gaps->text, name.text))
-        text_append(gaps->text, sizeof gaps->text, "%s%s", gaps->text[0] ? ", " : "no reading of ",
-                    name.text);
+    if (!policy_waives(policy, field) && !strstr(missing_fields->text, name.text))
+        text_append(missing_fields->text, sizeof missing_fields->text, "%s%s",
+                    missing_fields->text[0] ? ", " : "no reading of ", name.text);
 }
 
 /* Links that are not fitted or not up give nothing, so one part of a family is enough. The operator
@@ -48,27 +49,29 @@ static bool lacks_promoted(const struct gpu_metrics *gpu, const struct field_rul
     return true;
 }
 
-struct sentence gaps_find(const struct policy *policy, const struct telemetry *telemetry,
-                          const struct gpu_metrics *gpu)
+struct evidence missing_fields_find(const struct policy *policy, const struct telemetry *telemetry,
+                                    const struct gpu_metrics *gpu)
 {
     const struct gpu_model *model = gpu_model_recognise(gpu->model);
-    struct sentence gaps = {""};
+    struct evidence missing_fields = {""};
     if (gpu_product_is_virtual(gpu->model) || telemetry->origin == FROM_QUOTATION)
-        return gaps;
+        return missing_fields;
 
     for (const struct field *field = fields; field->name; field++)
-        if ((field->flags & FIELD_REQUIRED) && field->profile <= gaps_profile(policy, telemetry) &&
+        if ((field->flags & FIELD_REQUIRED) &&
+            field->profile <= missing_fields_profile(policy, telemetry) &&
             should_have(gpu, model, field) && is_missing(gpu, model, field->ids[0]))
-            name_gap(&gaps, policy, (struct field_part){field});
+            name_gap(&missing_fields, policy, (struct field_part){field});
 
-    for (size_t i = 0; telemetry->origin != FROM_SAVED_SCRAPE && i < policy->promotion_count; i++) {
-        const struct promotion *promotion = &policy->promotions[i];
-        struct field_part it = field_by_id(promotion->row.field);
-        if (promotion_covers(promotion, gpu->model) &&
-            (!model || should_have(gpu, model, it.field)) && lacks_promoted(gpu, &promotion->row))
-            name_gap(&gaps, policy, it);
+    for (size_t i = 0; telemetry->origin != FROM_SAVED_SCRAPE && i < policy->metric_rule_count;
+         i++) {
+        const struct metric_rule *metric_rule = &policy->metric_rules[i];
+        struct field_part it = field_by_id(metric_rule->row.field);
+        if (metric_rule_covers(metric_rule, gpu->model) &&
+            (!model || should_have(gpu, model, it.field)) && lacks_promoted(gpu, &metric_rule->row))
+            name_gap(&missing_fields, policy, it);
     }
-    return gaps;
+    return missing_fields;
 }
 
 static bool is_refused(const struct telemetry *telemetry, unsigned id)
@@ -81,8 +84,8 @@ static bool is_refused(const struct telemetry *telemetry, unsigned id)
     return false;
 }
 
-void gaps_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
-                        struct sentence *detail)
+void missing_fields_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
+                                  struct evidence *detail)
 {
     for (const struct field_rule *row = field_rules; row->rule; row++) {
         struct field_part it = field_by_id(row->field);

@@ -5,12 +5,12 @@
 #include "judge/step.h"
 
 /* The profile that a reading is held to. Whoever saved a scrape had the defaults at least. */
-enum profile gaps_profile(const struct policy *policy, const struct telemetry *telemetry);
+enum profile missing_fields_profile(const struct policy *policy, const struct telemetry *telemetry);
 
 /* Names them; or is empty. */
-struct sentence gaps_find(const struct policy *policy, const struct telemetry *telemetry,
-                          const struct gpu_metrics *gpu);
+struct evidence missing_fields_find(const struct policy *policy, const struct telemetry *telemetry,
+                                    const struct gpu_metrics *gpu);
 
 /* Adds to `detail` each field that NVML refused and a rule reads, with that rule. */
-void gaps_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
-                        struct sentence *detail);
+void missing_fields_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
+                                  struct evidence *detail);

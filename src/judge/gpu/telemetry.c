@@ -15,9 +15,9 @@
 
 /* Returns NULL for a GPU that the probe knows is not this node's, as when a Service answers from
  * another. */
-static struct gpu_state *place(const struct fold *fold, const struct gpu_metrics *gpu)
+static struct gpu_state *place(const struct judge_step *step, const struct gpu_metrics *gpu)
 {
-    struct node_state *state = fold->state;
+    struct node_state *state = step->state;
     for (size_t i = 0; gpu->uuid[0] && i < state->gpu_count; i++)
         if (strcmp(state->gpus[i].uuid, gpu->uuid) == 0)
             return &state->gpus[i];
@@ -36,109 +36,113 @@ static struct gpu_state *place(const struct fold *fold, const struct gpu_metrics
     return there;
 }
 
-static void judge_gpu(const struct fold *fold, struct gpu_state *state,
+static void judge_gpu(const struct judge_step *step, struct gpu_state *state,
                       const struct gpu_metrics *gpu)
 {
-    const struct policy *policy = fold->policy;
-    struct tested_gpu tested = {fold, state, gpu, gpu_model_recognise(gpu->model)};
+    const struct policy *policy = step->policy;
+    struct tested_gpu tested = {step, state, gpu, gpu_model_recognise(gpu->model)};
     double load = gpu_metrics_value(gpu, FIELD_GPU_UTIL);
     state->busy = (struct reading){!isnan(load), load >= BUSY_PERCENT};
     for (const struct field_rule *row = field_rules; row->rule; row++) {
         struct field_rule tuned = policy_field_rule(policy, row);
         field_rule_apply(&tested, &tuned);
     }
-    for (size_t i = 0; i < policy->promotion_count; i++) {
-        const struct promotion *promotion = &policy->promotions[i];
-        if (promotion_covers(promotion, gpu->model))
-            field_rule_apply(&tested, &promotion->row);
+    for (size_t i = 0; i < policy->metric_rule_count; i++) {
+        const struct metric_rule *metric_rule = &policy->metric_rules[i];
+        if (metric_rule_covers(metric_rule, gpu->model))
+            field_rule_apply(&tested, &metric_rule->row);
         else
-            reading_pass(fold, fault_key_make(promotion->name, gpu_subject(state).text, 0));
+            reading_pass(step, fault_key_make(metric_rule->name, gpu_subject(state).text, 0));
     }
 }
 
-static void report_gap(const struct fold *fold, const struct gpu_state *gpu,
-                       struct sentence missing, size_t *count)
+static void report_gap(const struct judge_step *step, const struct gpu_state *gpu,
+                       struct evidence missing, size_t *count)
 {
-    reading_raise(fold, fault_key_at(RULE_GPU_COVERAGE, &gpu->pci, 0),
+    reading_raise(step, fault_key_at(RULE_GPU_COVERAGE, &gpu->pci, 0),
                   rule_verdict(&rules[RULE_GPU_COVERAGE]), missing);
-    *count += policy_mode(fold->policy, rules[RULE_GPU_COVERAGE].name) == MODE_ON;
+    *count += policy_mode(step->policy, rules[RULE_GPU_COVERAGE].name) == MODE_ON;
 }
 
-static void cover(const struct fold *fold, size_t gaps, size_t strangers)
+static void cover(const struct judge_step *step, size_t missing_fields, size_t strangers)
 {
-    const struct telemetry *telemetry = fold->observation->telemetry;
-    const struct node_state *state = fold->state;
-    struct reading expected = fold->policy->gpus_expected;
+    const struct telemetry *telemetry = step->observation->telemetry;
+    const struct node_state *state = step->state;
+    struct reading expected = step->policy->gpus_expected;
     size_t count = telemetry->gpu_count;
     bool has_none = state->sources[SOURCE_NVML].state == COVERAGE_ABSENT && !expected.value;
 
     enum coverage_state coverage = COVERAGE_BLIND;
-    struct sentence detail = {""};
+    struct evidence detail = {""};
     if (!count && (telemetry->origin == FROM_NVML ? !telemetry->trouble[0] : has_none))
         coverage = telemetry->origin == FROM_NVML ? COVERAGE_UNUSED : COVERAGE_ABSENT;
     else if (!count)
-        detail = say("%s", telemetry->trouble[0] ? telemetry->trouble : "the scrape has no GPU");
+        detail = evidence_text("%s", telemetry->trouble[0] ? telemetry->trouble
+                                                           : "the scrape has no GPU");
     else if (strangers)
-        detail = say("the exporter lists %zu GPU%s that the probe does not know; is it another "
-                     "node's?",
-                     strangers, plural(strangers));
-    else if (gaps)
-        detail = say("%zu GPU%s lack%s required fields", gaps, plural(gaps), gaps == 1 ? "s" : "");
+        detail = evidence_text(
+            "the exporter lists %zu GPU%s that the probe does not know; is it another "
+            "node's?",
+            strangers, plural(strangers));
+    else if (missing_fields)
+        detail = evidence_text("%zu GPU%s lack%s required fields", missing_fields,
+                               plural(missing_fields), missing_fields == 1 ? "s" : "");
     else if (!state->surveys && count < expected.value && telemetry->origin != FROM_QUOTATION)
-        detail = say("the scrape has %zu GPU%s, and gpu.expect is %zu", count, plural(count),
-                     (size_t)expected.value);
+        detail = evidence_text("the scrape has %zu GPU%s, and gpu.expect is %zu", count,
+                               plural(count), (size_t)expected.value);
     else
         coverage = COVERAGE_OK;
 
     if (coverage == COVERAGE_OK && telemetry->origin == FROM_QUOTATION)
-        detail = say("only what is quoted of %zu GPU%s", count, plural(count));
+        detail = evidence_text("only what is quoted of %zu GPU%s", count, plural(count));
     else if (coverage == COVERAGE_OK)
-        detail = say("%zu GPU%s, %s%s", count, plural(count),
-                     profile_names[gaps_profile(fold->policy, telemetry)],
-                     telemetry->origin == FROM_EXPORTER ? " from the exporter" : "");
-    gaps_name_refusals(fold->policy, telemetry, &detail);
-    node_state_cover(fold->state, SOURCE_GPU_METRICS, coverage, span_of(detail.text));
+        detail = evidence_text("%zu GPU%s, %s%s", count, plural(count),
+                               profile_names[missing_fields_profile(step->policy, telemetry)],
+                               telemetry->origin == FROM_EXPORTER ? " from the exporter" : "");
+    missing_fields_name_refusals(step->policy, telemetry, &detail);
+    node_state_cover(step->state, SOURCE_GPU_METRICS, coverage, span_of(detail.text));
 }
 
-void judge_telemetry(const struct fold *of_any_boot)
+void judge_telemetry(const struct judge_step *of_any_boot)
 {
     /* A scrape does not say which boot it is of, and a reading is always of the latest. */
     struct observation seen = *of_any_boot->observation;
     seen.boot = of_any_boot->state->boot;
-    const struct fold fold = {of_any_boot->state, of_any_boot->policy, &seen,
-                              of_any_boot->transitions};
+    const struct judge_step step = {of_any_boot->state, of_any_boot->policy, &seen,
+                                    of_any_boot->transitions};
     const struct telemetry *telemetry = seen.telemetry;
-    size_t gaps = 0, strangers = 0;
+    size_t missing_fields = 0, strangers = 0;
 
-    reading_begin(&fold);
-    for (size_t i = 0; i < fold.state->gpu_count; i++)
-        fold.state->gpus[i].busy = (struct reading){0};
+    reading_begin(&step);
+    for (size_t i = 0; i < step.state->gpu_count; i++)
+        step.state->gpus[i].busy = (struct reading){0};
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         const struct gpu_metrics *gpu = &telemetry->gpus[i];
-        struct gpu_state *state = place(&fold, gpu);
+        struct gpu_state *state = place(&step, gpu);
         strangers += !state;
         if (!state)
             continue;
-        judge_gpu(&fold, state, gpu);
-        struct sentence missing = gaps_find(fold.policy, telemetry, gpu);
+        judge_gpu(&step, state, gpu);
+        struct evidence missing = missing_fields_find(step.policy, telemetry, gpu);
         if (missing.text[0])
-            report_gap(&fold, state, missing, &gaps);
+            report_gap(&step, state, missing, &missing_fields);
     }
 
-    for (size_t i = 0; telemetry->origin == FROM_EXPORTER && i < fold.state->gpu_count; i++) {
-        const struct gpu_state *gpu = &fold.state->gpus[i];
-        if (telemetry->gpu_count && gpu->sight == GPU_ANSWERED &&
+    for (size_t i = 0; telemetry->origin == FROM_EXPORTER && i < step.state->gpu_count; i++) {
+        const struct gpu_state *gpu = &step.state->gpus[i];
+        if (telemetry->gpu_count && gpu->presence == GPU_ANSWERED &&
             !telemetry_find_gpu(telemetry, gpu->uuid, &gpu->pci))
-            report_gap(&fold, gpu, say("the exporter has no series for this GPU"), &gaps);
+            report_gap(&step, gpu, evidence_text("the exporter has no series for this GPU"),
+                       &missing_fields);
     }
-    cover(&fold, gaps, strangers);
-    reading_end(&fold, telemetry->trouble[0]);
+    cover(&step, missing_fields, strangers);
+    reading_end(&step, telemetry->trouble[0]);
 }
 
 uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)
 {
-    for (size_t i = 0; i < policy->promotion_count; i++)
-        if (field_rule_reads(&policy->promotions[i].row, id))
+    for (size_t i = 0; i < policy->metric_rule_count; i++)
+        if (field_rule_reads(&policy->metric_rules[i].row, id))
             return UINT64_MAX;
     uint64_t bits = 0;
     for (const struct field_rule *row = field_rules; row->rule; row++)

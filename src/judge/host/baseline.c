@@ -5,50 +5,50 @@
 
 #include "base/text.h"
 
-struct norm_name norm_name(const char *kind, const char *of)
+struct baseline_name baseline_name(const char *kind, const char *of)
 {
-    struct norm_name name;
+    struct baseline_name name;
     text_join_briefly(name.text, sizeof name.text, kind, " ", of);
     return name;
 }
 
-struct norm *norm_find(const struct fold *fold, struct norm_name name)
+struct baseline *baseline_find(const struct judge_step *step, struct baseline_name name)
 {
-    for (size_t i = 0; i < fold->state->norm_count; i++)
-        if (strcmp(fold->state->norms[i].name, name.text) == 0)
-            return &fold->state->norms[i];
+    for (size_t i = 0; i < step->state->baseline_count; i++)
+        if (strcmp(step->state->baselines[i].name, name.text) == 0)
+            return &step->state->baselines[i];
     return NULL;
 }
 
-void norm_set(const struct fold *fold, struct norm_name name, uint64_t value)
+void baseline_set(const struct judge_step *step, struct baseline_name name, uint64_t value)
 {
-    struct norm *norm = norm_find(fold, name);
-    if (!norm && fold->state->watch.on && !fold->observation->drill)
-        norm = node_state_add_norm(fold->state);
-    if (!norm)
+    struct baseline *baseline = baseline_find(step, name);
+    if (!baseline && step->state->watch.on && !step->observation->drill)
+        baseline = node_state_add_baseline(step->state);
+    if (!baseline)
         return;
-    memcpy(norm->name, name.text, sizeof norm->name);
-    norm->value = value;
-    norm->boot = fold->state->boot;
+    memcpy(baseline->name, name.text, sizeof baseline->name);
+    baseline->value = value;
+    baseline->boot = step->state->boot;
 }
 
-uint64_t norm_raise(const struct fold *fold, struct norm_name name, uint64_t value)
+uint64_t baseline_raise(const struct judge_step *step, struct baseline_name name, uint64_t value)
 {
-    const struct norm *norm = norm_find(fold, name);
-    value = norm ? MAX(norm->value, value) : value;
-    norm_set(fold, name, value);
+    const struct baseline *baseline = baseline_find(step, name);
+    value = baseline ? MAX(baseline->value, value) : value;
+    baseline_set(step, name, value);
     return value;
 }
 
-void norm_forget(const struct fold *fold, struct norm_name name)
+void baseline_forget(const struct judge_step *step, struct baseline_name name)
 {
-    struct norm *norm = norm_find(fold, name);
-    if (norm)
-        *norm = fold->state->norms[--fold->state->norm_count];
+    struct baseline *baseline = baseline_find(step, name);
+    if (baseline)
+        *baseline = step->state->baselines[--step->state->baseline_count];
 }
 
-const char *norm_of(const struct norm *norm, const char *kind)
+const char *baseline_of(const struct baseline *baseline, const char *kind)
 {
-    struct span rest = span_of(norm->name);
+    struct span rest = span_of(baseline->name);
     return span_take(&rest, kind) && span_take(&rest, " ") ? rest.at : NULL;
 }

@@ -5,22 +5,23 @@
 
 #include "judge/step.h"
 
-struct norm_name {
-    char text[NORM_NAME_SIZE];
+struct baseline_name {
+    char text[BASELINE_NAME_SIZE];
 };
 
-struct norm_name norm_name(const char *kind, const char *of);
+struct baseline_name baseline_name(const char *kind, const char *of);
 
 /* Returns NULL if there is none. It moves when another is set or forgotten. */
-struct norm *norm_find(const struct fold *fold, struct norm_name name);
+struct baseline *baseline_find(const struct judge_step *step, struct baseline_name name);
 
-/* Notes it as seen in this boot. Does nothing on a node that is not watched, or past NORMS_MAX. */
-void norm_set(const struct fold *fold, struct norm_name name, uint64_t value);
+/* Notes it as seen in this boot. Does nothing on a node that is not watched, or past BASELINES_MAX.
+ */
+void baseline_set(const struct judge_step *step, struct baseline_name name, uint64_t value);
 
-/* The same, unless the norm is greater. Returns the norm. */
-uint64_t norm_raise(const struct fold *fold, struct norm_name name, uint64_t value);
+/* The same, unless the baseline is greater. Returns the baseline. */
+uint64_t baseline_raise(const struct judge_step *step, struct baseline_name name, uint64_t value);
 
-void norm_forget(const struct fold *fold, struct norm_name name);
+void baseline_forget(const struct judge_step *step, struct baseline_name name);
 
-/* What the norm is of, if it is of that kind; or NULL. */
-const char *norm_of(const struct norm *norm, const char *kind);
+/* What the baseline is of, if it is of that kind; or NULL. */
+const char *baseline_of(const struct baseline *baseline, const char *kind);

@@ -42,73 +42,74 @@ bool counters_need(const struct node_state *state, const struct fault *fault)
     return is_counted && fault->boot == state->boot;
 }
 
-static struct norm_name count_name(const struct charge *charge)
+static struct baseline_name count_name(const struct candidate *candidate)
 {
-    return norm_name("count", fault_key_id(&charge->key).text);
+    return baseline_name("count", fault_key_id(&candidate->key).text);
 }
 
 /* Unknown if none has been noted in this boot. */
-static struct reading last_count(const struct charge *charge)
+static struct reading last_count(const struct candidate *candidate)
 {
-    const struct norm *norm = norm_find(charge->fold, count_name(charge));
-    return norm && norm->boot == charge->fold->state->boot ? (struct reading){true, norm->value}
-                                                           : (struct reading){0};
+    const struct baseline *baseline = baseline_find(candidate->step, count_name(candidate));
+    return baseline && baseline->boot == candidate->step->state->boot
+               ? (struct reading){true, baseline->value}
+               : (struct reading){0};
 }
 
 /* Notes the count, and returns how much of it is new. `elsewhere` is how much other findings than
  * the charge's own account for. */
-static uint64_t take_count(const struct charge *charge, uint64_t count, uint64_t elsewhere)
+static uint64_t take_count(const struct candidate *candidate, uint64_t count, uint64_t elsewhere)
 {
-    const struct fold *fold = charge->fold;
-    struct reading was = last_count(charge);
-    int64_t fades_ms = charge->rule->fades_ms;
+    const struct judge_step *step = candidate->step;
+    struct reading was = last_count(candidate);
+    int64_t fades_ms = candidate->rule->fades_ms;
     /* A count that is not noted while its rule is off is new when the rule is turned on. */
-    bool is_on = policy_mode(fold->policy, charge->key.rule) != MODE_OFF;
+    bool is_on = policy_mode(step->policy, candidate->key.rule) != MODE_OFF;
     if ((count != was.value && is_on) || fades_ms)
-        norm_set(fold, count_name(charge), count);
+        baseline_set(step, count_name(candidate), count);
 
-    struct fault *own = fold_find(fold, charge->key);
+    struct fault *own = step_find(step, candidate->key);
     if (own && count < was.value) /* the counter was reset */
         own->earlier_count = own->count - MIN(own->count, count);
     /* A fault that fades matters only if it is recent, which takes an earlier reading to show. */
-    if (fades_ms && (!was.known || fold->observation->gap_ms > fades_ms))
+    if (fades_ms && (!was.known || step->observation->gap_ms > fades_ms))
         return 0;
-    return count - MIN(count, MAX(was.value, count_in_boot(fold->state, own) + elsewhere));
+    return count - MIN(count, MAX(was.value, count_in_boot(step->state, own) + elsewhere));
 }
 
-static void record(const struct charge *charge, uint64_t count, const char *evidence)
+static void record(const struct candidate *candidate, uint64_t count, const char *evidence)
 {
-    const struct fold *fold = charge->fold;
-    struct observation event = *fold->observation;
+    const struct judge_step *step = candidate->step;
+    struct observation event = *step->observation;
     event.kind = OBSERVED_MESSAGE;
     event.count = count;
     if (count)
-        fold_record(&(struct fold){fold->state, fold->policy, &event, fold->transitions},
-                    charge->key, charge->verdict, span_of(evidence));
+        step_record(&(struct judge_step){step->state, step->policy, &event, step->transitions},
+                    candidate->key, candidate->verdict, span_of(evidence));
 }
 
-void charge_count(struct charge charge, struct reading count, struct sentence evidence)
+void candidate_count(struct candidate candidate, struct reading count, struct evidence evidence)
 {
     if (count.known)
-        record(&charge, take_count(&charge, count.value, 0), evidence.text);
+        record(&candidate, take_count(&candidate, count.value, 0), evidence.text);
 }
 
-static bool is_under_port(const struct fault *fault, const struct part *port)
+static bool is_under_port(const struct fault *fault, const struct host_item *port)
 {
     const char *pci = basename(fault->key.subject);
-    return part_is(port, VALUE_FIRST_BUS) &&
+    return host_item_is(port, VALUE_FIRST_BUS) &&
            strncmp(pci, port->name, strcspn(port->name, ":") + 1) == 0 &&
-           pci_bus_number(pci) >= part_number(port, VALUE_FIRST_BUS) &&
-           pci_bus_number(pci) <= part_number(port, VALUE_LAST_BUS);
+           pci_bus_number(pci) >= host_item_number(port, VALUE_FIRST_BUS) &&
+           pci_bus_number(pci) <= host_item_number(port, VALUE_LAST_BUS);
 }
 
 /* A root port counts the errors of all that is under it, where the log names the device. The flag
  * for a machine check is also set by those that the log shows to be worse. */
 static uint64_t count_elsewhere(const struct node_state *state, enum rule_id rule,
-                                const struct part *counter)
+                                const struct host_item *counter)
 {
     uint64_t sum = 0;
-    for (size_t i = 0; part_is(counter, VALUE_FATAL) && i < state->fault_count; i++) {
+    for (size_t i = 0; host_item_is(counter, VALUE_FATAL) && i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if ((rule == RULE_PCIE_FATAL && fault_is_of(fault, rule) &&
              is_under_port(fault, counter)) ||
@@ -120,63 +121,64 @@ static uint64_t count_elsewhere(const struct node_state *state, enum rule_id rul
 }
 
 /* A fatal PCIe error does not expire while a device under its port is still turned off. */
-static void note_port(const struct fold *fold, const struct part *port)
+static void note_port(const struct judge_step *step, const struct host_item *port)
 {
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
         if (fault_is_of(fault, RULE_PCIE_FATAL) &&
             (is_under_port(fault, port) || strcmp(basename(fault->key.subject), port->name) == 0))
-            fault->cause_remains = !part_is(port, VALUE_UP);
+            fault->cause_remains = !host_item_is(port, VALUE_UP);
     }
 }
 
-static void judge_counter(const struct fold *fold, const struct counter_row *row,
-                          const struct part *counter)
+static void judge_counter(const struct judge_step *step, const struct counter_row *row,
+                          const struct host_item *counter)
 {
-    const struct source_state *log = &fold->state->sources[SOURCE_KERNEL_LOG];
-    struct charge charge = charge_make(fold, row->rule, counter->name, NULL);
-    if (part_is(counter, VALUE_UP)) /* it works again, though no line is left to say so */
-        charge.verdict = (struct verdict){STATUS_DEGRADED, REMEDY_INSPECT};
-    uint64_t count = part_number(counter, VALUE_FATAL);
-    struct fault *own = fold_find(fold, charge.key);
-    if (row->ends_at_zero && own && !count && last_count(&charge).value)
-        fold_end(fold, own, ENDING_READING);
+    const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
+    struct candidate candidate = candidate_make(step, row->rule, counter->name, NULL);
+    if (host_item_is(counter, VALUE_UP)) /* it works again, though no line is left to say so */
+        candidate.verdict = (struct verdict){STATUS_DEGRADED, REMEDY_INSPECT};
+    uint64_t count = host_item_number(counter, VALUE_FATAL);
+    struct fault *own = step_find(step, candidate.key);
+    if (row->ends_at_zero && own && !count && last_count(&candidate).value)
+        step_end(step, own, ENDING_READING);
 
-    uint64_t unseen = take_count(&charge, count, count_elsewhere(fold->state, row->rule, counter));
+    uint64_t unseen =
+        take_count(&candidate, count, count_elsewhere(step->state, row->rule, counter));
     if (!row->needs_lost_lines || log->partial || log->state != COVERAGE_OK)
-        record(&charge, unseen, counter->detail);
+        record(&candidate, unseen, counter->detail);
     if (row->rule == RULE_PCIE_FATAL)
-        note_port(fold, counter);
+        note_port(step, counter);
 }
 
-static bool is_mounted(const struct fold *fold, const char *device)
+static bool is_mounted(const struct judge_step *step, const char *device)
 {
-    FOR_EACH_PART (part, fold)
-        if (strcmp(part->type, COUNTER_FS_MOUNTED) == 0 && strcmp(part->name, device) == 0)
-            return true;
+    FOR_EACH_ITEM(item, step)
+    if (strcmp(item->type, COUNTER_FS_MOUNTED) == 0 && strcmp(item->name, device) == 0)
+        return true;
     return false;
 }
 
 /* A filesystem that has stopped does not expire while it is still mounted. An adapter that the
  * reading lacks does: it is a virtual function, or has gone and is left to pcie.missing. */
-static void note_what_is_present(const struct fold *fold)
+static void note_what_is_present(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
-    for (size_t i = 0; !seen->parts->trouble[0] && i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
+    const struct observation *seen = step->observation;
+    for (size_t i = 0; !seen->items->trouble[0] && i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
         const char *device = basename(fault->key.subject);
         if (seen->source == SOURCE_DISKS && fault_is_of(fault, RULE_FS_STOPPED))
-            fault->cause_remains = is_mounted(fold, device);
+            fault->cause_remains = is_mounted(step, device);
         if (seen->source == SOURCE_PCIE && fault_is_of(fault, RULE_NIC_FAILED))
-            fault->cause_remains &= parts_find(seen->parts, PART_LINK, device) != NULL;
+            fault->cause_remains &= host_items_find(seen->items, ITEM_LINK, device) != NULL;
     }
 }
 
-void judge_counters(const struct fold *fold)
+void judge_counters(const struct judge_step *step)
 {
-    FOR_EACH_PART (part, fold)
-        for (size_t i = 0; part->kind == PART_COUNTER && i < ARRAY_LEN(counter_rows); i++)
-            if (strcmp(part->type, counter_rows[i].type) == 0)
-                judge_counter(fold, &counter_rows[i], part);
-    note_what_is_present(fold);
+    FOR_EACH_ITEM(item, step)
+    for (size_t i = 0; item->kind == ITEM_COUNTER && i < ARRAY_LEN(counter_rows); i++)
+        if (strcmp(item->type, counter_rows[i].type) == 0)
+            judge_counter(step, &counter_rows[i], item);
+    note_what_is_present(step);
 }

@@ -7,11 +7,11 @@
 #include "judge/host/host_items.h"
 
 /* For a count of the charge's own fault. */
-void charge_count(struct charge charge, struct reading count, struct sentence evidence);
+void candidate_count(struct candidate candidate, struct reading count, struct evidence evidence);
 
-/* Judges the reading's parts of the kind PART_COUNTER, and notes whether the causes of earlier
+/* Judges the reading's parts of the kind ITEM_COUNTER, and notes whether the causes of earlier
  * findings remain. */
-void judge_counters(const struct fold *fold);
+void judge_counters(const struct judge_step *step);
 
 /* Whether a counter is compared with the fault, which must then be kept though it is over. */
 bool counters_need(const struct node_state *state, const struct fault *fault);

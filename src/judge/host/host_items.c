@@ -12,71 +12,75 @@
 #include "judge/reading.h"
 #include "judge/trend.h"
 
-struct charge charge_make(const struct fold *fold, enum rule_id rule, const char *name,
-                          const json_t *entry)
+struct candidate candidate_make(const struct judge_step *step, enum rule_id rule, const char *name,
+                                const json_t *entry)
 {
     char subject[SUBJECT_SIZE];
     text_join_briefly(subject, sizeof subject, rules[rule].about, *name && *name != '/' ? "/" : "",
                       name);
-    struct charge charge = {fold, &rules[rule], fault_key_make(rules[rule].name, subject, 0),
-                            rule_verdict(&rules[rule])};
-    if (tree_at(entry, "status"))
-        charge.verdict.status = text_index(status_names, tree_text(entry, "status"));
-    if (tree_at(entry, "remedy"))
-        charge.verdict.remedy = text_index(remedy_names, tree_text(entry, "remedy"));
-    return charge;
+    struct candidate candidate = {step, &rules[rule], fault_key_make(rules[rule].name, subject, 0),
+                                  rule_verdict(&rules[rule])};
+    if (json_path_at(entry, "status"))
+        candidate.verdict.status = text_index(status_names, json_path_text(entry, "status"));
+    if (json_path_at(entry, "remedy"))
+        candidate.verdict.remedy = text_index(remedy_names, json_path_text(entry, "remedy"));
+    return candidate;
 }
 
-void charge_press(struct charge charge, struct sentence evidence)
+void candidate_raise(struct candidate candidate, struct evidence evidence)
 {
-    reading_withhold(charge.fold, charge.key); /* on probation, a milder verdict raises nothing */
-    reading_raise(charge.fold, charge.key, charge.verdict, evidence);
+    reading_withhold(candidate.step,
+                     candidate.key); /* on probation, a milder verdict raises nothing */
+    reading_raise(candidate.step, candidate.key, candidate.verdict, evidence);
 }
 
-void charge_shortfall(struct charge charge, struct sentence evidence)
+void candidate_shortfall(struct candidate candidate, struct evidence evidence)
 {
-    if (lifecycle_is_booting(charge.fold->state) && charge.verdict.status == STATUS_UNHEALTHY) {
-        charge.verdict = (struct verdict){STATUS_UNKNOWN};
-        evidence = say("the node may still be starting: %s", evidence.text);
+    if (lifecycle_is_booting(candidate.step->state) &&
+        candidate.verdict.status == STATUS_UNHEALTHY) {
+        candidate.verdict = (struct verdict){STATUS_UNKNOWN};
+        evidence = evidence_text("the node may still be starting: %s", evidence.text);
     }
-    charge_press(charge, evidence);
+    candidate_raise(candidate, evidence);
 }
 
-void charge_absence(struct charge charge, const json_t *entry, struct norm_name norm_name,
-                    struct sentence evidence)
+void candidate_absence(struct candidate candidate, const json_t *entry,
+                       struct baseline_name baseline_name, struct evidence evidence)
 {
-    const struct fold *fold = charge.fold;
-    const struct norm *norm = norm_find(fold, norm_name);
+    const struct judge_step *step = candidate.step;
+    const struct baseline *baseline = baseline_find(step, baseline_name);
     int64_t window_ms =
-        entry_duration_ms(entry, "window", policy_figures(fold->policy, charge.rule).window_ms);
-    bool was_here = norm && norm->boot == fold->state->boot;
+        entry_duration_ms(entry, "window", policy_figures(step->policy, candidate.rule).window_ms);
+    bool was_here = baseline && baseline->boot == step->state->boot;
 
-    if (was_here && trend_hold(fold, trend_name(&charge.key, "")) < window_ms &&
-        !fold_finds_active(fold, charge.key))
-        reading_withhold(fold, charge.key);
+    if (was_here && trend_hold(step, trend_name(&candidate.key, "")) < window_ms &&
+        !step_finds_active(step, candidate.key))
+        reading_withhold(step, candidate.key);
     else
-        charge_shortfall(charge, evidence);
+        candidate_shortfall(candidate, evidence);
 }
 
-void charge_growth(struct charge charge, const char *counter, struct reading count)
+void candidate_growth(struct candidate candidate, const char *counter, struct reading count)
 {
-    struct figures figures = policy_figures(charge.fold->policy, charge.rule);
-    if (!count.known || lifecycle_is_booting(charge.fold->state))
+    struct figures figures = policy_figures(candidate.step->policy, candidate.rule);
+    if (!count.known || lifecycle_is_booting(candidate.step->state))
         return;
     struct reading growth =
-        trend_grow(charge.fold, trend_counter_name(charge.fold, &charge.key, counter), count.value,
-                   figures.window_ms);
+        trend_grow(candidate.step, trend_counter_name(candidate.step, &candidate.key, counter),
+                   count.value, figures.window_ms);
     if (!growth.known)
-        reading_withhold(charge.fold, charge.key);
+        reading_withhold(candidate.step, candidate.key);
     else if ((double)growth.value > figures.limit)
-        charge_press(charge, say("%" PRIu64 " %s within %s, past the limit of %g", growth.value,
-                                 counter, duration_format(figures.window_ms).text, figures.limit));
+        candidate_raise(candidate,
+                        evidence_text("%" PRIu64 " %s within %s, past the limit of %g",
+                                      growth.value, counter,
+                                      duration_format(figures.window_ms).text, figures.limit));
 }
 
 bool is_outside(const json_t *range, struct reading amount, uint64_t whole)
 {
     struct range parsed;
-    return amount.known && range && range_parse(tree_string(range), &parsed) &&
+    return amount.known && range && range_parse(json_path_string(range), &parsed) &&
            !range_has(parsed, (double)amount.value, (double)whole);
 }
 
@@ -88,10 +92,10 @@ static bool is_wanted(const struct policy *policy, enum source source)
     return false;
 }
 
-void judge_parts(const struct fold *fold)
+void judge_host_items(const struct judge_step *step)
 {
     static const struct {
-        size_t (*judge)(const struct fold *fold);
+        size_t (*judge)(const struct judge_step *step);
         const char *thing; /* that it counts */
         enum coverage_state with_none;
     } sources[SOURCE_COUNT] = {
@@ -104,25 +108,26 @@ void judge_parts(const struct fold *fold)
         [SOURCE_SERVICES] = {judge_services, "service", COVERAGE_UNUSED},
         [SOURCE_COMMANDS] = {judge_commands, "command", COVERAGE_UNUSED},
     };
-    enum source source = fold->observation->source;
-    const char *trouble = fold->observation->parts->trouble;
+    enum source source = step->observation->source;
+    const char *trouble = step->observation->items->trouble;
     if (!sources[source].judge)
         return;
 
-    node_state_cover(fold->state, source, *trouble ? COVERAGE_BLIND : COVERAGE_OK,
+    node_state_cover(step->state, source, *trouble ? COVERAGE_BLIND : COVERAGE_OK,
                      span_of(trouble));
-    reading_begin(fold);
+    reading_begin(step);
     if (!*trouble)
-        reading_pass_all(fold);
-    size_t count = sources[source].judge(fold);
-    judge_counters(fold);
-    reading_end(fold, *trouble);
+        reading_pass_all(step);
+    size_t count = sources[source].judge(step);
+    judge_counters(step);
+    reading_end(step, *trouble);
 
-    if (!is_wanted(fold->policy, source))
-        node_state_cover(fold->state, source, COVERAGE_UNUSED, span_of(""));
-    else if (fold->state->sources[source].state != COVERAGE_BLIND)
+    if (!is_wanted(step->policy, source))
+        node_state_cover(step->state, source, COVERAGE_UNUSED, span_of(""));
+    else if (step->state->sources[source].state != COVERAGE_BLIND)
         node_state_cover(
-            fold->state, source, count ? COVERAGE_OK : sources[source].with_none,
-            span_of(count ? say("%zu %s%s", count, sources[source].thing, plural(count)).text
-                          : ""));
+            step->state, source, count ? COVERAGE_OK : sources[source].with_none,
+            span_of(
+                count ? evidence_text("%zu %s%s", count, sources[source].thing, plural(count)).text
+                      : ""));
 }

@@ -14,84 +14,98 @@
 #define FULL_BYTES (UINT64_C(500) << 20)
 #define FULL_INODES 1000
 
-static struct charge charge_mount(const struct fold *fold, enum rule_id rule,
-                                  const struct part *part, const char *path, const json_t *entry)
+static struct candidate candidate_mount(const struct judge_step *step, enum rule_id rule,
+                                        const struct host_item *item, const char *path,
+                                        const json_t *entry)
 {
-    struct charge charge = charge_make(fold, rule, path, entry);
-    if (!tree_at(entry, "status"))
-        charge.verdict.status = part_is(part, VALUE_REMOTE) ? STATUS_DEGRADED : STATUS_UNHEALTHY;
-    return charge;
+    struct candidate candidate = candidate_make(step, rule, path, entry);
+    if (!json_path_at(entry, "status"))
+        candidate.verdict.status =
+            host_item_is(item, VALUE_REMOTE) ? STATUS_DEGRADED : STATUS_UNHEALTHY;
+    return candidate;
 }
 
-static void charge_absent(const struct fold *fold, enum rule_id rule, const struct part *part,
-                          const json_t *entry, struct sentence evidence)
+static void candidate_absent(const struct judge_step *step, enum rule_id rule,
+                             const struct host_item *item, const json_t *entry,
+                             struct evidence evidence)
 {
-    struct charge charge = charge_make(fold, rule, part->name, entry);
-    if (json_is_true(tree_at(entry, "optional")) && charge.verdict.status > STATUS_DEGRADED)
-        charge.verdict.status = STATUS_DEGRADED;
-    charge_shortfall(charge, evidence);
+    struct candidate candidate = candidate_make(step, rule, item->name, entry);
+    if (json_is_true(json_path_at(entry, "optional")) && candidate.verdict.status > STATUS_DEGRADED)
+        candidate.verdict.status = STATUS_DEGRADED;
+    candidate_shortfall(candidate, evidence);
 }
 
 /* And not one that comes of our own rights, or of what we asked for. */
-static bool has_filesystem_error(const struct part *part)
+static bool has_filesystem_error(const struct host_item *item)
 {
-    uint64_t code = part_number(part, VALUE_CODE);
-    return part->state == PART_FAILED && code != EACCES && code != EPERM && code != ENOENT &&
+    uint64_t code = host_item_number(item, VALUE_CODE);
+    return item->state == ITEM_FAILED && code != EACCES && code != EPERM && code != ENOENT &&
            code != EISDIR;
 }
 
 /* Returns whether the probe got an answer. */
-static bool judge_answer(const struct fold *fold, const struct part *part, const char *mount)
+static bool judge_answer(const struct judge_step *step, const struct host_item *item,
+                         const char *mount)
 {
-    struct charge charge = charge_mount(fold, RULE_MOUNT_STALLED, part, mount, NULL);
+    struct candidate candidate = candidate_mount(step, RULE_MOUNT_STALLED, item, mount, NULL);
 
-    if (part->state == PART_STUCK)
-        charge_press(charge, say("%s does not answer", part->name));
-    else if (part->state == PART_QUEUED)
-        charge_press(charge,
-                     say("%s does not answer: an earlier probe is still stuck on it", part->name));
-    else if (has_filesystem_error(part))
-        charge_press(charge, say("%s answers with an error: %s", part->name, part->detail));
-    else if (part->state == PART_FAILED && (part->kind == PART_FILE || part_is(part, VALUE_LISTED)))
-        fold_go_blind(fold, SOURCE_MOUNTS, say("cannot look at %s: %s", part->name, part->detail));
-    return part->state > PART_FAILED;
+    if (item->state == ITEM_STUCK)
+        candidate_raise(candidate, evidence_text("%s does not answer", item->name));
+    else if (item->state == ITEM_QUEUED)
+        candidate_raise(
+            candidate,
+            evidence_text("%s does not answer: an earlier probe is still stuck on it", item->name));
+    else if (has_filesystem_error(item))
+        candidate_raise(candidate,
+                        evidence_text("%s answers with an error: %s", item->name, item->detail));
+    else if (item->state == ITEM_FAILED &&
+             (item->kind == ITEM_FILE || host_item_is(item, VALUE_LISTED)))
+        step_go_blind(step, SOURCE_MOUNTS,
+                      evidence_text("cannot look at %s: %s", item->name, item->detail));
+    return item->state > ITEM_FAILED;
 }
 
-static void judge_identity(const struct fold *fold, const struct part *mount, const json_t *entry)
+static void judge_identity(const struct judge_step *step, const struct host_item *mount,
+                           const json_t *entry)
 {
-    const char *type = tree_text(entry, "type"), *source = tree_text(entry, "source");
-    size_t unmatched = part_number(mount, VALUE_UNMATCHED);
-    struct reading whole_source = part_get(mount, VALUE_SOURCE_MATCHES);
-    struct charge charge = charge_make(fold, RULE_MOUNT_WRONG, mount->name, entry);
+    const char *type = json_path_text(entry, "type"), *source = json_path_text(entry, "source");
+    size_t unmatched = host_item_number(mount, VALUE_UNMATCHED);
+    struct reading whole_source = host_item_get(mount, VALUE_SOURCE_MATCHES);
+    struct candidate candidate = candidate_make(step, RULE_MOUNT_WRONG, mount->name, entry);
 
     if (*type && !match_text(type, mount->type))
-        charge_press(charge, say("%s is of the type %s, not %s", mount->name, mount->type, type));
+        candidate_raise(candidate, evidence_text("%s is of the type %s, not %s", mount->name,
+                                                 mount->type, type));
     if (*source && !(whole_source.known ? whole_source.value : match_text(source, mount->place)))
-        charge_press(charge, say("%s is from %s, not %s", mount->name, mount->place, source));
+        candidate_raise(candidate,
+                        evidence_text("%s is from %s, not %s", mount->name, mount->place, source));
     if (unmatched)
-        charge_press(charge,
-                     say("the options of %s do not match %s: %s", mount->name,
-                         tree_string(json_array_get(tree_at(entry, "options"), unmatched - 1)),
-                         mount->detail));
-    if (tree_says(entry, "mode", "ro") && !part_is(mount, VALUE_READ_ONLY))
-        charge_press(charge, say("%s is writable, and should not be", mount->name));
+        candidate_raise(
+            candidate, evidence_text("the options of %s do not match %s: %s", mount->name,
+                                     json_path_string(json_array_get(json_path_at(entry, "options"),
+                                                                     unmatched - 1)),
+                                     mount->detail));
+    if (json_path_equals(entry, "mode", "ro") && !host_item_is(mount, VALUE_READ_ONLY))
+        candidate_raise(candidate, evidence_text("%s is writable, and should not be", mount->name));
 }
 
-static void judge_writing(const struct fold *fold, const struct part *mount, const json_t *entry)
+static void judge_writing(const struct judge_step *step, const struct host_item *mount,
+                          const json_t *entry)
 {
-    struct norm_name name = norm_name("writable", mount->name);
-    struct reading meant = part_get(mount, VALUE_MEANT_READ_ONLY);
-    struct charge charge = charge_make(fold, RULE_MOUNT_READ_ONLY, mount->name, entry);
-    if (!part_is(mount, VALUE_READ_ONLY)) {
-        norm_set(fold, name, 1);
-    } else if (tree_says(entry, "mode", "rw") ||
-               (!tree_at(entry, "mode") &&
-                (meant.known ? !meant.value : norm_find(fold, name) != NULL))) {
-        charge_press(charge, say("%s has turned read-only", mount->name));
-    } else if (!tree_at(entry, "mode") && !meant.known) {
-        charge.verdict.status = STATUS_DEGRADED;
-        charge_press(charge,
-                     say("%s is read-only; if it is meant to be, give it mode: ro", mount->name));
+    struct baseline_name name = baseline_name("writable", mount->name);
+    struct reading meant = host_item_get(mount, VALUE_MEANT_READ_ONLY);
+    struct candidate candidate = candidate_make(step, RULE_MOUNT_READ_ONLY, mount->name, entry);
+    if (!host_item_is(mount, VALUE_READ_ONLY)) {
+        baseline_set(step, name, 1);
+    } else if (json_path_equals(entry, "mode", "rw") ||
+               (!json_path_at(entry, "mode") &&
+                (meant.known ? !meant.value : baseline_find(step, name) != NULL))) {
+        candidate_raise(candidate, evidence_text("%s has turned read-only", mount->name));
+    } else if (!json_path_at(entry, "mode") && !meant.known) {
+        candidate.verdict.status = STATUS_DEGRADED;
+        candidate_raise(
+            candidate,
+            evidence_text("%s is read-only; if it is meant to be, give it mode: ro", mount->name));
     }
 }
 
@@ -105,50 +119,53 @@ struct room {
 static bool states_range(const json_t *entry)
 {
     for (const struct setting *field = settings_table[SETTING_MOUNTS].fields; field->key; field++)
-        if (field->type == TYPE_RANGE && tree_at(entry, field->key))
+        if (field->type == TYPE_RANGE && json_path_at(entry, field->key))
             return true;
     return false;
 }
 
-static void judge_room(const struct fold *fold, const struct part *mount, const json_t *entry,
-                       struct room room)
+static void judge_room(const struct judge_step *step, const struct host_item *mount,
+                       const json_t *entry, struct room room)
 {
     const struct reading amounts[] = {room.total, room.used, room.free};
     uint64_t usable = room.used.value + room.free.value; /* as for df, root's reserve is left out */
-    struct charge charge = charge_mount(fold, room.rule, mount, mount->name, entry);
+    struct candidate candidate = candidate_mount(step, room.rule, mount, mount->name, entry);
     bool is_space = room.rule == RULE_MOUNT_FULL;
-    struct sentence evidence = is_space ? say("%s has %s free of %s", mount->name,
-                                              size_format((double)room.free.value).text,
-                                              size_format((double)room.total.value).text)
-                                        : say("%s has %" PRIu64 " of %" PRIu64 " inodes free",
-                                              mount->name, room.free.value, room.total.value);
+    struct evidence evidence = is_space
+                                   ? evidence_text("%s has %s free of %s", mount->name,
+                                                   size_format((double)room.free.value).text,
+                                                   size_format((double)room.total.value).text)
+                                   : evidence_text("%s has %" PRIu64 " of %" PRIu64 " inodes free",
+                                                   mount->name, room.free.value, room.total.value);
 
     for (size_t i = 0; i < ARRAY_LEN(amounts); i++)
-        if (is_outside(tree_at(entry, room.keys[i]), amounts[i], usable))
-            charge_press(i ? charge : charge_make(fold, RULE_MOUNT_WRONG, mount->name, entry),
-                         say("%s; %s should be %s", evidence.text, room.keys[i],
-                             tree_text(entry, room.keys[i])));
+        if (is_outside(json_path_at(entry, room.keys[i]), amounts[i], usable))
+            candidate_raise(i ? candidate
+                              : candidate_make(step, RULE_MOUNT_WRONG, mount->name, entry),
+                            evidence_text("%s; %s should be %s", evidence.text, room.keys[i],
+                                          json_path_text(entry, room.keys[i])));
 
-    if (part_is(mount, VALUE_REMOTE) && states_range(entry)) /* its status is for that range */
-        charge.verdict.status = STATUS_DEGRADED;
-    if (!tree_at(entry, room.keys[1]) && !tree_at(entry, room.keys[2]) && room.free.known &&
-        !part_is(mount, VALUE_READ_ONLY) && room.free.value < room.least &&
+    if (host_item_is(mount, VALUE_REMOTE) && states_range(entry)) /* its status is for that range */
+        candidate.verdict.status = STATUS_DEGRADED;
+    if (!json_path_at(entry, room.keys[1]) && !json_path_at(entry, room.keys[2]) &&
+        room.free.known && !host_item_is(mount, VALUE_READ_ONLY) && room.free.value < room.least &&
         room.free.value <= usable / 100)
-        charge_press(charge, evidence);
+        candidate_raise(candidate, evidence);
 }
 
-static void judge_space(const struct fold *fold, const struct part *mount, const json_t *entry)
+static void judge_space(const struct judge_step *step, const struct host_item *mount,
+                        const json_t *entry)
 {
-    struct reading inodes = part_get(mount, VALUE_INODES),
-                   free = part_get(mount, VALUE_FREE_INODES);
-    judge_room(fold, mount, entry,
+    struct reading inodes = host_item_get(mount, VALUE_INODES),
+                   free = host_item_get(mount, VALUE_FREE_INODES);
+    judge_room(step, mount, entry,
                (struct room){RULE_MOUNT_FULL,
                              {"size", "used", "free"},
-                             part_get(mount, VALUE_SIZE),
-                             part_get(mount, VALUE_USED),
-                             part_get(mount, VALUE_FREE),
+                             host_item_get(mount, VALUE_SIZE),
+                             host_item_get(mount, VALUE_USED),
+                             host_item_get(mount, VALUE_FREE),
                              FULL_BYTES});
-    judge_room(fold, mount, entry,
+    judge_room(step, mount, entry,
                (struct room){RULE_MOUNT_INODES,
                              {"inodes", "used_inodes", "free_inodes"},
                              inodes,
@@ -157,52 +174,55 @@ static void judge_space(const struct fold *fold, const struct part *mount, const
                              FULL_INODES});
 }
 
-static void judge_mount(const struct fold *fold, const struct part *mount)
+static void judge_mount(const struct judge_step *step, const struct host_item *mount)
 {
     const json_t *entry =
-        tree_find(expected_get(fold->policy->expected, SETTING_MOUNTS), "path", mount->name);
-    if (mount->state == PART_ABSENT)
-        charge_absent(fold, RULE_MOUNT_ABSENT, mount, entry,
-                      say("nothing is mounted at %s", mount->name));
-    if (mount->state == PART_ABSENT || mount->state == PART_IDLE)
+        json_path_find(expected_get(step->policy->expected, SETTING_MOUNTS), "path", mount->name);
+    if (mount->state == ITEM_ABSENT)
+        candidate_absent(step, RULE_MOUNT_ABSENT, mount, entry,
+                         evidence_text("nothing is mounted at %s", mount->name));
+    if (mount->state == ITEM_ABSENT || mount->state == ITEM_IDLE)
         return;
 
-    bool has_answered = judge_answer(fold, mount, mount->name);
+    bool has_answered = judge_answer(step, mount, mount->name);
     if (!entry)
         return;
-    judge_identity(fold, mount, entry);
-    judge_writing(fold, mount, entry);
+    judge_identity(step, mount, entry);
+    judge_writing(step, mount, entry);
     if (has_answered)
-        judge_space(fold, mount, entry);
+        judge_space(step, mount, entry);
     for (enum rule_id rule = RULE_MOUNT_FULL; !has_answered && rule <= RULE_MOUNT_INODES; rule++)
-        reading_withhold(fold, charge_make(fold, rule, mount->name, NULL).key);
+        reading_withhold(step, candidate_make(step, rule, mount->name, NULL).key);
 }
 
-static void judge_file(const struct fold *fold, const struct part *file)
+static void judge_file(const struct judge_step *step, const struct host_item *file)
 {
     const json_t *entry =
-        tree_find(expected_get(fold->policy->expected, SETTING_FILES), "path", file->name);
-    struct charge charge = charge_make(fold, RULE_FILE_WRONG, file->name, entry);
-    size_t unmatched = part_number(file, VALUE_UNMATCHED);
+        json_path_find(expected_get(step->policy->expected, SETTING_FILES), "path", file->name);
+    struct candidate candidate = candidate_make(step, RULE_FILE_WRONG, file->name, entry);
+    size_t unmatched = host_item_number(file, VALUE_UNMATCHED);
 
-    bool has_answered = judge_answer(fold, file, file->place);
-    if (has_filesystem_error(file) && tree_at(entry, "status"))
-        charge_press(charge, say("%s cannot be reached: %s", file->name, file->detail));
+    bool has_answered = judge_answer(step, file, file->place);
+    if (has_filesystem_error(file) && json_path_at(entry, "status"))
+        candidate_raise(candidate,
+                        evidence_text("%s cannot be reached: %s", file->name, file->detail));
     else if (!has_answered)
-        reading_withhold(fold, charge.key);
-    else if (file->state == PART_ABSENT)
-        charge_absent(fold, RULE_FILE_WRONG, file, entry, say("%s does not exist", file->name));
+        reading_withhold(step, candidate.key);
+    else if (file->state == ITEM_ABSENT)
+        candidate_absent(step, RULE_FILE_WRONG, file, entry,
+                         evidence_text("%s does not exist", file->name));
     else if (file->detail[0])
-        charge_press(charge, say("%s is not: %s", file->name, file->detail));
+        candidate_raise(candidate, evidence_text("%s is not: %s", file->name, file->detail));
     else if (unmatched)
-        charge_press(charge,
-                     say("the lines of %s do not match %s", file->name,
-                         tree_string(json_array_get(tree_at(entry, "contains"), unmatched - 1))));
+        candidate_raise(candidate,
+                        evidence_text("the lines of %s do not match %s", file->name,
+                                      json_path_string(json_array_get(
+                                          json_path_at(entry, "contains"), unmatched - 1))));
 }
 
-size_t judge_mounts(const struct fold *fold)
+size_t judge_mounts(const struct judge_step *step)
 {
-    FOR_EACH_PART (part, fold)
-        (part->kind == PART_MOUNT ? judge_mount : judge_file)(fold, part);
-    return fold->observation->parts->count;
+    FOR_EACH_ITEM(item, step)
+    (item->kind == ITEM_MOUNT ? judge_mount : judge_file)(step, item);
+    return step->observation->items->count;
 }

@@ -22,219 +22,230 @@ static const struct {
     {"nvswitch", SETTING_EXPECT_NVSWITCHES},
 };
 
-static bool is_device(const struct part *part)
+static bool is_device(const struct host_item *item)
 {
-    return !part_is(part, VALUE_HOP);
+    return !host_item_is(item, VALUE_HOP);
 }
 
 /* Another kind of card in the same slot starts afresh. */
-static struct norm_name norm_at(const char *kind, const struct part *hop)
+static struct baseline_name baseline_at(const char *kind, const struct host_item *hop)
 {
-    return norm_name(kind, say("%s %08" PRIx64, hop->place, part_number(hop, VALUE_IDS)).text);
+    return baseline_name(
+        kind, evidence_text("%s %08" PRIx64, hop->place, host_item_number(hop, VALUE_IDS)).text);
 }
 
 /* A GPU's finding is the GPU's own, so that it alone can be withdrawn. */
-static struct charge charge_device(const struct fold *fold, enum rule_id rule,
-                                   const struct part *device, const json_t *entry)
+static struct candidate candidate_device(const struct judge_step *step, enum rule_id rule,
+                                         const struct host_item *device, const json_t *entry)
 {
-    struct charge charge = charge_make(fold, rule, device->name, entry);
-    if (strcmp(device->type, "gpu") == 0 && part_is(device, VALUE_BOUND))
-        text_format(charge.key.subject, sizeof charge.key.subject, "gpu/%s", device->name);
-    return charge;
+    struct candidate candidate = candidate_make(step, rule, device->name, entry);
+    if (strcmp(device->type, "gpu") == 0 && host_item_is(device, VALUE_BOUND))
+        text_format(candidate.key.subject, sizeof candidate.key.subject, "gpu/%s", device->name);
+    return candidate;
 }
 
-static struct sentence describe_width(const struct part *hop, const char *than, uint64_t lanes)
+static struct evidence describe_width(const struct host_item *hop, const char *than, uint64_t lanes)
 {
-    struct sentence where =
-        is_device(hop) ? say("the link of %s %s", hop->type, hop->name)
-                       : say("the bridge %s above %s %s", hop->place, hop->type, hop->name);
-    return say("%s has %" PRIu64 " lanes; %s %" PRIu64, where.text, part_number(hop, VALUE_LANES),
-               than, lanes);
+    struct evidence where =
+        is_device(hop)
+            ? evidence_text("the link of %s %s", hop->type, hop->name)
+            : evidence_text("the bridge %s above %s %s", hop->place, hop->type, hop->name);
+    return evidence_text("%s has %" PRIu64 " lanes; %s %" PRIu64, where.text,
+                         host_item_number(hop, VALUE_LANES), than, lanes);
 }
 
 /* Its entry in the setting `devices`; or NULL. */
-static const json_t *stated_device(const struct fold *fold, const struct part *hop)
+static const json_t *stated_device(const struct judge_step *step, const struct host_item *hop)
 {
-    return tree_find(expected_get(fold->policy->expected, SETTING_DEVICES), "pci", hop->place);
+    return json_path_find(expected_get(step->policy->expected, SETTING_DEVICES), "pci", hop->place);
 }
 
 /* An idle GPU may give up lanes of its own link, but not of those further up. */
-static bool may_narrow_at_idle(const struct part *device, const struct part *hop)
+static bool may_narrow_at_idle(const struct host_item *device, const struct host_item *hop)
 {
     return strcmp(device->type, "gpu") == 0 && hop - device < 2;
 }
 
 /* Where the driver gives no load, as under MIG or vfio, the link's speed has to show it. */
-static bool is_under_load(const struct fold *fold, const struct part *device)
+static bool is_under_load(const struct judge_step *step, const struct host_item *device)
 {
-    const struct gpu_state *gpu = node_state_find_gpu(fold->state, device->name);
-    return gpu && gpu->busy.known ? gpu->busy.value : !part_is(device, VALUE_SLOWED);
+    const struct gpu_state *gpu = node_state_find_gpu(step->state, device->name);
+    return gpu && gpu->busy.known ? gpu->busy.value : !host_item_is(device, VALUE_SLOWED);
 }
 
 /* A GPU that is out of service has no load. So a finding that is open stays while the link is
  * narrow, unless a reboot has ended it and the link has slowed down as well. */
-static void charge_gpu_lanes(struct charge charge, const struct part *device,
-                             struct sentence evidence)
+static void candidate_gpu_lanes(struct candidate candidate, const struct host_item *device,
+                                struct evidence evidence)
 {
-    const struct fold *fold = charge.fold;
-    const struct fault *known = fold_find(fold, charge.key);
+    const struct judge_step *step = candidate.step;
+    const struct fault *known = step_find(step, candidate.key);
     enum finding_state state = known ? known->state : FINDING_HISTORY;
     int64_t window_ms =
-        fold->state->watch.on ? policy_figures(fold->policy, charge.rule).window_ms : 0;
+        step->state->watch.on ? policy_figures(step->policy, candidate.rule).window_ms : 0;
 
-    if (state == FINDING_ACTIVE || (state == FINDING_PROBATION && !part_is(device, VALUE_SLOWED)) ||
-        (is_under_load(fold, device) && trend_hold(fold, trend_name(&charge.key, "")) >= window_ms))
-        charge_press(charge, evidence);
+    if (state == FINDING_ACTIVE ||
+        (state == FINDING_PROBATION && !host_item_is(device, VALUE_SLOWED)) ||
+        (is_under_load(step, device) &&
+         trend_hold(step, trend_name(&candidate.key, "")) >= window_ms))
+        candidate_raise(candidate, evidence);
 }
 
-static void charge_lanes(struct charge charge, const struct part *device, const struct part *hop,
-                         const char *than, uint64_t lanes)
+static void candidate_lanes(struct candidate candidate, const struct host_item *device,
+                            const struct host_item *hop, const char *than, uint64_t lanes)
 {
     if (may_narrow_at_idle(device, hop))
-        charge_gpu_lanes(charge, device, describe_width(hop, than, lanes));
+        candidate_gpu_lanes(candidate, device, describe_width(hop, than, lanes));
     else
-        charge_press(charge, describe_width(hop, than, lanes));
+        candidate_raise(candidate, describe_width(hop, than, lanes));
 }
 
 /* Returns whether this end of a link has fewer lanes than are stated, or than it has had. */
-static bool judge_loss(const struct fold *fold, const struct part *device, const struct part *hop)
+static bool judge_loss(const struct judge_step *step, const struct host_item *device,
+                       const struct host_item *hop)
 {
-    const json_t *entry = stated_device(fold, hop), *stated = tree_at(entry, "lanes");
-    struct charge charge = charge_device(fold, RULE_PCIE_NARROWED, device, entry);
-    uint64_t lanes = part_number(hop, VALUE_LANES);
-    if (!lanes && (stated || norm_find(fold, norm_at("lanes", hop))))
-        reading_withhold(fold, charge.key);
+    const json_t *entry = stated_device(step, hop), *stated = json_path_at(entry, "lanes");
+    struct candidate candidate = candidate_device(step, RULE_PCIE_NARROWED, device, entry);
+    uint64_t lanes = host_item_number(hop, VALUE_LANES);
+    if (!lanes && (stated || baseline_find(step, baseline_at("lanes", hop))))
+        reading_withhold(step, candidate.key);
     if (!lanes)
         return false;
 
     uint64_t wanted = stated ? (uint64_t)json_integer_value(stated)
-                             : norm_raise(fold, norm_at("lanes", hop), lanes);
+                             : baseline_raise(step, baseline_at("lanes", hop), lanes);
     if (lanes < wanted)
-        charge_lanes(charge, device, hop, stated ? "it should have" : "it has had", wanted);
+        candidate_lanes(candidate, device, hop, stated ? "it should have" : "it has had", wanted);
     return lanes < wanted;
 }
 
 /* A link can be as wide as the narrower of its ends. If either gives no width, that is unknown; and
  * a hypervisor makes up the widths that its guest sees. */
-static void judge_narrow(const struct fold *fold, const struct part *device,
-                         const struct part *lower, const struct part *upper)
+static void judge_narrow(const struct judge_step *step, const struct host_item *device,
+                         const struct host_item *lower, const struct host_item *upper)
 {
-    if (part_is(device, VALUE_VIRTUAL) || tree_at(stated_device(fold, lower), "lanes") ||
-        tree_at(stated_device(fold, upper), "lanes"))
+    if (host_item_is(device, VALUE_VIRTUAL) || json_path_at(stated_device(step, lower), "lanes") ||
+        json_path_at(stated_device(step, upper), "lanes"))
         return;
     uint64_t possible =
-        MIN(part_number(lower, VALUE_MAX_LANES), part_number(upper, VALUE_MAX_LANES));
-    for (const struct part *end = lower; end <= upper; end++) {
-        if (part_is(end, VALUE_LANES) && part_number(end, VALUE_LANES) < possible) {
-            charge_lanes(charge_device(fold, RULE_PCIE_NARROW, device, NULL), device, end,
-                         "it could have", possible);
+        MIN(host_item_number(lower, VALUE_MAX_LANES), host_item_number(upper, VALUE_MAX_LANES));
+    for (const struct host_item *end = lower; end <= upper; end++) {
+        if (host_item_is(end, VALUE_LANES) && host_item_number(end, VALUE_LANES) < possible) {
+            candidate_lanes(candidate_device(step, RULE_PCIE_NARROW, device, NULL), device, end,
+                            "it could have", possible);
             return;
         }
     }
 }
 
 /* Hops pair up as the two ends of each link. */
-static void judge_widths(const struct fold *fold, const struct part *device, size_t hops)
+static void judge_widths(const struct judge_step *step, const struct host_item *device, size_t hops)
 {
     for (size_t i = 0; i < hops; i += 2) {
-        bool has_lost = judge_loss(fold, device, &device[i]);
-        if (i + 1 < hops && !judge_loss(fold, device, &device[i + 1]) && !has_lost)
-            judge_narrow(fold, device, &device[i], &device[i + 1]);
+        bool has_lost = judge_loss(step, device, &device[i]);
+        if (i + 1 < hops && !judge_loss(step, device, &device[i + 1]) && !has_lost)
+            judge_narrow(step, device, &device[i], &device[i + 1]);
     }
 }
 
 /* The kernel's log names whichever end of a link saw the error, and so do these. */
-static void judge_errors(const struct fold *fold, const struct part *hop)
+static void judge_errors(const struct judge_step *step, const struct host_item *hop)
 {
-    for (const struct part *earlier = fold->observation->parts->items; earlier < hop; earlier++)
+    for (const struct host_item *earlier = step->observation->items->items; earlier < hop;
+         earlier++)
         if (strcmp(earlier->place, hop->place) == 0)
             return;
-    charge_count(
-        charge_make(fold, RULE_PCIE_FATAL, hop->place, NULL), part_get(hop, VALUE_FATAL),
-        say("aer_dev_fatal counts %" PRIu64 " since the boot", part_number(hop, VALUE_FATAL)));
-    charge_growth(charge_make(fold, RULE_PCIE_ERROR_RATE, hop->place, NULL), "corrected errors",
-                  part_get(hop, VALUE_CORRECTED));
+    candidate_count(candidate_make(step, RULE_PCIE_FATAL, hop->place, NULL),
+                    host_item_get(hop, VALUE_FATAL),
+                    evidence_text("aer_dev_fatal counts %" PRIu64 " since the boot",
+                                  host_item_number(hop, VALUE_FATAL)));
+    candidate_growth(candidate_make(step, RULE_PCIE_ERROR_RATE, hop->place, NULL),
+                     "corrected errors", host_item_get(hop, VALUE_CORRECTED));
 }
 
-static void judge_driver(const struct fold *fold, const struct part *device)
+static void judge_driver(const struct judge_step *step, const struct host_item *device)
 {
-    struct norm_name name = norm_at("driver", device);
-    if (part_is(device, VALUE_UP))
-        norm_set(fold, name, 1);
-    else if (norm_find(fold, name))
-        charge_absence(charge_make(fold, RULE_PCIE_UNBOUND, device->name, NULL), NULL, name,
-                       say("%s %s had a driver, and has none", device->type, device->name));
+    struct baseline_name name = baseline_at("driver", device);
+    if (host_item_is(device, VALUE_UP))
+        baseline_set(step, name, 1);
+    else if (baseline_find(step, name))
+        candidate_absence(
+            candidate_make(step, RULE_PCIE_UNBOUND, device->name, NULL), NULL, name,
+            evidence_text("%s %s had a driver, and has none", device->type, device->name));
 }
 
 /* It goes by their number, because addresses can shift from one boot to the next. */
-static void judge_count(const struct fold *fold, const char *type, const json_t *stated)
+static void judge_count(const struct judge_step *step, const char *type, const json_t *stated)
 {
-    const struct node_state *state = fold->state;
+    const struct node_state *state = step->state;
     size_t kept = 0, had = 0, gone_count = 0;
-    FOR_EACH_PART (part, fold)
-        kept += part_is_fixed_device(part, type);
+    FOR_EACH_ITEM(item, step)
+    kept += host_item_is_fixed_device(item, type);
     if (is_outside(stated, (struct reading){true, kept}, kept))
-        charge_shortfall(
-            charge_make(fold, RULE_PCIE_MISSING, type, NULL),
-            say("the bus shows %zu of the type %s that are not virtual; it should be %s", kept,
-                type, tree_string(stated)));
+        candidate_shortfall(
+            candidate_make(step, RULE_PCIE_MISSING, type, NULL),
+            evidence_text("the bus shows %zu of the type %s that are not virtual; it should be %s",
+                          kept, type, json_path_string(stated)));
 
     json_auto_t *gone = json_array();
-    for (size_t i = 0; i < state->norm_count; i++) {
-        const char *pci = norm_of(&state->norms[i], type);
+    for (size_t i = 0; i < state->baseline_count; i++) {
+        const char *pci = baseline_of(&state->baselines[i], type);
         had += pci != NULL;
-        if (pci && !parts_find(fold->observation->parts, PART_LINK, pci))
+        if (pci && !host_items_find(step->observation->items, ITEM_LINK, pci))
             gone_count += json_array_append_new(gone, json_string(pci)) == 0;
     }
     for (size_t i = 0; i < gone_count; i++) {
-        const char *pci = tree_string(json_array_get(gone, i));
+        const char *pci = json_path_string(json_array_get(gone, i));
         if (kept >= had || stated)
-            norm_forget(fold, norm_name(type, pci));
+            baseline_forget(step, baseline_name(type, pci));
         else
-            charge_shortfall(
-                charge_make(fold, RULE_PCIE_MISSING, gone_count == had - kept ? pci : type, NULL),
-                say("this node has had %zu of the type %s; the bus shows %zu, and not %s", had,
-                    type, kept, pci));
+            candidate_shortfall(
+                candidate_make(step, RULE_PCIE_MISSING, gone_count == had - kept ? pci : type,
+                               NULL),
+                evidence_text("this node has had %zu of the type %s; the bus shows %zu, and not %s",
+                              had, type, kept, pci));
     }
-    FOR_EACH_PART (part, fold)
-        if (part_is_fixed_device(part, type) && (kept >= had || stated))
-            norm_set(fold, norm_name(type, part->name), 1);
+    FOR_EACH_ITEM(item, step)
+    if (host_item_is_fixed_device(item, type) && (kept >= had || stated))
+        baseline_set(step, baseline_name(type, item->name), 1);
 }
 
-static void judge_stated(const struct fold *fold, const json_t *entry)
+static void judge_stated(const struct judge_step *step, const json_t *entry)
 {
-    const char *pci = tree_text(entry, "pci");
-    FOR_EACH_PART (part, fold)
-        if (strcmp(part->place, pci) == 0)
-            return;
-    charge_shortfall(charge_make(fold, RULE_PCIE_MISSING, pci, entry),
-                     say("the bus shows no GPU, NVSwitch, NIC or NVMe drive at or under %s", pci));
+    const char *pci = json_path_text(entry, "pci");
+    FOR_EACH_ITEM(item, step)
+    if (strcmp(item->place, pci) == 0)
+        return;
+    candidate_shortfall(
+        candidate_make(step, RULE_PCIE_MISSING, pci, entry),
+        evidence_text("the bus shows no GPU, NVSwitch, NIC or NVMe drive at or under %s", pci));
 }
 
-size_t judge_pcie(const struct fold *fold)
+size_t judge_pcie(const struct judge_step *step)
 {
-    const struct parts *parts = fold->observation->parts;
-    const json_t *stated = expected_get(fold->policy->expected, SETTING_DEVICES);
+    const struct host_items *items = step->observation->items;
+    const json_t *stated = expected_get(step->policy->expected, SETTING_DEVICES);
     size_t devices = 0;
 
-    for (size_t first = 0, end; first < parts->count && parts->items[first].kind == PART_LINK;
+    for (size_t first = 0, end; first < items->count && items->items[first].kind == ITEM_LINK;
          first = end, devices++) {
-        for (end = first + 1; end < parts->count && !is_device(&parts->items[end]);)
+        for (end = first + 1; end < items->count && !is_device(&items->items[end]);)
             end++;
-        judge_widths(fold, &parts->items[first], end - first);
+        judge_widths(step, &items->items[first], end - first);
     }
-    FOR_EACH_PART (hop, fold) {
-        if (hop->kind != PART_LINK)
+    FOR_EACH_ITEM(hop, step)
+    {
+        if (hop->kind != ITEM_LINK)
             continue;
-        judge_errors(fold, hop);
-        if (part_is_fixed_device(hop, "nic") || part_is_fixed_device(hop, "nvme"))
-            judge_driver(fold, hop);
+        judge_errors(step, hop);
+        if (host_item_is_fixed_device(hop, "nic") || host_item_is_fixed_device(hop, "nvme"))
+            judge_driver(step, hop);
     }
 
-    for (size_t i = 0; !parts->trouble[0] && i < ARRAY_LEN(counted); i++)
-        judge_count(fold, counted[i].type,
-                    expected_get(fold->policy->expected, counted[i].expected));
-    for (size_t i = 0; !parts->trouble[0] && i < json_array_size(stated); i++)
-        judge_stated(fold, json_array_get(stated, i));
+    for (size_t i = 0; !items->trouble[0] && i < ARRAY_LEN(counted); i++)
+        judge_count(step, counted[i].type,
+                    expected_get(step->policy->expected, counted[i].expected));
+    for (size_t i = 0; !items->trouble[0] && i < json_array_size(stated); i++)
+        judge_stated(step, json_array_get(stated, i));
     return devices;
 }

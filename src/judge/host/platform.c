@@ -15,7 +15,7 @@
 static const struct measure {
     enum setting_id expected;
     enum rule_id rule;
-    enum part_value value, plus, whole; /* the last two may be 0 */
+    enum host_item_value value, plus, whole; /* the last two may be 0 */
     enum {
         AS_COUNT,
         AS_SIZE,
@@ -38,112 +38,129 @@ static const struct measure {
     {SETTING_EXPECT_LOAD15, RULE_HOST_LIMIT, VALUE_LOAD15, .whole = VALUE_THREADS, .form = AS_LOAD},
 };
 
-static void judge_stated(const struct fold *fold, const struct part *machine,
+static void judge_stated(const struct judge_step *step, const struct host_item *machine,
                          const struct measure *row)
 {
     const char *key = settings_table[row->expected].key;
-    const char *wanted = tree_string(expected_get(fold->policy->expected, row->expected));
+    const char *wanted = json_path_string(expected_get(step->policy->expected, row->expected));
     struct range range;
     if (!range_parse(wanted, &range))
         return;
-    if (!part_get(machine, row->value).known) {
-        fold_go_blind(fold, SOURCE_MEMORY, say("%s is set, and proc/ does not give it", key));
+    if (!host_item_get(machine, row->value).known) {
+        step_go_blind(step, SOURCE_MEMORY,
+                      evidence_text("%s is set, and proc/ does not give it", key));
         return;
     }
 
-    double amount = (double)(part_number(machine, row->value) + part_number(machine, row->plus));
+    double amount =
+        (double)(host_item_number(machine, row->value) + host_item_number(machine, row->plus));
     amount /= row->form == AS_LOAD ? 100 : 1;
-    if (range_has(range, amount, row->whole ? (double)part_number(machine, row->whole) : amount))
+    if (range_has(range, amount,
+                  row->whole ? (double)host_item_number(machine, row->whole) : amount))
         return;
     const char *name = strchr(key, '.') + 1;
-    charge_shortfall(charge_make(fold, row->rule, row->rule == RULE_HOST_LIMIT ? name : "", NULL),
-                     say("%s is %s; %s is %s", name,
-                         row->form == AS_SIZE ? size_format(amount).text : say("%g", amount).text,
-                         key, wanted));
+    candidate_shortfall(
+        candidate_make(step, row->rule, row->rule == RULE_HOST_LIMIT ? name : "", NULL),
+        evidence_text("%s is %s; %s is %s", name,
+                      row->form == AS_SIZE ? size_format(amount).text
+                                           : evidence_text("%g", amount).text,
+                      key, wanted));
 }
 
 /* Returns what the node has had. A virtual machine may be another size after a reboot. */
-static uint64_t remember(const struct fold *fold, const struct part *machine, struct norm_name name,
-                         enum part_value value, enum setting_id stated)
+static uint64_t remember(const struct judge_step *step, const struct host_item *machine,
+                         struct baseline_name name, enum host_item_value value,
+                         enum setting_id stated)
 {
-    const struct norm *norm = norm_find(fold, name);
-    bool is_resized = norm && norm->boot != fold->state->boot && part_is(machine, VALUE_VIRTUAL);
-    if (is_resized || expected_get(fold->policy->expected, stated))
-        norm_forget(fold, name);
-    return part_get(machine, value).known ? norm_raise(fold, name, part_number(machine, value)) : 0;
+    const struct baseline *baseline = baseline_find(step, name);
+    bool is_resized =
+        baseline && baseline->boot != step->state->boot && host_item_is(machine, VALUE_VIRTUAL);
+    if (is_resized || expected_get(step->policy->expected, stated))
+        baseline_forget(step, name);
+    return host_item_get(machine, value).known
+               ? baseline_raise(step, name, host_item_number(machine, value))
+               : 0;
 }
 
-static void judge_machine(const struct fold *fold, const struct part *machine)
+static void judge_machine(const struct judge_step *step, const struct host_item *machine)
 {
     for (size_t i = 0; i < ARRAY_LEN(measures); i++)
-        judge_stated(fold, machine, &measures[i]);
+        judge_stated(step, machine, &measures[i]);
 
-    uint64_t memory = part_number(machine, VALUE_SIZE);
-    uint64_t had =
-        remember(fold, machine, norm_name("memory", "bytes"), VALUE_SIZE, SETTING_EXPECT_MEMORY);
+    uint64_t memory = host_item_number(machine, VALUE_SIZE);
+    uint64_t had = remember(step, machine, baseline_name("memory", "bytes"), VALUE_SIZE,
+                            SETTING_EXPECT_MEMORY);
     if (had - memory >= MEMORY_SLACK && had - memory > had / 100)
-        charge_press(charge_make(fold, RULE_MEMORY_MISSING, "", NULL),
-                     say("the node has %s; it has had %s", size_format((double)memory).text,
-                         size_format((double)had).text));
+        candidate_raise(candidate_make(step, RULE_MEMORY_MISSING, "", NULL),
+                        evidence_text("the node has %s; it has had %s",
+                                      size_format((double)memory).text,
+                                      size_format((double)had).text));
 
-    uint64_t threads = part_number(machine, VALUE_THREADS);
-    struct norm_name name = norm_name("threads", part_is(machine, VALUE_SMT_OFF) ? "alone" : "all");
-    had = remember(fold, machine, name, VALUE_THREADS, SETTING_EXPECT_THREADS);
+    uint64_t threads = host_item_number(machine, VALUE_THREADS);
+    struct baseline_name name =
+        baseline_name("threads", host_item_is(machine, VALUE_SMT_OFF) ? "alone" : "all");
+    had = remember(step, machine, name, VALUE_THREADS, SETTING_EXPECT_THREADS);
     if (threads < had)
-        charge_press(charge_make(fold, RULE_CPU_MISSING, "", NULL),
-                     say("%" PRIu64 " CPUs are online; it has had %" PRIu64, threads, had));
+        candidate_raise(
+            candidate_make(step, RULE_CPU_MISSING, "", NULL),
+            evidence_text("%" PRIu64 " CPUs are online; it has had %" PRIu64, threads, had));
 }
 
-static void judge_controller(const struct fold *fold, const struct part *controller)
+static void judge_controller(const struct judge_step *step, const struct host_item *controller)
 {
-    struct reading fatal = part_get(controller, VALUE_FATAL),
-                   daily = part_get(controller, VALUE_DAILY);
-    charge_count(charge_make(fold, RULE_MEMORY_UNCORRECTED, controller->name, NULL), fatal,
-                 say("EDAC's ue_count is %" PRIu64, fatal.value));
+    struct reading fatal = host_item_get(controller, VALUE_FATAL),
+                   daily = host_item_get(controller, VALUE_DAILY);
+    candidate_count(candidate_make(step, RULE_MEMORY_UNCORRECTED, controller->name, NULL), fatal,
+                    evidence_text("EDAC's ue_count is %" PRIu64, fatal.value));
 
     /* The average needs no earlier reading; but it includes errors that an operator has cleared. */
-    struct charge charge = charge_make(fold, RULE_MEMORY_ERROR_RATE, controller->name, NULL);
-    struct figures figures = policy_figures(fold->policy, charge.rule);
-    charge_growth(charge, "corrected errors", part_get(controller, VALUE_CORRECTED));
-    if (!trends_restarts(fold, &charge.key) &&
+    struct candidate candidate =
+        candidate_make(step, RULE_MEMORY_ERROR_RATE, controller->name, NULL);
+    struct figures figures = policy_figures(step->policy, candidate.rule);
+    candidate_growth(candidate, "corrected errors", host_item_get(controller, VALUE_CORRECTED));
+    if (!trends_restarts(step, &candidate.key) &&
         (double)daily.value > figures.limit * fmax((double)DAY_MS / (double)figures.window_ms, 1))
-        charge_press(charge, say("EDAC's ce_count has grown by %" PRIu64 " a day since the boot",
-                                 daily.value));
+        candidate_raise(candidate, evidence_text("EDAC's ce_count has grown by %" PRIu64
+                                                 " a day since the boot",
+                                                 daily.value));
 }
 
-size_t judge_memory(const struct fold *fold)
+size_t judge_memory(const struct judge_step *step)
 {
     size_t count = 0;
-    FOR_EACH_PART (part, fold) {
-        if (part->kind == PART_COUNTER)
+    FOR_EACH_ITEM(item, step)
+    {
+        if (item->kind == ITEM_COUNTER)
             continue;
-        (part->kind == PART_MACHINE ? judge_machine : judge_controller)(fold, part);
-        count += part->state == PART_READ;
+        (item->kind == ITEM_MACHINE ? judge_machine : judge_controller)(step, item);
+        count += item->state == ITEM_READ;
     }
     return count;
 }
 
-size_t judge_disks(const struct fold *fold)
+size_t judge_disks(const struct judge_step *step)
 {
     size_t count = 0;
-    FOR_EACH_PART (controller, fold) {
-        count += controller->kind == PART_NVME;
-        if (controller->kind == PART_NVME && strcmp(controller->detail, "dead") == 0)
-            charge_press(charge_make(fold, RULE_NVME_DEAD, controller->name, NULL),
-                         say("the state of %s is dead", controller->name));
+    FOR_EACH_ITEM(controller, step)
+    {
+        count += controller->kind == ITEM_NVME;
+        if (controller->kind == ITEM_NVME && strcmp(controller->detail, "dead") == 0)
+            candidate_raise(candidate_make(step, RULE_NVME_DEAD, controller->name, NULL),
+                            evidence_text("the state of %s is dead", controller->name));
     }
     return count;
 }
 
-size_t judge_sensors(const struct fold *fold)
+size_t judge_sensors(const struct judge_step *step)
 {
     size_t monitors = 0;
-    FOR_EACH_PART (part, fold) {
-        monitors += !part->place[0];
-        if (part->place[0])
-            charge_press(
-                charge_make(fold, RULE_SENSOR_ALARM, part->name, NULL),
-                say("%s is set%s%s", part->place, part->detail[0] ? ": " : "", part->detail));
+    FOR_EACH_ITEM(item, step)
+    {
+        monitors += !item->place[0];
+        if (item->place[0])
+            candidate_raise(candidate_make(step, RULE_SENSOR_ALARM, item->name, NULL),
+                            evidence_text("%s is set%s%s", item->place, item->detail[0] ? ": " : "",
+                                          item->detail));
     }
     return monitors;
 }

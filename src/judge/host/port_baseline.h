@@ -5,18 +5,18 @@
 
 #include "judge/host/baseline.h"
 
-struct norm_name port_norm_name(const struct part *port);
+struct baseline_name port_baseline_name(const struct host_item *port);
 
 struct remembered_port {
-    const char *kind;           /* rdma, ethernet or transient */
-    char place[NORM_NAME_SIZE]; /* empty if it is known by name alone */
-    char name[NORM_NAME_SIZE];  /* that it last had */
+    const char *kind;               /* rdma, ethernet or transient */
+    char place[BASELINE_NAME_SIZE]; /* empty if it is known by name alone */
+    char name[BASELINE_NAME_SIZE];  /* that it last had */
 };
 
-/* Whether the norm is of a port that is not in the observation. If so, fills *out. */
-bool port_norm_is_missing(const struct fold *fold, const struct norm *norm,
-                          struct remembered_port *out);
+/* Whether the baseline is of a port that is not in the observation. If so, fills *out. */
+bool port_baseline_is_missing(const struct judge_step *step, const struct baseline *baseline,
+                              struct remembered_port *out);
 
-/* Gives each such norm to the port that is the same one under a new name or address, if there is
- * one. Call it before the ports are judged. */
-void port_norms_follow_changes(const struct fold *fold);
+/* Gives each such baseline to the port that is the same one under a new name or address, if there
+ * is one. Call it before the ports are judged. */
+void port_baselines_follow_changes(const struct judge_step *step);

@@ -10,163 +10,169 @@
 #include "judge/host/port_baseline.h"
 #include "judge/reading.h"
 
-static bool is_a(const struct part *port, const char *type)
+static bool is_a(const struct host_item *port, const char *type)
 {
     return strcmp(port->type, type) == 0;
 }
 
-static double gbps_of(const struct part *port)
+static double gbps_of(const struct host_item *port)
 {
-    return (double)part_number(port, VALUE_MBPS) / 1000;
+    return (double)host_item_number(port, VALUE_MBPS) / 1000;
 }
 
 /* A bond goes on without one of its ports. */
-static struct charge charge_port(const struct fold *fold, enum rule_id rule,
-                                 const struct part *port)
+static struct candidate candidate_port(const struct judge_step *step, enum rule_id rule,
+                                       const struct host_item *port)
 {
-    struct charge charge = charge_make(fold, rule, port->name, NULL);
-    if (part_is(port, VALUE_BONDED) || (rule == RULE_PORT_SLOW && !is_a(port, "rdma")))
-        charge.verdict.status = STATUS_DEGRADED;
-    return charge;
+    struct candidate candidate = candidate_make(step, rule, port->name, NULL);
+    if (host_item_is(port, VALUE_BONDED) || (rule == RULE_PORT_SLOW && !is_a(port, "rdma")))
+        candidate.verdict.status = STATUS_DEGRADED;
+    return candidate;
 }
 
-static struct sentence describe_down(const struct part *port)
+static struct evidence describe_down(const struct host_item *port)
 {
-    return say("%s is not up: its state is %s%s", port->name, port->detail,
-               part_is(port, VALUE_DISABLED) ? ", and it is disabled" : "");
+    return evidence_text("%s is not up: its state is %s%s", port->name, port->detail,
+                         host_item_is(port, VALUE_DISABLED) ? ", and it is disabled" : "");
 }
 
 /* Some drivers, such as EFA's, keep no count. Then there are only the falls that we have seen. */
-static void judge_flapping(const struct fold *fold, const struct part *port)
+static void judge_flapping(const struct judge_step *step, const struct host_item *port)
 {
-    struct norm_name name = norm_name("falls", port->name);
-    const struct norm *norm = norm_find(fold, name);
-    uint64_t changes = norm ? norm->value : 0; /* odd while it is down */
-    changes += changes % 2 == part_is(port, VALUE_UP);
-    norm_set(fold, name, changes);
+    struct baseline_name name = baseline_name("falls", port->name);
+    const struct baseline *baseline = baseline_find(step, name);
+    uint64_t changes = baseline ? baseline->value : 0; /* odd while it is down */
+    changes += changes % 2 == host_item_is(port, VALUE_UP);
+    baseline_set(step, name, changes);
 
-    struct charge charge = charge_port(fold, RULE_PORT_FLAPPING, port);
-    charge_growth(charge, "losses of its link", part_get(port, VALUE_DOWNS));
-    charge_growth(charge, "falls seen", (struct reading){true, (changes + 1) / 2});
+    struct candidate candidate = candidate_port(step, RULE_PORT_FLAPPING, port);
+    candidate_growth(candidate, "losses of its link", host_item_get(port, VALUE_DOWNS));
+    candidate_growth(candidate, "falls seen", (struct reading){true, (changes + 1) / 2});
 }
 
 /* An entry that names just this port, or counts it, says all that is expected of its state and
  * rate; but not one that asks only for it to exist. */
-static bool is_stated(const struct fold *fold, const char *port)
+static bool is_stated(const struct judge_step *step, const char *port)
 {
-    const json_t *entries = expected_get(fold->policy->expected, SETTING_PORTS);
+    const json_t *entries = expected_get(step->policy->expected, SETTING_PORTS);
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        if (tree_says(entry, "state", "any"))
+        if (json_path_equals(entry, "state", "any"))
             continue;
-        if (tree_says(entry, "name", port) ||
-            (tree_at(entry, "count") && match_text(tree_text(entry, "name"), port)))
+        if (json_path_equals(entry, "name", port) ||
+            (json_path_at(entry, "count") && match_text(json_path_text(entry, "name"), port)))
             return true;
     }
     return false;
 }
 
-static void judge_port(const struct fold *fold, const struct part *port)
+static void judge_port(const struct judge_step *step, const struct host_item *port)
 {
-    struct norm_name name = port_norm_name(port);
-    if (!part_get(port, VALUE_UP).known)
-        reading_withhold(fold, charge_port(fold, RULE_PORT_DOWN, port).key);
-    if (!part_get(port, VALUE_UP).known || is_a(port, "virtual"))
+    struct baseline_name name = port_baseline_name(port);
+    if (!host_item_get(port, VALUE_UP).known)
+        reading_withhold(step, candidate_port(step, RULE_PORT_DOWN, port).key);
+    if (!host_item_get(port, VALUE_UP).known || is_a(port, "virtual"))
         return;
-    if (part_is(port, VALUE_TRANSIENT) && part_is(port, VALUE_DISABLED))
-        norm_forget(fold, name);
+    if (host_item_is(port, VALUE_TRANSIENT) && host_item_is(port, VALUE_DISABLED))
+        baseline_forget(step, name);
 
-    if (part_is(port, VALUE_UP)) {
-        double best = (double)norm_raise(fold, name, part_number(port, VALUE_MBPS)) / 1000;
-        if (!is_stated(fold, port->name) && gbps_of(port) > 0 && gbps_of(port) < best)
-            charge_press(
-                charge_port(fold, RULE_PORT_SLOW, port),
-                say("%s runs at %g Gb/s; it has run at %g", port->name, gbps_of(port), best));
-    } else if (!norm_find(fold, name)) {
+    if (host_item_is(port, VALUE_UP)) {
+        double best = (double)baseline_raise(step, name, host_item_number(port, VALUE_MBPS)) / 1000;
+        if (!is_stated(step, port->name) && gbps_of(port) > 0 && gbps_of(port) < best)
+            candidate_raise(candidate_port(step, RULE_PORT_SLOW, port),
+                            evidence_text("%s runs at %g Gb/s; it has run at %g", port->name,
+                                          gbps_of(port), best));
+    } else if (!baseline_find(step, name)) {
         return;
-    } else if (!is_stated(fold, port->name)) {
-        charge_absence(charge_port(fold, RULE_PORT_DOWN, port), NULL, name, describe_down(port));
+    } else if (!is_stated(step, port->name)) {
+        candidate_absence(candidate_port(step, RULE_PORT_DOWN, port), NULL, name,
+                          describe_down(port));
     }
-    judge_flapping(fold, port);
-    charge_growth(charge_port(fold, RULE_PORT_ERRORS, port), "link errors",
-                  part_get(port, VALUE_ERRORS));
+    judge_flapping(step, port);
+    candidate_growth(candidate_port(step, RULE_PORT_ERRORS, port), "link errors",
+                     host_item_get(port, VALUE_ERRORS));
 }
 
 /* An RDMA port goes with its driver's failure. An interface that was up when it went may have been
  * given to a pod, and the bus shows whether its adapter is missing. */
-static void judge_vanished(const struct fold *fold, struct norm_name name,
+static void judge_vanished(const struct judge_step *step, struct baseline_name name,
                            const struct remembered_port *port)
 {
-    const struct part *namesake = parts_find(fold->observation->parts, PART_PORT, port->name);
-    struct charge charge = charge_make(fold, RULE_PORT_DOWN, port->name, NULL);
+    const struct host_item *namesake =
+        host_items_find(step->observation->items, ITEM_PORT, port->name);
+    struct candidate candidate = candidate_make(step, RULE_PORT_DOWN, port->name, NULL);
     bool is_down = namesake && !port->place[0];
-    bool is_missed = is_down || strcmp(port->kind, "rdma") == 0 ||
-                     (strcmp(port->kind, "ethernet") == 0 && fold_finds_active(fold, charge.key));
-    if (!is_missed || is_stated(fold, port->name))
-        norm_forget(fold, name);
+    bool is_missed =
+        is_down || strcmp(port->kind, "rdma") == 0 ||
+        (strcmp(port->kind, "ethernet") == 0 && step_finds_active(step, candidate.key));
+    if (!is_missed || is_stated(step, port->name))
+        baseline_forget(step, name);
     else if (is_down)
-        charge_absence(charge_port(fold, RULE_PORT_DOWN, namesake), NULL, name,
-                       describe_down(namesake));
+        candidate_absence(candidate_port(step, RULE_PORT_DOWN, namesake), NULL, name,
+                          describe_down(namesake));
     else
-        charge_absence(charge, NULL, name,
-                       say("%s was up%s%s, and is no longer there", port->name,
-                           port->place[0] ? " at " : "", port->place));
+        candidate_absence(candidate, NULL, name,
+                          evidence_text("%s was up%s%s, and is no longer there", port->name,
+                                        port->place[0] ? " at " : "", port->place));
 }
 
-static void judge_remembered(const struct fold *fold)
+static void judge_remembered(const struct judge_step *step)
 {
-    for (size_t i = fold->state->norm_count; i-- > 0;) {
-        const struct norm *norm = &fold->state->norms[i];
-        const char *fallen = norm_of(norm, "falls");
+    for (size_t i = step->state->baseline_count; i-- > 0;) {
+        const struct baseline *baseline = &step->state->baselines[i];
+        const char *fallen = baseline_of(baseline, "falls");
         struct remembered_port port;
-        struct norm_name name;
-        memcpy(name.text, norm->name, sizeof name.text);
-        if (fallen && !parts_find(fold->observation->parts, PART_PORT, fallen))
-            norm_forget(fold, name);
-        else if (port_norm_is_missing(fold, norm, &port))
-            judge_vanished(fold, name, &port);
+        struct baseline_name name;
+        memcpy(name.text, baseline->name, sizeof name.text);
+        if (fallen && !host_items_find(step->observation->items, ITEM_PORT, fallen))
+            baseline_forget(step, name);
+        else if (port_baseline_is_missing(step, baseline, &port))
+            judge_vanished(step, name, &port);
     }
 }
 
 /* `port` may be NULL. */
-static struct charge charge_stated(const struct fold *fold, enum rule_id rule, const json_t *entry,
-                                   const struct part *port)
+static struct candidate candidate_stated(const struct judge_step *step, enum rule_id rule,
+                                         const json_t *entry, const struct host_item *port)
 {
-    struct charge charge = charge_make(fold, rule, tree_text(entry, "name"), entry);
-    if (port && part_is(port, VALUE_BONDED) && !tree_at(entry, "status"))
-        charge.verdict.status = STATUS_DEGRADED;
-    return charge;
+    struct candidate candidate = candidate_make(step, rule, json_path_text(entry, "name"), entry);
+    if (port && host_item_is(port, VALUE_BONDED) && !json_path_at(entry, "status"))
+        candidate.verdict.status = STATUS_DEGRADED;
+    return candidate;
 }
 
 /* The first, unless its bond makes up for it and another has none. */
-static const struct part *worse_of(const struct part *first, const struct part *next)
+static const struct host_item *worse_of(const struct host_item *first, const struct host_item *next)
 {
-    return !first || (part_is(first, VALUE_BONDED) && !part_is(next, VALUE_BONDED)) ? next : first;
+    return !first || (host_item_is(first, VALUE_BONDED) && !host_item_is(next, VALUE_BONDED))
+               ? next
+               : first;
 }
 
-static void judge_stated(const struct fold *fold, const json_t *entry)
+static void judge_stated(const struct judge_step *step, const json_t *entry)
 {
-    const char *pattern = tree_text(entry, "name");
+    const char *pattern = json_path_text(entry, "name");
     size_t wanted =
-        tree_at(entry, "count") ? (size_t)json_integer_value(tree_at(entry, "count")) : 1;
-    double gbps = strtod(tree_text(entry, "gbps"), NULL);
-    const struct part *down = NULL, *slow = NULL;
-    bool may_be_down = tree_says(entry, "state", "any");
+        json_path_at(entry, "count") ? (size_t)json_integer_value(json_path_at(entry, "count")) : 1;
+    double gbps = strtod(json_path_text(entry, "gbps"), NULL);
+    const struct host_item *down = NULL, *slow = NULL;
+    bool may_be_down = json_path_equals(entry, "state", "any");
     size_t up = 0, fast = 0;
 
-    FOR_EACH_PART (port, fold) {
+    FOR_EACH_ITEM(port, step)
+    {
         if (!match_text(pattern, port->name))
             continue;
-        if (may_be_down && !part_is(port, VALUE_UP)) {
+        if (may_be_down && !host_item_is(port, VALUE_UP)) {
             up++;
             fast++;
             continue;
         }
-        if (!part_get(port, VALUE_UP).known ||
-            (part_is(port, VALUE_UP) && gbps > 0 && !part_get(port, VALUE_MBPS).known))
-            fold_go_blind(fold, SOURCE_NETWORK,
-                          say("%s does not give its state or its rate", port->name));
-        bool is_up = part_is(port, VALUE_UP) || !part_get(port, VALUE_UP).known;
+        if (!host_item_get(port, VALUE_UP).known ||
+            (host_item_is(port, VALUE_UP) && gbps > 0 && !host_item_get(port, VALUE_MBPS).known))
+            step_go_blind(step, SOURCE_NETWORK,
+                          evidence_text("%s does not give its state or its rate", port->name));
+        bool is_up = host_item_is(port, VALUE_UP) || !host_item_get(port, VALUE_UP).known;
         bool is_slow = is_up && gbps_of(port) > 0 && gbps_of(port) < gbps;
         down = is_up ? down : worse_of(down, port);
         slow = is_slow ? worse_of(slow, port) : slow;
@@ -174,29 +180,30 @@ static void judge_stated(const struct fold *fold, const json_t *entry)
         fast += is_up && !is_slow;
     }
 
-    struct norm_name name = norm_name("stated", pattern);
+    struct baseline_name name = baseline_name("stated", pattern);
     if (up >= wanted)
-        norm_set(fold, name, 1);
+        baseline_set(step, name, 1);
     else
-        charge_absence(charge_stated(fold, RULE_PORT_DOWN, entry, down), entry, name,
-                       down ? describe_down(down)
-                            : say("%zu of %zu ports named %s are there", up, wanted, pattern));
+        candidate_absence(
+            candidate_stated(step, RULE_PORT_DOWN, entry, down), entry, name,
+            down ? describe_down(down)
+                 : evidence_text("%zu of %zu ports named %s are there", up, wanted, pattern));
     if (up >= wanted && fast < wanted && slow)
-        charge_press(
-            charge_stated(fold, RULE_PORT_SLOW, entry, slow),
-            say("%s runs at %g Gb/s; it should run at %g", slow->name, gbps_of(slow), gbps));
+        candidate_raise(candidate_stated(step, RULE_PORT_SLOW, entry, slow),
+                        evidence_text("%s runs at %g Gb/s; it should run at %g", slow->name,
+                                      gbps_of(slow), gbps));
 }
 
-size_t judge_ports(const struct fold *fold)
+size_t judge_ports(const struct judge_step *step)
 {
-    const struct parts *parts = fold->observation->parts;
-    const json_t *stated = expected_get(fold->policy->expected, SETTING_PORTS);
-    port_norms_follow_changes(fold);
-    FOR_EACH_PART (port, fold)
-        judge_port(fold, port);
-    if (!parts->trouble[0])
-        judge_remembered(fold);
-    for (size_t i = 0; !parts->trouble[0] && i < json_array_size(stated); i++)
-        judge_stated(fold, json_array_get(stated, i));
-    return parts->count;
+    const struct host_items *items = step->observation->items;
+    const json_t *stated = expected_get(step->policy->expected, SETTING_PORTS);
+    port_baselines_follow_changes(step);
+    FOR_EACH_ITEM(port, step)
+    judge_port(step, port);
+    if (!items->trouble[0])
+        judge_remembered(step);
+    for (size_t i = 0; !items->trouble[0] && i < json_array_size(stated); i++)
+        judge_stated(step, json_array_get(stated, i));
+    return items->count;
 }

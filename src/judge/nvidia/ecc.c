@@ -7,15 +7,14 @@
 #include "judge/gpu/probe_findings.h"
 #include "judge/nvidia/xid.h"
 
-bool symptoms_weigh_memory_error(const struct fold *fold, const struct pci_address *pci,
-                                 bool can_contain, struct verdict *verdict,
-                                 struct sentence *evidence)
+bool ecc_classify_memory_error(const struct judge_step *step, const struct pci_address *pci,
+                               bool can_contain, struct verdict *verdict, struct evidence *evidence)
 {
-    const struct source_state *log = &fold->state->sources[SOURCE_KERNEL_LOG];
-    const struct fault *xid = fold_find(fold, fault_key_at(RULE_XID, pci, XID_CONTAINED));
+    const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
+    const struct fault *xid = step_find(step, fault_key_at(RULE_XID, pci, XID_CONTAINED));
 
     /* The count outlasts the Xid's finding, until a reset, reload or reboot. */
-    if (xid && xid->boot == fold->state->boot) {
+    if (xid && xid->boot == step->state->boot) {
         *verdict = rule_verdict(&rules[RULE_GPU_CONTAINED]);
         return false;
     }
@@ -29,17 +28,17 @@ bool symptoms_weigh_memory_error(const struct fold *fold, const struct pci_addre
     return true;
 }
 
-static void judge_memory_error(const struct fold *fold, const struct driver_gpu *gpu,
-                               enum rule_id rule, struct sentence evidence)
+static void judge_memory_error(const struct judge_step *step, const struct driver_gpu *gpu,
+                               enum rule_id rule, struct evidence evidence)
 {
     /* Containment came with Ampere, as row remapping took the place of page retirement. */
     bool can_contain = gpu->remap_pending.known || !gpu->retirement_pending.known;
     struct verdict verdict = rule_verdict(&rules[rule]);
-    bool stands = symptoms_weigh_memory_error(fold, &gpu->pci, can_contain, &verdict, &evidence);
-    probed_raise_as(fold, stands ? rule : RULE_GPU_CONTAINED, &gpu->pci, verdict, evidence);
+    bool stands = ecc_classify_memory_error(step, &gpu->pci, can_contain, &verdict, &evidence);
+    probe_findings_raise_as(step, stands ? rule : RULE_GPU_CONTAINED, &gpu->pci, verdict, evidence);
 }
 
-static void judge_pending_repairs(const struct fold *fold, const struct driver_gpu *gpu)
+static void judge_pending_repairs(const struct judge_step *step, const struct driver_gpu *gpu)
 {
     const struct {
         struct reading is_pending;
@@ -52,23 +51,25 @@ static void judge_pending_repairs(const struct fold *fold, const struct driver_g
     };
     for (size_t i = 0; i < ARRAY_LEN(repairs); i++)
         if (reading_is_raised(repairs[i].is_pending))
-            judge_memory_error(fold, gpu, RULE_GPU_REPAIR_PENDING,
-                               say("NVML reports a pending %s", repairs[i].name));
+            judge_memory_error(step, gpu, RULE_GPU_REPAIR_PENDING,
+                               evidence_text("NVML reports a pending %s", repairs[i].name));
 }
 
-void judge_symptoms(const struct fold *fold, const struct driver_gpu *gpu)
+void judge_ecc(const struct judge_step *step, const struct driver_gpu *gpu)
 {
     if (reading_is_raised(gpu->ecc_uncorrected))
-        judge_memory_error(fold, gpu, RULE_GPU_ECC,
-                           say("NVML counts %" PRIu64 " uncorrected ECC error%s since the driver "
-                               "loaded",
-                               gpu->ecc_uncorrected.value, plural(gpu->ecc_uncorrected.value)));
-    judge_pending_repairs(fold, gpu);
+        judge_memory_error(
+            step, gpu, RULE_GPU_ECC,
+            evidence_text("NVML counts %" PRIu64 " uncorrected ECC error%s since the driver "
+                          "loaded",
+                          gpu->ecc_uncorrected.value, plural(gpu->ecc_uncorrected.value)));
+    judge_pending_repairs(step, gpu);
     if (reading_is_raised(gpu->remap_failed))
-        probed_raise(fold, RULE_GPU_REMAP_FAILED, &gpu->pci,
-                     say("NVML reports a row remap failure"));
+        probe_findings_raise(step, RULE_GPU_REMAP_FAILED, &gpu->pci,
+                             evidence_text("NVML reports a row remap failure"));
     if (reading_is_raised(gpu->recovery_action))
-        probed_raise_as(fold, RULE_GPU_RECOVERY_ACTION, &gpu->pci,
-                        outcome_verdict(xid_recovery_outcome(gpu->recovery_action.value)),
-                        say("NVML reports recovery action %" PRIu64, gpu->recovery_action.value));
+        probe_findings_raise_as(
+            step, RULE_GPU_RECOVERY_ACTION, &gpu->pci,
+            outcome_verdict(xid_recovery_outcome(gpu->recovery_action.value)),
+            evidence_text("NVML reports recovery action %" PRIu64, gpu->recovery_action.value));
 }

@@ -5,10 +5,10 @@
 #include "judge/step.h"
 
 /* For one GPU of a survey. */
-void judge_symptoms(const struct fold *fold, const struct driver_gpu *gpu);
+void judge_ecc(const struct judge_step *step, const struct driver_gpu *gpu);
 
 /* Counters and flags do not say whether the error behind them was contained. The log does, and this
  * qualifies the verdict by it. Returns false if the finding is gpu.contained instead. */
-bool symptoms_weigh_memory_error(const struct fold *fold, const struct pci_address *pci,
-                                 bool can_contain, struct verdict *verdict,
-                                 struct sentence *evidence);
+bool ecc_classify_memory_error(const struct judge_step *step, const struct pci_address *pci,
+                               bool can_contain, struct verdict *verdict,
+                               struct evidence *evidence);

@@ -6,7 +6,7 @@
 
 /* For a GPU of the survey in hand that has answered. Returns false if a finding of its fabric is
  * open, and the fabric could not be read. */
-bool judge_fabric(const struct fold *fold, const struct driver_gpu *gpu);
+bool judge_fabric(const struct judge_step *step, const struct driver_gpu *gpu);
 
 /* Whether it has a fabric, and its registration has not ended. */
 bool fabric_is_joining(const struct driver_gpu *gpu);
@@ -15,4 +15,5 @@ bool fabric_is_joining(const struct driver_gpu *gpu);
 bool fabric_may_be_training(const struct node_state *state);
 
 /* A finding that is not over yet must not be disproved by an excuse. */
-bool gpu_finding_is_open(const struct fold *fold, enum rule_id rule, const struct driver_gpu *gpu);
+bool gpu_finding_is_open(const struct judge_step *step, enum rule_id rule,
+                         const struct driver_gpu *gpu);

@@ -17,11 +17,12 @@ struct peers {
     size_t unlinked; /* GPUs with no link up, this one included */
 };
 
-static struct peers survey_peers(const struct gpu_survey *survey, const struct driver_gpu *gpu)
+static struct peers gpu_snapshot_peers(const struct gpu_snapshot *snapshot,
+                                       const struct driver_gpu *gpu)
 {
     struct peers peers = {.all_answered = true};
-    for (const struct driver_gpu *peer = survey->listed;
-         peer < survey->listed + survey->driver.gpu_count; peer++) {
+    for (const struct driver_gpu *peer = snapshot->listed;
+         peer < snapshot->listed + snapshot->driver.gpu_count; peer++) {
         peers.has_mig |= peer->is_partitioned || peer->links_code.value; /* or may have */
         peers.all_answered &= peer->result.end == PROBE_DONE;
         peers.unlinked += !peer->links_up;
@@ -37,30 +38,31 @@ static bool has_switches(const struct driver_gpu *gpu)
     return gpu->fabric.value == FABRIC_UP || gpu->fabric.value == FABRIC_FAILED;
 }
 
-static struct sentence describe_lost(uint64_t lost)
+static struct evidence describe_lost(uint64_t lost)
 {
-    struct sentence evidence = say("links that were up are down:");
+    struct evidence evidence = evidence_text("links that were up are down:");
     for (unsigned link = 0; link < NVLINKS_MAX; link++)
         if (lost >> link & 1)
             text_append(evidence.text, sizeof evidence.text, " %u", link);
     return evidence;
 }
 
-static bool judge_links(const struct fold *fold, const struct driver_gpu *gpu, struct peers peers)
+static bool judge_links(const struct judge_step *step, const struct driver_gpu *gpu,
+                        struct peers peers)
 {
-    const json_t *stated = expected_get(fold->policy->expected, SETTING_EXPECT_NVLINKS);
+    const json_t *stated = expected_get(step->policy->expected, SETTING_EXPECT_NVLINKS);
     struct verdict verdict = rule_verdict(&rules[RULE_GPU_NVLINK_DOWN]);
-    struct norm_name name = norm_name("nvlinks", gpu->uuid[0] ? gpu->uuid : gpu->pci.text);
-    const struct norm *norm = norm_find(fold, name);
-    uint64_t had = gpu->links_up | (norm && !stated ? norm->value : 0);
-    size_t gpu_count = fold->observation->survey->driver.gpu_count;
+    struct baseline_name name = baseline_name("nvlinks", gpu->uuid[0] ? gpu->uuid : gpu->pci.text);
+    const struct baseline *baseline = baseline_find(step, name);
+    uint64_t had = gpu->links_up | (baseline && !stated ? baseline->value : 0);
+    size_t gpu_count = step->observation->snapshot->driver.gpu_count;
     int up = __builtin_popcountll(gpu->links_up);
-    bool is_open = gpu_finding_is_open(fold, RULE_GPU_NVLINK_DOWN, gpu);
+    bool is_open = gpu_finding_is_open(step, RULE_GPU_NVLINK_DOWN, gpu);
     if (had)
-        norm_set(fold, name, had);
+        baseline_set(step, name, had);
     if (gpu->links_code.value)
         return !(had || stated || has_switches(gpu) || is_open);
-    if ((fabric_may_be_training(fold->state) || fabric_is_joining(gpu)) && !is_open)
+    if ((fabric_may_be_training(step->state) || fabric_is_joining(gpu)) && !is_open)
         return true;
 
     /* A stored survey with no code did not read the MIG mode of a GPU that listed no link. */
@@ -71,34 +73,36 @@ static bool judge_links(const struct fold *fold, const struct driver_gpu *gpu, s
      * it is never the only one. */
     bool should_be_linked = up || (peers.unlinked == 1 && gpu_count % 2 == 0);
     if (is_outside(stated, (struct reading){true, (uint64_t)up}, NVLINKS_MAX))
-        probed_raise_as(fold, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
-                        say("%d links are up; expect.nvlinks is %s", up, tree_string(stated)));
+        probe_findings_raise_as(
+            step, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
+            evidence_text("%d links are up; expect.nvlinks is %s", up, json_path_string(stated)));
     else if (is_read && had != gpu->links_up)
-        probed_raise_as(fold, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
-                        describe_lost(had & ~gpu->links_up));
+        probe_findings_raise_as(step, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
+                                describe_lost(had & ~gpu->links_up));
     else if (!stated && !up && has_switches(gpu) && is_read && !are_links_hidden)
-        probed_raise_as(fold, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
-                        say("it is wired to NVSwitches, and no link is up"));
+        probe_findings_raise_as(step, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
+                                evidence_text("it is wired to NVSwitches, and no link is up"));
     else if (!stated && should_be_linked && up < peers.most_up)
-        probed_raise_as(
-            fold, RULE_GPU_NVLINK_DOWN, &gpu->pci,
+        probe_findings_raise_as(
+            step, RULE_GPU_NVLINK_DOWN, &gpu->pci,
             (struct verdict){STATUS_DEGRADED, verdict.remedy},
-            say("%d links are up, and %d on another of the node's GPUs", up, peers.most_up));
+            evidence_text("%d links are up, and %d on another of the node's GPUs", up,
+                          peers.most_up));
     return true;
 }
 
-bool judge_nvlinks(const struct fold *fold, const struct driver_gpu *gpu)
+bool judge_nvlinks(const struct judge_step *step, const struct driver_gpu *gpu)
 {
-    const struct gpu_survey *survey = fold->observation->survey;
-    struct peers peers = survey_peers(survey, gpu);
+    const struct gpu_snapshot *snapshot = step->observation->snapshot;
+    struct peers peers = gpu_snapshot_peers(snapshot, gpu);
 
     /* MIG turns off a GPU's links, and with no switch its peers' links to it. A GPU alone has
      * nothing to link to, and a lost peer takes its own links with it. */
-    if (gpu->is_partitioned || survey->driver.gpu_count < 2)
+    if (gpu->is_partitioned || snapshot->driver.gpu_count < 2)
         return true;
     bool is_excused = !peers.all_answered || (peers.has_mig && !gpu->fabric.value);
     if (is_excused && !gpu->links_code.value &&
-        !gpu_finding_is_open(fold, RULE_GPU_NVLINK_DOWN, gpu))
+        !gpu_finding_is_open(step, RULE_GPU_NVLINK_DOWN, gpu))
         return true;
-    return judge_links(fold, gpu, peers);
+    return judge_links(step, gpu, peers);
 }

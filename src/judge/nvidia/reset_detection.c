@@ -19,14 +19,15 @@ enum {
                      RAISED_RESET_REQUEST | RAISED_CHANNEL_PENDING | RAISED_TPC_PENDING,
 };
 
-void remedy_notice(const struct fold *fold, struct gpu_state *state, const struct driver_gpu *gpu)
+void reset_detect(const struct judge_step *step, struct gpu_state *state,
+                  const struct driver_gpu *gpu)
 {
     if (gpu->result.end == PROBE_FAILED &&
         nvml_code_find(gpu->result.code)->rule == RULE_GPU_RESET_REQUIRED) {
         state->raised |= RAISED_RESET_REQUEST;
-        state->read_age_ms = fold->state->watch.age_ms;
+        state->read_age_ms = step->state->watch.age_ms;
     }
-    if (state->sight != GPU_ANSWERED)
+    if (state->presence != GPU_ANSWERED)
         return;
 
     const struct {
@@ -53,12 +54,12 @@ void remedy_notice(const struct fold *fold, struct gpu_state *state, const struc
         raised |= RAISED_RESET_REQUEST;
 
     if ((state->raised & ASKS_FOR_RESET) && !(raised & (ASKS_FOR_RESET | RAISED_RECOVERY)))
-        xid_end_cured_by_reset(fold, &gpu->pci, state->read_age_ms);
-    struct fault *request = fold_find(fold, fault_key_at(RULE_XID, &gpu->pci, XID_RECOVERY_ACTION));
+        xid_end_cured_by_reset(step, &gpu->pci, state->read_age_ms);
+    struct fault *request = step_find(step, fault_key_at(RULE_XID, &gpu->pci, XID_RECOVERY_ACTION));
     if ((state->raised & ~raised & RAISED_RECOVERY) && request &&
         request->seen_age_ms <= state->read_age_ms)
-        fold_end(fold, request, ENDING_RECOVERY);
+        step_end(step, request, ENDING_RECOVERY);
 
     state->raised = raised;
-    state->read_age_ms = fold->state->watch.age_ms;
+    state->read_age_ms = step->state->watch.age_ms;
 }

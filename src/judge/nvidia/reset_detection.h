@@ -5,4 +5,5 @@
 
 #include "judge/step.h"
 
-void remedy_notice(const struct fold *fold, struct gpu_state *state, const struct driver_gpu *gpu);
+void reset_detect(const struct judge_step *step, struct gpu_state *state,
+                  const struct driver_gpu *gpu);

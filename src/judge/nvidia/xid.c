@@ -72,46 +72,47 @@ static void note_seen(struct fault *fault, uint32_t value)
     fault->seen[fault->seen_count++] = value;
 }
 
-static void weigh_recurrence(const struct fold *fold, struct fault *fault, int64_t previous_ms)
+static void weigh_recurrence(const struct judge_step *step, struct fault *fault,
+                             int64_t previous_ms)
 {
-    const struct observation *seen = fold->observation;
+    const struct observation *seen = step->observation;
     if (previous_ms != TIME_UNKNOWN && seen->time_ms - previous_ms > RECURRING_GAP_MS)
         fault->seen_count = 0;
     if (seen->xid.pid && !times_seen(fault, seen->xid.pid))
         note_seen(fault, seen->xid.pid);
     if (fault->seen_count >= RECURRING_PROCESSES && fault->verdict.status == STATUS_HEALTHY)
-        fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_RECURRING));
+        step_set_verdict(step, fault, outcome_verdict(OUTCOME_RECURRING));
 }
 
-static void weigh_link_errors(const struct fold *fold, struct fault *fault)
+static void weigh_link_errors(const struct judge_step *step, struct fault *fault)
 {
-    note_seen(fault, fold->observation->xid.link);
-    if (times_seen(fault, fold->observation->xid.link) > LINK_ERRORS_TOLERATED &&
+    note_seen(fault, step->observation->xid.link);
+    if (times_seen(fault, step->observation->xid.link) > LINK_ERRORS_TOLERATED &&
         fault->verdict.outcome == OUTCOME_LINK_ERROR)
-        fold_set_verdict(fold, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
+        step_set_verdict(step, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
 }
 
-void xid_note_reset(const struct fold *fold, struct fault *fault, enum ending ending)
+void xid_note_reset(const struct judge_step *step, struct fault *fault, enum ending ending)
 {
     bool is_contained = fault->key.code == XID_CONTAINED;
     if (is_contained || fault->verdict.remedy == REMEDY_RESET_GPU)
-        fold_end(fold, fault, ending);
+        step_end(step, fault, ending);
     if (is_contained)
         fault->boot = BOOT_EARLIER;
 }
 
-void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
+void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_address *pci,
                             int64_t before_age_ms)
 {
     struct fault_key gpu = fault_key_at(RULE_XID, pci, 0);
-    for (size_t i = 0; i < fold->state->fault_count; i++) {
-        struct fault *fault = fold->state->faults[i];
+    for (size_t i = 0; i < step->state->fault_count; i++) {
+        struct fault *fault = step->state->faults[i];
         bool same_gpu = strcmp(fault->key.subject, gpu.subject) == 0 ||
                         strcmp(fault->key.subject, rules[RULE_XID].about) == 0;
         if (!same_gpu || !fault->from_event || fault->seen_age_ms > before_age_ms ||
-            !fold_comes_after(fold, fault))
+            !step_comes_after(step, fault))
             continue;
-        xid_note_reset(fold, fault, ENDING_GPU_RESET);
+        xid_note_reset(step, fault, ENDING_GPU_RESET);
     }
 }
 
@@ -144,54 +145,54 @@ static bool rests_on_teardown(const struct fault *fault)
 }
 
 /* A flood of Xid 45 can push the Xid that caused it out of the kernel's buffer. */
-static void judge_named_cause(const struct fold *fold)
+static void judge_named_cause(const struct judge_step *step)
 {
-    struct observation cause = *fold->observation;
+    struct observation cause = *step->observation;
     struct fault_key key = fault_key_at(RULE_XID, &cause.xid.pci, cause.xid.cause);
-    struct verdict verdict = cause_verdict(fold->policy, key.code);
-    const struct fault *known = fold_find(fold, key);
+    struct verdict verdict = cause_verdict(step->policy, key.code);
+    const struct fault *known = step_find(step, key);
     bool is_told = known && known->boot >= cause.boot &&
-                   (known->state == FINDING_ACTIVE || !fold_comes_after(fold, known));
+                   (known->state == FINDING_ACTIVE || !step_comes_after(step, known));
     cause.count = 0;
     if (!is_told && verdict.status != STATUS_HEALTHY)
-        fold_record(&(struct fold){fold->state, fold->policy, &cause, fold->transitions}, key,
+        step_record(&(struct judge_step){step->state, step->policy, &cause, step->transitions}, key,
                     verdict, cause.text);
 }
 
-void judge_xid(const struct fold *fold)
+void judge_xid(const struct judge_step *step)
 {
-    const struct observation *seen = fold->observation;
-    struct verdict verdict = xid_verdict(fold->policy, &seen->xid);
+    const struct observation *seen = step->observation;
+    struct verdict verdict = xid_verdict(step->policy, &seen->xid);
     struct fault_key key = fault_key_at(RULE_XID, &seen->xid.pci, seen->xid.code);
 
-    const struct fault *before = fold_find(fold, key);
+    const struct fault *before = step_find(step, key);
     int64_t previous_ms = before ? before->last_ms : TIME_UNKNOWN;
-    bool is_latest = !before || fold_comes_after(fold, before);
+    bool is_latest = !before || step_comes_after(step, before);
 
     if (seen->xid.cause)
-        judge_named_cause(fold);
-    struct fault *fault = fold_record(fold, key, verdict, seen->text);
+        judge_named_cause(step);
+    struct fault *fault = step_record(step, key, verdict, seen->text);
     if (!fault)
         return;
 
     if (rests_on_teardown(fault) && seen->xid.word_count >= 2) /* its own line has turned up */
-        fold_set_verdict(fold, fault, verdict);
+        step_set_verdict(step, fault, verdict);
     if (verdict.outcome == OUTCOME_APPLICATION) {
-        weigh_recurrence(fold, fault, previous_ms);
+        weigh_recurrence(step, fault, previous_ms);
     } else if (verdict.outcome == OUTCOME_LINK_ERROR) {
-        weigh_link_errors(fold, fault);
+        weigh_link_errors(step, fault);
     } else if (seen->xid.code == XID_CHANNEL_RETIRED && verdict.outcome == OUTCOME_HARMLESS) {
         /* The catalog asks for no action now. It is NVML's flag that takes the GPU out. */
-        fold_record(fold, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->xid.pci, 0),
+        step_record(step, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->xid.pci, 0),
                     (struct verdict){STATUS_DEGRADED, REMEDY_RESET_GPU}, seen->text);
     } else if (seen->xid.code == XID_RECOVERY_ACTION && seen->xid.word_count == 2 && is_latest) {
         /* It reports a state, so the latest line stands, not the gravest. */
         fault_clear_evidence(fault);
         fault_add_evidence(fault, seen->text);
-        fold_set_verdict(fold, fault, verdict);
+        step_set_verdict(step, fault, verdict);
         /* The driver withdraws its request for a reset only once the GPU has had one. */
         if (verdict.outcome == OUTCOME_RECOVERY_NONE && xid_recovery_is_reset(seen->xid.words[0]))
-            xid_end_cured_by_reset(fold, &seen->xid.pci, INT64_MAX);
+            xid_end_cured_by_reset(step, &seen->xid.pci, INT64_MAX);
     }
 }
 

@@ -4,15 +4,15 @@
 
 #include "judge/step.h"
 
-void judge_xid(const struct fold *fold);
+void judge_xid(const struct judge_step *step);
 
 /* The GPU has been reset: ends the events that asked for it, up to the node's age given. */
-void xid_end_cured_by_reset(const struct fold *fold, const struct pci_address *pci,
+void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_address *pci,
                             int64_t before_age_ms);
 
 /* A reset or a driver load has come after `fault`, which ends if it asked for one. So does an Xid
  * 94, which no longer accounts for its GPU's counters: they have been zeroed. */
-void xid_note_reset(const struct fold *fold, struct fault *fault, enum ending ending);
+void xid_note_reset(const struct judge_step *step, struct fault *fault, enum ending ending);
 
 /* An Xid's verdict under what may be another policy. Its line is gone, so what was decoded from
  * that stands unless the policy now overrides it. */

@@ -39,7 +39,7 @@ gpu_set devices_vouched_for(const struct node_state *state)
 {
     gpu_set fit = 0;
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++)
-        if (gpu->sight == GPU_ANSWERED && gpu_status(state, gpu) <= STATUS_DEGRADED)
+        if (gpu->presence == GPU_ANSWERED && gpu_status(state, gpu) <= STATUS_DEGRADED)
             fit |= gpu_set_of(state, gpu);
     return all_are_in_doubt(state) ? 0 : fit;
 }
@@ -48,13 +48,13 @@ const struct rule *devices_audit(const struct node_state *state, uint64_t capaci
                                  uint64_t allocatable, char evidence[EVIDENCE_SIZE])
 {
     gpu_set fit = devices_vouched_for(state),
-            out = removal_plan(state, (struct confinement){0}).reach.gpus;
+            out = removal_plan(state, (struct isolatable){0}).scope.gpus;
     uint64_t gpus = 0, all = 0, least = 0, most = 0;
 
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++) {
         gpu_set self = gpu_set_of(state, gpu);
         uint64_t devices = MAX(gpu->mig.count, 1);
-        if (gpu->sight == GPU_LOGGED && !(out & self))
+        if (gpu->presence == GPU_LOGGED && !(out & self))
             continue; /* it is another driver's, or was here once */
         gpus++;
         all += devices;

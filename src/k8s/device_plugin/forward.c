@@ -70,7 +70,7 @@ static void prefer_for_vendor(const struct forward *forward)
     free(answer.containers);
 }
 
-static void on_answer(void *context, const struct grpc_news *news)
+static void on_answer(void *context, const struct grpc_reply *news)
 {
     struct forward *forward = context;
     if (news->code == GRPC_OK)
@@ -82,7 +82,7 @@ static void on_answer(void *context, const struct grpc_news *news)
     forward_free(forward);
 }
 
-static void on_asker_gone(void *context, const struct grpc_news *news UNUSED)
+static void on_asker_gone(void *context, const struct grpc_reply *news UNUSED)
 {
     struct forward *forward = context;
     grpc_cancel(forward->asked);
@@ -100,6 +100,6 @@ void forward_call(struct forwards *forwards, struct grpc_client *vendor, struct 
     forward->served = call;
     forward->asked = grpc_ask(vendor, method, request,
                               forward->preference ? PREFER_TIMEOUT_MS : OTHER_TIMEOUT_MS,
-                              (struct grpc_ear){on_answer, forward});
-    grpc_keep(call, (struct grpc_ear){on_asker_gone, forward});
+                              (struct grpc_handler){on_answer, forward});
+    grpc_keep(call, (struct grpc_handler){on_asker_gone, forward});
 }

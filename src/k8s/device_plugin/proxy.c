@@ -24,11 +24,11 @@ enum {
 
 struct resource {
     uint64_t key; /* a hash of its name, which names its files */
-    struct front *front;
+    struct proxy_resource *resource;
 };
 
 struct proxy {
-    struct front_role role;
+    struct proxy_resource_role role;
     char *folder; /* the kubelet's */
     struct grpc_server *server;
     struct resource resources[RESOURCES_MAX];
@@ -48,9 +48,9 @@ static struct resource *find(struct proxy *proxy, uint64_t key)
     struct resource *place = NULL;
     for (struct resource *each = proxy->resources; each < proxy->resources + RESOURCES_MAX;
          each++) {
-        if (each->front && each->key == key)
+        if (each->resource && each->key == key)
             return each;
-        if (!each->front && !place)
+        if (!each->resource && !place)
             place = each;
     }
     return place;
@@ -92,7 +92,7 @@ static int take_registration(struct proxy *proxy, struct span bytes, bool fresh,
     struct resource *resource = find(proxy, key);
     if (!resource)
         return error_set(err, -EINVAL, "there are %d resources already", RESOURCES_MAX);
-    if (resource->front && !fresh)
+    if (resource->resource && !fresh)
         return 0;
 
     AUTO_FREE char *record = our_file(proxy, key, ".registration");
@@ -102,10 +102,10 @@ static int take_registration(struct proxy *proxy, struct span bytes, bool fresh,
     if (fresh)
         remember(record, bytes, socket, link_path);
 
-    front_free(STEAL(resource->front));
+    proxy_resource_free(STEAL(resource->resource));
     resource->key = key;
-    int rc = front_open(&proxy->role, bytes, fresh ? socket : link_path, endpoint, &resource->front,
-                        err);
+    int rc = proxy_resource_open(&proxy->role, bytes, fresh ? socket : link_path, endpoint,
+                                 &resource->resource, err);
     if (rc < 0) {
         unlink(record);
         unlink(link_path);
@@ -187,17 +187,17 @@ void proxy_review(struct proxy *proxy)
      * vendor had registered with it directly, our going would take the vendor's devices too. */
     for (struct resource *each = proxy->resources; each < proxy->resources + RESOURCES_MAX;
          each++) {
-        if (each->front && front_has_ended(each->front)) {
-            front_free(STEAL(each->front));
+        if (each->resource && proxy_resource_has_ended(each->resource)) {
+            proxy_resource_free(STEAL(each->resource));
             proxy->bereaved = true;
             proxy->settled_ms = now_ms + SETTLE_MS;
-        } else if (each->front) {
-            front_review(each->front);
+        } else if (each->resource) {
+            proxy_resource_review(each->resource);
         }
     }
 }
 
-struct proxy *proxy_new(struct front_role role)
+struct proxy *proxy_new(struct proxy_resource_role role)
 {
     struct proxy *proxy = xcalloc(1, sizeof *proxy);
     proxy->role = role;
@@ -210,7 +210,7 @@ void proxy_free(struct proxy *proxy)
     if (!proxy)
         return;
     for (size_t i = 0; i < RESOURCES_MAX; i++)
-        front_free(proxy->resources[i].front);
+        proxy_resource_free(proxy->resources[i].resource);
     grpc_server_free(proxy->server);
     free(proxy->folder);
     free(proxy);
@@ -221,8 +221,9 @@ size_t proxy_visit_devices(const struct proxy *proxy, void (*visit)(void *contex
 {
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
-        const struct front *front = proxy->resources[i].front;
-        const V1beta1__ListAndWatchResponse *list = front ? front_devices(front) : NULL;
+        const struct proxy_resource *resource = proxy->resources[i].resource;
+        const V1beta1__ListAndWatchResponse *list =
+            resource ? proxy_resource_devices(resource) : NULL;
         for (size_t j = 0; list && j < list->n_devices; j++, count++)
             visit(context, list->devices[j]->id);
     }
@@ -233,8 +234,8 @@ static size_t count_fronts(const struct proxy *proxy, bool with_devices)
 {
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
-        const struct front *front = proxy->resources[i].front;
-        count += front && (!with_devices || front_devices(front));
+        const struct proxy_resource *resource = proxy->resources[i].resource;
+        count += resource && (!with_devices || proxy_resource_devices(resource));
     }
     return count;
 }
@@ -251,8 +252,8 @@ const char *proxy_trouble(const struct proxy *proxy)
     if (proxy->trouble.text[0])
         return proxy->trouble.text;
     for (size_t i = 0; i < RESOURCES_MAX; i++)
-        if (proxy->resources[i].front && front_trouble(proxy->resources[i].front))
-            return front_trouble(proxy->resources[i].front);
+        if (proxy->resources[i].resource && proxy_resource_trouble(proxy->resources[i].resource))
+            return proxy_resource_trouble(proxy->resources[i].resource);
     if (count_fronts(proxy, true) || proxy_is_settling(proxy))
         return NULL;
     return "no device plugin has registered; it must run with KUBELET_SOCKET set to "

@@ -13,7 +13,7 @@
 struct proxy;
 
 /* It copies the role and its folder. Nothing is served before the first review. */
-struct proxy *proxy_new(struct front_role role);
+struct proxy *proxy_new(struct proxy_resource_role role);
 void proxy_free(struct proxy *proxy); /* accepts NULL */
 
 /* Frees the fronts that have ended, opens what is not open, and brings the kubelet up to date. Call

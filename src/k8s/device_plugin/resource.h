@@ -10,9 +10,9 @@
 #define DEVICE_PLUGIN_VERSION "v1beta1"
 #define METHOD_REGISTER "/v1beta1.Registration/Register"
 
-struct front;
+struct proxy_resource;
 
-struct front_role {
+struct proxy_resource_role {
     struct event_base *base;
     const char *folder; /* the kubelet's device-plugins */
     bool (*is_healthy)(void *context, const char *id, bool by_vendor);
@@ -21,17 +21,18 @@ struct front_role {
 };
 
 /* `registration` is the vendor's, and `endpoint` ours, under the folder. It borrows the role. */
-int front_open(const struct front_role *role, struct span registration, const char *vendor_socket,
-               const char *endpoint, struct front **out, struct error *err);
-void front_free(struct front *front); /* accepts NULL */
+int proxy_resource_open(const struct proxy_resource_role *role, struct span registration,
+                        const char *vendor_socket, const char *endpoint,
+                        struct proxy_resource **out, struct error *err);
+void proxy_resource_free(struct proxy_resource *resource); /* accepts NULL */
 
 /* Tells the kubelet whatever it does not know yet. Call it at least every second. */
-void front_review(struct front *front);
+void proxy_resource_review(struct proxy_resource *resource);
 
-bool front_has_ended(const struct front *front);
+bool proxy_resource_has_ended(const struct proxy_resource *resource);
 
 /* Lends the vendor's list, or returns NULL before the first. */
-const V1beta1__ListAndWatchResponse *front_devices(const struct front *front);
+const V1beta1__ListAndWatchResponse *proxy_resource_devices(const struct proxy_resource *resource);
 
 /* Why the kubelet is not watching it; or NULL if it is, or soon should be. */
-const char *front_trouble(const struct front *front);
+const char *proxy_resource_trouble(const struct proxy_resource *resource);

@@ -68,7 +68,8 @@ static int compare_addresses(const void *a, const void *b)
     return strcmp(((const struct bus_gpu *)a)->pci.text, ((const struct bus_gpu *)b)->pci.text);
 }
 
-static int read_bus(int root, const char *root_path, struct gpu_survey *survey, struct error *err)
+static int read_bus(int root, const char *root_path, struct gpu_snapshot *snapshot,
+                    struct error *err)
 {
     AUTO(file_close_directory) DIR *devices = file_open_directory(root, "sys/bus/pci/devices");
     int failure = -errno;
@@ -81,14 +82,14 @@ static int read_bus(int root, const char *root_path, struct gpu_survey *survey, 
         struct bus_gpu gpu = {0};
         struct span name = span_of(entry->d_name);
         int rc = pci_address_take(&name, &gpu.pci)
-                     ? read_device(dirfd(devices), entry->d_name, &gpu, &survey->amd_count)
+                     ? read_device(dirfd(devices), entry->d_name, &gpu, &snapshot->amd_count)
                      : 0;
         if (rc < 0)
             return error_system(err, rc, "cannot read PCI device %s", gpu.pci.text);
-        if (rc > 0 && survey->on_bus_count == GPUS_MAX)
+        if (rc > 0 && snapshot->on_bus_count == GPUS_MAX)
             return error_set(err, -E2BIG, "the bus passes the limit of %d GPUs", GPUS_MAX);
         if (rc > 0)
-            survey->on_bus[survey->on_bus_count++] = gpu;
+            snapshot->on_bus[snapshot->on_bus_count++] = gpu;
     }
     return 0;
 }
@@ -109,32 +110,32 @@ static struct reading count_device_files(int root)
     return files;
 }
 
-void bus_survey(const char *root_path, struct gpu_survey *survey)
+void bus_snapshot(const char *root_path, struct gpu_snapshot *snapshot)
 {
-    survey->bus_error[0] = '\0';
-    survey->on_bus_count = survey->amd_count = 0;
+    snapshot->bus_error[0] = '\0';
+    snapshot->on_bus_count = snapshot->amd_count = 0;
 
     struct error err;
     AUTO_CLOSE int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int rc = root < 0 ? error_system(&err, -errno, "cannot open root %s", root_path)
-                      : read_bus(root, root_path, survey, &err);
+                      : read_bus(root, root_path, snapshot, &err);
     if (rc < 0)
-        text_copy(survey->bus_error, sizeof survey->bus_error, span_of(err.text));
-    qsort(survey->on_bus, survey->on_bus_count, sizeof *survey->on_bus, compare_addresses);
+        text_copy(snapshot->bus_error, sizeof snapshot->bus_error, span_of(err.text));
+    qsort(snapshot->on_bus, snapshot->on_bus_count, sizeof *snapshot->on_bus, compare_addresses);
 
-    survey->device_files = count_device_files(root);
-    survey->uvm_known_absent = exists(root, "sys/module/nvidia") &&
-                               !exists(root, "sys/module/nvidia_uvm") &&
-                               !exists(root, "sys/module/nvidia_vgpu_vfio");
+    snapshot->device_files = count_device_files(root);
+    snapshot->uvm_known_absent = exists(root, "sys/module/nvidia") &&
+                                 !exists(root, "sys/module/nvidia_uvm") &&
+                                 !exists(root, "sys/module/nvidia_vgpu_vfio");
 }
 
-bool bus_is_unchanged(const char *root, const struct gpu_survey *survey)
+bool bus_is_unchanged(const char *root, const struct gpu_snapshot *snapshot)
 {
     AUTO_FREE char *path = xasprintf("%s/sys/bus/pci/devices", root);
     AUTO_CLOSE int devices = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     size_t ours = 0;
-    for (const struct bus_gpu *gpu = survey->on_bus; gpu < survey->on_bus + survey->on_bus_count;
-         gpu++) {
+    for (const struct bus_gpu *gpu = snapshot->on_bus;
+         gpu < snapshot->on_bus + snapshot->on_bus_count; gpu++) {
         char link[sizeof gpu->pci.text + sizeof "/driver"];
         text_format(link, sizeof link, "%s/driver", gpu->pci.text);
         if (gpu->binding == BOUND_TO_NOTHING ||
@@ -142,5 +143,5 @@ bool bus_is_unchanged(const char *root, const struct gpu_survey *survey)
             return false;
         ours += gpu->binding == BOUND_TO_NVIDIA;
     }
-    return !survey->bus_error[0] && ours == survey->driver.gpu_count;
+    return !snapshot->bus_error[0] && ours == snapshot->driver.gpu_count;
 }

@@ -6,8 +6,8 @@
 #include "model/gpu_snapshot.h"
 
 /* Fills in the survey's bus, device files and modules from the directory that holds sys/. */
-void bus_survey(const char *root, struct gpu_survey *survey);
+void bus_snapshot(const char *root, struct gpu_snapshot *snapshot);
 
 /* Whether the GPUs of an earlier survey are still there and bound as they were, and the driver
  * lists no other. It costs far less than a new survey. */
-bool bus_is_unchanged(const char *root, const struct gpu_survey *survey);
+bool bus_is_unchanged(const char *root, const struct gpu_snapshot *snapshot);

@@ -25,42 +25,42 @@ int probe_start(const struct settings *settings, const char *lock_path, struct c
                                 settings_text(settings, SETTING_GPU_DRIVER_ROOT),
                                 lock_path ? lock_path : "",
                                 NULL};
-    return child_start((char *const *)argv, sizeof(struct board), out, err);
+    return child_start((char *const *)argv, sizeof(struct probe_shm), out, err);
 }
 
-static union probe_record look_at(const struct board_slot *slot, int64_t stuck_before_ms)
+static union probe_record look_at(const struct probe_shm_slot *slot, int64_t stuck_before_ms)
 {
-    struct posting posting;
-    if (!board_read(slot, &posting))
+    struct probe_progress progress;
+    if (!probe_shm_read(slot, &progress))
         return (union probe_record){.driver = {{PROBE_UNSTARTED}}};
-    bool stuck = posting.call_began_ms && posting.call_began_ms <= stuck_before_ms;
-    return stuck ? posting.now : posting.last;
+    bool stuck = progress.call_began_ms && progress.call_began_ms <= stuck_before_ms;
+    return stuck ? progress.now : progress.last;
 }
 
-bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_survey *survey)
+bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_snapshot *snapshot)
 {
-    const struct board *board = child->shared;
+    const struct probe_shm *shm = child->shared;
     int64_t stuck_before_ms = patience_ms ? clock_uptime_ms() - patience_ms : INT64_MAX;
 
-    survey->driver = look_at(&board->driver, stuck_before_ms).driver;
-    if (survey->driver.result.end != PROBE_DONE || survey->driver.gpu_count > GPUS_MAX)
-        survey->driver.gpu_count = 0;
-    bool complete = survey->driver.result.end != PROBE_UNSTARTED;
+    snapshot->driver = look_at(&shm->driver, stuck_before_ms).driver;
+    if (snapshot->driver.result.end != PROBE_DONE || snapshot->driver.gpu_count > GPUS_MAX)
+        snapshot->driver.gpu_count = 0;
+    bool complete = snapshot->driver.result.end != PROBE_UNSTARTED;
 
-    memset(survey->listed, 0, sizeof survey->listed);
-    for (size_t i = 0; i < survey->driver.gpu_count; i++) {
-        survey->listed[i] = look_at(&board->gpus[i], stuck_before_ms).gpu;
-        complete &= survey->listed[i].result.end != PROBE_UNSTARTED;
+    memset(snapshot->listed, 0, sizeof snapshot->listed);
+    for (size_t i = 0; i < snapshot->driver.gpu_count; i++) {
+        snapshot->listed[i] = look_at(&shm->gpus[i], stuck_before_ms).gpu;
+        complete &= snapshot->listed[i].result.end != PROBE_UNSTARTED;
     }
     return complete;
 }
 
 bool probe_is_in_call(const struct child *child)
 {
-    const struct board *board = child->shared;
-    union probe_record driver = look_at(&board->driver, INT64_MAX);
+    const struct probe_shm *shm = child->shared;
+    union probe_record driver = look_at(&shm->driver, INT64_MAX);
     for (size_t i = 0; i < driver.driver.gpu_count && i < GPUS_MAX; i++)
-        if (look_at(&board->gpus[i], INT64_MAX).result.end == PROBE_IN_CALL)
+        if (look_at(&shm->gpus[i], INT64_MAX).result.end == PROBE_IN_CALL)
             return true;
     return driver.result.end == PROBE_IN_CALL;
 }
@@ -70,19 +70,19 @@ static bool has_answered(const struct driver_gpu *gpu)
     return gpu->result.end == PROBE_DONE && gpu->reached;
 }
 
-bool probe_collect(const struct child *child, unsigned serial, const struct gpu_survey *survey,
+bool probe_collect(const struct child *child, unsigned serial, const struct gpu_snapshot *snapshot,
                    struct measurement *out)
 {
-    const struct metrics_slot *slots = ((const struct board *)child->shared)->metrics;
-    for (size_t i = 0; i < survey->driver.gpu_count; i++)
-        if (has_answered(&survey->listed[i]) && slots[i].serial != serial)
+    const struct metrics_slot *slots = ((const struct probe_shm *)child->shared)->metrics;
+    for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
+        if (has_answered(&snapshot->listed[i]) && slots[i].serial != serial)
             return false;
 
     telemetry_clear(&out->telemetry);
     out->use.count = 0;
-    for (size_t i = 0; i < survey->driver.gpu_count; i++) {
+    for (size_t i = 0; i < snapshot->driver.gpu_count; i++) {
         const struct metrics_slot *slot = &slots[i];
-        if (!has_answered(&survey->listed[i]))
+        if (!has_answered(&snapshot->listed[i]))
             continue;
         *telemetry_add_gpu(&out->telemetry) = slot->metrics;
         for (size_t j = 0; j < slot->user_count && out->use.count < GPU_USERS_MAX; j++)
@@ -93,13 +93,13 @@ bool probe_collect(const struct child *child, unsigned serial, const struct gpu_
 
 bool probe_died_measuring(const struct child *child, struct measurement *out)
 {
-    const struct board *board = child->shared;
+    const struct probe_shm *shm = child->shared;
     for (size_t i = 0; i < GPUS_MAX; i++) {
-        if (board->metrics[i].serial != SERIAL_IN_HAND)
+        if (shm->metrics[i].serial != SERIAL_IN_HAND)
             continue;
         telemetry_clear(&out->telemetry);
         text_format(out->telemetry.trouble, sizeof out->telemetry.trouble, "the probe died in %s",
-                    look_at(&board->gpus[i], INT64_MAX).result.call);
+                    look_at(&shm->gpus[i], INT64_MAX).result.call);
         return true;
     }
     return false;
@@ -109,20 +109,21 @@ int64_t probe_start_allowance_ms(const struct settings *settings)
 {
     if (settings_origin(settings, &settings_table[SETTING_GPU_TIMEOUT]))
         return 0;
-    AUTO_FREE struct gpu_survey *bus = xcalloc(1, sizeof *bus);
-    bus_survey(settings_text(settings, SETTING_ROOT), bus);
-    return MIN((int64_t)survey_count_bound(bus, BOUND_TO_NVIDIA) * START_MS_PER_GPU, START_MAX_MS);
+    AUTO_FREE struct gpu_snapshot *bus = xcalloc(1, sizeof *bus);
+    bus_snapshot(settings_text(settings, SETTING_ROOT), bus);
+    return MIN((int64_t)gpu_snapshot_count_bound(bus, BOUND_TO_NVIDIA) * START_MS_PER_GPU,
+               START_MAX_MS);
 }
 
 /* Returns 0 once all has been read, or child_receive()'s error. */
 static int await_round(const struct child *child, int64_t deadline_ms, unsigned serial,
-                       struct gpu_survey *survey, struct measurement *measured)
+                       struct gpu_snapshot *snapshot, struct measurement *measured)
 {
     struct probe_notice notice;
     int rc;
     while ((rc = child_receive(child, &notice, sizeof notice, deadline_ms)) == 0)
-        if (probe_look(child, NEVER_STUCK_MS, survey) &&
-            probe_collect(child, serial, survey, measured))
+        if (probe_look(child, NEVER_STUCK_MS, snapshot) &&
+            probe_collect(child, serial, snapshot, measured))
             break;
     return rc;
 }
@@ -131,13 +132,13 @@ static int await_round(const struct child *child, int64_t deadline_ms, unsigned 
  * the calls to the others, and a call that began just after a slow start has had too little time.
  */
 static bool is_late_from_start(const struct child *child, int64_t timeout_ms,
-                               struct gpu_survey *survey)
+                               struct gpu_snapshot *snapshot)
 {
-    probe_look(child, timeout_ms / 2, survey);
+    probe_look(child, timeout_ms / 2, snapshot);
     bool has_stuck_call = false;
-    for (size_t i = 0; i <= survey->driver.gpu_count; i++) {
+    for (size_t i = 0; i <= snapshot->driver.gpu_count; i++) {
         const struct probe_result *result =
-            i ? &survey->listed[i - 1].result : &survey->driver.result;
+            i ? &snapshot->listed[i - 1].result : &snapshot->driver.result;
         if (result->end == PROBE_IN_CALL && result->is_starting)
             return true;
         has_stuck_call |= result->end == PROBE_IN_CALL;
@@ -146,33 +147,34 @@ static bool is_late_from_start(const struct child *child, int64_t timeout_ms,
 }
 
 bool probe_once(const struct settings *settings, const char *lock_path, struct probe_wait wait,
-                struct measure_request measure, struct gpu_survey *survey,
+                struct measure_request measure, struct gpu_snapshot *snapshot,
                 struct measurement *measured)
 {
     int64_t deadline_ms = clock_uptime_ms() + wait.timeout_ms;
     AUTO(child_stop) struct child child = {0};
     struct error err;
 
-    survey->timeout_ms = wait.timeout_ms;
+    snapshot->timeout_ms = wait.timeout_ms;
     if (probe_start(settings, lock_path, &child, &err) < 0) {
-        text_copy(survey->driver.load_error, sizeof survey->driver.load_error, span_of(err.text));
+        text_copy(snapshot->driver.load_error, sizeof snapshot->driver.load_error,
+                  span_of(err.text));
         return false;
     }
     struct probe_request request = {DEPTH_IDENTITY, .measure = measure};
     child_tell(&child, &request, sizeof request);
 
-    int rc = await_round(&child, deadline_ms, measure.serial, survey, measured);
-    bool is_starting = rc == -ETIMEDOUT && is_late_from_start(&child, wait.timeout_ms, survey);
+    int rc = await_round(&child, deadline_ms, measure.serial, snapshot, measured);
+    bool is_starting = rc == -ETIMEDOUT && is_late_from_start(&child, wait.timeout_ms, snapshot);
     int64_t allowance_ms = is_starting && !wait.is_hurried ? probe_start_allowance_ms(settings) : 0;
     if (allowance_ms)
-        rc = await_round(&child, deadline_ms + allowance_ms, measure.serial, survey, measured);
+        rc = await_round(&child, deadline_ms + allowance_ms, measure.serial, snapshot, measured);
     if (rc == 0 || (rc != -ETIMEDOUT && probe_died_measuring(&child, measured) &&
-                    probe_look(&child, wait.timeout_ms, survey)))
+                    probe_look(&child, wait.timeout_ms, snapshot)))
         return false;
-    survey->probe_died = rc != -ETIMEDOUT;
-    probe_look(&child, 0, survey);
-    probe_collect(&child, measure.serial, survey, measured);
-    if (survey_awaits_start(survey))
-        survey->timeout_ms += allowance_ms;
+    snapshot->probe_died = rc != -ETIMEDOUT;
+    probe_look(&child, 0, snapshot);
+    probe_collect(&child, measure.serial, snapshot, measured);
+    if (gpu_snapshot_awaits_start(snapshot))
+        snapshot->timeout_ms += allowance_ms;
     return is_starting && wait.is_hurried;
 }

@@ -21,13 +21,13 @@ int probe_start(const struct settings *settings, const char *lock_path, struct c
 
 /* Fills in the survey's driver and listed GPUs. A call that has lasted `patience_ms` shows as
  * stuck, and a younger one as its series last ended. Returns whether all have something to show. */
-bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_survey *survey);
+bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_snapshot *snapshot);
 
 bool probe_is_in_call(const struct child *child);
 
 /* Replaces *out with the metrics of the survey's GPUs that answered. Fails, and leaves it alone,
  * while any of those is still to be measured for `serial`. */
-bool probe_collect(const struct child *child, unsigned serial, const struct gpu_survey *survey,
+bool probe_collect(const struct child *child, unsigned serial, const struct gpu_snapshot *snapshot,
                    struct measurement *out);
 
 /* Of a child that has died: whether that was over a metric. If so, *out says it. */
@@ -44,5 +44,5 @@ struct probe_wait {
 /* One whole probe, with what was learnt in that time. Returns true if it was hurried, and ended
  * while the driver was starting. */
 bool probe_once(const struct settings *settings, const char *lock_path, struct probe_wait wait,
-                struct measure_request measure, struct gpu_survey *survey,
+                struct measure_request measure, struct gpu_snapshot *snapshot,
                 struct measurement *measured);

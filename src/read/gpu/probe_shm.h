@@ -17,15 +17,15 @@ union probe_record {
     struct driver_gpu gpu;
 };
 
-struct posting {
+struct probe_progress {
     int64_t call_began_ms;   /* on the uptime clock; 0 between series of calls */
     union probe_record now;  /* as the call began */
     union probe_record last; /* as the last series ended */
 };
 
-struct board_slot {
+struct probe_shm_slot {
     atomic_uint version; /* odd while it is being written */
-    struct posting posting;
+    struct probe_progress progress;
 };
 
 #define SERIAL_IN_HAND UINT32_MAX
@@ -38,8 +38,8 @@ struct metrics_slot {
     struct gpu_metrics metrics;
 };
 
-struct board {
-    struct board_slot driver, gpus[GPUS_MAX];
+struct probe_shm {
+    struct probe_shm_slot driver, gpus[GPUS_MAX];
     struct metrics_slot metrics[GPUS_MAX];
 };
 
@@ -84,20 +84,21 @@ struct probe_notice {
 };
 
 /* Each slot has one writer at a time. */
-static inline void board_post(struct board_slot *slot, const struct posting *posting)
+static inline void probe_shm_post(struct probe_shm_slot *slot,
+                                  const struct probe_progress *progress)
 {
     atomic_fetch_add(&slot->version, 1);
     atomic_thread_fence(memory_order_release);
-    slot->posting = *posting;
+    slot->progress = *progress;
     atomic_fetch_add(&slot->version, 1);
 }
 
 /* Fails if the writer is in the middle of a post, where it may have been killed. */
-static inline bool board_read(const struct board_slot *slot, struct posting *out)
+static inline bool probe_shm_read(const struct probe_shm_slot *slot, struct probe_progress *out)
 {
     for (int tries = 0; tries < 100; tries++) {
         unsigned version = atomic_load(&slot->version);
-        *out = slot->posting;
+        *out = slot->progress;
         atomic_thread_fence(memory_order_acquire);
         if (version % 2 == 0 && version == atomic_load(&slot->version))
             return true;

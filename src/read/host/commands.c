@@ -77,48 +77,49 @@ static bool await_end(struct run *run, int64_t deadline_ms, int *status)
     return true;
 }
 
-static void note_result(const json_t *entry, const struct run *run, int status, struct part *part)
+static void note_result(const json_t *entry, const struct run *run, int status,
+                        struct host_item *item)
 {
-    const json_t *patterns = tree_at(entry, "output");
+    const json_t *patterns = json_path_at(entry, "output");
     struct span output = {run->text, run->text + run->length}, rest = output;
     while (span_take(&rest, "\n"))
         continue;
-    text_clean(part->detail, sizeof part->detail, span_trim(span_take_field(&rest, '\n')));
+    text_clean(item->detail, sizeof item->detail, span_trim(span_take_field(&rest, '\n')));
     if (WIFSIGNALED(status))
-        text_format(part->detail, sizeof part->detail, "it was ended by signal %d",
+        text_format(item->detail, sizeof item->detail, "it was ended by signal %d",
                     WTERMSIG(status));
     else
-        part_set(part, VALUE_CODE, WEXITSTATUS(status));
-    area_note_unmatched(part, patterns, output);
+        host_item_set(item, VALUE_CODE, WEXITSTATUS(status));
+    host_source_note_unmatched(item, patterns, output);
     atomic_thread_fence(memory_order_release);
-    part->state = WIFSIGNALED(status) ? PART_FAILED : PART_READ;
+    item->state = WIFSIGNALED(status) ? ITEM_FAILED : ITEM_READ;
 }
 
-void command_run(const json_t *entry, const char *node, struct part *part)
+void command_run(const json_t *entry, const char *node, struct host_item *item)
 {
     AUTO_FREE char *text = xcalloc(OUTPUT_MAX, 1);
     sigset_t endings;
     sigemptyset(&endings);
-    sigaddset(&endings, SIGCHLD); /* which the inspector has blocked */
+    sigaddset(&endings, SIGCHLD); /* which the host reader has blocked */
     struct run run = {.endings = signalfd(-1, &endings, SFD_CLOEXEC), .text = text};
     int ends[2], status = 0;
 
     prctl(PR_SET_PDEATHSIG, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (run.endings < 0 || pipe2(ends, O_CLOEXEC) < 0 || (run.pid = fork()) < 0) {
-        text_format(part->detail, sizeof part->detail, "cannot run it: %s", strerror(errno));
-        part->state = PART_FAILED;
+        text_format(item->detail, sizeof item->detail, "cannot run it: %s", strerror(errno));
+        item->state = ITEM_FAILED;
         return;
     }
     if (run.pid == 0)
-        become_command(tree_text(entry, "run"), node, ends[1]);
+        become_command(json_path_text(entry, "run"), node, ends[1]);
     setpgid(run.pid, run.pid);
     close(ends[1]);
     run.output = ends[0];
     fcntl(run.output, F_SETFL, O_NONBLOCK);
 
     if (await_end(&run, clock_uptime_ms() + command_timeout_ms(entry), &status)) {
-        note_result(entry, &run, status, part);
+        note_result(entry, &run, status, item);
         return;
     }
     kill(-run.pid, SIGKILL);

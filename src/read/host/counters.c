@@ -26,16 +26,17 @@ enum {
     TAINT_SOFT_LOCKUP = 1 << 14,
 };
 
-struct part *area_add_counter(const struct area *area, const char *type, const char *name,
-                              uint64_t count, const char *evidence, ...)
+struct host_item *host_source_add_counter(const struct host_source *source, const char *type,
+                                          const char *name, uint64_t count, const char *evidence,
+                                          ...)
 {
-    char text[PART_TEXT_SIZE];
+    char text[ITEM_TEXT_SIZE];
     FORMAT_INTO(text, evidence);
-    struct part *part = area_add(area, PART_COUNTER, "%s", name);
-    text_copy(part->type, sizeof part->type, span_of(type));
-    text_clean(part->detail, sizeof part->detail, span_of(count ? text : ""));
-    part_set(part, VALUE_FATAL, count);
-    return part;
+    struct host_item *item = host_source_add(source, ITEM_COUNTER, "%s", name);
+    text_copy(item->type, sizeof item->type, span_of(type));
+    text_clean(item->detail, sizeof item->detail, span_of(count ? text : ""));
+    host_item_set(item, VALUE_FATAL, count);
+    return item;
 }
 
 /* Only newer kernels have the files that count. */
@@ -49,100 +50,108 @@ static const struct {
     {COUNTER_BAD_PAGE, TAINT_BAD_PAGE, NULL, "a bad page"},
 };
 
-void area_read_kernel_counters(const struct area *area, struct reading corrupted_bytes)
+void host_source_read_kernel_counters(const struct host_source *source,
+                                      struct reading corrupted_bytes)
 {
-    struct reading taint = area_number(area, "proc/sys/kernel/tainted");
+    struct reading taint = host_source_number(source, "proc/sys/kernel/tainted");
     for (size_t i = 0; taint.known && i < ARRAY_LEN(flags); i++) {
         uint64_t count = (taint.value & flags[i].taint) != 0;
         if (count && flags[i].file)
-            count = area_number(area, "sys/kernel/%s", flags[i].file).value ?: 1;
-        area_add_counter(area, flags[i].type, "", count, "the kernel's taint flag for %s is set",
-                         flags[i].fault);
+            count = host_source_number(source, "sys/kernel/%s", flags[i].file).value ?: 1;
+        host_source_add_counter(source, flags[i].type, "", count,
+                                "the kernel's taint flag for %s is set", flags[i].fault);
     }
 
     uint64_t pages = howmany(corrupted_bytes.value, (uint64_t)getpagesize());
     if (pages)
-        area_add_counter(area, COUNTER_MACHINE_CHECK, "", pages,
-                         "HardwareCorrupted in meminfo is %" PRIu64 " kB",
-                         corrupted_bytes.value >> 10);
+        host_source_add_counter(source, COUNTER_MACHINE_CHECK, "", pages,
+                                "HardwareCorrupted in meminfo is %" PRIu64 " kB",
+                                corrupted_bytes.value >> 10);
     else if (taint.value & TAINT_MACHINE_CHECK)
-        area_add_counter(area, COUNTER_MACHINE_CHECK, "", 1,
-                         "the kernel's taint flag for a machine check is set");
+        host_source_add_counter(source, COUNTER_MACHINE_CHECK, "", 1,
+                                "the kernel's taint flag for a machine check is set");
 
-    uint64_t lockups = area_number(area, "sys/kernel/hardlockup_count").value;
+    uint64_t lockups = host_source_number(source, "sys/kernel/hardlockup_count").value;
     if (lockups)
-        area_add_counter(area, COUNTER_HARD_LOCKUP, "", lockups, "hardlockup_count is %" PRIu64,
-                         lockups);
+        host_source_add_counter(source, COUNTER_HARD_LOCKUP, "", lockups,
+                                "hardlockup_count is %" PRIu64, lockups);
 }
 
 /* One tenant's volume says nothing of the node. */
-static bool is_the_nodes(const struct area *area, const char *device)
+static bool is_the_nodes(const struct host_source *source, const char *device)
 {
     return !block_device_is_tenants(device) &&
-           !device_is_optional(&(struct optional_devices){0}, area->root_path, span_of(device));
+           !device_is_optional(&(struct optional_devices){0}, source->root_path, span_of(device));
 }
 
 /* An array with no member to spare, such as RAID 0, has no file "degraded". */
-static void read_array(const struct area *area, const char *array)
+static void read_array(const struct host_source *source, const char *array)
 {
-    struct reading missing = area_number(area, BLOCK "/%s/md/degraded", array);
+    struct reading missing = host_source_number(source, BLOCK "/%s/md/degraded", array);
     if (missing.known)
-        area_add_counter(area, COUNTER_RAID_DEGRADED, array, missing.value,
-                         "%s lacks %" PRIu64 " of its members", array, missing.value);
-    if (span_equals(area_text(area, BLOCK "/%s/md/array_state", array), "broken") &&
-        is_the_nodes(area, array))
-        area_add_counter(area, COUNTER_RAID_FAILED, array, 1, "the state of %s is broken", array);
+        host_source_add_counter(source, COUNTER_RAID_DEGRADED, array, missing.value,
+                                "%s lacks %" PRIu64 " of its members", array, missing.value);
+    if (span_equals(host_source_text(source, BLOCK "/%s/md/array_state", array), "broken") &&
+        is_the_nodes(source, array))
+        host_source_add_counter(source, COUNTER_RAID_FAILED, array, 1, "the state of %s is broken",
+                                array);
 }
 
 /* Its count is in the superblock, and lasts until e2fsck has run. Newer kernels stop writing to it
  * without showing it as read-only. */
-static void read_ext4(const struct area *area, const char *device)
+static void read_ext4(const struct host_source *source, const char *device)
 {
-    if (!area_number(area, EXT4 "/%s/errors_count", device).value || !is_the_nodes(area, device))
+    if (!host_source_number(source, EXT4 "/%s/errors_count", device).value ||
+        !is_the_nodes(source, device))
         return;
-    struct reading boot_s = number_after_label(area_text(area, "proc/stat"), "\nbtime");
-    if (!boot_s.known || area_number(area, EXT4 "/%s/last_error_time", device).value < boot_s.value)
+    struct reading boot_s = number_after_label(host_source_text(source, "proc/stat"), "\nbtime");
+    if (!boot_s.known ||
+        host_source_number(source, EXT4 "/%s/last_error_time", device).value < boot_s.value)
         return;
-    area_add_counter(area, COUNTER_FS_ERROR, device, 1,
-                     "ext4 has recorded an error on %s since the boot", device);
-    if (span_find(area_text(area, "proc/fs/ext4/%s/options", device), "\nerrors=remount-ro"))
-        area_add_counter(area, COUNTER_FS_STOPPED, device, 1,
-                         "ext4 has recorded an error on %s, which has errors=remount-ro", device);
+    host_source_add_counter(source, COUNTER_FS_ERROR, device, 1,
+                            "ext4 has recorded an error on %s since the boot", device);
+    if (span_find(host_source_text(source, "proc/fs/ext4/%s/options", device),
+                  "\nerrors=remount-ro"))
+        host_source_add_counter(source, COUNTER_FS_STOPPED, device, 1,
+                                "ext4 has recorded an error on %s, which has errors=remount-ro",
+                                device);
 }
 
 /* `directory` has an entry for each device while its filesystem is mounted, among other entries. */
-static void read_mounted(const struct area *area, const char *directory)
+static void read_mounted(const struct host_source *source, const char *directory)
 {
-    json_auto_t *names = area_list(area, "%s", directory);
+    json_auto_t *names = host_source_list(source, "%s", directory);
     for (size_t i = 0; i < json_array_size(names); i++) {
-        const char *name = tree_string(json_array_get(names, i));
-        if (area_has(area, "sys/class/block/%s", name) && is_the_nodes(area, name))
-            area_add_counter(area, COUNTER_FS_MOUNTED, name, 1, "%s is mounted", name);
+        const char *name = json_path_string(json_array_get(names, i));
+        if (host_source_has(source, "sys/class/block/%s", name) && is_the_nodes(source, name))
+            host_source_add_counter(source, COUNTER_FS_MOUNTED, name, 1, "%s is mounted", name);
     }
 }
 
-static void read_all_mounted(const struct area *area)
+static void read_all_mounted(const struct host_source *source)
 {
-    read_mounted(area, EXT4);
-    read_mounted(area, "sys/fs/xfs");
-    json_auto_t *ids = area_list(area, BTRFS);
+    read_mounted(source, EXT4);
+    read_mounted(source, "sys/fs/xfs");
+    json_auto_t *ids = host_source_list(source, BTRFS);
     for (size_t i = 0; i < json_array_size(ids); i++) {
         AUTO_FREE char *devices =
-            xasprintf(BTRFS "/%s/devices", tree_string(json_array_get(ids, i)));
-        read_mounted(area, devices);
+            xasprintf(BTRFS "/%s/devices", json_path_string(json_array_get(ids, i)));
+        read_mounted(source, devices);
     }
 }
 
-void area_read_storage_counters(const struct area *area)
+void host_source_read_storage_counters(const struct host_source *source)
 {
-    json_auto_t *disks = area_list(area, BLOCK), *filesystems = area_list(area, EXT4);
+    json_auto_t *disks = host_source_list(source, BLOCK),
+                *filesystems = host_source_list(source, EXT4);
     for (size_t i = 0; i < json_array_size(disks); i++)
-        if (span_starts(span_of(tree_string(json_array_get(disks, i))), "md"))
-            read_array(area, tree_string(json_array_get(disks, i)));
+        if (span_starts(span_of(json_path_string(json_array_get(disks, i))), "md"))
+            read_array(source, json_path_string(json_array_get(disks, i)));
     for (size_t i = 0; i < json_array_size(filesystems); i++)
-        read_ext4(area, tree_string(json_array_get(filesystems, i)));
-    read_all_mounted(area);
+        read_ext4(source, json_path_string(json_array_get(filesystems, i)));
+    read_all_mounted(source);
 
-    if (span_starts(area_text(area, "sys/fs/lustre/health_check"), "LBUG"))
-        area_add_counter(area, COUNTER_LUSTRE_BUG, "", 1, "Lustre's health_check says LBUG");
+    if (span_starts(host_source_text(source, "sys/fs/lustre/health_check"), "LBUG"))
+        host_source_add_counter(source, COUNTER_LUSTRE_BUG, "", 1,
+                                "Lustre's health_check says LBUG");
 }

@@ -22,28 +22,28 @@
 #define INSPECT_COMMAND "--internal-inspect"
 
 enum {
-    TURN_WAIT_MS = 1000, /* another check's probe is done long before, unless it is stuck */
+    PROBE_LOCK_WAIT_MS = 1000, /* another check's probe is done long before, unless it is stuck */
     SLACK_MS = 200,
     HAND_OFF_MS = 50, /* after this long, another process goes on with the areas that are left */
     PROBES_MAX = 3 * EXPECTED_MAX,
 };
 
 struct sheets {
-    atomic_size_t next_area;
-    struct area_sheet of[SOURCE_COMMANDS - SOURCE_PCIE + 1];
+    atomic_size_t next_source;
+    struct host_source_shm of[SOURCE_COMMANDS - SOURCE_PCIE + 1];
 };
 
 static const struct {
     enum source source;
-    void (*read)(const struct area *area);
+    void (*read)(const struct host_source *source);
 } areas[] = {
-    {SOURCE_PCIE, area_read_pcie},       {SOURCE_NETWORK, area_read_ports},
-    {SOURCE_MEMORY, area_read_memory},   {SOURCE_DISKS, area_read_disks},
-    {SOURCE_SENSORS, area_read_sensors}, {SOURCE_SERVICES, area_read_services},
+    {SOURCE_PCIE, host_source_read_pcie},       {SOURCE_NETWORK, host_source_read_ports},
+    {SOURCE_MEMORY, host_source_read_memory},   {SOURCE_DISKS, host_source_read_disks},
+    {SOURCE_SENSORS, host_source_read_sensors}, {SOURCE_SERVICES, host_source_read_services},
 };
 
 /* The child's side. */
-struct crew {
+struct host_children {
     const json_t *brief;
     struct sheets *sheets;
     int root;
@@ -55,88 +55,93 @@ struct crew {
     size_t count;
 };
 
-static struct area area_of(const struct crew *crew, enum source source)
+static struct host_source host_source_of(const struct host_children *children, enum source source)
 {
-    return (struct area){crew->root,
-                         strcmp(tree_text(crew->brief, "root"), "/") == 0,
-                         tree_at(crew->brief, "expected"),
-                         &crew->sheets->of[source - SOURCE_PCIE],
-                         tree_text(crew->brief, "state_dir"),
-                         tree_text(crew->brief, "root")};
+    return (struct host_source){children->root,
+                                strcmp(json_path_text(children->brief, "root"), "/") == 0,
+                                json_path_at(children->brief, "expected"),
+                                &children->sheets->of[source - SOURCE_PCIE],
+                                json_path_text(children->brief, "state_dir"),
+                                json_path_text(children->brief, "root")};
 }
 
-static int64_t timeout_of(const struct crew *crew)
+static int64_t timeout_of(const struct host_children *children)
 {
-    return json_integer_value(tree_at(crew->brief, "timeout_ms"));
+    return json_integer_value(json_path_at(children->brief, "timeout_ms"));
 }
 
 /* Returns true in the new process. */
-static bool hire(struct crew *crew, const struct area *area, int64_t timeout_ms, bool ends_itself)
+static bool hire(struct host_children *children, const struct host_source *source,
+                 int64_t timeout_ms, bool ends_itself)
 {
     pid_t pid = fork();
     if (pid > 0)
-        crew->probes[crew->count++] =
+        children->probes[children->count++] =
             (struct probe){pid, clock_uptime_ms() + timeout_ms, ends_itself};
     else if (pid == 0)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     else
-        area_fail(area, "cannot start a probe: %s", strerror(errno));
+        host_source_fail(source, "cannot start a probe: %s", strerror(errno));
     return pid == 0;
 }
 
-static bool take_turn(const struct crew *crew, const char *what, int64_t patience_ms)
+static bool take_turn(const struct host_children *children, const char *what, int64_t patience_ms)
 {
-    return turn_take(turn_name(tree_text(crew->brief, "root"), what), patience_ms);
+    return probe_lock_take(probe_lock_name(json_path_text(children->brief, "root"), what),
+                           patience_ms);
 }
 
-static int64_t turn_patience_ms(const struct crew *crew)
+static int64_t turn_patience_ms(const struct host_children *children)
 {
-    return MIN(TURN_WAIT_MS, timeout_of(crew) / 2);
+    return MIN(PROBE_LOCK_WAIT_MS, timeout_of(children) / 2);
 }
 
-static void probe_mounts(struct crew *crew, bool wants_all)
+static void probe_mounts(struct host_children *children, bool wants_all)
 {
-    int64_t timeout_ms = timeout_of(crew), patience_ms = turn_patience_ms(crew);
-    struct area area = area_of(crew, SOURCE_MOUNTS);
-    struct mounts_plan plan = mounts_plan_make(&area, wants_all);
+    int64_t timeout_ms = timeout_of(children), patience_ms = turn_patience_ms(children);
+    struct host_source source = host_source_of(children, SOURCE_MOUNTS);
+    struct mounts_plan plan = mounts_plan_make(&source, wants_all);
     const char *mount;
-    const json_t *parts;
-    json_object_foreach (plan.probes, mount, parts) {
-        if (!hire(crew, &area, timeout_ms, false))
+    const json_t *items;
+    json_object_foreach (plan.probes, mount, items) {
+        if (!hire(children, &source, timeout_ms, false))
             continue;
-        (take_turn(crew, mount, patience_ms) ? mounts_probe : mounts_give_up)(&area, &plan, mount);
+        (take_turn(children, mount, patience_ms) ? mounts_probe : mounts_give_up)(&source, &plan,
+                                                                                  mount);
         _exit(0);
     }
-    area.sheet->is_done = true;
+    source.shared->is_done = true;
 }
 
 /* Each may wait out another check's run before its own. */
-static void run_commands(struct crew *crew)
+static void run_commands(struct host_children *children)
 {
-    struct area area = area_of(crew, SOURCE_COMMANDS);
-    const json_t *commands = expected_get(area.expected, SETTING_COMMANDS);
+    struct host_source source = host_source_of(children, SOURCE_COMMANDS);
+    const json_t *commands = expected_get(source.expected, SETTING_COMMANDS);
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const json_t *entry = json_array_get(commands, i);
-        struct part *part = area_add(&area, PART_COMMAND, "%s", tree_text(entry, "name"));
+        struct host_item *item =
+            host_source_add(&source, ITEM_COMMAND, "%s", json_path_text(entry, "name"));
         int64_t timeout_ms = command_timeout_ms(entry);
-        part->state = PART_STUCK;
-        if (!hire(crew, &area, 2 * timeout_ms + SLACK_MS, true))
+        item->state = ITEM_STUCK;
+        if (!hire(children, &source, 2 * timeout_ms + SLACK_MS, true))
             continue;
-        if (take_turn(crew, part->name, timeout_ms))
-            command_run(entry, tree_text(crew->brief, "node"), part);
+        if (take_turn(children, item->name, timeout_ms))
+            command_run(entry, json_path_text(children->brief, "node"), item);
         else
-            part->state = PART_QUEUED;
+            item->state = ITEM_QUEUED;
         _exit(0);
     }
-    area.sheet->is_done = true;
+    source.shared->is_done = true;
 }
 
 /* Returns when the next of those still at work is due; or 0 if there is none. One that is late is
  * killed, and given a moment to go. */
-static int64_t review(struct crew *crew)
+static int64_t review(struct host_children *children)
 {
     int64_t now_ms = clock_uptime_ms(), next_ms = INT64_MAX;
-    for (struct probe *probe = crew->probes; probe < crew->probes + crew->count; probe++) {
+    for (struct probe *probe = children->probes; probe < children->probes + children->count;
+         probe++) {
         if (probe->pid && child_reap(probe->pid))
             probe->pid = 0;
         if (probe->pid && now_ms >= probe->deadline_ms && !probe->ends_itself) {
@@ -157,46 +162,47 @@ static void wait_until(int64_t due_ms, const sigset_t *endings)
                  &(struct timespec){left_ms / SECOND_MS, left_ms % SECOND_MS * 1000000});
 }
 
-static void read_remaining_areas(const struct crew *crew)
+static void read_remaining_areas(const struct host_children *children)
 {
-    for (size_t i; (i = crew->sheets->next_area++) < ARRAY_LEN(areas); turn_end()) {
-        struct area area = area_of(crew, areas[i].source);
+    for (size_t i; (i = children->sheets->next_source++) < ARRAY_LEN(areas); probe_lock_release()) {
+        struct host_source source = host_source_of(children, areas[i].source);
         AUTO_FREE char *title = xasprintf("source %s", source_names[areas[i].source]);
-        if (take_turn(crew, title, turn_patience_ms(crew)))
-            areas[i].read(&area);
+        if (take_turn(children, title, turn_patience_ms(children)))
+            areas[i].read(&source);
         else
-            area_fail(&area, "an earlier reading is still stuck");
-        area.sheet->is_done = true;
+            host_source_fail(&source, "an earlier reading is still stuck");
+        source.shared->is_done = true;
     }
 }
 
 /* One process reads them all, unless it is slow or dies: a fork costs more than most readings. */
-static void read_areas(struct crew *crew, const sigset_t *endings)
+static void read_areas(struct host_children *children, const sigset_t *endings)
 {
-    for (size_t i = 0; i < ARRAY_LEN(areas) && crew->sheets->next_area < ARRAY_LEN(areas); i++) {
-        struct area area = area_of(crew, areas[i].source);
-        const struct probe *probe = &crew->probes[crew->count];
-        if (hire(crew, &area, timeout_of(crew), false)) {
-            read_remaining_areas(crew);
+    for (size_t i = 0; i < ARRAY_LEN(areas) && children->sheets->next_source < ARRAY_LEN(areas);
+         i++) {
+        struct host_source source = host_source_of(children, areas[i].source);
+        const struct probe *probe = &children->probes[children->count];
+        if (hire(children, &source, timeout_of(children), false)) {
+            read_remaining_areas(children);
             _exit(0);
         }
-        int64_t due_ms = clock_uptime_ms() + MIN(HAND_OFF_MS, timeout_of(crew) / 20);
-        while (review(crew) && probe->pid && clock_uptime_ms() < due_ms)
+        int64_t due_ms = clock_uptime_ms() + MIN(HAND_OFF_MS, timeout_of(children) / 20);
+        while (review(children) && probe->pid && clock_uptime_ms() < due_ms)
             wait_until(due_ms, endings);
     }
 }
 
-void inspector_serve_if_child(int argc, char **argv)
+void host_reader_serve_if_child(int argc, char **argv)
 {
-    static struct crew crew;
+    static struct host_children children;
     if (argc != 3 || strcmp(argv[1], INSPECT_COMMAND) != 0)
         return;
-    crew.sheets = child_begin(sizeof *crew.sheets);
+    children.sheets = child_begin(sizeof *children.sheets);
     size_t size = strtoul(argv[2], NULL, 10);
     AUTO_FREE char *brief = xcalloc(size, 1);
     child_await(brief, size);
-    crew.brief = json_loadb(brief, size, 0, NULL);
-    crew.root = open(tree_text(crew.brief, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    children.brief = json_loadb(brief, size, 0, NULL);
+    children.root = open(json_path_text(children.brief, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
     text_init();
 
     signal(SIGCHLD, SIG_DFL); /* whoever started us may ignore it */
@@ -204,91 +210,94 @@ void inspector_serve_if_child(int argc, char **argv)
     sigemptyset(&endings);
     sigaddset(&endings, SIGCHLD);
     sigprocmask(SIG_BLOCK, &endings, NULL);
-    json_int_t what = json_integer_value(tree_at(crew.brief, "what"));
+    json_int_t what = json_integer_value(json_path_at(children.brief, "what"));
     if (what & INSPECT_COMMANDS)
-        run_commands(&crew);
+        run_commands(&children);
     if (what & INSPECT_HARDWARE) {
-        probe_mounts(&crew, what & INSPECT_EVERYTHING);
-        read_areas(&crew, &endings);
+        probe_mounts(&children, what & INSPECT_EVERYTHING);
+        read_areas(&children, &endings);
     }
 
-    for (int64_t due_ms; (due_ms = review(&crew));)
+    for (int64_t due_ms; (due_ms = review(&children));)
         wait_until(due_ms, &endings);
     child_send("", 1);
     _exit(0);
 }
 
-int64_t inspector_patience_ms(const struct site *site, unsigned what)
+int64_t host_reader_patience_ms(const struct run_config *config, unsigned what)
 {
-    const json_t *commands = expected_get(site->policy.expected, SETTING_COMMANDS);
+    const json_t *commands = expected_get(config->policy.expected, SETTING_COMMANDS);
     int64_t longest_ms =
-        what & INSPECT_HARDWARE ? settings_duration_ms(&site->settings, SETTING_HOST_TIMEOUT) : 0;
+        what & INSPECT_HARDWARE ? settings_duration_ms(&config->settings, SETTING_HOST_TIMEOUT) : 0;
     for (size_t i = 0; (what & INSPECT_COMMANDS) && i < json_array_size(commands); i++)
         longest_ms = MAX(longest_ms, 2 * command_timeout_ms(json_array_get(commands, i)));
     return longest_ms + SECOND_MS;
 }
 
-void inspector_start(struct inspector *inspector, const struct site *site, unsigned what)
+void host_reader_start(struct host_reader *host_reader, const struct run_config *config,
+                       unsigned what)
 {
-    json_auto_t *expected = json_copy(site->policy.expected);
+    json_auto_t *expected = json_copy(config->policy.expected);
     if (what & INSPECT_EVERYTHING)
         json_object_set_new(expected, settings_table[SETTING_EXPECT_CORES].key, json_string("0"));
     json_auto_t *brief = json_pack(
-        "{ss ss ss si sI sO}", "root", site_text(site, SETTING_ROOT), "state_dir",
-        site_text(site, SETTING_STATE_DIR), "node", site->node, "what", what, "timeout_ms",
-        (json_int_t)settings_duration_ms(&site->settings, SETTING_HOST_TIMEOUT), "expected",
-        expected);
+        "{ss ss ss si sI sO}", "root", run_config_text(config, SETTING_ROOT), "state_dir",
+        run_config_text(config, SETTING_STATE_DIR), "node", config->node, "what", what,
+        "timeout_ms", (json_int_t)settings_duration_ms(&config->settings, SETTING_HOST_TIMEOUT),
+        "expected", expected);
     AUTO_FREE char *text = xcheck(json_dumps(brief, JSON_COMPACT));
     AUTO_FREE char *size = xasprintf("%zu", strlen(text)); /* anyone can read an argument */
     char *const argv[] = {program_invocation_name, INSPECT_COMMAND, size, NULL};
 
-    *inspector = (struct inspector){
-        .what = what, .deadline_ms = clock_uptime_ms() + inspector_patience_ms(site, what)};
+    *host_reader = (struct host_reader){
+        .what = what, .deadline_ms = clock_uptime_ms() + host_reader_patience_ms(config, what)};
     if (what &&
-        child_start(argv, sizeof(struct sheets), &inspector->child, &inspector->trouble) == 0)
-        child_tell(&inspector->child, text, strlen(text));
+        child_start(argv, sizeof(struct sheets), &host_reader->child, &host_reader->trouble) == 0)
+        child_tell(&host_reader->child, text, strlen(text));
 }
 
-static void copy_sheet(const struct area_sheet *sheet, struct parts *out)
+static void copy_shared(const struct host_source_shm *shared, struct host_items *out)
 {
-    if (!sheet->is_done) {
-        AUTO_FREE char *cause = xasprintf("reading %.*s did not end in time", (int)sizeof sheet->at,
-                                          sheet->at[0] ? sheet->at : "it");
+    if (!shared->is_done) {
+        AUTO_FREE char *cause =
+            xasprintf("reading %.*s did not end in time", (int)sizeof shared->at,
+                      shared->at[0] ? shared->at : "it");
         text_clean(out->trouble, sizeof out->trouble, span_of(cause));
         return;
     }
-    memcpy(out->trouble, sheet->trouble, sizeof out->trouble);
-    for (size_t i = 0; i < MIN(sheet->count, PARTS_MAX); i++)
-        parts_add(out, &sheet->parts[i]);
+    memcpy(out->trouble, shared->trouble, sizeof out->trouble);
+    for (size_t i = 0; i < MIN(shared->count, HOST_ITEMS_MAX); i++)
+        host_items_add(out, &shared->items[i]);
 }
 
-pid_t inspector_finish(struct inspector *inspector, struct host_reading *out)
+pid_t host_reader_finish(struct host_reader *host_reader, struct host_reading *out)
 {
-    const struct sheets *sheets = inspector->child.shared;
-    pid_t pid = inspector->child.pid;
+    const struct sheets *sheets = host_reader->child.shared;
+    pid_t pid = host_reader->child.pid;
     if (pid)
-        child_receive(&inspector->child, &(char){0}, 1, inspector->deadline_ms);
+        child_receive(&host_reader->child, &(char){0}, 1, host_reader->deadline_ms);
 
     for (enum source source = SOURCE_PCIE; source <= SOURCE_COMMANDS; source++) {
-        struct parts *parts = &out->parts[source];
-        if (!(inspector->what & (source == SOURCE_COMMANDS ? INSPECT_COMMANDS : INSPECT_HARDWARE)))
+        struct host_items *items = &out->items[source];
+        if (!(host_reader->what &
+              (source == SOURCE_COMMANDS ? INSPECT_COMMANDS : INSPECT_HARDWARE)))
             continue;
         out->has[source] = true;
-        parts_clear(parts);
+        host_items_clear(items);
         if (pid)
-            copy_sheet(&sheets->of[source - SOURCE_PCIE], parts);
+            copy_shared(&sheets->of[source - SOURCE_PCIE], items);
         else
-            text_clean(parts->trouble, sizeof parts->trouble, span_of(inspector->trouble.text));
+            text_clean(items->trouble, sizeof items->trouble, span_of(host_reader->trouble.text));
     }
-    child_stop(&inspector->child);
-    inspector->what = 0;
+    child_stop(&host_reader->child);
+    host_reader->what = 0;
     return pid;
 }
 
 void host_reading_clear(struct host_reading *reading)
 {
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
-        parts_clear(&reading->parts[i]);
+        host_items_clear(&reading->items[i]);
         reading->has[i] = false;
     }
 }

@@ -15,7 +15,7 @@ enum inspected {
 };
 
 /* Zeroed, it is idle. */
-struct inspector {
+struct host_reader {
     struct child child; /* whose descriptor turns readable when it has ended */
     unsigned what;
     int64_t deadline_ms; /* on the uptime clock */
@@ -25,19 +25,20 @@ struct inspector {
 /* By source. Zeroed, it has none. */
 struct host_reading {
     bool has[SOURCE_COUNT];
-    struct parts parts[SOURCE_COUNT];
+    struct host_items items[SOURCE_COUNT];
 };
 
 /* The longest that it can take. */
-int64_t inspector_patience_ms(const struct site *site, unsigned what);
+int64_t host_reader_patience_ms(const struct run_config *config, unsigned what);
 
-void inspector_start(struct inspector *inspector, const struct site *site, unsigned what);
+void host_reader_start(struct host_reader *host_reader, const struct run_config *config,
+                       unsigned what);
 
 /* Waits, if need be until the deadline, and replaces what *out has of the sources that were read.
  * Returns the child's pid, for whoever must reap it; or 0. */
-pid_t inspector_finish(struct inspector *inspector, struct host_reading *out);
+pid_t host_reader_finish(struct host_reader *host_reader, struct host_reading *out);
 
 void host_reading_clear(struct host_reading *reading);
 
 /* Call it first in main(). In such a child it does not return. */
-void inspector_serve_if_child(int argc, char **argv);
+void host_reader_serve_if_child(int argc, char **argv);

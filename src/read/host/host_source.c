@@ -15,29 +15,29 @@
 #include "base/text.h"
 #include "read/host/proc.h"
 
-void area_fail(const struct area *area, const char *format, ...)
+void host_source_fail(const struct host_source *source, const char *format, ...)
 {
-    char cause[2 * PART_TEXT_SIZE];
+    char cause[2 * ITEM_TEXT_SIZE];
     FORMAT_INTO(cause, format);
-    if (!area->sheet->trouble[0])
-        text_clean(area->sheet->trouble, sizeof area->sheet->trouble, span_of(cause));
+    if (!source->shared->trouble[0])
+        text_clean(source->shared->trouble, sizeof source->shared->trouble, span_of(cause));
 }
 
 /* The kernel gives these for a device that has just gone, a link that is down, or a reading that
  * the hardware does not have. */
-static void note_failure(const struct area *area, const char *path, int code)
+static void note_failure(const struct host_source *source, const char *path, int code)
 {
     if (code != ENOENT && code != ENOTDIR && code != ENODEV && code != ESRCH && code != EINVAL &&
         code != EOPNOTSUPP && code != ENODATA)
-        area_fail(area, "cannot read %s: %s", path, strerror(code));
+        host_source_fail(source, "cannot read %s: %s", path, strerror(code));
 }
 
-static struct span read_text(const struct area *area, const char *path)
+static struct span read_text(const struct host_source *source, const char *path)
 {
-    text_copy(area->sheet->at, sizeof area->sheet->at, span_of(path));
-    struct span text = proc_read(area->root, path);
+    text_copy(source->shared->at, sizeof source->shared->at, span_of(path));
+    struct span text = proc_read(source->root, path);
     if (errno) {
-        note_failure(area, path, errno);
+        note_failure(source, path, errno);
         return (struct span){NULL};
     }
     while (text.end > text.at && text.end[-1] == '\n')
@@ -45,68 +45,69 @@ static struct span read_text(const struct area *area, const char *path)
     return span_trim(text);
 }
 
-struct span area_text(const struct area *area, const char *path, ...)
+struct span host_source_text(const struct host_source *source, const char *path, ...)
 {
     char whole[PATH_MAX];
     FORMAT_INTO(whole, path);
-    return read_text(area, whole);
+    return read_text(source, whole);
 }
 
-struct reading area_number(const struct area *area, const char *path, ...)
+struct reading host_source_number(const struct host_source *source, const char *path, ...)
 {
     char whole[PATH_MAX];
     FORMAT_INTO(whole, path);
-    struct span text = read_text(area, whole);
+    struct span text = read_text(source, whole);
 
     /* These are the kernel's ways to say that it does not know. */
     if (!text.at || span_starts(text, "-") || span_starts(text, "N/A") ||
         span_starts(text, "Unknown"))
         return (struct reading){0};
     if (!is_digit(span_peek(text, 0))) {
-        area_fail(area, "%s holds no number", whole);
+        host_source_fail(source, "%s holds no number", whole);
         return (struct reading){0};
     }
     return (struct reading){true, strtoull(text.at, NULL, span_starts(text, "0x") ? 16 : 10)};
 }
 
-bool area_bytes(const struct area *area, void *out, size_t size, const char *path, ...)
+bool host_source_bytes(const struct host_source *source, void *out, size_t size, const char *path,
+                       ...)
 {
     char whole[PATH_MAX];
     FORMAT_INTO(whole, path);
-    text_copy(area->sheet->at, sizeof area->sheet->at, span_of(whole));
-    AUTO_CLOSE int fd = openat(area->root, whole, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    text_copy(source->shared->at, sizeof source->shared->at, span_of(whole));
+    AUTO_CLOSE int fd = openat(source->root, whole, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t length = fd < 0 ? -1 : read(fd, out, size);
     if (length < 0)
-        note_failure(area, whole, errno);
+        note_failure(source, whole, errno);
     return length == (ssize_t)size;
 }
 
-bool area_has(const struct area *area, const char *path, ...)
+bool host_source_has(const struct host_source *source, const char *path, ...)
 {
     char whole[PATH_MAX];
     FORMAT_INTO(whole, path);
-    return faccessat(area->root, whole, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    return faccessat(source->root, whole, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-const char *area_link(const struct area *area, const char *path, ...)
+const char *host_source_link(const struct host_source *source, const char *path, ...)
 {
     static char target[PATH_MAX];
     char whole[PATH_MAX];
     FORMAT_INTO(whole, path);
-    ssize_t length = readlinkat(area->root, whole, target, sizeof target - 1);
+    ssize_t length = readlinkat(source->root, whole, target, sizeof target - 1);
     target[length < 0 ? 0 : length] = '\0';
     return target;
 }
 
-json_t *area_list(const struct area *area, const char *path, ...)
+json_t *host_source_list(const struct host_source *source, const char *path, ...)
 {
     char whole[PATH_MAX];
     FORMAT_INTO(whole, path);
     json_t *names = json_array();
     struct dirent **entries = NULL;
-    int count = scandirat(area->root, whole, &entries, NULL, versionsort);
+    int count = scandirat(source->root, whole, &entries, NULL, versionsort);
     if (count < 0)
-        note_failure(area, whole, errno);
+        note_failure(source, whole, errno);
     for (int i = 0; i < count; i++) {
         if (entries[i]->d_name[0] != '.')
             json_array_append_new(names, json_string_nocheck(entries[i]->d_name));
@@ -116,24 +117,26 @@ json_t *area_list(const struct area *area, const char *path, ...)
     return names;
 }
 
-struct part *area_add(const struct area *area, enum part_kind kind, const char *name, ...)
+struct host_item *host_source_add(const struct host_source *source, enum host_item_kind kind,
+                                  const char *name, ...)
 {
-    static struct part spare;
+    static struct host_item spare;
     char whole[PATH_MAX];
     FORMAT_INTO(whole, name);
-    struct area_sheet *sheet = area->sheet;
-    struct part *part = sheet->count < PARTS_MAX ? &sheet->parts[sheet->count++] : &spare;
-    if (part == &spare)
-        area_fail(area, "it passes the limit of %d parts", PARTS_MAX);
-    part->kind = kind;
-    part->state = PART_READ;
-    text_clean(part->name, sizeof part->name, span_of(whole));
-    return part;
+    struct host_source_shm *shared = source->shared;
+    struct host_item *item =
+        shared->count < HOST_ITEMS_MAX ? &shared->items[shared->count++] : &spare;
+    if (item == &spare)
+        host_source_fail(source, "it passes the limit of %d parts", HOST_ITEMS_MAX);
+    item->kind = kind;
+    item->state = ITEM_READ;
+    text_clean(item->name, sizeof item->name, span_of(whole));
+    return item;
 }
 
-void area_note_unmatched(struct part *part, const json_t *patterns, struct span lines)
+void host_source_note_unmatched(struct host_item *item, const json_t *patterns, struct span lines)
 {
     for (size_t i = json_array_size(patterns); i > 0; i--)
-        if (!match_lines(tree_string(json_array_get(patterns, i - 1)), lines))
-            part_set(part, VALUE_UNMATCHED, i);
+        if (!match_lines(json_path_string(json_array_get(patterns, i - 1)), lines))
+            host_item_set(item, VALUE_UNMATCHED, i);
 }

@@ -37,7 +37,7 @@ struct machine machine_read(const char *root)
     read_line(root, "proc/uptime", line, sizeof line);
     struct span uptime = span_of(line);
     int64_t ms = 0;
-    if (stamp_take_seconds(&uptime, &ms))
+    if (log_time_take_seconds(&uptime, &ms))
         machine.since_boot_ms = (struct reading){true, (uint64_t)ms};
     return machine;
 }

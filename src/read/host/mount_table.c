@@ -69,17 +69,18 @@ static void add_entries(struct mount_table *table, struct span lines)
     }
 }
 
-struct mount_table mount_table_read(const struct area *area)
+struct mount_table mount_table_read(const struct host_source *source)
 {
     /* Our own may be a sandbox's. */
     static const char *const paths[] = {"proc/1/mountinfo", "proc/self/mountinfo"};
     struct mount_table table = {0};
     AUTO_FREE char *text = xcalloc(MOUNT_TABLE_MAX, 1);
     for (size_t i = 0; i < ARRAY_LEN(paths) && !table.count; i++) {
-        AUTO_CLOSE int fd = openat(area->root, paths[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        AUTO_CLOSE int fd = openat(source->root, paths[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         ssize_t length = fd < 0 ? -1 : file_fill(fd, text, MOUNT_TABLE_MAX);
         if (length == MOUNT_TABLE_MAX) {
-            area_fail(area, "%s passes the limit of %d MiB", paths[i], MOUNT_TABLE_MAX >> 20);
+            host_source_fail(source, "%s passes the limit of %d MiB", paths[i],
+                             MOUNT_TABLE_MAX >> 20);
             break;
         }
         add_entries(&table, (struct span){text, text + MAX(length, 0)});
@@ -116,7 +117,8 @@ static bool is_on_local_root(const struct mount_table *table, const char *path)
     return !mount || (strcmp(mount->path, "/") == 0 && !mount_is_remote(mount));
 }
 
-char *mount_table_follow(const struct mount_table *table, const struct area *area, const char *path)
+char *mount_table_follow(const struct mount_table *table, const struct host_source *source,
+                         const char *path)
 {
     char walked[PATH_MAX] = "";
     AUTO_FREE char *detour = NULL;
@@ -132,7 +134,7 @@ char *mount_table_follow(const struct mount_table *table, const struct area *are
         text_append(walked, sizeof walked, "/%.*s", SPAN_ARGS(name));
         if (!is_on_local_root(table, walked))
             break;
-        const char *target = area_link(area, "%s", walked + 1);
+        const char *target = host_source_link(source, "%s", walked + 1);
         if (!*target)
             continue;
         walked[*target == '/' ? 0 : parent] = '\0';

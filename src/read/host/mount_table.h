@@ -17,14 +17,14 @@ struct mount_table {
 
 /* Our own view may be a sandbox's, in which all is read-only. So the first process's stands above
  * it; and under another root it is the only one. It is for a child, and is never freed. */
-struct mount_table mount_table_read(const struct area *area);
+struct mount_table mount_table_read(const struct host_source *source);
 
 /* The mount that has `path` in it, which is the last of any that are stacked; or NULL. */
 const struct mount_entry *mount_table_find(const struct mount_table *table, const char *path);
 
 /* Follows the symbolic links in `path` that lie on a local root filesystem, as /scratch often does.
  * Any other mount might not answer. The caller owns the result. */
-char *mount_table_follow(const struct mount_table *table, const struct area *area,
+char *mount_table_follow(const struct mount_table *table, const struct host_source *source,
                          const char *path);
 
 /* Whether another machine or a program serves it, or may once it is triggered. */

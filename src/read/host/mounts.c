@@ -19,14 +19,14 @@ enum {
     UNLISTED_MAX = 32
 };
 
-static void assign(const struct area *area, struct mounts_plan *plan, const char *mount,
-                   struct part *part)
+static void assign(const struct host_source *source, struct mounts_plan *plan, const char *mount,
+                   struct host_item *item)
 {
     if (!json_object_get(plan->probes, mount))
         json_object_set_new_nocheck(plan->probes, mount, json_array());
     json_array_append_new(json_object_get(plan->probes, mount),
-                          json_integer(part - area->sheet->parts));
-    part->state = PART_STUCK; /* until its probe says otherwise */
+                          json_integer(item - source->shared->items));
+    item->state = ITEM_STUCK; /* until its probe says otherwise */
 }
 
 static struct span take_column(struct span *line)
@@ -39,9 +39,9 @@ static struct span take_column(struct span *line)
     return column;
 }
 
-static struct reading is_read_only_by_fstab(const struct area *area, const char *path)
+static struct reading is_read_only_by_fstab(const struct host_source *source, const char *path)
 {
-    for (struct span lines = proc_read(area->root, "etc/fstab"); !span_empty(lines);) {
+    for (struct span lines = proc_read(source->root, "etc/fstab"); !span_empty(lines);) {
         struct span line = span_take_field(&lines, '\n');
         bool is_comment = span_starts(take_column(&line), "#");
         char listed[PATH_MAX];
@@ -55,52 +55,55 @@ static struct reading is_read_only_by_fstab(const struct area *area, const char 
     return (struct reading){0};
 }
 
-static void describe(const struct area *area, struct part *part, const struct mount_entry *mount)
+static void describe(const struct host_source *source, struct host_item *item,
+                     const struct mount_entry *mount)
 {
     enum filesystem_class class = filesystem_class(mount->type);
-    text_clean(part->type, sizeof part->type, span_of(mount->type));
-    text_clean(part->place, sizeof part->place, span_of(mount->source));
-    text_clean(part->detail, sizeof part->detail, span_of(mount->options));
-    part_set(part, VALUE_REMOTE, class >= FILESYSTEM_NETWORK);
-    part_set(part, VALUE_READ_ONLY, mount->is_read_only);
+    text_clean(item->type, sizeof item->type, span_of(mount->type));
+    text_clean(item->place, sizeof item->place, span_of(mount->source));
+    text_clean(item->detail, sizeof item->detail, span_of(mount->options));
+    host_item_set(item, VALUE_REMOTE, class >= FILESYSTEM_NETWORK);
+    host_item_set(item, VALUE_READ_ONLY, mount->is_read_only);
     if (mount->was_forced || class == FILESYSTEM_IMAGE)
-        part_set(part, VALUE_MEANT_READ_ONLY, class == FILESYSTEM_IMAGE);
+        host_item_set(item, VALUE_MEANT_READ_ONLY, class == FILESYSTEM_IMAGE);
     else if (mount->is_read_only)
-        part_put(part, VALUE_MEANT_READ_ONLY, is_read_only_by_fstab(area, mount->path));
+        host_item_put(item, VALUE_MEANT_READ_ONLY, is_read_only_by_fstab(source, mount->path));
 }
 
 /* The source and the options can run past what a part holds, so they are tested here. */
-static void test_texts(struct part *part, const json_t *entry, const struct mount_entry *mount)
+static void test_texts(struct host_item *item, const json_t *entry, const struct mount_entry *mount)
 {
-    const json_t *patterns = tree_at(entry, "options");
-    if (tree_at(entry, "source") && strlen(mount->source) >= sizeof part->place)
-        part_set(part, VALUE_SOURCE_MATCHES, match_text(tree_text(entry, "source"), mount->source));
+    const json_t *patterns = json_path_at(entry, "options");
+    if (json_path_at(entry, "source") && strlen(mount->source) >= sizeof item->place)
+        host_item_set(item, VALUE_SOURCE_MATCHES,
+                      match_text(json_path_text(entry, "source"), mount->source));
     for (size_t i = json_array_size(patterns); i > 0; i--)
-        if (!match_text(tree_string(json_array_get(patterns, i - 1)), mount->options))
-            part_set(part, VALUE_UNMATCHED, i);
+        if (!match_text(json_path_string(json_array_get(patterns, i - 1)), mount->options))
+            host_item_set(item, VALUE_UNMATCHED, i);
 }
 
-static void add_listed(const struct area *area, struct mounts_plan *plan, const json_t *entry)
+static void add_listed(const struct host_source *source, struct mounts_plan *plan,
+                       const json_t *entry)
 {
-    const char *path = tree_text(entry, "path");
+    const char *path = json_path_text(entry, "path");
     const struct mount_entry *mount = mount_table_find(&plan->table, path);
-    struct part *part = area_add(area, PART_MOUNT, "%s", path);
-    part_set(part, VALUE_LISTED, true);
+    struct host_item *item = host_source_add(source, ITEM_MOUNT, "%s", path);
+    host_item_set(item, VALUE_LISTED, true);
 
     if (mount && strcmp(mount->type, "autofs") == 0) {
-        part->state = PART_IDLE;
+        item->state = ITEM_IDLE;
     } else if (!mount || strcmp(mount->path, path) != 0) {
-        part->state = PART_ABSENT;
+        item->state = ITEM_ABSENT;
     } else {
-        describe(area, part, mount);
-        test_texts(part, entry, mount);
-        assign(area, plan, path, part);
+        describe(source, item, mount);
+        test_texts(item, entry, mount);
+        assign(source, plan, path, item);
     }
 }
 
 /* A probe would keep an automount from expiring. Nor is one risked unasked by a user, whose job
  * could not end while it was stuck. */
-static void add_unlisted(const struct area *area, struct mounts_plan *plan, bool wants_all)
+static void add_unlisted(const struct host_source *source, struct mounts_plan *plan, bool wants_all)
 {
     size_t count = 0;
     for (size_t i = 0; i < plan->table.count && count < UNLISTED_MAX; i++) {
@@ -113,34 +116,34 @@ static void add_unlisted(const struct area *area, struct mounts_plan *plan, bool
             mount_table_find(&plan->table, mount->path) != mount ||
             mount_is_automatic(&plan->table, mount))
             continue;
-        struct part *part = area_add(area, PART_MOUNT, "%s", mount->path);
-        describe(area, part, mount);
-        assign(area, plan, mount->path, part);
+        struct host_item *item = host_source_add(source, ITEM_MOUNT, "%s", mount->path);
+        describe(source, item, mount);
+        assign(source, plan, mount->path, item);
         count++;
     }
 }
 
-struct mounts_plan mounts_plan_make(const struct area *area, bool wants_all)
+struct mounts_plan mounts_plan_make(const struct host_source *source, bool wants_all)
 {
-    const json_t *mounts = expected_get(area->expected, SETTING_MOUNTS);
-    const json_t *files = expected_get(area->expected, SETTING_FILES);
-    struct mounts_plan plan = {mount_table_read(area), json_object()};
+    const json_t *mounts = expected_get(source->expected, SETTING_MOUNTS);
+    const json_t *files = expected_get(source->expected, SETTING_FILES);
+    struct mounts_plan plan = {mount_table_read(source), json_object()};
     if (mounts && !plan.table.count) {
-        area_fail(area, "there is no mount table in proc/");
+        host_source_fail(source, "there is no mount table in proc/");
         return plan;
     }
 
     for (size_t i = 0; i < json_array_size(mounts); i++)
-        add_listed(area, &plan, json_array_get(mounts, i));
-    add_unlisted(area, &plan, wants_all);
+        add_listed(source, &plan, json_array_get(mounts, i));
+    add_unlisted(source, &plan, wants_all);
     for (size_t i = 0; i < json_array_size(files); i++) {
-        const char *path = tree_text(json_array_get(files, i), "path");
-        AUTO_FREE char *real = mount_table_follow(&plan.table, area, path);
+        const char *path = json_path_text(json_array_get(files, i), "path");
+        AUTO_FREE char *real = mount_table_follow(&plan.table, source, path);
         const struct mount_entry *mount = mount_table_find(&plan.table, real);
-        struct part *part = area_add(area, PART_FILE, "%s", path);
-        text_clean(part->place, sizeof part->place, span_of(mount ? mount->path : "/"));
-        part_set(part, VALUE_REMOTE, mount && mount_is_remote(mount));
-        assign(area, &plan, mount ? mount->path : "/", part);
+        struct host_item *item = host_source_add(source, ITEM_FILE, "%s", path);
+        text_clean(item->place, sizeof item->place, span_of(mount ? mount->path : "/"));
+        host_item_set(item, VALUE_REMOTE, mount && mount_is_remote(mount));
+        assign(source, &plan, mount ? mount->path : "/", item);
     }
     return plan;
 }
@@ -150,31 +153,32 @@ static const char *under_root(const char *path)
     return path[1] ? path + 1 : ".";
 }
 
-static enum part_state fail(struct part *part, int code)
+static enum host_item_state fail(struct host_item *item, int code)
 {
-    text_format(part->detail, sizeof part->detail, "%s", strerror(code));
-    part_set(part, VALUE_CODE, (uint64_t)code);
-    return PART_FAILED;
+    text_format(item->detail, sizeof item->detail, "%s", strerror(code));
+    host_item_set(item, VALUE_CODE, (uint64_t)code);
+    return ITEM_FAILED;
 }
 
-static enum part_state probe_space(const struct area *area, const char *path, struct part *part)
+static enum host_item_state probe_space(const struct host_source *source, const char *path,
+                                        struct host_item *item)
 {
     struct statfs space;
-    AUTO_CLOSE int fd = openat(area->root, under_root(path), O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(source->root, under_root(path), O_PATH | O_CLOEXEC);
     if (fd < 0 || fstatfs(fd, &space) < 0)
-        return fail(part, errno);
+        return fail(item, errno);
 
     uint64_t block = (uint64_t)(space.f_frsize ? space.f_frsize : space.f_bsize);
     if (space.f_blocks) {
-        part_set(part, VALUE_SIZE, space.f_blocks * block);
-        part_set(part, VALUE_FREE, space.f_bavail * block);
-        part_set(part, VALUE_USED, (space.f_blocks - space.f_bfree) * block);
+        host_item_set(item, VALUE_SIZE, space.f_blocks * block);
+        host_item_set(item, VALUE_FREE, space.f_bavail * block);
+        host_item_set(item, VALUE_USED, (space.f_blocks - space.f_bfree) * block);
     }
     if (space.f_files && space.f_ffree <= space.f_files && space.f_files <= INT64_MAX) {
-        part_set(part, VALUE_INODES, space.f_files);
-        part_set(part, VALUE_FREE_INODES, space.f_ffree);
+        host_item_set(item, VALUE_INODES, space.f_files);
+        host_item_set(item, VALUE_FREE_INODES, space.f_ffree);
     }
-    return PART_READ;
+    return ITEM_READ;
 }
 
 struct listed_file {
@@ -186,10 +190,10 @@ struct listed_file {
 
 /* A sandbox may refuse us what the host's root can do: its mounts are read-only, and it cannot
  * override a file's mode. A filer decides for itself. */
-static bool may(const struct area *area, const struct listed_file *file, int mode)
+static bool may(const struct host_source *source, const struct listed_file *file, int mode)
 {
     const struct mount_entry *mount = file->mount;
-    if (faccessat(area->root, file->path, mode, AT_EACCESS) == 0)
+    if (faccessat(source->root, file->path, mode, AT_EACCESS) == 0)
         return true;
     if (!mount || !(errno == EROFS || (errno == EACCES && !geteuid() && !mount_is_remote(mount))))
         return false;
@@ -199,7 +203,7 @@ static bool may(const struct area *area, const struct listed_file *file, int mod
            !strstr(mount->options, ",noexec");
 }
 
-static bool has_trait(const struct area *area, const struct listed_file *file,
+static bool has_trait(const struct host_source *source, const struct listed_file *file,
                       enum file_trait trait)
 {
     static const mode_t types[] = {
@@ -208,13 +212,13 @@ static bool has_trait(const struct area *area, const struct listed_file *file,
     };
     switch (trait) {
     case FILE_SYMLINK:
-        return *area_link(area, "%s", under_root(file->name));
+        return *host_source_link(source, "%s", under_root(file->name));
     case FILE_READABLE:
-        return may(area, file, R_OK);
+        return may(source, file, R_OK);
     case FILE_WRITABLE:
-        return may(area, file, W_OK);
+        return may(source, file, W_OK);
     case FILE_EXECUTABLE:
-        return may(area, file, X_OK);
+        return may(source, file, X_OK);
     case FILE_NONEMPTY:
         return file->status.st_size > 0;
     case FILE_STICKY:
@@ -228,50 +232,53 @@ static bool has_trait(const struct area *area, const struct listed_file *file,
     }
 }
 
-static enum part_state probe_file(const struct area *area, const struct mount_table *table,
-                                  struct part *part)
+static enum host_item_state probe_file(const struct host_source *source,
+                                       const struct mount_table *table, struct host_item *item)
 {
     const json_t *entry =
-        tree_find(expected_get(area->expected, SETTING_FILES), "path", part->name);
-    const json_t *traits = tree_at(entry, "is"), *patterns = tree_at(entry, "contains");
-    AUTO_FREE char *real = mount_table_follow(table, area, part->name);
-    struct listed_file file = {part->name, under_root(real), mount_table_find(table, real)};
-    if (fstatat(area->root, file.path, &file.status, 0) < 0)
-        return errno == ENOENT || errno == ENOTDIR ? PART_ABSENT : fail(part, errno);
+        json_path_find(expected_get(source->expected, SETTING_FILES), "path", item->name);
+    const json_t *traits = json_path_at(entry, "is"), *patterns = json_path_at(entry, "contains");
+    AUTO_FREE char *real = mount_table_follow(table, source, item->name);
+    struct listed_file file = {item->name, under_root(real), mount_table_find(table, real)};
+    if (fstatat(source->root, file.path, &file.status, 0) < 0)
+        return errno == ENOENT || errno == ENOTDIR ? ITEM_ABSENT : fail(item, errno);
 
     for (size_t i = 0; i < json_array_size(traits); i++) {
-        const char *trait = tree_string(json_array_get(traits, i));
-        if (!has_trait(area, &file, text_index(file_trait_names, trait)))
-            text_append(part->detail, sizeof part->detail, "%s%s", part->detail[0] ? ", " : "",
+        const char *trait = json_path_string(json_array_get(traits, i));
+        if (!has_trait(source, &file, text_index(file_trait_names, trait)))
+            text_append(item->detail, sizeof item->detail, "%s%s", item->detail[0] ? ", " : "",
                         trait);
     }
-    struct span text = json_array_size(patterns) ? proc_read(area->root, file.path) : span_of("");
+    struct span text = json_array_size(patterns) ? proc_read(source->root, file.path) : span_of("");
     if (json_array_size(patterns) && errno)
-        return fail(part, errno);
-    area_note_unmatched(part, patterns, text);
-    return PART_READ;
+        return fail(item, errno);
+    host_source_note_unmatched(item, patterns, text);
+    return ITEM_READ;
 }
 
-static struct part *part_at(const struct area *area, const json_t *indices, size_t i)
+static struct host_item *item_at(const struct host_source *source, const json_t *indices, size_t i)
 {
-    return &area->sheet->parts[json_integer_value(json_array_get(indices, i))];
+    return &source->shared->items[json_integer_value(json_array_get(indices, i))];
 }
 
-void mounts_probe(const struct area *area, const struct mounts_plan *plan, const char *mount)
+void mounts_probe(const struct host_source *source, const struct mounts_plan *plan,
+                  const char *mount)
 {
     const json_t *indices = json_object_get(plan->probes, mount);
     for (size_t i = 0; i < json_array_size(indices); i++) {
-        struct part *part = part_at(area, indices, i);
-        enum part_state state = part->kind == PART_MOUNT ? probe_space(area, mount, part)
-                                                         : probe_file(area, &plan->table, part);
+        struct host_item *item = item_at(source, indices, i);
+        enum host_item_state state = item->kind == ITEM_MOUNT
+                                         ? probe_space(source, mount, item)
+                                         : probe_file(source, &plan->table, item);
         atomic_thread_fence(memory_order_release);
-        part->state = state;
+        item->state = state;
     }
 }
 
-void mounts_give_up(const struct area *area, const struct mounts_plan *plan, const char *mount)
+void mounts_give_up(const struct host_source *source, const struct mounts_plan *plan,
+                    const char *mount)
 {
     const json_t *indices = json_object_get(plan->probes, mount);
     for (size_t i = 0; i < json_array_size(indices); i++)
-        part_at(area, indices, i)->state = PART_QUEUED;
+        item_at(source, indices, i)->state = ITEM_QUEUED;
 }

@@ -11,10 +11,12 @@ struct mounts_plan {
 };
 
 /* With `wants_all`, local disks have parts too. */
-struct mounts_plan mounts_plan_make(const struct area *area, bool wants_all);
+struct mounts_plan mounts_plan_make(const struct host_source *source, bool wants_all);
 
 /* In a child of its own, which may never return. */
-void mounts_probe(const struct area *area, const struct mounts_plan *plan, const char *mount);
+void mounts_probe(const struct host_source *source, const struct mounts_plan *plan,
+                  const char *mount);
 
 /* For a probe that may not start, since an earlier one is stuck. */
-void mounts_give_up(const struct area *area, const struct mounts_plan *plan, const char *mount);
+void mounts_give_up(const struct host_source *source, const struct mounts_plan *plan,
+                    const char *mount);

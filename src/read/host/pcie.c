@@ -20,101 +20,105 @@ enum {
     IDLE_GIGATRANSFERS_MAX = 5, /* a GPU that saves power drops its link to generation 1 or 2 */
 };
 
-bool area_device_is_transient(const struct area *area, const char *directory)
+bool host_source_device_is_transient(const struct host_source *source, const char *directory)
 {
-    return device_is_transient((uint32_t)area_number(area, "%s/vendor", directory).value,
-                               (uint32_t)area_number(area, "%s/device", directory).value,
-                               (uint32_t)area_number(area, "%s/class", directory).value);
+    return device_is_transient((uint32_t)host_source_number(source, "%s/vendor", directory).value,
+                               (uint32_t)host_source_number(source, "%s/device", directory).value,
+                               (uint32_t)host_source_number(source, "%s/class", directory).value);
 }
 
 /* A virtual machine, or a device that is asleep or gone, gives 0 or all ones. */
-static struct reading read_lanes(const struct area *area, const char *pci, const char *attribute)
+static struct reading read_lanes(const struct host_source *source, const char *pci,
+                                 const char *attribute)
 {
-    struct reading lanes = area_number(area, DEVICES "/%s/%s", pci, attribute);
+    struct reading lanes = host_source_number(source, DEVICES "/%s/%s", pci, attribute);
     return lanes.value > 0 && lanes.value <= LANES_MAX ? lanes : (struct reading){0};
 }
 
-static struct reading read_own_fatal(const struct area *area, const char *pci)
+static struct reading read_own_fatal(const struct host_source *source, const char *pci)
 {
-    return number_after_label(area_text(area, DEVICES "/%s/aer_dev_fatal", pci), "TOTAL_ERR_FATAL");
+    return number_after_label(host_source_text(source, DEVICES "/%s/aer_dev_fatal", pci),
+                              "TOTAL_ERR_FATAL");
 }
 
-static struct part *add_hop(const struct area *area, const char *device, const char *type,
-                            const char *pci, uint64_t hop)
+static struct host_item *add_hop(const struct host_source *source, const char *device,
+                                 const char *type, const char *pci, uint64_t hop)
 {
-    struct part *part = area_add(area, PART_LINK, "%s", device);
-    text_copy(part->type, sizeof part->type, span_of(type));
-    text_copy(part->place, sizeof part->place, span_of(pci));
-    part_set(part, VALUE_HOP, hop);
-    part_set(part, VALUE_IDS,
-             area_number(area, DEVICES "/%s/vendor", pci).value << 16 |
-                 area_number(area, DEVICES "/%s/device", pci).value);
-    part_put(part, VALUE_LANES, read_lanes(area, pci, "current_link_width"));
-    part_put(part, VALUE_MAX_LANES, read_lanes(area, pci, "max_link_width"));
+    struct host_item *item = host_source_add(source, ITEM_LINK, "%s", device);
+    text_copy(item->type, sizeof item->type, span_of(type));
+    text_copy(item->place, sizeof item->place, span_of(pci));
+    host_item_set(item, VALUE_HOP, hop);
+    host_item_set(item, VALUE_IDS,
+                  host_source_number(source, DEVICES "/%s/vendor", pci).value << 16 |
+                      host_source_number(source, DEVICES "/%s/device", pci).value);
+    host_item_put(item, VALUE_LANES, read_lanes(source, pci, "current_link_width"));
+    host_item_put(item, VALUE_MAX_LANES, read_lanes(source, pci, "max_link_width"));
     if (!hop) /* a bridge's count is a part of its own */
-        part_put(part, VALUE_FATAL, read_own_fatal(area, pci));
-    part_put(part, VALUE_CORRECTED,
-             number_after_label(area_text(area, DEVICES "/%s/aer_dev_correctable", pci),
-                                "TOTAL_ERR_COR"));
-    return part;
+        host_item_put(item, VALUE_FATAL, read_own_fatal(source, pci));
+    host_item_put(
+        item, VALUE_CORRECTED,
+        number_after_label(host_source_text(source, DEVICES "/%s/aer_dev_correctable", pci),
+                           "TOTAL_ERR_COR"));
+    return item;
 }
 
 /* The device's real path names each bridge, from the root down. */
-static void add_bridges(const struct area *area, const char *device, const char *type)
+static void add_bridges(const struct host_source *source, const char *device, const char *type)
 {
     struct pci_address path[HOPS_MAX];
     size_t count = 0;
-    for (struct span rest = span_of(area_link(area, DEVICES "/%s", device));
+    for (struct span rest = span_of(host_source_link(source, DEVICES "/%s", device));
          !span_empty(rest) && count < HOPS_MAX;) {
         struct span step = span_take_field(&rest, '/');
         count += !span_empty(rest) && pci_address_take(&step, &path[count]) && span_empty(step);
     }
     for (size_t hop = 1; hop <= count; hop++)
-        add_hop(area, device, type, path[count - hop].text, hop);
+        add_hop(source, device, type, path[count - hop].text, hop);
 }
 
 /* The speed of a link with all its lanes is left out, since it changes with every job. */
-static void read_gpu_speed(const struct area *area, struct part *gpu)
+static void read_gpu_speed(const struct host_source *source, struct host_item *gpu)
 {
-    if (part_number(gpu, VALUE_LANES) >= part_number(gpu, VALUE_MAX_LANES))
+    if (host_item_number(gpu, VALUE_LANES) >= host_item_number(gpu, VALUE_MAX_LANES))
         return;
-    struct reading speed = area_number(area, DEVICES "/%s/current_link_speed", gpu->place);
-    part_put(gpu, VALUE_SLOWED,
-             (struct reading){speed.known, speed.value <= IDLE_GIGATRANSFERS_MAX});
+    struct reading speed = host_source_number(source, DEVICES "/%s/current_link_speed", gpu->place);
+    host_item_put(gpu, VALUE_SLOWED,
+                  (struct reading){speed.known, speed.value <= IDLE_GIGATRANSFERS_MAX});
 }
 
-static uint32_t read_class(const struct area *area, const char *pci)
+static uint32_t read_class(const struct host_source *source, const char *pci)
 {
-    return (uint32_t)area_number(area, DEVICES "/%s/class", pci).value;
+    return (uint32_t)host_source_number(source, DEVICES "/%s/class", pci).value;
 }
 
-static void add_device(const struct area *area, const char *pci, uint32_t class, bool is_virtual)
+static void add_device(const struct host_source *source, const char *pci, uint32_t class,
+                       bool is_virtual)
 {
     if (!device_type(VENDOR_NVIDIA, class)) /* most are neither, and need no second read */
         return;
     const char *type =
-        device_type((uint32_t)area_number(area, DEVICES "/%s/vendor", pci).value, class);
-    if (!type || area_has(area, DEVICES "/%s/physfn", pci))
+        device_type((uint32_t)host_source_number(source, DEVICES "/%s/vendor", pci).value, class);
+    if (!type || host_source_has(source, DEVICES "/%s/physfn", pci))
         return;
 
     AUTO_FREE char *directory = xasprintf(DEVICES "/%s", pci);
-    struct part *part = add_hop(area, pci, type, pci, 0);
-    part_set(part, VALUE_TRANSIENT, area_device_is_transient(area, directory));
-    const char *driver = basename(area_link(area, "%s/driver", directory));
-    part_set(part, VALUE_BOUND, !*driver || span_starts(span_of(driver), "nvidia"));
-    part_set(part, VALUE_UP, *driver != '\0');
-    part_set(part, VALUE_VIRTUAL, is_virtual);
+    struct host_item *item = add_hop(source, pci, type, pci, 0);
+    host_item_set(item, VALUE_TRANSIENT, host_source_device_is_transient(source, directory));
+    const char *driver = basename(host_source_link(source, "%s/driver", directory));
+    host_item_set(item, VALUE_BOUND, !*driver || span_starts(span_of(driver), "nvidia"));
+    host_item_set(item, VALUE_UP, *driver != '\0');
+    host_item_set(item, VALUE_VIRTUAL, is_virtual);
     if (strcmp(type, "gpu") == 0)
-        read_gpu_speed(area, part);
-    add_bridges(area, pci, type);
+        read_gpu_speed(source, item);
+    add_bridges(source, pci, type);
 }
 
 /* After a fatal error the kernel resets all that is under the bridge, and only a driver that
  * recovers turns its device on again. A device that is gone reads as all ones. */
-static bool is_turned_on(const struct area *area, const char *pci)
+static bool is_turned_on(const struct host_source *source, const char *pci)
 {
     uint8_t config[PCI_STATUS];
-    return area_bytes(area, config, sizeof config, DEVICES "/%s/config", pci) &&
+    return host_source_bytes(source, config, sizeof config, DEVICES "/%s/config", pci) &&
            config[PCI_COMMAND] != UINT8_MAX && (config[PCI_COMMAND] & PCI_COMMAND_MEMORY);
 }
 
@@ -124,60 +128,63 @@ struct subtree {
 };
 
 /* The bridge's own range also has the buses of devices that have gone. */
-static struct subtree read_subtree(const struct area *area, const json_t *all, const char *bridge)
+static struct subtree read_subtree(const struct host_source *source, const json_t *all,
+                                   const char *bridge)
 {
-    struct subtree under = {area_number(area, DEVICES "/%s/secondary_bus_number", bridge).value
-                                ?: UINT8_MAX,
-                            area_number(area, DEVICES "/%s/subordinate_bus_number", bridge).value};
+    struct subtree under = {
+        host_source_number(source, DEVICES "/%s/secondary_bus_number", bridge).value ?: UINT8_MAX,
+        host_source_number(source, DEVICES "/%s/subordinate_bus_number", bridge).value};
     AUTO_FREE char *step = xasprintf("/%s/", bridge);
     for (size_t i = 0; i < json_array_size(all); i++) {
-        const char *pci = tree_string(json_array_get(all, i));
-        if (!strstr(area_link(area, DEVICES "/%s", pci), step))
+        const char *pci = json_path_string(json_array_get(all, i));
+        if (!strstr(host_source_link(source, DEVICES "/%s", pci), step))
             continue;
         under.first_bus = MIN(under.first_bus, pci_bus_number(pci));
         under.last_bus = MAX(under.last_bus, pci_bus_number(pci));
-        if (read_class(area, pci) >> 8 == CLASS_BRIDGE || area_has(area, DEVICES "/%s/physfn", pci))
+        if (read_class(source, pci) >> 8 == CLASS_BRIDGE ||
+            host_source_has(source, DEVICES "/%s/physfn", pci))
             continue;
         under.devices++;
-        under.turned_on += is_turned_on(area, pci);
+        under.turned_on += is_turned_on(source, pci);
     }
     return under;
 }
 
 /* The kernel does not ask a card about its own fatal error, so only its root port counts that. */
-static void add_fatal_count(const struct area *area, const json_t *all, const char *bridge)
+static void add_fatal_count(const struct host_source *source, const json_t *all, const char *bridge)
 {
-    uint64_t own = read_own_fatal(area, bridge).value;
-    uint64_t total = area_number(area, DEVICES "/%s/aer_rootport_total_err_fatal", bridge).value;
+    uint64_t own = read_own_fatal(source, bridge).value;
+    uint64_t total =
+        host_source_number(source, DEVICES "/%s/aer_rootport_total_err_fatal", bridge).value;
     if (!own && !total)
         return;
-    struct subtree under = read_subtree(area, all, bridge);
-    struct part *part = area_add_counter(
-        area, COUNTER_PCIE_FATAL, bridge, MAX(own, total),
+    struct subtree under = read_subtree(source, all, bridge);
+    struct host_item *item = host_source_add_counter(
+        source, COUNTER_PCIE_FATAL, bridge, MAX(own, total),
         "%s counts %" PRIu64 " since the boot; %zu of %zu device%s under it turned on again",
         total > own ? "aer_rootport_total_err_fatal" : "aer_dev_fatal", MAX(own, total),
         under.turned_on, under.devices, plural(under.devices));
-    part_set(part, VALUE_UP, under.devices && under.turned_on == under.devices);
+    host_item_set(item, VALUE_UP, under.devices && under.turned_on == under.devices);
     if (total) {
-        part_set(part, VALUE_FIRST_BUS, under.first_bus);
-        part_set(part, VALUE_LAST_BUS, under.last_bus);
+        host_item_set(item, VALUE_FIRST_BUS, under.first_bus);
+        host_item_set(item, VALUE_LAST_BUS, under.last_bus);
     }
 }
 
-void area_read_pcie(const struct area *area)
+void host_source_read_pcie(const struct host_source *source)
 {
-    json_auto_t *all = area_list(area, DEVICES), *bridges = json_array();
-    bool is_virtual = area_is_virtual(area);
+    json_auto_t *all = host_source_list(source, DEVICES), *bridges = json_array();
+    bool is_virtual = host_source_is_virtual(source);
     for (size_t i = 0; i < json_array_size(all); i++) {
-        const char *pci = tree_string(json_array_get(all, i));
-        uint32_t class = read_class(area, pci);
+        const char *pci = json_path_string(json_array_get(all, i));
+        uint32_t class = read_class(source, pci);
         if (class >> 8 == CLASS_BRIDGE)
             json_array_append(bridges, json_array_get(all, i));
         else
-            add_device(area, pci, class, is_virtual);
+            add_device(source, pci, class, is_virtual);
     }
     /* A root port comes after the bridges under it, whose findings account for some of its count.
      */
     for (size_t i = json_array_size(bridges); i-- > 0;)
-        add_fatal_count(area, all, tree_string(json_array_get(bridges, i)));
+        add_fatal_count(source, all, json_path_string(json_array_get(bridges, i)));
 }

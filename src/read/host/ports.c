@@ -21,24 +21,24 @@ enum {
     RDMA_DISABLED = 3,
 };
 
-static bool is_listed(const struct area *area, const char *name)
+static bool is_listed(const struct host_source *source, const char *name)
 {
-    const json_t *ports = expected_get(area->expected, SETTING_PORTS);
+    const json_t *ports = expected_get(source->expected, SETTING_PORTS);
     for (size_t i = 0; i < json_array_size(ports); i++)
-        if (match_text(tree_text(json_array_get(ports, i), "name"), name))
+        if (match_text(json_path_text(json_array_get(ports, i), "name"), name))
             return true;
     return false;
 }
 
-static bool is_in_working_bond(const struct area *area, const char *interface)
+static bool is_in_working_bond(const struct host_source *source, const char *interface)
 {
-    return area_has(area, NET "/%s/bonding_slave", interface) &&
-           span_equals(area_text(area, NET "/%s/master/operstate", interface), "up");
+    return host_source_has(source, NET "/%s/bonding_slave", interface) &&
+           span_equals(host_source_text(source, NET "/%s/master/operstate", interface), "up");
 }
 
 /* The last PCI address in the device's real `path` is its function's, and `number` tells the port
  * from that function's others. A port that is not on the PCI bus has no place. */
-static void set_place(struct part *port, const char *path, const char *number)
+static void set_place(struct host_item *port, const char *path, const char *number)
 {
     for (struct span rest = span_of(path); !span_empty(rest);) {
         struct span step = span_take_field(&rest, '/');
@@ -50,97 +50,104 @@ static void set_place(struct part *port, const char *path, const char *number)
     }
 }
 
-static void add_rdma_port(const struct area *area, const char *device, const char *number)
+static void add_rdma_port(const struct host_source *source, const char *device, const char *number)
 {
     AUTO_FREE char *name = xasprintf("%s:%s", device, number);
     AUTO_FREE char *port = xasprintf(RDMA "/%s/ports/%s", device, number);
     AUTO_FREE char *pci = xasprintf(RDMA "/%s/device", device);
-    bool is_virtual = area_has(area, "%s/physfn", pci) || area_has(area, "%s/sfnum", pci) ||
-                      strstr(area_link(area, RDMA "/%s", device), "/virtual/");
-    if (is_virtual && !is_listed(area, name))
+    bool is_virtual = host_source_has(source, "%s/physfn", pci) ||
+                      host_source_has(source, "%s/sfnum", pci) ||
+                      strstr(host_source_link(source, RDMA "/%s", device), "/virtual/");
+    if (is_virtual && !is_listed(source, name))
         return;
 
-    struct part *part = area_add(area, PART_PORT, "%s", name);
-    text_copy(part->type, sizeof part->type, span_of(is_virtual ? "virtual" : "rdma"));
-    set_place(part, area_link(area, RDMA "/%s", device), number);
-    struct reading state = area_number(area, "%s/state", port);
-    part_put(part, VALUE_UP, (struct reading){state.known, state.value == RDMA_ACTIVE});
-    text_clean(part->detail, sizeof part->detail, area_text(area, "%s/state", port));
-    part_set(part, VALUE_DISABLED, area_number(area, "%s/phys_state", port).value == RDMA_DISABLED);
-    part_set(part, VALUE_TRANSIENT, area_device_is_transient(area, pci));
-    json_auto_t *interfaces = area_list(area, "%s/net", pci);
+    struct host_item *item = host_source_add(source, ITEM_PORT, "%s", name);
+    text_copy(item->type, sizeof item->type, span_of(is_virtual ? "virtual" : "rdma"));
+    set_place(item, host_source_link(source, RDMA "/%s", device), number);
+    struct reading state = host_source_number(source, "%s/state", port);
+    host_item_put(item, VALUE_UP, (struct reading){state.known, state.value == RDMA_ACTIVE});
+    text_clean(item->detail, sizeof item->detail, host_source_text(source, "%s/state", port));
+    host_item_set(item, VALUE_DISABLED,
+                  host_source_number(source, "%s/phys_state", port).value == RDMA_DISABLED);
+    host_item_set(item, VALUE_TRANSIENT, host_source_device_is_transient(source, pci));
+    json_auto_t *interfaces = host_source_list(source, "%s/net", pci);
     for (size_t i = 0; i < json_array_size(interfaces); i++)
-        if (is_in_working_bond(area, tree_string(json_array_get(interfaces, i))))
-            part_set(part, VALUE_BONDED, true);
+        if (is_in_working_bond(source, json_path_string(json_array_get(interfaces, i))))
+            host_item_set(item, VALUE_BONDED, true);
 
-    struct span rate = area_text(area, "%s/rate", port); /* as "2.5 Gb/sec (1X SDR)" */
+    struct span rate = host_source_text(source, "%s/rate", port); /* as "2.5 Gb/sec (1X SDR)" */
     uint64_t mbps = rate.at ? (uint64_t)(strtod(rate.at, NULL) * 1000) : 0;
-    part_put(part, VALUE_MBPS, (struct reading){mbps > 0, mbps});
-    rdma_counters_read(area, port, part);
+    host_item_put(item, VALUE_MBPS, (struct reading){mbps > 0, mbps});
+    rdma_counters_read(source, port, item);
 }
 
 /* A port of its own, and not a pod's interface, a virtual function or its representor, IP over
  * InfiniBand, or the BMC's USB link. */
-static bool is_physical(const struct area *area, const char *name)
+static bool is_physical(const struct host_source *source, const char *name)
 {
-    if (!area_has(area, NET "/%s/device", name) || area_has(area, NET "/%s/device/physfn", name) ||
-        area_has(area, NET "/%s/device/sfnum", name) || area_has(area, NET "/%s/wireless", name) ||
-        strstr(area_link(area, NET "/%s", name), "/usb") ||
-        area_number(area, NET "/%s/type", name).value == ARPHRD_INFINIBAND)
+    if (!host_source_has(source, NET "/%s/device", name) ||
+        host_source_has(source, NET "/%s/device/physfn", name) ||
+        host_source_has(source, NET "/%s/device/sfnum", name) ||
+        host_source_has(source, NET "/%s/wireless", name) ||
+        strstr(host_source_link(source, NET "/%s", name), "/usb") ||
+        host_source_number(source, NET "/%s/type", name).value == ARPHRD_INFINIBAND)
         return false;
-    struct span role = area_text(area, NET "/%s/phys_port_name", name);
+    struct span role = host_source_text(source, NET "/%s/phys_port_name", name);
     return !span_find(role, "vf") && !span_find(role, "sf");
 }
 
-static void add_interface(const struct area *area, const char *name)
+static void add_interface(const struct host_source *source, const char *name)
 {
-    bool is_virtual = !is_physical(area, name);
-    if (is_virtual && !is_listed(area, name))
+    bool is_virtual = !is_physical(source, name);
+    if (is_virtual && !is_listed(source, name))
         return;
 
-    struct part *part = area_add(area, PART_PORT, "%s", name);
-    text_copy(part->type, sizeof part->type, span_of(is_virtual ? "virtual" : "ethernet"));
-    struct reading flags = area_number(area, NET "/%s/flags", name);
-    part_set(part, VALUE_DISABLED, flags.known && !(flags.value & IFF_UP));
-    part_set(part, VALUE_BONDED, is_in_working_bond(area, name));
+    struct host_item *item = host_source_add(source, ITEM_PORT, "%s", name);
+    text_copy(item->type, sizeof item->type, span_of(is_virtual ? "virtual" : "ethernet"));
+    struct reading flags = host_source_number(source, NET "/%s/flags", name);
+    host_item_set(item, VALUE_DISABLED, flags.known && !(flags.value & IFF_UP));
+    host_item_set(item, VALUE_BONDED, is_in_working_bond(source, name));
 
     /* A driver that does not track its link, as for the loopback, says "unknown". */
-    struct span state = area_text(area, NET "/%s/operstate", name);
-    text_clean(part->detail, sizeof part->detail, state);
+    struct span state = host_source_text(source, NET "/%s/operstate", name);
+    text_clean(item->detail, sizeof item->detail, state);
     bool is_up = span_equals(state, "up") || span_equals(state, "unknown");
-    part_put(part, VALUE_UP, (struct reading){state.at != NULL, is_up});
+    host_item_put(item, VALUE_UP, (struct reading){state.at != NULL, is_up});
     if (is_up)
-        part_put(part, VALUE_MBPS, area_number(area, NET "/%s/speed", name));
+        host_item_put(item, VALUE_MBPS, host_source_number(source, NET "/%s/speed", name));
     if (is_virtual)
         return;
 
     /* A virtio or Hyper-V interface has a device of its own bus, with no class. */
     AUTO_FREE char *device = xasprintf(NET "/%s/device", name);
-    const char *bus = basename(area_link(area, "%s/subsystem", device));
-    part_set(part, VALUE_TRANSIENT,
-             (*bus && strcmp(bus, "pci") != 0) || area_device_is_transient(area, device));
+    const char *bus = basename(host_source_link(source, "%s/subsystem", device));
+    host_item_set(item, VALUE_TRANSIENT,
+                  (*bus && strcmp(bus, "pci") != 0) ||
+                      host_source_device_is_transient(source, device));
 
     /* Some drivers, such as nfp, leave dev_port at 0 and name their ports instead. */
-    uint64_t index = area_number(area, NET "/%s/dev_port", name).value;
-    struct span role = area_text(area, NET "/%s/phys_port_name", name);
+    uint64_t index = host_source_number(source, NET "/%s/dev_port", name).value;
+    struct span role = host_source_text(source, NET "/%s/phys_port_name", name);
     AUTO_FREE char *number =
         xasprintf("%" PRIu64 "%.*s", index, SPAN_ARGS(role.at ? role : span_of("")));
-    set_place(part, area_link(area, NET "/%s", name), number);
-    part_put(part, VALUE_DOWNS, area_number(area, NET "/%s/carrier_down_count", name));
-    part_put(part, VALUE_ERRORS, area_number(area, NET "/%s/statistics/rx_crc_errors", name));
+    set_place(item, host_source_link(source, NET "/%s", name), number);
+    host_item_put(item, VALUE_DOWNS,
+                  host_source_number(source, NET "/%s/carrier_down_count", name));
+    host_item_put(item, VALUE_ERRORS,
+                  host_source_number(source, NET "/%s/statistics/rx_crc_errors", name));
 }
 
-void area_read_ports(const struct area *area)
+void host_source_read_ports(const struct host_source *source)
 {
-    json_auto_t *devices = area_list(area, RDMA);
+    json_auto_t *devices = host_source_list(source, RDMA);
     for (size_t i = 0; i < json_array_size(devices); i++) {
-        const char *device = tree_string(json_array_get(devices, i));
-        json_auto_t *ports = area_list(area, RDMA "/%s/ports", device);
+        const char *device = json_path_string(json_array_get(devices, i));
+        json_auto_t *ports = host_source_list(source, RDMA "/%s/ports", device);
         for (size_t j = 0; j < json_array_size(ports); j++)
-            add_rdma_port(area, device, tree_string(json_array_get(ports, j)));
+            add_rdma_port(source, device, json_path_string(json_array_get(ports, j)));
     }
 
-    json_auto_t *interfaces = area_list(area, NET);
+    json_auto_t *interfaces = host_source_list(source, NET);
     for (size_t i = 0; i < json_array_size(interfaces); i++)
-        add_interface(area, tree_string(json_array_get(interfaces, i)));
+        add_interface(source, json_path_string(json_array_get(interfaces, i)));
 }

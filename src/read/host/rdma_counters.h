@@ -5,4 +5,5 @@
 #include "read/host/host_source.h"
 
 /* Reads those under the port's `directory`, unless they have refused a read in this boot. */
-void rdma_counters_read(const struct area *area, const char *directory, struct part *port);
+void rdma_counters_read(const struct host_source *source, const char *directory,
+                        struct host_item *port);

@@ -22,21 +22,21 @@ enum {
 struct wanted {
     const json_t *entry;
     uint64_t least_uid, most_uid;
-    struct part *part;
+    struct host_item *item;
 };
 
 /* A process can end, or hide its files, at any moment; neither is a failure to read. */
-static struct span read_file(const struct area *area, const char *pid, const char *name)
+static struct span read_file(const struct host_source *source, const char *pid, const char *name)
 {
-    text_format(area->sheet->at, sizeof area->sheet->at, "proc/%s/%s", pid, name);
-    return proc_read(area->root, area->sheet->at);
+    text_format(source->shared->at, sizeof source->shared->at, "proc/%s/%s", pid, name);
+    return proc_read(source->root, source->shared->at);
 }
 
 /* Reading it waits for the process's memory, so it comes last. */
-static bool has_command_line(const struct area *area, const char *pid, const char *pattern)
+static bool has_command_line(const struct host_source *source, const char *pid, const char *pattern)
 {
     char line[4096];
-    struct span words = span_head(read_file(area, pid, "cmdline"), sizeof line - 1);
+    struct span words = span_head(read_file(source, pid, "cmdline"), sizeof line - 1);
     while (!span_empty(words) && !words.end[-1])
         words.end--;
     for (size_t i = 0; i < span_len(words); i++)
@@ -45,33 +45,33 @@ static bool has_command_line(const struct area *area, const char *pid, const cha
     return match_text(pattern, line);
 }
 
-static bool is_wanted(const struct area *area, const char *pid, const char *name,
+static bool is_wanted(const struct host_source *source, const char *pid, const char *name,
                       const struct wanted *wanted)
 {
-    const char *pattern = tree_text(wanted->entry, "match");
+    const char *pattern = json_path_text(wanted->entry, "match");
     if (*pattern && span_starts(span_of(name), "sickbay"))
         return false; /* the pattern may be in our own command line */
-    struct span status = read_file(area, pid, "status");
+    struct span status = read_file(source, pid, "status");
     struct reading uid = number_after_label(status, "\nUid:");
     if (span_find(status, "\nState:\tZ") || uid.value < wanted->least_uid ||
         uid.value > wanted->most_uid)
         return false;
-    return !*pattern || has_command_line(area, pid, pattern);
+    return !*pattern || has_command_line(source, pid, pattern);
 }
 
 /* Under another root, the C library would look in the container's files. A directory service such
  * as LDAP cannot be asked from there. CoreOS and Flatcar keep their system users under /usr. */
-static struct reading find_uid(const struct area *area, const char *user)
+static struct reading find_uid(const struct host_source *source, const char *user)
 {
     static const char *const files[] = {"etc/passwd", "usr/lib/passwd",
                                         "usr/share/baselayout/passwd"};
     struct reading uid = {0};
-    if (area->is_own_root) {
+    if (source->is_own_root) {
         const struct passwd *account = getpwnam(user);
         return account ? (struct reading){true, account->pw_uid} : uid;
     }
     for (size_t i = 0; i < ARRAY_LEN(files) && !uid.known; i++) {
-        for (struct span lines = area_text(area, "%s", files[i]);
+        for (struct span lines = host_source_text(source, "%s", files[i]);
              !span_empty(lines) && !uid.known;) {
             struct span line = span_take_field(&lines, '\n');
             uid.known = span_equals(span_take_field(&line, ':'), user) &&
@@ -82,52 +82,56 @@ static struct reading find_uid(const struct area *area, const char *user)
 }
 
 /* `most_uid` is for an entry that names no user. */
-static struct wanted want(const struct area *area, const json_t *entry, uint64_t most_uid)
+static struct wanted want(const struct host_source *source, const json_t *entry, uint64_t most_uid)
 {
-    const char *user = tree_text(entry, "user");
-    struct part *part = area_add(area, PART_PROCESS, "%s", tree_text(entry, "name"));
+    const char *user = json_path_text(entry, "user");
+    struct host_item *item =
+        host_source_add(source, ITEM_PROCESS, "%s", json_path_text(entry, "name"));
     uint64_t uid = 0;
-    part->state = PART_ABSENT;
+    item->state = ITEM_ABSENT;
     if (span_to_number(span_of(user), &uid) || strcmp(user, "root") == 0)
-        return (struct wanted){entry, uid, uid, part};
+        return (struct wanted){entry, uid, uid, item};
 
-    struct reading found = *user ? find_uid(area, user) : (struct reading){0};
+    struct reading found = *user ? find_uid(source, user) : (struct reading){0};
     if (found.known)
-        return (struct wanted){entry, found.value, found.value, part};
+        return (struct wanted){entry, found.value, found.value, item};
     if (*user)
-        area_fail(area, "there is no user %s%s", user,
-                  area->is_own_root ? "" : " in the host's passwd file; give the uid");
-    return (struct wanted){entry, 0, most_uid, part};
+        host_source_fail(source, "there is no user %s%s", user,
+                         source->is_own_root ? "" : " in the host's passwd file; give the uid");
+    return (struct wanted){entry, 0, most_uid, item};
 }
 
 /* A container may have the host's devices and not its processes. */
-static bool sees_host_processes(const struct area *area)
+static bool sees_host_processes(const struct host_source *source)
 {
-    const char *space = area_link(area, area->is_own_root ? "proc/self/ns/pid" : "proc/1/ns/pid");
-    return (!*space || strcmp(space, FIRST_PID_NAMESPACE) == 0) && area_has(area, "proc/1");
+    const char *space =
+        host_source_link(source, source->is_own_root ? "proc/self/ns/pid" : "proc/1/ns/pid");
+    return (!*space || strcmp(space, FIRST_PID_NAMESPACE) == 0) &&
+           host_source_has(source, "proc/1");
 }
 
 /* Lends a process's name, which `names` keeps so that it is read once. */
-static const char *name_of(const struct area *area, json_t *names, const char *pid)
+static const char *name_of(const struct host_source *source, json_t *names, const char *pid)
 {
     if (!json_object_get(names, pid)) {
-        struct span line = read_file(area, pid, "comm"), name = span_take_field(&line, '\n');
+        struct span line = read_file(source, pid, "comm"), name = span_take_field(&line, '\n');
         json_object_set_new(names, pid, json_stringn_nocheck(name.at, span_len(name)));
     }
-    return tree_text(names, pid);
+    return json_path_text(names, pid);
 }
 
 /* Looks among the processes that have the entry's name, or else among the others. */
-static bool is_running(const struct area *area, const json_t *pids, json_t *names,
+static bool is_running(const struct host_source *source, const json_t *pids, json_t *names,
                        const struct wanted *wanted, bool has_name)
 {
-    const char *own = tree_text(wanted->entry, "name");
+    const char *own = json_path_text(wanted->entry, "name");
     for (size_t i = 0; i < json_array_size(pids); i++) {
-        const char *pid = tree_string(json_array_get(pids, i));
+        const char *pid = json_path_string(json_array_get(pids, i));
         if (!is_digit(*pid))
             continue;
-        const char *name = name_of(area, names, pid);
-        if ((strncmp(name, own, NAME_KEPT) == 0) == has_name && is_wanted(area, pid, name, wanted))
+        const char *name = name_of(source, names, pid);
+        if ((strncmp(name, own, NAME_KEPT) == 0) == has_name &&
+            is_wanted(source, pid, name, wanted))
             return true;
     }
     return false;
@@ -135,35 +139,35 @@ static bool is_running(const struct area *area, const json_t *pids, json_t *name
 
 /* A command line too is sought first by name. So on a good node those of jobs, which can block, are
  * seldom read. */
-static void search(const struct area *area, struct wanted *wanted, size_t count)
+static void search(const struct host_source *source, struct wanted *wanted, size_t count)
 {
-    json_auto_t *pids = area_list(area, "proc"), *names = json_object();
+    json_auto_t *pids = host_source_list(source, "proc"), *names = json_object();
     for (struct wanted *one = wanted; one < wanted + count; one++) {
-        if (is_running(area, pids, names, one, true) ||
-            (*tree_text(one->entry, "match") && is_running(area, pids, names, one, false)))
-            one->part->state = PART_READ;
-        else if (!*name_of(area, names, "1"))
-            area_fail(area, "other users' processes are hidden");
+        if (is_running(source, pids, names, one, true) ||
+            (*json_path_text(one->entry, "match") && is_running(source, pids, names, one, false)))
+            one->item->state = ITEM_READ;
+        else if (!*name_of(source, names, "1"))
+            host_source_fail(source, "other users' processes are hidden");
     }
 }
 
-void area_read_services(const struct area *area)
+void host_source_read_services(const struct host_source *source)
 {
-    const json_t *listed = expected_get(area->expected, SETTING_PROCESSES);
+    const json_t *listed = expected_get(source->expected, SETTING_PROCESSES);
     json_auto_t *manager = json_pack("{ss}", "name", FABRIC_MANAGER);
     struct wanted wanted[EXPECTED_MAX + 1];
     size_t count = 0;
 
     for (; count < json_array_size(listed); count++)
-        wanted[count] = want(area, json_array_get(listed, count), UINT64_MAX);
+        wanted[count] = want(source, json_array_get(listed, count), UINT64_MAX);
     enum switches switches =
-        tree_find(listed, "name", FABRIC_MANAGER) ? SWITCHES_NONE : switches_find(area);
-    bool wants_manager = switches != SWITCHES_NONE && sees_host_processes(area);
+        json_path_find(listed, "name", FABRIC_MANAGER) ? SWITCHES_NONE : switches_find(source);
+    bool wants_manager = switches != SWITCHES_NONE && sees_host_processes(source);
     if (wants_manager)
-        wanted[count++] = want(area, manager, SYSTEM_UID_MAX);
+        wanted[count++] = want(source, manager, SYSTEM_UID_MAX);
     if (count)
-        search(area, wanted, count);
+        search(source, wanted, count);
     if (wants_manager && switches == SWITCHES_BEHIND_BRIDGE &&
-        wanted[count - 1].part->state == PART_ABSENT && !switches_have_bridge(area))
-        area->sheet->count--; /* another machine runs it, as the host does for some guests */
+        wanted[count - 1].item->state == ITEM_ABSENT && !switches_have_bridge(source))
+        source->shared->count--; /* another machine runs it, as the host does for some guests */
 }

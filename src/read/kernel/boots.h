@@ -6,7 +6,7 @@
 
 #include "model/observation.h"
 
-struct timeline {
+struct boots {
     uint32_t boot;
     uint64_t boot_id;
     int64_t uptime_s;         /* of the last line that gave one */
@@ -19,26 +19,25 @@ struct timeline {
     bool goes_on;             /* from that file, and nothing of this one has been placed yet */
 };
 
-struct timeline timeline_make(void);
+struct boots boots_make(void);
 
 /* Another file, or another section of a bug report, starts at `time_ms`. */
-void timeline_start_telling(struct timeline *timeline, int64_t time_ms);
+void boots_start_telling(struct boots *boots, int64_t time_ms);
 
 /* A boot began at `time_ms`, which may be unknown. Returns whether it is a new present one. */
-bool timeline_boot(struct timeline *timeline, int64_t time_ms);
+bool boots_boot(struct boots *boots, int64_t time_ms);
 
 /* The uptime has fallen to `uptime_ms` in a line written at `time_ms`. `adjacent` says that the
  * line above was of the same log. Returns whether that shows a new boot. */
-bool timeline_uptime_fell(struct timeline *timeline, int64_t uptime_ms, int64_t time_ms,
-                          bool adjacent);
+bool boots_uptime_fell(struct boots *boots, int64_t uptime_ms, int64_t time_ms, bool adjacent);
 
 /* Sets the boot of an observation that has its time, and marks it if it may be retold. */
-void timeline_place(struct timeline *timeline, struct observation *observation, int64_t uptime_ms);
+void boots_place(struct boots *boots, struct observation *observation, int64_t uptime_ms);
 
 /* Messages from different processors can be slightly out of order. */
-static inline bool timeline_uptime_falls(const struct timeline *timeline, int64_t uptime_s)
+static inline bool boots_uptime_falls(const struct boots *boots, int64_t uptime_s)
 {
-    return uptime_s + 1 < timeline->uptime_s;
+    return uptime_s + 1 < boots->uptime_s;
 }
 
 /* Whether a line with this uptime is from before the node took any work. */

@@ -23,7 +23,7 @@ struct follower {
     struct log_cursor *cursor;
     struct follow_counts *counts;
     struct log_context context;
-    struct transcript transcript;
+    struct log_parser parser;
     int64_t probation_ms;
     int poller;
     struct kmsg kmsg;
@@ -53,9 +53,9 @@ struct follower *follower_new(const char *path, const char *root, const struct p
     follower->counts = counts;
     follower->probation_ms = policy->probation_ms;
     follower->context = (struct log_context){observer, matcher_new(policy)};
-    follower->transcript = (struct transcript){&follower->context, "this node", .one_node = true};
-    transcript_begin(&follower->transcript);
-    transcript_own_host(&follower->transcript)->memory.optional = cursor->optional;
+    follower->parser = (struct log_parser){&follower->context, "this node", .one_node = true};
+    log_parser_begin(&follower->parser);
+    log_parser_own_host(&follower->parser)->memory.optional = cursor->optional;
 
     follower->kmsg.fd = follower->tail.fd = -1;
     follower->kmsg.path = follower->tail.path = path;
@@ -156,7 +156,7 @@ static int read_device(struct follower *follower, struct error *err)
         wake_on(follower, kmsg->fd);
     }
 
-    follower->transcript.boot_ms = clock_wall_ms() - clock_uptime_ms();
+    follower->parser.boot_ms = clock_wall_ms() - clock_uptime_ms();
     struct span line;
     bool was_behind = kmsg->behind;
     int rc = 1;
@@ -168,7 +168,7 @@ static int read_device(struct follower *follower, struct error *err)
         kmsg->lost = false;
         follower->cursor->device = kmsg->place;
         follower->counts->lines++;
-        transcript_add(&follower->transcript, line, false);
+        log_parser_add(&follower->parser, line, false);
     }
     if (rc < 0 && rc != -EAGAIN)
         kmsg_close(kmsg);
@@ -193,10 +193,9 @@ static void read_unfinished(struct follower *follower)
         return;
 
     struct log_line line;
-    wrapper_parse(text, 0, &line);
+    log_prefix_parse(text, 0, &line);
     follower->ends_cut = line.kind != LINE_USER && matcher_finds_cut(matcher, line.message);
-    if (!matcher_ignores(matcher, line.message) &&
-        transcript_add(&follower->transcript, text, true))
+    if (!matcher_ignores(matcher, line.message) && log_parser_add(&follower->parser, text, true))
         tail_pass_unfinished(&follower->tail);
 }
 
@@ -217,12 +216,12 @@ static int read_file(struct follower *follower, struct error *err)
         struct span line = span_take_field(&lines, '\n');
         follower->counts->lines++;
         follower->cursor->foreign |= from_start && !span_empty(span_trim(line));
-        transcript_add(&follower->transcript, line, false);
+        log_parser_add(&follower->parser, line, false);
     }
     if (rc == 0)
         read_unfinished(follower);
     follower->ends_cut &= rc == 0;
-    follower->cursor->foreign &= !follower->transcript.recognised;
+    follower->cursor->foreign &= !follower->parser.recognised;
     follower->cursor->place = tail->place;
     follower->caught_up |= rc == 0 || !tail->backlog;
 
@@ -247,9 +246,9 @@ static bool is_device(const struct follower *follower)
 bool follower_read(struct follower *follower)
 {
     struct error err;
-    follower->transcript.calendar.now_ms = clock_wall_ms();
+    follower->parser.calendar.now_ms = clock_wall_ms();
     int rc = is_device(follower) ? read_device(follower, &err) : read_file(follower, &err);
-    follower->cursor->optional = follower->transcript.own_host->memory.optional;
+    follower->cursor->optional = follower->parser.own_host->memory.optional;
 
     if (follower->kmsg.journal) {
         cover(follower, COVERAGE_BLIND, "overwritten lines are being read from the journal");

@@ -21,7 +21,7 @@ struct host *hosts_get(struct hosts *hosts, struct span name)
     host = xcalloc(1, sizeof *host);
     host->name = xstrdup(printable);
     host->spelling = span_of(host->name);
-    host->timeline = timeline_make();
+    host->boots = boots_make();
     map_add(&hosts->by_spelling, host->name, host);
     return host;
 }
@@ -58,9 +58,8 @@ void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct obs
     for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
         if (host->telling < first)
             continue;
-        struct observation tick = {OBSERVED_TICK, host->name, host->timeline.boot,
-                                   .time_ms = time_ms};
-        host->timeline.ended_ms = time_ms;
+        struct observation tick = {OBSERVED_TICK, host->name, host->boots.boot, .time_ms = time_ms};
+        host->boots.ended_ms = time_ms;
         observer.observe(observer.context, &tick);
     }
 }
@@ -79,7 +78,7 @@ void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
         struct observation coverage = {
             .kind = OBSERVED_COVERAGE,
             .node = host->name,
-            .boot = host->timeline.boot,
+            .boot = host->boots.boot,
             .source = SOURCE_KERNEL_LOG,
             .text = span_of(problem ? problem : detail),
             .coverage = {problem ? COVERAGE_BLIND : COVERAGE_OK, host->partial},

@@ -13,7 +13,7 @@ enum {
 struct host {
     char *name; /* printable */
     struct span spelling;
-    struct timeline timeline;
+    struct boots boots;
     struct match_memory memory;
     uint32_t telling; /* the last that had a line of it */
     uint64_t kernel_lines;

@@ -48,7 +48,7 @@ struct journal_reader *journal_reader_new(const char *root, uint64_t from_us, ui
     json_auto_t *words = make_command(root, from_us);
     json_auto_t *environment = json_pack("[s]", SHELL_PATH);
     pid_t pid = 0;
-    int fd = program_start(&(struct program){words, environment, .straggler = stuck}, &pid);
+    int fd = program_start(&(struct program){words, environment, .stuck_child = stuck}, &pid);
     if (fd < 0)
         return NULL;
 

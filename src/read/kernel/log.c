@@ -63,22 +63,22 @@ static int64_t time_of_line(struct span text, struct calendar *calendar)
     struct log_line line;
     json_auto_t *entry = journal_parse(text, &line);
     if (!entry)
-        wrapper_parse(text, 0, &line);
-    return line.wall_ms ? line.wall_ms : stamp_time(line.stamp, calendar);
+        log_prefix_parse(text, 0, &line);
+    return line.wall_ms ? line.wall_ms : log_time_ms(line.stamp, calendar);
 }
 
 /* A node's own log may be quiet, but an empty pipe is a command that failed. */
-static bool may_be_quiet(const struct transcript *transcript, const char *title)
+static bool may_be_quiet(const struct log_parser *parser, const char *title)
 {
-    return transcript->one_node && strcmp(title, file_title("-")) != 0;
+    return parser->one_node && strcmp(title, file_title("-")) != 0;
 }
 
-static int refuse_empty(const struct transcript *transcript, const char *title, struct error *err)
+static int refuse_empty(const struct log_parser *parser, const char *title, struct error *err)
 {
-    return may_be_quiet(transcript, title) ? 0 : error_set(err, -ENODATA, "%s is empty", title);
+    return may_be_quiet(parser, title) ? 0 : error_set(err, -ENODATA, "%s is empty", title);
 }
 
-static int read_device(struct transcript *transcript, const char *path, const char *root,
+static int read_device(struct log_parser *parser, const char *path, const char *root,
                        struct error *err)
 {
     struct kmsg kmsg = {path, root};
@@ -87,18 +87,18 @@ static int read_device(struct transcript *transcript, const char *path, const ch
         return rc;
 
     struct span line;
-    transcript->boot_ms = clock_wall_ms() - clock_uptime_ms();
+    parser->boot_ms = clock_wall_ms() - clock_uptime_ms();
     while ((rc = kmsg_next(&kmsg, &line, err)) > 0 || rc == -EAGAIN) {
         if (rc > 0)
-            transcript_add(transcript, line, false);
+            log_parser_add(parser, line, false);
         else
             kmsg_wait(&kmsg);
     }
 
     kmsg_close(&kmsg);
-    if (transcript->own_host)
-        transcript->own_host->partial = kmsg.lost;
-    return rc < 0 || kmsg.place.sequence ? rc : refuse_empty(transcript, path, err);
+    if (parser->own_host)
+        parser->own_host->partial = kmsg.lost;
+    return rc < 0 || kmsg.place.sequence ? rc : refuse_empty(parser, path, err);
 }
 
 /* Returns 1 if the line was a scrape's, 0 if it was not, or an error. */
@@ -119,21 +119,21 @@ static int take_scraped(struct scraping *scraping, const struct lines *lines, st
 /* The same, behind what a ticket, grep or pdsh has put before it. Their label names the node,
  * unless the log above has needed none. */
 static int take_quoted(struct scraping *scraping, const struct lines *lines, struct span line,
-                       const struct transcript *transcript, struct error *err)
+                       const struct log_parser *parser, struct error *err)
 {
-    struct span label = span_of(transcript->name);
+    struct span label = span_of(parser->name);
     char node[NODE_NAME_SIZE];
     if (!span_find(line, SCRAPE_PREFIX))
         return 0;
     while (!scrape_is_sample(line) && !scrape_is_heading(line))
-        if (!wrapper_take_lead(&line, &label))
+        if (!log_prefix_take_lead(&line, &label))
             return 0;
-    text_copy(node, sizeof node, transcript->own_host ? span_of(transcript->name) : label);
+    text_copy(node, sizeof node, parser->own_host ? span_of(parser->name) : label);
     return take_scraped(scraping, lines, line, node, err);
 }
 
 /* `scraping` is NULL for a node's own log. */
-static int read_file(struct transcript *transcript, struct scraping *scraping, const char *path,
+static int read_file(struct log_parser *parser, struct scraping *scraping, const char *path,
                      struct error *err)
 {
     int fd = file_open(path, err);
@@ -142,26 +142,24 @@ static int read_file(struct transcript *transcript, struct scraping *scraping, c
 
     const char *title = file_title(path);
     AUTO(lines_close) struct lines *lines = lines_open(fd, title);
-    AUTO_FREE struct skim *skim = xcalloc(1, sizeof *skim);
+    AUTO_FREE struct log_skip *skip = xcalloc(1, sizeof *skip);
     struct span line;
     int rc;
     while ((rc = lines_next(lines, &line, err)) > 0) {
         bool may_continue = is_blank(span_peek(line, 0)); /* a message, which may be a user's */
-        rc = scraping && !may_continue ? take_scraped(scraping, lines, line, transcript->name, err)
-                                       : 0;
+        rc = scraping && !may_continue ? take_scraped(scraping, lines, line, parser->name, err) : 0;
         if (rc == 0) {
             if (!lines_unterminated(lines))
-                skim_add(skim, transcript, line);
-            else if (!transcript_add(transcript, line, true))
+                log_skip_add(skip, parser, line);
+            else if (!log_parser_add(parser, line, true))
                 return error_set(err, -EBADMSG,
-                                 transcript->one_node
-                                     ? "%s " ENDS_CUT
-                                     : "%s is truncated: its last line is cut short",
+                                 parser->one_node ? "%s " ENDS_CUT
+                                                  : "%s is truncated: its last line is cut short",
                                  title);
-            if (transcript->overflowed)
+            if (parser->overflowed)
                 return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
-            if (scraping && transcript->line.kind == LINE_BARE)
-                rc = take_quoted(scraping, lines, line, transcript, err);
+            if (scraping && parser->line.kind == LINE_BARE)
+                rc = take_quoted(scraping, lines, line, parser, err);
         }
         if (rc < 0) {
             error_prefix(err, "%s", title);
@@ -171,32 +169,32 @@ static int read_file(struct transcript *transcript, struct scraping *scraping, c
 
     if (rc < 0)
         return rc;
-    if (transcript->section != SECTION_NONE && !transcript->has_log_section)
+    if (parser->section != SECTION_NONE && !parser->has_log_section)
         return error_set(err, -EBADMSG, "%s is truncated: the bug report ends before its logs",
                          title);
-    transcript->end_ms = time_of_line(lines_last(lines), &transcript->calendar);
-    if (transcript->recognised || (scraping && (scraping->has_headings || scraping->has_samples)))
+    parser->end_ms = time_of_line(lines_last(lines), &parser->calendar);
+    if (parser->recognised || (scraping && (scraping->has_headings || scraping->has_samples)))
         return 0;
     if (lines_look_binary(lines))
         return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
     if (span_empty(lines_last(lines)))
-        return refuse_empty(transcript, title, err);
+        return refuse_empty(parser, title, err);
     return error_set(err, -ENOMSG, "%s " NOT_A_LOG, title);
 }
 
-static int read_source(struct transcript *transcript, struct scraping *scraping, const char *path,
+static int read_source(struct log_parser *parser, struct scraping *scraping, const char *path,
                        const char *root, struct error *err)
 {
     struct stat status;
     if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || S_ISREG(status.st_mode))
-        return read_file(transcript, scraping, path, err);
+        return read_file(parser, scraping, path, err);
     if (S_ISDIR(status.st_mode))
         return error_set(err, -EISDIR, "%s is a directory; name the logs in it", path);
     if (S_ISCHR(status.st_mode))
-        return read_device(transcript, path, root, err);
-    if (transcript->one_node)
+        return read_device(parser, path, root, err);
+    if (parser->one_node)
         return error_set(err, -EINVAL, "%s is neither a file nor the kernel's log device", path);
-    return read_file(transcript, scraping, path, err);
+    return read_file(parser, scraping, path, err);
 }
 
 void log_advise(int rc, struct error *err)
@@ -209,18 +207,17 @@ void log_advise(int rc, struct error *err)
 /* A ticket that quotes a metric beside its log is not held to a whole scrape's coverage. A log that
  * names no host may be any node's. */
 static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
-                       const struct transcript *transcript, struct error *err)
+                       const struct log_parser *parser, struct error *err)
 {
-    bool may_quote = transcript->recognised && !scraping->has_headings;
+    bool may_quote = parser->recognised && !scraping->has_headings;
     if (!may_quote && !scraping->scrape.nodes.count &&
         (scraping->has_headings || scraping->has_samples))
-        scrape_node(&scraping->scrape, span_of(transcript->name));
+        scrape_node(&scraping->scrape, span_of(parser->name));
 
     size_t position = 0;
     for (struct scraped_node *node;
          may_quote && (node = map_next(&scraping->scrape.nodes, &position));)
-        if (transcript->own_host ||
-            map_get(&reader->context.hosts.by_spelling, span_of(node->name)))
+        if (parser->own_host || map_get(&reader->context.hosts.by_spelling, span_of(node->name)))
             node->telemetry.origin = FROM_QUOTATION;
     return scrape_merge(&reader->scrapes, &scraping->scrape, err);
 }
@@ -230,31 +227,31 @@ static int read_log(struct log_reader *reader, const char *path, const char *roo
                     struct error *err)
 {
     bool one_node = root != NULL;
-    struct transcript transcript = {&reader->context, name, one_node,
-                                    .calendar.now_ms = reader->now_ms};
-    transcript_begin(&transcript);
-    uint32_t first_telling = transcript.telling;
+    struct log_parser parser = {&reader->context, name, one_node,
+                                .calendar.now_ms = reader->now_ms};
+    log_parser_begin(&parser);
+    uint32_t first_telling = parser.telling;
 
     struct scraping scraping = {{FROM_SAVED_SCRAPE}};
-    int rc = read_source(&transcript, one_node ? NULL : &scraping, path, root, err);
+    int rc = read_source(&parser, one_node ? NULL : &scraping, path, root, err);
     struct error later;
-    int kept = keep_scrape(reader, &scraping, &transcript, rc < 0 ? &later : err);
+    int kept = keep_scrape(reader, &scraping, &parser, rc < 0 ? &later : err);
     rc = rc < 0 ? rc : kept;
     scrape_clear(&scraping.scrape);
     if (one_node)
         log_advise(rc, err);
 
-    if (transcript.has_log_section && transcript.own_host)
-        transcript.own_host->has_bug_report = true;
+    if (parser.has_log_section && parser.own_host)
+        parser.own_host->has_bug_report = true;
     struct hosts *hosts = &reader->context.hosts;
     hosts_end_file(hosts, first_telling);
-    if (!one_node && transcript.end_ms != TIME_UNKNOWN)
-        hosts_tick(hosts, first_telling, transcript.end_ms, reader->context.observer);
+    if (!one_node && parser.end_ms != TIME_UNKNOWN)
+        hosts_tick(hosts, first_telling, parser.end_ms, reader->context.observer);
     bool unreported = rc < 0 ? !hosts_fail(hosts, first_telling, err->text) : one_node;
-    struct host *host = unreported ? transcript_own_host(&transcript) : NULL;
+    struct host *host = unreported ? log_parser_own_host(&parser) : NULL;
     if (host && rc < 0 && !host->problem)
         host->problem = xstrdup(err->text);
-    if (host && may_be_quiet(&transcript, file_title(path)))
+    if (host && may_be_quiet(&parser, file_title(path)))
         host->in_kernel_log = true;
     return rc;
 }

@@ -15,7 +15,7 @@ struct log_context {
     uint32_t tellings;
 };
 
-struct transcript {
+struct log_parser {
     /* Set by the caller. */
     struct log_context *context;
     const char *name; /* of the node that has the lines which name no host */
@@ -49,11 +49,11 @@ struct transcript {
     int64_t above_ms;
 };
 
-void transcript_begin(struct transcript *transcript);
+void log_parser_begin(struct log_parser *parser);
 
 /* `unterminated` says that the file stops within this line. Returns false, and reports nothing,
  * if it has then been cut where that changes its meaning. */
-bool transcript_add(struct transcript *transcript, struct span text, bool unterminated);
+bool log_parser_add(struct log_parser *parser, struct span text, bool unterminated);
 
 /* The host called transcript->name. Returns NULL past HOSTS_MAX. */
-struct host *transcript_own_host(struct transcript *transcript);
+struct host *log_parser_own_host(struct log_parser *parser);

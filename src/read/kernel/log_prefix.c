@@ -59,7 +59,7 @@ static bool take_uptime(struct span *text, struct log_line *line)
         return false;
     span_skip_blanks(&rest);
     struct span number = rest;
-    if (!stamp_take_seconds(&rest, &ms))
+    if (!log_time_take_seconds(&rest, &ms))
         return false;
     if (span_starts(rest, " <"))
         span_take_through(&rest, ">");
@@ -198,7 +198,7 @@ static bool take_bracketed_date(struct span *text, struct log_line *line)
 
     span_skip_blanks(&rest);
     line->same_time = span_take(&rest, "+");
-    if (line->same_time ? !stamp_take_seconds(&rest, &ms) : !stamp_take(&rest, &line->stamp))
+    if (line->same_time ? !log_time_take_seconds(&rest, &ms) : !log_time_take(&rest, &line->stamp))
         return false;
     if (span_starts(rest, " <"))
         span_take_through(&rest, ">");
@@ -263,7 +263,7 @@ static bool take_stamped(struct span text, struct log_line *line)
         return take_bracketed(text, line);
     if (is_digit(span_peek(text, 0)) && take_kmsg(text, line))
         return true;
-    if (stamp_take(&text, &line->stamp)) {
+    if (log_time_take(&text, &line->stamp)) {
         /* dmesg --time-format iso has a comma there, and a zone. No syslog has the comma, or
          * leaves out the seconds. */
         if (span_peek(line->stamp, fraction_at) == ',')
@@ -271,7 +271,7 @@ static bool take_stamped(struct span text, struct log_line *line)
                    take_dmesg_text(text, line);
         return span_len(line->stamp) >= strlen("Apr 7 06:22:03") && take_host_and_tag(text, line);
     }
-    if (!stamp_take_seconds(&text, &ms))
+    if (!log_time_take_seconds(&text, &ms))
         return false;
     line->wall_ms = ms; /* journalctl -o short-unix */
     return take_host_and_tag(text, line);
@@ -317,7 +317,7 @@ static void start_line(struct log_line *line, struct span host, size_t indent)
         (struct log_line){.host = host, .uptime_ms = UPTIME_UNKNOWN, .count = 1, .indent = indent};
 }
 
-static bool take_wrapper(struct span text, struct span host, size_t indent, struct log_line *line)
+static bool take_prefix(struct span text, struct span host, size_t indent, struct log_line *line)
 {
     start_line(line, host, indent);
     if (take_stamped(text, line))
@@ -375,13 +375,13 @@ static bool take_label(struct span *text, struct span *label)
     return true;
 }
 
-bool wrapper_take_lead(struct span *text, struct span *label)
+bool log_prefix_take_lead(struct span *text, struct span *label)
 {
     span_skip_blanks(text);
     return take_decoration(text) || take_label(text, label);
 }
 
-void wrapper_parse(struct span text, size_t continued_indent, struct log_line *out)
+void log_prefix_parse(struct span text, size_t continued_indent, struct log_line *out)
 {
     const char *end = text.end; /* a message's empty line is indented like the others */
     while (!span_empty(text) && is_blank(text.end[-1]))
@@ -399,7 +399,7 @@ void wrapper_parse(struct span text, size_t continued_indent, struct log_line *o
             out->message = text;
             return;
         }
-        if (take_wrapper(text, host, indent, out)) {
+        if (take_prefix(text, host, indent, out)) {
             out->has_lead = leads || indent;
             return;
         }

@@ -35,11 +35,11 @@ struct log_line {
 /* dmesg and journalctl indent a message's further lines by the width of the wrapper, which is
  * never less than this. */
 enum {
-    WRAPPER_WIDTH_MIN = 14
+    LOG_PREFIX_WIDTH_MIN = 14
 };
 
 /* A line indented by `continued_indent` or more is a continuation. 0 says that none can be. */
-void wrapper_parse(struct span text, size_t continued_indent, struct log_line *out);
+void log_prefix_parse(struct span text, size_t continued_indent, struct log_line *out);
 
 /* Takes off one quoting mark, line number or label, of any line. *label is set only by the last. */
-bool wrapper_take_lead(struct span *text, struct span *label);
+bool log_prefix_take_lead(struct span *text, struct span *label);

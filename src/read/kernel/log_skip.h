@@ -8,22 +8,22 @@
 #include "read/kernel/log_parser.h"
 
 enum {
-    SKIM_TAGS = 64
+    LOG_SKIP_TAGS = 64
 };
 
 /* What comes between the host and the message; or, where there is no host, before the message. */
-struct skim_tag {
-    struct shape shape;
+struct log_skip_tag {
+    struct line_pattern pattern;
     enum line_kind kind;               /* LINE_BARE while the place is free */
     size_t seconds_at, seconds_length; /* of the uptime */
 };
 
 /* Zeroed at first. */
-struct skim {
+struct log_skip {
     bool has_host;
-    struct shape before_host;
-    struct skim_tag tags[SKIM_TAGS];
+    struct line_pattern before_host;
+    struct log_skip_tag tags[LOG_SKIP_TAGS];
 };
 
-/* Does what transcript_add() does with a whole line. 15 bytes after `text` must be readable. */
-void skim_add(struct skim *skim, struct transcript *transcript, struct span text);
+/* Does what log_parser_add() does with a whole line. 15 bytes after `text` must be readable. */
+void log_skip_add(struct log_skip *skip, struct log_parser *parser, struct span text);

@@ -139,7 +139,7 @@ static bool take_any(struct span *text, struct stamp *out)
     return take_iso(text, out, false) || take_named(text, out) || take_after_weekday(text, out);
 }
 
-bool stamp_take(struct span *text, struct span *out)
+bool log_time_take(struct span *text, struct span *out)
 {
     const char *start = text->at;
     struct stamp unused;
@@ -149,7 +149,7 @@ bool stamp_take(struct span *text, struct span *out)
     return true;
 }
 
-bool stamp_take_seconds(struct span *text, int64_t *out_ms)
+bool log_time_take_seconds(struct span *text, int64_t *out_ms)
 {
     struct span rest = *text;
     uint64_t seconds = 0, fraction = 0;
@@ -200,7 +200,7 @@ static struct date read_date(struct span text, const struct calendar *calendar, 
     return stamp.date;
 }
 
-int64_t stamp_time(struct span text, struct calendar *calendar)
+int64_t log_time_ms(struct span text, struct calendar *calendar)
 {
     bool has_year = false;
     struct date date = read_date(text, calendar, &has_year);
@@ -210,7 +210,7 @@ int64_t stamp_time(struct span text, struct calendar *calendar)
     return ms;
 }
 
-int64_t stamp_rough_time(struct span text, const struct calendar *calendar)
+int64_t log_time_rough_ms(struct span text, const struct calendar *calendar)
 {
     return date_rough_ms(read_date(text, calendar, &(bool){false}));
 }

@@ -13,15 +13,15 @@ struct calendar {
 
 /* Takes "2026-08-03T21:09:44.5+02:00", "Apr  7 06:22:03" in any language, or one of their kin from
  * dmesg and journalctl, perhaps after the day of the week. */
-bool stamp_take(struct span *text, struct span *out);
+bool log_time_take(struct span *text, struct span *out);
 
 /* A stamp with no zone is local time. One with no year is near the last that had one, or else
  * the latest such date that has passed. Gives TIME_UNKNOWN for a month that is not in English,
  * and where date_ms() does. */
-int64_t stamp_time(struct span text, struct calendar *calendar);
+int64_t log_time_ms(struct span text, struct calendar *calendar);
 
 /* For such a stamp, what date_rough_ms() gives. */
-int64_t stamp_rough_time(struct span text, const struct calendar *calendar);
+int64_t log_time_rough_ms(struct span text, const struct calendar *calendar);
 
 /* Takes "1843.308145". */
-bool stamp_take_seconds(struct span *text, int64_t *out_ms);
+bool log_time_take_seconds(struct span *text, int64_t *out_ms);

@@ -14,22 +14,23 @@ enum {
 
 static struct nvml_process processes[GPU_USERS_MAX];
 
-static int add_users(struct series *gpu, struct gpu_use *use, struct series *holders[GPU_USERS_MAX])
+static int add_users(struct nvml_session *gpu, struct gpu_use *use,
+                     struct nvml_session *holders[GPU_USERS_MAX])
 {
     unsigned count = GPU_USERS_MAX - (unsigned)use->count;
-    int code = series_list_processes(gpu, &count, processes);
+    int code = nvml_session_list_processes(gpu, &count, processes);
     for (unsigned i = 0; code == NVML_CODE_SUCCESS && i < count; i++) {
         uint64_t bytes = processes[i].bytes == UINT64_MAX ? 0 : processes[i].bytes;
         holders[use->count] = gpu;
         use->users[use->count++] =
-            (struct gpu_user){(pid_t)processes[i].pid, gpu->posting.last.gpu.pci, bytes};
+            (struct gpu_user){(pid_t)processes[i].pid, gpu->progress.last.gpu.pci, bytes};
     }
     return code;
 }
 
 /* Returns whether some GPU that is in use has not been seen to work. MIG gives no such reading. */
 static bool read_load(const struct nvml_api *api, struct gpu_use *use,
-                      struct series *const holders[])
+                      struct nvml_session *const holders[])
 {
     bool some_idle = false;
     for (size_t i = 0; i < use->count && api->nvmlDeviceGetUtilizationRates; i++) {
@@ -44,14 +45,14 @@ static bool read_load(const struct nvml_api *api, struct gpu_use *use,
 }
 
 /* A process may simply have ended since it was listed, so the driver is asked again. */
-static bool has_gone(struct series *gpu, const char *root, pid_t pid)
+static bool has_gone(struct nvml_session *gpu, const char *root, pid_t pid)
 {
     AUTO_FREE char *path = xasprintf("%s/proc/%d", root, pid);
     if (access(path, F_OK) == 0)
         return false;
 
     unsigned count = GPU_USERS_MAX;
-    int code = series_list_processes(gpu, &count, processes);
+    int code = nvml_session_list_processes(gpu, &count, processes);
     for (unsigned i = 0; code == NVML_CODE_SUCCESS && i < count; i++)
         if ((pid_t)processes[i].pid == pid)
             return true;
@@ -60,18 +61,18 @@ static bool has_gone(struct series *gpu, const char *root, pid_t pid)
 
 void gpu_use_read(const struct library_search *library, struct gpu_use *use)
 {
-    static struct series gpus[GPUS_MAX], *holders[GPU_USERS_MAX];
+    static struct nvml_session gpus[GPUS_MAX], *holders[GPU_USERS_MAX];
     static struct nvml_api api;
-    static struct board_slot unread;
-    struct series driver = {&api, &unread};
-    unsigned count = series_read_driver(&driver, library);
+    static struct probe_shm_slot unread;
+    struct nvml_session driver = {&api, &unread};
+    unsigned count = nvml_session_read_driver(&driver, library);
     int code = driver.failure.code;
 
     for (unsigned i = 0; i < count && !code; i++) {
-        struct series *gpu = &gpus[i];
-        *gpu = (struct series){&api, &unread};
-        series_read_gpu(gpu, i, &(struct probe_request){DEPTH_IDENTITY}, NULL);
-        code = gpu->device ? add_users(gpu, use, holders) : gpu->posting.last.result.code;
+        struct nvml_session *gpu = &gpus[i];
+        *gpu = (struct nvml_session){&api, &unread};
+        nvml_session_read_gpu(gpu, i, &(struct probe_request){DEPTH_IDENTITY}, NULL);
+        code = gpu->device ? add_users(gpu, use, holders) : gpu->progress.last.result.code;
     }
     if (code)
         text_format(use->error, sizeof use->error, "NVML does not list the GPUs' users: %s",

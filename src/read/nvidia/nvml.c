@@ -19,12 +19,12 @@ enum {
     EVENT_WAIT_MS = 60000,
 };
 
-struct session {
+struct server {
     struct nvml_api api;
     struct library_search library;
-    struct board *board;
+    struct probe_shm *shm;
     int lock; /* the probes' lock file, until it is held; or -1 */
-    struct series driver, gpus[GPUS_MAX];
+    struct nvml_session driver, gpus[GPUS_MAX];
     atomic_bool busy[GPUS_MAX];
     struct nvml_event_set *_Atomic events;
 
@@ -42,196 +42,195 @@ static void notify(struct probe_notice notice)
     child_send(&notice, sizeof notice);
 }
 
-static bool start_thread(void *(*run)(void *), struct session *session)
+static bool start_thread(void *(*run)(void *), struct server *server)
 {
     pthread_t thread;
-    return pthread_create(&thread, NULL, run, session) == 0 && pthread_detach(thread) == 0;
+    return pthread_create(&thread, NULL, run, server) == 0 && pthread_detach(thread) == 0;
 }
 
-static void measure(struct session *session, unsigned index, const struct measure_request *request)
+static void measure(struct server *server, unsigned index, const struct measure_request *request)
 {
-    struct series *series = &session->gpus[index];
-    struct metrics_slot *slot = &session->board->metrics[index];
-    if (atomic_exchange(&session->busy[index], true))
+    struct nvml_session *session = &server->gpus[index];
+    struct metrics_slot *slot = &server->shm->metrics[index];
+    if (atomic_exchange(&server->busy[index], true))
         return;
-    if (series->slot && series->posting.last.result.end == PROBE_DONE &&
+    if (session->slot && session->progress.last.result.end == PROBE_DONE &&
         request->serial != slot->serial)
-        series_measure(series, index, request, slot);
-    session->busy[index] = false;
+        nvml_session_measure(session, index, request, slot);
+    server->busy[index] = false;
 }
 
 /* Health comes first for them all, so that trouble with a metric cannot hide a fault. */
-static void read_gpus(struct session *session, struct probe_request request)
+static void read_gpus(struct server *server, struct probe_request request)
 {
     uint64_t read = 0;
-    for (unsigned i; (i = session->next++) < session->count;) {
-        if (atomic_exchange(&session->busy[i], true))
+    for (unsigned i; (i = server->next++) < server->count;) {
+        if (atomic_exchange(&server->busy[i], true))
             continue; /* still in a call of an earlier round */
-        series_read_gpu(&session->gpus[i], i, &request, session->events);
-        session->busy[i] = false;
+        nvml_session_read_gpu(&server->gpus[i], i, &request, server->events);
+        server->busy[i] = false;
         read |= UINT64_C(1) << i;
     }
     for (unsigned i = 0; request.measure.serial && i < GPUS_MAX; i++)
         if (read >> i & 1)
-            measure(session, i, &request.measure);
+            measure(server, i, &request.measure);
 }
 
-static struct pci_address address_of(const struct session *session,
-                                     const struct nvml_device *device)
+static struct pci_address address_of(const struct server *server, const struct nvml_device *device)
 {
-    struct posting posting;
-    for (unsigned i = 0; i < session->count; i++)
-        if (session->gpus[i].device == device && board_read(&session->board->gpus[i], &posting))
-            return posting.now.gpu.pci;
+    struct probe_progress progress;
+    for (unsigned i = 0; i < server->count; i++)
+        if (server->gpus[i].device == device && probe_shm_read(&server->shm->gpus[i], &progress))
+            return progress.now.gpu.pci;
     return (struct pci_address){""};
 }
 
 static void *pass_on_events(void *argument)
 {
-    const struct session *session = argument;
+    const struct server *server = argument;
     for (;;) {
         struct nvml_event event = {0};
         int64_t began_ms = clock_uptime_ms();
-        int code = session->api.nvmlEventSetWait_v2(session->events, &event, EVENT_WAIT_MS);
+        int code = server->api.nvmlEventSetWait_v2(server->events, &event, EVENT_WAIT_MS);
         if (code == NVML_CODE_SUCCESS)
             notify(
                 (struct probe_notice){event.type == NVML_API_EVENT_XID ? NOTICE_XID : NOTICE_EVENT,
-                                      address_of(session, event.device), (uint32_t)event.data});
+                                      address_of(server, event.device), (uint32_t)event.data});
         else if (clock_uptime_ms() - began_ms < SECOND_MS)
             sleep(1); /* a lost GPU fails every wait at once; the readings will report it */
     }
     return NULL;
 }
 
-static void start_listening(struct session *session)
+static void start_listening(struct server *server)
 {
-    const struct nvml_api *api = &session->api;
+    const struct nvml_api *api = &server->api;
     struct nvml_event_set *events = NULL;
-    if (session->events || !api->nvmlEventSetCreate || !api->nvmlEventSetWait_v2)
+    if (server->events || !api->nvmlEventSetCreate || !api->nvmlEventSetWait_v2)
         return;
-    series_begin_call(&session->driver, "nvmlEventSetCreate");
+    nvml_session_begin_call(&server->driver, "nvmlEventSetCreate");
     if (api->nvmlEventSetCreate(&events) != NVML_CODE_SUCCESS)
         return;
-    session->events = events;
-    start_thread(pass_on_events, session);
+    server->events = events;
+    start_thread(pass_on_events, server);
 }
 
 /* When the number of GPUs changes, an index may stand for another GPU than before. */
-static void forget_gpus(struct session *session)
+static void forget_gpus(struct server *server)
 {
     for (unsigned i = 0; i < GPUS_MAX; i++) {
-        if (atomic_exchange(&session->busy[i], true))
+        if (atomic_exchange(&server->busy[i], true))
             continue;
-        if (session->gpus[i].slot)
-            board_post(session->gpus[i].slot, &(struct posting){0});
-        session->gpus[i].slot = NULL;
-        session->busy[i] = false;
+        if (server->gpus[i].slot)
+            probe_shm_post(server->gpus[i].slot, &(struct probe_progress){0});
+        server->gpus[i].slot = NULL;
+        server->busy[i] = false;
     }
 }
 
 /* A process stuck in the driver keeps its locks even once killed, so this holds back the next. */
-static void take_lock(struct session *session, bool wait)
+static void take_lock(struct server *server, bool wait)
 {
     if (wait)
-        series_begin_call(&session->driver, EARLIER_PROBE_CALL);
-    if (flock(session->lock, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || wait)
-        session->lock = -1;
+        nvml_session_begin_call(&server->driver, EARLIER_PROBE_CALL);
+    if (flock(server->lock, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || wait)
+        server->lock = -1;
 }
 
-static void await_round(struct session *session)
+static void await_round(struct server *server)
 {
     struct probe_request request;
     child_await(&request, sizeof request);
-    if (session->lock >= 0)
-        take_lock(session, !request.takes_over);
+    if (server->lock >= 0)
+        take_lock(server, !request.takes_over);
 
-    session->next = GPUS_MAX; /* so that a late thread starts on nothing */
-    unsigned count = series_read_driver(&session->driver, &session->library);
+    server->next = GPUS_MAX; /* so that a late thread starts on nothing */
+    unsigned count = nvml_session_read_driver(&server->driver, &server->library);
     if (count && request.listen)
-        start_listening(session);
-    if (count != session->count)
-        forget_gpus(session);
+        start_listening(server);
+    if (count != server->count)
+        forget_gpus(server);
     for (unsigned i = 0; i < count; i++)
-        if (!session->gpus[i].slot)
-            session->gpus[i] = (struct series){&session->api, &session->board->gpus[i]};
-    series_finish(&session->driver);
+        if (!server->gpus[i].slot)
+            server->gpus[i] = (struct nvml_session){&server->api, &server->shm->gpus[i]};
+    nvml_session_finish(&server->driver);
 
-    pthread_mutex_lock(&session->mutex);
-    session->request = request;
-    pthread_mutex_unlock(&session->mutex);
-    session->count = count;
-    session->next = 0;
+    pthread_mutex_lock(&server->mutex);
+    server->request = request;
+    pthread_mutex_unlock(&server->mutex);
+    server->count = count;
+    server->next = 0;
 }
 
 /* With the mutex held. */
-static void set_reading(struct session *session, bool is_reading)
+static void set_reading(struct server *server, bool is_reading)
 {
     struct itimerspec wait = {.it_value.tv_nsec = is_reading ? HAND_OFF_MS * 1000000L : 0};
-    session->is_reading = is_reading;
-    timerfd_settime(session->overdue, 0, &wait, NULL);
+    server->is_reading = is_reading;
+    timerfd_settime(server->overdue, 0, &wait, NULL);
 }
 
 /* Returns false if that took so long that another thread now serves the rounds. */
-static bool finish_round(struct session *session)
+static bool finish_round(struct server *server)
 {
-    pthread_mutex_lock(&session->mutex);
-    struct probe_request request = session->request;
-    unsigned hand_offs = session->hand_offs;
-    set_reading(session, true);
-    pthread_mutex_unlock(&session->mutex);
+    pthread_mutex_lock(&server->mutex);
+    struct probe_request request = server->request;
+    unsigned hand_offs = server->hand_offs;
+    set_reading(server, true);
+    pthread_mutex_unlock(&server->mutex);
 
-    read_gpus(session, request);
+    read_gpus(server, request);
 
-    pthread_mutex_lock(&session->mutex);
-    bool serves = hand_offs == session->hand_offs;
+    pthread_mutex_lock(&server->mutex);
+    bool serves = hand_offs == server->hand_offs;
     if (serves)
-        set_reading(session, false);
-    pthread_mutex_unlock(&session->mutex);
+        set_reading(server, false);
+    pthread_mutex_unlock(&server->mutex);
     notify((struct probe_notice){NOTICE_LOOK});
     return serves;
 }
 
-static void *serve_on(void *session)
+static void *serve_on(void *server)
 {
-    while (finish_round(session))
-        await_round(session);
+    while (finish_round(server))
+        await_round(server);
     return NULL;
 }
 
-static void *serve(void *session)
+static void *serve(void *server)
 {
-    await_round(session);
-    return serve_on(session);
+    await_round(server);
+    return serve_on(server);
 }
 
 /* Blocks until a round has taken HAND_OFF_MS, and then starts a thread to go on with it. */
-static void hand_off_when_overdue(struct session *session)
+static void hand_off_when_overdue(struct server *server)
 {
     uint64_t expiries;
-    if (read(session->overdue, &expiries, sizeof expiries) < 0)
+    if (read(server->overdue, &expiries, sizeof expiries) < 0)
         return;
-    pthread_mutex_lock(&session->mutex);
-    if (session->is_reading && start_thread(serve_on, session)) {
-        session->hand_offs++;
-        session->is_reading = false;
+    pthread_mutex_lock(&server->mutex);
+    if (server->is_reading && start_thread(serve_on, server)) {
+        server->hand_offs++;
+        server->is_reading = false;
     }
-    pthread_mutex_unlock(&session->mutex);
+    pthread_mutex_unlock(&server->mutex);
 }
 
 void nvml_serve_if_child(int argc, char **argv)
 {
-    static struct session session;
+    static struct server server;
     if (argc != 6 || strcmp(argv[1], PROBE_COMMAND) != 0)
         return;
 
-    session.library = (struct library_search){argv[2], argv[3], argv[4]};
-    session.board = child_begin(sizeof *session.board);
-    session.lock = open(argv[5], O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    session.driver = (struct series){&session.api, &session.board->driver};
-    pthread_mutex_init(&session.mutex, NULL);
-    session.overdue = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    if (session.overdue < 0 || !start_thread(serve, &session))
-        serve(&session); /* then a stuck call holds up the other GPUs */
+    server.library = (struct library_search){argv[2], argv[3], argv[4]};
+    server.shm = child_begin(sizeof *server.shm);
+    server.lock = open(argv[5], O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    server.driver = (struct nvml_session){&server.api, &server.shm->driver};
+    pthread_mutex_init(&server.mutex, NULL);
+    server.overdue = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (server.overdue < 0 || !start_thread(serve, &server))
+        serve(&server); /* then a stuck call holds up the other GPUs */
     for (;;)
-        hand_off_when_overdue(&session);
+        hand_off_when_overdue(&server);
 }

@@ -26,7 +26,8 @@ static void ask_for(struct batch *batch, struct field_part it, unsigned link)
     batch->owners[batch->count++] = it;
 }
 
-static void fill(struct batch *batch, const struct gauging *gauging, const struct field *field)
+static void fill(struct batch *batch, const struct metric_read *metric_read,
+                 const struct field *field)
 {
     if (field->nvml.way == WAY_FIELD)
         ask_for(batch, (struct field_part){field}, 0);
@@ -34,7 +35,7 @@ static void fill(struct batch *batch, const struct gauging *gauging, const struc
         return;
     for (unsigned part = 0; part < field->parts; part++)
         for (unsigned link = 0; link < NVLINKS_MAX; link++)
-            if (gauging->links >> link & 1)
+            if (metric_read->links >> link & 1)
                 ask_for(batch, (struct field_part){field, part}, link);
 }
 
@@ -46,96 +47,99 @@ static double combine(const struct field *field, double so_far, double value)
     return isnan(so_far) ? value : so_far + value;
 }
 
-void gauging_read_fields(const struct gauging *gauging)
+void metric_read_read_fields(const struct metric_read *metric_read)
 {
-    struct series *series = gauging->series;
+    struct nvml_session *session = metric_read->session;
     AUTO_FREE struct batch *batch = xcheck(malloc(sizeof *batch)); /* most of it stays unused */
     batch->count = 0;
     for (const struct field *field = fields; field->name; field++)
-        if (gauging_wants(gauging, field))
-            fill(batch, gauging, field);
+        if (metric_read_wants(metric_read, field))
+            fill(batch, metric_read, field);
 
-    int code =
-        SERIES_TRY(series, nvmlDeviceGetFieldValues, series->device, batch->count, batch->values);
+    int code = NVML_SESSION_TRY(session, nvmlDeviceGetFieldValues, session->device, batch->count,
+                                batch->values);
     for (int i = 0; i < batch->count; i++) {
         struct field_part it = batch->owners[i];
         struct reading value = nvml_field_value(&batch->values[i]);
-        double so_far = gpu_metrics_value(gauging->metrics, field_id(it));
+        double so_far = gpu_metrics_value(metric_read->metrics, field_id(it));
         if (!code && value.known)
-            gauging_put(gauging, field_id(it), 0, combine(it.field, so_far, (double)value.value));
+            metric_read_put(metric_read, field_id(it), 0,
+                            combine(it.field, so_far, (double)value.value));
         else if (isnan(so_far) && (code || batch->values[i].code))
-            gauging_put(gauging, field_id(it), code ? code : batch->values[i].code, 0);
+            metric_read_put(metric_read, field_id(it), code ? code : batch->values[i].code, 0);
     }
 }
 
-static void put_traffic(const struct gauging *gauging, const double rates[NVLINKS_MAX])
+static void put_traffic(const struct metric_read *metric_read, const double rates[NVLINKS_MAX])
 {
     for (const struct field *field = fields; field->name; field++) {
-        if (field->nvml.way != WAY_TRAFFIC || !gauging_wants(gauging, field))
+        if (field->nvml.way != WAY_TRAFFIC || !metric_read_wants(metric_read, field))
             continue;
         /* DCGM has ids for only the first 18 links. The total has them all. */
         for (unsigned link = 0; link < (field->parts > 1 ? field->parts : NVLINKS_MAX); link++) {
             unsigned id = field->ids[field->parts > 1 ? link : 0];
-            double so_far = gpu_metrics_value(gauging->metrics, id);
+            double so_far = gpu_metrics_value(metric_read->metrics, id);
             if (!isnan(rates[link]))
-                gauging_put(gauging, id, 0, combine(field, so_far, rates[link]));
-            else if (isnan(so_far) && gauging->series->traffic_kib[link].known)
-                gpu_metrics_put(gauging->metrics, (struct metric){id, METRIC_PENDING});
+                metric_read_put(metric_read, id, 0, combine(field, so_far, rates[link]));
+            else if (isnan(so_far) && metric_read->session->traffic_kib[link].known)
+                gpu_metrics_put(metric_read->metrics, (struct metric){id, METRIC_PENDING});
         }
     }
 }
 
-void gauging_read_traffic(const struct gauging *gauging)
+void metric_read_read_traffic(const struct metric_read *metric_read)
 {
-    struct series *series = gauging->series;
+    struct nvml_session *session = metric_read->session;
     struct nvml_field values[NVLINKS_MAX][2];
     for (unsigned link = 0; link < NVLINKS_MAX; link++)
         for (unsigned way = 0; way < 2; way++)
             values[link][way] =
                 (struct nvml_field){way ? NVML_API_FIELD_RX_KIB : NVML_API_FIELD_TX_KIB, link,
                                     .code = NVML_CODE_NOT_SUPPORTED};
-    if (!gauging->links || SERIES_TRY(series, nvmlDeviceGetFieldValues, series->device,
-                                      2 * NVLINKS_MAX, &values[0][0]) != NVML_CODE_SUCCESS)
+    if (!metric_read->links ||
+        NVML_SESSION_TRY(session, nvmlDeviceGetFieldValues, session->device, 2 * NVLINKS_MAX,
+                         &values[0][0]) != NVML_CODE_SUCCESS)
         return;
 
-    int64_t now_ms = clock_uptime_ms(), elapsed_ms = now_ms - series->traffic_ms;
+    int64_t now_ms = clock_uptime_ms(), elapsed_ms = now_ms - session->traffic_ms;
     double rates[NVLINKS_MAX];
     for (unsigned link = 0; link < NVLINKS_MAX; link++) {
         struct reading sent = nvml_field_value(&values[link][0]);
         struct reading received = nvml_field_value(&values[link][1]);
-        struct reading was = series->traffic_kib[link];
+        struct reading was = session->traffic_kib[link];
         struct reading now = {sent.known && received.known, sent.value + received.value};
         bool has_rate = was.known && now.known && now.value >= was.value && elapsed_ms > 0;
         /* KiB a millisecond is what DCGM calls MB/s. */
         rates[link] = has_rate ? floor((double)(now.value - was.value) / (double)elapsed_ms) : NAN;
-        series->traffic_kib[link] = now;
+        session->traffic_kib[link] = now;
     }
-    series->traffic_ms = now_ms;
-    put_traffic(gauging, rates);
+    session->traffic_ms = now_ms;
+    put_traffic(metric_read, rates);
 }
 
 /* Takes a sample in place of the older of the two. Returns whether both are there. */
-static bool sample_performance(struct series *series)
+static bool sample_performance(struct nvml_session *session)
 {
-    struct nvml_sample *oldest = series->samples[0];
-    if (!oldest && SERIES_TRY(series, nvmlGpmSampleAlloc, &oldest) != NVML_CODE_SUCCESS)
+    struct nvml_sample *oldest = session->samples[0];
+    if (!oldest && NVML_SESSION_TRY(session, nvmlGpmSampleAlloc, &oldest) != NVML_CODE_SUCCESS)
         return false;
-    series->samples[0] = series->samples[1];
-    series->samples[1] = oldest;
-    bool had_sample = series->has_sample;
-    series->has_sample = SERIES_TRY(series, nvmlGpmSampleGet, series->device, oldest) == 0;
-    return had_sample && series->has_sample;
+    session->samples[0] = session->samples[1];
+    session->samples[1] = oldest;
+    bool had_sample = session->has_sample;
+    session->has_sample = NVML_SESSION_TRY(session, nvmlGpmSampleGet, session->device, oldest) == 0;
+    return had_sample && session->has_sample;
 }
 
-void gauging_read_performance(const struct gauging *gauging)
+void metric_read_read_performance(const struct metric_read *metric_read)
 {
-    struct series *series = gauging->series;
-    if (gauging->model && gauging->model->generation < GENERATION_HOPPER)
+    struct nvml_session *session = metric_read->session;
+    if (metric_read->model && metric_read->model->generation < GENERATION_HOPPER)
         return;
-    if (!sample_performance(series)) {
-        for (const struct field *field = fields; series->has_sample && field->name; field++)
+    if (!sample_performance(session)) {
+        for (const struct field *field = fields; session->has_sample && field->name; field++)
             if (field->nvml.way == WAY_GPM)
-                gpu_metrics_put(gauging->metrics, (struct metric){field->ids[0], METRIC_PENDING});
+                gpu_metrics_put(metric_read->metrics,
+                                (struct metric){field->ids[0], METRIC_PENDING});
         return;
     }
 
@@ -143,22 +147,22 @@ void gauging_read_performance(const struct gauging *gauging)
     const struct field *asked[ARRAY_LEN(query->metrics)];
     unsigned count = 0;
     for (const struct field *field = fields; field->name; field++) {
-        if (field->nvml.way == WAY_GPM && gauging_wants(gauging, field)) {
+        if (field->nvml.way == WAY_GPM && metric_read_wants(metric_read, field)) {
             query->metrics[count].id = field->nvml.number;
             asked[count++] = field;
         }
     }
     query->version = NVML_API_PERFORMANCE_V1;
     query->count = count;
-    query->earlier = series->samples[0];
-    query->later = series->samples[1];
+    query->earlier = session->samples[0];
+    query->later = session->samples[1];
 
-    int code = SERIES_TRY(series, nvmlGpmMetricsGet, query);
+    int code = NVML_SESSION_TRY(session, nvmlGpmMetricsGet, query);
     for (unsigned i = 0; i < count && !code; i++) {
         /* NVML gives percentages and MiB a second. */
         double scale = strcmp(asked[i]->unit, "ratio") == 0 ? 0.01 : 1024 * 1024;
         if (isfinite(query->metrics[i].value))
-            gauging_put(gauging, asked[i]->ids[0], query->metrics[i].code,
-                        query->metrics[i].value * scale);
+            metric_read_put(metric_read, asked[i]->ids[0], query->metrics[i].code,
+                            query->metrics[i].value * scale);
     }
 }

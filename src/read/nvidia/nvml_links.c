@@ -10,41 +10,41 @@ static bool is_too_old(int code)
 }
 
 /* Version 2 is version 3 without the summary. The oldest call has no mask either. */
-static int ask_fabric(struct series *series, struct nvml_fabric_v3 *out)
+static int ask_fabric(struct nvml_session *session, struct nvml_fabric_v3 *out)
 {
     static const unsigned versions[] = {NVML_API_FABRIC_V3, NVML_API_FABRIC_V2};
     for (size_t i = 0; i < ARRAY_LEN(versions); i++) {
         *out = (struct nvml_fabric_v3){versions[i]};
-        int code = SERIES_TRY(series, nvmlDeviceGetGpuFabricInfoV, series->device, out);
+        int code = NVML_SESSION_TRY(session, nvmlDeviceGetGpuFabricInfoV, session->device, out);
         if (!is_too_old(code))
             return code;
     }
     struct nvml_fabric old = {0};
-    int code = SERIES_TRY(series, nvmlDeviceGetGpuFabricInfo, series->device, &old);
+    int code = NVML_SESSION_TRY(session, nvmlDeviceGetGpuFabricInfo, session->device, &old);
     *out = (struct nvml_fabric_v3){.status = old.status, .state = old.state};
     return code;
 }
 
 /* Of a GPU whose registration has completed as "not supported". The driver says that of one that it
  * has marked degraded, but also of one that it never tried to register. */
-static bool needs_no_fabric(struct series *series, const struct driver_gpu *gpu)
+static bool needs_no_fabric(struct nvml_session *session, const struct driver_gpu *gpu)
 {
     unsigned mode = 0;
-    return gpu->is_partitioned ||
-           (SERIES_TRY(series, nvmlDeviceGetVirtualizationMode, series->device, &mode) == 0 &&
-            mode == NVML_API_VGPU_HOST);
+    return gpu->is_partitioned || (NVML_SESSION_TRY(session, nvmlDeviceGetVirtualizationMode,
+                                                    session->device, &mode) == 0 &&
+                                   mode == NVML_API_VGPU_HOST);
 }
 
-static void take_fabric(struct series *series, const struct nvml_fabric_v3 *fabric,
+static void take_fabric(struct nvml_session *session, const struct nvml_fabric_v3 *fabric,
                         struct driver_gpu *gpu)
 {
-    unsigned state = series->fabric_code ? FABRIC_NONE : fabric->state;
+    unsigned state = session->fabric_code ? FABRIC_NONE : fabric->state;
     if (state == NVML_API_FABRIC_COMPLETED && fabric->status != NVML_CODE_SUCCESS)
-        state = fabric->status == NVML_CODE_NOT_SUPPORTED && needs_no_fabric(series, gpu)
+        state = fabric->status == NVML_CODE_NOT_SUPPORTED && needs_no_fabric(session, gpu)
                     ? FABRIC_NONE
                     : FABRIC_FAILED;
     gpu->training = state == NVML_API_FABRIC_TRAINING;
-    gpu->fabric = (struct reading){!series->fabric_code, state};
+    gpu->fabric = (struct reading){!session->fabric_code, state};
     gpu->fabric_mask = state == FABRIC_UP ? fabric->mask : 0;
     gpu->fabric_summary = state == FABRIC_UP ? fabric->summary : 0;
 }
@@ -57,7 +57,7 @@ static void add_link(struct driver_gpu *gpu, unsigned link, bool up)
 
 /* One call gives every link's state; older drivers need one for each. A link that sleeps to save
  * power is up. Returns the code of a failure, or 0. */
-static int read_states(struct series *series, struct driver_gpu *gpu)
+static int read_states(struct nvml_session *session, struct driver_gpu *gpu)
 {
     struct nvml_field states[NVLINKS_MAX];
     for (unsigned link = 0; link < NVLINKS_MAX; link++)
@@ -65,7 +65,8 @@ static int read_states(struct series *series, struct driver_gpu *gpu)
             (struct nvml_field){NVML_API_FIELD_LINK_STATE, link, .code = NVML_CODE_NOT_SUPPORTED};
     gpu->links_fitted = gpu->links_up = 0;
 
-    int code = SERIES_TRY(series, nvmlDeviceGetFieldValues, series->device, NVLINKS_MAX, states);
+    int code =
+        NVML_SESSION_TRY(session, nvmlDeviceGetFieldValues, session->device, NVLINKS_MAX, states);
     for (unsigned link = 0; !code && link < NVLINKS_MAX; link++) {
         struct reading state = nvml_field_value(&states[link]);
         if (state.known)
@@ -75,7 +76,8 @@ static int read_states(struct series *series, struct driver_gpu *gpu)
         return 0;
 
     for (unsigned link = 0, active = 0; link < NVLINKS_MAX; link++) {
-        int old_code = SERIES_TRY(series, nvmlDeviceGetNvLinkState, series->device, link, &active);
+        int old_code =
+            NVML_SESSION_TRY(session, nvmlDeviceGetNvLinkState, session->device, link, &active);
         if (nvml_is_failure(old_code))
             return old_code;
         if (old_code)
@@ -87,18 +89,18 @@ static int read_states(struct series *series, struct driver_gpu *gpu)
 
 /* The order matters. Links are read after the fabric, so that they are not from before it came up;
  * and the MIG mode after the links, so that it accounts for any that it has just turned off. */
-void series_read_links(struct series *series, struct driver_gpu *gpu)
+void nvml_session_read_links(struct nvml_session *session, struct driver_gpu *gpu)
 {
     struct nvml_fabric_v3 fabric;
-    series->fabric_code = ask_fabric(series, &fabric);
-    int code = read_states(series, gpu);
+    session->fabric_code = ask_fabric(session, &fabric);
+    int code = read_states(session, gpu);
 
     unsigned mode = 0, mode_after_reset = 0;
-    series->mig_code =
-        SERIES_TRY(series, nvmlDeviceGetMigMode, series->device, &mode, &mode_after_reset);
-    gpu->is_partitioned = !series->mig_code && mode;
-    if (!code && !gpu->links_up && nvml_is_failure(series->mig_code))
-        code = series->mig_code;
+    session->mig_code =
+        NVML_SESSION_TRY(session, nvmlDeviceGetMigMode, session->device, &mode, &mode_after_reset);
+    gpu->is_partitioned = !session->mig_code && mode;
+    if (!code && !gpu->links_up && nvml_is_failure(session->mig_code))
+        code = session->mig_code;
     gpu->links_code = (struct reading){true, (uint64_t)code};
-    take_fabric(series, &fabric, gpu);
+    take_fabric(session, &fabric, gpu);
 }

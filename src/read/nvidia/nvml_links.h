@@ -5,4 +5,4 @@
 
 #include "read/nvidia/nvml_session.h"
 
-void series_read_links(struct series *series, struct driver_gpu *gpu);
+void nvml_session_read_links(struct nvml_session *session, struct driver_gpu *gpu);

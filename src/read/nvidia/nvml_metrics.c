@@ -24,31 +24,31 @@ static bool is_judged(const struct field *field)
     return field->flags & FIELD_REQUIRED;
 }
 
-bool gauging_wants(const struct gauging *gauging, const struct field *field)
+bool metric_read_wants(const struct metric_read *metric_read, const struct field *field)
 {
-    const struct measure_request *request = gauging->request;
+    const struct measure_request *request = metric_read->request;
     return ((field->flags & FIELD_SHOWN) || (request->whole && field->profile <= request->profile &&
-                                             (gauging->with_unjudged || is_judged(field)))) &&
-           (!gauging->model || field_fits(field, gauging->model)) &&
-           (gauging->links || !(field->flags & FIELD_NEEDS_NVLINK));
+                                             (metric_read->with_unjudged || is_judged(field)))) &&
+           (!metric_read->model || field_fits(field, metric_read->model)) &&
+           (metric_read->links || !(field->flags & FIELD_NEEDS_NVLINK));
 }
 
 /* Not if it has kept its value, or a newer call has given it. */
-static bool wants(const struct gauging *gauging, unsigned id)
+static bool wants(const struct metric_read *metric_read, unsigned id)
 {
-    const struct metric *known = gpu_metrics_find(gauging->metrics, id);
+    const struct metric *known = gpu_metrics_find(metric_read->metrics, id);
     return (!known || known->state == METRIC_NO_CALL) &&
-           gauging_wants(gauging, field_by_id(id).field);
+           metric_read_wants(metric_read, field_by_id(id).field);
 }
 
-void gauging_put(const struct gauging *gauging, unsigned field, int code, double value)
+void metric_read_put(const struct metric_read *metric_read, unsigned field, int code, double value)
 {
     struct metric metric = {field, METRIC_READ, code ? 0 : value};
     if (nvml_is_failure(code))
         metric.state = METRIC_REFUSED;
     else if (code)
         metric.state = code == NVML_CODE_FUNCTION_NOT_FOUND ? METRIC_NO_CALL : METRIC_UNSUPPORTED;
-    gpu_metrics_put(gauging->metrics, metric);
+    gpu_metrics_put(metric_read->metrics, metric);
 }
 
 /* Drops the last measurement's metrics, but for the slow ones that are not due. */
@@ -69,14 +69,16 @@ static bool is_worth_retry(unsigned id, int code)
 }
 
 /* Calls a function of the GPU if the field is wanted, and then keeps the value of `result`. */
-#define TAKE(field, result, name, ...)                                                           \
-    do {                                                                                         \
-        if (wants(gauging, field)) {                                                             \
-            int taken = SERIES_TRY(gauging->series, name, gauging->series->device, __VA_ARGS__); \
-            if (is_worth_retry(field, taken))                                                    \
-                taken = SERIES_TRY(gauging->series, name, gauging->series->device, __VA_ARGS__); \
-            gauging_put(gauging, field, taken, result);                                          \
-        }                                                                                        \
+#define TAKE(field, result, name, ...)                                                             \
+    do {                                                                                           \
+        if (wants(metric_read, field)) {                                                           \
+            int taken = NVML_SESSION_TRY(metric_read->session, name, metric_read->session->device, \
+                                         __VA_ARGS__);                                             \
+            if (is_worth_retry(field, taken))                                                      \
+                taken = NVML_SESSION_TRY(metric_read->session, name, metric_read->session->device, \
+                                         __VA_ARGS__);                                             \
+            metric_read_put(metric_read, field, taken, result);                                    \
+        }                                                                                          \
     } while (0)
 
 /* The functions that give one whole number and nothing else. */
@@ -99,23 +101,23 @@ static const struct {
     PLAIN(FIELD_PCIE_MAX_WIDTH, nvmlDeviceGetMaxPcieLinkWidth, 1),
 };
 
-static void read_plain(const struct gauging *gauging)
+static void read_plain(const struct metric_read *metric_read)
 {
     for (size_t i = 0; i < ARRAY_LEN(plain_calls); i++) {
         int (*call)(struct nvml_device *, unsigned *);
         unsigned value = 0;
-        if (!wants(gauging, plain_calls[i].field))
+        if (!wants(metric_read, plain_calls[i].field))
             continue;
-        memcpy(&call, (const char *)gauging->series->api + plain_calls[i].offset, sizeof call);
-        series_begin_call(gauging->series, plain_calls[i].name);
-        int code = call ? call(gauging->series->device, &value) : NVML_CODE_FUNCTION_NOT_FOUND;
+        memcpy(&call, (const char *)metric_read->session->api + plain_calls[i].offset, sizeof call);
+        nvml_session_begin_call(metric_read->session, plain_calls[i].name);
+        int code = call ? call(metric_read->session->device, &value) : NVML_CODE_FUNCTION_NOT_FOUND;
         if (call && is_worth_retry(plain_calls[i].field, code))
-            code = call(gauging->series->device, &value);
-        gauging_put(gauging, plain_calls[i].field, code, value * plain_calls[i].scale);
+            code = call(metric_read->session->device, &value);
+        metric_read_put(metric_read, plain_calls[i].field, code, value * plain_calls[i].scale);
     }
 }
 
-static void read_clocks(const struct gauging *gauging)
+static void read_clocks(const struct metric_read *metric_read)
 {
     unsigned mhz = 0;
     TAKE(FIELD_SM_CLOCK, mhz, nvmlDeviceGetClockInfo, NVML_API_CLOCK_SM, &mhz);
@@ -123,7 +125,7 @@ static void read_clocks(const struct gauging *gauging)
     TAKE(FIELD_MAX_SM_CLOCK, mhz, nvmlDeviceGetMaxClockInfo, NVML_API_CLOCK_SM, &mhz);
 }
 
-static void read_slowdown(const struct gauging *gauging)
+static void read_slowdown(const struct metric_read *metric_read)
 {
     unsigned long long bits = 0;
     TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksEventReasons, &bits);
@@ -133,32 +135,32 @@ static void read_slowdown(const struct gauging *gauging)
     TAKE(FIELD_TEMP_MARGIN, margin.celsius, nvmlDeviceGetMarginTemperature, &margin);
 }
 
-static void read_load(const struct gauging *gauging)
+static void read_load(const struct metric_read *metric_read)
 {
-    struct series *series = gauging->series;
+    struct nvml_session *session = metric_read->session;
     struct nvml_utilization load = {0};
-    int code = SERIES_TRY(series, nvmlDeviceGetUtilizationRates, series->device, &load);
-    gauging_put(gauging, FIELD_GPU_UTIL, code, load.gpu);
-    gauging_put(gauging, FIELD_MEM_COPY_UTIL, code, load.memory);
+    int code = NVML_SESSION_TRY(session, nvmlDeviceGetUtilizationRates, session->device, &load);
+    metric_read_put(metric_read, FIELD_GPU_UTIL, code, load.gpu);
+    metric_read_put(metric_read, FIELD_MEM_COPY_UTIL, code, load.memory);
 
     unsigned percent = 0, period_us = 0;
     TAKE(FIELD_ENC_UTIL, percent, nvmlDeviceGetEncoderUtilization, &percent, &period_us);
     TAKE(FIELD_DEC_UTIL, percent, nvmlDeviceGetDecoderUtilization, &percent, &period_us);
 }
 
-static void read_memory(const struct gauging *gauging)
+static void read_memory(const struct metric_read *metric_read)
 {
-    struct series *series = gauging->series;
-    if (!wants(gauging, FIELD_FB_USED))
+    struct nvml_session *session = metric_read->session;
+    if (!wants(metric_read, FIELD_FB_USED))
         return;
     struct nvml_memory_v2 memory = {NVML_API_MEMORY_V2};
-    int code = SERIES_TRY(series, nvmlDeviceGetMemoryInfo_v2, series->device, &memory);
-    gauging_put(gauging, FIELD_FB_FREE, code, (double)(memory.free >> 20));
-    gauging_put(gauging, FIELD_FB_USED, code, (double)(memory.used >> 20));
-    gauging_put(gauging, FIELD_FB_RESERVED, code, (double)(memory.reserved >> 20));
+    int code = NVML_SESSION_TRY(session, nvmlDeviceGetMemoryInfo_v2, session->device, &memory);
+    metric_read_put(metric_read, FIELD_FB_FREE, code, (double)(memory.free >> 20));
+    metric_read_put(metric_read, FIELD_FB_USED, code, (double)(memory.used >> 20));
+    metric_read_put(metric_read, FIELD_FB_RESERVED, code, (double)(memory.reserved >> 20));
 }
 
-static void read_memory_flags(const struct gauging *gauging)
+static void read_memory_flags(const struct metric_read *metric_read)
 {
     struct nvml_sram sram = {NVML_API_SRAM_V1};
     struct nvml_unrepairable repair = {0};
@@ -166,104 +168,102 @@ static void read_memory_flags(const struct gauging *gauging)
     TAKE(FIELD_UNREPAIRABLE, repair.impossible, nvmlDeviceGetUnrepairableMemoryFlag_v1, &repair);
 }
 
-static void put_probed(const struct gauging *gauging, unsigned field, struct reading reading,
-                       bool has_call)
+static void put_probed(const struct metric_read *metric_read, unsigned field,
+                       struct reading reading, bool has_call)
 {
     int absent = has_call ? NVML_CODE_NOT_SUPPORTED : NVML_CODE_FUNCTION_NOT_FOUND;
-    gauging_put(gauging, field, reading.known ? 0 : absent, (double)reading.value);
+    metric_read_put(metric_read, field, reading.known ? 0 : absent, (double)reading.value);
 }
 
 /* The probe reads these itself. */
-static void copy_probed(const struct gauging *gauging)
+static void copy_probed(const struct metric_read *metric_read)
 {
-    const struct series *series = gauging->series;
-    const struct driver_gpu *gpu = &series->posting.now.gpu;
-    const struct nvml_api *api = series->api;
-    bool remaps = series->rows_code != NVML_CODE_FUNCTION_NOT_FOUND;
+    const struct nvml_session *session = metric_read->session;
+    const struct driver_gpu *gpu = &session->progress.now.gpu;
+    const struct nvml_api *api = session->api;
+    bool remaps = session->rows_code != NVML_CODE_FUNCTION_NOT_FOUND;
 
-    put_probed(gauging, FIELD_GPU_TEMP, series->celsius, true);
-    put_probed(gauging, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected,
+    put_probed(metric_read, FIELD_GPU_TEMP, session->celsius, true);
+    put_probed(metric_read, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected,
                api->nvmlDeviceGetTotalEccErrors);
-    put_probed(gauging, FIELD_REMAP_PENDING, gpu->remap_pending, remaps);
-    put_probed(gauging, FIELD_REMAP_FAILED, gpu->remap_failed, remaps);
-    put_probed(gauging, FIELD_REMAPPED_CORRECTABLE, series->rows_corrected, remaps);
-    put_probed(gauging, FIELD_REMAPPED_UNCORRECTABLE, series->rows_uncorrected, remaps);
-    put_probed(gauging, FIELD_RETIRED_PENDING, gpu->retirement_pending,
+    put_probed(metric_read, FIELD_REMAP_PENDING, gpu->remap_pending, remaps);
+    put_probed(metric_read, FIELD_REMAP_FAILED, gpu->remap_failed, remaps);
+    put_probed(metric_read, FIELD_REMAPPED_CORRECTABLE, session->rows_corrected, remaps);
+    put_probed(metric_read, FIELD_REMAPPED_UNCORRECTABLE, session->rows_uncorrected, remaps);
+    put_probed(metric_read, FIELD_RETIRED_PENDING, gpu->retirement_pending,
                api->nvmlDeviceGetRetiredPagesPendingStatus);
-    put_probed(gauging, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
-    gauging_put(gauging, FIELD_FABRIC_STATUS, series->fabric_code, (double)gpu->fabric.value);
-    if (wants(gauging, FIELD_MIG_MODE))
-        gauging_put(gauging, FIELD_MIG_MODE, series->mig_code, gpu->is_partitioned);
-    if (gauging->links)
-        gauging_put(gauging, FIELD_NVLINKS_UP, 0, __builtin_popcountll(gpu->links_up));
+    put_probed(metric_read, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
+    metric_read_put(metric_read, FIELD_FABRIC_STATUS, session->fabric_code,
+                    (double)gpu->fabric.value);
+    if (wants(metric_read, FIELD_MIG_MODE))
+        metric_read_put(metric_read, FIELD_MIG_MODE, session->mig_code, gpu->is_partitioned);
+    if (metric_read->links)
+        metric_read_put(metric_read, FIELD_NVLINKS_UP, 0, __builtin_popcountll(gpu->links_up));
 }
 
-static void read_link_counters(const struct gauging *gauging)
+static void read_link_counters(const struct metric_read *metric_read)
 {
-    struct series *series = gauging->series;
+    struct nvml_session *session = metric_read->session;
     for (const struct field *field = fields; field->name; field++) {
-        if (field->nvml.way != WAY_LINK_COUNTER || !gauging_wants(gauging, field))
+        if (field->nvml.way != WAY_LINK_COUNTER || !metric_read_wants(metric_read, field))
             continue;
         for (unsigned link = 0; link < field->parts; link++) {
             unsigned long long count = 0;
-            if (!(gauging->links >> link & 1))
+            if (!(metric_read->links >> link & 1))
                 continue;
-            int code = SERIES_TRY(series, nvmlDeviceGetNvLinkErrorCounter, series->device, link,
-                                  field->nvml.number, &count);
-            gauging_put(gauging, field->ids[link], code, (double)count);
+            int code = NVML_SESSION_TRY(session, nvmlDeviceGetNvLinkErrorCounter, session->device,
+                                        link, field->nvml.number, &count);
+            metric_read_put(metric_read, field->ids[link], code, (double)count);
         }
     }
 }
 
-static void read_users(struct series *series, struct metrics_slot *slot)
+static void read_users(struct nvml_session *session, struct metrics_slot *slot)
 {
     struct nvml_process processes[GPU_USERS_MAX];
     unsigned count = GPU_USERS_MAX;
-    if (series_list_processes(series, &count, processes) != NVML_CODE_SUCCESS)
+    if (nvml_session_list_processes(session, &count, processes) != NVML_CODE_SUCCESS)
         return;
     for (; slot->user_count < count && slot->user_count < ARRAY_LEN(slot->users);
          slot->user_count++)
         slot->users[slot->user_count] = (pid_t)processes[slot->user_count].pid;
 }
 
-void series_measure(struct series *series, unsigned index, const struct measure_request *request,
-                    struct metrics_slot *slot)
+void nvml_session_measure(struct nvml_session *session, unsigned index,
+                          const struct measure_request *request, struct metrics_slot *slot)
 {
-    const struct driver_gpu *gpu = &series->posting.now.gpu;
+    const struct driver_gpu *gpu = &session->progress.now.gpu;
     struct gpu_metrics *metrics = &slot->metrics;
 
     slot->serial = SERIAL_IN_HAND;
     slot->user_count = 0;
-    keep_slow_metrics(metrics, series->unmeasured);
+    keep_slow_metrics(metrics, session->unmeasured);
     metrics->pci = gpu->pci;
     metrics->index = index;
     text_clean(metrics->uuid, sizeof metrics->uuid, span_of(gpu->uuid));
     memcpy(metrics->model, gpu->model, sizeof metrics->model);
     metrics->has_mig = gpu->is_partitioned || gpu->mig.count;
 
-    const struct gauging *gauging =
-        &(struct gauging){series,
-                          request,
-                          metrics,
-                          gpu_model_recognise(metrics->model),
-                          gpu->links_fitted,
-                          request->unjudged || series->unmeasured == DEPTH_IDENTITY};
-    series->unmeasured = DEPTH_LIVE;
-    copy_probed(gauging);
-    read_plain(gauging);
-    read_clocks(gauging);
-    read_slowdown(gauging);
-    read_load(gauging);
-    gauging_read_fields(gauging);
-    read_memory(gauging);
-    read_memory_flags(gauging);
-    read_link_counters(gauging);
-    if (request->whole && gauging->with_unjudged)
-        gauging_read_traffic(gauging);
+    const struct metric_read *metric_read = &(struct metric_read){
+        session,           request,
+        metrics,           gpu_model_recognise(metrics->model),
+        gpu->links_fitted, request->unjudged || session->unmeasured == DEPTH_IDENTITY};
+    session->unmeasured = DEPTH_LIVE;
+    copy_probed(metric_read);
+    read_plain(metric_read);
+    read_clocks(metric_read);
+    read_slowdown(metric_read);
+    read_load(metric_read);
+    metric_read_read_fields(metric_read);
+    read_memory(metric_read);
+    read_memory_flags(metric_read);
+    read_link_counters(metric_read);
+    if (request->whole && metric_read->with_unjudged)
+        metric_read_read_traffic(metric_read);
     if (request->performance)
-        gauging_read_performance(gauging);
+        metric_read_read_performance(metric_read);
     if (request->users)
-        read_users(series, slot);
-    series_finish(series);
+        read_users(session, slot);
+    nvml_session_finish(session);
     slot->serial = request->serial;
 }

@@ -7,8 +7,8 @@
 #include "read/nvidia/nvml_session.h"
 
 /* One GPU being measured. */
-struct gauging {
-    struct series *series;
+struct metric_read {
+    struct nvml_session *session;
     const struct measure_request *request;
     struct gpu_metrics *metrics;
     const struct gpu_model *model; /* may be NULL */
@@ -17,16 +17,16 @@ struct gauging {
 };
 
 /* Follows a reading of the GPU's errors that found no fault. */
-void series_measure(struct series *series, unsigned index, const struct measure_request *request,
-                    struct metrics_slot *slot);
+void nvml_session_measure(struct nvml_session *session, unsigned index,
+                          const struct measure_request *request, struct metrics_slot *slot);
 
 /* For the parts of this module. */
-bool gauging_wants(const struct gauging *gauging, const struct field *field);
-void gauging_put(const struct gauging *gauging, unsigned field, int code, double value);
+bool metric_read_wants(const struct metric_read *metric_read, const struct field *field);
+void metric_read_put(const struct metric_read *metric_read, unsigned field, int code, double value);
 
 /* Reads all that NVML gives by field number, in one call. */
-void gauging_read_fields(const struct gauging *gauging);
+void metric_read_read_fields(const struct metric_read *metric_read);
 
 /* Reads the rates that take two samples, of which the series keeps the first. */
-void gauging_read_traffic(const struct gauging *gauging);
-void gauging_read_performance(const struct gauging *gauging);
+void metric_read_read_traffic(const struct metric_read *metric_read);
+void metric_read_read_performance(const struct metric_read *metric_read);

@@ -14,24 +14,24 @@ enum {
     MIG_PLACES_MAX = 64,
 };
 
-void series_begin_call(struct series *series, const char *name)
+void nvml_session_begin_call(struct nvml_session *session, const char *name)
 {
-    struct posting *posting = &series->posting;
-    posting->now.result = (struct probe_result){PROBE_IN_CALL, .is_starting = !series->started};
-    text_copy(posting->now.result.call, sizeof posting->now.result.call, span_of(name));
-    posting->call_began_ms = clock_uptime_ms();
-    board_post(series->slot, posting);
+    struct probe_progress *progress = &session->progress;
+    progress->now.result = (struct probe_result){PROBE_IN_CALL, .is_starting = !session->started};
+    text_copy(progress->now.result.call, sizeof progress->now.result.call, span_of(name));
+    progress->call_began_ms = clock_uptime_ms();
+    probe_shm_post(session->slot, progress);
 }
 
-void series_finish(struct series *series)
+void nvml_session_finish(struct nvml_session *session)
 {
-    struct posting *posting = &series->posting;
-    posting->now.result =
-        series->failure.code ? series->failure : (struct probe_result){PROBE_DONE};
-    posting->last = posting->now;
-    posting->call_began_ms = 0;
-    series->failure = (struct probe_result){0};
-    board_post(series->slot, posting);
+    struct probe_progress *progress = &session->progress;
+    progress->now.result =
+        session->failure.code ? session->failure : (struct probe_result){PROBE_DONE};
+    progress->last = progress->now;
+    progress->call_began_ms = 0;
+    session->failure = (struct probe_result){0};
+    probe_shm_post(session->slot, progress);
 }
 
 bool nvml_is_failure(int code)
@@ -47,50 +47,51 @@ bool nvml_should_retry(int code)
     return true;
 }
 
-static bool found_fault(const struct series *series)
+static bool found_fault(const struct nvml_session *session)
 {
-    return nvml_code_find(series->failure.code)->meaning == NVML_MEANS_FAULT;
+    return nvml_code_find(session->failure.code)->meaning == NVML_MEANS_FAULT;
 }
 
 /* Keeps the first failure, or a fault over a lesser one. Returns whether the call succeeded. */
-static bool note(struct series *series, int code, bool required)
+static bool note(struct nvml_session *session, int code, bool required)
 {
     enum nvml_meaning meaning = nvml_code_find(code)->meaning;
     bool failed = required ? code != NVML_CODE_SUCCESS : nvml_is_failure(code);
 
-    if (failed && !found_fault(series) && (!series->failure.code || meaning == NVML_MEANS_FAULT)) {
-        series->failure = series->posting.now.result;
-        series->failure.end = PROBE_FAILED;
-        series->failure.code = code;
+    if (failed && !found_fault(session) &&
+        (!session->failure.code || meaning == NVML_MEANS_FAULT)) {
+        session->failure = session->progress.now.result;
+        session->failure.end = PROBE_FAILED;
+        session->failure.code = code;
     }
-    series->last_code = code;
+    session->last_code = code;
     return code == NVML_CODE_SUCCESS;
 }
 
 /* Makes a call, unless a fault has been found already, and yields whether it succeeded. */
-#define CALL(series, required, name, ...)                    \
-    ({                                                       \
-        int code = NVML_CODE_FUNCTION_NOT_FOUND;             \
-        if (!found_fault(series)) {                          \
-            series_begin_call(series, #name);                \
-            if ((series)->api->name) {                       \
-                code = (series)->api->name(__VA_ARGS__);     \
-                if (nvml_should_retry(code))                 \
-                    code = (series)->api->name(__VA_ARGS__); \
-            }                                                \
-        }                                                    \
-        note(series, code, required);                        \
+#define CALL(session, required, name, ...)                    \
+    ({                                                        \
+        int code = NVML_CODE_FUNCTION_NOT_FOUND;              \
+        if (!found_fault(session)) {                          \
+            nvml_session_begin_call(session, #name);          \
+            if ((session)->api->name) {                       \
+                code = (session)->api->name(__VA_ARGS__);     \
+                if (nvml_should_retry(code))                  \
+                    code = (session)->api->name(__VA_ARGS__); \
+            }                                                 \
+        }                                                     \
+        note(session, code, required);                        \
     })
-#define NEED(series, name, ...) CALL(series, true, name, __VA_ARGS__)
-#define ASK(series, name, ...) CALL(series, false, name, __VA_ARGS__)
+#define NEED(session, name, ...) CALL(session, true, name, __VA_ARGS__)
+#define ASK(session, name, ...) CALL(session, false, name, __VA_ARGS__)
 
 /* These are cached by the driver, and outlive the GPU. */
-static void read_identity(struct series *series, struct driver_gpu *gpu)
+static void read_identity(struct nvml_session *session, struct driver_gpu *gpu)
 {
     struct nvml_pci_info info = {0};
-    if (ASK(series, nvmlDeviceGetPciInfo_v3, series->device, &info) ||
-        (!series->api->nvmlDeviceGetPciInfo_v3 &&
-         ASK(series, nvmlDeviceGetPciInfo_v2, series->device, &info))) {
+    if (ASK(session, nvmlDeviceGetPciInfo_v3, session->device, &info) ||
+        (!session->api->nvmlDeviceGetPciInfo_v3 &&
+         ASK(session, nvmlDeviceGetPciInfo_v2, session->device, &info))) {
         struct span wide = {info.bus_id, info.bus_id + sizeof info.bus_id};
         struct span narrow = {info.short_bus_id, info.short_bus_id + sizeof info.short_bus_id};
         if (!pci_address_take(&wide, &gpu->pci))
@@ -98,19 +99,20 @@ static void read_identity(struct series *series, struct driver_gpu *gpu)
     }
 
     char uuid[96] = "";
-    if (ASK(series, nvmlDeviceGetUUID, series->device, uuid, sizeof uuid - 1))
+    if (ASK(session, nvmlDeviceGetUUID, session->device, uuid, sizeof uuid - 1))
         text_copy(gpu->uuid, sizeof gpu->uuid, span_of(uuid));
 }
 
 /* It says nothing of health, so nothing here is a failure. Once given, it is kept. */
-static void read_serial(struct series *series, struct driver_gpu *gpu)
+static void read_serial(struct nvml_session *session, struct driver_gpu *gpu)
 {
-    const struct driver_gpu *last = &series->posting.last.gpu;
+    const struct driver_gpu *last = &session->progress.last.gpu;
     char serial[NVML_API_SERIAL_SIZE + 1] = "";
     if (last->serial[0] && gpu->uuid[0] && strcmp(last->uuid, gpu->uuid) == 0)
         memcpy(gpu->serial, last->serial, sizeof gpu->serial);
-    else if (!series->failure.code && SERIES_TRY(series, nvmlDeviceGetSerial, series->device,
-                                                 serial, sizeof serial - 1) == 0)
+    else if (!session->failure.code &&
+             NVML_SESSION_TRY(session, nvmlDeviceGetSerial, session->device, serial,
+                              sizeof serial - 1) == 0)
         text_copy(gpu->serial, sizeof gpu->serial, span_of(serial));
 }
 
@@ -126,16 +128,17 @@ struct reading nvml_field_value(const struct nvml_field *field)
 }
 
 /* A GPU that gives no name is no less healthy, so nothing here is a failure. */
-static void read_model(struct series *series, struct driver_gpu *gpu)
+static void read_model(struct nvml_session *session, struct driver_gpu *gpu)
 {
     char product[96] = "";
-    if (!series->failure.code &&
-        SERIES_TRY(series, nvmlDeviceGetName, series->device, product, sizeof product - 1) == 0)
+    if (!session->failure.code && NVML_SESSION_TRY(session, nvmlDeviceGetName, session->device,
+                                                   product, sizeof product - 1) == 0)
         text_clean(gpu->model, sizeof gpu->model, span_of(product));
 }
 
 /* With MIG instances only fields give the remaps, as nvml.h says. One call reads them all. */
-static void read_error_fields(struct series *series, struct driver_gpu *gpu, bool with_remaps)
+static void read_error_fields(struct nvml_session *session, struct driver_gpu *gpu,
+                              bool with_remaps)
 {
     struct reading *readings[] = {&gpu->recovery_action, &gpu->remap_pending, &gpu->remap_failed};
     struct nvml_field asked[] = {
@@ -144,45 +147,45 @@ static void read_error_fields(struct series *series, struct driver_gpu *gpu, boo
         {NVML_API_FIELD_REMAP_FAILED, .code = NVML_CODE_NOT_SUPPORTED},
     };
     int count = with_remaps ? ARRAY_LEN(asked) : 1;
-    bool read = ASK(series, nvmlDeviceGetFieldValues, series->device, count, asked);
+    bool read = ASK(session, nvmlDeviceGetFieldValues, session->device, count, asked);
     for (int i = 0; i < count; i++)
-        *readings[i] = read && note(series, asked[i].code, false) ? nvml_field_value(&asked[i])
-                                                                  : (struct reading){0};
+        *readings[i] = read && note(session, asked[i].code, false) ? nvml_field_value(&asked[i])
+                                                                   : (struct reading){0};
 }
 
-static void read_errors(struct series *series, struct driver_gpu *gpu)
+static void read_errors(struct nvml_session *session, struct driver_gpu *gpu)
 {
     unsigned long long errors = 0;
-    bool counted = ASK(series, nvmlDeviceGetTotalEccErrors, series->device,
+    bool counted = ASK(session, nvmlDeviceGetTotalEccErrors, session->device,
                        NVML_API_ERRORS_UNCORRECTED, NVML_API_COUNTER_VOLATILE, &errors);
     gpu->ecc_uncorrected = (struct reading){counted, counted ? errors : 0};
     gpu->reached |= counted;
 
     unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
-    bool remaps = ASK(series, nvmlDeviceGetRemappedRows, series->device, &corrected, &uncorrected,
+    bool remaps = ASK(session, nvmlDeviceGetRemappedRows, session->device, &corrected, &uncorrected,
                       &pending, &failed);
-    series->rows_code = series->last_code;
-    series->rows_corrected = (struct reading){remaps, corrected};
-    series->rows_uncorrected = (struct reading){remaps, uncorrected};
+    session->rows_code = session->last_code;
+    session->rows_corrected = (struct reading){remaps, corrected};
+    session->rows_uncorrected = (struct reading){remaps, uncorrected};
     if (remaps) {
         gpu->remap_pending = (struct reading){true, pending};
         gpu->remap_failed = (struct reading){true, failed};
         gpu->reached = true;
     }
-    read_error_fields(series, gpu, !remaps);
+    read_error_fields(session, gpu, !remaps);
 }
 
-static void read_repairs(struct series *series, struct driver_gpu *gpu)
+static void read_repairs(struct nvml_session *session, struct driver_gpu *gpu)
 {
     unsigned retiring = 0;
-    bool known = ASK(series, nvmlDeviceGetRetiredPagesPendingStatus, series->device, &retiring);
+    bool known = ASK(session, nvmlDeviceGetRetiredPagesPendingStatus, session->device, &retiring);
     gpu->retirement_pending = (struct reading){known, known && retiring};
 
     /* Like the SRAM flag, this may be refused on a sound GPU, so it does not fail the probe. */
     struct nvml_repair repair = {NVML_API_REPAIR_V1};
-    int code = found_fault(series)
+    int code = found_fault(session)
                    ? NVML_CODE_NOT_SUPPORTED
-                   : SERIES_TRY(series, nvmlDeviceGetRepairStatus, series->device, &repair);
+                   : NVML_SESSION_TRY(session, nvmlDeviceGetRepairStatus, session->device, &repair);
     known = code == NVML_CODE_SUCCESS;
     gpu->repairs_refused = nvml_is_failure(code);
     gpu->channel_repair_pending = (struct reading){known, known && repair.channel_pending};
@@ -190,46 +193,46 @@ static void read_repairs(struct series *series, struct driver_gpu *gpu)
 }
 
 /* Readings make up for events that a GPU or driver lacks, so nothing here is a failure. */
-static void register_for_events(struct series *series, struct nvml_event_set *events)
+static void register_for_events(struct nvml_session *session, struct nvml_event_set *events)
 {
     const unsigned long long wanted = NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT |
                                       NVML_API_EVENT_MIG_CHANGE | NVML_API_EVENT_RETIREMENT |
                                       NVML_API_EVENT_RETIREMENT_FAILED |
                                       NVML_API_EVENT_UNAVAILABLE | NVML_API_EVENT_RECOVERY_ACTION;
     unsigned long long offered = 0;
-    if (ASK(series, nvmlDeviceGetSupportedEventTypes, series->device, &offered) &&
+    if (ASK(session, nvmlDeviceGetSupportedEventTypes, session->device, &offered) &&
         (offered & wanted))
-        ASK(series, nvmlDeviceRegisterEvents, series->device, offered & wanted, events);
-    series->failure = (struct probe_result){0};
-    series->registered = true;
+        ASK(session, nvmlDeviceRegisterEvents, session->device, offered & wanted, events);
+    session->failure = (struct probe_result){0};
+    session->registered = true;
 }
 
-static bool read_temperature(struct series *series)
+static bool read_temperature(struct nvml_session *session)
 {
     struct nvml_temperature temperature = {NVML_API_TEMPERATURE_V1, NVML_API_SENSOR_GPU};
     unsigned celsius = 0;
-    if (ASK(series, nvmlDeviceGetTemperatureV, series->device, &temperature))
-        series->celsius = (struct reading){true, (uint64_t)MAX(temperature.celsius, 0)};
-    else if (ASK(series, nvmlDeviceGetTemperature, series->device, NVML_API_SENSOR_GPU, &celsius))
-        series->celsius = (struct reading){true, celsius};
+    if (ASK(session, nvmlDeviceGetTemperatureV, session->device, &temperature))
+        session->celsius = (struct reading){true, (uint64_t)MAX(temperature.celsius, 0)};
+    else if (ASK(session, nvmlDeviceGetTemperature, session->device, NVML_API_SENSOR_GPU, &celsius))
+        session->celsius = (struct reading){true, celsius};
     else
-        series->celsius = (struct reading){0};
-    return series->celsius.known;
+        session->celsius = (struct reading){0};
+    return session->celsius.known;
 }
 
 /* Returns whether it is known what is at that index, be it nothing. */
-static bool read_mig_device(struct series *series, unsigned index, struct mig_devices *mig)
+static bool read_mig_device(struct nvml_session *session, unsigned index, struct mig_devices *mig)
 {
-    const struct nvml_api *api = series->api;
+    const struct nvml_api *api = session->api;
     struct nvml_device *device = NULL;
     char uuid[96] = "";
 
-    series_begin_call(series, "nvmlDeviceGetMigDeviceHandleByIndex");
-    int found = api->nvmlDeviceGetMigDeviceHandleByIndex(series->device, index, &device);
+    nvml_session_begin_call(session, "nvmlDeviceGetMigDeviceHandleByIndex");
+    int found = api->nvmlDeviceGetMigDeviceHandleByIndex(session->device, index, &device);
     if (found == NVML_CODE_NOT_FOUND || found == NVML_CODE_NOT_SUPPORTED)
         return true;
     if (found != NVML_CODE_SUCCESS ||
-        !ASK(series, nvmlDeviceGetUUID, device, uuid, sizeof uuid - 1))
+        !ASK(session, nvmlDeviceGetUUID, device, uuid, sizeof uuid - 1))
         return false;
     if (mig->count < MIG_DEVICES_MAX)
         mig->prints[mig->count++] = mig_print(span_of(uuid));
@@ -237,78 +240,80 @@ static bool read_mig_device(struct series *series, unsigned index, struct mig_de
 }
 
 /* They say nothing of health, so nothing here is a failure. */
-static struct mig_devices read_mig_devices(struct series *series)
+static struct mig_devices read_mig_devices(struct nvml_session *session)
 {
     struct mig_devices mig = {0};
     unsigned places = 0;
-    mig.known = series->api->nvmlDeviceGetMigDeviceHandleByIndex &&
-                ASK(series, nvmlDeviceGetMaxMigDeviceCount, series->device, &places);
+    mig.known = session->api->nvmlDeviceGetMigDeviceHandleByIndex &&
+                ASK(session, nvmlDeviceGetMaxMigDeviceCount, session->device, &places);
     for (unsigned i = 0; mig.known && i < places && i < MIG_PLACES_MAX; i++)
-        mig.known = read_mig_device(series, i, &mig);
-    series->failure = (struct probe_result){0};
+        mig.known = read_mig_device(session, i, &mig);
+    session->failure = (struct probe_result){0};
     return mig.known ? mig : (struct mig_devices){0};
 }
 
-static void read_device(struct series *series, struct driver_gpu *gpu, enum probe_depth depth)
+static void read_device(struct nvml_session *session, struct driver_gpu *gpu,
+                        enum probe_depth depth)
 {
     if (depth >= DEPTH_IDENTITY) {
         *gpu = (struct driver_gpu){.pci = gpu->pci, .mig = gpu->mig};
-        read_identity(series, gpu);
-        read_serial(series, gpu);
-        read_model(series, gpu);
+        read_identity(session, gpu);
+        read_serial(session, gpu);
+        read_model(session, gpu);
     }
-    gpu->reached = read_temperature(series);
+    gpu->reached = read_temperature(session);
     if (depth >= DEPTH_ERRORS || !gpu->reached)
-        read_errors(series, gpu);
+        read_errors(session, gpu);
     if (depth >= DEPTH_HEALTH)
-        read_repairs(series, gpu);
+        read_repairs(session, gpu);
 
     /* A vGPU has none of the above. This is the last resort: MIG refuses it to most users. */
     struct nvml_memory memory = {0};
-    if (!gpu->reached && !series->failure.code)
-        gpu->reached = ASK(series, nvmlDeviceGetMemoryInfo, series->device, &memory);
+    if (!gpu->reached && !session->failure.code)
+        gpu->reached = ASK(session, nvmlDeviceGetMemoryInfo, session->device, &memory);
 
-    if ((depth >= DEPTH_HEALTH || gpu->training) && !series->failure.code)
-        series_read_links(series, gpu);
-    series->unmeasured = MAX(series->unmeasured, depth);
+    if ((depth >= DEPTH_HEALTH || gpu->training) && !session->failure.code)
+        nvml_session_read_links(session, gpu);
+    session->unmeasured = MAX(session->unmeasured, depth);
 }
 
-static bool take_handle(struct series *series, unsigned index)
+static bool take_handle(struct nvml_session *session, unsigned index)
 {
     struct nvml_device *device = NULL;
-    if (!NEED(series, nvmlDeviceGetHandleByIndex_v2, index, &device))
+    if (!NEED(session, nvmlDeviceGetHandleByIndex_v2, index, &device))
         return false;
-    series->registered &= device == series->device;
-    series->device = device;
-    series->started = true;
+    session->registered &= device == session->device;
+    session->device = device;
+    session->started = true;
     return true;
 }
 
-void series_read_gpu(struct series *series, unsigned index, const struct probe_request *request,
-                     struct nvml_event_set *events)
+void nvml_session_read_gpu(struct nvml_session *session, unsigned index,
+                           const struct probe_request *request, struct nvml_event_set *events)
 {
-    struct driver_gpu *gpu = &series->posting.now.gpu;
+    struct driver_gpu *gpu = &session->progress.now.gpu;
     enum probe_depth depth =
-        series->posting.last.result.end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
+        session->progress.last.result.end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
 
     gpu->reached = false;
-    if (depth < DEPTH_IDENTITY || take_handle(series, index))
-        read_device(series, gpu, depth);
-    if (request->mig && !series->failure.code)
-        gpu->mig = read_mig_devices(series);
-    if (events && !series->registered && !series->failure.code)
-        register_for_events(series, events);
-    series_finish(series);
+    if (depth < DEPTH_IDENTITY || take_handle(session, index))
+        read_device(session, gpu, depth);
+    if (request->mig && !session->failure.code)
+        gpu->mig = read_mig_devices(session);
+    if (events && !session->registered && !session->failure.code)
+        register_for_events(session, events);
+    nvml_session_finish(session);
 }
 
-int series_list_processes(struct series *series, unsigned *count, struct nvml_process *processes)
+int nvml_session_list_processes(struct nvml_session *session, unsigned *count,
+                                struct nvml_process *processes)
 {
-    int code = SERIES_TRY(series, nvmlDeviceGetComputeRunningProcesses_v3, series->device, count,
-                          processes);
+    int code = NVML_SESSION_TRY(session, nvmlDeviceGetComputeRunningProcesses_v3, session->device,
+                                count, processes);
     if (code != NVML_CODE_FUNCTION_NOT_FOUND)
         return code;
-    return SERIES_TRY(series, nvmlDeviceGetComputeRunningProcesses_v2, series->device, count,
-                      processes);
+    return NVML_SESSION_TRY(session, nvmlDeviceGetComputeRunningProcesses_v2, session->device,
+                            count, processes);
 }
 
 /* In drivers 535.43 to 535.86, the _v3 call writes 32 bytes for each process, and not 24. */
@@ -326,52 +331,53 @@ void nvml_api_load(struct nvml_api *api, void *library)
 #undef NVML_LOAD
 }
 
-static bool load(struct series *series, const struct library_search *search)
+static bool load(struct nvml_session *session, const struct library_search *search)
 {
-    struct driver_info *driver = &series->posting.now.driver;
-    series_begin_call(series, "dlopen");
+    struct driver_info *driver = &session->progress.now.driver;
+    nvml_session_begin_call(session, "dlopen");
     AUTO_FREE char *library = nvml_library_find(search);
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (!handle) {
         text_format(driver->load_error, sizeof driver->load_error, "cannot load NVML: %s",
                     dlerror());
-        series->failure =
+        session->failure =
             (struct probe_result){PROBE_FAILED, NVML_CODE_LIBRARY_NOT_FOUND, "dlopen"};
         return false;
     }
-    nvml_api_load(series->api, handle);
+    nvml_api_load(session->api, handle);
     return true;
 }
 
-static bool start(struct series *series, const struct library_search *library)
+static bool start(struct nvml_session *session, const struct library_search *library)
 {
-    struct driver_info *driver = &series->posting.now.driver;
-    if (!load(series, library) || !NEED(series, nvmlInit_v2))
+    struct driver_info *driver = &session->progress.now.driver;
+    if (!load(session, library) || !NEED(session, nvmlInit_v2))
         return false;
 
     char version[96] = "";
-    if (ASK(series, nvmlSystemGetDriverVersion, version, sizeof version - 1))
+    if (ASK(session, nvmlSystemGetDriverVersion, version, sizeof version - 1))
         text_copy(driver->version, sizeof driver->version, span_of(version));
     if (has_wide_processes(version))
-        series->api->nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
-    if (!found_fault(series))
-        series->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
+        session->api->nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
+    if (!found_fault(session))
+        session->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
     return true;
 }
 
-unsigned series_read_driver(struct series *series, const struct library_search *library)
+unsigned nvml_session_read_driver(struct nvml_session *session,
+                                  const struct library_search *library)
 {
-    struct driver_info *driver = &series->posting.now.driver;
+    struct driver_info *driver = &session->progress.now.driver;
     unsigned count = 0;
 
     driver->load_error[0] = '\0';
-    series->started = series->started || start(series, library);
-    if (series->started)
-        NEED(series, nvmlDeviceGetCount_v2, &count);
+    session->started = session->started || start(session, library);
+    if (session->started)
+        NEED(session, nvmlDeviceGetCount_v2, &count);
     if (count > GPUS_MAX) {
         text_format(driver->load_error, sizeof driver->load_error,
                     "NVML lists %u GPUs, past the limit of %d", count, GPUS_MAX);
-        note(series, NVML_CODE_NOT_SUPPORTED, true);
+        note(session, NVML_CODE_NOT_SUPPORTED, true);
     }
-    return driver->gpu_count = series->failure.code ? 0 : count;
+    return driver->gpu_count = session->failure.code ? 0 : count;
 }

@@ -8,10 +8,10 @@
 #include "read/nvidia/nvml_api.h"
 #include "read/nvidia/nvml_library.h"
 
-struct series {
+struct nvml_session {
     struct nvml_api *api;
-    struct board_slot *slot;
-    struct posting posting;
+    struct probe_shm_slot *slot;
+    struct probe_progress progress;
     struct probe_result failure;
     int last_code; /* of the latest call that bears on health */
     struct nvml_device *_Atomic device;
@@ -29,9 +29,9 @@ struct series {
 };
 
 /* Makes a call whose failure says nothing of health, and yields its code. */
-#define SERIES_TRY(series, name, ...)  \
-    (series_begin_call(series, #name), \
-     (series)->api->name ? (series)->api->name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
+#define NVML_SESSION_TRY(session, name, ...)  \
+    (nvml_session_begin_call(session, #name), \
+     (session)->api->name ? (session)->api->name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
 
 /* Takes what dlopen() gave. */
 void nvml_api_load(struct nvml_api *api, void *library);
@@ -45,16 +45,18 @@ bool nvml_should_retry(int code);
 struct reading nvml_field_value(const struct nvml_field *field);
 
 /* Posts that a step which can block is about to begin. */
-void series_begin_call(struct series *series, const char *name);
+void nvml_session_begin_call(struct nvml_session *session, const char *name);
 
 /* Loads and starts the library the first time. Returns how many GPUs it lists, and leaves the
  * series for the caller to finish. */
-unsigned series_read_driver(struct series *series, const struct library_search *library);
-void series_finish(struct series *series);
+unsigned nvml_session_read_driver(struct nvml_session *session,
+                                  const struct library_search *library);
+void nvml_session_finish(struct nvml_session *session);
 
 /* `events` may be NULL. A GPU whose last reading failed is read whole, whatever the request. */
-void series_read_gpu(struct series *series, unsigned index, const struct probe_request *request,
-                     struct nvml_event_set *events);
+void nvml_session_read_gpu(struct nvml_session *session, unsigned index,
+                           const struct probe_request *request, struct nvml_event_set *events);
 
 /* `*count` gives the room in `processes`, and takes how many there are. Returns NVML's code. */
-int series_list_processes(struct series *series, unsigned *count, struct nvml_process *processes);
+int nvml_session_list_processes(struct nvml_session *session, unsigned *count,
+                                struct nvml_process *processes);

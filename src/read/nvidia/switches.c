@@ -22,17 +22,18 @@ static const uint64_t bridged_gpus[] = {
     0x3182, /* B300 */
 };
 
-enum switches switches_find(const struct area *area)
+enum switches switches_find(const struct host_source *source)
 {
-    json_auto_t *switches = area_list(area, DRIVERS "/nvidia-nvswitch");
+    json_auto_t *switches = host_source_list(source, DRIVERS "/nvidia-nvswitch");
     for (size_t i = 0; i < json_array_size(switches); i++)
-        if (is_digit(*tree_string(json_array_get(switches, i))))
+        if (is_digit(*json_path_string(json_array_get(switches, i))))
             return SWITCHES_ON_BUS;
 
-    json_auto_t *gpus = area_list(area, DRIVERS "/nvidia");
+    json_auto_t *gpus = host_source_list(source, DRIVERS "/nvidia");
     for (size_t i = 0; i < json_array_size(gpus); i++) {
-        uint64_t id =
-            area_number(area, DEVICES "/%s/device", tree_string(json_array_get(gpus, i))).value;
+        uint64_t id = host_source_number(source, DEVICES "/%s/device",
+                                         json_path_string(json_array_get(gpus, i)))
+                          .value;
         for (size_t j = 0; j < ARRAY_LEN(bridged_gpus); j++)
             if (id == bridged_gpus[j])
                 return SWITCHES_BEHIND_BRIDGE;
@@ -42,21 +43,21 @@ enum switches switches_find(const struct area *area)
 
 /* Only root may read the data. Without it, a real machine has its board's bridge, while a guest may
  * have been given only the network's cards. */
-bool switches_have_bridge(const struct area *area)
+bool switches_have_bridge(const struct host_source *source)
 {
-    json_auto_t *devices = area_list(area, DEVICES);
+    json_auto_t *devices = host_source_list(source, DEVICES);
     bool has_unread = false;
     for (size_t i = 0; i < json_array_size(devices); i++) {
-        const char *pci = tree_string(json_array_get(devices, i));
-        if (area_number(area, DEVICES "/%s/class", pci).value != CLASS_INFINIBAND ||
-            area_number(area, DEVICES "/%s/vendor", pci).value != VENDOR_MELLANOX ||
-            area_has(area, DEVICES "/%s/physfn", pci))
+        const char *pci = json_path_string(json_array_get(devices, i));
+        if (host_source_number(source, DEVICES "/%s/class", pci).value != CLASS_INFINIBAND ||
+            host_source_number(source, DEVICES "/%s/vendor", pci).value != VENDOR_MELLANOX ||
+            host_source_has(source, DEVICES "/%s/physfn", pci))
             continue;
-        text_format(area->sheet->at, sizeof area->sheet->at, DEVICES "/%s/vpd", pci);
-        struct span data = proc_read(area->root, area->sheet->at);
+        text_format(source->shared->at, sizeof source->shared->at, DEVICES "/%s/vpd", pci);
+        struct span data = proc_read(source->root, source->shared->at);
         if (span_find(data, BRIDGE_MARK))
             return true;
         has_unread |= span_empty(data);
     }
-    return has_unread && !area_is_virtual(area);
+    return has_unread && !host_source_is_virtual(source);
 }

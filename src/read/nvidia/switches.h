@@ -10,7 +10,7 @@ enum switches {
     SWITCHES_BEHIND_BRIDGE, /* on HGX B200 and B300, functions of a ConnectX card manage them */
 };
 
-enum switches switches_find(const struct area *area);
+enum switches switches_find(const struct host_source *source);
 
 /* Whether this node has those functions. It asks each card's firmware, which is slow. */
-bool switches_have_bridge(const struct area *area);
+bool switches_have_bridge(const struct host_source *source);
