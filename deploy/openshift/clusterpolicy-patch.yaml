@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 # Points NVIDIA's device plugin at sickbay's proxy, and lets the GPU Operator's pods return to a
-# marked node. Apply it once an agent runs on every GPU node, and read docs/helm.md first:
+# marked node. Apply it once an agent runs on every GPU node, and read docs/kubernetes.md first:
 #
 #   oc patch clusterpolicy gpu-cluster-policy --type merge --patch-file clusterpolicy-patch.yaml
 #

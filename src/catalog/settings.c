@@ -251,7 +251,8 @@ const struct setting settings_table[] = {
         "How large the history may grow, in MiB.", .min = 1, .max = 65536},
     [SETTING_DRY_RUN] = {"dry_run", TYPE_BOOLEAN, "false", "Report actions without taking them."},
     [SETTING_BUDGET_NODES] = {"budget.nodes", TYPE_SHARE, "10%",
-        "How much of a pool inferred findings may take out; see [the budget](budget.md)."},
+        "How much of a pool inferred findings may take out; see "
+        "[the budget](repair.md#the-budget)."},
     [SETTING_REPAIR_RESET_GPU] = {"repair.reset_gpu", TYPE_BOOLEAN, "false",
         "Let the agent [repair](repair.md) a GPU by resetting it."},
     [SETTING_REPAIR_RESET_COMMAND] = {"repair.reset_command", TYPE_TEXT, NULL,
@@ -306,7 +307,8 @@ const struct setting settings_table[] = {
     [SETTING_SLURM_DRAIN_CLOUD] = {"slurm.drain_cloud", TYPE_BOOLEAN, "false",
         "Let inferred findings drain a `CLOUD` node."},
     [SETTING_SLURM_TAKE_OVER_NHC] = {"slurm.take_over_nhc", TYPE_BOOLEAN, "false",
-        "Treat a drain whose reason begins `NHC:` as our own. Stop [NHC](nhc.md) first."},
+        "Treat a drain whose reason begins `NHC:` as our own. Stop "
+        "[NHC](slurm.md#coming-from-nhc) first."},
     [SETTING_JOBS_NAMES] = {"jobs.names", TYPE_GLOB_LIST, "",
         "[Jobs](jobs.md) with such a name may be requeued."},
     [SETTING_JOBS_USERS] = {"jobs.users", TYPE_GLOB_LIST, "", "So may these users' jobs."},
@@ -346,7 +348,7 @@ const struct setting settings_table[] = {
     [SETTING_FLEET_EVICT] = {"fleet.evict", TYPE_BOOLEAN, "false",
         "Have the server [evict pods](fleet.md#eviction) from a Node that asks for it."},
     [SETTING_EVENTS_METRICS] = {"events.metrics", TYPE_RECORDS, "",
-        "Your own [metrics of events](events.md).", .fields = metric_fields},
+        "Your own [metrics of events](fleet.md#your-own-metrics).", .fields = metric_fields},
     [SETTING_EVENTS_SCALEDOWN_IDLE] = {"events.scaledown_idle", TYPE_DURATION, "10m",
         "Where the idle panel draws its scale-down line.", .max = 365 * DAY_MS},
     [SETTING_EVENTS_GPU_CHECKS] = {"events.gpu_checks", TYPE_BOOLEAN, "false",

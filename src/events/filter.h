@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* filter: CloudWatch's filter patterns for JSON, such as { $.level = ERROR && $.detail.count > 2 }.
- * docs/events.md has the grammar. */
+ * docs/fleet.md has the grammar. */
 #pragma once
 
 #include <jansson.h>

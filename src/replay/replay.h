@@ -14,5 +14,5 @@ struct replay_request {
                      double share); /* called often; the share is below 0 if not known */
 };
 
-/* *out gets the report that docs/replay.md describes, which the caller owns. */
+/* *out gets the report that docs/drills.md describes, which the caller owns. */
 int replay_run(const struct replay_request *request, json_t **out, struct error *err);

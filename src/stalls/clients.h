@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* clients: tells a node that is a bad filesystem client from one that was unlucky. Storms are set
  * aside, and each node's other stalls are tested against the rate of the other nodes.
- * docs/stalls.md gives the method and its basis. */
+ * docs/jobs.md gives the method and its basis. */
 #pragma once
 
 #include "base/error.h"

@@ -438,6 +438,6 @@ def test_bad_usage(words):
 @pytest.mark.parametrize(("table", "count"), [("checks.c", 46), ("addons.c", 32)])
 def test_the_manual_names_every_check(table, count):
     names = re.findall(r'^    \{"(\w+)",', (REPO / "src/nhc" / table).read_text(), re.M)
-    manual = (REPO / "docs/nhc.md").read_text()
+    manual = (REPO / "docs/slurm.md").read_text()
     assert len(names) == count
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -10,7 +10,7 @@ enum {
     COMMENT_WIDTH = 92
 };
 
-/* "[the budget](budget.md)" becomes "the budget (budget.md)". */
+/* "[the budget](repair.md#the-budget)" becomes "the budget (repair.md#the-budget)". */
 static void unwrap_links(char *text)
 {
     for (char *close; (close = strstr(text, "]("));) {

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
-# OpenShift with the GPU Operator. Once the agents run, patch the ClusterPolicy: see docs/helm.md.
+# OpenShift with the GPU Operator. Once the agents run, patch the ClusterPolicy as
+# docs/kubernetes.md describes.
 settings:
   kubernetes:
     proxy_device_plugin: true

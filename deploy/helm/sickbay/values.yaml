@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-# docs/helm.md explains these.
+# docs/start-kubernetes.md shows how to install, and docs/kubernetes.md has the rest.
 
 # No image is published. Build the Containerfile, push it, and name it here.
 image:
