@@ -15,6 +15,8 @@ from harness import BUILD, CASES, REPO, Node, environment
 from metrics import equip
 
 PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted(REPO.glob("docs/*.md"))]
+# The labs run these, in tests/slurm/test_guide.py and tests/k8s/test_guide.py.
+GUIDES = [REPO / "docs/start-slurm.md", REPO / "docs/start-kubernetes.md"]
 SAMPLES = REPO / "tests/cases"
 
 # These need what only the labs have, so here each must get as far as saying that.
@@ -54,7 +56,9 @@ def link_proc(proc):
             (proc / name).symlink_to(f"/proc/{name}")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page not in GUIDES and commands(page)], ids=lambda p: p.name
+)
 def test_the_commands_of_a_page_run_in_order(page, tmp_path):
     node = equip(Node(tmp_path, gpus=4))
     link_proc(node.root / "proc")

@@ -1,0 +1,58 @@
+"""Runs a guide of the manual as its reader would, and compares the output that it shows."""
+
+import re
+import subprocess
+
+from harness import REPO
+
+END_OF_BLOCK = "--- end of block ---"
+
+
+def read_blocks(page):
+    """Each `sh` block's lines, with those of the `text` block after it, which shows its output."""
+    text = (REPO / "docs" / page).read_text()
+    blocks = []
+    for language, body in re.findall(r"^ *```(\w*)\n(.*?)^ *```", text, re.M | re.S):
+        assert language in ("sh", "text"), f"{page} has a block that no test reads:\n{body}"
+        if language == "sh":
+            blocks.append((body.splitlines(), []))
+        else:
+            blocks[-1][1].extend(body.splitlines())
+    return blocks
+
+
+def output_pattern(line, node):
+    """In a guide, n1 is the node, … is any text, and times and spacing may differ."""
+    pattern = r"\s+".join(map(re.escape, line.split()))
+    pattern = re.sub(r"\d+\\\.\d+s", r"[0-9.]+s", pattern)
+    return r"^\s*" + re.sub(r"\bn1\b", node, pattern).replace("…", ".*") + "$"
+
+
+def follow(page, *, node, setup, replaced, folder, prefix=(), env=None):
+    """Runs `setup` and then every command of the page, in one shell that stops at a failure.
+    `replaced` maps each line that a lab cannot run to what it runs instead. Returns the output."""
+    blocks = read_blocks(page)
+    unused = replaced.keys() - {line for lines, _ in blocks for line in lines}
+    assert not unused, f"{page} does not have {unused}"
+
+    script = ["set -euo pipefail", setup]
+    for lines, _ in blocks:
+        script += [replaced.get(line, line) for line in lines]
+        script.append(f"echo {END_OF_BLOCK}")
+    shell = subprocess.run(
+        [*prefix, "bash", "-c", "\n".join(script)],
+        cwd=folder,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=120,
+    )
+    assert shell.returncode == 0, shell.stdout
+
+    outputs = shell.stdout.split(END_OF_BLOCK)[:-1]
+    for (_, shown), output in zip(blocks, outputs, strict=True):
+        for line in shown:
+            assert re.search(output_pattern(line, node), output, re.M), f"no {line!r} in:{output}"
+    return shell.stdout
