@@ -22,8 +22,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 SICKBAY_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes
                     -Wmissing-prototypes -Wno-missing-field-initializers
-                    -fstack-protector-strong -fno-semantic-interposition)
-add_link_options(LINKER:-z,relro,-z,now LINKER:--as-needed)
+                    -fstack-protector-strong -fno-semantic-interposition
+                    -ffunction-sections -fdata-sections)
+add_link_options(LINKER:-z,relro,-z,now LINKER:--as-needed,--gc-sections)
 if(SICKBAY_WERROR)
     add_compile_options(-Werror)
 endif()

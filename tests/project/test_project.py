@@ -35,3 +35,25 @@ def test_the_include_check_refuses_up_and_sideways(tmp_path, header, code):
     (tmp_path / "read/a.c").write_text(f'#include "{header}"\n')
     checked = subprocess.run([REPO / "tools/check-includes", tmp_path], capture_output=True)
     assert checked.returncode == code
+
+
+@pytest.mark.parametrize(
+    ("call", "refused"),
+    [
+        ('text_distance("a", "b")', None),
+        ("time(NULL)", "time"),
+        ("clock_wall_ms()", "clock_gettime"),
+        ('fopen("a", "r")', "fopen"),
+        ("random_number()", "getrandom"),
+    ],
+)
+def test_the_purity_check_refuses_io_and_clocks_even_through_our_helpers(tmp_path, call, refused):
+    headers = ("stdio.h", "time.h", "base/clock.h", "base/random.h", "base/text.h")
+    source = "".join(f"#include <{name}>\n" for name in headers) + f"void f(void) {{ {call}; }}"
+    compiler = ["cc", "-D_GNU_SOURCE", "-fPIC", f"-I{REPO}/src", "-xc", "-c", "-", "-o", "f.o"]
+    subprocess.run(compiler, input=source, text=True, cwd=tmp_path, check=True)
+    checked = subprocess.run(
+        [REPO / "tools/check-purity", BUILD, tmp_path / "f.o"], capture_output=True, text=True
+    )
+    assert checked.returncode == bool(refused), checked.stderr
+    assert not refused or refused in re.findall(r"\w+", checked.stderr)
