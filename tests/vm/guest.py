@@ -134,7 +134,7 @@ class Guest(VirtualMachine):
         assert "Killed" in self.attempt("cat /proc/execdomains")[1]
 
     def pull_ssd(self):
-        self.monitor("device_del ssd")
+        self.remove_device("ssd")
         self.await_true(f"[ ! -e /sys/bus/pci/devices/{SSD} ]")
 
     def set_cable(self, plugged):

@@ -1,15 +1,18 @@
 """A virtual machine with Debian's kernel and busybox. It is emulated, and has no network."""
 
+import lzma
 import re
 import shutil
 import socket
 import subprocess
+from functools import cache
 from pathlib import Path
 
 from harness import wait_until
 
 PATIENCE_S = 300
 PROMPT = r"\(qemu\) "
+XZ_MAGIC = b"\xfd7zXZ\0"
 
 # Not virtio_net, which spins for ever once a fatal PCIe error has reset its device.
 MODULES = ("nvme", "vmxnet3", "virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "loop", "raid1")
@@ -20,6 +23,9 @@ KERNEL_ARGUMENTS = (
     "pcie_ports=native",  # or the kernel sees no PCIe error and no removal
     # On a busy host the guest stands still for seconds, which these would report.
     "nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 no_timer_check",
+    "panic=-1",  # with -no-reboot, a panic ends qemu and so fails the test at once
+    # Emulating these protections and self-tests would double the processor time of a test.
+    "mitigations=off rodata=off init_on_alloc=0 cryptomgr.notests",
 )
 
 # The kernel numbers the buses behind the root ports from 1, in this order.
@@ -54,8 +60,18 @@ def output(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
+@cache
+def uncompressed(kernel):
+    """The kernel as an ELF file, which qemu can start directly. Uncompressing it in the guest
+    takes half the time of a boot. One that is not compressed with xz is left as it is."""
+    (path,) = kernel.glob("boot/vmlinuz-*")
+    image = path.read_bytes()
+    start = image.find(XZ_MAGIC)
+    return lzma.LZMADecompressor().decompress(image[start:]) if start >= 0 else image
+
+
 def pack_root(folder, kernel, programs):
-    """Returns an initramfs with the programs, their libraries and the kernel's modules."""
+    """Writes "initrd", with the programs, their libraries and the kernel's modules."""
     root = folder / "root"
     for name in ("bin", "dev", "etc", "mnt", "modules", "proc", "run", "sys", "tmp", "var/lib"):
         (root / name).mkdir(parents=True)
@@ -75,7 +91,6 @@ def pack_root(folder, kernel, programs):
     (root / "init").chmod(0o755)
     output("sh", "-c", "find . | cpio --quiet -o -H newc -R 0:0 >../initrd", cwd=root)
     shutil.rmtree(root)
-    return folder / "initrd"
 
 
 class Channel:
@@ -102,26 +117,31 @@ class VirtualMachine:
 
     def __init__(self, folder, kernel, programs):
         self.folder = folder
-        initrd = pack_root(folder, kernel, programs)
+        self.devices = list(DEVICES)
+        pack_root(folder, kernel, programs)
         for name in DISKS:
             with (folder / name).open("wb") as disk:
                 disk.truncate(64 << 20)
-        (image,) = kernel.glob("boot/vmlinuz-*")
+        (folder / "kernel").write_bytes(uncompressed(kernel))
+        self.power_on()
+
+    def power_on(self):
         options = [
             *("-accel", "tcg", "-M", "q35", "-cpu", "Skylake-Server", "-m", "512"),
-            *("-display", "none", "-nodefaults"),
-            *("-kernel", image, "-initrd", initrd, "-append", " ".join(KERNEL_ARGUMENTS)),
+            *("-display", "none", "-nodefaults", "-no-reboot"),
+            *("-kernel", "kernel", "-initrd", "initrd", "-append", " ".join(KERNEL_ARGUMENTS)),
             *("-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"),
             *(word for disk in DISKS for word in ("-drive", f"file={disk},id={disk},{DRIVE}")),
             *("-netdev", "hubport,id=nowhere,hubid=0"),
-            *(word for device in DEVICES for word in ("-device", device)),
+            *(word for device in self.devices for word in ("-device", device)),
+            *("-chardev", "file,id=console,path=kernel.log,append=on"),
             *("-monitor", "unix:monitor,server,nowait", "-gdb", "unix:debugger,server,nowait"),
-            *("-serial", "file:kernel.log", "-serial", "unix:shell,server"),
+            *("-serial", "chardev:console", "-serial", "unix:shell,server"),
         ]
-        with (folder / "qemu.log").open("w") as log:
+        with (self.folder / "qemu.log").open("a") as log:
             self.process = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", *options],
-                cwd=folder,
+                cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stderr=log,
             )
@@ -131,11 +151,17 @@ class VirtualMachine:
         self.shell.ask("", "READY\n")
         self.control = Channel(self.folder / "monitor")
         self.control.ask("", PROMPT)
+        # qemu translates a program's code again for each address that it is loaded at. This is not
+        # a kernel argument, because stop_in_busybox() knows init by the address of its stack.
+        self.run("echo 0 >/proc/sys/kernel/randomize_va_space")
 
-    def stop(self):
+    def power_off(self):
         self.process.kill()
         self.process.wait()
-        for name in (*DISKS, "initrd"):
+
+    def stop(self):
+        self.power_off()
+        for name in (*DISKS, "initrd", "kernel"):
             (self.folder / name).unlink()
         for name in "qemu.log", "kernel.log":  # pytest shows them if the test has failed
             print(*(path.read_text(errors="replace") for path in self.folder.glob(name)))
@@ -154,7 +180,16 @@ class VirtualMachine:
         return self.control.ask(f"{command}\n", rf"\n(.*){PROMPT}")[1]
 
     def reboot(self):
-        self.shell.ask("sync; reboot -f\n", "READY\n")
+        """With a new qemu, which boots three times as fast as one that has been reset."""
+        self.run("sync")
+        self.power_off()
+        self.power_on()
+        self.await_boot()
+
+    def remove_device(self, name):
+        """It stays away after a reboot."""
+        self.monitor(f"device_del {name}")
+        self.devices = [device for device in self.devices if f",id={name}," not in device]
 
     def write_memory(self, address, data):
         """By GDB's remote protocol. The guest stands still from the connection to the detach."""
