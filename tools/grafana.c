@@ -39,69 +39,71 @@ static json_t *datasource(void)
     return json_pack("{ss ss}", "type", "prometheus", "uid", "${datasource}");
 }
 
-static void end_row(struct board *board)
+static void end_row(struct dashboard *dashboard)
 {
-    board->y += board->x ? PANEL_HEIGHT : 0;
-    board->x = 0;
+    dashboard->y += dashboard->x ? PANEL_HEIGHT : 0;
+    dashboard->x = 0;
 }
 
-static json_t *place(struct board *board, const char *type, const char *title, int width,
+static json_t *place(struct dashboard *dashboard, const char *type, const char *title, int width,
                      int height)
 {
-    json_t *panel = json_pack("{si ss ss s{si si si si}}", "id",
-                              (int)json_array_size(board->panels) + 1, "type", type, "title", title,
-                              "gridPos", "x", board->x, "y", board->y, "w", width, "h", height);
-    json_array_append_new(board->panels, panel);
+    json_t *panel =
+        json_pack("{si ss ss s{si si si si}}", "id", (int)json_array_size(dashboard->panels) + 1,
+                  "type", type, "title", title, "gridPos", "x", dashboard->x, "y", dashboard->y,
+                  "w", width, "h", height);
+    json_array_append_new(dashboard->panels, panel);
     return panel;
 }
 
-struct board board_begin(void)
+struct dashboard grafana_begin(void)
 {
-    return (struct board){json_array()};
+    return (struct dashboard){json_array()};
 }
 
-void board_row(struct board *board, const char *title)
+void grafana_row(struct dashboard *dashboard, const char *title)
 {
-    end_row(board);
-    place(board, "row", title, GRID_WIDTH, 1);
-    board->y++;
+    end_row(dashboard);
+    place(dashboard, "row", title, GRID_WIDTH, 1);
+    dashboard->y++;
 }
 
-void board_panel(struct board *board, enum panel_type type, const char *title, const char *unit,
-                 const char *description)
+void grafana_panel(struct dashboard *dashboard, enum panel_type type, const char *title,
+                   const char *unit, const char *description)
 {
-    if (board->x == GRID_WIDTH)
-        end_row(board);
-    json_t *panel = place(board, type == PANEL_TABLE ? "table" : "timeseries", title, PANEL_WIDTH,
-                          PANEL_HEIGHT);
-    board->x += PANEL_WIDTH;
-    board->targets = json_array();
-    json_object_update_new(panel, json_pack("{ss so s{s{ss}} so}", "description", description,
-                                            "datasource", datasource(), "fieldConfig", "defaults",
-                                            "unit", grafana_unit(unit), "targets", board->targets));
+    if (dashboard->x == GRID_WIDTH)
+        end_row(dashboard);
+    json_t *panel = place(dashboard, type == PANEL_TABLE ? "table" : "timeseries", title,
+                          PANEL_WIDTH, PANEL_HEIGHT);
+    dashboard->x += PANEL_WIDTH;
+    dashboard->targets = json_array();
+    json_object_update_new(panel,
+                           json_pack("{ss so s{s{ss}} so}", "description", description,
+                                     "datasource", datasource(), "fieldConfig", "defaults", "unit",
+                                     grafana_unit(unit), "targets", dashboard->targets));
     if (type == PANEL_TABLE)
         json_object_set_new(panel, "transformations",
                             json_pack("[{ss s{s{sb sb}}}]", "id", "organize", "options",
                                       "excludeByName", "Time", 1, "Value", 1));
 }
 
-void board_query(struct board *board, const char *legend, const char *format, ...)
+void grafana_query(struct dashboard *dashboard, const char *legend, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     json_t *expression = json_vsprintf(format, args);
     va_end(args);
 
-    const char letter[] = {(char)('A' + json_array_size(board->targets)), '\0'};
+    const char letter[] = {(char)('A' + json_array_size(dashboard->targets)), '\0'};
     json_t *target =
         json_pack("{ss so ss}", "refId", letter, "expr", expression, "legendFormat", legend);
-    if (json_path_equals(json_array_get(board->panels, json_array_size(board->panels) - 1), "type",
-                         "table"))
+    if (json_path_equals(json_array_get(dashboard->panels, json_array_size(dashboard->panels) - 1),
+                         "type", "table"))
         json_object_update_new(target, json_pack("{sb ss}", "instant", 1, "format", "table"));
-    json_array_append_new(board->targets, target);
+    json_array_append_new(dashboard->targets, target);
 }
 
-void board_finish(struct board *board, const char *uid, const char *title)
+void grafana_finish(struct dashboard *dashboard, const char *uid, const char *title)
 {
     json_t *variables =
         json_pack("[{ss ss ss ss} {ss ss ss so ss ss si si}]", "name", "datasource", "label",
@@ -112,5 +114,5 @@ void board_finish(struct board *board, const char *uid, const char *title)
                                 title, "description", "Written by make docs from sickbay's tables.",
                                 "tags", "sickbay", "schemaVersion", 39, "graphTooltip", 1, "time",
                                 "from", "now-6h", "to", "now", "templating", "list", variables,
-                                "panels", STEAL(board->panels)));
+                                "panels", STEAL(dashboard->panels)));
 }

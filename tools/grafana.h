@@ -6,7 +6,7 @@
 
 #include "base/mem.h"
 
-struct board {
+struct dashboard {
     json_t *panels;
     json_t *targets; /* of the last panel */
     int x, y;
@@ -17,15 +17,16 @@ enum panel_type {
     PANEL_TABLE, /* of the labels of what its query gives now */
 };
 
-struct board board_begin(void);
-void board_row(struct board *board, const char *title);
+struct dashboard grafana_begin(void);
+void grafana_row(struct dashboard *dashboard, const char *title);
 
 /* `unit` is one of the field table's. */
-void board_panel(struct board *board, enum panel_type type, const char *title, const char *unit,
-                 const char *description);
+void grafana_panel(struct dashboard *dashboard, enum panel_type type, const char *title,
+                   const char *unit, const char *description);
 
 /* Adds a query to the last panel. */
-void board_query(struct board *board, const char *legend, const char *format, ...) PRINTF_LIKE(3);
+void grafana_query(struct dashboard *dashboard, const char *legend, const char *format, ...)
+    PRINTF_LIKE(3);
 
 /* Prints it, and releases it. */
-void board_finish(struct board *board, const char *uid, const char *title);
+void grafana_finish(struct dashboard *dashboard, const char *uid, const char *title);

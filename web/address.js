@@ -5,7 +5,7 @@
 const query = new URLSearchParams(location.search);
 
 /** These follow a link to another page. */
-const LASTING = ["from", "to", "cluster", "theme"];
+const KEPT_KEYS = ["from", "to", "cluster", "theme"];
 
 /**
  * @param {Record<string, string>} changes An empty value removes its key.
@@ -21,7 +21,7 @@ function address(changes, kept = [...query.keys()]) {
 
 /** @param {{node: string, machine: string}} row */
 function machineLink(row) {
-    return el("a", {href: address({page: "node", machine: row.machine}, LASTING)}, row.node);
+    return el("a", {href: address({page: "node", machine: row.machine}, KEPT_KEYS)}, row.node);
 }
 
 /**
@@ -51,7 +51,7 @@ function menu(label, key, options, also = {}) {
  * @param {string[]} keys Those of the URL that it takes, besides the range and the cluster.
  * @returns {Promise<any>}
  */
-async function ask(route, ...keys) {
+async function fetchApi(route, ...keys) {
     const range = {from: query.get("from") || page.range};
     // A URL with a password in it may not be fetched, so the page's own is not the base.
     const url = new URL(
@@ -60,6 +60,6 @@ async function ask(route, ...keys) {
     );
     const response = await fetch(url);
     if (response.ok) return response.json();
-    const refusal = await response.json().catch(() => ({}));
-    throw new Error(refusal.error || `the server answered ${response.status}`);
+    const failure = await response.json().catch(() => ({}));
+    throw new Error(failure.error || `the server answered ${response.status}`);
 }

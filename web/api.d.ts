@@ -136,7 +136,7 @@ interface Stalls extends Answer {
     };
 }
 
-interface Offender extends Machine {
+interface FailureStats extends Machine {
     gone: boolean;
     outages: number;
     gpu_hours: number;
@@ -146,8 +146,8 @@ interface Offender extends Machine {
 }
 
 interface Repairs extends Answer {
-    nodes: Offender[];
-    gpus: (Offender & {
+    nodes: FailureStats[];
+    gpus: (FailureStats & {
         serial: string | null;
         uuid: string | null;
         pci: string;

@@ -30,7 +30,10 @@ function showHeader(clusters) {
             tab &&
             el(
                 "a",
-                {href: address({page: name}, LASTING), "aria-current": String(name === page.name)},
+                {
+                    href: address({page: name}, KEPT_KEYS),
+                    "aria-current": String(name === page.name),
+                },
                 tab,
             ),
     );
@@ -38,7 +41,7 @@ function showHeader(clusters) {
         range === page.range && !query.has("from") ? "" : range,
         `Last ${range}`,
     ]);
-    part("header").replaceChildren(
+    pageElement("header").replaceChildren(
         el("span", {class: "brand"}, "sickbay"),
         el("nav", {}, ...tabs),
         el(
@@ -61,7 +64,7 @@ function showView({answer, title, beside, content, clusters = []}) {
     document.title = `${title} · sickbay${answer.simulated ? " (simulated)" : ""}`;
     const scrolled = [...document.querySelectorAll(".scroll")].map((box) => box.scrollTop);
     showHeader(clusters);
-    part("main").replaceChildren(
+    pageElement("main").replaceChildren(
         el(
             "div",
             {},
@@ -76,7 +79,7 @@ function showView({answer, title, beside, content, clusters = []}) {
                 "div",
                 {class: "heading"},
                 el("h1", {}, title, beside),
-                note(`${moment(answer.from)} to ${moment(answer.to)} UTC`),
+                note(`${utcTime(answer.from)} to ${utcTime(answer.to)} UTC`),
             ),
             ...content,
         ),
@@ -93,7 +96,7 @@ function showView({answer, title, beside, content, clusters = []}) {
 function showFailure(error) {
     const stale = document.querySelector("h1") && " What is below is out of date.";
     document.querySelector("[role=alert]")?.remove();
-    part("main").prepend(
+    pageElement("main").prepend(
         el(
             "p",
             {class: "notice", role: "alert"},

@@ -94,7 +94,7 @@ function bar(share) {
 }
 
 /** @param {string} selector Of an element that the page is known to have. */
-function part(selector) {
+function pageElement(selector) {
     return /** @type {HTMLElement} */ (document.querySelector(selector));
 }
 

@@ -32,13 +32,13 @@ function place({from, to}, {start, end}) {
  * @param {Mark} mark
  * @param {number} y
  * @param {number} height
- * @param {number} halo More width on each side.
+ * @param {number} padding More width on each side.
  */
-function markBox(span, mark, y, height, halo = 0) {
+function markBox(span, mark, y, height, padding = 0) {
     const [x, width] = place(span, mark);
     return svg(
         "rect",
-        {class: mark.kind, x: `${x - halo}%`, width: `${width + 2 * halo}%`, y, height},
+        {class: mark.kind, x: `${x - padding}%`, width: `${width + 2 * padding}%`, y, height},
         svg("title", {}, mark.title()),
     );
 }
@@ -106,21 +106,21 @@ function laneChart(range, lanes, columns, description) {
     );
 
     // Lanes too thin to point at may hold 50,000 marks, so they make one path.
-    let crowd = "";
+    let thinMarks = "";
     let y = 0;
     for (const lane of lanes) {
         if (lane.height >= POINTABLE_HEIGHT) chart.append(laneRow(span, lane, y));
         else
             for (const [x, width] of lane.marks.map((mark) => place(span, mark)))
-                crowd += `M${x.toFixed(1)} ${Math.round(y)}h${width.toFixed(1)}`;
+                thinMarks += `M${x.toFixed(1)} ${Math.round(y)}h${width.toFixed(1)}`;
         y += lane.height;
     }
-    if (crowd)
+    if (thinMarks)
         chart.append(
             svg(
                 "svg",
                 {class: "crowd", height, viewBox: `0 0 100 ${height}`, preserveAspectRatio: "none"},
-                svg("path", {d: crowd}),
+                svg("path", {d: thinMarks}),
             ),
         );
 

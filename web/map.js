@@ -47,7 +47,7 @@ function mapFilters(counts) {
 
 /** @param {Cell} cell */
 function cellLink({name, status}) {
-    return {href: address({page: "node", name}, LASTING), title: `${name}: ${status}`};
+    return {href: address({page: "node", name}, KEPT_KEYS), title: `${name}: ${status}`};
 }
 
 /**
@@ -74,7 +74,7 @@ function healthyRun(cells) {
 
 /** @param {Cell[]} cells */
 function smallMap(cells) {
-    const columns = Math.floor((part("main").clientWidth - MAP_MARGINS) / SMALL_PITCH);
+    const columns = Math.floor((pageElement("main").clientWidth - MAP_MARGINS) / SMALL_PITCH);
     const grid = el("div", {class: "map small"});
     grid.style.setProperty("--columns", String(columns));
     for (let start = 0, end = 1; start < cells.length; start = end++) {

@@ -16,10 +16,10 @@ function facts(rows) {
 }
 
 /** @param {Finding} finding */
-function sightings({count = 1, first_seen: first, last_seen: last}) {
+function whenSeen({count = 1, first_seen: first, last_seen: last}) {
     return count > 1
-        ? `${number(count)} times, from ${moment(first)} to ${moment(last)}`
-        : moment(first);
+        ? `${number(count)} times, from ${utcTime(first)} to ${utcTime(last)}`
+        : utcTime(first);
 }
 
 /** @param {Finding} finding */
@@ -43,7 +43,7 @@ function findingBlock(finding) {
         ),
         facts([
             ["Rule", el("span", {}, finding.rule, " on ", finding.subject)],
-            ["Seen", finding.first_seen && sightings(finding)],
+            ["Seen", finding.first_seen && whenSeen(finding)],
             ["Evidence", evidence && el("pre", {}, evidence)],
             ["Remedy", !finding.drill && finding.remedy !== "none" && finding.remedy],
             ["Next step", finding.next_step],
@@ -64,7 +64,7 @@ function timeline(node) {
             start: seconds(start),
             end: seconds(end || node.time),
             kind: "bad",
-            title: () => `${summary}\n${moment(start)} to ${end ? moment(end) : "now"}`,
+            title: () => `${summary}\n${utcTime(start)} to ${end ? utcTime(end) : "now"}`,
         });
     for (const event of node.events) {
         const time = seconds(event.datetime);
@@ -73,7 +73,7 @@ function timeline(node) {
                 start: time,
                 end: time,
                 kind: "plain",
-                title: () => `${moment(time)}\n${textOf(event.message || "")}`,
+                title: () => `${utcTime(time)}\n${textOf(event.message || "")}`,
             });
     }
     if (!lanes.size) return note("Nothing happened in this range.");
@@ -93,7 +93,7 @@ function eventsCard({events, more_events: more}) {
         table(
             events,
             [
-                ["Time", (event) => moment(event.datetime), "tight"],
+                ["Time", (event) => utcTime(event.datetime), "tight"],
                 ["Level", (event) => event.level, "tight"],
                 ["Type", (event) => event["event-type"], "tight"],
                 [
@@ -163,8 +163,8 @@ function othersCard(others) {
             [
                 ["Name", ({name, machine}) => machineLink({node: name, machine})],
                 ["Machine", (other) => other.machine],
-                ["First seen", (other) => moment(other.first_seen), "tight"],
-                ["Last heard", (other) => moment(other.last_heard), "tight"],
+                ["First seen", (other) => utcTime(other.first_seen), "tight"],
+                ["Last heard", (other) => utcTime(other.last_heard), "tight"],
             ],
             "",
         ),
@@ -174,10 +174,10 @@ function othersCard(others) {
 /** @returns {Promise<View>} */
 async function nodePage() {
     /** @type {NodeAnswer} */
-    const node = await ask("node", "name", "machine");
+    const node = await fetchApi("node", "name", "machine");
     const findings = node.report.findings || [];
     const warning = node.gone
-        ? `Gone since ${moment(node.gone.time)}: ${node.gone.reason}.`
+        ? `Gone since ${utcTime(node.gone.time)}: ${node.gone.reason}.`
         : node.silent && "Its agent is silent.";
     return {
         answer: node,
@@ -185,7 +185,7 @@ async function nodePage() {
         beside: badge(node.gone ? "gone" : node.status),
         content: [
             note(
-                `Machine ${node.machine} in cluster ${node.cluster}, last heard ${moment(node.last_heard)}.`,
+                `Machine ${node.machine} in cluster ${node.cluster}, last heard ${utcTime(node.last_heard)}.`,
             ),
             warning &&
                 el("p", {class: "notice"}, warning, " What follows is the last that was heard."),

@@ -116,7 +116,7 @@ function lostCard({causes, gpu_hours: gpuHours}) {
 /** @returns {Promise<View>} */
 async function overviewPage() {
     /** @type {[Overview, Dashboard]} */
-    const [overview, dashboard] = await Promise.all([ask("overview"), ask("metrics")]);
+    const [overview, dashboard] = await Promise.all([fetchApi("overview"), fetchApi("metrics")]);
     return {
         answer: overview,
         clusters: overview.clusters,

@@ -261,7 +261,7 @@ function panelCard(dashboard, panel, index, zoom) {
         caption.textContent =
             at === null
                 ? `${duration(layout.period)} a ${layout.stacked ? "bar" : "point"}`
-                : `From ${moment(layout.times[at]).slice(0, -3)}`;
+                : `From ${utcTime(layout.times[at]).slice(0, -3)}`;
         metrics.forEach((metric, i) => {
             readings[i].textContent = amount(
                 metric,

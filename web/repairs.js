@@ -2,21 +2,21 @@
 // repairs: the machines and GPUs that keep failing, the worst first.
 "use strict";
 
-/** @type {[string, (row: Offender) => Content, string?][]} */
-const OFFENCES = [
+/** @type {[string, (row: FailureStats) => Content, string?][]} */
+const FAILURE_COLUMNS = [
     ["Node", machineLink, "tight"],
     ["Now", (row) => badge(row.gone ? "gone" : row.status), "tight"],
     ["Outages", (row) => number(row.outages), "number"],
     ["GPU-hours lost", (row) => TENTHS.format(row.gpu_hours), "number"],
     ["Causes", (row) => row.causes.join(", "), "wide"],
     ["Remedy", (row) => row.remedy, "tight"],
-    ["Last", (row) => moment(row.last), "tight"],
+    ["Last", (row) => utcTime(row.last), "tight"],
 ];
 
 /** @returns {Promise<View>} */
 async function repairsPage() {
     /** @type {Repairs} */
-    const repairs = await ask("repairs", "min");
+    const repairs = await fetchApi("repairs", "min");
     const none = "None has had that many outages in this range.";
     return {
         answer: repairs,
@@ -34,7 +34,7 @@ async function repairsPage() {
                     ["3", "3 or more"],
                     ["5", "5 or more"],
                 ]),
-                table(repairs.nodes, OFFENCES, none),
+                table(repairs.nodes, FAILURE_COLUMNS, none),
             ),
             card(
                 "GPUs",
@@ -45,7 +45,7 @@ async function repairsPage() {
                         ["Serial", (gpu) => gpu.serial || gpu.uuid, "tight"],
                         ["Machines", (gpu) => number(gpu.machines), "number"],
                         ["Address", (gpu) => gpu.pci, "tight"],
-                        ...OFFENCES,
+                        ...FAILURE_COLUMNS,
                     ],
                     none,
                 ),

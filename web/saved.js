@@ -4,12 +4,12 @@
 
 followTheme(() => {
     /** @type {SavedDashboard} */
-    const dashboard = JSON.parse(part("#dashboard").textContent || "");
-    part("main").replaceChildren(
+    const dashboard = JSON.parse(pageElement("#dashboard").textContent || "");
+    pageElement("main").replaceChildren(
         el("h1", {}, "Cluster Health Metrics"),
         note(
             counted(dashboard.events, "event"),
-            dashboard.from && ` from ${moment(dashboard.from)} to ${moment(dashboard.to)} UTC`,
+            dashboard.from && ` from ${utcTime(dashboard.from)} to ${utcTime(dashboard.to)} UTC`,
             dashboard.bad_lines > 0 && `, without ${counted(dashboard.bad_lines, "bad line")}`,
             ". Drag across a chart to zoom, and double-click to go back.",
         ),

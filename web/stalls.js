@@ -2,7 +2,7 @@
 // stalls: nodes against time. A storm shows as a column, and a bad client as a row.
 "use strict";
 
-const CROWD_HEIGHT = 360; // for all the nodes that are not bad clients
+const OTHERS_HEIGHT = 360; // for all the nodes that are not bad clients
 const CLIENTS_SHOWN = 100;
 
 /** @type {Record<string, [Status, string]>} */
@@ -15,7 +15,7 @@ const VERDICTS = {
 /** @param {string} name As "n7", or as "n7 (MACHINE)" for a machine that has lost that name. */
 function clientAddress(name) {
     const machine = name.match(/ \((.+)\)$/)?.[1];
-    return address(machine ? {page: "node", machine} : {page: "node", name}, LASTING);
+    return address(machine ? {page: "node", machine} : {page: "node", name}, KEPT_KEYS);
 }
 
 /**
@@ -34,7 +34,7 @@ function stallLanes({episodes}, bad) {
             end: end ?? start,
             kind: bad.has(name) ? "bad" : "plain",
             title: () =>
-                `${name}: ${filesystem}\n${moment(start)}, ` +
+                `${name}: ${filesystem}\n${utcTime(start)}, ` +
                 (end === null
                     ? "still going, or its end was never reported"
                     : `for ${duration(end - start)}`),
@@ -43,7 +43,7 @@ function stallLanes({episodes}, bad) {
     const rest = [...marks.keys()]
         .slice(bad.size)
         .sort(new Intl.Collator("en", {numeric: true}).compare);
-    const thin = Math.min(LANE_HEIGHT, CROWD_HEIGHT / rest.length);
+    const thin = Math.min(LANE_HEIGHT, OTHERS_HEIGHT / rest.length);
     return [...bad, ...rest].map((name) => ({
         label: name,
         href: () => clientAddress(name),
@@ -62,7 +62,7 @@ function stallChart(stalls, bad) {
         start: seconds(start),
         end: seconds(end || start),
         kind: "storm",
-        title: () => `A storm on ${counted(nodes, "node")}\n${moment(start)} to ${moment(end)}`,
+        title: () => `A storm on ${counted(nodes, "node")}\n${utcTime(start)} to ${utcTime(end)}`,
     }));
     return el(
         "div",
@@ -79,7 +79,7 @@ function stallChart(stalls, bad) {
 /** @returns {Promise<View>} */
 async function stallsPage() {
     /** @type {Stalls} */
-    const stalls = await ask("stalls", "filesystem");
+    const stalls = await fetchApi("stalls", "filesystem");
     const {nodes, storms, episodes, storm_episodes: inStorms, node_count: pool} = stalls.analysis;
     const bad = new Set(
         nodes.filter((node) => node.verdict === "bad_client").map((node) => node.name),

@@ -68,7 +68,7 @@ static json_t *scaledown_lines(json_t *seconds)
 }
 
 /* In the body, Fn::Sub would take an operator's "${" for a variable. */
-static json_t *literal(const char *text)
+static json_t *escape_for_sub(const char *text)
 {
     char escaped[512] = "";
     for (const char *at = text; *at; at++)
@@ -88,7 +88,7 @@ static json_t *chart(const struct metric_set *set, const json_t *panel)
             "stat", statistic_names[statistic], "period", 60));
     }
     return json_pack("{so ss ss so s{s{si}} so*}",
-        "title", literal(json_path_text(panel, "title")),
+        "title", escape_for_sub(json_path_text(panel, "title")),
         "view", "timeSeries",
         "region", "${AWS::Region}",
         "metrics", series,
@@ -107,9 +107,9 @@ static json_t *parameters(void)
 
 static json_t *dashboard_resource(const struct metric_set *set)
 {
-    struct tally unseen;
-    tally_init(&unseen, set);
-    json_auto_t *panels = dashboard_panels(&unseen);
+    struct tally empty;
+    tally_init(&empty, set);
+    json_auto_t *panels = dashboard_panels(&empty);
     size_t count = json_array_size(panels);
 
     json_auto_t *body = json_pack("{s[o]}", "widgets", text_widget(0, "# Cluster Health Metrics"));

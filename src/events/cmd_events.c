@@ -80,7 +80,7 @@ static void warn_of_line(void *context, const struct error *why)
         complain(why);
 }
 
-static void warn_of_losses(const struct pass *pass)
+static void warn_of_skipped(const struct pass *pass)
 {
     bool ranged = pass->from_ms || pass->to_ms;
     if (pass->log.bad_lines > WARNINGS_MAX)
@@ -118,7 +118,7 @@ static int read_files(const struct call *call, struct pass *pass, struct error *
     for (size_t i = 0; i < call->count && rc == 0; i++)
         rc = event_log_read(&pass->log, call->operands[i], err);
     if (rc == 0)
-        warn_of_losses(pass);
+        warn_of_skipped(pass);
     return rc;
 }
 

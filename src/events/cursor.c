@@ -30,19 +30,19 @@ struct span cursor_take_word(struct cursor *cursor, const char *symbols)
     return word;
 }
 
-void cursor_blame(const struct cursor *cursor, const char *at, const char *sentence)
+void cursor_error(const struct cursor *cursor, const char *at, const char *message)
 {
     size_t column = 1;
     for (const char *byte = cursor->start; byte < at; byte++)
         column += (*byte & 0xc0) != 0x80;
-    error_write(cursor->err, "column %zu: %s", column, sentence);
+    error_write(cursor->err, "column %zu: %s", column, message);
 }
 
-void cursor_blame_next(const struct cursor *cursor, const char *wanted)
+void cursor_error_expected(const struct cursor *cursor, const char *wanted)
 {
-    AUTO_FREE char *sentence = span_empty(cursor->rest)
-                                   ? xasprintf("expected %s, but it ends there", wanted)
-                                   : xasprintf("expected %s, not \"%.*s\"", wanted,
-                                               SPAN_ARGS(span_head(cursor->rest, QUOTED_MAX)));
-    cursor_blame(cursor, cursor->rest.at, sentence);
+    AUTO_FREE char *message = span_empty(cursor->rest)
+                                  ? xasprintf("expected %s, but it ends there", wanted)
+                                  : xasprintf("expected %s, not \"%.*s\"", wanted,
+                                              SPAN_ARGS(span_head(cursor->rest, QUOTED_MAX)));
+    cursor_error(cursor, cursor->rest.at, message);
 }

@@ -24,10 +24,10 @@ bool cursor_take(struct cursor *cursor, const char *token);
 struct span cursor_take_word(struct cursor *cursor, const char *symbols);
 
 /* Writes "column 7: " and the sentence. Columns count characters, from 1. */
-void cursor_blame(const struct cursor *cursor, const char *at, const char *sentence);
+void cursor_error(const struct cursor *cursor, const char *at, const char *message);
 
 /* Blames what comes next for not being `wanted`. */
-void cursor_blame_next(const struct cursor *cursor, const char *wanted);
+void cursor_error_expected(const struct cursor *cursor, const char *wanted);
 
-#define cursor_fail(cursor, at, sentence) (cursor_blame(cursor, at, sentence), -EINVAL)
-#define cursor_expected(cursor, wanted) (cursor_blame_next(cursor, wanted), -EINVAL)
+#define cursor_fail(cursor, at, message) (cursor_error(cursor, at, message), -EINVAL)
+#define cursor_expected(cursor, wanted) (cursor_error_expected(cursor, wanted), -EINVAL)

@@ -15,7 +15,7 @@ enum {
     TEXT_OUTPUT_FIELDS = 4, /* before the message, in aws --output text */
 };
 
-struct reading {
+struct reader {
     struct event_log *log;
     const char *title;
     struct splitter splitter;
@@ -24,45 +24,46 @@ struct reading {
     bool skipping;    /* the rest of this line */
 };
 
-static void refuse(struct reading *reading, size_t line, const char *why, struct span text)
+static void skip_bad_line(struct reader *reader, size_t line, const char *why, struct span text)
 {
     struct error err;
     struct span quoted = span_head(text, QUOTED_MAX);
-    error_write(&err, "%s:%zu: skipped, as %s", reading->title, line, why);
+    error_write(&err, "%s:%zu: skipped, as %s", reader->title, line, why);
     if (!span_empty(quoted))
         text_append(err.text, sizeof err.text, ": %.*s", SPAN_ARGS(quoted));
-    reading->log->bad_lines++;
-    reading->log->refuse(reading->log->context, &err);
+    reader->log->bad_lines++;
+    reader->log->on_bad_line(reader->log->context, &err);
 }
 
 /* Text that quotes an event is not one, but nor is it passed over in silence. */
-static void skip_text(struct reading *reading, size_t line, struct span text, bool is_whole_line)
+static void skip_text(struct reader *reader, size_t line, struct span text, bool is_whole_line)
 {
     if (span_find(text, "\"event-type\""))
-        refuse(reading, line, "it has an event among other text", text);
+        skip_bad_line(reader, line, "it has an event among other text", text);
     else
-        reading->log->text_lines += is_whole_line;
-    reading->stamp_ms = TIME_UNKNOWN;
+        reader->log->text_lines += is_whole_line;
+    reader->stamp_ms = TIME_UNKNOWN;
 }
 
 /* The caller owns the result, which is NULL after a refusal. */
-static json_t *parse(struct reading *reading, size_t line, struct span text)
+static json_t *parse(struct reader *reader, size_t line, struct span text)
 {
     json_error_t problem;
     json_t *json = json_loadb(text.at, span_len(text), JSON_ALLOW_NUL, &problem);
     if (!json) {
         AUTO_FREE char *why = xasprintf("it is not JSON (%s)", problem.text);
-        refuse(reading, line, why, text);
+        skip_bad_line(reader, line, why, text);
     }
     return json;
 }
 
-static void deliver(struct reading *reading, const json_t *json, struct span text, int64_t other_ms)
+static void emit_event(struct reader *reader, const json_t *json, struct span text,
+                       int64_t export_ms)
 {
     int64_t time_ms = event_time_of(json);
-    reading->log->events++;
-    reading->log->take(reading->log->context,
-                       &(struct logged_event){json, text, time_ms ? time_ms : other_ms});
+    reader->log->events++;
+    reader->log->on_event(reader->log->context,
+                          &(struct logged_event){json, text, time_ms ? time_ms : export_ms});
 }
 
 static int64_t export_time_ms(const json_t *record)
@@ -88,16 +89,16 @@ static bool is_export_record(const json_t *json, bool listed)
             splitter_can_start(message_of(json)));
 }
 
-static void unwrap(struct reading *reading, size_t line, const json_t *record)
+static void unwrap(struct reader *reader, size_t line, const json_t *record)
 {
     struct span text = message_of(record);
     if (!span_starts(text, "{") || !splitter_can_start(text)) {
-        skip_text(reading, line, text, true);
+        skip_text(reader, line, text, true);
         return;
     }
-    json_auto_t *json = parse(reading, line, text);
+    json_auto_t *json = parse(reader, line, text);
     if (json)
-        deliver(reading, json, text, export_time_ms(record));
+        emit_event(reader, json, text, export_time_ms(record));
 }
 
 /* A row of Logs Insights is a list of {"field", "value"} from the API, and an object from the
@@ -115,40 +116,40 @@ static bool is_insights_row(const json_t *json)
 }
 
 /* The console gives a message that is JSON as an object. */
-static void unwrap_row(struct reading *reading, const struct split *split, const json_t *row)
+static void unwrap_row(struct reader *reader, const struct split *split, const json_t *row)
 {
     json_t *message = field_of(row, "@message");
     if (!message) {
-        refuse(reading, split->line, "its query did not ask for @message", split->text);
+        skip_bad_line(reader, split->line, "its query did not ask for @message", split->text);
         return;
     }
     AUTO_FREE char *written = json_dumps(message, JSON_COMPACT);
     json_auto_t *record = json_pack("{ss sO*}", "message", written ?: json_path_string(message),
                                     "timestamp", field_of(row, "@timestamp"));
-    unwrap(reading, split->line, record);
+    unwrap(reader, split->line, record);
 }
 
 static void take_split(void *context, const struct split *split)
 {
-    struct reading *reading = context;
-    int64_t stamp_ms = reading->stamp_ms;
-    reading->stamp_ms = TIME_UNKNOWN;
-    if (split->trouble) {
-        refuse(reading, split->line, split->trouble, split->text);
+    struct reader *reader = context;
+    int64_t stamp_ms = reader->stamp_ms;
+    reader->stamp_ms = TIME_UNKNOWN;
+    if (split->problem) {
+        skip_bad_line(reader, split->line, split->problem, split->text);
         return;
     }
-    json_auto_t *json = parse(reading, split->line, split->text);
+    json_auto_t *json = parse(reader, split->line, split->text);
     if (is_insights_row(json))
-        unwrap_row(reading, split, json);
+        unwrap_row(reader, split, json);
     else if (json && is_export_record(json, split->listed))
-        unwrap(reading, split->line, json);
+        unwrap(reader, split->line, json);
     else if (json)
-        deliver(reading, json, split->text, stamp_ms);
+        emit_event(reader, json, split->text, stamp_ms);
 }
 
 /* Takes what an export puts before a message: its time and perhaps its stream, or the cells of
  * aws --output text. */
-static void take_prefix(struct reading *reading, struct span *text)
+static void take_prefix(struct reader *reader, struct span *text)
 {
     if (span_starts(*text, "EVENTS\t")) {
         for (int i = 0; i < TEXT_OUTPUT_FIELDS && !span_starts(*text, "{"); i++)
@@ -159,31 +160,31 @@ static void take_prefix(struct reading *reading, struct span *text)
     int64_t stamp_ms = event_time_parse(span_take_field(&rest, ' '));
     if (stamp_ms == TIME_UNKNOWN)
         return;
-    reading->stamp_ms = stamp_ms;
+    reader->stamp_ms = stamp_ms;
     if (!span_starts(rest, "{"))
         span_take_field(&rest, ' ');
     *text = rest;
 }
 
-static void take_piece(struct reading *reading, struct span text, bool starts_line)
+static void take_piece(struct reader *reader, struct span text, bool starts_line)
 {
-    struct splitter *splitter = &reading->splitter;
+    struct splitter *splitter = &reader->splitter;
     if (starts_line) {
-        reading->line++;
-        reading->skipping = false;
+        reader->line++;
+        reader->skipping = false;
         splitter_begin_line(splitter, text);
         if (!splitter_is_busy(splitter))
-            take_prefix(reading, &text);
+            take_prefix(reader, &text);
     }
-    for (bool first = starts_line; !reading->skipping; first = false) {
+    for (bool first = starts_line; !reader->skipping; first = false) {
         if (!splitter_is_busy(splitter))
             span_skip_blanks(&text);
         if (span_empty(text))
             return;
         if (splitter_is_busy(splitter) || splitter_can_start(text))
-            splitter_feed(splitter, &text, reading->line);
-        else if ((reading->skipping = !span_take(&text, ",")))
-            skip_text(reading, reading->line, text, first);
+            splitter_feed(splitter, &text, reader->line);
+        else if ((reader->skipping = !span_take(&text, ",")))
+            skip_text(reader, reader->line, text, first);
     }
 }
 
@@ -192,17 +193,17 @@ int event_log_read(struct event_log *log, const char *path, struct error *err)
     int fd = file_open(path, err);
     if (fd < 0)
         return fd;
-    struct reading reading = {log, file_title(path), {take_split, &reading}};
-    AUTO(lines_close) struct lines *lines = lines_open_whole(fd, reading.title);
+    struct reader reader = {log, file_title(path), {take_split, &reader}};
+    AUTO(lines_close) struct lines *lines = lines_open_whole(fd, reader.title);
 
     int rc;
     struct span piece;
     for (bool starts_line = true; (rc = lines_next(lines, &piece, err)) > 0;) {
-        take_piece(&reading, piece, starts_line);
+        take_piece(&reader, piece, starts_line);
         starts_line = !lines_more_follows(lines);
         if (starts_line)
-            splitter_end_line(&reading.splitter);
+            splitter_end_line(&reader.splitter);
     }
-    splitter_finish(&reading.splitter);
+    splitter_finish(&reader.splitter);
     return rc;
 }

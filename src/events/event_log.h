@@ -16,8 +16,8 @@ struct logged_event {
 
 struct event_log {
     /* Both borrow what they are given. */
-    void (*take)(void *context, const struct logged_event *event);
-    void (*refuse)(void *context, const struct error *why); /* it names the file and line */
+    void (*on_event)(void *context, const struct logged_event *event);
+    void (*on_bad_line)(void *context, const struct error *why); /* it names the file and line */
     void *context;
 
     uint64_t events, bad_lines, text_lines; /* over all the files read */

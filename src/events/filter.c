@@ -22,7 +22,7 @@ enum test {
 /* Tried in this order, so "<=" comes before "<". */
 static const struct {
     const char *first, *second;
-} spellings[] = {
+} operators[] = {
     [TEST_AT_MOST] = {"<="},        [TEST_AT_LEAST] = {">="},
     [TEST_BELOW] = {"<"},           [TEST_ABOVE] = {">"},
     [TEST_DIFFERS] = {"!="},        [TEST_EQUALS] = {"="},
@@ -49,16 +49,16 @@ struct filter {
     unsigned regexes, wildcards;
 };
 
-static bool take_spelling(struct cursor *cursor, enum test test)
+static bool take_operator(struct cursor *cursor, enum test test)
 {
     struct cursor ahead = *cursor;
-    if (!cursor_take(&ahead, spellings[test].first))
+    if (!cursor_take(&ahead, operators[test].first))
         return false;
-    if (spellings[test].second) {
+    if (operators[test].second) {
         const char *gap = ahead.rest.at;
         cursor_skip_space(&ahead);
         if (ahead.rest.at == gap ||
-            !span_equals(cursor_take_word(&ahead, "_"), spellings[test].second))
+            !span_equals(cursor_take_word(&ahead, "_"), operators[test].second))
             return false;
     }
     *cursor = ahead;
@@ -93,11 +93,11 @@ static int parse_test(struct filter *filter, struct cursor *cursor)
                            "a pattern may have only 3 wildcard selectors");
 
     cursor_skip_space(cursor);
-    while (!take_spelling(cursor, term->test))
-        if (++term->test == ARRAY_LEN(spellings))
+    while (!take_operator(cursor, term->test))
+        if (++term->test == ARRAY_LEN(operators))
             return cursor_expected(cursor,
                                    "= != < <= > >=, IS NULL, IS TRUE, IS FALSE or NOT EXISTS");
-    return spellings[term->test].second ? 0 : parse_operand(filter, term, cursor);
+    return operators[term->test].second ? 0 : parse_operand(filter, term, cursor);
 }
 
 /* Has the terms from `first` on, where they would end with `verdict`, go on to the next one. */

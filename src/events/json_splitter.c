@@ -10,24 +10,26 @@ enum {
     WRAPPED_DEPTH = 2,       /* within that list */
 };
 
-static struct span held_text(const struct splitter *splitter)
+static struct span buffered_text(const struct splitter *splitter)
 {
-    const char *held = splitter->held ? splitter->held : ""; /* a list can end before any object */
-    return (struct span){held, held + splitter->length};
+    const char *buffer =
+        splitter->buffer ? splitter->buffer : ""; /* a list can end before any object */
+    return (struct span){buffer, buffer + splitter->length};
 }
 
-static void hand_over(struct splitter *splitter, const char *trouble)
+static void emit_object(struct splitter *splitter, const char *problem)
 {
     splitter->take(splitter->context,
-                   &(struct split){splitter->line, held_text(splitter), splitter->list_depth > 0,
-                                   splitter->overlong ? "it is larger than 1 MiB" : trouble});
+                   &(struct split){splitter->line, buffered_text(splitter),
+                                   splitter->list_depth > 0,
+                                   splitter->overlong ? "it is larger than 1 MiB" : problem});
     splitter->length = 0;
     splitter->overlong = splitter->indented = false;
 }
 
-static void give_up(struct splitter *splitter)
+static void abandon_object(struct splitter *splitter)
 {
-    hand_over(splitter, "it is cut short");
+    emit_object(splitter, "it is cut short");
     splitter->depth = splitter->list_depth = 0;
     splitter->in_string = splitter->escaped = false;
 }
@@ -48,17 +50,17 @@ static bool is_in_object(const struct splitter *splitter)
 
 void splitter_begin_line(struct splitter *splitter, struct span start)
 {
-    const char *fitting = is_in_object(splitter) ? " \t\r\"}]," : " \t\r\"}],{";
-    if (splitter_is_busy(splitter) && !strchr(fitting, span_peek(start, 0)))
-        give_up(splitter);
+    const char *valid_starts = is_in_object(splitter) ? " \t\r\"}]," : " \t\r\"}],{";
+    if (splitter_is_busy(splitter) && !strchr(valid_starts, span_peek(start, 0)))
+        abandon_object(splitter);
 }
 
-static void hold(struct splitter *splitter, char byte)
+static void append_byte(struct splitter *splitter, char byte)
 {
-    if (!splitter->held)
-        splitter->held = xcalloc(SPLITTER_OBJECT_MAX, 1);
+    if (!splitter->buffer)
+        splitter->buffer = xcalloc(SPLITTER_OBJECT_MAX, 1);
     if (splitter->length < SPLITTER_OBJECT_MAX)
-        splitter->held[splitter->length++] = byte;
+        splitter->buffer[splitter->length++] = byte;
     else
         splitter->overlong = true;
 }
@@ -67,17 +69,17 @@ void splitter_end_line(struct splitter *splitter)
 {
     if (!is_in_object(splitter))
         return;
-    splitter->indented |= span_len(span_trim(held_text(splitter))) == 1;
+    splitter->indented |= span_len(span_trim(buffered_text(splitter))) == 1;
     if (splitter->in_string || !splitter->indented)
-        give_up(splitter);
+        abandon_object(splitter);
     else
-        hold(splitter, '\n');
+        append_byte(splitter, '\n');
 }
 
 /* Whether the last key met is this one, of an object that is not itself an event. */
 static bool follows_key(const struct splitter *splitter, const char *quoted)
 {
-    struct span head = held_text(splitter);
+    struct span head = buffered_text(splitter);
     if (span_len(head) > WRAPPER_HEAD_MAX || span_find(head, "\"event-type\""))
         return false;
     while (head.end[-1] != '"' && span_len(head) > 1)
@@ -95,7 +97,7 @@ static bool opens_events(const struct splitter *splitter)
 /* "results" is too common a key to go by, until it proves to be a list of lists. */
 static bool opens_first_row(const struct splitter *splitter)
 {
-    struct span head = held_text(splitter);
+    struct span head = buffered_text(splitter);
     return splitter->depth == WRAPPED_DEPTH && !splitter->list_depth &&
            follows_key(splitter, "\"results\"") && span_take_through(&head, "\"results\"") &&
            span_find(head, "[");
@@ -115,11 +117,11 @@ static void open_bracket(struct splitter *splitter, char byte, size_t line)
     if (byte == '[' && (!splitter->depth || (is_in_object(splitter) && opens_events(splitter)))) {
         begin_list(splitter, splitter->depth + 1);
     } else if (is_in_object(splitter)) {
-        hold(splitter, byte);
+        append_byte(splitter, byte);
     } else if (splitter->depth == splitter->list_depth &&
                (byte == '{' || splitter->depth == WRAPPED_DEPTH)) {
         splitter->line = line;
-        hold(splitter, byte);
+        append_byte(splitter, byte);
     }
     splitter->depth++;
 }
@@ -128,9 +130,9 @@ static void close_bracket(struct splitter *splitter, char byte)
 {
     splitter->depth--;
     if (is_in_object(splitter)) {
-        hold(splitter, byte);
+        append_byte(splitter, byte);
         if (splitter->depth == splitter->list_depth)
-            hand_over(splitter, NULL);
+            emit_object(splitter, NULL);
     } else if (splitter->depth < splitter->list_depth) {
         splitter->list_depth = 0; /* so the outer object's other lists are passed over */
     }
@@ -146,7 +148,7 @@ static void take_byte(struct splitter *splitter, char byte, size_t line)
         splitter->in_string ^= byte == '"' && !splitter->escaped;
         splitter->escaped = splitter->in_string && byte == '\\' && !splitter->escaped;
         if (is_in_object(splitter))
-            hold(splitter, byte);
+            append_byte(splitter, byte);
     }
 }
 
@@ -164,6 +166,6 @@ void splitter_feed(struct splitter *splitter, struct span *text, size_t line)
 void splitter_finish(struct splitter *splitter)
 {
     if (splitter_is_busy(splitter))
-        give_up(splitter);
-    free(STEAL(splitter->held));
+        abandon_object(splitter);
+    free(STEAL(splitter->buffer));
 }

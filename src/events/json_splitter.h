@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* json_splitter: finds where JSON objects begin and end in text, without parsing them. They may be one
- * to a line or indented, and alone, in an array, or in an outer object's "events" or "logEvents".
- * Each row of its "results", which is an array, is taken as an object is. Only one is held at a
- * time, and one that is cut short does not take the next with it. */
+/* json_splitter: finds where JSON objects begin and end in text, without parsing them. They may be
+ * one to a line or indented, and alone, in an array, or in an outer object's "events" or
+ * "logEvents". Each row of its "results", which is an array, is taken as an object is. Only one is
+ * held at a time, and one that is cut short does not take the next with it. */
 #pragma once
 
 #include "base/span.h"
@@ -15,7 +15,7 @@ struct split {
     size_t line; /* where it began */
     struct span text;
     bool listed;         /* in an array */
-    const char *trouble; /* why it is not whole, or NULL */
+    const char *problem; /* why it is not whole, or NULL */
 };
 
 /* Set the first two, and zero the rest. */
@@ -23,7 +23,7 @@ struct splitter {
     void (*take)(void *context, const struct split *split);
     void *context;
 
-    char *held;
+    char *buffer;
     size_t length, line;
     size_t depth, list_depth; /* brackets now open; those of them that are around the objects */
     bool in_string, escaped, overlong;

@@ -51,7 +51,7 @@ static int add(struct metric_set *set, struct event_metric row, struct error *er
     return rc;
 }
 
-static int add_own(struct metric_set *set, const json_t *record, struct error *err)
+static int add_custom(struct metric_set *set, const json_t *record, struct error *err)
 {
     const char *name = json_path_text(record, "name"), *typed_unit = json_path_text(record, "unit");
     int unit = text_index(unit_names, typed_unit);
@@ -87,14 +87,14 @@ int metric_set_load(struct metric_set *set, const struct settings *settings, str
         .enabled[FEATURE_GPU_CHECKS] = settings_flag(settings, SETTING_EVENTS_GPU_CHECKS),
         .enabled[FEATURE_CUSTOM_ACTIONS] = settings_flag(settings, SETTING_EVENTS_CUSTOM_ACTIONS),
         .scaledown_ms = settings_duration_ms(settings, SETTING_EVENTS_SCALEDOWN_IDLE),
-        .own_rows =
+        .custom_rows =
             json_deep_copy(settings_value(settings, &settings_table[SETTING_EVENTS_METRICS])),
     };
     for (size_t i = 0; i < event_metric_count; i++)
         if (add(set, event_metrics[i], err) < 0)
             return -EINVAL;
-    for (size_t i = 0; i < json_array_size(set->own_rows); i++)
-        if (add_own(set, json_array_get(set->own_rows, i), err) < 0)
+    for (size_t i = 0; i < json_array_size(set->custom_rows); i++)
+        if (add_custom(set, json_array_get(set->custom_rows, i), err) < 0)
             return settings_blame(settings, SETTING_EVENTS_METRICS, err);
     return 0;
 }
@@ -106,7 +106,7 @@ void metric_set_clear(struct metric_set *set)
         selector_clear(&set->items[i].selector);
     }
     free(set->items);
-    json_decref(set->own_rows);
+    json_decref(set->custom_rows);
     *set = (struct metric_set){0};
 }
 

@@ -24,7 +24,7 @@ struct metric_set {
     size_t count;
     bool enabled[FEATURE_COUNT];
     int64_t scaledown_ms; /* 0 if nodes are never scaled down */
-    json_t *own_rows;     /* holds the text of the operator's */
+    json_t *custom_rows;  /* holds the text of the operator's */
 };
 
 struct metric_hit {

@@ -24,7 +24,7 @@ static size_t atom_length(const char *at)
     return at[1] && strchr("dDsSwW\\" SYMBOLS, at[1]) ? 2 : 0;
 }
 
-static const char *objection_to(const char *at)
+static const char *bad_atom_message(const char *at)
 {
     if (*at == '(' || *at == ')')
         return "a regex may have no parentheses; match them with \\x28 and \\x29";
@@ -42,7 +42,7 @@ static int translate(struct cursor *cursor, char *out)
             return cursor_fail(cursor, cursor->rest.at - 1, "this % is not closed");
         length = atom_length(at);
         if (!length)
-            return cursor_fail(cursor, at, objection_to(at));
+            return cursor_fail(cursor, at, bad_atom_message(at));
         out = mempcpy(out, at, length);
         if (at[0] == '{' && at[1] == ',' && at[2 + strspn(at + 2, "0123456789")] == '}')
             *out++ = '0';

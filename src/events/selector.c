@@ -94,7 +94,7 @@ struct search {
     const void *context;
 };
 
-static const json_t *finish(const struct search *search, size_t at, json_t *value)
+static const json_t *find_from(const struct search *search, size_t at, json_t *value)
 {
     value = descend(search->selector, &at, value);
     return value && (!search->accept || search->accept(search->context, value)) ? value : NULL;
@@ -106,16 +106,17 @@ const json_t *selector_find(const struct selector *selector, const json_t *event
 {
     const struct search search = {selector, accept, context};
     size_t at = 0;
-    json_t *fork = descend(selector, &at, (json_t *)event);
-    if (!fork || at == selector->count)
-        return finish(&search, at, fork);
+    json_t *parent = descend(selector, &at, (json_t *)event);
+    if (!parent || at == selector->count)
+        return find_from(&search, at, parent);
 
     const json_t *found = NULL;
     if (selector->steps[at].kind == STEP_ANY_INDEX)
-        for (size_t i = 0; !found && i < json_array_size(fork); i++)
-            found = finish(&search, at + 1, json_array_get(fork, i));
+        for (size_t i = 0; !found && i < json_array_size(parent); i++)
+            found = find_from(&search, at + 1, json_array_get(parent, i));
     else
-        for (void *it = json_object_iter(fork); !found && it; it = json_object_iter_next(fork, it))
-            found = finish(&search, at + 1, json_object_iter_value(it));
+        for (void *it = json_object_iter(parent); !found && it;
+             it = json_object_iter_next(parent, it))
+            found = find_from(&search, at + 1, json_object_iter_value(it));
     return found;
 }

@@ -16,10 +16,10 @@
 
 /* Of a line. */
 enum ingest_result {
-    INGEST_RESULT_ACCEPTED,
-    INGEST_RESULT_DUPLICATE,
-    INGEST_RESULT_REJECTED,
-    RESULT_COUNT,
+    INGEST_ACCEPTED,
+    INGEST_DUPLICATE,
+    INGEST_REJECTED,
+    INGEST_RESULTS,
 };
 
 struct fleet {
@@ -30,7 +30,7 @@ struct fleet {
     int64_t retention_ms;
 
     struct queue writes, reads;
-    atomic_uint_fast64_t lines[RESULT_COUNT], refusals;
+    atomic_uint_fast64_t lines[INGEST_RESULTS], refusals;
     atomic_bool stopping;
 };
 

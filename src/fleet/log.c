@@ -14,11 +14,11 @@ void log_line(const char *format, ...)
     fprintf(stderr, "sickbay-fleet: %s\n", error_printable(&line).text);
 }
 
-void log_trouble(struct error *told, const struct error *trouble)
+void log_error_change(struct error *logged, const struct error *failure)
 {
-    if (trouble && strcmp(told->text, trouble->text) != 0)
-        log_line("%s", trouble->text);
-    else if (!trouble && told->text[0])
-        log_line("no longer so: %s", told->text);
-    *told = trouble ? *trouble : (struct error){""};
+    if (failure && strcmp(logged->text, failure->text) != 0)
+        log_line("%s", failure->text);
+    else if (!failure && logged->text[0])
+        log_line("no longer so: %s", logged->text);
+    *logged = failure ? *failure : (struct error){""};
 }

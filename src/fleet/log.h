@@ -8,4 +8,4 @@ void log_line(const char *format, ...) PRINTF_LIKE(1);
 
 /* Tells of a trouble when it begins or changes, and when it ends. `told` remembers it, and is empty
  * at first. `trouble` is NULL while all is well. */
-void log_trouble(struct error *told, const struct error *trouble);
+void log_error_change(struct error *logged, const struct error *failure);

@@ -26,7 +26,7 @@
 
 enum {
     READERS = 2,
-    FEEDS_OF_SCHEDULERS = 3,
+    SCHEDULER_FEEDS_MAX = 3,
 };
 
 static const char *address_of(const struct options *options)
@@ -86,10 +86,10 @@ static int make_feeds(struct fleet *fleet, const struct options *options, struct
     for (size_t i = 0; i < options->followed_count; i++)
         feeds[count++] = follow_feed(options->followed[i]);
     if (option_given(options, OPTION_SLURM)) /* ParallelCluster's logs have the same incidents */
-        feeds[count++] = options->followed_count ? controller_roll_feed(&fleet->config)
-                                                 : controller_feed(&fleet->config);
+        feeds[count++] =
+            options->followed_count ? slurm_gone_feed(&fleet->config) : slurm_feed(&fleet->config);
     if (run_config_flag(&fleet->config, SETTING_KUBERNETES_ENABLED))
-        feeds[count++] = kubernetes_feed(&fleet->config);
+        feeds[count++] = kubernetes_gone_feed(&fleet->config);
     if (run_config_flag(&fleet->config, SETTING_FLEET_EVICT))
         feeds[count++] = eviction_feed(&fleet->config);
     return count;
@@ -98,11 +98,11 @@ static int make_feeds(struct fleet *fleet, const struct options *options, struct
 /* Readers start last, so the first answer of a demo already has its past. */
 static int serve(struct fleet *fleet, const struct options *options, struct error *err)
 {
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGTERM);
-    sigaddset(&endings, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &endings, NULL);
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
 
     struct http *http = NULL;
     int rc = start_http(fleet, options, &http, err);
@@ -110,7 +110,7 @@ static int serve(struct fleet *fleet, const struct options *options, struct erro
         return rc;
     pthread_t threads[1 + READERS] = {thread_start(ingest_run, fleet)};
     AUTO_FREE struct feed *feeds =
-        xcalloc(options->followed_count + FEEDS_OF_SCHEDULERS, sizeof *feeds);
+        xcalloc(options->followed_count + SCHEDULER_FEEDS_MAX, sizeof *feeds);
     int feed_count = make_feeds(fleet, options, feeds, err);
     for (int i = 0; i < feed_count; i++)
         feed_start(&feeds[i], fleet);
@@ -122,7 +122,7 @@ static int serve(struct fleet *fleet, const struct options *options, struct erro
                  option_given(options, OPTION_DEMO) ? "a SIMULATED cluster " : "",
                  option_given(options, OPTION_TLS_CERT) ? "s" : "", address_of(options));
         socket_notify_systemd("READY=1");
-        sigwait(&endings, &(int){0});
+        sigwait(&stop_signals, &(int){0});
     }
 
     fleet->stopping = true;
@@ -137,7 +137,7 @@ static int serve(struct fleet *fleet, const struct options *options, struct erro
     return feed_count < 0 ? feed_count : 0;
 }
 
-static int serve_from_scratch(struct fleet *fleet, const struct options *options, struct error *err)
+static int serve_with_temp_db(struct fleet *fleet, const struct options *options, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/sickbay-demo-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     int fd = mkstemp(path);
@@ -179,7 +179,7 @@ static int run(const struct options *options, struct error *err)
                           .writes = QUEUE_EMPTY,
                           .reads = QUEUE_EMPTY};
     int rc = check_options(options, err) ?: load_settings(&fleet, options, err)
-                 ?: (fleet.database ? serve : serve_from_scratch)(&fleet, options, err);
+                 ?: (fleet.database ? serve : serve_with_temp_db)(&fleet, options, err);
     metric_set_clear(&fleet.metrics);
     run_config_clear(&fleet.config);
     return rc;

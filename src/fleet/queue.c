@@ -47,9 +47,9 @@ bool queue_take(struct queue *queue, size_t bytes, int64_t deadline_ms, struct r
         }
         queue->first = STEAL(last->next);
     }
-    bool goes_on = last || !queue->closed;
+    bool keep_going = last || !queue->closed;
     pthread_mutex_unlock(&queue->lock);
-    return goes_on;
+    return keep_going;
 }
 
 void queue_close(struct queue *queue)

@@ -11,8 +11,8 @@
 #include "stalls/statistics.h"
 
 /* The share of campaigns in which luck may have some good node accused, or left in doubt. */
-#define ACCUSED_CHANCE 0.002
-#define DOUBTED_CHANCE 0.05
+#define BAD_CHANCE 0.002
+#define UNSURE_CHANCE 0.05
 
 /* Nodes are never quite alike, and enough stalls would show up any small difference. */
 #define RATE_RATIO_MIN 2
@@ -73,15 +73,14 @@ static void count_episode(struct clients *clients, struct client *client,
 }
 
 /* Makes a client of each node, and stalls of its episodes. Returns the number of stalls. */
-static size_t gather(const struct stall_input *campaign, struct clients *clients,
-                     struct stall *stalls)
+static size_t collect_stalls(const struct stall_input *input, struct clients *clients,
+                             struct stall *stalls)
 {
     size_t used = 0;
-    for (size_t at = 0; at < campaign->count; clients->count++) {
-        struct client client = {campaign->episodes[at].node};
-        for (; at < campaign->count && strcmp(campaign->episodes[at].node, client.name) == 0;
-             at++) {
-            const struct episode *episode = &campaign->episodes[at];
+    for (size_t at = 0; at < input->count; clients->count++) {
+        struct client client = {input->episodes[at].node};
+        for (; at < input->count && strcmp(input->episodes[at].node, client.name) == 0; at++) {
+            const struct episode *episode = &input->episodes[at];
             int64_t end_ms = episode->end_ms > episode->start_ms
                                  ? episode->end_ms
                                  : episode->start_ms + OPEN_STALL_MS;
@@ -97,15 +96,15 @@ static size_t gather(const struct stall_input *campaign, struct clients *clients
 }
 
 /* Gives each client its hours, and *out those of the whole pool. */
-static int share_hours(const struct map *known, struct clients *clients, double *out,
-                       struct error *err)
+static int assign_hours(const struct map *known, struct clients *clients, double *out,
+                        struct error *err)
 {
     const struct busy *busy;
     double sum = 0;
     for (size_t position = 0; (busy = map_next(known, &position));)
         sum += busy->hours;
-    clients->knows_hours = known->count > 0;
-    double mean = clients->knows_hours ? sum / (double)known->count : 1;
+    clients->has_busy_hours = known->count > 0;
+    double mean = clients->has_busy_hours ? sum / (double)known->count : 1;
 
     size_t named = known->count;
     for (size_t i = 0; i < clients->count; i++) {
@@ -128,7 +127,7 @@ static struct peers without(struct peers peers, const struct client *client)
 
 /* If both have one rate, each of their stalls falls on the node as often as its share of their
  * hours. That is exact, however few stalls there are to tell the rate by. */
-static double luck(size_t stalls, double hours, struct peers peers, size_t pool)
+static double p_value(size_t stalls, double hours, struct peers peers, size_t pool)
 {
     if (hours <= 0)
         return 1;
@@ -140,25 +139,25 @@ static void judge_client(struct client *client, struct peers peers, size_t pool)
 {
     double hours = client->busy_hours;
     client->expected = peers.hours > 0 ? (double)peers.stalls * hours / peers.hours : 0;
-    client->chance = luck(client->stalls, hours, peers, pool);
+    client->chance = p_value(client->stalls, hours, peers, pool);
 
     bool stands_out =
         client->stalls > 2 && (double)client->stalls >= RATE_RATIO_MIN * client->expected;
     /* The data could have told if a node that had every stall would have been accused. */
     size_t all = MAX(client->stalls + peers.stalls, STALLS_MIN);
-    bool telling = pool >= POOL_MIN &&
-                   luck(all, hours, (struct peers){0, peers.hours}, pool) <= ACCUSED_CHANCE;
+    bool enough_data =
+        pool >= POOL_MIN && p_value(all, hours, (struct peers){0, peers.hours}, pool) <= BAD_CHANCE;
 
-    if (telling && stands_out && client->stalls >= STALLS_MIN && client->chance <= ACCUSED_CHANCE)
+    if (enough_data && stands_out && client->stalls >= STALLS_MIN && client->chance <= BAD_CHANCE)
         client->verdict = CLIENT_BAD;
-    else if (client->stalls && (!telling || (stands_out && client->chance <= DOUBTED_CHANCE)))
+    else if (client->stalls && (!enough_data || (stands_out && client->chance <= UNSURE_CHANCE)))
         client->verdict = CLIENT_INSUFFICIENT_DATA;
     else
         client->verdict = CLIENT_TRANSIENT;
 }
 
 /* A low estimate of the rate, so that a few stalls in a few hours do not rank first. */
-static double suspicion(const struct client *client)
+static double low_rate(const struct client *client)
 {
     double stalls = (double)client->stalls;
     if (client->stalls < STALLS_MIN || client->busy_hours <= 0)
@@ -166,9 +165,9 @@ static double suspicion(const struct client *client)
     return (stalls - 1.5 * sqrt(stalls)) / client->busy_hours;
 }
 
-static int compare_suspicion(const void *left, const void *right)
+static int compare_rates(const void *left, const void *right)
 {
-    double a = suspicion(left), b = suspicion(right);
+    double a = low_rate(left), b = low_rate(right);
     return a != b
                ? (a < b) - (a > b)
                : strcmp(((const struct client *)left)->name, ((const struct client *)right)->name);
@@ -195,42 +194,42 @@ static void judge_all(struct clients *clients, double hours)
     struct peers rest = {0, hours};
     for (size_t i = 0; i < clients->count; i++)
         rest.stalls += items[i].busy_hours > 0 ? items[i].stalls : 0;
-    qsort(items, clients->count, sizeof *items, compare_suspicion);
+    qsort(items, clients->count, sizeof *items, compare_rates);
 
     struct peers peers = rest;
-    size_t suspects = 0;
-    for (size_t i = 0;
-         i < clients->count && 2 * (i + 1) < clients->pool && suspicion(&items[i]) > 0; i++) {
+    size_t outliers = 0;
+    for (size_t i = 0; i < clients->count && 2 * (i + 1) < clients->pool && low_rate(&items[i]) > 0;
+         i++) {
         rest = without(rest, &items[i]);
         judge_client(&items[i], rest, clients->pool);
         if (items[i].verdict == CLIENT_BAD) {
-            suspects = i + 1;
+            outliers = i + 1;
             peers = rest;
         }
     }
     for (size_t i = 0; i < clients->count; i++) {
-        judge_client(&items[i], i < suspects ? peers : without(peers, &items[i]), clients->pool);
+        judge_client(&items[i], i < outliers ? peers : without(peers, &items[i]), clients->pool);
         clients->verdicts[items[i].verdict]++;
     }
     qsort(items, clients->count, sizeof *items, compare_results);
 }
 
-int clients_judge(const struct stall_input *campaign, struct clients *out, struct error *err)
+int clients_judge(const struct stall_input *input, struct clients *out, struct error *err)
 {
-    AUTO(clients_clear) struct clients clients = {.pool = campaign->pool};
-    AUTO_FREE struct stall *stalls = xcalloc(campaign->count, sizeof *stalls);
-    size_t count = gather(campaign, &clients, stalls);
+    AUTO(clients_clear) struct clients clients = {.pool = input->pool};
+    AUTO_FREE struct stall *stalls = xcalloc(input->count, sizeof *stalls);
+    size_t count = collect_stalls(input, &clients, stalls);
     double hours = 0;
-    int rc = share_hours(campaign->busy, &clients, &hours, err);
+    int rc = assign_hours(input->busy, &clients, &hours, err);
     if (rc < 0)
         return rc;
 
     clients.storms = storms_find(stalls, count, clients.pool);
     for (const struct stall *stall = stalls; stall < stalls + count; stall++) {
-        size_t aside = stall->in_storm ? stall->episodes : 0;
+        size_t episodes = stall->in_storm ? stall->episodes : 0;
         clients.items[stall->node].stalls += !stall->in_storm;
-        clients.items[stall->node].storm_episodes += aside;
-        clients.storm_episodes += aside;
+        clients.items[stall->node].storm_episodes += episodes;
+        clients.storm_episodes += episodes;
     }
     if (clients.count)
         judge_all(&clients, hours);

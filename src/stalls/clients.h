@@ -52,10 +52,10 @@ struct clients {
     struct storms storms;
     size_t pool, episodes, storm_episodes;
     int64_t start_ms, end_ms;
-    bool knows_hours;
+    bool has_busy_hours;
 };
 
 /* Fails if the campaign names more nodes than its pool has. */
-int clients_judge(const struct stall_input *campaign, struct clients *out, struct error *err);
+int clients_judge(const struct stall_input *input, struct clients *out, struct error *err);
 
 void clients_clear(struct clients *clients);

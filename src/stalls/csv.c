@@ -34,9 +34,9 @@ struct csv {
     size_t lines_read, line; /* the second is where the row began */
     uint64_t bytes_read;
 
-    size_t titles;       /* since the last header or row */
-    size_t doubted_line; /* one of them, that is harmless only if a header follows; or 0 */
-    struct error doubt;
+    size_t titles;        /* since the last header or row */
+    size_t deferred_line; /* one of them, that is harmless only if a header follows; or 0 */
+    struct error deferred;
 
     size_t length, count;
     bool quote_open;
@@ -129,16 +129,16 @@ static size_t find_name(const struct csv *csv, struct span name, size_t from)
     return ABSENT;
 }
 
-static void doubt(struct csv *csv, const char *problem)
+static void defer_error(struct csv *csv, const char *problem)
 {
-    if (csv->doubted_line)
+    if (csv->deferred_line)
         return;
-    csv->doubted_line = csv->line;
-    error_write(&csv->doubt, "\"%.*s\" %s; a table needs the columns ",
+    csv->deferred_line = csv->line;
+    error_write(&csv->deferred, "\"%.*s\" %s; a table needs the columns ",
                 SPAN_ARGS(span_head((struct span){csv->text, csv->text + csv->length}, 120)),
                 problem);
     for (size_t i = 0; i < csv->table->required; i++)
-        text_append(csv->doubt.text, sizeof csv->doubt.text, "%s%.*s", i ? "," : "",
+        text_append(csv->deferred.text, sizeof csv->deferred.text, "%s%.*s", i ? "," : "",
                     SPAN_ARGS(column_name(csv, i)));
 }
 
@@ -146,7 +146,7 @@ static void doubt(struct csv *csv, const char *problem)
 static int try_header(struct csv *csv, char separator, struct error *err)
 {
     struct layout layout = {separator, csv->count};
-    struct span twice = {0}, lacking = {0};
+    struct span twice = {0}, missing = {0};
     size_t known = 0;
 
     for (size_t i = 0; i < csv->table->count; i++) {
@@ -158,28 +158,28 @@ static int try_header(struct csv *csv, char separator, struct error *err)
 
         layout.names[i] = name;
         known += layout.places[i] != ABSENT;
-        if (layout.places[i] == ABSENT && i < csv->table->required && !lacking.at)
-            lacking = column_name(csv, i);
+        if (layout.places[i] == ABSENT && i < csv->table->required && !missing.at)
+            missing = column_name(csv, i);
         if (layout.places[i] != ABSENT && find_name(csv, name, layout.places[i] + 1) != ABSENT)
             twice = name;
     }
-    if (lacking.at) {
-        AUTO_FREE char *problem = xasprintf("has no column called %.*s", SPAN_ARGS(lacking));
+    if (missing.at) {
+        AUTO_FREE char *problem = xasprintf("has no column called %.*s", SPAN_ARGS(missing));
         if (known > 1)
-            doubt(csv, problem);
+            defer_error(csv, problem);
         return 0;
     }
     if (twice.at)
         return error_set(err, -EINVAL, "two columns are called %.*s; rename one", SPAN_ARGS(twice));
     csv->layout = layout;
-    csv->titles = csv->doubted_line = 0;
+    csv->titles = csv->deferred_line = 0;
     return 1;
 }
 
-static int raise_doubt(struct csv *csv, struct error *err)
+static int report_deferred(struct csv *csv, struct error *err)
 {
-    csv->line = csv->doubted_line;
-    *err = csv->doubt;
+    csv->line = csv->deferred_line;
+    *err = csv->deferred;
     return -EINVAL;
 }
 
@@ -234,10 +234,10 @@ static bool is_total(struct span cell)
     return text_index(words, word) >= 0;
 }
 
-static int give_row(struct csv *csv, void *context, struct error *err)
+static int emit_row(struct csv *csv, void *context, struct error *err)
 {
-    if (csv->doubted_line)
-        return raise_doubt(csv, err);
+    if (csv->deferred_line)
+        return report_deferred(csv, err);
     if (csv->layout.width && count_filled(csv, csv->layout.width))
         return error_set(err, -EINVAL,
                          "the row has %zu cells and the header %zu; put quotes round any value "
@@ -252,10 +252,10 @@ static int give_row(struct csv *csv, void *context, struct error *err)
     return is_total(row.cells[0]) ? 0 : csv->table->take(context, &row, err);
 }
 
-static int split_and_give(struct csv *csv, void *context, struct error *err)
+static int split_and_emit(struct csv *csv, void *context, struct error *err)
 {
     int rc = split_whole(csv, csv->layout.separator, err);
-    return rc < 0 ? rc : give_row(csv, context, err);
+    return rc < 0 ? rc : emit_row(csv, context, err);
 }
 
 /* Begins a table that has no header, if some separator makes a row of this line. */
@@ -286,7 +286,7 @@ static int take_line(struct csv *csv, void *context, struct error *err)
         if ((rc = split_whole(csv, layout->separator, err)) < 0)
             return rc;
         if (has_digit(cell_at(csv, layout->places[csv->table->numeric])))
-            return give_row(csv, context, err);
+            return emit_row(csv, context, err);
         if (!(filled = count_filled(csv, 0)))
             return 0;
     }
@@ -304,20 +304,20 @@ static int take_line(struct csv *csv, void *context, struct error *err)
     bool lacks_one =
         filled + 1 == csv->table->required && memchr(csv->text, layout->separator, csv->length);
     if (layout->separator && (filled > 1 || lacks_one))
-        return split_and_give(csv, context, err);
+        return split_and_emit(csv, context, err);
     if (!layout->separator && try_first_row(csv, &filled)) {
-        if (split_and_give(csv, context, err) == 0)
+        if (split_and_emit(csv, context, err) == 0)
             return 0;
         /* It may yet prove a title, such as "Stalls, cluster A, March 2026". */
-        if (!csv->doubted_line) {
-            csv->doubted_line = csv->line;
-            csv->doubt = *err;
+        if (!csv->deferred_line) {
+            csv->deferred_line = csv->line;
+            csv->deferred = *err;
         }
         csv->layout.separator = 0;
     }
     if (layout->separator || filled >= csv->table->required || csv->titles == TITLE_LINES_MAX)
-        doubt(csv, "is neither a header nor a row");
-    return ++csv->titles > TITLE_LINES_MAX ? raise_doubt(csv, err) : 0;
+        defer_error(csv, "is neither a header nor a row");
+    return ++csv->titles > TITLE_LINES_MAX ? report_deferred(csv, err) : 0;
 }
 
 static int take_lines(struct csv *csv, void *context, struct error *err)
@@ -331,13 +331,13 @@ static int take_lines(struct csv *csv, void *context, struct error *err)
         if (rc < 0 || (rc = take_line(csv, context, err)) < 0)
             return rc;
     }
-    if (csv->titles && !csv->layout.separator && !csv->doubted_line) {
+    if (csv->titles && !csv->layout.separator && !csv->deferred_line) {
         csv->line = csv->lines_read;
         return error_set(err, -EINVAL,
                          "the file ends with no header or row found; separate its columns with "
                          "commas, semicolons or tabs");
     }
-    return csv->doubted_line ? raise_doubt(csv, err) : 0;
+    return csv->deferred_line ? report_deferred(csv, err) : 0;
 }
 
 int csv_read(const char *path, const struct csv_table *table, void *context, struct error *err)

@@ -40,7 +40,7 @@ static const char *const columns[COLUMNS] = {
 };
 
 /* An episode is stored as read day first. This is its other reading, where there is one. */
-struct reading {
+struct month_first_times {
     size_t index;
     int64_t start_ms, end_ms;
 };
@@ -48,14 +48,14 @@ struct reading {
 struct file {
     struct episodes *episodes;
     size_t ruled_out_at[DATE_ORDERS]; /* a line, or 0 */
-    struct reading *month_first;
+    struct month_first_times *month_first;
     size_t month_first_count;
     struct error ambiguity; /* about the first of those */
 };
 
 /* Keeps one printable copy of each text, so equal texts are equal pointers. */
-static int keep_text(struct episodes *episodes, struct span text, const char **out,
-                     struct error *err)
+static int intern_text(struct episodes *episodes, struct span text, const char **out,
+                       struct error *err)
 {
     char clean[EPISODE_TEXT_SIZE];
     if ((*out = map_get(&episodes->texts, text)))
@@ -74,12 +74,12 @@ static int keep_text(struct episodes *episodes, struct span text, const char **o
     return 0;
 }
 
-static int keep_node(struct episodes *episodes, struct span cell, const char **out,
-                     struct error *err)
+static int intern_node(struct episodes *episodes, struct span cell, const char **out,
+                       struct error *err)
 {
     if (span_empty(span_trim(cell)))
         return error_set(err, -EINVAL, "the node is empty; name it in every row");
-    return keep_text(episodes, span_trim(cell), out, err);
+    return intern_text(episodes, span_trim(cell), out, err);
 }
 
 /* Finds the entry, or makes it with no hours. */
@@ -104,7 +104,7 @@ static int take_busy_hours(struct episodes *episodes, const struct episode *epis
     const char *key = NULL;
     double hours = 0;
     if (cell_parse_number(cell, "busy_hours", row->points_may_group, &hours, err) < 0 ||
-        keep_text(episodes, span_of(pair), &key, err) < 0)
+        intern_text(episodes, span_of(pair), &key, err) < 0)
         return -EINVAL;
 
     struct busy *campaign = busy_entry(&episodes->campaign_hours, key);
@@ -155,8 +155,8 @@ static int take_times(struct file *file, const struct csv_row *row, struct episo
                     row->line, SPAN_ARGS(start_differs ? start : end));
     file->month_first =
         xgrow(file->month_first, file->month_first_count, sizeof *file->month_first);
-    file->month_first[file->month_first_count++] =
-        (struct reading){file->episodes->count, start_ms[MONTH_FIRST], end_ms[MONTH_FIRST]};
+    file->month_first[file->month_first_count++] = (struct month_first_times){
+        file->episodes->count, start_ms[MONTH_FIRST], end_ms[MONTH_FIRST]};
     return 0;
 }
 
@@ -181,13 +181,13 @@ static int take_episode(void *context, const struct csv_row *row, struct error *
     if (episodes->count == EPISODES_MAX)
         return error_set(err, -EFBIG, "past the limit of %d episodes; take a shorter period",
                          EPISODES_MAX);
-    if (keep_node(episodes, row->cells[NODE], &episode.node, err) < 0 ||
-        keep_text(episodes, span_trim(row->cells[FILESYSTEM]), &episode.filesystem, err) < 0 ||
+    if (intern_node(episodes, row->cells[NODE], &episode.node, err) < 0 ||
+        intern_text(episodes, span_trim(row->cells[FILESYSTEM]), &episode.filesystem, err) < 0 ||
         take_times(file, row, &episode, err) < 0 ||
-        keep_text(episodes, row->cells[CLUSTER], &episode.cluster, err) < 0 ||
-        keep_text(episodes, row->cells[CAMPAIGN], &episode.campaign, err) < 0 ||
+        intern_text(episodes, row->cells[CLUSTER], &episode.cluster, err) < 0 ||
+        intern_text(episodes, row->cells[CAMPAIGN], &episode.campaign, err) < 0 ||
         take_jobs(row->cells[JOBS_HIT], &episode.jobs_hit, err) < 0 ||
-        keep_text(episodes, row->cells[OUTCOME], &episode.outcome, err) < 0 ||
+        intern_text(episodes, row->cells[OUTCOME], &episode.outcome, err) < 0 ||
         take_busy_hours(episodes, &episode, row, err) < 0)
         return -EINVAL;
 
@@ -212,9 +212,9 @@ int episodes_read(struct episodes *episodes, const char *path, struct error *err
         return error_set(err, -EINVAL, "%s, %s", file_title(path), file.ambiguity.text);
 
     for (size_t i = 0; i < file.month_first_count; i++) {
-        const struct reading *reading = &file.month_first[i];
-        episodes->items[reading->index].start_ms = reading->start_ms;
-        episodes->items[reading->index].end_ms = reading->end_ms;
+        const struct month_first_times *times = &file.month_first[i];
+        episodes->items[times->index].start_ms = times->start_ms;
+        episodes->items[times->index].end_ms = times->end_ms;
     }
     return 0;
 }
@@ -231,7 +231,7 @@ static int take_busy(void *context, const struct csv_row *row, struct error *err
     double hours = 0;
     if (cell_is_missing(row->cells[1]))
         return 0;
-    if (keep_node(file->episodes, row->cells[0], &node, err) < 0 ||
+    if (intern_node(file->episodes, row->cells[0], &node, err) < 0 ||
         cell_parse_number(row->cells[1], "hours", row->points_may_group, &hours, err) < 0)
         return -EINVAL;
 
@@ -307,7 +307,7 @@ static int compare_episodes(const void *left, const void *right)
     return compare_texts(a->outcome, b->outcome);
 }
 
-static void absorb(struct episode *episode, const struct episode *later)
+static void merge_into(struct episode *episode, const struct episode *later)
 {
     if (!*episode->cluster)
         episode->cluster = later->cluster;
@@ -329,7 +329,7 @@ void episodes_merge(struct episodes *episodes)
     for (const struct episode *next = last + 1; next < episodes->items + episodes->count; next++) {
         if (next->node == last->node && next->filesystem == last->filesystem &&
             (next->start_ms == last->start_ms || next->start_ms < last->end_ms))
-            absorb(last, next);
+            merge_into(last, next);
         else
             *++last = *next;
     }

@@ -76,9 +76,9 @@ void show_clients(FILE *out, const struct clients *clients)
             plural(clients->storms.count));
 }
 
-static json_t *seconds_json(int64_t ms, size_t among)
+static json_t *seconds_json(int64_t ms, size_t divisor)
 {
-    return among ? json_real((double)ms / SECOND_MS / (double)among) : json_null();
+    return divisor ? json_real((double)ms / SECOND_MS / (double)divisor) : json_null();
 }
 
 static json_t *client_json(const struct clients *clients, const struct client *client)
@@ -96,7 +96,7 @@ static json_t *client_json(const struct clients *clients, const struct client *c
         "expected", client->expected,
         "chance", client->chance,
         "episodes_per_day", (double)client->episodes / days,
-        "busy_hours", clients->knows_hours ? json_real(client->busy_hours) : json_null(),
+        "busy_hours", clients->has_busy_hours ? json_real(client->busy_hours) : json_null(),
         "stalled_seconds", seconds_json(client->stalled_ms, timed > 0),
         "mean_seconds", seconds_json(client->stalled_ms, timed),
         "longest_seconds", seconds_json(client->longest_ms, timed > 0));
@@ -105,9 +105,9 @@ static json_t *client_json(const struct clients *clients, const struct client *c
 
 static void write_after(FILE *out, const char *before, json_t *value, size_t flags)
 {
-    json_auto_t *held = xcheck(value);
+    json_auto_t *owned = xcheck(value);
     fputs(before, out);
-    json_dumpf(held, out, flags | JSON_REAL_PRECISION(9));
+    json_dumpf(owned, out, flags | JSON_REAL_PRECISION(9));
 }
 
 void show_clients_json(FILE *out, const struct clients *clients)
@@ -118,7 +118,7 @@ void show_clients_json(FILE *out, const struct clients *clients)
         "node_count", (json_int_t)clients->pool,
         "episodes", (json_int_t)clients->episodes,
         "storm_episodes", (json_int_t)clients->storm_episodes,
-        "storm_threshold", (json_int_t)clients->storms.crowd,
+        "storm_threshold", (json_int_t)clients->storms.threshold,
         "start", time_json(clients->start_ms),
         "end", time_json(clients->end_ms)), JSON_EMBED);
     // clang-format on

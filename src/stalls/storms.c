@@ -10,17 +10,17 @@
 #include "stalls/statistics.h"
 
 /* The share of campaigns in which chance may pass for a storm, by each of the two signs. */
-#define FALSE_STORMS 0.01
+#define FALSE_ALARMS 0.01
 
 /* Starts are in one run when closer than this share of their usual distance, and this time. */
 #define RUN_GAP_SHARE 0.25
 #define RUN_GAP_MAX_MS (5 * MINUTE_MS)
 
 /* A longer lull may be the pause between two campaigns, and would make both look sparse. */
-#define LULL_MAX_MS (6 * HOUR_MS)
+#define GAP_COUNTED_MAX_MS (6 * HOUR_MS)
 
 enum {
-    MANY_MIN = 3,
+    STORM_NODES_MIN = 3,
     ROUNDS_MAX = 8,
 };
 
@@ -55,15 +55,15 @@ static bool is_new_node(struct search *search, const struct stall *stall)
 
 /* The files do not say when watching began, and may hold one storm and nothing else. So a campaign
  * is taken to be ten mean stalls long at least, though that is never under 1 hour or over 12. */
-static double watched_ms(const struct search *search)
+static double observed_ms(const struct search *search)
 {
-    int64_t reach_ms = search->stalls[0].start_ms, total_ms = 0;
+    int64_t covered_ms = search->stalls[0].start_ms, total_ms = 0;
     double stalled_ms = 0;
     for (const struct stall *stall = search->stalls; stall < search->stalls + search->count;
          stall++) {
-        total_ms += MIN(MAX(stall->start_ms - reach_ms, 0), LULL_MAX_MS);
-        total_ms += MAX(stall->end_ms - MAX(stall->start_ms, reach_ms), 0);
-        reach_ms = MAX(reach_ms, stall->end_ms);
+        total_ms += MIN(MAX(stall->start_ms - covered_ms, 0), GAP_COUNTED_MAX_MS);
+        total_ms += MAX(stall->end_ms - MAX(stall->start_ms, covered_ms), 0);
+        covered_ms = MAX(covered_ms, stall->end_ms);
         stalled_ms += (double)(stall->end_ms - stall->start_ms);
     }
     double least_ms = fmin(fmax(10 * stalled_ms / (double)search->count, HOUR_MS), 12 * HOUR_MS);
@@ -72,10 +72,10 @@ static double watched_ms(const struct search *search)
 
 static struct background measure_background(const struct search *search)
 {
-    double calm_ms = watched_ms(search), stalls = 1, stalled_ms = 0;
+    double normal_ms = observed_ms(search), stalls = 1, stalled_ms = 0;
     for (size_t i = 0; i < search->found.count; i++)
-        calm_ms -= (double)(search->found.items[i].end_ms - search->found.items[i].start_ms);
-    calm_ms = fmax(calm_ms, MINUTE_MS);
+        normal_ms -= (double)(search->found.items[i].end_ms - search->found.items[i].start_ms);
+    normal_ms = fmax(normal_ms, MINUTE_MS);
 
     for (const struct stall *stall = search->stalls; stall < search->stalls + search->count;
          stall++) {
@@ -84,16 +84,16 @@ static struct background measure_background(const struct search *search)
             stalled_ms += (double)(stall->end_ms - stall->start_ms);
         }
     }
-    return (struct background){stalls, stalls / calm_ms, stalled_ms / calm_ms};
+    return (struct background){stalls, stalls / normal_ms, stalled_ms / normal_ms};
 }
 
 /* The fewest nodes that are many, when each of so many stalls meets `usual` others on average. */
-static size_t many_nodes(size_t pool, double usual, double stalls)
+static size_t storm_size(size_t pool, double usual, double stalls)
 {
-    size_t low = MIN(MAX(MANY_MIN, (size_t)ceil(sqrt((double)pool) / 2)), pool), high = pool;
+    size_t low = MIN(MAX(STORM_NODES_MIN, (size_t)ceil(sqrt((double)pool) / 2)), pool), high = pool;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (stalls * chance_of_at_least(middle - 1, pool - 1, usual / (double)pool) > FALSE_STORMS)
+        if (stalls * chance_of_at_least(middle - 1, pool - 1, usual / (double)pool) > FALSE_ALARMS)
             low = middle + 1;
         else
             high = middle;
@@ -108,17 +108,17 @@ static void add_period(struct storms *found, int64_t start_ms, int64_t end_ms)
 }
 
 /* The first sign: many nodes are stalled at the same moment. */
-static void find_crowds(struct search *search, struct background usual)
+static void find_simultaneous(struct search *search, struct background usual)
 {
-    size_t crowd = many_nodes(search->pool, usual.stalled_nodes, usual.stalls);
+    size_t threshold = storm_size(search->pool, usual.stalled_nodes, usual.stalls);
     int64_t since_ms = 0;
-    search->found.crowd = crowd;
+    search->found.threshold = threshold;
 
     for (size_t begun = 0, ended = 0; ended < search->count;) {
         if (begun < search->count && search->stalls[begun].start_ms < search->ends_ms[ended]) {
-            if (++begun - ended == crowd)
+            if (++begun - ended == threshold)
                 since_ms = search->stalls[begun - 1].start_ms;
-        } else if (begun - ended++ == crowd) {
+        } else if (begun - ended++ == threshold) {
             add_period(&search->found, since_ms, search->ends_ms[ended - 1]);
         }
     }
@@ -129,9 +129,10 @@ static void find_runs(struct search *search, struct background usual)
 {
     double gap_ms = fmin(RUN_GAP_SHARE / usual.starts_per_ms, RUN_GAP_MAX_MS);
     double link_chance = -expm1(-gap_ms * usual.starts_per_ms);
-    size_t many = 1 + (size_t)ceil(log(FALSE_STORMS / usual.stalls) / log(link_chance));
+    size_t min_nodes = 1 + (size_t)ceil(log(FALSE_ALARMS / usual.stalls) / log(link_chance));
     /* Times that were cut to the minute make runs of whatever began within one. */
-    many = MAX(many, many_nodes(search->pool, usual.starts_per_ms * MINUTE_MS, usual.stalls));
+    min_nodes =
+        MAX(min_nodes, storm_size(search->pool, usual.starts_per_ms * MINUTE_MS, usual.stalls));
 
     const struct stall *stalls = search->stalls;
     for (size_t first = 0, next = 0; first < search->count; first = next) {
@@ -141,7 +142,7 @@ static void find_runs(struct search *search, struct background usual)
             nodes += is_new_node(search, &stalls[next++]);
         while (next < search->count &&
                (double)(stalls[next].start_ms - stalls[next - 1].start_ms) <= gap_ms);
-        if (nodes >= many)
+        if (nodes >= min_nodes)
             add_period(&search->found, stalls[first].start_ms, stalls[next - 1].start_ms + 1);
     }
 }
@@ -162,7 +163,7 @@ static void join_periods(struct storms *found)
 }
 
 /* Gives each stall to the first storm that it overlaps. Returns how many that was. */
-static size_t set_aside(struct search *search)
+static size_t mark_storm_stalls(struct search *search)
 {
     struct storm *storms = search->found.items;
     size_t at = 0, total = 0;
@@ -183,7 +184,7 @@ static size_t set_aside(struct search *search)
 struct storms storms_find(struct stall *stalls, size_t count, size_t pool)
 {
     if (!count)
-        return (struct storms){.crowd = many_nodes(pool, 0, 0)};
+        return (struct storms){.threshold = storm_size(pool, 0, 0)};
 
     AUTO_FREE int64_t *ends_ms = xcalloc(count, sizeof *ends_ms);
     AUTO_FREE size_t *marks = xcalloc(pool, sizeof *marks);
@@ -197,10 +198,10 @@ struct storms storms_find(struct stall *stalls, size_t count, size_t pool)
     for (size_t round = 0, before = 0; round < ROUNDS_MAX; round++) {
         struct background usual = measure_background(&search);
         search.found.count = 0;
-        find_crowds(&search, usual);
+        find_simultaneous(&search, usual);
         find_runs(&search, usual);
         join_periods(&search.found);
-        size_t now = set_aside(&search);
+        size_t now = mark_storm_stalls(&search);
         if (now == before)
             break;
         before = now;

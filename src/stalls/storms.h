@@ -25,7 +25,7 @@ struct storm {
 struct storms {
     struct storm *items; /* in order; the caller frees them */
     size_t count;
-    size_t crowd; /* how many nodes stalled at once make one */
+    size_t threshold; /* how many nodes stalled at once make one */
 };
 
 /* Sorts the stalls by start, and sets in_storm. */

@@ -37,11 +37,11 @@ def event(kind, when="2026-01-01T00:00:00Z", component="sickbay", **detail):
     return json.dumps({**envelope, "event-type": kind, "detail": detail})
 
 
-def own(*rows):
+def custom(*rows):
     return "--set", f"events.metrics={json.dumps(rows)}"
 
 
-def test_the_sample_gives_its_totals_and_what_parallelcluster_misses():
+def test_the_sample_totals_include_what_parallelcluster_does_not_count():
     result = sickbay("events", "--json", LOG)
     assert (result.code, result.err, totals(result)) == (0, "", EXPECTED)
     missed = {
@@ -173,7 +173,7 @@ def test_order_does_not_matter_as_the_period_grows():
         ("2026-01-01T00:00:00 PST", None),
     ],
 )
-def test_an_event_is_placed_by_its_time_or_only_totalled(written, minute):
+def test_an_event_without_a_valid_time_counts_only_in_the_total(written, minute):
     result = events([event("stall-ended", written)], "--json")
     assert (result.json["from"], totals(result, ["FilesystemStalls"])["FilesystemStalls"]) == (
         minute,
@@ -182,7 +182,7 @@ def test_an_event_is_placed_by_its_time_or_only_totalled(written, minute):
     assert ("had no RFC 3339 datetime" in result.err) == (minute is None)
 
 
-def test_an_exports_time_serves_only_for_an_event_with_none():
+def test_the_export_time_is_used_only_if_the_event_has_no_time():
     wrapped = json.dumps({"timestamp": 1767229200000, "message": event("x", None)})
     lines = [wrapped, "2026-01-01T02:00:00Z " + event("x", None)]
     result = events(
@@ -195,19 +195,19 @@ def test_an_exports_time_serves_only_for_an_event_with_none():
 
 
 @pytest.mark.parametrize("export", [queried, from_console, delivery])
-def test_a_query_or_subscription_lends_its_time_too(export):
+def test_the_time_of_a_query_row_or_subscription_record_is_used_too(export):
     result = events([json.dumps(export([event("x", None)]))], "--json")
     assert result.json["from"] == "2025-03-11T09:00:00Z"
 
 
-def test_a_query_without_messages_is_named_and_other_results_are_an_event():
+def test_a_query_without_messages_is_reported_and_other_results_are_an_event():
     other = json.dumps({"results": [{"a": [1]}]})
     result = events([json.dumps(queried(["n1"], "compute.name")), other], "--match", "")
     assert "did not ask for @message" in result.err
     assert result.out == other + "\n"
 
 
-def test_an_events_own_results_are_not_a_querys():
+def test_a_results_key_inside_an_event_is_not_read_as_a_query():
     line = json.dumps({"detail": {"results": [[1, 2]]}, "event-type": "node-checked"})
     assert events([line], "--match", '{ $.event-type = "node*" }').out == line + "\n"
 
@@ -218,7 +218,7 @@ def test_a_range_includes_its_start_and_not_its_end():
     assert result.out == lines[1] + "\n"
 
 
-def test_bad_lines_are_named_and_the_rest_kept():
+def test_bad_lines_are_reported_and_the_rest_kept():
     good = event("stall-ended")
     bad = [good[:40], good[:-1], '{"a": \033]0;x}', "# " + good, event("x", pad="y" * 2**20)]
     lines = [line for one in bad for line in (one, " " + good)]
@@ -242,14 +242,14 @@ def test_a_truncated_export_keeps_its_whole_records(tail):
     assert result.json["metrics"]["IamPolicyErrors"]["total"] == 4
 
 
-def test_no_damage_to_one_part_costs_the_events_after_it():
-    chance = random.Random(3)
+def test_events_after_a_damaged_part_are_still_read():
+    rng = random.Random(3)
     forms = [form.encode() for form in FORMS.values() if isinstance(form, str)]
     parts = []
     for _ in range(2000):
-        part = bytearray(chance.choice(forms)[: chance.randrange(1, 3000)])
-        for _ in range(chance.randrange(6)):
-            part[chance.randrange(len(part))] = chance.choice(b'{}[]",\\\n\0\xff')
+        part = bytearray(rng.choice(forms)[: rng.randrange(1, 3000)])
+        for _ in range(rng.randrange(6)):
+            part[rng.randrange(len(part))] = rng.choice(b'{}[]",\\\n\0\xff')
         parts.append(part + b"\nplain text\n" + event("stall-ended").encode() + b"\n")
     result = events(b"".join(parts), "--json")
     assert result.json["metrics"]["FilesystemStalls"]["total"] == 2000
@@ -298,7 +298,7 @@ def test_the_scale_down_line_follows_its_setting():
     assert (line("15m"), line("0")) == (900, None)
 
 
-def test_sickbays_own_events_have_rows():
+def test_events_from_sickbay_have_metrics():
     want = {
         "GpuFaults": event("finding-active", status="unhealthy", rule="nvswitch.sxid"),
         "HostFaults": event("finding-active", status="unhealthy", rule="disk.io"),
@@ -321,22 +321,22 @@ def test_a_real_history_is_counted(node, agent):
     assert events(history.out.encode(), "--json").json["metrics"]["GpuFaults"]["total"] == 1
 
 
-def test_an_operators_rows_take_every_statistic():
+def test_custom_metrics_support_every_statistic():
     want = {"Sum": 9.5, "Maximum": 7, "Minimum": -1, "Average": 2.375, "SampleCount": 4}
     row = {"pattern": "{ $.event-type = probe }", "value": "$.detail.ms", "unit": "milliseconds"}
     rows = [{**row, "name": name, "statistic": name} for name in want]
     lines = [event("probe", ms=ms) for ms in (7, -1, "3", 0.5, None, "slow", 1e300)]
-    result = events(lines, "--json", *own(*rows))
+    result = events(lines, "--json", *custom(*rows))
     assert totals(result, want) == want
     assert shown(result)["Site"]["metrics"] == list(want)
-    assert totals(events([], "--json", *own(*rows)), ["Sum", "Minimum"]) == {
+    assert totals(events([], "--json", *custom(*rows)), ["Sum", "Minimum"]) == {
         "Sum": 0,
         "Minimum": None,
     }
 
 
 @pytest.mark.parametrize(
-    ("change", "complaint"),
+    ("change", "message"),
     [
         ({"pattern": "{ $.a = }"}, "events.metrics: Mine: pattern: column 9: expected a number"),
         ({"value": "$.a[*]"}, "Mine: value: column 5: a value may have no wildcard"),
@@ -346,16 +346,16 @@ def test_an_operators_rows_take_every_statistic():
         ({"name": "a:b"}, "may not hold"),
     ],
 )
-def test_a_bad_row_is_refused(change, complaint):
-    result = events([], *own({"name": "Mine", "pattern": "{ $.a = 1 }", **change}))
-    assert (result.code, result.out) == (3, "") and complaint in result.err
+def test_a_bad_custom_metric_is_refused(change, message):
+    result = events([], *custom({"name": "Mine", "pattern": "{ $.a = 1 }", **change}))
+    assert (result.code, result.out) == (3, "") and message in result.err
 
 
-def test_there_is_room_for_a_hundred_metrics():
+def test_the_limit_is_a_hundred_metrics():
     built_in = len(events([], "--json").json["metrics"])
     rows = [{"name": f"M{i}", "pattern": "{$.a=1}"} for i in range(101 - built_in)]
-    assert events(['{"a": 1}'], "--json", *own(*rows[1:])).json["metrics"]["M1"]["total"] == 1
-    assert "room for only" in events([], *own(*rows)).err
+    assert events(['{"a": 1}'], "--json", *custom(*rows[1:])).json["metrics"]["M1"]["total"] == 1
+    assert "room for only" in events([], *custom(*rows)).err
 
 
 def test_match_prints_lines_and_exits_as_grep_does():
@@ -380,7 +380,7 @@ def test_match_sends_no_control_character_to_a_terminal():
 
 
 @pytest.mark.parametrize(
-    ("args", "complaint"),
+    ("args", "message"),
     [
         ((), "name a log"),
         (("/no/file",), "cannot open /no/file"),
@@ -393,9 +393,9 @@ def test_match_sends_no_control_character_to_a_terminal():
         ((SICKBAY,), "is binary"),
     ],
 )
-def test_bad_usage_and_input_exit_with_3(args, complaint):
+def test_bad_usage_and_input_exit_with_3(args, message):
     result = sickbay("events", *args)
-    assert (result.code, result.out) == (3, "") and complaint in result.err
+    assert (result.code, result.out) == (3, "") and message in result.err
 
 
 def test_the_page_is_not_written_over_a_log(tmp_path):
@@ -422,13 +422,13 @@ def test_the_templates_filters_give_the_same_totals():
         (made,) = properties["MetricTransformations"]
         row = {"pattern": properties["FilterPattern"], "value": made["MetricValue"]}
         rows.append({**row, "name": f"Again{made['MetricName']}", "statistic": statistics[name]})
-    result = events(LINES, "--json", *own(*rows))
+    result = events(LINES, "--json", *custom(*rows))
     assert list(totals(result, [row["name"] for row in rows]).values()) == list(EXPECTED.values())
 
 
 def test_the_templates_dashboard_has_its_axes_and_line():
     rows = [{"name": name, "pattern": "{$.a=1}", "panel": "${X}"} for name in ("a-b", "a b")]
-    filters, charts = render(*own(*rows))
+    filters, charts = render(*custom(*rows))
     assert sum(name.startswith("Filterab") and name.isalnum() for name in filters) == 2
     assert "${!X}" in charts and "Custom Action Errors" not in charts
     assert all(chart["yAxis"] == {"left": {"min": 0}} for chart in charts.values())
@@ -440,5 +440,5 @@ def test_a_template_past_cloudwatchs_limits_is_refused():
     rows = [{"name": f"M{i}", "pattern": "{ $.a = %x% }"} for i in range(6)]
     assert (
         "M5: CloudWatch takes only 5"
-        in sickbay("events", "--render", "cloudformation", *own(*rows)).err
+        in sickbay("events", "--render", "cloudformation", *custom(*rows)).err
     )

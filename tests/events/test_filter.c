@@ -18,7 +18,7 @@ static bool matches(const char *pattern, const json_t *event)
     return filter_matches(filter, event);
 }
 
-UNIT(every_row_of_the_cases_file_holds)
+UNIT(every_row_of_the_cases_file_passes)
 {
     FILE *file = fopen("cases/events/filter-cases.jsonl", "r");
     assert_non_null(file);
@@ -33,7 +33,7 @@ UNIT(every_row_of_the_cases_file_holds)
     assert_int_equal(rows, 96);
 }
 
-UNIT(what_cloudwatch_leaves_open_is_read_as_the_manual_says)
+UNIT(cases_that_cloudwatch_does_not_define_follow_the_manual)
 {
     static const struct {
         const char *why, *pattern, *event;
@@ -76,7 +76,7 @@ static void expect_refusal(const char *pattern, const char *want)
         fail_msg("%s: got \"%s\", want \"%s\"", pattern, err.text, want);
 }
 
-UNIT(an_error_points_at_its_column)
+UNIT(an_error_gives_its_column)
 {
     static const char *const cases[][2] = {
         {"ERROR -retry", "column 1: expected a JSON pattern"},
@@ -156,7 +156,7 @@ UNIT(and_binds_tighter_than_or_at_any_depth)
 }
 
 /* Swaps a few bytes of a good pattern for a piece of the language. The caller owns the result. */
-static char *mangle(uint64_t *seed)
+static char *mutate(uint64_t *seed)
 {
     static const char *const pieces[] = {"",  "(",  ")",  "\"", "\\",   "%",  "*",    "[*]",
                                          "[", "['", "$.", "{,", "\\x4", "&&", "\xff", "1e999"};
@@ -172,13 +172,13 @@ static char *mangle(uint64_t *seed)
     return text;
 }
 
-UNIT(a_mangled_pattern_runs_or_is_refused_within_its_length)
+UNIT(a_mutated_pattern_runs_or_fails_at_a_valid_column)
 {
     json_auto_t *event = json_loads("{\"a\": [{\"b\": \"x\"}], \"d\": {\"c\": 4}}", 0, NULL);
     uint64_t seed = 2;
     size_t refused = 0, matched = 0;
     for (int i = 0; i < 20000; i++) {
-        AUTO_FREE char *text = mangle(&seed);
+        AUTO_FREE char *text = mutate(&seed);
         AUTO(filter_free) struct filter *filter = NULL;
         struct error err;
         if (filter_compile(text, &filter, &err) == 0) {
@@ -196,9 +196,9 @@ UNIT(a_mangled_pattern_runs_or_is_refused_within_its_length)
     assert_true(matched > 0);
 }
 
-UNIT_MAIN(cmocka_unit_test(every_row_of_the_cases_file_holds),
-          cmocka_unit_test(what_cloudwatch_leaves_open_is_read_as_the_manual_says),
-          cmocka_unit_test(an_error_points_at_its_column),
+UNIT_MAIN(cmocka_unit_test(every_row_of_the_cases_file_passes),
+          cmocka_unit_test(cases_that_cloudwatch_does_not_define_follow_the_manual),
+          cmocka_unit_test(an_error_gives_its_column),
           cmocka_unit_test(a_pattern_may_be_as_long_as_the_limit),
           cmocka_unit_test(and_binds_tighter_than_or_at_any_depth),
-          cmocka_unit_test(a_mangled_pattern_runs_or_is_refused_within_its_length))
+          cmocka_unit_test(a_mutated_pattern_runs_or_fails_at_a_valid_column))

@@ -52,8 +52,8 @@ int ingest_submit_events(struct fleet *fleet UNUSED, const json_t *events, struc
     return 0;
 }
 
-int feed_call_roll(struct fleet *fleet UNUSED, const char *scheduler UNUSED, const json_t *present,
-                   const char *reason UNUSED, struct error *err UNUSED)
+int feed_report_gone(struct fleet *fleet UNUSED, const char *scheduler UNUSED,
+                     const json_t *present, const char *reason UNUSED, struct error *err UNUSED)
 {
     assert(json_is_object(present));
     return 0;
@@ -104,7 +104,7 @@ void fuzz(struct span input)
     static struct feed controller;
     static struct slurm slurm;
     if (!controller.poll) {
-        controller = controller_feed(fuzz_site());
+        controller = slurm_feed(fuzz_site());
         slurm = (struct slurm){xstrdup(fuzz_folder()), json_array()};
     }
     printed = input;

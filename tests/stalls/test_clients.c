@@ -48,7 +48,7 @@ static size_t number_of(const struct client *client)
     return strtoul(client->name, NULL, 10);
 }
 
-UNIT(tails)
+UNIT(binomial_tails)
 {
     static const struct {
         const char *why;
@@ -116,7 +116,7 @@ UNIT(verdicts)
     }
 }
 
-struct weather {
+struct scenario {
     const char *why;
     int64_t days;
     size_t storms, hit_percent;
@@ -139,15 +139,15 @@ static size_t draw_poisson(uint64_t *seed, double mean)
 }
 
 /* Adds a stall that is clear of the node's others, which begin at `first`, and of the storms. */
-static void add_apart(const struct weather *weather, const int64_t *storms_ms, size_t node,
+static void add_apart(const struct scenario *scenario, const int64_t *storms_ms, size_t node,
                       size_t first, uint64_t *seed)
 {
-    int64_t storm_ms = (weather->stagger_minutes + weather->storm_minutes) * MINUTE_MS;
+    int64_t storm_ms = (scenario->stagger_minutes + scenario->storm_minutes) * MINUTE_MS;
     for (;;) {
-        int64_t start_ms = draw_ms(seed, weather->days * DAY_MS);
+        int64_t start_ms = draw_ms(seed, scenario->days * DAY_MS);
         int64_t end_ms = start_ms + 30 * SECOND_MS + draw_ms(seed, 10 * MINUTE_MS);
         bool clear = true;
-        for (size_t i = 0; i < weather->storms; i++)
+        for (size_t i = 0; i < scenario->storms; i++)
             clear &= end_ms < storms_ms[i] || start_ms > storms_ms[i] + storm_ms;
         for (size_t i = first; i < episode_count; i++)
             clear &= EPOCH_MS + end_ms < episodes[i].start_ms ||
@@ -160,29 +160,30 @@ static void add_apart(const struct weather *weather, const int64_t *storms_ms, s
 }
 
 /* The first nodes are bad, with the fewest stalls that must be found. */
-static struct clients simulate(const struct weather *weather, double mean, uint64_t *seed)
+static struct clients simulate(const struct scenario *scenario, double mean, uint64_t *seed)
 {
-    int64_t storms_ms[STORMS_MAX] = {0}, half_ms = weather->storm_minutes * MINUTE_MS / 2;
-    for (size_t i = 0; i < weather->storms; i++)
-        storms_ms[i] = draw_ms(seed, weather->days * DAY_MS);
+    int64_t storms_ms[STORMS_MAX] = {0}, half_ms = scenario->storm_minutes * MINUTE_MS / 2;
+    for (size_t i = 0; i < scenario->storms; i++)
+        storms_ms[i] = draw_ms(seed, scenario->days * DAY_MS);
 
     for (size_t node = 0; node < POOL; node++) {
         size_t first = episode_count;
-        for (size_t i = 0; i < weather->storms; i++) {
-            if ((weather->same_nodes ? node * 100 / POOL : draw(seed, 100)) >= weather->hit_percent)
+        for (size_t i = 0; i < scenario->storms; i++) {
+            if ((scenario->same_nodes ? node * 100 / POOL : draw(seed, 100)) >=
+                scenario->hit_percent)
                 continue;
-            int64_t start_ms = storms_ms[i] + draw_ms(seed, weather->stagger_minutes * MINUTE_MS);
+            int64_t start_ms = storms_ms[i] + draw_ms(seed, scenario->stagger_minutes * MINUTE_MS);
             add(node, start_ms, half_ms + draw_ms(seed, half_ms));
         }
-        for (size_t n = node < weather->bad ? BAD_STALLS : draw_poisson(seed, mean); n > 0; n--)
-            add_apart(weather, storms_ms, node, first, seed);
+        for (size_t n = node < scenario->bad ? BAD_STALLS : draw_poisson(seed, mean); n > 0; n--)
+            add_apart(scenario, storms_ms, node, first, seed);
     }
     return judge(POOL, &(struct map){0});
 }
 
-UNIT(finds_the_bad_and_spares_the_good)
+UNIT(finds_bad_clients_with_few_false_alarms)
 {
-    static const struct weather cases[] = {
+    static const struct scenario cases[] = {
         {"a month, 6 storms on every node", 30, 6, 100, 1, 20, 2},
         {"a day, 4 storms on every node", 1, 4, 100, 2, 20, 2},
         {"a day, 4 storms on 20%", 1, 4, 20, 10, 20, 2},
@@ -197,7 +198,7 @@ UNIT(finds_the_bad_and_spares_the_good)
     size_t campaigns = asked ? strtoul(asked, NULL, 10) : 200;
 
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        size_t found = 0, wronged = 0, bad = cases[i].bad * campaigns;
+        size_t found = 0, false_alarms = 0, bad = cases[i].bad * campaigns;
         uint64_t seed = i;
         for (size_t run = 0; run < campaigns; run++) {
             AUTO(clients_clear) struct clients clients = simulate(&cases[i], 1, &seed);
@@ -205,11 +206,11 @@ UNIT(finds_the_bad_and_spares_the_good)
             for (size_t at = 0; at < clients.verdicts[CLIENT_BAD]; at++)
                 right += number_of(&clients.items[at]) < cases[i].bad;
             found += right;
-            wronged += right < clients.verdicts[CLIENT_BAD];
+            false_alarms += right < clients.verdicts[CLIENT_BAD];
         }
         print_message("%s: found %zu of %zu; accused a good node in %zu of %zu campaigns\n",
-                      cases[i].why, found, bad, wronged, campaigns);
-        if (found * 100 < bad * 95 || wronged * 100 > campaigns)
+                      cases[i].why, found, bad, false_alarms, campaigns);
+        if (found * 100 < bad * 95 || false_alarms * 100 > campaigns)
             fail_msg("%s", cases[i].why);
     }
 }
@@ -218,12 +219,12 @@ UNIT(a_dense_campaign_is_not_a_storm)
 {
     for (uint64_t run = 0, seed = 0; run < 20; run++) {
         AUTO(clients_clear)
-        struct clients clients = simulate(&(struct weather){.days = 1}, 30, &seed);
+        struct clients clients = simulate(&(struct scenario){.days = 1}, 30, &seed);
         assert_in_range(clients.storm_episodes, 0, clients.episodes / 50);
         assert_int_equal(clients.verdicts[CLIENT_BAD], 0);
     }
 }
 
-UNIT_MAIN(cmocka_unit_test(tails), cmocka_unit_test(verdicts),
-          cmocka_unit_test(finds_the_bad_and_spares_the_good),
+UNIT_MAIN(cmocka_unit_test(binomial_tails), cmocka_unit_test(verdicts),
+          cmocka_unit_test(finds_bad_clients_with_few_false_alarms),
           cmocka_unit_test(a_dense_campaign_is_not_a_storm))

@@ -44,7 +44,7 @@ def bad_clients(result):
     return [node["name"] for node in result.json["nodes"] if node["verdict"] == "bad_client"]
 
 
-def test_the_bad_client_comes_first_and_the_storm_is_set_aside():
+def test_the_bad_client_comes_first_and_the_storm_is_excluded():
     result = stalls(campaign(), "--nodes", "40", "--json")
     worst, *others = result.json["nodes"]
     assert bad_clients(result) == [worst["name"]] == ["n7"]
@@ -96,7 +96,7 @@ def test_busy_hours_explain_a_high_count(tmp_path):
         ("node,hours\n", "gives no hours"),
     ],
 )
-def test_doubtful_busy_hours_are_refused(tmp_path, text, message):
+def test_invalid_or_ambiguous_busy_hours_are_refused(tmp_path, text, message):
     (tmp_path / "busy.csv").write_text(text)
     result = stalls(BOTH, "--nodes", "9", "--busy", tmp_path / "busy.csv")
     assert result.code == 3 and message in result.err
@@ -108,7 +108,7 @@ def test_busy_hours_add_up_over_campaigns():
     assert stalls(text, "--nodes", "9", "--json").node["busy_hours"] == 12
 
 
-def test_a_stall_of_two_filesystems_at_once_is_one_piece_of_evidence():
+def test_a_stall_of_two_filesystems_at_once_counts_once():
     text = row("n1", 0) + row("n1", 1, filesystem="/home")
     node = stalls(text, "--nodes", "50", "--json").node
     assert (node["episodes"], node["stalls"]) == (2, 1)
@@ -186,7 +186,7 @@ def test_a_file_reads_the_same_however_it_was_saved(form):
         "1772616600000",
     ],
 )
-def test_spellings_of_a_time(start):
+def test_time_formats(start):
     result = stalls(f"n1,/scratch,{start},2026-03-04T09:40:00Z", "--export", env={"TZ": "CET-1"})
     assert (result.err, result.out) == ("", f"{HEADER}{ONE},,,0,\n")
 
@@ -216,12 +216,12 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("message", REFUSED)
-def test_what_cannot_be_read_is_named(message):
+def test_the_error_says_what_cannot_be_read(message):
     result = stalls(REFUSED[message], "--export")
     assert (result.code, result.out) == (3, "") and message in result.err
 
 
-def test_overlapping_episodes_are_one_and_an_open_one_stays_open(tmp_path):
+def test_overlapping_episodes_are_merged_and_an_open_one_stays_open(tmp_path):
     (tmp_path / "more.csv").write_text(
         "n1,/scratch,2026-03-04T09:35:00Z,2026-03-04T09:50:00Z,,,3,requeued\n"
         "n1,/scratch,2026-03-04T09:30:00Z,\nn1,/scratch,2026-03-05T00:00:00Z,NA\n"
@@ -243,7 +243,7 @@ def test_overlapping_episodes_are_one_and_an_open_one_stays_open(tmp_path):
         ("\x1b]0;x", "\\x1b]0;x"),
     ],
 )
-def test_text_stays_text_and_survives_a_round_trip(typed, written):
+def test_formulas_are_escaped_and_text_is_unchanged_by_a_round_trip(typed, written):
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerow(["#1", *ONE.split(",")[1:], "", typed])
     exported = stalls(HEADER + text.getvalue(), "--export").out

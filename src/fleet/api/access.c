@@ -45,14 +45,14 @@ int access_load(struct access *access, const char *write_file, const char *read_
     return rc;
 }
 
-static bool opens(const struct digest *token, const char *shown)
+static bool token_matches(const struct digest *token, const char *given)
 {
-    struct digest digest = digest_of(shown ?: "");
+    struct digest digest = digest_of(given ?: "");
     return token->text[0] && digest_equals(token, &digest);
 }
 
 /* A site on the web can point its own name at 127.0.0.1, and have a browser here read for it. */
-static bool names_this_machine(const char *host)
+static bool is_local_host(const char *host)
 {
     char name[64];
     struct span rest = span_of(host ?: "localhost");
@@ -65,16 +65,16 @@ static bool names_this_machine(const char *host)
 int access_check(const struct access *access, const struct caller *caller, bool writes,
                  struct error *err)
 {
-    if (opens(&access->write_token, caller->bearer))
+    if (token_matches(&access->write_token, caller->bearer))
         return 0;
-    if (opens(&access->read_token, caller->bearer ?: caller->password) ||
-        opens(&access->write_token, caller->password))
+    if (token_matches(&access->read_token, caller->bearer ?: caller->password) ||
+        token_matches(&access->write_token, caller->password))
         return writes ? error_set(err, -EPERM, "this credential may only read") : 0;
 
-    const struct digest *guard = writes ? &access->write_token : &access->read_token;
-    if (guard->text[0] || !access->is_local || (caller->bearer && access->write_token.text[0]))
+    const struct digest *required = writes ? &access->write_token : &access->read_token;
+    if (required->text[0] || !access->is_local || (caller->bearer && access->write_token.text[0]))
         return error_set(err, -EACCES, "this needs a valid token");
-    if (!names_this_machine(caller->host) || (writes && caller->origin))
+    if (!is_local_host(caller->host) || (writes && caller->origin))
         return error_set(err, -EPERM, "with no token, only this machine's own programs are served");
     return 0;
 }

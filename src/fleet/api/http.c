@@ -16,12 +16,12 @@
 enum {
     MIB = 1024 * 1024,
     BODY_MAX = 16 * MIB,
-    HELD_MAX = 48 * MIB, /* of all bodies together; and likewise of all answers */
+    BUFFERED_MAX = 48 * MIB, /* of all bodies together; and likewise of all answers */
     CONNECTIONS_MAX = 2048,
     READS_WAITING_MAX = 64,
     IDLE_S = 15,
     BURST_US = 5 * 1000 * 1000,
-    DEBT_MAX_US = 2 * BURST_US,
+    BACKLOG_MAX_US = 2 * BURST_US,
     THREADS = 2,
 };
 
@@ -30,11 +30,11 @@ struct http {
     struct http_setup setup;
     struct MHD_Daemon *daemon;
     char *certificate, *key;
-    atomic_size_t held[2]; /* bytes, of answers and of bodies */
+    atomic_size_t buffered[2]; /* bytes, of answers and of bodies */
 
     pthread_mutex_t lock; /* of the rest */
     bool refuses_all;
-    int64_t paid_until_us; /* for the lines so far, at the rate allowed */
+    int64_t busy_until_us; /* for the lines so far, at the rate allowed */
 };
 
 struct exchange {
@@ -43,7 +43,7 @@ struct exchange {
     struct MHD_Connection *connection;
     const struct asset *asset;
     bool writes, was_queued;
-    size_t received, held;
+    size_t received, buffered;
 };
 
 static unsigned status_of(int rc)
@@ -66,14 +66,14 @@ static enum MHD_Result send_bytes(struct exchange *exchange, const char *type, c
                                   size_t length)
 {
     unsigned status = status_of(exchange->request.rc);
-    bool is_passing = status == MHD_HTTP_TOO_MANY_REQUESTS || status >= 500;
+    bool is_temporary = status == MHD_HTTP_TOO_MANY_REQUESTS || status >= 500;
     const char *challenge = exchange->writes ? "Bearer" : "Basic realm=\"sickbay\"";
     const char *const headers[][2] = {
         {"Content-Type", type},
         {"Content-Security-Policy", ASSET_POLICY},
         {"X-Content-Type-Options", "nosniff"},
         {"Cache-Control", "no-store"},
-        {"Retry-After", is_passing ? "1" : NULL},
+        {"Retry-After", is_temporary ? "1" : NULL},
         {"WWW-Authenticate", status == MHD_HTTP_UNAUTHORIZED ? challenge : NULL},
         {"Allow", status != MHD_HTTP_METHOD_NOT_ALLOWED ? NULL
                   : exchange->writes                    ? "POST"
@@ -84,7 +84,7 @@ static enum MHD_Result send_bytes(struct exchange *exchange, const char *type, c
     for (size_t i = 0; i < ARRAY_LEN(headers); i++)
         if (headers[i][1])
             MHD_add_response_header(response, headers[i][0], headers[i][1]);
-    exchange->http->fleet->refusals += is_passing;
+    exchange->http->fleet->refusals += is_temporary;
     enum MHD_Result result = MHD_queue_response(exchange->connection, status, response);
     MHD_destroy_response(response);
     return result;
@@ -127,17 +127,17 @@ static int check_access(struct exchange *exchange)
 
 /* Lines are paid for afterwards, so one request may run into debt, which the next must wait out.
  * It is bounded, since heartbeats wait too. */
-static bool pay_for_lines(struct http *http, int64_t lines)
+static bool rate_limit_allows(struct http *http, int64_t lines)
 {
     int64_t now_us = clock_uptime_ms() * 1000;
     int64_t cost_us = lines * 1000000 / http->setup.lines_per_second;
     pthread_mutex_lock(&http->lock);
-    bool has_credit = http->paid_until_us - now_us <= BURST_US;
-    int64_t due_us = MAX(http->paid_until_us, now_us) + cost_us;
-    if (has_credit)
-        http->paid_until_us = MIN(due_us, now_us + DEBT_MAX_US);
+    bool allowed = http->busy_until_us - now_us <= BURST_US;
+    int64_t due_us = MAX(http->busy_until_us, now_us) + cost_us;
+    if (allowed)
+        http->busy_until_us = MIN(due_us, now_us + BACKLOG_MAX_US);
     pthread_mutex_unlock(&http->lock);
-    return has_credit;
+    return allowed;
 }
 
 static int check_load(struct exchange *exchange, size_t body_length, int64_t lines)
@@ -146,22 +146,22 @@ static int check_load(struct exchange *exchange, size_t body_length, int64_t lin
     struct error *err = &exchange->request.err;
     if (body_length > BODY_MAX)
         return error_set(err, -EFBIG, "a body may have %d MiB at most", BODY_MAX / MIB);
-    if (http->held[exchange->writes] > HELD_MAX)
+    if (http->buffered[exchange->writes] > BUFFERED_MAX)
         return error_set(err, -EAGAIN, "too many bytes are on their way");
-    if (exchange->writes && !pay_for_lines(http, lines))
+    if (exchange->writes && !rate_limit_allows(http, lines))
         return error_set(err, -EAGAIN, "more than %lld lines a second are coming",
                          (long long)http->setup.lines_per_second);
     return 0;
 }
 
-static int admit(struct exchange *exchange, const char *path, const char *method)
+static int check_request(struct exchange *exchange, const char *path, const char *method)
 {
-    static const struct asset alive = {"/healthz", "text/plain", "ok\n", 3};
+    static const struct asset healthz = {"/healthz", "text/plain", "ok\n", 3};
     struct request *request = &exchange->request;
-    bool is_probe = strcmp(path, alive.path) == 0;
+    bool is_probe = strcmp(path, healthz.path) == 0;
     request->route = route_find(path);
     exchange->writes = request->route && !request->route->view;
-    exchange->asset = is_probe ? &alive : asset_find(span_of(path));
+    exchange->asset = is_probe ? &healthz : asset_find(span_of(path));
 
     int rc = is_probe ? 0 : check_access(exchange);
     if (rc < 0)
@@ -171,14 +171,14 @@ static int admit(struct exchange *exchange, const char *path, const char *method
     if (exchange->writes ? strcmp(method, "POST") != 0
                          : strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return error_set(&request->err, -ENOTSUP, "%.200s does not take %.20s", path, method);
-    size_t promised = strtoull(header(exchange, "Content-Length") ?: "0", NULL, 10);
-    return request->route ? check_load(exchange, promised, 0) : 0;
+    size_t body_length = strtoull(header(exchange, "Content-Length") ?: "0", NULL, 10);
+    return request->route ? check_load(exchange, body_length, 0) : 0;
 }
 
-static void hold(struct exchange *exchange, size_t bytes)
+static void set_buffered(struct exchange *exchange, size_t bytes)
 {
-    exchange->http->held[exchange->writes] += bytes - exchange->held;
-    exchange->held = bytes;
+    exchange->http->buffered[exchange->writes] += bytes - exchange->buffered;
+    exchange->buffered = bytes;
 }
 
 static void receive(struct exchange *exchange, const char *bytes, size_t length)
@@ -188,7 +188,7 @@ static void receive(struct exchange *exchange, const char *bytes, size_t length)
     if (request->rc < 0 || !exchange->writes)
         return;
     request->rc = check_load(exchange, exchange->received, 0);
-    hold(exchange, request->rc < 0 ? 0 : exchange->received);
+    set_buffered(exchange, request->rc < 0 ? 0 : exchange->received);
     if (request->rc < 0) {
         free(STEAL(request->body));
         return;
@@ -218,7 +218,7 @@ static void on_finished(struct request *request)
 {
     struct exchange *exchange = request->context;
     free(STEAL(request->body));
-    hold(exchange, exchange->writes || !request->answer ? 0 : request->answer_length);
+    set_buffered(exchange, exchange->writes || !request->answer ? 0 : request->answer_length);
     MHD_resume_connection(exchange->connection);
 }
 
@@ -255,7 +255,7 @@ static enum MHD_Result on_request(void *http, struct MHD_Connection *connection,
         *state = exchange = xcalloc(1, sizeof *exchange);
         *exchange =
             (struct exchange){{.finish = on_finished, .context = exchange}, http, connection};
-        exchange->request.rc = admit(exchange, path, method);
+        exchange->request.rc = check_request(exchange, path, method);
         return exchange->request.rc < 0 && header(exchange, "Expect") ? respond(exchange) : MHD_YES;
     }
     if (*length) {
@@ -277,7 +277,7 @@ static void on_completed(void *context UNUSED, struct MHD_Connection *connection
     AUTO_FREE struct exchange *exchange = STEAL(*state);
     if (!exchange)
         return;
-    hold(exchange, 0);
+    set_buffered(exchange, 0);
     request_clear(&exchange->request);
 }
 

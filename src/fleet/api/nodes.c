@@ -14,7 +14,7 @@
     " interval_ms, gone_ms, status, removal, gpus FROM nodes WHERE ($1 = '' OR cluster = $1)"
 
 enum {
-    MISSED_BEATS_MAX = 3
+    MISSED_HEARTBEATS_MAX = 3
 };
 
 static struct node_row read_row(struct sql *db, int64_t now_ms)
@@ -36,26 +36,26 @@ static struct node_row read_row(struct sql *db, int64_t now_ms)
     int removal = text_index(removal_kind_names, sql_text(db, 11));
     node.key = xasprintf("%s\n%s", node.cluster, node.machine);
     node.gone = node.gone_ms != TIME_NEVER;
-    node.silent = !node.gone && now_ms - node.heard_ms > MISSED_BEATS_MAX * node.interval_ms;
+    node.silent = !node.gone && now_ms - node.heard_ms > MISSED_HEARTBEATS_MAX * node.interval_ms;
     node.status = node.silent || status < 0 ? STATUS_UNKNOWN : status;
     node.removal = removal < 0 ? REMOVAL_NONE : removal;
     return node;
 }
 
-bool node_is_later(const struct node_row *a, const struct node_row *b)
+bool node_takes_precedence(const struct node_row *a, const struct node_row *b)
 {
-    bool is_ill = a->status == STATUS_UNHEALTHY;
+    bool a_unhealthy = a->status == STATUS_UNHEALTHY;
     if (a->gone != b->gone)
         return b->gone;
-    if (!a->gone && is_ill != (b->status == STATUS_UNHEALTHY)) /* as cloned firmware allows */
-        return is_ill;
+    if (!a->gone && a_unhealthy != (b->status == STATUS_UNHEALTHY)) /* as cloned firmware allows */
+        return a_unhealthy;
     return a->heard_ms > b->heard_ms;
 }
 
-static int compare_recency(const void *a, const void *b)
+static int compare_precedence(const void *a, const void *b)
 {
-    return node_is_later(*(struct node_row *const *)b, *(struct node_row *const *)a) -
-           node_is_later(*(struct node_row *const *)a, *(struct node_row *const *)b);
+    return node_takes_precedence(*(struct node_row *const *)b, *(struct node_row *const *)a) -
+           node_takes_precedence(*(struct node_row *const *)a, *(struct node_row *const *)b);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -66,13 +66,13 @@ static int compare_names(const void *left, const void *right)
 
 static void index_machines(struct nodes *nodes)
 {
-    AUTO_FREE struct node_row **latest = xcalloc(nodes->count, sizeof(struct node_row *));
+    AUTO_FREE struct node_row **sorted = xcalloc(nodes->count, sizeof(struct node_row *));
     for (size_t i = 0; i < nodes->count; i++)
-        latest[i] = &nodes->items[i];
-    qsort(latest, nodes->count, sizeof(struct node_row *), compare_recency);
+        sorted[i] = &nodes->items[i];
+    qsort(sorted, nodes->count, sizeof(struct node_row *), compare_precedence);
     for (size_t i = 0; i < nodes->count; i++)
-        if (!map_get(&nodes->machines, span_of(latest[i]->key)))
-            map_add(&nodes->machines, latest[i]->key, latest[i]);
+        if (!map_get(&nodes->machines, span_of(sorted[i]->key)))
+            map_add(&nodes->machines, sorted[i]->key, sorted[i]);
 }
 
 static struct nodes load(const struct query *query, struct sql_statement statement)
@@ -95,7 +95,7 @@ struct nodes nodes_load(const struct query *query)
                            SQL_INTEGER(query->from_ms)));
 }
 
-struct nodes nodes_load_kin(const struct query *query, const char *name, const char *machine)
+struct nodes nodes_load_matching(const struct query *query, const char *name, const char *machine)
 {
     return load(query, SQL(SELECT_NODES " AND (name = $2 OR machine = $3)",
                            SQL_TEXT(query->cluster), SQL_TEXT(name), SQL_TEXT(machine)));
@@ -163,11 +163,11 @@ struct fleet_count nodes_count(const struct nodes *nodes, struct share budget)
         count.gone += node->gone;
         if (node->gone)
             continue;
-        bool serves = !node->silent && node->removal <= REMOVAL_HELD_BACK;
+        bool in_service = !node->silent && node->removal <= REMOVAL_HELD_BACK;
         count.nodes++;
-        count.in_service += serves;
+        count.in_service += in_service;
         count.gpus += node->gpus;
-        count.gpus_in_service += serves ? node->gpus : 0;
+        count.gpus_in_service += in_service ? node->gpus : 0;
         count.by_status[node->status]++;
         count.by_removal[node->removal]++;
         pools[node->gpus > 0]++;

@@ -28,7 +28,7 @@ struct nodes {
 struct nodes nodes_load(const struct query *query);
 
 /* Every one that has had this name, or is this machine. */
-struct nodes nodes_load_kin(const struct query *query, const char *name, const char *machine);
+struct nodes nodes_load_matching(const struct query *query, const char *name, const char *machine);
 void nodes_clear(struct nodes *nodes);
 
 /* The machine under its latest name, or NULL. */
@@ -36,7 +36,7 @@ const struct node_row *nodes_find(const struct nodes *nodes, const char *cluster
                                   const char *machine);
 
 /* Whether `a` has a better claim than `b` to a name or machine they share. */
-bool node_is_later(const struct node_row *a, const struct node_row *b);
+bool node_takes_precedence(const struct node_row *a, const struct node_row *b);
 
 /* {"node", "machine", "cluster", "status"}. The caller owns it. */
 json_t *node_json(const struct node_row *node);

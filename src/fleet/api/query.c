@@ -30,7 +30,7 @@ static int read_time(const struct query *query, const char *name, int64_t *out_m
     return 0;
 }
 
-int query_frame(struct query *query, int64_t span_ms, struct error *err)
+int query_init(struct query *query, int64_t span_ms, struct error *err)
 {
     query->cluster = json_path_text(query->parameters, "cluster");
     query->now_ms = clock_wall_ms();

@@ -18,7 +18,7 @@ struct query {
 };
 
 /* Fills in the rest from the parameters. `span_ms` is the range for when none is given. */
-int query_frame(struct query *query, int64_t span_ms, struct error *err);
+int query_init(struct query *query, int64_t span_ms, struct error *err);
 
 /* Writes the keys that every answer has and then those of `members`, which it takes over. The
  * caller may add more, and must close the object. */

@@ -14,7 +14,7 @@ static const struct route routes[] = {
     {"/api/v1/stalls", view_stalls, 30 * DAY_MS, JSON_CONTENT_TYPE},
     {"/api/v1/repairs", view_repairs, 30 * DAY_MS, JSON_CONTENT_TYPE},
     {"/api/v1/metrics", view_metrics, DAY_MS, JSON_CONTENT_TYPE},
-    {"/metrics", view_exposition, 5 * MINUTE_MS, METRICS_CONTENT_TYPE},
+    {"/metrics", view_prometheus, 5 * MINUTE_MS, METRICS_CONTENT_TYPE},
 };
 
 const struct route *route_find(const char *path)
@@ -28,7 +28,7 @@ const struct route *route_find(const char *path)
 static int answer(struct sql *db, const struct fleet *fleet, struct request *request)
 {
     struct query query = {db, fleet, request->parameters};
-    int rc = query_frame(&query, request->route->span_ms, &request->err);
+    int rc = query_init(&query, request->route->span_ms, &request->err);
     if (rc < 0)
         return rc;
 

@@ -10,7 +10,7 @@
 typedef int view(const struct query *query, FILE *out, struct error *err);
 
 view view_overview, view_node, view_report, view_stalls, view_repairs, view_metrics,
-    view_exposition;
+    view_prometheus;
 
 struct route {
     const char *path;

@@ -25,7 +25,7 @@ struct page {
     const char *name; /* of the family in hand */
 };
 
-static void begin(struct page *page, const char *name, const char *help)
+static void begin_family(struct page *page, const char *name, const char *help)
 {
     page->name = name;
     fprintf(page->out, "# HELP sickbay_fleet_%s %s\n# TYPE sickbay_fleet_%s %s\n", name, help, name,
@@ -44,7 +44,7 @@ static void put_sample(const struct page *page, double value, const char *const 
 #define SAMPLE(page, value, ...) \
     put_sample(page, (double)(value), (const char *const[]){__VA_ARGS__, NULL})
 
-static void expose_cluster(struct page *page, const struct query *query)
+static void write_cluster_metrics(struct page *page, const struct query *query)
 {
     AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
     struct fleet_count count = nodes_count(&nodes, query->fleet->config.policy.budget);
@@ -60,25 +60,25 @@ static void expose_cluster(struct page *page, const struct query *query)
         {"held_back", "Nodes that the budget holds back.", count.by_removal[REMOVAL_HELD_BACK]},
     };
     for (size_t i = 0; i < ARRAY_LEN(gauges); i++) {
-        begin(page, gauges[i].name, gauges[i].help);
+        begin_family(page, gauges[i].name, gauges[i].help);
         SAMPLE(page, gauges[i].value, NULL);
     }
-    begin(page, "nodes", "Nodes that are not gone, by status.");
+    begin_family(page, "nodes", "Nodes that are not gone, by status.");
     for (enum status status = 0; status < STATUS_COUNT; status++)
         SAMPLE(page, count.by_status[status], "status", status_names[status]);
-    begin(page, "node_silent", "1 for each node that has missed three heartbeats.");
+    begin_family(page, "node_silent", "1 for each node that has missed three heartbeats.");
     for (size_t i = 0; i < nodes.count; i++)
         if (nodes.items[i].silent)
             SAMPLE(page, 1, "cluster", nodes.items[i].cluster, "node", nodes.items[i].name);
 }
 
-static void expose_events(struct page *page, const struct query *query)
+static void write_event_metrics(struct page *page, const struct query *query)
 {
     const struct metric_set *set = &query->fleet->metrics;
     AUTO(tally_clear) struct tally tally = {0};
     tally_init(&tally, set);
     rollups_read(query, &tally);
-    begin(page, "event_metric", "Each metric's statistic over the last five minutes.");
+    begin_family(page, "event_metric", "Each metric's statistic over the last five minutes.");
     for (size_t i = 0; i < set->count; i++) {
         double value = bucket_value(&tally.totals[i], set->items[i].row.statistic);
         if (!isnan(value))
@@ -86,16 +86,16 @@ static void expose_events(struct page *page, const struct query *query)
     }
 }
 
-int view_exposition(const struct query *query, FILE *out, struct error *err UNUSED)
+int view_prometheus(const struct query *query, FILE *out, struct error *err UNUSED)
 {
-    static const char *const outcomes[RESULT_COUNT] = {"accepted", "duplicate", "rejected"};
+    static const char *const outcomes[INGEST_RESULTS] = {"accepted", "duplicate", "rejected"};
     struct page page = {out};
-    expose_cluster(&page, query);
-    expose_events(&page, query);
-    begin(&page, "lines_total", "Lines that this replica has taken in.");
-    for (size_t i = 0; i < RESULT_COUNT; i++)
+    write_cluster_metrics(&page, query);
+    write_event_metrics(&page, query);
+    begin_family(&page, "lines_total", "Lines that this replica has taken in.");
+    for (size_t i = 0; i < INGEST_RESULTS; i++)
         SAMPLE(&page, query->fleet->lines[i], "outcome", outcomes[i]);
-    begin(&page, "refusals_total", "Requests that this replica could not serve.");
+    begin_family(&page, "refusals_total", "Requests that this replica could not serve.");
     SAMPLE(&page, query->fleet->refusals, NULL);
     return 0;
 }

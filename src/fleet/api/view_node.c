@@ -36,10 +36,10 @@ static json_t *outages_json(const struct query *query, const struct node_row *no
 
 static json_t *others_json(const struct query *query, const struct node_row *node)
 {
-    AUTO(nodes_clear) struct nodes kin = nodes_load_kin(query, node->name, node->machine);
+    AUTO(nodes_clear) struct nodes related = nodes_load_matching(query, node->name, node->machine);
     json_t *list = json_array();
-    for (size_t i = 0; i < kin.count && i < ROWS_LISTED; i++) {
-        const struct node_row *other = &kin.items[i];
+    for (size_t i = 0; i < related.count && i < ROWS_LISTED; i++) {
+        const struct node_row *other = &related.items[i];
         bool is_itself = strcmp(other->key, node->key) == 0 && strcmp(other->name, node->name) == 0;
         if (!is_itself && strcmp(other->cluster, node->cluster) == 0)
             json_array_append_new(list, json_pack("{ss ss so so}", "name", other->name, "machine",
@@ -73,10 +73,10 @@ int view_node(const struct query *query, FILE *out, struct error *err)
     const char *name = *machine ? "" : json_path_text(query->parameters, "name");
     if (!*machine && !*name)
         return error_set(err, -EINVAL, "give a name or a machine");
-    AUTO(nodes_clear) struct nodes found = nodes_load_kin(query, name, machine);
+    AUTO(nodes_clear) struct nodes found = nodes_load_matching(query, name, machine);
     const struct node_row *node = NULL;
     for (size_t i = 0; i < found.count; i++)
-        if (!node || node_is_later(&found.items[i], node))
+        if (!node || node_takes_precedence(&found.items[i], node))
             node = &found.items[i];
     if (!node)
         return error_set(err, -ENOENT, "no heartbeat has come from %s%s", name, machine);

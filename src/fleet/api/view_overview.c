@@ -72,7 +72,7 @@ struct attention {
     struct time_text since;
 };
 
-static int compare_concerns(const void *left, const void *right)
+static int compare_attention(const void *left, const void *right)
 {
     const struct attention *a = left, *b = right;
     return (a->urgency - b->urgency ?: strcmp(a->since.text, b->since.text))
@@ -83,23 +83,23 @@ static json_t *attention_list_json(const struct nodes *nodes, size_t *out_total)
 {
     static const char *const by_urgency[] = {"remedy", "held-back", "silent", "blind",
                                              "drill",  "repair",    NULL};
-    AUTO_FREE struct attention *concerns = xcalloc(nodes->count + 1, sizeof *concerns);
+    AUTO_FREE struct attention *items = xcalloc(nodes->count + 1, sizeof *items);
     size_t count = 0;
     for (size_t i = 0; i < nodes->count; i++) {
         json_auto_t *json = attention_json(&nodes->items[i]);
         if (!json)
             continue;
-        struct attention *attention = &concerns[count++];
+        struct attention *attention = &items[count++];
         *attention = (struct attention){&nodes->items[i],
                                         text_index(by_urgency, json_path_text(json, "why"))};
         text_copy(attention->since.text, sizeof attention->since.text,
                   span_of(json_path_text(json, "since")));
     }
-    qsort(concerns, count, sizeof *concerns, compare_concerns);
+    qsort(items, count, sizeof *items, compare_attention);
 
     json_t *list = json_array();
     for (size_t i = 0; i < MIN(count, ATTENTION_LISTED); i++) {
-        const struct node_row *node = concerns[i].node;
+        const struct node_row *node = items[i].node;
         json_t *item = node_json(node);
         json_object_update_new(item, attention_json(node));
         json_array_append_new(list, item);

@@ -11,14 +11,14 @@
 #include "fleet/ingest/faults.h"
 
 enum {
-    OFFENDERS_LISTED = 200,
+    ROWS_LISTED = 200,
     CAUSES_LISTED = 8,
 };
 
-struct offender {
+struct failure_stats {
     char *key;
     const struct node_row *node; /* where it last failed */
-    const struct node_row *walked;
+    const struct node_row *current_node;
     struct downtime downtime; /* in the machine that is being walked */
     json_int_t outages, machines;
     double gpu_hours;
@@ -29,46 +29,48 @@ struct offender {
     bool has_serial;
 };
 
-static void note_cause(struct offender *offender, const char *cause)
+static void note_cause(struct failure_stats *stats, const char *cause)
 {
     for (size_t i = 0; i < CAUSES_LISTED; i++) {
-        if (!offender->causes[i])
-            offender->causes[i] = xstrdup(cause);
-        if (strcmp(offender->causes[i], cause) == 0)
+        if (!stats->causes[i])
+            stats->causes[i] = xstrdup(cause);
+        if (strcmp(stats->causes[i], cause) == 0)
             return;
     }
 }
 
 /* A GPU is charged with all the GPUs of the node that it took out. */
-static struct offender *charge(struct map *offenders, const char *key, const struct node_row *node,
-                               const struct fault_walk *walk)
+static struct failure_stats *add_fault(struct map *by_key, const char *key,
+                                       const struct node_row *node, const struct fault_walk *walk)
 {
-    struct offender *offender = map_get(offenders, span_of(key));
-    if (!offender) {
-        offender = xcalloc(1, sizeof *offender);
-        offender->key = xstrdup(key);
-        map_add(offenders, offender->key, offender);
+    struct failure_stats *stats = map_get(by_key, span_of(key));
+    if (!stats) {
+        stats = xcalloc(1, sizeof *stats);
+        stats->key = xstrdup(key);
+        map_add(by_key, stats->key, stats);
     }
-    if (offender->walked != node) {
-        offender->walked = node;
-        offender->downtime = (struct downtime){0};
-        offender->machines++;
+    if (stats->current_node != node) {
+        stats->current_node = node;
+        stats->downtime = (struct downtime){0};
+        stats->machines++;
     }
-    if (walk->start_ms >= offender->last_ms) {
-        offender->last_ms = walk->start_ms;
-        offender->node = node;
+    if (walk->start_ms >= stats->last_ms) {
+        stats->last_ms = walk->start_ms;
+        stats->node = node;
     }
-    struct loss loss = downtime_add(&offender->downtime, walk);
-    offender->outages += loss.is_new_outage;
-    offender->gpu_hours += loss.hours * (double)node->gpus;
-    offender->remedy = MAX(offender->remedy, text_index(remedy_names, walk->remedy));
-    note_cause(offender, walk->cause);
-    return offender;
+    struct loss loss = downtime_add(&stats->downtime, walk);
+    stats->outages += loss.is_new_outage;
+    stats->gpu_hours += loss.hours * (double)node->gpus;
+    stats->remedy = MAX(stats->remedy, text_index(remedy_names, walk->remedy));
+    note_cause(stats, walk->cause);
+    return stats;
 }
 
-static void charge_gpu(struct map *gpus, const struct node_row *node, const struct fault_walk *walk)
+static void add_gpu_fault(struct map *gpus, const struct node_row *node,
+                          const struct fault_walk *walk)
 {
-    struct offender *gpu = charge(gpus, *walk->serial ? walk->serial : walk->uuid, node, walk);
+    struct failure_stats *gpu =
+        add_fault(gpus, *walk->serial ? walk->serial : walk->uuid, node, walk);
     if (gpu->last_ms != walk->start_ms)
         return;
     free(gpu->uuid);
@@ -78,10 +80,10 @@ static void charge_gpu(struct map *gpus, const struct node_row *node, const stru
     gpu->has_serial = *walk->serial;
 }
 
-static int compare_offenders(const void *left, const void *right)
+static int compare_stats(const void *left, const void *right)
 {
-    const struct offender *a = *(struct offender *const *)left,
-                          *b = *(struct offender *const *)right;
+    const struct failure_stats *a = *(struct failure_stats *const *)left,
+                               *b = *(struct failure_stats *const *)right;
     if (a->outages != b->outages)
         return a->outages < b->outages ? 1 : -1;
     if (a->gpu_hours != b->gpu_hours)
@@ -89,76 +91,78 @@ static int compare_offenders(const void *left, const void *right)
     return strcmp(a->key, b->key);
 }
 
-static json_t *offender_json(const struct offender *offender)
+static json_t *stats_json(const struct failure_stats *stats)
 {
-    json_t *item = node_json(offender->node), *causes = json_array();
-    for (size_t i = 0; i < CAUSES_LISTED && offender->causes[i]; i++)
-        json_array_append_new(causes, json_string(offender->causes[i]));
+    json_t *item = node_json(stats->node), *causes = json_array();
+    for (size_t i = 0; i < CAUSES_LISTED && stats->causes[i]; i++)
+        json_array_append_new(causes, json_string(stats->causes[i]));
     // clang-format off
     json_object_update_new(item, json_pack("{sb sI sf so so ss}",
-        "gone", offender->node->gone,
-        "outages", offender->outages,
-        "gpu_hours", offender->gpu_hours,
-        "last", time_or_null(offender->last_ms),
+        "gone", stats->node->gone,
+        "outages", stats->outages,
+        "gpu_hours", stats->gpu_hours,
+        "last", time_or_null(stats->last_ms),
         "causes", causes,
-        "remedy", remedy_names[offender->remedy]));
-    if (offender->pci)
+        "remedy", remedy_names[stats->remedy]));
+    if (stats->pci)
         json_object_update_new(item, json_pack("{ss? so ss sI}",
-            "serial", offender->has_serial ? offender->key : NULL,
-            "uuid", text_or_null(offender->uuid),
-            "pci", offender->pci,
-            "machines", offender->machines));
+            "serial", stats->has_serial ? stats->key : NULL,
+            "uuid", text_or_null(stats->uuid),
+            "pci", stats->pci,
+            "machines", stats->machines));
     // clang-format on
     return item;
 }
 
-static json_t *rank(const struct map *offenders, uint64_t least)
+static json_t *ranking_json(const struct map *by_key, uint64_t minimum)
 {
-    AUTO_FREE struct offender **ranking = xcalloc(offenders->count + 1, sizeof(struct offender *));
-    for (size_t i = 0, position = 0; i < offenders->count; i++)
-        ranking[i] = map_next(offenders, &position);
-    qsort(ranking, offenders->count, sizeof(struct offender *), compare_offenders);
+    AUTO_FREE struct failure_stats **ranking =
+        xcalloc(by_key->count + 1, sizeof(struct failure_stats *));
+    for (size_t i = 0, position = 0; i < by_key->count; i++)
+        ranking[i] = map_next(by_key, &position);
+    qsort(ranking, by_key->count, sizeof(struct failure_stats *), compare_stats);
 
     json_t *list = json_array();
-    for (size_t i = 0; i < MIN(offenders->count, OFFENDERS_LISTED); i++)
-        if ((uint64_t)ranking[i]->outages >= least)
-            json_array_append_new(list, offender_json(ranking[i]));
+    for (size_t i = 0; i < MIN(by_key->count, ROWS_LISTED); i++)
+        if ((uint64_t)ranking[i]->outages >= minimum)
+            json_array_append_new(list, stats_json(ranking[i]));
     return list;
 }
 
-static void offenders_clear(struct map *offenders)
+static void stats_clear(struct map *by_key)
 {
-    struct offender *offender;
-    for (size_t position = 0; (offender = map_next(offenders, &position)); free(offender)) {
+    struct failure_stats *stats;
+    for (size_t position = 0; (stats = map_next(by_key, &position)); free(stats)) {
         for (size_t i = 0; i < CAUSES_LISTED; i++)
-            free(offender->causes[i]);
-        free(offender->key);
-        free(offender->uuid);
-        free(offender->pci);
+            free(stats->causes[i]);
+        free(stats->key);
+        free(stats->uuid);
+        free(stats->pci);
     }
-    map_clear(offenders);
+    map_clear(by_key);
 }
 
 int view_repairs(const struct query *query, FILE *out, struct error *err)
 {
-    uint64_t least = 2;
+    uint64_t minimum = 2;
     const char *typed = json_path_text(query->parameters, "min");
-    if (*typed && !span_to_number(span_of(typed), &least))
+    if (*typed && !span_to_number(span_of(typed), &minimum))
         return error_set(err, -EINVAL, "min: \"%.40s\" is not a number", typed);
 
     AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
-    AUTO(offenders_clear) struct map machines = {0}, gpus = {0};
+    AUTO(stats_clear) struct map machines = {0}, gpus = {0};
     const struct node_row *node = NULL;
     for (struct fault_walk walk = faults_walk(query); faults_next(&walk);) {
         if (walk.is_new_machine)
             node = nodes_find(&nodes, walk.cluster.text, walk.machine.text);
         if (node)
-            charge(&machines, node->key, node, &walk);
+            add_fault(&machines, node->key, node, &walk);
         if (node && (*walk.serial || *walk.uuid))
-            charge_gpu(&gpus, node, &walk);
+            add_gpu_fault(&gpus, node, &walk);
     }
     query_answer(query,
-                 json_pack("{so so}", "nodes", rank(&machines, least), "gpus", rank(&gpus, least)),
+                 json_pack("{so so}", "nodes", ranking_json(&machines, minimum), "gpus",
+                           ranking_json(&gpus, minimum)),
                  out);
     return 0;
 }

@@ -16,14 +16,14 @@ enum {
 };
 
 /* The analysis knows nodes by name, so each machine needs one that no other has. */
-static json_t *name_of(const struct nodes *nodes, const struct map *owners, const json_t *event,
-                       const char *cluster, const char *machine)
+static json_t *unique_name(const struct nodes *nodes, const struct map *by_name,
+                           const json_t *event, const char *cluster, const char *machine)
 {
     const char *named = json_path_text(event, "detail", "node");
     const struct node_row *node = nodes_find(nodes, cluster, machine);
     if (!node || strcmp(named, json_path_text(event, "compute", "name")) != 0)
         return json_string(named);
-    if (map_get(owners, span_of(node->name)) == node)
+    if (map_get(by_name, span_of(node->name)) == node)
         return json_string(node->name);
     return json_sprintf("%s (%s)", node->name, node->machine);
 }
@@ -32,10 +32,10 @@ static json_t *name_of(const struct nodes *nodes, const struct map *owners, cons
 static bool read_episodes(const struct query *query, const struct nodes *nodes,
                           struct episodes *episodes, json_t *filesystems)
 {
-    AUTO(map_clear) struct map owners = {0};
+    AUTO(map_clear) struct map by_name = {0};
     for (size_t i = 0; i < nodes->count; i++)
-        if (!nodes->items[i].gone && !map_get(&owners, span_of(nodes->items[i].name)))
-            map_add(&owners, nodes->items[i].name, &nodes->items[i]);
+        if (!nodes->items[i].gone && !map_get(&by_name, span_of(nodes->items[i].name)))
+            map_add(&by_name, nodes->items[i].name, &nodes->items[i]);
 
     struct sql *db = query->db;
     const char *wanted = json_path_text(query->parameters, "filesystem");
@@ -47,17 +47,17 @@ static bool read_episodes(const struct query *query, const struct nodes *nodes,
                       SQL_INTEGER(query->to_ms), SQL_INTEGER(EVENTS_READ + 1)));
     for (size_t i = 0; i < EVENTS_READ && sql_next(db); i++) {
         json_t *event = json_loads(sql_text(db, 2), 0, NULL);
-        json_auto_t *one = json_pack("[o]", event);
+        json_auto_t *list = json_pack("[o]", event);
         struct label filesystem = label_of(json_path_text(event, "detail", "filesystem"));
         if (json_object_size(filesystems) < FILESYSTEMS_LISTED)
             json_object_set_new(filesystems, filesystem.text, json_true());
         if (*wanted && strcmp(wanted, filesystem.text) != 0)
             continue;
         json_object_set_new(json_path_at(event, "detail"), "node",
-                            name_of(nodes, &owners, event, sql_text(db, 0), sql_text(db, 1)));
+                            unique_name(nodes, &by_name, event, sql_text(db, 0), sql_text(db, 1)));
         /* A beginning is an episode with no end, until it is merged with the whole one. */
         json_object_set_new(event, "event-type", json_string("stall-ended"));
-        episodes_add_events(episodes, one, &(struct error){""});
+        episodes_add_events(episodes, list, &(struct error){""});
     }
     return sql_next(db);
 }
@@ -85,7 +85,7 @@ static void write_episodes(const struct episodes *episodes, FILE *out)
 }
 
 /* Stalls may be reported for nodes that send no heartbeat. */
-static size_t pool_of(const struct nodes *nodes, const struct episodes *episodes)
+static size_t pool_size(const struct nodes *nodes, const struct episodes *episodes)
 {
     size_t stalled = 0;
     for (size_t i = 0; i < episodes->count; i++)
@@ -101,9 +101,9 @@ int view_stalls(const struct query *query, FILE *out, struct error *err)
     json_auto_t *filesystems = json_object();
     bool more = read_episodes(query, &nodes, &episodes, filesystems);
     episodes_merge(&episodes);
-    struct stall_input campaign = {episodes.items, episodes.count, pool_of(&nodes, &episodes),
-                                   &episodes.busy};
-    int rc = clients_judge(&campaign, &clients, err);
+    struct stall_input input = {episodes.items, episodes.count, pool_size(&nodes, &episodes),
+                                &episodes.busy};
+    int rc = clients_judge(&input, &clients, err);
     if (rc < 0)
         return rc;
 

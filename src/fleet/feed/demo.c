@@ -7,19 +7,19 @@
 #include "fleet/feed/feed.h"
 #include "fleet/ingest/ingest.h"
 
-#define PAST_MS (30 * DAY_MS)
-#define BEAT_MS (10 * SECOND_MS)
+#define HISTORY_MS (30 * DAY_MS)
+#define HEARTBEAT_MS (10 * SECOND_MS)
 
 enum { /* nodes are numbered from 1 */
     NODES = 240,
-    LEMON = 17, /* whose GPU 5 keeps failing */
+    FLAKY = 17, /* whose GPU 5 keeps failing */
     BAD_CLIENT = 42,
     SILENT = 203,
     POWERED_DOWN = NODES,
 };
 
 // clang-format off
-static const struct demo_fault mishaps[] = {
+static const struct demo_fault faults[] = {
     {79, .text = "GPU has fallen off the bus."},
     {48, .text = "An uncorrectable double bit error (DBE) has been detected on GPU"},
     {119, .text = "Timeout after 6s of waiting for RPC response from GPU0 GSP!"},
@@ -48,29 +48,30 @@ struct demo {
     unsigned short seed[3];
 };
 
-static unsigned draw(struct demo *demo, unsigned below)
+static unsigned pick(struct demo *demo, unsigned below)
 {
     return (unsigned)nrand48(demo->seed) % below;
 }
 
-static struct demo_node *any_node(struct demo *demo)
+static struct demo_node *random_node(struct demo *demo)
 {
-    return &demo->nodes[1 + draw(demo, POWERED_DOWN - 1)];
+    return &demo->nodes[1 + pick(demo, POWERED_DOWN - 1)];
 }
 
-static void tell_of_head_node(struct demo *demo, const struct run_config *config, int64_t time_ms)
+static void add_head_node_events(struct demo *demo, const struct run_config *config,
+                                 int64_t time_ms)
 {
     for (size_t i = 0; i < ARRAY_LEN(head_node_events); i++) {
-        if (draw(demo, head_node_events[i].one_in))
+        if (pick(demo, head_node_events[i].one_in))
             continue;
         json_t *detail = json_pack("{ss* si}", "failure-type", head_node_events[i].failure_type,
-                                   "count", 1 + (int)draw(demo, 4));
+                                   "count", 1 + (int)pick(demo, 4));
         json_array_append_new(demo->outbox,
                               feed_event(config, "slurm",
                                          json_sprintf("%zu/%lld", i, (long long)time_ms), time_ms,
                                          head_node_events[i].type, "simulated", detail));
     }
-    int idle_s = (int)draw(demo, draw(demo, 20) ? 600 : 1500);
+    int idle_s = (int)pick(demo, pick(demo, 20) ? 600 : 1500);
     json_array_append_new(
         demo->outbox,
         feed_event(config, "slurm", json_sprintf("%lld", (long long)time_ms), time_ms,
@@ -78,30 +79,29 @@ static void tell_of_head_node(struct demo *demo, const struct run_config *config
                    json_pack("{ss si}", "node-type", "dynamic", "longest-idle-time", idle_s)));
 }
 
-static void stall(struct demo *demo, struct demo_node *node, const char *filesystem,
-                  int64_t time_ms)
+static void add_stall(struct demo *demo, struct demo_node *node, const char *filesystem,
+                      int64_t time_ms)
 {
-    time_ms += draw(demo, 90) * SECOND_MS;
-    demo_node_stall(node, filesystem, time_ms, time_ms + (3 + draw(demo, 15)) * MINUTE_MS);
+    time_ms += pick(demo, 90) * SECOND_MS;
+    demo_node_stall(node, filesystem, time_ms, time_ms + (3 + pick(demo, 15)) * MINUTE_MS);
 }
 
-static void live_an_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
+static void simulate_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
 {
-    bool is_lemon = hours_ago % 110 == 20;
-    if (is_lemon || draw(demo, 6) == 0) {
-        struct demo_node *node = is_lemon ? &demo->nodes[LEMON] : any_node(demo);
-        const struct demo_fault *demo_fault =
-            &mishaps[is_lemon ? 0 : draw(demo, ARRAY_LEN(mishaps))];
-        demo_node_break(node, demo_fault, is_lemon ? 5 : draw(demo, DEMO_NODE_GPUS), time_ms);
-        demo_node_repair(node, time_ms + (20 + draw(demo, 150)) * MINUTE_MS);
+    bool is_flaky = hours_ago % 110 == 20;
+    if (is_flaky || pick(demo, 6) == 0) {
+        struct demo_node *node = is_flaky ? &demo->nodes[FLAKY] : random_node(demo);
+        const struct demo_fault *fault = &faults[is_flaky ? 0 : pick(demo, ARRAY_LEN(faults))];
+        demo_node_break(node, fault, is_flaky ? 5 : pick(demo, DEMO_NODE_GPUS), time_ms);
+        demo_node_repair(node, time_ms + (20 + pick(demo, 150)) * MINUTE_MS);
     }
     if (hours_ago % 170 == 12)
-        for (unsigned i = 1; i < POWERED_DOWN; i += 1 + draw(demo, 3))
-            stall(demo, &demo->nodes[i], "/scratch", time_ms);
+        for (unsigned i = 1; i < POWERED_DOWN; i += 1 + pick(demo, 3))
+            add_stall(demo, &demo->nodes[i], "/scratch", time_ms);
     if (hours_ago % 31 == 7)
-        stall(demo, &demo->nodes[BAD_CLIENT], "/scratch", time_ms);
-    if (draw(demo, 12) == 0)
-        stall(demo, any_node(demo), "/home", time_ms);
+        add_stall(demo, &demo->nodes[BAD_CLIENT], "/scratch", time_ms);
+    if (pick(demo, 12) == 0)
+        add_stall(demo, random_node(demo), "/home", time_ms);
 }
 
 static int flush(struct demo *demo, struct fleet *fleet, struct error *err)
@@ -111,12 +111,12 @@ static int flush(struct demo *demo, struct fleet *fleet, struct error *err)
     return rc;
 }
 
-static int beat(void *state, struct fleet *fleet, struct error *err)
+static int send_heartbeats(void *state, struct fleet *fleet, struct error *err)
 {
     struct demo *demo = state;
     for (unsigned i = 1; i < POWERED_DOWN; i++)
         if (i != SILENT)
-            demo_node_heartbeat(&demo->nodes[i], BEAT_MS, clock_wall_ms());
+            demo_node_heartbeat(&demo->nodes[i], HEARTBEAT_MS, clock_wall_ms());
     return flush(demo, fleet, err);
 }
 
@@ -128,19 +128,19 @@ static void free_demo(void *state)
     json_decref(demo->outbox);
 }
 
-static void live_the_past(struct demo *demo, const struct run_config *config, int64_t now_ms)
+static void simulate_history(struct demo *demo, const struct run_config *config, int64_t now_ms)
 {
     for (unsigned i = 1; i <= NODES; i++) {
         demo_node_start(&demo->nodes[i], config, i, demo->outbox);
-        demo_node_heartbeat(&demo->nodes[i], i == SILENT ? 1 : BEAT_MS, now_ms - PAST_MS);
+        demo_node_heartbeat(&demo->nodes[i], i == SILENT ? 1 : HEARTBEAT_MS, now_ms - HISTORY_MS);
     }
-    for (int64_t time_ms = now_ms - PAST_MS; time_ms < now_ms; time_ms += 15 * MINUTE_MS)
-        tell_of_head_node(demo, config, time_ms);
-    for (int64_t hours_ago = PAST_MS / HOUR_MS - 1; hours_ago > 5; hours_ago--)
-        live_an_hour(demo, now_ms - hours_ago * HOUR_MS, hours_ago);
-    for (unsigned i = 0; i < ARRAY_LEN(mishaps); i++) /* these are not mended yet */
-        demo_node_break(&demo->nodes[LEMON + 29 * i], &mishaps[i], 5,
-                        now_ms - (10 + draw(demo, 150)) * MINUTE_MS);
+    for (int64_t time_ms = now_ms - HISTORY_MS; time_ms < now_ms; time_ms += 15 * MINUTE_MS)
+        add_head_node_events(demo, config, time_ms);
+    for (int64_t hours_ago = HISTORY_MS / HOUR_MS - 1; hours_ago > 5; hours_ago--)
+        simulate_hour(demo, now_ms - hours_ago * HOUR_MS, hours_ago);
+    for (unsigned i = 0; i < ARRAY_LEN(faults); i++) /* these are not mended yet */
+        demo_node_break(&demo->nodes[FLAKY + 29 * i], &faults[i], 5,
+                        now_ms - (10 + pick(demo, 150)) * MINUTE_MS);
 
     json_t *detail = json_pack("{ss s[{ss}]}", "reason", "powered down", "nodes", "name",
                                demo->nodes[POWERED_DOWN].config.node);
@@ -153,11 +153,11 @@ int demo_feed(struct fleet *fleet, struct feed *out, struct error *err)
 {
     struct demo *demo = xcalloc(1, sizeof *demo);
     demo->outbox = json_array();
-    live_the_past(demo, &fleet->config, clock_wall_ms());
-    int rc = beat(demo, fleet, err);
+    simulate_history(demo, &fleet->config, clock_wall_ms());
+    int rc = send_heartbeats(demo, fleet, err);
     if (rc < 0)
         free_demo(demo);
     else
-        *out = (struct feed){BEAT_MS, beat, free_demo, demo};
+        *out = (struct feed){HEARTBEAT_MS, send_heartbeats, free_demo, demo};
     return rc;
 }

@@ -13,22 +13,22 @@ static struct pci_address address_of(unsigned gpu)
     return pci_address_make(0, 0x18 + 0x12 * gpu, 0, 0);
 }
 
-static void post(struct demo_node *demo_node, json_t *event, int64_t time_ms)
+static void add_to_outbox(struct demo_node *node, json_t *event, int64_t time_ms)
 {
     json_object_set_new(event, "datetime", json_string(clock_format(time_ms).text));
-    json_array_append(demo_node->outbox, event);
+    json_array_append(node->outbox, event);
 }
 
-static void settle(struct demo_node *demo_node, int64_t time_ms)
+static void collect_events(struct demo_node *node, int64_t time_ms)
 {
-    json_auto_t *news = monitor_settle(demo_node->monitor);
-    for (size_t i = 0; i < json_array_size(news); i++)
-        post(demo_node, json_array_get(news, i), time_ms);
-    json_array_clear(demo_node->monitor->unsaved);
-    json_decref(recorder_take(&demo_node->monitor->recorder));
+    json_auto_t *events = monitor_settle(node->monitor);
+    for (size_t i = 0; i < json_array_size(events); i++)
+        add_to_outbox(node, json_array_get(events, i), time_ms);
+    json_array_clear(node->monitor->unsaved);
+    json_decref(recorder_take(&node->monitor->recorder));
 }
 
-static void probe(struct demo_node *demo_node)
+static void probe(struct demo_node *node)
 {
     AUTO_FREE struct gpu_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
     snapshot->on_bus_count = DEMO_NODE_GPUS;
@@ -39,85 +39,82 @@ static void probe(struct demo_node *demo_node)
         snapshot->on_bus[i] = (struct bus_gpu){address_of(i), BOUND_TO_NVIDIA};
         *gpu = (struct driver_gpu){{PROBE_DONE}, true, address_of(i)};
         text_format(gpu->uuid, sizeof gpu->uuid, "GPU-%08x-0000-4000-8000-000000000000",
-                    demo_node->number * DEMO_NODE_GPUS + i);
+                    node->number * DEMO_NODE_GPUS + i);
     }
-    monitor_snapshot(demo_node->monitor, snapshot);
+    monitor_snapshot(node->monitor, snapshot);
 }
 
-void demo_node_start(struct demo_node *demo_node, const struct run_config *config, unsigned number,
+void demo_node_start(struct demo_node *node, const struct run_config *config, unsigned number,
                      json_t *outbox)
 {
-    *demo_node = (struct demo_node){*config, .number = number, .outbox = outbox};
-    demo_node->config.policy.probation_ms = demo_node->config.policy.grace_ms =
+    *node = (struct demo_node){*config, .number = number, .outbox = outbox};
+    node->config.policy.probation_ms = node->config.policy.grace_ms =
         0; /* a month passes at once */
-    text_format(demo_node->config.node, sizeof demo_node->config.node, "sim-%03u", number);
-    struct monitor *monitor = demo_node->monitor = monitor_new(&demo_node->config);
+    text_format(node->config.node, sizeof node->config.node, "sim-%03u", number);
+    struct monitor *monitor = node->monitor = monitor_new(&node->config);
     text_format(monitor->machine.hardware_id, sizeof monitor->machine.hardware_id, "simulated-%u",
                 number);
     monitor_observe(monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT});
     monitor_cover(monitor, SOURCE_KERNEL_LOG, COVERAGE_OK, "simulated");
-    probe(demo_node);
+    probe(node);
     json_decref(monitor_settle(monitor));
 }
 
-static void announce_action(struct demo_node *demo_node, const char *type, const char *deed)
+static void announce_action(struct demo_node *node, const char *type, const char *verb)
 {
-    AUTO_FREE char *message = xasprintf("%s %s", deed, demo_node->config.node);
-    monitor_announce(demo_node->monitor, type, STATUS_HEALTHY, message,
+    AUTO_FREE char *message = xasprintf("%s %s", verb, node->config.node);
+    monitor_announce(node->monitor, type, STATUS_HEALTHY, message,
                      json_pack("{sb}", "dry_run", false));
 }
 
-void demo_node_break(struct demo_node *demo_node, const struct demo_fault *demo_fault, unsigned gpu,
+void demo_node_break(struct demo_node *node, const struct demo_fault *fault, unsigned gpu,
                      int64_t time_ms)
 {
     struct observation seen = {OBSERVED_XID, .boot = BOOT_FIRST, .time_ms = time_ms, .count = 1,
-                               .xid = {address_of(gpu), demo_fault->xid}};
-    AUTO_FREE char *line = xasprintf("NVRM: Xid (PCI:%.10s): %u, %s", seen.xid.pci.text,
-                                     demo_fault->xid, demo_fault->text);
-    seen.text = span_of(demo_fault->xid ? line : demo_fault->text);
-    if (!demo_fault->xid) {
+                               .xid = {address_of(gpu), fault->xid}};
+    AUTO_FREE char *line =
+        xasprintf("NVRM: Xid (PCI:%.10s): %u, %s", seen.xid.pci.text, fault->xid, fault->text);
+    seen.text = span_of(fault->xid ? line : fault->text);
+    if (!fault->xid) {
         seen.kind = OBSERVED_MESSAGE;
-        seen.message = (struct message_seen){rules[demo_fault->rule].name};
-        text_copy(seen.message.subject, sizeof seen.message.subject, span_of(demo_fault->subject));
+        seen.message = (struct message_seen){rules[fault->rule].name};
+        text_copy(seen.message.subject, sizeof seen.message.subject, span_of(fault->subject));
     }
-    monitor_observe(demo_node->monitor, seen);
-    settle(demo_node, time_ms);
-    if (node_status(demo_node->monitor->state) == STATUS_UNHEALTHY)
-        announce_action(demo_node, "action-drain", "drained");
-    settle(demo_node, time_ms);
+    monitor_observe(node->monitor, seen);
+    collect_events(node, time_ms);
+    if (node_status(node->monitor->state) == STATUS_UNHEALTHY)
+        announce_action(node, "action-drain", "drained");
+    collect_events(node, time_ms);
 }
 
-void demo_node_repair(struct demo_node *demo_node, int64_t time_ms)
+void demo_node_repair(struct demo_node *node, int64_t time_ms)
 {
-    bool was_out = node_status(demo_node->monitor->state) == STATUS_UNHEALTHY;
-    monitor_observe(demo_node->monitor,
-                    (struct observation){OBSERVED_COMMAND, .source = SOURCE_AGENT,
-                                         .command = {OPERATOR_CLEAR}});
-    probe(demo_node);
-    settle(demo_node, time_ms);
+    bool was_out = node_status(node->monitor->state) == STATUS_UNHEALTHY;
+    monitor_observe(node->monitor, (struct observation){OBSERVED_COMMAND, .source = SOURCE_AGENT,
+                                                        .command = {OPERATOR_CLEAR}});
+    probe(node);
+    collect_events(node, time_ms);
     if (was_out)
-        announce_action(demo_node, "action-undrain", "resumed");
-    settle(demo_node, time_ms);
+        announce_action(node, "action-undrain", "resumed");
+    collect_events(node, time_ms);
 }
 
-void demo_node_stall(struct demo_node *demo_node, const char *filesystem, int64_t start_ms,
+void demo_node_stall(struct demo_node *node, const char *filesystem, int64_t start_ms,
                      int64_t end_ms)
 {
-    struct episode episode = {
-        demo_node->config.node, filesystem, "", "", "recovered", start_ms, end_ms, 1};
+    struct episode episode = {node->config.node, filesystem, "",     "",
+                              "recovered",       start_ms,   end_ms, 1};
     AUTO_FREE char *message = xasprintf("%s: a stall on %s hit 1 job", episode.node, filesystem);
-    monitor_announce(demo_node->monitor, "stall-ended", STATUS_HEALTHY, message,
-                     episode_json(&episode));
-    settle(demo_node, end_ms);
+    monitor_announce(node->monitor, "stall-ended", STATUS_HEALTHY, message, episode_json(&episode));
+    collect_events(node, end_ms);
 }
 
-void demo_node_heartbeat(struct demo_node *demo_node, int64_t interval_ms, int64_t time_ms)
+void demo_node_heartbeat(struct demo_node *node, int64_t interval_ms, int64_t time_ms)
 {
-    json_auto_t *heartbeat = heartbeat_make(demo_node->monitor, interval_ms);
+    json_auto_t *heartbeat = heartbeat_make(node->monitor, interval_ms);
     json_t *gpus = json_path_at(heartbeat, "detail", "node", "gpus");
     for (size_t i = 0; i < json_array_size(gpus); i++)
-        json_object_set_new(
-            json_array_get(gpus, i), "serial",
-            json_sprintf("SIM%07zu", (size_t)demo_node->number * DEMO_NODE_GPUS + i));
-    post(demo_node, heartbeat, time_ms);
+        json_object_set_new(json_array_get(gpus, i), "serial",
+                            json_sprintf("SIM%07zu", (size_t)node->number * DEMO_NODE_GPUS + i));
+    add_to_outbox(node, heartbeat, time_ms);
 }

@@ -24,11 +24,11 @@ struct demo_fault {
 };
 
 /* The mime must stay where it is. Each of these happens at `time_ms`, which may be past. */
-void demo_node_start(struct demo_node *demo_node, const struct run_config *config, unsigned number,
+void demo_node_start(struct demo_node *node, const struct run_config *config, unsigned number,
                      json_t *outbox);
-void demo_node_break(struct demo_node *demo_node, const struct demo_fault *demo_fault, unsigned gpu,
+void demo_node_break(struct demo_node *node, const struct demo_fault *fault, unsigned gpu,
                      int64_t time_ms);
-void demo_node_repair(struct demo_node *demo_node, int64_t time_ms);
-void demo_node_stall(struct demo_node *demo_node, const char *filesystem, int64_t start_ms,
+void demo_node_repair(struct demo_node *node, int64_t time_ms);
+void demo_node_stall(struct demo_node *node, const char *filesystem, int64_t start_ms,
                      int64_t end_ms);
-void demo_node_heartbeat(struct demo_node *demo_node, int64_t interval_ms, int64_t time_ms);
+void demo_node_heartbeat(struct demo_node *node, int64_t interval_ms, int64_t time_ms);

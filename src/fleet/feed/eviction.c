@@ -26,8 +26,8 @@ static void evict_request_clear(struct evict_request *request)
 
 /* Stores that a pod is to be evicted; or with an `obstacle`, that it cannot be. With no pod, none
  * can. The marks tell one repair from the next, so each of these is stored once for a repair. */
-static int record(const struct evict_request *request, const json_t *pod, const char *obstacle,
-                  const char *why, struct error *err)
+static int store_event(const struct evict_request *request, const json_t *pod, const char *reason,
+                       const char *why, struct error *err)
 {
     const struct run_config *config = &request->fleet->config;
     const char *node = json_path_text(request->node, "name");
@@ -37,7 +37,7 @@ static int record(const struct evict_request *request, const json_t *pod, const 
             : NULL;
 
     struct error message;
-    if (obstacle)
+    if (reason)
         error_write(&message, "cannot evict %s from %s: %s", key ?: "pods", node, why);
     else
         error_write(&message, "%s %s from %s, %s", dry_run ? "dry run: would evict" : "evicting",
@@ -47,13 +47,13 @@ static int record(const struct evict_request *request, const json_t *pod, const 
         span_hash(span_of(json_path_text(request->node, "annotations", ANNOTATION_MARKS)));
     json_t *id =
         json_sprintf("%s/%" PRIx64 "/%s/%s%s", json_path_text(request->node, "uid"), repair,
-                     json_path_text(pod, "uid"), obstacle ?: "", dry_run ? "/dry-run" : "");
+                     json_path_text(pod, "uid"), reason ?: "", dry_run ? "/dry-run" : "");
     json_t *detail = json_pack("{s[{ss}] ss* ss* sb}", "nodes", "name", node, "pod", key, "reason",
-                               obstacle, "dry_run", dry_run);
+                               reason, "dry_run", dry_run);
     json_t *event = feed_event(config, "kubernetes", id, clock_wall_ms(),
-                               obstacle ? "eviction-blocked" : "eviction-requested",
+                               reason ? "eviction-blocked" : "eviction-requested",
                                error_printable(&message).text, detail);
-    if (obstacle)
+    if (reason)
         json_object_set_new(event, "level", json_string("WARNING"));
     json_auto_t *events = json_pack("[o]", event);
     return ingest_submit_events(request->fleet, events, err);
@@ -61,50 +61,51 @@ static int record(const struct evict_request *request, const json_t *pod, const 
 
 /* Whether the request that failed had no answer on its merits, so that the next would fare no
  * better. A pod with two budgets gets a 500, and a webhook may refuse with a 429. */
-static bool server_is_away(const struct kube_reply *reply)
+static bool server_is_unavailable(const struct kube_reply *reply)
 {
     return !json_is_object(reply->body) || reply->status == KUBE_UNAUTHORIZED ||
            (reply->retry_after_ms && !evict_budget_in_reply(reply));
 }
 
-static int record_refusal(const struct evict_request *request, const json_t *pod, struct error *err)
+static int store_refusal(const struct evict_request *request, const json_t *pod, struct error *err)
 {
     const struct kube_reply *reply = &request->reply;
     const char *budget = evict_budget_in_reply(reply);
-    if (server_is_away(reply))
+    if (server_is_unavailable(reply))
         return error_set(err, -EIO, "%s", reply->err.text);
     if (budget)
-        return record(request, pod, "disruption-budget", budget, err);
-    return record(request, pod, reply->status == KUBE_FORBIDDEN ? "forbidden" : "refused",
-                  reply->err.text, err);
+        return store_event(request, pod, "disruption-budget", budget, err);
+    return store_event(request, pod, reply->status == KUBE_FORBIDDEN ? "forbidden" : "refused",
+                       reply->err.text, err);
 }
 
 /* A conflict means that the pod has changed or been replaced, and the next poll will see which. */
 static int evict(struct evict_request *request, const json_t *pod, struct error *err)
 {
-    int rc = record(request, pod, NULL, "which is to be repaired", err);
+    int rc = store_event(request, pod, NULL, "which is to be repaired", err);
     if (rc < 0 || request->fleet->config.policy.dry_run ||
         evict_pod(request->kube, pod, &request->reply) || request->reply.status == KUBE_CONFLICT)
         return rc;
-    return record_refusal(request, pod, err);
+    return store_refusal(request, pod, err);
 }
 
 /* The Node is read again after its pods, or one that has meanwhile gone back into service could
  * lose the work that it has just been given. */
-static int hear(struct fleet *fleet, struct kube *kube, const json_t *asker, struct error *err)
+static int handle_request(struct fleet *fleet, struct kube *kube, const json_t *metadata,
+                          struct error *err)
 {
-    AUTO(evict_request_clear) struct evict_request request = {fleet, kube, asker};
-    const char *name = json_path_text(asker, "name");
-    json_auto_t *work = NULL, *still_asking = NULL;
+    AUTO(evict_request_clear) struct evict_request request = {fleet, kube, metadata};
+    const char *name = json_path_text(metadata, "name");
+    json_auto_t *work = NULL, *requests = NULL;
     if (!evict_list_work(kube, name, &work, &request.reply) ||
-        !evict_list_askers(kube, name, &still_asking, &request.reply))
-        return record_refusal(&request, NULL, err);
+        !evict_list_askers(kube, name, &requests, &request.reply))
+        return store_refusal(&request, NULL, err);
 
-    request.node = json_object_get(still_asking, name);
+    request.node = json_object_get(requests, name);
     if (!request.node)
         return 0;
     if (!evict_is_warranted(request.node))
-        return record(&request, NULL, "unmarked", "it has no mark of a real fault", err);
+        return store_event(&request, NULL, "unmarked", "it has no mark of a real fault", err);
 
     json_auto_t *pods = evict_choose(request.node, work);
     int rc = 0;
@@ -113,26 +114,26 @@ static int hear(struct fleet *fleet, struct kube *kube, const json_t *asker, str
     return rc;
 }
 
-static int poll_askers(void *kube, struct fleet *fleet, struct error *err)
+static int poll_requests(void *kube, struct fleet *fleet, struct error *err)
 {
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
-    json_auto_t *askers = NULL;
-    if (!evict_list_askers(kube, NULL, &askers, &reply))
+    json_auto_t *requests = NULL;
+    if (!evict_list_askers(kube, NULL, &requests, &reply))
         return error_set(err, -EIO, "cannot list the Nodes that ask for eviction: %s",
                          reply.err.text);
 
     int rc = 0;
     const char *name;
-    const json_t *asker;
-    json_object_foreach (askers, name, asker) {
-        struct error trouble;
-        if (!fleet->stopping && hear(fleet, kube, asker, &trouble) < 0)
-            rc = error_set(err, -EIO, "cannot evict from %s: %s", name, trouble.text);
+    const json_t *metadata;
+    json_object_foreach (requests, name, metadata) {
+        struct error failure;
+        if (!fleet->stopping && handle_request(fleet, kube, metadata, &failure) < 0)
+            rc = error_set(err, -EIO, "cannot evict from %s: %s", name, failure.text);
     }
     return rc;
 }
 
 struct feed eviction_feed(const struct run_config *config)
 {
-    return feed_of_kube(config, poll_askers);
+    return kube_feed_make(config, poll_requests);
 }

@@ -15,7 +15,7 @@
 #include "k8s/kube.h"
 
 /* Returns false when it is time to stop. */
-static bool rest(struct feed *feed)
+static bool wait_interval(struct feed *feed)
 {
     int64_t until_ms = clock_uptime_ms() + feed->interval_ms;
     struct timespec until = {until_ms / SECOND_MS, until_ms % SECOND_MS * 1000000};
@@ -25,10 +25,10 @@ static bool rest(struct feed *feed)
 static void *run(void *argument)
 {
     struct feed *feed = argument;
-    struct error told = {""}, err;
+    struct error logged = {""}, err;
     do
-        log_trouble(&told, feed->poll(feed->state, feed->fleet, &err) < 0 ? &err : NULL);
-    while (rest(feed));
+        log_error_change(&logged, feed->poll(feed->state, feed->fleet, &err) < 0 ? &err : NULL);
+    while (wait_interval(feed));
     return NULL;
 }
 
@@ -53,8 +53,8 @@ static void free_kube(void *state)
     kube_free(&kube);
 }
 
-struct feed feed_of_kube(const struct run_config *config,
-                         int (*poll)(void *kube, struct fleet *fleet, struct error *err))
+struct feed kube_feed_make(const struct run_config *config,
+                           int (*poll)(void *kube, struct fleet *fleet, struct error *err))
 {
     return (struct feed){settings_duration_ms(&config->settings, SETTING_FLEET_INTERVAL), poll,
                          free_kube,
@@ -93,8 +93,8 @@ static bool is_absent(const struct node_row *node, const char *scheduler, const 
     return is_on ? json_is_false(is_on) : strcmp(node->scheduler, scheduler) == 0;
 }
 
-int feed_call_roll(struct fleet *fleet, const char *scheduler, const json_t *present,
-                   const char *reason, struct error *err)
+int feed_report_gone(struct fleet *fleet, const char *scheduler, const json_t *present,
+                     const char *reason, struct error *err)
 {
     AUTO(sql_free) struct sql *db = sql_new(fleet->database);
     struct label cluster = label_of(run_config_text(&fleet->config, SETTING_CLUSTER));

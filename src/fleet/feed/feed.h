@@ -24,15 +24,15 @@ void feed_start(struct feed *feed, struct fleet *fleet);
 void feed_stop(struct feed *feed);
 
 /* A feed whose state is a struct kube, polled every fleet.interval. */
-struct feed feed_of_kube(const struct run_config *config,
-                         int (*poll)(void *kube, struct fleet *fleet, struct error *err));
+struct feed kube_feed_make(const struct run_config *config,
+                           int (*poll)(void *kube, struct fleet *fleet, struct error *err));
 
 /* Borrows `path`, which need not exist yet. */
 struct feed follow_feed(const char *path);
 
-struct feed controller_feed(const struct run_config *config);
-struct feed controller_roll_feed(const struct run_config *config); /* only which nodes are gone */
-struct feed kubernetes_feed(const struct run_config *config);
+struct feed slurm_feed(const struct run_config *config);
+struct feed slurm_gone_feed(const struct run_config *config); /* only which nodes are gone */
+struct feed kubernetes_gone_feed(const struct run_config *config);
 struct feed eviction_feed(const struct run_config *config);
 
 /* Stores the simulated cluster's past before it returns. */
@@ -45,5 +45,5 @@ json_t *feed_event(const struct run_config *config, const char *scheduler, json_
 /* `present` has each node that the scheduler lists, to whether it is powered on. Of the nodes that
  * have stopped their heartbeats, stores that those are gone which are off, or which say that they
  * are this scheduler's and are not listed. */
-int feed_call_roll(struct fleet *fleet, const char *scheduler, const json_t *present,
-                   const char *reason, struct error *err);
+int feed_report_gone(struct fleet *fleet, const char *scheduler, const json_t *present,
+                     const char *reason, struct error *err);

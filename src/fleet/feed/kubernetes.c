@@ -19,10 +19,10 @@ static int poll_nodes(void *kube, struct fleet *fleet, struct error *err)
     if (!kube_list(kube, KUBE_NODES, KUBE_AS_METADATA, true,
                    (struct kube_reader){note_name, present}, &reply))
         return error_set(err, -EIO, "cannot list the Nodes: %s", reply.err.text);
-    return feed_call_roll(fleet, "kubernetes", present, "its Node was deleted", err);
+    return feed_report_gone(fleet, "kubernetes", present, "its Node was deleted", err);
 }
 
-struct feed kubernetes_feed(const struct run_config *config)
+struct feed kubernetes_gone_feed(const struct run_config *config)
 {
-    return feed_of_kube(config, poll_nodes);
+    return kube_feed_make(config, poll_nodes);
 }

@@ -20,7 +20,7 @@ static const struct incident {
     {"reboot timed out", "protected-mode-error-count", "static-replacement-timeout-error"},
 };
 
-struct idleness {
+struct idle_nodes {
     const char *node_type;
     struct label node;
     int64_t since_ms;
@@ -33,7 +33,7 @@ struct node_list {
     bool saves_power;
     json_t *exempt; /* the names of nodes that are never powered down */
     json_t *exempt_partitions, *present, *events;
-    struct idleness idle[2]; /* by whether it is dynamic */
+    struct idle_nodes idle[2]; /* by whether it is dynamic */
 };
 
 /* What follows `key`, up to the first of `ends`. */
@@ -62,7 +62,7 @@ static bool has_flag(struct span state, const char *flag)
 }
 
 /* The reason ends with " [user@time]", and that time tells one incident from the next. */
-static void note_incident(struct node_list *list, const char *name, struct span reason)
+static void add_incident(struct node_list *list, const char *name, struct span reason)
 {
     const char *stamp = memrchr(reason.at, '@', span_len(reason));
     int64_t time_ms = stamp ? time_of((struct span){stamp + 1, reason.end}) : TIME_UNKNOWN;
@@ -88,7 +88,7 @@ static bool is_dynamic(const struct node_list *list, const char *name, struct sp
     return (list->saves_power || has_flag(state, "CLOUD")) && !json_path_at(list->exempt, name);
 }
 
-static void note_node(struct node_list *list, struct span record)
+static void add_node(struct node_list *list, struct span record)
 {
     struct label name = label_at(value_of(record, "NodeName=", " \n"));
     struct span state = value_of(record, "\n   State=", " \n");
@@ -97,10 +97,10 @@ static void note_node(struct node_list *list, struct span record)
 
     json_object_set_new(list->present, name.text, json_boolean(is_on));
     if (has_flag(state, "DOWN"))
-        note_incident(list, name.text, value_of(record, "\n   Reason=", "\n"));
+        add_incident(list, name.text, value_of(record, "\n   Reason=", "\n"));
     if (!is_on || !has_flag(state, "IDLE") || has_flag(state, "POWERING_UP") || !busy_ms)
         return;
-    struct idleness *idle = &list->idle[is_dynamic(list, name.text, record, state)];
+    struct idle_nodes *idle = &list->idle[is_dynamic(list, name.text, record, state)];
     if (!idle->count++ || busy_ms < idle->since_ms) {
         idle->since_ms = busy_ms;
         idle->node = name;
@@ -108,7 +108,7 @@ static void note_node(struct node_list *list, struct span record)
 }
 
 /* One a minute, as ParallelCluster writes them. */
-static void note_idleness(struct node_list *list, const struct idleness *idle)
+static void add_idle_event(struct node_list *list, const struct idle_nodes *idle)
 {
     if (!idle->count)
         return;
@@ -167,15 +167,14 @@ static int read_power_saving(struct slurm *slurm, struct node_list *list, struct
     return rc < 0 ? rc : slurm_expand(slurm, nodes, list->exempt, err);
 }
 
-static int node_list_nodes(struct slurm *slurm, struct fleet *fleet, bool derives,
-                           struct error *err)
+static int read_nodes(struct slurm *slurm, struct fleet *fleet, bool with_events, struct error *err)
 {
     json_auto_t *exempt = json_object(), *exempt_partitions = json_object();
     json_auto_t *present = json_object(), *events = json_array();
     struct node_list list = {&fleet->config,    clock_wall_ms(), false,  exempt,
                              exempt_partitions, present,         events, {{"static"}, {"dynamic"}}};
     AUTO_FREE char *listing = NULL;
-    int rc = derives ? read_power_saving(slurm, &list, err) : 0;
+    int rc = with_events ? read_power_saving(slurm, &list, err) : 0;
     if (rc == 0)
         rc = slurm_run(slurm, json_pack("[ssss]", "scontrol", "--all", "show", "nodes"), &listing,
                        err);
@@ -184,23 +183,23 @@ static int node_list_nodes(struct slurm *slurm, struct fleet *fleet, bool derive
 
     for (struct span rest = span_of(listing); span_starts(rest, "NodeName=");) {
         const char *end = span_find(rest, "\nNodeName=");
-        note_node(&list, (struct span){rest.at, end ? end : rest.end});
+        add_node(&list, (struct span){rest.at, end ? end : rest.end});
         rest.at = end ? end + 1 : rest.end;
     }
     for (size_t i = 0; i < ARRAY_LEN(list.idle); i++)
-        note_idleness(&list, &list.idle[i]);
-    rc = derives ? ingest_submit_events(fleet, events, err) : 0;
-    return rc ?: feed_call_roll(fleet, "slurm", present, "powered down or deleted in Slurm", err);
+        add_idle_event(&list, &list.idle[i]);
+    rc = with_events ? ingest_submit_events(fleet, events, err) : 0;
+    return rc ?: feed_report_gone(fleet, "slurm", present, "powered down or deleted in Slurm", err);
 }
 
 static int poll_controller(void *slurm, struct fleet *fleet, struct error *err)
 {
-    return node_list_nodes(slurm, fleet, true, err);
+    return read_nodes(slurm, fleet, true, err);
 }
 
-static int poll_roll(void *slurm, struct fleet *fleet, struct error *err)
+static int poll_gone(void *slurm, struct fleet *fleet, struct error *err)
 {
-    return node_list_nodes(slurm, fleet, false, err);
+    return read_nodes(slurm, fleet, false, err);
 }
 
 static void free_slurm(void *slurm)
@@ -209,7 +208,7 @@ static void free_slurm(void *slurm)
     free(slurm);
 }
 
-struct feed controller_feed(const struct run_config *config)
+struct feed slurm_feed(const struct run_config *config)
 {
     struct slurm *slurm = xcalloc(1, sizeof *slurm);
     *slurm = slurm_make(&config->settings, SLURM_TIMEOUT_MS);
@@ -217,9 +216,9 @@ struct feed controller_feed(const struct run_config *config)
                          poll_controller, free_slurm, slurm};
 }
 
-struct feed controller_roll_feed(const struct run_config *config)
+struct feed slurm_gone_feed(const struct run_config *config)
 {
-    struct feed feed = controller_feed(config);
-    feed.poll = poll_roll;
+    struct feed feed = slurm_feed(config);
+    feed.poll = poll_gone;
     return feed;
 }

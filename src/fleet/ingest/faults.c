@@ -60,8 +60,8 @@ static const json_t *gpu_of(const json_t *finding, const json_t *report)
 }
 
 /* A fault that ended without clearing, and is heard of again, keeps its onset. */
-static void begin(struct sql *db, const struct entry *entry, const json_t *finding,
-                  const json_t *report, int64_t end_ms)
+static void begin_fault(struct sql *db, const struct entry *entry, const json_t *finding,
+                        const json_t *report, int64_t end_ms)
 {
     struct label id = field(finding, "id"), rule = field(finding, "rule"),
                  subject = field(finding, "subject"), summary = field(finding, "summary"),
@@ -83,7 +83,7 @@ static void begin(struct sql *db, const struct entry *entry, const json_t *findi
                     SQL_INTEGER(end_ms != TIME_NEVER)));
 }
 
-static void end(struct sql *db, const struct entry *entry, bool has_cleared)
+static void end_fault(struct sql *db, const struct entry *entry, bool has_cleared)
 {
     struct label id = field(entry->detail, "id");
     sql_run(db, SQL(END_FAULTS " AND finding = $5", MACHINE_AND_TIME(entry),
@@ -92,12 +92,12 @@ static void end(struct sql *db, const struct entry *entry, bool has_cleared)
 
 static void on_cleared(struct sql *db, const struct entry *entry)
 {
-    end(db, entry, true);
+    end_fault(db, entry, true);
 }
 
 static void on_silenced(struct sql *db, const struct entry *entry)
 {
-    end(db, entry, false);
+    end_fault(db, entry, false);
 }
 
 static void on_active(struct sql *db, const struct entry *entry)
@@ -110,7 +110,7 @@ static void on_active(struct sql *db, const struct entry *entry)
         return;
     json_auto_t *report = last_report(db, entry);
     bool is_over = strcmp(entry->type, "past-finding") == 0;
-    begin(db, entry, entry->detail, report, is_over ? entry->time_ms : TIME_NEVER);
+    begin_fault(db, entry, entry->detail, report, is_over ? entry->time_ms : TIME_NEVER);
 }
 
 /* The budget speaks once for all of a node's inferred findings under a rule. One that is out
@@ -130,7 +130,7 @@ void faults_note_event(struct sql *db, const struct entry *entry)
 {
     static const struct {
         const char *type;
-        void (*hear)(struct sql *db, const struct entry *entry);
+        void (*handle)(struct sql *db, const struct entry *entry);
     } rows[] = {
         {"finding-active", on_active},   {"past-finding", on_active},
         {"finding-cleared", on_cleared}, {"finding-silenced", on_silenced},
@@ -138,11 +138,11 @@ void faults_note_event(struct sql *db, const struct entry *entry)
     };
     for (size_t i = 0; i < ARRAY_LEN(rows) && entry->machine.text[0]; i++)
         if (strcmp(rows[i].type, entry->type) == 0 && !is_drill(entry->detail))
-            rows[i].hear(db, entry);
+            rows[i].handle(db, entry);
 }
 
 /* Events that came before the first heartbeat could not say which GPU was at an address. */
-static void name_gpus(struct sql *db, const struct entry *entry, const json_t *gpus)
+static void identify_gpus(struct sql *db, const struct entry *entry, const json_t *gpus)
 {
     sql_query(db, SQL("SELECT 1 FROM faults WHERE cluster = $1 AND machine = $2 AND start_ms <= $3"
                       " LIMIT 1",
@@ -179,7 +179,7 @@ void faults_note_heartbeat(struct sql *db, const struct entry *entry, int64_t pr
     const json_t *report = json_path_at(entry->detail, "node"),
                  *findings = json_path_at(report, "findings");
     if (previous_ms == TIME_UNKNOWN)
-        name_gpus(db, entry, json_path_at(report, "gpus"));
+        identify_gpus(db, entry, json_path_at(report, "gpus"));
     if (!json_path_equals(report, "status", "unhealthy")) {
         bool have_cleared = !json_path_equals(report, "status", "unknown") &&
                             !json_path_find(findings, "state", "silenced");
@@ -196,7 +196,7 @@ void faults_note_heartbeat(struct sql *db, const struct entry *entry, int64_t pr
             continue;
         int64_t since_ms = faults_since_ms(db, entry, finding);
         if (since_ms == TIME_UNKNOWN)
-            begin(db, entry, finding, report, TIME_NEVER);
+            begin_fault(db, entry, finding, report, TIME_NEVER);
         else if (since_ms > previous_ms)
             correct_gpu(db, entry, finding, report);
     }
@@ -211,13 +211,13 @@ int64_t faults_since_ms(struct sql *db, const struct entry *entry, const json_t 
     return sql_next(db) ? sql_integer(db, 0) : TIME_UNKNOWN;
 }
 
-void faults_end_by_name(struct sql *db, const struct entry *entry, const char *spared)
+void faults_end_by_name(struct sql *db, const struct entry *entry, const char *except_machine)
 {
     sql_run(db, SQL("UPDATE faults SET end_ms = $3 WHERE cluster = $1 AND machine IN"
                     " (SELECT machine FROM nodes WHERE cluster = $1 AND name = $2 AND machine <> $4"
                     " AND gone_ms = $3) AND start_ms <= $3 AND end_ms > $3",
                     SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->node.text),
-                    SQL_INTEGER(entry->time_ms), SQL_TEXT(spared)));
+                    SQL_INTEGER(entry->time_ms), SQL_TEXT(except_machine)));
 }
 
 struct fault_walk faults_walk(const struct query *query)

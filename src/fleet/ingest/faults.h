@@ -17,7 +17,7 @@ void faults_note_heartbeat(struct sql *db, const struct entry *entry, int64_t pr
 int64_t faults_since_ms(struct sql *db, const struct entry *entry, const json_t *finding);
 
 /* Ends those of the machines that lost the entry's node's name at its time, but for `spared`. */
-void faults_end_by_name(struct sql *db, const struct entry *entry, const char *spared);
+void faults_end_by_name(struct sql *db, const struct entry *entry, const char *except_machine);
 
 /* Makes outages of the faults of one machine or GPU. Zeroed at first. */
 struct downtime {

@@ -116,7 +116,7 @@ static bool store_heartbeat(struct sql *db, const struct entry *entry)
 }
 
 /* Cloned firmware gives several live nodes one id. Each is taken for a renaming only once. */
-static void displace_others(struct sql *db, const struct entry *entry, bool is_first)
+static void mark_replaced_nodes(struct sql *db, const struct entry *entry, bool is_first)
 {
     const struct sql_value values[] = {
         SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->machine.text),
@@ -142,12 +142,12 @@ void heartbeats_note(struct sql *db, const struct entry *entry)
                       " AND name = $3",
                       SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->machine.text),
                       SQL_TEXT(entry->node.text)));
-    bool is_first = !sql_next(db), arrives = is_first || sql_integer(db, 0) != TIME_NEVER;
+    bool is_first = !sql_next(db), was_absent = is_first || sql_integer(db, 0) != TIME_NEVER;
     int64_t previous_ms = is_first ? TIME_UNKNOWN : sql_integer(db, 1);
     if (!store_heartbeat(db, entry))
         return;
-    if (arrives)
-        displace_others(db, entry, is_first);
+    if (was_absent)
+        mark_replaced_nodes(db, entry, is_first);
     faults_note_heartbeat(db, entry, previous_ms);
 }
 

@@ -15,20 +15,20 @@
 #include "fleet/log.h"
 
 enum {
-    GROUP_BYTES = 4 * 1024 * 1024,
+    BATCH_BYTES = 4 * 1024 * 1024,
     ERRORS_LISTED = 100,
     DROPPED_AT_ONCE = 5000,
-    CHORES_MS = 5000, /* how soon another replica's events are counted, if it lacks a metric */
+    MAINTENANCE_MS = 5000, /* how soon another replica's events are counted, if it lacks a metric */
 };
 
 struct ingest {
     struct fleet *fleet;
     struct sql *db;
     struct counter counter;
-    uint64_t lines[RESULT_COUNT]; /* of the transaction in hand */
-    int64_t chores_due_ms, tidy_due_ms;
+    uint64_t lines[INGEST_RESULTS]; /* of the transaction in hand */
+    int64_t maintenance_due_ms, expiry_due_ms;
     struct retention retention;
-    struct error told;
+    struct error logged;
 };
 
 int ingest_prepare(const struct fleet *fleet, bool simulated, struct error *err)
@@ -61,30 +61,30 @@ static bool insert_event(struct ingest *ingest, const struct entry *entry, const
 }
 
 /* Ends the line with a NUL, over whatever follows it. */
-static enum ingest_result take_line(struct ingest *ingest, struct span line, struct error *err)
+static enum ingest_result store_line(struct ingest *ingest, struct span line, struct error *err)
 {
     AUTO(entry_clear) struct entry entry = {0};
     *(char *)line.end = '\0';
     if (entry_parse(&entry, line, clock_wall_ms(), err) < 0)
-        return INGEST_RESULT_REJECTED;
+        return INGEST_REJECTED;
     if (entry.is_heartbeat) {
         heartbeats_note(ingest->db, &entry);
-        return INGEST_RESULT_ACCEPTED;
+        return INGEST_ACCEPTED;
     }
     if (!insert_event(ingest, &entry, line.at))
-        return INGEST_RESULT_DUPLICATE;
+        return INGEST_DUPLICATE;
 
     counter_add(&ingest->counter, &entry);
     if (strcmp(entry.type, "node-gone") == 0)
         heartbeats_note_gone(ingest->db, &entry);
     else if (entry.is_ours)
         faults_note_event(ingest->db, &entry);
-    return INGEST_RESULT_ACCEPTED;
+    return INGEST_ACCEPTED;
 }
 
-static void take_request(struct ingest *ingest, struct request *request)
+static void store_request(struct ingest *ingest, struct request *request)
 {
-    json_int_t counts[RESULT_COUNT] = {0}, number = 0;
+    json_int_t counts[INGEST_RESULTS] = {0}, number = 0;
     json_t *errors = json_array();
     for (struct span rest = {request->body, request->body + request->body_length};
          number++, !span_empty(rest);) {
@@ -92,22 +92,21 @@ static void take_request(struct ingest *ingest, struct request *request)
         if (span_empty(line))
             continue;
         struct error err;
-        enum ingest_result result = take_line(ingest, line, &err);
+        enum ingest_result result = store_line(ingest, line, &err);
         ingest->lines[result]++;
-        if (counts[result]++ < ERRORS_LISTED && result == INGEST_RESULT_REJECTED)
+        if (counts[result]++ < ERRORS_LISTED && result == INGEST_REJECTED)
             json_array_append_new(
                 errors, json_pack("{sI ss}", "line", number, "error", error_printable(&err).text));
     }
 
-    json_auto_t *exit_file = json_pack("{sI sI sI so}", "accepted", counts[INGEST_RESULT_ACCEPTED],
-                                       "duplicates", counts[INGEST_RESULT_DUPLICATE], "rejected",
-                                       counts[INGEST_RESULT_REJECTED], "errors", errors);
-    if (counts[INGEST_RESULT_REJECTED] && !counts[INGEST_RESULT_ACCEPTED] &&
-        !counts[INGEST_RESULT_DUPLICATE]) {
+    json_auto_t *reply =
+        json_pack("{sI sI sI so}", "accepted", counts[INGEST_ACCEPTED], "duplicates",
+                  counts[INGEST_DUPLICATE], "rejected", counts[INGEST_REJECTED], "errors", errors);
+    if (counts[INGEST_REJECTED] && !counts[INGEST_ACCEPTED] && !counts[INGEST_DUPLICATE]) {
         request->rc = error_set(&request->err, -EINVAL, "no line could be read");
-        json_object_set_new(exit_file, "error", json_string(request->err.text));
+        json_object_set_new(reply, "error", json_string(request->err.text));
     }
-    request->answer = xcheck(json_dumps(exit_file, 0));
+    request->answer = xcheck(json_dumps(reply, 0));
     request->answer_length = strlen(request->answer);
 }
 
@@ -149,42 +148,43 @@ static int64_t find_cutoff_ms(struct ingest *ingest)
 }
 
 /* A little at a time, so that no request waits long. */
-static void do_chores(struct ingest *ingest)
+static void do_maintenance(struct ingest *ingest)
 {
     int64_t now_ms = clock_uptime_ms(), step_ms = fleet_retention_step_ms(ingest->fleet);
     bool more = counter_catch_up(&ingest->counter);
-    if (now_ms >= ingest->tidy_due_ms) {
+    if (now_ms >= ingest->expiry_due_ms) {
         int64_t before_ms = find_cutoff_ms(ingest);
         if (drop_old(ingest->db, before_ms - before_ms % step_ms))
             more = true;
         else
-            ingest->tidy_due_ms = now_ms + step_ms;
+            ingest->expiry_due_ms = now_ms + step_ms;
     }
-    ingest->chores_due_ms = more ? now_ms : MIN(now_ms + CHORES_MS, ingest->tidy_due_ms);
+    ingest->maintenance_due_ms =
+        more ? now_ms : MIN(now_ms + MAINTENANCE_MS, ingest->expiry_due_ms);
 }
 
-static void take_group(struct ingest *ingest, struct request *group)
+static void store_batch(struct ingest *ingest, struct request *batch)
 {
     sql_begin(ingest->db, SQL_WRITE);
     counter_begin(&ingest->counter, ingest->db, ingest->fleet);
-    for (struct request *request = group; request; request = request->next)
-        take_request(ingest, request);
-    if (clock_uptime_ms() >= ingest->chores_due_ms)
-        do_chores(ingest);
+    for (struct request *request = batch; request; request = request->next)
+        store_request(ingest, request);
+    if (clock_uptime_ms() >= ingest->maintenance_due_ms)
+        do_maintenance(ingest);
     counter_end(&ingest->counter);
 
     struct error err;
     int rc = sql_end(ingest->db, &err);
-    log_trouble(&ingest->told, rc < 0 ? &err : NULL);
+    log_error_change(&ingest->logged, rc < 0 ? &err : NULL);
     if (rc < 0)
-        ingest->chores_due_ms = clock_uptime_ms() + CHORES_MS;
-    for (size_t i = 0; i < RESULT_COUNT; i++) {
+        ingest->maintenance_due_ms = clock_uptime_ms() + MAINTENANCE_MS;
+    for (size_t i = 0; i < INGEST_RESULTS; i++) {
         ingest->fleet->lines[i] += rc < 0 ? 0 : ingest->lines[i];
         ingest->lines[i] = 0;
     }
-    while (group) {
-        struct request *request = group;
-        group = request->next;
+    while (batch) {
+        struct request *request = batch;
+        batch = request->next;
         if (rc < 0) {
             request->rc = rc;
             request->err = err;
@@ -198,9 +198,9 @@ void *ingest_run(void *fleet)
 {
     struct ingest ingest = {fleet};
     ingest.db = sql_new(ingest.fleet->database);
-    for (struct request *group;
-         queue_take(&ingest.fleet->writes, GROUP_BYTES, ingest.chores_due_ms, &group);)
-        take_group(&ingest, group);
+    for (struct request *batch;
+         queue_take(&ingest.fleet->writes, BATCH_BYTES, ingest.maintenance_due_ms, &batch);)
+        store_batch(&ingest, batch);
     sql_free(&ingest.db);
     return NULL;
 }

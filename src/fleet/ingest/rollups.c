@@ -13,7 +13,7 @@
 
 enum {
     CATCH_UP_EVENTS = 2000,
-    PRINT_LENGTH = 16,
+    HASH_LENGTH = 16,
 };
 
 static const int64_t widths_ms[] = {SECOND_MS, MINUTE_MS, HOUR_MS};
@@ -36,10 +36,10 @@ void counter_begin(struct counter *counter, struct sql *db, const struct fleet *
     for (size_t i = 0; i < set->count; i++) {
         const struct event_metric *row = &set->items[i].row;
         AUTO_FREE char *definition = xasprintf("%s\n%s\n%s", row->name, row->pattern, row->value);
-        counter->prints[i] = digest_of(definition);
-        counter->prints[i].text[PRINT_LENGTH] = '\0';
+        counter->hashes[i] = digest_of(definition);
+        counter->hashes[i].text[HASH_LENGTH] = '\0';
         counter->counted[i] =
-            json_integer_value(json_object_get(counter->progress, counter->prints[i].text));
+            json_integer_value(json_object_get(counter->progress, counter->hashes[i].text));
     }
 }
 
@@ -63,7 +63,8 @@ static void add_hit(struct counter *counter, const struct entry *entry, struct m
 }
 
 /* For the metrics that have come as far as `after`, and not as far as this event. */
-static void count(struct counter *counter, const struct entry *entry, int64_t after, int64_t number)
+static void count_event(struct counter *counter, const struct entry *entry, int64_t after,
+                        int64_t number)
 {
     struct metric_hit hits[METRICS_MAX];
     size_t hit_count = metric_set_match(counter->set, entry->event, hits);
@@ -85,11 +86,11 @@ static void advance(struct counter *counter, int64_t after, int64_t number)
 void counter_add(struct counter *counter, const struct entry *entry)
 {
     int64_t after = counter->last++;
-    count(counter, entry, after, counter->last);
+    count_event(counter, entry, after, counter->last);
     advance(counter, after, counter->last);
 }
 
-static int64_t hindmost(const struct counter *counter)
+static int64_t lowest_counted(const struct counter *counter)
 {
     int64_t counted = counter->last;
     for (size_t i = 0; i < counter->set->count; i++)
@@ -100,7 +101,8 @@ static int64_t hindmost(const struct counter *counter)
 bool counter_catch_up(struct counter *counter)
 {
     struct sql *db = counter->db;
-    int64_t after = hindmost(counter), number = counter->last; /* if retention has left none */
+    int64_t after = lowest_counted(counter),
+            number = counter->last; /* if retention has left none */
     if (after == counter->last)
         return false;
     sql_query(db, SQL("SELECT seq, received_ms, body FROM events WHERE seq > $1 ORDER BY seq"
@@ -111,7 +113,7 @@ bool counter_catch_up(struct counter *counter)
         number = sql_integer(db, 0);
         if (entry_parse(&entry, span_of(sql_text(db, 2)), sql_integer(db, 1),
                         &(struct error){""}) == 0)
-            count(counter, &entry, after, number);
+            count_event(counter, &entry, after, number);
     }
     advance(counter, after, number);
     return true;
@@ -126,7 +128,7 @@ static void write_point(const struct counter *counter, const struct point *point
                 " low = CASE WHEN points.low < $7 THEN points.low ELSE $7 END,"
                 " high = CASE WHEN points.high > $8 THEN points.high ELSE $8 END",
                 SQL_INTEGER(point->width_ms), SQL_INTEGER(point->start_ms),
-                SQL_TEXT(counter->prints[point->metric].text),
+                SQL_TEXT(counter->hashes[point->metric].text),
                 SQL_TEXT(strchr(point->key, '\n') + 1), SQL_INTEGER(point->bucket.count),
                 SQL_REAL(point->bucket.sum), SQL_REAL(point->bucket.min),
                 SQL_REAL(point->bucket.max), SQL_INTEGER(point->received_ms)));
@@ -140,7 +142,7 @@ void counter_end(struct counter *counter)
     map_clear(&counter->unwritten);
 
     for (size_t i = 0; i < counter->set->count; i++)
-        json_object_set_new(counter->progress, counter->prints[i].text,
+        json_object_set_new(counter->progress, counter->hashes[i].text,
                             json_integer(counter->counted[i]));
     note_write(counter->db, "counted", STEAL(counter->progress));
     note_write(counter->db, "events", json_integer(counter->last));
@@ -161,11 +163,11 @@ static void read_rows(struct reader *reader, int64_t width_ms, int64_t from_ms, 
                       SQL_INTEGER(width_ms), SQL_INTEGER(from_ms), SQL_INTEGER(to_ms),
                       SQL_TEXT(reader->query->cluster)));
     while (sql_next(db)) {
-        const char *print = sql_text(db, 0);
+        const char *hash = sql_text(db, 0);
         struct bucket bucket = {sql_real(db, 2), sql_real(db, 3), sql_real(db, 4),
                                 (uint64_t)sql_integer(db, 5)};
         for (size_t i = 0; i < reader->counter.set->count; i++)
-            if (strcmp(reader->counter.prints[i].text, print) == 0)
+            if (strcmp(reader->counter.hashes[i].text, hash) == 0)
                 tally_add(reader->tally, i, sql_integer(db, 1), &bucket);
     }
 }
@@ -195,5 +197,5 @@ bool rollups_read(const struct query *query, struct tally *tally)
     tally_cover(tally, query->from_ms);
     tally_cover(tally, query->to_ms - 1);
     read_range(&reader, query->from_ms, query->to_ms);
-    return hindmost(&reader.counter) == reader.counter.last;
+    return lowest_counted(&reader.counter) == reader.counter.last;
 }

@@ -15,7 +15,7 @@ struct counter {
     struct sql *db;
     const struct metric_set *set;
     int64_t step_ms; /* of retention */
-    struct digest prints[METRICS_MAX];
+    struct digest hashes[METRICS_MAX];
     json_t *progress;             /* each print, to its `counted` */
     int64_t counted[METRICS_MAX]; /* the number of the last event */
     int64_t last;                 /* of all that are stored */

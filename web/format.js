@@ -66,7 +66,7 @@ function rfc3339(time) {
 }
 
 /** @param {string | number | null | undefined} when */
-function moment(when) {
+function utcTime(when) {
     const time = typeof when === "number" ? when : seconds(when);
     return Math.abs(time) < 1e12 ? rfc3339(time).slice(0, -1).replace("T", " ") : "–";
 }
@@ -76,7 +76,7 @@ function moment(when) {
  * @param {number} time
  */
 function tickLabel(time) {
-    if (time % DAY) return moment(time).slice(11, time % MINUTE ? 19 : 16);
+    if (time % DAY) return utcTime(time).slice(11, time % MINUTE ? 19 : 16);
     return new Date(time * 1000).toUTCString().slice(5, 11).replace(/^0/, "");
 }
 
