@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* dashboards: Grafana's views of the field table. Every query takes the greatest of a GPU's series,
- * because MIG instances, pods and jobs repeat them. */
+/* dashboards: generates the Grafana dashboards from the field table. Every query takes the maximum
+ * of a GPU's series, because MIG instances, pods and jobs repeat them. */
 #include "base/text.h"
 #include "catalog/nvidia/field_rules.h"
 #include "grafana.h"
@@ -15,8 +15,8 @@ struct query {
     char text[512];
 };
 
-/* The chosen node's series. `head` is a selector up to its last matcher, and `tail` follows it.
- * Exporters changed the case of the label for the host in 4.8.3. */
+/* Selects the chosen node's series. `head` is a selector without its last matcher, and `tail`
+ * follows the selector. The exporter's "Hostname" label is "hostname" from 4.8.3 on. */
 static struct query on_node(const char *head, const char *tail)
 {
     struct query query;
@@ -25,7 +25,7 @@ static struct query on_node(const char *head, const char *tail)
     return query;
 }
 
-/* Under either name, if DCGM 3 had another. */
+/* Also matches the field's DCGM 3 name, if that is different. */
 static struct query level_of(const struct field *field)
 {
     AUTO_FREE char *head = field->old_name
@@ -111,7 +111,7 @@ void print_health_dashboard(void)
     grafana_finish(&dashboard, "sickbay-health", "sickbay: health and coverage");
 }
 
-/* The link's number moves from the name to a label, since rate() drops names. */
+/* Copies the link's number from the metric name to a label, because rate() drops names. */
 static void add_links(struct dashboard *dashboard, const struct field *field)
 {
     int stem = (int)strcspn(field->name, "#");

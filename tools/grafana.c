@@ -12,7 +12,7 @@ enum {
     PANEL_HEIGHT = 8,
 };
 
-/* The agent's own series name the node "node", and an exporter's "Hostname" or "hostname". */
+/* The node's label is "node" in the agent's series, and "Hostname" or "hostname" in exporters. */
 #define NODES                                                                                  \
     "query_result(group by (node) (sickbay_build_info"                                         \
     " or label_replace(DCGM_FI_DEV_GPU_TEMP{Hostname!=\"\"}, \"node\", \"$1\", \"Hostname\", " \

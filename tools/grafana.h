@@ -14,13 +14,13 @@ struct dashboard {
 
 enum panel_type {
     PANEL_GRAPH,
-    PANEL_TABLE, /* of the labels of what its query gives now */
+    PANEL_TABLE, /* shows the labels of the query's current result */
 };
 
 struct dashboard grafana_begin(void);
 void grafana_row(struct dashboard *dashboard, const char *title);
 
-/* `unit` is one of the field table's. */
+/* `unit` is a unit from the field table. */
 void grafana_panel(struct dashboard *dashboard, enum panel_type type, const char *title,
                    const char *unit, const char *description);
 
@@ -28,5 +28,5 @@ void grafana_panel(struct dashboard *dashboard, enum panel_type type, const char
 void grafana_query(struct dashboard *dashboard, const char *legend, const char *format, ...)
     PRINTF_LIKE(3);
 
-/* Prints it, and releases it. */
+/* Prints the dashboard, and frees it. */
 void grafana_finish(struct dashboard *dashboard, const char *uid, const char *title);

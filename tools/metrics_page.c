@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* metrics_page: the contract for GPU metrics, and the inventory of who supplies them. */
+/* metrics_page: generates docs/metrics.md: the GPU metrics, their thresholds and their sources. */
 #include <math.h>
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* reference: writes a reference page or a dashboard from the tables that the program runs on. */
+/* reference: generates a reference page or a dashboard from the program's own tables. */
 #include "reference.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* reference: the writers that have files of their own. All print to standard output. */
+/* reference: the page and dashboard generators in other files. All print to standard output. */
 #pragma once
 
 void print_title(const char *title);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-// address: the URL holds all that a page shows, so any view can be shared or bookmarked.
+// address: reads and builds URLs. The URL holds all of a view's state, so it can be shared.
 "use strict";
 
 const query = new URLSearchParams(location.search);
 
-/** These follow a link to another page. */
+/** The keys of the URL that are kept in a link to another page. */
 const KEPT_KEYS = ["from", "to", "cluster", "theme"];
 
 /**
@@ -29,7 +29,7 @@ function machineLink(row) {
  * @param {string} label
  * @param {string} key
  * @param {string[][]} options A value and its text; the value "" is the default.
- * @param {Record<string, string>} [also] Other changes that go with any choice.
+ * @param {Record<string, string>} [also] Other keys to change on every choice.
  */
 function menu(label, key, options, also = {}) {
     const chosen = query.get(key) || "";
@@ -48,12 +48,12 @@ function menu(label, key, options, also = {}) {
 
 /**
  * @param {string} route
- * @param {string[]} keys Those of the URL that it takes, besides the range and the cluster.
+ * @param {string[]} keys The keys of the URL to pass on, besides the range and the cluster.
  * @returns {Promise<any>}
  */
 async function fetchApi(route, ...keys) {
     const range = {from: query.get("from") || page.range};
-    // A URL with a password in it may not be fetched, so the page's own is not the base.
+    // fetch() refuses a URL that has a password, so the base is built without one.
     const url = new URL(
         `api/v1/${route}${address(range, ["to", "cluster", ...keys])}`,
         location.origin + location.pathname,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// What the server answers with, as docs/fleet-api.md has it; only the keys that the pages read.
+// The types of the server's answers (docs/fleet-api.md), with only the keys that the pages read.
 
 type Status = "healthy" | "degraded" | "unknown" | "unhealthy";
 
@@ -67,7 +67,7 @@ interface Overview extends Answer {
     };
 }
 
-// A heartbeat comes from outside, so any key of what it held may be missing.
+// A heartbeat comes from outside, so any of its keys may be missing.
 interface Finding {
     rule?: string;
     subject?: string;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
-// app: shows the page that the URL names, and keeps it fresh.
+// app: shows the page that the URL names, and refreshes it regularly.
 "use strict";
 
 /**
  * @typedef {object} View
  * @property {Answer} answer
  * @property {string} title
- * @property {Content} [beside] Stands next to the title.
+ * @property {Content} [beside] Shown next to the title.
  * @property {Content[]} content
  * @property {string[]} [clusters]
  */
@@ -90,7 +90,7 @@ function showView({answer, title, beside, content, clusters = []}) {
 }
 
 /**
- * What was shown stays, but never passes for current.
+ * Keeps the old content, with a notice that it is out of date.
  * @param {unknown} error
  */
 function showFailure(error) {
@@ -110,7 +110,7 @@ function refresh() {
     return page.load().then(showView).catch(showFailure);
 }
 
-/** A redraw would close what the reader has opened, or drop what they have selected or typed. */
+/** Whether the user has opened, selected or typed something that a redraw would lose. */
 function isInUse() {
     return (
         document.querySelector("details[open], select:focus, input:focus") || String(getSelection())

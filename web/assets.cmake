@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-# Builds the pages into `core`, with uPlot if it can be had. Without it, panels have no charts.
+# Builds the pages into `core`, with uPlot if available. Without it, panels have no charts.
 set(uplot_version 1.6.32)
 set(uplot_sha256 4b8a8191e425658e3ea8c8c1314b0fc679c861ee3a1af2b20c7b16ba50b5133d)
 set(uplot ${PROJECT_BINARY_DIR}/uplot)
@@ -24,7 +24,7 @@ if(EXISTS ${UPLOT_ARCHIVE})
         message(FATAL_ERROR "${UPLOT_ARCHIVE} is not uPlot ${uplot_version}. Delete it.")
     endif()
     file(ARCHIVE_EXTRACT INPUT ${UPLOT_ARCHIVE} DESTINATION ${uplot})
-    # Its licence must go wherever it does, and that includes a saved page.
+    # The licence must be in every copy of uPlot, including a saved page.
     file(READ ${uplot}/package/LICENSE licence)
     file(READ ${uplot}/package/dist/uPlot.iife.min.js script)
     file(CONFIGURE OUTPUT ${uplot}/uPlot.js CONTENT "/*\n@licence@\n*/\n@script@" @ONLY)

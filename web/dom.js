@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// dom: builds elements. Text only ever becomes a text node, so nothing from an event is markup.
+// dom: builds elements. Text always becomes a text node, so an event cannot inject markup.
 "use strict";
 
 /** @typedef {Node | string | number | null | undefined | false} Content */
@@ -9,7 +9,7 @@
  * @template {Element} E
  * @param {E} element
  * @param {Attributes} attributes
- * @param {Content[]} children Any that is null, undefined or false is left out.
+ * @param {Content[]} children Children that are null, undefined or false are skipped.
  */
 function fill(element, attributes, children) {
     for (const [name, value] of Object.entries(attributes))
@@ -48,7 +48,7 @@ function svg(tag, attributes, ...children) {
 
 /**
  * @param {string} title
- * @param {Content} remark Stands beside the title.
+ * @param {Content} remark Shown beside the title.
  * @param {...Content} children
  */
 function card(title, remark, ...children) {
@@ -93,13 +93,13 @@ function bar(share) {
     return el("div", {class: "bar", "aria-hidden": "true"}, filled);
 }
 
-/** @param {string} selector Of an element that the page is known to have. */
+/** @param {string} selector Must match an element of the page. */
 function pageElement(selector) {
     return /** @type {HTMLElement} */ (document.querySelector(selector));
 }
 
 /**
- * Follows ?theme=, or else the system. Charts hold their colours, so a change redraws the page.
+ * Applies ?theme=, or else the system theme. Redraws on a change, because charts keep old colours.
  * @param {() => void} redraw
  */
 function followTheme(redraw) {

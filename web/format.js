@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// words: how numbers, times and statuses are written. Every time is UTC, and in seconds.
+// words: formats numbers, times and statuses. Every time is UTC, and in seconds.
 "use strict";
 
 const MINUTE = 60;

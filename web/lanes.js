@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// lanes: things against time, one to a row.
+// lanes: draws a timeline with one row (a "lane") for each node, cause or event type.
 "use strict";
 
 const LANE_HEIGHT = 20;
@@ -16,7 +16,7 @@ const POINTABLE_HEIGHT = 0.5;
  */
 
 /**
- * Where it starts and how wide it is, in percent.
+ * Returns the mark's left edge and width, in percent.
  * @param {Span} span
  * @param {{start: number, end: number}} mark
  */
@@ -32,7 +32,7 @@ function place({from, to}, {start, end}) {
  * @param {Mark} mark
  * @param {number} y
  * @param {number} height
- * @param {number} padding More width on each side.
+ * @param {number} padding Extra width on each side.
  */
 function markBox(span, mark, y, height, padding = 0) {
     const [x, width] = place(span, mark);
@@ -91,7 +91,7 @@ function timeGrid(span, height) {
 
 /**
  * @param {Answer} range
- * @param {Lane[]} lanes Any that are thinner than text come last, and share a label.
+ * @param {Lane[]} lanes Lanes too thin for a label must come last. They share one label.
  * @param {Mark[]} columns Shaded behind all the lanes.
  * @param {string} description
  */
@@ -105,7 +105,7 @@ function laneChart(range, lanes, columns, description) {
         ...columns.map((column) => markBox(span, column, 0, height, 2 * MARK_WIDTH_MIN)),
     );
 
-    // Lanes too thin to point at may hold 50,000 marks, so they make one path.
+    // Lanes too thin to point at may hold 50,000 marks, so they are drawn as one path.
     let thinMarks = "";
     let y = 0;
     for (const lane of lanes) {

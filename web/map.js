@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// map: every node by its status, and the filters that narrow them down.
+// map: draws one cell for each node, by status, and the filters for name and status.
 "use strict";
 
 /** @type {Record<string, Status>} */
@@ -9,7 +9,7 @@ const NAMED_MAX = 48;
 const LARGE_MAX = 600;
 const MEDIUM_MAX = 2000;
 
-// In pixels, as style.css has them: a small cell with its gap, and all that is beside the map.
+// In pixels, matching style.css: a small cell with its gap, and the margins beside the map.
 const SMALL_PITCH = 7;
 const MAP_MARGINS = 108;
 
@@ -51,7 +51,7 @@ function cellLink({name, status}) {
 }
 
 /**
- * The keyboard stops only at those that are not healthy.
+ * The Tab key skips healthy nodes.
  * @param {Cell} cell
  */
 function shapeCell(cell) {
@@ -60,8 +60,8 @@ function shapeCell(cell) {
 }
 
 /**
- * Healthy neighbours share one element, which links to whichever is under the pointer. A browser
- * takes half a second to lay out 10,000.
+ * Healthy neighbours share one element, because a browser takes half a second to lay out 10,000.
+ * The element links to the node under the pointer.
  * @param {Cell[]} cells
  */
 function healthyRun(cells) {

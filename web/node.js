@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
-// node: one machine: what is wrong, the evidence, what clears it, and its past.
+// node: the page for one machine, with its findings, hardware and history.
 "use strict";
 
 /**
- * @param {[string, Content][]} rows One with no content is left out.
+ * @param {[string, Content][]} rows A row with no content is skipped.
  */
 function facts(rows) {
     return el(

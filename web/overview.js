@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// overview: how the cluster is, who is needed, and what it has cost.
+// overview: the first page, with node counts, nodes that need attention, and lost hours.
 "use strict";
 
 const CAUSES_SHOWN = 12;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// panels: the metrics, drawn by uPlot. The server's overview and the saved page share this file.
+// panels: draws the metrics with uPlot, for the server's overview and for the saved page.
 "use strict";
 
 const CHART_HEIGHT = 170;
@@ -38,8 +38,8 @@ function amount(metric, value) {
 }
 
 /**
- * Lays the metrics on one row of times. Those that add up become stacked bars, and share a period
- * long enough for a bar to be seen. A quiet period is null.
+ * Aligns the metrics on one list of times. Metrics that can be summed become stacked bars, with a
+ * period long enough to make a bar visible. A period with no events is null.
  * @param {Dashboard} dashboard
  * @param {Metric[]} metrics
  */
@@ -171,7 +171,7 @@ function series(index, stacked, sparse) {
  * @param {ReturnType<typeof arrange>} layout
  * @param {Panel} panel
  * @param {Metric[]} metrics
- * @param {(index: number | null) => void} point Hears which period is under the pointer.
+ * @param {(index: number | null) => void} point Called with the period under the pointer.
  * @param {Zoom} [zoom]
  */
 function drawChart(frame, {stacked, period, times, values}, panel, metrics, point, zoom) {
@@ -321,7 +321,7 @@ function troubleshooting(panels) {
 /**
  * Replaces any charts drawn before.
  * @param {Dashboard} dashboard
- * @param {Zoom} [zoom] Takes a range that was dragged out; without it, the chart itself zooms.
+ * @param {Zoom} [zoom] Called with a dragged range. If absent, the chart itself zooms.
  */
 function panelCards(dashboard, zoom) {
     resizer.disconnect();

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// repairs: the machines and GPUs that keep failing, the worst first.
+// repairs: the page of machines and GPUs that fail repeatedly, the worst first.
 "use strict";
 
 /** @type {[string, (row: FailureStats) => Content, string?][]} */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// stalls: nodes against time. A storm shows as a column, and a bad client as a row.
+// stalls: the page of stalls by node and time. A storm shows as a column, a bad client as a row.
 "use strict";
 
 const OTHERS_HEIGHT = 360; // for all the nodes that are not bad clients
@@ -12,7 +12,7 @@ const VERDICTS = {
     transient: ["healthy", "transient"],
 };
 
-/** @param {string} name As "n7", or as "n7 (MACHINE)" for a machine that has lost that name. */
+/** @param {string} name "n7", or "n7 (MACHINE)" if the machine no longer has that name. */
 function clientAddress(name) {
     const machine = name.match(/ \((.+)\)$/)?.[1];
     return address(machine ? {page: "node", machine} : {page: "node", name}, KEPT_KEYS);

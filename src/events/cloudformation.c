@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "events/dashboard.h"
 
-/* Not ParallelCluster's own, whose filters would then count each event a second time. */
+/* With ParallelCluster's namespace, its filters and ours would both count each event. */
 #define NAMESPACE "sickbay"
 #define TROUBLESHOOTING "https://docs.aws.amazon.com/parallelcluster/latest/ug/troubleshooting.html"
 
@@ -21,7 +21,7 @@ enum {
     PANELS_ACROSS = GRID_WIDTH / PANEL_SIZE,
 };
 
-/* A logical id takes only letters and digits, so a hash stands for whatever else the name has. */
+/* A logical id allows only letters and digits. A name with other characters gets a hash added. */
 static void name_resource(char *out, size_t size, const char *name)
 {
     text_format(out, size, "Filter");
@@ -67,7 +67,7 @@ static json_t *scaledown_lines(json_t *seconds)
         "label", "Idle Time Scaledown");
 }
 
-/* In the body, Fn::Sub would take an operator's "${" for a variable. */
+/* Turns "${" into "${!", so that Fn::Sub does not read it as a variable. */
 static json_t *escape_for_sub(const char *text)
 {
     char escaped[512] = "";

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_events: the command that turns logs of events into totals, a page, or the lines that match.
- */
+/* cmd_events: `sickbay events`, which turns event logs into totals, a page or matching lines. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -21,15 +20,15 @@
 enum {
     EXIT_NO_MATCH = 1,
     WARNINGS_MAX = 20,
-    ESCAPE_LENGTH = 4, /* of a byte that text_clean() spells out */
+    ESCAPE_LENGTH = 4, /* of a byte that text_clean() writes as \xhh */
 };
 
 struct pass {
     struct event_log log;
-    int64_t from_ms, to_ms; /* TIME_UNKNOWN where open */
+    int64_t from_ms, to_ms; /* TIME_UNKNOWN for no limit */
     uint64_t taken, undated;
 
-    /* One or the other. */
+    /* Exactly one of these two is set. */
     struct tally *tally;
     const struct filter *filter;
     bool to_terminal;
@@ -158,7 +157,7 @@ static int render(const struct call *call, const struct metric_set *set, struct 
     return 0;
 }
 
-/* "--html *.events" is an easy slip, and would write over the first log. */
+/* "--html *.events" is an easy mistake, and would overwrite the first log. */
 static bool looks_like_log(const char *path)
 {
     struct stat info;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cursor: a parser's place in a pattern, and errors that point at it. */
+/* cursor: tracks the parser's position in a pattern, and writes errors with the column number. */
 #pragma once
 
 #include <errno.h>
@@ -20,13 +20,13 @@ void cursor_skip_space(struct cursor *cursor);
 /* Takes `token`, after any space. */
 bool cursor_take(struct cursor *cursor, const char *token);
 
-/* Takes letters, digits and any of `symbols`; perhaps none. */
+/* Takes letters, digits and characters in `symbols`. The result may be empty. */
 struct span cursor_take_word(struct cursor *cursor, const char *symbols);
 
-/* Writes "column 7: " and the sentence. Columns count characters, from 1. */
+/* Writes "column 7: " and the message. Columns count characters, from 1. */
 void cursor_error(const struct cursor *cursor, const char *at, const char *message);
 
-/* Blames what comes next for not being `wanted`. */
+/* Writes "expected `wanted`", with the text that comes next. */
 void cursor_error_expected(const struct cursor *cursor, const char *wanted);
 
 #define cursor_fail(cursor, at, message) (cursor_error(cursor, at, message), -EINVAL)

@@ -20,7 +20,7 @@ struct reader {
     const char *title;
     struct splitter splitter;
     size_t line;
-    int64_t stamp_ms; /* that stood before the coming object */
+    int64_t stamp_ms; /* the timestamp that came before the next object */
     bool skipping;    /* the rest of this line */
 };
 
@@ -35,7 +35,7 @@ static void skip_bad_line(struct reader *reader, size_t line, const char *why, s
     reader->log->on_bad_line(reader->log->context, &err);
 }
 
-/* Text that quotes an event is not one, but nor is it passed over in silence. */
+/* Plain text that contains an event is not counted as an event, but is reported as a bad line. */
 static void skip_text(struct reader *reader, size_t line, struct span text, bool is_whole_line)
 {
     if (span_find(text, "\"event-type\""))
@@ -45,7 +45,7 @@ static void skip_text(struct reader *reader, size_t line, struct span text, bool
     reader->stamp_ms = TIME_UNKNOWN;
 }
 
-/* The caller owns the result, which is NULL after a refusal. */
+/* The caller owns the result. If the text is not JSON, reports a bad line and returns NULL. */
 static json_t *parse(struct reader *reader, size_t line, struct span text)
 {
     json_error_t problem;
@@ -81,7 +81,7 @@ static struct span message_of(const json_t *record)
     return span_trim(text);
 }
 
-/* An export's record holds a line of the log as its message. */
+/* In a CloudWatch export, each record has one line of the log as its "message". */
 static bool is_export_record(const json_t *json, bool listed)
 {
     return !json_path_at(json, "event-type") && json_is_string(json_path_at(json, "message")) &&
@@ -147,8 +147,8 @@ static void take_split(void *context, const struct split *split)
         emit_event(reader, json, split->text, stamp_ms);
 }
 
-/* Takes what an export puts before a message: its time and perhaps its stream, or the cells of
- * aws --output text. */
+/* Skips what an export puts before a message: the time and perhaps the stream name, or the first
+ * columns of aws --output text. */
 static void take_prefix(struct reader *reader, struct span *text)
 {
     if (span_starts(*text, "EVENTS\t")) {

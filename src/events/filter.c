@@ -30,12 +30,12 @@ static const struct {
     [TEST_FALSE] = {"IS", "FALSE"}, [TEST_ABSENT] = {"NOT", "EXISTS"},
 };
 
-/* The tests stand in the order written. Each names the one to try next, or a verdict. */
+/* One test of a pattern, in written order. `next` is the index of the next term, or a verdict. */
 struct term {
     struct selector selector;
     enum test test;
     struct operand operand;
-    int next[2]; /* if it fails, and if it holds */
+    int next[2]; /* [0] if the test fails, [1] if it passes */
 };
 
 enum {
@@ -100,7 +100,7 @@ static int parse_test(struct filter *filter, struct cursor *cursor)
     return operators[term->test].second ? 0 : parse_operand(filter, term, cursor);
 }
 
-/* Has the terms from `first` on, where they would end with `verdict`, go on to the next one. */
+/* From term `first` on, replaces each jump to `verdict` with a jump to the term parsed next. */
 static void continue_from(struct filter *filter, int first, int verdict)
 {
     for (struct term *term = &filter->terms[first]; term < &filter->terms[filter->count]; term++)
@@ -109,7 +109,7 @@ static void continue_from(struct filter *filter, int first, int verdict)
                 term->next[i] = filter->count;
 }
 
-/* Parses through `closing`. The limit on a pattern's length bounds the depth. */
+/* Parses up to and including `closing`. The limit on a pattern's length bounds the recursion. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static int parse_group(struct filter *filter, struct cursor *cursor, const char *closing)
 {

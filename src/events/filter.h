@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* filter: CloudWatch's filter patterns for JSON, such as { $.level = ERROR && $.detail.count > 2 }.
+/* filter: compiles and runs CloudWatch's JSON filter patterns, such as { $.level = ERROR }.
  * docs/fleet.md has the grammar. */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-/* CloudWatch's own limits, so that a pattern that works here works there. */
+/* CloudWatch's limits, so that a pattern that works here also works in CloudWatch. */
 enum {
     FILTER_LENGTH_MAX = 1024,
     FILTER_REGEXES_MAX = 2,

@@ -6,8 +6,8 @@
 #include "base/mem.h"
 
 enum {
-    WRAPPER_HEAD_MAX = 4096, /* how far into an outer object its list may begin */
-    WRAPPED_DEPTH = 2,       /* within that list */
+    WRAPPER_HEAD_MAX = 4096, /* the list must begin within this many bytes of the outer object */
+    WRAPPED_DEPTH = 2,       /* the depth inside that list */
 };
 
 static struct span buffered_text(const struct splitter *splitter)
@@ -76,7 +76,7 @@ void splitter_end_line(struct splitter *splitter)
         append_byte(splitter, '\n');
 }
 
-/* Whether the last key met is this one, of an object that is not itself an event. */
+/* Whether `quoted` is the last key read, and the object is not itself an event. */
 static bool follows_key(const struct splitter *splitter, const char *quoted)
 {
     struct span head = buffered_text(splitter);
@@ -94,7 +94,7 @@ static bool opens_events(const struct splitter *splitter)
            (follows_key(splitter, "\"events\"") || follows_key(splitter, "\"logEvents\""));
 }
 
-/* "results" is too common a key to go by, until it proves to be a list of lists. */
+/* "results" is a common key, so it counts as Logs Insights rows only if it is a list of lists. */
 static bool opens_first_row(const struct splitter *splitter)
 {
     struct span head = buffered_text(splitter);
@@ -134,7 +134,7 @@ static void close_bracket(struct splitter *splitter, char byte)
         if (splitter->depth == splitter->list_depth)
             emit_object(splitter, NULL);
     } else if (splitter->depth < splitter->list_depth) {
-        splitter->list_depth = 0; /* so the outer object's other lists are passed over */
+        splitter->list_depth = 0; /* so that the outer object's other lists are skipped */
     }
 }
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "events/operand.h"
 
-/* CloudWatch's own bound. It also keeps any sum finite. */
+/* CloudWatch's limit. It also keeps every sum finite. */
 #define VALUE_MAX 0x1p360
 
 static bool value_of(const json_t *json, double *out)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* metric_set: the built-in metrics and the operator's, ready to be tried on events. Once loaded it
- * never changes, so any number of threads may share it. */
+/* metric_set: compiles the built-in and custom metrics, and matches events against them. A loaded
+ * set never changes, so any number of threads may share it. */
 #pragma once
 
 #include "catalog/event_metrics.h"
@@ -9,13 +9,13 @@
 #include "events/selector.h"
 
 enum {
-    METRICS_MAX = 100 /* as many filters as a CloudWatch log group takes */
+    METRICS_MAX = 100 /* CloudWatch's limit on filters in a log group */
 };
 
 struct metric_entry {
     struct event_metric row;
     struct filter *filter;
-    struct selector selector; /* of its value; with no steps, that is the constant */
+    struct selector selector; /* finds the value; if it has no steps, `constant` is used */
     double constant;
 };
 
@@ -24,7 +24,7 @@ struct metric_set {
     size_t count;
     bool enabled[FEATURE_COUNT];
     int64_t scaledown_ms; /* 0 if nodes are never scaled down */
-    json_t *custom_rows;  /* holds the text of the operator's */
+    json_t *custom_rows;  /* owns the strings of the custom metrics */
 };
 
 struct metric_hit {
@@ -32,17 +32,17 @@ struct metric_hit {
     double value;
 };
 
-/* Fails with -EINVAL for a bad row of events.metrics, naming it and the column. Clear *set
- * whatever the result. It borrows nothing from the settings. */
+/* Fails with -EINVAL for a bad row of events.metrics; the error names the row and column. Clear
+ * *set afterwards, also after an error. The set keeps no pointer into the settings. */
 int metric_set_load(struct metric_set *set, const struct settings *settings, struct error *err);
 void metric_set_clear(struct metric_set *set);
 
-/* Loads and clears, for the error alone. */
+/* Only checks that the settings would load. */
 int metric_set_check(const struct settings *settings, struct error *err);
 
 /* Returns the index of the metric, or -1. */
 int metric_set_find(const struct metric_set *set, const char *name);
 
-/* Says which metrics the event feeds, and returns how many. */
+/* Fills `out` with the metrics that the event matches, and returns how many. */
 size_t metric_set_match(const struct metric_set *set, const json_t *event,
                         struct metric_hit out[METRICS_MAX]);

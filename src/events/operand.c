@@ -24,7 +24,7 @@ static bool parse_number(const char *text, long double *out)
         return false;
     if ((*at | 0x20) == 'e' && (at += 1 + (at[1] == '-' || at[1] == '+'), !skip_digits(&at)))
         return false;
-    /* A fraction is rounded as the event's own were, or 0.1 would differ from 0.1. */
+    /* A fraction is parsed as a double, as jansson does, so that 0.1 equals the event's 0.1. */
     *out = whole ? strtold(text, NULL) : strtod(text, NULL);
     return !*at && isfinite(*out);
 }

@@ -11,10 +11,10 @@
 
 struct regex {
     struct pattern *pattern;
-    pthread_mutex_t lock; /* a pattern keeps its last match */
+    pthread_mutex_t lock; /* a pattern stores its last match, so it is not thread-safe */
 };
 
-/* The length of the character or escape at `at`, or 0 if the language has no such thing. */
+/* Returns the length of the character or escape at `at`, or 0 if CloudWatch does not allow it. */
 static size_t atom_length(const char *at)
 {
     if (*at != '\\')
@@ -33,7 +33,7 @@ static const char *bad_atom_message(const char *at)
     return "a regex must spell this character as \\xhh";
 }
 
-/* Copies up to the closing %. Before 10.43, PCRE2 needs "{,3}" spelled "{0,3}". */
+/* Copies up to the closing %. PCRE2 before 10.43 needs "{,3}" written as "{0,3}". */
 static int translate(struct cursor *cursor, char *out)
 {
     const char *at = cursor->rest.at;

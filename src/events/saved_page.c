@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "show/assets.h"
 
-/* The lines of web/saved.html that name a file, and what goes around that file instead. */
+/* Lines of web/saved.html that refer to a file, and the tags to put around the file's content. */
 static const struct {
     const char *reference, *opening, *closing;
 } inclusions[] = {
@@ -12,7 +12,7 @@ static const struct {
     {"<link rel=\"stylesheet\" href=\"", "<style>", "</style>"},
 };
 
-/* With no "<" left, no text in it can end the element. */
+/* Escapes every "<", so that no string in the data can close the <script> element. */
 static void write_data(FILE *out, const json_t *dashboard)
 {
     AUTO_FREE char *text = xcheck(json_dumps(dashboard, JSON_COMPACT | JSON_REAL_PRECISION(15)));

@@ -73,7 +73,7 @@ void selector_clear(struct selector *selector)
     *selector = (struct selector){0};
 }
 
-/* Follows steps from *at up to a wildcard or the end. */
+/* Follows the steps from index *at, up to a wildcard or the end. */
 static json_t *descend(const struct selector *selector, size_t *at, json_t *value)
 {
     for (; value && *at < selector->count; ++*at) {

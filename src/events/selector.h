@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* selector: a path into an event, such as $.detail.nodes[*].name. */
+/* selector: parses and follows a path into an event, such as $.detail.nodes[*].name. */
 #pragma once
 
 #include <jansson.h>
@@ -9,15 +9,14 @@
 struct selector {
     struct selector_step *steps;
     size_t count;
-    const char *wildcard; /* where in the text its one wildcard was, or NULL */
+    const char *wildcard; /* the position of the wildcard in the parsed text, or NULL */
 };
 
-/* Clear *selector whatever the result. */
+/* Call selector_clear() afterwards, also after an error. */
 int selector_parse(struct selector *selector, struct cursor *cursor);
 void selector_clear(struct selector *selector);
 
-/* Lends the first selected value that `accept` takes, or returns NULL. A NULL `accept` takes any.
- */
+/* Returns the first selected value (borrowed) that passes the optional `accept`, or NULL. */
 const json_t *selector_find(const struct selector *selector, const json_t *event,
                             bool (*accept)(const void *context, const json_t *value),
                             const void *context);

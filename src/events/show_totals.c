@@ -17,7 +17,7 @@ static size_t periods_per_spark(const struct tally *tally)
     return howmany(tally_periods(tally), SPARKS_MAX);
 }
 
-/* Heights count from zero. A dot is a time with no events. */
+/* Bar heights are measured from zero. A dot marks a period with no events. */
 static void write_sparkline(FILE *out, const struct tally *tally, size_t metric)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};

@@ -39,13 +39,13 @@ void tally_clear(struct tally *tally)
         free(STEAL(tally->rings[i]));
 }
 
-/* The span never has more periods than a ring has slots, so no two of them share one. */
+/* The time span never has more periods than a ring has slots, so each period has its own slot. */
 static struct bucket *slot_of(struct bucket *ring, int64_t time_ms, int64_t period_ms)
 {
     return &ring[time_ms / period_ms % TALLY_POINTS_MAX];
 }
 
-/* Each is a multiple of the last, so old buckets fit whole into the new. */
+/* Each period is a multiple of the previous one, so no bucket has to be split. */
 static int64_t next_period_ms(int64_t period_ms)
 {
     static const int64_t periods[] = {5 * MINUTE_MS, 15 * MINUTE_MS, HOUR_MS, 6 * HOUR_MS, DAY_MS};

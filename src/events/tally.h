@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* tally: each metric's total, and its values over time. Events come in any order. As their span
- * grows the period lengthens, so a metric never has more than TALLY_POINTS_MAX points. */
+/* tally: keeps each metric's total, and its values over time. Events may come in any order. The
+ * period gets longer as the time span grows, so a metric has at most TALLY_POINTS_MAX points. */
 #pragma once
 
 #include "base/clock.h"
@@ -10,7 +10,7 @@ enum {
     TALLY_POINTS_MAX = 750
 };
 
-/* Enough of some values to give any statistic. A zeroed one is empty. */
+/* A summary of some values, from which any statistic can be computed. A zeroed bucket is empty. */
 struct bucket {
     double sum, min, max;
     uint64_t count;
@@ -38,18 +38,18 @@ struct tally {
 void tally_init(struct tally *tally, const struct metric_set *set);
 void tally_clear(struct tally *tally);
 
-/* Stretches the span to hold this time. Cover both ends of a known range first, and period_ms says
- * how coarse the buckets to be added may be. */
+/* Extends the time span to include this time. If the range is known, cover both ends first:
+ * period_ms then gives the widest bucket that may be added. */
 void tally_cover(struct tally *tally, int64_t time_ms);
 
-/* Values of TIME_UNKNOWN count in the total, and in no point. */
+/* A value whose time is TIME_UNKNOWN counts in the total, but in no point. */
 void tally_add(struct tally *tally, size_t metric, int64_t time_ms, const struct bucket *bucket);
 void tally_add_event(struct tally *tally, const json_t *event, int64_t time_ms);
 
-/* How many periods the span touches, when the one at `index` starts, and what it holds. */
+/* The number of periods in the span, and the start and the values of the period at `index`. */
 size_t tally_periods(const struct tally *tally);
 int64_t tally_period_start(const struct tally *tally, size_t index);
 struct bucket tally_point(const struct tally *tally, size_t metric, size_t index);
 
-/* Whether the metric belongs on a panel: it needs no feature, or that is enabled or seen. */
+/* Whether to show the metric: it needs no feature, or the feature is enabled or has events. */
 bool tally_shows(const struct tally *tally, size_t metric);

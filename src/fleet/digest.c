@@ -11,7 +11,7 @@ struct digest digest_of(const char *text)
     gnutls_datum_t half = {sum, sizeof sum / 2};
     if (gnutls_hash_fast(GNUTLS_DIG_SHA256, text, strlen(text), sum) < 0 ||
         gnutls_hex_encode(&half, digest.text, &(size_t){sizeof digest.text}) < 0)
-        abort(); /* only for want of memory */
+        abort(); /* fails only when out of memory */
     return digest;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* digest: 128 bits of SHA-256 in hexadecimal, as a name for some text. */
+/* digest: hashes text to 128 bits of SHA-256, in hexadecimal. */
 #pragma once
 
 #include "base/span.h"
@@ -10,5 +10,5 @@ struct digest {
 
 struct digest digest_of(const char *text);
 
-/* Takes the same time wherever they differ. */
+/* Compares in constant time. */
 bool digest_equals(const struct digest *a, const struct digest *b);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* fleet: what the server's threads share. All that it knows of the cluster is in the database, so
- * replicas need no word with each other.
+/* fleet: the state that the server's threads share. Everything about the cluster is in the
+ * database, so replicas do not communicate with each other.
  *
- *     http, feeds ──► writes ──► intake ──► database ◄── routes ◄── reads ◄── http
+ *     http, feeds ──► writes ──► ingest ──► database ◄── routes ◄── reads ◄── http
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 #include "events/metric_set.h"
 #include "fleet/queue.h"
 
-/* Of a line. */
+/* What happened to one received line. */
 enum ingest_result {
     INGEST_ACCEPTED,
     INGEST_DUPLICATE,
@@ -34,7 +34,7 @@ struct fleet {
     atomic_bool stopping;
 };
 
-/* What arrived within one such step of the clock is dropped together. */
+/* Data that arrived in the same step of this length expires together. */
 static inline int64_t fleet_retention_step_ms(const struct fleet *fleet)
 {
     return MIN(fleet->retention_ms / 10, HOUR_MS);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* main: sickbay-fleet's command line, and the starting and stopping of its threads. */
+/* main: parses the command line of sickbay-fleet, and starts and stops its threads. */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -76,7 +76,7 @@ static int start_http(struct fleet *fleet, const struct options *options, struct
               ?: http_start(fleet, &setup, out, err);
 }
 
-/* Returns how many there are, or an error. */
+/* Returns the number of feeds, or a negative errno. */
 static int make_feeds(struct fleet *fleet, const struct options *options, struct feed *feeds,
                       struct error *err)
 {
@@ -85,7 +85,7 @@ static int make_feeds(struct fleet *fleet, const struct options *options, struct
     int count = 0;
     for (size_t i = 0; i < options->followed_count; i++)
         feeds[count++] = follow_feed(options->followed[i]);
-    if (option_given(options, OPTION_SLURM)) /* ParallelCluster's logs have the same incidents */
+    if (option_given(options, OPTION_SLURM)) /* the followed logs have the other events */
         feeds[count++] =
             options->followed_count ? slurm_gone_feed(&fleet->config) : slurm_feed(&fleet->config);
     if (run_config_flag(&fleet->config, SETTING_KUBERNETES_ENABLED))
@@ -95,7 +95,7 @@ static int make_feeds(struct fleet *fleet, const struct options *options, struct
     return count;
 }
 
-/* Readers start last, so the first answer of a demo already has its past. */
+/* The reader threads start last, so that a demo's first answer already includes its history. */
 static int serve(struct fleet *fleet, const struct options *options, struct error *err)
 {
     sigset_t stop_signals;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* queue: requests that wait for a thread with a connection to the database. */
+/* queue: passes requests to the threads that have a database connection. */
 #pragma once
 
 #include <jansson.h>
@@ -12,15 +12,15 @@
 struct request {
     const struct route *route;
     json_t *parameters;
-    char *body; /* a NUL follows it; whoever reads it may change it */
+    char *body; /* ends with a NUL; the handler may modify it */
     size_t body_length;
 
-    int rc; /* -EINVAL and -ENOENT are the sender's fault */
+    int rc; /* -EINVAL and -ENOENT are client errors */
     struct error err;
     char *answer; /* may be NULL after an error */
     size_t answer_length;
 
-    void (*finish)(struct request *request); /* which may free it */
+    void (*finish)(struct request *request); /* may free the request */
     void *context;
     struct request *next;
 };
@@ -37,11 +37,11 @@ struct queue {
 
 #define QUEUE_EMPTY ((struct queue){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER})
 
-/* Finishes it at once, with -EAGAIN, if `limit` requests are waiting or the queue is closed. */
+/* Finishes the request at once, with -EAGAIN, if `limit` are waiting or the queue is closed. */
 void queue_put(struct queue *queue, struct request *request, size_t limit);
 
-/* Takes the first request, and as a list those after it while their bodies are under `bytes` in
- * all. *out is NULL at `deadline_ms` on the uptime clock. Returns false once closed and empty. */
+/* Takes a list: the first request, and more while all their bodies total less than `bytes`. Sets
+ * *out to NULL at `deadline_ms` (uptime clock). Returns false when closed and empty. */
 bool queue_take(struct queue *queue, size_t bytes, int64_t deadline_ms, struct request **out);
 
 void queue_close(struct queue *queue);

@@ -10,19 +10,20 @@
 #include "base/text.h"
 #include "stalls/statistics.h"
 
-/* The share of campaigns in which luck may have some good node accused, or left in doubt. */
+/* The accepted chance that an analysis calls some good node bad, or is unsure about one. */
 #define BAD_CHANCE 0.002
 #define UNSURE_CHANCE 0.05
 
-/* Nodes are never quite alike, and enough stalls would show up any small difference. */
+/* A bad client must stall at this multiple of the others' rate. Nodes always differ a little, and
+ * with enough stalls any small difference would be significant. */
 #define RATE_RATIO_MIN 2
 
-/* How long a stall lasts for finding storms, if it has no end or no length. */
+/* When finding storms, a stall with no end or no length is given this length. */
 #define OPEN_STALL_MS SECOND_MS
 
 enum {
     POOL_MIN = 3,
-    STALLS_MIN = 4, /* one passing fault can make a few */
+    STALLS_MIN = 4, /* one temporary fault can cause a few stalls */
 };
 
 const char *const client_verdict_names[CLIENT_VERDICTS] = {
@@ -31,7 +32,7 @@ const char *const client_verdict_names[CLIENT_VERDICTS] = {
     [CLIENT_TRANSIENT] = "transient",
 };
 
-/* The nodes that another is compared with. */
+/* Totals of the nodes that one node is compared with. */
 struct peers {
     size_t stalls;
     double hours;
@@ -43,7 +44,7 @@ static int compare_stalls(const void *left, const void *right)
     return (a->start_ms > b->start_ms) - (a->start_ms < b->start_ms);
 }
 
-/* Joins those of one node's stalls that overlap. Returns how many are left. */
+/* Merges the overlapping stalls of one node. Returns how many are left. */
 static size_t join_stalls(struct stall *stalls, size_t count)
 {
     qsort(stalls, count, sizeof *stalls, compare_stalls);
@@ -72,7 +73,7 @@ static void count_episode(struct clients *clients, struct client *client,
     clients->end_ms = MAX(clients->end_ms, episode->start_ms + length_ms);
 }
 
-/* Makes a client of each node, and stalls of its episodes. Returns the number of stalls. */
+/* Makes a client for each node, and turns its episodes into stalls. Returns the stall count. */
 static size_t collect_stalls(const struct stall_input *input, struct clients *clients,
                              struct stall *stalls)
 {
@@ -95,7 +96,7 @@ static size_t collect_stalls(const struct stall_input *input, struct clients *cl
     return used;
 }
 
-/* Gives each client its hours, and *out those of the whole pool. */
+/* Sets each client's busy hours, and *out to the hours of the whole pool. */
 static int assign_hours(const struct map *known, struct clients *clients, double *out,
                         struct error *err)
 {
@@ -118,15 +119,16 @@ static int assign_hours(const struct map *known, struct clients *clients, double
     return 0;
 }
 
-/* A node that stalled with no busy hours has no rate, so it is neither tested nor a peer. */
+/* Removes a node from the totals. A node with no busy hours has no rate, and was never in them. */
 static struct peers without(struct peers peers, const struct client *client)
 {
     return (struct peers){peers.stalls - (client->busy_hours > 0 ? client->stalls : 0),
                           fmax(peers.hours - client->busy_hours, 0)};
 }
 
-/* If both have one rate, each of their stalls falls on the node as often as its share of their
- * hours. That is exact, however few stalls there are to tell the rate by. */
+/* A binomial test, multiplied by the number of nodes. If the node and its peers have the same rate,
+ * the chance that a stall is on the node equals its share of the hours. This is exact even for very
+ * few stalls. */
 static double p_value(size_t stalls, double hours, struct peers peers, size_t pool)
 {
     if (hours <= 0)
@@ -143,7 +145,7 @@ static void judge_client(struct client *client, struct peers peers, size_t pool)
 
     bool stands_out =
         client->stalls > 2 && (double)client->stalls >= RATE_RATIO_MIN * client->expected;
-    /* The data could have told if a node that had every stall would have been accused. */
+    /* There is enough data if this node would be found bad when all the stalls were on it. */
     size_t all = MAX(client->stalls + peers.stalls, STALLS_MIN);
     bool enough_data =
         pool >= POOL_MIN && p_value(all, hours, (struct peers){0, peers.hours}, pool) <= BAD_CHANCE;
@@ -156,7 +158,7 @@ static void judge_client(struct client *client, struct peers peers, size_t pool)
         client->verdict = CLIENT_TRANSIENT;
 }
 
-/* A low estimate of the rate, so that a few stalls in a few hours do not rank first. */
+/* A low estimate of the stall rate, so that a few stalls in a few hours do not rank first. */
 static double low_rate(const struct client *client)
 {
     double stalls = (double)client->stalls;
@@ -185,9 +187,9 @@ static int compare_results(const void *left, const void *right)
     return strverscmp(a->name, b->name);
 }
 
-/* Bad clients would raise the rate that each of them is tested against. So the suspects are taken
- * out one by one, and the last that is bad beside the rest marks where the peers begin. Those are
- * always most of the pool. */
+/* Bad clients must not raise the rate that they are tested against. So nodes are removed from the
+ * peers one by one, highest rate first, and each is tested against those left. The final peers are
+ * the nodes after the last one that tested bad. They are always more than half of the pool. */
 static void judge_all(struct clients *clients, double hours)
 {
     struct client *items = clients->items;

@@ -21,8 +21,8 @@ enum {
 };
 
 struct layout {
-    char separator; /* 0 until a header or a row has shown it */
-    size_t width;   /* of the header, or 0 */
+    char separator; /* 0 until it is found in a header or a row */
+    size_t width;   /* the number of cells in the header, or 0 */
     size_t places[CSV_COLUMNS_MAX];
     struct span names[CSV_COLUMNS_MAX];
 };
@@ -31,11 +31,11 @@ struct csv {
     const struct csv_table *table;
     struct lines *lines;
     struct layout layout;
-    size_t lines_read, line; /* the second is where the row began */
+    size_t lines_read, line; /* `line` is where the current row began */
     uint64_t bytes_read;
 
-    size_t titles;        /* since the last header or row */
-    size_t deferred_line; /* one of them, that is harmless only if a header follows; or 0 */
+    size_t titles;        /* title lines since the last header or row */
+    size_t deferred_line; /* a title line that is an error unless a header follows; or 0 */
     struct error deferred;
 
     size_t length, count;
@@ -100,7 +100,7 @@ static bool has_digit(struct span text)
     return !span_empty(text);
 }
 
-/* Keeps the letters and digits before any remark in brackets, as in "Start (UTC)". */
+/* Keeps the letters and digits, in lower case, before any "(", as in "Start (UTC)". */
 static void reduce_name(char out[NAME_SIZE], struct span name)
 {
     size_t length = 0;
@@ -116,7 +116,7 @@ static struct span column_name(const struct csv *csv, size_t column)
     return span_take_field(&names, '|');
 }
 
-/* Returns the first cell from `from` on that is called `name`. */
+/* Returns the index of the first cell, starting at `from`, that is called `name`; or ABSENT. */
 static size_t find_name(const struct csv *csv, struct span name, size_t from)
 {
     char wanted[NAME_SIZE], found[NAME_SIZE];
@@ -211,7 +211,7 @@ static int read_line(struct csv *csv, struct error *err)
     return 1;
 }
 
-/* Splits the row, and reads on while it ends within quotes. */
+/* Splits the row into cells. Reads more lines while a quote is still open. */
 static int split_whole(struct csv *csv, char separator, struct error *err)
 {
     for (split(csv, separator); csv->quote_open; split(csv, separator)) {
@@ -258,7 +258,7 @@ static int split_and_emit(struct csv *csv, void *context, struct error *err)
     return rc < 0 ? rc : emit_row(csv, context, err);
 }
 
-/* Begins a table that has no header, if some separator makes a row of this line. */
+/* Starts a table with no header, if this line is a valid row with one of the separators. */
 static bool try_first_row(struct csv *csv, size_t *out_filled)
 {
     for (const char *separator = SEPARATORS; *separator; separator++) {
@@ -300,7 +300,7 @@ static int take_line(struct csv *csv, void *context, struct error *err)
     if (comment || !csv->length)
         return 0;
 
-    /* A row with a bad value goes to the caller, who can say what is wrong with it. */
+    /* A row with a bad value is passed to the caller, which can give a more exact error. */
     bool lacks_one =
         filled + 1 == csv->table->required && memchr(csv->text, layout->separator, csv->length);
     if (layout->separator && (filled > 1 || lacks_one))
@@ -308,7 +308,7 @@ static int take_line(struct csv *csv, void *context, struct error *err)
     if (!layout->separator && try_first_row(csv, &filled)) {
         if (split_and_emit(csv, context, err) == 0)
             return 0;
-        /* It may yet prove a title, such as "Stalls, cluster A, March 2026". */
+        /* The line may be a title, such as "Stalls, cluster A, March 2026", so defer the error. */
         if (!csv->deferred_line) {
             csv->deferred_line = csv->line;
             csv->deferred = *err;

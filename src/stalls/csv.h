@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* csv: a table as people and spreadsheets save it, row by row, in constant memory. It finds the
- * separator and the header, and passes over titles, comments, totals and empty rows. Each later
- * header sets both afresh, so files may be joined with cat. With no header the columns are in the
- * order given. No line that could be a row is dropped in silence. */
+/* csv: reads a table written by a person or a spreadsheet, row by row, in constant memory. It
+ * detects the separator and the header, and skips titles, comments, totals and empty rows. A later
+ * header resets both, so files may be joined with cat. With no header, the columns are in the
+ * caller's order. A line that could be a row is never skipped without an error. */
 #pragma once
 
 #include "base/error.h"
@@ -17,19 +17,19 @@ enum {
 struct csv_row {
     size_t line;
     struct span cells[CSV_COLUMNS_MAX]; /* in the table's order; empty where the file has none */
-    bool points_may_group;              /* semicolons come from places that write 1200 as 1.200 */
+    bool points_may_group;              /* locales that use semicolons write 1200 as 1.200 */
     struct span names[CSV_COLUMNS_MAX]; /* the name found for each column; empty with no header */
 };
 
 struct csv_table {
-    /* Each is a name and then any others it goes by, as "node|host". Only letters and
-     * digits count, in either case, so "jobs_hit" matches "Jobs Hit". */
+    /* Each column's name and then its other names, as "node|host". Only letters and digits are
+     * compared, ignoring case, so "jobs_hit" matches "Jobs Hit". */
     const char *const *columns;
     size_t count, required; /* the required columns come first */
     size_t numeric;         /* a column that has a digit in every row, unlike a title or header */
 
-    /* The row is borrowed. Returns 0, or an error, which gets the file and line put before it and
-     * ends the reading unless the line proves to be a title above the header. */
+    /* The row is borrowed. Returns 0 or an error. An error is prefixed with the file and line, and
+     * stops the reading, unless the line turns out to be a title above the header. */
     int (*take)(void *context, const struct csv_row *row, struct error *err);
 };
 

@@ -39,7 +39,7 @@ static const char *const columns[COLUMNS] = {
     [BUSY_HOURS] = "busy_hours",
 };
 
-/* An episode is stored as read day first. This is its other reading, where there is one. */
+/* Dates are stored as parsed day first. This holds an episode's times if month first differs. */
 struct month_first_times {
     size_t index;
     int64_t start_ms, end_ms;
@@ -47,10 +47,10 @@ struct month_first_times {
 
 struct file {
     struct episodes *episodes;
-    size_t ruled_out_at[DATE_ORDERS]; /* a line, or 0 */
+    size_t ruled_out_at[DATE_ORDERS]; /* the first line that does not fit each order, or 0 */
     struct month_first_times *month_first;
     size_t month_first_count;
-    struct error ambiguity; /* about the first of those */
+    struct error ambiguity; /* the error for the first ambiguous date */
 };
 
 /* Keeps one printable copy of each text, so equal texts are equal pointers. */
@@ -289,7 +289,7 @@ static int compare_texts(const char *a, const char *b)
     return a == b ? 0 : strcmp(a, b);
 }
 
-/* Every field counts, so that the order of the rows never changes what a merge keeps. */
+/* Also compares the other fields, so that the order of the rows never changes a merge's result. */
 static int compare_episodes(const void *left, const void *right)
 {
     const struct episode *a = left, *b = right;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* episodes: gathers stall episodes, and the hours for which nodes were busy, from CSV files and the
- * history. A zeroed set is empty. It owns all the text that its members point to. */
+/* episodes: collects stall episodes, and the hours that nodes were busy, from CSV files and the
+ * history. A zeroed struct is empty. It owns all the strings that its members point to. */
 #pragma once
 
 #include <jansson.h>
@@ -26,16 +26,16 @@ struct episodes {
     size_t text_bytes;
 };
 
-/* A node's busy_hours are the greatest given for each of its campaigns, added up. */
+/* A node's busy hours are the sum, over its campaigns, of the largest busy_hours in each. */
 int episodes_read(struct episodes *episodes, const char *path, struct error *err);
 
-/* Reads node,hours. These replace any busy_hours, so read them last. */
+/* Reads rows of node,hours. They replace any busy_hours, so call this last. */
 int episodes_read_busy(struct episodes *episodes, const char *path, struct error *err);
 
-/* Adds the history's events of type stall-ended, and passes over the others. */
+/* Adds the events of type stall-ended, and skips the others. */
 int episodes_add_events(struct episodes *episodes, const json_t *events, struct error *err);
 
-/* Sorts by node, filesystem and start, and makes one episode of those that overlap. */
+/* Sorts by node, filesystem and start, and merges episodes that overlap. */
 void episodes_merge(struct episodes *episodes);
 
 void episodes_clear(struct episodes *episodes);

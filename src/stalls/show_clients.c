@@ -10,7 +10,7 @@
 #include "show/json.h"
 
 enum {
-    ROWS_SHOWN = 10, /* and every bad client */
+    ROWS_SHOWN = 10, /* more if there are more bad clients */
     NAMES_SHOWN = 5,
 };
 

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* show_clients: the verdicts on filesystem clients, for people and for programs. */
+/* show_clients: prints the verdicts on filesystem clients, as text or as JSON. */
 #pragma once
 
 #include <stdio.h>
 
 #include "stalls/clients.h"
 
-/* A table of the worst nodes, and a line of conclusion. */
+/* Prints a table of the worst nodes, and a summary line. */
 void show_clients(FILE *out, const struct clients *clients);
 
-/* Writes one node to a line, so memory does not grow with their number. */
+/* Writes one node at a time, each on its own line, to keep memory constant. */
 void show_clients_json(FILE *out, const struct clients *clients);

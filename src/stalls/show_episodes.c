@@ -10,7 +10,7 @@
 static void write_text(FILE *out, const char *text, char after)
 {
     struct span whole = span_of(text);
-    /* Some spreadsheets split at semicolons. Unquoted, a blank is trimmed and # is a comment. */
+    /* Quote ";" (some spreadsheets split there), outer blanks (trimmed) and "#" (a comment). */
     bool quoted =
         *text == '#' || strpbrk(text, ",;\"") || span_len(span_trim(whole)) != span_len(whole);
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-/* Adds up a binomial tail from its largest term, so it can stop when the rest cannot matter. */
+/* Sums a binomial tail from its largest term, and stops when the terms are too small to matter. */
 static double sum_tail(size_t least, size_t trials, double each)
 {
     double n = (double)trials, k = (double)least, sum = 0;

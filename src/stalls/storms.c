@@ -9,14 +9,15 @@
 #include "base/mem.h"
 #include "stalls/statistics.h"
 
-/* The share of campaigns in which chance may pass for a storm, by each of the two signs. */
+/* The accepted chance that an analysis finds a false storm, for each of the two tests. */
 #define FALSE_ALARMS 0.01
 
-/* Starts are in one run when closer than this share of their usual distance, and this time. */
+/* Two stalls are in one run if the gap between their starts is within both of these limits. The
+ * first is a share of the usual gap. */
 #define RUN_GAP_SHARE 0.25
 #define RUN_GAP_MAX_MS (5 * MINUTE_MS)
 
-/* A longer lull may be the pause between two campaigns, and would make both look sparse. */
+/* A longer gap may be the pause between two campaigns. Counting it would make the rate too low. */
 #define GAP_COUNTED_MAX_MS (6 * HOUR_MS)
 
 enum {
@@ -26,13 +27,13 @@ enum {
 
 struct search {
     struct stall *stalls;
-    const int64_t *ends_ms; /* in their own order */
+    const int64_t *ends_ms; /* sorted, separately from `stalls` */
     size_t count, pool;
     size_t *marks, mark; /* the nodes counted so far have marks[node] == mark */
     struct storms found;
 };
 
-/* What goes on outside storms. */
+/* Averages outside storms. */
 struct background {
     double stalls, starts_per_ms, stalled_nodes;
 };
@@ -53,8 +54,8 @@ static bool is_new_node(struct search *search, const struct stall *stall)
     return fresh;
 }
 
-/* The files do not say when watching began, and may hold one storm and nothing else. So a campaign
- * is taken to be ten mean stalls long at least, though that is never under 1 hour or over 12. */
+/* The input does not say when observation began, and may hold only one storm. So the result is at
+ * least ten times the mean stall length, and that minimum is kept between 1 and 12 hours. */
 static double observed_ms(const struct search *search)
 {
     int64_t covered_ms = search->stalls[0].start_ms, total_ms = 0;
@@ -87,7 +88,7 @@ static struct background measure_background(const struct search *search)
     return (struct background){stalls, stalls / normal_ms, stalled_ms / normal_ms};
 }
 
-/* The fewest nodes that are many, when each of so many stalls meets `usual` others on average. */
+/* The fewest nodes that make a storm, if a stall overlaps `usual` other stalls on average. */
 static size_t storm_size(size_t pool, double usual, double stalls)
 {
     size_t low = MIN(MAX(STORM_NODES_MIN, (size_t)ceil(sqrt((double)pool) / 2)), pool), high = pool;
@@ -107,7 +108,7 @@ static void add_period(struct storms *found, int64_t start_ms, int64_t end_ms)
     found->items[found->count++] = (struct storm){start_ms, end_ms};
 }
 
-/* The first sign: many nodes are stalled at the same moment. */
+/* The first test: many nodes are stalled at the same moment. */
 static void find_simultaneous(struct search *search, struct background usual)
 {
     size_t threshold = storm_size(search->pool, usual.stalled_nodes, usual.stalls);
@@ -124,13 +125,13 @@ static void find_simultaneous(struct search *search, struct background usual)
     }
 }
 
-/* The second: many begin one after another, though the first may be over before the last starts. */
+/* The second test: many stalls begin in quick succession, even if they do not all overlap. */
 static void find_runs(struct search *search, struct background usual)
 {
     double gap_ms = fmin(RUN_GAP_SHARE / usual.starts_per_ms, RUN_GAP_MAX_MS);
     double link_chance = -expm1(-gap_ms * usual.starts_per_ms);
     size_t min_nodes = 1 + (size_t)ceil(log(FALSE_ALARMS / usual.stalls) / log(link_chance));
-    /* Times that were cut to the minute make runs of whatever began within one. */
+    /* If the times were rounded to the minute, all stalls in one minute look like a run. */
     min_nodes =
         MAX(min_nodes, storm_size(search->pool, usual.starts_per_ms * MINUTE_MS, usual.stalls));
 
@@ -162,7 +163,7 @@ static void join_periods(struct storms *found)
     found->count = last + 1;
 }
 
-/* Gives each stall to the first storm that it overlaps. Returns how many that was. */
+/* Assigns each stall to the first storm that it overlaps. Returns how many stalls are in storms. */
 static size_t mark_storm_stalls(struct search *search)
 {
     struct storm *storms = search->found.items;
@@ -193,7 +194,7 @@ struct storms storms_find(struct stall *stalls, size_t count, size_t pool)
     qsort(ends_ms, count, sizeof *ends_ms, compare_times);
     qsort(stalls, count, sizeof *stalls, compare_times);
 
-    /* At first the storms swell the background. With the large ones out, smaller ones show. */
+    /* The first averages include the storms. Later rounds exclude them, and find smaller storms. */
     struct search search = {stalls, ends_ms, count, pool, marks};
     for (size_t round = 0, before = 0; round < ROUNDS_MAX; round++) {
         struct background usual = measure_background(&search);

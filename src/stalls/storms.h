@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* storms: the periods in which many nodes stalled together, which say nothing about any one of
- * them. "Many" grows with the pool, and is more than chance would bring together at the rate seen
- * outside storms. */
+/* storms: finds the periods in which many nodes stalled together. Those stalls are no evidence
+ * against any one node. "Many" grows with the pool, and is more than chance would give at the rate
+ * seen outside storms. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* A time, never empty, for which a node was stalled on any filesystem. One node's do not overlap.
- */
+/* A non-empty period when a node was stalled on any filesystem. A node's stalls never overlap. */
 struct stall {
     int64_t start_ms, end_ms;
     uint32_t node; /* below the size of the pool */
@@ -25,7 +24,7 @@ struct storm {
 struct storms {
     struct storm *items; /* in order; the caller frees them */
     size_t count;
-    size_t threshold; /* how many nodes stalled at once make one */
+    size_t threshold; /* this many nodes stalled at once are a storm */
 };
 
 /* Sorts the stalls by start, and sets in_storm. */

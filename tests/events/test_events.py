@@ -1,4 +1,4 @@
-"""sickbay events: totals, the forms that logs come in, --match and --render."""
+"""sickbay events: totals, the log formats, --match and --render."""
 
 import gzip
 import io

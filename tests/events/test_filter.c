@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The filter-pattern language: what matches, what is refused, and where. */
+/* Tests filter patterns: what matches, which patterns are errors, and the column of each error. */
 #include "unit.h"
 
 #include <errno.h>
@@ -118,7 +118,7 @@ UNIT(a_pattern_may_be_as_long_as_the_limit)
     expect_refusal(longer, "column 1025: a pattern may have only 1024");
 }
 
-/* Writes a random expression, with few parentheses, and returns what it should come to. */
+/* Writes a random expression, with few parentheses, and returns its expected value. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool write_expression(char *out, size_t size, uint64_t *seed, int depth)
 {
@@ -155,7 +155,7 @@ UNIT(and_binds_tighter_than_or_at_any_depth)
     }
 }
 
-/* Swaps a few bytes of a good pattern for a piece of the language. The caller owns the result. */
+/* Replaces a few bytes of a valid pattern with pieces of syntax. The caller owns the result. */
 static char *mutate(uint64_t *seed)
 {
     static const char *const pieces[] = {"",  "(",  ")",  "\"", "\\",   "%",  "*",    "[*]",

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Verdicts on small campaigns, and how often they are right in seeded ones. CAMPAIGNS=5000 in the
- * environment measures more closely. */
+/* Tests the verdicts on small inputs, and how often they are right in seeded simulations. Set
+ * CAMPAIGNS=5000 in the environment for a more exact measurement. */
 #include "unit.h"
 
 #include <math.h>
@@ -31,7 +31,7 @@ static void add(size_t node, int64_t start_ms, int64_t length_ms)
         names[node], "/scratch", "", "", "", EPOCH_MS + start_ms, EPOCH_MS + start_ms + length_ms};
 }
 
-/* Judges what was added, and forgets it. */
+/* Judges the episodes added so far, and empties the list. */
 static struct clients judge(size_t pool, const struct map *busy)
 {
     struct clients clients = {0};
@@ -72,8 +72,9 @@ UNIT(verdicts)
 {
     static const struct {
         const char *why;
-        size_t pool, stalls, others, each, storms; /* node 0's stalls; so many others have `each` */
-        double hours;                              /* node 0's; the others have 100 */
+        /* node 0 has `stalls`; `others` nodes have `each` */
+        size_t pool, stalls, others, each, storms;
+        double hours; /* node 0's; the others have 100 */
         enum client_verdict want;
     } cases[] = {
         {"ten among ones", 200, 10, 199, 1, 3, 100, CLIENT_BAD},
@@ -120,9 +121,9 @@ struct scenario {
     const char *why;
     int64_t days;
     size_t storms, hit_percent;
-    int64_t stagger_minutes, storm_minutes; /* a node stalls for half of the second, or up to all */
+    int64_t stagger_minutes, storm_minutes; /* a stall lasts 50% to 100% of storm_minutes */
     size_t bad;
-    bool same_nodes; /* in every storm */
+    bool same_nodes; /* every storm hits the same nodes */
 };
 
 static int64_t draw_ms(uint64_t *seed, int64_t below_ms)
@@ -138,7 +139,7 @@ static size_t draw_poisson(uint64_t *seed, double mean)
     return count;
 }
 
-/* Adds a stall that is clear of the node's others, which begin at `first`, and of the storms. */
+/* Adds a stall that overlaps no storm and none of the node's episodes, which begin at `first`. */
 static void add_apart(const struct scenario *scenario, const int64_t *storms_ms, size_t node,
                       size_t first, uint64_t *seed)
 {
@@ -159,7 +160,7 @@ static void add_apart(const struct scenario *scenario, const int64_t *storms_ms,
     }
 }
 
-/* The first nodes are bad, with the fewest stalls that must be found. */
+/* The first nodes are bad. Each has BAD_STALLS stalls, the fewest that must be detected. */
 static struct clients simulate(const struct scenario *scenario, double mean, uint64_t *seed)
 {
     int64_t storms_ms[STORMS_MAX] = {0}, half_ms = scenario->storm_minutes * MINUTE_MS / 2;

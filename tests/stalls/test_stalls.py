@@ -1,4 +1,4 @@
-"""sickbay stalls: verdicts, files as people save them, and exports."""
+"""sickbay stalls: verdicts, the CSV variants that it reads, and exports."""
 
 import csv
 import gzip

@@ -51,7 +51,7 @@ static bool token_matches(const struct digest *token, const char *given)
     return token->text[0] && digest_equals(token, &digest);
 }
 
-/* A site on the web can point its own name at 127.0.0.1, and have a browser here read for it. */
+/* Stops DNS rebinding: a web site can point its name at 127.0.0.1 to read through a browser. */
 static bool is_local_host(const char *host)
 {
     char name[64];
@@ -61,7 +61,7 @@ static bool is_local_host(const char *host)
            inet_pton(AF_INET, name, &(struct in_addr){0}) == 1;
 }
 
-/* A browser sends a password by itself, also for another site's form, so that can only read. */
+/* A password only allows reading, because a browser also sends it with another site's form. */
 int access_check(const struct access *access, const struct caller *caller, bool writes,
                  struct error *err)
 {

@@ -16,7 +16,7 @@
 enum {
     MIB = 1024 * 1024,
     BODY_MAX = 16 * MIB,
-    BUFFERED_MAX = 48 * MIB, /* of all bodies together; and likewise of all answers */
+    BUFFERED_MAX = 48 * MIB, /* for all request bodies together; the same for all answers */
     CONNECTIONS_MAX = 2048,
     READS_WAITING_MAX = 64,
     IDLE_S = 15,
@@ -30,11 +30,11 @@ struct http {
     struct http_setup setup;
     struct MHD_Daemon *daemon;
     char *certificate, *key;
-    atomic_size_t buffered[2]; /* bytes, of answers and of bodies */
+    atomic_size_t buffered[2]; /* bytes: [0] in answers, [1] in request bodies */
 
-    pthread_mutex_t lock; /* of the rest */
+    pthread_mutex_t lock; /* protects the fields below */
     bool refuses_all;
-    int64_t busy_until_us; /* for the lines so far, at the rate allowed */
+    int64_t busy_until_us; /* when the lines so far would be done at the allowed rate */
 };
 
 struct exchange {
@@ -61,7 +61,7 @@ static unsigned status_of(int rc)
     return MHD_HTTP_SERVICE_UNAVAILABLE;
 }
 
-/* The bytes last as long as the exchange. */
+/* `bytes` is not copied, and must stay valid until the exchange ends. */
 static enum MHD_Result send_bytes(struct exchange *exchange, const char *type, const char *bytes,
                                   size_t length)
 {
@@ -125,8 +125,8 @@ static int check_access(struct exchange *exchange)
     return rc;
 }
 
-/* Lines are paid for afterwards, so one request may run into debt, which the next must wait out.
- * It is bounded, since heartbeats wait too. */
+/* A request is allowed while the backlog is at most BURST_US. Its lines are added afterwards, so a
+ * large request delays the next ones. The backlog is capped, because it also delays heartbeats. */
 static bool rate_limit_allows(struct http *http, int64_t lines)
 {
     int64_t now_us = clock_uptime_ms() * 1000;
@@ -222,7 +222,7 @@ static void on_finished(struct request *request)
     MHD_resume_connection(exchange->connection);
 }
 
-/* Under the lock, because the library must not be stopped while a connection is suspended. */
+/* Holds the lock, because libmicrohttpd must not be stopped while a connection is suspended. */
 static bool enqueue(struct exchange *exchange)
 {
     struct http *http = exchange->http;
@@ -243,9 +243,8 @@ static bool enqueue(struct exchange *exchange)
     return is_queued;
 }
 
-/* Called with the headers, then each piece of the body, at its end, and when an answer is ready.
- * A refused body is read and thrown away, since many clients hear nothing until they have sent it.
- */
+/* Called for the headers, for each piece of the body, at its end, and when the answer is ready. A
+ * refused body is read and discarded: many clients read no reply until they have sent it all. */
 static enum MHD_Result on_request(void *http, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version UNUSED, const char *bytes,
                                   size_t *length, void **state)

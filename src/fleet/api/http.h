@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* http: takes requests, refuses at once those that it must, and queues the rest. Its threads never
- * wait for the database. */
+/* http: the HTTP server. It checks each request, and refuses it at once or puts it in a queue. Its
+ * threads never wait for the database. */
 #pragma once
 
 #include "fleet/api/access.h"
 #include "fleet/fleet.h"
 
 struct http_setup {
-    int listener; /* is taken over */
+    int listener; /* the server closes it */
     struct access access;
     const char *certificate_file, *key_file; /* both NULL for plain HTTP */
     int64_t lines_per_second;
@@ -19,8 +19,8 @@ struct http;
 int http_start(struct fleet *fleet, const struct http_setup *setup, struct http **out,
                struct error *err);
 
-/* From here on it queues nothing. */
+/* After this call, no more requests are queued. */
 void http_refuse_all(struct http *http);
 
-/* Only once every request that it queued is finished. */
+/* Call this only after every queued request is finished. */
 void http_free(struct http *http);

@@ -47,7 +47,7 @@ bool node_takes_precedence(const struct node_row *a, const struct node_row *b)
     bool a_unhealthy = a->status == STATUS_UNHEALTHY;
     if (a->gone != b->gone)
         return b->gone;
-    if (!a->gone && a_unhealthy != (b->status == STATUS_UNHEALTHY)) /* as cloned firmware allows */
+    if (!a->gone && a_unhealthy != (b->status == STATUS_UNHEALTHY)) /* cloned firmware ids */
         return a_unhealthy;
     return a->heard_ms > b->heard_ms;
 }
@@ -153,7 +153,7 @@ char *node_report_text(struct sql *db, const struct node_row *node)
     return xcheck(json_dumps(report, JSON_COMPACT));
 }
 
-/* As on the nodes, those with GPUs and those without have a budget each. */
+/* Nodes with GPUs and nodes without have separate budgets, as in the agent. */
 struct fleet_count nodes_count(const struct nodes *nodes, struct share budget)
 {
     struct fleet_count count = {0};

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* nodes: the nodes as a reader sees them. One that has missed three heartbeats is silent, and so
- * unknown, whatever it last said. */
+/* nodes: loads the nodes table for the API. A node that has missed three heartbeats is "silent",
+ * and its status is unknown, whatever it last reported. */
 #pragma once
 
 #include "base/map.h"
@@ -10,7 +10,7 @@
 struct node_row {
     char *cluster, *machine, *name, *scheduler, *gone_reason;
     char *attention; /* JSON, or empty */
-    char *key;       /* of the machine */
+    char *key;       /* cluster and machine */
     int64_t first_ms, heard_ms, interval_ms, gone_ms;
     enum status status;
     enum removal_kind removal;
@@ -19,23 +19,23 @@ struct node_row {
 };
 
 struct nodes {
-    struct node_row *items; /* by name */
+    struct node_row *items; /* sorted by name */
     size_t count;
     struct map machines;
 };
 
-/* Those of the question's cluster that were not gone before its range. */
+/* Loads the nodes of the query's cluster, except those that were gone before its time range. */
 struct nodes nodes_load(const struct query *query);
 
-/* Every one that has had this name, or is this machine. */
+/* Loads every row that has this name or this machine. */
 struct nodes nodes_load_matching(const struct query *query, const char *name, const char *machine);
 void nodes_clear(struct nodes *nodes);
 
-/* The machine under its latest name, or NULL. */
+/* Returns the machine's row with its latest name, or NULL. */
 const struct node_row *nodes_find(const struct nodes *nodes, const char *cluster,
                                   const char *machine);
 
-/* Whether `a` has a better claim than `b` to a name or machine they share. */
+/* Whether `a` is used instead of `b` when they have the same name or the same machine. */
 bool node_takes_precedence(const struct node_row *a, const struct node_row *b);
 
 /* {"node", "machine", "cluster", "status"}. The caller owns it. */

@@ -10,7 +10,7 @@
 #include "fleet/db/schema.h"
 #include "show/json.h"
 
-/* Leaves *out_ms alone if it was not given. */
+/* Does not change *out_ms if the parameter is absent. */
 static int read_time(const struct query *query, const char *name, int64_t *out_ms,
                      struct error *err)
 {
@@ -18,7 +18,7 @@ static int read_time(const struct query *query, const char *name, int64_t *out_m
     text_copy(typed, sizeof typed, span_of(json_path_text(query->parameters, name)));
     if (!*typed)
         return 0;
-    char *plus = strrchr(typed, ' '); /* as a zone's + arrives if it was not escaped */
+    char *plus = strrchr(typed, ' '); /* an unescaped + in a time zone arrives as a space */
     if (plus && strchr(typed, ':') && strchr(typed, ':') < plus)
         *plus = '+';
 
@@ -42,7 +42,7 @@ int query_init(struct query *query, int64_t span_ms, struct error *err)
     query->from_ms = query->to_ms - (span_ms - span_ms % SECOND_MS);
     if (!is_relative && read_time(query, "from", &query->from_ms, err) < 0)
         return -EINVAL;
-    query->from_ms = MAX(query->from_ms, SECOND_MS); /* zero is no time */
+    query->from_ms = MAX(query->from_ms, SECOND_MS); /* zero means TIME_UNKNOWN */
     return query->from_ms < query->to_ms ? 0 : error_set(err, -EINVAL, "from must be before to");
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* query: what a reader asks about, and the database from which it is answered. */
+/* query: the parameters of one read request, and the keys that all answers share. */
 #pragma once
 
 #include <jansson.h>
@@ -11,20 +11,20 @@
 struct query {
     struct sql *db; /* in a transaction */
     const struct fleet *fleet;
-    const json_t *parameters; /* each name, to printable text */
+    const json_t *parameters; /* maps each name to printable text */
 
     const char *cluster; /* empty for all */
     int64_t now_ms, from_ms, to_ms;
 };
 
-/* Fills in the rest from the parameters. `span_ms` is the range for when none is given. */
+/* Sets the cluster and the times from the parameters. `span_ms` is the default range length. */
 int query_init(struct query *query, int64_t span_ms, struct error *err);
 
-/* Writes the keys that every answer has and then those of `members`, which it takes over. The
- * caller may add more, and must close the object. */
+/* Writes the keys that every answer has, then those of `members`, and frees `members`. The first
+ * function leaves the object open, so that the caller can add more. */
 void query_begin_answer(const struct query *query, json_t *members, FILE *out);
 void query_answer(const struct query *query, json_t *members, FILE *out);
 
-/* The caller owns these. The first is null for TIME_UNKNOWN and TIME_NEVER, the second for "". */
+/* These give JSON null for TIME_UNKNOWN, TIME_NEVER and "". The caller owns the result. */
 json_t *time_or_null(int64_t time_ms);
 json_t *text_or_null(const char *text);

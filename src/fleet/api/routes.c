@@ -35,7 +35,7 @@ static int answer(struct sql *db, const struct fleet *fleet, struct request *req
     FILE *out = xcheck(open_memstream(&request->answer, &request->answer_length));
     sql_begin(db, SQL_READ);
     rc = request->route->view(&query, out, &request->err);
-    rc = sql_end(db, &request->err) ?: rc; /* a database that fails seems to have no such node */
+    rc = sql_end(db, &request->err) ?: rc; /* a database error would otherwise be a 404 */
     fclose(out);
     if (rc < 0)
         free(STEAL(request->answer));

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* routes: what may be asked, and the threads that answer. docs/fleet-api.md has each answer. */
+/* routes: the API's paths, and the threads that answer reads. See docs/fleet-api.md. */
 #pragma once
 
 #include "fleet/api/query.h"
 
 #define JSON_CONTENT_TYPE "application/json"
 
-/* What is written before an error is thrown away. */
+/* Writes one answer. After an error, the output is discarded. */
 typedef int view(const struct query *query, FILE *out, struct error *err);
 
 view view_overview, view_node, view_report, view_stalls, view_repairs, view_metrics,
@@ -14,13 +14,13 @@ view view_overview, view_node, view_report, view_stalls, view_repairs, view_metr
 
 struct route {
     const char *path;
-    view *view;      /* NULL for the one that takes events */
-    int64_t span_ms; /* of its range, unless that is given */
+    view *view;      /* NULL for the route that receives events */
+    int64_t span_ms; /* the default length of the time range */
     const char *content_type;
 };
 
 /* Returns NULL if there is none. */
 const struct route *route_find(const char *path);
 
-/* A thread's work, until the queue of reads is closed. Its argument is the fleet. */
+/* A reader thread. Its argument is the fleet. It returns when fleet->reads is closed. */
 void *routes_run(void *argument);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* view_metrics: the metrics of events as JSON, and the cluster and this server for Prometheus. */
+/* view_metrics: serves the event metrics as JSON, and the /metrics page for Prometheus. */
 #include <math.h>
 
 #include "events/dashboard.h"
@@ -22,7 +22,7 @@ int view_metrics(const struct query *query, FILE *out, struct error *err UNUSED)
 
 struct page {
     FILE *out;
-    const char *name; /* of the family in hand */
+    const char *name; /* of the current metric family */
 };
 
 static void begin_family(struct page *page, const char *name, const char *help)
@@ -32,7 +32,7 @@ static void begin_family(struct page *page, const char *name, const char *help)
             strstr(name, "_total") ? "counter" : "gauge");
 }
 
-/* `labels` are names and values, and end with NULL. */
+/* `labels` has pairs of name and value, and ends with NULL. */
 static void put_sample(const struct page *page, double value, const char *const *labels)
 {
     fprintf(page->out, "sickbay_fleet_%s", page->name);

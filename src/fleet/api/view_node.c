@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* view_node: one machine with its past, and the report of them all. */
+/* view_node: serves one machine with its history, and the report of all nodes. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -50,7 +50,7 @@ static json_t *others_json(const struct query *query, const struct node_row *nod
     return list;
 }
 
-/* Each was checked to be a JSON object when it came. */
+/* Bodies are copied as they are: each was checked to be a JSON object when it was stored. */
 static void write_events(const struct query *query, const struct node_row *node, FILE *out)
 {
     struct sql *db = query->db;
@@ -104,7 +104,7 @@ int view_node(const struct query *query, FILE *out, struct error *err)
     return 0;
 }
 
-/* With no node to go by, the cluster is not known to be healthy. */
+/* With no nodes, the cluster's status is unknown. */
 int view_report(const struct query *query, FILE *out, struct error *err UNUSED)
 {
     AUTO(nodes_clear) struct nodes nodes = nodes_load(query);

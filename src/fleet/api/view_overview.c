@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* view_overview: how the cluster is, who is needed, and what has cost it capacity. */
+/* view_overview: serves the node counts, the nodes that need attention, and the lost hours. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -53,7 +53,7 @@ static json_t *map_json(const struct nodes *nodes)
     return json_pack("{so ss}", "names", names, "statuses", statuses);
 }
 
-/* Returns NULL if the node needs nobody. */
+/* Returns NULL if the node needs no attention. */
 static json_t *attention_json(const struct node_row *node)
 {
     if (node->gone)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* view_repairs: the machines and GPUs that fail again and again. */
+/* view_repairs: serves the machines and GPUs that fail repeatedly. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -19,13 +19,13 @@ struct failure_stats {
     char *key;
     const struct node_row *node; /* where it last failed */
     const struct node_row *current_node;
-    struct downtime downtime; /* in the machine that is being walked */
+    struct downtime downtime; /* on current_node only */
     json_int_t outages, machines;
     double gpu_hours;
     int64_t last_ms;
     int remedy;
     char *causes[CAUSES_LISTED];
-    char *uuid, *pci; /* of a GPU */
+    char *uuid, *pci; /* only for a GPU */
     bool has_serial;
 };
 
@@ -39,7 +39,7 @@ static void note_cause(struct failure_stats *stats, const char *cause)
     }
 }
 
-/* A GPU is charged with all the GPUs of the node that it took out. */
+/* When a GPU takes a node out, the hours of all the node's GPUs count as lost by that GPU. */
 static struct failure_stats *add_fault(struct map *by_key, const char *key,
                                        const struct node_row *node, const struct fault_walk *walk)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* view_stalls: every node's stalls, judged together. */
+/* view_stalls: serves the stalls of all nodes, with the analysis that finds bad clients. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -11,11 +11,11 @@
 #include "stalls/show_clients.h"
 
 enum {
-    EVENTS_READ = 100000, /* a stall has two */
+    EVENTS_READ = 100000, /* two for each stall */
     FILESYSTEMS_LISTED = 1000,
 };
 
-/* The analysis knows nodes by name, so each machine needs one that no other has. */
+/* The analysis identifies nodes by name, so each machine needs a unique name. */
 static json_t *unique_name(const struct nodes *nodes, const struct map *by_name,
                            const json_t *event, const char *cluster, const char *machine)
 {
@@ -28,7 +28,7 @@ static json_t *unique_name(const struct nodes *nodes, const struct map *by_name,
     return json_sprintf("%s (%s)", node->name, node->machine);
 }
 
-/* Returns whether there were too many. One that makes no sense is passed over. */
+/* Returns true if there were more than EVENTS_READ events. Invalid events are skipped. */
 static bool read_episodes(const struct query *query, const struct nodes *nodes,
                           struct episodes *episodes, json_t *filesystems)
 {
@@ -55,7 +55,7 @@ static bool read_episodes(const struct query *query, const struct nodes *nodes,
             continue;
         json_object_set_new(json_path_at(event, "detail"), "node",
                             unique_name(nodes, &by_name, event, sql_text(db, 0), sql_text(db, 1)));
-        /* A beginning is an episode with no end, until it is merged with the whole one. */
+        /* A stall-began event becomes an episode with no end. It merges with its stall-ended. */
         json_object_set_new(event, "event-type", json_string("stall-ended"));
         episodes_add_events(episodes, list, &(struct error){""});
     }

@@ -23,7 +23,7 @@ static void end_query(struct sql *db)
     db->query = NULL;
 }
 
-/* This also rolls back. */
+/* This also rolls back any open transaction. */
 static void disconnect(struct sql *db)
 {
     end_query(db);
@@ -58,7 +58,7 @@ void sql_script(struct sql *db, const char *text)
         db->engine->script(db, text);
 }
 
-/* A connection that died while it was idle is no reason to refuse a request. */
+/* Reconnects once, because the connection may have been lost while it was idle. */
 void sql_begin(struct sql *db, enum sql_access access)
 {
     if (db->connection) {

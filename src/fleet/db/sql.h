@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* sql: one connection to SQLite or PostgreSQL, for statements that both understand. As with stdio,
- * the first failure sticks: later statements do nothing and give no rows, and sql_end() reports it.
- * One thread may use a connection at a time. */
+/* sql: one connection to SQLite or PostgreSQL, for SQL that is valid in both. After a failure, the
+ * later statements of the transaction do nothing and give no rows, and sql_end() reports it. Only
+ * one thread may use a connection at a time. */
 #pragma once
 
 #include <stdbool.h>
@@ -37,21 +37,21 @@ struct sql_statement {
                             ARRAY_LEN(((struct sql_value[]){__VA_ARGS__}))})
 
 enum sql_access {
-    SQL_READ,  /* of one snapshot */
-    SQL_WRITE, /* one at a time among all replicas, and on disk when it ends */
+    SQL_READ,  /* reads one consistent snapshot */
+    SQL_WRITE, /* one at a time among all replicas; on disk when sql_end() returns */
 };
 
 struct sql;
 
-/* `address` is a file or a postgresql:// URI, and is borrowed. It connects when it must, and again
- * after a failure. */
+/* `address` is a file or a postgresql:// URI, and is borrowed. The connection is opened on first
+ * use, and again after a failure. */
 struct sql *sql_new(const char *address);
 void sql_free(struct sql **db); /* accepts a pointer to NULL */
 
 void sql_begin(struct sql *db, enum sql_access access);
 int sql_end(struct sql *db, struct error *err);
 
-/* Fails the transaction for a reason of the caller's. */
+/* Makes the transaction fail with this reason. */
 void sql_fail(struct sql *db, const char *reason);
 
 /* Runs statements that have no values. */
@@ -60,7 +60,7 @@ void sql_script(struct sql *db, const char *text);
 /* Returns how many rows it changed. */
 int64_t sql_run(struct sql *db, struct sql_statement statement);
 
-/* The next statement ends a query. Text is borrowed until the next row. */
+/* A query stays open until the next statement. A column's text is valid until the next row. */
 void sql_query(struct sql *db, struct sql_statement statement);
 bool sql_next(struct sql *db);
 const char *sql_text(struct sql *db, int column);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* sql_engine: what sql.c asks of SQLite and of PostgreSQL. They report failure to sql_fail(). */
+/* sql_engine: the operations that each database implements. On failure they call sql_fail(). */
 #pragma once
 
 #include "base/map.h"
@@ -9,15 +9,15 @@ struct sql {
     const struct sql_engine *engine;
     const char *address;
     void *connection;    /* NULL while there is none */
-    struct map prepared; /* by text */
+    struct map prepared; /* prepared statements, by their text */
     void *query;         /* NULL when none is open */
-    int64_t changed;     /* by the statement that last ran to its end */
+    int64_t changed;     /* rows changed by the last completed statement */
     bool failed;
     struct error err;
 };
 
 struct sql_engine {
-    const char *begin[2]; /* by access */
+    const char *begin[2]; /* indexed by enum sql_access */
     void (*connect)(struct sql *db);
     void (*disconnect)(void *connection);
     void (*script)(struct sql *db, const char *text);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* sql_postgres: the engine for replicas that share a database. */
+/* sql_postgres: the PostgreSQL engine, for several replicas that share a database. */
 #include <assert.h>
 #include <inttypes.h>
 #include <libpq-fe.h>
@@ -12,7 +12,7 @@ enum {
     VALUES_MAX = 24
 };
 
-/* text, int8 and float8, as pg_type numbers them. */
+/* The OIDs of text, int8 and float8 in pg_type. */
 static const Oid types[] = {[SQL_KIND_TEXT] = 25, [SQL_KIND_INTEGER] = 20, [SQL_KIND_REAL] = 701};
 
 static bool check(struct sql *db, const PGresult *result)
@@ -31,10 +31,10 @@ static void script(struct sql *db, const char *text)
     PQclear(result);
 }
 
-/* A replica that freezes loses its lock within seconds, and a commit is never merely promised. */
+/* The session settings release a frozen replica's lock within seconds, and make commits durable. */
 static void connect(struct sql *db)
 {
-    /* The URI overrides what stands before it. */
+    /* Options in the URI override the keys before "dbname". */
     static const char *const keys[] = {"connect_timeout",
                                        "tcp_user_timeout",
                                        "keepalives_idle",
@@ -45,7 +45,7 @@ static void connect(struct sql *db)
     const char *const values[] = {"5", "20000", "10", "sickbay-fleet", db->address, "UTF8", NULL};
 
     PQconninfoOption *parsed = PQconninfoParse(db->address, NULL);
-    if (!parsed) { /* libpq's sentence would quote the password */
+    if (!parsed) { /* libpq's error message would include the password */
         sql_fail(db, "its URI is malformed");
         return;
     }
@@ -65,7 +65,7 @@ static void disconnect(void *connection)
     PQfinish(connection);
 }
 
-/* What is prepared is known by its name. */
+/* Returns the name of the prepared statement. */
 static void *prepare(struct sql *db, struct sql_statement statement)
 {
     Oid kinds[VALUES_MAX];
@@ -80,8 +80,8 @@ static void *prepare(struct sql *db, struct sql_statement statement)
     return ok ? STEAL(name) : NULL;
 }
 
-/* Rows come one at a time, so that memory does not grow with their number. The open query is its
- * latest row, and at first an empty result. */
+/* Rows are fetched one at a time, to keep memory constant. db->query holds the current row, or an
+ * empty result before the first row. */
 static void start(struct sql *db, void *prepared, struct sql_statement statement)
 {
     char numbers[VALUES_MAX][32];

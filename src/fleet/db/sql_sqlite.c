@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* sql_sqlite: the engine for one server and a file on its own disk. */
+/* sql_sqlite: the SQLite engine, for one server with a file on its local disk. */
 #include <sqlite3.h>
 #include <stdlib.h>
 
@@ -27,7 +27,7 @@ static void connect(struct sql *db)
 {
     sqlite3 *connection = NULL;
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    /* A bare ":memory:" or "" would give each thread a database of its own, and none on disk. */
+    /* Without "./", ":memory:" or "" would give each thread its own temporary database. */
     AUTO_FREE char *path = xasprintf("%s%s", db->address[0] == '/' ? "" : "./", db->address);
     int code = sqlite3_open_v2(path, &connection, flags, NULL);
     db->connection = connection;
@@ -56,7 +56,7 @@ static void release(void *prepared)
     sqlite3_finalize(prepared);
 }
 
-/* To SQLite, $2 is only a name. It numbers them in the order in which they first appear. */
+/* SQLite treats $2 as a name, and numbers the parameters in order of first appearance. */
 static void start(struct sql *db, void *prepared, struct sql_statement statement)
 {
     for (int i = sqlite3_bind_parameter_count(prepared); i > 0; i--) {

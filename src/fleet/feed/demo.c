@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* demo: a simulated cluster, with a month behind it that is the same each time. */
+/* demo: simulates a cluster, with a month of history that is the same on every run. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -12,7 +12,7 @@
 
 enum { /* nodes are numbered from 1 */
     NODES = 240,
-    FLAKY = 17, /* whose GPU 5 keeps failing */
+    FLAKY = 17, /* its GPU 5 fails repeatedly */
     BAD_CLIENT = 42,
     SILENT = 203,
     POWERED_DOWN = NODES,
@@ -32,7 +32,7 @@ static const struct demo_fault faults[] = {
 
 static const struct {
     const char *type, *failure_type;
-    unsigned one_in; /* quarters of an hour */
+    unsigned one_in; /* the chance in each 15 minutes is 1 in this */
 } head_node_events[] = {
     {"node-launch-failure-count", "ice-failures", 12},
     {"node-launch-failure-count", "vcpu-limit-failures", 60},
@@ -138,7 +138,7 @@ static void simulate_history(struct demo *demo, const struct run_config *config,
         add_head_node_events(demo, config, time_ms);
     for (int64_t hours_ago = HISTORY_MS / HOUR_MS - 1; hours_ago > 5; hours_ago--)
         simulate_hour(demo, now_ms - hours_ago * HOUR_MS, hours_ago);
-    for (unsigned i = 0; i < ARRAY_LEN(faults); i++) /* these are not mended yet */
+    for (unsigned i = 0; i < ARRAY_LEN(faults); i++) /* these faults are still active */
         demo_node_break(&demo->nodes[FLAKY + 29 * i], &faults[i], 5,
                         now_ms - (10 + pick(demo, 150)) * MINUTE_MS);
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* demo_node: a simulated node. What it sees is made up; what it makes of that is the real judge's.
- */
+/* demo_node: simulates one node, by passing made-up observations to the real judge. */
 #pragma once
 
 #include "engine/monitor.h"
@@ -10,20 +9,20 @@ enum {
 };
 
 struct demo_node {
-    struct run_config config; /* borrows all but its name */
+    struct run_config config; /* a shallow copy, with its own node name */
     struct monitor *monitor;
     unsigned number;
-    json_t *outbox; /* borrowed: the list to which its events go */
+    json_t *outbox; /* borrowed; the node's events are appended to this list */
 };
 
-/* A line of the kernel's: an Xid on a GPU, or else a sighting of a rule. */
+/* A kernel log line: an Xid on a GPU or, if `xid` is 0, a message that matches `rule`. */
 struct demo_fault {
     uint32_t xid;
     enum rule_id rule;
     const char *subject, *text;
 };
 
-/* The mime must stay where it is. Each of these happens at `time_ms`, which may be past. */
+/* The struct must not move after the start. Events get the time `time_ms`, which may be past. */
 void demo_node_start(struct demo_node *node, const struct run_config *config, unsigned number,
                      json_t *outbox);
 void demo_node_break(struct demo_node *node, const struct demo_fault *fault, unsigned gpu,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* event_log: a log of events as it grows. After a restart it is read again from its start, and
- * what is stored already counts once. */
+/* event_log: follows a growing log file of events. After a restart the file is read again from its
+ * start, and events that are already stored are dropped as duplicates. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -8,7 +8,7 @@
 #include "fleet/ingest/ingest.h"
 #include "read/file/tail.h"
 
-/* A file that is written whole, as bootstrap_error_msg is, may have no line end. */
+/* A file that is written in one piece, such as bootstrap_error_msg, may lack the last newline. */
 static int next_lines(struct tail *tail, struct span *lines, struct error *err)
 {
     int rc = tail_next(tail, lines, err);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* eviction: evicts the pods that stand between a Node and its repair. The right to evict
- * cannot be confined to one node, so an agent only asks, and is believed only about its own. */
+/* eviction: evicts the pods that block a Node's repair. Kubernetes cannot limit the right to evict
+ * to one node, so an agent only puts a request on its own Node, and this server evicts. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -24,8 +24,8 @@ static void evict_request_clear(struct evict_request *request)
     kube_reply_clear(&request->reply);
 }
 
-/* Stores that a pod is to be evicted; or with an `obstacle`, that it cannot be. With no pod, none
- * can. The marks tell one repair from the next, so each of these is stored once for a repair. */
+/* Stores an event: the pod is being evicted or, with a `reason`, cannot be. A NULL pod means all
+ * pods. The id has a hash of the Node's marks, so each event is stored once for each repair. */
 static int store_event(const struct evict_request *request, const json_t *pod, const char *reason,
                        const char *why, struct error *err)
 {
@@ -59,8 +59,8 @@ static int store_event(const struct evict_request *request, const json_t *pod, c
     return ingest_submit_events(request->fleet, events, err);
 }
 
-/* Whether the request that failed had no answer on its merits, so that the next would fare no
- * better. A pod with two budgets gets a 500, and a webhook may refuse with a 429. */
+/* Whether the failure is not about this pod, so that other requests would fail too. The status is
+ * not enough: a pod with two budgets gets a 500, and a webhook may refuse with a 429. */
 static bool server_is_unavailable(const struct kube_reply *reply)
 {
     return !json_is_object(reply->body) || reply->status == KUBE_UNAUTHORIZED ||
@@ -79,7 +79,7 @@ static int store_refusal(const struct evict_request *request, const json_t *pod,
                        reply->err.text, err);
 }
 
-/* A conflict means that the pod has changed or been replaced, and the next poll will see which. */
+/* A conflict means that the pod has changed or been replaced. The next poll handles it. */
 static int evict(struct evict_request *request, const json_t *pod, struct error *err)
 {
     int rc = store_event(request, pod, NULL, "which is to be repaired", err);
@@ -89,8 +89,8 @@ static int evict(struct evict_request *request, const json_t *pod, struct error 
     return store_refusal(request, pod, err);
 }
 
-/* The Node is read again after its pods, or one that has meanwhile gone back into service could
- * lose the work that it has just been given. */
+/* Reads the Node again after listing its pods. Otherwise a Node that has just returned to service
+ * could have its new pods evicted. */
 static int handle_request(struct fleet *fleet, struct kube *kube, const json_t *metadata,
                           struct error *err)
 {

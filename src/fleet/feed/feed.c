@@ -84,7 +84,7 @@ json_t *feed_event(const struct run_config *config, const char *scheduler, json_
     // clang-format on
 }
 
-/* Slurm knows a host by its short name. */
+/* Also tries the short host name, which Slurm uses. */
 static bool is_absent(const struct node_row *node, const char *scheduler, const json_t *present)
 {
     struct label host = label_of(node->name);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* feed: a source of events that the server polls by itself, on a thread of its own. Each gives an
- * event the same id every time, so any number of replicas may run it, and none need remember. */
+/* feed: a source of events that the server polls on a separate thread. A feed gives an event the
+ * same id every time, so any number of replicas may run it, and none has to store its position. */
 #pragma once
 
 #include <semaphore.h>
@@ -13,13 +13,13 @@ struct feed {
     void (*free)(void *state);
     void *state;
 
-    /* For feed_start(). */
+    /* Set by feed_start(). */
     struct fleet *fleet;
     pthread_t thread;
     sem_t stop;
 };
 
-/* The feed must stay where it is until it is stopped, which frees its state. */
+/* The struct must not move while the feed runs. feed_stop() frees its state. */
 void feed_start(struct feed *feed, struct fleet *fleet);
 void feed_stop(struct feed *feed);
 
@@ -31,19 +31,19 @@ struct feed kube_feed_make(const struct run_config *config,
 struct feed follow_feed(const char *path);
 
 struct feed slurm_feed(const struct run_config *config);
-struct feed slurm_gone_feed(const struct run_config *config); /* only which nodes are gone */
+struct feed slurm_gone_feed(const struct run_config *config); /* reports only nodes that are gone */
 struct feed kubernetes_gone_feed(const struct run_config *config);
 struct feed eviction_feed(const struct run_config *config);
 
-/* Stores the simulated cluster's past before it returns. */
+/* Stores the simulated cluster's history before it returns. */
 int demo_feed(struct fleet *fleet, struct feed *out, struct error *err);
 
-/* An event of the server's own. Takes over `id` and `detail`; the caller owns the result. */
+/* Makes an event from the server itself. Frees `id` and `detail`; the caller owns the result. */
 json_t *feed_event(const struct run_config *config, const char *scheduler, json_t *id,
                    int64_t time_ms, const char *type, const char *message, json_t *detail);
 
-/* `present` has each node that the scheduler lists, to whether it is powered on. Of the nodes that
- * have stopped their heartbeats, stores that those are gone which are off, or which say that they
- * are this scheduler's and are not listed. */
+/* Stores a node-gone event for each node whose heartbeats have stopped, if it is powered off, or
+ * belongs to this scheduler and is not listed. `present` maps each node that the scheduler lists to
+ * whether it is powered on. */
 int feed_report_gone(struct fleet *fleet, const char *scheduler, const json_t *present,
                      const char *reason, struct error *err);

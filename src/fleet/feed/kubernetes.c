@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* kubernetes: tells a Node that was deleted from one that has gone silent. */
+/* kubernetes: reports deleted Nodes as gone, so that they are not shown as silent. */
 #include <errno.h>
 
 #include "base/json_path.h"

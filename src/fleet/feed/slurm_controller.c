@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* slurm_controller: ParallelCluster's events about nodes, derived from any Slurm controller. */
+/* slurm_controller: polls Slurm, and makes node events in the format of ParallelCluster. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@
 #include "fleet/ingest/ingest.h"
 #include "slurm/commands.h"
 
-/* What a node that is down may have as its reason, in Slurm's own words. */
+/* The reasons that Slurm gives for a down node, and the event for each. */
 static const struct incident {
     const char *reason, *type, *failure_type;
 } incidents[] = {
@@ -33,10 +33,10 @@ struct node_list {
     bool saves_power;
     json_t *exempt; /* the names of nodes that are never powered down */
     json_t *exempt_partitions, *present, *events;
-    struct idle_nodes idle[2]; /* by whether it is dynamic */
+    struct idle_nodes idle[2]; /* [0] static nodes, [1] dynamic nodes */
 };
 
-/* What follows `key`, up to the first of `ends`. */
+/* Returns the text after `key`, up to the first character that is in `ends`. */
 static struct span value_of(struct span text, const char *key, const char *ends)
 {
     if (!span_take_through(&text, key))
@@ -61,7 +61,7 @@ static bool has_flag(struct span state, const char *flag)
     return false;
 }
 
-/* The reason ends with " [user@time]", and that time tells one incident from the next. */
+/* The reason ends with " [user@time]". That time identifies the incident. */
 static void add_incident(struct node_list *list, const char *name, struct span reason)
 {
     const char *stamp = memrchr(reason.at, '@', span_len(reason));
@@ -107,7 +107,7 @@ static void add_node(struct node_list *list, struct span record)
     }
 }
 
-/* One a minute, as ParallelCluster writes them. */
+/* The id includes the minute, so one event a minute is stored, as ParallelCluster does. */
 static void add_idle_event(struct node_list *list, const struct idle_nodes *idle)
 {
     if (!idle->count)
@@ -130,7 +130,7 @@ static struct span setting_of(const char *config, const char *key)
     return span_trim(line);
 }
 
-/* Up to a comma that is not within brackets. */
+/* Takes the text up to the next comma outside brackets. */
 static struct span take_set(struct span *sets)
 {
     struct span set = {sets->at, sets->at};
@@ -141,8 +141,7 @@ static struct span take_set(struct span *sets)
     return set;
 }
 
-/* "n[1-9]:2" spares any two of those nodes, and so no node in particular. The caller owns the
- * result. */
+/* Drops sets like "n[1-9]:2" (any two nodes), which exempt no specific node. Free the result. */
 static char *sets_without_count(struct span sets)
 {
     char *kept = xcalloc(span_len(sets) + 1, 1), *end = kept;

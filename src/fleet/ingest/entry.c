@@ -13,7 +13,7 @@ struct label label_of(const char *text)
     return label_at(span_of(text));
 }
 
-/* The top-level instance-id is the writer's, which for ParallelCluster may be the head node. */
+/* The top-level instance-id names the event's writer, which may be ParallelCluster's head node. */
 static void find_node(struct entry *entry)
 {
     const json_t *compute = json_path_at(entry->event, "compute");
@@ -47,7 +47,7 @@ int entry_parse(struct entry *entry, struct span line, int64_t now_ms, struct er
 {
     if (span_len(line) > ENTRY_LENGTH_MAX)
         return error_set(err, -E2BIG, "it is longer than %d KiB", ENTRY_LENGTH_MAX / 1024);
-    /* jansson passes over one after a number, and the database would cut the line there. */
+    /* jansson accepts a NUL after a number, and the database would cut the line there. */
     if (memchr(line.at, '\0', span_len(line)))
         return error_set(err, -EINVAL, "it has a NUL byte");
     json_error_t why;
@@ -78,7 +78,7 @@ void entry_clear(struct entry *entry)
     json_decref(STEAL(entry->event));
 }
 
-/* As JSON, no id can be mistaken for a whole event. */
+/* The id is hashed as JSON, so it cannot collide with the text of a whole event. */
 struct digest entry_identity(const struct entry *entry)
 {
     const json_t *id = json_path_at(entry->event, "id");

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* entry: one line that was sent to us, checked, and with what it is filed under. */
+/* entry: parses and checks one received line, and finds its time, cluster, node and machine. */
 #pragma once
 
 #include <jansson.h>
@@ -13,7 +13,7 @@ enum {
     ENTRY_LENGTH_MAX = 256 * 1024
 };
 
-/* Printable, and short enough for any index. */
+/* Text that is printable, and short enough for any database index. */
 struct label {
     char text[NODE_NAME_SIZE];
 };
@@ -33,12 +33,12 @@ struct entry {
     const char *type;
     bool is_ours, is_heartbeat;
     int64_t time_ms, received_ms;
-    struct label cluster, node, machine; /* the last two are empty if it does not say */
+    struct label cluster, node, machine; /* node and machine may be empty */
 };
 
-/* Clear *entry whatever the result. */
+/* Call entry_clear() afterwards, also after an error. */
 int entry_parse(struct entry *entry, struct span line, int64_t now_ms, struct error *err);
 void entry_clear(struct entry *entry);
 
-/* The same for a retry: of its id, or else of its content. */
+/* A hash of the event's id, or of its content if it has no id. It is the same for a retry. */
 struct digest entry_identity(const struct entry *entry);

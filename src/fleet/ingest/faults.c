@@ -12,7 +12,7 @@
 #define MACHINE_AND_TIME(entry) \
     SQL_TEXT((entry)->cluster.text), SQL_TEXT((entry)->machine.text), SQL_INTEGER((entry)->time_ms)
 
-/* $4 is whether they have cleared, which may be learnt long after they ended. */
+/* $4 is whether the faults have cleared. That may become known long after they ended. */
 #define END_FAULTS                                                                   \
     "UPDATE faults SET end_ms = CASE WHEN end_ms > $3 THEN $3 ELSE end_ms END,"      \
     " cleared = cleared | $4 WHERE cluster = $1 AND machine = $2 AND start_ms <= $3" \
@@ -59,7 +59,7 @@ static const json_t *gpu_of(const json_t *finding, const json_t *report)
                                    : NULL;
 }
 
-/* A fault that ended without clearing, and is heard of again, keeps its onset. */
+/* A fault that ended without clearing, and is reported again, keeps its original onset_ms. */
 static void begin_fault(struct sql *db, const struct entry *entry, const json_t *finding,
                         const json_t *report, int64_t end_ms)
 {
@@ -113,8 +113,8 @@ static void on_active(struct sql *db, const struct entry *entry)
     begin_fault(db, entry, entry->detail, report, is_over ? entry->time_ms : TIME_NEVER);
 }
 
-/* The budget speaks once for all of a node's inferred findings under a rule. One that is out
- * already has been so since its own time. */
+/* One budget event covers all of a node's inferred findings under a rule. A fault that has already
+ * taken the node out keeps its earlier out_ms when the budget is granted. */
 static void on_budget(struct sql *db, const struct entry *entry)
 {
     struct label rule = field(entry->detail, "rule");
@@ -141,7 +141,7 @@ void faults_note_event(struct sql *db, const struct entry *entry)
             rows[i].handle(db, entry);
 }
 
-/* Events that came before the first heartbeat could not say which GPU was at an address. */
+/* Adds the GPU's UUID and serial to faults that were stored before the first heartbeat. */
 static void identify_gpus(struct sql *db, const struct entry *entry, const json_t *gpus)
 {
     sql_query(db, SQL("SELECT 1 FROM faults WHERE cluster = $1 AND machine = $2 AND start_ms <= $3"
@@ -160,8 +160,8 @@ static void identify_gpus(struct sql *db, const struct entry *entry, const json_
     }
 }
 
-/* An event travels ahead of its heartbeat, and so was charged to the GPU of the one before, which
- * may have been swapped since. */
+/* An event arrives before the next heartbeat, so its GPU was taken from the previous heartbeat.
+ * This corrects the fault if the GPU was swapped in between. */
 static void correct_gpu(struct sql *db, const struct entry *entry, const json_t *finding,
                         const json_t *report)
 {
@@ -183,7 +183,7 @@ void faults_note_heartbeat(struct sql *db, const struct entry *entry, int64_t pr
     if (!json_path_equals(report, "status", "unhealthy")) {
         bool have_cleared = !json_path_equals(report, "status", "unknown") &&
                             !json_path_find(findings, "state", "silenced");
-        /* With cloned firmware, the faults may be another node's. */
+        /* With cloned firmware ids, the faults may belong to another node that is unhealthy. */
         sql_run(db,
                 SQL(END_FAULTS " AND NOT EXISTS (SELECT 1 FROM nodes WHERE cluster = $1"
                                " AND machine = $2 AND status = 'unhealthy' AND gone_ms = $5)",

@@ -33,7 +33,7 @@ static enum removal_kind removal_of(const json_t *report)
     return worst;
 }
 
-/* A finding that has come back was first seen long before its outage began. */
+/* Prefers `since_ms`, because the first_seen of a recurring finding is long before this outage. */
 static json_t *attention_with(const char *why, const json_t *finding, int64_t since_ms)
 {
     // clang-format off
@@ -47,7 +47,7 @@ static json_t *attention_with(const char *why, const json_t *finding, int64_t si
     // clang-format on
 }
 
-/* An agent that has handed its node over is in no phase of repair. */
+/* After the agent has handed the repair over to a person, it reports no repair phase. */
 static json_t *attention_with_remedy(struct sql *db, const struct entry *entry,
                                      const json_t *finding)
 {
@@ -61,7 +61,7 @@ static json_t *attention_with_remedy(struct sql *db, const struct entry *entry,
     return attention;
 }
 
-/* Why the node needs a person, or NULL. A report has its worst findings first. */
+/* Returns why the node needs a person, or NULL. A report lists its worst findings first. */
 static json_t *attention_of(struct sql *db, const struct entry *entry, const json_t *report)
 {
     const json_t *worst = json_path_find(json_path_at(report, "findings"), "state", "active");
@@ -88,8 +88,8 @@ static json_t *attention_of(struct sql *db, const struct entry *entry, const jso
     return attention_with("blind", gap, TIME_UNKNOWN);
 }
 
-/* A heartbeat that was overtaken is dropped; but not for long, as a node's clock may be set back.
- */
+/* Drops a heartbeat that is older than the stored one, but only for one interval, because the
+ * node's clock may have been set back. Returns whether it was stored. */
 static bool store_heartbeat(struct sql *db, const struct entry *entry)
 {
     json_t *report = json_path_at(entry->detail, "node");
@@ -115,7 +115,9 @@ static bool store_heartbeat(struct sql *db, const struct entry *entry)
                 SQL_TEXT(attention_text ?: ""), SQL_TEXT(report_text)));
 }
 
-/* Cloned firmware gives several live nodes one id. Each is taken for a renaming only once. */
+/* Marks as gone the other machines with this name, and the other names of this machine. Cloned
+ * firmware gives several live nodes one id, so only a node's first heartbeat is assumed to be a
+ * rename. After that, the other name must also have missed two heartbeats. */
 static void mark_replaced_nodes(struct sql *db, const struct entry *entry, bool is_first)
 {
     const struct sql_value values[] = {
@@ -151,7 +153,7 @@ void heartbeats_note(struct sql *db, const struct entry *entry)
     faults_note_heartbeat(db, entry, previous_ms);
 }
 
-/* Only a heartbeat that is later by both clocks, the node's and ours, outweighs it. */
+/* The event is ignored only if a heartbeat is later by both the node's clock and the server's. */
 void heartbeats_note_gone(struct sql *db, const struct entry *entry)
 {
     struct label reason = label_of(json_path_text(entry->detail, "reason"));

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* heartbeats: what heartbeats tell of the nodes. A node is a machine under a name, so a name that
- * passes to another machine, or a machine that takes another name, makes a new one. */
+/* heartbeats: updates the nodes table from heartbeats. A node is a pair of machine and name, so a
+ * new row starts when a name moves to another machine, or a machine gets another name. */
 #pragma once
 
 #include "fleet/db/sql.h"
 #include "fleet/ingest/entry.h"
 
-/* How a node's findings bear on its service. */
+/* Whether a node's findings take it out of service, and on what basis. */
 enum removal_kind {
     REMOVAL_NONE,
     REMOVAL_HELD_BACK,
@@ -18,5 +18,5 @@ extern const char *const removal_kind_names[];
 
 void heartbeats_note(struct sql *db, const struct entry *entry);
 
-/* For an event of type node-gone. It does not outweigh a later heartbeat. */
+/* Handles a node-gone event. It has no effect if the node has sent a later heartbeat. */
 void heartbeats_note_gone(struct sql *db, const struct entry *entry);

@@ -18,14 +18,14 @@ enum {
     BATCH_BYTES = 4 * 1024 * 1024,
     ERRORS_LISTED = 100,
     DROPPED_AT_ONCE = 5000,
-    MAINTENANCE_MS = 5000, /* how soon another replica's events are counted, if it lacks a metric */
+    MAINTENANCE_MS = 5000, /* how often to count events stored by a replica that lacks a metric */
 };
 
 struct ingest {
     struct fleet *fleet;
     struct sql *db;
     struct counter counter;
-    uint64_t lines[INGEST_RESULTS]; /* of the transaction in hand */
+    uint64_t lines[INGEST_RESULTS]; /* in the current transaction */
     int64_t maintenance_due_ms, expiry_due_ms;
     struct retention retention;
     struct error logged;
@@ -43,7 +43,7 @@ int ingest_prepare(const struct fleet *fleet, bool simulated, struct error *err)
     return sql_end(db, err);
 }
 
-/* An event that names a node and no machine is of the machine that had the name at the time. */
+/* An event with a node name but no machine is stored under the machine that had the name then. */
 static bool insert_event(struct ingest *ingest, const struct entry *entry, const char *line)
 {
     struct digest id = entry_identity(entry);
@@ -60,7 +60,7 @@ static bool insert_event(struct ingest *ingest, const struct entry *entry, const
             SQL_TEXT(entry->node.text), SQL_TEXT(type.text), SQL_TEXT(line)));
 }
 
-/* Ends the line with a NUL, over whatever follows it. */
+/* Overwrites the byte after the line with a NUL. */
 static enum ingest_result store_line(struct ingest *ingest, struct span line, struct error *err)
 {
     AUTO(entry_clear) struct entry entry = {0};
@@ -110,8 +110,7 @@ static void store_request(struct ingest *ingest, struct request *request)
     request->answer_length = strlen(request->answer);
 }
 
-/* Age counts from arrival, so that an old log can be loaded and looked at. Returns whether there
- * is more to drop. */
+/* Age counts from arrival, so that an old log can be loaded. Returns true if more is left. */
 static bool drop_old(struct sql *db, int64_t before_ms)
 {
     struct sql_value before = SQL_INTEGER(before_ms);
@@ -128,8 +127,8 @@ static bool drop_old(struct sql *db, int64_t before_ms)
     return false;
 }
 
-/* A server that starts goes on from the note of whichever replica wrote last. That one's boot clock
- * says nothing here. */
+/* At start-up, continues from the state that any replica stored last. The stored boot clock may be
+ * another machine's, so it is replaced. */
 static int64_t find_cutoff_ms(struct ingest *ingest)
 {
     struct retention *retention = &ingest->retention;
@@ -147,7 +146,7 @@ static int64_t find_cutoff_ms(struct ingest *ingest)
     return cutoff_ms;
 }
 
-/* A little at a time, so that no request waits long. */
+/* Counts older events for new metrics, and drops expired data, in steps that keep delays short. */
 static void do_maintenance(struct ingest *ingest)
 {
     int64_t now_ms = clock_uptime_ms(), step_ms = fleet_retention_step_ms(ingest->fleet);

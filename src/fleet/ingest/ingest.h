@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* ingest: the one thread that writes. All the requests that are waiting share a transaction, and so
- * one wait for the disk. In between it counts new metrics and drops what is old. */
+/* ingest: the only thread that writes to the database. All waiting requests share one transaction,
+ * and so one disk sync. It also counts stored events for new metrics, and drops expired data. */
 #pragma once
 
 #include "fleet/fleet.h"
 
-/* Brings the tables up to date. A simulation and a real cluster never share them. */
+/* Creates or upgrades the tables. Fails if demo data and real data would share a database. */
 int ingest_prepare(const struct fleet *fleet, bool simulated, struct error *err);
 
-/* A thread's work, until fleet->writes is closed. */
+/* The writer thread. It returns when fleet->writes is closed. */
 void *ingest_run(void *fleet);
 
-/* From another thread: stores JSON lines, and waits for that. Bad lines are passed over. */
+/* For other threads: stores JSON lines, and waits until that is done. Bad lines are skipped. */
 int ingest_submit(struct fleet *fleet, struct span lines, struct error *err);
 
 /* The same for a list of events. */

@@ -18,13 +18,13 @@ enum {
 
 static const int64_t widths_ms[] = {SECOND_MS, MINUTE_MS, HOUR_MS};
 
-/* Events that arrived in different steps of retention share no row, so that each leaves the counts
- * when it is dropped, and counts once if it is sent again. */
+/* One row of the points table. Each retention step has separate rows, so an event's count expires
+ * with the event, and an expired event that is sent again is counted only once. */
 struct point {
     int64_t width_ms, start_ms, received_ms;
     size_t metric;
     struct bucket bucket;
-    char key[]; /* ends with a line end and the cluster */
+    char key[]; /* ends with a newline and the cluster name */
 };
 
 void counter_begin(struct counter *counter, struct sql *db, const struct fleet *fleet)
@@ -62,7 +62,7 @@ static void add_hit(struct counter *counter, const struct entry *entry, struct m
     bucket_merge(&point->bucket, &value);
 }
 
-/* For the metrics that have come as far as `after`, and not as far as this event. */
+/* Adds event `number` to the metrics that have counted up to `after`, but not up to `number`. */
 static void count_event(struct counter *counter, const struct entry *entry, int64_t after,
                         int64_t number)
 {
@@ -101,8 +101,7 @@ static int64_t lowest_counted(const struct counter *counter)
 bool counter_catch_up(struct counter *counter)
 {
     struct sql *db = counter->db;
-    int64_t after = lowest_counted(counter),
-            number = counter->last; /* if retention has left none */
+    int64_t after = lowest_counted(counter), number = counter->last; /* if all have expired */
     if (after == counter->last)
         return false;
     sql_query(db, SQL("SELECT seq, received_ms, body FROM events WHERE seq > $1 ORDER BY seq"
@@ -172,7 +171,7 @@ static void read_rows(struct reader *reader, int64_t width_ms, int64_t from_ms, 
     }
 }
 
-/* Narrow rows fill in at both ends, as far as where wider ones begin. */
+/* Uses the widest rows possible in the middle of the range, and narrower rows at both ends. */
 static void read_range(struct reader *reader, int64_t from_ms, int64_t to_ms)
 {
     size_t level = 0;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* rollups: the metrics' values, added up by the second, the minute and the hour, so that a range is
- * exact and costs few rows. A metric is known by what it counts, and remembers how far through the
- * events it has come. So one that is new or changed catches up by itself, and replicas whose
- * settings differ for a while never count an event twice or not at all. */
+/* rollups: sums each metric by second, minute and hour, so that any range is exact and reads few
+ * rows. A metric is stored under a hash of its definition, with the number of the last event that
+ * it counted. So a new or changed metric is filled in from the stored events, and each event is
+ * counted exactly once, even while replicas have different settings. */
 #pragma once
 
 #include "base/map.h"
@@ -10,15 +10,15 @@
 #include "fleet/api/query.h"
 #include "fleet/ingest/entry.h"
 
-/* For the length of one transaction. */
+/* Valid for one transaction. */
 struct counter {
     struct sql *db;
     const struct metric_set *set;
-    int64_t step_ms; /* of retention */
+    int64_t step_ms; /* the retention step */
     struct digest hashes[METRICS_MAX];
-    json_t *progress;             /* each print, to its `counted` */
-    int64_t counted[METRICS_MAX]; /* the number of the last event */
-    int64_t last;                 /* of all that are stored */
+    json_t *progress;             /* maps each hash to its `counted` */
+    int64_t counted[METRICS_MAX]; /* the number of the last event that each metric counted */
+    int64_t last;                 /* the number of the last stored event */
     struct map unwritten;
 };
 
@@ -27,10 +27,10 @@ void counter_begin(struct counter *counter, struct sql *db, const struct fleet *
 /* Counts an event that has just been stored under the number counter->last + 1. */
 void counter_add(struct counter *counter, const struct entry *entry);
 
-/* Takes the metrics that are behind a little further. Returns whether any was behind. */
+/* Counts more stored events for the metrics that are behind. Returns true if any was behind. */
 bool counter_catch_up(struct counter *counter);
 
 void counter_end(struct counter *counter);
 
-/* Adds the question's range to the tally. Returns false if some metric is still behind. */
+/* Adds the query's range to the tally. Returns false if some metric is still behind. */
 bool rollups_read(const struct query *query, struct tally *tally);
