@@ -63,7 +63,7 @@ static void add_table(struct dashboard *dashboard, const char *title, const char
 
 static void add_cluster(struct dashboard *dashboard)
 {
-    grafana_row(dashboard, "The cluster, as the agents see it");
+    grafana_row(dashboard, "Cluster status, from the agents");
     grafana_panel(dashboard, PANEL_GRAPH, "Nodes by status", "nodes", "Unknown is never healthy.");
     grafana_query(dashboard, "{{status}}", "sum by (status) (sickbay_node_status)");
     grafana_panel(dashboard, PANEL_GRAPH, "GPUs by status", "GPUs", "Unknown is never healthy.");
@@ -81,12 +81,12 @@ static void add_coverage(struct dashboard *dashboard)
 {
     grafana_row(dashboard, "Coverage of $node");
     grafana_panel(dashboard, PANEL_GRAPH, "The agent's reading of GPU metrics", "",
-                  "1 for its state. An exporter that cannot be reached is no hardware fault.");
+                  "1 for its state. An exporter that cannot be reached is not a hardware fault.");
     grafana_query(dashboard, "{{state}}",
                   "max by (state) (sickbay_source_state{source=\"gpu_metrics\", node=~\"$node\"})");
 
     grafana_panel(dashboard, PANEL_GRAPH, "GPUs that report each required field", "GPUs",
-                  "A field that the model or the profile lacks is no gap.");
+                  "A field that the model or the profile lacks is not a gap.");
     for (const struct field *field = fields; field->name; field++)
         if (field->flags & FIELD_REQUIRED)
             grafana_query(dashboard, field->name, "count(" BY_GPU "(%s)) or vector(0)",
@@ -202,7 +202,7 @@ void print_throttling_dashboard(void)
         grafana_query(&dashboard, GPU_AND_OWNER, BY_OWNER "(%s) / 1e9", rate_of(field).text);
     }
 
-    grafana_row(&dashboard, "Why the clocks are held down (extended-health)");
+    grafana_row(&dashboard, "Why the clocks are reduced (extended-health)");
     add_clock_events(&dashboard);
     grafana_finish(&dashboard, "sickbay-throttling", "sickbay: throttling and workloads");
 }

@@ -104,7 +104,8 @@ static void print_fields(enum profile profile)
     if (collected)
         printf("\n### %s\n\n", profile_names[profile]);
     else
-        puts("\n### In no profile\n\n`sickbay profile lint` knows these fields' types too.\n");
+        puts("\n### In no profile\n\n`sickbay profile lint` also checks the types of these "
+             "fields.\n");
     printf("| Id | Name | Meaning | Type | Unit | Supplied by | GPUs |%s\n"
            "|---|---|---|---|---|---|---|%s\n",
            collected ? " Series | Days | Required | Rules |" : "",
@@ -189,21 +190,20 @@ void print_metrics(void)
     print_cardinality();
     print_thresholds();
 
-    printf(
-        "\n## Fields\n\n| Column | Meaning |\n|---|---|\n"
-        "| Name | Without `DCGM_FI_DEV_`. `#` is a link or a bin, from 0. *New* names are DCGM "
-        "4.6's, for exporter %s on; the *old* one is DCGM 3's |\n"
-        "| Type | The true one. A bitmask is declared as a gauge |\n"
-        "| Supplied by | *AKS*: the exporter that AKS manages. *Default*: an exporter with "
-        "NVIDIA's default file. *Configured*: one whose file lists it. *NVML*: the agent, with "
-        "no DCGM |\n"
-        "| GPUs | As nvml.h and DCGM's source claim; not tested on each |\n"
-        "| Series | For each GPU |\n"
-        "| Days | Suggested retention: over a year for what bears on a warranty claim, a quarter "
-        "for usage, two weeks for what debugs one run |\n"
-        "| Required | On a GPU that has it, its absence is a coverage gap, and the status "
-        "`unknown` |\n",
-        dcgm_release_format(RELEASE_OF_NEW_NAMES).text);
+    printf("\n## Fields\n\n| Column | Meaning |\n|---|---|\n"
+           "| Name | Without `DCGM_FI_DEV_`. `#` is a link or a bin, from 0. *New* names are DCGM "
+           "4.6's, for exporter %s on; the *old* one is DCGM 3's |\n"
+           "| Type | The real type. A bitmask is declared as a gauge |\n"
+           "| Supplied by | *AKS*: the exporter that AKS manages. *Default*: an exporter with "
+           "NVIDIA's default file. *Configured*: one whose file lists it. *NVML*: the agent, with "
+           "no DCGM |\n"
+           "| GPUs | As nvml.h and DCGM's source claim; not tested on each |\n"
+           "| Series | For each GPU |\n"
+           "| Days | Suggested retention: over a year for warranty claims, three months "
+           "for usage, two weeks for debugging one run |\n"
+           "| Required | On a GPU that has it, its absence is a coverage gap, and the status "
+           "`unknown` |\n",
+           dcgm_release_format(RELEASE_OF_NEW_NAMES).text);
     for (enum profile profile = 0; profile <= PROFILE_NONE; profile++)
         print_fields(profile);
 }

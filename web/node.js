@@ -164,7 +164,7 @@ function othersCard(others) {
                 ["Name", ({name, machine}) => machineLink({node: name, machine})],
                 ["Machine", (other) => other.machine],
                 ["First seen", (other) => utcTime(other.first_seen), "tight"],
-                ["Last heard", (other) => utcTime(other.last_heard), "tight"],
+                ["Last heartbeat", (other) => utcTime(other.last_heard), "tight"],
             ],
             "",
         ),
@@ -185,10 +185,10 @@ async function nodePage() {
         beside: badge(node.gone ? "gone" : node.status),
         content: [
             note(
-                `Machine ${node.machine} in cluster ${node.cluster}, last heard ${utcTime(node.last_heard)}.`,
+                `Machine ${node.machine} in cluster ${node.cluster}, last heartbeat ${utcTime(node.last_heard)}.`,
             ),
             warning &&
-                el("p", {class: "notice"}, warning, " What follows is the last that was heard."),
+                el("p", {class: "notice"}, warning, " The data below is from its last heartbeat."),
             card(
                 "Findings",
                 null,

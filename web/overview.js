@@ -46,13 +46,13 @@ function tiles({nodes, gpus, budget, lost}) {
             "Budget used",
             budget.used,
             budget.limit,
-            `${number(budget.held_back)} held back; ${number(budget.certain)} certain, which it does not count`,
+            `${number(budget.held_back)} held back; ${number(budget.certain)} certain, which are not counted`,
         ),
         tile(
             "GPU-hours lost",
             lost.gpu_hours,
             null,
-            `${number(lost.node_hours)} node-hours in this range, to findings only; silent nodes add none`,
+            `${number(lost.node_hours)} node-hours in this range; only findings count, not silent nodes`,
         ),
     );
 }
@@ -88,7 +88,7 @@ function attentionCard({attention, attention_total: total, time}) {
                 ["Remedy", (row) => row.remedy || "–", "tight"],
                 ["For", (row) => age(row.since, time), "number"],
             ],
-            total ? "None of them passes the filters." : "Nothing does.",
+            total ? "None of them passes the filters." : "No node needs a person.",
         ),
     );
 }

@@ -23,7 +23,7 @@ async function repairsPage() {
         title: "Repairs",
         content: [
             note(
-                "What has been taken out of service again and again. A GPU that has failed in more than " +
+                "Machines and GPUs with repeated outages. A GPU that has failed in more than " +
                     "one machine is the likely cause.",
             ),
             card(

@@ -70,7 +70,7 @@ function stallChart(stalls, bad) {
         laneChart(stalls, stallLanes(stalls, bad), storms, "Stalls, by node and time"),
         note(
             "A row for each node that stalled, bad clients first. A shaded column is a storm: many " +
-                "nodes at once, so look at the server or the network. A crowded row is that node's own trouble.",
+                "nodes at once, so look at the server or the network. Many stalls in one row mean a problem on that node.",
             stalls.more_episodes && ` Only the latest ${number(stalls.episodes.length)} are here.`,
         ),
     );
@@ -112,7 +112,7 @@ async function stallsPage() {
                         ["Verdict", ({verdict}) => badge(...VERDICTS[verdict])],
                         ["Episodes", (node) => number(node.episodes), "number"],
                         ["In storms", (node) => number(node.storm_episodes), "number"],
-                        ["Its own stalls", (node) => number(node.stalls), "number"],
+                        ["Outside storms", (node) => number(node.stalls), "number"],
                         ["Expected by chance", (node) => number(node.expected), "number"],
                         ["Time stalled", (node) => duration(node.stalled_seconds), "number"],
                         ["Longest", (node) => duration(node.longest_seconds), "number"],

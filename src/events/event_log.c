@@ -28,7 +28,7 @@ static void skip_bad_line(struct reader *reader, size_t line, const char *why, s
 {
     struct error err;
     struct span quoted = span_head(text, QUOTED_MAX);
-    error_write(&err, "%s:%zu: skipped, as %s", reader->title, line, why);
+    error_write(&err, "%s:%zu: skipped, because %s", reader->title, line, why);
     if (!span_empty(quoted))
         text_append(err.text, sizeof err.text, ": %.*s", SPAN_ARGS(quoted));
     reader->log->bad_lines++;

@@ -30,7 +30,7 @@ static const char *bad_atom_message(const char *at)
         return "a regex may have no parentheses; match them with \\x28 and \\x29";
     if (*at == '\\')
         return "a regex's escapes are \\d \\D \\s \\S \\w \\W, \\xhh, and \\ before an operator";
-    return "a regex must spell this character as \\xhh";
+    return "a regex needs this character written as \\xhh";
 }
 
 /* Copies up to the closing %. PCRE2 before 10.43 needs "{,3}" written as "{0,3}". */

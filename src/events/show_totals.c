@@ -75,7 +75,7 @@ void show_totals(FILE *out, const struct tally *tally)
         fputc('\n', out);
     }
     if (tally_periods(tally))
-        fprintf(out, "From %s to %s, at %s a mark.\n", clock_format(tally->first_ms).text,
+        fprintf(out, "From %s to %s; each bar is %s.\n", clock_format(tally->first_ms).text,
                 clock_format(tally->last_ms).text,
                 duration_format(tally->period_ms * (int64_t)periods_per_spark(tally)).text);
 }

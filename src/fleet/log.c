@@ -19,6 +19,6 @@ void log_error_change(struct error *logged, const struct error *failure)
     if (failure && strcmp(logged->text, failure->text) != 0)
         log_line("%s", failure->text);
     else if (!failure && logged->text[0])
-        log_line("no longer so: %s", logged->text);
+        log_line("resolved: %s", logged->text);
     *logged = failure ? *failure : (struct error){""};
 }

@@ -240,7 +240,7 @@ static int emit_row(struct csv *csv, void *context, struct error *err)
         return report_deferred(csv, err);
     if (csv->layout.width && count_filled(csv, csv->layout.width))
         return error_set(err, -EINVAL,
-                         "the row has %zu cells and the header %zu; put quotes round any value "
+                         "the row has %zu cells and the header %zu; put quotes around any value "
                          "that has a '%c'",
                          csv->count, csv->layout.width, csv->layout.separator);
 

@@ -151,7 +151,7 @@ static int take_times(struct file *file, const struct csv_row *row, struct episo
     if (!file->month_first_count)
         error_write(&file->ambiguity,
                     "line %zu: \"%.*s\" could have its day or its month first, and no other row "
-                    "settles it; write dates as 2026-03-14",
+                    "shows which; write dates as 2026-03-14",
                     row->line, SPAN_ARGS(start_differs ? start : end));
     file->month_first =
         xgrow(file->month_first, file->month_first_count, sizeof *file->month_first);

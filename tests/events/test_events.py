@@ -62,7 +62,7 @@ def test_text_has_totals_and_sparklines():
     rows = {line.split()[0]: line.split()[1:] for line in out.splitlines() if line[:2] == "  "}
     assert rows["IamPolicyErrors"] == ["6", "█▅" + "·" * 38]
     assert rows["GpuFaults"] == ["0"]
-    assert out.endswith("at 5m a mark.\n59 events; 0 bad lines, and 1 of plain text.\n")
+    assert out.endswith("each bar is 5m.\n59 events; 0 bad lines, and 1 of plain text.\n")
 
 
 def records(**keys):

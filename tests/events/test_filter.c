@@ -101,7 +101,7 @@ UNIT(an_error_gives_its_column)
         {"{ $.a=%a% || $.a=%b% || $.a=%c% }", "column 29: a pattern may have only 2"},
         {"{ $.a = %a(b)% }", "column 11: a regex may have no parentheses"},
         {"{ $.a = %a\\b% }", "column 11: a regex's escapes"},
-        {"{ $.a = %a!% }", "column 11: a regex must spell"},
+        {"{ $.a = %a!% }", "column 11: a regex needs this character"},
         {"{ $.a = %[a% }", "column 9: bad regular expression"},
         {"{ $.a = %a }", "column 9: this % is not closed"},
     };

@@ -290,4 +290,4 @@ def test_the_demo_is_judged_and_keeps_to_its_own_database(servers):
     assert lemon["report"]["findings"][0]["summary"] == "Xid 79: GPU fell off the bus"
     assert server.get("stalls")["analysis"]["nodes"][0]["verdict"] == "bad_client"
     server.stop()
-    assert "holds a simulation" in server.refusal()
+    assert "holds demo data" in server.refusal()

@@ -22,7 +22,7 @@ static void take(void *context, const struct logged_event *event)
 
 static void refuse(void *context UNUSED, const struct error *why)
 {
-    assert(strstr(why->text, ": skipped, as "));
+    assert(strstr(why->text, ": skipped, because "));
 }
 
 void fuzz(struct span input)

@@ -41,7 +41,7 @@ def test_the_overview_says_how_the_cluster_is(browser, visit):
     visit()
     *counts, lost = browser.texts(".figure")
     assert (counts, hours(lost)) == (["40 of 42", "40 of 42", "1 of 4"], 6)
-    assert "to findings only; silent nodes add none" in browser.find(".tiles").text
+    assert "only findings count, not silent nodes" in browser.find(".tiles").text
     assert browser.count(".map a") == 42
     needs = {row[0]: row[1:4] for row in browser.rows("Needs a person now")}
     assert needs.keys() == {"n2", "n3", ODD_NAME}

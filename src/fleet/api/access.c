@@ -41,7 +41,7 @@ int access_load(struct access *access, const char *write_file, const char *read_
     int rc = load_token(write_file, &access->write_token, err)
                  ?: load_token(read_file, &access->read_token, err);
     if (rc == 0 && read_file && digest_equals(&access->write_token, &access->read_token))
-        return error_set(err, -EINVAL, "the read-only token must differ from the other");
+        return error_set(err, -EINVAL, "the read-only token must differ from the write token");
     return rc;
 }
 

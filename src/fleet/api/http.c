@@ -147,9 +147,9 @@ static int check_load(struct exchange *exchange, size_t body_length, int64_t lin
     if (body_length > BODY_MAX)
         return error_set(err, -EFBIG, "a body may have %d MiB at most", BODY_MAX / MIB);
     if (http->buffered[exchange->writes] > BUFFERED_MAX)
-        return error_set(err, -EAGAIN, "too many bytes are on their way");
+        return error_set(err, -EAGAIN, "too much data is being transferred at once");
     if (exchange->writes && !rate_limit_allows(http, lines))
-        return error_set(err, -EAGAIN, "more than %lld lines a second are coming",
+        return error_set(err, -EAGAIN, "the limit of %lld lines a second is exceeded",
                          (long long)http->setup.lines_per_second);
     return 0;
 }

@@ -52,11 +52,12 @@ static void write_cluster_metrics(struct page *page, const struct query *query)
         const char *name, *help;
         size_t value;
     } gauges[] = {
-        {"nodes_in_service", "Nodes that are heard from and not taken out.", count.in_service},
+        {"nodes_in_service", "Nodes that are neither silent nor taken out.", count.in_service},
         {"gpus", "GPUs of the nodes that are not gone.", count.gpus},
         {"gpus_in_service", "GPUs of the nodes in service.", count.gpus_in_service},
         {"budget_limit", "Nodes that inferred findings may take out.", count.budget},
-        {"budget_used", "Nodes that they have.", count.by_removal[REMOVAL_INFERRED]},
+        {"budget_used", "Nodes taken out by inferred findings.",
+         count.by_removal[REMOVAL_INFERRED]},
         {"held_back", "Nodes that the budget holds back.", count.by_removal[REMOVAL_HELD_BACK]},
     };
     for (size_t i = 0; i < ARRAY_LEN(gauges); i++) {
@@ -92,7 +93,7 @@ int view_prometheus(const struct query *query, FILE *out, struct error *err UNUS
     struct page page = {out};
     write_cluster_metrics(&page, query);
     write_event_metrics(&page, query);
-    begin_family(&page, "lines_total", "Lines that this replica has taken in.");
+    begin_family(&page, "lines_total", "Lines that this replica has received.");
     for (size_t i = 0; i < INGEST_RESULTS; i++)
         SAMPLE(&page, query->fleet->lines[i], "outcome", outcomes[i]);
     begin_family(&page, "refusals_total", "Requests that this replica could not serve.");

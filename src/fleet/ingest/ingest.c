@@ -39,7 +39,7 @@ int ingest_prepare(const struct fleet *fleet, bool simulated, struct error *err)
     if (is_new)
         note_write(db, "simulated", json_integer(simulated));
     else if (simulated || note_number(db, "simulated"))
-        sql_fail(db, simulated ? "--demo needs a new one" : "it holds a simulation");
+        sql_fail(db, simulated ? "--demo needs a new database" : "it holds demo data");
     return sql_end(db, err);
 }
 
