@@ -37,7 +37,8 @@ static void on_refused(const struct error *err)
 void action_log_start(struct action_log *action_log, struct event_base *base,
                       struct monitor *monitor, const struct node_writer *writer)
 {
-    const char *kubeconfig = run_config_text(monitor->config, SETTING_KUBERNETES_KUBECONFIG);
+    const char *kubeconfig =
+        run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBECONFIG);
     *action_log = (struct action_log){monitor, writer,
                                       writer ? k8s_events_new(base, kubeconfig, on_refused) : NULL};
 }

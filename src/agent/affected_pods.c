@@ -63,12 +63,12 @@ static void hear(void *context, json_t *held, const struct error *err)
     monitor_node_report(monitor, &report);
     for (const struct finding *finding = report.findings;
          finding < report.findings + report.finding_count; finding++) {
-        const struct fault *fault = node_state_find_finding(monitor->state, finding);
-        gpu_set gpus = fault_gpus(monitor->state, fault);
+        const struct fault *fault = node_state_find_finding(monitor_state(monitor), finding);
+        gpu_set gpus = fault_gpus(monitor_state(monitor), fault);
         if (!gpus || !finding_is_unhealthy(finding) || finding->drill ||
             json_object_get(by_subject, finding->subject))
             continue;
-        json_t *pods = holders_of(monitor->state, gpus, held);
+        json_t *pods = holders_of(monitor_state(monitor), gpus, held);
         warn(affected_pods, finding, fault, pods, warned);
         json_object_set_new(by_subject, finding->subject, pods);
     }
@@ -95,10 +95,11 @@ void affected_pods_review(struct affected_pods *affected_pods)
     struct monitor *monitor = affected_pods->action_log->monitor;
     gpu_set was = affected_pods->bad;
     affected_pods->bad = 0;
-    for (size_t i = 0; i < monitor->state->fault_count; i++)
-        if (fault_status(monitor->state->faults[i]) == STATUS_UNHEALTHY &&
-            !monitor->state->faults[i]->key.drill)
-            affected_pods->bad |= fault_gpus(monitor->state, monitor->state->faults[i]);
+    for (size_t i = 0; i < monitor_state(monitor)->fault_count; i++)
+        if (fault_status(monitor_state(monitor)->faults[i]) == STATUS_UNHEALTHY &&
+            !monitor_state(monitor)->faults[i]->key.drill)
+            affected_pods->bad |=
+                fault_gpus(monitor_state(monitor), monitor_state(monitor)->faults[i]);
 
     if (was && !affected_pods->bad) {
         monitor_set_pods(monitor, NULL);
@@ -111,6 +112,7 @@ void affected_pods_review(struct affected_pods *affected_pods)
     struct error err;
     affected_pods->ask_ms = clock_uptime_ms() + ASK_EVERY_MS;
     if (pod_lister_ask(&affected_pods->lister,
-                       run_config_text(monitor->config, SETTING_KUBERNETES_KUBELET_DIR), &err) < 0)
+                       run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBELET_DIR),
+                       &err) < 0)
         complain_once(affected_pods, &err);
 }

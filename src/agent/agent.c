@@ -26,7 +26,7 @@ static bool warm_up(struct agent *agent)
     if (agent->warm)
         return true;
     bool waited = clock_uptime_ms() - agent->started_ms >= WARM_UP_MS;
-    agent->warm = follower_is_caught_up(agent->monitor->log) &&
+    agent->warm = follower_is_caught_up(monitor_log(agent->monitor)) &&
                   (waited || (agent->prober.surveys != agent->surveys_at_start &&
                               host_poller_has_looked(agent->host_poller) &&
                               !gpu_poller_awaits_exporter(agent->gpu_poller) &&
@@ -76,7 +76,7 @@ static void read_log(struct agent *agent, int reads)
 {
     bool more = true;
     while (more && reads-- > 0)
-        more = follower_read(agent->monitor->log);
+        more = follower_read(monitor_log(agent->monitor));
     if (more)
         timer_set(agent->log_more, 0);
 }
@@ -89,9 +89,9 @@ static void before_snapshot(void *agent)
 static void on_log(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct agent *agent = argument;
-    uint64_t version = agent->monitor->version;
+    uint64_t version = monitor_version(agent->monitor);
     read_log(agent, 1);
-    if (agent->monitor->version != version)
+    if (monitor_version(agent->monitor) != version)
         agent_settle(agent);
 }
 
@@ -100,7 +100,7 @@ static void take_up(struct agent *agent, struct run_config *config)
     if (agent->log_ready)
         event_free(agent->log_ready);
     monitor_watch(agent->monitor, config);
-    agent->log_ready = xcheck(event_new(agent->base, follower_make_fd(agent->monitor->log),
+    agent->log_ready = xcheck(event_new(agent->base, follower_make_fd(monitor_log(agent->monitor)),
                                         EV_READ | EV_PERSIST, on_log, agent));
     event_add(agent->log_ready, NULL);
     timer_set(agent->log_more, 0);
@@ -123,7 +123,7 @@ static void choose_tick(struct agent *agent)
     static const enum setting_id intervals[] = {SETTING_GPU_INTERVAL, SETTING_HOST_INTERVAL,
                                                 SETTING_HOST_COMMAND_INTERVAL};
     bool is_idle = agent->warm && !agent->k8s_agent && !agent->slurm_agent &&
-                   node_status(agent->monitor->state) == STATUS_HEALTHY;
+                   node_status(monitor_state(agent->monitor)) == STATUS_HEALTHY;
     for (size_t i = 0; is_idle && i < ARRAY_LEN(intervals); i++)
         is_idle = settings_duration_ms(&agent->config->settings, intervals[i]) % IDLE_TICK_MS == 0;
 
@@ -301,6 +301,7 @@ int agent_run(const struct options *options, struct error *err)
         agent->runner = repair_runner_new(&agent->prober, &agent->save_timer, on_news, agent);
         agent->uploader = uploader_new(agent->base, agent->monitor);
         agent->k8s_agent = k8s_agent_new(&agent->prober, on_news, agent);
+        agent->prober.reads_mig = agent->k8s_agent != NULL;
         if (run_config_flag(agent->config, SETTING_SLURM_ENABLED))
             agent_join_slurm(agent);
         prober_start(&agent->prober);

@@ -15,7 +15,7 @@ enum {
 
 static const struct node_state *state_of(const struct allocatable *allocatable)
 {
-    return allocatable->action_log->monitor->state;
+    return monitor_state(allocatable->action_log->monitor);
 }
 
 static bool is_healthy(void *context, const char *id, bool by_vendor)
@@ -36,14 +36,13 @@ static void on_changed(void *context)
 void allocatable_start(struct allocatable *allocatable, struct event_base *base,
                        struct action_log *action_log, void (*changed)(void *context), void *context)
 {
-    const struct run_config *config = action_log->monitor->config;
+    const struct run_config *config = monitor_config(action_log->monitor);
     AUTO_FREE char *folder =
         xasprintf("%s/device-plugins", run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR));
     *allocatable = (struct allocatable){action_log, NULL, changed, context};
     if (run_config_flag(config, SETTING_KUBERNETES_PROXY))
         allocatable->proxy = proxy_new(
             (struct proxy_resource_role){base, folder, is_healthy, on_changed, allocatable});
-    action_log->monitor->wants_mig = true;
 }
 
 void allocatable_stop(struct allocatable *allocatable)
@@ -80,7 +79,8 @@ static bool may_change_label(const struct allocatable *allocatable)
 
 static bool withdraws_by_label(const struct allocatable *allocatable)
 {
-    return run_config_flag(allocatable->action_log->monitor->config, SETTING_KUBERNETES_BY_LABEL);
+    return run_config_flag(monitor_config(allocatable->action_log->monitor),
+                           SETTING_KUBERNETES_BY_LABEL);
 }
 
 enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable,
@@ -93,7 +93,7 @@ enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable
 
 struct isolatable allocatable_isolatable(const struct allocatable *allocatable, const json_t *node)
 {
-    const struct run_config *config = allocatable->action_log->monitor->config;
+    const struct run_config *config = monitor_config(allocatable->action_log->monitor);
     unsigned holdings = node_holdings(node);
     if (strcmp(run_config_text(config, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
         return (struct isolatable){0};
@@ -173,14 +173,15 @@ static bool review_proxy(struct allocatable *allocatable, const struct removal *
 {
     struct monitor *monitor = allocatable->action_log->monitor;
     allocatable->out = removal->scope.gpus;
-    allocatable->vouched = devices_vouched_for(monitor->state);
+    allocatable->vouched = devices_vouched_for(monitor_state(monitor));
     proxy_review(allocatable->proxy);
 
     struct offer offer = read_offer(allocatable);
     note_withdrawals(allocatable, allocatable->out, offer.gpus, true);
 
     const char *trouble = proxy_trouble(allocatable->proxy);
-    bool no_gpus = !offer.devices && monitor->state->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
+    bool no_gpus =
+        !offer.devices && monitor_state(monitor)->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
     AUTO_FREE char *detail = xasprintf("%zu device%s", offer.devices, plural(offer.devices));
     if (no_gpus)
         monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, COVERAGE_ABSENT, "");

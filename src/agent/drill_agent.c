@@ -41,19 +41,19 @@ json_t *drill_agent_begin(struct agent *agent, struct server *server,
     drill_begin(&next.drill, agent->monitor, control_caller(request, from->uid).text);
     agent_settle(agent);
     return json_pack("{ss ss}", "id", next.id, "expires",
-                     clock_format(agent->monitor->state->watch.drill_until_wall_ms).text);
+                     clock_format(monitor_state(agent->monitor)->watch.drill_until_wall_ms).text);
 }
 
 /* Returns NULL while it goes on. */
 static const char *why_it_ends(const struct agent *agent)
 {
     const struct drill_agent *drill_agent = &agent->drill_agent;
-    const struct fault *fault = drill_fault(agent->monitor->state);
+    const struct fault *fault = drill_fault(monitor_state(agent->monitor));
     if (!server_has(drill_agent->server, drill_agent->client))
         return "its command has let go";
     if (clock_boot_ms() >= drill_agent->expires_ms)
         return "it has expired";
-    if (!drill_is_on(agent->monitor->state))
+    if (!drill_is_on(monitor_state(agent->monitor)))
         return "the agent has taken up other settings, or its history";
     if (!fault)
         return "the settings turn its rule off";

@@ -47,7 +47,8 @@ struct gpu_poller {
 
 static int64_t patience_ms(const struct gpu_poller *gpu_poller)
 {
-    return 2 * settings_duration_ms(&gpu_poller->monitor->config->settings, SETTING_GPU_INTERVAL) +
+    return 2 * settings_duration_ms(&monitor_config(gpu_poller->monitor)->settings,
+                                    SETTING_GPU_INTERVAL) +
            STALE_SLACK_MS;
 }
 
@@ -63,7 +64,7 @@ static struct telemetry view(const struct gpu_poller *gpu_poller)
 static void settle_accounts(struct gpu_poller *gpu_poller, const struct holdings *holdings)
 {
     json_auto_t *records =
-        usage_totals_settle(&gpu_poller->totals, gpu_poller->monitor->state, holdings);
+        usage_totals_settle(&gpu_poller->totals, monitor_state(gpu_poller->monitor), holdings);
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
         AUTO_FREE char *message =
@@ -93,13 +94,13 @@ static void on_measured(void *context)
 {
     struct gpu_poller *gpu_poller = context;
     gpu_poller->measured_ms = clock_uptime_ms();
-    if (!gpu_poller->monitor->config->policy.scrapes) {
+    if (!monitor_config(gpu_poller->monitor)->policy.scrapes) {
         gpu_poller->prober->judged = &gpu_poller->prober->measured.telemetry;
         prober_judge_metrics(gpu_poller->prober);
     }
 
     AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
-    usage_totals_read(&gpu_poller->totals, gpu_poller->monitor->state, &now,
+    usage_totals_read(&gpu_poller->totals, monitor_state(gpu_poller->monitor), &now,
                       patience_ms(gpu_poller));
     gpu_owners_refresh(&gpu_poller->owners);
     on_owners(gpu_poller);
@@ -113,7 +114,8 @@ static void scrape(void *argument)
 
 static void start_scrape(struct gpu_poller *gpu_poller)
 {
-    const char *url = run_config_text(gpu_poller->monitor->config, SETTING_GPU_EXPORTER_URL);
+    const char *url =
+        run_config_text(monitor_config(gpu_poller->monitor), SETTING_GPU_EXPORTER_URL);
     if (!url || task_is_busy(gpu_poller->scraping))
         return;
     free(gpu_poller->request.url);
@@ -125,7 +127,8 @@ static void start_scrape(struct gpu_poller *gpu_poller)
 static void on_scraped(void *context, bool ended UNUSED)
 {
     struct gpu_poller *gpu_poller = context;
-    const char *url = run_config_text(gpu_poller->monitor->config, SETTING_GPU_EXPORTER_URL);
+    const char *url =
+        run_config_text(monitor_config(gpu_poller->monitor), SETTING_GPU_EXPORTER_URL);
     bool is_first_failure = !gpu_poller->request.telemetry.gpu_count &&
                             gpu_poller->scraped.gpu_count && !gpu_poller->will_retry;
 
@@ -145,7 +148,7 @@ static void on_scraped(void *context, bool ended UNUSED)
 
 void gpu_poller_tick(struct gpu_poller *gpu_poller)
 {
-    const struct run_config *config = gpu_poller->monitor->config;
+    const struct run_config *config = monitor_config(gpu_poller->monitor);
     int64_t now_ms = clock_uptime_ms();
     if (now_ms >= gpu_poller->due_ms || gpu_poller->will_retry)
         start_scrape(gpu_poller);
@@ -175,7 +178,7 @@ void gpu_poller_configure(struct gpu_poller *gpu_poller)
 
 bool gpu_poller_awaits_exporter(const struct gpu_poller *gpu_poller)
 {
-    return gpu_poller->monitor->config->policy.scrapes && !gpu_poller->has_scraped;
+    return monitor_config(gpu_poller->monitor)->policy.scrapes && !gpu_poller->has_scraped;
 }
 
 /* The last Xid of this boot, as an exporter's field would have it. */
@@ -198,12 +201,12 @@ static void add_last_xids(struct telemetry *telemetry, const struct node_state *
 
 void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out)
 {
-    const struct run_config *config = gpu_poller->monitor->config;
+    const struct run_config *config = monitor_config(gpu_poller->monitor);
     if (!run_config_flag(config, SETTING_GPU_EXPORT))
         return;
     AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
     AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
-    add_last_xids(&now, gpu_poller->monitor->state);
+    add_last_xids(&now, monitor_state(gpu_poller->monitor));
     show_series(out, &(struct series_page){
                          config->node, gpu_poller->prober->snapshot.driver.version, &now, &holdings,
                          config->policy.profile,

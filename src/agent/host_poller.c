@@ -57,7 +57,7 @@ static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
     }
     beat->has_looked = true;
     /* A counter must not be judged before the lines that account for it. */
-    if (host_poller->may_judge && !follower_is_in_journal(host_poller->monitor->log))
+    if (host_poller->may_judge && !follower_is_in_journal(monitor_log(host_poller->monitor)))
         monitor_inspect(host_poller->monitor, &beat->reading);
     host_poller->changed(host_poller->context);
 }
@@ -65,7 +65,7 @@ static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
 static void walk(struct beat *beat)
 {
     struct host_poller *host_poller = beat->host_poller;
-    const struct run_config *config = host_poller->monitor->config;
+    const struct run_config *config = monitor_config(host_poller->monitor);
     beat->is_outdated = false;
     beat->due_ms =
         clock_uptime_ms() + settings_duration_ms(&config->settings, beat->interval) - EARLY_MS;
@@ -123,7 +123,7 @@ void host_poller_judge_again(struct host_poller *host_poller)
     /* What was asked for and has not come must not pass for healthy. */
     for (enum source source = SOURCE_PCIE; source <= SOURCE_COMMANDS; source++)
         if (!host_poller->beats[source == SOURCE_COMMANDS].has_looked &&
-            !host_poller->monitor->state->sources[source].state)
+            !monitor_state(host_poller->monitor)->sources[source].state)
             monitor_cover(host_poller->monitor, source, COVERAGE_BLIND,
                           "its first reading has not ended");
     host_poller->may_judge = true;

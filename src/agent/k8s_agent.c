@@ -63,8 +63,8 @@ static const char *read_trouble(const struct k8s_agent *k8s_agent)
 static const char *pool_of(const struct k8s_agent *k8s_agent)
 {
     const struct monitor *monitor = k8s_agent->monitor;
-    bool has_gpus = inventory_size(monitor->state) ||
-                    reading_is_raised(monitor->config->policy.gpus_expected) ||
+    bool has_gpus = inventory_size(monitor_state(monitor)) ||
+                    reading_is_raised(monitor_config(monitor)->policy.gpus_expected) ||
                     json_path_equals(json_path_at(real_node(k8s_agent), "metadata", "labels"),
                                      LABEL_POOL, POOL_GPU);
     return has_gpus ? POOL_GPU : POOL_CPU;
@@ -108,8 +108,9 @@ void k8s_agent_read_node(struct k8s_agent *k8s_agent)
         return;
 
     struct monitor *monitor = k8s_agent->monitor;
-    enum driver_work was = monitor->state->watch.driver_work;
-    enum driver_work now = node_driver_work(node, run_config_text(monitor->config, SETTING_ROOT));
+    enum driver_work was = monitor_state(monitor)->watch.driver_work;
+    enum driver_work now =
+        node_driver_work(node, run_config_text(monitor_config(monitor), SETTING_ROOT));
     bool is_new = !json_path_equals(json_path_at(node, "metadata"), "uid", k8s_agent->adopted);
     text_copy(k8s_agent->adopted, sizeof k8s_agent->adopted,
               span_of(json_path_text(node, "metadata", "uid")));
@@ -143,7 +144,7 @@ static void cover_api(struct k8s_agent *k8s_agent)
 /* Those that hold the GPUs to be reset, one to a line; or NULL. */
 static char *name_pods(const struct monitor *monitor)
 {
-    json_auto_t *pods = monitor_pods_on(monitor, repair_gpus(monitor->state));
+    json_auto_t *pods = monitor_pods_on(monitor, repair_gpus(monitor_state(monitor)));
     return json_array_size(pods) ? json_path_join(pods, "\n") : NULL;
 }
 
@@ -151,19 +152,21 @@ static void mark_node(struct k8s_agent *k8s_agent, const struct removal *removal
 {
     const struct monitor *monitor = k8s_agent->monitor;
     AUTO(node_marks_clear)
-    struct node_marks marks = node_marks_make(monitor->state, monitor->machine.boot_id,
+    struct node_marks marks = node_marks_make(monitor_state(monitor), monitor_boot_id(monitor),
                                               pool_of(k8s_agent), k8s_agent->client.claim.rule);
-    bool confined = repair_is_confined(monitor->state, &monitor->config->policy);
-    bool whole = removal->scope.node || (marks.marks && monitor->state->repair.phase && !confined);
-    marks.taint_key = whole ? run_config_text(monitor->config, SETTING_KUBERNETES_TAINT_KEY) : NULL;
-    marks.cordon = whole && run_config_flag(monitor->config, SETTING_KUBERNETES_CORDON);
-    if (marks.marks && monitor->state->repair.phase == PHASE_EVICTING)
+    bool confined = repair_is_confined(monitor_state(monitor), &monitor_config(monitor)->policy);
+    bool whole =
+        removal->scope.node || (marks.marks && monitor_state(monitor)->repair.phase && !confined);
+    marks.taint_key =
+        whole ? run_config_text(monitor_config(monitor), SETTING_KUBERNETES_TAINT_KEY) : NULL;
+    marks.cordon = whole && run_config_flag(monitor_config(monitor), SETTING_KUBERNETES_CORDON);
+    if (marks.marks && monitor_state(monitor)->repair.phase == PHASE_EVICTING)
         marks.evict = confined ? name_pods(monitor) : xstrdup(EVICT_ALL);
     marks.plugin = allocatable_plugin_marks(&k8s_agent->allocatable, removal);
 
     AUTO(node_report_clear) struct node_report report = {0};
     monitor_node_report(monitor, &report);
-    json_auto_t *conditions = conditions_make(monitor->state, &report);
+    json_auto_t *conditions = conditions_make(monitor_state(monitor), &report);
     node_writer_converge(k8s_agent->writer, &marks, conditions);
 }
 
@@ -189,7 +192,7 @@ void k8s_agent_review(struct k8s_agent *k8s_agent)
     int64_t turn_ms = budget_client_due_ms(&k8s_agent->client) - clock_uptime_ms();
     if (turn_ms > 0 && turn_ms <= SECOND_MS)
         timer_set(k8s_agent->turn, turn_ms);
-    if (json_array_size(k8s_agent->monitor->news) || k8s_agent->monitor->changes.count)
+    if (monitor_needs_settling(k8s_agent->monitor))
         nudge(k8s_agent);
 }
 
@@ -197,7 +200,7 @@ void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state)
 {
     if (!k8s_agent)
         return;
-    bool dry_run = run_config_flag(k8s_agent->monitor->config, SETTING_DRY_RUN);
+    bool dry_run = run_config_flag(monitor_config(k8s_agent->monitor), SETTING_DRY_RUN);
     if (new_state || dry_run != k8s_agent->action_log.dry_run) {
         k8s_agent->adopted[0] = '\0';
         k8s_agent->action_log.dry_run = dry_run;
@@ -213,7 +216,7 @@ struct k8s_agent *k8s_agent_new(struct prober *prober, void (*changed)(void *con
 {
     struct event_base *base = prober->base;
     struct monitor *monitor = prober->monitor;
-    const struct run_config *config = monitor->config;
+    const struct run_config *config = monitor_config(monitor);
     const char *kubeconfig = run_config_text(config, SETTING_KUBERNETES_KUBECONFIG);
     bool enabled = run_config_flag(config, SETTING_KUBERNETES_ENABLED);
     if (!enabled && !run_config_flag(config, SETTING_KUBERNETES_PROXY))
@@ -265,7 +268,7 @@ void k8s_agent_metrics(const struct k8s_agent *k8s_agent, double figures[FIGURE_
     if (!k8s_agent)
         return;
 
-    const struct node_state *state = k8s_agent->monitor->state;
+    const struct node_state *state = monitor_state(k8s_agent->monitor);
     unsigned holdings = node_holdings(real_node(k8s_agent));
     figures[FIGURE_DRIVER_MAINTENANCE] =
         state->watch.driver_work && state->sources[SOURCE_NVML].state == COVERAGE_BLIND;

@@ -15,7 +15,7 @@
 
 static bool is_stale(const struct pages *pages, struct page_copy *copy)
 {
-    uint64_t version = pages->agent->monitor->version;
+    uint64_t version = monitor_version(pages->agent->monitor);
     if (copy->version != version)
         free(STEAL(copy->text));
     copy->version = version;
@@ -49,13 +49,13 @@ static const char *metrics_page(struct pages *pages)
         [FIGURE_PROBE_DURATION] = prober->ended_wall_ms ? (double)prober->took_ms / 1000 : NAN,
         [FIGURE_PROBE_TIME] = prober->ended_wall_ms ? (double)prober->ended_wall_ms / 1000 : NAN,
         [FIGURE_PROBE_CRASHES] = (double)prober->crashes,
-        [FIGURE_PAUSED] = lifecycle_is_paused(monitor->state),
-        [FIGURE_DRILL] = drill_is_on(monitor->state),
-        [FIGURE_RELAPSES] = monitor->state->watch.relapses,
-        [FIGURE_REPAIR_ATTEMPTS] = repair_count_attempts(monitor->state),
-        [FIGURE_REPAIRING] = monitor->state->repair.phase >= PHASE_EVICTING,
-        [FIGURE_LOG_LINES] = (double)monitor->log_counts.lines,
-        [FIGURE_LOG_GAPS] = (double)monitor->log_counts.gaps,
+        [FIGURE_PAUSED] = lifecycle_is_paused(monitor_state(monitor)),
+        [FIGURE_DRILL] = drill_is_on(monitor_state(monitor)),
+        [FIGURE_RELAPSES] = monitor_state(monitor)->watch.relapses,
+        [FIGURE_REPAIR_ATTEMPTS] = repair_count_attempts(monitor_state(monitor)),
+        [FIGURE_REPAIRING] = monitor_state(monitor)->repair.phase >= PHASE_EVICTING,
+        [FIGURE_LOG_LINES] = (double)monitor_log_counts(monitor).lines,
+        [FIGURE_LOG_GAPS] = (double)monitor_log_counts(monitor).gaps,
     };
     k8s_agent_metrics(pages->agent->k8s_agent, figures);
     slurm_agent_metrics(pages->agent->slurm_agent, figures);

@@ -83,7 +83,7 @@ void prober_reap(struct prober *prober)
 
 static void submit(struct prober *prober)
 {
-    const char *root = run_config_text(prober->monitor->config, SETTING_ROOT);
+    const char *root = run_config_text(monitor_config(prober->monitor), SETTING_ROOT);
     int64_t now_ms = clock_uptime_ms();
     if (prober->rounds <= 1 || now_ms - prober->bus_read_ms >= BUS_READ_MS ||
         !bus_is_unchanged(root, &prober->snapshot)) {
@@ -121,13 +121,13 @@ static bool has_gpu_finding(const struct node_state *state, bool or_probed)
 
 static bool may_stay_attached(const struct prober *prober)
 {
-    const struct node_state *state = prober->monitor->state;
+    const struct node_state *state = monitor_state(prober->monitor);
     return state->sources[SOURCE_NVML].state == COVERAGE_OK && !has_gpu_finding(state, true);
 }
 
 static int start_child(const struct prober *prober, struct child *out, struct error *err)
 {
-    const struct run_config *config = prober->monitor->config;
+    const struct run_config *config = monitor_config(prober->monitor);
     AUTO_FREE char *lock = monitor_probe_lock(config);
     return probe_start(&config->settings, lock, out, err);
 }
@@ -136,13 +136,13 @@ static int start_child(const struct prober *prober, struct child *out, struct er
 static void start_successor_if_due(struct prober *prober)
 {
     int64_t now_ms = clock_uptime_ms();
-    int64_t limit_ms = prober->monitor->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS;
+    int64_t limit_ms = prober->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS;
     struct error ignored;
     if (now_ms - prober->started_ms < limit_ms || prober->successor.pid || has_dying(prober) ||
         start_child(prober, &prober->successor, &ignored) < 0)
         return;
     prober->successor_started_ms = now_ms;
-    prober->monitor->wants_fresh_probe = false;
+    prober->wants_fresh_probe = false;
     struct probe_request request = {DEPTH_LIVE, .takes_over = true};
     child_tell(&prober->successor, &request, sizeof request);
 }
@@ -177,7 +177,7 @@ static void take_metrics(struct prober *prober)
 
 static void end_round(struct prober *prober)
 {
-    const struct node_state *state = prober->monitor->state;
+    const struct node_state *state = monitor_state(prober->monitor);
     int64_t now_ms = clock_uptime_ms();
     prober->in_round = false;
     prober->took_ms = now_ms - prober->asked_ms;
@@ -241,12 +241,11 @@ static void mourn(struct prober *prober)
 static void take_notice(struct prober *prober, const struct probe_notice *notice)
 {
     if (notice->kind == NOTICE_XID) {
-        xid_dedup_note_event(&prober->monitor->xid_dedup, &notice->pci,
-                             MIN(notice->code, XID_CODE_MAX), clock_boot_ms());
+        monitor_note_xid_event(prober->monitor, &notice->pci, MIN(notice->code, XID_CODE_MAX));
         if (!evtimer_pending(prober->echo_timer, NULL))
             timer_set(prober->echo_timer, COPY_WAIT_MS + 10);
     }
-    prober->monitor->wants_full_probe = true;
+    prober->wants_full_probe = true;
     prober->due_ms = MIN(prober->due_ms, prober->asked_ms + ROUND_MS / 4);
 }
 
@@ -290,7 +289,7 @@ static bool attach(struct prober *prober)
         return false;
     }
     begin_probing(prober, false);
-    prober->monitor->wants_fresh_probe = false;
+    prober->wants_fresh_probe = false;
     return true;
 }
 
@@ -319,8 +318,8 @@ static void hand_over(struct prober *prober)
 static enum probe_depth choose_depth(const struct prober *prober, int64_t now_ms)
 {
     /* A probation is clean only if what caused it is read. */
-    if (!prober->rounds || prober->monitor->wants_full_probe ||
-        lifecycle_is_removed(prober->monitor->state))
+    if (!prober->rounds || prober->wants_full_probe ||
+        lifecycle_is_removed(monitor_state(prober->monitor)))
         return DEPTH_IDENTITY;
     if (!prober->measure.serial && now_ms - prober->errors_read_ms < ERRORS_MS)
         return DEPTH_LIVE;
@@ -338,8 +337,8 @@ static void begin_round(struct prober *prober)
     prober->asked_ms = clock_uptime_ms();
     struct probe_request request = {
         .depth = choose_depth(prober, prober->asked_ms),
-        .listen = !has_gpu_finding(monitor->state, true),
-        .mig = monitor->wants_mig && (prober->rounds % MIG_EVERY == 0 || monitor->wants_full_probe),
+        .listen = !has_gpu_finding(monitor_state(monitor), true),
+        .mig = prober->reads_mig && (prober->rounds % MIG_EVERY == 0 || prober->wants_full_probe),
         .measure = prober->measure,
         .takes_over = prober->took_over,
     };
@@ -347,7 +346,7 @@ static void begin_round(struct prober *prober)
         prober->errors_read_ms = prober->asked_ms;
     if (request.depth >= DEPTH_HEALTH)
         prober->health_read_ms = prober->asked_ms;
-    monitor->wants_full_probe = false;
+    prober->wants_full_probe = false;
     prober->rounds++;
     prober->in_round = true;
     child_tell(&prober->child, &request, sizeof request);
@@ -377,7 +376,7 @@ static void glance(struct prober *prober)
 static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct prober *prober = argument;
-    uint64_t version = prober->monitor->version;
+    uint64_t version = monitor_version(prober->monitor);
 
     if (monitor_note_pause(prober->monitor)) {
         let_go(prober);
@@ -391,7 +390,7 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
         report_undead(prober);
     }
     schedule(prober);
-    if (prober->monitor->version != version)
+    if (monitor_version(prober->monitor) != version)
         prober->after_news(prober->context);
 }
 
@@ -402,8 +401,19 @@ static void on_echo_due(int fd UNUSED, short what UNUSED, void *argument)
     prober->after_news(prober->context);
 }
 
+static void on_logged(void *context, const struct observation *seen)
+{
+    struct prober *prober = context;
+    const struct policy *policy = &monitor_config(prober->monitor)->policy;
+    prober->wants_full_probe |= seen->kind == OBSERVED_XID;
+    prober->wants_fresh_probe |=
+        seen->kind == OBSERVED_MESSAGE &&
+        (policy_rule(policy, seen->message.rule)->ended_by & ENDED_BY_PROBE);
+}
+
 void prober_start(struct prober *prober)
 {
+    monitor_set_log_observer(prober->monitor, (struct observer){on_logged, prober});
     prober->timer = xcheck(evtimer_new(prober->base, on_timer, prober));
     prober->echo_timer = xcheck(evtimer_new(prober->base, on_echo_due, prober));
     schedule(prober);
@@ -420,7 +430,7 @@ bool prober_tick(struct prober *prober, int64_t period_ms)
 
 void prober_hurry(struct prober *prober)
 {
-    prober->monitor->wants_full_probe = true;
+    prober->wants_full_probe = true;
     prober->due_ms = 0;
     schedule(prober);
 }
@@ -428,7 +438,7 @@ void prober_hurry(struct prober *prober)
 void prober_judge_again(struct prober *prober)
 {
     if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
-        !lifecycle_lets_go(prober->monitor->state))
+        !lifecycle_lets_go(monitor_state(prober->monitor)))
         monitor_snapshot(prober->monitor, &prober->snapshot);
     prober_judge_metrics(prober);
 }

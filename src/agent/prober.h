@@ -26,7 +26,10 @@ struct prober {
     int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
     int64_t errors_read_ms, health_read_ms;
     bool in_round;
-    bool took_over; /* the child was a successor */
+    bool reads_mig;         /* set by the owner, if it needs the MIG devices */
+    bool wants_full_probe;  /* in the next round */
+    bool wants_fresh_probe; /* the child has the old library loaded, so it cannot see a mismatch */
+    bool took_over;         /* the child was a successor */
     unsigned rounds, crashes_in_a_row;
     struct gpu_snapshot snapshot;
 

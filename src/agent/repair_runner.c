@@ -42,8 +42,8 @@ struct repair_runner {
 /* With no mark and no history, nothing would count the reboots. */
 static struct repair_plan plan_of(const struct repair_runner *runner)
 {
-    const struct policy *policy = &runner->monitor->config->policy;
-    struct repair_plan plan = repair_plan_make(runner->monitor->state, policy);
+    const struct policy *policy = &monitor_config(runner->monitor)->policy;
+    struct repair_plan plan = repair_plan_make(monitor_state(runner->monitor), policy);
     if (plan.step == PHASE_REBOOTING && !policy->budgeted && !runner->save_timer->outlasts_boot)
         return repair_plan_hand_over(
             plan.cause, "needs a reboot, and neither state_dir nor a scheduler would remember it");
@@ -52,12 +52,12 @@ static struct repair_plan plan_of(const struct repair_runner *runner)
 
 static int64_t duration_ms(const struct repair_runner *runner, enum setting_id id)
 {
-    return settings_duration_ms(&runner->monitor->config->settings, id);
+    return settings_duration_ms(&monitor_config(runner->monitor)->settings, id);
 }
 
 static int64_t time_in_phase_ms(const struct repair_runner *runner)
 {
-    const struct node_state *state = runner->monitor->state;
+    const struct node_state *state = monitor_state(runner->monitor);
     return state->watch.age_ms - state->repair.since_age_ms;
 }
 
@@ -70,7 +70,7 @@ static void look_in(struct repair_runner *runner, int64_t wait_ms)
 static void record(struct repair_runner *runner, struct repair_seen seen, const struct fault *cause)
 {
     struct monitor *monitor = runner->monitor;
-    bool was_resetting = monitor->state->repair.phase == PHASE_RESETTING;
+    bool was_resetting = monitor_state(monitor)->repair.phase == PHASE_RESETTING;
     struct evidence why = repair_cause(cause);
     monitor_observe(monitor, (struct observation){OBSERVED_REPAIR, .source = SOURCE_AGENT,
                                                   .text = span_of(why.text), .repair = seen});
@@ -82,7 +82,7 @@ static void record(struct repair_runner *runner, struct repair_seen seen, const 
 static void enter(struct repair_runner *runner, enum repair_phase phase,
                   const struct repair_plan *plan)
 {
-    const struct repair *repair = &runner->monitor->state->repair;
+    const struct repair *repair = &monitor_state(runner->monitor)->repair;
     bool is_news = phase == PHASE_WAITING ? repair->phase == PHASE_NONE : phase >= PHASE_EVICTING;
     record(runner, (struct repair_seen){phase, .proof = repair->proof, .gpus = plan->gpus},
            plan->cause);
@@ -99,7 +99,7 @@ static void enter(struct repair_runner *runner, enum repair_phase phase,
 static void end_step(struct repair_runner *runner, enum repair_result result, int exit_code,
                      const char *remark)
 {
-    const struct repair *repair = &runner->monitor->state->repair;
+    const struct repair *repair = &monitor_state(runner->monitor)->repair;
     enum proof proof = repair->proof;
     if (repair->phase == PHASE_PROVING && proof && result != RESULT_NOT_TAKEN)
         proof = result == RESULT_DONE ? PROOF_PASSED : PROOF_FAILED;
@@ -110,7 +110,7 @@ static void end_step(struct repair_runner *runner, enum repair_result result, in
 
 static void step_back(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    if (runner->monitor->state->repair.phase != PHASE_WAITING)
+    if (monitor_state(runner->monitor)->repair.phase != PHASE_WAITING)
         enter(runner, PHASE_WAITING, plan);
     claim_decide(&runner->claim, NULL, clock_uptime_ms(), (uint32_t)random_number());
     look_in(runner, claim_due_ms(&runner->claim, 0) - clock_uptime_ms());
@@ -121,7 +121,8 @@ static void take_look(struct repair_runner *runner, const struct repair_plan *pl
 {
     const struct repair_step *look = &runner->repair_step;
     bool idle = !json_object_size(look->work);
-    int64_t nodes = settings_number(&runner->monitor->config->settings, SETTING_REPAIR_NODES);
+    int64_t nodes =
+        settings_number(&monitor_config(runner->monitor)->settings, SETTING_REPAIR_NODES);
 
     if (look->rc == -EAGAIN && time_in_phase_ms(runner) < PATIENCE_MS) {
         look_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
@@ -184,7 +185,7 @@ static void take_exit_file(struct repair_runner *runner)
 static void on_repair_step_done(void *context, bool ended UNUSED)
 {
     struct repair_runner *runner = context;
-    const struct node_state *state = runner->monitor->state;
+    const struct node_state *state = monitor_state(runner->monitor);
     struct repair_plan plan = plan_of(runner);
     bool still_holds = runner->repair_step.phase == state->repair.phase;
 
@@ -202,23 +203,23 @@ static void on_repair_step_done(void *context, bool ended UNUSED)
 /* Where the disk has failed, the node's mark is record enough. */
 static bool is_on_record(const struct repair_runner *runner)
 {
-    return !json_array_size(runner->monitor->news) &&
+    return !monitor_needs_settling(runner->monitor) &&
            (save_timer_sync(runner->save_timer) ||
-            (runner->save_timer->failing && runner->monitor->config->policy.budgeted));
+            (runner->save_timer->failing && monitor_config(runner->monitor)->policy.budgeted));
 }
 
 static void start_repair_step(struct repair_runner *runner, enum repair_phase step)
 {
     const struct monitor *monitor = runner->monitor;
-    const struct node_state *state = monitor->state;
+    const struct node_state *state = monitor_state(monitor);
     struct repair_step *repair_step = &runner->repair_step;
     int64_t waited_ms = state->watch.age_ms - state->repair.waiting_age_ms;
 
     repair_scheduler_clear(&repair_step->scheduler);
-    repair_step->scheduler = repair_scheduler_make(monitor->config);
+    repair_step->scheduler = repair_scheduler_make(monitor_config(monitor));
     repair_step->phase = state->repair.phase;
     repair_step->step = step;
-    repair_step->is_overdue = run_config_flag(monitor->config, SETTING_REPAIR_EVICT) &&
+    repair_step->is_overdue = run_config_flag(monitor_config(monitor), SETTING_REPAIR_EVICT) &&
                               repair_scheduler_has_scheduler(&repair_step->scheduler) &&
                               phase_is_attempt(step) &&
                               waited_ms >= duration_ms(runner, SETTING_REPAIR_EVICT_AFTER);
@@ -226,17 +227,17 @@ static void start_repair_step(struct repair_runner *runner, enum repair_phase st
     repair_step->inherited = phase_is_step(repair_step->phase) && !runner->owes_step;
     repair_step->has_disk = !runner->save_timer->failing;
     repair_step->stamp = state->repair.since_age_ms;
-    repair_step->confined = repair_is_confined(state, &monitor->config->policy);
+    repair_step->confined = repair_is_confined(state, &monitor_config(monitor)->policy);
     repair_step->gpus = repair_list_gpus(state, repair_gpus(state));
     repair_step->pods = monitor_pods_on(monitor, repair_gpus(state));
-    settings_copy(&repair_step->settings, &monitor->config->settings);
+    settings_copy(&repair_step->settings, &monitor_config(monitor)->settings);
     task_start(runner->task, repair_step_run, repair_step);
 }
 
 static bool is_still_wanted(const struct repair_runner *runner)
 {
-    const struct node_state *state = runner->monitor->state;
-    const struct policy *policy = &runner->monitor->config->policy;
+    const struct node_state *state = monitor_state(runner->monitor);
+    const struct policy *policy = &monitor_config(runner->monitor)->policy;
     if (state->repair.phase == PHASE_PROVING)
         return plan_of(runner).step == PHASE_PROVING && policy->repair.proves && !policy->dry_run;
     return repair_plan_is_wanted(state, policy) && !policy->dry_run &&
@@ -246,7 +247,7 @@ static bool is_still_wanted(const struct repair_runner *runner)
 
 static void review_step(struct repair_runner *runner)
 {
-    enum repair_phase phase = runner->monitor->state->repair.phase;
+    enum repair_phase phase = monitor_state(runner->monitor)->repair.phase;
     bool holds_driver = phase == PHASE_RESETTING && !prober_has_let_go(runner->prober);
     bool is_recorded = runner->owes_step && is_on_record(runner);
     bool is_late = time_in_phase_ms(runner) >= PATIENCE_MS;
@@ -273,13 +274,13 @@ static void review_step(struct repair_runner *runner)
 static void review_wait(struct repair_runner *runner, const struct repair_plan *plan)
 {
     const struct monitor *monitor = runner->monitor;
-    const struct node_state *state = monitor->state;
+    const struct node_state *state = monitor_state(monitor);
     enum repair_phase phase = state->repair.phase;
     /* A finding that is in doubt for a moment keeps its place in the queue. */
     bool pauses = phase && !plan->step && !plan->hand_over.text[0] &&
-                  repair_plan_is_wanted(state, &monitor->config->policy);
+                  repair_plan_is_wanted(state, &monitor_config(monitor)->policy);
 
-    if (monitor->config->policy.dry_run || !(plan->step || pauses)) {
+    if (monitor_config(monitor)->policy.dry_run || !(plan->step || pauses)) {
         repair_tell_rehearsal(&runner->news, plan);
         if (phase)
             enter(runner, PHASE_NONE, &(struct repair_plan){PHASE_NONE});
@@ -287,7 +288,7 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
                (plan->step && plan->gpus != repair_gpus(state))) {
         enter(runner, PHASE_WAITING, plan);
     } else if (phase == PHASE_EVICTING &&
-               (!run_config_flag(monitor->config, SETTING_REPAIR_EVICT) ||
+               (!run_config_flag(monitor_config(monitor), SETTING_REPAIR_EVICT) ||
                 time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))) {
         repair_tell_wait(&runner->news, plan, "its work was not evicted, so it gives up its turn",
                          NULL);
@@ -303,12 +304,12 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
 void repair_runner_review(struct repair_runner *runner)
 {
     struct monitor *monitor = runner->monitor;
-    const struct repair *repair = &monitor->state->repair;
-    enum proof proof = repair_plan_proof(monitor->state, &monitor->config->policy);
+    const struct repair *repair = &monitor_state(monitor)->repair;
+    enum proof proof = repair_plan_proof(monitor_state(monitor), &monitor_config(monitor)->policy);
     if (proof != repair->proof)
         record(runner,
                (struct repair_seen){repair->phase, .proof = proof,
-                                    .gpus = repair_gpus(monitor->state)},
+                                    .gpus = repair_gpus(monitor_state(monitor))},
                NULL);
 
     if (runner->stopped)
@@ -322,8 +323,8 @@ void repair_runner_review(struct repair_runner *runner)
     }
     struct repair_plan plan = plan_of(runner);
     const char *why = plan.hand_over.text[0] ? plan.hand_over.text : NULL;
-    if (policy_mode(&monitor->config->policy, rules[RULE_HANDED_OVER].name) != MODE_OFF &&
-        monitor_set_rule(monitor, &rules[RULE_HANDED_OVER], why) && monitor->changes.count)
+    if (policy_mode(&monitor_config(monitor)->policy, rules[RULE_HANDED_OVER].name) != MODE_OFF &&
+        monitor_set_rule(monitor, &rules[RULE_HANDED_OVER], why) && monitor_needs_settling(monitor))
         timer_set(runner->nudge, 0);
     plan = plan_of(runner); /* its cause may have moved */
     if (!task_is_busy(runner->task))

@@ -186,10 +186,10 @@ static void answer_command(struct routes *routes, const struct server_request *f
         prober_hurry(&agent->prober);
         host_poller_restart(agent->host_poller);
     } else {
-        bool was_paused = lifecycle_is_paused(agent->monitor->state);
+        bool was_paused = lifecycle_is_paused(monitor_state(agent->monitor));
         waiter.kind = WAITS_FOR_PROBE;
         waiter.held = carry_out(agent, request, from->uid);
-        if (was_paused != lifecycle_is_paused(agent->monitor->state))
+        if (was_paused != lifecycle_is_paused(monitor_state(agent->monitor)))
             prober_restart(&agent->prober);
         else
             waiter.deadline_ms = 0;
@@ -249,7 +249,7 @@ static json_t *agent_state_answer(const struct agent *agent, bool privileged)
     struct latest_readings readings = {.judged = prober->judged,
                                        .probed = &prober->measured.telemetry};
     if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
-        !lifecycle_lets_go(agent->monitor->state))
+        !lifecycle_lets_go(monitor_state(agent->monitor)))
         readings.snapshot = &prober->snapshot;
     for (enum source source = 0; source < SOURCE_COUNT; source++)
         readings.items[source] = host_poller_items(agent->host_poller, source);
@@ -321,8 +321,9 @@ static void on_request(void *context, const struct server_request *from)
 /* While paused, an order waits for the driver to be free; otherwise, for the probe to look. */
 static bool probe_has_acted(const struct agent *agent, const struct waiter *waiter)
 {
-    return lifecycle_is_paused(agent->monitor->state) ? prober_has_let_go(&agent->prober)
-                                                      : agent->prober.surveys != waiter->surveys;
+    return lifecycle_is_paused(monitor_state(agent->monitor))
+               ? prober_has_let_go(&agent->prober)
+               : agent->prober.surveys != waiter->surveys;
 }
 
 static void advance_order(struct routes *routes, struct waiter *waiter)
@@ -340,7 +341,7 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
         agent_settle(agent); /* which comes back here to answer */
         return;
     }
-    if (!acted && waiter->deadline_ms && lifecycle_is_paused(agent->monitor->state))
+    if (!acted && waiter->deadline_ms && lifecycle_is_paused(monitor_state(agent->monitor)))
         json_object_set_new(
             waiter->held, "error",
             json_string("paused, but the probe is stuck in the driver and cannot let go"));

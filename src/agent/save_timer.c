@@ -31,7 +31,7 @@ static void cover(const struct save_timer *save_timer, const struct job *job)
 
 static void take_loaded(struct save_timer *save_timer, struct job *job)
 {
-    bool first = !save_timer->monitor->log;
+    bool first = !monitor_log(save_timer->monitor);
     save_timer->loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
     monitor_restore(save_timer->monitor, &job->memory);
     if (first || save_timer->loaded)
@@ -59,7 +59,7 @@ static void on_done(void *context, struct job *job)
 
 int save_timer_start(struct save_timer *save_timer, struct event_base *base, struct error *err)
 {
-    const struct run_config *config = save_timer->monitor->config;
+    const struct run_config *config = monitor_config(save_timer->monitor);
     struct store *store = store_new(run_config_text(config, SETTING_STATE_DIR), true);
     if (store_lock(store, LOCK_WAIT_MS, err) == -EBUSY) {
         store_close(&store);
@@ -79,7 +79,7 @@ int save_timer_start(struct save_timer *save_timer, struct event_base *base, str
 
 bool save_timer_is_safe(const struct save_timer *save_timer)
 {
-    return save_timer->loaded && !json_array_size(save_timer->monitor->unsaved) &&
+    return save_timer->loaded && !monitor_count_unsaved(save_timer->monitor).events &&
            store_thread_has_room(save_timer->store_thread, JOB_WRITE);
 }
 
@@ -102,7 +102,7 @@ bool save_timer_sync(struct save_timer *save_timer)
 
 static void start_write(struct save_timer *save_timer)
 {
-    save_timer->unsynced |= json_array_size(save_timer->monitor->unsaved) > 0;
+    save_timer->unsynced |= monitor_count_unsaved(save_timer->monitor).events > 0;
     save_timer->tried_ms = clock_uptime_ms();
     store_thread_give(save_timer->store_thread,
                       (struct job){JOB_WRITE, monitor_take_batch(save_timer->monitor)});
@@ -120,12 +120,11 @@ static void write_and_wait(struct save_timer *save_timer, int64_t patience_ms)
 static bool is_due(const struct save_timer *save_timer)
 {
     int64_t since_ms = clock_uptime_ms() - save_timer->tried_ms;
-    size_t observations = json_array_size(save_timer->monitor->recorder.kept);
+    struct unsaved_counts unsaved = monitor_count_unsaved(save_timer->monitor);
     if (save_timer->failing)
         return since_ms >= RETRY_MS;
-    return json_array_size(save_timer->monitor->unsaved) || observations >= BATCH_OBSERVATIONS ||
-           since_ms >= (observations || save_timer->monitor->recorder.repeats ? BUSY_SAVE_MS
-                                                                              : QUIET_SAVE_MS);
+    return unsaved.events || unsaved.observations >= BATCH_OBSERVATIONS ||
+           since_ms >= (unsaved.observations ? BUSY_SAVE_MS : QUIET_SAVE_MS);
 }
 
 void save_timer_save(struct save_timer *save_timer, bool has_news)
@@ -143,7 +142,7 @@ void save_timer_tick(struct save_timer *save_timer)
     if (store_thread_lag_ms(save_timer->store_thread) > BEHIND_MS) {
         struct error err;
         error_write(&err, "the disk under %s does not answer",
-                    run_config_text(save_timer->monitor->config, SETTING_STATE_DIR));
+                    run_config_text(monitor_config(save_timer->monitor), SETTING_STATE_DIR));
         save_timer->failing = true;
         monitor_cover_history(save_timer->monitor, &err, false);
     } else if (!save_timer->loaded) {

@@ -116,11 +116,12 @@ static void on_swept(void *context, bool ended UNUSED)
 static void start_snapshot(struct slurm_agent *slurm_agent)
 {
     struct sweeper *sweeper = &slurm_agent->sweeper;
-    job_actions_set_settings(&sweeper->job_actions, &slurm_agent->monitor->config->settings);
+    job_actions_set_settings(&sweeper->job_actions,
+                             &monitor_config(slurm_agent->monitor)->settings);
     sweeper->job_checker.job_reader.settings = &sweeper->job_actions.settings;
     sweeper->job_checker.slurm = &sweeper->job_actions.slurm;
     sweeper->job_checker.node = slurm_node_name(&sweeper->job_actions.settings);
-    sweeper->job_checker.may_use_gpus = !lifecycle_lets_go(slurm_agent->monitor->state);
+    sweeper->job_checker.may_use_gpus = !lifecycle_lets_go(monitor_state(slurm_agent->monitor));
     sweeper->job_checker.may_probe_mounts = true;
     task_start(slurm_agent->sweeping, snapshot, sweeper);
 }
@@ -137,10 +138,10 @@ void slurm_agent_review(struct slurm_agent *slurm_agent)
         else if (drainer_due_ms(&slurm_agent->drainer) - now_ms < SECOND_MS)
             timer_set(slurm_agent->nudge, drainer_due_ms(&slurm_agent->drainer) - now_ms);
     }
-    if (run_config_flag(slurm_agent->monitor->config, SETTING_SLURM_ENABLED) &&
+    if (run_config_flag(monitor_config(slurm_agent->monitor), SETTING_SLURM_ENABLED) &&
         now_ms >= slurm_agent->sweep_ms && !task_is_busy(slurm_agent->sweeping))
         start_snapshot(slurm_agent);
-    if (json_array_size(slurm_agent->monitor->news))
+    if (monitor_needs_settling(slurm_agent->monitor))
         timer_set(slurm_agent->nudge, 0);
 }
 
@@ -150,8 +151,8 @@ void slurm_agent_configure(struct slurm_agent *slurm_agent, bool new_state)
 {
     if (!slurm_agent)
         return;
-    int64_t interval_ms =
-        settings_duration_ms(&slurm_agent->monitor->config->settings, SETTING_JOBS_INTERVAL);
+    int64_t interval_ms = settings_duration_ms(&monitor_config(slurm_agent->monitor)->settings,
+                                               SETTING_JOBS_INTERVAL);
     slurm_agent->sweep_ms = clock_uptime_ms() + (int64_t)(random_number() % (uint64_t)interval_ms);
     drainer_configure(&slurm_agent->drainer, new_state);
 }
@@ -169,7 +170,8 @@ struct slurm_agent *slurm_agent_new(struct prober *prober, void (*changed)(void 
     slurm_agent->sweeping = task_new(prober->base, on_swept, slurm_agent);
     slurm_agent->stalled_jobs = slurm_agent->starved_jobs = slurm_agent->wait_seconds = NAN;
     drainer_init(&slurm_agent->drainer, slurm_agent->monitor, SLURM_TIMEOUT_MS);
-    job_actions_init(&slurm_agent->sweeper.job_actions, &slurm_agent->monitor->config->settings);
+    job_actions_init(&slurm_agent->sweeper.job_actions,
+                     &monitor_config(slurm_agent->monitor)->settings);
     return slurm_agent;
 }
 

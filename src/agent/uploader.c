@@ -30,12 +30,13 @@ struct uploader {
 
 static int64_t interval_ms(const struct uploader *uploader)
 {
-    return settings_duration_ms(&uploader->monitor->config->settings, SETTING_FLEET_INTERVAL);
+    return settings_duration_ms(&monitor_config(uploader->monitor)->settings,
+                                SETTING_FLEET_INTERVAL);
 }
 
 static void pack(struct uploader *uploader)
 {
-    settings_copy(&uploader->outbox.settings, &uploader->monitor->config->settings);
+    settings_copy(&uploader->outbox.settings, &monitor_config(uploader->monitor)->settings);
     outbox_add(&uploader->outbox, &uploader->fresh);
 }
 
@@ -43,7 +44,7 @@ static void review(struct uploader *uploader)
 {
     int64_t now_ms = clock_uptime_ms();
     if (task_is_busy(uploader->task) ||
-        !run_config_text(uploader->monitor->config, SETTING_FLEET_URL))
+        !run_config_text(monitor_config(uploader->monitor), SETTING_FLEET_URL))
         return;
     int64_t due_ms =
         MAX(uploader->fresh.length ? 0 : uploader->beat_due_ms, uploader->not_before_ms);
@@ -97,7 +98,7 @@ struct uploader *uploader_new(struct event_base *base, struct monitor *monitor)
 
 void uploader_send(struct uploader *uploader, const json_t *news)
 {
-    if (!run_config_text(uploader->monitor->config, SETTING_FLEET_URL)) {
+    if (!run_config_text(monitor_config(uploader->monitor), SETTING_FLEET_URL)) {
         monitor_cover(uploader->monitor, SOURCE_FLEET, COVERAGE_UNUSED, "");
         return;
     }

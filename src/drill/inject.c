@@ -85,8 +85,8 @@ int drill_plan(const struct monitor *monitor, const json_t *request, struct dril
                          duration_format(DRILL_MAX_MS).text);
 
     struct pci_address pci = {""};
-    int rc = make_key(monitor->state, kind, request, &pci, &drill.key, err);
-    if (rc < 0 || (rc = check_node(monitor->state, err)) < 0)
+    int rc = make_key(monitor_state(monitor), kind, request, &pci, &drill.key, err);
+    if (rc < 0 || (rc = check_node(monitor_state(monitor), err)) < 0)
         return rc;
 
     drill.key.drill = true;

@@ -61,12 +61,12 @@ static json_t *save_readings(const struct latest_readings *readings, bool privil
 json_t *agent_state_save(const struct monitor *monitor, const struct latest_readings *readings,
                          bool privileged)
 {
-    const struct policy *policy = &monitor->config->policy;
+    const struct policy *policy = &monitor_config(monitor)->policy;
     // clang-format off
     return json_pack("{so* so sO* sb sb so}",
-        "state", save_state(monitor->state, privileged),
-        "settings", overrides_export(monitor->config),
-        "pods", monitor->pods,
+        "state", save_state(monitor_state(monitor), privileged),
+        "settings", overrides_export(monitor_config(monitor)),
+        "pods", monitor_pods(monitor),
         "dry_run", policy->dry_run,
         "proves", policy->repair.proves,
         "readings", save_readings(readings, privileged));

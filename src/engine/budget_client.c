@@ -29,18 +29,18 @@ static void set_approval(struct monitor *monitor, const struct fault *fault, enu
 
 void budget_client_adopt(struct monitor *monitor, struct span marks)
 {
-    for (size_t i = 0; i < monitor->state->fault_count; i++)
-        if (approval_allows(monitor->state->faults[i]->approval))
-            set_approval(monitor, monitor->state->faults[i], APPROVAL_UNASKED);
+    for (size_t i = 0; i < monitor_state(monitor)->fault_count; i++)
+        if (approval_allows(monitor_state(monitor)->faults[i]->approval))
+            set_approval(monitor, monitor_state(monitor)->faults[i], APPROVAL_UNASKED);
     for (size_t i = 0; i < FAULTS_MAX && !span_empty(marks); i++)
         monitor_adopt(monitor, span_take_field(&marks, '\n'));
 }
 
 void budget_client_tidy(struct monitor *monitor, bool agent)
 {
-    const struct run_config *config = monitor->config;
-    for (size_t i = 0; !config->policy.budgeted && i < monitor->state->fault_count; i++)
-        set_approval(monitor, monitor->state->faults[i], APPROVAL_UNASKED);
+    const struct run_config *config = monitor_config(monitor);
+    for (size_t i = 0; !config->policy.budgeted && i < monitor_state(monitor)->fault_count; i++)
+        set_approval(monitor, monitor_state(monitor)->faults[i], APPROVAL_UNASKED);
 
     if (!agent || !run_config_flag(config, SETTING_KUBERNETES_ENABLED)) {
         monitor_note_driver_work(monitor, DRIVER_AT_REST);
@@ -64,7 +64,7 @@ void budget_client_tidy(struct monitor *monitor, bool agent)
 static const struct fault *next_asking(const struct budget_client *client,
                                        const struct removal *removal, size_t *position)
 {
-    const struct node_state *state = client->monitor->state;
+    const struct node_state *state = monitor_state(client->monitor);
     while (*position < state->fault_count)
         if (removal_asks_for(removal, state, state->faults[(*position)++]))
             return state->faults[*position - 1];
@@ -73,7 +73,7 @@ static const struct fault *next_asking(const struct budget_client *client,
 
 static struct removal plan(const struct budget_client *client)
 {
-    return removal_plan(client->monitor->state, client->isolatable);
+    return removal_plan(monitor_state(client->monitor), client->isolatable);
 }
 
 static void announce(struct budget_client *client, const struct fault *fault, const char *type,
@@ -129,7 +129,7 @@ static void steer_claims(struct budget_client *client, const struct removal *rem
 
 static struct budget budget_of(const struct budget_client *client)
 {
-    return budget_for(client->monitor->config->policy.budget, client->pool);
+    return budget_for(monitor_config(client->monitor)->policy.budget, client->pool);
 }
 
 static bool is_due(const struct budget_client *client, const struct claim *claim)
@@ -171,7 +171,7 @@ struct removal budget_client_review(struct budget_client *client, struct isolata
         client->first_count_ms =
             clock_uptime_ms() + FIRST_COUNT_MIN_MS + draw_jitter() % FIRST_COUNT_SPREAD_MS;
     client->isolatable = isolatable;
-    removal_clear_without_asking(client->monitor->state, isolatable,
+    removal_clear_without_asking(monitor_state(client->monitor), isolatable,
                                  (struct observer){observe, client->monitor});
     struct removal removal = plan(client);
     steer_claims(client, &removal);

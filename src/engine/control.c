@@ -69,9 +69,9 @@ static size_t count_matches(const struct node_state *state, const char *target)
 static int check_target(const struct monitor *monitor, const char *target, struct error *err)
 {
     struct span gpu = span_of(target);
-    if (count_matches(monitor->state, target) ||
-        (span_take(&gpu, "gpu/") && node_state_find_gpu(monitor->state, gpu.at)) ||
-        names_a_rule(&monitor->config->policy, target))
+    if (count_matches(monitor_state(monitor), target) ||
+        (span_take(&gpu, "gpu/") && node_state_find_gpu(monitor_state(monitor), gpu.at)) ||
+        names_a_rule(&monitor_config(monitor)->policy, target))
         return 0;
     return error_set(err, -EINVAL,
                      "\"%s\" is no rule, and no finding's id or subject; the nearest rule is %s",
@@ -89,10 +89,10 @@ static bool has_room_for_silence(const struct watch *watch, const char *target)
 /* Work must not be let onto a node that may be reset or rebooted under it. */
 static bool is_being_repaired(const struct monitor *monitor)
 {
-    const struct node_state *state = monitor->state;
+    const struct node_state *state = monitor_state(monitor);
     return phase_is_attempt(state->repair.phase) &&
            state->watch.age_ms - state->repair.since_age_ms <
-               settings_duration_ms(&monitor->config->settings, SETTING_REPAIR_TIMEOUT);
+               settings_duration_ms(&monitor_config(monitor)->settings, SETTING_REPAIR_TIMEOUT);
 }
 
 static int check_order(const struct monitor *monitor, const struct operator_command *command,
@@ -103,14 +103,14 @@ static int check_order(const struct monitor *monitor, const struct operator_comm
         return error_set(err, -EINVAL, "a %s may last at most %s",
                          operator_command_names[command->kind], duration_format(longest_ms).text);
     if (command->kind == OPERATOR_SILENCE &&
-        !has_room_for_silence(&monitor->state->watch, command->target))
+        !has_room_for_silence(&monitor_state(monitor)->watch, command->target))
         return error_set(err, -EINVAL, "there are %d silences already, which is the limit",
                          SILENCES_MAX);
     bool frees = command->kind == OPERATOR_CLEAR || command->kind == OPERATOR_ACCEPT ||
                  (command->kind == OPERATOR_SILENCE && command->for_ms);
     if (frees && is_being_repaired(monitor))
         return error_set(err, -EBUSY, "the node is %s; try again when that has ended",
-                         repair_phase_names[monitor->state->repair.phase]);
+                         repair_phase_names[monitor_state(monitor)->repair.phase]);
     bool needs_target =
         command->kind == OPERATOR_SILENCE ? command->for_ms > 0 : command->target[0] != '\0';
     return needs_target ? check_target(monitor, command->target, err) : 0;
@@ -121,8 +121,8 @@ static void describe_command(char *out, size_t size, const struct monitor *monit
                              const struct operator_command *command)
 {
     size_t count = 0;
-    for (size_t i = 0; i < monitor->state->fault_count; i++)
-        count += operator_command_clears(command->target, monitor->state->faults[i]);
+    for (size_t i = 0; i < monitor_state(monitor)->fault_count; i++)
+        count += operator_command_clears(command->target, monitor_state(monitor)->faults[i]);
 
     if (command->kind == OPERATOR_CLEAR)
         text_format(out, size, "cleared %zu finding%s", count, plural(count));
@@ -213,8 +213,8 @@ static json_t *explain_repair(const struct node_state *state, bool privileged)
 
 static json_t *explain(const struct monitor *monitor, const json_t *request, bool privileged)
 {
-    const struct node_state *state = monitor->state;
-    const struct policy *policy = &monitor->config->policy;
+    const struct node_state *state = monitor_state(monitor);
+    const struct policy *policy = &monitor_config(monitor)->policy;
     const char *target = request_text(request, "target");
     struct error err;
     if (target && check_target(monitor, target, &err) < 0)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "engine/heartbeat.h"
 
-#include "engine/event.h"
 #include "show/json.h"
 
 enum {
@@ -24,8 +23,8 @@ json_t *heartbeat_make(const struct monitor *monitor, int64_t interval_ms)
     }
     json_t *node = node_outline_json(&report);
     json_object_set_new(node, "findings", findings);
-    return event_make(monitor->config, monitor->machine.hardware_id, "heartbeat", STATUS_HEALTHY,
-                      status_names[report.status],
-                      json_pack("{sI ss so}", "interval_ms", (json_int_t)interval_ms, "repair",
-                                repair_phase_names[monitor->state->repair.phase], "node", node));
+    return monitor_make_event(
+        monitor, "heartbeat", STATUS_HEALTHY, status_names[report.status],
+        json_pack("{sI ss so}", "interval_ms", (json_int_t)interval_ms, "repair",
+                  repair_phase_names[monitor_state(monitor)->repair.phase], "node", node));
 }

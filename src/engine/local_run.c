@@ -45,7 +45,7 @@ int local_run_begin(struct local_run *local, const struct run_config *config, st
 
 static struct inspection *inspect(const struct local_run *local)
 {
-    const struct run_config *config = local->monitor->config;
+    const struct run_config *config = monitor_config(local->monitor);
     int64_t timeout_ms = settings_duration_ms(&config->settings, SETTING_GPU_TIMEOUT);
     int64_t waited_s = (clock_uptime_ms() - local->began_ms) / SECOND_MS;
     AUTO_FREE char *lock = monitor_probe_lock(config);
@@ -76,14 +76,14 @@ void local_run_look(struct local_run *local)
 
     if (!monitor_note_pause(monitor))
         local->inspection = inspect(local);
-    follower_catch_up(monitor->log);
+    follower_catch_up(monitor_log(monitor));
     local_run_judge_again(local);
 }
 
 /* Whether the probe only waited for an earlier one, which has been reported as stuck. */
 static bool is_still_stuck(const struct local_run *local)
 {
-    const struct node_state *state = local->monitor->state;
+    const struct node_state *state = monitor_state(local->monitor);
     bool was_stuck = false;
     for (size_t i = 0; i < state->fault_count; i++)
         was_stuck |= state->faults[i]->state == FINDING_ACTIVE &&
@@ -117,13 +117,13 @@ static void look_and_save(struct local_run *local)
 
 void local_run_check(struct local_run *local)
 {
-    monitor_watch(local->monitor, local->monitor->config);
+    monitor_watch(local->monitor, monitor_config(local->monitor));
     look_and_save(local);
 }
 
 static json_t *carry_out(struct local_run *local, const json_t *request)
 {
-    monitor_watch(local->monitor, local->monitor->config);
+    monitor_watch(local->monitor, monitor_config(local->monitor));
     json_auto_t *answer = control_is_operator_command(request)
                               ? control_operator_command(local->monitor, request, geteuid())
                               : control_leftovers(local->monitor, request);
@@ -140,8 +140,8 @@ static json_t *carry_out(struct local_run *local, const json_t *request)
 
 static json_t *explain(struct monitor *monitor, const json_t *request)
 {
-    if (!monitor->state->watch.on) {
-        monitor_watch(monitor, monitor->config); /* which tells of a lost history */
+    if (!monitor_state(monitor)->watch.on) {
+        monitor_watch(monitor, monitor_config(monitor)); /* which tells of a lost history */
         monitor_cover(monitor, SOURCE_AGENT, COVERAGE_BLIND, "no check of this node is on record");
     }
     return control_explain(monitor, request);

@@ -5,7 +5,10 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "config/settings_hash.h"
+#include "engine/change_events.h"
 #include "engine/event.h"
+#include "engine/recorder.h"
 #include "judge/findings.h"
 #include "judge/gpu/telemetry.h"
 #include "judge/lifecycle.h"
@@ -15,14 +18,43 @@ enum {
     UNSAVED_EVENTS_MAX = 1000
 };
 
+struct monitor {
+    const struct run_config *config;
+    struct settings_hash settings_hash;
+    uint64_t version;
+    json_t *pods;
+
+    /* These are saved. */
+    struct node_state *state;
+    struct machine machine;
+    struct log_cursor cursor;
+    struct retention retention;
+    json_t *dry_drain;
+    bool history_lost; /* and not yet reported to the judge */
+
+    struct follower *log;
+    struct follow_counts log_counts;
+    struct observer log_observer;
+    struct xid_dedup xid_dedup;
+
+    /* Since the last monitor_settle(). */
+    struct transitions changes; /* the first of each finding */
+    json_t *new_events;
+    struct change_events last_reported;
+
+    /* Since the last monitor_take_batch(). */
+    struct recorder recorder;
+    json_t *unsaved_events;
+};
+
 static void take_state(struct monitor *monitor, struct node_state *state)
 {
     node_state_free(monitor->state);
     monitor->state = state;
-    monitor->told = change_events_of(state);
+    monitor->last_reported = change_events_of(state);
 }
 
-/* The new history starts with the findings that still stand. */
+/* The new history starts with an event for each finding that is not over. */
 static void announce_restored(struct monitor *monitor)
 {
     monitor_announce(monitor, "history-restored", STATUS_DEGRADED,
@@ -37,25 +69,25 @@ static void announce_restored(struct monitor *monitor)
     }
 }
 
-void monitor_restore(struct monitor *monitor, struct saved_state *memory)
+void monitor_restore(struct monitor *monitor, struct saved_state *saved)
 {
-    monitor->memory_lost = memory->lost;
-    if (!memory->state)
+    monitor->history_lost = saved->lost;
+    if (!saved->state)
         return;
-    take_state(monitor, STEAL(memory->state));
-    monitor->machine = memory->machine;
-    monitor->cursor = memory->cursor;
-    monitor->retention = memory->retention;
-    json_object_clear(monitor->said);
-    json_object_update(monitor->said, memory->said);
+    take_state(monitor, STEAL(saved->state));
+    monitor->machine = saved->machine;
+    monitor->cursor = saved->cursor;
+    monitor->retention = saved->retention;
+    json_object_clear(monitor->dry_drain);
+    json_object_update(monitor->dry_drain, saved->dry_drain);
 
-    /* The log is read again from that place, and makes these anew. Nothing would tell again of
-     * what was done, or of a job. */
-    for (size_t i = json_array_size(monitor->unsaved); i-- > 0;)
-        if (change_events_made(json_array_get(monitor->unsaved, i)))
-            json_array_remove(monitor->unsaved, i);
+    /* The log is read again from the saved position, which makes these events again. Events about
+     * actions and jobs would not be made again, so they stay. */
+    for (size_t i = json_array_size(monitor->unsaved_events); i-- > 0;)
+        if (change_events_made(json_array_get(monitor->unsaved_events, i)))
+            json_array_remove(monitor->unsaved_events, i);
     json_decref(recorder_take(&monitor->recorder));
-    if (memory->from_backup)
+    if (saved->from_backup)
         announce_restored(monitor);
 }
 
@@ -63,9 +95,9 @@ struct monitor *monitor_new(const struct run_config *config)
 {
     struct monitor *monitor = xcalloc(1, sizeof *monitor);
     monitor->config = config;
-    monitor->said = json_object();
-    monitor->news = json_array();
-    monitor->unsaved = json_array();
+    monitor->dry_drain = json_object();
+    monitor->new_events = json_array();
+    monitor->unsaved_events = json_array();
     take_state(monitor, node_state_new(config->node));
     return monitor;
 }
@@ -80,10 +112,55 @@ void monitor_free(struct monitor **pointer)
     recorder_clear(&monitor->recorder);
     transitions_clear(&monitor->changes);
     json_decref(monitor->pods);
-    json_decref(monitor->said);
-    json_decref(monitor->news);
-    json_decref(monitor->unsaved);
+    json_decref(monitor->dry_drain);
+    json_decref(monitor->new_events);
+    json_decref(monitor->unsaved_events);
     free(monitor);
+}
+
+const struct run_config *monitor_config(const struct monitor *monitor)
+{
+    return monitor->config;
+}
+
+const struct node_state *monitor_state(const struct monitor *monitor)
+{
+    return monitor->state;
+}
+
+struct node_state *monitor_edit_state(struct monitor *monitor)
+{
+    return monitor->state;
+}
+
+const char *monitor_boot_id(const struct monitor *monitor)
+{
+    return monitor->machine.boot_id;
+}
+
+uint64_t monitor_version(const struct monitor *monitor)
+{
+    return monitor->version;
+}
+
+struct follower *monitor_log(const struct monitor *monitor)
+{
+    return monitor->log;
+}
+
+struct follow_counts monitor_log_counts(const struct monitor *monitor)
+{
+    return monitor->log_counts;
+}
+
+void monitor_set_log_observer(struct monitor *monitor, struct observer observer)
+{
+    monitor->log_observer = observer;
+}
+
+json_t *monitor_dry_drain(struct monitor *monitor)
+{
+    return monitor->dry_drain;
 }
 
 void monitor_observe(struct monitor *monitor, struct observation seen)
@@ -114,23 +191,20 @@ static void observe_logged(void *context, const struct observation *observation)
     struct monitor *monitor = context;
     struct observation seen = *observation;
 
-    /* A line with no date was written just now, unless it was there before we were. */
+    /* A line with no date was written just now, unless it was in the log when we started. */
     if (seen.time_ms == TIME_UNKNOWN && follower_is_caught_up(monitor->log))
         seen.time_ms = clock_wall_ms();
-    /* Nor does one that we find on our first look show that the driver is still starting. */
+    /* An undated driver load that was already in the log must not start a grace period. */
     if (seen.time_ms == TIME_UNKNOWN && seen.kind == OBSERVED_DRIVER_LOAD &&
         !monitor->state->surveys)
         seen.time_ms = clock_wall_ms() - monitor->config->policy.grace_ms - MINUTE_MS;
-    if (seen.kind == OBSERVED_BOOT) /* whatever was lost before it is of an earlier boot */
+    if (seen.kind == OBSERVED_BOOT) /* lines that were lost before it belong to an earlier boot */
         monitor->cursor.gap_boot_ms = 0;
-    if (seen.kind == OBSERVED_XID) {
+    if (seen.kind == OBSERVED_XID)
         seen.count -=
             seen.count && xid_dedup_note_logged(&monitor->xid_dedup, &seen.xid, clock_boot_ms());
-        monitor->wants_full_probe = true;
-    }
-    monitor->wants_fresh_probe |=
-        seen.kind == OBSERVED_MESSAGE &&
-        (policy_rule(&monitor->config->policy, seen.message.rule)->ended_by & ENDED_BY_PROBE);
+    if (monitor->log_observer.observe)
+        monitor->log_observer.observe(monitor->log_observer.context, &seen);
     monitor_observe(monitor, seen);
 }
 
@@ -153,7 +227,7 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
         memcpy(monitor->machine.hardware_id, was.hardware_id, sizeof was.hardware_id);
     if (moved) {
         take_state(monitor, node_state_new(config->node));
-        json_object_clear(monitor->said);
+        json_object_clear(monitor->dry_drain);
         monitor_announce(monitor, "node-moved", STATUS_HEALTHY,
                          "this disk is in other hardware now, so the node starts afresh",
                          json_pack("{ss}", "was", was.hardware_id));
@@ -161,7 +235,7 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
     if (rebooted)
         monitor_announce(monitor, "node-rebooted", STATUS_HEALTHY, "the node has rebooted",
                          json_pack("{ss}", "boot_id", now.boot_id));
-    if (moved || rebooted) /* the device starts again, and a file goes on */
+    if (moved || rebooted) /* /dev/kmsg starts again, but a log file continues */
         monitor->cursor =
             (struct log_cursor){.place = monitor->cursor.place, .foreign = monitor->cursor.foreign};
 
@@ -174,10 +248,10 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
     monitor_observe(monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT,
                                                   .text = span_of(monitor->settings_hash.text),
                                                   .watch = seen});
-    if (monitor->memory_lost)
+    if (monitor->history_lost)
         monitor_report_rule(monitor, &rules[RULE_HISTORY_LOST],
                             "neither history.db nor checkpoint.json says what this node had");
-    monitor->memory_lost = false;
+    monitor->history_lost = false;
     monitor->log = follower_new(run_config_text(config, SETTING_KERNEL_LOG),
                                 run_config_text(config, SETTING_ROOT), &config->policy,
                                 (struct observer){observe_logged, monitor}, &monitor->cursor,
@@ -195,10 +269,10 @@ void monitor_cover(struct monitor *monitor, enum source source, enum coverage_st
                                          .text = span_of(detail), .coverage = {state}});
 }
 
-void monitor_cover_history(struct monitor *monitor, const struct error *trouble, bool unread)
+void monitor_cover_history(struct monitor *monitor, const struct error *error, bool unread)
 {
-    monitor_cover(monitor, SOURCE_HISTORY, trouble ? COVERAGE_BLIND : COVERAGE_OK,
-                  trouble ? trouble->text : run_config_text(monitor->config, SETTING_STATE_DIR));
+    monitor_cover(monitor, SOURCE_HISTORY, error ? COVERAGE_BLIND : COVERAGE_OK,
+                  error ? error->text : run_config_text(monitor->config, SETTING_STATE_DIR));
     if (unread)
         monitor_cover(monitor, SOURCE_AGENT, COVERAGE_BLIND,
                       "what this node remembers could not be read");
@@ -239,6 +313,11 @@ void monitor_inspect(struct monitor *monitor, const struct host_reading *reading
             monitor_observe(monitor,
                             (struct observation){OBSERVED_HOST_ITEMS, .source = source, .count = 1,
                                                  .items = &reading->items[source]});
+}
+
+void monitor_note_xid_event(struct monitor *monitor, const struct pci_address *pci, uint32_t code)
+{
+    xid_dedup_note_event(&monitor->xid_dedup, pci, code, clock_boot_ms());
 }
 
 void monitor_adopt(struct monitor *monitor, struct span mark)
@@ -285,6 +364,11 @@ void monitor_set_pods(struct monitor *monitor, json_t *pods)
     monitor->version++;
 }
 
+json_t *monitor_pods(const struct monitor *monitor)
+{
+    return monitor->pods;
+}
+
 json_t *monitor_pods_on(const struct monitor *monitor, gpu_set gpus)
 {
     const struct node_state *state = monitor->state;
@@ -303,14 +387,20 @@ json_t *monitor_name_fault(const struct fault_key *key)
                      key->subject, "drill", key->drill ? json_true() : NULL);
 }
 
+json_t *monitor_make_event(const struct monitor *monitor, const char *type, enum status level,
+                           const char *message, json_t *detail)
+{
+    return event_make(monitor->config, monitor->machine.hardware_id, type, level, message, detail);
+}
+
 void monitor_announce(struct monitor *monitor, const char *type, enum status level,
                       const char *message, json_t *detail)
 {
-    json_array_append_new(monitor->news, event_make(monitor->config, monitor->machine.hardware_id,
-                                                    type, level, message, detail));
+    json_array_append_new(monitor->new_events,
+                          monitor_make_event(monitor, type, level, message, detail));
 }
 
-static void judge_lone_events(struct monitor *monitor)
+static void judge_unlogged_xids(struct monitor *monitor)
 {
     for (const struct xid_copy *copy;
          (copy = xid_dedup_take_due(&monitor->xid_dedup, clock_boot_ms()));) {
@@ -323,25 +413,38 @@ static void judge_lone_events(struct monitor *monitor)
 
 static void keep_unsaved(struct monitor *monitor, json_t *events)
 {
-    json_array_extend(monitor->unsaved, events);
-    while (json_array_size(monitor->unsaved) > UNSAVED_EVENTS_MAX + json_array_size(events))
-        json_array_remove(monitor->unsaved, 0);
+    json_array_extend(monitor->unsaved_events, events);
+    while (json_array_size(monitor->unsaved_events) > UNSAVED_EVENTS_MAX + json_array_size(events))
+        json_array_remove(monitor->unsaved_events, 0);
+}
+
+bool monitor_needs_settling(const struct monitor *monitor)
+{
+    return json_array_size(monitor->new_events) || monitor->changes.count;
 }
 
 json_t *monitor_settle(struct monitor *monitor)
 {
-    judge_lone_events(monitor);
+    judge_unlogged_xids(monitor);
     monitor_observe(monitor, (struct observation){OBSERVED_TICK, .source = SOURCE_AGENT});
-    change_events_update(
-        &monitor->told, &(struct change_context){monitor->config, monitor->machine.hardware_id,
-                                                 monitor->state, &monitor->changes, monitor->news});
+    change_events_update(&monitor->last_reported,
+                         &(struct change_context){monitor->config, monitor->machine.hardware_id,
+                                                  monitor->state, &monitor->changes,
+                                                  monitor->new_events});
     transitions_clear(&monitor->changes);
 
-    json_t *news = monitor->news;
-    monitor->news = json_array();
-    if (json_array_size(news))
-        keep_unsaved(monitor, news);
-    return news;
+    json_t *events = monitor->new_events;
+    monitor->new_events = json_array();
+    if (json_array_size(events))
+        keep_unsaved(monitor, events);
+    return events;
+}
+
+struct unsaved_counts monitor_count_unsaved(const struct monitor *monitor)
+{
+    const struct recorder *recorder = &monitor->recorder;
+    return (struct unsaved_counts){json_array_size(monitor->unsaved_events),
+                                   json_array_size(recorder->kept) + (recorder->repeats != NULL)};
 }
 
 struct store_batch monitor_take_batch(struct monitor *monitor)
@@ -352,21 +455,22 @@ struct store_batch monitor_take_batch(struct monitor *monitor)
                                             settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE),
                                             clock_wall_ms(), clock_boot_ms());
     struct store_batch batch = {
-        .events = monitor->unsaved,
+        .events = monitor->unsaved_events,
         .observations = recorder_take(&monitor->recorder),
-        .checkpoint = saved_state_save((struct saved_state){
-            monitor->state, monitor->machine, monitor->cursor, monitor->said, monitor->retention}),
+        .checkpoint =
+            saved_state_save((struct saved_state){monitor->state, monitor->machine, monitor->cursor,
+                                                  monitor->dry_drain, monitor->retention}),
         .limits = {cutoff_ms, mib << 20},
     };
     json_object_set_new(batch.checkpoint, "prints", json_string(monitor->settings_hash.text));
-    monitor->unsaved = json_array();
+    monitor->unsaved_events = json_array();
     return batch;
 }
 
 void monitor_give_back(struct monitor *monitor, const struct store_batch *batch)
 {
-    json_auto_t *later = monitor->unsaved;
-    monitor->unsaved = json_incref(batch->events);
+    json_auto_t *later = monitor->unsaved_events;
+    monitor->unsaved_events = json_incref(batch->events);
     keep_unsaved(monitor, later);
     monitor->recorder.dropped += json_array_size(batch->observations);
 }

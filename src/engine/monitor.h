@@ -1,82 +1,81 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* monitor: one node, judged over time. It stamps each observation with the clocks, folds it,
- * records it, and gathers the events that follow. The agent drives one without end, and a check
- * that remembers drives one for a moment. It never touches the history's file itself. */
+/* monitor: the state of one live node. It adds the time to each observation, gives it to the judge,
+ * records it, and collects the events that result. The agent keeps one for as long as it runs, and
+ * a check keeps one for a moment. The monitor does not read or write the history's file. */
 #pragma once
 
 #include "config/run_config.h"
-#include "config/settings_hash.h"
-#include "engine/change_events.h"
-#include "engine/recorder.h"
 #include "engine/saved_state.h"
 #include "engine/xid_dedup.h"
 #include "judge/budget/removal.h"
 #include "judge/judge.h"
 #include "read/host/host_reader.h"
 
-struct monitor {
-    const struct run_config *config;
-    struct node_state *state;
-    struct machine machine;
-    struct log_cursor cursor;
-    struct retention retention;
-    struct follower *log;
-    struct follow_counts log_counts;
-    struct recorder recorder;
-    struct settings_hash settings_hash;
-    struct xid_dedup xid_dedup;
-    bool memory_lost; /* and the judge has yet to be told */
+struct monitor;
 
-    /* For the next probe. Whoever makes it resets them. */
-    bool wants_full_probe;
-    bool wants_fresh_probe; /* an attached probe has the old library, and cannot see a mismatch */
-
-    bool wants_mig; /* for as long as something deals in devices */
-
-    json_t *pods; /* each bad GPU's subject, to the pods that hold it; may be NULL */
-
-    /* A dry run leaves no mark in Slurm, so this stands in for one: the "reason" that it would have
-     * written, and the real one of ours or NHC's that it has "seen". */
-    json_t *said;
-
-    /* Since the last monitor_settle(). */
-    struct transitions changes; /* the first of each finding */
-    json_t *news;
-
-    struct change_events told;
-    json_t *unsaved;  /* events */
-    uint64_t version; /* rises whenever the report may have changed */
-};
-
-/* The caller owns the monitor, which borrows the site. */
+/* The caller owns the monitor. The monitor borrows `config`. */
 struct monitor *monitor_new(const struct run_config *config);
 void monitor_free(struct monitor **pointer); /* accepts a pointer to NULL */
 
-/* Takes over the memory's state, if it has one, in place of all that the monitor knows.
- * monitor_watch() must follow. */
-void monitor_restore(struct monitor *monitor, struct saved_state *memory);
+/* If `saved` has a state, takes it over and drops the monitor's own. Call monitor_watch() next. */
+void monitor_restore(struct monitor *monitor, struct saved_state *saved);
 
-/* Reports the history's coverage. One that is there and was not read may hold a finding, so the
- * node is then at best unknown. `trouble` may be NULL. */
-void monitor_cover_history(struct monitor *monitor, const struct error *trouble, bool unread);
-
-/* Reports the probe as blind, and returns true, if it must keep away from the driver. */
-bool monitor_note_pause(struct monitor *monitor);
-
-/* Takes up the node, or new settings: notices a reboot or other hardware, and opens the log. */
+/* Starts to watch the node, or switches to new settings. Detects a reboot or a move to other
+ * hardware, and opens the kernel log. */
 void monitor_watch(struct monitor *monitor, const struct run_config *config);
 
-/* Fills in the observation's node, boot and clocks. */
+/* Reading the state. Do not keep these pointers: a reload or a restore replaces what they point to.
+ */
+
+const struct run_config *monitor_config(const struct monitor *monitor);
+const struct node_state *monitor_state(const struct monitor *monitor);
+const char *monitor_boot_id(const struct monitor *monitor);
+
+/* Only for a copy of the agent's state that is never saved. Everything else sends observations. */
+struct node_state *monitor_edit_state(struct monitor *monitor);
+
+/* Increases whenever the report may have changed. */
+uint64_t monitor_version(const struct monitor *monitor);
+
+/* The reports borrow from the monitor until its next observation. */
+void monitor_node_report(const struct monitor *monitor, struct node_report *out);
+struct report monitor_report(const struct monitor *monitor);
+
+/* The kernel log. */
+
+/* The reader, which feeds this monitor; NULL before monitor_watch(). */
+struct follower *monitor_log(const struct monitor *monitor);
+struct follow_counts monitor_log_counts(const struct monitor *monitor);
+
+/* `observer` gets each observation from the kernel log just before the judge does. */
+void monitor_set_log_observer(struct monitor *monitor, struct observer observer);
+
+/* Observations. */
+
+/* Fills in the observation's node, boot and times, and gives it to the judge. */
 void monitor_observe(struct monitor *monitor, struct observation seen);
 
+/* Reports a source's coverage, if it has changed. */
 void monitor_cover(struct monitor *monitor, enum source source, enum coverage_state state,
                    const char *detail);
+
+/* Reports the history's coverage; `error` may be NULL. A history that exists but is `unread` may
+ * hold a finding, so the node is then at best unknown. */
+void monitor_cover_history(struct monitor *monitor, const struct error *error, bool unread);
+
+/* If the probe must not use the driver now, reports it as blind and returns true. */
+bool monitor_note_pause(struct monitor *monitor);
+
 void monitor_snapshot(struct monitor *monitor, const struct gpu_snapshot *snapshot);
 void monitor_measure(struct monitor *monitor, const struct telemetry *telemetry,
                      const struct telemetry *probed);
 void monitor_inspect(struct monitor *monitor, const struct host_reading *reading);
 
-/* Tells the judge of one mark that the scheduler holds for this node. */
+/* An Xid from the driver's events. It is judged only if the kernel log does not show it too within
+ * COPY_WAIT_MS. */
+void monitor_note_xid_event(struct monitor *monitor, const struct pci_address *pci, uint32_t code);
+
+/* Reports one mark that the scheduler has for this node. */
 void monitor_adopt(struct monitor *monitor, struct span mark);
 void monitor_note_driver_work(struct monitor *monitor, enum driver_work work);
 
@@ -86,31 +85,50 @@ void monitor_report_rule(struct monitor *monitor, const struct rule *rule, const
 /* The same, but only if that starts or ends it. Returns whether it does. */
 bool monitor_set_rule(struct monitor *monitor, const struct rule *rule, const char *evidence);
 
-/* Takes over `pods`. */
-void monitor_set_pods(struct monitor *monitor, json_t *pods);
+/* The pods on bad GPUs, which reports list. */
 
-/* A list of the pods that hold any of those bad GPUs, which the caller owns; or NULL if that is not
- * known. */
+/* Maps each bad GPU's subject to a list of pods; NULL if not known. The setter takes it over. */
+void monitor_set_pods(struct monitor *monitor, json_t *pods);
+json_t *monitor_pods(const struct monitor *monitor);
+
+/* Lists the pods on any of these bad GPUs, or returns NULL if not known. The caller owns it. */
 json_t *monitor_pods_on(const struct monitor *monitor, gpu_set gpus);
 
-/* The detail by which an event is found under that finding. The caller owns it. */
-json_t *monitor_name_fault(const struct fault_key *key);
+/* Events. */
 
-/* Takes over `detail`. */
+/* Makes an event of this node, which the caller owns. Takes over `detail`. */
+json_t *monitor_make_event(const struct monitor *monitor, const char *type, enum status level,
+                           const char *message, json_t *detail);
+
+/* Makes an event, and queues it for the next monitor_settle(). */
 void monitor_announce(struct monitor *monitor, const char *type, enum status level,
                       const char *message, json_t *detail);
 
-/* Lets time pass. Returns the events since the last call, which the caller owns. What came and went
- * between two calls makes none, so don't call it before the log is caught up. */
+/* The detail that links an event to a finding. The caller owns it. */
+json_t *monitor_name_fault(const struct fault_key *key);
+
+/* Whether an event or a change of a finding is waiting for monitor_settle(). */
+bool monitor_needs_settling(const struct monitor *monitor);
+
+/* Gives the judge the current time. Returns the events since the last call, which the caller owns.
+ * A finding that starts and ends between two calls makes no event, so read the whole log first. */
 json_t *monitor_settle(struct monitor *monitor);
 
-/* Hands over all that is unsaved. If saving it fails, give it back. */
+/* Saving. */
+
+struct unsaved_counts {
+    size_t events, observations;
+};
+
+struct unsaved_counts monitor_count_unsaved(const struct monitor *monitor);
+
+/* Returns all that is unsaved. If it cannot be written, give it back. */
 struct store_batch monitor_take_batch(struct monitor *monitor);
 void monitor_give_back(struct monitor *monitor, const struct store_batch *batch);
 
-/* These borrow from the monitor until its next observation. */
-void monitor_node_report(const struct monitor *monitor, struct node_report *out);
-struct report monitor_report(const struct monitor *monitor);
+/* An object that slurm/drainer.c edits in a dry run. The monitor only saves and restores it, so
+ * that it survives a run that has no drainer. */
+json_t *monitor_dry_drain(struct monitor *monitor);
 
-/* The file by which this node's probes keep out of each other's way. The caller owns it. */
+/* The lock file that keeps this node's probes from running together. The caller owns it. */
 char *monitor_probe_lock(const struct run_config *config);

@@ -130,7 +130,7 @@ static void get_node(const void *context, size_t index UNUSED, struct node_repor
 {
     const struct monitor *monitor = context;
     monitor_node_report(monitor, out);
-    privacy_filter_report(monitor->state, out);
+    privacy_filter_report(monitor_state(monitor), out);
 }
 
 struct report privacy_report(const struct monitor *monitor)

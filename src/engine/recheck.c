@@ -19,13 +19,14 @@ static bool differs(const struct recheck *recheck, enum setting_id id)
 static void apply_grace(const struct recheck *recheck)
 {
     const struct policy *policy = &recheck->merged.policy;
-    struct watch *watch = &recheck->monitor->state->watch;
+    struct node_state *state = monitor_edit_state(recheck->monitor);
+    struct watch *watch = &state->watch;
     if (!differs(recheck, SETTING_RECOVERY_GRACE))
         return;
     if (watch->grace_until_ms)
         watch->grace_until_ms += policy->grace_ms - recheck->agent.policy.grace_ms;
     lifecycle_note_boot(
-        &(struct judge_step){recheck->monitor->state, policy},
+        &(struct judge_step){state, policy},
         machine_read(run_config_text(&recheck->merged, SETTING_ROOT)).since_boot_ms);
 }
 
@@ -40,8 +41,8 @@ static void take_up_state(struct recheck *recheck)
         monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT, .text = span_of("")});
     apply_grace(recheck);
     json_decref(monitor_settle(monitor));
-    for (size_t i = 0; i < monitor->state->fault_count; i++) {
-        struct fault *fault = monitor->state->faults[i];
+    for (size_t i = 0; i < monitor_state(monitor)->fault_count; i++) {
+        struct fault *fault = monitor_state(monitor)->faults[i];
         fault->established &= fault->state != FINDING_ACTIVE || fault->from_event;
     }
 }
@@ -62,7 +63,7 @@ static bool needs_other_metrics(const struct recheck *recheck)
 static bool may_probe(const struct recheck *recheck)
 {
     const struct gpu_snapshot *snapshot = recheck->agent_state.readings.snapshot;
-    if (!snapshot || lifecycle_lets_go(recheck->monitor->state))
+    if (!snapshot || lifecycle_lets_go(monitor_state(recheck->monitor)))
         return false;
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
         if (snapshot->listed[i].result.end == PROBE_IN_CALL)
@@ -109,9 +110,9 @@ static int recheck_gpus(struct recheck *recheck, struct error *err)
         return 0;
 
     /* A rule that starts to keep a trend has no answer until its window has passed. */
-    size_t trends = monitor->state->trend_count;
+    size_t trends = monitor_state(monitor)->trend_count;
     monitor_measure(monitor, readings.judged, readings.probed);
-    if (differs(recheck, SETTING_GPU_PROMOTE) && monitor->state->trend_count > trends)
+    if (differs(recheck, SETTING_GPU_PROMOTE) && monitor_state(monitor)->trend_count > trends)
         return error_set(err, -ENOTSUP,
                          "cannot apply gpu.promote: a rate or a window takes time that the agent "
                          "has not watched for; add it to the agent's settings");
@@ -140,7 +141,7 @@ int recheck_run(struct recheck *recheck, const struct run_config *given, const j
     recheck_host(recheck);
 
     /* What could not be applied could only have added a finding. */
-    bool is_worst = node_status(recheck->monitor->state) == STATUS_UNHEALTHY;
+    bool is_worst = node_status(monitor_state(recheck->monitor)) == STATUS_UNHEALTHY;
     return !is_worst && (log_rc < 0 || gpus_rc < 0) ? -ENOTSUP : 0;
 }
 

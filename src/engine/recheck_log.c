@@ -147,7 +147,7 @@ static void take_finding(struct node_state *state, struct fault *found)
 
 int recheck_log(struct recheck *recheck, struct error *err)
 {
-    struct node_state *state = recheck->monitor->state;
+    struct node_state *state = monitor_edit_state(recheck->monitor);
     struct judge_step step = {state, &recheck->merged.policy};
     for (size_t i = 0; i < state->fault_count; i++)
         apply_settings(recheck, &step, state->faults[i]);

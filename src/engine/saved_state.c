@@ -44,7 +44,8 @@ json_t *saved_state_save(struct saved_state memory)
     struct codec place = {json_object(), false, &damaged};
     code_place(&place, &memory);
     return json_pack("{so so so*}", "place", place.object, "judge", checkpoint_save(memory.state),
-                     "said", json_object_size(memory.said) ? json_deep_copy(memory.said) : NULL);
+                     "said",
+                     json_object_size(memory.dry_drain) ? json_deep_copy(memory.dry_drain) : NULL);
 }
 
 static int decode(const json_t *checkpoint, struct saved_state *out, struct error *err)
@@ -56,7 +57,7 @@ static int decode(const json_t *checkpoint, struct saved_state *out, struct erro
     int rc = checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
     if (rc < 0)
         return rc;
-    out->said = json_incref(json_object_get(checkpoint, "said"));
+    out->dry_drain = json_incref(json_object_get(checkpoint, "said"));
     /* An older checkpoint has only the times of the judge's last tick. */
     if (!out->retention.wall_ms)
         out->retention =
@@ -92,5 +93,5 @@ int saved_state_load(struct store *store, struct saved_state *out, struct error 
 void saved_state_clear(struct saved_state *memory)
 {
     node_state_free(STEAL(memory->state));
-    json_decref(STEAL(memory->said));
+    json_decref(STEAL(memory->dry_drain));
 }

@@ -13,7 +13,7 @@ struct saved_state {
     struct node_state *state; /* NULL if there was none */
     struct machine machine;
     struct log_cursor cursor;
-    json_t *said; /* by a dry run, as the monitor has it; may be NULL */
+    json_t *dry_drain; /* see monitor_dry_drain(); may be NULL */
     struct retention retention;
     bool unread;      /* loading failed, and the history is still there */
     bool from_backup; /* the history had no checkpoint, so this is its copy */

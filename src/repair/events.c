@@ -42,7 +42,8 @@ static void tell(struct repair_events *news, const char *type, enum status level
 {
     if (news->cause.rule[0])
         json_object_update_new(detail, monitor_name_fault(&news->cause));
-    json_object_set_new(detail, "dry_run", json_boolean(news->monitor->config->policy.dry_run));
+    json_object_set_new(detail, "dry_run",
+                        json_boolean(monitor_config(news->monitor)->policy.dry_run));
     monitor_announce(news->monitor, type, level, error_printable(message).text, detail);
     news->last_told = span_hash(span_of(message->text));
 }
@@ -56,19 +57,20 @@ static struct error describe(const struct repair_events *news, enum repair_phase
                              const struct repair_plan *plan)
 {
     const struct monitor *monitor = news->monitor;
-    json_auto_t *gpus = repair_list_gpus(monitor->state, phase == PHASE_RESETTING ? plan->gpus : 0);
+    json_auto_t *gpus =
+        repair_list_gpus(monitor_state(monitor), phase == PHASE_RESETTING ? plan->gpus : 0);
     AUTO_FREE char *names = json_path_join(gpus, ", ");
     struct error message;
-    error_write(&message, "%s%s%s %s %s", monitor->config->policy.dry_run ? "would be " : "",
-                phases[phase].doing, names, phase == PHASE_PROVING ? "after" : "for",
-                repair_cause(plan->cause).text);
+    error_write(&message, "%s%s%s %s %s",
+                monitor_config(monitor)->policy.dry_run ? "would be " : "", phases[phase].doing,
+                names, phase == PHASE_PROVING ? "after" : "for", repair_cause(plan->cause).text);
     return message;
 }
 
 void repair_tell_phase(struct repair_events *news, enum repair_phase phase,
                        const struct repair_plan *plan)
 {
-    const struct node_state *state = news->monitor->state;
+    const struct node_state *state = monitor_state(news->monitor);
     struct error message;
     news->cause = plan->cause->key;
     if (phase == PHASE_WAITING)

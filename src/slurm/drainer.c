@@ -51,7 +51,7 @@ void drainer_init(struct drainer *drainer, struct monitor *monitor, int64_t time
     *drainer = (struct drainer){monitor,
                                 timeout_ms,
                                 {monitor, want_count, drainer},
-                                .dry_run = monitor->config->policy.dry_run};
+                                .dry_run = monitor_config(monitor)->policy.dry_run};
 }
 
 void drainer_clear(struct drainer *drainer)
@@ -61,8 +61,8 @@ void drainer_clear(struct drainer *drainer)
 
 void drainer_configure(struct drainer *drainer, bool new_state)
 {
-    if (new_state || drainer->dry_run != drainer->monitor->config->policy.dry_run) {
-        drainer->dry_run = drainer->monitor->config->policy.dry_run;
+    if (new_state || drainer->dry_run != monitor_config(drainer->monitor)->policy.dry_run) {
+        drainer->dry_run = monitor_config(drainer->monitor)->policy.dry_run;
         drainer->viewed_ms = 0;
         free(STEAL(drainer->marks));
     }
@@ -73,7 +73,7 @@ void drainer_configure(struct drainer *drainer, bool new_state)
 /* Whether any finding calls for the controller's attention. */
 static bool is_concerned(const struct drainer *drainer)
 {
-    const struct node_state *state = drainer->monitor->state;
+    const struct node_state *state = monitor_state(drainer->monitor);
     for (size_t i = 0; i < state->fault_count; i++)
         if (fault_status(state->faults[i]) == STATUS_UNHEALTHY)
             return true;
@@ -114,9 +114,9 @@ static void note_marks(struct drainer *drainer, const char *reason)
     free(drainer->marks);
     drainer->marks = xstrdup(reason);
     if (drainer->dry_run)
-        json_object_set_new(drainer->monitor->said, "reason", json_string(reason));
+        json_object_set_new(monitor_dry_drain(drainer->monitor), "reason", json_string(reason));
     else
-        json_object_clear(drainer->monitor->said);
+        json_object_clear(monitor_dry_drain(drainer->monitor));
 }
 
 /* In a dry run, the reason is the one that we would have written. */
@@ -131,7 +131,7 @@ static struct mark_source_state read_mark_source(const struct drainer *drainer, 
 {
     const struct drain_view *view = &drainer->view;
     if (drainer->viewed_ms && view->is_cloud &&
-        !run_config_flag(drainer->monitor->config, SETTING_SLURM_DRAIN_CLOUD))
+        !run_config_flag(monitor_config(drainer->monitor), SETTING_SLURM_DRAIN_CLOUD))
         return (struct mark_source_state){.trouble = CLOUD_REFUSAL};
     /* On a node that somebody else has taken out, there is nothing to ask for. */
     return (struct mark_source_state){
@@ -144,8 +144,8 @@ static struct mark_source_state read_mark_source(const struct drainer *drainer, 
 static char *wanted_reason(const struct drainer *drainer)
 {
     const struct monitor *monitor = drainer->monitor;
-    return reason_make(monitor->state, &monitor->config->policy, monitor->machine.boot_id,
-                       drainer->client.claim.rule);
+    return reason_make(monitor_state(monitor), &monitor_config(monitor)->policy,
+                       monitor_boot_id(monitor), drainer->client.claim.rule);
 }
 
 static int64_t read_due_ms(const struct drainer *drainer)
@@ -185,8 +185,8 @@ void drainer_next(struct drainer *drainer, struct drain_request *out)
     } else {
         return;
     }
-    out->slurm = slurm_make(&drainer->monitor->config->settings, drainer->timeout_ms);
-    out->node = slurm_node_name(&drainer->monitor->config->settings);
+    out->slurm = slurm_make(&monitor_config(drainer->monitor)->settings, drainer->timeout_ms);
+    out->node = slurm_node_name(&monitor_config(drainer->monitor)->settings);
     out->began_ms = now_ms;
 }
 
@@ -224,16 +224,16 @@ static void tell_take_over(struct drainer *drainer, const char *reason)
  * what it has said; which is no evidence of a finding, and so is not adopted. */
 static void resume_dry_run(struct drainer *drainer, const struct drain_view *view, bool is_ours)
 {
-    json_t *said = drainer->monitor->said;
+    json_t *dry_drain = monitor_dry_drain(drainer->monitor);
     const char *seen = is_ours ? view->reason : "";
-    if (!json_path_equals(said, "seen", seen)) {
-        json_object_clear(said);
-        json_object_set_new(said, "seen", json_string(seen));
+    if (!json_path_equals(dry_drain, "seen", seen)) {
+        json_object_clear(dry_drain);
+        json_object_set_new(dry_drain, "seen", json_string(seen));
         if (view->is_nhcs)
             tell_take_over(drainer, seen);
     }
-    if (!drainer->marks && json_path_at(said, "reason"))
-        drainer->marks = xstrdup(json_path_text(said, "reason"));
+    if (!drainer->marks && json_path_at(dry_drain, "reason"))
+        drainer->marks = xstrdup(json_path_text(dry_drain, "reason"));
 }
 
 /* It cannot tell us which of NHC's checks failed. Ours say whether any still does, and meanwhile
@@ -305,7 +305,7 @@ void drainer_take(struct drainer *drainer, const struct drain_request *request)
 
 bool drainer_may_refuse(const struct drainer *drainer)
 {
-    const struct node_state *state = drainer->monitor->state;
+    const struct node_state *state = monitor_state(drainer->monitor);
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         bool may_act = fault_needs_approval(fault) && fault->approval == APPROVAL_UNASKED;
@@ -317,7 +317,7 @@ bool drainer_may_refuse(const struct drainer *drainer)
 
 enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms)
 {
-    const struct node_state *state = drainer->monitor->state;
+    const struct node_state *state = monitor_state(drainer->monitor);
     bool acts = false, seen = drainer->viewed_ms >= since_ms;
     for (size_t i = 0; i < state->fault_count; i++)
         acts |= fault_acts(state->faults[i]) && !state->faults[i]->key.drill;

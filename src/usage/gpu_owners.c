@@ -51,9 +51,9 @@ static void on_looked_up(void *context, bool ended UNUSED)
 
 void gpu_owners_refresh(struct gpu_owners *owners)
 {
-    const struct run_config *config = owners->monitor->config;
+    const struct run_config *config = monitor_config(owners->monitor);
     struct error ignored; /* tenants complains of the kubelet, when it matters */
-    if (has_pods(config) && owners->monitor->state->gpu_count)
+    if (has_pods(config) && monitor_state(owners->monitor)->gpu_count)
         pod_lister_ask(&owners->lister, run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR),
                        &ignored);
     if (!gpu_jobs_tidy(owners->gpu_jobs, owners->use) || task_is_busy(owners->task))
@@ -74,8 +74,8 @@ struct holdings gpu_owners_list(const struct gpu_owners *owners)
         AUTO_FREE char *owner = xasprintf(OWNER_POD "%s", pod);
         AUTO_FREE char *alias = xasprintf(OWNER_POD "%s", basename(pod));
         for (size_t i = 0; i < json_array_size(ids); i++) {
-            const struct gpu_state *gpu =
-                devices_find_gpu(owners->monitor->state, json_path_string(json_array_get(ids, i)));
+            const struct gpu_state *gpu = devices_find_gpu(
+                monitor_state(owners->monitor), json_path_string(json_array_get(ids, i)));
             if (gpu)
                 holdings_add(&holdings, &gpu->pci, owner, alias);
         }

@@ -68,6 +68,6 @@ void fuzz(struct span input)
     monitor_adopt(monitor, span_of(MARK));
     while (!span_empty(input))
         ask(span_take_field(&input, '\n'));
-    assert_state_sound(monitor->state);
+    assert_state_sound(monitor_state(monitor));
     monitor_free(&monitor);
 }

@@ -24,8 +24,7 @@ static void collect_events(struct demo_node *node, int64_t time_ms)
     json_auto_t *events = monitor_settle(node->monitor);
     for (size_t i = 0; i < json_array_size(events); i++)
         add_to_outbox(node, json_array_get(events, i), time_ms);
-    json_array_clear(node->monitor->unsaved);
-    json_decref(recorder_take(&node->monitor->recorder));
+    AUTO(store_batch_clear) struct store_batch dropped = monitor_take_batch(node->monitor);
 }
 
 static void probe(struct demo_node *node)
@@ -52,8 +51,10 @@ void demo_node_start(struct demo_node *node, const struct run_config *config, un
         0; /* a month passes at once */
     text_format(node->config.node, sizeof node->config.node, "sim-%03u", number);
     struct monitor *monitor = node->monitor = monitor_new(&node->config);
-    text_format(monitor->machine.hardware_id, sizeof monitor->machine.hardware_id, "simulated-%u",
+    struct saved_state start = {node_state_new(node->config.node)};
+    text_format(start.machine.hardware_id, sizeof start.machine.hardware_id, "simulated-%u",
                 number);
+    monitor_restore(monitor, &start);
     monitor_observe(monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT});
     monitor_cover(monitor, SOURCE_KERNEL_LOG, COVERAGE_OK, "simulated");
     probe(node);
@@ -82,14 +83,14 @@ void demo_node_break(struct demo_node *node, const struct demo_fault *fault, uns
     }
     monitor_observe(node->monitor, seen);
     collect_events(node, time_ms);
-    if (node_status(node->monitor->state) == STATUS_UNHEALTHY)
+    if (node_status(monitor_state(node->monitor)) == STATUS_UNHEALTHY)
         announce_action(node, "action-drain", "drained");
     collect_events(node, time_ms);
 }
 
 void demo_node_repair(struct demo_node *node, int64_t time_ms)
 {
-    bool was_out = node_status(node->monitor->state) == STATUS_UNHEALTHY;
+    bool was_out = node_status(monitor_state(node->monitor)) == STATUS_UNHEALTHY;
     monitor_observe(node->monitor, (struct observation){OBSERVED_COMMAND, .source = SOURCE_AGENT,
                                                         .command = {OPERATOR_CLEAR}});
     probe(node);
