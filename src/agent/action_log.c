@@ -48,10 +48,15 @@ void action_log_stop(struct action_log *action_log)
     k8s_events_free(action_log->k8s_events);
 }
 
+static bool is_dry_run(const struct action_log *action_log)
+{
+    return run_config_flag(monitor_config(action_log->monitor), SETTING_DRY_RUN);
+}
+
 /* NULL if no Event is to be written. */
 static const json_t *node_metadata(const struct action_log *action_log)
 {
-    return action_log->writer && !action_log->dry_run
+    return action_log->writer && !is_dry_run(action_log)
                ? json_path_at(node_writer_node(action_log->writer), "metadata")
                : NULL;
 }
@@ -103,7 +108,7 @@ bool action_log_warn_pod(struct action_log *action_log, const char *pod,
 static void record(struct action_log *action_log, const char *type, const char *message,
                    json_t *detail)
 {
-    json_object_set_new(detail, "dry_run", json_boolean(action_log->dry_run));
+    json_object_set_new(detail, "dry_run", json_boolean(is_dry_run(action_log)));
     monitor_announce(action_log->monitor, type, STATUS_HEALTHY, message, detail);
 }
 
@@ -112,7 +117,7 @@ static void tell(struct action_log *action_log, const struct deed deeds[2], bool
 {
     const struct deed *deed = &deeds[!out];
     AUTO_FREE char *message =
-        xasprintf("%s %s%s%s", action_log->dry_run ? deed->would : deed->did, object,
+        xasprintf("%s %s%s%s", is_dry_run(action_log) ? deed->would : deed->did, object,
                   !cause ? ""
                   : out  ? " for "
                          : " after ",
@@ -154,7 +159,7 @@ static void tell_condition(struct action_log *action_log, const char *type, cons
 
     bool ends_drill = fit && condition_is_drill(was);
     struct error message, event;
-    error_write(&message, "%s %s to %s (%s)%s", action_log->dry_run ? "would set" : "set", type,
+    error_write(&message, "%s %s to %s (%s)%s", is_dry_run(action_log) ? "would set" : "set", type,
                 status, reason, ends_drill ? " after a drill" : "");
     error_write(&event, "The drill is over. %s", json_path_text(now, "message"));
     record(action_log, "action-condition", error_printable(&message).text,

@@ -11,7 +11,6 @@ struct action_log {
     struct monitor *monitor;
     const struct node_writer *writer; /* may be NULL, and then so is `notices` */
     struct k8s_events *k8s_events;
-    bool dry_run;
 };
 
 void action_log_start(struct action_log *action_log, struct event_base *base,

@@ -52,7 +52,7 @@ static void complain_once(struct affected_pods *affected_pods, const struct erro
 static void hear(void *context, json_t *held, const struct error *err)
 {
     struct affected_pods *affected_pods = context;
-    struct monitor *monitor = affected_pods->action_log->monitor;
+    struct monitor *monitor = affected_pods->monitor;
     if (!held) {
         complain_once(affected_pods, err);
         return;
@@ -79,9 +79,9 @@ static void hear(void *context, json_t *held, const struct error *err)
 }
 
 void affected_pods_start(struct affected_pods *affected_pods, struct event_base *base,
-                         struct action_log *action_log)
+                         struct monitor *monitor, struct action_log *action_log)
 {
-    *affected_pods = (struct affected_pods){action_log, {base, hear, affected_pods}};
+    *affected_pods = (struct affected_pods){monitor, action_log, {base, hear, affected_pods}};
 }
 
 void affected_pods_stop(struct affected_pods *affected_pods)
@@ -92,7 +92,7 @@ void affected_pods_stop(struct affected_pods *affected_pods)
 
 void affected_pods_review(struct affected_pods *affected_pods)
 {
-    struct monitor *monitor = affected_pods->action_log->monitor;
+    struct monitor *monitor = affected_pods->monitor;
     gpu_set was = affected_pods->bad;
     affected_pods->bad = 0;
     for (size_t i = 0; i < monitor_state(monitor)->fault_count; i++)

@@ -6,6 +6,7 @@
 #include "k8s/pods.h"
 
 struct affected_pods {
+    struct monitor *monitor;
     struct action_log *action_log;
     struct pod_lister lister;
     gpu_set bad;
@@ -15,7 +16,7 @@ struct affected_pods {
 };
 
 void affected_pods_start(struct affected_pods *affected_pods, struct event_base *base,
-                         struct action_log *action_log);
+                         struct monitor *monitor, struct action_log *action_log);
 void affected_pods_stop(struct affected_pods *affected_pods);
 
 /* Asks the kubelet when another GPU has gone bad, and now and then while any is. */

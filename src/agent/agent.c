@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -27,7 +28,7 @@ static bool warm_up(struct agent *agent)
         return true;
     bool waited = clock_uptime_ms() - agent->started_ms >= WARM_UP_MS;
     agent->warm = follower_is_caught_up(monitor_log(agent->monitor)) &&
-                  (waited || (agent->prober.surveys != agent->surveys_at_start &&
+                  (waited || (prober_round_count(agent->prober) != agent->rounds_at_start &&
                               host_poller_has_looked(agent->host_poller) &&
                               !gpu_poller_awaits_exporter(agent->gpu_poller) &&
                               !k8s_agent_awaits_node(agent->k8s_agent)));
@@ -40,22 +41,32 @@ static bool warm_up(struct agent *agent)
     return agent->warm;
 }
 
+static void review_actors(struct agent *agent)
+{
+    k8s_agent_review(agent->k8s_agent);
+    if (!agent->is_stopping)
+        slurm_agent_review(agent->slurm_agent);
+    job_agent_review(agent->job_agent);
+    struct history_status history = save_timer_status(agent->save_timer);
+    repair_runner_review(agent->runner,
+                         (struct repair_conditions){prober_has_let_go(agent->prober),
+                                                    history.failing, history.outlasts_boot});
+}
+
 void agent_settle(struct agent *agent)
 {
     if (!warm_up(agent))
         return;
-    drill_agent_review(agent);
+    drill_agent_review(&agent->drill_agent, slurm_agent_drainer(agent->slurm_agent));
     json_auto_t *news = monitor_settle(agent->monitor);
-    drill_agent_hear(&agent->drill_agent, news);
-    save_timer_save(&agent->save_timer, json_array_size(news) > 0);
-    if (save_timer_is_safe(&agent->save_timer))
+    drill_agent_read_events(&agent->drill_agent, news);
+    save_timer_save(agent->save_timer, json_array_size(news) > 0);
+    if (save_timer_is_safe(agent->save_timer))
         gpu_poller_note_saved(agent->gpu_poller);
     for (size_t i = 0; i < json_array_size(news); i++)
         log_event(json_array_get(news, i));
     routes_settled(agent->routes, json_array_size(news) > 0);
-    k8s_agent_review(agent->k8s_agent);
-    slurm_agent_review(agent->slurm_agent);
-    repair_runner_review(agent->runner);
+    review_actors(agent);
     uploader_send(agent->uploader, news);
 }
 
@@ -64,10 +75,42 @@ static void on_news(void *agent)
     agent_settle(agent);
 }
 
+static void ask_prober(void *context, enum prober_action action)
+{
+    const struct agent *agent = context;
+    if (action == PROBER_JUDGE_AGAIN)
+        prober_judge_again(agent->prober);
+    else if (action == PROBER_READ_NOW)
+        prober_hurry(agent->prober);
+    else
+        prober_restart(agent->prober);
+}
+
+static bool sync_history(void *agent)
+{
+    return save_timer_sync(((struct agent *)agent)->save_timer);
+}
+
+static void add_figures(void *context, double figures[FIGURE_COUNT])
+{
+    const struct agent *agent = context;
+    prober_metrics(agent->prober, figures);
+    k8s_agent_metrics(agent->k8s_agent, figures);
+    job_agent_metrics(agent->job_agent, figures);
+    figures[FIGURE_DRAINED] = NAN;
+    if (agent->slurm_agent)
+        drainer_metrics(slurm_agent_drainer(agent->slurm_agent), figures);
+}
+
+static struct actor_env actor_env_of(struct agent *agent)
+{
+    return (struct actor_env){agent->base, agent->monitor, on_news, ask_prober, agent};
+}
+
 struct drainer *agent_join_slurm(struct agent *agent)
 {
     if (!agent->slurm_agent)
-        agent->slurm_agent = slurm_agent_new(&agent->prober, on_news, agent);
+        agent->slurm_agent = slurm_agent_new(actor_env_of(agent));
     return slurm_agent_drainer(agent->slurm_agent);
 }
 
@@ -135,9 +178,9 @@ static void choose_tick(struct agent *agent)
 static void on_tick(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct agent *agent = argument;
-    save_timer_tick(&agent->save_timer);
+    save_timer_tick(agent->save_timer);
     gpu_poller_tick(agent->gpu_poller);
-    bool has_asked = prober_tick(&agent->prober, agent->tick_ms);
+    bool has_asked = prober_tick(agent->prober, agent->tick_ms);
     host_poller_tick(agent->host_poller);
     if (!has_asked || agent->tick_ms != IDLE_TICK_MS) { /* or else the probe's answer does both */
         read_log(agent, 1);
@@ -167,6 +210,16 @@ static struct run_config *load_config(const struct options *options, struct erro
     return rc == 0 ? STEAL(config) : NULL;
 }
 
+static void configure_parts(struct agent *agent, bool new_state)
+{
+    k8s_agent_configure(agent->k8s_agent, new_state);
+    if (agent->slurm_agent)
+        drainer_configure(slurm_agent_drainer(agent->slurm_agent), new_state);
+    job_agent_configure(agent->job_agent);
+    gpu_poller_configure(agent->gpu_poller);
+    host_poller_restart(agent->host_poller);
+}
+
 static void reload(struct agent *agent)
 {
     static const enum setting_id fixed[] = {SETTING_STATE_DIR,
@@ -193,13 +246,10 @@ static void reload(struct agent *agent)
     take_up(agent, config);
     free_run_config(&agent->config);
     agent->config = config;
-    k8s_agent_configure(agent->k8s_agent, false);
-    slurm_agent_configure(agent->slurm_agent, false);
-    gpu_poller_configure(agent->gpu_poller);
-    host_poller_restart(agent->host_poller);
+    configure_parts(agent, false);
     monitor_announce(agent->monitor, "settings-reloaded", STATUS_HEALTHY,
                      "the settings were reloaded", json_object());
-    prober_restart(&agent->prober);
+    prober_restart(agent->prober);
     agent_settle(agent);
 }
 
@@ -209,7 +259,7 @@ static void on_signal(int number, short what UNUSED, void *argument)
     if (number == SIGHUP) {
         reload(agent);
     } else if (number == SIGCHLD) {
-        prober_reap(&agent->prober);
+        prober_reap(agent->prober);
         routes_settled(agent->routes, false);
     } else {
         event_base_loopbreak(agent->base);
@@ -227,20 +277,17 @@ static void on_loaded(void *argument)
     struct agent *agent = argument;
     take_up(agent, agent->config);
     budget_client_tidy(agent->monitor, true);
-    slurm_agent_configure(agent->slurm_agent, true);
-    k8s_agent_configure(agent->k8s_agent, true);
     monitor_cover(agent->monitor, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
     monitor_cover(agent->monitor, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
-    gpu_poller_configure(agent->gpu_poller);
+    configure_parts(agent, true);
     if (gpu_poller_awaits_exporter(agent->gpu_poller))
         monitor_cover(agent->monitor, SOURCE_GPU_METRICS, COVERAGE_BLIND,
                       "the first scrape has not ended");
-    host_poller_restart(agent->host_poller);
     monitor_cover(agent->monitor, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
     agent->warm = false;
     agent->started_ms = clock_uptime_ms();
-    agent->surveys_at_start = agent->prober.surveys;
-    prober_restart(&agent->prober);
+    agent->rounds_at_start = prober_round_count(agent->prober);
+    prober_restart(agent->prober);
 }
 
 static void loop(struct agent *agent)
@@ -258,12 +305,13 @@ static void loop(struct agent *agent)
     event_base_dispatch(agent->base);
 
     socket_notify_systemd("STOPPING=1");
-    slurm_agent_stop(agent->slurm_agent);
+    agent->is_stopping = true;
+    job_agent_stop(agent->job_agent);
     gpu_poller_stop(agent->gpu_poller);
     repair_runner_stop(agent->runner);
     if (agent->warm)
         agent_settle(agent);
-    save_timer_stop(&agent->save_timer, agent->warm);
+    save_timer_free(agent->save_timer, agent->warm);
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         event_free(events[i]);
     event_free(agent->tick);
@@ -281,6 +329,38 @@ static struct event_base *make_base(void)
     return base;
 }
 
+static void create_parts(struct agent *agent)
+{
+    struct event_base *base = agent->base;
+    struct monitor *monitor = agent->monitor = monitor_new(agent->config);
+    agent->k8s_agent = k8s_agent_new(actor_env_of(agent));
+    if (run_config_flag(agent->config, SETTING_SLURM_ENABLED))
+        agent_join_slurm(agent);
+    agent->job_agent = job_agent_new(actor_env_of(agent));
+    agent->runner = repair_runner_new(actor_env_of(agent), sync_history);
+    agent->drill_agent = (struct drill_agent){monitor};
+
+    agent->prober = prober_new(base, monitor, agent->k8s_agent != NULL,
+                               (struct prober_callbacks){before_snapshot, on_news, agent});
+    agent->gpu_poller = gpu_poller_new(base, monitor, agent->prober, on_news, agent);
+    agent->host_poller = host_poller_new(base, monitor, on_news, agent);
+    agent->uploader = uploader_new(base, monitor);
+    agent->pages = (struct pages){monitor, agent->gpu_poller, add_figures, agent};
+}
+
+static void free_parts(struct agent *agent)
+{
+    pages_clear(&agent->pages);
+    prober_free(agent->prober);
+    gpu_poller_free(agent->gpu_poller);
+    host_poller_free(agent->host_poller);
+    k8s_agent_free(agent->k8s_agent);
+    slurm_agent_free(agent->slurm_agent);
+    job_agent_free(agent->job_agent);
+    uploader_free(agent->uploader);
+    repair_runner_free(agent->runner);
+}
+
 int agent_run(const struct options *options, struct error *err)
 {
     AUTO_FREE struct agent *agent = xcalloc(1, sizeof *agent);
@@ -292,29 +372,13 @@ int agent_run(const struct options *options, struct error *err)
     agent->config = load_config(options, err);
     int rc = agent->config ? routes_new(agent, &agent->routes, err) : -EINVAL;
     if (rc == 0) {
-        agent->monitor = monitor_new(agent->config);
-        agent->prober =
-            (struct prober){agent->base, agent->monitor, before_snapshot, on_news, agent};
-        agent->save_timer = (struct save_timer){agent->monitor, on_loaded, on_query_done, agent};
-        agent->gpu_poller = gpu_poller_new(&agent->prober, on_news, agent);
-        agent->host_poller = host_poller_new(agent->base, agent->monitor, on_news, agent);
-        agent->runner = repair_runner_new(&agent->prober, &agent->save_timer, on_news, agent);
-        agent->uploader = uploader_new(agent->base, agent->monitor);
-        agent->k8s_agent = k8s_agent_new(&agent->prober, on_news, agent);
-        agent->prober.reads_mig = agent->k8s_agent != NULL;
-        if (run_config_flag(agent->config, SETTING_SLURM_ENABLED))
-            agent_join_slurm(agent);
-        prober_start(&agent->prober);
-        rc = save_timer_start(&agent->save_timer, agent->base, err);
+        create_parts(agent);
+        rc = save_timer_new(agent->base, agent->monitor,
+                            (struct save_timer_callbacks){on_loaded, on_query_done, agent},
+                            &agent->save_timer, err);
         if (rc == 0)
             loop(agent);
-        prober_stop(&agent->prober);
-        gpu_poller_free(agent->gpu_poller);
-        host_poller_free(agent->host_poller);
-        k8s_agent_free(agent->k8s_agent);
-        slurm_agent_free(agent->slurm_agent);
-        uploader_free(agent->uploader);
-        repair_runner_free(agent->runner);
+        free_parts(agent);
     }
 
     routes_free(agent->routes);

@@ -6,7 +6,9 @@
 #include "agent/drill_agent.h"
 #include "agent/gpu_poller.h"
 #include "agent/host_poller.h"
+#include "agent/job_agent.h"
 #include "agent/k8s_agent.h"
+#include "agent/pages.h"
 #include "agent/repair_runner.h"
 #include "agent/save_timer.h"
 #include "agent/slurm_agent.h"
@@ -18,8 +20,9 @@ struct agent {
     struct run_config *config;
     struct event_base *base;
     struct monitor *monitor;
-    struct prober prober;
-    struct save_timer save_timer;
+    struct prober *prober;
+    struct save_timer *save_timer;
+    struct pages pages;
     struct drill_agent drill_agent;
     struct gpu_poller *gpu_poller;
     struct host_poller *host_poller;
@@ -28,10 +31,12 @@ struct agent {
     struct uploader *uploader;
     struct k8s_agent *k8s_agent;     /* may be NULL */
     struct slurm_agent *slurm_agent; /* likewise */
+    struct job_agent *job_agent;     /* likewise */
 
     struct event *log_ready, *log_more, *tick;
     int64_t started_ms, trimmed_ms, tick_ms;
-    uint64_t surveys_at_start;
+    uint64_t rounds_at_start;
+    bool is_stopping;
     bool warm; /* it has had a first look at the node, and has begun to report */
 };
 

@@ -15,14 +15,19 @@ enum {
 
 static const struct node_state *state_of(const struct allocatable *allocatable)
 {
-    return monitor_state(allocatable->action_log->monitor);
+    return monitor_state(allocatable->monitor);
+}
+
+static bool is_dry_run(const struct allocatable *allocatable)
+{
+    return run_config_flag(monitor_config(allocatable->monitor), SETTING_DRY_RUN);
 }
 
 static bool is_healthy(void *context, const char *id, bool by_vendor)
 {
     const struct allocatable *allocatable = context;
     gpu_set gpu = gpu_set_of(state_of(allocatable), devices_find_gpu(state_of(allocatable), id));
-    if (allocatable->action_log->dry_run || !(gpu & (allocatable->out | allocatable->vouched)))
+    if (is_dry_run(allocatable) || !(gpu & (allocatable->out | allocatable->vouched)))
         return by_vendor;
     return !(gpu & allocatable->out);
 }
@@ -34,12 +39,13 @@ static void on_changed(void *context)
 }
 
 void allocatable_start(struct allocatable *allocatable, struct event_base *base,
-                       struct action_log *action_log, void (*changed)(void *context), void *context)
+                       struct monitor *monitor, struct action_log *action_log,
+                       void (*changed)(void *context), void *context)
 {
-    const struct run_config *config = monitor_config(action_log->monitor);
+    const struct run_config *config = monitor_config(monitor);
     AUTO_FREE char *folder =
         xasprintf("%s/device-plugins", run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR));
-    *allocatable = (struct allocatable){action_log, NULL, changed, context};
+    *allocatable = (struct allocatable){monitor, action_log, NULL, changed, context};
     if (run_config_flag(config, SETTING_KUBERNETES_PROXY))
         allocatable->proxy = proxy_new(
             (struct proxy_resource_role){base, folder, is_healthy, on_changed, allocatable});
@@ -79,8 +85,7 @@ static bool may_change_label(const struct allocatable *allocatable)
 
 static bool withdraws_by_label(const struct allocatable *allocatable)
 {
-    return run_config_flag(monitor_config(allocatable->action_log->monitor),
-                           SETTING_KUBERNETES_BY_LABEL);
+    return run_config_flag(monitor_config(allocatable->monitor), SETTING_KUBERNETES_BY_LABEL);
 }
 
 enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable,
@@ -93,7 +98,7 @@ enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable
 
 struct isolatable allocatable_isolatable(const struct allocatable *allocatable, const json_t *node)
 {
-    const struct run_config *config = monitor_config(allocatable->action_log->monitor);
+    const struct run_config *config = monitor_config(allocatable->monitor);
     unsigned holdings = node_holdings(node);
     if (strcmp(run_config_text(config, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
         return (struct isolatable){0};
@@ -166,12 +171,12 @@ void allocatable_configure(struct allocatable *allocatable, bool new_state)
 
 size_t allocatable_count_withdrawn(const struct allocatable *allocatable)
 {
-    return allocatable->action_log->dry_run ? 0 : allocatable->withdrawal_count;
+    return is_dry_run(allocatable) ? 0 : allocatable->withdrawal_count;
 }
 
 static bool review_proxy(struct allocatable *allocatable, const struct removal *removal)
 {
-    struct monitor *monitor = allocatable->action_log->monitor;
+    struct monitor *monitor = allocatable->monitor;
     allocatable->out = removal->scope.gpus;
     allocatable->vouched = devices_vouched_for(monitor_state(monitor));
     proxy_review(allocatable->proxy);
@@ -208,7 +213,7 @@ static void review_allocatable(struct allocatable *allocatable, const json_t *no
         allocatable->mismatch_ms = clock_uptime_ms();
     allocatable->mismatch = broken;
 
-    struct monitor *monitor = allocatable->action_log->monitor;
+    struct monitor *monitor = allocatable->monitor;
     for (const struct rule *rule = &rules[RULE_OVERCOUNT]; rule <= &rules[RULE_UNDERCOUNT]; rule++)
         if (rule != broken)
             monitor_set_rule(monitor, rule, NULL);

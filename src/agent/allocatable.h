@@ -12,6 +12,7 @@ struct withdrawal {
 };
 
 struct allocatable {
+    struct monitor *monitor;
     struct action_log *action_log;
     struct proxy *proxy; /* may be NULL */
     void (*changed)(void *context);
@@ -27,8 +28,8 @@ struct allocatable {
 };
 
 void allocatable_start(struct allocatable *allocatable, struct event_base *base,
-                       struct action_log *action_log, void (*changed)(void *context),
-                       void *context);
+                       struct monitor *monitor, struct action_log *action_log,
+                       void (*changed)(void *context), void *context);
 void allocatable_stop(struct allocatable *allocatable);
 
 /* With `new_state`, what that has withdrawn already is not told again. */

@@ -1,33 +1,39 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* drill_agent: the agent's part in a drill. One lasts for as long as the command that began it
- * stays connected, so no way of killing that command leaves it on. */
+/* drill_agent: the agent's side of a drill. A drill lasts only while the command that began it
+ * stays connected, so killing that command always ends the drill. */
 #pragma once
 
 #include "drill/inject.h"
 #include "net/server.h"
+#include "slurm/drainer.h"
 
-struct agent;
-
-/* Zeroed at first. It holds the latest drill. */
+/* Set `monitor`, and zero the rest, which describes the latest drill. */
 struct drill_agent {
+    struct monitor *monitor;
+
     struct drill drill;
     char id[24];
     struct server *server;
-    client_id client; /* 0 once it is over */
+    client_id client; /* 0 once the drill is over */
     int64_t expires_ms;
     bool forced;
-    const char *ended;      /* why */
-    struct error held_back; /* what the budget said */
+    const char *ended;      /* why it ended */
+    struct error held_back; /* why the budget held it back */
 };
 
-/* Carries out what drill_plan() reads, with "force" and "user", for a caller who may give orders.
- * Answers {"id", "expires"}, and then the connection must be kept. The caller owns the answers. */
-json_t *drill_agent_begin(struct agent *agent, struct server *server,
-                          const struct server_request *from, const json_t *request);
+/* In these functions `drainer` is NULL if Slurm is not in use, and the caller owns the answer. */
 
-/* How the latest drill stands, and where its effects can be read back. */
-json_t *drill_agent_progress(struct agent *agent);
+/* Starts the drill in a privileged `request`, which has the keys of drill_plan(), "force" and
+ * "user". Answers with an error, or with {"id", "expires"}; then keep the connection open. */
+json_t *drill_agent_begin(struct drill_agent *drill_agent, const struct drainer *drainer,
+                          struct server *server, const struct server_request *from,
+                          const json_t *request);
 
-/* Call these before each settling, and with its news. */
-void drill_agent_review(struct agent *agent);
-void drill_agent_hear(struct drill_agent *drill_agent, const json_t *news);
+/* The state of the latest drill, and where its effects can be checked. */
+json_t *drill_agent_progress(const struct drill_agent *drill_agent, const struct drainer *drainer);
+
+/* Ends the drill if that is due. Call it before each monitor_settle(). */
+void drill_agent_review(struct drill_agent *drill_agent, const struct drainer *drainer);
+
+/* Call it with the result of each monitor_settle(). */
+void drill_agent_read_events(struct drill_agent *drill_agent, const json_t *events);

@@ -20,7 +20,7 @@ enum {
 };
 
 /* The thread's while the task is busy. */
-struct drain_request {
+struct scrape_request {
     char *url;
     atomic_bool stop;
     struct telemetry telemetry;
@@ -29,14 +29,14 @@ struct drain_request {
 struct gpu_poller {
     struct monitor *monitor;
     struct prober *prober;
+    const struct measurement *measured; /* the prober updates it */
     void (*changed)(void *context);
     void *context;
     int64_t due_ms, measured_ms;
-    unsigned serial;
     bool stopped;
 
     struct task *scraping;
-    struct drain_request request;
+    struct scrape_request request;
     struct telemetry scraped;
     bool has_scraped, will_retry;
 
@@ -56,8 +56,7 @@ static int64_t patience_ms(const struct gpu_poller *gpu_poller)
 static struct telemetry view(const struct gpu_poller *gpu_poller)
 {
     bool is_fresh = clock_uptime_ms() - gpu_poller->measured_ms <= patience_ms(gpu_poller);
-    return telemetry_join(is_fresh ? &gpu_poller->prober->measured.telemetry
-                                   : &(struct telemetry){0},
+    return telemetry_join(is_fresh ? &gpu_poller->measured->telemetry : &(struct telemetry){0},
                           &gpu_poller->scraped);
 }
 
@@ -94,10 +93,8 @@ static void on_measured(void *context)
 {
     struct gpu_poller *gpu_poller = context;
     gpu_poller->measured_ms = clock_uptime_ms();
-    if (!monitor_config(gpu_poller->monitor)->policy.scrapes) {
-        gpu_poller->prober->judged = &gpu_poller->prober->measured.telemetry;
-        prober_judge_metrics(gpu_poller->prober);
-    }
+    if (!monitor_config(gpu_poller->monitor)->policy.scrapes)
+        prober_judge_metrics(gpu_poller->prober, &gpu_poller->measured->telemetry);
 
     AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
     usage_totals_read(&gpu_poller->totals, monitor_state(gpu_poller->monitor), &now,
@@ -108,7 +105,7 @@ static void on_measured(void *context)
 
 static void scrape(void *argument)
 {
-    struct drain_request *request = argument;
+    struct scrape_request *request = argument;
     request->telemetry = exporter_scrape(request->url, &request->stop);
 }
 
@@ -141,8 +138,7 @@ static void on_scraped(void *context, bool ended UNUSED)
     gpu_poller->scraped = gpu_poller->request.telemetry;
     gpu_poller->request.telemetry = (struct telemetry){0};
     gpu_poller->has_scraped = true;
-    gpu_poller->prober->judged = &gpu_poller->scraped;
-    prober_judge_metrics(gpu_poller->prober);
+    prober_judge_metrics(gpu_poller->prober, &gpu_poller->scraped);
     gpu_poller->changed(gpu_poller->context);
 }
 
@@ -157,21 +153,17 @@ void gpu_poller_tick(struct gpu_poller *gpu_poller)
 
     gpu_poller->due_ms =
         now_ms + settings_duration_ms(&config->settings, SETTING_GPU_INTERVAL) - EARLY_MS;
-    if (gpu_poller->prober->measure.serial)
-        return;
     struct measure_request request = inspection_request(config);
-    request.serial = gpu_poller->serial = gpu_poller->serial % UINT16_MAX + 1;
     request.performance |= request.whole && run_config_flag(config, SETTING_GPU_EXPORT);
     request.users = gpu_owners_want_users(config);
-    gpu_poller->prober->measure = request;
+    prober_request_metrics(gpu_poller->prober, request, on_measured, gpu_poller);
 }
 
 void gpu_poller_configure(struct gpu_poller *gpu_poller)
 {
     telemetry_clear(&gpu_poller->scraped);
     gpu_poller->has_scraped = false;
-    gpu_poller->prober->judged = NULL;
-    gpu_poller->prober->measure.serial = 0;
+    prober_forget_metrics(gpu_poller->prober);
     gpu_poller->due_ms = 0;
     gpu_poller_tick(gpu_poller);
 }
@@ -208,7 +200,7 @@ void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out)
     AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
     add_last_xids(&now, monitor_state(gpu_poller->monitor));
     show_series(out, &(struct series_page){
-                         config->node, gpu_poller->prober->snapshot.driver.version, &now, &holdings,
+                         config->node, prober_driver_version(gpu_poller->prober), &now, &holdings,
                          config->policy.profile,
                          (size_t)settings_number(&config->settings, SETTING_GPU_MAX_SERIES)});
 }
@@ -226,20 +218,20 @@ json_t *gpu_poller_answer(const struct gpu_poller *gpu_poller)
     return answer;
 }
 
-struct gpu_poller *gpu_poller_new(struct prober *prober, void (*changed)(void *context),
+struct gpu_poller *gpu_poller_new(struct event_base *base, struct monitor *monitor,
+                                  struct prober *prober, void (*changed)(void *context),
                                   void *context)
 {
     struct gpu_poller *gpu_poller = xcalloc(1, sizeof *gpu_poller);
-    *gpu_poller = (struct gpu_poller){prober->monitor,
+    *gpu_poller = (struct gpu_poller){monitor,
                                       prober,
+                                      prober_measurement(prober),
                                       changed,
                                       context,
-                                      .scraping = task_new(prober->base, on_scraped, gpu_poller),
-                                      .owners = {prober->monitor, on_owners, gpu_poller},
+                                      .scraping = task_new(base, on_scraped, gpu_poller),
+                                      .owners = {monitor, on_owners, gpu_poller},
                                       .unsaved = json_array()};
-    gpu_owners_start(&gpu_poller->owners, prober->base, &prober->measured.use);
-    prober->after_measure = on_measured;
-    prober->measure_context = gpu_poller;
+    gpu_owners_start(&gpu_poller->owners, base, &gpu_poller->measured->use);
     return gpu_poller;
 }
 

@@ -10,7 +10,8 @@
 struct gpu_poller;
 
 /* `changed` is called when there is news to settle. */
-struct gpu_poller *gpu_poller_new(struct prober *prober, void (*changed)(void *context),
+struct gpu_poller *gpu_poller_new(struct event_base *base, struct monitor *monitor,
+                                  struct prober *prober, void (*changed)(void *context),
                                   void *context);
 
 /* Closes the open accounts, so settle once more after it. */

@@ -19,10 +19,7 @@
 #include "k8s/node.h"
 
 struct k8s_agent {
-    struct monitor *monitor;
-    struct prober *prober;
-    void (*changed)(void *context);
-    void *context;
+    struct actor_env env;
     struct event *nudge, *turn;
     char name[NODE_NAME_SIZE];
 
@@ -33,7 +30,7 @@ struct k8s_agent {
     struct allocatable allocatable;
     struct affected_pods affected_pods;
     char adopted[64]; /* the UID of the Node whose marks we have read */
-    bool unreadable;
+    bool unreadable, dry_run;
 };
 
 /* Reviews come from the loop alone, and so never start inside one another. */
@@ -45,7 +42,7 @@ static void nudge(void *context)
 static void on_nudge(int fd UNUSED, short what UNUSED, void *argument)
 {
     const struct k8s_agent *k8s_agent = argument;
-    k8s_agent->changed(k8s_agent->context);
+    k8s_agent->env.settle(k8s_agent->env.context);
 }
 
 static const json_t *real_node(const struct k8s_agent *k8s_agent)
@@ -62,7 +59,7 @@ static const char *read_trouble(const struct k8s_agent *k8s_agent)
 /* A node whose GPUs have all vanished, along with its history, stays among its kind. */
 static const char *pool_of(const struct k8s_agent *k8s_agent)
 {
-    const struct monitor *monitor = k8s_agent->monitor;
+    const struct monitor *monitor = k8s_agent->env.monitor;
     bool has_gpus = inventory_size(monitor_state(monitor)) ||
                     reading_is_raised(monitor_config(monitor)->policy.gpus_expected) ||
                     json_path_equals(json_path_at(real_node(k8s_agent), "metadata", "labels"),
@@ -107,7 +104,7 @@ void k8s_agent_read_node(struct k8s_agent *k8s_agent)
     if (!node)
         return;
 
-    struct monitor *monitor = k8s_agent->monitor;
+    struct monitor *monitor = k8s_agent->env.monitor;
     enum driver_work was = monitor_state(monitor)->watch.driver_work;
     enum driver_work now =
         node_driver_work(node, run_config_text(monitor_config(monitor), SETTING_ROOT));
@@ -123,19 +120,19 @@ void k8s_agent_read_node(struct k8s_agent *k8s_agent)
      * the labels that the driver is not ready. But one that was taken during work on the driver
      * means nothing after it. */
     if (was != now && (was || now == DRIVER_CHANGING))
-        prober_restart(k8s_agent->prober);
+        k8s_agent->env.ask_prober(k8s_agent->env.context, PROBER_RESTART);
     else if (is_new || was != now)
-        prober_judge_again(k8s_agent->prober);
+        k8s_agent->env.ask_prober(k8s_agent->env.context, PROBER_JUDGE_AGAIN);
 }
 
 static void cover_api(struct k8s_agent *k8s_agent)
 {
     const char *cause = node_writer_trouble(k8s_agent->writer);
     AUTO_FREE char *detail =
-        xasprintf("Node %s%s", k8s_agent->name, k8s_agent->action_log.dry_run ? ", dry run" : "");
+        xasprintf("Node %s%s", k8s_agent->name, k8s_agent->dry_run ? ", dry run" : "");
     if (cause || real_node(k8s_agent))
-        monitor_cover(k8s_agent->monitor, SOURCE_KUBERNETES, cause ? COVERAGE_BLIND : COVERAGE_OK,
-                      cause ? cause : detail);
+        monitor_cover(k8s_agent->env.monitor, SOURCE_KUBERNETES,
+                      cause ? COVERAGE_BLIND : COVERAGE_OK, cause ? cause : detail);
     if (k8s_agent->unreadable && !read_trouble(k8s_agent))
         budget_client_retry(&k8s_agent->client);
     k8s_agent->unreadable = read_trouble(k8s_agent) != NULL;
@@ -150,7 +147,7 @@ static char *name_pods(const struct monitor *monitor)
 
 static void mark_node(struct k8s_agent *k8s_agent, const struct removal *removal)
 {
-    const struct monitor *monitor = k8s_agent->monitor;
+    const struct monitor *monitor = k8s_agent->env.monitor;
     AUTO(node_marks_clear)
     struct node_marks marks = node_marks_make(monitor_state(monitor), monitor_boot_id(monitor),
                                               pool_of(k8s_agent), k8s_agent->client.claim.rule);
@@ -184,7 +181,7 @@ void k8s_agent_review(struct k8s_agent *k8s_agent)
     struct removal removal = budget_client_review(
         &k8s_agent->client, allocatable_isolatable(&k8s_agent->allocatable, node), mark_source);
     if (allocatable_review(&k8s_agent->allocatable, &removal, real_node(k8s_agent)))
-        prober_hurry(k8s_agent->prober); /* to learn whose the new devices are */
+        k8s_agent->env.ask_prober(k8s_agent->env.context, PROBER_READ_NOW);
     affected_pods_review(&k8s_agent->affected_pods);
     if (k8s_agent->writer)
         mark_node(k8s_agent, &removal);
@@ -192,7 +189,7 @@ void k8s_agent_review(struct k8s_agent *k8s_agent)
     int64_t turn_ms = budget_client_due_ms(&k8s_agent->client) - clock_uptime_ms();
     if (turn_ms > 0 && turn_ms <= SECOND_MS)
         timer_set(k8s_agent->turn, turn_ms);
-    if (monitor_needs_settling(k8s_agent->monitor))
+    if (monitor_needs_settling(k8s_agent->env.monitor))
         nudge(k8s_agent);
 }
 
@@ -200,10 +197,10 @@ void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state)
 {
     if (!k8s_agent)
         return;
-    bool dry_run = run_config_flag(monitor_config(k8s_agent->monitor), SETTING_DRY_RUN);
-    if (new_state || dry_run != k8s_agent->action_log.dry_run) {
+    bool dry_run = run_config_flag(monitor_config(k8s_agent->env.monitor), SETTING_DRY_RUN);
+    if (new_state || dry_run != k8s_agent->dry_run) {
         k8s_agent->adopted[0] = '\0';
-        k8s_agent->action_log.dry_run = dry_run;
+        k8s_agent->dry_run = dry_run;
         allocatable_configure(&k8s_agent->allocatable, new_state);
         if (k8s_agent->writer)
             node_writer_set_dry_run(k8s_agent->writer, dry_run);
@@ -211,11 +208,10 @@ void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state)
     budget_client_retry(&k8s_agent->client);
 }
 
-struct k8s_agent *k8s_agent_new(struct prober *prober, void (*changed)(void *context),
-                                void *context)
+struct k8s_agent *k8s_agent_new(struct actor_env env)
 {
-    struct event_base *base = prober->base;
-    struct monitor *monitor = prober->monitor;
+    struct event_base *base = env.base;
+    struct monitor *monitor = env.monitor;
     const struct run_config *config = monitor_config(monitor);
     const char *kubeconfig = run_config_text(config, SETTING_KUBERNETES_KUBECONFIG);
     bool enabled = run_config_flag(config, SETTING_KUBERNETES_ENABLED);
@@ -224,10 +220,7 @@ struct k8s_agent *k8s_agent_new(struct prober *prober, void (*changed)(void *con
 
     struct k8s_agent *k8s_agent = xcalloc(1, sizeof *k8s_agent);
     *k8s_agent = (struct k8s_agent){
-        .monitor = monitor,
-        .prober = prober,
-        .changed = changed,
-        .context = context,
+        .env = env,
         .nudge = xcheck(evtimer_new(base, on_nudge, k8s_agent)),
         .turn = xcheck(evtimer_new(base, on_nudge, k8s_agent)),
     };
@@ -242,8 +235,9 @@ struct k8s_agent *k8s_agent_new(struct prober *prober, void (*changed)(void *con
     }
     k8s_agent->client = (struct budget_client){monitor, count_marks, k8s_agent};
     action_log_start(&k8s_agent->action_log, base, monitor, k8s_agent->writer);
-    allocatable_start(&k8s_agent->allocatable, base, &k8s_agent->action_log, nudge, k8s_agent);
-    affected_pods_start(&k8s_agent->affected_pods, base, &k8s_agent->action_log);
+    allocatable_start(&k8s_agent->allocatable, base, monitor, &k8s_agent->action_log, nudge,
+                      k8s_agent);
+    affected_pods_start(&k8s_agent->affected_pods, base, monitor, &k8s_agent->action_log);
     return k8s_agent;
 }
 
@@ -268,7 +262,7 @@ void k8s_agent_metrics(const struct k8s_agent *k8s_agent, double figures[FIGURE_
     if (!k8s_agent)
         return;
 
-    const struct node_state *state = monitor_state(k8s_agent->monitor);
+    const struct node_state *state = monitor_state(k8s_agent->env.monitor);
     unsigned holdings = node_holdings(real_node(k8s_agent));
     figures[FIGURE_DRIVER_MAINTENANCE] =
         state->watch.driver_work && state->sources[SOURCE_NVML].state == COVERAGE_BLIND;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/pages.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "engine/privacy.h"
@@ -15,7 +14,7 @@
 
 static bool is_stale(const struct pages *pages, struct page_copy *copy)
 {
-    uint64_t version = monitor_version(pages->agent->monitor);
+    uint64_t version = monitor_version(pages->monitor);
     if (copy->version != version)
         free(STEAL(copy->text));
     copy->version = version;
@@ -26,8 +25,7 @@ const char *pages_report(struct pages *pages, enum report_format format, bool pr
 {
     struct page_copy *copy = &(privileged ? pages->reports : pages->public_reports)[format];
     if (is_stale(pages, copy)) {
-        struct report report =
-            (privileged ? monitor_report : privacy_report)(pages->agent->monitor);
+        struct report report = (privileged ? monitor_report : privacy_report)(pages->monitor);
         copy->text = report_render(&report, format);
     }
     return copy->text;
@@ -40,15 +38,11 @@ static const char *report_page(struct pages *pages)
 
 static const char *metrics_page(struct pages *pages)
 {
-    const struct monitor *monitor = pages->agent->monitor;
-    const struct prober *prober = &pages->agent->prober;
+    const struct monitor *monitor = pages->monitor;
     if (!is_stale(pages, &pages->metrics))
         return pages->metrics.text;
 
     double figures[FIGURE_COUNT] = {
-        [FIGURE_PROBE_DURATION] = prober->ended_wall_ms ? (double)prober->took_ms / 1000 : NAN,
-        [FIGURE_PROBE_TIME] = prober->ended_wall_ms ? (double)prober->ended_wall_ms / 1000 : NAN,
-        [FIGURE_PROBE_CRASHES] = (double)prober->crashes,
         [FIGURE_PAUSED] = lifecycle_is_paused(monitor_state(monitor)),
         [FIGURE_DRILL] = drill_is_on(monitor_state(monitor)),
         [FIGURE_RELAPSES] = monitor_state(monitor)->watch.relapses,
@@ -57,20 +51,19 @@ static const char *metrics_page(struct pages *pages)
         [FIGURE_LOG_LINES] = (double)monitor_log_counts(monitor).lines,
         [FIGURE_LOG_GAPS] = (double)monitor_log_counts(monitor).gaps,
     };
-    k8s_agent_metrics(pages->agent->k8s_agent, figures);
-    slurm_agent_metrics(pages->agent->slurm_agent, figures);
+    pages->add_figures(pages->context, figures);
     AUTO(node_report_clear) struct node_report node = {0};
     monitor_node_report(monitor, &node);
 
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&pages->metrics.text, &length));
     show_metrics(out, &node, figures);
-    gpu_poller_export(pages->agent->gpu_poller, out);
+    gpu_poller_export(pages->gpu_poller, out);
     fclose(out);
     return pages->metrics.text;
 }
 
-/* That the loop answers at all is the proof. */
+/* Any answer shows that the event loop is running. */
 static const char *liveness_page(struct pages *pages UNUSED)
 {
     return "ok\n";
@@ -118,13 +111,15 @@ static void on_request(void *context, const struct server_request *request)
     server_finish(pages->server, request->client);
 }
 
-int pages_listen(struct pages *pages, struct error *err)
+int pages_listen(struct pages *pages, struct event_base *base, struct error *err)
 {
-    int fd = socket_listen_tcp(run_config_text(pages->agent->config, SETTING_LISTEN), err);
+    if (pages->server)
+        return 0;
+    int fd =
+        socket_listen_tcp(run_config_text(monitor_config(pages->monitor), SETTING_LISTEN), err);
     if (fd < 0)
         return fd;
-    pages->server =
-        server_new(pages->agent->base, fd, (struct server_role){true, on_request, pages});
+    pages->server = server_new(base, fd, (struct server_role){true, on_request, pages});
     return 0;
 }
 

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* pages: the agent's read-only HTTP routes. Each page is made once for all who ask for it, until
- * the node's state moves on. */
+/* pages: the agent's read-only HTTP pages. Each page is cached until the node's state changes. */
 #pragma once
 
-#include "agent/agent.h"
+#include "agent/gpu_poller.h"
 #include "net/server.h"
 #include "show/report.h"
 
@@ -12,15 +11,20 @@ struct page_copy {
     uint64_t version;
 };
 
-/* Set `agent`, and zero the rest. */
+/* Set the first four fields, and zero the rest. */
 struct pages {
-    struct agent *agent;
+    const struct monitor *monitor;
+    const struct gpu_poller *gpu_poller;
+    void (*add_figures)(void *context, double figures[FIGURE_COUNT]); /* of the other parts */
+    void *context;
+
     struct server *server;
     struct page_copy reports[FORMAT_COUNT], public_reports[FORMAT_COUNT], metrics;
 };
 
-int pages_listen(struct pages *pages, struct error *err);
+/* Does nothing if it is listening already. */
+int pages_listen(struct pages *pages, struct event_base *base, struct error *err);
 void pages_clear(struct pages *pages);
 
-/* Lent until the next call. */
+/* The result is valid until the next call. */
 const char *pages_report(struct pages *pages, enum report_format format, bool privileged);

@@ -2,6 +2,8 @@
 #include "agent/prober.h"
 
 #include <errno.h>
+#include <math.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -26,7 +28,37 @@ enum {
     ATTACHED_MIN_MS = 5000,   /* however often a tenant provokes a mismatch */
     BACK_OFF_FIRST_MS = 1000,
     BACK_OFF_MAX_MS = 60000,
-    K8S_EVENTS_AT_ONCE = 256,
+    NOTICES_AT_ONCE = 256,
+};
+
+struct prober {
+    struct event_base *base;
+    struct monitor *monitor;
+    struct prober_callbacks callbacks;
+    bool reads_mig;
+
+    struct event *timer, *notices, *xid_timer;
+    struct child child, successor;
+    pid_t dying[2]; /* killed, but not yet exited; no other child starts meanwhile */
+    int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
+    int64_t errors_read_ms, health_read_ms;
+    bool in_round;
+    bool wants_full_probe;  /* in the next round */
+    bool wants_fresh_probe; /* the child has the old library loaded, so it cannot see a mismatch */
+    bool took_over;         /* the child was a successor */
+    unsigned rounds;        /* of this child */
+    unsigned crashes_in_a_row;
+    uint64_t round_count, crashes;
+    int64_t took_ms, ended_wall_ms;
+    struct gpu_snapshot snapshot;
+
+    struct measure_request measure; /* its serial is 0 unless it is open */
+    unsigned last_serial;
+    void (*after_measure)(void *context);
+    void *measure_context;
+    struct measurement measured;
+    const struct telemetry *judged; /* may be NULL */
+    bool owes_metrics;              /* `judged` waits for the first snapshot */
 };
 
 static bool has_dying(const struct prober *prober)
@@ -57,7 +89,7 @@ static void stop_child(struct prober *prober, struct child *child)
 
 static void stop_probing(struct prober *prober)
 {
-    event_free(STEAL(prober->k8s_events));
+    event_free(STEAL(prober->notices));
     prober->stopped_ms = clock_uptime_ms();
     prober->in_round = false;
     stop_child(prober, &prober->child);
@@ -91,9 +123,9 @@ static void submit(struct prober *prober)
         prober->bus_read_ms = now_ms;
     }
     prober->snapshot.timeout_ms = STUCK_MS;
-    prober->before_snapshot(prober->context);
+    prober->callbacks.read_log(prober->callbacks.context);
     monitor_snapshot(prober->monitor, &prober->snapshot);
-    prober->surveys++;
+    prober->round_count++;
 }
 
 static bool has_stuck_call(const struct gpu_snapshot *snapshot)
@@ -157,9 +189,27 @@ static bool look_at_board(struct prober *prober)
     return true;
 }
 
-void prober_judge_metrics(struct prober *prober)
+void prober_request_metrics(struct prober *prober, struct measure_request request,
+                            void (*done)(void *context), void *context)
 {
-    prober->owes_metrics = !prober->surveys;
+    if (prober->measure.serial)
+        return;
+    prober->measure = request;
+    prober->measure.serial = prober->last_serial = prober->last_serial % UINT16_MAX + 1;
+    prober->after_measure = done;
+    prober->measure_context = context;
+}
+
+void prober_forget_metrics(struct prober *prober)
+{
+    prober->judged = NULL;
+    prober->measure.serial = 0;
+}
+
+void prober_judge_metrics(struct prober *prober, const struct telemetry *metrics)
+{
+    prober->judged = metrics;
+    prober->owes_metrics = !prober->round_count;
     if (prober->judged && !prober->owes_metrics)
         monitor_measure(prober->monitor, prober->judged, &prober->measured.telemetry);
 }
@@ -172,7 +222,7 @@ static void take_metrics(struct prober *prober)
         prober->after_measure(prober->measure_context);
     }
     if (prober->owes_metrics)
-        prober_judge_metrics(prober);
+        prober_judge_metrics(prober, prober->judged);
 }
 
 static void end_round(struct prober *prober)
@@ -211,7 +261,7 @@ static void back_off(struct prober *prober, const char *cause)
     prober->due_ms = clock_uptime_ms() + MIN(wait_ms, BACK_OFF_MAX_MS);
     if (cause)
         monitor_cover(prober->monitor, SOURCE_NVML, COVERAGE_BLIND, cause);
-    prober->surveys++;
+    prober->round_count++;
 }
 
 static void mourn(struct prober *prober)
@@ -242,21 +292,21 @@ static void take_notice(struct prober *prober, const struct probe_notice *notice
 {
     if (notice->kind == NOTICE_XID) {
         monitor_note_xid_event(prober->monitor, &notice->pci, MIN(notice->code, XID_CODE_MAX));
-        if (!evtimer_pending(prober->echo_timer, NULL))
-            timer_set(prober->echo_timer, COPY_WAIT_MS + 10);
+        if (!evtimer_pending(prober->xid_timer, NULL))
+            timer_set(prober->xid_timer, COPY_WAIT_MS + 10);
     }
     prober->wants_full_probe = true;
     prober->due_ms = MIN(prober->due_ms, prober->asked_ms + ROUND_MS / 4);
 }
 
-static void on_k8s_events(int fd UNUSED, short what UNUSED, void *argument)
+static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct prober *prober = argument;
     struct probe_notice notice;
     bool look = false;
     int rc = 0;
 
-    for (int i = 0; i < K8S_EVENTS_AT_ONCE &&
+    for (int i = 0; i < NOTICES_AT_ONCE &&
                     (rc = child_receive(&prober->child, &notice, sizeof notice, 0)) == 0;
          i++) {
         look |= notice.kind == NOTICE_LOOK;
@@ -268,14 +318,14 @@ static void on_k8s_events(int fd UNUSED, short what UNUSED, void *argument)
     else if (look && look_at_board(prober))
         end_round(prober);
     schedule(prober);
-    prober->after_news(prober->context);
+    prober->callbacks.settle(prober->callbacks.context);
 }
 
 static void begin_probing(struct prober *prober, bool took_over)
 {
-    prober->k8s_events = xcheck(
-        event_new(prober->base, prober->child.fd, EV_READ | EV_PERSIST, on_k8s_events, prober));
-    event_add(prober->k8s_events, NULL);
+    prober->notices =
+        xcheck(event_new(prober->base, prober->child.fd, EV_READ | EV_PERSIST, on_notices, prober));
+    event_add(prober->notices, NULL);
     prober->started_ms = clock_uptime_ms();
     prober->rounds = 0;
     prober->took_over = took_over;
@@ -380,7 +430,7 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
 
     if (monitor_note_pause(prober->monitor)) {
         let_go(prober);
-        prober->surveys++;
+        prober->round_count++;
         prober->due_ms = clock_uptime_ms() + SECOND_MS;
     } else if (prober->in_round) {
         glance(prober);
@@ -391,14 +441,14 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
     }
     schedule(prober);
     if (monitor_version(prober->monitor) != version)
-        prober->after_news(prober->context);
+        prober->callbacks.settle(prober->callbacks.context);
 }
 
-static void on_echo_due(int fd UNUSED, short what UNUSED, void *argument)
+static void on_xid_timer(int fd UNUSED, short what UNUSED, void *argument)
 {
     const struct prober *prober = argument;
-    prober->before_snapshot(prober->context);
-    prober->after_news(prober->context);
+    prober->callbacks.read_log(prober->callbacks.context);
+    prober->callbacks.settle(prober->callbacks.context);
 }
 
 static void on_logged(void *context, const struct observation *seen)
@@ -411,12 +461,19 @@ static void on_logged(void *context, const struct observation *seen)
         (policy_rule(policy, seen->message.rule)->ended_by & ENDED_BY_PROBE);
 }
 
-void prober_start(struct prober *prober)
+struct prober *prober_new(struct event_base *base, struct monitor *monitor, bool reads_mig,
+                          struct prober_callbacks callbacks)
 {
+    struct prober *prober = xcalloc(1, sizeof *prober);
+    prober->base = base;
+    prober->monitor = monitor;
+    prober->callbacks = callbacks;
+    prober->reads_mig = reads_mig;
     monitor_set_log_observer(prober->monitor, (struct observer){on_logged, prober});
     prober->timer = xcheck(evtimer_new(prober->base, on_timer, prober));
-    prober->echo_timer = xcheck(evtimer_new(prober->base, on_echo_due, prober));
+    prober->xid_timer = xcheck(evtimer_new(prober->base, on_xid_timer, prober));
     schedule(prober);
+    return prober;
 }
 
 bool prober_tick(struct prober *prober, int64_t period_ms)
@@ -435,12 +492,17 @@ void prober_hurry(struct prober *prober)
     schedule(prober);
 }
 
+static bool is_snapshot_valid(const struct prober *prober)
+{
+    return prober->ended_wall_ms && !prober->crashes_in_a_row &&
+           !lifecycle_lets_go(monitor_state(prober->monitor));
+}
+
 void prober_judge_again(struct prober *prober)
 {
-    if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
-        !lifecycle_lets_go(monitor_state(prober->monitor)))
+    if (is_snapshot_valid(prober))
         monitor_snapshot(prober->monitor, &prober->snapshot);
-    prober_judge_metrics(prober);
+    prober_judge_metrics(prober, prober->judged);
 }
 
 void prober_restart(struct prober *prober)
@@ -451,10 +513,41 @@ void prober_restart(struct prober *prober)
     prober_hurry(prober);
 }
 
-void prober_stop(struct prober *prober)
+uint64_t prober_round_count(const struct prober *prober)
+{
+    return prober->round_count;
+}
+
+const struct measurement *prober_measurement(const struct prober *prober)
+{
+    return &prober->measured;
+}
+
+const char *prober_driver_version(const struct prober *prober)
+{
+    return prober->snapshot.driver.version;
+}
+
+struct latest_readings prober_latest_readings(const struct prober *prober)
+{
+    return (struct latest_readings){.snapshot =
+                                        is_snapshot_valid(prober) ? &prober->snapshot : NULL,
+                                    .judged = prober->judged,
+                                    .probed = &prober->measured.telemetry};
+}
+
+void prober_metrics(const struct prober *prober, double figures[FIGURE_COUNT])
+{
+    figures[FIGURE_PROBE_DURATION] = prober->ended_wall_ms ? (double)prober->took_ms / 1000 : NAN;
+    figures[FIGURE_PROBE_TIME] = prober->ended_wall_ms ? (double)prober->ended_wall_ms / 1000 : NAN;
+    figures[FIGURE_PROBE_CRASHES] = (double)prober->crashes;
+}
+
+void prober_free(struct prober *prober)
 {
     let_go(prober);
     telemetry_clear(&prober->measured.telemetry);
     event_free(prober->timer);
-    event_free(prober->echo_timer);
+    event_free(prober->xid_timer);
+    free(prober);
 }

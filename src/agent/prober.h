@@ -1,72 +1,68 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* prober: keeps one probe child going, asks it for a round every 2 s, and hands what it finds to
- * the monitor. An attached child blocks a GPU reset and never sees a driver change, so it is kept
- * only while all is well; otherwise each round has a child of its own. A child that is only old
- * works on until its successor has started: without persistence mode, the driver stops every GPU
- * when its last client leaves. */
+/* prober: runs the probe's child process, asks it to read the GPUs every 2 s, and gives the result
+ * to the monitor.
+ *
+ * A child that has the driver open blocks a GPU reset and does not see a driver upgrade. So one
+ * child is kept only while the GPUs are healthy; otherwise each round starts a new one. An old
+ * child is stopped only after its successor has started, because without persistence mode the
+ * driver stops every GPU when its last client exits. */
 #pragma once
 
 #include <event2/event.h>
 
-#include "engine/monitor.h"
+#include "engine/agent_state.h"
 #include "read/gpu/probe.h"
+#include "show/metrics.h"
 
-/* Set the first five fields, zero the rest, and call prober_start(). */
-struct prober {
-    struct event_base *base;
-    struct monitor *monitor;
-    void (*before_snapshot)(
-        void *context); /* the log must be read first: it qualifies the readings */
-    void (*after_news)(void *context);
+struct prober;
+
+struct prober_callbacks {
+    void (*read_log)(void *context); /* called first, since the log affects what a reading means */
+    void (*settle)(void *context);
     void *context;
-
-    struct event *timer, *k8s_events, *echo_timer;
-    struct child child, successor;
-    pid_t dying[2]; /* killed, and not yet gone; no other starts beside them */
-    int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
-    int64_t errors_read_ms, health_read_ms;
-    bool in_round;
-    bool reads_mig;         /* set by the owner, if it needs the MIG devices */
-    bool wants_full_probe;  /* in the next round */
-    bool wants_fresh_probe; /* the child has the old library loaded, so it cannot see a mismatch */
-    bool took_over;         /* the child was a successor */
-    unsigned rounds, crashes_in_a_row;
-    struct gpu_snapshot snapshot;
-
-    /* For the meter to set. Its request stands, round after round, until it has been met. */
-    struct measure_request measure;
-    void (*after_measure)(void *context);
-    void *measure_context;
-    const struct telemetry *judged; /* the latest of the chosen source; may be NULL */
-    bool owes_metrics;
-
-    /* For others to read. */
-    struct measurement measured;
-    uint64_t surveys, crashes;
-    int64_t took_ms, ended_wall_ms;
 };
 
-void prober_start(struct prober *prober);
-void prober_stop(struct prober *prober);
+struct prober *prober_new(struct event_base *base, struct monitor *monitor, bool reads_mig,
+                          struct prober_callbacks callbacks);
+void prober_free(struct prober *prober);
 
-/* Something has changed: lets go of the driver and, unless paused, looks again at once. */
+/* Closes the driver and, unless the node is paused, reads again at once. */
 void prober_restart(struct prober *prober);
 
-/* Call it every `period_ms`. A round that is due before the next call begins now, which saves
- * waking for it. Returns whether one did. */
+/* Call it every `period_ms`. A round that is due before the next call starts now, which saves one
+ * wake-up. Returns whether a round started. */
 bool prober_tick(struct prober *prober, int64_t period_ms);
 
-/* Makes a full round now, unless one is under way. */
+/* Starts a full round now, unless one is running. */
 void prober_hurry(struct prober *prober);
 
-/* Has the latest survey and metrics judged once more, if they are still the latest word. */
+/* Gives the last snapshot and metrics to the judge again, if they are still valid. */
 void prober_judge_again(struct prober *prober);
-
-/* Has `judged` judged; but not before the first survey, which says whose GPUs those are. */
-void prober_judge_metrics(struct prober *prober);
 
 /* Call it on SIGCHLD. */
 void prober_reap(struct prober *prober);
 
-/* Whether every child has gone, so that none holds the driver. */
+/* Whether every child has exited, so that none has the driver open. */
 bool prober_has_let_go(const struct prober *prober);
+
+/* Increases with each round that ends, fails or is skipped for a pause. */
+uint64_t prober_round_count(const struct prober *prober);
+
+/* Has the next rounds read these metrics, until one succeeds; then calls `done`. Does nothing while
+ * an earlier request is open. */
+void prober_request_metrics(struct prober *prober, struct measure_request request,
+                            void (*done)(void *context), void *context);
+
+/* Drops the open request, and the metrics that were last judged. */
+void prober_forget_metrics(struct prober *prober);
+
+/* Gives `metrics` to the judge, and borrows them until the next call. They wait for the first
+ * snapshot, which identifies the GPUs. */
+void prober_judge_metrics(struct prober *prober, const struct telemetry *metrics);
+
+/* The prober owns these results, and updates them in place. */
+const struct measurement *prober_measurement(const struct prober *prober);
+const char *prober_driver_version(const struct prober *prober);
+struct latest_readings prober_latest_readings(const struct prober *prober);
+
+void prober_metrics(const struct prober *prober, double figures[FIGURE_COUNT]);

@@ -23,11 +23,9 @@ enum {
 };
 
 struct repair_runner {
-    struct monitor *monitor;
-    struct prober *prober;
-    struct save_timer *save_timer;
-    void (*changed)(void *context);
-    void *context;
+    struct actor_env env;
+    bool (*sync_history)(void *context);
+    struct repair_conditions conditions; /* at the last review */
     struct event *nudge;
 
     struct task *task;
@@ -42,9 +40,10 @@ struct repair_runner {
 /* With no mark and no history, nothing would count the reboots. */
 static struct repair_plan plan_of(const struct repair_runner *runner)
 {
-    const struct policy *policy = &monitor_config(runner->monitor)->policy;
-    struct repair_plan plan = repair_plan_make(monitor_state(runner->monitor), policy);
-    if (plan.step == PHASE_REBOOTING && !policy->budgeted && !runner->save_timer->outlasts_boot)
+    const struct policy *policy = &monitor_config(runner->env.monitor)->policy;
+    struct repair_plan plan = repair_plan_make(monitor_state(runner->env.monitor), policy);
+    if (plan.step == PHASE_REBOOTING && !policy->budgeted &&
+        !runner->conditions.history_outlasts_boot)
         return repair_plan_hand_over(
             plan.cause, "needs a reboot, and neither state_dir nor a scheduler would remember it");
     return plan;
@@ -52,12 +51,12 @@ static struct repair_plan plan_of(const struct repair_runner *runner)
 
 static int64_t duration_ms(const struct repair_runner *runner, enum setting_id id)
 {
-    return settings_duration_ms(&monitor_config(runner->monitor)->settings, id);
+    return settings_duration_ms(&monitor_config(runner->env.monitor)->settings, id);
 }
 
 static int64_t time_in_phase_ms(const struct repair_runner *runner)
 {
-    const struct node_state *state = monitor_state(runner->monitor);
+    const struct node_state *state = monitor_state(runner->env.monitor);
     return state->watch.age_ms - state->repair.since_age_ms;
 }
 
@@ -69,20 +68,20 @@ static void look_in(struct repair_runner *runner, int64_t wait_ms)
 
 static void record(struct repair_runner *runner, struct repair_seen seen, const struct fault *cause)
 {
-    struct monitor *monitor = runner->monitor;
+    struct monitor *monitor = runner->env.monitor;
     bool was_resetting = monitor_state(monitor)->repair.phase == PHASE_RESETTING;
     struct evidence why = repair_cause(cause);
     monitor_observe(monitor, (struct observation){OBSERVED_REPAIR, .source = SOURCE_AGENT,
                                                   .text = span_of(why.text), .repair = seen});
     if (was_resetting != (seen.phase == PHASE_RESETTING))
-        prober_restart(runner->prober);
+        runner->env.ask_prober(runner->env.context, PROBER_RESTART);
     look_in(runner, 0);
 }
 
 static void enter(struct repair_runner *runner, enum repair_phase phase,
                   const struct repair_plan *plan)
 {
-    const struct repair *repair = &monitor_state(runner->monitor)->repair;
+    const struct repair *repair = &monitor_state(runner->env.monitor)->repair;
     bool is_news = phase == PHASE_WAITING ? repair->phase == PHASE_NONE : phase >= PHASE_EVICTING;
     record(runner, (struct repair_seen){phase, .proof = repair->proof, .gpus = plan->gpus},
            plan->cause);
@@ -99,7 +98,7 @@ static void enter(struct repair_runner *runner, enum repair_phase phase,
 static void end_step(struct repair_runner *runner, enum repair_result result, int exit_code,
                      const char *remark)
 {
-    const struct repair *repair = &monitor_state(runner->monitor)->repair;
+    const struct repair *repair = &monitor_state(runner->env.monitor)->repair;
     enum proof proof = repair->proof;
     if (repair->phase == PHASE_PROVING && proof && result != RESULT_NOT_TAKEN)
         proof = result == RESULT_DONE ? PROOF_PASSED : PROOF_FAILED;
@@ -110,7 +109,7 @@ static void end_step(struct repair_runner *runner, enum repair_result result, in
 
 static void step_back(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    if (monitor_state(runner->monitor)->repair.phase != PHASE_WAITING)
+    if (monitor_state(runner->env.monitor)->repair.phase != PHASE_WAITING)
         enter(runner, PHASE_WAITING, plan);
     claim_decide(&runner->claim, NULL, clock_uptime_ms(), (uint32_t)random_number());
     look_in(runner, claim_due_ms(&runner->claim, 0) - clock_uptime_ms());
@@ -122,7 +121,7 @@ static void take_look(struct repair_runner *runner, const struct repair_plan *pl
     const struct repair_step *look = &runner->repair_step;
     bool idle = !json_object_size(look->work);
     int64_t nodes =
-        settings_number(&monitor_config(runner->monitor)->settings, SETTING_REPAIR_NODES);
+        settings_number(&monitor_config(runner->env.monitor)->settings, SETTING_REPAIR_NODES);
 
     if (look->rc == -EAGAIN && time_in_phase_ms(runner) < PATIENCE_MS) {
         look_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
@@ -185,7 +184,7 @@ static void take_exit_file(struct repair_runner *runner)
 static void on_repair_step_done(void *context, bool ended UNUSED)
 {
     struct repair_runner *runner = context;
-    const struct node_state *state = monitor_state(runner->monitor);
+    const struct node_state *state = monitor_state(runner->env.monitor);
     struct repair_plan plan = plan_of(runner);
     bool still_holds = runner->repair_step.phase == state->repair.phase;
 
@@ -197,20 +196,21 @@ static void on_repair_step_done(void *context, bool ended UNUSED)
              plan.gpus == repair_gpus(state))
         take_look(runner, &plan);
     repair_step_reset(&runner->repair_step);
-    runner->changed(runner->context);
+    runner->env.settle(runner->env.context);
 }
 
 /* Where the disk has failed, the node's mark is record enough. */
 static bool is_on_record(const struct repair_runner *runner)
 {
-    return !monitor_needs_settling(runner->monitor) &&
-           (save_timer_sync(runner->save_timer) ||
-            (runner->save_timer->failing && monitor_config(runner->monitor)->policy.budgeted));
+    return !monitor_needs_settling(runner->env.monitor) &&
+           (runner->sync_history(runner->env.context) ||
+            (runner->conditions.history_is_failing &&
+             monitor_config(runner->env.monitor)->policy.budgeted));
 }
 
 static void start_repair_step(struct repair_runner *runner, enum repair_phase step)
 {
-    const struct monitor *monitor = runner->monitor;
+    const struct monitor *monitor = runner->env.monitor;
     const struct node_state *state = monitor_state(monitor);
     struct repair_step *repair_step = &runner->repair_step;
     int64_t waited_ms = state->watch.age_ms - state->repair.waiting_age_ms;
@@ -225,7 +225,7 @@ static void start_repair_step(struct repair_runner *runner, enum repair_phase st
                               waited_ms >= duration_ms(runner, SETTING_REPAIR_EVICT_AFTER);
     repair_step->may_evict = repair_step->phase == PHASE_EVICTING && is_on_record(runner);
     repair_step->inherited = phase_is_step(repair_step->phase) && !runner->owes_step;
-    repair_step->has_disk = !runner->save_timer->failing;
+    repair_step->has_disk = !runner->conditions.history_is_failing;
     repair_step->stamp = state->repair.since_age_ms;
     repair_step->confined = repair_is_confined(state, &monitor_config(monitor)->policy);
     repair_step->gpus = repair_list_gpus(state, repair_gpus(state));
@@ -236,8 +236,8 @@ static void start_repair_step(struct repair_runner *runner, enum repair_phase st
 
 static bool is_still_wanted(const struct repair_runner *runner)
 {
-    const struct node_state *state = monitor_state(runner->monitor);
-    const struct policy *policy = &monitor_config(runner->monitor)->policy;
+    const struct node_state *state = monitor_state(runner->env.monitor);
+    const struct policy *policy = &monitor_config(runner->env.monitor)->policy;
     if (state->repair.phase == PHASE_PROVING)
         return plan_of(runner).step == PHASE_PROVING && policy->repair.proves && !policy->dry_run;
     return repair_plan_is_wanted(state, policy) && !policy->dry_run &&
@@ -247,8 +247,8 @@ static bool is_still_wanted(const struct repair_runner *runner)
 
 static void review_step(struct repair_runner *runner)
 {
-    enum repair_phase phase = monitor_state(runner->monitor)->repair.phase;
-    bool holds_driver = phase == PHASE_RESETTING && !prober_has_let_go(runner->prober);
+    enum repair_phase phase = monitor_state(runner->env.monitor)->repair.phase;
+    bool holds_driver = phase == PHASE_RESETTING && !runner->conditions.driver_is_closed;
     bool is_recorded = runner->owes_step && is_on_record(runner);
     bool is_late = time_in_phase_ms(runner) >= PATIENCE_MS;
 
@@ -273,7 +273,7 @@ static void review_step(struct repair_runner *runner)
 
 static void review_wait(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    const struct monitor *monitor = runner->monitor;
+    const struct monitor *monitor = runner->env.monitor;
     const struct node_state *state = monitor_state(monitor);
     enum repair_phase phase = state->repair.phase;
     /* A finding that is in doubt for a moment keeps its place in the queue. */
@@ -301,9 +301,10 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
     }
 }
 
-void repair_runner_review(struct repair_runner *runner)
+void repair_runner_review(struct repair_runner *runner, struct repair_conditions conditions)
 {
-    struct monitor *monitor = runner->monitor;
+    runner->conditions = conditions;
+    struct monitor *monitor = runner->env.monitor;
     const struct repair *repair = &monitor_state(monitor)->repair;
     enum proof proof = repair_plan_proof(monitor_state(monitor), &monitor_config(monitor)->policy);
     if (proof != repair->proof)
@@ -334,22 +335,18 @@ void repair_runner_review(struct repair_runner *runner)
 static void on_nudge(int fd UNUSED, short what UNUSED, void *argument)
 {
     const struct repair_runner *runner = argument;
-    runner->changed(runner->context);
+    runner->env.settle(runner->env.context);
 }
 
-struct repair_runner *repair_runner_new(struct prober *prober, struct save_timer *save_timer,
-                                        void (*changed)(void *context), void *context)
+struct repair_runner *repair_runner_new(struct actor_env env, bool (*sync_history)(void *context))
 {
     struct repair_runner *runner = xcalloc(1, sizeof *runner);
     *runner = (struct repair_runner){
-        prober->monitor,
-        prober,
-        save_timer,
-        changed,
-        context,
-        xcheck(evtimer_new(prober->base, on_nudge, runner)),
-        task_new(prober->base, on_repair_step_done, runner),
-        .news = {prober->monitor},
+        env,
+        sync_history,
+        .nudge = xcheck(evtimer_new(env.base, on_nudge, runner)),
+        .task = task_new(env.base, on_repair_step_done, runner),
+        .news = {env.monitor},
     };
     return runner;
 }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "agent/logger.h"
-#include "agent/pages.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "config/overrides.h"
@@ -36,7 +35,7 @@ struct waiter {
     json_t *held; /* its request, or its answer so far */
     uid_t uid;
     bool privileged;
-    uint64_t surveys;
+    uint64_t round_count;
     int64_t deadline_ms;
 };
 
@@ -44,7 +43,6 @@ struct routes {
     struct agent *agent;
     int socket_fd; /* until the server takes it */
     struct server *control;
-    struct pages pages;
     int64_t listen_again_ms;
     struct waiter waiters[SERVER_CLIENTS_MAX];
 };
@@ -85,7 +83,7 @@ static json_t *status_answer(struct routes *routes, enum report_format format, b
 {
     return json_pack("{ss ss}", "status",
                      status_names[monitor_report(routes->agent->monitor).status], "output",
-                     pages_report(&routes->pages, format, privileged));
+                     pages_report(&routes->agent->pages, format, privileged));
 }
 
 static void answer_status(struct routes *routes, const struct server_request *from,
@@ -129,7 +127,7 @@ static json_t *carry_out(struct agent *agent, const json_t *request, uid_t uid)
 
     /* A cause that is still there comes straight back, with no healthy moment between. */
     if (judges_again(request)) {
-        prober_judge_again(&agent->prober);
+        prober_judge_again(agent->prober);
         host_poller_judge_again(agent->host_poller);
     }
     return answer;
@@ -177,20 +175,20 @@ static void answer_command(struct routes *routes, const struct server_request *f
                            json_t *request)
 {
     struct agent *agent = routes->agent;
-    struct waiter waiter = {from->client, .surveys = agent->prober.surveys, .uid = from->uid,
-                            .deadline_ms = clock_uptime_ms() + ORDER_WAIT_MS};
+    struct waiter waiter = {from->client, .round_count = prober_round_count(agent->prober),
+                            .uid = from->uid, .deadline_ms = clock_uptime_ms() + ORDER_WAIT_MS};
 
     if (judges_again(request)) { /* the operator may have mended it since the last probe */
         waiter.kind = WAITS_TO_ORDER;
         waiter.held = json_incref(request);
-        prober_hurry(&agent->prober);
+        prober_hurry(agent->prober);
         host_poller_restart(agent->host_poller);
     } else {
         bool was_paused = lifecycle_is_paused(monitor_state(agent->monitor));
         waiter.kind = WAITS_FOR_PROBE;
         waiter.held = carry_out(agent, request, from->uid);
         if (was_paused != lifecycle_is_paused(monitor_state(agent->monitor)))
-            prober_restart(&agent->prober);
+            prober_restart(agent->prober);
         else
             waiter.deadline_ms = 0;
     }
@@ -201,11 +199,16 @@ static void answer_command(struct routes *routes, const struct server_request *f
 static void answer_drill(struct routes *routes, const struct server_request *from,
                          const json_t *request)
 {
+    struct agent *agent = routes->agent;
+    const struct drainer *drainer = slurm_agent_drainer(agent->slurm_agent);
+    agent_settle(agent); /* the command of the last drill may have just exited */
     if (json_is_true(json_object_get(request, "progress"))) {
-        finish(routes, from->client, drill_agent_progress(routes->agent));
+        finish(routes, from->client, drill_agent_progress(&agent->drill_agent, drainer));
         return;
     }
-    json_t *answer = drill_agent_begin(routes->agent, routes->control, from, request);
+    json_t *answer =
+        drill_agent_begin(&agent->drill_agent, drainer, routes->control, from, request);
+    agent_settle(agent);
     if (request_text(answer, "error"))
         finish(routes, from->client, answer);
     else if (send_answer(routes, from->client, answer))
@@ -214,19 +217,17 @@ static void answer_drill(struct routes *routes, const struct server_request *fro
 
 static void start_query(struct routes *routes)
 {
-    struct store_thread *store_thread = routes->agent->save_timer.store_thread;
     for (struct waiter *waiter = routes->waiters; waiter < routes->waiters + SERVER_CLIENTS_MAX;
          waiter++) {
-        if (!waiter->client || waiter->kind != WAITS_FOR_STORE_THREAD ||
-            !store_thread_has_room(store_thread, JOB_QUERY))
+        if (!waiter->client || waiter->kind != WAITS_FOR_STORE_THREAD)
             continue;
         struct store_query query = control_history_query(waiter->held);
         query.filter = waiter->privileged ? NULL : privacy_filter_event;
         query.uid = waiter->uid;
-        store_thread_give(store_thread,
-                          (struct job){JOB_QUERY, .query = query, .request = waiter->held,
-                                       .client = waiter->client});
-        *waiter = (struct waiter){0};
+        struct job job = {JOB_QUERY, .query = query, .request = waiter->held,
+                          .client = waiter->client};
+        if (save_timer_start_query(routes->agent->save_timer, job))
+            *waiter = (struct waiter){0};
     }
 }
 
@@ -235,7 +236,8 @@ void routes_answer_query(struct routes *routes, const struct job *job)
     if (job->rc < 0) {
         send_answer(routes, job->client, control_error("%s", job->err.text));
     } else {
-        const char *behind = routes->agent->save_timer.failing ? ",\"behind\":true" : "";
+        const char *behind =
+            save_timer_status(routes->agent->save_timer).failing ? ",\"behind\":true" : "";
         AUTO_FREE char *answer = xasprintf("{\"events\":%s%s}\n", job->events, behind);
         server_send(routes->control, job->client, span_of(answer));
     }
@@ -245,12 +247,7 @@ void routes_answer_query(struct routes *routes, const struct job *job)
 
 static json_t *agent_state_answer(const struct agent *agent, bool privileged)
 {
-    const struct prober *prober = &agent->prober;
-    struct latest_readings readings = {.judged = prober->judged,
-                                       .probed = &prober->measured.telemetry};
-    if (prober->ended_wall_ms && !prober->crashes_in_a_row &&
-        !lifecycle_lets_go(monitor_state(agent->monitor)))
-        readings.snapshot = &prober->snapshot;
+    struct latest_readings readings = prober_latest_readings(agent->prober);
     for (enum source source = 0; source < SOURCE_COUNT; source++)
         readings.items[source] = host_poller_items(agent->host_poller, source);
     return agent_state_save(agent->monitor, &readings, privileged);
@@ -307,7 +304,7 @@ static void on_request(void *context, const struct server_request *from)
                                  : control_explain_publicly)(routes->agent->monitor, request));
     } else if (strcmp(command, "history") != 0) {
         finish(routes, from->client, control_error("this agent does not know \"%.40s\"", command));
-    } else if (!routes->agent->save_timer.loaded) {
+    } else if (!save_timer_status(routes->agent->save_timer).loaded) {
         finish(routes, from->client,
                control_error("this agent keeps no history; sickbay status says why"));
     } else {
@@ -322,8 +319,8 @@ static void on_request(void *context, const struct server_request *from)
 static bool probe_has_acted(const struct agent *agent, const struct waiter *waiter)
 {
     return lifecycle_is_paused(monitor_state(agent->monitor))
-               ? prober_has_let_go(&agent->prober)
-               : agent->prober.surveys != waiter->surveys;
+               ? prober_has_let_go(agent->prober)
+               : prober_round_count(agent->prober) != waiter->round_count;
 }
 
 static void advance_order(struct routes *routes, struct waiter *waiter)
@@ -345,8 +342,7 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
         json_object_set_new(
             waiter->held, "error",
             json_string("paused, but the probe is stuck in the driver and cannot let go"));
-    json_object_set_new(waiter->held, "saved",
-                        json_boolean(save_timer_is_safe(&agent->save_timer)));
+    json_object_set_new(waiter->held, "saved", json_boolean(save_timer_is_safe(agent->save_timer)));
     json_object_set_new(waiter->held, "status",
                         json_string(status_names[monitor_report(agent->monitor).status]));
     finish(routes, waiter->client, STEAL(waiter->held));
@@ -356,10 +352,11 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
 /* Whoever has taken our port must not be able to stop the judging. */
 static void listen_for_http(struct routes *routes)
 {
-    if (routes->pages.server || clock_uptime_ms() < routes->listen_again_ms)
+    if (clock_uptime_ms() < routes->listen_again_ms)
         return;
     struct error err;
-    if (pages_listen(&routes->pages, &err) < 0 && !routes->listen_again_ms)
+    if (pages_listen(&routes->agent->pages, routes->agent->base, &err) < 0 &&
+        !routes->listen_again_ms)
         log_message("ERROR", "%s; going on without HTTP until that works", err.text);
     routes->listen_again_ms = clock_uptime_ms() + LISTEN_RETRY_MS;
 }
@@ -388,7 +385,7 @@ int routes_new(struct agent *agent, struct routes **out, struct error *err)
     if (fd < 0)
         return fd;
     *out = xcalloc(1, sizeof **out);
-    (*out)->agent = (*out)->pages.agent = agent;
+    (*out)->agent = agent;
     (*out)->socket_fd = fd;
     return 0;
 }
@@ -411,7 +408,6 @@ void routes_free(struct routes *routes)
     if (!routes->control)
         close(routes->socket_fd);
     server_free(routes->control);
-    pages_clear(&routes->pages);
     for (size_t i = 0; i < SERVER_CLIENTS_MAX; i++)
         release(&routes->waiters[i]);
     free(routes);

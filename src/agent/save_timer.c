@@ -2,6 +2,7 @@
 #include "agent/save_timer.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -18,6 +19,17 @@ enum {
     QUIET_SAVE_MS = 60000, /* only timers and the place in the log have moved */
 };
 
+struct save_timer {
+    struct monitor *monitor;
+    struct save_timer_callbacks callbacks;
+    struct store_thread *store_thread;
+    struct history_status status;
+    int64_t tried_ms;
+    bool untidy;
+    bool unsynced;       /* events have been written since the last tidying began */
+    struct error damage; /* still shown after the history works again */
+};
+
 static void cover(const struct save_timer *save_timer, const struct job *job)
 {
     if (job->rc < 0 || !save_timer->damage.text[0]) {
@@ -32,10 +44,10 @@ static void cover(const struct save_timer *save_timer, const struct job *job)
 static void take_loaded(struct save_timer *save_timer, struct job *job)
 {
     bool first = !monitor_log(save_timer->monitor);
-    save_timer->loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
+    save_timer->status.loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
     monitor_restore(save_timer->monitor, &job->memory);
-    if (first || save_timer->loaded)
-        save_timer->take_up(save_timer->context);
+    if (first || save_timer->status.loaded)
+        save_timer->callbacks.loaded(save_timer->callbacks.context);
 }
 
 static void on_done(void *context, struct job *job)
@@ -44,32 +56,36 @@ static void on_done(void *context, struct job *job)
     if (job->kind == JOB_LOAD)
         take_loaded(save_timer, job);
     if (job->kind == JOB_QUERY)
-        save_timer->answer(save_timer->context, job);
+        save_timer->callbacks.query_done(save_timer->callbacks.context, job);
     if (job->kind == JOB_WRITE && job->rc < 0)
         monitor_give_back(save_timer->monitor, &job->batch);
     if (job->rc == -EUCLEAN)
         save_timer->damage = job->err;
 
     if (job->rc < 0 || job->kind == JOB_LOAD || job->kind == JOB_WRITE) {
-        save_timer->failing = job->rc < 0;
-        save_timer->untidy = !save_timer->failing;
+        save_timer->status.failing = job->rc < 0;
+        save_timer->untidy = !save_timer->status.failing;
         cover(save_timer, job);
     }
 }
 
-int save_timer_start(struct save_timer *save_timer, struct event_base *base, struct error *err)
+int save_timer_new(struct event_base *base, struct monitor *monitor,
+                   struct save_timer_callbacks callbacks, struct save_timer **out,
+                   struct error *err)
 {
-    const struct run_config *config = monitor_config(save_timer->monitor);
+    const struct run_config *config = monitor_config(monitor);
     struct store *store = store_new(run_config_text(config, SETTING_STATE_DIR), true);
     if (store_lock(store, LOCK_WAIT_MS, err) == -EBUSY) {
         store_close(&store);
         return -EBUSY;
     }
 
+    struct save_timer *save_timer = *out = xcalloc(1, sizeof *save_timer);
+    *save_timer = (struct save_timer){monitor, callbacks};
     struct job load = {JOB_LOAD};
     job_carry_out(&load, store); /* which makes the folder */
-    save_timer->outlasts_boot = file_outlasts_boot(run_config_text(config, SETTING_ROOT),
-                                                   run_config_text(config, SETTING_STATE_DIR));
+    save_timer->status.outlasts_boot = file_outlasts_boot(
+        run_config_text(config, SETTING_ROOT), run_config_text(config, SETTING_STATE_DIR));
     save_timer->store_thread = store_thread_new(base, store, on_done, save_timer);
     save_timer->tried_ms = clock_uptime_ms();
     on_done(save_timer, &load);
@@ -77,9 +93,22 @@ int save_timer_start(struct save_timer *save_timer, struct event_base *base, str
     return 0;
 }
 
+struct history_status save_timer_status(const struct save_timer *save_timer)
+{
+    return save_timer->status;
+}
+
+bool save_timer_start_query(struct save_timer *save_timer, struct job query)
+{
+    bool has_room = store_thread_has_room(save_timer->store_thread, JOB_QUERY);
+    if (has_room)
+        store_thread_give(save_timer->store_thread, query);
+    return has_room;
+}
+
 bool save_timer_is_safe(const struct save_timer *save_timer)
 {
-    return save_timer->loaded && !monitor_count_unsaved(save_timer->monitor).events &&
+    return save_timer->status.loaded && !monitor_count_unsaved(save_timer->monitor).events &&
            store_thread_has_room(save_timer->store_thread, JOB_WRITE);
 }
 
@@ -91,7 +120,7 @@ static void start_tidy(struct save_timer *save_timer)
 
 bool save_timer_sync(struct save_timer *save_timer)
 {
-    if (!save_timer_is_safe(save_timer) || save_timer->failing ||
+    if (!save_timer_is_safe(save_timer) || save_timer->status.failing ||
         !store_thread_has_room(save_timer->store_thread, JOB_TIDY))
         return false;
     if (!save_timer->unsynced)
@@ -121,17 +150,17 @@ static bool is_due(const struct save_timer *save_timer)
 {
     int64_t since_ms = clock_uptime_ms() - save_timer->tried_ms;
     struct unsaved_counts unsaved = monitor_count_unsaved(save_timer->monitor);
-    if (save_timer->failing)
+    if (save_timer->status.failing)
         return since_ms >= RETRY_MS;
     return unsaved.events || unsaved.observations >= BATCH_OBSERVATIONS ||
            since_ms >= (unsaved.observations ? BUSY_SAVE_MS : QUIET_SAVE_MS);
 }
 
-void save_timer_save(struct save_timer *save_timer, bool has_news)
+void save_timer_save(struct save_timer *save_timer, bool has_events)
 {
-    if (!save_timer->loaded)
+    if (!save_timer->status.loaded)
         return;
-    if (has_news && store_thread_lag_ms(save_timer->store_thread) < WRITE_WAIT_MS)
+    if (has_events && store_thread_lag_ms(save_timer->store_thread) < WRITE_WAIT_MS)
         write_and_wait(save_timer, WRITE_WAIT_MS);
     else if (is_due(save_timer) && store_thread_has_room(save_timer->store_thread, JOB_WRITE))
         start_write(save_timer);
@@ -143,9 +172,9 @@ void save_timer_tick(struct save_timer *save_timer)
         struct error err;
         error_write(&err, "the disk under %s does not answer",
                     run_config_text(monitor_config(save_timer->monitor), SETTING_STATE_DIR));
-        save_timer->failing = true;
+        save_timer->status.failing = true;
         monitor_cover_history(save_timer->monitor, &err, false);
-    } else if (!save_timer->loaded) {
+    } else if (!save_timer->status.loaded) {
         if (is_due(save_timer) && store_thread_has_room(save_timer->store_thread, JOB_LOAD)) {
             save_timer->tried_ms = clock_uptime_ms();
             store_thread_give(save_timer->store_thread, (struct job){JOB_LOAD});
@@ -157,9 +186,10 @@ void save_timer_tick(struct save_timer *save_timer)
     }
 }
 
-void save_timer_stop(struct save_timer *save_timer, bool save)
+void save_timer_free(struct save_timer *save_timer, bool save)
 {
-    if (save_timer->loaded && save)
+    if (save_timer->status.loaded && save)
         write_and_wait(save_timer, 2 * SECOND_MS);
-    store_thread_free(STEAL(save_timer->store_thread));
+    store_thread_free(save_timer->store_thread);
+    free(save_timer);
 }

@@ -248,7 +248,7 @@ static char *mark_for_nhc(void)
 }
 
 /* A reason of ours that we did not write is from an earlier life, or from sickbay stalls. */
-static void adopt(struct drainer *drainer, const struct drain_view *view)
+static bool adopt(struct drainer *drainer, const struct drain_view *view)
 {
     bool is_ours = reason_is_ours(view->reason) || view->is_nhcs;
     bool is_news = is_ours && !drainer->dry_run &&
@@ -258,32 +258,33 @@ static void adopt(struct drainer *drainer, const struct drain_view *view)
     else if (view->is_nhcs && is_news)
         tell_take_over(drainer, view->reason);
     if (drainer->marks && !is_news)
-        return;
+        return false;
     /* A dry run makes no finding of NHC's drain, which would stay to be found again and again. */
     AUTO_FREE char *marks = view->is_nhcs && is_news ? mark_for_nhc() : reason_marks(view->reason);
     budget_client_adopt(drainer->monitor, span_of(marks));
     note_marks(drainer, is_ours ? view->reason : "");
-    drainer->has_adopted = true;
+    return true;
 }
 
-void drainer_take(struct drainer *drainer, const struct drain_request *request)
+bool drainer_take(struct drainer *drainer, const struct drain_request *request)
 {
     if (request->kind == DRAIN_REQUEST_COUNT) {
         budget_client_counted(&drainer->client, request->rc < 0 ? NULL : &request->mark_count,
                               request->err.text);
-        return;
+        return false;
     }
     if (request->rc < 0) {
         note_failure(drainer, request);
-        return;
+        return false;
     }
 
+    bool has_adopted = false;
     if (request->kind == DRAIN_REQUEST_WRITE && !drain_view_is_foreign(&request->after) &&
         strcmp(request->after.reason, request->reason ? request->reason : "") == 0) {
         tell(drainer, request->before.reason, request->after.reason);
         note_marks(drainer, request->after.reason);
     } else {
-        adopt(drainer, &request->after);
+        has_adopted = adopt(drainer, &request->after);
     }
     if (drain_view_is_foreign(&request->after))
         budget_client_write_failed(&drainer->client, "somebody else has taken the node out");
@@ -301,6 +302,20 @@ void drainer_take(struct drainer *drainer, const struct drain_request *request)
         xasprintf("node %s%s%s", request->node.text, drainer->dry_run ? ", dry run" : "",
                   drain_view_is_foreign(&drainer->view) ? ", out under another's reason" : "");
     monitor_cover(drainer->monitor, SOURCE_SLURM, COVERAGE_OK, detail);
+    return has_adopted;
+}
+
+bool drainer_is_cloud_node(const struct drainer *drainer)
+{
+    return drainer->view.is_cloud;
+}
+
+void drainer_metrics(const struct drainer *drainer, double figures[FIGURE_COUNT])
+{
+    if (drainer->viewed_ms)
+        figures[FIGURE_DRAINED] = reason_is_ours(drainer->view.reason);
+    figures[FIGURE_BUDGET_EXCEEDED] =
+        drainer->client.exceeded || figures[FIGURE_BUDGET_EXCEEDED] == 1;
 }
 
 bool drainer_may_refuse(const struct drainer *drainer)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "engine/budget_client.h"
+#include "show/metrics.h"
 #include "slurm/drain.h"
 
 struct drain_request {
@@ -39,7 +40,6 @@ struct drainer {
     struct drain_view view;
     int64_t viewed_ms; /* when the errand that gave it began; 0 before any has */
     char *marks;       /* the reason that we last wrote or adopted */
-    bool has_adopted;  /* marks, since the owner last reset this: the GPUs should be judged again */
     bool dry_run;
 
     int64_t read_ms, resume_ms, failed_ms, hurried_ms;
@@ -53,8 +53,16 @@ void drainer_clear(struct drainer *drainer);
 /* Fills in an errand, or leaves it empty. Call it after each settling while none is out, and at
  * drainer_due_ms(). */
 void drainer_next(struct drainer *drainer, struct drain_request *out);
-void drainer_take(struct drainer *drainer, const struct drain_request *request);
 int64_t drainer_due_ms(const struct drainer *drainer);
+
+/* Takes the result of a request. Returns true if it has adopted marks from the node's reason: the
+ * GPUs must then be judged again. */
+bool drainer_take(struct drainer *drainer, const struct drain_request *request);
+
+/* False until the node has been read. */
+bool drainer_is_cloud_node(const struct drainer *drainer);
+
+void drainer_metrics(const struct drainer *drainer, double figures[FIGURE_COUNT]);
 
 /* The settings are new, or with `new_state` the monitor's memory. */
 void drainer_configure(struct drainer *drainer, bool new_state);

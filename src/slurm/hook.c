@@ -24,15 +24,13 @@ static void run_requests(struct drainer *drainer, struct local_run *local)
         drainer_next(drainer, &request);
         if (request.kind) {
             drain_request_run(&request);
-            drainer_take(drainer, &request);
+            if (drainer_take(drainer, &request))
+                local_run_judge_again(local);
         } else if (drainer->client.claim.refusals || drainer_due_ms(drainer) > deadline_ms) {
             return;
         } else {
             usleep((useconds_t)MAX(drainer_due_ms(drainer) - clock_uptime_ms() + 1, 0) * 1000);
         }
-        if (drainer->has_adopted)
-            local_run_judge_again(local);
-        drainer->has_adopted = false;
         json_decref(monitor_settle(local->monitor));
     }
 }

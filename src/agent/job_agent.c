@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/job_agent.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/json_path.h"
+#include "base/random.h"
+#include "base/task.h"
+#include "base/text.h"
+#include "jobs/job_actions.h"
+#include "jobs/job_check.h"
+#include "judge/lifecycle.h"
+
+/* Only the thread may use it while the task is busy. */
+struct check {
+    struct job_actions actions;
+    struct job_checker checker;
+    int rc;
+    struct error err;
+    char stall[EVIDENCE_SIZE]; /* empty unless the node is stalled */
+};
+
+struct job_agent {
+    struct actor_env env;
+    struct task *task;
+    struct check check;
+    int64_t due_ms;
+    double stalled_jobs, starved_jobs, wait_seconds; /* NAN if not known */
+};
+
+static void run_check(void *argument)
+{
+    struct check *check = argument;
+    AUTO(job_snapshot_clear) struct job_snapshot jobs = {0};
+    AUTO(job_list_clear) struct job_list job_list = {0};
+    int64_t window_ms = settings_duration_ms(&check->actions.settings, SETTING_JOBS_WINDOW);
+    check->rc = job_check_run(&check->checker, window_ms, &jobs, &job_list, &check->err);
+    if (check->rc == 0 || job_list.text)
+        job_actions_conclude(&check->actions, &jobs, &job_list);
+
+    check->stall[0] = '\0';
+    for (const struct job_reading *job = jobs.jobs;
+         jobs.stalled && job < jobs.jobs + jobs.job_count; job++)
+        if (job->advice == ADVICE_WAIT)
+            text_format(check->stall, sizeof check->stall, "%s%sjob %s: %s", job->filesystem,
+                        job->filesystem[0] ? ": " : "", job->label, job->evidence);
+}
+
+static void announce_notes(struct job_agent *job_agent)
+{
+    json_t *notes = job_agent->check.actions.notes;
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        const json_t *note = json_array_get(notes, i);
+        monitor_announce(job_agent->env.monitor, json_path_text(note, "type"),
+                         (enum status)json_integer_value(json_path_at(note, "level")),
+                         json_path_text(note, "message"),
+                         json_deep_copy(json_path_at(note, "detail")));
+    }
+    json_array_clear(notes);
+}
+
+static void on_check_done(void *context, bool ended UNUSED)
+{
+    struct job_agent *job_agent = context;
+    struct monitor *monitor = job_agent->env.monitor;
+    const struct check *check = &job_agent->check;
+    const struct job_actions *actions = &check->actions;
+    bool failed = check->rc < 0;
+
+    announce_notes(job_agent);
+    monitor_cover(monitor, SOURCE_JOBS, failed ? COVERAGE_BLIND : COVERAGE_OK,
+                  failed ? check->err.text : "");
+    if (!failed)
+        monitor_set_rule(monitor, &rules[RULE_FS_STALL], check->stall[0] ? check->stall : NULL);
+    if (!failed && actions->hogging.text[0])
+        monitor_report_rule(monitor, &rules[RULE_STARVES_JOBS], actions->hogging.text);
+
+    job_agent->stalled_jobs = failed ? NAN : (double)actions->counts[JOB_STALLED];
+    job_agent->starved_jobs = failed ? NAN : (double)actions->counts[JOB_STARVED];
+    job_agent->wait_seconds = failed ? NAN : (double)actions->longest_wait_ms / SECOND_MS;
+    job_agent->due_ms = clock_uptime_ms() + actions->pause_ms;
+    job_agent->env.settle(job_agent->env.context);
+}
+
+void job_agent_review(struct job_agent *job_agent)
+{
+    if (!job_agent || task_is_busy(job_agent->task) || clock_uptime_ms() < job_agent->due_ms)
+        return;
+    const struct monitor *monitor = job_agent->env.monitor;
+    struct check *check = &job_agent->check;
+    job_actions_set_settings(&check->actions, &monitor_config(monitor)->settings);
+    check->checker.job_reader.settings = &check->actions.settings;
+    check->checker.slurm = &check->actions.slurm;
+    check->checker.node = slurm_node_name(&check->actions.settings);
+    check->checker.may_use_gpus = !lifecycle_lets_go(monitor_state(monitor));
+    check->checker.may_probe_mounts = true;
+    task_start(job_agent->task, run_check, check);
+}
+
+/* The first check is at a random time, so that a cluster's agents do not all ask the controller at
+ * once. */
+void job_agent_configure(struct job_agent *job_agent)
+{
+    if (!job_agent)
+        return;
+    int64_t interval_ms = settings_duration_ms(&monitor_config(job_agent->env.monitor)->settings,
+                                               SETTING_JOBS_INTERVAL);
+    job_agent->due_ms = clock_uptime_ms() + (int64_t)(random_number() % (uint64_t)interval_ms);
+}
+
+struct job_agent *job_agent_new(struct actor_env env)
+{
+    const struct run_config *config = monitor_config(env.monitor);
+    if (!run_config_flag(config, SETTING_SLURM_ENABLED))
+        return NULL;
+    struct job_agent *job_agent = xcalloc(1, sizeof *job_agent);
+    job_agent->env = env;
+    job_agent->task = task_new(env.base, on_check_done, job_agent);
+    job_agent->stalled_jobs = job_agent->starved_jobs = job_agent->wait_seconds = NAN;
+    job_actions_init(&job_agent->check.actions, &config->settings);
+    return job_agent;
+}
+
+void job_agent_stop(struct job_agent *job_agent)
+{
+    if (!job_agent || task_is_busy(job_agent->task))
+        return;
+    job_agent->due_ms = INT64_MAX;
+    job_actions_finish(&job_agent->check.actions);
+    announce_notes(job_agent);
+}
+
+void job_agent_free(struct job_agent *job_agent)
+{
+    if (!job_agent)
+        return;
+    task_free(job_agent->task);
+    job_actions_clear(&job_agent->check.actions);
+    free(job_agent);
+}
+
+void job_agent_metrics(const struct job_agent *job_agent, double figures[FIGURE_COUNT])
+{
+    figures[FIGURE_JOBS_STALLED] = job_agent ? job_agent->stalled_jobs : NAN;
+    figures[FIGURE_JOBS_STARVED] = job_agent ? job_agent->starved_jobs : NAN;
+    figures[FIGURE_JOB_WAIT] = job_agent ? job_agent->wait_seconds : NAN;
+}
