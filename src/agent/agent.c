@@ -7,11 +7,11 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "agent/logger.h"
 #include "agent/routes.h"
 #include "base/clock.h"
 #include "base/timer.h"
 #include "engine/budget_client.h"
+#include "engine/logger.h"
 #include "judge/findings.h"
 #include "net/socket.h"
 

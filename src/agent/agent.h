@@ -3,17 +3,17 @@
  * scheduler. */
 #pragma once
 
-#include "agent/drill_agent.h"
 #include "agent/gpu_poller.h"
 #include "agent/host_poller.h"
-#include "agent/job_agent.h"
-#include "agent/k8s_agent.h"
 #include "agent/pages.h"
-#include "agent/repair_runner.h"
 #include "agent/save_timer.h"
-#include "agent/slurm_agent.h"
 #include "agent/uploader.h"
 #include "cmdline/options.h"
+#include "drill/drill_agent.h"
+#include "jobs/job_agent.h"
+#include "k8s/k8s_agent.h"
+#include "repair/runner.h"
+#include "slurm/slurm_agent.h"
 
 struct agent {
     const struct options *options;

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "agent/logger.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "config/overrides.h"
 #include "engine/agent_state.h"
 #include "engine/control.h"
+#include "engine/logger.h"
 #include "engine/privacy.h"
 #include "judge/lifecycle.h"
 #include "net/socket.h"

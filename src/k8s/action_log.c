@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/action_log.h"
+#include "k8s/action_log.h"
 
-#include "agent/logger.h"
 #include "base/json_path.h"
 #include "base/random.h"
+#include "engine/logger.h"
 #include "k8s/conditions.h"
 #include "k8s/names.h"
 

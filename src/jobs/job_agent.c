@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/job_agent.h"
+#include "jobs/job_agent.h"
 
 #include <math.h>
 #include <stdlib.h>

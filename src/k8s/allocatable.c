@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/allocatable.h"
+#include "k8s/allocatable.h"
 
 #include "base/clock.h"
 #include "base/json_path.h"

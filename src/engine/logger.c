@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/logger.h"
+#include "engine/logger.h"
 
 #include <limits.h>
 #include <poll.h>

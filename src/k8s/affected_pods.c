@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/affected_pods.h"
+#include "k8s/affected_pods.h"
 
-#include "agent/logger.h"
 #include "base/clock.h"
+#include "engine/logger.h"
 #include "judge/findings.h"
 #include "k8s/device_plugin/devices.h"
 

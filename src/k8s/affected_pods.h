@@ -2,7 +2,7 @@
 /* affected_pods: names the pods that hold a bad GPU, in its findings and in an Event on each. */
 #pragma once
 
-#include "agent/action_log.h"
+#include "k8s/action_log.h"
 #include "k8s/pods.h"
 
 struct affected_pods {

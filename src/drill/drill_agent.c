@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/drill_agent.h"
+#include "drill/drill_agent.h"
 
 #include <inttypes.h>
 

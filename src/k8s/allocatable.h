@@ -3,7 +3,7 @@
  * without, it checks the Node's allocatable against our own count. */
 #pragma once
 
-#include "agent/action_log.h"
+#include "k8s/action_log.h"
 #include "k8s/device_plugin/proxy.h"
 
 struct withdrawal {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/slurm_agent.h"
+#include "slurm/slurm_agent.h"
 
 #include <stdlib.h>
 

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/k8s_agent.h"
+#include "k8s/k8s_agent.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "agent/action_log.h"
-#include "agent/affected_pods.h"
-#include "agent/allocatable.h"
 #include "base/json_path.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "engine/budget_client.h"
 #include "judge/gpu/inventory.h"
 #include "judge/repair.h"
+#include "k8s/action_log.h"
+#include "k8s/affected_pods.h"
+#include "k8s/allocatable.h"
 #include "k8s/conditions.h"
 #include "k8s/mark_count.h"
 #include "k8s/names.h"

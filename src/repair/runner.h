@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* repair_runner: takes a node through the phases of a repair.
+/* runner: takes a node through the phases of a repair.
  *
  *   none -> waiting -> claiming -> (evicting) -> resetting or rebooting -> none
  *                   -> proving -> none

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/repair_runner.h"
+#include "repair/runner.h"
 
 #include <errno.h>
 #include <stdlib.h>
