@@ -153,9 +153,9 @@ static void judge_counter(const struct judge_step *step, const struct counter_ro
 
 static bool is_mounted(const struct judge_step *step, const char *device)
 {
-    FOR_EACH_ITEM(item, step)
-    if (strcmp(item->type, COUNTER_FS_MOUNTED) == 0 && strcmp(item->name, device) == 0)
-        return true;
+    FOR_EACH_ITEM (item, step)
+        if (strcmp(item->type, COUNTER_FS_MOUNTED) == 0 && strcmp(item->name, device) == 0)
+            return true;
     return false;
 }
 
@@ -176,9 +176,9 @@ static void note_what_is_present(const struct judge_step *step)
 
 void judge_counters(const struct judge_step *step)
 {
-    FOR_EACH_ITEM(item, step)
-    for (size_t i = 0; item->kind == ITEM_COUNTER && i < ARRAY_LEN(counter_rows); i++)
-        if (strcmp(item->type, counter_rows[i].type) == 0)
-            judge_counter(step, &counter_rows[i], item);
+    FOR_EACH_ITEM (item, step)
+        for (size_t i = 0; item->kind == ITEM_COUNTER && i < ARRAY_LEN(counter_rows); i++)
+            if (strcmp(item->type, counter_rows[i].type) == 0)
+                judge_counter(step, &counter_rows[i], item);
     note_what_is_present(step);
 }

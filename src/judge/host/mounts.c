@@ -222,7 +222,7 @@ static void judge_file(const struct judge_step *step, const struct host_item *fi
 
 size_t judge_mounts(const struct judge_step *step)
 {
-    FOR_EACH_ITEM(item, step)
-    (item->kind == ITEM_MOUNT ? judge_mount : judge_file)(step, item);
+    FOR_EACH_ITEM (item, step)
+        (item->kind == ITEM_MOUNT ? judge_mount : judge_file)(step, item);
     return step->observation->items->count;
 }

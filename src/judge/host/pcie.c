@@ -179,8 +179,8 @@ static void judge_count(const struct judge_step *step, const char *type, const j
 {
     const struct node_state *state = step->state;
     size_t kept = 0, had = 0, gone_count = 0;
-    FOR_EACH_ITEM(item, step)
-    kept += host_item_is_fixed_device(item, type);
+    FOR_EACH_ITEM (item, step)
+        kept += host_item_is_fixed_device(item, type);
     if (is_outside(stated, (struct reading){true, kept}, kept))
         candidate_shortfall(
             candidate_make(step, RULE_PCIE_MISSING, type, NULL),
@@ -205,17 +205,17 @@ static void judge_count(const struct judge_step *step, const char *type, const j
                 evidence_text("this node has had %zu of the type %s; the bus shows %zu, and not %s",
                               had, type, kept, pci));
     }
-    FOR_EACH_ITEM(item, step)
-    if (host_item_is_fixed_device(item, type) && (kept >= had || stated))
-        baseline_set(step, baseline_name(type, item->name), 1);
+    FOR_EACH_ITEM (item, step)
+        if (host_item_is_fixed_device(item, type) && (kept >= had || stated))
+            baseline_set(step, baseline_name(type, item->name), 1);
 }
 
 static void judge_stated(const struct judge_step *step, const json_t *entry)
 {
     const char *pci = json_path_text(entry, "pci");
-    FOR_EACH_ITEM(item, step)
-    if (strcmp(item->place, pci) == 0)
-        return;
+    FOR_EACH_ITEM (item, step)
+        if (strcmp(item->place, pci) == 0)
+            return;
     candidate_shortfall(
         candidate_make(step, RULE_PCIE_MISSING, pci, entry),
         evidence_text("the bus shows no GPU, NVSwitch, NIC or NVMe drive at or under %s", pci));
@@ -233,8 +233,7 @@ size_t judge_pcie(const struct judge_step *step)
             end++;
         judge_widths(step, &items->items[first], end - first);
     }
-    FOR_EACH_ITEM(hop, step)
-    {
+    FOR_EACH_ITEM (hop, step) {
         if (hop->kind != ITEM_LINK)
             continue;
         judge_errors(step, hop);

@@ -128,8 +128,7 @@ static void judge_controller(const struct judge_step *step, const struct host_it
 size_t judge_memory(const struct judge_step *step)
 {
     size_t count = 0;
-    FOR_EACH_ITEM(item, step)
-    {
+    FOR_EACH_ITEM (item, step) {
         if (item->kind == ITEM_COUNTER)
             continue;
         (item->kind == ITEM_MACHINE ? judge_machine : judge_controller)(step, item);
@@ -141,8 +140,7 @@ size_t judge_memory(const struct judge_step *step)
 size_t judge_disks(const struct judge_step *step)
 {
     size_t count = 0;
-    FOR_EACH_ITEM(controller, step)
-    {
+    FOR_EACH_ITEM (controller, step) {
         count += controller->kind == ITEM_NVME;
         if (controller->kind == ITEM_NVME && strcmp(controller->detail, "dead") == 0)
             candidate_raise(candidate_make(step, RULE_NVME_DEAD, controller->name, NULL),
@@ -154,8 +152,7 @@ size_t judge_disks(const struct judge_step *step)
 size_t judge_sensors(const struct judge_step *step)
 {
     size_t monitors = 0;
-    FOR_EACH_ITEM(item, step)
-    {
+    FOR_EACH_ITEM (item, step) {
         monitors += !item->place[0];
         if (item->place[0])
             candidate_raise(candidate_make(step, RULE_SENSOR_ALARM, item->name, NULL),

@@ -43,9 +43,9 @@ bool port_baseline_is_missing(const struct judge_step *step, const struct baseli
         kind = baseline_of(baseline, kinds[i]) ? kinds[i] : kind;
     if (!kind)
         return false;
-    FOR_EACH_ITEM(port, step)
-    if (strcmp(name_as(kind, port).text, baseline->name) == 0)
-        return false;
+    FOR_EACH_ITEM (port, step)
+        if (strcmp(name_as(kind, port).text, baseline->name) == 0)
+            return false;
 
     struct span rest = span_of(baseline_of(baseline, kind));
     *out = (struct remembered_port){kind};
@@ -105,8 +105,7 @@ static bool follow(const struct judge_step *step, struct baseline *baseline, enu
     struct remembered_port was;
     if (!port_baseline_is_missing(step, baseline, &was))
         return true;
-    FOR_EACH_ITEM(port, step)
-    {
+    FOR_EACH_ITEM (port, step) {
         if (strcmp(kind_of(port), was.kind) != 0 || !is_like(step, baseline, &was, port, way) ||
             baseline_find(step, port_baseline_name(port)))
             continue;

@@ -159,8 +159,7 @@ static void judge_stated(const struct judge_step *step, const json_t *entry)
     bool may_be_down = json_path_equals(entry, "state", "any");
     size_t up = 0, fast = 0;
 
-    FOR_EACH_ITEM(port, step)
-    {
+    FOR_EACH_ITEM (port, step) {
         if (!match_text(pattern, port->name))
             continue;
         if (may_be_down && !host_item_is(port, VALUE_UP)) {
@@ -199,8 +198,8 @@ size_t judge_ports(const struct judge_step *step)
     const struct host_items *items = step->observation->items;
     const json_t *stated = expected_get(step->policy->expected, SETTING_PORTS);
     port_baselines_follow_changes(step);
-    FOR_EACH_ITEM(port, step)
-    judge_port(step, port);
+    FOR_EACH_ITEM (port, step)
+        judge_port(step, port);
     if (!items->trouble[0])
         judge_remembered(step);
     for (size_t i = 0; !items->trouble[0] && i < json_array_size(stated); i++)

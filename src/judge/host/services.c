@@ -47,8 +47,8 @@ static void judge_process(const struct judge_step *step, const struct host_item 
 
 size_t judge_services(const struct judge_step *step)
 {
-    FOR_EACH_ITEM(process, step)
-    judge_process(step, process);
+    FOR_EACH_ITEM (process, step)
+        judge_process(step, process);
     return step->observation->items->count;
 }
 
@@ -115,7 +115,7 @@ static void judge_command(const struct judge_step *step, const struct host_item 
 
 size_t judge_commands(const struct judge_step *step)
 {
-    FOR_EACH_ITEM(command, step)
-    judge_command(step, command);
+    FOR_EACH_ITEM (command, step)
+        judge_command(step, command);
     return step->observation->items->count;
 }
