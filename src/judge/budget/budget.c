@@ -24,15 +24,14 @@ struct budget budget_for(struct share share, size_t pool)
     return (struct budget){MAX(nodes, 1), MAX(nodes / 2, 1)};
 }
 
-size_t mark_count_of_rule(const struct mark_count *mark_count, const char *rule)
+size_t mark_count_of_rule(const struct mark_count *marks, const char *rule)
 {
-    return (size_t)json_integer_value(json_object_get(mark_count->by_rule, rule));
+    return (size_t)json_integer_value(json_object_get(marks->by_rule, rule));
 }
 
-bool budget_has_room(struct budget budget, const struct mark_count *mark_count, const char *rule)
+bool budget_has_room(struct budget budget, const struct mark_count *marks, const char *rule)
 {
-    return mark_count->marked < budget.nodes &&
-           mark_count_of_rule(mark_count, rule) < budget.per_rule;
+    return marks->marked < budget.nodes && mark_count_of_rule(marks, rule) < budget.per_rule;
 }
 
 int64_t budget_pool_life_ms(size_t pool)

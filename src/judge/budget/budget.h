@@ -32,10 +32,10 @@ struct mark_count {
     json_t *by_rule; /* each rule's name, to a count of those */
 };
 
-size_t mark_count_of_rule(const struct mark_count *mark_count, const char *rule);
+size_t mark_count_of_rule(const struct mark_count *marks, const char *rule);
 
 /* Whether there is room for one more node under `rule`. */
-bool budget_has_room(struct budget budget, const struct mark_count *mark_count, const char *rule);
+bool budget_has_room(struct budget budget, const struct mark_count *marks, const char *rule);
 
 /* For how long a count of the pool serves. Thus all its nodes together count it ten times a second
  * at most. */

@@ -103,7 +103,7 @@ static struct fault *adopt(const struct judge_step *step, const struct mark *mar
 }
 
 /* Its removal is not a new one, and a GPU that has since left the bus is still missed. */
-static void adopt_record(struct node_state *state, const struct mark *mark)
+static void adopt_counts(struct node_state *state, const struct mark *mark)
 {
     struct watch *watch = &state->watch;
     watch->removed = true;
@@ -128,7 +128,7 @@ struct fault *mark_import_judge(const struct judge_step *step)
     if (!fault)
         return NULL;
 
-    adopt_record(step->state, &mark);
+    adopt_counts(step->state, &mark);
     repair_adopt(step, &mark);
     struct gpu_state *gpu = fault_gpu(step->state, fault);
     if (gpu && !gpu->uuid[0])

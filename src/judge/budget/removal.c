@@ -19,9 +19,9 @@ static struct removal_scope removal_scope_of(const struct node_state *state,
                                              const struct fault *fault)
 {
     bool some_gpu = fault_is_about_gpus(&fault->key);
-    bool confined = (gpu_set_of(state, fault_gpu(state, fault)) & isolatable.gpus) ||
+    bool isolated = (gpu_set_of(state, fault_gpu(state, fault)) & isolatable.gpus) ||
                     (some_gpu && isolatable.all_gpus);
-    return (struct removal_scope){!confined, some_gpu, fault_gpus(state, fault)};
+    return (struct removal_scope){!isolated, some_gpu, fault_gpus(state, fault)};
 }
 
 static void extend(struct removal_scope *scope, struct removal_scope by)
@@ -43,7 +43,7 @@ struct removal removal_plan(const struct node_state *state, struct isolatable is
         if (fault->key.drill)
             continue; /* or a real finding would get past the budget behind it */
         if (fault->verdict.certain || fault->approval == APPROVAL_GRANTED)
-            extend(&removal.firm, scope);
+            extend(&removal.approved, scope);
         removal.certain |= fault->verdict.certain;
     }
     return removal;
@@ -54,18 +54,18 @@ static bool removal_covers(const struct removal *removal, const struct node_stat
                            const struct fault *fault)
 {
     struct removal_scope scope = removal_scope_of(state, removal->isolatable, fault);
-    if (removal->firm.node || scope.node)
-        return removal->firm.node;
-    return removal->isolatable.all_gpus ? removal->firm.some_gpu
-                                        : (scope.gpus & removal->firm.gpus) != 0;
+    if (removal->approved.node || scope.node)
+        return removal->approved.node;
+    return removal->isolatable.all_gpus ? removal->approved.some_gpu
+                                        : (scope.gpus & removal->approved.gpus) != 0;
 }
 
 bool removal_asks_for(const struct removal *removal, const struct node_state *state,
                       const struct fault *fault)
 {
     /* Having been left in service while the fault was there, it is not taken out now it is gone. */
-    bool passing = fault->approval == APPROVAL_HELD_BACK && fault->state == FINDING_PROBATION;
-    return fault_needs_approval(fault) && fault->approval != APPROVAL_GRANTED && !passing &&
+    bool is_over = fault->approval == APPROVAL_HELD_BACK && fault->state == FINDING_PROBATION;
+    return fault_needs_approval(fault) && fault->approval != APPROVAL_GRANTED && !is_over &&
            !removal_covers(removal, state, fault);
 }
 
@@ -84,18 +84,19 @@ void removal_clear_without_asking(const struct node_state *state, struct isolata
                                   struct observer judge)
 {
     struct removal removal = removal_plan(state, isolatable);
-    AUTO(map_clear) struct map places = {0};
+    AUTO(map_clear) struct map granted_rules = {0};
 
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
-        if (fault->approval == APPROVAL_GRANTED && !map_get(&places, span_of(fault->key.rule)))
-            map_add(&places, fault->key.rule, fault);
+        if (fault->approval == APPROVAL_GRANTED &&
+            !map_get(&granted_rules, span_of(fault->key.rule)))
+            map_add(&granted_rules, fault->key.rule, fault);
     }
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (!fault_needs_approval(fault))
             continue;
-        if (map_get(&places, span_of(fault->key.rule)))
+        if (map_get(&granted_rules, span_of(fault->key.rule)))
             removal_set_approval(fault, APPROVAL_GRANTED, judge);
         else if (removal_covers(&removal, state, fault))
             removal_set_approval(fault, APPROVAL_COVERED, judge);

@@ -23,8 +23,8 @@ struct removal_scope {
 struct removal {
     struct isolatable isolatable;
     struct removal_scope scope;
-    struct removal_scope firm; /* of the certain and the granted alone, and no drill */
-    bool certain;              /* there is such a finding */
+    struct removal_scope approved; /* of the certain and the granted alone, and no drill */
+    bool certain;                  /* there is such a finding */
 };
 
 /* Its own GPU, or all of them if it is the driver's. */

@@ -121,7 +121,7 @@ static uint64_t count_elsewhere(const struct node_state *state, enum rule_id rul
 }
 
 /* A fatal PCIe error does not expire while a device under its port is still turned off. */
-static void note_port(const struct judge_step *step, const struct host_item *port)
+static void update_port_cause(const struct judge_step *step, const struct host_item *port)
 {
     for (size_t i = 0; i < step->state->fault_count; i++) {
         struct fault *fault = step->state->faults[i];
@@ -148,7 +148,7 @@ static void judge_counter(const struct judge_step *step, const struct counter_ro
     if (!row->needs_lost_lines || log->partial || log->state != COVERAGE_OK)
         record(&candidate, unseen, counter->detail);
     if (row->rule == RULE_PCIE_FATAL)
-        note_port(step, counter);
+        update_port_cause(step, counter);
 }
 
 static bool is_mounted(const struct judge_step *step, const char *device)
@@ -161,7 +161,7 @@ static bool is_mounted(const struct judge_step *step, const char *device)
 
 /* A filesystem that has stopped does not expire while it is still mounted. An adapter that the
  * reading lacks does: it is a virtual function, or has gone and is left to pcie.missing. */
-static void note_what_is_present(const struct judge_step *step)
+static void update_causes(const struct judge_step *step)
 {
     const struct observation *seen = step->observation;
     for (size_t i = 0; !seen->items->trouble[0] && i < step->state->fault_count; i++) {
@@ -180,5 +180,5 @@ void judge_counters(const struct judge_step *step)
         for (size_t i = 0; item->kind == ITEM_COUNTER && i < ARRAY_LEN(counter_rows); i++)
             if (strcmp(item->type, counter_rows[i].type) == 0)
                 judge_counter(step, &counter_rows[i], item);
-    note_what_is_present(step);
+    update_causes(step);
 }

@@ -34,7 +34,7 @@ void candidate_raise(struct candidate candidate, struct evidence evidence)
     reading_raise(candidate.step, candidate.key, candidate.verdict, evidence);
 }
 
-void candidate_shortfall(struct candidate candidate, struct evidence evidence)
+void candidate_missing(struct candidate candidate, struct evidence evidence)
 {
     if (lifecycle_is_booting(candidate.step->state) &&
         candidate.verdict.status == STATUS_UNHEALTHY) {
@@ -44,8 +44,8 @@ void candidate_shortfall(struct candidate candidate, struct evidence evidence)
     candidate_raise(candidate, evidence);
 }
 
-void candidate_absence(struct candidate candidate, const json_t *entry,
-                       struct baseline_name baseline_name, struct evidence evidence)
+void candidate_lost(struct candidate candidate, const json_t *entry,
+                    struct baseline_name baseline_name, struct evidence evidence)
 {
     const struct judge_step *step = candidate.step;
     const struct baseline *baseline = baseline_find(step, baseline_name);
@@ -57,7 +57,7 @@ void candidate_absence(struct candidate candidate, const json_t *entry,
         !step_finds_active(step, candidate.key))
         reading_withhold(step, candidate.key);
     else
-        candidate_shortfall(candidate, evidence);
+        candidate_missing(candidate, evidence);
 }
 
 void candidate_growth(struct candidate candidate, const char *counter, struct reading count)
@@ -84,7 +84,7 @@ bool is_outside(const json_t *range, struct reading amount, uint64_t whole)
            !range_has(parsed, (double)amount.value, (double)whole);
 }
 
-static bool is_wanted(const struct policy *policy, enum source source)
+static bool has_enabled_rule(const struct policy *policy, enum source source)
 {
     for (size_t i = 0; i < RULE_COUNT; i++)
         if (rules[i].read_by == source && policy_mode(policy, rules[i].name) != MODE_OFF)
@@ -96,7 +96,7 @@ void judge_host_items(const struct judge_step *step)
 {
     static const struct {
         size_t (*judge)(const struct judge_step *step);
-        const char *thing; /* that it counts */
+        const char *noun; /* that it counts */
         enum coverage_state with_none;
     } sources[SOURCE_COUNT] = {
         [SOURCE_PCIE] = {judge_pcie, "device", COVERAGE_ABSENT},
@@ -109,25 +109,24 @@ void judge_host_items(const struct judge_step *step)
         [SOURCE_COMMANDS] = {judge_commands, "command", COVERAGE_UNUSED},
     };
     enum source source = step->observation->source;
-    const char *trouble = step->observation->items->trouble;
+    const char *error = step->observation->items->trouble;
     if (!sources[source].judge)
         return;
 
-    node_state_cover(step->state, source, *trouble ? COVERAGE_BLIND : COVERAGE_OK,
-                     span_of(trouble));
+    node_state_cover(step->state, source, *error ? COVERAGE_BLIND : COVERAGE_OK, span_of(error));
     reading_begin(step);
-    if (!*trouble)
+    if (!*error)
         reading_pass_all(step);
     size_t count = sources[source].judge(step);
     judge_counters(step);
-    reading_end(step, *trouble);
+    reading_end(step, *error);
 
-    if (!is_wanted(step->policy, source))
+    if (!has_enabled_rule(step->policy, source))
         node_state_cover(step->state, source, COVERAGE_UNUSED, span_of(""));
     else if (step->state->sources[source].state != COVERAGE_BLIND)
         node_state_cover(
             step->state, source, count ? COVERAGE_OK : sources[source].with_none,
-            span_of(
-                count ? evidence_text("%zu %s%s", count, sources[source].thing, plural(count)).text
-                      : ""));
+            span_of(count
+                        ? evidence_text("%zu %s%s", count, sources[source].noun, plural(count)).text
+                        : ""));
 }

@@ -25,12 +25,12 @@ struct candidate candidate_make(const struct judge_step *step, enum rule_id rule
 void candidate_raise(struct candidate candidate, struct evidence evidence);
 
 /* For what is missing, and may only be late. While the node boots it is unknown. */
-void candidate_shortfall(struct candidate candidate, struct evidence evidence);
+void candidate_missing(struct candidate candidate, struct evidence evidence);
 
 /* The same; but if `baseline` shows that it was there in this boot, it must first stay away for the
  * rule's window, or the entry's. */
-void candidate_absence(struct candidate candidate, const json_t *entry,
-                       struct baseline_name baseline, struct evidence evidence);
+void candidate_lost(struct candidate candidate, const json_t *entry, struct baseline_name baseline,
+                    struct evidence evidence);
 
 /* Presses it if the counter grows past the rule's limit within its window. */
 void candidate_growth(struct candidate candidate, const char *counter, struct reading count);

@@ -25,14 +25,14 @@ static struct candidate candidate_mount(const struct judge_step *step, enum rule
     return candidate;
 }
 
-static void candidate_absent(const struct judge_step *step, enum rule_id rule,
-                             const struct host_item *item, const json_t *entry,
-                             struct evidence evidence)
+static void raise_absent(const struct judge_step *step, enum rule_id rule,
+                         const struct host_item *item, const json_t *entry,
+                         struct evidence evidence)
 {
     struct candidate candidate = candidate_make(step, rule, item->name, entry);
     if (json_is_true(json_path_at(entry, "optional")) && candidate.verdict.status > STATUS_DEGRADED)
         candidate.verdict.status = STATUS_DEGRADED;
-    candidate_shortfall(candidate, evidence);
+    candidate_missing(candidate, evidence);
 }
 
 /* And not one that comes of our own rights, or of what we asked for. */
@@ -44,8 +44,8 @@ static bool has_filesystem_error(const struct host_item *item)
 }
 
 /* Returns whether the probe got an answer. */
-static bool judge_answer(const struct judge_step *step, const struct host_item *item,
-                         const char *mount)
+static bool judge_response(const struct judge_step *step, const struct host_item *item,
+                           const char *mount)
 {
     struct candidate candidate = candidate_mount(step, RULE_MOUNT_STALLED, item, mount, NULL);
 
@@ -89,19 +89,19 @@ static void judge_identity(const struct judge_step *step, const struct host_item
         candidate_raise(candidate, evidence_text("%s is writable, and should not be", mount->name));
 }
 
-static void judge_writing(const struct judge_step *step, const struct host_item *mount,
-                          const json_t *entry)
+static void judge_read_only(const struct judge_step *step, const struct host_item *mount,
+                            const json_t *entry)
 {
     struct baseline_name name = baseline_name("writable", mount->name);
-    struct reading meant = host_item_get(mount, VALUE_MEANT_READ_ONLY);
+    struct reading configured = host_item_get(mount, VALUE_MEANT_READ_ONLY);
     struct candidate candidate = candidate_make(step, RULE_MOUNT_READ_ONLY, mount->name, entry);
     if (!host_item_is(mount, VALUE_READ_ONLY)) {
         baseline_set(step, name, 1);
     } else if (json_path_equals(entry, "mode", "rw") ||
                (!json_path_at(entry, "mode") &&
-                (meant.known ? !meant.value : baseline_find(step, name) != NULL))) {
+                (configured.known ? !configured.value : baseline_find(step, name) != NULL))) {
         candidate_raise(candidate, evidence_text("%s has turned read-only", mount->name));
-    } else if (!json_path_at(entry, "mode") && !meant.known) {
+    } else if (!json_path_at(entry, "mode") && !configured.known) {
         candidate.verdict.status = STATUS_DEGRADED;
         candidate_raise(
             candidate,
@@ -109,14 +109,14 @@ static void judge_writing(const struct judge_step *step, const struct host_item 
     }
 }
 
-struct room {
+struct capacity {
     enum rule_id rule;
     const char *keys[3]; /* for the ranges of the next three */
     struct reading total, used, free;
-    uint64_t least; /* by default */
+    uint64_t min_free; /* by default */
 };
 
-static bool states_range(const json_t *entry)
+static bool has_range(const json_t *entry)
 {
     for (const struct setting *field = settings_table[SETTING_MOUNTS].fields; field->key; field++)
         if (field->type == TYPE_RANGE && json_path_at(entry, field->key))
@@ -124,32 +124,33 @@ static bool states_range(const json_t *entry)
     return false;
 }
 
-static void judge_room(const struct judge_step *step, const struct host_item *mount,
-                       const json_t *entry, struct room room)
+static void judge_capacity(const struct judge_step *step, const struct host_item *mount,
+                           const json_t *entry, struct capacity capacity)
 {
-    const struct reading amounts[] = {room.total, room.used, room.free};
-    uint64_t usable = room.used.value + room.free.value; /* as for df, root's reserve is left out */
-    struct candidate candidate = candidate_mount(step, room.rule, mount, mount->name, entry);
-    bool is_space = room.rule == RULE_MOUNT_FULL;
-    struct evidence evidence = is_space
-                                   ? evidence_text("%s has %s free of %s", mount->name,
-                                                   size_format((double)room.free.value).text,
-                                                   size_format((double)room.total.value).text)
-                                   : evidence_text("%s has %" PRIu64 " of %" PRIu64 " inodes free",
-                                                   mount->name, room.free.value, room.total.value);
+    const struct reading amounts[] = {capacity.total, capacity.used, capacity.free};
+    uint64_t usable =
+        capacity.used.value + capacity.free.value; /* as for df, root's reserve is left out */
+    struct candidate candidate = candidate_mount(step, capacity.rule, mount, mount->name, entry);
+    bool is_space = capacity.rule == RULE_MOUNT_FULL;
+    struct evidence evidence =
+        is_space ? evidence_text("%s has %s free of %s", mount->name,
+                                 size_format((double)capacity.free.value).text,
+                                 size_format((double)capacity.total.value).text)
+                 : evidence_text("%s has %" PRIu64 " of %" PRIu64 " inodes free", mount->name,
+                                 capacity.free.value, capacity.total.value);
 
     for (size_t i = 0; i < ARRAY_LEN(amounts); i++)
-        if (is_outside(json_path_at(entry, room.keys[i]), amounts[i], usable))
+        if (is_outside(json_path_at(entry, capacity.keys[i]), amounts[i], usable))
             candidate_raise(i ? candidate
                               : candidate_make(step, RULE_MOUNT_WRONG, mount->name, entry),
-                            evidence_text("%s; %s should be %s", evidence.text, room.keys[i],
-                                          json_path_text(entry, room.keys[i])));
+                            evidence_text("%s; %s should be %s", evidence.text, capacity.keys[i],
+                                          json_path_text(entry, capacity.keys[i])));
 
-    if (host_item_is(mount, VALUE_REMOTE) && states_range(entry)) /* its status is for that range */
+    if (host_item_is(mount, VALUE_REMOTE) && has_range(entry)) /* its status is for that range */
         candidate.verdict.status = STATUS_DEGRADED;
-    if (!json_path_at(entry, room.keys[1]) && !json_path_at(entry, room.keys[2]) &&
-        room.free.known && !host_item_is(mount, VALUE_READ_ONLY) && room.free.value < room.least &&
-        room.free.value <= usable / 100)
+    if (!json_path_at(entry, capacity.keys[1]) && !json_path_at(entry, capacity.keys[2]) &&
+        capacity.free.known && !host_item_is(mount, VALUE_READ_ONLY) &&
+        capacity.free.value < capacity.min_free && capacity.free.value <= usable / 100)
         candidate_raise(candidate, evidence);
 }
 
@@ -158,20 +159,20 @@ static void judge_space(const struct judge_step *step, const struct host_item *m
 {
     struct reading inodes = host_item_get(mount, VALUE_INODES),
                    free = host_item_get(mount, VALUE_FREE_INODES);
-    judge_room(step, mount, entry,
-               (struct room){RULE_MOUNT_FULL,
-                             {"size", "used", "free"},
-                             host_item_get(mount, VALUE_SIZE),
-                             host_item_get(mount, VALUE_USED),
-                             host_item_get(mount, VALUE_FREE),
-                             FULL_BYTES});
-    judge_room(step, mount, entry,
-               (struct room){RULE_MOUNT_INODES,
-                             {"inodes", "used_inodes", "free_inodes"},
-                             inodes,
-                             {inodes.known, inodes.value - free.value},
-                             free,
-                             FULL_INODES});
+    judge_capacity(step, mount, entry,
+                   (struct capacity){RULE_MOUNT_FULL,
+                                     {"size", "used", "free"},
+                                     host_item_get(mount, VALUE_SIZE),
+                                     host_item_get(mount, VALUE_USED),
+                                     host_item_get(mount, VALUE_FREE),
+                                     FULL_BYTES});
+    judge_capacity(step, mount, entry,
+                   (struct capacity){RULE_MOUNT_INODES,
+                                     {"inodes", "used_inodes", "free_inodes"},
+                                     inodes,
+                                     {inodes.known, inodes.value - free.value},
+                                     free,
+                                     FULL_INODES});
 }
 
 static void judge_mount(const struct judge_step *step, const struct host_item *mount)
@@ -179,19 +180,19 @@ static void judge_mount(const struct judge_step *step, const struct host_item *m
     const json_t *entry =
         json_path_find(expected_get(step->policy->expected, SETTING_MOUNTS), "path", mount->name);
     if (mount->state == ITEM_ABSENT)
-        candidate_absent(step, RULE_MOUNT_ABSENT, mount, entry,
-                         evidence_text("nothing is mounted at %s", mount->name));
+        raise_absent(step, RULE_MOUNT_ABSENT, mount, entry,
+                     evidence_text("nothing is mounted at %s", mount->name));
     if (mount->state == ITEM_ABSENT || mount->state == ITEM_IDLE)
         return;
 
-    bool has_answered = judge_answer(step, mount, mount->name);
+    bool responded = judge_response(step, mount, mount->name);
     if (!entry)
         return;
     judge_identity(step, mount, entry);
-    judge_writing(step, mount, entry);
-    if (has_answered)
+    judge_read_only(step, mount, entry);
+    if (responded)
         judge_space(step, mount, entry);
-    for (enum rule_id rule = RULE_MOUNT_FULL; !has_answered && rule <= RULE_MOUNT_INODES; rule++)
+    for (enum rule_id rule = RULE_MOUNT_FULL; !responded && rule <= RULE_MOUNT_INODES; rule++)
         reading_withhold(step, candidate_make(step, rule, mount->name, NULL).key);
 }
 
@@ -202,15 +203,15 @@ static void judge_file(const struct judge_step *step, const struct host_item *fi
     struct candidate candidate = candidate_make(step, RULE_FILE_WRONG, file->name, entry);
     size_t unmatched = host_item_number(file, VALUE_UNMATCHED);
 
-    bool has_answered = judge_answer(step, file, file->place);
+    bool responded = judge_response(step, file, file->place);
     if (has_filesystem_error(file) && json_path_at(entry, "status"))
         candidate_raise(candidate,
                         evidence_text("%s cannot be reached: %s", file->name, file->detail));
-    else if (!has_answered)
+    else if (!responded)
         reading_withhold(step, candidate.key);
     else if (file->state == ITEM_ABSENT)
-        candidate_absent(step, RULE_FILE_WRONG, file, entry,
-                         evidence_text("%s does not exist", file->name));
+        raise_absent(step, RULE_FILE_WRONG, file, entry,
+                     evidence_text("%s does not exist", file->name));
     else if (file->detail[0])
         candidate_raise(candidate, evidence_text("%s is not: %s", file->name, file->detail));
     else if (unmatched)

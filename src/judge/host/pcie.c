@@ -55,7 +55,7 @@ static struct evidence describe_width(const struct host_item *hop, const char *t
 }
 
 /* Its entry in the setting `devices`; or NULL. */
-static const json_t *stated_device(const struct judge_step *step, const struct host_item *hop)
+static const json_t *device_entry(const struct judge_step *step, const struct host_item *hop)
 {
     return json_path_find(expected_get(step->policy->expected, SETTING_DEVICES), "pci", hop->place);
 }
@@ -75,8 +75,8 @@ static bool is_under_load(const struct judge_step *step, const struct host_item 
 
 /* A GPU that is out of service has no load. So a finding that is open stays while the link is
  * narrow, unless a reboot has ended it and the link has slowed down as well. */
-static void candidate_gpu_lanes(struct candidate candidate, const struct host_item *device,
-                                struct evidence evidence)
+static void raise_gpu_lanes(struct candidate candidate, const struct host_item *device,
+                            struct evidence evidence)
 {
     const struct judge_step *step = candidate.step;
     const struct fault *known = step_find(step, candidate.key);
@@ -91,31 +91,31 @@ static void candidate_gpu_lanes(struct candidate candidate, const struct host_it
         candidate_raise(candidate, evidence);
 }
 
-static void candidate_lanes(struct candidate candidate, const struct host_item *device,
-                            const struct host_item *hop, const char *than, uint64_t lanes)
+static void raise_lanes(struct candidate candidate, const struct host_item *device,
+                        const struct host_item *hop, const char *than, uint64_t lanes)
 {
     if (may_narrow_at_idle(device, hop))
-        candidate_gpu_lanes(candidate, device, describe_width(hop, than, lanes));
+        raise_gpu_lanes(candidate, device, describe_width(hop, than, lanes));
     else
         candidate_raise(candidate, describe_width(hop, than, lanes));
 }
 
 /* Returns whether this end of a link has fewer lanes than are stated, or than it has had. */
-static bool judge_loss(const struct judge_step *step, const struct host_item *device,
-                       const struct host_item *hop)
+static bool judge_lost_lanes(const struct judge_step *step, const struct host_item *device,
+                             const struct host_item *hop)
 {
-    const json_t *entry = stated_device(step, hop), *stated = json_path_at(entry, "lanes");
+    const json_t *entry = device_entry(step, hop), *expected = json_path_at(entry, "lanes");
     struct candidate candidate = candidate_device(step, RULE_PCIE_NARROWED, device, entry);
     uint64_t lanes = host_item_number(hop, VALUE_LANES);
-    if (!lanes && (stated || baseline_find(step, baseline_at("lanes", hop))))
+    if (!lanes && (expected || baseline_find(step, baseline_at("lanes", hop))))
         reading_withhold(step, candidate.key);
     if (!lanes)
         return false;
 
-    uint64_t wanted = stated ? (uint64_t)json_integer_value(stated)
-                             : baseline_raise(step, baseline_at("lanes", hop), lanes);
+    uint64_t wanted = expected ? (uint64_t)json_integer_value(expected)
+                               : baseline_raise(step, baseline_at("lanes", hop), lanes);
     if (lanes < wanted)
-        candidate_lanes(candidate, device, hop, stated ? "it should have" : "it has had", wanted);
+        raise_lanes(candidate, device, hop, expected ? "it should have" : "it has had", wanted);
     return lanes < wanted;
 }
 
@@ -124,15 +124,15 @@ static bool judge_loss(const struct judge_step *step, const struct host_item *de
 static void judge_narrow(const struct judge_step *step, const struct host_item *device,
                          const struct host_item *lower, const struct host_item *upper)
 {
-    if (host_item_is(device, VALUE_VIRTUAL) || json_path_at(stated_device(step, lower), "lanes") ||
-        json_path_at(stated_device(step, upper), "lanes"))
+    if (host_item_is(device, VALUE_VIRTUAL) || json_path_at(device_entry(step, lower), "lanes") ||
+        json_path_at(device_entry(step, upper), "lanes"))
         return;
     uint64_t possible =
         MIN(host_item_number(lower, VALUE_MAX_LANES), host_item_number(upper, VALUE_MAX_LANES));
     for (const struct host_item *end = lower; end <= upper; end++) {
         if (host_item_is(end, VALUE_LANES) && host_item_number(end, VALUE_LANES) < possible) {
-            candidate_lanes(candidate_device(step, RULE_PCIE_NARROW, device, NULL), device, end,
-                            "it could have", possible);
+            raise_lanes(candidate_device(step, RULE_PCIE_NARROW, device, NULL), device, end,
+                        "it could have", possible);
             return;
         }
     }
@@ -142,8 +142,8 @@ static void judge_narrow(const struct judge_step *step, const struct host_item *
 static void judge_widths(const struct judge_step *step, const struct host_item *device, size_t hops)
 {
     for (size_t i = 0; i < hops; i += 2) {
-        bool has_lost = judge_loss(step, device, &device[i]);
-        if (i + 1 < hops && !judge_loss(step, device, &device[i + 1]) && !has_lost)
+        bool has_lost = judge_lost_lanes(step, device, &device[i]);
+        if (i + 1 < hops && !judge_lost_lanes(step, device, &device[i + 1]) && !has_lost)
             judge_narrow(step, device, &device[i], &device[i + 1]);
     }
 }
@@ -169,23 +169,23 @@ static void judge_driver(const struct judge_step *step, const struct host_item *
     if (host_item_is(device, VALUE_UP))
         baseline_set(step, name, 1);
     else if (baseline_find(step, name))
-        candidate_absence(
+        candidate_lost(
             candidate_make(step, RULE_PCIE_UNBOUND, device->name, NULL), NULL, name,
             evidence_text("%s %s had a driver, and has none", device->type, device->name));
 }
 
 /* It goes by their number, because addresses can shift from one boot to the next. */
-static void judge_count(const struct judge_step *step, const char *type, const json_t *stated)
+static void judge_count(const struct judge_step *step, const char *type, const json_t *expected)
 {
     const struct node_state *state = step->state;
-    size_t kept = 0, had = 0, gone_count = 0;
+    size_t present = 0, had = 0, gone_count = 0;
     FOR_EACH_ITEM (item, step)
-        kept += host_item_is_fixed_device(item, type);
-    if (is_outside(stated, (struct reading){true, kept}, kept))
-        candidate_shortfall(
+        present += host_item_is_fixed_device(item, type);
+    if (is_outside(expected, (struct reading){true, present}, present))
+        candidate_missing(
             candidate_make(step, RULE_PCIE_MISSING, type, NULL),
             evidence_text("the bus shows %zu of the type %s that are not virtual; it should be %s",
-                          kept, type, json_path_string(stated)));
+                          present, type, json_path_string(expected)));
 
     json_auto_t *gone = json_array();
     for (size_t i = 0; i < state->baseline_count; i++) {
@@ -196,27 +196,27 @@ static void judge_count(const struct judge_step *step, const char *type, const j
     }
     for (size_t i = 0; i < gone_count; i++) {
         const char *pci = json_path_string(json_array_get(gone, i));
-        if (kept >= had || stated)
+        if (present >= had || expected)
             baseline_forget(step, baseline_name(type, pci));
         else
-            candidate_shortfall(
-                candidate_make(step, RULE_PCIE_MISSING, gone_count == had - kept ? pci : type,
+            candidate_missing(
+                candidate_make(step, RULE_PCIE_MISSING, gone_count == had - present ? pci : type,
                                NULL),
                 evidence_text("this node has had %zu of the type %s; the bus shows %zu, and not %s",
-                              had, type, kept, pci));
+                              had, type, present, pci));
     }
     FOR_EACH_ITEM (item, step)
-        if (host_item_is_fixed_device(item, type) && (kept >= had || stated))
+        if (host_item_is_fixed_device(item, type) && (present >= had || expected))
             baseline_set(step, baseline_name(type, item->name), 1);
 }
 
-static void judge_stated(const struct judge_step *step, const json_t *entry)
+static void judge_expected(const struct judge_step *step, const json_t *entry)
 {
     const char *pci = json_path_text(entry, "pci");
     FOR_EACH_ITEM (item, step)
         if (strcmp(item->place, pci) == 0)
             return;
-    candidate_shortfall(
+    candidate_missing(
         candidate_make(step, RULE_PCIE_MISSING, pci, entry),
         evidence_text("the bus shows no GPU, NVSwitch, NIC or NVMe drive at or under %s", pci));
 }
@@ -224,7 +224,7 @@ static void judge_stated(const struct judge_step *step, const json_t *entry)
 size_t judge_pcie(const struct judge_step *step)
 {
     const struct host_items *items = step->observation->items;
-    const json_t *stated = expected_get(step->policy->expected, SETTING_DEVICES);
+    const json_t *expected = expected_get(step->policy->expected, SETTING_DEVICES);
     size_t devices = 0;
 
     for (size_t first = 0, end; first < items->count && items->items[first].kind == ITEM_LINK;
@@ -244,7 +244,7 @@ size_t judge_pcie(const struct judge_step *step)
     for (size_t i = 0; !items->trouble[0] && i < ARRAY_LEN(counted); i++)
         judge_count(step, counted[i].type,
                     expected_get(step->policy->expected, counted[i].expected));
-    for (size_t i = 0; !items->trouble[0] && i < json_array_size(stated); i++)
-        judge_stated(step, json_array_get(stated, i));
+    for (size_t i = 0; !items->trouble[0] && i < json_array_size(expected); i++)
+        judge_expected(step, json_array_get(expected, i));
     return devices;
 }

@@ -10,7 +10,7 @@
 #include "judge/trend.h"
 
 /* Less than any memory module, and more than a new kernel keeps for itself. */
-#define MEMORY_SLACK (UINT64_C(4) << 30)
+#define MEMORY_TOLERANCE (UINT64_C(4) << 30)
 
 static const struct measure {
     enum setting_id expected;
@@ -38,8 +38,8 @@ static const struct measure {
     {SETTING_EXPECT_LOAD15, RULE_HOST_LIMIT, VALUE_LOAD15, .whole = VALUE_THREADS, .form = AS_LOAD},
 };
 
-static void judge_stated(const struct judge_step *step, const struct host_item *machine,
-                         const struct measure *row)
+static void judge_expected(const struct judge_step *step, const struct host_item *machine,
+                           const struct measure *row)
 {
     const char *key = settings_table[row->expected].key;
     const char *wanted = json_path_string(expected_get(step->policy->expected, row->expected));
@@ -59,7 +59,7 @@ static void judge_stated(const struct judge_step *step, const struct host_item *
                   row->whole ? (double)host_item_number(machine, row->whole) : amount))
         return;
     const char *name = strchr(key, '.') + 1;
-    candidate_shortfall(
+    candidate_missing(
         candidate_make(step, row->rule, row->rule == RULE_HOST_LIMIT ? name : "", NULL),
         evidence_text("%s is %s; %s is %s", name,
                       row->form == AS_SIZE ? size_format(amount).text
@@ -68,14 +68,14 @@ static void judge_stated(const struct judge_step *step, const struct host_item *
 }
 
 /* Returns what the node has had. A virtual machine may be another size after a reboot. */
-static uint64_t remember(const struct judge_step *step, const struct host_item *machine,
-                         struct baseline_name name, enum host_item_value value,
-                         enum setting_id stated)
+static uint64_t update_baseline(const struct judge_step *step, const struct host_item *machine,
+                                struct baseline_name name, enum host_item_value value,
+                                enum setting_id expected)
 {
     const struct baseline *baseline = baseline_find(step, name);
     bool is_resized =
         baseline && baseline->boot != step->state->boot && host_item_is(machine, VALUE_VIRTUAL);
-    if (is_resized || expected_get(step->policy->expected, stated))
+    if (is_resized || expected_get(step->policy->expected, expected))
         baseline_forget(step, name);
     return host_item_get(machine, value).known
                ? baseline_raise(step, name, host_item_number(machine, value))
@@ -85,12 +85,12 @@ static uint64_t remember(const struct judge_step *step, const struct host_item *
 static void judge_machine(const struct judge_step *step, const struct host_item *machine)
 {
     for (size_t i = 0; i < ARRAY_LEN(measures); i++)
-        judge_stated(step, machine, &measures[i]);
+        judge_expected(step, machine, &measures[i]);
 
     uint64_t memory = host_item_number(machine, VALUE_SIZE);
-    uint64_t had = remember(step, machine, baseline_name("memory", "bytes"), VALUE_SIZE,
-                            SETTING_EXPECT_MEMORY);
-    if (had - memory >= MEMORY_SLACK && had - memory > had / 100)
+    uint64_t had = update_baseline(step, machine, baseline_name("memory", "bytes"), VALUE_SIZE,
+                                   SETTING_EXPECT_MEMORY);
+    if (had - memory >= MEMORY_TOLERANCE && had - memory > had / 100)
         candidate_raise(candidate_make(step, RULE_MEMORY_MISSING, "", NULL),
                         evidence_text("the node has %s; it has had %s",
                                       size_format((double)memory).text,
@@ -99,7 +99,7 @@ static void judge_machine(const struct judge_step *step, const struct host_item 
     uint64_t threads = host_item_number(machine, VALUE_THREADS);
     struct baseline_name name =
         baseline_name("threads", host_item_is(machine, VALUE_SMT_OFF) ? "alone" : "all");
-    had = remember(step, machine, name, VALUE_THREADS, SETTING_EXPECT_THREADS);
+    had = update_baseline(step, machine, name, VALUE_THREADS, SETTING_EXPECT_THREADS);
     if (threads < had)
         candidate_raise(
             candidate_make(step, RULE_CPU_MISSING, "", NULL),

@@ -8,13 +8,13 @@
 
 /* The ways to tell that a port is the one remembered, the surest first. All but the first are for
  * an address that has changed, as after a firmware update, or that was never recorded. */
-enum likeness {
-    SAME_PLACE,
+enum port_match {
+    SAME_ADDRESS,
     SAME_NAME_AND_RATE,
     SAME_RATE,
     SAME_NAME,
     NEWLY_UP,
-    LIKENESS_COUNT,
+    PORT_MATCH_COUNT,
 };
 
 static const char *kind_of(const struct host_item *port)
@@ -35,7 +35,7 @@ struct baseline_name port_baseline_name(const struct host_item *port)
 }
 
 bool port_baseline_is_missing(const struct judge_step *step, const struct baseline *baseline,
-                              struct remembered_port *out)
+                              struct baseline_port *out)
 {
     static const char *const kinds[] = {"rdma", "ethernet", "transient"};
     const char *kind = NULL;
@@ -48,21 +48,21 @@ bool port_baseline_is_missing(const struct judge_step *step, const struct baseli
             return false;
 
     struct span rest = span_of(baseline_of(baseline, kind));
-    *out = (struct remembered_port){kind};
+    *out = (struct baseline_port){kind};
     if (span_take(&rest, "@"))
         text_copy(out->place, sizeof out->place, span_take_field(&rest, ' '));
     text_copy(out->name, sizeof out->name, rest);
     return true;
 }
 
-static bool is_like(const struct judge_step *step, const struct baseline *baseline,
-                    const struct remembered_port *was, const struct host_item *port,
-                    enum likeness way)
+static bool matches(const struct judge_step *step, const struct baseline *baseline,
+                    const struct baseline_port *was, const struct host_item *port,
+                    enum port_match way)
 {
     bool is_up = host_item_is(port, VALUE_UP), has_name = strcmp(was->name, port->name) == 0;
     bool has_rate = is_up && host_item_number(port, VALUE_MBPS) == baseline->value;
     switch (way) {
-    case SAME_PLACE:
+    case SAME_ADDRESS:
         return was->place[0] && strcmp(was->place, port->place) == 0;
     case SAME_NAME_AND_RATE:
         return has_name && has_rate;
@@ -100,13 +100,13 @@ static void move_baseline(const struct judge_step *step, struct baseline *baseli
 }
 
 /* Returns false if the baseline is still of a missing port. */
-static bool follow(const struct judge_step *step, struct baseline *baseline, enum likeness way)
+static bool follow(const struct judge_step *step, struct baseline *baseline, enum port_match way)
 {
-    struct remembered_port was;
+    struct baseline_port was;
     if (!port_baseline_is_missing(step, baseline, &was))
         return true;
     FOR_EACH_ITEM (port, step) {
-        if (strcmp(kind_of(port), was.kind) != 0 || !is_like(step, baseline, &was, port, way) ||
+        if (strcmp(kind_of(port), was.kind) != 0 || !matches(step, baseline, &was, port, way) ||
             baseline_find(step, port_baseline_name(port)))
             continue;
         move_baseline(step, baseline, was.name, port);
@@ -117,10 +117,10 @@ static bool follow(const struct judge_step *step, struct baseline *baseline, enu
     return false;
 }
 
-void port_baselines_follow_changes(const struct judge_step *step)
+void port_baseline_follow_renames(const struct judge_step *step)
 {
     bool is_done = false;
-    for (enum likeness way = 0; !is_done && way < LIKENESS_COUNT; way++) {
+    for (enum port_match way = 0; !is_done && way < PORT_MATCH_COUNT; way++) {
         is_done = true;
         for (size_t i = 0; i < step->state->baseline_count; i++)
             is_done &= follow(step, &step->state->baselines[i], way);

@@ -7,7 +7,7 @@
 
 struct baseline_name port_baseline_name(const struct host_item *port);
 
-struct remembered_port {
+struct baseline_port {
     const char *kind;               /* rdma, ethernet or transient */
     char place[BASELINE_NAME_SIZE]; /* empty if it is known by name alone */
     char name[BASELINE_NAME_SIZE];  /* that it last had */
@@ -15,8 +15,8 @@ struct remembered_port {
 
 /* Whether the baseline is of a port that is not in the observation. If so, fills *out. */
 bool port_baseline_is_missing(const struct judge_step *step, const struct baseline *baseline,
-                              struct remembered_port *out);
+                              struct baseline_port *out);
 
 /* Gives each such baseline to the port that is the same one under a new name or address, if there
  * is one. Call it before the ports are judged. */
-void port_baselines_follow_changes(const struct judge_step *step);
+void port_baseline_follow_renames(const struct judge_step *step);

@@ -52,7 +52,7 @@ static void judge_flapping(const struct judge_step *step, const struct host_item
 
 /* An entry that names just this port, or counts it, says all that is expected of its state and
  * rate; but not one that asks only for it to exist. */
-static bool is_stated(const struct judge_step *step, const char *port)
+static bool is_configured(const struct judge_step *step, const char *port)
 {
     const json_t *entries = expected_get(step->policy->expected, SETTING_PORTS);
     for (size_t i = 0; i < json_array_size(entries); i++) {
@@ -78,15 +78,14 @@ static void judge_port(const struct judge_step *step, const struct host_item *po
 
     if (host_item_is(port, VALUE_UP)) {
         double best = (double)baseline_raise(step, name, host_item_number(port, VALUE_MBPS)) / 1000;
-        if (!is_stated(step, port->name) && gbps_of(port) > 0 && gbps_of(port) < best)
+        if (!is_configured(step, port->name) && gbps_of(port) > 0 && gbps_of(port) < best)
             candidate_raise(candidate_port(step, RULE_PORT_SLOW, port),
                             evidence_text("%s runs at %g Gb/s; it has run at %g", port->name,
                                           gbps_of(port), best));
     } else if (!baseline_find(step, name)) {
         return;
-    } else if (!is_stated(step, port->name)) {
-        candidate_absence(candidate_port(step, RULE_PORT_DOWN, port), NULL, name,
-                          describe_down(port));
+    } else if (!is_configured(step, port->name)) {
+        candidate_lost(candidate_port(step, RULE_PORT_DOWN, port), NULL, name, describe_down(port));
     }
     judge_flapping(step, port);
     candidate_growth(candidate_port(step, RULE_PORT_ERRORS, port), "link errors",
@@ -95,45 +94,45 @@ static void judge_port(const struct judge_step *step, const struct host_item *po
 
 /* An RDMA port goes with its driver's failure. An interface that was up when it went may have been
  * given to a pod, and the bus shows whether its adapter is missing. */
-static void judge_vanished(const struct judge_step *step, struct baseline_name name,
-                           const struct remembered_port *port)
+static void judge_missing(const struct judge_step *step, struct baseline_name name,
+                          const struct baseline_port *port)
 {
-    const struct host_item *namesake =
+    const struct host_item *same_name =
         host_items_find(step->observation->items, ITEM_PORT, port->name);
     struct candidate candidate = candidate_make(step, RULE_PORT_DOWN, port->name, NULL);
-    bool is_down = namesake && !port->place[0];
+    bool is_down = same_name && !port->place[0];
     bool is_missed =
         is_down || strcmp(port->kind, "rdma") == 0 ||
         (strcmp(port->kind, "ethernet") == 0 && step_finds_active(step, candidate.key));
-    if (!is_missed || is_stated(step, port->name))
+    if (!is_missed || is_configured(step, port->name))
         baseline_forget(step, name);
     else if (is_down)
-        candidate_absence(candidate_port(step, RULE_PORT_DOWN, namesake), NULL, name,
-                          describe_down(namesake));
+        candidate_lost(candidate_port(step, RULE_PORT_DOWN, same_name), NULL, name,
+                       describe_down(same_name));
     else
-        candidate_absence(candidate, NULL, name,
-                          evidence_text("%s was up%s%s, and is no longer there", port->name,
-                                        port->place[0] ? " at " : "", port->place));
+        candidate_lost(candidate, NULL, name,
+                       evidence_text("%s was up%s%s, and is no longer there", port->name,
+                                     port->place[0] ? " at " : "", port->place));
 }
 
-static void judge_remembered(const struct judge_step *step)
+static void judge_baselines(const struct judge_step *step)
 {
     for (size_t i = step->state->baseline_count; i-- > 0;) {
         const struct baseline *baseline = &step->state->baselines[i];
-        const char *fallen = baseline_of(baseline, "falls");
-        struct remembered_port port;
+        const char *counted_port = baseline_of(baseline, "falls");
+        struct baseline_port port;
         struct baseline_name name;
         memcpy(name.text, baseline->name, sizeof name.text);
-        if (fallen && !host_items_find(step->observation->items, ITEM_PORT, fallen))
+        if (counted_port && !host_items_find(step->observation->items, ITEM_PORT, counted_port))
             baseline_forget(step, name);
         else if (port_baseline_is_missing(step, baseline, &port))
-            judge_vanished(step, name, &port);
+            judge_missing(step, name, &port);
     }
 }
 
 /* `port` may be NULL. */
-static struct candidate candidate_stated(const struct judge_step *step, enum rule_id rule,
-                                         const json_t *entry, const struct host_item *port)
+static struct candidate candidate_entry(const struct judge_step *step, enum rule_id rule,
+                                        const json_t *entry, const struct host_item *port)
 {
     struct candidate candidate = candidate_make(step, rule, json_path_text(entry, "name"), entry);
     if (port && host_item_is(port, VALUE_BONDED) && !json_path_at(entry, "status"))
@@ -149,7 +148,7 @@ static const struct host_item *worse_of(const struct host_item *first, const str
                : first;
 }
 
-static void judge_stated(const struct judge_step *step, const json_t *entry)
+static void judge_expected(const struct judge_step *step, const json_t *entry)
 {
     const char *pattern = json_path_text(entry, "name");
     size_t wanted =
@@ -183,12 +182,12 @@ static void judge_stated(const struct judge_step *step, const json_t *entry)
     if (up >= wanted)
         baseline_set(step, name, 1);
     else
-        candidate_absence(
-            candidate_stated(step, RULE_PORT_DOWN, entry, down), entry, name,
+        candidate_lost(
+            candidate_entry(step, RULE_PORT_DOWN, entry, down), entry, name,
             down ? describe_down(down)
                  : evidence_text("%zu of %zu ports named %s are there", up, wanted, pattern));
     if (up >= wanted && fast < wanted && slow)
-        candidate_raise(candidate_stated(step, RULE_PORT_SLOW, entry, slow),
+        candidate_raise(candidate_entry(step, RULE_PORT_SLOW, entry, slow),
                         evidence_text("%s runs at %g Gb/s; it should run at %g", slow->name,
                                       gbps_of(slow), gbps));
 }
@@ -196,13 +195,13 @@ static void judge_stated(const struct judge_step *step, const json_t *entry)
 size_t judge_ports(const struct judge_step *step)
 {
     const struct host_items *items = step->observation->items;
-    const json_t *stated = expected_get(step->policy->expected, SETTING_PORTS);
-    port_baselines_follow_changes(step);
+    const json_t *expected = expected_get(step->policy->expected, SETTING_PORTS);
+    port_baseline_follow_renames(step);
     FOR_EACH_ITEM (port, step)
         judge_port(step, port);
     if (!items->trouble[0])
-        judge_remembered(step);
-    for (size_t i = 0; !items->trouble[0] && i < json_array_size(stated); i++)
-        judge_stated(step, json_array_get(stated, i));
+        judge_baselines(step);
+    for (size_t i = 0; !items->trouble[0] && i < json_array_size(expected); i++)
+        judge_expected(step, json_array_get(expected, i));
     return items->count;
 }

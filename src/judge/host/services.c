@@ -40,7 +40,7 @@ static void judge_process(const struct judge_step *step, const struct host_item 
              (!entry && (lifecycle_in_grace(step->state) || step->state->watch.driver_work)))
         reading_withhold(step, candidate.key);
     else if (entry || count_gpus(step->state) > 1)
-        candidate_absence(
+        candidate_lost(
             candidate, entry, name,
             evidence_text("%s is not running%s%s", process->name, *user ? " as " : "", user));
 }
