@@ -44,7 +44,7 @@ void claim_begin(struct claim *claim, int64_t now_ms, uint32_t jitter)
     *claim = (struct claim){CLAIM_WAITING, .since_ms = now_ms, .jitter = jitter};
 }
 
-/* The lot is a fraction of the window, so it keeps its place when the pool is counted anew. */
+/* The jitter is a fraction of the window, so nodes keep their order when the pool size changes. */
 int64_t claim_due_ms(const struct claim *claim, size_t pool)
 {
     int64_t window_ms = MAX(WINDOW_MIN_MS, (int64_t)pool * WINDOW_PER_NODE_MS);

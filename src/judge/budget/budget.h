@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* budget: how many nodes of a pool inferred findings may take out, and how one node gets a place.
- * The scheduler's marks are the ledger. A node waits its turn, counts the others' marks, stakes its
- * own, and counts again. Of any two that race, at least one sees the other, and whoever finds the
- * count over steps back. Nothing is taken out until the second count has passed. */
+/* budget: computes how many nodes of a pool inferred findings may take out, and holds the steps by
+ * which one node gets approval. The marks in the scheduler are the only shared state. A node waits
+ * a random time, counts the other nodes' marks, writes its own pending mark, and counts again. If
+ * two nodes race, at least one sees the other's mark. A node that finds too many marks removes its
+ * own. Nothing is taken out until the second count has passed. */
 #pragma once
 
 #include <jansson.h>
@@ -15,7 +16,7 @@ struct budget {
 
 struct budget budget_for(struct share share, size_t pool);
 
-/* What a scheduler is asked to count. */
+/* What to count in the scheduler. */
 struct mark_count_query {
     bool pool;
     enum {
@@ -23,13 +24,13 @@ struct mark_count_query {
         MARKS_INFERRED,
         MARKS_CERTAIN
     } marks;
-    size_t enough; /* it may stop at so many marks; 0 for no limit */
+    size_t enough; /* counting may stop at this many marks; 0 for no limit */
 };
 
 struct mark_count {
     size_t pool;
-    size_t marked;   /* of the other nodes */
-    json_t *by_rule; /* each rule's name, to a count of those */
+    size_t marked;   /* marked nodes, without this node */
+    json_t *by_rule; /* maps each rule's name to its number of marked nodes */
 };
 
 size_t mark_count_of_rule(const struct mark_count *marks, const char *rule);
@@ -37,8 +38,8 @@ size_t mark_count_of_rule(const struct mark_count *marks, const char *rule);
 /* Whether there is room for one more node under `rule`. */
 bool budget_has_room(struct budget budget, const struct mark_count *marks, const char *rule);
 
-/* For how long a count of the pool serves. Thus all its nodes together count it ten times a second
- * at most. */
+/* How long a count of the pool stays valid. The time grows with the pool, so that all nodes
+ * together count it at most ten times a second. */
 int64_t budget_pool_life_ms(size_t pool);
 
 enum claim_step {
@@ -49,10 +50,10 @@ enum claim_step {
     CLAIM_CONFIRMING,
 };
 
-/* Zeroed, it is idle. A `lot` is any random number. */
+/* One node's request for approval. A zeroed claim is idle. `jitter` is any random number. */
 struct claim {
     enum claim_step step;
-    char rule[RULE_NAME_SIZE]; /* that is staked; empty before then */
+    char rule[RULE_NAME_SIZE]; /* of the pending mark; empty until there is one */
     int64_t since_ms;
     uint32_t jitter;
     unsigned refusals;
@@ -60,16 +61,16 @@ struct claim {
 
 enum claim_outcome {
     CLAIM_UNDECIDED,
-    CLAIM_GRANTED, /* it is idle again */
-    CLAIM_REFUSED, /* it waits, for longer each time */
+    CLAIM_GRANTED, /* the claim is idle again */
+    CLAIM_REFUSED, /* the claim waits, longer after each refusal */
 };
 
 void claim_begin(struct claim *claim, int64_t now_ms, uint32_t jitter);
 
-/* When a waiting claim may count. */
+/* The time at which a waiting claim may count the marks. */
 int64_t claim_due_ms(const struct claim *claim, size_t pool);
 
-/* A count has ended. `rule` is one for which it found room; or NULL if there is none, or if the
- * count or the stake has failed. */
+/* Call it after each count. `rule` is a rule for which the budget has room. It is NULL if there is
+ * no such rule, or if counting or writing the pending mark failed. */
 enum claim_outcome claim_decide(struct claim *claim, const char *rule, int64_t now_ms,
                                 uint32_t jitter);

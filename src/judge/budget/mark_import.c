@@ -43,7 +43,7 @@ struct fault_key mark_import_first_key(struct span marks)
     return key;
 }
 
-/* The one to name the mark after comes first. */
+/* Sorts first the fault that gives the mark its name. */
 static int compare_faults(const void *left, const void *right)
 {
     const struct fault *a = *(const struct fault *const *)left,
@@ -74,7 +74,7 @@ const struct fault **mark_import_list(const struct node_state *state, const char
     return faults;
 }
 
-/* `known` may be NULL. Otherwise it has not taken the node out, as far as this state can tell. */
+/* `known` is the fault with this key, which this state does not show as unhealthy; or NULL. */
 static struct fault *adopt(const struct judge_step *step, const struct mark *mark,
                            struct fault_key key, const struct fault *known)
 {
@@ -102,7 +102,8 @@ static struct fault *adopt(const struct judge_step *step, const struct mark *mar
     return fault;
 }
 
-/* Its removal is not a new one, and a GPU that has since left the bus is still missed. */
+/* Restores the mark's counts. Then the removal does not count as a new one, and a GPU that has left
+ * the bus since the mark was written is still reported as missing. */
 static void adopt_counts(struct node_state *state, const struct mark *mark)
 {
     struct watch *watch = &state->watch;
@@ -120,7 +121,7 @@ struct fault *mark_import_judge(const struct judge_step *step)
     struct fault_key key = fault_key_make(mark.rule, mark.subject, mark.code);
     struct fault *fault = step_find(step, key);
 
-    /* We saw it end, and have not got round to lifting the mark. */
+    /* The finding has already ended, and the mark has not been removed yet. */
     if (fault && fault->served && fault->state == FINDING_HISTORY)
         return NULL;
     if (!fault || !fault_is_unhealthy(fault))

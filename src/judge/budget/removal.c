@@ -41,7 +41,7 @@ struct removal removal_plan(const struct node_state *state, struct isolatable is
         struct removal_scope scope = removal_scope_of(state, isolatable, fault);
         extend(&removal.scope, scope);
         if (fault->key.drill)
-            continue; /* or a real finding would get past the budget behind it */
+            continue; /* a drill must not let a real finding bypass the budget */
         if (fault->verdict.certain || fault->approval == APPROVAL_GRANTED)
             extend(&removal.approved, scope);
         removal.certain |= fault->verdict.certain;
@@ -49,7 +49,7 @@ struct removal removal_plan(const struct node_state *state, struct isolatable is
     return removal;
 }
 
-/* Whether other findings take out all that this one would, so that it costs the pool nothing. */
+/* Whether other findings already take out everything that this fault would take out. */
 static bool removal_covers(const struct removal *removal, const struct node_state *state,
                            const struct fault *fault)
 {
@@ -63,7 +63,7 @@ static bool removal_covers(const struct removal *removal, const struct node_stat
 bool removal_asks_for(const struct removal *removal, const struct node_state *state,
                       const struct fault *fault)
 {
-    /* Having been left in service while the fault was there, it is not taken out now it is gone. */
+    /* If the node stayed in service while the fault was present, do not take it out afterwards. */
     bool is_over = fault->approval == APPROVAL_HELD_BACK && fault->state == FINDING_PROBATION;
     return fault_needs_approval(fault) && fault->approval != APPROVAL_GRANTED && !is_over &&
            !removal_covers(removal, state, fault);

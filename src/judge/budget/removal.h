@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* removal: what a node's findings take out of service, and which of them must first ask the
- * budget. It is the same for every scheduler. */
+/* removal: computes what a node's findings take out of service, and which findings first need
+ * approval from the budget. It is the same for every scheduler. */
 #pragma once
 
 #include "judge/state.h"
@@ -8,39 +8,39 @@
 /* Bit i stands for the state's GPU i. */
 typedef uint64_t gpu_set; /* NOLINT */
 
-/* Which faults can be dealt with short of taking the whole node out. Zeroed, none can. */
+/* Which faults can be handled without taking the whole node out. If it is zeroed, none can. */
 struct isolatable {
-    gpu_set gpus;  /* those of these GPUs, each by withdrawing it alone */
-    bool all_gpus; /* any of the GPUs or their driver, by withdrawing them all */
+    gpu_set gpus;  /* a fault of one of these GPUs: withdraw that GPU */
+    bool all_gpus; /* any fault of a GPU or the driver: withdraw all GPUs */
 };
 
 struct removal_scope {
     bool node;
-    bool some_gpu; /* whether or not it is known which */
+    bool some_gpu; /* true even if the GPU is not identified */
     gpu_set gpus;
 };
 
 struct removal {
     struct isolatable isolatable;
     struct removal_scope scope;
-    struct removal_scope approved; /* of the certain and the granted alone, and no drill */
-    bool certain;                  /* there is such a finding */
+    struct removal_scope approved; /* only certain and granted findings; no drills */
+    bool certain;                  /* there is a certain finding that is not a drill */
 };
 
-/* Its own GPU, or all of them if it is the driver's. */
+/* Returns the fault's GPU, or all GPUs for a fault of the driver. */
 gpu_set fault_gpus(const struct node_state *state, const struct fault *fault);
 
 struct removal removal_plan(const struct node_state *state, struct isolatable isolatable);
 
-/* Whether the fault should ask the budget for a place. */
+/* Whether approval for the fault must be requested from the budget. */
 bool removal_asks_for(const struct removal *removal, const struct node_state *state,
                       const struct fault *fault);
 
-/* Gives `judge` the observation that changes the fault's clearance, if it differs. */
+/* If the fault's approval differs from `approval`, sends `judge` an observation that changes it. */
 void removal_set_approval(const struct fault *fault, enum approval approval, struct observer judge);
 
-/* The same for each fault that needs no place of its own. The budget counts nodes, so a place under
- * a rule serves all of the node's findings of it. */
+/* Approves each fault that needs no request of its own: another finding of its rule is already
+ * granted (the budget counts nodes, not findings), or other findings take out the same things. */
 void removal_clear_without_asking(const struct node_state *state, struct isolatable isolatable,
                                   struct observer judge);
 

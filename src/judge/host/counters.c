@@ -10,8 +10,8 @@
 static const struct counter_row {
     const char *type;
     enum rule_id rule;
-    bool needs_lost_lines; /* it is kept on a disk, so another node may have raised it */
-    bool ends_at_zero;     /* it falls when the fault is mended */
+    bool needs_lost_lines; /* stored on the disk, so it may come from another node */
+    bool ends_at_zero;     /* it returns to zero when the fault is repaired */
 } counter_rows[] = {
     {COUNTER_PCIE_FATAL, RULE_PCIE_FATAL},
     {COUNTER_OOPS, RULE_OOPS},
@@ -47,7 +47,7 @@ static struct baseline_name count_name(const struct candidate *candidate)
     return baseline_name("count", fault_key_id(&candidate->key).text);
 }
 
-/* Unknown if none has been noted in this boot. */
+/* Returns the count stored in this boot. The result is unknown if there is none. */
 static struct reading last_count(const struct candidate *candidate)
 {
     const struct baseline *baseline = baseline_find(candidate->step, count_name(candidate));
@@ -56,14 +56,15 @@ static struct reading last_count(const struct candidate *candidate)
                : (struct reading){0};
 }
 
-/* Notes the count, and returns how much of it is new. `elsewhere` is how much other findings than
- * the charge's own account for. */
+/* Stores the count, and returns how many of its events are new. `elsewhere` is the number of events
+ * that other findings already include. */
 static uint64_t take_count(const struct candidate *candidate, uint64_t count, uint64_t elsewhere)
 {
     const struct judge_step *step = candidate->step;
     struct reading was = last_count(candidate);
     int64_t fades_ms = candidate->rule->fades_ms;
-    /* A count that is not noted while its rule is off is new when the rule is turned on. */
+    /* Do not store the count while the rule is off, so that it is new when the rule is turned
+     * on. */
     bool is_on = policy_mode(step->policy, candidate->key.rule) != MODE_OFF;
     if ((count != was.value && is_on) || fades_ms)
         baseline_set(step, count_name(candidate), count);
@@ -71,7 +72,8 @@ static uint64_t take_count(const struct candidate *candidate, uint64_t count, ui
     struct fault *own = step_find(step, candidate->key);
     if (own && count < was.value) /* the counter was reset */
         own->earlier_count = own->count - MIN(own->count, count);
-    /* A fault that fades matters only if it is recent, which takes an earlier reading to show. */
+    /* A fault that expires matters only if it is recent. Only a recent earlier reading can show
+     * that. */
     if (fades_ms && (!was.known || step->observation->gap_ms > fades_ms))
         return 0;
     return count - MIN(count, MAX(was.value, count_in_boot(step->state, own) + elsewhere));
@@ -103,8 +105,9 @@ static bool is_under_port(const struct fault *fault, const struct host_item *por
            pci_bus_number(pci) <= host_item_number(port, VALUE_LAST_BUS);
 }
 
-/* A root port counts the errors of all that is under it, where the log names the device. The flag
- * for a machine check is also set by those that the log shows to be worse. */
+/* Returns how many of the counter's events other findings already include. A root port counts the
+ * errors of all devices under it, but the log names the device. Uncorrected errors also set the
+ * kernel's machine check flag. */
 static uint64_t count_elsewhere(const struct node_state *state, enum rule_id rule,
                                 const struct host_item *counter)
 {
@@ -136,7 +139,7 @@ static void judge_counter(const struct judge_step *step, const struct counter_ro
 {
     const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
     struct candidate candidate = candidate_make(step, row->rule, counter->name, NULL);
-    if (host_item_is(counter, VALUE_UP)) /* it works again, though no line is left to say so */
+    if (host_item_is(counter, VALUE_UP)) /* it works again, but no log line shows that */
         candidate.verdict = (struct verdict){STATUS_DEGRADED, REMEDY_INSPECT};
     uint64_t count = host_item_number(counter, VALUE_FATAL);
     struct fault *own = step_find(step, candidate.key);
@@ -159,8 +162,9 @@ static bool is_mounted(const struct judge_step *step, const char *device)
     return false;
 }
 
-/* A filesystem that has stopped does not expire while it is still mounted. An adapter that the
- * reading lacks does: it is a virtual function, or has gone and is left to pcie.missing. */
+/* Sets cause_remains, which stops a finding from expiring. A stopped filesystem does not expire
+ * while it is mounted. A failed NIC that is not in the reading can expire: either it is a virtual
+ * function, or it is gone and pcie.missing reports it. */
 static void update_causes(const struct judge_step *step)
 {
     const struct observation *seen = step->observation;

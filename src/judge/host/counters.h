@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* counters: the kernel counts some of the faults that it logs, and the count outlasts the line.
- * Whatever a counter has beyond this boot's findings is an event. So a fault counts once, whether
- * or not its line was read, and a finding that is cleared stays so until the counter grows. */
+/* counters: finds faults from the kernel's error counters, which remain after the log lines are
+ * overwritten. The part of a count that this boot's findings do not include is recorded as new
+ * events. So a fault is counted once, whether or not its log line was read, and a cleared finding
+ * stays cleared until the counter grows. */
 #pragma once
 
 #include "judge/host/host_items.h"
 
-/* For a count of the charge's own fault. */
+/* Records the new events in `count`, which is a counter of the candidate's own fault. */
 void candidate_count(struct candidate candidate, struct reading count, struct evidence evidence);
 
-/* Judges the reading's parts of the kind ITEM_COUNTER, and notes whether the causes of earlier
- * findings remain. */
+/* Judges the reading's ITEM_COUNTER items, and updates whether the causes of earlier findings
+ * remain. */
 void judge_counters(const struct judge_step *step);
 
-/* Whether a counter is compared with the fault, which must then be kept though it is over. */
+/* Whether a counter is compared with this fault. Such a fault must be kept after it has ended. */
 bool counters_need(const struct node_state *state, const struct fault *fault);

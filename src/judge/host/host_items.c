@@ -29,8 +29,8 @@ struct candidate candidate_make(const struct judge_step *step, enum rule_id rule
 
 void candidate_raise(struct candidate candidate, struct evidence evidence)
 {
-    reading_withhold(candidate.step,
-                     candidate.key); /* on probation, a milder verdict raises nothing */
+    /* Withhold first: during probation a milder verdict raises nothing, and must not pass. */
+    reading_withhold(candidate.step, candidate.key);
     reading_raise(candidate.step, candidate.key, candidate.verdict, evidence);
 }
 
@@ -96,7 +96,7 @@ void judge_host_items(const struct judge_step *step)
 {
     static const struct {
         size_t (*judge)(const struct judge_step *step);
-        const char *noun; /* that it counts */
+        const char *noun; /* what `judge` counts */
         enum coverage_state with_none;
     } sources[SOURCE_COUNT] = {
         [SOURCE_PCIE] = {judge_pcie, "device", COVERAGE_ABSENT},

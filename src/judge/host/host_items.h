@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* host_items: judges one source's reading of the rest of the node. A reading that was taken whole
- * passes every finding of its source that it does not raise or withhold. */
+/* host_items: judges one source's reading of the host (everything but the GPUs). After a complete
+ * reading, each finding of that source passes unless it was raised or withheld. */
 #pragma once
 
 #include "config/range.h"
@@ -8,9 +8,9 @@
 
 void judge_host_items(const struct judge_step *step);
 
-/* The rest is for the judges of each source, which follow. */
+/* The declarations below are for the files that judge each source. */
 
-/* One thing that a rule may find. */
+/* A finding that a rule may raise. */
 struct candidate {
     const struct judge_step *step;
     const struct rule *rule;
@@ -18,27 +18,29 @@ struct candidate {
     struct verdict verdict;
 };
 
-/* `entry` is the settings' for it, whose status and remedy stand; or NULL. */
+/* `entry` is the item's entry in the settings, or NULL. Its status and remedy replace the
+ * rule's. */
 struct candidate candidate_make(const struct judge_step *step, enum rule_id rule, const char *name,
                                 const json_t *entry);
 
 void candidate_raise(struct candidate candidate, struct evidence evidence);
 
-/* For what is missing, and may only be late. While the node boots it is unknown. */
+/* Raises a finding for something that is missing. While the node boots, the thing may only be late,
+ * so `unhealthy` becomes `unknown`. */
 void candidate_missing(struct candidate candidate, struct evidence evidence);
 
-/* The same; but if `baseline` shows that it was there in this boot, it must first stay away for the
- * rule's window, or the entry's. */
+/* Like candidate_missing(). But if `baseline` shows that the thing was present in this boot, it
+ * must first be missing for the entry's window, or else the rule's. */
 void candidate_lost(struct candidate candidate, const json_t *entry, struct baseline_name baseline,
                     struct evidence evidence);
 
-/* Presses it if the counter grows past the rule's limit within its window. */
+/* Raises the finding if the counter grows by more than the rule's limit within its window. */
 void candidate_growth(struct candidate candidate, const char *counter, struct reading count);
 
-/* Whether an amount is outside a range of the settings, which may be NULL. */
+/* `range` is a value from the settings. Returns false if it is NULL or the amount is unknown. */
 bool is_outside(const json_t *range, struct reading amount, uint64_t whole);
 
-/* Each returns how many things it has looked at. */
+/* Each returns the number of things that it checked. */
 size_t judge_pcie(const struct judge_step *step);
 size_t judge_ports(const struct judge_step *step);
 size_t judge_memory(const struct judge_step *step);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Mounts and files. Trouble on a network mount is usually the filer's, and every node has it. */
+/* Judges mounts and files. A problem on a network mount is usually the file server's, and affects
+ * every node, so by default it is only `degraded`. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -10,7 +11,7 @@
 #include "judge/host/host_items.h"
 #include "judge/reading.h"
 
-/* With no limit set, it is full when under both a hundredth and this much. */
+/* With no limit set, a mount is full when it has at most 1% free, and less than these amounts. */
 #define FULL_BYTES (UINT64_C(500) << 20)
 #define FULL_INODES 1000
 
@@ -35,7 +36,7 @@ static void raise_absent(const struct judge_step *step, enum rule_id rule,
     candidate_missing(candidate, evidence);
 }
 
-/* And not one that comes of our own rights, or of what we asked for. */
+/* Excludes errors caused by our own permissions, or by a wrong path in the settings. */
 static bool has_filesystem_error(const struct host_item *item)
 {
     uint64_t code = host_item_number(item, VALUE_CODE);
@@ -43,7 +44,7 @@ static bool has_filesystem_error(const struct host_item *item)
            code != EISDIR;
 }
 
-/* Returns whether the probe got an answer. */
+/* Returns whether the filesystem responded to the probe. */
 static bool judge_response(const struct judge_step *step, const struct host_item *item,
                            const char *mount)
 {
@@ -111,9 +112,9 @@ static void judge_read_only(const struct judge_step *step, const struct host_ite
 
 struct capacity {
     enum rule_id rule;
-    const char *keys[3]; /* for the ranges of the next three */
+    const char *keys[3]; /* the settings keys for total, used and free */
     struct reading total, used, free;
-    uint64_t min_free; /* by default */
+    uint64_t min_free; /* used if no range is set */
 };
 
 static bool has_range(const json_t *entry)
@@ -129,7 +130,7 @@ static void judge_capacity(const struct judge_step *step, const struct host_item
 {
     const struct reading amounts[] = {capacity.total, capacity.used, capacity.free};
     uint64_t usable =
-        capacity.used.value + capacity.free.value; /* as for df, root's reserve is left out */
+        capacity.used.value + capacity.free.value; /* without root's reserve, as in df */
     struct candidate candidate = candidate_mount(step, capacity.rule, mount, mount->name, entry);
     bool is_space = capacity.rule == RULE_MOUNT_FULL;
     struct evidence evidence =
@@ -146,7 +147,7 @@ static void judge_capacity(const struct judge_step *step, const struct host_item
                             evidence_text("%s; %s should be %s", evidence.text, capacity.keys[i],
                                           json_path_text(entry, capacity.keys[i])));
 
-    if (host_item_is(mount, VALUE_REMOTE) && has_range(entry)) /* its status is for that range */
+    if (host_item_is(mount, VALUE_REMOTE) && has_range(entry)) /* `status` is for the range */
         candidate.verdict.status = STATUS_DEGRADED;
     if (!json_path_at(entry, capacity.keys[1]) && !json_path_at(entry, capacity.keys[2]) &&
         capacity.free.known && !host_item_is(mount, VALUE_READ_ONLY) &&

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Devices that are missing, and links that are narrow or noisy. A link's speed is not judged, since
- * it falls at idle. */
+/* Finds PCIe devices that are missing, and links that are too narrow or have errors. Link speed is
+ * not judged, because it drops when a device is idle. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -12,7 +12,7 @@
 #include "judge/reading.h"
 #include "judge/trend.h"
 
-/* GPUs are counted with the driver's list, and so not here. */
+/* GPUs are not here: they are counted together with the driver's list. */
 static const struct {
     const char *type;
     enum setting_id expected;
@@ -27,14 +27,14 @@ static bool is_device(const struct host_item *item)
     return !host_item_is(item, VALUE_HOP);
 }
 
-/* Another kind of card in the same slot starts afresh. */
+/* The name includes the device's IDs, so another kind of card in the slot gets a new baseline. */
 static struct baseline_name baseline_at(const char *kind, const struct host_item *hop)
 {
     return baseline_name(
         kind, evidence_text("%s %08" PRIx64, hop->place, host_item_number(hop, VALUE_IDS)).text);
 }
 
-/* A GPU's finding is the GPU's own, so that it alone can be withdrawn. */
+/* For a GPU, the subject is the GPU itself, so that it can be withdrawn alone. */
 static struct candidate candidate_device(const struct judge_step *step, enum rule_id rule,
                                          const struct host_item *device, const json_t *entry)
 {
@@ -54,27 +54,28 @@ static struct evidence describe_width(const struct host_item *hop, const char *t
                          host_item_number(hop, VALUE_LANES), than, lanes);
 }
 
-/* Its entry in the setting `devices`; or NULL. */
+/* Returns the hop's entry in the setting `devices`, or NULL. */
 static const json_t *device_entry(const struct judge_step *step, const struct host_item *hop)
 {
     return json_path_find(expected_get(step->policy->expected, SETTING_DEVICES), "pci", hop->place);
 }
 
-/* An idle GPU may give up lanes of its own link, but not of those further up. */
+/* An idle GPU may use fewer lanes on its own link, but not on the links above it. */
 static bool may_narrow_at_idle(const struct host_item *device, const struct host_item *hop)
 {
     return strcmp(device->type, "gpu") == 0 && hop - device < 2;
 }
 
-/* Where the driver gives no load, as under MIG or vfio, the link's speed has to show it. */
+/* If the driver reports no load, as under MIG or vfio, full link speed counts as load. */
 static bool is_under_load(const struct judge_step *step, const struct host_item *device)
 {
     const struct gpu_state *gpu = node_state_find_gpu(step->state, device->name);
     return gpu && gpu->busy.known ? gpu->busy.value : !host_item_is(device, VALUE_SLOWED);
 }
 
-/* A GPU that is out of service has no load. So a finding that is open stays while the link is
- * narrow, unless a reboot has ended it and the link has slowed down as well. */
+/* A narrow GPU link is a fault only under load. But a GPU that is out of service has no load, so an
+ * open finding stays while the link is narrow. The exception is a finding that a reboot has ended,
+ * if the link is also at its idle speed. */
 static void raise_gpu_lanes(struct candidate candidate, const struct host_item *device,
                             struct evidence evidence)
 {
@@ -100,7 +101,7 @@ static void raise_lanes(struct candidate candidate, const struct host_item *devi
         candidate_raise(candidate, describe_width(hop, than, lanes));
 }
 
-/* Returns whether this end of a link has fewer lanes than are stated, or than it has had. */
+/* Returns whether this end of a link has fewer lanes than the settings or its baseline give. */
 static bool judge_lost_lanes(const struct judge_step *step, const struct host_item *device,
                              const struct host_item *hop)
 {
@@ -119,8 +120,8 @@ static bool judge_lost_lanes(const struct judge_step *step, const struct host_it
     return lanes < wanted;
 }
 
-/* A link can be as wide as the narrower of its ends. If either gives no width, that is unknown; and
- * a hypervisor makes up the widths that its guest sees. */
+/* A link's possible width is that of its narrower end, and is unknown if either end reports none. A
+ * virtual machine is skipped, because the hypervisor invents the widths. */
 static void judge_narrow(const struct judge_step *step, const struct host_item *device,
                          const struct host_item *lower, const struct host_item *upper)
 {
@@ -138,7 +139,7 @@ static void judge_narrow(const struct judge_step *step, const struct host_item *
     }
 }
 
-/* Hops pair up as the two ends of each link. */
+/* Each pair of hops is the two ends of one link. */
 static void judge_widths(const struct judge_step *step, const struct host_item *device, size_t hops)
 {
     for (size_t i = 0; i < hops; i += 2) {
@@ -148,7 +149,7 @@ static void judge_widths(const struct judge_step *step, const struct host_item *
     }
 }
 
-/* The kernel's log names whichever end of a link saw the error, and so do these. */
+/* The subject is the end of the link that detected the error, as in the kernel log. */
 static void judge_errors(const struct judge_step *step, const struct host_item *hop)
 {
     for (const struct host_item *earlier = step->observation->items->items; earlier < hop;
@@ -174,7 +175,7 @@ static void judge_driver(const struct judge_step *step, const struct host_item *
             evidence_text("%s %s had a driver, and has none", device->type, device->name));
 }
 
-/* It goes by their number, because addresses can shift from one boot to the next. */
+/* Compares the number of devices, not their addresses, which can change at a reboot. */
 static void judge_count(const struct judge_step *step, const char *type, const json_t *expected)
 {
     const struct node_state *state = step->state;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Memory and CPUs, NVMe controllers and hardware monitors. */
+/* Judges memory, CPUs, NVMe controllers and hardware sensors. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -9,7 +9,7 @@
 #include "judge/host/counters.h"
 #include "judge/trend.h"
 
-/* Less than any memory module, and more than a new kernel keeps for itself. */
+/* Smaller than any memory module, and larger than the extra memory that a new kernel reserves. */
 #define MEMORY_TOLERANCE (UINT64_C(4) << 30)
 
 static const struct measure {
@@ -67,7 +67,8 @@ static void judge_expected(const struct judge_step *step, const struct host_item
                       key, wanted));
 }
 
-/* Returns what the node has had. A virtual machine may be another size after a reboot. */
+/* Returns the highest value seen. A virtual machine may be resized at a reboot, so its baseline
+ * lasts for one boot only. */
 static uint64_t update_baseline(const struct judge_step *step, const struct host_item *machine,
                                 struct baseline_name name, enum host_item_value value,
                                 enum setting_id expected)
@@ -113,7 +114,8 @@ static void judge_controller(const struct judge_step *step, const struct host_it
     candidate_count(candidate_make(step, RULE_MEMORY_UNCORRECTED, controller->name, NULL), fatal,
                     evidence_text("EDAC's ue_count is %" PRIu64, fatal.value));
 
-    /* The average needs no earlier reading; but it includes errors that an operator has cleared. */
+    /* The daily average needs no earlier reading, but it includes errors that an operator has
+     * cleared. */
     struct candidate candidate =
         candidate_make(step, RULE_MEMORY_ERROR_RATE, controller->name, NULL);
     struct figures figures = policy_figures(step->policy, candidate.rule);

@@ -6,8 +6,8 @@
 #include "judge/lifecycle.h"
 #include "judge/trend.h"
 
-/* The ways to tell that a port is the one remembered, the surest first. All but the first are for
- * an address that has changed, as after a firmware update, or that was never recorded. */
+/* The ways to match a port to a baseline, most reliable first. The later ones are needed if the
+ * address was never recorded, or has changed, for example after a firmware update. */
 enum port_match {
     SAME_ADDRESS,
     SAME_NAME_AND_RATE,
@@ -22,7 +22,7 @@ static const char *kind_of(const struct host_item *port)
     return host_item_is(port, VALUE_TRANSIENT) ? "transient" : port->type;
 }
 
-/* As "rdma @0000:14:00.0:1 mlx5_0:1", or "rdma mlx5_0:1" for a port with no address. */
+/* Returns "rdma @0000:14:00.0:1 mlx5_0:1", or "rdma mlx5_0:1" for a port with no address. */
 static struct baseline_name name_as(const char *kind, const struct host_item *port)
 {
     return baseline_name(
@@ -69,15 +69,15 @@ static bool matches(const struct judge_step *step, const struct baseline *baseli
     case SAME_RATE:
         return has_rate;
     case SAME_NAME:
-        /* A port that is down may be an uncabled one that has taken the name. So it will do only
-         * if no address says otherwise, and the right port has had time to come up. */
+        /* A port that is down may be an uncabled port that took over the name. Accept it only if
+         * the baseline has no address, and the right port has had time to come up. */
         return has_name && (is_up || (!was->place[0] && !lifecycle_is_booting(step->state)));
     default:
         return is_up;
     }
 }
 
-/* Counters are followed by name, and the name may now be another port's. */
+/* Counters are tracked by port name, and the name may have moved to another port. */
 static void restart_counters(const struct judge_step *step, const char *port)
 {
     struct fault_key flapping = candidate_make(step, RULE_PORT_FLAPPING, port, NULL).key;
@@ -94,12 +94,12 @@ static void move_baseline(const struct judge_step *step, struct baseline *baseli
         return;
     restart_counters(step, old_name);
     restart_counters(step, port->name);
-    /* A port that has been found down gets no second window under its new name. */
+    /* If the port was already found down, do not wait for the window again under its new name. */
     if (step_finds_active(step, candidate_make(step, RULE_PORT_DOWN, old_name, NULL).key))
         baseline->boot = BOOT_EARLIER;
 }
 
-/* Returns false if the baseline is still of a missing port. */
+/* Returns false if the baseline's port is still missing. */
 static bool follow(const struct judge_step *step, struct baseline *baseline, enum port_match way)
 {
     struct baseline_port was;
@@ -111,7 +111,7 @@ static bool follow(const struct judge_step *step, struct baseline *baseline, enu
             continue;
         move_baseline(step, baseline, was.name, port);
         if (way == NEWLY_UP)
-            baseline->value = 0; /* it may be other hardware, which has a rate of its own */
+            baseline->value = 0; /* it may be different hardware, with a different rate */
         return true;
     }
     return false;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* port_baseline: which ports a watched node has had up, and at what rate. A port is known by its
- * PCI address and port number, because udev or a new kernel can change its name. */
+/* port_baseline: stores which ports of a watched node have been up, and at what rate. A port is
+ * identified by its PCI address and port number, because udev or a new kernel can rename it. */
 #pragma once
 
 #include "judge/host/baseline.h"
@@ -9,14 +9,14 @@ struct baseline_name port_baseline_name(const struct host_item *port);
 
 struct baseline_port {
     const char *kind;               /* rdma, ethernet or transient */
-    char place[BASELINE_NAME_SIZE]; /* empty if it is known by name alone */
-    char name[BASELINE_NAME_SIZE];  /* that it last had */
+    char place[BASELINE_NAME_SIZE]; /* its address; empty if only the name is known */
+    char name[BASELINE_NAME_SIZE];  /* its most recent name */
 };
 
-/* Whether the baseline is of a port that is not in the observation. If so, fills *out. */
+/* Whether the baseline belongs to a port that is not in the observation. If so, fills *out. */
 bool port_baseline_is_missing(const struct judge_step *step, const struct baseline *baseline,
                               struct baseline_port *out);
 
-/* Gives each such baseline to the port that is the same one under a new name or address, if there
- * is one. Call it before the ports are judged. */
+/* Moves the baseline of each missing port to the same port under its new name or address, if there
+ * is such a port. Call it before the ports are judged. */
 void port_baseline_follow_renames(const struct judge_step *step);

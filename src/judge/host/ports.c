@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Ports that are down, slow, flapping or noisy. One that has never been up is not cabled. */
+/* Finds ports that are down, slow, flapping or have errors. A port that has never been up is
+ * assumed to have no cable. */
 #include <stdlib.h>
 
 #include "base/json_path.h"
@@ -20,7 +21,7 @@ static double gbps_of(const struct host_item *port)
     return (double)host_item_number(port, VALUE_MBPS) / 1000;
 }
 
-/* A bond goes on without one of its ports. */
+/* A bond keeps working without one of its ports, so a bonded port is only `degraded`. */
 static struct candidate candidate_port(const struct judge_step *step, enum rule_id rule,
                                        const struct host_item *port)
 {
@@ -36,7 +37,8 @@ static struct evidence describe_down(const struct host_item *port)
                          host_item_is(port, VALUE_DISABLED) ? ", and it is disabled" : "");
 }
 
-/* Some drivers, such as EFA's, keep no count. Then there are only the falls that we have seen. */
+/* Some drivers, such as EFA's, do not count link losses. So also count those seen in our
+ * readings. */
 static void judge_flapping(const struct judge_step *step, const struct host_item *port)
 {
     struct baseline_name name = baseline_name("falls", port->name);
@@ -50,8 +52,8 @@ static void judge_flapping(const struct judge_step *step, const struct host_item
     candidate_growth(candidate, "falls seen", (struct reading){true, (changes + 1) / 2});
 }
 
-/* An entry that names just this port, or counts it, says all that is expected of its state and
- * rate; but not one that asks only for it to exist. */
+/* Whether the settings replace the port's baseline. They do if an entry has its exact name, or
+ * matches it and has a count. An entry with `state: any` only requires the port to exist. */
 static bool is_configured(const struct judge_step *step, const char *port)
 {
     const json_t *entries = expected_get(step->policy->expected, SETTING_PORTS);
@@ -92,8 +94,8 @@ static void judge_port(const struct judge_step *step, const struct host_item *po
                      host_item_get(port, VALUE_ERRORS));
 }
 
-/* An RDMA port goes with its driver's failure. An interface that was up when it went may have been
- * given to a pod, and the bus shows whether its adapter is missing. */
+/* An RDMA port disappears when its driver fails. An interface that disappeared while it was up may
+ * have been moved into a pod, so it is no fault here. The PCIe rules find a missing adapter. */
 static void judge_missing(const struct judge_step *step, struct baseline_name name,
                           const struct baseline_port *port)
 {
@@ -140,7 +142,7 @@ static struct candidate candidate_entry(const struct judge_step *step, enum rule
     return candidate;
 }
 
-/* The first, unless its bond makes up for it and another has none. */
+/* Returns `first`, unless it is NULL, or it is in a bond and `next` is not. */
 static const struct host_item *worse_of(const struct host_item *first, const struct host_item *next)
 {
     return !first || (host_item_is(first, VALUE_BONDED) && !host_item_is(next, VALUE_BONDED))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Processes that must be running, and the site's own commands. */
+/* Judges the processes that must be running, and the results of the site's commands. */
 #include <inttypes.h>
 
 #include "base/json_path.h"
@@ -10,7 +10,7 @@
 #include "judge/lifecycle.h"
 #include "judge/reading.h"
 
-/* The shell's codes for a command that it could not run. */
+/* The shell's exit codes for a command that it could not run. */
 enum {
     NOT_EXECUTABLE = 126,
     NOT_FOUND = 127,
