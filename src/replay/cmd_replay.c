@@ -19,22 +19,22 @@ static void erase_progress(void)
         fputs("\r\033[K", stderr);
 }
 
-static void show_progress(const char *doing, double share)
+static void show_progress(const char *activity, double share)
 {
     static const char *shown;
     static int64_t shown_ms;
-    if ((doing == shown && clock_uptime_ms() - shown_ms < PROGRESS_EVERY_MS) ||
+    if ((activity == shown && clock_uptime_ms() - shown_ms < PROGRESS_EVERY_MS) ||
         !isatty(STDERR_FILENO))
         return;
-    shown = doing;
+    shown = activity;
     shown_ms = clock_uptime_ms();
     erase_progress();
-    fputs(doing, stderr);
+    fputs(activity, stderr);
     if (share >= 0)
         fprintf(stderr, ": %d%%", (int)(share * 100));
 }
 
-static void interrupt(const struct error *err)
+static void print_error(const struct error *err)
 {
     erase_progress();
     complain(err);
@@ -45,12 +45,12 @@ static bool is_standard_input(const char *path)
     return path && strcmp(path, "-") == 0;
 }
 
-static void warn(const struct plan *plan)
+static void print_settings_warning(const struct plan *plan)
 {
     size_t position = 0;
-    const struct variant *any = map_next(&plan->variants, &position);
-    if (any && any->config.warning.text[0])
-        complain(&any->config.warning);
+    const struct variant *variant = map_next(&plan->variants, &position);
+    if (variant && variant->config.warning.text[0])
+        complain(&variant->config.warning);
 }
 
 static int run_replay(const struct call *call)
@@ -67,7 +67,7 @@ static int run_replay(const struct call *call)
 
     struct plan plans[2] = {0};
     struct replay_request request = {plans,       against ? 2 : 1, call->operands,
-                                     call->count, interrupt,       show_progress};
+                                     call->count, print_error,     show_progress};
     json_t *report = NULL;
     struct error err;
     int rc = plan_load(&plans[0], options->config, options->assignments, options->assignment_count,
@@ -77,7 +77,7 @@ static int run_replay(const struct call *call)
     if (rc == 0)
         rc = replay_run(&request, &report, &err);
     erase_progress();
-    warn(&plans[0]);
+    print_settings_warning(&plans[0]);
     for (size_t i = 0; i < ARRAY_LEN(plans); i++)
         plan_clear(&plans[i]);
     if (rc < 0)

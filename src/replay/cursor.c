@@ -15,45 +15,45 @@ static int64_t number(const json_t *saved, const char *key)
     return json_integer_value(json_object_get(saved, key));
 }
 
-static void enqueue(struct replay_cursor *head, struct replay_step step)
+static void enqueue(struct replay_cursor *cursor, struct replay_step step)
 {
-    head->queue[head->queued++] = step;
-    head->last = step.at;
+    cursor->queue[cursor->queued++] = step;
+    cursor->last = step.at;
 }
 
 /* A writer that stops does not keep its last tick among the observations. */
-static void enqueue_last_tick(struct replay_cursor *head, struct moment at)
+static void enqueue_last_tick(struct replay_cursor *cursor, struct replay_time at)
 {
-    if (head->last.wall_ms != TIME_UNKNOWN && at.uptime_ms > head->last.uptime_ms)
-        enqueue(head, (struct replay_step){STEP_TICK, at});
+    if (cursor->last.wall_ms != TIME_UNKNOWN && at.uptime_ms > cursor->last.uptime_ms)
+        enqueue(cursor, (struct replay_step){STEP_TICK, at});
 }
 
-static int damaged(const struct replay_cursor *head, struct error *err)
+static int report_damage(const struct replay_cursor *cursor, struct error *err)
 {
-    const struct record *record = head->record;
+    const struct record *record = cursor->record;
     error_prefix(err, "%s is damaged near observation %" PRId64,
-                 record->path ? record->path : record->name, record->reader.after + head->taken);
+                 record->path ? record->path : record->name, record->reader.after + cursor->taken);
     return -EINVAL;
 }
 
 /* Most of a history is readings that differ from their source's last only in the clocks, which come
  * first. What follows those is parsed once. The caller owns the result, which may be NULL. */
-static json_t *parse_text(struct replay_cursor *head, const char *text)
+static json_t *parse_text(struct replay_cursor *cursor, const char *text)
 {
-    const char *rest = strstr(text, ",\"count\":1,\"");
-    AUTO_FREE char *start = rest ? xasprintf("%.*s}", (int)(rest - text), text) : NULL;
+    const char *suffix = strstr(text, ",\"count\":1,\"");
+    AUTO_FREE char *start = suffix ? xasprintf("%.*s}", (int)(suffix - text), text) : NULL;
     json_t *saved = start ? json_loads(start, 0, NULL) : NULL;
     int source = text_index(source_names, json_path_text(saved, "source"));
-    if (!rest || source < 0) {
+    if (!suffix || source < 0) {
         json_decref(saved);
         return json_loads(text, 0, NULL);
     }
 
-    struct parsed_rest *last = &head->rests[source];
-    if (!last->text || strcmp(last->text + 1, rest + 1) != 0) {
+    struct row_suffix *last = &cursor->suffixes[source];
+    if (!last->text || strcmp(last->text + 1, suffix + 1) != 0) {
         free(last->text);
         json_decref(last->members);
-        last->text = xasprintf("{%s", rest + 1);
+        last->text = xasprintf("{%s", suffix + 1);
         last->members = json_loads(last->text, 0, NULL);
     }
     if (json_object_update(saved, last->members) < 0)
@@ -62,18 +62,19 @@ static json_t *parse_text(struct replay_cursor *head, const char *text)
 }
 
 /* Lends the row as an object; or returns NULL if it is none. */
-static json_t *parse_row(struct replay_cursor *head, size_t index)
+static json_t *parse_row(struct replay_cursor *cursor, size_t index)
 {
-    while (json_array_size(head->parsed) <= index - head->row) {
-        const json_t *text = json_array_get(head->rows, head->row + json_array_size(head->parsed));
-        json_t *parsed = parse_text(head, json_string_value(text));
-        json_array_append_new(head->parsed, parsed ? parsed : json_null());
+    while (json_array_size(cursor->parsed) <= index - cursor->row) {
+        const json_t *text =
+            json_array_get(cursor->rows, cursor->row + json_array_size(cursor->parsed));
+        json_t *parsed = parse_text(cursor, json_string_value(text));
+        json_array_append_new(cursor->parsed, parsed ? parsed : json_null());
     }
-    json_t *row = json_array_get(head->parsed, index - head->row);
+    json_t *row = json_array_get(cursor->parsed, index - cursor->row);
     return json_is_object(row) ? row : NULL;
 }
 
-static int enqueue_row(struct replay_cursor *head, json_t *saved, struct error *err)
+static int enqueue_row(struct replay_cursor *cursor, json_t *saved, struct error *err)
 {
     static const char *const times[] = {"time_ms",         "uptime_ms",     "for_ms",
                                         "timeout_ms",      "since_boot_ms", "ticked_ms",
@@ -82,138 +83,138 @@ static int enqueue_row(struct replay_cursor *head, json_t *saved, struct error *
         if (!record_time_fits(number(saved, times[i])))
             return error_set(err, -EINVAL, "its \"%s\" is out of range", times[i]);
 
-    struct moment at = {number(saved, "time_ms"), number(saved, "uptime_ms")};
+    struct replay_time at = {number(saved, "time_ms"), number(saved, "uptime_ms")};
     if (json_path_equals(saved, "kind", "gap")) {
-        enqueue(head, (struct replay_step){STEP_LOST, head->last});
+        enqueue(cursor, (struct replay_step){STEP_LOST, cursor->last});
         return 0;
     }
     /* What the budget said was said to another policy. */
     if (number(saved, "drill") || json_path_equals(saved, "kind", "clearance"))
         return 0;
     if (json_path_equals(saved, "kind", "watch"))
-        enqueue_last_tick(
-            head, (struct moment){number(saved, "ticked_ms"), number(saved, "ticked_uptime_ms")});
+        enqueue_last_tick(cursor, (struct replay_time){number(saved, "ticked_ms"),
+                                                       number(saved, "ticked_uptime_ms")});
     /* A line's date is when it was written, and it may have been read much later. */
     if (json_path_equals(saved, "source", source_names[SOURCE_KERNEL_LOG]))
-        at.wall_ms = MIN(head->last.wall_ms + MAX(at.uptime_ms - head->last.uptime_ms, 0),
+        at.wall_ms = MIN(cursor->last.wall_ms + MAX(at.uptime_ms - cursor->last.uptime_ms, 0),
                          RECORD_TIME_MAX_MS);
 
     bool is_tick = json_path_equals(saved, "kind", "tick");
-    enqueue(head, is_tick
-                      ? (struct replay_step){STEP_TICK, at}
-                      : (struct replay_step){STEP_OBSERVATION, at, json_incref(saved),
-                                             json_incref(json_array_get(head->rows, head->row))});
+    enqueue(cursor,
+            is_tick ? (struct replay_step){STEP_TICK, at}
+                    : (struct replay_step){STEP_OBSERVATION, at, json_incref(saved),
+                                           json_incref(json_array_get(cursor->rows, cursor->row))});
     return 0;
 }
 
-static int take_row(struct replay_cursor *head, struct error *err)
+static int take_row(struct replay_cursor *cursor, struct error *err)
 {
-    const struct record *record = head->record;
-    int64_t after = record->reader.after + head->taken;
+    const struct record *record = cursor->record;
+    int64_t after = record->reader.after + cursor->taken;
     if (after >= record->reader.last) {
-        enqueue_last_tick(head, record->end);
-        head->ended = true;
+        enqueue_last_tick(cursor, record->end);
+        cursor->ended = true;
         return 0;
     }
-    if (head->row == json_array_size(head->rows)) {
-        json_decref(STEAL(head->rows));
-        head->row = 0;
-        head->parsed = head->parsed ? head->parsed : json_array();
+    if (cursor->row == json_array_size(cursor->rows)) {
+        json_decref(STEAL(cursor->rows));
+        cursor->row = 0;
+        cursor->parsed = cursor->parsed ? cursor->parsed : json_array();
         int rc = history_reader_read_observations(record->path, after, record->reader.last,
-                                                  &head->rows, err);
+                                                  &cursor->rows, err);
         if (rc < 0)
             return rc;
     }
 
-    head->taken++;
-    json_t *saved = parse_row(head, head->row);
-    int rc = saved ? enqueue_row(head, saved, err) : error_set(err, -EINVAL, "it is not JSON");
-    json_array_remove(head->parsed, 0);
-    head->row++;
-    return rc < 0 ? damaged(head, err) : 0;
+    cursor->taken++;
+    json_t *saved = parse_row(cursor, cursor->row);
+    int rc = saved ? enqueue_row(cursor, saved, err) : error_set(err, -EINVAL, "it is not JSON");
+    json_array_remove(cursor->parsed, 0);
+    cursor->row++;
+    return rc < 0 ? report_damage(cursor, err) : 0;
 }
 
 /* As an agent would have met it, with the date for its boot clock. */
-static void take_logged(struct replay_cursor *head)
+static void take_log_event(struct replay_cursor *cursor)
 {
-    const struct record *record = head->record;
-    const struct logged *logged = &record->logged[head->taken++];
-    struct moment at = {logged->time_ms, logged->time_ms};
-    json_t *saved = xcheck(json_loads(logged->text, 0, NULL));
-    json_object_set_new(saved, "count", json_integer((json_int_t)logged->count));
+    const struct record *record = cursor->record;
+    const struct log_event *event = &record->events[cursor->taken++];
+    struct replay_time at = {event->time_ms, event->time_ms};
+    json_t *saved = xcheck(json_loads(event->text, 0, NULL));
+    json_object_set_new(saved, "count", json_integer((json_int_t)event->count));
     json_object_set_new(saved, "time_ms", json_integer(at.wall_ms));
 
-    head->ended = (size_t)head->taken == record->logged_count;
-    if (at.wall_ms > head->last.wall_ms)
-        enqueue(head, (struct replay_step){STEP_TICK, at});
-    enqueue(head, (struct replay_step){STEP_OBSERVATION, at, saved, .line = logged->line});
-    if (head->ended || logged[1].time_ms > at.wall_ms)
-        enqueue(head, (struct replay_step){STEP_TICK, at});
+    cursor->ended = (size_t)cursor->taken == record->event_count;
+    if (at.wall_ms > cursor->last.wall_ms)
+        enqueue(cursor, (struct replay_step){STEP_TICK, at});
+    enqueue(cursor, (struct replay_step){STEP_OBSERVATION, at, saved, .line = event->line});
+    if (cursor->ended || event[1].time_ms > at.wall_ms)
+        enqueue(cursor, (struct replay_step){STEP_TICK, at});
 }
 
-int replay_cursor_peek(struct replay_cursor *head, const struct replay_step **out,
+int replay_cursor_peek(struct replay_cursor *cursor, const struct replay_step **out,
                        struct error *err)
 {
     int rc = 0;
-    while (rc == 0 && !head->queued && !head->ended) {
-        if (head->record->path)
-            rc = take_row(head, err);
+    while (rc == 0 && !cursor->queued && !cursor->ended) {
+        if (cursor->record->path)
+            rc = take_row(cursor, err);
         else
-            take_logged(head);
+            take_log_event(cursor);
     }
-    *out = &head->queue[0];
-    return rc < 0 ? rc : head->queued > 0;
+    *out = &cursor->queue[0];
+    return rc < 0 ? rc : cursor->queued > 0;
 }
 
-void replay_cursor_pass(struct replay_cursor *head)
+void replay_cursor_advance(struct replay_cursor *cursor)
 {
-    json_decref(head->queue[0].saved);
-    json_decref(head->queue[0].text);
-    memmove(head->queue, head->queue + 1, --head->queued * sizeof *head->queue);
+    json_decref(cursor->queue[0].saved);
+    json_decref(cursor->queue[0].text);
+    memmove(cursor->queue, cursor->queue + 1, --cursor->queued * sizeof *cursor->queue);
 }
 
-static bool interrupts(const json_t *saved, enum source source)
+static bool may_change_reading(const json_t *saved, enum source source)
 {
     return json_path_equals(saved, "source", source_names[source]) ||
            json_path_equals(saved, "kind", "watch") || json_path_equals(saved, "kind", "gap");
 }
 
-bool replay_cursor_sees_quiet(struct replay_cursor *head, enum source source,
-                              int64_t until_uptime_ms)
+bool replay_cursor_is_unchanged(struct replay_cursor *cursor, enum source source,
+                                int64_t until_uptime_ms)
 {
-    for (size_t i = 0; i < head->queued; i++) {
-        if (head->queue[i].at.uptime_ms > until_uptime_ms)
+    for (size_t i = 0; i < cursor->queued; i++) {
+        if (cursor->queue[i].at.uptime_ms > until_uptime_ms)
             return true;
-        if (interrupts(head->queue[i].saved, source))
+        if (may_change_reading(cursor->queue[i].saved, source))
             return false;
     }
-    for (size_t i = head->row; i < json_array_size(head->rows); i++) {
-        const json_t *saved = parse_row(head, i);
+    for (size_t i = cursor->row; i < json_array_size(cursor->rows); i++) {
+        const json_t *saved = parse_row(cursor, i);
         if (number(saved, "uptime_ms") > until_uptime_ms)
             return true;
-        if (!saved || interrupts(saved, source))
+        if (!saved || may_change_reading(saved, source))
             return false;
     }
-    const struct record *record = head->record;
-    int64_t unread = (int64_t)(json_array_size(head->rows) - head->row);
-    return record->reader.after + head->taken + unread >= record->reader.last &&
+    const struct record *record = cursor->record;
+    int64_t unread = (int64_t)(json_array_size(cursor->rows) - cursor->row);
+    return record->reader.after + cursor->taken + unread >= record->reader.last &&
            record->end.uptime_ms > until_uptime_ms;
 }
 
-void replay_cursor_clear(struct replay_cursor *head)
+void replay_cursor_clear(struct replay_cursor *cursor)
 {
-    while (head->queued)
-        replay_cursor_pass(head);
+    while (cursor->queued)
+        replay_cursor_advance(cursor);
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
-        free(STEAL(head->rests[i].text));
-        json_decref(STEAL(head->rests[i].members));
+        free(STEAL(cursor->suffixes[i].text));
+        json_decref(STEAL(cursor->suffixes[i].members));
     }
-    json_decref(STEAL(head->parsed));
-    json_decref(STEAL(head->rows));
+    json_decref(STEAL(cursor->parsed));
+    json_decref(STEAL(cursor->rows));
 }
 
-int replay_cursor_load(const struct replay_cursor *head, const json_t *saved,
+int replay_cursor_load(const struct replay_cursor *cursor, const json_t *saved,
                        struct kept_observation *out, struct error *err)
 {
-    return observation_load(saved, out, err) < 0 ? damaged(head, err) : 0;
+    return observation_load(saved, out, err) < 0 ? report_damage(cursor, err) : 0;
 }

@@ -13,12 +13,12 @@
 #include "repair/plan.h"
 
 /* What is looked at only if the settings list it. */
-static const struct listing {
+static const struct item_list {
     enum setting_id setting;
     const char *key, *noun;
     enum source source;
     enum host_item_kind kind;
-} listings[] = {
+} item_lists[] = {
     {SETTING_MOUNTS, "path", "mount", SOURCE_MOUNTS, ITEM_MOUNT},
     {SETTING_FILES, "path", "file", SOURCE_MOUNTS, ITEM_FILE},
     {SETTING_PROCESSES, "name", "process", SOURCE_SERVICES, ITEM_PROCESS},
@@ -36,11 +36,11 @@ static const struct measure {
 };
 
 /* What is done to a node only if the settings allow it. A replay takes no step of its own. */
-static const struct mending {
+static const struct repair_setting {
     enum repair_phase step;
     enum setting_id setting;
     const char *missing;
-} mendings[] = {
+} repair_settings[] = {
     {PHASE_RESETTING, SETTING_REPAIR_RESET_GPU,
      "no reset by repair.reset_gpu is on record, so a fault that it might have cured lasts as it "
      "did"},
@@ -51,46 +51,45 @@ static const struct mending {
      "no proof by repair.proof_command is on record, so the node returns without one"},
 };
 
-void replay_filter_missing(struct replay_filter *filter, const char *about, const char *format, ...)
+void replay_filter_note(struct replay_filter *filter, const char *about, const char *format, ...)
 {
     struct error sentence;
     FORMAT_INTO(sentence.text, format);
-    json_object_set_new(filter->lacks, error_printable(&sentence).text,
+    json_object_set_new(filter->notes, error_printable(&sentence).text,
                         about ? json_string(about) : json_null());
 }
 
-static void note_what_logs_missing(struct replay_filter *filter)
+static void note_log_limits(struct replay_filter *filter)
 {
     const struct record *record = filter->record;
     const struct policy *policy = &filter->policy;
-    replay_filter_missing(
+    replay_filter_note(
         filter, NULL,
         "a log has no probes and no operators' actions, so a fault lasts until the log shows "
         "its remedy, or it expires");
-    if (record->is_timeless)
-        replay_filter_missing(
-            filter, NULL, "the log has no dates, so it is judged as of its end and costs no time");
+    if (record->has_no_dates)
+        replay_filter_note(filter, NULL,
+                           "the log has no dates, so it is judged as of its end and costs no time");
     else if (record->undated)
-        replay_filter_missing(filter, NULL,
-                              "some lines have no date, and take that of the event before them");
+        replay_filter_note(filter, NULL,
+                           "some lines have no date, and take that of the event before them");
     if (record->of_earlier_boots)
-        replay_filter_missing(
+        replay_filter_note(
             filter, NULL,
             "some lines are of an earlier boot whose end is not known, and take nothing out");
     if (record->has_gpus && !record->gpus)
-        replay_filter_missing(
+        replay_filter_note(
             filter, settings_table[SETTING_GPU_EXPECT].key,
             "a log does not say how many GPUs a node has, so only those that it names are "
             "counted; set gpu.expect");
 
     for (size_t i = 0; i < policy->metric_rule_count; i++)
-        replay_filter_missing(filter, policy->metric_rules[i].name,
-                              "a log has no readings over time for %s",
-                              policy->metric_rules[i].name);
+        replay_filter_note(filter, policy->metric_rules[i].name,
+                           "a log has no readings over time for %s", policy->metric_rules[i].name);
     for (enum setting_id id = SETTING_FIRST_EXPECTED; id <= SETTING_LAST_EXPECTED; id++)
         if (expected_get(policy->expected, id))
-            replay_filter_missing(filter, settings_table[id].key, "a log has no readings for %s",
-                                  settings_table[id].key);
+            replay_filter_note(filter, settings_table[id].key, "a log has no readings for %s",
+                               settings_table[id].key);
 }
 
 void replay_filter_init(struct replay_filter *filter, const struct record *record,
@@ -107,25 +106,24 @@ void replay_filter_init(struct replay_filter *filter, const struct record *recor
     if (record->path)
         return;
     filter->policy.budgeted = true; /* there are no verdicts of a node with no scheduler to match */
-    note_what_logs_missing(filter);
+    note_log_limits(filter);
 }
 
 void replay_filter_clear(struct replay_filter *filter)
 {
     free(STEAL(filter->policy.metric_rules));
     json_decref(STEAL(filter->policy.expected));
-    json_decref(STEAL(filter->lacks));
+    json_decref(STEAL(filter->notes));
     json_decref(STEAL(filter->ports_seen));
 }
 
-static const char *was_not(const struct settings_hash *settings_hash)
+static const char *was_not(const struct settings_hash *hash)
 {
-    return settings_hash_are_known(settings_hash) ? "was not" : "may not have been";
+    return settings_hash_are_known(hash) ? "was not" : "may not have been";
 }
 
 /* A required field that no rule read is stored as zero, which must not pass for a reading. */
-static void replay_filter_metric_rules(struct replay_filter *filter,
-                                       const struct settings_hash *settings_hash)
+static void filter_metric_rules(struct replay_filter *filter, const struct settings_hash *hash)
 {
     static const struct policy built_in;
     const struct policy *whole = &filter->variant->config.policy;
@@ -134,27 +132,27 @@ static void replay_filter_metric_rules(struct replay_filter *filter,
     for (size_t i = 0; i < whole->metric_rule_count; i++) {
         const struct metric_rule *metric_rule = &whole->metric_rules[i];
         const struct field_rule *row = &metric_rule->row;
-        bool is_kept = settings_hash_have_field(settings_hash, row) ||
+        bool is_kept = settings_hash_have_field(hash, row) ||
                        telemetry_bits_read(&built_in, row->field) == UINT64_MAX;
         if (!is_kept)
-            replay_filter_missing(filter, metric_rule->name, "%s %s recorded for %s",
-                                  field_name(field_by_id(row->field)).text, was_not(settings_hash),
-                                  metric_rule->name);
-        if (is_kept || (!settings_hash_are_known(settings_hash) && row->test != TEST_BELOW))
+            replay_filter_note(filter, metric_rule->name, "%s %s recorded for %s",
+                               field_name(field_by_id(row->field)).text, was_not(hash),
+                               metric_rule->name);
+        if (is_kept || (!settings_hash_are_known(hash) && row->test != TEST_BELOW))
             filter->policy.metric_rules[filter->policy.metric_rule_count++] = *metric_rule;
     }
 }
 
 /* Lends the variant's value of the setting, unless the history was written with the same. */
-static json_t *new_expectation(const struct replay_filter *filter, enum setting_id id)
+static json_t *changed_expectation(const struct replay_filter *filter, enum setting_id id)
 {
     const struct policy *whole = &filter->variant->config.policy;
     json_t *value = json_object_get(whole->expected, settings_table[id].key);
-    return value && !settings_hash_have_expected(&filter->settings_hash, whole, id) ? value : NULL;
+    return value && !settings_hash_have_expected(&filter->hash, whole, id) ? value : NULL;
 }
 
 static void note_changed_expectations(struct replay_filter *filter,
-                                      const struct settings_hash *settings_hash)
+                                      const struct settings_hash *hash)
 {
     static const char sampled[] = "is stored only when something else changes";
     static const char unread[] = "is read only when it is set";
@@ -172,27 +170,26 @@ static void note_changed_expectations(struct replay_filter *filter,
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
         for (enum setting_id id = rows[i].first; id <= rows[i].last; id++)
-            if (new_expectation(filter, id))
-                replay_filter_missing(filter, settings_table[id].key,
-                                      "the setting %s %s the same: %s %s", settings_table[id].key,
-                                      was_not(settings_hash), rows[i].what, rows[i].how);
+            if (changed_expectation(filter, id))
+                replay_filter_note(filter, settings_table[id].key,
+                                   "the setting %s %s the same: %s %s", settings_table[id].key,
+                                   was_not(hash), rows[i].what, rows[i].how);
 }
 
-void replay_filter_take_settings_hash(struct replay_filter *filter,
-                                      const struct settings_hash *settings_hash)
+void replay_filter_set_hash(struct replay_filter *filter, const struct settings_hash *hash)
 {
-    filter->settings_hash = *settings_hash;
+    filter->hash = *hash;
     json_object_update(filter->policy.expected, filter->variant->config.policy.expected);
     for (size_t i = 0; i < filter->policy.pattern_count; i++) {
         const struct site_pattern *pattern = &filter->policy.patterns[i];
-        if (!settings_hash_have_pattern(settings_hash, pattern))
-            replay_filter_missing(
+        if (!settings_hash_have_pattern(hash, pattern))
+            replay_filter_note(
                 filter, pattern->name,
                 "the pattern of %s %s in force, and a history keeps only lines that matched",
-                pattern->name, was_not(settings_hash));
+                pattern->name, was_not(hash));
     }
-    replay_filter_metric_rules(filter, settings_hash);
-    note_changed_expectations(filter, settings_hash);
+    filter_metric_rules(filter, hash);
+    note_changed_expectations(filter, hash);
 }
 
 /* Whether text_clean() may have changed the line as it was stored. */
@@ -210,8 +207,8 @@ static const struct site_pattern *same_pattern(const struct replay_filter *filte
     for (size_t i = 0; i < filter->policy.pattern_count; i++) {
         const struct site_pattern *pattern = &filter->policy.patterns[i];
         if (strcmp(pattern->name, name) == 0 &&
-            (!settings_hash_are_known(&filter->settings_hash) ||
-             settings_hash_have_pattern(&filter->settings_hash, pattern)))
+            (!settings_hash_are_known(&filter->hash) ||
+             settings_hash_have_pattern(&filter->hash, pattern)))
             return pattern;
     }
     return NULL;
@@ -232,7 +229,7 @@ static struct message_seen match_again(struct replay_filter *filter,
             recorded.rule = pattern->name; /* which outlives the observation */
             return recorded;
         }
-        replay_filter_missing(
+        replay_filter_note(
             filter, settings_table[SETTING_PATTERNS].key,
             "the history has some lines only cut short or escaped, and a new pattern was "
             "tried on what it has");
@@ -245,8 +242,8 @@ static struct message_seen match_again(struct replay_filter *filter,
 }
 
 /* One with no text is syslog's repeat of the line before it. */
-static bool replay_filter_line(struct replay_filter *filter, struct kept_observation *kept,
-                               const json_t *line)
+static bool filter_line(struct replay_filter *filter, struct kept_observation *kept,
+                        const json_t *line)
 {
     if (!filter->variant->matcher)
         return false;
@@ -257,48 +254,47 @@ static bool replay_filter_line(struct replay_filter *filter, struct kept_observa
     return filter->last_match.rule != NULL;
 }
 
-static bool is_wanted(const struct replay_filter *filter, const struct listing *listing,
-                      const struct host_item *item)
+static bool would_be_read(const struct replay_filter *filter, const struct item_list *list,
+                          const struct host_item *item)
 {
-    if (item->kind != listing->kind ||
-        json_path_find(expected_get(filter->policy.expected, listing->setting), listing->key,
-                       item->name))
+    if (item->kind != list->kind ||
+        json_path_find(expected_get(filter->policy.expected, list->setting), list->key, item->name))
         return true;
     if (item->kind == ITEM_MOUNT)
         return !host_item_is(item, VALUE_LISTED) || host_item_is(item, VALUE_REMOTE);
     return item->kind == ITEM_PROCESS && strcmp(item->name, FABRIC_MANAGER) == 0;
 }
 
-static void replay_filter_items(struct replay_filter *filter, const struct listing *listing,
-                                struct host_items *items)
+static void filter_items(struct replay_filter *filter, const struct item_list *list,
+                         struct host_items *items)
 {
-    const json_t *entries = expected_get(filter->policy.expected, listing->setting);
+    const json_t *entries = expected_get(filter->policy.expected, list->setting);
     for (size_t i = 0; !items->trouble[0] && i < json_array_size(entries); i++) {
-        const char *name = json_path_text(json_array_get(entries, i), listing->key);
-        if (!host_items_find(items, listing->kind, name))
-            replay_filter_missing(filter, settings_table[listing->setting].key,
-                                  "the %s %s was not looked at", listing->noun, name);
+        const char *name = json_path_text(json_array_get(entries, i), list->key);
+        if (!host_items_find(items, list->kind, name))
+            replay_filter_note(filter, settings_table[list->setting].key,
+                               "the %s %s was not looked at", list->noun, name);
     }
 
     size_t kept = 0;
     for (size_t i = 0; i < items->count; i++)
-        if (is_wanted(filter, listing, &items->items[i]))
+        if (would_be_read(filter, list, &items->items[i]))
             items->items[kept++] = items->items[i];
     items->count = kept;
 }
 
-static void replay_filter_measures(struct replay_filter *filter, const struct host_item *machine)
+static void filter_measures(struct replay_filter *filter, const struct host_item *machine)
 {
     for (size_t i = 0; machine && i < ARRAY_LEN(measures); i++) {
         const char *key = settings_table[measures[i].setting].key;
-        json_t *expected = new_expectation(filter, measures[i].setting);
+        json_t *expected = changed_expectation(filter, measures[i].setting);
         if (!expected)
             continue;
         if (host_item_get(machine, measures[i].value).known) {
             json_object_set(filter->policy.expected, key, expected);
         } else {
             json_object_del(filter->policy.expected, key);
-            replay_filter_missing(filter, key, "nothing was read for %s, so it is left out", key);
+            replay_filter_note(filter, key, "nothing was read for %s, so it is left out", key);
         }
     }
 }
@@ -322,10 +318,10 @@ static bool ports_were_read(struct replay_filter *filter, const json_t *entry,
     return all >= wanted || json_path_at(filter->ports_seen, pattern);
 }
 
-static void replay_filter_ports(struct replay_filter *filter, const struct host_items *ports)
+static void filter_ports(struct replay_filter *filter, const struct host_items *ports)
 {
     const char *key = settings_table[SETTING_PORTS].key;
-    const json_t *entries = new_expectation(filter, SETTING_PORTS);
+    const json_t *entries = changed_expectation(filter, SETTING_PORTS);
     if (!entries || ports->trouble[0])
         return;
 
@@ -335,16 +331,16 @@ static void replay_filter_ports(struct replay_filter *filter, const struct host_
         if (ports_were_read(filter, entry, ports))
             json_array_append(judged, entry);
         else
-            replay_filter_missing(filter, key,
-                                  "too few ports named %s are on record, so that entry is left out",
-                                  json_path_text(entry, "name"));
+            replay_filter_note(filter, key,
+                               "too few ports named %s are on record, so that entry is left out",
+                               json_path_text(entry, "name"));
     }
     json_object_set_new(filter->policy.expected, key, judged);
 }
 
 /* Where a node is handed over, the record's own policy may have done that for want of the step. */
-static bool is_due(const struct replay_filter *filter, const struct node_state *state,
-                   enum repair_phase step)
+static bool repair_is_due(const struct replay_filter *filter, const struct node_state *state,
+                          enum repair_phase step)
 {
     const struct policy *policy = &filter->policy;
     if (step == PHASE_PROVING)
@@ -357,19 +353,21 @@ static bool is_due(const struct replay_filter *filter, const struct node_state *
 
 void replay_filter_review_repair(struct replay_filter *filter, const struct node_state *state)
 {
-    for (const struct mending *row = mendings; row < mendings + ARRAY_LEN(mendings); row++)
-        if (!(filter->steps_seen & 1U << row->step) && is_due(filter, state, row->step))
-            replay_filter_missing(filter, settings_table[row->setting].key, "%s", row->missing);
+    for (const struct repair_setting *row = repair_settings;
+         row < repair_settings + ARRAY_LEN(repair_settings); row++)
+        if (!(filter->steps_seen & 1U << row->step) && repair_is_due(filter, state, row->step))
+            replay_filter_note(filter, settings_table[row->setting].key, "%s", row->missing);
 }
 
 /* A step is due for a while before it is taken. */
-static void replay_filter_repair(struct replay_filter *filter, const struct repair_seen *seen)
+static void note_repair_seen(struct replay_filter *filter, const struct repair_seen *seen)
 {
-    for (const struct mending *row = mendings; row < mendings + ARRAY_LEN(mendings); row++) {
+    for (const struct repair_setting *row = repair_settings;
+         row < repair_settings + ARRAY_LEN(repair_settings); row++) {
         if (row->step == PHASE_PROVING ? seen->proof == PROOF_NONE : seen->phase != row->step)
             continue;
         filter->steps_seen |= 1U << row->step;
-        json_object_del(filter->lacks, row->missing);
+        json_object_del(filter->notes, row->missing);
     }
 }
 
@@ -377,18 +375,18 @@ bool replay_filter_observation(struct replay_filter *filter, struct kept_observa
                                const json_t *line)
 {
     const struct observation *seen = &kept->seen;
-    if (observation_is_sites(seen))
-        return replay_filter_line(filter, kept, line);
+    if (observation_is_site_match(seen))
+        return filter_line(filter, kept, line);
     if (seen->kind == OBSERVED_REPAIR)
-        replay_filter_repair(filter, &seen->repair);
+        note_repair_seen(filter, &seen->repair);
     if (seen->kind != OBSERVED_HOST_ITEMS)
         return true;
     if (seen->source == SOURCE_MEMORY)
-        replay_filter_measures(filter, host_items_find(&kept->items, ITEM_MACHINE, "machine"));
+        filter_measures(filter, host_items_find(&kept->items, ITEM_MACHINE, "machine"));
     if (seen->source == SOURCE_NETWORK)
-        replay_filter_ports(filter, &kept->items);
-    for (size_t i = 0; i < ARRAY_LEN(listings); i++)
-        if (listings[i].source == seen->source)
-            replay_filter_items(filter, &listings[i], &kept->items);
+        filter_ports(filter, &kept->items);
+    for (size_t i = 0; i < ARRAY_LEN(item_lists); i++)
+        if (item_lists[i].source == seen->source)
+            filter_items(filter, &item_lists[i], &kept->items);
     return true;
 }

@@ -10,8 +10,8 @@ struct replay_filter {
     const struct record *record;
     const struct variant *variant;
     struct policy policy; /* the variant's, less what it asks that the record cannot answer */
-    json_t *lacks;        /* each sentence, to the rule or setting that it concerns; or to null */
-    struct settings_hash settings_hash; /* of the policy that wrote this part of the history */
+    json_t *notes;        /* each sentence, to the rule or setting that it concerns; or to null */
+    struct settings_hash hash; /* of the policy that wrote this part of the history */
     json_t *ports_seen;  /* the entries of `ports` for which it has had enough physical ones */
     unsigned steps_seen; /* a bit for the phase of each step of repair that it has shown */
 
@@ -26,8 +26,7 @@ void replay_filter_init(struct replay_filter *filter, const struct record *recor
 void replay_filter_clear(struct replay_filter *filter);
 
 /* From here on, the history was written under a policy with these prints. */
-void replay_filter_take_settings_hash(struct replay_filter *filter,
-                                      const struct settings_hash *settings_hash);
+void replay_filter_set_hash(struct replay_filter *filter, const struct settings_hash *hash);
 
 /* Returns whether the policy would have made the observation, which this may change. `line` is its
  * step's, and may be NULL. */
@@ -38,5 +37,5 @@ bool replay_filter_observation(struct replay_filter *filter, struct kept_observa
 void replay_filter_review_repair(struct replay_filter *filter, const struct node_state *state);
 
 /* `about` may be NULL. */
-void replay_filter_missing(struct replay_filter *filter, const char *about, const char *format, ...)
+void replay_filter_note(struct replay_filter *filter, const char *about, const char *format, ...)
     PRINTF_LIKE(3);

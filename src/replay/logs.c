@@ -14,159 +14,160 @@
 #include "replay/record.h"
 
 /* Two tellings of an event may be this far apart by their clocks. */
-#define RETOLD_WITHIN_MS MINUTE_MS
+#define DUPLICATE_WITHIN_MS MINUTE_MS
 
 enum {
     LINE_BYTES_PER_EVENT = 1024 /* no line of the kernel's is longer, but a file's may be */
 };
 
-struct gathering {
+struct collector {
     struct records *records;
     size_t events;
-    struct error trouble;
+    struct error error;
 };
 
 /* A storm costs one event a minute. */
-static bool joins_run(struct logged *last, const struct logged *next)
+static bool merge_repeat(struct log_event *last, const struct log_event *next)
 {
-    bool joins = last->run >= RECORDER_REPEATS_KEPT &&
-                 last->time_ms / MINUTE_MS == next->time_ms / MINUTE_MS;
-    if (joins) {
+    bool merges = last->repeats >= RECORDER_REPEATS_KEPT &&
+                  last->time_ms / MINUTE_MS == next->time_ms / MINUTE_MS;
+    if (merges) {
         last->count = MIN(last->count + next->count, UINT32_MAX);
         last->time_ms = MAX(last->time_ms, next->time_ms);
     }
-    return joins;
+    return merges;
 }
 
-static void add_event(struct gathering *gathering, struct record *record,
+static void add_event(struct collector *collector, struct record *record,
                       const struct observation *seen)
 {
     bool is_line = seen->kind >= OBSERVED_XID && seen->kind <= OBSERVED_MESSAGE;
     bool dated = seen->time_ms > TIME_UNKNOWN;
-    struct logged next = {
+    struct log_event next = {
         .time_ms = dated ? seen->time_ms : TIME_UNKNOWN,
         .count = MIN(seen->count, UINT32_MAX),
-        .print = is_line || seen->kind == OBSERVED_DRIVER_LOAD ? span_hash(seen->text) : 0,
+        .hash = is_line || seen->kind == OBSERVED_DRIVER_LOAD ? span_hash(seen->text) : 0,
         .telling = seen->telling,
-        .position = (uint32_t)record->logged_count,
+        .position = (uint32_t)record->event_count,
         .retold = seen->retold,
         .dated = dated,
     };
     record->undated += is_line && !dated;
     record->of_earlier_boots += is_line && seen->boot == BOOT_EARLIER;
 
-    struct logged *last = record->logged_count ? &record->logged[record->logged_count - 1] : NULL;
-    if (last && next.print && next.print == last->print && next.telling == last->telling) {
-        if (joins_run(last, &next))
+    struct log_event *last = record->event_count ? &record->events[record->event_count - 1] : NULL;
+    if (last && next.hash && next.hash == last->hash && next.telling == last->telling) {
+        if (merge_repeat(last, &next))
             return;
-        next.run = last->run + 1;
+        next.repeats = last->repeats + 1;
     }
-    size_t line_length = observation_is_sites(seen) ? span_len(seen->text) : 0;
-    gathering->events += 1 + line_length / LINE_BYTES_PER_EVENT;
-    if (gathering->events > RECORD_LOGGED_MAX) {
-        error_write(&gathering->trouble, "the logs pass the limit of %d events", RECORD_LOGGED_MAX);
+    size_t line_length = observation_is_site_match(seen) ? span_len(seen->text) : 0;
+    collector->events += 1 + line_length / LINE_BYTES_PER_EVENT;
+    if (collector->events > RECORD_EVENTS_MAX) {
+        error_write(&collector->error, "the logs pass the limit of %d events", RECORD_EVENTS_MAX);
         return;
     }
     json_auto_t *saved = observation_save(seen);
     next.text = xcheck(json_dumps(saved, JSON_COMPACT));
     if (line_length && !span_equals(seen->text, json_path_text(saved, "text")))
         next.line = xcheck(json_stringn_nocheck(seen->text.at, line_length));
-    record->logged = xgrow(record->logged, record->logged_count, sizeof next);
-    record->logged[record->logged_count++] = next;
+    record->events = xgrow(record->events, record->event_count, sizeof next);
+    record->events[record->event_count++] = next;
 }
 
-static void gather(void *context, const struct observation *seen)
+static void collect(void *context, const struct observation *seen)
 {
-    struct gathering *gathering = context;
-    if (gathering->trouble.text[0])
+    struct collector *collector = context;
+    if (collector->error.text[0])
         return;
-    struct record *record = map_get(&gathering->records->by_name, span_of(seen->node));
+    struct record *record = map_get(&collector->records->by_name, span_of(seen->node));
     if (!record)
-        record = records_add(gathering->records, seen->node);
+        record = records_add(collector->records, seen->node);
 
     if (!record)
-        error_write(&gathering->trouble, "the logs pass the limit of %d nodes", RECORDS_MAX);
+        error_write(&collector->error, "the logs pass the limit of %d nodes", RECORDS_MAX);
     else if (record->path)
-        error_write(&gathering->trouble, "%s is both in a log and in %s; give one", record->name,
+        error_write(&collector->error, "%s is both in a log and in %s; give one", record->name,
                     record->path);
     else
-        add_event(gathering, record, seen);
+        add_event(collector, record, seen);
 }
 
 /* What has no date takes that of the event before it, or failing that the first. */
 static void fill_in_dates(struct record *record)
 {
     int64_t time_ms = TIME_UNKNOWN;
-    for (size_t i = 0; time_ms == TIME_UNKNOWN && i < record->logged_count; i++)
-        time_ms = record->logged[i].time_ms;
-    record->is_timeless = time_ms == TIME_UNKNOWN;
+    for (size_t i = 0; time_ms == TIME_UNKNOWN && i < record->event_count; i++)
+        time_ms = record->events[i].time_ms;
+    record->has_no_dates = time_ms == TIME_UNKNOWN;
 
-    for (size_t i = 0; i < record->logged_count; i++) {
-        struct logged *logged = &record->logged[i];
-        time_ms = logged->time_ms = logged->dated ? logged->time_ms : time_ms;
+    for (size_t i = 0; i < record->event_count; i++) {
+        struct log_event *event = &record->events[i];
+        time_ms = event->time_ms = event->dated ? event->time_ms : time_ms;
     }
 }
 
 static int compare_times(const void *left, const void *right)
 {
-    const struct logged *a = left, *b = right;
+    const struct log_event *a = left, *b = right;
     if (a->time_ms != b->time_ms)
         return a->time_ms < b->time_ms ? -1 : 1;
     return a->position < b->position ? -1 : 1;
 }
 
-static bool retells(const struct logged *later, const struct logged *first)
+static bool is_duplicate(const struct log_event *later, const struct log_event *first)
 {
     return later->telling != first->telling && (later->retold || first->retold) &&
-           (!later->dated || !first->dated || later->time_ms - first->time_ms <= RETOLD_WITHIN_MS);
+           (!later->dated || !first->dated ||
+            later->time_ms - first->time_ms <= DUPLICATE_WITHIN_MS);
 }
 
-static void drop_retold(struct record *record)
+static void drop_duplicates(struct record *record)
 {
     json_auto_t *latest = json_object(); /* each print, to where it was last kept */
     size_t kept = 0;
-    for (size_t i = 0; i < record->logged_count; i++) {
-        struct logged logged = record->logged[i];
-        char print[24];
-        text_format(print, sizeof print, "%" PRIx64, logged.print);
-        const json_t *where = logged.print ? json_object_get(latest, print) : NULL;
-        if (where && retells(&logged, &record->logged[json_integer_value(where)])) {
-            logged_clear(&logged);
+    for (size_t i = 0; i < record->event_count; i++) {
+        struct log_event event = record->events[i];
+        char hash[24];
+        text_format(hash, sizeof hash, "%" PRIx64, event.hash);
+        const json_t *where = event.hash ? json_object_get(latest, hash) : NULL;
+        if (where && is_duplicate(&event, &record->events[json_integer_value(where)])) {
+            log_event_clear(&event);
             continue;
         }
-        json_object_set_new(latest, print, json_integer((json_int_t)kept));
-        record->logged[kept++] = logged;
+        json_object_set_new(latest, hash, json_integer((json_int_t)kept));
+        record->events[kept++] = event;
     }
-    record->logged_count = kept;
+    record->event_count = kept;
 }
 
 /* A node that has fallen silent is in none of the later files of a rotated log. */
-static void end_together(struct gathering *gathering, size_t first)
+static void extend_to_common_end(struct collector *collector, size_t first)
 {
-    const struct records *records = gathering->records;
+    const struct records *records = collector->records;
     int64_t end_ms = TIME_UNKNOWN;
     for (size_t i = first; i < records->count; i++)
         end_ms = MAX(end_ms, records->items[i]->end.wall_ms);
 
     for (size_t i = first; i < records->count; i++) {
         struct record *record = records->items[i];
-        if (record->is_timeless || record->end.wall_ms == end_ms)
+        if (record->has_no_dates || record->end.wall_ms == end_ms)
             continue;
-        add_event(gathering, record,
+        add_event(collector, record,
                   &(struct observation){OBSERVED_TICK, record->name, .time_ms = end_ms});
         record->end.wall_ms = end_ms;
     }
 }
 
 int records_add_logs(struct records *records, const struct policy *patterns, char *const *paths,
-                     size_t count, void (*complain)(const struct error *err), struct error *err)
+                     size_t count, void (*on_error)(const struct error *err), struct error *err)
 {
-    struct gathering gathering = {records};
+    struct collector collector = {records};
     size_t first = records->count;
     size_t failures =
-        scan_files(patterns, (struct observer){gather, &gathering}, paths, count, complain);
-    if (gathering.trouble.text[0])
-        return error_set(err, -EINVAL, "%s", gathering.trouble.text);
+        scan_files(patterns, (struct observer){collect, &collector}, paths, count, on_error);
+    if (collector.error.text[0])
+        return error_set(err, -EINVAL, "%s", collector.error.text);
     if (failures)
         return error_set(err, -EINVAL, "nothing was replayed, since %zu source%s could not be read",
                          failures, plural(failures));
@@ -175,21 +176,21 @@ int records_add_logs(struct records *records, const struct policy *patterns, cha
     for (size_t i = first; i < records->count; i++) {
         struct record *record = records->items[i];
         fill_in_dates(record);
-        qsort(record->logged, record->logged_count, sizeof *record->logged, compare_times);
-        drop_retold(record);
-        record->end.wall_ms = record->logged[record->logged_count - 1].time_ms;
+        qsort(record->events, record->event_count, sizeof *record->events, compare_times);
+        drop_duplicates(record);
+        record->end.wall_ms = record->events[record->event_count - 1].time_ms;
         record->has_gpus = true;
     }
-    end_together(&gathering, first);
-    if (gathering.trouble.text[0])
-        return error_set(err, -EINVAL, "%s", gathering.trouble.text);
+    extend_to_common_end(&collector, first);
+    if (collector.error.text[0])
+        return error_set(err, -EINVAL, "%s", collector.error.text);
     for (size_t i = 0; i < records->count; i++)
         end_ms = MAX(end_ms, records->items[i]->end.wall_ms);
 
     /* A node with no date at all takes its turn at the budget after the others. */
     for (size_t i = first; i < records->count; i++)
-        for (size_t j = 0; records->items[i]->is_timeless && j < records->items[i]->logged_count;
+        for (size_t j = 0; records->items[i]->has_no_dates && j < records->items[i]->event_count;
              j++)
-            records->items[i]->logged[j].time_ms = end_ms + 1;
+            records->items[i]->events[j].time_ms = end_ms + 1;
     return 0;
 }

@@ -10,29 +10,29 @@
 #include "replay/totals.h"
 
 /* A source's latest reading, which stood until its next was stored. */
-struct standing {
+struct last_reading {
     json_t *text; /* NULL if there is none */
     int64_t since_age_ms, taken_age_ms, tried_age_ms;
 };
 
 struct node_replay {
-    struct replay_cursor head;
+    struct replay_cursor cursor;
     struct replay_filter filter;
     struct pool_member member;
-    struct replay_tally tally;
+    struct replay_totals totals;
     struct node_state *state;
     struct transitions changes;
-    struct standing standing[SOURCE_COUNT];
+    struct last_reading readings[SOURCE_COUNT];
 
-    struct moment now;
+    struct replay_time now;
     int64_t first_ms;
-    bool ticking;    /* the last step was a tick, so the writer was there until its next */
-    bool adopts;     /* nothing is remembered, so the scheduler's marks are news */
-    bool unsettled;  /* the budget has spoken since the last tick */
-    int64_t wake_ms; /* when a place fell free; or unknown */
+    bool after_tick;       /* the last step was a tick, so the writer was there until its next */
+    bool adopts_marks;     /* nothing is remembered, so the scheduler's marks are news */
+    bool approval_changed; /* the budget has spoken since the last tick */
+    int64_t wake_ms;       /* when a place fell free; or unknown */
 
-    int64_t due_ms;      /* of its next move, on the calendar; INT64_MAX if it has none */
-    struct moment extra; /* of that move, if it is not the record's; else zeroed */
+    int64_t due_ms;                /* of its next move, on the calendar; INT64_MAX if it has none */
+    struct replay_time extra_tick; /* of that move, if it is not the record's; else zeroed */
 };
 
 /* Clear *rerun whatever the result. */
@@ -40,7 +40,7 @@ int node_replay_begin(struct node_replay *replay, const struct record *record,
                       const struct variant *variant, struct pool *pool, struct error *err);
 
 /* Makes the move that is due. */
-int node_replay_move(struct node_replay *replay, struct error *err);
+int node_replay_advance(struct node_replay *replay, struct error *err);
 
 /* A place in the budget has fallen free. This may bring due_ms forward. */
 void node_replay_wake(struct node_replay *replay, int64_t now_ms);

@@ -6,16 +6,16 @@
 #include "base/json_path.h"
 #include "base/match.h"
 
-static const json_t *written(const struct plan *plan, enum setting_id id)
+static const json_t *base_value(const struct plan *plan, enum setting_id id)
 {
-    return settings_value(&plan->written.settings, &settings_table[id]);
+    return settings_value(&plan->base.settings, &settings_table[id]);
 }
 
 int plan_load(struct plan *plan, const char *path, char *const *assignments, size_t count,
               struct error *err)
 {
     plan->path = path;
-    return run_config_read(&plan->written, path, assignments, count, err);
+    return run_config_read(&plan->base, path, assignments, count, err);
 }
 
 /* What the settings would confine a fault to, if the device plugin was there to be had. */
@@ -29,7 +29,7 @@ static struct isolatable isolatable_of(const struct run_config *config)
 
 int plan_variant(struct plan *plan, const char *node, const struct variant **out, struct error *err)
 {
-    const json_t *groups = written(plan, SETTING_GROUPS);
+    const json_t *groups = base_value(plan, SETTING_GROUPS);
     AUTO_FREE char *key = xcalloc(json_array_size(groups) + 2, 1);
     key[0] = ':';
     for (size_t i = 0; i < json_array_size(groups); i++)
@@ -42,7 +42,7 @@ int plan_variant(struct plan *plan, const char *node, const struct variant **out
     struct run_config *config = &variant->config;
     variant->groups = STEAL(key);
     map_add(&plan->variants, variant->groups, variant);
-    settings_copy(&config->settings, &plan->written.settings);
+    settings_copy(&config->settings, &plan->base.settings);
     settings_set(&config->settings, SETTING_NODE, json_string(node));
     int rc = run_config_complete(config, err);
     if (rc < 0)
@@ -54,7 +54,7 @@ int plan_variant(struct plan *plan, const char *node, const struct variant **out
     return 0;
 }
 
-static void lend_patterns(const json_t *records, struct policy *policy)
+static void add_patterns(const json_t *records, struct policy *policy)
 {
     for (size_t i = 0; i < json_array_size(records); i++) {
         const char *match = json_path_text(json_array_get(records, i), "match");
@@ -64,13 +64,13 @@ static void lend_patterns(const json_t *records, struct policy *policy)
     }
 }
 
-void plan_lend_patterns(const struct plan *plan, struct policy *policy)
+void plan_add_patterns(const struct plan *plan, struct policy *policy)
 {
-    const json_t *groups = written(plan, SETTING_GROUPS);
-    lend_patterns(written(plan, SETTING_PATTERNS), policy);
+    const json_t *groups = base_value(plan, SETTING_GROUPS);
+    add_patterns(base_value(plan, SETTING_PATTERNS), policy);
     for (size_t i = 0; i < json_array_size(groups); i++)
-        lend_patterns(json_path_at(json_array_get(groups, i), settings_table[SETTING_PATTERNS].key),
-                      policy);
+        add_patterns(json_path_at(json_array_get(groups, i), settings_table[SETTING_PATTERNS].key),
+                     policy);
 }
 
 void plan_clear(struct plan *plan)
@@ -83,5 +83,5 @@ void plan_clear(struct plan *plan)
         free(variant);
     }
     map_clear(&plan->variants);
-    run_config_clear(&plan->written);
+    run_config_clear(&plan->base);
 }

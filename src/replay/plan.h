@@ -17,7 +17,7 @@ struct variant {
 
 struct plan {
     const char *path; /* borrowed; NULL for the default file */
-    struct run_config written;
+    struct run_config base;
     struct map variants;
 };
 
@@ -31,6 +31,6 @@ int plan_variant(struct plan *plan, const char *node, const struct variant **out
 
 /* Adds every pattern that some node could have to a policy that serves only to find their lines. It
  * borrows from the plan. */
-void plan_lend_patterns(const struct plan *plan, struct policy *policy);
+void plan_add_patterns(const struct plan *plan, struct policy *policy);
 
 void plan_clear(struct plan *plan);

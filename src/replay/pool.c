@@ -3,15 +3,15 @@
 
 #include "base/mem.h"
 
-static void count(struct mark_count *mark_count, json_t *names, int by)
+static void count_marks(struct mark_count *marks, json_t *names, int by)
 {
     const char *rule;
     const json_t *ignored;
     json_object_foreach (names, rule, ignored)
-        json_object_set_new(mark_count->by_rule, rule,
-                            json_integer((json_int_t)mark_count_of_rule(mark_count, rule) + by));
+        json_object_set_new(marks->by_rule, rule,
+                            json_integer((json_int_t)mark_count_of_rule(marks, rule) + by));
     if (json_object_size(names))
-        mark_count->marked += (size_t)by;
+        marks->marked += (size_t)by;
 }
 
 /* Returns NULL if there are none. */
@@ -27,7 +27,7 @@ static json_t *rules_granted(const struct node_state *state)
     return names;
 }
 
-static bool gives_up_any(json_t *was, const json_t *now)
+static bool has_released_any(json_t *was, const json_t *now)
 {
     const char *rule;
     const json_t *ignored;
@@ -40,38 +40,38 @@ static bool gives_up_any(json_t *was, const json_t *now)
 void pool_member_review(struct pool_member *member, const struct node_state *state,
                         struct share share, struct isolatable isolatable, struct observer judge)
 {
-    struct mark_count *mark_count = &member->pool->mark_count;
-    struct budget budget = budget_for(share, mark_count->pool);
-    count(mark_count, member->rules, -1); /* a node counts the others' marks */
+    struct mark_count *marks = &member->pool->mark_count;
+    struct budget budget = budget_for(share, marks->pool);
+    count_marks(marks, member->rules, -1); /* a node counts the others' marks */
 
     removal_clear_without_asking(state, isolatable, judge);
     struct removal removal = removal_plan(state, isolatable);
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (!removal_asks_for(&removal, state, fault) ||
-            !budget_has_room(budget, mark_count, fault->key.rule))
+            !budget_has_room(budget, marks, fault->key.rule))
             continue;
         removal_set_approval(fault, APPROVAL_GRANTED, judge);
         removal_clear_without_asking(state, isolatable, judge);
         removal = removal_plan(state, isolatable);
     }
-    member->waits = false;
+    member->is_waiting = false;
     for (size_t i = 0; i < state->fault_count; i++) {
         if (!removal_asks_for(&removal, state, state->faults[i]))
             continue;
         removal_set_approval(state->faults[i], APPROVAL_HELD_BACK, judge);
-        member->waits = true;
+        member->is_waiting = true;
     }
 
     json_auto_t *was = member->rules;
     member->rules = rules_granted(state);
-    member->pool->releases += gives_up_any(was, member->rules);
-    count(mark_count, member->rules, 1);
+    member->pool->releases += has_released_any(was, member->rules);
+    count_marks(marks, member->rules, 1);
 }
 
 void pool_member_leave(struct pool_member *member)
 {
-    count(&member->pool->mark_count, member->rules, -1);
+    count_marks(&member->pool->mark_count, member->rules, -1);
     member->pool->releases += member->rules != NULL;
     pool_member_clear(member);
 }

@@ -16,7 +16,7 @@ struct pool {
 struct pool_member {
     struct pool *pool;
     json_t *rules; /* under which it has a place */
-    bool waits;
+    bool is_waiting;
 };
 
 /* Gives `judge` what the budget says of each of the node's findings. */

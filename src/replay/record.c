@@ -47,39 +47,39 @@ int records_add_history(struct records *records, const char *path, struct error 
     if (!state)
         return -EINVAL;
 
-    const struct record *twin = map_get(&records->by_name, span_of(state->name));
+    const struct record *existing = map_get(&records->by_name, span_of(state->name));
     struct record *record = records_add(records, state->name);
     if (record) {
         record->path = xstrdup(path);
         record->reader =
             (struct history_reader){STEAL(reader.start), NULL, reader.after, reader.last};
         record->end =
-            (struct moment){state->watch.tick_wall_ms, watch_tick_uptime_ms(&state->watch)};
+            (struct replay_time){state->watch.tick_wall_ms, watch_tick_uptime_ms(&state->watch)};
         record->gpus = inventory_size(state);
         record->has_gpus = state->gpu_count > 0;
     }
     node_state_free(state);
-    if (twin)
-        return error_set(err, -EINVAL, "%s and %s are both histories of %s; give one", twin->path,
-                         path, twin->name);
+    if (existing)
+        return error_set(err, -EINVAL, "%s and %s are both histories of %s; give one",
+                         existing->path, path, existing->name);
     return record ? 0
                   : error_set(err, -E2BIG, "%s passes the limit of %d nodes", path, RECORDS_MAX);
 }
 
-void logged_clear(struct logged *logged)
+void log_event_clear(struct log_event *event)
 {
-    free(STEAL(logged->text));
-    json_decref(STEAL(logged->line));
+    free(STEAL(event->text));
+    json_decref(STEAL(event->line));
 }
 
 void records_clear(struct records *records)
 {
     for (size_t i = 0; i < records->count; i++) {
         struct record *record = records->items[i];
-        for (size_t j = 0; j < record->logged_count; j++)
-            logged_clear(&record->logged[j]);
+        for (size_t j = 0; j < record->event_count; j++)
+            log_event_clear(&record->events[j]);
         history_reader_clear(&record->reader);
-        free(record->logged);
+        free(record->events);
         free(record->path);
         free(record->name);
         free(record);
@@ -88,8 +88,8 @@ void records_clear(struct records *records)
     map_clear(&records->by_name);
 }
 
-int record_start(const struct record *record, struct node_state **out,
-                 struct settings_hash *settings_hash, struct error *err)
+int record_start(const struct record *record, struct node_state **out, struct settings_hash *hash,
+                 struct error *err)
 {
     if (!record->reader.start) {
         *out = node_state_new(record->name);
@@ -101,7 +101,7 @@ int record_start(const struct record *record, struct node_state **out,
     for (size_t i = state->fault_count; i-- > 0;)
         if (state->faults[i]->key.drill)
             node_state_remove(state, state->faults[i]);
-    text_copy(settings_hash->text, sizeof settings_hash->text,
+    text_copy(hash->text, sizeof hash->text,
               span_of(json_path_text(record->reader.start, "prints")));
     *out = state;
     return 0;

@@ -10,7 +10,7 @@
 
 enum {
     RECORDS_MAX = 100000,
-    RECORD_LOGGED_MAX = 2000000, /* events, of all the logs */
+    RECORD_EVENTS_MAX = 2000000, /* events, of all the logs */
 };
 
 /* About the year 2500. With no time past it, sums of times do not overflow. */
@@ -21,21 +21,21 @@ static inline bool record_time_fits(int64_t ms)
     return ms >= 0 && ms <= RECORD_TIME_MAX_MS;
 }
 
-struct moment {
+struct replay_time {
     int64_t wall_ms, uptime_ms;
 };
 
 /* One event of a log. */
-struct logged {
+struct log_event {
     char *text;   /* its observation's JSON */
     json_t *line; /* for the site's patterns: the bytes that `text` has cut or escaped; or NULL */
     int64_t time_ms;
-    uint64_t count, print;
-    uint32_t telling, position, run;
+    uint64_t count, hash;
+    uint32_t telling, position, repeats;
     bool retold, dated;
 };
 
-void logged_clear(struct logged *logged);
+void log_event_clear(struct log_event *event);
 
 struct record {
     char *name;
@@ -44,16 +44,16 @@ struct record {
 
     char *path; /* of the history; NULL for logs */
     struct history_reader reader;
-    struct moment end; /* its last tick */
+    struct replay_time end; /* its last tick */
 
-    struct logged *logged;
-    size_t logged_count;
+    struct log_event *events;
+    size_t event_count;
     size_t undated, of_earlier_boots;
-    bool is_timeless; /* nothing in its logs has a date */
+    bool has_no_dates; /* nothing in its logs has a date */
 };
 
 /* Whether it is a line that one of a site's patterns matched. */
-static inline bool observation_is_sites(const struct observation *seen)
+static inline bool observation_is_site_match(const struct observation *seen)
 {
     return seen->kind == OBSERVED_MESSAGE && span_starts(span_of(seen->message.rule), "site.");
 }
@@ -71,10 +71,10 @@ int records_add_history(struct records *records, const char *path, struct error 
 /* Call it after the histories are added. `patterns` has those of every policy that will be tried.
  * Gives `complain` the error of each log that cannot be read. */
 int records_add_logs(struct records *records, const struct policy *patterns, char *const *paths,
-                     size_t count, void (*complain)(const struct error *err), struct error *err);
+                     size_t count, void (*on_error)(const struct error *err), struct error *err);
 
 void records_clear(struct records *records);
 
 /* The state that a record starts from, and the prints that go with it. The caller owns *out. */
-int record_start(const struct record *record, struct node_state **out,
-                 struct settings_hash *settings_hash, struct error *err);
+int record_start(const struct record *record, struct node_state **out, struct settings_hash *hash,
+                 struct error *err);

@@ -15,153 +15,152 @@
 
 enum {
     REPLAY_SCHEMA = 1,
-    MOVES_PER_PROGRESS = 4096,
+    STEPS_PER_PROGRESS = 4096,
 };
 
 /* All the nodes, under one policy. */
-struct trial {
-    struct node_replay *reruns;
+struct simulation {
+    struct node_replay *nodes;
     size_t count;
     struct pool pools[2]; /* nodes with GPUs are counted apart */
 
     /* A tournament: item i is whichever of items 2i and 2i + 1 moves first, and the second half is
      * the nodes. */
-    struct node_replay **next;
+    struct node_replay **tree;
 };
 
-static void trial_clear(struct trial *trial)
+static void simulation_clear(struct simulation *sim)
 {
-    for (size_t i = 0; i < trial->count; i++)
-        node_replay_clear(&trial->reruns[i]);
-    for (size_t i = 0; i < ARRAY_LEN(trial->pools); i++)
-        json_decref(trial->pools[i].mark_count.by_rule);
-    free(trial->reruns);
-    free(trial->next);
+    for (size_t i = 0; i < sim->count; i++)
+        node_replay_clear(&sim->nodes[i]);
+    for (size_t i = 0; i < ARRAY_LEN(sim->pools); i++)
+        json_decref(sim->pools[i].mark_count.by_rule);
+    free(sim->nodes);
+    free(sim->tree);
 }
 
-static void play_off(struct trial *trial, size_t i)
+static void update_tree(struct simulation *sim, size_t i)
 {
-    struct node_replay *a = trial->next[2 * i], *b = trial->next[2 * i + 1];
-    trial->next[i] = (a->due_ms != b->due_ms ? a->due_ms < b->due_ms : a < b) ? a : b;
+    struct node_replay *a = sim->tree[2 * i], *b = sim->tree[2 * i + 1];
+    sim->tree[i] = (a->due_ms != b->due_ms ? a->due_ms < b->due_ms : a < b) ? a : b;
 }
 
-static void rank(struct trial *trial, const struct node_replay *replay)
+static void reschedule(struct simulation *sim, const struct node_replay *replay)
 {
-    for (size_t i = (trial->count + (size_t)(replay - trial->reruns)) / 2; i > 0; i /= 2)
-        play_off(trial, i);
+    for (size_t i = (sim->count + (size_t)(replay - sim->nodes)) / 2; i > 0; i /= 2)
+        update_tree(sim, i);
 }
 
-static int trial_begin(struct trial *trial, const struct records *records, struct plan *plan,
-                       struct error *err)
+static int simulation_begin(struct simulation *sim, const struct records *records,
+                            struct plan *plan, struct error *err)
 {
-    trial->reruns = xcalloc(records->count, sizeof *trial->reruns);
-    trial->next = xcalloc(2 * records->count, sizeof(struct node_replay *));
-    for (size_t i = 0; i < ARRAY_LEN(trial->pools); i++)
-        trial->pools[i].mark_count.by_rule = json_object();
+    sim->nodes = xcalloc(records->count, sizeof *sim->nodes);
+    sim->tree = xcalloc(2 * records->count, sizeof(struct node_replay *));
+    for (size_t i = 0; i < ARRAY_LEN(sim->pools); i++)
+        sim->pools[i].mark_count.by_rule = json_object();
 
     for (size_t i = 0; i < records->count; i++) {
         const struct record *record = records->items[i];
         const struct variant *variant = NULL;
-        struct pool *pool = &trial->pools[record->has_gpus];
+        struct pool *pool = &sim->pools[record->has_gpus];
         int rc = plan_variant(plan, record->name, &variant, err);
         if (rc == 0)
-            rc = node_replay_begin(&trial->reruns[trial->count++], record, variant, pool, err);
+            rc = node_replay_begin(&sim->nodes[sim->count++], record, variant, pool, err);
         if (rc < 0)
             return rc;
         pool->mark_count.pool++;
-        trial->next[records->count + i] = &trial->reruns[i];
+        sim->tree[records->count + i] = &sim->nodes[i];
     }
-    for (size_t i = trial->count; i-- > 1;)
-        play_off(trial, i);
+    for (size_t i = sim->count; i-- > 1;)
+        update_tree(sim, i);
     return 0;
 }
 
-static void offer_place(struct trial *trial, const struct pool *pool, int64_t now_ms)
+static void wake_waiting_nodes(struct simulation *sim, const struct pool *pool, int64_t now_ms)
 {
-    for (struct node_replay *replay = trial->reruns; replay < trial->reruns + trial->count;
-         replay++) {
-        if (replay->member.pool != pool || !replay->member.waits)
+    for (struct node_replay *replay = sim->nodes; replay < sim->nodes + sim->count; replay++) {
+        if (replay->member.pool != pool || !replay->member.is_waiting)
             continue;
         node_replay_wake(replay, now_ms);
-        rank(trial, replay);
+        reschedule(sim, replay);
     }
 }
 
-static double share_done(const struct trial *trial)
+static double share_done(const struct simulation *sim)
 {
     double done = 0, all = 1;
-    for (size_t i = 0; i < trial->count; i++) {
-        const struct replay_cursor *head = &trial->reruns[i].head;
-        const struct history_reader *reader = &head->record->reader;
-        done += (double)head->taken;
-        all += (double)(reader->last - reader->after) + (double)head->record->logged_count;
+    for (size_t i = 0; i < sim->count; i++) {
+        const struct replay_cursor *cursor = &sim->nodes[i].cursor;
+        const struct history_reader *reader = &cursor->record->reader;
+        done += (double)cursor->taken;
+        all += (double)(reader->last - reader->after) + (double)cursor->record->event_count;
     }
     return done / all;
 }
 
-static int trial_run(struct trial *trial, const struct replay_request *request, size_t which,
-                     struct error *err)
+static int simulation_run(struct simulation *sim, const struct replay_request *request,
+                          size_t which, struct error *err)
 {
-    for (size_t moves = 0; trial->next[1]->due_ms != INT64_MAX; moves++) {
-        struct node_replay *replay = trial->next[1];
+    for (size_t steps = 0; sim->tree[1]->due_ms != INT64_MAX; steps++) {
+        struct node_replay *replay = sim->tree[1];
         const struct pool *pool = replay->member.pool;
         uint64_t releases = pool->releases;
         int64_t now_ms = replay->due_ms;
-        if (moves % (MOVES_PER_PROGRESS + trial->count) == 0)
+        if (steps % (STEPS_PER_PROGRESS + sim->count) == 0)
             request->progress("replaying",
-                              ((double)which + share_done(trial)) / (double)request->plan_count);
+                              ((double)which + share_done(sim)) / (double)request->plan_count);
 
-        int rc = node_replay_move(replay, err);
+        int rc = node_replay_advance(replay, err);
         if (rc < 0)
             return rc;
-        rank(trial, replay);
+        reschedule(sim, replay);
         if (pool->releases != releases)
-            offer_place(trial, pool, now_ms);
+            wake_waiting_nodes(sim, pool, now_ms);
     }
     return 0;
 }
 
 /* `lacks` has each sentence, with its entry. */
-static void add_lacks(json_t *lacks, const struct node_replay *replay)
+static void add_notes(json_t *notes, const struct node_replay *replay)
 {
     const char *sentence;
     json_t *about;
-    json_object_foreach (replay->filter.lacks, sentence, about) {
-        if (!json_object_get(lacks, sentence))
+    json_object_foreach (replay->filter.notes, sentence, about) {
+        if (!json_object_get(notes, sentence))
             json_object_set_new(
-                lacks, sentence,
+                notes, sentence,
                 json_pack("{sO ss s[]}", "about", about, "detail", sentence, "nodes"));
-        json_array_append_new(json_path_at(lacks, sentence, "nodes"),
-                              json_string(replay->head.record->name));
+        json_array_append_new(json_path_at(notes, sentence, "nodes"),
+                              json_string(replay->cursor.record->name));
     }
 }
 
-static json_t *trial_json(const struct trial *trial, const struct plan *plan)
+static json_t *simulation_json(const struct simulation *sim, const struct plan *plan)
 {
     json_t *nodes = json_array(), *listed = json_array();
-    json_auto_t *lacks = json_object();
+    json_auto_t *notes = json_object();
     json_int_t out = 0, removals = 0, held_back = 0;
     double gpu_hours = 0;
 
-    for (const struct node_replay *replay = trial->reruns; replay < trial->reruns + trial->count;
+    for (const struct node_replay *replay = sim->nodes; replay < sim->nodes + sim->count;
          replay++) {
-        const struct record *record = replay->head.record;
+        const struct record *record = replay->cursor.record;
         json_t *node =
-            replay_tally_json(&replay->tally, record->name, record->gpus, record->is_timeless);
+            replay_totals_json(&replay->totals, record->name, record->gpus, record->has_no_dates);
         json_object_set_new(node, "from",
-                            record->is_timeless ? json_null() : time_json(replay->first_ms));
+                            record->has_no_dates ? json_null() : time_json(replay->first_ms));
         json_object_set_new(node, "until", time_json(record->end.wall_ms));
         json_array_append_new(nodes, node);
-        add_lacks(lacks, replay);
-        out += replay->tally.out.count > 0;
-        removals += (json_int_t)replay->tally.out.count;
-        held_back += replay->tally.held_back.count > 0;
+        add_notes(notes, replay);
+        out += replay->totals.out.count > 0;
+        removals += (json_int_t)replay->totals.out.count;
+        held_back += replay->totals.held_back.count > 0;
         gpu_hours += json_number_value(json_path_at(node, "gpu_hours"));
     }
 
     const char *sentence;
     json_t *missing;
-    json_object_foreach (lacks, sentence, missing)
+    json_object_foreach (notes, sentence, missing)
         json_array_append(listed, missing);
     char name[NODE_NAME_SIZE];
     text_clean(name, sizeof name, span_of(plan->path ? file_title(plan->path) : SETTINGS_PATH));
@@ -199,14 +198,14 @@ static int read_sources(const struct replay_request *request, struct records *re
 
     AUTO(policy_clear) struct policy patterns = {0};
     for (size_t i = 0; i < request->plan_count; i++)
-        plan_lend_patterns(&request->plans[i], &patterns);
+        plan_add_patterns(&request->plans[i], &patterns);
     request->progress("reading logs", -1);
-    return records_add_logs(records, &patterns, logs, log_count, request->complain, err);
+    return records_add_logs(records, &patterns, logs, log_count, request->on_error, err);
 }
 
 /* A node is as large under one policy as under the other. */
-static int size_logged_node(const struct replay_request *request, struct record *record,
-                            struct error *err)
+static int set_gpu_count(const struct replay_request *request, struct record *record,
+                         struct error *err)
 {
     for (size_t i = request->plan_count; i-- > 0;) {
         const struct variant *variant = NULL;
@@ -233,7 +232,7 @@ int replay_run(const struct replay_request *request, json_t **out, struct error 
     AUTO(records_clear) struct records records = {0};
     int rc = read_sources(request, &records, err);
     for (size_t i = 0; rc == 0 && i < records.count; i++)
-        rc = size_logged_node(request, records.items[i], err);
+        rc = set_gpu_count(request, records.items[i], err);
     if (rc < 0)
         return rc;
     if (!records.count)
@@ -243,16 +242,16 @@ int replay_run(const struct replay_request *request, json_t **out, struct error 
     json_auto_t *policies = json_array();
     int64_t from_ms = INT64_MAX, until_ms = TIME_UNKNOWN;
     for (size_t i = 0; i < request->plan_count; i++) {
-        AUTO(trial_clear) struct trial trial = {0};
-        rc = trial_begin(&trial, &records, &request->plans[i], err);
+        AUTO(simulation_clear) struct simulation sim = {0};
+        rc = simulation_begin(&sim, &records, &request->plans[i], err);
         if (rc == 0)
-            rc = trial_run(&trial, request, i, err);
+            rc = simulation_run(&sim, request, i, err);
         if (rc < 0)
             return rc;
-        json_array_append_new(policies, trial_json(&trial, &request->plans[i]));
-        for (size_t j = 0; j < trial.count; j++) {
+        json_array_append_new(policies, simulation_json(&sim, &request->plans[i]));
+        for (size_t j = 0; j < sim.count; j++) {
             from_ms =
-                records.items[j]->is_timeless ? from_ms : MIN(from_ms, trial.reruns[j].first_ms);
+                records.items[j]->has_no_dates ? from_ms : MIN(from_ms, sim.nodes[j].first_ms);
             until_ms = MAX(until_ms, records.items[j]->end.wall_ms);
         }
     }

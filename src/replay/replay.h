@@ -9,8 +9,8 @@ struct replay_request {
     size_t plan_count;
     char *const *sources; /* histories, state directories and logs */
     size_t source_count;
-    void (*complain)(const struct error *err);
-    void (*progress)(const char *doing,
+    void (*on_error)(const struct error *err);
+    void (*progress)(const char *activity,
                      double share); /* called often; the share is below 0 if not known */
 };
 

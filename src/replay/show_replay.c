@@ -122,7 +122,7 @@ static void show_missing(FILE *out, const json_t *missing, size_t all)
 
 static void show_policy(FILE *out, const json_t *policy)
 {
-    const json_t *nodes = json_path_at(policy, "nodes"), *lacks = json_path_at(policy, "lacks");
+    const json_t *nodes = json_path_at(policy, "nodes"), *notes = json_path_at(policy, "lacks");
     size_t taken = count_of(policy, "nodes_out"), removals = count_of(policy, "removals");
     fprintf(out, "\n%s takes out ", json_path_text(policy, "config"));
     if (taken)
@@ -134,10 +134,10 @@ static void show_policy(FILE *out, const json_t *policy)
 
     show_intervals(out, nodes, "removals", "Taken out", "gpu_hours", "GPU-HOURS");
     show_intervals(out, nodes, "held_back", "Held back by the budget", "hours", "HOURS");
-    if (json_array_size(lacks))
+    if (json_array_size(notes))
         fputs("\n  What the record lacks\n", out);
-    for (size_t i = 0; i < json_array_size(lacks); i++)
-        show_missing(out, json_array_get(lacks, i), json_array_size(nodes));
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        show_missing(out, json_array_get(notes, i), json_array_size(nodes));
 }
 
 static json_t *cost_cell(const json_t *node)

@@ -10,30 +10,30 @@
 #include "judge/gpu/inventory.h"
 #include "show/json.h"
 
-static void note_verdicts(struct replay_tally *tally, const struct node_state *state,
+static void note_verdicts(struct replay_totals *totals, const struct node_state *state,
                           const struct transitions *changes, int64_t now_ms)
 {
-    if (!tally->verdicts)
-        tally->verdicts = json_array();
+    if (!totals->verdicts)
+        totals->verdicts = json_array();
     for (size_t i = 0; i < changes->count; i++) {
         const struct fault *fault = node_state_find(state, &changes->items[i].key);
         if (fault && transition_is_news(&changes->items[i], fault))
-            json_array_append_new(tally->verdicts,
+            json_array_append_new(totals->verdicts,
                                   json_pack("{so ss ss ss}", "time", time_json(now_ms), "id",
                                             fault_key_id(&fault->key).text, "state",
                                             finding_state_names[fault_shown_state(fault)], "status",
                                             status_names[fault->verdict.status]));
     }
 
-    enum status was = tally->has_status ? tally->status : STATUS_UNKNOWN;
-    tally->status = node_status(state);
-    tally->has_status = true;
-    if (tally->status != was)
-        json_array_append_new(tally->verdicts, json_pack("{so ss}", "time", time_json(now_ms),
-                                                         "status", status_names[tally->status]));
+    enum status was = totals->has_status ? totals->status : STATUS_UNKNOWN;
+    totals->status = node_status(state);
+    totals->has_status = true;
+    if (totals->status != was)
+        json_array_append_new(totals->verdicts, json_pack("{so ss}", "time", time_json(now_ms),
+                                                          "status", status_names[totals->status]));
 }
 
-static struct interval *current(const struct intervals *intervals)
+static struct interval *open_interval(const struct intervals *intervals)
 {
     return intervals->open ? &intervals->items[intervals->count - 1] : NULL;
 }
@@ -51,8 +51,10 @@ static void add_cause(struct interval *interval, const struct node_state *state,
 }
 
 /* A stretch lasts for as long as some fault is a cause of it. */
-static void follow(struct intervals *intervals, bool (*is_cause)(const struct fault *fault),
-                   const struct node_state *state, const struct policy *policy, int64_t now_ms)
+static void update_intervals(struct intervals *intervals,
+                             bool (*is_cause)(const struct fault *fault),
+                             const struct node_state *state, const struct policy *policy,
+                             int64_t now_ms)
 {
     bool lasts = false;
     for (size_t i = 0; i < state->fault_count; i++) {
@@ -64,10 +66,10 @@ static void follow(struct intervals *intervals, bool (*is_cause)(const struct fa
                 (struct interval){now_ms, .causes = json_array()};
         }
         lasts = intervals->open = true;
-        add_cause(current(intervals), state, policy, state->faults[i]);
+        add_cause(open_interval(intervals), state, policy, state->faults[i]);
     }
     if (intervals->open && !lasts)
-        current(intervals)->until_ms = now_ms;
+        open_interval(intervals)->until_ms = now_ms;
     intervals->open = lasts;
 }
 
@@ -76,31 +78,31 @@ static bool is_held_back(const struct fault *fault)
     return fault->approval == APPROVAL_HELD_BACK;
 }
 
-void replay_tally_look(struct replay_tally *tally, const struct node_state *state,
-                       const struct policy *policy, struct isolatable isolatable,
-                       const struct transitions *changes, int64_t now_ms)
+void replay_totals_update(struct replay_totals *totals, const struct node_state *state,
+                          const struct policy *policy, struct isolatable isolatable,
+                          const struct transitions *changes, int64_t now_ms)
 {
-    int64_t elapsed_ms = MAX(state->watch.age_ms - tally->age_ms, 0);
-    struct interval *out = current(&tally->out);
+    int64_t elapsed_ms = MAX(state->watch.age_ms - totals->age_ms, 0);
+    struct interval *out = open_interval(&totals->out);
     if (out) {
         out->lasted_ms += elapsed_ms;
-        out->whole_ms += tally->whole ? elapsed_ms : 0;
-        out->single_gpu_ms += tally->whole ? 0 : elapsed_ms * (int64_t)tally->single_gpus;
+        out->whole_ms += totals->whole ? elapsed_ms : 0;
+        out->single_gpu_ms += totals->whole ? 0 : elapsed_ms * (int64_t)totals->single_gpus;
     }
-    if (current(&tally->held_back))
-        current(&tally->held_back)->lasted_ms += elapsed_ms;
+    if (open_interval(&totals->held_back))
+        open_interval(&totals->held_back)->lasted_ms += elapsed_ms;
 
-    note_verdicts(tally, state, changes, now_ms);
-    follow(&tally->out, fault_acts, state, policy, now_ms);
-    follow(&tally->held_back, is_held_back, state, policy, now_ms);
+    note_verdicts(totals, state, changes, now_ms);
+    update_intervals(&totals->out, fault_acts, state, policy, now_ms);
+    update_intervals(&totals->held_back, is_held_back, state, policy, now_ms);
 
     struct removal_scope scope = removal_plan(state, isolatable).scope;
     if (scope.node)
-        current(&tally->out)->node = true;
-    tally->age_ms = state->watch.age_ms;
-    tally->whole = scope.node || (isolatable.all_gpus && scope.some_gpu);
-    tally->single_gpus = (size_t)__builtin_popcountll(scope.gpus);
-    tally->gpus = MAX(tally->gpus, state->surveys ? inventory_size(state) : state->gpu_count);
+        open_interval(&totals->out)->node = true;
+    totals->age_ms = state->watch.age_ms;
+    totals->whole = scope.node || (isolatable.all_gpus && scope.some_gpu);
+    totals->single_gpus = (size_t)__builtin_popcountll(scope.gpus);
+    totals->gpus = MAX(totals->gpus, state->surveys ? inventory_size(state) : state->gpu_count);
 }
 
 static double hours(double ms)
@@ -108,37 +110,38 @@ static double hours(double ms)
     return ms / HOUR_MS;
 }
 
-static json_t *interval_json(const struct interval *interval, bool timeless)
+static json_t *interval_json(const struct interval *interval, bool has_no_dates)
 {
-    return json_pack("{so so sf sO}", "from", timeless ? json_null() : time_json(interval->from_ms),
-                     "until", time_json(interval->until_ms), "hours",
-                     hours((double)interval->lasted_ms), "causes", interval->causes);
+    return json_pack("{so so sf sO}", "from",
+                     has_no_dates ? json_null() : time_json(interval->from_ms), "until",
+                     time_json(interval->until_ms), "hours", hours((double)interval->lasted_ms),
+                     "causes", interval->causes);
 }
 
-json_t *replay_tally_json(const struct replay_tally *tally, const char *name, size_t gpus,
-                          bool timeless)
+json_t *replay_totals_json(const struct replay_totals *totals, const char *name, size_t gpus,
+                           bool has_no_dates)
 {
     json_t *removals = json_array(), *held_back = json_array();
     double gpu_hours = 0;
-    gpus = gpus ? gpus : tally->gpus;
+    gpus = gpus ? gpus : totals->gpus;
 
-    for (size_t i = 0; i < tally->out.count; i++) {
-        const struct interval *out = &tally->out.items[i];
+    for (size_t i = 0; i < totals->out.count; i++) {
+        const struct interval *out = &totals->out.items[i];
         double cost = hours((double)out->whole_ms * (double)gpus + (double)out->single_gpu_ms);
-        json_t *removal = interval_json(out, timeless);
+        json_t *removal = interval_json(out, has_no_dates);
         json_object_set_new(removal, "scope", json_string(out->node ? "node" : "gpu"));
         json_object_set_new(removal, "gpu_hours", json_real(cost));
         json_array_append_new(removals, removal);
         gpu_hours += cost;
     }
-    for (size_t i = 0; i < tally->held_back.count; i++)
-        json_array_append_new(held_back, interval_json(&tally->held_back.items[i], timeless));
-    for (size_t i = 0; timeless && i < json_array_size(tally->verdicts); i++)
-        json_object_set_new(json_array_get(tally->verdicts, i), "time", json_null());
+    for (size_t i = 0; i < totals->held_back.count; i++)
+        json_array_append_new(held_back, interval_json(&totals->held_back.items[i], has_no_dates));
+    for (size_t i = 0; has_no_dates && i < json_array_size(totals->verdicts); i++)
+        json_object_set_new(json_array_get(totals->verdicts, i), "time", json_null());
 
     return json_pack("{ss sI sf so so so}", "name", name, "gpus", (json_int_t)gpus, "gpu_hours",
                      gpu_hours, "removals", removals, "held_back", held_back, "verdicts",
-                     tally->verdicts ? json_incref(tally->verdicts) : json_array());
+                     totals->verdicts ? json_incref(totals->verdicts) : json_array());
 }
 
 static void intervals_clear(struct intervals *intervals)
@@ -148,9 +151,9 @@ static void intervals_clear(struct intervals *intervals)
     free(STEAL(intervals->items));
 }
 
-void replay_tally_clear(struct replay_tally *tally)
+void replay_totals_clear(struct replay_totals *totals)
 {
-    json_decref(STEAL(tally->verdicts));
-    intervals_clear(&tally->out);
-    intervals_clear(&tally->held_back);
+    json_decref(STEAL(totals->verdicts));
+    intervals_clear(&totals->out);
+    intervals_clear(&totals->held_back);
 }

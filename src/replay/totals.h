@@ -22,7 +22,7 @@ struct intervals {
 };
 
 /* Zeroed at first. */
-struct replay_tally {
+struct replay_totals {
     json_t *verdicts;
     bool has_status;
     enum status status;
@@ -35,13 +35,13 @@ struct replay_tally {
 };
 
 /* Takes note of the state after a tick. `changes` are those since the last. */
-void replay_tally_look(struct replay_tally *tally, const struct node_state *state,
-                       const struct policy *policy, struct isolatable isolatable,
-                       const struct transitions *changes, int64_t now_ms);
+void replay_totals_update(struct replay_totals *totals, const struct node_state *state,
+                          const struct policy *policy, struct isolatable isolatable,
+                          const struct transitions *changes, int64_t now_ms);
 
 /* The node's entry in a replay's report. With `timeless`, its times are not known. The caller owns
  * the result. */
-json_t *replay_tally_json(const struct replay_tally *tally, const char *name, size_t gpus,
-                          bool timeless);
+json_t *replay_totals_json(const struct replay_totals *totals, const char *name, size_t gpus,
+                           bool has_no_dates);
 
-void replay_tally_clear(struct replay_tally *tally);
+void replay_totals_clear(struct replay_totals *totals);
