@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_replay: the command that tries a policy on the past. */
+/* cmd_replay: the command that tests settings on histories and saved logs. */
 #include "replay/replay.h"
 
 #include <unistd.h>

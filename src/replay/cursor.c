@@ -21,7 +21,7 @@ static void enqueue(struct replay_cursor *cursor, struct replay_step step)
     cursor->last = step.at;
 }
 
-/* A writer that stops does not keep its last tick among the observations. */
+/* When an agent stops, its last tick is not stored as an observation, so it is added here. */
 static void enqueue_last_tick(struct replay_cursor *cursor, struct replay_time at)
 {
     if (cursor->last.wall_ms != TIME_UNKNOWN && at.uptime_ms > cursor->last.uptime_ms)
@@ -36,8 +36,9 @@ static int report_damage(const struct replay_cursor *cursor, struct error *err)
     return -EINVAL;
 }
 
-/* Most of a history is readings that differ from their source's last only in the clocks, which come
- * first. What follows those is parsed once. The caller owns the result, which may be NULL. */
+/* Most rows differ from the previous row of their source only in the timestamps, which come first.
+ * So the rest of the row is parsed once and cached. The caller owns the result, which may be
+ * NULL. */
 static json_t *parse_text(struct replay_cursor *cursor, const char *text)
 {
     const char *suffix = strstr(text, ",\"count\":1,\"");
@@ -61,7 +62,7 @@ static json_t *parse_text(struct replay_cursor *cursor, const char *text)
     return saved;
 }
 
-/* Lends the row as an object; or returns NULL if it is none. */
+/* Returns the row (borrowed), or NULL if it is not a JSON object. */
 static json_t *parse_row(struct replay_cursor *cursor, size_t index)
 {
     while (json_array_size(cursor->parsed) <= index - cursor->row) {
@@ -88,13 +89,13 @@ static int enqueue_row(struct replay_cursor *cursor, json_t *saved, struct error
         enqueue(cursor, (struct replay_step){STEP_LOST, cursor->last});
         return 0;
     }
-    /* What the budget said was said to another policy. */
+    /* Skip drills, and the budget's answers, which were for the recorded policy. */
     if (number(saved, "drill") || json_path_equals(saved, "kind", "clearance"))
         return 0;
     if (json_path_equals(saved, "kind", "watch"))
         enqueue_last_tick(cursor, (struct replay_time){number(saved, "ticked_ms"),
                                                        number(saved, "ticked_uptime_ms")});
-    /* A line's date is when it was written, and it may have been read much later. */
+    /* A log line has the time when it was written, but the agent may have read it much later. */
     if (json_path_equals(saved, "source", source_names[SOURCE_KERNEL_LOG]))
         at.wall_ms = MIN(cursor->last.wall_ms + MAX(at.uptime_ms - cursor->last.uptime_ms, 0),
                          RECORD_TIME_MAX_MS);
@@ -134,7 +135,8 @@ static int take_row(struct replay_cursor *cursor, struct error *err)
     return rc < 0 ? report_damage(cursor, err) : 0;
 }
 
-/* As an agent would have met it, with the date for its boot clock. */
+/* Queues a log event between ticks, as an agent would see it. Its date also serves as the
+ * uptime. */
 static void take_log_event(struct replay_cursor *cursor)
 {
     const struct record *record = cursor->record;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cursor: goes through a record, as steps in order of time. It changes nothing there, so
- * each policy has its own. */
+/* cursor: reads a record as a sequence of steps in time order. It does not change the record, so
+ * each policy can have its own cursor on the same record. */
 #pragma once
 
 #include "replay/record.h"
@@ -9,40 +9,40 @@ struct replay_step {
     enum {
         STEP_TICK,
         STEP_OBSERVATION,
-        STEP_LOST, /* the writer had to drop some here */
+        STEP_LOST, /* the agent dropped observations here */
     } kind;
     struct replay_time at;
-    json_t *saved;      /* an observation's */
-    json_t *text;       /* the same as a string, which is far smaller; only from a history */
-    const json_t *line; /* as a logged event has it */
+    json_t *saved;      /* the observation as JSON */
+    json_t *text;       /* the same JSON as a string, which is far smaller; NULL for logs */
+    const json_t *line; /* see log_event.line */
 };
 
-/* All of a row but its start. */
+/* A cache of the part of a row that follows its timestamps. */
 struct row_suffix {
     char *text;
     json_t *members;
 };
 
-/* A place in a record. Set `record`, and zero the rest. */
+/* Set `record`, and zero the other fields. */
 struct replay_cursor {
     const struct record *record;
-    int64_t taken; /* rows, or logged events */
-    json_t *rows;  /* the text of some of them */
+    int64_t taken; /* number of rows or log events consumed */
+    json_t *rows;  /* the current batch of rows, as text */
     size_t row;
-    json_t *parsed;          /* any from `row` on that have been looked at */
-    struct replay_time last; /* of the step before */
+    json_t *parsed;          /* the rows from `row` on that are already parsed */
+    struct replay_time last; /* time of the last queued step */
     struct row_suffix suffixes[SOURCE_COUNT];
     struct replay_step queue[3];
     size_t queued;
     bool ended;
 };
 
-/* Returns 1 and lends the next step until replay_cursor_advance(); 0 at the end; or an error. */
+/* Returns 1 with the next step, valid until replay_cursor_advance(); 0 at the end; or an error. */
 int replay_cursor_peek(struct replay_cursor *cursor, const struct replay_step **out,
                        struct error *err);
 void replay_cursor_advance(struct replay_cursor *cursor);
 
-/* Whether the record shows that `source` had nothing new to say until then. */
+/* Whether the record proves that the reading of `source` stays the same until that time. */
 bool replay_cursor_is_unchanged(struct replay_cursor *cursor, enum source source,
                                 int64_t until_uptime_ms);
 

@@ -12,7 +12,7 @@
 #include "judge/gpu/telemetry.h"
 #include "repair/plan.h"
 
-/* What is looked at only if the settings list it. */
+/* Items that the agent checks only if the settings list them. */
 static const struct item_list {
     enum setting_id setting;
     const char *key, *noun;
@@ -25,7 +25,7 @@ static const struct item_list {
     {SETTING_COMMANDS, "name", "command", SOURCE_COMMANDS, ITEM_COMMAND},
 };
 
-/* What is read of the machine only if the settings expect something of it. */
+/* Values that the agent reads only if the settings have an expectation for them. */
 static const struct measure {
     enum setting_id setting;
     enum host_item_value value;
@@ -35,7 +35,7 @@ static const struct measure {
     {SETTING_EXPECT_LOAD15, VALUE_LOAD15},
 };
 
-/* What is done to a node only if the settings allow it. A replay takes no step of its own. */
+/* Repair steps that run only if the settings allow them. A replay does not simulate them. */
 static const struct repair_setting {
     enum repair_phase step;
     enum setting_id setting;
@@ -105,7 +105,7 @@ void replay_filter_init(struct replay_filter *filter, const struct record *recor
         filter->policy.metric_rules[i] = policy->metric_rules[i];
     if (record->path)
         return;
-    filter->policy.budgeted = true; /* there are no verdicts of a node with no scheduler to match */
+    filter->policy.budgeted = true; /* no recorded verdicts to match, so assume a scheduler */
     note_log_limits(filter);
 }
 
@@ -122,7 +122,7 @@ static const char *was_not(const struct settings_hash *hash)
     return settings_hash_are_known(hash) ? "was not" : "may not have been";
 }
 
-/* A required field that no rule read is stored as zero, which must not pass for a reading. */
+/* A required field that no rule used is stored as zero, which must not be treated as a reading. */
 static void filter_metric_rules(struct replay_filter *filter, const struct settings_hash *hash)
 {
     static const struct policy built_in;
@@ -143,7 +143,7 @@ static void filter_metric_rules(struct replay_filter *filter, const struct setti
     }
 }
 
-/* Lends the variant's value of the setting, unless the history was written with the same. */
+/* Returns the variant's value of the setting (borrowed); NULL if the history has the same value. */
 static json_t *changed_expectation(const struct replay_filter *filter, enum setting_id id)
 {
     const struct policy *whole = &filter->variant->config.policy;
@@ -201,7 +201,7 @@ static bool is_altered(const struct kept_observation *kept)
            (is_full && strcmp(text.end - strlen("..."), "...") == 0);
 }
 
-/* The pattern that matched the whole line when it was recorded, if this policy has it too. */
+/* Returns this policy's pattern of that name, if the recorded policy had the same pattern. */
 static const struct site_pattern *same_pattern(const struct replay_filter *filter, const char *name)
 {
     for (size_t i = 0; i < filter->policy.pattern_count; i++) {
@@ -214,7 +214,7 @@ static const struct site_pattern *same_pattern(const struct replay_filter *filte
     return NULL;
 }
 
-/* The line matched some policy's pattern. Which of this one's does it match, if any? */
+/* Matches a line that was selected by another policy's pattern against this policy's patterns. */
 static struct message_seen match_again(struct replay_filter *filter,
                                        const struct kept_observation *kept, const json_t *line)
 {
@@ -226,7 +226,7 @@ static struct message_seen match_again(struct replay_filter *filter,
         struct message_seen recorded = kept->seen.message;
         const struct site_pattern *pattern = same_pattern(filter, recorded.rule);
         if (pattern) {
-            recorded.rule = pattern->name; /* which outlives the observation */
+            recorded.rule = pattern->name; /* this string outlives the observation */
             return recorded;
         }
         replay_filter_note(
@@ -241,7 +241,7 @@ static struct message_seen match_again(struct replay_filter *filter,
                                                                      : (struct message_seen){0};
 }
 
-/* One with no text is syslog's repeat of the line before it. */
+/* An observation with no text is syslog's "last message repeated". */
 static bool filter_line(struct replay_filter *filter, struct kept_observation *kept,
                         const json_t *line)
 {
@@ -299,8 +299,9 @@ static void filter_measures(struct replay_filter *filter, const struct host_item
     }
 }
 
-/* Ports that are not on record may be virtual ones that nobody listed. But a physical port is
- * always read, so one that was there and is not has really gone. */
+/* A port that is not in the record may be a virtual port, which is read only if it is listed. But
+ * physical ports are always read, so if one was seen earlier and is absent now, it is really
+ * gone. */
 static bool ports_were_read(struct replay_filter *filter, const json_t *entry,
                             const struct host_items *ports)
 {
@@ -338,7 +339,8 @@ static void filter_ports(struct replay_filter *filter, const struct host_items *
     json_object_set_new(filter->policy.expected, key, judged);
 }
 
-/* Where a node is handed over, the record's own policy may have done that for want of the step. */
+/* If a node is handed over to a person, the cause may be that the recorded policy lacked this
+ * step. */
 static bool repair_is_due(const struct replay_filter *filter, const struct node_state *state,
                           enum repair_phase step)
 {
@@ -359,7 +361,7 @@ void replay_filter_review_repair(struct replay_filter *filter, const struct node
             replay_filter_note(filter, settings_table[row->setting].key, "%s", row->missing);
 }
 
-/* A step is due for a while before it is taken. */
+/* A step is due some time before it runs, so a note may already exist. This removes the note. */
 static void note_repair_seen(struct replay_filter *filter, const struct repair_seen *seen)
 {
     for (const struct repair_setting *row = repair_settings;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* filter: a record was made under one policy, and is judged by another. This drops what the new
- * one would not have looked at, and notes what it needs that nobody looked for. */
+/* filter: adapts a record that was made under one policy to the policy being replayed. It drops
+ * data that the new policy would not have read, and notes data that it needs but was not
+ * recorded. */
 #pragma once
 
 #include "replay/plan.h"
@@ -9,14 +10,14 @@
 struct replay_filter {
     const struct record *record;
     const struct variant *variant;
-    struct policy policy; /* the variant's, less what it asks that the record cannot answer */
-    json_t *notes;        /* each sentence, to the rule or setting that it concerns; or to null */
+    struct policy policy; /* the variant's, without the checks that the record has no data for */
+    json_t *notes;        /* maps each note to the name of its rule or setting, or to null */
     struct settings_hash hash; /* of the policy that wrote this part of the history */
-    json_t *ports_seen;  /* the entries of `ports` for which it has had enough physical ones */
-    unsigned steps_seen; /* a bit for the phase of each step of repair that it has shown */
+    json_t *ports_seen;  /* the entries of `ports` for which enough physical ports were seen */
+    unsigned steps_seen; /* a bit for each repair phase that was seen in the record */
 
-    /* What the patterns made of the last line, for a "last message repeated". Its rule is NULL if
-     * none matched. */
+    /* The result of the patterns on the last line, kept for syslog's "last message repeated". Its
+     * rule is NULL if no pattern matched. */
     struct message_seen last_match;
     bool has_matched;
 };
@@ -25,17 +26,17 @@ void replay_filter_init(struct replay_filter *filter, const struct record *recor
                         const struct variant *variant);
 void replay_filter_clear(struct replay_filter *filter);
 
-/* From here on, the history was written under a policy with these prints. */
+/* Sets the settings hash of the policy that wrote the next part of the history. */
 void replay_filter_set_hash(struct replay_filter *filter, const struct settings_hash *hash);
 
-/* Returns whether the policy would have made the observation, which this may change. `line` is its
- * step's, and may be NULL. */
+/* Returns false if the policy would not have made this observation. May change the observation.
+ * `line` is replay_step.line, and may be NULL. */
 bool replay_filter_observation(struct replay_filter *filter, struct kept_observation *kept,
                                const json_t *line);
 
-/* Notes a step of repair that the node calls for, unless the record shows one such. */
+/* Adds a note if the node needs a repair step, and the record has no step of that kind. */
 void replay_filter_review_repair(struct replay_filter *filter, const struct node_state *state);
 
-/* `about` may be NULL. */
+/* Adds a note on missing data. `about` names a rule or a setting, and may be NULL. */
 void replay_filter_note(struct replay_filter *filter, const char *about, const char *format, ...)
     PRINTF_LIKE(3);

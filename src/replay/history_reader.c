@@ -36,7 +36,7 @@ static int open_and_begin(struct database *database, struct error *err)
     return database_run(database, "BEGIN", err);
 }
 
-/* `sql` selects a body and its after_observation, and may use *after. */
+/* `sql` selects body and after_observation. Its parameter, if it has one, is set to *after. */
 static int read_checkpoint(struct database *database, const char *sql, int64_t *after, json_t **out,
                            struct error *err)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Saved logs as records. They come rotated, reversed and overlapping, so each node's events are
- * gathered, put in order of time, and rid of what is told twice. */
+/* Turns saved logs into records. Logs may be rotated, out of order or overlapping, so each node's
+ * events are collected and sorted by time, and duplicates are removed. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,11 +13,11 @@
 #include "engine/scan.h"
 #include "replay/record.h"
 
-/* Two tellings of an event may be this far apart by their clocks. */
+/* The timestamps of one event in two logs may differ by this much. */
 #define DUPLICATE_WITHIN_MS MINUTE_MS
 
 enum {
-    LINE_BYTES_PER_EVENT = 1024 /* no line of the kernel's is longer, but a file's may be */
+    LINE_BYTES_PER_EVENT = 1024 /* kernel lines are never longer, but a file's lines may be */
 };
 
 struct collector {
@@ -26,7 +26,7 @@ struct collector {
     struct error error;
 };
 
-/* A storm costs one event a minute. */
+/* After the first few repeats of a line, the rest are merged into one event per minute. */
 static bool merge_repeat(struct log_event *last, const struct log_event *next)
 {
     bool merges = last->repeats >= RECORDER_REPEATS_KEPT &&
@@ -93,7 +93,7 @@ static void collect(void *context, const struct observation *seen)
         add_event(collector, record, seen);
 }
 
-/* What has no date takes that of the event before it, or failing that the first. */
+/* An undated event gets the date of the event before it, or else the first date in the log. */
 static void fill_in_dates(struct record *record)
 {
     int64_t time_ms = TIME_UNKNOWN;
@@ -124,7 +124,7 @@ static bool is_duplicate(const struct log_event *later, const struct log_event *
 
 static void drop_duplicates(struct record *record)
 {
-    json_auto_t *latest = json_object(); /* each print, to where it was last kept */
+    json_auto_t *latest = json_object(); /* maps each hash to the index of its last kept event */
     size_t kept = 0;
     for (size_t i = 0; i < record->event_count; i++) {
         struct log_event event = record->events[i];
@@ -141,7 +141,8 @@ static void drop_duplicates(struct record *record)
     record->event_count = kept;
 }
 
-/* A node that has fallen silent is in none of the later files of a rotated log. */
+/* A node that stopped logging is absent from the later files of a rotated log. Its record is
+ * extended to the end of all the logs. */
 static void extend_to_common_end(struct collector *collector, size_t first)
 {
     const struct records *records = collector->records;
@@ -187,7 +188,7 @@ int records_add_logs(struct records *records, const struct policy *patterns, cha
     for (size_t i = 0; i < records->count; i++)
         end_ms = MAX(end_ms, records->items[i]->end.wall_ms);
 
-    /* A node with no date at all takes its turn at the budget after the others. */
+    /* A node with no dates is replayed last, so the other nodes use the budget first. */
     for (size_t i = first; i < records->count; i++)
         for (size_t j = 0; records->items[i]->has_no_dates && j < records->items[i]->event_count;
              j++)

@@ -9,16 +9,16 @@
 #include "judge/lifecycle.h"
 #include "model/mark.h"
 
-/* The agent ticks every 1 or 2 s, and later on a busy node. What falls due this near to a stored
- * tick is left to it, so that the policy in force gives its verdicts just when it did. */
+/* The agent ticks every 1 or 2 s, or later on a busy node. No tick is added this close before a
+ * stored tick, so that the recorded policy gives its verdicts at exactly the recorded times. */
 #define SLACK_MS (5 * SECOND_MS)
 #define PROBE_INTERVAL_MS (2 * SECOND_MS)
 
-/* A node keeps its place for this long after its record ends, since records that are gathered
- * together do not end at the same moment. */
+/* A node counts against the budget for this long after its record ends, because records that are
+ * collected together do not end at exactly the same time. */
 #define KEEP_MARK_MS HOUR_MS
 
-/* A reading is taken again ever more seldom: after this fraction of the time that it has stood. */
+/* A reading is repeated at growing intervals: its age divided by this number. */
 enum {
     REREAD_DIVISOR = 16
 };
@@ -53,7 +53,7 @@ static void review(struct node_replay *replay)
     replay->wake_ms = TIME_UNKNOWN;
     pool_member_review(&replay->member, replay->state, policy->budget, isolatable,
                        (struct observer){apply_approval, replay});
-    replay->approval_changed &= policy->budgeted; /* only then does a relapse wait for a place */
+    replay->approval_changed &= policy->budgeted; /* without a budget, a relapse does not wait */
     replay_filter_review_repair(&replay->filter, replay->state);
     replay_totals_update(&replay->totals, replay->state, policy, isolatable, &replay->changes,
                          replay->now.wall_ms);
@@ -88,8 +88,8 @@ static void take_watch(struct node_replay *replay, const struct observation *see
     replay->adopts_marks = !replay->state->watch.on;
 }
 
-/* An agent's marks tell of its node, and are the verdicts of its own policy. One that does not was
- * put there from outside, and would have been under any. */
+/* A mark with a boot or GPUs was written by the agent, and is a verdict of the recorded policy. Any
+ * other mark came from outside the agent, so it applies under every policy. */
 static bool mark_applies(const struct node_replay *replay, struct span text)
 {
     struct mark mark;
@@ -109,7 +109,7 @@ static int take_saved(struct node_replay *replay, const struct replay_step *step
     if (seen->kind == OBSERVED_WATCH)
         take_watch(replay, seen);
     else if (replay->cursor.record->path && seen->boot > replay->state->boot)
-        apply(replay, (struct observation){OBSERVED_BOOT, .boot = seen->boot}); /* it was lost */
+        apply(replay, (struct observation){OBSERVED_BOOT, .boot = seen->boot}); /* not recorded */
     apply(replay, *seen);
 
     struct last_reading *last = &replay->readings[seen->source];
@@ -132,7 +132,7 @@ static int64_t interval_ms(const struct node_replay *replay, enum source source)
                                               : SETTING_HOST_INTERVAL);
 }
 
-/* Whether the same reading, taken later, could mean something new. */
+/* Whether repeating the last reading could change a verdict. */
 static bool needs_rereading(const struct node_replay *replay, enum source source)
 {
     const struct node_state *state = replay->state;
@@ -148,7 +148,8 @@ static bool needs_rereading(const struct node_replay *replay, enum source source
         for (size_t i = 0; trend->source == source && i < TREND_STEPS; i++)
             if (trend->growth[i] || (!trend->window_ms && !trend->missed))
                 return true;
-    /* A stuck call turns into a fault; and an event does not expire while the probe finds it. */
+    /* A stuck probe becomes a fault in time, and an event does not expire while probes confirm
+     * it. */
     for (size_t i = 0; source == SOURCE_NVML && i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (fault->state == FINDING_ACTIVE && fault->snapshot == state->surveys &&
@@ -159,7 +160,7 @@ static bool needs_rereading(const struct node_replay *replay, enum source source
     return false;
 }
 
-/* How long until the reading should be taken again; or INT64_MAX. */
+/* Returns the time until the reading should be repeated, or INT64_MAX for never. */
 static int64_t reading_wait_ms(const struct node_replay *replay, enum source source)
 {
     const struct last_reading *last = &replay->readings[source];
@@ -171,7 +172,7 @@ static int64_t reading_wait_ms(const struct node_replay *replay, enum source sou
                0);
 }
 
-/* Not when a stored one is near: that may be the one that made the policy in force act. */
+/* Does nothing if a stored reading comes soon: the recorded verdict may be due to that reading. */
 static void read_again(struct node_replay *replay, enum source source, int64_t age_ms)
 {
     struct last_reading *last = &replay->readings[source];
@@ -182,7 +183,7 @@ static void read_again(struct node_replay *replay, enum source source, int64_t a
 
     json_auto_t *saved = json_loads(json_string_value(last->text), 0, NULL);
     AUTO(kept_observation_clear) struct kept_observation kept;
-    struct error ignored; /* it has been loaded before */
+    struct error ignored; /* the same text was loaded before */
     observation_load(saved, &kept, &ignored);
     replay_filter_observation(&replay->filter, &kept, NULL);
     kept.seen.time_ms = replay->now.wall_ms;
@@ -206,8 +207,8 @@ static void run_extra_tick(struct node_replay *replay)
         tick(replay);
 }
 
-/* Chooses the next move: the record's next step, one that must come before it, or after the last,
- * leaving the budget. */
+/* Sets due_ms for the record's next step, or for an extra tick before that step. After the last
+ * step, it is the time when the node stops counting against the budget. */
 static void schedule_next(struct node_replay *replay)
 {
     const struct replay_step *next = replay->cursor.queued ? &replay->cursor.queue[0] : NULL;
@@ -284,7 +285,7 @@ int node_replay_advance(struct node_replay *replay, struct error *err)
     return read_and_schedule(replay, err);
 }
 
-/* The state was the old policy's, and the new one takes it up as after a reload. */
+/* Starts from a checkpoint of the recorded policy, as if the agent had reloaded its settings. */
 static void resume(struct node_replay *replay, const struct settings_hash *hash)
 {
     const struct watch *watch = &replay->state->watch;

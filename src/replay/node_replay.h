@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* node_replay: lives one node's record again, under one policy. A record leaves out the ticks and
- * the repeated readings that changed nothing under its own policy. Under another they may, so this
- * puts back those that could. */
+/* node_replay: replays one node's record under one policy. A history omits the ticks and repeated
+ * readings that had no effect under the recorded policy. They may have an effect under another
+ * policy, so this adds them back where they could matter. */
 #pragma once
 
 #include "replay/cursor.h"
@@ -9,7 +9,7 @@
 #include "replay/pool.h"
 #include "replay/totals.h"
 
-/* A source's latest reading, which stood until its next was stored. */
+/* The last stored reading of a source. It is valid until the next stored reading. */
 struct last_reading {
     json_t *text; /* NULL if there is none */
     int64_t since_age_ms, taken_age_ms, tried_age_ms;
@@ -26,23 +26,23 @@ struct node_replay {
 
     struct replay_time now;
     int64_t first_ms;
-    bool after_tick;       /* the last step was a tick, so the writer was there until its next */
-    bool adopts_marks;     /* nothing is remembered, so the scheduler's marks are news */
-    bool approval_changed; /* the budget has spoken since the last tick */
-    int64_t wake_ms;       /* when a place fell free; or unknown */
+    bool after_tick;       /* the last step was a tick, so the agent ran until the next tick */
+    bool adopts_marks;     /* there was no saved state, so the scheduler's marks are adopted */
+    bool approval_changed; /* since the last tick */
+    int64_t wake_ms;       /* when a place in the budget became free; or TIME_UNKNOWN */
 
-    int64_t due_ms;                /* of its next move, on the calendar; INT64_MAX if it has none */
-    struct replay_time extra_tick; /* of that move, if it is not the record's; else zeroed */
+    int64_t due_ms;                /* wall time of the next step; INT64_MAX if there is none */
+    struct replay_time extra_tick; /* time of that step if it is an added tick; else zero */
 };
 
-/* Clear *rerun whatever the result. */
+/* Clear *replay even after a failure. */
 int node_replay_begin(struct node_replay *replay, const struct record *record,
                       const struct variant *variant, struct pool *pool, struct error *err);
 
-/* Makes the move that is due. */
+/* Runs the step that is due. */
 int node_replay_advance(struct node_replay *replay, struct error *err);
 
-/* A place in the budget has fallen free. This may bring due_ms forward. */
+/* Call this when a place in the budget becomes free. It may make due_ms earlier. */
 void node_replay_wake(struct node_replay *replay, int64_t now_ms);
 
 void node_replay_clear(struct node_replay *replay);

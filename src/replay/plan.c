@@ -18,7 +18,7 @@ int plan_load(struct plan *plan, const char *path, char *const *assignments, siz
     return run_config_read(&plan->base, path, assignments, count, err);
 }
 
-/* What the settings would confine a fault to, if the device plugin was there to be had. */
+/* The GPUs that these settings can take out singly, assuming that the device plugin was running. */
 static struct isolatable isolatable_of(const struct run_config *config)
 {
     if (strcmp(run_config_text(config, SETTING_KUBERNETES_SCOPE), "gpu") != 0)

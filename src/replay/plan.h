@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* plan: one settings file, and what it comes to for each node of a replay. Nodes of the same
- * groups share a variant. */
+/* plan: loads one settings file for a replay, and gives the effective settings (the variant) of
+ * each node. Nodes that are in the same groups share a variant. */
 #pragma once
 
 #include "base/map.h"
@@ -9,7 +9,7 @@
 #include "read/kernel/matcher.h"
 
 struct variant {
-    char *groups; /* a character for each: whether it applies */
+    char *groups; /* 'y' or 'n' for each group: whether it applies */
     struct run_config config;
     struct isolatable isolatable;
     struct matcher *matcher; /* NULL if it has no patterns */
@@ -21,16 +21,16 @@ struct plan {
     struct map variants;
 };
 
-/* Fails as run_config_load() does. Clear *plan whatever the result. */
+/* Fails as run_config_load() does. Clear *plan even after a failure. */
 int plan_load(struct plan *plan, const char *path, char *const *assignments, size_t count,
               struct error *err);
 
-/* Lends the variant of that node. */
+/* The plan owns *out. */
 int plan_variant(struct plan *plan, const char *node, const struct variant **out,
                  struct error *err);
 
-/* Adds every pattern that some node could have to a policy that serves only to find their lines. It
- * borrows from the plan. */
+/* Adds the patterns of the plan and of all its groups to `policy`, which is used only to select log
+ * lines. The policy borrows their text from the plan. */
 void plan_add_patterns(const struct plan *plan, struct policy *policy);
 
 void plan_clear(struct plan *plan);

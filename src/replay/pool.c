@@ -14,7 +14,7 @@ static void count_marks(struct mark_count *marks, json_t *names, int by)
         marks->marked += (size_t)by;
 }
 
-/* Returns NULL if there are none. */
+/* Returns the set of rules that have an approved fault, or NULL if there are none. */
 static json_t *rules_granted(const struct node_state *state)
 {
     json_t *names = NULL;
@@ -42,7 +42,7 @@ void pool_member_review(struct pool_member *member, const struct node_state *sta
 {
     struct mark_count *marks = &member->pool->mark_count;
     struct budget budget = budget_for(share, marks->pool);
-    count_marks(marks, member->rules, -1); /* a node counts the others' marks */
+    count_marks(marks, member->rules, -1); /* count only the other nodes' marks */
 
     removal_clear_without_asking(state, isolatable, judge);
     struct removal removal = removal_plan(state, isolatable);

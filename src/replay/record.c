@@ -21,7 +21,7 @@ struct record *records_add(struct records *records, const char *name)
     return records->items[records->count++] = record;
 }
 
-/* Returns NULL if it is damaged. The caller owns the result. */
+/* Returns NULL if the checkpoint is damaged. The caller owns the result. */
 static struct node_state *load_state(const char *path, const json_t *checkpoint, struct error *err)
 {
     struct node_state *state = NULL;

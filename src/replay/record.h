@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* record: all that is known of one node's past, from its history or from logs. */
+/* record: the past of one node, read from its history or from saved logs. */
 #pragma once
 
 #include "base/map.h"
@@ -10,10 +10,10 @@
 
 enum {
     RECORDS_MAX = 100000,
-    RECORD_EVENTS_MAX = 2000000, /* events, of all the logs */
+    RECORD_EVENTS_MAX = 2000000, /* in all logs together */
 };
 
-/* About the year 2500. With no time past it, sums of times do not overflow. */
+/* About the year 2500. Times are limited to this so that their sums do not overflow. */
 #define RECORD_TIME_MAX_MS (INT64_C(1) << 44)
 
 static inline bool record_time_fits(int64_t ms)
@@ -27,8 +27,8 @@ struct replay_time {
 
 /* One event of a log. */
 struct log_event {
-    char *text;   /* its observation's JSON */
-    json_t *line; /* for the site's patterns: the bytes that `text` has cut or escaped; or NULL */
+    char *text;   /* the observation as JSON */
+    json_t *line; /* the raw line, for site patterns, if `text` has it cut or escaped; or NULL */
     int64_t time_ms;
     uint64_t count, hash;
     uint32_t telling, position, repeats;
@@ -39,20 +39,20 @@ void log_event_clear(struct log_event *event);
 
 struct record {
     char *name;
-    size_t gpus; /* as the history or the settings have it; 0 if none, or not known */
+    size_t gpus; /* from the history or the settings; 0 if none, or not known */
     bool has_gpus;
 
     char *path; /* of the history; NULL for logs */
     struct history_reader reader;
-    struct replay_time end; /* its last tick */
+    struct replay_time end; /* time of the last tick */
 
     struct log_event *events;
     size_t event_count;
     size_t undated, of_earlier_boots;
-    bool has_no_dates; /* nothing in its logs has a date */
+    bool has_no_dates;
 };
 
-/* Whether it is a line that one of a site's patterns matched. */
+/* Whether the observation is a log line that matched a site pattern. */
 static inline bool observation_is_site_match(const struct observation *seen)
 {
     return seen->kind == OBSERVED_MESSAGE && span_starts(span_of(seen->message.rule), "site.");
@@ -64,17 +64,17 @@ struct records {
     size_t count;
 };
 
-/* Returns NULL if the name is taken, or past RECORDS_MAX. */
+/* Returns NULL if the name is already there, or if there are RECORDS_MAX records. */
 struct record *records_add(struct records *records, const char *name);
 int records_add_history(struct records *records, const char *path, struct error *err);
 
-/* Call it after the histories are added. `patterns` has those of every policy that will be tried.
- * Gives `complain` the error of each log that cannot be read. */
+/* Call this after the histories are added. `patterns` has the patterns of every policy that will be
+ * replayed. `on_error` is called for each log that cannot be read. */
 int records_add_logs(struct records *records, const struct policy *patterns, char *const *paths,
                      size_t count, void (*on_error)(const struct error *err), struct error *err);
 
 void records_clear(struct records *records);
 
-/* The state that a record starts from, and the prints that go with it. The caller owns *out. */
+/* Gives the node's state and settings hash at the start of the record. The caller owns *out. */
 int record_start(const struct record *record, struct node_state **out, struct settings_hash *hash,
                  struct error *err);

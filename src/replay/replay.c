@@ -18,14 +18,14 @@ enum {
     STEPS_PER_PROGRESS = 4096,
 };
 
-/* All the nodes, under one policy. */
+/* The replay of all nodes under one policy. */
 struct simulation {
     struct node_replay *nodes;
     size_t count;
-    struct pool pools[2]; /* nodes with GPUs are counted apart */
+    struct pool pools[2]; /* for nodes without GPUs, and with GPUs */
 
-    /* A tournament: item i is whichever of items 2i and 2i + 1 moves first, and the second half is
-     * the nodes. */
+    /* A tournament tree, so tree[1] is the node that is due first. Item i is the earlier of items
+     * 2i and 2i + 1, and the second half of the array holds the nodes. */
     struct node_replay **tree;
 };
 
@@ -120,7 +120,7 @@ static int simulation_run(struct simulation *sim, const struct replay_request *r
     return 0;
 }
 
-/* `lacks` has each sentence, with its entry. */
+/* `notes` maps the text of each note to its entry in the report. */
 static void add_notes(json_t *notes, const struct node_replay *replay)
 {
     const char *sentence;
@@ -203,7 +203,7 @@ static int read_sources(const struct replay_request *request, struct records *re
     return records_add_logs(records, &patterns, logs, log_count, request->on_error, err);
 }
 
-/* A node is as large under one policy as under the other. */
+/* Sets the GPU count of a node from logs. Both policies use it; the first plan has priority. */
 static int set_gpu_count(const struct replay_request *request, struct record *record,
                          struct error *err)
 {

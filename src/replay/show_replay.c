@@ -13,7 +13,7 @@ enum {
     NAMES_SHOWN = 5,
 };
 
-/* A line of a table, with what it is chosen by when there are too many. */
+/* A row of a table. If there are too many rows, those with the highest weight are shown. */
 struct ranked {
     double weight;
     size_t position;
@@ -55,7 +55,7 @@ static int compare_weights(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
-/* Takes over the ranking and the headings. */
+/* Frees `ranking` and `headings`. */
 static void show_ranking(FILE *out, const char *title, json_t *headings, struct ranking ranking)
 {
     json_auto_t *rows = json_pack("[o]", headings);

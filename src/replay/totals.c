@@ -50,7 +50,7 @@ static void add_cause(struct interval *interval, const struct node_state *state,
                                     "summary", finding.summary, "evidence", finding.evidence[0]));
 }
 
-/* A stretch lasts for as long as some fault is a cause of it. */
+/* Keeps an interval open while is_cause() is true for some fault. */
 static void update_intervals(struct intervals *intervals,
                              bool (*is_cause)(const struct fault *fault),
                              const struct node_state *state, const struct policy *policy,

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* totals: what became of one node under one policy: its verdicts, the times that it was out
- * or held back, and what those cost. */
+/* totals: collects the results for one node under one policy: its verdicts, the intervals in which
+ * it was out of service or held back, and their cost. */
 #pragma once
 
 #include "judge/budget/removal.h"
 #include "judge/judge.h"
 
-/* A time for which something was so without a break. */
+/* A continuous period in which the node was out of service, or held back. */
 struct interval {
-    int64_t from_ms, until_ms; /* the second is unknown while it lasts */
+    int64_t from_ms, until_ms; /* until_ms is TIME_UNKNOWN while the interval is open */
     int64_t lasted_ms;
-    int64_t whole_ms, single_gpu_ms; /* with all its GPUs out; and the sum for those out alone */
-    bool node;                       /* at some time the whole node was out */
+    int64_t whole_ms, single_gpu_ms; /* time with all GPUs out; GPU time of those out singly */
+    bool node;                       /* the whole node was out at some point */
     json_t *causes;
 };
 
@@ -28,19 +28,18 @@ struct replay_totals {
     enum status status;
     struct intervals out, held_back;
 
-    int64_t age_ms; /* of the last look, since which these have been out */
+    int64_t age_ms; /* at the last update; the next two fields say what was out then */
     bool whole;
     size_t single_gpus;
-    size_t gpus; /* the most that it has been seen to have */
+    size_t gpus; /* the largest number seen */
 };
 
-/* Takes note of the state after a tick. `changes` are those since the last. */
+/* Call this after each tick. `changes` are the transitions since the previous call. */
 void replay_totals_update(struct replay_totals *totals, const struct node_state *state,
                           const struct policy *policy, struct isolatable isolatable,
                           const struct transitions *changes, int64_t now_ms);
 
-/* The node's entry in a replay's report. With `timeless`, its times are not known. The caller owns
- * the result. */
+/* Returns the node's entry for the report. The caller owns it. */
 json_t *replay_totals_json(const struct replay_totals *totals, const char *name, size_t gpus,
                            bool has_no_dates);
 

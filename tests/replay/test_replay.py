@@ -1,4 +1,4 @@
-"""sickbay replay, over real agents' histories, long written ones, and saved logs."""
+"""sickbay replay, on real agents' histories, long generated histories and saved logs."""
 
 import copy
 import gzip
@@ -40,7 +40,7 @@ def history(template):
 
 @pytest.fixture
 def replay(tmp_path):
-    """Runs it with settings given as text."""
+    """Runs sickbay replay with settings given as text."""
 
     def run(new, *sources, old=None, json=True, **kwargs):
         (tmp_path / "new.yaml").write_text(new)
@@ -52,7 +52,7 @@ def replay(tmp_path):
 
 
 def spans(result, which=0, key="removals"):
-    """Each node that has any, to the start and end of each."""
+    """Maps each node that has intervals to their (start, end) pairs."""
     nodes = policy(result, which)["nodes"]
     return {n["name"]: [(s["from"], s["until"]) for s in n[key]] for n in nodes if n[key]}
 
@@ -111,7 +111,7 @@ def test_the_policy_in_force_gives_the_recorded_verdicts(node, agent, replay, tm
     assert_reproduces(result, verdicts)
     assert lacks(result) == ""
     first = agent.query("SELECT json_extract(body, '$.text') FROM observations WHERE seq = 1")
-    assert first == [("prints: 808025",)], "stored histories depend on how a print is made"
+    assert first == [("prints: 808025",)], "stored histories depend on how the hash is made"
 
 
 def test_clean_time_before_a_restart_counts(node, agent, replay):
@@ -120,14 +120,14 @@ def test_clean_time_before_a_restart_counts(node, agent, replay):
     agent.start().stop()
     node.boot()
     agent.start("recovery.probation=5s").finds(state="probation")
-    time.sleep(3)  # which leaves no row
+    time.sleep(3)  # this time stores no row in the history
     agent.stop()
     agent.start("recovery.probation=5s").reaches("healthy")
     agent.stop()
     assert_reproduces(replay("recovery: {probation: 5s}", agent.database), recorded(agent))
 
 
-def test_readings_that_are_put_back_hasten_no_recorded_verdict(node, agent, replay, tmp_path):
+def test_repeated_readings_make_no_recorded_verdict_earlier(node, agent, replay, tmp_path):
     settings = "gpu: {interval: 7s}\nrules: [{name: gpu.slowdown, status: unhealthy, window: 8s}]"
     (tmp_path / "agent.yaml").write_text(settings)
     node.gpus[GPU]["reasons"] = 0x08
@@ -136,7 +136,7 @@ def test_readings_that_are_put_back_hasten_no_recorded_verdict(node, agent, repl
     assert_reproduces(replay(settings, agent.database), recorded(agent))
 
 
-def test_checks_that_remember_and_a_moved_disk(node, agent, replay):
+def test_checks_with_saved_state_and_a_moved_disk(node, agent, replay):
     node.boot()
     node.write_log(xid(79))
     (node.folder / "state").mkdir()
@@ -215,7 +215,7 @@ def test_probation_and_relapses_run_in_virtual_time(history, replay, tmp_path):
     assert [cause["rule"] for cause in causes] == ["gpu.xid", "node.repeat-offender"]
 
 
-def test_the_budget_holds_back_until_a_place_falls_free(history, replay, tmp_path):
+def test_the_budget_holds_back_until_a_place_is_free(history, replay, tmp_path):
     nodes = [history(f"n{i}") for i in range(1, 9)]
     nodes[0].xid(100, 109).reboot(HOUR)
     nodes[1].xid(200, 109)
@@ -234,7 +234,7 @@ def test_the_budget_holds_back_until_a_place_falls_free(history, replay, tmp_pat
     assert spans(result, 1, "held_back") == {"n2": [span(200, freed)], "n3": [span(300)]}
 
 
-def test_a_node_whose_record_has_ended_gives_up_its_place(history, replay, tmp_path):
+def test_a_node_whose_record_has_ended_frees_its_place(history, replay, tmp_path):
     ends = {"n1": HOUR, "n2": 3 * HOUR, "n3": 3 * HOUR + MINUTE, "n4": 3 * HOUR}
     sources = [
         history(name).xid(100 * number, 109).save(tmp_path, end)
@@ -256,7 +256,7 @@ def test_a_mark_from_outside_counts_after_a_restart(history, replay, tmp_path, m
     assert spans(replay("", node.save(tmp_path, DAY))) == {"n1": [span(HOUR, until)]}
 
 
-def test_the_old_policys_own_mark_does_not(history, replay, tmp_path):
+def test_a_mark_written_by_the_old_policy_is_ignored(history, replay, tmp_path):
     mark = "host.limit inferred from=probe budget=granted boot=5be0a9d3 subject=host/load1"
     node = history().reboot(10 * MINUTE).event(HOUR, {**MARK, "text": mark})
     assert spans(replay("", node.save(tmp_path, DAY))) == {}
@@ -275,14 +275,14 @@ def test_a_withdrawn_gpu_costs_only_itself(history, replay, tmp_path):
     assert [(r["scope"], r["gpu_hours"]) for r in removals] == [("gpu", 2), ("node", 8)]
 
 
-def test_drills_count_for_nothing(history, replay, tmp_path):
+def test_drills_are_ignored(history, replay, tmp_path):
     source = history().xid(10, 79, drill=1).xid(HOUR, 48).save(tmp_path, DAY)
     result = replay("", source)
     assert spans(result) == {"n1": [span(HOUR)]}
     assert "79" not in json.dumps([v.get("id") for v in policy(result)["nodes"][0]["verdicts"]])
 
 
-def test_a_reading_that_was_stored_once_still_lasts(template, history, replay, tmp_path):
+def test_a_reading_that_was_stored_once_stays_valid(template, history, replay, tmp_path):
     node = history()
     for at, bits in ((HOUR, 8.0), (2 * HOUR, 0.0)):
         reading = copy.deepcopy(template.latest["gpu_metrics"])
@@ -384,7 +384,7 @@ def test_lost_observations_are_named(history, replay, tmp_path):
     assert spans(result) == {"n1": [span(HOUR)]}
 
 
-def test_logs_in_any_order_and_told_twice(replay, tmp_path):
+def test_logs_in_any_order_and_with_duplicates(replay, tmp_path):
     first = [(0, "n1", xid(13)), (HOUR, "n1", xid(79)), (HOUR, "n2", xid(94))]
     second = [(HOUR, "n1", xid(79)), (2 * HOUR, "n1", BANNER), (3 * DAY, "n2", "eth0: up")]
     rotated = tmp_path / "syslog.1.gz"
@@ -404,7 +404,7 @@ def test_a_reboot_between_rotated_files(replay, tmp_path):
     assert spans(result) == {"n1": [span(HOUR, 2 * HOUR + 5 * MINUTE)]}
 
 
-def test_a_node_that_falls_silent_costs_until_the_logs_end(replay, tmp_path):
+def test_a_node_that_stops_logging_costs_until_the_logs_end(replay, tmp_path):
     old, new = [(HOUR, "n1", xid(79)), (DAY, "n1", "eth0: up")], [(4 * DAY, "n2", "eth0: up")]
     whole = policy(replay("", syslog(tmp_path / "whole", *old, *new)))
     files = (syslog(tmp_path / "syslog", *new), syslog(tmp_path / "syslog.1", *old))
@@ -427,7 +427,7 @@ def test_each_policy_has_its_own_patterns_on_one_pipe(replay, tmp_path):
         (f"{LONG} harmless", "beegfs: (?!.*harmless)", False),
         ("beegfs: \x07 gone", r"beegfs: \x07 gone", True),
     ],
-    ids=["its end matches", "its end excuses it", "an unprintable byte"],
+    ids=["its end matches", "its end prevents a match", "an unprintable byte"],
 )
 def test_a_pattern_sees_all_of_a_logs_line(replay, tmp_path, line, match, matches):
     log = syslog(tmp_path / "log", (0, "n1", line))
@@ -446,7 +446,7 @@ def test_a_repeat_goes_with_the_line_that_it_repeats(replay, tmp_path):
     assert [spans(result, i)["n1"] for i in (0, 1)] == [[span(0, 25 * HOUR)], [span(0, 27 * HOUR)]]
 
 
-def test_a_line_that_was_stored_cut_vouches_only_for_its_own_pattern(node, agent, replay, tmp_path):
+def test_a_cut_line_counts_only_for_the_pattern_that_stored_it(node, agent, replay, tmp_path):
     in_force = PATTERN % ("fs", "beegfs: .* gone")
     (tmp_path / "agent.yaml").write_text(in_force)
     node.write_log(f"{LONG} gone")
@@ -476,7 +476,7 @@ def test_every_saved_case_that_scan_fails_is_taken_out(replay):
     assert compared
 
 
-def test_text_from_files_stays_text(history, replay, tmp_path):
+def test_control_characters_from_files_are_escaped(history, replay, tmp_path):
     source = history("n\x1b[2J").xid(10, 79, text="\x1b]0;title\x07").save(tmp_path, HOUR)
     settings = 'patterns: [{name: a, match: a}]\ncommands: [{name: a, run: "true"}]'
     text, data = replay(settings, source, json=False), replay(settings, source)
@@ -541,7 +541,7 @@ def test_what_was_never_read_gives_no_verdict(cpu, replay, settings, words):
     assert words in lacks(result)
 
 
-def test_what_was_read_is_held_to_a_new_expectation(cpu, replay):
+def test_a_new_expectation_is_checked_against_stored_readings(cpu, replay):
     in_force = "expect: {sockets: 1..}\nports: [{name: bond9}]"
     cpu.watch(text=in_force)
     cpu.remove_class("infiniband", "mlx5_0")
