@@ -42,13 +42,11 @@ static const struct repair_setting {
     const char *missing;
 } repair_settings[] = {
     {PHASE_RESETTING, SETTING_REPAIR_RESET_GPU,
-     "no reset by repair.reset_gpu is on record, so a fault that it might have cured lasts as it "
-     "did"},
+     "no reset by repair.reset_gpu was recorded, so faults last as long as they really did"},
     {PHASE_REBOOTING, SETTING_REPAIR_REBOOT,
-     "no reboot by repair.reboot is on record, so a fault that it might have cured lasts as it "
-     "did"},
+     "no reboot by repair.reboot was recorded, so faults last as long as they really did"},
     {PHASE_PROVING, SETTING_REPAIR_PROOF_COMMAND,
-     "no proof by repair.proof_command is on record, so the node returns without one"},
+     "no proof by repair.proof_command was recorded, so the node returns without a proof"},
 };
 
 void replay_filter_note(struct replay_filter *filter, const char *about, const char *format, ...)
@@ -69,18 +67,18 @@ static void note_log_limits(struct replay_filter *filter)
         "its remedy, or it expires");
     if (record->has_no_dates)
         replay_filter_note(filter, NULL,
-                           "the log has no dates, so it is judged as of its end and costs no time");
+                           "the log has no dates, so only its final state counts, at no cost");
     else if (record->undated)
         replay_filter_note(filter, NULL,
-                           "some lines have no date, and take that of the event before them");
+                           "some lines have no date, so they get the date of the previous event");
     if (record->of_earlier_boots)
         replay_filter_note(
             filter, NULL,
-            "some lines are of an earlier boot whose end is not known, and take nothing out");
+            "some lines are from an earlier boot whose end is unknown, and take no node out");
     if (record->has_gpus && !record->gpus)
         replay_filter_note(
             filter, settings_table[SETTING_GPU_EXPECT].key,
-            "a log does not say how many GPUs a node has, so only those that it names are "
+            "a log does not say how many GPUs a node has, so only the GPUs that it names are "
             "counted; set gpu.expect");
 
     for (size_t i = 0; i < policy->metric_rule_count; i++)
@@ -162,11 +160,11 @@ static void note_changed_expectations(struct replay_filter *filter,
     } rows[] = {
         {SETTING_EXPECT_SOCKETS, SETTING_EXPECT_CORES, "its number", unread},
         {SETTING_EXPECT_FREE_MEMORY, SETTING_EXPECT_FREE_TOTAL, "its reading", sampled},
-        {SETTING_EXPECT_LOAD1, SETTING_EXPECT_LOAD15, "the load, which is seldom stored,", unread},
+        {SETTING_EXPECT_LOAD1, SETTING_EXPECT_LOAD15, "the load, which is rarely stored,", unread},
         {SETTING_PORTS, SETTING_PORTS, "a bond or other virtual port", unread},
-        {SETTING_MOUNTS, SETTING_MOUNTS, "options were tested as it was then, and free space",
+        {SETTING_MOUNTS, SETTING_MOUNTS, "options were tested with the old setting, and free space",
          sampled},
-        {SETTING_FILES, SETTING_COMMANDS, "each entry", "was tested as it was then"},
+        {SETTING_FILES, SETTING_COMMANDS, "each entry", "was tested with the old setting"},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
         for (enum setting_id id = rows[i].first; id <= rows[i].last; id++)
@@ -229,10 +227,9 @@ static struct message_seen match_again(struct replay_filter *filter,
             recorded.rule = pattern->name; /* this string outlives the observation */
             return recorded;
         }
-        replay_filter_note(
-            filter, settings_table[SETTING_PATTERNS].key,
-            "the history has some lines only cut short or escaped, and a new pattern was "
-            "tried on what it has");
+        replay_filter_note(filter, settings_table[SETTING_PATTERNS].key,
+                           "some lines were stored cut short or escaped, and a new pattern was "
+                           "tried on that text");
     }
 
     struct observation again;
@@ -273,7 +270,7 @@ static void filter_items(struct replay_filter *filter, const struct item_list *l
         const char *name = json_path_text(json_array_get(entries, i), list->key);
         if (!host_items_find(items, list->kind, name))
             replay_filter_note(filter, settings_table[list->setting].key,
-                               "the %s %s was not looked at", list->noun, name);
+                               "the %s %s was not checked", list->noun, name);
     }
 
     size_t kept = 0;
@@ -333,7 +330,7 @@ static void filter_ports(struct replay_filter *filter, const struct host_items *
             json_array_append(judged, entry);
         else
             replay_filter_note(filter, key,
-                               "too few ports named %s are on record, so that entry is left out",
+                               "too few ports named %s were recorded, so that entry is left out",
                                json_path_text(entry, "name"));
     }
     json_object_set_new(filter->policy.expected, key, judged);

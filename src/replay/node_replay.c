@@ -255,8 +255,7 @@ static int take_step(struct node_replay *replay, const struct replay_step *step,
         tick(replay);
         return 0;
     }
-    replay_filter_note(&replay->filter, NULL,
-                       "a slow or full disk cost the history some observations");
+    replay_filter_note(&replay->filter, NULL, "some observations were lost to a slow or full disk");
     clear_readings(replay);
     return 0;
 }
@@ -298,7 +297,7 @@ static void resume(struct node_replay *replay, const struct settings_hash *hash)
     replay_filter_note(
         &replay->filter, NULL,
         "the start of the history has been pruned, so the replay begins with the findings "
-        "that the policy in force had then");
+        "that were recorded at that point");
     replay_filter_set_hash(&replay->filter, hash);
     apply_own(replay, OBSERVED_WATCH);
     replay->cursor.queue[replay->cursor.queued++] = (struct replay_step){STEP_TICK, replay->now};

@@ -333,7 +333,7 @@ def test_what_was_recorded_is_judged_by_the_new_settings(node, agent, replay, tm
     result = replay(new, agent.database)
     verdicts = policy(result)["nodes"][0]["verdicts"]
     assert {v["id"].split("@")[0] for v in verdicts if "id" in v} == {"site.hot", "site.gone"}
-    assert "the command other was not looked at" in lacks(result)
+    assert "the command other was not checked" in lacks(result)
     assert TEMPERATURE not in lacks(result)
 
 
@@ -380,7 +380,7 @@ def test_lost_observations_are_named(history, replay, tmp_path):
     node = history()
     node.rows.append({"kind": "gap", "count": 9})
     result = replay("", node.xid(HOUR, 79).save(tmp_path, DAY))
-    assert "cost the history some observations" in lacks(result)
+    assert "some observations were lost" in lacks(result)
     assert spans(result) == {"n1": [span(HOUR)]}
 
 
