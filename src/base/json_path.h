@@ -13,6 +13,9 @@
 /* The same for text, which is empty if there is none. */
 #define json_path_text(root, ...) json_path_string(json_path_at(root, __VA_ARGS__))
 
+/* The same for an integer, which is 0 if there is none. */
+#define json_path_integer(root, ...) json_integer_value(json_path_at(root, __VA_ARGS__))
+
 json_t *json_path_follow(const json_t *root, const char *const *keys);
 const char *json_path_string(const json_t *value);
 

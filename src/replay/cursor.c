@@ -10,11 +10,6 @@
 #include "base/json_path.h"
 #include "base/text.h"
 
-static int64_t number(const json_t *saved, const char *key)
-{
-    return json_integer_value(json_object_get(saved, key));
-}
-
 static void enqueue(struct replay_cursor *cursor, struct replay_step step)
 {
     cursor->queue[cursor->queued++] = step;
@@ -81,20 +76,22 @@ static int enqueue_row(struct replay_cursor *cursor, json_t *saved, struct error
                                         "timeout_ms",      "since_boot_ms", "ticked_ms",
                                         "ticked_uptime_ms"};
     for (size_t i = 0; i < ARRAY_LEN(times); i++)
-        if (!record_time_fits(number(saved, times[i])))
+        if (!record_time_fits(json_path_integer(saved, times[i])))
             return error_set(err, -EINVAL, "its \"%s\" is out of range", times[i]);
 
-    struct replay_time at = {number(saved, "time_ms"), number(saved, "uptime_ms")};
+    struct replay_time at = {json_path_integer(saved, "time_ms"),
+                             json_path_integer(saved, "uptime_ms")};
     if (json_path_equals(saved, "kind", "gap")) {
         enqueue(cursor, (struct replay_step){STEP_LOST, cursor->last});
         return 0;
     }
     /* Skip drills, and the budget's answers, which were for the recorded policy. */
-    if (number(saved, "drill") || json_path_equals(saved, "kind", "clearance"))
+    if (json_path_integer(saved, "drill") || json_path_equals(saved, "kind", "clearance"))
         return 0;
     if (json_path_equals(saved, "kind", "watch"))
-        enqueue_last_tick(cursor, (struct replay_time){number(saved, "ticked_ms"),
-                                                       number(saved, "ticked_uptime_ms")});
+        enqueue_last_tick(cursor,
+                          (struct replay_time){json_path_integer(saved, "ticked_ms"),
+                                               json_path_integer(saved, "ticked_uptime_ms")});
     /* A log line has the time when it was written, but the agent may have read it much later. */
     if (json_path_equals(saved, "source", source_names[SOURCE_KERNEL_LOG]))
         at.wall_ms = MIN(cursor->last.wall_ms + MAX(at.uptime_ms - cursor->last.uptime_ms, 0),
@@ -154,8 +151,7 @@ static void take_log_event(struct replay_cursor *cursor)
         enqueue(cursor, (struct replay_step){STEP_TICK, at});
 }
 
-int replay_cursor_peek(struct replay_cursor *cursor, const struct replay_step **out,
-                       struct error *err)
+int replay_cursor_fill(struct replay_cursor *cursor, struct error *err)
 {
     int rc = 0;
     while (rc == 0 && !cursor->queued && !cursor->ended) {
@@ -164,8 +160,7 @@ int replay_cursor_peek(struct replay_cursor *cursor, const struct replay_step **
         else
             take_log_event(cursor);
     }
-    *out = &cursor->queue[0];
-    return rc < 0 ? rc : cursor->queued > 0;
+    return rc;
 }
 
 void replay_cursor_advance(struct replay_cursor *cursor)
@@ -192,7 +187,7 @@ bool replay_cursor_is_unchanged(struct replay_cursor *cursor, enum source source
     }
     for (size_t i = cursor->row; i < json_array_size(cursor->rows); i++) {
         const json_t *saved = parse_row(cursor, i);
-        if (number(saved, "uptime_ms") > until_uptime_ms)
+        if (json_path_integer(saved, "uptime_ms") > until_uptime_ms)
             return true;
         if (!saved || may_change_reading(saved, source))
             return false;

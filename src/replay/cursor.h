@@ -37,9 +37,8 @@ struct replay_cursor {
     bool ended;
 };
 
-/* Returns 1 with the next step, valid until replay_cursor_advance(); 0 at the end; or an error. */
-int replay_cursor_peek(struct replay_cursor *cursor, const struct replay_step **out,
-                       struct error *err);
+/* Puts the next step in queue[0], until replay_cursor_advance(). At the end, `queued` is 0. */
+int replay_cursor_fill(struct replay_cursor *cursor, struct error *err);
 void replay_cursor_advance(struct replay_cursor *cursor);
 
 /* Whether the record proves that the reading of `source` stays the same until that time. */

@@ -115,13 +115,13 @@ void replay_filter_clear(struct replay_filter *filter)
     json_decref(STEAL(filter->ports_seen));
 }
 
-static const char *was_not(const struct settings_hash *hash)
+static const char *was_not(const struct replay_filter *filter)
 {
-    return settings_hash_are_known(hash) ? "was not" : "may not have been";
+    return settings_hash_are_known(&filter->hash) ? "was not" : "may not have been";
 }
 
 /* A required field that no rule used is stored as zero, which must not be treated as a reading. */
-static void filter_metric_rules(struct replay_filter *filter, const struct settings_hash *hash)
+static void filter_metric_rules(struct replay_filter *filter)
 {
     static const struct policy built_in;
     const struct policy *whole = &filter->variant->config.policy;
@@ -130,13 +130,13 @@ static void filter_metric_rules(struct replay_filter *filter, const struct setti
     for (size_t i = 0; i < whole->metric_rule_count; i++) {
         const struct metric_rule *metric_rule = &whole->metric_rules[i];
         const struct field_rule *row = &metric_rule->row;
-        bool is_kept = settings_hash_have_field(hash, row) ||
+        bool is_kept = settings_hash_have_field(&filter->hash, row) ||
                        telemetry_bits_read(&built_in, row->field) == UINT64_MAX;
         if (!is_kept)
             replay_filter_note(filter, metric_rule->name, "%s %s recorded for %s",
-                               field_name(field_by_id(row->field)).text, was_not(hash),
+                               field_name(field_by_id(row->field)).text, was_not(filter),
                                metric_rule->name);
-        if (is_kept || (!settings_hash_are_known(hash) && row->test != TEST_BELOW))
+        if (is_kept || (!settings_hash_are_known(&filter->hash) && row->test != TEST_BELOW))
             filter->policy.metric_rules[filter->policy.metric_rule_count++] = *metric_rule;
     }
 }
@@ -149,8 +149,7 @@ static json_t *changed_expectation(const struct replay_filter *filter, enum sett
     return value && !settings_hash_have_expected(&filter->hash, whole, id) ? value : NULL;
 }
 
-static void note_changed_expectations(struct replay_filter *filter,
-                                      const struct settings_hash *hash)
+static void note_changed_expectations(struct replay_filter *filter)
 {
     static const char sampled[] = "is stored only when something else changes";
     static const char unread[] = "is read only when it is set";
@@ -171,7 +170,7 @@ static void note_changed_expectations(struct replay_filter *filter,
             if (changed_expectation(filter, id))
                 replay_filter_note(filter, settings_table[id].key,
                                    "the setting %s %s the same: %s %s", settings_table[id].key,
-                                   was_not(hash), rows[i].what, rows[i].how);
+                                   was_not(filter), rows[i].what, rows[i].how);
 }
 
 void replay_filter_set_hash(struct replay_filter *filter, const struct settings_hash *hash)
@@ -184,10 +183,10 @@ void replay_filter_set_hash(struct replay_filter *filter, const struct settings_
             replay_filter_note(
                 filter, pattern->name,
                 "the pattern of %s %s in force, and a history keeps only lines that matched",
-                pattern->name, was_not(hash));
+                pattern->name, was_not(filter));
     }
-    filter_metric_rules(filter, hash);
-    note_changed_expectations(filter, hash);
+    filter_metric_rules(filter);
+    note_changed_expectations(filter);
 }
 
 /* Whether text_clean() may have changed the line as it was stored. */
@@ -303,8 +302,7 @@ static bool ports_were_read(struct replay_filter *filter, const json_t *entry,
                             const struct host_items *ports)
 {
     const char *pattern = json_path_text(entry, "name");
-    json_int_t wanted =
-        json_path_at(entry, "count") ? json_integer_value(json_path_at(entry, "count")) : 1;
+    json_int_t wanted = json_path_at(entry, "count") ? json_path_integer(entry, "count") : 1;
     json_int_t all = 0, physical = 0;
     for (size_t i = 0; i < ports->count; i++) {
         bool matches = match_text(pattern, ports->items[i].name);

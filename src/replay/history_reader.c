@@ -77,11 +77,10 @@ int history_reader_read(const char *path, struct history_reader *out, struct err
         return rc;
 
     out->after = first ? first - 1 : out->last;
-    rc = read_checkpoint(&database,
-                         first ? CHECKPOINTS "WHERE after_observation >= ?1 ORDER BY seq LIMIT 1"
-                               : CHECKPOINTS "WHERE after_observation = ?1 ORDER BY seq LIMIT 1",
-                         &out->after, &out->start, err);
-    return rc;
+    return read_checkpoint(&database,
+                           first ? CHECKPOINTS "WHERE after_observation >= ?1 ORDER BY seq LIMIT 1"
+                                 : CHECKPOINTS "WHERE after_observation = ?1 ORDER BY seq LIMIT 1",
+                           &out->after, &out->start, err);
 }
 
 void history_reader_clear(struct history_reader *reader)

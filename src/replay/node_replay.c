@@ -262,11 +262,10 @@ static int take_step(struct node_replay *replay, const struct replay_step *step,
 
 static int read_and_schedule(struct node_replay *replay, struct error *err)
 {
-    const struct replay_step *next;
-    int rc = replay_cursor_peek(&replay->cursor, &next, err);
-    if (rc >= 0)
+    int rc = replay_cursor_fill(&replay->cursor, err);
+    if (rc == 0)
         schedule_next(replay);
-    return MIN(rc, 0);
+    return rc;
 }
 
 int node_replay_advance(struct node_replay *replay, struct error *err)
@@ -330,7 +329,7 @@ void node_replay_clear(struct node_replay *replay)
     clear_readings(replay);
     replay_cursor_clear(&replay->cursor);
     replay_filter_clear(&replay->filter);
-    pool_member_clear(&replay->member);
+    pool_member_leave(&replay->member);
     replay_totals_clear(&replay->totals);
     transitions_clear(&replay->changes);
     node_state_free(STEAL(replay->state));

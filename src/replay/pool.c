@@ -73,10 +73,5 @@ void pool_member_leave(struct pool_member *member)
 {
     count_marks(&member->pool->mark_count, member->rules, -1);
     member->pool->releases += member->rules != NULL;
-    pool_member_clear(member);
-}
-
-void pool_member_clear(struct pool_member *member)
-{
     json_decref(STEAL(member->rules));
 }

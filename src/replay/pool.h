@@ -23,7 +23,5 @@ struct pool_member {
 void pool_member_review(struct pool_member *member, const struct node_state *state,
                         struct share share, struct isolatable isolatable, struct observer judge);
 
-/* Frees the node's place in the budget, if it has one. */
+/* Frees the node's place in the budget, if it has one, and the member's memory. */
 void pool_member_leave(struct pool_member *member);
-
-void pool_member_clear(struct pool_member *member);

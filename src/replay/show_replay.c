@@ -30,16 +30,6 @@ static double real(const json_t *object, const char *key)
     return json_number_value(json_path_at(object, key));
 }
 
-static size_t count_of(const json_t *object, const char *key)
-{
-    return (size_t)json_integer_value(json_path_at(object, key));
-}
-
-static json_t *hours_cell(double hours)
-{
-    return json_sprintf("%.2f", hours);
-}
-
 static void add_row(struct ranking *ranking, double weight, json_t *cells)
 {
     ranking->items = xgrow(ranking->items, ranking->count, sizeof *ranking->items);
@@ -96,8 +86,8 @@ static void show_intervals(FILE *out, const json_t *nodes, const char *key, cons
                        *until = json_path_text(interval, "until");
             add_row(&ranking, real(interval, cost),
                     json_pack("[sssoo]", json_path_text(node, "name"), *from ? from : "undated",
-                              *until ? until : "the end", hours_cell(real(interval, cost)),
-                              why_cell(interval)));
+                              *until ? until : "the end",
+                              json_sprintf("%.2f", real(interval, cost)), why_cell(interval)));
         }
     }
     show_ranking(out, title, json_pack("[sssss]", "NODE", "FROM", "UNTIL", cost_title, "WHY"),
@@ -123,7 +113,8 @@ static void show_missing(FILE *out, const json_t *missing, size_t all)
 static void show_policy(FILE *out, const json_t *policy)
 {
     const json_t *nodes = json_path_at(policy, "nodes"), *notes = json_path_at(policy, "lacks");
-    size_t taken = count_of(policy, "nodes_out"), removals = count_of(policy, "removals");
+    size_t taken = (size_t)json_path_integer(policy, "nodes_out"),
+           removals = (size_t)json_path_integer(policy, "removals");
     fprintf(out, "\n%s takes out ", json_path_text(policy, "config"));
     if (taken)
         fprintf(out, "%zu node%s, in %zu removal%s that cost%s %.2f GPU-hours.\n", taken,
