@@ -66,8 +66,9 @@ static void note_log_limits(struct replay_filter *filter)
         "a log has no probes and no operators' actions, so a fault lasts until the log shows "
         "its remedy, or it expires");
     if (record->has_no_dates)
-        replay_filter_note(filter, NULL,
-                           "the log has no dates, so only its final state counts, at no cost");
+        replay_filter_note(
+            filter, NULL,
+            "the log has no dates, so only its final state is judged, and the cost is 0");
     else if (record->undated)
         replay_filter_note(filter, NULL,
                            "some lines have no date, so they get the date of the previous event");
