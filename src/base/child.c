@@ -81,15 +81,19 @@ int child_receive(const struct child *child, void *record, size_t size, int64_t 
     }
 }
 
-void child_stop(struct child *child)
+void child_stop_guarded(struct child *child, struct child_guard *guard, int64_t wait_ms)
 {
     if (!child->pid)
         return;
-    if (!child_reap(child->pid))
-        kill(child->pid, SIGKILL);
+    child_guard_kill(guard, child->pid, wait_ms);
     close(child->fd);
     munmap((void *)child->shared, child->shared_size);
     *child = (struct child){0};
+}
+
+void child_stop(struct child *child)
+{
+    child_stop_guarded(child, NULL, 0);
 }
 
 void child_freeze(const struct child *child)

@@ -4,10 +4,7 @@
  * nothing here waits for one to end, and it holds none of its parent's files open. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
-
+#include "base/child_guard.h"
 #include "base/error.h"
 
 struct child {
@@ -26,8 +23,10 @@ void child_tell(const struct child *child, const void *record, size_t size);
  * child has gone. */
 int child_receive(const struct child *child, void *record, size_t size, int64_t deadline_ms);
 
-/* Kills the child. Does nothing to a zeroed one. */
+/* These kill the child, and do nothing to a zeroed one. `guard` and `wait_ms` are as for
+ * child_guard_kill(). */
 void child_stop(struct child *child);
+void child_stop_guarded(struct child *child, struct child_guard *guard, int64_t wait_ms);
 
 /* Kills the child and leaves its memory with us, which it then no longer changes. */
 void child_freeze(const struct child *child);

@@ -18,7 +18,6 @@
 
 enum {
     EXIT_POLL_US = 500,
-    KILLED_WAIT_MS = 100,
     LINE_POLL_MS = 50,
     LINE_SPARE_MS = 500, /* so that while we live, it is we who find it late */
     EXIT_FILE_FD = 9,
@@ -101,13 +100,6 @@ static int describe_failure(const char *name, int errors, struct error *err)
                      SPAN_ARGS(line));
 }
 
-static bool is_still_stuck(pid_t *stuck_child)
-{
-    if (stuck_child && *stuck_child && waitpid(*stuck_child, NULL, WNOHANG) != 0)
-        *stuck_child = 0;
-    return stuck_child && *stuck_child;
-}
-
 /* Returns the descriptor of its output. */
 static int spawn_piped(const struct program *program, int errors, pid_t *out_pid)
 {
@@ -123,7 +115,7 @@ static int spawn_piped(const struct program *program, int errors, pid_t *out_pid
 
 int program_start(const struct program *program, pid_t *out_pid)
 {
-    if (is_still_stuck(program->stuck_child))
+    if (child_guard_is_alive(program->guard))
         return -EBUSY;
     AUTO_CLOSE int errors = open("/dev/null", O_WRONLY | O_CLOEXEC);
     int output = spawn_piped(program, errors, out_pid);
@@ -132,17 +124,10 @@ int program_start(const struct program *program, pid_t *out_pid)
     return output;
 }
 
-void program_kill(pid_t pid, pid_t *stuck_child)
-{
-    kill(pid, SIGKILL);
-    if (await_exit(pid, NULL, clock_uptime_ms() + KILLED_WAIT_MS) < 0 && stuck_child)
-        *stuck_child = pid;
-}
-
 int program_run(const struct program *program, char **out, struct error *err)
 {
     const char *name = json_path_string(json_array_get(program->words, 0));
-    if (is_still_stuck(program->stuck_child))
+    if (child_guard_is_alive(program->guard))
         return error_set(err, -EBUSY, "an earlier %s is still stuck", name);
 
     int64_t deadline_ms = clock_uptime_ms() + program->timeout_ms;
@@ -160,7 +145,7 @@ int program_run(const struct program *program, char **out, struct error *err)
     if (rc == 0)
         rc = await_exit(pid, &status, deadline_ms);
     if (rc < 0) {
-        program_kill(pid, program->stuck_child);
+        child_guard_kill(program->guard, pid, CHILD_EXIT_WAIT_MS);
         return rc == -ETIMEDOUT ? error_set(err, rc, "%s did not end within %s", name,
                                             duration_format(program->timeout_ms).text)
                                 : error_system(err, rc, "cannot read the output of %s", name);
@@ -208,8 +193,7 @@ int program_run_line(const char *line, const json_t *environment, int64_t timeou
 
     while (waitpid(pid, &status, WNOHANG) == 0) {
         if (clock_uptime_ms() >= deadline_ms) {
-            kill(-pid, SIGKILL);
-            await_exit(pid, &status, clock_uptime_ms() + KILLED_WAIT_MS);
+            child_guard_kill(NULL, -pid, CHILD_EXIT_WAIT_MS);
             return error_set(err, PROGRAM_LATE, "it did not end within %s",
                              duration_format(timeout_ms).text);
         }

@@ -3,10 +3,8 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
 
+#include "base/child_guard.h"
 #include "base/error.h"
 
 #define SHELL_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -24,10 +22,7 @@ struct program {
     const json_t *words, *environment; /* lists of text; the first word is looked for on the PATH */
     int64_t timeout_ms;
     bool may_prompt; /* it has our standard error, which otherwise goes into our sentence */
-
-    /* Where to note one that outlives being killed; or NULL. Until it has ended, a run fails with
-     * -EBUSY. */
-    pid_t *stuck_child;
+    struct child_guard *guard; /* or NULL; while it has a stuck child, a run fails with -EBUSY */
 };
 
 /* Fails with -EIO unless it exits with 0. One that is late is killed, and not waited for. The
@@ -35,11 +30,8 @@ struct program {
 int program_run(const struct program *program, char **out, struct error *err);
 
 /* Starts it, for a caller that keeps the deadline itself and cannot wait. Returns a descriptor of
- * its output that never blocks, or an error. program_kill() must follow. */
+ * its output that never blocks, or an error. child_guard_kill() must follow. */
 int program_start(const struct program *program, pid_t *out_pid);
-
-/* Waits only a moment for its end. `straggler` is as above. */
-void program_kill(pid_t pid, pid_t *stuck_child);
 
 /* Runs a line of /bin/sh for what it does, and returns its exit code. Unless that is 0, `err` says
  * so with the end of what it printed. Whatever becomes of the caller, it runs on; its whole process

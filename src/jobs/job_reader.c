@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/probe_lock.h"
 #include "base/text.h"
 #include "jobs/sampler.h"
 #include "read/gpu/bus.h"
@@ -22,7 +21,6 @@ enum {
     SAMPLE_WAIT_MS = 15000, /* beyond the window */
     ENVIRONMENT_WAIT_MS = 3000,
     MOUNT_WAIT_MS = 2000,
-    GRACE_MS = 100, /* for one that has been killed to go */
 };
 
 static void report_step(void)
@@ -48,7 +46,7 @@ void job_reader_serve_if_child(int argc, char **argv)
                      child_begin(sizeof(struct gpu_use)));
     } else if (argc == 4 && strcmp(argv[1], MOUNT_COMMAND) == 0) {
         child_begin(1);
-        if (!probe_lock_take(probe_lock_name(argv[2], argv[3]), MOUNT_WAIT_MS / 2))
+        if (!child_guard_lock(argv[2], argv[3], MOUNT_WAIT_MS / 2))
             pause(); /* which gives the answer that the earlier probe has not */
         AUTO_FREE char *path = xasprintf("%s/%s", argv[2], argv[3]);
         statfs(path, &(struct statfs){0}); /* a refusal is an answer too */
@@ -59,31 +57,14 @@ void job_reader_serve_if_child(int argc, char **argv)
     _exit(0);
 }
 
-static bool is_gone(pid_t *pid)
-{
-    if (*pid && child_reap(*pid))
-        *pid = 0;
-    return !*pid;
-}
-
-static void dismiss(struct child *child, pid_t *stuck_child)
-{
-    if (!child->pid)
-        return;
-    *stuck_child = child->pid;
-    child_stop(child);
-    for (int waited_ms = 0; !is_gone(stuck_child) && waited_ms < GRACE_MS; waited_ms++)
-        usleep(1000);
-}
-
-static int start(const char *const words[4], size_t shared_size, pid_t *stuck_child,
+static int start(const char *const words[4], size_t shared_size, struct child_guard *guard,
                  struct child *out, struct error *err)
 {
     const char *const argv[] = {
         program_invocation_name, words[0], words[1], words[2], words[3], NULL};
-    if (!is_gone(stuck_child))
+    if (child_guard_is_alive(guard))
         return error_set(err, -EBUSY, "an earlier reading is still stuck, as process %d",
-                         *stuck_child);
+                         guard->pid);
     return child_start((char *const *)argv, shared_size, out, err);
 }
 
@@ -143,8 +124,8 @@ int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out
 
 void job_reader_let_go(struct job_reader *job_reader)
 {
-    dismiss(&job_reader->sampler, &job_reader->stuck_sampler);
-    dismiss(&job_reader->gpus, &job_reader->stuck_gpus);
+    child_stop_guarded(&job_reader->sampler, &job_reader->stuck_sampler, CHILD_EXIT_WAIT_MS);
+    child_stop_guarded(&job_reader->gpus, &job_reader->stuck_gpus, CHILD_EXIT_WAIT_MS);
 }
 
 void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample *sample,
@@ -153,28 +134,29 @@ void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample 
     struct {
         struct child child;
         size_t mount;
-        pid_t *stuck_child;
+        struct child_guard *guard;
     } probes[JOB_READER_MOUNTS_MAX];
     size_t count = 0;
-    pid_t *place = job_reader->stuck_probes, *end = place + JOB_READER_STUCK_CHILDREN_MAX;
+    struct child_guard *place = job_reader->stuck_probes,
+                       *end = place + JOB_READER_STUCK_CHILDREN_MAX;
 
     for (size_t i = 0; i < sample->mount_count && count < JOB_READER_MOUNTS_MAX; i++) {
         const char *const words[] = {MOUNT_COMMAND,
                                      settings_text(job_reader->settings, SETTING_ROOT),
                                      sample->mounts[i].path, NULL};
         struct error ignored;
-        while (place < end && !is_gone(place))
+        while (place < end && child_guard_is_alive(place))
             place++;
         if (!wanted[i] || place == end ||
             start(words, 1, place, &probes[count].child, &ignored) < 0)
             continue;
         probes[count].mount = i;
-        probes[count++].stuck_child = place++;
+        probes[count++].guard = place++;
     }
 
     int64_t deadline_ms = clock_uptime_ms() + MOUNT_WAIT_MS;
     for (size_t i = 0; i < count; i++) {
         hangs[probes[i].mount] = await_step(&probes[i].child, deadline_ms) == -ETIMEDOUT;
-        dismiss(&probes[i].child, probes[i].stuck_child);
+        child_stop_guarded(&probes[i].child, probes[i].guard, CHILD_EXIT_WAIT_MS);
     }
 }

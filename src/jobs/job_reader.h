@@ -17,8 +17,7 @@ enum {
 struct job_reader {
     const struct settings *settings;
     struct child sampler, gpus;
-    pid_t stuck_sampler, stuck_gpus,
-        stuck_probes[JOB_READER_STUCK_CHILDREN_MAX]; /* killed, and not yet gone */
+    struct child_guard stuck_sampler, stuck_gpus, stuck_probes[JOB_READER_STUCK_CHILDREN_MAX];
 };
 
 /* Each lends its result until job_reader_let_go(), which must come before the next of its kind. */

@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 
+#include "base/child_guard.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/span.h"
@@ -22,7 +22,7 @@ int exit_file_open(const char *state_dir, int64_t stamp)
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
     if (fd < 0)
         return -errno;
-    flock(fd, LOCK_EX | LOCK_NB);
+    child_guard_lock_file(fd, false);
     dprintf(fd, "%" PRId64 "\n", stamp);
     return fd;
 }
@@ -33,7 +33,7 @@ struct exit_file exit_file_read(const char *state_dir, int64_t stamp)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return (struct exit_file){0};
-    bool is_locked = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    bool is_locked = child_guard_file_is_locked(fd);
     char text[64] = "";
     file_fill(fd, text, sizeof text - 1);
 

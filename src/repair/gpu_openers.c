@@ -86,7 +86,7 @@ static bool has_memory(const char *thread)
 static int maps_gpu(struct gpu_opener_search *search, const char *thread, const json_t *minors)
 {
     json_auto_t *words = json_pack("[ss+]", "cat", thread, "/maps");
-    struct program cat = {words, NULL, READ_TIMEOUT_MS, .stuck_child = &search->stuck_child};
+    struct program cat = {words, NULL, READ_TIMEOUT_MS, .guard = search->guard};
     AUTO_FREE char *text = NULL;
     int rc = program_run(&cat, &text, &(struct error){""});
     if (rc < 0)

@@ -4,9 +4,8 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
-#include <sys/types.h>
 
+#include "base/child_guard.h"
 #include "base/error.h"
 
 struct gpu_opener_search {
@@ -15,7 +14,7 @@ struct gpu_opener_search {
     const json_t *gpus;     /* a list of addresses; NULL for all */
     const char *daemons[2]; /* a process of either name counts, whatever it holds; may be empty */
     bool driver_is_stuck;   /* set if it was; it is then not asked again, and every GPU counts */
-    pid_t stuck_child;      /* as in base/program.h; keep it for the next search */
+    struct child_guard *guard; /* keep it for the next search */
 };
 
 /* Adds "name[pid]" of each as a key of `found`, leaving out NVIDIA's own services. Fails if any

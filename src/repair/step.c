@@ -36,11 +36,10 @@ static int list_work(struct repair_step *repair_step)
         .gpus = repair_step->confined ? repair_step->gpus : NULL,
         .daemons = {scheduler->on_slurm ? "" : "slurmd", scheduler->kube ? "" : "kubelet"},
         .driver_is_stuck = repair_step->driver_is_stuck,
-        .stuck_child = repair_step->stuck_child,
+        .guard = &repair_step->guard,
     };
     rc = gpu_openers_find(&search, repair_step->work, &repair_step->err);
     repair_step->driver_is_stuck = search.driver_is_stuck;
-    repair_step->stuck_child = search.stuck_child;
     return rc;
 }
 
@@ -117,5 +116,5 @@ void repair_step_reset(struct repair_step *repair_step)
     settings_clear(&repair_step->settings);
     *repair_step = (struct repair_step){.scheduler = repair_step->scheduler,
                                         .driver_is_stuck = repair_step->driver_is_stuck,
-                                        .stuck_child = repair_step->stuck_child};
+                                        .guard = repair_step->guard};
 }

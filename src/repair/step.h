@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "base/child_guard.h"
 #include "repair/exit_file.h"
 #include "repair/scheduler.h"
 
@@ -24,7 +25,7 @@ struct repair_step {
     atomic_bool withdrawn; /* the owner may set it at any time; a step not yet begun is not taken */
     struct repair_scheduler scheduler;
     bool driver_is_stuck;
-    pid_t stuck_child;
+    struct child_guard guard;
 
     int rc; /* negative if the look failed, in which case no step was taken */
     struct error err;

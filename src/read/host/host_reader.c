@@ -8,12 +8,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json_path.h"
-#include "base/probe_lock.h"
 #include "base/text.h"
 #include "config/expected.h"
 #include "read/host/commands.h"
@@ -48,7 +46,7 @@ struct host_children {
     struct sheets *sheets;
     int root;
     struct probe {
-        pid_t pid; /* 0 once it has ended */
+        struct child_guard process; /* whose pid is 0 once it has ended */
         int64_t deadline_ms;
         bool ends_itself;
     } probes[PROBES_MAX];
@@ -77,7 +75,7 @@ static bool hire(struct host_children *children, const struct host_source *sourc
     pid_t pid = fork();
     if (pid > 0)
         children->probes[children->count++] =
-            (struct probe){pid, clock_uptime_ms() + timeout_ms, ends_itself};
+            (struct probe){{pid}, clock_uptime_ms() + timeout_ms, ends_itself};
     else if (pid == 0)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     else
@@ -87,8 +85,7 @@ static bool hire(struct host_children *children, const struct host_source *sourc
 
 static bool take_turn(const struct host_children *children, const char *what, int64_t patience_ms)
 {
-    return probe_lock_take(probe_lock_name(json_path_text(children->brief, "root"), what),
-                           patience_ms);
+    return child_guard_lock(json_path_text(children->brief, "root"), what, patience_ms);
 }
 
 static int64_t turn_patience_ms(const struct host_children *children)
@@ -142,13 +139,13 @@ static int64_t review(struct host_children *children)
     int64_t now_ms = clock_uptime_ms(), next_ms = INT64_MAX;
     for (struct probe *probe = children->probes; probe < children->probes + children->count;
          probe++) {
-        if (probe->pid && child_reap(probe->pid))
-            probe->pid = 0;
-        if (probe->pid && now_ms >= probe->deadline_ms && !probe->ends_itself) {
-            kill(probe->pid, SIGKILL);
-            *probe = (struct probe){probe->pid, now_ms + SLACK_MS / 4, true};
+        if (!child_guard_is_alive(&probe->process))
+            continue;
+        if (now_ms >= probe->deadline_ms && !probe->ends_itself) {
+            kill(probe->process.pid, SIGKILL);
+            *probe = (struct probe){probe->process, now_ms + SLACK_MS / 4, true};
         }
-        if (probe->pid && now_ms < probe->deadline_ms)
+        if (now_ms < probe->deadline_ms)
             next_ms = MIN(next_ms, probe->deadline_ms);
     }
     return next_ms == INT64_MAX ? 0 : next_ms;
@@ -164,7 +161,7 @@ static void wait_until(int64_t due_ms, const sigset_t *endings)
 
 static void read_remaining_areas(const struct host_children *children)
 {
-    for (size_t i; (i = children->sheets->next_source++) < ARRAY_LEN(areas); probe_lock_release()) {
+    for (size_t i; (i = children->sheets->next_source++) < ARRAY_LEN(areas); child_guard_unlock()) {
         struct host_source source = host_source_of(children, areas[i].source);
         AUTO_FREE char *title = xasprintf("source %s", source_names[areas[i].source]);
         if (take_turn(children, title, turn_patience_ms(children)))
@@ -187,7 +184,7 @@ static void read_areas(struct host_children *children, const sigset_t *endings)
             _exit(0);
         }
         int64_t due_ms = clock_uptime_ms() + MIN(HAND_OFF_MS, timeout_of(children) / 20);
-        while (review(children) && probe->pid && clock_uptime_ms() < due_ms)
+        while (review(children) && probe->process.pid && clock_uptime_ms() < due_ms)
             wait_until(due_ms, endings);
     }
 }

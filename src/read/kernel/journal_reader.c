@@ -19,7 +19,8 @@
 struct journal_reader {
     uint64_t from_us, before_us;
     int64_t deadline_ms;
-    pid_t pid, *stuck;
+    pid_t pid;
+    struct child_guard *guard;
     int fd;
     struct span unread; /* of `output` */
     char output[64 * 1024];
@@ -43,12 +44,12 @@ static json_t *make_command(const char *root, uint64_t from_us)
 }
 
 struct journal_reader *journal_reader_new(const char *root, uint64_t from_us, uint64_t before_us,
-                                          pid_t *stuck)
+                                          struct child_guard *guard)
 {
     json_auto_t *words = make_command(root, from_us);
     json_auto_t *environment = json_pack("[s]", SHELL_PATH);
     pid_t pid = 0;
-    int fd = program_start(&(struct program){words, environment, .stuck_child = stuck}, &pid);
+    int fd = program_start(&(struct program){words, environment, .guard = guard}, &pid);
     if (fd < 0)
         return NULL;
 
@@ -57,7 +58,7 @@ struct journal_reader *journal_reader_new(const char *root, uint64_t from_us, ui
     reader->before_us = before_us;
     reader->deadline_ms = clock_uptime_ms() + JOURNAL_TIMEOUT_MS;
     reader->pid = pid;
-    reader->stuck = stuck;
+    reader->guard = guard;
     reader->fd = fd;
     reader->unread = (struct span){reader->output, reader->output};
     return reader;
@@ -68,7 +69,7 @@ void journal_reader_free(struct journal_reader *reader)
     if (!reader)
         return;
     close(reader->fd);
-    program_kill(reader->pid, reader->stuck);
+    child_guard_kill(reader->guard, reader->pid, CHILD_EXIT_WAIT_MS);
     free(reader);
 }
 

@@ -3,8 +3,7 @@
  * journalctl, and never waits for it. */
 #pragma once
 
-#include <sys/types.h>
-
+#include "base/child_guard.h"
 #include "base/clock.h"
 #include "base/span.h"
 
@@ -12,10 +11,10 @@
 
 struct journal_reader;
 
-/* Times are the kernel log's. Returns NULL if journalctl cannot be run. `stuck` is where one that
- * outlives being killed is noted; none is started beside it. */
+/* Times are the kernel log's. Returns NULL if journalctl cannot be run. That includes while
+ * `guard` has a stuck one. */
 struct journal_reader *journal_reader_new(const char *root, uint64_t from_us, uint64_t before_us,
-                                          pid_t *stuck);
+                                          struct child_guard *guard);
 void journal_reader_free(struct journal_reader *reader); /* accepts NULL */
 
 /* It turns readable when there may be more. */

@@ -21,7 +21,7 @@ struct kmsg {
     bool lost; /* some are neither in the device nor in the journal; for the caller to reset */
 
     struct journal_reader *journal; /* while it is being read */
-    pid_t stuck_journal;
+    struct child_guard stuck_journal;
     bool behind;      /* the journal has been read since the device was last read to its end */
     struct span held; /* the device's next line, in `record` */
     char record[8192];

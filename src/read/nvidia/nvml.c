@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/file.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -133,7 +132,7 @@ static void take_lock(struct server *server, bool wait)
 {
     if (wait)
         nvml_session_begin_call(&server->driver, EARLIER_PROBE_CALL);
-    if (flock(server->lock, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || wait)
+    if (child_guard_lock_file(server->lock, wait))
         server->lock = -1;
 }
 
