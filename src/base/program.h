@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* program: runs another program for what it prints, with a deadline. */
+/* program: runs another program, with a deadline, and collects its output. */
 #pragma once
 
 #include <jansson.h>
@@ -11,6 +11,7 @@
 
 enum {
     PROGRAM_OUTPUT_MAX = 64 * 1024 * 1024,
+    PROGRAM_PASSED_FD = 9,
 
     /* Exit codes, as timeout(1) and the shell give them. */
     PROGRAM_LATE = 124,
@@ -18,24 +19,40 @@ enum {
     PROGRAM_SIGNALLED = 128,
 };
 
-struct program {
-    const json_t *words, *environment; /* lists of text; the first word is looked for on the PATH */
-    int64_t timeout_ms;
-    bool may_prompt; /* it has our standard error, which otherwise goes into our sentence */
-    struct child_guard *guard; /* or NULL; while it has a stuck child, a run fails with -EBUSY */
+/* Which output is kept. The last two are for a site's shell commands: standard error is included,
+ * the program gets its own process group, and processes that it leaves running are not awaited. */
+enum program_output {
+    PROGRAM_KEEP_STDOUT, /* all of it; more than PROGRAM_OUTPUT_MAX is an error */
+    PROGRAM_KEEP_START,  /* the first MiB */
+    PROGRAM_KEEP_END,    /* the last 299 bytes; the program can run on after we have exited */
 };
 
-/* Fails with -EIO unless it exits with 0. One that is late is killed, and not waited for. The
- * caller owns *out; `out` may be NULL. */
+struct program {
+    const json_t *words, *environment; /* lists of text; the first word is searched on the PATH */
+    int64_t timeout_ms;
+    bool may_prompt;           /* it gets our standard error */
+    struct child_guard *guard; /* or NULL; while it has a stuck child, a run fails with -EBUSY */
+    enum program_output keep;
+    int passed_fd; /* if positive, the program gets it as PROGRAM_PASSED_FD */
+};
+
+struct program_result {
+    bool has_started;
+    int status;   /* from waitpid() */
+    char *output; /* ends with a NUL that `length` does not count */
+    size_t length;
+    char errors[400]; /* the start of standard error, with PROGRAM_KEEP_STDOUT */
+};
+
+/* Returns 0 if the program ended, whatever its status. At its deadline it is killed, and the result
+ * is -ETIMEDOUT. Clear *out in every case. */
+int program_execute(const struct program *program, struct program_result *out);
+void program_result_clear(struct program_result *result);
+
+/* The same, but fills `err`, and fails with -EIO unless the program exits with 0. The caller owns
+ * *out; `out` may be NULL. */
 int program_run(const struct program *program, char **out, struct error *err);
 
-/* Starts it, for a caller that keeps the deadline itself and cannot wait. Returns a descriptor of
- * its output that never blocks, or an error. child_guard_kill() must follow. */
+/* Only starts it, for a caller that cannot wait. Returns a non-blocking descriptor of its standard
+ * output, or a negative errno. child_guard_kill() must follow. */
 int program_start(const struct program *program, pid_t *out_pid);
-
-/* Runs a line of /bin/sh for what it does, and returns its exit code. Unless that is 0, `err` says
- * so with the end of what it printed. Whatever becomes of the caller, it runs on; its whole process
- * group is killed if it is late; and otherwise its exit code is written as a line to `receipt`.
- * Its processes inherit that descriptor, which may be negative for none. */
-int program_run_line(const char *line, const json_t *environment, int64_t timeout_ms, int exit_file,
-                     struct error *err);

@@ -2,10 +2,16 @@
 #include "repair/step.h"
 
 #include <errno.h>
+#include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/program.h"
 #include "repair/gpu_openers.h"
+
+enum {
+    TIMEOUT_SPARE_MS = 500 /* so that our own deadline comes before that of timeout(1) */
+};
 
 /* A reboot leaves no result, and does not wait for a command that has outlived being killed: it is
  * the cure for that. */
@@ -60,6 +66,43 @@ static int look(struct repair_step *repair_step)
                : rc;
 }
 
+/* The command must run on if the agent exits. So timeout(1) also keeps its deadline, and a second
+ * shell writes its exit code to the exit file. */
+static json_t *wrap_command(const char *line, int64_t timeout_ms, bool has_exit_file)
+{
+    AUTO_FREE char *seconds =
+        xasprintf("%.3f", (double)(timeout_ms + TIMEOUT_SPARE_MS) / SECOND_MS);
+    AUTO_FREE char *reporter = xasprintf(
+        "/bin/sh -c \"$1\"; code=$?; echo $code 2>/dev/null >&%d; exit $code", PROGRAM_PASSED_FD);
+    return json_pack("[sssssssss]", "timeout", "-s", "KILL", seconds, "/bin/sh", "-c",
+                     has_exit_file ? reporter : "exec /bin/sh -c \"$1\"", "sh", line);
+}
+
+/* Returns an exit code. Unless that is 0, fills `err`. */
+static int run_for_exit_code(const struct program *program, struct error *err)
+{
+    AUTO(program_result_clear) struct program_result result = {0};
+    int rc = program_execute(program, &result);
+    if (!result.has_started) {
+        error_write_cause(err, rc, "cannot run it");
+        return PROGRAM_NOT_RUN;
+    }
+    if (rc < 0)
+        return error_set(err, PROGRAM_LATE, "it did not end within %s",
+                         duration_format(program->timeout_ms).text);
+
+    int code = WIFEXITED(result.status) ? WEXITSTATUS(result.status)
+                                        : PROGRAM_SIGNALLED + WTERMSIG(result.status);
+    for (size_t i = 0; i < result.length; i++)
+        if (strchr("\n\r\t", result.output[i]))
+            result.output[i] = ' ';
+    struct span end = span_trim(span_of(result.output));
+    if (code)
+        error_write(err, "it exited with %d%s%.*s", code, span_empty(end) ? "" : ": ",
+                    SPAN_ARGS(end));
+    return code;
+}
+
 static int run_command(struct repair_step *repair_step, enum setting_id command)
 {
     const struct settings *settings = &repair_step->settings;
@@ -71,9 +114,11 @@ static int run_command(struct repair_step *repair_step, enum setting_id command)
         uses_exit_file(repair_step)
             ? exit_file_open(settings_text(settings, SETTING_STATE_DIR), repair_step->stamp)
             : -1;
-    return program_run_line(settings_text(settings, command), environment,
-                            settings_duration_ms(settings, SETTING_REPAIR_TIMEOUT), exit_file,
-                            &repair_step->err);
+    int64_t timeout_ms = settings_duration_ms(settings, SETTING_REPAIR_TIMEOUT);
+    json_auto_t *words = wrap_command(settings_text(settings, command), timeout_ms, exit_file > 0);
+    struct program program = {words, environment, timeout_ms, .keep = PROGRAM_KEEP_END,
+                              .passed_fd = exit_file};
+    return run_for_exit_code(&program, &repair_step->err);
 }
 
 static int take_step(struct repair_step *repair_step)
