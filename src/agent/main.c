@@ -21,9 +21,12 @@ static int run(const struct options *options, struct error *err)
     }
     if (option_given(options, OPTION_HELP)) {
         puts("Usage: sickbayd [OPTION...]\n\n"
-             "Watches this node's kernel log and GPUs, in the foreground, and logs to standard "
-             "error.\n"
-             "Ask it with sickbay status. SIGHUP reloads the settings.\n");
+             "sickbayd is the agent that runs on each node. It watches the kernel log, the\n"
+             "GPUs and the rest of the node, and keeps a history. If the settings turn on\n"
+             "Slurm or Kubernetes, it also takes a broken node out of service there, and\n"
+             "returns it once it has recovered.\n\n"
+             "It runs in the foreground and logs to standard error. SIGHUP reloads the\n"
+             "settings. To see its report, run sickbay status.");
         options_print_help(stdout, AGENT_OPTIONS);
         return 0;
     }

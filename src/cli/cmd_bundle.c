@@ -146,11 +146,12 @@ static int run_bundle(const struct call *call)
 const struct command bundle_command = {
     .name = "bundle",
     .operands = "[FILE]",
-    .summary = "write one archive for a support ticket",
-    .help = "Writes the report, its explanation, the history, the kernel log and the settings to a "
-            "new\n"
-            ".tar.gz, and prints its name. The log names hosts and processes, so look before you "
-            "send it.",
+    .group = GROUP_DIAGNOSE,
+    .summary = "collect the report and logs in one file for a support ticket",
+    .help = "Writes a new .tar.gz file and prints its name. It holds the report, its\n"
+            "explanation, the history, the kernel log and the settings. The log names hosts\n"
+            "and processes, so read it before you send it.",
+    .examples = {"sudo sickbay bundle ticket.tar.gz"},
     .options = CONFIG_OPTIONS,
     .operands_max = 1,
     .run = run_bundle,

@@ -17,8 +17,10 @@
 #include "net/socket.h"
 
 #define REPORT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | CONFIG_OPTIONS)
-#define EXIT_CODES \
-    "Exit: 0 healthy or degraded, 1 unhealthy, 2 unknown, 3 bad usage, settings or input."
+#define EXIT_CODES                                                                      \
+    "Exit status: 0 healthy or degraded, 1 unhealthy, 2 unknown (something could not\n" \
+    "be read), 3 bad usage, settings or input. The formats nagios and npd use the\n"    \
+    "exit statuses that those programs expect."
 
 static enum report_format format_of(const struct options *options)
 {
@@ -186,11 +188,16 @@ static int run_scan(const struct call *call)
 
 const struct command check_command = {
     .name = "check",
-    .summary = "judge this node now",
-    .help = "Asks the agent, if one runs, and judges what that knows by any --set or --config.\n"
-            "Otherwise it reads this boot's kernel log and probes each GPU, and remembers the\n"
-            "result if it may write state_dir. Reading /dev/kmsg may need root; without it the\n"
-            "verdict is at best unknown.\n\n" EXIT_CODES,
+    .group = GROUP_CHECK,
+    .summary = "check this node now",
+    .help = "Checks whether jobs can run on this node, and prints each problem with what to\n"
+            "do about it. It changes no hardware and no scheduler.\n\n"
+            "If the agent (sickbayd) runs, the report comes from it, with your --set and\n"
+            "--config applied. Otherwise the check reads the kernel log, the GPUs and the\n"
+            "rest of the node. It saves the result if it may write to state_dir\n"
+            "(/var/lib/sickbay). Reading the kernel log may need root; without the log, the\n"
+            "status is at best unknown.\n\n" EXIT_CODES,
+    .examples = {"sudo sickbay check", "sudo sickbay check --set gpu.expect=8 --json"},
     .options = REPORT_OPTIONS,
     .operands_max = SIZE_MAX,
     .run = run_check,
@@ -199,10 +206,13 @@ const struct command check_command = {
 const struct command scan_command = {
     .name = "scan",
     .operands = "FILE...",
-    .summary = "judge the nodes in saved kernel logs or scrapes",
-    .help = "Reads dmesg, journalctl, syslog, nvidia-bug-report.log.gz, text from a ticket or a\n"
-            "scrape of dcgm-exporter, plain or gzip, and gives a result for each host.\n- is "
-            "standard input.\n\n" EXIT_CODES,
+    .group = GROUP_CHECK,
+    .summary = "check nodes from their saved kernel logs or GPU metrics",
+    .help = "Finds problems in saved files, and prints a report for each host in them. A FILE\n"
+            "can hold the output of dmesg or journalctl, a syslog, an NVIDIA bug report, text\n"
+            "from a ticket, or metrics from dcgm-exporter. It may be compressed with gzip.\n"
+            "Use - for standard input.\n\n" EXIT_CODES,
+    .examples = {"sickbay scan nvidia-bug-report.log.gz", "sickbay scan --json - < kern.log"},
     .options = REPORT_OPTIONS,
     .operands_max = SIZE_MAX,
     .run = run_scan,
@@ -210,8 +220,11 @@ const struct command scan_command = {
 
 const struct command status_command = {
     .name = "status",
-    .summary = "show what the agent makes of this node",
-    .help = "With no agent the node is unknown.\n\n" EXIT_CODES,
+    .group = GROUP_CHECK,
+    .summary = "show the report of this node's agent, sickbayd",
+    .help = "Prints the latest report of the agent, sickbayd. If no agent runs, the status is\n"
+            "unknown; use sickbay check instead.\n\n" EXIT_CODES,
+    .examples = {"sickbay status", "sickbay status --json"},
     .options = REPORT_OPTIONS | OPTION_BIT(OPTION_WATCH),
     .run = run_status,
 };

@@ -69,10 +69,13 @@ static int run_silence(const struct call *call)
 const struct command clear_command = {
     .name = "clear",
     .operands = "[TARGET]",
-    .summary = "clear findings now, with no probation",
-    .help = "Clears every finding that is not healthy, or those of TARGET, and records who did and "
-            "why.\n"
-            "One whose cause the probe still sees comes straight back.\n" TARGET_HELP,
+    .group = GROUP_MAINTAIN,
+    .summary = "mark problems as fixed, so that the node returns to service now",
+    .help = "Clears the findings of TARGET at once, without the usual waiting time\n"
+            "(probation). With no TARGET, clears every finding that is not healthy. The\n"
+            "history records who did it and why. If the fault is still there, its finding\n"
+            "comes back at once.\n\n" TARGET_HELP,
+    .examples = {"sudo sickbay clear --reason 'replaced the GPU'"},
     .options = OPERATOR_OPTIONS,
     .operands_max = 1,
     .run = run_operator_command,
@@ -81,8 +84,12 @@ const struct command clear_command = {
 const struct command silence_command = {
     .name = "silence",
     .operands = "TARGET",
-    .summary = "let a rule's findings set no status for a time",
-    .help = "They are still shown. --for is needed, and --for 0 lifts the silence.\n" TARGET_HELP,
+    .group = GROUP_MAINTAIN,
+    .summary = "ignore a problem for a time",
+    .help = "For the time given by --for, the findings of TARGET do not affect the node's\n"
+            "status. They are still shown. --for is required; --for 0 ends the "
+            "silence.\n\n" TARGET_HELP,
+    .examples = {"sudo sickbay silence gpu.xid.79 --for 2h"},
     .options = OPERATOR_OPTIONS | OPTION_BIT(OPTION_FOR),
     .operands_max = 1,
     .run = run_silence,
@@ -90,28 +97,36 @@ const struct command silence_command = {
 
 const struct command pause_command = {
     .name = "pause",
-    .summary = "let go of the NVIDIA driver",
-    .help =
-        "Frees the driver for a GPU reset, a MIG change or an upgrade, for 30m unless --for says\n"
-        "otherwise. The kernel log is still read, and the node is at best unknown meanwhile.",
+    .group = GROUP_MAINTAIN,
+    .summary = "stop using the GPU driver, so that you can reset or upgrade it",
+    .help = "Makes sickbay close the GPU driver, so that you can reset a GPU, change MIG or\n"
+            "upgrade the driver. The pause lasts 30 minutes, unless you give --for or run\n"
+            "sickbay resume. During it the kernel log is still read, and the status is at\n"
+            "best unknown.",
+    .examples = {"sudo sickbay pause --for 1h --reason 'driver upgrade'"},
     .options = OPERATOR_OPTIONS | OPTION_BIT(OPTION_FOR),
     .run = run_pause,
 };
 
 const struct command resume_command = {
     .name = "resume",
+    .group = GROUP_MAINTAIN,
     .summary = "end a pause",
-    .help = "Takes the driver again, and probes at once.",
+    .help = "Ends a sickbay pause: sickbay opens the GPU driver again and checks the GPUs at\n"
+            "once.",
+    .examples = {"sudo sickbay resume"},
     .options = OPERATOR_OPTIONS,
     .run = run_operator_command,
 };
 
 const struct command accept_command = {
     .name = "accept",
-    .summary = "accept that GPUs were removed on purpose",
-    .help =
-        "Takes the GPUs that are there now to be all that this node should have, and clears the\n"
-        "findings of those that are gone. It does not change gpu.expect.",
+    .group = GROUP_MAINTAIN,
+    .summary = "confirm that hardware was removed on purpose",
+    .help = "Records the hardware that is present now as all that this node should have, and\n"
+            "clears the findings about missing parts. It does not change the setting\n"
+            "gpu.expect.",
+    .examples = {"sudo sickbay accept --reason 'moved one GPU to another node'"},
     .options = OPERATOR_OPTIONS,
     .run = run_operator_command,
 };

@@ -118,13 +118,18 @@ static int config(const struct call *call)
 const struct command config_command = {
     .name = "config",
     .operands = "ACTION [FILE]",
-    .summary = "check, show, learn or import settings",
-    .help = "check [FILE]     say whether the settings are valid; none are needed\n"
-            "show [FILE]      print those in force, as YAML that can be saved and read again\n"
-            "learn            print what this node has, as settings for nodes like it\n"
-            "import-nhc FILE  print the settings that do what an nhc.conf does\n\n"
-            "Exit of check: 0 valid, 1 invalid, 3 bad usage or an unreadable file.\n"
-            "Exit of import-nhc: 0 even if it lists lines as not translated; 3 with no checks.",
+    .group = GROUP_SETUP,
+    .summary = "check, show or generate settings, or import them from NHC",
+    .help = "Works with the settings. sickbay needs none to start.\n\n"
+            "  check [FILE]      say whether the settings are valid\n"
+            "  show [FILE]       print the settings in use, as YAML that can be read again\n"
+            "  learn             print settings that expect the hardware this node has\n"
+            "  import-nhc FILE   translate an nhc.conf of LBNL NHC into settings\n\n"
+            "Exit status of check: 0 valid, 1 invalid, 3 bad usage or an unreadable file. Of\n"
+            "import-nhc: 0 even if some lines are not translated, 3 if the file has no\n"
+            "checks.",
+    .examples = {"sickbay config check mine.yaml", "sudo sickbay config learn > learned.yaml",
+                 "sickbay config import-nhc nhc.conf > imported.yaml"},
     .options = OPTION_BIT(OPTION_JSON) | CONFIG_OPTIONS,
     .operands_max = 2,
     .loads_config = true,

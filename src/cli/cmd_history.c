@@ -62,8 +62,11 @@ static int run_explain(const struct call *call)
 const struct command history_command = {
     .name = "history",
     .operands = "[TARGET]",
+    .group = GROUP_DIAGNOSE,
     .summary = "list what has happened to this node",
-    .help = "Lists events, oldest first.\n" TARGET_HELP,
+    .help = "Lists this node's events, oldest first: problems found, actions taken and\n"
+            "operators' commands.\n\n" TARGET_HELP,
+    .examples = {"sickbay history --since 2h", "sickbay history gpu.xid --limit 10"},
     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_SINCE) | OPTION_BIT(OPTION_LIMIT) |
                CONFIG_OPTIONS,
     .operands_max = 1,
@@ -73,10 +76,12 @@ const struct command history_command = {
 const struct command explain_command = {
     .name = "explain",
     .operands = "[TARGET]",
-    .summary = "say why, and what clears it",
-    .help = "Gives each finding's evidence, its rule and the rule's basis, what has been done, and "
-            "what\n"
-            "clears it.\n" TARGET_HELP,
+    .group = GROUP_DIAGNOSE,
+    .summary = "explain each problem of this node, and how it ends",
+    .help = "For each finding (a problem that a rule has found), prints the evidence, the\n"
+            "rule and its reasons, what has been done, and what will clear the "
+            "finding.\n\n" TARGET_HELP,
+    .examples = {"sickbay explain", "sickbay explain --json"},
     .options = OPTION_BIT(OPTION_JSON) | CONFIG_OPTIONS,
     .operands_max = 1,
     .run = run_explain,

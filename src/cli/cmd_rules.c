@@ -38,8 +38,12 @@ static int run_rules(const struct call *call)
 const struct command rules_command = {
     .name = "rules",
     .operands = "[PREFIX]",
-    .summary = "list the rules, with their defaults, bases and remedies",
-    .help = "The setting rules turns one off, sets it to report only, or gives it other figures.",
+    .group = GROUP_SETUP,
+    .summary = "list the problems that sickbay can find",
+    .help = "Lists the rules, or those whose names begin with PREFIX. For each it gives the\n"
+            "status, the remedy, the limits and the reasons for them. Use the setting rules\n"
+            "to turn a rule off, make it only report, or change its limits.",
+    .examples = {"sickbay rules", "sickbay rules gpu.lost"},
     .options = OPTION_BIT(OPTION_JSON) | CONFIG_OPTIONS,
     .operands_max = 1,
     .run = run_rules,

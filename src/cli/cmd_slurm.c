@@ -134,16 +134,20 @@ bool slurm_is_hook(const struct options *options)
 const struct command slurm_command = {
     .name = "slurm",
     .operands = "HOOK",
+    .group = GROUP_CONNECT,
     .summary = "run as Slurm's health check, prolog or epilog",
-    .help = "  health   drains an unhealthy node, within the budget, and resumes one that has "
-            "recovered\n"
-            "  prolog   does the same, and then refuses the job if the node is drained with our "
-            "reason\n"
-            "  epilog   reports the processes and GPU memory that the job has left behind\n\n"
-            "They use the agent if one runs. slurm.conf takes no arguments, so name "
-            "sickbay-slurm-health,\n"
-            "sickbay-slurm-prolog and sickbay-slurm-epilog there.\n\n"
-            "Exit: 1 if the prolog refuses the job. Otherwise 0, even for bad settings.",
+    .help = "Slurm runs these hooks on each node. They use the agent (sickbayd) if it runs,\n"
+            "and also work without it. HOOK is one of:\n\n"
+            "  health   drain the node if it is unhealthy, and resume it once it recovers\n"
+            "  prolog   drain it likewise, and refuse the job if sickbay has drained it\n"
+            "  epilog   report the processes and GPU memory that the job has left behind\n\n"
+            "slurm.conf allows no arguments, so use the names sickbay-slurm-health,\n"
+            "sickbay-slurm-prolog and sickbay-slurm-epilog there. The setting budget.nodes\n"
+            "limits how many nodes are drained for faults that are not certain. The guide\n"
+            "start-slurm.md has all the steps.\n\n"
+            "Exit status: 1 if the prolog refuses the job. Otherwise 0, even for bad\n"
+            "settings.",
+    .examples = {"sudo sickbay slurm health --set dry_run=true"},
     .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON),
     .operands_max = 1,
     .loads_config = true,

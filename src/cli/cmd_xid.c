@@ -71,9 +71,13 @@ static int run_xid(const struct call *call)
 const struct command xid_command = {
     .name = "xid",
     .operands = "[CODE]",
-    .summary = "explain an Xid code and the policy in force, or list them all",
-    .help = "The policy is NVIDIA's Xid Catalog, as changed by the xid settings and by\n"
-            "DP_DISABLE_HEALTHCHECKS and DP_ENABLE_HEALTHCHECKS.",
+    .group = GROUP_DIAGNOSE,
+    .summary = "explain an NVIDIA error code (Xid), or list them all",
+    .help = "An Xid is a numbered error that NVIDIA's driver writes to the kernel log. This\n"
+            "command says what it means and what sickbay does about it. That follows NVIDIA's\n"
+            "Xid Catalog, unless the xid settings, DP_DISABLE_HEALTHCHECKS or\n"
+            "DP_ENABLE_HEALTHCHECKS change it.",
+    .examples = {"sickbay xid 79"},
     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PLUGIN_ENV) | CONFIG_OPTIONS,
     .operands_max = SIZE_MAX,
     .run = run_xid,

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* main: finds the command and runs it. */
 #include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 #include "cmdline/command.h"
@@ -9,31 +11,58 @@
 #include "read/nvidia/nvml.h"
 
 static const struct command *const commands[] = {
-    &check_command,   &scan_command,   &xid_command,     &gpus_command,   &jobs_command,
-    &doctor_command,  &stalls_command, &slurm_command,   &status_command, &explain_command,
-    &history_command, &clear_command,  &silence_command, &pause_command,  &resume_command,
-    &accept_command,  &bundle_command, &release_command, &events_command, &profile_command,
-    &config_command,  &rules_command,  &replay_command,  &drill_command,
+    &check_command,  &status_command,  &scan_command,    &explain_command, &history_command,
+    &xid_command,    &gpus_command,    &bundle_command,  &clear_command,   &silence_command,
+    &pause_command,  &resume_command,  &accept_command,  &jobs_command,    &doctor_command,
+    &stalls_command, &config_command,  &rules_command,   &drill_command,   &replay_command,
+    &slurm_command,  &release_command, &profile_command, &events_command,
 };
+
+static const char *const group_titles[GROUP_END] = {
+    [GROUP_CHECK] = "Find out whether a node can run jobs",
+    [GROUP_DIAGNOSE] = "Find out what went wrong",
+    [GROUP_MAINTAIN] = "Maintain a node and return it to service",
+    [GROUP_JOBS] = "Deal with stuck Slurm jobs",
+    [GROUP_SETUP] = "Set up sickbay and test it",
+    [GROUP_CONNECT] = "Work with Slurm, Kubernetes and monitoring",
+};
+
+/* The manual is found from the program's own path, so that any install prefix works. Returns NULL
+ * if it is not installed. The caller owns the result. */
+static char *find_manual(void)
+{
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *folder = xasprintf("%s/../share/doc/sickbay/docs", dirname(program));
+    return realpath(folder, NULL);
+}
 
 static void print_overview(FILE *out)
 {
-    fputs("sickbay says whether work can run on a node, why not, and what to do.\n\n"
-          "Usage: sickbay COMMAND [OPTION...]\n\n",
+    fputs("Usage: sickbay COMMAND [OPTION...]\n\n"
+          "sickbay finds broken nodes in GPU and HPC clusters, and keeps jobs off them.\n"
+          "To begin, run \"sudo sickbay check\" on a node. It needs no settings.\n\n",
           out);
-    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-        char usage[32];
-        text_format(usage, sizeof usage, "%s %s", commands[i]->name,
-                    commands[i]->operands ? commands[i]->operands : "");
-        fprintf(out, "  %-26s%s\n", usage, commands[i]->summary);
+    for (enum command_group group = GROUP_CHECK; group < GROUP_END; group++) {
+        fprintf(out, "%s:\n", group_titles[group]);
+        for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+            if (commands[i]->group == group)
+                fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
     }
-    fputs("\nsickbay COMMAND --help gives a command's options, and --version the version.\n", out);
+    AUTO_FREE char *manual = find_manual();
+    const char *folder = manual ? manual : "docs";
+    fprintf(out,
+            "\n\"sickbay COMMAND --help\" shows a command's options and examples.\n"
+            "To set up Slurm, read %s/start-slurm.md\n"
+            "To set up Kubernetes, read %s/start-kubernetes.md\n",
+            folder, folder);
 }
 
 static void print_help(const struct command *command)
 {
-    printf("Usage: sickbay %s [OPTION...]%s%s\n\n%s\n\n", command->name,
+    printf("Usage: sickbay %s [OPTION...]%s%s\n\n%s\n\nExamples:\n", command->name,
            command->operands ? " " : "", command->operands ? command->operands : "", command->help);
+    for (size_t i = 0; i < ARRAY_LEN(command->examples) && command->examples[i]; i++)
+        printf("  %s\n", command->examples[i]);
     options_print_help(stdout, command->options | OPTION_BIT(OPTION_HELP));
 }
 

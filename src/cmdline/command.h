@@ -6,9 +6,9 @@
 #include "config/run_config.h"
 
 #define CONFIG_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET))
-#define TARGET_HELP                                                                               \
-    "TARGET is a rule (gpu.xid), a rule and code (gpu.xid.79), a subject (gpu/0000:3b:00.0) or\n" \
-    "a finding's id."
+#define TARGET_HELP                                                                     \
+    "TARGET is a rule (gpu.xid), a rule with a code (gpu.xid.79), a part of the node\n" \
+    "(gpu/0000:3b:00.0), or the id of a finding."
 
 enum exit_code {
     EXIT_OK = 0,
@@ -27,9 +27,23 @@ struct call {
     const struct run_config *config;
 };
 
+/* The sections of sickbay --help, in their order there. */
+enum command_group {
+    GROUP_CHECK = 1, /* a command with no group is not listed, and fails a test */
+    GROUP_DIAGNOSE,
+    GROUP_MAINTAIN,
+    GROUP_JOBS,
+    GROUP_SETUP,
+    GROUP_CONNECT,
+    GROUP_END,
+};
+
 struct command {
-    const char *name, *operands, *summary, *help;
-    uint64_t options; /* OPTION_BITs, besides --help */
+    const char *name, *operands;
+    enum command_group group;
+    const char *summary, *help; /* lines of up to 66 and 80 columns */
+    const char *examples[3];    /* shell commands, which the tests run */
+    uint64_t options;           /* OPTION_BITs, besides --help */
     size_t operands_max;
     bool loads_config;                   /* itself, so its call has none */
     int (*run)(const struct call *call); /* returns the exit code */

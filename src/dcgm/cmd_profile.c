@@ -196,12 +196,16 @@ static int run_profile(const struct call *call)
 const struct command profile_command = {
     .name = "profile",
     .operands = "show|render|lint",
-    .summary = "show the profiles of GPU metrics, and write or check an exporter's files",
-    .help = "  show [NAME]   a profile's fields, series and rules; or a list of the profiles\n"
-            "  render NAME   a counters file for dcgm-exporter, or Prometheus rules\n"
-            "  lint FILE     check a counters file, or Prometheus rules, of up to 1 MiB\n\n"
+    .group = GROUP_CONNECT,
+    .summary = "choose GPU metrics, and write or check dcgm-exporter's files",
+    .help = "A profile is a named set of GPU metrics.\n\n"
+            "  show [NAME]   show a profile's fields, series and rules, or list the profiles\n"
+            "  render NAME   write a counters file for dcgm-exporter, or Prometheus rules\n"
+            "  lint FILE     check a counters file or Prometheus rules, of up to 1 MiB\n\n"
             "NAME is " PROFILE_CHOICES ".\n\n"
-            "Exit of lint: 0 valid, 1 invalid, 3 bad usage or an unreadable file.",
+            "Exit status of lint: 0 valid, 1 invalid, 3 bad usage or an unreadable file.",
+    .examples = {"sickbay profile render extended-health --gpu h100 > counters.csv",
+                 "sickbay profile lint counters.csv --gpu h100"},
     .options = EXPORTER_PLAN_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_GPUS) |
                OPTION_BIT(OPTION_FILE_FORMAT) | OPTION_BIT(OPTION_PROFILE),
     .operands_max = 2,

@@ -285,19 +285,20 @@ static int run_drill(const struct call *call)
 const struct command drill_command = {
     .name = "drill",
     .operands = "KIND",
-    .summary = "rehearse a failure, and check each step",
-    .help = "  gpu-lost [GPU]      a GPU falls off the bus\n"
-            "  xid CODE [GPU]      the driver reports an Xid\n"
-            "  driver-hang [GPU]   a call to the driver has been stuck for too long\n"
+    .group = GROUP_SETUP,
+    .summary = "simulate a failure, to test that the node is taken out",
+    .help = "Gives a simulated failure to the agent (sickbayd), which really takes the node\n"
+            "out of service. The drill checks each step in the scheduler, and then returns\n"
+            "the node to service. With --for, the node stays out for at least that long. No\n"
+            "hardware or running job is touched. KIND is one of:\n\n"
+            "  gpu-lost [GPU]      a GPU falls off the PCI bus\n"
+            "  xid CODE [GPU]      the driver reports an Xid error\n"
+            "  driver-hang [GPU]   a call to the driver does not return\n"
             "  link-down [PORT]    a network port is down\n"
             "  stall [PATH]        the node's jobs are stalled on a filesystem\n\n"
-            "The running agent judges the made-up failure, and really takes the node out of "
-            "service. Each\n"
-            "step is read back from the scheduler, and then the node returns; with --for, no "
-            "sooner than\n"
-            "that. No hardware or running job is touched. GPU is an address or a UUID; by default "
-            "the first.\n\n"
-            "Exit: 0 passed, 1 a step did not happen, 3 the drill was not begun.",
+            "GPU is a PCI address or a UUID. The default is the first GPU.\n\n"
+            "Exit status: 0 passed, 1 a step did not happen, 3 the drill did not start.",
+    .examples = {"sudo sickbay drill gpu-lost"},
     .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FOR) |
                OPTION_BIT(OPTION_TIMEOUT) | OPTION_BIT(OPTION_FORCE),
     .operands_max = 3,

@@ -229,13 +229,15 @@ static int run_events(const struct call *call)
 const struct command events_command = {
     .name = "events",
     .operands = "[FILE...]",
-    .summary = "count a cluster's health from logs of events",
-    .help =
-        "Reads the events of sickbay and of AWS ParallelCluster, as logged or as exported from\n"
-        "CloudWatch, in any order, and prints each metric's total. Bad lines are named and "
-        "skipped.\n"
-        "--match takes a pattern such as '{ $.level = ERROR && $.detail.count > 2 }', and exits\n"
-        "with 0 if any event matched and 1 if none did.",
+    .group = GROUP_CONNECT,
+    .summary = "summarize or search a cluster's event logs",
+    .help = "Reads event logs of sickbay and of AWS ParallelCluster, and prints the total of\n"
+            "each metric. The logs can be in any order, and can be exports from CloudWatch. A\n"
+            "line that cannot be read is reported and skipped.\n\n"
+            "With --match, it prints the matching events instead. The exit status is then 0\n"
+            "if any event matched, and 1 if none did.",
+    .examples = {"sickbay events cluster.events",
+                 "sickbay events --match '{ $.detail.count > 2 }' cluster.events"},
     .options = CONFIG_OPTIONS | RANGE_OPTIONS | OPTION_BIT(OPTION_JSON) |
                OPTION_BIT(OPTION_FILTER) | OPTION_BIT(OPTION_HTML) | OPTION_BIT(OPTION_RENDER),
     .operands_max = SIZE_MAX,

@@ -162,8 +162,9 @@ static int run(const struct options *options, struct error *err)
     }
     if (option_given(options, OPTION_HELP)) {
         puts("Usage: sickbay-fleet --db FILE|URL [OPTION...]\n\n"
-             "Takes the events of a cluster's nodes, and serves its dashboard, in the "
-             "foreground.\n");
+             "sickbay-fleet is an optional server that shows the health of a whole cluster.\n"
+             "It stores the events that the nodes send, and serves a dashboard. It runs in the\n"
+             "foreground. To try it with a simulated cluster, run sickbay-fleet --demo.");
         options_print_help(stdout, FLEET_OPTIONS);
         return 0;
     }

@@ -220,15 +220,16 @@ static int run_doctor(const struct call *call)
 
 const struct command doctor_command = {
     .name = "doctor",
-    .summary = "look after a campaign of your own Slurm jobs",
-    .help = "Sweeps your jobs whose names match, on all their nodes, until there are none left. It "
-            "waits out\n"
-            "a stall that hits many, and requeues a job that is stalled alone, starved or hung. It "
-            "needs no\n"
-            "root; run it as a small batch job:\n\n"
-            "  sbatch --time 2-0 --wrap \"exec sickbay doctor --match 'sim-*' --episodes "
-            "stalls.csv\"\n\n"
-            "--set dry_run=true only reports. The settings under jobs give its patience.",
+    .group = GROUP_JOBS,
+    .summary = "watch your Slurm jobs and requeue stuck ones",
+    .help = "Watches your jobs whose names match, on all their nodes, until none is left. It\n"
+            "requeues a job that is hung, is starved of CPU time, or is the only one stalled\n"
+            "on a filesystem. If many jobs stall together, it waits. The settings under jobs\n"
+            "say how long it waits before it acts.\n\n"
+            "It does not need root. You can run it as a small batch job. With --set\n"
+            "dry_run=true it only reports.",
+    .examples = {"sickbay doctor --match 'sim-*' --set dry_run=true",
+                 "sbatch --time 2-0 --wrap \"exec sickbay doctor --match 'sim-*'\""},
     .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_MATCH) |
                OPTION_BIT(OPTION_VIA) | OPTION_BIT(OPTION_EPISODES),
     .run = run_doctor,

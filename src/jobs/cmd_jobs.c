@@ -70,11 +70,14 @@ static int run_jobs(const struct call *call)
 
 const struct command jobs_command = {
     .name = "jobs",
-    .summary = "show whether this node's jobs are running, stalled, starved or idle",
-    .help = "Watches the node's processes for a moment, and judges its Slurm jobs together. It "
-            "changes nothing,\n"
-            "and needs no controller. Without root, other users' sleeping jobs are unknown.\n\n"
-            "Exit: 0, or 2 if the processes could not be read.",
+    .group = GROUP_JOBS,
+    .summary = "show which of this node's jobs are making progress",
+    .help = "Watches this node's processes for a moment, and says whether each Slurm job is\n"
+            "running, stalled (waiting for a filesystem), starved (other processes take its\n"
+            "CPUs) or idle. It changes nothing, and works even if the Slurm controller is\n"
+            "down. Without root, the state of other users' sleeping jobs is unknown.\n\n"
+            "Exit status: 0, or 2 if the processes could not be read.",
+    .examples = {"sickbay jobs", "sickbay jobs --window 3s --json"},
     .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_WINDOW) |
                OPTION_BIT(OPTION_OFFLINE),
     .run = run_jobs,

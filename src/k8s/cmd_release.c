@@ -71,15 +71,19 @@ static int run_release(const struct call *call)
 }
 
 const struct command release_command = {
-    "release",
-    "[NODE...]",
-    "remove sickbay's marks from Kubernetes nodes",
-    "Removes sickbay's taints, cordons, labels and conditions from every node of the cluster, or\n"
-    "from those named. A running agent restores its own, so this goes on trying for 10s, or "
-    "--for.\n"
-    "It uses kubernetes.kubeconfig, $KUBECONFIG, the pod's service account or ~/.kube/config.\n"
-    "--set dry_run=true only lists them. Exits with 1 if some node is left marked.",
-    CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FOR),
-    SIZE_MAX,
+    .name = "release",
+    .operands = "[NODE...]",
+    .group = GROUP_CONNECT,
+    .summary = "remove sickbay's taints and labels from Kubernetes nodes",
+    .help = "Removes the taints, cordons, labels and conditions that sickbay has set, from\n"
+            "the named nodes or from all nodes. Use it when you uninstall sickbay. An agent\n"
+            "that still runs sets them again, so this command keeps trying for 10 seconds, or\n"
+            "for the time in --for. With --set dry_run=true it only lists them.\n\n"
+            "It connects with the first of: the setting kubernetes.kubeconfig, $KUBECONFIG,\n"
+            "the pod's service account, ~/.kube/config.\n\n"
+            "Exit status: 1 if any of them is left on a node.",
+    .examples = {"sickbay release --set dry_run=true", "sickbay release gpu-node-7"},
+    .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FOR),
+    .operands_max = SIZE_MAX,
     .run = run_release,
 };

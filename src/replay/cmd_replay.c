@@ -94,13 +94,15 @@ static int run_replay(const struct call *call)
 const struct command replay_command = {
     .name = "replay",
     .operands = "SOURCE...",
-    .summary = "try settings on what has happened",
-    .help =
-        "Judges the past again with the settings of --config, and says which nodes they take out,\n"
-        "when, why, and at what cost. A SOURCE is a node's history.db, its state directory, or "
-        "any\n"
-        "log that scan takes. Nothing is changed. --set does not apply to --against.\n\n"
-        "Exit: 0, or 3 for bad usage, settings or input.",
+    .group = GROUP_SETUP,
+    .summary = "try new settings on a node's history or on saved logs",
+    .help = "Shows what the settings in --config would have done in the past: which nodes\n"
+            "they take out of service, when, why, and at what cost. It changes nothing. A\n"
+            "SOURCE is a node's history.db, its state directory, or any log that sickbay scan\n"
+            "reads. --set does not change the settings in --against.\n\n"
+            "Exit status: 0, or 3 for bad usage, settings or input.",
+    .examples = {"sickbay replay --config mine.yaml kern.log",
+                 "sudo sickbay replay --config mine.yaml --against old.yaml /var/lib/sickbay"},
     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_AGAINST) | CONFIG_OPTIONS,
     .operands_max = SIZE_MAX,
     .loads_config = true,

@@ -152,12 +152,15 @@ static int run_stalls(const struct call *call)
 const struct command stalls_command = {
     .name = "stalls",
     .operands = "[FILE...]",
-    .summary = "tell a bad filesystem client from an unlucky node",
-    .help =
-        "Reads CSV files of stall episodes: node,filesystem,start,end. Sets aside the storms that\n"
-        "hit many nodes together, and tests each node's other stalls against the rest of the\n"
-        "--nodes. Each is a bad_client, transient, or has insufficient_data; all exit with 0.\n"
-        "--export writes the files as one or, given none, the episodes in this node's history.",
+    .group = GROUP_JOBS,
+    .summary = "find nodes that stall on a filesystem more than the others",
+    .help = "Reads CSV files of filesystem stalls, with the columns\n"
+            "node,filesystem,start,end. It leaves out the times when many nodes stalled\n"
+            "together, and then compares each node with the others. The result for a node is\n"
+            "bad_client, transient or insufficient_data; the exit status is 0 for all three.\n\n"
+            "--export joins the files into one CSV. With no FILE, it prints the stalls in\n"
+            "this node's history.",
+    .examples = {"sickbay stalls --export > this-node.csv", "sickbay stalls stalls.csv --nodes 40"},
     .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_NODES) |
                OPTION_BIT(OPTION_BUSY) | OPTION_BIT(OPTION_EXPORT) | OPTION_BIT(OPTION_DRAIN),
     .operands_max = SIZE_MAX,

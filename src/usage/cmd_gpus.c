@@ -113,13 +113,14 @@ static int run_gpus(const struct call *call)
 
 const struct command gpus_command = {
     .name = "gpus",
-    .summary = "show the GPUs, or how they served a job",
-    .help = "Lists each GPU with its links, throttling and owner. With --job or --pod, it says for "
-            "what\n"
-            "share of the time each GPU was throttled, with its link errors and Xids, and points "
-            "out one\n"
-            "that lags its peers. That needs the agent to have run beside the job. Without\n"
-            "root, only your own jobs are shown.",
+    .group = GROUP_DIAGNOSE,
+    .summary = "list the GPUs, or show how they performed during a job",
+    .help = "Lists each GPU with its links, its throttling, and the job or pod that uses it.\n\n"
+            "With --job or --pod, shows each GPU of that job: how much of the time it was\n"
+            "throttled, its link errors and Xids, and whether it was slower than the others.\n"
+            "The agent (sickbayd) must have been running during the job. Without root, you\n"
+            "see only your own jobs.",
+    .examples = {"sickbay gpus", "sickbay gpus --job 12"},
     .options =
         OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_JOB) | OPTION_BIT(OPTION_POD) | CONFIG_OPTIONS,
     .run = run_gpus,

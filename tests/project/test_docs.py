@@ -1,29 +1,15 @@
 """The manual's commands run, and its links lead somewhere."""
 
-import gzip
-import os
 import re
-import shlex
-import shutil
-import subprocess
-import tarfile
 
 import pytest
 
-from agent import Agent
-from harness import BUILD, CASES, REPO, Node, environment
-from metrics import equip
+from examples import run_examples
+from harness import REPO
 
 PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted(REPO.glob("docs/*.md"))]
 # The labs run these, in tests/slurm/test_guide.py and tests/k8s/test_guide.py.
 GUIDES = [REPO / "docs/start-slurm.md", REPO / "docs/start-kubernetes.md"]
-SAMPLES = REPO / "tests/cases"
-
-# These need what only the labs have, so here each must get as far as saying that.
-NEEDS = {
-    "sickbay gpus --job": "has not seen job/12",
-    "sickbay release": "kubernetes.kubeconfig is not set",
-}
 
 
 def commands(page):
@@ -34,57 +20,11 @@ def commands(page):
     return [match[1] for match in found if match]
 
 
-def lay_out_files(folder):
-    """The files that the examples name."""
-    report = CASES / "02-bug-report-xid79-repeated.log"
-    (folder / "nvidia-bug-report.log.gz").write_bytes(gzip.compress(report.read_bytes()))
-    for name in ("cluster.events", "clustermgtd.events"):
-        shutil.copy(SAMPLES / "events/cluster.events", folder / name)
-    with tarfile.open(folder / "demo-logs.tar.gz", "w:gz") as archive:
-        archive.add(folder / "cluster.events", "logs/cluster.events")
-    shutil.copy(SAMPLES / "nhc.conf", folder)
-    (folder / "mine.yaml").write_text("kernel_log: /dev/null\n")
-    rule = "{alert: Hot, expr: DCGM_FI_DEV_GPU_TEMP > 90}"
-    (folder / "my-alerts.yaml").write_text(f"groups: [{{name: a, rules: [{rule}]}}]\n")
-
-
-def link_proc(proc):
-    """Links this machine's /proc, without any process but pid 1. Others may be Slurm's jobs."""
-    proc.mkdir()
-    for name in os.listdir("/proc"):
-        if name == "1" or not name.isdigit():
-            (proc / name).symlink_to(f"/proc/{name}")
-
-
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page not in GUIDES and commands(page)], ids=lambda p: p.name
 )
 def test_the_commands_of_a_page_run_in_order(page, tmp_path):
-    node = equip(Node(tmp_path, gpus=4))
-    link_proc(node.root / "proc")
-    folder = tmp_path / "home"
-    folder.mkdir()
-    lay_out_files(folder)
-    options = shlex.join(map(str, node.options))
-
-    agent = Agent(node).start()
-    try:
-        for command in commands(page):
-            line = re.sub(r"/etc/sickbay/|/var/log/parallelcluster/", "", command)
-            ours = "" if "import-nhc" in line else options
-            alias = f'sickbay() {{ {BUILD / "sickbay"} "$@" {ours}; }}'
-            ran = subprocess.run(
-                ["bash", "-o", "pipefail", "-c", f"{alias}; {line}"],
-                cwd=folder,
-                env=environment(node.env),
-                capture_output=True,
-                text=True,
-                timeout=120,
-            )
-            need = next((words for key, words in NEEDS.items() if command.startswith(key)), None)
-            assert need in ran.stderr if need else ran.returncode in (0, 1), (command, ran.stderr)
-    finally:
-        agent.stop()
+    run_examples(commands(page), tmp_path)
 
 
 def anchors(page):

@@ -13,10 +13,11 @@ char *help_read(const char *program, struct span command)
         json_array_insert_new(words, 1, json_stringn(command.at, span_len(command)));
 
     json_auto_t *environment = json_array();
-    struct program asking = {.words = words, .environment = environment, .timeout_ms = MINUTE_MS};
+    struct program command_line = {
+        .words = words, .environment = environment, .timeout_ms = MINUTE_MS};
     struct error err;
     char *help = NULL;
-    if (program_run(&asking, &help, &err) < 0)
+    if (program_run(&command_line, &help, &err) < 0)
         errx(1, "%s", err.text);
     return help;
 }

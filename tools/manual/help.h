@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* help: takes apart what a program prints for --help. That text comes from its tables of commands
- * and options, so whatever is written from it cannot fall behind them. */
+/* help: parses what a program prints for --help. That text comes from its tables of commands and
+ * options, so the man pages and completions always match the program. */
 #pragma once
 
 #include "base/span.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* manual TEMPLATE [PROGRAM...]: prints a man page, a completion or the example of the settings.
- * A line of the template that is one of the markers below gives way to what its writer prints. */
+ * A line of the template that is one of the markers below is replaced by its function's output. */
 #include <err.h>
 #include <stdio.h>
 

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* man: the parts of the man pages that come from tables, in roff. */
+#include <ctype.h>
 #include <stdio.h>
 
 #include "base/mem.h"
 #include "help.h"
 #include "manual.h"
 
-/* Characters that roff would obey, or set as typography that cannot be pasted into a shell. */
+/* Characters that are special in roff, or that it prints in a form that a shell rejects. */
 static const char *const escapes[UINT8_MAX + 1] = {
     ['\\'] = "\\e",  ['-'] = "\\-",   ['\''] = "\\(aq",
     ['"'] = "\\(dq", ['^'] = "\\(ha", ['~'] = "\\(ti",
@@ -57,7 +58,7 @@ static void print_help(const char *program, struct span command)
             print_text("", line.text, "\n");
             break;
         case HELP_EXAMPLE:
-            print_text(".IP\n.EX\n", line.text, "\n.EE\n");
+            print_text(last == HELP_EXAMPLE ? ".EX\n" : ".IP\n.EX\n", line.text, "\n.EE\n");
             break;
         case HELP_PROSE:
             print_text(last == HELP_PROSE ? "" : ".PP\n", line.text, "\n");
@@ -71,11 +72,21 @@ void man_print_help(char **programs)
     print_help(programs[0], span_of(""));
 }
 
+static void print_heading(struct span title)
+{
+    fputs(".SH ", stdout);
+    for (const char *at = title.at; at < title.end; at++)
+        putchar(toupper(*at));
+    putchar('\n');
+}
+
 void man_print_commands(char **programs)
 {
     AUTO_FREE char *overview = help_read(programs[0], span_of(""));
     struct help_line line;
     for (struct span rest = span_of(overview); help_next(&rest, &line);) {
+        if (line.kind == HELP_PROSE && line.text.end[-1] == ':') /* the title of a group */
+            print_heading((struct span){line.text.at, line.text.end - 1});
         if (line.kind != HELP_WORD)
             continue;
         print_text(".SS ", line.name, ": ");

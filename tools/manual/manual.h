@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* manual: the writers that a template can call for. All print to standard output, and `programs`
- * is a list of paths that ends with NULL. */
+/* manual: the functions behind a template's markers. All print to standard output, and
+ * `programs` is a list of paths that ends with NULL. */
 #pragma once
 
 #include "catalog/settings.h"
