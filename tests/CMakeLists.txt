@@ -42,7 +42,7 @@ target_link_options(wallclock PRIVATE -fno-sanitize=all)
 
 # Each fuzz target replays its seeds as a test. tools/fuzz links libFuzzer in place of replay.c.
 option(SICKBAY_LIBFUZZER "Drive the fuzz targets with libFuzzer, which needs clang" OFF)
-add_library(fuzzing OBJECT fuzz/fuzz.c fuzz/mutant.c)
+add_library(fuzzing OBJECT fuzz/fuzz.c fuzz/mutator.c)
 target_link_libraries(fuzzing PUBLIC core PkgConfig::CMOCKA)
 add_library(replaying OBJECT fuzz/replay.c)
 target_link_libraries(replaying PRIVATE core)

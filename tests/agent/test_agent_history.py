@@ -283,7 +283,7 @@ def test_a_full_disk_stops_only_the_saving(node, agent):
 
 def test_a_history_that_is_held_up_does_not_hold_up_the_verdict(node, agent):
     agent.start()
-    with agent.history_held_up():
+    with agent.history_write_locked():
         node.write_log(xid(79))
         agent.reaches("unhealthy")
     wait_until(lambda: agent.query("SELECT * FROM findings"))
@@ -292,7 +292,7 @@ def test_a_history_that_is_held_up_does_not_hold_up_the_verdict(node, agent):
 @pytest.mark.parametrize("command", [("history", "--json"), ("explain",), ("stalls", "--export")])
 def test_a_history_that_is_behind_is_not_passed_off_as_whole(node, agent, command):
     agent.start()
-    with agent.history_held_up():
+    with agent.history_write_locked():
         node.write_log(xid(79))
         agent.shows(lambda result: result.coverage["history"] == "blind")
         behind = node.run(*command)

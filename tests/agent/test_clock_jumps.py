@@ -2,9 +2,9 @@
 
 import pytest
 
+from fake_repair import DOUBLE_BIT, FakeRepair
 from harness import GPU, xid
 from wallclock import DAY, WallClock
-from workshop import DOUBLE_BIT, Workshop
 
 
 @pytest.fixture
@@ -23,16 +23,16 @@ def test_a_stuck_gpu_does_not_hide_the_next(node, agent, clock):
 
 
 def test_a_command_that_goes_on_does_not_hold_up_the_agents_stop(node, agent, clock):
-    shop = Workshop(agent)
-    shop.hold()
-    agent.start(*shop.settings("reset"), env=clock.env)
+    fake = FakeRepair(agent)
+    fake.hold()
+    agent.start(*fake.settings("reset"), env=clock.env)
     assert clock.is_used_by(agent)
     node.write_log(DOUBLE_BIT)
-    shop.has_run(f"reset {GPU}")
+    fake.has_run(f"reset {GPU}")
     try:
         agent.stop()
     finally:
-        shop.let_go()
+        fake.release()
     assert agent.process.returncode == 0
 
 

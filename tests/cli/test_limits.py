@@ -2,7 +2,7 @@
 
 Others are tested with their subjects: findings in test_bad_input.py, the lists of an nhc.conf in
 test_nhc.py, metrics in test_events.py, series in test_gpus.py, slow clients in
-test_agent_talking.py, and a program's output in test_kubernetes_setup.py.
+test_agent_interfaces.py, and a program's output in test_kubernetes_setup.py.
 """
 
 import gzip

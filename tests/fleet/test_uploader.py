@@ -7,9 +7,9 @@ import time
 import pytest
 
 from agent import Agent
+from fake_repair import DOUBLE_BIT, FakeRepair
 from fleet import ago, as_lines, event, heartbeat
 from harness import GPU, Node, wait_until, xid
-from workshop import DOUBLE_BIT, Workshop
 
 
 @pytest.fixture
@@ -58,18 +58,18 @@ def test_a_node_in_repair_needs_a_person_only_once_it_is_handed_over(agent, serv
     def needs():
         return [(item["node"], item["why"]) for item in server.get("overview")["attention"]]
 
-    shop = Workshop(agent)
-    shop.does("reset", "false")
-    shop.hold()
+    fake = FakeRepair(agent)
+    fake.set_script("reset", "false")
+    fake.hold()
     server.send(heartbeat("n2", status="unknown"))
-    agent.start(*settings_for(server), *shop.settings("reset"))
+    agent.start(*settings_for(server), *fake.settings("reset"))
     agent.reaches("healthy")
     agent.node.write_log(DOUBLE_BIT)
     try:
         wait_until(lambda: needs() == [("n2", "blind"), ("n1", "repair")], patience=15)
     finally:
-        shop.let_go()
-    shop.hands_over()
+        fake.release()
+    fake.wait_for_handover()
     wait_until(lambda: needs() == [("n1", "remedy"), ("n2", "blind")])
 
 

@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
 /* Give the target an input as it is, or with a few seeded changes. One that fails is printed. */
 void fuzz_exactly(struct span input);
-void fuzz_mutant(struct span input, uint64_t *seed);
+void fuzz_mutated(struct span input, uint64_t *seed);
 
 /* An empty folder of this process's own. */
 const char *fuzz_folder(void);

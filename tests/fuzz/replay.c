@@ -13,8 +13,8 @@ enum {
 int main(int argc, char **argv)
 {
     LLVMFuzzerInitialize(&argc, &argv);
-    uint64_t mutants = 0;
-    if (argc < 3 || !span_to_number(span_of(argv[1]), &mutants)) {
+    uint64_t rounds = 0;
+    if (argc < 3 || !span_to_number(span_of(argv[1]), &rounds)) {
         fprintf(stderr, "usage: %s MUTANTS FILE...\n", argv[0]);
         return EXIT_FAILURE;
     }
@@ -31,8 +31,8 @@ int main(int argc, char **argv)
         struct span input = {text, text + length};
         uint64_t seed = span_hash(input);
         fuzz_exactly(input);
-        for (uint64_t round = 0; round < mutants; round++)
-            fuzz_mutant(input, &seed);
+        for (uint64_t round = 0; round < rounds; round++)
+            fuzz_mutated(input, &seed);
     }
     return EXIT_SUCCESS;
 }

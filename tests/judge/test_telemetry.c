@@ -18,14 +18,14 @@ static void set(struct telemetry *telemetry, size_t gpu, unsigned field, double 
     gpu_metrics_put(&telemetry->gpus[gpu], (struct metric){field, METRIC_READ, value});
 }
 
-/* The scene's GPUs, with all that is required of them. */
-static struct telemetry fit_metrics(const struct scene *scene, const char *model)
+/* The test node's GPUs, with all that is required of them. */
+static struct telemetry fit_metrics(const struct test_node *fixture, const char *model)
 {
     struct telemetry telemetry = {FROM_EXPORTER};
-    for (size_t i = 0; i < scene->snapshot.driver.gpu_count; i++) {
+    for (size_t i = 0; i < fixture->snapshot.driver.gpu_count; i++) {
         struct gpu_metrics *gpu = telemetry_add_gpu(&telemetry);
-        gpu->pci = scene->snapshot.listed[i].pci;
-        memcpy(gpu->uuid, scene->snapshot.listed[i].uuid, sizeof gpu->uuid);
+        gpu->pci = fixture->snapshot.listed[i].pci;
+        memcpy(gpu->uuid, fixture->snapshot.listed[i].uuid, sizeof gpu->uuid);
         text_copy(gpu->model, sizeof gpu->model, span_of(model));
         for (const struct field *field = fields; field->name; field++)
             if (field->flags & FIELD_REQUIRED)
@@ -34,22 +34,23 @@ static struct telemetry fit_metrics(const struct scene *scene, const char *model
     return telemetry;
 }
 
-static enum status measure(struct scene *scene, const struct telemetry *telemetry, int64_t gap_ms)
+static enum status measure(struct test_node *fixture, const struct telemetry *telemetry,
+                           int64_t gap_ms)
 {
-    pass(scene, gap_ms);
-    observe(scene, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_GPU_METRICS,
-                                        .gap_ms = gap_ms, .telemetry = telemetry});
-    settle(scene);
-    return node_status(scene->node);
+    pass(fixture, gap_ms);
+    observe(fixture, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_GPU_METRICS,
+                                          .gap_ms = gap_ms, .telemetry = telemetry});
+    settle(fixture);
+    return node_status(fixture->node);
 }
 
-static void adopt_settings(struct scene *scene, struct run_config *config, char *metric_rules)
+static void adopt_settings(struct test_node *fixture, struct run_config *config, char *metric_rules)
 {
     char *assignments[] = {"gpu.profile=deep-diagnostics", metric_rules};
     struct error err;
     if (run_config_load(config, "/dev/null", assignments, 2, &err) < 0)
         fail_msg("%s", err.text);
-    scene->policy = config->policy;
+    fixture->policy = config->policy;
 }
 
 UNIT(test_a_counters_growth_is_what_counts)
@@ -77,140 +78,141 @@ UNIT(test_a_counters_growth_is_what_counts)
         {"and too many even so", H100, 600, {0, 400, -1}, STATUS_DEGRADED},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        SCENE(scene);
-        AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, cases[i].model);
+        TEST_NODE(fixture);
+        AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, cases[i].model);
         for (const double *value = cases[i].values; *value >= 0; value++) {
             set(&telemetry, 0, FIELD_PCIE_REPLAYS, *value);
-            measure(scene, &telemetry, cases[i].gap_s * SECOND_MS);
+            measure(fixture, &telemetry, cases[i].gap_s * SECOND_MS);
         }
-        if (node_status(scene->node) != cases[i].want)
-            fail_msg("%s: %s", cases[i].why, status_names[node_status(scene->node)]);
+        if (node_status(fixture->node) != cases[i].want)
+            fail_msg("%s: %s", cases[i].why, status_names[node_status(fixture->node)]);
     }
 }
 
 UNIT(test_another_gpu_in_the_slot_starts_its_own_count)
 {
-    SCENE(scene);
-    AUTO(telemetry_clear) struct telemetry old = fit_metrics(scene, H100);
-    measure(scene, &old, INTERVAL_MS);
-    fit_gpus(scene, 2, 0, 7);
-    AUTO(telemetry_clear) struct telemetry new = fit_metrics(scene, H100);
+    TEST_NODE(fixture);
+    AUTO(telemetry_clear) struct telemetry old = fit_metrics(fixture, H100);
+    measure(fixture, &old, INTERVAL_MS);
+    install_gpus(fixture, 2, 0, 7);
+    AUTO(telemetry_clear) struct telemetry new = fit_metrics(fixture, H100);
     set(&new, 0, FIELD_PCIE_REPLAYS, 9000);
-    assert_int_equal(measure(scene, &new, INTERVAL_MS), STATUS_HEALTHY);
+    assert_int_equal(measure(fixture, &new, INTERVAL_MS), STATUS_HEALTHY);
 }
 
 UNIT(test_a_slowdown_must_last)
 {
     static const unsigned reasons[] = {0x8, 0x8, 0x8, 0x4, 0x48, 0x48, 0x88, 0x8, 0x24};
-    SCENE(scene);
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
+    TEST_NODE(fixture);
+    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
     for (size_t i = 0; i < ARRAY_LEN(reasons); i++) {
         set(&telemetry, 1, FIELD_CLOCK_EVENTS, reasons[i]);
-        assert_int_equal(measure(scene, &telemetry, INTERVAL_MS),
+        assert_int_equal(measure(fixture, &telemetry, INTERVAL_MS),
                          i == 7 ? STATUS_DEGRADED : STATUS_HEALTHY);
     }
 }
 
 UNIT(test_probation_counts_only_while_the_field_is_read)
 {
-    SCENE(scene);
-    scene->policy.profile = PROFILE_EXTENDED_HEALTH;
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
-    AUTO(telemetry_clear) struct telemetry lacking = fit_metrics(scene, H100);
+    TEST_NODE(fixture);
+    fixture->policy.profile = PROFILE_EXTENDED_HEALTH;
+    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry lacking = fit_metrics(fixture, H100);
     set(&telemetry, 0, FIELD_UNREPAIRABLE, 1);
-    measure(scene, &telemetry, INTERVAL_MS);
-    assert_int_equal(measure(scene, &lacking, HOUR_MS), STATUS_UNHEALTHY);
+    measure(fixture, &telemetry, INTERVAL_MS);
+    assert_int_equal(measure(fixture, &lacking, HOUR_MS), STATUS_UNHEALTHY);
 
     set(&telemetry, 0, FIELD_UNREPAIRABLE, 0);
-    measure(scene, &telemetry, INTERVAL_MS);
-    measure(scene, &(struct telemetry){FROM_EXPORTER}, INTERVAL_MS);
-    assert_int_equal(measure(scene, &telemetry, HOUR_MS), STATUS_UNHEALTHY);
-    assert_int_equal(measure(scene, &telemetry, PROBATION_MS), STATUS_HEALTHY);
+    measure(fixture, &telemetry, INTERVAL_MS);
+    measure(fixture, &(struct telemetry){FROM_EXPORTER}, INTERVAL_MS);
+    assert_int_equal(measure(fixture, &telemetry, HOUR_MS), STATUS_UNHEALTHY);
+    assert_int_equal(measure(fixture, &telemetry, PROBATION_MS), STATUS_HEALTHY);
 }
 
 UNIT(test_a_promoted_share_of_time_and_a_threshold_keep_their_windows)
 {
-    SCENE(scene);
+    TEST_NODE(fixture);
     AUTO(run_config_clear) struct run_config config = {0};
     adopt_settings(
-        scene, &config,
+        fixture, &config,
         "gpu.promote=[{name: heat, field: DCGM_FI_DEV_THERMAL_VIOLATION, rate: 20%, "
         "window: 1m, models: h100}, {name: slow, field: DCGM_FI_DEV_SM_CLOCK, below: 500, "
         "window: 20s, models: '*HBM3', status: unhealthy}]");
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, "NVIDIA H100 PCIe HBM3");
+    AUTO(telemetry_clear)
+    struct telemetry telemetry = fit_metrics(fixture, "NVIDIA H100 PCIe HBM3");
     for (int step = 0; step <= 15; step++) {
         set(&telemetry, 0, FIELD_THERMAL_VIOLATION, step * 1.9e9 + (step >= 10) * 3e9);
         set(&telemetry, 1, FIELD_THERMAL_VIOLATION, 0);
         set(&telemetry, 0, FIELD_SM_CLOCK, 1980);
         set(&telemetry, 1, FIELD_SM_CLOCK, step >= 13 || step == 2 || step == 3 ? 345 : 1980);
         enum status want = step == 15 ? STATUS_UNHEALTHY : step >= 10 ? STATUS_DEGRADED : 0;
-        assert_int_equal(measure(scene, &telemetry, INTERVAL_MS), want);
+        assert_int_equal(measure(fixture, &telemetry, INTERVAL_MS), want);
     }
 }
 
 UNIT(test_an_outage_neither_lifts_a_rate_nor_loses_its_count)
 {
-    SCENE(scene);
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
+    TEST_NODE(fixture);
+    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
     const struct telemetry outage = {FROM_EXPORTER, "it is down"};
-    measure(scene, &telemetry, INTERVAL_MS);
-    measure(scene, &outage, INTERVAL_MS);
+    measure(fixture, &telemetry, INTERVAL_MS);
+    measure(fixture, &outage, INTERVAL_MS);
     set(&telemetry, 0, FIELD_PCIE_REPLAYS, 100);
-    assert_int_equal(measure(scene, &telemetry, INTERVAL_MS), STATUS_DEGRADED);
-    measure(scene, &outage, INTERVAL_MS);
-    assert_int_equal(scene->node->faults[0]->state, FINDING_ACTIVE);
-    assert_int_equal(measure(scene, &telemetry, INTERVAL_MS), STATUS_DEGRADED);
+    assert_int_equal(measure(fixture, &telemetry, INTERVAL_MS), STATUS_DEGRADED);
+    measure(fixture, &outage, INTERVAL_MS);
+    assert_int_equal(fixture->node->faults[0]->state, FINDING_ACTIVE);
+    assert_int_equal(measure(fixture, &telemetry, INTERVAL_MS), STATUS_DEGRADED);
 }
 
 UNIT(test_probation_does_not_pass_while_a_value_is_over_its_limit)
 {
-    SCENE(scene);
+    TEST_NODE(fixture);
     AUTO(run_config_clear) struct run_config config = {0};
-    adopt_settings(scene, &config,
+    adopt_settings(fixture, &config,
                    "gpu.promote=[{name: hot, field: DCGM_FI_DEV_GPU_TEMP, above: 90, window: 10m, "
                    "models: all, status: unhealthy}]");
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
+    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
     for (int minute = 0; minute < 30; minute++) {
         set(&telemetry, 0, FIELD_GPU_TEMP, minute == 12 ? 89 : 99);
-        assert_int_equal(measure(scene, &telemetry, MINUTE_MS) == STATUS_UNHEALTHY, minute >= 10);
+        assert_int_equal(measure(fixture, &telemetry, MINUTE_MS) == STATUS_UNHEALTHY, minute >= 10);
     }
 }
 
 UNIT(test_a_finding_ends_when_its_field_is_no_longer_ours_to_read)
 {
     for (int by_profile = 0; by_profile <= 1; by_profile++) {
-        SCENE(scene);
-        scene->policy.profile = PROFILE_EXTENDED_HEALTH;
-        AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
-        AUTO(telemetry_clear) struct telemetry later = fit_metrics(scene, H100);
+        TEST_NODE(fixture);
+        fixture->policy.profile = PROFILE_EXTENDED_HEALTH;
+        AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+        AUTO(telemetry_clear) struct telemetry later = fit_metrics(fixture, H100);
         set(&telemetry, 1, FIELD_SRAM_EXCEEDED, 1);
-        measure(scene, &telemetry, INTERVAL_MS);
+        measure(fixture, &telemetry, INTERVAL_MS);
         if (by_profile) {
-            scene->policy.profile = PROFILE_BASELINE;
+            fixture->policy.profile = PROFILE_BASELINE;
         } else {
-            scene->snapshot.on_bus[1].binding = BOUND_ELSEWHERE;
-            later.gpu_count = scene->snapshot.driver.gpu_count = 1;
+            fixture->snapshot.on_bus[1].binding = BOUND_ELSEWHERE;
+            later.gpu_count = fixture->snapshot.driver.gpu_count = 1;
         }
-        assert_int_equal(measure(scene, &later, INTERVAL_MS), STATUS_UNHEALTHY);
-        assert_int_equal(measure(scene, &later, PROBATION_MS), STATUS_HEALTHY);
+        assert_int_equal(measure(fixture, &later, INTERVAL_MS), STATUS_UNHEALTHY);
+        assert_int_equal(measure(fixture, &later, PROBATION_MS), STATUS_HEALTHY);
     }
 }
 
 UNIT(test_the_exporters_last_xid_is_weighed_against_the_log_and_the_boot)
 {
-    SCENE(scene);
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
-    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
+    TEST_NODE(fixture);
+    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+    fixture->snapshot.listed[0].ecc_uncorrected.value = 1;
     set(&telemetry, 0, FIELD_XID, XID_CONTAINED);
     set(&telemetry, 1, FIELD_XID, 79);
-    measure(scene, &telemetry, INTERVAL_MS);
-    assert_int_equal(measure(scene, &telemetry, HOUR_MS), STATUS_UNHEALTHY);
+    measure(fixture, &telemetry, INTERVAL_MS);
+    assert_int_equal(measure(fixture, &telemetry, HOUR_MS), STATUS_UNHEALTHY);
 
-    scene->snapshot.listed[0].ecc_uncorrected.value = 0;
-    reboot(scene);
-    pass(scene, HOUR_MS);
-    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
-    assert_int_equal(measure(scene, &telemetry, INTERVAL_MS), STATUS_UNHEALTHY);
+    fixture->snapshot.listed[0].ecc_uncorrected.value = 0;
+    reboot(fixture);
+    pass(fixture, HOUR_MS);
+    assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
+    assert_int_equal(measure(fixture, &telemetry, INTERVAL_MS), STATUS_UNHEALTHY);
 }
 
 static double any_value(uint64_t *seed)
@@ -258,8 +260,8 @@ UNIT(test_no_value_of_a_diagnostic_changes_a_status)
     uint64_t seed = 1;
     for (const struct gpu_model *model = gpu_models; model->name; model++) {
         for (enum telemetry_origin origin = FROM_NVML; origin <= FROM_SAVED_SCRAPE; origin++) {
-            SCENE(plain);
-            SCENE(noisy);
+            TEST_NODE(plain);
+            TEST_NODE(noisy);
             plain->policy.profile = noisy->policy.profile = PROFILE_DEEP_DIAGNOSTICS;
             AUTO(telemetry_clear) struct telemetry health = fit_metrics(plain, model->name);
             health.origin = origin;
@@ -282,19 +284,19 @@ UNIT(test_no_value_of_a_diagnostic_changes_a_status)
         assert_true(seen[status] > 10);
 }
 
-static void record(struct scene *scene, const struct observation *seen, bool had_effect)
+static void record(struct test_node *fixture, const struct observation *seen, bool had_effect)
 {
-    recorder_add(scene->context, seen, had_effect);
+    recorder_add(fixture->context, seen, had_effect);
 }
 
 UNIT(test_a_digest_its_record_and_a_restart_all_give_the_same_verdicts)
 {
     for (uint64_t life = 1, seed = 1; life <= 20; life++) {
-        SCENE(whole);
-        SCENE(digested);
-        SCENE(replayed);
+        TEST_NODE(whole);
+        TEST_NODE(digested);
+        TEST_NODE(replayed);
         AUTO(recorder_clear) struct recorder recorder = {0};
-        digested->tap = record;
+        digested->on_observation = record;
         digested->context = &recorder;
         AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(whole, H100);
         size_t rows = 0;
@@ -308,7 +310,7 @@ UNIT(test_a_digest_its_record_and_a_restart_all_give_the_same_verdicts)
                 telemetry_digest(&whole->policy, &telemetry, &(struct telemetry){0});
             measure(whole, &telemetry, INTERVAL_MS);
             measure(digested, &digest, INTERVAL_MS);
-            rows = (step > 150 ? rows : 0) + judge_again(replayed, &recorder);
+            rows = (step > 150 ? rows : 0) + replay_record(replayed, &recorder);
             assert_same_verdicts(whole->node, digested->node);
             assert_same_verdicts(whole->node, replayed->node);
 
@@ -347,19 +349,19 @@ UNIT(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch)
         int64_t after_s;
         double power_s;
     } readings[] = {{0, 100}, {10, 105}, {10, 110}, {3600, 3000}, {10, 0}, {10, 2}};
-    SCENE(scene);
+    TEST_NODE(fixture);
     AUTO(usage_totals_clear) struct usage_totals totals = {0};
     AUTO(holdings_clear) struct holdings holdings = {0};
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(scene, H100);
+    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
     holdings_add(&holdings, &telemetry.gpus[0].pci, "job/1", "");
 
     json_auto_t *records = json_array();
     for (size_t i = 0; i < ARRAY_LEN(readings); i++) {
-        pass(scene, readings[i].after_s * SECOND_MS);
+        pass(fixture, readings[i].after_s * SECOND_MS);
         set(&telemetry, 0, FIELD_POWER_VIOLATION, readings[i].power_s * 1e9);
-        usage_totals_read(&totals, scene->node, &telemetry, MINUTE_MS);
+        usage_totals_read(&totals, fixture->node, &telemetry, MINUTE_MS);
         holdings.count = i + 1 < ARRAY_LEN(readings);
-        json_auto_t *closed = usage_totals_settle(&totals, scene->node, &holdings);
+        json_auto_t *closed = usage_totals_settle(&totals, fixture->node, &holdings);
         json_array_extend(records, closed);
     }
 

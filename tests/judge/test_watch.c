@@ -10,7 +10,7 @@ enum {
     STEPS = 60,
 };
 
-static void live_a_little(struct scene *scene, uint64_t *seed)
+static void live_a_little(struct test_node *fixture, uint64_t *seed)
 {
     static const uint32_t codes[] = {13, 48, 79, 94, 109, 119};
     static const int failures[] = {0, 0, 0, 0, 4, 15, 16};
@@ -19,30 +19,30 @@ static void live_a_little(struct scene *scene, uint64_t *seed)
     uint32_t dice = draw(seed, 20), gpu = draw(seed, 2);
 
     if (dice < 3)
-        log_xid(scene, gpu, codes[draw(seed, ARRAY_LEN(codes))]);
+        log_xid(fixture, gpu, codes[draw(seed, ARRAY_LEN(codes))]);
     else if (dice < 8)
-        fail_gpu(scene, gpu, failures[draw(seed, ARRAY_LEN(failures))]);
+        fail_gpu(fixture, gpu, failures[draw(seed, ARRAY_LEN(failures))]);
     else if (dice < 11)
-        cover(scene, gpu ? SOURCE_NVML : SOURCE_KERNEL_LOG,
+        cover(fixture, gpu ? SOURCE_NVML : SOURCE_KERNEL_LOG,
               draw(seed, 3) ? COVERAGE_OK : COVERAGE_BLIND);
     else if (dice == 11)
-        load_driver(scene);
+        load_driver(fixture);
     else if (dice == 12)
-        reboot(scene);
+        reboot(fixture);
     else if (dice == 13)
-        command(scene, gpu ? OPERATOR_CLEAR : OPERATOR_SILENCE, gpu ? "" : "gpu.lost",
+        command(fixture, gpu ? OPERATOR_CLEAR : OPERATOR_SILENCE, gpu ? "" : "gpu.lost",
                 3 * MINUTE_MS);
     else if (dice == 14)
-        scene->snapshot.listed[gpu].ecc_uncorrected.value = !draw(seed, 3);
+        fixture->snapshot.listed[gpu].ecc_uncorrected.value = !draw(seed, 3);
     else
-        pass(scene, stall_tracker_ms[draw(seed, ARRAY_LEN(stall_tracker_ms))]);
+        pass(fixture, stall_tracker_ms[draw(seed, ARRAY_LEN(stall_tracker_ms))]);
 }
 
 UNIT(test_the_same_observations_give_the_same_state_across_restarts)
 {
     for (uint64_t life = 1; life <= LIVES; life++) {
-        SCENE(steady);
-        SCENE(restarted);
+        TEST_NODE(steady);
+        TEST_NODE(restarted);
         uint64_t seeds[2] = {life, life};
 
         for (int step = 0; step < STEPS; step++) {
@@ -62,32 +62,32 @@ UNIT(test_unknown_never_returns_a_node)
 {
     int tried = 0;
     for (uint64_t life = 1; life <= 3 * LIVES; life++) {
-        SCENE(scene);
+        TEST_NODE(fixture);
         uint64_t seed = life;
         for (uint32_t steps = draw(&seed, STEPS); steps > 0; steps--)
-            live_a_little(scene, &seed);
-        if (node_status(scene->node) != STATUS_UNHEALTHY)
+            live_a_little(fixture, &seed);
+        if (node_status(fixture->node) != STATUS_UNHEALTHY)
             continue;
 
         if (life % 2) {
-            cover(scene, SOURCE_NVML, COVERAGE_BLIND);
+            cover(fixture, SOURCE_NVML, COVERAGE_BLIND);
         } else {
-            fit_gpus(scene, 2, 0, 0);
-            fail_gpu(scene, 0, 4);
-            fail_gpu(scene, 1, 4);
+            install_gpus(fixture, 2, 0, 0);
+            fail_gpu(fixture, 0, 4);
+            fail_gpu(fixture, 1, 4);
         }
-        reboot(scene);
-        load_driver(scene);
-        pass(scene, 2 * DAY_MS);
-        assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+        reboot(fixture);
+        load_driver(fixture);
+        pass(fixture, 2 * DAY_MS);
+        assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
         tried++;
     }
     assert_true(tried > LIVES);
 }
 
-static void record(struct scene *scene, const struct observation *seen, bool had_effect)
+static void record(struct test_node *fixture, const struct observation *seen, bool had_effect)
 {
-    recorder_add(scene->context, seen, had_effect);
+    recorder_add(fixture->context, seen, had_effect);
 }
 
 static json_t *verdicts(const struct node_state *node)
@@ -106,17 +106,17 @@ static json_t *verdicts(const struct node_state *node)
 UNIT(test_what_is_recorded_gives_the_same_verdicts)
 {
     for (uint64_t life = 1; life <= LIVES; life++) {
-        SCENE(scene);
-        SCENE(copy);
+        TEST_NODE(fixture);
+        TEST_NODE(copy);
         AUTO(recorder_clear) struct recorder recorder = {0};
-        scene->tap = record;
-        scene->context = &recorder;
+        fixture->on_observation = record;
+        fixture->context = &recorder;
 
         uint64_t seed = life;
         for (int step = 0; step < STEPS; step++) {
-            live_a_little(scene, &seed);
-            assert_in_range(judge_again(copy, &recorder), 0, 20);
-            json_auto_t *wanted = verdicts(scene->node), *got = verdicts(copy->node);
+            live_a_little(fixture, &seed);
+            assert_in_range(replay_record(copy, &recorder), 0, 20);
+            json_auto_t *wanted = verdicts(fixture->node), *got = verdicts(copy->node);
             if (!json_equal(wanted, got))
                 fail_msg("life %d, step %d: %s, not %s", (int)life, step, json_dumps(got, 0),
                          json_dumps(wanted, 0));

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Marks and their adoption; what findings take out; and what a device plugin should offer. */
-#include "scene.h"
+#include "test_node.h"
 
 #include "catalog/reasons.h"
 #include "judge/budget/mark_import.h"
@@ -9,25 +9,26 @@
 
 #define FIRST_GPU "gpu/0000:00:00.0"
 
-static struct fault *find(const struct scene *scene, const char *rule, const char *subject,
+static struct fault *find(const struct test_node *fixture, const char *rule, const char *subject,
                           uint32_t code)
 {
     struct fault_key key = fault_key_make(rule, subject, code);
-    return node_state_find(scene->node, &key);
+    return node_state_find(fixture->node, &key);
 }
 
-static void adopt(struct scene *scene, const char *line, bool of_earlier_boot)
+static void adopt(struct test_node *fixture, const char *line, bool of_earlier_boot)
 {
-    observe(scene, (struct observation){OBSERVED_MARK, .source = SOURCE_AGENT,
-                                        .text = span_of(line), .mark = {of_earlier_boot}});
-    look(scene);
+    observe(fixture, (struct observation){OBSERVED_MARK, .source = SOURCE_AGENT,
+                                          .text = span_of(line), .mark = {of_earlier_boot}});
+    poll_node(fixture);
 }
 
-static void rule_on(struct scene *scene, uint32_t code, const char *subject, enum approval approval)
+static void rule_on(struct test_node *fixture, uint32_t code, const char *subject,
+                    enum approval approval)
 {
     struct observation seen = {OBSERVED_APPROVAL, .budget = {"gpu.xid", "", code, approval}};
     text_copy(seen.budget.subject, sizeof seen.budget.subject, span_of(subject));
-    observe(scene, seen);
+    observe(fixture, seen);
 }
 
 UNIT(a_mark_reads_back_as_it_was_written)
@@ -59,20 +60,20 @@ UNIT(any_line_is_safe_to_adopt)
 {
     static const char whole[] = "gpu.xid certain code=79 remedy=reboot from=event state=probation "
                                 "budget=granted gpus=2 relapses=1 uuid=GPU-0 subject=" FIRST_GPU;
-    SCENE(scene);
+    TEST_NODE(fixture);
     uint64_t seed = 1;
     for (int round = 0; round < 3000; round++) {
         char line[sizeof whole];
         memcpy(line, whole, sizeof line);
         for (int edit = 0; edit < 3; edit++)
             line[draw(&seed, sizeof line - 1)] = (char)draw(&seed, 256);
-        adopt(scene, line, round % 2);
+        adopt(fixture, line, round % 2);
     }
     struct node_state *loaded = NULL;
     struct error err;
-    json_auto_t *saved = checkpoint_save(scene->node);
+    json_auto_t *saved = checkpoint_save(fixture->node);
     assert_int_equal(checkpoint_load(saved, &loaded, &err), 0);
-    assert_int_equal(loaded->fault_count, scene->node->fault_count);
+    assert_int_equal(loaded->fault_count, fixture->node->fault_count);
     node_state_free(loaded);
 }
 
@@ -89,29 +90,29 @@ UNIT(an_adopted_finding_ends_only_on_proof)
         {"a probation starts again", "from=event state=probation", false, FINDING_PROBATION},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        SCENE(scene);
+        TEST_NODE(fixture);
         AUTO_FREE char *line =
             xasprintf("gpu.lost certain remedy=reboot %s subject=" FIRST_GPU, cases[i].words);
-        adopt(scene, line, cases[i].rebooted);
-        pass(scene, PROBATION_MS - MINUTE_MS);
-        if (find(scene, "gpu.lost", FIRST_GPU, 0)->state != cases[i].state)
+        adopt(fixture, line, cases[i].rebooted);
+        pass(fixture, PROBATION_MS - MINUTE_MS);
+        if (find(fixture, "gpu.lost", FIRST_GPU, 0)->state != cases[i].state)
             fail_msg("%s", cases[i].why);
-        pass(scene, 2 * MINUTE_MS);
-        assert_int_equal(node_status(scene->node),
+        pass(fixture, 2 * MINUTE_MS);
+        assert_int_equal(node_status(fixture->node),
                          cases[i].state == FINDING_ACTIVE ? STATUS_UNHEALTHY : STATUS_HEALTHY);
     }
 }
 
 UNIT(a_mark_carries_the_nodes_record)
 {
-    SCENE(scene);
-    adopt(scene,
+    TEST_NODE(fixture);
+    adopt(fixture,
           "gpu.xid inferred code=109 remedy=reset-gpu budget=granted relapses=2 attempts=1 "
           "subject=" FIRST_GPU,
           false);
-    assert_int_equal(lifecycle_probation_ms(scene->node, &scene->policy), 4 * PROBATION_MS);
+    assert_int_equal(lifecycle_probation_ms(fixture->node, &fixture->policy), 4 * PROBATION_MS);
     struct mark mark =
-        mark_import_mark(scene->node, find(scene, "gpu.xid", FIRST_GPU, 109), "0123456789");
+        mark_import_mark(fixture->node, find(fixture, "gpu.xid", FIRST_GPU, 109), "0123456789");
     assert_string_equal(mark_format(&mark).text,
                         "gpu.xid inferred code=109 remedy=reset-gpu from=event budget=granted "
                         "boot=01234567 gpus=2 relapses=2 attempts=1 uuid=GPU-0 subject=" FIRST_GPU);
@@ -119,33 +120,33 @@ UNIT(a_mark_carries_the_nodes_record)
 
 UNIT(a_repeat_offender_waits_for_a_person_with_no_history_too)
 {
-    SCENE(scene);
-    adopt(scene, "node.repeat-offender inferred remedy=inspect from=event subject=node", true);
-    pass(scene, 3 * DAY_MS);
-    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    TEST_NODE(fixture);
+    adopt(fixture, "node.repeat-offender inferred remedy=inspect from=event subject=node", true);
+    pass(fixture, 3 * DAY_MS);
+    assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
 }
 
 UNIT(a_bad_part_waits_for_a_person_with_no_history_too)
 {
-    SCENE(scene);
-    adopt(scene, "memory.uncorrected certain remedy=replace from=event subject=memory/MC0", true);
-    pass(scene, 3 * DAY_MS);
-    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-    command(scene, OPERATOR_CLEAR, "", 0);
-    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+    TEST_NODE(fixture);
+    adopt(fixture, "memory.uncorrected certain remedy=replace from=event subject=memory/MC0", true);
+    pass(fixture, 3 * DAY_MS);
+    assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
+    command(fixture, OPERATOR_CLEAR, "", 0);
+    assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 }
 
 UNIT(a_mark_is_not_adopted_against_what_we_know)
 {
     static const char line[] =
         "gpu.xid certain code=79 remedy=reboot from=event subject=" FIRST_GPU;
-    SCENE(cleared);
+    TEST_NODE(cleared);
     log_xid(cleared, 0, 79);
     command(cleared, OPERATOR_CLEAR, "", 0);
     adopt(cleared, line, false);
     assert_int_equal(node_status(cleared->node), STATUS_HEALTHY);
 
-    SCENE(ignored);
+    TEST_NODE(ignored);
     ignored->policy.ignored.all = true;
     adopt(ignored, line, false);
     assert_int_equal(node_status(ignored->node), STATUS_HEALTHY);
@@ -167,12 +168,12 @@ UNIT(an_inferred_finding_asks_unless_another_has_taken_out_as_much)
         {"all the GPUs are out", {0, true}, 1, false, false},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        SCENE(scene);
-        log_xid(scene, 0, 109);
-        assert_false(removal_plan(scene->node, cases[i].isolatable).scope.some_gpu);
-        log_xid(scene, cases[i].certain_on, 79);
-        struct removal removal = removal_plan(scene->node, cases[i].isolatable);
-        if (removal_asks_for(&removal, scene->node, find(scene, "gpu.xid", FIRST_GPU, 109)) !=
+        TEST_NODE(fixture);
+        log_xid(fixture, 0, 109);
+        assert_false(removal_plan(fixture->node, cases[i].isolatable).scope.some_gpu);
+        log_xid(fixture, cases[i].certain_on, 79);
+        struct removal removal = removal_plan(fixture->node, cases[i].isolatable);
+        if (removal_asks_for(&removal, fixture->node, find(fixture, "gpu.xid", FIRST_GPU, 109)) !=
                 cases[i].asks ||
             removal.scope.node != cases[i].taints)
             fail_msg("%s", cases[i].why);
@@ -181,35 +182,35 @@ UNIT(an_inferred_finding_asks_unless_another_has_taken_out_as_much)
 
 UNIT(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone)
 {
-    SCENE(scene);
-    log_xid(scene, 0, 109);
-    const struct fault *fault = find(scene, "gpu.xid", FIRST_GPU, 109);
-    rule_on(scene, 109, FIRST_GPU, APPROVAL_GRANTED);
+    TEST_NODE(fixture);
+    log_xid(fixture, 0, 109);
+    const struct fault *fault = find(fixture, "gpu.xid", FIRST_GPU, 109);
+    rule_on(fixture, 109, FIRST_GPU, APPROVAL_GRANTED);
     assert_true(fault_acts(fault));
-    command(scene, OPERATOR_SILENCE, "gpu.xid", MINUTE_MS);
-    pass(scene, 2 * MINUTE_MS);
+    command(fixture, OPERATOR_SILENCE, "gpu.xid", MINUTE_MS);
+    pass(fixture, 2 * MINUTE_MS);
     assert_int_equal(fault->approval, APPROVAL_UNASKED);
 
-    rule_on(scene, 109, FIRST_GPU, APPROVAL_HELD_BACK);
-    struct removal removal = removal_plan(scene->node, (struct isolatable){0});
-    assert_true(removal_asks_for(&removal, scene->node, fault));
-    load_driver(scene);
-    assert_false(removal_asks_for(&removal, scene->node, fault));
+    rule_on(fixture, 109, FIRST_GPU, APPROVAL_HELD_BACK);
+    struct removal removal = removal_plan(fixture->node, (struct isolatable){0});
+    assert_true(removal_asks_for(&removal, fixture->node, fault));
+    load_driver(fixture);
+    assert_false(removal_asks_for(&removal, fixture->node, fault));
 }
 
 UNIT(a_finding_that_is_held_back_is_no_relapse)
 {
     for (enum approval said = APPROVAL_HELD_BACK; said <= APPROVAL_GRANTED; said += 2) {
-        SCENE(scene);
-        scene->policy.budgeted = true;
+        TEST_NODE(fixture);
+        fixture->policy.budgeted = true;
         for (int round = 0; round < 2; round++) {
-            log_xid(scene, 0, 109);
-            rule_on(scene, 109, FIRST_GPU, said);
-            pass(scene, MINUTE_MS);
-            reboot(scene);
-            pass(scene, HOUR_MS);
+            log_xid(fixture, 0, 109);
+            rule_on(fixture, 109, FIRST_GPU, said);
+            pass(fixture, MINUTE_MS);
+            reboot(fixture);
+            pass(fixture, HOUR_MS);
         }
-        assert_int_equal(scene->node->watch.relapses, said == APPROVAL_GRANTED);
+        assert_int_equal(fixture->node->watch.relapses, said == APPROVAL_GRANTED);
     }
 }
 
@@ -235,14 +236,14 @@ UNIT(allocatable_against_the_gpus_that_are_fit)
         {"or not", 109, 4, 4},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        SCENE(scene);
-        fit_gpus(scene, 4, 0, 0);
-        look(scene);
+        TEST_NODE(fixture);
+        install_gpus(fixture, 4, 0, 0);
+        poll_node(fixture);
         if (cases[i].xid)
-            log_xid(scene, 0, cases[i].xid);
+            log_xid(fixture, 0, cases[i].xid);
         char evidence[EVIDENCE_SIZE];
         const struct rule *broken =
-            devices_audit(scene->node, cases[i].capacity, cases[i].allocatable, evidence);
+            devices_audit(fixture->node, cases[i].capacity, cases[i].allocatable, evidence);
         if (broken != (cases[i].rule ? rule_find(cases[i].rule) : NULL))
             fail_msg("%s", cases[i].why);
     }
@@ -250,11 +251,11 @@ UNIT(allocatable_against_the_gpus_that_are_fit)
 
 UNIT(we_vouch_for_no_gpu_while_the_log_is_blind)
 {
-    SCENE(scene);
-    log_xid(scene, 0, 94);
-    assert_int_equal(devices_vouched_for(scene->node), 3);
-    cover(scene, SOURCE_KERNEL_LOG, COVERAGE_BLIND);
-    assert_int_equal(devices_vouched_for(scene->node), 0);
+    TEST_NODE(fixture);
+    log_xid(fixture, 0, 94);
+    assert_int_equal(devices_vouched_for(fixture->node), 3);
+    cover(fixture, SOURCE_KERNEL_LOG, COVERAGE_BLIND);
+    assert_int_equal(devices_vouched_for(fixture->node), 0);
 }
 
 UNIT(every_built_in_failure_has_a_reason_of_its_own)

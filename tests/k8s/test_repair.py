@@ -9,9 +9,9 @@ from k8s_node import OUR_TAINT
 from test_evict import BUDGETS, Account
 from test_proxy import PROXY, devices_of_new_pod, offers
 
+from fake_repair import DOUBLE_BIT, OFF_THE_BUS, FakeRepair
 from fleet import Server
 from harness import GPU
-from workshop import DOUBLE_BIT, OFF_THE_BUS, Workshop
 
 EVICT = ("repair.evict=true", "repair.evict_after=0")
 RESET = f"reset {GPU}"
@@ -25,13 +25,13 @@ def rights(cluster, chart):
 
 
 @pytest.fixture
-def shops(cluster, rights, k8s_nodes):
+def fakes(cluster, rights, k8s_nodes):
     def make(name, **options):
         k8s_node = k8s_nodes(name, **options)
         if options.get("add", True):  # the pod that its token is bound to stands for a DaemonSet's
             status = f"{pod_path(f'token-{name}', 'sickbay')}/status"
             cluster.patch(status, {"status": {"phase": "Succeeded"}})
-        return Workshop(k8s_node)
+        return FakeRepair(k8s_node)
 
     return make
 
@@ -48,53 +48,53 @@ def server(cluster, rights, tmp_path):
         yield server.start(*(f"--set={setting}" for setting in settings))
 
 
-def test_a_diskless_node_reboots_once_and_remembers_it(shops, cluster):
-    shop = shops("n1")
-    settings = (*shop.settings("reboot"), "repair.attempts=1")
-    n1 = shop.agent.start_healthy(*settings)
+def test_a_diskless_node_reboots_once_and_remembers_it(fakes, cluster):
+    fake = fakes("n1")
+    settings = (*fake.settings("reboot"), "repair.attempts=1")
+    n1 = fake.agent.start_healthy(*settings)
     cluster.run_pod("train", nodeName="n1")
-    shop.node.write_log(OFF_THE_BUS)
-    shop.says("the reboot waits: the node is in use by default/train")
+    fake.node.write_log(OFF_THE_BUS)
+    fake.wait_for_event("the reboot waits: the node is in use by default/train")
     assert "sickbay/evict" not in n1.view().annotations
 
-    shop.hold()
+    fake.hold()
     cluster.discard(pod_path("train", "default"))
-    shop.has_run("reboot")
+    fake.has_run("reboot")
     labels = n1.view().labels
     assert (labels["sickbay/repair"], labels["sickbay/attempts"]) == ("rebooting", "1")
-    shop.let_go()
-    shop.boot(*settings, diskless=True)
+    fake.release()
+    fake.boot(*settings, diskless=True)
     assert "sickbay/repair" not in n1.is_back_in_service().labels
 
-    shop.node.write_log(OFF_THE_BUS)
-    assert shop.hands_over().endswith("has had all its attempts for 7 days")
-    assert shop.ran == ["reboot"]
+    fake.node.write_log(OFF_THE_BUS)
+    assert fake.wait_for_handover().endswith("has had all its attempts for 7 days")
+    assert fake.ran == ["reboot"]
 
 
-def test_a_turn_that_another_holds_and_a_cordon_are_waited_for(shops, cluster):
-    shop = shops("n1")
-    n1 = shop.agent.start_healthy(*shop.settings("reset"))
+def test_a_turn_that_another_holds_and_a_cordon_are_waited_for(fakes, cluster):
+    fake = fakes("n1")
+    n1 = fake.agent.start_healthy(*fake.settings("reset"))
     cluster.add_node("n2", labels={"sickbay/repair": "rebooting"})
     cluster.kubectl("cordon", "n1")
-    shop.node.write_log(DOUBLE_BIT)
-    shop.says("the reset waits: somebody else has cordoned the node")
+    fake.node.write_log(DOUBLE_BIT)
+    fake.wait_for_event("the reset waits: somebody else has cordoned the node")
     cluster.kubectl("uncordon", "n1")
-    shop.says("as many nodes as repair.nodes allows are in repair")
+    fake.wait_for_event("as many nodes as repair.nodes allows are in repair")
 
     n1.kill()
-    n1.start(*shop.settings("reset"))
-    assert shop.ran == []
+    n1.start(*fake.settings("reset"))
+    assert fake.ran == []
     cluster.discard("/api/v1/nodes/n2")
-    shop.has_run(RESET)
+    fake.has_run(RESET)
     n1.is_back_in_service()
 
 
 def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
-    cluster, kubelet, shops, server, tmp_path
+    cluster, kubelet, fakes, server, tmp_path
 ):
-    shop = shops(kubelet, add=False)
-    settings = (*shop.settings("reset"), *EVICT, PROXY, "repair.scope=gpu", "kubernetes.scope=gpu")
-    real_node = shop.agent.start_healthy(*settings)
+    fake = fakes(kubelet, add=False)
+    settings = (*fake.settings("reset"), *EVICT, PROXY, "repair.scope=gpu", "kubernetes.scope=gpu")
+    real_node = fake.agent.start_healthy(*settings)
     with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}, PROXY_SOCKET).start():
         offers(real_node, 4)
         assert real_node.uuids[0] not in devices_of_new_pod(cluster, "lucky", 3)
@@ -103,26 +103,26 @@ def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
         budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
         cluster.post(BUDGETS, {"metadata": {"name": "db"}, "spec": budget})
 
-        shop.node.write_log(DOUBLE_BIT)
+        fake.node.write_log(DOUBLE_BIT)
         node = real_node.node_shows(lambda node: "sickbay/evict" in node.annotations)
         assert node.annotations["sickbay/evict"] == "default/unlucky"
         assert OUR_TAINT not in node.taints
         real_node.kill()
         real_node.start(*settings)
         time.sleep(2)
-        assert (shop.ran, cluster.pod("unlucky").phase) == ([], "Running")
+        assert (fake.ran, cluster.pod("unlucky").phase) == ([], "Running")
 
         cluster.patch(f"{BUDGETS}/db", {"spec": {"minAvailable": 0}})
-        shop.has_run(RESET)
+        fake.has_run(RESET)
         assert [pod.name for pod in cluster.pods() if pod.phase == "Running"] == ["lucky"]
         assert len(real_node.events("action-evict")) == 1
         poll(lambda: "sickbay/evict" not in real_node.is_back_in_service().annotations)
 
 
-def test_a_reboot_taints_a_node_that_had_lost_only_a_gpu(kubelet, shops, tmp_path):
-    shop = shops(kubelet, add=False)
-    real_node = shop.agent.start_healthy(*shop.settings("reboot"), PROXY, "kubernetes.scope=gpu")
+def test_a_reboot_taints_a_node_that_had_lost_only_a_gpu(kubelet, fakes, tmp_path):
+    fake = fakes(kubelet, add=False)
+    real_node = fake.agent.start_healthy(*fake.settings("reboot"), PROXY, "kubernetes.scope=gpu")
     with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}, PROXY_SOCKET).start():
         offers(real_node, 4)
-        shop.node.write_log(DOUBLE_BIT)
+        fake.node.write_log(DOUBLE_BIT)
         real_node.gets_tainted()

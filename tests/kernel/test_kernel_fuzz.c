@@ -47,7 +47,7 @@ UNIT(test_skimming_changes_nothing)
             append_with_digits(text, messages[draw(&seed, ARRAY_LEN(messages))], &seed);
             append_with_digits(text, "\n", &seed);
         }
-        fuzz_mutant(span_of(text), &seed);
+        fuzz_mutated(span_of(text), &seed);
     }
 }
 

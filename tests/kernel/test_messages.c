@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "scene.h"
+#include "test_node.h"
 
 #include "base/pattern.h"
 #include "catalog/messages.h"
@@ -449,15 +449,15 @@ UNIT(test_a_process_name_proves_nothing)
     matcher_free(matcher);
 }
 
-static void log_lines(struct scene *scene, const char *messages)
+static void log_lines(struct test_node *fixture, const char *messages)
 {
-    struct matcher *matcher = matcher_new(&scene->policy);
+    struct matcher *matcher = matcher_new(&fixture->policy);
     struct match_memory memory = {0};
     for (struct span rest = span_of(messages); !span_empty(rest);) {
         struct observation seen = {.text = span_take_field(&rest, '\n')};
         assert_int_equal(matcher_match(matcher, seen.text, &memory, &seen), MATCH_OBSERVED);
-        observe(scene, seen);
-        settle(scene);
+        observe(fixture, seen);
+        settle(fixture);
     }
     matcher_free(matcher);
 }
@@ -491,40 +491,40 @@ UNIT(test_what_lasts_on_a_watched_node)
         {"rcu: INFO: rcu_sched self-detected stall on CPU", STATUS_DEGRADED, STATUS_HEALTHY},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        SCENE(scene);
-        log_lines(scene, cases[i].message);
-        assert_int_equal(node_status(scene->node), cases[i].at_first);
-        pass(scene, 3 * DAY_MS);
-        assert_int_equal(node_status(scene->node), cases[i].days_later);
-        reboot(scene);
-        pass(scene, 2 * PROBATION_MS);
-        assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+        TEST_NODE(fixture);
+        log_lines(fixture, cases[i].message);
+        assert_int_equal(node_status(fixture->node), cases[i].at_first);
+        pass(fixture, 3 * DAY_MS);
+        assert_int_equal(node_status(fixture->node), cases[i].days_later);
+        reboot(fixture);
+        pass(fixture, 2 * PROBATION_MS);
+        assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
     }
 }
 
 UNIT(test_a_deadlock_lasts_until_the_probe_gets_through)
 {
-    SCENE(scene);
-    cover(scene, SOURCE_NVML, COVERAGE_BLIND);
-    observe(scene, (struct observation){OBSERVED_MESSAGE,
-                                        .message = {rules[RULE_GPU_DRIVER_HUNG].name, "gpu"}});
-    pass(scene, 3 * DAY_MS);
-    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-    scene->probing = true;
-    look(scene);
-    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+    TEST_NODE(fixture);
+    cover(fixture, SOURCE_NVML, COVERAGE_BLIND);
+    observe(fixture, (struct observation){OBSERVED_MESSAGE,
+                                          .message = {rules[RULE_GPU_DRIVER_HUNG].name, "gpu"}});
+    pass(fixture, 3 * DAY_MS);
+    assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
+    fixture->probing = true;
+    poll_node(fixture);
+    assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 }
 
 UNIT(test_setting_the_date_fades_nothing)
 {
-    SCENE(scene);
-    log_lines(scene, "nfs: server store01 not responding, timed out");
-    scene->wall_ms += 100 * DAY_MS;
-    pass(scene, HOUR_MS / 2);
-    assert_int_equal(node_status(scene->node), STATUS_DEGRADED);
-    scene->wall_ms -= 200 * DAY_MS;
-    pass(scene, HOUR_MS);
-    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+    TEST_NODE(fixture);
+    log_lines(fixture, "nfs: server store01 not responding, timed out");
+    fixture->wall_ms += 100 * DAY_MS;
+    pass(fixture, HOUR_MS / 2);
+    assert_int_equal(node_status(fixture->node), STATUS_DEGRADED);
+    fixture->wall_ms -= 200 * DAY_MS;
+    pass(fixture, HOUR_MS);
+    assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 }
 
 UNIT_MAIN(cmocka_unit_test(test_samples), cmocka_unit_test(test_every_row_has_a_sample),

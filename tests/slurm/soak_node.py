@@ -10,9 +10,9 @@ from pathlib import Path
 
 from soak_plan import HARMLESS
 
+from fake_repair import FakeRepair
 from harness import GPU
 from wallclock import WallClock
-from workshop import Workshop
 
 SPARE_GPU = "0000:3a:00.0"  # the one that sticks. It is read first, so it is in the other's way
 DISK_MIB = 16
@@ -31,7 +31,7 @@ SMALL_QUARANTINE = ":quarantine_size_mb=1:thread_local_quarantine_size_kb=64"
 class SoakNode:
     def __init__(self, slurm_node):
         self.agent, self.machine, self.name = slurm_node, slurm_node.node, slurm_node.name
-        self.shop = Workshop(slurm_node)
+        self.fake = FakeRepair(slurm_node)
         self.clock = WallClock(self.machine.folder)
         self.disk = self.machine.folder / "state"
         self.noise_lines = 0
@@ -53,22 +53,22 @@ class SoakNode:
         self.case = case
         self.stage = "well"  # then "ill", "out" once it is drained or held back, and "cured"
         self.removals = 0
-        self.resets_before = len(self.shop.ran)
+        self.resets_before = len(self.fake.ran)
 
     @property
     def resets(self):
-        return len(self.shop.ran) - self.resets_before
+        return len(self.fake.ran) - self.resets_before
 
     def close(self):
         if self.agent.process:
             self.agent.kill()
-        (self.shop.folder / "held").unlink(missing_ok=True)
+        (self.fake.folder / "held").unlink(missing_ok=True)
         subprocess.run(["umount", "--lazy", self.disk], check=True)
 
     def start(self):
         env = self.clock.env
         env["ASAN_OPTIONS"] += SMALL_QUARANTINE
-        self.agent.start(*self.shop.settings("reset"), *SETTINGS, env=env)
+        self.agent.start(*self.fake.settings("reset"), *SETTINGS, env=env)
 
     def reboot(self):
         self.agent.kill()

@@ -3,9 +3,9 @@
 import random
 from typing import NamedTuple
 
+from fake_repair import DOUBLE_BIT, OFF_THE_BUS
 from harness import xid
 from wallclock import DAY, HOUR
-from workshop import DOUBLE_BIT, OFF_THE_BUS
 
 POOL = ("n1", "n2", "n3")
 ROUNDS_IN_CYCLE = 4

@@ -114,7 +114,7 @@ class Scenario:
         self.enter("ill")
         self.note(f"falls ill with {self.fault.name}")
         if self.case.fix == "reset":
-            self.node.shop.hold()
+            self.node.fake.hold()
         if self.fault.line:
             self.node.machine.write_log(self.fault.line)
         else:
@@ -160,7 +160,7 @@ class Scenario:
         self.enter("cured")
         self.note("is reset" if node.resets else "is mended by hand")
         node.set_reading(GPU, "ecc", 0)
-        node.shop.let_go()
+        node.fake.release()
 
     def fix(self):
         self.enter("cured")
@@ -186,7 +186,7 @@ class Scenario:
     def may_hand_over(self):
         """A kill or a timeout loses a reset's result, and a jump makes the log's line look old."""
         disruptions = {*self.case.onset.disruptions, *self.case.recovery.disruptions}
-        attempts = self.node.shop.explained()["attempts"]
+        attempts = self.node.fake.explained()["attempts"]
         return disruptions & {"kill -9", "clock jump"} or any(a["failed"] for a in attempts)
 
     def return_to_service(self):

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from soak_node import SoakNode
 
-from workshop import OFF_THE_BUS
+from fake_repair import OFF_THE_BUS
 
 
 def test_an_agent_that_starts_on_a_full_disk_remembers_what_was_cleared(n1):

@@ -122,7 +122,7 @@ class Agent:
         return int(wait_until(lambda: len(pids := self.children()) == 1 and pids)[0])
 
     @contextmanager
-    def history_held_up(self):
+    def history_write_locked(self):
         """It can be read, but not written."""
         with closing(sqlite3.connect(self.database, timeout=30)) as database:
             database.execute("BEGIN IMMEDIATE")

@@ -2,13 +2,13 @@
 /* recorded: a scene that is played from another's record. */
 #pragma once
 
-#include "scene.h"
+#include "test_node.h"
 
 #include "engine/recorder.h"
 #include "store/observation.h"
 
 /* Returns how many observations there were. */
-static inline size_t judge_again(struct scene *copy, struct recorder *recorder)
+static inline size_t replay_record(struct test_node *copy, struct recorder *recorder)
 {
     json_auto_t *kept = recorder_take(recorder);
     for (size_t i = 0; i < json_array_size(kept); i++) {

@@ -128,7 +128,7 @@ def test_a_job_that_ends_while_it_is_asked_about_counts_once(node, agent):
 def test_an_account_that_waits_for_the_disk_is_not_missing(node, agent):
     start_job(equip(node), 12, GPU)
     watched(agent.start(QUICK).node, 12)
-    with agent.history_held_up():
+    with agent.history_write_locked():
         end_jobs(node)
         wait_until(lambda: "gpu-usage" in agent.output.read_text())
         unsaved = account(node, 12)

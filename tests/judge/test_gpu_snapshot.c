@@ -1,53 +1,53 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "scene.h"
+#include "test_node.h"
 
 UNIT(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines)
 {
-    SCENE(scene);
-    observe(scene, (struct observation){OBSERVED_COVERAGE, .source = SOURCE_KERNEL_LOG,
-                                        .coverage = {COVERAGE_BLIND, true}});
-    scene->snapshot.listed[0].ecc_uncorrected.value = 1;
-    look(scene);
-    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
-    assert_false(scene->node->faults[0]->verdict.certain);
+    TEST_NODE(fixture);
+    observe(fixture, (struct observation){OBSERVED_COVERAGE, .source = SOURCE_KERNEL_LOG,
+                                          .coverage = {COVERAGE_BLIND, true}});
+    fixture->snapshot.listed[0].ecc_uncorrected.value = 1;
+    poll_node(fixture);
+    assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
+    assert_false(fixture->node->faults[0]->verdict.certain);
 }
 
 UNIT(test_a_stored_survey_that_did_not_read_the_mig_mode_loses_no_links)
 {
-    SCENE(scene);
-    struct driver_gpu *gpus = scene->snapshot.listed;
+    TEST_NODE(fixture);
+    struct driver_gpu *gpus = fixture->snapshot.listed;
     gpus[0].links_fitted = gpus[0].links_up = gpus[1].links_fitted = gpus[1].links_up = 0xf;
-    look(scene);
+    poll_node(fixture);
     gpus[0].links_fitted = gpus[0].links_up = 0;
-    look(scene);
-    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+    poll_node(fixture);
+    assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 
     gpus[0].links_code.known = true;
-    look(scene);
-    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    poll_node(fixture);
+    assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
 }
 
 UNIT(test_a_slow_exit_and_the_slow_start_after_it_are_no_fault)
 {
-    SCENE(scene);
-    fit_gpus(scene, 8, 0, 0);
-    struct driver_info working = scene->snapshot.driver;
-    scene->snapshot.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
-    pass(scene, 110 * SECOND_MS);
-    assert_int_equal(node_status(scene->node), STATUS_UNKNOWN);
-    scene->snapshot.driver = working;
-    look(scene);
-    assert_int_equal(node_status(scene->node), STATUS_HEALTHY);
+    TEST_NODE(fixture);
+    install_gpus(fixture, 8, 0, 0);
+    struct driver_info working = fixture->snapshot.driver;
+    fixture->snapshot.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
+    pass(fixture, 110 * SECOND_MS);
+    assert_int_equal(node_status(fixture->node), STATUS_UNKNOWN);
+    fixture->snapshot.driver = working;
+    poll_node(fixture);
+    assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 }
 
 UNIT(test_a_gpu_that_was_stuck_gains_no_time_from_a_new_start)
 {
-    SCENE(scene);
-    scene->snapshot.listed[0].result.end = PROBE_IN_CALL;
-    look(scene);
-    scene->snapshot.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
-    pass(scene, 36 * SECOND_MS);
-    assert_int_equal(node_status(scene->node), STATUS_UNHEALTHY);
+    TEST_NODE(fixture);
+    fixture->snapshot.listed[0].result.end = PROBE_IN_CALL;
+    poll_node(fixture);
+    fixture->snapshot.driver = (struct driver_info){{PROBE_IN_CALL, .is_starting = true}};
+    pass(fixture, 36 * SECOND_MS);
+    assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
 }
 
 UNIT(test_metrics_in_another_order_are_the_same_reading)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* mutant: seeded changes to an input, for builds that have no libFuzzer. */
+/* mutator: seeded changes to an input, for builds that have no libFuzzer. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -11,11 +11,12 @@ enum {
     RUN_MAX = 24,
 };
 
-static struct span on_trial;
+static struct span current_input;
 
 static void show_input(int number UNUSED)
 {
-    ssize_t unused UNUSED = write(STDERR_FILENO, on_trial.at, (size_t)(on_trial.end - on_trial.at));
+    ssize_t unused UNUSED =
+        write(STDERR_FILENO, current_input.at, (size_t)(current_input.end - current_input.at));
 }
 
 static size_t mutate(char *text, size_t length, uint64_t *seed)
@@ -39,13 +40,13 @@ static size_t mutate(char *text, size_t length, uint64_t *seed)
 void fuzz_exactly(struct span input)
 {
     AUTO_FREE char *copy = fuzz_copy(input, 0);
-    on_trial = input;
+    current_input = input;
     signal(SIGABRT, show_input);
     fuzz((struct span){copy, copy + span_len(input)});
     signal(SIGABRT, SIG_DFL);
 }
 
-void fuzz_mutant(struct span input, uint64_t *seed)
+void fuzz_mutated(struct span input, uint64_t *seed)
 {
     AUTO_FREE char *text = fuzz_copy(input, EDITS_MAX * RUN_MAX);
     fuzz_exactly((struct span){text, text + mutate(text, span_len(input), seed)});

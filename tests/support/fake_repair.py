@@ -9,21 +9,21 @@ DOUBLE_BIT = xid(48, "An uncorrectable double bit error (DBE) has been detected 
 OFF_THE_BUS = xid(79, "GPU has fallen off the bus.")
 
 
-class Workshop:
+class FakeRepair:
     """Each command notes that it ran, waits while it is held, and then does as it was told."""
 
     def __init__(self, agent):
         self.agent = agent
         self.node = agent.node
-        self.folder = self.node.folder / "workshop"
+        self.folder = self.node.folder / "fake_repair"
         self.folder.mkdir()
         (self.folder / "ran").touch()
         for step in ("reset", "reboot", "proof"):
-            self.does(step, "true")
+            self.set_script(step, "true")
         if not (self.node.root / "proc").is_symlink():
-            self.keeps_state_on(None)
+            self.set_state_filesystem(None)
 
-    def keeps_state_on(self, filesystem):
+    def set_state_filesystem(self, filesystem):
         """The node has its own table of mounts, since the tests' folder may itself be a tmpfs."""
         device = self.node.folder.stat().st_dev
         row = f"30 1 {os.major(device)}:{os.minor(device)} / /var rw shared:1 - {filesystem} x rw\n"
@@ -31,13 +31,13 @@ class Workshop:
         table.parent.mkdir(parents=True, exist_ok=True)
         table.write_text(row if filesystem else "")
 
-    def does(self, step, shell_text):
+    def set_script(self, step, shell_text):
         (self.folder / step).write_text(shell_text)
 
     def hold(self):
         (self.folder / "held").touch()
 
-    def let_go(self):
+    def release(self):
         (self.folder / "held").unlink()
 
     def command(self, step):
@@ -63,7 +63,7 @@ class Workshop:
     def reaches(self, phase):
         wait_until(lambda: self.explained()["phase"] == phase, pause=0.05)
 
-    def says(self, words):
+    def wait_for_event(self, words):
         """Waits for an event with these words, and returns it."""
 
         def found():
@@ -74,7 +74,7 @@ class Workshop:
         except AssertionError:
             raise AssertionError([event["message"] for event in self.agent.events()]) from None
 
-    def hands_over(self):
+    def wait_for_handover(self):
         result = self.agent.finds(rule="repair.handed-over", state="active")
         return result.finding(rule="repair.handed-over")["evidence"][0]
 
