@@ -7,10 +7,6 @@
 
 #include "base/mem.h"
 
-enum {
-    ZONE_NAME_MAX = 5
-};
-
 /* Minutes east of UTC, from the IANA time zone database, 2025b. It gives CST, CDT, IST and PST
  * several meanings each, so they are left out. */
 static const struct {
@@ -27,70 +23,10 @@ static const struct {
     {"AKST", -540}, {"AKDT", -480}, {"HST", -600}, {"HDT", -540}, {"SST", -660},
 };
 
-void date_take_fraction(struct span *text, struct date *date)
-{
-    if (is_digit(span_peek(*text, 1)) && (span_take(text, ".") || span_take(text, ",")))
-        for (int worth = 100; is_digit(span_peek(*text, 0)); worth /= 10)
-            date->ms += worth * (*text->at++ - '0');
-}
-
-bool date_take_time(struct span *text, struct date *date)
-{
-    if (!date_take_digits(text, 2, &date->hour) || !span_take(text, ":") ||
-        !date_take_digits(text, 2, &date->minute) ||
-        (span_take(text, ":") && !date_take_digits(text, 2, &date->second)))
-        return false;
-    date_take_fraction(text, date);
-    return true;
-}
-
-bool date_take_offset(struct span *text, struct date *date)
-{
-    struct span rest = *text;
-    bool west = span_take(&rest, "-");
-    if (!(west || span_take(&rest, "+")) || !(date_take_digits(&rest, 2, &date->offset_hours) ||
-                                              date_take_digits(&rest, 1, &date->offset_hours)))
-        return false;
-    *text = rest;
-    span_take(&rest, ":");
-    if (date_take_digits(&rest, 2, &date->offset_minutes))
-        *text = rest;
-    date->has_offset = true;
-    date->west = west;
-    return true;
-}
-
-static bool take_name(struct span *text, struct span *out)
-{
-    size_t length = 0;
-    while (is_letter(span_peek(*text, length)))
-        length++;
-    if (!length || length > ZONE_NAME_MAX)
-        return false;
-    *out = span_head(*text, length);
-    text->at += length;
-    return true;
-}
-
-static bool is_named(const struct date *date, const char *name)
+bool date_zone_is(const struct date *date, const char *name)
 {
     return strlen(name) == span_len(date->zone) &&
            strncasecmp(name, date->zone.at, strlen(name)) == 0;
-}
-
-bool date_take_zone(struct span *text, struct date *date)
-{
-    if (date_take_offset(text, date)) {
-        struct span rest = *text;
-        if (span_take(&rest, " ") && take_name(&rest, &date->zone))
-            *text = rest;
-        return true;
-    }
-    if (!take_name(text, &date->zone))
-        return false;
-    if (is_named(date, "UTC") || is_named(date, "GMT"))
-        date_take_offset(text, date);
-    return true;
 }
 
 static int days_in_month(const struct date *date)
@@ -132,11 +68,11 @@ static bool find_offset(const struct date *date, time_t written, time_t *out_s)
     if (local.tm_gmtoff)
         local = local_parts(written - local.tm_gmtoff);
     *out_s = local.tm_gmtoff;
-    if (span_empty(date->zone) || (local.tm_zone && is_named(date, local.tm_zone)))
+    if (span_empty(date->zone) || (local.tm_zone && date_zone_is(date, local.tm_zone)))
         return true;
 
     for (size_t i = 0; i < ARRAY_LEN(zones); i++) {
-        if (is_named(date, zones[i].name)) {
+        if (date_zone_is(date, zones[i].name)) {
             *out_s = (time_t)zones[i].minutes * 60;
             return true;
         }

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/date.h"
+#include "base/date_parse.h"
 #include "base/text.h"
 
 /* From 1973 to 2286. A smaller number is a count of something else, such as a spreadsheet's days.
@@ -78,110 +78,6 @@ int cell_parse_number(struct span cell, const char *name, bool points_may_group,
     return 0;
 }
 
-/* Takes up to `most` digits, and returns how many. */
-static size_t take_up_to(struct span *text, size_t most, int *out)
-{
-    size_t count = 0;
-    for (*out = 0; count < most && is_digit(span_peek(*text, 0)); count++)
-        *out = *out * 10 + *text->at++ - '0';
-    return count;
-}
-
-static void skip_any(struct span *text, const char *marks)
-{
-    while (span_peek(*text, 0) && strchr(marks, *text->at))
-        text->at++;
-}
-
-/* Takes a word of the list, and returns its index; or -1. Three letters stand for a longer word. */
-static int take_word(struct span *text, const char *const *words)
-{
-    size_t length = 0;
-    while (is_letter(span_peek(*text, length)))
-        length++;
-    for (int i = 0; length && words[i]; i++) {
-        if (strncasecmp(words[i], text->at, length) == 0 && (length >= 3 || !words[i][length])) {
-            text->at += length;
-            return i;
-        }
-    }
-    return -1;
-}
-
-static bool take_month(struct span *text, int *out)
-{
-    static const char *const months[] = {"january",  "february", "march",  "april",     "may",
-                                         "june",     "july",     "august", "september", "october",
-                                         "november", "december", NULL};
-    *out = take_word(text, months) + 1;
-    return *out != 0;
-}
-
-static bool take_year(struct span *text, int *out)
-{
-    skip_any(text, "-/., ");
-    size_t digits = take_up_to(text, 4, out);
-    *out += digits == 2 ? 2000 : 0;
-    return (digits == 2 || digits == 4) && !span_starts(*text, ":");
-}
-
-/* *swappable says that the day and the month could be in either order. */
-static bool take_date(struct span *text, struct date *out, bool *swappable)
-{
-    static const char *const weekdays[] = {"monday", "tuesday",  "wednesday", "thursday",
-                                           "friday", "saturday", "sunday",    NULL};
-    take_word(text, weekdays);
-    skip_any(text, ", ");
-    if (take_month(text, &out->month)) {
-        skip_any(text, "-. ");
-        return take_up_to(text, 2, &out->day) && take_year(text, &out->year);
-    }
-
-    int first = 0;
-    size_t digits = take_up_to(text, 4, &first);
-    bool dotted = span_starts(*text, "."); /* nobody writes those month first */
-    skip_any(text, "-/. ");
-    bool named = take_month(text, &out->month);
-    if (!digits || (!named && !take_up_to(text, 2, &out->month)))
-        return false;
-    if (digits == 4) {
-        out->year = first;
-        skip_any(text, "-/. ");
-        return take_up_to(text, 2, &out->day) != 0;
-    }
-    out->day = first;
-    *swappable = !named && !dotted;
-    /* "26-03-14" may as well begin with its year. */
-    return (named || span_peek(*text, 0) != '-' || is_digit(span_peek(*text, 3))) &&
-           take_year(text, &out->year);
-}
-
-static bool take_clock(struct span *text, struct date *out)
-{
-    static const char *const halves[] = {"am", "pm", NULL};
-    skip_any(text, "Tt_, ");
-    size_t digits = take_up_to(text, 2, &out->hour);
-    if (!digits || !(span_take(text, ":") || digits == 2) || take_up_to(text, 2, &out->minute) != 2)
-        return false;
-    if ((span_take(text, ":") || is_digit(span_peek(*text, 0))) &&
-        take_up_to(text, 2, &out->second) != 2)
-        return false;
-    date_take_fraction(text, out);
-
-    span_take(text, "\xe2\x80\xaf"); /* the narrow space that newer locales put before AM */
-    span_skip_blanks(text);
-    int half = take_word(text, halves);
-    if (half >= 0 && out->hour <= 12)
-        out->hour = out->hour % 12 + 12 * half;
-    return half != 0 || out->hour < 12;
-}
-
-static bool take_zone(struct span *text, struct date *out)
-{
-    span_skip_blanks(text);
-    return span_empty(*text) || date_take_zone(text, out);
-}
-
 static int64_t ms_in_order(struct date date, int day, int month)
 {
     date.day = day;
@@ -208,14 +104,12 @@ int cell_parse_time(struct span cell, const char *name, bool is_utc, int64_t out
 {
     struct span rest = span_trim(cell);
     struct date date = {0};
-    bool swappable = false;
     int64_t day_first_ms = epoch_ms(rest), month_first_ms = day_first_ms;
 
-    if (day_first_ms == TIME_UNKNOWN && take_date(&rest, &date, &swappable) &&
-        take_clock(&rest, &date) && take_zone(&rest, &date) && span_empty(rest)) {
+    if (day_first_ms == TIME_UNKNOWN && date_take(&rest, DATE_TABLE, &date) && span_empty(rest)) {
         date.has_offset |= is_utc && span_empty(date.zone);
         day_first_ms = ms_in_order(date, date.day, date.month);
-        month_first_ms = swappable ? ms_in_order(date, date.month, date.day) : day_first_ms;
+        month_first_ms = date.may_swap ? ms_in_order(date, date.month, date.day) : day_first_ms;
     }
     if (day_first_ms == TIME_UNKNOWN && month_first_ms == TIME_UNKNOWN &&
         !date_zone_is_known(&date))

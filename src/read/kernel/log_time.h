@@ -11,8 +11,7 @@ struct calendar {
     int64_t dated_ms; /* the latest stamp that gave its year */
 };
 
-/* Takes "2026-08-03T21:09:44.5+02:00", "Apr  7 06:22:03" in any language, or one of their kin from
- * dmesg and journalctl, perhaps after the day of the week. */
+/* Takes one of the forms of DATE_LOG. */
 bool log_time_take(struct span *text, struct span *out);
 
 /* A stamp with no zone is local time. One with no year is near the last that had one, or else
