@@ -5,10 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
-
-#include "base/span.h"
 
 const char *file_title(const char *path)
 {
@@ -73,28 +70,4 @@ int file_make_directory(const char *path, mode_t mode, struct error *err)
     return mkdir(path, mode) < 0 && errno != EEXIST
                ? error_system(err, -errno, "cannot make %s", path)
                : 0;
-}
-
-/* An overlay hides what its upper layer is on. That of a netbooted image is in memory, and that of
- * a container is thrown away. */
-bool file_outlasts_boot(const char *root, const char *path)
-{
-    static const char *const fleeting[] = {"tmpfs", "ramfs", "rootfs", "overlay", "aufs"};
-    AUTO_FREE char *rooted = xasprintf("%s/proc/self/mountinfo", root);
-    const char *table = access(rooted, F_OK) == 0 ? rooted : "/proc/self/mountinfo";
-    AUTO_FREE char *text = NULL;
-    struct stat status;
-    if (stat(path, &status) < 0 ||
-        file_read(table, MOUNT_TABLE_MAX, &text, &(size_t){0}, &(struct error){""}) < 0)
-        return false;
-
-    AUTO_FREE char *device = xasprintf(" %u:%u /", major(status.st_dev), minor(status.st_dev));
-    struct span rest = span_of(text);
-    if (!span_take_through(&rest, device) || !span_take_through(&rest, " - "))
-        return true; /* a subvolume of btrfs has a number of its own */
-    struct span type = span_take_field(&rest, ' ');
-    for (size_t i = 0; i < ARRAY_LEN(fleeting); i++)
-        if (span_equals(type, fleeting[i]))
-            return false;
-    return true;
 }

@@ -8,10 +8,6 @@
 
 #include "base/error.h"
 
-enum {
-    MOUNT_TABLE_MAX = 16 * 1024 * 1024
-};
-
 /* Reads `path`, or standard input for "-". Fails with -EFBIG past `limit` bytes. The caller
  * owns *out, which ends with a NUL that *out_length does not count. */
 int file_read(const char *path, size_t limit, char **out, size_t *out_length, struct error *err);

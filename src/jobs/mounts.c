@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/mountinfo.h"
 #include "base/text.h"
 #include "catalog/waits.h"
-#include "read/host/mount_table.h"
 #include "read/host/proc.h"
 
 enum {
@@ -16,16 +16,15 @@ enum {
 
 void mounts_read(int proc, struct sample *sample)
 {
-    for (struct span lines = proc_read(proc, "self/mountinfo");
-         !span_empty(lines) && sample->mount_count < SAMPLE_MOUNTS_MAX;) {
-        struct span line = span_take_field(&lines, '\n'), path = line;
-        for (int field = 0; field < 5; field++)
-            path = span_take_field(&line, ' ');
-        span_take_through(&line, " - ");
-
-        struct mount_sample mount = {.kind = wait_kind_of_filesystem(span_take_field(&line, ' '))};
+    AUTO_FREE char *text = NULL;
+    if (mountinfo_read(proc, "self/mountinfo", &text) < 0)
+        return;
+    struct mountinfo_line line;
+    for (struct span rest = span_of(text);
+         sample->mount_count < SAMPLE_MOUNTS_MAX && mountinfo_take(&rest, &line);) {
+        struct mount_sample mount = {.kind = wait_kind_of_filesystem(line.type)};
         char raw[MOUNT_PATH_SIZE];
-        mount_unescape(raw, sizeof raw, path);
+        mountinfo_unescape(raw, sizeof raw, line.path);
         text_clean(mount.path, sizeof mount.path, span_of(raw));
         if (mount.kind != WAIT_OTHER)
             sample->mounts[sample->mount_count++] = mount;

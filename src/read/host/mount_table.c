@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/host/mount_table.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
-#include "base/file.h"
+#include "base/mountinfo.h"
 #include "base/text.h"
 #include "catalog/hardware.h"
 
@@ -14,25 +13,11 @@ enum {
     LINKS_MAX = 40 /* as the kernel follows */
 };
 
-void mount_unescape(char *out, size_t size, struct span text)
+static char *unescaped(struct span field)
 {
-    size_t length = 0;
-    for (; !span_empty(text) && length < size - 1; text.at++) {
-        char byte = *text.at;
-        if (byte == '\\' && span_len(text) >= 4) {
-            byte = (char)((text.at[1] & 7) << 6 | (text.at[2] & 7) << 3 | (text.at[3] & 7));
-            text.at += 3;
-        }
-        out[length++] = byte;
-    }
-    out[length] = '\0';
-}
-
-static char *take_word(struct span *line)
-{
-    char word[PATH_MAX];
-    mount_unescape(word, sizeof word, span_take_field(line, ' '));
-    return xstrdup(word);
+    char text[PATH_MAX];
+    mountinfo_unescape(text, sizeof text, field);
+    return xstrdup(text);
 }
 
 static bool says_read_only(struct span options)
@@ -40,33 +25,22 @@ static bool says_read_only(struct span options)
     return span_equals(span_take_field(&options, ','), "ro");
 }
 
-/* A line is as proc(5) gives it for mountinfo. */
-static void add_entries(struct mount_table *table, struct span lines)
+static struct mount_entry make_entry(const struct mountinfo_line *line)
 {
-    while (!span_empty(lines)) {
-        struct span line = span_take_field(&lines, '\n');
-        for (int field = 0; field < 4; field++)
-            span_take_field(&line, ' ');
-        if (span_empty(line))
-            continue;
-        struct mount_entry mount = {take_word(&line)};
-        struct span flags = span_take_field(&line, ' ');
-        span_take_through(&line, "- ");
-        mount.type = take_word(&line);
-        mount.source = take_word(&line);
+    struct mount_entry mount = {unescaped(line->path), unescaped(line->type),
+                                unescaped(line->source)};
+    struct span flags = line->mount_options, options = line->filesystem_options;
+    bool refuses_writes = says_read_only(options) || span_find(options, ",emergency_ro");
+    mount.was_forced = refuses_writes && !says_read_only(flags);
+    mount.is_read_only = refuses_writes || says_read_only(flags);
 
-        /* Joined as /proc/mounts has them, with one word for whether it may be written. */
-        bool refuses_writes = says_read_only(line) || span_find(line, ",emergency_ro");
-        mount.was_forced = refuses_writes && !says_read_only(flags);
-        mount.is_read_only = refuses_writes || says_read_only(flags);
-        span_take_field(&flags, ',');
-        span_take_field(&line, ',');
-        mount.options = xasprintf("%s%s%.*s%s%.*s", mount.is_read_only ? "ro" : "rw",
-                                  span_empty(flags) ? "" : ",", SPAN_ARGS(flags),
-                                  span_empty(line) ? "" : ",", SPAN_ARGS(line));
-        table->entries = xgrow(table->entries, table->count, sizeof mount);
-        table->entries[table->count++] = mount;
-    }
+    /* Join the two lists as /proc/mounts does, with a single "ro" or "rw". */
+    span_take_field(&flags, ',');
+    span_take_field(&options, ',');
+    mount.options =
+        xasprintf("%s%s%.*s%s%.*s", mount.is_read_only ? "ro" : "rw", span_empty(flags) ? "" : ",",
+                  SPAN_ARGS(flags), span_empty(options) ? "" : ",", SPAN_ARGS(options));
+    return mount;
 }
 
 struct mount_table mount_table_read(const struct host_source *source)
@@ -74,16 +48,18 @@ struct mount_table mount_table_read(const struct host_source *source)
     /* Our own may be a sandbox's. */
     static const char *const paths[] = {"proc/1/mountinfo", "proc/self/mountinfo"};
     struct mount_table table = {0};
-    AUTO_FREE char *text = xcalloc(MOUNT_TABLE_MAX, 1);
     for (size_t i = 0; i < ARRAY_LEN(paths) && !table.count; i++) {
-        AUTO_CLOSE int fd = openat(source->root, paths[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        ssize_t length = fd < 0 ? -1 : file_fill(fd, text, MOUNT_TABLE_MAX);
-        if (length == MOUNT_TABLE_MAX) {
+        AUTO_FREE char *text = NULL;
+        if (mountinfo_read(source->root, paths[i], &text) == -EFBIG) {
             host_source_fail(source, "%s passes the limit of %d MiB", paths[i],
-                             MOUNT_TABLE_MAX >> 20);
+                             MOUNTINFO_SIZE_MAX >> 20);
             break;
         }
-        add_entries(&table, (struct span){text, text + MAX(length, 0)});
+        struct mountinfo_line line;
+        for (struct span rest = span_of(text ?: ""); mountinfo_take(&rest, &line);) {
+            table.entries = xgrow(table.entries, table.count, sizeof *table.entries);
+            table.entries[table.count++] = make_entry(&line);
+        }
     }
     return table;
 }

@@ -32,6 +32,3 @@ bool mount_is_remote(const struct mount_entry *mount);
 
 /* Whether the mount is one that the automounter has made, and will take away. */
 bool mount_is_automatic(const struct mount_table *table, const struct mount_entry *mount);
-
-/* Undoes the kernel's and fstab's \040 for a space. */
-void mount_unescape(char *out, size_t size, struct span text);

@@ -10,6 +10,7 @@
 
 #include "base/json_path.h"
 #include "base/match.h"
+#include "base/mountinfo.h"
 #include "base/text.h"
 #include "catalog/hardware.h"
 #include "config/expected.h"
@@ -45,7 +46,7 @@ static struct reading is_read_only_by_fstab(const struct host_source *source, co
         struct span line = span_take_field(&lines, '\n');
         bool is_comment = span_starts(take_column(&line), "#");
         char listed[PATH_MAX];
-        mount_unescape(listed, sizeof listed, take_column(&line));
+        mountinfo_unescape(listed, sizeof listed, take_column(&line));
         take_column(&line);
         struct span column = take_column(&line);
         AUTO_FREE char *options = xasprintf(",%.*s,", SPAN_ARGS(column));
