@@ -43,7 +43,7 @@ static void limit_flapping(struct nhc_line *line, UNUSED const struct nhc_check 
     nhc_entry_set(rule, "window", window);
 }
 
-static void want_driver(struct nhc_line *line, UNUSED const struct nhc_check *check)
+static void require_driver(struct nhc_line *line, UNUSED const struct nhc_check *check)
 {
     const char *version = line->words[1];
     if (version[strspn(version, "0123456789.")])
@@ -100,7 +100,7 @@ const struct nhc_check nhc_deepops_checks[] = {
     {"nv_pcie_link_width", nhc_built_in,
      .note = BUILT_IN "a link that loses lanes is unhealthy, and one that was always narrow is "
              "degraded. To state each width, run sickbay config learn"},
-    {"nv_drv_version", want_driver, "VERSION", 1, 1},
+    {"nv_drv_version", require_driver, "VERSION", 1, 1},
     {"ipoib_up", nhc_interface, "INTERFACE", 1, 1, .key = "up"},
 
     {"nv_dcgmi_diag", .note = "DCGM's diagnostics are not run; make them an entry of commands, or "

@@ -23,8 +23,8 @@ struct nhc_amount nhc_amount_read(struct nhc_line *line, const char *word, enum 
         amount.value *= unit == NHC_KIB ? pow(1024, power) : pow(1000, power + 1);
         rest.at++;
     }
-    bool is_whole = !*rest.at || (unit == NHC_KIB && strcasecmp(rest.at, "b") == 0);
-    if (!has_number || !(is_whole || amount.is_percent) || amount.value > 0x1p53)
+    bool is_all_read = !*rest.at || (unit == NHC_KIB && strcasecmp(rest.at, "b") == 0);
+    if (!has_number || !(is_all_read || amount.is_percent) || amount.value > 0x1p53)
         nhc_refuse(line, "\"%.60s\" is not a %s that NHC reads", word,
                    unit == NHC_KIB ? "size" : "count");
     return amount;
@@ -51,26 +51,26 @@ struct nhc_bound nhc_bound(struct nhc_amount amount, enum nhc_unit unit)
 }
 
 /* Returns 0 or 1 for the one that asks more, or -1 if a share would be compared with an amount. */
-static int tighter(struct bound first, struct bound second, double sign)
+static int stricter(struct bound first, struct bound second, double sign)
 {
     if (!first.is_set || !second.is_set)
         return second.is_set;
     return first.is_percent == second.is_percent ? sign * (second.amount - first.amount) > 0 : -1;
 }
 
-json_t *nhc_ranges_meet(const char *first, const char *second)
+json_t *nhc_ranges_intersect(const char *first, const char *second)
 {
     const char *texts[] = {first, second};
     struct range ranges[2];
     if (!range_parse(first, &ranges[0]) || !range_parse(second, &ranges[1]))
         return NULL;
-    int least = tighter(ranges[0].least, ranges[1].least, 1);
-    int most = tighter(ranges[0].most, ranges[1].most, -1);
-    if (least < 0 || most < 0)
+    int min = stricter(ranges[0].least, ranges[1].least, 1);
+    int max = stricter(ranges[0].most, ranges[1].most, -1);
+    if (min < 0 || max < 0)
         return NULL;
 
     /* Every range that we write has its dots. */
-    AUTO_FREE char *both = xasprintf("%.*s%s", (int)(strstr(texts[least], "..") - texts[least]),
-                                     texts[least], strstr(texts[most], ".."));
+    AUTO_FREE char *both = xasprintf("%.*s%s", (int)(strstr(texts[min], "..") - texts[min]),
+                                     texts[min], strstr(texts[max], ".."));
     return range_parse(both, &ranges[0]) ? json_string(both) : NULL;
 }

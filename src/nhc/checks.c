@@ -6,7 +6,8 @@
 #define MOUNT_USAGE "[-t TYPE] [-s SOURCE] [-o OPTIONS] -f MOUNT"
 #define AVAILABLE "Free memory is the kernel's MemAvailable. NHC added MemFree, Buffers and Cached"
 #define AS_COMMAND "; make it an entry of commands"
-#define NO_POLICING "sickbay does not police processes; see jobs.end_orphans for those of old jobs"
+#define NO_PROCESS_LIMITS \
+    "sickbay does not police processes; see jobs.end_orphans for those of old jobs"
 
 void nhc_built_in(UNUSED struct nhc_line *line, UNUSED const struct nhc_check *check)
 {
@@ -67,12 +68,12 @@ static const struct nhc_check checks[] = {
     {"moab_torque", .note = "Moab is not known" AS_COMMAND},
     {"ps_blacklist", .note = "no setting forbids a process" AS_COMMAND},
     {"ps_kswapd", .note = "no setting tests kswapd" AS_COMMAND},
-    {"ps_cpu", .note = NO_POLICING},
-    {"ps_mem", .note = NO_POLICING},
-    {"ps_physmem", .note = NO_POLICING},
-    {"ps_time", .note = NO_POLICING},
-    {"ps_unauth_users", .note = NO_POLICING},
-    {"ps_userproc_lineage", .note = NO_POLICING},
+    {"ps_cpu", .note = NO_PROCESS_LIMITS},
+    {"ps_mem", .note = NO_PROCESS_LIMITS},
+    {"ps_physmem", .note = NO_PROCESS_LIMITS},
+    {"ps_time", .note = NO_PROCESS_LIMITS},
+    {"ps_unauth_users", .note = NO_PROCESS_LIMITS},
+    {"ps_userproc_lineage", .note = NO_PROCESS_LIMITS},
     {NULL},
 };
 
@@ -99,7 +100,7 @@ static const struct {
 };
 // clang-format on
 
-static void refuse_other(struct nhc_line *line)
+static void refuse_non_check(struct nhc_line *line)
 {
     const char *word = nhc_word(line, strcmp(line->words[0], "export") == 0);
     size_t i = 0;
@@ -130,7 +131,7 @@ void nhc_translate(struct nhc_line *line)
 {
     struct span name = span_of(line->words[0]);
     if (!span_take(&name, "check_")) {
-        refuse_other(line);
+        refuse_non_check(line);
         return;
     }
 
@@ -144,7 +145,7 @@ void nhc_translate(struct nhc_line *line)
                    line->words[0], check->name);
     else if (!check->translate) /* mending any other fault of the line would not help */
         error_write(&line->refusal, "%s", check->note);
-    else if (count < check->least)
+    else if (count < check->min)
         nhc_refuse(line, "check_%s takes %s", check->name, check->usage);
     else if (!nhc_is_refused(line))
         check->translate(line, check);
@@ -154,7 +155,7 @@ void nhc_translate(struct nhc_line *line)
                    known.publisher);
     if (check->note)
         nhc_differ(line, "%s", check->note);
-    if (check->most && count > check->most)
+    if (check->max && count > check->max)
         nhc_differ(line, "check_%s takes %s. The rest is ignored, as NHC ignored it", check->name,
                    check->usage);
 }

@@ -19,9 +19,9 @@ static void set_once(struct nhc_entry mount, const char *key, const char *match)
         nhc_entry_set(mount, key, nhc_match(mount.line, match));
 }
 
-static void read_mount_options(struct nhc_entry shape, json_t *paths)
+static void read_mount_options(struct nhc_entry options, json_t *paths)
 {
-    struct nhc_line *line = shape.line;
+    struct nhc_line *line = options.line;
     optind = 0;
     for (int letter; (letter = nhc_next_option(line, "+:0rE:F:O:e:f:o:s:t:")) != -1;) {
         if (letter == 'F')
@@ -29,11 +29,11 @@ static void read_mount_options(struct nhc_entry shape, json_t *paths)
         if (letter == 'f' || letter == 'F')
             json_array_append_new(paths, json_string_nocheck(optarg));
         else if (letter == 's' || letter == 't')
-            set_once(shape, letter == 's' ? "source" : "type", optarg);
+            set_once(options, letter == 's' ? "source" : "type", optarg);
         else if (letter == 'o')
-            nhc_entry_set(shape, "options", nhc_match(line, optarg));
+            nhc_entry_set(options, "options", nhc_match(line, optarg));
         else if (letter == '0')
-            nhc_entry_set(shape, "status", "degraded");
+            nhc_entry_set(options, "status", "degraded");
         else
             nhc_differ(line, "Nothing is mounted or run: -r, -O, -e and -E have no effect");
     }
@@ -46,20 +46,20 @@ static void read_mount_options(struct nhc_entry shape, json_t *paths)
 void nhc_mount(struct nhc_line *line, const struct nhc_check *check)
 {
     json_auto_t *fields = json_object(), *paths = json_array();
-    struct nhc_entry shape = {line, &settings_table[SETTING_MOUNTS], fields};
-    nhc_entry_set(shape, "mode", check->key);
+    struct nhc_entry options = {line, &settings_table[SETTING_MOUNTS], fields};
+    nhc_entry_set(options, "mode", check->key);
     if (*line->words[1] == '/') {
         json_array_append_new(paths, json_string_nocheck(line->words[1]));
-        set_once(shape, "source", nhc_word(line, 2));
-        set_once(shape, "type", nhc_word(line, 3));
+        set_once(options, "source", nhc_word(line, 2));
+        set_once(options, "type", nhc_word(line, 3));
         size_t used = strcmp(check->key, "any") == 0 ? 4 : 3;
         if (used == 4 && *nhc_word(line, 4))
-            nhc_entry_set(shape, "options", nhc_match(line, line->words[4]));
+            nhc_entry_set(options, "options", nhc_match(line, line->words[4]));
         if (line->count > used + 1)
             nhc_differ(line, "Its arguments after the first %zu are ignored, as NHC ignored them",
                        used);
     } else {
-        read_mount_options(shape, paths);
+        read_mount_options(options, paths);
     }
 
     if (!json_array_size(paths))
@@ -70,11 +70,11 @@ void nhc_mount(struct nhc_line *line, const struct nhc_check *check)
     nhc_differ(line, "A missing mount point is not created");
 }
 
-static void limit_mount(struct nhc_line *line, const struct nhc_check *check, const char *least,
-                        const char *most)
+static void add_mount_limit(struct nhc_line *line, const struct nhc_check *check, const char *min,
+                            const char *max)
 {
     struct nhc_entry mount = add_mount(line, line->words[1]);
-    AUTO_FREE char *range = xasprintf("%s..%s", least, most);
+    AUTO_FREE char *range = xasprintf("%s..%s", min, max);
     nhc_entry_set(mount, check->key, range);
     nhc_entry_set(mount, "status", "unhealthy");
     nhc_entry_set(mount, "optional", "true");
@@ -94,22 +94,22 @@ static struct nhc_bound read_bound(struct nhc_line *line, const struct nhc_check
 
 void nhc_mount_total(struct nhc_line *line, const struct nhc_check *check)
 {
-    limit_mount(line, check, read_bound(line, check, 2, false).text,
-                read_bound(line, check, 3, false).text);
+    add_mount_limit(line, check, read_bound(line, check, 2, false).text,
+                    read_bound(line, check, 3, false).text);
 }
 
 void nhc_mount_free(struct nhc_line *line, const struct nhc_check *check)
 {
-    limit_mount(line, check, read_bound(line, check, 2, true).text, "");
+    add_mount_limit(line, check, read_bound(line, check, 2, true).text, "");
 }
 
 /* NHC fails at the limit itself, and df rounds up, so 95% fails whatever is past 94%. */
 void nhc_mount_used(struct nhc_line *line, const struct nhc_check *check)
 {
-    struct nhc_amount most = nhc_amount_read(line, line->words[2], check->unit, true);
-    if (most.value-- < 1)
+    struct nhc_amount max = nhc_amount_read(line, line->words[2], check->unit, true);
+    if (max.value-- < 1)
         nhc_refuse(line, "nothing is under a limit of 0");
-    limit_mount(line, check, "", nhc_bound(most, check->unit).text);
+    add_mount_limit(line, check, "", nhc_bound(max, check->unit).text);
 }
 
 static struct nhc_entry add_file(struct nhc_line *line, const char *path)
@@ -122,7 +122,7 @@ static struct nhc_entry add_file(struct nhc_line *line, const char *path)
 static void add_test(struct nhc_entry file, const char *test)
 {
     static const struct {
-        const char *test, *trait;
+        const char *test, *property;
     } tests[] = {
         {"-a", NULL},         {"-e", NULL},      {"-b", "block"},  {"-c", "character"},
         {"-d", "directory"},  {"-f", "regular"}, {"-g", "setgid"}, {"-h", "symlink"},
@@ -136,8 +136,8 @@ static void add_test(struct nhc_entry file, const char *test)
     if (i == ARRAY_LEN(tests))
         nhc_refuse(file.line, "no setting makes the test %.20s; make it an entry of commands",
                    test);
-    else if (tests[i].trait)
-        nhc_entry_set(file, "is", tests[i].trait);
+    else if (tests[i].property)
+        nhc_entry_set(file, "is", tests[i].property);
     if (strcmp(test, "-h") == 0 || strcmp(test, "-L") == 0)
         nhc_differ(file.line, "A symbolic link must lead somewhere. NHC passed a broken one");
 }

@@ -20,27 +20,27 @@ void nhc_cpus(struct nhc_line *line, UNUSED const struct nhc_check *check)
 /* NHC takes a tolerance in percent from what the node has, not from the limits. */
 void nhc_memory(struct nhc_line *line, const struct nhc_check *check)
 {
-    struct nhc_amount least = nhc_amount_read(line, line->words[1], NHC_KIB, false);
-    struct nhc_amount most = nhc_amount_read(line, line->words[2], NHC_KIB, false), slack = {0};
+    struct nhc_amount min = nhc_amount_read(line, line->words[1], NHC_KIB, false);
+    struct nhc_amount max = nhc_amount_read(line, line->words[2], NHC_KIB, false), tolerance = {0};
     if (*nhc_word(line, 3))
-        slack = nhc_amount_read(line, line->words[3], NHC_KIB, true);
+        tolerance = nhc_amount_read(line, line->words[3], NHC_KIB, true);
 
-    bool has_most = !slack.is_percent || slack.value < 100;
-    if (slack.is_percent) {
-        least.value = ceil(least.value * 100 / (100 + slack.value));
-        most.value = has_most ? floor(most.value * 100 / (100 - slack.value)) : 0;
+    bool has_max = !tolerance.is_percent || tolerance.value < 100;
+    if (tolerance.is_percent) {
+        min.value = ceil(min.value * 100 / (100 + tolerance.value));
+        max.value = has_max ? floor(max.value * 100 / (100 - tolerance.value)) : 0;
     } else {
-        least.value = fmax(least.value - slack.value, 0);
-        most.value += slack.value;
+        min.value = fmax(min.value - tolerance.value, 0);
+        max.value += tolerance.value;
     }
-    nhc_set(line, check->setting, "%s..%s", nhc_bound(least, NHC_KIB).text,
-            has_most ? nhc_bound(most, NHC_KIB).text : "");
+    nhc_set(line, check->setting, "%s..%s", nhc_bound(min, NHC_KIB).text,
+            has_max ? nhc_bound(max, NHC_KIB).text : "");
 }
 
 void nhc_free_memory(struct nhc_line *line, const struct nhc_check *check)
 {
-    struct nhc_amount least = nhc_amount_read(line, line->words[1], NHC_KIB, false);
-    nhc_set(line, check->setting, "%s..", nhc_bound(least, NHC_KIB).text);
+    struct nhc_amount min = nhc_amount_read(line, line->words[1], NHC_KIB, false);
+    nhc_set(line, check->setting, "%s..", nhc_bound(min, NHC_KIB).text);
 }
 
 /* NHC fails at the limit itself, and the kernel gives hundredths. */

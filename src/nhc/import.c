@@ -11,7 +11,7 @@
 
 struct reader {
     struct span rest;
-    char ending;
+    char newline;
     size_t number;
     bool is_in_comment; /* to NHC, which continues one that ends with a backslash */
     bool has_checks;
@@ -28,7 +28,7 @@ static void reader_clear(struct reader *reader)
 
 static struct span take_row(struct reader *reader)
 {
-    struct span row = span_take_field(&reader->rest, reader->ending);
+    struct span row = span_take_field(&reader->rest, reader->newline);
     span_take(&row, BYTE_ORDER_MARK);
     row.end -= !span_empty(row) && row.end[-1] == '\r';
     reader->number++;
@@ -61,7 +61,7 @@ static void read_text(struct reader *reader, struct span row, struct nhc_line *l
             text[length++] = ' ';
     }
     line->text = xasprintf("%.*s", SPAN_ARGS(span_trim((struct span){text, text + length})));
-    if (span_empty(reader->rest) && reader->rest.end[-1] != reader->ending)
+    if (span_empty(reader->rest) && reader->rest.end[-1] != reader->newline)
         nhc_differ(line, "NHC never ran it, because no newline ends it. It is in force now");
 }
 
@@ -111,7 +111,7 @@ static int read_lines(struct reader *reader, struct error *err)
     return 0;
 }
 
-static void account_for(struct nhc_import *import, const struct nhc_line *line)
+static void add_to_summary(struct nhc_import *import, const struct nhc_line *line)
 {
     if (nhc_is_refused(line)) {
         char text[160];
@@ -147,7 +147,7 @@ int nhc_import(struct span text, struct nhc_import *out, struct error *err)
 
     nhc_merge(out, reader.lines, reader.count);
     for (size_t i = 0; i < reader.count; i++)
-        account_for(out, &reader.lines[i]);
+        add_to_summary(out, &reader.lines[i]);
     return 0;
 }
 

@@ -21,7 +21,7 @@ struct nhc_check {
     const char *name; /* after "check_" */
     void (*translate)(struct nhc_line *line, const struct nhc_check *check);
     const char *usage;
-    size_t least, most; /* arguments; a `most` of 0 is any number */
+    size_t min, max; /* arguments; a `most` of 0 is any number */
     enum setting_id setting;
     const char *key;  /* an entry's field, a mount's mode, a port's state or a rule */
     const char *note; /* how it differs; or with no `translate`, why not */
@@ -85,7 +85,7 @@ struct nhc_bound {
 struct nhc_bound nhc_bound(struct nhc_amount amount, enum nhc_unit unit);
 
 /* Returns the range that is within both, or NULL if none can be written. The caller owns it. */
-json_t *nhc_ranges_meet(const char *first, const char *second);
+json_t *nhc_ranges_intersect(const char *first, const char *second);
 
 /* nhc_shell.c */
 
@@ -101,7 +101,7 @@ char *nhc_quote(char *const *words);
 void nhc_read_target(struct nhc_line *line, const char *target);
 
 /* Whether it is plain from their beginnings that no node is in both. */
-bool nhc_targets_are_apart(const char *first, const char *second);
+bool nhc_targets_are_disjoint(const char *first, const char *second);
 
 /* Returns one of NHC's match strings, after refusing it if it would mean something else to us. */
 const char *nhc_match(struct nhc_line *line, const char *match);

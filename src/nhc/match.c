@@ -14,7 +14,7 @@ enum {
     EXPRESSION_SIZE = 8 * NHC_LINE_MAX
 };
 
-static bool is_within(const char *text, char first, char last)
+static bool is_enclosed(const char *text, char first, char last)
 {
     return strlen(text) > 1 && *text == first && text[strlen(text) - 1] == last;
 }
@@ -42,10 +42,10 @@ static size_t class_length(const char *text)
 static void append_glob(char *out, const char *glob, const char *any)
 {
     for (const char *at = glob; *at; at += MAX(class_length(at), 1)) {
-        bool is_turned = class_length(at) && at[1] == '!';
+        bool is_negated = class_length(at) && at[1] == '!';
         if (class_length(at)) {
-            text_append(out, EXPRESSION_SIZE, "[%s%.*s", is_turned ? "^" : "",
-                        (int)class_length(at) - 1 - is_turned, at + 1 + is_turned);
+            text_append(out, EXPRESSION_SIZE, "[%s%.*s", is_negated ? "^" : "",
+                        (int)class_length(at) - 1 - is_negated, at + 1 + is_negated);
         } else if (*at == '*' || *at == '?') {
             text_append(out, EXPRESSION_SIZE, "%s%s", any, *at == '*' ? "*" : "");
         } else {
@@ -60,8 +60,8 @@ const char *nhc_match(struct nhc_line *line, const char *match)
 {
     static const char *const extended[] = {"?(", "*(", "+(", "@(", "!("};
     const char *body = match + (*match == '!');
-    bool is_expression = is_within(body, '/', '/');
-    if (is_within(body, '{', '}'))
+    bool is_expression = is_enclosed(body, '/', '/');
+    if (is_enclosed(body, '{', '}'))
         nhc_refuse(line, "%.60s is a host list, which only a target can be", body);
     if (is_expression && (strlen(body) == 2 || strstr(body, "\\<") || strstr(body, "\\>")))
         nhc_refuse(line, "%.60s would mean something else to PCRE2", body);
@@ -76,7 +76,7 @@ char *nhc_match_first_word(struct nhc_line *line, const char *match, const char 
     char out[EXPRESSION_SIZE] = "";
     if (*nhc_match(line, match) == '!')
         nhc_refuse(line, "it asks for any process but %.60s", match + 1);
-    if (!is_within(match, '/', '/')) {
+    if (!is_enclosed(match, '/', '/')) {
         append_glob(out, match, "\\S");
         return xasprintf("/^%s%s( |$)/", out, suffix);
     }
@@ -104,19 +104,19 @@ static bool has_uneven_range(const char *list)
     return false;
 }
 
-static char *read_host_list(struct nhc_line *line, struct span list, bool is_turned)
+static char *read_host_list(struct nhc_line *line, struct span list, bool is_negated)
 {
     char out[EXPRESSION_SIZE] = "";
-    bool in_range = false, is_beyond_nhc = false;
+    bool in_range = false, nhc_cannot_read = false;
     size_t ranges = 0;
     for (const char *at = list.at; at < list.end; at++) {
         bool begins_term = at == list.at || (at[-1] == ',' && !in_range);
         in_range = *at == '[' || (in_range && *at != ']');
         ranges = (begins_term ? 0 : ranges) + (*at == '[');
-        is_beyond_nhc |= (in_range && *at == ',') || ranges > 1 || strchr(" *?!", *at);
-        text_append(out, sizeof out, "%s%c", begins_term && is_turned ? "!" : "", *at);
+        nhc_cannot_read |= (in_range && *at == ',') || ranges > 1 || strchr(" *?!", *at);
+        text_append(out, sizeof out, "%s%c", begins_term && is_negated ? "!" : "", *at);
     }
-    if (is_beyond_nhc)
+    if (nhc_cannot_read)
         nhc_differ(line, "NHC cannot read this host list, and so missed nodes that it names. It "
                          "is now read as Slurm would");
     else if (has_uneven_range(out))
@@ -124,35 +124,35 @@ static char *read_host_list(struct nhc_line *line, struct span list, bool is_tur
     return xstrdup(out);
 }
 
-static char *read_host_glob(struct nhc_line *line, const char *glob, bool is_turned)
+static char *read_host_glob(struct nhc_line *line, const char *glob, bool is_negated)
 {
     char out[EXPRESSION_SIZE] = "";
     if (is_made_of(glob, NAME_BYTES "*?"))
-        return xasprintf("%s%s", is_turned ? "!" : "", glob);
+        return xasprintf("%s%s", is_negated ? "!" : "", glob);
     if (!is_made_of(glob, NAME_BYTES "*?[]!^:,") || (strchr(glob, ',') && !strchr(glob, '[')))
         nhc_refuse(line, "its target is no glob, /regular expression/ or {host list}");
     if (match_hosts_is_valid(glob))
         nhc_differ(line, "Outside braces, [...] is one character to NHC, and stays so. For a range "
                          "of numbers, write {n[01-20]}");
     append_glob(out, glob, ".");
-    return xasprintf("%s/^%s$/", is_turned ? "!" : "", out);
+    return xasprintf("%s/^%s$/", is_negated ? "!" : "", out);
 }
 
 void nhc_read_target(struct nhc_line *line, const char *target)
 {
     static const struct setting nodes = {GROUP_NODES, TYPE_HOSTS};
-    bool is_turned = *target == '!';
-    const char *body = target + is_turned;
+    bool is_negated = *target == '!';
+    const char *body = target + is_negated;
     if (strcmp(target, "*") == 0)
         return;
 
-    if (is_within(body, '{', '}'))
+    if (is_enclosed(body, '{', '}'))
         line->nodes =
-            read_host_list(line, (struct span){body + 1, body + strlen(body) - 1}, is_turned);
-    else if (is_within(body, '/', '/'))
+            read_host_list(line, (struct span){body + 1, body + strlen(body) - 1}, is_negated);
+    else if (is_enclosed(body, '/', '/'))
         line->nodes = xstrdup(nhc_match(line, target));
     else
-        line->nodes = read_host_glob(line, body, is_turned);
+        line->nodes = read_host_glob(line, body, is_negated);
 
     json_auto_t *value = NULL;
     struct error err;
@@ -162,7 +162,7 @@ void nhc_read_target(struct nhc_line *line, const char *target)
                      "NHC used the kernel's host name, whole");
 }
 
-bool nhc_targets_are_apart(const char *first, const char *second)
+bool nhc_targets_are_disjoint(const char *first, const char *second)
 {
     size_t length = MIN(strspn(first, NAME_BYTES), strspn(second, NAME_BYTES));
     return !strchr(first, ',') && !strchr(second, ',') && strncmp(first, second, length) != 0;

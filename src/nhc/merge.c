@@ -57,7 +57,7 @@ static json_t *join(struct nhc_line *line, const struct setting *setting, json_t
         return json_incref(old);
 
     json_t *both = setting->type == TYPE_RANGE
-                       ? nhc_ranges_meet(json_path_string(old), json_path_string(new))
+                       ? nhc_ranges_intersect(json_path_string(old), json_path_string(new))
                        : NULL;
     if (!both && json_is_integer(new))
         nhc_refuse(line, "its %s, %lld, cannot be joined with another line's %lld", setting->key,
@@ -69,13 +69,13 @@ static json_t *join(struct nhc_line *line, const struct setting *setting, json_t
 }
 
 /* Tells of another group that gives the setting, or this field of its entry, another value. */
-static void note_rival(const struct merger *merger, const struct setting *setting,
-                       const char *identity, const char *field, const json_t *value)
+static void note_conflict(const struct merger *merger, const struct setting *setting,
+                          const char *identity, const char *field, const json_t *value)
 {
     const char *ours = merger->line->nodes, *nodes;
     json_t *group;
     json_object_foreach (merger->import->groups, nodes, group) {
-        if (!ours || strcmp(nodes, ours) == 0 || nhc_targets_are_apart(nodes, ours))
+        if (!ours || strcmp(nodes, ours) == 0 || nhc_targets_are_disjoint(nodes, ours))
             continue;
         const json_t *theirs = json_object_get(group, setting->key);
         if (field)
@@ -130,7 +130,7 @@ static void merge_entry(const struct merger *merger, const struct setting *setti
             value = join(merger->line, field,
                          json_path_at(own, field->key) ?: json_path_at(common, field->key), value);
         if (value && field != setting->fields)
-            note_rival(merger, setting, identity, field->key, value);
+            note_conflict(merger, setting, identity, field->key, value);
         json_object_set_new(joined, field->key, value);
     }
 
@@ -147,21 +147,22 @@ static void merge_entry(const struct merger *merger, const struct setting *setti
 static void name_command(const struct merger *merger, json_t *entry)
 {
     AUTO_FREE char *program = xstrdup(json_path_text(entry, "name"));
-    json_auto_t *nameless = json_copy(entry);
-    json_object_del(nameless, "name");
+    json_auto_t *without_name = json_copy(entry);
+    json_object_del(without_name, "name");
     char name[64];
     text_copy(name, sizeof name, span_of(program));
-    const json_t *holder;
-    for (size_t i = 2;
-         (holder = json_object_get(merger->commands, name)) && !json_equal(holder, nameless); i++)
+    const json_t *existing;
+    for (size_t i = 2; (existing = json_object_get(merger->commands, name)) &&
+                       !json_equal(existing, without_name);
+         i++)
         text_format(name, sizeof name, "%s-%zu", program, i);
-    json_object_set(merger->commands, name, nameless);
+    json_object_set(merger->commands, name, without_name);
     json_object_set_new(entry, "name", json_string(name));
 }
 
 static void count_entry(struct merger *merger, const struct setting *setting, const json_t *entry)
 {
-    size_t most = expected_entries_max((enum setting_id)(setting - settings_table));
+    size_t max = expected_entries_max((enum setting_id)(setting - settings_table));
     const char *identity = json_path_text(entry, setting->fields[0].key);
     AUTO_FREE char *text = xcheck(json_dumps(entry, 0));
     size_t size = json_object_get(merger->entries, text) ? 0 : strlen(text);
@@ -169,8 +170,8 @@ static void count_entry(struct merger *merger, const struct setting *setting, co
         json_object_set_new(merger->identities, setting->key, json_object());
     json_t *known = json_object_get(merger->identities, setting->key);
 
-    if (!json_object_get(known, identity) && json_object_size(known) == most)
-        nhc_refuse(merger->line, "it passes the limit of %zu %s", most, setting->key);
+    if (!json_object_get(known, identity) && json_object_size(known) == max)
+        nhc_refuse(merger->line, "it passes the limit of %zu %s", max, setting->key);
     if (merger->entries_size + size > ENTRIES_TEXT_MAX)
         nhc_refuse(merger->line, "it passes the limit of %d KiB of entries",
                    ENTRIES_TEXT_MAX / 1024);
@@ -213,7 +214,7 @@ static void merge_line(struct merger *merger, struct nhc_line *line)
                              ? merge_list(merger, setting, old, value)
                              : join(line, setting, old ?: json_path_at(import->common, key), value);
         if (!setting->fields)
-            note_rival(merger, setting, NULL, NULL, joined);
+            note_conflict(merger, setting, NULL, NULL, joined);
         json_object_set_new(changed, key, joined);
     }
 

@@ -14,9 +14,9 @@ static bool is_plain_name(const char *name)
 static struct nhc_entry add_process(struct nhc_line *line, const char *name, const char *user,
                                     const char *match, bool only_warns)
 {
-    char brief[65];
-    text_clean(brief, sizeof brief, span_of(name));
-    struct nhc_entry process = nhc_entry_add(line, SETTING_PROCESSES, brief);
+    char short_name[65];
+    text_clean(short_name, sizeof short_name, span_of(name));
+    struct nhc_entry process = nhc_entry_add(line, SETTING_PROCESSES, short_name);
     nhc_entry_set(process, "match", match);
     if (!is_plain_name(user))
         nhc_refuse(line, "its user is the pattern %.60s; only a name or a uid will do", user);
@@ -90,9 +90,9 @@ static struct nhc_entry add_command(struct nhc_line *line, char *const *words, b
     return command;
 }
 
-static void read_command_options(struct nhc_entry shape, bool reads_output, char **out_text)
+static void read_command_options(struct nhc_entry options, bool reads_output, char **out_text)
 {
-    struct nhc_line *line = shape.line;
+    struct nhc_line *line = options.line;
     const char *letters = reads_output ? "+:C:M:O:e:m:r:t:" : "+:C:r:t:";
     optind = 0;
     for (int letter; (letter = nhc_next_option(line, letters)) != -1;) {
@@ -100,11 +100,11 @@ static void read_command_options(struct nhc_entry shape, bool reads_output, char
         if (letter == 'e')
             *out_text = optarg;
         else if (letter == 'm')
-            nhc_entry_set(shape, "output", nhc_match(line, optarg));
+            nhc_entry_set(options, "output", nhc_match(line, optarg));
         else if (letter == 'r')
-            nhc_entry_set(shape, "exit", optarg);
+            nhc_entry_set(options, "exit", optarg);
         else if (letter == 't')
-            nhc_entry_set(shape, "timeout", seconds);
+            nhc_entry_set(options, "timeout", seconds);
         else
             nhc_differ(line, "The finding has its own words: -C, -M and -O have no effect");
     }
@@ -113,11 +113,11 @@ static void read_command_options(struct nhc_entry shape, bool reads_output, char
 void nhc_command(struct nhc_line *line, const struct nhc_check *check)
 {
     json_auto_t *fields = json_object();
-    struct nhc_entry shape = {line, &settings_table[SETTING_COMMANDS], fields};
+    struct nhc_entry options = {line, &settings_table[SETTING_COMMANDS], fields};
     char *text = NULL;
-    nhc_entry_set(shape, "codes", "exact");
-    read_command_options(shape, check->key, &text);
-    nhc_entry_set(shape, "status", "unhealthy");
+    nhc_entry_set(options, "codes", "exact");
+    read_command_options(options, check->key, &text);
+    nhc_entry_set(options, "status", "unhealthy");
 
     /* NHC cuts the text of -e at its spaces, and gives it to no shell. */
     char *pieces[NHC_LINE_MAX / 2 + 1] = {NULL}, *rest = NULL;
