@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What becomes of the checks that others publish for NHC: those of Azure/azurehpc-health-checks as
- * of May 2026 and its older names, which az-hop also uses, and those of NVIDIA/deepops. */
+/* Translates third-party checks for NHC: those of Azure/azurehpc-health-checks as of May 2026 (with
+ * its older names, which az-hop also uses), and those of NVIDIA/deepops. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -29,7 +29,7 @@ static void count_drives(struct nhc_line *line, UNUSED const struct nhc_check *c
     nhc_set(line, SETTING_EXPECT_NVMES, "%" PRIu64 "..%" PRIu64, count, count);
 }
 
-/* Azure's check fails at its threshold, and our rule past its limit. */
+/* Azure's check fails at its threshold, but our rule fails only above its limit. */
 static void limit_flapping(struct nhc_line *line, UNUSED const struct nhc_check *check)
 {
     uint64_t hours = *nhc_word(line, 1) ? nhc_number_read(line, line->words[1]) : 24;

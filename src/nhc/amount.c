@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* NHC's sizes and counts, as ranges. */
+/* Parses NHC's sizes and counts, and writes them as ranges. */
 #include <ctype.h>
 #include <math.h>
 
@@ -9,7 +9,7 @@
 
 static const char prefixes[] = "KMGTPE";
 
-/* A bare size is in KiB, and counts go by thousands. */
+/* A size with no suffix is in KiB. The suffixes of a count are powers of 1000. */
 struct nhc_amount nhc_amount_read(struct nhc_line *line, const char *word, enum nhc_unit unit,
                                   bool may_be_percent)
 {
@@ -50,7 +50,7 @@ struct nhc_bound nhc_bound(struct nhc_amount amount, enum nhc_unit unit)
     return bound;
 }
 
-/* Returns 0 or 1 for the one that asks more, or -1 if a share would be compared with an amount. */
+/* Returns the index (0 or 1) of the stricter bound, or -1 if only one is a percentage. */
 static int stricter(struct bound first, struct bound second, double sign)
 {
     if (!first.is_set || !second.is_set)
@@ -69,7 +69,7 @@ json_t *nhc_ranges_intersect(const char *first, const char *second)
     if (min < 0 || max < 0)
         return NULL;
 
-    /* Every range that we write has its dots. */
+    /* Every range that the import writes contains "..". */
     AUTO_FREE char *both = xasprintf("%.*s%s", (int)(strstr(texts[min], "..") - texts[min]),
                                      texts[min], strstr(texts[max], ".."));
     return range_parse(both, &ranges[0]) ? json_string(both) : NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What each of NHC's checks and variables becomes. The arguments are those of NHC 1.4.3. */
+/* The table of NHC's checks and variables, and how each is translated. It follows NHC 1.4.3. */
 #include "base/text.h"
 #include "nhc/line.h"
 
@@ -27,7 +27,7 @@ static const struct nhc_check checks[] = {
      .note = "A faster port passes too, where NHC wanted the very rate; and the version of "
              "infiniband_mad is not read"},
     {"hw_eth", nhc_interface, "DEVICE", 1, 1, .key = "any"},
-    {"hw_mcelog", nhc_enforce_rule, .key = "memory.error-rate", /* whose limit is NHC's */
+    {"hw_mcelog", nhc_enforce_rule, .key = "memory.error-rate", /* same limit as NHC */
      .note = "Memory errors are read from EDAC and the kernel's log, not from mcelog. An "
              "uncorrected one counts until a reboot, not for a day"},
     {"nvsmi_healthmon", nhc_built_in,
@@ -143,7 +143,7 @@ void nhc_translate(struct nhc_line *line)
                    "NHC has no %.60s; the nearest is check_%s. Your own check can be an "
                    "entry of commands",
                    line->words[0], check->name);
-    else if (!check->translate) /* mending any other fault of the line would not help */
+    else if (!check->translate) /* this reason replaces any earlier refusal */
         error_write(&line->refusal, "%s", check->note);
     else if (count < check->min)
         nhc_refuse(line, "check_%s takes %s", check->name, check->usage);

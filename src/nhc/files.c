@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* NHC's checks of mounts, their space and inodes, and files. */
+/* Translates NHC's checks of mounts, free space, inodes and files. */
 #include <unistd.h>
 
 #include "nhc/line.h"
@@ -41,8 +41,8 @@ static void read_mount_options(struct nhc_entry options, json_t *paths)
         json_array_append_new(paths, json_string_nocheck(line->words[i]));
 }
 
-/* It gives no status, because the rules that it stands for are unhealthy already, and a status
- * would also take nodes out for a full filer, which NHC's mount check passes. */
+/* This sets no status: the matching rules are already unhealthy, and a status would also take nodes
+ * out when a file server is full, which NHC's mount check allows. */
 void nhc_mount(struct nhc_line *line, const struct nhc_check *check)
 {
     json_auto_t *fields = json_object(), *paths = json_array();
@@ -103,7 +103,7 @@ void nhc_mount_free(struct nhc_line *line, const struct nhc_check *check)
     add_mount_limit(line, check, read_bound(line, check, 2, true).text, "");
 }
 
-/* NHC fails at the limit itself, and df rounds up, so 95% fails whatever is past 94%. */
+/* NHC fails at the limit itself, and df rounds up, so a limit of 95% fails anything above 94%. */
 void nhc_mount_used(struct nhc_line *line, const struct nhc_check *check)
 {
     struct nhc_amount max = nhc_amount_read(line, line->words[2], check->unit, true);

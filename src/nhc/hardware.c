@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* NHC's checks of CPUs, memory, load and ports. An empty argument is a test left out. */
+/* Translates NHC's checks of CPUs, memory, load and ports. An empty argument skips its test. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -17,7 +17,7 @@ void nhc_cpus(struct nhc_line *line, UNUSED const struct nhc_check *check)
     }
 }
 
-/* NHC takes a tolerance in percent from what the node has, not from the limits. */
+/* In NHC, a tolerance in percent is a share of the node's actual memory, not of the limits. */
 void nhc_memory(struct nhc_line *line, const struct nhc_check *check)
 {
     struct nhc_amount min = nhc_amount_read(line, line->words[1], NHC_KIB, false);
@@ -43,7 +43,7 @@ void nhc_free_memory(struct nhc_line *line, const struct nhc_check *check)
     nhc_set(line, check->setting, "%s..", nhc_bound(min, NHC_KIB).text);
 }
 
-/* NHC fails at the limit itself, and the kernel gives hundredths. */
+/* NHC fails at the limit itself, and the load has two decimals, so a limit of 8 becomes 7.99. */
 void nhc_load(struct nhc_line *line, UNUSED const struct nhc_check *check)
 {
     static const enum setting_id ids[] = {SETTING_EXPECT_LOAD1, SETTING_EXPECT_LOAD5,
@@ -83,7 +83,7 @@ void nhc_interface(struct nhc_line *line, const struct nhc_check *check)
     nhc_entry_set(add_port(line, nhc_match(line, line->words[1])), "state", check->key);
 }
 
-/* For a check that fails on what one of our rules calls degraded. */
+/* For a check that fails where our rule gives only degraded: makes the rule unhealthy. */
 void nhc_enforce_rule(struct nhc_line *line, const struct nhc_check *check)
 {
     nhc_entry_set(nhc_entry_add(line, SETTING_RULES, check->key), "status", "unhealthy");

@@ -13,7 +13,7 @@ struct reader {
     struct span rest;
     char newline;
     size_t number;
-    bool is_in_comment; /* to NHC, which continues one that ends with a backslash */
+    bool is_in_comment; /* NHC continues a comment that ends with a backslash */
     bool has_checks;
     struct nhc_line *lines;
     size_t count;
@@ -35,8 +35,8 @@ static struct span take_row(struct reader *reader)
     return row;
 }
 
-/* NHC reads a line with the shell's `read`, which takes one level of backslashes and joins
- * continued rows. It then evaluates it unquoted, which makes each run of blanks one space. */
+/* NHC reads a line with the shell's `read`, which removes one level of backslashes and joins
+ * continued rows. NHC then evaluates the line unquoted, so repeated blanks become one space. */
 static void read_text(struct reader *reader, struct span row, struct nhc_line *line)
 {
     char text[NHC_LINE_MAX + 1];

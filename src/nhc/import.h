@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* import: reads an LBNL NHC configuration into settings that do the same. It runs none of it. Each
- * line is either translated whole, perhaps with differences, or left out with a reason. */
+/* import: translates an LBNL NHC configuration to equivalent settings, without running any of it.
+ * Each line is translated completely, with notes on any differences, or left out with a reason. */
 #pragma once
 
 #include <jansson.h>
@@ -10,20 +10,20 @@
 
 enum {
     NHC_FILE_MAX = 1024 * 1024,
-    NHC_LINES_MAX = 2000, /* besides comments and blank lines */
+    NHC_LINES_MAX = 2000, /* not counting comments and blank lines */
     NHC_LINE_MAX = 4096,
 };
 
-/* Its text is printable. Settings are objects with dotted keys. */
+/* All text in it is printable. Settings are objects with dotted keys. */
 struct nhc_import {
-    json_t *common;      /* the settings of every node */
-    json_t *groups;      /* each `nodes`, to its settings */
+    json_t *common;      /* the settings for all nodes */
+    json_t *groups;      /* maps each host pattern to its settings */
     json_t *left_out;    /* {"line", "text", "why"} for each line that is not translated */
-    json_t *differences; /* each sentence, to the numbers of the lines that it is about */
+    json_t *differences; /* maps each note on a difference to its line numbers */
     size_t translated;
 };
 
-/* Fails for a text that has no checks or too many lines. Clear *out either way. */
+/* Fails if the text has no checks or too many lines. Clear *out even after a failure. */
 int nhc_import(struct span text, struct nhc_import *out, struct error *err);
 
 void nhc_import_clear(struct nhc_import *import);

@@ -33,7 +33,7 @@ void nhc_differ(struct nhc_line *line, const char *format, ...)
     json_object_set_new(line->differences, error_printable(&sentence).text, json_true());
 }
 
-/* Returns NULL after refusing. */
+/* Refuses the line and returns NULL if the text is not a valid value. */
 static json_t *parse(struct nhc_line *line, const struct setting *setting, const char *text)
 {
     json_t *value = NULL;

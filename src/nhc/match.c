@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* NHC's match strings: a glob, a /regular expression/ or a {host list}, perhaps after a "!". */
+/* Translates NHC's match strings: a glob, a /regular expression/ or a {host list}. Each can be
+ * negated by a leading "!". */
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -38,7 +39,7 @@ static size_t class_length(const char *text)
     return *at ? (size_t)(at - text) + 1 : 0;
 }
 
-/* `any` is the expression for one byte. */
+/* Appends the glob as a regular expression. `any` is the expression that matches one byte. */
 static void append_glob(char *out, const char *glob, const char *any)
 {
     for (const char *at = glob; *at; at += MAX(class_length(at), 1)) {
@@ -93,7 +94,7 @@ char *nhc_match_first_word(struct nhc_line *line, const char *match, const char 
     return xasprintf("/^\\S*(%s)/", out);
 }
 
-/* NHC pads a range to the width of its longer end. */
+/* Whether the ends of a range differ in width, as in [1-10]. NHC pads to the wider end. */
 static bool has_uneven_range(const char *list)
 {
     for (const char *at = list; (at = strchr(at, '[')); at++) {

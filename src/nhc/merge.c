@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* To NHC every line must hold, while a later setting replaces an earlier. So lines about the same
- * thing are joined into one value, and a group's value takes in that of every node. */
+/* Merges the lines' settings. In NHC every line must pass, but in sickbay a later setting replaces
+ * an earlier one. So lines about the same thing are joined into one value, and a group's value
+ * includes the value for all nodes. */
 #include "base/json_path.h"
 #include "base/text.h"
 #include "config/expected.h"
@@ -16,11 +17,11 @@ enum {
 struct merger {
     struct nhc_import *import;
     struct nhc_line *line;
-    json_t *commands; /* each name, to its entry without the name */
+    json_t *commands; /* maps each command's name to its entry without the name */
 
-    /* One node may be in every group, so its limits are held against all of them together. */
-    json_t *identities; /* each setting's key, to a set */
-    json_t *entries;    /* a set of their texts */
+    /* A node may be in every group, so the limits apply to the entries of all groups together. */
+    json_t *identities; /* maps each setting's key to the set of its entries' names */
+    json_t *entries;    /* the set of all entries, as text */
     size_t entries_size;
 };
 
@@ -41,7 +42,7 @@ static json_t *join_lists(const json_t *first, const json_t *second)
     return STEAL(both);
 }
 
-/* Returns a value that asks for both, or NULL after refusing. `old` may be NULL. */
+/* Returns a value that requires both, or refuses the line and returns NULL. `old` may be NULL. */
 static json_t *join(struct nhc_line *line, const struct setting *setting, json_t *old, json_t *new)
 {
     bool has_any = strcmp(setting->key, "mode") == 0 || strcmp(setting->key, "state") == 0;
@@ -68,7 +69,7 @@ static json_t *join(struct nhc_line *line, const struct setting *setting, json_t
     return both;
 }
 
-/* Tells of another group that gives the setting, or this field of its entry, another value. */
+/* Adds a note if another group that may overlap has a different value for this setting or field. */
 static void note_conflict(const struct merger *merger, const struct setting *setting,
                           const char *identity, const char *field, const json_t *value)
 {
@@ -91,7 +92,7 @@ static void note_conflict(const struct merger *merger, const struct setting *set
     }
 }
 
-/* An entry has one status. A line that only warns does not soften one that fails. */
+/* An entry has one status. If one line only warns and another fails, the result is unhealthy. */
 static json_t *join_status(struct nhc_line *line, const json_t *old, const json_t *new)
 {
     if (!old ||
@@ -101,7 +102,7 @@ static json_t *join_status(struct nhc_line *line, const json_t *old, const json_
     return json_string("unhealthy");
 }
 
-/* It may be absent only if every line about it allows that. */
+/* An entry is optional only if every line about it says so. */
 static json_t *join_optional(const json_t *old, const json_t *new)
 {
     if (old && !json_is_true(json_path_at(old, "optional")))
@@ -109,7 +110,7 @@ static json_t *join_optional(const json_t *old, const json_t *new)
     return old ? json_boolean(json_path_at(new, "optional")) : json_path_at(new, "optional");
 }
 
-/* It changes copies, so that a line that is refused half way leaves nothing behind. */
+/* This works on copies, so that nothing changes if the line is refused later. */
 static void merge_entry(const struct merger *merger, const struct setting *setting, json_t *list,
                         json_t *new)
 {
@@ -143,7 +144,7 @@ static void merge_entry(const struct merger *merger, const struct setting *setti
         json_array_append_new(list, joined);
 }
 
-/* Different runs of one program are told apart by a number. */
+/* Different commands that run the same program get numbered names: id, id-2, and so on. */
 static void name_command(const struct merger *merger, json_t *entry)
 {
     AUTO_FREE char *program = xstrdup(json_path_text(entry, "name"));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* NHC's checks of processes and commands. */
+/* Translates NHC's checks of processes and commands. */
 #include <ctype.h>
 #include <unistd.h>
 
@@ -50,8 +50,8 @@ void nhc_service(struct nhc_line *line, const struct nhc_check *check)
     daemon = *daemon ? daemon : service;
 
     if (!*match && !is_whole_line && is_plain_name(daemon)) {
-        /* NHC takes any command that ends with the name. Newer versions of some daemons, such as
-         * sshd, put a colon after theirs. */
+        /* NHC accepts any command that ends with the name. Newer versions of some daemons, such as
+         * sshd, add a colon after their name. */
         AUTO_FREE char *ending = xasprintf("*%s", daemon);
         AUTO_FREE char *command = nhc_match_first_word(line, ending, ":?");
         add_process(line, daemon, user, command, only_warns);
@@ -82,7 +82,7 @@ static struct nhc_entry add_command(struct nhc_line *line, char *const *words, b
     if (strncmp(words[0], "check_", strlen("check_")) == 0)
         nhc_refuse(line, "%.60s may be a function of NHC's; give a program's whole path", words[0]);
 
-    /* NHC matches standard output alone. */
+    /* NHC matches only standard output. */
     AUTO_FREE char *quoted = nhc_quote(words);
     AUTO_FREE char *run = xasprintf("%s%s", quoted, is_matched ? " 2>/dev/null" : "");
     struct nhc_entry command = nhc_entry_add(line, SETTING_COMMANDS, name);
@@ -119,7 +119,7 @@ void nhc_command(struct nhc_line *line, const struct nhc_check *check)
     read_command_options(options, check->key, &text);
     nhc_entry_set(options, "status", "unhealthy");
 
-    /* NHC cuts the text of -e at its spaces, and gives it to no shell. */
+    /* NHC splits the text of -e at spaces, and runs it without a shell. */
     char *pieces[NHC_LINE_MAX / 2 + 1] = {NULL}, *rest = NULL;
     for (size_t i = 0; text && (pieces[i] = strtok_r(i ? NULL : text, " ", &rest)); i++)
         continue;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The part of the shell's grammar that is only quoting. */
+/* Splits and quotes shell words. Only the shell's quoting rules are supported. */
 #include <stdio.h>
 
 #include "base/text.h"
@@ -32,7 +32,7 @@ static bool is_end(const char *at)
     return !*at || *at == '#';
 }
 
-/* Returns where the word ends. */
+/* Copies one word to `word` without its quotes, and returns where it ends in the line. */
 static const char *take_word(struct nhc_line *line, const char *start, char *word)
 {
     char quote = '\0';

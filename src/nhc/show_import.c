@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "catalog/settings.h"
 
-/* JSON is YAML, and keeps any text as text. */
+/* Values are written as JSON, which is valid YAML and quotes any text safely. */
 static void put_value(FILE *out, const char *before, const char *key, const json_t *value)
 {
     fprintf(out, "%s%s: ", before, key);
@@ -27,7 +27,7 @@ static void put_entries(FILE *out, const char *margin, const char *key,
     }
 }
 
-/* The table has the settings of a section, such as gpu, together. */
+/* This relies on settings_table listing the settings of a section, such as gpu, together. */
 static void put_settings(FILE *out, const char *margin, const json_t *settings)
 {
     const char *previous = "";

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* show_import: an imported nhc.conf, for its operator. */
+/* show_import: prints the result of importing an nhc.conf. */
 #pragma once
 
 #include <stdio.h>
 
 #include "nhc/import.h"
 
-/* Prints the settings as YAML, after the notes as comments. */
+/* Prints the notes as comments, then the settings as YAML. */
 void show_nhc_settings(FILE *out, const struct nhc_import *import);
 
-/* Prints a count, the lines that are left out and the differences, each row after `margin`. */
+/* Prints a summary, the lines left out and the differences. Each row begins with `margin`. */
 void show_nhc_notes(FILE *out, const struct nhc_import *import, const char *margin);

@@ -1,4 +1,4 @@
-"""config import-nhc: what it prints, and what those settings then find on a node."""
+"""config import-nhc: what it prints, and what the imported settings find on a node."""
 
 import os
 import random
@@ -19,7 +19,7 @@ def node(tmp_path):
 
 
 def imported(conf):
-    """Whatever is imported must be valid, and tell the same in its comments as on stderr."""
+    """The imported settings must be valid, and their comments must match stderr."""
     result = import_nhc(conf)
     assert result.code == 0, result.err
     assert sickbay("config", "check", "-", stdin=result.out.encode()).err == ""
@@ -49,7 +49,7 @@ def everywhere(*checks):
     return "".join(f"* || check_{check}\n" for check in checks)
 
 
-def test_the_sample_accounts_for_every_line():
+def test_every_line_of_the_sample_is_translated_or_listed():
     assert set(left_out(SAMPLE)) == {1, 18, 23, 24, 25}
     assert imported(SAMPLE).err.startswith("From NHC: 22 lines translated")
     assert sickbay("config", "import-nhc", CONF).out == imported(SAMPLE).out
@@ -163,13 +163,13 @@ def test_what_only_warned_is_degraded(node):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_warning_does_not_soften_a_failure(node, order):
+def test_a_warning_line_does_not_override_a_failing_line(node, order):
     conf = everywhere(*("fs_mount -0 -f /gone", "fs_mount_rw -f /gone")[::order])
     assert faults(node.check_by(conf)) == {("mount.absent", "unhealthy")}
     assert "-0" in differences(conf, 2)
 
 
-def test_nothing_waits_that_nhc_failed_at_once(node):
+def test_what_nhc_failed_at_once_still_fails_at_once(node):
     (node.folder / "state").mkdir()
     assert node.check_by(SAMPLE).code == 0
     node.remove("proc/20")
@@ -187,13 +187,13 @@ def test_a_missing_command_is_unknown_and_that_is_listed(node):
 
 
 def test_a_daemon_is_not_found_in_our_own_arguments(node):
-    """On this machine's real proc/, which may show that it has only just booted."""
+    """Uses the real /proc. The machine may have just booted, so the grace period is off."""
     conf = everywhere(f"ps_daemon absent-{os.getpid()}")
     result = node.check_by(conf, "root=/", "recovery.grace=0")
     assert ("process.missing", "unhealthy") in faults(result)
 
 
-# The eight cases that NHC passes in silence.
+# The eight cases that NHC passes without a warning.
 
 
 def test_silent_pass_missing_file(tmp_path):
@@ -244,7 +244,7 @@ def test_a_mount_that_any_line_requires_must_be_there(node, targets, order):
     assert faults(node.check_by("".join(lines[::order]))) == {("mount.absent", "unhealthy")}
 
 
-def test_a_file_that_is_only_searched_for_trouble_may_be_absent(node):
+def test_a_file_with_only_negated_matches_may_be_absent(node):
     forbids = "file_contents /log '!/error/'"
     assert faults(node.check_by(everywhere(forbids))) == {("file.wrong", "degraded")}
     assert node.check_by(everywhere(forbids, "file_test -f /log")).code == 1
@@ -253,7 +253,7 @@ def test_a_file_that_is_only_searched_for_trouble_may_be_absent(node):
 
 
 def test_silent_pass_link_down(node):
-    """As for NHC it need only exist. But a port that has been up is watched as ever."""
+    """As in NHC, the port only has to exist. But once it has been up, going down is a fault."""
     conf = everywhere("hw_eth eth0")
     at_once = "rules=[{name: port.down, window: 0s}]"
     (node.folder / "state").mkdir()
@@ -360,7 +360,7 @@ def test_repairs_are_listed_as_dropped():
     assert "Nothing is mounted" in differences(conf, 2)
 
 
-def test_text_stays_text(node):
+def test_input_is_never_run_or_read_as_yaml(node):
     touch = f"touch {node.folder}/ran"
     conf = f"* || {touch}\n" + everywhere(
         f"hw_eth `{touch}`",
@@ -389,7 +389,7 @@ def test_text_stays_text(node):
         lambda text: text.replace("\n", "\n \n  # * || check_hw_eth x\n   "),
     ],
 )
-def test_files_as_people_save_them(saved):
+def test_line_endings_blanks_and_comments_change_nothing(saved):
     assert "slurmd" in settings(SAMPLE)
     assert settings(saved(SAMPLE)) == settings(SAMPLE)
     assert list(left_out(saved(SAMPLE)).values()) == list(left_out(SAMPLE).values())

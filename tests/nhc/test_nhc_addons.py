@@ -25,7 +25,7 @@ DRIVES = ["3532:00:00.0", "78a8:00:00.0"]
 
 @pytest.fixture
 def azure(tmp_path):
-    """It has local drives and a network one, and nothing uses its bridge for containers."""
+    """A node with two local drives, a network drive and an unused Docker bridge."""
     node = Machine(tmp_path, "Microsoft Corporation", gib=1870, sockets=2, threads=96)
     cpus = (f"processor\t: {i}\nphysical id\t: {i % 2}\ncore id\t\t: {i // 2}\n" for i in range(96))
     node.put("proc", cpuinfo="\n".join(cpus))
