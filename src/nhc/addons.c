@@ -7,12 +7,12 @@
 #include "nhc/line.h"
 
 #define BUILT_IN "It needs no setting: "
-#define XIDS                                                                                     \
-    BUILT_IN "the kernel's log is always followed. NVIDIA's catalog says which Xids take a GPU " \
+#define XIDS                                                                               \
+    BUILT_IN "the kernel log is always read. NVIDIA's catalog says which Xids take a GPU " \
              "out, until their remedy is seen; xid.enforce adds others"
-#define NVMES "Controllers on the PCI bus are counted. A cloud's network volumes are not among them"
-#define BENCHMARK(what)                                                                      \
-    "it measures " what " under a load of its own, which would disturb jobs. Run it from a " \
+#define NVMES "Controllers on the PCI bus are counted. A cloud's network volumes are not counted"
+#define BENCHMARK(what)                                                               \
+    "it measures " what " with a test load, which would disturb jobs. Run it from a " \
     "prolog, or after a repair as repair.proof_command"
 #define NO_AMD "AMD's GPUs are not judged, so their nodes are unknown unless gpu.expect is 0"
 
@@ -65,11 +65,11 @@ const struct nhc_check nhc_azure_checks[] = {
     {"gpu_clock_throttling", nhc_built_in,
      .note = BUILT_IN "a slowdown for heat or a power fault is degraded. NHC only logged it"},
     {"nvlink_status", nhc_enforce_rule, .key = "gpu.nvlink-down",
-     .note = "An NVLink is missed if it has been up, or if another GPU has more. To fail a node "
-             "whose GPUs have all always been short of links, set expect.nvlinks"},
+     .note = "An NVLink counts as down if it was up before, or if another GPU has more. If "
+             "all GPUs of a node may lack links from the start, set expect.nvlinks"},
     {"ib_link_flapping", limit_flapping, "[HOURS [THRESHOLD]]",
      .note = "Losses are counted from each port's own counter, not from a log, and only within "
-             "one boot. The limit holds for Ethernet too"},
+             "one boot. The limit applies to Ethernet too"},
 
     {"cpu_stream", .note = BENCHMARK("the memory's bandwidth")},
     {"gpu_bw", .note = BENCHMARK("the GPUs' bandwidth")},

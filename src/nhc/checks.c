@@ -6,8 +6,7 @@
 #define MOUNT_USAGE "[-t TYPE] [-s SOURCE] [-o OPTIONS] -f MOUNT"
 #define AVAILABLE "Free memory is the kernel's MemAvailable. NHC added MemFree, Buffers and Cached"
 #define AS_COMMAND "; make it an entry of commands"
-#define NO_PROCESS_LIMITS \
-    "sickbay does not police processes; see jobs.end_orphans for those of old jobs"
+#define NO_PROCESS_LIMITS "sickbay does not limit processes; for old jobs, see jobs.end_orphans"
 
 void nhc_built_in(UNUSED struct nhc_line *line, UNUSED const struct nhc_check *check)
 {
@@ -16,22 +15,22 @@ void nhc_built_in(UNUSED struct nhc_line *line, UNUSED const struct nhc_check *c
 // clang-format off
 static const struct nhc_check checks[] = {
     {"hw_cpuinfo", nhc_cpus, "SOCKETS [CORES [THREADS]]", 1, 3,
-     .note = "Where /proc/cpuinfo names no sockets, as on Arm, NHC counted each CPU as one. The "
-             "real ones are counted now"},
+     .note = "Where /proc/cpuinfo names no sockets, as on Arm, NHC counted each CPU as a "
+             "socket. sickbay counts the real sockets"},
     {"hw_physmem", nhc_memory, "MIN MAX [TOLERANCE]", 2, 3, SETTING_EXPECT_MEMORY},
     {"hw_swap", nhc_memory, "MIN MAX [TOLERANCE]", 2, 3, SETTING_EXPECT_SWAP},
     {"hw_physmem_free", nhc_free_memory, "MIN", 1, 1, SETTING_EXPECT_FREE_MEMORY, .note = AVAILABLE},
     {"hw_swap_free", nhc_free_memory, "MIN", 1, 1, SETTING_EXPECT_FREE_SWAP},
     {"hw_mem_free", nhc_free_memory, "MIN", 1, 1, SETTING_EXPECT_FREE_TOTAL, .note = AVAILABLE},
     {"hw_ib", nhc_infiniband, "[RATE [DEVICE:PORT]]", 0, 2,
-     .note = "A faster port passes too, where NHC wanted the very rate; and the version of "
+     .note = "A faster port passes too, but NHC required the exact rate. The version of "
              "infiniband_mad is not read"},
     {"hw_eth", nhc_interface, "DEVICE", 1, 1, .key = "any"},
     {"hw_mcelog", nhc_enforce_rule, .key = "memory.error-rate", /* same limit as NHC */
      .note = "Memory errors are read from EDAC and the kernel's log, not from mcelog. An "
              "uncorrected one counts until a reboot, not for a day"},
     {"nvsmi_healthmon", nhc_built_in,
-     .note = "It needs no setting: the driver is always asked, without nvidia-smi. A node that "
+     .note = "It needs no setting: the driver is always queried, without nvidia-smi. A node that "
              "has never shown a GPU passes, unless gpu.expect is set"},
 
     {"fs_mount", nhc_mount, MOUNT_USAGE, 1, .key = "any"},
@@ -45,8 +44,8 @@ static const struct nhc_check checks[] = {
     {"fs_iused", nhc_mount_used, "MOUNT MAX", 2, 2, .key = "used_inodes", .unit = NHC_COUNT},
     {"file_test", nhc_file_test, "TESTS FILES", 2},
     {"file_contents", nhc_file_contents, "FILE MATCH...", 2,
-     .note = "Only the first 2 MiB are read, and a line keeps the outer blanks and backslashes "
-             "that NHC dropped"},
+     .note = "Only the first 2 MiB are read. Backslashes, and blanks at the ends of a line, are "
+             "kept; NHC dropped them"},
 
     {"ps_service", nhc_service, "[-u USER] [-d DAEMON] [-m MATCH] SERVICE", 1},
     {"ps_daemon", nhc_daemon, "NAME [USER [ARGUMENTS]]", 1, 3},
@@ -55,17 +54,17 @@ static const struct nhc_check checks[] = {
     {"cmd_output", nhc_command, "[-t SECONDS] [-r CODE] -m MATCH COMMAND", 1, .key = "output"},
 
     {"hw_mem", .note = "no setting adds swap to memory; use expect.memory and expect.swap"},
-    {"hw_gm", .note = "Myrinet is not known; list its interface in ports"},
+    {"hw_gm", .note = "Myrinet is not supported; list its interface in ports"},
     {"nv_healthmon", .note = "nvidia-healthmon is not run; the GPUs are always checked"},
     {"file_stat", .note = "no setting tests a file's owner, mode or age" AS_COMMAND},
-    {"cmd_dmesg", .note = "the kernel's log is followed, not searched; write an entry of patterns"},
+    {"cmd_dmesg", .note = "the kernel log is read as it grows; write an entry of patterns"},
     {"dmi_data_match", .note = "DMI tables are not read" AS_COMMAND},
     {"dmi_raw_data_match", .note = "DMI tables are not read" AS_COMMAND},
     {"net_socket", .note = "no setting tests a socket" AS_COMMAND},
     {"net_ping", .note = "no setting tests another host" AS_COMMAND},
-    {"moab_sched", .note = "Moab is not known" AS_COMMAND},
-    {"moab_rm", .note = "Moab is not known" AS_COMMAND},
-    {"moab_torque", .note = "Moab is not known" AS_COMMAND},
+    {"moab_sched", .note = "Moab is not supported" AS_COMMAND},
+    {"moab_rm", .note = "Moab is not supported" AS_COMMAND},
+    {"moab_torque", .note = "Moab is not supported" AS_COMMAND},
     {"ps_blacklist", .note = "no setting forbids a process" AS_COMMAND},
     {"ps_kswapd", .note = "no setting tests kswapd" AS_COMMAND},
     {"ps_cpu", .note = NO_PROCESS_LIMITS},
@@ -92,11 +91,11 @@ static const struct {
     {"NHC_RM=", "choose the scheduler with slurm.enabled or kubernetes.enabled"},
     {"MARK_OFFLINE=", "dry_run keeps sickbay from marking the node"},
     {"TIMEOUT=", "each reading has its own limit; see host.timeout and gpu.timeout"},
-    {"NHC_CHECK_ALL=", "every check is always made"},
-    {"HOSTNAME=", "the setting node names this node, and a target also fits it up to its first dot"},
+    {"NHC_CHECK_ALL=", "every check always runs"},
+    {"HOSTNAME=", "the setting node names this node, and a target may match it up to its first dot"},
     {"PATH=", "commands get a fixed PATH, so give a program's whole path"},
     {"MCELOG_MAX_CORRECTED_RATE=", "set the limit of memory.error-rate in rules"},
-    {"", "no check or command will see it"},
+    {"", "checks and commands do not get it"},
 };
 // clang-format on
 
@@ -151,7 +150,7 @@ void nhc_translate(struct nhc_line *line)
         check->translate(line, check);
 
     if (known.publisher)
-        nhc_differ(line, "This check is not NHC's own. It is taken to be that of %s",
+        nhc_differ(line, "This check is not NHC's own. It is assumed to come from %s",
                    known.publisher);
     if (check->note)
         nhc_differ(line, "%s", check->note);

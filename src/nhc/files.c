@@ -6,8 +6,8 @@
 
 static struct nhc_entry add_mount(struct nhc_line *line, const char *path)
 {
-    nhc_differ(line, "A listed mount is also probed. If it is nearly full, with no limit given, or "
-                     "does not answer, a local one is unhealthy and a network one degraded");
+    nhc_differ(line, "A listed mount is also probed. If it does not respond, or is nearly full "
+                     "and has no limit, a local mount is unhealthy and a network mount degraded");
     return nhc_entry_add(line, SETTING_MOUNTS, path);
 }
 
@@ -25,7 +25,7 @@ static void read_mount_options(struct nhc_entry options, json_t *paths)
     optind = 0;
     for (int letter; (letter = nhc_next_option(line, "+:0rE:F:O:e:f:o:s:t:")) != -1;) {
         if (letter == 'F')
-            nhc_differ(line, "An automount is not triggered. One that is idle passes");
+            nhc_differ(line, "An automount is not triggered. An idle automount passes");
         if (letter == 'f' || letter == 'F')
             json_array_append_new(paths, json_string_nocheck(optarg));
         else if (letter == 's' || letter == 't')
@@ -78,10 +78,12 @@ static void add_mount_limit(struct nhc_line *line, const struct nhc_check *check
     nhc_entry_set(mount, check->key, range);
     nhc_entry_set(mount, "status", "unhealthy");
     nhc_entry_set(mount, "optional", "true");
-    nhc_differ(line, "If the path is no mount point, NHC tested nothing and passed; that is now "
-                     "degraded. A mount must not turn read-only");
-    nhc_differ(line, "Any stalled mount made NHC's df time out and drain the node. For that, give "
-                     "mount.stalled the status unhealthy in rules");
+    nhc_differ(line,
+               "If the path is no mount point, NHC tested nothing and passed; sickbay reports "
+               "degraded. A mount must not become read-only");
+    nhc_differ(line,
+               "Any stalled mount made NHC's df time out and drain the node. To keep that, give "
+               "mount.stalled the status unhealthy in rules");
 }
 
 static struct nhc_bound read_bound(struct nhc_line *line, const struct nhc_check *check,
@@ -108,7 +110,7 @@ void nhc_mount_used(struct nhc_line *line, const struct nhc_check *check)
 {
     struct nhc_amount max = nhc_amount_read(line, line->words[2], check->unit, true);
     if (max.value-- < 1)
-        nhc_refuse(line, "nothing is under a limit of 0");
+        nhc_refuse(line, "a limit of 0 can never pass");
     add_mount_limit(line, check, "", nhc_bound(max, check->unit).text);
 }
 
@@ -134,12 +136,11 @@ static void add_test(struct nhc_entry file, const char *test)
     while (i < ARRAY_LEN(tests) && strcmp(tests[i].test, test) != 0)
         i++;
     if (i == ARRAY_LEN(tests))
-        nhc_refuse(file.line, "no setting makes the test %.20s; make it an entry of commands",
-                   test);
+        nhc_refuse(file.line, "no setting does the test %.20s; make it an entry of commands", test);
     else if (tests[i].property)
         nhc_entry_set(file, "is", tests[i].property);
     if (strcmp(test, "-h") == 0 || strcmp(test, "-L") == 0)
-        nhc_differ(file.line, "A symbolic link must lead somewhere. NHC passed a broken one");
+        nhc_differ(file.line, "The target of a symbolic link must exist. NHC passed a broken link");
 }
 
 void nhc_file_test(struct nhc_line *line, const struct nhc_check *check)
@@ -157,7 +158,7 @@ void nhc_file_test(struct nhc_line *line, const struct nhc_check *check)
 
     for (size_t i = 1; i < line->count; i++) {
         if (strpbrk(line->words[i], "$`"))
-            nhc_refuse(line, "NHC gives %.60s to the shell again, to expand", line->words[i]);
+            nhc_refuse(line, "NHC has the shell expand %.60s a second time", line->words[i]);
         if (*line->words[i] != '-')
             json_object_update(add_file(line, line->words[i]).fields, fields);
     }
@@ -174,6 +175,6 @@ void nhc_file_contents(struct nhc_line *line, UNUSED const struct nhc_check *che
     if (!only_forbids)
         return;
     nhc_entry_set(file, "optional", "true");
-    nhc_differ(line, "If the file does not exist, NHC passed, since every match has a !; that is "
-                     "now degraded");
+    nhc_differ(line, "If the file does not exist, NHC passed, since every match has a !; "
+                     "sickbay reports degraded");
 }

@@ -53,7 +53,7 @@ void nhc_load(struct nhc_line *line, UNUSED const struct nhc_check *check)
             continue;
         uint64_t limit = nhc_number_read(line, line->words[i + 1]);
         if (!limit)
-            nhc_refuse(line, "no load is under 0");
+            nhc_refuse(line, "a limit of 0 can never pass");
         nhc_set(line, ids[i], "..%" PRIu64 ".99", limit - 1);
     }
 }

@@ -50,9 +50,9 @@ static void read_text(struct reader *reader, struct span row, struct nhc_line *l
         char byte = *row.at++;
         if (is_escaped && byte != '\\')
             nhc_differ(line, "NHC drops a single backslash, even within quotes, so it is dropped "
-                             "here too. Double one that is meant");
+                             "here too. To keep a backslash, write two");
         if (!byte)
-            nhc_refuse(line, "it holds a NUL byte");
+            nhc_refuse(line, "it contains a NUL byte");
         else if (length == NHC_LINE_MAX)
             nhc_refuse(line, "it is longer than the limit of %d bytes", NHC_LINE_MAX);
         else if (!is_blank(byte))
@@ -62,7 +62,7 @@ static void read_text(struct reader *reader, struct span row, struct nhc_line *l
     }
     line->text = xasprintf("%.*s", SPAN_ARGS(span_trim((struct span){text, text + length})));
     if (span_empty(reader->rest) && reader->rest.end[-1] != reader->newline)
-        nhc_differ(line, "NHC never ran it, because no newline ends it. It is in force now");
+        nhc_differ(line, "NHC never ran it, because no newline ends it. sickbay applies it");
 }
 
 static void translate(struct reader *reader, struct nhc_line *line)
@@ -95,7 +95,7 @@ static int read_lines(struct reader *reader, struct error *err)
         if (is_comment || span_empty(span_trim(row)))
             continue;
         if (reader->count == NHC_LINES_MAX)
-            return error_set(err, -EFBIG, "it passes the limit of %d lines, comments aside",
+            return error_set(err, -EFBIG, "it exceeds the limit of %d lines, not counting comments",
                              NHC_LINES_MAX);
 
         reader->lines = xgrow(reader->lines, reader->count, sizeof *reader->lines);
@@ -104,7 +104,7 @@ static int read_lines(struct reader *reader, struct error *err)
                                   .differences = json_object()};
         if (was_in_comment)
             nhc_differ(line, "NHC never ran it, because the comment above ends with a backslash. "
-                             "It is in force now");
+                             "sickbay applies it");
         read_text(reader, row, line);
         translate(reader, line);
     }

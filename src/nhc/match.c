@@ -65,7 +65,7 @@ const char *nhc_match(struct nhc_line *line, const char *match)
     if (is_enclosed(body, '{', '}'))
         nhc_refuse(line, "%.60s is a host list, which only a target can be", body);
     if (is_expression && (strlen(body) == 2 || strstr(body, "\\<") || strstr(body, "\\>")))
-        nhc_refuse(line, "%.60s would mean something else to PCRE2", body);
+        nhc_refuse(line, "%.60s has another meaning in PCRE2", body);
     for (size_t i = 0; !is_expression && i < ARRAY_LEN(extended); i++)
         if (strstr(body, extended[i]))
             nhc_refuse(line, "%.60s is an extended glob; write a /regular expression/", body);
@@ -76,7 +76,7 @@ char *nhc_match_first_word(struct nhc_line *line, const char *match, const char 
 {
     char out[EXPRESSION_SIZE] = "";
     if (*nhc_match(line, match) == '!')
-        nhc_refuse(line, "it asks for any process but %.60s", match + 1);
+        nhc_refuse(line, "it matches any process except %.60s", match + 1);
     if (!is_enclosed(match, '/', '/')) {
         append_glob(out, match, "\\S");
         return xasprintf("/^%s%s( |$)/", out, suffix);
@@ -118,10 +118,10 @@ static char *read_host_list(struct nhc_line *line, struct span list, bool is_neg
         text_append(out, sizeof out, "%s%c", begins_term && is_negated ? "!" : "", *at);
     }
     if (nhc_cannot_read)
-        nhc_differ(line, "NHC cannot read this host list, and so missed nodes that it names. It "
-                         "is now read as Slurm would");
+        nhc_differ(line, "NHC cannot read this host list, so it skipped some of these nodes. "
+                         "sickbay reads it as Slurm does");
     else if (has_uneven_range(out))
-        nhc_differ(line, "To NHC, n[1-10] is n01 to n10. It is now n1 to n10, as to Slurm");
+        nhc_differ(line, "In NHC, n[1-10] is n01 to n10. In sickbay and Slurm it is n1 to n10");
     return xstrdup(out);
 }
 
@@ -131,9 +131,9 @@ static char *read_host_glob(struct nhc_line *line, const char *glob, bool is_neg
     if (is_made_of(glob, NAME_BYTES "*?"))
         return xasprintf("%s%s", is_negated ? "!" : "", glob);
     if (!is_made_of(glob, NAME_BYTES "*?[]!^:,") || (strchr(glob, ',') && !strchr(glob, '[')))
-        nhc_refuse(line, "its target is no glob, /regular expression/ or {host list}");
+        nhc_refuse(line, "its target is not a glob, /regular expression/ or {host list}");
     if (match_hosts_is_valid(glob))
-        nhc_differ(line, "Outside braces, [...] is one character to NHC, and stays so. For a range "
+        nhc_differ(line, "Outside braces, [...] matches one character, as in NHC. For a range "
                          "of numbers, write {n[01-20]}");
     append_glob(out, glob, ".");
     return xasprintf("%s/^%s$/", is_negated ? "!" : "", out);
@@ -159,8 +159,8 @@ void nhc_read_target(struct nhc_line *line, const char *target)
     struct error err;
     if (value_parse(&nodes, line->nodes, &value, &err) < 0)
         nhc_refuse(line, "for its target, %s", err.text);
-    nhc_differ(line, "A target is compared with the setting node, whole and up to its first dot. "
-                     "NHC used the kernel's host name, whole");
+    nhc_differ(line, "A target is compared with the setting node, both in full and up to its first "
+                     "dot. NHC used the kernel's full host name");
 }
 
 bool nhc_targets_are_disjoint(const char *first, const char *second)

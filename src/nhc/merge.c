@@ -49,7 +49,7 @@ static json_t *join(struct nhc_line *line, const struct setting *setting, json_t
     if (json_is_array(new)) {
         json_t *both = join_lists(old, new);
         if (!both)
-            nhc_refuse(line, "it passes the limit of %d matches in %s", LIST_MAX, setting->key);
+            nhc_refuse(line, "it exceeds the limit of %d matches in %s", LIST_MAX, setting->key);
         return both;
     }
     if (!old || json_equal(old, new) || (has_any && strcmp(json_path_string(old), "any") == 0))
@@ -98,7 +98,7 @@ static json_t *join_status(struct nhc_line *line, const json_t *old, const json_
     if (!old ||
         json_path_equals(old, "status", "degraded") == json_path_equals(new, "status", "degraded"))
         return json_incref(json_path_at(new, "status"));
-    nhc_differ(line, "Of the lines about this, only some have -0. A failure of any is unhealthy");
+    nhc_differ(line, "Only some of the lines about this have -0. Any failure is unhealthy");
     return json_string("unhealthy");
 }
 
@@ -172,9 +172,9 @@ static void count_entry(struct merger *merger, const struct setting *setting, co
     json_t *known = json_object_get(merger->identities, setting->key);
 
     if (!json_object_get(known, identity) && json_object_size(known) == max)
-        nhc_refuse(merger->line, "it passes the limit of %zu %s", max, setting->key);
+        nhc_refuse(merger->line, "it exceeds the limit of %zu %s", max, setting->key);
     if (merger->entries_size + size > ENTRIES_TEXT_MAX)
-        nhc_refuse(merger->line, "it passes the limit of %d KiB of entries",
+        nhc_refuse(merger->line, "it exceeds the limit of %d KiB of entries",
                    ENTRIES_TEXT_MAX / 1024);
     if (nhc_is_refused(merger->line))
         return;
@@ -204,7 +204,7 @@ static void merge_line(struct merger *merger, struct nhc_line *line)
     json_auto_t *changed = group ? json_copy(group) : json_object();
     merger->line = line;
     if (!group && json_object_size(import->groups) == VALUE_ITEMS_MAX)
-        nhc_refuse(line, "it passes the limit of %d targets", VALUE_ITEMS_MAX);
+        nhc_refuse(line, "it exceeds the limit of %d targets", VALUE_ITEMS_MAX);
 
     const char *key;
     json_t *value;

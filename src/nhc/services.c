@@ -19,7 +19,7 @@ static struct nhc_entry add_process(struct nhc_line *line, const char *name, con
     struct nhc_entry process = nhc_entry_add(line, SETTING_PROCESSES, short_name);
     nhc_entry_set(process, "match", match);
     if (!is_plain_name(user))
-        nhc_refuse(line, "its user is the pattern %.60s; only a name or a uid will do", user);
+        nhc_refuse(line, "its user is the pattern %.60s; give a name or a uid", user);
     if (*user)
         nhc_entry_set(process, "user", user);
     nhc_entry_set(process, "window", "0s");
@@ -106,7 +106,7 @@ static void read_command_options(struct nhc_entry options, bool reads_output, ch
         else if (letter == 't')
             nhc_entry_set(options, "timeout", seconds);
         else
-            nhc_differ(line, "The finding has its own words: -C, -M and -O have no effect");
+            nhc_differ(line, "The finding has a fixed text: -C, -M and -O have no effect");
     }
 }
 
@@ -130,7 +130,7 @@ void nhc_command(struct nhc_line *line, const struct nhc_check *check)
     }
 
     json_object_update(add_command(line, words, json_object_get(fields, "output")).fields, fields);
-    nhc_differ(line, "Commands run side by side, with a fixed PATH and none of NHC's variables");
-    nhc_differ(line, "A command that is late, killed or missing makes the node unknown, which "
-                     "alerts. NHC drained it");
+    nhc_differ(line, "Commands run in parallel, with a fixed PATH and none of NHC's variables");
+    nhc_differ(line, "A command that times out, is killed or is missing makes the node unknown, "
+                     "which raises an alert. NHC drained the node");
 }

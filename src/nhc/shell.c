@@ -45,7 +45,7 @@ static const char *take_word(struct nhc_line *line, const char *start, char *wor
         else if (quote != '\'' && is_expansion(at, quote))
             nhc_refuse(line, "it needs the shell to expand %.40s; write the value itself", at);
         else if (!quote && (is_brace_list(at) || (*at == '~' && at == start)))
-            nhc_refuse(line, "it needs the shell to expand %.40s; write it out", at);
+            nhc_refuse(line, "it needs the shell to expand %.40s; write it in full", at);
         else if (!quote && is_in(*at, ";&|<>()"))
             nhc_refuse(line,
                        "it is shell code, with %c in it. If it tests something, make it an "
