@@ -6,13 +6,15 @@
 #include "base/text.h"
 #include "nhc/line.h"
 
+#define KERNEL_THREAD "A kernel thread has no command line to match; give just its name"
+
 static bool is_plain_name(const char *name)
 {
     return !strpbrk(name, "*?[]/:{}!\\ ");
 }
 
-static struct nhc_entry add_process(struct nhc_line *line, const char *name, const char *user,
-                                    const char *match, bool only_warns)
+static void add_process(struct nhc_line *line, const char *name, const char *user,
+                        const char *match, bool only_warns)
 {
     char short_name[65];
     text_clean(short_name, sizeof short_name, span_of(name));
@@ -24,7 +26,6 @@ static struct nhc_entry add_process(struct nhc_line *line, const char *name, con
         nhc_entry_set(process, "user", user);
     nhc_entry_set(process, "window", "0s");
     nhc_entry_set(process, "status", only_warns ? "degraded" : "unhealthy");
-    return process;
 }
 
 void nhc_service(struct nhc_line *line, const struct nhc_check *check)
@@ -49,19 +50,16 @@ void nhc_service(struct nhc_line *line, const struct nhc_check *check)
         nhc_refuse(line, "check_%s takes %s", check->name, check->usage);
     daemon = *daemon ? daemon : service;
 
-    if (!*match && !is_whole_line && is_plain_name(daemon)) {
-        /* NHC accepts any command that ends with the name. Newer versions of some daemons, such as
-         * sshd, add a colon after their name. */
-        AUTO_FREE char *ending = xasprintf("*%s", daemon);
-        AUTO_FREE char *command = nhc_match_first_word(line, ending, ":?");
-        add_process(line, daemon, user, command, only_warns);
-        return;
-    }
+    /* NHC accepts any command that ends with the name. Newer versions of some daemons, such as
+     * sshd, add a colon after their name. */
+    bool by_name = !*match && !is_whole_line && is_plain_name(daemon);
     AUTO_FREE char *wanted = *match ? xstrdup(match) : xasprintf("*%s", daemon);
-    AUTO_FREE char *whole =
-        is_whole_line ? xstrdup(nhc_match(line, wanted)) : nhc_match_first_word(line, wanted, "");
-    add_process(line, service, user, whole, only_warns);
-    nhc_differ(line, "A kernel thread has no command line to match; give just its name");
+    AUTO_FREE char *pattern = is_whole_line
+                                  ? xstrdup(nhc_match(line, wanted))
+                                  : nhc_match_first_word(line, wanted, by_name ? ":?" : "");
+    add_process(line, by_name ? daemon : service, user, pattern, only_warns);
+    if (!by_name)
+        nhc_differ(line, KERNEL_THREAD);
 }
 
 void nhc_daemon(struct nhc_line *line, UNUSED const struct nhc_check *check)
@@ -70,7 +68,7 @@ void nhc_daemon(struct nhc_line *line, UNUSED const struct nhc_check *check)
     AUTO_FREE char *name = xasprintf("%s%s%s", line->words[1], *arguments ? " " : "", arguments);
     AUTO_FREE char *match = xasprintf("*%s*", name);
     add_process(line, name, nhc_word(line, 2), nhc_match(line, match), false);
-    nhc_differ(line, "A kernel thread has no command line to match; give just its name");
+    nhc_differ(line, KERNEL_THREAD);
 }
 
 static struct nhc_entry add_command(struct nhc_line *line, char *const *words, bool is_matched)

@@ -60,7 +60,7 @@ void show_nhc_notes(FILE *out, const struct nhc_import *import, const char *marg
     for (size_t i = 0; i < left_out; i++) {
         const json_t *line = json_array_get(import->left_out, i);
         fprintf(out, "%sline %lld: not translated: %s.\n%s    %s\n", margin,
-                json_integer_value(json_path_at(line, "line")), json_path_text(line, "why"), margin,
+                json_path_integer(line, "line"), json_path_text(line, "why"), margin,
                 json_path_text(line, "text"));
     }
 
