@@ -54,7 +54,7 @@ foreach(api deviceplugin podresources)
 endforeach()
 
 file(GLOB_RECURSE shared_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.c)
-list(FILTER shared_sources EXCLUDE REGEX "^src/(cli|agent|fleet)/")
+list(FILTER shared_sources EXCLUDE REGEX "^src/(cli/|fleet/|agent/main.c)")
 add_library(core STATIC ${shared_sources} ${message_sources})
 target_include_directories(core SYSTEM PUBLIC ${generated} PRIVATE ${CURL_INCLUDE_DIRS})
 target_include_directories(core PUBLIC src)
@@ -65,8 +65,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(sickbay ${cli_sources})
 target_link_libraries(sickbay PRIVATE core)
 
-file(GLOB agent_sources CONFIGURE_DEPENDS src/agent/*.c)
-add_executable(sickbayd ${agent_sources})
+add_executable(sickbayd src/agent/main.c)
 target_link_libraries(sickbayd PRIVATE core)
 
 set(programs sickbay sickbayd)

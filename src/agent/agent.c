@@ -8,8 +8,6 @@
 #include <stdlib.h>
 
 #include "agent/routes.h"
-#include "base/clock.h"
-#include "base/timer.h"
 #include "engine/budget_client.h"
 #include "engine/logger.h"
 #include "judge/findings.h"
@@ -26,7 +24,7 @@ static bool warm_up(struct agent *agent)
 {
     if (agent->warm)
         return true;
-    bool waited = clock_uptime_ms() - agent->started_ms >= WARM_UP_MS;
+    bool waited = loop_now_ms(agent->loop) - agent->started_ms >= WARM_UP_MS;
     agent->warm = follower_is_caught_up(monitor_log(agent->monitor)) &&
                   (waited || (prober_round_count(agent->prober) != agent->rounds_at_start &&
                               host_poller_has_looked(agent->host_poller) &&
@@ -104,7 +102,7 @@ static void add_figures(void *context, double figures[FIGURE_COUNT])
 
 static struct actor_env actor_env_of(struct agent *agent)
 {
-    return (struct actor_env){agent->base, agent->monitor, on_news, ask_prober, agent};
+    return (struct actor_env){agent->loop, agent->monitor, on_news, ask_prober, agent};
 }
 
 struct drainer *agent_join_slurm(struct agent *agent)
@@ -129,7 +127,7 @@ static void before_snapshot(void *agent)
     read_log(agent, READS_BEFORE_SNAPSHOT);
 }
 
-static void on_log(int fd UNUSED, short what UNUSED, void *argument)
+static void on_log_more(void *argument)
 {
     struct agent *agent = argument;
     uint64_t version = monitor_version(agent->monitor);
@@ -138,13 +136,19 @@ static void on_log(int fd UNUSED, short what UNUSED, void *argument)
         agent_settle(agent);
 }
 
+static void on_log_ready(int fd UNUSED, short what UNUSED, void *agent)
+{
+    on_log_more(agent);
+}
+
 static void take_up(struct agent *agent, struct run_config *config)
 {
     if (agent->log_ready)
         event_free(agent->log_ready);
     monitor_watch(agent->monitor, config);
-    agent->log_ready = xcheck(event_new(agent->base, follower_make_fd(monitor_log(agent->monitor)),
-                                        EV_READ | EV_PERSIST, on_log, agent));
+    agent->log_ready =
+        xcheck(event_new(agent->loop->base, follower_make_fd(monitor_log(agent->monitor)),
+                         EV_READ | EV_PERSIST, on_log_ready, agent));
     event_add(agent->log_ready, NULL);
     timer_set(agent->log_more, 0);
     if (config->warning.text[0])
@@ -154,14 +158,14 @@ static void take_up(struct agent *agent, struct run_config *config)
 /* The allocator keeps the pages that a burst has freed, for as long as anything lies above them. */
 static void trim_heap(struct agent *agent)
 {
-    if (clock_uptime_ms() - agent->trimmed_ms < TRIM_MS)
+    if (loop_now_ms(agent->loop) - agent->trimmed_ms < TRIM_MS)
         return;
-    agent->trimmed_ms = clock_uptime_ms();
+    agent->trimmed_ms = loop_now_ms(agent->loop);
     malloc_trim(0);
 }
 
 /* Waking is most of what an idle agent costs. The work for a scheduler needs a tick each second. */
-static void choose_tick(struct agent *agent)
+static void schedule_tick(struct agent *agent)
 {
     static const enum setting_id intervals[] = {SETTING_GPU_INTERVAL, SETTING_HOST_INTERVAL,
                                                 SETTING_HOST_COMMAND_INTERVAL};
@@ -170,12 +174,17 @@ static void choose_tick(struct agent *agent)
     for (size_t i = 0; is_idle && i < ARRAY_LEN(intervals); i++)
         is_idle = settings_duration_ms(&agent->config->settings, intervals[i]) % IDLE_TICK_MS == 0;
 
-    int64_t tick_ms = is_idle ? IDLE_TICK_MS : SECOND_MS;
-    if (tick_ms != agent->tick_ms)
-        timer_set(agent->tick, agent->tick_ms = tick_ms);
+    /* Ticks keep their rhythm however long each takes, but those that were missed are not made up.
+     */
+    int64_t now_ms = loop_now_ms(agent->loop);
+    agent->tick_ms = is_idle ? IDLE_TICK_MS : SECOND_MS;
+    agent->tick_due_ms += agent->tick_ms;
+    if (agent->tick_due_ms < now_ms)
+        agent->tick_due_ms = now_ms + agent->tick_ms;
+    timer_set(agent->tick, agent->tick_due_ms - now_ms);
 }
 
-static void on_tick(int fd UNUSED, short what UNUSED, void *argument)
+static void on_tick(void *argument)
 {
     struct agent *agent = argument;
     save_timer_tick(agent->save_timer);
@@ -188,7 +197,7 @@ static void on_tick(int fd UNUSED, short what UNUSED, void *argument)
     }
     log_catch_up();
     trim_heap(agent);
-    choose_tick(agent);
+    schedule_tick(agent);
     socket_notify_systemd("WATCHDOG=1");
 }
 
@@ -262,7 +271,7 @@ static void on_signal(int number, short what UNUSED, void *argument)
         prober_reap(agent->prober);
         routes_settled(agent->routes, false);
     } else {
-        event_base_loopbreak(agent->base);
+        event_base_loopbreak(agent->loop->base);
     }
 }
 
@@ -285,24 +294,25 @@ static void on_loaded(void *argument)
                       "the first scrape has not ended");
     monitor_cover(agent->monitor, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
     agent->warm = false;
-    agent->started_ms = clock_uptime_ms();
+    agent->started_ms = loop_now_ms(agent->loop);
     agent->rounds_at_start = prober_round_count(agent->prober);
     prober_restart(agent->prober);
 }
 
-static void loop(struct agent *agent)
+static void run_loop(struct agent *agent)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD};
     struct event *events[ARRAY_LEN(signals)];
     for (size_t i = 0; i < ARRAY_LEN(signals); i++)
-        event_add(events[i] = xcheck(evsignal_new(agent->base, signals[i], on_signal, agent)),
+        event_add(events[i] = xcheck(evsignal_new(agent->loop->base, signals[i], on_signal, agent)),
                   NULL);
-    agent->tick = xcheck(event_new(agent->base, -1, EV_PERSIST, on_tick, agent));
-    choose_tick(agent);
+    agent->tick = timer_new(agent->loop, on_tick, agent);
+    agent->tick_due_ms = loop_now_ms(agent->loop);
+    schedule_tick(agent);
 
     log_message("INFO", "sickbayd %s is watching %s", SICKBAY_VERSION, agent->config->node);
 
-    event_base_dispatch(agent->base);
+    event_base_dispatch(agent->loop->base);
 
     socket_notify_systemd("STOPPING=1");
     agent->is_stopping = true;
@@ -314,25 +324,15 @@ static void loop(struct agent *agent)
     save_timer_free(agent->save_timer, agent->warm);
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         event_free(events[i]);
-    event_free(agent->tick);
+    timer_free(agent->tick);
     event_free(agent->log_ready);
-}
-
-/* A timer must not wake us before its time by our own clock. Left to itself, libevent reads a
- * coarse one, and counts from when the loop last woke, however long we have worked since. */
-static struct event_base *make_base(void)
-{
-    struct event_config *config = xcheck(event_config_new());
-    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
-    struct event_base *base = xcheck(event_base_new_with_config(config));
-    event_config_free(config);
-    return base;
 }
 
 static void create_parts(struct agent *agent)
 {
-    struct event_base *base = agent->base;
+    const struct loop *loop = agent->loop;
     struct monitor *monitor = agent->monitor = monitor_new(agent->config);
+    monitor_set_clock(monitor, loop->clock);
     agent->k8s_agent = k8s_agent_new(actor_env_of(agent));
     if (run_config_flag(agent->config, SETTING_SLURM_ENABLED))
         agent_join_slurm(agent);
@@ -340,11 +340,11 @@ static void create_parts(struct agent *agent)
     agent->runner = repair_runner_new(actor_env_of(agent), sync_history);
     agent->drill_agent = (struct drill_agent){monitor};
 
-    agent->prober = prober_new(base, monitor, agent->k8s_agent != NULL,
+    agent->prober = prober_new(loop, monitor, agent->k8s_agent != NULL,
                                (struct prober_callbacks){before_snapshot, on_news, agent});
-    agent->gpu_poller = gpu_poller_new(base, monitor, agent->prober, on_news, agent);
-    agent->host_poller = host_poller_new(base, monitor, on_news, agent);
-    agent->uploader = uploader_new(base, monitor);
+    agent->gpu_poller = gpu_poller_new(loop, monitor, agent->prober, on_news, agent);
+    agent->host_poller = host_poller_new(loop, monitor, on_news, agent);
+    agent->uploader = uploader_new(loop, monitor);
     agent->pages = (struct pages){monitor, agent->gpu_poller, add_figures, agent};
 }
 
@@ -363,28 +363,28 @@ static void free_parts(struct agent *agent)
 
 int agent_run(const struct options *options, struct error *err)
 {
+    AUTO(loop_clear) struct loop loop = loop_make();
     AUTO_FREE struct agent *agent = xcalloc(1, sizeof *agent);
     agent->options = options;
-    agent->base = make_base();
-    agent->log_more = xcheck(evtimer_new(agent->base, on_log, agent));
+    agent->loop = &loop;
+    agent->log_more = timer_new(&loop, on_log_more, agent);
 
     /* The socket comes first: from then on a check asks us, and lets go of the state. */
     agent->config = load_config(options, err);
     int rc = agent->config ? routes_new(agent, &agent->routes, err) : -EINVAL;
     if (rc == 0) {
         create_parts(agent);
-        rc = save_timer_new(agent->base, agent->monitor,
+        rc = save_timer_new(agent->loop, agent->monitor,
                             (struct save_timer_callbacks){on_loaded, on_query_done, agent},
                             &agent->save_timer, err);
         if (rc == 0)
-            loop(agent);
+            run_loop(agent);
         free_parts(agent);
     }
 
     routes_free(agent->routes);
     monitor_free(&agent->monitor);
-    event_free(agent->log_more);
-    event_base_free(agent->base);
+    timer_free(agent->log_more);
     free_run_config(&agent->config);
     return rc;
 }

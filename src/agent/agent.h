@@ -18,7 +18,7 @@
 struct agent {
     const struct options *options;
     struct run_config *config;
-    struct event_base *base;
+    const struct loop *loop;
     struct monitor *monitor;
     struct prober *prober;
     struct save_timer *save_timer;
@@ -33,8 +33,9 @@ struct agent {
     struct slurm_agent *slurm_agent; /* likewise */
     struct job_agent *job_agent;     /* likewise */
 
-    struct event *log_ready, *log_more, *tick;
-    int64_t started_ms, trimmed_ms, tick_ms;
+    struct event *log_ready;
+    struct timer *log_more, *tick;
+    int64_t started_ms, trimmed_ms, tick_ms, tick_due_ms;
     uint64_t rounds_at_start;
     bool is_stopping;
     bool warm; /* it has had a first look at the node, and has begun to report */

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/json_path.h"
 #include "engine/inspection.h"
 #include "read/nvidia/exporter.h"
@@ -55,7 +54,8 @@ static int64_t patience_ms(const struct gpu_poller *gpu_poller)
 /* All that is known of the GPUs now. Release it with telemetry_clear(). */
 static struct telemetry view(const struct gpu_poller *gpu_poller)
 {
-    bool is_fresh = clock_uptime_ms() - gpu_poller->measured_ms <= patience_ms(gpu_poller);
+    bool is_fresh = monitor_clock(gpu_poller->monitor)->uptime_ms() - gpu_poller->measured_ms <=
+                    patience_ms(gpu_poller);
     return telemetry_join(is_fresh ? &gpu_poller->measured->telemetry : &(struct telemetry){0},
                           &gpu_poller->scraped);
 }
@@ -92,7 +92,7 @@ static void on_owners(void *context)
 static void on_measured(void *context)
 {
     struct gpu_poller *gpu_poller = context;
-    gpu_poller->measured_ms = clock_uptime_ms();
+    gpu_poller->measured_ms = monitor_clock(gpu_poller->monitor)->uptime_ms();
     if (!monitor_config(gpu_poller->monitor)->policy.scrapes)
         prober_judge_metrics(gpu_poller->prober, &gpu_poller->measured->telemetry);
 
@@ -145,7 +145,7 @@ static void on_scraped(void *context, bool ended UNUSED)
 void gpu_poller_tick(struct gpu_poller *gpu_poller)
 {
     const struct run_config *config = monitor_config(gpu_poller->monitor);
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = monitor_clock(gpu_poller->monitor)->uptime_ms();
     if (now_ms >= gpu_poller->due_ms || gpu_poller->will_retry)
         start_scrape(gpu_poller);
     if (now_ms < gpu_poller->due_ms)
@@ -218,7 +218,7 @@ json_t *gpu_poller_answer(const struct gpu_poller *gpu_poller)
     return answer;
 }
 
-struct gpu_poller *gpu_poller_new(struct event_base *base, struct monitor *monitor,
+struct gpu_poller *gpu_poller_new(const struct loop *loop, struct monitor *monitor,
                                   struct prober *prober, void (*changed)(void *context),
                                   void *context)
 {
@@ -228,10 +228,10 @@ struct gpu_poller *gpu_poller_new(struct event_base *base, struct monitor *monit
                                       prober_measurement(prober),
                                       changed,
                                       context,
-                                      .scraping = task_new(base, on_scraped, gpu_poller),
+                                      .scraping = task_new(loop->base, on_scraped, gpu_poller),
                                       .owners = {monitor, on_owners, gpu_poller},
                                       .unsaved = json_array()};
-    gpu_owners_start(&gpu_poller->owners, base, &gpu_poller->measured->use);
+    gpu_owners_start(&gpu_poller->owners, loop->base, &gpu_poller->measured->use);
     return gpu_poller;
 }
 

@@ -10,7 +10,7 @@
 struct gpu_poller;
 
 /* `changed` is called when there is news to settle. */
-struct gpu_poller *gpu_poller_new(struct event_base *base, struct monitor *monitor,
+struct gpu_poller *gpu_poller_new(const struct loop *loop, struct monitor *monitor,
                                   struct prober *prober, void (*changed)(void *context),
                                   void *context);
 

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/timer.h"
 #include "config/expected.h"
 #include "read/host/host_reader.h"
 
@@ -25,7 +24,7 @@ struct beat {
 };
 
 struct host_poller {
-    struct event_base *base;
+    const struct loop *loop;
     struct monitor *monitor;
     void (*changed)(void *context);
     void *context;
@@ -67,8 +66,8 @@ static void walk(struct beat *beat)
     struct host_poller *host_poller = beat->host_poller;
     const struct run_config *config = monitor_config(host_poller->monitor);
     beat->is_outdated = false;
-    beat->due_ms =
-        clock_uptime_ms() + settings_duration_ms(&config->settings, beat->interval) - EARLY_MS;
+    beat->due_ms = loop_now_ms(host_poller->loop) +
+                   settings_duration_ms(&config->settings, beat->interval) - EARLY_MS;
 
     if (beat->what == INSPECT_COMMANDS &&
         !expected_get(config->policy.expected, SETTING_COMMANDS)) {
@@ -79,8 +78,10 @@ static void walk(struct beat *beat)
     }
     host_reader_start(&beat->host_reader, config, beat->what);
     int fd = beat->host_reader.child.pid ? beat->host_reader.child.fd : -1;
-    beat->ended = xcheck(event_new(host_poller->base, fd, fd < 0 ? 0 : EV_READ, on_ended, beat));
-    timer_set(beat->ended, fd < 0 ? 0 : host_reader_patience_ms(config, beat->what));
+    beat->ended =
+        xcheck(event_new(host_poller->loop->base, fd, fd < 0 ? 0 : EV_READ, on_ended, beat));
+    host_poller->loop->set_timeout(beat->ended,
+                                   fd < 0 ? 0 : host_reader_patience_ms(config, beat->what));
 }
 
 void host_poller_tick(struct host_poller *host_poller)
@@ -89,7 +90,7 @@ void host_poller_tick(struct host_poller *host_poller)
          beat < host_poller->beats + ARRAY_LEN(host_poller->beats); beat++) {
         if (beat->dying && child_reap(beat->dying))
             beat->dying = 0;
-        if (!beat->ended && clock_uptime_ms() >= beat->due_ms)
+        if (!beat->ended && loop_now_ms(host_poller->loop) >= beat->due_ms)
             walk(beat);
     }
 }
@@ -131,12 +132,12 @@ void host_poller_judge_again(struct host_poller *host_poller)
         monitor_inspect(host_poller->monitor, &host_poller->beats[i].reading);
 }
 
-struct host_poller *host_poller_new(struct event_base *base, struct monitor *monitor,
+struct host_poller *host_poller_new(const struct loop *loop, struct monitor *monitor,
                                     void (*changed)(void *context), void *context)
 {
     struct host_poller *host_poller = xcalloc(1, sizeof *host_poller);
     *host_poller =
-        (struct host_poller){base,
+        (struct host_poller){loop,
                              monitor,
                              changed,
                              context,

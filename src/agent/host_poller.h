@@ -3,14 +3,13 @@
  * apart so that a slow command delays nothing else. */
 #pragma once
 
-#include <event2/event.h>
-
+#include "base/loop.h"
 #include "engine/monitor.h"
 
 struct host_poller;
 
 /* `changed` is called when there is news to settle. */
-struct host_poller *host_poller_new(struct event_base *base, struct monitor *monitor,
+struct host_poller *host_poller_new(const struct loop *loop, struct monitor *monitor,
                                     void (*changed)(void *context), void *context);
 void host_poller_free(struct host_poller *host_poller);
 

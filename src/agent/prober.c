@@ -6,9 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/text.h"
-#include "base/timer.h"
 #include "judge/gpu/gpu_snapshot.h"
 #include "judge/lifecycle.h"
 #include "read/gpu/bus.h"
@@ -32,12 +30,13 @@ enum {
 };
 
 struct prober {
-    struct event_base *base;
+    const struct loop *loop;
     struct monitor *monitor;
     struct prober_callbacks callbacks;
     bool reads_mig;
 
-    struct event *timer, *notices, *xid_timer;
+    struct timer *timer, *xid_timer;
+    struct event *notices;
     struct child child, successor;
     pid_t dying[2]; /* killed, but not yet exited; no other child starts meanwhile */
     int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
@@ -75,7 +74,8 @@ static void schedule(struct prober *prober)
 {
     int64_t due_ms = prober->in_round ? prober->asked_ms + ROUND_MS : prober->due_ms;
     bool waiting_on_child = prober->in_round || (!prober->child.pid && has_dying(prober));
-    timer_set(prober->timer, MAX(due_ms - clock_uptime_ms(), waiting_on_child ? GLANCE_MS : 0));
+    timer_set(prober->timer,
+              MAX(due_ms - loop_now_ms(prober->loop), waiting_on_child ? GLANCE_MS : 0));
 }
 
 /* `dying` has room for both children, and no new one starts while it holds any. */
@@ -90,7 +90,7 @@ static void stop_child(struct prober *prober, struct child *child)
 static void stop_probing(struct prober *prober)
 {
     event_free(STEAL(prober->notices));
-    prober->stopped_ms = clock_uptime_ms();
+    prober->stopped_ms = loop_now_ms(prober->loop);
     prober->in_round = false;
     stop_child(prober, &prober->child);
 }
@@ -116,7 +116,7 @@ void prober_reap(struct prober *prober)
 static void submit(struct prober *prober)
 {
     const char *root = run_config_text(monitor_config(prober->monitor), SETTING_ROOT);
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = loop_now_ms(prober->loop);
     if (prober->rounds <= 1 || now_ms - prober->bus_read_ms >= BUS_READ_MS ||
         !bus_is_unchanged(root, &prober->snapshot)) {
         bus_snapshot(root, &prober->snapshot);
@@ -167,7 +167,7 @@ static int start_child(const struct prober *prober, struct child *out, struct er
 /* If it cannot start, the old child works on, and the next round tries again. */
 static void start_successor_if_due(struct prober *prober)
 {
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = loop_now_ms(prober->loop);
     int64_t limit_ms = prober->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS;
     struct error ignored;
     if (now_ms - prober->started_ms < limit_ms || prober->successor.pid || has_dying(prober) ||
@@ -228,10 +228,10 @@ static void take_metrics(struct prober *prober)
 static void end_round(struct prober *prober)
 {
     const struct node_state *state = monitor_state(prober->monitor);
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = loop_now_ms(prober->loop);
     prober->in_round = false;
     prober->took_ms = now_ms - prober->asked_ms;
-    prober->ended_wall_ms = clock_wall_ms();
+    prober->ended_wall_ms = prober->loop->clock->wall_ms();
     submit(prober);
     take_metrics(prober);
 
@@ -258,7 +258,7 @@ static void back_off(struct prober *prober, const char *cause)
     int64_t wait_ms = (int64_t)BACK_OFF_FIRST_MS << MIN(prober->crashes_in_a_row, 10);
     prober->crashes++;
     prober->crashes_in_a_row++;
-    prober->due_ms = clock_uptime_ms() + MIN(wait_ms, BACK_OFF_MAX_MS);
+    prober->due_ms = loop_now_ms(prober->loop) + MIN(wait_ms, BACK_OFF_MAX_MS);
     if (cause)
         monitor_cover(prober->monitor, SOURCE_NVML, COVERAGE_BLIND, cause);
     prober->round_count++;
@@ -271,7 +271,7 @@ static void mourn(struct prober *prober)
         let_go(prober);
         submit(prober);
         prober->crashes++;
-        prober->due_ms = clock_uptime_ms() + ROUND_MS;
+        prober->due_ms = loop_now_ms(prober->loop) + ROUND_MS;
         prober->measure.serial = 0;
         prober->after_measure(prober->measure_context);
         return;
@@ -292,7 +292,7 @@ static void take_notice(struct prober *prober, const struct probe_notice *notice
 {
     if (notice->kind == NOTICE_XID) {
         monitor_note_xid_event(prober->monitor, &notice->pci, MIN(notice->code, XID_CODE_MAX));
-        if (!evtimer_pending(prober->xid_timer, NULL))
+        if (!timer_is_set(prober->xid_timer))
             timer_set(prober->xid_timer, COPY_WAIT_MS + 10);
     }
     prober->wants_full_probe = true;
@@ -323,10 +323,10 @@ static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
 
 static void begin_probing(struct prober *prober, bool took_over)
 {
-    prober->notices =
-        xcheck(event_new(prober->base, prober->child.fd, EV_READ | EV_PERSIST, on_notices, prober));
+    prober->notices = xcheck(
+        event_new(prober->loop->base, prober->child.fd, EV_READ | EV_PERSIST, on_notices, prober));
     event_add(prober->notices, NULL);
-    prober->started_ms = clock_uptime_ms();
+    prober->started_ms = loop_now_ms(prober->loop);
     prober->rounds = 0;
     prober->took_over = took_over;
 }
@@ -353,7 +353,7 @@ static bool is_successor_due(const struct prober *prober)
         continue;
     struct gpu_snapshot snapshot;
     return rc == -EPIPE || probe_look(&prober->successor, NEVER_STUCK_MS, &snapshot) ||
-           clock_uptime_ms() - prober->successor_started_ms >=
+           loop_now_ms(prober->loop) - prober->successor_started_ms >=
                snapshot_start_limit_ms(&prober->snapshot);
 }
 
@@ -384,7 +384,7 @@ static void begin_round(struct prober *prober)
     if (prober->successor.pid && is_successor_due(prober))
         hand_over(prober);
 
-    prober->asked_ms = clock_uptime_ms();
+    prober->asked_ms = loop_now_ms(prober->loop);
     struct probe_request request = {
         .depth = choose_depth(prober, prober->asked_ms),
         .listen = !has_gpu_finding(monitor_state(monitor), true),
@@ -408,7 +408,7 @@ static void report_undead(struct prober *prober)
     prober->snapshot.driver =
         (struct driver_info){{PROBE_IN_CALL, .call = EARLIER_PROBE_CALL, .is_starting = true}};
     submit(prober);
-    prober->due_ms = clock_uptime_ms() + ROUND_MS;
+    prober->due_ms = loop_now_ms(prober->loop) + ROUND_MS;
 }
 
 /* At a round that should have ended. */
@@ -416,14 +416,14 @@ static void glance(struct prober *prober)
 {
     if (look_at_board(prober) && has_stuck_call(&prober->snapshot)) {
         end_round(prober);
-    } else if (clock_uptime_ms() - prober->asked_ms >= STUCK_MS &&
+    } else if (loop_now_ms(prober->loop) - prober->asked_ms >= STUCK_MS &&
                !probe_is_in_call(&prober->child)) {
         let_go(prober);
         back_off(prober, "the probe stopped answering");
     }
 }
 
-static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
+static void on_timer(void *argument)
 {
     struct prober *prober = argument;
     uint64_t version = monitor_version(prober->monitor);
@@ -431,12 +431,12 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
     if (monitor_note_pause(prober->monitor)) {
         let_go(prober);
         prober->round_count++;
-        prober->due_ms = clock_uptime_ms() + SECOND_MS;
+        prober->due_ms = loop_now_ms(prober->loop) + SECOND_MS;
     } else if (prober->in_round) {
         glance(prober);
     } else if (prober->child.pid || !has_dying(prober)) {
         begin_round(prober);
-    } else if (clock_uptime_ms() - prober->stopped_ms >= STUCK_MS) {
+    } else if (loop_now_ms(prober->loop) - prober->stopped_ms >= STUCK_MS) {
         report_undead(prober);
     }
     schedule(prober);
@@ -444,7 +444,7 @@ static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
         prober->callbacks.settle(prober->callbacks.context);
 }
 
-static void on_xid_timer(int fd UNUSED, short what UNUSED, void *argument)
+static void on_xid_timer(void *argument)
 {
     const struct prober *prober = argument;
     prober->callbacks.read_log(prober->callbacks.context);
@@ -461,17 +461,17 @@ static void on_logged(void *context, const struct observation *seen)
         (policy_rule(policy, seen->message.rule)->ended_by & ENDED_BY_PROBE);
 }
 
-struct prober *prober_new(struct event_base *base, struct monitor *monitor, bool reads_mig,
+struct prober *prober_new(const struct loop *loop, struct monitor *monitor, bool reads_mig,
                           struct prober_callbacks callbacks)
 {
     struct prober *prober = xcalloc(1, sizeof *prober);
-    prober->base = base;
+    prober->loop = loop;
     prober->monitor = monitor;
     prober->callbacks = callbacks;
     prober->reads_mig = reads_mig;
     monitor_set_log_observer(prober->monitor, (struct observer){on_logged, prober});
-    prober->timer = xcheck(evtimer_new(prober->base, on_timer, prober));
-    prober->xid_timer = xcheck(evtimer_new(prober->base, on_xid_timer, prober));
+    prober->timer = timer_new(loop, on_timer, prober);
+    prober->xid_timer = timer_new(loop, on_xid_timer, prober);
     schedule(prober);
     return prober;
 }
@@ -479,9 +479,9 @@ struct prober *prober_new(struct event_base *base, struct monitor *monitor, bool
 bool prober_tick(struct prober *prober, int64_t period_ms)
 {
     if (!prober->child.pid || prober->in_round ||
-        prober->due_ms - clock_uptime_ms() >= period_ms - TICK_JITTER_MS)
+        prober->due_ms - loop_now_ms(prober->loop) >= period_ms - TICK_JITTER_MS)
         return false;
-    on_timer(-1, 0, prober);
+    on_timer(prober);
     return prober->in_round;
 }
 
@@ -547,7 +547,7 @@ void prober_free(struct prober *prober)
 {
     let_go(prober);
     telemetry_clear(&prober->measured.telemetry);
-    event_free(prober->timer);
-    event_free(prober->xid_timer);
+    timer_free(prober->timer);
+    timer_free(prober->xid_timer);
     free(prober);
 }

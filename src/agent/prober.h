@@ -8,8 +8,7 @@
  * driver stops every GPU when its last client exits. */
 #pragma once
 
-#include <event2/event.h>
-
+#include "base/loop.h"
 #include "engine/agent_state.h"
 #include "read/gpu/probe.h"
 #include "show/metrics.h"
@@ -22,7 +21,7 @@ struct prober_callbacks {
     void *context;
 };
 
-struct prober *prober_new(struct event_base *base, struct monitor *monitor, bool reads_mig,
+struct prober *prober_new(const struct loop *loop, struct monitor *monitor, bool reads_mig,
                           struct prober_callbacks callbacks);
 void prober_free(struct prober *prober);
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "config/overrides.h"
 #include "engine/agent_state.h"
@@ -151,7 +150,7 @@ static void advance_admission(struct routes *routes, struct waiter *waiter)
     const struct drainer *drainer = agent_join_slurm(routes->agent);
     int64_t asked_ms = waiter->deadline_ms - ORDER_WAIT_MS;
     if (drainer_admission(drainer, asked_ms) == ADMISSION_UNDECIDED &&
-        clock_uptime_ms() < waiter->deadline_ms)
+        loop_now_ms(routes->agent->loop) < waiter->deadline_ms)
         return;
     finish(routes, waiter->client, drainer_answer(drainer, asked_ms));
     release(waiter);
@@ -162,7 +161,7 @@ static void advance_admission(struct routes *routes, struct waiter *waiter)
 static void answer_admission(struct routes *routes, client_id client)
 {
     struct waiter waiter = {client, WAITS_FOR_DRAIN,
-                            .deadline_ms = clock_uptime_ms() + ORDER_WAIT_MS};
+                            .deadline_ms = loop_now_ms(routes->agent->loop) + ORDER_WAIT_MS};
     advance_admission(routes, &waiter);
     if (!waiter.client)
         return;
@@ -176,7 +175,8 @@ static void answer_command(struct routes *routes, const struct server_request *f
 {
     struct agent *agent = routes->agent;
     struct waiter waiter = {from->client, .round_count = prober_round_count(agent->prober),
-                            .uid = from->uid, .deadline_ms = clock_uptime_ms() + ORDER_WAIT_MS};
+                            .uid = from->uid,
+                            .deadline_ms = loop_now_ms(routes->agent->loop) + ORDER_WAIT_MS};
 
     if (judges_again(request)) { /* the operator may have mended it since the last probe */
         waiter.kind = WAITS_TO_ORDER;
@@ -328,7 +328,7 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
     struct agent *agent = routes->agent;
     bool acted = probe_has_acted(agent, waiter);
     bool has_looked = waiter->kind != WAITS_TO_ORDER || host_poller_has_looked(agent->host_poller);
-    if (!(acted && has_looked) && clock_uptime_ms() < waiter->deadline_ms)
+    if (!(acted && has_looked) && loop_now_ms(routes->agent->loop) < waiter->deadline_ms)
         return;
 
     if (waiter->kind == WAITS_TO_ORDER) {
@@ -352,13 +352,13 @@ static void advance_order(struct routes *routes, struct waiter *waiter)
 /* Whoever has taken our port must not be able to stop the judging. */
 static void listen_for_http(struct routes *routes)
 {
-    if (clock_uptime_ms() < routes->listen_again_ms)
+    if (loop_now_ms(routes->agent->loop) < routes->listen_again_ms)
         return;
     struct error err;
-    if (pages_listen(&routes->agent->pages, routes->agent->base, &err) < 0 &&
+    if (pages_listen(&routes->agent->pages, routes->agent->loop->base, &err) < 0 &&
         !routes->listen_again_ms)
         log_message("ERROR", "%s; going on without HTTP until that works", err.text);
-    routes->listen_again_ms = clock_uptime_ms() + LISTEN_RETRY_MS;
+    routes->listen_again_ms = loop_now_ms(routes->agent->loop) + LISTEN_RETRY_MS;
 }
 
 void routes_settled(struct routes *routes, bool has_news)
@@ -394,7 +394,7 @@ void routes_open(struct routes *routes)
 {
     if (routes->control)
         return;
-    routes->control = server_new(routes->agent->base, routes->socket_fd,
+    routes->control = server_new(routes->agent->loop->base, routes->socket_fd,
                                  (struct server_role){false, on_request, routes});
     listen_for_http(routes);
     socket_notify_systemd("READY=1");

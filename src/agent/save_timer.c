@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 
 enum {
@@ -20,6 +19,7 @@ enum {
 };
 
 struct save_timer {
+    const struct loop *loop;
     struct monitor *monitor;
     struct save_timer_callbacks callbacks;
     struct store_thread *store_thread;
@@ -69,7 +69,7 @@ static void on_done(void *context, struct job *job)
     }
 }
 
-int save_timer_new(struct event_base *base, struct monitor *monitor,
+int save_timer_new(const struct loop *loop, struct monitor *monitor,
                    struct save_timer_callbacks callbacks, struct save_timer **out,
                    struct error *err)
 {
@@ -81,13 +81,13 @@ int save_timer_new(struct event_base *base, struct monitor *monitor,
     }
 
     struct save_timer *save_timer = *out = xcalloc(1, sizeof *save_timer);
-    *save_timer = (struct save_timer){monitor, callbacks};
+    *save_timer = (struct save_timer){loop, monitor, callbacks};
     struct job load = {JOB_LOAD};
     job_carry_out(&load, store); /* which makes the folder */
     save_timer->status.outlasts_boot = file_outlasts_boot(
         run_config_text(config, SETTING_ROOT), run_config_text(config, SETTING_STATE_DIR));
-    save_timer->store_thread = store_thread_new(base, store, on_done, save_timer);
-    save_timer->tried_ms = clock_uptime_ms();
+    save_timer->store_thread = store_thread_new(loop, store, on_done, save_timer);
+    save_timer->tried_ms = loop_now_ms(save_timer->loop);
     on_done(save_timer, &load);
     saved_state_clear(&load.memory);
     return 0;
@@ -132,23 +132,22 @@ bool save_timer_sync(struct save_timer *save_timer)
 static void start_write(struct save_timer *save_timer)
 {
     save_timer->unsynced |= monitor_count_unsaved(save_timer->monitor).events > 0;
-    save_timer->tried_ms = clock_uptime_ms();
+    save_timer->tried_ms = loop_now_ms(save_timer->loop);
     store_thread_give(save_timer->store_thread,
                       (struct job){JOB_WRITE, monitor_take_batch(save_timer->monitor)});
 }
 
 static void write_and_wait(struct save_timer *save_timer, int64_t patience_ms)
 {
-    int64_t deadline_ms = clock_uptime_ms() + patience_ms;
-    if (!store_thread_await_room(save_timer->store_thread, deadline_ms))
+    if (!store_thread_await_room(save_timer->store_thread, &patience_ms))
         return;
     start_write(save_timer);
-    store_thread_await_room(save_timer->store_thread, deadline_ms);
+    store_thread_await_room(save_timer->store_thread, &patience_ms);
 }
 
 static bool is_due(const struct save_timer *save_timer)
 {
-    int64_t since_ms = clock_uptime_ms() - save_timer->tried_ms;
+    int64_t since_ms = loop_now_ms(save_timer->loop) - save_timer->tried_ms;
     struct unsaved_counts unsaved = monitor_count_unsaved(save_timer->monitor);
     if (save_timer->status.failing)
         return since_ms >= RETRY_MS;
@@ -176,10 +175,11 @@ void save_timer_tick(struct save_timer *save_timer)
         monitor_cover_history(save_timer->monitor, &err, false);
     } else if (!save_timer->status.loaded) {
         if (is_due(save_timer) && store_thread_has_room(save_timer->store_thread, JOB_LOAD)) {
-            save_timer->tried_ms = clock_uptime_ms();
+            save_timer->tried_ms = loop_now_ms(save_timer->loop);
             store_thread_give(save_timer->store_thread, (struct job){JOB_LOAD});
         }
-    } else if (save_timer->untidy && clock_uptime_ms() - save_timer->tried_ms >= LULL_MS &&
+    } else if (save_timer->untidy &&
+               loop_now_ms(save_timer->loop) - save_timer->tried_ms >= LULL_MS &&
                store_thread_has_room(save_timer->store_thread, JOB_WRITE) &&
                store_thread_has_room(save_timer->store_thread, JOB_TIDY)) {
         start_tidy(save_timer);

@@ -22,7 +22,7 @@ struct history_status {
 
 /* Loads the history, and calls `loaded` before it returns. Fails only if another process has locked
  * the history. */
-int save_timer_new(struct event_base *base, struct monitor *monitor,
+int save_timer_new(const struct loop *loop, struct monitor *monitor,
                    struct save_timer_callbacks callbacks, struct save_timer **out,
                    struct error *err);
 

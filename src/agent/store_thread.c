@@ -9,7 +9,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/thread.h"
 
 /* A desk's job belongs to the thread while it is given, and to the loop otherwise. */
@@ -26,6 +25,7 @@ struct desk {
 };
 
 struct store_thread {
+    const struct loop *loop;
     struct store *store;
     void (*done)(void *context, struct job *job);
     void *context;
@@ -88,17 +88,18 @@ static void collect(int fd, short what UNUSED, void *argument)
     }
 }
 
-struct store_thread *store_thread_new(struct event_base *base, struct store *store,
+struct store_thread *store_thread_new(const struct loop *loop, struct store *store,
                                       void (*done)(void *context, struct job *job), void *context)
 {
     struct store_thread *store_thread = xcalloc(1, sizeof *store_thread);
+    store_thread->loop = loop;
     store_thread->store = store;
     store_thread->done = done;
     store_thread->context = context;
     sem_init(&store_thread->given, 0, 0);
     store_thread->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    store_thread->bell =
-        xcheck(event_new(base, store_thread->bell_fd, EV_READ | EV_PERSIST, collect, store_thread));
+    store_thread->bell = xcheck(
+        event_new(loop->base, store_thread->bell_fd, EV_READ | EV_PERSIST, collect, store_thread));
 
     if (event_add(store_thread->bell, NULL) < 0)
         abort(); /* as for memory */
@@ -131,18 +132,20 @@ void store_thread_give(struct store_thread *store_thread, struct job job)
 {
     struct desk *desk = &store_thread->desks[job.kind];
     desk->job = job;
-    desk->given_ms = clock_uptime_ms();
+    desk->given_ms = loop_now_ms(store_thread->loop);
     desk->state = DESK_GIVEN;
     sem_post(&store_thread->given);
 }
 
-bool store_thread_await_room(struct store_thread *store_thread, int64_t deadline_ms)
+bool store_thread_await_room(struct store_thread *store_thread, int64_t *patience_ms)
 {
-    for (int64_t left_ms; !store_thread_has_room(store_thread, JOB_WRITE);) {
-        if ((left_ms = deadline_ms - clock_uptime_ms()) <= 0)
+    int64_t deadline_ms = clock_uptime_ms() + *patience_ms;
+    while (!store_thread_has_room(store_thread, JOB_WRITE)) {
+        if (*patience_ms <= 0)
             return false;
-        poll(&(struct pollfd){.fd = store_thread->bell_fd, .events = POLLIN}, 1, (int)left_ms);
+        poll(&(struct pollfd){.fd = store_thread->bell_fd, .events = POLLIN}, 1, (int)*patience_ms);
         collect(store_thread->bell_fd, 0, store_thread);
+        *patience_ms = deadline_ms - clock_uptime_ms();
     }
     return true;
 }
@@ -153,6 +156,6 @@ int64_t store_thread_lag_ms(const struct store_thread *store_thread)
     for (const struct desk *desk = store_thread->desks; desk < store_thread->desks + JOB_KINDS;
          desk++)
         if (desk->state == DESK_GIVEN)
-            lag_ms = MAX(lag_ms, clock_uptime_ms() - desk->given_ms);
+            lag_ms = MAX(lag_ms, loop_now_ms(store_thread->loop) - desk->given_ms);
     return lag_ms;
 }

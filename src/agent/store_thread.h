@@ -3,8 +3,7 @@
  * cannot stop the judging. All of these are for the event loop's thread. */
 #pragma once
 
-#include <event2/event.h>
-
+#include "base/loop.h"
 #include "engine/saved_state.h"
 
 enum job_kind {
@@ -34,7 +33,7 @@ struct store_thread;
 void job_carry_out(struct job *job, struct store *store);
 
 /* Takes over the store. `done` gets each job when it has ended, on the loop's thread. */
-struct store_thread *store_thread_new(struct event_base *base, struct store *store,
+struct store_thread *store_thread_new(const struct loop *loop, struct store *store,
                                       void (*done)(void *context, struct job *job), void *context);
 
 /* Ends the process if a job is stuck, since its thread cannot be stopped. Accepts NULL. */
@@ -46,8 +45,9 @@ bool store_thread_has_room(const struct store_thread *store_thread, enum job_kin
 /* Takes over what the job holds. */
 void store_thread_give(struct store_thread *store_thread, struct job job);
 
-/* Waits until there is room for a write, but not past `deadline_ms` on the uptime clock. */
-bool store_thread_await_room(struct store_thread *store_thread, int64_t deadline_ms);
+/* Blocks until there is room for a write, for at most *patience_ms of real time. Subtracts the time
+ * that it waited. */
+bool store_thread_await_room(struct store_thread *store_thread, int64_t *patience_ms);
 
 /* For how long the oldest job has been waiting. */
 int64_t store_thread_lag_ms(const struct store_thread *store_thread);

@@ -5,12 +5,10 @@
 #include <sys/param.h>
 
 #include "agent/outbox.h"
-#include "base/clock.h"
 #include "base/random.h"
 #include "base/task.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "base/timer.h"
 #include "engine/heartbeat.h"
 
 enum {
@@ -19,9 +17,10 @@ enum {
 };
 
 struct uploader {
+    const struct loop *loop;
     struct monitor *monitor;
     struct task *task;
-    struct event *timer;
+    struct timer *timer;
     struct backlog fresh; /* since the last sending began */
     struct outbox outbox; /* the thread's, while the task is busy */
     int64_t beat_due_ms, not_before_ms;
@@ -40,9 +39,10 @@ static void pack(struct uploader *uploader)
     outbox_add(&uploader->outbox, &uploader->fresh);
 }
 
-static void review(struct uploader *uploader)
+static void review(void *context)
 {
-    int64_t now_ms = clock_uptime_ms();
+    struct uploader *uploader = context;
+    int64_t now_ms = loop_now_ms(uploader->loop);
     if (task_is_busy(uploader->task) ||
         !run_config_text(monitor_config(uploader->monitor), SETTING_FLEET_URL))
         return;
@@ -60,11 +60,6 @@ static void review(struct uploader *uploader)
     task_start(uploader->task, outbox_deliver, &uploader->outbox);
 }
 
-static void on_timer(int fd UNUSED, short what UNUSED, void *uploader)
-{
-    review(uploader);
-}
-
 static void on_delivery(void *context, bool ended UNUSED)
 {
     struct uploader *uploader = context;
@@ -73,7 +68,7 @@ static void on_delivery(void *context, bool ended UNUSED)
     int64_t wait_ms =
         failed ? random_back_off_ms(uploader->failures, FIRST_RETRY_MS, interval_ms(uploader), 0)
                : PAUSE_MS;
-    uploader->not_before_ms = clock_uptime_ms() + wait_ms;
+    uploader->not_before_ms = loop_now_ms(uploader->loop) + wait_ms;
     uploader->failures = failed ? uploader->failures + 1 : 0;
     if (failed)
         uploader->beat_due_ms = 0;
@@ -87,12 +82,13 @@ static void on_delivery(void *context, bool ended UNUSED)
     review(uploader);
 }
 
-struct uploader *uploader_new(struct event_base *base, struct monitor *monitor)
+struct uploader *uploader_new(const struct loop *loop, struct monitor *monitor)
 {
     struct uploader *uploader = xcalloc(1, sizeof *uploader);
+    uploader->loop = loop;
     uploader->monitor = monitor;
-    uploader->task = task_new(base, on_delivery, uploader);
-    uploader->timer = xcheck(evtimer_new(base, on_timer, uploader));
+    uploader->task = task_new(loop->base, on_delivery, uploader);
+    uploader->timer = timer_new(loop, review, uploader);
     return uploader;
 }
 
@@ -119,6 +115,6 @@ void uploader_free(struct uploader *uploader)
         thread_join_or_exit(thread_start(outbox_shelve, &uploader->outbox), EXIT_SUCCESS);
     }
     outbox_clear(&uploader->outbox);
-    event_free(uploader->timer);
+    timer_free(uploader->timer);
     free(uploader);
 }

@@ -3,14 +3,13 @@
  * thread's business, so nothing here waits for either. */
 #pragma once
 
-#include <event2/event.h>
-
+#include "base/loop.h"
 #include "engine/monitor.h"
 
 struct uploader;
 
 /* It follows the monitor's settings, and does nothing while fleet.url is unset. */
-struct uploader *uploader_new(struct event_base *base, struct monitor *monitor);
+struct uploader *uploader_new(const struct loop *loop, struct monitor *monitor);
 
 /* Borrows the events of a settling. Call it for each, even with none. */
 void uploader_send(struct uploader *uploader, const json_t *news);

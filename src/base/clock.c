@@ -34,6 +34,8 @@ int64_t clock_boot_ms(void)
     return read_ms(CLOCK_BOOTTIME);
 }
 
+const struct clock system_clock = {clock_wall_ms, clock_uptime_ms, clock_boot_ms};
+
 struct time_text clock_format(int64_t wall_ms)
 {
     struct time_text result = {""};

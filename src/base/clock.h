@@ -25,6 +25,15 @@ int64_t clock_uptime_ms(void);
 /* Time since boot, asleep or not: for the timers of findings. */
 int64_t clock_boot_ms(void);
 
+/* The three clocks above, for code that is also tested in virtual time. */
+struct clock {
+    int64_t (*wall_ms)(void);
+    int64_t (*uptime_ms)(void);
+    int64_t (*boot_ms)(void);
+};
+
+extern const struct clock system_clock;
+
 /* Gives "2026-07-02T04:55:17Z". */
 struct time_text clock_format(int64_t wall_ms);
 

@@ -34,7 +34,7 @@ json_t *drill_agent_begin(struct drill_agent *drill_agent, const struct drainer 
         return control_error(NEEDS_FORCE);
 
     text_format(next.id, sizeof next.id, "%016" PRIx64, random_number());
-    next.expires_ms = clock_boot_ms() + next.drill.for_ms;
+    next.expires_ms = monitor_clock(drill_agent->monitor)->boot_ms() + next.drill.for_ms;
     *drill_agent = next;
     drill_begin(&next.drill, drill_agent->monitor, control_caller(request, from->uid).text);
     return json_pack(
@@ -48,7 +48,7 @@ static const char *why_it_ends(const struct drill_agent *drill_agent, const stru
     const struct fault *fault = drill_fault(monitor_state(drill_agent->monitor));
     if (!server_has(drill_agent->server, drill_agent->client))
         return "its command has let go";
-    if (clock_boot_ms() >= drill_agent->expires_ms)
+    if (monitor_clock(drill_agent->monitor)->boot_ms() >= drill_agent->expires_ms)
         return "it has expired";
     if (!drill_is_on(monitor_state(drill_agent->monitor)))
         return "the agent has taken up other settings, or its history";

@@ -3,8 +3,7 @@
  * else of the agent, so a test can run it alone. */
 #pragma once
 
-#include <event2/event.h>
-
+#include "base/loop.h"
 #include "engine/monitor.h"
 
 enum prober_action {
@@ -14,7 +13,7 @@ enum prober_action {
 };
 
 struct actor_env {
-    struct event_base *base;
+    const struct loop *loop;
     struct monitor *monitor;
 
     /* Settles the monitor, and then reviews every actor. Never call it from inside a review. */

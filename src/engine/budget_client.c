@@ -12,6 +12,11 @@
 #define FIRST_COUNT_MIN_MS MINUTE_MS
 #define FIRST_COUNT_SPREAD_MS (9 * MINUTE_MS)
 
+static int64_t uptime_ms(const struct budget_client *client)
+{
+    return monitor_clock(client->monitor)->uptime_ms();
+}
+
 static uint32_t draw_jitter(void)
 {
     return (uint32_t)(random_number() >> 32);
@@ -92,7 +97,7 @@ static void hold_back(struct budget_client *client, const char *why)
     const char *told = "";
     size_t position = 0;
 
-    claim_decide(&client->claim, NULL, clock_uptime_ms(), draw_jitter());
+    claim_decide(&client->claim, NULL, uptime_ms(client), draw_jitter());
     for (const struct fault *fault; (fault = next_asking(client, &removal, &position));) {
         if (fault->approval != APPROVAL_HELD_BACK && strcmp(told, fault->key.rule) != 0) {
             announce(client, fault, "budget-held-back", STATUS_UNKNOWN, "is held back", why);
@@ -117,13 +122,13 @@ static void steer_claims(struct budget_client *client, const struct removal *rem
         *claim = (struct claim){CLAIM_IDLE};
     else if (claim->step == CLAIM_IDLE || (asks_anew && claim->refusals) ||
              (claim->rule[0] && !asks_for_pending))
-        claim_begin(claim, clock_uptime_ms(), draw_jitter());
+        claim_begin(claim, uptime_ms(client), draw_jitter());
 
     if (!removal->certain) {
         client->audit = (struct claim){CLAIM_IDLE};
         client->exceeded = false;
     } else if (client->audit.step == CLAIM_IDLE) {
-        claim_begin(&client->audit, clock_uptime_ms(), draw_jitter());
+        claim_begin(&client->audit, uptime_ms(client), draw_jitter());
     }
 }
 
@@ -134,12 +139,12 @@ static struct budget budget_of(const struct budget_client *client)
 
 static bool is_due(const struct budget_client *client, const struct claim *claim)
 {
-    return claim->step == CLAIM_WAITING && clock_uptime_ms() >= claim_due_ms(claim, client->pool);
+    return claim->step == CLAIM_WAITING && uptime_ms(client) >= claim_due_ms(claim, client->pool);
 }
 
 static void start_count(struct budget_client *client)
 {
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = uptime_ms(client);
     bool pool_is_old =
         !client->pool || now_ms - client->pool_counted_ms > budget_pool_life_ms(client->pool);
 
@@ -169,7 +174,7 @@ struct removal budget_client_review(struct budget_client *client, struct isolata
 {
     if (!client->first_count_ms)
         client->first_count_ms =
-            clock_uptime_ms() + FIRST_COUNT_MIN_MS + draw_jitter() % FIRST_COUNT_SPREAD_MS;
+            uptime_ms(client) + FIRST_COUNT_MIN_MS + draw_jitter() % FIRST_COUNT_SPREAD_MS;
     client->isolatable = isolatable;
     removal_clear_without_asking(monitor_state(client->monitor), isolatable,
                                  (struct observer){observe, client->monitor});
@@ -213,7 +218,7 @@ static void decide_claim(struct budget_client *client, const struct mark_count *
                 mark_count_of_rule(mark_count, first->key.rule), budget.per_rule);
     if (!fault) {
         hold_back(client, why);
-    } else if (claim_decide(claim, fault->key.rule, clock_uptime_ms(), draw_jitter()) ==
+    } else if (claim_decide(claim, fault->key.rule, uptime_ms(client), draw_jitter()) ==
                CLAIM_GRANTED) {
         announce(client, fault, "budget-granted", STATUS_HEALTHY, "has a place in the budget", why);
         set_approval(client->monitor, fault, APPROVAL_GRANTED);
@@ -241,20 +246,20 @@ void budget_client_counted(struct budget_client *client, const struct mark_count
     client->counting = false;
     if (mark_count && client->query.pool) {
         client->pool = MAX(mark_count->pool, 1);
-        client->pool_counted_ms = clock_uptime_ms();
+        client->pool_counted_ms = uptime_ms(client);
     }
 
     if (client->query.marks == MARKS_CERTAIN && client->audit.step == CLAIM_COUNTING) {
         if (mark_count)
             decide_audit(client, mark_count);
-        claim_decide(&client->audit, NULL, clock_uptime_ms(), draw_jitter());
+        claim_decide(&client->audit, NULL, uptime_ms(client), draw_jitter());
     }
     if (client->query.marks != MARKS_INFERRED ||
         (claim->step != CLAIM_COUNTING && claim->step != CLAIM_CONFIRMING))
         return;
     if (!mark_count)
         hold_back(client, trouble);
-    else if (claim->step == CLAIM_COUNTING && clock_uptime_ms() < claim_due_ms(claim, client->pool))
+    else if (claim->step == CLAIM_COUNTING && uptime_ms(client) < claim_due_ms(claim, client->pool))
         claim->step = CLAIM_WAITING; /* the pool is larger than we knew, and so is the wait */
     else
         decide_claim(client, mark_count);
@@ -269,7 +274,7 @@ void budget_client_write_failed(struct budget_client *client, const char *troubl
 void budget_client_retry(struct budget_client *client)
 {
     if (client->claim.step == CLAIM_WAITING && client->claim.refusals)
-        claim_begin(&client->claim, clock_uptime_ms(), draw_jitter());
+        claim_begin(&client->claim, uptime_ms(client), draw_jitter());
 }
 
 int64_t budget_client_due_ms(const struct budget_client *client)

@@ -2,7 +2,6 @@
 #include "engine/change_events.h"
 
 #include "base/json_path.h"
-#include "engine/event.h"
 #include "judge/findings.h"
 #include "judge/lifecycle.h"
 #include "show/json.h"
@@ -22,8 +21,8 @@ struct change_events change_events_of(const struct node_state *state)
 static void tell(const struct change_context *context, const char *type, enum status level,
                  const char *message, json_t *detail)
 {
-    json_array_append_new(context->events, event_make(context->config, context->instance, type,
-                                                      level, message, detail));
+    json_array_append_new(context->events,
+                          event_make(context->origin, type, level, message, detail));
 }
 
 static void tell_finding(const struct change_context *context, const struct transition *change)
@@ -42,7 +41,7 @@ static void tell_finding(const struct change_context *context, const struct tran
         return;
 
     AUTO(finding_clear)
-    struct finding finding = finding_make(context->state, &context->config->policy, fault);
+    struct finding finding = finding_make(context->state, &context->origin.config->policy, fault);
     bool active = finding.state == FINDING_ACTIVE;
     AUTO_FREE char *message = xasprintf("%s: %s%s%s", finding.subject, finding.summary,
                                         fault->state == FINDING_ACTIVE ? "" : ". ",

@@ -2,9 +2,7 @@
 /* change_events: turns the changes of a node's findings, coverage and status into events. */
 #pragma once
 
-#include <jansson.h>
-
-#include "config/run_config.h"
+#include "engine/event.h"
 #include "judge/judge.h"
 
 /* What was last told. */
@@ -16,8 +14,7 @@ struct change_events {
 
 /* The node as it is now. All of it is borrowed. */
 struct change_context {
-    const struct run_config *config;
-    const char *instance; /* as for event_make() */
+    struct event_origin origin;
     const struct node_state *state;
     const struct transitions *changes; /* the first of each finding, since the last update */
     json_t *events;                    /* the list to add to */

@@ -6,10 +6,9 @@
 #include "base/clock.h"
 #include "base/random.h"
 
-json_t *event_datetime(void)
+json_t *event_datetime(int64_t wall_ms)
 {
-    int64_t now_ms = clock_wall_ms();
-    return json_sprintf("%.19s.%03d+00:00", clock_format(now_ms).text, (int)(now_ms % SECOND_MS));
+    return json_sprintf("%.19s.%03d+00:00", clock_format(wall_ms).text, (int)(wall_ms % SECOND_MS));
 }
 
 static const char *scheduler_of(const struct run_config *config)
@@ -19,8 +18,8 @@ static const char *scheduler_of(const struct run_config *config)
     return run_config_flag(config, SETTING_KUBERNETES_ENABLED) ? "kubernetes" : "none";
 }
 
-json_t *event_make(const struct run_config *config, const char *instance, const char *type,
-                   enum status level, const char *message, json_t *detail)
+json_t *event_make(struct event_origin origin, const char *type, enum status level,
+                   const char *message, json_t *detail)
 {
     static const char *const levels[] = {
         [STATUS_HEALTHY] = "INFO",
@@ -28,17 +27,18 @@ json_t *event_make(const struct run_config *config, const char *instance, const 
         [STATUS_UNKNOWN] = "WARNING",
         [STATUS_UNHEALTHY] = "ERROR",
     };
+    const struct run_config *config = origin.config;
     // clang-format off
     return xcheck(json_pack("{so so si ss ss ss ss ss ss ss ss s{ss} so}",
         "id", json_sprintf("%016" PRIx64 "%016" PRIx64, random_number(), random_number()),
-        "datetime", event_datetime(),
+        "datetime", event_datetime(origin.wall_ms),
         "version", 0,
         "scheduler", scheduler_of(config),
         "cluster-name", run_config_text(config, SETTING_CLUSTER),
         "node-role", "ComputeFleet",
         "component", "sickbay",
         "level", levels[level],
-        "instance-id", *instance ? instance : config->node,
+        "instance-id", *origin.instance ? origin.instance : config->node,
         "event-type", type,
         "message", message,
         "compute", "name", config->node,

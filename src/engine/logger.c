@@ -45,8 +45,8 @@ void log_event(const json_t *event)
 
 static bool put_message(const char *level, const struct error *message)
 {
-    json_auto_t *object = json_pack("{so ss ss}", "datetime", event_datetime(), "level", level,
-                                    "message", error_printable(message).text);
+    json_auto_t *object = json_pack("{so ss ss}", "datetime", event_datetime(clock_wall_ms()),
+                                    "level", level, "message", error_printable(message).text);
     return put_line(object);
 }
 

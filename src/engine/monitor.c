@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "config/settings_hash.h"
 #include "engine/change_events.h"
-#include "engine/event.h"
 #include "engine/recorder.h"
 #include "judge/findings.h"
 #include "judge/gpu/telemetry.h"
@@ -20,6 +19,7 @@ enum {
 
 struct monitor {
     const struct run_config *config;
+    const struct clock *clock;
     struct settings_hash settings_hash;
     uint64_t version;
     json_t *pods;
@@ -95,6 +95,7 @@ struct monitor *monitor_new(const struct run_config *config)
 {
     struct monitor *monitor = xcalloc(1, sizeof *monitor);
     monitor->config = config;
+    monitor->clock = &system_clock;
     monitor->dry_drain = json_object();
     monitor->new_events = json_array();
     monitor->unsaved_events = json_array();
@@ -116,6 +117,16 @@ void monitor_free(struct monitor **pointer)
     json_decref(monitor->new_events);
     json_decref(monitor->unsaved_events);
     free(monitor);
+}
+
+void monitor_set_clock(struct monitor *monitor, const struct clock *clock)
+{
+    monitor->clock = clock;
+}
+
+const struct clock *monitor_clock(const struct monitor *monitor)
+{
+    return monitor->clock;
 }
 
 const struct run_config *monitor_config(const struct monitor *monitor)
@@ -171,9 +182,9 @@ void monitor_observe(struct monitor *monitor, struct observation seen)
     if (!logged || seen.boot != BOOT_EARLIER)
         seen.boot = monitor->state->boot + new_boot;
     if (!logged)
-        seen.time_ms = clock_wall_ms();
+        seen.time_ms = monitor->clock->wall_ms();
     seen.node = monitor->state->name;
-    seen.uptime_ms = clock_boot_ms();
+    seen.uptime_ms = monitor->clock->boot_ms();
     if (observation_is_reading(&seen) && monitor->state->sources[seen.source].read_uptime_ms)
         seen.gap_ms = MAX(seen.uptime_ms - monitor->state->sources[seen.source].read_uptime_ms, 0);
     seen.telling = 0;
@@ -193,16 +204,16 @@ static void observe_logged(void *context, const struct observation *observation)
 
     /* A line with no date was written just now, unless it was in the log when we started. */
     if (seen.time_ms == TIME_UNKNOWN && follower_is_caught_up(monitor->log))
-        seen.time_ms = clock_wall_ms();
+        seen.time_ms = monitor->clock->wall_ms();
     /* An undated driver load that was already in the log must not start a grace period. */
     if (seen.time_ms == TIME_UNKNOWN && seen.kind == OBSERVED_DRIVER_LOAD &&
         !monitor->state->surveys)
-        seen.time_ms = clock_wall_ms() - monitor->config->policy.grace_ms - MINUTE_MS;
+        seen.time_ms = monitor->clock->wall_ms() - monitor->config->policy.grace_ms - MINUTE_MS;
     if (seen.kind == OBSERVED_BOOT) /* lines that were lost before it belong to an earlier boot */
         monitor->cursor.gap_boot_ms = 0;
     if (seen.kind == OBSERVED_XID)
-        seen.count -=
-            seen.count && xid_dedup_note_logged(&monitor->xid_dedup, &seen.xid, clock_boot_ms());
+        seen.count -= seen.count && xid_dedup_note_logged(&monitor->xid_dedup, &seen.xid,
+                                                          monitor->clock->boot_ms());
     if (monitor->log_observer.observe)
         monitor->log_observer.observe(monitor->log_observer.context, &seen);
     monitor_observe(monitor, seen);
@@ -317,7 +328,7 @@ void monitor_inspect(struct monitor *monitor, const struct host_reading *reading
 
 void monitor_note_xid_event(struct monitor *monitor, const struct pci_address *pci, uint32_t code)
 {
-    xid_dedup_note_event(&monitor->xid_dedup, pci, code, clock_boot_ms());
+    xid_dedup_note_event(&monitor->xid_dedup, pci, code, monitor->clock->boot_ms());
 }
 
 void monitor_adopt(struct monitor *monitor, struct span mark)
@@ -387,10 +398,16 @@ json_t *monitor_name_fault(const struct fault_key *key)
                      key->subject, "drill", key->drill ? json_true() : NULL);
 }
 
+static struct event_origin event_origin_of(const struct monitor *monitor)
+{
+    return (struct event_origin){monitor->config, monitor->machine.hardware_id,
+                                 monitor->clock->wall_ms()};
+}
+
 json_t *monitor_make_event(const struct monitor *monitor, const char *type, enum status level,
                            const char *message, json_t *detail)
 {
-    return event_make(monitor->config, monitor->machine.hardware_id, type, level, message, detail);
+    return event_make(event_origin_of(monitor), type, level, message, detail);
 }
 
 void monitor_announce(struct monitor *monitor, const char *type, enum status level,
@@ -403,7 +420,7 @@ void monitor_announce(struct monitor *monitor, const char *type, enum status lev
 static void judge_unlogged_xids(struct monitor *monitor)
 {
     for (const struct xid_copy *copy;
-         (copy = xid_dedup_take_due(&monitor->xid_dedup, clock_boot_ms()));) {
+         (copy = xid_dedup_take_due(&monitor->xid_dedup, monitor->clock->boot_ms()));) {
         AUTO_FREE char *text = xasprintf("NVML reports Xid %u", copy->code);
         monitor_observe(monitor, (struct observation){OBSERVED_XID, .source = SOURCE_NVML,
                                                       .count = copy->count, .text = span_of(text),
@@ -428,9 +445,8 @@ json_t *monitor_settle(struct monitor *monitor)
     judge_unlogged_xids(monitor);
     monitor_observe(monitor, (struct observation){OBSERVED_TICK, .source = SOURCE_AGENT});
     change_events_update(&monitor->last_reported,
-                         &(struct change_context){monitor->config, monitor->machine.hardware_id,
-                                                  monitor->state, &monitor->changes,
-                                                  monitor->new_events});
+                         &(struct change_context){event_origin_of(monitor), monitor->state,
+                                                  &monitor->changes, monitor->new_events});
     transitions_clear(&monitor->changes);
 
     json_t *events = monitor->new_events;
@@ -453,7 +469,7 @@ struct store_batch monitor_take_batch(struct monitor *monitor)
     int64_t mib = settings_number(settings, SETTING_HISTORY_MAX_MIB);
     int64_t cutoff_ms = retention_cutoff_ms(&monitor->retention,
                                             settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE),
-                                            clock_wall_ms(), clock_boot_ms());
+                                            monitor->clock->wall_ms(), monitor->clock->boot_ms());
     struct store_batch batch = {
         .events = monitor->unsaved_events,
         .observations = recorder_take(&monitor->recorder),
@@ -489,8 +505,8 @@ static void get_node(const void *context, size_t index UNUSED, struct node_repor
 
 struct report monitor_report(const struct monitor *monitor)
 {
-    struct report report = {clock_wall_ms(), node_status(monitor->state), 1, .get_node = get_node,
-                            .context = monitor};
+    struct report report = {monitor->clock->wall_ms(), node_status(monitor->state), 1,
+                            .get_node = get_node, .context = monitor};
     report.nodes_by_status[report.status] = 1;
     return report;
 }

@@ -4,6 +4,7 @@
  * a check keeps one for a moment. The monitor does not read or write the history's file. */
 #pragma once
 
+#include "base/clock.h"
 #include "config/run_config.h"
 #include "engine/saved_state.h"
 #include "engine/xid_dedup.h"
@@ -16,6 +17,10 @@ struct monitor;
 /* The caller owns the monitor. The monitor borrows `config`. */
 struct monitor *monitor_new(const struct run_config *config);
 void monitor_free(struct monitor **pointer); /* accepts a pointer to NULL */
+
+/* The monitor, and the code that works on it, read this clock. It is system_clock unless set. */
+void monitor_set_clock(struct monitor *monitor, const struct clock *clock);
+const struct clock *monitor_clock(const struct monitor *monitor);
 
 /* If `saved` has a state, takes it over and drops the monitor's own. Call monitor_watch() next. */
 void monitor_restore(struct monitor *monitor, struct saved_state *saved);

@@ -57,14 +57,16 @@ void job_actions_set_settings(struct job_actions *job_actions, const struct sett
 
 void job_actions_init(struct job_actions *job_actions, const struct settings *settings)
 {
-    *job_actions = (struct job_actions){
-        .campaign = "", .stall_tracker = {on_episode, job_actions}, .notes = json_array()};
+    *job_actions = (struct job_actions){.clock = &system_clock,
+                                        .campaign = "",
+                                        .stall_tracker = {on_episode, job_actions},
+                                        .notes = json_array()};
     job_actions_set_settings(job_actions, settings);
 }
 
 void job_actions_finish(struct job_actions *job_actions)
 {
-    stall_tracker_finish(&job_actions->stall_tracker, clock_wall_ms());
+    stall_tracker_finish(&job_actions->stall_tracker, job_actions->clock->wall_ms());
 }
 
 void job_actions_clear(struct job_actions *job_actions)
@@ -82,7 +84,7 @@ void job_actions_clear(struct job_actions *job_actions)
 static void tell_news(struct job_actions *job_actions, const struct job_reading *job,
                       struct job_case *known)
 {
-    int64_t lasted_ms = clock_uptime_ms() - known->since_ms;
+    int64_t lasted_ms = job_actions->clock->uptime_ms() - known->since_ms;
     if (known->is_news && job->advice != ADVICE_NONE) {
         AUTO_FREE char *type = xasprintf("job-%s", job_state_names[job->state]);
         job_actions_note(job_actions, type, STATUS_DEGRADED, job_json(job),
@@ -153,9 +155,10 @@ void job_actions_conclude(struct job_actions *job_actions, const struct job_snap
 {
     const struct settings *settings = &job_actions->settings;
     AUTO(job_snapshot_clear) struct job_snapshot whole = {0};
-    stall_tracker_review(&job_actions->stall_tracker, parts, clock_wall_ms());
+    stall_tracker_review(&job_actions->stall_tracker, parts, job_actions->clock->wall_ms());
     job_tracker_join(parts, &whole);
-    job_tracker_review(&job_actions->book, settings, job_list, &whole, clock_uptime_ms());
+    job_tracker_review(&job_actions->book, settings, job_list, &whole,
+                       job_actions->clock->uptime_ms());
 
     int64_t requeues_left = settings_number(settings, SETTING_JOBS_MAX_REQUEUES);
     memset(job_actions->counts, 0, sizeof job_actions->counts);

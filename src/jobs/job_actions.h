@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "jobs/job_tracker.h"
 #include "jobs/stall_tracker.h"
 #include "slurm/commands.h"
@@ -13,6 +14,7 @@
 struct job_actions {
     struct settings settings; /* its own copy */
     struct slurm slurm;
+    const struct clock *clock; /* system_clock, unless the owner sets another */
     const char *campaign;
     FILE *episodes;       /* where to append them as CSV; may be NULL */
     bool sees_whole_jobs; /* and not one node's part of them */

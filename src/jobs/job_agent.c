@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/random.h"
 #include "base/task.h"
@@ -80,13 +79,14 @@ static void on_check_done(void *context, bool ended UNUSED)
     job_agent->stalled_jobs = failed ? NAN : (double)actions->counts[JOB_STALLED];
     job_agent->starved_jobs = failed ? NAN : (double)actions->counts[JOB_STARVED];
     job_agent->wait_seconds = failed ? NAN : (double)actions->longest_wait_ms / SECOND_MS;
-    job_agent->due_ms = clock_uptime_ms() + actions->pause_ms;
+    job_agent->due_ms = loop_now_ms(job_agent->env.loop) + actions->pause_ms;
     job_agent->env.settle(job_agent->env.context);
 }
 
 void job_agent_review(struct job_agent *job_agent)
 {
-    if (!job_agent || task_is_busy(job_agent->task) || clock_uptime_ms() < job_agent->due_ms)
+    if (!job_agent || task_is_busy(job_agent->task) ||
+        loop_now_ms(job_agent->env.loop) < job_agent->due_ms)
         return;
     const struct monitor *monitor = job_agent->env.monitor;
     struct check *check = &job_agent->check;
@@ -107,7 +107,8 @@ void job_agent_configure(struct job_agent *job_agent)
         return;
     int64_t interval_ms = settings_duration_ms(&monitor_config(job_agent->env.monitor)->settings,
                                                SETTING_JOBS_INTERVAL);
-    job_agent->due_ms = clock_uptime_ms() + (int64_t)(random_number() % (uint64_t)interval_ms);
+    job_agent->due_ms =
+        loop_now_ms(job_agent->env.loop) + (int64_t)(random_number() % (uint64_t)interval_ms);
 }
 
 struct job_agent *job_agent_new(struct actor_env env)
@@ -117,9 +118,10 @@ struct job_agent *job_agent_new(struct actor_env env)
         return NULL;
     struct job_agent *job_agent = xcalloc(1, sizeof *job_agent);
     job_agent->env = env;
-    job_agent->task = task_new(env.base, on_check_done, job_agent);
+    job_agent->task = task_new(env.loop->base, on_check_done, job_agent);
     job_agent->stalled_jobs = job_agent->starved_jobs = job_agent->wait_seconds = NAN;
     job_actions_init(&job_agent->check.actions, &config->settings);
+    job_agent->check.actions.clock = env.loop->clock;
     return job_agent;
 }
 

@@ -34,13 +34,13 @@ static void on_refused(const struct error *err)
     log_message("WARNING", "an Event was not written: %s", err->text);
 }
 
-void action_log_start(struct action_log *action_log, struct event_base *base,
+void action_log_start(struct action_log *action_log, const struct loop *loop,
                       struct monitor *monitor, const struct node_writer *writer)
 {
     const char *kubeconfig =
         run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBECONFIG);
     *action_log = (struct action_log){monitor, writer,
-                                      writer ? k8s_events_new(base, kubeconfig, on_refused) : NULL};
+                                      writer ? k8s_events_new(loop, kubeconfig, on_refused) : NULL};
 }
 
 void action_log_stop(struct action_log *action_log)
@@ -61,6 +61,13 @@ static const json_t *node_metadata(const struct action_log *action_log)
                : NULL;
 }
 
+static void post_event(struct action_log *action_log, const struct k8s_event *event)
+{
+    const char *host = json_path_text(node_metadata(action_log), "name");
+    int64_t now_ms = monitor_clock(action_log->monitor)->wall_ms();
+    k8s_events_add(action_log->k8s_events, k8s_event_event(event, host, now_ms));
+}
+
 void action_log_notify(struct action_log *action_log, bool warning, const char *reason,
                        const char *message)
 {
@@ -74,7 +81,7 @@ void action_log_notify(struct action_log *action_log, bool warning, const char *
                               .warning = warning,
                               .identity = random_number()};
     if (node)
-        k8s_events_add(action_log->k8s_events, k8s_event_event(&event, event.name));
+        post_event(action_log, &event);
 }
 
 bool action_log_warn_pod(struct action_log *action_log, const char *pod,
@@ -99,8 +106,7 @@ bool action_log_warn_pod(struct action_log *action_log, const char *pod,
                               .warning = true,
                               .identity = span_hash(span_of(identity))};
     if (node)
-        k8s_events_add(action_log->k8s_events,
-                       k8s_event_event(&event, json_path_text(node, "name")));
+        post_event(action_log, &event);
     return node != NULL;
 }
 

@@ -13,7 +13,7 @@ struct action_log {
     struct k8s_events *k8s_events;
 };
 
-void action_log_start(struct action_log *action_log, struct event_base *base,
+void action_log_start(struct action_log *action_log, const struct loop *loop,
                       struct monitor *monitor, const struct node_writer *writer);
 void action_log_stop(struct action_log *action_log);
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "k8s/affected_pods.h"
 
-#include "base/clock.h"
 #include "engine/logger.h"
 #include "judge/findings.h"
 #include "k8s/device_plugin/devices.h"
@@ -78,10 +77,10 @@ static void hear(void *context, json_t *held, const struct error *err)
     affected_pods->complained = false;
 }
 
-void affected_pods_start(struct affected_pods *affected_pods, struct event_base *base,
+void affected_pods_start(struct affected_pods *affected_pods, const struct loop *loop,
                          struct monitor *monitor, struct action_log *action_log)
 {
-    *affected_pods = (struct affected_pods){monitor, action_log, {base, hear, affected_pods}};
+    *affected_pods = (struct affected_pods){monitor, action_log, {loop->base, hear, affected_pods}};
 }
 
 void affected_pods_stop(struct affected_pods *affected_pods)
@@ -106,11 +105,11 @@ void affected_pods_review(struct affected_pods *affected_pods)
         json_decref(STEAL(affected_pods->warned));
     }
     if (!affected_pods->bad ||
-        (affected_pods->bad == was && clock_uptime_ms() < affected_pods->ask_ms))
+        (affected_pods->bad == was && monitor_clock(monitor)->uptime_ms() < affected_pods->ask_ms))
         return;
 
     struct error err;
-    affected_pods->ask_ms = clock_uptime_ms() + ASK_EVERY_MS;
+    affected_pods->ask_ms = monitor_clock(monitor)->uptime_ms() + ASK_EVERY_MS;
     if (pod_lister_ask(&affected_pods->lister,
                        run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBELET_DIR),
                        &err) < 0)

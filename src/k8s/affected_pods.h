@@ -15,7 +15,7 @@ struct affected_pods {
     bool complained;
 };
 
-void affected_pods_start(struct affected_pods *affected_pods, struct event_base *base,
+void affected_pods_start(struct affected_pods *affected_pods, const struct loop *loop,
                          struct monitor *monitor, struct action_log *action_log);
 void affected_pods_stop(struct affected_pods *affected_pods);
 

@@ -38,7 +38,7 @@ static void on_changed(void *context)
     allocatable->changed(allocatable->context);
 }
 
-void allocatable_start(struct allocatable *allocatable, struct event_base *base,
+void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
                        struct monitor *monitor, struct action_log *action_log,
                        void (*changed)(void *context), void *context)
 {
@@ -48,7 +48,7 @@ void allocatable_start(struct allocatable *allocatable, struct event_base *base,
     *allocatable = (struct allocatable){monitor, action_log, NULL, changed, context};
     if (run_config_flag(config, SETTING_KUBERNETES_PROXY))
         allocatable->proxy = proxy_new(
-            (struct proxy_resource_role){base, folder, is_healthy, on_changed, allocatable});
+            (struct proxy_resource_role){loop, folder, is_healthy, on_changed, allocatable});
 }
 
 void allocatable_stop(struct allocatable *allocatable)
@@ -210,14 +210,15 @@ static void review_allocatable(struct allocatable *allocatable, const json_t *no
             ? devices_audit(state_of(allocatable), devices.capacity, devices.allocatable, evidence)
             : NULL;
     if (broken != allocatable->mismatch)
-        allocatable->mismatch_ms = clock_uptime_ms();
+        allocatable->mismatch_ms = monitor_clock(allocatable->monitor)->uptime_ms();
     allocatable->mismatch = broken;
 
     struct monitor *monitor = allocatable->monitor;
     for (const struct rule *rule = &rules[RULE_OVERCOUNT]; rule <= &rules[RULE_UNDERCOUNT]; rule++)
         if (rule != broken)
             monitor_set_rule(monitor, rule, NULL);
-    if (!broken || clock_uptime_ms() - allocatable->mismatch_ms < MISMATCH_MS ||
+    if (!broken ||
+        monitor_clock(allocatable->monitor)->uptime_ms() - allocatable->mismatch_ms < MISMATCH_MS ||
         !monitor_set_rule(monitor, broken, evidence))
         return;
     AUTO_FREE char *message = xasprintf("%s: %s. %s", broken->summary, evidence, broken->next_step);
@@ -228,7 +229,8 @@ bool allocatable_review(struct allocatable *allocatable, const struct removal *r
                         const json_t *node)
 {
     if (drill_is_on(state_of(allocatable)))
-        allocatable->mismatch_ms = clock_uptime_ms(); /* our own count is not true meanwhile */
+        allocatable->mismatch_ms = monitor_clock(allocatable->monitor)
+                                       ->uptime_ms(); /* our own count is not true meanwhile */
     else if (node)
         review_allocatable(allocatable, node);
     return allocatable->proxy && review_proxy(allocatable, removal);

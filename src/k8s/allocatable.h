@@ -27,7 +27,7 @@ struct allocatable {
     int64_t mismatch_ms;
 };
 
-void allocatable_start(struct allocatable *allocatable, struct event_base *base,
+void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
                        struct monitor *monitor, struct action_log *action_log,
                        void (*changed)(void *context), void *context);
 void allocatable_stop(struct allocatable *allocatable);

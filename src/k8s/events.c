@@ -5,19 +5,18 @@
 #include <stdlib.h>
 
 #include "base/json_path.h"
-#include "base/timer.h"
 
 struct k8s_events {
     struct kube_worker *worker;
-    struct event *retry;
+    struct timer *retry;
     void (*refused)(const struct error *err);
     json_t *waiting;
     unsigned failures;
 };
 
-json_t *k8s_event_event(const struct k8s_event *event, const char *host)
+json_t *k8s_event_event(const struct k8s_event *event, const char *host, int64_t wall_ms)
 {
-    struct time_text now = clock_format(clock_wall_ms());
+    struct time_text now = clock_format(wall_ms);
     // clang-format off
     return xcheck(json_pack("{ss ss s{so ss} s{ss ss ss ss* ss*} ss ss ss s{ss ss*} ss ss si}",
         "apiVersion", "v1",
@@ -70,7 +69,7 @@ static void post(struct kube_request *request)
     k8s_event_post(request->kube, request->brief, &request->reply);
 }
 
-static void send_next(int fd UNUSED, short what UNUSED, void *argument)
+static void send_next(void *argument)
 {
     struct k8s_events *k8s_events = argument;
     if (!json_array_size(k8s_events->waiting) || kube_worker_is_busy(k8s_events->worker))
@@ -95,13 +94,14 @@ static void on_posted(void *context, const struct kube_request *request)
     timer_set(k8s_events->retry, 0);
 }
 
-struct k8s_events *k8s_events_new(struct event_base *base, const char *kubeconfig,
+struct k8s_events *k8s_events_new(const struct loop *loop, const char *kubeconfig,
                                   void (*refused)(const struct error *err))
 {
     struct k8s_events *k8s_events = xcalloc(1, sizeof *k8s_events);
-    *k8s_events = (struct k8s_events){
-        kube_worker_new(base, kubeconfig, (struct kube_worker_role){on_posted, NULL, k8s_events}),
-        xcheck(evtimer_new(base, send_next, k8s_events)), refused, json_array()};
+    *k8s_events =
+        (struct k8s_events){kube_worker_new(loop->base, kubeconfig,
+                                            (struct kube_worker_role){on_posted, NULL, k8s_events}),
+                            timer_new(loop, send_next, k8s_events), refused, json_array()};
     return k8s_events;
 }
 
@@ -110,7 +110,7 @@ void k8s_events_free(struct k8s_events *k8s_events)
     if (!k8s_events)
         return;
     kube_worker_free(k8s_events->worker);
-    event_free(k8s_events->retry);
+    timer_free(k8s_events->retry);
     json_decref(k8s_events->waiting);
     free(k8s_events);
 }
@@ -120,6 +120,6 @@ void k8s_events_add(struct k8s_events *k8s_events, json_t *event)
     json_array_append_new(k8s_events->waiting, event);
     while (json_array_size(k8s_events->waiting) > K8S_EVENTS_WAITING_MAX)
         json_array_remove(k8s_events->waiting, 0);
-    if (!evtimer_pending(k8s_events->retry, NULL))
+    if (!timer_is_set(k8s_events->retry))
         timer_set(k8s_events->retry, 0);
 }

@@ -2,6 +2,7 @@
 /* events: Kubernetes Events. They are posted in order, and wait out an API server that is away. */
 #pragma once
 
+#include "base/loop.h"
 #include "k8s/kube_worker.h"
 
 enum {
@@ -18,7 +19,7 @@ struct k8s_event {
 };
 
 /* The caller owns the result. `host` may be NULL. */
-json_t *k8s_event_event(const struct k8s_event *event, const char *host);
+json_t *k8s_event_event(const struct k8s_event *event, const char *host, int64_t wall_ms);
 
 /* Blocks. An Event that is there already counts as posted. */
 bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply);
@@ -26,7 +27,7 @@ bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply);
 struct k8s_events;
 
 /* `refused` hears of each that the server will never take. */
-struct k8s_events *k8s_events_new(struct event_base *base, const char *kubeconfig,
+struct k8s_events *k8s_events_new(const struct loop *loop, const char *kubeconfig,
                                   void (*refused)(const struct error *err));
 void k8s_events_free(struct k8s_events *k8s_events); /* accepts NULL */
 

@@ -6,7 +6,6 @@
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "base/timer.h"
 #include "engine/budget_client.h"
 #include "judge/gpu/inventory.h"
 #include "judge/repair.h"
@@ -20,7 +19,7 @@
 
 struct k8s_agent {
     struct actor_env env;
-    struct event *nudge, *turn;
+    struct timer *nudge, *turn;
     char name[NODE_NAME_SIZE];
 
     struct node_writer *writer; /* NULL with only the proxy, and so is `census` */
@@ -37,12 +36,6 @@ struct k8s_agent {
 static void nudge(void *context)
 {
     timer_set(((struct k8s_agent *)context)->nudge, 0);
-}
-
-static void on_nudge(int fd UNUSED, short what UNUSED, void *argument)
-{
-    const struct k8s_agent *k8s_agent = argument;
-    k8s_agent->env.settle(k8s_agent->env.context);
 }
 
 static const json_t *real_node(const struct k8s_agent *k8s_agent)
@@ -186,7 +179,7 @@ void k8s_agent_review(struct k8s_agent *k8s_agent)
     if (k8s_agent->writer)
         mark_node(k8s_agent, &removal);
 
-    int64_t turn_ms = budget_client_due_ms(&k8s_agent->client) - clock_uptime_ms();
+    int64_t turn_ms = budget_client_due_ms(&k8s_agent->client) - loop_now_ms(k8s_agent->env.loop);
     if (turn_ms > 0 && turn_ms <= SECOND_MS)
         timer_set(k8s_agent->turn, turn_ms);
     if (monitor_needs_settling(k8s_agent->env.monitor))
@@ -210,7 +203,7 @@ void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state)
 
 struct k8s_agent *k8s_agent_new(struct actor_env env)
 {
-    struct event_base *base = env.base;
+    const struct loop *loop = env.loop;
     struct monitor *monitor = env.monitor;
     const struct run_config *config = monitor_config(monitor);
     const char *kubeconfig = run_config_text(config, SETTING_KUBERNETES_KUBECONFIG);
@@ -221,23 +214,23 @@ struct k8s_agent *k8s_agent_new(struct actor_env env)
     struct k8s_agent *k8s_agent = xcalloc(1, sizeof *k8s_agent);
     *k8s_agent = (struct k8s_agent){
         .env = env,
-        .nudge = xcheck(evtimer_new(base, on_nudge, k8s_agent)),
-        .turn = xcheck(evtimer_new(base, on_nudge, k8s_agent)),
+        .nudge = timer_new(loop, env.settle, env.context),
+        .turn = timer_new(loop, env.settle, env.context),
     };
     kube_name_node(k8s_agent->name, sizeof k8s_agent->name, config->node);
 
     if (enabled) {
         k8s_agent->writer = node_writer_new(
-            base, kubeconfig, k8s_agent->name,
+            loop, kubeconfig, k8s_agent->name,
             (struct node_writer_role){nudge, on_written, on_marks_failed, k8s_agent});
         k8s_agent->mark_count = kube_worker_new(
-            base, kubeconfig, (struct kube_worker_role){on_counted, NULL, k8s_agent});
+            loop->base, kubeconfig, (struct kube_worker_role){on_counted, NULL, k8s_agent});
     }
     k8s_agent->client = (struct budget_client){monitor, count_marks, k8s_agent};
-    action_log_start(&k8s_agent->action_log, base, monitor, k8s_agent->writer);
-    allocatable_start(&k8s_agent->allocatable, base, monitor, &k8s_agent->action_log, nudge,
+    action_log_start(&k8s_agent->action_log, loop, monitor, k8s_agent->writer);
+    allocatable_start(&k8s_agent->allocatable, loop, monitor, &k8s_agent->action_log, nudge,
                       k8s_agent);
-    affected_pods_start(&k8s_agent->affected_pods, base, monitor, &k8s_agent->action_log);
+    affected_pods_start(&k8s_agent->affected_pods, loop, monitor, &k8s_agent->action_log);
     return k8s_agent;
 }
 
@@ -250,8 +243,8 @@ void k8s_agent_free(struct k8s_agent *k8s_agent)
     action_log_stop(&k8s_agent->action_log);
     kube_worker_free(k8s_agent->mark_count);
     node_writer_free(k8s_agent->writer);
-    event_free(k8s_agent->nudge);
-    event_free(k8s_agent->turn);
+    timer_free(k8s_agent->nudge);
+    timer_free(k8s_agent->turn);
     free(k8s_agent);
 }
 

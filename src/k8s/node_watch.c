@@ -6,7 +6,6 @@
 #include "base/json_path.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "base/timer.h"
 
 enum {
     WATCH_MIN_S = 300, /* and up to twice that, so that a cluster's watches do not end together */
@@ -16,8 +15,9 @@ enum {
 };
 
 struct node_watch {
+    const struct loop *loop;
     struct kube_worker *worker;
-    struct event *retry;
+    struct timer *retry;
     void (*changed)(void *context);
     void *context;
     char *name;
@@ -92,10 +92,10 @@ static void keep_vigil(struct kube_request *request)
     }
 }
 
-static void begin(int fd UNUSED, short what UNUSED, void *argument)
+static void begin(void *argument)
 {
     struct node_watch *node_watch = argument;
-    node_watch->sent_ms = clock_uptime_ms();
+    node_watch->sent_ms = loop_now_ms(node_watch->loop);
     kube_worker_send(node_watch->worker, keep_vigil, json_string(node_watch->name));
 }
 
@@ -117,7 +117,7 @@ static void on_news(void *context, json_t *node)
 {
     struct node_watch *node_watch = context;
     if (json_is_null(node) || !is_older(node, node_watch->node) ||
-        clock_uptime_ms() - node_watch->taken_ms > OVERTAKEN_MS)
+        loop_now_ms(node_watch->loop) - node_watch->taken_ms > OVERTAKEN_MS)
         replace_node(node_watch, node);
 
     node_watch->listed = true;
@@ -128,7 +128,7 @@ static void on_done(void *context, const struct kube_request *request)
 {
     struct node_watch *node_watch = context;
     const struct kube_reply *reply = &request->reply;
-    if (clock_uptime_ms() - node_watch->sent_ms >= WORKED_MS)
+    if (loop_now_ms(node_watch->loop) - node_watch->sent_ms >= WORKED_MS)
         node_watch->failures = 0;
     /* One watch that is cut says little; the list that follows it will say more. */
     bool troubled = !reply->ok && (node_watch->failures || !node_watch->listed);
@@ -138,16 +138,21 @@ static void on_done(void *context, const struct kube_request *request)
     node_watch->changed(node_watch->context);
 }
 
-struct node_watch *node_watch_new(struct event_base *base, const char *kubeconfig, const char *name,
+struct node_watch *node_watch_new(const struct loop *loop, const char *kubeconfig, const char *name,
                                   void (*changed)(void *context), void *context)
 {
     struct node_watch *node_watch = xcalloc(1, sizeof *node_watch);
     *node_watch = (struct node_watch){
-        kube_worker_new(base, kubeconfig, (struct kube_worker_role){on_done, on_news, node_watch}),
-        xcheck(evtimer_new(base, begin, node_watch)), changed, context, xstrdup(name)};
+        loop,
+        kube_worker_new(loop->base, kubeconfig,
+                        (struct kube_worker_role){on_done, on_news, node_watch}),
+        timer_new(loop, begin, node_watch),
+        changed,
+        context,
+        xstrdup(name)};
     error_write(&node_watch->absence, "there is no Node named %s; set node or NODE_NAME", name);
     if (kube_is_name(name))
-        begin(-1, 0, node_watch);
+        begin(node_watch);
     else
         error_write(&node_watch->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME",
                     name);
@@ -157,7 +162,7 @@ struct node_watch *node_watch_new(struct event_base *base, const char *kubeconfi
 void node_watch_free(struct node_watch *node_watch)
 {
     kube_worker_free(node_watch->worker);
-    event_free(node_watch->retry);
+    timer_free(node_watch->retry);
     json_decref(node_watch->node);
     free(node_watch->name);
     free(node_watch);
@@ -170,14 +175,15 @@ json_t *node_watch_node(const struct node_watch *node_watch)
 
 void node_watch_take(struct node_watch *node_watch, json_t *node)
 {
-    node_watch->taken_ms = clock_uptime_ms();
+    node_watch->taken_ms = loop_now_ms(node_watch->loop);
     if (node_watch->node && !is_older(node, node_watch->node))
         replace_node(node_watch, node);
 }
 
 const char *node_watch_trouble(const struct node_watch *node_watch)
 {
-    bool watching = node_watch->listed && clock_uptime_ms() - node_watch->sent_ms >= PROVEN_MS;
+    bool watching =
+        node_watch->listed && loop_now_ms(node_watch->loop) - node_watch->sent_ms >= PROVEN_MS;
     if (node_watch->failure.text[0] && !watching)
         return node_watch->failure.text;
     return node_watch->listed && !node_watch->node ? node_watch->absence.text : NULL;

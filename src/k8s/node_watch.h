@@ -2,12 +2,13 @@
 /* node_watch: our own Node, kept current by one long watch. */
 #pragma once
 
+#include "base/loop.h"
 #include "k8s/kube_worker.h"
 
 struct node_watch;
 
 /* `changed` is called when the node or the trouble has. */
-struct node_watch *node_watch_new(struct event_base *base, const char *kubeconfig, const char *name,
+struct node_watch *node_watch_new(const struct loop *loop, const char *kubeconfig, const char *name,
                                   void (*changed)(void *context), void *context);
 void node_watch_free(struct node_watch *node_watch);
 

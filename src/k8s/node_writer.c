@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "base/json_path.h"
-#include "base/timer.h"
 #include "k8s/conditions.h"
 
 enum {
@@ -25,10 +24,11 @@ struct track {
 };
 
 struct node_writer {
+    const struct loop *loop;
     struct node_writer_role role;
     struct node_watch *node_watch;
     struct kube_worker *worker;
-    struct event *resume;
+    struct timer *resume;
 
     struct track tracks[ITEM_COUNT];
     enum node_part writing;
@@ -63,10 +63,10 @@ static void note_failure(struct node_writer *writer, struct track *track,
         return;
     track->trouble = reply->err;
     bool refused = !kube_reply_is_passing(reply) && reply->status != KUBE_CONFLICT;
-    track->refused_until_ms = refused ? clock_uptime_ms() + REFUSAL_STANDS_MS : 0;
+    track->refused_until_ms = refused ? loop_now_ms(writer->loop) + REFUSAL_STANDS_MS : 0;
     if (writer->writing == ITEM_MARKS)
         writer->role.marks_failed(writer->role.context, reply->err.text);
-    track->resume_ms = clock_uptime_ms() + kube_back_off_ms(track->failures++, reply);
+    track->resume_ms = loop_now_ms(writer->loop) + kube_back_off_ms(track->failures++, reply);
     for (size_t i = 0; reply->status == KUBE_TOO_MANY && i < ITEM_COUNT; i++)
         writer->tracks[i].resume_ms = MAX(writer->tracks[i].resume_ms, track->resume_ms);
 }
@@ -83,17 +83,11 @@ static void on_written(void *context, const struct kube_request *request)
     if (reply->ok) {
         *track = (struct track){0};
         if (writer->writing == ITEM_CONDITIONS)
-            writer->heartbeat_ms = clock_uptime_ms() + HEARTBEAT_MS;
+            writer->heartbeat_ms = loop_now_ms(writer->loop) + HEARTBEAT_MS;
         writer->role.wrote(writer->role.context, writer->writing, before, reply->body);
     } else {
         note_failure(writer, track, reply);
     }
-    writer->role.changed(writer->role.context);
-}
-
-static void on_resume(int fd UNUSED, short what UNUSED, void *argument)
-{
-    const struct node_writer *writer = argument;
     writer->role.changed(writer->role.context);
 }
 
@@ -113,7 +107,7 @@ static bool try_write(struct node_writer *writer, enum node_part item, json_t *p
 {
     json_auto_t *owned = patch;
     struct track *track = &writer->tracks[item];
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = loop_now_ms(writer->loop);
     int64_t wait_ms =
         MAX(track->resume_ms, writer->paid_until_ms - BURST_WRITES * WRITE_COST_MS) - now_ms;
 
@@ -146,29 +140,30 @@ void node_writer_converge(struct node_writer *writer, const struct node_marks *m
     const json_t *node = node_writer_node_as_marked(writer);
     if (!node || kube_worker_is_busy(writer->worker))
         return;
-    bool heartbeat = !writer->dry_run && clock_uptime_ms() >= writer->heartbeat_ms;
+    bool heartbeat = !writer->dry_run && loop_now_ms(writer->loop) >= writer->heartbeat_ms;
 
     /* Marks come first, unless they are failing, and perhaps slowly, while conditions are not. */
     bool marks_wait = writer->tracks[ITEM_MARKS].trouble.text[0] && writer->writing == ITEM_MARKS;
     if (!marks_wait && try_write(writer, ITEM_MARKS, node_marks_patch(marks, node)))
         return;
     if (try_write(writer, ITEM_CONDITIONS,
-                  conditions_patch(conditions, node, heartbeat, clock_wall_ms())))
+                  conditions_patch(conditions, node, heartbeat, writer->loop->clock->wall_ms())))
         return;
     if (marks_wait)
         try_write(writer, ITEM_MARKS, node_marks_patch(marks, node));
 }
 
-struct node_writer *node_writer_new(struct event_base *base, const char *kubeconfig,
+struct node_writer *node_writer_new(const struct loop *loop, const char *kubeconfig,
                                     const char *name, struct node_writer_role role)
 {
     struct node_writer *writer = xcalloc(1, sizeof *writer);
+    writer->loop = loop;
     writer->role = role;
-    writer->node_watch = node_watch_new(base, kubeconfig, name, role.changed, role.context);
-    writer->worker =
-        kube_worker_new(base, kubeconfig, (struct kube_worker_role){on_written, NULL, writer});
-    writer->resume = xcheck(evtimer_new(base, on_resume, writer));
-    writer->heartbeat_ms = clock_uptime_ms() + HEARTBEAT_MS;
+    writer->node_watch = node_watch_new(loop, kubeconfig, name, role.changed, role.context);
+    writer->worker = kube_worker_new(loop->base, kubeconfig,
+                                     (struct kube_worker_role){on_written, NULL, writer});
+    writer->resume = timer_new(loop, role.changed, role.context);
+    writer->heartbeat_ms = loop_now_ms(writer->loop) + HEARTBEAT_MS;
     return writer;
 }
 
@@ -178,7 +173,7 @@ void node_writer_free(struct node_writer *writer)
         return;
     kube_worker_free(writer->worker);
     node_watch_free(writer->node_watch);
-    event_free(writer->resume);
+    timer_free(writer->resume);
     json_decref(writer->before);
     json_decref(writer->rehearsed);
     free(writer);

@@ -22,7 +22,7 @@ struct node_writer_role {
 
 struct node_writer;
 
-struct node_writer *node_writer_new(struct event_base *base, const char *kubeconfig,
+struct node_writer *node_writer_new(const struct loop *loop, const char *kubeconfig,
                                     const char *name, struct node_writer_role role);
 void node_writer_free(struct node_writer *writer); /* accepts NULL */
 

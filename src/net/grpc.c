@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/loop.h"
 #include "base/text.h"
-#include "base/timer.h"
 #include "net/h2.h"
 #include "net/listener.h"
 #include "net/socket.h"
@@ -230,7 +230,7 @@ struct grpc_call *grpc_ask(struct grpc_client *client, const char *method, struc
 {
     struct grpc_call *call = grpc_follow(client, method, request, handler);
     call->role = CALL_ASKING;
-    timer_set(call->stream.wake, timeout_ms);
+    timeout_set(call->stream.wake, timeout_ms);
     return call;
 }
 

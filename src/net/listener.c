@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/loop.h"
 #include "base/mem.h"
-#include "base/timer.h"
 
 struct listener {
     struct event *arrival, *respite;
@@ -23,7 +23,7 @@ static void on_arrival(int listening, short what UNUSED, void *argument)
         listener->arrive(listener->context, fd);
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
         event_del(listener->arrival);
-        timer_set(listener->respite, SECOND_MS);
+        timeout_set(listener->respite, SECOND_MS);
     }
 }
 

@@ -8,7 +8,6 @@
 #include "base/program.h"
 #include "base/random.h"
 #include "base/task.h"
-#include "base/timer.h"
 #include "config/tuning.h"
 #include "judge/budget/budget.h"
 #include "repair/events.h"
@@ -26,7 +25,7 @@ struct repair_runner {
     struct actor_env env;
     bool (*sync_history)(void *context);
     struct repair_conditions conditions; /* at the last review */
-    struct event *nudge;
+    struct timer *nudge;
 
     struct task *task;
     struct repair_step repair_step;
@@ -62,7 +61,7 @@ static int64_t time_in_phase_ms(const struct repair_runner *runner)
 
 static void look_in(struct repair_runner *runner, int64_t wait_ms)
 {
-    runner->look_ms = clock_uptime_ms() + wait_ms;
+    runner->look_ms = loop_now_ms(runner->env.loop) + wait_ms;
     timer_set(runner->nudge, wait_ms);
 }
 
@@ -111,8 +110,8 @@ static void step_back(struct repair_runner *runner, const struct repair_plan *pl
 {
     if (monitor_state(runner->env.monitor)->repair.phase != PHASE_WAITING)
         enter(runner, PHASE_WAITING, plan);
-    claim_decide(&runner->claim, NULL, clock_uptime_ms(), (uint32_t)random_number());
-    look_in(runner, claim_due_ms(&runner->claim, 0) - clock_uptime_ms());
+    claim_decide(&runner->claim, NULL, loop_now_ms(runner->env.loop), (uint32_t)random_number());
+    look_in(runner, claim_due_ms(&runner->claim, 0) - loop_now_ms(runner->env.loop));
 }
 
 /* The node is waiting, claiming or evicting, and has been looked at. */
@@ -256,7 +255,7 @@ static void review_step(struct repair_runner *runner)
         if (time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))
             end_step(runner, RESULT_FAILED, PROGRAM_LATE, "the node is still up");
     } else if (!runner->owes_step) {
-        if (clock_uptime_ms() >= runner->look_ms)
+        if (loop_now_ms(runner->env.loop) >= runner->look_ms)
             start_repair_step(runner, phase);
     } else if (!is_still_wanted(runner)) {
         end_step(runner, RESULT_NOT_TAKEN, 0, UNWANTED);
@@ -266,7 +265,7 @@ static void review_step(struct repair_runner *runner)
         end_step(runner, RESULT_NOT_TAKEN, 0, "it could not be recorded");
     } else if (holds_driver || !is_recorded) {
         look_in(runner, SOON_MS);
-    } else if (clock_uptime_ms() >= runner->look_ms) {
+    } else if (loop_now_ms(runner->env.loop) >= runner->look_ms) {
         start_repair_step(runner, phase);
     }
 }
@@ -296,7 +295,7 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
                (struct repair_seen){PHASE_WAITING, RESULT_FAILED, state->repair.proof, plan->gpus},
                NULL);
         step_back(runner, plan);
-    } else if (plan->step && clock_uptime_ms() >= runner->look_ms) {
+    } else if (plan->step && loop_now_ms(runner->env.loop) >= runner->look_ms) {
         start_repair_step(runner, plan->step);
     }
 }
@@ -332,20 +331,14 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
         review_wait(runner, &plan);
 }
 
-static void on_nudge(int fd UNUSED, short what UNUSED, void *argument)
-{
-    const struct repair_runner *runner = argument;
-    runner->env.settle(runner->env.context);
-}
-
 struct repair_runner *repair_runner_new(struct actor_env env, bool (*sync_history)(void *context))
 {
     struct repair_runner *runner = xcalloc(1, sizeof *runner);
     *runner = (struct repair_runner){
         env,
         sync_history,
-        .nudge = xcheck(evtimer_new(env.base, on_nudge, runner)),
-        .task = task_new(env.base, on_repair_step_done, runner),
+        .nudge = timer_new(env.loop, env.settle, env.context),
+        .task = task_new(env.loop->base, on_repair_step_done, runner),
         .news = {env.monitor},
     };
     return runner;
@@ -363,6 +356,6 @@ void repair_runner_free(struct repair_runner *runner)
     task_free(runner->task);
     repair_step_reset(&runner->repair_step);
     repair_scheduler_clear(&runner->repair_step.scheduler);
-    event_free(runner->nudge);
+    timer_free(runner->nudge);
     free(runner);
 }

@@ -18,6 +18,11 @@ enum {
     BACK_OFF_MAX_MS = 30000,
 };
 
+static int64_t uptime_ms(const struct drainer *drainer)
+{
+    return monitor_clock(drainer->monitor)->uptime_ms();
+}
+
 void drain_request_run(void *argument)
 {
     struct drain_request *request = argument;
@@ -83,7 +88,7 @@ static bool is_concerned(const struct drainer *drainer)
 void drainer_hurry(struct drainer *drainer)
 {
     drainer->read_ms = drainer->resume_ms = 0;
-    drainer->hurried_ms = clock_uptime_ms();
+    drainer->hurried_ms = uptime_ms(drainer);
 }
 
 static void announce(struct drainer *drainer, const char *type, const struct fault_key *cause,
@@ -163,7 +168,7 @@ void drainer_next(struct drainer *drainer, struct drain_request *out)
     AUTO_FREE char *reason = wanted_reason(drainer);
     bool differs = drainer->viewed_ms && !drain_view_is_foreign(&drainer->view) &&
                    strcmp(reason ? reason : "", shown_reason(drainer)) != 0;
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = uptime_ms(drainer);
 
     if (differs && drainer->dry_run) {
         tell(drainer, shown_reason(drainer), reason ? reason : "");
@@ -193,14 +198,14 @@ void drainer_next(struct drainer *drainer, struct drain_request *out)
 int64_t drainer_due_ms(const struct drainer *drainer)
 {
     int64_t due_ms = budget_client_due_ms(&drainer->client);
-    return MIN(due_ms > clock_uptime_ms() ? due_ms : INT64_MAX,
+    return MIN(due_ms > uptime_ms(drainer) ? due_ms : INT64_MAX,
                drainer->failures ? drainer->resume_ms : read_due_ms(drainer));
 }
 
 static void note_failure(struct drainer *drainer, const struct drain_request *request)
 {
     drainer->resume_ms =
-        clock_uptime_ms() +
+        uptime_ms(drainer) +
         random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS, 0);
     drainer->failures++;
     drainer->trouble = request->err;
@@ -294,7 +299,7 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     drainer->view = request->after;
     drainer->viewed_ms = request->began_ms;
     drainer->read_ms =
-        clock_uptime_ms() + CALM_READ_MS / 2 + (int64_t)(random_number() % CALM_READ_MS);
+        uptime_ms(drainer) + CALM_READ_MS / 2 + (int64_t)(random_number() % CALM_READ_MS);
     if (request->began_ms < drainer->hurried_ms) /* too early for whoever asked meanwhile */
         drainer->read_ms = 0;
     drainer->failures = 0;

@@ -4,21 +4,14 @@
 #include <stdlib.h>
 
 #include "base/task.h"
-#include "base/timer.h"
 
 struct slurm_agent {
     struct actor_env env;
-    struct event *timer;
+    struct timer *timer;
     struct drainer drainer;
     struct task *task;
     struct drain_request request; /* the thread's while the task is busy */
 };
-
-static void on_timer(int fd UNUSED, short what UNUSED, void *argument)
-{
-    const struct slurm_agent *slurm_agent = argument;
-    slurm_agent->env.settle(slurm_agent->env.context);
-}
 
 static void on_request_done(void *context, bool ended UNUSED)
 {
@@ -36,7 +29,8 @@ void slurm_agent_review(struct slurm_agent *slurm_agent)
         return;
     if (!task_is_busy(slurm_agent->task)) {
         drainer_next(&slurm_agent->drainer, &slurm_agent->request);
-        int64_t wait_ms = drainer_due_ms(&slurm_agent->drainer) - clock_uptime_ms();
+        int64_t wait_ms =
+            drainer_due_ms(&slurm_agent->drainer) - loop_now_ms(slurm_agent->env.loop);
         if (slurm_agent->request.kind)
             task_start(slurm_agent->task, drain_request_run, &slurm_agent->request);
         else if (wait_ms < SECOND_MS)
@@ -50,8 +44,8 @@ struct slurm_agent *slurm_agent_new(struct actor_env env)
 {
     struct slurm_agent *slurm_agent = xcalloc(1, sizeof *slurm_agent);
     slurm_agent->env = env;
-    slurm_agent->timer = xcheck(evtimer_new(env.base, on_timer, slurm_agent));
-    slurm_agent->task = task_new(env.base, on_request_done, slurm_agent);
+    slurm_agent->timer = timer_new(env.loop, env.settle, env.context);
+    slurm_agent->task = task_new(env.loop->base, on_request_done, slurm_agent);
     drainer_init(&slurm_agent->drainer, env.monitor, SLURM_TIMEOUT_MS);
     return slurm_agent;
 }
@@ -63,7 +57,7 @@ void slurm_agent_free(struct slurm_agent *slurm_agent)
     task_free(slurm_agent->task);
     drain_request_clear(&slurm_agent->request);
     drainer_clear(&slurm_agent->drainer);
-    event_free(slurm_agent->timer);
+    timer_free(slurm_agent->timer);
     free(slurm_agent);
 }
 

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "k8s/names.h"
 
@@ -152,7 +151,7 @@ static int open_registration(struct proxy *proxy, const char *name, struct error
     grpc_server_free(STEAL(proxy->server));
     int rc = file_make_directory(ours, 0700, err);
     if (rc == 0)
-        rc = grpc_listen(proxy->role.base, socket, (struct grpc_service){serve, proxy},
+        rc = grpc_listen(proxy->role.loop->base, socket, (struct grpc_service){serve, proxy},
                          &proxy->server, err);
     if (rc < 0 || (recall(proxy) && access(name, F_OK) == 0))
         return rc;
@@ -175,7 +174,7 @@ static void keep_up(struct proxy *proxy)
 
 void proxy_review(struct proxy *proxy)
 {
-    int64_t now_ms = clock_uptime_ms();
+    int64_t now_ms = loop_now_ms(proxy->role.loop);
     if (!proxy->settled_ms)
         proxy->settled_ms = now_ms + SETTLE_MS;
     if (now_ms >= proxy->upkeep_ms) {
@@ -243,7 +242,7 @@ static size_t count_fronts(const struct proxy *proxy, bool with_devices)
 bool proxy_is_settling(const struct proxy *proxy)
 {
     size_t listed = count_fronts(proxy, true);
-    return (!proxy->settled_ms || clock_uptime_ms() < proxy->settled_ms) &&
+    return (!proxy->settled_ms || loop_now_ms(proxy->role.loop) < proxy->settled_ms) &&
            (!listed || listed < count_fronts(proxy, false));
 }
 

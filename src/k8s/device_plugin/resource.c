@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "k8s/device_plugin/forward.h"
 
 #define METHOD_LIST "/v1beta1.DevicePlugin/ListAndWatch"
@@ -77,7 +76,7 @@ static void on_watcher_gone(void *context, const struct grpc_reply *news)
     for (size_t i = 0; i < WATCHERS_MAX; i++)
         if (resource->watchers[i] == news->call)
             resource->watchers[i] = NULL;
-    resource->register_ms = clock_uptime_ms() + REGISTER_PAUSE_MS;
+    resource->register_ms = loop_now_ms(resource->role->loop) + REGISTER_PAUSE_MS;
 }
 
 static void add_watcher(struct proxy_resource *resource, struct grpc_call *call)
@@ -112,15 +111,17 @@ static void on_registered(void *context, const struct grpc_reply *news)
     if (news->code)
         error_write(&resource->trouble, "the kubelet did not take %s: %s",
                     resource->registration->resource_name, news->cause);
-    resource->register_ms = clock_uptime_ms() + (news->code ? REGISTER_PAUSE_MS : WATCH_WAIT_MS);
+    resource->register_ms =
+        loop_now_ms(resource->role->loop) + (news->code ? REGISTER_PAUSE_MS : WATCH_WAIT_MS);
     grpc_client_free(STEAL(resource->kubelet));
 }
 
 static void register_with_kubelet(struct proxy_resource *resource)
 {
     AUTO_FREE char *socket = xasprintf("%s/kubelet.sock", resource->role->folder);
-    resource->register_ms = clock_uptime_ms() + REGISTER_PAUSE_MS;
-    if (grpc_connect(resource->role->base, socket, &resource->kubelet, &resource->trouble) < 0)
+    resource->register_ms = loop_now_ms(resource->role->loop) + REGISTER_PAUSE_MS;
+    if (grpc_connect(resource->role->loop->base, socket, &resource->kubelet, &resource->trouble) <
+        0)
         return;
 
     V1beta1__RegisterRequest ours = *resource->registration;
@@ -133,7 +134,7 @@ static void register_with_kubelet(struct proxy_resource *resource)
 void proxy_resource_review(struct proxy_resource *resource)
 {
     if (resource->devices && !tell_watchers(resource) && !resource->kubelet &&
-        clock_uptime_ms() >= resource->register_ms)
+        loop_now_ms(resource->role->loop) >= resource->register_ms)
         register_with_kubelet(resource);
 }
 
@@ -159,10 +160,10 @@ int proxy_resource_open(const struct proxy_resource_role *role, struct span regi
         role, grpc_unpack(&v1beta1__register_request__descriptor, registration), xstrdup(endpoint)};
 
     int rc = resource->registration
-                 ? grpc_connect(role->base, vendor_socket, &resource->vendor, err)
+                 ? grpc_connect(role->loop->base, vendor_socket, &resource->vendor, err)
                  : error_set(err, -EINVAL, "not a registration");
     if (rc == 0)
-        rc = grpc_listen(role->base, socket, (struct grpc_service){serve, resource},
+        rc = grpc_listen(role->loop->base, socket, (struct grpc_service){serve, resource},
                          &resource->server, err);
     if (rc < 0) {
         proxy_resource_free(resource);

@@ -5,6 +5,7 @@
 
 #include <deviceplugin.pb-c.h>
 
+#include "base/loop.h"
 #include "net/grpc.h"
 
 #define DEVICE_PLUGIN_VERSION "v1beta1"
@@ -13,7 +14,7 @@
 struct proxy_resource;
 
 struct proxy_resource_role {
-    struct event_base *base;
+    const struct loop *loop;
     const char *folder; /* the kubelet's device-plugins */
     bool (*is_healthy)(void *context, const char *id, bool by_vendor);
     void (*changed)(void *context); /* its devices have, or it has ended */
