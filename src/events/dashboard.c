@@ -47,12 +47,22 @@ static json_t *panel_json(const struct metric_set *set, const char *title)
     // clang-format on
 }
 
+static bool is_shown(const struct tally *tally, size_t metric)
+{
+    const struct metric_set *set = tally->set;
+    enum feature feature = set->items[metric].row.feature;
+    bool shown = set->enabled[feature];
+    for (size_t i = 0; i < set->count && !shown; i++)
+        shown = set->items[i].row.feature == feature && tally->totals[i].count;
+    return shown;
+}
+
 json_t *dashboard_panels(const struct tally *tally)
 {
     json_t *panels = xcheck(json_array());
     for (size_t i = 0; i < tally->set->count; i++) {
         const struct event_metric *row = &tally->set->items[i].row;
-        if (!tally_shows(tally, i))
+        if (!is_shown(tally, i))
             continue;
         if (!json_path_find(panels, "title", row->panel))
             json_array_append_new(panels, panel_json(tally->set, row->panel));

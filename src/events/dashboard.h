@@ -8,6 +8,6 @@
  * "panels"}. A point is {"time", "value"}; empty periods have none. The caller owns the result. */
 json_t *dashboard_json(const struct tally *tally);
 
-/* [{"title", "metrics": [NAME], "advice"?, "scaledown_seconds"?}], with only the metrics that
- * tally_shows() accepts. The caller owns the result. */
+/* [{"title", "metrics": [NAME], "advice"?, "scaledown_seconds"?}]. It omits metrics whose
+ * feature is not enabled and has no events. The caller owns the result. */
 json_t *dashboard_panels(const struct tally *tally);

@@ -1,10 +1,84 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "events/operand.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 
-#include "events/regex.h"
+#include "base/pattern.h"
+
+#define REGEX_SYMBOLS ":_#=@/;,- ^$?*+.|[]{}"
+
+/* CloudWatch's regular expressions are a small subset of PCRE2's. The rest is refused here too. */
+struct regex {
+    struct pattern *pattern;
+    pthread_mutex_t lock; /* a pattern stores its last match, so it is not thread-safe */
+};
+
+/* Returns the length of the character or escape at `at`, or 0 if CloudWatch does not allow it. */
+static size_t atom_length(const char *at)
+{
+    if (*at != '\\')
+        return is_letter(*at) || is_digit(*at) || strchr(REGEX_SYMBOLS, *at);
+    if (at[1] == 'x')
+        return isxdigit((unsigned char)at[2]) && isxdigit((unsigned char)at[3]) ? 4 : 0;
+    return at[1] && strchr("dDsSwW\\" REGEX_SYMBOLS, at[1]) ? 2 : 0;
+}
+
+static const char *bad_atom_message(const char *at)
+{
+    if (*at == '(' || *at == ')')
+        return "a regex may have no parentheses; match them with \\x28 and \\x29";
+    if (*at == '\\')
+        return "a regex's escapes are \\d \\D \\s \\S \\w \\W, \\xhh, and \\ before an operator";
+    return "a regex needs this character written as \\xhh";
+}
+
+/* Copies up to the closing %. PCRE2 before 10.43 needs "{,3}" written as "{0,3}". */
+static int translate_regex(struct cursor *cursor, char *out)
+{
+    const char *at = cursor->rest.at;
+    for (size_t length = 0; *at != '%'; at += length) {
+        if (!*at)
+            return cursor_fail(cursor, cursor->rest.at - 1, "this % is not closed");
+        length = atom_length(at);
+        if (!length)
+            return cursor_fail(cursor, at, bad_atom_message(at));
+        out = mempcpy(out, at, length);
+        if (at[0] == '{' && at[1] == ',' && at[2 + strspn(at + 2, "0123456789")] == '}')
+            *out++ = '0';
+    }
+    cursor->rest.at = at + 1;
+    return 0;
+}
+
+/* The cursor is just past the opening %. */
+static int parse_regex(struct cursor *cursor, struct regex **out)
+{
+    const char *opening = cursor->rest.at - 1;
+    AUTO_FREE char *expression = xcalloc(span_len(cursor->rest) + 1, 2);
+    int rc = translate_regex(cursor, expression);
+    if (rc < 0)
+        return rc;
+
+    struct pattern *pattern = NULL;
+    struct error why;
+    if (pattern_compile_search(expression, &pattern, &why) < 0)
+        return cursor_fail(cursor, opening, why.text);
+    *out = xcalloc(1, sizeof **out);
+    **out = (struct regex){pattern, PTHREAD_MUTEX_INITIALIZER};
+    return 0;
+}
+
+/* A search that exceeds its limit finds nothing. */
+static bool regex_finds(struct regex *regex, struct span text)
+{
+    pthread_mutex_lock(&regex->lock);
+    int rc = pattern_match(regex->pattern, text);
+    pthread_mutex_unlock(&regex->lock);
+    return rc > 0;
+}
 
 static bool skip_digits(const char **at)
 {
@@ -76,7 +150,7 @@ static void take_wildcards(struct operand *operand)
 int operand_parse(struct operand *operand, struct cursor *cursor)
 {
     if (cursor_take(cursor, "%"))
-        return regex_parse(cursor, &operand->regex);
+        return parse_regex(cursor, &operand->regex);
 
     int rc =
         cursor_take(cursor, "\"") ? parse_quoted(operand, cursor) : parse_bare(operand, cursor);
@@ -90,7 +164,9 @@ int operand_parse(struct operand *operand, struct cursor *cursor)
 void operand_clear(struct operand *operand)
 {
     free(operand->text);
-    regex_free(operand->regex);
+    if (operand->regex)
+        pattern_free(operand->regex->pattern);
+    free(operand->regex);
     *operand = (struct operand){0};
 }
 

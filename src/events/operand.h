@@ -19,7 +19,7 @@ struct operand {
 int operand_parse(struct operand *operand, struct cursor *cursor);
 void operand_clear(struct operand *operand);
 
-/* `value` is a string or a number. */
+/* `value` is a string or a number. Any thread may call it. */
 bool operand_equals(const struct operand *operand, const json_t *value);
 
 /* Reads a JSON number, or a string that contains only a number. */

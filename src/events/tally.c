@@ -125,13 +125,3 @@ struct bucket tally_point(const struct tally *tally, size_t metric, size_t index
         return (struct bucket){0};
     return *slot_of(tally->rings[metric], tally_period_start(tally, index), tally->period_ms);
 }
-
-bool tally_shows(const struct tally *tally, size_t metric)
-{
-    const struct metric_set *set = tally->set;
-    enum feature feature = set->items[metric].row.feature;
-    bool shown = set->enabled[feature];
-    for (size_t i = 0; i < set->count && !shown; i++)
-        shown = set->items[i].row.feature == feature && tally->totals[i].count;
-    return shown;
-}

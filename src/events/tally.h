@@ -50,6 +50,3 @@ void tally_add_event(struct tally *tally, const json_t *event, int64_t time_ms);
 size_t tally_periods(const struct tally *tally);
 int64_t tally_period_start(const struct tally *tally, size_t index);
 struct bucket tally_point(const struct tally *tally, size_t metric, size_t index);
-
-/* Whether to show the metric: it needs no feature, or the feature is enabled or has events. */
-bool tally_shows(const struct tally *tally, size_t metric);

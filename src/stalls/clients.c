@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "stalls/statistics.h"
 
 /* The accepted chance that an analysis calls some good node bad, or is unsure about one. */
@@ -38,16 +37,10 @@ struct peers {
     double hours;
 };
 
-static int compare_stalls(const void *left, const void *right)
-{
-    const struct stall *a = left, *b = right;
-    return (a->start_ms > b->start_ms) - (a->start_ms < b->start_ms);
-}
-
 /* Merges the overlapping stalls of one node. Returns how many are left. */
 static size_t join_stalls(struct stall *stalls, size_t count)
 {
-    qsort(stalls, count, sizeof *stalls, compare_stalls);
+    qsort(stalls, count, sizeof *stalls, stall_compare_starts);
     struct stall *last = stalls;
     for (const struct stall *next = stalls + 1; next < stalls + count; next++) {
         if (next->start_ms < last->end_ms) {

@@ -38,14 +38,14 @@ struct background {
     double stalls, starts_per_ms, stalled_nodes;
 };
 
-static int compare_times(const void *left, const void *right)
+int stall_compare_starts(const void *left, const void *right)
 {
     int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
     return (a > b) - (a < b);
 }
 
 _Static_assert(offsetof(struct stall, start_ms) == 0 && offsetof(struct storm, start_ms) == 0,
-               "compare_times() sorts these too");
+               "stall_compare_starts() sorts these too");
 
 static bool is_new_node(struct search *search, const struct stall *stall)
 {
@@ -152,7 +152,7 @@ static void join_periods(struct storms *found)
 {
     if (!found->count)
         return;
-    qsort(found->items, found->count, sizeof *found->items, compare_times);
+    qsort(found->items, found->count, sizeof *found->items, stall_compare_starts);
     size_t last = 0;
     for (size_t i = 1; i < found->count; i++) {
         if (found->items[i].start_ms <= found->items[last].end_ms + RUN_GAP_MAX_MS)
@@ -191,8 +191,8 @@ struct storms storms_find(struct stall *stalls, size_t count, size_t pool)
     AUTO_FREE size_t *marks = xcalloc(pool, sizeof *marks);
     for (size_t i = 0; i < count; i++)
         ends_ms[i] = stalls[i].end_ms;
-    qsort(ends_ms, count, sizeof *ends_ms, compare_times);
-    qsort(stalls, count, sizeof *stalls, compare_times);
+    qsort(ends_ms, count, sizeof *ends_ms, stall_compare_starts);
+    qsort(stalls, count, sizeof *stalls, stall_compare_starts);
 
     /* The first averages include the storms. Later rounds exclude them, and find smaller storms. */
     struct search search = {stalls, ends_ms, count, pool, marks};

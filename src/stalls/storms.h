@@ -27,5 +27,8 @@ struct storms {
     size_t threshold; /* this many nodes stalled at once are a storm */
 };
 
+/* For qsort(): orders int64_t times, or stalls or storms by their start. */
+int stall_compare_starts(const void *left, const void *right);
+
 /* Sorts the stalls by start, and sets in_storm. */
 struct storms storms_find(struct stall *stalls, size_t count, size_t pool);

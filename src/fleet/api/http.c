@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "fleet/api/routes.h"
 #include "fleet/ingest/entry.h"
 #include "show/assets.h"

@@ -56,6 +56,14 @@ json_t *text_or_null(const char *text)
     return *text ? json_string(text) : json_null();
 }
 
+json_t *keys_of(json_t *object)
+{
+    json_t *keys = json_array();
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        json_array_append_new(keys, json_string(json_object_iter_key(at)));
+    return keys;
+}
+
 void query_begin_answer(const struct query *query, json_t *members, FILE *out)
 {
     // clang-format off

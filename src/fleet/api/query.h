@@ -25,6 +25,7 @@ int query_init(struct query *query, int64_t span_ms, struct error *err);
 void query_begin_answer(const struct query *query, json_t *members, FILE *out);
 void query_answer(const struct query *query, json_t *members, FILE *out);
 
-/* These give JSON null for TIME_UNKNOWN, TIME_NEVER and "". The caller owns the result. */
+/* The caller owns the results. TIME_UNKNOWN, TIME_NEVER and "" become JSON null. */
 json_t *time_or_null(int64_t time_ms);
 json_t *text_or_null(const char *text);
+json_t *keys_of(json_t *object); /* a list, in the order in which they were added */

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* view_node: serves one machine with its history, and the report of all nodes. */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/json_path.h"

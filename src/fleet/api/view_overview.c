@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "fleet/api/nodes.h"
 #include "fleet/api/routes.h"
-#include "fleet/db/schema.h"
 #include "fleet/ingest/faults.h"
 
 enum {

@@ -24,20 +24,10 @@ struct failure_stats {
     double gpu_hours;
     int64_t last_ms;
     int remedy;
-    char *causes[CAUSES_LISTED];
+    json_t *causes;   /* as the keys of an object */
     char *uuid, *pci; /* only for a GPU */
     bool has_serial;
 };
-
-static void note_cause(struct failure_stats *stats, const char *cause)
-{
-    for (size_t i = 0; i < CAUSES_LISTED; i++) {
-        if (!stats->causes[i])
-            stats->causes[i] = xstrdup(cause);
-        if (strcmp(stats->causes[i], cause) == 0)
-            return;
-    }
-}
 
 /* When a GPU takes a node out, the hours of all the node's GPUs count as lost by that GPU. */
 static struct failure_stats *add_fault(struct map *by_key, const char *key,
@@ -47,6 +37,7 @@ static struct failure_stats *add_fault(struct map *by_key, const char *key,
     if (!stats) {
         stats = xcalloc(1, sizeof *stats);
         stats->key = xstrdup(key);
+        stats->causes = json_object();
         map_add(by_key, stats->key, stats);
     }
     if (stats->current_node != node) {
@@ -62,7 +53,8 @@ static struct failure_stats *add_fault(struct map *by_key, const char *key,
     stats->outages += loss.is_new_outage;
     stats->gpu_hours += loss.hours * (double)node->gpus;
     stats->remedy = MAX(stats->remedy, text_index(remedy_names, walk->remedy));
-    note_cause(stats, walk->cause);
+    if (json_object_size(stats->causes) < CAUSES_LISTED)
+        json_object_set_new(stats->causes, walk->cause, json_true());
     return stats;
 }
 
@@ -93,16 +85,14 @@ static int compare_stats(const void *left, const void *right)
 
 static json_t *stats_json(const struct failure_stats *stats)
 {
-    json_t *item = node_json(stats->node), *causes = json_array();
-    for (size_t i = 0; i < CAUSES_LISTED && stats->causes[i]; i++)
-        json_array_append_new(causes, json_string(stats->causes[i]));
+    json_t *item = node_json(stats->node);
     // clang-format off
     json_object_update_new(item, json_pack("{sb sI sf so so ss}",
         "gone", stats->node->gone,
         "outages", stats->outages,
         "gpu_hours", stats->gpu_hours,
         "last", time_or_null(stats->last_ms),
-        "causes", causes,
+        "causes", keys_of(stats->causes),
         "remedy", remedy_names[stats->remedy]));
     if (stats->pci)
         json_object_update_new(item, json_pack("{ss? so ss sI}",
@@ -133,8 +123,7 @@ static void stats_clear(struct map *by_key)
 {
     struct failure_stats *stats;
     for (size_t position = 0; (stats = map_next(by_key, &position)); free(stats)) {
-        for (size_t i = 0; i < CAUSES_LISTED; i++)
-            free(stats->causes[i]);
+        json_decref(stats->causes);
         free(stats->key);
         free(stats->uuid);
         free(stats->pci);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* view_stalls: serves the stalls of all nodes, with the analysis that finds bad clients. */
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -60,14 +59,6 @@ static bool read_episodes(const struct query *query, const struct nodes *nodes,
         episodes_add_events(episodes, list, &(struct error){""});
     }
     return sql_next(db);
-}
-
-static json_t *keys_of(json_t *object)
-{
-    json_t *keys = json_array();
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        json_array_append_new(keys, json_string(json_object_iter_key(at)));
-    return keys;
 }
 
 static void write_episodes(const struct episodes *episodes, FILE *out)

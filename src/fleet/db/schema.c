@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "fleet/db/schema.h"
 
-#include <stdlib.h>
-
 /* Step n takes the schema from version n to n + 1. A released step is never changed. */
 static const char *const migrations[] = {
     "CREATE TABLE events (seq BIGINT PRIMARY KEY, id TEXT NOT NULL UNIQUE,"

@@ -104,20 +104,15 @@ static void simulate_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
         add_stall(demo, random_node(demo), "/home", time_ms);
 }
 
-static int flush(struct demo *demo, struct fleet *fleet, struct error *err)
-{
-    int rc = ingest_submit_events(fleet, demo->outbox, err);
-    json_array_clear(demo->outbox);
-    return rc;
-}
-
 static int send_heartbeats(void *state, struct fleet *fleet, struct error *err)
 {
     struct demo *demo = state;
     for (unsigned i = 1; i < POWERED_DOWN; i++)
         if (i != SILENT)
             demo_node_heartbeat(&demo->nodes[i], HEARTBEAT_MS, clock_wall_ms());
-    return flush(demo, fleet, err);
+    int rc = ingest_submit_events(fleet, demo->outbox, err);
+    json_array_clear(demo->outbox);
+    return rc;
 }
 
 static void free_demo(void *state)

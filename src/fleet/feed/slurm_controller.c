@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/json_path.h"
-#include "base/text.h"
 #include "fleet/feed/feed.h"
 #include "fleet/ingest/entry.h"
 #include "fleet/ingest/ingest.h"

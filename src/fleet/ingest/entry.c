@@ -2,7 +2,6 @@
 #include "fleet/ingest/entry.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/json_path.h"
 #include "base/text.h"

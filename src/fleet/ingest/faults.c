@@ -90,20 +90,10 @@ static void end_fault(struct sql *db, const struct entry *entry, bool has_cleare
                     SQL_INTEGER(has_cleared), SQL_TEXT(id.text)));
 }
 
-static void on_cleared(struct sql *db, const struct entry *entry)
-{
-    end_fault(db, entry, true);
-}
-
-static void on_silenced(struct sql *db, const struct entry *entry)
-{
-    end_fault(db, entry, false);
-}
-
 static void on_active(struct sql *db, const struct entry *entry)
 {
     if (!is_fault(entry->detail)) {
-        on_cleared(db, entry);
+        end_fault(db, entry, true);
         return;
     }
     if (faults_since_ms(db, entry, entry->detail) != TIME_UNKNOWN)
@@ -128,17 +118,15 @@ static void on_budget(struct sql *db, const struct entry *entry)
 
 void faults_note_event(struct sql *db, const struct entry *entry)
 {
-    static const struct {
-        const char *type;
-        void (*handle)(struct sql *db, const struct entry *entry);
-    } rows[] = {
-        {"finding-active", on_active},   {"past-finding", on_active},
-        {"finding-cleared", on_cleared}, {"finding-silenced", on_silenced},
-        {"budget-granted", on_budget},   {"budget-held-back", on_budget},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(rows) && entry->machine.text[0]; i++)
-        if (strcmp(rows[i].type, entry->type) == 0 && !is_drill(entry->detail))
-            rows[i].handle(db, entry);
+    const char *type = entry->type;
+    if (!entry->machine.text[0] || is_drill(entry->detail))
+        return;
+    if (strcmp(type, "finding-active") == 0 || strcmp(type, "past-finding") == 0)
+        on_active(db, entry);
+    else if (strcmp(type, "finding-cleared") == 0 || strcmp(type, "finding-silenced") == 0)
+        end_fault(db, entry, strcmp(type, "finding-cleared") == 0);
+    else if (strcmp(type, "budget-granted") == 0 || strcmp(type, "budget-held-back") == 0)
+        on_budget(db, entry);
 }
 
 /* Adds the GPU's UUID and serial to faults that were stored before the first heartbeat. */

@@ -2,14 +2,11 @@
 #include "fleet/ingest/rollups.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/text.h"
 #include "fleet/db/schema.h"
-
-#define VALUE_MAX 0x1p360 /* CloudWatch's limit, which also keeps every sum finite */
 
 enum {
     CATCH_UP_EVENTS = 2000,
@@ -70,7 +67,7 @@ static void count_event(struct counter *counter, const struct entry *entry, int6
     size_t hit_count = metric_set_match(counter->set, entry->event, hits);
     for (const struct metric_hit *hit = hits; hit < hits + hit_count; hit++) {
         int64_t counted = counter->counted[hit->metric];
-        if (counted >= after && counted < number && fabs(hit->value) <= VALUE_MAX)
+        if (counted >= after && counted < number)
             for (size_t i = 0; i < ARRAY_LEN(widths_ms); i++)
                 add_hit(counter, entry, *hit, widths_ms[i]);
     }
