@@ -222,7 +222,7 @@ def test_the_map_has_each_of_ten_thousand_nodes(browser, tmp_path):
                 for i in range(start, start + 1000)
             )
         browser.open(server.url)
-        widths = browser.run("return [...part('.map').children].map((a) => a.offsetWidth)")
+        widths = browser.run("return [...pageElement('.map').children].map((a) => a.offsetWidth)")
         assert sum(width + 1 for width in widths) == 7 * 10_000
         assert browser.count(".map [data-status=degraded]") == 100
         assert browser.find(".map").size["height"] < 500
