@@ -22,7 +22,7 @@ enum {
 
 static int write_report(FILE *out, const struct run_config *config, struct error *err)
 {
-    int status = verdict_show(out, config, FORMAT_JSON, err);
+    int status = show_this_node(out, config, FORMAT_JSON, err);
     return status < 0 ? status : 0;
 }
 
@@ -113,17 +113,17 @@ static void add_member(const struct archive *archive, size_t index, const struct
     AUTO_FREE char *name = xasprintf("%s.missing", members[index].name);
     archive_add(archive, name, span_of(err.text));
     error_prefix(&err, "left out %s", members[index].name);
-    complain(&err);
+    print_error(&err);
 }
 
 static int run_bundle(const struct call *call)
 {
-    AUTO_FREE char *usual = xasprintf("sickbay-%.100s-%s.tar.gz", call->config->node,
-                                      clock_format(clock_wall_ms()).text);
-    for (char *at = usual; *at; at++)
+    AUTO_FREE char *default_name = xasprintf("sickbay-%.100s-%s.tar.gz", call->config->node,
+                                             clock_format(clock_wall_ms()).text);
+    for (char *at = default_name; *at; at++)
         if (!is_letter(*at) && !is_digit(*at) && *at != '.')
             *at = '-';
-    const char *path = call->count ? call->operands[0] : usual;
+    const char *path = call->count ? call->operands[0] : default_name;
     bool piped = strcmp(path, "-") == 0;
     if (piped && isatty(STDOUT_FILENO))
         return fail_with(call->options, "an archive is not for a terminal; name a file");

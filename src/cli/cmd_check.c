@@ -46,8 +46,8 @@ static enum status show(FILE *out, struct report report, enum report_format form
 }
 
 /* For when whoever holds the node's state does not answer. */
-static enum status show_unanswered(FILE *out, const struct run_config *config,
-                                   enum report_format format, const struct error *err)
+static enum status show_unreachable(FILE *out, const struct run_config *config,
+                                    enum report_format format, const struct error *err)
 {
     AUTO(node_set_clear) struct node_set node_set = {&config->policy};
     struct observer observer = node_set_observer(&node_set);
@@ -79,7 +79,7 @@ static int print_report(FILE *out, const json_t *answer, bool one_line, struct e
     return status;
 }
 
-static int relay_report(FILE *out, FILE *agent, bool one_line, struct error *err)
+static int print_next_report(FILE *out, FILE *agent, bool one_line, struct error *err)
 {
     json_auto_t *answer = NULL;
     int rc = ask_receive(agent, &answer, err);
@@ -116,19 +116,19 @@ static enum status check_alone(FILE *out, const struct run_config *config,
     AUTO(local_run_end) struct local_run local = {0};
     struct error err;
     if (local_run_begin(&local, config, &err) < 0)
-        return show_unanswered(out, config, format, &err);
+        return show_unreachable(out, config, format, &err);
     local_run_check(&local);
     return show(out, monitor_report(local.monitor), format);
 }
 
-int verdict_show(FILE *out, const struct run_config *config, enum report_format format,
-                 struct error *err)
+int show_this_node(FILE *out, const struct run_config *config, enum report_format format,
+                   struct error *err)
 {
     int rc = check_with_agent(out, config, format, err);
     if (rc >= 0 || rc == -ENOTSUP)
         return rc;
     return (int)(rc == -ENOENT ? check_alone(out, config, format)
-                               : show_unanswered(out, config, format, err));
+                               : show_unreachable(out, config, format, err));
 }
 
 static int run_check(const struct call *call)
@@ -138,7 +138,7 @@ static int run_check(const struct call *call)
                          "check judges this node and takes no file; try sickbay scan %.200s",
                          call->operands[0]);
     struct error err;
-    int status = verdict_show(stdout, call->config, format_of(call->options), &err);
+    int status = show_this_node(stdout, call->config, format_of(call->options), &err);
     return status < 0 ? fail(call->options, &err) : exit_code(call->options, status);
 }
 
@@ -155,7 +155,7 @@ static int run_status(const struct call *call)
     if (rc == -ENOENT)
         text_append(err.text, sizeof err.text, "; start sickbayd, or run sickbay check");
     while (rc >= 0 &&
-           (rc = relay_report(stdout, agent, watch && format == FORMAT_JSON, &err)) >= 0) {
+           (rc = print_next_report(stdout, agent, watch && format == FORMAT_JSON, &err)) >= 0) {
         if (watch && (format == FORMAT_TEXT || format == FORMAT_COLOUR))
             printf("  as of      %s\n\n", clock_format(clock_wall_ms()).text);
         if (!watch || fflush(stdout) != 0)
@@ -164,9 +164,9 @@ static int run_status(const struct call *call)
     }
 
     if (watch)
-        complain(&err);
+        print_error(&err);
     return exit_code(call->options,
-                     watch ? STATUS_UNKNOWN : show_unanswered(stdout, call->config, format, &err));
+                     watch ? STATUS_UNKNOWN : show_unreachable(stdout, call->config, format, &err));
 }
 
 static int run_scan(const struct call *call)
@@ -179,7 +179,7 @@ static int run_scan(const struct call *call)
 
     AUTO(node_set_clear) struct node_set node_set = {&call->config->policy};
     size_t failures = scan_files(node_set.policy, node_set_observer(&node_set),
-                                 call->count ? call->operands : standard_input, count, complain);
+                                 call->count ? call->operands : standard_input, count, print_error);
     struct report report = node_set_report(&node_set, clock_wall_ms());
     if (failures < count || options->plugin || report.status == STATUS_UNHEALTHY)
         show_report(stdout, &report, format_of(options));

@@ -7,5 +7,5 @@
 
 /* Asks the agent; or else checks, with the stored state if there is one. Returns the status; or
  * fails if a setting cannot be applied beside the agent. */
-int verdict_show(FILE *out, const struct run_config *config, enum report_format format,
-                 struct error *err);
+int show_this_node(FILE *out, const struct run_config *config, enum report_format format,
+                   struct error *err);

@@ -27,43 +27,43 @@ static json_t *ask_admission(const struct run_config *config, bool is_prolog)
     return rc < 0 ? control_error("%s", err.text) : answer;
 }
 
-static bool judge_node(const struct call *call, bool is_prolog)
+static bool check_admission(const struct call *call, bool is_prolog)
 {
     json_auto_t *answer = ask_admission(call->config, is_prolog);
     bool refused = json_is_false(json_path_at(answer, "admit"));
-    const char *trouble =
+    const char *warning =
         json_path_text(answer, json_path_at(answer, "error") ? "error" : "trouble");
     if (call->options->json)
         show_json(stdout, json_incref(answer));
     else if (refused)
         printf("%s is drained: %s\n", call->config->node, json_path_text(answer, "reason"));
-    if (*trouble)
-        fprintf(stderr, "sickbay: %s\n", trouble);
+    if (*warning)
+        fprintf(stderr, "sickbay: %s\n", warning);
     return !refused;
 }
 
 static int run_health(const struct call *call)
 {
-    judge_node(call, false);
+    check_admission(call, false);
     return EXIT_OK;
 }
 
 static int run_prolog(const struct call *call)
 {
-    return judge_node(call, true) ? EXIT_OK : EXIT_UNHEALTHY;
+    return check_admission(call, true) ? EXIT_OK : EXIT_UNHEALTHY;
 }
 
-static void describe_leftovers(const json_t *left, struct error *out)
+static void describe_leftovers(const json_t *leftovers, struct error *out)
 {
-    const json_t *named = json_path_at(left, "processes");
-    json_int_t count = json_integer_value(json_path_at(left, "process_count"));
+    const json_t *processes = json_path_at(leftovers, "processes");
+    json_int_t count = json_integer_value(json_path_at(leftovers, "process_count"));
     error_write(out, "job %s left %lld process%s and %lld MiB of GPU memory",
-                json_path_text(left, "job_id"), count, count == 1 ? "" : "es",
-                json_integer_value(json_path_at(left, "gpu_bytes")) >> 20);
-    for (size_t i = 0; i < json_array_size(named) && i < 8; i++)
+                json_path_text(leftovers, "job_id"), count, count == 1 ? "" : "es",
+                json_integer_value(json_path_at(leftovers, "gpu_bytes")) >> 20);
+    for (size_t i = 0; i < json_array_size(processes) && i < 8; i++)
         text_append(out->text, sizeof out->text, "%s %s (pid %lld)", i ? "," : ":",
-                    json_path_text(json_array_get(named, i), "name"),
-                    json_integer_value(json_path_at(json_array_get(named, i), "pid")));
+                    json_path_text(json_array_get(processes, i), "name"),
+                    json_integer_value(json_path_at(json_array_get(processes, i), "pid")));
 }
 
 static int run_epilog(const struct call *call)
@@ -77,24 +77,24 @@ static int run_epilog(const struct call *call)
 
     struct job_checker job_checker = {
         .job_reader = {settings}, .node = slurm_node_name(settings), .may_use_gpus = true};
-    json_auto_t *left = NULL;
+    json_auto_t *leftovers = NULL;
     json_auto_t *answer = NULL;
     struct error err, message;
-    if (job_check_leftovers(&job_checker, id, (uid_t)uid, &left, &err) < 0)
+    if (job_check_leftovers(&job_checker, id, (uid_t)uid, &leftovers, &err) < 0)
         return fail(call->options, &err);
     if (call->options->json)
-        show_json(stdout, json_incref(left));
-    if (json_path_at(left, "gpu_error"))
-        fprintf(stderr, "sickbay: %s\n", json_path_text(left, "gpu_error"));
-    if (!json_integer_value(json_path_at(left, "process_count")) &&
-        !json_integer_value(json_path_at(left, "gpu_bytes")))
+        show_json(stdout, json_incref(leftovers));
+    if (json_path_at(leftovers, "gpu_error"))
+        fprintf(stderr, "sickbay: %s\n", json_path_text(leftovers, "gpu_error"));
+    if (!json_integer_value(json_path_at(leftovers, "process_count")) &&
+        !json_integer_value(json_path_at(leftovers, "gpu_bytes")))
         return EXIT_OK;
 
-    describe_leftovers(left, &message);
+    describe_leftovers(leftovers, &message);
     if (!call->options->json)
         puts(message.text);
-    json_auto_t *request =
-        json_pack("{ss ss sO}", "command", "leftovers", "message", message.text, "detail", left);
+    json_auto_t *request = json_pack("{ss ss sO}", "command", "leftovers", "message", message.text,
+                                     "detail", leftovers);
     hook_make_state(call->config);
     return ask(call->config, request, &answer, &err) < 0 ? fail(call->options, &err) : EXIT_OK;
 }

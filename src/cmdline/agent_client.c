@@ -45,16 +45,16 @@ int ask_agent(const struct run_config *config, const json_t *request, FILE **out
 /* Takes over `answer`. */
 static int accept_answer(json_t *answer, json_t **out, struct error *err)
 {
-    json_auto_t *held = answer;
-    if (!held)
+    json_auto_t *owned = answer;
+    if (!owned)
         return error_set(err, -EPROTO, "the agent's answer is not JSON");
-    if (request_text(held, "error"))
-        return error_set(err, -EINVAL, "%s", request_text(held, "error"));
-    if (json_is_true(json_object_get(held, "behind")))
+    if (request_text(owned, "error"))
+        return error_set(err, -EINVAL, "%s", request_text(owned, "error"));
+    if (json_is_true(json_object_get(owned, "behind")))
         fputs("sickbay: warning: the history cannot be written, so the latest events may be "
               "missing; see sickbay status\n",
               stderr);
-    *out = STEAL(held);
+    *out = STEAL(owned);
     return 0;
 }
 

@@ -70,7 +70,7 @@ const char *call_target(const struct call *call);
 const char *call_user(void);
 
 /* Prints to standard error. */
-void complain(const struct error *err);
+void print_error(const struct error *err);
 
 /* Complains, in the format asked for too, and returns the exit code for a run not made. */
 int fail(const struct options *options, const struct error *err);

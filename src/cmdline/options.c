@@ -114,16 +114,16 @@ static int take_option(struct options *options, int code, const char *typed, str
 }
 
 /* Which option `name` is for that command. */
-static enum option_id meaning_of(const char *name, const char *command)
+static enum option_id find_option(const char *name, const char *command)
 {
-    enum option_id meaning = OPTION_COUNT;
+    enum option_id found = OPTION_COUNT;
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         if (strcmp(rows[id].name, name) != 0)
             continue;
-        if (rows[id].command ? strcmp(rows[id].command, command) == 0 : meaning == OPTION_COUNT)
-            meaning = id;
+        if (rows[id].command ? strcmp(rows[id].command, command) == 0 : found == OPTION_COUNT)
+            found = id;
     }
-    return meaning;
+    return found;
 }
 
 /* Fills `known` for getopt_long(), and has that start afresh. */
@@ -131,7 +131,7 @@ static void begin_parsing(struct option *known, const char *command)
 {
     for (enum option_id id = 0; id < OPTION_COUNT; id++)
         known[id] = (struct option){rows[id].name, rows[id].argument != NULL, NULL,
-                                    GETOPT_FIRST_OPTION + (int)meaning_of(rows[id].name, command)};
+                                    GETOPT_FIRST_OPTION + (int)find_option(rows[id].name, command)};
     optind = 0;
 }
 

@@ -95,8 +95,8 @@ static bool is_being_repaired(const struct monitor *monitor)
                settings_duration_ms(&monitor_config(monitor)->settings, SETTING_REPAIR_TIMEOUT);
 }
 
-static int check_order(const struct monitor *monitor, const struct operator_command *command,
-                       struct error *err)
+static int validate_command(const struct monitor *monitor, const struct operator_command *command,
+                            struct error *err)
 {
     int64_t longest_ms = command->kind == OPERATOR_PAUSE ? PAUSE_MAX_MS : SILENCE_MAX_MS;
     if (command->for_ms < 0 || command->for_ms > longest_ms)
@@ -106,9 +106,9 @@ static int check_order(const struct monitor *monitor, const struct operator_comm
         !has_room_for_silence(&monitor_state(monitor)->watch, command->target))
         return error_set(err, -EINVAL, "there are %d silences already, which is the limit",
                          SILENCES_MAX);
-    bool frees = command->kind == OPERATOR_CLEAR || command->kind == OPERATOR_ACCEPT ||
-                 (command->kind == OPERATOR_SILENCE && command->for_ms);
-    if (frees && is_being_repaired(monitor))
+    bool may_return_node = command->kind == OPERATOR_CLEAR || command->kind == OPERATOR_ACCEPT ||
+                           (command->kind == OPERATOR_SILENCE && command->for_ms);
+    if (may_return_node && is_being_repaired(monitor))
         return error_set(err, -EBUSY, "the node is %s; try again when that has ended",
                          repair_phase_names[monitor_state(monitor)->repair.phase]);
     bool needs_target =
@@ -159,16 +159,16 @@ json_t *control_operator_command(struct monitor *monitor, const json_t *request,
 {
     struct operator_command command = {operator_command_kind(request),
                                        .for_ms = request_number(request, "for_ms")};
-    char user[80], reason[OPERATOR_REASON_MAX + 1], deed[256], type[32];
+    char user[80], reason[OPERATOR_REASON_MAX + 1], action[256], type[32];
     clean_member(command.target, sizeof command.target, request, "target");
     clean_member(user, sizeof user, request, "user");
     clean_member(reason, sizeof reason, request, "reason");
 
     struct error err;
-    if (check_order(monitor, &command, &err) < 0)
+    if (validate_command(monitor, &command, &err) < 0)
         return control_error("%s", err.text);
-    describe_command(deed, sizeof deed, monitor, &command);
-    AUTO_FREE char *message = xasprintf("%s %s%s%s", control_caller(request, uid).text, deed,
+    describe_command(action, sizeof action, monitor, &command);
+    AUTO_FREE char *message = xasprintf("%s %s%s%s", control_caller(request, uid).text, action,
                                         *reason ? ": " : "", reason);
 
     text_format(type, sizeof type, "action-%s", operator_command_names[command.kind]);
@@ -179,7 +179,7 @@ json_t *control_operator_command(struct monitor *monitor, const json_t *request,
                                (json_int_t)uid, "reason", *reason ? reason : NULL));
     monitor_observe(monitor, (struct observation){OBSERVED_COMMAND, .source = SOURCE_AGENT,
                                                   .text = span_of(message), .command = command});
-    return json_pack("{ss}", "done", deed);
+    return json_pack("{ss}", "done", action);
 }
 
 json_t *control_leftovers(struct monitor *monitor, const json_t *request)

@@ -28,7 +28,7 @@ enum event_view {
     VIEW_WHOLE,
     VIEW_FINDING, /* without private evidence */
     VIEW_SOURCE,  /* without a private cause */
-    VIEW_OUTLINE, /* its message is free text, or may quote evidence or name work */
+    VIEW_SUMMARY, /* its message is free text, or may quote evidence or name work */
     VIEW_OWNER,   /* only for the user whose uid is in its detail */
 };
 
@@ -46,7 +46,7 @@ static const struct {
     {VIEW_FINDING, (const char *const[]){"finding-active", "finding-probation", "finding-silenced",
                                          "finding-cleared", "past-finding", NULL}},
     {VIEW_SOURCE, (const char *const[]){"source-blind", "source-ok", NULL}},
-    {VIEW_OUTLINE,
+    {VIEW_SUMMARY,
      (const char *const[]){"action-clear", "action-silence", "action-pause", "action-resume",
                            "action-accept", "action-take-over", "action-evict", "action-reset-gpu",
                            "action-reboot", "action-proof", "repair-waiting", "repair-result",
@@ -58,7 +58,7 @@ static const struct {
 };
 
 /* What an outline keeps of an event's detail. */
-static const char *const outline_keys[] = {
+static const char *const summary_keys[] = {
     "id",
     "rule",
     "subject",
@@ -218,11 +218,11 @@ void privacy_filter_gpus(json_t *answer, uid_t uid)
     }
 }
 
-static void make_outline(json_t *event)
+static void make_summary(json_t *event)
 {
     const json_t *detail = json_path_at(event, "detail");
     json_t *kept = json_object();
-    for (const char *const *key = outline_keys; *key; key++)
+    for (const char *const *key = summary_keys; *key; key++)
         json_object_set(kept, *key, json_path_at(detail, *key));
 
     const char *about = json_path_text(kept, json_path_at(kept, "id")       ? "id"
@@ -258,8 +258,8 @@ static bool apply_view(json_t *event, enum event_view view, uid_t uid)
     int source = text_index(source_names, json_path_text(detail, "source"));
     bool has_private_cause = view == VIEW_SOURCE && (source < 0 || !public_causes[source]);
     bool names_other_processes = json_array_size(json_path_at(detail, "thieves")) > 0;
-    if (view == VIEW_OUTLINE || has_private_cause || names_other_processes)
-        make_outline(event);
+    if (view == VIEW_SUMMARY || has_private_cause || names_other_processes)
+        make_summary(event);
     return true;
 }
 

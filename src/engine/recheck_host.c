@@ -44,7 +44,7 @@ static bool must_read(const struct recheck *recheck, enum source source)
 
 /* The agent's reading of an entry, if that stands; or NULL. Nothing is probed beside a probe of the
  * agent's that is stuck. */
-static const struct host_item *find_standing(const struct recheck *recheck, const struct list *list,
+static const struct host_item *find_reusable(const struct recheck *recheck, const struct list *list,
                                              const json_t *entry)
 {
     const char *identity = settings_table[list->id].fields[0].key;
@@ -63,16 +63,16 @@ static const struct host_item *find_standing(const struct recheck *recheck, cons
 
 /* Copies the agent's parts that stand into `standing`. Returns what is left to read, in the form of
  * config/expected.h, which the caller owns. */
-static json_t *divide_entries(const struct recheck *recheck, struct host_reading *standing)
+static json_t *split_entries(const struct recheck *recheck, struct host_reading *reused)
 {
     json_t *left = json_copy(recheck->merged.policy.expected);
     for (const struct list *list = lists; list < lists + ARRAY_LEN(lists); list++) {
         const json_t *entries = expected_get(recheck->merged.policy.expected, list->id);
         json_auto_t *unread = json_array();
         for (size_t i = 0; must_read(recheck, list->source) && i < json_array_size(entries); i++) {
-            const struct host_item *item = find_standing(recheck, list, json_array_get(entries, i));
+            const struct host_item *item = find_reusable(recheck, list, json_array_get(entries, i));
             if (item)
-                host_items_add(&standing->items[list->source], item);
+                host_items_add(&reused->items[list->source], item);
             else
                 json_array_append(unread, json_array_get(entries, i));
         }
@@ -84,7 +84,7 @@ static json_t *divide_entries(const struct recheck *recheck, struct host_reading
 }
 
 /* Only root probes the network mounts that the settings do not list. */
-static void keep_unlisted_mounts(const struct recheck *recheck, struct host_items *standing)
+static void keep_unlisted_mounts(const struct recheck *recheck, struct host_items *reused)
 {
     const struct host_items *items = recheck->agent_state.readings.items[SOURCE_MOUNTS];
     const json_t *listed = expected_get(recheck->merged.policy.expected, SETTING_MOUNTS);
@@ -94,7 +94,7 @@ static void keep_unlisted_mounts(const struct recheck *recheck, struct host_item
         const struct host_item *item = &items->items[i];
         if (item->kind == ITEM_MOUNT && item->state != ITEM_ABSENT &&
             host_item_is(item, VALUE_REMOTE) && !json_path_find(listed, "path", item->name))
-            host_item_set(host_items_add(standing, item), VALUE_LISTED, false);
+            host_item_set(host_items_add(reused, item), VALUE_LISTED, false);
     }
 }
 
@@ -115,11 +115,11 @@ static void read_sources(const struct recheck *recheck, json_t *expected, struct
 void recheck_host(struct recheck *recheck)
 {
     AUTO(host_reading_clear) struct host_reading reading = {0};
-    AUTO(host_reading_clear) struct host_reading standing = {0};
+    AUTO(host_reading_clear) struct host_reading reused = {0};
     AUTO(host_reading_clear) struct host_reading own = {0};
-    json_auto_t *left = divide_entries(recheck, &standing);
+    json_auto_t *left = split_entries(recheck, &reused);
     if (must_read(recheck, SOURCE_MOUNTS))
-        keep_unlisted_mounts(recheck, &standing.items[SOURCE_MOUNTS]);
+        keep_unlisted_mounts(recheck, &reused.items[SOURCE_MOUNTS]);
     read_sources(recheck, left, &own);
 
     for (enum source source = 0; source < SOURCE_COUNT; source++) {
@@ -130,10 +130,10 @@ void recheck_host(struct recheck *recheck)
         reading.has[source] = from != NULL;
         if (!from)
             continue;
-        *items = host_items_copy(&standing.items[source]);
+        *items = host_items_copy(&reused.items[source]);
         memcpy(items->trouble, from->trouble, sizeof items->trouble);
         for (size_t i = 0; i < from->count; i++)
-            if (!host_items_find(&standing.items[source], from->items[i].kind, from->items[i].name))
+            if (!host_items_find(&reused.items[source], from->items[i].kind, from->items[i].name))
                 host_items_add(items, &from->items[i]);
     }
     monitor_inspect(recheck->monitor, &reading);

@@ -124,7 +124,7 @@ static bool has_ended(const struct node_state *state, const struct fault *known,
 }
 
 /* Moves a finding of the log into the state, unless the agent's own stands for it. */
-static void take_finding(struct node_state *state, struct fault *found)
+static void merge_finding(struct node_state *state, struct fault *found)
 {
     struct fault *known = node_state_find(state, &found->key);
     if (known &&
@@ -161,7 +161,7 @@ int recheck_log(struct recheck *recheck, struct error *err)
     for (size_t i = 0; i < logged->fault_count; i++) {
         struct fault *found = logged->faults[i];
         if (found->state == FINDING_ACTIVE && (other_log || is_new_rule(recheck, found->key.rule)))
-            take_finding(state, found);
+            merge_finding(state, found);
     }
     step_apply_silences(&step);
 

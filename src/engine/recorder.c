@@ -35,13 +35,13 @@ static bool continues_run(struct recorder *recorder, const struct observation *s
 {
     bool is_line = seen->source == SOURCE_KERNEL_LOG && seen->kind >= OBSERVED_XID &&
                    seen->kind <= OBSERVED_MESSAGE;
-    uint64_t print = is_line ? span_hash(seen->text) + seen->boot : 0;
-    recorder->run_length = print && print == recorder->run_print ? recorder->run_length + 1 : 0;
-    recorder->run_print = print;
+    uint64_t hash = is_line ? span_hash(seen->text) + seen->boot : 0;
+    recorder->run_length = hash && hash == recorder->run_hash ? recorder->run_length + 1 : 0;
+    recorder->run_hash = hash;
     return recorder->run_length >= RECORDER_REPEATS_KEPT;
 }
 
-static void step_repeat(struct recorder *recorder, const struct observation *seen)
+static void merge_repeat(struct recorder *recorder, const struct observation *seen)
 {
     if (!recorder->repeats) {
         keep_tick(recorder);
@@ -55,7 +55,7 @@ static void step_repeat(struct recorder *recorder, const struct observation *see
 }
 
 /* A difference in padding costs no more than a row. */
-static uint64_t print_of(const struct observation *seen)
+static uint64_t hash_of(const struct observation *seen)
 {
     if (seen->kind == OBSERVED_HOST_ITEMS)
         return host_items_print(seen->items);
@@ -76,8 +76,8 @@ void recorder_add(struct recorder *recorder, const struct observation *seen, boo
 {
     struct kept_reading *last = &recorder->readings[seen->source];
     bool is_reading = observation_is_reading(seen);
-    uint64_t print = is_reading ? print_of(seen) : 0;
-    bool is_repeat = is_reading && !had_effect && print == last->print;
+    uint64_t hash = is_reading ? hash_of(seen) : 0;
+    bool is_repeat = is_reading && !had_effect && hash == last->hash;
     if (is_repeat && !last->due)
         return;
     if (json_array_size(recorder->kept) >= KEPT_MAX) {
@@ -98,7 +98,7 @@ void recorder_add(struct recorder *recorder, const struct observation *seen, boo
 
     if (continues_run(recorder, seen) && !had_effect &&
         !(recorder->repeats && recorder->has_tick)) {
-        step_repeat(recorder, seen);
+        merge_repeat(recorder, seen);
     } else {
         keep_tick(recorder);
         keep(recorder, observation_save(seen));
@@ -107,7 +107,7 @@ void recorder_add(struct recorder *recorder, const struct observation *seen, boo
     if (!is_reading || had_effect || (seen->kind == OBSERVED_GPU_SNAPSHOT && !is_repeat))
         make_readings_due(recorder);
     if (is_reading)
-        *last = (struct kept_reading){print};
+        *last = (struct kept_reading){hash};
 }
 
 json_t *recorder_take(struct recorder *recorder)

@@ -11,7 +11,7 @@ enum {
 };
 
 struct kept_reading {
-    uint64_t print;
+    uint64_t hash;
     bool due; /* the next is kept even if it is the same */
 };
 
@@ -24,8 +24,8 @@ struct recorder {
     bool has_tick, tick_due;
     struct kept_reading readings[SOURCE_COUNT]; /* the last that was kept of each */
 
-    uint64_t run_print, run_length; /* of a line that is being repeated */
-    json_t *repeats;                /* the last of them, with the count of all that were folded */
+    uint64_t run_hash, run_length; /* of a line that is being repeated */
+    json_t *repeats;               /* the last of them, with the count of all that were folded */
 };
 
 /* `had_effect` says that the judge made a transition of it. */

@@ -19,11 +19,11 @@ static void code_optional(const struct codec *codec, struct optional_devices *de
     CODE_NUMBER("next_optional", devices->next, OPTIONAL_DEVICES_MAX - 1);
 }
 
-static void code_place(const struct codec *codec, struct saved_state *memory)
+static void code_place(const struct codec *codec, struct saved_state *saved)
 {
-    struct log_cursor *cursor = &memory->cursor;
-    CODE_TEXT("boot_id", memory->machine.boot_id);
-    CODE_TEXT("hardware_id", memory->machine.hardware_id);
+    struct log_cursor *cursor = &saved->cursor;
+    CODE_TEXT("boot_id", saved->machine.boot_id);
+    CODE_TEXT("hardware_id", saved->machine.hardware_id);
     CODE_NUMBER("sequence", cursor->device.sequence, INT64_MAX);
     CODE_NUMBER("time_us", cursor->device.time_us, INT64_MAX);
     CODE_NUMBER("inode", cursor->place.inode, INT64_MAX);
@@ -35,17 +35,17 @@ static void code_place(const struct codec *codec, struct saved_state *memory)
     CODE_FLAG("partial", cursor->partial);
     CODE_NUMBER("gap_boot_ms", cursor->gap_boot_ms, INT64_MAX);
     code_optional(codec, &cursor->optional);
-    retention_code(codec, &memory->retention);
+    retention_code(codec, &saved->retention);
 }
 
-json_t *saved_state_save(struct saved_state memory)
+json_t *saved_state_save(struct saved_state saved)
 {
     const char *damaged = NULL;
     struct codec place = {json_object(), false, &damaged};
-    code_place(&place, &memory);
-    return json_pack("{so so so*}", "place", place.object, "judge", checkpoint_save(memory.state),
+    code_place(&place, &saved);
+    return json_pack("{so so so*}", "place", place.object, "judge", checkpoint_save(saved.state),
                      "said",
-                     json_object_size(memory.dry_drain) ? json_deep_copy(memory.dry_drain) : NULL);
+                     json_object_size(saved.dry_drain) ? json_deep_copy(saved.dry_drain) : NULL);
 }
 
 static int decode(const json_t *checkpoint, struct saved_state *out, struct error *err)
@@ -90,8 +90,8 @@ int saved_state_load(struct store *store, struct saved_state *out, struct error 
     return rc;
 }
 
-void saved_state_clear(struct saved_state *memory)
+void saved_state_clear(struct saved_state *saved)
 {
-    node_state_free(STEAL(memory->state));
-    json_decref(STEAL(memory->dry_drain));
+    node_state_free(STEAL(saved->state));
+    json_decref(STEAL(saved->dry_drain));
 }

@@ -21,10 +21,10 @@ struct saved_state {
 };
 
 /* The caller owns the result. */
-json_t *saved_state_save(struct saved_state memory);
+json_t *saved_state_save(struct saved_state saved);
 
 /* Fills in *out whatever the result; release it with saved_state_clear(). A checkpoint that makes
  * no sense is damage. */
 int saved_state_load(struct store *store, struct saved_state *out, struct error *err);
 
-void saved_state_clear(struct saved_state *memory);
+void saved_state_clear(struct saved_state *saved);

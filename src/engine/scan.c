@@ -27,7 +27,7 @@ static int compare_ages(const void *left, const void *right)
 }
 
 /* n1/dmesg and n2/dmesg are two nodes, so files that share a name go by their paths. */
-static void tell_names_apart(struct input *inputs, size_t count)
+static void make_names_unique(struct input *inputs, size_t count)
 {
     qsort(inputs, count, sizeof *inputs, compare_names);
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -39,7 +39,7 @@ static void tell_names_apart(struct input *inputs, size_t count)
 }
 
 size_t scan_files(const struct policy *policy, struct observer observer, char *const *paths,
-                  size_t count, void (*complain)(const struct error *err))
+                  size_t count, void (*on_error)(const struct error *err))
 {
     int64_t now_ms = clock_wall_ms();
     AUTO_FREE struct input *inputs = xcalloc(count, sizeof *inputs);
@@ -50,7 +50,7 @@ size_t scan_files(const struct policy *policy, struct observer observer, char *c
         inputs[i] = (struct input){paths[i], *name ? name : paths[i],
                                    first_ms == TIME_UNKNOWN ? INT64_MAX : first_ms, i};
     }
-    tell_names_apart(inputs, count);
+    make_names_unique(inputs, count);
     qsort(inputs, count, sizeof *inputs, compare_ages);
 
     struct log_reader *reader = log_reader_new(policy, observer, now_ms);
@@ -58,7 +58,7 @@ size_t scan_files(const struct policy *policy, struct observer observer, char *c
     for (size_t i = 0; i < count; i++) {
         struct error err;
         if (log_read_saved(reader, inputs[i].path, inputs[i].name, &err) < 0) {
-            complain(&err);
+            on_error(&err);
             failures++;
         }
     }

@@ -9,4 +9,4 @@
 /* Reads every file that it can, oldest first, and gives `complain` the error of each that it
  * cannot. Returns how many failed. */
 size_t scan_files(const struct policy *policy, struct observer observer, char *const *paths,
-                  size_t count, void (*complain)(const struct error *err));
+                  size_t count, void (*on_error)(const struct error *err));

@@ -76,7 +76,7 @@ static void warn_of_line(void *context, const struct error *why)
 {
     const struct pass *pass = context;
     if (pass->log.bad_lines <= WARNINGS_MAX)
-        complain(why);
+        print_error(why);
 }
 
 static void warn_of_skipped(const struct pass *pass)

@@ -64,7 +64,7 @@ static int run_jobs(const struct call *call)
     else
         show_jobs(stdout, &report);
     if (rc < 0)
-        complain(&err);
+        print_error(&err);
     return rc < 0 ? EXIT_UNKNOWN : EXIT_OK;
 }
 

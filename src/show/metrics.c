@@ -49,9 +49,9 @@ static void begin(struct page *page, struct family family)
             family.name, family.type);
 }
 
-void metrics_put_label(FILE *out, char joint, const char *name, const char *value)
+void metrics_put_label(FILE *out, char separator, const char *name, const char *value)
 {
-    fprintf(out, "%c%s=\"", joint, name);
+    fprintf(out, "%c%s=\"", separator, name);
     for (; value && *value; value++) {
         if (*value == '"' || *value == '\\')
             fputc('\\', out);

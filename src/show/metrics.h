@@ -38,4 +38,4 @@ enum figure {
 void show_metrics(FILE *out, const struct node_report *node, const double figures[FIGURE_COUNT]);
 
 /* The value is printable, and so has no line end to escape; or NULL. */
-void metrics_put_label(FILE *out, char joint, const char *name, const char *value);
+void metrics_put_label(FILE *out, char separator, const char *name, const char *value);

@@ -60,13 +60,13 @@ static void show_rule(FILE *out, const json_t *rule)
             json_path_text(rule, "remedy"));
     show_figures(out, figures);
 
-    const char *key, *joint = "\n  set     ";
+    const char *key, *separator = "\n  set     ";
     const json_t *value;
     json_object_foreach (json_path_at(rule, "set"), key, value) {
         if (strcmp(key, "name") == 0)
             continue;
-        fprintf(out, "%s %s %s", joint, key, json_path_string(value));
-        joint = ";";
+        fprintf(out, "%s %s %s", separator, key, json_path_string(value));
+        separator = ";";
     }
     fprintf(out, "\n  basis    %s\n", json_path_text(rule, "basis"));
 }

@@ -36,18 +36,18 @@ static void print_label(struct page page, const char *colour, const char *word)
 }
 
 /* "1 unhealthy, 7 healthy" */
-static void print_tally(FILE *out, const size_t counts[STATUS_COUNT])
+static void print_counts(FILE *out, const size_t counts[STATUS_COUNT])
 {
-    const char *joint = "";
+    const char *separator = "";
     for (size_t status = STATUS_COUNT; status-- > 0;) {
         if (!counts[status])
             continue;
-        fprintf(out, "%s%zu %s", joint, counts[status], status_names[status]);
-        joint = ", ";
+        fprintf(out, "%s%zu %s", separator, counts[status], status_names[status]);
+        separator = ", ";
     }
 }
 
-static void print_circumstances(FILE *out, const struct finding *finding)
+static void print_qualifiers(FILE *out, const struct finding *finding)
 {
     char text[128] = "";
     if (finding->status == STATUS_UNHEALTHY && finding->state == FINDING_ACTIVE &&
@@ -71,7 +71,7 @@ static void print_finding(struct page page, const struct finding *finding)
                 finding_state_sets_status(finding->state) ? status_colours[finding->status] : "2",
                 active ? status_names[finding->status] : finding_state_names[finding->state]);
     fprintf(page.out, "%s: %s", finding->subject, finding->summary);
-    print_circumstances(page.out, finding);
+    print_qualifiers(page.out, finding);
     fputc('\n', page.out);
 
     size_t shown = active && finding->status != STATUS_HEALTHY ? EVIDENCE_LINES : 1;
@@ -133,7 +133,7 @@ static void print_node(struct page page, const struct node_report *node, bool al
         for (size_t i = 0; i < node->gpu_count; i++)
             counts[node->gpus[i].status]++;
         fputs(" (GPUs: ", page.out);
-        print_tally(page.out, counts);
+        print_counts(page.out, counts);
         fputc(')', page.out);
     }
     fputc('\n', page.out);
@@ -157,20 +157,20 @@ static void print_node(struct page page, const struct node_report *node, bool al
 void show_report_text(FILE *out, const struct report *report, bool colour)
 {
     struct page page = {out, colour};
-    bool set_apart = report->node_count > 1;
+    bool needs_gap = report->node_count > 1;
 
     if (report->node_count > 1) {
         fprintf(out, "%zu nodes: ", report->node_count);
-        print_tally(out, report->nodes_by_status);
+        print_counts(out, report->nodes_by_status);
         fputc('\n', out);
     }
     for (size_t i = 0; i < report->node_count; i++) {
         AUTO(node_report_clear) struct node_report node = {0};
         report->get_node(report->context, i, &node);
         bool has_lines = node.finding_count || node.status != STATUS_HEALTHY;
-        if (set_apart || (i && has_lines))
+        if (needs_gap || (i && has_lines))
             fputc('\n', out);
-        set_apart = has_lines;
+        needs_gap = has_lines;
         print_node(page, &node, report->node_count == 1);
     }
 }

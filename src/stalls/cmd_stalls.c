@@ -125,7 +125,7 @@ static int drain_bad_clients(const struct run_config *config, const struct clien
             error_prefix(&outcome, "%s is not drained", node);
             code = EXIT_INCOMPLETE;
         }
-        complain(&outcome);
+        print_error(&outcome);
     }
     return code;
 }
