@@ -52,7 +52,7 @@ static int write_kernel_log(FILE *out, const struct run_config *config, struct e
     return log_copy(run_config_text(config, SETTING_KERNEL_LOG), KERNEL_LOG_MAX, out, err);
 }
 
-/* A URL may hold a password, and a vendor needs none of them. */
+/* URLs are hidden: one may hold a password, and a vendor does not need them. */
 static int write_settings(FILE *out, const struct run_config *config, struct error *err UNUSED)
 {
     AUTO(settings_clear) struct settings shown = {json_deep_copy(config->settings.entries)};
@@ -96,7 +96,7 @@ static const struct {
     {"sickbay/settings.yaml", write_settings}, {"sickbay/system.txt", write_system},
 };
 
-/* What cannot be had is left out, with its cause in its place. */
+/* A member that cannot be read is replaced by a file that gives the cause. */
 static void add_member(const struct archive *archive, size_t index, const struct run_config *config)
 {
     AUTO_FREE char *text = NULL;

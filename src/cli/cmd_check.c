@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The commands that give a verdict: check, scan and status. */
+/* cmd_check: the commands that print a report: check, scan and status. */
 #include "cli/cmd_check.h"
 
 #include <errno.h>
@@ -45,7 +45,7 @@ static enum status show(FILE *out, struct report report, enum report_format form
     return report.status;
 }
 
-/* For when whoever holds the node's state does not answer. */
+/* Reports the node as unknown, because the agent or the history cannot be reached. */
 static enum status show_unreachable(FILE *out, const struct run_config *config,
                                     enum report_format format, const struct error *err)
 {

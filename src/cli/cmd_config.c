@@ -24,7 +24,7 @@ static void print_valid(const char *path)
         printf("valid: there is no %s, so the defaults apply\n", title);
 }
 
-/* What is wrong with the node is not in what it prints, so that is said too. */
+/* The settings that it prints do not show the node's faults, so those go to standard error. */
 static int run_learn(const struct call *call)
 {
     AUTO(run_config_clear) struct run_config config = {0};

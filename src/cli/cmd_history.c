@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_history: the commands that say what has happened and why: history and explain. */
+/* cmd_history: the commands history and explain. */
 #include "show/history.h"
 
 #include "base/clock.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_slurm: the three hooks. One that fails makes Slurm drain the node under its own reason,
- * outside our budget. So only the prolog ever fails, and only once the node is drained with ours.
- */
+/* cmd_slurm: Slurm's health, prolog and epilog hooks. If a hook fails, Slurm drains the node with
+ * its own reason, outside our budget. So only the prolog can fail, and only after we have drained
+ * the node. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -104,7 +104,7 @@ static const struct {
     int (*run)(const struct call *call);
 } hooks[] = {{"health", run_health}, {"prolog", run_prolog}, {"epilog", run_epilog}};
 
-/* To run a hook is to use Slurm, whatever the settings say. */
+/* A hook always turns on slurm.enabled and the budget, whatever the settings say. */
 static int run_slurm(const struct call *call)
 {
     for (size_t i = 0; call->count && i < ARRAY_LEN(hooks); i++) {

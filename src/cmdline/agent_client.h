@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* agent_client: puts a request to the node's agent or, where none runs, to its stored state. */
+/* agent_client: sends a request to the node's agent. If no agent runs, it answers the request from
+ * the history. */
 #pragma once
 
 #include <jansson.h>
@@ -7,9 +8,9 @@
 
 #include "engine/recheck.h"
 
-/* Adds the settings that the command was given. If any that bears on a verdict differs from the
- * agent's, then with `recheck` the answer is one for ask_recheck(); and without, it is the agent's
- * own, with a warning that names them. */
+/* Adds the command's settings to the request. If one that affects verdicts differs from the
+ * agent's, the result depends on `recheck`. With it, pass the answer to ask_recheck(). Without it,
+ * the agent's settings apply and a warning names the differences. */
 void ask_add_settings(json_t *request, const struct run_config *config, bool recheck);
 
 /* Returns 0 if the answer is an ordinary one, 1 with the result in *out, or an error as
@@ -21,16 +22,16 @@ int ask_recheck(const struct run_config *config, const json_t *answer, struct re
 int ask_agent(const struct run_config *config, const json_t *request, FILE **out,
               struct error *err);
 
-/* The caller owns *out. An answer that is an error becomes one, and one from a history that is
- * behind is warned of. */
+/* The caller owns *out. Fails if the answer is an error. Prints a warning if the answer says that
+ * the history is not up to date. */
 int ask_receive(FILE *agent, json_t **out, struct error *err);
 void ask_close(FILE **agent); /* accepts a pointer to NULL */
 
-/* Both steps, for a request that has one answer. */
+/* ask_agent() and ask_receive(), for a request that has one answer. */
 int ask_agent_once(const struct run_config *config, const json_t *request, json_t **out,
                    struct error *err);
 
-/* The same; or if no agent runs, of the stored state. */
+/* The same, but it uses the history if no agent runs. */
 int ask(const struct run_config *config, const json_t *request, json_t **out, struct error *err);
 
 /* The explanation of `target`, or of every finding if it is NULL, with its latest events. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* command: what each command is given, and the few things that they all do. */
+/* command: the definition of a command, and helpers that the commands share. */
 #pragma once
 
 #include "cmdline/options.h"
@@ -45,7 +45,7 @@ struct command {
     const char *examples[3];    /* shell commands, which the tests run */
     uint64_t options;           /* OPTION_BITs, besides --help */
     size_t operands_max;
-    bool loads_config;                   /* itself, so its call has none */
+    bool loads_config;                   /* run() loads it, so call->config is NULL */
     int (*run)(const struct call *call); /* returns the exit code */
 };
 
@@ -56,22 +56,22 @@ extern const struct command check_command, scan_command, xid_command, config_com
 
 extern const struct command replay_command, drill_command;
 
-/* Whether this run is one of Slurm's hooks, which must not fail for a fault of ours. */
+/* Whether this run is one of Slurm's hooks, which must exit with 0 after an error of ours. */
 bool slurm_is_hook(const struct options *options);
 
-/* As run_config_load(), with the options' --set, and warning of what it skipped. */
+/* Calls run_config_load() with the --set options, and prints its warning if it has one. */
 int load_config(struct run_config *config, const char *path, const struct options *options,
                 struct error *err);
 
-/* The first operand, made printable and lent until the next call; or NULL. */
+/* The first operand, made printable; or NULL. The next call overwrites the result. */
 const char *call_target(const struct call *call);
 
-/* Who runs this, or NULL. It is only for show: the agent records the uid that the kernel gives. */
+/* The name of the user, or NULL. It is only displayed: the agent gets the uid from the kernel. */
 const char *call_user(void);
 
 /* Prints to standard error. */
 void print_error(const struct error *err);
 
-/* Complains, in the format asked for too, and returns the exit code for a run not made. */
+/* Prints the error, also in a plugin's format if one was chosen, and returns the exit code. */
 int fail(const struct options *options, const struct error *err);
 int fail_with(const struct options *options, const char *format, ...) PRINTF_LIKE(2);

@@ -17,7 +17,7 @@ enum {
 
 static const struct {
     const char *name, *argument, *help;
-    const char *command; /* for which it takes the place of another option of its name */
+    const char *command; /* if set, this command uses this row, not another of the same name */
 } rows[OPTION_COUNT] = {
     [OPTION_JSON] = {"json", NULL, "print JSON instead of text"},
     [OPTION_FORMAT] = {"format", "NAME", "text, json, nagios or npd (node-problem-detector)"},
@@ -113,7 +113,7 @@ static int take_option(struct options *options, int code, const char *typed, str
     return id == OPTION_FORMAT ? choose_format(options, optarg, err) : 0;
 }
 
-/* Which option `name` is for that command. */
+/* The option that `name` means for that command. */
 static enum option_id find_option(const char *name, const char *command)
 {
     enum option_id found = OPTION_COUNT;
@@ -126,7 +126,7 @@ static enum option_id find_option(const char *name, const char *command)
     return found;
 }
 
-/* Fills `known` for getopt_long(), and has that start afresh. */
+/* Fills `known` for getopt_long(), and resets its position. */
 static void begin_parsing(struct option *known, const char *command)
 {
     for (enum option_id id = 0; id < OPTION_COUNT; id++)

@@ -78,8 +78,7 @@ struct options {
     size_t operand_count;
 };
 
-/* Reads all that it can even after an error, so that the error comes out in the format asked for.
- */
+/* Continues after an error, so that the error can be printed in the chosen format. */
 int options_parse(struct options *options, int argc, char **argv, struct error *err);
 
 /* Fails if an option was given that is not in `allowed`. */

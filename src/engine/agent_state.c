@@ -10,14 +10,14 @@
 #include "judge/checkpoint.h"
 
 enum {
-    READINGS_MAX = SOURCE_COUNT + 1 /* the GPUs' metrics come twice */
+    READINGS_MAX = SOURCE_COUNT + 1 /* there are two readings of the GPUs' metrics */
 };
 
 static json_t *save_state(const struct node_state *state, bool privileged)
 {
     json_auto_t *saved = checkpoint_save(state);
     struct node_state *copy = NULL;
-    struct error ignored; /* the reader will miss the state */
+    struct error ignored; /* the receiver reports that the state is missing */
     if (privileged)
         return STEAL(saved);
     if (checkpoint_load(saved, &copy, &ignored) < 0)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* agent_state: a copy of what a running agent knows, for a check to judge by other settings: its
- * state, its settings and its latest readings. */
+/* agent_state: a copy of a running agent's state, settings and latest readings. A check uses it to
+ * judge the node with other settings. */
 #pragma once
 
 #include "engine/monitor.h"
@@ -9,7 +9,7 @@
 /* Each is NULL if there is none, or if it is out of date. */
 struct latest_readings {
     const struct gpu_snapshot *snapshot;
-    const struct telemetry *judged; /* of the source that the settings choose */
+    const struct telemetry *judged; /* from NVML or the exporter, as the settings choose */
     const struct telemetry *probed;
     const struct host_items *items[SOURCE_COUNT];
 };
@@ -20,7 +20,7 @@ struct agent_state {
     json_t *pods;
     bool dry_run, proves;
     struct latest_readings readings;
-    struct kept_observation *storage; /* for those */
+    struct kept_observation *storage; /* what `readings` points to */
     size_t stored;
 };
 
@@ -29,6 +29,6 @@ struct agent_state {
 json_t *agent_state_save(const struct monitor *monitor, const struct latest_readings *readings,
                          bool privileged);
 
-/* Clear *out, which must be zeroed, whatever the result. */
+/* *out must be zeroed. Call agent_state_clear() afterwards, even after a failure. */
 int agent_state_load(const json_t *saved, struct agent_state *out, struct error *err);
 void agent_state_clear(struct agent_state *agent_state);

@@ -86,7 +86,7 @@ static bool has_room_for_silence(const struct watch *watch, const char *target)
     return watch->silence_count < SILENCES_MAX;
 }
 
-/* Work must not be let onto a node that may be reset or rebooted under it. */
+/* No job may start on a node that may be reset or rebooted. */
 static bool is_being_repaired(const struct monitor *monitor)
 {
     const struct node_state *state = monitor_state(monitor);
@@ -116,7 +116,7 @@ static int validate_command(const struct monitor *monitor, const struct operator
     return needs_target ? check_target(monitor, command->target, err) : 0;
 }
 
-/* Says what an order is about to do. */
+/* Describes the command's effect. Call it before the command is applied. */
 static void describe_command(char *out, size_t size, const struct monitor *monitor,
                              const struct operator_command *command)
 {

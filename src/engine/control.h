@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* control: the requests that the command line makes of a node's monitor, whether over the agent's
- * socket or of the stored state. A request is a JSON object with a "command"; an answer that
- * failed has an "error". */
+/* control: answers the command line's requests to a monitor, which is the agent's or a local run's.
+ * A request is a JSON object with a "command". A failed answer has an "error". */
 #pragma once
 
 #include <sys/types.h>
@@ -15,21 +14,22 @@ enum {
 /* Returns a request's text member, or NULL. */
 const char *request_text(const json_t *request, const char *key);
 
-/* Whether the request is an order, which changes the node's state. */
+/* Whether the request is an operator command, which changes the node's state. */
 bool control_is_operator_command(const json_t *request);
 
-/* Carries out {"command", "target", "for_ms", "reason", "user"} for the user `uid`, whose right to
- * give it the caller has checked. The caller owns each of these answers. */
+/* Runs {"command", "target", "for_ms", "reason", "user"} for the user `uid`. The caller must have
+ * checked that user's permission. The caller owns every answer from this file. */
 json_t *control_operator_command(struct monitor *monitor, const json_t *request, uid_t uid);
 
 struct caller_name {
     char text[112];
 };
 
-/* The request's "user" is only for show. The kernel vouches for the uid. */
+/* The request's "user" is only displayed. The uid comes from the kernel, so it is trusted. */
 struct caller_name control_caller(const json_t *request, uid_t uid);
 
-/* Records {"message", "detail"} of what a job has left behind, for a caller who may give orders. */
+/* Records {"message", "detail"} about what a job has left behind. It needs the same permission as
+ * an operator command. */
 json_t *control_leftovers(struct monitor *monitor, const json_t *request);
 
 /* Answers {"target"} with each finding that it names, and that finding's rule. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* event: one thing that happened to a node, in the envelope of AWS ParallelCluster's events, with
- * a unique id. */
+/* event: one thing that happened to a node, in the format of AWS ParallelCluster's events, with a
+ * unique id. */
 #pragma once
 
 #include <jansson.h>

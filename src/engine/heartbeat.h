@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* heartbeat: a node's report as an event, by which the fleet knows that it is there. */
+/* heartbeat: a node's report as an event, which shows the fleet server that the node is up. */
 #pragma once
 
 #include "engine/monitor.h"

@@ -18,7 +18,7 @@ enum {
     LINE_COST_MS = 200, /* and then five a second */
 };
 
-/* There is one standard error, so there is one of each of these. */
+/* These are global because standard error is. Each line moves rate_limit_ms forward. */
 static int64_t paid_until_ms;
 static uint64_t dropped;
 
@@ -30,7 +30,7 @@ static bool put_line(const json_t *object)
         return false;
     paid_until_ms = MAX(paid_until_ms, now_ms) + LINE_COST_MS;
 
-    char line[PIPE_BUF]; /* which a pipe with any room takes whole */
+    char line[PIPE_BUF]; /* a writable pipe accepts this much without blocking */
     size_t length = json_dumpb(object, line, sizeof line - 1, JSON_COMPACT);
     if (length >= sizeof line)
         return false;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* logger: the agent's log, one JSON object to a line on standard error. It never waits for a
- * reader, and in a storm it drops lines and then says how many. The history has every event. */
+/* logger: the agent's log, one JSON object per line on standard error. It never blocks. If there
+ * are too many lines, it drops some and later says how many. The history has every event. */
 #pragma once
 
 #include <jansson.h>

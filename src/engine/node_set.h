@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* node_set: the judge's state for each of any number of nodes. Sources deliver to it, and reports
- * come from it. */
+/* node_set: the judge's state for any number of nodes. It takes observations and gives reports. */
 #pragma once
 
 #include "base/map.h"
@@ -16,7 +15,7 @@ struct node_set {
 
 struct observer node_set_observer(struct node_set *node_set);
 
-/* The report borrows from the ward, until its next observation or report. */
+/* The report borrows from the set, until the next observation or report. */
 struct report node_set_report(struct node_set *node_set, int64_t now_ms);
 
 void node_set_clear(struct node_set *node_set);

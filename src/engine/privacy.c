@@ -9,14 +9,15 @@
 
 #define OTHER_OWNER "other"
 
-/* Lines that start so are about a device, and name a process only after the word "pid". */
+/* Lines with these starts are about a device. They name a process only after the word "pid". */
 static const char *const public_line_starts[] = {
     "NVRM: Xid (",     "NVRM: GPU ",   "NVML reports Xid ",
     "nvidia-nvswitch", "pcieport ",    "nvme nvme",
     "EDAC ",           "nfs: server ", NULL,
 };
 
-/* Why these sources are blind is public. The others may fail over a process, a job or a pod. */
+/* For these sources the cause of a failure is public. For others it may name a process, job or pod.
+ */
 static const bool public_causes[SOURCE_COUNT] = {
     [SOURCE_KERNEL_LOG] = true,  [SOURCE_PCI] = true,   [SOURCE_NVML] = true,
     [SOURCE_GPU_METRICS] = true, [SOURCE_PCIE] = true,  [SOURCE_NETWORK] = true,
@@ -28,7 +29,7 @@ enum event_view {
     VIEW_WHOLE,
     VIEW_FINDING, /* without private evidence */
     VIEW_SOURCE,  /* without a private cause */
-    VIEW_SUMMARY, /* its message is free text, or may quote evidence or name work */
+    VIEW_SUMMARY, /* without its message, which may quote a person or evidence, or name a job */
     VIEW_OWNER,   /* only for the user whose uid is in its detail */
 };
 
@@ -57,7 +58,7 @@ static const struct {
                            "action-end-orphan", NULL}},
 };
 
-/* What an outline keeps of an event's detail. */
+/* The keys of an event's detail that VIEW_SUMMARY keeps. */
 static const char *const summary_keys[] = {
     "id",
     "rule",
@@ -91,8 +92,8 @@ static bool line_is_public(const char *line)
     return *start && !strcasestr(rest.at, "pid") && !strstr(rest.at, "name=");
 }
 
-/* The evidence of a reading is our own sentence about hardware, or about what the settings list.
- * That of a command is its output. */
+/* A reading's evidence is text that we wrote, about hardware or an entry of the settings. A
+ * command's evidence is its output, which may be private. */
 static bool evidence_is_public(const struct fault *fault, const char *line)
 {
     return (!fault->from_event && fault->read_by != SOURCE_COMMANDS) || line_is_public(line);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The rest of the node, in a recheck. The agent's readings stand wherever they answer the caller's
- * question, since the caller may lack the rights to take them again. */
+/* The host checks of a recheck. It reuses the agent's readings where it can, because the caller may
+ * lack the rights to take them again. */
 #include "base/json_path.h"
 #include "config/expected.h"
 #include "config/overrides.h"
 #include "engine/recheck.h"
 
-/* The settings of which each entry is read into one part, of that entry's name. */
+/* The list settings. Each entry is read into one item with the entry's name. */
 static const struct list {
     enum setting_id id;
     enum source source;
@@ -42,8 +42,8 @@ static bool must_read(const struct recheck *recheck, enum source source)
     return source != SOURCE_COMMANDS && reads_all_again(recheck);
 }
 
-/* The agent's reading of an entry, if that stands; or NULL. Nothing is probed beside a probe of the
- * agent's that is stuck. */
+/* The agent's reading of an entry, if it can be reused; or NULL. If the agent's probe of the entry
+ * is stuck, its reading is always reused, so that no second probe gets stuck. */
 static const struct host_item *find_reusable(const struct recheck *recheck, const struct list *list,
                                              const json_t *entry)
 {
@@ -61,8 +61,8 @@ static const struct host_item *find_reusable(const struct recheck *recheck, cons
     return is_stuck || (json_equal(had, entry) && !reads_all_again(recheck)) ? item : NULL;
 }
 
-/* Copies the agent's parts that stand into `standing`. Returns what is left to read, in the form of
- * config/expected.h, which the caller owns. */
+/* Copies the agent's reusable items into `reused`. Returns the entries that must still be read, in
+ * the form of config/expected.h. The caller owns the result. */
 static json_t *split_entries(const struct recheck *recheck, struct host_reading *reused)
 {
     json_t *left = json_copy(recheck->merged.policy.expected);

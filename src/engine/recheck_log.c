@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The kernel log's part of a recheck. The agent's findings stand, and the log is read here only if
- * it is another log, or for a rule that the agent has not looked for. */
+/* The kernel log's part of a recheck. The agent's findings are kept. The log is read here only if
+ * it is a different log, or if the settings add a rule that the agent does not have. */
 #include <errno.h>
 
 #include "catalog/messages.h"
@@ -53,7 +53,7 @@ static const char *find_new_rule(const struct recheck *recheck)
     return turned_on ? settings_table[SETTING_RULES].key : NULL;
 }
 
-/* A reload has settled which Xids are unhealthy. This settles healthy against degraded. */
+/* The reload has already decided which Xids are unhealthy. This decides healthy or degraded. */
 static void apply_xid_settings(const struct recheck *recheck, const struct judge_step *step,
                                struct fault *fault)
 {
@@ -68,7 +68,7 @@ static void apply_xid_settings(const struct recheck *recheck, const struct judge
         step_overrule(step, fault, now);
 }
 
-/* The settings that the judge applies only as a line is seen. */
+/* Applies the settings that the judge otherwise applies only when it sees a line. */
 static void apply_settings(const struct recheck *recheck, const struct judge_step *step,
                            struct fault *fault)
 {
@@ -98,8 +98,8 @@ static void observe(void *context, const struct observation *observation)
     judge_apply(step->state, step->policy, observation, NULL);
 }
 
-/* The log is judged by itself, so that its boots and recoveries end none of the agent's findings.
- * The caller owns the result. */
+/* Judges the log into a new state, so that its boots and recoveries do not end the agent's
+ * findings. The caller owns the result. */
 static struct node_state *judge_log(const struct run_config *config)
 {
     struct judge_step step = {node_state_new(config->node), &config->policy};
@@ -115,7 +115,7 @@ static struct node_state *judge_log(const struct run_config *config)
     return step.state;
 }
 
-/* Whether the agent has seen as much, and has since judged it, or been told, to be over. */
+/* Whether the agent has seen all these lines, and the finding has since ended or been cleared. */
 static bool has_ended(const struct node_state *state, const struct fault *known,
                       const struct fault *found)
 {
@@ -123,7 +123,7 @@ static bool has_ended(const struct node_state *state, const struct fault *known,
            known->boot == state->boot && known->count >= found->count;
 }
 
-/* Moves a finding of the log into the state, unless the agent's own stands for it. */
+/* Moves a finding from the log into the state, unless the agent's own finding covers it. */
 static void merge_finding(struct node_state *state, struct fault *found)
 {
     struct fault *known = node_state_find(state, &found->key);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    KEPT_MAX = 4096, /* while the disk is behind */
+    KEPT_MAX = 4096, /* while they cannot be written */
 };
 
 static void keep(struct recorder *recorder, json_t *saved)
@@ -22,7 +22,7 @@ static void keep_repeats(struct recorder *recorder)
         keep(recorder, STEAL(recorder->repeats));
 }
 
-/* Clean time is counted between ticks, so the last before anything happens is needed too. */
+/* Probation is counted between ticks, so the last tick before an observation must be kept too. */
 static void keep_tick(struct recorder *recorder)
 {
     keep_repeats(recorder);
@@ -54,7 +54,7 @@ static void merge_repeat(struct recorder *recorder, const struct observation *se
     json_integer_set(json_object_get(recorder->repeats, "uptime_ms"), seen->uptime_ms);
 }
 
-/* A difference in padding costs no more than a row. */
+/* Equal readings may hash differently because of padding. That only stores an extra row. */
 static uint64_t hash_of(const struct observation *seen)
 {
     if (seen->kind == OBSERVED_HOST_ITEMS)
@@ -64,8 +64,7 @@ static uint64_t hash_of(const struct observation *seen)
     return gpu_snapshot_print(seen->snapshot);
 }
 
-/* After an event, a change of verdict or another survey, the same reading may mean something new.
- */
+/* After an event, a new verdict or a new GPU snapshot, the same reading may have a new effect. */
 static void make_readings_due(struct recorder *recorder)
 {
     for (size_t i = 0; i < SOURCE_COUNT; i++)

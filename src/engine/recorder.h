@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* recorder: chooses which observations to keep, so that folding them again gives the same verdicts.
- * Nearly all are ticks and probes that repeat the last, or the lines of a storm; those are folded
- * together. */
+/* recorder: chooses which observations to store, so that a replay gives the same verdicts. Most are
+ * ticks, readings equal to the last one, or a log line repeated many times. Those are dropped or
+ * merged. */
 #pragma once
 
 #include "store/observation.h"
@@ -25,13 +25,14 @@ struct recorder {
     struct kept_reading readings[SOURCE_COUNT]; /* the last that was kept of each */
 
     uint64_t run_hash, run_length; /* of a line that is being repeated */
-    json_t *repeats;               /* the last of them, with the count of all that were folded */
+    json_t *repeats; /* the merged repeats, with their total count and the last one's time */
 };
 
-/* `had_effect` says that the judge made a transition of it. */
+/* `had_effect` is true if the observation changed a finding. */
 void recorder_add(struct recorder *recorder, const struct observation *seen, bool had_effect);
 
-/* Hands over what has been kept. If some had to be dropped, it ends with {"kind": "gap"}. */
+/* Returns the kept observations, which the caller owns. If any were dropped for lack of room, the
+ * last is {"kind": "gap"}. */
 json_t *recorder_take(struct recorder *recorder);
 
 void recorder_clear(struct recorder *recorder);

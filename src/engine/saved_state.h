@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* saved_state: what a monitor carries from one run to the next: the judge's state, the machine that
- * it was of, and the place in the kernel log. */
+/* saved_state: what a monitor saves for its next run: the judge's state, the identity of the
+ * machine, and the position in the kernel log. */
 #pragma once
 
 #include "base/retention.h"
@@ -16,15 +16,15 @@ struct saved_state {
     json_t *dry_drain; /* see monitor_dry_drain(); may be NULL */
     struct retention retention;
     bool unread;      /* loading failed, and the history is still there */
-    bool from_backup; /* the history had no checkpoint, so this is its copy */
-    bool lost;        /* the node has had a checkpoint, and neither is left */
+    bool from_backup; /* the history had no checkpoint, so the backup copy was used */
+    bool lost;        /* there was a checkpoint once, but it and its backup are gone */
 };
 
 /* The caller owns the result. */
 json_t *saved_state_save(struct saved_state saved);
 
-/* Fills in *out whatever the result; release it with saved_state_clear(). A checkpoint that makes
- * no sense is damage. */
+/* Fills in *out even on failure; release it with saved_state_clear(). An invalid checkpoint counts
+ * as a damaged history. */
 int saved_state_load(struct store *store, struct saved_state *out, struct error *err);
 
 void saved_state_clear(struct saved_state *saved);

@@ -26,7 +26,7 @@ static int compare_ages(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
-/* n1/dmesg and n2/dmesg are two nodes, so files that share a name go by their paths. */
+/* n1/dmesg and n2/dmesg are two nodes, so files with the same name are named by their paths. */
 static void make_names_unique(struct input *inputs, size_t count)
 {
     qsort(inputs, count, sizeof *inputs, compare_names);

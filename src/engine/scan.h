@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* scan: reads a set of saved logs, for a judge of their nodes. */
+/* scan: reads saved logs and passes their observations to an observer. */
 #pragma once
 
 #include "base/error.h"
 #include "config/policy.h"
 #include "model/observation.h"
 
-/* Reads every file that it can, oldest first, and gives `complain` the error of each that it
- * cannot. Returns how many failed. */
+/* Reads the files, oldest first. Calls `on_error` for each that cannot be read, and returns the
+ * number of those. */
 size_t scan_files(const struct policy *policy, struct observer observer, char *const *paths,
                   size_t count, void (*on_error)(const struct error *err));

@@ -12,11 +12,11 @@ struct archive {
     const char *path;
 };
 
-/* Borrows `path`, which must not exist yet. Only its owner may read it. "-" is standard output. */
+/* Borrows `path`, which must not exist yet; "-" is standard output. The file has mode 0600. */
 int archive_create(const char *path, struct archive *out, struct error *err);
 
-/* `name` is under 100 bytes. A failure shows when the archive is closed. */
+/* `name` must be under 100 bytes. archive_close() reports any failure. */
 void archive_add(const struct archive *archive, const char *name, struct span content);
 
-/* Removes the file if it could not be written whole. */
+/* Removes the file if any write failed. */
 int archive_close(const struct archive *archive, struct error *err);

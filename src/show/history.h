@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* history: events and explanations, for a person. They may come from a file, so their text is not
+/* history: prints events and explanations as text. They may come from a file, so they are not
  * trusted. */
 #pragma once
 

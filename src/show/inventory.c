@@ -8,7 +8,7 @@
 
 #include "base/mem.h"
 
-/* JSON is YAML, and keeps any text as text. */
+/* A JSON string is valid YAML, and is never read as a number or a boolean. */
 static void put_text(FILE *out, const char *before, const char *text)
 {
     json_auto_t *string = json_string(text);
@@ -50,7 +50,7 @@ static void put_amounts(FILE *out, const struct gpu_snapshot *snapshot,
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
         nvlinks = MIN(nvlinks, __builtin_popcountll(snapshot->listed[i].links_up));
 
-    /* Like nodes differ by what their firmware and kernel keep. */
+    /* Leave a margin: firmware and the kernel reserve different amounts on equal nodes. */
     uint64_t memory = host_item_number(machine, VALUE_SIZE);
     memory -= MAX(memory / 100, MIN(memory / 10, UINT64_C(1) << 30));
     bool has_begun = false;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* inventory: what a node has, as the settings that would expect it. */
+/* inventory: prints a node's hardware as settings that expect it. */
 #pragma once
 
 #include <stdio.h>
@@ -7,6 +7,6 @@
 #include "model/enums.h"
 #include "model/host_items.h"
 
-/* `parts` is by source. */
+/* `items` is indexed by source. */
 void show_inventory(FILE *out, const char *node, const struct gpu_snapshot *snapshot,
                     const struct host_items items[SOURCE_COUNT]);

@@ -39,7 +39,7 @@ static const struct family figure_families[FIGURE_COUNT] = {
 struct page {
     FILE *out;
     const struct node_report *node;
-    const char *name; /* of the family in hand */
+    const char *name; /* of the current family */
 };
 
 static void begin(struct page *page, struct family family)
@@ -103,7 +103,7 @@ static void sample_finding(const struct page *page, const struct finding *findin
                finding->certain ? "true" : "false", finding->drill ? "drill" : NULL, "true", NULL);
 }
 
-/* The alerts rest on this and the next, so a drill is in neither. */
+/* Alerts use this metric and the next, so both leave out drills. */
 static void sample_failure(const struct page *page, const struct finding *finding, const char *code)
 {
     if (finding->state == FINDING_ACTIVE && finding->status == STATUS_UNHEALTHY && !finding->drill)

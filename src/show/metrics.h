@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* metrics: a node's report and its agent's own figures, in Prometheus's text format. */
+/* metrics: a node's report and the agent's own metrics, in Prometheus's text format. */
 #pragma once
 
 #include <stdio.h>
@@ -10,7 +10,7 @@
 
 enum {
     METRICS_FINDINGS_MAX = 200
-}; /* the worst of them */
+};
 
 enum figure {
     FIGURE_PROBE_DURATION,
@@ -37,5 +37,5 @@ enum figure {
 /* A figure that is NaN is not known, and is left out. */
 void show_metrics(FILE *out, const struct node_report *node, const double figures[FIGURE_COUNT]);
 
-/* The value is printable, and so has no line end to escape; or NULL. */
+/* `value` must be printable, so it has no newline to escape. It may be NULL. */
 void metrics_put_label(FILE *out, char separator, const char *name, const char *value);

@@ -14,7 +14,7 @@ static bool is_problem(const struct finding *finding)
     return finding_state_sets_status(finding->state) && finding->status != STATUS_HEALTHY;
 }
 
-/* The one thing to know about a node. */
+/* Describes the node's worst problem. */
 static void describe_worst(char *out, size_t size, const struct node_report *node)
 {
     const struct finding *worst = node->findings;

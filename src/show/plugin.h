@@ -9,7 +9,7 @@
 struct plugin_format {
     int exit_codes[STATUS_COUNT];
     void (*show_report)(FILE *out, const struct report *report);
-    /* For a run that could not be made, which counts as unknown. `message` is printable. */
+    /* For an error that prevents the check, which counts as unknown. `message` is printable. */
     void (*show_failure)(FILE *out, const char *message);
 };
 

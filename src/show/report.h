@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* report: a report in whichever form was asked for. */
+/* report: prints a report in the chosen format. */
 #pragma once
 
 #include <stdio.h>
@@ -22,5 +22,5 @@ const struct plugin_format *report_format_plugin(enum report_format format);
 
 void show_report(FILE *out, const struct report *report, enum report_format format);
 
-/* The same as text, which the caller owns. */
+/* The same, into a string that the caller owns. */
 char *report_render(const struct report *report, enum report_format format);

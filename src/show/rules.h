@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* rules: a rule as it is by default, and as the site has set it. */
+/* rules: shows a rule's defaults, and the changes that the settings make. */
 #pragma once
 
 #include <stdio.h>

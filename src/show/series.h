@@ -16,6 +16,6 @@ struct series_page {
     size_t limit;
 };
 
-/* As from the exporter, a GPU's series is repeated for each of its owners. Past the limit each GPU
- * names only its first owner; and if that is not enough, the least useful fields are left out. */
+/* Like the exporter, it repeats a GPU's series for each of its owners. If that passes the limit, it
+ * names only the first owner. If that is still too many, it leaves out the least useful fields. */
 void show_series(FILE *out, const struct series_page *page);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* settings: the settings in force, in a form that can be saved and read again. */
+/* settings: prints the settings in use, in a form that can be saved and read again. */
 #pragma once
 
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* Under the finding's subject. */
+/* The indent that puts a line under the finding's subject. */
 #define DETAIL "             "
 
 struct page {
@@ -84,7 +84,7 @@ static void print_finding(struct page page, const struct finding *finding)
     else if (finding->state != FINDING_SILENCED)
         fprintf(page.out, DETAIL "%s\n", finding->clears);
 
-    /* A reset may leave no trace that we can see, so say what will. */
+    /* We cannot always detect a reset, so say what clears the finding. */
     if (active && finding->status == STATUS_UNHEALTHY && finding->remedy == REMEDY_RESET_GPU)
         fprintf(page.out, DETAIL "Clears: %s\n", finding->clears);
 }
@@ -125,7 +125,7 @@ static void print_node(struct page page, const struct node_report *node, bool al
     fprintf(page.out, "%s: ", node->name);
     print_word(page, status_colours[node->status], status_names[node->status], 0);
 
-    /* A log names only the GPUs that had something to say, so it alone gives no tally. */
+    /* A log names only GPUs that had an error, so without a probe there are no counts. */
     bool probed = node->coverage_count &&
                   node->coverage[node->coverage_count - 1].source != SOURCE_KERNEL_LOG;
     if (probed && node->gpu_count) {
