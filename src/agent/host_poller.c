@@ -18,7 +18,7 @@ struct beat {
     struct host_reader host_reader;
     struct event *ended; /* while it is under way */
     struct host_reading reading;
-    pid_t dying;
+    struct child_guard dying; /* only to reap it: the readings have their own locks */
     int64_t due_ms;
     bool has_looked, is_outdated;
 };
@@ -37,8 +37,7 @@ static void finish(struct beat *beat)
     if (beat->ended)
         event_free(STEAL(beat->ended));
     beat->host_reader.deadline_ms = 0;
-    if (beat->dying)
-        child_reap(beat->dying);
+    child_guard_is_alive(&beat->dying);
     beat->dying = host_reader_finish(&beat->host_reader, &beat->reading);
 }
 
@@ -88,8 +87,7 @@ void host_poller_tick(struct host_poller *host_poller)
 {
     for (struct beat *beat = host_poller->beats;
          beat < host_poller->beats + ARRAY_LEN(host_poller->beats); beat++) {
-        if (beat->dying && child_reap(beat->dying))
-            beat->dying = 0;
+        child_guard_is_alive(&beat->dying);
         if (!beat->ended && loop_now_ms(host_poller->loop) >= beat->due_ms)
             walk(beat);
     }

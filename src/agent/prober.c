@@ -62,7 +62,7 @@ struct prober {
 
 static bool has_dying(const struct prober *prober)
 {
-    return prober->dying[0] || prober->dying[1];
+    return prober->dying[0].pid || prober->dying[1].pid;
 }
 
 bool prober_has_let_go(const struct prober *prober)
@@ -81,10 +81,7 @@ static void schedule(struct prober *prober)
 /* `dying` has room for both children, and no new one starts while it holds any. */
 static void stop_child(struct prober *prober, struct child *child)
 {
-    pid_t pid = child->pid;
-    child_stop(child);
-    if (pid && !child_reap(pid))
-        prober->dying[prober->dying[0] != 0] = pid;
+    child_stop_guarded(child, &prober->dying[prober->dying[0].pid != 0], 0);
 }
 
 static void stop_probing(struct prober *prober)
@@ -105,12 +102,9 @@ static void let_go(struct prober *prober)
 
 void prober_reap(struct prober *prober)
 {
-    for (pid_t *pid = prober->dying; pid < prober->dying + ARRAY_LEN(prober->dying); pid++) {
-        if (*pid && child_reap(*pid)) {
-            *pid = 0;
+    for (size_t i = 0; i < ARRAY_LEN(prober->dying); i++)
+        if (prober->dying[i].pid && !child_guard_is_alive(&prober->dying[i]))
             schedule(prober);
-        }
-    }
 }
 
 static void submit(struct prober *prober)

@@ -10,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -99,11 +98,6 @@ void child_stop(struct child *child)
 void child_freeze(const struct child *child)
 {
     kill(child->pid, SIGKILL);
-}
-
-bool child_reap(pid_t pid)
-{
-    return waitpid(pid, NULL, WNOHANG) != 0;
 }
 
 void *child_begin(size_t shared_size)

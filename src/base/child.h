@@ -31,9 +31,6 @@ void child_stop_guarded(struct child *child, struct child_guard *guard, int64_t 
 /* Kills the child and leaves its memory with us, which it then no longer changes. */
 void child_freeze(const struct child *child);
 
-/* Whether a stopped child has really ended. Once true, don't ask again. */
-bool child_reap(pid_t pid);
-
 /* In the child: drops what was inherited, ties its life to its parent's, and returns the shared
  * memory. */
 void *child_begin(size_t shared_size);

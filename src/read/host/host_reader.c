@@ -267,7 +267,7 @@ static void copy_shared(const struct host_source_shm *shared, struct host_items 
         host_items_add(out, &shared->items[i]);
 }
 
-pid_t host_reader_finish(struct host_reader *host_reader, struct host_reading *out)
+struct child_guard host_reader_finish(struct host_reader *host_reader, struct host_reading *out)
 {
     const struct sheets *sheets = host_reader->child.shared;
     pid_t pid = host_reader->child.pid;
@@ -286,9 +286,10 @@ pid_t host_reader_finish(struct host_reader *host_reader, struct host_reading *o
         else
             text_clean(items->trouble, sizeof items->trouble, span_of(host_reader->trouble.text));
     }
-    child_stop(&host_reader->child);
+    struct child_guard guard = {0};
+    child_stop_guarded(&host_reader->child, &guard, 0);
     host_reader->what = 0;
-    return pid;
+    return guard;
 }
 
 void host_reading_clear(struct host_reading *reading)

@@ -35,8 +35,8 @@ void host_reader_start(struct host_reader *host_reader, const struct run_config 
                        unsigned what);
 
 /* Waits, if need be until the deadline, and replaces what *out has of the sources that were read.
- * Returns the child's pid, for whoever must reap it; or 0. */
-pid_t host_reader_finish(struct host_reader *host_reader, struct host_reading *out);
+ * Returns the child if it has not ended yet, for the caller to reap. */
+struct child_guard host_reader_finish(struct host_reader *host_reader, struct host_reading *out);
 
 void host_reading_clear(struct host_reading *reading);
 
