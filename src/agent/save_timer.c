@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/file.h"
+#include "base/mountinfo.h"
 
 enum {
     /* A check holds the state for up to a minute while a driver starts. systemd waits 90 s. */
@@ -84,7 +84,7 @@ int save_timer_new(const struct loop *loop, struct monitor *monitor,
     *save_timer = (struct save_timer){loop, monitor, callbacks};
     struct job load = {JOB_LOAD};
     job_carry_out(&load, store); /* which makes the folder */
-    save_timer->status.outlasts_boot = file_outlasts_boot(
+    save_timer->status.outlasts_boot = mountinfo_survives_reboot(
         run_config_text(config, SETTING_ROOT), run_config_text(config, SETTING_STATE_DIR));
     save_timer->store_thread = store_thread_new(loop, store, on_done, save_timer);
     save_timer->tried_ms = loop_now_ms(save_timer->loop);

@@ -26,9 +26,5 @@ void file_close_directory(DIR **directory); /* accepts a pointer to NULL */
 /* Makes a directory and any missing parents. One that exists is left as it is. */
 int file_make_directory(const char *path, mode_t mode, struct error *err);
 
-/* Whether what is written under `path` is kept over a boot, going by the type of its filesystem in
- * the /proc under `root`. False if that cannot be told. */
-bool file_outlasts_boot(const char *root, const char *path);
-
 /* What messages call `path`. */
 const char *file_title(const char *path);

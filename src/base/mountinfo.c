@@ -56,7 +56,7 @@ void mountinfo_unescape(char *out, size_t size, struct span text)
 
 /* An overlay counts as temporary, because we cannot see where its upper layer is. In a netbooted
  * image that layer is in memory, and in a container it is deleted. */
-bool file_outlasts_boot(const char *root, const char *path)
+bool mountinfo_survives_reboot(const char *root, const char *path)
 {
     static const char *const temporary[] = {"tmpfs", "ramfs", "rootfs", "overlay", "aufs"};
     AUTO_FREE char *rooted = xasprintf("%s/proc/self/mountinfo", root);

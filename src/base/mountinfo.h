@@ -22,3 +22,7 @@ bool mountinfo_take(struct span *text, struct mountinfo_line *out);
 
 /* Decodes escapes such as \040 for a space, which fstab also uses. */
 void mountinfo_unescape(char *out, size_t size, struct span text);
+
+/* Whether files under `path` survive a reboot, judged by the type of its filesystem in the /proc
+ * under `root`. False if that cannot be read. */
+bool mountinfo_survives_reboot(const char *root, const char *path);
