@@ -54,7 +54,8 @@ static int take_word(struct span *text, const char *const *words)
 {
     size_t length = count_letters(*text);
     for (int i = 0; length && words[i]; i++) {
-        if (strncasecmp(words[i], text->at, length) == 0 && (length >= 3 || !words[i][length])) {
+        if ((*text->at | 0x20) == words[i][0] && /* which is faster than the call */
+            strncasecmp(words[i], text->at, length) == 0 && (length >= 3 || !words[i][length])) {
             text->at += length;
             return i;
         }
