@@ -74,13 +74,10 @@ static void describe(const struct host_source *source, struct host_item *item,
 /* The source and the options can run past what a part holds, so they are tested here. */
 static void test_texts(struct host_item *item, const json_t *entry, const struct mount_entry *mount)
 {
-    const json_t *patterns = json_path_at(entry, "options");
     if (json_path_at(entry, "source") && strlen(mount->source) >= sizeof item->place)
         host_item_set(item, VALUE_SOURCE_MATCHES,
                       match_text(json_path_text(entry, "source"), mount->source));
-    for (size_t i = json_array_size(patterns); i > 0; i--)
-        if (!match_text(json_path_string(json_array_get(patterns, i - 1)), mount->options))
-            host_item_set(item, VALUE_UNMATCHED, i);
+    host_source_note_unmatched(item, json_path_at(entry, "options"), span_of(mount->options));
 }
 
 static void add_listed(const struct host_source *source, struct mounts_plan *plan,
