@@ -88,7 +88,7 @@ static void warn_of_skipped(const struct pass *pass)
     if (pass->undated && (ranged || pass->tally))
         fprintf(stderr, "sickbay: warning: %" PRIu64 " event%s had no RFC 3339 datetime: %s\n",
                 pass->undated, plural(pass->undated),
-                ranged ? "left out of the range" : "in the totals, but in no point");
+                ranged ? "left out of the range" : "counted in the totals, but not in the charts");
     if (!pass->log.events)
         fputs("sickbay: warning: no events were found; each is a JSON object\n", stderr);
 }

@@ -71,7 +71,7 @@ static int start_http(struct fleet *fleet, const struct options *options, struct
     int rc = access_load(&setup.access, values[OPTION_TOKEN_FILE], values[OPTION_READ_TOKEN_FILE],
                          setup.listener, err);
     if (rc == 0 && !setup.access.is_local && !setup.certificate_file)
-        log_line("warning: without --tls-cert, tokens cross the network in the clear");
+        log_line("warning: without --tls-cert, tokens are sent unencrypted");
     return rc ?: ingest_prepare(fleet, option_given(options, OPTION_DEMO), err)
               ?: http_start(fleet, &setup, out, err);
 }

@@ -73,8 +73,8 @@ static void warn_of_mixed_clusters(const struct episodes *episodes)
         first = *first ? first : cluster;
         if (*cluster && strcmp(cluster, first) != 0) {
             fprintf(stderr,
-                    "sickbay: warning: the clusters %s and %s are judged as one, and nodes by "
-                    "name alone\n",
+                    "sickbay: warning: the clusters %s and %s are analysed together; nodes "
+                    "with the same name count as one\n",
                     first, cluster);
             return;
         }
