@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_stalls: the command that says whether filesystem stalls belong to a node or to the cluster.
- */
+/* cmd_stalls: `sickbay stalls`, which finds bad filesystem clients, or exports stall episodes. */
 #include <errno.h>
 
 #include "cmdline/agent_client.h"
