@@ -11,8 +11,6 @@
 #include "events/dashboard.h"
 #include "events/event_log.h"
 #include "events/event_time.h"
-#include "events/saved_page.h"
-#include "events/show_totals.h"
 #include "show/json.h"
 
 #define RANGE_OPTIONS (OPTION_BIT(OPTION_FROM) | OPTION_BIT(OPTION_TO))
@@ -172,7 +170,7 @@ static bool looks_like_log(const char *path)
 static int write_page(const char *path, const json_t *dashboard, struct error *err)
 {
     if (strcmp(path, "-") == 0) {
-        show_saved_page(stdout, dashboard);
+        dashboard_write_html(stdout, dashboard);
         return 0;
     }
     if (looks_like_log(path))
@@ -180,7 +178,7 @@ static int write_page(const char *path, const json_t *dashboard, struct error *e
     FILE *out = fopen(path, "we");
     if (!out)
         return error_system(err, -errno, "cannot write %s", path);
-    show_saved_page(out, dashboard);
+    dashboard_write_html(out, dashboard);
     bool failed = ferror(out);
     return fclose(out) != 0 || failed ? error_system(err, -errno, "cannot write %s", path) : 0;
 }
@@ -205,7 +203,7 @@ static int count(const struct call *call, const struct metric_set *set, struct e
     if (call->options->json) {
         show_json(stdout, json_incref(dashboard));
     } else {
-        show_totals(stdout, &tally);
+        dashboard_write_text(stdout, &tally);
         printf("%" PRIu64 " event%s; %" PRIu64 " bad line%s, and %" PRIu64 " of plain text.\n",
                pass.taken, plural(pass.taken), pass.log.bad_lines, plural(pass.log.bad_lines),
                pass.log.text_lines);
