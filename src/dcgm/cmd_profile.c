@@ -80,10 +80,10 @@ static int run_show(const struct call *call, struct exporter_plan *plan, const c
 
 static void render_alerts(const struct exporter_plan *plan, const struct policy *policy)
 {
-    AUTO_FREE bool *grave = xcalloc(XID_CODE_MAX + 1, sizeof *grave);
+    AUTO_FREE bool *unhealthy = xcalloc(XID_CODE_MAX + 1, sizeof *unhealthy);
     for (uint32_t code = 1; code <= XID_CODE_MAX; code++)
-        grave[code] = xid_policy_rule(policy, code).status == STATUS_UNHEALTHY;
-    show_alerts(stdout, plan, grave);
+        unhealthy[code] = xid_policy_rule(policy, code).status == STATUS_UNHEALTHY;
+    show_alerts(stdout, plan, unhealthy);
 }
 
 static int run_render(const struct call *call, struct exporter_plan *plan, const char *name)
@@ -107,7 +107,7 @@ static int run_render(const struct call *call, struct exporter_plan *plan, const
         render_alerts(plan, &call->config->policy);
         return EXIT_OK;
     }
-    if (!plan_field_count(plan))
+    if (!exporter_plan_field_count(plan))
         return fail_with(options, "AKS's exporter already supplies all of %s", name);
     writers[format](stdout, plan);
     show_counters_dropped(stderr, "sickbay: ", plan);
@@ -129,9 +129,9 @@ static void print_lint(const struct lint *lint, const char *title, const json_t 
     }
     printf("%s: %s for dcgm-exporter %s, with %zu%s error%s and %zu warning%s\n", title,
            lint->errors ? "invalid" : "valid", dcgm_release_format(lint->plan.release).text,
-           lint->errors, lint_has_enough(lint) ? " or more" : "", plural(lint->errors),
-           lint->warnings, plural(lint->warnings));
-    show_supports(stdout, supports, false);
+           lint->errors, lint_is_full(lint) ? " or more" : "", plural(lint->errors), lint->warnings,
+           plural(lint->warnings));
+    show_rule_supports(stdout, supports, false);
 }
 
 static int run_lint(const struct call *call, struct exporter_plan *plan, const char *path)

@@ -37,7 +37,7 @@ static enum quote_fault take_bare(struct counters_reader *reader, struct span *c
     while (!at_cell_end(*rest))
         rest->at++;
     cell->end = rest->at;
-    return span_find(*cell, "\"") ? QUOTE_BARE : QUOTES_SOUND;
+    return span_find(*cell, "\"") ? QUOTE_BARE : QUOTES_OK;
 }
 
 /* From just after the opening quote. */
@@ -50,13 +50,13 @@ static enum quote_fault take_quoted(struct counters_reader *reader, struct span 
             continue;
         cell->end = rest->at;
         if (span_take(rest, "\""))
-            return at_cell_end(*rest) ? QUOTES_SOUND : QUOTE_STRAY;
+            return at_cell_end(*rest) ? QUOTES_OK : QUOTE_STRAY;
         reader->line += *rest->at++ == '\n';
     }
     return QUOTE_UNCLOSED;
 }
 
-bool counters_next(struct counters_reader *reader, struct counter_record *out)
+bool counters_file_next(struct counters_reader *reader, struct counter_record *out)
 {
     struct span *rest = &reader->rest;
     while (!span_empty(*rest) && (span_starts(*rest, "#") || span_empty(first_line(*rest))))

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* counters_file: splits dcgm-exporter's counters file into records exactly as the exporter does, which
- * is with Go's encoding/csv and "#" for comments. So it forgives nothing that the exporter would
- * not. Unlike the exporter, it goes on after a bad record. */
+/* counters_file: splits dcgm-exporter's counters file into records exactly as the exporter does,
+ * which is with Go's encoding/csv and "#" for comments. So it forgives nothing that the exporter
+ * would not. Unlike the exporter, it goes on after a bad record. */
 #pragma once
 
 #include "base/span.h"
@@ -14,7 +14,7 @@ enum counter_cell {
 };
 
 enum quote_fault {
-    QUOTES_SOUND,
+    QUOTES_OK,
     QUOTE_BARE,     /* in a cell that does not begin with one */
     QUOTE_STRAY,    /* in a quoted cell, and neither doubled nor its end */
     QUOTE_UNCLOSED, /* by the end of the file */
@@ -34,4 +34,4 @@ struct counters_reader {
 };
 
 /* Returns false at the end. */
-bool counters_next(struct counters_reader *reader, struct counter_record *out);
+bool counters_file_next(struct counters_reader *reader, struct counter_record *out);

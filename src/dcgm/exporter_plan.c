@@ -8,7 +8,8 @@
 const char *const missing_names[] = {"none",    "unlisted",   "limit", "profile",
                                      "release", "agent-only", "model", NULL};
 
-static enum missing missing_given_room(const struct exporter_plan *plan, const struct field *field)
+static enum missing missing_without_limit(const struct exporter_plan *plan,
+                                          const struct field *field)
 {
     if (plan->model && !field_fits(field, plan->model))
         return MISSING_MODEL;
@@ -19,7 +20,7 @@ static enum missing missing_given_room(const struct exporter_plan *plan, const s
     return plan->release < field->since && !field->old_name ? MISSING_RELEASE : MISSING_NONE;
 }
 
-bool exporter_plan_leaves_to_aks(const struct exporter_plan *plan, const struct field *field)
+bool exporter_plan_is_from_aks(const struct exporter_plan *plan, const struct field *field)
 {
     return plan->beside_aks && field->profile == PROFILE_BASELINE;
 }
@@ -29,29 +30,29 @@ size_t exporter_plan_model_parts(const struct exporter_plan *plan, const struct 
     return plan->model ? field_parts_on(field, plan->model) : field->parts;
 }
 
-static size_t parts_given_room(const struct exporter_plan *plan, const struct field *field)
+static size_t parts_without_limit(const struct exporter_plan *plan, const struct field *field)
 {
-    if (missing_given_room(plan, field) || exporter_plan_leaves_to_aks(plan, field))
+    if (missing_without_limit(plan, field) || exporter_plan_is_from_aks(plan, field))
         return 0;
     return exporter_plan_model_parts(plan, field);
 }
 
 /* Single fields come first, and then whole families in the table's order. */
-static bool has_room(const struct exporter_plan *plan, const struct field *wanted)
+static bool is_within_limit(const struct exporter_plan *plan, const struct field *wanted)
 {
     if (wanted->parts == 1 || plan->release >= RELEASE_WITHOUT_LIMIT)
         return true;
     size_t count = 0;
     for (const struct field *field = fields; field->name; field++)
         if (field->parts == 1 || field <= wanted)
-            count += parts_given_room(plan, field);
+            count += parts_without_limit(plan, field);
     return count <= WATCHED_FIELDS_MAX;
 }
 
-enum missing exporter_plan_lacks(const struct exporter_plan *plan, const struct field *field)
+enum missing exporter_plan_missing(const struct exporter_plan *plan, const struct field *field)
 {
-    enum missing missing = missing_given_room(plan, field);
-    return missing || has_room(plan, field) ? missing : MISSING_ROOM;
+    enum missing missing = missing_without_limit(plan, field);
+    return missing || is_within_limit(plan, field) ? missing : MISSING_LIMIT;
 }
 
 struct phrase exporter_plan_explain(const struct exporter_plan *plan, const struct field *field,
@@ -63,7 +64,7 @@ struct phrase exporter_plan_explain(const struct exporter_plan *plan, const stru
     text_format(text, size, "%s ", exporter_plan_name(plan, field));
     if (missing == MISSING_UNLISTED)
         text_append(text, size, "is not listed");
-    else if (missing == MISSING_ROOM)
+    else if (missing == MISSING_LIMIT)
         text_append(text, size, "is dropped to stay within %d fields", WATCHED_FIELDS_MAX);
     else if (missing == MISSING_PROFILE)
         text_append(text, size, "is outside the profile %s", profile_names[plan->profile]);
@@ -87,7 +88,7 @@ struct phrase exporter_plan_title(const struct exporter_plan *plan)
 
 size_t exporter_plan_parts(const struct exporter_plan *plan, const struct field *field)
 {
-    return has_room(plan, field) ? parts_given_room(plan, field) : 0;
+    return is_within_limit(plan, field) ? parts_without_limit(plan, field) : 0;
 }
 
 const char *exporter_plan_name(const struct exporter_plan *plan, const struct field *field)
@@ -95,7 +96,7 @@ const char *exporter_plan_name(const struct exporter_plan *plan, const struct fi
     return plan->release < field->since && field->old_name ? field->old_name : field->name;
 }
 
-size_t plan_field_count(const struct exporter_plan *plan)
+size_t exporter_plan_field_count(const struct exporter_plan *plan)
 {
     size_t count = 0;
     for (const struct field *field = fields; field->name; field++)
@@ -118,9 +119,9 @@ static bool agent_serves(const struct exporter_plan *plan, const struct field *f
                       (field->nvml.way != WAY_GPM || model->generation >= GENERATION_HOPPER));
 }
 
-static size_t most_series(const struct exporter_plan *plan,
-                          bool (*serves)(const struct exporter_plan *, const struct field *,
-                                         const struct gpu_model *))
+static size_t max_series(const struct exporter_plan *plan,
+                         bool (*serves)(const struct exporter_plan *, const struct field *,
+                                        const struct gpu_model *))
 {
     size_t most = 0;
     for (const struct gpu_model *model = gpu_models; model->name; model++) {
@@ -137,12 +138,12 @@ static size_t most_series(const struct exporter_plan *plan,
 
 size_t exporter_plan_series(const struct exporter_plan *plan)
 {
-    return most_series(plan, exporter_serves);
+    return max_series(plan, exporter_serves);
 }
 
 size_t exporter_plan_agent_series(const struct exporter_plan *plan)
 {
-    return most_series(plan, agent_serves);
+    return max_series(plan, agent_serves);
 }
 
 bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field)
@@ -153,10 +154,10 @@ bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct f
 static enum missing missing_in_file(const struct exporter_plan *plan, const struct field *field,
                                     const size_t *listed_at)
 {
-    enum missing missing = exporter_plan_lacks(plan, field);
+    enum missing missing = exporter_plan_missing(plan, field);
     if (!listed_at || missing > MISSING_PROFILE)
         return missing;
-    bool from_aks = exporter_plan_leaves_to_aks(plan, field);
+    bool from_aks = exporter_plan_is_from_aks(plan, field);
     return from_aks || listed_at[field->ids[0]] ? MISSING_NONE : MISSING_UNLISTED;
 }
 

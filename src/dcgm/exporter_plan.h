@@ -17,7 +17,7 @@ struct exporter_plan {
 enum missing {
     MISSING_NONE,
     MISSING_UNLISTED, /* in a file that somebody wrote */
-    MISSING_ROOM,
+    MISSING_LIMIT,
     MISSING_PROFILE,
     MISSING_RELEASE,
     MISSING_AGENT_ONLY,
@@ -34,10 +34,10 @@ struct phrase {
 struct rule_support {
     const struct field_rule *row;
     enum missing missing;
-    const struct field *lacking;
+    const struct field *missing_field;
 };
 
-enum missing exporter_plan_lacks(const struct exporter_plan *plan, const struct field *field);
+enum missing exporter_plan_missing(const struct exporter_plan *plan, const struct field *field);
 
 /* Gives "DCGM_FI_DEV_ROW_REMAP_PENDING is outside the profile baseline", and the like. */
 struct phrase exporter_plan_explain(const struct exporter_plan *plan, const struct field *field,
@@ -47,7 +47,7 @@ struct phrase exporter_plan_explain(const struct exporter_plan *plan, const stru
 struct phrase exporter_plan_title(const struct exporter_plan *plan);
 
 /* Whether the field comes from AKS's exporter, and so is not in our file. */
-bool exporter_plan_leaves_to_aks(const struct exporter_plan *plan, const struct field *field);
+bool exporter_plan_is_from_aks(const struct exporter_plan *plan, const struct field *field);
 
 /* How many of the field's parts the model has, whoever supplies them; in a mixed cluster, all. */
 size_t exporter_plan_model_parts(const struct exporter_plan *plan, const struct field *field);
@@ -59,7 +59,7 @@ size_t exporter_plan_parts(const struct exporter_plan *plan, const struct field 
 const char *exporter_plan_name(const struct exporter_plan *plan, const struct field *field);
 
 /* The lines of the exporter's file. */
-size_t plan_field_count(const struct exporter_plan *plan);
+size_t exporter_plan_field_count(const struct exporter_plan *plan);
 
 /* For one GPU without MIG or owners; in a mixed cluster, for the model that has most. */
 size_t exporter_plan_series(const struct exporter_plan *plan);

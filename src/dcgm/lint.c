@@ -25,22 +25,22 @@ void lint_note(struct lint *lint, enum severity severity, size_t line, const cha
 const struct dcgm_name *lint_look_up(const struct lint *lint, struct span text, struct error *err)
 {
     unsigned release = lint->plan.release;
-    const struct dcgm_name *name = name_index_find(&lint->name_index, text);
-    if (name && dcgm_name_is_taken(name, release))
+    const struct dcgm_name *name = name_index_find(&lint->index, text);
+    if (name && dcgm_name_is_accepted(name, release))
         return name;
 
     struct field_name typed;
     text_clean(typed.text, sizeof typed.text, text);
     if (!name) {
         error_write(err, "\"%s\" is not a DCGM field; the nearest is %s", typed.text,
-                    name_index_nearest(&lint->name_index, typed.text, release)->spelt.text);
+                    name_index_nearest(&lint->index, typed.text, release)->spelling.text);
         return NULL;
     }
-    const struct dcgm_name *synonym = name_index_synonym(&lint->name_index, name, release);
+    const struct dcgm_name *synonym = name_index_synonym(&lint->index, name, release);
     error_write(err, "dcgm-exporter %s does not know %s", dcgm_release_format(release).text,
                 typed.text);
     if (synonym)
-        text_append(err->text, sizeof err->text, "; write %s", synonym->spelt.text);
+        text_append(err->text, sizeof err->text, "; write %s", synonym->spelling.text);
     else if (release < name->since)
         text_append(err->text, sizeof err->text, ", which came in %s",
                     dcgm_release_format(name->since).text);
@@ -67,7 +67,7 @@ static void lint_manifest(struct lint *lint, struct span text)
         if (rule->kind == EXCERPT_RECORD && !map_get(&recorded, span_of(rule->name)))
             map_add(&recorded, rule->name, rule);
     }
-    for (size_t i = 0; i < manifest.count && !lint_has_enough(lint); i++) {
+    for (size_t i = 0; i < manifest.count && !lint_is_full(lint); i++) {
         const struct excerpt *excerpt = &manifest.excerpts[i];
         if (excerpt->kind == EXCERPT_COUNTERS)
             lint_counters(lint, span_of(excerpt->text), excerpt->line);
@@ -109,7 +109,7 @@ struct lint lint_file(const struct exporter_plan *plan, const char *path, struct
 
 void lint_clear(struct lint *lint)
 {
-    name_index_clear(&lint->name_index);
+    name_index_clear(&lint->index);
     json_decref(lint->problems);
     free(lint->listed_at);
     *lint = (struct lint){0};

@@ -6,7 +6,7 @@
 
 #include "dcgm/exporter_plan.h"
 #include "dcgm/manifest.h"
-#include "dcgm/names.h"
+#include "dcgm/name_index.h"
 
 enum {
     LINT_FILE_MAX = 1024 * 1024,
@@ -20,7 +20,7 @@ enum severity {
 
 struct lint {
     struct exporter_plan plan; /* with PROFILE_NONE, the file is held to no profile */
-    struct name_index name_index;
+    struct name_index index;
     json_t *problems; /* each has "line", null for the whole file, "severity" and "message" */
     size_t warnings, errors;
     size_t *listed_at; /* by field id, its line in the last counters list; NULL if there is none */
@@ -42,7 +42,7 @@ const struct dcgm_name *lint_look_up(const struct lint *lint, struct span text, 
 void lint_counters(struct lint *lint, struct span text, size_t first_line);
 void lint_rule(struct lint *lint, const struct excerpt *rule, const struct map *recorded);
 
-static inline bool lint_has_enough(const struct lint *lint)
+static inline bool lint_is_full(const struct lint *lint)
 {
     return lint->errors >= LINT_LISTED_MAX;
 }

@@ -27,7 +27,7 @@ static bool names_a_field(struct span text)
 }
 
 /* Returns NULL if the record is three sound cells. */
-static const char *explain_shape(const struct counter_record *record)
+static const char *explain_bad_record(const struct counter_record *record)
 {
     static const char *const quote_faults[] = {
         [QUOTE_BARE] = "a double quote in an unquoted field; to quote a field, put the quote "
@@ -66,7 +66,7 @@ static const char *explain_shape(const struct counter_record *record)
 }
 
 /* Returns NULL if the cell has nothing in it that is hard to see. */
-static const char *explain_hidden(struct span cell)
+static const char *explain_bad_character(struct span cell)
 {
     for (; !span_empty(cell); cell.at++) {
         if (*cell.at == '\t')
@@ -99,7 +99,7 @@ static bool may_be_label(const struct dcgm_name *name)
 
 static void check_type(struct list *list, const struct dcgm_name *name, struct span type)
 {
-    const char *text = name->spelt.text, *truth = dcgm_name_type(name);
+    const char *text = name->spelling.text, *expected = dcgm_name_type(name);
     const struct field *field = name->known.field;
     bool is_label = span_equals(type, "label");
     bool is_number = span_equals(type, "gauge") || span_equals(type, "counter");
@@ -107,25 +107,26 @@ static void check_type(struct list *list, const struct dcgm_name *name, struct s
     if (!is_type(list, type))
         ERROR(list, "dcgm-exporter %s has no type \"%.*s\"; write %s",
               dcgm_release_format(list->lint->plan.release).text,
-              SPAN_ARGS(span_head(type, QUOTED_MAX)), truth ? truth : "gauge, counter or label");
+              SPAN_ARGS(span_head(type, QUOTED_MAX)),
+              expected ? expected : "gauge, counter or label");
     else if (is_label && (name->flags & DCGM_BLOB))
         WARN(list, "%s is binary, so its label will hold only an error message", text);
-    else if (truth ? span_equals(type, truth) : is_number || is_label)
+    else if (expected ? span_equals(type, expected) : is_number || is_label)
         return;
-    else if (truth && strcmp(truth, "label") == 0)
+    else if (expected && strcmp(expected, "label") == 0)
         ERROR(list, "%s is not a number: unless it is a label, the scrape will not parse", text);
     else if (span_equals(type, "untyped"))
-        WARN(list, "%s is untyped; write %s", text, truth ? truth : "gauge or counter");
+        WARN(list, "%s is untyped; write %s", text, expected ? expected : "gauge or counter");
     else if (is_label && may_be_label(name))
         WARN(list,
              "%s is a number: as a label it has no series, and each change of it renews "
              "the GPU's others",
              text);
     else if (is_number && field && (field->flags & FIELD_MISTYPED))
-        WARN(list, "%s is a %s (%s), though NVIDIA's own file also says %.*s", text, truth,
+        WARN(list, "%s is a %s (%s), though NVIDIA's own file also says %.*s", text, expected,
              field->unit, SPAN_ARGS(type));
     else
-        ERROR(list, "%s is a %s, not a %.*s", text, truth ? truth : "gauge or counter",
+        ERROR(list, "%s is a %s, not a %.*s", text, expected ? expected : "gauge or counter",
               SPAN_ARGS(type));
 }
 
@@ -141,26 +142,26 @@ static void check_help(struct list *list, struct span help)
         WARN(list, "the help has a backslash, which strict readers of a scrape refuse");
 }
 
-static void check_supply(struct list *list, const struct dcgm_name *name)
+static void check_availability(struct list *list, const struct dcgm_name *name)
 {
     const struct exporter_plan *plan = &list->lint->plan;
     const struct field *field = name->known.field;
     if (field && plan->model && name->known.part >= field_parts_on(field, plan->model))
         WARN(list, "the model %s does not have %s, so expect no series", plan->model->name,
-             name->spelt.text);
+             name->spelling.text);
     if (plan->beside_aks && field && field->profile == PROFILE_BASELINE &&
         field->kind != KIND_LABEL)
-        WARN(list, "AKS's exporter supplies %s too, so sums will double", name->spelt.text);
-    else if (plan->beside_aks && span_starts(span_of(name->spelt.text), "DCGM_FI_PROF_"))
-        WARN(list, "%s may contend with AKS's exporter for the profiler", name->spelt.text);
+        WARN(list, "AKS's exporter supplies %s too, so sums will double", name->spelling.text);
+    else if (plan->beside_aks && span_starts(span_of(name->spelling.text), "DCGM_FI_PROF_"))
+        WARN(list, "%s may contend with AKS's exporter for the profiler", name->spelling.text);
 }
 
-static void enter_field(struct list *list, const struct dcgm_name *name)
+static void mark_listed(struct list *list, const struct dcgm_name *name)
 {
     size_t *listed_at = &list->lint->listed_at[name->id];
     if (*listed_at) {
         ERROR(list, "%s is the same field as line %zu, so its samples will repeat",
-              name->spelt.text, *listed_at);
+              name->spelling.text, *listed_at);
         return;
     }
     *listed_at = list->line;
@@ -174,14 +175,14 @@ static void enter_field(struct list *list, const struct dcgm_name *name)
 
 static void check_record(struct list *list, const struct counter_record *record)
 {
-    const char *trouble = explain_shape(record);
-    if (trouble) {
-        ERROR(list, "%s", trouble);
+    const char *problem = explain_bad_record(record);
+    if (problem) {
+        ERROR(list, "%s", problem);
         return;
     }
     for (enum counter_cell cell = CELL_NAME; cell <= CELL_TYPE; cell++) {
-        if ((trouble = explain_hidden(record->cells[cell]))) {
-            ERROR(list, "the %s has %s", cell == CELL_NAME ? "name" : "type", trouble);
+        if ((problem = explain_bad_character(record->cells[cell]))) {
+            ERROR(list, "the %s has %s", cell == CELL_NAME ? "name" : "type", problem);
             return;
         }
     }
@@ -196,10 +197,10 @@ static void check_record(struct list *list, const struct counter_record *record)
         ERROR(list, "%s", err.text);
         return;
     }
-    enter_field(list, name);
+    mark_listed(list, name);
     check_type(list, name, record->cells[CELL_TYPE]);
     check_help(list, record->cells[CELL_HELP]);
-    check_supply(list, name);
+    check_availability(list, name);
 }
 
 /* Returns false if there is no use in reading on. */
@@ -226,10 +227,10 @@ static void check_coverage(struct lint *lint)
         if (!(field->flags & FIELD_REQUIRED) || !exporter_plan_parts(plan, field) ||
             lint->listed_at[field->ids[0]])
             continue;
-        bool sure = plan->model || (!field->first && !field->last);
-        lint_note(lint, sure ? SEVERITY_ERROR : SEVERITY_WARNING, 0,
+        bool is_certain = plan->model || (!field->first && !field->last);
+        lint_note(lint, is_certain ? SEVERITY_ERROR : SEVERITY_WARNING, 0,
                   "%s is not listed, and %s requires it%s", exporter_plan_name(plan, field),
-                  profile_names[plan->profile], sure ? "" : " of some models; see --gpu");
+                  profile_names[plan->profile], is_certain ? "" : " of some models; see --gpu");
     }
 }
 
@@ -242,8 +243,8 @@ void lint_counters(struct lint *lint, struct span text, size_t first_line)
 
     lint->listed_at = xcalloc(FIELD_IDS, sizeof *lint->listed_at);
     struct counters_reader reader = {text, first_line};
-    for (struct counter_record record; counters_next(&reader, &record); list.records++) {
-        if (lint_has_enough(lint))
+    for (struct counter_record record; counters_file_next(&reader, &record); list.records++) {
+        if (lint_is_full(lint))
             return;
         list.line = record.line;
         check_record(&list, &record);

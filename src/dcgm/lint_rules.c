@@ -23,11 +23,11 @@ static void move_to(struct rule_check *check, const char *place)
         check->line += *check->counted == '\n';
 }
 
-static void check_supply(const struct rule_check *check, const struct dcgm_name *name)
+static void check_availability(const struct rule_check *check, const struct dcgm_name *name)
 {
     const struct exporter_plan *plan = &check->lint->plan;
     const struct field *field = name->known.field;
-    const char *text = name->spelt.text;
+    const char *text = name->spelling.text;
 
     if (plan->profile != PROFILE_NONE && (!field || field->profile > plan->profile)) {
         bool is_deeper = field && field->profile != PROFILE_NONE;
@@ -37,7 +37,7 @@ static void check_supply(const struct rule_check *check, const struct dcgm_name 
         NOTE(check, SEVERITY_WARNING, "the model %s does not have %s", plan->model->name, text);
     } else if (field && plan->profile != PROFILE_NONE) {
         struct field_name served = field_spell(exporter_plan_name(plan, field), name->known.part);
-        enum missing missing = exporter_plan_lacks(plan, field);
+        enum missing missing = exporter_plan_missing(plan, field);
         if (missing)
             NOTE(check, SEVERITY_ERROR, "%s", exporter_plan_explain(plan, field, missing).text);
         else if (strcmp(served.text, text) != 0)
@@ -51,7 +51,7 @@ static void check_meaning(const struct rule_check *check, const struct dcgm_name
 {
     static const char *const for_counters[] = {"rate", "irate", "increase", "resets", NULL};
     static const char *const for_gauges[] = {"delta", "idelta", "deriv", NULL};
-    const char *text = name->spelt.text, *type = dcgm_name_type(name);
+    const char *text = name->spelling.text, *type = dcgm_name_type(name);
     int kind = type ? text_index(field_kind_names, type) : -1;
     char function[32];
     text_copy(function, sizeof function, use->over_time);
@@ -77,10 +77,10 @@ static void check_use(void *context, const struct metric_use *use)
 {
     struct rule_check *check = context;
     struct lint *lint = check->lint;
-    if (lint_has_enough(lint) || span_find(use->name, ":") || map_get(check->recorded, use->name))
+    if (lint_is_full(lint) || span_find(use->name, ":") || map_get(check->recorded, use->name))
         return;
     if (!span_starts(use->name, "DCGM_") && !span_starts(use->name, "dcgm_fi_") &&
-        !name_index_find(&lint->name_index, use->name))
+        !name_index_find(&lint->index, use->name))
         return;
 
     move_to(check, use->name.at);
@@ -90,7 +90,7 @@ static void check_use(void *context, const struct metric_use *use)
         NOTE(check, SEVERITY_ERROR, "%s", err.text);
         return;
     }
-    check_supply(check, name);
+    check_availability(check, name);
     check_meaning(check, name, use);
 }
 

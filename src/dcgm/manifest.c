@@ -43,7 +43,7 @@ static void walk_clear(struct walk *walk)
     json_decref(walk->anchors);
 }
 
-static void keep(struct manifest *manifest, struct excerpt *excerpt)
+static void add_excerpt(struct manifest *manifest, struct excerpt *excerpt)
 {
     manifest->excerpts = xgrow(manifest->excerpts, manifest->count, sizeof *excerpt);
     manifest->excerpts[manifest->count++] = *excerpt;
@@ -59,23 +59,23 @@ static void set_text(struct excerpt *excerpt, const char *text, const yaml_event
     excerpt->line = event->start_mark.line + 1 + excerpt->keeps_lines;
 }
 
-static bool awaits(const struct level *level, const char *key)
+static bool is_at_key(const struct level *level, const char *key)
 {
     return level->has_key && strcmp(level->key, key) == 0;
 }
 
-static bool awaits_counters(const struct level *level, const struct level *parent)
+static bool is_at_counters(const struct level *level, const struct level *parent)
 {
     const char *suffix = strrchr(level->key, '.');
-    return awaits(level, "customMetrics") ||                      /* the exporter's chart */
-           (awaits(parent, "config") && awaits(level, "data")) || /* the GPU Operator's */
-           (awaits(parent, "data") &&
-            (awaits(level, "metrics") || (suffix && !strcmp(suffix, ".csv"))));
+    return is_at_key(level, "customMetrics") ||                         /* the exporter's chart */
+           (is_at_key(parent, "config") && is_at_key(level, "data")) || /* the GPU Operator's */
+           (is_at_key(parent, "data") &&
+            (is_at_key(level, "metrics") || (suffix && !strcmp(suffix, ".csv"))));
 }
 
-static bool awaits_rule_file(const struct level *level, const struct level *parent)
+static bool is_at_rule_file(const struct level *level, const struct level *parent)
 {
-    return awaits(parent, "data") &&
+    return is_at_key(parent, "data") &&
            fnmatch("@(*.yaml|*.yml|*.rules|rules|alerts)", level->key, FNM_EXTMATCH) == 0;
 }
 
@@ -89,16 +89,16 @@ static void take_value(struct walk *walk, const char *text, const yaml_event_t *
         free(level->rule.name);
         level->rule.name = xasprintf("%.200s", text);
         level->rule.kind = kind;
-    } else if (awaits(level, "expr")) {
+    } else if (is_at_key(level, "expr")) {
         set_text(&level->rule, text, event);
-    } else if (awaits_counters(level, level - 1)) {
+    } else if (is_at_counters(level, level - 1)) {
         struct excerpt list = {EXCERPT_COUNTERS};
         set_text(&list, text, event);
-        keep(walk->manifest, &list);
-    } else if (walk->files && awaits_rule_file(level, level - 1)) {
+        add_excerpt(walk->manifest, &list);
+    } else if (walk->files && is_at_rule_file(level, level - 1)) {
         struct excerpt file = {0};
         set_text(&file, text, event);
-        keep(walk->files, &file);
+        add_excerpt(walk->files, &file);
     }
 }
 
@@ -128,18 +128,18 @@ static void take_scalar(struct walk *walk, const yaml_event_t *event)
 static void take_alias(struct walk *walk, const yaml_event_t *event)
 {
     const char *anchor = (const char *)event->data.alias.anchor;
-    bool wanted = awaits(&walk->levels[walk->depth], "expr");
+    bool wanted = is_at_key(&walk->levels[walk->depth], "expr");
     take_node(walk, wanted ? json_string_value(json_path_at(walk->anchors, anchor)) : NULL, event);
     if (wanted)
         json_object_del(walk->anchors, anchor);
 }
 
-static void leave(struct walk *walk, const yaml_event_t *event)
+static void end_level(struct walk *walk, const yaml_event_t *event)
 {
     struct excerpt *rule = &walk->levels[walk->depth--].rule;
     const struct level *parent = &walk->levels[walk->depth];
-    if (rule->text && !awaits(parent, "labels") && !awaits(parent, "annotations"))
-        keep(walk->manifest, rule);
+    if (rule->text && !is_at_key(parent, "labels") && !is_at_key(parent, "annotations"))
+        add_excerpt(walk->manifest, rule);
     excerpt_clear(rule);
     take_node(walk, NULL, event);
 }
@@ -152,7 +152,7 @@ static int take_event(struct walk *walk, const yaml_event_t *event, struct error
             return error_set(err, -EINVAL, "nested deeper than %d levels", DEPTH_MAX);
         walk->levels[++walk->depth] = (struct level){is_map};
     } else if (event->type == YAML_MAPPING_END_EVENT || event->type == YAML_SEQUENCE_END_EVENT) {
-        leave(walk, event);
+        end_level(walk, event);
     } else if (event->type == YAML_SCALAR_EVENT) {
         take_scalar(walk, event);
     } else if (event->type == YAML_ALIAS_EVENT) {

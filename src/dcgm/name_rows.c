@@ -3,7 +3,7 @@
  * those of the go-dcgm that each dcgm-exporter from 3.2.0 to 4.8.2 was built with; 4.8.3 is taken
  * to have go-dcgm 1.4601.1's. What a field holds, and of which device, follows DCGM's
  * dcgm_fields.cpp. Names that only mark a range of ids are left out. */
-#include "dcgm/names.h"
+#include "dcgm/name_index.h"
 
 #define DEV "DCGM_FI_DEV_"
 #define PROF "DCGM_FI_PROF_"

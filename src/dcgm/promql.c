@@ -13,7 +13,7 @@ struct scan {
     struct span rest;
     struct span over_time[DEPTH_MAX + 1]; /* within each open parenthesis */
     size_t depth;
-    void (*hear)(void *context, const struct metric_use *use);
+    void (*on_use)(void *context, const struct metric_use *use);
     void *context;
     struct error *err;
 };
@@ -82,7 +82,7 @@ static int take_string(struct scan *scan, struct span *out)
 
 static void report(const struct scan *scan, struct span name, bool compared)
 {
-    scan->hear(scan->context, &(struct metric_use){name, scan->over_time[scan->depth], compared});
+    scan->on_use(scan->context, &(struct metric_use){name, scan->over_time[scan->depth], compared});
 }
 
 /* Within parentheses an alternative is only part of a name. */
@@ -166,10 +166,11 @@ static int take_token(struct scan *scan)
     return 0;
 }
 
-int promql_scan(struct span expression, void (*hear)(void *context, const struct metric_use *use),
+int promql_scan(struct span expression, void (*on_use)(void *context, const struct metric_use *use),
                 void *context, struct error *err)
 {
-    struct scan scan = {expression, {span_of("")}, .hear = hear, .context = context, .err = err};
+    struct scan scan = {
+        expression, {span_of("")}, .on_use = on_use, .context = context, .err = err};
     for (skip_space(&scan.rest); !span_empty(scan.rest); skip_space(&scan.rest))
         if (take_token(&scan) < 0)
             return -EINVAL;

@@ -14,5 +14,5 @@ struct metric_use {
 
 /* Calls `hear` for each name, and for each alternative of a __name__ that is a plain name. Fails on
  * brackets or quotes that do not close. */
-int promql_scan(struct span expression, void (*hear)(void *context, const struct metric_use *use),
+int promql_scan(struct span expression, void (*on_use)(void *context, const struct metric_use *use),
                 void *context, struct error *err);

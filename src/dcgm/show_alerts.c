@@ -29,7 +29,7 @@
 struct page {
     FILE *out;
     const struct exporter_plan *plan;
-    const bool *grave_xids;
+    const bool *unhealthy_xids;
 };
 
 struct promql {
@@ -50,10 +50,10 @@ static const char *name_of(const struct page *page, unsigned id)
 
 static bool is_supplied(const struct page *page, unsigned id)
 {
-    return !exporter_plan_lacks(page->plan, field_by_id(id).field);
+    return !exporter_plan_missing(page->plan, field_by_id(id).field);
 }
 
-static void begin(const struct page *page, const struct alert *alert)
+static void begin_alert(const struct page *page, const struct alert *alert)
 {
     fprintf(page->out, "\n      - alert: %s\n        expr: |\n", alert->name);
 }
@@ -65,7 +65,7 @@ static void put_quoted(FILE *out, const char *text)
         fprintf(out, "%s%c", *text == '"' || *text == '\\' ? "\\" : "", *text);
 }
 
-static void end(const struct page *page, const struct alert *alert)
+static void end_alert(const struct page *page, const struct alert *alert)
 {
     FILE *out = page->out;
     enum status status = alert->rule->status;
@@ -115,7 +115,7 @@ static struct promql match_models(const bool *chosen)
     return matchers;
 }
 
-static bool *no_models(void)
+static bool *new_model_flags(void)
 {
     size_t count = 0;
     while (gpu_models[count].name)
@@ -171,16 +171,16 @@ static void put_rate(const struct page *page, const struct field_rule *row)
         put_growth(page, row, "", NULL, row->limit);
         return;
     }
-    AUTO_FREE bool *done = no_models();
+    AUTO_FREE bool *done = new_model_flags();
     for (size_t first = 0; gpu_models[first].name; first++) {
         if (done[first])
             continue;
-        AUTO_FREE bool *alike = no_models();
+        AUTO_FREE bool *same_limit = new_model_flags();
         double limit = field_rule_limit(row, &gpu_models[first]);
         for (size_t i = first; gpu_models[i].name; i++)
             if (field_rule_limit(row, &gpu_models[i]) == limit)
-                alike[i] = done[i] = true;
-        put_growth(page, row, first ? "or " : "", match_models(alike).text, limit);
+                same_limit[i] = done[i] = true;
+        put_growth(page, row, first ? "or " : "", match_models(same_limit).text, limit);
     }
 }
 
@@ -190,10 +190,10 @@ static void put_xids(const struct page *page, const struct field_rule *row)
     const char *name = name_of(page, row->field), *joint = "";
     fputs(LINE "count_values by " GPU " (\"xid\",\n", page->out);
     for (unsigned code = 1; code <= XID_CODE_MAX; code++) {
-        if (!page->grave_xids[code])
+        if (!page->unhealthy_xids[code])
             continue;
         unsigned first = code;
-        while (code < XID_CODE_MAX && page->grave_xids[code + 1])
+        while (code < XID_CODE_MAX && page->unhealthy_xids[code + 1])
             code++;
         if (first == code)
             fprintf(page->out, LINE "  %s%s == %u\n", joint, name, code);
@@ -221,14 +221,14 @@ static struct phrase alert_name(const struct rule *rule)
     return name;
 }
 
-static void show_fault(const struct page *page, const struct field_rule *row)
+static void show_rule_alert(const struct page *page, const struct field_rule *row)
 {
     static void (*const put_test[])(const struct page *, const struct field_rule *) = {
         [TEST_ABOVE] = put_comparison,  [TEST_BELOW] = put_comparison,
         [TEST_EQUALS] = put_comparison, [TEST_BITS] = put_bits,
         [TEST_RATE] = put_rate,         [TEST_XID] = put_xids,
     };
-    if (row->test == TEST_XID && !memchr(page->grave_xids, true, XID_CODE_MAX + 1))
+    if (row->test == TEST_XID && !memchr(page->unhealthy_xids, true, XID_CODE_MAX + 1))
         return;
 
     struct phrase name = alert_name(row->rule);
@@ -242,9 +242,9 @@ static void show_fault(const struct page *page, const struct field_rule *row)
         .summary = row->rule->summary,
         .description = row->rule->next_step,
     };
-    begin(page, &alert);
+    begin_alert(page, &alert);
     put_test[row->test](page, row);
-    end(page, &alert);
+    end_alert(page, &alert);
 }
 
 /* A matcher for series that show a GPU to be there. Several, because any one may be missing. */
@@ -262,7 +262,7 @@ static struct promql match_presence(const struct page *page, bool in_either_expo
     return matcher;
 }
 
-static void show_gap(const struct page *page, const struct field *field)
+static void show_missing_field_alert(const struct page *page, const struct field *field)
 {
     struct alert alert = {"GPUMetricMissing",
                           "5m",
@@ -272,13 +272,13 @@ static void show_gap(const struct page *page, const struct field *field)
                           rules[RULE_GPU_COVERAGE].summary,
                           "Its health is unknown. Check the exporter's file with sickbay profile "
                           "lint."};
-    AUTO_FREE bool *having = no_models();
+    AUTO_FREE bool *has_field = new_model_flags();
     for (size_t i = 0; gpu_models[i].name; i++)
-        having[i] = field_fits(field, &gpu_models[i]);
-    struct promql models = match_models(having);
+        has_field[i] = field_fits(field, &gpu_models[i]);
+    struct promql models = match_models(has_field);
     bool not_with_mig = field->flags & FIELD_NOT_WITH_MIG;
 
-    begin(page, &alert);
+    begin_alert(page, &alert);
     fprintf(page->out, LINE "group by " GPU " ({\n" LINE "  %s,\n" LINE "  %s%s\n" LINE "})\n",
             match_presence(page, false).text, field_fits(field, NULL) ? NOT_VIRTUAL : models.text,
             not_with_mig ? ", GPU_I_ID=\"\"" : "");
@@ -287,51 +287,54 @@ static void show_gap(const struct page *page, const struct field *field)
         fprintf(page->out, LINE "unless on (UUID) %s == 1\n", name_of(page, FIELD_MIG_MODE));
     if ((field->flags & FIELD_NEEDS_ECC) && is_supplied(page, FIELD_ECC_MODE))
         fprintf(page->out, LINE "unless on (UUID) %s == 0\n", name_of(page, FIELD_ECC_MODE));
-    end(page, &alert);
+    end_alert(page, &alert);
 }
 
 /* Where a "@" stands for match_presence(). */
-static void show_silence(const struct page *page, struct alert alert, const char *expression)
+static void show_no_data_alert(const struct page *page, struct alert alert, const char *expression)
 {
     alert.rule = &rules[RULE_GPU_COVERAGE];
-    begin(page, &alert);
+    begin_alert(page, &alert);
     for (struct span lines = span_of(expression); !span_empty(lines);) {
         struct span line = span_take_field(&lines, '\n'), head = span_take_field(&line, '@');
         fprintf(page->out, LINE "%.*s%s%.*s\n", SPAN_ARGS(head),
                 span_empty(line) ? "" : match_presence(page, true).text, SPAN_ARGS(line));
     }
-    end(page, &alert);
+    end_alert(page, &alert);
 }
 
-static void show_silences(const struct page *page)
+static void show_no_data_alerts(const struct page *page)
 {
-    show_silence(page,
-                 (struct alert){"GPUMetricsVanished", "5m", .subject = HOST_AND_GPU,
-                                .summary = "the exporter no longer reports this GPU",
-                                .description = "Its health is unknown. Look for Xids in dmesg."},
-                 "group by " GPU " (\n  last_over_time({@}[6h])\n)\n"
-                 "unless on (UUID) {@}\n"
-                 "and on (instance) up == 1");
-    show_silence(page,
-                 (struct alert){"GPUMetricsAbsent", "5m",
-                                .subject = "{{ or $labels.instance `Prometheus` }}",
-                                .summary = "no GPU is reported",
-                                .description = "Health is unknown. Check the exporter's log, and "
-                                               "that Prometheus scrapes it."},
-                 EXPORTER_UP " == 1\nunless on (job, instance) {@}\n"
-                             "or absent({@})\nunless on () " EXPORTER_UP);
-    show_silence(page,
-                 (struct alert){"GPUExporterDown", "2m", .subject = HOST,
-                                .summary = "the exporter does not answer",
-                                .description = "This is no hardware fault, but the GPUs' health is "
-                                               "unknown. Check the exporter."},
-                 EXPORTER_UP " == 0\n"
-                             "or up == 0 and on (job, instance) last_over_time({@}[6h])");
+    show_no_data_alert(
+        page,
+        (struct alert){"GPUMetricsVanished", "5m", .subject = HOST_AND_GPU,
+                       .summary = "the exporter no longer reports this GPU",
+                       .description = "Its health is unknown. Look for Xids in dmesg."},
+        "group by " GPU " (\n  last_over_time({@}[6h])\n)\n"
+        "unless on (UUID) {@}\n"
+        "and on (instance) up == 1");
+    show_no_data_alert(page,
+                       (struct alert){"GPUMetricsAbsent", "5m",
+                                      .subject = "{{ or $labels.instance `Prometheus` }}",
+                                      .summary = "no GPU is reported",
+                                      .description =
+                                          "Health is unknown. Check the exporter's log, and "
+                                          "that Prometheus scrapes it."},
+                       EXPORTER_UP " == 1\nunless on (job, instance) {@}\n"
+                                   "or absent({@})\nunless on () " EXPORTER_UP);
+    show_no_data_alert(page,
+                       (struct alert){"GPUExporterDown", "2m", .subject = HOST,
+                                      .summary = "the exporter does not answer",
+                                      .description =
+                                          "This is no hardware fault, but the GPUs' health is "
+                                          "unknown. Check the exporter."},
+                       EXPORTER_UP " == 0\n"
+                                   "or up == 0 and on (job, instance) last_over_time({@}[6h])");
 }
 
-void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *grave_xids)
+void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *unhealthy_xids)
 {
-    const struct page page = {out, plan, grave_xids};
+    const struct page page = {out, plan, unhealthy_xids};
     fprintf(out,
             "# Written by sickbay profile render: %s.\n"
             "# Scrape at least once a minute, in a job whose name has \"dcgm\" in it.\n"
@@ -341,11 +344,11 @@ void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *grave_
     fputs("groups:\n  - name: sickbay-gpu-faults\n    rules:", out);
     for (const struct field_rule *row = field_rules; row->rule; row++)
         if (!exporter_plan_row_support(plan, row, NULL).missing)
-            show_fault(&page, row);
+            show_rule_alert(&page, row);
 
     fputs("\n  - name: sickbay-gpu-coverage\n    rules:", out);
     for (const struct field *field = fields; field->name; field++)
-        if ((field->flags & FIELD_REQUIRED) && !exporter_plan_lacks(plan, field))
-            show_gap(&page, field);
-    show_silences(&page);
+        if ((field->flags & FIELD_REQUIRED) && !exporter_plan_missing(plan, field))
+            show_missing_field_alert(&page, field);
+    show_no_data_alerts(&page);
 }

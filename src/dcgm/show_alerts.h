@@ -7,5 +7,5 @@
 
 #include "dcgm/exporter_plan.h"
 
-/* `grave_xids` says of each code up to XID_CODE_MAX whether it makes a GPU unhealthy. */
-void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *grave_xids);
+/* `unhealthy_xids` says of each code up to XID_CODE_MAX whether it makes a GPU unhealthy. */
+void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *unhealthy_xids);

@@ -6,8 +6,8 @@
 void show_counters_dropped(FILE *out, const char *prefix, const struct exporter_plan *plan)
 {
     for (const struct field *field = fields; field->name; field++) {
-        enum missing missing = exporter_plan_lacks(plan, field);
-        if (missing == MISSING_ROOM || missing == MISSING_RELEASE)
+        enum missing missing = exporter_plan_missing(plan, field);
+        if (missing == MISSING_LIMIT || missing == MISSING_RELEASE)
             fprintf(out, "%s%s\n", prefix, exporter_plan_explain(plan, field, missing).text);
     }
 }

@@ -19,7 +19,7 @@ static json_t *rule_support_json(const struct exporter_plan *plan, struct rule_s
             names, json_string(exporter_plan_name(plan, field_by_id(row->plus_field).field)));
     struct phrase why = {""};
     if (support.missing)
-        why = exporter_plan_explain(plan, support.lacking, support.missing);
+        why = exporter_plan_explain(plan, support.missing_field, support.missing);
     return json_pack("{ss sb so ss? ss? sb}", "rule", row->rule->name, "works", !support.missing,
                      "fields", names, "lack",
                      support.missing ? missing_names[support.missing] : NULL, "reason",
@@ -37,7 +37,7 @@ json_t *rule_supports_json(const struct exporter_plan *plan, const size_t *liste
     return list;
 }
 
-void show_supports(FILE *out, const json_t *supports, bool working)
+void show_rule_supports(FILE *out, const json_t *supports, bool working)
 {
     const char *heading = working ? "\nRules that can work:\n" : "\nRules that cannot work:\n";
     size_t i;
@@ -58,7 +58,7 @@ void show_supports(FILE *out, const json_t *supports, bool working)
 /* Whether the model has the field in this profile, whoever supplies it. */
 static bool is_within(const struct exporter_plan *plan, const struct field *field)
 {
-    enum missing missing = exporter_plan_lacks(plan, field);
+    enum missing missing = exporter_plan_missing(plan, field);
     return missing != MISSING_PROFILE && missing != MISSING_MODEL;
 }
 
@@ -66,7 +66,7 @@ static json_t *fields_json(const struct exporter_plan *plan)
 {
     json_t *list = json_array();
     for (const struct field *field = fields; field->name; field++) {
-        enum missing missing = exporter_plan_lacks(plan, field);
+        enum missing missing = exporter_plan_missing(plan, field);
         size_t parts = is_within(plan, field) ? exporter_plan_model_parts(plan, field) : 0;
         for (unsigned part = 0; part < parts; part++)
             json_array_append_new(
@@ -88,7 +88,7 @@ static json_t *totals_json(const struct exporter_plan *plan, size_t gpus)
                      "summary", profile_summaries[plan->profile], "gpu",
                      plan->model ? plan->model->name : NULL, "gpus", (int)gpus, "exporter",
                      dcgm_release_format(plan->release).text, "beside_aks", plan->beside_aks,
-                     "exporter_fields", (int)plan_field_count(plan), "series",
+                     "exporter_fields", (int)exporter_plan_field_count(plan), "series",
                      (int)(gpus * exporter_plan_series(plan)), "agent_series",
                      (int)(gpus * exporter_plan_agent_series(plan)));
 }
@@ -113,7 +113,7 @@ static void show_field(FILE *out, const struct exporter_plan *plan, const struct
 {
     static const char *const suppliers[2][2] = {{"neither", "agent"}, {"exporter", "both"}};
     bool exported = exporter_plan_parts(plan, field) > 0;
-    bool from_aks = exporter_plan_leaves_to_aks(plan, field);
+    bool from_aks = exporter_plan_is_from_aks(plan, field);
     fprintf(out, "  %-60s%-9s%-12s%6zu  %s%s\n", exporter_plan_name(plan, field), field_type(field),
             field->unit, field->kind == KIND_LABEL ? 0 : exporter_plan_model_parts(plan, field),
             from_aks ? "AKS" : suppliers[exported][exporter_plan_agent_serves(plan, field)],
@@ -133,19 +133,20 @@ void show_profile(FILE *out, const struct exporter_plan *plan, size_t gpus)
             "  %zu from the exporter, whose file lists %zu fields\n"
             "  %zu from the agent, with gpu.export\n",
             gpus, plural(gpus), plan->model ? "" : ", at most", gpus * exporter_plan_series(plan),
-            plan_field_count(plan), gpus * exporter_plan_agent_series(plan));
+            exporter_plan_field_count(plan), gpus * exporter_plan_agent_series(plan));
 
     json_auto_t *supports = rule_supports_json(plan, NULL);
-    show_supports(out, supports, true);
-    show_supports(out, supports, false);
+    show_rule_supports(out, supports, true);
+    show_rule_supports(out, supports, false);
 }
 
 void show_profiles(FILE *out, struct exporter_plan plan, size_t gpus)
 {
     fprintf(out, "%-18s%6s%8s\n", "PROFILE", "FIELDS", "SERIES");
     for (plan.profile = 0; plan.profile < PROFILE_NONE; plan.profile++)
-        fprintf(out, "%-18s%6zu%8zu  %s\n", profile_names[plan.profile], plan_field_count(&plan),
-                gpus * exporter_plan_series(&plan), profile_summaries[plan.profile]);
+        fprintf(out, "%-18s%6zu%8zu  %s\n", profile_names[plan.profile],
+                exporter_plan_field_count(&plan), gpus * exporter_plan_series(&plan),
+                profile_summaries[plan.profile]);
     fprintf(out, "\nSeries are an exporter's, for %zu GPU%s%s.\n", gpus, plural(gpus),
             plan.model ? "" : " of the model that has most");
 }

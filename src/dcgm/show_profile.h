@@ -22,4 +22,4 @@ json_t *rule_supports_json(const struct exporter_plan *plan, const size_t *liste
 
 /* Prints those of rule_supports_json() that work, or those that do not; or nothing if there are
  * none. */
-void show_supports(FILE *out, const json_t *supports, bool working);
+void show_rule_supports(FILE *out, const json_t *supports, bool working);

@@ -16,7 +16,7 @@ static void assert_within(struct span part, struct span whole)
     assert_true(whole.at <= part.at && part.at <= part.end && part.end <= whole.end);
 }
 
-static void hear(void *whole, const struct metric_use *use)
+static void on_use(void *whole, const struct metric_use *use)
 {
     assert_false(span_empty(use->name));
     assert_within(use->name, *(struct span *)whole);
@@ -27,13 +27,13 @@ static void read_every_way(struct span text)
     struct error err;
     struct counters_reader reader = {text, 1};
     size_t line = 0;
-    for (struct counter_record record; counters_next(&reader, &record); line = record.line) {
+    for (struct counter_record record; counters_file_next(&reader, &record); line = record.line) {
         assert_true(record.line > line);
         for (size_t i = 0; i < record.cell_count && i < COUNTER_CELLS; i++)
             assert_within(record.cells[i], text);
     }
 
-    promql_scan(text, hear, &text, &err);
+    promql_scan(text, on_use, &text, &err);
 
     AUTO(manifest_clear) struct manifest manifest = {0};
     manifest_read(&manifest, text, &err);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "dcgm/names.h"
+#include "dcgm/name_index.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -13,7 +13,7 @@
 static const struct {
     const char *pattern;
     unsigned first, last;
-    bool taken;
+    bool accepted;
 } exceptions[] = {
     {"DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", RELEASE(4, 7, 1), RELEASE(4, 8, 1), false},
     {"DCGM_FI_DEV_NVLINK_THROUGHPUT_*", RELEASE(4, 8, 2), RELEASE(4, 8, 2), true},
@@ -26,65 +26,63 @@ static const struct {
     {"DCGM_FI_DEV_CPU_POWER_CURRENT", RELEASE(4, 7, 1), UINT_MAX, false},
 };
 
-static void add(struct name_index *name_index, const char *name, unsigned part,
-                struct dcgm_name entry)
+static void add(struct name_index *index, const char *name, unsigned part, struct dcgm_name entry)
 {
     if (!name)
         return;
-    entry.spelt = field_spell(name, part);
+    entry.spelling = field_spell(name, part);
     entry.known = field_by_id(entry.id);
-    name_index->names = xgrow(name_index->names, name_index->count, sizeof entry);
-    name_index->names[name_index->count++] = entry;
+    index->names = xgrow(index->names, index->count, sizeof entry);
+    index->names[index->count++] = entry;
 }
 
-static void add_row(struct name_index *name_index, const struct dcgm_row *row, unsigned part)
+static void add_row(struct name_index *index, const struct dcgm_row *row, unsigned part)
 {
     struct dcgm_name entry = {.id = row->id + part * row->step, row->flags, row->since};
-    add(name_index, row->name, part, entry);
+    add(index, row->name, part, entry);
     entry.since = RELEASE_OF_NEW_NAMES;
-    add(name_index, row->new_name, part, entry);
+    add(index, row->new_name, part, entry);
 }
 
-static void add_field(struct name_index *name_index, const struct field *field, unsigned part)
+static void add_field(struct name_index *index, const struct field *field, unsigned part)
 {
     uint16_t id = field->ids[part];
     unsigned flags = field->by_link_label ? DCGM_NOT_OF_GPU : 0;
-    add_row(name_index, &(struct dcgm_row){id, field->name, field->new_name, flags, field->since},
-            part);
-    add_row(name_index, &(struct dcgm_row){id, field->old_name}, part);
+    add_row(index, &(struct dcgm_row){id, field->name, field->new_name, flags, field->since}, part);
+    add_row(index, &(struct dcgm_row){id, field->old_name}, part);
 }
 
 struct name_index name_index_make(void)
 {
-    struct name_index name_index = {0};
+    struct name_index index = {0};
     for (const struct field *field = fields; field->name; field++)
         for (unsigned part = 0; field_is_dcgm(field) && part < field->parts; part++)
-            add_field(&name_index, field, part);
+            add_field(&index, field, part);
     for (const struct dcgm_row *row = dcgm_rows; row->name; row++)
         for (unsigned part = 0; part < MAX(row->parts, 1); part++)
-            add_row(&name_index, row, part);
+            add_row(&index, row, part);
 
     /* The field table has the last word on a name that both have. */
-    for (size_t i = 0; i < name_index.count; i++)
-        if (!name_index_find(&name_index, span_of(name_index.names[i].spelt.text)))
-            map_add(&name_index.by_text, name_index.names[i].spelt.text, &name_index.names[i]);
-    return name_index;
+    for (size_t i = 0; i < index.count; i++)
+        if (!name_index_find(&index, span_of(index.names[i].spelling.text)))
+            map_add(&index.by_text, index.names[i].spelling.text, &index.names[i]);
+    return index;
 }
 
-void name_index_clear(struct name_index *name_index)
+void name_index_clear(struct name_index *index)
 {
-    map_clear(&name_index->by_text);
-    free(name_index->names);
-    *name_index = (struct name_index){0};
+    map_clear(&index->by_text);
+    free(index->names);
+    *index = (struct name_index){0};
 }
 
-const struct dcgm_name *name_index_find(const struct name_index *name_index, struct span text)
+const struct dcgm_name *name_index_find(const struct name_index *index, struct span text)
 {
-    return map_get(&name_index->by_text, text);
+    return map_get(&index->by_text, text);
 }
 
 /* Whether a word of `name` is `word`, or one of them is short for the other. */
-static bool has_like_word(struct span name, struct span word)
+static bool has_similar_word(struct span name, struct span word)
 {
     while (!span_empty(name)) {
         struct span other = span_take_field(&name, '_');
@@ -97,36 +95,36 @@ static bool has_like_word(struct span name, struct span word)
 }
 
 /* The letters of the words of `name` that `other` has nothing like. */
-static size_t count_strays(const char *name, const char *other)
+static size_t count_unmatched(const char *name, const char *other)
 {
     size_t count = 0;
     for (struct span rest = span_of(name); !span_empty(rest);) {
         struct span word = span_take_field(&rest, '_');
-        count += has_like_word(span_of(other), word) ? 0 : span_len(word);
+        count += has_similar_word(span_of(other), word) ? 0 : span_len(word);
     }
     return count;
 }
 
 /* A slip of the finger is best found by letters, and a name from memory by words: by letters
  * alone, TEMPERATURE is nearer to PSTATE than to GPU_TEMP. */
-static size_t unlikeness(const char *typed, const char *name)
+static size_t name_distance(const char *typed, const char *name)
 {
     size_t edits = text_distance(typed, name);
     if (edits <= 1)
         return edits;
-    return edits + 3 * count_strays(typed, name) + count_strays(name, typed);
+    return edits + 3 * count_unmatched(typed, name) + count_unmatched(name, typed);
 }
 
-const struct dcgm_name *name_index_nearest(const struct name_index *name_index, const char *text,
+const struct dcgm_name *name_index_nearest(const struct name_index *index, const char *text,
                                            unsigned release)
 {
-    const struct dcgm_name *nearest = name_index->names;
+    const struct dcgm_name *nearest = index->names;
     size_t least = SIZE_MAX;
-    for (size_t i = 0; i < name_index->count; i++) {
-        const struct dcgm_name *name = &name_index->names[i];
-        if (!dcgm_name_is_taken(name, release))
+    for (size_t i = 0; i < index->count; i++) {
+        const struct dcgm_name *name = &index->names[i];
+        if (!dcgm_name_is_accepted(name, release))
             continue;
-        size_t cost = unlikeness(text, name->spelt.text);
+        size_t cost = name_distance(text, name->spelling.text);
         if (cost < least) {
             least = cost;
             nearest = name;
@@ -135,22 +133,21 @@ const struct dcgm_name *name_index_nearest(const struct name_index *name_index, 
     return nearest;
 }
 
-const struct dcgm_name *name_index_synonym(const struct name_index *name_index,
+const struct dcgm_name *name_index_synonym(const struct name_index *index,
                                            const struct dcgm_name *name, unsigned release)
 {
-    for (size_t i = 0; i < name_index->count; i++)
-        if (name_index->names[i].id == name->id &&
-            dcgm_name_is_taken(&name_index->names[i], release))
-            return &name_index->names[i];
+    for (size_t i = 0; i < index->count; i++)
+        if (index->names[i].id == name->id && dcgm_name_is_accepted(&index->names[i], release))
+            return &index->names[i];
     return NULL;
 }
 
-bool dcgm_name_is_taken(const struct dcgm_name *name, unsigned release)
+bool dcgm_name_is_accepted(const struct dcgm_name *name, unsigned release)
 {
     for (size_t i = 0; i < ARRAY_LEN(exceptions); i++)
         if (release >= exceptions[i].first && release <= exceptions[i].last &&
-            fnmatch(exceptions[i].pattern, name->spelt.text, 0) == 0)
-            return exceptions[i].taken;
+            fnmatch(exceptions[i].pattern, name->spelling.text, 0) == 0)
+            return exceptions[i].accepted;
     return release >= name->since;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* names: every name that an exporter takes, whether or not we collect the field, and the
+/* name_index: every name that an exporter takes, whether or not we collect the field, and the
  * releases that take it. */
 #pragma once
 
@@ -25,7 +25,7 @@ struct dcgm_row {
 extern const struct dcgm_row dcgm_rows[]; /* ends with a NULL name */
 
 struct dcgm_name {
-    struct field_name spelt;
+    struct field_name spelling;
     unsigned id, flags, since;
     struct field_part known; /* in the field table, if it is there */
 };
@@ -38,20 +38,20 @@ struct name_index {
 };
 
 struct name_index name_index_make(void);
-void name_index_clear(struct name_index *name_index);
+void name_index_clear(struct name_index *index);
 
 /* In its own letter case. Returns NULL for a name that no release takes. */
-const struct dcgm_name *name_index_find(const struct name_index *name_index, struct span text);
+const struct dcgm_name *name_index_find(const struct name_index *index, struct span text);
 
 /* What `text` was most likely meant to be, among the names that the release takes. */
-const struct dcgm_name *name_index_nearest(const struct name_index *name_index, const char *text,
+const struct dcgm_name *name_index_nearest(const struct name_index *index, const char *text,
                                            unsigned release);
 
 /* A name for the same field that the release takes; or NULL. */
-const struct dcgm_name *name_index_synonym(const struct name_index *name_index,
+const struct dcgm_name *name_index_synonym(const struct name_index *index,
                                            const struct dcgm_name *name, unsigned release);
 
-bool dcgm_name_is_taken(const struct dcgm_name *name, unsigned release);
+bool dcgm_name_is_accepted(const struct dcgm_name *name, unsigned release);
 
 /* Returns "gauge", "counter" or "label"; or NULL for a number of which we know no more. */
 const char *dcgm_name_type(const struct dcgm_name *name);
