@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_profile: the commands that show the profiles of GPU metrics, write them out for other
- * programs, and check those programs' files. */
+/* cmd_profile: the commands that show the profiles of GPU metrics, write files for dcgm-exporter
+ * and Prometheus, and check such files. */
 #include "dcgm/show_profile.h"
 
 #include <errno.h>
@@ -24,7 +24,7 @@ enum {
     COUNTED_GPUS_MAX = 1000000,
 };
 
-/* Leaves the recipe alone for a NULL name, as do the next two. */
+/* The choose functions leave the plan unchanged if `name` is NULL. */
 static int choose_profile(struct exporter_plan *plan, const char *name, struct error *err)
 {
     int profile = name ? text_index(profile_names, name) : (int)plan->profile;
@@ -162,7 +162,7 @@ static int run_lint(const struct call *call, struct exporter_plan *plan, const c
 
 static const struct action {
     const char *name;
-    uint64_t options; /* besides RECIPE_OPTIONS */
+    uint64_t options; /* besides EXPORTER_PLAN_OPTIONS */
     int (*run)(const struct call *call, struct exporter_plan *plan, const char *operand);
 } actions[] = {
     {"show", OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_GPUS), run_show},

@@ -15,7 +15,7 @@ static void skip_line(struct counters_reader *reader)
     reader->line++;
 }
 
-/* Not tabs. */
+/* The exporter trims spaces, but not tabs. */
 static struct span trim_spaces(struct span text)
 {
     while (span_take(&text, " "))
@@ -40,7 +40,7 @@ static enum quote_fault take_bare(struct counters_reader *reader, struct span *c
     return span_find(*cell, "\"") ? QUOTE_BARE : QUOTES_OK;
 }
 
-/* From just after the opening quote. */
+/* Call this after the opening quote. */
 static enum quote_fault take_quoted(struct counters_reader *reader, struct span *cell)
 {
     struct span *rest = &reader->rest;

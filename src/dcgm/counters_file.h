@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* counters_file: splits dcgm-exporter's counters file into records exactly as the exporter does,
- * which is with Go's encoding/csv and "#" for comments. So it forgives nothing that the exporter
- * would not. Unlike the exporter, it goes on after a bad record. */
+/* counters_file: splits dcgm-exporter's counters file into records, as strictly as the exporter
+ * does (Go's encoding/csv, with "#" for comments). Unlike the exporter, it continues after a bad
+ * record. */
 #pragma once
 
 #include "base/span.h"
@@ -15,16 +15,16 @@ enum counter_cell {
 
 enum quote_fault {
     QUOTES_OK,
-    QUOTE_BARE,     /* in a cell that does not begin with one */
-    QUOTE_STRAY,    /* in a quoted cell, and neither doubled nor its end */
-    QUOTE_UNCLOSED, /* by the end of the file */
+    QUOTE_BARE,     /* a quote in a cell that does not begin with a quote */
+    QUOTE_STRAY,    /* a quote inside a quoted cell that is not doubled */
+    QUOTE_UNCLOSED, /* the file ends inside a quoted cell */
 };
 
 struct counter_record {
     size_t line;
-    struct span text;                 /* of its first line */
+    struct span text;                 /* the record's first line */
     struct span cells[COUNTER_CELLS]; /* without the quotes and spaces around them */
-    size_t cell_count;                /* may be more than are kept */
+    size_t cell_count;                /* may be more than COUNTER_CELLS */
     enum quote_fault fault;
 };
 

@@ -37,7 +37,8 @@ static size_t parts_without_limit(const struct exporter_plan *plan, const struct
     return exporter_plan_model_parts(plan, field);
 }
 
-/* Single fields come first, and then whole families in the table's order. */
+/* Old exporters limit the number of fields. Single fields have priority, then whole families in
+ * table order. */
 static bool is_within_limit(const struct exporter_plan *plan, const struct field *wanted)
 {
     if (wanted->parts == 1 || plan->release >= RELEASE_WITHOUT_LIMIT)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* exporter_plan: a profile, fitted to a GPU model and an exporter. It settles which fields go into
- * the exporter's file, how many series come out, and which rules have what they need. */
+/* exporter_plan: applies a profile to a GPU model and an exporter release. It decides which fields
+ * go into the exporter's file, how many series result, and which rules have their fields. */
 #pragma once
 
 #include "catalog/nvidia/dcgm_releases.h"
@@ -10,13 +10,13 @@ struct exporter_plan {
     enum profile profile;
     const struct gpu_model *model; /* NULL for a mixed cluster, which gets every model's fields */
     unsigned release;
-    bool beside_aks; /* AKS's exporter supplies the baseline, and ours the rest */
+    bool beside_aks; /* AKS's exporter supplies the baseline, and a second exporter the rest */
 };
 
-/* Why no exporter supplies a field. Of two, the first is the nearer to being put right. */
+/* Why no exporter supplies a field. The reasons that are easier to fix come first. */
 enum missing {
     MISSING_NONE,
-    MISSING_UNLISTED, /* in a file that somebody wrote */
+    MISSING_UNLISTED, /* not in the file that is being checked */
     MISSING_LIMIT,
     MISSING_PROFILE,
     MISSING_RELEASE,
@@ -30,7 +30,8 @@ struct phrase {
     char text[200];
 };
 
-/* Whether a rule can work; if it has several rows, by the one that fares best. */
+/* Whether a rule can work. For a rule with several rows, this is the row with the lowest
+ * `missing`. */
 struct rule_support {
     const struct field_rule *row;
     enum missing missing;
@@ -39,40 +40,41 @@ struct rule_support {
 
 enum missing exporter_plan_missing(const struct exporter_plan *plan, const struct field *field);
 
-/* Gives "DCGM_FI_DEV_ROW_REMAP_PENDING is outside the profile baseline", and the like. */
+/* Returns a sentence such as "DCGM_FI_DEV_ROW_REMAP_PENDING is outside the profile baseline". */
 struct phrase exporter_plan_explain(const struct exporter_plan *plan, const struct field *field,
                                     enum missing missing);
 
-/* Gives "baseline for h100 and dcgm-exporter 4.8.2". */
+/* Returns a title such as "baseline for h100 and dcgm-exporter 4.8.2". */
 struct phrase exporter_plan_title(const struct exporter_plan *plan);
 
 /* Whether the field comes from AKS's exporter, and so is not in our file. */
 bool exporter_plan_is_from_aks(const struct exporter_plan *plan, const struct field *field);
 
-/* How many of the field's parts the model has, whoever supplies them; in a mixed cluster, all. */
+/* How many of the field's parts the model has, from any source. With no model, all of them. */
 size_t exporter_plan_model_parts(const struct exporter_plan *plan, const struct field *field);
 
 /* How many of the field's parts the exporter's file lists. */
 size_t exporter_plan_parts(const struct exporter_plan *plan, const struct field *field);
 
-/* The field's name in that release, with the "#" of a family. */
+/* The field's name in the plan's release. A family's name has "#" for the part number. */
 const char *exporter_plan_name(const struct exporter_plan *plan, const struct field *field);
 
-/* The lines of the exporter's file. */
+/* How many fields the exporter's file lists. */
 size_t exporter_plan_field_count(const struct exporter_plan *plan);
 
-/* For one GPU without MIG or owners; in a mixed cluster, for the model that has most. */
+/* The number of series for one GPU without MIG or owners. With no model, the largest of any
+ * model. */
 size_t exporter_plan_series(const struct exporter_plan *plan);
 size_t exporter_plan_agent_series(const struct exporter_plan *plan);
 
 /* Whether the agent, reading NVML, serves the field. */
 bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field);
 
-/* `listed_at` is NULL, or says by field id on which line of a file each is, 0 for none. */
+/* `listed_at` maps each field id to its line in a counters file, or to 0. It may be NULL. */
 struct rule_support exporter_plan_row_support(const struct exporter_plan *plan,
                                               const struct field_rule *row,
                                               const size_t *listed_at);
 
-/* The row is NULL for a rule that reads no field. */
+/* The result's `row` is NULL if the rule reads no field. */
 struct rule_support exporter_plan_support(const struct exporter_plan *plan, const struct rule *rule,
                                           const size_t *listed_at);

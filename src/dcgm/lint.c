@@ -76,7 +76,7 @@ static void lint_manifest(struct lint *lint, struct span text)
     }
 }
 
-/* By the file's name, or else by whether it opens as YAML does: "---", "{" or "key:". */
+/* Decides by the file's suffix, or else by whether the text starts with "---", "{" or "key:". */
 static bool is_yaml(const char *path, struct span text)
 {
     if (fnmatch("*.@(csv|yaml|yml|json)", path, FNM_EXTMATCH | FNM_CASEFOLD) == 0)

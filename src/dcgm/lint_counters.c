@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The checks on a counters file: first what keeps the exporter from starting, then what it lets
- * through into a scrape that is broken or misleading. */
+/* Checks a counters file: first for errors that stop the exporter from starting, then for mistakes
+ * that make its scrape invalid or misleading. */
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -26,7 +26,7 @@ static bool names_a_field(struct span text)
     return span_find(text, "DCGM_") || span_find(text, "dcgm_");
 }
 
-/* Returns NULL if the record is three sound cells. */
+/* Returns NULL if the record has three valid cells. */
 static const char *explain_bad_record(const struct counter_record *record)
 {
     static const char *const quote_faults[] = {
@@ -65,7 +65,7 @@ static const char *explain_bad_record(const struct counter_record *record)
     return NULL;
 }
 
-/* Returns NULL if the cell has nothing in it that is hard to see. */
+/* Returns NULL if the cell is plain printable ASCII. */
 static const char *explain_bad_character(struct span cell)
 {
     for (; !span_empty(cell); cell.at++) {
@@ -85,7 +85,7 @@ static bool is_type(const struct list *list, struct span type)
     return false;
 }
 
-/* A number that stays put, such as a link's greatest width, makes a fair label. */
+/* A number that rarely changes, such as a link's maximum width, is acceptable as a label. */
 static bool may_be_label(const struct dcgm_name *name)
 {
     const struct field *field = name->known.field;
@@ -130,7 +130,7 @@ static void check_type(struct list *list, const struct dcgm_name *name, struct s
               SPAN_ARGS(type));
 }
 
-/* The exporter copies the help into the scrape as it is. */
+/* The exporter copies the help into the scrape without escaping it. */
 static void check_help(struct list *list, struct span help)
 {
     json_auto_t *as_utf8 = json_stringn(help.at, span_len(help));
@@ -166,7 +166,7 @@ static void mark_listed(struct list *list, const struct dcgm_name *name)
     }
     *listed_at = list->line;
 
-    /* No other kind of device has so many fields. */
+    /* Only GPUs have enough fields to reach the limit. */
     if (!(name->flags & DCGM_NOT_OF_GPU) && ++list->watched == WATCHED_FIELDS_MAX + 1 &&
         list->lint->plan.release < RELEASE_WITHOUT_LIMIT)
         ERROR(list, "more than %d GPU fields, which exporters before %s cannot watch",
@@ -203,7 +203,7 @@ static void check_record(struct list *list, const struct counter_record *record)
     check_availability(list, name);
 }
 
-/* Returns false if there is no use in reading on. */
+/* Returns false if the text cannot be checked further. */
 static bool check_encoding(struct list *list, struct span *text)
 {
     if (memchr(text->at, '\0', span_len(*text))) {
@@ -219,7 +219,7 @@ static bool check_encoding(struct list *list, struct span *text)
     return true;
 }
 
-/* In a mixed cluster, only what every model has is sure to be missed. */
+/* With no model given, an unlisted field is an error only if every model has it. */
 static void check_coverage(struct lint *lint)
 {
     const struct exporter_plan *plan = &lint->plan;

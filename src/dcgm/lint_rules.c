@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The checks on a Prometheus rule: that its DCGM fields will be there, and mean what it takes them
- * to mean. */
+/* Checks a Prometheus rule: that its DCGM fields will exist, and that it uses each according to the
+ * field's type. */
 #include "base/text.h"
 #include "dcgm/lint.h"
 #include "dcgm/promql.h"
@@ -8,7 +8,7 @@
 struct rule_check {
     struct lint *lint;
     const struct excerpt *rule;
-    const struct map *recorded; /* names that the file's own rules make */
+    const struct map *recorded; /* the names of the file's recording rules */
     const char *counted;        /* the expression's lines are counted up to here */
     size_t line;
 };

@@ -14,19 +14,19 @@ enum {
     DEPTH_MAX = 32,
 };
 
-/* A list or a map that has begun. */
+/* A YAML list or map that is still open. */
 struct level {
     bool is_map, has_key;
-    char key[256];       /* a ConfigMap's may have 253 bytes */
-    struct excerpt rule; /* what a map has shown of being one */
+    char key[256];       /* a ConfigMap key can have 253 bytes */
+    struct excerpt rule; /* the parts of a rule found in this map so far */
 };
 
 struct walk {
     struct manifest *manifest;
-    struct manifest *files; /* of YAML, in a ConfigMap; NULL within one of them */
+    struct manifest *files; /* YAML files found in a ConfigMap; NULL while reading such a file */
     struct level levels[DEPTH_MAX + 1];
     size_t depth;
-    json_t *anchors; /* the text of each scalar that has one */
+    json_t *anchors; /* maps each anchor to the text of its scalar */
 };
 
 static void excerpt_clear(struct excerpt *excerpt)
@@ -68,7 +68,7 @@ static bool is_at_counters(const struct level *level, const struct level *parent
 {
     const char *suffix = strrchr(level->key, '.');
     return is_at_key(level, "customMetrics") ||                         /* the exporter's chart */
-           (is_at_key(parent, "config") && is_at_key(level, "data")) || /* the GPU Operator's */
+           (is_at_key(parent, "config") && is_at_key(level, "data")) || /* the GPU Operator */
            (is_at_key(parent, "data") &&
             (is_at_key(level, "metrics") || (suffix && !strcmp(suffix, ".csv"))));
 }
@@ -81,7 +81,7 @@ static bool is_at_rule_file(const struct level *level, const struct level *paren
 
 static void take_value(struct walk *walk, const char *text, const yaml_event_t *event)
 {
-    static const char *const rule_keys[] = {"alert", "record", NULL}; /* by excerpt_kind */
+    static const char *const rule_keys[] = {"alert", "record", NULL}; /* as in excerpt_kind */
     struct level *level = &walk->levels[walk->depth];
     int kind = text_index(rule_keys, level->key);
 
@@ -124,7 +124,8 @@ static void take_scalar(struct walk *walk, const yaml_event_t *event)
     take_node(walk, text, event);
 }
 
-/* Only an expression is followed, and each only once, so aliases cannot multiply the work. */
+/* Only aliases of an expr are followed, and each anchor once, so aliases cannot multiply the
+ * work. */
 static void take_alias(struct walk *walk, const yaml_event_t *event)
 {
     const char *anchor = (const char *)event->data.alias.anchor;

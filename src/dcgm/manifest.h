@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* manifest: finds Prometheus rules and exporters' counters lists in YAML, with their lines. It goes
- * by keys alone, so a rule file, a PrometheusRule, a ConfigMap and Helm values all serve, and so do
- * several documents in one file. */
+/* manifest: finds Prometheus rules and counters lists in YAML, with their line numbers. It looks
+ * only at key names, so it works on a rule file, a PrometheusRule, a ConfigMap, Helm values, and
+ * files with several documents. */
 #pragma once
 
 #include "base/error.h"
@@ -15,15 +15,15 @@ enum excerpt_kind {
 
 struct excerpt {
     enum excerpt_kind kind;
-    char *name, *text; /* a rule's name, which may be NULL, and its expression; or the list */
+    char *name, *text; /* a rule's name (may be NULL) and its expression; or the counters list */
     size_t line;       /* where the text begins */
-    bool keeps_lines;  /* the lines of the text are lines of the file */
+    bool keeps_lines;  /* each line of the text is one line of the file */
 };
 
 struct manifest {
     struct excerpt *excerpts;
     size_t count;
-    size_t line; /* of a failure */
+    size_t line; /* where the error is, after a failure */
 };
 
 /* Fills a zeroed manifest, which must be cleared even after a failure. */

@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-/* Where a name's first release does not tell the whole story. */
+/* Exceptions to the rule that a name is accepted in every release from its `since` on. */
 static const struct {
     const char *pattern;
     unsigned first, last;
@@ -62,7 +62,7 @@ struct name_index name_index_make(void)
         for (unsigned part = 0; part < MAX(row->parts, 1); part++)
             add_row(&index, row, part);
 
-    /* The field table has the last word on a name that both have. */
+    /* If a name is in both tables, the field table is used. */
     for (size_t i = 0; i < index.count; i++)
         if (!name_index_find(&index, span_of(index.names[i].spelling.text)))
             map_add(&index.by_text, index.names[i].spelling.text, &index.names[i]);
@@ -81,7 +81,7 @@ const struct dcgm_name *name_index_find(const struct name_index *index, struct s
     return map_get(&index->by_text, text);
 }
 
-/* Whether a word of `name` is `word`, or one of them is short for the other. */
+/* Whether some word of `name` equals `word`, or one of the two is an abbreviation of the other. */
 static bool has_similar_word(struct span name, struct span word)
 {
     while (!span_empty(name)) {
@@ -94,7 +94,7 @@ static bool has_similar_word(struct span name, struct span word)
     return false;
 }
 
-/* The letters of the words of `name` that `other` has nothing like. */
+/* Counts the letters in those words of `name` that have no similar word in `other`. */
 static size_t count_unmatched(const char *name, const char *other)
 {
     size_t count = 0;
@@ -105,8 +105,8 @@ static size_t count_unmatched(const char *name, const char *other)
     return count;
 }
 
-/* A slip of the finger is best found by letters, and a name from memory by words: by letters
- * alone, TEMPERATURE is nearer to PSTATE than to GPU_TEMP. */
+/* Edit distance finds typing errors, but a badly remembered name needs a comparison by words: by
+ * edit distance alone, TEMPERATURE is nearer to PSTATE than to GPU_TEMP. */
 static size_t name_distance(const char *typed, const char *name)
 {
     size_t edits = text_distance(typed, name);

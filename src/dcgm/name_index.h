@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* name_index: every name that an exporter takes, whether or not we collect the field, and the
- * releases that take it. */
+/* name_index: looks up the field names that dcgm-exporter accepts, and in which releases. It
+ * includes fields that sickbay does not collect. */
 #pragma once
 
 #include "base/map.h"
 #include "catalog/nvidia/dcgm_releases.h"
 
-/* What is known of a field that the field table lacks. */
+/* Flags for a field that is not in the field table. */
 enum {
     DCGM_TEXT = 1 << 0,
     DCGM_BLOB = 1 << 1,
     DCGM_GAUGE = 1 << 2,
     DCGM_COUNTER = 1 << 3,
-    DCGM_NOT_OF_GPU = 1 << 4, /* DCGM does not watch it on a GPU, but on a switch, say */
+    DCGM_NOT_OF_GPU = 1 << 4, /* a field of another device, such as a switch */
 };
 
 struct dcgm_row {
     uint16_t id;
     const char *name, *new_name; /* as in struct field */
     unsigned flags, since;
-    unsigned parts, step; /* of a family, and between its ids */
+    unsigned parts, step; /* for a family: the number of parts, and the step between their ids */
 };
 
 extern const struct dcgm_row dcgm_rows[]; /* ends with a NULL name */
@@ -27,10 +27,10 @@ extern const struct dcgm_row dcgm_rows[]; /* ends with a NULL name */
 struct dcgm_name {
     struct field_name spelling;
     unsigned id, flags, since;
-    struct field_part known; /* in the field table, if it is there */
+    struct field_part known; /* its entry in the field table, if any */
 };
 
-/* Both tables, spelt out. */
+/* All names of the field table and dcgm_rows, with families expanded. */
 struct name_index {
     struct dcgm_name *names;
     size_t count;
@@ -40,18 +40,18 @@ struct name_index {
 struct name_index name_index_make(void);
 void name_index_clear(struct name_index *index);
 
-/* In its own letter case. Returns NULL for a name that no release takes. */
+/* The search is case-sensitive. Returns NULL if no release accepts the name. */
 const struct dcgm_name *name_index_find(const struct name_index *index, struct span text);
 
-/* What `text` was most likely meant to be, among the names that the release takes. */
+/* Returns the name most similar to `text`, among those that the release accepts. */
 const struct dcgm_name *name_index_nearest(const struct name_index *index, const char *text,
                                            unsigned release);
 
-/* A name for the same field that the release takes; or NULL. */
+/* Returns a name for the same field that the release accepts, or NULL. */
 const struct dcgm_name *name_index_synonym(const struct name_index *index,
                                            const struct dcgm_name *name, unsigned release);
 
 bool dcgm_name_is_accepted(const struct dcgm_name *name, unsigned release);
 
-/* Returns "gauge", "counter" or "label"; or NULL for a number of which we know no more. */
+/* Returns "gauge", "counter" or "label"; or NULL for a number of unknown type. */
 const char *dcgm_name_type(const struct dcgm_name *name);

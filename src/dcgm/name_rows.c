@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The names that an exporter takes besides those of the field table. Names, ids and releases are
- * those of the go-dcgm that each dcgm-exporter from 3.2.0 to 4.8.2 was built with; 4.8.3 is taken
- * to have go-dcgm 1.4601.1's. What a field holds, and of which device, follows DCGM's
- * dcgm_fields.cpp. Names that only mark a range of ids are left out. */
+/* The names that an exporter accepts besides those in the field table. Names, ids and releases come
+ * from the go-dcgm that each dcgm-exporter from 3.2.0 to 4.8.2 was built with; 4.8.3 is assumed to
+ * use go-dcgm 1.4601.1. Each field's type and device come from DCGM's dcgm_fields.cpp. Names that
+ * only mark a range of ids are left out. */
 #include "dcgm/name_index.h"
 
 #define DEV "DCGM_FI_DEV_"
@@ -369,7 +369,7 @@ const struct dcgm_row dcgm_rows[] = {
     {1532, PROF "NVLINK_TX_BYTES_PER_LINK", NULL, OTHER, SINCE(4, 8, 3)},
     {1533, PROF "NVLINK_RX_BYTES_PER_LINK", NULL, OTHER, SINCE(4, 8, 3)},
 
-    /* The names of the first exporters, which are still taken. */
+    /* Names from the first exporter releases, which are still accepted. */
     {100, "dcgm_sm_clock"},
     {101, "dcgm_memory_clock"},
     {140, "dcgm_memory_temp"},
@@ -412,7 +412,7 @@ const struct dcgm_row dcgm_rows[] = {
     {1009, "dcgm_fi_prof_pcie_tx_bytes"},
     {1010, "dcgm_fi_prof_pcie_rx_bytes"},
 
-    /* The exporter works these out itself. The last two ids are ours. */
+    /* The exporter computes these itself. The last two ids are our own. */
     {9001, "DCGM_EXP_XID_ERRORS_COUNT", NULL, OTHER | DCGM_GAUGE, SINCE(3, 4, 0)},
     {9002, "DCGM_EXP_CLOCK_EVENTS_COUNT", NULL, OTHER | DCGM_GAUGE, SINCE(3, 4, 0)},
     {9003, "DCGM_EXP_GPU_HEALTH_STATUS", NULL, OTHER | DCGM_GAUGE, SINCE(4, 0, 1)},

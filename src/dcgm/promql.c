@@ -11,7 +11,7 @@ enum {
 
 struct scan {
     struct span rest;
-    struct span over_time[DEPTH_MAX + 1]; /* within each open parenthesis */
+    struct span over_time[DEPTH_MAX + 1]; /* one for each open parenthesis */
     size_t depth;
     void (*on_use)(void *context, const struct metric_use *use);
     void *context;
@@ -85,7 +85,7 @@ static void report(const struct scan *scan, struct span name, bool compared)
     scan->on_use(scan->context, &(struct metric_use){name, scan->over_time[scan->depth], compared});
 }
 
-/* Within parentheses an alternative is only part of a name. */
+/* A pattern with parentheses is skipped, because its alternatives are only parts of names. */
 static void report_alternatives(const struct scan *scan, struct span pattern)
 {
     if (span_find(pattern, "("))
@@ -97,7 +97,7 @@ static void report_alternatives(const struct scan *scan, struct span pattern)
     }
 }
 
-/* From just after the "{". */
+/* Call this after the "{". */
 static int take_matchers(struct scan *scan)
 {
     struct span *rest = &scan->rest;
@@ -131,7 +131,7 @@ static int take_selector(struct scan *scan, struct span name)
     return 0;
 }
 
-/* From just after the "(". `function` may be empty. */
+/* Call this after the "(". `function` may be empty. */
 static int enter(struct scan *scan, struct span function)
 {
     if (takes_labels(function))

@@ -8,18 +8,20 @@
 #include "base/text.h"
 #include "catalog/nvidia/xid.h"
 
-/* The labels that name a GPU. MIG instances, pods and jobs repeat its series under others. */
+/* The labels that identify a GPU. MIG instances, pods and jobs repeat its series with more
+ * labels. */
 #define GPU "(cluster, instance, node, Hostname, hostname, gpu, UUID, modelName)"
 #define EXPORTER_UP "up{job=~\".*dcgm.*\"}"
 #define HOST "{{ or $labels.node $labels.hostname $labels.Hostname $labels.instance }}"
 #define HOST_AND_GPU HOST ", GPU {{ $labels.gpu }}"
 
-/* These follow gpu_model_recognise(). */
+/* These match model names in the same way as gpu_model_recognise(). */
 #define BEFORE_WORD "(?i)(.*[ _-])?("
 #define AFTER_WORD ")([ _-].*)?"
 #define NOT_VIRTUAL "modelName!~\"" BEFORE_WORD "grid" AFTER_WORD "|.*-[0-9]+[abcq]\""
 
-/* DCGM's blanks: four from each of these, and four more at 2^63. */
+/* DCGM's blank ("no value") codes: four from BLANK_INT32, four from BLANK_DOUBLE and four at
+ * 2^63. */
 #define BLANK_INT32 "2147483632"
 #define LAST_BLANK_INT32 "2147483635"
 #define BLANK_DOUBLE "140737488355328"
@@ -58,7 +60,7 @@ static void begin_alert(const struct page *page, const struct alert *alert)
     fprintf(page->out, "\n      - alert: %s\n        expr: |\n", alert->name);
 }
 
-/* The tables' text is printable, so it has nothing else to escape. */
+/* The text comes from our tables and is printable, so only quotes and backslashes need escaping. */
 static void put_quoted(FILE *out, const char *text)
 {
     for (; *text; text++)
@@ -81,12 +83,13 @@ static void end_alert(const struct page *page, const struct alert *alert)
     fputs("\"\n", out);
 }
 
-/* The field's samples without the blanks. `suffix` has any matchers and offset. */
+/* A query for the field's samples without blank values. `suffix` may have matchers and an
+ * offset. */
 static struct promql readings(const struct page *page, unsigned id, const char *suffix)
 {
     struct promql query;
     AUTO_FREE char *series = xasprintf("%s%s", name_of(page, id), suffix);
-    /* A counter can pass the first blanks on its way up. */
+    /* A real counter can grow past the 32-bit blank values. */
     if (field_by_id(id).field->kind == KIND_COUNTER)
         text_format(query.text, sizeof query.text,
                     "%s < " BLANK_DOUBLE " unless %s >= " BLANK_INT32 " <= " LAST_BLANK_INT32,
@@ -102,7 +105,7 @@ static void put_value(const struct page *page, const char *before, unsigned id, 
             readings(page, id, suffix).text);
 }
 
-/* Matchers for the models that `chosen` is true of, by their place in the table. */
+/* Returns label matchers for each gpu_models[i] where chosen[i] is true. */
 static struct promql match_models(const bool *chosen)
 {
     struct promql words = {""}, matchers;
@@ -135,7 +138,7 @@ static void put_comparison(const struct page *page, const struct field_rule *row
     fprintf(page->out, " %s %.15g\n", signs[row->test], row->limit);
 }
 
-/* PromQL has no "and" for bits, but x % 2b is at least b just when bit b is set. */
+/* PromQL has no bitwise AND, but x % 2b >= b is true exactly when bit b is set. */
 static void put_bits(const struct page *page, const struct field_rule *row)
 {
     const char *joint = "";
@@ -150,8 +153,8 @@ static void put_bits(const struct page *page, const struct field_rule *row)
     fputs(LINE ")\n", page->out);
 }
 
-/* Not increase(), which loses a counter when its pod changes, takes the return from a blank for a
- * reset, and extrapolates. A true reset makes the difference negative. */
+/* This subtracts two samples, so a real reset gives a negative result. increase() is not used: it
+ * loses a counter when the pod changes, treats the end of a blank as a reset, and extrapolates. */
 static void put_growth(const struct page *page, const struct field_rule *row, const char *joint,
                        const char *matchers, double limit)
 {
@@ -164,7 +167,7 @@ static void put_growth(const struct page *page, const struct field_rule *row, co
         fprintf(page->out, LINE "and on (UUID) %s{%s}\n", name_of(page, row->field), matchers);
 }
 
-/* One term for each limit that some models have. */
+/* Writes one term for each group of models that have the same limit. */
 static void put_rate(const struct page *page, const struct field_rule *row)
 {
     if (!isnan(field_rule_limit(row, NULL))) {
@@ -207,7 +210,7 @@ static void put_xids(const struct page *page, const struct field_rule *row)
             name);
 }
 
-/* Gives "GPURemapFailed" for "gpu.remap-failed". */
+/* Returns "GPURemapFailed" for "gpu.remap-failed". */
 static struct phrase alert_name(const struct rule *rule)
 {
     struct phrase name = {"GPU"};
@@ -247,7 +250,7 @@ static void show_rule_alert(const struct page *page, const struct field_rule *ro
     end_alert(page, &alert);
 }
 
-/* A matcher for series that show a GPU to be there. Several, because any one may be missing. */
+/* A matcher for series that show that a GPU exists. It has several, because any may be missing. */
 static struct promql match_presence(const struct page *page, bool in_either_exporter)
 {
     static const unsigned signs[] = {FIELD_SM_CLOCK, FIELD_GPU_TEMP, FIELD_POWER_USAGE,
@@ -290,7 +293,7 @@ static void show_missing_field_alert(const struct page *page, const struct field
     end_alert(page, &alert);
 }
 
-/* Where a "@" stands for match_presence(). */
+/* An "@" in the expression is replaced by match_presence(). */
 static void show_no_data_alert(const struct page *page, struct alert alert, const char *expression)
 {
     alert.rule = &rules[RULE_GPU_COVERAGE];

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* show_alerts: the field rules and coverage as Prometheus rules over an exporter's series, for
- * sites that run no agent. */
+/* show_alerts: prints the field rules and the coverage checks as Prometheus alerts on an exporter's
+ * series, for sites that run no agent. */
 #pragma once
 
 #include <stdio.h>
 
 #include "dcgm/exporter_plan.h"
 
-/* `unhealthy_xids` says of each code up to XID_CODE_MAX whether it makes a GPU unhealthy. */
+/* `unhealthy_xids[code]` is true if that Xid makes a GPU unhealthy, for codes up to
+ * XID_CODE_MAX. */
 void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *unhealthy_xids);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* show_counters: a recipe as dcgm-exporter's counters file, bare or wrapped for Kubernetes. */
+/* show_counters: prints a plan as dcgm-exporter's counters file: plain, as a ConfigMap or for
+ * Helm. */
 #pragma once
 
 #include <stdio.h>
@@ -10,5 +11,5 @@ void show_counters(FILE *out, const struct exporter_plan *plan);
 void show_counters_configmap(FILE *out, const struct exporter_plan *plan);
 void show_counters_helm(FILE *out, const struct exporter_plan *plan);
 
-/* A line, after `prefix`, for each field that the model has and the exporter cannot take. */
+/* Prints a line for each field that the model has but the exporter release cannot supply. */
 void show_counters_dropped(FILE *out, const char *prefix, const struct exporter_plan *plan);

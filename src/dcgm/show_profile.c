@@ -55,7 +55,7 @@ void show_rule_supports(FILE *out, const json_t *supports, bool working)
     }
 }
 
-/* Whether the model has the field in this profile, whoever supplies it. */
+/* Whether the field is in the profile and the model has it, from any source. */
 static bool is_within(const struct exporter_plan *plan, const struct field *field)
 {
     enum missing missing = exporter_plan_missing(plan, field);

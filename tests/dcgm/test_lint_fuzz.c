@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Seeded fuzzing of the readers behind profile lint. Each input has a heap block of its own, so
+/* Seeded fuzzing of the parsers that profile lint uses. Each input has a heap block of its own, so
  * the sanitizers see a read past its end. */
 #include "unit.h"
 

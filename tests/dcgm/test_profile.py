@@ -8,7 +8,7 @@ import yaml
 from harness import sickbay
 
 PROFILES = ["baseline", "extended-health", "deep-diagnostics"]
-# The oldest, and each in which a profile's file changes.
+# The oldest release, and each release in which a profile's file changes.
 RELEASES = ["3.2.0", "4.0.1", "4.0.3", "4.4.0", "4.5.0", "4.7.1", "4.8.0", "4.8.3", "4.8.4"]
 DEV = "DCGM_FI_DEV_"
 
@@ -39,8 +39,8 @@ def test_the_baseline_is_nvidias_default():
     ("profile", "gpu", "count"),
     [
         ("baseline", "h100", 24),  # no vGPU licence
-        ("baseline", "a100", 19),  # nor five profiling fields, before Hopper
-        ("baseline", "t4", 15),  # nor three of row remapping, nor NVLink
+        ("baseline", "a100", 19),  # also lacks five profiling fields before Hopper
+        ("baseline", "t4", 15),  # also lacks NVLink and three row remapping fields
         ("extended-health", "h100", 41),  # with our own count of links
         ("deep-diagnostics", "h100", 143),  # no limit on fields
     ],
@@ -75,7 +75,7 @@ def test_with_no_name_it_lists_the_profiles():
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_every_rendered_file_passes_lint(profile):
-    def complaints(options):
+    def problems(options):
         csv = render(profile, *options).out.encode()
         linted = sickbay(
             "profile", "lint", "-", "--json", "--profile", profile, *options, stdin=csv
@@ -87,7 +87,7 @@ def test_every_rendered_file_passes_lint(profile):
     gpus = [[], *(["--gpu", model] for model in models)]
     with ThreadPoolExecutor(4) as pool:
         cases = [[*gpu, "--exporter", release] for gpu in gpus for release in RELEASES]
-        assert sum(pool.map(complaints, cases), []) == []
+        assert sum(pool.map(problems, cases), []) == []
 
 
 @pytest.mark.parametrize("gpu", ["t4", "a100", "h100", "b200"])
@@ -130,12 +130,12 @@ def test_whole_families_are_dropped_at_the_limit():
         assert f"{family}# is dropped" in limited.err
 
 
-def test_a_second_exporter_has_just_what_aks_lacks():
+def test_a_second_exporter_has_only_what_aks_lacks():
     second = names(render("extended-health", "--beside-aks").out)
     assert names(render("baseline").out) + second == names(render("extended-health").out)
 
 
-def test_the_wrappers_hold_the_same_file():
+def test_configmap_and_helm_formats_contain_the_same_file():
     csv = render("extended-health").out
     configmap = render("extended-health", "--format", "configmap").out
     helm = render("extended-health", "--format", "helm").out

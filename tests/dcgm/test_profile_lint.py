@@ -122,7 +122,7 @@ def test_an_error_in_the_whole_file(data, line, words):
     assert_one(lint(data), "error", line, words)
 
 
-def test_what_the_exporter_takes_is_valid():
+def test_what_the_exporter_accepts_is_valid():
     lines = [
         '# a "comment, with commas',
         "",
@@ -202,18 +202,18 @@ def test_a_fault_in_a_rule(expression, options, severity, words):
 
 
 def in_configmap(key, text):
-    """Beside valid counters, so that rules which went unread would pass."""
+    """Adds valid counters, so that the file would pass if lint did not read the rules."""
     head = f"kind: ConfigMap\ndata:\n  metrics: |\n    {TEMP}"
     return f"{head}  {key}: |\n{indent(text, '    ')}"
 
 
 @pytest.mark.parametrize("key", ["gpu.yaml", "alerting_rules.yml", "gpu.rules", "rules", "alerts"])
-def test_a_rule_file_in_a_configmap_is_checked_by_the_outer_lines(key):
+def test_a_rule_file_in_a_configmap_is_reported_with_the_outer_line_numbers(key):
     text = in_configmap(key, rule_file(f"rate({POWER}[1m])"))
     assert_one(lint(text), "error", 12, "A: rate() needs a counter")
 
 
-def test_a_rule_file_in_one_quoted_line_is_blamed_on_that_line():
+def test_a_rule_file_in_one_quoted_line_is_reported_at_that_line():
     text = f"data:\n  gpu.yaml: {json.dumps(rule_file(f'rate({POWER}[1m])'))}\n"
     assert_one(lint(text), "error", 2, "needs a counter")
 

@@ -48,7 +48,7 @@ def write_rules(folder, *args):
 
 
 def series(name, values, **labels):
-    """A sample every 30 s. A number stands for 20 minutes of itself."""
+    """A sample every 30 s. A plain number is repeated for 20 minutes."""
     text = ",".join(f'{key}="{value}"' for key, value in labels.items())
     return {
         "series": f"{name}{{{text}}}",
@@ -67,7 +67,7 @@ def up(values=1, job="dcgm", instance="i"):
 
 
 def case(name, inputs, *alerts, at="10m", exporter=None):
-    """Just these alerts fire, once each. One for coverage is given with its field."""
+    """Exactly these alerts fire, once each. Write a coverage alert as NAME FIELD."""
     count = (
         'count by (alertname, field) (ALERTS{alertstate="firing", alertname="GPUMetricMissing"})'
     )
@@ -88,7 +88,7 @@ def mig(**changes):
     return [each for i in range(3) for each in gpu(labels={"GPU_I_ID": i}, **changes)]
 
 
-def handed_over(before, after):
+def pod_change(before, after):
     first = gpu(labels={"pod": "a"}, **{**GONE, "PCIE_REPLAY_COUNTER": f"{before}x18 stale"})
     second = gpu(labels={"pod": "b"}, **{**GONE, "PCIE_REPLAY_COUNTER": f"_x19 {after}x5"})
     return gpu(PCIE_REPLAY_COUNTER=None) + first + second
@@ -100,7 +100,7 @@ FAULTS = [
     case("every harmless reason", gpu(CLOCKS_EVENT_REASONS=0x117)),
     *(case(f"bit {b}", gpu(CLOCKS_EVENT_REASONS=b | 4), "GPUSlowdown") for b in (8, 64, 128)),
     case("slowed by the driver", gpu(CLOCKS_EVENT_REASONS=0x24), "GPUThermalSlowdown"),
-    case("a flash of slowdown", gpu(CLOCKS_EVENT_REASONS="0x19 8 0")),
+    case("a brief slowdown", gpu(CLOCKS_EVENT_REASONS="0x19 8 0")),
     case("remap failed", gpu(ROW_REMAP_FAILURE=1), "GPURemapFailed"),
     case("remap pending", gpu(ROW_REMAP_PENDING=1), "GPURepairPending"),
     case("ECC", gpu(ECC_DBE_VOL_TOTAL=1), "GPUEcc"),
@@ -135,15 +135,15 @@ COUNTERS = [
     case("into a blank", gpu(PCIE_REPLAY_COUNTER=f"9000x19 {BLANKS[0]}")),
     case("out of a blank", gpu(PCIE_REPLAY_COUNTER=f"9000x18 {BLANKS[2]} 9000")),
     case("past 2^31", gpu(PCIE_REPLAY_COUNTER="3000000000+99x40"), "GPUPcieReplays"),
-    case("a new pod", handed_over(9000, 9000)),
-    case("growth across pods", handed_over(9000, 9100), "GPUPcieReplays"),
+    case("a new pod", pod_change(9000, 9000)),
+    case("growth across pods", pod_change(9000, 9100), "GPUPcieReplays"),
 ]
 XIDS = [
     case("a first Xid", gpu(XID_ERRORS="_x18 79x9"), "GPUXid"),
-    case("an application's", gpu(XID_ERRORS="0x18 13x9")),
-    case("one that the catalog lacks", gpu(XID_ERRORS="0x18 999x9"), "GPUXid"),
+    case("an application's Xid", gpu(XID_ERRORS="0x18 13x9")),
+    case("an Xid that the catalog lacks", gpu(XID_ERRORS="0x18 999x9"), "GPUXid"),
     case(
-        "an old one",
+        "an old Xid",
         gpu(XID_ERRORS="79x130", **{k: f"{v}x130" for k, v in HEALTHY.items()}),
         at="61m",
     ),
@@ -182,7 +182,7 @@ COVERAGE = [
 @pytest.mark.parametrize(
     "cases", [FAULTS, COUNTERS, XIDS, COVERAGE], ids=["faults", "counters", "xids", "coverage"]
 )
-def test_alerts_fire_just_when_they_should(tmp_path, cases):
+def test_alerts_fire_exactly_when_they_should(tmp_path, cases):
     run_tests(tmp_path, cases, [write_rules(tmp_path, "extended-health").name])
 
 
@@ -248,7 +248,7 @@ def test_every_panel_has_data(tmp_path, host):
     evaluate(tmp_path, inputs, [(f"group({expr})", "{}", 1) for expr in every])
 
 
-def test_panels_count_a_shared_gpu_once_and_keep_to_their_node(tmp_path):
+def test_panels_count_a_shared_gpu_once_and_show_only_their_node(tmp_path):
     panels = dict([*queries("nvlink"), *queries("throttling")])
     inputs = [
         series(DEV + name, values, UUID=host, gpu=0, Hostname=host, hpc_job=job)

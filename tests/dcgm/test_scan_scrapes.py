@@ -95,7 +95,7 @@ def test_an_xid_of_unknown_age_is_inferred_and_follows_the_policy(scan):
     assert scan(gpu(XID_ERRORS=13)).json["status"] == "healthy"
 
 
-def test_a_contained_error_accounts_for_its_count_in_the_scrape_or_the_log(scan, tmp_path):
+def test_a_contained_xid_in_the_scrape_or_the_log_explains_the_ecc_count(scan, tmp_path):
     assert scan(gpu(XID_ERRORS=94, ECC_DBE_VOL_TOTAL=1)).json["status"] == "degraded"
     (tmp_path / "n1").write_text("\n".join(dmesg(xid(94))) + "\n")
     result = scan(gpu(ECC_DBE_VOL_TOTAL=1), tmp_path / "n1")
@@ -140,7 +140,7 @@ def test_only_what_the_model_has_is_required(scan, model, status):
     assert scan(gpu(model, ROW_REMAP_FAILURE=None)).json["status"] == status
 
 
-def test_mig_ecc_turned_off_and_a_waiver_excuse_a_field(scan):
+def test_mig_ecc_turned_off_and_a_waiver_make_a_field_optional(scan):
     lacking = {**BASELINE, "ROW_REMAP_FAILURE": None}
     assert scan(series(lacking, labels=',GPU_I_ID="3"')).code == 0
     assert scan(series({**lacking, "ECC_CURRENT": 0})).code == 0
@@ -148,7 +148,7 @@ def test_mig_ecc_turned_off_and_a_waiver_excuse_a_field(scan):
     assert scan(series(lacking), "--set", "gpu.waive=DCGM_FI_DEV_GPU_TEMP").code == 2
 
 
-def test_a_known_fault_outranks_a_gap(scan):
+def test_a_known_fault_is_worse_than_a_missing_field(scan):
     result = scan(gpu(ROW_REMAP_FAILURE=1, GPU_TEMP=None))
     assert verdicts(result) == [("gpu.remap-failed", "unhealthy"), ("gpu.coverage", "unknown")]
     assert (result.code, result.gpus) == (1, {GPU: "unhealthy"})
@@ -191,20 +191,20 @@ def test_a_ticket_that_quotes_a_metric_is_still_a_log(scan):
     assert (result.code, result.statuses) == (0, {"log": "healthy", "n1": "healthy"})
 
 
-def test_a_node_that_the_log_does_not_name_is_held_to_a_scrapes_coverage(scan):
+def test_a_node_that_is_only_in_a_scrape_needs_the_required_fields(scan):
     metrics = series({"GPU_TEMP": 40}, host="localhost")
     lines = [f"n1: {line}" for line in dmesg(xid(13)) + metrics] + [f"n2: {metrics[0]}"]
     assert scan(lines).statuses == {"n1": "healthy", "n2": "unknown"}
 
 
-def test_a_tickets_word_before_a_metric_is_no_node(scan):
+def test_a_word_before_a_quoted_metric_is_not_a_node_name(scan):
     (metric,) = series({"ROW_REMAP_FAILURE": 1}, host="localhost")
     assert scan([*dmesg(xid(13)), f"Output: {metric}"]).statuses == {"log": "unhealthy"}
 
 
 @pytest.mark.parametrize("above", ["", "# TYPE DCGM_FI_DEV_ROW_REMAP_FAILURE gauge"])
 @pytest.mark.parametrize("quote", ["", "> ", "n7: "])
-def test_a_users_message_in_the_journal_is_no_scrape(scan, above, quote):
+def test_a_users_message_in_the_journal_is_not_a_scrape(scan, above, quote):
     wrapper = "Apr 07 06:01:00 n1 train.py[4242]: "
     forged = [above, *(quote + line for line in series({"ROW_REMAP_FAILURE": 1}, host="n7"))]
     lines = [wrapper + "starting", *(" " * len(wrapper) + line for line in forged)]
@@ -258,7 +258,7 @@ def test_a_larger_value_in_another_scrape_hides_no_fault(scan, tmp_path, field, 
         assert field != "XID_ERRORS" or not result.finding(xid=79)["certain"]
 
 
-def test_a_jobs_name_cannot_speak_for_the_gpu(scan):
+def test_a_job_name_cannot_forge_labels_of_the_gpu(scan):
     forged = ',hpc_job="x",GPU_I_ID="1",nvlink="2",y="} 1 "'
     result = scan(series({**BASELINE, "ROW_REMAP_FAILURE": None}, labels=forged))
     assert result.finding()["evidence"] == ["no reading of DCGM_FI_DEV_ROW_REMAP_FAILURE"]
