@@ -29,7 +29,7 @@ static int choose_profile(struct exporter_plan *plan, const char *name, struct e
 {
     int profile = name ? text_index(profile_names, name) : (int)plan->profile;
     if (name && (profile < 0 || profile >= PROFILE_NONE))
-        return error_set(err, -EINVAL, "\"%.40s\" is no profile; choose " PROFILE_CHOICES, name);
+        return error_set(err, -EINVAL, "\"%.40s\" is not a profile; choose " PROFILE_CHOICES, name);
     plan->profile = profile;
     return 0;
 }
@@ -52,8 +52,8 @@ static int choose_release(struct exporter_plan *plan, const char *name, struct e
                          "4.5.3-4.8.2",
                          name);
     if (plan->release < RELEASE_OLDEST)
-        return error_set(err, -EINVAL, "--exporter %.40s: releases before %s are not known", name,
-                         dcgm_release_format(RELEASE_OLDEST).text);
+        return error_set(err, -EINVAL, "--exporter %.40s: releases before %s are not supported",
+                         name, dcgm_release_format(RELEASE_OLDEST).text);
     return 0;
 }
 

@@ -37,12 +37,12 @@ const struct dcgm_name *lint_look_up(const struct lint *lint, struct span text, 
         return NULL;
     }
     const struct dcgm_name *synonym = name_index_synonym(&lint->index, name, release);
-    error_write(err, "dcgm-exporter %s does not know %s", dcgm_release_format(release).text,
+    error_write(err, "dcgm-exporter %s does not accept %s", dcgm_release_format(release).text,
                 typed.text);
     if (synonym)
         text_append(err->text, sizeof err->text, "; write %s", synonym->spelling.text);
     else if (release < name->since)
-        text_append(err->text, sizeof err->text, ", which came in %s",
+        text_append(err->text, sizeof err->text, ", which was added in %s",
                     dcgm_release_format(name->since).text);
     return NULL;
 }

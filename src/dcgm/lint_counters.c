@@ -37,15 +37,15 @@ static const char *explain_bad_record(const struct counter_record *record)
     };
     struct span text = span_trim(record->text), name = record->cells[CELL_NAME];
     if (span_empty(text))
-        return "a line of only spaces or tabs; empty it";
+        return "a line of only spaces or tabs; remove them";
     if (span_starts(text, "#"))
         return "an indented comment; the # must be in the first column";
     if (span_starts(text, "\"#"))
         return "a comment in quotes; the # must be in the first column";
     if (record->cell_count < COUNTER_CELLS && span_find(record->text, ";"))
-        return "fields are separated by semicolons; the exporter takes only commas";
+        return "fields are separated by semicolons; the exporter accepts only commas";
     if (record->cell_count < COUNTER_CELLS && span_find(span_trim(name), "\t"))
-        return "fields are separated by tabs; the exporter takes only commas";
+        return "fields are separated by tabs; the exporter accepts only commas";
     if (record->fault)
         return quote_faults[record->fault];
     if (span_empty(name))
@@ -119,8 +119,8 @@ static void check_type(struct list *list, const struct dcgm_name *name, struct s
         WARN(list, "%s is untyped; write %s", text, expected ? expected : "gauge or counter");
     else if (is_label && may_be_label(name))
         WARN(list,
-             "%s is a number: as a label it has no series, and each change of it renews "
-             "the GPU's others",
+             "%s is a number: as a label it has no series, and each change starts new "
+             "series for the GPU's other fields",
              text);
     else if (is_number && field && (field->flags & FIELD_MISTYPED))
         WARN(list, "%s is a %s (%s), though NVIDIA's own file also says %.*s", text, expected,
@@ -135,11 +135,11 @@ static void check_help(struct list *list, struct span help)
 {
     json_auto_t *as_utf8 = json_stringn(help.at, span_len(help));
     if (!as_utf8)
-        ERROR(list, "the help is not UTF-8, so Prometheus will refuse the scrape");
+        ERROR(list, "the help is not UTF-8, so Prometheus will reject the scrape");
     else if (span_find(help, "\n"))
         ERROR(list, "the help has a line break, so the scrape will not parse");
     else if (span_find(help, "\\"))
-        WARN(list, "the help has a backslash, which strict readers of a scrape refuse");
+        WARN(list, "the help has a backslash, which strict parsers of a scrape reject");
 }
 
 static void check_availability(struct list *list, const struct dcgm_name *name)
@@ -187,7 +187,7 @@ static void check_record(struct list *list, const struct counter_record *record)
         }
     }
     if (!names_a_field(record->cells[CELL_NAME]) && !is_type(list, record->cells[CELL_TYPE])) {
-        ERROR(list, "a header row, which the exporter takes for a field; begin the line with #");
+        ERROR(list, "a header row, which the exporter reads as a field; begin the line with #");
         return;
     }
 
@@ -211,11 +211,11 @@ static bool check_encoding(struct list *list, struct span *text)
         return false;
     }
     if (span_find(*text, "\r") && !span_find(*text, "\n")) {
-        ERROR(list, "lines end with a carriage return alone, so the exporter sees just one");
+        ERROR(list, "lines end with a carriage return alone, so the exporter reads one line");
         return false;
     }
     if (span_take(text, "\xef\xbb\xbf"))
-        ERROR(list, "a byte-order mark, which the exporter takes for text; save it without one");
+        ERROR(list, "a byte-order mark, which the exporter reads as text; save it without one");
     return true;
 }
 

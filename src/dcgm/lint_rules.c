@@ -70,7 +70,8 @@ static void check_meaning(const struct rule_check *check, const struct dcgm_name
              function, text);
     else if (name->id == FIELD_CLOCK_EVENTS && use->compared)
         NOTE(check, SEVERITY_WARNING,
-             "%s is compared whole, but its bits for idle and the power cap are normal", text);
+             "%s is compared as a number, but its bits for idle and the power cap are normal",
+             text);
 }
 
 static void check_use(void *context, const struct metric_use *use)

@@ -161,7 +161,7 @@ static int take_token(struct scan *scan)
     if (*rest->at++ != ')')
         return 0;
     if (!scan->depth)
-        return error_set(scan->err, -EINVAL, "a ) closes nothing");
+        return error_set(scan->err, -EINVAL, "a ) has no matching (");
     scan->depth--;
     return 0;
 }

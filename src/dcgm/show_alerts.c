@@ -327,10 +327,9 @@ static void show_no_data_alerts(const struct page *page)
                                    "or absent({@})\nunless on () " EXPORTER_UP);
     show_no_data_alert(page,
                        (struct alert){"GPUExporterDown", "2m", .subject = HOST,
-                                      .summary = "the exporter does not answer",
-                                      .description =
-                                          "This is no hardware fault, but the GPUs' health is "
-                                          "unknown. Check the exporter."},
+                                      .summary = "the exporter does not respond",
+                                      .description = "This is not a hardware fault, but the GPUs' "
+                                                     "health is unknown. Check the exporter."},
                        EXPORTER_UP " == 0\n"
                                    "or up == 0 and on (job, instance) last_over_time({@}[6h])");
 }

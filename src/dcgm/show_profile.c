@@ -148,5 +148,5 @@ void show_profiles(FILE *out, struct exporter_plan plan, size_t gpus)
                 exporter_plan_field_count(&plan), gpus * exporter_plan_series(&plan),
                 profile_summaries[plan.profile]);
     fprintf(out, "\nSeries are an exporter's, for %zu GPU%s%s.\n", gpus, plural(gpus),
-            plan.model ? "" : " of the model that has most");
+            plan.model ? "" : " of the model with the most series");
 }
