@@ -116,11 +116,9 @@ static int run_render(const struct call *call, struct exporter_plan *plan, const
 
 static void print_lint(const struct lint *lint, const char *title, const json_t *supports)
 {
-    size_t i;
-    const json_t *problem;
-    json_array_foreach(lint->problems, i, problem)
-    {
-        json_int_t line = json_integer_value(json_path_at(problem, "line"));
+    for (size_t i = 0; i < json_array_size(lint->problems); i++) {
+        const json_t *problem = json_array_get(lint->problems, i);
+        json_int_t line = json_path_integer(problem, "line");
         fputs(title, stdout);
         if (line)
             printf(": line %" JSON_INTEGER_FORMAT, line);

@@ -105,12 +105,6 @@ size_t exporter_plan_field_count(const struct exporter_plan *plan)
     return count;
 }
 
-static bool exporter_serves(const struct exporter_plan *plan, const struct field *field,
-                            UNUSED const struct gpu_model *model)
-{
-    return exporter_plan_parts(plan, field) > 0;
-}
-
 static bool agent_serves(const struct exporter_plan *plan, const struct field *field,
                          const struct gpu_model *model)
 {
@@ -120,9 +114,7 @@ static bool agent_serves(const struct exporter_plan *plan, const struct field *f
                       (field->nvml.way != WAY_GPM || model->generation >= GENERATION_HOPPER));
 }
 
-static size_t max_series(const struct exporter_plan *plan,
-                         bool (*serves)(const struct exporter_plan *, const struct field *,
-                                        const struct gpu_model *))
+static size_t max_series(const struct exporter_plan *plan, bool of_agent)
 {
     size_t most = 0;
     for (const struct gpu_model *model = gpu_models; model->name; model++) {
@@ -130,7 +122,8 @@ static size_t max_series(const struct exporter_plan *plan,
             continue;
         size_t count = 0;
         for (const struct field *field = fields; field->name; field++)
-            if (field->kind != KIND_LABEL && serves(plan, field, model))
+            if (field->kind != KIND_LABEL && (of_agent ? agent_serves(plan, field, model)
+                                                       : exporter_plan_parts(plan, field) > 0))
                 count += field_parts_on(field, model);
         most = MAX(most, count);
     }
@@ -139,12 +132,12 @@ static size_t max_series(const struct exporter_plan *plan,
 
 size_t exporter_plan_series(const struct exporter_plan *plan)
 {
-    return max_series(plan, exporter_serves);
+    return max_series(plan, false);
 }
 
 size_t exporter_plan_agent_series(const struct exporter_plan *plan)
 {
-    return max_series(plan, agent_serves);
+    return max_series(plan, true);
 }
 
 bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field)

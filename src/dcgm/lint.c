@@ -112,5 +112,4 @@ void lint_clear(struct lint *lint)
     name_index_clear(&lint->index);
     json_decref(lint->problems);
     free(lint->listed_at);
-    *lint = (struct lint){0};
 }

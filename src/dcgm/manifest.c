@@ -213,5 +213,4 @@ void manifest_clear(struct manifest *manifest)
     for (size_t i = 0; i < manifest->count; i++)
         excerpt_clear(&manifest->excerpts[i]);
     free(manifest->excerpts);
-    *manifest = (struct manifest){0};
 }

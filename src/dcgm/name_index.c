@@ -73,7 +73,6 @@ void name_index_clear(struct name_index *index)
 {
     map_clear(&index->by_text);
     free(index->names);
-    *index = (struct name_index){0};
 }
 
 const struct dcgm_name *name_index_find(const struct name_index *index, struct span text)

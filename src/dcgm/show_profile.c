@@ -40,10 +40,8 @@ json_t *rule_supports_json(const struct exporter_plan *plan, const size_t *liste
 void show_rule_supports(FILE *out, const json_t *supports, bool working)
 {
     const char *heading = working ? "\nRules that can work:\n" : "\nRules that cannot work:\n";
-    size_t i;
-    const json_t *support;
-    json_array_foreach(supports, i, support)
-    {
+    for (size_t i = 0; i < json_array_size(supports); i++) {
+        const json_t *support = json_array_get(supports, i);
         if (json_is_true(json_path_at(support, "works")) != working)
             continue;
         const char *rule = json_path_text(support, "rule");
