@@ -38,7 +38,7 @@ struct prober {
     struct timer *timer, *xid_timer;
     struct event *notices;
     struct child child, successor;
-    pid_t dying[2]; /* killed, but not yet exited; no other child starts meanwhile */
+    struct child_guard dying[2]; /* killed, but not yet exited; no other child starts meanwhile */
     int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
     int64_t errors_read_ms, health_read_ms;
     bool in_round;
