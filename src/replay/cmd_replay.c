@@ -34,7 +34,7 @@ static void show_progress(const char *activity, double share)
         fprintf(stderr, ": %d%%", (int)(share * 100));
 }
 
-static void print_error(const struct error *err)
+static void erase_and_print_error(const struct error *err)
 {
     erase_progress();
     print_error(err);
@@ -66,8 +66,8 @@ static int run_replay(const struct call *call)
         return fail_with(options, "standard input can be read only once");
 
     struct plan plans[2] = {0};
-    struct replay_request request = {plans,       against ? 2 : 1, call->operands,
-                                     call->count, print_error,     show_progress};
+    struct replay_request request = {plans,       against ? 2 : 1,       call->operands,
+                                     call->count, erase_and_print_error, show_progress};
     json_t *report = NULL;
     struct error err;
     int rc = plan_load(&plans[0], options->config, options->assignments, options->assignment_count,
