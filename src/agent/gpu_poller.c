@@ -63,7 +63,7 @@ static struct telemetry view(const struct gpu_poller *gpu_poller)
 static void settle_accounts(struct gpu_poller *gpu_poller, const struct holdings *holdings)
 {
     json_auto_t *records =
-        usage_totals_settle(&gpu_poller->totals, monitor_state(gpu_poller->monitor), holdings);
+        usage_totals_set_owners(&gpu_poller->totals, monitor_state(gpu_poller->monitor), holdings);
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
         AUTO_FREE char *message =
@@ -155,7 +155,7 @@ void gpu_poller_tick(struct gpu_poller *gpu_poller)
         now_ms + settings_duration_ms(&config->settings, SETTING_GPU_INTERVAL) - EARLY_MS;
     struct measure_request request = inspection_request(config);
     request.performance |= request.whole && run_config_flag(config, SETTING_GPU_EXPORT);
-    request.users = gpu_owners_want_users(config);
+    request.users = gpu_owners_need_processes(config);
     prober_request_metrics(gpu_poller->prober, request, on_measured, gpu_poller);
 }
 

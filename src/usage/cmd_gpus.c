@@ -15,7 +15,7 @@
 #include "usage/report.h"
 
 /* The caller owns *out. Fails with -ENOENT if no agent runs. */
-static int ask_for_table(const struct run_config *config, json_t **out, struct error *err)
+static int request_table(const struct run_config *config, json_t **out, struct error *err)
 {
     json_auto_t *request = json_pack("{ss}", "command", "gpus");
     ask_add_settings(request, config, false);
@@ -42,11 +42,11 @@ static json_t *read_table(const struct run_config *config)
     return gpus_json(&node, &all, &holdings);
 }
 
-static int show_table_of_gpus(const struct call *call)
+static int list_gpus(const struct call *call)
 {
     json_auto_t *table = NULL;
     struct error err;
-    int rc = ask_for_table(call->config, &table, &err);
+    int rc = request_table(call->config, &table, &err);
     if (rc == -ENOENT)
         table = read_table(call->config);
     else if (rc < 0)
@@ -62,11 +62,11 @@ static int show_table_of_gpus(const struct call *call)
 
 /* Records move from the agent to the history, so asking in that order misses none. An agent with no
  * history still knows of the latest. */
-static int gather(const struct run_config *config, const char *name, struct usage_report *report,
-                  struct error *err)
+static int collect(const struct run_config *config, const char *name, struct usage_report *report,
+                   struct error *err)
 {
     json_auto_t *table = NULL;
-    int rc = ask_for_table(config, &table, err);
+    int rc = request_table(config, &table, err);
     if (rc < 0 && rc != -ENOENT)
         return rc;
 
@@ -75,8 +75,8 @@ static int gather(const struct run_config *config, const char *name, struct usag
     if (ask(config, request, &history, err) < 0)
         report->no_history = *err;
 
-    rc = usage_report_gather(report, name, json_path_at(table, "usage"),
-                             json_path_at(history, "events"), err);
+    rc = usage_report_collect(report, name, json_path_at(table, "usage"),
+                              json_path_at(history, "events"), err);
     if (rc < 0 || report->count)
         return rc;
     if (!history)
@@ -93,14 +93,14 @@ static int run_gpus(const struct call *call)
     if (job && pod)
         return fail_with(options, "give --job or --pod, not both");
     if (!job && !pod)
-        return show_table_of_gpus(call);
+        return list_gpus(call);
 
     char name[OWNER_SIZE];
     AUTO_FREE char *typed = xasprintf("%s%s", job ? OWNER_JOB : OWNER_POD, job ? job : pod);
     text_clean(name, sizeof name, span_of(typed));
     AUTO_FREE struct usage_report *report = xcalloc(1, sizeof *report);
     struct error err;
-    if (gather(call->config, name, report, &err) < 0)
+    if (collect(call->config, name, report, &err) < 0)
         return fail(options, &err);
 
     json_auto_t *answer = usage_report_json(report, call->config->node);

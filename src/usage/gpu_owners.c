@@ -19,7 +19,7 @@ static bool has_pods(const struct run_config *config)
            run_config_flag(config, SETTING_KUBERNETES_PROXY);
 }
 
-bool gpu_owners_want_users(const struct run_config *config)
+bool gpu_owners_need_processes(const struct run_config *config)
 {
     return run_config_flag(config, SETTING_SLURM_ENABLED) || !has_pods(config);
 }

@@ -30,7 +30,7 @@ void gpu_owners_start(struct gpu_owners *owners, struct event_base *base,
 void gpu_owners_stop(struct gpu_owners *owners);
 
 /* Whether the GPUs' processes are of any interest. */
-bool gpu_owners_want_users(const struct run_config *config);
+bool gpu_owners_need_processes(const struct run_config *config);
 
 /* Asks what needs asking, and calls `changed` for each answer. */
 void gpu_owners_refresh(struct gpu_owners *owners);

@@ -12,7 +12,7 @@
 #include "usage/totals.h"
 
 /* A smaller share of the time is a passing moment. */
-#define WORTH_NAMING 0.01
+#define REMARK_SHARE_MIN 0.01
 
 /* It stays the same from the opening of a usage to its saving. The caller owns it. */
 static char *key_of(const struct usage *usage)
@@ -67,37 +67,37 @@ static int add_records(struct usage_report *report, const char *name, const json
 }
 
 /* Returns whether the record is of `name`. */
-static bool pick(json_t *picked, const char *name, json_t *record)
+static bool add_if_named(json_t *list, const char *name, json_t *record)
 {
     bool is_named =
         json_path_equals(record, "subject", name) || json_path_equals(record, "target", name);
     if (is_named)
-        json_array_append(picked, record);
+        json_array_append(list, record);
     return is_named;
 }
 
-int usage_report_gather(struct usage_report *report, const char *name, const json_t *usage,
-                        const json_t *events, struct error *err)
+int usage_report_collect(struct usage_report *report, const char *name, const json_t *usage,
+                         const json_t *events, struct error *err)
 {
     json_auto_t *saved = json_array();
     for (size_t i = 0; i < json_array_size(events); i++)
         if (json_path_equals(json_array_get(events, i), "event-type", USAGE_EVENT))
-            pick(saved, name, json_path_at(json_array_get(events, i), "detail"));
+            add_if_named(saved, name, json_path_at(json_array_get(events, i), "detail"));
 
-    json_auto_t *held = json_array();
+    json_auto_t *in_agent = json_array();
     const json_t *unsaved = json_path_at(usage, "unsaved"), *open = json_path_at(usage, "open");
     for (size_t i = 0; i < json_array_size(unsaved); i++)
-        pick(held, name, json_array_get(unsaved, i));
+        add_if_named(in_agent, name, json_array_get(unsaved, i));
     for (size_t i = 0; i < json_array_size(open); i++)
-        report->running |= pick(held, name, json_array_get(open, i));
+        report->running |= add_if_named(in_agent, name, json_array_get(open, i));
 
-    json_auto_t *counted = keys_of(held);
+    json_auto_t *counted = keys_of(in_agent);
     int rc = add_records(report, name, saved, counted, err);
-    return rc < 0 ? rc : add_records(report, name, held, NULL, err);
+    return rc < 0 ? rc : add_records(report, name, in_agent, NULL, err);
 }
 
 /* Returns whether any of them points at the hardware. */
-static bool remark_on_xids(json_t *remarks, const struct usage *gpu)
+static bool add_xid_remarks(json_t *remarks, const struct usage *gpu)
 {
     bool suspect = false;
     for (const struct usage_xid *xid = gpu->xids; xid < gpu->xids + gpu->xid_count; xid++) {
@@ -110,7 +110,7 @@ static bool remark_on_xids(json_t *remarks, const struct usage *gpu)
     return suspect;
 }
 
-static bool remark_on(json_t *remarks, const struct usage *gpu, enum lag lag)
+static bool add_remarks(json_t *remarks, const struct usage *gpu, enum lag lag)
 {
     static const char *const causes[] = {
         [LAG_CLOCK] = "its clock was over a tenth lower",
@@ -123,9 +123,9 @@ static bool remark_on(json_t *remarks, const struct usage *gpu, enum lag lag)
 
     if (lag)
         json_array_append_new(remarks, json_sprintf("%s lags its peers: %s.", pci, causes[lag]));
-    else if (heat >= WORTH_NAMING)
+    else if (heat >= REMARK_SHARE_MIN)
         json_array_append_new(remarks, json_sprintf("%s was held down by heat.", pci));
-    if (usage_mean(gpu, SUM_SLOWED_S) >= WORTH_NAMING)
+    if (usage_mean(gpu, SUM_SLOWED_S) >= REMARK_SHARE_MIN)
         json_array_append_new(remarks,
                               json_sprintf("%s was slowed by its hardware for %.0f%% of the time.",
                                            pci, 100 * usage_mean(gpu, SUM_SLOWED_S)));
@@ -153,8 +153,8 @@ json_t *usage_report_json(const struct usage_report *report, const char *node)
         json_t *row = usage_json(gpu);
         json_object_set_new(row, "lags", lag ? json_string(lags[lag]) : json_null());
         json_array_append_new(gpus, row);
-        suspect |= remark_on(remarks, gpu, lag);
-        suspect |= remark_on_xids(remarks, gpu);
+        suspect |= add_remarks(remarks, gpu, lag);
+        suspect |= add_xid_remarks(remarks, gpu);
         is_known &=
             2 * gpu->sums[SUM_HEAT_KNOWN_S] * SECOND_MS > (double)(gpu->to_ms - gpu->from_ms);
         usage_add(&all, gpu);

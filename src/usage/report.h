@@ -16,8 +16,8 @@ struct usage_report {
 /* Adds up the records of `name`, which is an owner or an alias, from the agent's `usage` and the
  * history's `events`. Either may be NULL, and a record that is in both counts once. Fails if the
  * name is the alias of two. */
-int usage_report_gather(struct usage_report *report, const char *name, const json_t *usage,
-                        const json_t *events, struct error *err);
+int usage_report_collect(struct usage_report *report, const char *name, const json_t *usage,
+                         const json_t *events, struct error *err);
 
 /* As show_usage() takes it. The account must have a GPU. The caller owns the result. */
 json_t *usage_report_json(const struct usage_report *report, const char *node);

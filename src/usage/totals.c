@@ -9,7 +9,7 @@
 #include "catalog/nvidia/fields.h"
 #include "catalog/nvidia/xid.h"
 
-#define REPORT_MAX_MS (30 * MINUTE_MS)
+#define USAGE_MAX_MS (30 * MINUTE_MS)
 
 /* Ours, and only for pointing: a tenth is what a synchronous job would notice. */
 #define LAG_SHARE 0.1
@@ -37,7 +37,7 @@ static void add(struct usage *usage, enum usage_sum sum, double amount, double s
 
 /* The driver's count of the time, if there is a `counter`; or else the reasons as the interval
  * ended. */
-static double seconds_held(struct interval interval, unsigned counter, uint64_t reasons)
+static double seconds_throttled(struct interval interval, unsigned counter, uint64_t reasons)
 {
     double counted = growth(interval, counter) / 1e9;
     double events = gpu_metrics_value(interval.after, FIELD_CLOCK_EVENTS);
@@ -64,13 +64,13 @@ static void add_interval(struct usage *usage, struct interval interval)
     double seconds = interval.seconds;
     const struct gpu_metrics *gpu = interval.after;
     usage->sums[SUM_WATCHED_S] += seconds;
-    add(usage, SUM_POWER_S, seconds_held(interval, FIELD_POWER_VIOLATION, CLOCKS_POWER_CAP),
+    add(usage, SUM_POWER_S, seconds_throttled(interval, FIELD_POWER_VIOLATION, CLOCKS_POWER_CAP),
         seconds);
     add(usage, SUM_HEAT_S,
-        seconds_held(interval, FIELD_THERMAL_VIOLATION, CLOCKS_SW_THERMAL | CLOCKS_HW_THERMAL),
+        seconds_throttled(interval, FIELD_THERMAL_VIOLATION, CLOCKS_SW_THERMAL | CLOCKS_HW_THERMAL),
         seconds);
     add(usage, SUM_SLOWED_S,
-        seconds_held(interval, 0, CLOCKS_HW_SLOWDOWN | CLOCKS_HW_THERMAL | CLOCKS_POWER_BRAKE),
+        seconds_throttled(interval, 0, CLOCKS_HW_SLOWDOWN | CLOCKS_HW_THERMAL | CLOCKS_POWER_BRAKE),
         seconds);
     add(usage, SUM_LINK_ERRORS, link_errors(interval), seconds);
 
@@ -81,7 +81,7 @@ static void add_interval(struct usage *usage, struct interval interval)
 }
 
 /* A gap in the metrics is ours, and not the GPU's. Every GPU depends on the switches. */
-static bool bears_on(const struct fault *fault, const char *gpu_subject)
+static bool affects_gpu(const struct fault *fault, const char *gpu_subject)
 {
     if (strcmp(fault->key.subject, gpu_subject) == 0)
         return !fault_is_of(fault, RULE_GPU_COVERAGE);
@@ -94,23 +94,24 @@ static void add_findings(struct usage *usage, const struct node_state *state, in
     struct fault_key key = fault_key_at(RULE_XID, &usage->holding.pci, 0);
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        if (fault->key.drill || fault->boot != state->boot || !bears_on(fault, key.subject))
+        if (fault->key.drill || fault->boot != state->boot || !affects_gpu(fault, key.subject))
             continue;
         enum status status = fault->verdict.status;
         uint32_t code = fault->key.code;
-        bool is_new = fault->seen_age_ms >= since_age_ms, stands = fault->state == FINDING_ACTIVE;
+        bool is_new = fault->seen_age_ms >= since_age_ms,
+             is_active = fault->state == FINDING_ACTIVE;
         bool is_xid = code && strcmp(fault->key.rule, key.rule) == 0;
 
-        if (is_xid && (is_new || (stands && status == STATUS_UNHEALTHY)))
+        if (is_xid && (is_new || (is_active && status == STATUS_UNHEALTHY)))
             usage_add_xid(
                 usage, (struct usage_xid){code, status != STATUS_HEALTHY || code == XID_CONTAINED});
-        else if (!is_xid && (is_new || stands) && status != STATUS_HEALTHY)
+        else if (!is_xid && (is_new || is_active) && status != STATUS_HEALTHY)
             usage_add_rule(usage, fault->key.rule);
     }
 }
 
 void usage_totals_read(struct usage_totals *totals, const struct node_state *state,
-                       const struct telemetry *telemetry, int64_t patience_ms)
+                       const struct telemetry *telemetry, int64_t max_gap_ms)
 {
     int64_t elapsed_ms = state->watch.age_ms - totals->read_age_ms;
     for (size_t i = 0; i < totals->count; i++) {
@@ -120,7 +121,7 @@ void usage_totals_read(struct usage_totals *totals, const struct node_state *sta
             telemetry_find_gpu(telemetry, usage->uuid, &usage->holding.pci),
             (double)elapsed_ms / SECOND_MS,
         };
-        if (interval.before && interval.after && elapsed_ms > 0 && elapsed_ms <= patience_ms)
+        if (interval.before && interval.after && elapsed_ms > 0 && elapsed_ms <= max_gap_ms)
             add_interval(usage, interval);
         add_findings(usage, state, totals->read_age_ms + 1);
         usage->to_ms = state->watch.tick_wall_ms;
@@ -130,8 +131,8 @@ void usage_totals_read(struct usage_totals *totals, const struct node_state *sta
     totals->read_age_ms = state->watch.age_ms;
 }
 
-static void open_report(struct usage_totals *totals, const struct node_state *state,
-                        const struct holding *holding)
+static void open_usage(struct usage_totals *totals, const struct node_state *state,
+                       const struct holding *holding)
 {
     for (size_t i = 0; i < totals->count; i++)
         if (holding_equal(&totals->open[i].holding, holding))
@@ -145,8 +146,8 @@ static void open_report(struct usage_totals *totals, const struct node_state *st
         memcpy(usage->uuid, gpu->uuid, sizeof usage->uuid);
 }
 
-json_t *usage_totals_settle(struct usage_totals *totals, const struct node_state *state,
-                            const struct holdings *holdings)
+json_t *usage_totals_set_owners(struct usage_totals *totals, const struct node_state *state,
+                                const struct holdings *holdings)
 {
     json_t *records = json_array();
     size_t kept = 0;
@@ -154,14 +155,14 @@ json_t *usage_totals_settle(struct usage_totals *totals, const struct node_state
         struct usage *usage = &totals->open[i];
         add_findings(usage, state, totals->read_age_ms + 1);
         if (holdings_have(holdings, &usage->holding) &&
-            llabs(usage->to_ms - usage->from_ms) < REPORT_MAX_MS)
+            llabs(usage->to_ms - usage->from_ms) < USAGE_MAX_MS)
             totals->open[kept++] = *usage;
         else
             usage_record(records, usage);
     }
     totals->count = kept;
     for (size_t i = 0; i < holdings->count; i++)
-        open_report(totals, state, &holdings->items[i]);
+        open_usage(totals, state, &holdings->items[i]);
     return records;
 }
 

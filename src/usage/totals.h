@@ -14,15 +14,15 @@ struct usage_totals {
     int64_t read_age_ms;
 };
 
-/* Puts the time since the last reading to each holder's account. If that is over `patience_ms`,
+/* Puts the time since the last reading to each holder's account. If that is over `max_gap_ms`,
  * nobody was watching, and only its findings count. */
 void usage_totals_read(struct usage_totals *totals, const struct node_state *state,
-                       const struct telemetry *telemetry, int64_t patience_ms);
+                       const struct telemetry *telemetry, int64_t max_gap_ms);
 
 /* Opens an account for each new holding. Returns the records of those that have ended, and of any
  * that has run for long, so that a crash loses little. The caller owns the list. */
-json_t *usage_totals_settle(struct usage_totals *totals, const struct node_state *state,
-                            const struct holdings *holdings);
+json_t *usage_totals_set_owners(struct usage_totals *totals, const struct node_state *state,
+                                const struct holdings *holdings);
 
 /* The records of the open accounts. The caller owns the list. */
 json_t *usage_totals_records(const struct usage_totals *totals);

@@ -361,7 +361,7 @@ UNIT(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch)
         set(&telemetry, 0, FIELD_POWER_VIOLATION, readings[i].power_s * 1e9);
         usage_totals_read(&totals, fixture->node, &telemetry, MINUTE_MS);
         holdings.count = i + 1 < ARRAY_LEN(readings);
-        json_auto_t *closed = usage_totals_settle(&totals, fixture->node, &holdings);
+        json_auto_t *closed = usage_totals_set_owners(&totals, fixture->node, &holdings);
         json_array_extend(records, closed);
     }
 
