@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_gpus: the command that shows the GPUs, and how they served a job or a pod. */
+/* cmd_gpus: the command that lists the GPUs, or reports on the GPUs that a job or pod used. */
 #include "usage/show_gpus.h"
 
 #include <errno.h>
@@ -60,8 +60,8 @@ static int list_gpus(const struct call *call)
     return EXIT_OK;
 }
 
-/* Records move from the agent to the history, so asking in that order misses none. An agent with no
- * history still knows of the latest. */
+/* The agent is queried before the history, so a record that is saved in between is not missed. An
+ * agent without a history still has its most recent records. */
 static int collect(const struct run_config *config, const char *name, struct usage_report *report,
                    struct error *err)
 {

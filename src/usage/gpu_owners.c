@@ -24,7 +24,7 @@ bool gpu_owners_need_processes(const struct run_config *config)
     return run_config_flag(config, SETTING_SLURM_ENABLED) || !has_pods(config);
 }
 
-/* Pods outlive a restart of the kubelet, so its last word stands. */
+/* Pods keep running while the kubelet restarts, so after an error the last list is kept. */
 static void on_pods(void *context, json_t *held, const struct error *err UNUSED)
 {
     struct gpu_owners *owners = context;
@@ -52,7 +52,7 @@ static void on_looked_up(void *context, bool ended UNUSED)
 void gpu_owners_refresh(struct gpu_owners *owners)
 {
     const struct run_config *config = monitor_config(owners->monitor);
-    struct error ignored; /* tenants complains of the kubelet, when it matters */
+    struct error ignored; /* affected_pods.c reports kubelet errors, when they matter */
     if (has_pods(config) && monitor_state(owners->monitor)->gpu_count)
         pod_lister_ask(&owners->lister, run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR),
                        &ignored);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* gpu_owners: keeps up with the pods and Slurm jobs that hold the GPUs. The kubelet names the
- * first. The second take a reading of the processes, made on a thread and only when a new one
- * appears. */
+/* gpu_owners: tracks which pods and Slurm jobs use the GPUs. Pods come from the kubelet. Jobs are
+ * found by reading the GPUs' processes, on a thread, and only when a new process appears. */
 #pragma once
 
 #include "base/task.h"
@@ -16,24 +15,24 @@ struct gpu_owners {
     void *context;
 
     struct pod_lister lister;
-    json_t *pods; /* as the lister gives them; may be NULL */
+    json_t *pods; /* from the pod lister; may be NULL */
     json_t *gpu_jobs;
     const struct gpu_use *use;
 
     struct task *task;
-    struct lookup *lookup; /* the thread's while the task is busy */
+    struct lookup *lookup; /* only the thread may use it while the task is busy */
 };
 
-/* `use` is borrowed for good. */
+/* `use` must stay valid until gpu_owners_stop(). */
 void gpu_owners_start(struct gpu_owners *owners, struct event_base *base,
                       const struct gpu_use *use);
 void gpu_owners_stop(struct gpu_owners *owners);
 
-/* Whether the GPUs' processes are of any interest. */
+/* Whether the GPUs' processes must be read to find their owners. */
 bool gpu_owners_need_processes(const struct run_config *config);
 
-/* Asks what needs asking, and calls `changed` for each answer. */
+/* Starts the lookups that are needed. `changed` is called with each result. */
 void gpu_owners_refresh(struct gpu_owners *owners);
 
-/* As far as they are known. Release them with holdings_clear(). */
+/* Returns the owners that are known so far. Free them with holdings_clear(). */
 struct holdings gpu_owners_list(const struct gpu_owners *owners);

@@ -11,17 +11,17 @@
 #include "usage/show_gpus.h"
 #include "usage/totals.h"
 
-/* A smaller share of the time is a passing moment. */
+/* Throttling for a smaller share of the time is not mentioned. */
 #define REMARK_SHARE_MIN 0.01
 
-/* It stays the same from the opening of a usage to its saving. The caller owns it. */
+/* Returns a key that is the same for an open usage and its saved record. The caller owns it. */
 static char *key_of(const struct usage *usage)
 {
     return xasprintf("%s %" PRId64 " %s", usage->holding.pci.text, usage->from_ms,
                      usage->holding.owner);
 }
 
-/* The caller owns the set. */
+/* Returns the set of the keys of all usages in `records`. The caller owns it. */
 static json_t *keys_of(const json_t *records)
 {
     json_t *keys = json_object();
@@ -66,7 +66,7 @@ static int add_records(struct usage_report *report, const char *name, const json
     return 0;
 }
 
-/* Returns whether the record is of `name`. */
+/* Appends the record if its owner or alias is `name`, and returns whether it did. */
 static bool add_if_named(json_t *list, const char *name, json_t *record)
 {
     bool is_named =
@@ -96,7 +96,7 @@ int usage_report_collect(struct usage_report *report, const char *name, const js
     return rc < 0 ? rc : add_records(report, name, in_agent, NULL, err);
 }
 
-/* Returns whether any of them points at the hardware. */
+/* Returns whether any Xid is a fault of the GPU. */
 static bool add_xid_remarks(json_t *remarks, const struct usage *gpu)
 {
     bool suspect = false;

@@ -118,7 +118,7 @@ json_t *usage_json(const struct usage *usage)
     // clang-format on
 }
 
-/* A dash stands for what is not known. */
+/* An unknown value is shown as a dash. */
 static json_t *cell(const json_t *row, const char *key, const char *unit)
 {
     const json_t *value = json_object_get(row, key);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* show_gpus: the output of sickbay gpus: the GPUs now, and how they served one job or pod. */
+/* show_gpus: the output of sickbay gpus: the table of GPUs, and the report on one job or pod. */
 #pragma once
 
 #include <stdio.h>
@@ -7,7 +7,7 @@
 #include "model/report.h"
 #include "model/usage.h"
 
-/* The caller owns each of these. What is not known is null. */
+/* The caller owns the results. Unknown values are null. */
 json_t *gpus_json(const struct node_report *node, const struct telemetry *telemetry,
                   const struct holdings *holdings);
 json_t *usage_json(const struct usage *usage);

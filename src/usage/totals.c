@@ -11,7 +11,7 @@
 
 #define USAGE_MAX_MS (30 * MINUTE_MS)
 
-/* Ours, and only for pointing: a tenth is what a synchronous job would notice. */
+/* Our own threshold, used only in reports. A synchronous job is noticeably slower at a tenth. */
 #define LAG_SHARE 0.1
 
 struct interval {
@@ -19,7 +19,7 @@ struct interval {
     double seconds;
 };
 
-/* Returns NaN if it is not known, as after a reset. */
+/* Returns how much a counter grew, or NaN if that is not known, as after a reset. */
 static double growth(struct interval interval, unsigned field)
 {
     double before = gpu_metrics_value(interval.before, field);
@@ -35,8 +35,8 @@ static void add(struct usage *usage, enum usage_sum sum, double amount, double s
     usage->sums[sum + 1] += seconds;
 }
 
-/* The driver's count of the time, if there is a `counter`; or else the reasons as the interval
- * ended. */
+/* Uses the driver's `counter` of throttled time if there is one. Otherwise the whole interval
+ * counts if one of the `reasons` was set at its end. */
 static double seconds_throttled(struct interval interval, unsigned counter, uint64_t reasons)
 {
     double counted = growth(interval, counter) / 1e9;
@@ -46,7 +46,8 @@ static double seconds_throttled(struct interval interval, unsigned counter, uint
     return isnan(events) ? NAN : (metric_count(events) & reasons ? interval.seconds : 0);
 }
 
-/* The fields of a profile count the same errors as those left out, so only one set is used. */
+/* The fields in a profile and those in no profile count the same errors, so only one set is
+ * used. */
 static double link_errors(struct interval interval)
 {
     double sums[2] = {NAN, NAN};
@@ -74,13 +75,13 @@ static void add_interval(struct usage *usage, struct interval interval)
         seconds);
     add(usage, SUM_LINK_ERRORS, link_errors(interval), seconds);
 
-    /* An idle GPU lowers its clock by choice. */
+    /* An idle GPU has a low clock, so idle time is left out of the mean. */
     if (!(metric_count(gpu_metrics_value(gpu, FIELD_CLOCK_EVENTS)) & CLOCKS_IDLE) &&
         gpu_metrics_value(gpu, FIELD_GPU_UTIL) != 0)
         add(usage, SUM_MHZ_S, gpu_metrics_value(gpu, FIELD_SM_CLOCK) * seconds, seconds);
 }
 
-/* A gap in the metrics is ours, and not the GPU's. Every GPU depends on the switches. */
+/* Missing metrics are not a fault of the GPU. An NVSwitch fault affects every GPU. */
 static bool affects_gpu(const struct fault *fault, const char *gpu_subject)
 {
     if (strcmp(fault->key.subject, gpu_subject) == 0)
@@ -187,7 +188,7 @@ static int compare_numbers(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Returns NaN if none of them has the amount. */
+/* Returns NaN if the amount is not known for any other GPU. */
 static double median_of_others(const struct usage *gpus, size_t count, size_t which,
                                enum usage_sum amount)
 {
@@ -207,7 +208,7 @@ enum lag usage_totals_find_lag(const struct usage *gpus, size_t count, size_t wh
     double heat = usage_mean(gpu, SUM_HEAT_S) - median_of_others(gpus, count, which, SUM_HEAT_S);
     double power = usage_mean(gpu, SUM_POWER_S) - median_of_others(gpus, count, which, SUM_POWER_S);
 
-    /* Time at the power cap costs nothing in itself: the hardest worker has the most. */
+    /* Time at the power cap is not a lag by itself: the busiest GPU has the most. */
     if (heat > LAG_SHARE)
         return LAG_HEAT;
     if (clock < 1 - LAG_SHARE)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* totals: adds up, reading by reading, how each GPU serves each job or pod that holds it. None of
- * this bears on a status. */
+/* totals: adds up each GPU's throttling, clock and errors for each job or pod that uses it. The
+ * totals do not affect any status. */
 #pragma once
 
 #include "judge/state.h"
@@ -14,17 +14,17 @@ struct usage_totals {
     int64_t read_age_ms;
 };
 
-/* Puts the time since the last reading to each holder's account. If that is over `max_gap_ms`,
- * nobody was watching, and only its findings count. */
+/* Adds the time since the last reading to each open usage. If that time is over `max_gap_ms`, the
+ * metrics are skipped and only findings are added. */
 void usage_totals_read(struct usage_totals *totals, const struct node_state *state,
                        const struct telemetry *telemetry, int64_t max_gap_ms);
 
-/* Opens an account for each new holding. Returns the records of those that have ended, and of any
- * that has run for long, so that a crash loses little. The caller owns the list. */
+/* Opens a usage for each new holding. Closes each usage whose holding has ended, or that is 30
+ * minutes old (so that a crash loses little). Returns their records, which the caller owns. */
 json_t *usage_totals_set_owners(struct usage_totals *totals, const struct node_state *state,
                                 const struct holdings *holdings);
 
-/* The records of the open accounts. The caller owns the list. */
+/* Returns the records of the open usages. The caller owns the list. */
 json_t *usage_totals_records(const struct usage_totals *totals);
 
 void usage_totals_clear(struct usage_totals *totals);
@@ -36,5 +36,5 @@ enum lag {
     LAG_HEAT,
 };
 
-/* Whether, and why, one of a holder's GPUs has been slower than the median of the others. */
+/* Whether gpus[which] was slower than the median of the owner's other GPUs, and why. */
 enum lag usage_totals_find_lag(const struct usage *gpus, size_t count, size_t which);

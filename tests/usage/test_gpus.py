@@ -19,14 +19,14 @@ QUICK = "gpu.interval=1s"
 SECOND = "0000:3c:00.0"
 
 
-def account(node, job):
+def job_report(node, job):
     result = node.run("gpus", "--job", str(job), "--json")
     return result.json if result.code == 0 else {}
 
 
 def watched(node, job, seconds=1):
     def is_ready():
-        found = account(node, job)
+        found = job_report(node, job)
         return found and found["gpus"][0]["watched_seconds"] >= seconds and found
 
     return wait_until(is_ready, pause=0.1)
@@ -75,7 +75,7 @@ def test_with_no_gpus_it_says_so(tmp_path):
     assert "no NVIDIA GPU" in Node(tmp_path, gpus=0).run("gpus").out
 
 
-def test_a_job_is_told_which_gpu_lagged_while_it_runs_and_after(node, agent):
+def test_the_report_names_the_lagging_gpu_during_and_after_the_job(node, agent):
     for gpu in equip(node).gpus.values():
         del gpu["f74"], gpu["f75"]
         gpu["reasons"] = 0x4
@@ -88,12 +88,12 @@ def test_a_job_is_told_which_gpu_lagged_while_it_runs_and_after(node, agent):
     node.gpus[GPU] |= {"f38": 5, "f52": 2, "f163": 1}
     node.write_log(xid(31, gpu=SECOND), xid(63, gpu="0000:3e:00.0"))
     node.apply()
-    wait_until(lambda: account(node, 12)["gpus"][0]["link_errors"], pause=0.1)
+    wait_until(lambda: job_report(node, 12)["gpus"][0]["link_errors"], pause=0.1)
     end_jobs(node)
-    wait_until(lambda: not account(node, 12)["running"], pause=0.1)
+    wait_until(lambda: not job_report(node, 12)["running"], pause=0.1)
     agent.stop()
 
-    found = account(node, "10_2")
+    found = job_report(node, "10_2")
     keys = ("power_throttled", "heat_throttled", "mean_mhz", "link_errors", "xids", "lags")
     assert [[gpu[key] for key in keys] for gpu in found["gpus"]] == [
         [1, 0, 1980, 7, [], None],
@@ -106,7 +106,7 @@ def test_a_job_is_told_which_gpu_lagged_while_it_runs_and_after(node, agent):
     assert agent.events("gpu-usage") == []
 
 
-def test_a_job_that_ends_while_it_is_asked_about_counts_once(node, agent):
+def test_a_job_that_ends_during_the_query_counts_once(node, agent):
     start_job(equip(node), 12, GPU)
     before = watched(agent.start(QUICK).node, 12, 3)
 
@@ -120,25 +120,25 @@ def test_a_job_that_ends_while_it_is_asked_about_counts_once(node, agent):
         serve(answer_and_end)
         serve(agent.ask)
     assert command.result().code == 0, command.result().err
-    accounts = (before, command.result().json, account(node, 12))
-    seconds = [found["gpus"][0]["watched_seconds"] for found in accounts]
+    reports = (before, command.result().json, job_report(node, 12))
+    seconds = [found["gpus"][0]["watched_seconds"] for found in reports]
     assert seconds == sorted(seconds)
 
 
-def test_an_account_that_waits_for_the_disk_is_not_missing(node, agent):
+def test_usage_that_is_not_saved_yet_is_reported(node, agent):
     start_job(equip(node), 12, GPU)
     watched(agent.start(QUICK).node, 12)
     with agent.history_write_locked():
         end_jobs(node)
         wait_until(lambda: "gpu-usage" in agent.output.read_text())
-        unsaved = account(node, 12)
+        unsaved = job_report(node, 12)
     assert unsaved.get("running") is False
     wait_until(lambda: saved_accounts(agent), pause=0.1)
-    assert account(node, 12) == unsaved
+    assert job_report(node, 12) == unsaved
     wait_until(lambda: agent.ask({"command": "gpus"})["usage"] == {"open": [], "unsaved": []})
 
 
-def test_an_account_without_its_saved_part_clears_no_gpu(node, agent):
+def test_without_the_history_the_report_does_not_say_the_gpus_are_fine(node, agent):
     start_job(equip(node), 12, GPU)
     watched(agent.start(QUICK).node, 12)
     agent.stop()
@@ -148,7 +148,7 @@ def test_an_account_without_its_saved_part_clears_no_gpu(node, agent):
     assert "The history was not read" in found["remarks"][0]
 
 
-def test_an_account_that_ends_before_the_history_opens_is_saved(node, agent):
+def test_usage_that_ends_before_the_history_opens_is_saved(node, agent):
     equip(node)
     agent.start().stop()
     node.write_log(xid(79, gpu=SECOND))
@@ -160,7 +160,7 @@ def test_an_account_that_ends_before_the_history_opens_is_saved(node, agent):
     wait_until(lambda: saved_accounts(agent), pause=0.1)
     agent.reaches("unhealthy")
     agent.stop()
-    assert account(node, 12)["running"] is False
+    assert job_report(node, 12)["running"] is False
     assert len(agent.events("finding")) == 1
 
 
@@ -183,7 +183,7 @@ def test_the_epilog_counts_only_memory_that_outlasts_its_process(node, leaked_mi
     assert epilog.result().json["gpu_bytes"] == leaked_mib << 20
 
 
-def test_an_agent_with_no_history_keeps_the_last_64_accounts(tmp_path):
+def test_an_agent_with_no_history_keeps_the_last_64_records(tmp_path):
     node = equip(Node(tmp_path, gpus=22))
     agent = Agent(node)
     try:
@@ -195,19 +195,19 @@ def test_an_agent_with_no_history_keeps_the_last_64_accounts(tmp_path):
                 watched(node, job, 0)
         end_jobs(node)
         wait_until(lambda: not agent.ask({"command": "gpus"})["usage"]["open"], pause=0.1)
-        forgotten = [job for job in range(1, 67) if not account(node, job)]
-        assert len(forgotten) == 2 and max(forgotten) <= 22
+        dropped = [job for job in range(1, 67) if not job_report(node, job)]
+        assert len(dropped) == 2 and max(dropped) <= 22
     finally:
         agent.stop()
 
 
-def test_an_agent_that_fails_to_answer_is_not_taken_to_know_of_nothing(node):
+def test_an_error_from_the_agent_is_not_treated_as_no_records(node):
     with relayed(node, "gpus", "--job", "12") as (command, serve):
         serve(lambda request: {"error": "out of order"})
     assert command.result().code == 3 and "out of order" in command.result().err
 
 
-def test_an_account_spans_a_restart_and_a_power_cap_is_not_blamed(node, agent):
+def test_a_report_spans_a_restart_and_a_power_cap_is_not_a_fault(node, agent):
     start_job(equip(node), 12, GPU, SECOND)
     first = watched(agent.start(QUICK).node, 12)
     agent.stop()
@@ -226,18 +226,18 @@ def test_an_account_spans_a_restart_and_a_power_cap_is_not_blamed(node, agent):
         ({"live": "hang"}, "had the finding gpu.probe-stuck"),
     ],
 )
-def test_a_fault_with_no_xid_is_in_the_account(node, agent, words, remark):
+def test_a_fault_with_no_xid_is_in_the_report(node, agent, words, remark):
     start_job(equip(node), 12, GPU)
     watched(agent.start(QUICK).node, 12, 0)
     node.gpus[GPU] |= words
     wait_until(lambda: remark in node.run("gpus", "--job", "12").out, pause=0.1)
-    assert account(node, 12)["hardware_suspected"]
+    assert job_report(node, 12)["hardware_suspected"]
 
 
-def test_an_xid_counts_that_took_the_gpu_out_before_the_job_was_seen(node, agent):
+def test_an_unhealthy_xid_from_before_the_job_is_reported(node, agent):
     equip(node).write_log(xid(74, "NVLink: fatal error detected on link 3"))
     agent.start(QUICK).reaches("unhealthy")
-    time.sleep(1.5)  # a reading goes by
+    time.sleep(1.5)  # wait for one more reading
     start_job(node, 12, GPU)
     found = watched(node, 12)
     assert (found["gpus"][0]["xids"], found["hardware_suspected"]) == ([74], True)
@@ -254,15 +254,15 @@ def test_an_xid_counts_that_took_the_gpu_out_before_the_job_was_seen(node, agent
         (recovery(1, 0), "that is no fault of the GPU", False),
     ],
 )
-def test_a_line_of_the_log_is_weighed_as_the_judge_weighed_it(node, agent, line, remark, suspected):
+def test_the_report_uses_the_judges_verdict_on_a_log_line(node, agent, line, remark, suspected):
     start_job(equip(node), 12, GPU)
     watched(agent.start(QUICK).node, 12)
     node.write_log(line)
     wait_until(lambda: remark in node.run("gpus", "--job", "12").out, pause=0.1)
-    assert account(node, 12)["hardware_suspected"] is suspected
+    assert job_report(node, 12)["hardware_suspected"] is suspected
 
 
-def test_a_job_that_was_not_seen_is_not_called_fine(node, agent):
+def test_a_job_that_was_not_seen_is_an_error(node, agent):
     result = node.run("gpus", "--job", "7")
     assert result.code == 3 and "only the agent" in result.err
     agent.start()
@@ -315,7 +315,7 @@ def test_rates_and_sums_over_links_are_in_the_exporters_units(node, agent):
     assert value("DEV_FB_USED") == 2048
 
 
-def test_the_series_limit_holds(node, agent):
+def test_series_over_the_limit_are_dropped(node, agent):
     equip(node)
     lines = exported(agent.start("gpu.export=true", "gpu.max_series=10"))
     assert len(lines) == 8 and agent.metric("gpu_series_dropped") > 100
