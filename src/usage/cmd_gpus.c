@@ -80,10 +80,10 @@ static int collect(const struct run_config *config, const char *name, struct usa
     if (rc < 0 || report->count)
         return rc;
     if (!history)
-        return error_set(err, -ENOENT, "only the agent keeps such a record: %s",
+        return error_set(err, -ENOENT, "only the agent records GPU usage: %s",
                          report->no_history.text);
-    return error_set(err, -ENOENT, "the agent has not seen %s hold a GPU of %s%s", name,
-                     config->node, geteuid() ? ", or it is not a job of yours" : "");
+    return error_set(err, -ENOENT, "the agent has not seen %s use a GPU of %s%s", name,
+                     config->node, geteuid() ? ", or it is not your job" : "");
 }
 
 static int run_gpus(const struct call *call)

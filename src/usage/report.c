@@ -102,10 +102,10 @@ static bool add_xid_remarks(json_t *remarks, const struct usage *gpu)
     bool suspect = false;
     for (const struct usage_xid *xid = gpu->xids; xid < gpu->xids + gpu->xid_count; xid++) {
         suspect |= xid->is_fault;
-        json_array_append_new(remarks,
-                              json_sprintf("%s had Xid %u: %s%s.", gpu->holding.pci.text, xid->code,
-                                           xid_find(xid->code)->summary,
-                                           xid->is_fault ? "" : "; that is no fault of the GPU"));
+        json_array_append_new(
+            remarks, json_sprintf("%s had Xid %u: %s%s.", gpu->holding.pci.text, xid->code,
+                                  xid_find(xid->code)->summary,
+                                  xid->is_fault ? "" : "; that is not a fault of the GPU"));
     }
     return suspect;
 }
@@ -113,9 +113,9 @@ static bool add_xid_remarks(json_t *remarks, const struct usage *gpu)
 static bool add_remarks(json_t *remarks, const struct usage *gpu, enum lag lag)
 {
     static const char *const causes[] = {
-        [LAG_CLOCK] = "its clock was over a tenth lower",
-        [LAG_POWER] = "power held its clock over a tenth lower",
-        [LAG_HEAT] = "heat held it down for longer",
+        [LAG_CLOCK] = "its clock was more than 10% lower",
+        [LAG_POWER] = "the power cap kept its clock more than 10% lower",
+        [LAG_HEAT] = "it was throttled by heat for longer",
     };
     const char *pci = gpu->holding.pci.text;
     double heat = usage_mean(gpu, SUM_HEAT_S), errors = gpu->sums[SUM_LINK_ERRORS];
@@ -124,7 +124,7 @@ static bool add_remarks(json_t *remarks, const struct usage *gpu, enum lag lag)
     if (lag)
         json_array_append_new(remarks, json_sprintf("%s lags its peers: %s.", pci, causes[lag]));
     else if (heat >= REMARK_SHARE_MIN)
-        json_array_append_new(remarks, json_sprintf("%s was held down by heat.", pci));
+        json_array_append_new(remarks, json_sprintf("%s was throttled by heat.", pci));
     if (usage_mean(gpu, SUM_SLOWED_S) >= REMARK_SHARE_MIN)
         json_array_append_new(remarks,
                               json_sprintf("%s was slowed by its hardware for %.0f%% of the time.",
@@ -162,9 +162,9 @@ json_t *usage_report_json(const struct usage_report *report, const char *node)
     if (!suspect)
         json_array_append_new(
             remarks,
-            json_string(is_known ? "Nothing here points at the GPUs. The power cap is normal "
+            json_string(is_known ? "No sign of a GPU fault. Reaching the power cap is normal "
                                    "under load."
-                                 : "Too little was read to say."));
+                                 : "There is too little data to rule out a GPU fault."));
 
     // clang-format off
     return json_pack("{ss ss sb ss ss so so so}",

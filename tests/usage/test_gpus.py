@@ -102,7 +102,7 @@ def test_the_report_names_the_lagging_gpu_during_and_after_the_job(node, agent):
     ]
     assert (found["owner"], found["hardware_suspected"]) == ("job/12", True)
     text = node.run("gpus", "--job", "12").out
-    assert f"{SECOND} lags its peers" in text and "that is no fault of the GPU" in text
+    assert f"{SECOND} lags its peers" in text and "that is not a fault of the GPU" in text
     assert agent.events("gpu-usage") == []
 
 
@@ -251,7 +251,7 @@ def test_an_unhealthy_xid_from_before_the_job_is_reported(node, agent):
             "had the finding nvswitch.sxid",
             True,
         ),
-        (recovery(1, 0), "that is no fault of the GPU", False),
+        (recovery(1, 0), "that is not a fault of the GPU", False),
     ],
 )
 def test_the_report_uses_the_judges_verdict_on_a_log_line(node, agent, line, remark, suspected):
