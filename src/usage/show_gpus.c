@@ -139,24 +139,21 @@ static json_t *cell(const json_t *row, const char *key, const char *unit)
     return json_string(*text ? text : "none");
 }
 
-static int number(const json_t *row, const char *key)
-{
-    return (int)json_integer_value(json_object_get(row, key));
-}
-
 static json_t *pcie_cell(const json_t *gpu)
 {
-    int lanes = number(gpu, "pcie_lanes"), most = number(gpu, "pcie_max_lanes");
-    if (lanes < most && lanes)
-        return json_sprintf("Gen%d x%d of %d", number(gpu, "pcie_generation"), lanes, most);
-    return lanes ? json_sprintf("Gen%d x%d", number(gpu, "pcie_generation"), lanes)
-                 : json_string("-");
+    json_int_t generation = json_path_integer(gpu, "pcie_generation");
+    json_int_t lanes = json_path_integer(gpu, "pcie_lanes");
+    json_int_t max = json_path_integer(gpu, "pcie_max_lanes");
+    if (lanes < max && lanes)
+        return json_sprintf("Gen%lld x%lld of %lld", generation, lanes, max);
+    return lanes ? json_sprintf("Gen%lld x%lld", generation, lanes) : json_string("-");
 }
 
 static json_t *nvlink_cell(const json_t *gpu)
 {
-    if (json_is_integer(json_object_get(gpu, "nvlinks_up")) && number(gpu, "nvlinks_max"))
-        return json_sprintf("%d/%d", number(gpu, "nvlinks_up"), number(gpu, "nvlinks_max"));
+    json_int_t max = json_path_integer(gpu, "nvlinks_max");
+    if (json_is_integer(json_object_get(gpu, "nvlinks_up")) && max)
+        return json_sprintf("%lld/%lld", json_path_integer(gpu, "nvlinks_up"), max);
     return cell(gpu, "nvlinks_up", "");
 }
 
@@ -196,7 +193,7 @@ void show_usage(FILE *out, const json_t *report)
                                   "HEAT-THROTTLED", "CLOCK", "LINK-ERRORS", "XIDS");
     for (size_t i = 0; i < json_array_size(gpus); i++) {
         const json_t *gpu = json_array_get(gpus, i);
-        int64_t ms = number(gpu, "watched_seconds") * SECOND_MS;
+        int64_t ms = (int)json_path_integer(gpu, "watched_seconds") * SECOND_MS;
         json_array_append_new(
             rows, json_pack("[osooooo]", cell(gpu, "pci", ""),
                             duration_format(ms > 10 * MINUTE_MS ? ms - ms % MINUTE_MS : ms).text,
