@@ -170,7 +170,7 @@ static void start_successor_if_due(struct prober *prober)
     prober->successor_started_ms = now_ms;
     prober->wants_fresh_probe = false;
     struct probe_request request = {DEPTH_LIVE, .takes_over = true};
-    child_tell(&prober->successor, &request, sizeof request);
+    child_send_request(&prober->successor, &request, sizeof request);
 }
 
 /* Takes the survey only if it is whole. */
@@ -393,7 +393,7 @@ static void begin_round(struct prober *prober)
     prober->wants_full_probe = false;
     prober->rounds++;
     prober->in_round = true;
-    child_tell(&prober->child, &request, sizeof request);
+    child_send_request(&prober->child, &request, sizeof request);
 }
 
 /* A child that outlives SIGKILL is stuck in the driver, or waits for it to stop the GPUs. */

@@ -94,7 +94,7 @@ static void answer_status(struct routes *routes, const struct server_request *fr
     if (format < 0) {
         finish(routes, client, control_error("unknown format"));
     } else if (json_is_true(json_object_get(request, "watch"))) {
-        server_let_stay(routes->control, client);
+        server_keep_open(routes->control, client);
         send_answer(routes, client, status_answer(routes, format, from->privileged));
         add_waiter(routes,
                    (struct waiter){client, WAITS_FOR_NEWS, format, .privileged = from->privileged});
@@ -212,7 +212,7 @@ static void answer_drill(struct routes *routes, const struct server_request *fro
     if (request_text(answer, "error"))
         finish(routes, from->client, answer);
     else if (send_answer(routes, from->client, answer))
-        server_let_stay(routes->control, from->client);
+        server_keep_open(routes->control, from->client);
 }
 
 static void start_query(struct routes *routes)

@@ -45,7 +45,7 @@ void job_carry_out(struct job *job, struct store *store)
     } else if (job->kind == JOB_QUERY) {
         job->rc = store_events(store, job->query, &job->events, &job->err);
     } else {
-        job->rc = store_tidy(store, &job->err);
+        job->rc = store_flush(store, &job->err);
     }
 }
 

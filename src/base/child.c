@@ -60,7 +60,7 @@ int child_start(char *const argv[], size_t shared_size, struct child *out, struc
     return 0;
 }
 
-void child_tell(const struct child *child, const void *record, size_t size)
+void child_send_request(const struct child *child, const void *record, size_t size)
 {
     send(child->fd, record, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -17,7 +17,7 @@ struct child {
 int child_start(char *const argv[], size_t shared_size, struct child *out, struct error *err);
 
 /* Never waits: a child that is not reading misses the record. */
-void child_tell(const struct child *child, const void *record, size_t size);
+void child_send_request(const struct child *child, const void *record, size_t size);
 
 /* Returns 0 with a record, -ETIMEDOUT at `deadline_ms` on the uptime clock, or -EPIPE when the
  * child has gone. */

@@ -38,13 +38,13 @@ void json_path_count_up(json_t *object, const char *key)
                         json_integer(json_integer_value(json_object_get(object, key)) + 1));
 }
 
-char *json_path_join(const json_t *list, const char *joint)
+char *json_path_join(const json_t *list, const char *separator)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&text, &length));
     for (size_t i = 0; i < json_array_size(list); i++)
-        fprintf(out, "%s%s", i ? joint : "", json_path_string(json_array_get(list, i)));
+        fprintf(out, "%s%s", i ? separator : "", json_path_string(json_array_get(list, i)));
     fclose(out);
     return text;
 }

@@ -29,4 +29,4 @@ json_t *json_path_find(const json_t *list, const char *key, const char *text);
 void json_path_count_up(json_t *object, const char *key);
 
 /* Joins a list of text. The caller owns the result. */
-char *json_path_join(const json_t *list, const char *joint);
+char *json_path_join(const json_t *list, const char *separator);

@@ -41,16 +41,16 @@ bool match_is_valid(const char *pattern)
 
 static bool match_parts(const char *pattern, struct span text, char separator)
 {
-    bool is_turned = *pattern == '!', found = false;
-    struct pattern *compiled = compile(span_of(pattern + is_turned));
+    bool is_negated = *pattern == '!', found = false;
+    struct pattern *compiled = compile(span_of(pattern + is_negated));
     do {
         char part[LINE_SIZE];
         text_copy(part, sizeof part, span_take_field(&text, separator));
         found = compiled ? pattern_match(compiled, span_of(part)) > 0
-                         : fnmatch(pattern + is_turned, part, 0) == 0;
+                         : fnmatch(pattern + is_negated, part, 0) == 0;
     } while (!found && !span_empty(text));
     pattern_free(compiled);
-    return found != is_turned;
+    return found != is_negated;
 }
 
 bool match_text(const char *pattern, const char *text)
@@ -153,21 +153,21 @@ bool match_hosts_is_valid(const char *pattern)
 bool match_host(const char *pattern, const char *name)
 {
     struct span whole = span_head(span_of(name), NAME_LENGTH_MAX), rest = whole;
-    struct span brief = span_take_field(&rest, '.');
+    struct span short_name = span_take_field(&rest, '.');
     if (is_expression(span_of(pattern + (*pattern == '!')))) {
-        AUTO_FREE char *both = xasprintf("%s\n%.*s", name, SPAN_ARGS(brief));
+        AUTO_FREE char *both = xasprintf("%s\n%.*s", name, SPAN_ARGS(short_name));
         return match_lines(pattern, span_of(both));
     }
 
-    bool chooses = false, is_chosen = false;
+    bool has_inclusions = false, is_included = false;
     for (struct span list = span_of(pattern); !span_empty(list);) {
         struct span term = take_term(&list);
-        bool leaves_out = span_take(&term, "!");
-        bool matches = term_matches(term, whole) || term_matches(term, brief);
-        if (leaves_out && matches)
+        bool excludes = span_take(&term, "!");
+        bool matches = term_matches(term, whole) || term_matches(term, short_name);
+        if (excludes && matches)
             return false;
-        chooses |= !leaves_out;
-        is_chosen |= matches;
+        has_inclusions |= !excludes;
+        is_included |= matches;
     }
-    return is_chosen || !chooses;
+    return is_included || !has_inclusions;
 }

@@ -11,10 +11,10 @@
 #include "base/thread.h"
 
 struct task {
-    void (*hear)(void *context, bool ended);
+    void (*on_update)(void *context, bool ended);
     void *context;
-    struct event *bell;
-    int bell_fd;
+    struct event *wakeup;
+    int wakeup_fd;
 
     void (*work)(void *argument); /* NULL while idle */
     void *argument;
@@ -22,9 +22,9 @@ struct task {
     atomic_bool ended;
 };
 
-void task_ring(struct task *task)
+void task_notify(struct task *task)
 {
-    eventfd_write(task->bell_fd, 1);
+    eventfd_write(task->wakeup_fd, 1);
 }
 
 static void *run(void *argument)
@@ -32,11 +32,11 @@ static void *run(void *argument)
     struct task *task = argument;
     task->work(task->argument);
     task->ended = true;
-    task_ring(task);
+    task_notify(task);
     return NULL;
 }
 
-static void on_bell(int fd, short what UNUSED, void *argument)
+static void on_wakeup(int fd, short what UNUSED, void *argument)
 {
     struct task *task = argument;
     eventfd_read(fd, &(eventfd_t){0});
@@ -45,18 +45,18 @@ static void on_bell(int fd, short what UNUSED, void *argument)
         pthread_join(task->thread, NULL);
         task->work = NULL;
     }
-    task->hear(task->context, ended);
+    task->on_update(task->context, ended);
 }
 
-struct task *task_new(struct event_base *base, void (*hear)(void *context, bool ended),
+struct task *task_new(struct event_base *base, void (*on_update)(void *context, bool ended),
                       void *context)
 {
     struct task *task = xcalloc(1, sizeof *task);
-    task->hear = hear;
+    task->on_update = on_update;
     task->context = context;
-    task->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    task->bell = xcheck(event_new(base, task->bell_fd, EV_READ | EV_PERSIST, on_bell, task));
-    if (event_add(task->bell, NULL) < 0)
+    task->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    task->wakeup = xcheck(event_new(base, task->wakeup_fd, EV_READ | EV_PERSIST, on_wakeup, task));
+    if (event_add(task->wakeup, NULL) < 0)
         abort(); /* as for memory */
     return task;
 }
@@ -67,8 +67,8 @@ void task_free(struct task *task)
         return;
     if (task->work)
         thread_join_or_exit(task->thread, EXIT_SUCCESS);
-    event_free(task->bell);
-    close(task->bell_fd);
+    event_free(task->wakeup);
+    close(task->wakeup_fd);
     free(task);
 }
 

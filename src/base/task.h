@@ -7,8 +7,8 @@
 
 struct task;
 
-/* `hear` is called on the loop's thread after task_ring(), and when the work has ended. */
-struct task *task_new(struct event_base *base, void (*hear)(void *context, bool ended),
+/* `hear` is called on the loop's thread after task_notify(), and when the work has ended. */
+struct task *task_new(struct event_base *base, void (*on_update)(void *context, bool ended),
                       void *context);
 
 /* Waits a moment for any work, unheard, and ends the process if that is not enough. */
@@ -20,4 +20,4 @@ bool task_is_busy(const struct task *task);
 void task_start(struct task *task, void (*work)(void *argument), void *argument);
 
 /* From the work. */
-void task_ring(struct task *task);
+void task_notify(struct task *task);

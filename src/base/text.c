@@ -75,10 +75,10 @@ void text_append(char *out, size_t size, const char *format, ...)
     va_end(args);
 }
 
-void text_join_briefly(char *out, size_t size, const char *head, const char *joint,
+void text_join_briefly(char *out, size_t size, const char *head, const char *separator,
                        const char *tail)
 {
-    AUTO_FREE char *whole = xasprintf("%s%s%s", head, joint, tail);
+    AUTO_FREE char *whole = xasprintf("%s%s%s", head, separator, tail);
     bool fits = strlen(whole) < size;
     text_clean(out, fits ? size : size - 8, span_of(whole));
     if (!fits)

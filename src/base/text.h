@@ -19,7 +19,7 @@ void text_append(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3)
 
 /* Joins the three. If that does not fit, it ends with a hash of all that `tail` was, so that long
  * names stay apart. */
-void text_join_briefly(char *out, size_t size, const char *head, const char *joint,
+void text_join_briefly(char *out, size_t size, const char *head, const char *separator,
                        const char *tail);
 
 /* Returns the index of `name`, in any letter case, in a list that ends with NULL; or -1. */

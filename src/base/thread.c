@@ -8,7 +8,7 @@
 #include "base/clock.h"
 
 enum {
-    PATIENCE_MS = 3000,
+    JOIN_TIMEOUT_MS = 3000,
     JOIN_POLL_US = 1000,
 };
 
@@ -27,7 +27,7 @@ pthread_t thread_start(void *(*run)(void *), void *argument)
 /* A timed join goes by the wall clock, and glibc has had another kind only since 2.31. */
 void thread_join_or_exit(pthread_t thread, int code)
 {
-    int64_t deadline_ms = clock_uptime_ms() + PATIENCE_MS;
+    int64_t deadline_ms = clock_uptime_ms() + JOIN_TIMEOUT_MS;
     while (pthread_tryjoin_np(thread, NULL) != 0) {
         if (clock_uptime_ms() >= deadline_ms)
             _exit(code);

@@ -28,7 +28,7 @@ static void code_place(const struct codec *codec, struct saved_state *saved)
     CODE_NUMBER("time_us", cursor->device.time_us, INT64_MAX);
     CODE_NUMBER("inode", cursor->place.inode, INT64_MAX);
     CODE_NUMBER("offset", cursor->place.offset, INT64_MAX);
-    CODE_NUMBER("print", cursor->place.print, INT64_MAX);
+    CODE_NUMBER("print", cursor->place.hash, INT64_MAX);
     CODE_NUMBER("modified_ns", cursor->place.modified_ns, INT64_MAX);
     CODE_FLAG("dropping", cursor->place.dropping);
     CODE_FLAG("foreign", cursor->foreign);

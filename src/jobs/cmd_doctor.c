@@ -80,10 +80,10 @@ static void note_snapshot(struct doctor *doctor)
                      campaign->running, plural(campaign->running), campaign->nodes,
                      plural(campaign->nodes), states,
                      campaign->pending ? "; more are pending" : "");
-    if (campaign->blind_nodes)
+    if (campaign->unread_nodes)
         job_actions_note(job_actions, "sweep-blind", STATUS_UNKNOWN, json_object(),
-                         "%zu node%s could not be looked at, such as %s", campaign->blind_nodes,
-                         plural(campaign->blind_nodes), campaign->blindness.text);
+                         "%zu node%s could not be looked at, such as %s", campaign->unread_nodes,
+                         plural(campaign->unread_nodes), campaign->node_error.text);
     if (doctor->pending_sweeps == PENDING_SWEEPS_WARNED)
         job_actions_note(job_actions, "campaign-pending", STATUS_DEGRADED, json_object(),
                          "jobs are pending and none has run for %d sweeps; squeue --me says why",

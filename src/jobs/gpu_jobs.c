@@ -20,18 +20,18 @@ static struct pid_text key_of(const struct gpu_user *user)
 bool gpu_jobs_tidy(json_t *known, const struct gpu_use *use)
 {
     json_auto_t *kept = json_object();
-    bool has_strangers = false;
+    bool has_unknown = false;
     for (const struct gpu_user *user = use->users; user < use->users + use->count; user++) {
-        json_t *claim = json_object_get(known, key_of(user).text);
-        has_strangers |= json_object_set(kept, key_of(user).text, claim) < 0;
+        json_t *job = json_object_get(known, key_of(user).text);
+        has_unknown |= json_object_set(kept, key_of(user).text, job) < 0;
     }
     json_object_clear(known);
     json_object_update(known, kept);
-    return has_strangers;
+    return has_unknown;
 }
 
 /* A process that runs as root within a job belongs to the job's user. */
-static json_t *claim_of(const struct process_sample *process, const struct job_reading *job)
+static json_t *describe_job(const struct process_sample *process, const struct job_reading *job)
 {
     return json_pack("{ss ss sI}", "id", job->id, "label", job->label, "uid",
                      (json_int_t)(process->uid ? process->uid : job->uid));
@@ -44,7 +44,7 @@ void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reade
         ignored; /* the GPUs then have no owner to show, and the next reading tries again */
     if (job_reader_sample(job_reader, slurm_node_name(job_reader->settings).text, 0, &sample,
                           &ignored) < 0) {
-        job_reader_let_go(job_reader);
+        job_reader_release(job_reader);
         return;
     }
 
@@ -55,21 +55,21 @@ void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reade
         int member = process ? members[process - sample->processes] : NO_JOB;
         json_object_set_new(known, key_of(user).text,
                             member == NO_JOB ? json_object()
-                                             : claim_of(process, &snapshot.jobs[member]));
+                                             : describe_job(process, &snapshot.jobs[member]));
     }
-    job_reader_let_go(job_reader);
+    job_reader_release(job_reader);
 }
 
 void gpu_jobs_add_holdings(const json_t *known, const struct gpu_use *use,
                            struct holdings *holdings)
 {
     for (const struct gpu_user *user = use->users; user < use->users + use->count; user++) {
-        const json_t *claim = json_object_get(known, key_of(user).text);
-        AUTO_FREE char *owner = xasprintf(OWNER_JOB "%s", json_path_text(claim, "id"));
-        AUTO_FREE char *alias = xasprintf(OWNER_JOB "%s", json_path_text(claim, "label"));
+        const json_t *job = json_object_get(known, key_of(user).text);
+        AUTO_FREE char *owner = xasprintf(OWNER_JOB "%s", json_path_text(job, "id"));
+        AUTO_FREE char *alias = xasprintf(OWNER_JOB "%s", json_path_text(job, "label"));
         struct holding *added =
-            json_object_size(claim) ? holdings_add(holdings, &user->pci, owner, alias) : NULL;
+            json_object_size(job) ? holdings_add(holdings, &user->pci, owner, alias) : NULL;
         if (added)
-            added->uid = (uid_t)json_integer_value(json_path_at(claim, "uid"));
+            added->uid = (uid_t)json_integer_value(json_path_at(job, "uid"));
     }
 }

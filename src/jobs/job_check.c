@@ -26,8 +26,8 @@ static int read_gpu_use(struct job_checker *job_checker, const struct gpu_use **
                                      : error_set(err, -EBUSY, "the agent has let go of the driver");
 }
 
-static void settle_idle_jobs(struct job_checker *job_checker, const struct sample *sample,
-                             const int *members, struct job_snapshot *snapshot)
+static void check_gpus_of_idle_jobs(struct job_checker *job_checker, const struct sample *sample,
+                                    const int *members, struct job_snapshot *snapshot)
 {
     if (!job_snapshot_has(snapshot, JOB_IDLE))
         return;
@@ -63,19 +63,19 @@ int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job
             if (job_entry_is_running(&job_list->entries[i]))
                 job_snapshot_add_unknown(snapshot, &job_list->entries[i], job_checker->node.text,
                                          error_printable(err).text);
-        job_reader_let_go(&job_checker->job_reader);
+        job_reader_release(&job_checker->job_reader);
         return rc;
     }
 
     AUTO_FREE int *members = membership_assign(sample, job_list, snapshot);
     jobs_judge(sample, members, job_list, snapshot);
-    settle_idle_jobs(job_checker, sample, members, snapshot);
+    check_gpus_of_idle_jobs(job_checker, sample, members, snapshot);
     if (job_checker->may_probe_mounts)
         probe_mounts(job_checker, sample, snapshot);
     jobs_advise(snapshot);
     for (size_t i = 0; i < snapshot->job_count; i++)
         memcpy(snapshot->jobs[i].node, job_checker->node.text, sizeof job_checker->node.text);
-    job_reader_let_go(&job_checker->job_reader);
+    job_reader_release(&job_checker->job_reader);
     return 0;
 }
 
@@ -95,7 +95,7 @@ int job_check_leftovers(struct job_checker *job_checker, const char *id, uid_t u
     struct error gpu_error = {""};
     int rc = job_reader_sample(&job_checker->job_reader, job_checker->node.text, 0, &sample, err);
     if (rc < 0) {
-        job_reader_let_go(&job_checker->job_reader);
+        job_reader_release(&job_checker->job_reader);
         return rc;
     }
     read_gpu_use(job_checker, &use, &gpu_error);
@@ -119,6 +119,6 @@ int job_check_leftovers(struct job_checker *job_checker, const char *id, uid_t u
     *out = json_pack("{ss sI so sI sI ss*}", "job_id", id, "uid", (json_int_t)uid, "processes",
                      named, "process_count", count, "gpu_bytes", bytes, "gpu_error",
                      use ? NULL : error_printable(&gpu_error).text);
-    job_reader_let_go(&job_checker->job_reader);
+    job_reader_release(&job_checker->job_reader);
     return 0;
 }

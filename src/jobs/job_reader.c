@@ -122,7 +122,7 @@ int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out
     return 0;
 }
 
-void job_reader_let_go(struct job_reader *job_reader)
+void job_reader_release(struct job_reader *job_reader)
 {
     child_stop_guarded(&job_reader->sampler, &job_reader->stuck_sampler, CHILD_EXIT_WAIT_MS);
     child_stop_guarded(&job_reader->gpus, &job_reader->stuck_gpus, CHILD_EXIT_WAIT_MS);

@@ -20,12 +20,12 @@ struct job_reader {
     struct child_guard stuck_sampler, stuck_gpus, stuck_probes[JOB_READER_STUCK_CHILDREN_MAX];
 };
 
-/* Each lends its result until job_reader_let_go(), which must come before the next of its kind. */
+/* Each lends its result until job_reader_release(), which must come before the next of its kind. */
 int job_reader_sample(struct job_reader *job_reader, const char *node, int64_t window_ms,
                       const struct sample **out, struct error *err);
 int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out,
                        struct error *err);
-void job_reader_let_go(struct job_reader *job_reader);
+void job_reader_release(struct job_reader *job_reader);
 
 /* Of the sample's mounts that are `wanted`, sets `hangs` for those that do not answer. */
 void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample *sample,

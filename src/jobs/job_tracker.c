@@ -71,24 +71,24 @@ const char *job_why_spared(const struct settings *settings, const struct job_ent
 bool job_case_take_hogging(struct job_case *known, const struct job_entry *entry,
                            const struct job_reading *job)
 {
-    const struct cpu_hog *chief = job->cpu_hogs;
+    const struct cpu_hog *top = job->cpu_hogs;
     if (known->told_hogging || job->state != JOB_STARVED || job->advice != ADVICE_REQUEUE ||
-        !job->hog_count || chief->job[0] ||
-        (entry && chief->uid == job->uid && chief->age_ms <= entry->age_ms))
+        !job->hog_count || top->job[0] ||
+        (entry && top->uid == job->uid && top->age_ms <= entry->age_ms))
         return false;
     known->told_hogging = true;
     return true;
 }
 
-static struct job_case recall(const struct job_tracker *book, const struct job_reading *job,
-                              const struct job_entry *entry)
+static struct job_case find_or_start(const struct job_tracker *tracker,
+                                     const struct job_reading *job, const struct job_entry *entry)
 {
     struct job_case known = {.state = JOB_RUNNING};
-    for (size_t i = 0; i < book->count; i++)
-        if (strcmp(book->cases[i].id, job->id) == 0 &&
-            (!entry || !book->cases[i].started[0] ||
-             strcmp(book->cases[i].started, entry->started) == 0))
-            known = book->cases[i];
+    for (size_t i = 0; i < tracker->count; i++)
+        if (strcmp(tracker->cases[i].id, job->id) == 0 &&
+            (!entry || !tracker->cases[i].started[0] ||
+             strcmp(tracker->cases[i].started, entry->started) == 0))
+            known = tracker->cases[i];
     memcpy(known.id, job->id, sizeof known.id);
     if (entry)
         text_copy(known.started, sizeof known.started, span_of(entry->started));
@@ -96,8 +96,8 @@ static struct job_case recall(const struct job_tracker *book, const struct job_r
 }
 
 /* A job that could not be seen stays as it was, but time in which nobody looked proves nothing. */
-static void follow(struct job_case *known, const struct settings *settings, struct job_reading *job,
-                   int64_t now_ms)
+static void update_job(struct job_case *known, const struct settings *settings,
+                       struct job_reading *job, int64_t now_ms)
 {
     int64_t interval_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
     int64_t needed_ms = job->state == JOB_STARVED
@@ -123,7 +123,7 @@ static void follow(struct job_case *known, const struct settings *settings, stru
     known->seen_ms = now_ms;
 }
 
-void job_tracker_review(struct job_tracker *book, const struct settings *settings,
+void job_tracker_review(struct job_tracker *tracker, const struct settings *settings,
                         const struct job_list *job_list, struct job_snapshot *snapshot,
                         int64_t now_ms)
 {
@@ -137,15 +137,15 @@ void job_tracker_review(struct job_tracker *book, const struct settings *setting
         if (job->state == JOB_IDLE && job->advice != ADVICE_WAIT &&
             job_is_enrolled(settings, entry))
             job->advice = idle_together ? ADVICE_WAIT : ADVICE_RECHECK;
-        next.cases[i] = recall(book, job, entry);
-        follow(&next.cases[i], settings, job, now_ms);
+        next.cases[i] = find_or_start(tracker, job, entry);
+        update_job(&next.cases[i], settings, job, now_ms);
     }
-    job_tracker_clear(book);
-    *book = next;
+    job_tracker_clear(tracker);
+    *tracker = next;
 }
 
-void job_tracker_clear(struct job_tracker *book)
+void job_tracker_clear(struct job_tracker *tracker)
 {
-    free(book->cases);
-    *book = (struct job_tracker){0};
+    free(tracker->cases);
+    *tracker = (struct job_tracker){0};
 }

@@ -30,10 +30,10 @@ struct job_tracker {
 void job_tracker_join(const struct job_snapshot *parts, struct job_snapshot *whole);
 
 /* Replaces the advice of one look by that of all of them so far. */
-void job_tracker_review(struct job_tracker *book, const struct settings *settings,
+void job_tracker_review(struct job_tracker *tracker, const struct settings *settings,
                         const struct job_list *job_list, struct job_snapshot *snapshot,
                         int64_t now_ms);
-void job_tracker_clear(struct job_tracker *book);
+void job_tracker_clear(struct job_tracker *tracker);
 
 /* Whether the settings let us act on this job. */
 bool job_is_enrolled(const struct settings *settings, const struct job_entry *entry);

@@ -25,7 +25,7 @@ static void remember_owners(struct job_actions *job_actions, const struct job_sn
 }
 
 /* A daemon that root once started from inside a job has that job's variables for good. */
-static bool may_end(struct job_actions *job_actions, const struct orphan *orphan, json_t *answers)
+static bool may_kill(struct job_actions *job_actions, const struct orphan *orphan, json_t *answers)
 {
     const json_t *owner = json_object_get(job_actions->owners, orphan->job);
     if (!orphan->uid || !owner || json_integer_value(owner) != orphan->uid ||
@@ -60,7 +60,7 @@ void orphans_end(struct job_actions *job_actions, const struct job_snapshot *sna
         AUTO_FREE char *key =
             xasprintf("%d %" PRIu64 " %d", orphan->pid, orphan->start_ticks, dry_run);
         bool again = json_object_get(before, key) != NULL;
-        if (!may_end(job_actions, orphan, answers) || !is_still_there(orphan) ||
+        if (!may_kill(job_actions, orphan, answers) || !is_still_there(orphan) ||
             (!dry_run && kill(orphan->pid, again ? SIGKILL : SIGTERM) < 0))
             continue;
         json_object_set_new(job_actions->signalled, key, json_true());

@@ -188,7 +188,7 @@ static const struct thread_sample *waiting_thread(const struct sample *sample,
 }
 
 /* Under another root, our own pid means nothing. */
-static void add_circumstances(struct sample *sample, int proc)
+static void add_ages_and_mounts(struct sample *sample, int proc)
 {
     struct span uptime = proc_read(proc, "uptime");
     uint64_t seconds = 0;
@@ -230,7 +230,7 @@ void sampler_take(const char *root, int64_t window_ms, struct sample *sample)
     sample->window_ms = clock_uptime_ms() - began_ms;
     read_all(sample, proc, true);
     subtract_all(sample, earlier);
-    add_circumstances(sample, proc);
+    add_ages_and_mounts(sample, proc);
 }
 
 /* Those that are least likely to block come first. */

@@ -48,8 +48,8 @@ static const char *outcome_of(const struct open_stall *stall, const struct job_s
     return survivor ? "recovered" : "jobs-ended";
 }
 
-static void tell(const struct stall_tracker *stall_tracker, const struct open_stall *stall,
-                 const char *outcome, int64_t end_ms)
+static void report(const struct stall_tracker *stall_tracker, const struct open_stall *stall,
+                   const char *outcome, int64_t end_ms)
 {
     struct episode episode = {
         .node = stall->node,
@@ -61,13 +61,13 @@ static void tell(const struct stall_tracker *stall_tracker, const struct open_st
         .end_ms = end_ms,
         .jobs_hit = (uint32_t)json_object_size(stall->jobs),
     };
-    stall_tracker->tell(stall_tracker->context, &episode);
+    stall_tracker->report(stall_tracker->context, &episode);
 }
 
 static void end(const struct stall_tracker *stall_tracker, struct open_stall *stall,
                 const char *outcome, int64_t now_ms)
 {
-    tell(stall_tracker, stall, outcome, now_ms > stall->start_ms ? now_ms : stall->start_ms);
+    report(stall_tracker, stall, outcome, now_ms > stall->start_ms ? now_ms : stall->start_ms);
     json_decref(stall->jobs);
 }
 
@@ -79,7 +79,7 @@ void stall_tracker_review(struct stall_tracker *stall_tracker, const struct job_
         if (parts->jobs[i].state == JOB_STALLED)
             add_job(stall_tracker, &parts->jobs[i], now_ms);
     for (size_t i = known; i < stall_tracker->count; i++)
-        tell(stall_tracker, &stall_tracker->open[i], "", TIME_UNKNOWN);
+        report(stall_tracker, &stall_tracker->open[i], "", TIME_UNKNOWN);
 
     size_t kept = 0;
     for (size_t i = 0; i < stall_tracker->count; i++) {

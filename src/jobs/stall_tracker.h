@@ -15,7 +15,7 @@ struct open_stall {
 /* Set the first two fields, and zero the rest. */
 struct stall_tracker {
     /* As one begins, with no end, and as it ends. It has no cluster or campaign. */
-    void (*tell)(void *context, const struct episode *episode);
+    void (*report)(void *context, const struct episode *episode);
     void *context;
 
     struct open_stall *open;

@@ -44,15 +44,15 @@ static char *quote_for_shell(const char *word)
 }
 
 /* Its working directory may be on the filesystem that has stalled. */
-static json_t *make_words(const struct user_jobs *campaign, const char *node, const char *job)
+static json_t *make_words(const struct user_jobs *user_jobs, const char *node, const char *job)
 {
-    const struct job_actions *job_actions = campaign->job_actions;
+    const struct job_actions *job_actions = user_jobs->job_actions;
     json_auto_t *command =
-        json_pack("[ossssss+]", json_string_nocheck(campaign->program), "jobs", "--json",
+        json_pack("[ossssss+]", json_string_nocheck(user_jobs->program), "jobs", "--json",
                   "--offline", "--window",
                   settings_text(&job_actions->settings, SETTING_JOBS_WINDOW), "--set=node=", node);
     json_t *words =
-        campaign->by_ssh
+        user_jobs->by_ssh
             ? json_pack("[sssss]", "ssh", "-oBatchMode=yes", "-oConnectTimeout=15", "--", node)
             : json_pack("[s+s+s+sssssss]", job_actions->slurm.folder, "/srun", "--jobid=", job,
                         "--nodelist=", node, "--overlap", "--nodes=1", "--ntasks=1", "--chdir=/",
@@ -60,7 +60,7 @@ static json_t *make_words(const struct user_jobs *campaign, const char *node, co
     for (size_t i = 0; i < json_array_size(command); i++) {
         const char *word = json_string_value(json_array_get(command, i));
         AUTO_FREE char *quoted = quote_for_shell(word);
-        json_array_append_new(words, json_string_nocheck(campaign->by_ssh ? quoted : word));
+        json_array_append_new(words, json_string_nocheck(user_jobs->by_ssh ? quoted : word));
     }
     return words;
 }
@@ -111,13 +111,13 @@ static void read_job(const json_t *object, const char *node, struct job_reading 
 }
 
 /* The node's other jobs, ours or not, are what ours are compared with; but we are none of them. */
-static void take_report(struct user_jobs *campaign, const struct call *call,
+static void take_report(struct user_jobs *user_jobs, const struct call *call,
                         const struct job_list *job_list, struct job_snapshot *parts)
 {
     AUTO(job_snapshot_clear) struct job_snapshot node = {0};
     const json_t *jobs = json_path_at(call->report, "jobs");
     for (size_t i = 0; i < json_array_size(jobs); i++)
-        if (!json_path_equals(json_array_get(jobs, i), "job_id", campaign->own_job))
+        if (!json_path_equals(json_array_get(jobs, i), "job_id", user_jobs->own_job))
             read_job(json_array_get(jobs, i), call->node, job_snapshot_add(&node));
     /* The node asked no controller, so it could not tell which are parked. */
     for (struct job_reading *job = node.jobs; job < node.jobs + node.job_count; job++) {
@@ -144,28 +144,28 @@ static void take_report(struct user_jobs *campaign, const struct call *call,
         text_copy(job->label, sizeof job->label, span_of(entry->label));
         *job_snapshot_add(parts) = *job;
     }
-    if (!call->report && !campaign->blind_nodes++)
-        error_write(&campaign->blindness, "%s: %s", call->node, call->err.text);
+    if (!call->report && !user_jobs->unread_nodes++)
+        error_write(&user_jobs->node_error, "%s: %s", call->node, call->err.text);
 }
 
 /* Gives each node, to the ids of the campaign's jobs that run there. */
-static int place_jobs(struct user_jobs *campaign, const struct job_list *job_list, json_t *places,
+static int place_jobs(struct user_jobs *user_jobs, const struct job_list *job_list, json_t *places,
                       struct error *err)
 {
     for (const struct job_entry *entry = job_list->entries;
          entry < job_list->entries + job_list->count; entry++) {
-        if (job_entry_is_over(entry) || strcmp(entry->id, campaign->own_job) == 0 ||
-            !job_is_enrolled(&campaign->job_actions->settings, entry))
+        if (job_entry_is_over(entry) || strcmp(entry->id, user_jobs->own_job) == 0 ||
+            !job_is_enrolled(&user_jobs->job_actions->settings, entry))
             continue;
-        campaign->pending += !job_entry_is_running(entry);
+        user_jobs->pending += !job_entry_is_running(entry);
         if (!job_entry_is_running(entry))
             continue;
-        campaign->running++;
+        user_jobs->running++;
 
         json_auto_t *nodes = json_object();
         const char *node;
         const json_t *value;
-        int rc = slurm_expand(&campaign->job_actions->slurm, entry->nodes, nodes, err);
+        int rc = slurm_expand(&user_jobs->job_actions->slurm, entry->nodes, nodes, err);
         if (rc < 0)
             return rc;
         json_object_foreach (nodes, node, value) {
@@ -177,14 +177,14 @@ static int place_jobs(struct user_jobs *campaign, const struct job_list *job_lis
     return 0;
 }
 
-int user_jobs_read(struct user_jobs *campaign, struct error *err)
+int user_jobs_read(struct user_jobs *user_jobs, struct error *err)
 {
-    struct job_actions *job_actions = campaign->job_actions;
+    struct job_actions *job_actions = user_jobs->job_actions;
     AUTO(job_list_clear) struct job_list job_list = {0};
     json_auto_t *places = json_object();
-    campaign->running = campaign->pending = campaign->blind_nodes = 0;
+    user_jobs->running = user_jobs->pending = user_jobs->unread_nodes = 0;
     int rc = slurm_job_list(&job_actions->slurm, "--me", &job_list, err);
-    if (rc < 0 || (rc = place_jobs(campaign, &job_list, places, err)) < 0)
+    if (rc < 0 || (rc = place_jobs(user_jobs, &job_list, places, err)) < 0)
         return rc;
 
     AUTO_FREE struct call *items = xcalloc(json_object_size(places) + 1, sizeof *items);
@@ -196,17 +196,17 @@ int user_jobs_read(struct user_jobs *campaign, struct error *err)
     const json_t *jobs;
     json_object_foreach (places, node, jobs)
         items[calls.count++] = (struct call){
-            node, jobs, make_words(campaign, node, json_string_value(json_array_get(jobs, 0)))};
-    campaign->nodes = calls.count;
+            node, jobs, make_words(user_jobs, node, json_string_value(json_array_get(jobs, 0)))};
+    user_jobs->nodes = calls.count;
     run_calls(&calls);
 
     AUTO(job_snapshot_clear) struct job_snapshot parts = {0};
     for (size_t i = 0; i < calls.count; i++) {
-        take_report(campaign, &items[i], &job_list, &parts);
+        take_report(user_jobs, &items[i], &job_list, &parts);
         json_decref(items[i].words);
         json_decref(items[i].report);
     }
-    if (campaign->blind_nodes * 2 > campaign->nodes) { /* as in a storm that stops srun too */
+    if (user_jobs->unread_nodes * 2 > user_jobs->nodes) { /* as in a storm that stops srun too */
         jobs_advise_wait(&parts, JOB_STALLED);
         jobs_advise_wait(&parts, JOB_IDLE);
     }

@@ -12,9 +12,9 @@ struct user_jobs {
     bool by_ssh;
 
     /* Of the last sweep. */
-    size_t running, pending, nodes, blind_nodes;
-    struct error blindness; /* of one of those nodes */
+    size_t running, pending, nodes, unread_nodes;
+    struct error node_error; /* of one of those nodes */
 };
 
 /* Fails only if the controller does not list the jobs. */
-int user_jobs_read(struct user_jobs *campaign, struct error *err);
+int user_jobs_read(struct user_jobs *user_jobs, struct error *err);

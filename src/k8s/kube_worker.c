@@ -79,7 +79,7 @@ void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_reques
 void kube_request_post(struct kube_request *request, json_t *news)
 {
     json_decref(atomic_exchange(&request->worker->news, news));
-    task_ring(request->worker->task);
+    task_notify(request->worker->task);
 }
 
 bool kube_request_is_abandoned(const struct kube_request *request)

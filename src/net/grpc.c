@@ -125,8 +125,8 @@ static void end(struct grpc_call *call, enum grpc_code code, const char *cause, 
 {
     LIST_REMOVE(call, peers); /* since the callback may free the list */
     h2_stream_drop(&call->stream);
-    call->handler.hear(call->handler.context,
-                       &(struct grpc_reply){call, true, code, cause, message});
+    call->handler.on_reply(call->handler.context,
+                           &(struct grpc_reply){call, true, code, cause, message});
     destroy(call);
 }
 
@@ -139,8 +139,8 @@ static void advance_client(struct grpc_call *call, bool late)
 
     if (whole && call->role == CALL_FOLLOWING) {
         event_active(stream->wake, EV_READ, 0); /* for the next */
-        call->handler.hear(call->handler.context,
-                           &(struct grpc_reply){call, .message = message.bytes});
+        call->handler.on_reply(call->handler.context,
+                               &(struct grpc_reply){call, .message = message.bytes});
     } else if (stream->overflowed) {
         end(call, GRPC_RESOURCE_EXHAUSTED, "the answer is too large", message.bytes);
     } else if (over && stream->status == H2_NO_STATUS) {
@@ -243,7 +243,7 @@ static struct h2_stream *make_stream(void *context)
 }
 
 /* A connection that is doing nothing makes way for a new one, if it must. */
-static void on_arrival(void *context, int fd)
+static void on_connection(void *context, int fd)
 {
     struct grpc_server *server = context;
     struct h2_link **place = NULL;
@@ -255,7 +255,7 @@ static void on_arrival(void *context, int fd)
         return;
     }
     h2_link_free(*place);
-    *place = h2_link_new(server->base, fd, &(struct h2_host){make_stream, server});
+    *place = h2_link_new(server->base, fd, &(struct h2_acceptor){make_stream, server});
 }
 
 int grpc_listen(struct event_base *base, const char *path, struct grpc_service service,
@@ -266,7 +266,7 @@ int grpc_listen(struct event_base *base, const char *path, struct grpc_service s
         return fd;
     struct grpc_server *server = xcalloc(1, sizeof *server);
     *server = (struct grpc_server){base, xstrdup(path), service,
-                                   listener_new(base, fd, on_arrival, server)};
+                                   listener_new(base, fd, on_connection, server)};
     *out = server;
     return 0;
 }

@@ -33,7 +33,7 @@ struct grpc_reply {
 };
 
 struct grpc_handler {
-    void (*hear)(void *context, const struct grpc_reply *news);
+    void (*on_reply)(void *context, const struct grpc_reply *reply);
     void *context;
 };
 

@@ -16,7 +16,7 @@ enum {
 };
 
 struct h2_link {
-    struct h2_host host;
+    struct h2_acceptor acceptor;
     nghttp2_session *session; /* NULL once it has closed, and so is `socket` */
     struct bufferevent *socket;
     struct event *flush;
@@ -63,9 +63,9 @@ static int on_headers_begun(nghttp2_session *session UNUSED, const nghttp2_frame
                             void *argument)
 {
     struct h2_link *link = argument;
-    if (link->host.make_stream && frame->hd.type == NGHTTP2_HEADERS &&
+    if (link->acceptor.make_stream && frame->hd.type == NGHTTP2_HEADERS &&
         frame->headers.cat == NGHTTP2_HCAT_REQUEST)
-        attach(link, link->host.make_stream(link->host.context), frame->hd.stream_id);
+        attach(link, link->acceptor.make_stream(link->acceptor.context), frame->hd.stream_id);
     return 0;
 }
 
@@ -212,7 +212,7 @@ static void start_session(struct h2_link *link)
     /* Some clients send the socket's path as :authority, which HTTP does not allow. */
     nghttp2_option_set_no_http_messaging(xcheck(options), 1);
 
-    if (link->host.make_stream)
+    if (link->acceptor.make_stream)
         nghttp2_session_server_new2(&link->session, callbacks, link, options);
     else
         nghttp2_session_client_new2(&link->session, callbacks, link, options);
@@ -223,11 +223,11 @@ static void start_session(struct h2_link *link)
     nghttp2_submit_settings(xcheck(link->session), NGHTTP2_FLAG_NONE, &limit, 1);
 }
 
-struct h2_link *h2_link_new(struct event_base *base, int fd, const struct h2_host *host)
+struct h2_link *h2_link_new(struct event_base *base, int fd, const struct h2_acceptor *acceptor)
 {
     struct h2_link *link = xcalloc(1, sizeof *link);
-    if (host)
-        link->host = *host;
+    if (acceptor)
+        link->acceptor = *acceptor;
     link->flush = xcheck(event_new(base, -1, 0, on_flush, link));
     link->socket = xcheck(bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE));
     bufferevent_setcb(link->socket, on_readable, on_drained, on_closed, link);

@@ -33,13 +33,13 @@ struct h2_stream {
 };
 
 /* A server's link asks for a new stream for each request. */
-struct h2_host {
+struct h2_acceptor {
     struct h2_stream *(*make_stream)(void *context);
     void *context;
 };
 
 /* Takes over `fd`. A client has no `host`. */
-struct h2_link *h2_link_new(struct event_base *base, int fd, const struct h2_host *host);
+struct h2_link *h2_link_new(struct event_base *base, int fd, const struct h2_acceptor *acceptor);
 void h2_link_free(struct h2_link *link); /* accepts NULL; closes and wakes its streams */
 bool h2_link_is_open(const struct h2_link *link);
 

@@ -37,7 +37,7 @@ static struct {
     __typeof__(theirs) *ours; /* NOLINT: a name, not an expression \
                                */
     CURL_FUNCTIONS(CURL_MEMBER)
-    struct error trouble;
+    struct error error;
 } curl;
 
 struct https {
@@ -55,9 +55,9 @@ static void load_library(void)
 #define CURL_LOAD(ours, theirs) whole = whole && (curl.ours = dlsym(library, #theirs));
     CURL_FUNCTIONS(CURL_LOAD)
     if (!whole)
-        error_write(&curl.trouble, "cannot load libcurl; install it and restart: %s", dlerror());
+        error_write(&curl.error, "cannot load libcurl; install it and restart: %s", dlerror());
     else if (curl.begin(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        error_write(&curl.trouble, "libcurl cannot start");
+        error_write(&curl.error, "libcurl cannot start");
 }
 
 static int status_of(const struct https *client)
@@ -102,8 +102,8 @@ int https_open(const struct https_peer *peer, const atomic_bool *stop, struct ht
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_library);
-    if (curl.trouble.text[0])
-        return error_set(err, -ENOSYS, "%s", curl.trouble.text);
+    if (curl.error.text[0])
+        return error_set(err, -ENOSYS, "%s", curl.error.text);
 
     struct https *client = xcalloc(1, sizeof *client);
     CURL *handle = client->handle = xcheck(curl.open());

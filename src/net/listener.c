@@ -10,44 +10,44 @@
 #include "base/mem.h"
 
 struct listener {
-    struct event *arrival, *respite;
-    void (*arrive)(void *context, int fd);
+    struct event *readable, *retry;
+    void (*on_connection)(void *context, int fd);
     void *context;
 };
 
-static void on_arrival(int listening, short what UNUSED, void *argument)
+static void on_readable(int listening, short what UNUSED, void *argument)
 {
     struct listener *listener = argument;
     int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        listener->arrive(listener->context, fd);
+        listener->on_connection(listener->context, fd);
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
-        event_del(listener->arrival);
-        timeout_set(listener->respite, SECOND_MS);
+        event_del(listener->readable);
+        timeout_set(listener->retry, SECOND_MS);
     }
 }
 
-static void on_respite_over(int fd UNUSED, short what UNUSED, void *argument)
+static void on_retry(int fd UNUSED, short what UNUSED, void *argument)
 {
-    event_add(((struct listener *)argument)->arrival, NULL);
+    event_add(((struct listener *)argument)->readable, NULL);
 }
 
 struct listener *listener_new(struct event_base *base, int fd,
-                              void (*arrive)(void *context, int fd), void *context)
+                              void (*on_connection)(void *context, int fd), void *context)
 {
     struct listener *listener = xcalloc(1, sizeof *listener);
     *listener =
-        (struct listener){xcheck(event_new(base, fd, EV_READ | EV_PERSIST, on_arrival, listener)),
-                          xcheck(evtimer_new(base, on_respite_over, listener)), arrive, context};
-    event_add(listener->arrival, NULL);
+        (struct listener){xcheck(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, listener)),
+                          xcheck(evtimer_new(base, on_retry, listener)), on_connection, context};
+    event_add(listener->readable, NULL);
     return listener;
 }
 
 void listener_free(struct listener *listener)
 {
-    int fd = event_get_fd(listener->arrival);
-    event_free(listener->arrival);
-    event_free(listener->respite);
+    int fd = event_get_fd(listener->readable);
+    event_free(listener->readable);
+    event_free(listener->retry);
     close(fd);
     free(listener);
 }

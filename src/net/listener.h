@@ -9,5 +9,5 @@ struct listener;
 
 /* Takes over `fd`. `arrive` takes over each connection, which does not block. */
 struct listener *listener_new(struct event_base *base, int fd,
-                              void (*arrive)(void *context, int fd), void *context);
+                              void (*on_connection)(void *context, int fd), void *context);
 void listener_free(struct listener *listener);

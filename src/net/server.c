@@ -17,7 +17,7 @@ enum {
 enum client_phase {
     CLIENT_ASKING,
     CLIENT_ANSWERING,
-    CLIENT_STAYING,
+    CLIENT_KEPT_OPEN,
     CLIENT_FINISHED, /* once its output has drained */
 };
 
@@ -67,7 +67,7 @@ static size_t unsent(const struct client *client)
 bool server_send(struct server *server, client_id id, struct span bytes)
 {
     struct client *client = find(server, id);
-    if (client && client->phase == CLIENT_STAYING && unsent(client) > BACKLOG_MAX)
+    if (client && client->phase == CLIENT_KEPT_OPEN && unsent(client) > BACKLOG_MAX)
         drop(STEAL(client));
     if (client)
         bufferevent_write(client->stream, bytes.at, span_len(bytes));
@@ -83,12 +83,12 @@ void server_finish(struct server *server, client_id id)
         drop(client);
 }
 
-void server_let_stay(struct server *server, client_id id)
+void server_keep_open(struct server *server, client_id id)
 {
     struct client *client = find(server, id);
     if (!client)
         return;
-    client->phase = CLIENT_STAYING;
+    client->phase = CLIENT_KEPT_OPEN;
     event_del(client->deadline);
     bufferevent_enable(client->stream, EV_READ); /* to hear it leave */
 }
@@ -144,7 +144,7 @@ static struct client *make_room(struct server *server)
     return chosen;
 }
 
-static void on_arrival(void *context, int fd)
+static void on_connection(void *context, int fd)
 {
     struct server *server = context;
     struct event_base *base = server->base;
@@ -169,7 +169,7 @@ struct server *server_new(struct event_base *base, int fd, struct server_role ro
     struct server *server = xcalloc(1, sizeof *server);
     server->role = role;
     server->base = base;
-    server->listener = listener_new(base, fd, on_arrival, server);
+    server->listener = listener_new(base, fd, on_connection, server);
     return server;
 }
 

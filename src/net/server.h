@@ -44,4 +44,4 @@ bool server_send(struct server *server, client_id id, struct span bytes);
 void server_finish(struct server *server, client_id id);
 
 /* A client that stays has no deadline, but is dropped if it falls far behind. */
-void server_let_stay(struct server *server, client_id id);
+void server_keep_open(struct server *server, client_id id);

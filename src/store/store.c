@@ -24,17 +24,17 @@ enum {
 
 struct store {
     char *directory;
-    bool long_stay;
+    bool is_long_lived;
     int lock;
     struct database database;
     char *backup; /* its path */
 };
 
-struct store *store_new(const char *directory, bool long_stay)
+struct store *store_new(const char *directory, bool is_long_lived)
 {
     struct store *store = xcalloc(1, sizeof *store);
     *store = (struct store){xstrdup(directory),
-                            long_stay,
+                            is_long_lived,
                             -1,
                             {xasprintf("%s/history.db", directory)},
                             xasprintf("%s/checkpoint.json", directory)};
@@ -59,7 +59,7 @@ static void make_files_private(const char *directory)
     closedir(files);
 }
 
-int store_lock(struct store *store, int64_t patience_ms, struct error *err)
+int store_lock(struct store *store, int64_t wait_ms, struct error *err)
 {
     struct stat status;
     if (store->lock >= 0 && fstat(store->lock, &status) == 0 && status.st_nlink > 0)
@@ -75,7 +75,7 @@ int store_lock(struct store *store, int64_t patience_ms, struct error *err)
     if (lock < 0)
         return error_system(err, -errno, "cannot use %s", store->directory);
 
-    int64_t deadline_ms = clock_uptime_ms() + patience_ms;
+    int64_t deadline_ms = clock_uptime_ms() + wait_ms;
     while (flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
         if (clock_uptime_ms() >= deadline_ms) {
             close(lock);
@@ -92,7 +92,7 @@ void store_close(struct store **store)
 {
     if (!*store)
         return;
-    if (!(*store)->long_stay)
+    if (!(*store)->is_long_lived)
         database_close_quickly(&(*store)->database);
     database_close(&(*store)->database);
     auto_close(&(*store)->lock);
@@ -127,7 +127,7 @@ void store_set_aside(struct store *store, struct error *err)
 }
 
 /* Ends an operation. Closing rolls back what a failure has left half done. */
-static int conclude(struct store *store, int rc, struct error *err)
+static int end_operation(struct store *store, int rc, struct error *err)
 {
     if (rc == -EUCLEAN)
         store_set_aside(store, err);
@@ -152,8 +152,8 @@ static int read_checkpoint(struct database *database, json_t **out, struct error
 
 int store_load(struct store *store, json_t **out, struct error *err)
 {
-    int rc = begin(store, store->long_stay, err);
-    return conclude(store, rc < 0 ? rc : read_checkpoint(&store->database, out, err), err);
+    int rc = begin(store, store->is_long_lived, err);
+    return end_operation(store, rc < 0 ? rc : read_checkpoint(&store->database, out, err), err);
 }
 
 json_t *store_load_backup(const struct store *store)
@@ -285,17 +285,17 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
         rc = database_run(database, "COMMIT", err);
     if (rc == 0)
         backup_write(store->backup, checkpoint);
-    return conclude(store, rc, err);
+    return end_operation(store, rc, err);
 }
 
-int store_tidy(struct store *store, struct error *err)
+int store_flush(struct store *store, struct error *err)
 {
     int rc = begin(store, false, err);
     if (rc == 0)
         rc = database_run(&store->database, "PRAGMA incremental_vacuum", err);
     if (rc == 0)
         rc = database_sync(&store->database, err);
-    return conclude(store, rc, err);
+    return end_operation(store, rc, err);
 }
 
 static int select_events(struct database *database, struct store_query query, FILE *out,
@@ -344,7 +344,7 @@ int store_events(struct store *store, struct store_query query, char **out, stru
     fclose(stream);
     if (rc == 0)
         *out = STEAL(text);
-    return conclude(store, rc, err);
+    return end_operation(store, rc, err);
 }
 
 void store_batch_clear(struct store_batch *batch)

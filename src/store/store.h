@@ -41,12 +41,12 @@ struct store;
 
 /* One that is for a long stay checks every page as it loads, and waits for the disk as it closes.
  */
-struct store *store_new(const char *directory, bool long_stay);
+struct store *store_new(const char *directory, bool is_long_lived);
 void store_close(struct store **store); /* accepts a pointer to NULL */
 
 /* Makes the directory and takes its lock. Fails with -EBUSY if that is still held after
- * `patience_ms`. The other operations do this too, without waiting. */
-int store_lock(struct store *store, int64_t patience_ms, struct error *err);
+ * `wait_ms`. The other operations do this too, without waiting. */
+int store_lock(struct store *store, int64_t wait_ms, struct error *err);
 
 /* Whether there is anything that a load could have read. */
 bool store_has_history(const struct store *store);
@@ -64,7 +64,7 @@ void store_set_aside(struct store *store, struct error *err);
 int store_write(struct store *store, const struct store_batch *batch, struct error *err);
 
 /* Gets what has been written onto the disk. */
-int store_tidy(struct store *store, struct error *err);
+int store_flush(struct store *store, struct error *err);
 
 /* *out gets the latest events that match, oldest first, as the text of a JSON array. With a
  * target, operators' actions on the whole node are among them; without, the records of

@@ -11,25 +11,25 @@
 #include "read/file/rotation.h"
 
 enum {
-    PRINT_LENGTH = 128,
+    HASHED_LENGTH = 128,
     OPEN_FLAGS = O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY,
 };
 
-static uint64_t print_of(const char *end, size_t length)
+static uint64_t hash_of(const char *end, size_t length)
 {
     return span_hash((struct span){end - length, end}) >> 1; /* JSON has no top bit */
 }
 
 /* `gzip`, if not NULL, is read instead of `fd`. */
-static uint64_t print_before(int fd, gzFile gzip, uint64_t offset)
+static uint64_t hash_before(int fd, gzFile gzip, uint64_t offset)
 {
-    char bytes[PRINT_LENGTH];
+    char bytes[HASHED_LENGTH];
     size_t length = MIN(offset, sizeof bytes);
     off_t start = (off_t)(offset - length);
     ssize_t got = !gzip                               ? pread(fd, bytes, length, start)
                   : gzseek(gzip, start, SEEK_SET) < 0 ? -1
                                                       : gzread(gzip, bytes, (unsigned)length);
-    return got == (ssize_t)length ? print_of(bytes + length, length) : 0;
+    return got == (ssize_t)length ? hash_of(bytes + length, length) : 0;
 }
 
 /* Whether the file at `path`, gzip or not, has what was read, up to the place. */
@@ -40,7 +40,7 @@ static bool holds_place(const char *path, const struct tail_place *place)
         return false;
     gzFile file = xcheck(gzdopen(fd, "r"));
     gzdirect(file); /* which lets it seek in a plain file, rather than read through it */
-    bool holds = print_before(fd, file, place->offset) == place->print;
+    bool holds = hash_before(fd, file, place->offset) == place->hash;
     gzclose(file);
     return holds;
 }
@@ -225,9 +225,9 @@ static void advance(struct tail *tail, struct span taken, bool dropping)
     if (fstat(tail->fd, &status) == 0)
         place->modified_ns = modified_ns(&status);
     place->offset += span_len(taken);
-    place->print = span_len(taken) >= PRINT_LENGTH
-                       ? print_of(taken.end, PRINT_LENGTH)
-                       : print_before(tail->fd, tail->gzip, place->offset);
+    place->hash = span_len(taken) >= HASHED_LENGTH
+                      ? hash_of(taken.end, HASHED_LENGTH)
+                      : hash_before(tail->fd, tail->gzip, place->offset);
     place->dropping = dropping;
 }
 
@@ -256,7 +256,7 @@ static int read_lines(struct tail *tail, struct span *lines, struct error *err)
 {
     tail->unfinished.end = tail->unfinished.at;
     if (!tail->gzip && tail->place.offset &&
-        print_before(tail->fd, NULL, tail->place.offset) != tail->place.print) {
+        hash_before(tail->fd, NULL, tail->place.offset) != tail->place.hash) {
         int rc = find_place(tail, err); /* it was truncated, or rewritten */
         if (rc < 0)
             return rc;

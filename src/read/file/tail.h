@@ -10,7 +10,7 @@
 
 struct tail_place {
     uint64_t inode, offset;
-    uint64_t print;      /* of the bytes before the offset, which a rewritten file will not have */
+    uint64_t hash;       /* of the bytes before the offset, which a rewritten file will not have */
     bool dropping;       /* the rest of a line */
     int64_t modified_ns; /* the file's time when it was read; or 0 */
 };

@@ -161,7 +161,7 @@ bool probe_once(const struct settings *settings, const char *lock_path, struct p
         return false;
     }
     struct probe_request request = {DEPTH_IDENTITY, .measure = measure};
-    child_tell(&child, &request, sizeof request);
+    child_send_request(&child, &request, sizeof request);
 
     int rc = await_round(&child, deadline_ms, measure.serial, snapshot, measured);
     bool is_starting = rc == -ETIMEDOUT && is_late_from_start(&child, wait.timeout_ms, snapshot);

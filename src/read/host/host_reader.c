@@ -26,7 +26,7 @@ enum {
     PROBES_MAX = 3 * EXPECTED_MAX,
 };
 
-struct sheets {
+struct shared_sources {
     atomic_size_t next_source;
     struct host_source_shm of[SOURCE_COMMANDS - SOURCE_PCIE + 1];
 };
@@ -34,7 +34,7 @@ struct sheets {
 static const struct {
     enum source source;
     void (*read)(const struct host_source *source);
-} areas[] = {
+} hardware_sources[] = {
     {SOURCE_PCIE, host_source_read_pcie},       {SOURCE_NETWORK, host_source_read_ports},
     {SOURCE_MEMORY, host_source_read_memory},   {SOURCE_DISKS, host_source_read_disks},
     {SOURCE_SENSORS, host_source_read_sensors}, {SOURCE_SERVICES, host_source_read_services},
@@ -42,13 +42,13 @@ static const struct {
 
 /* The child's side. */
 struct host_children {
-    const json_t *brief;
-    struct sheets *sheets;
+    const json_t *request;
+    struct shared_sources *shared_sources;
     int root;
     struct probe {
         struct child_guard process; /* whose pid is 0 once it has ended */
         int64_t deadline_ms;
-        bool ends_itself;
+        bool has_own_deadline;
     } probes[PROBES_MAX];
     size_t count;
 };
@@ -56,26 +56,26 @@ struct host_children {
 static struct host_source host_source_of(const struct host_children *children, enum source source)
 {
     return (struct host_source){children->root,
-                                strcmp(json_path_text(children->brief, "root"), "/") == 0,
-                                json_path_at(children->brief, "expected"),
-                                &children->sheets->of[source - SOURCE_PCIE],
-                                json_path_text(children->brief, "state_dir"),
-                                json_path_text(children->brief, "root")};
+                                strcmp(json_path_text(children->request, "root"), "/") == 0,
+                                json_path_at(children->request, "expected"),
+                                &children->shared_sources->of[source - SOURCE_PCIE],
+                                json_path_text(children->request, "state_dir"),
+                                json_path_text(children->request, "root")};
 }
 
 static int64_t timeout_of(const struct host_children *children)
 {
-    return json_integer_value(json_path_at(children->brief, "timeout_ms"));
+    return json_integer_value(json_path_at(children->request, "timeout_ms"));
 }
 
 /* Returns true in the new process. */
-static bool hire(struct host_children *children, const struct host_source *source,
-                 int64_t timeout_ms, bool ends_itself)
+static bool start_probe(struct host_children *children, const struct host_source *source,
+                        int64_t timeout_ms, bool has_own_deadline)
 {
     pid_t pid = fork();
     if (pid > 0)
         children->probes[children->count++] =
-            (struct probe){{pid}, clock_uptime_ms() + timeout_ms, ends_itself};
+            (struct probe){{pid}, clock_uptime_ms() + timeout_ms, has_own_deadline};
     else if (pid == 0)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     else
@@ -83,28 +83,28 @@ static bool hire(struct host_children *children, const struct host_source *sourc
     return pid == 0;
 }
 
-static bool take_turn(const struct host_children *children, const char *what, int64_t patience_ms)
+static bool lock_probe(const struct host_children *children, const char *what, int64_t wait_ms)
 {
-    return child_guard_lock(json_path_text(children->brief, "root"), what, patience_ms);
+    return child_guard_lock(json_path_text(children->request, "root"), what, wait_ms);
 }
 
-static int64_t turn_patience_ms(const struct host_children *children)
+static int64_t lock_wait_ms(const struct host_children *children)
 {
     return MIN(PROBE_LOCK_WAIT_MS, timeout_of(children) / 2);
 }
 
 static void probe_mounts(struct host_children *children, bool wants_all)
 {
-    int64_t timeout_ms = timeout_of(children), patience_ms = turn_patience_ms(children);
+    int64_t timeout_ms = timeout_of(children), wait_ms = lock_wait_ms(children);
     struct host_source source = host_source_of(children, SOURCE_MOUNTS);
     struct mounts_plan plan = mounts_plan_make(&source, wants_all);
     const char *mount;
     const json_t *items;
     json_object_foreach (plan.probes, mount, items) {
-        if (!hire(children, &source, timeout_ms, false))
+        if (!start_probe(children, &source, timeout_ms, false))
             continue;
-        (take_turn(children, mount, patience_ms) ? mounts_probe : mounts_give_up)(&source, &plan,
-                                                                                  mount);
+        (lock_probe(children, mount, wait_ms) ? mounts_probe : mounts_mark_queued)(&source, &plan,
+                                                                                   mount);
         _exit(0);
     }
     source.shared->is_done = true;
@@ -121,10 +121,10 @@ static void run_commands(struct host_children *children)
             host_source_add(&source, ITEM_COMMAND, "%s", json_path_text(entry, "name"));
         int64_t timeout_ms = command_timeout_ms(entry);
         item->state = ITEM_STUCK;
-        if (!hire(children, &source, 2 * timeout_ms + SLACK_MS, true))
+        if (!start_probe(children, &source, 2 * timeout_ms + SLACK_MS, true))
             continue;
-        if (take_turn(children, item->name, timeout_ms))
-            command_run(entry, json_path_text(children->brief, "node"), item);
+        if (lock_probe(children, item->name, timeout_ms))
+            command_run(entry, json_path_text(children->request, "node"), item);
         else
             item->state = ITEM_QUEUED;
         _exit(0);
@@ -134,14 +134,14 @@ static void run_commands(struct host_children *children)
 
 /* Returns when the next of those still at work is due; or 0 if there is none. One that is late is
  * killed, and given a moment to go. */
-static int64_t review(struct host_children *children)
+static int64_t check_probes(struct host_children *children)
 {
     int64_t now_ms = clock_uptime_ms(), next_ms = INT64_MAX;
     for (struct probe *probe = children->probes; probe < children->probes + children->count;
          probe++) {
         if (!child_guard_is_alive(&probe->process))
             continue;
-        if (now_ms >= probe->deadline_ms && !probe->ends_itself) {
+        if (now_ms >= probe->deadline_ms && !probe->has_own_deadline) {
             kill(probe->process.pid, SIGKILL);
             *probe = (struct probe){probe->process, now_ms + SLACK_MS / 4, true};
         }
@@ -152,20 +152,21 @@ static int64_t review(struct host_children *children)
 }
 
 /* Returns sooner if some process ends. */
-static void wait_until(int64_t due_ms, const sigset_t *endings)
+static void wait_until(int64_t due_ms, const sigset_t *child_signal)
 {
     int64_t left_ms = MAX(due_ms - clock_uptime_ms(), 0);
-    sigtimedwait(endings, NULL,
+    sigtimedwait(child_signal, NULL,
                  &(struct timespec){left_ms / SECOND_MS, left_ms % SECOND_MS * 1000000});
 }
 
-static void read_remaining_areas(const struct host_children *children)
+static void read_remaining_sources(const struct host_children *children)
 {
-    for (size_t i; (i = children->sheets->next_source++) < ARRAY_LEN(areas); child_guard_unlock()) {
-        struct host_source source = host_source_of(children, areas[i].source);
-        AUTO_FREE char *title = xasprintf("source %s", source_names[areas[i].source]);
-        if (take_turn(children, title, turn_patience_ms(children)))
-            areas[i].read(&source);
+    for (size_t i; (i = children->shared_sources->next_source++) < ARRAY_LEN(hardware_sources);
+         child_guard_unlock()) {
+        struct host_source source = host_source_of(children, hardware_sources[i].source);
+        AUTO_FREE char *title = xasprintf("source %s", source_names[hardware_sources[i].source]);
+        if (lock_probe(children, title, lock_wait_ms(children)))
+            hardware_sources[i].read(&source);
         else
             host_source_fail(&source, "an earlier reading is still stuck");
         source.shared->is_done = true;
@@ -173,19 +174,20 @@ static void read_remaining_areas(const struct host_children *children)
 }
 
 /* One process reads them all, unless it is slow or dies: a fork costs more than most readings. */
-static void read_areas(struct host_children *children, const sigset_t *endings)
+static void read_sources(struct host_children *children, const sigset_t *child_signal)
 {
-    for (size_t i = 0; i < ARRAY_LEN(areas) && children->sheets->next_source < ARRAY_LEN(areas);
+    for (size_t i = 0; i < ARRAY_LEN(hardware_sources) &&
+                       children->shared_sources->next_source < ARRAY_LEN(hardware_sources);
          i++) {
-        struct host_source source = host_source_of(children, areas[i].source);
+        struct host_source source = host_source_of(children, hardware_sources[i].source);
         const struct probe *probe = &children->probes[children->count];
-        if (hire(children, &source, timeout_of(children), false)) {
-            read_remaining_areas(children);
+        if (start_probe(children, &source, timeout_of(children), false)) {
+            read_remaining_sources(children);
             _exit(0);
         }
         int64_t due_ms = clock_uptime_ms() + MIN(HAND_OFF_MS, timeout_of(children) / 20);
-        while (review(children) && probe->process.pid && clock_uptime_ms() < due_ms)
-            wait_until(due_ms, endings);
+        while (check_probes(children) && probe->process.pid && clock_uptime_ms() < due_ms)
+            wait_until(due_ms, child_signal);
     }
 }
 
@@ -194,29 +196,30 @@ void host_reader_serve_if_child(int argc, char **argv)
     static struct host_children children;
     if (argc != 3 || strcmp(argv[1], INSPECT_COMMAND) != 0)
         return;
-    children.sheets = child_begin(sizeof *children.sheets);
+    children.shared_sources = child_begin(sizeof *children.shared_sources);
     size_t size = strtoul(argv[2], NULL, 10);
-    AUTO_FREE char *brief = xcalloc(size, 1);
-    child_await(brief, size);
-    children.brief = json_loadb(brief, size, 0, NULL);
-    children.root = open(json_path_text(children.brief, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *request = xcalloc(size, 1);
+    child_await(request, size);
+    children.request = json_loadb(request, size, 0, NULL);
+    children.root =
+        open(json_path_text(children.request, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
     text_init();
 
     signal(SIGCHLD, SIG_DFL); /* whoever started us may ignore it */
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
-    json_int_t what = json_integer_value(json_path_at(children.brief, "what"));
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, NULL);
+    json_int_t what = json_integer_value(json_path_at(children.request, "what"));
     if (what & INSPECT_COMMANDS)
         run_commands(&children);
     if (what & INSPECT_HARDWARE) {
         probe_mounts(&children, what & INSPECT_EVERYTHING);
-        read_areas(&children, &endings);
+        read_sources(&children, &child_signal);
     }
 
-    for (int64_t due_ms; (due_ms = review(&children));)
-        wait_until(due_ms, &endings);
+    for (int64_t due_ms; (due_ms = check_probes(&children));)
+        wait_until(due_ms, &child_signal);
     child_send("", 1);
     _exit(0);
 }
@@ -237,20 +240,20 @@ void host_reader_start(struct host_reader *host_reader, const struct run_config 
     json_auto_t *expected = json_copy(config->policy.expected);
     if (what & INSPECT_EVERYTHING)
         json_object_set_new(expected, settings_table[SETTING_EXPECT_CORES].key, json_string("0"));
-    json_auto_t *brief = json_pack(
+    json_auto_t *request = json_pack(
         "{ss ss ss si sI sO}", "root", run_config_text(config, SETTING_ROOT), "state_dir",
         run_config_text(config, SETTING_STATE_DIR), "node", config->node, "what", what,
         "timeout_ms", (json_int_t)settings_duration_ms(&config->settings, SETTING_HOST_TIMEOUT),
         "expected", expected);
-    AUTO_FREE char *text = xcheck(json_dumps(brief, JSON_COMPACT));
+    AUTO_FREE char *text = xcheck(json_dumps(request, JSON_COMPACT));
     AUTO_FREE char *size = xasprintf("%zu", strlen(text)); /* anyone can read an argument */
     char *const argv[] = {program_invocation_name, INSPECT_COMMAND, size, NULL};
 
     *host_reader = (struct host_reader){
         .what = what, .deadline_ms = clock_uptime_ms() + host_reader_patience_ms(config, what)};
-    if (what &&
-        child_start(argv, sizeof(struct sheets), &host_reader->child, &host_reader->trouble) == 0)
-        child_tell(&host_reader->child, text, strlen(text));
+    if (what && child_start(argv, sizeof(struct shared_sources), &host_reader->child,
+                            &host_reader->error) == 0)
+        child_send_request(&host_reader->child, text, strlen(text));
 }
 
 static void copy_shared(const struct host_source_shm *shared, struct host_items *out)
@@ -262,14 +265,14 @@ static void copy_shared(const struct host_source_shm *shared, struct host_items 
         text_clean(out->trouble, sizeof out->trouble, span_of(cause));
         return;
     }
-    memcpy(out->trouble, shared->trouble, sizeof out->trouble);
+    memcpy(out->trouble, shared->error, sizeof out->trouble);
     for (size_t i = 0; i < MIN(shared->count, HOST_ITEMS_MAX); i++)
         host_items_add(out, &shared->items[i]);
 }
 
 struct child_guard host_reader_finish(struct host_reader *host_reader, struct host_reading *out)
 {
-    const struct sheets *sheets = host_reader->child.shared;
+    const struct shared_sources *shared_sources = host_reader->child.shared;
     pid_t pid = host_reader->child.pid;
     if (pid)
         child_receive(&host_reader->child, &(char){0}, 1, host_reader->deadline_ms);
@@ -282,9 +285,9 @@ struct child_guard host_reader_finish(struct host_reader *host_reader, struct ho
         out->has[source] = true;
         host_items_clear(items);
         if (pid)
-            copy_shared(&sheets->of[source - SOURCE_PCIE], items);
+            copy_shared(&shared_sources->of[source - SOURCE_PCIE], items);
         else
-            text_clean(items->trouble, sizeof items->trouble, span_of(host_reader->trouble.text));
+            text_clean(items->trouble, sizeof items->trouble, span_of(host_reader->error.text));
     }
     struct child_guard guard = {0};
     child_stop_guarded(&host_reader->child, &guard, 0);

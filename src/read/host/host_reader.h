@@ -19,7 +19,7 @@ struct host_reader {
     struct child child; /* whose descriptor turns readable when it has ended */
     unsigned what;
     int64_t deadline_ms; /* on the uptime clock */
-    struct error trouble;
+    struct error error;
 };
 
 /* By source. Zeroed, it has none. */

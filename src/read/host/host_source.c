@@ -19,8 +19,8 @@ void host_source_fail(const struct host_source *source, const char *format, ...)
 {
     char cause[2 * ITEM_TEXT_SIZE];
     FORMAT_INTO(cause, format);
-    if (!source->shared->trouble[0])
-        text_clean(source->shared->trouble, sizeof source->shared->trouble, span_of(cause));
+    if (!source->shared->error[0])
+        text_clean(source->shared->error, sizeof source->shared->error, span_of(cause));
 }
 
 /* The kernel gives these for a device that has just gone, a link that is down, or a reading that

@@ -14,7 +14,7 @@
 struct host_source_shm {
     atomic_bool is_done;
     char at[ITEM_TEXT_SIZE]; /* the file in hand */
-    char trouble[ITEM_TEXT_SIZE];
+    char error[ITEM_TEXT_SIZE];
     size_t count;
     struct host_item items[HOST_ITEMS_MAX];
 };

@@ -20,7 +20,7 @@ static char *unescaped(struct span field)
     return xstrdup(text);
 }
 
-static bool says_read_only(struct span options)
+static bool is_ro(struct span options)
 {
     return span_equals(span_take_field(&options, ','), "ro");
 }
@@ -30,9 +30,9 @@ static struct mount_entry make_entry(const struct mountinfo_line *line)
     struct mount_entry mount = {unescaped(line->path), unescaped(line->type),
                                 unescaped(line->source)};
     struct span flags = line->mount_options, options = line->filesystem_options;
-    bool refuses_writes = says_read_only(options) || span_find(options, ",emergency_ro");
-    mount.was_forced = refuses_writes && !says_read_only(flags);
-    mount.is_read_only = refuses_writes || says_read_only(flags);
+    bool refuses_writes = is_ro(options) || span_find(options, ",emergency_ro");
+    mount.was_forced = refuses_writes && !is_ro(flags);
+    mount.is_read_only = refuses_writes || is_ro(flags);
 
     /* Join the two lists as /proc/mounts does, with a single "ro" or "rw". */
     span_take_field(&flags, ',');
@@ -97,7 +97,7 @@ char *mount_table_follow(const struct mount_table *table, const struct host_sour
                          const char *path)
 {
     char walked[PATH_MAX] = "";
-    AUTO_FREE char *detour = NULL;
+    AUTO_FREE char *expanded = NULL;
     struct span rest = span_of(path);
     for (int links = 0; !span_empty(rest) && links < LINKS_MAX;) {
         struct span name = span_take_field(&rest, '/');
@@ -115,8 +115,8 @@ char *mount_table_follow(const struct mount_table *table, const struct host_sour
             continue;
         walked[*target == '/' ? 0 : parent] = '\0';
         char *longer = xasprintf("%s/%.*s", target, SPAN_ARGS(rest));
-        free(detour);
-        rest = span_of(detour = longer);
+        free(expanded);
+        rest = span_of(expanded = longer);
         links++;
     }
     return xasprintf("%s%s%.*s", walked, *walked && span_empty(rest) ? "" : "/", SPAN_ARGS(rest));

@@ -188,7 +188,7 @@ struct listed_file {
 
 /* A sandbox may refuse us what the host's root can do: its mounts are read-only, and it cannot
  * override a file's mode. A filer decides for itself. */
-static bool may(const struct host_source *source, const struct listed_file *file, int mode)
+static bool has_access(const struct host_source *source, const struct listed_file *file, int mode)
 {
     const struct mount_entry *mount = file->mount;
     if (faccessat(source->root, file->path, mode, AT_EACCESS) == 0)
@@ -212,11 +212,11 @@ static bool has_trait(const struct host_source *source, const struct listed_file
     case FILE_SYMLINK:
         return *host_source_link(source, "%s", under_root(file->name));
     case FILE_READABLE:
-        return may(source, file, R_OK);
+        return has_access(source, file, R_OK);
     case FILE_WRITABLE:
-        return may(source, file, W_OK);
+        return has_access(source, file, W_OK);
     case FILE_EXECUTABLE:
-        return may(source, file, X_OK);
+        return has_access(source, file, X_OK);
     case FILE_NONEMPTY:
         return file->status.st_size > 0;
     case FILE_STICKY:
@@ -273,8 +273,8 @@ void mounts_probe(const struct host_source *source, const struct mounts_plan *pl
     }
 }
 
-void mounts_give_up(const struct host_source *source, const struct mounts_plan *plan,
-                    const char *mount)
+void mounts_mark_queued(const struct host_source *source, const struct mounts_plan *plan,
+                        const char *mount)
 {
     const json_t *indices = json_object_get(plan->probes, mount);
     for (size_t i = 0; i < json_array_size(indices); i++)

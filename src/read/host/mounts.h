@@ -18,5 +18,5 @@ void mounts_probe(const struct host_source *source, const struct mounts_plan *pl
                   const char *mount);
 
 /* For a probe that may not start, since an earlier one is stuck. */
-void mounts_give_up(const struct host_source *source, const struct mounts_plan *plan,
-                    const char *mount);
+void mounts_mark_queued(const struct host_source *source, const struct mounts_plan *plan,
+                        const char *mount);

@@ -204,15 +204,15 @@ static void add_monitor(const struct host_source *source, const char *name)
     text_copy(chip, sizeof chip, host_source_text(source, HWMON "/%s/name", name));
     AUTO_FREE char *device = xstrdup(basename(host_source_link(source, HWMON "/%s/device", name)));
     json_auto_t *attributes = host_source_list(source, HWMON "/%s", name);
-    struct host_item *quiet = NULL;
+    struct host_item *chip_item = NULL;
 
     for (size_t i = 0; i < json_array_size(attributes); i++) {
         const char *attribute = json_path_string(json_array_get(attributes, i));
         struct reading alarm = is_alarm(attribute)
                                    ? host_source_number(source, HWMON "/%s/%s", name, attribute)
                                    : (struct reading){0};
-        if (alarm.known && !quiet)
-            quiet = host_source_add(source, ITEM_SENSOR, "%s", chip);
+        if (alarm.known && !chip_item)
+            chip_item = host_source_add(source, ITEM_SENSOR, "%s", chip);
         if (!reading_is_raised(alarm))
             continue;
         int channel = (int)strcspn(attribute, "_");
@@ -232,5 +232,5 @@ void host_source_read_sensors(const struct host_source *source)
 
     /* Many a monitor fails some reading for good. That one is absent, unless all of them fail. */
     if (source->shared->count)
-        source->shared->trouble[0] = '\0';
+        source->shared->error[0] = '\0';
 }

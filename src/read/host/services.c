@@ -82,7 +82,8 @@ static struct reading find_uid(const struct host_source *source, const char *use
 }
 
 /* `most_uid` is for an entry that names no user. */
-static struct wanted want(const struct host_source *source, const json_t *entry, uint64_t most_uid)
+static struct wanted make_wanted(const struct host_source *source, const json_t *entry,
+                                 uint64_t most_uid)
 {
     const char *user = json_path_text(entry, "user");
     struct host_item *item =
@@ -159,12 +160,12 @@ void host_source_read_services(const struct host_source *source)
     size_t count = 0;
 
     for (; count < json_array_size(listed); count++)
-        wanted[count] = want(source, json_array_get(listed, count), UINT64_MAX);
+        wanted[count] = make_wanted(source, json_array_get(listed, count), UINT64_MAX);
     enum switches switches =
         json_path_find(listed, "name", FABRIC_MANAGER) ? SWITCHES_NONE : switches_find(source);
     bool wants_manager = switches != SWITCHES_NONE && sees_host_processes(source);
     if (wants_manager)
-        wanted[count++] = want(source, manager, SYSTEM_UID_MAX);
+        wanted[count++] = make_wanted(source, manager, SYSTEM_UID_MAX);
     if (count)
         search(source, wanted, count);
     if (wants_manager && switches == SWITCHES_BEHIND_BRIDGE &&
