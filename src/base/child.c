@@ -23,7 +23,7 @@ enum {
 
 static int spawn(char *const argv[], int record_fd, int shared_fd, pid_t *out)
 {
-    /* Out of the way, so that placing one cannot overwrite the other. */
+    /* Copy both to higher numbers first, so that one dup2() cannot overwrite the other. */
     AUTO_CLOSE int record = fcntl(record_fd, F_DUPFD_CLOEXEC, SHARED_FD + 1);
     AUTO_CLOSE int shared = fcntl(shared_fd, F_DUPFD_CLOEXEC, SHARED_FD + 1);
     if (record < 0 || shared < 0)
@@ -121,7 +121,7 @@ void *child_begin(size_t shared_size)
     return shared;
 }
 
-/* _exit() lets go of a driver without running its library's exit handlers, which can hang. */
+/* _exit() releases a driver without running its library's exit handlers, which can hang. */
 void child_await(void *record, size_t size)
 {
     if (TEMP_FAILURE_RETRY(read(RECORD_FD, record, size)) != (ssize_t)size)

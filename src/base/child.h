@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* child: runs this same program again for work that may never return. The two share a block of
- * memory and exchange fixed-size records. A process stuck in a driver can outlive SIGKILL, so
- * nothing here waits for one to end, and it holds none of its parent's files open. */
+/* child: runs this same program again, for work that may never return. Parent and child share a
+ * block of memory and exchange fixed-size records. A process stuck in a driver can outlive SIGKILL,
+ * so nothing here blocks until one ends, and the child closes its parent's files. */
 #pragma once
 
 #include "base/child_guard.h"
@@ -28,13 +28,13 @@ int child_receive(const struct child *child, void *record, size_t size, int64_t 
 void child_stop(struct child *child);
 void child_stop_guarded(struct child *child, struct child_guard *guard, int64_t wait_ms);
 
-/* Kills the child and leaves its memory with us, which it then no longer changes. */
+/* Kills the child but keeps the shared memory, which then no longer changes. */
 void child_freeze(const struct child *child);
 
-/* In the child: drops what was inherited, ties its life to its parent's, and returns the shared
- * memory. */
+/* In the child: closes inherited files, arranges to be killed when the parent ends, and returns the
+ * shared memory. */
 void *child_begin(size_t shared_size);
 
-/* In the child. Both end it if the parent has gone; any thread may send. */
+/* In the child. Both exit if the parent has ended. Any thread may send. */
 void child_await(void *record, size_t size);
 void child_send(const void *record, size_t size);

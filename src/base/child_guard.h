@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* child_guard: a process that is stuck in a driver or a filesystem can outlive SIGKILL. We must not
- * wait for it, and must not start a second one that would get stuck in the same place.
- * Its parent knows it by its pid. Our other processes know it by a lock, which the kernel releases
- * only when the process has really ended. */
+ * wait for it, and must not start a second one that would get stuck in the same place. Its parent
+ * checks for it by pid. Our other processes check a lock, which the kernel releases only when the
+ * process has really ended. */
 #pragma once
 
 #include <stdbool.h>

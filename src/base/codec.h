@@ -32,7 +32,8 @@ struct codec codec_item(const struct codec *codec, const char *key, size_t index
 /* How many items the list has when loading, or `count` when saving. */
 size_t codec_count(const struct codec *codec, const char *key, size_t count, size_t max);
 
-/* For use where `codec` is in scope. They assign even while saving, so save from a copy. */
+/* These need a variable named `codec`. They assign to the field even when saving, so save a
+ * copy. */
 #define CODE_NUMBER(key, field, max) \
     ((field) = (__typeof__(field))codec_number(codec, key, (int64_t)(field), max))
 #define CODE_FLAG(key, field) CODE_NUMBER(key, field, 1)

@@ -4,8 +4,8 @@
 
 #include "base/span.h"
 
-/* Whether text is written after an apostrophe, which keeps a spreadsheet from running it. A formula
- * that already has one gets another, so that a reader can always take exactly one off. */
+/* Whether text needs a leading apostrophe, so that a spreadsheet does not run it as a formula. A
+ * formula that already has one gets another, so that a reader can always remove exactly one. */
 static inline bool csv_cell_needs_guard(struct span text)
 {
     while (span_take(&text, "'"))

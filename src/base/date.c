@@ -38,7 +38,7 @@ static int days_in_month(const struct date *date)
     return days[date->month - 1] + (date->month == 2 && is_leap);
 }
 
-/* A leap second stays in its own day. */
+/* Second 60, a leap second, is read as 59, so that the day does not change. */
 static time_t as_if_utc(const struct date *date)
 {
     return timegm(&(struct tm){.tm_year = date->year - 1900,
@@ -49,7 +49,7 @@ static time_t as_if_utc(const struct date *date)
                                .tm_sec = MIN(date->second, 59)});
 }
 
-/* Unlike mktime(), localtime_r() does not look at the zone file on each call. */
+/* Unlike mktime(), localtime_r() does not check the zone file on each call. */
 static struct tm local_parts(time_t at)
 {
     struct tm parts = {0};

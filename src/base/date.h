@@ -18,14 +18,14 @@ struct date {
 /* Compares the zone's name, in any letter case. */
 bool date_zone_is(const struct date *date, const char *name);
 
-/* Whether it has no zone's name, or one that gives its offset: the local zone's, or one of those
- * that has a single meaning. */
+/* False only if it has no offset, and a zone's name that is unknown or ambiguous. The local zone's
+ * name is always known. */
 bool date_zone_is_known(const struct date *date);
 
 /* TIME_UNKNOWN if there is no such date or time, if it is before 1970, or if its zone is not known.
  */
 int64_t date_ms(const struct date *date);
 
-/* A time that serves only to put such a date in order among its neighbours: 30 February is the end
- * of February, and a zone that is not known is UTC. It may still be TIME_UNKNOWN. */
+/* An approximate time, only for sorting a date that date_ms() refuses: 30 February is the end of
+ * February, and an unknown zone is UTC. It may still be TIME_UNKNOWN. */
 int64_t date_rough_ms(struct date date);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* error: the sentence that goes with a negative errno. Whoever decides what happens next
- * prints it, once. It may quote outside text, so print error_printable()'s copy. */
+/* error: the message that goes with a negative errno. The caller that handles the error prints it,
+ * once. It may quote untrusted text, so print the result of error_printable(). */
 #pragma once
 
 #include "base/mem.h"
@@ -12,15 +12,15 @@ struct error {
 void error_write(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 void error_write_cause(struct error *err, int code, const char *format, ...) PRINTF_LIKE(3);
 
-/* Puts "context: " before the sentence already in err. */
+/* Puts "context: " before the message already in err. */
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 
 struct error error_printable(const struct error *err);
 
-/* Fills err and yields `code`. A macro, so that static analysis sees which value comes back. */
+/* Fills err and evaluates to `code`. It is a macro so that static analysis sees that value. */
 #define error_set(err, code, ...) (error_write(err, __VA_ARGS__), (code))
 
-/* The same for a failed system call: the sentence ends with what `code` means. */
+/* The same for a failed system call: the message ends with strerror() of `code`. */
 #define error_system(err, code, ...)                \
     ({                                              \
         int cause = (code);                         \

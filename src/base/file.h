@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* file: small jobs on files. */
+/* file: helpers to read files and directories. */
 #pragma once
 
 #include <dirent.h>
@@ -13,7 +13,7 @@
 int file_read(const char *path, size_t limit, char **out, size_t *out_length, struct error *err);
 
 /* Reads until `size` bytes or the end of the file, and returns how many; or a negative errno. A
- * read that is short is not the end: /proc gives whole lines only, and FUSE what it likes. */
+ * short read is not the end: /proc returns only whole lines, and FUSE may return any amount. */
 ssize_t file_fill(int fd, void *buffer, size_t size);
 
 /* Opens `path` for reading, or duplicates standard input for "-". Returns the descriptor. */
@@ -26,5 +26,5 @@ void file_close_directory(DIR **directory); /* accepts a pointer to NULL */
 /* Makes a directory and any missing parents. One that exists is left as it is. */
 int file_make_directory(const char *path, mode_t mode, struct error *err);
 
-/* What messages call `path`. */
+/* The name of `path` in messages. */
 const char *file_title(const char *path);

@@ -9,10 +9,10 @@
 
 enum {
     BACKLOG_SIZE = 1024 * 1024,
-    FILES_MAX = 64, /* that can be open so early */
+    FILES_MAX = 64, /* more than can be open when a relay starts */
 };
 
-/* A job's end is signalled to all its processes, and the last words come after that. */
+/* When a job ends, all its processes get a signal. Our last lines are written after that. */
 static _Noreturn void copy_all(int from, int to)
 {
     signal(SIGTERM, SIG_IGN);
@@ -25,7 +25,7 @@ static _Noreturn void copy_all(int from, int to)
     for (ssize_t length; (length = read(from, bytes, sizeof bytes)) > 0;)
         for (ssize_t done = 0, wrote; done < length; done += wrote)
             if ((wrote = write(to, bytes + done, (size_t)(length - done))) <= 0)
-                break; /* it may take the next */
+                break; /* a later write may succeed */
     _exit(0);
 }
 

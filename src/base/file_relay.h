@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* file_relay: puts a process of its own between us and a file whose filesystem may stall. A thread
- * would not do: starting a child closes our files in it, and on such a filesystem that can block
- * too. Start spools before any thread. */
+/* file_relay: writes a file through a separate process, because its filesystem may stall. A thread
+ * is not enough: each child that we start closes its copy of our files, and on such a filesystem
+ * that can block too. Start all relays before any thread. */
 #pragma once
 
 #include <stdio.h>

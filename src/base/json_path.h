@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* json_path: looks into JSON from outside, where any step of a path may be missing or of another
- * type.
- */
+/* json_path: reads untrusted JSON, where any step of a path may be missing or of the wrong type. */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
 
-/* Lends what is under the keys, or returns NULL. */
+/* Returns the value under the keys (borrowed), or NULL. */
 #define json_path_at(root, ...) json_path_follow(root, (const char *const[]){__VA_ARGS__, NULL})
 
 /* The same for text, which is empty if there is none. */
@@ -22,7 +20,7 @@ const char *json_path_string(const json_t *value);
 /* Whether the object's `key` holds exactly `text`. */
 bool json_path_equals(const json_t *object, const char *key, const char *text);
 
-/* Lends the first object of a list whose `key` holds `text`, or returns NULL. */
+/* Returns the first object of a list whose `key` holds `text` (borrowed), or NULL. */
 json_t *json_path_find(const json_t *list, const char *key, const char *text);
 
 /* Adds one to the integer under `key`, which is 0 if absent. */

@@ -13,8 +13,9 @@ struct map_slot {
 /* Returns the slot that holds `key`, or the free one where it belongs. */
 static struct map_slot *find_slot(const struct map *map, struct span key)
 {
-    /* Numbered names need mixing once more. If every size of map kept them in one order, a map that
-     * is filled from a larger one would get its first keys all at one end. */
+    /* Mix the hash again, for names that differ only in a number. The capacity is mixed in too:
+     * otherwise, when a map is filled from a larger one, its first keys would all land at one
+     * end. */
     uint64_t hash = span_hash(key);
     hash = (hash ^ hash >> 32) * (UINT64_C(0x9e3779b97f4a7c15) * (map->capacity + 1));
     for (size_t i = hash >> (64 - __builtin_ctzl(map->capacity));; i++) {

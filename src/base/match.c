@@ -17,8 +17,8 @@ static bool is_expression(struct span pattern)
     return span_len(pattern) > 2 && *pattern.at == '/' && pattern.end[-1] == '/';
 }
 
-/* Returns NULL if it is no expression, or a bad one. It is anchored, since in a search PCRE2 may
- * count its steps anew from each position. */
+/* Returns NULL unless it is a valid /regular expression/. It is anchored, because in a search PCRE2
+ * may restart its step count at each position. */
 static struct pattern *compile(struct span pattern)
 {
     if (!is_expression(pattern))
@@ -98,7 +98,7 @@ static bool ranges_have(struct span ranges, struct span digits)
     return false;
 }
 
-/* Keeps every place in the name that the term so far can reach, so that no pattern is slow. */
+/* Tracks every position in the name that the term so far can reach, so that it never backtracks. */
 static bool term_matches(struct span term, struct span name)
 {
     size_t length = span_len(name);

@@ -31,7 +31,7 @@ static int compile(const char *expression, uint32_t flags, struct pattern **out,
         return error_set(err, -EINVAL, "bad regular expression at character %zu: %s", offset,
                          (const char *)reason);
     }
-    /* SELinux may refuse the JIT its memory. pcre2_match() then interprets the pattern. */
+    /* SELinux may deny executable memory to the JIT. pcre2_match() then interprets the pattern. */
     pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
 
     struct pattern *pattern = xcalloc(1, sizeof *pattern);

@@ -16,10 +16,10 @@ int pattern_compile_search(const char *expression, struct pattern **out, struct 
 /* Returns 1 on a match, 0 on none, or -E2BIG when the expression ran past its bound. */
 int pattern_match(struct pattern *pattern, struct span text);
 
-/* Whether `text` does not match, but could if it went on. */
+/* Whether `text` does not match, but a longer text that starts with it could. */
 bool pattern_wants_more(struct pattern *pattern, struct span text);
 
-/* Returns what a named group took in the last match; empty if it took no part. */
+/* Returns what a named group captured in the last match; empty if it captured nothing. */
 struct span pattern_group(const struct pattern *pattern, const char *name);
 
 void pattern_free(struct pattern *pattern); /* accepts NULL */

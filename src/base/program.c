@@ -32,7 +32,7 @@ struct run {
     FILE *output;
 };
 
-/* The caller frees the result, which borrows the list's text. */
+/* The caller frees the result. Its strings are borrowed from the list. */
 static char **as_vector(const json_t *list)
 {
     char **vector = xcalloc(json_array_size(list) + 1, sizeof *vector);

@@ -10,7 +10,7 @@
 
 uint64_t random_number(void)
 {
-    /* Early in a boot the kernel may have no randomness to give, and we will not wait for it. */
+    /* Early in a boot getrandom() may fail, and we must not block. The clocks are then used. */
     static atomic_uint calls;
     uint64_t number = ((uint64_t)clock_wall_ms() << 22 ^ (uint64_t)clock_boot_ms() << 44) + ++calls;
     number *= UINT64_C(0x9e3779b97f4a7c15);

@@ -7,10 +7,10 @@
 #include "base/clock.h"
 #include "base/codec.h"
 
-/* Less than this is only the clock being kept right. */
+/* A smaller change is a normal correction of the clock. */
 #define JUMP_MIN_MS MINUTE_MS
 
-/* The time that a machine was switched off cannot be told from a jump, and counts as one. */
+/* Time while the machine was switched off is the same to us as a jump, and counts as one. */
 int64_t retention_cutoff_ms(struct retention *retention, int64_t keep_ms, int64_t wall_ms,
                             int64_t boot_ms)
 {
@@ -23,7 +23,8 @@ int64_t retention_cutoff_ms(struct retention *retention, int64_t keep_ms, int64_
     if (!retention->hold_ms)
         retention->skipped_ms = 0;
     if (llabs(jump_ms) >= JUMP_MIN_MS) {
-        /* Small jumps do not prolong the hold, or a node that is off every night would keep all. */
+        /* Small jumps do not extend the hold; otherwise a node that is off every night would never
+         * drop a record. */
         if (jump_ms > retention->skipped_ms || jump_ms > keep_ms / 10)
             retention->hold_ms = keep_ms;
         retention->skipped_ms = MAX(retention->skipped_ms + jump_ms, 0);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* span: borrowed bytes that need no terminator, and the steps that parsers take along them.
- * A span_take function moves past what it matched, and leaves the span alone when it fails.
- * They are inline because a scan runs them on every line. */
+/* span: borrowed bytes that need no terminator, and the functions that parsers use on them. A
+ * span_take function moves past what it matched, and does not change the span when it fails. They
+ * are inline because a scan runs them on every line. */
 #pragma once
 
 #include <stdbool.h>

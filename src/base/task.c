@@ -57,7 +57,7 @@ struct task *task_new(struct event_base *base, void (*on_update)(void *context, 
     task->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     task->wakeup = xcheck(event_new(base, task->wakeup_fd, EV_READ | EV_PERSIST, on_wakeup, task));
     if (event_add(task->wakeup, NULL) < 0)
-        abort(); /* as for memory */
+        abort(); /* as when memory runs out */
     return task;
 }
 

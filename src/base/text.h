@@ -17,8 +17,8 @@ void text_copy(char *out, size_t size, struct span text);
 void text_format(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 void text_append(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 
-/* Joins the three. If that does not fit, it ends with a hash of all that `tail` was, so that long
- * names stay apart. */
+/* Joins the three strings. If the result does not fit, it is cut and ends with a hash of `tail`, so
+ * that long names stay distinct. */
 void text_join_briefly(char *out, size_t size, const char *head, const char *separator,
                        const char *tail);
 

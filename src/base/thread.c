@@ -24,7 +24,7 @@ pthread_t thread_start(void *(*run)(void *), void *argument)
     return thread;
 }
 
-/* A timed join goes by the wall clock, and glibc has had another kind only since 2.31. */
+/* pthread_timedjoin_np() uses the wall clock, and a monotonic join needs glibc 2.31. */
 void thread_join_or_exit(pthread_t thread, int code)
 {
     int64_t deadline_ms = clock_uptime_ms() + JOIN_TIMEOUT_MS;

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-/* It takes no signals. Aborts on failure, as allocation does. */
+/* All signals are blocked in it. Aborts on failure, as allocation does. */
 pthread_t thread_start(void *(*run)(void *), void *argument);
 
 /* A thread cannot be stopped, so if this one does not end soon the process exits with `code`. */

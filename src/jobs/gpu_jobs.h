@@ -7,10 +7,10 @@
 
 /* `known` maps each pid to {"id", "label"} of its job, or to {} for none. */
 
-/* Drops the pids that have left. Returns whether any user is still to be looked up. */
+/* Drops the pids that no longer use a GPU. Returns whether any pid is not in `known` yet. */
 bool gpu_jobs_tidy(json_t *known, const struct gpu_use *use);
 
-/* Looks them up. It blocks, and touches nothing but its arguments. */
+/* Finds the job of each pid. It blocks, and uses only its arguments. */
 void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *job_reader);
 
 void gpu_jobs_add_holdings(const json_t *known, const struct gpu_use *use,

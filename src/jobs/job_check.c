@@ -50,7 +50,7 @@ static void probe_mounts(struct job_checker *job_checker, const struct sample *s
             jobs_add_hung_mount(snapshot, &sample->mounts[i]);
 }
 
-/* The controller is asked last, so that it knows every job that was seen. */
+/* The controller is asked last, so that its list includes every job that was sampled. */
 int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
                   struct job_list *job_list, struct error *err)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* job_check: one look at all of this node's jobs. It blocks, and touches nothing but its examiner.
- */
+/* job_check: checks all of this node's jobs once. It blocks, and uses only its job_checker. */
 #pragma once
 
 #include "jobs/job_reader.h"
@@ -12,15 +11,14 @@ struct job_checker {
     struct slurm *slurm; /* NULL to ask no controller */
     struct node_name node;
     bool may_use_gpus;
-    /* A probe that sticks cannot be killed, and inside a job that would make Slurm drain the node.
-     */
+    /* A stuck probe cannot be killed. Inside a job, that would make Slurm drain the node. */
     bool may_probe_mounts;
 
-    struct error no_job_list; /* why the last look had none; may be empty */
+    struct error no_job_list; /* why the last check had no job list; may be empty */
 };
 
-/* Fills an empty sweep and roster. Fails if the processes cannot be read; the sweep then has
- * whatever jobs the controller lists, as unknown. */
+/* Fills an empty snapshot and job list. Fails if the processes cannot be read; the snapshot then
+ * has the jobs that the controller lists, in the unknown state. */
 int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
                   struct job_list *job_list, struct error *err);
 

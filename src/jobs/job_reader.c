@@ -47,9 +47,9 @@ void job_reader_serve_if_child(int argc, char **argv)
     } else if (argc == 4 && strcmp(argv[1], MOUNT_COMMAND) == 0) {
         child_begin(1);
         if (!child_guard_lock(argv[2], argv[3], MOUNT_WAIT_MS / 2))
-            pause(); /* which gives the answer that the earlier probe has not */
+            pause(); /* the earlier probe is stuck, so this one must time out too */
         AUTO_FREE char *path = xasprintf("%s/%s", argv[2], argv[3]);
-        statfs(path, &(struct statfs){0}); /* a refusal is an answer too */
+        statfs(path, &(struct statfs){0}); /* an error also shows that the mount responds */
     } else {
         return;
     }

@@ -20,7 +20,8 @@ struct job_reader {
     struct child_guard stuck_sampler, stuck_gpus, stuck_probes[JOB_READER_STUCK_CHILDREN_MAX];
 };
 
-/* Each lends its result until job_reader_release(), which must come before the next of its kind. */
+/* Each result is valid until job_reader_release(), which must be called before the next reading of
+ * the same kind. */
 int job_reader_sample(struct job_reader *job_reader, const char *node, int64_t window_ms,
                       const struct sample **out, struct error *err);
 int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out,

@@ -67,7 +67,8 @@ const char *job_why_spared(const struct settings *settings, const struct job_ent
     return NULL;
 }
 
-/* A tenant could have one job crowd another, or crowd its own with a process that hides its job. */
+/* A tenant could starve one job with another, or starve its own job with a process that hides which
+ * job it belongs to. Neither must count against the node. */
 bool job_case_take_hogging(struct job_case *known, const struct job_entry *entry,
                            const struct job_reading *job)
 {
@@ -95,7 +96,7 @@ static struct job_case find_or_start(const struct job_tracker *tracker,
     return known;
 }
 
-/* A job that could not be seen stays as it was, but time in which nobody looked proves nothing. */
+/* A job that could not be read keeps its state. A long gap between readings restarts its timer. */
 static void update_job(struct job_case *known, const struct settings *settings,
                        struct job_reading *job, int64_t now_ms)
 {

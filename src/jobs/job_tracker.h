@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* job_tracker: follows jobs from sweep to sweep, and says when patience with one has run out, and
- * whether it may then be requeued. */
+/* job_tracker: tracks jobs from check to check. It decides when a job has been stalled, idle or
+ * starved for too long, and whether it may then be requeued. */
 #pragma once
 
 #include "config/settings.h"
@@ -11,16 +11,16 @@ struct job_case {
     enum job_state state;
     enum job_advice advice;
     int64_t since_ms;    /* in that state */
-    int64_t patience_ms; /* from when it has been so, and no wait has been advised */
+    int64_t patience_ms; /* since when it is in that state with no advice to wait */
     int64_t seen_ms;
 
-    bool is_news;                /* its state or advice, in the last sweep */
+    bool is_news;                /* its state or advice, in the last check */
     bool was_advised;            /* for the caller */
     bool told_long, told_spared; /* likewise, and reset with the state */
     bool told_hogging;
 };
 
-/* Zeroed at first. After a review, case i is that of the sweep's job i. */
+/* Zeroed at first. After a review, entry i is for the snapshot's job i. */
 struct job_tracker {
     struct job_case *cases;
     size_t count;
@@ -29,7 +29,7 @@ struct job_tracker {
 /* Joins the parts that a job has on several nodes, and judges the jobs together across them. */
 void job_tracker_join(const struct job_snapshot *parts, struct job_snapshot *whole);
 
-/* Replaces the advice of one look by that of all of them so far. */
+/* Updates the snapshot's advice, taking the earlier snapshots into account. */
 void job_tracker_review(struct job_tracker *tracker, const struct settings *settings,
                         const struct job_list *job_list, struct job_snapshot *snapshot,
                         int64_t now_ms);
@@ -38,11 +38,11 @@ void job_tracker_clear(struct job_tracker *tracker);
 /* Whether the settings let us act on this job. */
 bool job_is_enrolled(const struct settings *settings, const struct job_entry *entry);
 
-/* Why a job that should be requeued is not to be, or NULL. `whole` says that all its nodes were
- * seen. */
+/* Returns why a job must not be requeued despite the advice, or NULL. `whole` says that all its
+ * nodes were read. */
 const char *job_why_spared(const struct settings *settings, const struct job_entry *entry,
                            const struct job_reading *job, bool whole);
 
-/* Whether the job's starvation counts against its node, which it does once in a run. */
+/* Whether the job's starvation counts against its node. True at most once for each run of a job. */
 bool job_case_take_hogging(struct job_case *known, const struct job_entry *entry,
                            const struct job_reading *job);

@@ -22,8 +22,8 @@ static const struct process_sample *stepd_of(const struct sample *sample,
     return NULL;
 }
 
-/* Where nodes share a host, only its environment says whose a process is, and one that is starting
- * or ending has none to read. It then goes with the rest of its job. */
+/* Where several nodes share a host, only a process's environment shows its node. A process that is
+ * starting or ending has no environment, and is assigned with the rest of its job. */
 static void drop_other_nodes(const struct sample *sample, struct job_claim *claims)
 {
     AUTO(map_clear) struct map here = {0};
@@ -95,7 +95,8 @@ static void add_orphan(struct job_snapshot *snapshot, const struct process_sampl
     text_copy(orphan->job, sizeof orphan->job, span_of(id));
 }
 
-/* With no controller, two users who name one job and have nothing to show for it get a job each. */
+/* With no controller, if two users name the same job only in their environments, each gets a
+ * job. */
 static int place(struct job_snapshot *snapshot, const struct job_list *job_list,
                  const struct process_sample *process, struct job_claim claim)
 {

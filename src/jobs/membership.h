@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* membership: which job each process belongs to: by its cgroup, or else its ancestry, or else its
- * environment. A user chooses the last, so that is believed only of the job's own user. */
+/* membership: finds the job of each process: by its cgroup, or else its ancestors, or else its
+ * environment. A user can set any environment, so that counts only for the job's own user. */
 #pragma once
 
 #include "model/job.h"
@@ -17,7 +17,7 @@ struct job_claim {
 /* The job that each process of the sample names, unchecked. The caller frees the list. */
 struct job_claim *membership_claims(const struct sample *sample);
 
-/* Adds the node's jobs and orphans to an empty sweep. Returns, for each process, the index of its
- * job or NO_JOB; the caller frees that. */
+/* Adds the node's jobs and orphans to an empty snapshot. Returns, for each process, the index of
+ * its job or NO_JOB; the caller frees that. */
 int *membership_assign(const struct sample *sample, const struct job_list *job_list,
                        struct job_snapshot *snapshot);

@@ -57,8 +57,9 @@ static int mount_of_file(const struct sample *sample, int directory, uint32_t fd
     return mount_of_link(sample, directory, link, kind);
 }
 
-/* First the file of its system call, if that takes one. The rest are guesses, so they are made only
- * when the wait itself names the kind of filesystem. A job's log is the least likely. */
+/* Tries the file in the thread's system call first. Other open files are guesses, so they are tried
+ * only if the wait shows the kind of filesystem. Low descriptors, such as a job's log, come
+ * last. */
 int mounts_find_awaited(const struct sample *sample, int process_directory,
                         const struct thread_sample *thread)
 {

@@ -7,7 +7,7 @@
 #include "jobs/sampler.h"
 #include "slurm/requeue.h"
 
-/* The controller forgets a job within minutes of its end, and with it whose the job was. */
+/* The controller drops a job within minutes of its end, so we keep the job's owner. */
 static void remember_owners(struct job_actions *job_actions, const struct job_snapshot *snapshot,
                             const struct job_list *job_list)
 {
@@ -24,7 +24,7 @@ static void remember_owners(struct job_actions *job_actions, const struct job_sn
     job_actions->owners = owners;
 }
 
-/* A daemon that root once started from inside a job has that job's variables for good. */
+/* Never root's: a daemon that root started from inside a job keeps that job's variables. */
 static bool may_kill(struct job_actions *job_actions, const struct orphan *orphan, json_t *answers)
 {
     const json_t *owner = json_object_get(job_actions->owners, orphan->job);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* orphans: ends the processes of jobs that are over: with SIGTERM, and at the next sweep with
+/* orphans: kills the processes of jobs that have ended: with SIGTERM, and at the next check with
  * SIGKILL. */
 #pragma once
 

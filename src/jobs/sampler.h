@@ -7,8 +7,8 @@
 /* Whatever fails is in sample->error. */
 void sampler_take(const char *root, int64_t window_ms, struct sample *sample);
 
-/* This can block on a process that holds its own memory, so it is a step of its own. */
+/* This can block while a process holds its memory lock, so it is a separate step. */
 void sampler_add_environments(const char *root, const char *node, struct sample *sample);
 
-/* Reads one process's start, to know it again. Returns false if it has gone. */
+/* Reads a process's start time, which detects a reused pid. Returns false if it has ended. */
 bool sampler_read_start(pid_t pid, uint64_t *out_ticks);

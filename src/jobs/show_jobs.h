@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* show_jobs: a sweep of one node's jobs, as text and as JSON. */
+/* show_jobs: a snapshot of one node's jobs, as text and as JSON. */
 #pragma once
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* stall_tracker: turns sweeps into episodes. One lasts for as long as some job of a node is stalled
- * on one filesystem, so its times are good to one sweep. */
+/* stall_tracker: turns job snapshots into stall episodes. An episode lasts while any job of a node
+ * is stalled on one filesystem. Its times are accurate to the interval between snapshots. */
 #pragma once
 
 #include "model/episode.h"
@@ -9,12 +9,13 @@
 struct open_stall {
     char node[NODE_NAME_SIZE], filesystem[MOUNT_PATH_SIZE];
     int64_t start_ms;
-    json_t *jobs; /* each id that it has hit, to whether that was requeued */
+    json_t *jobs; /* maps each affected job's id to whether it was requeued */
 };
 
 /* Set the first two fields, and zero the rest. */
 struct stall_tracker {
-    /* As one begins, with no end, and as it ends. It has no cluster or campaign. */
+    /* Called when an episode begins (with no end time) and when it ends. Its cluster and campaign
+     * are empty. */
     void (*report)(void *context, const struct episode *episode);
     void *context;
 
@@ -22,7 +23,7 @@ struct stall_tracker {
     size_t count;
 };
 
-/* `parts` has each job on each node. A spell stays open while any of its jobs is unknown. */
+/* `parts` has each job on each node. A stall stays open while any of its jobs is unknown. */
 void stall_tracker_review(struct stall_tracker *stall_tracker, const struct job_snapshot *parts,
                           int64_t now_ms);
 void stall_tracker_note_requeue(struct stall_tracker *stall_tracker, const char *id);

@@ -18,7 +18,7 @@ enum {
     CALL_SLACK_MS = 45000, /* beyond the window */
 };
 
-/* One look at one node. */
+/* One run of `sickbay jobs` on one node. */
 struct call {
     const char *node;
     const json_t *jobs; /* the ids of ours that run there */
@@ -43,7 +43,7 @@ static char *quote_for_shell(const char *word)
     return quoted;
 }
 
-/* Its working directory may be on the filesystem that has stalled. */
+/* srun gets --chdir=/, because our working directory may be on the stalled filesystem. */
 static json_t *make_words(const struct user_jobs *user_jobs, const char *node, const char *job)
 {
     const struct job_actions *job_actions = user_jobs->job_actions;
@@ -110,7 +110,7 @@ static void read_job(const json_t *object, const char *node, struct job_reading 
     text_copy(job->node, sizeof job->node, span_of(node));
 }
 
-/* The node's other jobs, ours or not, are what ours are compared with; but we are none of them. */
+/* Our jobs are compared with all the node's jobs, of any user, except the job that we run in. */
 static void take_report(struct user_jobs *user_jobs, const struct call *call,
                         const struct job_list *job_list, struct job_snapshot *parts)
 {
@@ -119,7 +119,8 @@ static void take_report(struct user_jobs *user_jobs, const struct call *call,
     for (size_t i = 0; i < json_array_size(jobs); i++)
         if (!json_path_equals(json_array_get(jobs, i), "job_id", user_jobs->own_job))
             read_job(json_array_get(jobs, i), call->node, job_snapshot_add(&node));
-    /* The node asked no controller, so it could not tell which are parked. */
+    /* The node did not ask the controller, so its report does not say which jobs are not
+     * running. */
     for (struct job_reading *job = node.jobs; job < node.jobs + node.job_count; job++) {
         const struct job_entry *entry = job_list_find(job_list, job->id);
         job->is_parked = entry && !job_entry_is_running(entry);
@@ -148,7 +149,7 @@ static void take_report(struct user_jobs *user_jobs, const struct call *call,
         error_write(&user_jobs->node_error, "%s: %s", call->node, call->err.text);
 }
 
-/* Gives each node, to the ids of the campaign's jobs that run there. */
+/* Fills `places`, which maps each node to the ids of the enrolled jobs that run there. */
 static int place_jobs(struct user_jobs *user_jobs, const struct job_list *job_list, json_t *places,
                       struct error *err)
 {
@@ -206,7 +207,7 @@ int user_jobs_read(struct user_jobs *user_jobs, struct error *err)
         json_decref(items[i].words);
         json_decref(items[i].report);
     }
-    if (user_jobs->unread_nodes * 2 > user_jobs->nodes) { /* as in a storm that stops srun too */
+    if (user_jobs->unread_nodes * 2 > user_jobs->nodes) { /* a stall can stop srun too */
         jobs_advise_wait(&parts, JOB_STALLED);
         jobs_advise_wait(&parts, JOB_IDLE);
     }

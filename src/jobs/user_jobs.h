@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* user_jobs: one user's jobs on all their nodes, each of which is looked at by a `sickbay jobs`
- * there. It blocks. */
+/* user_jobs: checks one user's jobs, by running `sickbay jobs` on each of their nodes. It
+ * blocks. */
 #pragma once
 
 #include "jobs/job_actions.h"
@@ -11,9 +11,9 @@ struct user_jobs {
     const char *own_job;             /* may be empty */
     bool by_ssh;
 
-    /* Of the last sweep. */
+    /* From the last reading. */
     size_t running, pending, nodes, unread_nodes;
-    struct error node_error; /* of one of those nodes */
+    struct error node_error; /* from one of the unread nodes */
 };
 
 /* Fails only if the controller does not list the jobs. */

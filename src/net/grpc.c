@@ -21,7 +21,7 @@ enum call_role {
     CALL_FOLLOWING,
     CALL_ARRIVING,
     CALL_SERVED,
-    CALL_FINISHED, /* and stays until its answer has gone */
+    CALL_FINISHED, /* it is freed when its answer has been sent */
 };
 
 struct grpc_call {
@@ -80,7 +80,7 @@ static void put_message(struct grpc_call *call, struct span message)
     evbuffer_add(call->stream.out, message.at, span_len(message));
 }
 
-/* We offer no compression, so a compressed message is one that never becomes whole. */
+/* We offer no compression, so a compressed message is treated as incomplete. */
 static bool take_message(struct grpc_call *call, struct packed *out)
 {
     struct evbuffer *in = call->stream.in;
@@ -242,7 +242,7 @@ static struct h2_stream *make_stream(void *context)
     return &call->stream;
 }
 
-/* A connection that is doing nothing makes way for a new one, if it must. */
+/* If all slots are in use, an idle connection is closed for the new one. */
 static void on_connection(void *context, int fd)
 {
     struct grpc_server *server = context;

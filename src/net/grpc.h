@@ -40,16 +40,16 @@ struct grpc_handler {
 int grpc_connect(struct event_base *base, const char *path, struct grpc_client **out,
                  struct error *err);
 
-/* Calls that have not ended are dropped unheard. Accepts NULL. */
+/* Drops open calls without calling their handlers. Accepts NULL. */
 void grpc_client_free(struct grpc_client *client);
 
-/* These are the client's until they end. */
+/* The client owns these calls until they end. */
 struct grpc_call *grpc_ask(struct grpc_client *client, const char *method, struct span request,
                            int64_t timeout_ms, struct grpc_handler handler);
 struct grpc_call *grpc_follow(struct grpc_client *client, const char *method, struct span request,
                               struct grpc_handler handler);
 
-/* The caller hears no more of it. */
+/* The call's handler is not called again. */
 void grpc_cancel(struct grpc_call *call);
 
 /* `serve` must finish the call, or else keep it with grpc_keep(). */
@@ -61,10 +61,10 @@ struct grpc_service {
 int grpc_listen(struct event_base *base, const char *path, struct grpc_service service,
                 struct grpc_server **out, struct error *err);
 
-/* Removes its socket. Kept calls are dropped unheard. Accepts NULL. */
+/* Removes its socket, and drops kept calls without calling their handlers. Accepts NULL. */
 void grpc_server_free(struct grpc_server *server);
 
-/* `ear` hears of the end, should the client leave before the call is finished. */
+/* `handler` is called if the client disconnects before the call is finished. */
 void grpc_keep(struct grpc_call *call, struct grpc_handler handler);
 void grpc_send(struct grpc_call *call, struct span message);
 

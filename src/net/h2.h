@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* h2: HTTP/2 streams that carry gRPC, over nghttp2 and a libevent socket. It only moves bytes and
- * wakes the stream's owner, so no code of that owner's ever runs inside nghttp2. */
+ * activates each stream's `wake` event, so the owner's code never runs inside nghttp2. */
 #pragma once
 
 #include <event2/buffer.h>
@@ -9,8 +9,8 @@
 #include <sys/queue.h>
 
 enum {
-    /* Of what a link has received, and of what a stream has to send. The stream that passes it is
-     * reset. */
+    /* The limit on a link's received bytes, and on a stream's unsent bytes. The stream that exceeds
+     * it is reset. */
     H2_BUFFER_MAX = 16 * 1024 * 1024,
     H2_STREAMS_MAX = 32,
     H2_NO_STATUS = -1,
@@ -32,24 +32,25 @@ struct h2_stream {
     LIST_ENTRY(h2_stream) peers;
 };
 
-/* A server's link asks for a new stream for each request. */
+/* A server's link calls `make_stream` for each request. */
 struct h2_acceptor {
     struct h2_stream *(*make_stream)(void *context);
     void *context;
 };
 
-/* Takes over `fd`. A client has no `host`. */
+/* Takes over `fd`. A client passes NULL for `acceptor`. */
 struct h2_link *h2_link_new(struct event_base *base, int fd, const struct h2_acceptor *acceptor);
 void h2_link_free(struct h2_link *link); /* accepts NULL; closes and wakes its streams */
 bool h2_link_is_open(const struct h2_link *link);
 
-/* Lends one of its open streams, or returns NULL. */
+/* Returns one of its open streams (borrowed), or NULL. */
 struct h2_stream *h2_link_any_stream(const struct h2_link *link);
 
-/* Sends a request for `path`, whose body is all in `out`. On a closed link it just wakes. */
+/* Sends a request for `path`, with `out` as its whole body. On a closed link it only activates
+ * `wake`. */
 void h2_stream_request(struct h2_link *link, struct h2_stream *stream);
 
-/* A server has added to `out`, or set `out_ended`. */
+/* A server calls this after it has added to `out`, or set `out_ended`. */
 void h2_stream_answer(struct h2_stream *stream);
 
 /* Resets the stream if it is open. */

@@ -44,7 +44,7 @@ struct https {
     CURL *handle;
     struct curl_slist *connect_to;
     const atomic_bool *stop;
-    const struct https_request *request; /* in hand */
+    const struct https_request *request; /* the current one */
     char cause[CURL_ERROR_SIZE];
 };
 
@@ -158,7 +158,8 @@ int https_perform(struct https *client, const struct https_request *request, str
 
     if (code == CURLE_OK)
         return status_of(client);
-    /* Its own words on these two give the milliseconds, and would read as news each time. */
+    /* libcurl's messages for these two include the elapsed milliseconds, so each repeat would be
+     * logged as a new error. */
     bool plain = code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT;
     return error_set(err, code == CURLE_WRITE_ERROR ? -ECANCELED : -EIO, "%s",
                      client->cause[0] && !plain ? client->cause : curl.describe(code));

@@ -29,7 +29,8 @@ struct https_request {
 
 struct https;
 
-/* A request gives up within a second of *stop, which may be NULL. The caller owns *out. */
+/* A request is aborted within a second after *stop is set; `stop` may be NULL. The caller owns
+ * *out. */
 int https_open(const struct https_peer *peer, const atomic_bool *stop, struct https **out,
                struct error *err);
 void https_close(struct https **client); /* accepts a pointer to NULL */
@@ -40,5 +41,5 @@ int https_perform(struct https *client, const struct https_request *request, str
 /* What the last answer's Retry-After asked for, or 0. */
 int64_t https_retry_after_ms(const struct https *client);
 
-/* Makes text fit to be one part of a URL's path or query. The caller owns the result. */
+/* Escapes text for one part of a URL's path or query. The caller owns the result. */
 char *https_escape(const char *text);

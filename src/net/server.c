@@ -90,7 +90,7 @@ void server_keep_open(struct server *server, client_id id)
         return;
     client->phase = CLIENT_KEPT_OPEN;
     event_del(client->deadline);
-    bufferevent_enable(client->stream, EV_READ); /* to hear it leave */
+    bufferevent_enable(client->stream, EV_READ); /* to detect a disconnect */
 }
 
 static void on_readable(struct bufferevent *stream, void *argument)
@@ -131,7 +131,7 @@ static void on_deadline(int fd UNUSED, short what UNUSED, void *client)
     drop(client);
 }
 
-/* An ordinary user's clients make way before a privileged one's, and the old before the new. */
+/* Drops an unprivileged client before a privileged one, and an older one before a newer one. */
 static struct client *make_room(struct server *server)
 {
     struct client *chosen = server->clients;

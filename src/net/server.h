@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* server: takes one short request on each connection, and never waits on a client. It caps their
- * number, and each one's size and total time; libevent's own HTTP server can do only the second. */
+/* server: takes one short request on each connection, and never blocks on a client. It limits the
+ * number of clients, and each request's size and total time. libevent's own HTTP server can limit
+ * only the size. */
 #pragma once
 
 #include <event2/event.h>
@@ -17,7 +18,7 @@ enum {
 
 struct server;
 
-/* A connection's name. It is never used again, so it is safe to keep. */
+/* A connection's id. It is never used again, so it is safe to keep. */
 typedef uint64_t client_id;
 
 struct server_request {
@@ -43,5 +44,5 @@ bool server_has(struct server *server, client_id id);
 bool server_send(struct server *server, client_id id, struct span bytes);
 void server_finish(struct server *server, client_id id);
 
-/* A client that stays has no deadline, but is dropped if it falls far behind. */
+/* Removes the client's deadline. It is still dropped if too much of its output is unsent. */
 void server_keep_open(struct server *server, client_id id);

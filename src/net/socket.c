@@ -122,7 +122,7 @@ int socket_listen_unix(const char *path, struct error *err)
     AUTO_FREE char *folder = xstrdup(path);
     struct stat status;
     mode_t mask = umask(022);
-    file_make_directory(dirname(folder), 0755, err); /* binding will say if it failed */
+    file_make_directory(dirname(folder), 0755, err); /* if this fails, so does bind() */
     if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
         unlink(path);
 

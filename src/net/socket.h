@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* socket: listening sockets, and clients of Unix ones, of which systemd's is one. */
+/* socket: listening sockets, clients of Unix sockets, and notifications to systemd. */
 #pragma once
 
 #include <stdint.h>
@@ -10,12 +10,13 @@
 /* These return a descriptor that does not block. */
 int socket_listen_tcp(const char *address, struct error *err); /* "host:port" or "[::1]:port" */
 
-/* Anyone may connect. Makes the folder and replaces a dead socket; a live one is -EADDRINUSE. */
+/* Anyone may connect. Makes the folder and replaces an unused socket; one in use is -EADDRINUSE. */
 int socket_listen_unix(const char *path, struct error *err);
 
 int socket_dial_unix(const char *path, struct error *err);
 
-/* Each step on *out gives up after `timeout_ms`. Fails with -ENOENT if nobody listens. */
+/* Each read or write of *out times out after `timeout_ms`. Fails with -ENOENT if nothing
+ * listens. */
 int socket_connect_unix(const char *path, int64_t timeout_ms, FILE **out, struct error *err);
 
 /* 0 waits for ever. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* token: a bearer token in a file, read in the same way by those who show it and check it. */
+/* token: reads a bearer token from a file, in the same way for clients and for the server. */
 #pragma once
 
 #include "base/error.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cell_parse: numbers and times as they are spelled in the cells of a table. */
+/* cell_parse: reads the numbers and times in the cells of a table. */
 #pragma once
 
 #include "base/error.h"
@@ -20,8 +20,8 @@ bool cell_is_missing(struct span cell);
 int cell_parse_number(struct span cell, const char *name, bool points_may_group, double *out,
                       struct error *err);
 
-/* Reads a date with its time of day, or seconds or milliseconds since 1970. One with no zone is
- * local, unless `is_utc`. The two readings differ for "01/02/2026 10:00", and one that is
- * impossible is TIME_UNKNOWN. Fails if both are. */
+/* Reads a date with its time of day, or seconds or milliseconds since 1970. A time with no zone is
+ * local, unless `is_utc`. There is one result for each order of day and month, as "01/02/2026
+ * 10:00" has two. An impossible one is TIME_UNKNOWN. Fails if both are. */
 int cell_parse_time(struct span cell, const char *name, bool is_utc, int64_t out_ms[DATE_ORDERS],
                     struct error *err);

@@ -9,8 +9,9 @@
 
 #include "base/mem.h"
 
-/* In place, because ext4 starts writing out a file that is emptied or replaced, and a verdict would
- * wait for that. A copy that a power cut tears matters only if the history is damaged too. */
+/* Writes in place, because ext4 flushes a file that is emptied or replaced, and a verdict would
+ * wait for that. If a power cut damages the copy, that matters only if the history is damaged
+ * too. */
 static int overwrite(const char *path, const char *text)
 {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);

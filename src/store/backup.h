@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* backup: a second copy of the latest checkpoint, in a file beside the history. It is made before
- * the history is, so it also tells a new node from one whose history has been emptied. */
+/* backup: a second copy of the latest checkpoint, in a file beside the history. It is created
+ * before the history, so it also distinguishes a new node from one whose history has been
+ * emptied. */
 #pragma once
 
 #include <jansson.h>
@@ -8,7 +9,7 @@
 
 #include "base/error.h"
 
-/* Makes the file unless it is there: as that of a new node, or else as one that is lost. */
+/* Creates the file if it is missing. It is marked as a new node's, or else as a lost copy. */
 int backup_create(const char *path, bool is_new_node, struct error *err);
 
 /* If that fails, the copy is lost rather than out of date. */

@@ -119,8 +119,8 @@ static int prepare_file(struct database *database, const char *locking, bool tho
     if (rc == 0 && version == 0)
         rc = database_run(database, "PRAGMA auto_vacuum = INCREMENTAL", err);
 
-    /* A commit is in the kernel's hands when it returns, so it outlives kill -9. It reaches the
-     * disk when the history is next tidied. */
+    /* A commit is in the page cache when it returns, so it survives kill -9. It reaches the disk at
+     * the next store_flush(). */
     if (rc == 0)
         rc = database_run(database,
                           "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
@@ -169,7 +169,7 @@ int database_sync(struct database *database, struct error *err)
         sqlite3_errcode(database->handle) != SQLITE_BUSY)
         return failure(database, err);
 
-    /* A reader holds back the checkpoint, and with it the sync. */
+    /* An open reader blocks SQLite's checkpoint, which does the sync. So sync the log directly. */
     sqlite3_file *log = NULL;
     if (moved != frames || frames < 0)
         sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* database: opens the history's SQLite file, brings its schema up to date, and sets a damaged one
- * aside. Errors are -EUCLEAN for damage and -EIO for the rest. */
+/* database: opens the history's SQLite file, updates its schema, and renames a damaged file. Errors
+ * are -EUCLEAN for damage and -EIO for the rest. */
 #pragma once
 
 #include <sqlite3.h>
@@ -18,13 +18,13 @@ struct database {
 int database_open(struct database *database, bool thorough, struct error *err);
 void database_close(struct database *database);
 
-/* Opens it for reading alone, beside any writer. It changes no file and makes none. */
+/* Opens it read-only, even while another process writes. It changes no file and creates none. */
 int database_open_to_read(struct database *database, struct error *err);
 
 /* Closes it without waiting for the disk, unless its write-ahead log has grown long. */
 void database_close_quickly(struct database *database);
 
-/* Renames the file, and adds its new name to the sentence in err. */
+/* Renames the file, and adds its new name to the message in err. */
 void database_set_aside(struct database *database, struct error *err);
 
 int database_run(struct database *database, const char *sql, struct error *err);

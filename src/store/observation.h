@@ -8,7 +8,8 @@
 #include "catalog/rules.h"
 #include "model/mark.h"
 
-/* Text other than a mark is cut to this. A replay knows a cut line by it, so it may not change. */
+/* Text other than a mark is cut to this size. Replay detects a cut line by its length, so this must
+ * not change. */
 enum {
     KEPT_LINE_SIZE = 320
 };

@@ -16,7 +16,8 @@
 #include "store/backup.h"
 #include "store/database.h"
 
-/* The latest checkpoint is overwritten, and one is left behind this often to judge again from. */
+/* The latest checkpoint is overwritten. One is kept at this interval, for a replay to start
+ * from. */
 #define CHECKPOINT_KEPT_MS HOUR_MS
 enum {
     LOCK_RETRY_MS = 10,
@@ -64,7 +65,7 @@ int store_lock(struct store *store, int64_t wait_ms, struct error *err)
     struct stat status;
     if (store->lock >= 0 && fstat(store->lock, &status) == 0 && status.st_nlink > 0)
         return 0;
-    auto_close(&store->lock); /* the directory has been deleted under us */
+    auto_close(&store->lock); /* the directory may have been deleted */
     store->lock = -1;
 
     int rc = file_make_directory(store->directory, 0700, err);
@@ -228,7 +229,7 @@ static int write_checkpoint(struct database *database, const char *checkpoint, i
     return database_step(database, insert, err);
 }
 
-/* Rows are in order of time, so this looks no further than the first that is young enough. */
+/* Rows are in order of time, so this reads only up to the first that is recent enough. */
 #define DROP_OLDER(table)                                                                      \
     "DELETE FROM " table " WHERE seq < ifnull((SELECT seq FROM " table " WHERE time_ms >= ?1 " \
     "ORDER BY seq LIMIT 1), (SELECT max(seq) + 1 FROM " table "))"
@@ -241,7 +242,7 @@ static int prune(struct database *database, struct store_limits limits, struct e
 {
     static const char *const by_age[] = {DROP_OLDER("events"), DROP_OLDER("observations"),
                                          DROP_OLDER("checkpoints")};
-    /* A storm of observations must not cost the events, so those go last. */
+    /* Events are dropped last, so that a flood of observations does not remove them. */
     static const char *const by_size[] = {DROP_OLDEST_FIFTH("observations", 0),
                                           DROP_OLDEST_FIFTH("checkpoints", 1),
                                           DROP_OLDEST_FIFTH("events", 0)};

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* store: a node's history, in its state directory, which one process holds at a time. Any of these
- * may wait on the disk. One that finds the file damaged sets it aside and fails with -EUCLEAN; the
- * next starts a new one. */
+/* store: a node's history, in its state directory, which one process locks at a time. Any of these
+ * functions may block on the disk. One that finds the file damaged renames it and fails with
+ * -EUCLEAN; the next call starts a new file. */
 #pragma once
 
 #include <jansson.h>
@@ -39,8 +39,7 @@ struct store_query {
 
 struct store;
 
-/* One that is for a long stay checks every page as it loads, and waits for the disk as it closes.
- */
+/* A long-lived store checks every page when it loads, and syncs to the disk when it closes. */
 struct store *store_new(const char *directory, bool is_long_lived);
 void store_close(struct store **store); /* accepts a pointer to NULL */
 
@@ -48,7 +47,7 @@ void store_close(struct store **store); /* accepts a pointer to NULL */
  * `wait_ms`. The other operations do this too, without waiting. */
 int store_lock(struct store *store, int64_t wait_ms, struct error *err);
 
-/* Whether there is anything that a load could have read. */
+/* Whether a history file exists and is not empty. */
 bool store_has_history(const struct store *store);
 
 /* *out gets the latest checkpoint, or NULL if there is none. */
@@ -57,13 +56,13 @@ int store_load(struct store *store, json_t **out, struct error *err);
 /* The copy of that checkpoint which is kept outside the history, as backup_read() gives it. */
 json_t *store_load_backup(const struct store *store);
 
-/* For a checkpoint that made no sense; err says why. */
+/* Renames the history, because its checkpoint is not valid; err says why. */
 void store_set_aside(struct store *store, struct error *err);
 
 /* Saves a batch, and drops the oldest of what is past the limits. */
 int store_write(struct store *store, const struct store_batch *batch, struct error *err);
 
-/* Gets what has been written onto the disk. */
+/* Frees unused pages, and syncs everything written to the disk. */
 int store_flush(struct store *store, struct error *err);
 
 /* *out gets the latest events that match, oldest first, as the text of a JSON array. With a

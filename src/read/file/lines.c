@@ -162,7 +162,7 @@ static int read_failure(const struct lines *lines, struct error *err)
     return 0;
 }
 
-/* Reads a block in after the unfinished line. */
+/* Appends a block to the unfinished line. */
 static int refill(struct lines *lines, struct error *err)
 {
     size_t length = span_len(span_head(lines->last, sizeof lines->kept));

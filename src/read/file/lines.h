@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* lines: a plain or gzip file as lines of text, in constant memory. It undoes what saving or
- * copying a log does to it: byte-order marks, CR line ends, colour codes, no-break spaces, and
- * the runs of NUL that a crash leaves. */
+/* lines: reads a plain or gzip file as lines of text, in constant memory. It removes what saving or
+ * copying a log can add: byte-order marks, CR line ends, colour codes, no-break spaces, and the
+ * runs of NUL that a crash leaves. */
 #pragma once
 
 #include "base/error.h"
@@ -9,7 +9,7 @@
 
 enum {
     LINE_LENGTH_MAX = 64 * 1024, /* the rest of a longer line is dropped */
-    LINE_SLACK = 16,             /* so many bytes after a line may be read */
+    LINE_SLACK = 16,             /* it is safe to read this many bytes past a line */
 };
 
 struct lines;
@@ -30,13 +30,13 @@ struct span lines_last(const struct lines *lines);
 /* Whether the line just given was the last and had no line end. */
 bool lines_unterminated(const struct lines *lines);
 
-/* Whether what was just given was a piece of a line that goes on. */
+/* Whether the last result was a piece of a long line, and more of that line follows. */
 bool lines_more_follows(const struct lines *lines);
 
-/* Whether the file began with bytes that text does not have, though too few to refuse it. */
+/* Whether the file began with some control bytes, but too few to refuse it. */
 bool lines_look_binary(const struct lines *lines);
 
-/* Undoes the same in a block that was read some other way. Returns its new length. */
+/* Applies the same cleanup to a block that was read some other way. Returns its new length. */
 size_t lines_mend(char *text, size_t length);
 
 void lines_close(struct lines **lines); /* accepts a pointer to NULL */

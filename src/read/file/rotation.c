@@ -12,7 +12,7 @@
 #define TIME_SLACK_NS INT64_C(1000000000)
 
 enum {
-    NUMBER_DIGITS_MAX = 3 /* more are a year's */
+    NUMBER_DIGITS_MAX = 3 /* a longer number is a date */
 };
 
 /* Reads what follows the log's own name. Returns the length of its number or date, or 0. */

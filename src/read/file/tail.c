@@ -17,7 +17,7 @@ enum {
 
 static uint64_t hash_of(const char *end, size_t length)
 {
-    return span_hash((struct span){end - length, end}) >> 1; /* JSON has no top bit */
+    return span_hash((struct span){end - length, end}) >> 1; /* JSON integers are signed */
 }
 
 /* `gzip`, if not NULL, is read instead of `fd`. */
@@ -32,7 +32,7 @@ static uint64_t hash_before(int fd, gzFile gzip, uint64_t offset)
     return got == (ssize_t)length ? hash_of(bytes + length, length) : 0;
 }
 
-/* Whether the file at `path`, gzip or not, has what was read, up to the place. */
+/* Whether the file at `path`, gzip or not, has the same bytes before the place as we have read. */
 static bool holds_place(const char *path, const struct tail_place *place)
 {
     int fd = place->offset ? open(path, OPEN_FLAGS) : -1;
@@ -134,7 +134,7 @@ static size_t find_newer(const struct rotation *rotation, int64_t time_ns)
     return i;
 }
 
-/* Whether the log is another file than the one that the place is in. */
+/* Whether the log's path leads to a different file from the one that the place is in. */
 static bool is_replaced(const struct tail *tail)
 {
     struct stat log;
@@ -158,7 +158,7 @@ static int find_place(struct tail *tail, struct error *err)
         if (holds_place(rotation.files[i].path, place) && open_rotated(tail, &rotation.files[i]))
             return 0;
 
-    /* The log may be out of reach only for now, and still have the place. */
+    /* The log may be unreadable only for a while, and still contain the place. */
     if (place->offset && faccessat(AT_FDCWD, tail->path, R_OK, AT_EACCESS) < 0)
         return error_system(err, -errno, "cannot open %s", tail->path);
     size_t newer = find_newer(&rotation, place->modified_ns);
@@ -200,7 +200,7 @@ static int follow_rotation(struct tail *tail, struct error *err)
     AUTO(rotation_clear) struct rotation rotation = rotation_list(tail->path, modified_ns(&old));
     size_t next = find_next(tail, &rotation, &old);
 
-    /* The writer keeps to the old file until it is told, and then starts on the new one. */
+    /* The writer keeps using the old file until it gets a signal to open the new one. */
     if (is_empty && next == rotation.count && !tail->gzip) {
         inotify_add_watch(tail->watcher, tail->path, IN_MODIFY);
         tail->empty_inode = log.st_ino;
@@ -237,7 +237,8 @@ void tail_pass_unfinished(struct tail *tail)
     tail->unfinished.end = tail->unfinished.at;
 }
 
-/* It stops at the end of a line if it can, since to go back is to decompress all over again. */
+/* Stops at the end of a line if it can, because seeking back decompresses the file from its
+ * start. */
 static ssize_t read_compressed(struct tail *tail)
 {
     const ssize_t size = sizeof tail->block;
@@ -246,7 +247,7 @@ static ssize_t read_compressed(struct tail *tail)
         return 0;
     ssize_t length = gzread(tail->gzip, tail->block, (unsigned)size / 2);
     if (length <= 0)
-        return 0; /* follow_rotation() looks for damage */
+        return 0; /* follow_rotation() checks for damage */
     for (int c; length < size && tail->block[length - 1] != '\n' && (c = gzgetc(tail->gzip)) >= 0;)
         tail->block[length++] = (char)c;
     return length;
@@ -276,7 +277,7 @@ static int read_lines(struct tail *tail, struct span *lines, struct error *err)
         return 0;
     }
 
-    bool is_hole = lines->end[-1] == '\0'; /* which truncation under a writer leaves */
+    bool is_hole = lines->end[-1] == '\0'; /* left when an open file is truncated */
     advance(tail, *lines, !last && !is_hole);
     if (dropping)
         span_take_field(lines, '\n');

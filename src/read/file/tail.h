@@ -10,7 +10,7 @@
 
 struct tail_place {
     uint64_t inode, offset;
-    uint64_t hash;       /* of the bytes before the offset, which a rewritten file will not have */
+    uint64_t hash;       /* of the bytes before the offset, to detect a rewritten file */
     bool dropping;       /* the rest of a line */
     int64_t modified_ns; /* the file's time when it was read; or 0 */
 };
@@ -18,12 +18,12 @@ struct tail_place {
 /* Set the first three fields and fd = -1. */
 struct tail {
     const char *path;
-    int watcher; /* an inotify descriptor, told of each file opened; or -1 */
+    int watcher; /* an inotify descriptor, to which each opened file is added; or -1 */
     struct tail_place place;
     int fd;
     gzFile gzip;            /* reads `fd`, if that is compressed */
     bool in_rotated;        /* the open file had been rotated before we opened it */
-    uint64_t empty_inode;   /* of a new log that we are waiting to see written */
+    uint64_t empty_inode;   /* of a new log that is still empty */
     bool lost;              /* some lines may never be read; for the caller to reset */
     uint64_t backlog;       /* above 0 while some of what was there at first is unread */
     struct span unfinished; /* a last line with no end, once caught up */

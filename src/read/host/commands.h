@@ -4,6 +4,7 @@
 
 #include "read/host/host_source.h"
 
-/* In a child of its own, which ends the command's whole process group at its deadline. If that
- * will not die, the child stays for as long, and so keeps its turn from the next. */
+/* Call it in a separate child. At the deadline it kills the command's whole process group. It
+ * returns only when all those processes have ended, so the child's lock keeps another run from
+ * starting beside a stuck one. */
 void command_run(const json_t *entry, const char *node, struct host_item *item);

@@ -22,7 +22,7 @@
 enum {
     PROBE_LOCK_WAIT_MS = 1000, /* another check's probe is done long before, unless it is stuck */
     SLACK_MS = 200,
-    HAND_OFF_MS = 50, /* after this long, another process goes on with the areas that are left */
+    HAND_OFF_MS = 50, /* after this long, another process reads the remaining sources */
     PROBES_MAX = 3 * EXPECTED_MAX,
 };
 
@@ -40,7 +40,7 @@ static const struct {
     {SOURCE_SENSORS, host_source_read_sensors}, {SOURCE_SERVICES, host_source_read_services},
 };
 
-/* The child's side. */
+/* The state of the child. */
 struct host_children {
     const json_t *request;
     struct shared_sources *shared_sources;
@@ -110,7 +110,7 @@ static void probe_mounts(struct host_children *children, bool wants_all)
     source.shared->is_done = true;
 }
 
-/* Each may wait out another check's run before its own. */
+/* Each command may first have to wait for another check's run of it. */
 static void run_commands(struct host_children *children)
 {
     struct host_source source = host_source_of(children, SOURCE_COMMANDS);
@@ -132,8 +132,8 @@ static void run_commands(struct host_children *children)
     source.shared->is_done = true;
 }
 
-/* Returns when the next of those still at work is due; or 0 if there is none. One that is late is
- * killed, and given a moment to go. */
+/* Returns the earliest deadline of the probes that still run; or 0 if there is none. A late probe
+ * is killed, and gets a short new deadline in which to end. */
 static int64_t check_probes(struct host_children *children)
 {
     int64_t now_ms = clock_uptime_ms(), next_ms = INT64_MAX;

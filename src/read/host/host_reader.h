@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* host_reader: reads the rest of the node, in a child. That starts a process for each source, each
- * mount and each command, so that one which hangs costs only its own reading; and none starts
- * beside one that is stuck. */
+/* host_reader: reads everything on the node except the GPUs and the log, in a child. That child
+ * starts a process for each source, mount and command, so one that hangs loses only its own
+ * reading. None starts beside one that is stuck. */
 #pragma once
 
 #include "base/child.h"
@@ -11,7 +11,7 @@
 enum inspected {
     INSPECT_HARDWARE = 1 << 0, /* all but the commands */
     INSPECT_COMMANDS = 1 << 1,
-    INSPECT_EVERYTHING = 1 << 2, /* also what only `config learn` has a use for */
+    INSPECT_EVERYTHING = 1 << 2, /* also what only `config learn` needs */
 };
 
 /* Zeroed, it is idle. */
@@ -22,19 +22,19 @@ struct host_reader {
     struct error error;
 };
 
-/* By source. Zeroed, it has none. */
+/* Indexed by source. Zeroed, it is empty. */
 struct host_reading {
     bool has[SOURCE_COUNT];
     struct host_items items[SOURCE_COUNT];
 };
 
-/* The longest that it can take. */
+/* The longest that a reading can take. */
 int64_t host_reader_patience_ms(const struct run_config *config, unsigned what);
 
 void host_reader_start(struct host_reader *host_reader, const struct run_config *config,
                        unsigned what);
 
-/* Waits, if need be until the deadline, and replaces what *out has of the sources that were read.
+/* Waits for the child, at most until the deadline, and replaces the sources in *out that were read.
  * Returns the child if it has not ended yet, for the caller to reap. */
 struct child_guard host_reader_finish(struct host_reader *host_reader, struct host_reading *out);
 

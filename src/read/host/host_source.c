@@ -58,7 +58,7 @@ struct reading host_source_number(const struct host_source *source, const char *
     FORMAT_INTO(whole, path);
     struct span text = read_text(source, whole);
 
-    /* These are the kernel's ways to say that it does not know. */
+    /* The kernel writes these for a value that is unknown. */
     if (!text.at || span_starts(text, "-") || span_starts(text, "N/A") ||
         span_starts(text, "Unknown"))
         return (struct reading){0};

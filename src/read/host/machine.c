@@ -24,8 +24,8 @@ struct machine machine_read(const char *root)
     };
     struct machine machine = {""};
 
-    /* A reboot that went unnoticed would leave us skipping the new log's first records. Every
-     * container has the host's boot id, so our own will do. */
+    /* If we missed a reboot, we would skip the first records of the new log. Every container has
+     * the host's boot id, so our own /proc is a safe fallback. */
     const char *const roots[] = {root, ""};
     for (size_t i = 0; i < ARRAY_LEN(roots) && !machine.boot_id[0]; i++)
         read_line(roots[i], "proc/sys/kernel/random/boot_id", machine.boot_id,

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* machine: which boot of which hardware this is. What cannot be read is left empty. */
+/* machine: the ids of this boot and this hardware. What cannot be read is left empty. */
 #pragma once
 
 #include "model/gpu_snapshot.h"
 
 struct machine {
     char boot_id[48];
-    char hardware_id[80]; /* from the firmware, so a disk image does not carry it along */
+    char hardware_id[80]; /* from the firmware, so it is not copied with a disk image */
     struct reading since_boot_ms;
 };
 

@@ -10,7 +10,7 @@
 #include "catalog/hardware.h"
 
 enum {
-    LINKS_MAX = 40 /* as the kernel follows */
+    LINKS_MAX = 40 /* the kernel's own limit */
 };
 
 static char *unescaped(struct span field)
@@ -45,7 +45,6 @@ static struct mount_entry make_entry(const struct mountinfo_line *line)
 
 struct mount_table mount_table_read(const struct host_source *source)
 {
-    /* Our own may be a sandbox's. */
     static const char *const paths[] = {"proc/1/mountinfo", "proc/self/mountinfo"};
     struct mount_table table = {0};
     for (size_t i = 0; i < ARRAY_LEN(paths) && !table.count; i++) {

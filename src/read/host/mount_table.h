@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* mount_table: the host's mounts, by name alone. Nothing here touches any but the root. */
+/* mount_table: the list of the host's mounts. Nothing here accesses any mount but the root. */
 #pragma once
 
 #include "read/host/host_source.h"
@@ -15,11 +15,11 @@ struct mount_table {
     size_t count;
 };
 
-/* Our own view may be a sandbox's, in which all is read-only. So the first process's stands above
- * it; and under another root it is the only one. It is for a child, and is never freed. */
+/* Prefers the table of process 1, because we may be in a sandbox where everything is read-only; and
+ * under another root there may be no other table. Call it in a child: the result is never freed. */
 struct mount_table mount_table_read(const struct host_source *source);
 
-/* The mount that has `path` in it, which is the last of any that are stacked; or NULL. */
+/* The mount that contains `path`, or NULL. Of stacked mounts, it is the top one. */
 const struct mount_entry *mount_table_find(const struct mount_table *table, const char *path);
 
 /* Follows the symbolic links in `path` that lie on a local root filesystem, as /scratch often does.
@@ -27,8 +27,8 @@ const struct mount_entry *mount_table_find(const struct mount_table *table, cons
 char *mount_table_follow(const struct mount_table *table, const struct host_source *source,
                          const char *path);
 
-/* Whether another machine or a program serves it, or may once it is triggered. */
+/* Whether it is a network or FUSE mount, or an autofs mount, which may become one. */
 bool mount_is_remote(const struct mount_entry *mount);
 
-/* Whether the mount is one that the automounter has made, and will take away. */
+/* Whether the automounter made this mount, and will unmount it later. */
 bool mount_is_automatic(const struct mount_table *table, const struct mount_entry *mount);

@@ -27,7 +27,7 @@ static void assign(const struct host_source *source, struct mounts_plan *plan, c
         json_object_set_new_nocheck(plan->probes, mount, json_array());
     json_array_append_new(json_object_get(plan->probes, mount),
                           json_integer(item - source->shared->items));
-    item->state = ITEM_STUCK; /* until its probe says otherwise */
+    item->state = ITEM_STUCK; /* until its probe has a result */
 }
 
 static struct span take_column(struct span *line)
@@ -71,7 +71,7 @@ static void describe(const struct host_source *source, struct host_item *item,
         host_item_put(item, VALUE_MEANT_READ_ONLY, is_read_only_by_fstab(source, mount->path));
 }
 
-/* The source and the options can run past what a part holds, so they are tested here. */
+/* The source and the options can be too long for an item, so they are matched here. */
 static void test_texts(struct host_item *item, const json_t *entry, const struct mount_entry *mount)
 {
     if (json_path_at(entry, "source") && strlen(mount->source) >= sizeof item->place)
@@ -99,8 +99,8 @@ static void add_listed(const struct host_source *source, struct mounts_plan *pla
     }
 }
 
-/* A probe would keep an automount from expiring. Nor is one risked unasked by a user, whose job
- * could not end while it was stuck. */
+/* Automounts are skipped, because a probe would keep them from expiring. Users other than root
+ * probe only on request, because their job cannot end while a probe is stuck. */
 static void add_unlisted(const struct host_source *source, struct mounts_plan *plan, bool wants_all)
 {
     size_t count = 0;
@@ -186,8 +186,8 @@ struct listed_file {
     struct stat status;
 };
 
-/* A sandbox may refuse us what the host's root can do: its mounts are read-only, and it cannot
- * override a file's mode. A filer decides for itself. */
+/* In a sandbox, access can fail where it would work for the host's root: the mounts are read-only,
+ * and we cannot override a file's mode. For a remote mount, the server's EACCES is final. */
 static bool has_access(const struct host_source *source, const struct listed_file *file, int mode)
 {
     const struct mount_entry *mount = file->mount;

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* mounts: the mounts and files that are expected, and any other network mounts. What the mount
- * table says is read at once. Whatever touches a mount is left to one probe for each. */
+/* mounts: reads the expected mounts and files, and any other network mounts. The mount table is
+ * read first. Everything that accesses a mount is done by a separate probe for that mount. */
 #pragma once
 
 #include "read/host/mount_table.h"
 
 struct mounts_plan {
     struct mount_table table;
-    json_t *probes; /* each mount's path, to the indices of its parts */
+    json_t *probes; /* maps each mount's path to the indices of its items */
 };
 
-/* With `wants_all`, local disks have parts too. */
+/* With `wants_all`, local disks get items too. */
 struct mounts_plan mounts_plan_make(const struct host_source *source, bool wants_all);
 
-/* In a child of its own, which may never return. */
+/* Call it in a separate child, because it may never return. */
 void mounts_probe(const struct host_source *source, const struct mounts_plan *plan,
                   const char *mount);
 

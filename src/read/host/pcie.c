@@ -53,7 +53,7 @@ static struct host_item *add_hop(const struct host_source *source, const char *d
                       host_source_number(source, DEVICES "/%s/device", pci).value);
     host_item_put(item, VALUE_LANES, read_lanes(source, pci, "current_link_width"));
     host_item_put(item, VALUE_MAX_LANES, read_lanes(source, pci, "max_link_width"));
-    if (!hop) /* a bridge's count is a part of its own */
+    if (!hop) /* a bridge's count is a separate item */
         host_item_put(item, VALUE_FATAL, read_own_fatal(source, pci));
     host_item_put(
         item, VALUE_CORRECTED,
@@ -94,7 +94,7 @@ static uint32_t read_class(const struct host_source *source, const char *pci)
 static void add_device(const struct host_source *source, const char *pci, uint32_t class,
                        bool is_virtual)
 {
-    if (!device_type(VENDOR_NVIDIA, class)) /* most are neither, and need no second read */
+    if (!device_type(VENDOR_NVIDIA, class)) /* most devices are of no class that we check */
         return;
     const char *type =
         device_type((uint32_t)host_source_number(source, DEVICES "/%s/vendor", pci).value, class);
@@ -113,8 +113,8 @@ static void add_device(const struct host_source *source, const char *pci, uint32
     add_bridges(source, pci, type);
 }
 
-/* After a fatal error the kernel resets all that is under the bridge, and only a driver that
- * recovers turns its device on again. A device that is gone reads as all ones. */
+/* After a fatal error the kernel resets every device under the bridge. A device is enabled again
+ * only if its driver recovers. A device that is gone reads as all ones. */
 static bool is_turned_on(const struct host_source *source, const char *pci)
 {
     uint8_t config[PCI_STATUS];
@@ -150,7 +150,7 @@ static struct subtree read_subtree(const struct host_source *source, const json_
     return under;
 }
 
-/* The kernel does not ask a card about its own fatal error, so only its root port counts that. */
+/* The kernel does not read a card's own fatal error, so only its root port counts that. */
 static void add_fatal_count(const struct host_source *source, const json_t *all, const char *bridge)
 {
     uint64_t own = read_own_fatal(source, bridge).value;

@@ -51,7 +51,7 @@ static struct reading count_cpu_list(struct span list)
     return count;
 }
 
-/* On Grace, a GPU's memory is a NUMA node with no CPUs, which comes and goes with the driver. */
+/* On Grace, a GPU's memory is a NUMA node with no CPUs, which exists only while the driver runs. */
 static void read_host_memory(const struct host_source *source, struct host_item *machine)
 {
     struct reading size = host_item_get(machine, VALUE_MEMORY);
@@ -70,8 +70,8 @@ static void read_host_memory(const struct host_source *source, struct host_item 
     host_item_put(machine, VALUE_SIZE, size);
 }
 
-/* This file is slow to make on a large machine. Where it names no packages, as on Arm, sysfs has to
- * be asked of each CPU. */
+/* The kernel is slow to generate this file on a large machine. If it has no package ids, as on Arm,
+ * they are read from sysfs for each CPU. */
 static void read_topology(const struct host_source *source, struct host_item *machine)
 {
     json_auto_t *sockets = json_object(), *cores = json_object();
@@ -185,7 +185,8 @@ void host_source_read_disks(const struct host_source *source)
     host_source_read_storage_counters(source);
 }
 
-/* Not the power cap's, nor the lid's; and a temperature's "fault" is a diode that is not wired. */
+/* Ignores power cap and chassis intrusion alarms. A temperature's "fault" is also ignored: it means
+ * that a diode is not connected. */
 static bool is_alarm(const char *attribute)
 {
     static const char *const patterns[] = {"fan[0-9]*_alarm",  "fan[0-9]*_fault",
@@ -197,7 +198,7 @@ static bool is_alarm(const char *attribute)
     return false;
 }
 
-/* hwmon's numbers change from boot to boot, so a monitor goes by its chip and its device. */
+/* hwmon's numbers change from boot to boot, so a monitor is named by its chip and its device. */
 static void add_monitor(const struct host_source *source, const char *name)
 {
     char chip[ITEM_TEXT_SIZE];
@@ -230,7 +231,8 @@ void host_source_read_sensors(const struct host_source *source)
     for (size_t i = 0; i < json_array_size(monitors); i++)
         add_monitor(source, json_path_string(json_array_get(monitors, i)));
 
-    /* Many a monitor fails some reading for good. That one is absent, unless all of them fail. */
+    /* Many monitors have a reading that always fails. So the source fails only if no monitor could
+     * be read. */
     if (source->shared->count)
         source->shared->error[0] = '\0';
 }

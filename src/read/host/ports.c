@@ -36,8 +36,8 @@ static bool is_in_working_bond(const struct host_source *source, const char *int
            span_equals(host_source_text(source, NET "/%s/master/operstate", interface), "up");
 }
 
-/* The last PCI address in the device's real `path` is its function's, and `number` tells the port
- * from that function's others. A port that is not on the PCI bus has no place. */
+/* The last PCI address in the device's real `path` is the port's PCI function. `number` identifies
+ * the port within that function. A port that is not on the PCI bus gets no place. */
 static void set_place(struct host_item *port, const char *path, const char *number)
 {
     for (struct span rest = span_of(path); !span_empty(rest);) {
@@ -81,8 +81,8 @@ static void add_rdma_port(const struct host_source *source, const char *device, 
     rdma_counters_read(source, port, item);
 }
 
-/* A port of its own, and not a pod's interface, a virtual function or its representor, IP over
- * InfiniBand, or the BMC's USB link. */
+/* False for a pod's interface, a virtual function or its representor, IP over InfiniBand, and the
+ * BMC's USB link. */
 static bool is_physical(const struct host_source *source, const char *name)
 {
     if (!host_source_has(source, NET "/%s/device", name) ||

@@ -111,7 +111,7 @@ void proc_read_schedule(int directory, struct thread_sample *thread)
     thread->slices = take_number(&text);
 }
 
-/* The wchan says whether a kill would end the wait. A deeper frame may say what it is for. */
+/* The wchan shows whether a kill would end the wait. A deeper frame may show its cause. */
 static void read_stack(int directory, struct thread_sample *thread)
 {
     for (struct span frames = proc_read(directory, "stack"); span_take_through(&frames, "] ");) {
@@ -172,8 +172,8 @@ static bool is_sluid(struct span name)
            strspn(name.at + 1, "0123456789ABCDEFGHJKMNPQRSTVWXYZ") >= SLUID_LENGTH - 1;
 }
 
-/* v1 is .../slurm[_NODE]/uid_U/job_J/... and v2 is .../[NODE_]slurmstepd.scope/job_J/... A user may
- * name the cgroups of their own session as they please, so those are not believed. */
+/* v1 is .../slurm[_NODE]/uid_U/job_J/... and v2 is .../[NODE_]slurmstepd.scope/job_J/... Users can
+ * give any name to the cgroups of their own session, so those are ignored. */
 static struct span job_of_cgroup(struct span path)
 {
     for (bool in_slurm = false; !span_empty(path);) {

@@ -28,13 +28,13 @@ void proc_read_wait(int directory, char state, struct thread_sample *thread);
 /* Its real user and its CPUs. */
 void proc_read_status(int directory, struct process_sample *process);
 
-/* These take its job from each place. The last two wait for the process's memory. */
+/* These read the process's job from each place. The last two can block on the process's memory. */
 void proc_read_cgroup(int directory, struct process_sample *process);
 void proc_read_title(int directory, struct process_sample *process);
 void proc_read_environment(int directory, const char *only_node, struct process_sample *process);
 
-/* Lends the file's text, up to 2 MiB, until the next call. On a failure it is empty,
- * and errno is set. */
+/* Returns the file's text, up to 2 MiB, valid until the next call. On a failure it is empty, and
+ * errno is set. */
 struct span proc_read(int directory, const char *name);
 
 /* The number after `label` in a file's text. */

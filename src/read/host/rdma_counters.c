@@ -22,7 +22,7 @@ static bool add_counter(const struct host_source *source, const char *directory,
     return count.known || errno != EINVAL;
 }
 
-/* Discards and waits are left out: congestion causes those. */
+/* Discards and waits are left out, because congestion also causes them. */
 static bool read_counters(const struct host_source *source, const char *directory,
                           struct host_item *port)
 {

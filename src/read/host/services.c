@@ -16,7 +16,7 @@
 #define FIRST_PID_NAMESPACE "pid:[4026531836]"
 
 enum {
-    NAME_KEPT = 15, /* of a process's name, by the kernel */
+    NAME_KEPT = 15, /* the kernel cuts a process's name to this */
 };
 
 struct wanted {
@@ -32,7 +32,7 @@ static struct span read_file(const struct host_source *source, const char *pid, 
     return proc_read(source->root, source->shared->at);
 }
 
-/* Reading it waits for the process's memory, so it comes last. */
+/* Reading the command line can block on the process's memory, so it is tested last. */
 static bool has_command_line(const struct host_source *source, const char *pid, const char *pattern)
 {
     char line[4096];
@@ -59,8 +59,8 @@ static bool is_wanted(const struct host_source *source, const char *pid, const c
     return !*pattern || has_command_line(source, pid, pattern);
 }
 
-/* Under another root, the C library would look in the container's files. A directory service such
- * as LDAP cannot be asked from there. CoreOS and Flatcar keep their system users under /usr. */
+/* Under another root, getpwnam() would read the container's files, and a directory service such as
+ * LDAP cannot be reached. CoreOS and Flatcar keep their system users under /usr. */
 static struct reading find_uid(const struct host_source *source, const char *user)
 {
     static const char *const files[] = {"etc/passwd", "usr/lib/passwd",
@@ -111,7 +111,7 @@ static bool sees_host_processes(const struct host_source *source)
            host_source_has(source, "proc/1");
 }
 
-/* Lends a process's name, which `names` keeps so that it is read once. */
+/* Returns a process's name, which is cached in `names`. */
 static const char *name_of(const struct host_source *source, json_t *names, const char *pid)
 {
     if (!json_object_get(names, pid)) {
@@ -121,7 +121,7 @@ static const char *name_of(const struct host_source *source, json_t *names, cons
     return json_path_text(names, pid);
 }
 
-/* Looks among the processes that have the entry's name, or else among the others. */
+/* Searches the processes that have the entry's name; or, without `has_name`, all the others. */
 static bool is_running(const struct host_source *source, const json_t *pids, json_t *names,
                        const struct wanted *wanted, bool has_name)
 {
@@ -138,8 +138,8 @@ static bool is_running(const struct host_source *source, const json_t *pids, jso
     return false;
 }
 
-/* A command line too is sought first by name. So on a good node those of jobs, which can block, are
- * seldom read. */
+/* Even for a command line pattern, processes with the right name are tried first. So on a healthy
+ * node we seldom read the command lines of jobs, which can block. */
 static void search(const struct host_source *source, struct wanted *wanted, size_t count)
 {
     json_auto_t *pids = host_source_list(source, "proc"), *names = json_object();

@@ -51,7 +51,7 @@ static int infer_year(struct date date, const struct calendar *calendar)
     return latest.tm_year + 1900 - is_to_come;
 }
 
-/* With the month 0 if the text is no stamp, or its month is not in English. */
+/* The month is 0 if the text is not a timestamp, or if its month is not in English. */
 static struct date read_date(struct span text, const struct calendar *calendar, bool *has_year)
 {
     struct date date = {0};

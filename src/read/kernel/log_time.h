@@ -1,25 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* log_time: the ways in which logs spell a time. Only the stamps of lines that matter are turned
- * into times. */
+/* log_time: the timestamps of log lines. Only those of lines that matter are converted to times. */
 #pragma once
 
 #include "base/span.h"
 
-/* What a stamp with no year is read against. Only now_ms needs setting. */
+/* The context that gives a year to a timestamp without one. The caller sets only now_ms. */
 struct calendar {
     int64_t now_ms;
-    int64_t dated_ms; /* the latest stamp that gave its year */
+    int64_t dated_ms; /* the latest timestamp that had a year */
 };
 
 /* Takes one of the forms of DATE_LOG. */
 bool log_time_take(struct span *text, struct span *out);
 
-/* A stamp with no zone is local time. One with no year is near the last that had one, or else
- * the latest such date that has passed. Gives TIME_UNKNOWN for a month that is not in English,
- * and where date_ms() does. */
+/* A timestamp with no zone is local time. One with no year is placed near the last that had a year,
+ * or else at the latest such date in the past. Returns TIME_UNKNOWN if the month is not in English,
+ * or if date_ms() does. */
 int64_t log_time_ms(struct span text, struct calendar *calendar);
 
-/* For such a stamp, what date_rough_ms() gives. */
+/* The same with date_rough_ms(), for a timestamp that log_time_ms() refuses. */
 int64_t log_time_rough_ms(struct span text, const struct calendar *calendar);
 
 /* Takes "1843.308145". */
