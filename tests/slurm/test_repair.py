@@ -14,7 +14,7 @@ REBOOT = (*QUICK, "repair.reboot=true")
 
 @pytest.fixture
 def fakes(slurm_nodes, slurm):
-    """Makes FakeRepairs. A SlurmNode shares the lab's /proc, so these get a boot id of their own."""
+    """Makes FakeRepairs. A SlurmNode shares the lab's /proc, so each gets its own boot id."""
     made = []
 
     def make(name):
