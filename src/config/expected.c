@@ -28,7 +28,7 @@ int expected_check(const json_t *expected, const struct settings *settings, stru
         size_t most = expected_entries_max(id);
         if (json_array_size(expected_get(expected, id)) > most) {
             error_write(err, "more than %zu entries for this node", most);
-            return settings_blame(settings, id, err);
+            return settings_error(settings, id, err);
         }
     }
     if (json_dumpb(expected, NULL, 0, JSON_COMPACT) > EXPECTED_TEXT_MAX)

@@ -26,7 +26,7 @@ static void apply(struct settings *settings, json_t *group, const char *origin)
     const char *key;
     json_t *value;
     json_object_foreach (group, key, value) {
-        const struct setting *setting = key_find(settings_table, key);
+        const struct setting *setting = keys_find(settings_table, key);
         const char *was_from = setting ? settings_origin(settings, setting) : NULL;
         if (!setting || (was_from && strcmp(was_from, ORIGIN_ASSIGNED) == 0))
             continue;

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-const struct setting *key_find(const struct setting *table, const char *key)
+const struct setting *keys_find(const struct setting *table, const char *key)
 {
     for (; table->key; table++)
         if (strcmp(table->key, key) == 0)
@@ -14,7 +14,7 @@ const struct setting *key_find(const struct setting *table, const char *key)
     return NULL;
 }
 
-bool key_is_section(const struct setting *table, const char *name)
+bool keys_have_section(const struct setting *table, const char *name)
 {
     for (; table->key; table++) {
         struct span rest = span_of(table->key);
@@ -30,7 +30,7 @@ static const char *last_part(const char *key)
     return dot ? dot + 1 : key;
 }
 
-int key_refuse(const struct setting *table, const char *key, bool has_children, struct error *err)
+int keys_refuse(const struct setting *table, const char *key, bool has_children, struct error *err)
 {
     struct span nearest = span_of(table->key);
     size_t least = SIZE_MAX;
@@ -56,7 +56,7 @@ int key_refuse(const struct setting *table, const char *key, bool has_children, 
                      SPAN_ARGS(nearest));
 }
 
-int key_refuse_section(const struct setting *table, const char *section, struct error *err)
+int keys_refuse_section(const struct setting *table, const char *section, struct error *err)
 {
     while (table->key && strcmp(last_part(table->key), section) != 0)
         table++;

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "config/value.h"
 
-static const struct rule promoted_rule = {
+static const struct rule base_rule = {
     .about = "gpu",
     .read_by = SOURCE_GPU_METRICS,
     .next_step = "Follow your site's instructions for this metric.",
@@ -32,18 +32,18 @@ static int read_field(const struct policy *policy, const char *name, struct fiel
                       struct error *err)
 {
     const struct field *family = field_family_by_name(span_of(name));
-    struct field_part it = family ? (struct field_part){family} : field_by_name(span_of(name));
-    if (!it.field || it.field->profile == PROFILE_NONE)
+    struct field_part target = family ? (struct field_part){family} : field_by_name(span_of(name));
+    if (!target.field || target.field->profile == PROFILE_NONE)
         return refuse_field(name, err);
-    if (it.field->profile > policy->profile)
+    if (target.field->profile > policy->profile)
         return error_set(err, -EINVAL, "%s is outside the profile %s; set gpu.profile to %s", name,
-                         profile_names[policy->profile], profile_names[it.field->profile]);
-    if (policy->scrapes ? !field_is_dcgm(it.field) : it.field->nvml.way == WAY_NONE)
+                         profile_names[policy->profile], profile_names[target.field->profile]);
+    if (policy->scrapes ? !field_is_dcgm(target.field) : target.field->nvml.way == WAY_NONE)
         return error_set(err, -EINVAL, "%s does not supply %s",
                          policy->scrapes ? "an exporter" : "NVML", name);
-    if (it.field->kind > KIND_COUNTER || field_id(it) == FIELD_XID)
+    if (target.field->kind > KIND_COUNTER || field_id(target) == FIELD_XID)
         return error_set(err, -EINVAL, "%s is no quantity, so it can have no limit", name);
-    row->field = field_id(it);
+    row->field = field_id(target);
     row->every_part = family != NULL;
     return 0;
 }
@@ -100,7 +100,7 @@ static int read_metric_rule(const struct policy *policy, const json_t *record,
                 choice);
     }
 
-    metric_rule->rule = promoted_rule;
+    metric_rule->rule = base_rule;
     metric_rule->rule.name = metric_rule->name;
     metric_rule->rule.status = text_index(status_names, json_path_text(record, "status"));
     metric_rule->rule.remedy = text_index(remedy_names, json_path_text(record, "remedy"));
@@ -110,11 +110,11 @@ static int read_metric_rule(const struct policy *policy, const json_t *record,
     return rc < 0 ? rc : read_test(policy, record, &metric_rule->row, err);
 }
 
-static bool is_named_by(struct field_part it, const char *pattern)
+static bool is_named_by(struct field_part target, const char *pattern)
 {
     struct field_part named = field_by_name(span_of(pattern));
-    return (named.field == it.field && named.part == it.part) ||
-           fnmatch(pattern, field_name(it).text, 0) == 0;
+    return (named.field == target.field && named.part == target.part) ||
+           fnmatch(pattern, field_name(target).text, 0) == 0;
 }
 
 static int check_waiver(const char *pattern, struct error *err)
@@ -132,7 +132,7 @@ int metric_rules_read(struct policy *policy, const struct settings *settings, st
     size_t count = json_array_size(records);
     if (count > METRIC_RULES_MAX) {
         error_write(err, "more than %d entries", METRIC_RULES_MAX);
-        return settings_blame(settings, SETTING_GPU_PROMOTE, err);
+        return settings_error(settings, SETTING_GPU_PROMOTE, err);
     }
 
     policy->metric_rules = xcalloc(count, sizeof *policy->metric_rules);
@@ -141,14 +141,14 @@ int metric_rules_read(struct policy *policy, const struct settings *settings, st
         if (read_metric_rule(policy, record, &policy->metric_rules[policy->metric_rule_count],
                              err) < 0) {
             error_prefix(err, "%s", json_path_text(record, "name"));
-            return settings_blame(settings, SETTING_GPU_PROMOTE, err);
+            return settings_error(settings, SETTING_GPU_PROMOTE, err);
         }
     }
 
     policy->waived = settings_value(settings, &settings_table[SETTING_GPU_WAIVE]);
     for (size_t i = 0; i < json_array_size(policy->waived); i++)
         if (check_waiver(json_path_string(json_array_get(policy->waived, i)), err) < 0)
-            return settings_blame(settings, SETTING_GPU_WAIVE, err);
+            return settings_error(settings, SETTING_GPU_WAIVE, err);
     return 0;
 }
 

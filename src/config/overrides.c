@@ -12,13 +12,13 @@
 
 static const char *const variables[] = {PLUGIN_DISABLE_VARIABLE, PLUGIN_ENABLE_VARIABLE};
 
-enum bearing {
-    BEARING_NONE,
-    BEARING_PLACE, /* it says where the node is read */
-    BEARING_POLICY,
+enum role {
+    ROLE_NONE,
+    ROLE_SOURCE, /* it says where the node is read */
+    ROLE_POLICY,
 };
 
-static enum bearing bearing_of(enum setting_id id)
+static enum role role_of(enum setting_id id)
 {
     switch (id) {
     case SETTING_NODE: /* it bears through `groups`, as the settings that those give */
@@ -29,24 +29,24 @@ static enum bearing bearing_of(enum setting_id id)
     case SETTING_GPU_MAX_SERIES:
     case SETTING_HOST_INTERVAL:
     case SETTING_HOST_COMMAND_INTERVAL:
-        return BEARING_NONE;
+        return ROLE_NONE;
     case SETTING_ROOT:
     case SETTING_KERNEL_LOG:
     case SETTING_GPU_NVML_LIBRARY:
     case SETTING_GPU_DRIVER_ROOT:
     case SETTING_GPU_EXPORTER_URL:
-        return BEARING_PLACE;
+        return ROLE_SOURCE;
     case SETTING_RECOVERY_PROBATION:
     case SETTING_RECOVERY_GRACE:
-        return BEARING_POLICY;
+        return ROLE_POLICY;
     default:
-        return id <= SETTING_LAST_EXPECTED ? BEARING_POLICY : BEARING_NONE;
+        return id <= SETTING_LAST_EXPECTED ? ROLE_POLICY : ROLE_NONE;
     }
 }
 
-#define FOR_EACH_BEARING(id)                                     \
+#define FOR_EACH_COMPARED(id)                                    \
     for (enum setting_id id = 0; settings_table[id].key; (id)++) \
-        if (bearing_of(id) != BEARING_NONE)
+        if (role_of(id) != ROLE_NONE)
 
 static json_t *value_of(const struct run_config *config, enum setting_id id)
 {
@@ -106,7 +106,7 @@ json_t *overrides_describe(const struct run_config *given)
     bool replaces_file = false;
     json_auto_t *digests = json_object();
 
-    FOR_EACH_BEARING (id) {
+    FOR_EACH_COMPARED (id) {
         bool from_file = file_counts && is_from_file(given, id);
         replaces_file |= from_file;
         if (from_file || is_assigned(given, id))
@@ -120,27 +120,27 @@ json_t *overrides_describe(const struct run_config *given)
 
 json_t *overrides_compare(const struct run_config *agent, const json_t *described)
 {
-    json_auto_t *ours = json_object();
-    json_auto_t *theirs = json_object();
-    json_object_update(theirs, json_path_at(described, "digests"));
-    add_variable_digests(ours);
+    json_auto_t *own = json_object();
+    json_auto_t *given = json_object();
+    json_object_update(given, json_path_at(described, "digests"));
+    add_variable_digests(own);
 
     /* What another file leaves out has its default, and not what the agent's file says. */
     AUTO(run_config_clear) struct run_config defaults = {0};
     if (json_is_true(json_path_at(described, "replaces_file")))
         settings_init(&defaults.settings);
-    FOR_EACH_BEARING (id) {
-        add_digests(ours, agent, id);
-        if (defaults.settings.entries && bearing_of(id) == BEARING_POLICY &&
-            is_from_file(agent, id) && !json_object_get(theirs, settings_table[id].key))
-            add_digests(theirs, &defaults, id);
+    FOR_EACH_COMPARED (id) {
+        add_digests(own, agent, id);
+        if (defaults.settings.entries && role_of(id) == ROLE_POLICY && is_from_file(agent, id) &&
+            !json_object_get(given, settings_table[id].key))
+            add_digests(given, &defaults, id);
     }
 
     json_t *differing = json_object();
     const char *key;
     const json_t *value;
-    json_object_foreach (theirs, key, value)
-        if (json_integer_value(value) != json_integer_value(json_object_get(ours, key)))
+    json_object_foreach (given, key, value)
+        if (json_integer_value(value) != json_integer_value(json_object_get(own, key)))
             json_object_set_new(differing, key, json_true());
     return differing;
 }
@@ -148,7 +148,7 @@ json_t *overrides_compare(const struct run_config *agent, const json_t *describe
 json_t *overrides_export(const struct run_config *agent)
 {
     json_t *exported = json_object();
-    FOR_EACH_BEARING (id) {
+    FOR_EACH_COMPARED (id) {
         json_t *value = json_deep_copy(value_of(agent, id));
         if (settings_table[id].type == TYPE_URL)
             json_string_set(value, URL_WITHHELD);
@@ -166,7 +166,7 @@ int overrides_merge(const struct run_config *given, const json_t *exported, cons
 {
     settings_copy(&out->settings, &given->settings);
     settings_set(&out->settings, SETTING_GROUPS, json_array()); /* both sides have applied theirs */
-    FOR_EACH_BEARING (id) {
+    FOR_EACH_COMPARED (id) {
         json_t *value = json_object_get(exported, settings_table[id].key);
         if (value && !overrides_have(differing, id))
             settings_store(&out->settings, &settings_table[id], json_incref(value), ORIGIN_AGENT);

@@ -33,7 +33,7 @@ static int refuse_without(const struct run_config *config, enum setting_id step,
                           struct error *err)
 {
     error_write(err, "it needs %s", need);
-    return settings_blame(&config->settings, step, err);
+    return settings_error(&config->settings, step, err);
 }
 
 /* No command is right for every node, and none this grave should run unless it was written down. */
@@ -77,7 +77,7 @@ int run_config_complete(struct run_config *config, struct error *err)
     add_plugin_variable(config, &config->policy.ignored, PLUGIN_DISABLE_VARIABLE);
     add_plugin_variable(config, &config->policy.enforced, PLUGIN_ENABLE_VARIABLE);
     if (metric_rules_read(&config->policy, &config->settings, err) < 0 ||
-        tunings_read(&config->policy, &config->settings, err) < 0)
+        tuning_read(&config->policy, &config->settings, err) < 0)
         return -EINVAL;
     return expected_check(config->policy.expected, &config->settings, err);
 }

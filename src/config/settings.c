@@ -74,9 +74,9 @@ int settings_assign(struct settings *settings, const char *assignment, struct er
         return error_set(err, -EINVAL, "--set %.80s: write it as key=value", assignment);
     *text++ = '\0';
 
-    const struct setting *setting = key_find(settings_table, key);
+    const struct setting *setting = keys_find(settings_table, key);
     if (!setting) {
-        key_refuse(settings_table, key, false, err);
+        keys_refuse(settings_table, key, false, err);
         error_prefix(err, "--set");
         return -EINVAL;
     }
@@ -123,7 +123,7 @@ bool settings_carry_over(struct settings *settings, const struct settings *old, 
     return differs;
 }
 
-int settings_blame(const struct settings *settings, enum setting_id id, struct error *err)
+int settings_error(const struct settings *settings, enum setting_id id, struct error *err)
 {
     error_prefix(err, "%s: %s", settings_origin(settings, &settings_table[id]),
                  settings_table[id].key);

@@ -41,7 +41,7 @@ void settings_name_node(struct settings *settings);
 bool settings_carry_over(struct settings *settings, const struct settings *old, enum setting_id id);
 
 /* Puts where the setting came from, and its key, before the sentence in err. Returns -EINVAL. */
-int settings_blame(const struct settings *settings, enum setting_id id, struct error *err);
+int settings_error(const struct settings *settings, enum setting_id id, struct error *err);
 
 /* These lend what they return until the settings change. */
 json_t *settings_value(const struct settings *settings, const struct setting *setting);

@@ -12,16 +12,15 @@ struct settings_hash {
 
 struct settings_hash settings_hash_of_policy(const struct policy *policy);
 
-bool settings_hash_have_pattern(const struct settings_hash *settings_hash,
-                                const struct site_pattern *pattern);
-bool settings_hash_have_field(const struct settings_hash *settings_hash,
-                              const struct field_rule *row);
+bool settings_hash_has_pattern(const struct settings_hash *hash,
+                               const struct site_pattern *pattern);
+bool settings_hash_has_field(const struct settings_hash *hash, const struct field_rule *row);
 
 /* Whether one of the settings of config/expected.h had the value that it has in `policy`. */
-bool settings_hash_have_expected(const struct settings_hash *settings_hash,
-                                 const struct policy *policy, enum setting_id id);
+bool settings_hash_has_expected(const struct settings_hash *hash, const struct policy *policy,
+                                enum setting_id id);
 
-static inline bool settings_hash_are_known(const struct settings_hash *settings_hash)
+static inline bool settings_hash_is_known(const struct settings_hash *hash)
 {
-    return settings_hash->text[0];
+    return hash->text[0];
 }

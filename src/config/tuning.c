@@ -25,38 +25,38 @@ int policy_status(const struct policy *policy, const char *rule)
     return text_index(status_names, json_path_text(tuning_of(policy, rule), "status"));
 }
 
-static struct figures own_figures(const struct rule *rule)
+static struct limits default_limits(const struct rule *rule)
 {
-    struct figures figures = {rule->unit, rule->limit, rule->window_ms > 0, rule->window_ms};
+    struct limits limits = {rule->unit, rule->limit, rule->window_ms > 0, rule->window_ms};
     for (const struct field_rule *row = field_rules; row->rule; row++) {
         if (row->rule != rule)
             continue;
-        figures = (struct figures){rule->unit, field_rule_limit(row, NULL), row->window_ms > 0,
-                                   row->window_ms};
+        limits = (struct limits){rule->unit, field_rule_limit(row, NULL), row->window_ms > 0,
+                                 row->window_ms};
     }
-    return figures;
+    return limits;
 }
 
-struct figures policy_figures(const struct policy *policy, const struct rule *rule)
+struct limits policy_figures(const struct policy *policy, const struct rule *rule)
 {
     const json_t *tuning = rule->name ? tuning_of(policy, rule->name) : NULL;
-    struct figures figures = own_figures(rule);
+    struct limits limits = default_limits(rule);
     if (json_path_at(tuning, "limit"))
-        figures.limit = strtod(json_path_text(tuning, "limit"), NULL);
+        limits.limit = strtod(json_path_text(tuning, "limit"), NULL);
     if (json_path_at(tuning, "window"))
-        duration_parse(json_path_text(tuning, "window"), &figures.window_ms);
-    return figures;
+        duration_parse(json_path_text(tuning, "window"), &limits.window_ms);
+    return limits;
 }
 
 struct field_rule policy_field_rule(const struct policy *policy, const struct field_rule *row)
 {
-    struct figures figures = policy_figures(policy, row->rule);
+    struct limits limits = policy_figures(policy, row->rule);
     struct field_rule tuned = *row;
-    tuned.window_ms = figures.window_ms;
+    tuned.window_ms = limits.window_ms;
     if (json_path_at(tuning_of(policy, row->rule->name), "limit")) {
         tuned.per_pcie_speed = false;
         tuned.limit =
-            figures.limit / (row->test == TEST_RATE ? (double)tuned.window_ms / SECOND_MS : 1);
+            limits.limit / (row->test == TEST_RATE ? (double)tuned.window_ms / SECOND_MS : 1);
     }
     return tuned;
 }
@@ -73,7 +73,7 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
         return error_set(err, -EINVAL, "%s shows neither fault nor health, and takes no status",
                          name);
 
-    struct figures own = own_figures(rule), set = policy_figures(policy, rule);
+    struct limits own = default_limits(rule), set = policy_figures(policy, rule);
     if (json_path_at(tuning, "limit") && (!own.unit || set.limit < 0))
         return error_set(err, -EINVAL, "%s has no %slimit", name, own.unit ? "negative " : "");
     if (json_path_at(tuning, "window") && !own.has_window)
@@ -85,31 +85,31 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
 
 /* Returns a field that the rule needs, if only metrics raise it and the profile has none of them.
  */
-static const struct field *find_lack(const struct policy *policy, const struct rule *rule)
+static const struct field *find_missing_field(const struct policy *policy, const struct rule *rule)
 {
-    const struct field *lack = NULL;
+    const struct field *missing = NULL;
     for (const struct field_rule *row = field_rules; row->rule; row++) {
         if (row->rule != rule || rule->read_by != SOURCE_GPU_METRICS)
             continue;
-        lack = field_by_id(row->field).field;
-        if (lack->profile <= policy->profile)
+        missing = field_by_id(row->field).field;
+        if (missing->profile <= policy->profile)
             return NULL;
     }
-    return lack;
+    return missing;
 }
 
 /* All that an exporter sends is judged, so its rules can be retuned; but none can be counted on. */
 static int check_profile(const struct policy *policy, const json_t *tuning, struct error *err)
 {
     const char *name = json_path_text(tuning, "name");
-    const struct field *lack = find_lack(policy, policy_rule(policy, name));
-    if (!lack || policy_mode(policy, name) != MODE_ON ||
+    const struct field *missing = find_missing_field(policy, policy_rule(policy, name));
+    if (!missing || policy_mode(policy, name) != MODE_ON ||
         (policy->scrapes && !json_path_at(tuning, "mode")))
         return 0;
     return error_set(err, -EINVAL,
                      "%s reads %s, which is outside the profile %s; set gpu.profile to %s", name,
-                     field_name((struct field_part){lack}).text, profile_names[policy->profile],
-                     profile_names[lack->profile]);
+                     field_name((struct field_part){missing}).text, profile_names[policy->profile],
+                     profile_names[missing->profile]);
 }
 
 /* A slip in another node's group is caught here too, but for the rules that the group may add. */
@@ -125,18 +125,18 @@ static int check_group(const json_t *group, struct error *err)
     return 0;
 }
 
-int tunings_read(struct policy *policy, const struct settings *settings, struct error *err)
+int tuning_read(struct policy *policy, const struct settings *settings, struct error *err)
 {
     const json_t *groups = settings_value(settings, &settings_table[SETTING_GROUPS]);
     for (size_t i = 0; i < json_array_size(groups); i++)
         if (check_group(json_array_get(groups, i), err) < 0)
-            return settings_blame(settings, SETTING_GROUPS, err);
+            return settings_error(settings, SETTING_GROUPS, err);
 
     policy->tunings = settings_value(settings, &settings_table[SETTING_RULES]);
     for (size_t i = 0; i < json_array_size(policy->tunings); i++) {
         const json_t *tuning = json_array_get(policy->tunings, i);
         if (check_tuning(policy, tuning, err) < 0 || check_profile(policy, tuning, err) < 0)
-            return settings_blame(settings, SETTING_RULES, err);
+            return settings_error(settings, SETTING_RULES, err);
     }
     return 0;
 }

@@ -11,7 +11,7 @@ enum rule_mode {
 };
 
 /* What a rule has that can be set. Either may be absent. */
-struct figures {
+struct limits {
     const char *unit; /* of the limit; NULL if it has none */
     double limit;     /* NaN if it depends on the model */
     bool has_window;
@@ -19,7 +19,7 @@ struct figures {
 };
 
 /* Fails if an entry names no rule, or a figure that its rule does not have. */
-int tunings_read(struct policy *policy, const struct settings *settings, struct error *err);
+int tuning_read(struct policy *policy, const struct settings *settings, struct error *err);
 
 enum rule_mode policy_mode(const struct policy *policy, const char *rule);
 
@@ -27,7 +27,7 @@ enum rule_mode policy_mode(const struct policy *policy, const char *rule);
 int policy_status(const struct policy *policy, const char *rule);
 
 /* The rule's own figures, or the site's. */
-struct figures policy_figures(const struct policy *policy, const struct rule *rule);
+struct limits policy_figures(const struct policy *policy, const struct rule *rule);
 
 /* The row with those figures. */
 struct field_rule policy_field_rule(const struct policy *policy, const struct field_rule *row);

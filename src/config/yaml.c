@@ -35,7 +35,7 @@ static void reader_clear(struct reader *reader)
 
 /* libyaml takes quadratic time over deep nesting or many anchors, and 200 bytes for each node,
  * so look before loading. */
-static int check_shape(struct reader *reader, struct span text)
+static int check_limits(struct reader *reader, struct span text)
 {
     AUTO(yaml_parser_delete) yaml_parser_t parser;
     reader->line = 1;
@@ -87,7 +87,7 @@ static int check_shape(struct reader *reader, struct span text)
 
 static int load(struct reader *reader, struct span text)
 {
-    if (check_shape(reader, text) < 0)
+    if (check_limits(reader, text) < 0)
         return -EINVAL;
     AUTO(yaml_parser_delete) yaml_parser_t parser;
     if (yaml_parser_open_text(&parser, text, reader->err) < 0)
@@ -97,7 +97,7 @@ static int load(struct reader *reader, struct span text)
                : yaml_parser_refuse(&parser, text, &reader->line, reader->err);
 }
 
-static const yaml_node_t *visit(struct reader *reader, int index)
+static const yaml_node_t *node_at(struct reader *reader, int index)
 {
     const yaml_node_t *node = yaml_document_get_node(&reader->document, index);
     if (node)
@@ -121,7 +121,7 @@ static bool is_null(const yaml_node_t *node)
                      text_index(words, scalar(node)) >= 0);
 }
 
-static int refuse_shape(struct reader *reader, const struct setting *setting)
+static int refuse_type(struct reader *reader, const struct setting *setting)
 {
     char wanted[400];
     value_describe(setting, wanted, sizeof wanted);
@@ -130,7 +130,7 @@ static int refuse_shape(struct reader *reader, const struct setting *setting)
 
 static int read_key(struct reader *reader, const yaml_node_pair_t *pair, const char **out)
 {
-    *out = scalar(visit(reader, pair->key));
+    *out = scalar(node_at(reader, pair->key));
     return *out ? 0 : error_set(reader->err, -EINVAL, "a key must be plain text");
 }
 
@@ -138,7 +138,7 @@ static int read_scalar(struct reader *reader, const struct setting *setting,
                        const yaml_node_t *node, json_t **out)
 {
     if (!scalar(node))
-        return refuse_shape(reader, setting);
+        return refuse_type(reader, setting);
     if (++reader->values > VALUES_MAX)
         return error_set(reader->err, -EINVAL, "more than %d values", VALUES_MAX);
     if ((reader->value_bytes += node->data.scalar.length) > VALUE_BYTES_MAX)
@@ -160,14 +160,14 @@ static int read_field(struct reader *reader, const struct setting *setting,
     const char *key = NULL;
     if (read_key(reader, pair, &key) < 0)
         return -EINVAL;
-    const struct setting *field = key_find(setting->fields, key);
+    const struct setting *field = keys_find(setting->fields, key);
     if (!field)
-        return key_refuse(setting->fields, key, false, reader->err);
+        return keys_refuse(setting->fields, key, false, reader->err);
     if (json_object_get(record, key))
         return error_set(reader->err, -EINVAL, "%s is given twice", key);
 
     json_t *value = NULL;
-    const yaml_node_t *node = visit(reader, pair->value);
+    const yaml_node_t *node = node_at(reader, pair->value);
     bool is_list = node->type == YAML_SEQUENCE_NODE && value_is_list(field);
     if ((is_list ? read_list : read_scalar)(reader, field, node, &value) < 0) {
         error_prefix(reader->err, "%s", key);
@@ -180,7 +180,7 @@ static int add_record(struct reader *reader, const struct setting *setting, cons
                       json_t *list)
 {
     if (node->type != YAML_MAPPING_NODE)
-        return refuse_shape(reader, setting);
+        return refuse_type(reader, setting);
 
     json_auto_t *record = json_object();
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
@@ -220,7 +220,7 @@ static int read_list(struct reader *reader, const struct setting *setting, const
     json_auto_t *list = json_array();
     for (const yaml_node_item_t *item = node->data.sequence.items.start;
          item < node->data.sequence.items.top; item++) {
-        const yaml_node_t *entry = visit(reader, *item);
+        const yaml_node_t *entry = node_at(reader, *item);
         if ((setting->fields ? add_record : add_items)(reader, setting, entry, list) < 0)
             return -EINVAL;
         if (json_array_size(list) > VALUE_ITEMS_MAX)
@@ -250,7 +250,7 @@ static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json
             return error_set(reader->err, -EINVAL, "more than %d entries", VALUE_ITEMS_MAX);
 
         json_t *token = NULL;
-        if (read_scalar(reader, &action, visit(reader, pair->value), &token) < 0)
+        if (read_scalar(reader, &action, node_at(reader, pair->value), &token) < 0)
             return -EINVAL;
         json_object_set_new(actions, canonical, token);
     }
@@ -285,20 +285,20 @@ static int read_setting(struct reader *reader, const char *key, const yaml_node_
 {
     static const struct setting nodes = {GROUP_NODES, TYPE_HOSTS};
     const struct setting *setting =
-        reader->in_group && strcmp(key, nodes.key) == 0 ? &nodes : key_find(settings_table, key);
+        reader->in_group && strcmp(key, nodes.key) == 0 ? &nodes : keys_find(settings_table, key);
     if (reader->in_group &&
         (setting == &settings_table[SETTING_GROUPS] || setting == &settings_table[SETTING_NODE]))
         return error_set(reader->err, -EINVAL, "a group cannot set %s", key);
     if (!setting) {
         const yaml_node_t *value = yaml_document_get_node(&reader->document, pair->value);
-        return key_refuse(settings_table, key, value->type == YAML_MAPPING_NODE, reader->err);
+        return keys_refuse(settings_table, key, value->type == YAML_MAPPING_NODE, reader->err);
     }
     if (json_object_get(found, key))
         return error_set(reader->err, -EINVAL, "%s is set twice", key);
 
     AUTO_FREE char *origin = xasprintf("%s:%zu", reader->name ? reader->name : "", reader->line);
     json_t *value = NULL;
-    if (read_value(reader, setting, visit(reader, pair->value), &value) < 0) {
+    if (read_value(reader, setting, node_at(reader, pair->value), &value) < 0) {
         error_prefix(reader->err, "%s", key);
         return -EINVAL;
     }
@@ -311,7 +311,7 @@ static int read_section(struct reader *reader, const char *section, const yaml_n
     if (is_null(node))
         return 0;
     if (node->type != YAML_MAPPING_NODE)
-        return key_refuse_section(settings_table, section, reader->err);
+        return keys_refuse_section(settings_table, section, reader->err);
 
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          pair < node->data.mapping.pairs.top; pair++) {
@@ -319,8 +319,8 @@ static int read_section(struct reader *reader, const char *section, const yaml_n
         if (read_key(reader, pair, &name) < 0)
             return -EINVAL;
         AUTO_FREE char *key = xasprintf("%s%s%s", section, *section ? "." : "", name);
-        int rc = key_is_section(settings_table, key)
-                     ? read_section(reader, key, visit(reader, pair->value), found)
+        int rc = keys_have_section(settings_table, key)
+                     ? read_section(reader, key, node_at(reader, pair->value), found)
                      : read_setting(reader, key, pair, found);
         if (rc < 0)
             return rc;
@@ -334,7 +334,7 @@ static int add_group(struct reader *reader, const struct setting *setting, const
 {
     json_auto_t *found = json_object();
     if (node->type != YAML_MAPPING_NODE)
-        return refuse_shape(reader, setting);
+        return refuse_type(reader, setting);
     if (read_section(reader, "", node, found) < 0)
         return -EINVAL;
     reader->line = node->start_mark.line + 1;
@@ -355,7 +355,7 @@ static int read_groups(struct reader *reader, const struct setting *setting,
     reader->in_group = true;
     for (const yaml_node_item_t *item = node->data.sequence.items.start;
          item < node->data.sequence.items.top; item++) {
-        if (add_group(reader, setting, visit(reader, *item), list) < 0)
+        if (add_group(reader, setting, node_at(reader, *item), list) < 0)
             return -EINVAL;
         if (json_array_size(list) > VALUE_ITEMS_MAX)
             return error_set(reader->err, -EINVAL, "more than %d entries", VALUE_ITEMS_MAX);
@@ -373,7 +373,7 @@ int yaml_read_settings(const char *name, struct span text, json_t **out, struct 
     AUTO(reader_clear) struct reader reader = {.name = printable, .err = err};
     json_auto_t *found = json_object();
 
-    if (load(&reader, text) < 0 || read_section(&reader, "", visit(&reader, 1), found) < 0) {
+    if (load(&reader, text) < 0 || read_section(&reader, "", node_at(&reader, 1), found) < 0) {
         error_prefix(err, "%s: line %zu", name, reader.line);
         return -EINVAL;
     }
@@ -385,14 +385,15 @@ int yaml_read_value(const struct setting *setting, struct span text, json_t **ou
                     struct error *err)
 {
     AUTO(reader_clear) struct reader reader = {.err = err};
-    return load(&reader, text) < 0 ? -EINVAL : read_value(&reader, setting, visit(&reader, 1), out);
+    return load(&reader, text) < 0 ? -EINVAL
+                                   : read_value(&reader, setting, node_at(&reader, 1), out);
 }
 
 /* `made` has the value of each node that is done, so an alias costs nothing and cannot loop. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static json_t *read_tree(struct reader *reader, int index, json_t **made)
 {
-    const yaml_node_t *node = visit(reader, index);
+    const yaml_node_t *node = node_at(reader, index);
     if (is_null(node) || made[index])
         return is_null(node) ? json_null() : json_incref(made[index]);
 
@@ -407,7 +408,7 @@ static json_t *read_tree(struct reader *reader, int index, json_t **made)
         value = json_object();
         for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
              pair < node->data.mapping.pairs.top; pair++)
-            json_object_set_new(value, scalar(visit(reader, pair->key)),
+            json_object_set_new(value, scalar(node_at(reader, pair->key)),
                                 read_tree(reader, pair->value, made));
     } else {
         value = json_string(scalar(node));

@@ -6,7 +6,7 @@
 #include "base/retention.h"
 #include "judge/state.h"
 #include "read/host/machine.h"
-#include "read/kernel/follow.h"
+#include "read/kernel/follower.h"
 #include "store/store.h"
 
 struct saved_state {

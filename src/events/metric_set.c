@@ -95,7 +95,7 @@ int metric_set_load(struct metric_set *set, const struct settings *settings, str
             return -EINVAL;
     for (size_t i = 0; i < json_array_size(set->custom_rows); i++)
         if (add_custom(set, json_array_get(set->custom_rows, i), err) < 0)
-            return settings_blame(settings, SETTING_EVENTS_METRICS, err);
+            return settings_error(settings, SETTING_EVENTS_METRICS, err);
     return 0;
 }
 

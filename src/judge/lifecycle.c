@@ -200,7 +200,7 @@ static void forget_old_history(struct node_state *state)
              * findings for a kernel counter. */
             if (fault->state != FINDING_HISTORY || fault->key.drill ||
                 (fault->key.code == XID_CONTAINED && fault->boot == state->boot) ||
-                counters_need(state, fault))
+                counters_use_fault(state, fault))
                 continue;
             count++;
             if (!oldest || fault->seen_age_ms < oldest->seen_age_ms)

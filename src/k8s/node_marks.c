@@ -85,7 +85,7 @@ struct node_marks node_marks_make(const struct node_state *state, const char *bo
 
     FILE *mark_list = count ? xcheck(open_memstream(&marks.marks, &length)) : NULL;
     for (size_t i = 0; i < count; i++) {
-        struct mark mark = mark_import_mark(state, acting[i], boot_id);
+        struct mark mark = mark_import_make(state, acting[i], boot_id);
         if (i == 0)
             name_mark(marks.labels, &mark);
         if (i < MARKS_MAX)

@@ -65,7 +65,7 @@ void nhc_entry_set(struct nhc_entry entry, const char *key, const char *text)
 {
     if (nhc_is_refused(entry.line))
         return;
-    json_auto_t *value = parse(entry.line, key_find(entry.setting->fields, key), text);
+    json_auto_t *value = parse(entry.line, keys_find(entry.setting->fields, key), text);
     json_t *list = json_object_get(entry.fields, key);
     if (json_is_array(list))
         json_array_extend(list, value);

@@ -209,7 +209,7 @@ static void merge_line(struct merger *merger, struct nhc_line *line)
     const char *key;
     json_t *value;
     json_object_foreach (line->settings, key, value) {
-        const struct setting *setting = key_find(settings_table, key);
+        const struct setting *setting = keys_find(settings_table, key);
         json_t *old = json_object_get(changed, key);
         json_t *joined = setting->fields
                              ? merge_list(merger, setting, old, value)

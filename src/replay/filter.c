@@ -118,7 +118,7 @@ void replay_filter_clear(struct replay_filter *filter)
 
 static const char *was_not(const struct replay_filter *filter)
 {
-    return settings_hash_are_known(&filter->hash) ? "was not" : "may not have been";
+    return settings_hash_is_known(&filter->hash) ? "was not" : "may not have been";
 }
 
 /* A required field that no rule used is stored as zero, which must not be treated as a reading. */
@@ -131,13 +131,13 @@ static void filter_metric_rules(struct replay_filter *filter)
     for (size_t i = 0; i < whole->metric_rule_count; i++) {
         const struct metric_rule *metric_rule = &whole->metric_rules[i];
         const struct field_rule *row = &metric_rule->row;
-        bool is_kept = settings_hash_have_field(&filter->hash, row) ||
+        bool is_kept = settings_hash_has_field(&filter->hash, row) ||
                        telemetry_bits_read(&built_in, row->field) == UINT64_MAX;
         if (!is_kept)
             replay_filter_note(filter, metric_rule->name, "%s %s recorded for %s",
                                field_name(field_by_id(row->field)).text, was_not(filter),
                                metric_rule->name);
-        if (is_kept || (!settings_hash_are_known(&filter->hash) && row->test != TEST_BELOW))
+        if (is_kept || (!settings_hash_is_known(&filter->hash) && row->test != TEST_BELOW))
             filter->policy.metric_rules[filter->policy.metric_rule_count++] = *metric_rule;
     }
 }
@@ -147,7 +147,7 @@ static json_t *changed_expectation(const struct replay_filter *filter, enum sett
 {
     const struct policy *whole = &filter->variant->config.policy;
     json_t *value = json_object_get(whole->expected, settings_table[id].key);
-    return value && !settings_hash_have_expected(&filter->hash, whole, id) ? value : NULL;
+    return value && !settings_hash_has_expected(&filter->hash, whole, id) ? value : NULL;
 }
 
 static void note_changed_expectations(struct replay_filter *filter)
@@ -180,7 +180,7 @@ void replay_filter_set_hash(struct replay_filter *filter, const struct settings_
     json_object_update(filter->policy.expected, filter->variant->config.policy.expected);
     for (size_t i = 0; i < filter->policy.pattern_count; i++) {
         const struct site_pattern *pattern = &filter->policy.patterns[i];
-        if (!settings_hash_have_pattern(hash, pattern))
+        if (!settings_hash_has_pattern(hash, pattern))
             replay_filter_note(
                 filter, pattern->name,
                 "the pattern of %s %s in force, and a history keeps only lines that matched",
@@ -204,9 +204,8 @@ static const struct site_pattern *same_pattern(const struct replay_filter *filte
 {
     for (size_t i = 0; i < filter->policy.pattern_count; i++) {
         const struct site_pattern *pattern = &filter->policy.patterns[i];
-        if (strcmp(pattern->name, name) == 0 &&
-            (!settings_hash_are_known(&filter->hash) ||
-             settings_hash_have_pattern(&filter->hash, pattern)))
+        if (strcmp(pattern->name, name) == 0 && (!settings_hash_is_known(&filter->hash) ||
+                                                 settings_hash_has_pattern(&filter->hash, pattern)))
             return pattern;
     }
     return NULL;

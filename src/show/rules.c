@@ -6,12 +6,12 @@
 #include "base/clock.h"
 #include "base/json_path.h"
 
-static json_t *figures_json(struct figures figures)
+static json_t *limits_json(struct limits limits)
 {
     return json_pack("{so? ss? ss?}", "limit",
-                     figures.unit && !isnan(figures.limit) ? json_real(figures.limit) : NULL,
-                     "unit", figures.unit, "window",
-                     figures.has_window ? duration_format(figures.window_ms).text : NULL);
+                     limits.unit && !isnan(limits.limit) ? json_real(limits.limit) : NULL, "unit",
+                     limits.unit, "window",
+                     limits.has_window ? duration_format(limits.window_ms).text : NULL);
 }
 
 json_t *rule_json(const struct policy *policy, const struct rule *rule)
@@ -28,29 +28,29 @@ json_t *rule_json(const struct policy *policy, const struct rule *rule)
         "next_step", rule->next_step,
         "clears", rule->clears,
         "mode", rule_mode_names[policy_mode(policy, rule->name)],
-        "defaults", figures_json(policy_figures(&(struct policy){0}, rule)),
+        "defaults", limits_json(policy_figures(&(struct policy){0}, rule)),
         "set", tuning);
     // clang-format on
     return object;
 }
 
-void show_figures(FILE *out, struct figures figures)
+void show_limits(FILE *out, struct limits limits)
 {
-    if (figures.unit && isnan(figures.limit))
-        fprintf(out, "; limit by model, in %s", figures.unit);
-    else if (figures.unit)
-        fprintf(out, "; limit %g %s", figures.limit, figures.unit);
-    if (figures.has_window)
-        fprintf(out, "; window %s", duration_format(figures.window_ms).text);
+    if (limits.unit && isnan(limits.limit))
+        fprintf(out, "; limit by model, in %s", limits.unit);
+    else if (limits.unit)
+        fprintf(out, "; limit %g %s", limits.limit, limits.unit);
+    if (limits.has_window)
+        fprintf(out, "; window %s", duration_format(limits.window_ms).text);
 }
 
 static void show_rule(FILE *out, const json_t *rule)
 {
     const json_t *defaults = json_path_at(rule, "defaults"),
                  *limit = json_path_at(defaults, "limit");
-    struct figures figures = {json_string_value(json_path_at(defaults, "unit")),
-                              json_is_number(limit) ? json_number_value(limit) : NAN};
-    figures.has_window = duration_parse(json_path_text(defaults, "window"), &figures.window_ms);
+    struct limits limits = {json_string_value(json_path_at(defaults, "unit")),
+                            json_is_number(limit) ? json_number_value(limit) : NAN};
+    limits.has_window = duration_parse(json_path_text(defaults, "window"), &limits.window_ms);
     const char *certainty =
         json_is_true(json_path_at(rule, "certain")) ? ", certain" : ", inferred";
 
@@ -58,7 +58,7 @@ static void show_rule(FILE *out, const json_t *rule)
             json_path_text(rule, "summary"), json_path_text(rule, "status"),
             json_path_equals(rule, "status", "unhealthy") ? certainty : "",
             json_path_text(rule, "remedy"));
-    show_figures(out, figures);
+    show_limits(out, limits);
 
     const char *key, *separator = "\n  set     ";
     const json_t *value;

@@ -12,4 +12,4 @@ json_t *rule_json(const struct policy *policy, const struct rule *rule);
 void show_rules(FILE *out, const json_t *list);
 
 /* Adds "; limit 2 losses; window 1h" to a line, or as much of that as the rule has. */
-void show_figures(FILE *out, struct figures figures);
+void show_limits(FILE *out, struct limits limits);

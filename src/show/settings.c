@@ -26,7 +26,7 @@ static void print_setting(FILE *out, const struct settings *settings, const char
                           const char *name)
 {
     AUTO_FREE char *key = section ? xasprintf("%s.%s", section, name) : xstrdup(name);
-    const struct setting *setting = key_find(settings_table, key);
+    const struct setting *setting = keys_find(settings_table, key);
     const char *origin = settings_origin(settings, setting);
 
     fprintf(out, "%s%s: ", section ? "  " : "", name);
@@ -46,7 +46,7 @@ void show_settings(FILE *out, const struct settings *settings)
     json_t *branch, *value;
 
     json_object_foreach (tree, name, branch) {
-        if (!key_is_section(settings_table, name)) {
+        if (!keys_have_section(settings_table, name)) {
             print_setting(out, settings, NULL, name);
             continue;
         }

@@ -35,7 +35,7 @@ char *reason_make(const struct node_state *state, const struct policy *policy, c
         bool new_rule = i == 0 || strcmp(faults[i]->key.rule, faults[i - 1]->key.rule) != 0;
         if (written >= MARKS_MAX / 2 && (!new_rule || written >= MARKS_MAX))
             continue;
-        struct mark mark = mark_import_mark(state, faults[i], boot_id);
+        struct mark mark = mark_import_make(state, faults[i], boot_id);
         if (!fault_acts(faults[i]) ||
             (mark.approval != APPROVAL_GRANTED && strcmp(mark.rule, pending) == 0))
             mark.approval = APPROVAL_UNASKED;

@@ -112,7 +112,7 @@ UNIT(a_mark_carries_the_nodes_record)
           false);
     assert_int_equal(lifecycle_probation_ms(fixture->node, &fixture->policy), 4 * PROBATION_MS);
     struct mark mark =
-        mark_import_mark(fixture->node, find(fixture, "gpu.xid", FIRST_GPU, 109), "0123456789");
+        mark_import_make(fixture->node, find(fixture, "gpu.xid", FIRST_GPU, 109), "0123456789");
     assert_string_equal(mark_format(&mark).text,
                         "gpu.xid inferred code=109 remedy=reset-gpu from=event budget=granted "
                         "boot=01234567 gpus=2 relapses=2 attempts=1 uuid=GPU-0 subject=" FIRST_GPU);

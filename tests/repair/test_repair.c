@@ -169,7 +169,7 @@ UNIT(a_mark_carries_the_repair_to_a_node_with_no_memory)
     take(before, PHASE_RESETTING, RESULT_FAILED);
     pass(before, DAY_MS / 2);
     note(before, (struct repair_seen){PHASE_REBOOTING});
-    struct mark mark = mark_import_mark(before->node, before->node->faults[0], "01234567");
+    struct mark mark = mark_import_make(before->node, before->node->faults[0], "01234567");
     struct mark_text line = mark_format(&mark);
     assert_non_null(strstr(line.text, " attempts=2 attempted=rebooting@1728043200,"
                                       "resetting@1728000000 tried=resetting repair=rebooting "));

@@ -9,7 +9,7 @@
 #include "judge/lifecycle.h"
 #include "judge/repair.h"
 
-struct mark mark_import_mark(const struct node_state *state, const struct fault *fault,
+struct mark mark_import_make(const struct node_state *state, const struct fault *fault,
                              const char *boot_id)
 {
     struct mark mark = {

@@ -13,7 +13,7 @@ const struct fault **mark_import_list(const struct node_state *state, const char
                                       size_t *out_count);
 
 /* Returns the mark for a fault, with all that an agent needs to adopt it. */
-struct mark mark_import_mark(const struct node_state *state, const struct fault *fault,
+struct mark mark_import_make(const struct node_state *state, const struct fault *fault,
                              const char *boot_id);
 
 /* `marks` has one mark per line. Returns the key of the first, or a zeroed key if there is none.

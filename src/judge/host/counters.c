@@ -33,7 +33,7 @@ static uint64_t count_in_boot(const struct node_state *state, const struct fault
                : 0;
 }
 
-bool counters_need(const struct node_state *state, const struct fault *fault)
+bool counters_use_fault(const struct node_state *state, const struct fault *fault)
 {
     bool is_counted = fault_is_of(fault, RULE_MEMORY_UNCORRECTED);
     for (size_t i = 0; i < ARRAY_LEN(counter_rows); i++)

@@ -15,4 +15,4 @@ void candidate_count(struct candidate candidate, struct reading count, struct ev
 void judge_counters(const struct judge_step *step);
 
 /* Whether a counter is compared with this fault. Such a fault must be kept after it has ended. */
-bool counters_need(const struct node_state *state, const struct fault *fault);
+bool counters_use_fault(const struct node_state *state, const struct fault *fault);

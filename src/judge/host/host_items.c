@@ -62,19 +62,19 @@ void candidate_lost(struct candidate candidate, const json_t *entry,
 
 void candidate_growth(struct candidate candidate, const char *counter, struct reading count)
 {
-    struct figures figures = policy_figures(candidate.step->policy, candidate.rule);
+    struct limits limits = policy_figures(candidate.step->policy, candidate.rule);
     if (!count.known || lifecycle_is_booting(candidate.step->state))
         return;
     struct reading growth =
         trend_grow(candidate.step, trend_counter_name(candidate.step, &candidate.key, counter),
-                   count.value, figures.window_ms);
+                   count.value, limits.window_ms);
     if (!growth.known)
         reading_withhold(candidate.step, candidate.key);
-    else if ((double)growth.value > figures.limit)
+    else if ((double)growth.value > limits.limit)
         candidate_raise(candidate,
                         evidence_text("%" PRIu64 " %s within %s, past the limit of %g",
-                                      growth.value, counter,
-                                      duration_format(figures.window_ms).text, figures.limit));
+                                      growth.value, counter, duration_format(limits.window_ms).text,
+                                      limits.limit));
 }
 
 bool is_outside(const json_t *range, struct reading amount, uint64_t whole)

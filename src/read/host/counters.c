@@ -12,7 +12,7 @@
 #include "catalog/hardware.h"
 #include "read/host/host_source.h"
 #include "read/host/proc.h"
-#include "read/kernel/device_need.h"
+#include "read/kernel/optional_devices.h"
 
 #define BLOCK "sys/block"
 #define EXT4 "sys/fs/ext4"
@@ -81,7 +81,7 @@ void host_source_read_kernel_counters(const struct host_source *source,
 static bool is_the_nodes(const struct host_source *source, const char *device)
 {
     return !block_device_is_tenants(device) &&
-           !device_is_optional(&(struct optional_devices){0}, source->root_path, span_of(device));
+           !optional_devices_has(&(struct optional_devices){0}, source->root_path, span_of(device));
 }
 
 /* An array with no member to spare, such as RAID 0, has no file "degraded". */

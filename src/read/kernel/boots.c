@@ -10,17 +10,17 @@ struct boots boots_make(void)
     return (struct boots){.boot = BOOT_FIRST};
 }
 
-void boots_start_telling(struct boots *boots, int64_t time_ms)
+void boots_start_segment(struct boots *boots, int64_t time_ms)
 {
     /* A rotated log goes on where the last file ended. In one that overlaps it, the uptime falls
      * with no reboot. */
-    boots->goes_on =
+    boots->continues =
         boots->ended_ms != TIME_UNKNOWN && time_ms >= MAX(boots->ended_ms, boots->newest_ms);
-    if (!boots->goes_on)
+    if (!boots->continues)
         boots->uptime_s = 0;
     boots->ended_ms = TIME_UNKNOWN;
-    boots->placed_uptime_ms = 0;
-    boots->told_until_ms = boots->newest_ms;
+    boots->max_uptime_ms = 0;
+    boots->read_until_ms = boots->newest_ms;
     /* One that starts within the present boot stays in it, whatever its clock does. */
     int64_t boundary_ms = MAX(boots->earlier_than_ms, boots->boot_began_ms);
     boots->earlier_than_ms = time_ms < boundary_ms ? boundary_ms : TIME_UNKNOWN;
@@ -36,14 +36,14 @@ static bool boot_since(struct boots *boots, int64_t time_ms, int64_t newest_ms)
         return false;
     }
     boots->boot++;
-    boots->goes_on = false;
-    boots->placed_uptime_ms = 0;
+    boots->continues = false;
+    boots->max_uptime_ms = 0;
     boots->boot_began_ms = time_ms;
     boots->earlier_than_ms = TIME_UNKNOWN;
     return true;
 }
 
-bool boots_boot(struct boots *boots, int64_t time_ms)
+bool boots_begin(struct boots *boots, int64_t time_ms)
 {
     return boot_since(boots, time_ms, boots->newest_ms);
 }
@@ -53,23 +53,23 @@ bool boots_uptime_fell(struct boots *boots, int64_t uptime_ms, int64_t time_ms, 
     if (time_ms != TIME_UNKNOWN) {
         int64_t began_ms = time_ms - uptime_ms;
         /* A file's first line is later than a boot that fell between two files. */
-        int64_t newest_ms = boots->goes_on ? boots->told_until_ms : boots->newest_ms;
+        int64_t newest_ms = boots->continues ? boots->read_until_ms : boots->newest_ms;
         return began_ms > 0 && boot_since(boots, began_ms, newest_ms);
     }
     /* With no date, excerpts pasted out of order look much the same. */
-    return adjacent && uptime_is_first_moments(uptime_ms) &&
-           boots->uptime_s * SECOND_MS - uptime_ms > MINUTE_MS && boots_boot(boots, TIME_UNKNOWN);
+    return adjacent && uptime_is_before_modules(uptime_ms) &&
+           boots->uptime_s * SECOND_MS - uptime_ms > MINUTE_MS && boots_begin(boots, TIME_UNKNOWN);
 }
 
-void boots_place(struct boots *boots, struct observation *observation, int64_t uptime_ms)
+void boots_assign(struct boots *boots, struct observation *observation, int64_t uptime_ms)
 {
     int64_t time_ms = observation->time_ms;
     bool dated = time_ms != TIME_UNKNOWN;
 
     observation->boot = dated && time_ms < boots->earlier_than_ms ? BOOT_EARLIER : boots->boot;
     /* Some logs give whole seconds only. */
-    observation->retold |= dated && time_ms / SECOND_MS <= boots->told_until_ms / SECOND_MS;
-    boots->goes_on = false;
+    observation->retold |= dated && time_ms / SECOND_MS <= boots->read_until_ms / SECOND_MS;
+    boots->continues = false;
     boots->newest_ms = MAX(boots->newest_ms, observation_order_ms(observation));
-    boots->placed_uptime_ms = MAX(boots->placed_uptime_ms, uptime_ms);
+    boots->max_uptime_ms = MAX(boots->max_uptime_ms, uptime_ms);
 }

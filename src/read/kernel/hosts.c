@@ -8,29 +8,29 @@
 
 struct host *hosts_get(struct hosts *hosts, struct span name)
 {
-    struct host *host = map_get(&hosts->by_spelling, name);
+    struct host *host = map_get(&hosts->by_name, name);
     if (host)
         return host;
 
     char printable[NODE_NAME_SIZE];
     text_clean(printable, sizeof printable, name);
-    host = map_get(&hosts->by_spelling, span_of(printable));
-    if (host || hosts->by_spelling.count == HOSTS_MAX)
+    host = map_get(&hosts->by_name, span_of(printable));
+    if (host || hosts->by_name.count == HOSTS_MAX)
         return host;
 
     host = xcalloc(1, sizeof *host);
     host->name = xstrdup(printable);
-    host->spelling = span_of(host->name);
+    host->name_span = span_of(host->name);
     host->boots = boots_make();
-    map_add(&hosts->by_spelling, host->name, host);
+    map_add(&hosts->by_name, host->name, host);
     return host;
 }
 
 size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
 {
     size_t position = 0, count = 0;
-    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
-        if (host->telling < first)
+    for (struct host *host; (host = map_next(&hosts->by_name, &position));) {
+        if (host->segment < first)
             continue;
         if (!host->problem)
             host->problem = xstrdup(problem);
@@ -44,19 +44,19 @@ void hosts_end_file(struct hosts *hosts, uint32_t first)
     uint64_t before = hosts->kernel_lines;
     size_t position = 0;
     hosts->kernel_lines = 0;
-    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));)
+    for (const struct host *host; (host = map_next(&hosts->by_name, &position));)
         hosts->kernel_lines += host->kernel_lines;
 
     position = 0;
-    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));)
-        host->in_kernel_log |= host->telling >= first && hosts->kernel_lines > before;
+    for (struct host *host; (host = map_next(&hosts->by_name, &position));)
+        host->in_kernel_log |= host->segment >= first && hosts->kernel_lines > before;
 }
 
 void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer)
 {
     size_t position = 0;
-    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
-        if (host->telling < first)
+    for (struct host *host; (host = map_next(&hosts->by_name, &position));) {
+        if (host->segment < first)
             continue;
         struct observation tick = {OBSERVED_TICK, host->name, host->boots.boot, .time_ms = time_ms};
         host->boots.ended_ms = time_ms;
@@ -67,7 +67,7 @@ void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct obs
 void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
 {
     size_t position = 0;
-    for (const struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+    for (const struct host *host; (host = map_next(&hosts->by_name, &position));) {
         const char *problem = host->problem;
         if (!problem && !host->in_kernel_log)
             problem = "no line in its log is the kernel's; give dmesg, kern.log or journalctl -k";
@@ -90,11 +90,11 @@ void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
 void hosts_clear(struct hosts *hosts)
 {
     size_t position = 0;
-    for (struct host *host; (host = map_next(&hosts->by_spelling, &position));) {
+    for (struct host *host; (host = map_next(&hosts->by_name, &position));) {
         free(host->name);
         free(host->problem);
         free(host->last);
         free(host);
     }
-    map_clear(&hosts->by_spelling);
+    map_clear(&hosts->by_name);
 }

@@ -12,10 +12,10 @@ enum {
 
 struct host {
     char *name; /* printable */
-    struct span spelling;
+    struct span name_span;
     struct boots boots;
     struct match_memory memory;
-    uint32_t telling; /* the last that had a line of it */
+    uint32_t segment; /* the last that had a line of it */
     uint64_t kernel_lines;
     bool in_kernel_log; /* it was in a file to which the kernel writes, so its quiet is news */
     bool partial;
@@ -28,7 +28,7 @@ struct host {
 };
 
 struct hosts {
-    struct map by_spelling;
+    struct map by_name;
     uint64_t kernel_lines; /* in the files that have ended */
 };
 

@@ -29,16 +29,16 @@ static inline void line_pattern_learn(struct line_pattern *pattern, struct span 
 }
 
 /* Whether `text` starts with the shape and goes on. It may read 15 bytes past the end of `text`. */
-static inline bool line_pattern_fits(const struct line_pattern *pattern, struct span text)
+static inline bool line_pattern_matches(const struct line_pattern *pattern, struct span text)
 {
     typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));
     typedef uint64_t halves __attribute__((vector_size(16)));
 
     if (span_len(text) <= pattern->length)
         return false;
-    halves misfits = {0};
+    halves mismatches = {0};
     for (size_t i = 0; i < pattern->length; i += sizeof(bytes))
-        misfits |= (halves)(*(const bytes *)&text.at[i] - *(const bytes *)&pattern->low[i] >
-                            *(const bytes *)&pattern->range[i]);
-    return !(misfits[0] | misfits[1]);
+        mismatches |= (halves)(*(const bytes *)&text.at[i] - *(const bytes *)&pattern->low[i] >
+                               *(const bytes *)&pattern->range[i]);
+    return !(mismatches[0] | mismatches[1]);
 }

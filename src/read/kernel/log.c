@@ -68,14 +68,14 @@ static int64_t time_of_line(struct span text, struct calendar *calendar)
 }
 
 /* A node's own log may be quiet, but an empty pipe is a command that failed. */
-static bool may_be_quiet(const struct log_parser *parser, const char *title)
+static bool may_be_empty(const struct log_parser *parser, const char *title)
 {
     return parser->one_node && strcmp(title, file_title("-")) != 0;
 }
 
 static int refuse_empty(const struct log_parser *parser, const char *title, struct error *err)
 {
-    return may_be_quiet(parser, title) ? 0 : error_set(err, -ENODATA, "%s is empty", title);
+    return may_be_empty(parser, title) ? 0 : error_set(err, -ENODATA, "%s is empty", title);
 }
 
 static int read_device(struct log_parser *parser, const char *path, const char *root,
@@ -197,7 +197,7 @@ static int read_source(struct log_parser *parser, struct scraping *scraping, con
     return read_file(parser, scraping, path, err);
 }
 
-void log_advise(int rc, struct error *err)
+void log_add_advice(int rc, struct error *err)
 {
     if (rc == -EPERM || rc == -EACCES)
         text_append(err->text, sizeof err->text,
@@ -217,7 +217,7 @@ static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
     size_t position = 0;
     for (struct scraped_node *node;
          may_quote && (node = map_next(&scraping->scrape.nodes, &position));)
-        if (parser->own_host || map_get(&reader->context.hosts.by_spelling, span_of(node->name)))
+        if (parser->own_host || map_get(&reader->context.hosts.by_name, span_of(node->name)))
             node->telemetry.origin = FROM_QUOTATION;
     return scrape_merge(&reader->scrapes, &scraping->scrape, err);
 }
@@ -230,7 +230,7 @@ static int read_log(struct log_reader *reader, const char *path, const char *roo
     struct log_parser parser = {&reader->context, name, one_node,
                                 .calendar.now_ms = reader->now_ms};
     log_parser_begin(&parser);
-    uint32_t first_telling = parser.telling;
+    uint32_t first_segment = parser.segment;
 
     struct scraping scraping = {{FROM_SAVED_SCRAPE}};
     int rc = read_source(&parser, one_node ? NULL : &scraping, path, root, err);
@@ -239,19 +239,19 @@ static int read_log(struct log_reader *reader, const char *path, const char *roo
     rc = rc < 0 ? rc : kept;
     scrape_clear(&scraping.scrape);
     if (one_node)
-        log_advise(rc, err);
+        log_add_advice(rc, err);
 
     if (parser.has_log_section && parser.own_host)
         parser.own_host->has_bug_report = true;
     struct hosts *hosts = &reader->context.hosts;
-    hosts_end_file(hosts, first_telling);
+    hosts_end_file(hosts, first_segment);
     if (!one_node && parser.end_ms != TIME_UNKNOWN)
-        hosts_tick(hosts, first_telling, parser.end_ms, reader->context.observer);
-    bool unreported = rc < 0 ? !hosts_fail(hosts, first_telling, err->text) : one_node;
+        hosts_tick(hosts, first_segment, parser.end_ms, reader->context.observer);
+    bool unreported = rc < 0 ? !hosts_fail(hosts, first_segment, err->text) : one_node;
     struct host *host = unreported ? log_parser_own_host(&parser) : NULL;
     if (host && rc < 0 && !host->problem)
         host->problem = xstrdup(err->text);
-    if (host && may_be_quiet(&parser, file_title(path)))
+    if (host && may_be_empty(&parser, file_title(path)))
         host->in_kernel_log = true;
     return rc;
 }

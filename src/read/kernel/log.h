@@ -32,7 +32,7 @@ int log_read_own(struct log_reader *reader, const char *path, const char *root, 
 int log_copy(const char *path, size_t limit, FILE *out, struct error *err);
 
 /* Adds to the error of reading a node's own log what can be done about it. */
-void log_advise(int rc, struct error *err);
+void log_add_advice(int rc, struct error *err);
 
 /* Reports each node's coverage and any metrics, and frees the reader. */
 void log_reader_finish(struct log_reader *reader);

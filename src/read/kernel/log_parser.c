@@ -11,14 +11,14 @@
  */
 #define SLOW_BOOT_MS (5 * MINUTE_MS)
 
-static void start_telling(struct log_parser *parser)
+static void start_segment(struct log_parser *parser)
 {
-    parser->telling = ++parser->context->tellings;
+    parser->segment = ++parser->context->segments;
 }
 
 void log_parser_begin(struct log_parser *parser)
 {
-    start_telling(parser);
+    start_segment(parser);
 }
 
 static int64_t line_time(struct log_parser *parser, const struct log_line *line)
@@ -72,9 +72,9 @@ static struct host *find_host(struct log_parser *parser, const struct log_line *
 
     /* A ticket that quotes a host's syslog and then its dmesg tells the same events again. */
     if (!parser->own_host && parser->sole_host && !parser->many_hosts) {
-        if (!parser->hostless_telling) {
-            start_telling(parser);
-            parser->hostless_telling = parser->telling;
+        if (!parser->hostless_segment) {
+            start_segment(parser);
+            parser->hostless_segment = parser->segment;
         }
         return parser->sole_host;
     }
@@ -86,14 +86,14 @@ static void deliver(const struct log_parser *parser, const struct host *host,
 {
     observation->node = host->name;
     observation->source = SOURCE_KERNEL_LOG;
-    observation->telling = parser->telling;
+    observation->telling = parser->segment;
     observation->drill = false;
     observation->uptime_ms = observation->gap_ms = 0;
     struct observer observer = parser->context->observer;
     observer.observe(observer.context, observation);
 }
 
-static void announce_boot(const struct log_parser *parser, const struct host *host, int64_t time_ms)
+static void report_boot(const struct log_parser *parser, const struct host *host, int64_t time_ms)
 {
     struct observation boot = {OBSERVED_BOOT, .boot = host->boots.boot, .time_ms = time_ms};
     deliver(parser, host, &boot);
@@ -107,7 +107,7 @@ static bool boot_is_fixed(const struct log_parser *parser)
 
 /* A bug report's log files may reach back to any boot, while dmesg and the journal may have lost
  * the start of this one. What only the files tell is history once those are shown to be whole. */
-static void follow_bug_report(struct log_parser *parser, struct host *host, bool shown_whole)
+static void follow_bug_report(struct log_parser *parser, struct host *host, bool is_complete)
 {
     if (parser->section < SECTION_THIS_BOOT)
         return;
@@ -115,24 +115,24 @@ static void follow_bug_report(struct log_parser *parser, struct host *host, bool
         host->boots.boot++;
     parser->in_last_boot = true;
 
-    if (shown_whole && !parser->last_boot_announced)
-        announce_boot(parser, host, TIME_UNKNOWN);
-    parser->last_boot_announced |= shown_whole;
+    if (is_complete && !parser->last_boot_reported)
+        report_boot(parser, host, TIME_UNKNOWN);
+    parser->last_boot_reported |= is_complete;
 }
 
 static void follow_boots(struct log_parser *parser, struct host *host, const struct log_line *line)
 {
     struct boots *boots = &host->boots;
-    if (host->telling != parser->telling) {
-        host->telling = parser->telling;
-        boots_start_telling(boots, line_order(parser, line));
-        host->memory.saw_disk &= boots->goes_on;
+    if (host->segment != parser->segment) {
+        host->segment = parser->segment;
+        boots_start_segment(boots, line_order(parser, line));
+        host->memory.saw_disk &= boots->continues;
     }
     if (boot_is_fixed(parser)) {
         if (line->kind == LINE_KERNEL)
             follow_bug_report(parser, host,
                               parser->section == SECTION_EARLIER_BOOT ||
-                                  uptime_is_young(line->uptime_ms));
+                                  uptime_is_early(line->uptime_ms));
         return;
     }
 
@@ -144,10 +144,10 @@ static void follow_boots(struct log_parser *parser, struct host *host, const str
     parser->boot_marked = false;
     if (marked || (has_uptime && boots_uptime_falls(boots, line->uptime_ms / SECOND_MS))) {
         int64_t time_ms = line_order(parser, line);
-        if (marked ? boots_boot(boots, time_ms)
+        if (marked ? boots_begin(boots, time_ms)
                    : boots_uptime_fell(boots, line->uptime_ms, time_ms,
                                        parser->continued_indent != 0)) {
-            announce_boot(parser, host, line_time(parser, line));
+            report_boot(parser, host, line_time(parser, line));
             host->memory.optional = (struct optional_devices){0};
         }
         host->memory.saw_disk = false; /* even if this is only perhaps another boot */
@@ -166,10 +166,10 @@ static bool is_left_over(const struct observation *seen, const struct boots *boo
     if (!seen->message.kept_over_reboot)
         return false;
     if (uptime_ms != UPTIME_UNKNOWN)
-        return uptime_is_young(uptime_ms) ||
+        return uptime_is_early(uptime_ms) ||
                (seen->message.stops_kernel && uptime_ms < SLOW_BOOT_MS);
     return seen->message.stops_kernel || (boots->boot_began_ms != TIME_UNKNOWN &&
-                                          uptime_is_young(seen->time_ms - boots->boot_began_ms));
+                                          uptime_is_early(seen->time_ms - boots->boot_began_ms));
 }
 
 static void report(struct log_parser *parser, struct host *host, const struct log_line *line,
@@ -181,15 +181,15 @@ static void report(struct log_parser *parser, struct host *host, const struct lo
                          : TIME_UNKNOWN;
     if (seen->kind == OBSERVED_BOOT || seen->kind == OBSERVED_DRIVER_LOAD) {
         /* A ticket quotes these lines to give the versions: from /proc, or from long before. */
-        if ((line->kind == LINE_BARE && parser->has_wrappers) ||
+        if ((line->kind == LINE_BARE && parser->has_prefixes) ||
             (seen->kind == OBSERVED_DRIVER_LOAD && seen->time_ms == TIME_UNKNOWN &&
-             line->uptime_ms != UPTIME_UNKNOWN && line->uptime_ms < host->boots.placed_uptime_ms))
+             line->uptime_ms != UPTIME_UNKNOWN && line->uptime_ms < host->boots.max_uptime_ms))
             return;
         follow_bug_report(parser, host, true);
     }
     if (seen->kind == OBSERVED_BOOT) {
-        if (!boot_is_fixed(parser) && boots_boot(&host->boots, observation_order_ms(seen)))
-            announce_boot(parser, host, seen->time_ms);
+        if (!boot_is_fixed(parser) && boots_begin(&host->boots, observation_order_ms(seen)))
+            report_boot(parser, host, seen->time_ms);
         return;
     }
 
@@ -198,8 +198,8 @@ static void report(struct log_parser *parser, struct host *host, const struct lo
     *host->last = *seen;
     host->last_repeatable = true;
 
-    seen->retold = parser->section != SECTION_NONE || parser->telling == parser->hostless_telling;
-    boots_place(&host->boots, seen, line->uptime_ms);
+    seen->retold = parser->section != SECTION_NONE || parser->segment == parser->hostless_segment;
+    boots_assign(&host->boots, seen, line->uptime_ms);
     if (boot_is_fixed(parser))
         seen->boot = parser->section == SECTION_EARLIER_BOOT ? BOOT_EARLIER : host->boots.boot;
     if (seen->kind == OBSERVED_MESSAGE && is_left_over(seen, &host->boots, line->uptime_ms))
@@ -257,12 +257,12 @@ static void read_matched(struct log_parser *parser, struct host *host, const str
 }
 
 /* dmesg -H dates a line only when the minute changes. */
-static bool gives_minute(const struct log_line *line)
+static bool has_minute_stamp(const struct log_line *line)
 {
     return !span_empty(line->stamp) && span_len(line->stamp) <= strlen("Dec25 11:13");
 }
 
-static bool tells_of_fault(struct matcher *matcher, struct span message)
+static bool reports_fault(struct matcher *matcher, struct span message)
 {
     struct observation seen;
     if (matcher_match(matcher, message, &(struct match_memory){0}, &seen) != MATCH_OBSERVED)
@@ -271,18 +271,18 @@ static bool tells_of_fault(struct matcher *matcher, struct span message)
            (seen.kind == OBSERVED_MESSAGE && !seen.message.recovered);
 }
 
-static void read_wrapped(struct log_parser *parser, const struct log_line *line)
+static void read_prefixed(struct log_parser *parser, const struct log_line *line)
 {
     struct host *host = find_host(parser, line);
     if (!host)
         return;
     follow_boots(parser, host, line);
     parser->recognised = true;
-    parser->has_wrappers |= line->kind != LINE_BARE;
+    parser->has_prefixes |= line->kind != LINE_BARE;
     parser->above_host = host;
     parser->above_matched = false;
     parser->continued_indent = line->indent + LOG_PREFIX_WIDTH_MIN;
-    if (gives_minute(line))
+    if (has_minute_stamp(line))
         text_copy(parser->minute, sizeof parser->minute, line->stamp);
 
     struct observation seen;
@@ -294,7 +294,7 @@ static void read_wrapped(struct log_parser *parser, const struct log_line *line)
         return;
     }
     host->last_repeatable = false;
-    if (line->untagged && tells_of_fault(parser->context->matcher, line->message)) {
+    if (line->untagged && reports_fault(parser->context->matcher, line->message)) {
         match_unread(&seen); /* it may be the kernel's, or a user's */
         report(parser, host, line, line->message, &seen);
     }
@@ -337,7 +337,7 @@ static bool read_heading(struct log_parser *parser, struct span text)
         parser->has_log_section |= parser->section >= SECTION_LOG_FILE;
         /* The journal's boots do not overlap, so they are one telling. */
         if (parser->section != SECTION_EARLIER_BOOT)
-            start_telling(parser);
+            start_segment(parser);
         return true;
     }
     if (parser->section == SECTION_OTHER && !parser->own_host && !parser->one_node &&
@@ -353,12 +353,12 @@ static void read_bare(struct log_parser *parser, const struct log_line *line, st
     if (read_heading(parser, line->message) || parser->section == SECTION_QUOTED_FILE)
         return;
 
-    bool is_awaited = !parser->has_wrappers && parser->above_host &&
-                      match_memory_waits(&parser->above_host->memory) &&
-                      !matcher_finds_quoted(parser->context->matcher, text);
-    if (is_awaited || !matcher_ignores(parser->context->matcher, line->message) ||
+    bool is_expected = !parser->has_prefixes && parser->above_host &&
+                       match_memory_is_open(&parser->above_host->memory) &&
+                       !matcher_finds_quoted(parser->context->matcher, text);
+    if (is_expected || !matcher_ignores(parser->context->matcher, line->message) ||
         is_ordinary_message(line->message)) {
-        read_wrapped(parser, line);
+        read_prefixed(parser, line);
         parser->continued_indent = 0;
     } else if (matcher_finds_quoted(parser->context->matcher, text)) {
         struct host *host = find_host(parser, line);
@@ -384,7 +384,7 @@ static bool is_typical(const struct log_parser *parser, const struct log_line *l
     bool routed = parser->section == SECTION_NONE && !parser->overflowed &&
                   (span_empty(line->host) || !parser->one_node);
     return timed && routed && !line->has_lead && !line->host_unsure && line->count == 1 &&
-           !gives_minute(line) && !parser->above_matched && !boot_is_fixed(parser);
+           !has_minute_stamp(line) && !parser->above_matched && !boot_is_fixed(parser);
 }
 
 bool log_parser_add(struct log_parser *parser, struct span text, bool unterminated)
@@ -408,7 +408,7 @@ bool log_parser_add(struct log_parser *parser, struct span text, bool unterminat
     else if (line->kind == LINE_CONTINUED && parser->above_matched)
         read_continued(parser, parser->above_host, line, line->message);
     else if (line->kind != LINE_CONTINUED && parser->section != SECTION_QUOTED_FILE)
-        read_wrapped(parser, line);
+        read_prefixed(parser, line);
     parser->line_is_typical = !entry && is_typical(parser, line);
     return true;
 }

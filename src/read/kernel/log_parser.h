@@ -12,7 +12,7 @@ struct log_context {
     struct observer observer;
     struct matcher *matcher;
     struct hosts hosts;
-    uint32_t tellings;
+    uint32_t segments;
 };
 
 struct log_parser {
@@ -24,7 +24,7 @@ struct log_parser {
     struct calendar calendar;
 
     bool recognised; /* some line was of a log */
-    bool has_wrappers;
+    bool has_prefixes;
     bool has_log_section; /* of a bug report */
     int64_t end_ms;       /* of the last line, once the caller has reached it */
     bool overflowed;      /* there are more than HOSTS_MAX hosts */
@@ -32,11 +32,11 @@ struct log_parser {
     struct host *own_host;  /* the one called `name`, once it has a line */
     struct host *sole_host; /* the first that a line named */
     bool many_hosts;
-    uint32_t telling, hostless_telling;
+    uint32_t segment, hostless_segment;
 
     enum section section;
-    bool in_last_boot, last_boot_announced; /* of a bug report */
-    bool boot_marked;                       /* the journal has said that the next line's is new */
+    bool in_last_boot, last_boot_reported; /* of a bug report */
+    bool boot_marked;                      /* the journal has said that the next line's is new */
     uint64_t marked_id;
 
     /* Of the line above. */

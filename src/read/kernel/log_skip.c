@@ -38,7 +38,7 @@ static void learn(struct log_skip *skip, const struct log_parser *parser, struct
     if (span_len(before) > LINE_PATTERN_SIZE || span_len(tag) > LINE_PATTERN_SIZE)
         return;
     if (has_host != skip->has_host || span_len(before) != skip->before_host.length ||
-        !line_pattern_fits(&skip->before_host, text)) {
+        !line_pattern_matches(&skip->before_host, text)) {
         skip->has_host = has_host;
         line_pattern_learn(&skip->before_host, before, PRIORITY_LENGTH);
         for (size_t i = 0; i < LOG_SKIP_TAGS; i++)
@@ -52,29 +52,29 @@ static void learn(struct log_skip *skip, const struct log_parser *parser, struct
     learnt->seconds_at = learnt->seconds_length ? (size_t)(line->uptime_seconds.at - tag.at) : 0;
 }
 
-static inline bool pass_over(struct log_skip *skip, struct log_parser *parser, struct span text)
+static inline bool try_skip(struct log_skip *skip, struct log_parser *parser, struct span text)
 {
     struct host *host = parser->above_host;
-    if (!parser->line_is_typical || !line_pattern_fits(&skip->before_host, text))
+    if (!parser->line_is_typical || !line_pattern_matches(&skip->before_host, text))
         return false;
     text.at += skip->before_host.length;
 
     if (skip->has_host != !span_empty(parser->line.host))
         return false;
     if (skip->has_host) {
-        struct span name = {text.at, text.at + span_len(host->spelling)};
-        if (span_peek(text, span_len(name)) != ' ' || name.end[-1] != host->spelling.end[-1] ||
+        struct span name = {text.at, text.at + span_len(host->name_span)};
+        if (span_peek(text, span_len(name)) != ' ' || name.end[-1] != host->name_span.end[-1] ||
             memcmp(name.at, host->name, span_len(name)) != 0) {
             name = span_take_field(&(struct span){text.at, text.end}, ' ');
-            host = map_get(&parser->context->hosts.by_spelling, name);
+            host = map_get(&parser->context->hosts.by_name, name);
         }
-        if (!host || host->telling != parser->telling)
+        if (!host || host->segment != parser->segment)
             return false;
         text.at = name.end;
     }
 
     const struct log_skip_tag *tag = tag_for(skip, text.at);
-    if (tag->kind == LINE_BARE || !line_pattern_fits(&tag->pattern, text))
+    if (tag->kind == LINE_BARE || !line_pattern_matches(&tag->pattern, text))
         return false;
 
     int64_t uptime_s = 0;
@@ -85,7 +85,7 @@ static inline bool pass_over(struct log_skip *skip, struct log_parser *parser, s
 
     text.at += tag->pattern.length;
     if (tag->kind == LINE_KERNEL &&
-        !(is_plain(text, skip->has_host) && !match_memory_waits(&host->memory) &&
+        !(is_plain(text, skip->has_host) && !match_memory_is_open(&host->memory) &&
           matcher_ignores(parser->context->matcher, span_trim(text))))
         return false;
 
@@ -98,7 +98,7 @@ static inline bool pass_over(struct log_skip *skip, struct log_parser *parser, s
 
 void log_skip_add(struct log_skip *skip, struct log_parser *parser, struct span text)
 {
-    if (pass_over(skip, parser, text))
+    if (try_skip(skip, parser, text))
         return;
     log_parser_add(parser, text, false);
     learn(skip, parser, text);

@@ -26,8 +26,8 @@ enum {
 struct entry {
     const struct message_row *row;
     size_t start_length;
-    struct pattern *pattern; /* compiled when first needed: a check has 20 ms */
-    struct pattern *screen;  /* this row and the rest of its chain, as one expression */
+    struct pattern *pattern;  /* compiled when first needed: a check has 20 ms */
+    struct pattern *combined; /* this row and the rest of its chain, as one expression */
     struct entry *next;
 };
 
@@ -84,7 +84,7 @@ void matcher_free(struct matcher *matcher)
         return;
     for (size_t i = 0; i < message_row_count; i++) {
         pattern_free(matcher->entries[i].pattern);
-        pattern_free(matcher->entries[i].screen);
+        pattern_free(matcher->entries[i].combined);
     }
     for (size_t i = 0; i < matcher->policy->pattern_count; i++)
         pattern_free(matcher->site_patterns[i]);
@@ -116,8 +116,8 @@ static bool is_first_since_boot(struct match_memory *memory, struct span name)
 {
     uint64_t bit = UINT64_C(1) << span_hash(name) % 64;
     bool is_early = memory->saw_boot && memory->uptime_ms < BOOTING_MS;
-    bool is_first = is_early && !(memory->said_once & bit);
-    memory->said_once |= bit;
+    bool is_first = is_early && !(memory->seen_once & bit);
+    memory->seen_once |= bit;
     return is_first;
 }
 
@@ -125,7 +125,7 @@ static bool is_first_since_boot(struct match_memory *memory, struct span name)
  * every device before it starts any disk, and has done so within minutes. */
 static bool is_hot_plugged(const struct match_memory *memory)
 {
-    return (memory->saw_disk && !uptime_is_young(memory->uptime_ms)) ||
+    return (memory->saw_disk && !uptime_is_early(memory->uptime_ms)) ||
            memory->uptime_ms >= BOOTING_MS;
 }
 
@@ -143,8 +143,8 @@ static enum match observe_rule(const struct matcher *matcher, const struct entry
         memory->trace_lines_left = TRACE_LINES_MAX;
     }
     if (rule->if_optional && row->effect != MESSAGE_RECOVERY &&
-        device_is_optional(&memory->optional, memory->is_own_log ? matcher->policy->root : NULL,
-                           name))
+        optional_devices_has(&memory->optional, memory->is_own_log ? matcher->policy->root : NULL,
+                             name))
         rule = &rules[rule->if_optional];
 
     uint64_t count = row->effect == MESSAGE_FAULT, stated = 0;
@@ -186,13 +186,14 @@ static enum match observe_row(const struct matcher *matcher, const struct entry 
     case MESSAGE_INTRO:
         return MATCH_SILENT;
     case MESSAGE_OPTIONAL:
-        device_note(&memory->optional, name, !(row->flags & HOT_PLUGGED) || is_hot_plugged(memory));
+        optional_devices_set(&memory->optional, name,
+                             !(row->flags & HOT_PLUGGED) || is_hot_plugged(memory));
         return MATCH_SILENT;
     case MESSAGE_NEEDED:
         memory->saw_disk = true;
-        device_note(
+        optional_devices_set(
             &memory->optional, name,
-            device_is_optional(&memory->optional, NULL, pattern_group(entry->pattern, "host")));
+            optional_devices_has(&memory->optional, NULL, pattern_group(entry->pattern, "host")));
         return MATCH_SILENT;
     case MESSAGE_BOOT:
         *memory = (struct match_memory){.saw_boot = true, .is_own_log = memory->is_own_log};
@@ -289,10 +290,10 @@ static void put_alike(FILE *out, const struct entry *first)
     fputc(')', out);
 }
 
-static struct pattern *screen_of(struct entry *chain)
+static struct pattern *combined_of(struct entry *chain)
 {
-    if (chain->screen)
-        return chain->screen;
+    if (chain->combined)
+        return chain->combined;
 
     AUTO_FREE char *expression = NULL;
     size_t length = 0;
@@ -309,7 +310,7 @@ static struct pattern *screen_of(struct entry *chain)
         put_alike(out, entry);
     }
     fclose(out);
-    return chain->screen = compile(expression);
+    return chain->combined = compile(expression);
 }
 
 /* Returns the first of `chain` that matches and has all of `flags`. */
@@ -320,7 +321,7 @@ static struct entry *find_row(struct entry *chain, struct span text, unsigned fl
         return NULL;
 
     /* Most lines that start like a row match none, and one expression shows that soonest. */
-    if (pattern_match(screen_of(chain), text) == 0)
+    if (pattern_match(combined_of(chain), text) == 0)
         return NULL;
 
     for (struct entry *entry = chain; entry; entry = entry->next) {
@@ -407,11 +408,11 @@ enum match matcher_match_site(const struct matcher *matcher, struct span message
 }
 
 /* A line above told of AMD graphics and gave no address. The driver's next line has it. */
-static void place_display(struct span message, struct match_memory *memory)
+static void find_display_address(struct span message, struct match_memory *memory)
 {
     struct pci_address pci;
     if (span_take(&message, AMDGPU_START) && pci_address_take(&message, &pci)) {
-        device_note(&memory->optional, span_of(pci.text), true);
+        optional_devices_set(&memory->optional, span_of(pci.text), true);
         memory->rule = 0;
     }
 }
@@ -428,7 +429,7 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
     }
 
     if (memory->rule == RULE_DISPLAY_FAILED)
-        place_display(message, memory);
+        find_display_address(message, memory);
     bool follows_remote_volume = memory->rule == RULE_VOLUME_ERROR;
     if (follows_remote_volume)
         memory->rule = 0;
@@ -442,7 +443,7 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
             entry = NULL;
     }
     if (entry && follows_remote_volume && entry->row->rule == RULE_DISK_ERROR)
-        device_note(&memory->optional, pattern_group(entry->pattern, "subject"), true);
+        optional_devices_set(&memory->optional, pattern_group(entry->pattern, "subject"), true);
     if (entry)
         return observe_row(matcher, entry, pci, interface, memory, out);
     return memory->trace_lines_left ? match_frame(matcher, message, memory, out) : MATCH_NONE;
@@ -467,7 +468,7 @@ bool matcher_ignores(struct matcher *matcher, struct span message)
 bool matcher_finds_cut(struct matcher *matcher, struct span message)
 {
     struct entry *chain = first_like(matcher->at_start[chain_key(message)], message);
-    return xid_line_is_cut(message) || (chain && pattern_wants_more(screen_of(chain), message));
+    return xid_line_is_cut(message) || (chain && pattern_wants_more(combined_of(chain), message));
 }
 
 bool matcher_finds_quoted(struct matcher *matcher, struct span text)

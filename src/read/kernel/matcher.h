@@ -5,7 +5,7 @@
 
 #include "config/policy.h"
 #include "model/observation.h"
-#include "read/kernel/device_need.h"
+#include "read/kernel/optional_devices.h"
 
 struct matcher;
 
@@ -19,7 +19,7 @@ struct match_memory {
 
     struct optional_devices optional;
     bool saw_boot, saw_disk;
-    uint64_t said_once; /* a bit for each subject of a ONCE_AT_BOOT row, by its hash */
+    uint64_t seen_once; /* a bit for each subject of a ONCE_AT_BOOT row, by its hash */
 
     /* Set by the caller. */
     bool is_own_log;   /* so sysfs can tell about the devices that it names */
@@ -27,7 +27,7 @@ struct match_memory {
 };
 
 /* Whether a line that matches no row may yet mean something. */
-static inline bool match_memory_waits(const struct match_memory *memory)
+static inline bool match_memory_is_open(const struct match_memory *memory)
 {
     return memory->trace_lines_left || memory->rule == RULE_DISPLAY_FAILED ||
            memory->rule == RULE_VOLUME_ERROR;

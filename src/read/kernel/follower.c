@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/kernel/follow.h"
+#include "read/kernel/follower.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@
 
 enum {
     RECORDS_AT_ONCE = 512,
-    PATIENCE_MS = 900, /* for a rotated file to be made again, or a line to be finished */
+    SETTLE_MS = 900, /* for a rotated file to be made again, or a line to be finished */
 };
 
 struct follower {
@@ -31,10 +31,10 @@ struct follower {
 
     bool caught_up;
     bool
-        at_first_look; /* no record of this boot had been read, and the device has given none yet */
+        is_first_read; /* no record of this boot had been read, and the device has given none yet */
     bool ends_cut;     /* the file stops within a line that may report a fault */
     int64_t missing_since_ms, unfinished_since_ms;
-    uint64_t unfinished_print;
+    uint64_t unfinished_hash;
     enum coverage_state coverage; /* as last reported */
     struct error detail;
 };
@@ -61,7 +61,7 @@ struct follower *follower_new(const char *path, const char *root, const struct p
     follower->kmsg.path = follower->tail.path = path;
     follower->kmsg.root = root;
     follower->kmsg.place = cursor->device;
-    follower->at_first_look = !cursor->device.sequence;
+    follower->is_first_read = !cursor->device.sequence;
     follower->tail.place = cursor->place;
     follower->tail.watcher = follower->poller = -1;
     return follower;
@@ -99,7 +99,8 @@ bool follower_is_in_journal(const struct follower *follower)
     return follower->kmsg.journal != NULL;
 }
 
-static void cover(struct follower *follower, enum coverage_state coverage, const char *detail)
+static void set_coverage(struct follower *follower, enum coverage_state coverage,
+                         const char *detail)
 {
     if (coverage == follower->coverage && strcmp(detail, follower->detail.text) == 0)
         return;
@@ -112,7 +113,7 @@ static void cover(struct follower *follower, enum coverage_state coverage, const
     follower->context.observer.observe(follower->context.observer.context, &seen);
 }
 
-static void cover_gap(struct follower *follower)
+static void report_gap(struct follower *follower)
 {
     struct error cause;
     error_write(&cause, "%s; it counts as read again after %s in which no more are lost",
@@ -120,7 +121,7 @@ static void cover_gap(struct follower *follower)
                     ? "the kernel overwrote lines before they were read, and the journal lacks some"
                     : "lines were lost when the file was truncated or rotated",
                 duration_format(follower->probation_ms).text);
-    cover(follower, COVERAGE_BLIND, cause.text);
+    set_coverage(follower, COVERAGE_BLIND, cause.text);
 }
 
 /* Any of the lost lines may have reported a fault. */
@@ -129,7 +130,7 @@ static void note_gap(struct follower *follower)
     follower->cursor->partial = true;
     follower->cursor->gap_boot_ms = clock_boot_ms();
     follower->counts->gaps++;
-    cover_gap(follower);
+    report_gap(follower);
 }
 
 static bool has_recent_gap(const struct follower *follower)
@@ -161,9 +162,9 @@ static int read_device(struct follower *follower, struct error *err)
     bool was_behind = kmsg->behind;
     int rc = 1;
     for (int i = 0; i < RECORDS_AT_ONCE && (rc = kmsg_next(kmsg, &line, err)) > 0; i++) {
-        if (kmsg->lost && !follower->at_first_look)
+        if (kmsg->lost && !follower->is_first_read)
             note_gap(follower);
-        follower->at_first_look &= kmsg->journal != NULL;
+        follower->is_first_read &= kmsg->journal != NULL;
         follower->cursor->partial |= kmsg->lost;
         kmsg->lost = false;
         follower->cursor->device = kmsg->place;
@@ -184,12 +185,12 @@ static void read_unfinished(struct follower *follower)
     struct span text = follower->tail.unfinished;
     struct matcher *matcher = follower->context.matcher;
     int64_t now_ms = clock_uptime_ms();
-    if (span_hash(text) != follower->unfinished_print) {
-        follower->unfinished_print = span_hash(text);
+    if (span_hash(text) != follower->unfinished_hash) {
+        follower->unfinished_hash = span_hash(text);
         follower->unfinished_since_ms = follower->caught_up ? now_ms : 0;
     }
     follower->ends_cut = false;
-    if (span_empty(text) || now_ms - follower->unfinished_since_ms < PATIENCE_MS)
+    if (span_empty(text) || now_ms - follower->unfinished_since_ms < SETTLE_MS)
         return;
 
     struct log_line line;
@@ -229,8 +230,7 @@ static int read_file(struct follower *follower, struct error *err)
         follower->missing_since_ms = 0;
     else if (!follower->missing_since_ms)
         follower->missing_since_ms = clock_uptime_ms();
-    return follower->missing_since_ms &&
-                   clock_uptime_ms() - follower->missing_since_ms < PATIENCE_MS
+    return follower->missing_since_ms && clock_uptime_ms() - follower->missing_since_ms < SETTLE_MS
                ? 0
                : rc;
 }
@@ -251,23 +251,23 @@ bool follower_read(struct follower *follower)
     follower->cursor->optional = follower->parser.own_host->memory.optional;
 
     if (follower->kmsg.journal) {
-        cover(follower, COVERAGE_BLIND, "overwritten lines are being read from the journal");
+        set_coverage(follower, COVERAGE_BLIND, "overwritten lines are being read from the journal");
     } else if (rc < 0) {
         follower->caught_up = true;
-        log_advise(rc, &err);
-        cover(follower, COVERAGE_BLIND, err.text);
+        log_add_advice(rc, &err);
+        set_coverage(follower, COVERAGE_BLIND, err.text);
     } else if (follower->caught_up && follower->cursor->foreign) {
         error_write(&err, "%s " NOT_A_LOG, follower->kmsg.path);
-        cover(follower, COVERAGE_BLIND, err.text);
+        set_coverage(follower, COVERAGE_BLIND, err.text);
     } else if (has_recent_gap(follower)) {
-        cover_gap(follower);
+        report_gap(follower);
     } else if (follower->ends_cut) {
         error_write(&err, "%s " ENDS_CUT, follower->kmsg.path);
-        cover(follower, COVERAGE_BLIND, err.text);
+        set_coverage(follower, COVERAGE_BLIND, err.text);
     } else if (follower->caught_up) {
         error_write(&err, "%s%s", follower->kmsg.path,
                     follower->cursor->partial ? "; some lines are lost" : "");
-        cover(follower, COVERAGE_OK, err.text);
+        set_coverage(follower, COVERAGE_OK, err.text);
     }
     return rc > 0;
 }

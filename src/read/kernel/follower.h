@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* follow: reads a node's own kernel log as it grows, a little at a time, and reports its coverage
+/* follower: reads a node's own kernel log as it grows, a little at a time, and reports its coverage
  * whenever that changes. After lines are lost, it is blind for as long as a probation. */
 #pragma once
 
 #include "config/policy.h"
 #include "model/observation.h"
 #include "read/file/tail.h"
-#include "read/kernel/device_need.h"
 #include "read/kernel/kmsg.h"
+#include "read/kernel/optional_devices.h"
 
 /* How far the log has been read. Zeroed, it is the start. */
 struct log_cursor {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* device_need: whether the node needs a device that a kernel message names. It can work without a
- * remote volume, which is usually one tenant's, and without a graphics adapter. sysfs knows best.
- * For a saved log, or a device that has gone, there is only what earlier lines said. */
+/* optional_devices: whether the node needs a device that a kernel message names. It can work
+ * without a remote volume, which is usually one tenant's, and without a graphics adapter. sysfs
+ * knows best. For a saved log, or a device that has gone, there is only what earlier lines said. */
 #pragma once
 
 #include "base/span.h"
@@ -17,7 +17,7 @@ struct optional_devices {
 };
 
 /* `name` is a block device, an NVMe controller, a SCSI host's number or a PCI address. */
-void device_note(struct optional_devices *known, struct span name, bool is_optional);
+void optional_devices_set(struct optional_devices *known, struct span name, bool is_optional);
 
 /* `root` has the node's /sys, and is NULL for a saved log. */
-bool device_is_optional(const struct optional_devices *known, const char *root, struct span name);
+bool optional_devices_has(const struct optional_devices *known, const char *root, struct span name);

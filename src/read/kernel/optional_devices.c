@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/kernel/device_need.h"
+#include "read/kernel/optional_devices.h"
 
 #include <glob.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ static uint32_t hash_of_device(struct span name)
     return (uint32_t)(span_hash(name) >> 32) | 1;
 }
 
-void device_note(struct optional_devices *known, struct span name, bool is_optional)
+void optional_devices_set(struct optional_devices *known, struct span name, bool is_optional)
 {
     uint32_t hash = hash_of_device(name);
     for (size_t i = 0; i < OPTIONAL_DEVICES_MAX; i++) {
@@ -49,7 +49,7 @@ void device_note(struct optional_devices *known, struct span name, bool is_optio
     }
 }
 
-static bool is_noted(const struct optional_devices *known, struct span name)
+static bool is_listed(const struct optional_devices *known, struct span name)
 {
     uint32_t hash = hash_of_device(name);
     for (size_t i = 0; i < OPTIONAL_DEVICES_MAX; i++)
@@ -114,7 +114,7 @@ static enum need block_need(const struct optional_devices *known, const char *ro
     /* Only the log says whether an NVMe drive is a cloud volume that came after the boot. */
     const char *drive = strstr(place, "/nvme/");
     if (drive)
-        return is_noted(known, span_of(drive + strlen("/nvme/"))) ? NEED_OPTIONAL : NEED_REQUIRED;
+        return is_listed(known, span_of(drive + strlen("/nvme/"))) ? NEED_OPTIONAL : NEED_REQUIRED;
     return strstr(place, "/session") || strstr(place, "/rport-") ? NEED_OPTIONAL : NEED_REQUIRED;
 }
 
@@ -129,12 +129,12 @@ static enum need pci_need(const char *root, struct span address)
     return attribute_starts(device, "class", "0x12") ? NEED_REQUIRED : NEED_UNKNOWN;
 }
 
-bool device_is_optional(const struct optional_devices *known, const char *root, struct span name)
+bool optional_devices_has(const struct optional_devices *known, const char *root, struct span name)
 {
     if (span_empty(name))
         return false;
     enum need need = NEED_UNKNOWN;
     if (root)
         need = span_find(name, ":") ? pci_need(root, name) : block_need(known, root, name);
-    return need == NEED_UNKNOWN ? is_noted(known, name) : need == NEED_OPTIONAL;
+    return need == NEED_UNKNOWN ? is_listed(known, name) : need == NEED_OPTIONAL;
 }
