@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* groups: settings for some of the nodes, so that one file serves a mixed cluster. */
+/* groups: applies settings to some nodes only, so that one file can serve a mixed cluster. */
 #pragma once
 
 #include "config/settings.h"
 
-/* Applies, in order, each group that has this node. Its lists add to those in force, where an entry
- * of the same name adds to that entry; its other settings replace them. --set outranks it. */
+/* Applies, in order, each group that includes this node. A group's lists of entries are added to
+ * the current lists, and entries with the same name are merged. Its other settings replace the
+ * current values. A value from --set is never changed. */
 void groups_apply(struct settings *settings);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* metric_rules: the settings that give a GPU metric a say in health, or excuse its absence. */
+/* metric_rules: reads gpu.promote, which makes rules from GPU metrics, and gpu.waive, which allows
+ * metrics to be absent. */
 #pragma once
 
 #include "config/policy.h"
@@ -8,11 +9,11 @@ enum {
     METRIC_RULES_MAX = 32
 };
 
-/* Adds them to a policy that has its profile. Fails if a rule is incomplete, or needs a field that
- * the profile does not collect. */
+/* Adds both settings to a policy whose profile is already set. Fails if a rule is incomplete, or
+ * needs a field that the profile does not collect. */
 int metric_rules_read(struct policy *policy, const struct settings *settings, struct error *err);
 
-/* Whether the promotion holds for the GPU that the driver calls `product`. */
+/* Whether the rule applies to the GPU model that the driver calls `product`. */
 bool metric_rule_covers(const struct metric_rule *metric_rule, const char *product);
 
 bool policy_waives(const struct policy *policy, struct field_part field);

@@ -14,14 +14,14 @@ static const char *const variables[] = {PLUGIN_DISABLE_VARIABLE, PLUGIN_ENABLE_V
 
 enum role {
     ROLE_NONE,
-    ROLE_SOURCE, /* it says where the node is read */
+    ROLE_SOURCE, /* it sets where the node is read from */
     ROLE_POLICY,
 };
 
 static enum role role_of(enum setting_id id)
 {
     switch (id) {
-    case SETTING_NODE: /* it bears through `groups`, as the settings that those give */
+    case SETTING_NODE: /* it only selects groups, whose settings are compared */
     case SETTING_GROUPS:
     case SETTING_GPU_TIMEOUT:
     case SETTING_GPU_INTERVAL:
@@ -101,7 +101,7 @@ static void add_variable_digests(json_t *digests)
 
 json_t *overrides_describe(const struct run_config *given)
 {
-    /* The default file is the agent's to read, unless another node's groups are asked for. */
+    /* The agent reads the default file itself, so that file counts only if `node` was set. */
     bool file_counts = given->has_config || is_assigned(given, SETTING_NODE);
     bool replaces_file = false;
     json_auto_t *digests = json_object();
@@ -125,7 +125,7 @@ json_t *overrides_compare(const struct run_config *agent, const json_t *describe
     json_object_update(given, json_path_at(described, "digests"));
     add_variable_digests(own);
 
-    /* What another file leaves out has its default, and not what the agent's file says. */
+    /* A setting that the caller's file omits has its default, not the agent's value. */
     AUTO(run_config_clear) struct run_config defaults = {0};
     if (json_is_true(json_path_at(described, "replaces_file")))
         settings_init(&defaults.settings);
@@ -165,7 +165,8 @@ int overrides_merge(const struct run_config *given, const json_t *exported, cons
                     struct run_config *out, struct error *err)
 {
     settings_copy(&out->settings, &given->settings);
-    settings_set(&out->settings, SETTING_GROUPS, json_array()); /* both sides have applied theirs */
+    /* both sides have applied their groups */
+    settings_set(&out->settings, SETTING_GROUPS, json_array());
     FOR_EACH_COMPARED (id) {
         json_t *value = json_object_get(exported, settings_table[id].key);
         if (value && !overrides_have(differing, id))
@@ -174,7 +175,7 @@ int overrides_merge(const struct run_config *given, const json_t *exported, cons
     int rc = run_config_complete(out, err);
 
     struct xid_set *sets[] = {&out->policy.ignored, &out->policy.enforced};
-    struct error ignored; /* the agent has warned of any bad item */
+    struct error ignored; /* the agent has already warned about any bad item */
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
         if (!getenv(variables[i]))
             xid_set_add_plugin_list(sets[i], json_path_text(exported, variables[i]), &ignored);

@@ -42,7 +42,7 @@ int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error 
         uint64_t code = 0;
         bool numeric = span_to_number(item, &code);
 
-        if (text_index(everything, word) >= 0 || (numeric && code == 0)) /* its own key for all */
+        if (text_index(everything, word) >= 0 || (numeric && code == 0)) /* 0 also means all */
             set->all = true;
         else if (numeric && code <= XID_CODE_MAX)
             xid_set_add(set, (uint32_t)code);

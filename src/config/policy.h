@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* policy: the settings as the judge needs them. It borrows their text. */
+/* policy: holds the settings in the form that the judge needs. It borrows their strings. */
 #pragma once
 
 #include "catalog/nvidia/field_rules.h"
@@ -53,7 +53,7 @@ struct policy {
     struct reading gpus_expected;
     int64_t probation_ms, grace_ms;
     struct share budget;
-    bool budgeted; /* a scheduler is in use, so inferred findings act only with its leave */
+    bool budgeted; /* a scheduler is in use, so inferred findings need the budget's approval */
     bool dry_run;
     struct repair_policy repair;
     const char *root; /* of the node's /sys */
@@ -61,16 +61,16 @@ struct policy {
     size_t pattern_count;
 
     enum profile profile;
-    bool scrapes; /* an exporter, and not NVML, is the source of the profile */
+    bool scrapes; /* the metrics come from an exporter, not from NVML */
     struct metric_rule *metric_rules;
     size_t metric_rule_count;
     const json_t *waived; /* patterns for fields' names */
 
     const json_t *tunings;
-    json_t *expected; /* as config/expected.h has it */
+    json_t *expected; /* see config/expected.h */
 };
 
-/* What a policy makes of one Xid code. */
+/* How the policy classifies one Xid code. */
 struct xid_ruling {
     uint32_t code;
     enum xid_action action;
@@ -83,8 +83,8 @@ struct xid_ruling {
 void policy_init(struct policy *policy, const struct settings *settings);
 void policy_clear(struct policy *policy);
 
-/* Adds the value of one of the device plugin's variables, read as the plugin reads it. Like the
- * plugin it skips a bad item and keeps the rest; it then fails, to name the first. */
+/* Adds the codes in one of the device plugin's environment variables. Like the plugin, it skips bad
+ * items and keeps the rest. It then returns an error that names the first bad item. */
 int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error *err);
 
 bool xid_set_has(const struct xid_set *set, uint32_t code);
@@ -92,5 +92,6 @@ bool xid_set_has(const struct xid_set *set, uint32_t code);
 /* The catalog's action, unless the settings replace it. */
 enum xid_action policy_xid_action(const struct policy *policy, uint32_t code);
 
-/* Finds a built-in or site rule. A site rule that has left the settings gets a stand-by row. */
+/* Finds a built-in or site rule. For any other name, such as that of a removed site rule, returns a
+ * generic rule whose name is NULL. */
 const struct rule *policy_rule(const struct policy *policy, const char *name);

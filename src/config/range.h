@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* range: what an amount must be: "250G" or more, "..95%", or "2..4". */
+/* range: parses and tests the limits on an amount, such as "250G" (or more), "..95%" or "2..4". */
 #pragma once
 
 #include <stdbool.h>
@@ -15,11 +15,11 @@ struct range {
     struct bound least, most;
 };
 
-/* K, M, G, T and P count in 1024s, and may be followed by "B" or "iB". */
+/* K, M, G, T and P are powers of 1024, and may be followed by "B" or "iB". */
 bool range_parse(const char *text, struct range *out);
 
 /* A percentage is of `whole`. */
 bool range_has(struct range range, double amount, double whole);
 
-/* Gives "1.5G". */
+/* Formats a size, such as "1.5G". */
 struct time_text size_format(double bytes);

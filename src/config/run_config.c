@@ -36,7 +36,8 @@ static int refuse_without(const struct run_config *config, enum setting_id step,
     return settings_error(&config->settings, step, err);
 }
 
-/* No command is right for every node, and none this grave should run unless it was written down. */
+/* Repair commands have no defaults: none suits every node, and a disruptive command should run only
+ * if the site has configured it. */
 static int check_repair(const struct run_config *config, struct error *err)
 {
     bool resets = run_config_flag(config, SETTING_REPAIR_RESET_GPU);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* run_config: the settings and the policy of one run, from the file, --set and the environment. */
+/* run_config: loads the settings and policy of one run from the file, --set and the environment. */
 #pragma once
 
 #include "config/policy.h"
@@ -9,18 +9,18 @@ struct run_config {
     struct settings settings;
     struct policy policy;
     char node[NODE_NAME_SIZE]; /* printable */
-    bool has_config;           /* a file was named, in place of the default one */
+    bool has_config;           /* a file was given instead of the default one */
     struct error warning;      /* about something that was skipped; may be empty */
 };
 
-/* Reads `path`, or if that is NULL the default file should there be one. Fails as
- * settings_read_file() does. Clear *site whatever the result. */
+/* Reads `path`. If it is NULL, reads the default file if that exists. Fails like
+ * settings_read_file(). Clear *config even after a failure. */
 int run_config_load(struct run_config *config, const char *path, char *const *assignments,
                     size_t count, struct error *err);
 void run_config_clear(struct run_config *config);
 
-/* The two halves of run_config_load(): the settings as they are written; and what they come to for
- * their node, with its groups. */
+/* The two steps of run_config_load(). The first reads the settings. The second applies the node's
+ * groups, checks the result and builds the policy. */
 int run_config_read(struct run_config *config, const char *path, char *const *assignments,
                     size_t count, struct error *err);
 int run_config_complete(struct run_config *config, struct error *err);

@@ -55,7 +55,7 @@ int settings_read_file(struct settings *settings, const char *path, struct error
     return rc < 0 ? rc : json_object_update(settings->entries, found);
 }
 
-/* To YAML, a leading "*" is an alias. */
+/* Such a value must not be parsed as YAML, where a leading "*" is an alias. */
 static bool is_pattern(const struct setting *setting, const char *text)
 {
     return setting->type == TYPE_GLOB_LIST && *text != '[';

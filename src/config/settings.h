@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* settings: the value in force for each row of the table, and where it came from. Invalid
- * settings fail with -EINVAL; any other error means that the file could not be read. */
+/* settings: holds the current value of each setting, and where it came from. Invalid settings fail
+ * with -EINVAL. Any other error means that the file could not be read. */
 #pragma once
 
 #include <jansson.h>
@@ -11,17 +11,17 @@
 #define SETTINGS_PATH "/etc/sickbay/sickbay.yaml"
 #define ORIGIN_ASSIGNED "--set"
 #define ORIGIN_HOST_NAME "the host name"
-#define URL_WITHHELD "https://withheld.invalid" /* for one that may hold a password */
+#define URL_WITHHELD "https://withheld.invalid" /* replaces a URL that may hold a password */
 
 struct settings {
-    json_t *entries; /* each key, to {"value": ..., "origin": ...} */
+    json_t *entries; /* maps each key to {"value": ..., "origin": ...} */
 };
 
 /* Starts from the defaults. */
 void settings_init(struct settings *settings);
 void settings_clear(struct settings *settings);
 
-/* Replaces `copy` with one that shares nothing with `settings`, for another thread. */
+/* Replaces `copy` with a deep copy of `settings`, which another thread can use. */
 void settings_copy(struct settings *copy, const struct settings *settings);
 
 int settings_read_file(struct settings *settings, const char *path, struct error *err);
@@ -29,21 +29,21 @@ int settings_read_file(struct settings *settings, const char *path, struct error
 /* Applies "key=value". A list or map is written as YAML, and null restores the default. */
 int settings_assign(struct settings *settings, const char *assignment, struct error *err);
 
-/* These take over `value`, which is not checked. */
+/* These take ownership of `value`, and do not check it. */
 void settings_store(struct settings *settings, const struct setting *setting, json_t *value,
                     const char *origin);
 void settings_set(struct settings *settings, enum setting_id id, json_t *value);
 
-/* Gives `node` its default from the environment, if nothing has set it. */
+/* If `node` is not set, sets it from the environment or the host name. */
 void settings_name_node(struct settings *settings);
 
-/* Gives a setting the value that it has in `old`. Returns whether that changed it. */
+/* Copies one setting from `old`. Returns whether that changed its value. */
 bool settings_carry_over(struct settings *settings, const struct settings *old, enum setting_id id);
 
-/* Puts where the setting came from, and its key, before the sentence in err. Returns -EINVAL. */
+/* Puts the setting's origin and key before the message in err. Returns -EINVAL. */
 int settings_error(const struct settings *settings, enum setting_id id, struct error *err);
 
-/* These lend what they return until the settings change. */
+/* The pointers that these return are valid until the settings change. */
 json_t *settings_value(const struct settings *settings, const struct setting *setting);
 const char *settings_origin(const struct settings *settings, /* NULL for a default */
                             const struct setting *setting);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "config/expected.h"
 
-/* Histories keep these, so how they are made never changes. */
+/* Histories store these digests, so the way they are computed must never change. */
 struct digest {
     char text[8];
 };
@@ -45,7 +45,7 @@ static void add(struct settings_hash *hash, struct digest digest)
 struct settings_hash settings_hash_of_policy(const struct policy *policy)
 {
     struct settings_hash hash = {"prints:"};
-    for (size_t i = 0; i < policy->metric_rule_count; i++) /* first: only these bear on a verdict */
+    for (size_t i = 0; i < policy->metric_rule_count; i++) /* first: only these affect a verdict */
         add(&hash, digest_of_field(&policy->metric_rules[i].row));
     for (enum setting_id id = SETTING_FIRST_EXPECTED; id <= SETTING_LAST_EXPECTED; id++)
         if (expected_get(policy->expected, id))

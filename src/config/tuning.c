@@ -83,8 +83,7 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
     return 0;
 }
 
-/* Returns a field that the rule needs, if only metrics raise it and the profile has none of them.
- */
+/* If only metrics raise the rule, and the profile has none of its fields, returns one of them. */
 static const struct field *find_missing_field(const struct policy *policy, const struct rule *rule)
 {
     const struct field *missing = NULL;
@@ -98,7 +97,8 @@ static const struct field *find_missing_field(const struct policy *policy, const
     return missing;
 }
 
-/* All that an exporter sends is judged, so its rules can be retuned; but none can be counted on. */
+/* Every metric from an exporter is judged, so with an exporter a rule outside the profile may be
+ * tuned. It may not be given `mode: on`, because the metric may never arrive. */
 static int check_profile(const struct policy *policy, const json_t *tuning, struct error *err)
 {
     const char *name = json_path_text(tuning, "name");
@@ -112,7 +112,8 @@ static int check_profile(const struct policy *policy, const json_t *tuning, stru
                      profile_names[missing->profile]);
 }
 
-/* A slip in another node's group is caught here too, but for the rules that the group may add. */
+/* Finds mistakes in any group, even another node's. It skips site rules, which the group may
+ * add. */
 static int check_group(const json_t *group, struct error *err)
 {
     struct policy policy = {.tunings = json_object_get(group, settings_table[SETTING_RULES].key)};

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* tuning: the site's changes to a rule: turned off, set to report only, or given other figures. */
+/* tuning: reads the setting `rules`, with which a site turns a rule off, makes it report only, or
+ * changes its status, limit or window. */
 #pragma once
 
 #include "config/policy.h"
@@ -10,7 +11,7 @@ enum rule_mode {
     MODE_OFF,
 };
 
-/* What a rule has that can be set. Either may be absent. */
+/* A rule's limit and window. A rule may lack either. */
 struct limits {
     const char *unit; /* of the limit; NULL if it has none */
     double limit;     /* NaN if it depends on the model */
@@ -18,16 +19,17 @@ struct limits {
     int64_t window_ms;
 };
 
-/* Fails if an entry names no rule, or a figure that its rule does not have. */
+/* Fails if an entry names an unknown rule, or sets a limit or window that its rule does not
+ * have. */
 int tuning_read(struct policy *policy, const struct settings *settings, struct error *err);
 
 enum rule_mode policy_mode(const struct policy *policy, const char *rule);
 
-/* The status that the site gives the rule; or -1. */
+/* Returns the status that the site has set for the rule, or -1. */
 int policy_status(const struct policy *policy, const char *rule);
 
-/* The rule's own figures, or the site's. */
+/* Returns the rule's limit and window, with the site's changes. */
 struct limits policy_figures(const struct policy *policy, const struct rule *rule);
 
-/* The row with those figures. */
+/* Returns a copy of the row with the site's limit and window. */
 struct field_rule policy_field_rule(const struct policy *policy, const struct field_rule *row);

@@ -59,7 +59,7 @@ void value_describe(const struct setting *setting, char *out, size_t size)
         text_append(out, size, "%s %s", i ? "," : "", setting->fields[i].key);
 }
 
-/* Each of these returns NULL for text that does not fit its type. */
+/* Each of these returns NULL if the text is not valid for its type. */
 
 static json_t *parse_text(const struct setting *setting, const char *text)
 {
@@ -170,7 +170,7 @@ static json_t *parse_url(const struct setting *setting, const char *text)
     return valid ? parse_text(setting, text) : NULL;
 }
 
-/* The mount table has no doubled or final slash. */
+/* Removes doubled and trailing slashes, so that the path can match the mount table. */
 static json_t *parse_path(const struct setting *setting, const char *text)
 {
     char path[VALUE_TEXT_MAX + 1], *end = path;
@@ -188,7 +188,7 @@ static json_t *parse_pci(const char *text)
     return pci_address_take(&rest, &pci) && span_empty(rest) ? json_string(pci.text) : NULL;
 }
 
-/* A pattern may have commas, so one text is one pattern. */
+/* A pattern may contain commas, so the text is not split. */
 static json_t *parse_match_list(const struct setting *setting, const char *text)
 {
     return match_is_valid(text) ? json_pack("[o]", parse_text(setting, text)) : NULL;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* value: turns the text of one setting into a checked JSON value. The setting's row gives the
- * type, never the text, so `no` and `0123` mean what the row says they do. */
+/* value: turns the text of one setting into a checked JSON value. The type comes from the setting's
+ * row and is never guessed from the text, so `no` and `0123` can be strings. */
 #pragma once
 
 #include <jansson.h>
@@ -14,9 +14,9 @@ enum {
     VALUE_ITEMS_MAX = 1024,
 };
 
-/* Numbers become integers, booleans booleans, Xid lists arrays of codes or "all", and the rest
- * strings in their canonical spelling. Empty text is an empty list or map. The caller owns
- * *out. */
+/* A number becomes a JSON integer, a boolean a JSON boolean, and an Xid list an array of codes or
+ * "all". Other single values become strings in canonical form. Empty text is an empty list or map.
+ * The caller owns *out. */
 int value_parse(const struct setting *setting, const char *text, json_t **out, struct error *err);
 
 /* Returns the setting's default, or JSON null. The caller owns it. */
@@ -25,10 +25,10 @@ json_t *value_default(const struct setting *setting);
 /* Reads one Xid code, from 1 to XID_CODE_MAX. */
 int value_parse_xid(struct span text, uint32_t *out, struct error *err);
 
-/* Reads "5/m". A percentage is of the time, and gives nanoseconds a second. */
+/* Parses a rate such as "5/m". A percentage is a share of the time, in nanoseconds per second. */
 bool rate_parse(const char *text, double *out_per_second);
 
-/* Says what the setting accepts, as in "a whole number from 0 to 64". */
+/* Describes what the setting accepts, such as "a whole number from 0 to 64". */
 void value_describe(const struct setting *setting, char *out, size_t size);
 
 static inline bool value_is_list(const struct setting *setting)

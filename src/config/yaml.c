@@ -22,10 +22,10 @@ enum {
 struct reader {
     yaml_document_t document;
     const char *name;
-    size_t line; /* of whatever was looked at last, and so of any error */
+    size_t line; /* of the node read last; used in errors */
     struct error *err;
     bool in_group;
-    size_t values, value_bytes; /* read so far, which aliases can multiply */
+    size_t values, value_bytes; /* totals so far; limited because aliases can multiply them */
 };
 
 static void reader_clear(struct reader *reader)
@@ -33,8 +33,8 @@ static void reader_clear(struct reader *reader)
     yaml_document_delete(&reader->document);
 }
 
-/* libyaml takes quadratic time over deep nesting or many anchors, and 200 bytes for each node,
- * so look before loading. */
+/* libyaml takes quadratic time on deep nesting or many anchors, and 200 bytes for each node. So
+ * check the limits before loading the document. */
 static int check_limits(struct reader *reader, struct span text)
 {
     AUTO(yaml_parser_delete) yaml_parser_t parser;
@@ -152,7 +152,7 @@ static int read_scalar(struct reader *reader, const struct setting *setting,
 static int read_list(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
                      json_t **out);
 
-/* A record's lists hold no records, so these go no deeper. */
+/* A record's lists cannot hold records, so this recursion is bounded. */
 // NOLINTBEGIN(misc-no-recursion)
 static int read_field(struct reader *reader, const struct setting *setting,
                       const yaml_node_pair_t *pair, json_t *record)
@@ -197,7 +197,7 @@ static int add_record(struct reader *reader, const struct setting *setting, cons
         json_object_set_new(record, field->key, value_default(field));
     }
 
-    /* The first field tells one entry from another. */
+    /* The first field identifies the entry. */
     const char *identity = setting->fields[0].key;
     for (size_t i = 0; i < json_array_size(list); i++)
         if (json_equal(json_object_get(json_array_get(list, i), identity),
@@ -261,8 +261,8 @@ static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json
 static int read_groups(struct reader *reader, const struct setting *setting,
                        const yaml_node_t *node, json_t **out);
 
-/* Groups hold no groups, and sections are those of the table, so an alias cannot make these loop.
- */
+/* Groups cannot be nested, and only the table's sections are read, so an alias cannot cause a
+ * loop. */
 // NOLINTBEGIN(misc-no-recursion)
 static int read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
                       json_t **out)
@@ -328,7 +328,7 @@ static int read_section(struct reader *reader, const char *section, const yaml_n
     return 0;
 }
 
-/* A group is kept with dotted keys, which read back as they are. */
+/* A group is stored with dotted keys, which are also valid in a settings file. */
 static int add_group(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
                      json_t *list)
 {
@@ -389,7 +389,7 @@ int yaml_read_value(const struct setting *setting, struct span text, json_t **ou
                                    : read_value(&reader, setting, node_at(&reader, 1), out);
 }
 
-/* `made` has the value of each node that is done, so an alias costs nothing and cannot loop. */
+/* `made` caches the value of each node, so an alias is not expanded again and cannot loop. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static json_t *read_tree(struct reader *reader, int index, json_t **made)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* yaml: reads YAML, against the settings table or as it comes. */
+/* yaml: reads YAML, either checked against the settings table or as a plain tree. */
 #pragma once
 
 #include <jansson.h>

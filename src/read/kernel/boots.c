@@ -12,8 +12,8 @@ struct boots boots_make(void)
 
 void boots_start_segment(struct boots *boots, int64_t time_ms)
 {
-    /* A rotated log goes on where the last file ended. In one that overlaps it, the uptime falls
-     * with no reboot. */
+    /* A rotated log continues where the previous file ended. In a file that overlaps the previous
+     * one, the uptime falls without a reboot. */
     boots->continues =
         boots->ended_ms != TIME_UNKNOWN && time_ms >= MAX(boots->ended_ms, boots->newest_ms);
     if (!boots->continues)
@@ -21,14 +21,14 @@ void boots_start_segment(struct boots *boots, int64_t time_ms)
     boots->ended_ms = TIME_UNKNOWN;
     boots->max_uptime_ms = 0;
     boots->read_until_ms = boots->newest_ms;
-    /* One that starts within the present boot stays in it, whatever its clock does. */
+    /* A segment that starts in the current boot stays in that boot, even if its clock goes back. */
     int64_t boundary_ms = MAX(boots->earlier_than_ms, boots->boot_began_ms);
     boots->earlier_than_ms = time_ms < boundary_ms ? boundary_ms : TIME_UNKNOWN;
     /* A reversed log starts with its newest line. */
     boots->newest_ms = MAX(boots->newest_ms, time_ms);
 }
 
-/* A boot from before `newest_ms` is not the present one. */
+/* A boot that began before `newest_ms` is not the current boot. */
 static bool boot_since(struct boots *boots, int64_t time_ms, int64_t newest_ms)
 {
     if (time_ms != TIME_UNKNOWN && time_ms < newest_ms) {
@@ -52,11 +52,11 @@ bool boots_uptime_fell(struct boots *boots, int64_t uptime_ms, int64_t time_ms, 
 {
     if (time_ms != TIME_UNKNOWN) {
         int64_t began_ms = time_ms - uptime_ms;
-        /* A file's first line is later than a boot that fell between two files. */
+        /* If the boot was between two files, it is earlier than this file's first line. */
         int64_t newest_ms = boots->continues ? boots->read_until_ms : boots->newest_ms;
         return began_ms > 0 && boot_since(boots, began_ms, newest_ms);
     }
-    /* With no date, excerpts pasted out of order look much the same. */
+    /* Without dates, excerpts pasted out of order can look like a reboot, so require more. */
     return adjacent && uptime_is_before_modules(uptime_ms) &&
            boots->uptime_s * SECOND_MS - uptime_ms > MINUTE_MS && boots_begin(boots, TIME_UNKNOWN);
 }

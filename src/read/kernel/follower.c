@@ -16,7 +16,7 @@
 
 enum {
     RECORDS_AT_ONCE = 512,
-    SETTLE_MS = 900, /* for a rotated file to be made again, or a line to be finished */
+    SETTLE_MS = 900, /* for a rotated file to reappear, or a line to be finished */
 };
 
 struct follower {
@@ -30,9 +30,8 @@ struct follower {
     struct tail tail;
 
     bool caught_up;
-    bool
-        is_first_read; /* no record of this boot had been read, and the device has given none yet */
-    bool ends_cut;     /* the file stops within a line that may report a fault */
+    bool is_first_read; /* no record of this boot has been read from the device yet */
+    bool ends_cut;      /* the file ends in the middle of a line that may report a fault */
     int64_t missing_since_ms, unfinished_since_ms;
     uint64_t unfinished_hash;
     enum coverage_state coverage; /* as last reported */
@@ -80,7 +79,7 @@ void follower_free(struct follower *follower)
     free(follower);
 }
 
-/* Closing an inotify descriptor takes some 10 ms, so one is made only for a caller that waits. */
+/* Closing an inotify descriptor takes about 10 ms, so create one only if the caller polls. */
 int follower_make_fd(struct follower *follower)
 {
     follower->poller = epoll_create1(EPOLL_CLOEXEC);
@@ -139,7 +138,7 @@ static bool has_recent_gap(const struct follower *follower)
     return gap_ms && clock_boot_ms() - gap_ms < follower->probation_ms;
 }
 
-/* While the journal is read the device stays readable, and must not wake us. */
+/* The device stays readable while the journal is read, so do not poll it then. */
 static void wake_on_next_record(const struct follower *follower)
 {
     if (follower->kmsg.journal)
@@ -179,7 +178,7 @@ static int read_device(struct follower *follower, struct error *err)
     return rc;
 }
 
-/* A last line with no end is read if it is all that will come, and is whole enough to report. */
+/* Reads a last line that has no newline, if it has stopped growing and is complete enough. */
 static void read_unfinished(struct follower *follower)
 {
     struct span text = follower->tail.unfinished;

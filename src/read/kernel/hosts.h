@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* hosts: the nodes that a set of logs speaks of, and how far each has been read. */
+/* hosts: holds the state of each node that appears in a set of logs. */
 #pragma once
 
 #include "base/map.h"
@@ -15,14 +15,14 @@ struct host {
     struct span name_span;
     struct boots boots;
     struct match_memory memory;
-    uint32_t segment; /* the last that had a line of it */
+    uint32_t segment; /* the last segment with a line from this host */
     uint64_t kernel_lines;
-    bool in_kernel_log; /* it was in a file to which the kernel writes, so its quiet is news */
+    bool in_kernel_log; /* it was in a file with kernel lines, so no fault means healthy */
     bool partial;
     bool has_bug_report;
-    char *problem; /* why its log could not be read whole */
+    char *problem; /* why its log could not be read completely */
 
-    /* What its last line reported, for "last message repeated". */
+    /* The observation from its last line, for "last message repeated". */
     struct observation *last;
     bool last_repeatable;
 };
@@ -35,17 +35,17 @@ struct hosts {
 /* Finds or adds a host. Returns NULL past HOSTS_MAX. */
 struct host *hosts_get(struct hosts *hosts, struct span name);
 
-/* Marks as blind each host that a telling from `first` on had a line of. Returns how many. */
+/* Marks as blind each host that had a line in segment `first` or later. Returns how many. */
 size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem);
 
-/* Call it at the end of each file, which is of those same hosts. It is a kernel log if it had a
- * kernel line of any of them. */
+/* Call it at the end of each file, whose first segment is `first`. If the file had a kernel line
+ * from any host, it counts as a kernel log for all its hosts. */
 void hosts_end_file(struct hosts *hosts, uint32_t first);
 
-/* The file has ended at `time_ms`. Tells `observer` that time for those same hosts. */
+/* Sends a tick at `time_ms`, the end of the file, for each host in segment `first` or later. */
 void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer);
 
-/* Tells `observer` how much of each host's log was read. */
+/* Sends each host's coverage to `observer`. */
 void hosts_report_coverage(const struct hosts *hosts, struct observer observer);
 
 void hosts_clear(struct hosts *hosts);

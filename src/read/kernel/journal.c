@@ -5,7 +5,8 @@
 
 #include "base/mem.h"
 
-/* Returns a field's bytes. The journal writes one that is not printable as an array of them. */
+/* Returns a field's bytes. The journal writes a field that is not printable as an array of
+ * bytes. */
 static struct span field(json_t *entry, const char *key)
 {
     json_t *value = json_object_get(entry, key);
@@ -28,7 +29,7 @@ json_t *journal_parse(struct span text, struct log_line *out)
     if (span_empty(transport))
         return NULL;
 
-    /* What root writes to /dev/kmsg comes by the kernel's transport, under another facility. */
+    /* What root writes to /dev/kmsg has the kernel's transport, but another facility. */
     struct span facility = field(entry, "SYSLOG_FACILITY");
     bool is_kernel =
         span_equals(transport, "kernel") && (span_empty(facility) || span_equals(facility, "0"));

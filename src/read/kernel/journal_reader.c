@@ -13,7 +13,7 @@
 #include "read/host/machine.h"
 #include "read/kernel/journal.h"
 
-/* The journal is searched by the wall clock, from which the kernel log's own drifts. */
+/* The journal is searched by wall-clock time, and the kernel log's clock drifts from that. */
 #define DRIFT_MS HOUR_MS
 
 struct journal_reader {
@@ -78,7 +78,7 @@ int journal_reader_fd(const struct journal_reader *reader)
     return reader->fd;
 }
 
-/* No entry is as long as the buffer, since the kernel's records are short. */
+/* An entry always fits in the buffer, because the kernel's records are short. */
 static int next_entry(struct journal_reader *reader, struct span *entry)
 {
     while (!memchr(reader->unread.at, '\n', span_len(reader->unread))) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* journal_reader: this boot's kernel records between two times, as journald kept them. It runs
- * journalctl, and never waits for it. */
+/* journal_reader: reads this boot's kernel records between two times from the journal. It runs
+ * journalctl, and never blocks. */
 #pragma once
 
 #include "base/child_guard.h"
@@ -17,9 +17,9 @@ struct journal_reader *journal_reader_new(const char *root, uint64_t from_us, ui
                                           struct child_guard *guard);
 void journal_reader_free(struct journal_reader *reader); /* accepts NULL */
 
-/* It turns readable when there may be more. */
+/* Returns a descriptor that becomes readable when there may be more lines. */
 int journal_reader_fd(const struct journal_reader *reader);
 
-/* Returns 1 with a line in the form of the log device's, borrowed until the next call; -EAGAIN; or
- * 0 when there are no more, or JOURNAL_TIMEOUT_MS has passed. */
+/* Returns 1 with a line in /dev/kmsg format, valid until the next call. Returns -EAGAIN if no line
+ * is ready, and 0 at the end or after JOURNAL_TIMEOUT_MS. */
 int journal_reader_next(struct journal_reader *reader, struct span *line);

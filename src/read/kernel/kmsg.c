@@ -41,11 +41,11 @@ static bool parse_place(struct span line, struct kmsg_place *out)
            span_take_number(&line, &out->time_us);
 }
 
-/* Holds the first record that is not before the place. */
+/* Reads the first record at or after kmsg->place into kmsg->held. */
 static int read_record(struct kmsg *kmsg, struct error *err)
 {
     for (;;) {
-        /* EPIPE is an overrun. The next read gives the oldest record left, and its number tells. */
+        /* EPIPE means overwritten records. The next record's sequence number shows the gap. */
         ssize_t length = read(kmsg->fd, kmsg->record, sizeof kmsg->record);
         if (length < 0 && (errno == EPIPE || errno == EINTR))
             continue;
@@ -66,8 +66,8 @@ static int read_record(struct kmsg *kmsg, struct error *err)
     }
 }
 
-/* In a flood the device wraps again while the journal is read. Asking each time would keep us from
- * ever reading the device. */
+/* In a flood of messages, more records are overwritten while the journal is read. If we used the
+ * journal for every gap, we would never get back to the device. */
 static void open_journal(struct kmsg *kmsg, struct kmsg_place gap_end)
 {
     bool knows_start = kmsg->place.time_us || !kmsg->place.sequence;
@@ -78,8 +78,8 @@ static void open_journal(struct kmsg *kmsg, struct kmsg_place gap_end)
         journal_reader_new(kmsg->root, kmsg->place.time_us, gap_end.time_us, &kmsg->stuck_journal);
 }
 
-/* The journal does not keep the records' numbers. So the gap is whole again only if the journal has
- * as many records in that time as the gap has numbers. */
+/* The journal does not keep sequence numbers. So the gap counts as filled only if the journal has
+ * as many records in that time as are missing. */
 static int read_journal(struct kmsg *kmsg, struct kmsg_place gap_end, struct span *line)
 {
     bool is_filled = kmsg->place.sequence == gap_end.sequence;

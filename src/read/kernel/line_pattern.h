@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* line_pattern: a run of text in which any digit may stand for another, compared 16 bytes at a
- * time. Neighbouring lines of a log have wrappers of one shape, so a wrapper need be parsed only
- * once. */
+/* line_pattern: matches text against a pattern in which any digit matches any other digit, 16 bytes
+ * at a time. The prefixes of neighbouring log lines differ only in their digits, so a prefix needs
+ * to be parsed only once. */
 #pragma once
 
 #include "base/span.h"
@@ -10,13 +10,13 @@ enum {
     LINE_PATTERN_SIZE = 64
 };
 
-/* A byte fits if it is at most `range` above `low`. A zeroed shape fits anything. */
+/* A byte matches if it is from `low` to `low` + `range`. A zeroed pattern matches anything. */
 struct line_pattern {
     unsigned char low[LINE_PATTERN_SIZE], range[LINE_PATTERN_SIZE];
     size_t length;
 };
 
-/* `text` is at most LINE_PATTERN_SIZE long. Its first `exact` bytes stand only for themselves. */
+/* `text` has at most LINE_PATTERN_SIZE bytes. Its first `exact` bytes must match exactly. */
 static inline void line_pattern_learn(struct line_pattern *pattern, struct span text, size_t exact)
 {
     pattern->length = span_len(text);
@@ -28,7 +28,8 @@ static inline void line_pattern_learn(struct line_pattern *pattern, struct span 
     }
 }
 
-/* Whether `text` starts with the shape and goes on. It may read 15 bytes past the end of `text`. */
+/* Whether `text` starts with the pattern and is longer. It may read 15 bytes past the text's
+ * end. */
 static inline bool line_pattern_matches(const struct line_pattern *pattern, struct span text)
 {
     typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));

@@ -22,10 +22,10 @@ enum {
 struct log_reader {
     struct log_context context;
     int64_t now_ms;
-    struct scrape scrapes; /* judged last, since the logs qualify them */
+    struct scrape scrapes; /* judged last, because their verdicts depend on the logs */
 };
 
-/* What one saved file has of a scrape. */
+/* The dcgm-exporter metrics found in one saved file. */
 struct scraping {
     struct scrape scrape;
     bool has_headings, has_samples;
@@ -67,7 +67,7 @@ static int64_t time_of_line(struct span text, struct calendar *calendar)
     return line.wall_ms ? line.wall_ms : log_time_ms(line.stamp, calendar);
 }
 
-/* A node's own log may be quiet, but an empty pipe is a command that failed. */
+/* A node's own log may be empty, but empty standard input means that a command failed. */
 static bool may_be_empty(const struct log_parser *parser, const char *title)
 {
     return parser->one_node && strcmp(title, file_title("-")) != 0;
@@ -101,7 +101,7 @@ static int read_device(struct log_parser *parser, const char *path, const char *
     return rc < 0 || kmsg.place.sequence ? rc : refuse_empty(parser, path, err);
 }
 
-/* Returns 1 if the line was a scrape's, 0 if it was not, or an error. */
+/* Returns 1 if the line belongs to a scrape, 0 if not, or an error. */
 static int take_scraped(struct scraping *scraping, const struct lines *lines, struct span line,
                         const char *name, struct error *err)
 {
@@ -116,8 +116,8 @@ static int take_scraped(struct scraping *scraping, const struct lines *lines, st
     return rc;
 }
 
-/* The same, behind what a ticket, grep or pdsh has put before it. Their label names the node,
- * unless the log above has needed none. */
+/* Like take_scraped(), for a line with a prefix from a ticket, grep or pdsh. The prefix's label
+ * names the node, unless earlier log lines named no host. */
 static int take_quoted(struct scraping *scraping, const struct lines *lines, struct span line,
                        const struct log_parser *parser, struct error *err)
 {
@@ -146,7 +146,8 @@ static int read_file(struct log_parser *parser, struct scraping *scraping, const
     struct span line;
     int rc;
     while ((rc = lines_next(lines, &line, err)) > 0) {
-        bool may_continue = is_blank(span_peek(line, 0)); /* a message, which may be a user's */
+        /* an indented line may continue a user's message */
+        bool may_continue = is_blank(span_peek(line, 0));
         rc = scraping && !may_continue ? take_scraped(scraping, lines, line, parser->name, err) : 0;
         if (rc == 0) {
             if (!lines_unterminated(lines))
@@ -204,8 +205,8 @@ void log_add_advice(int rc, struct error *err)
                     "; run as root, or set kernel_log to a log that you may read");
 }
 
-/* A ticket that quotes a metric beside its log is not held to a whole scrape's coverage. A log that
- * names no host may be any node's. */
+/* A few metrics quoted beside a log, as in a ticket, need not have the coverage of a full scrape. A
+ * log that names no host may belong to any node. */
 static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
                        const struct log_parser *parser, struct error *err)
 {
@@ -270,7 +271,7 @@ int log_read_own(struct log_reader *reader, const char *path, const char *root, 
 int64_t log_first_time(const char *path, int64_t now_ms)
 {
     struct stat status;
-    struct error ignored; /* reading the file will say it */
+    struct error ignored; /* the error is reported when the file is read */
     bool regular = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
     int fd = regular ? file_open(path, &ignored) : -1;
     if (fd < 0)
@@ -299,7 +300,8 @@ int log_copy(const char *path, size_t limit, FILE *out, struct error *err)
         for (struct span line; (rc = kmsg_next(&source, &line, err)) > 0;)
             fprintf(out, "%.*s\n", SPAN_ARGS(line));
     } else {
-        lseek(source.fd, -(off_t)limit, SEEK_END); /* which a shorter file refuses */
+        /* fails for a shorter file, which is copied whole */
+        lseek(source.fd, -(off_t)limit, SEEK_END);
         ssize_t got = 0;
         while ((size_t)ftell(out) < limit &&
                (got = read(source.fd, source.record, sizeof source.record)) > 0)

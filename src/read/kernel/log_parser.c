@@ -7,8 +7,7 @@
 #include "read/kernel/journal.h"
 #include "read/nvidia/xid_line.h"
 
-/* A large machine can take this long to start its CPUs, and to load the module that decodes errors.
- */
+/* A large machine can take this long to start its CPUs and load the module that decodes errors. */
 #define SLOW_BOOT_MS (5 * MINUTE_MS)
 
 static void start_segment(struct log_parser *parser)
@@ -32,7 +31,8 @@ static int64_t line_time(struct log_parser *parser, const struct log_line *line)
     return log_time_ms(line->same_time ? span_of(parser->minute) : line->stamp, &parser->calendar);
 }
 
-/* The line's time; or if its date is bad, one that only puts it in order. */
+/* Returns the line's time. If its date is invalid, returns a time that is only good for
+ * ordering. */
 static int64_t line_order(struct log_parser *parser, const struct log_line *line)
 {
     int64_t time_ms = line_time(parser, line);
@@ -70,7 +70,7 @@ static struct host *find_host(struct log_parser *parser, const struct log_line *
         return host;
     }
 
-    /* A ticket that quotes a host's syslog and then its dmesg tells the same events again. */
+    /* A ticket may quote a host's syslog and then its dmesg, which repeats the same events. */
     if (!parser->own_host && parser->sole_host && !parser->many_hosts) {
         if (!parser->hostless_segment) {
             start_segment(parser);
@@ -99,14 +99,15 @@ static void report_boot(const struct log_parser *parser, const struct host *host
     deliver(parser, host, &boot);
 }
 
-/* Whether the lines in hand are of a boot that is known beforehand. */
+/* Whether the boot of the current lines is known without looking for reboots. */
 static bool boot_is_fixed(const struct log_parser *parser)
 {
     return parser->section >= SECTION_THIS_BOOT || parser->boot_ms != TIME_UNKNOWN;
 }
 
-/* A bug report's log files may reach back to any boot, while dmesg and the journal may have lost
- * the start of this one. What only the files tell is history once those are shown to be whole. */
+/* A bug report's log files can cover any earlier boot, while its dmesg and journal may have lost
+ * the start of the last boot. So an event that is only in the log files becomes history only when
+ * dmesg or the journal is shown to be complete. */
 static void follow_bug_report(struct log_parser *parser, struct host *host, bool is_complete)
 {
     if (parser->section < SECTION_THIS_BOOT)
@@ -137,7 +138,7 @@ static void follow_boots(struct log_parser *parser, struct host *host, const str
     }
 
     bool has_uptime = line->uptime_ms != UPTIME_UNKNOWN;
-    /* A journal of several hosts marks every change of host as well. */
+    /* In a journal of several hosts, every change of host also has a boot marker. */
     uint64_t boot_id = parser->boot_marked ? parser->marked_id : line->boot_id;
     bool marked = boot_id && boots->boot_id ? boot_id != boots->boot_id
                                             : parser->boot_marked && !parser->many_hosts;
@@ -150,7 +151,7 @@ static void follow_boots(struct log_parser *parser, struct host *host, const str
             report_boot(parser, host, line_time(parser, line));
             host->memory.optional = (struct optional_devices){0};
         }
-        host->memory.saw_disk = false; /* even if this is only perhaps another boot */
+        host->memory.saw_disk = false; /* even if the reboot is not certain */
         boots->uptime_s = 0;
     }
     if (has_uptime)
@@ -159,7 +160,7 @@ static void follow_boots(struct log_parser *parser, struct host *host, const str
         boots->boot_id = boot_id;
 }
 
-/* Whether the message tells of an error that the hardware kept from the boot before. */
+/* Whether the message reports an error that the hardware kept from the previous boot. */
 static bool is_left_over(const struct observation *seen, const struct boots *boots,
                          int64_t uptime_ms)
 {
@@ -180,7 +181,7 @@ static void report(struct log_parser *parser, struct host *host, const struct lo
                          ? log_time_rough_ms(line->stamp, &parser->calendar)
                          : TIME_UNKNOWN;
     if (seen->kind == OBSERVED_BOOT || seen->kind == OBSERVED_DRIVER_LOAD) {
-        /* A ticket quotes these lines to give the versions: from /proc, or from long before. */
+        /* A ticket may quote these lines to show versions, from /proc or from an older log. */
         if ((line->kind == LINE_BARE && parser->has_prefixes) ||
             (seen->kind == OBSERVED_DRIVER_LOAD && seen->time_ms == TIME_UNKNOWN &&
              line->uptime_ms != UPTIME_UNKNOWN && line->uptime_ms < host->boots.max_uptime_ms))
@@ -211,7 +212,7 @@ static void report(struct log_parser *parser, struct host *host, const struct lo
     deliver(parser, host, seen);
 }
 
-/* Takes a message's first line, however the log spells a line end within one. */
+/* Takes a message's first line. Logs write a newline inside a message in three ways. */
 static struct span take_message_line(struct span *message)
 {
     static const char *const line_ends[] = {"\n", "#012", "\\x0a"};
@@ -320,7 +321,7 @@ static bool is_ordinary_message(struct span message)
     return false;
 }
 
-/* Returns whether the line was a heading of the journal's or of a bug report. */
+/* Returns whether the line is a heading from the journal or from a bug report. */
 static bool read_heading(struct log_parser *parser, struct span text)
 {
     struct span rest = text;
@@ -335,7 +336,7 @@ static bool read_heading(struct log_parser *parser, struct span text)
 
     if (bug_report_heading(text, &parser->section)) {
         parser->has_log_section |= parser->section >= SECTION_LOG_FILE;
-        /* The journal's boots do not overlap, so they are one telling. */
+        /* The journal's boots do not overlap, so they are one segment. */
         if (parser->section != SECTION_EARLIER_BOOT)
             start_segment(parser);
         return true;
@@ -346,7 +347,8 @@ static bool read_heading(struct log_parser *parser, struct span text)
     return false;
 }
 
-/* A line with no wrapper is a message only if it looks like one. Any other is a ticket's prose. */
+/* A line with no prefix is a kernel message only if it looks like one. Otherwise it is taken as the
+ * text of a ticket. */
 static void read_bare(struct log_parser *parser, const struct log_line *line, struct span text)
 {
     parser->continued_indent = 0;
@@ -372,8 +374,8 @@ static void read_bare(struct log_parser *parser, const struct log_line *line, st
     }
 }
 
-/* Whether a line like this one, with other digits and another quiet message, needs no more than
- * counting. */
+/* Whether log_skip may learn from this line: a similar line, with other digits and a message that
+ * reports nothing, would only need to be counted. */
 static bool is_typical(const struct log_parser *parser, const struct log_line *line)
 {
     if ((line->kind != LINE_KERNEL && line->kind != LINE_USER) || line->untagged)

@@ -35,7 +35,7 @@ static bool take_any(struct span *text, const char *const *words)
     return false;
 }
 
-/* "[  T291] ": the thread or CPU that printed. */
+/* Skips "[  T291] ", the thread or CPU that printed the message. */
 static void skip_caller(struct span *text)
 {
     struct span rest = *text;
@@ -67,8 +67,8 @@ static bool take_uptime(struct span *text, struct log_line *line)
         return false;
     span_take(&rest, " ");
 
-    /* Where a log leaves the uptime out, a process named like one would stand in its place, and
-     * could feign a reboot. Such a name has no room for the padding and a letter after it. */
+    /* In a log without uptimes, a process name that looks like an uptime could fake a reboot. A
+     * process name is too short to hold both the padding and a letter after it. */
     bool padded = rest.at - text->at >= PADDED_UPTIME_LENGTH;
     skip_caller(&rest);
     if (padded && is_letter(span_peek(rest, 0))) {
@@ -92,7 +92,7 @@ static bool take_repeats(struct span *text, struct log_line *line)
     return true;
 }
 
-/* What follows syslog's "kernel:". */
+/* Parses the text after syslog's "kernel:". */
 static void take_kernel_text(struct span text, struct log_line *line)
 {
     span_skip_blanks(&text);
@@ -123,8 +123,9 @@ static bool take_user_tag(struct span text, struct log_line *line)
     return true;
 }
 
-/* Whether it begins as a kernel message does. Some syslog templates leave the tag out, so that the
- * message's first word passes for one. That word alone decides then, as skimming needs. */
+/* Whether `text` begins like a kernel message. Some syslog templates omit the tag, so the message's
+ * first word can look like a tag. In that case only that word is tested, because log_skip learns it
+ * as the tag. */
 static bool is_untagged_message(struct span text)
 {
     struct span rest = text;
@@ -153,7 +154,7 @@ static bool take_untagged(struct span text, struct log_line *line)
     return true;
 }
 
-/* What follows a syslog or journal stamp: "host tag: message". */
+/* Parses the text after a syslog or journal timestamp: "host tag: message". */
 static bool take_host_and_tag(struct span text, struct log_line *line)
 {
     if (!span_take(&text, " "))
@@ -214,11 +215,11 @@ static bool take_bracketed(struct span text, struct log_line *line)
 {
     if (!take_uptime(&text, line) && !take_bracketed_date(&text, line))
         return false;
-    /* dmesg can print a date after another time. No process's name is as long as that date. */
+    /* dmesg can print a date after another time. A process name is too short to fake that date. */
     if (span_starts(text, "[") && !span_find(span_head(text, strlen("[Mon Jun  8 10:17:02")), "]"))
         take_bracketed_date(&text, line);
 
-    /* journalctl -o short-monotonic goes on with the host, if it gives one, and the tag. */
+    /* journalctl -o short-monotonic continues with an optional host, and the tag. */
     struct span rest = text;
     struct span host = take_word(&rest);
     if (span_take(&text, "kernel: ")) {
@@ -264,8 +265,8 @@ static bool take_stamped(struct span text, struct log_line *line)
     if (is_digit(span_peek(text, 0)) && take_kmsg(text, line))
         return true;
     if (log_time_take(&text, &line->stamp)) {
-        /* dmesg --time-format iso has a comma there, and a zone. No syslog has the comma, or
-         * leaves out the seconds. */
+        /* dmesg --time-format iso has a comma before the fraction, and a zone. No syslog format has
+         * that comma, or omits the seconds. */
         if (span_peek(line->stamp, fraction_at) == ',')
             return span_len(line->stamp) > fraction_at + 7 && span_take(&text, " ") &&
                    take_dmesg_text(text, line);
@@ -324,7 +325,7 @@ static bool take_prefix(struct span text, struct span host, size_t indent, struc
         return true;
 
     start_line(line, host, indent);
-    if (span_take(&text, "kernel: ")) { /* all that a quotation has left of a syslog line */
+    if (span_take(&text, "kernel: ")) { /* a quoted syslog line, without time or host */
         take_kernel_text(text, line);
         return true;
     }
@@ -338,13 +339,13 @@ static bool take_prefix(struct span text, struct span host, size_t indent, struc
     }
     if (!is_kernel) {
         line->kind = LINE_USER;
-        line->uptime_ms = UPTIME_UNKNOWN; /* its writer could have made that up */
+        line->uptime_ms = UPTIME_UNKNOWN; /* its writer could have forged it */
         line->uptime_seconds.end = line->uptime_seconds.at;
     }
     return true;
 }
 
-/* Quoting, a bullet, or a line number from grep -n or cat -n. */
+/* Takes a quote mark, a bullet, or a line number from grep -n or cat -n. */
 static bool take_decoration(struct span *text)
 {
     static const char *const marks[] = {">", "- ", "* ", "| ", "`", "\"", NULL};
@@ -413,7 +414,8 @@ void log_prefix_parse(struct span text, size_t continued_indent, struct log_line
             continue;
         if (!take_label(&text, &host))
             break;
-        /* A bare message has labels of its own, as "NVRM: " is, so only grep's is taken off. */
+        /* A message with no prefix can start like a label, as in "NVRM: ". So remove only a file
+         * name from grep. */
         may_be_bare &=
             !is_blank(span_peek(text, 0)) && (span_find(host, ".") || span_find(host, "/"));
     }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/kernel/log_skip.h"
 
-/* A priority comes first, and its digits say who wrote the line. */
+/* A line may start with a priority. Its digits show who wrote the line, so they must match
+ * exactly. */
 enum {
     PRIORITY_LENGTH = 3
 };
@@ -13,7 +14,7 @@ static struct log_skip_tag *tag_for(struct log_skip *skip, const char *at)
     return &skip->tags[(start * 2654435761U >> 16) % LOG_SKIP_TAGS];
 }
 
-/* Whether the wrapper is sure to end where `message` starts, whatever came before. */
+/* Whether the start of `message` cannot be taken for more of the line's prefix. */
 static inline bool is_plain(struct span message, bool has_host)
 {
     if (!is_letter(span_peek(message, 0)) || span_starts(message, "message r") ||

@@ -22,11 +22,11 @@ enum {
     TRACE_LINES_MAX = 100, /* before its first frame in a module */
 };
 
-/* A row, in the chain of those whose start has the same key. */
+/* A row of the message table. Rows whose `start` has the same key form a chain. */
 struct entry {
     const struct message_row *row;
     size_t start_length;
-    struct pattern *pattern;  /* compiled when first needed: a check has 20 ms */
+    struct pattern *pattern;  /* compiled on first use, because a check must take under 20 ms */
     struct pattern *combined; /* this row and the rest of its chain, as one expression */
     struct entry *next;
 };
@@ -39,7 +39,7 @@ struct matcher {
     struct pattern *trace_frame, *trace_end; /* compiled when first needed */
 };
 
-/* Mixes the first three bytes. A row's start has that many, unless it begins with no letter. */
+/* Hashes the first three bytes. Every `start` that begins with a letter has at least three. */
 static inline size_t chain_key(struct span text)
 {
     const unsigned char *at = (const unsigned char *)text.at;
@@ -48,7 +48,7 @@ static inline size_t chain_key(struct span text)
     return (at[0] * 961U + at[1] * 31U + at[2]) % CHAINS;
 }
 
-/* Built-in patterns are tested, and the settings have checked a site's. */
+/* It cannot fail: built-in patterns are tested, and a site's are checked with the settings. */
 static struct pattern *compile(const char *expression)
 {
     struct pattern *pattern = NULL;
@@ -121,15 +121,15 @@ static bool is_first_since_boot(struct match_memory *memory, struct span name)
     return is_first;
 }
 
-/* Whether a PCI device that is listed now was plugged in for a tenant. A kernel that boots lists
- * every device before it starts any disk, and has done so within minutes. */
+/* Whether a PCI device that appears now was attached for a tenant. At boot, the kernel lists every
+ * device before it starts any disk, and within a few minutes. */
 static bool is_hot_plugged(const struct match_memory *memory)
 {
     return (memory->saw_disk && !uptime_is_early(memory->uptime_ms)) ||
            memory->uptime_ms >= BOOTING_MS;
 }
 
-/* A row whose effect is a fault, a detail or a recovery. */
+/* Handles a row whose effect is a fault, a detail or a recovery. */
 static enum match observe_rule(const struct matcher *matcher, const struct entry *entry,
                                struct span name, struct match_memory *memory,
                                struct observation *out)
@@ -158,7 +158,7 @@ static enum match observe_rule(const struct matcher *matcher, const struct entry
     return MATCH_OBSERVED;
 }
 
-/* `pci` and `interface` are from before the row's start, and may be empty. */
+/* `pci` and `interface` come from the text before the row's start, and may be empty. */
 static enum match observe_row(const struct matcher *matcher, const struct entry *entry,
                               struct pci_address pci, struct span interface,
                               struct match_memory *memory, struct observation *out)
@@ -212,7 +212,7 @@ static enum match observe_row(const struct matcher *matcher, const struct entry 
     }
 }
 
-/* A line within a stack trace. Only the first frame that is in a module counts. */
+/* Matches a line of a stack trace. Only the first frame that is in a module counts. */
 static enum match match_frame(struct matcher *matcher, struct span message,
                               struct match_memory *memory, struct observation *out)
 {
@@ -250,7 +250,7 @@ static inline struct entry *first_like(struct entry *chain, struct span text)
     return chain;
 }
 
-/* Writes a pattern with its pci and subject groups made plain, since capturing costs time. */
+/* Writes a pattern with its pci and subject groups made non-capturing, which is faster. */
 static void put_ungrouped(FILE *out, struct span rest)
 {
     while (!span_empty(rest)) {
@@ -275,7 +275,7 @@ static bool begin_alike(const struct message_row *a, const struct message_row *b
     return strcmp(a->start, b->start) == 0 && strcmp(shared_start(a), shared_start(b)) == 0;
 }
 
-/* Writes one expression for `first` and all the later rows that begin as it does. */
+/* Writes one expression for `first` and all the later rows with the same beginning. */
 static void put_alike(FILE *out, const struct entry *first)
 {
     const char *shared = shared_start(first->row);
@@ -313,14 +313,14 @@ static struct pattern *combined_of(struct entry *chain)
     return chain->combined = compile(expression);
 }
 
-/* Returns the first of `chain` that matches and has all of `flags`. */
+/* Returns the first entry of `chain` that matches and has all of `flags`. */
 static struct entry *find_row(struct entry *chain, struct span text, unsigned flags)
 {
     chain = first_like(chain, text);
     if (!chain)
         return NULL;
 
-    /* Most lines that start like a row match none, and one expression shows that soonest. */
+    /* Most lines that start like a row match no row. One combined expression shows that fastest. */
     if (pattern_match(combined_of(chain), text) == 0)
         return NULL;
 
@@ -407,7 +407,8 @@ enum match matcher_match_site(const struct matcher *matcher, struct span message
     return gave_up ? match_unread(out) : MATCH_NONE;
 }
 
-/* A line above told of AMD graphics and gave no address. The driver's next line has it. */
+/* An earlier line reported AMD graphics without an address. Takes it from the driver's next
+ * line. */
 static void find_display_address(struct span message, struct match_memory *memory)
 {
     struct pci_address pci;

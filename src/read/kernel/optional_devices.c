@@ -21,7 +21,7 @@ enum need {
     NEED_OPTIONAL,
 };
 
-/* sdb1 is of sdb, and nvme2n1p1 of nvme2. */
+/* Hashes the name of the whole device: sdb for sdb1, and nvme2 for nvme2n1p1. */
 static uint32_t hash_of_device(struct span name)
 {
     struct span rest = name;
@@ -68,7 +68,7 @@ static bool attribute_starts(const char *directory, const char *name, const char
            span_starts(span_of(text), start);
 }
 
-/* The real path of the first file that fits; or NULL. The caller owns it. */
+/* Returns the real path of the first file that matches, or NULL. The caller frees it. */
 static char *find_first(const char *directory, const char *pattern)
 {
     AUTO_FREE char *whole = xasprintf("%s/%s", directory, pattern);
@@ -96,8 +96,8 @@ static enum need block_need(const struct optional_devices *known, const char *ro
     if (device && holds_root(root, device))
         return NEED_REQUIRED;
 
-    /* A mapped device or an array is as remote as its first member. A namespace with several paths
-     * lies beside the links to its controllers. */
+    /* A mapped device or a RAID array is remote if its first member is. For an NVMe namespace with
+     * several paths, the links to its controllers are in the parent directory. */
     for (int depth = 0; device && strstr(device, "/devices/virtual/") && depth < STACKED_MAX;
          depth++) {
         if (strstr(device, "/nvme-fabrics/"))
@@ -111,14 +111,16 @@ static enum need block_need(const struct optional_devices *known, const char *ro
     const char *place = device ? strstr(device, "/sys/devices/") : NULL;
     if (!place)
         return NEED_UNKNOWN;
-    /* Only the log says whether an NVMe drive is a cloud volume that came after the boot. */
+    /* Only the log shows whether an NVMe drive is a cloud volume that was attached after the
+     * boot. */
     const char *drive = strstr(place, "/nvme/");
     if (drive)
         return is_listed(known, span_of(drive + strlen("/nvme/"))) ? NEED_OPTIONAL : NEED_REQUIRED;
     return strstr(place, "/session") || strstr(place, "/rport-") ? NEED_OPTIONAL : NEED_REQUIRED;
 }
 
-/* Of AMD's classes, 0x0380 has both integrated graphics and the older Instinct GPUs. */
+/* AMD uses class 0x0380 for both integrated graphics and older Instinct GPUs, so that is
+ * unknown. */
 static enum need pci_need(const char *root, struct span address)
 {
     AUTO_FREE char *device = xasprintf("%s/sys/bus/pci/devices/%.*s", root, SPAN_ARGS(address));

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* optional_devices: whether the node needs a device that a kernel message names. It can work
- * without a remote volume, which is usually one tenant's, and without a graphics adapter. sysfs
- * knows best. For a saved log, or a device that has gone, there is only what earlier lines said. */
+/* optional_devices: decides whether the node can work without a device that a kernel message names.
+ * Remote volumes, which usually belong to one tenant, and graphics adapters are optional. sysfs
+ * decides where it can. For a saved log, or a device that is gone, earlier log lines decide. */
 #pragma once
 
 #include "base/span.h"
@@ -10,14 +10,14 @@ enum {
     OPTIONAL_DEVICES_MAX = 64
 };
 
-/* Those that one node's log has shown to be optional, by their names' hashes. Zeroed at first. */
+/* The hashed names of the devices that a node's log has shown to be optional. Zero it at first. */
 struct optional_devices {
     uint32_t hashes[OPTIONAL_DEVICES_MAX];
-    size_t next; /* the place of the oldest */
+    size_t next; /* the index of the oldest, which is overwritten next */
 };
 
 /* `name` is a block device, an NVMe controller, a SCSI host's number or a PCI address. */
 void optional_devices_set(struct optional_devices *known, struct span name, bool is_optional);
 
-/* `root` has the node's /sys, and is NULL for a saved log. */
+/* `root` is the directory that has the node's /sys, or NULL for a saved log. */
 bool optional_devices_has(const struct optional_devices *known, const char *root, struct span name);
