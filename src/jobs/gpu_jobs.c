@@ -17,7 +17,7 @@ static struct pid_text key_of(const struct gpu_user *user)
     return key;
 }
 
-bool gpu_jobs_tidy(json_t *known, const struct gpu_use *use)
+bool gpu_jobs_prune(json_t *known, const struct gpu_use *use)
 {
     json_auto_t *kept = json_object();
     bool has_unknown = false;

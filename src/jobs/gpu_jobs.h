@@ -8,7 +8,7 @@
 /* `known` maps each pid to {"id", "label"} of its job, or to {} for none. */
 
 /* Drops the pids that no longer use a GPU. Returns whether any pid is not in `known` yet. */
-bool gpu_jobs_tidy(json_t *known, const struct gpu_use *use);
+bool gpu_jobs_prune(json_t *known, const struct gpu_use *use);
 
 /* Finds the job of each pid. It blocks, and uses only its arguments. */
 void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *job_reader);

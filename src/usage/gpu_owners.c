@@ -56,7 +56,7 @@ void gpu_owners_refresh(struct gpu_owners *owners)
     if (has_pods(config) && monitor_state(owners->monitor)->gpu_count)
         pod_lister_ask(&owners->lister, run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR),
                        &ignored);
-    if (!gpu_jobs_tidy(owners->gpu_jobs, owners->use) || task_is_busy(owners->task))
+    if (!gpu_jobs_prune(owners->gpu_jobs, owners->use) || task_is_busy(owners->task))
         return;
 
     struct lookup *lookup = owners->lookup;
