@@ -23,7 +23,7 @@ static int read_gpu_use(struct job_checker *job_checker, const struct gpu_use **
                         struct error *err)
 {
     return job_checker->may_use_gpus ? job_reader_gpu_use(&job_checker->job_reader, out, err)
-                                     : error_set(err, -EBUSY, "the agent has let go of the driver");
+                                     : error_set(err, -EBUSY, "the agent has released the driver");
 }
 
 static void check_gpus_of_idle_jobs(struct job_checker *job_checker, const struct sample *sample,

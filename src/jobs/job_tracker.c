@@ -56,11 +56,11 @@ const char *job_why_spared(const struct settings *settings, const struct job_ent
     if (!job_entry_is_running(entry) || !entry->may_requeue || strchr(entry->label, '+'))
         return "Slurm cannot requeue it alone";
     if (entry->age_ms < settings_duration_ms(settings, SETTING_JOBS_MIN_AGE))
-        return "it is young";
+        return "it is younger than jobs.min_age";
     if ((int64_t)entry->restarts >= settings_number(settings, SETTING_JOBS_MAX_RESTARTS))
-        return "it has been restarted enough";
+        return "it has reached jobs.max_restarts";
     if (job->unkillable)
-        return "it may not die, and Slurm would then drain the node";
+        return "it may be unkillable, and Slurm would then drain the node";
     if (!whole && entry->node_count > 1 &&
         (job->state == JOB_IDLE || strcmp(entry->batch_host, job->node) != 0))
         return "its other nodes cannot be seen from here";

@@ -96,5 +96,5 @@ void show_jobs(FILE *out, const struct jobs_report *report)
         fprintf(out, "  orphan: %s (pid %d, uid %u) names job %s, which is not running here\n",
                 orphan->name, orphan->pid, orphan->uid, orphan->job);
     if (*report->no_job_list)
-        fprintf(out, "  The controller was not heard: %s\n", report->no_job_list);
+        fprintf(out, "  Cannot get the job list from the controller: %s\n", report->no_job_list);
 }

@@ -158,7 +158,7 @@ static void advance_server(struct grpc_call *call)
 {
     AUTO(packed_clear) struct packed request = {0};
     if (!call->stream.link && call->role == CALL_SERVED) {
-        end(call, GRPC_UNAVAILABLE, "the client has left", request.bytes);
+        end(call, GRPC_UNAVAILABLE, "the client has disconnected", request.bytes);
     } else if (!call->stream.link) {
         grpc_cancel(call);
     } else if (call->role == CALL_ARRIVING && call->stream.in_ended) {

@@ -251,5 +251,5 @@ void database_set_aside(struct database *database, struct error *err)
         rc = rename(from, to);
     }
     if (rc == 0)
-        text_append(err->text, sizeof err->text, "; it is set aside as %s", basename(aside));
+        text_append(err->text, sizeof err->text, "; it was renamed to %s", basename(aside));
 }

@@ -132,7 +132,7 @@ UNIT(restarts_are_capped_and_other_nodes_are_not_guessed_at)
     assert_null(job_why_spared(&settings, &entry, &job, true));
     entry.restarts = 3;
     assert_string_equal(job_why_spared(&settings, &entry, &job, true),
-                        "it has been restarted enough");
+                        "it has reached jobs.max_restarts");
 }
 
 UNIT(suspended_jobs_do_not_outvote_a_stall)

@@ -111,7 +111,7 @@ def test_a_lone_stall_is_requeued_after_its_patience_and_others_are_spared(
         ("action-requeue", "requeue"),
     ]
     assert (restarts(slurm, lone), slurm.job(lone)["ExcNodeList"], n1.reason) == (1, "(null)", "")
-    assert "may not die" in n2.wait_for_events("job-spared")[0]["message"]
+    assert "may be unkillable" in n2.wait_for_events("job-spared")[0]["message"]
     poll(lambda: len(n3.events("job-stalled")) == 2)
     assert restarts(slurm, unkillable) == restarts(slurm, stranger) == 0
 
@@ -166,7 +166,7 @@ def test_an_enrolled_job_that_hangs_alone_is_requeued_but_not_two_together(slurm
     n1, n2 = (slurm_nodes(name).start(*QUICK, "jobs.partitions=lab") for name in ("n1", "n2"))
     n3 = slurm_nodes("n3").start(*QUICK, "jobs.partitions=lab", "jobs.min_age=5m")
     n1.wait_for_events("action-requeue")
-    assert "young" in n3.wait_for_events("job-spared")[0]["message"]
+    assert "younger than jobs.min_age" in n3.wait_for_events("job-spared")[0]["message"]
     assert [event["detail"]["advice"] for event in n2.events("job-")] == ["wait", "wait"]
     assert [restarts(slurm, job) for job in (alone, young, *pair)] == [1, 0, 0, 0]
 

@@ -63,7 +63,7 @@ struct reading host_source_number(const struct host_source *source, const char *
         span_starts(text, "Unknown"))
         return (struct reading){0};
     if (!is_digit(span_peek(text, 0))) {
-        host_source_fail(source, "%s holds no number", whole);
+        host_source_fail(source, "%s does not contain a number", whole);
         return (struct reading){0};
     }
     return (struct reading){true, strtoull(text.at, NULL, span_starts(text, "0x") ? 16 : 10)};
@@ -127,7 +127,7 @@ struct host_item *host_source_add(const struct host_source *source, enum host_it
     struct host_item *item =
         shared->count < HOST_ITEMS_MAX ? &shared->items[shared->count++] : &spare;
     if (item == &spare)
-        host_source_fail(source, "it passes the limit of %d parts", HOST_ITEMS_MAX);
+        host_source_fail(source, "it exceeds the limit of %d items", HOST_ITEMS_MAX);
     item->kind = kind;
     item->state = ITEM_READ;
     text_clean(item->name, sizeof item->name, span_of(whole));

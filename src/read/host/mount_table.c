@@ -50,7 +50,7 @@ struct mount_table mount_table_read(const struct host_source *source)
     for (size_t i = 0; i < ARRAY_LEN(paths) && !table.count; i++) {
         AUTO_FREE char *text = NULL;
         if (mountinfo_read(source->root, paths[i], &text) == -EFBIG) {
-            host_source_fail(source, "%s passes the limit of %d MiB", paths[i],
+            host_source_fail(source, "%s exceeds the limit of %d MiB", paths[i],
                              MOUNTINFO_SIZE_MAX >> 20);
             break;
         }
