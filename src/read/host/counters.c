@@ -78,7 +78,7 @@ void host_source_read_kernel_counters(const struct host_source *source,
 }
 
 /* One tenant's volume says nothing of the node. */
-static bool is_the_nodes(const struct host_source *source, const char *device)
+static bool belongs_to_node(const struct host_source *source, const char *device)
 {
     return !block_device_is_tenants(device) &&
            !optional_devices_has(&(struct optional_devices){0}, source->root_path, span_of(device));
@@ -92,7 +92,7 @@ static void read_array(const struct host_source *source, const char *array)
         host_source_add_counter(source, COUNTER_RAID_DEGRADED, array, missing.value,
                                 "%s lacks %" PRIu64 " of its members", array, missing.value);
     if (span_equals(host_source_text(source, BLOCK "/%s/md/array_state", array), "broken") &&
-        is_the_nodes(source, array))
+        belongs_to_node(source, array))
         host_source_add_counter(source, COUNTER_RAID_FAILED, array, 1, "the state of %s is broken",
                                 array);
 }
@@ -102,7 +102,7 @@ static void read_array(const struct host_source *source, const char *array)
 static void read_ext4(const struct host_source *source, const char *device)
 {
     if (!host_source_number(source, EXT4 "/%s/errors_count", device).value ||
-        !is_the_nodes(source, device))
+        !belongs_to_node(source, device))
         return;
     struct reading boot_s = number_after_label(host_source_text(source, "proc/stat"), "\nbtime");
     if (!boot_s.known ||
@@ -123,7 +123,7 @@ static void read_mounted(const struct host_source *source, const char *directory
     json_auto_t *names = host_source_list(source, "%s", directory);
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_path_string(json_array_get(names, i));
-        if (host_source_has(source, "sys/class/block/%s", name) && is_the_nodes(source, name))
+        if (host_source_has(source, "sys/class/block/%s", name) && belongs_to_node(source, name))
             host_source_add_counter(source, COUNTER_FS_MOUNTED, name, 1, "%s is mounted", name);
     }
 }
