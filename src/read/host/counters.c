@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the kernel keeps of a fault after its line has left the log. See the kernel's
+/* The counters and flags that record a fault after its line has left the log. See the kernel's
  * tainted-kernels, sysfs-kernel-oops_count, md and sysfs-fs-ext4. */
 #include <inttypes.h>
 #include <stdarg.h>
@@ -18,7 +18,7 @@
 #define EXT4 "sys/fs/ext4"
 #define BTRFS "sys/fs/btrfs"
 
-/* The other flags tell of warnings, and of modules that are not the kernel's own. */
+/* The other flags are for warnings and for out-of-tree or proprietary modules. */
 enum {
     TAINT_MACHINE_CHECK = 1 << 4,
     TAINT_BAD_PAGE = 1 << 5,
@@ -39,7 +39,7 @@ struct host_item *host_source_add_counter(const struct host_source *source, cons
     return item;
 }
 
-/* Only newer kernels have the files that count. */
+/* Only newer kernels have the counter files. */
 static const struct {
     const char *type;
     uint64_t taint;
@@ -77,14 +77,14 @@ void host_source_read_kernel_counters(const struct host_source *source,
                                 "hardlockup_count is %" PRIu64, lockups);
 }
 
-/* One tenant's volume says nothing of the node. */
+/* A fault in one tenant's volume is not a fault of the node. */
 static bool belongs_to_node(const struct host_source *source, const char *device)
 {
     return !block_device_is_tenants(device) &&
            !optional_devices_has(&(struct optional_devices){0}, source->root_path, span_of(device));
 }
 
-/* An array with no member to spare, such as RAID 0, has no file "degraded". */
+/* An array without redundancy, such as RAID 0, has no file "degraded". */
 static void read_array(const struct host_source *source, const char *array)
 {
     struct reading missing = host_source_number(source, BLOCK "/%s/md/degraded", array);
@@ -97,8 +97,8 @@ static void read_array(const struct host_source *source, const char *array)
                                 array);
 }
 
-/* Its count is in the superblock, and lasts until e2fsck has run. Newer kernels stop writing to it
- * without showing it as read-only. */
+/* The error count is in the superblock, and stays until e2fsck has run. After an error, newer
+ * kernels stop writing to the filesystem without showing it as read-only. */
 static void read_ext4(const struct host_source *source, const char *device)
 {
     if (!host_source_number(source, EXT4 "/%s/errors_count", device).value ||
