@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
 #include "judge/checkpoint.h"

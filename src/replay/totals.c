@@ -105,16 +105,11 @@ void replay_totals_update(struct replay_totals *totals, const struct node_state 
     totals->gpus = MAX(totals->gpus, state->surveys ? inventory_size(state) : state->gpu_count);
 }
 
-static double hours(double ms)
-{
-    return ms / HOUR_MS;
-}
-
 static json_t *interval_json(const struct interval *interval, bool has_no_dates)
 {
     return json_pack("{so so sf sO}", "from",
                      has_no_dates ? json_null() : time_json(interval->from_ms), "until",
-                     time_json(interval->until_ms), "hours", hours((double)interval->lasted_ms),
+                     time_json(interval->until_ms), "hours", (double)interval->lasted_ms / HOUR_MS,
                      "causes", interval->causes);
 }
 
@@ -127,7 +122,7 @@ json_t *replay_totals_json(const struct replay_totals *totals, const char *name,
 
     for (size_t i = 0; i < totals->out.count; i++) {
         const struct interval *out = &totals->out.items[i];
-        double cost = hours((double)out->whole_ms * (double)gpus + (double)out->single_gpu_ms);
+        double cost = ((double)out->whole_ms * (double)gpus + (double)out->single_gpu_ms) / HOUR_MS;
         json_t *removal = interval_json(out, has_no_dates);
         json_object_set_new(removal, "scope", json_string(out->node ? "node" : "gpu"));
         json_object_set_new(removal, "gpu_hours", json_real(cost));
