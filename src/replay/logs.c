@@ -64,7 +64,7 @@ static void add_event(struct collector *collector, struct record *record,
     size_t line_length = observation_is_site_match(seen) ? span_len(seen->text) : 0;
     collector->events += 1 + line_length / LINE_BYTES_PER_EVENT;
     if (collector->events > RECORD_EVENTS_MAX) {
-        error_write(&collector->error, "the logs pass the limit of %d events", RECORD_EVENTS_MAX);
+        error_write(&collector->error, "the logs exceed the limit of %d events", RECORD_EVENTS_MAX);
         return;
     }
     json_auto_t *saved = observation_save(seen);
@@ -85,7 +85,7 @@ static void collect(void *context, const struct observation *seen)
         record = records_add(collector->records, seen->node);
 
     if (!record)
-        error_write(&collector->error, "the logs pass the limit of %d nodes", RECORDS_MAX);
+        error_write(&collector->error, "the logs exceed the limit of %d nodes", RECORDS_MAX);
     else if (record->path)
         error_write(&collector->error, "%s is both in a log and in %s; give one", record->name,
                     record->path);

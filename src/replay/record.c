@@ -62,7 +62,7 @@ int records_add_history(struct records *records, const char *path, struct error 
         return error_set(err, -EINVAL, "%s and %s are both histories of %s; give one",
                          existing->path, path, existing->name);
     return record ? 0
-                  : error_set(err, -E2BIG, "%s passes the limit of %d nodes", path, RECORDS_MAX);
+                  : error_set(err, -E2BIG, "%s exceeds the limit of %d nodes", path, RECORDS_MAX);
 }
 
 void log_event_clear(struct log_event *event)
