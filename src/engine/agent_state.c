@@ -92,7 +92,7 @@ int agent_state_load(const json_t *saved, struct agent_state *out, struct error 
     out->proves = json_is_true(json_path_at(saved, "proves"));
     out->storage = xcalloc(READINGS_MAX, sizeof *out->storage);
 
-    int rc = checkpoint_load(json_path_at(saved, "state"), &out->memory.state, err);
+    int rc = checkpoint_load(json_path_at(saved, "state"), &out->saved_state.state, err);
     for (size_t i = 0; rc == 0 && i < json_array_size(readings) && i < READINGS_MAX; i++) {
         struct kept_observation *kept = &out->storage[out->stored++];
         rc = observation_load(json_array_get(readings, i), kept, err);
@@ -105,7 +105,7 @@ int agent_state_load(const json_t *saved, struct agent_state *out, struct error 
 
 void agent_state_clear(struct agent_state *agent_state)
 {
-    saved_state_clear(&agent_state->memory);
+    saved_state_clear(&agent_state->saved_state);
     for (size_t i = 0; i < agent_state->stored; i++)
         kept_observation_clear(&agent_state->storage[i]);
     free(STEAL(agent_state->storage));

@@ -15,8 +15,8 @@ struct latest_readings {
 };
 
 struct agent_state {
-    struct saved_state memory; /* only its state */
-    json_t *settings;          /* from overrides_export(); borrowed from the JSON, as `pods` is */
+    struct saved_state saved_state; /* only its state */
+    json_t *settings; /* from overrides_export(); borrowed from the JSON, as `pods` is */
     json_t *pods;
     bool dry_run, proves;
     struct latest_readings readings;

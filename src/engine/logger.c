@@ -15,20 +15,20 @@
 
 enum {
     BURST_LINES = 100,
-    LINE_COST_MS = 200, /* and then five a second */
+    LINE_INTERVAL_MS = 200, /* and then five a second */
 };
 
 /* These are global because standard error is. Each line moves rate_limit_ms forward. */
-static int64_t paid_until_ms;
+static int64_t rate_limit_ms;
 static uint64_t dropped;
 
 static bool put_line(const json_t *object)
 {
     int64_t now_ms = clock_uptime_ms();
     struct pollfd ready = {.fd = STDERR_FILENO, .events = POLLOUT};
-    if (paid_until_ms - now_ms > BURST_LINES * LINE_COST_MS || poll(&ready, 1, 0) != 1)
+    if (rate_limit_ms - now_ms > BURST_LINES * LINE_INTERVAL_MS || poll(&ready, 1, 0) != 1)
         return false;
-    paid_until_ms = MAX(paid_until_ms, now_ms) + LINE_COST_MS;
+    rate_limit_ms = MAX(rate_limit_ms, now_ms) + LINE_INTERVAL_MS;
 
     char line[PIPE_BUF]; /* a writable pipe accepts this much without blocking */
     size_t length = json_dumpb(object, line, sizeof line - 1, JSON_COMPACT);

@@ -32,10 +32,10 @@ static void apply_grace(const struct recheck *recheck)
 
 /* As the agent would on a reload. But a finding that only the agent's settings call for has no
  * probation to serve when the readings are judged again. */
-static void take_up_state(struct recheck *recheck)
+static void load_agent_state(struct recheck *recheck)
 {
     struct monitor *monitor = recheck->monitor = monitor_new(&recheck->merged);
-    monitor_restore(monitor, &recheck->agent_state.memory);
+    monitor_restore(monitor, &recheck->agent_state.saved_state);
     monitor_set_pods(monitor, json_incref(recheck->agent_state.pods));
     monitor_observe(
         monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT, .text = span_of("")});
@@ -135,7 +135,7 @@ int recheck_run(struct recheck *recheck, const struct run_config *given, const j
 
     /* The log comes first: it qualifies the readings. */
     struct error later;
-    take_up_state(recheck);
+    load_agent_state(recheck);
     int log_rc = recheck_log(recheck, err);
     int gpus_rc = recheck_gpus(recheck, log_rc < 0 ? &later : err);
     recheck_host(recheck);
