@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* inspection: one look at the node's hardware, for a command that has no agent to ask. It blocks,
- * but only until its deadlines. */
+/* inspection: reads the node's hardware once, for a command that runs without an agent. It blocks,
+ * but not past its deadlines. */
 #pragma once
 
 #include "read/gpu/probe.h"
@@ -22,7 +22,7 @@ struct inspection *inspection_take(const struct run_config *config, const char *
                                    struct probe_wait wait, unsigned what);
 void inspection_free(struct inspection **inspection); /* accepts a pointer to NULL */
 
-/* That of the source which the settings choose. */
+/* The metrics from NVML or from the exporter, as the settings choose. */
 const struct telemetry *inspection_telemetry(const struct inspection *inspection);
 
 /* What to ask NVML for under those settings. */

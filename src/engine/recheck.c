@@ -30,8 +30,8 @@ static void apply_grace(const struct recheck *recheck)
         machine_read(run_config_text(&recheck->merged, SETTING_ROOT)).since_boot_ms);
 }
 
-/* As the agent would on a reload. But a finding that only the agent's settings call for has no
- * probation to serve when the readings are judged again. */
+/* Applies the settings as the agent does on a reload, with one difference: a finding that only the
+ * agent's settings cause ends without probation when the readings are judged again. */
 static void load_agent_state(struct recheck *recheck)
 {
     struct monitor *monitor = recheck->monitor = monitor_new(&recheck->merged);
@@ -53,7 +53,7 @@ static bool needs_other_metrics(const struct recheck *recheck)
     const struct policy *was = &recheck->agent.policy, *now = &recheck->merged.policy;
     struct measure_request had = inspection_request(&recheck->agent);
     struct measure_request wanted = inspection_request(&recheck->merged);
-    /* An agent with no promotion skips the fields that no built-in rule reads. */
+    /* An agent without gpu.promote skips the fields that no built-in rule reads. */
     bool needs_unjudged = now->metric_rule_count && !was->metric_rule_count;
     return wanted.whole && (!had.whole || needs_unjudged || wanted.performance > had.performance ||
                             now->profile > was->profile);
@@ -71,7 +71,7 @@ static bool may_probe(const struct recheck *recheck)
     return snapshot->driver.result.end != PROBE_IN_CALL;
 }
 
-/* Returns the agent's readings, with those that are taken into `own` in their place. */
+/* Returns the agent's readings. Any that must be taken again are read into `own` and replaced. */
 static struct latest_readings read_gpus(const struct recheck *recheck, struct inspection *own)
 {
     struct latest_readings readings = recheck->agent_state.readings;
@@ -80,7 +80,7 @@ static struct latest_readings read_gpus(const struct recheck *recheck, struct in
                         differs(recheck, SETTING_GPU_DRIVER_ROOT) || differs(recheck, SETTING_ROOT);
 
     if ((other_driver || needs_other_metrics(recheck)) && may_probe(recheck)) {
-        /* The library that we load is never one that the socket has named. */
+        /* Use the caller's settings, so that we never load a library named by the socket. */
         const struct settings *settings = &recheck->given->settings;
         struct probe_wait wait = {settings_duration_ms(settings, SETTING_GPU_TIMEOUT)};
         probe_once(settings, NULL, wait, inspection_request(config), &own->snapshot,
@@ -109,7 +109,7 @@ static int recheck_gpus(struct recheck *recheck, struct error *err)
     if (!readings.snapshot || !readings.judged || !readings.probed)
         return 0;
 
-    /* A rule that starts to keep a trend has no answer until its window has passed. */
+    /* A rule that starts a new trend has no result until its window has passed. */
     size_t trends = monitor_state(monitor)->trend_count;
     monitor_measure(monitor, readings.judged, readings.probed);
     if (differs(recheck, SETTING_GPU_PROMOTE) && monitor_state(monitor)->trend_count > trends)
@@ -133,14 +133,14 @@ int recheck_run(struct recheck *recheck, const struct run_config *given, const j
     recheck->merged.policy.dry_run = recheck->agent_state.dry_run;
     recheck->merged.policy.repair.proves = recheck->agent_state.proves;
 
-    /* The log comes first: it qualifies the readings. */
+    /* The log comes first, because it affects how the readings are judged. */
     struct error later;
     load_agent_state(recheck);
     int log_rc = recheck_log(recheck, err);
     int gpus_rc = recheck_gpus(recheck, log_rc < 0 ? &later : err);
     recheck_host(recheck);
 
-    /* What could not be applied could only have added a finding. */
+    /* A setting that could not be applied could only have made the status worse. */
     bool is_worst = node_status(monitor_state(recheck->monitor)) == STATUS_UNHEALTHY;
     return !is_worst && (log_rc < 0 || gpus_rc < 0) ? -ENOTSUP : 0;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* recheck: judges a snapshot of the agent by a caller's settings, in the caller's process. What the
- * agent has not read is read here, with the caller's rights. Nothing is saved. */
+/* recheck: judges a copy of the agent's state with the caller's settings, in the caller's process.
+ * Anything that the agent has not read is read here, with the caller's rights. Nothing is saved. */
 #pragma once
 
 #include "engine/agent_state.h"
@@ -14,13 +14,12 @@ struct recheck {
     struct run_config agent, merged;
 };
 
-/* Borrows its arguments. Fails with -ENOTSUP, naming the setting, if one could change the verdict
- * and cannot be applied. Clear *recheck, which must be zeroed, whatever the result. */
+/* Borrows its arguments. Fails with -ENOTSUP, and names the setting, if a setting could change the
+ * verdict but cannot be applied. *recheck must be zeroed. Clear it even after a failure. */
 int recheck_run(struct recheck *recheck, const struct run_config *given, const json_t *differing,
                 const json_t *agent_state, struct error *err);
 void recheck_clear(struct recheck *recheck);
 
-/* Two of its steps. The first judges the kernel log's findings, and fails likewise; the second, the
- * rest of the node. */
+/* Two steps of recheck_run(). recheck_log() can fail in the same way. */
 int recheck_log(struct recheck *recheck, struct error *err);
 void recheck_host(struct recheck *recheck);
