@@ -56,14 +56,14 @@ static int run_prolog(const struct call *call)
 static void describe_leftovers(const json_t *leftovers, struct error *out)
 {
     const json_t *processes = json_path_at(leftovers, "processes");
-    json_int_t count = json_integer_value(json_path_at(leftovers, "process_count"));
+    json_int_t count = json_path_integer(leftovers, "process_count");
     error_write(out, "job %s left %lld process%s and %lld MiB of GPU memory",
                 json_path_text(leftovers, "job_id"), count, count == 1 ? "" : "es",
-                json_integer_value(json_path_at(leftovers, "gpu_bytes")) >> 20);
+                json_path_integer(leftovers, "gpu_bytes") >> 20);
     for (size_t i = 0; i < json_array_size(processes) && i < 8; i++)
         text_append(out->text, sizeof out->text, "%s %s (pid %lld)", i ? "," : ":",
                     json_path_text(json_array_get(processes, i), "name"),
-                    json_integer_value(json_path_at(json_array_get(processes, i), "pid")));
+                    json_path_integer(json_array_get(processes, i), "pid"));
 }
 
 static int run_epilog(const struct call *call)
@@ -86,8 +86,8 @@ static int run_epilog(const struct call *call)
         show_json(stdout, json_incref(leftovers));
     if (json_path_at(leftovers, "gpu_error"))
         fprintf(stderr, "sickbay: %s\n", json_path_text(leftovers, "gpu_error"));
-    if (!json_integer_value(json_path_at(leftovers, "process_count")) &&
-        !json_integer_value(json_path_at(leftovers, "gpu_bytes")))
+    if (!json_path_integer(leftovers, "process_count") &&
+        !json_path_integer(leftovers, "gpu_bytes"))
         return EXIT_OK;
 
     describe_leftovers(leftovers, &message);

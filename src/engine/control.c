@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "base/json_path.h"
 #include "base/text.h"
 #include "engine/privacy.h"
 #include "judge/findings.h"
@@ -20,11 +21,6 @@ const char *request_text(const json_t *request, const char *key)
     return json_string_value(json_object_get(request, key));
 }
 
-static int64_t request_number(const json_t *request, const char *key)
-{
-    return json_integer_value(json_object_get(request, key));
-}
-
 json_t *control_error(const char *format, ...)
 {
     struct error err;
@@ -34,8 +30,7 @@ json_t *control_error(const char *format, ...)
 
 static int operator_command_kind(const json_t *request)
 {
-    const char *command = request_text(request, "command");
-    return command ? text_index(operator_command_names, command) : -1;
+    return text_index(operator_command_names, json_path_text(request, "command"));
 }
 
 bool control_is_operator_command(const json_t *request)
@@ -141,8 +136,7 @@ static void describe_command(char *out, size_t size, const struct monitor *monit
 
 static void clean_member(char *out, size_t size, const json_t *request, const char *key)
 {
-    const char *text = request_text(request, key);
-    text_clean(out, size, span_of(text ? text : ""));
+    text_clean(out, size, span_of(json_path_text(request, key)));
 }
 
 struct caller_name control_caller(const json_t *request, uid_t uid)
@@ -158,7 +152,7 @@ struct caller_name control_caller(const json_t *request, uid_t uid)
 json_t *control_operator_command(struct monitor *monitor, const json_t *request, uid_t uid)
 {
     struct operator_command command = {operator_command_kind(request),
-                                       .for_ms = request_number(request, "for_ms")};
+                                       .for_ms = json_path_integer(request, "for_ms")};
     char user[80], reason[OPERATOR_REASON_MAX + 1], action[256], type[32];
     clean_member(command.target, sizeof command.target, request, "target");
     clean_member(user, sizeof user, request, "user");
@@ -263,6 +257,6 @@ json_t *control_explain_publicly(const struct monitor *monitor, const json_t *re
 struct store_query control_history_query(const json_t *request)
 {
     return (struct store_query){request_text(request, "target"),
-                                request_number(request, "since_ms"),
-                                request_number(request, "limit")};
+                                json_path_integer(request, "since_ms"),
+                                json_path_integer(request, "limit")};
 }

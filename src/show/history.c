@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "show/history.h"
 
+#include "base/json_path.h"
 #include "base/text.h"
 
 struct shown {
@@ -41,7 +42,7 @@ static void show_list(FILE *out, const char *title, const json_t *list)
 
 static void show_finding(FILE *out, const json_t *finding)
 {
-    json_int_t count = json_integer_value(json_object_get(finding, "count"));
+    json_int_t count = json_path_integer(finding, "count");
     const char *certainty =
         json_is_true(json_object_get(finding, "certain")) ? ", certain" : ", inferred";
 
@@ -79,7 +80,7 @@ void show_explanation(FILE *out, const json_t *explanation)
     const json_t *silences = json_object_get(explanation, "silences");
     const json_t *events = json_object_get(explanation, "events");
     const json_t *rule = json_object_get(explanation, "rule");
-    json_int_t relapses = json_integer_value(json_object_get(explanation, "relapses"));
+    json_int_t relapses = json_path_integer(explanation, "relapses");
 
     fprintf(out, "%s: %s", TEXT(explanation, "node"), TEXT(explanation, "status"));
     if (relapses)
