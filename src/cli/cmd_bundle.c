@@ -126,7 +126,7 @@ static int run_bundle(const struct call *call)
     const char *path = call->count ? call->operands[0] : default_name;
     bool piped = strcmp(path, "-") == 0;
     if (piped && isatty(STDOUT_FILENO))
-        return fail_with(call->options, "an archive is not for a terminal; name a file");
+        return fail_with(call->options, "cannot write an archive to a terminal; name a file");
 
     struct archive archive;
     struct error err;

@@ -71,7 +71,7 @@ static int print_report(FILE *out, const json_t *answer, bool one_line, struct e
     const char *output = request_text(answer, "output"), *name = request_text(answer, "status");
     int status = output && name ? text_index(status_names, name) : -1;
     if (status < 0)
-        return error_set(err, -EPROTO, "the agent's answer is no report");
+        return error_set(err, -EPROTO, "the agent's answer is not a report");
 
     for (; *output; output++)
         if (!one_line || *output != '\n' || !output[1])
@@ -135,7 +135,7 @@ static int run_check(const struct call *call)
 {
     if (call->count)
         return fail_with(call->options,
-                         "check judges this node and takes no file; try sickbay scan %.200s",
+                         "check reads this node and takes no file; try sickbay scan %.200s",
                          call->operands[0]);
     struct error err;
     int status = show_this_node(stdout, call->config, format_of(call->options), &err);

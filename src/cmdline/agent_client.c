@@ -67,7 +67,7 @@ static int receive_line(FILE *agent, json_t **out, struct error *err)
     if (ferror(agent) && errno == EAGAIN)
         return error_set(err, -ETIMEDOUT, "the agent did not answer within %d s",
                          ANSWER_WAIT_MS / 1000);
-    return error_set(err, -EPIPE, "the agent has gone");
+    return error_set(err, -EPIPE, "the agent closed the connection");
 }
 
 int ask_receive(FILE *agent, json_t **out, struct error *err)
@@ -83,8 +83,7 @@ int ask_receive(FILE *agent, json_t **out, struct error *err)
     }
 
     AUTO_FREE char *names = overrides_list(differing);
-    error_write(err, "this is the agent's answer, by its own %s; sickbay check judges by yours",
-                names);
+    error_write(err, "this answer uses the agent's own %s; to use yours, run sickbay check", names);
     fprintf(stderr, "sickbay: warning: %s\n", error_printable(err).text);
     return receive_line(agent, out, err);
 }
@@ -109,7 +108,7 @@ int ask(const struct run_config *config, const json_t *request, json_t **out, st
     if (rc != -ENOENT)
         return rc;
     if (!local_run_is_possible(config)) {
-        text_append(err->text, sizeof err->text, ", and %s is missing or not yours to write",
+        text_append(err->text, sizeof err->text, ", and %s is missing or not writable",
                     run_config_text(config, SETTING_STATE_DIR));
         return rc;
     }

@@ -99,7 +99,7 @@ int agent_state_load(const json_t *saved, struct agent_state *out, struct error 
         place_reading(&out->readings, &kept->seen);
     }
     if (rc < 0)
-        error_prefix(err, "cannot read what the agent knows");
+        error_prefix(err, "cannot read the agent's state");
     return rc < 0 ? -EPROTO : 0;
 }
 

@@ -68,9 +68,10 @@ static int check_target(const struct monitor *monitor, const char *target, struc
         (span_take(&gpu, "gpu/") && node_state_find_gpu(monitor_state(monitor), gpu.at)) ||
         names_a_rule(&monitor_config(monitor)->policy, target))
         return 0;
-    return error_set(err, -EINVAL,
-                     "\"%s\" is no rule, and no finding's id or subject; the nearest rule is %s",
-                     target, rule_nearest(target)->name);
+    return error_set(
+        err, -EINVAL,
+        "\"%s\" is not a rule, or the id or subject of a finding; the nearest rule is %s", target,
+        rule_nearest(target)->name);
 }
 
 static bool has_room_for_silence(const struct watch *watch, const char *target)

@@ -114,8 +114,8 @@ static int recheck_gpus(struct recheck *recheck, struct error *err)
     monitor_measure(monitor, readings.judged, readings.probed);
     if (differs(recheck, SETTING_GPU_PROMOTE) && monitor_state(monitor)->trend_count > trends)
         return error_set(err, -ENOTSUP,
-                         "cannot apply gpu.promote: a rate or a window takes time that the agent "
-                         "has not watched for; add it to the agent's settings");
+                         "cannot apply gpu.promote: a rate or a window needs earlier readings, "
+                         "which the agent does not have; add it to the agent's settings");
     return 0;
 }
 

@@ -116,7 +116,7 @@ void show_inventory(FILE *out, const char *node, const struct gpu_snapshot *snap
                     const struct host_items items[SOURCE_COUNT])
 {
     size_t gpus = MAX(snapshot->on_bus_count, snapshot->driver.gpu_count);
-    fputs("# What this node has. Widen `nodes` to those that are like it, as in gpu[01-32].\n"
+    fputs("# What this node has. Change `nodes` to list all nodes like it, such as gpu[01-32].\n"
           "groups:\n",
           out);
     put_text(out, "  - nodes: ", node);

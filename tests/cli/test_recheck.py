@@ -233,7 +233,7 @@ def test_other_commands_apply_the_settings_or_name_them(node, agent):
     assert "gpu.missing" in node.run("explain", "--set", "gpu.expect=8").out
     for words in (["status"], ["gpus"], ["slurm", "prolog"]):
         result = node.run(*words, "--set", "gpu.expect=8", "--set", "gpu.timeout=1s")
-        assert (result.code, "by its own gpu.expect;" in result.err) == (0, True), words
+        assert (result.code, "uses the agent's own gpu.expect;" in result.err) == (0, True), words
     assert node.run("status").err == ""
 
 
