@@ -45,9 +45,7 @@ const json_t *expected_get(const json_t *expected, enum setting_id id)
 int64_t entry_duration_ms(const json_t *entry, const char *key, int64_t otherwise_ms)
 {
     int64_t ms = 0;
-    return json_path_at(entry, key) && duration_parse(json_path_text(entry, key), &ms)
-               ? ms
-               : otherwise_ms;
+    return duration_parse(json_path_text(entry, key), &ms) ? ms : otherwise_ms;
 }
 
 int64_t command_timeout_ms(const json_t *command)

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/json_path.h"
 #include "base/text.h"
 #include "config/expected.h"
-#include "config/value.h"
 
 static const struct rule site_rule = {
     .about = "site",
@@ -76,11 +76,6 @@ static void read_reclassified(struct policy *policy, json_t *actions)
         };
 }
 
-static const char *field(const json_t *record, const char *key)
-{
-    return json_string_value(json_object_get(record, key));
-}
-
 static void read_patterns(struct policy *policy, const json_t *records)
 {
     policy->pattern_count = json_array_size(records);
@@ -89,13 +84,13 @@ static void read_patterns(struct policy *policy, const json_t *records)
     for (size_t i = 0; i < policy->pattern_count; i++) {
         const json_t *record = json_array_get(records, i);
         struct site_pattern *pattern = &policy->patterns[i];
-        text_format(pattern->name, sizeof pattern->name, "site.%s", field(record, "name"));
-        pattern->match = field(record, "match");
+        text_format(pattern->name, sizeof pattern->name, "site.%s", json_path_text(record, "name"));
+        pattern->match = json_path_text(record, "match");
         pattern->rule = site_rule;
         pattern->rule.name = pattern->name;
-        pattern->rule.status = text_index(status_names, field(record, "status"));
-        pattern->rule.remedy = text_index(remedy_names, field(record, "remedy"));
-        pattern->rule.summary = field(record, "summary");
+        pattern->rule.status = text_index(status_names, json_path_text(record, "status"));
+        pattern->rule.remedy = text_index(remedy_names, json_path_text(record, "remedy"));
+        pattern->rule.summary = json_path_text(record, "summary");
     }
 }
 

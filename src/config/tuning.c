@@ -2,12 +2,12 @@
 #include "config/tuning.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
+#include "config/expected.h"
 
 static const json_t *tuning_of(const struct policy *policy, const char *rule)
 {
@@ -43,8 +43,7 @@ struct limits policy_figures(const struct policy *policy, const struct rule *rul
     struct limits limits = default_limits(rule);
     if (json_path_at(tuning, "limit"))
         limits.limit = strtod(json_path_text(tuning, "limit"), NULL);
-    if (json_path_at(tuning, "window"))
-        duration_parse(json_path_text(tuning, "window"), &limits.window_ms);
+    limits.window_ms = entry_duration_ms(tuning, "window", limits.window_ms);
     return limits;
 }
 

@@ -78,14 +78,9 @@ static json_t *parse_name(const struct setting *setting, const char *text)
 static json_t *parse_kubernetes_key(const char *text)
 {
     static const char form[] =
-        "((?=[^/]{1,253}/)(?<part>[a-z0-9]([-a-z0-9]*[a-z0-9])?)(\\.(?&part))*/)?"
-        "[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?\\z";
-    struct pattern *pattern = NULL;
-    struct error ignored;
-    bool valid =
-        pattern_compile(form, &pattern, &ignored) == 0 && pattern_match(pattern, span_of(text)) > 0;
-    pattern_free(pattern);
-    return valid ? json_string(text) : NULL;
+        "/^((?=[^/]{1,253}/)(?<part>[a-z0-9]([-a-z0-9]*[a-z0-9])?)(\\.(?&part))*/)?"
+        "[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?\\z/";
+    return match_text(form, text) ? json_string(text) : NULL;
 }
 
 static json_t *parse_boolean(const char *text)

@@ -151,8 +151,11 @@ static int read_scalar(struct reader *reader, const struct setting *setting,
 
 static int read_list(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
                      json_t **out);
+static int add_group(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                     json_t *list);
 
-/* A record's lists cannot hold records, so this recursion is bounded. */
+/* The recursion is bounded, even with aliases: a record cannot hold records, a group cannot hold
+ * groups, and only the table's sections are read. */
 // NOLINTBEGIN(misc-no-recursion)
 static int read_field(struct reader *reader, const struct setting *setting,
                       const yaml_node_pair_t *pair, json_t *record)
@@ -199,10 +202,8 @@ static int add_record(struct reader *reader, const struct setting *setting, cons
 
     /* The first field identifies the entry. */
     const char *identity = setting->fields[0].key;
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_equal(json_object_get(json_array_get(list, i), identity),
-                       json_object_get(record, identity)))
-            return error_set(reader->err, -EINVAL, "an earlier entry has this %s", identity);
+    if (json_path_find(list, identity, json_path_text(record, identity)))
+        return error_set(reader->err, -EINVAL, "an earlier entry has this %s", identity);
     return json_array_append(list, record);
 }
 
@@ -221,7 +222,10 @@ static int read_list(struct reader *reader, const struct setting *setting, const
     for (const yaml_node_item_t *item = node->data.sequence.items.start;
          item < node->data.sequence.items.top; item++) {
         const yaml_node_t *entry = node_at(reader, *item);
-        if ((setting->fields ? add_record : add_items)(reader, setting, entry, list) < 0)
+        int rc = setting->type == TYPE_GROUPS ? add_group(reader, setting, entry, list)
+                 : setting->fields            ? add_record(reader, setting, entry, list)
+                                              : add_items(reader, setting, entry, list);
+        if (rc < 0)
             return -EINVAL;
         if (json_array_size(list) > VALUE_ITEMS_MAX)
             return error_set(reader->err, -EINVAL, "more than %d entries", VALUE_ITEMS_MAX);
@@ -229,7 +233,6 @@ static int read_list(struct reader *reader, const struct setting *setting, const
     *out = STEAL(list);
     return 0;
 }
-// NOLINTEND(misc-no-recursion)
 
 static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json_t **out)
 {
@@ -258,12 +261,6 @@ static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json
     return 0;
 }
 
-static int read_groups(struct reader *reader, const struct setting *setting,
-                       const yaml_node_t *node, json_t **out);
-
-/* Groups cannot be nested, and only the table's sections are read, so an alias cannot cause a
- * loop. */
-// NOLINTBEGIN(misc-no-recursion)
 static int read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
                       json_t **out)
 {
@@ -273,9 +270,8 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
     }
     if (node->type == YAML_MAPPING_NODE && setting->type == TYPE_XID_ACTIONS)
         return read_xid_actions(reader, node, out);
-    if (node->type == YAML_SEQUENCE_NODE && setting->type == TYPE_GROUPS)
-        return read_groups(reader, setting, node, out);
-    if (node->type == YAML_SEQUENCE_NODE && (setting->fields || value_is_list(setting)))
+    if (node->type == YAML_SEQUENCE_NODE &&
+        (setting->fields || setting->type == TYPE_GROUPS || value_is_list(setting)))
         return read_list(reader, setting, node, out);
     return read_scalar(reader, setting, node, out);
 }
@@ -335,8 +331,10 @@ static int add_group(struct reader *reader, const struct setting *setting, const
     json_auto_t *found = json_object();
     if (node->type != YAML_MAPPING_NODE)
         return refuse_type(reader, setting);
+    reader->in_group = true;
     if (read_section(reader, "", node, found) < 0)
         return -EINVAL;
+    reader->in_group = false;
     reader->line = node->start_mark.line + 1;
     if (!json_is_string(json_path_at(found, GROUP_NODES, "value")))
         return error_set(reader->err, -EINVAL, "this entry needs its \"" GROUP_NODES "\"");
@@ -346,23 +344,6 @@ static int add_group(struct reader *reader, const struct setting *setting, const
     json_object_foreach (found, key, entry)
         json_object_set(group, key, json_path_at(entry, "value"));
     return json_array_append_new(list, group);
-}
-
-static int read_groups(struct reader *reader, const struct setting *setting,
-                       const yaml_node_t *node, json_t **out)
-{
-    json_auto_t *list = json_array();
-    reader->in_group = true;
-    for (const yaml_node_item_t *item = node->data.sequence.items.start;
-         item < node->data.sequence.items.top; item++) {
-        if (add_group(reader, setting, node_at(reader, *item), list) < 0)
-            return -EINVAL;
-        if (json_array_size(list) > VALUE_ITEMS_MAX)
-            return error_set(reader->err, -EINVAL, "more than %d entries", VALUE_ITEMS_MAX);
-    }
-    reader->in_group = false;
-    *out = STEAL(list);
-    return 0;
 }
 // NOLINTEND(misc-no-recursion)
 

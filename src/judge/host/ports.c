@@ -5,7 +5,6 @@
 
 #include "base/json_path.h"
 #include "base/match.h"
-#include "base/text.h"
 #include "config/expected.h"
 #include "judge/host/host_items.h"
 #include "judge/host/port_baseline.h"
@@ -153,8 +152,7 @@ static const struct host_item *worse_of(const struct host_item *first, const str
 static void judge_expected(const struct judge_step *step, const json_t *entry)
 {
     const char *pattern = json_path_text(entry, "name");
-    size_t wanted =
-        json_path_at(entry, "count") ? (size_t)json_integer_value(json_path_at(entry, "count")) : 1;
+    size_t wanted = json_path_at(entry, "count") ? (size_t)json_path_integer(entry, "count") : 1;
     double gbps = strtod(json_path_text(entry, "gbps"), NULL);
     const struct host_item *down = NULL, *slow = NULL;
     bool may_be_down = json_path_equals(entry, "state", "any");

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Judges the processes that must be running, and the results of the site's commands. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "catalog/hardware.h"
 #include "config/expected.h"
 #include "judge/host/host_items.h"
 #include "judge/lifecycle.h"
@@ -64,9 +64,8 @@ static enum status status_of(const json_t *entry, const struct host_item *comman
     else if (json_path_equals(entry, "codes", "any"))
         status = STATUS_HEALTHY;
     else if (json_path_equals(entry, "codes", "exact"))
-        status = code == (uint64_t)json_integer_value(json_path_at(entry, "exit"))
-                     ? STATUS_HEALTHY
-                     : STATUS_UNHEALTHY;
+        status =
+            code == (uint64_t)json_path_integer(entry, "exit") ? STATUS_HEALTHY : STATUS_UNHEALTHY;
 
     if (command->state != ITEM_READ || code == NOT_EXECUTABLE || code == NOT_FOUND)
         return STATUS_UNKNOWN;
@@ -107,8 +106,7 @@ static void judge_command(const struct judge_step *step, const struct host_item 
         candidate_raise(candidate_make(step, RULE_COMMAND_BROKEN, command->name, NULL),
                         describe(entry, command));
     } else if (status != STATUS_HEALTHY) {
-        candidate.verdict.status =
-            status < candidate.verdict.status ? status : candidate.verdict.status;
+        candidate.verdict.status = MIN(status, candidate.verdict.status);
         candidate_raise(candidate, describe(entry, command));
     }
 }

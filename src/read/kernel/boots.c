@@ -5,11 +5,6 @@
 
 #include "base/clock.h"
 
-struct boots boots_make(void)
-{
-    return (struct boots){.boot = BOOT_FIRST};
-}
-
 void boots_start_segment(struct boots *boots, int64_t time_ms)
 {
     /* A rotated log continues where the previous file ended. In a file that overlaps the previous

@@ -7,6 +7,7 @@
 
 #include "model/observation.h"
 
+/* Start with `boot` at BOOT_FIRST, and the rest zeroed. */
 struct boots {
     uint32_t boot;
     uint64_t boot_id;
@@ -19,8 +20,6 @@ struct boots {
     int64_t ended_ms;        /* when the last file ended; unknown once a new segment starts */
     bool continues;          /* this segment follows that file, and has no observation yet */
 };
-
-struct boots boots_make(void);
 
 /* Call it when a new segment starts, at `time_ms`. */
 void boots_start_segment(struct boots *boots, int64_t time_ms);

@@ -21,7 +21,7 @@ struct host *hosts_get(struct hosts *hosts, struct span name)
     host = xcalloc(1, sizeof *host);
     host->name = xstrdup(printable);
     host->name_span = span_of(host->name);
-    host->boots = boots_make();
+    host->boots.boot = BOOT_FIRST;
     map_add(&hosts->by_name, host->name, host);
     return host;
 }

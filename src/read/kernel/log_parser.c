@@ -10,14 +10,9 @@
 /* A large machine can take this long to start its CPUs and load the module that decodes errors. */
 #define SLOW_BOOT_MS (5 * MINUTE_MS)
 
-static void start_segment(struct log_parser *parser)
-{
-    parser->segment = ++parser->context->segments;
-}
-
 void log_parser_begin(struct log_parser *parser)
 {
-    start_segment(parser);
+    parser->segment = ++parser->context->segments;
 }
 
 static int64_t line_time(struct log_parser *parser, const struct log_line *line)
@@ -73,7 +68,7 @@ static struct host *find_host(struct log_parser *parser, const struct log_line *
     /* A ticket may quote a host's syslog and then its dmesg, which repeats the same events. */
     if (!parser->own_host && parser->sole_host && !parser->many_hosts) {
         if (!parser->hostless_segment) {
-            start_segment(parser);
+            log_parser_begin(parser);
             parser->hostless_segment = parser->segment;
         }
         return parser->sole_host;
@@ -338,7 +333,7 @@ static bool read_heading(struct log_parser *parser, struct span text)
         parser->has_log_section |= parser->section >= SECTION_LOG_FILE;
         /* The journal's boots do not overlap, so they are one segment. */
         if (parser->section != SECTION_EARLIER_BOOT)
-            start_segment(parser);
+            log_parser_begin(parser);
         return true;
     }
     if (parser->section == SECTION_OTHER && !parser->own_host && !parser->one_node &&

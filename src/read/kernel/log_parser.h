@@ -49,6 +49,7 @@ struct log_parser {
     int64_t above_ms;
 };
 
+/* Starts a new segment. Call it before the first line. */
 void log_parser_begin(struct log_parser *parser);
 
 /* `unterminated` means that the file ends in this line, with no newline. Returns false, and reports
