@@ -32,7 +32,7 @@ int expected_check(const json_t *expected, const struct settings *settings, stru
         }
     }
     if (json_dumpb(expected, NULL, 0, JSON_COMPACT) > EXPECTED_TEXT_MAX)
-        return error_set(err, -EINVAL, "what is expected of this node passes the limit of %d KiB",
+        return error_set(err, -EINVAL, "the expectations for this node exceed the limit of %d KiB",
                          EXPECTED_TEXT_MAX / 1024);
     return 0;
 }

@@ -42,7 +42,7 @@ static int read_field(const struct policy *policy, const char *name, struct fiel
         return error_set(err, -EINVAL, "%s does not supply %s",
                          policy->scrapes ? "an exporter" : "NVML", name);
     if (target.field->kind > KIND_COUNTER || field_id(target) == FIELD_XID)
-        return error_set(err, -EINVAL, "%s is no quantity, so it can have no limit", name);
+        return error_set(err, -EINVAL, "%s is not a quantity, so it cannot have a limit", name);
     row->field = field_id(target);
     row->every_part = family != NULL;
     return 0;
@@ -67,7 +67,8 @@ static int read_test(const struct policy *policy, const json_t *record, struct f
         return error_set(err, -EINVAL, "%s is a gauge, which has no rate; give above or below",
                          json_path_text(record, "field"));
     if (strchr(rate, '%') && strcmp(field->unit, "ns") != 0)
-        return error_set(err, -EINVAL, "a percentage is for a counter of time; write 10/m or so");
+        return error_set(err, -EINVAL,
+                         "a percentage is for a counter of time; write a rate such as 10/m");
     if (row->window_ms < SECOND_MS)
         return error_set(err, -EINVAL, "a rate needs a window of 1s or more");
     if (policy->scrapes && row->window_ms < MINUTE_MS)
@@ -89,7 +90,7 @@ static int read_metric_rule(const struct policy *policy, const json_t *record,
 
     metric_rule->models = json_path_at(record, "models");
     if (!json_array_size(metric_rule->models))
-        return error_set(err, -EINVAL, "name the models that it holds for, or all");
+        return error_set(err, -EINVAL, "list the GPU models that it applies to, or all");
     for (size_t i = 0; i < json_array_size(metric_rule->models); i++) {
         const char *choice = json_path_string(json_array_get(metric_rule->models, i));
         if (!gpu_choice_is_valid(choice))

@@ -58,7 +58,7 @@ static int check_repair(const struct run_config *config, struct error *err)
     if (repairs && run_config_flag(config, SETTING_KUBERNETES_PROXY) &&
         !run_config_flag(config, SETTING_KUBERNETES_ENABLED))
         return refuse_without(config, SETTING_KUBERNETES_PROXY,
-                              "kubernetes.enabled for repair, to know of the node's pods", err);
+                              "kubernetes.enabled for repair, to list the node's pods", err);
     return 0;
 }
 

@@ -69,8 +69,8 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
                          rule_nearest(name)->name);
 
     if (json_path_at(tuning, "status") && rule->status == STATUS_UNKNOWN)
-        return error_set(err, -EINVAL, "%s shows neither fault nor health, and takes no status",
-                         name);
+        return error_set(err, -EINVAL,
+                         "%s only reports that something is unknown, so it takes no status", name);
 
     struct limits own = default_limits(rule), set = policy_figures(policy, rule);
     if (json_path_at(tuning, "limit") && (!own.unit || set.limit < 0))
@@ -78,7 +78,7 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
     if (json_path_at(tuning, "window") && !own.has_window)
         return error_set(err, -EINVAL, "%s has no window", name);
     if (own.unit && own.has_window && set.window_ms < SECOND_MS)
-        return error_set(err, -EINVAL, "%s counts within a window, of 1s or more", name);
+        return error_set(err, -EINVAL, "%s needs a window of 1s or more", name);
     return 0;
 }
 

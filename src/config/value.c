@@ -33,7 +33,7 @@ void value_describe(const struct setting *setting, char *out, size_t size)
         [TYPE_REGEX] = "a regular expression",
         [TYPE_PATH] = "an absolute path",
         [TYPE_PCI] = "a PCI address",
-        [TYPE_RANGE] = "a least amount, or a range such as 2..4, 250G.. or ..95%",
+        [TYPE_RANGE] = "a minimum, or a range such as 2..4, 250G.. or ..95%",
         [TYPE_HOSTS] = "host lists and globs such as gpu[01-08],a*, or a /regular expression/",
         [TYPE_MATCH] = "a glob or a /regular expression/",
         [TYPE_MATCH_LIST] = "a list of globs and /regular expressions/",

@@ -56,7 +56,7 @@ def test_a_rule_can_be_retuned(cpu):
     [
         ("rules: [{name: port.dwon}]", 'no rule "port.dwon"; the nearest is port.down'),
         ("rules: [{name: nvme.dead, limit: 3}]", "nvme.dead has no limit"),
-        ("rules: [{name: port.errors, window: 0s}]", "within a window, of 1s or more"),
+        ("rules: [{name: port.errors, window: 0s}]", "needs a window of 1s or more"),
         ("rules: [{name: command.broken, status: unhealthy}]", "takes no status"),
         ("expect: {memory: lots}", "expect.memory"),
         ("expect: {threads: 8..4}", "expect.threads"),

@@ -133,7 +133,7 @@ def test_a_file_behind_a_link_belongs_to_the_mount_that_has_it(cpu, target):
 def test_a_link_to_itself_is_not_followed_for_ever(cpu):
     (cpu.root / "loop").symlink_to("loop")
     evidence = cpu.check_with("files: [{path: /loop}]").finding(rule="mount.stalled")["evidence"]
-    assert "/loop answers with an error" in evidence[0]
+    assert "/loop returns an error" in evidence[0]
 
 
 def test_a_file_with_a_status_has_it_when_its_filer_gives_an_error(cpu):

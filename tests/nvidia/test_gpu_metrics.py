@@ -242,7 +242,7 @@ def test_a_hung_metric_is_a_stuck_probe(node):
         ("field: DCGM_FI_DEV_GPU_TEMP, above: 1, below: 2", "one of above, below and rate"),
         ("field: DCGM_FI_DEV_GPU_TEMP, rate: 1/s", "is a gauge"),
         ("field: DCGM_FI_DEV_GPU_TEMP, above: hot", "is not a number"),
-        ("field: DCGM_FI_DEV_XID_ERRORS, above: 0", "no quantity"),
+        ("field: DCGM_FI_DEV_XID_ERRORS, above: 0", "not a quantity"),
         ("field: DCGM_FI_DEV_VGPU_LICENSE_STATUS, below: 1", "NVML does not supply"),
         ("field: DCGM_FI_DEV_PCIE_REPLAY_COUNTER, rate: 5", "is not a rate"),
         ("field: DCGM_FI_DEV_PCIE_REPLAY_COUNTER, rate: 5%", "a counter of time"),

@@ -40,7 +40,7 @@ def test_check_names_a_stalled_mount_in_time_and_ten_runs_leave_one_process(n1, 
         assert time.monotonic() - began < 4
         (finding,) = result.findings
         assert (finding["rule"], finding["status"], result.code) == ("mount.stalled", "degraded", 0)
-        assert finding["evidence"][0].startswith(f"{stallfs.path} does not answer")
+        assert finding["evidence"][0].startswith(f"{stallfs.path} does not respond")
     assert len(probes()) == 1
 
     stallfs.answer()

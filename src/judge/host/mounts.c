@@ -51,18 +51,18 @@ static bool judge_response(const struct judge_step *step, const struct host_item
     struct candidate candidate = candidate_mount(step, RULE_MOUNT_STALLED, item, mount, NULL);
 
     if (item->state == ITEM_STUCK)
-        candidate_raise(candidate, evidence_text("%s does not answer", item->name));
+        candidate_raise(candidate, evidence_text("%s does not respond", item->name));
     else if (item->state == ITEM_QUEUED)
-        candidate_raise(
-            candidate,
-            evidence_text("%s does not answer: an earlier probe is still stuck on it", item->name));
+        candidate_raise(candidate,
+                        evidence_text("%s does not respond: an earlier probe is still stuck on it",
+                                      item->name));
     else if (has_filesystem_error(item))
         candidate_raise(candidate,
-                        evidence_text("%s answers with an error: %s", item->name, item->detail));
+                        evidence_text("%s returns an error: %s", item->name, item->detail));
     else if (item->state == ITEM_FAILED &&
              (item->kind == ITEM_FILE || host_item_is(item, VALUE_LISTED)))
         step_go_blind(step, SOURCE_MOUNTS,
-                      evidence_text("cannot look at %s: %s", item->name, item->detail));
+                      evidence_text("cannot check %s: %s", item->name, item->detail));
     return item->state > ITEM_FAILED;
 }
 
@@ -101,12 +101,12 @@ static void judge_read_only(const struct judge_step *step, const struct host_ite
     } else if (json_path_equals(entry, "mode", "rw") ||
                (!json_path_at(entry, "mode") &&
                 (configured.known ? !configured.value : baseline_find(step, name) != NULL))) {
-        candidate_raise(candidate, evidence_text("%s has turned read-only", mount->name));
+        candidate_raise(candidate, evidence_text("%s has become read-only", mount->name));
     } else if (!json_path_at(entry, "mode") && !configured.known) {
         candidate.verdict.status = STATUS_DEGRADED;
         candidate_raise(
             candidate,
-            evidence_text("%s is read-only; if it is meant to be, give it mode: ro", mount->name));
+            evidence_text("%s is read-only; if that is intended, set mode: ro", mount->name));
     }
 }
 

@@ -203,7 +203,7 @@ static void judge_count(const struct judge_step *step, const char *type, const j
             candidate_missing(
                 candidate_make(step, RULE_PCIE_MISSING, gone_count == had - present ? pci : type,
                                NULL),
-                evidence_text("this node has had %zu of the type %s; the bus shows %zu, and not %s",
+                evidence_text("this node has had %zu of the type %s; the bus shows %zu, without %s",
                               had, type, present, pci));
     }
     FOR_EACH_ITEM (item, step)

@@ -48,7 +48,7 @@ static void judge_expected(const struct judge_step *step, const struct host_item
         return;
     if (!host_item_get(machine, row->value).known) {
         step_go_blind(step, SOURCE_MEMORY,
-                      evidence_text("%s is set, and proc/ does not give it", key));
+                      evidence_text("%s is set, but proc/ has no such value", key));
         return;
     }
 

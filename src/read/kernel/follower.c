@@ -115,7 +115,7 @@ static void set_coverage(struct follower *follower, enum coverage_state coverage
 static void report_gap(struct follower *follower)
 {
     struct error cause;
-    error_write(&cause, "%s; it counts as read again after %s in which no more are lost",
+    error_write(&cause, "%s; the log is blind until no line has been lost for %s",
                 follower->kmsg.fd >= 0
                     ? "the kernel overwrote lines before they were read, and the journal lacks some"
                     : "lines were lost when the file was truncated or rotated",

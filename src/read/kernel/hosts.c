@@ -70,7 +70,7 @@ void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
     for (const struct host *host; (host = map_next(&hosts->by_name, &position));) {
         const char *problem = host->problem;
         if (!problem && !host->in_kernel_log)
-            problem = "no line in its log is the kernel's; give dmesg, kern.log or journalctl -k";
+            problem = "its log has no kernel lines; use dmesg, kern.log or journalctl -k";
         char detail[128];
         text_format(detail, sizeof detail, "%" PRIu64 " kernel line%s%s%s", host->kernel_lines,
                     plural(host->kernel_lines), host->partial ? "; older ones are lost" : "",

@@ -158,7 +158,7 @@ static int read_file(struct log_parser *parser, struct scraping *scraping, const
                                                   : "%s is truncated: its last line is cut short",
                                  title);
             if (parser->overflowed)
-                return error_set(err, -E2BIG, "%s passes the limit of %d hosts", title, HOSTS_MAX);
+                return error_set(err, -E2BIG, "%s exceeds the limit of %d hosts", title, HOSTS_MAX);
             if (scraping && parser->line.kind == LINE_BARE)
                 rc = take_quoted(scraping, lines, line, parser, err);
         }
