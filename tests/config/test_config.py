@@ -78,7 +78,7 @@ def test_a_named_file_must_exist(args):
     assert (result.code, "/no/such.yaml" in result.err) == (3, True)
 
 
-def test_set_outranks_the_file():
+def test_set_overrides_the_file():
     shown = config("show", FULL, "--json", "--set", "gpu.expect=4", "--set", "xid.ignore=null").json
     assert (shown["gpu"]["expect"], shown["xid"]["ignore"], shown["node"]) == (4, [], "n1")
 

@@ -1,4 +1,4 @@
-"""Changing rules, settings for groups of nodes, and learning them from a good node."""
+"""Tuning rules, settings for groups of nodes, and `config learn`."""
 
 import json
 
@@ -96,7 +96,7 @@ def test_which_nodes_a_group_has(nodes, members, others):
         assert ("\n  expect: 8" in shown) == (name in members.split()), name
 
 
-def test_groups_add_to_lists_replace_the_rest_and_yield_to_set(cpu):
+def test_groups_extend_lists_and_replace_other_values_except_from_set(cpu):
     cpu.mount("/a")
     text = """
         expect: {threads: 999}
@@ -154,7 +154,7 @@ def test_what_was_learned_protects_a_diskless_node(hgx):
     }
 
 
-def test_learning_from_a_bad_node_says_so(hgx):
+def test_learning_from_an_unhealthy_node_fails(hgx):
     hgx.put("sys/class/nvme/nvme0", state="dead")
     learned = hgx.run("config", "learn", "--config", "/dev/null")
     assert (learned.code, "NVMe controller is dead" in learned.err) == (1, True)

@@ -120,7 +120,7 @@ void assert_json(struct span text)
     assert(parsed);
 }
 
-/* The loop would only slow the fuzzer, and teach it nothing. */
+/* No coverage instrumentation: this loop would slow the fuzzer, and give it no useful feedback. */
 #ifdef __clang__
 __attribute__((no_sanitize("coverage")))
 #endif
@@ -130,7 +130,7 @@ void assert_printable(struct span text)
         assert(*at == '\n' || ((unsigned char)*at >= ' ' && *at != '\177'));
 }
 
-void assert_state_sound(const struct node_state *state)
+void assert_state_valid(const struct node_state *state)
 {
     json_auto_t *saved = checkpoint_save(state);
     struct node_state *restored = NULL;
@@ -141,7 +141,7 @@ void assert_state_sound(const struct node_state *state)
     node_state_free(restored);
 }
 
-void assert_node_set_sound(struct node_set *node_set)
+void assert_node_set_valid(struct node_set *node_set)
 {
     struct report report = node_set_report(node_set, FUZZ_NOW_MS);
     for (enum report_format format = 0; format < FORMAT_COLOUR; format++) {
@@ -150,5 +150,5 @@ void assert_node_set_sound(struct node_set *node_set)
     }
     size_t position = 0;
     for (const struct node_state *state; (state = map_next(&node_set->nodes, &position));)
-        assert_state_sound(state);
+        assert_state_valid(state);
 }

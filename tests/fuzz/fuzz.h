@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* fuzz: what the targets share. A target gives one input to our own parsers, in this process, and
- * asserts what must hold of any input. libFuzzer drives it in tools/fuzz, and replay.c in the
- * tests. No input is ever run, or used as a path or an address. */
+/* fuzz: helpers for the fuzz targets. A target passes one input to our own parsers, in this
+ * process, and asserts what must be true for any input. libFuzzer calls it in tools/fuzz, and
+ * replay.c in the tests. No input is ever run, or used as a path or an address. */
 #pragma once
 
 #include <assert.h>
@@ -14,31 +14,32 @@
 
 #define FUZZ_NOW_MS INT64_C(1790000000000)
 
-/* Each target defines this. The input ends where its heap block does. */
+/* Each target defines this. The input ends at the end of its heap block. */
 void fuzz(struct span input);
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
-/* Give the target an input as it is, or with a few seeded changes. One that fails is printed. */
+/* These run the target on the input, unchanged or with a few seeded edits. If the target fails,
+ * they print the input. */
 void fuzz_exactly(struct span input);
 void fuzz_mutated(struct span input, uint64_t *seed);
 
-/* An empty folder of this process's own. */
+/* Returns an empty folder that belongs to this process. */
 const char *fuzz_folder(void);
 
-/* The default settings, of a node n1 whose machine is that folder. */
+/* Returns the default settings, for a node n1 whose root is that folder. */
 const struct run_config *fuzz_site(void);
 
-/* The path of a file in memory that holds `text` until the next call. */
+/* Returns the path of an in-memory file that holds `text` until the next call. */
 const char *fuzz_file(struct span text);
 
-/* Copies into a block with only `slack` bytes to spare, so that the sanitizers see a read past
- * them. The caller owns these. */
+/* These copy the text into a block with only `slack` extra bytes, or a terminator, so that the
+ * sanitizers detect a read past the end. The caller frees the result. */
 char *fuzz_copy(struct span text, size_t slack);
 char *fuzz_string(struct span text);
 
-/* Runs profile lint, if the text names a metric: it is slow to start. */
+/* Runs profile lint only if the text names a metric, because lint is slow to start. */
 void fuzz_lint(const char *name, struct span text);
 
 /* Collects what is printed to `out`. */
@@ -54,9 +55,9 @@ void capture_clear(struct capture *capture);
 
 void assert_json(struct span text);
 
-/* It has nothing that a terminal would obey. */
+/* Asserts that the text has no control character except newlines. */
 void assert_printable(struct span text);
 
-/* Its report can be shown in every format, and each node's state survives a checkpoint. */
-void assert_node_set_sound(struct node_set *node_set);
-void assert_state_sound(const struct node_state *state);
+/* Asserts that the report renders in every format, and that a checkpoint restores each node. */
+void assert_node_set_valid(struct node_set *node_set);
+void assert_state_valid(const struct node_state *state);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Requests on a control socket in our own folder, a connection for each line, to the monitor of a
- * node that has a finding. It has no probe and no actors, so an order changes only its state. */
+/* Fuzzes the agent's control requests. Each line is sent over a new connection to a socket in our
+ * own folder. The node has one finding, and no probe or scheduler, so a command changes only its
+ * state. */
 #include "fuzz.h"
 
 #include <sys/socket.h>
@@ -35,9 +36,9 @@ static void on_request(void *context UNUSED, const struct server_request *from)
 {
     json_auto_t *request = json_loadb(from->first_line.at, span_len(from->first_line), 0, NULL);
     json_auto_t *answer = answer_of(request);
-    json_auto_t *news = monitor_settle(monitor);
+    json_auto_t *events = monitor_settle(monitor);
     AUTO_FREE char *text = json_dumps(answer, JSON_COMPACT);
-    assert(text && news);
+    assert(text && events);
     server_send(server, from->client, span_of(text));
     server_finish(server, from->client);
 }
@@ -68,6 +69,6 @@ void fuzz(struct span input)
     monitor_adopt(monitor, span_of(MARK));
     while (!span_empty(input))
         ask(span_take_field(&input, '\n'));
-    assert_state_sound(monitor_state(monitor));
+    assert_state_valid(monitor_state(monitor));
     monitor_free(&monitor);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A table: of stall episodes, of busy hours, or of an exporter's counters. What stalls exports, it
- * must read again. */
+/* Fuzzes the CSV readers: stall episodes, busy hours and an exporter's counters. Episodes that are
+ * exported must be readable again. */
 #include "fuzz.h"
 
 #include "stalls/episodes.h"
@@ -9,9 +9,9 @@
 
 static void judge(const struct episodes *episodes)
 {
-    struct stall_input campaign = {episodes->items, episodes->count, 40, &episodes->busy};
+    struct stall_input input = {episodes->items, episodes->count, 40, &episodes->busy};
     AUTO(clients_clear) struct clients clients = {0};
-    if (clients_judge(&campaign, &clients, &(struct error){""}) < 0)
+    if (clients_judge(&input, &clients, &(struct error){""}) < 0)
         return;
     AUTO(capture_clear) struct capture text = {0}, json = {0};
     show_clients(capture_begin(&text), &clients);

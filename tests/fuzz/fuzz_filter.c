@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A filter pattern on the first line, and then a log of events to try it and the metrics on. */
+/* Fuzzes event filters and metrics. The first line is a filter pattern, and the rest an event
+ * log. */
 #include "fuzz.h"
 
 #include "events/dashboard.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What a peer sends to our gRPC server and clients, over sockets in our own folder. Each gets the
- * input twice after a proper opening: as the body of a call, and as raw HTTP/2 frames. */
+/* Fuzzes our gRPC server and clients, over sockets in our own folder. After a valid handshake, each
+ * gets the input twice: as the body of a call, and as raw HTTP/2 frames. */
 #include "fuzz.h"
 
 #include <deviceplugin.pb-c.h>
@@ -13,7 +13,7 @@
 
 #define BYTES(literal) ((struct span){(literal), (literal) + sizeof(literal) - 1})
 
-/* In HPACK. */
+/* Encoded in HPACK. */
 #define REQUEST_HEADERS BYTES("\x83\x86\x04\x02/m")
 #define ANSWER_HEADERS BYTES("\x88")
 #define OK_TRAILERS BYTES("\x00\x0bgrpc-status\x01\x30")
@@ -38,8 +38,8 @@ static void put_frame(int fd, uint8_t type, uint8_t flags, struct span body)
     put(fd, body);
 }
 
-/* Plays the peer's side of stream 1, and leaves. */
-static void converse(int fd, struct span headers, struct span input, bool raw)
+/* Sends the peer's side of stream 1, and closes the connection. */
+static void play_peer(int fd, struct span headers, struct span input, bool raw)
 {
     put_frame(fd, NGHTTP2_SETTINGS, 0, BYTES(""));
     put_frame(fd, NGHTTP2_HEADERS, NGHTTP2_FLAG_END_HEADERS, headers);
@@ -55,14 +55,14 @@ static void converse(int fd, struct span headers, struct span input, bool raw)
     event_base_loop(base, EVLOOP_NONBLOCK);
 }
 
-static void hear(void *context UNUSED, const struct grpc_reply *news)
+static void on_reply(void *context UNUSED, const struct grpc_reply *reply)
 {
-    endings += news->ended;
-    if (news->ended) {
-        assert_printable(span_of(news->cause));
+    endings += reply->ended;
+    if (reply->ended) {
+        assert_printable(span_of(reply->cause));
         return;
     }
-    void *list = grpc_unpack(&v1beta1__list_and_watch_response__descriptor, news->message);
+    void *list = grpc_unpack(&v1beta1__list_and_watch_response__descriptor, reply->message);
     grpc_release(&list);
 }
 
@@ -76,7 +76,7 @@ static void serve(void *context UNUSED, struct grpc_call *call, const char *meth
         AUTO(packed_clear) struct packed answer = grpc_pack(message);
         grpc_answer(call, answer.bytes);
     } else {
-        grpc_keep(call, (struct grpc_handler){hear});
+        grpc_keep(call, (struct grpc_handler){on_reply});
         grpc_send(call, request);
     }
 }
@@ -90,22 +90,22 @@ static void call_server(struct span input, bool raw)
     int fd = socket_dial_unix(path, &err);
     assert(server && fd >= 0);
     put(fd, BYTES(NGHTTP2_CLIENT_MAGIC));
-    converse(fd, REQUEST_HEADERS, input, raw);
+    play_peer(fd, REQUEST_HEADERS, input, raw);
     grpc_server_free(server);
 }
 
-static void hear_pods(void *context UNUSED, json_t *held, const struct error *err)
+static void on_pods(void *context UNUSED, json_t *held, const struct error *err)
 {
     assert(held || err->text[0]);
     endings++;
 }
 
-/* Whatever the answer, the caller hears of the end once. */
+/* For any reply, the caller must get exactly one final callback. */
 static void answer(int listening, struct span input, bool raw)
 {
     endings = 0;
     event_base_loop(base, EVLOOP_NONBLOCK);
-    converse(accept(listening, NULL, NULL), ANSWER_HEADERS, input, raw);
+    play_peer(accept(listening, NULL, NULL), ANSWER_HEADERS, input, raw);
     assert(endings == 1);
 }
 
@@ -116,7 +116,7 @@ static void answer_clients(struct span input, bool raw)
     struct error err;
     listening = listening < 0 ? socket_listen_unix(path, &err) : listening;
 
-    struct pod_lister lister = {base, hear_pods};
+    struct pod_lister lister = {base, on_pods};
     int rc = pod_lister_ask(&lister, fuzz_folder(), &err);
     assert(rc == 0);
     answer(listening, input, raw);
@@ -124,7 +124,7 @@ static void answer_clients(struct span input, bool raw)
     struct grpc_client *client = NULL;
     rc = grpc_connect(base, path, &client, &err);
     assert(rc == 0);
-    grpc_follow(client, "/m", BYTES(""), (struct grpc_handler){hear});
+    grpc_follow(client, "/m", BYTES(""), (struct grpc_handler){on_reply});
     answer(listening, input, raw);
     grpc_client_free(client);
 }

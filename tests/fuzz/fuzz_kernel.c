@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A kernel log in any wrapper, as scan reads it. Skimming its lines must change nothing. */
+/* Fuzzes scan's reader of kernel logs. The result must be the same with and without log_skip. */
 #include "fuzz.h"
 
 #include "judge/checkpoint.h"
 #include "read/file/lines.h"
 #include "read/kernel/log_skip.h"
 
-/* Reads every line in full, unless given a skim. */
+/* Parses every line if `skip` is NULL. */
 static void read_lines(struct span text, struct log_skip *skip, struct node_set *node_set)
 {
     static struct matcher *matcher;
@@ -33,9 +33,9 @@ static void assert_same(const struct node_set *node_set, const struct node_set *
     assert(node_set->nodes.count == other->nodes.count);
     size_t position = 0;
     for (const struct node_state *node; (node = map_next(&node_set->nodes, &position));) {
-        const struct node_state *twin = map_get(&other->nodes, span_of(node->name));
-        assert(twin);
-        json_auto_t *left = checkpoint_save(node), *right = checkpoint_save(twin);
+        const struct node_state *same = map_get(&other->nodes, span_of(node->name));
+        assert(same);
+        json_auto_t *left = checkpoint_save(node), *right = checkpoint_save(same);
         assert(json_equal(left, right));
     }
 }
@@ -43,13 +43,13 @@ static void assert_same(const struct node_set *node_set, const struct node_set *
 void fuzz(struct span input)
 {
     AUTO_FREE char *text = fuzz_copy(input, 0);
-    struct span mended = {text, text + lines_mend(text, span_len(input))};
+    struct span cleaned = {text, text + lines_mend(text, span_len(input))};
 
     AUTO(node_set_clear) struct node_set full = {&fuzz_site()->policy};
-    AUTO(node_set_clear) struct node_set skimmed = {full.policy};
-    read_lines(mended, NULL, &full);
-    read_lines(mended, &(struct log_skip){0}, &skimmed);
-    assert_same(&full, &skimmed);
-    if (full.nodes.count) /* or scan refuses the file */
-        assert_node_set_sound(&full);
+    AUTO(node_set_clear) struct node_set skipped = {full.policy};
+    read_lines(cleaned, NULL, &full);
+    read_lines(cleaned, &(struct log_skip){0}, &skipped);
+    assert_same(&full, &skipped);
+    if (full.nodes.count) /* scan rejects a file with no nodes */
+        assert_node_set_valid(&full);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A scrape of dcgm-exporter: as the agent reads one, and as scan reads a saved one. */
+/* Fuzzes the readers of dcgm-exporter scrapes: the agent's, and scan's for saved files. */
 #include "fuzz.h"
 
 #include "read/kernel/log.h"
@@ -27,5 +27,5 @@ void fuzz(struct span input)
     int rc = log_read_saved(reader, fuzz_file(input), "saved", &err);
     log_reader_finish(reader);
     assert(rc == 0 || err.text[0]);
-    assert_node_set_sound(&node_set);
+    assert_node_set_valid(&node_set);
 }

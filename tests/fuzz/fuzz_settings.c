@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What an operator writes: settings, an nhc.conf, or Prometheus rules to lint. The settings that an
- * import prints must be valid. Nothing acts on any of them. */
+/* Fuzzes the files that an operator writes: settings, an nhc.conf, and Prometheus rules to lint.
+ * The settings that an import prints must be valid. Nothing acts on any of them. */
 #include "fuzz.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* mutator: seeded changes to an input, for builds that have no libFuzzer. */
+/* mutator: makes seeded changes to an input, for builds without libFuzzer. */
 #include <signal.h>
 #include <unistd.h>
 

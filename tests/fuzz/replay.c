@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* replay: stands in for libFuzzer in the ordinary build. It gives a target each file named, and
- * then so many mutants of it, the same on every run: fuzz_csv 100 FILE... */
+/* replay: replaces libFuzzer in the ordinary build. It runs a target on each file, and then on a
+ * number of mutated copies, which are the same on every run. Example: fuzz_csv 100 FILE... */
 #include <stdlib.h>
 
 #include "base/file.h"

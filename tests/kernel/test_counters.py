@@ -1,4 +1,4 @@
-"""Faults whose lines have left the kernel's log, and that its counters and flags still show."""
+"""Faults whose log lines are lost, but which the kernel's counters and flags still show."""
 
 import os
 
@@ -32,7 +32,7 @@ def count_fatal_errors(node, count):
     node.set_command(HCAS[0], 0)
 
 
-# How to set the counter; the lines of one fault; its rule, and its status.
+# Each row: a function that sets the counter, one fault's log lines, its rule and its status.
 COUNTERS = {
     "root port": (count_fatal_errors, fatal_lines(HCAS[0]), "pcie.fatal", "unhealthy"),
     "oops": (count_oopses, ["Oops: 0000 [#1] PREEMPT SMP PTI"], "kernel.oops", "unhealthy"),
@@ -72,19 +72,19 @@ def seen(result):
 
 
 @each_counter
-def test_it_counts_once_and_stays_cleared_until_it_grows(hgx, count, lines, rule, status):
+def test_a_fault_stays_cleared_until_its_counter_grows(hgx, count, lines, rule, status):
     count(hgx, 1)
     for result in hgx.check(), hgx.watch(), hgx.watch():
         assert seen(result) == [(rule, status, 1)]
-    for order in "clear", "accept":
-        assert hgx.run(order).code == 0
+    for command in "clear", "accept":
+        assert hgx.run(command).code == 0
         assert hgx.watch().json["status"] == "healthy"
     count(hgx, 2)
     assert seen(hgx.watch()) == [(rule, status, 2)]
 
 
 @each_counter
-def test_it_adds_nothing_to_the_logs_own_line(hgx, count, lines, rule, status):
+def test_a_fault_in_both_log_and_counter_counts_once(hgx, count, lines, rule, status):
     hgx.write_log(*lines)
     count(hgx, 1)
     for result in hgx.check(), hgx.watch(), hgx.watch():
@@ -96,7 +96,7 @@ def test_it_adds_nothing_to_the_logs_own_line(hgx, count, lines, rule, status):
 
 
 @each_counter
-def test_a_line_of_the_last_boot_does_not_account_for_it(hgx, count, lines, rule, status):
+def test_a_line_of_the_last_boot_does_not_hide_a_count(hgx, count, lines, rule, status):
     hgx.write_log(*lines)
     hgx.watch()
     hgx.run("clear")
@@ -106,13 +106,13 @@ def test_a_line_of_the_last_boot_does_not_account_for_it(hgx, count, lines, rule
 
 
 @each_counter
-def test_it_counts_once_its_rule_is_turned_on(hgx, count, lines, rule, status):
+def test_a_count_is_reported_when_its_rule_is_turned_on(hgx, count, lines, rule, status):
     count(hgx, 1)
     assert seen(hgx.watch(f"rules=[{{name: {rule}, mode: off}}]")) == []
     assert seen(hgx.watch()) == [(rule, status, 1)]
 
 
-def test_a_counter_that_was_reset_counts_from_there(cpu):
+def test_a_counter_that_was_reset_still_reports_new_errors(cpu):
     cpu.set_edac(uncorrected=3)
     cpu.watch()
     cpu.run("clear")
@@ -131,14 +131,14 @@ def test_fatal_errors_that_the_log_shows_to_have_recovered_are_history(hgx, devi
     assert [finding["state"] for finding in hgx.check("state_dir=/none").findings] == ["history"]
 
 
-def test_an_error_under_another_root_port_does_not_account_for_one(hgx):
+def test_an_error_under_another_root_port_does_not_hide_a_count(hgx):
     hgx.write_log(*fatal_lines(HCAS[1]), RECOVERED)
     hgx.fail_fatally(HCAS[1], recovers=True)
     hgx.fail_fatally(GPUS[0])
     assert faults(hgx.check()) == [("pcie.fatal", f"pci/{ROOT_PORT}", "unhealthy")]
 
 
-def test_a_switch_ports_error_is_not_its_root_ports_too(hgx):
+def test_an_error_of_a_switch_port_is_not_also_reported_for_the_root_port(hgx):
     hgx.fail_fatally(SWITCH_PORT)
     assert faults(hgx.check()) == [("pcie.fatal", f"pci/{SWITCH_PORT}", "unhealthy")]
 
@@ -187,12 +187,12 @@ def test_a_soft_lockup_counts_if_its_flag_is_new(cpu):
 
 
 @pytest.mark.parametrize("health, is_fault", [("LBUG", True), ("healthy", False)])
-def test_lustre_keeps_its_lbug(cpu, health, is_fault):
+def test_an_lbug_is_read_from_lustres_health_file(cpu, health, is_fault):
     cpu.put("sys/fs/lustre", health_check=health)
     assert faults(cpu.check()) == [("lustre.bug", "lustre", "unhealthy")] * is_fault
 
 
-def test_an_array_that_is_whole_again_ends_its_finding(cpu):
+def test_an_array_that_is_rebuilt_ends_its_finding(cpu):
     for missing, status in (1, "degraded"), (0, "healthy"), (1, "degraded"):
         cpu.put("sys/block/md127/md", degraded=missing, array_state="clean")
         assert cpu.watch().json["status"] == status
@@ -205,7 +205,7 @@ def add_disk(node, name, is_remote):
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
-def test_a_broken_array_unless_it_is_of_a_tenants_volumes(cpu, is_remote):
+def test_a_broken_array_is_a_fault_unless_its_disks_are_remote(cpu, is_remote):
     add_disk(cpu, "sdb", is_remote)
     array = "sys/devices/virtual/block/md0"
     cpu.put(f"{array}/md", array_state="broken")
@@ -221,7 +221,7 @@ def test_a_broken_array_unless_it_is_of_a_tenants_volumes(cpu, is_remote):
         ({}, ["filesystem.error", "filesystem.stopped"]),
         ({"errors": "continue"}, ["filesystem.error"]),
         ({"time": 999}, []),  # before the boot
-        ({"log": "kernel.log"}, []),  # which is whole, so another node had the disk then
+        ({"log": "kernel.log"}, []),  # the log is complete, so the error was on another node
         ({"device": "loop3"}, []),
         ({"is_remote": True}, []),
     ],
@@ -254,6 +254,6 @@ def test_a_stopped_filesystem_expires_only_if_it_is_no_longer_mounted(cpu, entry
 )
 def test_a_finding_that_does_not_expire_does_not_say_that_it_will(hgx, line):
     hgx.write_log(line)
-    for _ in range(2):  # the second check has it from the history
+    for _ in range(2):  # the second check reads it from the history
         (finding,) = hgx.watch().findings
         assert finding["clears"].endswith("of probation. Or sickbay clear.")

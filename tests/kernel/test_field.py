@@ -1,4 +1,4 @@
-"""Kernel logs in the shape of field reports: in scan, in check and in the agent, and over time."""
+"""Kernel logs modelled on field reports, read by scan, check and the agent."""
 
 import csv
 import os
@@ -37,7 +37,7 @@ def active(result):
     return {(f["rule"], f["subject"]): f["status"] for f in found}
 
 
-def assert_right(result, row):
+def assert_expected(result, row):
     assert result.node["status"] == row["status"]
     if row["rule"] != "-":
         assert active(result)[row["rule"], row["subject"]] == row["status"]
@@ -58,24 +58,24 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @every_case
 def test_scan(scan, row, form):
-    assert_right(scan(FORMS[form](row["file"])), row)
+    assert_expected(scan(FORMS[form](row["file"])), row)
 
 
-def show_as_it_was(node, row):
-    if row["file"] == HUNG:  # a driver that is stuck does not answer the probe either
+def set_up_driver(node, row):
+    if row["file"] == HUNG:  # a stuck driver also hangs the probe
         node.gpus[GPU]["live"] = "hang"
 
 
 @every_case
 def test_check(node, row):
-    show_as_it_was(node, row)
+    set_up_driver(node, row)
     append(node, journal(messages(row["file"])))
-    assert_right(node.check(*["gpu.timeout=200ms"] * (row["file"] == HUNG)), row)
+    assert_expected(node.check(*["gpu.timeout=200ms"] * (row["file"] == HUNG)), row)
 
 
 @every_case
 def test_agent(node, agent, row):
-    show_as_it_was(node, row)
+    set_up_driver(node, row)
     agent.start()
     if row["file"] == HUNG:
         agent.finds(rule="gpu.probe-stuck")
@@ -83,7 +83,7 @@ def test_agent(node, agent, row):
         agent.reaches("healthy")
     append(node, journal([*messages(row["file"]), xid(13)]))
     agent.finds(xid=13)
-    assert_right(agent.reaches(row["status"]), row)
+    assert_expected(agent.reaches(row["status"]), row)
 
 
 def trace(*frames):
@@ -92,7 +92,7 @@ def trace(*frames):
 
 
 def amazon_drive(number, device="8061"):
-    """The lines with which the kernel finds a drive on EC2. An EBS volume is device 8061."""
+    """The lines that the kernel logs when it finds a drive on EC2. An EBS volume is device 8061."""
     address = f"0000:00:1{number}.0"
     found = f"pci {address}: [1d0f:{device}] type 00 class 0x010802"
     return [found, f"nvme nvme{number}: pci function {address}"]
@@ -121,14 +121,14 @@ OOPS = "Oops: 0000 [#1] SMP NOPTI"
 DOWN = "mlx5_core 0000:9b:00.0 ens{}: Link down"
 TEARDOWN = xid(45, "pid=7, name={}, Ch 00000001{}")
 
-STORIES = {
+SCENARIOS = {
     "a deadlock stays": (trace(IN_NVIDIA), {"gpu.driver-hung"}),
-    "until the driver is reloaded": ([*trace(IN_NVIDIA), DRIVER_LOAD], set()),
-    "or the node": ([*trace(IN_UVM), *trace(IN_NVIDIA), BANNER], set()),
+    "a driver reload ends a deadlock": ([*trace(IN_NVIDIA), DRIVER_LOAD], set()),
+    "a reboot ends a deadlock": ([*trace(IN_UVM), *trace(IN_NVIDIA), BANNER], set()),
     "a wait in UVM": (trace(IN_UVM, IN_NVIDIA), {"kernel.module-hung"}),
     "a wait for NFS beneath the driver": (trace(" nfs_wait+0x1/0x2 [nfs]", IN_NVIDIA), set()),
     "a stale word on the stack": (trace(" ?" + IN_NVIDIA), set()),
-    "the next trace is another's": ([*trace(), "Call Trace:", IN_NVIDIA], set()),
+    "a frame of a later trace": ([*trace(), "Call Trace:", IN_NVIDIA], set()),
     "the frames of Linux 3.10": (trace(" [<ffffffffa09c376e>]" + IN_NVIDIA), {"gpu.driver-hung"}),
     "an oops beneath the driver": (
         [OOPS, "RIP: 0010:kfree+0x5/0x9", "Call Trace:", IN_UVM],
@@ -140,13 +140,22 @@ STORIES = {
     ),
     "a warning in the driver": (["WARNING: CPU: 2", "RIP: 0010:" + IN_NVIDIA.strip()], set()),
     "an eviction stays": ([EVICTED, RESTORED.format(2)], {"lustre.evicted"}),
-    "until it reconnects": ([EVICTED, *[STUCK] * 4, RESTORED.format(1)], set()),
-    "or is unmounted": ([EVICTED, "Lustre: Unmounted fs-client"], set()),
-    "and not another filesystem": ([EVICTED, "Lustre: Unmounted f-client"], {"lustre.evicted"}),
+    "a reconnection ends an eviction": ([EVICTED, *[STUCK] * 4, RESTORED.format(1)], set()),
+    "an unmount ends an eviction": ([EVICTED, "Lustre: Unmounted fs-client"], set()),
+    "another filesystem's unmount does not": (
+        [EVICTED, "Lustre: Unmounted f-client"],
+        {"lustre.evicted"},
+    ),
     "a blocklisted client stays": ([BLOCKLISTED], {"ceph.evicted"}),
-    "until its own return": ([BLOCKLISTED, "ceph: auto reconnect after blocklisted"], set()),
-    "a refusal outlasts its own load": ([PROBING, REFUSED, DRIVER_LOAD], {"gpu.refused"}),
-    "and not the next": ([PROBING, REFUSED, DRIVER_LOAD, PROBING, DRIVER_LOAD], set()),
+    "a blocklisted client reconnects": (
+        [BLOCKLISTED, "ceph: auto reconnect after blocklisted"],
+        set(),
+    ),
+    "a refused GPU stays after that driver load": (
+        [PROBING, REFUSED, DRIVER_LOAD],
+        {"gpu.refused"},
+    ),
+    "the next driver load ends it": ([PROBING, REFUSED, DRIVER_LOAD, PROBING, DRIVER_LOAD], set()),
     "an old card for the screen": (
         ["NVRM: ignoring the legacy GPU 0000:13:00.0", REFUSED],
         {"display.failed"},
@@ -186,7 +195,7 @@ STORIES = {
         [*ISCSI, "sd 0:0:3:0: [sdd] Attached SCSI disk", READ_ONLY.format("sdd")],
         {"filesystem.stopped"},
     ),
-    "or did in the next boot": ([*ISCSI, BANNER, READ_ONLY.format("sdd")], {"filesystem.stopped"}),
+    "the same after a reboot": ([*ISCSI, BANNER, READ_ONLY.format("sdd")], {"filesystem.stopped"}),
     "a volume whose attachment is gone": (
         ["sd 4:0:0:1: [sdb] tag#0 FAILED Result: hostbyte=DID_OK", READ_ONLY.format("sdb")],
         set(),
@@ -235,7 +244,7 @@ STORIES = {
         [amazon_drive(1)[0], *amazon_drive(0), amazon_drive(1)[1], NVME_LOST.format(1)],
         {"nvme.lost"},
     ),
-    "one that it has at the next boot": (
+    "an EBS volume that is there at the next boot": (
         [*amazon_drive(0), *amazon_drive(1), BANNER, *amazon_drive(1), NVME_LOST.format(1)],
         {"nvme.lost"},
     ),
@@ -268,29 +277,29 @@ STORIES = {
 }
 
 
-@pytest.mark.parametrize("story", STORIES)
-def test_what_is_left_two_hours_later(scan, story):
-    lines, rules = STORIES[story]
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_what_is_left_two_hours_later(scan, scenario):
+    lines, rules = SCENARIOS[scenario]
     result = scan([*journal(lines, ago=7200), *journal(["eth0: renamed from veth1"])])
     assert {rule for rule, _ in active(result)} == rules
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_an_xid_45_adds_nothing_to_a_cause_that_is_there(scan, order):
+def test_an_xid_45_does_not_count_a_logged_cause_again(scan, order):
     words = "RLW_RXPIPE Nonfatal XC0 i0 Link 13 (0x0409a0c2 0x00000008 0x00000001)"
     lines = [xid(145, words), TEARDOWN.format("a", " caused by previous Xid 145")]
     finding = scan(dmesg(*lines[::order])).finding(xid=145)
     assert (finding["status"], finding["count"]) == ("healthy", 1)
 
 
-def test_a_stall_in_the_driver_is_over_once_the_probe_gets_through(node):
+def test_a_stall_in_the_driver_ends_when_the_probe_succeeds(node):
     append(node, journal(trace(IN_NVIDIA), ago=7200))
     result = node.check()
     assert result.node["status"] == "healthy"
     assert result.finding(rule="gpu.driver-hung")["state"] == "history"
 
 
-def test_a_refusal_is_over_once_the_gpu_answers(node):
+def test_a_refused_gpu_is_history_once_it_responds(node):
     node.write_log(f"nvidia: probe of {GPU} failed with error -1")
     assert node.check().finding(rule="gpu.refused")["state"] == "history"
 
@@ -309,13 +318,13 @@ def test_only_a_third_loss_of_one_link_counts(scan, lines, status):
 
 
 @pytest.mark.parametrize(("uptime", "status"), [(20, "healthy"), (900, "degraded")])
-def test_a_first_loss_is_excused_only_during_the_boot(scan, uptime, status):
+def test_a_first_loss_is_ignored_only_during_the_boot(scan, uptime, status):
     lines = dmesg(BANNER, start=0) + dmesg(*[DOWN.format(1)] * 3, start=uptime)
     assert scan(lines).node["status"] == status
 
 
 @pytest.mark.parametrize(("uptime", "rule"), [(40, "nvme.lost"), (6296, "volume.error")])
-def test_with_no_earlier_disk_the_uptime_says_that_a_volume_was_attached(scan, uptime, rule):
+def test_with_no_earlier_disk_the_uptime_shows_that_a_volume_was_attached(scan, uptime, rule):
     result = scan(dmesg(*amazon_drive(1), NVME_LOST.format(1), start=uptime))
     assert [finding["rule"] for finding in result.findings] == [rule]
 
@@ -340,7 +349,7 @@ def test_a_boot_with_no_banner_lists_the_nodes_own_drives_again(scan, tmp_path, 
     assert [finding["rule"] for finding in result.findings] == ["nvme.lost"]
 
 
-def test_a_boot_with_no_banner_gives_a_remote_volumes_name_to_another(scan):
+def test_a_boot_with_no_banner_forgets_remote_volumes(scan):
     result = scan([*journal(ISCSI, ago=60), "-- Reboot --", *journal([READ_ONLY.format("sdd")])])
     assert [finding["rule"] for finding in result.findings] == ["filesystem.stopped"]
 
@@ -358,7 +367,7 @@ def test_losses_that_are_far_apart_are_no_flapping_even_with_no_dates(scan, gap,
 
 
 @pytest.mark.parametrize(("cpus", "status"), [([1, 2, 3, 4], "degraded"), ([3] * 3, "unhealthy")])
-def test_a_cpu_that_stays_stuck_is_told_from_a_paused_machine(scan, cpus, status):
+def test_a_cpu_that_stays_stuck_differs_from_a_paused_machine(scan, cpus, status):
     lines = (f"watchdog: BUG: soft lockup - CPU#{cpu} stuck for 900s! [a:1]" for cpu in cpus)
     assert scan(dmesg(*lines)).node["status"] == status
 
@@ -375,7 +384,7 @@ def test_a_cpu_that_stays_stuck_is_told_from_a_paused_machine(scan, cpus, status
         (lambda mce: dmesg(mce.replace(": 0 ", " Exception: 5 ") + "b" * 16, start=9), "active"),
     ],
 )
-def test_which_boot_a_machine_check_is_of(scan, lines, state):
+def test_which_boot_a_machine_check_belongs_to(scan, lines, state):
     result = scan(lines("mce: [Hardware Error]: CPU 0: Machine Check: 0 Bank 4: "))
     assert result.finding(rule="mce.uncorrected")["state"] == state
 
@@ -390,7 +399,7 @@ def add_block_device(node, name, place):
 
 @pytest.fixture
 def disks(node):
-    """As sysfs has them."""
+    """Adds local and remote disks to sysfs."""
     add_block_device(node, "sda", "pci0000:00/0000:00:17.0/ata1/host0/target0:0:0/0:0:0:0/block")
     iscsi = add_block_device(node, "sdd", "platform/host9/session3/target9:0:0/9:0:0:0/block")
     mapped = add_block_device(node, "dm-3", "virtual/block")
@@ -415,13 +424,13 @@ def disks(node):
         ("sda", "filesystem.stopped"),
     ],
 )
-def test_on_the_node_sysfs_says_which_disks_are_remote(node, disks, name, rule):
+def test_on_the_node_sysfs_shows_which_disks_are_remote(node, disks, name, rule):
     node.write_log("sd 4:0:0:1: [sda] tag#0 FAILED Result", READ_ONLY.format(name))
     assert [finding["rule"] for finding in node.check().findings] == [rule]
 
 
 @pytest.mark.parametrize("name", ["nvme1n1", "dm-4"])
-def test_on_the_node_the_log_says_which_drive_is_an_attached_volume(node, disks, name):
+def test_on_the_node_the_log_shows_which_drive_is_an_attached_volume(node, disks, name):
     members = add_block_device(node, "dm-4", "virtual/block") / "slaves"
     members.mkdir()
     (members / "nvme1n1").symlink_to(node.root / "sys/class/block/nvme1n1")
@@ -453,13 +462,13 @@ def test_a_remote_root_filesystem_is_the_nodes_own(node, disks):
 @pytest.mark.parametrize(
     ("kind", "rule"), [("0x030000", "display.failed"), ("0x120000", "amdgpu.failed")]
 )
-def test_on_the_node_sysfs_says_which_amd_gpus_are_for_graphics(node, kind, rule):
+def test_on_the_node_sysfs_shows_which_amd_gpus_are_for_graphics(node, kind, rule):
     node.plug("0000:26:00.0", vendor="0x1002", kind=kind, driver="amdgpu")
     node.write_log(AMD + "GPU reset(2) failed")
     assert node.check().finding(state="active", rule=rule)
 
 
-def test_a_sites_pattern_sees_a_message_that_is_built_in_too(scan):
+def test_a_site_pattern_also_matches_a_built_in_message(scan):
     pattern = "patterns=[{name: raid, match: 'md/raid1:\\w+: Disk failure', status: unhealthy}]"
     result = scan(dmesg("md/raid1:md0: Disk failure on sdb, disabling device."), "--set", pattern)
     assert {rule for rule, _ in active(result)} == {"site.raid", "raid.degraded"}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Gives the kernel log's fuzz target what mutation seldom makes: runs of lines that differ only in
- * their digits, which are what is skimmed. */
+/* Gives the kernel log's fuzz target input that mutation rarely makes: runs of lines that differ
+ * only in their digits. These are the lines that log_skip skips. */
 #include "unit.h"
 
 #include "../fuzz/fuzz.h"
@@ -16,10 +16,10 @@ static void append_with_digits(char *text, const char *part, uint64_t *seed)
         text_append(text, TEXT_SIZE, "%c", *part == '#' ? "00149"[draw(seed, 5)] : *part);
 }
 
-UNIT(test_skimming_changes_nothing)
+UNIT(test_skipping_changes_nothing)
 {
     // clang-format off
-    static const char *const wrappers[] = {
+    static const char *const prefixes[] = {
         "[  #0#.00000#] ", "[  #0#.00000#] n# kernel: ", "#,51,#0000000,-;", "<#>[  #0#.000000] ",
         "<#>", "<#>Apr 17 06:2#:03 n# kernel: ", "Apr 17 06:2#:03 ", "Apr 17 06:2#:03 kernel: ",
         "Apr 17 06:2#:03 n# kernel: ", "Apr 17 06:2#:03 n# kernel: [  #0#.000000] ",
@@ -40,7 +40,7 @@ UNIT(test_skimming_changes_nothing)
         uint64_t seed = round;
         const char *chosen[3];
         for (size_t i = 0; i < ARRAY_LEN(chosen); i++)
-            chosen[i] = wrappers[draw(&seed, ARRAY_LEN(wrappers))];
+            chosen[i] = prefixes[draw(&seed, ARRAY_LEN(prefixes))];
         char text[TEXT_SIZE] = "";
         for (int line = 0; line < 30; line++) {
             append_with_digits(text, chosen[draw(&seed, ARRAY_LEN(chosen))], &seed);
@@ -51,4 +51,4 @@ UNIT(test_skimming_changes_nothing)
     }
 }
 
-UNIT_MAIN(cmocka_unit_test(test_skimming_changes_nothing))
+UNIT_MAIN(cmocka_unit_test(test_skipping_changes_nothing))

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Only the kernel can overrun its ring, so a packet socket gives the reader its records here. */
+/* Only the kernel can overrun its ring buffer, so these tests supply records through a socket. */
 #include "unit.h"
 
 #include <sys/socket.h>
 
 #include "read/kernel/kmsg.h"
 
-UNIT(test_it_resumes_and_notices_a_gap)
+UNIT(test_reading_resumes_and_detects_a_gap)
 {
     static const char *const records[] = {"6,6,1,-;old\n", "6,7,1,-;new\n KEY=value\n",
                                           "6,900,1,-;late\n"};
@@ -27,4 +27,4 @@ UNIT(test_it_resumes_and_notices_a_gap)
     assert_int_equal(kmsg.place.sequence, 901);
 }
 
-UNIT_MAIN(cmocka_unit_test(test_it_resumes_and_notices_a_gap))
+UNIT_MAIN(cmocka_unit_test(test_reading_resumes_and_detects_a_gap))

@@ -10,7 +10,7 @@
 #define AMD "amdgpu 0000:26:00.0: "
 #define UUID "GPU-3c1f7a52-90de-4b16-a7c3-5e28d4f0b961"
 
-/* Each message, and what it is taken for: a rule, a subject, and a count or "over". */
+/* Each message, and the expected result: a rule, a subject, and a count or "over". */
 // clang-format off
 static const char *const samples[][2] = {
     {"Linux version 6.8.0-45-generic", "boot"},
@@ -422,8 +422,8 @@ UNIT(test_every_row_has_a_sample)
     }
 }
 
-/* The kernel starts these with a process's name, and ends some with a file's. */
-UNIT(test_a_process_name_proves_nothing)
+/* The kernel starts these messages with a process name, and ends some with a file name. */
+UNIT(test_a_process_name_cannot_forge_a_message)
 {
     static const char *const middles[] = {
         "[412]: segfault at 0 ip 00007f sp 00007f error 4 in ",
@@ -442,7 +442,7 @@ UNIT(test_a_process_name_proves_nothing)
                 text_format(forged, sizeof forged, "%.15s%s%s", sample, middles[middle],
                             sample + end);
                 if (strcmp(describe(matcher, forged).text, "nothing") != 0)
-                    fail_msg("taken in by: %s", forged);
+                    fail_msg("forged message matched: %s", forged);
             }
         }
     }
@@ -465,7 +465,7 @@ static void log_lines(struct test_node *fixture, const char *messages)
 #define CONTAINED PORT "DPC: containment event, status:0x1f01\n"
 #define NOT_RECOVERED PORT "AER: device recovery failed\n"
 
-UNIT(test_what_lasts_on_a_watched_node)
+UNIT(test_which_findings_expire_on_a_watched_node)
 {
     static const struct {
         const char *message;
@@ -502,7 +502,7 @@ UNIT(test_what_lasts_on_a_watched_node)
     }
 }
 
-UNIT(test_a_deadlock_lasts_until_the_probe_gets_through)
+UNIT(test_a_deadlock_lasts_until_the_probe_succeeds)
 {
     TEST_NODE(fixture);
     cover(fixture, SOURCE_NVML, COVERAGE_BLIND);
@@ -515,7 +515,7 @@ UNIT(test_a_deadlock_lasts_until_the_probe_gets_through)
     assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 }
 
-UNIT(test_setting_the_date_fades_nothing)
+UNIT(test_setting_the_date_expires_nothing)
 {
     TEST_NODE(fixture);
     log_lines(fixture, "nfs: server store01 not responding, timed out");
@@ -528,7 +528,7 @@ UNIT(test_setting_the_date_fades_nothing)
 }
 
 UNIT_MAIN(cmocka_unit_test(test_samples), cmocka_unit_test(test_every_row_has_a_sample),
-          cmocka_unit_test(test_a_process_name_proves_nothing),
-          cmocka_unit_test(test_what_lasts_on_a_watched_node),
-          cmocka_unit_test(test_a_deadlock_lasts_until_the_probe_gets_through),
-          cmocka_unit_test(test_setting_the_date_fades_nothing))
+          cmocka_unit_test(test_a_process_name_cannot_forge_a_message),
+          cmocka_unit_test(test_which_findings_expire_on_a_watched_node),
+          cmocka_unit_test(test_a_deadlock_lasts_until_the_probe_succeeds),
+          cmocka_unit_test(test_setting_the_date_expires_nothing))

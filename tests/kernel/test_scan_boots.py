@@ -1,4 +1,4 @@
-"""A fault from an earlier boot is history, and nothing else passes for a reboot."""
+"""A fault from an earlier boot is history, and only a real reboot counts as a reboot."""
 
 import gzip
 import json
@@ -110,7 +110,7 @@ def test_an_uptime_that_starts_again_in_the_next_file(tmp_path, start):
     assert scan_files(tmp_path, [*start, after], [before]).finding(xid=79)["state"] == "history"
 
 
-def test_a_reversed_file_that_goes_on_keeps_its_own_reboot(tmp_path):
+def test_a_reversed_file_that_continues_another_keeps_its_own_reboot(tmp_path):
     old = [syslog(0, f"[89940.000000] {QUIET}")]
     lines = [(20, 660, QUIET), (9, 0, BANNER), (1, 90000, LOST)]
     new = [syslog(minute, f"[{uptime:5}.000000] {text}") for minute, uptime, text in lines]
@@ -132,7 +132,7 @@ def test_another_file_of_the_same_boot_is_no_reboot(tmp_path, other):
     assert scan_files(tmp_path, log, other).code == 1
 
 
-def test_a_bug_report_tells_one_event_three_times():
+def test_an_event_in_three_sections_of_a_bug_report_counts_once():
     result = sickbay("scan", "--json", CASES / "02-bug-report-xid79-repeated.log")
     assert (result.node["name"], result.finding(xid=79)["count"]) == ("gpu-a02", 1)
 
@@ -192,7 +192,7 @@ def test_a_machine_check_printed_as_the_kernel_starts_is_the_last_boots(scan, up
 
 
 @pytest.mark.parametrize(("day", "status"), [("07", "degraded"), ("20", "healthy")])
-def test_a_stall_fades_by_the_end_of_the_log(scan, day, status):
+def test_a_stall_expires_by_the_end_of_the_log(scan, day, status):
     last = f"2026-04-{day}T06:30:00Z n1 cron[1]: hello"
     assert scan([syslog(1, "nfs: server s not responding"), last]).node["status"] == status
 

@@ -1,4 +1,4 @@
-"""scan reads logs in the forms that people have them."""
+"""scan reads kernel logs in all common formats."""
 
 import csv
 import gzip
@@ -49,7 +49,7 @@ def test_case(scan, row, form):
 
 
 AT = "2026-06-08T10:17:02Z"
-WRAPPERS = [
+FORMATS = [
     ("4,5122,7741902671,-;{}", "log", None),
     ("4,5122,7741902671,-,caller=T291;{}", "log", None),
     ("[ 1843.308145] {}", "log", None),
@@ -100,16 +100,16 @@ WRAPPERS = [
 ]
 
 
-@pytest.mark.parametrize(("wrapper", "name", "time"), WRAPPERS)
-def test_wrapper(scan, wrapper, name, time):
-    result = scan([wrapper.format(LOST)])
+@pytest.mark.parametrize(("template", "name", "time"), FORMATS)
+def test_prefix(scan, template, name, time):
+    result = scan([template.format(LOST)])
     finding = result.finding(xid=79, subject=f"gpu/{GPU}")
     assert (result.code, result.node["name"], finding["first_seen"]) == (1, name, time)
 
 
-@pytest.mark.parametrize("wrapper", ["Feb 28 10:17:02 n1 kernel: {}", "[Feb28 10:17] {}"])
-def test_a_date_with_no_year_is_the_latest_that_has_passed(scan, wrapper):
-    report = scan([wrapper.format(LOST)])
+@pytest.mark.parametrize("template", ["Feb 28 10:17:02 n1 kernel: {}", "[Feb28 10:17] {}"])
+def test_a_date_with_no_year_is_the_latest_that_has_passed(scan, template):
+    report = scan([template.format(LOST)])
     seen, now = report.finding(xid=79)["first_seen"], report.json["time"]
     year = int(now[:4]) - (now[5:16] < "02-27T10:17")
     assert seen.startswith(f"{year}-02-28T10:17")
@@ -207,7 +207,7 @@ def test_a_process_name_cannot_change_an_xid(scan):
         [f"n1: NVRM: Attempting to remove device {GPU} with non-zero usage count!"],
     ],
 )
-def test_a_fault_in_an_unknown_wrapper_is_not_healthy(scan, lines):
+def test_a_fault_in_an_unknown_format_is_not_healthy(scan, lines):
     result = scan(lines)
     assert (result.code, result.finding(rule="log.unread")["status"]) == (2, "unknown")
 
@@ -298,7 +298,7 @@ def test_a_pcie_recovery_is_credited_to_its_own_device(scan, messages, code):
     assert scan(dmesg(*messages)).code == code
 
 
-def test_a_bug_report_says_what_of_it_is_not_judged():
+def test_a_bug_report_says_which_part_is_not_judged():
     assert (
         "nvidia-smi output is not judged"
         in sickbay("scan", CASES / "02-bug-report-xid79-repeated.log").out
@@ -318,13 +318,13 @@ USER_LINES = [f"Apr  7 06:22:0{i} n{i} sshd[1]: session opened" for i in (1, 2)]
         ['{"_TRANSPORT": "syslog", "_HOSTNAME": "n1", "MESSAGE": "session opened"}'],
     ],
 )
-def test_a_log_with_no_kernel_line_shows_no_health(scan, node, lines):
+def test_a_log_with_no_kernel_line_is_unknown(scan, node, lines):
     result = scan(lines)
     assert set(result.statuses.values()) == {"unknown"} and "journalctl -k" in result.out
     assert node.check("kernel_log=-", stdin="\n".join(lines).encode()).code == 2
 
 
-def test_a_kernel_line_speaks_only_for_the_hosts_of_its_own_file(scan, tmp_path):
+def test_a_kernel_line_covers_only_the_hosts_of_its_own_file(scan, tmp_path):
     kernel = "Apr  7 06:22:03 n1 kernel: usb 1-1: new device"
     assert scan([*USER_LINES, kernel]).statuses == {"n1": "healthy", "n2": "healthy"}
     (tmp_path / "kern.log").write_text(kernel + "\n")
@@ -343,7 +343,7 @@ def test_a_kernel_line_speaks_only_for_the_hosts_of_its_own_file(scan, tmp_path)
     ],
 )
 def test_a_fault_with_no_tag_may_be_the_kernels_or_a_users(scan, stamp, message):
-    harmless = [f"{message.split()[0]} nothing of note"] * 3  # whose form could then be skimmed
+    harmless = [f"{message.split()[0]} nothing of note"] * 3  # log_skip could learn these
     lines = [f"{stamp} n1 {text}" for text in ("kernel: usb 1-1: new", *harmless, message)]
     assert scan(lines[:-1]).code == 0
     result = scan(lines)

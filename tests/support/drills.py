@@ -20,7 +20,7 @@ class Timeline:
 
 @contextmanager
 def drilling(agent, *words):
-    """The command is told nothing of the scheduler, and so must learn it from the agent."""
+    """The command gets no scheduler settings, so it must get them from the agent."""
     command = [SICKBAY, "drill", "--json", "--config", "/dev/null", *agent.node.options, *words]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=environment(), **pipes) as process:
@@ -42,7 +42,7 @@ def drill(agent, *words):
 
 @contextmanager
 def held(agent, kind, **request):
-    """A drill that nobody follows, and that lasts until the block ends."""
+    """Starts a drill through the socket, without the command. It lasts until the block ends."""
     request = {"command": "drill", "kind": kind, "for_ms": 600_000, **request}
     with agent.connect() as client, client.makefile() as answers:
         client.sendall(json.dumps(request).encode() + b"\n")

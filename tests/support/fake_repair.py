@@ -10,7 +10,7 @@ OFF_THE_BUS = xid(79, "GPU has fallen off the bus.")
 
 
 class FakeRepair:
-    """Each command notes that it ran, waits while it is held, and then does as it was told."""
+    """Each command logs that it ran, waits between hold() and release(), and runs its script."""
 
     def __init__(self, agent):
         self.agent = agent
@@ -24,7 +24,7 @@ class FakeRepair:
             self.set_state_filesystem(None)
 
     def set_state_filesystem(self, filesystem):
-        """The node has its own table of mounts, since the tests' folder may itself be a tmpfs."""
+        """Writes the node's own mount table, because the tests' folder may be on a tmpfs."""
         device = self.node.folder.stat().st_dev
         row = f"30 1 {os.major(device)}:{os.minor(device)} / /var rw shared:1 - {filesystem} x rw\n"
         table = self.node.root / "proc/self/mountinfo"
@@ -79,7 +79,7 @@ class FakeRepair:
         return result.finding(rule="repair.handed-over")["evidence"][0]
 
     def boot(self, *settings, diskless=False):
-        """What a reboot does to the agent and its log."""
+        """Simulates a reboot: kills the agent, empties the kernel log and starts the agent."""
         self.agent.kill()
         self.node.log.unlink()
         self.node.log.touch()
@@ -93,7 +93,7 @@ class FakeRepair:
         self.node.apply()
 
     def add_process(self, pid, name, *files, uid=0):
-        """Returns the folder of its descriptors."""
+        """Returns the process's fd folder."""
         folder = self.node.root / f"proc/{pid}/fd"
         folder.mkdir(parents=True)
         (folder.parent / "status").write_text(f"Name:\t{name}\nUid:\t{uid}\t{uid}\n")

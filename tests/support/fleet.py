@@ -1,4 +1,4 @@
-"""Runs the real sickbay-fleet and a real PostgreSQL, and makes up what nodes would tell them."""
+"""Runs the real sickbay-fleet and a real PostgreSQL, and builds the events that nodes send."""
 
 import http.client
 import json
@@ -121,7 +121,7 @@ class Server:
         return "serving" in self.output.read_text()
 
     def refusal(self, *args):
-        """What it says when it will not start."""
+        """Returns the error message of a server that fails to start."""
         done = subprocess.run(self.command(*args), capture_output=True, text=True, timeout=30)
         assert done.returncode == 3, done.stderr
         return done.stderr
@@ -171,7 +171,7 @@ class Server:
 
 
 class Postgres:
-    """A server on a private socket. It will not run as root, so root runs it as nobody."""
+    """A server on a private socket. PostgreSQL refuses root, so root runs it as `nobody`."""
 
     def __init__(self, programs):
         self.folder = Path(tempfile.mkdtemp(prefix="sickbay-pg.", dir="/tmp"))
@@ -180,7 +180,7 @@ class Postgres:
         if os.geteuid() == 0:
             self.identity.update(user=65534, group=65534, extra_groups=[])
             os.chown(self.folder, 65534, 65534)
-            if "build" in self.programs.parts:  # where nobody may be unable to read it
+            if "build" in self.programs.parts:  # the user `nobody` may not have access there
                 unpacked = self.programs.parents[3]
                 copy = shutil.copytree(unpacked, self.folder / "usr", symlinks=True)
                 self.programs = copy / self.programs.relative_to(unpacked)

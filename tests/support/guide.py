@@ -9,7 +9,7 @@ END_OF_BLOCK = "--- end of block ---"
 
 
 def read_blocks(page):
-    """Each `sh` block's lines, with those of the `text` block after it, which shows its output."""
+    """Returns the lines of each `sh` block, with the output shown in the next `text` block."""
     text = (REPO / "docs" / page).read_text()
     blocks = []
     for language, body in re.findall(r"^ *```(\w*)\n(.*?)^ *```", text, re.M | re.S):

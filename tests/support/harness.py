@@ -81,7 +81,7 @@ class Result:
         return [f for f in self.findings if all(f.get(k) == v for k, v in fields.items())]
 
     def finding(self, **fields):
-        """The one finding that has these fields."""
+        """Returns the only finding that has these fields."""
         found = self.matching(**fields)
         assert len(found) == 1, (fields, self.findings)
         return found[0]
@@ -93,7 +93,7 @@ def environment(extra=None):
 
 
 def sickbay(*args, stdin=b"", env=None, program=SICKBAY, **kwargs):
-    """Runs it, free of this machine's own settings."""
+    """Runs sickbay without this machine's own settings."""
     if args and args[0] != "config" and "--config" not in args:
         args = (args[0], "--config", os.devnull, *args[1:])
     if args and args[0] == "check":

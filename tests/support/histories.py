@@ -29,8 +29,8 @@ class Template:
 
 
 class History:
-    """Times are seconds from START. As in an agent's, each event is between two ticks, and is
-    followed by every source's next reading."""
+    """Times are seconds from START. As in a real history, each event is between two ticks, and
+    is followed by every source's next reading."""
 
     def __init__(self, template, name):
         self.template = template

@@ -1,4 +1,4 @@
-"""Nodes whose sys/ and proc/ are laid out as the kernel lays out three kinds of machine."""
+"""Builds realistic sys/ and proc/ trees for three kinds of machine."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ class Machine(Node):
         self.add_interface("lo", None, operstate="unknown", type=772)
 
     def put(self, folder, **attributes):
-        """Replaces each whole, so that a reader never sees half of one."""
+        """Replaces each file atomically, so that a reader never sees a partial file."""
         folder = self.root / folder
         folder.mkdir(parents=True, exist_ok=True)
         for name, value in attributes.items():
@@ -66,7 +66,7 @@ class Machine(Node):
         return pci
 
     def add_bridge(self, pci, above=None):
-        """With none above it, it is a root port."""
+        """A bridge with no `above` is a root port."""
         self.add_device(pci, (BROADCOM, 0xC030), BRIDGE, above, driver="pcieport")
         if not above:
             self.put(self.devices / pci, aer_rootport_total_err_fatal=0)
@@ -81,7 +81,7 @@ class Machine(Node):
         self.put(self.devices / pci, current_link_width=lanes)
 
     def set_link(self, pci, lanes, gigatransfers=32):
-        """Both ends of a link give the same width and speed."""
+        """Both ends of a link report the same width and speed."""
         for end in self.path_of(pci), self.path_of(pci).parent:
             speed = f"{gigatransfers:.1f} GT/s PCIe"
             self.put(end, current_link_width=lanes, current_link_speed=speed)
@@ -94,11 +94,11 @@ class Machine(Node):
         )
 
     def set_command(self, pci, command):
-        """The command register, in the 64 bytes of its configuration that any user may read."""
+        """Sets the command register, in the 64 bytes of configuration that any user may read."""
         (self.devices / pci / "config").write_bytes(struct.pack("<4xH58x", command))
 
     def fail_fatally(self, pci, recovers=False):
-        """A card's error is counted by its root port alone, and a port's by itself too."""
+        """The root port counts every error. A port also counts its own errors; a card does not."""
         path = self.path_of(pci)
         root = [path, *self.bridges_above(pci)][-1]
         total = int((root / "aer_rootport_total_err_fatal").read_text())
@@ -209,13 +209,13 @@ class Machine(Node):
         return self.run("check", "--json", *self.settings(text))
 
     def watch(self, *settings, text=""):
-        """A check that remembers what it has seen, and clears a finding at once."""
+        """Runs a check with stored state and no probation."""
         (self.folder / "state").mkdir(exist_ok=True)
         words = (word for s in ("recovery.probation=0s", *settings) for word in ("--set", s))
         return self.run("check", "--json", *self.settings(text), *words)
 
 
-# Of the HGX server.
+# The addresses in the HGX server.
 GPUS = [f"0000:{0x13 + 0x10 * i:02x}:00.0" for i in range(8)]
 HCAS = [f"0000:{0x14 + 0x10 * i:02x}:00.0" for i in range(8)]
 UPSTREAM = "0000:11:00.0"  # of the switch above the first GPU and HCA

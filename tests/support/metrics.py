@@ -1,4 +1,4 @@
-"""GPUs with metrics: for the stand-in driver, as an exporter's page, and that page served."""
+"""GPU metrics for tests: in the stand-in driver, as an exporter's page, and over HTTP."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer

@@ -1,4 +1,4 @@
-"""A node of files that passes tests/cases/nhc.conf."""
+"""A node made of files, which passes tests/cases/nhc.conf."""
 
 import os
 import shutil
@@ -50,7 +50,7 @@ class NhcNode(Node):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def cpus(self, *places):
-        """Each is a socket and a core."""
+        """Each argument is one CPU, as a (socket, core) pair."""
         form = "processor\t: {}\nphysical id\t: {}\ncore id\t\t: {}\n"
         self.write("proc/cpuinfo", "\n".join(form.format(i, *at) for i, at in enumerate(places)))
 
@@ -73,7 +73,7 @@ class NhcNode(Node):
         self.write(f"sys/class/infiniband/{device}/ports/1/rate", f"{gbps} Gb/sec (4X HDR)")
 
     def adopt(self, conf):
-        """Imports it, and returns the file of settings."""
+        """Imports the nhc.conf text, and returns the path of the settings file."""
         imported = import_nhc(conf)
         assert imported.code == 0, imported.err
         (self.folder / "imported.yaml").write_text(imported.out)

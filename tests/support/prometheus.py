@@ -1,4 +1,4 @@
-"""A real Prometheus, for as long as a test needs one."""
+"""Runs a real Prometheus during a test."""
 
 import http.client
 import json
@@ -71,7 +71,7 @@ class Prometheus:
         return json.loads(body)["data"]
 
     def alerts(self):
-        """Those pending and firing, each with its labels, annotations and state."""
+        """Returns the pending and firing alerts, each with its labels, annotations and state."""
         return self.data("/api/v1/alerts")["alerts"]
 
     def query(self, expression):

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* recorded: a scene that is played from another's record. */
+/* recorded: replays one test node's recorded observations on another test node. */
 #pragma once
 
 #include "test_node.h"

@@ -1,4 +1,4 @@
-"""A driver's profile: its answers, its GPUs' sysfs files, and what sickbay made of those."""
+"""Records and loads a driver's profile: its NVML results, sysfs files and sickbay's verdicts."""
 
 import json
 import os
@@ -14,12 +14,12 @@ SYSFS_FILES = (
     *("current_link_width", "max_link_width", "current_link_speed", "max_link_speed"),
 )
 METRIC_PROFILES = ("baseline", "extended-health", "deep-diagnostics")
-# Of sickbay gpus, what does not change from one moment to the next.
+# The keys of `sickbay gpus` that do not change between runs.
 STEADY = ("pci", "model", "status", "nvlinks_up")
 
 
 def record_answers(library, env):
-    """The stand-in's words: those of the driver, and those of each GPU by its address."""
+    """Returns the stand-in's configuration: a line for the driver, and one for each GPU."""
     command = [BUILD / "tests/record_nvml", library]
     done = subprocess.run(
         command, env=environment(env), capture_output=True, text=True, timeout=300
@@ -40,7 +40,7 @@ def record_sysfs(root, addresses):
         path = (root / "sys/bus/pci/devices" / pci).resolve()
         for folder in (path, *path.parents):
             if (folder / "vendor").exists():
-                # Hyper-V names a bus by a GUID of the machine's own.
+                # Hyper-V names a bus by a GUID that differs on each machine.
                 name = str(folder.relative_to((root / "sys/devices").resolve()))
                 devices[re.sub(r"[0-9a-f-]{36}", "guid", name)] = record_device(folder)
     return dict(sorted(devices.items()))
@@ -59,7 +59,7 @@ def record_device(folder):
 
 
 def lay_out(folder, profile):
-    """A node with the profile's sysfs files, whose stand-in gives the profile's answers."""
+    """A node with the profile's sysfs files, whose stand-in returns the profile's results."""
     folder.mkdir()
     node = Node(folder, gpus=0)
     node.unplug("0000:00:00.0")
@@ -109,7 +109,7 @@ def record(folder, origin, root=Path("/"), library="libnvidia-ml.so.1", env=None
 
 
 def save(profile):
-    """Under the GPUs' number and model, and the driver's version."""
+    """Saves the profile, named after the GPU count, the model and the driver version."""
     model = words_of(next(iter(profile["gpus"].values()))).get("model", "unnamed")
     name = f"{len(profile['gpus'])}x-{model}-{words_of(profile['driver'])['version']}"
     path = PROFILES / f"{re.sub(r'[^a-z0-9.]+', '-', name.lower())}.json"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* test_node: a watched node with two GPUs, in virtual time. */
+/* test_node: a watched node with two GPUs, for tests of the judge in virtual time. */
 #pragma once
 
 #include "unit.h"
@@ -17,7 +17,7 @@ struct test_node {
     struct gpu_snapshot snapshot; /* what each probe finds */
     bool probing;
 
-    /* Told of each observation, if set. */
+    /* If set, it is called after each observation. */
     void (*on_observation)(struct test_node *fixture, const struct observation *seen,
                            bool had_effect);
     void *context;
@@ -48,7 +48,7 @@ static inline void poll_node(struct test_node *fixture)
     settle(fixture);
 }
 
-/* Looks now, and then as time passes. */
+/* Polls the node now, and then regularly while `ms` of virtual time passes. */
 static inline void pass(struct test_node *fixture, int64_t ms)
 {
     int64_t step_ms = ms > HOUR_MS ? 10 * MINUTE_MS : 2 * SECOND_MS;
@@ -123,7 +123,7 @@ static inline void install_gpus(struct test_node *fixture, uint32_t count, uint3
     }
 }
 
-/* `code` is an NVML return code; 0 mends the GPU. */
+/* `code` is an NVML return code; 0 makes the GPU work again. */
 static inline void fail_gpu(struct test_node *fixture, size_t gpu, int code)
 {
     fixture->snapshot.listed[gpu].result =

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What every unit test needs: cmocka, a seeded generator, and a log reader that takes lines. */
+/* What every unit test needs: cmocka, and a seeded random number generator. */
 #pragma once
 
 #include <setjmp.h>

@@ -14,7 +14,7 @@ from harness import SICKBAY, Node
 
 @contextmanager
 def shared_agent(make_node=lambda folder: Node(folder, gpus=4)):
-    """Not yet started."""
+    """Yields an agent that has not been started."""
     if os.geteuid() != 0:
         pytest.skip("only root can be another user")
     with tempfile.TemporaryDirectory() as folder:

@@ -17,7 +17,7 @@ class WallClock:
         self.set(0)
 
     def set(self, offset):
-        """Puts it so many seconds ahead of the machine's."""
+        """Sets the clock `offset` seconds ahead of the machine's clock."""
         self.offset = offset
         with self.file.open("r+b") as file:  # in place, because the agent has it mapped
             file.write(struct.pack("q", offset))
