@@ -6,15 +6,29 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 BENCH ?= scan scale check nhc agent jobs fleet replay kubernetes
 SOAK_SECONDS ?= 1800
+K8S_SHARDS ?= 3
+SLURM_SHARDS ?= 3
 PREFIX ?= /usr/local
 CMAKE_LOG = NOTICE
-WITH_VM = yes
 PYTEST = SICKBAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest
 IN_LAB = SICKBAY_BUILD=$(abspath $(BUILD)) tests/$(1)/run $(PYTHON) -B
+CTEST = ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
+# loadgroup hands out tests one by one. The default would give one process a whole slow file.
+PYTEST_ON = $(PYTEST) --dist loadgroup --numprocesses $(1)
+SIDE_BY_SIDE = --jobs --keep-going --output-sync=line
+TITLE = echo "== $(1)";
+SHARD = $(call TITLE,tests/$(1) --shard=$(2)) $(call IN_LAB,$(1)) -m pytest tests/$(1) --shard=$(2)
+K8S_SUITES := $(addprefix suite-k8s-,$(shell seq $(K8S_SHARDS)))
+SLURM_SUITES := $(addprefix suite-slurm-,$(shell seq $(SLURM_SHARDS)))
+# These test the chart, the alert rules, a header and the tree, and run no C that other tests do not.
+# `make sanitize` leaves them out, and also the browser and the emulated virtual machine.
+NOT_SANITIZED = deploy/test_chart.py deploy/test_alerts.py dcgm/test_profile_promql.py \
+    nvidia/test_nvml_header.py project/test_project.py
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all run demo install test test-gpu sanitize lint bench docs clean with-tests
-.PHONY: configure source deb rpm dist test-package soak fuzz suites-local suite-k8s suite-slurm
+.PHONY: all run demo install test test-quick test-gpu sanitize lint bench docs clean with-tests
+.PHONY: configure source deb rpm dist test-package soak fuzz
+.PHONY: suites-local $(K8S_SUITES) $(SLURM_SUITES) quick-unit quick-commands
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target product
@@ -55,24 +69,47 @@ with-tests:
 	@cmake -S . -B $(BUILD) --log-level=$(CMAKE_LOG) -DSICKBAY_TESTS=ON $(CMAKE_FLAGS) >/dev/null
 	@cmake --build $(BUILD) -j $(JOBS)
 
-# The two cluster labs mostly wait, so they run beside the other suites. promtool and Kubernetes are
-# fetched first, so that two suites do not download them at once.
-test: with-tests
+# The labs mostly wait, so their shards run beside the other suites. Each suite prints when it ends.
+# What they share is fetched first, so that two of them do not download it at once.
+test:
+	@tools/install-packages labs
+	@$(MAKE) with-tests
 	@tools/find-promtool >/dev/null; tools/find-kubernetes >/dev/null; true
-	@$(MAKE) --jobs --keep-going --output-sync=line suites-local suite-k8s suite-slurm
+	@[ "$$(id -u)" != 0 ] || tools/find-slurm >/dev/null; true
+	@$(MAKE) $(SIDE_BY_SIDE) suites-local $(K8S_SUITES) $(SLURM_SUITES)
 
+# The suites that keep the processors busy, one after another.
 suites-local:
-	ctest --test-dir $(BUILD) --output-on-failure
+	@$(call TITLE,unit tests) $(CTEST)
+	@$(call TITLE,command tests) \
 	NVML_HEADER="$${NVML_HEADER:-$$(tools/conda-file cuda-nvml-dev nvml.h)}" \
 	PROMTOOL="$$(tools/find-promtool)" \
 	HELM="$$(bin=$$(tools/find-kubernetes) && echo "$$bin/helm")" \
-	$(PYTEST) --numprocesses 6
-	POSTGRES_BIN="$$(tools/find-postgres)" PROMTOOL="$$(tools/find-promtool)" $(PYTEST) tests/fleet
-	$(PYTEST) tests/web
-	$(if $(WITH_VM),VM_KERNEL="$$(tools/find-kernel)" $(PYTEST) --numprocesses 2 tests/vm)
+	$(call PYTEST_ON,10) $(if $(SANITIZED),$(NOT_SANITIZED:%=--ignore=tests/%))
+	@$(call TITLE,tests/fleet) \
+	POSTGRES_BIN="$$(tools/find-postgres)" PROMTOOL="$$(tools/find-promtool)" \
+	$(call PYTEST_ON,3) tests/fleet
+ifndef SANITIZED
+	@$(call TITLE,tests/web) $(PYTEST) tests/web
+	@$(call TITLE,tests/vm) VM_KERNEL="$$(tools/find-kernel)" $(call PYTEST_ON,3) tests/vm
+endif
 
-suite-k8s suite-slurm: suite-%:
-	$(call IN_LAB,$*) -m pytest tests/$*
+$(K8S_SUITES): suite-k8s-%:
+	@$(call SHARD,k8s,$*/$(K8S_SHARDS))
+
+$(SLURM_SUITES): suite-slurm-%:
+	@$(call SHARD,slurm,$*/$(SLURM_SHARDS))
+
+test-quick: with-tests
+	@$(MAKE) $(SIDE_BY_SIDE) quick-unit quick-commands
+
+quick-unit:
+	@$(call TITLE,unit tests) $(CTEST)
+
+# Tests that need promtool, Helm or nvml.h are skipped, even in CI.
+quick-commands:
+	@$(call TITLE,quick command tests) \
+	CI= PROMTOOL= NVML_HEADER= $(call PYTEST_ON,6) -rN --quick --ignore=tests/deploy
 
 # These build what they test, four times over, so they are not part of `test`.
 test-package: with-tests
@@ -80,6 +117,7 @@ test-package: with-tests
 	$(PYTEST) tests/package
 
 soak: with-tests
+	@tools/install-packages labs
 	SOAK_SECONDS=$(SOAK_SECONDS) LAB_TTL=$$(($(SOAK_SECONDS) + 3600)) \
 	$(call IN_LAB,slurm) -m pytest -s tests/slurm/test_soak.py
 
@@ -87,12 +125,10 @@ fuzz:
 	tools/fuzz
 
 test-gpu: with-tests
-	@tools/install-packages test
 	$(PYTEST) tests/gpu
 
-# The virtual machine is emulated, and slow enough without the sanitizers.
 sanitize:
-	@$(MAKE) test BUILD=$(BUILD)/sanitize WITH_VM= CMAKE_FLAGS="$(CMAKE_FLAGS) -DSICKBAY_SANITIZE=ON"
+	@$(MAKE) test BUILD=$(BUILD)/sanitize SANITIZED=yes CMAKE_FLAGS="$(CMAKE_FLAGS) -DSICKBAY_SANITIZE=ON"
 
 lint: with-tests
 	@tools/install-packages lint
@@ -100,7 +136,7 @@ lint: with-tests
 
 # Both halves run, whatever the first finds.
 bench: with-tests
-	@tools/install-packages bench
+	@tools/install-packages labs bench
 	@SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/support:tests/k8s \
 	POSTGRES_BIN="$(if $(filter fleet,$(BENCH)),$$(tools/find-postgres))" \
 	$(PYTHON) -B bench/run.py $(filter-out kubernetes,$(BENCH)); missed=$$?; \

@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 
 import pytest
 
@@ -7,12 +8,28 @@ import machines
 from agent import Agent
 from harness import Node, sickbay
 
+MEMORY_FOLDER = "/dev/shm"
+# An agent waits on real timers, and an HGX server's sysfs tree has a thousand files.
+SLOW_FIXTURES = {"agent", "hgx"}
+
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out tests with a slow fixture")
     parser.addoption("--shard", metavar="K/N", help="run every Nth test, beginning with the Kth")
 
 
+def pytest_configure():
+    """Keeps temporary files in memory, which halves the time of a test that writes a sysfs tree.
+    A container's /dev/shm is often too small, or may not hold programs."""
+    if "TMPDIR" not in os.environ and os.access(MEMORY_FOLDER, os.W_OK):
+        space = os.statvfs(MEMORY_FOLDER)
+        if space.f_bavail * space.f_frsize > 2 << 30 and not space.f_flag & os.ST_NOEXEC:
+            tempfile.tempdir = MEMORY_FOLDER
+
+
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        items[:] = [item for item in items if SLOW_FIXTURES.isdisjoint(item.fixturenames)]
     if shard := config.getoption("shard"):
         first, step = map(int, shard.split("/"))
         if not 1 <= first <= step:

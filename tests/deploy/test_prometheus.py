@@ -10,6 +10,9 @@ from harness import GPU, REPO, Node, sickbay, wait_until
 from metrics import H100, equip
 from prometheus import Prometheus
 
+# One process runs them all, so that Prometheus is started once.
+pytestmark = pytest.mark.xdist_group("prometheus")
+
 # Each node's profile, model as the driver and as we name it, NVLinks and GPUs.
 NODES = {
     "base": ("baseline", H100, "h100", 18, 8),
