@@ -10,7 +10,7 @@ import ssl
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
@@ -150,6 +150,19 @@ class Cluster:
         self.ca = LAB / "ca.crt"
         self.client_cert = LAB / "client.crt"
         self.client_key = LAB / "client.key"
+        self.idle = []  # (connection, when it was last used)
+
+    @contextmanager
+    def connection(self):
+        """Reuses one if it can: a TLS handshake costs more than most requests. The API server
+        closes a connection that has been idle for 90 seconds."""
+        api = None
+        with suppress(IndexError):
+            api, last_used = self.idle.pop()
+        if not api or time.monotonic() - last_used > 30:
+            api = connect_to_api()
+        yield api
+        self.idle.append((api, time.monotonic()))
 
     def request(self, method, path, body=None, kind=None, token=None):
         """Returns the status code and the decoded answer. `kind` is that of a patch."""
@@ -159,7 +172,7 @@ class Cluster:
             if method == "PATCH"
             else "application/json",
         }
-        with closing(connect_to_api()) as api:
+        with self.connection() as api:
             api.request(method, path, None if body is None else json.dumps(body).encode(), headers)
             response = api.getresponse()
             text = response.read().decode()

@@ -141,6 +141,8 @@ def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, 
     assert [[hog["pid"] for hog in starved["thieves"]].count(pid) for pid in cpu_hogs] == [1, 1]
 
     n1.start(*QUICK, "jobs.comments=[doctor]").wait_for_events("action-requeue")
+    for pid in cpu_hogs:  # the task takes seconds to start again, and other tests need the CPU
+        os.kill(pid, signal.SIGKILL)
     poll(lambda: slurm.job(tasks[2])["NodeList"] == "n2")
     excluded = slurm.run("scontrol", "show", "hostnames", slurm.job(tasks[2])["ExcNodeList"])
     assert sorted(excluded.stdout.split()) == ["n1", "n3"]
