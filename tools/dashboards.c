@@ -134,7 +134,7 @@ static void add_link_totals(struct dashboard *dashboard, const char *title, bool
 {
     grafana_row(dashboard, title);
     for (const struct field *field = fields; field->name; field++)
-        if ((field->flags & FIELD_NEEDS_NVLINK) && field->kind == KIND_COUNTER &&
+        if ((field->flags & FIELD_NEEDS_LINKS) && field->kind == KIND_COUNTER &&
             field->parts == 1 && field->profile != PROFILE_NONE &&
             (field->first >= GENERATION_BLACKWELL) == of_blackwell)
             add_rate(dashboard, field);
@@ -145,7 +145,7 @@ void print_nvlink_dashboard(void)
     struct dashboard dashboard = grafana_begin();
     grafana_row(&dashboard, "The links of $node");
     for (const struct field *field = fields; field->name; field++)
-        if ((field->flags & FIELD_NEEDS_NVLINK) && field->profile < PROFILE_DEEP_DIAGNOSTICS)
+        if ((field->flags & FIELD_NEEDS_LINKS) && field->profile < PROFILE_DEEP_DIAGNOSTICS)
             add_level(&dashboard, field->ids[0]);
 
     grafana_row(&dashboard, "Each link (deep-diagnostics; errors up to Hopper)");

@@ -16,7 +16,7 @@ static void print_name(const char *before, const char *name)
 
 static void print_ids(const struct field *field)
 {
-    if (!field_is_dcgm(field)) {
+    if (!field_is_exported(field)) {
         fputs("ours", stdout);
         return;
     }
@@ -33,13 +33,13 @@ static void print_suppliers(const struct field *field)
 {
     if (field->profile == PROFILE_BASELINE)
         fputs("AKS, default", stdout);
-    else if (field_is_dcgm(field))
+    else if (field_is_exported(field))
         fputs("configured", stdout);
     if (field->since && !field->old_name)
         printf(" from %s", dcgm_release_format(field->since).text);
-    if (field->nvml.way != WAY_NONE && field->profile != PROFILE_NONE)
-        printf("%sNVML%s", field_is_dcgm(field) ? ", " : "",
-               field->nvml.way == WAY_GPM ? " from hopper" : "");
+    if (field->driver.way != WAY_NONE && field->profile != PROFILE_NONE)
+        printf("%sNVML%s", field_is_exported(field) ? ", " : "",
+               field->driver.way == WAY_PROFILING ? " from hopper" : "");
 }
 
 static void print_generations(const struct field *field)
@@ -49,9 +49,9 @@ static void print_generations(const struct field *field)
     if (field->last)
         printf("%sto %s", field->first ? " " : "", generation_names[field->last]);
     printf("%s%s%s%s", field->first || field->last ? "" : "all",
-           field->flags & FIELD_NEEDS_NVLINK ? ", with NVLink" : "",
+           field->flags & FIELD_NEEDS_LINKS ? ", with NVLink" : "",
            field->flags & FIELD_NEEDS_ECC ? ", with ECC on" : "",
-           field->flags & FIELD_NOT_WITH_MIG ? "; may be absent with MIG" : "");
+           field->flags & FIELD_NOT_PARTITIONED ? "; may be absent with MIG" : "");
 }
 
 static void print_series(const struct field *field)
@@ -129,7 +129,7 @@ static void print_cardinality(void)
 
     for (const struct gpu_model *model = gpu_models; model->name; model++) {
         printf("| `%s` | %s | %u |", model->name, generation_names[model->generation],
-               model->nvlinks);
+               model->links);
         for (struct exporter_plan it = {0, model, RELEASE_OF_AKS}; it.profile < PROFILE_NONE;
              it.profile++)
             printf(" %zu, %zu |", exporter_plan_series(&it), exporter_plan_agent_series(&it));
@@ -146,7 +146,7 @@ static void print_test(const struct field_rule *row)
     print_name("", field_by_id(row->field).field->name);
     if (row->plus_field)
         print_name(" plus ", field_by_id(row->plus_field).field->name);
-    if (row->test == TEST_XID)
+    if (row->test == TEST_ERROR_CODE)
         fputs(" holds a code, which the [Xid policy](gpus.md#xid-policy) judges", stdout);
     else if (row->test == TEST_BITS)
         printf(" has any bit of %#x", (unsigned)row->limit);

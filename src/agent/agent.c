@@ -287,7 +287,8 @@ static void on_loaded(void *argument)
     take_up(agent, agent->config);
     budget_client_tidy(agent->monitor, true);
     monitor_cover(agent->monitor, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
-    monitor_cover(agent->monitor, SOURCE_NVML, COVERAGE_BLIND, "the first probe has not ended");
+    monitor_cover(agent->monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND,
+                  "the first probe has not ended");
     configure_parts(agent, true);
     if (gpu_poller_awaits_exporter(agent->gpu_poller))
         monitor_cover(agent->monitor, SOURCE_GPU_METRICS, COVERAGE_BLIND,

@@ -174,7 +174,7 @@ bool gpu_poller_awaits_exporter(const struct gpu_poller *gpu_poller)
 }
 
 /* The last Xid of this boot, as an exporter's field would have it. */
-static void add_last_xids(struct telemetry *telemetry, const struct node_state *state)
+static void add_last_errors(struct telemetry *telemetry, const struct node_state *state)
 {
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         struct gpu_metrics *gpu = &telemetry->gpus[i];
@@ -187,7 +187,8 @@ static void add_last_xids(struct telemetry *telemetry, const struct node_state *
                 (!last || fault->last_ms >= last->last_ms))
                 last = fault;
         }
-        gpu_metrics_put(gpu, (struct metric){FIELD_XID, METRIC_READ, last ? last->key.code : 0});
+        gpu_metrics_put(gpu,
+                        (struct metric){FIELD_LAST_ERROR, METRIC_READ, last ? last->key.code : 0});
     }
 }
 
@@ -198,7 +199,7 @@ void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out)
         return;
     AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
     AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
-    add_last_xids(&now, monitor_state(gpu_poller->monitor));
+    add_last_errors(&now, monitor_state(gpu_poller->monitor));
     show_series(out, &(struct series_page){
                          config->node, prober_driver_version(gpu_poller->prober), &now, &holdings,
                          config->policy.profile,

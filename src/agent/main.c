@@ -44,7 +44,7 @@ static int run(const struct options *options, struct error *err)
 
 int main(int argc, char **argv)
 {
-    nvml_serve_if_child(argc, argv);
+    probe_serve_if_child(argc, argv);
     job_reader_serve_if_child(argc, argv);
     host_reader_serve_if_child(argc, argv);
     text_init();

@@ -14,9 +14,9 @@
 enum {
     ROUND_MS = 2000,
     TICK_JITTER_MS = 100,
-    ERRORS_MS = 11000, /* between readings of errors; they are also read with the metrics */
-    HEALTH_MS = 29000, /* between readings of links and repairs, at the least */
-    MIG_EVERY = 30,    /* rounds */
+    ERRORS_MS = 11000,     /* between readings of errors; they are also read with the metrics */
+    HEALTH_MS = 29000,     /* between readings of links and repairs, at the least */
+    PARTITIONS_EVERY = 30, /* rounds */
     STUCK_MS = 5000,
     GLANCE_MS = 250,          /* while a round has not ended */
     AWAITING_RESET_MS = 5000, /* between brief attachments */
@@ -33,9 +33,9 @@ struct prober {
     const struct loop *loop;
     struct monitor *monitor;
     struct prober_callbacks callbacks;
-    bool reads_mig;
+    bool reads_partitions;
 
-    struct timer *timer, *xid_timer;
+    struct timer *timer, *error_timer;
     struct event *notices;
     struct child child, successor;
     struct child_guard dying[2]; /* killed, but not yet exited; no other child starts meanwhile */
@@ -148,7 +148,7 @@ static bool has_gpu_finding(const struct node_state *state, bool or_probed)
 static bool may_stay_attached(const struct prober *prober)
 {
     const struct node_state *state = monitor_state(prober->monitor);
-    return state->sources[SOURCE_NVML].state == COVERAGE_OK && !has_gpu_finding(state, true);
+    return state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_OK && !has_gpu_finding(state, true);
 }
 
 static int start_child(const struct prober *prober, struct child *out, struct error *err)
@@ -241,7 +241,7 @@ static void end_round(struct prober *prober)
 
     let_go(prober);
     prober->crashes_in_a_row = 0;
-    if (state->sources[SOURCE_NVML].state == COVERAGE_ABSENT && !has_gpu_finding(state, true))
+    if (state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT && !has_gpu_finding(state, true))
         prober->due_ms = now_ms + NO_GPUS_MS;
     else
         prober->due_ms = now_ms + (has_gpu_finding(state, false) ? AWAITING_RESET_MS : ROUND_MS);
@@ -254,7 +254,7 @@ static void back_off(struct prober *prober, const char *cause)
     prober->crashes_in_a_row++;
     prober->due_ms = loop_now_ms(prober->loop) + MIN(wait_ms, BACK_OFF_MAX_MS);
     if (cause)
-        monitor_cover(prober->monitor, SOURCE_NVML, COVERAGE_BLIND, cause);
+        monitor_cover(prober->monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND, cause);
     prober->round_count++;
 }
 
@@ -284,10 +284,10 @@ static void mourn(struct prober *prober)
 
 static void take_notice(struct prober *prober, const struct probe_notice *notice)
 {
-    if (notice->kind == NOTICE_XID) {
-        monitor_note_xid_event(prober->monitor, &notice->pci, MIN(notice->code, XID_CODE_MAX));
-        if (!timer_is_set(prober->xid_timer))
-            timer_set(prober->xid_timer, COPY_WAIT_MS + 10);
+    if (notice->kind == NOTICE_ERROR) {
+        monitor_note_gpu_error(prober->monitor, &notice->pci, MIN(notice->code, ERROR_CODE_MAX));
+        if (!timer_is_set(prober->error_timer))
+            timer_set(prober->error_timer, COPY_WAIT_MS + 10);
     }
     prober->wants_full_probe = true;
     prober->due_ms = MIN(prober->due_ms, prober->asked_ms + ROUND_MS / 4);
@@ -382,7 +382,8 @@ static void begin_round(struct prober *prober)
     struct probe_request request = {
         .depth = choose_depth(prober, prober->asked_ms),
         .listen = !has_gpu_finding(monitor_state(monitor), true),
-        .mig = prober->reads_mig && (prober->rounds % MIG_EVERY == 0 || prober->wants_full_probe),
+        .partitions = prober->reads_partitions &&
+                      (prober->rounds % PARTITIONS_EVERY == 0 || prober->wants_full_probe),
         .measure = prober->measure,
         .takes_over = prober->took_over,
     };
@@ -438,7 +439,7 @@ static void on_timer(void *argument)
         prober->callbacks.settle(prober->callbacks.context);
 }
 
-static void on_xid_timer(void *argument)
+static void on_error_timer(void *argument)
 {
     const struct prober *prober = argument;
     prober->callbacks.read_log(prober->callbacks.context);
@@ -449,23 +450,23 @@ static void on_logged(void *context, const struct observation *seen)
 {
     struct prober *prober = context;
     const struct policy *policy = &monitor_config(prober->monitor)->policy;
-    prober->wants_full_probe |= seen->kind == OBSERVED_XID;
+    prober->wants_full_probe |= seen->kind == OBSERVED_GPU_ERROR;
     prober->wants_fresh_probe |=
         seen->kind == OBSERVED_MESSAGE &&
         (policy_rule(policy, seen->message.rule)->ended_by & ENDED_BY_PROBE);
 }
 
-struct prober *prober_new(const struct loop *loop, struct monitor *monitor, bool reads_mig,
+struct prober *prober_new(const struct loop *loop, struct monitor *monitor, bool reads_partitions,
                           struct prober_callbacks callbacks)
 {
     struct prober *prober = xcalloc(1, sizeof *prober);
     prober->loop = loop;
     prober->monitor = monitor;
     prober->callbacks = callbacks;
-    prober->reads_mig = reads_mig;
+    prober->reads_partitions = reads_partitions;
     monitor_set_log_observer(prober->monitor, (struct observer){on_logged, prober});
     prober->timer = timer_new(loop, on_timer, prober);
-    prober->xid_timer = timer_new(loop, on_xid_timer, prober);
+    prober->error_timer = timer_new(loop, on_error_timer, prober);
     schedule(prober);
     return prober;
 }
@@ -542,6 +543,6 @@ void prober_free(struct prober *prober)
     let_go(prober);
     telemetry_clear(&prober->measured.telemetry);
     timer_free(prober->timer);
-    timer_free(prober->xid_timer);
+    timer_free(prober->error_timer);
     free(prober);
 }

@@ -21,7 +21,7 @@ struct prober_callbacks {
     void *context;
 };
 
-struct prober *prober_new(const struct loop *loop, struct monitor *monitor, bool reads_mig,
+struct prober *prober_new(const struct loop *loop, struct monitor *monitor, bool reads_partitions,
                           struct prober_callbacks callbacks);
 void prober_free(struct prober *prober);
 

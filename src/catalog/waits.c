@@ -38,8 +38,8 @@ static const struct wait_row rows[] = {
     {"btrfs_", WAIT_DISK}, {"blk_", WAIT_DISK}, {"submit_bio_wait", WAIT_DISK},
     {"rq_qos_wait", WAIT_DISK}, {"md_", WAIT_DISK},
 
-    {"os_acquire_", WAIT_NVIDIA}, {"_nv", WAIT_NVIDIA}, {"rmapiLockAcquire", WAIT_NVIDIA},
-    {"rmGpuLocksAcquire", WAIT_NVIDIA}, {"nvidia_", WAIT_NVIDIA}, {"uvm_", WAIT_NVIDIA},
+    {"os_acquire_", WAIT_GPU}, {"_nv", WAIT_GPU}, {"rmapiLockAcquire", WAIT_GPU},
+    {"rmGpuLocksAcquire", WAIT_GPU}, {"nvidia_", WAIT_GPU}, {"uvm_", WAIT_GPU},
 };
 // clang-format on
 

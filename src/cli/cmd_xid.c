@@ -11,7 +11,7 @@ static int explain(const struct options *options, const struct policy *policy, c
 {
     uint32_t code = 0;
     struct error err;
-    if (value_parse_xid(span_of(operand), &code, &err) < 0)
+    if (value_parse_code(span_of(operand), &code, &err) < 0)
         return fail(options, &err);
 
     struct xid_ruling ruling = xid_policy_rule(policy, code);

@@ -38,10 +38,10 @@ static int read_field(const struct policy *policy, const char *name, struct fiel
     if (target.field->profile > policy->profile)
         return error_set(err, -EINVAL, "%s is outside the profile %s; set gpu.profile to %s", name,
                          profile_names[policy->profile], profile_names[target.field->profile]);
-    if (policy->scrapes ? !field_is_dcgm(target.field) : target.field->nvml.way == WAY_NONE)
+    if (policy->scrapes ? !field_is_exported(target.field) : target.field->driver.way == WAY_NONE)
         return error_set(err, -EINVAL, "%s does not supply %s",
                          policy->scrapes ? "an exporter" : "NVML", name);
-    if (target.field->kind > KIND_COUNTER || field_id(target) == FIELD_XID)
+    if (target.field->kind > KIND_COUNTER || field_id(target) == FIELD_LAST_ERROR)
         return error_set(err, -EINVAL, "%s is not a quantity, so it cannot have a limit", name);
     row->field = field_id(target);
     row->every_part = family != NULL;

@@ -174,11 +174,11 @@ int overrides_merge(const struct run_config *given, const json_t *exported, cons
     }
     int rc = run_config_complete(out, err);
 
-    struct xid_set *sets[] = {&out->policy.ignored, &out->policy.enforced};
+    struct code_set *sets[] = {&out->policy.ignored, &out->policy.enforced};
     struct error ignored; /* the agent has already warned about any bad item */
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
         if (!getenv(variables[i]))
-            xid_set_add_plugin_list(sets[i], json_path_text(exported, variables[i]), &ignored);
+            code_set_add_plugin_list(sets[i], json_path_text(exported, variables[i]), &ignored);
     return rc;
 }
 

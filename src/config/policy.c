@@ -16,13 +16,13 @@ static const struct rule site_rule = {
     .basis = "The setting patterns.",
 };
 
-static void xid_set_add(struct xid_set *set, uint32_t code)
+static void code_set_add(struct code_set *set, uint32_t code)
 {
     set->codes = xgrow(set->codes, set->count, sizeof *set->codes);
     set->codes[set->count++] = code;
 }
 
-bool xid_set_has(const struct xid_set *set, uint32_t code)
+bool code_set_has(const struct code_set *set, uint32_t code)
 {
     for (size_t i = 0; i < set->count; i++)
         if (set->codes[i] == code)
@@ -30,7 +30,7 @@ bool xid_set_has(const struct xid_set *set, uint32_t code)
     return set->all;
 }
 
-int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error *err)
+int code_set_add_plugin_list(struct code_set *set, const char *list, struct error *err)
 {
     static const char *const everything[] = {"all", "xids", NULL};
     int rc = 0;
@@ -44,8 +44,8 @@ int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error 
 
         if (text_index(everything, word) >= 0 || (numeric && code == 0)) /* 0 also means all */
             set->all = true;
-        else if (numeric && code <= XID_CODE_MAX)
-            xid_set_add(set, (uint32_t)code);
+        else if (numeric && code <= ERROR_CODE_MAX)
+            code_set_add(set, (uint32_t)code);
         else if (!span_empty(item) && rc == 0)
             rc = error_set(err, -EINVAL, "skipping \"%.*s\", which is not an Xid code",
                            SPAN_ARGS(span_head(item, 60)));
@@ -53,12 +53,12 @@ int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error 
     return rc;
 }
 
-static void read_xid_set(struct xid_set *set, const json_t *list)
+static void read_code_set(struct code_set *set, const json_t *list)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
         if (json_is_integer(item))
-            xid_set_add(set, (uint32_t)json_integer_value(item));
+            code_set_add(set, (uint32_t)json_integer_value(item));
         else
             set->all = true;
     }
@@ -70,7 +70,7 @@ static void read_reclassified(struct policy *policy, json_t *actions)
     const json_t *token;
     policy->reclassified = xcalloc(json_object_size(actions), sizeof *policy->reclassified);
     json_object_foreach (actions, code, token)
-        policy->reclassified[policy->reclassified_count++] = (struct xid_reclass){
+        policy->reclassified[policy->reclassified_count++] = (struct reclassified_code){
             .code = (uint32_t)strtoul(code, NULL, 10),
             .action = text_index(xid_action_tokens, json_string_value(token)),
         };
@@ -137,8 +137,8 @@ void policy_init(struct policy *policy, const struct settings *settings)
     policy->profile = policy->scrapes ? PROFILE_BASELINE : PROFILE_EXTENDED_HEALTH;
     if (profile)
         policy->profile = text_index(profile_names, profile);
-    read_xid_set(&policy->ignored, settings_value(settings, &table[SETTING_XID_IGNORE]));
-    read_xid_set(&policy->enforced, settings_value(settings, &table[SETTING_XID_ENFORCE]));
+    read_code_set(&policy->ignored, settings_value(settings, &table[SETTING_XID_IGNORE]));
+    read_code_set(&policy->enforced, settings_value(settings, &table[SETTING_XID_ENFORCE]));
     read_reclassified(policy, settings_value(settings, &table[SETTING_XID_RECLASSIFY]));
     read_patterns(policy, settings_value(settings, &table[SETTING_PATTERNS]));
 }

@@ -10,13 +10,13 @@
 #define PLUGIN_DISABLE_VARIABLE "DP_DISABLE_HEALTHCHECKS"
 #define PLUGIN_ENABLE_VARIABLE "DP_ENABLE_HEALTHCHECKS"
 
-struct xid_set {
+struct code_set {
     bool all;
     uint32_t *codes;
     size_t count;
 };
 
-struct xid_reclass {
+struct reclassified_code {
     uint32_t code;
     enum xid_action action;
 };
@@ -46,8 +46,8 @@ struct repair_policy {
 };
 
 struct policy {
-    struct xid_set ignored, enforced;
-    struct xid_reclass *reclassified;
+    struct code_set ignored, enforced;
+    struct reclassified_code *reclassified;
     size_t reclassified_count;
     enum status unclassified;
     struct reading gpus_expected;
@@ -85,9 +85,9 @@ void policy_clear(struct policy *policy);
 
 /* Adds the codes in one of the device plugin's environment variables. Like the plugin, it skips bad
  * items and keeps the rest. It then returns an error that names the first bad item. */
-int xid_set_add_plugin_list(struct xid_set *set, const char *list, struct error *err);
+int code_set_add_plugin_list(struct code_set *set, const char *list, struct error *err);
 
-bool xid_set_has(const struct xid_set *set, uint32_t code);
+bool code_set_has(const struct code_set *set, uint32_t code);
 
 /* The catalog's action, unless the settings replace it. */
 enum xid_action policy_xid_action(const struct policy *policy, uint32_t code);

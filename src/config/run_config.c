@@ -12,9 +12,9 @@
 #include "config/metric_rules.h"
 #include "config/tuning.h"
 
-static void add_plugin_variable(struct run_config *config, struct xid_set *set, const char *name)
+static void add_plugin_variable(struct run_config *config, struct code_set *set, const char *name)
 {
-    if (xid_set_add_plugin_list(set, getenv(name), &config->warning) < 0)
+    if (code_set_add_plugin_list(set, getenv(name), &config->warning) < 0)
         error_prefix(&config->warning, "%s", name);
 }
 

@@ -40,8 +40,8 @@ void value_describe(const struct setting *setting, char *out, size_t size)
         [TYPE_CHOICE_LIST] = "a list of any of",
         [TYPE_GROUPS] = "a list of entries, each with nodes and any other settings",
         [TYPE_GLOB_LIST] = "a list of patterns such as sim-*",
-        [TYPE_XID_LIST] = "a list of Xid codes, or all",
-        [TYPE_XID_ACTIONS] = "a map from Xid codes to actions",
+        [TYPE_CODE_LIST] = "a list of Xid codes, or all",
+        [TYPE_CODE_ACTIONS] = "a map from Xid codes to actions",
         [TYPE_RECORDS] = "a list of entries with the keys",
     };
 
@@ -230,7 +230,7 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
         return parse_address(setting, text);
     case TYPE_URL:
         return parse_url(setting, text);
-    case TYPE_XID_ACTIONS:
+    case TYPE_CODE_ACTIONS:
         return *text ? NULL : json_object();
     case TYPE_PATH:
         return parse_path(setting, text);
@@ -249,24 +249,24 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
     case TYPE_GLOB_LIST:
         return parse_list(setting, text);
     case TYPE_GROUPS:
-    case TYPE_XID_LIST:
+    case TYPE_CODE_LIST:
     case TYPE_RECORDS:
         return *text ? NULL : json_array();
     }
     return NULL;
 }
 
-int value_parse_xid(struct span text, uint32_t *out, struct error *err)
+int value_parse_code(struct span text, uint32_t *out, struct error *err)
 {
     uint64_t code = 0;
-    if (!span_to_number(text, &code) || code < 1 || code > XID_CODE_MAX)
+    if (!span_to_number(text, &code) || code < 1 || code > ERROR_CODE_MAX)
         return error_set(err, -EINVAL, "\"%.*s\" is not an Xid code (1 to %d)",
-                         SPAN_ARGS(span_head(text, 60)), XID_CODE_MAX);
+                         SPAN_ARGS(span_head(text, 60)), ERROR_CODE_MAX);
     *out = (uint32_t)code;
     return 0;
 }
 
-static int parse_xid_list(const char *text, json_t **out, struct error *err)
+static int parse_code_list(const char *text, json_t **out, struct error *err)
 {
     json_auto_t *list = json_array();
     while (*(text += strspn(text, ",; \t\n"))) {
@@ -274,7 +274,7 @@ static int parse_xid_list(const char *text, json_t **out, struct error *err)
         uint32_t code = 0;
         if (span_len(item) == 3 && strncasecmp(item.at, "all", 3) == 0)
             json_array_append_new(list, json_string("all"));
-        else if (value_parse_xid(item, &code, err) == 0)
+        else if (value_parse_code(item, &code, err) == 0)
             json_array_append_new(list, json_integer(code));
         else
             return -EINVAL;
@@ -288,8 +288,8 @@ int value_parse(const struct setting *setting, const char *text, json_t **out, s
 {
     if (strlen(text) > VALUE_TEXT_MAX)
         return error_set(err, -EINVAL, "longer than the limit of %d bytes", VALUE_TEXT_MAX);
-    if (setting->type == TYPE_XID_LIST)
-        return parse_xid_list(text, out, err);
+    if (setting->type == TYPE_CODE_LIST)
+        return parse_code_list(text, out, err);
 
     char line[VALUE_TEXT_MAX + 1]; /* a YAML block ends with a newline */
     struct span rest = span_of(text);

@@ -22,8 +22,8 @@ int value_parse(const struct setting *setting, const char *text, json_t **out, s
 /* Returns the setting's default, or JSON null. The caller owns it. */
 json_t *value_default(const struct setting *setting);
 
-/* Reads one Xid code, from 1 to XID_CODE_MAX. */
-int value_parse_xid(struct span text, uint32_t *out, struct error *err);
+/* Reads one Xid code, from 1 to ERROR_CODE_MAX. */
+int value_parse_code(struct span text, uint32_t *out, struct error *err);
 
 /* Parses a rate such as "5/m". A percentage is a share of the time, in nanoseconds per second. */
 bool rate_parse(const char *text, double *out_per_second);
@@ -33,12 +33,12 @@ void value_describe(const struct setting *setting, char *out, size_t size);
 
 static inline bool value_is_list(const struct setting *setting)
 {
-    return setting->type == TYPE_XID_LIST || setting->type == TYPE_GLOB_LIST ||
+    return setting->type == TYPE_CODE_LIST || setting->type == TYPE_GLOB_LIST ||
            setting->type == TYPE_MATCH_LIST || setting->type == TYPE_CHOICE_LIST;
 }
 
 static inline bool value_is_collection(const struct setting *setting)
 {
-    return value_is_list(setting) || setting->type == TYPE_XID_ACTIONS ||
+    return value_is_list(setting) || setting->type == TYPE_CODE_ACTIONS ||
            setting->type == TYPE_RECORDS || setting->type == TYPE_GROUPS;
 }

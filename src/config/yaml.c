@@ -234,7 +234,7 @@ static int read_list(struct reader *reader, const struct setting *setting, const
     return 0;
 }
 
-static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json_t **out)
+static int read_code_actions(struct reader *reader, const yaml_node_t *node, json_t **out)
 {
     const struct setting action = {.type = TYPE_CHOICE, .choices = xid_action_tokens};
     json_auto_t *actions = json_object();
@@ -244,7 +244,7 @@ static int read_xid_actions(struct reader *reader, const yaml_node_t *node, json
         const char *key = NULL;
         uint32_t code = 0;
         if (read_key(reader, pair, &key) < 0 ||
-            value_parse_xid(span_of(key), &code, reader->err) < 0)
+            value_parse_code(span_of(key), &code, reader->err) < 0)
             return -EINVAL;
         AUTO_FREE char *canonical = xasprintf("%u", code);
         if (json_object_get(actions, canonical))
@@ -268,8 +268,8 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
         *out = value_default(setting);
         return 0;
     }
-    if (node->type == YAML_MAPPING_NODE && setting->type == TYPE_XID_ACTIONS)
-        return read_xid_actions(reader, node, out);
+    if (node->type == YAML_MAPPING_NODE && setting->type == TYPE_CODE_ACTIONS)
+        return read_code_actions(reader, node, out);
     if (node->type == YAML_SEQUENCE_NODE &&
         (setting->fields || setting->type == TYPE_GROUPS || value_is_list(setting)))
         return read_list(reader, setting, node, out);

@@ -80,8 +80,8 @@ static int run_show(const struct call *call, struct exporter_plan *plan, const c
 
 static void render_alerts(const struct exporter_plan *plan, const struct policy *policy)
 {
-    AUTO_FREE bool *unhealthy = xcalloc(XID_CODE_MAX + 1, sizeof *unhealthy);
-    for (uint32_t code = 1; code <= XID_CODE_MAX; code++)
+    AUTO_FREE bool *unhealthy = xcalloc(ERROR_CODE_MAX + 1, sizeof *unhealthy);
+    for (uint32_t code = 1; code <= ERROR_CODE_MAX; code++)
         unhealthy[code] = xid_policy_rule(policy, code).status == STATUS_UNHEALTHY;
     show_alerts(stdout, plan, unhealthy);
 }

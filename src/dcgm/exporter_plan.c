@@ -15,7 +15,7 @@ static enum missing missing_without_limit(const struct exporter_plan *plan,
         return MISSING_MODEL;
     if (field->profile > plan->profile)
         return MISSING_PROFILE;
-    if (!field_is_dcgm(field))
+    if (!field_is_exported(field))
         return MISSING_AGENT_ONLY;
     return plan->release < field->since && !field->old_name ? MISSING_RELEASE : MISSING_NONE;
 }
@@ -108,10 +108,10 @@ size_t exporter_plan_field_count(const struct exporter_plan *plan)
 static bool agent_serves(const struct exporter_plan *plan, const struct field *field,
                          const struct gpu_model *model)
 {
-    if (field->profile > plan->profile || field->nvml.way == WAY_NONE)
+    if (field->profile > plan->profile || field->driver.way == WAY_NONE)
         return false;
-    return !model || (field_fits(field, model) &&
-                      (field->nvml.way != WAY_GPM || model->generation >= GENERATION_HOPPER));
+    return !model || (field_fits(field, model) && (field->driver.way != WAY_PROFILING ||
+                                                   model->generation >= GENERATION_HOPPER));
 }
 
 static size_t max_series(const struct exporter_plan *plan, bool of_agent)

@@ -60,7 +60,7 @@ static void check_meaning(const struct rule_check *check, const struct dcgm_name
 
     if (kind == KIND_LABEL)
         NOTE(check, SEVERITY_ERROR, "%s is a label, and has no series of its own", text);
-    else if (name->id == FIELD_XID && (needs_counter || needs_gauge))
+    else if (name->id == FIELD_LAST_ERROR && (needs_counter || needs_gauge))
         NOTE(check, SEVERITY_ERROR, "%s() of %s means nothing: it holds the last Xid's code",
              function, text);
     else if (kind == KIND_GAUGE && needs_counter)

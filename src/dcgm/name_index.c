@@ -56,7 +56,7 @@ struct name_index name_index_make(void)
 {
     struct name_index index = {0};
     for (const struct field *field = fields; field->name; field++)
-        for (unsigned part = 0; field_is_dcgm(field) && part < field->parts; part++)
+        for (unsigned part = 0; field_is_exported(field) && part < field->parts; part++)
             add_field(&index, field, part);
     for (const struct dcgm_row *row = dcgm_rows; row->name; row++)
         for (unsigned part = 0; part < MAX(row->parts, 1); part++)

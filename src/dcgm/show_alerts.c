@@ -192,11 +192,11 @@ static void put_xids(const struct page *page, const struct field_rule *row)
 {
     const char *name = name_of(page, row->field), *joint = "";
     fputs(LINE "count_values by " GPU " (\"xid\",\n", page->out);
-    for (unsigned code = 1; code <= XID_CODE_MAX; code++) {
+    for (unsigned code = 1; code <= ERROR_CODE_MAX; code++) {
         if (!page->unhealthy_xids[code])
             continue;
         unsigned first = code;
-        while (code < XID_CODE_MAX && page->unhealthy_xids[code + 1])
+        while (code < ERROR_CODE_MAX && page->unhealthy_xids[code + 1])
             code++;
         if (first == code)
             fprintf(page->out, LINE "  %s%s == %u\n", joint, name, code);
@@ -229,9 +229,9 @@ static void show_rule_alert(const struct page *page, const struct field_rule *ro
     static void (*const put_test[])(const struct page *, const struct field_rule *) = {
         [TEST_ABOVE] = put_comparison,  [TEST_BELOW] = put_comparison,
         [TEST_EQUALS] = put_comparison, [TEST_BITS] = put_bits,
-        [TEST_RATE] = put_rate,         [TEST_XID] = put_xids,
+        [TEST_RATE] = put_rate,         [TEST_ERROR_CODE] = put_xids,
     };
-    if (row->test == TEST_XID && !memchr(page->unhealthy_xids, true, XID_CODE_MAX + 1))
+    if (row->test == TEST_ERROR_CODE && !memchr(page->unhealthy_xids, true, ERROR_CODE_MAX + 1))
         return;
 
     struct phrase name = alert_name(row->rule);
@@ -241,7 +241,8 @@ static void show_rule_alert(const struct page *page, const struct field_rule *ro
         .wait = row->window_ms && row->test != TEST_RATE ? wait.text : NULL,
         .rule = row->rule,
         .field = name_of(page, row->field),
-        .subject = row->test == TEST_XID ? HOST_AND_GPU ", Xid {{ $labels.xid }}" : HOST_AND_GPU,
+        .subject =
+            row->test == TEST_ERROR_CODE ? HOST_AND_GPU ", Xid {{ $labels.xid }}" : HOST_AND_GPU,
         .summary = row->rule->summary,
         .description = row->rule->next_step,
     };
@@ -279,15 +280,15 @@ static void show_missing_field_alert(const struct page *page, const struct field
     for (size_t i = 0; gpu_models[i].name; i++)
         has_field[i] = field_fits(field, &gpu_models[i]);
     struct promql models = match_models(has_field);
-    bool not_with_mig = field->flags & FIELD_NOT_WITH_MIG;
+    bool not_with_mig = field->flags & FIELD_NOT_PARTITIONED;
 
     begin_alert(page, &alert);
     fprintf(page->out, LINE "group by " GPU " ({\n" LINE "  %s,\n" LINE "  %s%s\n" LINE "})\n",
             match_presence(page, false).text, field_fits(field, NULL) ? NOT_VIRTUAL : models.text,
             not_with_mig ? ", GPU_I_ID=\"\"" : "");
     fprintf(page->out, LINE "unless on (UUID) (%s)\n", readings(page, field->ids[0], "").text);
-    if (not_with_mig && is_supplied(page, FIELD_MIG_MODE))
-        fprintf(page->out, LINE "unless on (UUID) %s == 1\n", name_of(page, FIELD_MIG_MODE));
+    if (not_with_mig && is_supplied(page, FIELD_PARTITION_MODE))
+        fprintf(page->out, LINE "unless on (UUID) %s == 1\n", name_of(page, FIELD_PARTITION_MODE));
     if ((field->flags & FIELD_NEEDS_ECC) && is_supplied(page, FIELD_ECC_MODE))
         fprintf(page->out, LINE "unless on (UUID) %s == 0\n", name_of(page, FIELD_ECC_MODE));
     end_alert(page, &alert);

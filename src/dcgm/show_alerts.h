@@ -8,5 +8,5 @@
 #include "dcgm/exporter_plan.h"
 
 /* `unhealthy_xids[code]` is true if that Xid makes a GPU unhealthy, for codes up to
- * XID_CODE_MAX. */
+ * ERROR_CODE_MAX. */
 void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *unhealthy_xids);

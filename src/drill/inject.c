@@ -39,8 +39,8 @@ static int make_key(const struct node_state *state, const struct drill_kind *kin
     const char *place = json_path_text(request, "place");
     json_int_t code =
         kind->rule == RULE_XID ? json_integer_value(json_path_at(request, "code")) : 0;
-    if (kind->rule == RULE_XID && (code < 1 || code > XID_CODE_MAX))
-        return error_set(err, -EINVAL, "an Xid is a number from 1 to %d", XID_CODE_MAX);
+    if (kind->rule == RULE_XID && (code < 1 || code > ERROR_CODE_MAX))
+        return error_set(err, -EINVAL, "an Xid is a number from 1 to %d", ERROR_CODE_MAX);
 
     if (kind->place) {
         place = *place ? place : kind->place;
@@ -91,8 +91,8 @@ int drill_plan(const struct monitor *monitor, const json_t *request, struct dril
 
     drill.key.drill = true;
     if (kind->rule == RULE_XID) {
-        drill.seen.kind = OBSERVED_XID;
-        drill.seen.xid = (struct xid_seen){pci, drill.key.code};
+        drill.seen.kind = OBSERVED_GPU_ERROR;
+        drill.seen.error = (struct gpu_error_seen){pci, drill.key.code};
     } else {
         drill.seen.message = (struct message_seen){rules[kind->rule].name};
         memcpy(drill.seen.message.subject, drill.key.subject, sizeof drill.key.subject);

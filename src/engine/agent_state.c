@@ -38,10 +38,10 @@ static json_t *save_readings(const struct latest_readings *readings, bool privil
 {
     json_t *list = json_array();
     if (readings->snapshot)
-        add_reading(list, (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_NVML,
+        add_reading(list, (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_GPU_DRIVER,
                                                .snapshot = readings->snapshot});
     if (readings->probed)
-        add_reading(list, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_NVML,
+        add_reading(list, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_GPU_DRIVER,
                                                .telemetry = readings->probed});
     if (readings->judged)
         add_reading(list, (struct observation){OBSERVED_TELEMETRY, .source = SOURCE_GPU_METRICS,
@@ -80,7 +80,8 @@ static void place_reading(struct latest_readings *readings, const struct observa
     else if (seen->kind == OBSERVED_HOST_ITEMS)
         readings->items[seen->source] = seen->items;
     else if (seen->kind == OBSERVED_TELEMETRY)
-        *(seen->source == SOURCE_NVML ? &readings->probed : &readings->judged) = seen->telemetry;
+        *(seen->source == SOURCE_GPU_DRIVER ? &readings->probed : &readings->judged) =
+            seen->telemetry;
 }
 
 int agent_state_load(const json_t *saved, struct agent_state *out, struct error *err)

@@ -39,7 +39,8 @@ struct inspection *check_node(struct node_set *node_set, const struct run_config
                  run_config_text(config, SETTING_ROOT), node, &in_coverage);
     log_reader_finish(reader);
 
-    struct observation now = {OBSERVED_TICK, node, relay.boot, SOURCE_NVML, now_ms, .count = 1};
+    struct observation now = {OBSERVED_TICK,     node,   relay.boot,
+                              SOURCE_GPU_DRIVER, now_ms, .count = 1};
     now.watch.since_boot_ms = machine_read(run_config_text(config, SETTING_ROOT)).since_boot_ms;
     relay_observe(&relay, &now);
     now.kind = OBSERVED_GPU_SNAPSHOT;

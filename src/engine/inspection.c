@@ -13,7 +13,7 @@ struct measure_request inspection_request(const struct run_config *config)
     request.unjudged = policy->metric_rule_count || run_config_flag(config, SETTING_GPU_EXPORT);
     for (size_t i = 0; request.whole && i < policy->metric_rule_count; i++)
         request.performance |=
-            field_by_id(policy->metric_rules[i].row.field).field->nvml.way == WAY_GPM;
+            field_by_id(policy->metric_rules[i].row.field).field->driver.way == WAY_PROFILING;
     return request;
 }
 

@@ -99,7 +99,7 @@ void local_run_judge_again(struct local_run *local)
     /* If slow starts were judged, a series of them would look like one call that stays stuck. */
     if (local->inspection->missed_start && !is_still_stuck(local)) {
         monitor_cover(
-            local->monitor, SOURCE_NVML, COVERAGE_BLIND,
+            local->monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND,
             "the driver is still starting; is persistence mode (nvidia-persistenced) on?");
     } else {
         monitor_snapshot(local->monitor, &local->inspection->snapshot);

@@ -35,7 +35,7 @@ struct monitor {
     struct follower *log;
     struct follow_counts log_counts;
     struct observer log_observer;
-    struct xid_dedup xid_dedup;
+    struct error_dedup error_dedup;
 
     /* Since the last monitor_settle(). */
     struct transitions changes; /* the first of each finding */
@@ -211,9 +211,9 @@ static void observe_logged(void *context, const struct observation *observation)
         seen.time_ms = monitor->clock->wall_ms() - monitor->config->policy.grace_ms - MINUTE_MS;
     if (seen.kind == OBSERVED_BOOT) /* lines that were lost before it belong to an earlier boot */
         monitor->cursor.gap_boot_ms = 0;
-    if (seen.kind == OBSERVED_XID)
-        seen.count -= seen.count && xid_dedup_note_logged(&monitor->xid_dedup, &seen.xid,
-                                                          monitor->clock->boot_ms());
+    if (seen.kind == OBSERVED_GPU_ERROR)
+        seen.count -= seen.count && error_dedup_note_logged(&monitor->error_dedup, &seen.error,
+                                                            monitor->clock->boot_ms());
     if (monitor->log_observer.observe)
         monitor->log_observer.observe(monitor->log_observer.context, &seen);
     monitor_observe(monitor, seen);
@@ -293,7 +293,7 @@ bool monitor_note_pause(struct monitor *monitor)
 {
     bool lets_go = lifecycle_lets_go(monitor->state);
     if (lets_go)
-        monitor_cover(monitor, SOURCE_NVML, COVERAGE_BLIND,
+        monitor_cover(monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND,
                       lifecycle_is_paused(monitor->state)
                           ? "paused by an operator; sickbay resume ends it"
                       : monitor->state->repair.phase == PHASE_RESETTING
@@ -304,8 +304,9 @@ bool monitor_note_pause(struct monitor *monitor)
 
 void monitor_snapshot(struct monitor *monitor, const struct gpu_snapshot *snapshot)
 {
-    monitor_observe(monitor, (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_NVML,
-                                                  .count = 1, .snapshot = snapshot});
+    monitor_observe(monitor,
+                    (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_GPU_DRIVER,
+                                         .count = 1, .snapshot = snapshot});
 }
 
 void monitor_measure(struct monitor *monitor, const struct telemetry *telemetry,
@@ -326,9 +327,9 @@ void monitor_inspect(struct monitor *monitor, const struct host_reading *reading
                                                  .items = &reading->items[source]});
 }
 
-void monitor_note_xid_event(struct monitor *monitor, const struct pci_address *pci, uint32_t code)
+void monitor_note_gpu_error(struct monitor *monitor, const struct pci_address *pci, uint32_t code)
 {
-    xid_dedup_note_event(&monitor->xid_dedup, pci, code, monitor->clock->boot_ms());
+    error_dedup_note_event(&monitor->error_dedup, pci, code, monitor->clock->boot_ms());
 }
 
 void monitor_adopt(struct monitor *monitor, struct span mark)
@@ -417,14 +418,15 @@ void monitor_announce(struct monitor *monitor, const char *type, enum status lev
                           monitor_make_event(monitor, type, level, message, detail));
 }
 
-static void judge_unlogged_xids(struct monitor *monitor)
+static void judge_unlogged_errors(struct monitor *monitor)
 {
-    for (const struct xid_copy *copy;
-         (copy = xid_dedup_take_due(&monitor->xid_dedup, monitor->clock->boot_ms()));) {
+    for (const struct error_copy *copy;
+         (copy = error_dedup_take_due(&monitor->error_dedup, monitor->clock->boot_ms()));) {
         AUTO_FREE char *text = xasprintf("NVML reports Xid %u", copy->code);
-        monitor_observe(monitor, (struct observation){OBSERVED_XID, .source = SOURCE_NVML,
-                                                      .count = copy->count, .text = span_of(text),
-                                                      .xid = {copy->pci, copy->code}});
+        monitor_observe(monitor,
+                        (struct observation){OBSERVED_GPU_ERROR, .source = SOURCE_GPU_DRIVER,
+                                             .count = copy->count, .text = span_of(text),
+                                             .error = {copy->pci, copy->code}});
     }
 }
 
@@ -442,7 +444,7 @@ bool monitor_needs_settling(const struct monitor *monitor)
 
 json_t *monitor_settle(struct monitor *monitor)
 {
-    judge_unlogged_xids(monitor);
+    judge_unlogged_errors(monitor);
     monitor_observe(monitor, (struct observation){OBSERVED_TICK, .source = SOURCE_AGENT});
     change_events_update(&monitor->last_reported,
                          &(struct change_context){event_origin_of(monitor), monitor->state,

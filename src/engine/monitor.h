@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "config/run_config.h"
+#include "engine/error_dedup.h"
 #include "engine/saved_state.h"
-#include "engine/xid_dedup.h"
 #include "judge/budget/removal.h"
 #include "judge/judge.h"
 #include "read/host/host_reader.h"
@@ -78,7 +78,7 @@ void monitor_inspect(struct monitor *monitor, const struct host_reading *reading
 
 /* An Xid from the driver's events. It is judged only if the kernel log does not show it too within
  * COPY_WAIT_MS. */
-void monitor_note_xid_event(struct monitor *monitor, const struct pci_address *pci, uint32_t code);
+void monitor_note_gpu_error(struct monitor *monitor, const struct pci_address *pci, uint32_t code);
 
 /* Reports one mark that the scheduler has for this node. */
 void monitor_adopt(struct monitor *monitor, struct span mark);

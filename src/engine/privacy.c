@@ -19,7 +19,7 @@ static const char *const public_line_starts[] = {
 /* For these sources the cause of a failure is public. For others it may name a process, job or pod.
  */
 static const bool public_causes[SOURCE_COUNT] = {
-    [SOURCE_KERNEL_LOG] = true,  [SOURCE_PCI] = true,   [SOURCE_NVML] = true,
+    [SOURCE_KERNEL_LOG] = true,  [SOURCE_PCI] = true,   [SOURCE_GPU_DRIVER] = true,
     [SOURCE_GPU_METRICS] = true, [SOURCE_PCIE] = true,  [SOURCE_NETWORK] = true,
     [SOURCE_MEMORY] = true,      [SOURCE_DISKS] = true, [SOURCE_SENSORS] = true,
     [SOURCE_MOUNTS] = true,      [SOURCE_AGENT] = true, [SOURCE_HISTORY] = true,

@@ -59,7 +59,7 @@ static void apply_xid_settings(const struct recheck *recheck, const struct judge
 {
     uint32_t code = fault->key.code;
     struct verdict was = fault->is_tuned ? fault->untuned : fault->verdict;
-    struct verdict now = xid_verdict(step->policy, &(struct xid_seen){.code = code});
+    struct verdict now = xid_verdict(step->policy, &(struct gpu_error_seen){.code = code});
     bool overridden =
         now.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_IGNORED ||
         was.outcome == OUTCOME_UNCLASSIFIED ||

@@ -33,7 +33,7 @@ static void keep_tick(struct recorder *recorder)
 
 static bool continues_run(struct recorder *recorder, const struct observation *seen)
 {
-    bool is_line = seen->source == SOURCE_KERNEL_LOG && seen->kind >= OBSERVED_XID &&
+    bool is_line = seen->source == SOURCE_KERNEL_LOG && seen->kind >= OBSERVED_GPU_ERROR &&
                    seen->kind <= OBSERVED_MESSAGE;
     uint64_t hash = is_line ? span_hash(seen->text) + seen->boot : 0;
     recorder->run_length = hash && hash == recorder->run_hash ? recorder->run_length + 1 : 0;

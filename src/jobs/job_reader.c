@@ -103,7 +103,7 @@ int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out
 
     AUTO_FREE struct gpu_snapshot *bus = xcalloc(1, sizeof *bus);
     bus_snapshot(settings_text(settings, SETTING_ROOT), bus);
-    if (!gpu_snapshot_count_bound(bus, BOUND_TO_NVIDIA)) {
+    if (!gpu_snapshot_count_bound(bus, BOUND_TO_DRIVER)) {
         *out = &none;
         return 0;
     }

@@ -92,9 +92,9 @@ static void code_gpu(const struct codec *codec, struct gpu_state *gpu)
     CODE_NUMBER("raised", gpu->raised, UINT32_MAX);
     CODE_NUMBER("unread", gpu->unread, UINT32_MAX);
     CODE_NUMBER("read_age_ms", gpu->read_age_ms, INT64_MAX);
-    reading_code(codec, "exported_xid", &gpu->exported_xid);
+    reading_code(codec, "exported_xid", &gpu->exported_error);
     reading_code(codec, "busy", &gpu->busy);
-    mig_devices_code(codec, &gpu->mig);
+    gpu_partitions_code(codec, &gpu->partitions);
 }
 
 static void code_trend(const struct codec *codec, struct trend *trend)

@@ -76,7 +76,7 @@ static void judge_boot(const struct judge_step *step)
     }
     for (size_t i = 0; i < state->gpu_count; i++) {
         state->gpus[i].raised = 0;
-        state->gpus[i].exported_xid.value = 0;
+        state->gpus[i].exported_error.value = 0;
     }
     state->trend_count = 0;
     repair_note_boot(state);
@@ -154,7 +154,7 @@ static void judge_coverage(const struct judge_step *step)
     if (seen->coverage.state == COVERAGE_BLIND && source_sets_status(seen->source))
         step->state->repair.blind_age_ms = step->state->watch.age_ms;
 
-    bool probe_blind = seen->source == SOURCE_NVML && seen->coverage.state == COVERAGE_BLIND;
+    bool probe_blind = seen->source == SOURCE_GPU_DRIVER && seen->coverage.state == COVERAGE_BLIND;
     for (size_t i = 0; probe_blind && i < step->state->gpu_count; i++)
         if (step->state->gpus[i].presence == GPU_ANSWERED)
             step->state->gpus[i].presence = GPU_SILENT;
@@ -168,18 +168,19 @@ static void judge_gpu_uuid(const struct judge_step *step)
         gpu_set_uuid(gpu, seen->uuid);
 }
 
-static struct verdict sxid_verdict(const struct policy *policy, const struct sxid_seen *sxid)
+static struct verdict sxid_verdict(const struct policy *policy,
+                                   const struct switch_error_seen *sxid)
 {
     const struct sxid_row *row = sxid_find(sxid->code);
     bool classed_fatal = row && row->class != SXID_NON_FATAL;
-    bool says_fatal = sxid->wording == SXID_SAYS_FATAL;
+    bool says_fatal = sxid->wording == SAYS_FATAL;
     struct verdict verdict = rule_verdict(&rules[RULE_SXID]);
 
-    if (!row && sxid->wording == SXID_SAYS_NOTHING)
+    if (!row && sxid->wording == SAYS_NOTHING)
         verdict = (struct verdict){policy->unclassified, REMEDY_INSPECT};
     else if (!classed_fatal && !says_fatal)
         verdict = (struct verdict){STATUS_HEALTHY, REMEDY_NONE};
-    else if (row && sxid->wording != SXID_SAYS_NOTHING)
+    else if (row && sxid->wording != SAYS_NOTHING)
         verdict.certain = classed_fatal == says_fatal;
     return verdict;
 }
@@ -187,11 +188,12 @@ static struct verdict sxid_verdict(const struct policy *policy, const struct sxi
 static void judge_sxid(const struct judge_step *step)
 {
     const struct observation *seen = step->observation;
-    struct fault_key key = fault_key_at(RULE_SXID, &seen->sxid.pci, seen->sxid.code);
+    struct fault_key key =
+        fault_key_at(RULE_SXID, &seen->switch_error.pci, seen->switch_error.code);
 
     /* The register dump after an SXid says no more than its first line did. */
     if (seen->count > 0 || !step_finds_active(step, key))
-        step_record(step, key, sxid_verdict(step->policy, &seen->sxid), seen->text);
+        step_record(step, key, sxid_verdict(step->policy, &seen->switch_error), seen->text);
 }
 
 static void judge_mark(const struct judge_step *step)
@@ -231,8 +233,8 @@ void judge_apply(struct node_state *state, const struct policy *policy,
         [OBSERVED_DRIVER_LOAD] = judge_driver_load,
         [OBSERVED_COVERAGE] = judge_coverage,
         [OBSERVED_GPU_UUID] = judge_gpu_uuid,
-        [OBSERVED_XID] = judge_xid,
-        [OBSERVED_SXID] = judge_sxid,
+        [OBSERVED_GPU_ERROR] = judge_xid,
+        [OBSERVED_SWITCH_ERROR] = judge_sxid,
         [OBSERVED_MESSAGE] = judge_message,
         [OBSERVED_GPU_SNAPSHOT] = judge_gpu_snapshot,
         [OBSERVED_WATCH] = judge_watch,

@@ -84,7 +84,7 @@ bool lifecycle_can_see(const struct node_state *state, const struct fault *fault
     const struct gpu_state *gpu = fault_gpu(state, fault);
     if (gpu && gpu->presence != GPU_LOGGED)
         return gpu->presence == GPU_ANSWERED;
-    return !fault_is_about_gpus(&fault->key) || !is_blind(state, SOURCE_NVML);
+    return !fault_is_about_gpus(&fault->key) || !is_blind(state, SOURCE_GPU_DRIVER);
 }
 
 void lifecycle_note_blindness(const struct judge_step *step)

@@ -112,18 +112,18 @@ struct gpu_state {
     char uuid[GPU_UUID_SIZE];
     char serial[GPU_SERIAL_SIZE]; /* as last read from the GPU with that UUID */
     enum gpu_presence presence;
-    bool remembered;        /* it is in the inventory */
-    struct mig_devices mig; /* as they were last seen */
-    bool to_reset;          /* by the repair that is under way */
-    bool was_reset;         /* or that was tried, since the node was taken out */
+    bool remembered;                  /* it is in the inventory */
+    struct gpu_partitions partitions; /* as they were last seen */
+    bool to_reset;                    /* by the repair that is under way */
+    bool was_reset;                   /* or that was tried, since the node was taken out */
 
     /* Which of its readings were raised at read_age_ms, and which of those can no longer be
      * taken. When they are seen to fall, what they asked for has been done. */
     unsigned raised, unread;
     int64_t read_age_ms;
 
-    struct reading exported_xid; /* what an exporter last gave as its latest */
-    struct reading busy;         /* by the last metrics; unknown while it has all its PCIe lanes */
+    struct reading exported_error; /* what an exporter last gave as its latest */
+    struct reading busy; /* by the last metrics; unknown while it has all its PCIe lanes */
 };
 
 struct source_state {

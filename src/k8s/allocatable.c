@@ -185,8 +185,8 @@ static bool review_proxy(struct allocatable *allocatable, const struct removal *
     note_withdrawals(allocatable, allocatable->out, offer.gpus, true);
 
     const char *trouble = proxy_trouble(allocatable->proxy);
-    bool no_gpus =
-        !offer.devices && monitor_state(monitor)->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
+    bool no_gpus = !offer.devices &&
+                   monitor_state(monitor)->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT;
     AUTO_FREE char *detail = xasprintf("%zu device%s", offer.devices, plural(offer.devices));
     if (no_gpus)
         monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, COVERAGE_ABSENT, "");

@@ -101,16 +101,16 @@ static json_t *from_findings(const struct side *side, const struct node_report *
 
 static const char *why_blind(const struct node_state *state, enum source source)
 {
-    if (source == SOURCE_NVML && lifecycle_is_paused(state))
+    if (source == SOURCE_GPU_DRIVER && lifecycle_is_paused(state))
         return "Paused";
-    if (source == SOURCE_NVML && (state->watch.driver_work || lifecycle_in_grace(state)))
+    if (source == SOURCE_GPU_DRIVER && (state->watch.driver_work || lifecycle_in_grace(state)))
         return "DriverNotReady";
     return standings[STANDING_UNKNOWN].reason;
 }
 
 static json_t *from_coverage(const struct side *side, const struct node_state *state)
 {
-    static const enum source gpu_sources[] = {SOURCE_NVML, SOURCE_PCI, SOURCE_AGENT,
+    static const enum source gpu_sources[] = {SOURCE_GPU_DRIVER, SOURCE_PCI, SOURCE_AGENT,
                                               SOURCE_KERNEL_LOG, SOURCE_GPU_METRICS};
     static const enum source host_sources[] = {
         SOURCE_AGENT, SOURCE_KERNEL_LOG, SOURCE_PCIE,   SOURCE_NETWORK,  SOURCE_MEMORY,
@@ -118,7 +118,7 @@ static json_t *from_coverage(const struct side *side, const struct node_state *s
     const enum source *sources = side->of_gpus ? gpu_sources : host_sources;
     size_t count = side->of_gpus ? ARRAY_LEN(gpu_sources) : ARRAY_LEN(host_sources);
 
-    if (side->of_gpus && state->sources[SOURCE_NVML].state == COVERAGE_ABSENT &&
+    if (side->of_gpus && state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT &&
         state->sources[SOURCE_PCI].state != COVERAGE_BLIND)
         return condition(side, "False", "NoGPUs", "This node has no GPU that is ours to watch.");
     for (size_t i = 0; i < count; i++) {

@@ -258,7 +258,7 @@ void k8s_agent_metrics(const struct k8s_agent *k8s_agent, double figures[FIGURE_
     const struct node_state *state = monitor_state(k8s_agent->env.monitor);
     unsigned holdings = node_holdings(real_node(k8s_agent));
     figures[FIGURE_DRIVER_MAINTENANCE] =
-        state->watch.driver_work && state->sources[SOURCE_NVML].state == COVERAGE_BLIND;
+        state->watch.driver_work && state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_BLIND;
     figures[FIGURE_BUDGET_EXCEEDED] = k8s_agent->client.exceeded;
     figures[FIGURE_GPUS_WITHDRAWN] =
         holdings & HOLDS_PLUGIN ? (double)inventory_size(state)

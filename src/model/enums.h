@@ -34,7 +34,7 @@ enum finding_state {
 enum source {
     SOURCE_KERNEL_LOG,
     SOURCE_PCI,
-    SOURCE_NVML,
+    SOURCE_GPU_DRIVER,
     SOURCE_GPU_METRICS,
     SOURCE_PCIE, /* the host reader reads from this one */
     SOURCE_NETWORK,

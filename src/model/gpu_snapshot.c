@@ -12,13 +12,14 @@ void reading_code(const struct codec *codec, const char *key, struct reading *re
     CODE_NUMBER(key, reading->value, INT64_MAX);
 }
 
-void mig_devices_code(const struct codec *codec, struct mig_devices *mig)
+void gpu_partitions_code(const struct codec *codec, struct gpu_partitions *partitions)
 {
-    CODE_FLAG("mig_known", mig->known);
-    mig->count = codec_count(codec, "mig", mig->count, MIG_DEVICES_MAX);
-    for (size_t i = 0; i < mig->count; i++) {
+    CODE_FLAG("mig_known", partitions->known);
+    partitions->count = codec_count(codec, "mig", partitions->count, GPU_PARTITIONS_MAX);
+    for (size_t i = 0; i < partitions->count; i++) {
         struct codec item = codec_item(codec, "mig", i);
-        mig->prints[i] = (uint64_t)codec_number(&item, "print", (int64_t)mig->prints[i], INT64_MAX);
+        partitions->prints[i] =
+            (uint64_t)codec_number(&item, "print", (int64_t)partitions->prints[i], INT64_MAX);
     }
 }
 
@@ -46,7 +47,7 @@ static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
     reading_code(codec, "remap_failed", &gpu->remap_failed);
     reading_code(codec, "retirement_pending", &gpu->retirement_pending);
     reading_code(codec, "channel_repair_pending", &gpu->channel_repair_pending);
-    reading_code(codec, "tpc_repair_pending", &gpu->tpc_repair_pending);
+    reading_code(codec, "tpc_repair_pending", &gpu->compute_repair_pending);
     CODE_FLAG("repairs_refused", gpu->repairs_refused);
     reading_code(codec, "recovery_action", &gpu->recovery_action);
     reading_code(codec, "fabric", &gpu->fabric);
@@ -55,7 +56,7 @@ static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
     CODE_NUMBER("links_fitted", gpu->links_fitted, INT64_MAX);
     CODE_NUMBER("links_up", gpu->links_up, INT64_MAX);
     reading_code(codec, "links_code", &gpu->links_code);
-    mig_devices_code(codec, &gpu->mig);
+    gpu_partitions_code(codec, &gpu->partitions);
 }
 
 static void code_bus_gpu(const struct codec *codec, struct bus_gpu *gpu)
@@ -89,7 +90,7 @@ void gpu_snapshot_code(const struct codec *codec, struct gpu_snapshot *snapshot)
     CODE_FLAG("probe_died", snapshot->probe_died);
     CODE_NUMBER("timeout_ms", snapshot->timeout_ms, INT64_MAX);
     reading_code(codec, "device_files", &snapshot->device_files);
-    CODE_FLAG("uvm_known_absent", snapshot->uvm_known_absent);
+    CODE_FLAG("uvm_known_absent", snapshot->lacks_unified_memory);
 }
 
 bool gpu_snapshot_driver_lists(const struct gpu_snapshot *snapshot, const struct pci_address *pci)

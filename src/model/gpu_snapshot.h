@@ -8,14 +8,14 @@ enum {
     GPUS_MAX = 64,
     GPU_UUID_SIZE = 48,
     GPU_SERIAL_SIZE = 32,
-    MIG_DEVICES_MAX = 8, /* of one GPU */
+    GPU_PARTITIONS_MAX = 8, /* of one GPU */
     GPU_MODEL_SIZE = 64,
-    NVLINKS_MAX = 36, /* as in the driver; nvml.h 13 still says 18 */
+    GPU_LINKS_MAX = 36, /* as in the driver; nvml.h 13 still says 18 */
 };
 
 enum gpu_binding {
     BOUND_TO_NOTHING,
-    BOUND_TO_NVIDIA,
+    BOUND_TO_DRIVER,
     BOUND_ELSEWHERE, /* vfio-pci, nouveau: not ours to probe */
 };
 
@@ -51,13 +51,13 @@ static inline bool reading_is_raised(struct reading reading)
 }
 
 /* A MIG device's UUID does not name its GPU. All that we need is to know it again. */
-struct mig_devices {
+struct gpu_partitions {
     bool known;
     size_t count;
-    uint64_t prints[MIG_DEVICES_MAX];
+    uint64_t prints[GPU_PARTITIONS_MAX];
 };
 
-static inline uint64_t mig_print(struct span uuid)
+static inline uint64_t partition_print(struct span uuid)
 {
     return span_hash(uuid) >> 1; /* so that JSON can hold it */
 }
@@ -71,7 +71,7 @@ struct driver_gpu {
     char model[GPU_MODEL_SIZE];
     struct reading ecc_uncorrected; /* since the driver loaded */
     struct reading remap_pending, remap_failed, retirement_pending;
-    struct reading channel_repair_pending, tpc_repair_pending;
+    struct reading channel_repair_pending, compute_repair_pending;
     bool repairs_refused; /* the call for those two failed */
     struct reading recovery_action;
     bool training;         /* its NVLinks have not yet joined their fabric */
@@ -81,7 +81,7 @@ struct driver_gpu {
     uint64_t links_fitted, links_up; /* a bit for each NVLink */
     bool is_partitioned;             /* by MIG */
     struct reading links_code;       /* NVML's return code for the last three */
-    struct mig_devices mig;
+    struct gpu_partitions partitions;
 };
 
 struct driver_info {
@@ -104,12 +104,12 @@ struct gpu_snapshot {
 
     /* How many GPU device files this process may open. A job or container gets only its own. */
     struct reading device_files;
-    bool uvm_known_absent; /* the driver is loaded, and neither UVM nor vGPU is */
+    bool lacks_unified_memory; /* the driver is loaded, and neither UVM nor vGPU is */
 };
 
 struct codec;
 void reading_code(const struct codec *codec, const char *key, struct reading *reading);
-void mig_devices_code(const struct codec *codec, struct mig_devices *mig);
+void gpu_partitions_code(const struct codec *codec, struct gpu_partitions *partitions);
 void gpu_snapshot_code(const struct codec *codec, struct gpu_snapshot *snapshot);
 
 bool gpu_snapshot_driver_lists(const struct gpu_snapshot *snapshot, const struct pci_address *pci);

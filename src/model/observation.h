@@ -27,8 +27,8 @@ enum observation_kind {
     OBSERVED_DRIVER_LOAD,
     OBSERVED_COVERAGE,
     OBSERVED_GPU_UUID,
-    OBSERVED_XID,
-    OBSERVED_SXID,
+    OBSERVED_GPU_ERROR,
+    OBSERVED_SWITCH_ERROR,
     OBSERVED_MESSAGE,
     OBSERVED_GPU_SNAPSHOT,
     OBSERVED_WATCH, /* something that remembers has taken up the node, or new settings */
@@ -52,7 +52,7 @@ struct gpu_uuid_seen {
     char uuid[GPU_UUID_SIZE];
 };
 
-struct xid_seen {
+struct gpu_error_seen {
     struct pci_address pci;
     uint32_t code;
     uint32_t pid; /* 0 when not known */
@@ -63,16 +63,16 @@ struct xid_seen {
     uint32_t cause; /* of Xid 45: the earlier Xid that it names; or 0 */
 };
 
-enum sxid_wording {
-    SXID_SAYS_NOTHING,
-    SXID_SAYS_NON_FATAL,
-    SXID_SAYS_FATAL,
+enum error_wording {
+    SAYS_NOTHING,
+    SAYS_NON_FATAL,
+    SAYS_FATAL,
 };
 
-struct sxid_seen {
+struct switch_error_seen {
     struct pci_address pci;
     uint32_t code;
-    enum sxid_wording wording;
+    enum error_wording wording;
 };
 
 struct message_seen {
@@ -130,8 +130,8 @@ struct observation {
     union {
         struct coverage_seen coverage;
         struct gpu_uuid_seen gpu;
-        struct xid_seen xid;
-        struct sxid_seen sxid;
+        struct gpu_error_seen error;
+        struct switch_error_seen switch_error;
         struct message_seen message;
         const struct gpu_snapshot *snapshot;
         const struct telemetry *telemetry;

@@ -21,7 +21,7 @@ enum wait_kind {
     WAIT_OTHER,
     WAIT_REST, /* for a timer, a lock or another process */
     WAIT_DISK,
-    WAIT_NVIDIA,
+    WAIT_GPU,
     WAIT_NFS, /* this and the rest are filesystems, which may wait in any state */
     WAIT_LUSTRE,
     WAIT_PANFS,

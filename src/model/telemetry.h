@@ -7,7 +7,7 @@
 
 enum {
     GPU_METRICS_MAX = 224,
-    OTHER_XIDS_MAX = 16,
+    OTHER_ERRORS_MAX = 16,
 };
 
 /* Each holds those before it. */
@@ -19,7 +19,7 @@ enum profile {
 };
 
 enum telemetry_origin {
-    FROM_NVML,
+    FROM_DRIVER,
     FROM_EXPORTER,
     FROM_SAVED_SCRAPE,
     FROM_QUOTATION, /* a few lines of one, beside a log */
@@ -44,10 +44,10 @@ struct gpu_metrics {
     struct pci_address pci; /* old exporters give none */
     char uuid[GPU_UUID_SIZE], model[GPU_MODEL_SIZE];
     uint32_t index;
-    bool has_mig;
+    bool has_partitions;
     size_t count;
     struct metric metrics[GPU_METRICS_MAX];
-    uint16_t other_xids[OTHER_XIDS_MAX]; /* of saved scrapes that were joined; then zeros */
+    uint16_t other_errors[OTHER_ERRORS_MAX]; /* of saved scrapes that were joined; then zeros */
 };
 
 /* Zeroed, it has no GPUs. */

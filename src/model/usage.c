@@ -41,15 +41,15 @@ void holdings_clear(struct holdings *holdings)
     *holdings = (struct holdings){0};
 }
 
-void usage_add_xid(struct usage *usage, struct usage_xid xid)
+void usage_add_error(struct usage *usage, struct usage_error error)
 {
     size_t at = 0;
-    while (at < usage->xid_count && usage->xids[at].code != xid.code)
+    while (at < usage->error_count && usage->errors[at].code != error.code)
         at++;
-    if (at < usage->xid_count)
-        usage->xids[at].is_fault |= xid.is_fault;
-    else if (at < USAGE_XIDS_MAX)
-        usage->xids[usage->xid_count++] = xid;
+    if (at < usage->error_count)
+        usage->errors[at].is_fault |= error.is_fault;
+    else if (at < USAGE_ERRORS_MAX)
+        usage->errors[usage->error_count++] = error;
 }
 
 void usage_add_rule(struct usage *usage, const char *rule)
@@ -67,8 +67,8 @@ void usage_add(struct usage *usage, const struct usage *more)
     usage->to_ms = MAX(usage->to_ms, more->to_ms);
     for (size_t i = 0; i < SUM_COUNT; i++)
         usage->sums[i] += more->sums[i];
-    for (size_t i = 0; i < more->xid_count; i++)
-        usage_add_xid(usage, more->xids[i]);
+    for (size_t i = 0; i < more->error_count; i++)
+        usage_add_error(usage, more->errors[i]);
     for (size_t i = 0; i < USAGE_RULES_MAX; i++)
         usage_add_rule(usage, more->rules[i]);
 }
@@ -78,10 +78,10 @@ double usage_mean(const struct usage *usage, enum usage_sum amount)
     return usage->sums[amount + 1] > 0 ? usage->sums[amount] / usage->sums[amount + 1] : NAN;
 }
 
-static void code_xid(const struct codec *codec, struct usage_xid *xid)
+static void code_error(const struct codec *codec, struct usage_error *error)
 {
-    CODE_NUMBER("code", xid->code, UINT32_MAX);
-    CODE_FLAG("fault", xid->is_fault);
+    CODE_NUMBER("code", error->code, UINT32_MAX);
+    CODE_FLAG("fault", error->is_fault);
 }
 
 static void code_usage(const struct codec *codec, struct usage *usage)
@@ -96,10 +96,10 @@ static void code_usage(const struct codec *codec, struct usage *usage)
     CODE_NUMBER("to_ms", usage->to_ms, INT64_MAX);
     for (size_t i = 0; i < SUM_COUNT; i++)
         usage->sums[i] = codec_real(codec, names[i], usage->sums[i]);
-    usage->xid_count = codec_count(codec, "xids", usage->xid_count, USAGE_XIDS_MAX);
-    for (size_t i = 0; i < usage->xid_count; i++) {
+    usage->error_count = codec_count(codec, "xids", usage->error_count, USAGE_ERRORS_MAX);
+    for (size_t i = 0; i < usage->error_count; i++) {
         struct codec item = codec_item(codec, "xids", i);
-        code_xid(&item, &usage->xids[i]);
+        code_error(&item, &usage->errors[i]);
     }
     for (size_t i = 0; i < USAGE_RULES_MAX && (codec->loading || usage->rules[i][0]); i++) {
         struct codec finding = codec_item(codec, "findings", i);

@@ -10,7 +10,7 @@
 enum {
     OWNER_SIZE = 328,
     HOLDINGS_MAX = 1024,
-    USAGE_XIDS_MAX = 16,
+    USAGE_ERRORS_MAX = 16,
     USAGE_RULES_MAX = 4,
 };
 
@@ -48,7 +48,7 @@ enum usage_sum {
     SUM_COUNT,
 };
 
-struct usage_xid {
+struct usage_error {
     uint32_t code;
     bool is_fault; /* of the GPU, which the code alone may not say */
 };
@@ -58,8 +58,8 @@ struct usage {
     char uuid[GPU_UUID_SIZE];
     int64_t from_ms, to_ms;
     double sums[SUM_COUNT];
-    struct usage_xid xids[USAGE_XIDS_MAX];
-    size_t xid_count;
+    struct usage_error errors[USAGE_ERRORS_MAX];
+    size_t error_count;
     char rules[USAGE_RULES_MAX][RULE_NAME_SIZE]; /* of its other findings; the unused are empty */
 };
 
@@ -71,7 +71,7 @@ void holdings_clear(struct holdings *holdings);
 
 bool holding_equal(const struct holding *a, const struct holding *b);
 
-void usage_add_xid(struct usage *usage, struct usage_xid xid);
+void usage_add_error(struct usage *usage, struct usage_error error);
 void usage_add_rule(struct usage *usage, const char *rule);
 void usage_add(struct usage *usage, const struct usage *more);
 

@@ -7,7 +7,7 @@
 #include "nhc/line.h"
 
 #define BUILT_IN "It needs no setting: "
-#define XIDS                                                                               \
+#define LOG_ERRORS_NOTE                                                                    \
     BUILT_IN "the kernel log is always read. NVIDIA's catalog says which Xids take a GPU " \
              "out, until their remedy is seen; xid.enforce adds others"
 #define NVMES "Controllers on the PCI bus are counted. A cloud's network volumes are not counted"
@@ -58,7 +58,7 @@ static void require_driver(struct nhc_line *line, UNUSED const struct nhc_check 
 const struct nhc_check nhc_azure_checks[] = {
     {"gpu_count", count_gpus, "COUNT [rocm]", 1, 2, .note = "A node with more GPUs passes too"},
     {"nvme_count", count_drives, "COUNT", 1, 1, .note = NVMES},
-    {"gpu_xid", nhc_built_in, .note = XIDS},
+    {"gpu_xid", nhc_built_in, .note = LOG_ERRORS_NOTE},
     {"gpu_ecc", nhc_built_in,
      .note = BUILT_IN "uncorrected errors, remapped rows, retired pages and NVIDIA's limit for SRAM "
              "are always judged. Corrected errors have no limit, unless you add one to gpu.promote"},
@@ -95,7 +95,7 @@ const struct nhc_check nhc_deepops_checks[] = {
     {"nv_gpu_count", count_gpus, "COUNT", 1, 1,
      .note = "Whole GPUs are counted, and more pass too. NHC also counted MIG devices"},
     {"num_nvme_devs", count_drives, "COUNT", 1, 1, .note = NVMES},
-    {"xid_errors", nhc_built_in, .note = XIDS},
+    {"xid_errors", nhc_built_in, .note = LOG_ERRORS_NOTE},
     {"nv_retired_pages", nhc_built_in, .note = BUILT_IN "a pending retirement is always unhealthy"},
     {"nv_pcie_link_width", nhc_built_in,
      .note = BUILT_IN "a link that loses lanes is unhealthy, and one that was always narrow is "

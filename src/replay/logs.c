@@ -41,7 +41,7 @@ static bool merge_repeat(struct log_event *last, const struct log_event *next)
 static void add_event(struct collector *collector, struct record *record,
                       const struct observation *seen)
 {
-    bool is_line = seen->kind >= OBSERVED_XID && seen->kind <= OBSERVED_MESSAGE;
+    bool is_line = seen->kind >= OBSERVED_GPU_ERROR && seen->kind <= OBSERVED_MESSAGE;
     bool dated = seen->time_ms > TIME_UNKNOWN;
     struct log_event next = {
         .time_ms = dated ? seen->time_ms : TIME_UNKNOWN,

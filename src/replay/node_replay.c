@@ -124,7 +124,7 @@ static int take_saved(struct node_replay *replay, const struct replay_step *step
 static int64_t interval_ms(const struct node_replay *replay, enum source source)
 {
     const struct settings *settings = &replay->filter.variant->config.settings;
-    if (source == SOURCE_NVML)
+    if (source == SOURCE_GPU_DRIVER)
         return PROBE_INTERVAL_MS;
     return settings_duration_ms(settings, source == SOURCE_GPU_METRICS ? SETTING_GPU_INTERVAL
                                           : source == SOURCE_COMMANDS
@@ -150,7 +150,7 @@ static bool needs_rereading(const struct node_replay *replay, enum source source
                 return true;
     /* A stuck probe becomes a fault in time, and an event does not expire while probes confirm
      * it. */
-    for (size_t i = 0; source == SOURCE_NVML && i < state->fault_count; i++) {
+    for (size_t i = 0; source == SOURCE_GPU_DRIVER && i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (fault->state == FINDING_ACTIVE && fault->snapshot == state->surveys &&
             (fault->verdict.status == STATUS_UNKNOWN ||

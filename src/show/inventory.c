@@ -46,9 +46,9 @@ static void put_amounts(FILE *out, const struct gpu_snapshot *snapshot,
     static const struct host_item unread;
     const struct host_item *machine =
         host_items_find(&items[SOURCE_MEMORY], ITEM_MACHINE, "machine") ?: &unread;
-    int nvlinks = snapshot->driver.gpu_count ? INT_MAX : 0;
+    int links = snapshot->driver.gpu_count ? INT_MAX : 0;
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
-        nvlinks = MIN(nvlinks, __builtin_popcountll(snapshot->listed[i].links_up));
+        links = MIN(links, __builtin_popcountll(snapshot->listed[i].links_up));
 
     /* Leave a margin: firmware and the kernel reserve different amounts on equal nodes. */
     uint64_t memory = host_item_number(machine, VALUE_SIZE);
@@ -61,7 +61,7 @@ static void put_amounts(FILE *out, const struct gpu_snapshot *snapshot,
     put_amount(out, "nics", count_devices(&items[SOURCE_PCIE], "nic"), "", &has_begun);
     put_amount(out, "nvmes", count_devices(&items[SOURCE_PCIE], "nvme"), "", &has_begun);
     put_amount(out, "nvswitches", count_devices(&items[SOURCE_PCIE], "nvswitch"), "", &has_begun);
-    put_amount(out, "nvlinks", (uint64_t)nvlinks, "", &has_begun);
+    put_amount(out, "nvlinks", (uint64_t)links, "", &has_begun);
 }
 
 static void put_devices(FILE *out, const struct host_items *links)

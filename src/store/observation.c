@@ -14,7 +14,7 @@ static void code_gpu_metrics(const struct codec *codec, struct gpu_metrics *gpu)
     CODE_TEXT("uuid", gpu->uuid);
     CODE_TEXT("model", gpu->model);
     CODE_NUMBER("index", gpu->index, UINT32_MAX);
-    CODE_FLAG("has_mig", gpu->has_mig);
+    CODE_FLAG("has_mig", gpu->has_partitions);
     gpu->count = codec_count(codec, "metrics", gpu->count, GPU_METRICS_MAX);
     for (size_t i = 0; i < gpu->count; i++) {
         struct codec item = codec_item(codec, "metrics", i);
@@ -38,17 +38,17 @@ static void code_telemetry(const struct codec *codec, struct telemetry *telemetr
     }
 }
 
-static void code_xid(const struct codec *codec, struct xid_seen *xid)
+static void code_error(const struct codec *codec, struct gpu_error_seen *error)
 {
-    CODE_TEXT("pci", xid->pci.text);
-    CODE_NUMBER("code", xid->code, UINT32_MAX);
-    CODE_NUMBER("pid", xid->pid, UINT32_MAX);
-    CODE_NUMBER("link", xid->link, UINT32_MAX);
-    CODE_NUMBER("cause", xid->cause, UINT32_MAX);
-    xid->word_count = codec_count(codec, "words", xid->word_count, ARRAY_LEN(xid->words));
-    for (size_t i = 0; i < xid->word_count; i++) {
+    CODE_TEXT("pci", error->pci.text);
+    CODE_NUMBER("code", error->code, UINT32_MAX);
+    CODE_NUMBER("pid", error->pid, UINT32_MAX);
+    CODE_NUMBER("link", error->link, UINT32_MAX);
+    CODE_NUMBER("cause", error->cause, UINT32_MAX);
+    error->word_count = codec_count(codec, "words", error->word_count, ARRAY_LEN(error->words));
+    for (size_t i = 0; i < error->word_count; i++) {
         struct codec word = codec_item(codec, "words", i);
-        xid->words[i] = (uint32_t)codec_number(&word, "value", xid->words[i], UINT32_MAX);
+        error->words[i] = (uint32_t)codec_number(&word, "value", error->words[i], UINT32_MAX);
     }
 }
 
@@ -66,13 +66,13 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
         CODE_TEXT("pci", seen->gpu.pci.text);
         CODE_TEXT("uuid", seen->gpu.uuid);
         break;
-    case OBSERVED_XID:
-        code_xid(codec, &seen->xid);
+    case OBSERVED_GPU_ERROR:
+        code_error(codec, &seen->error);
         break;
-    case OBSERVED_SXID:
-        CODE_TEXT("pci", seen->sxid.pci.text);
-        CODE_NUMBER("code", seen->sxid.code, UINT32_MAX);
-        CODE_NAME("wording", seen->sxid.wording, wordings);
+    case OBSERVED_SWITCH_ERROR:
+        CODE_TEXT("pci", seen->switch_error.pci.text);
+        CODE_NUMBER("code", seen->switch_error.code, UINT32_MAX);
+        CODE_NAME("wording", seen->switch_error.wording, wordings);
         break;
     case OBSERVED_MESSAGE:
         CODE_TEXT("rule", kept->rule);

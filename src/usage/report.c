@@ -96,15 +96,16 @@ int usage_report_collect(struct usage_report *report, const char *name, const js
 }
 
 /* Returns whether any Xid is a fault of the GPU. */
-static bool add_xid_remarks(json_t *remarks, const struct usage *gpu)
+static bool add_error_remarks(json_t *remarks, const struct usage *gpu)
 {
     bool suspect = false;
-    for (const struct usage_xid *xid = gpu->xids; xid < gpu->xids + gpu->xid_count; xid++) {
-        suspect |= xid->is_fault;
+    for (const struct usage_error *error = gpu->errors; error < gpu->errors + gpu->error_count;
+         error++) {
+        suspect |= error->is_fault;
         json_array_append_new(
-            remarks, json_sprintf("%s had Xid %u: %s%s.", gpu->holding.pci.text, xid->code,
-                                  xid_find(xid->code)->summary,
-                                  xid->is_fault ? "" : "; that is not a fault of the GPU"));
+            remarks, json_sprintf("%s had Xid %u: %s%s.", gpu->holding.pci.text, error->code,
+                                  xid_find(error->code)->summary,
+                                  error->is_fault ? "" : "; that is not a fault of the GPU"));
     }
     return suspect;
 }
@@ -153,7 +154,7 @@ json_t *usage_report_json(const struct usage_report *report, const char *node)
         json_object_set_new(row, "lags", lag ? json_string(lags[lag]) : json_null());
         json_array_append_new(gpus, row);
         suspect |= add_remarks(remarks, gpu, lag);
-        suspect |= add_xid_remarks(remarks, gpu);
+        suspect |= add_error_remarks(remarks, gpu);
         is_known &=
             2 * gpu->sums[SUM_HEAT_KNOWN_S] * SECOND_MS > (double)(gpu->to_ms - gpu->from_ms);
         usage_add(&all, gpu);

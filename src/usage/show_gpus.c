@@ -51,7 +51,7 @@ static json_t *gpu_json(const struct gpu_report *report, const struct gpu_metric
         {"pcie_generation", FIELD_PCIE_GEN},
         {"pcie_lanes", FIELD_PCIE_WIDTH},
         {"pcie_max_lanes", FIELD_PCIE_MAX_WIDTH},
-        {"nvlinks_up", FIELD_NVLINKS_UP},
+        {"nvlinks_up", FIELD_LINKS_UP},
     };
     const struct gpu_model *model = gpu_model_recognise(gpu->model);
     json_t *owners = json_array();
@@ -66,7 +66,7 @@ static json_t *gpu_json(const struct gpu_report *report, const struct gpu_metric
     for (size_t i = 0; i < ARRAY_LEN(readings); i++)
         json_object_set_new(row, readings[i].key,
                             whole_or_null(gpu_metrics_value(gpu, readings[i].field)));
-    json_object_set_new(row, "nvlinks_max", whole_or_null(model ? (double)model->nvlinks : NAN));
+    json_object_set_new(row, "nvlinks_max", whole_or_null(model ? (double)model->links : NAN));
     json_object_set_new(row, "throttling", throttling_json(gpu));
     json_object_set_new(row, "owners", owners);
     return row;
@@ -96,9 +96,9 @@ json_t *gpus_json(const struct node_report *node, const struct telemetry *teleme
 
 json_t *usage_json(const struct usage *usage)
 {
-    json_t *xids = json_array();
-    for (size_t i = 0; i < usage->xid_count; i++)
-        json_array_append_new(xids, json_integer(usage->xids[i].code));
+    json_t *errors = json_array();
+    for (size_t i = 0; i < usage->error_count; i++)
+        json_array_append_new(errors, json_integer(usage->errors[i].code));
     json_t *findings = json_array();
     for (size_t i = 0; i < USAGE_RULES_MAX && usage->rules[i][0]; i++)
         json_array_append_new(findings, json_string(usage->rules[i]));
@@ -113,7 +113,7 @@ json_t *usage_json(const struct usage *usage)
         "hardware_slowed", share_or_null(usage_mean(usage, SUM_SLOWED_S)),
         "mean_mhz", whole_or_null(usage_mean(usage, SUM_MHZ_S)),
         "link_errors", whole_or_null(has_links ? usage->sums[SUM_LINK_ERRORS] : NAN),
-        "xids", xids,
+        "xids", errors,
         "findings", findings);
     // clang-format on
 }
@@ -149,7 +149,7 @@ static json_t *pcie_cell(const json_t *gpu)
     return lanes ? json_sprintf("Gen%lld x%lld", generation, lanes) : json_string("-");
 }
 
-static json_t *nvlink_cell(const json_t *gpu)
+static json_t *link_cell(const json_t *gpu)
 {
     json_int_t max = json_path_integer(gpu, "nvlinks_max");
     if (json_is_integer(json_object_get(gpu, "nvlinks_up")) && max)
@@ -171,13 +171,12 @@ void show_gpus(FILE *out, const json_t *table)
                   "LOAD", "PCIE", "NVLINK", "THROTTLING", "OWNER");
     for (size_t i = 0; i < json_array_size(gpus); i++) {
         const json_t *gpu = json_array_get(gpus, i);
-        json_array_append_new(rows, json_pack("[oooooooooooo]", cell(gpu, "index", ""),
-                                              cell(gpu, "pci", ""), cell(gpu, "model", ""),
-                                              cell(gpu, "status", ""), cell(gpu, "celsius", "C"),
-                                              cell(gpu, "watts", "W"), cell(gpu, "mhz", "MHz"),
-                                              cell(gpu, "load_percent", "%"), pcie_cell(gpu),
-                                              nvlink_cell(gpu), cell(gpu, "throttling", ""),
-                                              cell(gpu, "owners", "")));
+        json_array_append_new(
+            rows, json_pack("[oooooooooooo]", cell(gpu, "index", ""), cell(gpu, "pci", ""),
+                            cell(gpu, "model", ""), cell(gpu, "status", ""),
+                            cell(gpu, "celsius", "C"), cell(gpu, "watts", "W"),
+                            cell(gpu, "mhz", "MHz"), cell(gpu, "load_percent", "%"), pcie_cell(gpu),
+                            link_cell(gpu), cell(gpu, "throttling", ""), cell(gpu, "owners", "")));
     }
     if (json_array_size(gpus))
         show_table(out, rows, "");

@@ -101,12 +101,12 @@ static void add_findings(struct usage *usage, const struct node_state *state, in
         uint32_t code = fault->key.code;
         bool is_new = fault->seen_age_ms >= since_age_ms,
              is_active = fault->state == FINDING_ACTIVE;
-        bool is_xid = code && strcmp(fault->key.rule, key.rule) == 0;
+        bool is_error = code && strcmp(fault->key.rule, key.rule) == 0;
 
-        if (is_xid && (is_new || (is_active && status == STATUS_UNHEALTHY)))
-            usage_add_xid(
-                usage, (struct usage_xid){code, status != STATUS_HEALTHY || code == XID_CONTAINED});
-        else if (!is_xid && (is_new || is_active) && status != STATUS_HEALTHY)
+        if (is_error && (is_new || (is_active && status == STATUS_UNHEALTHY)))
+            usage_add_error(usage, (struct usage_error){code, status != STATUS_HEALTHY ||
+                                                                  code == XID_CONTAINED});
+        else if (!is_error && (is_new || is_active) && status != STATUS_HEALTHY)
             usage_add_rule(usage, fault->key.rule);
     }
 }

@@ -8,8 +8,8 @@
 static void rehearse(struct test_node *fixture, uint32_t code, int64_t for_ms)
 {
     observe(fixture, (struct observation){OBSERVED_DRILL, .drill = true, .drill_for_ms = for_ms});
-    observe(fixture, (struct observation){OBSERVED_XID, .source = SOURCE_AGENT, .drill = true,
-                                          .xid = {pci_address_make(0, 0, 0, 0), code}});
+    observe(fixture, (struct observation){OBSERVED_GPU_ERROR, .source = SOURCE_AGENT, .drill = true,
+                                          .error = {pci_address_make(0, 0, 0, 0), code}});
     settle(fixture);
 }
 

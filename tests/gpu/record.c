@@ -63,8 +63,8 @@ static void put_by_link(char kind, unsigned number, const struct answer *answers
 /* Returns one more than the last scope that has a value. */
 static unsigned record_field(struct nvml_device *gpu, unsigned id, unsigned scopes)
 {
-    struct nvml_field values[NVLINKS_MAX];
-    struct answer answers[NVLINKS_MAX];
+    struct nvml_field values[GPU_LINKS_MAX];
+    struct answer answers[GPU_LINKS_MAX];
     unsigned end = 0;
     for (unsigned i = 0; i < scopes; i++)
         values[i] = (struct nvml_field){id, i, .code = NVML_CODE_NOT_SUPPORTED};
@@ -208,22 +208,22 @@ static void record_fabric(struct nvml_device *gpu)
 /* Returns how many there are. */
 static unsigned record_links(struct nvml_device *gpu)
 {
-    unsigned links = record_field(gpu, NVML_API_FIELD_LINK_STATE, NVLINKS_MAX);
-    struct answer answers[NVLINKS_MAX];
-    for (unsigned link = 0; link < NVLINKS_MAX; link++) {
+    unsigned links = record_field(gpu, NVML_API_FIELD_LINK_STATE, GPU_LINKS_MAX);
+    struct answer answers[GPU_LINKS_MAX];
+    for (unsigned link = 0; link < GPU_LINKS_MAX; link++) {
         unsigned active = 0;
         int code = CODE(nvmlDeviceGetNvLinkState, gpu, link, &active);
         answers[link] = answer_of(code, active);
         links = code || link < links ? links : link + 1;
     }
-    put_by_link('s', 0, answers, NVLINKS_MAX);
+    put_by_link('s', 0, answers, GPU_LINKS_MAX);
     put("links", links);
     return links;
 }
 
 static void record_link_counter(struct nvml_device *gpu, unsigned counter, unsigned links)
 {
-    struct answer answers[NVLINKS_MAX];
+    struct answer answers[GPU_LINKS_MAX];
     for (unsigned link = 0; link < links; link++) {
         unsigned long long count = 0;
         int code = CODE(nvmlDeviceGetNvLinkErrorCounter, gpu, link, counter, &count);
@@ -237,17 +237,17 @@ static void record_fields(struct nvml_device *gpu, unsigned links)
     record_field(gpu, NVML_API_FIELD_REMAP_PENDING, 1);
     record_field(gpu, NVML_API_FIELD_REMAP_FAILED, 1);
     record_field(gpu, NVML_API_FIELD_RECOVERY_ACTION, 1);
-    record_field(gpu, NVML_API_FIELD_TX_KIB, NVLINKS_MAX);
-    record_field(gpu, NVML_API_FIELD_RX_KIB, NVLINKS_MAX);
+    record_field(gpu, NVML_API_FIELD_TX_KIB, GPU_LINKS_MAX);
+    record_field(gpu, NVML_API_FIELD_RX_KIB, GPU_LINKS_MAX);
     for (const struct field *field = fields; field->name; field++) {
-        enum nvml_way way = field->nvml.way;
+        enum field_way way = field->driver.way;
         if (way == WAY_FIELD)
-            record_field(gpu, field->nvml.number, 1);
+            record_field(gpu, field->driver.number, 1);
         if (way == WAY_LINK_COUNTER)
-            record_link_counter(gpu, field->nvml.number, links);
+            record_link_counter(gpu, field->driver.number, links);
         for (unsigned part = 0;
              (way == WAY_LINK_SUM || way == WAY_LINK_WORST) && part < field->parts; part++)
-            record_field(gpu, field->nvml.number + part, links);
+            record_field(gpu, field->driver.number + part, links);
     }
 }
 
@@ -260,8 +260,8 @@ static void record_performance(struct nvml_device *gpu, struct nvml_sample *cons
     put("gpm", 0);
     usleep(SAMPLE_PAUSE_US);
     for (const struct field *field = fields; field->name; field++)
-        if (field->nvml.way == WAY_GPM)
-            query.metrics[query.count++].id = field->nvml.number;
+        if (field->driver.way == WAY_PROFILING)
+            query.metrics[query.count++].id = field->driver.number;
     if (!CALL(nvmlGpmSampleGet, gpu, samples[1]) || !CALL(nvmlGpmMetricsGet, &query))
         return;
     for (const struct nvml_performance_metric *metric = query.metrics;

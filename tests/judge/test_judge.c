@@ -34,7 +34,7 @@ static void draw_snapshot(struct stream *stream)
     snapshot->driver.gpu_count = 3 - !draw(&stream->seed, 8);
 
     for (uint32_t i = 0; i < snapshot->on_bus_count; i++) {
-        snapshot->on_bus[i] = (struct bus_gpu){pci_address_make(0, i, 0, 0), BOUND_TO_NVIDIA};
+        snapshot->on_bus[i] = (struct bus_gpu){pci_address_make(0, i, 0, 0), BOUND_TO_DRIVER};
         struct driver_gpu *gpu = &snapshot->listed[i];
         *gpu = (struct driver_gpu){{PROBE_DONE}, true, snapshot->on_bus[i].pci};
         gpu->ecc_uncorrected = (struct reading){true, !draw(&stream->seed, 8)};
@@ -49,7 +49,7 @@ static struct observation draw_observation(struct stream *stream)
     static const uint32_t codes[] = {13, 31, 45, 48, 63, 74, 79, 94, 109, 145, 154, 175};
     uint64_t *seed = &stream->seed;
     stream->now_ms += draw(seed, 20) * MINUTE_MS;
-    struct observation seen = {OBSERVED_XID,
+    struct observation seen = {OBSERVED_GPU_ERROR,
                                "n1",
                                stream->boot,
                                SOURCE_KERNEL_LOG,
@@ -73,12 +73,12 @@ static struct observation draw_observation(struct stream *stream)
         seen.kind = OBSERVED_MESSAGE;
         seen.message = (struct message_seen){rule->name, "thing", !draw(seed, 4)};
     } else {
-        seen.xid.pci = pci_address_make(0, draw(seed, 3), 0, 0);
-        seen.xid.code = codes[draw(seed, ARRAY_LEN(codes))];
-        seen.xid.pid = draw(seed, 9);
-        seen.xid.word_count = 2;
-        seen.xid.words[0] = draw(seed, 3);
-        seen.xid.words[1] = draw(seed, 3);
+        seen.error.pci = pci_address_make(0, draw(seed, 3), 0, 0);
+        seen.error.code = codes[draw(seed, ARRAY_LEN(codes))];
+        seen.error.pid = draw(seed, 9);
+        seen.error.word_count = 2;
+        seen.error.words[0] = draw(seed, 3);
+        seen.error.words[1] = draw(seed, 3);
     }
     return seen;
 }

@@ -93,8 +93,9 @@ UNIT(test_a_reset_does_not_end_what_came_after_it)
 
 static void log_recovery(struct test_node *fixture, uint32_t old, uint32_t new)
 {
-    struct xid_seen xid = {pci_address_make(0, 0, 0, 0), 154, .words = {old, new}, .word_count = 2};
-    observe(fixture, (struct observation){OBSERVED_XID, .xid = xid});
+    struct gpu_error_seen xid = {pci_address_make(0, 0, 0, 0), 154, .words = {old, new},
+                                 .word_count = 2};
+    observe(fixture, (struct observation){OBSERVED_GPU_ERROR, .error = xid});
     settle(fixture);
 }
 
@@ -132,11 +133,11 @@ UNIT(test_only_a_findings_own_sources_hold_it_up)
     TEST_NODE(fixture);
     lose_briefly(fixture, 0);
     pass(fixture, MINUTE_MS);
-    cover(fixture, SOURCE_NVML, COVERAGE_BLIND);
+    cover(fixture, SOURCE_GPU_DRIVER, COVERAGE_BLIND);
     pass(fixture, DAY_MS);
     EXPECT("unhealthy");
 
-    cover(fixture, SOURCE_NVML, COVERAGE_OK);
+    cover(fixture, SOURCE_GPU_DRIVER, COVERAGE_OK);
     cover(fixture, SOURCE_KERNEL_LOG, COVERAGE_BLIND);
     fail_gpu(fixture, 1, NO_PERMISSION);
     pass(fixture, PROBATION_MS - MINUTE_MS - 2 * SECOND_MS);

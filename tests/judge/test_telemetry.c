@@ -203,8 +203,8 @@ UNIT(test_the_exporters_last_xid_is_weighed_against_the_log_and_the_boot)
     TEST_NODE(fixture);
     AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
     fixture->snapshot.listed[0].ecc_uncorrected.value = 1;
-    set(&telemetry, 0, FIELD_XID, XID_CONTAINED);
-    set(&telemetry, 1, FIELD_XID, 79);
+    set(&telemetry, 0, FIELD_LAST_ERROR, XID_CONTAINED);
+    set(&telemetry, 1, FIELD_LAST_ERROR, 79);
     measure(fixture, &telemetry, INTERVAL_MS);
     assert_int_equal(measure(fixture, &telemetry, HOUR_MS), STATUS_UNHEALTHY);
 
@@ -259,7 +259,7 @@ UNIT(test_no_value_of_a_diagnostic_changes_a_status)
     size_t seen[STATUS_COUNT] = {0};
     uint64_t seed = 1;
     for (const struct gpu_model *model = gpu_models; model->name; model++) {
-        for (enum telemetry_origin origin = FROM_NVML; origin <= FROM_SAVED_SCRAPE; origin++) {
+        for (enum telemetry_origin origin = FROM_DRIVER; origin <= FROM_SAVED_SCRAPE; origin++) {
             TEST_NODE(plain);
             TEST_NODE(noisy);
             plain->policy.profile = noisy->policy.profile = PROFILE_DEEP_DIAGNOSTICS;

@@ -23,7 +23,7 @@ static void live_a_little(struct test_node *fixture, uint64_t *seed)
     else if (dice < 8)
         fail_gpu(fixture, gpu, failures[draw(seed, ARRAY_LEN(failures))]);
     else if (dice < 11)
-        cover(fixture, gpu ? SOURCE_NVML : SOURCE_KERNEL_LOG,
+        cover(fixture, gpu ? SOURCE_GPU_DRIVER : SOURCE_KERNEL_LOG,
               draw(seed, 3) ? COVERAGE_OK : COVERAGE_BLIND);
     else if (dice == 11)
         load_driver(fixture);
@@ -70,7 +70,7 @@ UNIT(test_unknown_never_returns_a_node)
             continue;
 
         if (life % 2) {
-            cover(fixture, SOURCE_NVML, COVERAGE_BLIND);
+            cover(fixture, SOURCE_GPU_DRIVER, COVERAGE_BLIND);
         } else {
             install_gpus(fixture, 2, 0, 0);
             fail_gpu(fixture, 0, 4);

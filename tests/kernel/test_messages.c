@@ -505,7 +505,7 @@ UNIT(test_which_findings_expire_on_a_watched_node)
 UNIT(test_a_deadlock_lasts_until_the_probe_succeeds)
 {
     TEST_NODE(fixture);
-    cover(fixture, SOURCE_NVML, COVERAGE_BLIND);
+    cover(fixture, SOURCE_GPU_DRIVER, COVERAGE_BLIND);
     observe(fixture, (struct observation){OBSERVED_MESSAGE,
                                           .message = {rules[RULE_GPU_DRIVER_HUNG].name, "gpu"}});
     pass(fixture, 3 * DAY_MS);

@@ -233,7 +233,7 @@ UNIT(a_reading_from_before_a_blindness_is_no_ground)
     allow_repair(fixture);
     fixture->snapshot.listed[0].recovery_action.value = 1;
     pass(fixture, MINUTE_MS);
-    cover(fixture, SOURCE_NVML, COVERAGE_BLIND);
+    cover(fixture, SOURCE_GPU_DRIVER, COVERAGE_BLIND);
     pass(fixture, MINUTE_MS);
     assert_int_equal(plan(fixture).step, PHASE_NONE);
 

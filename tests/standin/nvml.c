@@ -360,7 +360,7 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(struct nvml_device *device, unsign
     return read_reasons(__func__, device, bits);
 }
 
-static bool has_mig(const struct line *line)
+static bool has_partitions(const struct line *line)
 {
     return number_or(line, "mig", find_value(line, "mig0") != NULL);
 }
@@ -374,7 +374,7 @@ static bool has_link(const struct line *line, unsigned link)
  * show them as down instead: links_down says that it does. */
 static int read_link_state(const struct line *line, unsigned link, unsigned *active)
 {
-    if (!has_link(line, link) || (has_mig(line) && !find_value(line, "links_down")))
+    if (!has_link(line, link) || (has_partitions(line) && !find_value(line, "links_down")))
         return NVML_CODE_NOT_SUPPORTED;
     *active = !(number_or(line, "links_down", 0) >> link & 1) && !find_value(line, "degraded");
     return NVML_CODE_SUCCESS;
@@ -461,7 +461,7 @@ int nvmlDeviceGetMigMode(struct nvml_device *device, unsigned *mode, unsigned *a
 {
     CALL_LINE(line);
     int code = enter(__func__, device, true, &line);
-    *mode = *after_reset = has_mig(&line);
+    *mode = *after_reset = has_partitions(&line);
     return code;
 }
 

@@ -43,7 +43,7 @@ static inline void settle(struct test_node *fixture)
 static inline void poll_node(struct test_node *fixture)
 {
     if (fixture->probing)
-        observe(fixture, (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_NVML,
+        observe(fixture, (struct observation){OBSERVED_GPU_SNAPSHOT, .source = SOURCE_GPU_DRIVER,
                                               .snapshot = &fixture->snapshot});
     settle(fixture);
 }
@@ -63,7 +63,7 @@ static inline void pass(struct test_node *fixture, int64_t ms)
 static inline void cover(struct test_node *fixture, enum source source,
                          enum coverage_state coverage)
 {
-    if (source == SOURCE_NVML)
+    if (source == SOURCE_GPU_DRIVER)
         fixture->probing = coverage == COVERAGE_OK;
     observe(fixture,
             (struct observation){OBSERVED_COVERAGE, .source = source, .coverage = {coverage}});
@@ -72,8 +72,8 @@ static inline void cover(struct test_node *fixture, enum source source,
 
 static inline void log_xid(struct test_node *fixture, uint32_t gpu, uint32_t code)
 {
-    observe(fixture,
-            (struct observation){OBSERVED_XID, .xid = {pci_address_make(0, gpu, 0, 0), code}});
+    observe(fixture, (struct observation){OBSERVED_GPU_ERROR,
+                                          .error = {pci_address_make(0, gpu, 0, 0), code}});
     settle(fixture);
 }
 
@@ -112,7 +112,7 @@ static inline void install_gpus(struct test_node *fixture, uint32_t count, uint3
                                       .timeout_ms = 5 * SECOND_MS};
     for (uint32_t i = 0; i < count; i++) {
         snapshot->on_bus[i] =
-            (struct bus_gpu){pci_address_make(0, first_bus + i, 0, 0), BOUND_TO_NVIDIA};
+            (struct bus_gpu){pci_address_make(0, first_bus + i, 0, 0), BOUND_TO_DRIVER};
         snapshot->listed[i] = (struct driver_gpu){{PROBE_DONE},
                                                   true,
                                                   snapshot->on_bus[i].pci,

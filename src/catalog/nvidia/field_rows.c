@@ -16,7 +16,7 @@
 #define LINK_SUM(NVML_FI_DEV_, number) {WAY_LINK_SUM, number}
 #define LINK_WORST(NVML_FI_DEV_, number) {WAY_LINK_WORST, number}
 #define LINK_COUNTER(NVML_NVLINK_ERROR_, number) {WAY_LINK_COUNTER, number}
-#define GPM(NVML_GPM_METRIC_, number) {WAY_GPM, number}
+#define GPM(NVML_GPM_METRIC_, number) {WAY_PROFILING, number}
 
 /* Usage is kept for a quarter. What bears on a warranty claim is kept for over a year, and what
  * serves to debug one run for two weeks. */
@@ -30,11 +30,11 @@
 #define REQUIRED FIELD_REQUIRED
 #define SHOWN FIELD_SHOWN
 #define ECC FIELD_NEEDS_ECC
-#define NO_MIG FIELD_NOT_WITH_MIG
+#define NO_MIG FIELD_NOT_PARTITIONED
 #define INSTANCE FIELD_PER_INSTANCE
-#define NVLINK FIELD_NEEDS_NVLINK
-#define EACH_LINK (FIELD_NEEDS_NVLINK | FIELD_PER_LINK)
-#define LINK_ERRORS (FIELD_NEEDS_NVLINK | FIELD_LINK_ERRORS | FIELD_SHOWN)
+#define NVLINK FIELD_NEEDS_LINKS
+#define EACH_LINK (FIELD_NEEDS_LINKS | FIELD_PER_LINK)
+#define LINK_ERRORS (FIELD_NEEDS_LINKS | FIELD_LINK_ERRORS | FIELD_SHOWN)
 
 #define FROM(generation) .first = GENERATION_##generation
 #define UP_TO(generation) .last = GENERATION_##generation
@@ -130,7 +130,7 @@ const struct field fields[] = {
     {IDS(170), DEV "FABRIC_MANAGER_STATUS", NULL, KIND_GAUGE, "code",
      "NVLink fabric: 0 none; 1 not started; 2 starting; 3 up; 4 failed", CALL, NVLINK,
      EXTENDED_HEALTH, FROM(HOPPER), SINCE(4, 0, 1)},
-    {IDS(FIELD_NVLINKS_UP), "sickbay_gpu_nvlinks_up", NULL, KIND_GAUGE, "links",
+    {IDS(FIELD_LINKS_UP), "sickbay_gpu_nvlinks_up", NULL, KIND_GAUGE, "links",
      "NVLinks that are up", CALL, NVLINK | SHOWN, EXTENDED_HEALTH},
     {IDS(238), DEV "PCIE_LINK_WIDTH", NULL, KIND_GAUGE, "lanes", "PCIe width", CALL, SHOWN,
      EXTENDED_HEALTH},

@@ -7,12 +7,12 @@
 #include "catalog/rules.h"
 
 enum field_test {
-    TEST_ABOVE,  /* the value is above `limit` */
-    TEST_BELOW,  /* or below it */
-    TEST_EQUALS, /* or is just that */
-    TEST_BITS,   /* it has any of the bits of `limit` */
-    TEST_RATE,   /* over the window, it grows by more than `limit` a second */
-    TEST_XID,    /* it is the code of an Xid, which the Xid policy judges */
+    TEST_ABOVE,      /* the value is above `limit` */
+    TEST_BELOW,      /* or below it */
+    TEST_EQUALS,     /* or is just that */
+    TEST_BITS,       /* it has any of the bits of `limit` */
+    TEST_RATE,       /* over the window, it grows by more than `limit` a second */
+    TEST_ERROR_CODE, /* it is the code of an Xid, which the Xid policy judges */
 };
 
 struct field_rule {

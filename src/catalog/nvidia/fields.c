@@ -72,22 +72,22 @@ bool field_fits(const struct field *field, const struct gpu_model *model)
 {
     if (!model)
         return !field->first && !field->last &&
-               !(field->flags & (FIELD_NEEDS_NVLINK | FIELD_NEEDS_ECC));
+               !(field->flags & (FIELD_NEEDS_LINKS | FIELD_NEEDS_ECC));
     return model->generation >= field->first &&
            (!field->last || model->generation <= field->last) &&
-           (model->nvlinks || !(field->flags & FIELD_NEEDS_NVLINK));
+           (model->links || !(field->flags & FIELD_NEEDS_LINKS));
 }
 
 size_t field_parts_on(const struct field *field, const struct gpu_model *model)
 {
     if (!field_fits(field, model))
         return 0;
-    return model && (field->flags & FIELD_PER_LINK) ? model->nvlinks : field->parts;
+    return model && (field->flags & FIELD_PER_LINK) ? model->links : field->parts;
 }
 
 double field_unpack(const struct field *field, double value)
 {
-    if (field->nvml.way != WAY_LINK_WORST || isnan(value))
+    if (field->driver.way != WAY_LINK_WORST || isnan(value))
         return value;
     uint64_t packed = metric_count(value);
     return (double)(packed >> 8 & 0xf) * pow(10, -(double)(packed & 0xff));

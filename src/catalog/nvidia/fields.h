@@ -12,7 +12,7 @@
 
 /* The ids that code names. They are DCGM's, up to FIELD_FIRST_OWN. */
 enum field_id {
-    FIELD_MIG_MODE = 67,
+    FIELD_PARTITION_MODE = 67,
     FIELD_SM_CLOCK = 100,
     FIELD_MEM_CLOCK = 101,
     FIELD_CLOCK_EVENTS = 112,
@@ -27,7 +27,7 @@ enum field_id {
     FIELD_MEM_COPY_UTIL = 204,
     FIELD_ENC_UTIL = 206,
     FIELD_DEC_UTIL = 207,
-    FIELD_XID = 230,
+    FIELD_LAST_ERROR = 230,
     FIELD_PCIE_MAX_GEN = 235,
     FIELD_PCIE_MAX_WIDTH = 236,
     FIELD_PCIE_GEN = 237,
@@ -51,7 +51,7 @@ enum field_id {
     FIELD_RECOVERY_ACTION = 1523,
 
     FIELD_FIRST_OWN = 60000,
-    FIELD_NVLINKS_UP = FIELD_FIRST_OWN,
+    FIELD_LINKS_UP = FIELD_FIRST_OWN,
 };
 
 /* The bits of FIELD_CLOCK_EVENTS. */
@@ -82,19 +82,19 @@ enum field_kind {
 
 enum {
     FIELD_REQUIRED = 1 << 0, /* on a GPU that has it, its absence is a coverage gap */
-    FIELD_NEEDS_NVLINK = 1 << 1,
-    FIELD_NEEDS_ECC = 1 << 2,    /* turned on */
-    FIELD_NOT_WITH_MIG = 1 << 3, /* or not known to work with it */
-    FIELD_PER_INSTANCE = 1 << 4, /* with MIG an exporter gives each instance's, not the GPU's */
-    FIELD_PER_LINK = 1 << 5,     /* it has a part for each NVLink that the GPU has */
-    FIELD_SHOWN = 1 << 6,        /* NVML is asked in any profile, for sickbay gpus */
-    FIELD_MISTYPED = 1 << 7,     /* NVIDIA's own file declares it with the wrong type */
-    FIELD_SPORADIC = 1 << 8,     /* an exporter may give no series while all is well */
-    FIELD_LINK_ERRORS = 1 << 9,  /* it counts faults of the GPU's NVLinks */
+    FIELD_NEEDS_LINKS = 1 << 1,
+    FIELD_NEEDS_ECC = 1 << 2,       /* turned on */
+    FIELD_NOT_PARTITIONED = 1 << 3, /* or not known to work with it */
+    FIELD_PER_INSTANCE = 1 << 4,    /* with MIG an exporter gives each instance's, not the GPU's */
+    FIELD_PER_LINK = 1 << 5,        /* it has a part for each NVLink that the GPU has */
+    FIELD_SHOWN = 1 << 6,           /* NVML is asked in any profile, for sickbay gpus */
+    FIELD_MISTYPED = 1 << 7,        /* NVIDIA's own file declares it with the wrong type */
+    FIELD_SPORADIC = 1 << 8,        /* an exporter may give no series while all is well */
+    FIELD_LINK_ERRORS = 1 << 9,     /* it counts faults of the GPU's NVLinks */
 };
 
 /* How the probe gets a field. */
-enum nvml_way {
+enum field_way {
     WAY_NONE,
     WAY_CALL,         /* a function of its own */
     WAY_FIELD,        /* NVML's field `number` */
@@ -102,7 +102,7 @@ enum nvml_way {
     WAY_LINK_WORST,   /* the worst of that packed error rate over the links */
     WAY_LINK_COUNTER, /* each link's error counter `number` */
     WAY_TRAFFIC,      /* the growth of NVLink's throughput counters */
-    WAY_GPM,          /* performance metric `number`, from Hopper on */
+    WAY_PROFILING,    /* performance metric `number`, from Hopper on */
     WAY_JUDGE,        /* from the Xids that the agent has seen */
 };
 
@@ -115,9 +115,9 @@ struct field {
     enum field_kind kind;
     const char *unit, *help;
     struct {
-        enum nvml_way way;
+        enum field_way way;
         unsigned number;
-    } nvml;
+    } driver;
     unsigned flags;
 
     enum profile profile;
@@ -173,7 +173,7 @@ static inline struct field_name field_name(struct field_part it)
     return field_spell(it.field->name, it.part);
 }
 
-static inline bool field_is_dcgm(const struct field *field)
+static inline bool field_is_exported(const struct field *field)
 {
     return field->ids[0] < FIELD_FIRST_OWN;
 }

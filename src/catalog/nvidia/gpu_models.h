@@ -23,7 +23,7 @@ struct gpu_model {
     const char *name;  /* as users type it. Up to any "-", it is a word of the driver's name */
     const char *words; /* the driver's name must also have one of these, if there are any */
     enum generation generation;
-    unsigned nvlinks;         /* at most: bridges, MIG and virtual machines leave fewer up */
+    unsigned links;           /* at most: bridges, MIG and virtual machines leave fewer up */
     unsigned pcie_generation; /* of a link of 16 lanes */
 };
 

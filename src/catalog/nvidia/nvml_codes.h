@@ -16,20 +16,20 @@ enum nvml_code {
     NVML_CODE_UNKNOWN = 999,
 };
 
-enum nvml_meaning {
-    NVML_MEANS_SUCCESS,
-    NVML_MEANS_NO_FEATURE, /* this GPU or driver does not have it */
-    NVML_MEANS_NO_ACCESS,  /* we may not, or could not, ask */
-    NVML_MEANS_RETRY,      /* a fault only if it persists */
-    NVML_MEANS_FAULT,
+enum driver_code_meaning {
+    MEANS_SUCCESS,
+    MEANS_NO_FEATURE, /* this GPU or driver does not have it */
+    MEANS_NO_ACCESS,  /* we may not, or could not, ask */
+    MEANS_RETRY,      /* a fault only if it persists */
+    MEANS_FAULT,
 };
 
-struct nvml_code_row {
+struct driver_code {
     int code;
     const char *name; /* as in nvml.h, less its "NVML_ERROR_" */
-    enum nvml_meaning meaning;
+    enum driver_code_meaning meaning;
     enum rule_id rule; /* for a retry or a fault */
 };
 
 /* A code that is not listed gets the row of UNKNOWN. */
-const struct nvml_code_row *nvml_code_find(int code);
+const struct driver_code *nvml_code_find(int code);

@@ -62,7 +62,7 @@ const struct xid_action_row xid_actions[] = {
 #define OUT(remedy, certainty) STATUS_UNHEALTHY, remedy, certainty
 #define RESET_IT "Stop the GPU's jobs and reset it (nvidia-smi -r), or reboot."
 
-const struct xid_outcome_row xid_outcomes[OUTCOME_COUNT] = {
+const struct error_outcome xid_outcomes[OUTCOME_COUNT] = {
     [OUTCOME_NONE] = {"none"},
     [OUTCOME_HARMLESS] = {"harmless", IN_SERVICE(REMEDY_NONE), NULL, "Nothing; the GPU is fit."},
     [OUTCOME_APPLICATION] = {"application", IN_SERVICE(REMEDY_RERUN), NULL,

@@ -18,7 +18,7 @@ enum {
     XID_CONTAINED = 94,
     XID_RECOVERY_ACTION = 154,
     XID_CHANNEL_RETIRED = 160,
-    XID_CODE_MAX = 99999,
+    ERROR_CODE_MAX = 99999,
 };
 
 enum xid_action {
@@ -91,7 +91,7 @@ struct xid_action_row {
     const char *workflow;     /* how the rest of the log changes that, if it can */
 };
 
-struct xid_outcome_row {
+struct error_outcome {
     const char *name;
     enum status status;
     enum remedy remedy;
@@ -105,7 +105,7 @@ extern const struct xid_row xid_rows[]; /* codes 1 to xid_row_count, in order */
 extern const size_t xid_row_count;
 extern const char *const xid_action_tokens[];
 extern const struct xid_action_row xid_actions[];
-extern const struct xid_outcome_row xid_outcomes[OUTCOME_COUNT];
+extern const struct error_outcome xid_outcomes[OUTCOME_COUNT];
 
 /* A code that the catalog lacks gets an unclassified row with no mnemonic. */
 const struct xid_row *xid_find(uint32_t code);

@@ -35,7 +35,7 @@ static void probe(struct demo_node *node)
         (struct driver_info){{PROBE_DONE}, .version = "0.0", .gpu_count = DEMO_NODE_GPUS};
     for (unsigned i = 0; i < DEMO_NODE_GPUS; i++) {
         struct driver_gpu *gpu = &snapshot->listed[i];
-        snapshot->on_bus[i] = (struct bus_gpu){address_of(i), BOUND_TO_NVIDIA};
+        snapshot->on_bus[i] = (struct bus_gpu){address_of(i), BOUND_TO_DRIVER};
         *gpu = (struct driver_gpu){{PROBE_DONE}, true, address_of(i)};
         text_format(gpu->uuid, sizeof gpu->uuid, "GPU-%08x-0000-4000-8000-000000000000",
                     node->number * DEMO_NODE_GPUS + i);
@@ -71,12 +71,12 @@ static void announce_action(struct demo_node *node, const char *type, const char
 void demo_node_break(struct demo_node *node, const struct demo_fault *fault, unsigned gpu,
                      int64_t time_ms)
 {
-    struct observation seen = {OBSERVED_XID, .boot = BOOT_FIRST, .time_ms = time_ms, .count = 1,
-                               .xid = {address_of(gpu), fault->xid}};
+    struct observation seen = {OBSERVED_GPU_ERROR, .boot = BOOT_FIRST, .time_ms = time_ms,
+                               .count = 1, .error = {address_of(gpu), fault->code}};
     AUTO_FREE char *line =
-        xasprintf("NVRM: Xid (PCI:%.10s): %u, %s", seen.xid.pci.text, fault->xid, fault->text);
-    seen.text = span_of(fault->xid ? line : fault->text);
-    if (!fault->xid) {
+        xasprintf("NVRM: Xid (PCI:%.10s): %u, %s", seen.error.pci.text, fault->code, fault->text);
+    seen.text = span_of(fault->code ? line : fault->text);
+    if (!fault->code) {
         seen.kind = OBSERVED_MESSAGE;
         seen.message = (struct message_seen){rules[fault->rule].name};
         text_copy(seen.message.subject, sizeof seen.message.subject, span_of(fault->subject));

@@ -17,7 +17,7 @@ struct demo_node {
 
 /* A kernel log line: an Xid on a GPU or, if `xid` is 0, a message that matches `rule`. */
 struct demo_fault {
-    uint32_t xid;
+    uint32_t code;
     enum rule_id rule;
     const char *subject, *text;
 };

@@ -17,11 +17,11 @@
 static void judge_last_xid(const struct tested_gpu *gpu, double value)
 {
     const struct judge_step *step = gpu->step;
-    struct reading was = gpu->state->exported_xid;
-    uint32_t code = value >= 1 && value <= XID_CODE_MAX ? (uint32_t)value : 0;
+    struct reading was = gpu->state->exported_error;
+    uint32_t code = value >= 1 && value <= ERROR_CODE_MAX ? (uint32_t)value : 0;
     if (isnan(value) && was.known)
         return;
-    gpu->state->exported_xid = (struct reading){true, code};
+    gpu->state->exported_error = (struct reading){true, code};
 
     struct fault_key key = fault_key_at(RULE_XID, &gpu->state->pci, code);
     const struct fault *known = step_find(step, key);
@@ -33,9 +33,9 @@ static void judge_last_xid(const struct tested_gpu *gpu, double value)
     /* But where the log has a gap, it may be all that accounts for an ECC count. */
     const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
     is_old &= code != XID_CONTAINED || known || (log->state == COVERAGE_OK && !log->partial);
-    seen.kind = OBSERVED_XID;
+    seen.kind = OBSERVED_GPU_ERROR;
     seen.boot = is_old ? BOOT_EARLIER : seen.boot;
-    struct verdict verdict = xid_verdict(step->policy, &(struct xid_seen){.code = code});
+    struct verdict verdict = xid_verdict(step->policy, &(struct gpu_error_seen){.code = code});
     verdict.certain &= was.known;
     struct evidence evidence =
         evidence_text("DCGM_FI_DEV_XID_ERRORS is %" PRIu32 "%s", code,
@@ -50,12 +50,12 @@ static void judge_last_xid(const struct tested_gpu *gpu, double value)
 /* Saved scrapes have no order, so none of their codes is a change from another. */
 static void judge_xids(const struct tested_gpu *gpu)
 {
-    const uint16_t *others = gpu->metrics->other_xids;
-    for (size_t i = 0; i < OTHER_XIDS_MAX && others[i]; i++) {
+    const uint16_t *others = gpu->metrics->other_errors;
+    for (size_t i = 0; i < OTHER_ERRORS_MAX && others[i]; i++) {
         judge_last_xid(gpu, others[i]);
-        gpu->state->exported_xid.known = false;
+        gpu->state->exported_error.known = false;
     }
-    judge_last_xid(gpu, gpu_metrics_value(gpu->metrics, FIELD_XID));
+    judge_last_xid(gpu, gpu_metrics_value(gpu->metrics, FIELD_LAST_ERROR));
 }
 
 static bool is_met(const struct field_rule *row, double value, double limit)
@@ -158,21 +158,21 @@ static void test_part(const struct tested_gpu *gpu, const struct field_rule *row
 void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row)
 {
     struct field_part it = field_by_id(row->field);
-    bool from_nvml = gpu->step->observation->telemetry->origin == FROM_NVML;
+    bool from_driver = gpu->step->observation->telemetry->origin == FROM_DRIVER;
     bool is_collected = it.field->profile <= gpu->step->policy->profile;
 
     /* The probe has judged its own readings. What is outside the profile, NVML gave only to be
      * shown; and a finding must not wait for a field that will not come. */
-    if (row->test != TEST_XID &&
-        (from_nvml ? row->probed || !is_collected
-                   : !is_collected && !gpu_metrics_find(gpu->metrics, row->field))) {
+    if (row->test != TEST_ERROR_CODE &&
+        (from_driver ? row->probed || !is_collected
+                     : !is_collected && !gpu_metrics_find(gpu->metrics, row->field))) {
         reading_pass(gpu->step, key_of(gpu, row));
         return;
     }
 
-    if (row->test == TEST_XID && !from_nvml)
+    if (row->test == TEST_ERROR_CODE && !from_driver)
         judge_xids(gpu);
-    else if (row->test != TEST_XID && !row->every_part)
+    else if (row->test != TEST_ERROR_CODE && !row->every_part)
         test_part(gpu, row, it);
     for (unsigned part = 0; row->every_part && part < it.field->parts; part++)
         test_part(gpu, row, (struct field_part){it.field, part});

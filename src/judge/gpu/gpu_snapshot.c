@@ -22,7 +22,7 @@
 int64_t snapshot_start_limit_ms(const struct gpu_snapshot *snapshot)
 {
     return STUCK_UNHEALTHY_MS +
-           (int64_t)gpu_snapshot_count_bound(snapshot, BOUND_TO_NVIDIA) * START_LIMIT_MS_PER_GPU;
+           (int64_t)gpu_snapshot_count_bound(snapshot, BOUND_TO_DRIVER) * START_LIMIT_MS_PER_GPU;
 }
 
 /* A job or container is denied the device files of GPUs that are not its own, and NVML then
@@ -30,7 +30,7 @@ int64_t snapshot_start_limit_ms(const struct gpu_snapshot *snapshot)
 static bool confined(const struct gpu_snapshot *snapshot)
 {
     return snapshot->device_files.known &&
-           snapshot->device_files.value < gpu_snapshot_count_bound(snapshot, BOUND_TO_NVIDIA) &&
+           snapshot->device_files.value < gpu_snapshot_count_bound(snapshot, BOUND_TO_DRIVER) &&
            snapshot->driver.gpu_count >= snapshot->device_files.value;
 }
 
@@ -100,7 +100,7 @@ static bool judge_driver(const struct judge_step *step)
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     const struct driver_info *driver = &snapshot->driver;
     const struct probe_result *result = &driver->result;
-    const struct nvml_code_row *code = nvml_code_find(result->code);
+    const struct driver_code *code = nvml_code_find(result->code);
     bool failed = result->end == PROBE_FAILED;
     bool needed = snapshot->on_bus_count > gpu_snapshot_count_bound(snapshot, BOUND_ELSEWHERE) ||
                   step->policy->gpus_expected.value > snapshot->on_bus_count + snapshot->amd_count;
@@ -109,7 +109,7 @@ static bool judge_driver(const struct judge_step *step)
         driver->load_error[0] || (failed && result->code == NVML_CODE_DRIVER_NOT_LOADED);
 
     if (!needed && (no_driver || (listed && driver->gpu_count == 0))) {
-        node_state_cover(step->state, SOURCE_NVML, COVERAGE_ABSENT, span_of(""));
+        node_state_cover(step->state, SOURCE_GPU_DRIVER, COVERAGE_ABSENT, span_of(""));
         return listed;
     }
     struct evidence detail =
@@ -121,7 +121,7 @@ static bool judge_driver(const struct judge_step *step)
                     "; NVML refused nvmlDeviceGetRepairStatus, so %s is not checked for channels "
                     "and TPCs",
                     rules[RULE_GPU_REPAIR_PENDING].name);
-    node_state_cover(step->state, SOURCE_NVML, COVERAGE_OK, span_of(detail.text));
+    node_state_cover(step->state, SOURCE_GPU_DRIVER, COVERAGE_OK, span_of(detail.text));
     if (listed)
         return true;
 
@@ -131,11 +131,11 @@ static bool judge_driver(const struct judge_step *step)
         lifecycle_start_grace(step, 0); /* so that all of it is left for when the driver comes */
         cause = evidence_text("the driver is still being installed: %s", cause.text);
     }
-    step_go_blind(step, SOURCE_NVML, cause);
+    step_go_blind(step, SOURCE_GPU_DRIVER, cause);
     if (result->end == PROBE_IN_CALL && !snapshot->probe_died && !driver->load_error[0]) {
         probe_findings_raise(step, RULE_GPU_PROBE_STUCK, NULL, cause);
-    } else if (failed && (code->meaning == NVML_MEANS_FAULT ||
-                          (code->meaning == NVML_MEANS_RETRY && needed && !confined(snapshot)))) {
+    } else if (failed && (code->meaning == MEANS_FAULT ||
+                          (code->meaning == MEANS_RETRY && needed && !confined(snapshot)))) {
         struct verdict verdict = rule_verdict(&rules[code->rule]);
         verdict.certain |= code->rule == RULE_DRIVER_MISMATCH; /* no tenant chose our library */
         probe_findings_raise_as(step, code->rule, NULL, verdict, cause);
@@ -150,7 +150,7 @@ static void take_uuid(struct node_state *state, struct gpu_state *gpu, const cha
     for (struct gpu_state *other = state->gpus; other < state->gpus + state->gpu_count; other++) {
         if (other != gpu && strcmp(other->uuid, gpu->uuid) == 0) {
             gpu_set_uuid(other, "");
-            other->mig = (struct mig_devices){0};
+            other->partitions = (struct gpu_partitions){0};
         }
     }
 }
@@ -165,7 +165,7 @@ static void judge_links(const struct judge_step *step, struct gpu_state *state,
     if (state)
         state->presence = GPU_SILENT;
     step_go_blind(
-        step, SOURCE_NVML,
+        step, SOURCE_GPU_DRIVER,
         has_links
             ? evidence_text("NVML no longer gives the fabric's state on GPU %s", gpu->pci.text)
             : evidence_text("reading the NVLinks and MIG mode on GPU %s returned %s", gpu->pci.text,
@@ -176,7 +176,7 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
 {
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     const struct probe_result *result = &gpu->result;
-    const struct nvml_code_row *code = nvml_code_find(result->code);
+    const struct driver_code *code = nvml_code_find(result->code);
     bool placed = pci_address_known(&gpu->pci);
 
     struct gpu_state *state = placed ? node_state_gpu(step->state, gpu->pci.text) : NULL;
@@ -186,8 +186,8 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
             take_uuid(step->state, state, gpu->uuid);
         if (gpu->serial[0])
             text_clean(state->serial, sizeof state->serial, span_of(gpu->serial));
-        if (gpu->mig.known)
-            state->mig = gpu->mig;
+        if (gpu->partitions.known)
+            state->partitions = gpu->partitions;
         reset_detect(step, state, gpu);
     }
     judge_ecc(step, gpu);
@@ -196,10 +196,10 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
                                     : evidence_text(" on the driver's GPU %zu", index);
     if (result->end == PROBE_DONE) {
         if (!gpu->reached)
-            step_go_blind(step, SOURCE_NVML,
+            step_go_blind(step, SOURCE_GPU_DRIVER,
                           evidence_text("the driver offers no live reading%s", target.text));
         else if (gpu->training && lifecycle_in_grace(step->state))
-            step_go_blind(step, SOURCE_NVML,
+            step_go_blind(step, SOURCE_GPU_DRIVER,
                           evidence_text("the links%s are still training", target.text));
         else if (placed)
             judge_links(step, state, gpu);
@@ -207,12 +207,12 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
     }
 
     struct evidence cause = describe_call(snapshot, result, target.text);
-    if (result->end == PROBE_FAILED && (code->meaning == NVML_MEANS_FAULT ||
-                                        (code->meaning == NVML_MEANS_RETRY && !gpu->reached))) {
+    if (result->end == PROBE_FAILED &&
+        (code->meaning == MEANS_FAULT || (code->meaning == MEANS_RETRY && !gpu->reached))) {
         probe_findings_raise(step, code->rule, &gpu->pci, cause);
         return;
     }
-    step_go_blind(step, SOURCE_NVML, cause);
+    step_go_blind(step, SOURCE_GPU_DRIVER, cause);
     if (result->end == PROBE_IN_CALL && !snapshot->probe_died)
         probe_findings_raise(step, RULE_GPU_PROBE_STUCK, &gpu->pci, cause);
 }
@@ -222,10 +222,10 @@ static void judge_unlisted(const struct judge_step *step, const struct bus_gpu *
 {
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     uint32_t listed = snapshot->driver.gpu_count;
-    bool bound = gpu->binding == BOUND_TO_NVIDIA;
+    bool bound = gpu->binding == BOUND_TO_DRIVER;
 
     if (bound && confined(snapshot)) {
-        step_go_blind(step, SOURCE_NVML,
+        step_go_blind(step, SOURCE_GPU_DRIVER,
                       evidence_text("this process may open only %" PRIu64
                                     " of the node's GPUs; check from "
                                     "outside the job or container",
@@ -353,7 +353,7 @@ void judge_gpu_snapshot(const struct judge_step *step)
     probe_findings_end_disproved(step, listed);
     trends_tidy(step);
 
-    if (state->sources[SOURCE_NVML].state == COVERAGE_OK)
+    if (state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_OK)
         state->watch.grace_until_ms = 0; /* the driver is up */
     if (state->watch.on && !lifecycle_in_grace(state))
         judge_stuck_calls(step);

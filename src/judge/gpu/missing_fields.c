@@ -12,7 +12,8 @@ enum profile missing_fields_profile(const struct policy *policy, const struct te
 static bool should_have(const struct gpu_metrics *gpu, const struct gpu_model *model,
                         const struct field *field)
 {
-    return field_fits(field, model) && !(gpu->has_mig && (field->flags & FIELD_NOT_WITH_MIG)) &&
+    return field_fits(field, model) &&
+           !(gpu->has_partitions && (field->flags & FIELD_NOT_PARTITIONED)) &&
            !((field->flags & FIELD_NEEDS_ECC) && gpu_metrics_value(gpu, FIELD_ECC_MODE) == 0);
 }
 
@@ -38,7 +39,7 @@ static void name_gap(struct evidence *missing_fields, const struct policy *polic
 static bool lacks_promoted(const struct gpu_metrics *gpu, const struct field_rule *row)
 {
     struct field_part it = field_by_id(row->field);
-    if ((it.field->flags & FIELD_NEEDS_NVLINK) && gpu_metrics_value(gpu, FIELD_NVLINKS_UP) == 0)
+    if ((it.field->flags & FIELD_NEEDS_LINKS) && gpu_metrics_value(gpu, FIELD_LINKS_UP) == 0)
         return false;
     for (size_t part = 0; part < it.field->parts; part++) {
         const struct metric *metric = gpu_metrics_find(gpu, it.field->ids[part]);

@@ -10,7 +10,7 @@ void probe_findings_raise_as(const struct judge_step *step, enum rule_id rule,
 {
     if ((rules[rule].excused_at_start && lifecycle_in_grace(step->state)) ||
         lifecycle_excuses(step->state, &rules[rule])) {
-        step_go_blind(step, SOURCE_NVML,
+        step_go_blind(step, SOURCE_GPU_DRIVER,
                       evidence_text("the driver may still be starting: %s", evidence.text));
         return;
     }
@@ -35,7 +35,7 @@ bool probe_vouches_for(const struct node_state *state, const struct fault_key *k
     const char *pci = fault_key_gpu(key);
     const struct gpu_state *gpu = pci ? node_state_find_gpu(state, pci) : NULL;
     return pci ? gpu && gpu->presence == GPU_ANSWERED && !gpu->unread
-               : state->sources[SOURCE_NVML].state == COVERAGE_OK;
+               : state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_OK;
 }
 
 /* Whether the fault's GPU has since been given to another driver. */
@@ -53,7 +53,7 @@ static bool is_bound_elsewhere(const struct judge_step *step, const struct fault
 static bool is_disproved(const struct judge_step *step, const struct fault *fault,
                          const struct rule *rule, bool listed)
 {
-    bool absent = step->state->sources[SOURCE_NVML].state == COVERAGE_ABSENT;
+    bool absent = step->state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT;
     if (is_bound_elsewhere(step, fault))
         return !fault->from_event || (rule->ended_by & ENDED_BY_PROBE) ||
                rule == &rules[RULE_GPU_REMOVED];
@@ -67,7 +67,7 @@ static bool is_disproved(const struct judge_step *step, const struct fault *faul
 void probe_findings_end_disproved(const struct judge_step *step, bool listed)
 {
     const struct node_state *state = step->state;
-    if (!listed && state->sources[SOURCE_NVML].state != COVERAGE_ABSENT)
+    if (!listed && state->sources[SOURCE_GPU_DRIVER].state != COVERAGE_ABSENT)
         return;
 
     for (size_t i = 0; i < state->fault_count; i++) {
@@ -83,8 +83,8 @@ void probe_findings_end_disproved(const struct judge_step *step, bool listed)
 
         if (!is_disproved(step, fault, rule, listed)) {
             if (fault->verdict.outcome == OUTCOME_UVM_IN_USE &&
-                step->observation->snapshot->uvm_known_absent &&
-                !xid_set_has(&step->policy->enforced, fault->key.code))
+                step->observation->snapshot->lacks_unified_memory &&
+                !code_set_has(&step->policy->enforced, fault->key.code))
                 step_set_verdict(step, fault, outcome_verdict(OUTCOME_UVM_ABSENT));
         } else if (fault->from_probe) {
             step_end(step, fault, ENDING_PROBE);

@@ -24,7 +24,7 @@ static struct gpu_state *place(const struct judge_step *step, const struct gpu_m
 
     struct gpu_state *there = node_state_find_gpu(state, gpu->pci.text);
     if (there ? there->uuid[0] && gpu->uuid[0] && state->surveys
-              : state->sources[SOURCE_NVML].state == COVERAGE_OK)
+              : state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_OK)
         return NULL;
     if (!there && !pci_address_known(&gpu->pci) && state->watch.on)
         return NULL; /* the probe will give it an address */
@@ -70,12 +70,12 @@ static void cover(const struct judge_step *step, size_t missing_fields, size_t s
     const struct node_state *state = step->state;
     struct reading expected = step->policy->gpus_expected;
     size_t count = telemetry->gpu_count;
-    bool has_none = state->sources[SOURCE_NVML].state == COVERAGE_ABSENT && !expected.value;
+    bool has_none = state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT && !expected.value;
 
     enum coverage_state coverage = COVERAGE_BLIND;
     struct evidence detail = {""};
-    if (!count && (telemetry->origin == FROM_NVML ? !telemetry->trouble[0] : has_none))
-        coverage = telemetry->origin == FROM_NVML ? COVERAGE_UNUSED : COVERAGE_ABSENT;
+    if (!count && (telemetry->origin == FROM_DRIVER ? !telemetry->trouble[0] : has_none))
+        coverage = telemetry->origin == FROM_DRIVER ? COVERAGE_UNUSED : COVERAGE_ABSENT;
     else if (!count)
         detail = evidence_text("%s", telemetry->trouble[0] ? telemetry->trouble
                                                            : "the scrape has no GPU");
@@ -150,19 +150,19 @@ uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)
             bits |= row->test == TEST_BITS ? (uint64_t)row->limit : UINT64_MAX;
     if (bits)
         return bits;
-    return id == FIELD_ECC_MODE || id == FIELD_NVLINKS_UP ? UINT64_MAX : 0;
+    return id == FIELD_ECC_MODE || id == FIELD_LINKS_UP ? UINT64_MAX : 0;
 }
 
 /* These say which fields to expect, and an exporter's profile may lack them. */
 static void add_circumstances(struct gpu_metrics *gpu, const struct gpu_metrics *probed)
 {
     double ecc = gpu_metrics_value(probed, FIELD_ECC_MODE);
-    double links = fmax(gpu_metrics_value(probed, FIELD_NVLINKS_UP), 0);
-    gpu->has_mig |= probed->has_mig;
+    double links = fmax(gpu_metrics_value(probed, FIELD_LINKS_UP), 0);
+    gpu->has_partitions |= probed->has_partitions;
     if (!isnan(ecc))
         gpu_metrics_put(gpu, (struct metric){FIELD_ECC_MODE, METRIC_READ, ecc});
     if (probed->model[0])
-        gpu_metrics_put(gpu, (struct metric){FIELD_NVLINKS_UP, METRIC_READ, links});
+        gpu_metrics_put(gpu, (struct metric){FIELD_LINKS_UP, METRIC_READ, links});
 }
 
 /* The load bears only on a PCIe link that may be narrow, and only as busy or idle. Returns NaN if

@@ -47,7 +47,7 @@ static void judge_pending_repairs(const struct judge_step *step, const struct dr
         {gpu->remap_pending, "row remap"},
         {gpu->retirement_pending, "page retirement"},
         {gpu->channel_repair_pending, "repair of a memory channel"},
-        {gpu->tpc_repair_pending, "repair of a TPC"},
+        {gpu->compute_repair_pending, "repair of a TPC"},
     };
     for (size_t i = 0; i < ARRAY_LEN(repairs); i++)
         if (reading_is_raised(repairs[i].is_pending))

@@ -12,7 +12,7 @@
 #include "judge/nvidia/fabric.h"
 
 struct peers {
-    bool has_mig, all_answered;
+    bool has_partitions, all_answered;
     int most_up;     /* on one with the same links as this GPU */
     size_t unlinked; /* GPUs with no link up, this one included */
 };
@@ -23,7 +23,7 @@ static struct peers gpu_snapshot_peers(const struct gpu_snapshot *snapshot,
     struct peers peers = {.all_answered = true};
     for (const struct driver_gpu *peer = snapshot->listed;
          peer < snapshot->listed + snapshot->driver.gpu_count; peer++) {
-        peers.has_mig |= peer->is_partitioned || peer->links_code.value; /* or may have */
+        peers.has_partitions |= peer->is_partitioned || peer->links_code.value; /* or may have */
         peers.all_answered &= peer->result.end == PROBE_DONE;
         peers.unlinked += !peer->links_up;
         if (peer->links_fitted == gpu->links_fitted)
@@ -41,7 +41,7 @@ static bool has_switches(const struct driver_gpu *gpu)
 static struct evidence describe_lost(uint64_t lost)
 {
     struct evidence evidence = evidence_text("links that were up are down:");
-    for (unsigned link = 0; link < NVLINKS_MAX; link++)
+    for (unsigned link = 0; link < GPU_LINKS_MAX; link++)
         if (lost >> link & 1)
             text_append(evidence.text, sizeof evidence.text, " %u", link);
     return evidence;
@@ -72,7 +72,7 @@ static bool judge_links(const struct judge_step *step, const struct driver_gpu *
     /* A card with no bridge has no link up. But bridges join cards in pairs, so of an even number
      * it is never the only one. */
     bool should_be_linked = up || (peers.unlinked == 1 && gpu_count % 2 == 0);
-    if (is_outside(stated, (struct reading){true, (uint64_t)up}, NVLINKS_MAX))
+    if (is_outside(stated, (struct reading){true, (uint64_t)up}, GPU_LINKS_MAX))
         probe_findings_raise_as(
             step, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
             evidence_text("%d links are up; expect.nvlinks is %s", up, json_path_string(stated)));
@@ -100,7 +100,7 @@ bool judge_nvlinks(const struct judge_step *step, const struct driver_gpu *gpu)
      * nothing to link to, and a lost peer takes its own links with it. */
     if (gpu->is_partitioned || snapshot->driver.gpu_count < 2)
         return true;
-    bool is_excused = !peers.all_answered || (peers.has_mig && !gpu->fabric.value);
+    bool is_excused = !peers.all_answered || (peers.has_partitions && !gpu->fabric.value);
     if (is_excused && !gpu->links_code.value &&
         !gpu_finding_is_open(step, RULE_GPU_NVLINK_DOWN, gpu))
         return true;

@@ -40,7 +40,7 @@ void reset_detect(const struct judge_step *step, struct gpu_state *state,
         {RAISED_REMAP_FAILED, gpu->remap_failed},
         {RAISED_RECOVERY, gpu->recovery_action},
         {RAISED_CHANNEL_PENDING, gpu->channel_repair_pending},
-        {RAISED_TPC_PENDING, gpu->tpc_repair_pending},
+        {RAISED_TPC_PENDING, gpu->compute_repair_pending},
     };
     unsigned raised = 0;
     state->unread = 0;

@@ -15,7 +15,7 @@ enum {
     LINK_ERRORS_TOLERATED = 2
 };
 
-static struct verdict nvlink5_verdict(const struct xid_seen *xid)
+static struct verdict nvlink5_verdict(const struct gpu_error_seen *xid)
 {
     const struct nvlink5_rule *rule =
         xid->word_count >= 2 ? nvlink5_decode(xid->code, xid->words[0], xid->words[1]) : NULL;
@@ -26,7 +26,7 @@ static struct verdict nvlink5_verdict(const struct xid_seen *xid)
     return verdict;
 }
 
-static struct verdict action_verdict(enum xid_action action, const struct xid_seen *xid)
+static struct verdict action_verdict(enum xid_action action, const struct gpu_error_seen *xid)
 {
     if (action == XID_WORKFLOW_NVLINK_ERR)
         return outcome_verdict(nvlink_decode_bits(xid->words, xid->word_count));
@@ -37,16 +37,16 @@ static struct verdict action_verdict(enum xid_action action, const struct xid_se
     return outcome_verdict(xid_actions[action].outcome);
 }
 
-struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid)
+struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_seen *xid)
 {
     struct verdict verdict = action_verdict(policy_xid_action(policy, xid->code), xid);
     verdict.certain &= !xid_find(xid->code)->inferred;
 
     if (verdict.outcome == OUTCOME_RECOVERY_NONE)
         return verdict; /* good news, which no override turns into a fault */
-    if (xid_set_has(&policy->enforced, xid->code))
+    if (code_set_has(&policy->enforced, xid->code))
         return verdict.status == STATUS_UNHEALTHY ? verdict : outcome_verdict(OUTCOME_ENFORCED);
-    if (xid_set_has(&policy->ignored, xid->code))
+    if (code_set_has(&policy->ignored, xid->code))
         return outcome_verdict(OUTCOME_IGNORED);
 
     if (verdict.outcome == OUTCOME_UNCLASSIFIED) {
@@ -78,16 +78,16 @@ static void weigh_recurrence(const struct judge_step *step, struct fault *fault,
     const struct observation *seen = step->observation;
     if (previous_ms != TIME_UNKNOWN && seen->time_ms - previous_ms > RECURRING_GAP_MS)
         fault->seen_count = 0;
-    if (seen->xid.pid && !times_seen(fault, seen->xid.pid))
-        note_seen(fault, seen->xid.pid);
+    if (seen->error.pid && !times_seen(fault, seen->error.pid))
+        note_seen(fault, seen->error.pid);
     if (fault->seen_count >= RECURRING_PROCESSES && fault->verdict.status == STATUS_HEALTHY)
         step_set_verdict(step, fault, outcome_verdict(OUTCOME_RECURRING));
 }
 
 static void weigh_link_errors(const struct judge_step *step, struct fault *fault)
 {
-    note_seen(fault, step->observation->xid.link);
-    if (times_seen(fault, step->observation->xid.link) > LINK_ERRORS_TOLERATED &&
+    note_seen(fault, step->observation->error.link);
+    if (times_seen(fault, step->observation->error.link) > LINK_ERRORS_TOLERATED &&
         fault->verdict.outcome == OUTCOME_LINK_ERROR)
         step_set_verdict(step, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
 }
@@ -118,7 +118,7 @@ void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_addr
 
 struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, struct verdict was)
 {
-    struct verdict now = xid_verdict(policy, &(struct xid_seen){.code = code});
+    struct verdict now = xid_verdict(policy, &(struct gpu_error_seen){.code = code});
     bool is_of_code_alone = !xid_actions[policy_xid_action(policy, code)].workflow ||
                             was.outcome == OUTCOME_UNCLASSIFIED;
     bool overridden = now.outcome == OUTCOME_IGNORED || now.outcome == OUTCOME_ENFORCED ||
@@ -130,7 +130,7 @@ struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, str
 /* The verdict on an Xid of which only the code is known, and that it tore a job down. */
 static struct verdict cause_verdict(const struct policy *policy, uint32_t code)
 {
-    struct verdict verdict = xid_verdict(policy, &(struct xid_seen){.code = code});
+    struct verdict verdict = xid_verdict(policy, &(struct gpu_error_seen){.code = code});
     if (policy_xid_action(policy, code) == XID_WORKFLOW_NVLINK5_ERR &&
         verdict.outcome == OUTCOME_UNCLASSIFIED)
         return outcome_verdict(nvlink5_may_spare_gpu(code) ? OUTCOME_CAUSE_UNSURE
@@ -148,7 +148,7 @@ static bool rests_on_teardown(const struct fault *fault)
 static void judge_named_cause(const struct judge_step *step)
 {
     struct observation cause = *step->observation;
-    struct fault_key key = fault_key_at(RULE_XID, &cause.xid.pci, cause.xid.cause);
+    struct fault_key key = fault_key_at(RULE_XID, &cause.error.pci, cause.error.cause);
     struct verdict verdict = cause_verdict(step->policy, key.code);
     const struct fault *known = step_find(step, key);
     bool is_told = known && known->boot >= cause.boot &&
@@ -162,37 +162,38 @@ static void judge_named_cause(const struct judge_step *step)
 void judge_xid(const struct judge_step *step)
 {
     const struct observation *seen = step->observation;
-    struct verdict verdict = xid_verdict(step->policy, &seen->xid);
-    struct fault_key key = fault_key_at(RULE_XID, &seen->xid.pci, seen->xid.code);
+    struct verdict verdict = xid_verdict(step->policy, &seen->error);
+    struct fault_key key = fault_key_at(RULE_XID, &seen->error.pci, seen->error.code);
 
     const struct fault *before = step_find(step, key);
     int64_t previous_ms = before ? before->last_ms : TIME_UNKNOWN;
     bool is_latest = !before || step_comes_after(step, before);
 
-    if (seen->xid.cause)
+    if (seen->error.cause)
         judge_named_cause(step);
     struct fault *fault = step_record(step, key, verdict, seen->text);
     if (!fault)
         return;
 
-    if (rests_on_teardown(fault) && seen->xid.word_count >= 2) /* its own line has turned up */
+    if (rests_on_teardown(fault) && seen->error.word_count >= 2) /* its own line has turned up */
         step_set_verdict(step, fault, verdict);
     if (verdict.outcome == OUTCOME_APPLICATION) {
         weigh_recurrence(step, fault, previous_ms);
     } else if (verdict.outcome == OUTCOME_LINK_ERROR) {
         weigh_link_errors(step, fault);
-    } else if (seen->xid.code == XID_CHANNEL_RETIRED && verdict.outcome == OUTCOME_HARMLESS) {
+    } else if (seen->error.code == XID_CHANNEL_RETIRED && verdict.outcome == OUTCOME_HARMLESS) {
         /* The catalog asks for no action now. It is NVML's flag that takes the GPU out. */
-        step_record(step, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->xid.pci, 0),
+        step_record(step, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->error.pci, 0),
                     (struct verdict){STATUS_DEGRADED, REMEDY_RESET_GPU}, seen->text);
-    } else if (seen->xid.code == XID_RECOVERY_ACTION && seen->xid.word_count == 2 && is_latest) {
+    } else if (seen->error.code == XID_RECOVERY_ACTION && seen->error.word_count == 2 &&
+               is_latest) {
         /* It reports a state, so the latest line stands, not the gravest. */
         fault_clear_evidence(fault);
         fault_add_evidence(fault, seen->text);
         step_set_verdict(step, fault, verdict);
         /* The driver withdraws its request for a reset only once the GPU has had one. */
-        if (verdict.outcome == OUTCOME_RECOVERY_NONE && xid_recovery_is_reset(seen->xid.words[0]))
-            xid_end_cured_by_reset(step, &seen->xid.pci, INT64_MAX);
+        if (verdict.outcome == OUTCOME_RECOVERY_NONE && xid_recovery_is_reset(seen->error.words[0]))
+            xid_end_cured_by_reset(step, &seen->error.pci, INT64_MAX);
     }
 }
 

@@ -19,7 +19,7 @@ void xid_note_reset(const struct judge_step *step, struct fault *fault, enum end
 struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, struct verdict was);
 
 /* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
-struct verdict xid_verdict(const struct policy *policy, const struct xid_seen *xid);
+struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_seen *xid);
 
 /* A fault's verdict as its GPU's other Xids qualify it. Those have findings of their own, so
  * this never changes the status of a GPU or node. */
@@ -27,6 +27,6 @@ struct verdict xid_verdict_in_company(const struct node_state *state, const stru
 
 static inline struct verdict outcome_verdict(enum xid_outcome outcome)
 {
-    const struct xid_outcome_row *row = &xid_outcomes[outcome];
+    const struct error_outcome *row = &xid_outcomes[outcome];
     return (struct verdict){row->status, row->remedy, row->certain, outcome};
 }

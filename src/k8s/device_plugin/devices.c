@@ -15,8 +15,8 @@ const struct gpu_state *devices_find_gpu(const struct node_state *state, const c
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++) {
         if (gpu->uuid[0] && span_equals(uuid, gpu->uuid))
             return gpu;
-        for (size_t i = 0; i < gpu->mig.count; i++)
-            if (gpu->mig.prints[i] == mig_print(uuid))
+        for (size_t i = 0; i < gpu->partitions.count; i++)
+            if (gpu->partitions.prints[i] == partition_print(uuid))
                 return gpu;
     }
     return NULL;
@@ -53,7 +53,7 @@ const struct rule *devices_audit(const struct node_state *state, uint64_t capaci
 
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++) {
         gpu_set self = gpu_set_of(state, gpu);
-        uint64_t devices = MAX(gpu->mig.count, 1);
+        uint64_t devices = MAX(gpu->partitions.count, 1);
         if (gpu->presence == GPU_LOGGED && !(out & self))
             continue; /* it is another driver's, or was here once */
         gpus++;

@@ -30,13 +30,13 @@ static int read_hex(int device, const char *name, uint32_t *out)
     return span_take(&rest, "0x") && span_take_hex(&rest, out) ? 0 : -EBADMSG;
 }
 
-/* BOUND_TO_NVIDIA stands for `driver`. */
+/* BOUND_TO_DRIVER stands for `driver`. */
 static enum gpu_binding read_binding(int directory, const char *link, const char *driver)
 {
     char target[PATH_MAX] = "";
     if (readlinkat(directory, link, target, sizeof target - 1) < 0)
         return BOUND_TO_NOTHING;
-    return strcmp(basename(target), driver) == 0 ? BOUND_TO_NVIDIA : BOUND_ELSEWHERE;
+    return strcmp(basename(target), driver) == 0 ? BOUND_TO_DRIVER : BOUND_ELSEWHERE;
 }
 
 /* Returns 1 for an NVIDIA GPU, 0 for any other device, or an error. Counts an AMD compute GPU,
@@ -124,9 +124,9 @@ void bus_snapshot(const char *root_path, struct gpu_snapshot *snapshot)
     qsort(snapshot->on_bus, snapshot->on_bus_count, sizeof *snapshot->on_bus, compare_addresses);
 
     snapshot->device_files = count_device_files(root);
-    snapshot->uvm_known_absent = exists(root, "sys/module/nvidia") &&
-                                 !exists(root, "sys/module/nvidia_uvm") &&
-                                 !exists(root, "sys/module/nvidia_vgpu_vfio");
+    snapshot->lacks_unified_memory = exists(root, "sys/module/nvidia") &&
+                                     !exists(root, "sys/module/nvidia_uvm") &&
+                                     !exists(root, "sys/module/nvidia_vgpu_vfio");
 }
 
 bool bus_is_unchanged(const char *root, const struct gpu_snapshot *snapshot)
@@ -141,7 +141,7 @@ bool bus_is_unchanged(const char *root, const struct gpu_snapshot *snapshot)
         if (gpu->binding == BOUND_TO_NOTHING ||
             read_binding(devices, link, "nvidia") != gpu->binding)
             return false;
-        ours += gpu->binding == BOUND_TO_NVIDIA;
+        ours += gpu->binding == BOUND_TO_DRIVER;
     }
     return !snapshot->bus_error[0] && ours == snapshot->driver.gpu_count;
 }

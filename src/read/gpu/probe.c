@@ -111,7 +111,7 @@ int64_t probe_start_allowance_ms(const struct settings *settings)
         return 0;
     AUTO_FREE struct gpu_snapshot *bus = xcalloc(1, sizeof *bus);
     bus_snapshot(settings_text(settings, SETTING_ROOT), bus);
-    return MIN((int64_t)gpu_snapshot_count_bound(bus, BOUND_TO_NVIDIA) * START_MS_PER_GPU,
+    return MIN((int64_t)gpu_snapshot_count_bound(bus, BOUND_TO_DRIVER) * START_MS_PER_GPU,
                START_MAX_MS);
 }
 

@@ -66,14 +66,14 @@ enum probe_depth {
 struct probe_request {
     enum probe_depth depth;
     bool listen;                    /* pass on the driver's events from now on */
-    bool mig;                       /* list the MIG devices too */
+    bool partitions;                /* list the MIG devices too */
     struct measure_request measure; /* needs DEPTH_ERRORS */
     bool takes_over;                /* from a working probe, so it does not wait for the lock */
 };
 
 enum notice_kind {
     NOTICE_LOOK,  /* the board has news */
-    NOTICE_XID,   /* the driver's event */
+    NOTICE_ERROR, /* the driver's event */
     NOTICE_EVENT, /* any other: a reading has changed */
 };
 

@@ -263,7 +263,7 @@ static bool reports_fault(struct matcher *matcher, struct span message)
     struct observation seen;
     if (matcher_match(matcher, message, &(struct match_memory){0}, &seen) != MATCH_OBSERVED)
         return false;
-    return seen.kind == OBSERVED_XID || seen.kind == OBSERVED_SXID ||
+    return seen.kind == OBSERVED_GPU_ERROR || seen.kind == OBSERVED_SWITCH_ERROR ||
            (seen.kind == OBSERVED_MESSAGE && !seen.message.recovered);
 }
 

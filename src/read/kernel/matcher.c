@@ -375,11 +375,11 @@ static inline bool starts_like_xid(struct span message)
 static enum match match_xid(struct span message, struct observation *out)
 {
     bool is_register_dump = false;
-    out->kind = OBSERVED_XID;
-    int rc = xid_line_parse(message, &out->xid);
+    out->kind = OBSERVED_GPU_ERROR;
+    int rc = xid_line_parse(message, &out->error);
     if (rc == 0) {
-        out->kind = OBSERVED_SXID;
-        rc = sxid_line_parse(message, &out->sxid, &is_register_dump);
+        out->kind = OBSERVED_SWITCH_ERROR;
+        rc = sxid_line_parse(message, &out->switch_error, &is_register_dump);
     }
     out->count = !is_register_dump;
     if (rc < 0)

@@ -92,9 +92,9 @@ static void *pass_on_events(void *argument)
         int64_t began_ms = clock_uptime_ms();
         int code = server->api.nvmlEventSetWait_v2(server->events, &event, EVENT_WAIT_MS);
         if (code == NVML_CODE_SUCCESS)
-            notify(
-                (struct probe_notice){event.type == NVML_API_EVENT_XID ? NOTICE_XID : NOTICE_EVENT,
-                                      address_of(server, event.device), (uint32_t)event.data});
+            notify((struct probe_notice){event.type == NVML_API_EVENT_XID ? NOTICE_ERROR
+                                                                          : NOTICE_EVENT,
+                                         address_of(server, event.device), (uint32_t)event.data});
         else if (clock_uptime_ms() - began_ms < SECOND_MS)
             sleep(1); /* a lost GPU fails every wait at once; the readings will report it */
     }
@@ -216,7 +216,7 @@ static void hand_off_when_overdue(struct server *server)
     pthread_mutex_unlock(&server->mutex);
 }
 
-void nvml_serve_if_child(int argc, char **argv)
+void probe_serve_if_child(int argc, char **argv)
 {
     static struct server server;
     if (argc != 6 || strcmp(argv[1], PROBE_COMMAND) != 0)

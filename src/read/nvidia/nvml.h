@@ -4,7 +4,7 @@
 #pragma once
 
 /* A program that probes must call this first. It does not return in a probe's child. */
-void nvml_serve_if_child(int argc, char **argv);
+void probe_serve_if_child(int argc, char **argv);
 
 /* Followed by the library, the root, the driver's root, and a lock file or "". */
 #define PROBE_COMMAND "internal-probe"

@@ -8,7 +8,7 @@
 #include "read/nvidia/nvml_metrics.h"
 
 enum {
-    BATCH_MAX = 32 * NVLINKS_MAX /* more than all the fields of each link, and the rest */
+    BATCH_MAX = 32 * GPU_LINKS_MAX /* more than all the fields of each link, and the rest */
 };
 
 struct batch {
@@ -21,20 +21,20 @@ static void ask_for(struct batch *batch, struct field_part it, unsigned link)
 {
     if (batch->count == BATCH_MAX)
         return;
-    batch->values[batch->count] =
-        (struct nvml_field){it.field->nvml.number + it.part, link, .code = NVML_CODE_NOT_SUPPORTED};
+    batch->values[batch->count] = (struct nvml_field){it.field->driver.number + it.part, link,
+                                                      .code = NVML_CODE_NOT_SUPPORTED};
     batch->owners[batch->count++] = it;
 }
 
 static void fill(struct batch *batch, const struct metric_read *metric_read,
                  const struct field *field)
 {
-    if (field->nvml.way == WAY_FIELD)
+    if (field->driver.way == WAY_FIELD)
         ask_for(batch, (struct field_part){field}, 0);
-    if (field->nvml.way != WAY_LINK_SUM && field->nvml.way != WAY_LINK_WORST)
+    if (field->driver.way != WAY_LINK_SUM && field->driver.way != WAY_LINK_WORST)
         return;
     for (unsigned part = 0; part < field->parts; part++)
-        for (unsigned link = 0; link < NVLINKS_MAX; link++)
+        for (unsigned link = 0; link < GPU_LINKS_MAX; link++)
             if (metric_read->links >> link & 1)
                 ask_for(batch, (struct field_part){field, part}, link);
 }
@@ -42,7 +42,7 @@ static void fill(struct batch *batch, const struct metric_read *metric_read,
 /* `so_far` is NaN at the first link. */
 static double combine(const struct field *field, double so_far, double value)
 {
-    if (field->nvml.way == WAY_LINK_WORST)
+    if (field->driver.way == WAY_LINK_WORST)
         return field_unpack(field, so_far) > field_unpack(field, value) ? so_far : value;
     return isnan(so_far) ? value : so_far + value;
 }
@@ -70,13 +70,13 @@ void metric_read_read_fields(const struct metric_read *metric_read)
     }
 }
 
-static void put_traffic(const struct metric_read *metric_read, const double rates[NVLINKS_MAX])
+static void put_traffic(const struct metric_read *metric_read, const double rates[GPU_LINKS_MAX])
 {
     for (const struct field *field = fields; field->name; field++) {
-        if (field->nvml.way != WAY_TRAFFIC || !metric_read_wants(metric_read, field))
+        if (field->driver.way != WAY_TRAFFIC || !metric_read_wants(metric_read, field))
             continue;
         /* DCGM has ids for only the first 18 links. The total has them all. */
-        for (unsigned link = 0; link < (field->parts > 1 ? field->parts : NVLINKS_MAX); link++) {
+        for (unsigned link = 0; link < (field->parts > 1 ? field->parts : GPU_LINKS_MAX); link++) {
             unsigned id = field->ids[field->parts > 1 ? link : 0];
             double so_far = gpu_metrics_value(metric_read->metrics, id);
             if (!isnan(rates[link]))
@@ -90,20 +90,20 @@ static void put_traffic(const struct metric_read *metric_read, const double rate
 void metric_read_read_traffic(const struct metric_read *metric_read)
 {
     struct nvml_session *session = metric_read->session;
-    struct nvml_field values[NVLINKS_MAX][2];
-    for (unsigned link = 0; link < NVLINKS_MAX; link++)
+    struct nvml_field values[GPU_LINKS_MAX][2];
+    for (unsigned link = 0; link < GPU_LINKS_MAX; link++)
         for (unsigned way = 0; way < 2; way++)
             values[link][way] =
                 (struct nvml_field){way ? NVML_API_FIELD_RX_KIB : NVML_API_FIELD_TX_KIB, link,
                                     .code = NVML_CODE_NOT_SUPPORTED};
     if (!metric_read->links ||
-        NVML_SESSION_TRY(session, nvmlDeviceGetFieldValues, session->device, 2 * NVLINKS_MAX,
+        NVML_SESSION_TRY(session, nvmlDeviceGetFieldValues, session->device, 2 * GPU_LINKS_MAX,
                          &values[0][0]) != NVML_CODE_SUCCESS)
         return;
 
     int64_t now_ms = clock_uptime_ms(), elapsed_ms = now_ms - session->traffic_ms;
-    double rates[NVLINKS_MAX];
-    for (unsigned link = 0; link < NVLINKS_MAX; link++) {
+    double rates[GPU_LINKS_MAX];
+    for (unsigned link = 0; link < GPU_LINKS_MAX; link++) {
         struct reading sent = nvml_field_value(&values[link][0]);
         struct reading received = nvml_field_value(&values[link][1]);
         struct reading was = session->traffic_kib[link];
@@ -137,7 +137,7 @@ void metric_read_read_performance(const struct metric_read *metric_read)
         return;
     if (!sample_performance(session)) {
         for (const struct field *field = fields; session->has_sample && field->name; field++)
-            if (field->nvml.way == WAY_GPM)
+            if (field->driver.way == WAY_PROFILING)
                 gpu_metrics_put(metric_read->metrics,
                                 (struct metric){field->ids[0], METRIC_PENDING});
         return;
@@ -147,8 +147,8 @@ void metric_read_read_performance(const struct metric_read *metric_read)
     const struct field *asked[ARRAY_LEN(query->metrics)];
     unsigned count = 0;
     for (const struct field *field = fields; field->name; field++) {
-        if (field->nvml.way == WAY_GPM && metric_read_wants(metric_read, field)) {
-            query->metrics[count].id = field->nvml.number;
+        if (field->driver.way == WAY_PROFILING && metric_read_wants(metric_read, field)) {
+            query->metrics[count].id = field->driver.number;
             asked[count++] = field;
         }
     }

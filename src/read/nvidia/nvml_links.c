@@ -59,15 +59,15 @@ static void add_link(struct driver_gpu *gpu, unsigned link, bool up)
  * power is up. Returns the code of a failure, or 0. */
 static int read_states(struct nvml_session *session, struct driver_gpu *gpu)
 {
-    struct nvml_field states[NVLINKS_MAX];
-    for (unsigned link = 0; link < NVLINKS_MAX; link++)
+    struct nvml_field states[GPU_LINKS_MAX];
+    for (unsigned link = 0; link < GPU_LINKS_MAX; link++)
         states[link] =
             (struct nvml_field){NVML_API_FIELD_LINK_STATE, link, .code = NVML_CODE_NOT_SUPPORTED};
     gpu->links_fitted = gpu->links_up = 0;
 
     int code =
-        NVML_SESSION_TRY(session, nvmlDeviceGetFieldValues, session->device, NVLINKS_MAX, states);
-    for (unsigned link = 0; !code && link < NVLINKS_MAX; link++) {
+        NVML_SESSION_TRY(session, nvmlDeviceGetFieldValues, session->device, GPU_LINKS_MAX, states);
+    for (unsigned link = 0; !code && link < GPU_LINKS_MAX; link++) {
         struct reading state = nvml_field_value(&states[link]);
         if (state.known)
             add_link(gpu, link, state.value != NVML_API_LINK_INACTIVE);
@@ -75,7 +75,7 @@ static int read_states(struct nvml_session *session, struct driver_gpu *gpu)
     if (gpu->links_fitted)
         return 0;
 
-    for (unsigned link = 0, active = 0; link < NVLINKS_MAX; link++) {
+    for (unsigned link = 0, active = 0; link < GPU_LINKS_MAX; link++) {
         int old_code =
             NVML_SESSION_TRY(session, nvmlDeviceGetNvLinkState, session->device, link, &active);
         if (nvml_is_failure(old_code))

@@ -30,7 +30,7 @@ bool metric_read_wants(const struct metric_read *metric_read, const struct field
     return ((field->flags & FIELD_SHOWN) || (request->whole && field->profile <= request->profile &&
                                              (metric_read->with_unjudged || is_judged(field)))) &&
            (!metric_read->model || field_fits(field, metric_read->model)) &&
-           (metric_read->links || !(field->flags & FIELD_NEEDS_NVLINK));
+           (metric_read->links || !(field->flags & FIELD_NEEDS_LINKS));
 }
 
 /* Not if it has kept its value, or a newer call has given it. */
@@ -195,24 +195,24 @@ static void copy_probed(const struct metric_read *metric_read)
     put_probed(metric_read, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
     metric_read_put(metric_read, FIELD_FABRIC_STATUS, session->fabric_code,
                     (double)gpu->fabric.value);
-    if (wants(metric_read, FIELD_MIG_MODE))
-        metric_read_put(metric_read, FIELD_MIG_MODE, session->mig_code, gpu->is_partitioned);
+    if (wants(metric_read, FIELD_PARTITION_MODE))
+        metric_read_put(metric_read, FIELD_PARTITION_MODE, session->mig_code, gpu->is_partitioned);
     if (metric_read->links)
-        metric_read_put(metric_read, FIELD_NVLINKS_UP, 0, __builtin_popcountll(gpu->links_up));
+        metric_read_put(metric_read, FIELD_LINKS_UP, 0, __builtin_popcountll(gpu->links_up));
 }
 
 static void read_link_counters(const struct metric_read *metric_read)
 {
     struct nvml_session *session = metric_read->session;
     for (const struct field *field = fields; field->name; field++) {
-        if (field->nvml.way != WAY_LINK_COUNTER || !metric_read_wants(metric_read, field))
+        if (field->driver.way != WAY_LINK_COUNTER || !metric_read_wants(metric_read, field))
             continue;
         for (unsigned link = 0; link < field->parts; link++) {
             unsigned long long count = 0;
             if (!(metric_read->links >> link & 1))
                 continue;
             int code = NVML_SESSION_TRY(session, nvmlDeviceGetNvLinkErrorCounter, session->device,
-                                        link, field->nvml.number, &count);
+                                        link, field->driver.number, &count);
             metric_read_put(metric_read, field->ids[link], code, (double)count);
         }
     }
@@ -242,7 +242,7 @@ void nvml_session_measure(struct nvml_session *session, unsigned index,
     metrics->index = index;
     text_clean(metrics->uuid, sizeof metrics->uuid, span_of(gpu->uuid));
     memcpy(metrics->model, gpu->model, sizeof metrics->model);
-    metrics->has_mig = gpu->is_partitioned || gpu->mig.count;
+    metrics->has_partitions = gpu->is_partitioned || gpu->partitions.count;
 
     const struct metric_read *metric_read = &(struct metric_read){
         session,           request,

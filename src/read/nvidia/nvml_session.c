@@ -36,12 +36,12 @@ void nvml_session_finish(struct nvml_session *session)
 
 bool nvml_is_failure(int code)
 {
-    return code != NVML_CODE_SUCCESS && nvml_code_find(code)->meaning != NVML_MEANS_NO_FEATURE;
+    return code != NVML_CODE_SUCCESS && nvml_code_find(code)->meaning != MEANS_NO_FEATURE;
 }
 
 bool nvml_should_retry(int code)
 {
-    if (nvml_code_find(code)->meaning != NVML_MEANS_RETRY)
+    if (nvml_code_find(code)->meaning != MEANS_RETRY)
         return false;
     usleep(RETRY_PAUSE_MS * 1000);
     return true;
@@ -49,17 +49,16 @@ bool nvml_should_retry(int code)
 
 static bool found_fault(const struct nvml_session *session)
 {
-    return nvml_code_find(session->failure.code)->meaning == NVML_MEANS_FAULT;
+    return nvml_code_find(session->failure.code)->meaning == MEANS_FAULT;
 }
 
 /* Keeps the first failure, or a fault over a lesser one. Returns whether the call succeeded. */
 static bool note(struct nvml_session *session, int code, bool required)
 {
-    enum nvml_meaning meaning = nvml_code_find(code)->meaning;
+    enum driver_code_meaning meaning = nvml_code_find(code)->meaning;
     bool failed = required ? code != NVML_CODE_SUCCESS : nvml_is_failure(code);
 
-    if (failed && !found_fault(session) &&
-        (!session->failure.code || meaning == NVML_MEANS_FAULT)) {
+    if (failed && !found_fault(session) && (!session->failure.code || meaning == MEANS_FAULT)) {
         session->failure = session->progress.now.result;
         session->failure.end = PROBE_FAILED;
         session->failure.code = code;
@@ -189,7 +188,7 @@ static void read_repairs(struct nvml_session *session, struct driver_gpu *gpu)
     known = code == NVML_CODE_SUCCESS;
     gpu->repairs_refused = nvml_is_failure(code);
     gpu->channel_repair_pending = (struct reading){known, known && repair.channel_pending};
-    gpu->tpc_repair_pending = (struct reading){known, known && repair.tpc_pending};
+    gpu->compute_repair_pending = (struct reading){known, known && repair.tpc_pending};
 }
 
 /* Readings make up for events that a GPU or driver lacks, so nothing here is a failure. */
@@ -221,7 +220,8 @@ static bool read_temperature(struct nvml_session *session)
 }
 
 /* Returns whether it is known what is at that index, be it nothing. */
-static bool read_mig_device(struct nvml_session *session, unsigned index, struct mig_devices *mig)
+static bool read_mig_device(struct nvml_session *session, unsigned index,
+                            struct gpu_partitions *partitions)
 {
     const struct nvml_api *api = session->api;
     struct nvml_device *device = NULL;
@@ -234,29 +234,29 @@ static bool read_mig_device(struct nvml_session *session, unsigned index, struct
     if (found != NVML_CODE_SUCCESS ||
         !ASK(session, nvmlDeviceGetUUID, device, uuid, sizeof uuid - 1))
         return false;
-    if (mig->count < MIG_DEVICES_MAX)
-        mig->prints[mig->count++] = mig_print(span_of(uuid));
+    if (partitions->count < GPU_PARTITIONS_MAX)
+        partitions->prints[partitions->count++] = partition_print(span_of(uuid));
     return true;
 }
 
 /* They say nothing of health, so nothing here is a failure. */
-static struct mig_devices read_mig_devices(struct nvml_session *session)
+static struct gpu_partitions read_mig_devices(struct nvml_session *session)
 {
-    struct mig_devices mig = {0};
+    struct gpu_partitions partitions = {0};
     unsigned places = 0;
-    mig.known = session->api->nvmlDeviceGetMigDeviceHandleByIndex &&
-                ASK(session, nvmlDeviceGetMaxMigDeviceCount, session->device, &places);
-    for (unsigned i = 0; mig.known && i < places && i < MIG_PLACES_MAX; i++)
-        mig.known = read_mig_device(session, i, &mig);
+    partitions.known = session->api->nvmlDeviceGetMigDeviceHandleByIndex &&
+                       ASK(session, nvmlDeviceGetMaxMigDeviceCount, session->device, &places);
+    for (unsigned i = 0; partitions.known && i < places && i < MIG_PLACES_MAX; i++)
+        partitions.known = read_mig_device(session, i, &partitions);
     session->failure = (struct probe_result){0};
-    return mig.known ? mig : (struct mig_devices){0};
+    return partitions.known ? partitions : (struct gpu_partitions){0};
 }
 
 static void read_device(struct nvml_session *session, struct driver_gpu *gpu,
                         enum probe_depth depth)
 {
     if (depth >= DEPTH_IDENTITY) {
-        *gpu = (struct driver_gpu){.pci = gpu->pci, .mig = gpu->mig};
+        *gpu = (struct driver_gpu){.pci = gpu->pci, .partitions = gpu->partitions};
         read_identity(session, gpu);
         read_serial(session, gpu);
         read_model(session, gpu);
@@ -298,8 +298,8 @@ void nvml_session_read_gpu(struct nvml_session *session, unsigned index,
     gpu->reached = false;
     if (depth < DEPTH_IDENTITY || take_handle(session, index))
         read_device(session, gpu, depth);
-    if (request->mig && !session->failure.code)
-        gpu->mig = read_mig_devices(session);
+    if (request->partitions && !session->failure.code)
+        gpu->partitions = read_mig_devices(session);
     if (events && !session->registered && !session->failure.code)
         register_for_events(session, events);
     nvml_session_finish(session);

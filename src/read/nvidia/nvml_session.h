@@ -22,7 +22,7 @@ struct nvml_session {
     struct reading celsius, rows_corrected, rows_uncorrected;
     int rows_code, fabric_code, mig_code;
     enum probe_depth unmeasured; /* the deepest reading since the metrics were last read */
-    struct reading traffic_kib[NVLINKS_MAX];
+    struct reading traffic_kib[GPU_LINKS_MAX];
     int64_t traffic_ms;
     struct nvml_sample *samples[2];
     bool has_sample;

@@ -126,7 +126,7 @@ static int find_gpu(struct scrape *scrape, struct scraped_node *node,
     }
     if (!pci_address_known(&gpu->pci))
         gpu->pci = like->pci;
-    gpu->has_mig |= like->has_mig;
+    gpu->has_partitions |= like->has_partitions;
     *out = gpu;
     return 0;
 }
@@ -134,10 +134,10 @@ static int find_gpu(struct scrape *scrape, struct scraped_node *node,
 static void keep_other_xid(struct gpu_metrics *gpu, double code)
 {
     size_t at = 0;
-    while (at < OTHER_XIDS_MAX && gpu->other_xids[at] && gpu->other_xids[at] != code)
+    while (at < OTHER_ERRORS_MAX && gpu->other_errors[at] && gpu->other_errors[at] != code)
         at++;
-    if (at < OTHER_XIDS_MAX && code >= 1 && code <= UINT16_MAX)
-        gpu->other_xids[at] = (uint16_t)code;
+    if (at < OTHER_ERRORS_MAX && code >= 1 && code <= UINT16_MAX)
+        gpu->other_errors[at] = (uint16_t)code;
 }
 
 /* Repeats agree, unless scrapes have been joined. A fault in any of them must show. */
@@ -156,7 +156,7 @@ static void keep(const struct scrape *scrape, struct gpu_metrics *gpu, unsigned 
 {
     double before = gpu_metrics_value(gpu, field);
     if (!isnan(before) && before != value) {
-        if (field == FIELD_XID && scrape->origin != FROM_EXPORTER)
+        if (field == FIELD_LAST_ERROR && scrape->origin != FROM_EXPORTER)
             keep_other_xid(gpu, fmin(before, value));
         value = join_values(field, before, value);
     }
@@ -201,7 +201,7 @@ int scrape_add(struct scrape *scrape, struct span line, const char *name, struct
         span_empty(series.labels[LABEL_UUID]))
         return 1; /* a switch's or a CPU's */
     like.index = (uint32_t)index;
-    like.has_mig = !span_empty(series.labels[LABEL_INSTANCE]);
+    like.has_partitions = !span_empty(series.labels[LABEL_INSTANCE]);
     text_clean(like.uuid, sizeof like.uuid, series.labels[LABEL_UUID]);
     text_clean(like.model, sizeof like.model, series.labels[LABEL_MODEL]);
     pci_address_take(&series.labels[LABEL_PCI], &like.pci);
@@ -211,8 +211,8 @@ int scrape_add(struct scrape *scrape, struct span line, const char *name, struct
     struct field_part it = field_of(scrape, &series);
     if (rc == 0 && is_of_use(it.field, &series))
         keep(scrape, gpu, field_id(it), series.value);
-    if (rc == 0 && gpu_metrics_value(gpu, FIELD_MIG_MODE) > 0)
-        gpu->has_mig = true;
+    if (rc == 0 && gpu_metrics_value(gpu, FIELD_PARTITION_MODE) > 0)
+        gpu->has_partitions = true;
     return rc < 0 ? rc : 1;
 }
 
@@ -230,8 +230,8 @@ int scrape_merge(struct scrape *into, struct scrape *from, struct error *err)
             rc = find_gpu(into, same, like, &gpu, err);
             for (size_t j = 0; rc == 0 && j < like->count; j++)
                 keep(into, gpu, like->metrics[j].field, like->metrics[j].value);
-            for (size_t j = 0; rc == 0 && j < OTHER_XIDS_MAX; j++)
-                keep_other_xid(gpu, like->other_xids[j]);
+            for (size_t j = 0; rc == 0 && j < OTHER_ERRORS_MAX; j++)
+                keep_other_xid(gpu, like->other_errors[j]);
         }
         telemetry_clear(&node->telemetry);
     }

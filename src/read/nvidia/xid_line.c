@@ -25,7 +25,7 @@ static int take_address_and_code(struct span *text, struct pci_address *pci, uin
     if (!span_take_through(text, "):"))
         return -EBADMSG;
     span_skip_blanks(text);
-    if (!span_take_number(text, &number) || number > XID_CODE_MAX ||
+    if (!span_take_number(text, &number) || number > ERROR_CODE_MAX ||
         !(span_empty(*text) || span_take(text, ",")))
         return -EBADMSG;
     span_skip_blanks(text);
@@ -34,7 +34,7 @@ static int take_address_and_code(struct span *text, struct pci_address *pci, uin
 }
 
 /* Takes the words of "0x1, 0x2)" or "0x1 0x2)". One that the line's end may have cut is not. */
-static void take_words(struct span text, struct xid_seen *xid)
+static void take_words(struct span text, struct gpu_error_seen *xid)
 {
     while (xid->word_count < ARRAY_LEN(xid->words) && span_take(&text, "0x")) {
         const char *digits = text.at;
@@ -47,7 +47,7 @@ static void take_words(struct span text, struct xid_seen *xid)
     }
 }
 
-static void take_details(struct span text, struct xid_seen *xid)
+static void take_details(struct span text, struct gpu_error_seen *xid)
 {
     uint64_t link = 0;
 
@@ -74,14 +74,14 @@ static uint32_t named_cause(struct span text)
     uint64_t cause = 0;
     bool is_named = span_take_through(&text, " caused by previous Xid ") &&
                     span_take_number(&text, &cause) && span_empty(span_trim(text));
-    return is_named && cause <= XID_CODE_MAX ? (uint32_t)cause : 0;
+    return is_named && cause <= ERROR_CODE_MAX ? (uint32_t)cause : 0;
 }
 
-int xid_line_parse(struct span message, struct xid_seen *out)
+int xid_line_parse(struct span message, struct gpu_error_seen *out)
 {
     if (!span_take(&message, XID_START))
         return span_equals(message, XID_WORDS) ? -EBADMSG : 0; /* a mail program broke the line */
-    struct xid_seen xid = {0};
+    struct gpu_error_seen xid = {0};
     int rc = take_address_and_code(&message, &xid.pci, &xid.code);
     if (rc <= 0)
         return rc;
@@ -96,7 +96,7 @@ int xid_line_parse(struct span message, struct xid_seen *out)
     return 1;
 }
 
-int sxid_line_parse(struct span message, struct sxid_seen *out, bool *is_register_dump)
+int sxid_line_parse(struct span message, struct switch_error_seen *out, bool *is_register_dump)
 {
     uint64_t device = 0;
     if (!span_take(&message, SXID_START))
@@ -105,14 +105,14 @@ int sxid_line_parse(struct span message, struct sxid_seen *out, bool *is_registe
     if (!span_take(&message, ": SXid ("))
         return 0;
 
-    struct sxid_seen sxid = {0};
+    struct switch_error_seen sxid = {0};
     int rc = take_address_and_code(&message, &sxid.pci, &sxid.code);
     if (rc <= 0)
         return rc;
     if (span_starts(message, "Fatal"))
-        sxid.wording = SXID_SAYS_FATAL;
+        sxid.wording = SAYS_FATAL;
     if (span_starts(message, "Non-fatal"))
-        sxid.wording = SXID_SAYS_NON_FATAL;
+        sxid.wording = SAYS_NON_FATAL;
     *is_register_dump = span_starts(message, "Severity ") || span_starts(message, "Data {");
     *out = sxid;
     return 1;

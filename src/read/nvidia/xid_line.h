@@ -12,8 +12,8 @@
 
 /* These return 1 and fill *out, 0 for some other message, or -EBADMSG for one of their kind
  * whose code cannot be read. */
-int xid_line_parse(struct span message, struct xid_seen *out);
-int sxid_line_parse(struct span message, struct sxid_seen *out, bool *is_register_dump);
+int xid_line_parse(struct span message, struct gpu_error_seen *out);
+int sxid_line_parse(struct span message, struct switch_error_seen *out, bool *is_register_dump);
 
 /* Whether `message` is the start of an Xid line that stops before its code has surely ended. */
 bool xid_line_is_cut(struct span message);
