@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "catalog/nvidia/sxid.h"
 #include "config/value.h"
-#include "engine/xid_policy.h"
+#include "nvidia/xid_policy.h"
 #include "show/rules.h"
 
 void print_title(const char *title)

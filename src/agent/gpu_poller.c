@@ -6,7 +6,7 @@
 
 #include "base/json_path.h"
 #include "engine/inspection.h"
-#include "read/nvidia/exporter.h"
+#include "read/gpu/exporter.h"
 #include "show/series.h"
 #include "usage/gpu_owners.h"
 #include "usage/show_gpus.h"

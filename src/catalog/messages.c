@@ -11,7 +11,7 @@
 // clang-format off
 const struct message_row message_rows[] = {
 #include "catalog/messages/kernel.def"
-#include "catalog/messages/nvidia.def"
+#include "catalog/nvidia/messages.def"
 #include "catalog/messages/amd.def"
 #include "catalog/messages/platform.def"
 #include "catalog/messages/storage.def"

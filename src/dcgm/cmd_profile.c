@@ -12,7 +12,7 @@
 #include "dcgm/lint.h"
 #include "dcgm/show_alerts.h"
 #include "dcgm/show_counters.h"
-#include "engine/xid_policy.h"
+#include "nvidia/xid_policy.h"
 #include "show/json.h"
 
 #define EXPORTER_PLAN_OPTIONS                                                               \

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "read/gpu/bus.h"
-#include "read/nvidia/exporter.h"
+#include "read/gpu/exporter.h"
 
 struct measure_request inspection_request(const struct run_config *config)
 {

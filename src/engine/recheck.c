@@ -9,7 +9,7 @@
 #include "judge/findings.h"
 #include "judge/lifecycle.h"
 #include "read/gpu/bus.h"
-#include "read/nvidia/exporter.h"
+#include "read/gpu/exporter.h"
 
 static bool differs(const struct recheck *recheck, enum setting_id id)
 {

@@ -2,8 +2,8 @@
 /* Fuzzes the readers of dcgm-exporter scrapes: the agent's, and scan's for saved files. */
 #include "fuzz.h"
 
+#include "read/gpu/scrape.h"
 #include "read/kernel/log.h"
-#include "read/nvidia/scrape.h"
 
 static void read_as_served(struct span text)
 {

@@ -10,10 +10,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "read/file/lines.h"
+#include "read/gpu/scrape.h"
 #include "read/kernel/journal.h"
 #include "read/kernel/kmsg.h"
 #include "read/kernel/log_skip.h"
-#include "read/nvidia/scrape.h"
 
 enum {
     PEEKED_LINES_MAX = 200

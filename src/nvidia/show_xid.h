@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* xid: explains Xid codes and the policy in force. */
+/* show_xid: explains Xid codes and the policy in force. */
 #pragma once
 
 #include <jansson.h>

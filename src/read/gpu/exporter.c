@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/exporter.h"
+#include "read/gpu/exporter.h"
 
 #include <errno.h>
 
 #include "base/text.h"
 #include "net/https.h"
-#include "read/nvidia/scrape.h"
+#include "read/gpu/scrape.h"
 
 enum {
     TIMEOUT_MS = 5000,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "engine/xid_policy.h"
+#include "nvidia/xid_policy.h"
 
 #include "judge/nvidia/xid.h"
 

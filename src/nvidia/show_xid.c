@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "show/xid.h"
+#include "nvidia/show_xid.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/scrape.h"
+#include "read/gpu/scrape.h"
 
 #include <errno.h>
 #include <math.h>

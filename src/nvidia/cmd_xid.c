@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_xid: the command that explains Xid codes. */
-#include "show/xid.h"
+#include "nvidia/show_xid.h"
 
 #include "cmdline/command.h"
 #include "config/value.h"
-#include "engine/xid_policy.h"
+#include "nvidia/xid_policy.h"
 #include "show/json.h"
 
 static int explain(const struct options *options, const struct policy *policy, const char *operand)
