@@ -2,7 +2,7 @@
 /* dashboards: generates the Grafana dashboards from the field table. Every query takes the maximum
  * of a GPU's series, because MIG instances, pods and jobs repeat them. */
 #include "base/text.h"
-#include "catalog/nvidia/field_rules.h"
+#include "catalog/nvidia/fields.h"
 #include "grafana.h"
 #include "reference.h"
 

@@ -173,12 +173,12 @@ bool gpu_poller_awaits_exporter(const struct gpu_poller *gpu_poller)
     return monitor_config(gpu_poller->monitor)->policy.scrapes && !gpu_poller->has_scraped;
 }
 
-/* The last Xid of this boot, as an exporter's field would have it. */
+/* The last error code of this boot, as an exporter's field would have it. */
 static void add_last_errors(struct telemetry *telemetry, const struct node_state *state)
 {
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         struct gpu_metrics *gpu = &telemetry->gpus[i];
-        struct fault_key key = fault_key_at(RULE_XID, &gpu->pci, 0);
+        struct fault_key key = fault_key_at(RULE_GPU_LOST, &gpu->pci, 0);
         const struct fault *last = NULL;
         for (size_t j = 0; j < state->fault_count; j++) {
             const struct fault *fault = state->faults[j];

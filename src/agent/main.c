@@ -6,8 +6,8 @@
 #include "agent/agent.h"
 #include "base/text.h"
 #include "jobs/job_reader.h"
+#include "read/gpu/probe_child.h"
 #include "read/host/host_reader.h"
-#include "read/nvidia/nvml.h"
 
 #define AGENT_OPTIONS                                                               \
     (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SET) | OPTION_BIT(OPTION_HELP) | \

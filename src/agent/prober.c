@@ -285,7 +285,9 @@ static void mourn(struct prober *prober)
 static void take_notice(struct prober *prober, const struct probe_notice *notice)
 {
     if (notice->kind == NOTICE_ERROR) {
-        monitor_note_gpu_error(prober->monitor, &notice->pci, MIN(notice->code, ERROR_CODE_MAX));
+        struct gpu_error_seen error = {notice->pci, MIN(notice->code, ERROR_CODE_MAX),
+                                       .vendor = prober->snapshot.vendor};
+        monitor_note_gpu_error(prober->monitor, &error);
         if (!timer_is_set(prober->error_timer))
             timer_set(prober->error_timer, COPY_WAIT_MS + 10);
     }

@@ -59,6 +59,14 @@ static inline bool span_starts(struct span span, const char *prefix)
     return span_len(span) >= length && memcmp(span.at, prefix, length) == 0;
 }
 
+/* `prefixes` ends with NULL. */
+static inline bool span_starts_any(struct span span, const char *const *prefixes)
+{
+    while (*prefixes && !span_starts(span, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
 static inline bool span_equals(struct span span, const char *text)
 {
     return span_len(span) == strlen(text) && span_starts(span, text);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "catalog/hardware.h"
 
-#include "base/text.h"
-
 #include "base/mem.h"
+#include "base/text.h"
+#include "catalog/gpu/vendor.h"
 
 enum {
     CLASS_NVME = 0x0108,
@@ -11,25 +11,45 @@ enum {
     CLASS_INFINIBAND = 0x0207,
 };
 
-const char *device_type(uint32_t vendor, uint32_t class)
+static const char *find_type(const struct pci_class_type *row, uint32_t class)
 {
+    while (row->type && row->class != class >> 8)
+        row++;
+    return row->type;
+}
+
+const char *device_type(uint32_t pci_id, uint32_t class)
+{
+    static const struct pci_class_type of_any_vendor[] = {
+        {CLASS_NVME, "nvme"},
+        {CLASS_ETHERNET, "nic"},
+        {CLASS_INFINIBAND, "nic"},
+        {0x0208, "nic"}, /* Omni-Path */
+        {0x0c06, "nic"}, /* older InfiniBand */
+        {0},
+    };
+    const char *type = find_type(of_any_vendor, class);
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (!type && (pci_id == vendor->pci_id || pci_id == ANY_PCI_VENDOR))
+            type = find_type(vendor->pci_classes, class);
+    return type;
+}
+
+bool gpu_is_instinct(uint32_t device, uint32_t class)
+{
+    /* From amdgpu's source and ROCm's device plugin, with the virtual functions. */
     static const struct {
-        uint32_t vendor, class; /* a vendor of 0 is any */
-        const char *type;
+        uint32_t first, last;
     } rows[] = {
-        {VENDOR_NVIDIA, 0x0300, "gpu"},
-        {VENDOR_NVIDIA, 0x0302, "gpu"},
-        {VENDOR_NVIDIA, 0x0680, "nvswitch"},
-        {0, CLASS_NVME, "nvme"},
-        {0, CLASS_ETHERNET, "nic"},
-        {0, CLASS_INFINIBAND, "nic"},
-        {0, 0x0208, "nic"}, /* Omni-Path */
-        {0, 0x0c06, "nic"}, /* older InfiniBand */
+        {0x7388, 0x7390}, /* MI100 */
+        {0x7408, 0x7410}, /* MI210, MI250 */
+        {0x74a0, 0x74bd}, /* MI300, MI308, MI325 */
+        {0x75a0, 0x75b8}, /* MI350, MI355 */
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
-        if (rows[i].class == class >> 8 && (!rows[i].vendor || rows[i].vendor == vendor))
-            return rows[i].type;
-    return NULL;
+        if (device >= rows[i].first && device <= rows[i].last)
+            return true;
+    return class >> 8 == 0x1200; /* a processing accelerator, as later models are */
 }
 
 bool device_is_transient(uint32_t vendor, uint32_t device, uint32_t class)
@@ -57,18 +77,11 @@ bool device_is_transient(uint32_t vendor, uint32_t device, uint32_t class)
     return false;
 }
 
-static bool starts_with_any(struct span text, const char *const *prefixes)
-{
-    while (*prefixes && !span_starts(text, *prefixes))
-        prefixes++;
-    return *prefixes;
-}
-
 bool maker_is_virtual(struct span maker)
 {
     static const char *const makers[] = {"Amazon EC2", "Google",  "Microsoft", "QEMU",    "VMware",
                                          "Xen",        "Red Hat", "OpenStack", "Alibaba", NULL};
-    return starts_with_any(maker, makers);
+    return span_starts_any(maker, makers);
 }
 
 enum filesystem_class filesystem_class(const char *type)
@@ -98,22 +111,30 @@ enum filesystem_class filesystem_class(const char *type)
 bool block_device_is_tenants(const char *name)
 {
     static const char *const kinds[] = {"loop", "nbd", "rbd", "drbd", "ublk", NULL};
-    return starts_with_any(span_of(name), kinds);
+    return span_starts_any(span_of(name), kinds);
 }
 
 bool mount_path_is_private(const char *path)
 {
     static const char *const folders[] = {"/var/lib/", "/var/snap/", "/var/spool/", "/run/",
                                           "/boot/",    "/snap/",     "/tmp/",       NULL};
-    return starts_with_any(span_of(path), folders) || strcmp(path, "/boot") == 0 ||
+    return span_starts_any(span_of(path), folders) || strcmp(path, "/boot") == 0 ||
            strstr(path, "/pods/") || strstr(path, "/.snapshot") || strstr(path, "/.zfs/");
 }
 
 bool process_is_gpu_service(const char *name)
 {
-    static const char *const services[] = {"nvidia-persiste", "nv-fabricmanage", "nv-hostengine",
-                                           "dcgm-exporter",   "nvidia-device-p", "gpu-feature-dis",
-                                           "nvidia-imex",     "nvidia-gridd",    "nvidia-powerd",
-                                           "sickbayd",        "sickbay",         NULL};
-    return text_index(services, name) >= 0;
+    static const char *const ours[] = {"sickbayd", "sickbay", NULL};
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (text_index(vendor->watchers, name) >= 0)
+            return true;
+    return text_index(ours, name) >= 0;
+}
+
+bool process_is_switch_service(const char *name)
+{
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (vendor->switch_service && strcmp(vendor->switch_service, name) == 0)
+            return true;
+    return false;
 }

@@ -4,8 +4,8 @@
 
 #include "base/span.h"
 
-#define VENDOR_NVIDIA 0x10de
-#define FABRIC_MANAGER "nv-fabricmanager"
+#define VENDOR_AMD_GPU 0x1002
+#define ANY_PCI_VENDOR UINT32_MAX
 
 /* The types of ITEM_COUNTER, as the history stores them. */
 #define COUNTER_PCIE_FATAL "pcie-fatal"
@@ -22,7 +22,11 @@
 #define COUNTER_FS_MOUNTED "filesystem-mounted" /* no fault by itself */
 
 /* Gives gpu, nvswitch, nic or nvme for a device that we watch; or NULL. */
-const char *device_type(uint32_t vendor, uint32_t class);
+const char *device_type(uint32_t pci_id, uint32_t class);
+
+/* By the PCI id and class of a device of VENDOR_AMD_GPU: whether it is an Instinct, and not a
+ * Radeon or integrated graphics. */
+bool gpu_is_instinct(uint32_t device, uint32_t class);
 
 /* Whether a cloud or hypervisor attaches and detaches such a device under a running node. */
 bool device_is_transient(uint32_t vendor, uint32_t device, uint32_t class);
@@ -37,6 +41,9 @@ enum {
 /* Whether a system process of that name, as the kernel keeps it, has GPUs open only to watch them.
  */
 bool process_is_gpu_service(const char *name);
+
+/* Whether it is one that a node with switches between its GPUs must run. */
+bool process_is_switch_service(const char *name);
 
 enum filesystem_class {
     FILESYSTEM_OTHER,

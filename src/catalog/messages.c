@@ -31,21 +31,31 @@ const char trace_frame[] = "(?:RIP:? +(?:0010:)?|IP: |pc : )?(?:\\[<[[:xdigit:]]
 
 const char trace_end[] = "</TASK>|-+\\[ (?:end trace|cut here)|NMI backtrace for|RIP: 0033:";
 
-/* NVML goes through the locks of nvidia, and not through those of the other modules. */
 const struct trace_row trace_rows[] = {
-    {RULE_OOPS, "nvidia", RULE_DRIVER_OOPS},
-    {RULE_OOPS, "nvidia_*", RULE_DRIVER_OOPS},
-    {RULE_HUNG_TASK, "nvidia", RULE_GPU_DRIVER_HUNG},
-    {RULE_HUNG_TASK, "nvidia_*", RULE_MODULE_HUNG, .names_subject = true},
+    NVIDIA_TRACE_ROWS,
     {RULE_HUNG_TASK, "amdgpu", RULE_MODULE_HUNG, .names_subject = true},
 };
 
 const size_t trace_row_count = ARRAY_LEN(trace_rows);
 
 const char *const ordinary_message_starts[] = {
-    "NVRM: ",    "nvidia-",      "nvidia: ",  "ACPI: ",       "pci ",
-    "pcieport ", "usb ",         "nvme nvme", "mlx5_core ",   "EXT4-fs ",
-    "XFS (",     "audit: type=", "IPv6: ",    "systemd[1]: ", "Command line: ",
-    "Lustre: ",  "overlayfs: ",  "docker0: ", "cni0: ",       "Call Trace:",
+    NVIDIA_MESSAGE_STARTS,
+    "ACPI: ",
+    "pci ",
+    "pcieport ",
+    "usb ",
+    "nvme nvme",
+    "mlx5_core ",
+    "EXT4-fs ",
+    "XFS (",
+    "audit: type=",
+    "IPv6: ",
+    "systemd[1]: ",
+    "Command line: ",
+    "Lustre: ",
+    "overlayfs: ",
+    "docker0: ",
+    "cni0: ",
+    "Call Trace:",
     NULL,
 };

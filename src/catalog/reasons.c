@@ -3,39 +3,19 @@
 
 #include <string.h>
 
-#include "base/mem.h"
+#include "catalog/gpu/vendor.h"
 
-#define UNREACHABLE "GPUUnreachable"
-#define MEMORY_ERROR "GPUMemoryError"
-
-/* The first row that fits. A code of 0 is any, and so is the remedy none. */
-static const struct {
-    const char *reason;
-    const char *rule; /* its name, or what it is about */
-    uint32_t code;
-    enum remedy remedy;
-} rows[] = {
-    {UNREACHABLE, "gpu.lost"},
-    {UNREACHABLE, "gpu.removed"},
-    {UNREACHABLE, "gpu.init-failed"},
-    {UNREACHABLE, "gpu.unresponsive"},
-    {UNREACHABLE, "gpu.unlisted"},
-    {UNREACHABLE, "gpu.vanished"},
-    {UNREACHABLE, "gpu.missing"},
-    {UNREACHABLE, "gpu.xid", 79},
-    {UNREACHABLE, "gpu.refused"},
-    {MEMORY_ERROR, "gpu.ecc"},
-    {MEMORY_ERROR, "gpu.repair-pending"},
-    {MEMORY_ERROR, "gpu.xid", 48},
-    {MEMORY_ERROR, "gpu.xid", 95},
-    {MEMORY_ERROR, "gpu.xid", 140},
-    {"GPUFabricDown", "gpu.fabric-down"},
-    {"GPUFabricDown", "gpu.fabric-failed"},
-    {"GPUFabricDown", "gpu.fabric-manager"},
-    {"GPUFabricDown", "gpu.fabric-unhealthy"},
-    {"GPUFabricDown", "gpu.fabric-recovering"},
-    {"GPUFabricDown", "gpu.nvlink-failed"},
-    {"GPUFabricDown", "gpu.nvlink-untrained"},
+static const struct reason_row rows[] = {
+    {REASON_UNREACHABLE, "gpu.lost"},
+    {REASON_UNREACHABLE, "gpu.removed"},
+    {REASON_UNREACHABLE, "gpu.init-failed"},
+    {REASON_UNREACHABLE, "gpu.unresponsive"},
+    {REASON_UNREACHABLE, "gpu.unlisted"},
+    {REASON_UNREACHABLE, "gpu.vanished"},
+    {REASON_UNREACHABLE, "gpu.missing"},
+    {REASON_UNREACHABLE, "gpu.refused"},
+    {REASON_MEMORY_ERROR, "gpu.ecc"},
+    {REASON_MEMORY_ERROR, "gpu.repair-pending"},
     {"GPUDriverHung", "gpu.probe-stuck"},
     {"GPUDriverHung", "gpu.driver-hung"},
     {"GPUNeedsReset", "gpu", .remedy = REMEDY_RESET_GPU},
@@ -45,7 +25,6 @@ static const struct {
     {"GPUNeedsReplacement", "amdgpu", .remedy = REMEDY_REPLACE},
     {"GPUNeedsReboot", "amdgpu"},
     {"GPUDriverFailed", "driver"},
-    {"NVSwitchFailed", "nvswitch"},
     {"DiskFailed", "nvme"},
     {"DiskFailed", "disk"},
     {"DiskFailed", "raid"},
@@ -66,14 +45,23 @@ static const struct {
     {"KernelFailed", "kernel"},
     {"StarvesJobs", "node.starves-jobs"},
     {"RepeatOffender", "node.repeat-offender"},
+    {NULL},
 };
+
+static const char *find(const struct reason_row *row, const struct rule *rule, uint32_t code,
+                        enum remedy remedy)
+{
+    for (; rule->name && row->reason; row++)
+        if ((strcmp(row->rule, rule->name) == 0 || strcmp(row->rule, rule->about) == 0) &&
+            (!row->code || row->code == code) && (!row->remedy || row->remedy == remedy))
+            return row->reason;
+    return NULL;
+}
 
 const char *reason_find(const struct rule *rule, uint32_t code, enum remedy remedy)
 {
-    for (size_t i = 0; rule->name && i < ARRAY_LEN(rows); i++)
-        if ((strcmp(rows[i].rule, rule->name) == 0 || strcmp(rows[i].rule, rule->about) == 0) &&
-            (!rows[i].code || rows[i].code == code) &&
-            (!rows[i].remedy || rows[i].remedy == remedy))
-            return rows[i].reason;
-    return "HostFault";
+    const char *reason = NULL;
+    FOR_EACH_GPU_VENDOR (vendor)
+        reason = reason ?: find(vendor->reasons, rule, code, remedy);
+    return reason ?: find(rows, rule, code, remedy) ?: "HostFault";
 }

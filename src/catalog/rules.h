@@ -45,6 +45,7 @@ struct rule {
     int64_t window_ms;
 
     const char *summary, *next_step, *clears, *basis;
+    const char *code_name; /* the JSON key of a finding's error code; NULL if it has none */
 };
 
 extern const struct rule rules[RULE_COUNT];

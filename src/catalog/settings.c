@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "catalog/event_metrics.h"
+#include "catalog/nvidia/xid.h"
 #include "model/observation.h"
 
 static const char *const verdicts[] = {"healthy", "degraded", "unhealthy", NULL};
@@ -187,7 +188,8 @@ const struct setting settings_table[] = {
     [SETTING_XID_ENFORCE] = {"xid.enforce", TYPE_CODE_LIST, "",
         "Xids that take a GPU out, even if also ignored. `DP_ENABLE_HEALTHCHECKS` adds to it."},
     [SETTING_XID_RECLASSIFY] = {"xid.reclassify", TYPE_CODE_ACTIONS, "",
-        "Actions that replace the catalog's, such as `{63: RESET_GPU}`."},
+        "Actions that replace the catalog's, such as `{63: RESET_GPU}`.",
+        .actions = xid_action_tokens},
     [SETTING_XID_UNCLASSIFIED] = {"xid.unclassified", TYPE_CHOICE, "unhealthy",
         "The status of an Xid for which the catalog has no action.", .choices = verdicts},
     [SETTING_PATTERNS] = {"patterns", TYPE_RECORDS, "",

@@ -172,6 +172,7 @@ struct setting {
     const char *help;
     int64_t min, max;             /* of a number, a duration in ms, or a text's length */
     const char *const *choices;   /* ends with NULL */
+    const char *const *actions;   /* that a map from error codes may give; ends with NULL */
     const struct setting *fields; /* of a record; one with no fallback is required */
     bool optional;                /* unless it has this, and is then left out */
 };

@@ -2,6 +2,7 @@
 #include "catalog/waits.h"
 
 #include "base/mem.h"
+#include "catalog/gpu/vendor.h"
 
 const char *const wait_kind_names[] = {"other", "rest", "disk",   "nvidia", "nfs",  "lustre",
                                        "panfs", "gpfs", "beegfs", "ceph",   "fuse", NULL};
@@ -37,9 +38,6 @@ static const struct wait_row rows[] = {
     {"jbd2_", WAIT_DISK}, {"ext4_", WAIT_DISK}, {"xfs_", WAIT_DISK}, {"xlog_", WAIT_DISK},
     {"btrfs_", WAIT_DISK}, {"blk_", WAIT_DISK}, {"submit_bio_wait", WAIT_DISK},
     {"rq_qos_wait", WAIT_DISK}, {"md_", WAIT_DISK},
-
-    {"os_acquire_", WAIT_GPU}, {"_nv", WAIT_GPU}, {"rmapiLockAcquire", WAIT_GPU},
-    {"rmGpuLocksAcquire", WAIT_GPU}, {"nvidia_", WAIT_GPU}, {"uvm_", WAIT_GPU},
 };
 // clang-format on
 
@@ -48,6 +46,11 @@ const struct wait_row *wait_find(struct span symbol)
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
         if (span_starts(symbol, rows[i].prefix))
             return &rows[i];
+
+    static const struct wait_row in_gpu_driver = {"", WAIT_GPU};
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (span_starts_any(symbol, vendor->wait_symbols))
+            return &in_gpu_driver;
     return NULL;
 }
 

@@ -63,27 +63,36 @@ static int write_settings(FILE *out, const struct run_config *config, struct err
     return 0;
 }
 
+static void put_file(FILE *out, const struct run_config *config, const char *file)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", run_config_text(config, SETTING_ROOT), file);
+    AUTO_FREE char *text = NULL;
+    size_t length = 0;
+    struct error ignored;
+    if (file_read(path, 4096, &text, &length, &ignored) == 0)
+        fprintf(out, "\n/%s:\n%s", file, text);
+}
+
 static int write_system(FILE *out, const struct run_config *config, struct error *err UNUSED)
 {
     static const char *const files[] = {
-        "proc/driver/nvidia/version",     "proc/uptime",
-        "proc/sys/kernel/random/boot_id", "sys/class/dmi/id/sys_vendor",
-        "sys/class/dmi/id/product_name",  "sys/class/dmi/id/product_serial",
-        "sys/class/dmi/id/bios_version",  "etc/os-release",
+        "proc/uptime",
+        "proc/sys/kernel/random/boot_id",
+        "sys/class/dmi/id/sys_vendor",
+        "sys/class/dmi/id/product_name",
+        "sys/class/dmi/id/product_serial",
+        "sys/class/dmi/id/bios_version",
+        "etc/os-release",
     };
     struct utsname system = {0};
     uname(&system);
     fprintf(out, "sickbay %s\n%s %s %s %s\n", SICKBAY_VERSION, system.sysname, system.release,
             system.version, system.machine);
 
-    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", run_config_text(config, SETTING_ROOT), files[i]);
-        AUTO_FREE char *text = NULL;
-        size_t length = 0;
-        struct error ignored;
-        if (file_read(path, 4096, &text, &length, &ignored) == 0)
-            fprintf(out, "\n/%s:\n%s", files[i], text);
-    }
+    FOR_EACH_GPU_VENDOR (vendor)
+        put_file(out, config, vendor->version_file);
+    for (size_t i = 0; i < ARRAY_LEN(files); i++)
+        put_file(out, config, files[i]);
     return 0;
 }
 

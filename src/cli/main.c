@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "cmdline/command.h"
 #include "jobs/job_reader.h"
+#include "read/gpu/probe_child.h"
 #include "read/host/host_reader.h"
-#include "read/nvidia/nvml.h"
 
 static const struct command *const commands[] = {
     &check_command,  &status_command,  &scan_command,    &explain_command, &history_command,

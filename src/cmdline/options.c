@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/nvidia/xid.h"
+#include "catalog/gpu/vendor.h"
 #include "config/settings.h"
 
 enum {
@@ -191,7 +191,11 @@ int option_duration(const struct options *options, enum option_id id, int64_t *o
 
 void options_print_version(const char *program)
 {
-    printf("%s %s, with NVIDIA's Xid Catalog %s\n", program, SICKBAY_VERSION, xid_catalog_version);
+    printf("%s %s", program, SICKBAY_VERSION);
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (vendor->catalog_name)
+            printf(", with %s %s", vendor->catalog_name, vendor->catalog_version);
+    putchar('\n');
 }
 
 void options_print_help(FILE *out, uint64_t allowed)

@@ -20,12 +20,21 @@ static const struct rule base_rule = {
 
 static int refuse_field(const char *name, struct error *err)
 {
-    const struct field *nearest = fields;
-    for (const struct field *field = fields; field->name; field++)
+    const struct field *nearest = gpu_vendors[0]->fields;
+    FOR_EACH_FIELD (field)
         if (text_distance(name, field->name) < text_distance(name, nearest->name))
             nearest = field;
     return error_set(err, -EINVAL, "no profile has a field \"%.80s\"; the nearest is %s", name,
                      field_spell(nearest->name, 0).text);
+}
+
+static const struct gpu_vendor *field_vendor(const struct field *wanted)
+{
+    FOR_EACH_GPU_VENDOR (vendor)
+        for (const struct field *field = vendor->fields; field->name; field++)
+            if (field == wanted)
+                return vendor;
+    abort();
 }
 
 static int read_field(const struct policy *policy, const char *name, struct field_rule *row,
@@ -40,7 +49,8 @@ static int read_field(const struct policy *policy, const char *name, struct fiel
                          profile_names[policy->profile], profile_names[target.field->profile]);
     if (policy->scrapes ? !field_is_exported(target.field) : target.field->driver.way == WAY_NONE)
         return error_set(err, -EINVAL, "%s does not supply %s",
-                         policy->scrapes ? "an exporter" : "NVML", name);
+                         policy->scrapes ? "an exporter" : field_vendor(target.field)->library_name,
+                         name);
     if (target.field->kind > KIND_COUNTER || field_id(target) == FIELD_LAST_ERROR)
         return error_set(err, -EINVAL, "%s is not a quantity, so it cannot have a limit", name);
     row->field = field_id(target);
@@ -120,7 +130,7 @@ static bool is_named_by(struct field_part target, const char *pattern)
 
 static int check_waiver(const char *pattern, struct error *err)
 {
-    for (const struct field *field = fields; field->name; field++)
+    FOR_EACH_FIELD (field)
         for (unsigned part = 0; part < field->parts; part++)
             if (is_named_by((struct field_part){field, part}, pattern))
                 return 0;

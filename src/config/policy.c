@@ -72,7 +72,8 @@ static void read_reclassified(struct policy *policy, json_t *actions)
     json_object_foreach (actions, code, token)
         policy->reclassified[policy->reclassified_count++] = (struct reclassified_code){
             .code = (uint32_t)strtoul(code, NULL, 10),
-            .action = text_index(xid_action_tokens, json_string_value(token)),
+            .action = text_index(settings_table[SETTING_XID_RECLASSIFY].actions,
+                                 json_string_value(token)),
         };
 }
 
@@ -152,14 +153,6 @@ void policy_clear(struct policy *policy)
     free(policy->metric_rules);
     json_decref(policy->expected);
     *policy = (struct policy){0};
-}
-
-enum xid_action policy_xid_action(const struct policy *policy, uint32_t code)
-{
-    for (size_t i = 0; i < policy->reclassified_count; i++)
-        if (policy->reclassified[i].code == code)
-            return policy->reclassified[i].action;
-    return xid_find(code)->action;
 }
 
 const struct rule *policy_rule(const struct policy *policy, const char *name)

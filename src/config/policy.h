@@ -2,8 +2,7 @@
 /* policy: holds the settings in the form that the judge needs. It borrows their strings. */
 #pragma once
 
-#include "catalog/nvidia/field_rules.h"
-#include "catalog/nvidia/xid.h"
+#include "catalog/gpu/vendor.h"
 #include "config/settings.h"
 #include "model/gpu_snapshot.h"
 
@@ -18,7 +17,7 @@ struct code_set {
 
 struct reclassified_code {
     uint32_t code;
-    enum xid_action action;
+    unsigned action; /* an index into the setting's actions */
 };
 
 struct site_pattern {
@@ -61,23 +60,13 @@ struct policy {
     size_t pattern_count;
 
     enum profile profile;
-    bool scrapes; /* the metrics come from an exporter, not from NVML */
+    bool scrapes; /* the metrics come from an exporter, not from the driver */
     struct metric_rule *metric_rules;
     size_t metric_rule_count;
     const json_t *waived; /* patterns for fields' names */
 
     const json_t *tunings;
     json_t *expected; /* see config/expected.h */
-};
-
-/* How the policy classifies one Xid code. */
-struct xid_ruling {
-    uint32_t code;
-    enum xid_action action;
-    enum xid_outcome outcome;
-    enum status status;
-    enum remedy remedy;
-    bool certain, enforced;
 };
 
 void policy_init(struct policy *policy, const struct settings *settings);
@@ -88,9 +77,6 @@ void policy_clear(struct policy *policy);
 int code_set_add_plugin_list(struct code_set *set, const char *list, struct error *err);
 
 bool code_set_has(const struct code_set *set, uint32_t code);
-
-/* The catalog's action, unless the settings replace it. */
-enum xid_action policy_xid_action(const struct policy *policy, uint32_t code);
 
 /* Finds a built-in or site rule. For any other name, such as that of a removed site rule, returns a
  * generic rule whose name is NULL. */

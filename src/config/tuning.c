@@ -28,7 +28,7 @@ int policy_status(const struct policy *policy, const char *rule)
 static struct limits default_limits(const struct rule *rule)
 {
     struct limits limits = {rule->unit, rule->limit, rule->window_ms > 0, rule->window_ms};
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    FOR_EACH_FIELD_RULE (row) {
         if (row->rule != rule)
             continue;
         limits = (struct limits){rule->unit, field_rule_limit(row, NULL), row->window_ms > 0,
@@ -86,7 +86,7 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
 static const struct field *find_missing_field(const struct policy *policy, const struct rule *rule)
 {
     const struct field *missing = NULL;
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    FOR_EACH_FIELD_RULE (row) {
         if (row->rule != rule || rule->read_by != SOURCE_GPU_METRICS)
             continue;
         missing = field_by_id(row->field).field;

@@ -11,9 +11,9 @@
 #include "base/match.h"
 #include "base/pattern.h"
 #include "base/text.h"
-#include "catalog/nvidia/xid.h"
 #include "config/range.h"
 #include "model/host_items.h"
+#include "model/observation.h"
 
 void value_describe(const struct setting *setting, char *out, size_t size)
 {

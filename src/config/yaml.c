@@ -6,7 +6,6 @@
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "catalog/nvidia/xid.h"
 #include "config/keys.h"
 #include "config/value.h"
 #include "config/yaml_parser.h"
@@ -234,9 +233,10 @@ static int read_list(struct reader *reader, const struct setting *setting, const
     return 0;
 }
 
-static int read_code_actions(struct reader *reader, const yaml_node_t *node, json_t **out)
+static int read_code_actions(struct reader *reader, const struct setting *setting,
+                             const yaml_node_t *node, json_t **out)
 {
-    const struct setting action = {.type = TYPE_CHOICE, .choices = xid_action_tokens};
+    const struct setting action = {.type = TYPE_CHOICE, .choices = setting->actions};
     json_auto_t *actions = json_object();
 
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
@@ -269,7 +269,7 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
         return 0;
     }
     if (node->type == YAML_MAPPING_NODE && setting->type == TYPE_CODE_ACTIONS)
-        return read_code_actions(reader, node, out);
+        return read_code_actions(reader, setting, node, out);
     if (node->type == YAML_SEQUENCE_NODE &&
         (setting->fields || setting->type == TYPE_GROUPS || value_is_list(setting)))
         return read_list(reader, setting, node, out);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "catalog/nvidia/dcgm_releases.h"
-#include "catalog/nvidia/field_rules.h"
+#include "catalog/nvidia/fields.h"
 
 struct exporter_plan {
     enum profile profile;

@@ -92,7 +92,8 @@ int drill_plan(const struct monitor *monitor, const json_t *request, struct dril
     drill.key.drill = true;
     if (kind->rule == RULE_XID) {
         drill.seen.kind = OBSERVED_GPU_ERROR;
-        drill.seen.error = (struct gpu_error_seen){pci, drill.key.code};
+        drill.seen.error = (struct gpu_error_seen){
+            pci, drill.key.code, .vendor = gpu_vendor_of_rule(drill.key.rule)->id};
     } else {
         drill.seen.message = (struct message_seen){rules[kind->rule].name};
         memcpy(drill.seen.message.subject, drill.key.subject, sizeof drill.key.subject);

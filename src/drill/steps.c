@@ -256,8 +256,7 @@ static const char *excuse_allocatable(const struct drill_run *run)
         return "kubernetes.proxy_device_plugin and withdraw_by_label are off";
     if (node && !node_count_devices(node).allocatable)
         return "the Node offers no GPUs";
-    if (node && !by_proxy &&
-        !json_path_equals(json_path_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "true"))
+    if (node && !by_proxy && strcmp(node_plugin_label(node), "true") != 0)
         return "the GPU Operator runs no device plugin here";
     return NULL;
 }

@@ -50,7 +50,7 @@ static bool names_a_rule(const struct policy *policy, const char *target)
     if (has_code)
         *dot = '\0';
     const struct rule *rule = policy_rule(policy, name);
-    return has_code ? rule == &rules[RULE_XID] || rule == &rules[RULE_SXID] : rule->name != NULL;
+    return (has_code ? rule->code_name : rule->name) != NULL;
 }
 
 static size_t count_matches(const struct node_state *state, const char *target)

@@ -98,9 +98,10 @@ void local_run_judge_again(struct local_run *local)
         return;
     /* If slow starts were judged, a series of them would look like one call that stays stuck. */
     if (local->inspection->missed_start && !is_still_stuck(local)) {
-        monitor_cover(
-            local->monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND,
-            "the driver is still starting; is persistence mode (nvidia-persistenced) on?");
+        const struct gpu_vendor *vendor = gpu_vendors[local->inspection->snapshot.vendor];
+        AUTO_FREE char *cause =
+            xasprintf("the driver is still starting; %s", vendor->slow_start_question);
+        monitor_cover(local->monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND, cause);
     } else {
         monitor_snapshot(local->monitor, &local->inspection->snapshot);
         monitor_measure(local->monitor, inspection_telemetry(local->inspection),

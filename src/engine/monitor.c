@@ -327,9 +327,9 @@ void monitor_inspect(struct monitor *monitor, const struct host_reading *reading
                                                  .items = &reading->items[source]});
 }
 
-void monitor_note_gpu_error(struct monitor *monitor, const struct pci_address *pci, uint32_t code)
+void monitor_note_gpu_error(struct monitor *monitor, const struct gpu_error_seen *error)
 {
-    error_dedup_note_event(&monitor->error_dedup, pci, code, monitor->clock->boot_ms());
+    error_dedup_note_event(&monitor->error_dedup, error, monitor->clock->boot_ms());
 }
 
 void monitor_adopt(struct monitor *monitor, struct span mark)
@@ -422,11 +422,13 @@ static void judge_unlogged_errors(struct monitor *monitor)
 {
     for (const struct error_copy *copy;
          (copy = error_dedup_take_due(&monitor->error_dedup, monitor->clock->boot_ms()));) {
-        AUTO_FREE char *text = xasprintf("NVML reports Xid %u", copy->code);
+        const struct gpu_vendor *vendor = gpu_vendors[copy->error.vendor];
+        AUTO_FREE char *text = xasprintf("%s reports %s %u", vendor->library_name,
+                                         vendor->error_name, copy->error.code);
         monitor_observe(monitor,
                         (struct observation){OBSERVED_GPU_ERROR, .source = SOURCE_GPU_DRIVER,
                                              .count = copy->count, .text = span_of(text),
-                                             .error = {copy->pci, copy->code}});
+                                             .error = copy->error});
     }
 }
 

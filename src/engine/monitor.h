@@ -76,9 +76,9 @@ void monitor_measure(struct monitor *monitor, const struct telemetry *telemetry,
                      const struct telemetry *probed);
 void monitor_inspect(struct monitor *monitor, const struct host_reading *reading);
 
-/* An Xid from the driver's events. It is judged only if the kernel log does not show it too within
- * COPY_WAIT_MS. */
-void monitor_note_gpu_error(struct monitor *monitor, const struct pci_address *pci, uint32_t code);
+/* An error from the driver's events. It is judged only if the kernel log does not show it too
+ * within COPY_WAIT_MS. */
+void monitor_note_gpu_error(struct monitor *monitor, const struct gpu_error_seen *error);
 
 /* Reports one mark that the scheduler has for this node. */
 void monitor_adopt(struct monitor *monitor, struct span mark);

@@ -11,9 +11,7 @@
 
 /* Lines with these starts are about a device. They name a process only after the word "pid". */
 static const char *const public_line_starts[] = {
-    "NVRM: Xid (",     "NVRM: GPU ",   "NVML reports Xid ",
-    "nvidia-nvswitch", "pcieport ",    "nvme nvme",
-    "EDAC ",           "nfs: server ", NULL,
+    "pcieport ", "nvme nvme", "EDAC ", "nfs: server ", NULL,
 };
 
 /* For these sources the cause of a failure is public. For others it may name a process, job or pod.
@@ -83,13 +81,13 @@ static const char *const summary_keys[] = {
 
 static bool line_is_public(const char *line)
 {
-    const char *const *start = public_line_starts;
-    while (*start && !span_starts(span_of(line), *start))
-        start++;
+    bool is_about_device = span_starts_any(span_of(line), public_line_starts);
+    FOR_EACH_GPU_VENDOR (vendor)
+        is_about_device |= span_starts_any(span_of(line), vendor->public_starts);
     const char *pid = strcasestr(line, "pid");
     struct span rest = span_of(pid ? pid : line);
     span_take(&rest, "pid='<unknown>', name=<unknown>,");
-    return *start && !strcasestr(rest.at, "pid") && !strstr(rest.at, "name=");
+    return is_about_device && !strcasestr(rest.at, "pid") && !strstr(rest.at, "name=");
 }
 
 /* A reading's evidence is text that we wrote, about hardware or an entry of the settings. A

@@ -4,11 +4,10 @@
 #include <errno.h>
 
 #include "catalog/messages.h"
-#include "catalog/nvidia/sxid.h"
 #include "config/overrides.h"
 #include "config/tuning.h"
 #include "engine/recheck.h"
-#include "judge/nvidia/xid.h"
+#include "judge/gpu/backend.h"
 #include "read/kernel/log.h"
 
 /* The pattern's expression; or NULL if the rule is not one of the policy's patterns. */
@@ -38,8 +37,9 @@ static bool is_new_rule(const struct recheck *recheck, const char *rule)
 static const char *find_new_rule(const struct recheck *recheck)
 {
     const struct policy *policy = &recheck->merged.policy;
-    bool turned_on =
-        is_new_rule(recheck, rules[RULE_XID].name) || is_new_rule(recheck, rules[RULE_SXID].name);
+    bool turned_on = false;
+    for (size_t i = 0; i < RULE_COUNT; i++)
+        turned_on |= rules[i].code_name && is_new_rule(recheck, rules[i].name);
     for (size_t i = 0; i < message_row_count; i++)
         turned_on |= message_rows[i].effect == MESSAGE_FAULT &&
                      is_new_rule(recheck, rules[message_rows[i].rule].name);
@@ -51,21 +51,6 @@ static const char *find_new_rule(const struct recheck *recheck)
         turned_on = true;
     }
     return turned_on ? settings_table[SETTING_RULES].key : NULL;
-}
-
-/* The reload has already decided which Xids are unhealthy. This decides healthy or degraded. */
-static void apply_xid_settings(const struct recheck *recheck, const struct judge_step *step,
-                               struct fault *fault)
-{
-    uint32_t code = fault->key.code;
-    struct verdict was = fault->is_tuned ? fault->untuned : fault->verdict;
-    struct verdict now = xid_verdict(step->policy, &(struct gpu_error_seen){.code = code});
-    bool overridden =
-        now.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_IGNORED ||
-        was.outcome == OUTCOME_UNCLASSIFIED ||
-        policy_xid_action(step->policy, code) != policy_xid_action(&recheck->agent.policy, code);
-    if (overridden && now.status != was.status && now.status != STATUS_UNHEALTHY)
-        step_overrule(step, fault, now);
 }
 
 /* Applies the settings that the judge otherwise applies only when it sees a line. */
@@ -80,11 +65,8 @@ static void apply_settings(const struct recheck *recheck, const struct judge_ste
         step_close(step, fault, ENDING_SETTINGS);
     if (fault->state != FINDING_ACTIVE || !fault->from_event)
         return;
-    if (rule == &rules[RULE_XID])
-        apply_xid_settings(recheck, step, fault);
-    else if (rule == &rules[RULE_SXID] && !sxid_find(fault->key.code) &&
-             fault->verdict.remedy == REMEDY_INSPECT)
-        step_overrule(step, fault, (struct verdict){now->unclassified, REMEDY_INSPECT});
+    if (rule->code_name)
+        gpu_judge_of(fault)->apply_settings(step, was, fault);
     else if (rule->past_limit && limit != policy_figures(was, rule).limit)
         step_overrule(step, fault,
                       (double)fault->streak > limit

@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "jobs/sampler.h"
+#include "read/gpu/backend.h"
 #include "read/gpu/bus.h"
-#include "read/nvidia/gpu_use.h"
 
 #define SAMPLE_COMMAND "--internal-sample"
 #define MOUNT_COMMAND "--internal-mount"
@@ -42,8 +42,9 @@ void job_reader_serve_if_child(int argc, char **argv)
         report_step();
         sampler_add_environments(argv[2], argv[3], sample);
     } else if (argc == 5 && strcmp(argv[1], GPU_USE_COMMAND) == 0) {
-        gpu_use_read(&(struct library_search){argv[2], argv[3], argv[4]},
-                     child_begin(sizeof(struct gpu_use)));
+        gpu_readers[bus_vendor(argv[3])]->read_users(
+            &(struct library_search){argv[2], argv[3], argv[4]},
+            child_begin(sizeof(struct gpu_use)));
     } else if (argc == 4 && strcmp(argv[1], MOUNT_COMMAND) == 0) {
         child_begin(1);
         if (!child_guard_lock(argv[2], argv[3], MOUNT_WAIT_MS / 2))
@@ -115,9 +116,11 @@ int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out
     rc = await_step(&job_reader->gpus, clock_uptime_ms() +
                                            settings_duration_ms(settings, SETTING_GPU_TIMEOUT) +
                                            SECOND_MS);
-    if (rc < 0 || use->error[0])
-        return error_set(err, -EIO, "%s",
-                         rc < 0 ? "NVML did not list the GPUs' users in time" : use->error);
+    if (rc < 0)
+        return error_set(err, -EIO, "%s did not list the GPUs' users in time",
+                         gpu_vendors[bus->vendor]->library_name);
+    if (use->error[0])
+        return error_set(err, -EIO, "%s", use->error);
     *out = use;
     return 0;
 }

@@ -19,9 +19,11 @@ static void code_key(const struct codec *codec, struct fault_key *key)
 
 static void code_verdict(const struct codec *codec, struct verdict *verdict)
 {
-    const char *outcomes[OUTCOME_COUNT + 1] = {NULL};
-    for (size_t i = 0; i < OUTCOME_COUNT; i++)
-        outcomes[i] = xid_outcomes[i].name;
+    CODE_NUMBER("vendor", verdict->vendor, GPU_VENDOR_COUNT - 1);
+    const struct gpu_vendor *vendor = gpu_vendors[verdict->vendor];
+    const char *outcomes[ERROR_OUTCOMES_MAX + 1] = {NULL};
+    for (size_t i = 0; i < vendor->outcome_count; i++)
+        outcomes[i] = vendor->outcomes[i].name;
 
     CODE_NAME("status", verdict->status, status_names);
     CODE_NAME("remedy", verdict->remedy, remedy_names);

@@ -4,10 +4,9 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
-#include "catalog/nvidia/sxid.h"
 #include "catalog/reasons.h"
+#include "judge/gpu/backend.h"
 #include "judge/lifecycle.h"
-#include "judge/nvidia/xid.h"
 
 static const char *const ending_sentences[] = {
     [ENDING_BOOT] = "It was in an earlier boot.",
@@ -57,22 +56,17 @@ enum status gpu_status(const struct node_state *state, const struct gpu_state *g
     return status;
 }
 
+static const struct error_outcome *outcome_of(struct verdict verdict)
+{
+    return &gpu_vendors[verdict.vendor]->outcomes[verdict.outcome];
+}
+
 static char *summarise(const struct fault *fault, const struct rule *rule, struct verdict verdict)
 {
-    const char *remark = xid_outcomes[verdict.outcome].remark;
-    const char *joint = remark ? "; " : "";
-    uint32_t code = fault->key.code;
-
-    if (rule == &rules[RULE_XID])
-        return xasprintf("Xid %u: %s%s%s", code, xid_find(code)->summary, joint,
-                         remark ? remark : "");
-    if (rule == &rules[RULE_SXID]) {
-        const struct sxid_row *row = sxid_find(code);
-        return row ? xasprintf("SXid %u: NVSwitch error %s, classed as %s", code, row->mnemonic,
-                               sxid_class_names[row->class])
-                   : xasprintf("SXid %u: NVSwitch error that NVIDIA has not classed", code);
-    }
-    return xasprintf("%s%s%s", rule->summary, joint, remark ? remark : "");
+    const struct gpu_vendor *vendor = gpu_vendor_of_rule(fault->key.rule);
+    AUTO_FREE char *error = vendor ? vendor->describe_error(rule, fault->key.code) : NULL;
+    const char *remark = outcome_of(verdict)->remark;
+    return xasprintf("%s%s%s", error ?: rule->summary, remark ? "; " : "", remark ?: "");
 }
 
 static const char *next_step(const struct node_state *state, const struct policy *policy,
@@ -85,10 +79,10 @@ static const char *next_step(const struct node_state *state, const struct policy
                "to have it run again.";
     if (fault->state != FINDING_ACTIVE)
         return fault->state == FINDING_HISTORY ? "Nothing now." : "Wait for probation to pass.";
-    if (rule == &rules[RULE_SXID] && verdict.status == STATUS_HEALTHY)
+    const struct gpu_vendor *vendor = gpu_vendor_of_rule(fault->key.rule);
+    if (vendor && rule == vendor->switch_rule && verdict.status == STATUS_HEALTHY)
         return "Nothing; the fabric is fit.";
-    return verdict.outcome == OUTCOME_NONE ? rule->next_step
-                                           : xid_outcomes[verdict.outcome].next_step;
+    return verdict.outcome ? outcome_of(verdict)->next_step : rule->next_step;
 }
 
 static char *what_clears(const struct node_state *state, const struct policy *policy,
@@ -111,7 +105,8 @@ static char *what_clears(const struct node_state *state, const struct policy *po
 
     if (state->watch.on && fault_awaits_new_part(fault))
         return xstrdup("Only sickbay clear, once the part has been replaced.");
-    if (rule == &rules[RULE_XID] && verdict.remedy == REMEDY_RESET_GPU)
+    const struct gpu_vendor *vendor = gpu_vendor_of_rule(fault->key.rule);
+    if (vendor && rule == vendor->error_rule && verdict.remedy == REMEDY_RESET_GPU)
         rule = &rules[RULE_GPU_RESET_REQUIRED];
     if (!state->watch.on || rule->latched || verdict.status != STATUS_UNHEALTHY)
         return xstrdup(rule->clears);
@@ -138,7 +133,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
 {
     const struct fault_key *key = &fault->key;
     const struct rule *rule = policy_rule(policy, key->rule);
-    struct verdict verdict = xid_verdict_in_company(state, fault);
+    struct verdict verdict = fault_full_verdict(state, fault);
 
     const struct gpu_state *gpu = fault_gpu(state, fault);
     struct finding finding = {
@@ -150,6 +145,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
         .rule = key->rule,
         .subject = key->subject,
         .code = key->code,
+        .code_name = rule->code_name,
         .status = verdict.status,
         .state = fault_shown_state(fault),
         .remedy = verdict.remedy,
@@ -163,10 +159,6 @@ struct finding finding_make(const struct node_state *state, const struct policy 
     };
     if (verdict.status == STATUS_UNHEALTHY)
         finding.reason = reason_find(rule, key->code, verdict.remedy);
-    if (rule == &rules[RULE_XID])
-        finding.code_name = "xid";
-    if (rule == &rules[RULE_SXID])
-        finding.code_name = "sxid";
 
     for (size_t i = 0; i < EVIDENCE_LINES; i++)
         finding.evidence[i] = fault->evidence[i];
@@ -175,7 +167,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
     return finding;
 }
 
-/* A harmless Xid must not call its GPU fit while another finding takes it out. */
+/* A harmless error must not call its GPU fit while another finding takes it out. */
 static void defer_to_graver(struct finding *findings, size_t count)
 {
     for (size_t first = 0, end = 0; first < count; first = end) {

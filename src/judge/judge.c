@@ -5,16 +5,15 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/nvidia/sxid.h"
 #include "config/tuning.h"
 #include "judge/budget/mark_import.h"
 #include "judge/drill.h"
+#include "judge/gpu/backend.h"
 #include "judge/gpu/gpu_snapshot.h"
 #include "judge/gpu/telemetry.h"
 #include "judge/host/host_items.h"
 #include "judge/lifecycle.h"
 #include "judge/message.h"
-#include "judge/nvidia/xid.h"
 #include "judge/operator_command.h"
 #include "judge/repair.h"
 
@@ -87,8 +86,8 @@ static void apply_settings(const struct judge_step *step, struct fault *fault)
 {
     const struct rule *rule = policy_rule(step->policy, fault->key.rule);
     struct verdict verdict = fault->is_tuned ? fault->untuned : fault->verdict;
-    if (rule == &rules[RULE_XID])
-        verdict = xid_verdict_again(step->policy, fault->key.code, verdict);
+    if (rule->code_name)
+        verdict = gpu_judge_of(fault)->verdict_again(step->policy, fault, verdict);
     else if (span_starts(span_of(fault->key.rule), "site."))
         verdict = rule_verdict(rule); /* a site's; healthy if it is gone */
 
@@ -139,7 +138,7 @@ static void judge_driver_load(const struct judge_step *step)
         struct fault *fault = step->state->faults[i];
         if (!step_comes_after(step, fault))
             continue;
-        xid_note_reset(step, fault, ENDING_DRIVER_LOAD);
+        fault_note_reset(step, fault, ENDING_DRIVER_LOAD);
         if (policy_rule(step->policy, fault->key.rule)->ended_by & ENDED_BY_DRIVER_LOAD)
             step_end(step, fault, ENDING_DRIVER_LOAD);
     }
@@ -168,32 +167,14 @@ static void judge_gpu_uuid(const struct judge_step *step)
         gpu_set_uuid(gpu, seen->uuid);
 }
 
-static struct verdict sxid_verdict(const struct policy *policy,
-                                   const struct switch_error_seen *sxid)
+static void judge_gpu_error(const struct judge_step *step)
 {
-    const struct sxid_row *row = sxid_find(sxid->code);
-    bool classed_fatal = row && row->class != SXID_NON_FATAL;
-    bool says_fatal = sxid->wording == SAYS_FATAL;
-    struct verdict verdict = rule_verdict(&rules[RULE_SXID]);
-
-    if (!row && sxid->wording == SAYS_NOTHING)
-        verdict = (struct verdict){policy->unclassified, REMEDY_INSPECT};
-    else if (!classed_fatal && !says_fatal)
-        verdict = (struct verdict){STATUS_HEALTHY, REMEDY_NONE};
-    else if (row && sxid->wording != SAYS_NOTHING)
-        verdict.certain = classed_fatal == says_fatal;
-    return verdict;
+    gpu_judges[step->observation->error.vendor]->judge_error(step);
 }
 
-static void judge_sxid(const struct judge_step *step)
+static void judge_switch_error(const struct judge_step *step)
 {
-    const struct observation *seen = step->observation;
-    struct fault_key key =
-        fault_key_at(RULE_SXID, &seen->switch_error.pci, seen->switch_error.code);
-
-    /* The register dump after an SXid says no more than its first line did. */
-    if (seen->count > 0 || !step_finds_active(step, key))
-        step_record(step, key, sxid_verdict(step->policy, &seen->switch_error), seen->text);
+    gpu_judges[step->observation->switch_error.vendor]->judge_switch_error(step);
 }
 
 static void judge_mark(const struct judge_step *step)
@@ -233,8 +214,8 @@ void judge_apply(struct node_state *state, const struct policy *policy,
         [OBSERVED_DRIVER_LOAD] = judge_driver_load,
         [OBSERVED_COVERAGE] = judge_coverage,
         [OBSERVED_GPU_UUID] = judge_gpu_uuid,
-        [OBSERVED_GPU_ERROR] = judge_xid,
-        [OBSERVED_SWITCH_ERROR] = judge_sxid,
+        [OBSERVED_GPU_ERROR] = judge_gpu_error,
+        [OBSERVED_SWITCH_ERROR] = judge_switch_error,
         [OBSERVED_MESSAGE] = judge_message,
         [OBSERVED_GPU_SNAPSHOT] = judge_gpu_snapshot,
         [OBSERVED_WATCH] = judge_watch,

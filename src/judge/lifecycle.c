@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "judge/gpu/backend.h"
 #include "judge/host/counters.h"
 #include "judge/repair.h"
 
@@ -196,10 +197,10 @@ static void forget_old_history(struct node_state *state)
         size_t count = 0;
         for (size_t i = 0; i < state->fault_count; i++) {
             struct fault *fault = state->faults[i];
-            /* This boot's Xid 94 accounts for an ECC count for as long as that lasts, and other
-             * findings for a kernel counter. */
+            /* This boot's contained error accounts for an ECC count for as long as that lasts, and
+             * other findings for a kernel counter. */
             if (fault->state != FINDING_HISTORY || fault->key.drill ||
-                (fault->key.code == XID_CONTAINED && fault->boot == state->boot) ||
+                (fault_is_contained(fault) && fault->boot == state->boot) ||
                 counters_use_fault(state, fault))
                 continue;
             count++;

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "judge/gpu/backend.h"
 #include "judge/lifecycle.h"
-#include "judge/nvidia/xid.h"
 
 #define EVENT_FRESH_MS DAY_MS
 #define BREAK_MAX_MS MINUTE_MS /* between a step that is put off and the next try */
@@ -95,7 +95,7 @@ static void end_cured(const struct judge_step *step)
         if (!(gpu ? gpu->to_reset : all) || !fault->from_event || fault->key.drill ||
             fault->seen_age_ms > state->repair.since_age_ms)
             continue;
-        xid_note_reset(step, fault, ENDING_GPU_RESET);
+        fault_note_reset(step, fault, ENDING_GPU_RESET);
     }
 }
 

@@ -69,7 +69,7 @@ bool fault_is_about_driver(const struct fault_key *key)
 
 bool fault_is_about_gpus(const struct fault_key *key)
 {
-    return fault_key_gpu(key) || strcmp(key->subject, rules[RULE_XID].about) == 0 ||
+    return fault_key_gpu(key) || strcmp(key->subject, rules[RULE_GPU_LOST].about) == 0 ||
            fault_is_about_driver(key);
 }
 

@@ -3,7 +3,7 @@
  * policy or an observation, so a checkpoint can save it whole. Its text is printable UTF-8. */
 #pragma once
 
-#include "catalog/nvidia/xid.h"
+#include "catalog/gpu/vendor.h"
 #include "catalog/rules.h"
 #include "model/report.h"
 
@@ -22,7 +22,8 @@ struct verdict {
     enum status status;
     enum remedy remedy;
     bool certain;
-    enum xid_outcome outcome;
+    unsigned outcome;          /* an index into the vendor's outcomes; 0 for none */
+    enum gpu_vendor_id vendor; /* of the outcome */
 };
 
 /* Why a fault is on probation, or history. */

@@ -103,8 +103,7 @@ struct isolatable allocatable_isolatable(const struct allocatable *allocatable, 
     if (strcmp(run_config_text(config, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
         return (struct isolatable){0};
     if (!allocatable->proxy) {
-        bool runs = json_path_equals(json_path_at(node, "metadata", "labels"),
-                                     OPERATOR_PLUGIN_LABEL, "true");
+        bool runs = strcmp(node_plugin_label(node), "true") == 0;
         bool can_stop = (holdings & HOLDS_PLUGIN) || (runs && may_change_label(allocatable));
         return (struct isolatable){.all_gpus = withdraws_by_label(allocatable) && can_stop};
     }
@@ -202,7 +201,7 @@ static bool review_proxy(struct allocatable *allocatable, const struct removal *
 /* A plugin that the Operator or we have stopped is not out of step. */
 static void review_allocatable(struct allocatable *allocatable, const json_t *node)
 {
-    const char *label = json_path_text(node, "metadata", "labels", OPERATOR_PLUGIN_LABEL);
+    const char *label = node_plugin_label(node);
     struct node_devices devices = node_count_devices(node);
     char evidence[EVIDENCE_SIZE] = "";
     const struct rule *broken =

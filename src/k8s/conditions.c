@@ -42,7 +42,7 @@ static const struct {
 static enum standing standing_of(const struct side *side, const struct finding *finding)
 {
     struct fault_key key = fault_key_make(finding->rule, finding->subject, 0);
-    bool of_gpus = fault_is_about_gpus(&key) || strcmp(finding->rule, rules[RULE_SXID].name) == 0;
+    bool of_gpus = fault_is_about_gpus(&key) || gpu_vendor_of_rule(finding->rule);
     if (of_gpus != side->of_gpus || !finding_state_sets_status(finding->state))
         return STANDING_FIT;
     if (finding->status != STATUS_UNHEALTHY)

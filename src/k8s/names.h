@@ -36,6 +36,3 @@
 /* Under the kubelet's device-plugins folder. */
 #define PROXY_FOLDER "sickbay"
 #define PROXY_REGISTRATION PROXY_FOLDER "/registration.sock"
-
-#define OPERATOR_DEPLOY "nvidia.com/gpu.deploy."
-#define OPERATOR_PLUGIN_LABEL OPERATOR_DEPLOY "device-plugin"

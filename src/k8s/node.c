@@ -1,80 +1,27 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "k8s/node.h"
 
-#include <unistd.h>
+#include <fnmatch.h>
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "k8s/names.h"
-
-#define MIG_STATE "nvidia.com/mig.config.state"
-#define UPGRADE_STATE "nvidia.com/gpu-driver-upgrade-state"
-
-/* An upgrade's earlier states can last for as long as the node's jobs, and need nothing of us. */
-static const struct {
-    const char *label, *value;
-} changes[] = {
-    {MIG_STATE, "pending"},
-    {MIG_STATE, "rebooting"},
-    {UPGRADE_STATE, "pod-deletion-required"},
-    {UPGRADE_STATE, "drain-required"},
-    {UPGRADE_STATE, "pod-restart-required"},
-};
-
-/* The Operator's own clients of the driver, which it stops by their labels before it acts. */
-static const char *const clients[] = {
-    OPERATOR_PLUGIN_LABEL,
-    OPERATOR_DEPLOY "operator-validator",
-    OPERATOR_DEPLOY "container-toolkit",
-    OPERATOR_DEPLOY "gpu-feature-discovery",
-    OPERATOR_DEPLOY "dcgm",
-    OPERATOR_DEPLOY "dcgm-exporter",
-    OPERATOR_DEPLOY "client",
-    OPERATOR_DEPLOY "dra-driver",
-};
-
-/* The driver's container writes the first. The validator writes the second, for a host's driver
- * too: the deploy label is there even where the Operator installs none. */
-static const char *const ready_files[] = {
-    "run/nvidia/validations/.driver-ctr-ready",
-    "run/nvidia/validations/driver-ready",
-};
-
-static bool is_changing(const json_t *labels)
-{
-    for (size_t i = 0; i < ARRAY_LEN(changes); i++)
-        if (json_path_equals(labels, changes[i].label, changes[i].value))
-            return true;
-
-    bool mig_given_up =
-        json_path_equals(labels, MIG_STATE, "failed"); /* which leaves them paused */
-    for (size_t i = 0; i < ARRAY_LEN(clients); i++) {
-        const char *value = json_path_text(labels, clients[i]);
-        if (strstr(value, "paused-for-driver-upgrade") ||
-            (strstr(value, "paused-for-mig-change") && !mig_given_up))
-            return true;
-    }
-    return false;
-}
-
-static bool is_installing(const json_t *labels, const char *root)
-{
-    if (!json_path_equals(labels, OPERATOR_DEPLOY "driver", "true"))
-        return false;
-    for (size_t i = 0; i < ARRAY_LEN(ready_files); i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", root, ready_files[i]);
-        if (access(path, F_OK) == 0)
-            return false;
-    }
-    return true;
-}
+#include "read/gpu/backend.h"
 
 enum driver_work node_driver_work(const json_t *node, const char *root)
 {
-    const json_t *labels = json_path_at(node, "metadata", "labels");
-    if (is_changing(labels))
-        return DRIVER_CHANGING;
-    return is_installing(labels, root) ? DRIVER_INSTALLING : DRIVER_AT_REST;
+    enum driver_work work = DRIVER_AT_REST;
+    for (size_t i = 0; i < GPU_VENDOR_COUNT && work == DRIVER_AT_REST; i++)
+        work = gpu_readers[i]->find_driver_work(json_path_at(node, "metadata", "labels"), root);
+    return work;
+}
+
+static bool is_gpu_resource(const char *name)
+{
+    FOR_EACH_GPU_VENDOR (vendor)
+        for (const char *const *pattern = vendor->resources; *pattern; pattern++)
+            if (fnmatch(*pattern, name, 0) == 0)
+                return true;
+    return false;
 }
 
 /* The API server writes 1000 as "1k". */
@@ -92,10 +39,7 @@ struct node_devices node_count_devices(const json_t *node)
     const char *resource;
     const json_t *capacity;
     json_object_foreach (json_path_at(node, "status", "capacity"), resource, capacity) {
-        struct span name = span_of(resource);
-        if (!span_take(&name, "nvidia.com/") ||
-            !(span_equals(name, "gpu") || span_equals(name, "gpu.shared") ||
-              span_starts(name, "mig-")))
+        if (!is_gpu_resource(resource))
             continue;
         devices.advertised = true;
         devices.capacity += read_quantity(json_path_string(capacity));

@@ -113,6 +113,21 @@ static bool is_our_taint(const json_t *taint)
            json_path_equals(taint, "effect", TAINT_EFFECT);
 }
 
+/* The vendor's label that starts and stops the device plugin on a node with these labels. */
+static const char *plugin_label(const json_t *labels)
+{
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (json_object_get(labels, vendor->plugin_label))
+            return vendor->plugin_label;
+    return gpu_vendors[0]->plugin_label;
+}
+
+const char *node_plugin_label(const json_t *node)
+{
+    const json_t *labels = json_path_at(node, "metadata", "labels");
+    return json_path_text(labels, plugin_label(labels));
+}
+
 unsigned node_holdings(const json_t *node)
 {
     const json_t *taints = json_path_at(node, "spec", "taints");
@@ -124,7 +139,7 @@ unsigned node_holdings(const json_t *node)
         json_is_true(json_path_at(node, "spec", "unschedulable")))
         holdings |= HOLDS_CORDON;
     if (json_path_at(annotations, ANNOTATION_PLUGIN_STOPPED) &&
-        json_path_equals(json_path_at(node, "metadata", "labels"), OPERATOR_PLUGIN_LABEL, "false"))
+        strcmp(node_plugin_label(node), "false") == 0)
         holdings |= HOLDS_PLUGIN;
     return holdings;
 }
@@ -196,9 +211,10 @@ static void edit_cordon(struct edit spec, struct edit annotations, bool wished, 
 /* Any value but "true" is somebody else's, or means that there is no Operator. */
 static void edit_plugin(struct edit labels, struct edit annotations, bool stop, bool held)
 {
-    bool stops = stop && (held || json_path_equals(labels.was, OPERATOR_PLUGIN_LABEL, "true"));
+    const char *label = plugin_label(labels.was);
+    bool stops = stop && (held || json_path_equals(labels.was, label, "true"));
     if (stops || held)
-        put(labels, OPERATOR_PLUGIN_LABEL, stops ? "false" : "true");
+        put(labels, label, stops ? "false" : "true");
     put(annotations, ANNOTATION_PLUGIN_STOPPED, stops ? "true" : NULL);
 }
 

@@ -41,6 +41,9 @@ enum holding {
 
 unsigned node_holdings(const json_t *node);
 
+/* The value of the label by which an operator runs the device plugin; empty if there is none. */
+const char *node_plugin_label(const json_t *node);
+
 /* The finding that its marks are named after; zeroed if there is none. */
 struct fault_key node_cause(const json_t *node);
 

@@ -75,6 +75,7 @@ void gpu_snapshot_code(const struct codec *codec, struct gpu_snapshot *snapshot)
         code_bus_gpu(&inner, &snapshot->on_bus[i]);
     }
 
+    CODE_NUMBER("vendor", snapshot->vendor, GPU_VENDOR_COUNT - 1);
     CODE_NUMBER("amd_count", snapshot->amd_count, INT32_MAX);
 
     struct driver_info *driver = &snapshot->driver;
@@ -135,7 +136,7 @@ static uint64_t hash_between(const void *start, const void *end)
     return span_hash((struct span){start, end});
 }
 
-/* The unused places of the two lists are most of a survey, and are left out. */
+/* The unused places of the two lists are most of a snapshot, and are left out. */
 uint64_t gpu_snapshot_print(const struct gpu_snapshot *snapshot)
 {
     uint64_t print = hash_between(snapshot, &snapshot->on_bus[snapshot->on_bus_count]);

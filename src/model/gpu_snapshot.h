@@ -10,7 +10,15 @@ enum {
     GPU_SERIAL_SIZE = 32,
     GPU_PARTITIONS_MAX = 8, /* of one GPU */
     GPU_MODEL_SIZE = 64,
-    GPU_LINKS_MAX = 36, /* as in the driver; nvml.h 13 still says 18 */
+    GPU_LINKS_MAX = 36, /* of one GPU */
+};
+
+/* The first is assumed for a node that shows no GPU. */
+enum gpu_vendor_id {
+#define GPU_BACKEND(id, ...) id,
+#include "model/gpu_backends.def"
+#undef GPU_BACKEND
+    GPU_VENDOR_COUNT,
 };
 
 enum gpu_binding {
@@ -34,7 +42,7 @@ enum probe_end {
 
 struct probe_result {
     enum probe_end end;
-    int code; /* an NVML return code */
+    int code; /* from the driver's library */
     char call[48];
     bool is_starting; /* the call may have to start GPUs, or wait for them to stop */
 };
@@ -50,7 +58,7 @@ static inline bool reading_is_raised(struct reading reading)
     return reading.known && reading.value > 0;
 }
 
-/* A MIG device's UUID does not name its GPU. All that we need is to know it again. */
+/* A partition's UUID does not name its GPU, so a hash of each is kept with the GPU. */
 struct gpu_partitions {
     bool known;
     size_t count;
@@ -74,13 +82,12 @@ struct driver_gpu {
     struct reading channel_repair_pending, compute_repair_pending;
     bool repairs_refused; /* the call for those two failed */
     struct reading recovery_action;
-    bool training;         /* its NVLinks have not yet joined their fabric */
-    struct reading fabric; /* as DCGM numbers its states */
-    uint32_t fabric_mask,
-        fabric_summary; /* its health, once it has joined; see catalog/nvidia/fabric.h */
-    uint64_t links_fitted, links_up; /* a bit for each NVLink */
-    bool is_partitioned;             /* by MIG */
-    struct reading links_code;       /* NVML's return code for the last three */
+    bool training;                        /* its links have not yet joined their fabric */
+    struct reading fabric;                /* its state, as the vendor numbers them */
+    uint32_t fabric_mask, fabric_summary; /* its health, once it has joined */
+    uint64_t links_fitted, links_up;      /* a bit for each link to a GPU or switch */
+    bool is_partitioned;
+    struct reading links_code; /* the library's return code for the last three */
     struct gpu_partitions partitions;
 };
 
@@ -95,7 +102,8 @@ struct gpu_snapshot {
     char bus_error[200]; /* why the bus could not be read */
     struct bus_gpu on_bus[GPUS_MAX];
     size_t on_bus_count;
-    size_t amd_count; /* AMD's compute GPUs, which are not in that list */
+    enum gpu_vendor_id vendor; /* of those GPUs */
+    size_t amd_count;          /* AMD's compute GPUs, which are not in that list */
 
     struct driver_info driver;
     struct driver_gpu listed[GPUS_MAX]; /* driver.gpu_count of them, in the driver's order */
@@ -104,7 +112,7 @@ struct gpu_snapshot {
 
     /* How many GPU device files this process may open. A job or container gets only its own. */
     struct reading device_files;
-    bool lacks_unified_memory; /* the driver is loaded, and neither UVM nor vGPU is */
+    bool lacks_unified_memory; /* the driver is loaded without the modules that use it */
 };
 
 struct codec;
@@ -119,5 +127,5 @@ size_t gpu_snapshot_count_bound(const struct gpu_snapshot *snapshot, enum gpu_bi
 /* Whether some call has not returned, and each such call is one that starts the driver. */
 bool gpu_snapshot_awaits_start(const struct gpu_snapshot *snapshot);
 
-/* Differs if the surveys do. */
+/* Differs if the snapshots do. */
 uint64_t gpu_snapshot_print(const struct gpu_snapshot *snapshot);

@@ -13,6 +13,7 @@ enum {
     RULE_NAME_SIZE = 40,
     SUBJECT_SIZE = 80,
     FINDING_ID_SIZE = 144,
+    ERROR_CODE_MAX = 99999,
 };
 
 /* Boots are numbered upwards from BOOT_FIRST. */
@@ -52,15 +53,16 @@ struct gpu_uuid_seen {
     char uuid[GPU_UUID_SIZE];
 };
 
+/* An error that a GPU's driver reports by a numeric code. */
 struct gpu_error_seen {
     struct pci_address pci;
     uint32_t code;
     uint32_t pid; /* 0 when not known */
     uint32_t link;
-    /* Xid 74: seven registers. 144-150: intrInfo and errorStatus. 154: the old and new action. */
-    uint32_t words[7];
+    uint32_t words[7]; /* further values in its line, which the vendor's judge decodes */
     size_t word_count;
-    uint32_t cause; /* of Xid 45: the earlier Xid that it names; or 0 */
+    uint32_t cause; /* the code of an earlier error that it names; or 0 */
+    enum gpu_vendor_id vendor;
 };
 
 enum error_wording {
@@ -69,10 +71,12 @@ enum error_wording {
     SAYS_FATAL,
 };
 
+/* The same, of a switch that links GPUs. */
 struct switch_error_seen {
     struct pci_address pci;
     uint32_t code;
     enum error_wording wording;
+    enum gpu_vendor_id vendor;
 };
 
 struct message_seen {

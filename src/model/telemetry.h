@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* telemetry: one reading of a node's GPU metrics, from NVML, an exporter or a saved scrape. Values
- * go by DCGM's field ids, in DCGM's units. */
+/* telemetry: one reading of a node's GPU metrics, from the driver, an exporter or a saved scrape.
+ * catalog/gpu/fields.h gives each field's id and unit. */
 #pragma once
 
 #include "model/gpu_snapshot.h"
@@ -56,6 +56,7 @@ struct telemetry {
     char trouble[200]; /* why there is no reading at all */
     struct gpu_metrics *gpus;
     size_t gpu_count;
+    enum gpu_vendor_id vendor;
 };
 
 extern const char *const profile_names[];

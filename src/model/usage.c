@@ -92,6 +92,7 @@ static void code_usage(const struct codec *codec, struct usage *usage)
     };
     CODE_TEXT("pci", usage->holding.pci.text);
     CODE_TEXT("uuid", usage->uuid);
+    CODE_NUMBER("vendor", usage->vendor, GPU_VENDOR_COUNT - 1);
     CODE_NUMBER("from_ms", usage->from_ms, INT64_MAX);
     CODE_NUMBER("to_ms", usage->to_ms, INT64_MAX);
     for (size_t i = 0; i < SUM_COUNT; i++)

@@ -56,6 +56,7 @@ struct usage_error {
 struct usage {
     struct holding holding;
     char uuid[GPU_UUID_SIZE];
+    enum gpu_vendor_id vendor;
     int64_t from_ms, to_ms;
     double sums[SUM_COUNT];
     struct usage_error errors[USAGE_ERRORS_MAX];

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "config/policy.h"
+#include "nvidia/xid_policy.h"
 
 void show_xid(FILE *out, const struct xid_ruling *ruling);
 void show_xid_list(FILE *out, const struct xid_ruling *rulings, size_t count);

@@ -2,7 +2,18 @@
 /* xid_policy: what the policy in force makes of each Xid code, asked of the judge itself. */
 #pragma once
 
+#include "catalog/nvidia/xid.h"
 #include "config/policy.h"
+
+/* How the policy classifies one Xid code. */
+struct xid_ruling {
+    uint32_t code;
+    enum xid_action action;
+    enum xid_outcome outcome;
+    enum status status;
+    enum remedy remedy;
+    bool certain, enforced;
+};
 
 /* The verdict on a line that gives the code and nothing more. */
 struct xid_ruling xid_policy_rule(const struct policy *policy, uint32_t code);

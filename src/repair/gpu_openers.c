@@ -13,26 +13,21 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "catalog/hardware.h"
+#include "read/gpu/backend.h"
+#include "read/gpu/bus.h"
 #include "read/host/proc.h"
-
-#define GPU_DEVICE "/dev/nvidia"
 
 enum {
     READ_TIMEOUT_MS = 5000
 };
 
-/* The driver takes its locks to write that file, so another process reads it. */
 static bool add_minor(struct gpu_opener_search *search, const char *pci, json_t *minors)
 {
-    json_auto_t *words =
-        json_pack("[ss+++]", "cat", search->root, "/proc/driver/nvidia/gpus/", pci, "/information");
-    AUTO_FREE char *text = NULL;
-    int rc =
-        program_run(&(struct program){words, NULL, READ_TIMEOUT_MS}, &text, &(struct error){""});
+    uint64_t minor = 0;
+    int rc = gpu_readers[bus_vendor(search->root)]->find_device_number(search->root, pci, &minor);
     search->driver_is_stuck = rc == -ETIMEDOUT;
-    struct reading minor = number_after_label(span_of(rc == 0 ? text : ""), "\nDevice Minor:");
-    AUTO_FREE char *key = xasprintf("%" PRIu64, minor.value);
-    return minor.known && json_object_set_new(minors, key, json_true()) == 0;
+    AUTO_FREE char *key = xasprintf("%" PRIu64, minor);
+    return rc == 0 && json_object_set_new(minors, key, json_true()) == 0;
 }
 
 /* Returns NULL if any is not known. */
@@ -47,8 +42,12 @@ static json_t *read_minors(struct gpu_opener_search *search)
 
 static bool is_gpu(const char *path, const json_t *minors)
 {
-    const char *device = strstr(path, GPU_DEVICE);
-    struct span rest = span_of(device ? device + strlen(GPU_DEVICE) : "");
+    struct span rest = span_of("");
+    FOR_EACH_GPU_VENDOR (vendor) {
+        const char *device = strstr(path, vendor->device_file);
+        if (device)
+            rest = span_of(device + strlen(vendor->device_file));
+    }
     char minor[16];
     text_copy(minor, sizeof minor, span_take_field(&rest, ' ')); /* before " (deleted)" */
     return span_to_number(span_of(minor), &(uint64_t){0}) &&

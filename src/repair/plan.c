@@ -3,8 +3,8 @@
 
 #include <sys/param.h>
 
+#include "judge/gpu/backend.h"
 #include "judge/lifecycle.h"
-#include "judge/nvidia/xid.h"
 
 #define READING_FRESH_MS (15 * MINUTE_MS)
 
@@ -72,7 +72,7 @@ static gpu_set gpus_to_reset(const struct node_state *state, const struct fault 
 static void sort(const struct node_state *state, const struct policy *policy,
                  const struct fault *fault, struct triage *triage)
 {
-    enum remedy remedy = xid_verdict_in_company(state, fault).remedy;
+    enum remedy remedy = fault_full_verdict(state, fault).remedy;
     enum freshness freshness = freshness_of(state, policy, fault);
     const struct gpu_state *gpu = fault_gpu(state, fault);
     const char *why = remedy == REMEDY_INSPECT ? "asks for an inspection"

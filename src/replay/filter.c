@@ -258,7 +258,7 @@ static bool would_be_read(const struct replay_filter *filter, const struct item_
         return true;
     if (item->kind == ITEM_MOUNT)
         return !host_item_is(item, VALUE_LISTED) || host_item_is(item, VALUE_REMOTE);
-    return item->kind == ITEM_PROCESS && strcmp(item->name, FABRIC_MANAGER) == 0;
+    return item->kind == ITEM_PROCESS && process_is_switch_service(item->name);
 }
 
 static void filter_items(struct replay_filter *filter, const struct item_list *list,

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 
 #include "base/mem.h"
-#include "catalog/nvidia/xid.h"
+#include "catalog/gpu/vendor.h"
 
 struct family {
     const char *name, *type, *help;
@@ -154,5 +154,6 @@ void show_metrics(FILE *out, const struct node_report *node, const double figure
             sample(&page, figures[i], NULL);
     }
     begin(&page, (struct family){"build_info", "gauge", "The versions in use."});
-    sample(&page, 1, "version", SICKBAY_VERSION, "xid_catalog", xid_catalog_version, NULL);
+    sample(&page, 1, "version", SICKBAY_VERSION, "xid_catalog",
+           gpu_vendor_of_rule(rules[RULE_XID].name)->catalog_version, NULL);
 }

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "catalog/nvidia/fields.h"
+#include "catalog/gpu/vendor.h"
 #include "show/metrics.h"
 
 struct writer {
@@ -47,7 +47,8 @@ static void put_series(struct writer *writer, struct field_part it, const struct
     fprintf(out, "%s{gpu=\"%u\"", field_name(it).text, gpu->index);
     metrics_put_label(out, ',', "UUID", gpu->uuid);
     metrics_put_label(out, ',', "pci_bus_id", address);
-    fprintf(out, ",device=\"nvidia%u\"", gpu->index);
+    fprintf(out, ",device=\"%s%u\"",
+            basename(gpu_vendors[writer->page->telemetry->vendor]->device_file), gpu->index);
     metrics_put_label(out, ',', "modelName", gpu->model);
     metrics_put_label(out, ',', "Hostname", writer->page->node);
     metrics_put_label(out, ',', "DCGM_FI_DRIVER_VERSION", writer->page->driver_version);
@@ -96,6 +97,7 @@ static size_t put_field(struct writer writer, const struct field *field)
 
 void show_series(FILE *out, const struct series_page *page)
 {
+    const struct field *fields = gpu_vendors[page->telemetry->vendor]->fields;
     size_t wanted = 0, written = 0;
     for (const struct field *field = fields; field->name; field++)
         wanted += put_field((struct writer){NULL, page, SIZE_MAX}, field);

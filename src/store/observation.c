@@ -30,6 +30,7 @@ static void code_telemetry(const struct codec *codec, struct telemetry *telemetr
     static const char *const origins[] = {"nvml", "exporter", "saved-scrape", "quotation", NULL};
     CODE_NAME("origin", telemetry->origin, origins);
     CODE_TEXT("trouble", telemetry->trouble);
+    CODE_NUMBER("vendor", telemetry->vendor, GPU_VENDOR_COUNT - 1);
     size_t count = codec_count(codec, "gpus", telemetry->gpu_count, GPUS_MAX);
     for (size_t i = 0; i < count; i++) {
         struct codec inner = codec_item(codec, "gpus", i);
@@ -45,6 +46,7 @@ static void code_error(const struct codec *codec, struct gpu_error_seen *error)
     CODE_NUMBER("pid", error->pid, UINT32_MAX);
     CODE_NUMBER("link", error->link, UINT32_MAX);
     CODE_NUMBER("cause", error->cause, UINT32_MAX);
+    CODE_NUMBER("vendor", error->vendor, GPU_VENDOR_COUNT - 1);
     error->word_count = codec_count(codec, "words", error->word_count, ARRAY_LEN(error->words));
     for (size_t i = 0; i < error->word_count; i++) {
         struct codec word = codec_item(codec, "words", i);
@@ -73,6 +75,7 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
         CODE_TEXT("pci", seen->switch_error.pci.text);
         CODE_NUMBER("code", seen->switch_error.code, UINT32_MAX);
         CODE_NAME("wording", seen->switch_error.wording, wordings);
+        CODE_NUMBER("vendor", seen->switch_error.vendor, GPU_VENDOR_COUNT - 1);
         break;
     case OBSERVED_MESSAGE:
         CODE_TEXT("rule", kept->rule);

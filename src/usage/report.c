@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/json_path.h"
-#include "catalog/nvidia/xid.h"
+#include "catalog/gpu/vendor.h"
 #include "usage/show_gpus.h"
 #include "usage/totals.h"
 
@@ -101,10 +101,11 @@ static bool add_error_remarks(json_t *remarks, const struct usage *gpu)
     bool suspect = false;
     for (const struct usage_error *error = gpu->errors; error < gpu->errors + gpu->error_count;
          error++) {
+        const struct gpu_vendor *vendor = gpu_vendors[gpu->vendor];
+        AUTO_FREE char *text = vendor->describe_error(vendor->error_rule, error->code);
         suspect |= error->is_fault;
         json_array_append_new(
-            remarks, json_sprintf("%s had Xid %u: %s%s.", gpu->holding.pci.text, error->code,
-                                  xid_find(error->code)->summary,
+            remarks, json_sprintf("%s had %s%s.", gpu->holding.pci.text, text,
                                   error->is_fault ? "" : "; that is not a fault of the GPU"));
     }
     return suspect;
@@ -132,7 +133,8 @@ static bool add_remarks(json_t *remarks, const struct usage *gpu, enum lag lag)
     for (size_t i = 0; i < USAGE_RULES_MAX && gpu->rules[i][0]; i++)
         json_array_append_new(remarks, json_sprintf("%s had the finding %s.", pci, gpu->rules[i]));
     if (errors > 0)
-        json_array_append_new(remarks, json_sprintf("%s counted %.0f NVLink errors.", pci, errors));
+        json_array_append_new(remarks, json_sprintf("%s counted %.0f %s errors.", pci, errors,
+                                                    gpu_vendors[gpu->vendor]->link_name));
     return json_array_size(remarks) > before;
 }
 

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
-#include "catalog/nvidia/fields.h"
+#include "catalog/gpu/fields.h"
 #include "show/table.h"
 
 static json_t *whole_or_null(double value)

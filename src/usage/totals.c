@@ -6,8 +6,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "catalog/nvidia/fields.h"
-#include "catalog/nvidia/xid.h"
+#include "judge/gpu/backend.h"
 
 #define USAGE_MAX_MS (30 * MINUTE_MS)
 
@@ -51,7 +50,7 @@ static double seconds_throttled(struct interval interval, unsigned counter, uint
 static double link_errors(struct interval interval)
 {
     double sums[2] = {NAN, NAN};
-    for (const struct field *field = fields; field->name; field++) {
+    FOR_EACH_FIELD (field) {
         double grown = field->flags & FIELD_LINK_ERRORS ? growth(interval, field->ids[0]) : NAN;
         double *sum = &sums[field->profile == PROFILE_NONE];
         if (!isnan(grown))
@@ -86,13 +85,16 @@ static bool affects_gpu(const struct fault *fault, const char *gpu_subject)
 {
     if (strcmp(fault->key.subject, gpu_subject) == 0)
         return !fault_is_of(fault, RULE_GPU_COVERAGE);
-    return span_starts(span_of(fault->key.subject), rules[RULE_SXID].about) &&
-           fault->verdict.status == STATUS_UNHEALTHY;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (vendor->switch_rule &&
+            span_starts(span_of(fault->key.subject), vendor->switch_rule->about))
+            return fault->verdict.status == STATUS_UNHEALTHY;
+    return false;
 }
 
 static void add_findings(struct usage *usage, const struct node_state *state, int64_t since_age_ms)
 {
-    struct fault_key key = fault_key_at(RULE_XID, &usage->holding.pci, 0);
+    struct fault_key key = fault_key_at(RULE_GPU_LOST, &usage->holding.pci, 0);
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
         if (fault->key.drill || fault->boot != state->boot || !affects_gpu(fault, key.subject))
@@ -101,11 +103,12 @@ static void add_findings(struct usage *usage, const struct node_state *state, in
         uint32_t code = fault->key.code;
         bool is_new = fault->seen_age_ms >= since_age_ms,
              is_active = fault->state == FINDING_ACTIVE;
-        bool is_error = code && strcmp(fault->key.rule, key.rule) == 0;
+        const struct gpu_vendor *vendor = gpu_vendor_of_rule(fault->key.rule);
+        bool is_error = code && vendor && rule_find(fault->key.rule) == vendor->error_rule;
 
         if (is_error && (is_new || (is_active && status == STATUS_UNHEALTHY)))
             usage_add_error(usage, (struct usage_error){code, status != STATUS_HEALTHY ||
-                                                                  code == XID_CONTAINED});
+                                                                  fault_is_contained(fault)});
         else if (!is_error && (is_new || is_active) && status != STATUS_HEALTHY)
             usage_add_rule(usage, fault->key.rule);
     }
@@ -117,6 +120,7 @@ void usage_totals_read(struct usage_totals *totals, const struct node_state *sta
     int64_t elapsed_ms = state->watch.age_ms - totals->read_age_ms;
     for (size_t i = 0; i < totals->count; i++) {
         struct usage *usage = &totals->open[i];
+        usage->vendor = telemetry->vendor;
         struct interval interval = {
             telemetry_find_gpu(&totals->last, usage->uuid, &usage->holding.pci),
             telemetry_find_gpu(telemetry, usage->uuid, &usage->holding.pci),

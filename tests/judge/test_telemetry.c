@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "catalog/nvidia/fields.h"
+#include "catalog/nvidia/xid.h"
 #include "config/run_config.h"
 #include "engine/recorder.h"
 #include "judge/checkpoint.h"

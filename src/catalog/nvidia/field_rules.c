@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "catalog/nvidia/field_rules.h"
-
-#include <math.h>
-
+/* The rules that read NVIDIA's metrics. */
 #include "base/clock.h"
+#include "catalog/nvidia/fields.h"
 
 /* Each rule's basis gives the evidence for its figure. A field with none has no row. */
 const struct field_rule field_rules[] = {
@@ -27,17 +25,3 @@ const struct field_rule field_rules[] = {
      .probed = true},
     {NULL},
 };
-
-double field_rule_limit(const struct field_rule *row, const struct gpu_model *model)
-{
-    static const double gigatransfers[] = {NAN, 2.5, 5, 8, 16, 32, 64};
-    if (!row->per_pcie_speed)
-        return row->limit;
-    return model ? ceil(row->limit * gigatransfers[model->pcie_generation] * 60) / 60 : NAN;
-}
-
-bool field_rule_reads(const struct field_rule *row, unsigned id)
-{
-    return id == row->field || id == row->plus_field ||
-           (row->every_part && field_by_id(id).field == field_by_id(row->field).field);
-}

@@ -2,7 +2,7 @@
 /* nvml_codes: what each of NVML's return codes says about the node. */
 #pragma once
 
-#include "catalog/rules.h"
+#include "catalog/gpu/vendor.h"
 
 enum nvml_code {
     NVML_CODE_SUCCESS = 0,
@@ -16,20 +16,5 @@ enum nvml_code {
     NVML_CODE_UNKNOWN = 999,
 };
 
-enum driver_code_meaning {
-    MEANS_SUCCESS,
-    MEANS_NO_FEATURE, /* this GPU or driver does not have it */
-    MEANS_NO_ACCESS,  /* we may not, or could not, ask */
-    MEANS_RETRY,      /* a fault only if it persists */
-    MEANS_FAULT,
-};
-
-struct driver_code {
-    int code;
-    const char *name; /* as in nvml.h, less its "NVML_ERROR_" */
-    enum driver_code_meaning meaning;
-    enum rule_id rule; /* for a retry or a fault */
-};
-
-/* A code that is not listed gets the row of UNKNOWN. */
+/* The names are those of nvml.h, without "NVML_ERROR_". An unlisted code gets UNKNOWN's row. */
 const struct driver_code *nvml_code_find(int code);

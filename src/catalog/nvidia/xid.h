@@ -5,11 +5,13 @@
  * outcome holds the status, the remedy and the advice. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "catalog/gpu/vendor.h"
 
-#include "model/enums.h"
+/* How the driver's lines start in the kernel log. */
+#define NVRM_TAG "NVRM: "
+#define XID_WORDS NVRM_TAG "Xid"
+#define XID_START XID_WORDS " ("
+#define SXID_START "nvidia-nvswitch"
 
 enum {
     XID_REPAIR_RECORDED = 63,
@@ -18,7 +20,6 @@ enum {
     XID_CONTAINED = 94,
     XID_RECOVERY_ACTION = 154,
     XID_CHANNEL_RETIRED = 160,
-    ERROR_CODE_MAX = 99999,
 };
 
 enum xid_action {
@@ -89,15 +90,6 @@ struct xid_row {
 struct xid_action_row {
     enum xid_outcome outcome; /* when nothing is known but the code */
     const char *workflow;     /* how the rest of the log changes that, if it can */
-};
-
-struct error_outcome {
-    const char *name;
-    enum status status;
-    enum remedy remedy;
-    bool certain;
-    const char *remark; /* added to the summary; may be NULL */
-    const char *next_step;
 };
 
 extern const char xid_catalog_version[];

@@ -6,57 +6,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "judge/nvidia/ecc.h"
-#include "judge/nvidia/xid.h"
+#include "judge/gpu/backend.h"
 #include "judge/reading.h"
 #include "judge/trend.h"
-
-/* The field holds the last Xid until the exporter's engine restarts, however well the GPU is. So
- * only a change is an event; and what is there when we first look at a live node is history, since
- * the probe finds any fault that is still there. */
-static void judge_last_xid(const struct tested_gpu *gpu, double value)
-{
-    const struct judge_step *step = gpu->step;
-    struct reading was = gpu->state->exported_error;
-    uint32_t code = value >= 1 && value <= ERROR_CODE_MAX ? (uint32_t)value : 0;
-    if (isnan(value) && was.known)
-        return;
-    gpu->state->exported_error = (struct reading){true, code};
-
-    struct fault_key key = fault_key_at(RULE_XID, &gpu->state->pci, code);
-    const struct fault *known = step_find(step, key);
-    if (!code || (was.known && was.value == code) || (known && known->boot == step->state->boot))
-        return; /* the log or the driver's events have told it, and better */
-
-    struct observation seen = *step->observation;
-    bool is_old = !was.known && step->state->surveys;
-    /* But where the log has a gap, it may be all that accounts for an ECC count. */
-    const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
-    is_old &= code != XID_CONTAINED || known || (log->state == COVERAGE_OK && !log->partial);
-    seen.kind = OBSERVED_GPU_ERROR;
-    seen.boot = is_old ? BOOT_EARLIER : seen.boot;
-    struct verdict verdict = xid_verdict(step->policy, &(struct gpu_error_seen){.code = code});
-    verdict.certain &= was.known;
-    struct evidence evidence =
-        evidence_text("DCGM_FI_DEV_XID_ERRORS is %" PRIu32 "%s", code,
-                      was.known ? "" : "; it keeps the last Xid, however old");
-    struct fault *fault =
-        step_record(&(struct judge_step){step->state, step->policy, &seen, step->transitions}, key,
-                    verdict, span_of(evidence.text));
-    if (fault && fault->state == FINDING_HISTORY)
-        fault->ending = ENDING_PROBE;
-}
-
-/* Saved scrapes have no order, so none of their codes is a change from another. */
-static void judge_xids(const struct tested_gpu *gpu)
-{
-    const uint16_t *others = gpu->metrics->other_errors;
-    for (size_t i = 0; i < OTHER_ERRORS_MAX && others[i]; i++) {
-        judge_last_xid(gpu, others[i]);
-        gpu->state->exported_error.known = false;
-    }
-    judge_last_xid(gpu, gpu_metrics_value(gpu->metrics, FIELD_LAST_ERROR));
-}
 
 static bool is_met(const struct field_rule *row, double value, double limit)
 {
@@ -99,22 +51,16 @@ static void raise_finding(const struct tested_gpu *gpu, const struct field_rule 
                           struct evidence evidence)
 {
     const struct judge_step *step = gpu->step;
-    struct fault_key key = key_of(gpu, row);
-    struct verdict verdict = rule_verdict(row->rule);
+    const struct gpu_judge *judge = gpu_judges[step->observation->telemetry->vendor];
+    struct metric_finding it = {key_of(gpu, row), rule_verdict(row->rule), evidence};
 
-    if (row->rule == &rules[RULE_GPU_RECOVERY_ACTION]) {
-        verdict = outcome_verdict(xid_recovery_outcome(metric_count(value)));
-    } else if (row->rule == &rules[RULE_GPU_ECC] || row->rule == &rules[RULE_GPU_REPAIR_PENDING]) {
-        bool can_contain = !gpu->model || gpu->model->generation >= GENERATION_AMPERE;
-        if (!ecc_classify_memory_error(step, &gpu->state->pci, can_contain, &verdict, &evidence)) {
-            reading_pass(step, key);
-            key = fault_key_at(RULE_GPU_CONTAINED, &gpu->state->pci, 0);
-        }
-    } else if (row->window_ms && !step->state->watch.on && verdict.status > STATUS_DEGRADED) {
-        verdict = (struct verdict){STATUS_DEGRADED, verdict.remedy};
-        text_append(evidence.text, sizeof evidence.text, "; one reading cannot show that it lasts");
+    if (!judge->classify_metric(gpu, row->rule, value, &it) && row->window_ms &&
+        !step->state->watch.on && it.verdict.status > STATUS_DEGRADED) {
+        it.verdict = (struct verdict){STATUS_DEGRADED, it.verdict.remedy};
+        text_append(it.evidence.text, sizeof it.evidence.text,
+                    "; one reading cannot show that it lasts");
     }
-    reading_raise(step, key, verdict, evidence);
+    reading_raise(step, it.key, it.verdict, it.evidence);
 }
 
 /* A finding that is over its limit, but has not been for long, is neither raised nor passed. */
@@ -161,8 +107,8 @@ void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row
     bool from_driver = gpu->step->observation->telemetry->origin == FROM_DRIVER;
     bool is_collected = it.field->profile <= gpu->step->policy->profile;
 
-    /* The probe has judged its own readings. What is outside the profile, NVML gave only to be
-     * shown; and a finding must not wait for a field that will not come. */
+    /* The probe has judged its own readings. What is outside the profile, the driver gave only to
+     * be shown; and a finding must not wait for a field that will not come. */
     if (row->test != TEST_ERROR_CODE &&
         (from_driver ? row->probed || !is_collected
                      : !is_collected && !gpu_metrics_find(gpu->metrics, row->field))) {
@@ -171,7 +117,7 @@ void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row
     }
 
     if (row->test == TEST_ERROR_CODE && !from_driver)
-        judge_xids(gpu);
+        gpu_judges[gpu->step->observation->telemetry->vendor]->judge_exported_errors(gpu);
     else if (row->test != TEST_ERROR_CODE && !row->every_part)
         test_part(gpu, row, it);
     for (unsigned part = 0; row->every_part && part < it.field->parts; part++)

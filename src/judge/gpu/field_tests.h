@@ -11,5 +11,11 @@ struct tested_gpu {
     const struct gpu_model *model; /* may be NULL */
 };
 
+struct metric_finding {
+    struct fault_key key;
+    struct verdict verdict;
+    struct evidence evidence;
+};
+
 /* Raises or passes the rule's finding, or leaves it unread for want of its field. */
 void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row);

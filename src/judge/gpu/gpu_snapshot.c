@@ -6,14 +6,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/nvidia/nvml_codes.h"
+#include "judge/gpu/backend.h"
 #include "judge/gpu/inventory.h"
 #include "judge/gpu/probe_findings.h"
 #include "judge/lifecycle.h"
-#include "judge/nvidia/ecc.h"
-#include "judge/nvidia/fabric.h"
-#include "judge/nvidia/nvlinks.h"
-#include "judge/nvidia/reset_detection.h"
 #include "judge/trend.h"
 
 #define STUCK_UNHEALTHY_MS (40 * SECOND_MS)
@@ -25,8 +21,13 @@ int64_t snapshot_start_limit_ms(const struct gpu_snapshot *snapshot)
            (int64_t)gpu_snapshot_count_bound(snapshot, BOUND_TO_DRIVER) * START_LIMIT_MS_PER_GPU;
 }
 
-/* A job or container is denied the device files of GPUs that are not its own, and NVML then
- * leaves those out of its list. */
+static const char *library_name(const struct gpu_snapshot *snapshot)
+{
+    return gpu_vendors[snapshot->vendor]->library_name;
+}
+
+/* A job or container is denied the device files of GPUs that are not its own, and the driver
+ * then leaves those out of its list. */
 static bool confined(const struct gpu_snapshot *snapshot)
 {
     return snapshot->device_files.known &&
@@ -37,19 +38,18 @@ static bool confined(const struct gpu_snapshot *snapshot)
 static struct evidence describe_call(const struct gpu_snapshot *snapshot,
                                      const struct probe_result *result, const char *target)
 {
+    const struct gpu_vendor *vendor = gpu_vendors[snapshot->vendor];
     if (result->end == PROBE_FAILED)
         return evidence_text("%s%s returned %s (%d)", result->call, target,
-                             nvml_code_find(result->code)->name, result->code);
+                             vendor->find_driver_code(result->code)->name, result->code);
     if (result->end == PROBE_UNSTARTED)
         return evidence_text("the probe ended before its first call%s", target);
     if (snapshot->probe_died)
         return evidence_text("the probe died in %s%s", result->call, target);
-    return evidence_text("%s%s did not return within %s%s", result->call, target,
+    return evidence_text("%s%s did not return within %s%s%s", result->call, target,
                          duration_format(snapshot->timeout_ms).text,
-                         result->is_starting
-                             ? "; without persistence mode (nvidia-persistenced) the driver "
-                               "is slow to start and stop GPUs"
-                             : "");
+                         result->is_starting ? "; " : "",
+                         result->is_starting ? vendor->slow_start_cause : "");
 }
 
 static void judge_bus(const struct judge_step *step)
@@ -59,7 +59,8 @@ static void judge_bus(const struct judge_step *step)
            elsewhere = gpu_snapshot_count_bound(snapshot, BOUND_ELSEWHERE);
     struct reading expected = step->policy->gpus_expected;
 
-    struct evidence detail = evidence_text("%zu NVIDIA GPU%s", count, plural(count));
+    struct evidence detail =
+        evidence_text("%zu %s GPU%s", count, gpu_vendors[snapshot->vendor]->name, plural(count));
     if (elsewhere)
         text_append(detail.text, sizeof detail.text, ", %zu left to another driver", elsewhere);
     if (snapshot->bus_error[0])
@@ -86,27 +87,18 @@ static void judge_bus(const struct judge_step *step)
     }
 }
 
-static bool has_refused_repairs(const struct gpu_snapshot *snapshot)
-{
-    for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
-        if (snapshot->listed[i].repairs_refused)
-            return true;
-    return false;
-}
-
 /* Returns whether the driver gave its list of GPUs, which may be empty. */
 static bool judge_driver(const struct judge_step *step)
 {
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     const struct driver_info *driver = &snapshot->driver;
     const struct probe_result *result = &driver->result;
-    const struct driver_code *code = nvml_code_find(result->code);
+    const struct driver_code *code = gpu_vendors[snapshot->vendor]->find_driver_code(result->code);
     bool failed = result->end == PROBE_FAILED;
     bool needed = snapshot->on_bus_count > gpu_snapshot_count_bound(snapshot, BOUND_ELSEWHERE) ||
                   step->policy->gpus_expected.value > snapshot->on_bus_count + snapshot->amd_count;
-    bool listed = result->end == PROBE_DONE || (failed && result->code == NVML_CODE_GPU_NOT_FOUND);
-    bool no_driver =
-        driver->load_error[0] || (failed && result->code == NVML_CODE_DRIVER_NOT_LOADED);
+    bool listed = result->end == PROBE_DONE || (failed && code->lists_none);
+    bool no_driver = driver->load_error[0] || (failed && code->rule == RULE_DRIVER_NOT_LOADED);
 
     if (!needed && (no_driver || (listed && driver->gpu_count == 0))) {
         node_state_cover(step->state, SOURCE_GPU_DRIVER, COVERAGE_ABSENT, span_of(""));
@@ -116,11 +108,7 @@ static bool judge_driver(const struct judge_step *step)
         evidence_text("%u GPU%s", driver->gpu_count, plural(driver->gpu_count));
     if (driver->version[0])
         text_append(detail.text, sizeof detail.text, ", driver %s", driver->version);
-    if (has_refused_repairs(snapshot))
-        text_append(detail.text, sizeof detail.text,
-                    "; NVML refused nvmlDeviceGetRepairStatus, so %s is not checked for channels "
-                    "and TPCs",
-                    rules[RULE_GPU_REPAIR_PENDING].name);
+    gpu_judges[snapshot->vendor]->name_refusals(snapshot, &detail);
     node_state_cover(step->state, SOURCE_GPU_DRIVER, COVERAGE_OK, span_of(detail.text));
     if (listed)
         return true;
@@ -159,24 +147,19 @@ static void take_uuid(struct node_state *state, struct gpu_state *gpu, const cha
 static void judge_links(const struct judge_step *step, struct gpu_state *state,
                         const struct driver_gpu *gpu)
 {
-    bool has_fabric = judge_fabric(step, gpu), has_links = judge_nvlinks(step, gpu);
-    if (has_fabric && has_links)
+    struct evidence cause = gpu_judges[step->observation->snapshot->vendor]->judge_links(step, gpu);
+    if (!cause.text[0])
         return;
     if (state)
         state->presence = GPU_SILENT;
-    step_go_blind(
-        step, SOURCE_GPU_DRIVER,
-        has_links
-            ? evidence_text("NVML no longer gives the fabric's state on GPU %s", gpu->pci.text)
-            : evidence_text("reading the NVLinks and MIG mode on GPU %s returned %s", gpu->pci.text,
-                            nvml_code_find((int)gpu->links_code.value)->name));
+    step_go_blind(step, SOURCE_GPU_DRIVER, cause);
 }
 
 static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gpu, size_t index)
 {
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     const struct probe_result *result = &gpu->result;
-    const struct driver_code *code = nvml_code_find(result->code);
+    const struct driver_code *code = gpu_vendors[snapshot->vendor]->find_driver_code(result->code);
     bool placed = pci_address_known(&gpu->pci);
 
     struct gpu_state *state = placed ? node_state_gpu(step->state, gpu->pci.text) : NULL;
@@ -188,9 +171,8 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
             text_clean(state->serial, sizeof state->serial, span_of(gpu->serial));
         if (gpu->partitions.known)
             state->partitions = gpu->partitions;
-        reset_detect(step, state, gpu);
     }
-    judge_ecc(step, gpu);
+    gpu_judges[snapshot->vendor]->judge_health(step, state, gpu);
 
     struct evidence target = placed ? evidence_text(" on GPU %s", gpu->pci.text)
                                     : evidence_text(" on the driver's GPU %zu", index);
@@ -234,11 +216,12 @@ static void judge_unlisted(const struct judge_step *step, const struct bus_gpu *
     }
     struct verdict verdict = rule_verdict(&rules[RULE_GPU_UNLISTED]);
     verdict.certain = !nameless && (bound || listed == 0);
-    probe_findings_raise_as(
-        step, RULE_GPU_UNLISTED, &gpu->pci, verdict,
-        listed ? evidence_text("NVML lists %u GPU%s, and not %s", listed, plural(listed),
-                               gpu->pci.text)
-               : evidence_text("NVML finds no devices, but the bus shows %s", gpu->pci.text));
+    probe_findings_raise_as(step, RULE_GPU_UNLISTED, &gpu->pci, verdict,
+                            listed ? evidence_text("%s lists %u GPU%s, and not %s",
+                                                   library_name(snapshot), listed, plural(listed),
+                                                   gpu->pci.text)
+                                   : evidence_text("%s finds no devices, but the bus shows %s",
+                                                   library_name(snapshot), gpu->pci.text));
 }
 
 static void judge_list(const struct judge_step *step)
@@ -269,7 +252,8 @@ static void judge_list(const struct judge_step *step)
         /* A sandbox may hide the whole bus, so only a bus that shows the others counts. */
         if (matched && pci_address_known(&gpu.pci) && !gpu_snapshot_bus_shows(snapshot, &gpu.pci))
             probe_findings_raise(step, RULE_GPU_VANISHED, &gpu.pci,
-                                 evidence_text("NVML lists %s, but sysfs does not", gpu.pci.text));
+                                 evidence_text("%s lists %s, but sysfs does not",
+                                               library_name(snapshot), gpu.pci.text));
     }
     for (size_t i = adopted; i < unlisted_count; i++)
         judge_unlisted(step, unlisted[i], nameless);
@@ -282,9 +266,9 @@ static void judge_expected(const struct judge_step *step, bool listed)
     size_t found =
         MAX(snapshot->on_bus_count,
             snapshot->driver.gpu_count + gpu_snapshot_count_bound(snapshot, BOUND_ELSEWHERE));
-    struct evidence counts =
-        evidence_text("the bus shows %zu and NVML lists %u",
-                      snapshot->on_bus_count + snapshot->amd_count, snapshot->driver.gpu_count);
+    struct evidence counts = evidence_text("the bus shows %zu and %s lists %u",
+                                           snapshot->on_bus_count + snapshot->amd_count,
+                                           library_name(snapshot), snapshot->driver.gpu_count);
     if (!listed && snapshot->bus_error[0])
         return;
 

@@ -10,5 +10,5 @@ void judge_gpu_snapshot(const struct judge_step *step);
 /* If `fault` is of a call that has not returned, takes it to have lasted too long. */
 void gpu_snapshot_raise_if_stuck(const struct judge_step *step, struct fault *fault);
 
-/* How long the driver may take to start the survey's GPUs before that is a fault. */
+/* How long the driver may take to start the snapshot's GPUs before that is a fault. */
 int64_t snapshot_start_limit_ms(const struct gpu_snapshot *snapshot);

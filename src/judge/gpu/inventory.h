@@ -13,8 +13,8 @@ struct shortfall {
 
 size_t inventory_size(const struct node_state *state);
 
-/* Compares a survey that found `found` GPUs with the inventory, which grows to match. Call it
- * before the survey's UUIDs are taken into the state. */
+/* Compares a snapshot that found `found` GPUs with the inventory, which grows to match. Call it
+ * before the snapshot's UUIDs are taken into the state. */
 struct shortfall inventory_compare(const struct judge_step *step, size_t found);
 
 /* Takes the GPUs, and the rest of the hardware, that are there now to be all that there should be.

@@ -58,7 +58,7 @@ struct evidence missing_fields_find(const struct policy *policy, const struct te
     if (gpu_product_is_virtual(gpu->model) || telemetry->origin == FROM_QUOTATION)
         return missing_fields;
 
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = gpu_vendors[telemetry->vendor]->fields; field->name; field++)
         if ((field->flags & FIELD_REQUIRED) &&
             field->profile <= missing_fields_profile(policy, telemetry) &&
             should_have(gpu, model, field) && is_missing(gpu, model, field->ids[0]))
@@ -88,12 +88,12 @@ static bool is_refused(const struct telemetry *telemetry, unsigned id)
 void missing_fields_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
                                   struct evidence *detail)
 {
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    const struct gpu_vendor *vendor = gpu_vendors[telemetry->vendor];
+    for (const struct field_rule *row = vendor->field_rules; row->rule; row++) {
         struct field_part it = field_by_id(row->field);
         if (it.field->profile <= policy->profile && is_refused(telemetry, row->field) &&
             !policy_waives(policy, it))
-            text_append(detail->text, sizeof detail->text,
-                        "; NVML refused %s, so %s is not checked", field_name(it).text,
-                        row->rule->name);
+            text_append(detail->text, sizeof detail->text, "; %s refused %s, so %s is not checked",
+                        vendor->library_name, field_name(it).text, row->rule->name);
     }
 }

@@ -11,6 +11,6 @@ enum profile missing_fields_profile(const struct policy *policy, const struct te
 struct evidence missing_fields_find(const struct policy *policy, const struct telemetry *telemetry,
                                     const struct gpu_metrics *gpu);
 
-/* Adds to `detail` each field that NVML refused and a rule reads, with that rule. */
+/* Adds to `detail` each field that the driver refused and a rule reads, with that rule. */
 void missing_fields_name_refusals(const struct policy *policy, const struct telemetry *telemetry,
                                   struct evidence *detail);

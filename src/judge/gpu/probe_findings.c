@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "judge/gpu/probe_findings.h"
 
+#include "judge/gpu/backend.h"
 #include "judge/lifecycle.h"
-#include "judge/nvidia/xid.h"
 
 void probe_findings_raise_as(const struct judge_step *step, enum rule_id rule,
                              const struct pci_address *pci, struct verdict verdict,
@@ -49,7 +49,7 @@ static bool is_bound_elsewhere(const struct judge_step *step, const struct fault
     return false;
 }
 
-/* Whether this survey, which did not find the fault, looked where it would have. */
+/* Whether this snapshot, which did not find the fault, looked where it would have. */
 static bool is_disproved(const struct judge_step *step, const struct fault *fault,
                          const struct rule *rule, bool listed)
 {
@@ -81,15 +81,11 @@ void probe_findings_end_disproved(const struct judge_step *step, bool listed)
             fault->read_by)
             continue;
 
-        if (!is_disproved(step, fault, rule, listed)) {
-            if (fault->verdict.outcome == OUTCOME_UVM_IN_USE &&
-                step->observation->snapshot->lacks_unified_memory &&
-                !code_set_has(&step->policy->enforced, fault->key.code))
-                step_set_verdict(step, fault, outcome_verdict(OUTCOME_UVM_ABSENT));
-        } else if (fault->from_probe) {
+        if (!is_disproved(step, fault, rule, listed))
+            gpu_judges[step->observation->snapshot->vendor]->review_fault(step, fault);
+        else if (fault->from_probe)
             step_end(step, fault, ENDING_PROBE);
-        } else {
+        else
             step_close(step, fault, ENDING_PROBE); /* a tenant may not cost the node a probation */
-        }
     }
 }

@@ -43,7 +43,8 @@ static void judge_gpu(const struct judge_step *step, struct gpu_state *state,
     struct tested_gpu tested = {step, state, gpu, gpu_model_recognise(gpu->model)};
     double load = gpu_metrics_value(gpu, FIELD_GPU_UTIL);
     state->busy = (struct reading){!isnan(load), load >= BUSY_PERCENT};
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    const struct gpu_vendor *vendor = gpu_vendors[step->observation->telemetry->vendor];
+    for (const struct field_rule *row = vendor->field_rules; row->rule; row++) {
         struct field_rule tuned = policy_field_rule(policy, row);
         field_rule_apply(&tested, &tuned);
     }
@@ -145,7 +146,7 @@ uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)
         if (field_rule_reads(&policy->metric_rules[i].row, id))
             return UINT64_MAX;
     uint64_t bits = 0;
-    for (const struct field_rule *row = field_rules; row->rule; row++)
+    FOR_EACH_FIELD_RULE (row)
         if (field_rule_reads(row, id))
             bits |= row->test == TEST_BITS ? (uint64_t)row->limit : UINT64_MAX;
     if (bits)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* telemetry: judges one reading of the GPUs' metrics, whatever its source. Fold the kernel log and
- * the probe's survey first. */
+ * the probe's snapshot first. */
 #pragma once
 
 #include "judge/step.h"

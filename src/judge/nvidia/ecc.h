@@ -4,7 +4,7 @@
 
 #include "judge/step.h"
 
-/* For one GPU of a survey. */
+/* For one GPU of a snapshot. */
 void judge_ecc(const struct judge_step *step, const struct driver_gpu *gpu);
 
 /* Counters and flags do not say whether the error behind them was contained. The log does, and this

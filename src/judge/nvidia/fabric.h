@@ -4,7 +4,7 @@
 
 #include "judge/step.h"
 
-/* For a GPU of the survey in hand that has answered. Returns false if a finding of its fabric is
+/* For a GPU of the snapshot in hand that has answered. Returns false if a finding of its fabric is
  * open, and the fabric could not be read. */
 bool judge_fabric(const struct judge_step *step, const struct driver_gpu *gpu);
 

@@ -65,7 +65,7 @@ static bool judge_links(const struct judge_step *step, const struct driver_gpu *
     if ((fabric_may_be_training(step->state) || fabric_is_joining(gpu)) && !is_open)
         return true;
 
-    /* A stored survey with no code did not read the MIG mode of a GPU that listed no link. */
+    /* A stored snapshot with no code did not read the MIG mode of a GPU that listed no link. */
     bool is_read = gpu->links_fitted || gpu->links_code.known;
     /* A vGPU can have a fabric, and list no links. Then none of its peers has any either. */
     bool are_links_hidden = !gpu->links_fitted && peers.unlinked == gpu_count;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "catalog/nvidia/nvlink.h"
+#include "judge/gpu/backend.h"
 
 /* NVIDIA says to suspect the GPU when an application's Xid recurs "over several runs". These
  * figures are ours: so many processes, with no longer gap between them. */
@@ -14,6 +15,14 @@ enum {
 enum {
     LINK_ERRORS_TOLERATED = 2
 };
+
+enum xid_action policy_xid_action(const struct policy *policy, uint32_t code)
+{
+    for (size_t i = 0; i < policy->reclassified_count; i++)
+        if (policy->reclassified[i].code == code)
+            return policy->reclassified[i].action;
+    return xid_find(code)->action;
+}
 
 static struct verdict nvlink5_verdict(const struct gpu_error_seen *xid)
 {
@@ -92,15 +101,6 @@ static void weigh_link_errors(const struct judge_step *step, struct fault *fault
         step_set_verdict(step, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
 }
 
-void xid_note_reset(const struct judge_step *step, struct fault *fault, enum ending ending)
-{
-    bool is_contained = fault->key.code == XID_CONTAINED;
-    if (is_contained || fault->verdict.remedy == REMEDY_RESET_GPU)
-        step_end(step, fault, ending);
-    if (is_contained)
-        fault->boot = BOOT_EARLIER;
-}
-
 void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_address *pci,
                             int64_t before_age_ms)
 {
@@ -112,12 +112,16 @@ void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_addr
         if (!same_gpu || !fault->from_event || fault->seen_age_ms > before_age_ms ||
             !step_comes_after(step, fault))
             continue;
-        xid_note_reset(step, fault, ENDING_GPU_RESET);
+        fault_note_reset(step, fault, ENDING_GPU_RESET);
     }
 }
 
-struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, struct verdict was)
+struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault,
+                                 struct verdict was)
 {
+    uint32_t code = fault->key.code;
+    if (!fault_is_of(fault, RULE_XID))
+        return was;
     struct verdict now = xid_verdict(policy, &(struct gpu_error_seen){.code = code});
     bool is_of_code_alone = !xid_actions[policy_xid_action(policy, code)].workflow ||
                             was.outcome == OUTCOME_UNCLASSIFIED;
@@ -125,6 +129,19 @@ struct verdict xid_verdict_again(const struct policy *policy, uint32_t code, str
                       was.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_ENFORCED;
     bool changes_sides = (now.status == STATUS_UNHEALTHY) != (was.status == STATUS_UNHEALTHY);
     return changes_sides && (is_of_code_alone || overridden) ? now : was;
+}
+
+void xid_apply_settings(const struct judge_step *step, const struct policy *before,
+                        struct fault *fault)
+{
+    uint32_t code = fault->key.code;
+    struct verdict was = fault->is_tuned ? fault->untuned : fault->verdict;
+    struct verdict now = xid_verdict(step->policy, &(struct gpu_error_seen){.code = code});
+    bool overridden = now.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_IGNORED ||
+                      was.outcome == OUTCOME_UNCLASSIFIED ||
+                      policy_xid_action(step->policy, code) != policy_xid_action(before, code);
+    if (overridden && now.status != was.status && now.status != STATUS_UNHEALTHY)
+        step_overrule(step, fault, now);
 }
 
 /* The verdict on an Xid of which only the code is known, and that it tore a job down. */

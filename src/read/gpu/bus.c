@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "catalog/hardware.h"
-#include "catalog/nvidia/gpu_models.h"
+#include "read/gpu/backend.h"
 
 static bool exists(int directory, const char *path)
 {
@@ -39,14 +39,16 @@ static enum gpu_binding read_binding(int directory, const char *link, const char
     return strcmp(basename(target), driver) == 0 ? BOUND_TO_DRIVER : BOUND_ELSEWHERE;
 }
 
-/* Returns 1 for an NVIDIA GPU, 0 for any other device, or an error. Counts an AMD compute GPU,
- * unless it is left to another driver than its own, as for a guest. */
-static int read_device(int devices, const char *name, struct bus_gpu *out, size_t *amd_count)
+/* Returns 1 for a GPU that has a back end, 0 for any other device, or an error. Counts an AMD
+ * compute GPU, unless it is left to another driver than its own, as for a guest. */
+static int read_device(int devices, const char *name, struct bus_gpu *out,
+                       struct gpu_snapshot *snapshot)
 {
     AUTO_CLOSE int device = openat(devices, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
     uint32_t vendor = 0, class = 0, id = 0;
     int rc = device < 0 ? -errno : read_hex(device, "vendor", &vendor);
-    if (rc == 0 && (vendor == VENDOR_NVIDIA || vendor == VENDOR_AMD_GPU))
+    const struct gpu_vendor *maker = gpu_vendor_of_pci_id(vendor);
+    if (rc == 0 && (maker || vendor == VENDOR_AMD_GPU))
         rc = read_hex(device, "class", &class);
     if (rc == 0 && vendor == VENDOR_AMD_GPU && !gpu_is_instinct(0, class))
         rc = read_hex(device, "device", &id);
@@ -55,11 +57,12 @@ static int read_device(int devices, const char *name, struct bus_gpu *out, size_
 
     /* A virtual function is a slice of a GPU, for a guest. */
     if (vendor == VENDOR_AMD_GPU && gpu_is_instinct(id, class) && !exists(device, "physfn"))
-        *amd_count += read_binding(device, "driver", "amdgpu") != BOUND_ELSEWHERE;
+        snapshot->amd_count += read_binding(device, "driver", "amdgpu") != BOUND_ELSEWHERE;
     const char *type = device_type(vendor, class);
-    if (!type || strcmp(type, "gpu") != 0 || exists(device, "physfn"))
+    if (!maker || !type || strcmp(type, "gpu") != 0 || exists(device, "physfn"))
         return 0;
-    out->binding = read_binding(device, "driver", "nvidia");
+    out->binding = read_binding(device, "driver", maker->driver);
+    snapshot->vendor = maker->id;
     return 1;
 }
 
@@ -82,7 +85,7 @@ static int read_bus(int root, const char *root_path, struct gpu_snapshot *snapsh
         struct bus_gpu gpu = {0};
         struct span name = span_of(entry->d_name);
         int rc = pci_address_take(&name, &gpu.pci)
-                     ? read_device(dirfd(devices), entry->d_name, &gpu, &snapshot->amd_count)
+                     ? read_device(dirfd(devices), entry->d_name, &gpu, snapshot)
                      : 0;
         if (rc < 0)
             return error_system(err, rc, "cannot read PCI device %s", gpu.pci.text);
@@ -92,22 +95,6 @@ static int read_bus(int root, const char *root_path, struct gpu_snapshot *snapsh
             snapshot->on_bus[snapshot->on_bus_count++] = gpu;
     }
     return 0;
-}
-
-/* The kernel applies the device cgroup to access() as it does to open(). */
-static struct reading count_device_files(int root)
-{
-    AUTO(file_close_directory)
-    DIR *dev = exists(root, "dev/nvidiactl") ? file_open_directory(root, "dev") : NULL;
-    struct reading files = {.known = dev != NULL};
-
-    for (const struct dirent *entry; dev && (entry = readdir(dev));) {
-        struct span name = span_of(entry->d_name);
-        uint64_t minor = 0;
-        if (span_take(&name, "nvidia") && span_to_number(name, &minor))
-            files.value += faccessat(dirfd(dev), entry->d_name, R_OK | W_OK, 0) == 0;
-    }
-    return files;
 }
 
 void bus_snapshot(const char *root_path, struct gpu_snapshot *snapshot)
@@ -123,10 +110,16 @@ void bus_snapshot(const char *root_path, struct gpu_snapshot *snapshot)
         text_copy(snapshot->bus_error, sizeof snapshot->bus_error, span_of(err.text));
     qsort(snapshot->on_bus, snapshot->on_bus_count, sizeof *snapshot->on_bus, compare_addresses);
 
-    snapshot->device_files = count_device_files(root);
-    snapshot->lacks_unified_memory = exists(root, "sys/module/nvidia") &&
-                                     !exists(root, "sys/module/nvidia_uvm") &&
-                                     !exists(root, "sys/module/nvidia_vgpu_vfio");
+    gpu_readers[snapshot->vendor]->read_driver_files(root, snapshot);
+}
+
+enum gpu_vendor_id bus_vendor(const char *root)
+{
+    if (GPU_VENDOR_COUNT == 1)
+        return 0; /* reading the bus could not change the answer */
+    AUTO_FREE struct gpu_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
+    bus_snapshot(root, snapshot);
+    return snapshot->vendor;
 }
 
 bool bus_is_unchanged(const char *root, const struct gpu_snapshot *snapshot)
@@ -139,7 +132,7 @@ bool bus_is_unchanged(const char *root, const struct gpu_snapshot *snapshot)
         char link[sizeof gpu->pci.text + sizeof "/driver"];
         text_format(link, sizeof link, "%s/driver", gpu->pci.text);
         if (gpu->binding == BOUND_TO_NOTHING ||
-            read_binding(devices, link, "nvidia") != gpu->binding)
+            read_binding(devices, link, gpu_vendors[snapshot->vendor]->driver) != gpu->binding)
             return false;
         ours += gpu->binding == BOUND_TO_DRIVER;
     }

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "read/gpu/bus.h"
-#include "read/nvidia/nvml.h"
+#include "read/gpu/probe_child.h"
 
 enum {
     /* Without persistence mode, eight GPUs have been reported to take 25 to 35 s. */
@@ -73,12 +73,14 @@ static bool has_answered(const struct driver_gpu *gpu)
 bool probe_collect(const struct child *child, unsigned serial, const struct gpu_snapshot *snapshot,
                    struct measurement *out)
 {
-    const struct metrics_slot *slots = ((const struct probe_shm *)child->shared)->metrics;
+    const struct probe_shm *shm = child->shared;
+    const struct metrics_slot *slots = shm->metrics;
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
         if (has_answered(&snapshot->listed[i]) && slots[i].serial != serial)
             return false;
 
     telemetry_clear(&out->telemetry);
+    out->telemetry.vendor = shm->vendor;
     out->use.count = 0;
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++) {
         const struct metrics_slot *slot = &slots[i];

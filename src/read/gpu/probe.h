@@ -19,13 +19,13 @@ int probe_start(const struct settings *settings, const char *lock_path, struct c
 
 #define NEVER_STUCK_MS (INT64_MAX / 2)
 
-/* Fills in the survey's driver and listed GPUs. A call that has lasted `patience_ms` shows as
+/* Fills in the snapshot's driver and listed GPUs. A call that has lasted `patience_ms` shows as
  * stuck, and a younger one as its series last ended. Returns whether all have something to show. */
 bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_snapshot *snapshot);
 
 bool probe_is_in_call(const struct child *child);
 
-/* Replaces *out with the metrics of the survey's GPUs that answered. Fails, and leaves it alone,
+/* Replaces *out with the metrics of the snapshot's GPUs that answered. Fails, and leaves it alone,
  * while any of those is still to be measured for `serial`. */
 bool probe_collect(const struct child *child, unsigned serial, const struct gpu_snapshot *snapshot,
                    struct measurement *out);

@@ -39,6 +39,7 @@ struct metrics_slot {
 };
 
 struct probe_shm {
+    enum gpu_vendor_id vendor;
     struct probe_shm_slot driver, gpus[GPUS_MAX];
     struct metrics_slot metrics[GPUS_MAX];
 };
@@ -66,14 +67,14 @@ enum probe_depth {
 struct probe_request {
     enum probe_depth depth;
     bool listen;                    /* pass on the driver's events from now on */
-    bool partitions;                /* list the MIG devices too */
+    bool partitions;                /* list the partitions too */
     struct measure_request measure; /* needs DEPTH_ERRORS */
     bool takes_over;                /* from a working probe, so it does not wait for the lock */
 };
 
 enum notice_kind {
-    NOTICE_LOOK,  /* the board has news */
-    NOTICE_ERROR, /* the driver's event */
+    NOTICE_LOOK,  /* the shared memory has changed */
+    NOTICE_ERROR, /* the driver's event with an error code */
     NOTICE_EVENT, /* any other: a reading has changed */
 };
 

@@ -6,81 +6,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "catalog/nvidia/field_rules.h"
-
-enum label {
-    LABEL_UUID,
-    LABEL_PCI,
-    LABEL_INDEX,
-    LABEL_MODEL,
-    LABEL_HOST,
-    LABEL_TARGET,
-    LABEL_INSTANCE,
-    LABEL_LINK,
-    LABEL_COUNT,
-};
-
-static const struct {
-    const char *name;
-    enum label label;
-} label_names[] = {
-    {"gpu", LABEL_INDEX},        {"UUID", LABEL_UUID},         {"uuid", LABEL_UUID},
-    {"gpu_uuid", LABEL_UUID},    {"pci_bus_id", LABEL_PCI},    {"modelName", LABEL_MODEL},
-    {"model_name", LABEL_MODEL}, {"Hostname", LABEL_HOST},     {"hostname", LABEL_HOST},
-    {"instance", LABEL_TARGET},  {"GPU_I_ID", LABEL_INSTANCE}, {"nvlink", LABEL_LINK},
-};
-
-struct series {
-    struct span name, labels[LABEL_COUNT];
-    double value;
-};
-
-/* Exporters up to 4.8.2 do not escape their labels, and a user names a job. The GPU's own come
- * before any such, so the first of each name stands. */
-static void take_labels(struct span text, struct series *series)
-{
-    while (!span_empty(text)) {
-        struct span name = span_trim(span_take_field(&text, '='));
-        span_take_field(&text, '"');
-        struct span value = {text.at, text.at};
-        while (value.end < text.end && *value.end != '"')
-            value.end += *value.end == '\\' && value.end + 1 < text.end ? 2 : 1;
-        text.at = value.end;
-        span_take_field(&text, ',');
-
-        if (span_equals(name, "hpc_job"))
-            return;
-        for (size_t i = 0; i < ARRAY_LEN(label_names); i++)
-            if (span_equals(name, label_names[i].name) && !series->labels[label_names[i].label].at)
-                series->labels[label_names[i].label] = value;
-    }
-}
-
-/* DCGM's blank, and its three reasons for one, in each of its types. Counters pass the lower two on
- * their way up, so only the exact values count. */
-static bool is_blank_value(double value)
-{
-    return !isfinite(value) || value >= 0x1p63 || (value >= 0x7ffffff0 && value <= 0x7ffffff3) ||
-           (value >= 0x1p47 && value <= 0x1p47 + 3);
-}
-
-static bool parse(struct span line, struct series *series)
-{
-    span_skip_blanks(&line);
-    const char *open = memchr(line.at, '{', span_len(line));
-    const char *close = memrchr(line.at, '}', span_len(line));
-    if (!open || !close || close < open)
-        return false;
-    *series = (struct series){span_trim((struct span){line.at, open})};
-    take_labels((struct span){open + 1, close}, series);
-
-    char number[48], *end = NULL;
-    text_copy(number, sizeof number, span_trim((struct span){close + 1, line.end}));
-    series->value = strtod(number, &end);
-    if (end == number || (*end && !is_blank(*end)) || is_blank_value(series->value))
-        series->value = NAN;
-    return number[0];
-}
+#include "read/gpu/backend.h"
 
 struct scraped_node *scrape_node(struct scrape *scrape, struct span name)
 {
@@ -131,7 +57,7 @@ static int find_gpu(struct scrape *scrape, struct scraped_node *node,
     return 0;
 }
 
-static void keep_other_xid(struct gpu_metrics *gpu, double code)
+static void keep_other_error(struct gpu_metrics *gpu, double code)
 {
     size_t at = 0;
     while (at < OTHER_ERRORS_MAX && gpu->other_errors[at] && gpu->other_errors[at] != code)
@@ -143,7 +69,7 @@ static void keep_other_xid(struct gpu_metrics *gpu, double code)
 /* Repeats agree, unless scrapes have been joined. A fault in any of them must show. */
 static double join_values(unsigned field, double a, double b)
 {
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    FOR_EACH_FIELD_RULE (row) {
         if (row->field == field && row->test == TEST_BITS)
             return (double)(metric_count(a) | metric_count(b));
         if (row->field == field && row->test == TEST_EQUALS && (a == row->limit || b == row->limit))
@@ -157,7 +83,7 @@ static void keep(const struct scrape *scrape, struct gpu_metrics *gpu, unsigned 
     double before = gpu_metrics_value(gpu, field);
     if (!isnan(before) && before != value) {
         if (field == FIELD_LAST_ERROR && scrape->origin != FROM_EXPORTER)
-            keep_other_xid(gpu, fmin(before, value));
+            keep_other_error(gpu, fmin(before, value));
         value = join_values(field, before, value);
     }
     gpu_metrics_put(gpu, (struct metric){field, METRIC_READ, value});
@@ -180,7 +106,8 @@ static struct field_part field_of(struct scrape *scrape, const struct series *se
     return (struct field_part){family, (unsigned)link};
 }
 
-/* An instance's share is not the GPU's; and DCGM now and then gives a load far above 100%. */
+/* An instance's share is not the GPU's; and an exporter now and then gives a load far above 100%.
+ */
 static bool is_of_use(const struct field *field, const struct series *series)
 {
     return field && !isnan(series->value) &&
@@ -191,7 +118,8 @@ static bool is_of_use(const struct field *field, const struct series *series)
 int scrape_add(struct scrape *scrape, struct span line, const char *name, struct error *err)
 {
     struct series series;
-    if (!scrape_is_sample(line) || !parse(line, &series))
+    const struct gpu_vendor *vendor = scrape_sample_vendor(line);
+    if (!vendor || !gpu_readers[vendor->id]->parse_series(line, &series))
         return 0;
 
     struct gpu_metrics like, *gpu = NULL;
@@ -207,7 +135,9 @@ int scrape_add(struct scrape *scrape, struct span line, const char *name, struct
     pci_address_take(&series.labels[LABEL_PCI], &like.pci);
 
     struct span host = scrape->origin == FROM_EXPORTER ? span_of(name) : host_of(&series, name);
-    int rc = find_gpu(scrape, scrape_node(scrape, host), &like, &gpu, err);
+    struct scraped_node *node = scrape_node(scrape, host);
+    node->telemetry.vendor = vendor->id;
+    int rc = find_gpu(scrape, node, &like, &gpu, err);
     struct field_part it = field_of(scrape, &series);
     if (rc == 0 && is_of_use(it.field, &series))
         keep(scrape, gpu, field_id(it), series.value);
@@ -222,6 +152,7 @@ int scrape_merge(struct scrape *into, struct scrape *from, struct error *err)
     int rc = 0;
     for (struct scraped_node *node; rc == 0 && (node = map_next(&from->nodes, &position));) {
         struct scraped_node *same = scrape_node(into, span_of(node->name));
+        same->telemetry.vendor = node->telemetry.vendor;
         if (node->telemetry.origin == FROM_SAVED_SCRAPE)
             same->telemetry.origin = FROM_SAVED_SCRAPE;
         for (size_t i = 0; rc == 0 && i < node->telemetry.gpu_count; i++) {
@@ -231,7 +162,7 @@ int scrape_merge(struct scrape *into, struct scrape *from, struct error *err)
             for (size_t j = 0; rc == 0 && j < like->count; j++)
                 keep(into, gpu, like->metrics[j].field, like->metrics[j].value);
             for (size_t j = 0; rc == 0 && j < OTHER_ERRORS_MAX; j++)
-                keep_other_xid(gpu, like->other_errors[j]);
+                keep_other_error(gpu, like->other_errors[j]);
         }
         telemetry_clear(&node->telemetry);
     }

@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* scrape: reads dcgm-exporter's output, line by line, into each node's telemetry. A blank value is
- * no value; a GPU's repeats, for MIG instances or for jobs, are one. */
+/* scrape: reads an exporter's page, line by line, into each node's telemetry. A blank value is
+ * no value; a GPU's repeats, for partitions or for jobs, are one. */
 #pragma once
 
 #include "base/error.h"
 #include "base/map.h"
-#include "catalog/nvidia/fields.h"
+#include "catalog/gpu/vendor.h"
 #include "model/observation.h"
-
-#define SCRAPE_PREFIX "DCGM_"
 
 enum {
     SCRAPE_GPUS_MAX = 100000
@@ -30,17 +28,23 @@ struct scrape {
     struct field_part last_field;
 };
 
-/* Quick enough to ask of every line of a kernel log. */
-static inline bool scrape_is_sample(struct span line)
+/* Whose series `line` starts like; or NULL. It is asked about every line of a saved kernel log. */
+static inline const struct gpu_vendor *scrape_sample_vendor(struct span line)
 {
     span_skip_blanks(&line);
-    return span_starts(line, SCRAPE_PREFIX);
+    FOR_EACH_GPU_VENDOR (vendor) {
+        const char *prefix = vendor->series_prefix;
+        if (span_peek(line, 1) == prefix[1] && span_starts(line, prefix))
+            return vendor;
+    }
+    return NULL;
 }
 
 static inline bool scrape_is_heading(struct span line)
 {
     span_skip_blanks(&line);
-    return span_starts(line, "# TYPE " SCRAPE_PREFIX) || span_starts(line, "# HELP " SCRAPE_PREFIX);
+    return (span_take(&line, "# TYPE ") || span_take(&line, "# HELP ")) &&
+           !is_blank(span_peek(line, 0)) && scrape_sample_vendor(line);
 }
 
 /* A series that names no host is node `name`'s. Returns 1 for a sample, 0 for any other line, or an

@@ -7,6 +7,7 @@
 
 #include "base/json_path.h"
 #include "base/text.h"
+#include "catalog/gpu/vendor.h"
 #include "catalog/hardware.h"
 #include "read/host/host_source.h"
 #include "read/host/proc.h"
@@ -94,10 +95,10 @@ static uint32_t read_class(const struct host_source *source, const char *pci)
 static void add_device(const struct host_source *source, const char *pci, uint32_t class,
                        bool is_virtual)
 {
-    if (!device_type(VENDOR_NVIDIA, class)) /* most devices are of no class that we check */
+    if (!device_type(ANY_PCI_VENDOR, class)) /* most devices are of no class that we check */
         return;
-    const char *type =
-        device_type((uint32_t)host_source_number(source, DEVICES "/%s/vendor", pci).value, class);
+    uint32_t pci_id = (uint32_t)host_source_number(source, DEVICES "/%s/vendor", pci).value;
+    const char *type = device_type(pci_id, class);
     if (!type || host_source_has(source, DEVICES "/%s/physfn", pci))
         return;
 
@@ -105,7 +106,9 @@ static void add_device(const struct host_source *source, const char *pci, uint32
     struct host_item *item = add_hop(source, pci, type, pci, 0);
     host_item_set(item, VALUE_TRANSIENT, host_source_device_is_transient(source, directory));
     const char *driver = basename(host_source_link(source, "%s/driver", directory));
-    host_item_set(item, VALUE_BOUND, !*driver || span_starts(span_of(driver), "nvidia"));
+    const struct gpu_vendor *vendor = gpu_vendor_of_pci_id(pci_id);
+    host_item_set(item, VALUE_BOUND,
+                  !*driver || (vendor && span_starts(span_of(driver), vendor->driver)));
     host_item_set(item, VALUE_UP, *driver != '\0');
     host_item_set(item, VALUE_VIRTUAL, is_virtual);
     if (strcmp(type, "gpu") == 0)

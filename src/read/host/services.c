@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "catalog/hardware.h"
 #include "config/expected.h"
+#include "read/gpu/backend.h"
 #include "read/host/host_source.h"
 #include "read/host/proc.h"
-#include "read/nvidia/switches.h"
 
 #define FIRST_PID_NAMESPACE "pid:[4026531836]"
 
@@ -152,23 +152,32 @@ static void search(const struct host_source *source, struct wanted *wanted, size
     }
 }
 
+/* Returns the vendor whose service the node must run, unless the settings list it; or NULL. */
+static const struct gpu_vendor *find_switch_vendor(const struct host_source *source,
+                                                   const json_t *listed)
+{
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (vendor->switch_service && !json_path_find(listed, "name", vendor->switch_service) &&
+            gpu_readers[vendor->id]->needs_switch_service(source, false))
+            return sees_host_processes(source) ? vendor : NULL;
+    return NULL;
+}
+
 void host_source_read_services(const struct host_source *source)
 {
     const json_t *listed = expected_get(source->expected, SETTING_PROCESSES);
-    json_auto_t *manager = json_pack("{ss}", "name", FABRIC_MANAGER);
     struct wanted wanted[EXPECTED_MAX + 1];
     size_t count = 0;
 
     for (; count < json_array_size(listed); count++)
         wanted[count] = make_wanted(source, json_array_get(listed, count), UINT64_MAX);
-    enum switches switches =
-        json_path_find(listed, "name", FABRIC_MANAGER) ? SWITCHES_NONE : switches_find(source);
-    bool wants_manager = switches != SWITCHES_NONE && sees_host_processes(source);
-    if (wants_manager)
-        wanted[count++] = make_wanted(source, manager, SYSTEM_UID_MAX);
+    const struct gpu_vendor *vendor = find_switch_vendor(source, listed);
+    json_auto_t *service = vendor ? json_pack("{ss}", "name", vendor->switch_service) : NULL;
+    if (vendor)
+        wanted[count++] = make_wanted(source, service, SYSTEM_UID_MAX);
     if (count)
         search(source, wanted, count);
-    if (wants_manager && switches == SWITCHES_BEHIND_BRIDGE &&
-        wanted[count - 1].item->state == ITEM_ABSENT && !switches_have_bridge(source))
-        source->shared->count--; /* another machine runs it, as the host does for some guests */
+    if (vendor && wanted[count - 1].item->state == ITEM_ABSENT &&
+        !gpu_readers[vendor->id]->needs_switch_service(source, true))
+        source->shared->count--;
 }

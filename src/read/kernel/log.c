@@ -107,7 +107,7 @@ static int take_scraped(struct scraping *scraping, const struct lines *lines, st
 {
     if (scrape_is_heading(line))
         return scraping->has_headings = true;
-    if (!scrape_is_sample(line))
+    if (!scrape_sample_vendor(line))
         return 0;
     int rc = scrape_add(&scraping->scrape, line, name, err);
     scraping->has_samples |= rc > 0;
@@ -123,9 +123,12 @@ static int take_quoted(struct scraping *scraping, const struct lines *lines, str
 {
     struct span label = span_of(parser->name);
     char node[NODE_NAME_SIZE];
-    if (!span_find(line, SCRAPE_PREFIX))
+    bool has_prefix = false;
+    FOR_EACH_GPU_VENDOR (vendor)
+        has_prefix |= span_find(line, vendor->series_prefix) != NULL;
+    if (!has_prefix)
         return 0;
-    while (!scrape_is_sample(line) && !scrape_is_heading(line))
+    while (!scrape_sample_vendor(line) && !scrape_is_heading(line))
         if (!log_prefix_take_lead(&line, &label))
             return 0;
     text_copy(node, sizeof node, parser->own_host ? span_of(parser->name) : label);

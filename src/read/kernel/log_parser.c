@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "catalog/messages.h"
 #include "read/kernel/journal.h"
-#include "read/nvidia/xid_line.h"
 
 /* A large machine can take this long to start its CPUs and load the module that decodes errors. */
 #define SLOW_BOOT_MS (5 * MINUTE_MS)
@@ -240,7 +239,8 @@ static void read_matched(struct log_parser *parser, struct host *host, const str
                          enum match match, struct observation *seen)
 {
     struct span rest = line->message;
-    bool has_parts = span_starts(rest, "NVRM: ") && !span_starts(rest, XID_START);
+    const struct gpu_vendor *vendor = gpu_vendor_of_log_tag(rest);
+    bool has_parts = vendor && gpu_readers[vendor->id]->message_has_parts(rest);
     struct span first = has_parts ? take_message_line(&rest) : rest;
 
     if (match == MATCH_OBSERVED)
@@ -308,11 +308,20 @@ static void read_prefixed(struct log_parser *parser, const struct log_line *line
         read_matched(parser, host, line, match, &seen);
 }
 
-static bool is_ordinary_message(struct span message)
+/* Returns whether the line was a heading of a bug report. */
+static bool read_report_line(struct log_parser *parser, const struct gpu_reader *reader,
+                             struct span text)
 {
-    for (const char *const *start = ordinary_message_starts; *start; start++)
-        if (span_starts(message, *start))
-            return true;
+    if (reader->parse_report_heading(text, &parser->section)) {
+        parser->has_log_section |= parser->section >= SECTION_LOG_FILE;
+        /* The journal's boots do not overlap, so they are one segment. */
+        if (parser->section != SECTION_EARLIER_BOOT)
+            log_parser_begin(parser);
+        return true;
+    }
+    if (parser->section == SECTION_OTHER && !parser->own_host && !parser->one_node &&
+        !span_empty(reader->parse_report_host(text)))
+        parser->own_host = get_host(parser, reader->parse_report_host(text));
     return false;
 }
 
@@ -329,16 +338,9 @@ static bool read_heading(struct log_parser *parser, struct span text)
     if (span_equals(text, "-- No entries --"))
         return true;
 
-    if (bug_report_heading(text, &parser->section)) {
-        parser->has_log_section |= parser->section >= SECTION_LOG_FILE;
-        /* The journal's boots do not overlap, so they are one segment. */
-        if (parser->section != SECTION_EARLIER_BOOT)
-            log_parser_begin(parser);
-        return true;
-    }
-    if (parser->section == SECTION_OTHER && !parser->own_host && !parser->one_node &&
-        !span_empty(bug_report_host(text)))
-        parser->own_host = get_host(parser, bug_report_host(text));
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (read_report_line(parser, gpu_readers[vendor->id], text))
+            return true;
     return false;
 }
 
@@ -354,7 +356,7 @@ static void read_bare(struct log_parser *parser, const struct log_line *line, st
                        match_memory_is_open(&parser->above_host->memory) &&
                        !matcher_finds_quoted(parser->context->matcher, text);
     if (is_expected || !matcher_ignores(parser->context->matcher, line->message) ||
-        is_ordinary_message(line->message)) {
+        span_starts_any(line->message, ordinary_message_starts)) {
         read_prefixed(parser, line);
         parser->continued_indent = 0;
     } else if (matcher_finds_quoted(parser->context->matcher, text)) {

@@ -3,9 +3,9 @@
  * line. It uses log_prefix to find who wrote a line, and the matcher to find what it means. */
 #pragma once
 
+#include "read/gpu/backend.h"
 #include "read/kernel/hosts.h"
 #include "read/kernel/log_prefix.h"
-#include "read/nvidia/bug_report.h"
 
 /* The state that all logs of one run share. */
 struct log_context {

@@ -2,8 +2,8 @@
 #include "read/kernel/log_prefix.h"
 
 #include "base/mem.h"
+#include "catalog/gpu/vendor.h"
 #include "catalog/messages.h"
-#include "read/nvidia/xid_line.h"
 
 enum {
     LEADS_MAX = 8,
@@ -133,8 +133,11 @@ static bool is_untagged_message(struct span text)
     struct pci_address pci;
     if (span_empty(word) || memchr(word.at, '[', span_len(word)))
         return false;
-    if (span_starts(word, SXID_START) || (!ends_with_colon(word) && pci_address_take(&rest, &pci)))
+    if (!ends_with_colon(word) && pci_address_take(&rest, &pci))
         return true;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (span_starts_any(word, vendor->error_starts))
+            return true;
     for (const struct message_row *row = message_rows; row < message_rows + message_row_count;
          row++)
         if (row->start[0] == *word.at &&
@@ -166,7 +169,7 @@ static bool take_host_and_tag(struct span text, struct log_line *line)
     if (ends_with_colon(host)) { /* journalctl --no-hostname */
         text = after_stamp;
         host = line->host;
-        line->host_unsure = span_starts(text, "NVRM: "); /* no tag either */
+        line->host_unsure = gpu_vendor_of_log_tag(text); /* no tag either */
     }
     if (span_starts(text, "kern.")) /* BusyBox names the facility and level */
         take_word(&text);

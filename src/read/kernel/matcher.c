@@ -10,8 +10,8 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "catalog/messages.h"
+#include "read/gpu/backend.h"
 #include "read/kernel/boots.h"
-#include "read/nvidia/xid_line.h"
 
 #define BOOTING_MS (5 * MINUTE_MS)
 
@@ -35,6 +35,7 @@ struct matcher {
     const struct policy *policy;
     struct entry *entries;
     struct entry *at_start[CHAINS], *after_device[CHAINS];
+    bool may_be_error[CHAINS]; /* a vendor's error_starts has this key */
     struct pattern **site_patterns;
     struct pattern *trace_frame, *trace_end; /* compiled when first needed */
 };
@@ -71,6 +72,10 @@ struct matcher *matcher_new(const struct policy *policy)
         matcher->entries[i] = (struct entry){row, strlen(row->start), .next = *chain};
         *chain = &matcher->entries[i];
     }
+
+    FOR_EACH_GPU_VENDOR (vendor)
+        for (const char *const *start = vendor->error_starts; *start; start++)
+            matcher->may_be_error[chain_key(span_of(*start))] = true;
 
     matcher->site_patterns = xcalloc(policy->pattern_count, sizeof(struct pattern *));
     for (size_t i = 0; i < policy->pattern_count; i++)
@@ -367,21 +372,14 @@ static inline bool take_device(struct span *text, struct span *address, struct s
     return take_interface(text, interface);
 }
 
-static inline bool starts_like_xid(struct span message)
+/* By the vendors' parsers of lines that have an error code. */
+static inline enum match match_error(const struct matcher *matcher, struct span message,
+                                     struct observation *out)
 {
-    return span_starts(message, XID_WORDS) || span_starts(message, SXID_START);
-}
-
-static enum match match_xid(struct span message, struct observation *out)
-{
-    bool is_register_dump = false;
-    out->kind = OBSERVED_GPU_ERROR;
-    int rc = xid_line_parse(message, &out->error);
-    if (rc == 0) {
-        out->kind = OBSERVED_SWITCH_ERROR;
-        rc = sxid_line_parse(message, &out->switch_error, &is_register_dump);
-    }
-    out->count = !is_register_dump;
+    int rc = 0;
+    if (matcher->may_be_error[chain_key(message)])
+        for (size_t i = 0; i < GPU_VENDOR_COUNT && rc == 0; i++)
+            rc = gpu_readers[i]->parse_error(message, out);
     if (rc < 0)
         return match_unread(out);
     return rc ? MATCH_OBSERVED : MATCH_NONE;
@@ -390,9 +388,9 @@ static enum match match_xid(struct span message, struct observation *out)
 enum match matcher_match_site(const struct matcher *matcher, struct span message,
                               struct observation *out)
 {
-    struct observation xid;
+    struct observation error;
     if (!matcher->policy->pattern_count || span_empty(message) ||
-        (starts_like_xid(message) && match_xid(message, &xid) != MATCH_NONE))
+        match_error(matcher, message, &error) != MATCH_NONE)
         return MATCH_NONE;
 
     bool gave_up = false;
@@ -423,11 +421,9 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
 {
     if (span_empty(message))
         return MATCH_NONE;
-    if (starts_like_xid(message)) {
-        enum match match = match_xid(message, out);
-        if (match != MATCH_NONE)
-            return match;
-    }
+    enum match match = match_error(matcher, message, out);
+    if (match != MATCH_NONE)
+        return match;
 
     if (memory->rule == RULE_DISPLAY_FAILED)
         find_display_address(message, memory);
@@ -453,33 +449,38 @@ enum match matcher_match(struct matcher *matcher, struct span message, struct ma
 bool matcher_ignores(struct matcher *matcher, struct span message)
 {
     struct span text = message, address, interface;
+    struct observation unused;
     struct entry *chain = matcher->at_start[chain_key(text)];
-    if (!starts_like_xid(text) && !(chain && find_row(chain, text, 0)) &&
+    if (match_error(matcher, text, &unused) == MATCH_NONE && !(chain && find_row(chain, text, 0)) &&
         !(take_device(&text, &address, &interface) &&
           first_like(matcher->after_device[chain_key(text)], text)) &&
         !matcher->policy->pattern_count)
         return true;
 
     struct match_memory memory = {0};
-    struct observation unused;
     return matcher_match(matcher, message, &memory, &unused) == MATCH_NONE &&
            matcher_match_site(matcher, message, &unused) == MATCH_NONE;
 }
 
 bool matcher_finds_cut(struct matcher *matcher, struct span message)
 {
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (gpu_readers[vendor->id]->error_is_cut(message))
+            return true;
     struct entry *chain = first_like(matcher->at_start[chain_key(message)], message);
-    return xid_line_is_cut(message) || (chain && pattern_wants_more(combined_of(chain), message));
+    return chain && pattern_wants_more(combined_of(chain), message);
 }
 
 bool matcher_finds_quoted(struct matcher *matcher, struct span text)
 {
-    if (xid_line_is_quoted(text))
-        return true;
-    for (; (text.at = span_find(text, "NVRM: ")); text.at++) {
-        const struct entry *entry = find_row(matcher->at_start[chain_key(text)], text, 0);
-        if (entry && entry->row->effect == MESSAGE_FAULT)
+    FOR_EACH_GPU_VENDOR (vendor) {
+        if (gpu_readers[vendor->id]->error_is_quoted(text))
             return true;
+        for (struct span rest = text; (rest.at = span_find(rest, vendor->log_tag)); rest.at++) {
+            const struct entry *entry = find_row(matcher->at_start[chain_key(rest)], rest, 0);
+            if (entry && entry->row->effect == MESSAGE_FAULT)
+                return true;
+        }
     }
     return false;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* matcher: identifies a kernel message by the Xid formats, the table of messages and the site's
- * patterns. All of them must match at the start of the message. */
+/* matcher: identifies a kernel message by the formats of GPU errors, the table of messages and the
+ * site's patterns. All of them must match at the start of the message. */
 #pragma once
 
 #include "config/policy.h"
@@ -43,11 +43,11 @@ enum match {
 struct matcher *matcher_new(const struct policy *policy);
 void matcher_free(struct matcher *matcher); /* accepts NULL */
 
-/* Matches the Xid formats and the table. */
+/* Matches the formats of GPU errors and the table. */
 enum match matcher_match(struct matcher *matcher, struct span message, struct match_memory *memory,
                          struct observation *out);
 
-/* Matches the site's patterns, which apply to every message except an Xid. */
+/* Matches the site's patterns, which apply to every message except a GPU error. */
 enum match matcher_match_site(const struct matcher *matcher, struct span message,
                               struct observation *out);
 
@@ -57,7 +57,7 @@ bool matcher_ignores(struct matcher *matcher, struct span message);
 /* Whether `message` is the start of a known message, cut too short to be identified. */
 bool matcher_finds_cut(struct matcher *matcher, struct span message);
 
-/* Whether a fault message of the NVIDIA driver appears anywhere in `text`. */
+/* Whether a fault message of a GPU driver appears anywhere in `text`. */
 bool matcher_finds_quoted(struct matcher *matcher, struct span text);
 
 /* Like matcher_match(), for a later line of a message whose first line matched. */

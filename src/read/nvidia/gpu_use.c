@@ -23,7 +23,7 @@ static int add_users(struct nvml_session *gpu, struct gpu_use *use,
         uint64_t bytes = processes[i].bytes == UINT64_MAX ? 0 : processes[i].bytes;
         holders[use->count] = gpu;
         use->users[use->count++] =
-            (struct gpu_user){(pid_t)processes[i].pid, gpu->progress.last.gpu.pci, bytes};
+            (struct gpu_user){(pid_t)processes[i].pid, gpu->series->progress.last.gpu.pci, bytes};
     }
     return code;
 }
@@ -64,15 +64,18 @@ void gpu_use_read(const struct library_search *library, struct gpu_use *use)
     static struct nvml_session gpus[GPUS_MAX], *holders[GPU_USERS_MAX];
     static struct nvml_api api;
     static struct probe_shm_slot unread;
-    struct nvml_session driver = {&api, &unread};
+    static struct probe_series series[GPUS_MAX];
+    struct nvml_session driver = {&api, &(struct probe_series){&unread}};
     unsigned count = nvml_session_read_driver(&driver, library);
-    int code = driver.failure.code;
+    int code = driver.series->failure.code;
 
     for (unsigned i = 0; i < count && !code; i++) {
         struct nvml_session *gpu = &gpus[i];
-        *gpu = (struct nvml_session){&api, &unread};
+        series[i] = (struct probe_series){&unread};
+        *gpu = (struct nvml_session){&api, &series[i]};
         nvml_session_read_gpu(gpu, i, &(struct probe_request){DEPTH_IDENTITY}, NULL);
-        code = gpu->device ? add_users(gpu, use, holders) : gpu->progress.last.result.code;
+        probe_series_finish(gpu->series);
+        code = gpu->device ? add_users(gpu, use, holders) : gpu->series->progress.last.result.code;
     }
     if (code)
         text_format(use->error, sizeof use->error, "NVML does not list the GPUs' users: %s",

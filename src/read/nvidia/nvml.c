@@ -1,235 +1,56 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/nvidia/nvml.h"
 
-#include <fcntl.h>
-#include <pthread.h>
-#include <sys/timerfd.h>
-#include <unistd.h>
-
-#include "base/child.h"
-#include "base/clock.h"
-#include "catalog/nvidia/nvml_codes.h"
 #include "read/nvidia/nvml_metrics.h"
 
 enum {
-    /* GPUs are read one by one, so that a call stuck under the driver's lock is blamed on the
-     * right one. After this long, another thread goes on with the rest, and serves later rounds. */
-    HAND_OFF_MS = 250,
-    EVENT_WAIT_MS = 60000,
+    EVENT_WAIT_MS = 60000
 };
 
-struct server {
-    struct nvml_api api;
-    struct library_search library;
-    struct probe_shm *shm;
-    int lock; /* the probes' lock file, until it is held; or -1 */
-    struct nvml_session driver, gpus[GPUS_MAX];
-    atomic_bool busy[GPUS_MAX];
-    struct nvml_event_set *_Atomic events;
+/* A process loads NVML once, so it has one of each. */
+static struct nvml_api api;
+static struct nvml_session gpus[GPUS_MAX];
+static struct nvml_event_set *_Atomic events;
 
-    /* The round in hand. */
-    atomic_uint count, next;
-    pthread_mutex_t mutex; /* for the rest */
-    struct probe_request request;
-    unsigned hand_offs;
-    bool is_reading; /* the thread that serves the rounds is reading GPUs */
-    int overdue;     /* a timerfd, which runs while it is */
-};
-
-static void notify(struct probe_notice notice)
+unsigned nvml_list_gpus(struct probe_series *series, const struct library_search *library)
 {
-    child_send(&notice, sizeof notice);
+    return nvml_session_read_driver(&(struct nvml_session){&api, series}, library);
 }
 
-static bool start_thread(void *(*run)(void *), struct server *server)
+void nvml_read_gpu(struct probe_series *series, unsigned index, const struct probe_request *request)
 {
-    pthread_t thread;
-    return pthread_create(&thread, NULL, run, server) == 0 && pthread_detach(thread) == 0;
+    if (series->progress.last.result.end == PROBE_UNSTARTED)
+        gpus[index] = (struct nvml_session){&api, series};
+    nvml_session_read_gpu(&gpus[index], index, request, events);
 }
 
-static void measure(struct server *server, unsigned index, const struct measure_request *request)
+void nvml_measure_gpu(unsigned index, const struct measure_request *request,
+                      struct metrics_slot *slot)
 {
-    struct nvml_session *session = &server->gpus[index];
-    struct metrics_slot *slot = &server->shm->metrics[index];
-    if (atomic_exchange(&server->busy[index], true))
-        return;
-    if (session->slot && session->progress.last.result.end == PROBE_DONE &&
-        request->serial != slot->serial)
-        nvml_session_measure(session, index, request, slot);
-    server->busy[index] = false;
+    nvml_session_measure(&gpus[index], index, request, slot);
 }
 
-/* Health comes first for them all, so that trouble with a metric cannot hide a fault. */
-static void read_gpus(struct server *server, struct probe_request request)
+bool nvml_listen(struct probe_series *series)
 {
-    uint64_t read = 0;
-    for (unsigned i; (i = server->next++) < server->count;) {
-        if (atomic_exchange(&server->busy[i], true))
-            continue; /* still in a call of an earlier round */
-        nvml_session_read_gpu(&server->gpus[i], i, &request, server->events);
-        server->busy[i] = false;
-        read |= UINT64_C(1) << i;
-    }
-    for (unsigned i = 0; request.measure.serial && i < GPUS_MAX; i++)
-        if (read >> i & 1)
-            measure(server, i, &request.measure);
+    struct nvml_event_set *made = NULL;
+    if (!api.nvmlEventSetCreate || !api.nvmlEventSetWait_v2)
+        return false;
+    probe_series_begin_call(series, "nvmlEventSetCreate");
+    if (api.nvmlEventSetCreate(&made) != NVML_CODE_SUCCESS)
+        return false;
+    events = made;
+    return true;
 }
 
-static struct pci_address address_of(const struct server *server, const struct nvml_device *device)
+bool nvml_await_event(struct probe_notice *out, unsigned *out_index)
 {
-    struct probe_progress progress;
-    for (unsigned i = 0; i < server->count; i++)
-        if (server->gpus[i].device == device && probe_shm_read(&server->shm->gpus[i], &progress))
-            return progress.now.gpu.pci;
-    return (struct pci_address){""};
-}
-
-static void *pass_on_events(void *argument)
-{
-    const struct server *server = argument;
-    for (;;) {
-        struct nvml_event event = {0};
-        int64_t began_ms = clock_uptime_ms();
-        int code = server->api.nvmlEventSetWait_v2(server->events, &event, EVENT_WAIT_MS);
-        if (code == NVML_CODE_SUCCESS)
-            notify((struct probe_notice){event.type == NVML_API_EVENT_XID ? NOTICE_ERROR
-                                                                          : NOTICE_EVENT,
-                                         address_of(server, event.device), (uint32_t)event.data});
-        else if (clock_uptime_ms() - began_ms < SECOND_MS)
-            sleep(1); /* a lost GPU fails every wait at once; the readings will report it */
-    }
-    return NULL;
-}
-
-static void start_listening(struct server *server)
-{
-    const struct nvml_api *api = &server->api;
-    struct nvml_event_set *events = NULL;
-    if (server->events || !api->nvmlEventSetCreate || !api->nvmlEventSetWait_v2)
-        return;
-    nvml_session_begin_call(&server->driver, "nvmlEventSetCreate");
-    if (api->nvmlEventSetCreate(&events) != NVML_CODE_SUCCESS)
-        return;
-    server->events = events;
-    start_thread(pass_on_events, server);
-}
-
-/* When the number of GPUs changes, an index may stand for another GPU than before. */
-static void forget_gpus(struct server *server)
-{
-    for (unsigned i = 0; i < GPUS_MAX; i++) {
-        if (atomic_exchange(&server->busy[i], true))
-            continue;
-        if (server->gpus[i].slot)
-            probe_shm_post(server->gpus[i].slot, &(struct probe_progress){0});
-        server->gpus[i].slot = NULL;
-        server->busy[i] = false;
-    }
-}
-
-/* A process stuck in the driver keeps its locks even once killed, so this holds back the next. */
-static void take_lock(struct server *server, bool wait)
-{
-    if (wait)
-        nvml_session_begin_call(&server->driver, EARLIER_PROBE_CALL);
-    if (child_guard_lock_file(server->lock, wait))
-        server->lock = -1;
-}
-
-static void await_round(struct server *server)
-{
-    struct probe_request request;
-    child_await(&request, sizeof request);
-    if (server->lock >= 0)
-        take_lock(server, !request.takes_over);
-
-    server->next = GPUS_MAX; /* so that a late thread starts on nothing */
-    unsigned count = nvml_session_read_driver(&server->driver, &server->library);
-    if (count && request.listen)
-        start_listening(server);
-    if (count != server->count)
-        forget_gpus(server);
-    for (unsigned i = 0; i < count; i++)
-        if (!server->gpus[i].slot)
-            server->gpus[i] = (struct nvml_session){&server->api, &server->shm->gpus[i]};
-    nvml_session_finish(&server->driver);
-
-    pthread_mutex_lock(&server->mutex);
-    server->request = request;
-    pthread_mutex_unlock(&server->mutex);
-    server->count = count;
-    server->next = 0;
-}
-
-/* With the mutex held. */
-static void set_reading(struct server *server, bool is_reading)
-{
-    struct itimerspec wait = {.it_value.tv_nsec = is_reading ? HAND_OFF_MS * 1000000L : 0};
-    server->is_reading = is_reading;
-    timerfd_settime(server->overdue, 0, &wait, NULL);
-}
-
-/* Returns false if that took so long that another thread now serves the rounds. */
-static bool finish_round(struct server *server)
-{
-    pthread_mutex_lock(&server->mutex);
-    struct probe_request request = server->request;
-    unsigned hand_offs = server->hand_offs;
-    set_reading(server, true);
-    pthread_mutex_unlock(&server->mutex);
-
-    read_gpus(server, request);
-
-    pthread_mutex_lock(&server->mutex);
-    bool serves = hand_offs == server->hand_offs;
-    if (serves)
-        set_reading(server, false);
-    pthread_mutex_unlock(&server->mutex);
-    notify((struct probe_notice){NOTICE_LOOK});
-    return serves;
-}
-
-static void *serve_on(void *server)
-{
-    while (finish_round(server))
-        await_round(server);
-    return NULL;
-}
-
-static void *serve(void *server)
-{
-    await_round(server);
-    return serve_on(server);
-}
-
-/* Blocks until a round has taken HAND_OFF_MS, and then starts a thread to go on with it. */
-static void hand_off_when_overdue(struct server *server)
-{
-    uint64_t expiries;
-    if (read(server->overdue, &expiries, sizeof expiries) < 0)
-        return;
-    pthread_mutex_lock(&server->mutex);
-    if (server->is_reading && start_thread(serve_on, server)) {
-        server->hand_offs++;
-        server->is_reading = false;
-    }
-    pthread_mutex_unlock(&server->mutex);
-}
-
-void probe_serve_if_child(int argc, char **argv)
-{
-    static struct server server;
-    if (argc != 6 || strcmp(argv[1], PROBE_COMMAND) != 0)
-        return;
-
-    server.library = (struct library_search){argv[2], argv[3], argv[4]};
-    server.shm = child_begin(sizeof *server.shm);
-    server.lock = open(argv[5], O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    server.driver = (struct nvml_session){&server.api, &server.shm->driver};
-    pthread_mutex_init(&server.mutex, NULL);
-    server.overdue = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    if (server.overdue < 0 || !start_thread(serve, &server))
-        serve(&server); /* then a stuck call holds up the other GPUs */
-    for (;;)
-        hand_off_when_overdue(&server);
+    struct nvml_event event = {0};
+    if (api.nvmlEventSetWait_v2(events, &event, EVENT_WAIT_MS) != NVML_CODE_SUCCESS)
+        return false;
+    out->kind = event.type == NVML_API_EVENT_XID ? NOTICE_ERROR : NOTICE_EVENT;
+    out->code = (uint32_t)event.data;
+    *out_index = 0;
+    while (*out_index < GPUS_MAX && gpus[*out_index].device != event.device)
+        ++*out_index;
+    return true;
 }

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* nvml: the child's side of a probe. It reads every GPU each time that it is asked to, and passes
- * on the driver's events. */
+/* nvml: what a probe's child asks of NVML, as read/gpu/backend.h describes it. */
 #pragma once
 
-/* A program that probes must call this first. It does not return in a probe's child. */
-void probe_serve_if_child(int argc, char **argv);
+#include "read/gpu/backend.h"
 
-/* Followed by the library, the root, the driver's root, and a lock file or "". */
-#define PROBE_COMMAND "internal-probe"
+unsigned nvml_list_gpus(struct probe_series *series, const struct library_search *library);
+void nvml_read_gpu(struct probe_series *series, unsigned index,
+                   const struct probe_request *request);
+void nvml_measure_gpu(unsigned index, const struct measure_request *request,
+                      struct metrics_slot *slot);
+bool nvml_listen(struct probe_series *series);
+bool nvml_await_event(struct probe_notice *out, unsigned *out_index);

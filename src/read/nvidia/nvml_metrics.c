@@ -2,7 +2,7 @@
 #include "read/nvidia/nvml_metrics.h"
 
 #include "base/text.h"
-#include "catalog/nvidia/field_rules.h"
+#include "catalog/nvidia/fields.h"
 #include "model/sample.h"
 
 /* The fields that seldom change. Each keeps its value until a round has read the GPU that deeply.
@@ -109,7 +109,7 @@ static void read_plain(const struct metric_read *metric_read)
         if (!wants(metric_read, plain_calls[i].field))
             continue;
         memcpy(&call, (const char *)metric_read->session->api + plain_calls[i].offset, sizeof call);
-        nvml_session_begin_call(metric_read->session, plain_calls[i].name);
+        probe_series_begin_call(metric_read->session->series, plain_calls[i].name);
         int code = call ? call(metric_read->session->device, &value) : NVML_CODE_FUNCTION_NOT_FOUND;
         if (call && is_worth_retry(plain_calls[i].field, code))
             code = call(metric_read->session->device, &value);
@@ -179,7 +179,7 @@ static void put_probed(const struct metric_read *metric_read, unsigned field,
 static void copy_probed(const struct metric_read *metric_read)
 {
     const struct nvml_session *session = metric_read->session;
-    const struct driver_gpu *gpu = &session->progress.now.gpu;
+    const struct driver_gpu *gpu = &session->series->progress.now.gpu;
     const struct nvml_api *api = session->api;
     bool remaps = session->rows_code != NVML_CODE_FUNCTION_NOT_FOUND;
 
@@ -232,7 +232,7 @@ static void read_users(struct nvml_session *session, struct metrics_slot *slot)
 void nvml_session_measure(struct nvml_session *session, unsigned index,
                           const struct measure_request *request, struct metrics_slot *slot)
 {
-    const struct driver_gpu *gpu = &session->progress.now.gpu;
+    const struct driver_gpu *gpu = &session->series->progress.now.gpu;
     struct gpu_metrics *metrics = &slot->metrics;
 
     slot->serial = SERIAL_IN_HAND;
@@ -264,6 +264,6 @@ void nvml_session_measure(struct nvml_session *session, unsigned index,
         metric_read_read_performance(metric_read);
     if (request->users)
         read_users(session, slot);
-    nvml_session_finish(session);
+    probe_series_finish(session->series);
     slot->serial = request->serial;
 }

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "read/nvidia/nvml_links.h"
 
@@ -13,26 +12,6 @@ enum {
     RETRY_PAUSE_MS = 50,
     MIG_PLACES_MAX = 64,
 };
-
-void nvml_session_begin_call(struct nvml_session *session, const char *name)
-{
-    struct probe_progress *progress = &session->progress;
-    progress->now.result = (struct probe_result){PROBE_IN_CALL, .is_starting = !session->started};
-    text_copy(progress->now.result.call, sizeof progress->now.result.call, span_of(name));
-    progress->call_began_ms = clock_uptime_ms();
-    probe_shm_post(session->slot, progress);
-}
-
-void nvml_session_finish(struct nvml_session *session)
-{
-    struct probe_progress *progress = &session->progress;
-    progress->now.result =
-        session->failure.code ? session->failure : (struct probe_result){PROBE_DONE};
-    progress->last = progress->now;
-    progress->call_began_ms = 0;
-    session->failure = (struct probe_result){0};
-    probe_shm_post(session->slot, progress);
-}
 
 bool nvml_is_failure(int code)
 {
@@ -49,7 +28,7 @@ bool nvml_should_retry(int code)
 
 static bool found_fault(const struct nvml_session *session)
 {
-    return nvml_code_find(session->failure.code)->meaning == MEANS_FAULT;
+    return nvml_code_find(session->series->failure.code)->meaning == MEANS_FAULT;
 }
 
 /* Keeps the first failure, or a fault over a lesser one. Returns whether the call succeeded. */
@@ -58,28 +37,29 @@ static bool note(struct nvml_session *session, int code, bool required)
     enum driver_code_meaning meaning = nvml_code_find(code)->meaning;
     bool failed = required ? code != NVML_CODE_SUCCESS : nvml_is_failure(code);
 
-    if (failed && !found_fault(session) && (!session->failure.code || meaning == MEANS_FAULT)) {
-        session->failure = session->progress.now.result;
-        session->failure.end = PROBE_FAILED;
-        session->failure.code = code;
+    if (failed && !found_fault(session) &&
+        (!session->series->failure.code || meaning == MEANS_FAULT)) {
+        session->series->failure = session->series->progress.now.result;
+        session->series->failure.end = PROBE_FAILED;
+        session->series->failure.code = code;
     }
     session->last_code = code;
     return code == NVML_CODE_SUCCESS;
 }
 
 /* Makes a call, unless a fault has been found already, and yields whether it succeeded. */
-#define CALL(session, required, name, ...)                    \
-    ({                                                        \
-        int code = NVML_CODE_FUNCTION_NOT_FOUND;              \
-        if (!found_fault(session)) {                          \
-            nvml_session_begin_call(session, #name);          \
-            if ((session)->api->name) {                       \
-                code = (session)->api->name(__VA_ARGS__);     \
-                if (nvml_should_retry(code))                  \
-                    code = (session)->api->name(__VA_ARGS__); \
-            }                                                 \
-        }                                                     \
-        note(session, code, required);                        \
+#define CALL(session, required, name, ...)                     \
+    ({                                                         \
+        int code = NVML_CODE_FUNCTION_NOT_FOUND;               \
+        if (!found_fault(session)) {                           \
+            probe_series_begin_call((session)->series, #name); \
+            if ((session)->api->name) {                        \
+                code = (session)->api->name(__VA_ARGS__);      \
+                if (nvml_should_retry(code))                   \
+                    code = (session)->api->name(__VA_ARGS__);  \
+            }                                                  \
+        }                                                      \
+        note(session, code, required);                         \
     })
 #define NEED(session, name, ...) CALL(session, true, name, __VA_ARGS__)
 #define ASK(session, name, ...) CALL(session, false, name, __VA_ARGS__)
@@ -105,11 +85,11 @@ static void read_identity(struct nvml_session *session, struct driver_gpu *gpu)
 /* It says nothing of health, so nothing here is a failure. Once given, it is kept. */
 static void read_serial(struct nvml_session *session, struct driver_gpu *gpu)
 {
-    const struct driver_gpu *last = &session->progress.last.gpu;
+    const struct driver_gpu *last = &session->series->progress.last.gpu;
     char serial[NVML_API_SERIAL_SIZE + 1] = "";
     if (last->serial[0] && gpu->uuid[0] && strcmp(last->uuid, gpu->uuid) == 0)
         memcpy(gpu->serial, last->serial, sizeof gpu->serial);
-    else if (!session->failure.code &&
+    else if (!session->series->failure.code &&
              NVML_SESSION_TRY(session, nvmlDeviceGetSerial, session->device, serial,
                               sizeof serial - 1) == 0)
         text_copy(gpu->serial, sizeof gpu->serial, span_of(serial));
@@ -130,8 +110,9 @@ struct reading nvml_field_value(const struct nvml_field *field)
 static void read_model(struct nvml_session *session, struct driver_gpu *gpu)
 {
     char product[96] = "";
-    if (!session->failure.code && NVML_SESSION_TRY(session, nvmlDeviceGetName, session->device,
-                                                   product, sizeof product - 1) == 0)
+    if (!session->series->failure.code &&
+        NVML_SESSION_TRY(session, nvmlDeviceGetName, session->device, product,
+                         sizeof product - 1) == 0)
         text_clean(gpu->model, sizeof gpu->model, span_of(product));
 }
 
@@ -202,7 +183,7 @@ static void register_for_events(struct nvml_session *session, struct nvml_event_
     if (ASK(session, nvmlDeviceGetSupportedEventTypes, session->device, &offered) &&
         (offered & wanted))
         ASK(session, nvmlDeviceRegisterEvents, session->device, offered & wanted, events);
-    session->failure = (struct probe_result){0};
+    session->series->failure = (struct probe_result){0};
     session->registered = true;
 }
 
@@ -227,7 +208,7 @@ static bool read_mig_device(struct nvml_session *session, unsigned index,
     struct nvml_device *device = NULL;
     char uuid[96] = "";
 
-    nvml_session_begin_call(session, "nvmlDeviceGetMigDeviceHandleByIndex");
+    probe_series_begin_call(session->series, "nvmlDeviceGetMigDeviceHandleByIndex");
     int found = api->nvmlDeviceGetMigDeviceHandleByIndex(session->device, index, &device);
     if (found == NVML_CODE_NOT_FOUND || found == NVML_CODE_NOT_SUPPORTED)
         return true;
@@ -248,7 +229,7 @@ static struct gpu_partitions read_mig_devices(struct nvml_session *session)
                        ASK(session, nvmlDeviceGetMaxMigDeviceCount, session->device, &places);
     for (unsigned i = 0; partitions.known && i < places && i < MIG_PLACES_MAX; i++)
         partitions.known = read_mig_device(session, i, &partitions);
-    session->failure = (struct probe_result){0};
+    session->series->failure = (struct probe_result){0};
     return partitions.known ? partitions : (struct gpu_partitions){0};
 }
 
@@ -269,10 +250,10 @@ static void read_device(struct nvml_session *session, struct driver_gpu *gpu,
 
     /* A vGPU has none of the above. This is the last resort: MIG refuses it to most users. */
     struct nvml_memory memory = {0};
-    if (!gpu->reached && !session->failure.code)
+    if (!gpu->reached && !session->series->failure.code)
         gpu->reached = ASK(session, nvmlDeviceGetMemoryInfo, session->device, &memory);
 
-    if ((depth >= DEPTH_HEALTH || gpu->training) && !session->failure.code)
+    if ((depth >= DEPTH_HEALTH || gpu->training) && !session->series->failure.code)
         nvml_session_read_links(session, gpu);
     session->unmeasured = MAX(session->unmeasured, depth);
 }
@@ -284,25 +265,24 @@ static bool take_handle(struct nvml_session *session, unsigned index)
         return false;
     session->registered &= device == session->device;
     session->device = device;
-    session->started = true;
+    session->series->started = true;
     return true;
 }
 
 void nvml_session_read_gpu(struct nvml_session *session, unsigned index,
                            const struct probe_request *request, struct nvml_event_set *events)
 {
-    struct driver_gpu *gpu = &session->progress.now.gpu;
+    struct driver_gpu *gpu = &session->series->progress.now.gpu;
     enum probe_depth depth =
-        session->progress.last.result.end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
+        session->series->progress.last.result.end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
 
     gpu->reached = false;
     if (depth < DEPTH_IDENTITY || take_handle(session, index))
         read_device(session, gpu, depth);
-    if (request->partitions && !session->failure.code)
+    if (request->partitions && !session->series->failure.code)
         gpu->partitions = read_mig_devices(session);
-    if (events && !session->registered && !session->failure.code)
+    if (events && !session->registered && !session->series->failure.code)
         register_for_events(session, events);
-    nvml_session_finish(session);
 }
 
 int nvml_session_list_processes(struct nvml_session *session, unsigned *count,
@@ -333,14 +313,14 @@ void nvml_api_load(struct nvml_api *api, void *library)
 
 static bool load(struct nvml_session *session, const struct library_search *search)
 {
-    struct driver_info *driver = &session->progress.now.driver;
-    nvml_session_begin_call(session, "dlopen");
+    struct driver_info *driver = &session->series->progress.now.driver;
+    probe_series_begin_call(session->series, "dlopen");
     AUTO_FREE char *library = nvml_library_find(search);
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (!handle) {
         text_format(driver->load_error, sizeof driver->load_error, "cannot load NVML: %s",
                     dlerror());
-        session->failure =
+        session->series->failure =
             (struct probe_result){PROBE_FAILED, NVML_CODE_LIBRARY_NOT_FOUND, "dlopen"};
         return false;
     }
@@ -350,7 +330,7 @@ static bool load(struct nvml_session *session, const struct library_search *sear
 
 static bool start(struct nvml_session *session, const struct library_search *library)
 {
-    struct driver_info *driver = &session->progress.now.driver;
+    struct driver_info *driver = &session->series->progress.now.driver;
     if (!load(session, library) || !NEED(session, nvmlInit_v2))
         return false;
 
@@ -360,24 +340,24 @@ static bool start(struct nvml_session *session, const struct library_search *lib
     if (has_wide_processes(version))
         session->api->nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
     if (!found_fault(session))
-        session->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
+        session->series->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
     return true;
 }
 
 unsigned nvml_session_read_driver(struct nvml_session *session,
                                   const struct library_search *library)
 {
-    struct driver_info *driver = &session->progress.now.driver;
+    struct driver_info *driver = &session->series->progress.now.driver;
     unsigned count = 0;
 
     driver->load_error[0] = '\0';
-    session->started = session->started || start(session, library);
-    if (session->started)
+    session->series->started = session->series->started || start(session, library);
+    if (session->series->started)
         NEED(session, nvmlDeviceGetCount_v2, &count);
     if (count > GPUS_MAX) {
         text_format(driver->load_error, sizeof driver->load_error,
                     "NVML lists %u GPUs, past the limit of %d", count, GPUS_MAX);
         note(session, NVML_CODE_NOT_SUPPORTED, true);
     }
-    return driver->gpu_count = session->failure.code ? 0 : count;
+    return driver->gpu_count = session->series->failure.code ? 0 : count;
 }

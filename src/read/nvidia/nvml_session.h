@@ -1,21 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* nvml_session: the questions that a probe puts to NVML, as two series of calls: one to the driver,
- * and one to a GPU. Each posts its progress, and ends by posting its result. */
+ * and one to a GPU. The caller finishes each series. */
 #pragma once
 
 #include "catalog/nvidia/nvml_codes.h"
-#include "read/gpu/probe_shm.h"
 #include "read/nvidia/nvml_api.h"
 #include "read/nvidia/nvml_library.h"
 
 struct nvml_session {
     struct nvml_api *api;
-    struct probe_shm_slot *slot;
-    struct probe_progress progress;
-    struct probe_result failure;
+    struct probe_series *series;
     int last_code; /* of the latest call that bears on health */
     struct nvml_device *_Atomic device;
-    bool started;    /* the driver; or the GPU, which may happen as its handle is first taken */
     bool registered; /* for events */
 
     /* For the metrics: what the probe reads and has no use for, and each rate's last sample. */
@@ -29,8 +25,8 @@ struct nvml_session {
 };
 
 /* Makes a call whose failure says nothing of health, and yields its code. */
-#define NVML_SESSION_TRY(session, name, ...)  \
-    (nvml_session_begin_call(session, #name), \
+#define NVML_SESSION_TRY(session, name, ...)            \
+    (probe_series_begin_call((session)->series, #name), \
      (session)->api->name ? (session)->api->name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
 
 /* Takes what dlopen() gave. */
@@ -44,14 +40,9 @@ bool nvml_should_retry(int code);
 
 struct reading nvml_field_value(const struct nvml_field *field);
 
-/* Posts that a step which can block is about to begin. */
-void nvml_session_begin_call(struct nvml_session *session, const char *name);
-
-/* Loads and starts the library the first time. Returns how many GPUs it lists, and leaves the
- * series for the caller to finish. */
+/* Loads and starts the library the first time. Returns how many GPUs it lists. */
 unsigned nvml_session_read_driver(struct nvml_session *session,
                                   const struct library_search *library);
-void nvml_session_finish(struct nvml_session *session);
 
 /* `events` may be NULL. A GPU whose last reading failed is read whole, whatever the request. */
 void nvml_session_read_gpu(struct nvml_session *session, unsigned index,

@@ -16,13 +16,19 @@ enum {
     CLASS_INFINIBAND = 0x020700,
 };
 
+enum switches {
+    SWITCHES_NONE,          /* or in trays that manage themselves, as with GB200 and GB300 */
+    SWITCHES_ON_BUS,        /* up to HGX H200, they are PCI devices of NVIDIA's driver */
+    SWITCHES_BEHIND_BRIDGE, /* on HGX B200 and B300, functions of a ConnectX card manage them */
+};
+
 /* From the driver's g_nv_name_released.h. GB200 is 0x2941, and GB300 is 0x31c2. */
 static const uint64_t bridged_gpus[] = {
     0x2901, /* B200 */
     0x3182, /* B300 */
 };
 
-enum switches switches_find(const struct host_source *source)
+static enum switches find_switches(const struct host_source *source)
 {
     json_auto_t *switches = host_source_list(source, DRIVERS "/nvidia-nvswitch");
     for (size_t i = 0; i < json_array_size(switches); i++)
@@ -41,9 +47,9 @@ enum switches switches_find(const struct host_source *source)
     return SWITCHES_NONE;
 }
 
-/* Only root may read the data. Without it, a real machine has its board's bridge, while a guest may
- * have been given only the network's cards. */
-bool switches_have_bridge(const struct host_source *source)
+/* Asks each card's firmware, which is slow. Only root may read the data. Without it, a real machine
+ * has its board's bridge, while a guest may have been given only the network's cards. */
+static bool has_bridge(const struct host_source *source)
 {
     json_auto_t *devices = host_source_list(source, DEVICES);
     bool has_unread = false;
@@ -60,4 +66,12 @@ bool switches_have_bridge(const struct host_source *source)
         has_unread |= span_empty(data);
     }
     return has_unread && !host_source_is_virtual(source);
+}
+
+/* With no bridge, another machine runs Fabric Manager, as the host does for some guests. */
+bool switches_need_manager(const struct host_source *source, bool is_thorough)
+{
+    enum switches switches = find_switches(source);
+    return switches == SWITCHES_BEHIND_BRIDGE ? !is_thorough || has_bridge(source)
+                                              : switches == SWITCHES_ON_BUS;
 }

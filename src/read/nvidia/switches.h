@@ -4,13 +4,4 @@
 
 #include "read/host/host_source.h"
 
-enum switches {
-    SWITCHES_NONE,          /* or in trays that manage themselves, as with GB200 and GB300 */
-    SWITCHES_ON_BUS,        /* up to HGX H200, they are PCI devices of NVIDIA's driver */
-    SWITCHES_BEHIND_BRIDGE, /* on HGX B200 and B300, functions of a ConnectX card manage them */
-};
-
-enum switches switches_find(const struct host_source *source);
-
-/* Whether this node has those functions. It asks each card's firmware, which is slow. */
-bool switches_have_bridge(const struct host_source *source);
+bool switches_need_manager(const struct host_source *source, bool is_thorough);

@@ -47,6 +47,8 @@ static void take_words(struct span text, struct gpu_error_seen *xid)
     }
 }
 
+/* The words are seven registers for Xid 74, intrInfo and errorStatus for 144 to 150, and the old
+ * and new action for 154. */
 static void take_details(struct span text, struct gpu_error_seen *xid)
 {
     uint64_t link = 0;
@@ -77,11 +79,11 @@ static uint32_t named_cause(struct span text)
     return is_named && cause <= ERROR_CODE_MAX ? (uint32_t)cause : 0;
 }
 
-int xid_line_parse(struct span message, struct gpu_error_seen *out)
+static int parse_xid(struct span message, struct gpu_error_seen *out)
 {
     if (!span_take(&message, XID_START))
         return span_equals(message, XID_WORDS) ? -EBADMSG : 0; /* a mail program broke the line */
-    struct gpu_error_seen xid = {0};
+    struct gpu_error_seen xid = {.vendor = GPU_NVIDIA};
     int rc = take_address_and_code(&message, &xid.pci, &xid.code);
     if (rc <= 0)
         return rc;
@@ -96,7 +98,7 @@ int xid_line_parse(struct span message, struct gpu_error_seen *out)
     return 1;
 }
 
-int sxid_line_parse(struct span message, struct switch_error_seen *out, bool *is_register_dump)
+static int parse_sxid(struct span message, struct switch_error_seen *out, bool *is_register_dump)
 {
     uint64_t device = 0;
     if (!span_take(&message, SXID_START))
@@ -105,7 +107,7 @@ int sxid_line_parse(struct span message, struct switch_error_seen *out, bool *is
     if (!span_take(&message, ": SXid ("))
         return 0;
 
-    struct switch_error_seen sxid = {0};
+    struct switch_error_seen sxid = {.vendor = GPU_NVIDIA};
     int rc = take_address_and_code(&message, &sxid.pci, &sxid.code);
     if (rc <= 0)
         return rc;
@@ -116,6 +118,19 @@ int sxid_line_parse(struct span message, struct switch_error_seen *out, bool *is
     *is_register_dump = span_starts(message, "Severity ") || span_starts(message, "Data {");
     *out = sxid;
     return 1;
+}
+
+int xid_line_parse(struct span message, struct observation *out)
+{
+    bool is_register_dump = false;
+    out->kind = OBSERVED_GPU_ERROR;
+    int rc = parse_xid(message, &out->error);
+    if (rc == 0) {
+        out->kind = OBSERVED_SWITCH_ERROR;
+        rc = parse_sxid(message, &out->switch_error, &is_register_dump);
+    }
+    out->count = !is_register_dump;
+    return rc;
 }
 
 bool xid_line_is_cut(struct span message)

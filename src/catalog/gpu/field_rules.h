@@ -3,7 +3,7 @@
  * whatever the source, and they are also written out as Prometheus rules. */
 #pragma once
 
-#include "catalog/nvidia/fields.h"
+#include "catalog/gpu/fields.h"
 #include "catalog/rules.h"
 
 enum field_test {
@@ -12,7 +12,7 @@ enum field_test {
     TEST_EQUALS,     /* or is just that */
     TEST_BITS,       /* it has any of the bits of `limit` */
     TEST_RATE,       /* over the window, it grows by more than `limit` a second */
-    TEST_ERROR_CODE, /* it is the code of an Xid, which the Xid policy judges */
+    TEST_ERROR_CODE, /* it is an error code, which the vendor's judge classifies */
 };
 
 struct field_rule {
@@ -28,8 +28,6 @@ struct field_rule {
     bool probed;         /* the active probe reads it too */
     bool must_last;      /* a single reading raises nothing, not even a degraded finding */
 };
-
-extern const struct field_rule field_rules[]; /* ends with a NULL rule */
 
 /* Returns NaN if it depends on the model, and that is NULL. */
 double field_rule_limit(const struct field_rule *row, const struct gpu_model *model);

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "catalog/nvidia/fields.h"
+#include "catalog/gpu/fields.h"
 
 #include <math.h>
 
 #include "base/text.h"
+#include "catalog/gpu/vendor.h"
 
 const char *const field_kind_names[] = {"gauge", "counter", "bitmask", "label", NULL};
 
 struct field_part field_by_id(unsigned id)
 {
-    for (const struct field *field = fields; field->name; field++)
+    FOR_EACH_FIELD (field)
         for (unsigned part = 0; part < field->parts; part++)
             if (field->ids[part] == id)
                 return (struct field_part){field, part};
@@ -37,7 +38,7 @@ static bool goes_by(const struct field *field, struct span text, struct span *mi
 
 struct field_part field_by_name(struct span name)
 {
-    for (const struct field *field = fields; field->name; field++) {
+    FOR_EACH_FIELD (field) {
         struct span middle;
         uint64_t part = 0;
         if (!goes_by(field, name, &middle))
@@ -52,7 +53,7 @@ struct field_part field_by_name(struct span name)
 const struct field *field_family_by_name(struct span name)
 {
     struct span middle;
-    for (const struct field *field = fields; field->name; field++)
+    FOR_EACH_FIELD (field)
         if (goes_by(field, name, &middle) && span_equals(middle, "*"))
             return field;
     return NULL;

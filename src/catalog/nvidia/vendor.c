@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* NVIDIA's names, ids and catalogs, as catalog/gpu/vendor.h describes them. */
+#include "base/mem.h"
+#include "catalog/nvidia/fields.h"
+#include "catalog/nvidia/nvml_codes.h"
+#include "catalog/nvidia/sxid.h"
+#include "catalog/nvidia/xid.h"
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+_Static_assert((int)OUTCOME_COUNT <= ERROR_OUTCOMES_MAX, "a checkpoint cannot name them all");
+
+static const struct pci_class_type pci_classes[] = {
+    {0x0300, "gpu"},
+    {0x0302, "gpu"},
+    {0x0680, "nvswitch"},
+    {0},
+};
+
+static const struct reason_row reasons[] = {
+    {REASON_UNREACHABLE, "gpu.xid", 79},
+    {REASON_MEMORY_ERROR, "gpu.xid", 48},
+    {REASON_MEMORY_ERROR, "gpu.xid", 95},
+    {REASON_MEMORY_ERROR, "gpu.xid", 140},
+    {"GPUFabricDown", "gpu.fabric-down"},
+    {"GPUFabricDown", "gpu.fabric-failed"},
+    {"GPUFabricDown", "gpu.fabric-manager"},
+    {"GPUFabricDown", "gpu.fabric-unhealthy"},
+    {"GPUFabricDown", "gpu.fabric-recovering"},
+    {"GPUFabricDown", "gpu.nvlink-failed"},
+    {"GPUFabricDown", "gpu.nvlink-untrained"},
+    {"NVSwitchFailed", "nvswitch"},
+    {NULL},
+};
+
+static char *describe_error(const struct rule *rule, uint32_t code)
+{
+    if (rule == &rules[RULE_XID])
+        return xasprintf("Xid %u: %s", code, xid_find(code)->summary);
+    const struct sxid_row *row = sxid_find(code);
+    return row ? xasprintf("SXid %u: NVSwitch error %s, classed as %s", code, row->mnemonic,
+                           sxid_class_names[row->class])
+               : xasprintf("SXid %u: NVSwitch error that NVIDIA has not classed", code);
+}
+
+const struct gpu_vendor nvidia_vendor = {
+    .id = GPU_NVIDIA,
+
+    .name = "NVIDIA",
+    .library_name = "NVML",
+    .error_name = "Xid",
+    .link_name = "NVLink",
+    .catalog_name = "NVIDIA's Xid Catalog",
+    .catalog_version = xid_catalog_version,
+    .reset_command = "nvidia-smi --gpu-reset -i $SICKBAY_GPUS",
+    .slow_start_cause = "without persistence mode (nvidia-persistenced) the driver is slow to "
+                        "start and stop GPUs",
+    .slow_start_question = "is persistence mode (nvidia-persistenced) on?",
+
+    .pci_id = 0x10de,
+    .pci_classes = pci_classes,
+    .driver = "nvidia",
+    .device_file = "/dev/nvidia",
+    .version_file = "proc/driver/nvidia/version",
+    .watchers =
+        LIST("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter",
+             "nvidia-device-p", "gpu-feature-dis", "nvidia-imex", "nvidia-gridd", "nvidia-powerd"),
+    .switch_service = "nv-fabricmanager",
+    .wait_symbols =
+        LIST("os_acquire_", "_nv", "rmapiLockAcquire", "rmGpuLocksAcquire", "nvidia_", "uvm_"),
+
+    .log_tag = NVRM_TAG,
+    .error_starts = LIST(XID_WORDS, SXID_START),
+    .public_starts = LIST(XID_START, "NVRM: GPU ", "NVML reports Xid ", SXID_START),
+
+    .error_rule = &rules[RULE_XID],
+    .switch_rule = &rules[RULE_SXID],
+    .contained_code = XID_CONTAINED,
+    .unknown_code = 999,
+    .outcomes = xid_outcomes,
+    .outcome_count = OUTCOME_COUNT,
+    .describe_error = describe_error,
+    .find_driver_code = nvml_code_find,
+
+    .models = gpu_models,
+    .generations = generation_names,
+    .is_virtual = is_vgpu,
+    .fields = fields,
+    .field_rules = field_rules,
+    .series_prefix = "DCGM_",
+
+    .resources = LIST("nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*"),
+    .plugin_label = "nvidia.com/gpu.deploy.device-plugin",
+    .reasons = reasons,
+};
