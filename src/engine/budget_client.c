@@ -71,7 +71,7 @@ static const struct fault *next_asking(const struct budget_client *client,
 {
     const struct node_state *state = monitor_state(client->monitor);
     while (*position < state->fault_count)
-        if (removal_asks_for(removal, state, state->faults[(*position)++]))
+        if (removal_needs_budget(removal, state, state->faults[(*position)++]))
             return state->faults[*position - 1];
     return NULL;
 }
@@ -146,7 +146,7 @@ static void start_count(struct budget_client *client)
 {
     int64_t now_ms = uptime_ms(client);
     bool pool_is_old =
-        !client->pool || now_ms - client->pool_counted_ms > budget_pool_life_ms(client->pool);
+        !client->pool || now_ms - client->pool_counted_ms > budget_pool_ttl_ms(client->pool);
 
     if (client->claim.step == CLAIM_CONFIRMING) {
         client->query = (struct mark_count_query){.marks = MARKS_INFERRED};
@@ -176,12 +176,12 @@ struct removal budget_client_review(struct budget_client *client, struct isolata
         client->first_count_ms =
             uptime_ms(client) + FIRST_COUNT_MIN_MS + draw_jitter() % FIRST_COUNT_SPREAD_MS;
     client->isolatable = isolatable;
-    removal_clear_without_asking(monitor_state(client->monitor), isolatable,
-                                 (struct observer){observe, client->monitor});
+    removal_approve_covered(monitor_state(client->monitor), isolatable,
+                            (struct observer){observe, client->monitor});
     struct removal removal = plan(client);
     steer_claims(client, &removal);
 
-    if (client->claim.step == CLAIM_STAKING && mark_source.shows_pending)
+    if (client->claim.step == CLAIM_MARKING && mark_source.shows_pending)
         client->claim.step = CLAIM_CONFIRMING;
     if (!mark_source.ready && mark_source.trouble &&
         (client->claim.rule[0] || is_due(client, &client->claim)))
@@ -267,7 +267,7 @@ void budget_client_counted(struct budget_client *client, const struct mark_count
 
 void budget_client_write_failed(struct budget_client *client, const char *trouble)
 {
-    if (client->claim.step == CLAIM_STAKING)
+    if (client->claim.step == CLAIM_MARKING)
         hold_back(client, trouble);
 }
 

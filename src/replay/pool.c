@@ -44,20 +44,20 @@ void pool_member_review(struct pool_member *member, const struct node_state *sta
     struct budget budget = budget_for(share, marks->pool);
     count_marks(marks, member->rules, -1); /* count only the other nodes' marks */
 
-    removal_clear_without_asking(state, isolatable, judge);
+    removal_approve_covered(state, isolatable, judge);
     struct removal removal = removal_plan(state, isolatable);
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        if (!removal_asks_for(&removal, state, fault) ||
+        if (!removal_needs_budget(&removal, state, fault) ||
             !budget_has_room(budget, marks, fault->key.rule))
             continue;
         removal_set_approval(fault, APPROVAL_GRANTED, judge);
-        removal_clear_without_asking(state, isolatable, judge);
+        removal_approve_covered(state, isolatable, judge);
         removal = removal_plan(state, isolatable);
     }
     member->is_waiting = false;
     for (size_t i = 0; i < state->fault_count; i++) {
-        if (!removal_asks_for(&removal, state, state->faults[i]))
+        if (!removal_needs_budget(&removal, state, state->faults[i]))
             continue;
         removal_set_approval(state->faults[i], APPROVAL_HELD_BACK, judge);
         member->is_waiting = true;

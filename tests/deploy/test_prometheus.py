@@ -85,7 +85,7 @@ def test_every_query_of_a_dashboard_has_an_answer(prometheus, file):
         if "_SLOWDOWN_NS" in query:  # which only an exporter supplies
             assert prometheus.query(text) == []
         else:
-            wait_until(lambda text=text: prometheus.query(text), pause=0.5, patience=60)
+            wait_until(lambda text=text: prometheus.query(text), pause=0.5, timeout=60)
 
 
 def test_every_rule_is_evaluated_and_only_the_sick_node_alerts(prometheus, rules):

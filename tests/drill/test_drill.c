@@ -66,7 +66,7 @@ UNIT(test_a_real_finding_asks_the_budget_as_if_there_were_none)
     struct removal removal = removal_plan(fixture->node, (struct isolatable){0});
     assert_true(removal.scope.node);
     assert_false(removal.certain);
-    assert_true(removal_asks_for(&removal, fixture->node, real_xid(fixture, 1, 109)));
+    assert_true(removal_needs_budget(&removal, fixture->node, real_xid(fixture, 1, 109)));
 }
 
 UNIT(test_its_mark_gives_way_to_a_real_one_and_is_never_adopted)

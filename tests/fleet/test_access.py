@@ -90,7 +90,7 @@ def test_one_body_of_many_lines_does_not_silence_the_cluster(servers):
     server = servers().start("--set", "fleet.max_rate=100")
     assert server.post(b"not an event\n" * 100_000).status == 400
     assert server.post(LINE).status == 429
-    wait_until(lambda: server.post(LINE).status == 200, pause=0.2, patience=12)
+    wait_until(lambda: server.post(LINE).status == 200, pause=0.2, timeout=12)
 
 
 def test_the_other_programs_do_not_link_the_servers_libraries():

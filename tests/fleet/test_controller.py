@@ -56,7 +56,7 @@ def test_a_powered_down_node_is_gone_whatever_its_agent_knows_of_slurm(start):
     server = start({"off": "IDLE+CLOUD+POWERED_DOWN", "on": "IDLE"})
     names = ("off.lab", "on", "unlisted")
     server.send(*({**heartbeat(name, interval_ms=1), "scheduler": "none"} for name in names))
-    wait_until(lambda: server.statuses() == {"on": "unknown", "unlisted": "unknown"}, patience=10)
+    wait_until(lambda: server.statuses() == {"on": "unknown", "unlisted": "unknown"}, timeout=10)
 
 
 def test_beside_a_followed_log_slurm_says_only_who_is_gone(start, tmp_path):

@@ -66,7 +66,7 @@ def test_a_node_in_repair_needs_a_person_only_once_it_is_handed_over(agent, serv
     agent.reaches("healthy")
     agent.node.write_log(DOUBLE_BIT)
     try:
-        wait_until(lambda: needs() == [("n2", "blind"), ("n1", "repair")], patience=15)
+        wait_until(lambda: needs() == [("n2", "blind"), ("n1", "repair")], timeout=15)
     finally:
         fake.release()
     fake.wait_for_handover()
@@ -82,7 +82,7 @@ def test_a_stall_reaches_the_fleet_while_it_lasts(agent, server, tmp_path):
     (process / "cgroup").write_text("0::/system.slice/slurmstepd.scope/job_12/step_0/user/task_0")
     slurm = ("slurm.enabled=true", f"slurm.bin_dir={tmp_path}")  # which has no commands
     agent.start(*settings_for(server), *slurm, "jobs.interval=1s", "jobs.window=100ms")
-    wait_until(lambda: server.total("JobsStalled"), patience=15)
+    wait_until(lambda: server.total("JobsStalled"), timeout=15)
     ((node, filesystem, start, end),) = server.get("stalls", to=ago(minutes=-1))["episodes"]
     assert (node, end) == ("n1", None)
     assert len(agent.node.run("stalls", "--export").out.splitlines()) == 1

@@ -115,7 +115,7 @@ def test_one_that_is_missing_or_killed_is_unknown(cpu, run):
 def test_one_that_is_late_is_unknown_and_leaves_nothing_running(cpu, tmp_path, run):
     result = cpu.check_with(command(run.format(tmp_path / "pid"), timeout="1s"))
     assert result.finding(status="unknown")["evidence"] == ["it did not end within 1s"]
-    wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())), patience=10)
+    wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())), timeout=10)
 
 
 def test_checks_that_overlap_take_turns(cpu):
@@ -150,6 +150,6 @@ def test_the_agent_follows_a_command_and_a_link_and_stores_no_repeats(cpu, tmp_p
         flag.unlink()
         cpu.set_lanes("0000:41:00.0", 4)
         agent.reaches("healthy")
-        wait_until(stores_nothing, patience=15)
+        wait_until(stores_nothing, timeout=15)
     finally:
         agent.stop()

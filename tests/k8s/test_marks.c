@@ -173,8 +173,8 @@ UNIT(an_inferred_finding_asks_unless_another_has_taken_out_as_much)
         assert_false(removal_plan(fixture->node, cases[i].isolatable).scope.some_gpu);
         log_xid(fixture, cases[i].certain_on, 79);
         struct removal removal = removal_plan(fixture->node, cases[i].isolatable);
-        if (removal_asks_for(&removal, fixture->node, find(fixture, "gpu.xid", FIRST_GPU, 109)) !=
-                cases[i].asks ||
+        if (removal_needs_budget(&removal, fixture->node,
+                                 find(fixture, "gpu.xid", FIRST_GPU, 109)) != cases[i].asks ||
             removal.scope.node != cases[i].taints)
             fail_msg("%s", cases[i].why);
     }
@@ -193,9 +193,9 @@ UNIT(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone
 
     rule_on(fixture, 109, FIRST_GPU, APPROVAL_HELD_BACK);
     struct removal removal = removal_plan(fixture->node, (struct isolatable){0});
-    assert_true(removal_asks_for(&removal, fixture->node, fault));
+    assert_true(removal_needs_budget(&removal, fixture->node, fault));
     load_driver(fixture);
-    assert_false(removal_asks_for(&removal, fixture->node, fault));
+    assert_false(removal_needs_budget(&removal, fixture->node, fault));
 }
 
 UNIT(a_finding_that_is_held_back_is_no_relapse)

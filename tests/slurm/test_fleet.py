@@ -97,7 +97,7 @@ def test_a_powered_down_node_is_gone_and_one_that_does_not_resume_is_counted(slu
             poll(lambda: server.statuses() == {"n1.lab": "unknown"})
             poll(lambda: "powered_down" in slurm.node("n3").state)
             slurm.run("scontrol", "update", "nodename=n3", "state=power_up")
-            wait_until(lambda: server.total("InstanceBootstrapTimeoutErrors"), 0.2, patience=60)
+            wait_until(lambda: server.total("InstanceBootstrapTimeoutErrors"), 0.2, timeout=60)
             polls_again(server)
             assert server.total("InstanceBootstrapTimeoutErrors") == 1
         finally:

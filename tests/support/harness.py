@@ -31,8 +31,8 @@ def dmesg(*messages, start=1000):
     return [f"[{start + i:5}.000000] {message}" for i, message in enumerate(messages)]
 
 
-def wait_until(condition, pause=0.01, patience=40):
-    deadline = time.monotonic() + patience
+def wait_until(condition, pause=0.01, timeout=40):
+    deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(pause)

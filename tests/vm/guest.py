@@ -61,7 +61,7 @@ class Guest(VirtualMachine):
 
     def start_agent(self):
         self.agent = self.run("sickbayd 2>>/var/lib/agent.log & echo $!")
-        wait_until(lambda: '"nodes"' in self.status().out, pause=0.2, patience=PATIENCE_S)
+        wait_until(lambda: '"nodes"' in self.status().out, pause=0.2, timeout=PATIENCE_S)
 
     def stop_agent(self):
         self.run(f"kill {self.agent}; wait {self.agent}")
@@ -84,7 +84,7 @@ class Guest(VirtualMachine):
         return results
 
     def await_true(self, line):
-        wait_until(lambda: self.attempt(line)[0] == 0, pause=0.1, patience=PATIENCE_S)
+        wait_until(lambda: self.attempt(line)[0] == 0, pause=0.1, timeout=PATIENCE_S)
 
     def await_line(self, text):
         self.await_true(f"dmesg | grep -qF {shlex.quote(text)}")
@@ -109,7 +109,7 @@ class Guest(VirtualMachine):
         low, high = self.run("grep stack /proc/1/maps").split()[0].split("-")
         init_stack = range(int(low, 16), int(high, 16))
         self.run("sh -c 'while :; do :; done' & :")
-        stack = wait_until(lambda: self.stop_in_busybox(init_stack), patience=PATIENCE_S)
+        stack = wait_until(lambda: self.stop_in_busybox(init_stack), timeout=PATIENCE_S)
         address = re.search(r"gpa: (\w+)", self.monitor(f"gva2gpa {stack:#x}"))[1]
         self.monitor(f"mce 0 1 0xbd80000000100134 0x7 {address} 0x8c")
         self.monitor("cont")

@@ -78,5 +78,5 @@ def test_a_fault_counts_once_though_its_counter_is_read_before_its_line(guest):
     delay = """printf '#!/bin/sh\\nsleep 3\\nexec /bin/journalctl "$@"\\n'"""
     guest.run(f"mkdir -p /sbin && {delay} >/sbin/journalctl && chmod +x /sbin/journalctl")
     guest.run(f"kill -CONT {guest.agent}")
-    wait_until(lambda: "(Fatal)" in guest.status().out, pause=0.2, patience=PATIENCE_S)
+    wait_until(lambda: "(Fatal)" in guest.status().out, pause=0.2, timeout=PATIENCE_S)
     assert verdict(guest.status()) == ("unhealthy", [FATAL])

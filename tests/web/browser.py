@@ -47,7 +47,7 @@ class Browser:
         self.wait()
 
     def wait(self):
-        wait_until(lambda: self.count("h1, [role=alert]"), patience=20)
+        wait_until(lambda: self.count("h1, [role=alert]"), timeout=20)
 
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
@@ -71,7 +71,7 @@ class Browser:
         """Does something that leads to another URL, and waits for that page."""
         before = self.driver.current_url
         act()
-        wait_until(lambda: self.driver.current_url != before, patience=20)
+        wait_until(lambda: self.driver.current_url != before, timeout=20)
         self.wait()
 
     def click(self, selector):

@@ -78,5 +78,5 @@ def test_it_follows_the_system_into_the_dark(browser, save):
     save()
     light = browser.style("body", "background-color")
     browser.prefer("dark")
-    wait_until(lambda: browser.style("body", "background-color") != light, patience=10)
+    wait_until(lambda: browser.style("body", "background-color") != light, timeout=10)
     assert browser.count(".chart canvas") == 7

@@ -34,7 +34,7 @@ bool budget_has_room(struct budget budget, const struct mark_count *marks, const
     return marks->marked < budget.nodes && mark_count_of_rule(marks, rule) < budget.per_rule;
 }
 
-int64_t budget_pool_life_ms(size_t pool)
+int64_t budget_pool_ttl_ms(size_t pool)
 {
     return (int64_t)pool * POOL_LIFE_PER_NODE_MS;
 }
@@ -65,7 +65,7 @@ enum claim_outcome claim_decide(struct claim *claim, const char *rule, int64_t n
         *claim = (struct claim){CLAIM_IDLE};
         return CLAIM_GRANTED;
     }
-    claim->step = CLAIM_STAKING;
+    claim->step = CLAIM_MARKING;
     text_copy(claim->rule, sizeof claim->rule, span_of(rule));
     return CLAIM_UNDECIDED;
 }

@@ -40,13 +40,13 @@ bool budget_has_room(struct budget budget, const struct mark_count *marks, const
 
 /* How long a count of the pool stays valid. The time grows with the pool, so that all nodes
  * together count it at most ten times a second. */
-int64_t budget_pool_life_ms(size_t pool);
+int64_t budget_pool_ttl_ms(size_t pool);
 
 enum claim_step {
     CLAIM_IDLE,
     CLAIM_WAITING,
     CLAIM_COUNTING,
-    CLAIM_STAKING,
+    CLAIM_MARKING,
     CLAIM_CONFIRMING,
 };
 

@@ -60,8 +60,8 @@ static bool removal_covers(const struct removal *removal, const struct node_stat
                                         : (scope.gpus & removal->approved.gpus) != 0;
 }
 
-bool removal_asks_for(const struct removal *removal, const struct node_state *state,
-                      const struct fault *fault)
+bool removal_needs_budget(const struct removal *removal, const struct node_state *state,
+                          const struct fault *fault)
 {
     /* If the node stayed in service while the fault was present, do not take it out afterwards. */
     bool is_over = fault->approval == APPROVAL_HELD_BACK && fault->state == FINDING_PROBATION;
@@ -80,8 +80,8 @@ void removal_set_approval(const struct fault *fault, enum approval approval, str
     judge.observe(judge.context, &seen);
 }
 
-void removal_clear_without_asking(const struct node_state *state, struct isolatable isolatable,
-                                  struct observer judge)
+void removal_approve_covered(const struct node_state *state, struct isolatable isolatable,
+                             struct observer judge)
 {
     struct removal removal = removal_plan(state, isolatable);
     AUTO(map_clear) struct map granted_rules = {0};

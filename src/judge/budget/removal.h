@@ -33,16 +33,16 @@ gpu_set fault_gpus(const struct node_state *state, const struct fault *fault);
 struct removal removal_plan(const struct node_state *state, struct isolatable isolatable);
 
 /* Whether approval for the fault must be requested from the budget. */
-bool removal_asks_for(const struct removal *removal, const struct node_state *state,
-                      const struct fault *fault);
+bool removal_needs_budget(const struct removal *removal, const struct node_state *state,
+                          const struct fault *fault);
 
 /* If the fault's approval differs from `approval`, sends `judge` an observation that changes it. */
 void removal_set_approval(const struct fault *fault, enum approval approval, struct observer judge);
 
 /* Approves each fault that needs no request of its own: another finding of its rule is already
  * granted (the budget counts nodes, not findings), or other findings take out the same things. */
-void removal_clear_without_asking(const struct node_state *state, struct isolatable isolatable,
-                                  struct observer judge);
+void removal_approve_covered(const struct node_state *state, struct isolatable isolatable,
+                             struct observer judge);
 
 static inline gpu_set gpu_set_of(const struct node_state *state, const struct gpu_state *gpu)
 {
