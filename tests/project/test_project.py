@@ -38,6 +38,32 @@ def test_the_include_check_refuses_up_and_sideways(tmp_path, header, code):
 
 
 @pytest.mark.parametrize(
+    ("path", "text", "refused"),
+    [
+        ("judge/a.c", '#include "judge/nvidia/ecc.h"', "judge/nvidia/ecc.h"),
+        ("cli/a.c", '#include "dcgm/lint.h"', "dcgm/lint.h"),
+        ("judge/a.c", "f(nvmlInit_v2);", "nvmlInit_v2"),
+        ("model/a.h", "bool has_mig;", "has_mig"),
+        ("catalog/a.def", "/* a */ RULE(RULE_SXID) /* b */", "RULE_SXID"),
+        ("judge/a.c", "f('\"', last_xid, '\"');", "last_xid"),
+        ("judge/a.c", "f(RULE_XID);", "RULE_XID"),
+        ("drill/a.c", "f(RULE_XID);", None),
+        ("config/a.c", "f(SETTING_XID_IGNORE);", None),
+        ("judge/nvidia/a.c", "f(xid_find);", None),
+        ("store/a.c", '/* An Xid,\n * from NVML. */ f("\\"xid\\"", migrate); // MIG', None),
+    ],
+)
+def test_the_vendor_check_refuses_nvidia_outside_its_folders(tmp_path, path, text, refused):
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).write_text(text + "\n")
+    checked = subprocess.run(
+        [REPO / "tools/check-vendors", tmp_path], capture_output=True, text=True
+    )
+    assert checked.returncode == bool(refused), checked.stderr
+    assert checked.stderr.split()[-1:] == ([refused] if refused else [])
+
+
+@pytest.mark.parametrize(
     ("call", "refused"),
     [
         ('text_distance("a", "b")', None),
