@@ -451,7 +451,9 @@ bool matcher_ignores(struct matcher *matcher, struct span message)
     struct span text = message, address, interface;
     struct observation unused;
     struct entry *chain = matcher->at_start[chain_key(text)];
-    if (match_error(matcher, text, &unused) == MATCH_NONE && !(chain && find_row(chain, text, 0)) &&
+    if (match_error(matcher, text, &unused) != MATCH_NONE)
+        return false;
+    if (!(chain && find_row(chain, text, 0)) &&
         !(take_device(&text, &address, &interface) &&
           first_like(matcher->after_device[chain_key(text)], text)) &&
         !matcher->policy->pattern_count)
