@@ -82,16 +82,16 @@ void job_actions_clear(struct job_actions *job_actions)
 
 /* An idle job is nobody's business unless it is enrolled. */
 static void tell_news(struct job_actions *job_actions, const struct job_reading *job,
-                      struct job_case *known)
+                      struct tracked_job *known)
 {
     int64_t lasted_ms = job_actions->clock->uptime_ms() - known->since_ms;
-    if (known->is_news && job->advice != ADVICE_NONE) {
+    if (known->has_changed && job->advice != ADVICE_NONE) {
         AUTO_FREE char *type = xasprintf("job-%s", job_state_names[job->state]);
         job_actions_note(job_actions, type, STATUS_DEGRADED, job_json(job),
                          "job %s on %s is %s%s%s: %s; advice: %s", job->label, job->node,
                          job_state_names[job->state], job->filesystem[0] ? " on " : "",
                          job->filesystem, job->evidence, job_advice_names[job->advice]);
-    } else if (known->is_news && known->was_advised) {
+    } else if (known->has_changed && known->was_advised) {
         job_actions_note(job_actions, "job-recovered", STATUS_HEALTHY, job_json(job),
                          "job %s is %s again", job->label, job_state_names[job->state]);
     }
@@ -102,10 +102,10 @@ static void tell_news(struct job_actions *job_actions, const struct job_reading 
         return;
 
     job_actions->longest_wait_ms = MAX(job_actions->longest_wait_ms, lasted_ms);
-    if (known->told_long ||
+    if (known->reported_long ||
         lasted_ms < settings_duration_ms(&job_actions->settings, SETTING_JOBS_LONG_WAIT))
         return;
-    known->told_long = true;
+    known->reported_long = true;
     job_actions_note(job_actions, "job-long-wait", STATUS_UNHEALTHY, job_json(job),
                      "job %s on %s has been %s for %s", job->label, job->node,
                      job_state_names[job->state], roughly(lasted_ms).text);
@@ -135,18 +135,18 @@ static void requeue(struct job_actions *job_actions, const struct job_reading *j
 
 /* Returns whether it has used up one of the sweep's requeues. */
 static bool act(struct job_actions *job_actions, const struct job_reading *job,
-                struct job_case *known, const struct job_entry *entry)
+                struct tracked_job *known, const struct job_entry *entry)
 {
     const char *why =
-        job_why_spared(&job_actions->settings, entry, job, job_actions->sees_whole_jobs);
+        job_why_not_requeued(&job_actions->settings, entry, job, job_actions->sees_whole_jobs);
     bool dry_run = settings_flag(&job_actions->settings, SETTING_DRY_RUN);
-    bool requeues = !why && !(dry_run && known->told_spared);
+    bool requeues = !why && !(dry_run && known->reported_spared);
     if (requeues)
         requeue(job_actions, job, entry, dry_run);
-    else if (why && !known->told_spared && job_is_enrolled(&job_actions->settings, entry))
+    else if (why && !known->reported_spared && job_is_enrolled(&job_actions->settings, entry))
         job_actions_note(job_actions, "job-spared", STATUS_DEGRADED, job_json(job),
                          "job %s was not requeued: %s", job->label, why);
-    known->told_spared |= why || dry_run;
+    known->reported_spared |= why || dry_run;
     return requeues;
 }
 
@@ -167,11 +167,11 @@ void job_actions_conclude(struct job_actions *job_actions, const struct job_snap
     job_actions->pause_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
     for (size_t i = 0; i < whole.job_count; i++) {
         const struct job_reading *job = &whole.jobs[i];
-        struct job_case *known = &job_actions->book.cases[i];
+        struct tracked_job *known = &job_actions->book.jobs[i];
         const struct job_entry *entry = job_list_find(job_list, job->id);
         job_actions->counts[job->state]++;
         tell_news(job_actions, job, known);
-        if (job_case_take_hogging(known, entry, job))
+        if (tracked_job_report_hogging(known, entry, job))
             error_write(&job_actions->hogging, "job %s: %s", job->label, job->evidence);
         if (job->advice == ADVICE_REQUEUE && requeues_left > 0)
             requeues_left -= act(job_actions, job, known, entry);

@@ -10,16 +10,16 @@
 
 /* Shares of one CPU. A healthy worker gets about 99% of its own, and starved ones were seen at 51%.
  */
-#define RESTING_CPUS 0.01
+#define IDLE_CPUS 0.01
 #define QUEUED_CPUS_MIN 0.2
 #define STARVED_LOSS 0.3
 
 /* Lustre wakes a waiting thread every second or so, to no effect. */
 enum {
-    FRUITLESS_WAKES_PER_S = 2
+    STALLED_WAKES_PER_S = 2
 };
 
-struct scene {
+struct job_input {
     const struct sample *sample;
     const int *members;
     const struct job_snapshot *snapshot;
@@ -41,8 +41,8 @@ static double in_cpus(const struct sample *sample, uint64_t us)
 static bool thread_is_stalled(const struct sample *sample, const struct thread_sample *thread)
 {
     return thread_wait_may_be_stall(thread->before) && thread_wait_may_be_stall(thread->after) &&
-           !thread->io_bytes && in_cpus(sample, thread->run_us) <= RESTING_CPUS &&
-           thread->slices * 1000 <= (uint64_t)sample->window_ms * FRUITLESS_WAKES_PER_S;
+           !thread->io_bytes && in_cpus(sample, thread->run_us) <= IDLE_CPUS &&
+           thread->slices * 1000 <= (uint64_t)sample->window_ms * STALLED_WAKES_PER_S;
 }
 
 /* Under a cgroup, Slurm waits for every process to die. Otherwise it waits for those that it
@@ -66,10 +66,10 @@ static void note_stall(const struct sample *sample, const struct process_sample 
         memcpy(job->filesystem, sample->mounts[process->mount].path, sizeof job->filesystem);
 }
 
-static void add_process(const struct scene *scene, size_t index, struct job_reading *job,
+static void add_process(const struct job_input *job_input, size_t index, struct job_reading *job,
                         struct tally *tally)
 {
-    const struct sample *sample = scene->sample;
+    const struct sample *sample = job_input->sample;
     const struct process_sample *process = &sample->processes[index];
     uint64_t run_us = 0, queued_us = 0;
     bool stalled = false;
@@ -84,19 +84,19 @@ static void add_process(const struct scene *scene, size_t index, struct job_read
         }
     }
     double cpus = in_cpus(sample, MAX(run_us, process->cpu_us));
-    bool rests = !stalled && cpus <= RESTING_CPUS && !process->io_bytes;
+    bool is_idle = !stalled && cpus <= IDLE_CPUS && !process->io_bytes;
 
     job->processes++;
-    job->workers += !(rests && (scene->is_parent[index] || strcmp(process->name, "srun") == 0 ||
-                                process->uid != job->uid));
+    job->workers += !(is_idle && (job_input->is_parent[index] ||
+                                  strcmp(process->name, "srun") == 0 || process->uid != job->uid));
     job->waiting += stalled;
     job->cpus += cpus;
     job->queued_cpus += in_cpus(sample, queued_us);
     job->io_bytes += process->io_bytes;
     tally->unseen +=
-        rests && process->is_guarded && process->uid == job->uid && !scene->is_parent[index];
+        is_idle && process->is_guarded && process->uid == job->uid && !job_input->is_parent[index];
     tally->forked |= process->is_new;
-    if (in_cpus(sample, queued_us) > RESTING_CPUS)
+    if (in_cpus(sample, queued_us) > IDLE_CPUS)
         CPU_OR(&tally->contested, &tally->contested, &process->allowed);
 }
 
@@ -113,15 +113,15 @@ static void rank_hog(struct job_reading *job, struct cpu_hog hog)
 }
 
 /* Returns how much others have used of the CPUs that the job queued for. */
-static double find_cpu_hogs(const struct scene *scene, int index, const cpu_set_t *contested,
-                            struct job_reading *job)
+static double find_cpu_hogs(const struct job_input *job_input, int index,
+                            const cpu_set_t *contested, struct job_reading *job)
 {
-    const struct sample *sample = scene->sample;
+    const struct sample *sample = job_input->sample;
     double all = 0;
     for (size_t i = 0; i < sample->process_count; i++) {
         const struct process_sample *process = &sample->processes[i];
         struct cpu_hog hog = {process->pid, process->uid, process->age_ms};
-        if (scene->members[i] == index || process->is_ours)
+        if (job_input->members[i] == index || process->is_ours)
             continue;
         for (size_t j = 0; j < process->thread_count; j++) {
             const struct thread_sample *thread = &sample->threads[process->first_thread + j];
@@ -129,11 +129,11 @@ static double find_cpu_hogs(const struct scene *scene, int index, const cpu_set_
                 hog.cpus += in_cpus(sample, thread->run_us);
         }
         all += hog.cpus;
-        if (hog.cpus <= RESTING_CPUS)
+        if (hog.cpus <= IDLE_CPUS)
             continue;
         memcpy(hog.name, process->name, sizeof hog.name);
-        if (scene->members[i] != NO_JOB)
-            memcpy(hog.job, scene->snapshot->jobs[scene->members[i]].label, sizeof hog.job);
+        if (job_input->members[i] != NO_JOB)
+            memcpy(hog.job, job_input->snapshot->jobs[job_input->members[i]].label, sizeof hog.job);
         rank_hog(job, hog);
     }
     return all;
@@ -145,7 +145,7 @@ static bool loses_much(const struct job_reading *job, double lost)
 }
 
 /* One that gets what it was allotted is not starved, however much more it asks for. */
-static bool wants_more(const struct job_reading *job, const struct job_entry *entry)
+static bool lacks_cpus(const struct job_reading *job, const struct job_entry *entry)
 {
     bool has_its_share =
         entry && entry->node_count == 1 && job->cpus >= (1 - STARVED_LOSS) * (double)entry->cpus;
@@ -165,13 +165,13 @@ static void conclude_starved(struct job_reading *job)
                     hog->job[0] ? ", job " : "", hog->job, hog->cpus);
 }
 
-static void conclude(const struct scene *scene, int index, const struct tally *tally,
+static void conclude(const struct job_input *job_input, int index, const struct tally *tally,
                      const struct job_entry *entry, struct job_reading *job)
 {
-    const struct sample *sample = scene->sample;
-    bool queues = wants_more(job, entry);
+    const struct sample *sample = job_input->sample;
+    bool queues = lacks_cpus(job, entry);
     job->is_parked = entry && !job_entry_is_running(entry);
-    double taken = queues ? find_cpu_hogs(scene, index, &tally->contested, job) : 0;
+    double taken = queues ? find_cpu_hogs(job_input, index, &tally->contested, job) : 0;
     if (job->waiting && job->waiting * 3 >= job->workers) {
         CONCLUDE(job, JOB_STALLED, "%zu of %zu processes wait%s%s with no progress", job->waiting,
                  job->workers, job->symbol[0] ? " in " : "", job->symbol);
@@ -185,7 +185,7 @@ static void conclude(const struct scene *scene, int index, const struct tally *t
         conclude_starved(job);
     } else if (queues && sample->hides_others) {
         CONCLUDE(job, JOB_UNKNOWN, "it queues for CPUs, and other users' processes are hidden");
-    } else if (job->cpus <= RESTING_CPUS && job->queued_cpus <= RESTING_CPUS && !job->io_bytes &&
+    } else if (job->cpus <= IDLE_CPUS && job->queued_cpus <= IDLE_CPUS && !job->io_bytes &&
                !job->waiting && !tally->forked) {
         CONCLUDE(job, JOB_IDLE, "no CPU, I/O or GPU work, and no filesystem wait");
     } else {
@@ -214,7 +214,7 @@ void jobs_judge(const struct sample *sample, const int *members, const struct jo
 {
     AUTO_FREE bool *is_parent = xcalloc(sample->process_count + 1, sizeof *is_parent);
     AUTO_FREE struct tally *tallies = xcalloc(snapshot->job_count + 1, sizeof *tallies);
-    struct scene scene = {sample, members, snapshot, is_parent};
+    struct job_input job_input = {sample, members, snapshot, is_parent};
 
     for (size_t i = 0; i < sample->process_count; i++) {
         const struct process_sample *parent = sample_find(sample, sample->processes[i].parent);
@@ -223,9 +223,9 @@ void jobs_judge(const struct sample *sample, const int *members, const struct jo
     }
     for (size_t i = 0; i < sample->process_count; i++)
         if (members[i] != NO_JOB)
-            add_process(&scene, i, &snapshot->jobs[members[i]], &tallies[members[i]]);
+            add_process(&job_input, i, &snapshot->jobs[members[i]], &tallies[members[i]]);
     for (size_t i = 0; i < snapshot->job_count; i++) {
-        conclude(&scene, (int)i, &tallies[i], job_list_find(job_list, snapshot->jobs[i].id),
+        conclude(&job_input, (int)i, &tallies[i], job_list_find(job_list, snapshot->jobs[i].id),
                  &snapshot->jobs[i]);
         name_filesystem(sample, &snapshot->jobs[i]);
     }

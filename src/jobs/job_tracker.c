@@ -48,8 +48,8 @@ bool job_is_enrolled(const struct settings *settings, const struct job_entry *en
                      matches(settings, SETTING_JOBS_COMMENTS, entry->comment));
 }
 
-const char *job_why_spared(const struct settings *settings, const struct job_entry *entry,
-                           const struct job_reading *job, bool whole)
+const char *job_why_not_requeued(const struct settings *settings, const struct job_entry *entry,
+                                 const struct job_reading *job, bool whole)
 {
     if (!job_is_enrolled(settings, entry))
         return entry ? "it is not enrolled" : "the controller has not listed it";
@@ -69,27 +69,28 @@ const char *job_why_spared(const struct settings *settings, const struct job_ent
 
 /* A tenant could starve one job with another, or starve its own job with a process that hides which
  * job it belongs to. Neither must count against the node. */
-bool job_case_take_hogging(struct job_case *known, const struct job_entry *entry,
-                           const struct job_reading *job)
+bool tracked_job_report_hogging(struct tracked_job *known, const struct job_entry *entry,
+                                const struct job_reading *job)
 {
     const struct cpu_hog *top = job->cpu_hogs;
-    if (known->told_hogging || job->state != JOB_STARVED || job->advice != ADVICE_REQUEUE ||
+    if (known->reported_hogging || job->state != JOB_STARVED || job->advice != ADVICE_REQUEUE ||
         !job->hog_count || top->job[0] ||
         (entry && top->uid == job->uid && top->age_ms <= entry->age_ms))
         return false;
-    known->told_hogging = true;
+    known->reported_hogging = true;
     return true;
 }
 
-static struct job_case find_or_start(const struct job_tracker *tracker,
-                                     const struct job_reading *job, const struct job_entry *entry)
+static struct tracked_job find_or_start(const struct job_tracker *tracker,
+                                        const struct job_reading *job,
+                                        const struct job_entry *entry)
 {
-    struct job_case known = {.state = JOB_RUNNING};
+    struct tracked_job known = {.state = JOB_RUNNING};
     for (size_t i = 0; i < tracker->count; i++)
-        if (strcmp(tracker->cases[i].id, job->id) == 0 &&
-            (!entry || !tracker->cases[i].started[0] ||
-             strcmp(tracker->cases[i].started, entry->started) == 0))
-            known = tracker->cases[i];
+        if (strcmp(tracker->jobs[i].id, job->id) == 0 &&
+            (!entry || !tracker->jobs[i].started[0] ||
+             strcmp(tracker->jobs[i].started, entry->started) == 0))
+            known = tracker->jobs[i];
     memcpy(known.id, job->id, sizeof known.id);
     if (entry)
         text_copy(known.started, sizeof known.started, span_of(entry->started));
@@ -97,28 +98,28 @@ static struct job_case find_or_start(const struct job_tracker *tracker,
 }
 
 /* A job that could not be read keeps its state. A long gap between readings restarts its timer. */
-static void update_job(struct job_case *known, const struct settings *settings,
+static void update_job(struct tracked_job *known, const struct settings *settings,
                        struct job_reading *job, int64_t now_ms)
 {
     int64_t interval_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
     int64_t needed_ms = job->state == JOB_STARVED
                             ? settings_duration_ms(settings, SETTING_JOBS_CONFIRM)
                             : interval_ms * settings_number(settings, SETTING_JOBS_CYCLES);
-    known->is_news = false;
+    known->has_changed = false;
     if (job->state == JOB_UNKNOWN)
         return;
 
     bool changed = job->state != known->state;
     if (changed || job->advice == ADVICE_WAIT || known->advice == ADVICE_WAIT ||
         now_ms - known->seen_ms > 2 * interval_ms + MINUTE_MS)
-        known->patience_ms = now_ms;
+        known->timer_start_ms = now_ms;
     if (changed) {
         known->since_ms = now_ms;
-        known->told_long = known->told_spared = false;
+        known->reported_long = known->reported_spared = false;
     }
-    if (job->advice == ADVICE_RECHECK && now_ms - known->patience_ms >= needed_ms)
+    if (job->advice == ADVICE_RECHECK && now_ms - known->timer_start_ms >= needed_ms)
         job->advice = ADVICE_REQUEUE;
-    known->is_news = changed || job->advice != known->advice;
+    known->has_changed = changed || job->advice != known->advice;
     known->state = job->state;
     known->advice = job->advice;
     known->seen_ms = now_ms;
@@ -128,7 +129,7 @@ void job_tracker_review(struct job_tracker *tracker, const struct settings *sett
                         const struct job_list *job_list, struct job_snapshot *snapshot,
                         int64_t now_ms)
 {
-    struct job_tracker next = {xcalloc(snapshot->job_count + 1, sizeof *next.cases),
+    struct job_tracker next = {xcalloc(snapshot->job_count + 1, sizeof *next.jobs),
                                snapshot->job_count};
     bool idle_together = jobs_mostly_are(snapshot, JOB_IDLE);
 
@@ -138,8 +139,8 @@ void job_tracker_review(struct job_tracker *tracker, const struct settings *sett
         if (job->state == JOB_IDLE && job->advice != ADVICE_WAIT &&
             job_is_enrolled(settings, entry))
             job->advice = idle_together ? ADVICE_WAIT : ADVICE_RECHECK;
-        next.cases[i] = find_or_start(tracker, job, entry);
-        update_job(&next.cases[i], settings, job, now_ms);
+        next.jobs[i] = find_or_start(tracker, job, entry);
+        update_job(&next.jobs[i], settings, job, now_ms);
     }
     job_tracker_clear(tracker);
     *tracker = next;
@@ -147,6 +148,6 @@ void job_tracker_review(struct job_tracker *tracker, const struct settings *sett
 
 void job_tracker_clear(struct job_tracker *tracker)
 {
-    free(tracker->cases);
+    free(tracker->jobs);
     *tracker = (struct job_tracker){0};
 }

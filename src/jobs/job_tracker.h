@@ -6,23 +6,23 @@
 #include "config/settings.h"
 #include "model/job.h"
 
-struct job_case {
+struct tracked_job {
     char id[JOB_ID_SIZE], started[32];
     enum job_state state;
     enum job_advice advice;
-    int64_t since_ms;    /* in that state */
-    int64_t patience_ms; /* since when it is in that state with no advice to wait */
+    int64_t since_ms;       /* in that state */
+    int64_t timer_start_ms; /* since when it is in that state with no advice to wait */
     int64_t seen_ms;
 
-    bool is_news;                /* its state or advice, in the last check */
-    bool was_advised;            /* for the caller */
-    bool told_long, told_spared; /* likewise, and reset with the state */
-    bool told_hogging;
+    bool has_changed;                    /* its state or advice, in the last check */
+    bool was_advised;                    /* for the caller */
+    bool reported_long, reported_spared; /* likewise, and reset with the state */
+    bool reported_hogging;
 };
 
 /* Zeroed at first. After a review, entry i is for the snapshot's job i. */
 struct job_tracker {
-    struct job_case *cases;
+    struct tracked_job *jobs;
     size_t count;
 };
 
@@ -40,9 +40,9 @@ bool job_is_enrolled(const struct settings *settings, const struct job_entry *en
 
 /* Returns why a job must not be requeued despite the advice, or NULL. `whole` says that all its
  * nodes were read. */
-const char *job_why_spared(const struct settings *settings, const struct job_entry *entry,
-                           const struct job_reading *job, bool whole);
+const char *job_why_not_requeued(const struct settings *settings, const struct job_entry *entry,
+                                 const struct job_reading *job, bool whole);
 
 /* Whether the job's starvation counts against its node. True at most once for each run of a job. */
-bool job_case_take_hogging(struct job_case *known, const struct job_entry *entry,
-                           const struct job_reading *job);
+bool tracked_job_report_hogging(struct tracked_job *known, const struct job_entry *entry,
+                                const struct job_reading *job);

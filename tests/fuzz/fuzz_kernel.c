@@ -43,7 +43,7 @@ static void assert_same(const struct node_set *node_set, const struct node_set *
 void fuzz(struct span input)
 {
     AUTO_FREE char *text = fuzz_copy(input, 0);
-    struct span cleaned = {text, text + lines_mend(text, span_len(input))};
+    struct span cleaned = {text, text + lines_normalize(text, span_len(input))};
 
     AUTO(node_set_clear) struct node_set full = {&fuzz_site()->policy};
     AUTO(node_set_clear) struct node_set skipped = {full.policy};

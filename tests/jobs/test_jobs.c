@@ -124,14 +124,14 @@ UNIT(restarts_are_capped_and_other_nodes_are_not_guessed_at)
                               .node_count = 1,
                               .restarts = 2,
                               .may_requeue = true};
-    assert_string_equal(job_why_spared(&settings, &entry, &job, false), "it is not enrolled");
+    assert_string_equal(job_why_not_requeued(&settings, &entry, &job, false), "it is not enrolled");
     settings_set(&settings, SETTING_JOBS_NAMES, json_pack("[s]", "sim-*"));
-    assert_null(job_why_spared(&settings, &entry, &job, false));
+    assert_null(job_why_not_requeued(&settings, &entry, &job, false));
     entry.node_count = 2;
-    assert_non_null(job_why_spared(&settings, &entry, &job, false));
-    assert_null(job_why_spared(&settings, &entry, &job, true));
+    assert_non_null(job_why_not_requeued(&settings, &entry, &job, false));
+    assert_null(job_why_not_requeued(&settings, &entry, &job, true));
     entry.restarts = 3;
-    assert_string_equal(job_why_spared(&settings, &entry, &job, true),
+    assert_string_equal(job_why_not_requeued(&settings, &entry, &job, true),
                         "it has reached jobs.max_restarts");
 }
 
@@ -170,14 +170,14 @@ UNIT(a_tenant_cannot_blame_the_node_at_will)
     };
     const struct job_entry entry = {.age_ms = HOUR_MS};
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct job_case known = {0};
+        struct tracked_job known = {0};
         struct job_reading job = {.uid = 1000,
                                   .state = JOB_STARVED,
                                   .advice = ADVICE_REQUEUE,
                                   .cpu_hogs = {cases[i].hog},
                                   .hog_count = 1};
-        assert_int_equal(job_case_take_hogging(&known, &entry, &job), cases[i].counts);
-        assert_false(job_case_take_hogging(&known, &entry, &job));
+        assert_int_equal(tracked_job_report_hogging(&known, &entry, &job), cases[i].counts);
+        assert_false(tracked_job_report_hogging(&known, &entry, &job));
     }
 }
 

@@ -115,15 +115,15 @@ static size_t colour_length(struct span text)
     return span_peek(text, length) == 'm' || span_peek(text, length) == 'K' ? length + 1 : 0;
 }
 
-static bool needs_mending(const char *text, size_t length)
+static bool needs_normalizing(const char *text, size_t length)
 {
     return memchr(text, '\0', length) || memchr(text, '\033', length) ||
            memchr(text, '\xc2', length) || !memchr(text, '\n', length);
 }
 
-size_t lines_mend(char *text, size_t length)
+size_t lines_normalize(char *text, size_t length)
 {
-    if (!needs_mending(text, length))
+    if (!needs_normalizing(text, length))
         return length;
 
     bool has_newlines = memchr(text, '\n', length);
@@ -187,7 +187,7 @@ static int refill(struct lines *lines, struct error *err)
         if (rc < 0)
             return rc;
     }
-    lines->unread.end = lines->buffer + lines_mend(lines->buffer, length);
+    lines->unread.end = lines->buffer + lines_normalize(lines->buffer, length);
     return 0;
 }
 

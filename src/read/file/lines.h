@@ -37,6 +37,6 @@ bool lines_more_follows(const struct lines *lines);
 bool lines_look_binary(const struct lines *lines);
 
 /* Applies the same cleanup to a block that was read some other way. Returns its new length. */
-size_t lines_mend(char *text, size_t length);
+size_t lines_normalize(char *text, size_t length);
 
 void lines_close(struct lines **lines); /* accepts a pointer to NULL */

@@ -282,7 +282,7 @@ static int read_lines(struct tail *tail, struct span *lines, struct error *err)
     if (dropping)
         span_take_field(lines, '\n');
     char *start = tail->block + (lines->at - tail->block);
-    lines->end = start + lines_mend(start, span_len(*lines));
+    lines->end = start + lines_normalize(start, span_len(*lines));
     return 1;
 }
 
