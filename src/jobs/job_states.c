@@ -26,9 +26,9 @@ struct job_input {
     bool *is_parent;
 };
 
-/* What a job's processes add up to, besides what its look keeps. */
+/* Totals over a job's processes that are not kept in its job_reading. */
 struct tally {
-    size_t unseen; /* asleep where we may not look */
+    size_t unseen; /* sleeping processes whose wait we may not read */
     bool forked;
     cpu_set_t contested;
 };
@@ -144,7 +144,7 @@ static bool loses_much(const struct job_reading *job, double lost)
     return lost >= QUEUED_CPUS_MIN && lost / (job->cpus + lost) >= STARVED_LOSS;
 }
 
-/* One that gets what it was allotted is not starved, however much more it asks for. */
+/* A job that gets its allocated CPUs is not starved, even if it could use more. */
 static bool lacks_cpus(const struct job_reading *job, const struct job_entry *entry)
 {
     bool has_its_share =
@@ -196,7 +196,7 @@ static void conclude(const struct job_input *job_input, int index, const struct 
         job->hog_count = 0;
 }
 
-/* The only mount of its kind must be the one. */
+/* If only one mount is of the kind that the job waits on, it must be that mount. */
 static void name_filesystem(const struct sample *sample, struct job_reading *job)
 {
     const struct mount_sample *only = NULL;

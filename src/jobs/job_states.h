@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* job_states: what state each of a node's jobs is in, and what one look at them all advises. */
+/* job_states: decides the state of each of a node's jobs, and the advice, from one sample. */
 #pragma once
 
 #include "model/job.h"
 
-/* `members` is from membership_assign(). A job that looks idle may yet be at work on a GPU. */
+/* `members` is from membership_assign(). A job that seems idle may still be using a GPU. */
 void jobs_judge(const struct sample *sample, const int *members, const struct job_list *job_list,
                 struct job_snapshot *snapshot);
 
-/* Settles those. A NULL `use` means that it could not be read, for `cause`. */
+/* Checks the idle jobs' GPUs. A NULL `use` means that they could not be read, because of
+ * `cause`. */
 void jobs_add_gpu_use(const struct sample *sample, const int *members, const struct gpu_use *use,
                       const char *cause, struct job_snapshot *snapshot);
 
-/* Whether a stalled job may be waiting on that mount; and what follows if that hangs for us too. */
+/* Whether a stalled job may be waiting on that mount; and records that our probe of it hangs
+ * too. */
 bool job_may_await(const struct job_reading *job, const struct mount_sample *mount);
 void jobs_add_hung_mount(struct job_snapshot *snapshot, const struct mount_sample *mount);
 
