@@ -38,24 +38,10 @@ const struct trace_row trace_rows[] = {
 
 const size_t trace_row_count = ARRAY_LEN(trace_rows);
 
+// clang-format off
 const char *const ordinary_message_starts[] = {
-    NVIDIA_MESSAGE_STARTS,
-    "ACPI: ",
-    "pci ",
-    "pcieport ",
-    "usb ",
-    "nvme nvme",
-    "mlx5_core ",
-    "EXT4-fs ",
-    "XFS (",
-    "audit: type=",
-    "IPv6: ",
-    "systemd[1]: ",
-    "Command line: ",
-    "Lustre: ",
-    "overlayfs: ",
-    "docker0: ",
-    "cni0: ",
-    "Call Trace:",
-    NULL,
+    NVIDIA_MESSAGE_STARTS, "ACPI: ", "pci ", "pcieport ", "usb ", "nvme nvme", "mlx5_core ",
+    "EXT4-fs ", "XFS (", "audit: type=", "IPv6: ", "systemd[1]: ", "Command line: ", "Lustre: ",
+    "overlayfs: ", "docker0: ", "cni0: ", "Call Trace:", NULL,
 };
+// clang-format on

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* messages: the kernel messages that we know. Xid and SXid lines are parsed by hand instead.
+/* messages: the kernel messages that we know. A GPU back end parses lines with error codes.
  *
  * A process chooses its own name, and some messages begin with it: 15 bytes of anything. A few
  * go on to quote a file name. So a pattern must need more than 15 bytes that the kernel wrote,

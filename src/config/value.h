@@ -14,15 +14,15 @@ enum {
     VALUE_ITEMS_MAX = 1024,
 };
 
-/* A number becomes a JSON integer, a boolean a JSON boolean, and an Xid list an array of codes or
- * "all". Other single values become strings in canonical form. Empty text is an empty list or map.
- * The caller owns *out. */
+/* A number becomes a JSON integer, a boolean a JSON boolean, and a list of error codes an array of
+ * codes or "all". Other single values become strings in canonical form. Empty text is an empty list
+ * or map. The caller owns *out. */
 int value_parse(const struct setting *setting, const char *text, json_t **out, struct error *err);
 
 /* Returns the setting's default, or JSON null. The caller owns it. */
 json_t *value_default(const struct setting *setting);
 
-/* Reads one Xid code, from 1 to ERROR_CODE_MAX. */
+/* Reads one GPU error code, from 1 to ERROR_CODE_MAX. */
 int value_parse_code(struct span text, uint32_t *out, struct error *err);
 
 /* Parses a rate such as "5/m". A percentage is a share of the time, in nanoseconds per second. */

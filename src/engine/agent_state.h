@@ -9,7 +9,7 @@
 /* Each is NULL if there is none, or if it is out of date. */
 struct latest_readings {
     const struct gpu_snapshot *snapshot;
-    const struct telemetry *judged; /* from NVML or the exporter, as the settings choose */
+    const struct telemetry *judged; /* from the driver or the exporter, as the settings choose */
     const struct telemetry *probed;
     const struct host_items *items[SOURCE_COUNT];
 };

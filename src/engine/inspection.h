@@ -22,8 +22,8 @@ struct inspection *inspection_take(const struct run_config *config, const char *
                                    struct probe_wait wait, unsigned what);
 void inspection_free(struct inspection **inspection); /* accepts a pointer to NULL */
 
-/* The metrics from NVML or from the exporter, as the settings choose. */
+/* The metrics from the driver or from the exporter, as the settings choose. */
 const struct telemetry *inspection_telemetry(const struct inspection *inspection);
 
-/* What to ask NVML for under those settings. */
+/* What to ask the driver for under those settings. */
 struct measure_request inspection_request(const struct run_config *config);

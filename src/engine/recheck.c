@@ -47,7 +47,7 @@ static void load_agent_state(struct recheck *recheck)
     }
 }
 
-/* Whether NVML must be asked for metrics that the agent does not collect. */
+/* Whether the driver must be asked for metrics that the agent does not collect. */
 static bool needs_other_metrics(const struct recheck *recheck)
 {
     const struct policy *was = &recheck->agent.policy, *now = &recheck->merged.policy;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* names: the names that we write in a cluster, and those of NVIDIA's that we read. */
+/* names: the names that we write in a cluster. */
 #pragma once
 
 #define CONDITION_GPU "GPUUnhealthy"

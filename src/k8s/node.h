@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* node: what a Kubernetes Node object says of NVIDIA's stack on it. */
+/* node: what a Kubernetes Node object says about the GPUs and their driver. */
 #pragma once
 
 #include <jansson.h>
@@ -7,10 +7,10 @@
 
 #include "model/enums.h"
 
-/* What the GPU Operator is doing to the driver, by its labels and its files under `root`. */
+/* What a vendor's operator is doing to the driver, by its labels and its files under `root`. */
 enum driver_work node_driver_work(const json_t *node, const char *root);
 
-/* Of NVIDIA's resources together. */
+/* Of all GPU resources together. */
 struct node_devices {
     bool advertised;
     uint64_t capacity, allocatable;

@@ -43,7 +43,7 @@ enum host_item_value {
     VALUE_FATAL,
     VALUE_CORRECTED,
     VALUE_TRANSIENT, /* a cloud attaches and detaches such devices */
-    VALUE_BOUND,     /* to NVIDIA's driver, or to none */
+    VALUE_BOUND,     /* to its GPU vendor's driver, or to none */
     VALUE_SLOWED,    /* a GPU's narrow link runs at a speed that saves power */
     VALUE_FIRST_BUS, /* of those under a root port */
     VALUE_LAST_BUS,

@@ -11,7 +11,7 @@ struct pci_address {
 struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t device,
                                     uint32_t function);
 
-/* Takes an address in any letter case and domain width. Xid lines leave out the function,
+/* Takes an address in any letter case and domain width. Some log lines leave out the function,
  * which for a GPU is 0. */
 bool pci_address_take(struct span *text, struct pci_address *out);
 

@@ -16,7 +16,7 @@ enum {
 struct finding {
     char *id, *summary, *clears; /* owned; the other text is borrowed */
     const char *rule, *subject;
-    const char *code_name; /* "xid", "sxid" or NULL */
+    const char *code_name; /* the JSON key of the code; may be NULL */
     uint32_t code;
     enum status status;
     enum finding_state state;

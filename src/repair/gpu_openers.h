@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* gpu_openers: the processes that have a GPU open or mapped. It goes by /proc, because a GPU that
- * needs a reset may not answer NVML. It reads every process, so it is for a thread. */
+ * needs a reset may not answer a probe. It reads every process, so it is for a thread. */
 #pragma once
 
 #include <jansson.h>
@@ -17,6 +17,6 @@ struct gpu_opener_search {
     struct child_guard *guard; /* keep it for the next search */
 };
 
-/* Adds "name[pid]" of each as a key of `found`, leaving out NVIDIA's own services. Fails if any
+/* Adds "name[pid]" of each as a key of `found`, leaving out the vendor's own services. Fails if any
  * process cannot be read. */
 int gpu_openers_find(struct gpu_opener_search *search, json_t *found, struct error *err);

@@ -95,7 +95,7 @@ int usage_report_collect(struct usage_report *report, const char *name, const js
     return rc < 0 ? rc : add_records(report, name, in_agent, NULL, err);
 }
 
-/* Returns whether any Xid is a fault of the GPU. */
+/* Returns whether any of its errors is a fault of the GPU. */
 static bool add_error_remarks(json_t *remarks, const struct usage *gpu)
 {
     bool suspect = false;

@@ -80,7 +80,7 @@ static void add_interval(struct usage *usage, struct interval interval)
         add(usage, SUM_MHZ_S, gpu_metrics_value(gpu, FIELD_SM_CLOCK) * seconds, seconds);
 }
 
-/* Missing metrics are not a fault of the GPU. An NVSwitch fault affects every GPU. */
+/* Missing metrics are not a fault of the GPU. A fault of a switch affects every GPU. */
 static bool affects_gpu(const struct fault *fault, const char *gpu_subject)
 {
     if (strcmp(fault->key.subject, gpu_subject) == 0)

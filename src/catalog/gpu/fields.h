@@ -6,8 +6,7 @@
 #include "catalog/gpu/models.h"
 #include "model/telemetry.h"
 
-/* The ids that code names. The history stores them. No exporter has those from FIELD_FIRST_OWN on.
- */
+/* The ids that our code uses; the history stores them. Exporters have none from FIELD_FIRST_OWN. */
 enum field_id {
     FIELD_PARTITION_MODE = 67,
     FIELD_SM_CLOCK = 100,

@@ -16,8 +16,8 @@ struct gpu_model {
 /* Takes one of our names, in any letter case. Returns NULL for another. */
 const struct gpu_model *gpu_model_find(const char *name);
 
-/* Takes the driver's name for the product. Returns NULL for a model that is not
- * listed, and for a virtual GPU, which has few of its host's readings. */
+/* Takes the driver's name for the product. Returns NULL for a model that is not listed, and for
+ * a virtual GPU, which has few of its host's readings. */
 const struct gpu_model *gpu_model_recognise(const char *product);
 
 /* Whether the driver's name is that of a virtual GPU. */

@@ -41,15 +41,15 @@ struct pci_class_type {
     const char *type; /* as device_type() gives it */
 };
 
-/* Every list ends with NULL, or with a row of zeros. */
+/* A pointer is never NULL unless its comment says so. A list ends with NULL or a row of zeros. */
 struct gpu_vendor {
     enum gpu_vendor_id id;
 
     /* Words for messages. */
     const char *name, *library_name, *error_name, *link_name;
-    const char *catalog_name, *catalog_version; /* of its error codes */
-    const char *reset_command;                  /* an example for repair.reset_command */
-    const char *slow_start_cause, *slow_start_question;
+    const char *catalog_name, *catalog_version;         /* of its error codes; may be NULL */
+    const char *reset_command;                          /* an example for repair.reset_command */
+    const char *slow_start_cause, *slow_start_question; /* for a driver that starts late */
 
     /* Its devices, files and processes. */
     uint32_t pci_id;
@@ -58,7 +58,7 @@ struct gpu_vendor {
     const char *device_file;         /* each GPU's, without the number at its end */
     const char *version_file;        /* under the root */
     const char *const *watchers;     /* services that open GPUs only to watch them */
-    const char *switch_service;      /* the process that a node with switches must run */
+    const char *switch_service;      /* that a node with switches must run; may be NULL */
     const char *const *wait_symbols; /* starts of the kernel functions in its driver */
 
     /* Its lines in the kernel log. */

@@ -15,7 +15,7 @@ struct demo_node {
     json_t *outbox; /* borrowed; the node's events are appended to this list */
 };
 
-/* A kernel log line: an Xid on a GPU or, if `xid` is 0, a message that matches `rule`. */
+/* A kernel log line: an error on a GPU or, if `code` is 0, a message that matches `rule`. */
 struct demo_fault {
     uint32_t code;
     enum rule_id rule;

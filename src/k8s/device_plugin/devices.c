@@ -22,7 +22,7 @@ const struct gpu_state *devices_find_gpu(const struct node_state *state, const c
     return NULL;
 }
 
-/* An Xid may have gone unseen, or a fault may not say which GPU it is of. */
+/* A GPU error may have gone unseen, or a fault may not say which GPU it is of. */
 static bool all_are_in_doubt(const struct node_state *state)
 {
     for (size_t i = 0; i < state->fault_count; i++) {

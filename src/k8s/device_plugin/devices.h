@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* devices: a node's GPUs as a device plugin offers them: whole, as replicas, or as MIG devices. */
+/* devices: a node's GPUs as a device plugin offers them: whole, as replicas, or as partitions. */
 #pragma once
 
 #include "judge/budget/removal.h"

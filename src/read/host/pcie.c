@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The links of the GPUs, NVSwitches, NICs and NVMe drives, and of the bridges above them. See the
- * kernel's sysfs-bus-pci and sysfs-bus-pci-devices-aer. */
+/* The links of the GPUs, their switches, NICs and NVMe drives, and of the bridges above them. See
+ * the kernel's sysfs-bus-pci and sysfs-bus-pci-devices-aer. */
 #include <inttypes.h>
 #include <linux/pci_regs.h>
 #include <sys/param.h>
