@@ -87,7 +87,7 @@ static void add_coverage(struct dashboard *dashboard)
 
     grafana_panel(dashboard, PANEL_GRAPH, "GPUs that report each required field", "GPUs",
                   "A field that the model or the profile lacks is not a gap.");
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if (field->flags & FIELD_REQUIRED)
             grafana_query(dashboard, field->name, "count(" BY_GPU "(%s)) or vector(0)",
                           level_of(field).text);
@@ -100,7 +100,7 @@ void print_health_dashboard(void)
     add_coverage(&dashboard);
 
     grafana_row(&dashboard, "What the rules read on $node");
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++) {
         if (row->test == TEST_RATE)
             add_rate(&dashboard, field_by_id(row->field).field);
         else
@@ -133,7 +133,7 @@ static void add_links(struct dashboard *dashboard, const struct field *field)
 static void add_link_totals(struct dashboard *dashboard, const char *title, bool of_blackwell)
 {
     grafana_row(dashboard, title);
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if ((field->flags & FIELD_NEEDS_LINKS) && field->kind == KIND_COUNTER &&
             field->parts == 1 && field->profile != PROFILE_NONE &&
             (field->first >= GENERATION_BLACKWELL) == of_blackwell)
@@ -144,12 +144,12 @@ void print_nvlink_dashboard(void)
 {
     struct dashboard dashboard = grafana_begin();
     grafana_row(&dashboard, "The links of $node");
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if ((field->flags & FIELD_NEEDS_LINKS) && field->profile < PROFILE_DEEP_DIAGNOSTICS)
             add_level(&dashboard, field->ids[0]);
 
     grafana_row(&dashboard, "Each link (deep-diagnostics; errors up to Hopper)");
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if (field->flags & FIELD_PER_LINK)
             add_links(&dashboard, field);
 
@@ -195,7 +195,7 @@ void print_throttling_dashboard(void)
         add_owned_level(&dashboard, workload[i]);
 
     grafana_row(&dashboard, "Share of the time throttled (deep-diagnostics)");
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = nvidia_fields; field->name; field++) {
         if (field->profile == PROFILE_NONE || strcmp(field->unit, "ns") != 0)
             continue;
         grafana_panel(&dashboard, PANEL_GRAPH, field->help, "ratio", field->name);

@@ -45,9 +45,9 @@ static void print_suppliers(const struct field *field)
 static void print_generations(const struct field *field)
 {
     if (field->first)
-        printf("from %s", generation_names[field->first]);
+        printf("from %s", nvidia_generations[field->first]);
     if (field->last)
-        printf("%sto %s", field->first ? " " : "", generation_names[field->last]);
+        printf("%sto %s", field->first ? " " : "", nvidia_generations[field->last]);
     printf("%s%s%s%s", field->first || field->last ? "" : "all",
            field->flags & FIELD_NEEDS_LINKS ? ", with NVLink" : "",
            field->flags & FIELD_NEEDS_ECC ? ", with ECC on" : "",
@@ -67,7 +67,7 @@ static void print_series(const struct field *field)
 static void print_readers(const struct field *field)
 {
     const char *joint = "";
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++) {
         if (field_rule_reads(row, field->ids[0])) {
             printf("%s`%s`", joint, row->rule->name);
             joint = ", ";
@@ -110,7 +110,7 @@ static void print_fields(enum profile profile)
            "|---|---|---|---|---|---|---|%s\n",
            collected ? " Series | Days | Required | Rules |" : "",
            collected ? "---|---|---|---|" : "");
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if (field->profile == profile)
             print_field(field);
 }
@@ -127,8 +127,8 @@ static void print_cardinality(void)
         printf(" %s |", profile_names[profile]);
     puts("\n|---|---|---|---|---|---|");
 
-    for (const struct gpu_model *model = gpu_models; model->name; model++) {
-        printf("| `%s` | %s | %u |", model->name, generation_names[model->generation],
+    for (const struct gpu_model *model = nvidia_models; model->name; model++) {
+        printf("| `%s` | %s | %u |", model->name, nvidia_generations[model->generation],
                model->links);
         for (struct exporter_plan it = {0, model, RELEASE_OF_AKS}; it.profile < PROFILE_NONE;
              it.profile++)
@@ -167,7 +167,7 @@ static void print_thresholds(void)
          "no\nevidence for a limit, there is no rule. [Rules](rules.md) gives each one's status "
          "and remedy.\n\n"
          "| Rule | When | Profile | GPUs | Evidence |\n|---|---|---|---|---|");
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++) {
         const struct field *field = field_by_id(row->field).field;
         printf("| `%s` | ", row->rule->name);
         print_test(row);

@@ -39,7 +39,7 @@ static int choose_model(struct exporter_plan *plan, const char *name, struct err
     if (!name || (plan->model = gpu_model_find(name)) || (plan->model = gpu_model_recognise(name)))
         return 0;
     error_write(err, "--gpu %.40s: choose one of", name);
-    for (const struct gpu_model *model = gpu_models; model->name; model++)
+    for (const struct gpu_model *model = nvidia_models; model->name; model++)
         text_append(err->text, sizeof err->text, " %s", model->name);
     return -EINVAL;
 }

@@ -44,7 +44,7 @@ static bool is_within_limit(const struct exporter_plan *plan, const struct field
     if (wanted->parts == 1 || plan->release >= RELEASE_WITHOUT_LIMIT)
         return true;
     size_t count = 0;
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if (field->parts == 1 || field <= wanted)
             count += parts_without_limit(plan, field);
     return count <= WATCHED_FIELDS_MAX;
@@ -100,7 +100,7 @@ const char *exporter_plan_name(const struct exporter_plan *plan, const struct fi
 size_t exporter_plan_field_count(const struct exporter_plan *plan)
 {
     size_t count = 0;
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         count += exporter_plan_parts(plan, field);
     return count;
 }
@@ -117,11 +117,11 @@ static bool agent_serves(const struct exporter_plan *plan, const struct field *f
 static size_t max_series(const struct exporter_plan *plan, bool of_agent)
 {
     size_t most = 0;
-    for (const struct gpu_model *model = gpu_models; model->name; model++) {
+    for (const struct gpu_model *model = nvidia_models; model->name; model++) {
         if (plan->model && model != plan->model)
             continue;
         size_t count = 0;
-        for (const struct field *field = fields; field->name; field++)
+        for (const struct field *field = nvidia_fields; field->name; field++)
             if (field->kind != KIND_LABEL && (of_agent ? agent_serves(plan, field, model)
                                                        : exporter_plan_parts(plan, field) > 0))
                 count += field_parts_on(field, model);
@@ -172,7 +172,7 @@ struct rule_support exporter_plan_support(const struct exporter_plan *plan, cons
                                           const size_t *listed_at)
 {
     struct rule_support best = {NULL};
-    for (const struct field_rule *row = field_rules; row->rule; row++) {
+    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++) {
         if (row->rule != rule)
             continue;
         struct rule_support support = exporter_plan_row_support(plan, row, listed_at);

@@ -91,7 +91,7 @@ static bool may_be_label(const struct dcgm_name *name)
     const struct field *field = name->known.field;
     if (!field)
         return !dcgm_name_type(name);
-    for (const struct field_rule *row = field_rules; row->rule; row++)
+    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++)
         if (field_rule_reads(row, name->id))
             return false;
     return field->kind == KIND_GAUGE && field->profile != PROFILE_BASELINE;
@@ -223,7 +223,7 @@ static bool check_encoding(struct list *list, struct span *text)
 static void check_coverage(struct lint *lint)
 {
     const struct exporter_plan *plan = &lint->plan;
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = nvidia_fields; field->name; field++) {
         if (!(field->flags & FIELD_REQUIRED) || !exporter_plan_parts(plan, field) ||
             lint->listed_at[field->ids[0]])
             continue;

@@ -55,7 +55,7 @@ static void add_field(struct name_index *index, const struct field *field, unsig
 struct name_index name_index_make(void)
 {
     struct name_index index = {0};
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         for (unsigned part = 0; field_is_exported(field) && part < field->parts; part++)
             add_field(&index, field, part);
     for (const struct dcgm_row *row = dcgm_rows; row->name; row++)

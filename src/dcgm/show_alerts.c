@@ -105,14 +105,14 @@ static void put_value(const struct page *page, const char *before, unsigned id, 
             readings(page, id, suffix).text);
 }
 
-/* Returns label matchers for each gpu_models[i] where chosen[i] is true. */
+/* Returns label matchers for each nvidia_models[i] where chosen[i] is true. */
 static struct promql match_models(const bool *chosen)
 {
     struct promql words = {""}, matchers;
-    for (size_t i = 0; gpu_models[i].name; i++)
-        if (chosen[i] && !gpu_models[i].words)
+    for (size_t i = 0; nvidia_models[i].name; i++)
+        if (chosen[i] && !nvidia_models[i].words)
             text_append(words.text, sizeof words.text, "%s%s", *words.text ? "|" : "",
-                        gpu_models[i].name);
+                        nvidia_models[i].name);
     text_format(matchers.text, sizeof matchers.text,
                 "modelName=~\"" BEFORE_WORD "%s" AFTER_WORD "\", " NOT_VIRTUAL, words.text);
     return matchers;
@@ -121,7 +121,7 @@ static struct promql match_models(const bool *chosen)
 static bool *new_model_flags(void)
 {
     size_t count = 0;
-    while (gpu_models[count].name)
+    while (nvidia_models[count].name)
         count++;
     return xcalloc(count, sizeof(bool));
 }
@@ -175,13 +175,13 @@ static void put_rate(const struct page *page, const struct field_rule *row)
         return;
     }
     AUTO_FREE bool *done = new_model_flags();
-    for (size_t first = 0; gpu_models[first].name; first++) {
+    for (size_t first = 0; nvidia_models[first].name; first++) {
         if (done[first])
             continue;
         AUTO_FREE bool *same_limit = new_model_flags();
-        double limit = field_rule_limit(row, &gpu_models[first]);
-        for (size_t i = first; gpu_models[i].name; i++)
-            if (field_rule_limit(row, &gpu_models[i]) == limit)
+        double limit = field_rule_limit(row, &nvidia_models[first]);
+        for (size_t i = first; nvidia_models[i].name; i++)
+            if (field_rule_limit(row, &nvidia_models[i]) == limit)
                 same_limit[i] = done[i] = true;
         put_growth(page, row, first ? "or " : "", match_models(same_limit).text, limit);
     }
@@ -277,8 +277,8 @@ static void show_missing_field_alert(const struct page *page, const struct field
                           "Its health is unknown. Check the exporter's file with sickbay profile "
                           "lint."};
     AUTO_FREE bool *has_field = new_model_flags();
-    for (size_t i = 0; gpu_models[i].name; i++)
-        has_field[i] = field_fits(field, &gpu_models[i]);
+    for (size_t i = 0; nvidia_models[i].name; i++)
+        has_field[i] = field_fits(field, &nvidia_models[i]);
     struct promql models = match_models(has_field);
     bool not_with_mig = field->flags & FIELD_NOT_PARTITIONED;
 
@@ -345,12 +345,12 @@ void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *unheal
             exporter_plan_title(plan).text);
 
     fputs("groups:\n  - name: sickbay-gpu-faults\n    rules:", out);
-    for (const struct field_rule *row = field_rules; row->rule; row++)
+    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++)
         if (!exporter_plan_row_support(plan, row, NULL).missing)
             show_rule_alert(&page, row);
 
     fputs("\n  - name: sickbay-gpu-coverage\n    rules:", out);
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if ((field->flags & FIELD_REQUIRED) && !exporter_plan_missing(plan, field))
             show_missing_field_alert(&page, field);
     show_no_data_alerts(&page);

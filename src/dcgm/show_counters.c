@@ -5,7 +5,7 @@
 
 void show_counters_dropped(FILE *out, const char *prefix, const struct exporter_plan *plan)
 {
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = nvidia_fields; field->name; field++) {
         enum missing missing = exporter_plan_missing(plan, field);
         if (missing == MISSING_LIMIT || missing == MISSING_RELEASE)
             fprintf(out, "%s%s\n", prefix, exporter_plan_explain(plan, field, missing).text);
@@ -20,7 +20,7 @@ static void show_indented(FILE *out, const struct exporter_plan *plan, const cha
     show_counters_dropped(out, comment, plan);
 
     enum profile section = PROFILE_NONE;
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = nvidia_fields; field->name; field++) {
         size_t parts = exporter_plan_parts(plan, field);
         if (parts && field->profile != section) {
             section = field->profile;

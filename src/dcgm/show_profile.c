@@ -63,7 +63,7 @@ static bool is_within(const struct exporter_plan *plan, const struct field *fiel
 static json_t *fields_json(const struct exporter_plan *plan)
 {
     json_t *list = json_array();
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = nvidia_fields; field->name; field++) {
         enum missing missing = exporter_plan_missing(plan, field);
         size_t parts = is_within(plan, field) ? exporter_plan_model_parts(plan, field) : 0;
         for (unsigned part = 0; part < parts; part++)
@@ -122,7 +122,7 @@ void show_profile(FILE *out, const struct exporter_plan *plan, size_t gpus)
 {
     fprintf(out, "%s\n\n  %-60s%-9s%-12s%6s  %s\n", exporter_plan_title(plan).text, "FIELD", "TYPE",
             "UNIT", "SERIES", "FROM");
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if (is_within(plan, field))
             show_field(out, plan, field);
 

@@ -239,7 +239,7 @@ static void record_fields(struct nvml_device *gpu, unsigned links)
     record_field(gpu, NVML_API_FIELD_RECOVERY_ACTION, 1);
     record_field(gpu, NVML_API_FIELD_TX_KIB, GPU_LINKS_MAX);
     record_field(gpu, NVML_API_FIELD_RX_KIB, GPU_LINKS_MAX);
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = nvidia_fields; field->name; field++) {
         enum field_way way = field->driver.way;
         if (way == WAY_FIELD)
             record_field(gpu, field->driver.number, 1);
@@ -259,7 +259,7 @@ static void record_performance(struct nvml_device *gpu, struct nvml_sample *cons
         return;
     put("gpm", 0);
     usleep(SAMPLE_PAUSE_US);
-    for (const struct field *field = fields; field->name; field++)
+    for (const struct field *field = nvidia_fields; field->name; field++)
         if (field->driver.way == WAY_PROFILING)
             query.metrics[query.count++].id = field->driver.number;
     if (!CALL(nvmlGpmSampleGet, gpu, samples[1]) || !CALL(nvmlGpmMetricsGet, &query))

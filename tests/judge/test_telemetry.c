@@ -29,7 +29,7 @@ static struct telemetry fit_metrics(const struct test_node *fixture, const char 
         gpu->pci = fixture->snapshot.listed[i].pci;
         memcpy(gpu->uuid, fixture->snapshot.listed[i].uuid, sizeof gpu->uuid);
         text_copy(gpu->model, sizeof gpu->model, span_of(model));
-        for (const struct field *field = fields; field->name; field++)
+        for (const struct field *field = nvidia_fields; field->name; field++)
             if (field->flags & FIELD_REQUIRED)
                 set(&telemetry, i, field->ids[0], 0);
     }
@@ -229,10 +229,10 @@ static void stir_health(struct telemetry *telemetry, uint64_t *seed)
 {
     static const double values[] = {0, 0, 0, 0, 1, 4, 8, 48, 100};
     size_t rows = 0, gpu = draw(seed, 2);
-    while (field_rules[rows].rule)
+    while (nvidia_field_rules[rows].rule)
         rows++;
     if (draw(seed, 4) == 0)
-        set(telemetry, gpu, field_rules[draw(seed, rows)].field,
+        set(telemetry, gpu, nvidia_field_rules[draw(seed, rows)].field,
             values[draw(seed, ARRAY_LEN(values))]);
     if (draw(seed, 60) == 0)
         telemetry->gpus[gpu].metrics[draw(seed, 4)].state ^= METRIC_UNSUPPORTED;
@@ -260,7 +260,7 @@ UNIT(test_no_value_of_a_diagnostic_changes_a_status)
 {
     size_t seen[STATUS_COUNT] = {0};
     uint64_t seed = 1;
-    for (const struct gpu_model *model = gpu_models; model->name; model++) {
+    for (const struct gpu_model *model = nvidia_models; model->name; model++) {
         for (enum telemetry_origin origin = FROM_DRIVER; origin <= FROM_SAVED_SCRAPE; origin++) {
             TEST_NODE(plain);
             TEST_NODE(noisy);
@@ -271,7 +271,7 @@ UNIT(test_no_value_of_a_diagnostic_changes_a_status)
             for (int step = 0; step < 30; step++) {
                 stir_health(&health, &seed);
                 AUTO(telemetry_clear) struct telemetry all = telemetry_copy(&health);
-                for (const struct field *field = fields; field->name; field++)
+                for (const struct field *field = nvidia_fields; field->name; field++)
                     for (size_t part = 0;
                          field->profile == PROFILE_DEEP_DIAGNOSTICS && part < field->parts; part++)
                         if (draw(&seed, 8))
@@ -328,7 +328,7 @@ UNIT(test_a_digest_its_record_and_a_restart_all_give_the_same_verdicts)
 UNIT(test_the_table_has_each_id_and_name_once_and_fits_a_reading)
 {
     size_t collected = 0, defaults = 0;
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = nvidia_fields; field->name; field++) {
         const char *names[] = {field->name, field->new_name, field->old_name};
         for (unsigned part = 0; part < field->parts; part++) {
             assert_ptr_equal(field_by_id(field->ids[part]).field, field);

@@ -40,7 +40,7 @@
 #define UP_TO(generation) .last = GENERATION_##generation
 #define SINCE(major, minor, patch) .since = RELEASE(major, minor, patch)
 
-const struct field fields[] = {
+const struct field nvidia_fields[] = {
     {IDS(1), "DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION", KIND_LABEL, "text",
      "Driver version", CALL, 0, BASELINE},
     {IDS(100), DEV "SM_CLOCK", NULL, KIND_GAUGE, "MHz", "Core clock", CALL, SHOWN, BASELINE},

@@ -4,7 +4,7 @@
 #include "catalog/nvidia/fields.h"
 
 /* Each rule's basis gives the evidence for its figure. A field with none has no row. */
-const struct field_rule field_rules[] = {
+const struct field_rule nvidia_field_rules[] = {
     {&rules[RULE_XID], FIELD_LAST_ERROR, TEST_ERROR_CODE},
     {&rules[RULE_GPU_REMAP_FAILED], FIELD_REMAP_FAILED, TEST_ABOVE, .probed = true},
     {&rules[RULE_GPU_PCIE_REPLAYS], FIELD_PCIE_REPLAYS, TEST_RATE, 0.06 * 16 / 60, MINUTE_MS,

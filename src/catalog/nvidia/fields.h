@@ -20,6 +20,6 @@ enum {
 
 /* By profile; and within one, the most useful first. It ends with a NULL name. The baseline is
  * exactly NVIDIA's default list, which is what the exporter that AKS manages supplies. */
-extern const struct field fields[];
+extern const struct field nvidia_fields[];
 
-extern const struct field_rule field_rules[]; /* ends with a NULL rule */
+extern const struct field_rule nvidia_field_rules[]; /* ends with a NULL rule */

@@ -3,11 +3,11 @@
 
 #include "base/span.h"
 
-const char *const generation_names[] = {"any", "pascal", "volta",     "turing", "ampere",
-                                        "ada", "hopper", "blackwell", NULL};
+const char *const nvidia_generations[] = {"any", "pascal", "volta",     "turing", "ampere",
+                                          "ada", "hopper", "blackwell", NULL};
 
 /* The first row that fits a name. Link counts are those of NVIDIA's data sheets. */
-const struct gpu_model gpu_models[] = {
+const struct gpu_model nvidia_models[] = {
     {"p100-pcie", "pcie", GENERATION_PASCAL, 0, 3},
     {"p100", NULL, GENERATION_PASCAL, 4, 3},
     {"v100-pcie", "pcie", GENERATION_VOLTA, 0, 3},

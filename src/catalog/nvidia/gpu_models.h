@@ -15,7 +15,7 @@ enum generation {
     GENERATION_BLACKWELL,
 };
 
-extern const char *const generation_names[];
-extern const struct gpu_model gpu_models[]; /* ends with a NULL name */
+extern const char *const nvidia_generations[];
+extern const struct gpu_model nvidia_models[]; /* ends with a NULL name */
 
 bool is_vgpu(const char *product);

@@ -82,11 +82,11 @@ const struct gpu_vendor nvidia_vendor = {
     .describe_error = describe_error,
     .find_driver_code = nvml_code_find,
 
-    .models = gpu_models,
-    .generations = generation_names,
+    .models = nvidia_models,
+    .generations = nvidia_generations,
     .is_virtual = is_vgpu,
-    .fields = fields,
-    .field_rules = field_rules,
+    .fields = nvidia_fields,
+    .field_rules = nvidia_field_rules,
     .series_prefix = "DCGM_",
 
     .resources = LIST("nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*"),

@@ -28,7 +28,7 @@ static const char *library_name(const struct gpu_snapshot *snapshot)
 
 /* A job or container is denied the device files of GPUs that are not its own, and the driver
  * then leaves those out of its list. */
-static bool confined(const struct gpu_snapshot *snapshot)
+static bool is_confined(const struct gpu_snapshot *snapshot)
 {
     return snapshot->device_files.known &&
            snapshot->device_files.value < gpu_snapshot_count_bound(snapshot, BOUND_TO_DRIVER) &&
@@ -123,7 +123,7 @@ static bool judge_driver(const struct judge_step *step)
     if (result->end == PROBE_IN_CALL && !snapshot->probe_died && !driver->load_error[0]) {
         probe_findings_raise(step, RULE_GPU_PROBE_STUCK, NULL, cause);
     } else if (failed && (code->meaning == MEANS_FAULT ||
-                          (code->meaning == MEANS_RETRY && needed && !confined(snapshot)))) {
+                          (code->meaning == MEANS_RETRY && needed && !is_confined(snapshot)))) {
         struct verdict verdict = rule_verdict(&rules[code->rule]);
         verdict.certain |= code->rule == RULE_DRIVER_MISMATCH; /* no tenant chose our library */
         probe_findings_raise_as(step, code->rule, NULL, verdict, cause);
@@ -206,7 +206,7 @@ static void judge_unlisted(const struct judge_step *step, const struct bus_gpu *
     uint32_t listed = snapshot->driver.gpu_count;
     bool bound = gpu->binding == BOUND_TO_DRIVER;
 
-    if (bound && confined(snapshot)) {
+    if (bound && is_confined(snapshot)) {
         step_go_blind(step, SOURCE_GPU_DRIVER,
                       evidence_text("this process may open only %" PRIu64
                                     " of the node's GPUs; check from "
@@ -287,7 +287,8 @@ static void judge_expected(const struct judge_step *step, bool listed)
             evidence_text("this node has had %zu GPUs; %s", shortfall.had, counts.text));
 }
 
-static void condemn_if_stuck(const struct judge_step *step, struct fault *fault, int64_t limit_ms)
+static void make_unhealthy_if_stuck(const struct judge_step *step, struct fault *fault,
+                                    int64_t limit_ms)
 {
     if (fault->state != FINDING_ACTIVE || !fault_is_of(fault, RULE_GPU_PROBE_STUCK))
         return;
@@ -300,7 +301,7 @@ static void condemn_if_stuck(const struct judge_step *step, struct fault *fault,
 
 void gpu_snapshot_raise_if_stuck(const struct judge_step *step, struct fault *fault)
 {
-    condemn_if_stuck(step, fault, STUCK_UNHEALTHY_MS);
+    make_unhealthy_if_stuck(step, fault, STUCK_UNHEALTHY_MS);
 }
 
 /* While any call is stuck, those that have been so for long are faults. A GPU that was stuck before
@@ -321,7 +322,7 @@ static void judge_stuck_calls(const struct judge_step *step)
                         (fault->snapshot == state->surveys || !fault_key_gpu(&fault->key));
         int64_t limit_ms = is_start ? snapshot_start_limit_ms(snapshot) : STUCK_UNHEALTHY_MS;
         if (snapshot->timeout_ms + state->watch.age_ms - fault->began_age_ms >= limit_ms)
-            condemn_if_stuck(step, fault, limit_ms);
+            make_unhealthy_if_stuck(step, fault, limit_ms);
     }
 }
 

@@ -25,13 +25,12 @@ static bool is_missing(const struct gpu_metrics *gpu, const struct gpu_model *mo
            (metric->state == METRIC_UNSUPPORTED && model);
 }
 
-static void name_gap(struct evidence *missing_fields, const struct policy *policy,
-                     struct field_part field)
+static void add_name(struct evidence *missing, const struct policy *policy, struct field_part field)
 {
     struct field_name name = field_name(field);
-    if (!policy_waives(policy, field) && !strstr(missing_fields->text, name.text))
-        text_append(missing_fields->text, sizeof missing_fields->text, "%s%s",
-                    missing_fields->text[0] ? ", " : "no reading of ", name.text);
+    if (!policy_waives(policy, field) && !strstr(missing->text, name.text))
+        text_append(missing->text, sizeof missing->text, "%s%s",
+                    missing->text[0] ? ", " : "no reading of ", name.text);
 }
 
 /* Links that are not fitted or not up give nothing, so one part of a family is enough. The operator
@@ -54,15 +53,15 @@ struct evidence missing_fields_find(const struct policy *policy, const struct te
                                     const struct gpu_metrics *gpu)
 {
     const struct gpu_model *model = gpu_model_recognise(gpu->model);
-    struct evidence missing_fields = {""};
+    struct evidence missing = {""};
     if (gpu_product_is_virtual(gpu->model) || telemetry->origin == FROM_QUOTATION)
-        return missing_fields;
+        return missing;
 
     for (const struct field *field = gpu_vendors[telemetry->vendor]->fields; field->name; field++)
         if ((field->flags & FIELD_REQUIRED) &&
             field->profile <= missing_fields_profile(policy, telemetry) &&
             should_have(gpu, model, field) && is_missing(gpu, model, field->ids[0]))
-            name_gap(&missing_fields, policy, (struct field_part){field});
+            add_name(&missing, policy, (struct field_part){field});
 
     for (size_t i = 0; telemetry->origin != FROM_SAVED_SCRAPE && i < policy->metric_rule_count;
          i++) {
@@ -70,9 +69,9 @@ struct evidence missing_fields_find(const struct policy *policy, const struct te
         struct field_part it = field_by_id(metric_rule->row.field);
         if (metric_rule_covers(metric_rule, gpu->model) &&
             (!model || should_have(gpu, model, it.field)) && lacks_promoted(gpu, &metric_rule->row))
-            name_gap(&missing_fields, policy, it);
+            add_name(&missing, policy, it);
     }
-    return missing_fields;
+    return missing;
 }
 
 static bool is_refused(const struct telemetry *telemetry, unsigned id)

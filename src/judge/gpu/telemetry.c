@@ -65,7 +65,7 @@ static void report_gap(const struct judge_step *step, const struct gpu_state *gp
     *count += policy_mode(step->policy, rules[RULE_GPU_COVERAGE].name) == MODE_ON;
 }
 
-static void cover(const struct judge_step *step, size_t missing_fields, size_t strangers)
+static void cover(const struct judge_step *step, size_t incomplete_gpus, size_t unknown_gpus)
 {
     const struct telemetry *telemetry = step->observation->telemetry;
     const struct node_state *state = step->state;
@@ -80,14 +80,14 @@ static void cover(const struct judge_step *step, size_t missing_fields, size_t s
     else if (!count)
         detail = evidence_text("%s", telemetry->trouble[0] ? telemetry->trouble
                                                            : "the scrape has no GPU");
-    else if (strangers)
+    else if (unknown_gpus)
         detail = evidence_text(
             "the exporter lists %zu GPU%s that the probe does not know; is it another "
             "node's?",
-            strangers, plural(strangers));
-    else if (missing_fields)
-        detail = evidence_text("%zu GPU%s lack%s required fields", missing_fields,
-                               plural(missing_fields), missing_fields == 1 ? "s" : "");
+            unknown_gpus, plural(unknown_gpus));
+    else if (incomplete_gpus)
+        detail = evidence_text("%zu GPU%s lack%s required fields", incomplete_gpus,
+                               plural(incomplete_gpus), incomplete_gpus == 1 ? "s" : "");
     else if (!state->surveys && count < expected.value && telemetry->origin != FROM_QUOTATION)
         detail = evidence_text("the scrape has %zu GPU%s, and gpu.expect is %zu", count,
                                plural(count), (size_t)expected.value);
@@ -112,7 +112,7 @@ void judge_telemetry(const struct judge_step *of_any_boot)
     const struct judge_step step = {of_any_boot->state, of_any_boot->policy, &seen,
                                     of_any_boot->transitions};
     const struct telemetry *telemetry = seen.telemetry;
-    size_t missing_fields = 0, strangers = 0;
+    size_t incomplete_gpus = 0, unknown_gpus = 0;
 
     reading_begin(&step);
     for (size_t i = 0; i < step.state->gpu_count; i++)
@@ -120,13 +120,13 @@ void judge_telemetry(const struct judge_step *of_any_boot)
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         const struct gpu_metrics *gpu = &telemetry->gpus[i];
         struct gpu_state *state = place(&step, gpu);
-        strangers += !state;
+        unknown_gpus += !state;
         if (!state)
             continue;
         judge_gpu(&step, state, gpu);
         struct evidence missing = missing_fields_find(step.policy, telemetry, gpu);
         if (missing.text[0])
-            report_gap(&step, state, missing, &missing_fields);
+            report_gap(&step, state, missing, &incomplete_gpus);
     }
 
     for (size_t i = 0; telemetry->origin == FROM_EXPORTER && i < step.state->gpu_count; i++) {
@@ -134,9 +134,9 @@ void judge_telemetry(const struct judge_step *of_any_boot)
         if (telemetry->gpu_count && gpu->presence == GPU_ANSWERED &&
             !telemetry_find_gpu(telemetry, gpu->uuid, &gpu->pci))
             report_gap(&step, gpu, evidence_text("the exporter has no series for this GPU"),
-                       &missing_fields);
+                       &incomplete_gpus);
     }
-    cover(&step, missing_fields, strangers);
+    cover(&step, incomplete_gpus, unknown_gpus);
     reading_end(&step, telemetry->trouble[0]);
 }
 

@@ -17,8 +17,7 @@ struct peers {
     size_t unlinked; /* GPUs with no link up, this one included */
 };
 
-static struct peers gpu_snapshot_peers(const struct gpu_snapshot *snapshot,
-                                       const struct driver_gpu *gpu)
+static struct peers find_peers(const struct gpu_snapshot *snapshot, const struct driver_gpu *gpu)
 {
     struct peers peers = {.all_answered = true};
     for (const struct driver_gpu *peer = snapshot->listed;
@@ -94,7 +93,7 @@ static bool judge_links(const struct judge_step *step, const struct driver_gpu *
 bool judge_nvlinks(const struct judge_step *step, const struct driver_gpu *gpu)
 {
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
-    struct peers peers = gpu_snapshot_peers(snapshot, gpu);
+    struct peers peers = find_peers(snapshot, gpu);
 
     /* MIG turns off a GPU's links, and with no switch its peers' links to it. A GPU alone has
      * nothing to link to, and a lost peer takes its own links with it. */

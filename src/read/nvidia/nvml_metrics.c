@@ -18,37 +18,37 @@ static const struct {
 
 static bool is_judged(const struct field *field)
 {
-    for (const struct field_rule *row = field_rules; row->rule; row++)
+    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++)
         if (field_rule_reads(row, field->ids[0]))
             return true;
     return field->flags & FIELD_REQUIRED;
 }
 
-bool metric_read_wants(const struct metric_read *metric_read, const struct field *field)
+bool metric_read_wants(const struct metric_read *read, const struct field *field)
 {
-    const struct measure_request *request = metric_read->request;
+    const struct measure_request *request = read->request;
     return ((field->flags & FIELD_SHOWN) || (request->whole && field->profile <= request->profile &&
-                                             (metric_read->with_unjudged || is_judged(field)))) &&
-           (!metric_read->model || field_fits(field, metric_read->model)) &&
-           (metric_read->links || !(field->flags & FIELD_NEEDS_LINKS));
+                                             (read->with_unjudged || is_judged(field)))) &&
+           (!read->model || field_fits(field, read->model)) &&
+           (read->links || !(field->flags & FIELD_NEEDS_LINKS));
 }
 
 /* Not if it has kept its value, or a newer call has given it. */
-static bool wants(const struct metric_read *metric_read, unsigned id)
+static bool wants(const struct metric_read *read, unsigned id)
 {
-    const struct metric *known = gpu_metrics_find(metric_read->metrics, id);
+    const struct metric *known = gpu_metrics_find(read->metrics, id);
     return (!known || known->state == METRIC_NO_CALL) &&
-           metric_read_wants(metric_read, field_by_id(id).field);
+           metric_read_wants(read, field_by_id(id).field);
 }
 
-void metric_read_put(const struct metric_read *metric_read, unsigned field, int code, double value)
+void metric_read_put(const struct metric_read *read, unsigned field, int code, double value)
 {
     struct metric metric = {field, METRIC_READ, code ? 0 : value};
     if (nvml_is_failure(code))
         metric.state = METRIC_REFUSED;
     else if (code)
         metric.state = code == NVML_CODE_FUNCTION_NOT_FOUND ? METRIC_NO_CALL : METRIC_UNSUPPORTED;
-    gpu_metrics_put(metric_read->metrics, metric);
+    gpu_metrics_put(read->metrics, metric);
 }
 
 /* Drops the last measurement's metrics, but for the slow ones that are not due. */
@@ -71,13 +71,11 @@ static bool is_worth_retry(unsigned id, int code)
 /* Calls a function of the GPU if the field is wanted, and then keeps the value of `result`. */
 #define TAKE(field, result, name, ...)                                                             \
     do {                                                                                           \
-        if (wants(metric_read, field)) {                                                           \
-            int taken = NVML_SESSION_TRY(metric_read->session, name, metric_read->session->device, \
-                                         __VA_ARGS__);                                             \
+        if (wants(read, field)) {                                                                  \
+            int taken = NVML_SESSION_TRY(read->session, name, read->session->device, __VA_ARGS__); \
             if (is_worth_retry(field, taken))                                                      \
-                taken = NVML_SESSION_TRY(metric_read->session, name, metric_read->session->device, \
-                                         __VA_ARGS__);                                             \
-            metric_read_put(metric_read, field, taken, result);                                    \
+                taken = NVML_SESSION_TRY(read->session, name, read->session->device, __VA_ARGS__); \
+            metric_read_put(read, field, taken, result);                                           \
         }                                                                                          \
     } while (0)
 
@@ -101,23 +99,23 @@ static const struct {
     PLAIN(FIELD_PCIE_MAX_WIDTH, nvmlDeviceGetMaxPcieLinkWidth, 1),
 };
 
-static void read_plain(const struct metric_read *metric_read)
+static void read_plain(const struct metric_read *read)
 {
     for (size_t i = 0; i < ARRAY_LEN(plain_calls); i++) {
         int (*call)(struct nvml_device *, unsigned *);
         unsigned value = 0;
-        if (!wants(metric_read, plain_calls[i].field))
+        if (!wants(read, plain_calls[i].field))
             continue;
-        memcpy(&call, (const char *)metric_read->session->api + plain_calls[i].offset, sizeof call);
-        probe_series_begin_call(metric_read->session->series, plain_calls[i].name);
-        int code = call ? call(metric_read->session->device, &value) : NVML_CODE_FUNCTION_NOT_FOUND;
+        memcpy(&call, (const char *)read->session->api + plain_calls[i].offset, sizeof call);
+        probe_series_begin_call(read->session->series, plain_calls[i].name);
+        int code = call ? call(read->session->device, &value) : NVML_CODE_FUNCTION_NOT_FOUND;
         if (call && is_worth_retry(plain_calls[i].field, code))
-            code = call(metric_read->session->device, &value);
-        metric_read_put(metric_read, plain_calls[i].field, code, value * plain_calls[i].scale);
+            code = call(read->session->device, &value);
+        metric_read_put(read, plain_calls[i].field, code, value * plain_calls[i].scale);
     }
 }
 
-static void read_clocks(const struct metric_read *metric_read)
+static void read_clocks(const struct metric_read *read)
 {
     unsigned mhz = 0;
     TAKE(FIELD_SM_CLOCK, mhz, nvmlDeviceGetClockInfo, NVML_API_CLOCK_SM, &mhz);
@@ -125,7 +123,7 @@ static void read_clocks(const struct metric_read *metric_read)
     TAKE(FIELD_MAX_SM_CLOCK, mhz, nvmlDeviceGetMaxClockInfo, NVML_API_CLOCK_SM, &mhz);
 }
 
-static void read_slowdown(const struct metric_read *metric_read)
+static void read_slowdown(const struct metric_read *read)
 {
     unsigned long long bits = 0;
     TAKE(FIELD_CLOCK_EVENTS, (double)bits, nvmlDeviceGetCurrentClocksEventReasons, &bits);
@@ -135,32 +133,32 @@ static void read_slowdown(const struct metric_read *metric_read)
     TAKE(FIELD_TEMP_MARGIN, margin.celsius, nvmlDeviceGetMarginTemperature, &margin);
 }
 
-static void read_load(const struct metric_read *metric_read)
+static void read_load(const struct metric_read *read)
 {
-    struct nvml_session *session = metric_read->session;
+    struct nvml_session *session = read->session;
     struct nvml_utilization load = {0};
     int code = NVML_SESSION_TRY(session, nvmlDeviceGetUtilizationRates, session->device, &load);
-    metric_read_put(metric_read, FIELD_GPU_UTIL, code, load.gpu);
-    metric_read_put(metric_read, FIELD_MEM_COPY_UTIL, code, load.memory);
+    metric_read_put(read, FIELD_GPU_UTIL, code, load.gpu);
+    metric_read_put(read, FIELD_MEM_COPY_UTIL, code, load.memory);
 
     unsigned percent = 0, period_us = 0;
     TAKE(FIELD_ENC_UTIL, percent, nvmlDeviceGetEncoderUtilization, &percent, &period_us);
     TAKE(FIELD_DEC_UTIL, percent, nvmlDeviceGetDecoderUtilization, &percent, &period_us);
 }
 
-static void read_memory(const struct metric_read *metric_read)
+static void read_memory(const struct metric_read *read)
 {
-    struct nvml_session *session = metric_read->session;
-    if (!wants(metric_read, FIELD_FB_USED))
+    struct nvml_session *session = read->session;
+    if (!wants(read, FIELD_FB_USED))
         return;
     struct nvml_memory_v2 memory = {NVML_API_MEMORY_V2};
     int code = NVML_SESSION_TRY(session, nvmlDeviceGetMemoryInfo_v2, session->device, &memory);
-    metric_read_put(metric_read, FIELD_FB_FREE, code, (double)(memory.free >> 20));
-    metric_read_put(metric_read, FIELD_FB_USED, code, (double)(memory.used >> 20));
-    metric_read_put(metric_read, FIELD_FB_RESERVED, code, (double)(memory.reserved >> 20));
+    metric_read_put(read, FIELD_FB_FREE, code, (double)(memory.free >> 20));
+    metric_read_put(read, FIELD_FB_USED, code, (double)(memory.used >> 20));
+    metric_read_put(read, FIELD_FB_RESERVED, code, (double)(memory.reserved >> 20));
 }
 
-static void read_memory_flags(const struct metric_read *metric_read)
+static void read_memory_flags(const struct metric_read *read)
 {
     struct nvml_sram sram = {NVML_API_SRAM_V1};
     struct nvml_unrepairable repair = {0};
@@ -168,52 +166,50 @@ static void read_memory_flags(const struct metric_read *metric_read)
     TAKE(FIELD_UNREPAIRABLE, repair.impossible, nvmlDeviceGetUnrepairableMemoryFlag_v1, &repair);
 }
 
-static void put_probed(const struct metric_read *metric_read, unsigned field,
-                       struct reading reading, bool has_call)
+static void put_probed(const struct metric_read *read, unsigned field, struct reading reading,
+                       bool has_call)
 {
     int absent = has_call ? NVML_CODE_NOT_SUPPORTED : NVML_CODE_FUNCTION_NOT_FOUND;
-    metric_read_put(metric_read, field, reading.known ? 0 : absent, (double)reading.value);
+    metric_read_put(read, field, reading.known ? 0 : absent, (double)reading.value);
 }
 
 /* The probe reads these itself. */
-static void copy_probed(const struct metric_read *metric_read)
+static void copy_probed(const struct metric_read *read)
 {
-    const struct nvml_session *session = metric_read->session;
+    const struct nvml_session *session = read->session;
     const struct driver_gpu *gpu = &session->series->progress.now.gpu;
     const struct nvml_api *api = session->api;
     bool remaps = session->rows_code != NVML_CODE_FUNCTION_NOT_FOUND;
 
-    put_probed(metric_read, FIELD_GPU_TEMP, session->celsius, true);
-    put_probed(metric_read, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected,
-               api->nvmlDeviceGetTotalEccErrors);
-    put_probed(metric_read, FIELD_REMAP_PENDING, gpu->remap_pending, remaps);
-    put_probed(metric_read, FIELD_REMAP_FAILED, gpu->remap_failed, remaps);
-    put_probed(metric_read, FIELD_REMAPPED_CORRECTABLE, session->rows_corrected, remaps);
-    put_probed(metric_read, FIELD_REMAPPED_UNCORRECTABLE, session->rows_uncorrected, remaps);
-    put_probed(metric_read, FIELD_RETIRED_PENDING, gpu->retirement_pending,
+    put_probed(read, FIELD_GPU_TEMP, session->celsius, true);
+    put_probed(read, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected, api->nvmlDeviceGetTotalEccErrors);
+    put_probed(read, FIELD_REMAP_PENDING, gpu->remap_pending, remaps);
+    put_probed(read, FIELD_REMAP_FAILED, gpu->remap_failed, remaps);
+    put_probed(read, FIELD_REMAPPED_CORRECTABLE, session->rows_corrected, remaps);
+    put_probed(read, FIELD_REMAPPED_UNCORRECTABLE, session->rows_uncorrected, remaps);
+    put_probed(read, FIELD_RETIRED_PENDING, gpu->retirement_pending,
                api->nvmlDeviceGetRetiredPagesPendingStatus);
-    put_probed(metric_read, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
-    metric_read_put(metric_read, FIELD_FABRIC_STATUS, session->fabric_code,
-                    (double)gpu->fabric.value);
-    if (wants(metric_read, FIELD_PARTITION_MODE))
-        metric_read_put(metric_read, FIELD_PARTITION_MODE, session->mig_code, gpu->is_partitioned);
-    if (metric_read->links)
-        metric_read_put(metric_read, FIELD_LINKS_UP, 0, __builtin_popcountll(gpu->links_up));
+    put_probed(read, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
+    metric_read_put(read, FIELD_FABRIC_STATUS, session->fabric_code, (double)gpu->fabric.value);
+    if (wants(read, FIELD_PARTITION_MODE))
+        metric_read_put(read, FIELD_PARTITION_MODE, session->mig_code, gpu->is_partitioned);
+    if (read->links)
+        metric_read_put(read, FIELD_LINKS_UP, 0, __builtin_popcountll(gpu->links_up));
 }
 
-static void read_link_counters(const struct metric_read *metric_read)
+static void read_link_counters(const struct metric_read *read)
 {
-    struct nvml_session *session = metric_read->session;
-    for (const struct field *field = fields; field->name; field++) {
-        if (field->driver.way != WAY_LINK_COUNTER || !metric_read_wants(metric_read, field))
+    struct nvml_session *session = read->session;
+    for (const struct field *field = nvidia_fields; field->name; field++) {
+        if (field->driver.way != WAY_LINK_COUNTER || !metric_read_wants(read, field))
             continue;
         for (unsigned link = 0; link < field->parts; link++) {
             unsigned long long count = 0;
-            if (!(metric_read->links >> link & 1))
+            if (!(read->links >> link & 1))
                 continue;
             int code = NVML_SESSION_TRY(session, nvmlDeviceGetNvLinkErrorCounter, session->device,
                                         link, field->driver.number, &count);
-            metric_read_put(metric_read, field->ids[link], code, (double)count);
+            metric_read_put(read, field->ids[link], code, (double)count);
         }
     }
 }
@@ -244,24 +240,24 @@ void nvml_session_measure(struct nvml_session *session, unsigned index,
     memcpy(metrics->model, gpu->model, sizeof metrics->model);
     metrics->has_partitions = gpu->is_partitioned || gpu->partitions.count;
 
-    const struct metric_read *metric_read = &(struct metric_read){
+    const struct metric_read *read = &(struct metric_read){
         session,           request,
         metrics,           gpu_model_recognise(metrics->model),
         gpu->links_fitted, request->unjudged || session->unmeasured == DEPTH_IDENTITY};
     session->unmeasured = DEPTH_LIVE;
-    copy_probed(metric_read);
-    read_plain(metric_read);
-    read_clocks(metric_read);
-    read_slowdown(metric_read);
-    read_load(metric_read);
-    metric_read_read_fields(metric_read);
-    read_memory(metric_read);
-    read_memory_flags(metric_read);
-    read_link_counters(metric_read);
-    if (request->whole && metric_read->with_unjudged)
-        metric_read_read_traffic(metric_read);
+    copy_probed(read);
+    read_plain(read);
+    read_clocks(read);
+    read_slowdown(read);
+    read_load(read);
+    metric_read_fields(read);
+    read_memory(read);
+    read_memory_flags(read);
+    read_link_counters(read);
+    if (request->whole && read->with_unjudged)
+        metric_read_traffic(read);
     if (request->performance)
-        metric_read_read_performance(metric_read);
+        metric_read_performance(read);
     if (request->users)
         read_users(session, slot);
     probe_series_finish(session->series);

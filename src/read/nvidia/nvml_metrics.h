@@ -21,12 +21,12 @@ void nvml_session_measure(struct nvml_session *session, unsigned index,
                           const struct measure_request *request, struct metrics_slot *slot);
 
 /* For the parts of this module. */
-bool metric_read_wants(const struct metric_read *metric_read, const struct field *field);
-void metric_read_put(const struct metric_read *metric_read, unsigned field, int code, double value);
+bool metric_read_wants(const struct metric_read *read, const struct field *field);
+void metric_read_put(const struct metric_read *read, unsigned field, int code, double value);
 
 /* Reads all that NVML gives by field number, in one call. */
-void metric_read_read_fields(const struct metric_read *metric_read);
+void metric_read_fields(const struct metric_read *read);
 
 /* Reads the rates that take two samples, of which the series keeps the first. */
-void metric_read_read_traffic(const struct metric_read *metric_read);
-void metric_read_read_performance(const struct metric_read *metric_read);
+void metric_read_traffic(const struct metric_read *read);
+void metric_read_performance(const struct metric_read *read);
