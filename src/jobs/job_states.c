@@ -157,8 +157,8 @@ static bool lacks_cpus(const struct job_reading *job, const struct job_entry *en
 
 static void conclude_starved(struct job_reading *job)
 {
-    CONCLUDE(job, JOB_STARVED, "it gets %.2f CPUs and queues for %.2f, which go to", job->cpus,
-             job->queued_cpus);
+    CONCLUDE(job, JOB_STARVED, "it gets %.2f CPUs and queues for %.2f, which are used by",
+             job->cpus, job->queued_cpus);
     for (const struct cpu_hog *hog = job->cpu_hogs; hog < job->cpu_hogs + job->hog_count; hog++)
         text_append(job->evidence, sizeof job->evidence, "%s %s (pid %d, uid %u%s%s, %.2f)",
                     hog > job->cpu_hogs ? "," : "", hog->name, hog->pid, hog->uid,
@@ -178,7 +178,7 @@ static void conclude(const struct job_input *job_input, int index, const struct 
     } else if (!job->processes) {
         CONCLUDE(job, JOB_UNKNOWN, "none of its processes can be seen");
     } else if (!sample->has_environments && job->mapping == MAPPED_BY_ENVIRONMENT) {
-        CONCLUDE(job, JOB_UNKNOWN, "reading some process's environment got stuck");
+        CONCLUDE(job, JOB_UNKNOWN, "reading a process's environment got stuck");
     } else if (tally->unseen && (job->waiting + tally->unseen) * 3 >= job->workers) {
         CONCLUDE(job, JOB_UNKNOWN, "only its user or root may see what its processes wait for");
     } else if (queues && loses_much(job, MIN(taken, job->queued_cpus))) {
@@ -246,10 +246,10 @@ void jobs_add_gpu_use(const struct sample *sample, const int *members, const str
         if (index == NO_JOB || snapshot->jobs[index].state != JOB_IDLE)
             continue;
         if (user->busy)
-            CONCLUDE(&snapshot->jobs[index], JOB_RUNNING, "its GPU %s is at work", user->pci.text);
+            CONCLUDE(&snapshot->jobs[index], JOB_RUNNING, "its GPU %s is busy", user->pci.text);
         else if (!user->busy_known)
             CONCLUDE(&snapshot->jobs[index], JOB_UNKNOWN,
-                     "no CPU or I/O work, and its GPU %s gives no load", user->pci.text);
+                     "no CPU or I/O work, and its GPU %s does not report its load", user->pci.text);
     }
 }
 
