@@ -22,7 +22,7 @@ NARROWED = [("pcie.narrowed", f"gpu/{GPUS[0]}", "unhealthy")]
         (machines.cpu_node, "pcie network memory disks"),
     ],
 )
-def test_a_sound_machine_is_healthy_with_no_settings(tmp_path, make, read):
+def test_a_good_machine_is_healthy_with_no_settings(tmp_path, make, read):
     node = make(tmp_path)
     for result in node.check(), node.watch(), node.watch():
         assert (result.code, result.json["status"], result.findings) == (0, "healthy", [])
@@ -97,7 +97,7 @@ def test_a_narrow_gpu_does_not_return_because_its_jobs_have_left(hgx, gigatransf
     hgx.gpus[GPUS[0]]["load"] = 0
     hgx.set_link(GPUS[0], 8, gigatransfers)
     assert faults(hgx.watch()) == NARROWED
-    hgx.boot()  # a link that saves power may have been mended, and only a job can show it
+    hgx.boot()  # a link that saves power may have been repaired, and only a job can show it
     assert hgx.watch().json["status"] == ("unhealthy" if stays else "healthy")
     hgx.set_link(GPUS[0], 16)
     assert hgx.watch().json["status"] == "healthy"
@@ -138,7 +138,7 @@ def test_a_link_that_was_always_narrow_is_degraded_unless_its_slot_is(hgx):
     assert faults(hgx.watch()) == []
 
 
-def test_stated_lanes_need_no_memory_and_excuse_a_narrow_slot(hgx):
+def test_stated_lanes_need_no_baseline_and_allow_a_narrow_slot(hgx):
     hgx.set_lanes(GPUS[0], 8)
     assert hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 8}}]").findings == []
     result = hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]")
@@ -146,7 +146,7 @@ def test_stated_lanes_need_no_memory_and_excuse_a_narrow_slot(hgx):
 
 
 @pytest.mark.parametrize("width", [0, 63, 255, "Unknown"])
-def test_a_link_that_gives_no_width_is_neither_narrow_nor_mended(hgx, width):
+def test_a_link_that_gives_no_width_is_neither_narrow_nor_recovered(hgx, width):
     hgx.watch()
     hgx.set_lanes(GPUS[0], width)
     assert hgx.watch().findings == []
@@ -208,7 +208,7 @@ def test_a_cloud_volume_or_a_virtual_function_may_go(vm):
     "text, subject",
     [("expect: {nics: 11}", "pci/nic"), ("devices: [{pci: '0000:ee:00.0'}]", "pci/0000:ee:00.0")],
 )
-def test_a_stated_device_is_missed_with_no_memory(hgx, text, subject):
+def test_a_stated_device_is_missing_with_no_baseline(hgx, text, subject):
     assert faults(hgx.check_with(text)) == [("pcie.missing", subject, "unhealthy")]
 
 
@@ -259,7 +259,7 @@ def test_nvlinks_that_were_up_and_are_down(hgx):
     assert (finding["status"], finding["evidence"][0][-6:]) == ("unhealthy", "n: 2 5")
 
 
-def test_with_no_memory_fewer_nvlinks_than_its_peers_is_degraded(hgx):
+def test_with_no_baseline_fewer_nvlinks_than_its_peers_is_degraded(hgx):
     hgx.gpus[GPUS[3]]["links_down"] = 1
     assert faults(hgx.check()) == [("gpu.nvlink-down", f"gpu/{GPUS[3]}", "degraded")]
     assert hgx.check("expect.nvlinks=18").gpus[GPUS[3]] == "unhealthy"
@@ -286,7 +286,7 @@ def test_mig_turns_off_a_gpus_nvlinks_and_those_that_lead_straight_to_it(hgx, ha
     )
 
 
-def test_mig_on_another_gpu_excuses_no_link_that_was_down_before(hgx):
+def test_mig_on_another_gpu_explains_no_link_that_was_down_before(hgx):
     hgx.gpus[GPUS[1]]["fabric"] = 0
     hgx.watch()
     hgx.gpus[GPUS[1]]["links_down"] = 0b11

@@ -59,7 +59,7 @@ def test_read_only(cpu, entry, modes, fstab, status):
     assert found == ([("mount.read-only", "mount/scratch", status)] if status else [])
 
 
-def test_a_mount_that_was_seen_writable_has_turned(cpu):
+def test_a_mount_that_was_seen_writable_becomes_read_only(cpu):
     cpu.mount("/scratch")
     cpu.watch(text=SCRATCH)
     cpu.mount("/scratch", mode="ro")
@@ -136,7 +136,7 @@ def test_a_link_to_itself_is_not_followed_for_ever(cpu):
     assert "/loop returns an error" in evidence[0]
 
 
-def test_a_file_with_a_status_has_it_when_its_filer_gives_an_error(cpu):
+def test_a_file_with_a_status_has_it_when_its_server_gives_an_error(cpu):
     cpu.mount("/lustre", "lustre", "10.0.0.1@o2ib:/fs")
     (cpu.root / "lustre/stale").symlink_to("stale")
     assert faults(cpu.check_with("files: [{path: /lustre/stale, status: unhealthy}]")) == [
@@ -153,7 +153,7 @@ def test_a_file_with_a_status_has_it_when_its_filer_gives_an_error(cpu):
         ("xfs", "ro", 0o700, "writable"),
         ("xfs", "rw", 0o600, "executable"),
         ("xfs", "rw,noexec", 0o700, "executable"),
-        ("nfs4", "rw", 0o700, "writable, executable"),  # the filer decides
+        ("nfs4", "rw", 0o700, "writable, executable"),  # the server decides
     ],
 )
 def test_the_units_few_rights_do_not_fail_what_root_could_do(cpu, kind, mode, bits, lacks):
@@ -179,6 +179,6 @@ def test_the_units_few_rights_do_not_fail_what_root_could_do(cpu, kind, mode, bi
     "path, learned",
     [("/boot", False), ("/boot/efi", False), ("/bootstrap", True), ("/runs", True)],
 )
-def test_only_the_systems_own_mounts_are_passed_over(cpu, path, learned):
+def test_only_the_systems_own_mounts_are_skipped(cpu, path, learned):
     cpu.mount(path)
     assert (f'"{path}"' in cpu.run("config", "learn", "--config", "/dev/null").out) == learned

@@ -10,7 +10,7 @@ def test_an_uncorrected_memory_error(cpu):
     assert faults(cpu.check()) == [("memory.uncorrected", "memory/MC0", "unhealthy")]
 
 
-def test_one_that_the_log_also_tells_is_one_finding(cpu):
+def test_an_error_that_is_also_in_the_log_is_one_finding(cpu):
     cpu.watch()
     cpu.write_log("EDAC MC0: 1 UE memory read error on CPU_SrcID#0_MC#0_Chan#1_DIMM#0 (channel:1)")
     cpu.set_edac(uncorrected=1)
@@ -20,7 +20,7 @@ def test_one_that_the_log_also_tells_is_one_finding(cpu):
 @pytest.mark.parametrize(
     "corrected, days, is_high", [(1, 0.001, False), (900, 300, False), (900, 30, True)]
 )
-def test_corrected_errors_are_held_against_the_counters_age(cpu, corrected, days, is_high):
+def test_corrected_errors_are_divided_by_the_counters_age(cpu, corrected, days, is_high):
     cpu.set_edac(corrected=corrected, days=days)
     assert faults(cpu.check()) == [("memory.error-rate", "memory/MC0", "degraded")] * is_high
 
@@ -35,7 +35,9 @@ def test_a_burst_of_corrected_errors_on_an_old_node(cpu):
 
 
 @pytest.mark.parametrize("gib, is_missing", [(250.2, False), (235, True)])
-def test_a_module_is_missed_and_what_a_new_kernel_keeps_is_not(cpu, gib, is_missing):
+def test_a_lost_module_is_a_fault_and_memory_that_a_new_kernel_reserves_is_not(
+    cpu, gib, is_missing
+):
     cpu.watch()
     cpu.boot()
     cpu.set_memory(gib)
@@ -55,7 +57,7 @@ def test_a_gpus_memory_is_not_the_hosts_as_on_grace(cpu):
 
 
 @pytest.mark.parametrize("control", ["off", "notsupported"])  # the latter, by the firmware
-def test_cores_are_missed_unless_smt_was_turned_off(cpu, control):
+def test_cores_are_missing_unless_smt_was_turned_off(cpu, control):
     cpu.watch()
     cpu.set_cpus(2, 32)
     assert faults(cpu.watch()) == [("cpu.missing", "cpu", "unhealthy")]

@@ -95,7 +95,7 @@ def test_a_port_that_comes_back_renamed_and_broken(hgx):
     ]
 
 
-def test_a_new_name_does_not_mend_a_port(hgx):
+def test_a_new_name_does_not_clear_a_ports_fault(hgx):
     hgx.watch()
     hgx.set_interface("eth0", operstate="down")
     hgx.watch(text=AT_ONCE)
@@ -103,7 +103,7 @@ def test_a_new_name_does_not_mend_a_port(hgx):
     assert faults(hgx.watch()) == [("port.down", "port/ens1f0", "unhealthy")]
 
 
-def test_a_port_is_missed_though_another_takes_its_name(hgx):
+def test_a_port_is_missing_though_another_takes_its_name(hgx):
     hgx.watch()
     hgx.boot()
     hgx.remove_class("infiniband", "mlx5_6")
@@ -130,7 +130,7 @@ def test_a_card_may_move_to_another_address(hgx, name):
     assert hgx.watch().findings == []
 
 
-def test_two_interfaces_of_one_function_are_told_apart(hgx):
+def test_two_interfaces_of_one_function_are_distinct(hgx):
     function = hgx.add_device("0000:b2:00.0", (MELLANOX, 0x1007), ETHERNET)
     hgx.add_interface("eth4", function, dev_port=0, operstate="down")
     hgx.add_interface("eth5", function, dev_port=1)

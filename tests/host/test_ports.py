@@ -92,7 +92,7 @@ def test_a_cloud_may_withdraw_its_virtual_function(vm):
     assert vm.watch(text=AT_ONCE).findings == []
 
 
-def test_a_port_is_not_mended_by_vanishing_or_falling_silent(hgx):
+def test_a_ports_fault_stays_if_it_vanishes_or_cannot_be_read(hgx):
     hgx.watch()
     hgx.set_interface("eth0", operstate="down")
     hgx.set_port("mlx5_0", up=False)
@@ -137,7 +137,7 @@ def test_the_third_loss_in_an_hour_is_flapping_though_none_was_seen(hgx):
     ]
 
 
-def test_efa_keeps_no_count_and_its_falls_are_counted_for_it(vm):
+def test_efa_keeps_no_count_and_we_count_its_lost_links(vm):
     for _ in range(3):
         vm.set_port("efa_0", gbps=100)
         assert vm.watch().findings == []
@@ -200,7 +200,7 @@ def test_the_first_refusal_ends_the_reading_of_a_ports_counters(hgx):
         ("{name: ib9, status: degraded}", ("port.down", "port/ib9", "degraded")),
     ],
 )
-def test_stated_ports_need_no_memory(cpu, entry, found):
+def test_stated_ports_need_no_baseline(cpu, entry, found):
     assert faults(cpu.check_with(f"ports: [{entry}]")) == ([found] if found else [])
 
 
@@ -209,7 +209,7 @@ def test_a_stated_rate_that_cannot_be_read_is_unknown(vm):
     assert (result.json["status"], result.coverage["network"]) == ("unknown", "blind")
 
 
-def test_what_was_learned_tells_one_port_of_a_bond_from_all(cpu):
+def test_what_was_learned_distinguishes_one_port_of_a_bond_from_all(cpu):
     learned = cpu.run("config", "learn", "--config", "/dev/null").out
     cpu.set_interface("eno1", operstate="down")
     assert faults(cpu.check_with(learned)) == [("port.down", "port/eno1", "degraded")]

@@ -118,7 +118,7 @@ def test_one_that_is_late_is_unknown_and_leaves_nothing_running(cpu, tmp_path, r
     wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())), timeout=10)
 
 
-def test_checks_that_overlap_take_turns(cpu):
+def test_checks_that_overlap_run_it_one_at_a_time(cpu):
     cpu.apply()
     args = ("check", *cpu.options, *cpu.settings(command("sleep 2.5", timeout="4s")))
     with ThreadPoolExecutor() as pool:

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Starvation, and patience with a job in virtual time. */
+/* Starvation, and when a stalled job is requeued, in virtual time. */
 #include "unit.h"
 
 #include <stdlib.h>
@@ -71,9 +71,9 @@ UNIT(a_process_with_no_environment_is_on_the_node_of_its_job)
         assert_string_equal(claims[i].id, cases[i].counts ? cases[i].job : "");
 }
 
-UNIT(patience_with_a_stall)
+UNIT(when_a_stalled_job_is_requeued)
 {
-    /* A sweep every five minutes: stalled Alone, or Together, or Running, or Unknown. */
+    /* A check every five minutes: stalled Alone, or Together, or Running, or Unknown. */
     static const struct {
         const char *why, *seen, *advice;
     } cases[] = {
@@ -81,13 +81,13 @@ UNIT(patience_with_a_stall)
         {"a recovery starts it again", "AARAAAA", "cc-cccq"},
         {"and so does a wait", "AATTAAAA", "ccwwcccq"},
         {"a wait never runs out", "TTTTTT", "wwwwww"},
-        {"one look that failed does not", "AAUA", "cc-q"},
+        {"one check that failed does not", "AAUA", "cc-q"},
         {"but many do", "AUUUUA", "c----c"},
     };
     AUTO(settings_clear) struct settings settings;
     settings_init(&settings);
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        AUTO(job_tracker_clear) struct job_tracker book = {0};
+        AUTO(job_tracker_clear) struct job_tracker tracker = {0};
         char got[16] = "";
         for (size_t n = 0; cases[i].seen[n]; n++) {
             char seen = cases[i].seen[n];
@@ -98,7 +98,7 @@ UNIT(patience_with_a_stall)
                                       .mount_hangs = seen == 'T'};
             struct job_snapshot snapshot = {&job, 1};
             jobs_advise(&snapshot);
-            job_tracker_review(&book, &settings, &(struct job_list){0}, &snapshot,
+            job_tracker_review(&tracker, &settings, &(struct job_list){0}, &snapshot,
                                DAY_MS + (int64_t)n * 5 * MINUTE_MS);
             got[n] = "-wcq"[job.advice];
         }
@@ -135,7 +135,7 @@ UNIT(restarts_are_capped_and_other_nodes_are_not_guessed_at)
                         "it has reached jobs.max_restarts");
 }
 
-UNIT(suspended_jobs_do_not_outvote_a_stall)
+UNIT(suspended_jobs_do_not_hide_a_stall)
 {
     AUTO_FREE struct sample *sample = xcalloc(1, sizeof *sample);
     struct job_entry entries[] = {{"1", "1", .state = "RUNNING"},
@@ -157,7 +157,7 @@ UNIT(suspended_jobs_do_not_outvote_a_stall)
     assert_int_equal(snapshot.jobs[0].advice, ADVICE_WAIT);
 }
 
-UNIT(a_tenant_cannot_blame_the_node_at_will)
+UNIT(a_tenant_cannot_make_starvation_count_against_the_node)
 {
     static const struct {
         struct cpu_hog hog;
@@ -183,7 +183,7 @@ UNIT(a_tenant_cannot_blame_the_node_at_will)
 
 UNIT_MAIN(cmocka_unit_test(only_outsiders_on_its_own_cpus_starve_a_job),
           cmocka_unit_test(a_process_with_no_environment_is_on_the_node_of_its_job),
-          cmocka_unit_test(patience_with_a_stall),
+          cmocka_unit_test(when_a_stalled_job_is_requeued),
           cmocka_unit_test(restarts_are_capped_and_other_nodes_are_not_guessed_at),
-          cmocka_unit_test(suspended_jobs_do_not_outvote_a_stall),
-          cmocka_unit_test(a_tenant_cannot_blame_the_node_at_will))
+          cmocka_unit_test(suspended_jobs_do_not_hide_a_stall),
+          cmocka_unit_test(a_tenant_cannot_make_starvation_count_against_the_node))

@@ -28,12 +28,12 @@ def process(node):
     return add
 
 
-def look(node):
+def run_jobs(node):
     return node.run("jobs", "--json", "--offline", "--window", "100ms")
 
 
 def states(node):
-    return [(job["id"], job["state"], job["advice"]) for job in look(node).json["jobs"]]
+    return [(job["id"], job["state"], job["advice"]) for job in run_jobs(node).json["jobs"]]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_process_is_mapped_by_the_surest_means(node, process, files, mapped_by
     process(10, "slurmstepd", uid=0, cmdline="slurmstepd: [12.0]", cgroup=f"{SLUID}/slurm")
     process(11, "slurmstepd", cmdline="slurmstepd: [12.0]")  # a user's
     process(20, "a) D 1 (b", **files)
-    found = [(job["id"], job["mapped_by"], job["state"]) for job in look(node).json["jobs"]]
+    found = [(job["id"], job["mapped_by"], job["state"]) for job in run_jobs(node).json["jobs"]]
     assert found == ([("12", mapped_by, "idle")] if mapped_by else [])
 
 
@@ -79,7 +79,7 @@ def test_a_process_is_mapped_by_the_surest_means(node, process, files, mapped_by
 )
 def test_what_counts_as_a_stall(node, process, state, files, wait, unkillable):
     process(20, state=state, cgroup=V2, **files)
-    (job,) = look(node).json["jobs"]
+    (job,) = run_jobs(node).json["jobs"]
     assert (job["state"], job["wait"], job["unkillable"]) == (
         "stalled" if wait else "idle",
         wait,
@@ -96,7 +96,7 @@ def test_a_node_is_stalled_when_two_or_more_and_most_of_its_jobs_are(
     for i in range(stalled + idle):
         process(20 + i, state="D" if i < stalled else "S", environ=f"SLURM_JOB_ID={i + 1}\0")
     assert [each for _, state, each in states(node) if state == "stalled"] == [advice] * stalled
-    assert look(node).json["node_stalled"] == (advice == "wait")
+    assert run_jobs(node).json["node_stalled"] == (advice == "wait")
 
 
 def test_another_user_cannot_stall_a_job_by_naming_it(node, process):
@@ -109,13 +109,13 @@ def test_another_user_cannot_stall_a_job_by_naming_it(node, process):
     ("gpu", "state"),
     [({"load": 80}, "running"), ({"load": 0}, "idle"), ({}, "unknown"), ({"live": 15}, "unknown")],
 )
-def test_work_on_a_gpu_is_work_and_a_gpu_that_cannot_be_read_is_not_rest(node, process, gpu, state):
+def test_a_job_is_not_idle_if_its_gpu_is_busy_or_unreadable(node, process, gpu, state):
     process(20, cgroup=V2)
     node.gpus[GPU] |= {"user": 20, **gpu}
     assert states(node) == [("12", state, "none")]
 
 
 def test_processes_that_cannot_be_read_are_unknown(node):
-    result = look(node)
+    result = run_jobs(node)
     assert (result.code, result.json["jobs"]) == (2, [])
     assert "cannot open proc" in result.json["error"]
