@@ -64,7 +64,7 @@ int pattern_match(struct pattern *pattern, struct span text)
     return rc < 0 ? -E2BIG : 1;
 }
 
-bool pattern_wants_more(struct pattern *pattern, struct span text)
+bool pattern_is_partial_match(struct pattern *pattern, struct span text)
 {
     return pcre2_match(pattern->code, (PCRE2_SPTR)text.at, span_len(text), 0, PCRE2_PARTIAL_SOFT,
                        pattern->match, pattern->limits) == PCRE2_ERROR_PARTIAL;

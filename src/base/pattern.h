@@ -17,7 +17,7 @@ int pattern_compile_search(const char *expression, struct pattern **out, struct 
 int pattern_match(struct pattern *pattern, struct span text);
 
 /* Whether `text` does not match, but a longer text that starts with it could. */
-bool pattern_wants_more(struct pattern *pattern, struct span text);
+bool pattern_is_partial_match(struct pattern *pattern, struct span text);
 
 /* Returns what a named group captured in the last match; empty if it captured nothing. */
 struct span pattern_group(const struct pattern *pattern, const char *name);
