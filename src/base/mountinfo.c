@@ -63,7 +63,7 @@ bool mountinfo_survives_reboot(const char *root, const char *path)
     const char *table = access(rooted, F_OK) == 0 ? rooted : "/proc/self/mountinfo";
     AUTO_FREE char *text = NULL;
     struct stat status;
-    if (stat(path, &status) < 0 || mountinfo_read(AT_FDCWD, table, &text) < 0)
+    if (stat(path, &status) < 0 || mountinfo_read(AT_FDCWD, table, &text) < 0 || !text)
         return false;
 
     AUTO_FREE char *device = xasprintf("%u:%u", major(status.st_dev), minor(status.st_dev));
