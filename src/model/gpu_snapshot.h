@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* gpu_snapshot: one look at a node's GPUs: what the PCI bus shows, and what the driver answers. */
+/* gpu_snapshot: one reading of a node's GPUs: what the PCI bus shows, and what the driver
+ * answers. */
 #pragma once
 
 #include "model/pci.h"
@@ -47,7 +48,7 @@ struct probe_result {
     bool is_starting; /* the call may have to start GPUs, or wait for them to stop */
 };
 
-/* A value that the GPU may not have. It is never zero for want of a reading. */
+/* A value that may be unknown. An unknown value must not be taken for zero. */
 struct reading {
     bool known;
     uint64_t value;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* usage: who holds which GPU, and how a GPU served its holder. */
+/* usage: which job or pod has which GPU, and how the GPU performed for it. */
 #pragma once
 
 #include <jansson.h>
@@ -23,7 +23,7 @@ struct holding {
     struct pci_address pci;
     char owner[OWNER_SIZE]; /* job/12 or pod/namespace/name */
     char alias[OWNER_SIZE]; /* job/10_2 or pod/name; may be empty */
-    uid_t uid;              /* who may read its account besides root; 0 for a pod */
+    uid_t uid;              /* who may read its report besides root; 0 for a pod */
 };
 
 /* Zeroed at first. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* xid_policy: what the policy in force makes of each Xid code, asked of the judge itself. */
+/* xid_policy: asks the judge how the current policy classifies each Xid code. */
 #pragma once
 
 #include "catalog/nvidia/xid.h"

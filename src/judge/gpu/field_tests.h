@@ -17,5 +17,5 @@ struct metric_finding {
     struct evidence evidence;
 };
 
-/* Raises or passes the rule's finding, or leaves it unread for want of its field. */
+/* Raises or passes the rule's finding. If the field is missing, it does neither. */
 void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row);

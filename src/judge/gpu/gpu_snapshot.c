@@ -116,7 +116,7 @@ static bool judge_driver(const struct judge_step *step)
     struct evidence cause = driver->load_error[0] ? evidence_text("%s", driver->load_error)
                                                   : describe_call(snapshot, result, "");
     if (no_driver && step->state->watch.driver_work == DRIVER_INSTALLING) {
-        lifecycle_start_grace(step, 0); /* so that all of it is left for when the driver comes */
+        lifecycle_start_grace(step, 0); /* so that the grace period starts when the driver does */
         cause = evidence_text("the driver is still being installed: %s", cause.text);
     }
     step_go_blind(step, SOURCE_GPU_DRIVER, cause);
@@ -125,13 +125,13 @@ static bool judge_driver(const struct judge_step *step)
     } else if (failed && (code->meaning == MEANS_FAULT ||
                           (code->meaning == MEANS_RETRY && needed && !is_confined(snapshot)))) {
         struct verdict verdict = rule_verdict(&rules[code->rule]);
-        verdict.certain |= code->rule == RULE_DRIVER_MISMATCH; /* no tenant chose our library */
+        verdict.certain |= code->rule == RULE_DRIVER_MISMATCH; /* a job cannot cause this one */
         probe_findings_raise_as(step, code->rule, NULL, verdict, cause);
     }
     return false;
 }
 
-/* Addresses can shift from one boot to the next, and a UUID must lead to the present one. */
+/* Addresses can change from one boot to the next, so the UUID is removed from any old address. */
 static void take_uuid(struct node_state *state, struct gpu_state *gpu, const char *uuid)
 {
     gpu_set_uuid(gpu, uuid);
@@ -304,8 +304,8 @@ void gpu_snapshot_raise_if_stuck(const struct judge_step *step, struct fault *fa
     make_unhealthy_if_stuck(step, fault, STUCK_UNHEALTHY_MS);
 }
 
-/* While any call is stuck, those that have been so for long are faults. A GPU that was stuck before
- * the driver was started again gets no more time for that. */
+/* A call that has been stuck for long is a fault. A GPU that was already stuck gets no extra time
+ * when the driver is started again. */
 static void judge_stuck_calls(const struct judge_step *step)
 {
     const struct node_state *state = step->state;

@@ -83,7 +83,7 @@ void inventory_accept(const struct judge_step *step)
     }
     forget_all(state);
 
-    /* Counts are not expectations: forgotten, they would be news again. */
+    /* Keep the error counts. Without them, old errors would be reported as new. */
     for (size_t i = state->baseline_count; i-- > 0;)
         if (!baseline_of(&state->baselines[i], "count"))
             state->baselines[i] = state->baselines[--state->baseline_count];

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* inventory: the GPUs that a watched node has been seen to have. It goes by their number, because
- * addresses can shift from one boot to the next. */
+/* inventory: the GPUs that a watched node has had. It compares their number, because addresses can
+ * change from one boot to the next. */
 #pragma once
 
 #include "judge/step.h"
@@ -17,6 +17,5 @@ size_t inventory_size(const struct node_state *state);
  * before the snapshot's UUIDs are taken into the state. */
 struct shortfall inventory_compare(const struct judge_step *step, size_t found);
 
-/* Takes the GPUs, and the rest of the hardware, that are there now to be all that there should be.
- */
+/* Accepts the present GPUs and other hardware as what the node should have. */
 void inventory_accept(const struct judge_step *step);

@@ -17,7 +17,7 @@ static bool should_have(const struct gpu_metrics *gpu, const struct gpu_model *m
            !((field->flags & FIELD_NEEDS_ECC) && gpu_metrics_value(gpu, FIELD_ECC_MODE) == 0);
 }
 
-/* Of a model that we do not know, the driver's word is all that there is to go by. */
+/* For a model that we do not know, a field that the driver calls unsupported is not missing. */
 static bool is_missing(const struct gpu_metrics *gpu, const struct gpu_model *model, unsigned id)
 {
     const struct metric *metric = gpu_metrics_find(gpu, id);
@@ -33,8 +33,8 @@ static void add_name(struct evidence *missing, const struct policy *policy, stru
                     missing->text[0] ? ", " : "no reading of ", name.text);
 }
 
-/* Links that are not fitted or not up give nothing, so one part of a family is enough. The operator
- * has said that the model has the field. */
+/* A link that is absent or down gives no value, so one part of a family is enough. The site's rule
+ * says that the model has the field. */
 static bool lacks_promoted(const struct gpu_metrics *gpu, const struct field_rule *row)
 {
     struct field_part it = field_by_id(row->field);

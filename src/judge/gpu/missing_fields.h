@@ -4,10 +4,10 @@
 
 #include "judge/step.h"
 
-/* The profile that a reading is held to. Whoever saved a scrape had the defaults at least. */
+/* The profile that a reading must cover. A saved scrape need only have the default fields. */
 enum profile missing_fields_profile(const struct policy *policy, const struct telemetry *telemetry);
 
-/* Names them; or is empty. */
+/* Returns their names, or no text. */
 struct evidence missing_fields_find(const struct policy *policy, const struct telemetry *telemetry,
                                     const struct gpu_metrics *gpu);
 

@@ -21,7 +21,7 @@ void probe_findings_raise_as(const struct judge_step *step, enum rule_id rule,
     fault->snapshot = step->state->surveys;
     fault->read_by = SOURCE_KERNEL_LOG;
     if (!fault->from_event)
-        step_set_verdict(step, fault, verdict); /* a reading is a state: the latest stands */
+        step_set_verdict(step, fault, verdict); /* the latest reading decides */
 }
 
 void probe_findings_raise(const struct judge_step *step, enum rule_id rule,
@@ -49,7 +49,7 @@ static bool is_bound_elsewhere(const struct judge_step *step, const struct fault
     return false;
 }
 
-/* Whether this snapshot, which did not find the fault, looked where it would have. */
+/* Whether this snapshot would have found the fault, if it were still there. */
 static bool is_disproved(const struct judge_step *step, const struct fault *fault,
                          const struct rule *rule, bool listed)
 {
@@ -86,6 +86,7 @@ void probe_findings_end_disproved(const struct judge_step *step, bool listed)
         else if (fault->from_probe)
             step_end(step, fault, ENDING_PROBE);
         else
-            step_close(step, fault, ENDING_PROBE); /* a tenant may not cost the node a probation */
+            step_close(step, fault,
+                       ENDING_PROBE); /* a job can cause it, so there is no probation */
     }
 }

@@ -13,8 +13,8 @@
 /* A GPU that runs kernels for this part of the time is not saving power. */
 #define BUSY_PERCENT 10
 
-/* Returns NULL for a GPU that the probe knows is not this node's, as when a Service answers from
- * another. */
+/* Returns NULL for a GPU that the probe shows to be another node's. A Kubernetes Service can pass a
+ * scrape to another node's exporter. */
 static struct gpu_state *place(const struct judge_step *step, const struct gpu_metrics *gpu)
 {
     struct node_state *state = step->state;
@@ -166,8 +166,8 @@ static void add_circumstances(struct gpu_metrics *gpu, const struct gpu_metrics 
         gpu_metrics_put(gpu, (struct metric){FIELD_LINKS_UP, METRIC_READ, links});
 }
 
-/* The load bears only on a PCIe link that may be narrow, and only as busy or idle. Returns NaN if
- * it is unknown or has no bearing. */
+/* The load matters only for a PCIe link that may be narrow, and only as busy or idle. Returns NaN
+ * if it is unknown or does not matter. */
 static double coarse_load(const struct gpu_metrics *gpu)
 {
     double load = gpu_metrics_value(gpu, FIELD_GPU_UTIL);

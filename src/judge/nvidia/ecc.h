@@ -7,8 +7,8 @@
 /* For one GPU of a snapshot. */
 void judge_ecc(const struct judge_step *step, const struct driver_gpu *gpu);
 
-/* Counters and flags do not say whether the error behind them was contained. The log does, and this
- * qualifies the verdict by it. Returns false if the finding is gpu.contained instead. */
+/* Counters and flags do not say whether an error was contained, but the log does. This adjusts the
+ * verdict by the log. Returns false if the finding is gpu.contained instead. */
 bool ecc_classify_memory_error(const struct judge_step *step, const struct pci_address *pci,
                                bool can_contain, struct verdict *verdict,
                                struct evidence *evidence);

@@ -6,9 +6,9 @@
 
 #include "judge/nvidia/xid.h"
 
-/* The field holds the last Xid until the exporter's engine restarts, however well the GPU is. So
- * only a change is an event; and what is there when we first look at a live node is history, since
- * the probe finds any fault that is still there. */
+/* The field keeps the last Xid until the exporter's engine restarts, even if the GPU has recovered.
+ * So only a change is an event. On a live node the first value counts as history, because the probe
+ * finds any fault that remains. */
 static void judge_last_xid(const struct tested_gpu *gpu, double value)
 {
     const struct judge_step *step = gpu->step;
@@ -21,7 +21,7 @@ static void judge_last_xid(const struct tested_gpu *gpu, double value)
     struct fault_key key = fault_key_at(RULE_XID, &gpu->state->pci, code);
     const struct fault *known = step_find(step, key);
     if (!code || (was.known && was.value == code) || (known && known->boot == step->state->boot))
-        return; /* the log or the driver's events have told it, and better */
+        return; /* the log or the driver's events have reported it in more detail */
 
     struct observation seen = *step->observation;
     bool is_old = !was.known && step->state->surveys;

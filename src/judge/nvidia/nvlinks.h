@@ -4,6 +4,6 @@
 
 #include "judge/step.h"
 
-/* For a GPU of the snapshot in hand that has answered. Returns false if it should have links, and
- * they could not be read. */
+/* For a GPU that answered the probe. Returns false if it should have links, and they could not be
+ * read. */
 bool judge_nvlinks(const struct judge_step *step, const struct driver_gpu *gpu);

@@ -52,7 +52,7 @@ struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_s
     verdict.certain &= !xid_find(xid->code)->inferred;
 
     if (verdict.outcome == OUTCOME_RECOVERY_NONE)
-        return verdict; /* good news, which no override turns into a fault */
+        return verdict; /* a recovery, which no override turns into a fault */
     if (code_set_has(&policy->enforced, xid->code))
         return verdict.status == STATUS_UNHEALTHY ? verdict : outcome_verdict(OUTCOME_ENFORCED);
     if (code_set_has(&policy->ignored, xid->code))
@@ -192,7 +192,8 @@ void judge_xid(const struct judge_step *step)
     if (!fault)
         return;
 
-    if (rests_on_teardown(fault) && seen->error.word_count >= 2) /* its own line has turned up */
+    if (rests_on_teardown(fault) &&
+        seen->error.word_count >= 2) /* its own line has now been seen */
         step_set_verdict(step, fault, verdict);
     if (verdict.outcome == OUTCOME_APPLICATION) {
         weigh_recurrence(step, fault, previous_ms);
@@ -204,7 +205,7 @@ void judge_xid(const struct judge_step *step)
                     (struct verdict){STATUS_DEGRADED, REMEDY_RESET_GPU}, seen->text);
     } else if (seen->error.code == XID_RECOVERY_ACTION && seen->error.word_count == 2 &&
                is_latest) {
-        /* It reports a state, so the latest line stands, not the gravest. */
+        /* It reports a state, so the latest line decides, not the worst. */
         fault_clear_evidence(fault);
         fault_add_evidence(fault, seen->text);
         step_set_verdict(step, fault, verdict);

@@ -14,8 +14,8 @@ enum xid_action policy_xid_action(const struct policy *policy, uint32_t code);
 void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_address *pci,
                             int64_t before_age_ms);
 
-/* An Xid's verdict under what may be another policy. Its line is gone, so what was decoded from
- * that stands unless the policy now overrides it. */
+/* An Xid's verdict under a new policy. Its line is no longer kept, so what was decoded from the
+ * line remains unless the policy overrides it. */
 struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault,
                                  struct verdict was);
 
@@ -26,8 +26,8 @@ void xid_apply_settings(const struct judge_step *step, const struct policy *befo
 /* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
 struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_seen *xid);
 
-/* A fault's verdict as its GPU's other Xids qualify it. Those have findings of their own, so
- * this never changes the status of a GPU or node. */
+/* A fault's verdict, given the other Xids of its GPU. Those have their own findings, so this never
+ * changes the status of a GPU or node. */
 struct verdict xid_verdict_in_company(const struct node_state *state, const struct fault *fault);
 
 static inline struct verdict outcome_verdict(enum xid_outcome outcome)

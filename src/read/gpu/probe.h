@@ -30,7 +30,7 @@ bool probe_is_in_call(const struct child *child);
 bool probe_collect(const struct child *child, unsigned serial, const struct gpu_snapshot *snapshot,
                    struct measurement *out);
 
-/* Of a child that has died: whether that was over a metric. If so, *out says it. */
+/* For a child that has died: whether it died while reading a metric. If so, *out says it. */
 bool probe_died_measuring(const struct child *child, struct measurement *out);
 
 /* The extra time that a driver gets to start its GPUs. It is 0 if the site has set gpu.timeout. */

@@ -17,8 +17,7 @@ struct scraped_node {
     struct telemetry telemetry;
 };
 
-/* Set `origin`, and zero the rest. From an exporter all series are one node's, whatever they say.
- */
+/* Set `origin`, and zero the rest. From an exporter, all series count as one node's. */
 struct scrape {
     enum telemetry_origin origin;
     struct map nodes;

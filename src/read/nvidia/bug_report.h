@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* bug_report: the headings of nvidia-bug-report.log. It tells one node's log several times over,
- * and some of those tellings are of earlier boots. */
+/* bug_report: the headings of nvidia-bug-report.log. It has several copies of one node's log, and
+ * some are of earlier boots. */
 #pragma once
 
 #include "read/gpu/backend.h"

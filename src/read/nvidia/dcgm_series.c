@@ -17,8 +17,8 @@ static const struct {
     {"instance", LABEL_TARGET},  {"GPU_I_ID", LABEL_INSTANCE}, {"nvlink", LABEL_LINK},
 };
 
-/* Exporters up to 4.8.2 do not escape their labels, and a user names a job. The GPU's own come
- * before any such, so the first of each name stands. */
+/* Exporters up to 4.8.2 do not escape their labels, and a user chooses a job's name. The GPU's own
+ * labels come first, so only the first of each name is used. */
 static void take_labels(struct span text, struct series *series)
 {
     while (!span_empty(text)) {
@@ -38,8 +38,8 @@ static void take_labels(struct span text, struct series *series)
     }
 }
 
-/* DCGM's blank, and its three reasons for one, in each of its types. Counters pass the lower two on
- * their way up, so only the exact values count. */
+/* DCGM has special values for "blank" and for three reasons for it, in each of its types. A counter
+ * can grow past the lower ones, so only the exact values count. */
 static bool is_blank_value(double value)
 {
     return !isfinite(value) || value >= 0x1p63 || (value >= 0x7ffffff0 && value <= 0x7ffffff3) ||

@@ -5,8 +5,7 @@
 #include "catalog/nvidia/fields.h"
 #include "model/sample.h"
 
-/* The fields that seldom change. Each keeps its value until a round has read the GPU that deeply.
- */
+/* The fields that seldom change. Each keeps its value until a round reads the GPU to that depth. */
 static const struct {
     unsigned field;
     enum probe_depth depth;

@@ -27,6 +27,6 @@ void metric_read_put(const struct metric_read *read, unsigned field, int code, d
 /* Reads all that NVML gives by field number, in one call. */
 void metric_read_fields(const struct metric_read *read);
 
-/* Reads the rates that take two samples, of which the series keeps the first. */
+/* Reads the rates that need two samples. The session keeps the first. */
 void metric_read_traffic(const struct metric_read *read);
 void metric_read_performance(const struct metric_read *read);

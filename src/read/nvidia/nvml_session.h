@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* nvml_session: the questions that a probe puts to NVML, as two series of calls: one to the driver,
- * and one to a GPU. The caller finishes each series. */
+/* nvml_session: a probe's calls to NVML, as two series: one to the driver, and one to a GPU. The
+ * caller finishes each series. */
 #pragma once
 
 #include "catalog/nvidia/nvml_codes.h"
