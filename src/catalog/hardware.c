@@ -130,11 +130,3 @@ bool process_is_gpu_service(const char *name)
             return true;
     return text_index(ours, name) >= 0;
 }
-
-bool process_is_switch_service(const char *name)
-{
-    FOR_EACH_GPU_VENDOR (vendor)
-        if (vendor->switch_service && strcmp(vendor->switch_service, name) == 0)
-            return true;
-    return false;
-}

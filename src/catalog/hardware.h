@@ -42,9 +42,6 @@ enum {
  */
 bool process_is_gpu_service(const char *name);
 
-/* Whether it is one that a node with switches between its GPUs must run. */
-bool process_is_switch_service(const char *name);
-
 enum filesystem_class {
     FILESYSTEM_OTHER,
     FILESYSTEM_DISK,

@@ -7,7 +7,6 @@
 #include "base/json_path.h"
 #include "base/match.h"
 #include "base/text.h"
-#include "catalog/hardware.h"
 #include "config/expected.h"
 #include "judge/gpu/telemetry.h"
 #include "repair/plan.h"
@@ -258,7 +257,7 @@ static bool would_be_read(const struct replay_filter *filter, const struct item_
         return true;
     if (item->kind == ITEM_MOUNT)
         return !host_item_is(item, VALUE_LISTED) || host_item_is(item, VALUE_REMOTE);
-    return item->kind == ITEM_PROCESS && process_is_switch_service(item->name);
+    return item->kind == ITEM_PROCESS && gpu_vendor_of_switch_service(item->name);
 }
 
 static void filter_items(struct replay_filter *filter, const struct item_list *list,

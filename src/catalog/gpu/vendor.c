@@ -16,6 +16,14 @@ const struct gpu_vendor *gpu_vendor_of_rule(const char *rule)
     return NULL;
 }
 
+const struct gpu_vendor *gpu_vendor_of_switch_service(const char *name)
+{
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (vendor->switch_service && strcmp(vendor->switch_service, name) == 0)
+            return vendor;
+    return NULL;
+}
+
 const struct gpu_vendor *gpu_vendor_of_pci_id(uint32_t pci_id)
 {
     FOR_EACH_GPU_VENDOR (vendor)

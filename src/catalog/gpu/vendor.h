@@ -54,12 +54,13 @@ struct gpu_vendor {
     /* Its devices, files and processes. */
     uint32_t pci_id;
     const struct pci_class_type *pci_classes;
-    const char *driver;              /* in sysfs; the names of its other drivers start with this */
-    const char *device_file;         /* each GPU's, without the number at its end */
-    const char *version_file;        /* under the root */
-    const char *const *watchers;     /* services that open GPUs only to watch them */
-    const char *switch_service;      /* that a node with switches must run; may be NULL */
-    const char *const *wait_symbols; /* starts of the kernel functions in its driver */
+    const char *driver;               /* in sysfs; the names of its other drivers start with this */
+    const char *device_file;          /* each GPU's, without the number at its end */
+    const char *version_file;         /* under the root */
+    const char *const *watchers;      /* services that open GPUs only to watch them */
+    const char *switch_service;       /* that a node with switches must run; may be NULL */
+    enum rule_id switch_service_rule; /* raised if it does not run */
+    const char *const *wait_symbols;  /* starts of the kernel functions in its driver */
 
     /* Its lines in the kernel log. */
     const char *log_tag;              /* starts most of them */
@@ -108,5 +109,6 @@ extern const struct gpu_vendor *const gpu_vendors[GPU_VENDOR_COUNT + 1]; /* by i
 
 /* These return NULL if there is none. A rule has a vendor only if its findings have codes. */
 const struct gpu_vendor *gpu_vendor_of_rule(const char *rule);
+const struct gpu_vendor *gpu_vendor_of_switch_service(const char *name);
 const struct gpu_vendor *gpu_vendor_of_pci_id(uint32_t pci_id);
 const struct gpu_vendor *gpu_vendor_of_log_tag(struct span message);

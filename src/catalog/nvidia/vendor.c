@@ -66,6 +66,7 @@ const struct gpu_vendor nvidia_vendor = {
         LIST("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter",
              "nvidia-device-p", "gpu-feature-dis", "nvidia-imex", "nvidia-gridd", "nvidia-powerd"),
     .switch_service = "nv-fabricmanager",
+    .switch_service_rule = RULE_GPU_FABRIC_MANAGER,
     .wait_symbols =
         LIST("os_acquire_", "_nv", "rmapiLockAcquire", "rmGpuLocksAcquire", "nvidia_", "uvm_"),
 

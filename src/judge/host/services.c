@@ -28,10 +28,14 @@ static void judge_process(const struct judge_step *step, const struct host_item 
 {
     const json_t *entry = json_path_find(expected_get(step->policy->expected, SETTING_PROCESSES),
                                          "name", process->name);
+    const struct gpu_vendor *vendor = gpu_vendor_of_switch_service(process->name);
+    if (!entry && !vendor)
+        return; /* it was read under settings that have since changed */
+
     struct baseline_name name = baseline_name("process", process->name);
     struct candidate candidate =
         entry ? candidate_make(step, RULE_PROCESS_MISSING, process->name, entry)
-              : candidate_make(step, RULE_GPU_FABRIC_MANAGER, "", NULL);
+              : candidate_make(step, vendor->switch_service_rule, "", NULL);
     const char *user = entry ? json_path_text(entry, "user") : "a system user";
 
     if (process->state == ITEM_READ)
