@@ -9,8 +9,8 @@
 
 /* How the driver's lines start in the kernel log. */
 #define NVRM_TAG "NVRM: "
-#define XID_WORDS NVRM_TAG "Xid"
-#define XID_START XID_WORDS " ("
+#define XID_WORDS "NVRM: Xid"
+#define XID_START "NVRM: Xid ("
 #define SXID_START "nvidia-nvswitch"
 
 enum {
