@@ -86,7 +86,7 @@ def test_silence(node, agent):
         (["silence", "gpu.xid"], "--for"),
         (["silence", "gpu.xid", "--for", "soon"], "soon"),
         (["pause", "--for", "999d"], "at most 7d"),
-        (["clear", ""], "no rule"),
+        (["clear", ""], "is not a rule"),
         (["clear", "a", "b"], "does not take"),
         (["history", "--limit", "0"], "--limit"),
     ],
