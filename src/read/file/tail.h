@@ -28,6 +28,7 @@ struct tail {
     uint64_t backlog;       /* above 0 while some of what was there at first is unread */
     struct span unfinished; /* a last line with no end, once caught up */
     char block[LINE_LENGTH_MAX];
+    char padding[16]; /* log_skip_add() reads past the end of a line */
 };
 
 /* Returns 1 with one or more lines, borrowed until the next call; 0 when caught up; or an

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "read/kernel/log.h"
-#include "read/kernel/log_parser.h"
+#include "read/kernel/log_skip.h"
 
 enum {
     RECORDS_AT_ONCE = 512,
@@ -28,6 +28,7 @@ struct follower {
     int poller;
     struct kmsg kmsg;
     struct tail tail;
+    struct log_skip skip;
 
     bool caught_up;
     bool is_first_read; /* no record of this boot has been read from the device yet */
@@ -216,7 +217,7 @@ static int read_file(struct follower *follower, struct error *err)
         struct span line = span_take_field(&lines, '\n');
         follower->counts->lines++;
         follower->cursor->foreign |= from_start && !span_empty(span_trim(line));
-        log_parser_add(&follower->parser, line, false);
+        log_skip_add(&follower->skip, &follower->parser, line);
     }
     if (rc == 0)
         read_unfinished(follower);
