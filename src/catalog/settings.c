@@ -153,7 +153,7 @@ const struct setting settings_table[] = {
         "The directory that holds `proc/` and `sys/`; `/host` in a container."},
     [SETTING_KERNEL_LOG] = {"kernel_log", TYPE_TEXT, "/dev/kmsg",
         "The node's kernel log: the device, or a file in a form that `scan` takes. Only a check "
-        "with no `state_dir` can read gzip."},
+        "can read gzip, and it does not use the history then."},
     [SETTING_GPU_NVML_LIBRARY] = {"gpu.nvml_library", TYPE_TEXT, "libnvidia-ml.so.1",
         "NVIDIA's management library, by name or path. A name is looked for in `gpu.driver_root`, "
         "then in the library folders under `root`, and then by the dynamic loader."},

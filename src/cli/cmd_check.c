@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "cmdline/agent_client.h"
 #include "cmdline/command.h"
-#include "engine/check.h"
 #include "engine/local_run.h"
 #include "engine/node_set.h"
 #include "engine/scan.h"
@@ -105,19 +104,14 @@ static int check_with_agent(FILE *out, const struct run_config *config, enum rep
 static enum status check_alone(FILE *out, const struct run_config *config,
                                enum report_format format)
 {
-    /* A log on standard input is not the one that the stored state has followed. */
-    bool piped = strcmp(run_config_text(config, SETTING_KERNEL_LOG), "-") == 0;
-    if (piped || !local_run_is_possible(config)) {
-        AUTO(node_set_clear) struct node_set node_set = {&config->policy};
-        struct inspection *inspection = check_node(&node_set, config, INSPECT_NODE);
-        inspection_free(&inspection);
-        return show(out, node_set_report(&node_set, clock_wall_ms()), format);
-    }
     AUTO(local_run_end) struct local_run local = {0};
     struct error err;
-    if (local_run_begin(&local, config, &err) < 0)
+    if (local_run_log_is_stream(config) || !local_run_is_possible(config))
+        local_run_check_unsaved(&local, config, INSPECT_NODE);
+    else if (local_run_begin(&local, config, &err) == 0)
+        local_run_check(&local);
+    else
         return show_unreachable(out, config, format, &err);
-    local_run_check(&local);
     return show(out, monitor_report(local.monitor), format);
 }
 

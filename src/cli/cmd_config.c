@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cmdline/agent_client.h"
 #include "cmdline/command.h"
-#include "engine/check.h"
+#include "engine/local_run.h"
 #include "events/metric_set.h"
 #include "nhc/show_import.h"
 #include "show/inventory.h"
@@ -34,13 +34,11 @@ static int run_learn(const struct call *call)
     if (load_config(&config, call->options->config, call->options, &err) < 0)
         return fail(call->options, &err);
 
-    AUTO(node_set_clear) struct node_set node_set = {&config.policy};
-    AUTO(inspection_free)
-    struct inspection *inspection =
-        check_node(&node_set, &config, INSPECT_HARDWARE | INSPECT_EVERYTHING);
-    show_inventory(stdout, config.node, &inspection->snapshot, inspection->host.items);
+    AUTO(local_run_end) struct local_run local = {.is_beside_agent = agent_is_running(&config)};
+    local_run_check_unsaved(&local, &config, INSPECT_HARDWARE | INSPECT_EVERYTHING);
+    show_inventory(stdout, config.node, &local.inspection->snapshot, local.inspection->host.items);
 
-    struct report report = node_set_report(&node_set, clock_wall_ms());
+    struct report report = monitor_report(local.monitor);
     if (report.status != STATUS_HEALTHY) {
         fputs("sickbay: learn from a good node; this one is not healthy:\n", stderr);
         show_report(stderr, &report, FORMAT_TEXT);

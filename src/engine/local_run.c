@@ -2,8 +2,10 @@
 #include "engine/local_run.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -19,6 +21,19 @@ bool local_run_is_possible(const struct run_config *config)
     bool is_read_only = errno == EROFS;
     AUTO_FREE char *history = xasprintf("%s/history.db", folder);
     return is_read_only && access(history, R_OK) == 0;
+}
+
+bool local_run_log_is_stream(const struct run_config *config)
+{
+    const char *path = run_config_text(config, SETTING_KERNEL_LOG);
+    struct stat status;
+    if (strcmp(path, "-") == 0)
+        return true;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char magic[2];
+    return read(fd, magic, sizeof magic) == sizeof magic && memcmp(magic, "\x1f\x8b", 2) == 0;
 }
 
 int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err)
@@ -38,7 +53,9 @@ int local_run_begin(struct local_run *local, const struct run_config *config, st
     AUTO(saved_state_clear) struct saved_state memory = {0};
     saved_state_load(local->store, &memory, &local->trouble);
     local->unread = memory.unread;
+    local->host_checks = INSPECT_NODE;
     local->monitor = monitor_new(config);
+    monitor_set_watcher(local->monitor, WATCHER_CHECKS);
     monitor_restore(local->monitor, &memory);
     return 0;
 }
@@ -48,19 +65,21 @@ static struct inspection *inspect(const struct local_run *local)
     const struct run_config *config = monitor_config(local->monitor);
     int64_t timeout_ms = settings_duration_ms(&config->settings, SETTING_GPU_TIMEOUT);
     int64_t waited_s = (clock_uptime_ms() - local->began_ms) / SECOND_MS;
-    AUTO_FREE char *lock = monitor_probe_lock(config);
+    AUTO_FREE char *lock = local->is_beside_agent ? NULL : monitor_probe_lock(config);
     struct probe_wait wait = {MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
                               local->is_hurried};
 
-    return inspection_take(config, lock, wait, INSPECT_NODE);
+    return inspection_take(config, lock, wait, local->host_checks);
 }
 
 void local_run_save(struct local_run *local)
 {
     struct monitor *monitor = local->monitor;
-    monitor_cover_history(monitor, local->trouble.text[0] ? &local->trouble : NULL, local->unread);
+    if (local->store)
+        monitor_cover_history(monitor, local->trouble.text[0] ? &local->trouble : NULL,
+                              local->unread);
     json_decref(monitor_settle(monitor));
-    if (local->unread)
+    if (!local->store || local->unread)
         return;
 
     AUTO(store_batch_clear) struct store_batch batch = monitor_take_batch(monitor);
@@ -76,7 +95,10 @@ void local_run_look(struct local_run *local)
 
     if (!monitor_note_pause(monitor))
         local->inspection = inspect(local);
-    follower_catch_up(monitor_log(monitor));
+    if (!local->store && local_run_log_is_stream(monitor_config(monitor)))
+        monitor_read_whole_log(monitor);
+    else
+        follower_catch_up(monitor_log(monitor));
     local_run_judge_again(local);
 }
 
@@ -120,6 +142,16 @@ void local_run_check(struct local_run *local)
 {
     monitor_watch(local->monitor, monitor_config(local->monitor));
     look_and_save(local);
+}
+
+void local_run_check_unsaved(struct local_run *local, const struct run_config *config,
+                             unsigned host_checks)
+{
+    local->began_ms = clock_uptime_ms();
+    local->host_checks = host_checks;
+    local->monitor = monitor_new(config);
+    monitor_set_watcher(local->monitor, WATCHER_ONE_CHECK);
+    local_run_check(local);
 }
 
 static json_t *carry_out(struct local_run *local, const json_t *request)

@@ -7,8 +7,10 @@
 #include "engine/inspection.h"
 
 struct local_run {
-    bool is_hurried; /* set by the caller: it waits for no driver that is starting */
-    struct store *store;
+    bool is_hurried;      /* set by the caller: it waits for no driver that is starting */
+    bool is_beside_agent; /* set by the caller: skip the probe lock, which the agent always holds */
+    unsigned host_checks; /* as for host_reader_start() */
+    struct store *store;  /* NULL in a run that saves nothing */
     struct monitor *monitor;
     struct inspection *inspection; /* may be NULL */
     int64_t began_ms;
@@ -19,11 +21,18 @@ struct local_run {
 /* Whether there is a state directory that this process may write. */
 bool local_run_is_possible(const struct run_config *config);
 
+/* Whether the kernel log is standard input or gzip. A run that saves its position cannot use it. */
+bool local_run_log_is_stream(const struct run_config *config);
+
 /* Waits for another visit to end. Fails with -EBUSY if none does. */
 int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err);
 
 /* Reads the log from where it was left, probes, judges and saves. */
 void local_run_check(struct local_run *local);
+
+/* The same check, without local_run_begin(): it neither reads nor writes the history. */
+void local_run_check_unsaved(struct local_run *local, const struct run_config *config,
+                             unsigned host_checks);
 
 /* Its steps, for a caller that acts between them. monitor_watch() comes first, and there is one
  * look. */

@@ -12,6 +12,7 @@
 #include "judge/gpu/telemetry.h"
 #include "judge/lifecycle.h"
 #include "model/mark.h"
+#include "read/kernel/log.h"
 
 enum {
     UNSAVED_EVENTS_MAX = 1000
@@ -20,6 +21,7 @@ enum {
 struct monitor {
     const struct run_config *config;
     const struct clock *clock;
+    enum watcher watcher;
     struct settings_hash settings_hash;
     uint64_t version;
     json_t *pods;
@@ -117,6 +119,11 @@ void monitor_free(struct monitor **pointer)
     json_decref(monitor->new_events);
     json_decref(monitor->unsaved_events);
     free(monitor);
+}
+
+void monitor_set_watcher(struct monitor *monitor, enum watcher watcher)
+{
+    monitor->watcher = watcher;
 }
 
 void monitor_set_clock(struct monitor *monitor, const struct clock *clock)
@@ -219,6 +226,14 @@ static void observe_logged(void *context, const struct observation *observation)
     monitor_observe(monitor, seen);
 }
 
+void monitor_read_whole_log(struct monitor *monitor)
+{
+    const struct run_config *config = monitor->config;
+    log_read_own(&config->policy, (struct observer){observe_logged, monitor},
+                 run_config_text(config, SETTING_KERNEL_LOG), run_config_text(config, SETTING_ROOT),
+                 config->node);
+}
+
 static bool differ(const char *was, const char *now)
 {
     return *was && *now && strcmp(was, now) != 0;
@@ -253,8 +268,12 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
     free(monitor->state->name);
     monitor->state->name = xstrdup(config->node);
     const struct watch *watch = &monitor->state->watch;
-    struct watch_seen seen = {rebooted, now.since_boot_ms, !watch->on, watch->tick_wall_ms,
-                              MAX(watch_tick_uptime_ms(watch), 0)};
+    struct watch_seen seen = {rebooted,
+                              now.since_boot_ms,
+                              !watch->on,
+                              watch->tick_wall_ms,
+                              MAX(watch_tick_uptime_ms(watch), 0),
+                              monitor->watcher};
     monitor->settings_hash = settings_hash_of_policy(&config->policy);
     monitor_observe(monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT,
                                                   .text = span_of(monitor->settings_hash.text),

@@ -22,6 +22,9 @@ void monitor_free(struct monitor **pointer); /* accepts a pointer to NULL */
 void monitor_set_clock(struct monitor *monitor, const struct clock *clock);
 const struct clock *monitor_clock(const struct monitor *monitor);
 
+/* The default is WATCHER_AGENT. Set it before monitor_watch(). */
+void monitor_set_watcher(struct monitor *monitor, enum watcher watcher);
+
 /* If `saved` has a state, takes it over and drops the monitor's own. Call monitor_watch() next. */
 void monitor_restore(struct monitor *monitor, struct saved_state *saved);
 
@@ -51,6 +54,9 @@ struct report monitor_report(const struct monitor *monitor);
 /* The reader, which feeds this monitor; NULL before monitor_watch(). */
 struct follower *monitor_log(const struct monitor *monitor);
 struct follow_counts monitor_log_counts(const struct monitor *monitor);
+
+/* Reads all of a log that cannot be followed, such as standard input or a gzip file. */
+void monitor_read_whole_log(struct monitor *monitor);
 
 /* `observer` gets each observation from the kernel log just before the judge does. */
 void monitor_set_log_observer(struct monitor *monitor, struct observer observer);

@@ -85,15 +85,11 @@ static void observe(void *context, const struct observation *observation)
 static struct node_state *judge_log(const struct run_config *config)
 {
     struct judge_step step = {node_state_new(config->node), &config->policy};
-    int64_t now_ms = clock_wall_ms();
-    struct log_reader *reader =
-        log_reader_new(step.policy, (struct observer){observe, &step}, now_ms);
-    struct error in_coverage;
-    log_read_own(reader, run_config_text(config, SETTING_KERNEL_LOG),
-                 run_config_text(config, SETTING_ROOT), config->node, &in_coverage);
-    log_reader_finish(reader);
+    log_read_own(step.policy, (struct observer){observe, &step},
+                 run_config_text(config, SETTING_KERNEL_LOG), run_config_text(config, SETTING_ROOT),
+                 config->node);
     observe(&step, &(struct observation){OBSERVED_TICK, config->node, step.state->boot,
-                                         SOURCE_AGENT, now_ms});
+                                         SOURCE_AGENT, clock_wall_ms()});
     return step.state;
 }
 

@@ -28,6 +28,7 @@ static void code_verdict(const struct codec *codec, struct verdict *verdict)
     CODE_NAME("status", verdict->status, status_names);
     CODE_NAME("remedy", verdict->remedy, remedy_names);
     CODE_FLAG("certain", verdict->certain);
+    CODE_FLAG("unconfirmed", verdict->unconfirmed);
     CODE_NAME("outcome", verdict->outcome, outcomes);
 }
 

@@ -103,12 +103,13 @@ static char *what_clears(const struct node_state *state, const struct policy *po
                 ? " The proof command must pass too."
                 : "");
 
-    if (state->watch.on && fault_awaits_new_part(fault))
+    bool is_saved = state->watch.on && state->watch.watcher != WATCHER_ONE_CHECK;
+    if (is_saved && fault_awaits_new_part(fault))
         return xstrdup("Only sickbay clear, once the part has been replaced.");
     const struct gpu_vendor *vendor = gpu_vendor_of_rule(fault->key.rule);
     if (vendor && rule == vendor->error_rule && verdict.remedy == REMEDY_RESET_GPU)
         rule = &rules[RULE_GPU_RESET_REQUIRED];
-    if (!state->watch.on || rule->latched || verdict.status != STATUS_UNHEALTHY)
+    if (!is_saved || rule->latched || verdict.status != STATUS_UNHEALTHY)
         return xstrdup(rule->clears);
     return xasprintf("%s Then %s of probation. Or %ssickbay clear.", rule->clears, probation.text,
                      lifecycle_expires(policy, fault) ? "24 clean hours, or " : "");

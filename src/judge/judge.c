@@ -90,6 +90,7 @@ static void apply_settings(const struct judge_step *step, struct fault *fault)
         verdict = gpu_judge_of(fault)->verdict_again(step->policy, fault, verdict);
     else if (span_starts(span_of(fault->key.rule), "site."))
         verdict = rule_verdict(rule); /* a site's; healthy if it is gone */
+    verdict.unconfirmed = fault->verdict.unconfirmed;
 
     if (policy_mode(step->policy, fault->key.rule) == MODE_OFF ||
         (fault->state == FINDING_PROBATION &&
@@ -107,6 +108,7 @@ static void judge_watch(const struct judge_step *step)
 
     drill_stop(step); /* it outlives neither the agent nor the settings that began it */
     watch->on = true;
+    watch->watcher = seen->watcher;
     step->state->repair.blind_age_ms = watch->age_ms;
     watch->tick_wall_ms = step->observation->time_ms;
     if (seen->rebooted) {

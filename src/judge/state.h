@@ -24,6 +24,7 @@ struct verdict {
     bool certain;
     unsigned outcome;          /* an index into the vendor's outcomes; 0 for none */
     enum gpu_vendor_id vendor; /* of the outcome */
+    bool unconfirmed;          /* the fault must last to count, and has not been seen to */
 };
 
 /* Why a fault is on probation, or history. */
@@ -159,8 +160,9 @@ struct silence {
 /* The timers of a node that is judged again and again, by an agent or by checks that remember. */
 struct watch {
     bool on;
-    int64_t age_ms;    /* since it was first watched; the other times are on this scale */
-    int64_t uptime_ms; /* the boot clock at that age */
+    enum watcher watcher; /* not saved: each run begins with OBSERVED_WATCH */
+    int64_t age_ms;       /* since it was first watched; the other times are on this scale */
+    int64_t uptime_ms;    /* the boot clock at that age */
     int64_t tick_age_ms, tick_wall_ms;
     int64_t booting_until_ms; /* kept even for a node that is not watched */
     int64_t grace_until_ms, paused_until_ms;

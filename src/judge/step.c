@@ -77,6 +77,8 @@ struct verdict step_tune(const struct judge_step *step, const char *rule, struct
         verdict.status = (enum status)status;
     if (policy_mode(step->policy, rule) == MODE_REPORT)
         verdict.status = MIN(verdict.status, STATUS_DEGRADED);
+    if (verdict.unconfirmed && verdict.status == STATUS_UNHEALTHY)
+        verdict.status = STATUS_DEGRADED;
     verdict.certain &= verdict.status == STATUS_UNHEALTHY;
     return verdict;
 }
@@ -141,6 +143,20 @@ struct fault *step_find(const struct judge_step *step, struct fault_key key)
 {
     key.drill = step->observation->drill;
     return node_state_find(step->state, &key);
+}
+
+bool step_finds_confirmed(const struct judge_step *step, struct fault_key key)
+{
+    const struct fault *fault = step_find(step, key);
+    return fault && fault->state == FINDING_ACTIVE && !fault->verdict.unconfirmed;
+}
+
+bool step_report_unconfirmed(const struct judge_step *step, struct verdict *verdict,
+                             struct evidence *evidence)
+{
+    verdict->unconfirmed = true;
+    text_append(evidence->text, sizeof evidence->text, "; it has not been seen to last");
+    return !step->state->watch.on || step->state->watch.watcher != WATCHER_AGENT;
 }
 
 bool step_finds_active(const struct judge_step *step, struct fault_key key)

@@ -49,6 +49,13 @@ struct fault *step_find(const struct judge_step *step, struct fault_key key);
 
 /* Whether step_find() would give an active fault. */
 bool step_finds_active(const struct judge_step *step, struct fault_key key);
+bool step_finds_confirmed(const struct judge_step *step, struct fault_key key); /* and active */
+
+/* For a fault that must last, and has not yet: marks the verdict and the evidence, and returns
+ * whether to report it. The agent does not, because it will soon read again. Anything else does,
+ * because its next reading may be hours away or never come. */
+bool step_report_unconfirmed(const struct judge_step *step, struct verdict *verdict,
+                             struct evidence *evidence);
 
 /* Makes a source blind. If it is already, the first cause stands. */
 void step_go_blind(const struct judge_step *step, enum source source, struct evidence cause);

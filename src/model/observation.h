@@ -89,6 +89,13 @@ struct message_seen {
     int64_t logged_uptime_ms; /* as its line gives it, or 0 */
 };
 
+/* What takes the readings of a live node. */
+enum watcher {
+    WATCHER_AGENT,
+    WATCHER_CHECKS,    /* checks that share a history */
+    WATCHER_ONE_CHECK, /* a check that saves nothing */
+};
+
 struct watch_seen {
     bool rebooted;
     struct reading since_boot_ms;
@@ -96,6 +103,8 @@ struct watch_seen {
     /* For a replay, as is the observation's text, which has the policy's config/settings_hash.h. */
     bool afresh;                         /* nothing was remembered */
     int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
+
+    enum watcher watcher;
 };
 
 struct operator_command {

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cmdline/agent_client.h"
 #include "cmdline/command.h"
-#include "engine/check.h"
+#include "engine/local_run.h"
 #include "jobs/gpu_jobs.h"
 #include "show/json.h"
 #include "usage/report.h"
@@ -24,8 +24,9 @@ static int request_table(const struct run_config *config, json_t **out, struct e
 
 static json_t *read_table(const struct run_config *config)
 {
-    AUTO(node_set_clear) struct node_set node_set = {&config->policy};
-    AUTO(inspection_free) struct inspection *inspection = check_node(&node_set, config, 0);
+    AUTO(local_run_end) struct local_run local = {0};
+    local_run_check_unsaved(&local, config, 0);
+    const struct inspection *inspection = local.inspection;
     const struct gpu_use *use = &inspection->measured.use;
 
     json_auto_t *gpu_jobs = json_object();
@@ -35,8 +36,7 @@ static json_t *read_table(const struct run_config *config)
     gpu_jobs_add_holdings(gpu_jobs, use, &holdings);
 
     AUTO(node_report_clear) struct node_report node = {0};
-    struct report report = node_set_report(&node_set, 0);
-    report.get_node(report.context, 0, &node);
+    monitor_node_report(local.monitor, &node);
     AUTO(telemetry_clear)
     struct telemetry all = telemetry_join(&inspection->measured.telemetry, &inspection->scraped);
     return gpus_json(&node, &all, &holdings);

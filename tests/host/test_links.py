@@ -12,6 +12,7 @@ from machines import DRIVE, GPUS, HCAS, NIC, SWITCH, UPSTREAM, faults
 HOST_SOURCES = ("pcie", "network", "memory", "disks", "sensors", "mounts", "services", "commands")
 AT_ONCE = "rules: [{name: pcie.narrowed, window: 0s}]"
 NARROWED = [("pcie.narrowed", f"gpu/{GPUS[0]}", "unhealthy")]
+UNCONFIRMED = [("pcie.narrowed", f"gpu/{GPUS[0]}", "unknown")]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,8 @@ def test_a_gpus_lost_lanes_count_only_under_load(hgx, load, gigatransfers, is_fa
 
     shutil.rmtree(hgx.folder / "state")
     stated = f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]"
-    assert faults(hgx.check_with(stated)) == NARROWED * is_fault
+    assert faults(hgx.check_with(stated)) == UNCONFIRMED * is_fault
+    assert faults(hgx.check_with(f"{stated}\n{AT_ONCE}")) == NARROWED * is_fault
     assert faults(hgx.check()) == [("pcie.narrow", f"gpu/{GPUS[0]}", "degraded")] * is_fault
 
 
@@ -80,9 +82,9 @@ def test_a_gpus_loss_of_lanes_must_last(hgx):
     for lanes in 16, 8, 16, 8:
         time.sleep(0.1)
         hgx.set_link(GPUS[0], lanes)
-        assert hgx.watch(text=briefly).findings == []
+        assert faults(hgx.watch(text=briefly)) == UNCONFIRMED * (lanes == 8)
     time.sleep(0.1)
-    assert hgx.watch().findings == []
+    assert faults(hgx.watch()) == UNCONFIRMED
     result = hgx.watch(text=briefly)
     assert faults(result) == NARROWED
     assert "has 8 lanes; it has had 16" in result.findings[0]["evidence"][0]
@@ -141,8 +143,8 @@ def test_a_link_that_was_always_narrow_is_degraded_unless_its_slot_is(hgx):
 def test_stated_lanes_need_no_baseline_and_allow_a_narrow_slot(hgx):
     hgx.set_lanes(GPUS[0], 8)
     assert hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 8}}]").findings == []
-    result = hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]")
-    assert faults(result) == [("pcie.narrowed", f"gpu/{GPUS[0]}", "unhealthy")]
+    result = hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]\n{AT_ONCE}")
+    assert faults(result) == NARROWED
 
 
 @pytest.mark.parametrize("width", [0, 63, 255, "Unknown"])
@@ -298,7 +300,7 @@ def test_mig_on_another_gpu_explains_no_link_that_was_down_before(hgx):
 def test_a_gpu_that_does_not_join_its_fabric(hgx):
     hgx.gpus[GPUS[0]]["fabric"] = 2
     assert faults(hgx.check()) == [("gpu.fabric-down", f"gpu/{GPUS[0]}", "degraded")]
-    assert faults(hgx.watch()) == []
+    assert faults(hgx.watch()) == [("gpu.fabric-down", f"gpu/{GPUS[0]}", "degraded")]
     result = hgx.watch(text="rules: [{name: gpu.fabric-down, window: 0s}]")
     assert faults(result) == [("gpu.fabric-down", f"gpu/{GPUS[0]}", "unhealthy")]
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import machines
-from agent import Agent
+from agent import age_by
 from gpu_jobs import start_job
 from harness import GPU, Node, dmesg, is_running, sickbay, wait_until, xid
 from machines import faults
@@ -24,12 +24,6 @@ AMD, DISPLAY, VGA, ACCELERATOR = "0x1002", "0x038000", "0x030000", "0x120000"
 def detail(result, source):
     (row,) = (row for row in result.node["coverage"] if row["source"] == source)
     return row["detail"]
-
-
-def age_by(node, seconds):
-    age = "'$.judge.watch.age_ms'"
-    aged = f"json_set(body, {age}, ifnull(body ->> {age}, 0) + {seconds * 1000})"
-    Agent(node).query(f"UPDATE checkpoints SET body = {aged}")
 
 
 def calls(node):
@@ -192,7 +186,7 @@ def test_a_pause_ends_both_probes(node, agent):
         ("nvmlDeviceGetGpuFabricInfoV", "FABRIC_MANAGER_STATUS", "gpu.fabric-failed"),
     ],
 )
-def test_coverage_names_a_refused_reading_and_its_rule(node, call, field, rule):
+def test_coverage_names_a_forbidden_reading_and_its_rule(node, call, field, rule):
     assert "refused" not in equip(node).run("check").out
     node.gpus[GPU][call] = NO_PERMISSION
     words = f"NVML refused DCGM_FI_DEV_{field}, so {rule} is not checked"

@@ -136,7 +136,7 @@ def test_a_recovery_gets_a_window(hgx, shift, summary):
     rule = "gpu.fabric-recovering"
     hgx.gpus[GPUS[0]].update(fabric_mask=mask_with(shift, 1), fabric_summary=summary)
     assert faults(hgx.check()) == [(rule, FIRST, "degraded")]
-    assert faults(hgx.watch()) == []
+    assert faults(hgx.watch()) == [(rule, FIRST, "degraded")]
     assert faults(hgx.watch(text=at_once(rule))) == [(rule, FIRST, "unhealthy")]
     hgx.gpus[GPUS[0]].update(fabric_mask=HEALTHY_MASK, fabric_summary=1)
     assert faults(hgx.watch()) == []

@@ -140,3 +140,10 @@ class Agent:
             rows = database.execute(sql).fetchall()
             database.commit()
             return rows
+
+
+def age_by(node, seconds):
+    """Makes that much time seem to have passed since the last saved check."""
+    age = "'$.judge.watch.age_ms'"
+    aged = f"json_set(body, {age}, ifnull(body ->> {age}, 0) + {seconds * 1000})"
+    Agent(node).query(f"UPDATE checkpoints SET body = {aged}")

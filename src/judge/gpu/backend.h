@@ -37,9 +37,8 @@ struct gpu_judge {
 
     /* Judges the error codes that an exporter gives. */
     void (*judge_exported_errors)(const struct tested_gpu *gpu);
-    /* Adjusts the finding that a metric is about to raise. Returns false for a rule that needs no
-     * knowledge of the vendor's. */
-    bool (*classify_metric)(const struct tested_gpu *gpu, const struct rule *rule, double value,
+    /* Adjusts the finding that a metric is about to raise, if its rule needs that. */
+    void (*classify_metric)(const struct tested_gpu *gpu, const struct rule *rule, double value,
                             struct metric_finding *finding);
 };
 

@@ -48,29 +48,23 @@ static struct fault_key key_of(const struct tested_gpu *gpu, const struct field_
 }
 
 static void raise_finding(const struct tested_gpu *gpu, const struct field_rule *row, double value,
-                          struct evidence evidence)
+                          bool is_confirmed, struct evidence evidence)
 {
     const struct judge_step *step = gpu->step;
     const struct gpu_judge *judge = gpu_judges[step->observation->telemetry->vendor];
     struct metric_finding it = {key_of(gpu, row), rule_verdict(row->rule), evidence};
 
-    if (!judge->classify_metric(gpu, row->rule, value, &it) && row->window_ms &&
-        !step->state->watch.on && it.verdict.status > STATUS_DEGRADED) {
-        it.verdict = (struct verdict){STATUS_DEGRADED, it.verdict.remedy};
-        text_append(it.evidence.text, sizeof it.evidence.text,
-                    "; one reading cannot show that it lasts");
-    }
-    reading_raise(step, it.key, it.verdict, it.evidence);
+    judge->classify_metric(gpu, row->rule, value, &it);
+    if (is_confirmed ||
+        (!row->must_last && step_report_unconfirmed(step, &it.verdict, &it.evidence)))
+        reading_raise(step, it.key, it.verdict, it.evidence);
 }
 
-/* A finding that is over its limit, but has not been for long, is neither raised nor passed. */
 static bool has_lasted(const struct judge_step *step, const struct field_rule *row,
                        struct fault_key key, uint64_t trend)
 {
-    if (!step->state->watch.on)
-        return !row->must_last || !row->window_ms;
     return row->test == TEST_RATE || !row->window_ms || trend_hold(step, trend) >= row->window_ms ||
-           step_finds_active(step, key);
+           step_finds_confirmed(step, key);
 }
 
 static void test_part(const struct tested_gpu *gpu, const struct field_rule *row,
@@ -97,8 +91,9 @@ static void test_part(const struct tested_gpu *gpu, const struct field_rule *row
 
     if (!is_met(row, value, limit))
         reading_pass(step, key);
-    else if (has_lasted(step, row, key, trend_name(&key, part)))
-        raise_finding(gpu, row, value, describe(row, field_name(it).text, value, limit));
+    else
+        raise_finding(gpu, row, value, has_lasted(step, row, key, trend_name(&key, part)),
+                      describe(row, field_name(it).text, value, limit));
 }
 
 void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row)

@@ -81,15 +81,21 @@ static void raise_gpu_lanes(struct candidate candidate, const struct host_item *
 {
     const struct judge_step *step = candidate.step;
     const struct fault *known = step_find(step, candidate.key);
-    enum finding_state state = known ? known->state : FINDING_HISTORY;
-    int64_t window_ms =
-        step->state->watch.on ? policy_figures(step->policy, candidate.rule).window_ms : 0;
+    bool is_open =
+        step_finds_confirmed(step, candidate.key) ||
+        (known && known->state == FINDING_PROBATION && !host_item_is(device, VALUE_SLOWED));
+    if (!is_open && !is_under_load(step, device))
+        return;
 
-    if (state == FINDING_ACTIVE ||
-        (state == FINDING_PROBATION && !host_item_is(device, VALUE_SLOWED)) ||
-        (is_under_load(step, device) &&
-         trend_hold(step, trend_name(&candidate.key, "")) >= window_ms))
-        candidate_raise(candidate, evidence);
+    int64_t window_ms = policy_figures(step->policy, candidate.rule).window_ms;
+    if (!is_open && trend_hold(step, trend_name(&candidate.key, "")) < window_ms) {
+        /* Degraded would let a check exit with 0 on a link that has probably lost lanes. */
+        if (step_tune(step, candidate.key.rule, candidate.verdict).status == STATUS_UNHEALTHY)
+            candidate.verdict.status = STATUS_UNKNOWN;
+        if (!step_report_unconfirmed(step, &candidate.verdict, &evidence))
+            return;
+    }
+    candidate_raise(candidate, evidence);
 }
 
 static void raise_lanes(struct candidate candidate, const struct host_item *device,

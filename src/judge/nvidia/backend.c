@@ -62,15 +62,13 @@ static void name_refusals(const struct gpu_snapshot *snapshot, struct evidence *
                     rules[RULE_GPU_REPAIR_PENDING].name);
 }
 
-static bool classify_metric(const struct tested_gpu *gpu, const struct rule *rule, double value,
+static void classify_metric(const struct tested_gpu *gpu, const struct rule *rule, double value,
                             struct metric_finding *finding)
 {
-    if (rule == &rules[RULE_GPU_RECOVERY_ACTION]) {
+    if (rule == &rules[RULE_GPU_RECOVERY_ACTION])
         finding->verdict = outcome_verdict(xid_recovery_outcome(metric_count(value)));
-        return true;
-    }
     if (rule != &rules[RULE_GPU_ECC] && rule != &rules[RULE_GPU_REPAIR_PENDING])
-        return false;
+        return;
 
     bool can_contain = !gpu->model || gpu->model->generation >= GENERATION_AMPERE;
     if (!ecc_classify_memory_error(gpu->step, &gpu->state->pci, can_contain, &finding->verdict,
@@ -78,7 +76,6 @@ static bool classify_metric(const struct tested_gpu *gpu, const struct rule *rul
         reading_pass(gpu->step, finding->key);
         finding->key = fault_key_at(RULE_GPU_CONTAINED, &gpu->state->pci, 0);
     }
-    return true;
 }
 
 const struct gpu_judge nvidia_judge = {

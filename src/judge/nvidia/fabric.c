@@ -23,7 +23,7 @@ bool gpu_finding_is_open(const struct judge_step *step, enum rule_id rule,
                          const struct driver_gpu *gpu)
 {
     const struct fault *known = step_find(step, fault_key_at(rule, &gpu->pci, 0));
-    return known && known->state != FINDING_HISTORY;
+    return known && known->state != FINDING_HISTORY && !known->verdict.unconfirmed;
 }
 
 static bool is_alone(const struct judge_step *step)
@@ -41,17 +41,17 @@ static void raise_finding(const struct judge_step *step, enum rule_id id,
     struct fault_key key = fault_key_at(id, &gpu->pci, 0);
     struct verdict verdict = rule_verdict(rule);
 
-    bool is_due = true;
     if (rule->window_ms) {
         bool has_lasted =
             trend_hold(step, trend_name(&key, "")) >= policy_figures(step->policy, rule).window_ms;
-        is_due = !fabric_may_be_training(state) && (has_lasted || !state->watch.on);
-        is_doubtful |= !state->watch.on; /* one reading cannot show that it lasts */
+        if (!gpu_finding_is_open(step, id, gpu) &&
+            (fabric_may_be_training(state) ||
+             (!has_lasted && !step_report_unconfirmed(step, &verdict, &evidence))))
+            return;
     }
     if (is_doubtful)
         verdict.status = STATUS_DEGRADED;
-    if (is_due || gpu_finding_is_open(step, id, gpu))
-        probe_findings_raise_as(step, id, &gpu->pci, verdict, evidence);
+    probe_findings_raise_as(step, id, &gpu->pci, verdict, evidence);
 }
 
 /* These have been reported to read Not Started while they work. Their Fabric Manager runs in the

@@ -124,8 +124,8 @@ static int take_quoted(struct scraping *scraping, const struct lines *lines, str
     struct span label = span_of(parser->name);
     char node[NODE_NAME_SIZE];
     bool has_prefix = false;
-    FOR_EACH_GPU_VENDOR (vendor)
-        has_prefix |= span_find(line, vendor->series_prefix) != NULL;
+    FOR_EACH_GPU_VENDOR(vendor)
+    has_prefix |= span_find(line, vendor->series_prefix) != NULL;
     if (!has_prefix)
         return 0;
     while (!scrape_sample_vendor(line) && !scrape_is_heading(line))
@@ -265,10 +265,13 @@ int log_read_saved(struct log_reader *reader, const char *path, const char *name
     return read_log(reader, path, NULL, name, err);
 }
 
-int log_read_own(struct log_reader *reader, const char *path, const char *root, const char *node,
-                 struct error *err)
+void log_read_own(const struct policy *policy, struct observer observer, const char *path,
+                  const char *root, const char *node)
 {
-    return read_log(reader, path, root, node, err);
+    struct log_reader *reader = log_reader_new(policy, observer, clock_wall_ms());
+    struct error in_coverage;
+    read_log(reader, path, root, node, &in_coverage);
+    log_reader_finish(reader);
 }
 
 int64_t log_first_time(const char *path, int64_t now_ms)

@@ -24,9 +24,10 @@ int log_read_saved(struct log_reader *reader, const char *path, const char *name
                    struct error *err);
 
 /* Reads the log of `node` only, which may be empty. It never waits for a writer. Records that the
- * kernel has overwritten are read from the journal under `root`. */
-int log_read_own(struct log_reader *reader, const char *path, const char *root, const char *node,
-                 struct error *err);
+ * kernel has overwritten are read from the journal under `root`. A failure is reported as coverage.
+ */
+void log_read_own(const struct policy *policy, struct observer observer, const char *path,
+                  const char *root, const char *node);
 
 /* Copies a node's own log unchanged: all that the device holds, or a file's last `limit` bytes. */
 int log_copy(const char *path, size_t limit, FILE *out, struct error *err);
