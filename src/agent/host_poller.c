@@ -80,7 +80,7 @@ static void walk(struct beat *beat)
     beat->ended =
         xcheck(event_new(host_poller->loop->base, fd, fd < 0 ? 0 : EV_READ, on_ended, beat));
     host_poller->loop->set_timeout(beat->ended,
-                                   fd < 0 ? 0 : host_reader_patience_ms(config, beat->what));
+                                   fd < 0 ? 0 : host_reader_timeout_ms(config, beat->what));
 }
 
 void host_poller_tick(struct host_poller *host_poller)

@@ -38,7 +38,7 @@ bool local_run_log_is_stream(const struct run_config *config)
 
 int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err)
 {
-    int64_t commands_ms = host_reader_patience_ms(config, INSPECT_COMMANDS);
+    int64_t commands_ms = host_reader_timeout_ms(config, INSPECT_COMMANDS);
     int64_t patience_ms =
         MAX(settings_duration_ms(&config->settings, SETTING_GPU_TIMEOUT), commands_ms) +
         SECOND_MS / 2;

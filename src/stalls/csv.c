@@ -187,7 +187,7 @@ static int read_line(struct csv *csv, struct error *err)
 {
     struct span line;
     int rc = lines_next(csv->lines, &line, err);
-    if (lines_look_binary(csv->lines))
+    if (lines_seem_binary(csv->lines))
         return error_set(err, -EINVAL, "this is not text; save it as CSV in UTF-8");
     if (rc < 0)
         csv->line = 0; /* the error is about the whole file */

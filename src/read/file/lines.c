@@ -77,7 +77,7 @@ bool lines_more_follows(const struct lines *lines)
     return lines->cut && !lines->unterminated;
 }
 
-bool lines_look_binary(const struct lines *lines)
+bool lines_seem_binary(const struct lines *lines)
 {
     return lines->has_controls;
 }

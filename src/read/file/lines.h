@@ -34,7 +34,7 @@ bool lines_unterminated(const struct lines *lines);
 bool lines_more_follows(const struct lines *lines);
 
 /* Whether the file began with some control bytes, but too few to refuse it. */
-bool lines_look_binary(const struct lines *lines);
+bool lines_seem_binary(const struct lines *lines);
 
 /* Applies the same cleanup to a block that was read some other way. Returns its new length. */
 size_t lines_normalize(char *text, size_t length);

@@ -224,7 +224,7 @@ void host_reader_serve_if_child(int argc, char **argv)
     _exit(0);
 }
 
-int64_t host_reader_patience_ms(const struct run_config *config, unsigned what)
+int64_t host_reader_timeout_ms(const struct run_config *config, unsigned what)
 {
     const json_t *commands = expected_get(config->policy.expected, SETTING_COMMANDS);
     int64_t longest_ms =
@@ -250,7 +250,7 @@ void host_reader_start(struct host_reader *host_reader, const struct run_config 
     char *const argv[] = {program_invocation_name, INSPECT_COMMAND, size, NULL};
 
     *host_reader = (struct host_reader){
-        .what = what, .deadline_ms = clock_uptime_ms() + host_reader_patience_ms(config, what)};
+        .what = what, .deadline_ms = clock_uptime_ms() + host_reader_timeout_ms(config, what)};
     if (what && child_start(argv, sizeof(struct shared_sources), &host_reader->child,
                             &host_reader->error) == 0)
         child_send_request(&host_reader->child, text, strlen(text));

@@ -29,7 +29,7 @@ struct host_reading {
 };
 
 /* The longest that a reading can take. */
-int64_t host_reader_patience_ms(const struct run_config *config, unsigned what);
+int64_t host_reader_timeout_ms(const struct run_config *config, unsigned what);
 
 void host_reader_start(struct host_reader *host_reader, const struct run_config *config,
                        unsigned what);

@@ -179,7 +179,7 @@ static int read_file(struct log_parser *parser, struct scraping *scraping, const
     parser->end_ms = time_of_line(lines_last(lines), &parser->calendar);
     if (parser->recognised || (scraping && (scraping->has_headings || scraping->has_samples)))
         return 0;
-    if (lines_look_binary(lines))
+    if (lines_seem_binary(lines))
         return error_set(err, -EILSEQ, "%s is binary, not a kernel log", title);
     if (span_empty(lines_last(lines)))
         return refuse_empty(parser, title, err);
