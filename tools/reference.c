@@ -83,7 +83,7 @@ static void print_rules(void)
         else
             printf("%s%s | %s", status_names[rule->status], certainty(rule->status, rule->certain),
                    remedy_names[rule->remedy]);
-        show_limits(stdout, policy_figures(&(struct policy){0}, rule));
+        show_limits(stdout, policy_limits(&(struct policy){0}, rule));
         printf(" | %s | %s |\n", rule->clears, rule->basis);
     }
 }

@@ -28,7 +28,8 @@ int policy_status(const struct policy *policy, const char *rule)
 static struct limits default_limits(const struct rule *rule)
 {
     struct limits limits = {rule->unit, rule->limit, rule->window_ms > 0, rule->window_ms};
-    FOR_EACH_FIELD_RULE (row) {
+    FOR_EACH_FIELD_RULE(row)
+    {
         if (row->rule != rule)
             continue;
         limits = (struct limits){rule->unit, field_rule_limit(row, NULL), row->window_ms > 0,
@@ -37,7 +38,7 @@ static struct limits default_limits(const struct rule *rule)
     return limits;
 }
 
-struct limits policy_figures(const struct policy *policy, const struct rule *rule)
+struct limits policy_limits(const struct policy *policy, const struct rule *rule)
 {
     const json_t *tuning = rule->name ? tuning_of(policy, rule->name) : NULL;
     struct limits limits = default_limits(rule);
@@ -49,7 +50,7 @@ struct limits policy_figures(const struct policy *policy, const struct rule *rul
 
 struct field_rule policy_field_rule(const struct policy *policy, const struct field_rule *row)
 {
-    struct limits limits = policy_figures(policy, row->rule);
+    struct limits limits = policy_limits(policy, row->rule);
     struct field_rule tuned = *row;
     tuned.window_ms = limits.window_ms;
     if (json_path_at(tuning_of(policy, row->rule->name), "limit")) {
@@ -72,7 +73,7 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
         return error_set(err, -EINVAL,
                          "%s only reports that something is unknown, so it takes no status", name);
 
-    struct limits own = default_limits(rule), set = policy_figures(policy, rule);
+    struct limits own = default_limits(rule), set = policy_limits(policy, rule);
     if (json_path_at(tuning, "limit") && (!own.unit || set.limit < 0))
         return error_set(err, -EINVAL, "%s has no %slimit", name, own.unit ? "negative " : "");
     if (json_path_at(tuning, "window") && !own.has_window)
@@ -86,7 +87,8 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
 static const struct field *find_missing_field(const struct policy *policy, const struct rule *rule)
 {
     const struct field *missing = NULL;
-    FOR_EACH_FIELD_RULE (row) {
+    FOR_EACH_FIELD_RULE(row)
+    {
         if (row->rule != rule || rule->read_by != SOURCE_GPU_METRICS)
             continue;
         missing = field_by_id(row->field).field;

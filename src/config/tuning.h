@@ -29,7 +29,7 @@ enum rule_mode policy_mode(const struct policy *policy, const char *rule);
 int policy_status(const struct policy *policy, const char *rule);
 
 /* Returns the rule's limit and window, with the site's changes. */
-struct limits policy_figures(const struct policy *policy, const struct rule *rule);
+struct limits policy_limits(const struct policy *policy, const struct rule *rule);
 
 /* Returns a copy of the row with the site's limit and window. */
 struct field_rule policy_field_rule(const struct policy *policy, const struct field_rule *row);

@@ -59,7 +59,7 @@ static void apply_settings(const struct recheck *recheck, const struct judge_ste
 {
     const struct policy *was = &recheck->agent.policy, *now = step->policy;
     const struct rule *rule = policy_rule(now, fault->key.rule);
-    double limit = policy_figures(now, rule).limit;
+    double limit = policy_limits(now, rule).limit;
 
     if (has_other_match(recheck, fault->key.rule))
         step_close(step, fault, ENDING_SETTINGS);
@@ -67,7 +67,7 @@ static void apply_settings(const struct recheck *recheck, const struct judge_ste
         return;
     if (rule->code_name)
         gpu_judge_of(fault)->apply_settings(step, was, fault);
-    else if (rule->past_limit && limit != policy_figures(was, rule).limit)
+    else if (rule->past_limit && limit != policy_limits(was, rule).limit)
         step_overrule(step, fault,
                       (double)fault->streak > limit
                           ? (struct verdict){rule->past_limit, REMEDY_INSPECT}

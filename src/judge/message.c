@@ -96,6 +96,6 @@ void judge_message(const struct judge_step *step)
         return;
     fault->logged_uptime_ms = seen->message.logged_uptime_ms;
     fault->cause_remains |= seen->message.gave_up;
-    if (rule->past_limit && (double)fault->streak > policy_figures(step->policy, rule).limit)
+    if (rule->past_limit && (double)fault->streak > policy_limits(step->policy, rule).limit)
         step_set_verdict(step, fault, (struct verdict){rule->past_limit, REMEDY_INSPECT});
 }

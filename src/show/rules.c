@@ -28,7 +28,7 @@ json_t *rule_json(const struct policy *policy, const struct rule *rule)
         "next_step", rule->next_step,
         "clears", rule->clears,
         "mode", rule_mode_names[policy_mode(policy, rule->name)],
-        "defaults", limits_json(policy_figures(&(struct policy){0}, rule)),
+        "defaults", limits_json(policy_limits(&(struct policy){0}, rule)),
         "set", tuning);
     // clang-format on
     return object;

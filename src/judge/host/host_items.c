@@ -50,7 +50,7 @@ void candidate_lost(struct candidate candidate, const json_t *entry,
     const struct judge_step *step = candidate.step;
     const struct baseline *baseline = baseline_find(step, baseline_name);
     int64_t window_ms =
-        entry_duration_ms(entry, "window", policy_figures(step->policy, candidate.rule).window_ms);
+        entry_duration_ms(entry, "window", policy_limits(step->policy, candidate.rule).window_ms);
     bool was_here = baseline && baseline->boot == step->state->boot;
 
     if (was_here && trend_hold(step, trend_name(&candidate.key, "")) < window_ms &&
@@ -62,7 +62,7 @@ void candidate_lost(struct candidate candidate, const json_t *entry,
 
 void candidate_growth(struct candidate candidate, const char *counter, struct reading count)
 {
-    struct limits limits = policy_figures(candidate.step->policy, candidate.rule);
+    struct limits limits = policy_limits(candidate.step->policy, candidate.rule);
     if (!count.known || lifecycle_is_booting(candidate.step->state))
         return;
     struct reading growth =
@@ -77,7 +77,7 @@ void candidate_growth(struct candidate candidate, const char *counter, struct re
                                       limits.limit));
 }
 
-bool is_outside(const json_t *range, struct reading amount, uint64_t whole)
+bool is_out_of_range(const json_t *range, struct reading amount, uint64_t whole)
 {
     struct range parsed;
     return amount.known && range && range_parse(json_path_string(range), &parsed) &&

@@ -38,7 +38,7 @@ void candidate_lost(struct candidate candidate, const json_t *entry, struct base
 void candidate_growth(struct candidate candidate, const char *counter, struct reading count);
 
 /* `range` is a value from the settings. Returns false if it is NULL or the amount is unknown. */
-bool is_outside(const json_t *range, struct reading amount, uint64_t whole);
+bool is_out_of_range(const json_t *range, struct reading amount, uint64_t whole);
 
 /* Each returns the number of things that it checked. */
 size_t judge_pcie(const struct judge_step *step);

@@ -141,7 +141,7 @@ static void judge_capacity(const struct judge_step *step, const struct host_item
                                  capacity.free.value, capacity.total.value);
 
     for (size_t i = 0; i < ARRAY_LEN(amounts); i++)
-        if (is_outside(json_path_at(entry, capacity.keys[i]), amounts[i], usable))
+        if (is_out_of_range(json_path_at(entry, capacity.keys[i]), amounts[i], usable))
             candidate_raise(i ? candidate
                               : candidate_make(step, RULE_MOUNT_WRONG, mount->name, entry),
                             evidence_text("%s; %s should be %s", evidence.text, capacity.keys[i],

@@ -87,7 +87,7 @@ static void raise_gpu_lanes(struct candidate candidate, const struct host_item *
     if (!is_open && !is_under_load(step, device))
         return;
 
-    int64_t window_ms = policy_figures(step->policy, candidate.rule).window_ms;
+    int64_t window_ms = policy_limits(step->policy, candidate.rule).window_ms;
     if (!is_open && trend_hold(step, trend_name(&candidate.key, "")) < window_ms) {
         /* Degraded would let a check exit with 0 on a link that has probably lost lanes. */
         if (step_tune(step, candidate.key.rule, candidate.verdict).status == STATUS_UNHEALTHY)
@@ -188,7 +188,7 @@ static void judge_count(const struct judge_step *step, const char *type, const j
     size_t present = 0, had = 0, gone_count = 0;
     FOR_EACH_ITEM (item, step)
         present += host_item_is_fixed_device(item, type);
-    if (is_outside(expected, (struct reading){true, present}, present))
+    if (is_out_of_range(expected, (struct reading){true, present}, present))
         candidate_missing(
             candidate_make(step, RULE_PCIE_MISSING, type, NULL),
             evidence_text("the bus shows %zu of the type %s that are not virtual; it should be %s",

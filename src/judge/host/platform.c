@@ -118,7 +118,7 @@ static void judge_controller(const struct judge_step *step, const struct host_it
      * cleared. */
     struct candidate candidate =
         candidate_make(step, RULE_MEMORY_ERROR_RATE, controller->name, NULL);
-    struct limits limits = policy_figures(step->policy, candidate.rule);
+    struct limits limits = policy_limits(step->policy, candidate.rule);
     candidate_growth(candidate, "corrected errors", host_item_get(controller, VALUE_CORRECTED));
     if (!trends_restarts(step, &candidate.key) &&
         (double)daily.value > limits.limit * fmax((double)DAY_MS / (double)limits.window_ms, 1))

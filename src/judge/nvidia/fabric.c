@@ -43,7 +43,7 @@ static void raise_finding(const struct judge_step *step, enum rule_id id,
 
     if (rule->window_ms) {
         bool has_lasted =
-            trend_hold(step, trend_name(&key, "")) >= policy_figures(step->policy, rule).window_ms;
+            trend_hold(step, trend_name(&key, "")) >= policy_limits(step->policy, rule).window_ms;
         if (!gpu_finding_is_open(step, id, gpu) &&
             (fabric_may_be_training(state) ||
              (!has_lasted && !step_report_unconfirmed(step, &verdict, &evidence))))

@@ -71,7 +71,7 @@ static bool judge_links(const struct judge_step *step, const struct driver_gpu *
     /* A card with no bridge has no link up. But bridges join cards in pairs, so of an even number
      * it is never the only one. */
     bool should_be_linked = up || (peers.unlinked == 1 && gpu_count % 2 == 0);
-    if (is_outside(stated, (struct reading){true, (uint64_t)up}, GPU_LINKS_MAX))
+    if (is_out_of_range(stated, (struct reading){true, (uint64_t)up}, GPU_LINKS_MAX))
         probe_findings_raise_as(
             step, RULE_GPU_NVLINK_DOWN, &gpu->pci, verdict,
             evidence_text("%d links are up; expect.nvlinks is %s", up, json_path_string(stated)));
