@@ -16,7 +16,7 @@ PORTS_GIVEN = set()
 
 
 def free_port():
-    """Never the same twice, since it may be a while before it is bound."""
+    """Never returns a port twice, because the caller may not bind it at once."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as server:
             port = server.getsockname()[1]
@@ -118,19 +118,19 @@ class Agent:
         return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
 
     def probe_pid(self):
-        """The child that reads the host is there only now and then."""
+        """Waits until the probe is the only child. The host reader's child comes and goes."""
         return int(wait_until(lambda: len(pids := self.children()) == 1 and pids)[0])
 
     @contextmanager
     def history_write_locked(self):
-        """It can be read, but not written."""
+        """The history can be read, but not written."""
         with closing(sqlite3.connect(self.database, timeout=30)) as database:
             database.execute("BEGIN IMMEDIATE")
             yield
 
     @contextmanager
     def history_locked(self):
-        """Against readers too, so nobody may have it open."""
+        """Locks out readers too. No other connection may be open at the start."""
         with closing(sqlite3.connect(self.database)) as database:
             database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
             yield
