@@ -86,8 +86,7 @@ static int make_feeds(struct fleet *fleet, const struct options *options, struct
     for (size_t i = 0; i < options->followed_count; i++)
         feeds[count++] = follow_feed(options->followed[i]);
     if (option_given(options, OPTION_SLURM)) /* the followed logs have the other events */
-        feeds[count++] =
-            options->followed_count ? slurm_gone_feed(&fleet->config) : slurm_feed(&fleet->config);
+        feeds[count++] = slurm_feed(&fleet->config, options->followed_count > 0);
     if (run_config_flag(&fleet->config, SETTING_KUBERNETES_ENABLED))
         feeds[count++] = kubernetes_gone_feed(&fleet->config);
     if (run_config_flag(&fleet->config, SETTING_FLEET_EVICT))

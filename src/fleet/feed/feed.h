@@ -30,8 +30,8 @@ struct feed kube_feed_make(const struct run_config *config,
 /* Borrows `path`, which need not exist yet. */
 struct feed follow_feed(const char *path);
 
-struct feed slurm_feed(const struct run_config *config);
-struct feed slurm_gone_feed(const struct run_config *config); /* reports only nodes that are gone */
+/* With `only_gone`, it reports only the nodes that are gone. */
+struct feed slurm_feed(const struct run_config *config, bool only_gone);
 struct feed kubernetes_gone_feed(const struct run_config *config);
 struct feed eviction_feed(const struct run_config *config);
 

@@ -206,17 +206,10 @@ static void free_slurm(void *slurm)
     free(slurm);
 }
 
-struct feed slurm_feed(const struct run_config *config)
+struct feed slurm_feed(const struct run_config *config, bool only_gone)
 {
     struct slurm *slurm = xcalloc(1, sizeof *slurm);
     *slurm = slurm_make(&config->settings, SLURM_TIMEOUT_MS);
     return (struct feed){settings_duration_ms(&config->settings, SETTING_FLEET_INTERVAL),
-                         poll_controller, free_slurm, slurm};
-}
-
-struct feed slurm_gone_feed(const struct run_config *config)
-{
-    struct feed feed = slurm_feed(config);
-    feed.poll = poll_gone;
-    return feed;
+                         only_gone ? poll_gone : poll_controller, free_slurm, slurm};
 }
