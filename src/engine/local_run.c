@@ -39,24 +39,24 @@ bool local_run_log_is_stream(const struct run_config *config)
 int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err)
 {
     int64_t commands_ms = host_reader_timeout_ms(config, INSPECT_COMMANDS);
-    int64_t patience_ms =
+    int64_t wait_ms =
         MAX(settings_duration_ms(&config->settings, SETTING_GPU_TIMEOUT), commands_ms) +
         SECOND_MS / 2;
     local->began_ms = clock_uptime_ms();
     local->store = store_new(run_config_text(config, SETTING_STATE_DIR), false);
-    int rc = store_lock(local->store, patience_ms, err);
+    int rc = store_lock(local->store, wait_ms, err);
     if (rc == -EBUSY && !local->is_hurried) /* the other visit's driver may be starting */
         rc = store_lock(local->store, probe_start_allowance_ms(&config->settings), err);
     if (rc == -EBUSY)
         return rc;
 
-    AUTO(saved_state_clear) struct saved_state memory = {0};
-    saved_state_load(local->store, &memory, &local->trouble);
-    local->unread = memory.unread;
+    AUTO(saved_state_clear) struct saved_state saved = {0};
+    saved_state_load(local->store, &saved, &local->history_error);
+    local->unread = saved.unread;
     local->host_checks = INSPECT_NODE;
     local->monitor = monitor_new(config);
     monitor_set_watcher(local->monitor, WATCHER_CHECKS);
-    monitor_restore(local->monitor, &memory);
+    monitor_restore(local->monitor, &saved);
     return 0;
 }
 
@@ -76,18 +76,18 @@ void local_run_save(struct local_run *local)
 {
     struct monitor *monitor = local->monitor;
     if (local->store)
-        monitor_cover_history(monitor, local->trouble.text[0] ? &local->trouble : NULL,
+        monitor_cover_history(monitor, local->history_error.text[0] ? &local->history_error : NULL,
                               local->unread);
     json_decref(monitor_settle(monitor));
     if (!local->store || local->unread)
         return;
 
     AUTO(store_batch_clear) struct store_batch batch = monitor_take_batch(monitor);
-    if (store_write(local->store, &batch, &local->trouble) < 0)
-        monitor_cover_history(monitor, &local->trouble, false);
+    if (store_write(local->store, &batch, &local->history_error) < 0)
+        monitor_cover_history(monitor, &local->history_error, false);
 }
 
-void local_run_look(struct local_run *local)
+void local_run_read(struct local_run *local)
 {
     struct monitor *monitor = local->monitor;
     monitor_cover(monitor, SOURCE_AGENT, COVERAGE_UNUSED, "");
@@ -132,16 +132,16 @@ void local_run_judge_again(struct local_run *local)
     monitor_inspect(local->monitor, &local->inspection->host);
 }
 
-static void look_and_save(struct local_run *local)
+static void read_and_save(struct local_run *local)
 {
-    local_run_look(local);
+    local_run_read(local);
     local_run_save(local);
 }
 
 void local_run_check(struct local_run *local)
 {
     monitor_watch(local->monitor, monitor_config(local->monitor));
-    look_and_save(local);
+    read_and_save(local);
 }
 
 void local_run_check_unsaved(struct local_run *local, const struct run_config *config,
@@ -154,7 +154,7 @@ void local_run_check_unsaved(struct local_run *local, const struct run_config *c
     local_run_check(local);
 }
 
-static json_t *carry_out(struct local_run *local, const json_t *request)
+static json_t *run_command(struct local_run *local, const json_t *request)
 {
     monitor_watch(local->monitor, monitor_config(local->monitor));
     json_auto_t *answer = control_is_operator_command(request)
@@ -163,9 +163,9 @@ static json_t *carry_out(struct local_run *local, const json_t *request)
     if (request_text(answer, "error"))
         return STEAL(answer);
 
-    look_and_save(local);
-    if (local->trouble.text[0])
-        return control_error("%s", local->trouble.text);
+    read_and_save(local);
+    if (local->history_error.text[0])
+        return control_error("%s", local->history_error.text);
     json_object_set_new(answer, "status",
                         json_string(status_names[monitor_report(local->monitor).status]));
     return STEAL(answer);
@@ -182,11 +182,11 @@ static json_t *explain(struct monitor *monitor, const json_t *request)
 
 json_t *local_run_answer(struct local_run *local, const json_t *request)
 {
-    if (local->trouble.text[0])
-        return control_error("%s", local->trouble.text);
+    if (local->history_error.text[0])
+        return control_error("%s", local->history_error.text);
     if (control_is_operator_command(request) ||
         strcmp(request_text(request, "command"), "leftovers") == 0)
-        return carry_out(local, request);
+        return run_command(local, request);
     if (strcmp(request_text(request, "command"), "explain") == 0)
         return explain(local->monitor, request);
 

@@ -14,8 +14,8 @@ struct local_run {
     struct monitor *monitor;
     struct inspection *inspection; /* may be NULL */
     int64_t began_ms;
-    struct error trouble; /* with the history; may be empty */
-    bool unread;          /* and so must not be written over */
+    struct error history_error; /* with the history; may be empty */
+    bool unread;                /* and so must not be written over */
 };
 
 /* Whether there is a state directory that this process may write. */
@@ -36,7 +36,7 @@ void local_run_check_unsaved(struct local_run *local, const struct run_config *c
 
 /* Its steps, for a caller that acts between them. monitor_watch() comes first, and there is one
  * look. */
-void local_run_look(struct local_run *local);
+void local_run_read(struct local_run *local);
 void local_run_judge_again(struct local_run *local);
 void local_run_save(struct local_run *local);
 

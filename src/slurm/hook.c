@@ -53,7 +53,7 @@ json_t *hook_run(const struct run_config *config, bool is_prolog)
     AUTO(drainer_clear) struct drainer drainer;
     drainer_init(&drainer, local.monitor, SLURM_HURRIED_MS);
     monitor_watch(local.monitor, config);
-    local_run_look(&local);
+    local_run_read(&local);
     json_decref(monitor_settle(local.monitor));
     if (!is_prolog || drainer_may_refuse(&drainer))
         run_requests(&drainer, &local);
