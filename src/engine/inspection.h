@@ -10,7 +10,7 @@
 
 struct inspection {
     struct gpu_snapshot snapshot;
-    bool missed_start; /* the probe was hurried, and ended while the driver was starting */
+    bool missed_start; /* with is_hurried, the probe ended while the driver was starting */
     struct measurement measured;
     struct telemetry scraped;
     struct host_reading host;

@@ -17,7 +17,7 @@ bool local_run_is_possible(const struct run_config *config)
     const char *folder = run_config_text(config, SETTING_STATE_DIR);
     if (access(folder, W_OK | X_OK) == 0)
         return true;
-    /* A disk that has turned read-only does not make this a node with no history. */
+    /* If the disk has become read-only, the history must still be read. */
     bool is_read_only = errno == EROFS;
     AUTO_FREE char *history = xasprintf("%s/history.db", folder);
     return is_read_only && access(history, R_OK) == 0;
@@ -45,7 +45,7 @@ int local_run_begin(struct local_run *local, const struct run_config *config, st
     local->began_ms = clock_uptime_ms();
     local->store = store_new(run_config_text(config, SETTING_STATE_DIR), false);
     int rc = store_lock(local->store, wait_ms, err);
-    if (rc == -EBUSY && !local->is_hurried) /* the other visit's driver may be starting */
+    if (rc == -EBUSY && !local->is_hurried) /* the other run may be waiting for the driver */
         rc = store_lock(local->store, probe_start_allowance_ms(&config->settings), err);
     if (rc == -EBUSY)
         return rc;
@@ -174,7 +174,7 @@ static json_t *run_command(struct local_run *local, const json_t *request)
 static json_t *explain(struct monitor *monitor, const json_t *request)
 {
     if (!monitor_state(monitor)->watch.on) {
-        monitor_watch(monitor, monitor_config(monitor)); /* which tells of a lost history */
+        monitor_watch(monitor, monitor_config(monitor)); /* this reports a lost history */
         monitor_cover(monitor, SOURCE_AGENT, COVERAGE_BLIND, "no check of this node is on record");
     }
     return control_explain(monitor, request);

@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* local_run: a node's stored state, held for a moment where no agent runs. It gives a check from
- * cron or a scheduler the agent's memory, and carries out the same requests. */
+/* local_run: does the agent's work once, where no agent runs. It loads the node's history, checks
+ * the node or answers a request, and saves the result. A check can also run without the history. */
 #pragma once
 
 #include "engine/control.h"
 #include "engine/inspection.h"
 
 struct local_run {
-    bool is_hurried;      /* set by the caller: it waits for no driver that is starting */
+    bool is_hurried;      /* set by the caller: give a starting driver no extra time */
     bool is_beside_agent; /* set by the caller: skip the probe lock, which the agent always holds */
     unsigned host_checks; /* as for host_reader_start() */
     struct store *store;  /* NULL in a run that saves nothing */
     struct monitor *monitor;
     struct inspection *inspection; /* may be NULL */
     int64_t began_ms;
-    struct error history_error; /* with the history; may be empty */
-    bool unread;                /* and so must not be written over */
+    struct error history_error; /* empty if there is none */
+    bool unread;                /* the history could not be read, so it must not be overwritten */
 };
 
 /* Whether there is a state directory that this process may write. */
@@ -24,18 +24,18 @@ bool local_run_is_possible(const struct run_config *config);
 /* Whether the kernel log is standard input or gzip. A run that saves its position cannot use it. */
 bool local_run_log_is_stream(const struct run_config *config);
 
-/* Waits for another visit to end. Fails with -EBUSY if none does. */
+/* Locks and loads the history. Fails with -EBUSY if another process keeps it locked too long. */
 int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err);
 
-/* Reads the log from where it was left, probes, judges and saves. */
+/* Reads the node and the new lines of the log, judges them and saves the result. */
 void local_run_check(struct local_run *local);
 
 /* The same check, without local_run_begin(): it neither reads nor writes the history. */
 void local_run_check_unsaved(struct local_run *local, const struct run_config *config,
                              unsigned host_checks);
 
-/* Its steps, for a caller that acts between them. monitor_watch() comes first, and there is one
- * look. */
+/* The steps of local_run_check(), for a caller that acts between them. Call monitor_watch() first,
+ * and local_run_read() only once. */
 void local_run_read(struct local_run *local);
 void local_run_judge_again(struct local_run *local);
 void local_run_save(struct local_run *local);
