@@ -109,7 +109,7 @@ def test_control_characters_never_reach_the_terminal(tmp_path, form):
         assert len(result.json["nodes"]) == 2
 
 
-def test_findings_past_the_limit_are_counted_and_a_grave_one_is_kept(scan):
+def test_findings_past_the_limit_are_counted_and_an_unhealthy_one_is_kept(scan):
     result = scan(dmesg(*(f"nfs: server s{i} not responding" for i in range(5000)), xid(79)))
     assert (result.code, result.node["left_out"]) == (1, 5000)
 

@@ -156,9 +156,9 @@ def test_the_probe_ends_with_its_parent(node):
     wait_until(lambda: not is_running(node.calls.read_text().split()[0]))
 
 
-@pytest.mark.parametrize(("deed", "cause"), [("crash", "died in"), (4, "NO_PERMISSION")])
-def test_a_probe_that_cannot_see_is_unknown(node, deed, cause):
-    node.gpus[SECOND]["live"] = deed
+@pytest.mark.parametrize(("behaviour", "cause"), [("crash", "died in"), (4, "NO_PERMISSION")])
+def test_a_probe_that_cannot_see_is_unknown(node, behaviour, cause):
+    node.gpus[SECOND]["live"] = behaviour
     result = node.check()
     assert (result.code, result.coverage["nvml"], result.gpus[GPU]) == (2, "blind", "healthy")
     assert cause in result.out
@@ -169,7 +169,7 @@ def test_gpus_with_no_library_are_unknown(node):
     assert (result.code, result.coverage["nvml"], "/no/such.so" in result.out) == (2, "blind", True)
 
 
-def test_a_job_that_sees_only_its_own_gpu_does_not_condemn_the_rest(node):
+def test_a_job_that_sees_only_its_own_gpu_finds_no_fault_in_the_rest(node):
     (node.root / "dev").mkdir()
     for name in ("nvidiactl", "nvidia0"):
         (node.root / "dev" / name).touch()
@@ -232,7 +232,7 @@ def test_gpus_that_are_not_the_drivers(node):
         f"NVRM: GPU {GPU}: RmInitAdapter failed! (0x24:0x72:1568)",
     ],
 )
-def test_what_a_tenant_can_provoke_yields_to_the_probe(node, message):
+def test_a_message_that_a_job_can_cause_ends_if_the_probe_works(node, message):
     node.write_log(message)
     result = node.check()
     assert (result.code, result.findings[0]["state"]) == (0, "history")
@@ -241,7 +241,7 @@ def test_what_a_tenant_can_provoke_yields_to_the_probe(node, message):
 @pytest.mark.parametrize(
     "message", [xid(109), f"NVRM: Attempting to remove device {GPU} with non-zero usage count!"]
 )
-def test_a_logged_fault_stands_though_the_probe_works(node, message):
+def test_a_logged_fault_stays_though_the_probe_works(node, message):
     node.write_log(message)
     assert node.check().gpus == only(node, GPU, "unhealthy")
     node.write_log(BANNER)
@@ -268,7 +268,7 @@ def test_xid_159_is_harmless_without_uvm(node):
 
 
 @pytest.mark.parametrize(("minutes", "status"), [(5, "degraded"), (90, "healthy")])
-def test_a_stall_fades(node, minutes, status):
+def test_an_old_stall_stops_counting(node, minutes, status):
     then = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(minutes=minutes)
     node.log.write_text(f"{then.isoformat()} other kernel: nfs: server s not responding\n")
     assert node.check().statuses == {"n1": status}
@@ -307,7 +307,7 @@ def test_the_kernels_own_log_is_read_or_the_cause_is_given(node):
     assert node.check("kernel_log=/dev/kmsg").coverage["kernel_log"] == expected
 
 
-def test_a_contained_error_excuses_nothing_after_a_driver_reload(node):
+def test_a_contained_error_explains_no_ecc_count_after_a_driver_reload(node):
     node.write_log(xid(94), DRIVER_LOAD)
     node.gpus[GPU]["ecc"] = 5
     assert node.check().finding(status="unhealthy")["rule"] == "gpu.ecc"
@@ -319,5 +319,5 @@ def test_a_gpu_handed_over_to_vfio_has_left_its_driver(node):
     assert node.check().code == 0
 
 
-def test_an_empty_pipe_is_no_quiet_log(node):
+def test_an_empty_pipe_is_not_an_empty_log(node):
     assert node.check("kernel_log=-").coverage["kernel_log"] == "blind"

@@ -1,4 +1,4 @@
-"""After `sickbay clear`, a finding that rests on a counter counts only what is new."""
+"""After `sickbay clear`, a finding that is based on a counter counts only what is new."""
 
 import pytest
 

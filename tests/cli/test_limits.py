@@ -203,11 +203,11 @@ def is_dropped(client):
         return True
 
 
-@pytest.mark.parametrize("door", ["socket", "http"])
-def test_the_agent_drops_a_long_request_and_the_oldest_of_a_crowd(agent, door):
+@pytest.mark.parametrize("transport", ["socket", "http"])
+def test_the_agent_drops_a_long_request_and_the_oldest_of_too_many(agent, transport):
     def connect():
         address = ("127.0.0.1", agent.port)
-        client = agent.connect() if door == "socket" else socket.create_connection(address)
+        client = agent.connect() if transport == "socket" else socket.create_connection(address)
         client.settimeout(8)  # before the deadline would drop it anyway
         return clients.enter_context(client)
 
@@ -221,7 +221,7 @@ def test_the_agent_drops_a_long_request_and_the_oldest_of_a_crowd(agent, door):
         assert agent.get("/healthz").status == 200 and "status" in agent.ask({"command": "status"})
 
 
-def test_the_agent_refuses_orders_past_their_limits(agent):
+def test_the_agent_refuses_commands_past_their_limits(agent):
     def refusal(command, target="gpu.xid", for_ms=60_000):
         return agent.ask({"command": command, "target": target, "for_ms": for_ms}).get("error")
 

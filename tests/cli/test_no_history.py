@@ -87,7 +87,7 @@ def test_a_compressed_log_is_read(node):
     assert check_both_ways(node).finding(xid=79)["status"] == "unhealthy"
 
 
-def test_only_a_saved_finding_speaks_of_probation(node):
+def test_only_a_saved_finding_mentions_probation(node):
     node.gpus[GPU]["live"] = 15
     assert "probation" not in node.check().finding(rule="gpu.lost")["clears"]
     (node.folder / "state").mkdir()

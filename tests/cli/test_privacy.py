@@ -41,7 +41,7 @@ def names_the_process(text):
 
 
 def ask_as(agent, uid, request):
-    """The kernel notes who connects."""
+    """The agent gets the uid from the kernel, so connect as that user."""
     with socket.socket(socket.AF_UNIX) as client, client.makefile() as answers:
         client.settimeout(30)
         os.seteuid(uid)
@@ -120,7 +120,7 @@ def test_the_port_names_no_process(node, agent):
     assert evidence["gpu.missing@gpu"] == ["gpu.expect is 8; the bus shows 4 and NVML lists 4"]
 
 
-def test_a_user_gets_the_account_of_their_own_job_only(shared):
+def test_a_user_gets_the_record_of_their_own_job_only(shared):
     node = equip(shared.node)
     start_job(node, 12, GPU)
     shared.start("gpu.interval=1s")

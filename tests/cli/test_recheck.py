@@ -196,8 +196,8 @@ def test_a_promoted_field_that_the_agent_does_not_read(node, agent):
     assert (result.code, [f["subject"] for f in result.findings]) == (1, [f"gpu/{GPU}"])
 
 
-@pytest.mark.parametrize("trouble", ["paused", "stuck"])
-def test_no_probe_starts_while_the_agent_is(node, agent, trouble):
+@pytest.mark.parametrize("condition", ["paused", "stuck"])
+def test_no_probe_starts_while_the_agent_is(node, agent, condition):
     copy = node.folder / "other-driver"
     library = shutil.copy(BUILD / "tests/nvml-old/libnvidia-ml.so.1", node.folder)
     agent.start()
@@ -210,7 +210,7 @@ def test_no_probe_starts_while_the_agent_is(node, agent, trouble):
         return result.code, bool(calls.read_text())
 
     assert probes() == (0, True)
-    if trouble == "paused":
+    if condition == "paused":
         node.run("pause")
     else:
         node.gpus[GPU]["live"] = "hang"
