@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/child.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/span.h"
 
 /* Records do not use standard output, where a vendor's library may print. */
@@ -109,15 +109,13 @@ void *child_begin(size_t shared_size)
     if (shared == MAP_FAILED)
         _exit(1);
 
-    DIR *open_files = opendir("/proc/self/fd");
+    AUTO(file_close_directory) DIR *open_files = opendir("/proc/self/fd");
     for (struct dirent *entry; open_files && (entry = readdir(open_files));) {
         uint64_t fd = 0;
         if (span_to_number(span_of(entry->d_name), &fd) && fd > RECORD_FD &&
             (int)fd != dirfd(open_files))
             close((int)fd);
     }
-    if (open_files)
-        closedir(open_files);
     return shared;
 }
 

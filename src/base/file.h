@@ -3,7 +3,6 @@
 #pragma once
 
 #include <dirent.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"

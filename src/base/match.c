@@ -2,7 +2,6 @@
 #include "base/match.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "base/pattern.h"
 #include "base/text.h"

@@ -70,6 +70,6 @@ void gpu_jobs_add_holdings(const json_t *known, const struct gpu_use *use,
         struct holding *added =
             json_object_size(job) ? holdings_add(holdings, &user->pci, owner, alias) : NULL;
         if (added)
-            added->uid = (uid_t)json_integer_value(json_path_at(job, "uid"));
+            added->uid = (uid_t)json_path_integer(job, "uid");
     }
 }

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-#include "base/text.h"
 #include "jobs/job_states.h"
 #include "jobs/membership.h"
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "jobs/job_states.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/text.h"

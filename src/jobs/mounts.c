@@ -2,7 +2,6 @@
 #include "jobs/mounts.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/mountinfo.h"

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "jobs/user_jobs.h"
 
-#include <errno.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -101,7 +99,7 @@ static void read_job(const json_t *object, const char *node, struct job_reading 
 {
     int state = text_index(job_state_names, json_path_text(object, "state"));
     job->state = state < 0 ? JOB_UNKNOWN : (enum job_state)state;
-    job->uid = (uid_t)json_integer_value(json_path_at(object, "uid"));
+    job->uid = (uid_t)json_path_integer(object, "uid");
     job->mount_hangs = json_is_true(json_path_at(object, "mount_hangs"));
     job->unkillable = json_is_true(json_path_at(object, "unkillable"));
     READ_TEXT(job->id, object, "job_id");

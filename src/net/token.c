@@ -2,9 +2,9 @@
 #include "net/token.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/file.h"
-#include "base/span.h"
 
 enum {
     TOKEN_FILE_MAX = 4096

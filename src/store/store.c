@@ -46,10 +46,8 @@ struct store *store_new(const char *directory, bool is_long_lived)
  * A file whose mode cannot be changed, as on a read-only disk, must still be read. */
 static void make_files_private(const char *directory)
 {
-    DIR *files = opendir(directory);
-    if (!files)
-        return;
-    for (const struct dirent *file; (file = readdir(files));) {
+    AUTO(file_close_directory) DIR *files = opendir(directory);
+    for (const struct dirent *file; files && (file = readdir(files));) {
         struct stat status;
         struct span name = span_of(file->d_name);
         if ((span_starts(name, "history.db") || span_starts(name, "fleet.backlog")) &&
@@ -57,7 +55,6 @@ static void make_files_private(const char *directory)
             S_ISREG(status.st_mode) && (status.st_mode & 077))
             (void)!fchmodat(dirfd(files), file->d_name, status.st_mode & 0700, 0);
     }
-    closedir(files);
 }
 
 int store_lock(struct store *store, int64_t wait_ms, struct error *err)

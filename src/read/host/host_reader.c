@@ -65,7 +65,7 @@ static struct host_source host_source_of(const struct host_children *children, e
 
 static int64_t timeout_of(const struct host_children *children)
 {
-    return json_integer_value(json_path_at(children->request, "timeout_ms"));
+    return json_path_integer(children->request, "timeout_ms");
 }
 
 /* Returns true in the new process. */
@@ -210,7 +210,7 @@ void host_reader_serve_if_child(int argc, char **argv)
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_signal, NULL);
-    json_int_t what = json_integer_value(json_path_at(children.request, "what"));
+    json_int_t what = json_path_integer(children.request, "what");
     if (what & INSPECT_COMMANDS)
         run_commands(&children);
     if (what & INSPECT_HARDWARE) {
