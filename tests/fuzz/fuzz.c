@@ -48,7 +48,7 @@ const char *fuzz_folder(void)
     return folder;
 }
 
-const struct run_config *fuzz_site(void)
+const struct run_config *fuzz_config(void)
 {
     if (config.settings.entries)
         return &config;

@@ -29,7 +29,7 @@ void fuzz_mutated(struct span input, uint64_t *seed);
 const char *fuzz_folder(void);
 
 /* Returns the default settings, for a node n1 whose root is that folder. */
-const struct run_config *fuzz_site(void);
+const struct run_config *fuzz_config(void);
 
 /* Returns the path of an in-memory file that holds `text` until the next call. */
 const char *fuzz_file(struct span text);

@@ -64,8 +64,8 @@ void fuzz(struct span input)
         server = server_new(base, socket_listen_unix(path, &(struct error){""}),
                             (struct server_role){false, on_request});
     }
-    monitor = monitor_new(fuzz_site());
-    monitor_watch(monitor, fuzz_site());
+    monitor = monitor_new(fuzz_config());
+    monitor_watch(monitor, fuzz_config());
     monitor_adopt(monitor, span_of(MARK));
     while (!span_empty(input))
         ask(span_take_field(&input, '\n'));

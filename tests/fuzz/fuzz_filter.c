@@ -30,7 +30,7 @@ void fuzz(struct span input)
 {
     static struct metric_set metrics;
     struct error err = {""};
-    int rc = metrics.count ? 0 : metric_set_load(&metrics, &fuzz_site()->settings, &err);
+    int rc = metrics.count ? 0 : metric_set_load(&metrics, &fuzz_config()->settings, &err);
     assert(rc == 0);
 
     AUTO_FREE char *pattern = fuzz_string(span_take_field(&input, '\n'));

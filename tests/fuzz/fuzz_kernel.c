@@ -45,7 +45,7 @@ void fuzz(struct span input)
     AUTO_FREE char *text = fuzz_copy(input, 0);
     struct span cleaned = {text, text + lines_normalize(text, span_len(input))};
 
-    AUTO(node_set_clear) struct node_set full = {&fuzz_site()->policy};
+    AUTO(node_set_clear) struct node_set full = {&fuzz_config()->policy};
     AUTO(node_set_clear) struct node_set skipped = {full.policy};
     read_lines(cleaned, NULL, &full);
     read_lines(cleaned, &(struct log_skip){0}, &skipped);

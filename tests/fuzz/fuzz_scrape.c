@@ -20,7 +20,7 @@ void fuzz(struct span input)
 {
     read_as_served(input);
 
-    AUTO(node_set_clear) struct node_set node_set = {&fuzz_site()->policy};
+    AUTO(node_set_clear) struct node_set node_set = {&fuzz_config()->policy};
     struct log_reader *reader =
         log_reader_new(node_set.policy, node_set_observer(&node_set), FUZZ_NOW_MS);
     struct error err = {""};

@@ -18,7 +18,8 @@ static int check_settings(struct span text)
     if (rc < 0)
         return rc;
 
-    AUTO(run_config_clear) struct run_config config = {{json_copy(fuzz_site()->settings.entries)}};
+    AUTO(run_config_clear)
+    struct run_config config = {{json_copy(fuzz_config()->settings.entries)}};
     json_object_update(config.settings.entries, found);
     rc = run_config_complete(&config, &err);
     return rc < 0 ? rc : metric_set_check(&config.settings, &err);

@@ -104,7 +104,7 @@ void fuzz(struct span input)
     static struct feed controller;
     static struct slurm slurm;
     if (!controller.poll) {
-        controller = slurm_feed(fuzz_site(), false);
+        controller = slurm_feed(fuzz_config(), false);
         slurm = (struct slurm){xstrdup(fuzz_folder()), json_array()};
     }
     printed = input;
