@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What sinfo, squeue and scontrol print, and the marks in a drain's reason. A tab in the input ends
- * a cell. This file takes the place of base/program.c at link time, so nothing can be run. */
+/* Fuzzes the parsers of sinfo, squeue and scontrol output, and of the marks in a drain reason. A
+ * tab in the input ends a cell. This file replaces base/program.c at link time, so no program can
+ * be run. */
 #include "fuzz.h"
 
 #include <stdlib.h>
@@ -35,7 +36,7 @@ int program_run(const struct program *program UNUSED, char **out, struct error *
     return 0;
 }
 
-/* These three take what the fleet would store. */
+/* These three replace the functions that store the fleet's events. */
 
 json_t *feed_event(const struct run_config *config UNUSED, const char *scheduler UNUSED, json_t *id,
                    int64_t time_ms UNUSED, const char *type UNUSED, const char *message,
@@ -71,7 +72,7 @@ static void read_jobs(struct slurm *slurm)
     }
 }
 
-/* An agent writes again the marks that it adopts. */
+/* An agent writes adopted marks again, so a parsed mark must survive formatting. */
 static void read_marks(const char *reason)
 {
     AUTO_FREE char *lines = reason_marks(reason);
