@@ -20,12 +20,12 @@ static const struct rule base_rule = {
 
 static int refuse_field(const char *name, struct error *err)
 {
-    const struct field *nearest = gpu_vendors[0]->fields;
+    const char *nearest = "";
     FOR_EACH_FIELD (field)
-        if (text_distance(name, field->name) < text_distance(name, nearest->name))
-            nearest = field;
+        if (!*nearest || text_distance(name, field->name) < text_distance(name, nearest))
+            nearest = field->name;
     return error_set(err, -EINVAL, "no profile has a field \"%.80s\"; the nearest is %s", name,
-                     field_spell(nearest->name, 0).text);
+                     field_spell(nearest, 0).text);
 }
 
 static const struct gpu_vendor *field_vendor(const struct field *wanted)
