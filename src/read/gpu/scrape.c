@@ -8,6 +8,22 @@
 #include "base/text.h"
 #include "read/gpu/backend.h"
 
+const struct gpu_vendor *scrape_sample_vendor(struct span line)
+{
+    span_skip_blanks(&line);
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (span_starts(line, vendor->series_prefix))
+            return vendor;
+    return NULL;
+}
+
+bool scrape_is_heading(struct span line)
+{
+    span_skip_blanks(&line);
+    return (span_take(&line, "# TYPE ") || span_take(&line, "# HELP ")) &&
+           !is_blank(span_peek(line, 0)) && scrape_sample_vendor(line);
+}
+
 struct scraped_node *scrape_node(struct scrape *scrape, struct span name)
 {
     char printable[NODE_NAME_SIZE];

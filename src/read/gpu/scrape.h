@@ -27,24 +27,20 @@ struct scrape {
     struct field_part last_field;
 };
 
-/* Whose series `line` starts like; or NULL. It is asked about every line of a saved kernel log. */
-static inline const struct gpu_vendor *scrape_sample_vendor(struct span line)
+/* A quick first test, for every line of a saved kernel log. It refuses an indented line, which may
+ * continue a user's message. */
+static inline bool scrape_may_start(struct span line)
 {
-    span_skip_blanks(&line);
-    FOR_EACH_GPU_VENDOR (vendor) {
-        const char *prefix = vendor->series_prefix;
-        if (span_peek(line, 1) == prefix[1] && span_starts(line, prefix))
-            return vendor;
-    }
-    return NULL;
+    bool may = span_peek(line, 0) == '#';
+    for (size_t i = 0; i < GPU_VENDOR_COUNT; i++)
+        may |= span_peek(line, 0) == *gpu_vendors[i]->series_prefix;
+    return may;
 }
 
-static inline bool scrape_is_heading(struct span line)
-{
-    span_skip_blanks(&line);
-    return (span_take(&line, "# TYPE ") || span_take(&line, "# HELP ")) &&
-           !is_blank(span_peek(line, 0)) && scrape_sample_vendor(line);
-}
+/* Returns the vendor whose series start as `line` does, or NULL. */
+const struct gpu_vendor *scrape_sample_vendor(struct span line);
+
+bool scrape_is_heading(struct span line);
 
 /* A series that names no host is node `name`'s. Returns 1 for a sample, 0 for any other line, or an
  * error past a limit. */

@@ -124,8 +124,8 @@ static int take_quoted(struct scraping *scraping, const struct lines *lines, str
     struct span label = span_of(parser->name);
     char node[NODE_NAME_SIZE];
     bool has_prefix = false;
-    FOR_EACH_GPU_VENDOR(vendor)
-    has_prefix |= span_find(line, vendor->series_prefix) != NULL;
+    FOR_EACH_GPU_VENDOR (vendor)
+        has_prefix |= span_find(line, vendor->series_prefix) != NULL;
     if (!has_prefix)
         return 0;
     while (!scrape_sample_vendor(line) && !scrape_is_heading(line))
@@ -149,9 +149,8 @@ static int read_file(struct log_parser *parser, struct scraping *scraping, const
     struct span line;
     int rc;
     while ((rc = lines_next(lines, &line, err)) > 0) {
-        /* an indented line may continue a user's message */
-        bool may_continue = is_blank(span_peek(line, 0));
-        rc = scraping && !may_continue ? take_scraped(scraping, lines, line, parser->name, err) : 0;
+        bool may_be_scraped = scraping && scrape_may_start(line);
+        rc = may_be_scraped ? take_scraped(scraping, lines, line, parser->name, err) : 0;
         if (rc == 0) {
             if (!lines_unterminated(lines))
                 log_skip_add(skip, parser, line);
