@@ -32,7 +32,7 @@ enum observation_kind {
     OBSERVED_SWITCH_ERROR,
     OBSERVED_MESSAGE,
     OBSERVED_GPU_SNAPSHOT,
-    OBSERVED_WATCH, /* something that remembers has taken up the node, or new settings */
+    OBSERVED_WATCH, /* the agent or a check with history has started, or settings changed */
     OBSERVED_COMMAND,
     OBSERVED_MARK, /* the scheduler holds the one in `text` */
     OBSERVED_APPROVAL,
@@ -100,7 +100,7 @@ struct watch_seen {
     bool rebooted;
     struct reading since_boot_ms;
 
-    /* For a replay, as is the observation's text, which has the policy's config/settings_hash.h. */
+    /* Only for a replay. The observation's text then has the hashes of config/settings_hash.h. */
     bool afresh;                         /* nothing was remembered */
     int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
 
@@ -134,8 +134,8 @@ struct observation {
     int64_t uptime_ms; /* the boot clock as it was judged; 0 on a node that is not watched */
     int64_t gap_ms;    /* of a reading: since its source's last, which may not be on record */
 
-    /* One event can be told several times: by kern.log, the journal and dmesg. Each file or
-     * section is a telling, and `retold` says that this one may repeat an earlier one. */
+    /* One event can appear in kern.log, the journal and dmesg. `telling` numbers each file or
+     * section, and `retold` says that this one may repeat an earlier one. */
     uint32_t telling;
     bool retold;
 
@@ -168,7 +168,7 @@ static inline int64_t observation_order_ms(const struct observation *seen)
     return seen->time_ms ? seen->time_ms : seen->rough_ms;
 }
 
-/* Whether it is of how things are, and not of something that happened. */
+/* Whether it is a reading of the node's state, and not an event. */
 static inline bool observation_is_reading(const struct observation *seen)
 {
     return seen->kind == OBSERVED_GPU_SNAPSHOT || seen->kind == OBSERVED_TELEMETRY ||

@@ -102,8 +102,8 @@ void field_rule_apply(const struct tested_gpu *gpu, const struct field_rule *row
     bool from_driver = gpu->step->observation->telemetry->origin == FROM_DRIVER;
     bool is_collected = it.field->profile <= gpu->step->policy->profile;
 
-    /* The probe has judged its own readings. What is outside the profile, the driver gave only to
-     * be shown; and a finding must not wait for a field that will not come. */
+    /* The snapshot has already judged what the probe reads. A field outside the profile is read
+     * only for display, and a finding must not wait for a field that will not come. */
     if (row->test != TEST_ERROR_CODE &&
         (from_driver ? row->probed || !is_collected
                      : !is_collected && !gpu_metrics_find(gpu->metrics, row->field))) {

@@ -66,7 +66,7 @@ static bool may_narrow_at_idle(const struct host_item *device, const struct host
     return strcmp(device->type, "gpu") == 0 && hop - device < 2;
 }
 
-/* If the driver reports no load, as under MIG or vfio, full link speed counts as load. */
+/* If the driver reports no load, as with partitions or vfio, full link speed counts as load. */
 static bool is_under_load(const struct judge_step *step, const struct host_item *device)
 {
     const struct gpu_state *gpu = node_state_find_gpu(step->state, device->name);

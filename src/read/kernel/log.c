@@ -25,7 +25,7 @@ struct log_reader {
     struct scrape scrapes; /* judged last, because their verdicts depend on the logs */
 };
 
-/* The dcgm-exporter metrics found in one saved file. */
+/* The GPU metrics found in one saved file. */
 struct scraping {
     struct scrape scrape;
     bool has_headings, has_samples;

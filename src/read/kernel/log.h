@@ -18,7 +18,7 @@ struct log_reader;
 struct log_reader *log_reader_new(const struct policy *policy, struct observer observer,
                                   int64_t now_ms);
 
-/* Reads a saved log, or a saved scrape of dcgm-exporter, with any number of hosts. Lines that name
+/* Reads a saved log, or a saved scrape of an exporter, with any number of hosts. Lines that name
  * no host belong to the node `name`. */
 int log_read_saved(struct log_reader *reader, const char *path, const char *name,
                    struct error *err);
