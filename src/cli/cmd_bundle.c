@@ -89,8 +89,8 @@ static int write_system(FILE *out, const struct run_config *config, struct error
     fprintf(out, "sickbay %s\n%s %s %s %s\n", SICKBAY_VERSION, system.sysname, system.release,
             system.version, system.machine);
 
-    FOR_EACH_GPU_VENDOR (vendor)
-        put_file(out, config, vendor->version_file);
+    FOR_EACH_GPU_VENDOR(vendor)
+    put_file(out, config, vendor->version_file);
     for (size_t i = 0; i < ARRAY_LEN(files); i++)
         put_file(out, config, files[i]);
     return 0;
@@ -122,7 +122,7 @@ static void add_member(const struct archive *archive, size_t index, const struct
     AUTO_FREE char *name = xasprintf("%s.missing", members[index].name);
     archive_add(archive, name, span_of(err.text));
     error_prefix(&err, "left out %s", members[index].name);
-    print_error(&err);
+    print_failure(&err);
 }
 
 static int run_bundle(const struct call *call)

@@ -158,7 +158,7 @@ static int run_status(const struct call *call)
     }
 
     if (watch)
-        print_error(&err);
+        print_failure(&err);
     return exit_code(call->options,
                      watch ? STATUS_UNKNOWN : show_unreachable(stdout, call->config, format, &err));
 }
@@ -172,8 +172,9 @@ static int run_scan(const struct call *call)
     size_t count = call->count ? call->count : ARRAY_LEN(standard_input);
 
     AUTO(node_set_clear) struct node_set node_set = {&call->config->policy};
-    size_t failures = scan_files(node_set.policy, node_set_observer(&node_set),
-                                 call->count ? call->operands : standard_input, count, print_error);
+    size_t failures =
+        scan_files(node_set.policy, node_set_observer(&node_set),
+                   call->count ? call->operands : standard_input, count, print_failure);
     struct report report = node_set_report(&node_set, clock_wall_ms());
     if (failures < count || options->plugin || report.status == STATUS_UNHEALTHY)
         show_report(stdout, &report, format_of(options));

@@ -100,7 +100,7 @@ static int config(const struct call *call)
         return fail(options, &err);
 
     if (rc < 0)
-        print_error(&err);
+        print_failure(&err);
     if (checking && options->json)
         show_json(stdout, json_pack("{sb ss?}", "valid", rc == 0, "error",
                                     rc < 0 ? error_printable(&err).text : NULL));

@@ -13,7 +13,7 @@ int load_config(struct run_config *config, const char *path, const struct option
 {
     int rc = run_config_load(config, path, options->assignments, options->assignment_count, err);
     if (config->warning.text[0])
-        print_error(&config->warning);
+        print_failure(&config->warning);
     return rc;
 }
 
@@ -33,14 +33,14 @@ const char *call_user(void)
     return user ? user->pw_name : name;
 }
 
-void print_error(const struct error *err)
+void print_failure(const struct error *err)
 {
     fprintf(stderr, "sickbay: %s\n", error_printable(err).text);
 }
 
 int fail(const struct options *options, const struct error *err)
 {
-    print_error(err);
+    print_failure(err);
     if (!options->plugin)
         return EXIT_BAD_INPUT;
     options->plugin->show_failure(stdout, error_printable(err).text);

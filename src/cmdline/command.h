@@ -70,7 +70,7 @@ const char *call_target(const struct call *call);
 const char *call_user(void);
 
 /* Prints to standard error. */
-void print_error(const struct error *err);
+void print_failure(const struct error *err);
 
 /* Prints the error, also in a plugin's format if one was chosen, and returns the exit code. */
 int fail(const struct options *options, const struct error *err);

@@ -261,7 +261,7 @@ static int conclude(const struct drill_session *session)
     else if (!json_array_size(failed))
         puts("The drill passed.");
     if (json_array_size(failed))
-        print_error(&verdict);
+        print_failure(&verdict);
     return json_array_size(failed) ? EXIT_INCOMPLETE : EXIT_OK;
 }
 

@@ -74,7 +74,7 @@ static void warn_of_line(void *context, const struct error *why)
 {
     const struct pass *pass = context;
     if (pass->log.bad_lines <= WARNINGS_MAX)
-        print_error(why);
+        print_failure(why);
 }
 
 static void warn_of_skipped(const struct pass *pass)

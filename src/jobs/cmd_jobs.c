@@ -64,7 +64,7 @@ static int run_jobs(const struct call *call)
     else
         show_jobs(stdout, &report);
     if (rc < 0)
-        print_error(&err);
+        print_failure(&err);
     return rc < 0 ? EXIT_UNKNOWN : EXIT_OK;
 }
 

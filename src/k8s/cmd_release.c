@@ -63,7 +63,7 @@ static int run_release(const struct call *call)
         release_nodes(&release, &err) < 0)
         return fail(call->options, &err);
     if (release_find_proxied(&release, &err) < 0)
-        print_error(&err);
+        print_failure(&err);
 
     print_outcome(&release, call->options->json);
     return json_array_size(release.failed) || json_array_size(release.restored) ? EXIT_INCOMPLETE

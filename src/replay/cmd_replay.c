@@ -37,7 +37,7 @@ static void show_progress(const char *activity, double share)
 static void erase_and_print_error(const struct error *err)
 {
     erase_progress();
-    print_error(err);
+    print_failure(err);
 }
 
 static bool is_standard_input(const char *path)
@@ -50,7 +50,7 @@ static void print_settings_warning(const struct plan *plan)
     size_t position = 0;
     const struct variant *variant = map_next(&plan->variants, &position);
     if (variant && variant->config.warning.text[0])
-        print_error(&variant->config.warning);
+        print_failure(&variant->config.warning);
 }
 
 static int run_replay(const struct call *call)

@@ -124,7 +124,7 @@ static int drain_bad_clients(const struct run_config *config, const struct clien
             error_prefix(&outcome, "%s is not drained", node);
             code = EXIT_INCOMPLETE;
         }
-        print_error(&outcome);
+        print_failure(&outcome);
     }
     return code;
 }
