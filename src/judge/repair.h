@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* repair: what a node remembers of its repairs, and what they do to its findings. What to do next
- * is in repair/plan.h. */
+ * is in judge/repair_plan.h. */
 #pragma once
 
 #include "base/clock.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/monitor.h"
-#include "repair/plan.h"
+#include "judge/repair_plan.h"
 
 /* Set the monitor, and zero the rest. */
 struct repair_events {

@@ -10,8 +10,8 @@
 #include "base/task.h"
 #include "config/tuning.h"
 #include "judge/budget/budget.h"
+#include "judge/repair_plan.h"
 #include "repair/events.h"
-#include "repair/plan.h"
 #include "repair/step.h"
 
 #define UNWANTED "it is no longer called for"

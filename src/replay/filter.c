@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "config/expected.h"
 #include "judge/gpu/telemetry.h"
-#include "repair/plan.h"
+#include "judge/repair_plan.h"
 
 /* Items that the agent checks only if the settings list them. */
 static const struct item_list {

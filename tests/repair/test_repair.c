@@ -3,7 +3,7 @@
 
 #include "judge/budget/mark_import.h"
 #include "judge/checkpoint.h"
-#include "repair/plan.h"
+#include "judge/repair_plan.h"
 
 #define SETTLE_MS (2 * MINUTE_MS)
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* plan: the step of repair that a node's findings call for. It starts at their remedy, and
+/* repair_plan: the step of repair that a node's findings call for. It starts at their remedy, and
  * goes up from whatever has been tried. */
 #pragma once
 

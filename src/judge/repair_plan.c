@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "repair/plan.h"
+#include "judge/repair_plan.h"
 
 #include <sys/param.h>
 
