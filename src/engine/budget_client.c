@@ -50,8 +50,6 @@ void budget_client_tidy(struct monitor *monitor, bool agent)
     if (!agent || !run_config_flag(config, SETTING_KUBERNETES_ENABLED)) {
         monitor_note_driver_work(monitor, DRIVER_AT_REST);
         monitor_cover(monitor, SOURCE_KUBERNETES, COVERAGE_UNUSED, "");
-        monitor_set_rule(monitor, &rules[RULE_OVERCOUNT], NULL);
-        monitor_set_rule(monitor, &rules[RULE_UNDERCOUNT], NULL);
     }
     if (!agent || !run_config_flag(config, SETTING_KUBERNETES_PROXY))
         monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, COVERAGE_UNUSED, "");
@@ -59,10 +57,8 @@ void budget_client_tidy(struct monitor *monitor, bool agent)
         monitor_cover(monitor, SOURCE_FLEET, COVERAGE_UNUSED, "");
     if (!run_config_flag(config, SETTING_SLURM_ENABLED))
         monitor_cover(monitor, SOURCE_SLURM, COVERAGE_UNUSED, "");
-    if (!agent || !run_config_flag(config, SETTING_SLURM_ENABLED)) {
+    if (!agent || !run_config_flag(config, SETTING_SLURM_ENABLED))
         monitor_cover(monitor, SOURCE_JOBS, COVERAGE_UNUSED, "");
-        monitor_set_rule(monitor, &rules[RULE_FS_STALL], NULL);
-    }
 }
 
 /* Steps through the faults that ask for a place, from *position = 0, and ends with NULL. */

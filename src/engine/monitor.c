@@ -273,14 +273,12 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
                               !watch->on,
                               watch->tick_wall_ms,
                               MAX(watch_tick_uptime_ms(watch), 0),
-                              monitor->watcher};
+                              monitor->watcher,
+                              monitor->history_lost};
     monitor->settings_hash = settings_hash_of_policy(&config->policy);
     monitor_observe(monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT,
                                                   .text = span_of(monitor->settings_hash.text),
                                                   .watch = seen});
-    if (monitor->history_lost)
-        monitor_report_rule(monitor, &rules[RULE_HISTORY_LOST],
-                            "neither history.db nor checkpoint.json says what this node had");
     monitor->history_lost = false;
     monitor->log = follower_new(run_config_text(config, SETTING_KERNEL_LOG),
                                 run_config_text(config, SETTING_ROOT), &config->policy,
@@ -367,25 +365,6 @@ void monitor_note_driver_work(struct monitor *monitor, enum driver_work work)
     if (work != monitor->state->watch.driver_work)
         monitor_observe(monitor, (struct observation){OBSERVED_DRIVER_WORK, .source = SOURCE_AGENT,
                                                       .driver_work = work});
-}
-
-void monitor_report_rule(struct monitor *monitor, const struct rule *rule, const char *evidence)
-{
-    struct observation seen = {OBSERVED_MESSAGE, .source = SOURCE_AGENT, .count = 1,
-                               .text = span_of(evidence ? evidence : ""),
-                               .message = {rule->name, .recovered = !evidence}};
-    text_copy(seen.message.subject, sizeof seen.message.subject, span_of(rule->about));
-    monitor_observe(monitor, seen);
-}
-
-bool monitor_set_rule(struct monitor *monitor, const struct rule *rule, const char *evidence)
-{
-    struct fault_key key = fault_key_make(rule->name, rule->about, 0);
-    const struct fault *fault = node_state_find(monitor->state, &key);
-    bool changes = (evidence != NULL) != (fault && fault->state == FINDING_ACTIVE);
-    if (changes)
-        monitor_report_rule(monitor, rule, evidence);
-    return changes;
 }
 
 void monitor_set_pods(struct monitor *monitor, json_t *pods)

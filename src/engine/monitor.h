@@ -90,12 +90,6 @@ void monitor_note_gpu_error(struct monitor *monitor, const struct gpu_error_seen
 void monitor_adopt(struct monitor *monitor, struct span mark);
 void monitor_note_driver_work(struct monitor *monitor, enum driver_work work);
 
-/* A sighting of a rule's one finding; or with no `evidence`, its end. */
-void monitor_report_rule(struct monitor *monitor, const struct rule *rule, const char *evidence);
-
-/* The same, but only if that starts or ends it. Returns whether it does. */
-bool monitor_set_rule(struct monitor *monitor, const struct rule *rule, const char *evidence);
-
 /* The pods on bad GPUs, which reports list. */
 
 /* Maps each bad GPU's subject to a list of pods; NULL if not known. The setter takes it over. */

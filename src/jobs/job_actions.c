@@ -162,7 +162,7 @@ void job_actions_conclude(struct job_actions *job_actions, const struct job_snap
 
     int64_t requeues_left = settings_number(settings, SETTING_JOBS_MAX_REQUEUES);
     memset(job_actions->counts, 0, sizeof job_actions->counts);
-    job_actions->hogging.text[0] = '\0';
+    job_actions->starved.id[0] = '\0';
     job_actions->longest_wait_ms = 0;
     job_actions->pause_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
     for (size_t i = 0; i < whole.job_count; i++) {
@@ -172,7 +172,7 @@ void job_actions_conclude(struct job_actions *job_actions, const struct job_snap
         job_actions->counts[job->state]++;
         tell_news(job_actions, job, known);
         if (tracked_job_report_hogging(known, entry, job))
-            error_write(&job_actions->hogging, "job %s: %s", job->label, job->evidence);
+            job_actions->starved = *job;
         if (job->advice == ADVICE_REQUEUE && requeues_left > 0)
             requeues_left -= act(job_actions, job, known, entry);
         if (job->state == JOB_STARVED && job->advice == ADVICE_RECHECK)

@@ -26,8 +26,8 @@ struct job_actions {
 
     /* Of the last sweep. */
     json_t *notes; /* {"type", "level", "message", "detail"}; the owner empties the list */
-    struct error
-        hogging; /* empty unless a starvation has just been confirmed that is the node's fault */
+    struct job_reading
+        starved; /* newly confirmed, and the fault of the node; its id is empty if none */
     size_t counts[JOB_STATE_COUNT];
     int64_t longest_wait_ms, pause_ms;
 };

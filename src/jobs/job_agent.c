@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "jobs/job_actions.h"
 #include "jobs/job_check.h"
+#include "jobs/job_states.h"
 #include "judge/lifecycle.h"
 
 /* Only the thread may use it while the task is busy. */
@@ -18,7 +19,7 @@ struct check {
     struct job_checker checker;
     int rc;
     struct error err;
-    char stall[EVIDENCE_SIZE]; /* empty unless the node is stalled */
+    struct job_snapshot jobs;
 };
 
 struct job_agent {
@@ -26,25 +27,18 @@ struct job_agent {
     struct task *task;
     struct check check;
     int64_t due_ms;
+    bool reported_no_stall; /* in the last check, to the monitor's present state */
     double stalled_jobs, starved_jobs, wait_seconds; /* NAN if not known */
 };
 
 static void run_check(void *argument)
 {
     struct check *check = argument;
-    AUTO(job_snapshot_clear) struct job_snapshot jobs = {0};
     AUTO(job_list_clear) struct job_list job_list = {0};
     int64_t window_ms = settings_duration_ms(&check->actions.settings, SETTING_JOBS_WINDOW);
-    check->rc = job_check_run(&check->checker, window_ms, &jobs, &job_list, &check->err);
+    check->rc = job_check_run(&check->checker, window_ms, &check->jobs, &job_list, &check->err);
     if (check->rc == 0 || job_list.text)
-        job_actions_conclude(&check->actions, &jobs, &job_list);
-
-    check->stall[0] = '\0';
-    for (const struct job_reading *job = jobs.jobs;
-         jobs.stalled && job < jobs.jobs + jobs.job_count; job++)
-        if (job->advice == ADVICE_WAIT)
-            text_format(check->stall, sizeof check->stall, "%s%sjob %s: %s", job->filesystem,
-                        job->filesystem[0] ? ": " : "", job->label, job->evidence);
+        job_actions_conclude(&check->actions, &check->jobs, &job_list);
 }
 
 static void announce_notes(struct job_agent *job_agent)
@@ -60,6 +54,38 @@ static void announce_notes(struct job_agent *job_agent)
     json_array_clear(notes);
 }
 
+static void observe_job(struct monitor *monitor, struct observation seen,
+                        const struct job_reading *job)
+{
+    seen.source = SOURCE_AGENT;
+    seen.text = span_of(job->evidence);
+    text_copy(seen.jobs.job, sizeof seen.jobs.job, span_of(job->label));
+    text_copy(seen.jobs.filesystem, sizeof seen.jobs.filesystem, span_of(job->filesystem));
+    monitor_observe(monitor, seen);
+}
+
+/* Of a series of checks with no stalled job, only the first is reported, so that the history does
+ * not grow. */
+static void report_jobs(struct job_agent *job_agent)
+{
+    static const struct job_reading no_job;
+    const struct job_snapshot *jobs = &job_agent->check.jobs;
+    const struct job_reading *example = &no_job, *starved = &job_agent->check.actions.starved;
+    for (const struct job_reading *job = jobs->jobs; job && job < jobs->jobs + jobs->job_count;
+         job++)
+        if (job->state == JOB_STALLED && job->mount_hangs >= example->mount_hangs)
+            example = job;
+
+    struct job_count count = jobs_count(jobs, JOB_STALLED);
+    struct jobs_seen seen = {count.known, count.in_state, example->mount_hangs};
+    if (example != &no_job || !job_agent->reported_no_stall)
+        observe_job(job_agent->env.monitor, (struct observation){OBSERVED_JOBS, .jobs = seen},
+                    example);
+    job_agent->reported_no_stall = example == &no_job;
+    if (starved->id[0])
+        observe_job(job_agent->env.monitor, (struct observation){OBSERVED_STARVATION}, starved);
+}
+
 static void on_check_done(void *context, bool ended UNUSED)
 {
     struct job_agent *job_agent = context;
@@ -72,9 +98,8 @@ static void on_check_done(void *context, bool ended UNUSED)
     monitor_cover(monitor, SOURCE_JOBS, failed ? COVERAGE_BLIND : COVERAGE_OK,
                   failed ? check->err.text : "");
     if (!failed)
-        monitor_set_rule(monitor, &rules[RULE_FS_STALL], check->stall[0] ? check->stall : NULL);
-    if (!failed && actions->hogging.text[0])
-        monitor_report_rule(monitor, &rules[RULE_STARVES_JOBS], actions->hogging.text);
+        report_jobs(job_agent);
+    job_snapshot_clear(&job_agent->check.jobs);
 
     job_agent->stalled_jobs = failed ? NAN : (double)actions->counts[JOB_STALLED];
     job_agent->starved_jobs = failed ? NAN : (double)actions->counts[JOB_STARVED];
@@ -109,6 +134,7 @@ void job_agent_configure(struct job_agent *job_agent)
                                                SETTING_JOBS_INTERVAL);
     job_agent->due_ms =
         loop_now_ms(job_agent->env.loop) + (int64_t)(random_number() % (uint64_t)interval_ms);
+    job_agent->reported_no_stall = false;
 }
 
 struct job_agent *job_agent_new(struct actor_env env)
@@ -139,6 +165,7 @@ void job_agent_free(struct job_agent *job_agent)
     if (!job_agent)
         return;
     task_free(job_agent->task);
+    job_snapshot_clear(&job_agent->check.jobs);
     job_actions_clear(&job_agent->check.actions);
     free(job_agent);
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "catalog/waits.h"
 #include "jobs/membership.h"
+#include "judge/jobs.h"
 
 /* Shares of one CPU. A healthy worker gets about 99% of its own, and starved ones were seen at 51%.
  */
@@ -270,16 +271,22 @@ void jobs_add_hung_mount(struct job_snapshot *snapshot, const struct mount_sampl
     }
 }
 
-bool jobs_mostly_are(const struct job_snapshot *snapshot, enum job_state state)
+struct job_count jobs_count(const struct job_snapshot *snapshot, enum job_state state)
 {
-    size_t such = 0, known = 0;
+    struct job_count count = {0};
     for (size_t i = 0; i < snapshot->job_count; i++) {
         if (snapshot->jobs[i].is_parked)
             continue;
-        such += snapshot->jobs[i].state == state;
-        known += snapshot->jobs[i].state != JOB_UNKNOWN;
+        count.in_state += snapshot->jobs[i].state == state;
+        count.known += snapshot->jobs[i].state != JOB_UNKNOWN;
     }
-    return such >= 2 && such * 2 > known;
+    return count;
+}
+
+bool jobs_mostly_are(const struct job_snapshot *snapshot, enum job_state state)
+{
+    struct job_count count = jobs_count(snapshot, state);
+    return jobs_are_most(count.in_state, count.known);
 }
 
 void jobs_advise(struct job_snapshot *snapshot)

@@ -18,6 +18,13 @@ void jobs_add_gpu_use(const struct sample *sample, const int *members, const str
 bool job_may_await(const struct job_reading *job, const struct mount_sample *mount);
 void jobs_add_hung_mount(struct job_snapshot *snapshot, const struct mount_sample *mount);
 
+struct job_count {
+    uint32_t in_state, known;
+};
+
+/* Leaves out the jobs that are suspended or still starting. */
+struct job_count jobs_count(const struct job_snapshot *snapshot, enum job_state state);
+
 /* Whether two or more, and most of those whose state is known, are in that state. */
 bool jobs_mostly_are(const struct job_snapshot *snapshot, enum job_state state);
 

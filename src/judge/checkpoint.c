@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/codec.h"
+#include "judge/device_count.h"
 
 enum {
     CHECKPOINT_VERSION = 1
@@ -184,6 +185,8 @@ static void code_repair(const struct codec *codec, struct repair *repair)
     CODE_NUMBER("tried_age_ms", repair->tried_age_ms, INT64_MAX);
     CODE_NUMBER("blind_age_ms", repair->blind_age_ms, INT64_MAX);
     CODE_NAME("proof", repair->proof, proof_names);
+    CODE_FLAG("has_runner", repair->has_runner);
+    CODE_FLAG("history_is_volatile", repair->history_is_volatile);
     for (size_t i = 0; i < ATTEMPTS_MAX; i++) {
         struct codec inner = codec_item(codec, "attempts", i);
         code_attempt(&inner, &repair->attempts[i]);
@@ -201,6 +204,8 @@ static void code_node(const struct codec *codec, struct node_state *state)
     code_watch(&watch, &state->watch);
     struct codec repair = codec_member(codec, "repair");
     code_repair(&repair, &state->repair);
+    struct codec device_count = codec_member(codec, "device_count");
+    device_count_code(&device_count, &state->device_count.seen);
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
         struct codec source = codec_member(codec, source_names[i]);
         code_source(&source, &state->sources[i]);

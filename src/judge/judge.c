@@ -7,15 +7,17 @@
 #include "base/text.h"
 #include "config/tuning.h"
 #include "judge/budget/mark_import.h"
+#include "judge/device_count.h"
 #include "judge/drill.h"
 #include "judge/gpu/backend.h"
 #include "judge/gpu/gpu_snapshot.h"
 #include "judge/gpu/telemetry.h"
 #include "judge/host/host_items.h"
+#include "judge/jobs.h"
 #include "judge/lifecycle.h"
 #include "judge/message.h"
 #include "judge/operator_command.h"
-#include "judge/repair.h"
+#include "judge/repair_plan.h"
 
 static void note_change(struct transitions *changes, const struct transition *transition)
 {
@@ -49,6 +51,8 @@ static void judge_tick(const struct judge_step *step)
         lifecycle_tick(step);
     else
         lifecycle_note_boot(step, step->observation->watch.since_boot_ms);
+    device_count_tick(step);
+    repair_plan_judge_hand_over(step);
 }
 
 static bool was_logged_since_first_look(const struct watch *watch, const struct fault *fault)
@@ -109,6 +113,9 @@ static void judge_watch(const struct judge_step *step)
     drill_stop(step); /* it outlives neither the agent nor the settings that began it */
     watch->on = true;
     watch->watcher = seen->watcher;
+    /* An agent reports these again. Without one they would be out of date. */
+    step->state->device_count = (struct device_count){0};
+    step->state->repair.has_runner = false;
     step->state->repair.blind_age_ms = watch->age_ms;
     watch->tick_wall_ms = step->observation->time_ms;
     if (seen->rebooted) {
@@ -127,6 +134,9 @@ static void judge_watch(const struct judge_step *step)
             step->state->faults[i]->approval = APPROVAL_UNASKED;
     }
     watch->dry_run = step->policy->dry_run;
+    if (seen->history_lost)
+        message_report(step, RULE_HISTORY_LOST,
+                       "neither history.db nor checkpoint.json says what this node had");
 }
 
 static void judge_driver_load(const struct judge_step *step)
@@ -154,6 +164,11 @@ static void judge_coverage(const struct judge_step *step)
 
     if (seen->coverage.state == COVERAGE_BLIND && source_sets_status(seen->source))
         step->state->repair.blind_age_ms = step->state->watch.age_ms;
+
+    if (seen->coverage.state == COVERAGE_UNUSED && seen->source == SOURCE_KUBERNETES)
+        device_count_end(step);
+    if (seen->coverage.state == COVERAGE_UNUSED && seen->source == SOURCE_JOBS)
+        message_set(step, RULE_FS_STALL, NULL);
 
     bool probe_blind = seen->source == SOURCE_GPU_DRIVER && seen->coverage.state == COVERAGE_BLIND;
     for (size_t i = 0; probe_blind && i < step->state->gpu_count; i++)
@@ -229,6 +244,10 @@ void judge_apply(struct node_state *state, const struct policy *policy,
         [OBSERVED_HOST_ITEMS] = judge_host_items,
         [OBSERVED_REPAIR] = judge_repair,
         [OBSERVED_DRILL] = judge_drill,
+        [OBSERVED_ALLOCATABLE] = judge_device_count,
+        [OBSERVED_JOBS] = judge_jobs,
+        [OBSERVED_STARVATION] = judge_starvation,
+        [OBSERVED_REPAIR_RUNNER] = judge_repair_runner,
     };
     struct judge_step step = {state, policy, observation, transitions};
 
@@ -236,4 +255,6 @@ void judge_apply(struct node_state *state, const struct policy *policy,
     judges[observation->kind](&step);
     if (observation->kind == OBSERVED_COVERAGE || observation_is_reading(observation))
         lifecycle_note_blindness(&step);
+    if (observation_is_reading(observation))
+        repair_plan_judge_hand_over(&step);
 }

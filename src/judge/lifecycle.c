@@ -250,6 +250,8 @@ int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *
 {
     const struct watch *watch = &state->watch;
     int64_t quiet_ms = INT64_MAX;
+    if (state->device_count.due_age_ms > watch->age_ms)
+        quiet_ms = state->device_count.due_age_ms - watch->age_ms;
     for (size_t i = 0; i < watch->silence_count; i++)
         quiet_ms = MIN(quiet_ms, watch->silences[i].until_age_ms - watch->age_ms);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "judge/message.h"
 
+#include "base/text.h"
 #include "config/tuning.h"
 #include "judge/gpu/probe_findings.h"
 #include "judge/lifecycle.h"
@@ -98,4 +99,23 @@ void judge_message(const struct judge_step *step)
     fault->cause_remains |= seen->message.gave_up;
     if (rule->past_limit && (double)fault->streak > policy_limits(step->policy, rule).limit)
         step_set_verdict(step, fault, (struct verdict){rule->past_limit, REMEDY_INSPECT});
+}
+
+void message_report(const struct judge_step *step, enum rule_id rule, const char *evidence)
+{
+    struct observation seen = {OBSERVED_MESSAGE,
+                               .boot = step->state->boot,
+                               SOURCE_AGENT,
+                               step->observation->time_ms,
+                               .count = 1,
+                               .text = span_of(evidence ? evidence : ""),
+                               .message = {rules[rule].name, .recovered = !evidence}};
+    text_copy(seen.message.subject, sizeof seen.message.subject, span_of(rules[rule].about));
+    judge_message(&(struct judge_step){step->state, step->policy, &seen, step->transitions});
+}
+
+void message_set(const struct judge_step *step, enum rule_id rule, const char *evidence)
+{
+    if ((evidence != NULL) != (node_state_find_active(step->state, rule) != NULL))
+        message_report(step, rule, evidence);
 }

@@ -5,6 +5,7 @@
 
 #include "judge/gpu/backend.h"
 #include "judge/lifecycle.h"
+#include "judge/message.h"
 
 #define READING_FRESH_MS (15 * MINUTE_MS)
 
@@ -99,7 +100,8 @@ static void sort(const struct node_state *state, const struct policy *policy,
     }
 }
 
-struct repair_plan repair_plan_hand_over(const struct fault *cause, const char *why)
+/* `why` continues a sentence that starts with the name of the cause. */
+static struct repair_plan hand_over(const struct fault *cause, const char *why)
 {
     return (struct repair_plan){
         .cause = cause, .hand_over = evidence_text("%s %s", fault_key_id(&cause->key).text, why)};
@@ -123,18 +125,19 @@ static struct repair_plan climb(const struct node_state *state, const struct pol
     bool resets = policy->repair.resets && triage->remedy == REMEDY_RESET_GPU && !outlasted;
 
     if (repair->tried == PHASE_REBOOTING)
-        return repair_plan_hand_over(
-            cause, repair->attempts[0].failed
-                       ? "needs a reboot, and the node did not reboot when told to"
-                       : "is still there after a reboot");
+        return hand_over(cause, repair->attempts[0].failed
+                                    ? "needs a reboot, and the node did not reboot when told to"
+                                    : "is still there after a reboot");
     if (!resets && !policy->repair.reboots)
-        return repair_plan_hand_over(cause, outlasted
-                                                ? "is still there after a reset, and repair.reboot "
-                                                  "is off"
-                                                : "needs a reboot, and repair.reboot is off");
+        return hand_over(cause, outlasted ? "is still there after a reset, and repair.reboot "
+                                            "is off"
+                                          : "needs a reboot, and repair.reboot is off");
     if (repair_count_attempts(state) >= policy->repair.attempts)
-        return repair_plan_hand_over(
-            cause, "needs a repair, and the node has had all its attempts for 7 days");
+        return hand_over(cause, "needs a repair, and the node has had all its attempts for 7 days");
+    /* With no mark and no history, nothing would count the reboots. */
+    if (!resets && !policy->budgeted && repair->history_is_volatile)
+        return hand_over(cause,
+                         "needs a reboot, and neither state_dir nor a scheduler would remember it");
     return resets ? (struct repair_plan){PHASE_RESETTING, cause, triage->gpus}
                   : (struct repair_plan){PHASE_REBOOTING, cause};
 }
@@ -152,13 +155,6 @@ static const struct fault *find_proven(const struct node_state *state, const str
         note(&first, fault);
     }
     return first;
-}
-
-static const struct fault *find_hand_over(const struct node_state *state)
-{
-    struct fault_key key = fault_key_at(RULE_HANDED_OVER, NULL, 0);
-    const struct fault *fault = node_state_find(state, &key);
-    return fault && fault->state == FINDING_ACTIVE ? fault : NULL;
 }
 
 bool repair_plan_is_wanted(const struct node_state *state, const struct policy *policy)
@@ -186,16 +182,16 @@ struct repair_plan repair_plan_make(const struct node_state *state, const struct
             sort(state, policy, state->faults[i], &triage);
 
     /* Once a person may be at work on the node, it is theirs. */
-    const struct fault *handed = find_hand_over(state);
+    const struct fault *handed = node_state_find_active(state, RULE_HANDED_OVER);
     if (handed && (triage.hopeless || triage.curable || triage.doubtful || triage.other))
         return (struct repair_plan){.hand_over = evidence_text("%s", handed->evidence[0])};
     if (is_in_hand(state))
         return (struct repair_plan){PHASE_NONE};
     if (triage.hopeless)
-        return repair_plan_hand_over(triage.hopeless, "is not cured by a reset or a reboot");
+        return hand_over(triage.hopeless, "is not cured by a reset or a reboot");
     if (triage.curable)
         return climb(state, policy, &triage);
-    return triage.other && !triage.doubtful ? repair_plan_hand_over(triage.other, triage.other_why)
+    return triage.other && !triage.doubtful ? hand_over(triage.other, triage.other_why)
                                             : (struct repair_plan){PHASE_NONE};
 }
 
@@ -214,4 +210,24 @@ enum proof repair_plan_proof(const struct node_state *state, const struct policy
     return proof == PROOF_FAILED || (proof == PROOF_PASSED && find_proven(state, policy))
                ? proof
                : PROOF_OWED;
+}
+
+void repair_plan_judge_hand_over(const struct judge_step *step)
+{
+    const struct node_state *state = step->state;
+    if (!state->repair.has_runner || phase_is_step(state->repair.phase))
+        return;
+    /* A hand-over lasts, so it waits for the tick that ends a burst of new findings. */
+    for (size_t i = 0; step->observation->kind != OBSERVED_TICK && i < state->fault_count; i++)
+        if (state->faults[i]->state != FINDING_HISTORY && !state->faults[i]->established)
+            return;
+    struct repair_plan plan = repair_plan_make(state, step->policy);
+    message_set(step, RULE_HANDED_OVER, plan.hand_over.text[0] ? plan.hand_over.text : NULL);
+}
+
+void judge_repair_runner(const struct judge_step *step)
+{
+    step->state->repair.has_runner = true;
+    step->state->repair.history_is_volatile = !step->observation->history_outlasts_boot;
+    repair_plan_judge_hand_over(step);
 }

@@ -14,8 +14,12 @@ struct repair_plan {
 
 struct repair_plan repair_plan_make(const struct node_state *state, const struct policy *policy);
 
-/* `why` goes on from the name of the cause. */
-struct repair_plan repair_plan_hand_over(const struct fault *cause, const char *why);
+/* Starts or ends the finding repair.handed-over, as the plan says. Call it after each tick, and
+ * after each reading: a reading that changes no finding is not recorded, and a replay would miss
+ * it. */
+void repair_plan_judge_hand_over(const struct judge_step *step);
+
+void judge_repair_runner(const struct judge_step *step);
 
 /* Whether anything calls for a reset or reboot, or soon may. */
 bool repair_plan_is_wanted(const struct node_state *state, const struct policy *policy);

@@ -122,6 +122,13 @@ struct fault *node_state_find(const struct node_state *state, const struct fault
     return found ? state->faults[at] : NULL;
 }
 
+struct fault *node_state_find_active(const struct node_state *state, enum rule_id rule)
+{
+    struct fault_key key = fault_key_make(rules[rule].name, rules[rule].about, 0);
+    struct fault *fault = node_state_find(state, &key);
+    return fault && fault->state == FINDING_ACTIVE ? fault : NULL;
+}
+
 struct fault *node_state_find_finding(const struct node_state *state, const struct finding *finding)
 {
     struct fault_key key = fault_key_make(finding->rule, finding->subject, finding->code);

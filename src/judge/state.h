@@ -195,7 +195,15 @@ struct repair {
     int64_t tried_age_ms;
     int64_t blind_age_ms; /* when we last stopped looking; an earlier reading may be out of date */
     enum proof proof;
+    bool has_runner;                       /* an agent has reported since the last OBSERVED_WATCH */
+    bool history_is_volatile;              /* by that report, a reboot erases it */
     struct attempt attempts[ATTEMPTS_MAX]; /* the latest first */
+};
+
+struct device_count {
+    struct device_count_seen seen;
+    bool is_over;       /* or else under, while it is wrong */
+    int64_t due_age_ms; /* when a wrong count becomes a finding; 0 while it is right */
 };
 
 struct node_state {
@@ -204,6 +212,7 @@ struct node_state {
     uint32_t surveys;
     struct watch watch;
     struct repair repair;
+    struct device_count device_count;
     struct source_state sources[SOURCE_COUNT];
 
     struct gpu_state *gpus; /* by address */
@@ -249,6 +258,8 @@ bool fault_key_matches(const struct fault_key *key, const char *target);
 struct fault *node_state_find(const struct node_state *state, const struct fault_key *key);
 struct fault *node_state_find_finding(const struct node_state *state,
                                       const struct finding *finding);
+struct fault *node_state_find_active(const struct node_state *state,
+                                     enum rule_id rule); /* its one real finding */
 struct gpu_state *node_state_find_gpu(const struct node_state *state, const char *pci);
 struct gpu_state *fault_gpu(const struct node_state *state, const struct fault *fault);
 

@@ -1,17 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "k8s/allocatable.h"
 
-#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
-#include "judge/drill.h"
+#include "judge/device_count.h"
 #include "k8s/device_plugin/devices.h"
 #include "k8s/names.h"
 #include "k8s/node.h"
-
-enum {
-    MISMATCH_MS = 15000 /* the kubelet reports every 10 s */
-};
 
 static const struct node_state *state_of(const struct allocatable *allocatable)
 {
@@ -160,8 +155,17 @@ static void note_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_s
     allocatable->withdrawal_count = kept;
 }
 
+static const struct fault *find_mismatch(const struct allocatable *allocatable)
+{
+    const struct node_state *state = state_of(allocatable);
+    return node_state_find_active(state, RULE_OVERCOUNT)
+               ?: node_state_find_active(state, RULE_UNDERCOUNT);
+}
+
 void allocatable_configure(struct allocatable *allocatable, bool new_state)
 {
+    const struct fault *mismatch = find_mismatch(allocatable);
+    allocatable->mismatch = mismatch ? rule_find(mismatch->key.rule) : NULL;
     gpu_set out = removal_plan(state_of(allocatable), (struct isolatable){0}).scope.gpus;
     allocatable->withdrawal_count = 0;
     if (allocatable->proxy && new_state)
@@ -177,7 +181,7 @@ static bool review_proxy(struct allocatable *allocatable, const struct removal *
 {
     struct monitor *monitor = allocatable->monitor;
     allocatable->out = removal->scope.gpus;
-    allocatable->vouched = devices_vouched_for(monitor_state(monitor));
+    allocatable->vouched = gpus_known_fit(monitor_state(monitor));
     proxy_review(allocatable->proxy);
 
     struct offer offer = read_offer(allocatable);
@@ -198,39 +202,37 @@ static bool review_proxy(struct allocatable *allocatable, const struct removal *
     return allocatable->has_strangers && !had_strangers;
 }
 
-/* A plugin that the Operator or we have stopped is not out of step. */
-static void review_allocatable(struct allocatable *allocatable, const json_t *node)
+/* `node` may be NULL. */
+static void report_count(struct allocatable *allocatable, const json_t *node)
 {
+    const struct device_count_seen *was = &state_of(allocatable)->device_count.seen;
     const char *label = node_plugin_label(node);
-    struct node_devices devices = node_count_devices(node);
-    char evidence[EVIDENCE_SIZE] = "";
-    const struct rule *broken =
-        devices.advertised && (!*label || strcmp(label, "true") == 0)
-            ? devices_audit(state_of(allocatable), devices.capacity, devices.allocatable, evidence)
-            : NULL;
-    if (broken != allocatable->mismatch)
-        allocatable->mismatch_ms = monitor_clock(allocatable->monitor)->uptime_ms();
-    allocatable->mismatch = broken;
+    struct device_count_seen now = node_count_devices(node);
+    now.advertised &= !*label || strcmp(label, "true") == 0; /* or else the plugin was stopped */
+    if (now.known != was->known || now.advertised != was->advertised ||
+        now.capacity != was->capacity || now.allocatable != was->allocatable)
+        monitor_observe(allocatable->monitor,
+                        (struct observation){OBSERVED_ALLOCATABLE, .source = SOURCE_AGENT,
+                                             .device_count = now});
+}
 
-    struct monitor *monitor = allocatable->monitor;
-    for (const struct rule *rule = &rules[RULE_OVERCOUNT]; rule <= &rules[RULE_UNDERCOUNT]; rule++)
-        if (rule != broken)
-            monitor_set_rule(monitor, rule, NULL);
-    if (!broken ||
-        monitor_clock(allocatable->monitor)->uptime_ms() - allocatable->mismatch_ms < MISMATCH_MS ||
-        !monitor_set_rule(monitor, broken, evidence))
-        return;
-    AUTO_FREE char *message = xasprintf("%s: %s. %s", broken->summary, evidence, broken->next_step);
-    action_log_notify(allocatable->action_log, true, "GPUCountDisagrees", message);
+/* Posts one Event each time that the judge starts to find the count wrong. */
+static void post_mismatch(struct allocatable *allocatable)
+{
+    const struct fault *fault = find_mismatch(allocatable);
+    const struct rule *rule = fault ? rule_find(fault->key.rule) : NULL;
+    if (rule && rule != allocatable->mismatch) {
+        AUTO_FREE char *message =
+            xasprintf("%s: %s. %s", rule->summary, fault->evidence[0], rule->next_step);
+        action_log_notify(allocatable->action_log, true, "GPUCountDisagrees", message);
+    }
+    allocatable->mismatch = rule;
 }
 
 bool allocatable_review(struct allocatable *allocatable, const struct removal *removal,
                         const json_t *node)
 {
-    if (drill_is_on(state_of(allocatable)))
-        allocatable->mismatch_ms = monitor_clock(allocatable->monitor)
-                                       ->uptime_ms(); /* our own count is not true meanwhile */
-    else if (node)
-        review_allocatable(allocatable, node);
+    report_count(allocatable, node);
+    post_mismatch(allocatable);
     return allocatable->proxy && review_proxy(allocatable, removal);
 }

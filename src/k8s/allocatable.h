@@ -23,8 +23,7 @@ struct allocatable {
     size_t withdrawal_count;
     bool has_strangers; /* devices of which we do not know the GPU */
 
-    const struct rule *mismatch; /* or NULL */
-    int64_t mismatch_ms;
+    const struct rule *mismatch; /* for which an Event has been posted; or NULL */
 };
 
 void allocatable_start(struct allocatable *allocatable, const struct loop *loop,

@@ -33,9 +33,9 @@ static uint64_t read_quantity(const char *text)
     return span_equals(rest, "k") ? number * 1000 : number;
 }
 
-struct node_devices node_count_devices(const json_t *node)
+struct device_count_seen node_count_devices(const json_t *node)
 {
-    struct node_devices devices = {0};
+    struct device_count_seen devices = {.known = node != NULL};
     const char *resource;
     const json_t *capacity;
     json_object_foreach (json_path_at(node, "status", "capacity"), resource, capacity) {

@@ -5,15 +5,10 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "model/enums.h"
+#include "model/observation.h"
 
 /* What a vendor's operator is doing to the driver, by its labels and its files under `root`. */
 enum driver_work node_driver_work(const json_t *node, const char *root);
 
-/* Of all GPU resources together. */
-struct node_devices {
-    bool advertised;
-    uint64_t capacity, allocatable;
-};
-
-struct node_devices node_count_devices(const json_t *node);
+/* Of all GPU resources together. `node` may be NULL. */
+struct device_count_seen node_count_devices(const json_t *node);

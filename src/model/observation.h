@@ -41,6 +41,11 @@ enum observation_kind {
     OBSERVED_HOST_ITEMS,
     OBSERVED_REPAIR, /* for the cause in `text` */
     OBSERVED_DRILL,
+    OBSERVED_ALLOCATABLE,
+    OBSERVED_JOBS,          /* `text` is the evidence of the job that it names */
+    OBSERVED_STARVATION,    /* likewise; two checks have found that job starved by a process outside
+                               any job */
+    OBSERVED_REPAIR_RUNNER, /* an agent is running, which can repair the node */
 };
 
 struct coverage_seen {
@@ -105,6 +110,7 @@ struct watch_seen {
     int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
 
     enum watcher watcher;
+    bool history_lost; /* the node had a saved state, and no copy of it is left */
 };
 
 struct operator_command {
@@ -121,6 +127,20 @@ struct approval_seen {
     char rule[RULE_NAME_SIZE], subject[SUBJECT_SIZE];
     uint32_t code;
     enum approval approval;
+};
+
+/* The GPU devices in the status of the Kubernetes Node. */
+struct device_count_seen {
+    bool known;      /* the Node has been read */
+    bool advertised; /* by a device plugin that has not been stopped on purpose */
+    uint64_t capacity, allocatable;
+};
+
+/* One check of the node's Slurm jobs. */
+struct jobs_seen {
+    uint32_t known, stalled;       /* numbers of jobs */
+    bool mount_hangs;              /* for our own probe too */
+    char job[64], filesystem[256]; /* of one stalled or starved job; may be empty */
 };
 
 struct observation {
@@ -155,6 +175,9 @@ struct observation {
         struct approval_seen budget;
         enum driver_work driver_work;
         struct repair_seen repair;
+        bool history_outlasts_boot; /* for OBSERVED_REPAIR_RUNNER */
+        struct device_count_seen device_count;
+        struct jobs_seen jobs;
         int64_t drill_for_ms; /* 0 ends it */
     };
 

@@ -8,7 +8,6 @@
 #include "base/program.h"
 #include "base/random.h"
 #include "base/task.h"
-#include "config/tuning.h"
 #include "judge/budget/budget.h"
 #include "judge/repair_plan.h"
 #include "repair/events.h"
@@ -36,16 +35,10 @@ struct repair_runner {
     bool owes_step; /* this process has entered the phase of a step, and has not yet taken it */
 };
 
-/* With no mark and no history, nothing would count the reboots. */
 static struct repair_plan plan_of(const struct repair_runner *runner)
 {
-    const struct policy *policy = &monitor_config(runner->env.monitor)->policy;
-    struct repair_plan plan = repair_plan_make(monitor_state(runner->env.monitor), policy);
-    if (plan.step == PHASE_REBOOTING && !policy->budgeted &&
-        !runner->conditions.history_outlasts_boot)
-        return repair_plan_hand_over(
-            plan.cause, "needs a reboot, and neither state_dir nor a scheduler would remember it");
-    return plan;
+    return repair_plan_make(monitor_state(runner->env.monitor),
+                            &monitor_config(runner->env.monitor)->policy);
 }
 
 static int64_t duration_ms(const struct repair_runner *runner, enum setting_id id)
@@ -312,6 +305,17 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
                                     .gpus = repair_gpus(monitor_state(monitor))},
                NULL);
 
+    const struct repair_policy *allowed = &monitor_config(monitor)->policy.repair;
+    bool matters = allowed->resets || allowed->reboots || allowed->proves ||
+                   node_state_find_active(monitor_state(monitor), RULE_HANDED_OVER);
+    if (matters && !repair->has_runner) {
+        monitor_observe(monitor, (struct observation){
+                                     OBSERVED_REPAIR_RUNNER, .source = SOURCE_AGENT,
+                                     .history_outlasts_boot = conditions.history_outlasts_boot});
+        if (monitor_needs_settling(monitor))
+            timer_set(runner->nudge, 0);
+    }
+
     if (runner->stopped)
         return;
     if (phase_is_step(repair->phase)) {
@@ -322,11 +326,6 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
         return;
     }
     struct repair_plan plan = plan_of(runner);
-    const char *why = plan.hand_over.text[0] ? plan.hand_over.text : NULL;
-    if (policy_mode(&monitor_config(monitor)->policy, rules[RULE_HANDED_OVER].name) != MODE_OFF &&
-        monitor_set_rule(monitor, &rules[RULE_HANDED_OVER], why) && monitor_needs_settling(monitor))
-        timer_set(runner->nudge, 0);
-    plan = plan_of(runner); /* its cause may have moved */
     if (!task_is_busy(runner->task))
         review_wait(runner, &plan);
 }

@@ -347,8 +347,12 @@ static bool repair_is_due(const struct replay_filter *filter, const struct node_
     return plan.step == step || (plan.hand_over.text[0] && repair_plan_is_wanted(state, policy));
 }
 
-void replay_filter_review_repair(struct replay_filter *filter, const struct node_state *state)
+void replay_filter_review(struct replay_filter *filter, const struct node_state *state)
 {
+    if (state->device_count.due_age_ms && state->watch.age_ms >= state->device_count.due_age_ms)
+        replay_filter_note(filter, NULL,
+                           "the kubelet's device counts are the recorded ones, so other settings "
+                           "can cause kubernetes.overcount or kubernetes.undercount");
     for (const struct repair_setting *row = repair_settings;
          row < repair_settings + ARRAY_LEN(repair_settings); row++)
         if (!(filter->steps_seen & 1U << row->step) && repair_is_due(filter, state, row->step))

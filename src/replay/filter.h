@@ -34,8 +34,9 @@ void replay_filter_set_hash(struct replay_filter *filter, const struct settings_
 bool replay_filter_observation(struct replay_filter *filter, struct kept_observation *kept,
                                const json_t *line);
 
-/* Adds a note if the node needs a repair step, and the record has no step of that kind. */
-void replay_filter_review_repair(struct replay_filter *filter, const struct node_state *state);
+/* Adds a note if the node needs a repair step that the record does not have, or if a finding rests
+ * on a recorded device count. */
+void replay_filter_review(struct replay_filter *filter, const struct node_state *state);
 
 /* Adds a note on missing data. `about` names a rule or a setting, and may be NULL. */
 void replay_filter_note(struct replay_filter *filter, const char *about, const char *format, ...)

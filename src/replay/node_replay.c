@@ -54,7 +54,7 @@ static void review(struct node_replay *replay)
     pool_member_review(&replay->member, replay->state, policy->budget, isolatable,
                        (struct observer){apply_approval, replay});
     replay->approval_changed &= policy->budgeted; /* without a budget, a relapse does not wait */
-    replay_filter_review_repair(&replay->filter, replay->state);
+    replay_filter_review(&replay->filter, replay->state);
     replay_totals_update(&replay->totals, replay->state, policy, isolatable, &replay->changes,
                          replay->now.wall_ms);
     transitions_clear(&replay->changes);
@@ -298,7 +298,14 @@ static void resume(struct node_replay *replay, const struct settings_hash *hash)
         "the start of the history has been pruned, so the replay begins with the findings "
         "that were recorded at that point");
     replay_filter_set_hash(&replay->filter, hash);
+
+    /* After a real reload, the agent would report these again. */
+    struct device_count device_count = replay->state->device_count;
+    bool has_runner = replay->state->repair.has_runner;
     apply_own(replay, OBSERVED_WATCH);
+    replay->state->device_count = device_count;
+    replay->state->repair.has_runner = has_runner;
+
     replay->cursor.queue[replay->cursor.queued++] = (struct replay_step){STEP_TICK, replay->now};
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/codec.h"
 #include "base/text.h"
+#include "judge/device_count.h"
 
 static void code_gpu_metrics(const struct codec *codec, struct gpu_metrics *gpu)
 {
@@ -99,6 +100,7 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
     case OBSERVED_WATCH:
         CODE_FLAG("rebooted", seen->watch.rebooted);
         reading_code(codec, "since_boot_ms", &seen->watch.since_boot_ms);
+        CODE_FLAG("history_lost", seen->watch.history_lost);
         CODE_FLAG("afresh", seen->watch.afresh);
         CODE_NUMBER("watcher", seen->watch.watcher, WATCHER_ONE_CHECK);
         CODE_NUMBER("ticked_ms", seen->watch.ticked_ms, INT64_MAX);
@@ -130,6 +132,20 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
     case OBSERVED_DRILL:
         CODE_NUMBER("for_ms", seen->drill_for_ms, INT64_MAX);
         break;
+    case OBSERVED_ALLOCATABLE:
+        device_count_code(codec, &seen->device_count);
+        break;
+    case OBSERVED_JOBS:
+    case OBSERVED_STARVATION:
+        CODE_NUMBER("known", seen->jobs.known, UINT32_MAX);
+        CODE_NUMBER("stalled", seen->jobs.stalled, UINT32_MAX);
+        CODE_FLAG("mount_hangs", seen->jobs.mount_hangs);
+        CODE_TEXT("job", seen->jobs.job);
+        CODE_TEXT("filesystem", seen->jobs.filesystem);
+        break;
+    case OBSERVED_REPAIR_RUNNER:
+        CODE_FLAG("history_outlasts_boot", seen->history_outlasts_boot);
+        break;
     default:
         break;
     }
@@ -138,9 +154,10 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
 static void code_observation(const struct codec *codec, struct kept_observation *kept)
 {
     static const char *const kinds[] = {
-        "tick",      "boot",   "driver-load", "coverage", "gpu-uuid", "xid",       "sxid",
-        "message",   "survey", "watch",       "order",    "mark",     "clearance", "driver-work",
-        "telemetry", "parts",  "repair",      "drill",    NULL};
+        "tick",        "boot",        "driver-load", "coverage",      "gpu-uuid", "xid",
+        "sxid",        "message",     "survey",      "watch",         "order",    "mark",
+        "clearance",   "driver-work", "telemetry",   "parts",         "repair",   "drill",
+        "allocatable", "jobs",        "starvation",  "repair-runner", NULL};
     struct observation *seen = &kept->seen;
 
     CODE_NAME("kind", seen->kind, kinds);

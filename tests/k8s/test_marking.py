@@ -257,3 +257,5 @@ def test_allocatable_that_disagrees_is_reported_with_its_fix(cluster, k8s_nodes)
 
     offer(under, 4, 4)
     under.reaches("healthy")
+    counts = "SELECT body ->> 'allocatable' FROM observations WHERE body ->> 'advertised'"
+    assert under.query(counts) == [(4,), (3,), (4,)]  # stored only when they change

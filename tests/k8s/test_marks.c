@@ -214,50 +214,6 @@ UNIT(a_finding_that_is_held_back_is_no_relapse)
     }
 }
 
-UNIT(allocatable_against_the_gpus_that_are_fit)
-{
-    static const struct {
-        const char *why;
-        uint32_t xid; /* on the first of four */
-        uint64_t capacity, allocatable;
-        const char *rule;
-    } cases[] = {
-        {"all is well", 0, 4, 4},
-        {"a contained error has retired one", 94, 4, 3, "kubernetes.undercount"},
-        {"the plugin lists too few", 0, 3, 3, "kubernetes.undercount"},
-        {"the bad one is withdrawn", 79, 4, 3},
-        {"or left out", 79, 3, 3},
-        {"or still offered", 79, 4, 4, "kubernetes.overcount"},
-        {"with all its replicas", 79, 20, 15},
-        {"or left out with them", 79, 15, 15},
-        {"only one replica is withdrawn", 79, 20, 19, "kubernetes.overcount"},
-        {"some GPUs are shared and some not", 0, 7, 7},
-        {"a finding that takes nothing out yet may be withdrawn", 109, 4, 3},
-        {"or not", 109, 4, 4},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        TEST_NODE(fixture);
-        install_gpus(fixture, 4, 0, 0);
-        poll_node(fixture);
-        if (cases[i].xid)
-            log_xid(fixture, 0, cases[i].xid);
-        char evidence[EVIDENCE_SIZE];
-        const struct rule *broken =
-            devices_audit(fixture->node, cases[i].capacity, cases[i].allocatable, evidence);
-        if (broken != (cases[i].rule ? rule_find(cases[i].rule) : NULL))
-            fail_msg("%s", cases[i].why);
-    }
-}
-
-UNIT(we_vouch_for_no_gpu_while_the_log_is_blind)
-{
-    TEST_NODE(fixture);
-    log_xid(fixture, 0, 94);
-    assert_int_equal(devices_vouched_for(fixture->node), 3);
-    cover(fixture, SOURCE_KERNEL_LOG, COVERAGE_BLIND);
-    assert_int_equal(devices_vouched_for(fixture->node), 0);
-}
-
 UNIT(every_built_in_failure_has_a_reason_of_its_own)
 {
     for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++)
@@ -279,6 +235,4 @@ UNIT_MAIN(
     cmocka_unit_test(an_inferred_finding_asks_unless_another_has_taken_out_as_much),
     cmocka_unit_test(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone),
     cmocka_unit_test(a_finding_that_is_held_back_is_no_relapse),
-    cmocka_unit_test(allocatable_against_the_gpus_that_are_fit),
-    cmocka_unit_test(we_vouch_for_no_gpu_while_the_log_is_blind),
     cmocka_unit_test(every_built_in_failure_has_a_reason_of_its_own))

@@ -169,15 +169,79 @@ def test_a_history_is_read_while_it_is_written_and_never_changed(node, agent, re
         assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-def test_a_released_history(replay, tmp_path):
+def load_history(tmp_path, name):
     with closing(sqlite3.connect(tmp_path / "old.db")) as database:
-        database.executescript((REPO / "tests/cases/history/version-1.sql").read_text())
+        database.executescript((REPO / "tests/cases/history" / name).read_text())
     old = Agent(Node(tmp_path, gpus=0))
     old.database = tmp_path / "old.db"
+    return old
+
+
+def test_a_released_history(replay, tmp_path):
+    old = load_history(tmp_path, "version-1.sql")
     assert_reproduces(replay("", old.database), recorded(old))
     assert "may not have been in force" in lacks(
         replay("patterns: [{name: a, match: a}]", old.database)
     )
+
+
+def test_a_released_history_in_which_the_agents_rules_are_messages(replay, tmp_path):
+    old = load_history(tmp_path, "agent-rules/version-1.sql")
+    verdicts = recorded(old)
+    assert {v[1].split("@")[0] for v in verdicts if v[1]} == {
+        "gpu.xid.79",
+        "kubernetes.overcount",
+        "kubernetes.undercount",
+        "filesystem.stall",
+        "node.starves-jobs",
+        "repair.handed-over",
+    }
+    settings = "repair: {reset_gpu: true, reset_command: never run}"
+    assert_reproduces(replay(settings, old.database), verdicts)
+
+
+def test_an_agent_goes_on_from_such_a_history(agent, tmp_path_factory):
+    old = load_history(tmp_path_factory.mktemp("old"), "agent-rules/version-1.sql")
+    agent.database.parent.mkdir()
+    shutil.copy(old.database, agent.database)
+    ((boot_id,),) = old.query("SELECT DISTINCT body ->> '$.place.boot_id' FROM checkpoints")
+    agent.node.boot()
+    (agent.node.root / "proc/sys/kernel/random/boot_id").write_text(boot_id)
+    explained = agent.node.run("explain", "--json").json["findings"]
+    assert {f["rule"] for f in explained if f["state"] == "active"} == {
+        "gpu.xid",
+        "kubernetes.undercount",
+        "filesystem.stall",
+        "node.starves-jobs",
+        "repair.handed-over",
+    }
+
+    # No time passes between the checkpoint and the start, whatever this machine's uptime.
+    now_ms = time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 10**6
+    agent.query(
+        f"UPDATE checkpoints SET body = json_set(body, '$.judge.watch.uptime_ms', {now_ms})"
+    )
+    result = agent.start().finds(rule="repair.handed-over", state="history")
+    assert {f["rule"]: f["state"] for f in result.findings} == {
+        "gpu.xid": "active",
+        "node.starves-jobs": "active",
+        "kubernetes.overcount": "history",
+        "kubernetes.undercount": "history",  # the agent uses no scheduler
+        "filesystem.stall": "history",
+        "repair.handed-over": "history",
+    }
+
+
+def test_a_wrong_allocatable_becomes_a_finding_between_two_stored_ticks(history, replay, tmp_path):
+    count = {"kind": "allocatable", "source": "agent", "known": 1, "advertised": 1, "capacity": 4}
+    source = history().event(HOUR, count | {"allocatable": 3})
+    result = replay("", source.event(2 * HOUR, count | {"allocatable": 4}).save(tmp_path, DAY))
+    (node,) = policy(result)["nodes"]
+    assert [(v["time"], v["id"], v["state"]) for v in node["verdicts"] if "id" in v] == [
+        (stamp(HOUR + 15), "kubernetes.undercount@node", "active"),
+        (stamp(2 * HOUR), "kubernetes.undercount@node", "history"),
+    ]
+    assert "device counts are the recorded ones" in lacks(result)
 
 
 def test_enforcing_xid_94_costs_capacity_that_the_default_kept(history, replay, tmp_path):

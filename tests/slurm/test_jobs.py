@@ -60,6 +60,10 @@ def test_two_jobs_stalled_together_and_none_requeued(slurm, n1, stallfs):
     assert n1.metric("jobs_stalled") == 2
     stallfs.answer()
     n1.wait_for_events("stall-ended")
+    (evidence,) = n1.finds(rule="filesystem.stall", state="history").finding(
+        rule="filesystem.stall"
+    )["evidence"]
+    assert evidence.startswith(f"{stallfs.path}: job ")
     assert [restarts(slurm, job) for job in jobs] == [0, 0] and n1.reason == ""
     (episode,) = csv.DictReader(n1.node.run("stalls", "--export").out.splitlines())
     assert (episode["node"], episode["jobs_hit"], episode["outcome"]) == ("n1", "2", "recovered")

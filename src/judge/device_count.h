@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* device_count: compares the number of GPU devices that Kubernetes may give to pods with the GPUs
+ * that are fit, for the rules kubernetes.overcount and kubernetes.undercount. */
+#pragma once
+
+#include "base/codec.h"
+#include "judge/budget/removal.h"
+#include "judge/step.h"
+
+/* Stores the count. The agent sends one only when it differs from the stored one. */
+void judge_device_count(const struct judge_step *step);
+
+/* Call it at each tick, since the GPUs can change while the count stays the same. */
+void device_count_tick(const struct judge_step *step);
+
+/* Kubernetes is no longer in use. */
+void device_count_end(const struct judge_step *step);
+
+/* The GPUs that we can read well enough to call fit, whatever the vendor's plugin says. */
+gpu_set gpus_known_fit(const struct node_state *state);
+
+void device_count_code(const struct codec *codec, struct device_count_seen *seen);
