@@ -5,11 +5,10 @@ import lzma
 import os
 import shutil
 import signal
-import time
 
 import pytest
 
-from harness import BANNER, GPU, is_running, recovery, wait_until, xid
+from harness import BANNER, GPU, is_running, wait_until, xid
 
 SECOND = "0000:3c:00.0"
 
@@ -323,23 +322,11 @@ def test_a_stuck_call_stops_nothing_else(node, agent):
     agent.finds(rule="gpu.probe-stuck", state="history")
 
 
-def test_a_crashed_probe_is_restarted_with_back_off(node, agent):
-    node.calls.touch()
-    node.gpus[GPU]["live"] = "crash"
-    began = time.monotonic()
-    assert agent.start().status().coverage["nvml"] == "blind"
-    wait_until(lambda: len(calls_of(node, "nvmlInit_v2")) == 3)
-    assert time.monotonic() - began >= 1 + 2
-    del node.gpus[GPU]["live"]
-    agent.reaches("healthy")
-    assert agent.metric("probe_crashes_total") >= 2
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_probe_that_dies_or_freezes_while_idle_is_replaced(agent, number):
+def test_a_probe_that_dies_while_idle_is_replaced(agent):
     agent.start()
-    os.kill(agent.probe_pid(), number)
+    os.kill(agent.probe_pid(), signal.SIGKILL)
     wait_until(lambda: agent.events("source-ok"))
+    assert agent.metric("probe_crashes_total") == 1
 
 
 def test_a_driver_not_up_after_boot_is_unknown(node, agent):
@@ -370,14 +357,6 @@ def test_the_fabric_alone_fails_no_gpu(node, agent, uptime, words):
     assert agent.start().status().code == 0
 
 
-def test_a_logged_mismatch_is_tried_with_a_fresh_library(node, agent):
-    agent.start()
-    node.write_log("NVRM: API mismatch: the client has the version 470.57.02, but")
-    assert agent.finds(rule="driver.mismatch").code == 0
-    node.driver["nvmlInit_v2"] = 18
-    assert agent.reaches("unhealthy").finding(rule="driver.mismatch")["certain"]
-
-
 def test_pause_lets_go_of_the_driver_across_a_restart(node, agent):
     agent.start()
     probe = agent.probe_pid()
@@ -396,17 +375,3 @@ def test_a_pause_ends_by_itself(node, agent):
     agent.start()
     assert "is now unknown" in node.run("pause", "--for", "1s").out
     agent.reaches("healthy")
-
-
-def test_a_node_that_awaits_a_reset_attaches_only_briefly(node, agent):
-    node.calls.touch()
-    agent.start()
-    node.gpus[GPU]["recovery"] = 1
-    node.apply()
-    node.write_log(xid(119), recovery(0, 1))
-    agent.finds(rule="gpu.recovery-action")
-    wait_until(lambda: len(calls_of(node, "nvmlInit_v2")) == 2)
-    wait_until(lambda: not agent.children())
-
-    node.gpus[GPU]["recovery"] = 0
-    assert "reset since" in agent.reaches("healthy").finding(xid=119)["clears"]

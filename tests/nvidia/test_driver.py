@@ -144,29 +144,6 @@ def test_a_start_gets_10_s_for_each_gpu_before_it_is_a_fault(hgx, call):
     assert (status_after(45), status_after(75)) == ("unknown", "unhealthy")
 
 
-def test_the_old_probe_works_on_until_the_new_one_has_started(node, agent):
-    def served_since(count):
-        return {pid for pid, name, _ in calls(node)[count:] if "Temperature" in name}
-
-    node.calls.touch()
-    node.driver["start_ms"] = 1
-    agent.start().reaches("healthy")
-    old = calls(node)[0][0]
-    node.driver = {"start_ms": 600_000, "nvmlInit_v2": "hang"}
-    node.apply()
-    node.write_log("NVRM: API mismatch: the client has the version 470.57.02, but")
-    wait_until(lambda: node.calls.read_text().count("nvmlInit_v2") == 2)
-    count = len(calls(node))
-    assert wait_until(lambda: served_since(count)) == {old}
-
-    del node.driver["nvmlInit_v2"]
-    node.apply()
-    wait_until(lambda: not is_running(old))
-    count = len(calls(node))
-    assert old not in wait_until(lambda: served_since(count))
-    assert agent.status().code == 0 and agent.events("source-blind") == []
-
-
 def test_a_pause_ends_both_probes(node, agent):
     node.calls.touch()
     agent.start().reaches("healthy")

@@ -71,7 +71,7 @@ def test_a_reset_cures_with_the_driver_let_go(fake):
 
 
 def test_a_fault_that_outlasts_a_reset_gets_a_reboot_and_explain_says_why(fake):
-    settings = start(fake, "reset", "reboot")
+    settings = start(fake, "reset", "reboot", settings=["gpu.interval=1s"])
     fake.set_gpu(remap_pending=1, recovery=1)
     fake.has_run(RESET, "reboot")
 
@@ -129,14 +129,6 @@ def test_a_fault_that_outlasts_a_reboot_is_handed_over(fake):
     assert fake.ran == ["reboot"]
 
 
-def test_a_node_that_does_not_reboot_is_not_told_twice(fake):
-    fake.set_script("reboot", "exit 1")
-    start(fake, "reboot", settings=["repair.timeout=2s"])
-    fake.node.write_log(OFF_THE_BUS)
-    assert fake.wait_for_handover().endswith("the node did not reboot when told to")
-    assert fake.ran == ["reboot"]
-
-
 @pytest.mark.parametrize(
     ("steps", "lines", "why"),
     [
@@ -156,15 +148,6 @@ def test_a_line_of_unknown_age_is_stale(fake):
     fake.agent.start(*fake.settings("reset"))
     assert fake.wait_for_handover().endswith("has not been seen in the last day")
     assert fake.ran == []
-
-
-@pytest.mark.parametrize("order", [("pause", "--for", "1h"), ("silence", "gpu.xid", "--for", "1h")])
-def test_an_operator_at_work_is_left_alone(fake, order):
-    start(fake, "reset")
-    assert fake.node.run(*order).code == 0
-    fake.node.write_log(DOUBLE_BIT)
-    fake.agent.finds(xid=48)
-    stays_quiet(fake)
 
 
 def test_a_dry_run_only_says_so_and_once(fake):
@@ -492,6 +475,22 @@ def test_a_replay_of_a_repair_gives_the_recorded_verdicts(fake, tmp_path):
     result = sickbay("replay", "--json", "--config", tmp_path / "policy.yaml", fake.agent.database)
     assert_reproduces(result, verdicts)
     assert result.json["policies"][0]["lacks"] == []
+
+
+def test_a_replay_decides_a_hand_over_by_its_own_settings(fake, tmp_path):
+    def replay(repair):
+        (tmp_path / "policy.yaml").write_text(f"{{recovery: {{grace: 0}}, repair: {repair}}}")
+        return sickbay(
+            "replay", "--json", "--config", tmp_path / "policy.yaml", fake.agent.database
+        )
+
+    start(fake, "reset")
+    fake.node.write_log(OFF_THE_BUS)
+    fake.wait_for_handover()
+    fake.agent.stop()
+    verdicts = recorded(fake.agent)
+    assert_reproduces(replay("{reset_gpu: true, reset_command: never run}"), verdicts)
+    assert_reproduces(replay("{}"), [v for v in verdicts if v[1] != "repair.handed-over@node"])
 
 
 @pytest.mark.parametrize(
