@@ -14,29 +14,29 @@
 #include "net/socket.h"
 
 enum {
-    WARM_UP_MS = 2000, /* the longest that a first report waits for its sources */
+    FIRST_REPORT_WAIT_MS = 2000, /* the longest that a first report waits for its sources */
     READS_BEFORE_SNAPSHOT = 16,
     TRIM_MS = 30000,
     IDLE_TICK_MS = 2000, /* the time between probes, so that one waking serves both */
 };
 
-static bool warm_up(struct agent *agent)
+static bool become_ready(struct agent *agent)
 {
-    if (agent->warm)
+    if (agent->is_ready)
         return true;
-    bool waited = loop_now_ms(agent->loop) - agent->started_ms >= WARM_UP_MS;
-    agent->warm = follower_is_caught_up(monitor_log(agent->monitor)) &&
-                  (waited || (prober_round_count(agent->prober) != agent->rounds_at_start &&
-                              host_poller_has_looked(agent->host_poller) &&
-                              !gpu_poller_awaits_exporter(agent->gpu_poller) &&
-                              !k8s_agent_awaits_node(agent->k8s_agent)));
-    if (agent->warm) {
+    bool waited = loop_now_ms(agent->loop) - agent->started_ms >= FIRST_REPORT_WAIT_MS;
+    agent->is_ready = follower_is_caught_up(monitor_log(agent->monitor)) &&
+                      (waited || (prober_round_count(agent->prober) != agent->rounds_at_start &&
+                                  host_poller_has_read_all(agent->host_poller) &&
+                                  !gpu_poller_awaits_exporter(agent->gpu_poller) &&
+                                  !k8s_agent_awaits_node(agent->k8s_agent)));
+    if (agent->is_ready) {
         host_poller_judge_again(agent->host_poller); /* now that the log and the GPUs qualify it */
         k8s_agent_read_node(agent->k8s_agent);
     }
-    if (waited || agent->warm)
+    if (waited || agent->is_ready)
         routes_open(agent->routes);
-    return agent->warm;
+    return agent->is_ready;
 }
 
 static void review_actors(struct agent *agent)
@@ -47,28 +47,28 @@ static void review_actors(struct agent *agent)
     job_agent_review(agent->job_agent);
     struct history_status history = save_timer_status(agent->save_timer);
     repair_runner_review(agent->runner,
-                         (struct repair_conditions){prober_has_let_go(agent->prober),
+                         (struct repair_conditions){prober_has_closed_driver(agent->prober),
                                                     history.failing, history.outlasts_boot});
 }
 
 void agent_settle(struct agent *agent)
 {
-    if (!warm_up(agent))
+    if (!become_ready(agent))
         return;
     drill_agent_review(&agent->drill_agent, slurm_agent_drainer(agent->slurm_agent));
-    json_auto_t *news = monitor_settle(agent->monitor);
-    drill_agent_read_events(&agent->drill_agent, news);
-    save_timer_save(agent->save_timer, json_array_size(news) > 0);
+    json_auto_t *events = monitor_settle(agent->monitor);
+    drill_agent_read_events(&agent->drill_agent, events);
+    save_timer_save(agent->save_timer, json_array_size(events) > 0);
     if (save_timer_is_safe(agent->save_timer))
         gpu_poller_note_saved(agent->gpu_poller);
-    for (size_t i = 0; i < json_array_size(news); i++)
-        log_event(json_array_get(news, i));
-    routes_settled(agent->routes, json_array_size(news) > 0);
+    for (size_t i = 0; i < json_array_size(events); i++)
+        log_event(json_array_get(events, i));
+    routes_settled(agent->routes, json_array_size(events) > 0);
     review_actors(agent);
-    uploader_send(agent->uploader, news);
+    uploader_send(agent->uploader, events);
 }
 
-static void on_news(void *agent)
+static void on_change(void *agent)
 {
     agent_settle(agent);
 }
@@ -102,10 +102,10 @@ static void add_figures(void *context, double figures[FIGURE_COUNT])
 
 static struct actor_env actor_env_of(struct agent *agent)
 {
-    return (struct actor_env){agent->loop, agent->monitor, on_news, ask_prober, agent};
+    return (struct actor_env){agent->loop, agent->monitor, on_change, ask_prober, agent};
 }
 
-struct drainer *agent_join_slurm(struct agent *agent)
+struct drainer *agent_start_drainer(struct agent *agent)
 {
     if (!agent->slurm_agent)
         agent->slurm_agent = slurm_agent_new(actor_env_of(agent));
@@ -141,7 +141,7 @@ static void on_log_ready(int fd UNUSED, short what UNUSED, void *agent)
     on_log_more(agent);
 }
 
-static void take_up(struct agent *agent, struct run_config *config)
+static void watch_node(struct agent *agent, struct run_config *config)
 {
     if (agent->log_ready)
         event_free(agent->log_ready);
@@ -169,7 +169,7 @@ static void schedule_tick(struct agent *agent)
 {
     static const enum setting_id intervals[] = {SETTING_GPU_INTERVAL, SETTING_HOST_INTERVAL,
                                                 SETTING_HOST_COMMAND_INTERVAL};
-    bool is_idle = agent->warm && !agent->k8s_agent && !agent->slurm_agent &&
+    bool is_idle = agent->is_ready && !agent->k8s_agent && !agent->slurm_agent &&
                    node_status(monitor_state(agent->monitor)) == STATUS_HEALTHY;
     for (size_t i = 0; is_idle && i < ARRAY_LEN(intervals); i++)
         is_idle = settings_duration_ms(&agent->config->settings, intervals[i]) % IDLE_TICK_MS == 0;
@@ -252,7 +252,7 @@ static void reload(struct agent *agent)
         if (settings_carry_over(&config->settings, &agent->config->settings, fixed[i]))
             log_message("WARNING", "%s changes only with a restart", settings_table[fixed[i]].key);
     config->policy.budgeted = agent->config->policy.budgeted;
-    take_up(agent, config);
+    watch_node(agent, config);
     free_run_config(&agent->config);
     agent->config = config;
     configure_parts(agent, false);
@@ -284,8 +284,8 @@ static void on_query_done(void *agent, const struct job *job)
 static void on_loaded(void *argument)
 {
     struct agent *agent = argument;
-    take_up(agent, agent->config);
-    budget_client_tidy(agent->monitor, true);
+    watch_node(agent, agent->config);
+    budget_client_drop_unused(agent->monitor, true);
     monitor_cover(agent->monitor, SOURCE_KERNEL_LOG, COVERAGE_BLIND, "still being read");
     monitor_cover(agent->monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND,
                   "the first probe has not ended");
@@ -294,7 +294,7 @@ static void on_loaded(void *argument)
         monitor_cover(agent->monitor, SOURCE_GPU_METRICS, COVERAGE_BLIND,
                       "the first scrape has not ended");
     monitor_cover(agent->monitor, SOURCE_AGENT, COVERAGE_OK, "sickbayd " SICKBAY_VERSION);
-    agent->warm = false;
+    agent->is_ready = false;
     agent->started_ms = loop_now_ms(agent->loop);
     agent->rounds_at_start = prober_round_count(agent->prober);
     prober_restart(agent->prober);
@@ -320,9 +320,9 @@ static void run_loop(struct agent *agent)
     job_agent_stop(agent->job_agent);
     gpu_poller_stop(agent->gpu_poller);
     repair_runner_stop(agent->runner);
-    if (agent->warm)
+    if (agent->is_ready)
         agent_settle(agent);
-    save_timer_free(agent->save_timer, agent->warm);
+    save_timer_free(agent->save_timer, agent->is_ready);
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         event_free(events[i]);
     timer_free(agent->tick);
@@ -336,15 +336,15 @@ static void create_parts(struct agent *agent)
     monitor_set_clock(monitor, loop->clock);
     agent->k8s_agent = k8s_agent_new(actor_env_of(agent));
     if (run_config_flag(agent->config, SETTING_SLURM_ENABLED))
-        agent_join_slurm(agent);
+        agent_start_drainer(agent);
     agent->job_agent = job_agent_new(actor_env_of(agent));
     agent->runner = repair_runner_new(actor_env_of(agent), sync_history);
     agent->drill_agent = (struct drill_agent){monitor};
 
     agent->prober = prober_new(loop, monitor, agent->k8s_agent != NULL,
-                               (struct prober_callbacks){before_snapshot, on_news, agent});
-    agent->gpu_poller = gpu_poller_new(loop, monitor, agent->prober, on_news, agent);
-    agent->host_poller = host_poller_new(loop, monitor, on_news, agent);
+                               (struct prober_callbacks){before_snapshot, on_change, agent});
+    agent->gpu_poller = gpu_poller_new(loop, monitor, agent->prober, on_change, agent);
+    agent->host_poller = host_poller_new(loop, monitor, on_change, agent);
     agent->uploader = uploader_new(loop, monitor);
     agent->pages = (struct pages){monitor, agent->gpu_poller, add_figures, agent};
 }

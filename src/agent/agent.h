@@ -38,7 +38,7 @@ struct agent {
     int64_t started_ms, trimmed_ms, tick_ms, tick_due_ms;
     uint64_t rounds_at_start;
     bool is_stopping;
-    bool warm; /* it has had a first look at the node, and has begun to report */
+    bool is_ready; /* it has had a first look at the node, and has begun to report */
 };
 
 /* Runs until SIGTERM or SIGINT. Fails only if it cannot start. */
@@ -49,4 +49,4 @@ void agent_settle(struct agent *agent);
 
 /* Starts to keep the node's drain, if it has not. A hook's call is as good a reason as
  * slurm.enabled. */
-struct drainer *agent_join_slurm(struct agent *agent);
+struct drainer *agent_start_drainer(struct agent *agent);

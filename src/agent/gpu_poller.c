@@ -44,7 +44,7 @@ struct gpu_poller {
     json_t *unsaved; /* records that have left the ledger, and may not be in the history yet */
 };
 
-static int64_t patience_ms(const struct gpu_poller *gpu_poller)
+static int64_t max_age_ms(const struct gpu_poller *gpu_poller)
 {
     return 2 * settings_duration_ms(&monitor_config(gpu_poller->monitor)->settings,
                                     SETTING_GPU_INTERVAL) +
@@ -52,15 +52,15 @@ static int64_t patience_ms(const struct gpu_poller *gpu_poller)
 }
 
 /* All that is known of the GPUs now. Release it with telemetry_clear(). */
-static struct telemetry view(const struct gpu_poller *gpu_poller)
+static struct telemetry current_metrics(const struct gpu_poller *gpu_poller)
 {
     bool is_fresh = monitor_clock(gpu_poller->monitor)->uptime_ms() - gpu_poller->measured_ms <=
-                    patience_ms(gpu_poller);
+                    max_age_ms(gpu_poller);
     return telemetry_join(is_fresh ? &gpu_poller->measured->telemetry : &(struct telemetry){0},
                           &gpu_poller->scraped);
 }
 
-static void settle_accounts(struct gpu_poller *gpu_poller, const struct holdings *holdings)
+static void close_usage_records(struct gpu_poller *gpu_poller, const struct holdings *holdings)
 {
     json_auto_t *records =
         usage_totals_set_owners(&gpu_poller->totals, monitor_state(gpu_poller->monitor), holdings);
@@ -86,7 +86,7 @@ static void on_owners(void *context)
     struct gpu_poller *gpu_poller = context;
     AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
     if (!gpu_poller->stopped)
-        settle_accounts(gpu_poller, &holdings);
+        close_usage_records(gpu_poller, &holdings);
 }
 
 static void on_measured(void *context)
@@ -96,9 +96,9 @@ static void on_measured(void *context)
     if (!monitor_config(gpu_poller->monitor)->policy.scrapes)
         prober_judge_metrics(gpu_poller->prober, &gpu_poller->measured->telemetry);
 
-    AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
+    AUTO(telemetry_clear) struct telemetry now = current_metrics(gpu_poller);
     usage_totals_read(&gpu_poller->totals, monitor_state(gpu_poller->monitor), &now,
-                      patience_ms(gpu_poller));
+                      max_age_ms(gpu_poller));
     gpu_owners_refresh(&gpu_poller->owners);
     on_owners(gpu_poller);
 }
@@ -197,7 +197,7 @@ void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out)
     const struct run_config *config = monitor_config(gpu_poller->monitor);
     if (!run_config_flag(config, SETTING_GPU_EXPORT))
         return;
-    AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
+    AUTO(telemetry_clear) struct telemetry now = current_metrics(gpu_poller);
     AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
     add_last_errors(&now, monitor_state(gpu_poller->monitor));
     show_series(out, &(struct series_page){
@@ -208,7 +208,7 @@ void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out)
 
 json_t *gpu_poller_answer(const struct gpu_poller *gpu_poller)
 {
-    AUTO(telemetry_clear) struct telemetry now = view(gpu_poller);
+    AUTO(telemetry_clear) struct telemetry now = current_metrics(gpu_poller);
     AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
     AUTO(node_report_clear) struct node_report node = {0};
     monitor_node_report(gpu_poller->monitor, &node);
@@ -239,7 +239,7 @@ struct gpu_poller *gpu_poller_new(const struct loop *loop, struct monitor *monit
 void gpu_poller_stop(struct gpu_poller *gpu_poller)
 {
     gpu_poller->request.stop = gpu_poller->stopped = true;
-    settle_accounts(gpu_poller, &(struct holdings){0});
+    close_usage_records(gpu_poller, &(struct holdings){0});
 }
 
 void gpu_poller_free(struct gpu_poller *gpu_poller)

@@ -10,7 +10,7 @@ enum {
     EARLY_MS = 500 /* ticks come a second or two apart, and must not miss by a hair */
 };
 
-struct beat {
+struct host_poll {
     struct host_poller *host_poller;
     unsigned what;
     enum setting_id interval;
@@ -20,7 +20,7 @@ struct beat {
     struct host_reading reading;
     struct child_guard dying; /* only to reap it: the readings have their own locks */
     int64_t due_ms;
-    bool has_looked, is_outdated;
+    bool has_read, is_outdated;
 };
 
 struct host_poller {
@@ -28,92 +28,92 @@ struct host_poller {
     struct monitor *monitor;
     void (*changed)(void *context);
     void *context;
-    struct beat beats[2];
+    struct host_poll polls[2];
     bool may_judge;
 };
 
-static void finish(struct beat *beat)
+static void finish(struct host_poll *poll)
 {
-    if (beat->ended)
-        event_free(STEAL(beat->ended));
-    beat->host_reader.deadline_ms = 0;
-    child_guard_is_alive(&beat->dying);
-    beat->dying = host_reader_finish(&beat->host_reader, &beat->reading);
+    if (poll->ended)
+        event_free(STEAL(poll->ended));
+    poll->host_reader.deadline_ms = 0;
+    child_guard_is_alive(&poll->dying);
+    poll->dying = host_reader_finish(&poll->host_reader, &poll->reading);
 }
 
-static void walk(struct beat *beat);
+static void start_reading(struct host_poll *poll);
 
 static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
 {
-    struct beat *beat = argument;
-    struct host_poller *host_poller = beat->host_poller;
-    finish(beat);
-    if (beat->is_outdated) {
-        host_reading_clear(&beat->reading);
-        walk(beat);
+    struct host_poll *poll = argument;
+    struct host_poller *host_poller = poll->host_poller;
+    finish(poll);
+    if (poll->is_outdated) {
+        host_reading_clear(&poll->reading);
+        start_reading(poll);
         return;
     }
-    beat->has_looked = true;
+    poll->has_read = true;
     /* A counter must not be judged before the lines that account for it. */
     if (host_poller->may_judge && !follower_is_in_journal(monitor_log(host_poller->monitor)))
-        monitor_inspect(host_poller->monitor, &beat->reading);
+        monitor_inspect(host_poller->monitor, &poll->reading);
     host_poller->changed(host_poller->context);
 }
 
-static void walk(struct beat *beat)
+static void start_reading(struct host_poll *poll)
 {
-    struct host_poller *host_poller = beat->host_poller;
+    struct host_poller *host_poller = poll->host_poller;
     const struct run_config *config = monitor_config(host_poller->monitor);
-    beat->is_outdated = false;
-    beat->due_ms = loop_now_ms(host_poller->loop) +
-                   settings_duration_ms(&config->settings, beat->interval) - EARLY_MS;
+    poll->is_outdated = false;
+    poll->due_ms = loop_now_ms(host_poller->loop) +
+                   settings_duration_ms(&config->settings, poll->interval) - EARLY_MS;
 
-    if (beat->what == INSPECT_COMMANDS &&
+    if (poll->what == INSPECT_COMMANDS &&
         !expected_get(config->policy.expected, SETTING_COMMANDS)) {
-        host_reading_clear(&beat->reading);
-        beat->reading.has[SOURCE_COMMANDS] = beat->has_looked = true;
-        monitor_inspect(host_poller->monitor, &beat->reading);
+        host_reading_clear(&poll->reading);
+        poll->reading.has[SOURCE_COMMANDS] = poll->has_read = true;
+        monitor_inspect(host_poller->monitor, &poll->reading);
         return;
     }
-    host_reader_start(&beat->host_reader, config, beat->what);
-    int fd = beat->host_reader.child.pid ? beat->host_reader.child.fd : -1;
-    beat->ended =
-        xcheck(event_new(host_poller->loop->base, fd, fd < 0 ? 0 : EV_READ, on_ended, beat));
-    host_poller->loop->set_timeout(beat->ended,
-                                   fd < 0 ? 0 : host_reader_timeout_ms(config, beat->what));
+    host_reader_start(&poll->host_reader, config, poll->what);
+    int fd = poll->host_reader.child.pid ? poll->host_reader.child.fd : -1;
+    poll->ended =
+        xcheck(event_new(host_poller->loop->base, fd, fd < 0 ? 0 : EV_READ, on_ended, poll));
+    host_poller->loop->set_timeout(poll->ended,
+                                   fd < 0 ? 0 : host_reader_timeout_ms(config, poll->what));
 }
 
 void host_poller_tick(struct host_poller *host_poller)
 {
-    for (struct beat *beat = host_poller->beats;
-         beat < host_poller->beats + ARRAY_LEN(host_poller->beats); beat++) {
-        child_guard_is_alive(&beat->dying);
-        if (!beat->ended && loop_now_ms(host_poller->loop) >= beat->due_ms)
-            walk(beat);
+    for (struct host_poll *poll = host_poller->polls;
+         poll < host_poller->polls + ARRAY_LEN(host_poller->polls); poll++) {
+        child_guard_is_alive(&poll->dying);
+        if (!poll->ended && loop_now_ms(host_poller->loop) >= poll->due_ms)
+            start_reading(poll);
     }
 }
 
 void host_poller_restart(struct host_poller *host_poller)
 {
-    for (struct beat *beat = host_poller->beats;
-         beat < host_poller->beats + ARRAY_LEN(host_poller->beats); beat++) {
-        host_reading_clear(&beat->reading);
-        beat->has_looked = false;
-        beat->is_outdated = true;
-        if (!beat->ended)
-            walk(beat);
+    for (struct host_poll *poll = host_poller->polls;
+         poll < host_poller->polls + ARRAY_LEN(host_poller->polls); poll++) {
+        host_reading_clear(&poll->reading);
+        poll->has_read = false;
+        poll->is_outdated = true;
+        if (!poll->ended)
+            start_reading(poll);
     }
 }
 
-bool host_poller_has_looked(const struct host_poller *host_poller)
+bool host_poller_has_read_all(const struct host_poller *host_poller)
 {
-    return host_poller->beats[0].has_looked && host_poller->beats[1].has_looked;
+    return host_poller->polls[0].has_read && host_poller->polls[1].has_read;
 }
 
 const struct host_items *host_poller_items(const struct host_poller *host_poller,
                                            enum source source)
 {
-    const struct host_reading *reading = &host_poller->beats[source == SOURCE_COMMANDS].reading;
+    const struct host_reading *reading = &host_poller->polls[source == SOURCE_COMMANDS].reading;
     return reading->has[source] ? &reading->items[source] : NULL;
 }
 
@@ -121,13 +121,13 @@ void host_poller_judge_again(struct host_poller *host_poller)
 {
     /* What was asked for and has not come must not pass for healthy. */
     for (enum source source = SOURCE_PCIE; source <= SOURCE_COMMANDS; source++)
-        if (!host_poller->beats[source == SOURCE_COMMANDS].has_looked &&
+        if (!host_poller->polls[source == SOURCE_COMMANDS].has_read &&
             !monitor_state(host_poller->monitor)->sources[source].state)
             monitor_cover(host_poller->monitor, source, COVERAGE_BLIND,
                           "its first reading has not ended");
     host_poller->may_judge = true;
-    for (size_t i = 0; i < ARRAY_LEN(host_poller->beats); i++)
-        monitor_inspect(host_poller->monitor, &host_poller->beats[i].reading);
+    for (size_t i = 0; i < ARRAY_LEN(host_poller->polls); i++)
+        monitor_inspect(host_poller->monitor, &host_poller->polls[i].reading);
 }
 
 struct host_poller *host_poller_new(const struct loop *loop, struct monitor *monitor,
@@ -146,9 +146,9 @@ struct host_poller *host_poller_new(const struct loop *loop, struct monitor *mon
 
 void host_poller_free(struct host_poller *host_poller)
 {
-    for (size_t i = 0; i < ARRAY_LEN(host_poller->beats); i++) {
-        finish(&host_poller->beats[i]);
-        host_reading_clear(&host_poller->beats[i].reading);
+    for (size_t i = 0; i < ARRAY_LEN(host_poller->polls); i++) {
+        finish(&host_poller->polls[i]);
+        host_reading_clear(&host_poller->polls[i].reading);
     }
     free(host_poller);
 }

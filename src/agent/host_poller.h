@@ -21,7 +21,7 @@ void host_poller_restart(struct host_poller *host_poller);
 void host_poller_tick(struct host_poller *host_poller);
 
 /* Whether all has been read since the last restart. */
-bool host_poller_has_looked(const struct host_poller *host_poller);
+bool host_poller_has_read_all(const struct host_poller *host_poller);
 
 /* Lends the latest reading of a source since then; or returns NULL. */
 const struct host_items *host_poller_items(const struct host_poller *host_poller,

@@ -18,7 +18,7 @@ enum {
     HEALTH_MS = 29000,     /* between readings of links and repairs, at the least */
     PARTITIONS_EVERY = 30, /* rounds */
     STUCK_MS = 5000,
-    GLANCE_MS = 250,          /* while a round has not ended */
+    RECHECK_MS = 250,         /* while a round has not ended */
     AWAITING_RESET_MS = 5000, /* between brief attachments */
     NO_GPUS_MS = 30000,
     BUS_READ_MS = 60000,
@@ -65,7 +65,7 @@ static bool has_dying(const struct prober *prober)
     return prober->dying[0].pid || prober->dying[1].pid;
 }
 
-bool prober_has_let_go(const struct prober *prober)
+bool prober_has_closed_driver(const struct prober *prober)
 {
     return !prober->child.pid && !has_dying(prober);
 }
@@ -75,7 +75,7 @@ static void schedule(struct prober *prober)
     int64_t due_ms = prober->in_round ? prober->asked_ms + ROUND_MS : prober->due_ms;
     bool waiting_on_child = prober->in_round || (!prober->child.pid && has_dying(prober));
     timer_set(prober->timer,
-              MAX(due_ms - loop_now_ms(prober->loop), waiting_on_child ? GLANCE_MS : 0));
+              MAX(due_ms - loop_now_ms(prober->loop), waiting_on_child ? RECHECK_MS : 0));
 }
 
 /* `dying` has room for both children, and no new one starts while it holds any. */
@@ -92,7 +92,7 @@ static void stop_probing(struct prober *prober)
     stop_child(prober, &prober->child);
 }
 
-static void let_go(struct prober *prober)
+static void stop_children(struct prober *prober)
 {
     if (!prober->child.pid)
         return;
@@ -174,7 +174,7 @@ static void start_successor_if_due(struct prober *prober)
 }
 
 /* Takes the survey only if it is whole. */
-static bool look_at_board(struct prober *prober)
+static bool read_snapshot(struct prober *prober)
 {
     struct gpu_snapshot snapshot = prober->snapshot;
     if (!probe_look(&prober->child, STUCK_MS, &snapshot))
@@ -239,7 +239,7 @@ static void end_round(struct prober *prober)
         return;
     }
 
-    let_go(prober);
+    stop_children(prober);
     prober->crashes_in_a_row = 0;
     if (state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT && !has_gpu_finding(state, true))
         prober->due_ms = now_ms + NO_GPUS_MS;
@@ -258,11 +258,11 @@ static void back_off(struct prober *prober, const char *cause)
     prober->round_count++;
 }
 
-static void mourn(struct prober *prober)
+static void handle_death(struct prober *prober)
 {
     /* That costs only the metrics: the rounds until they are next due go without. */
-    if (probe_died_measuring(&prober->child, &prober->measured) && look_at_board(prober)) {
-        let_go(prober);
+    if (probe_died_measuring(&prober->child, &prober->measured) && read_snapshot(prober)) {
+        stop_children(prober);
         submit(prober);
         prober->crashes++;
         prober->due_ms = loop_now_ms(prober->loop) + ROUND_MS;
@@ -273,7 +273,7 @@ static void mourn(struct prober *prober)
 
     probe_look(&prober->child, 0, &prober->snapshot);
     bool in_call = has_stuck_call(&prober->snapshot);
-    let_go(prober);
+    stop_children(prober);
     if (in_call) {
         prober->snapshot.probe_died = true;
         submit(prober);
@@ -310,8 +310,8 @@ static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
             take_notice(prober, &notice);
     }
     if (rc == -EPIPE)
-        mourn(prober);
-    else if (look && look_at_board(prober))
+        handle_death(prober);
+    else if (look && read_snapshot(prober))
         end_round(prober);
     schedule(prober);
     prober->callbacks.settle(prober->callbacks.context);
@@ -353,7 +353,7 @@ static bool is_successor_due(const struct prober *prober)
                snapshot_start_limit_ms(&prober->snapshot);
 }
 
-static void hand_over(struct prober *prober)
+static void switch_to_successor(struct prober *prober)
 {
     stop_probing(prober);
     prober->child = prober->successor;
@@ -378,7 +378,7 @@ static void begin_round(struct prober *prober)
     if (!prober->child.pid && !attach(prober))
         return;
     if (prober->successor.pid && is_successor_due(prober))
-        hand_over(prober);
+        switch_to_successor(prober);
 
     prober->asked_ms = loop_now_ms(prober->loop);
     struct probe_request request = {
@@ -400,7 +400,7 @@ static void begin_round(struct prober *prober)
 }
 
 /* A child that outlives SIGKILL is stuck in the driver, or waits for it to stop the GPUs. */
-static void report_undead(struct prober *prober)
+static void report_unkillable(struct prober *prober)
 {
     prober->snapshot.driver =
         (struct driver_info){{PROBE_IN_CALL, .call = EARLIER_PROBE_CALL, .is_starting = true}};
@@ -409,13 +409,13 @@ static void report_undead(struct prober *prober)
 }
 
 /* At a round that should have ended. */
-static void glance(struct prober *prober)
+static void check_late_round(struct prober *prober)
 {
-    if (look_at_board(prober) && has_stuck_call(&prober->snapshot)) {
+    if (read_snapshot(prober) && has_stuck_call(&prober->snapshot)) {
         end_round(prober);
     } else if (loop_now_ms(prober->loop) - prober->asked_ms >= STUCK_MS &&
                !probe_is_in_call(&prober->child)) {
-        let_go(prober);
+        stop_children(prober);
         back_off(prober, "the probe stopped answering");
     }
 }
@@ -426,15 +426,15 @@ static void on_timer(void *argument)
     uint64_t version = monitor_version(prober->monitor);
 
     if (monitor_note_pause(prober->monitor)) {
-        let_go(prober);
+        stop_children(prober);
         prober->round_count++;
         prober->due_ms = loop_now_ms(prober->loop) + SECOND_MS;
     } else if (prober->in_round) {
-        glance(prober);
+        check_late_round(prober);
     } else if (prober->child.pid || !has_dying(prober)) {
         begin_round(prober);
     } else if (loop_now_ms(prober->loop) - prober->stopped_ms >= STUCK_MS) {
-        report_undead(prober);
+        report_unkillable(prober);
     }
     schedule(prober);
     if (monitor_version(prober->monitor) != version)
@@ -504,7 +504,7 @@ void prober_judge_again(struct prober *prober)
 
 void prober_restart(struct prober *prober)
 {
-    let_go(prober);
+    stop_children(prober);
     prober->crashes_in_a_row = 0;
     monitor_note_pause(prober->monitor);
     prober_hurry(prober);
@@ -542,7 +542,7 @@ void prober_metrics(const struct prober *prober, double figures[FIGURE_COUNT])
 
 void prober_free(struct prober *prober)
 {
-    let_go(prober);
+    stop_children(prober);
     telemetry_clear(&prober->measured.telemetry);
     timer_free(prober->timer);
     timer_free(prober->error_timer);

@@ -42,7 +42,7 @@ void prober_judge_again(struct prober *prober);
 void prober_reap(struct prober *prober);
 
 /* Whether every child has exited, so that none has the driver open. */
-bool prober_has_let_go(const struct prober *prober);
+bool prober_has_closed_driver(const struct prober *prober);
 
 /* Increases with each round that ends, fails or is skipped for a pause. */
 uint64_t prober_round_count(const struct prober *prober);

@@ -14,13 +14,13 @@
 #include "net/socket.h"
 
 enum {
-    ORDER_WAIT_MS = 7000, /* for the probe to let go, or to look again; and for a drain */
+    ANSWER_WAIT_MS = 7000, /* for the probe to let go, or to look again; and for a drain */
     LISTEN_RETRY_MS = 10000,
 };
 
 enum waiter_kind {
-    WAITS_FOR_NEWS,
-    WAITS_TO_ORDER, /* until the probe has looked */
+    WAITS_FOR_EVENTS,
+    WAITS_TO_RUN, /* until the probe has looked */
     WAITS_FOR_PROBE,
     WAITS_FOR_STORE_THREAD,
     WAITS_FOR_DRAIN,
@@ -96,8 +96,8 @@ static void answer_status(struct routes *routes, const struct server_request *fr
     } else if (json_is_true(json_object_get(request, "watch"))) {
         server_keep_open(routes->control, client);
         send_answer(routes, client, status_answer(routes, format, from->privileged));
-        add_waiter(routes,
-                   (struct waiter){client, WAITS_FOR_NEWS, format, .privileged = from->privileged});
+        add_waiter(routes, (struct waiter){client, WAITS_FOR_EVENTS, format,
+                                           .privileged = from->privileged});
     } else {
         finish(routes, client, status_answer(routes, format, from->privileged));
     }
@@ -118,7 +118,7 @@ static bool judges_again(const json_t *request)
 }
 
 /* Returns the answer, to which the node's status is added once the order has had its effect. */
-static json_t *carry_out(struct agent *agent, const json_t *request, uid_t uid)
+static json_t *run_command(struct agent *agent, const json_t *request, uid_t uid)
 {
     json_t *answer = control_operator_command(agent->monitor, request, uid);
     if (request_text(answer, "error"))
@@ -139,16 +139,16 @@ static bool is_allowed(struct routes *routes, const struct server_request *from,
         finish(routes, from->client,
                control_error("permission denied: only root or the agent's own user may %s",
                              request_text(request, "command")));
-    else if (!routes->agent->warm)
+    else if (!routes->agent->is_ready)
         finish(routes, from->client,
                control_error("the agent is still reading the kernel log; try again"));
-    return from->privileged && routes->agent->warm;
+    return from->privileged && routes->agent->is_ready;
 }
 
 static void advance_admission(struct routes *routes, struct waiter *waiter)
 {
-    const struct drainer *drainer = agent_join_slurm(routes->agent);
-    int64_t asked_ms = waiter->deadline_ms - ORDER_WAIT_MS;
+    const struct drainer *drainer = agent_start_drainer(routes->agent);
+    int64_t asked_ms = waiter->deadline_ms - ANSWER_WAIT_MS;
     if (drainer_admission(drainer, asked_ms) == ADMISSION_UNDECIDED &&
         loop_now_ms(routes->agent->loop) < waiter->deadline_ms)
         return;
@@ -161,12 +161,12 @@ static void advance_admission(struct routes *routes, struct waiter *waiter)
 static void answer_admission(struct routes *routes, client_id client)
 {
     struct waiter waiter = {client, WAITS_FOR_DRAIN,
-                            .deadline_ms = loop_now_ms(routes->agent->loop) + ORDER_WAIT_MS};
+                            .deadline_ms = loop_now_ms(routes->agent->loop) + ANSWER_WAIT_MS};
     advance_admission(routes, &waiter);
     if (!waiter.client)
         return;
     add_waiter(routes, waiter);
-    drainer_hurry(agent_join_slurm(routes->agent));
+    drainer_hurry(agent_start_drainer(routes->agent));
     agent_settle(routes->agent);
 }
 
@@ -176,17 +176,17 @@ static void answer_command(struct routes *routes, const struct server_request *f
     struct agent *agent = routes->agent;
     struct waiter waiter = {from->client, .round_count = prober_round_count(agent->prober),
                             .uid = from->uid,
-                            .deadline_ms = loop_now_ms(routes->agent->loop) + ORDER_WAIT_MS};
+                            .deadline_ms = loop_now_ms(routes->agent->loop) + ANSWER_WAIT_MS};
 
     if (judges_again(request)) { /* the operator may have mended it since the last probe */
-        waiter.kind = WAITS_TO_ORDER;
+        waiter.kind = WAITS_TO_RUN;
         waiter.held = json_incref(request);
         prober_hurry(agent->prober);
         host_poller_restart(agent->host_poller);
     } else {
         bool was_paused = lifecycle_is_paused(monitor_state(agent->monitor));
         waiter.kind = WAITS_FOR_PROBE;
-        waiter.held = carry_out(agent, request, from->uid);
+        waiter.held = run_command(agent, request, from->uid);
         if (was_paused != lifecycle_is_paused(monitor_state(agent->monitor)))
             prober_restart(agent->prober);
         else
@@ -319,22 +319,22 @@ static void on_request(void *context, const struct server_request *from)
 static bool probe_has_acted(const struct agent *agent, const struct waiter *waiter)
 {
     return lifecycle_is_paused(monitor_state(agent->monitor))
-               ? prober_has_let_go(agent->prober)
+               ? prober_has_closed_driver(agent->prober)
                : prober_round_count(agent->prober) != waiter->round_count;
 }
 
-static void advance_order(struct routes *routes, struct waiter *waiter)
+static void advance_command(struct routes *routes, struct waiter *waiter)
 {
     struct agent *agent = routes->agent;
     bool acted = probe_has_acted(agent, waiter);
-    bool has_looked = waiter->kind != WAITS_TO_ORDER || host_poller_has_looked(agent->host_poller);
-    if (!(acted && has_looked) && loop_now_ms(routes->agent->loop) < waiter->deadline_ms)
+    bool has_read = waiter->kind != WAITS_TO_RUN || host_poller_has_read_all(agent->host_poller);
+    if (!(acted && has_read) && loop_now_ms(routes->agent->loop) < waiter->deadline_ms)
         return;
 
-    if (waiter->kind == WAITS_TO_ORDER) {
+    if (waiter->kind == WAITS_TO_RUN) {
         json_auto_t *request = waiter->held;
         *waiter = (struct waiter){waiter->client, WAITS_FOR_PROBE,
-                                  .held = carry_out(agent, request, waiter->uid)};
+                                  .held = run_command(agent, request, waiter->uid)};
         agent_settle(agent); /* which comes back here to answer */
         return;
     }
@@ -361,18 +361,18 @@ static void listen_for_http(struct routes *routes)
     routes->listen_again_ms = loop_now_ms(routes->agent->loop) + LISTEN_RETRY_MS;
 }
 
-void routes_settled(struct routes *routes, bool has_news)
+void routes_settled(struct routes *routes, bool has_events)
 {
     if (!routes->control)
         return;
     listen_for_http(routes);
     for (struct waiter *waiter = routes->waiters; waiter < routes->waiters + SERVER_CLIENTS_MAX;
          waiter++) {
-        if (waiter->kind == WAITS_TO_ORDER || waiter->kind == WAITS_FOR_PROBE)
-            advance_order(routes, waiter);
+        if (waiter->kind == WAITS_TO_RUN || waiter->kind == WAITS_FOR_PROBE)
+            advance_command(routes, waiter);
         else if (waiter->kind == WAITS_FOR_DRAIN)
             advance_admission(routes, waiter);
-        else if (waiter->client && waiter->kind == WAITS_FOR_NEWS && has_news &&
+        else if (waiter->client && waiter->kind == WAITS_FOR_EVENTS && has_events &&
                  !send_answer(routes, waiter->client,
                               status_answer(routes, waiter->format, waiter->privileged)))
             release(waiter);

@@ -12,6 +12,6 @@ void routes_free(struct routes *routes); /* accepts NULL */
 void routes_open(struct routes *routes);
 
 /* The agent has settled. Answers those who were waiting for that. */
-void routes_settled(struct routes *routes, bool has_news);
+void routes_settled(struct routes *routes, bool has_events);
 
 void routes_answer_query(struct routes *routes, const struct job *job);

@@ -13,7 +13,7 @@ enum {
     BEHIND_MS = 5000,
     BATCH_OBSERVATIONS = 256,
     BUSY_SAVE_MS = 1000,
-    LULL_MS = 500, /* tidying waits for the disk, and news would wait behind it */
+    TIDY_DELAY_MS = 500, /* tidying waits for the disk, and news would wait behind it */
     RETRY_MS = 5000,
     QUIET_SAVE_MS = 60000, /* only timers and the place in the log have moved */
 };
@@ -83,7 +83,7 @@ int save_timer_new(const struct loop *loop, struct monitor *monitor,
     struct save_timer *save_timer = *out = xcalloc(1, sizeof *save_timer);
     *save_timer = (struct save_timer){loop, monitor, callbacks};
     struct job load = {JOB_LOAD};
-    job_carry_out(&load, store); /* which makes the folder */
+    job_run(&load, store); /* which makes the folder */
     save_timer->status.outlasts_boot = mountinfo_survives_reboot(
         run_config_text(config, SETTING_ROOT), run_config_text(config, SETTING_STATE_DIR));
     save_timer->store_thread = store_thread_new(loop, store, on_done, save_timer);
@@ -179,7 +179,7 @@ void save_timer_tick(struct save_timer *save_timer)
             store_thread_give(save_timer->store_thread, (struct job){JOB_LOAD});
         }
     } else if (save_timer->untidy &&
-               loop_now_ms(save_timer->loop) - save_timer->tried_ms >= LULL_MS &&
+               loop_now_ms(save_timer->loop) - save_timer->tried_ms >= TIDY_DELAY_MS &&
                store_thread_has_room(save_timer->store_thread, JOB_WRITE) &&
                store_thread_has_room(save_timer->store_thread, JOB_TIDY)) {
         start_tidy(save_timer);

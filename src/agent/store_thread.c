@@ -12,14 +12,14 @@
 #include "base/thread.h"
 
 /* A desk's job belongs to the thread while it is given, and to the loop otherwise. */
-enum desk_state {
-    DESK_FREE,
-    DESK_GIVEN,
-    DESK_DONE,
+enum slot_state {
+    SLOT_FREE,
+    SLOT_GIVEN,
+    SLOT_DONE,
 };
 
-struct desk {
-    _Atomic enum desk_state state;
+struct slot {
+    _Atomic enum slot_state state;
     struct job job;
     int64_t given_ms;
 };
@@ -29,14 +29,14 @@ struct store_thread {
     struct store *store;
     void (*done)(void *context, struct job *job);
     void *context;
-    struct desk desks[JOB_KINDS]; /* in order of urgency */
+    struct slot slots[JOB_KINDS]; /* in order of urgency */
     sem_t given;
-    struct event *bell;
-    int bell_fd;
+    struct event *done_event;
+    int done_fd;
     pthread_t thread;
 };
 
-void job_carry_out(struct job *job, struct store *store)
+void job_run(struct job *job, struct store *store)
 {
     if (job->kind == JOB_LOAD) {
         job->rc = saved_state_load(store, &job->memory, &job->err);
@@ -54,14 +54,14 @@ static void *work(void *argument)
     struct store_thread *store_thread = argument;
     for (;;) {
         TEMP_FAILURE_RETRY(sem_wait(&store_thread->given));
-        struct desk *desk = store_thread->desks;
-        while (desk < store_thread->desks + JOB_KINDS && desk->state != DESK_GIVEN)
-            desk++;
-        if (desk == store_thread->desks + JOB_KINDS)
+        struct slot *slot = store_thread->slots;
+        while (slot < store_thread->slots + JOB_KINDS && slot->state != SLOT_GIVEN)
+            slot++;
+        if (slot == store_thread->slots + JOB_KINDS)
             return NULL; /* woken with nothing to do, which means stop */
-        job_carry_out(&desk->job, store_thread->store);
-        desk->state = DESK_DONE;
-        eventfd_write(store_thread->bell_fd, 1);
+        job_run(&slot->job, store_thread->store);
+        slot->state = SLOT_DONE;
+        eventfd_write(store_thread->done_fd, 1);
     }
 }
 
@@ -78,11 +78,11 @@ static void collect(int fd, short what UNUSED, void *argument)
     struct store_thread *store_thread = argument;
     eventfd_read(fd, &(eventfd_t){0});
 
-    for (struct desk *desk = store_thread->desks; desk < store_thread->desks + JOB_KINDS; desk++) {
-        if (desk->state != DESK_DONE)
+    for (struct slot *slot = store_thread->slots; slot < store_thread->slots + JOB_KINDS; slot++) {
+        if (slot->state != SLOT_DONE)
             continue;
-        struct job job = desk->job;
-        desk->state = DESK_FREE;
+        struct job job = slot->job;
+        slot->state = SLOT_FREE;
         store_thread->done(store_thread->context, &job);
         job_clear(&job);
     }
@@ -97,11 +97,11 @@ struct store_thread *store_thread_new(const struct loop *loop, struct store *sto
     store_thread->done = done;
     store_thread->context = context;
     sem_init(&store_thread->given, 0, 0);
-    store_thread->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    store_thread->bell = xcheck(
-        event_new(loop->base, store_thread->bell_fd, EV_READ | EV_PERSIST, collect, store_thread));
+    store_thread->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    store_thread->done_event = xcheck(
+        event_new(loop->base, store_thread->done_fd, EV_READ | EV_PERSIST, collect, store_thread));
 
-    if (event_add(store_thread->bell, NULL) < 0)
+    if (event_add(store_thread->done_event, NULL) < 0)
         abort(); /* as for memory */
     store_thread->thread = thread_start(work, store_thread);
     return store_thread;
@@ -114,26 +114,26 @@ void store_thread_free(struct store_thread *store_thread)
     sem_post(&store_thread->given);
     thread_join_or_exit(store_thread->thread, EXIT_FAILURE);
 
-    for (struct desk *desk = store_thread->desks; desk < store_thread->desks + JOB_KINDS; desk++)
-        if (desk->state != DESK_FREE)
-            job_clear(&desk->job);
-    event_free(store_thread->bell);
-    close(store_thread->bell_fd);
+    for (struct slot *slot = store_thread->slots; slot < store_thread->slots + JOB_KINDS; slot++)
+        if (slot->state != SLOT_FREE)
+            job_clear(&slot->job);
+    event_free(store_thread->done_event);
+    close(store_thread->done_fd);
     store_close(&store_thread->store);
     free(store_thread);
 }
 
 bool store_thread_has_room(const struct store_thread *store_thread, enum job_kind kind)
 {
-    return store_thread->desks[kind].state == DESK_FREE;
+    return store_thread->slots[kind].state == SLOT_FREE;
 }
 
 void store_thread_give(struct store_thread *store_thread, struct job job)
 {
-    struct desk *desk = &store_thread->desks[job.kind];
-    desk->job = job;
-    desk->given_ms = loop_now_ms(store_thread->loop);
-    desk->state = DESK_GIVEN;
+    struct slot *slot = &store_thread->slots[job.kind];
+    slot->job = job;
+    slot->given_ms = loop_now_ms(store_thread->loop);
+    slot->state = SLOT_GIVEN;
     sem_post(&store_thread->given);
 }
 
@@ -143,8 +143,8 @@ bool store_thread_await_room(struct store_thread *store_thread, int64_t *patienc
     while (!store_thread_has_room(store_thread, JOB_WRITE)) {
         if (*patience_ms <= 0)
             return false;
-        poll(&(struct pollfd){.fd = store_thread->bell_fd, .events = POLLIN}, 1, (int)*patience_ms);
-        collect(store_thread->bell_fd, 0, store_thread);
+        poll(&(struct pollfd){.fd = store_thread->done_fd, .events = POLLIN}, 1, (int)*patience_ms);
+        collect(store_thread->done_fd, 0, store_thread);
         *patience_ms = deadline_ms - clock_uptime_ms();
     }
     return true;
@@ -153,9 +153,9 @@ bool store_thread_await_room(struct store_thread *store_thread, int64_t *patienc
 int64_t store_thread_lag_ms(const struct store_thread *store_thread)
 {
     int64_t lag_ms = 0;
-    for (const struct desk *desk = store_thread->desks; desk < store_thread->desks + JOB_KINDS;
-         desk++)
-        if (desk->state == DESK_GIVEN)
-            lag_ms = MAX(lag_ms, loop_now_ms(store_thread->loop) - desk->given_ms);
+    for (const struct slot *slot = store_thread->slots; slot < store_thread->slots + JOB_KINDS;
+         slot++)
+        if (slot->state == SLOT_GIVEN)
+            lag_ms = MAX(lag_ms, loop_now_ms(store_thread->loop) - slot->given_ms);
     return lag_ms;
 }

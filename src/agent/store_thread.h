@@ -30,7 +30,7 @@ struct job {
 struct store_thread;
 
 /* Does a job on the calling thread. */
-void job_carry_out(struct job *job, struct store *store);
+void job_run(struct job *job, struct store *store);
 
 /* Takes over the store. `done` gets each job when it has ended, on the loop's thread. */
 struct store_thread *store_thread_new(const struct loop *loop, struct store *store,

@@ -21,9 +21,9 @@ struct uploader {
     struct monitor *monitor;
     struct task *task;
     struct timer *timer;
-    struct backlog fresh; /* since the last sending began */
-    struct outbox outbox; /* the thread's, while the task is busy */
-    int64_t beat_due_ms, not_before_ms;
+    struct backlog new_events; /* since the last sending began */
+    struct outbox outbox;      /* the thread's, while the task is busy */
+    int64_t heartbeat_due_ms, not_before_ms;
     unsigned failures;
 };
 
@@ -36,7 +36,7 @@ static int64_t interval_ms(const struct uploader *uploader)
 static void pack(struct uploader *uploader)
 {
     settings_copy(&uploader->outbox.settings, &monitor_config(uploader->monitor)->settings);
-    outbox_add(&uploader->outbox, &uploader->fresh);
+    outbox_add(&uploader->outbox, &uploader->new_events);
 }
 
 static void review(void *context)
@@ -47,7 +47,7 @@ static void review(void *context)
         !run_config_text(monitor_config(uploader->monitor), SETTING_FLEET_URL))
         return;
     int64_t due_ms =
-        MAX(uploader->fresh.length ? 0 : uploader->beat_due_ms, uploader->not_before_ms);
+        MAX(uploader->new_events.length ? 0 : uploader->heartbeat_due_ms, uploader->not_before_ms);
     if (now_ms < due_ms) {
         timer_set(uploader->timer, due_ms - now_ms);
         return;
@@ -55,7 +55,7 @@ static void review(void *context)
 
     json_auto_t *heartbeat = heartbeat_make(uploader->monitor, interval_ms(uploader));
     uploader->outbox.heartbeat = xcheck(json_dumps(heartbeat, JSON_COMPACT));
-    uploader->beat_due_ms = now_ms + interval_ms(uploader);
+    uploader->heartbeat_due_ms = now_ms + interval_ms(uploader);
     pack(uploader);
     task_start(uploader->task, outbox_deliver, &uploader->outbox);
 }
@@ -71,7 +71,7 @@ static void on_delivery(void *context, bool ended UNUSED)
     uploader->not_before_ms = loop_now_ms(uploader->loop) + wait_ms;
     uploader->failures = failed ? uploader->failures + 1 : 0;
     if (failed)
-        uploader->beat_due_ms = 0;
+        uploader->heartbeat_due_ms = 0;
 
     struct error detail = failed ? error_printable(&outbox->err) : (struct error){"sending"};
     if (outbox->unsent.dropped)
@@ -92,16 +92,16 @@ struct uploader *uploader_new(const struct loop *loop, struct monitor *monitor)
     return uploader;
 }
 
-void uploader_send(struct uploader *uploader, const json_t *news)
+void uploader_send(struct uploader *uploader, const json_t *events)
 {
     if (!run_config_text(monitor_config(uploader->monitor), SETTING_FLEET_URL)) {
         monitor_cover(uploader->monitor, SOURCE_FLEET, COVERAGE_UNUSED, "");
         return;
     }
-    for (size_t i = 0; i < json_array_size(news); i++) {
-        AUTO_FREE char *event = xcheck(json_dumps(json_array_get(news, i), JSON_COMPACT));
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        AUTO_FREE char *event = xcheck(json_dumps(json_array_get(events, i), JSON_COMPACT));
         AUTO_FREE char *line = xasprintf("%s\n", event);
-        backlog_append(&uploader->fresh, span_of(line));
+        backlog_append(&uploader->new_events, span_of(line));
     }
     review(uploader);
 }
@@ -110,7 +110,7 @@ void uploader_free(struct uploader *uploader)
 {
     uploader->outbox.stop = true;
     task_free(uploader->task);
-    if (uploader->fresh.length) {
+    if (uploader->new_events.length) {
         pack(uploader);
         thread_join_or_exit(thread_start(outbox_shelve, &uploader->outbox), EXIT_SUCCESS);
     }

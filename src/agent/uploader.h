@@ -12,7 +12,7 @@ struct uploader;
 struct uploader *uploader_new(const struct loop *loop, struct monitor *monitor);
 
 /* Borrows the events of a settling. Call it for each, even with none. */
-void uploader_send(struct uploader *uploader, const json_t *news);
+void uploader_send(struct uploader *uploader, const json_t *events);
 
 /* Leaves what is unsent in state_dir, for the next agent. */
 void uploader_free(struct uploader *uploader);

@@ -93,9 +93,9 @@ static bool ask_progress(struct drill_session *session)
     AUTO(ask_close) FILE *agent = NULL;
     json_t *answer = NULL;
     struct ucred peer = {.uid = (uid_t)-1};
-    if (ask_agent(session->call->config, request, &agent, &run->agent.trouble) == 0) {
+    if (ask_agent(session->call->config, request, &agent, &run->agent.error) == 0) {
         getsockopt(fileno(agent), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-        ask_receive(agent, &answer, &run->agent.trouble);
+        ask_receive(agent, &answer, &run->agent.error);
     }
     drill_answer_set(&run->agent, answer);
 
@@ -112,7 +112,7 @@ static int begin(struct drill_session *session, const json_t *request, struct er
     struct drill_observer *observer = &run->observer;
     bool trusted = ask_progress(session);
     if (!run->agent.reply)
-        return error_set(err, -EIO, "%s", run->agent.trouble.text);
+        return error_set(err, -EIO, "%s", run->agent.error.text);
 
     drill_observer_init(observer, &session->call->config->settings,
                         json_path_at(run->agent.reply, "brief"), trusted);

@@ -104,9 +104,9 @@ static json_t *read_drain(struct drill_observer *observer, struct error *err)
 void drill_observer_read_schedulers(struct drill_observer *observer)
 {
     if (observer->kube)
-        drill_answer_set(&observer->node, read_node(observer, &observer->node.trouble));
+        drill_answer_set(&observer->node, read_node(observer, &observer->node.error));
     if (settings_flag(&observer->settings, SETTING_SLURM_ENABLED))
-        drill_answer_set(&observer->drain, read_drain(observer, &observer->drain.trouble));
+        drill_answer_set(&observer->drain, read_drain(observer, &observer->drain.error));
 }
 
 void drill_observer_read_fleet(struct drill_observer *observer)
@@ -119,7 +119,7 @@ void drill_observer_read_fleet(struct drill_observer *observer)
     AUTO_FREE char *route = xasprintf("node?from=1s&name=%s&cluster=%s", name, cluster);
     json_auto_t *page = NULL;
     int rc =
-        fleet_ask(&observer->settings, (struct fleet_call){route}, &page, &observer->fleet.trouble);
+        fleet_ask(&observer->settings, (struct fleet_call){route}, &page, &observer->fleet.error);
     drill_answer_set(&observer->fleet,
                      rc < 0 ? NULL : json_incref(json_path_at(page, "report") ?: page));
 }

@@ -9,7 +9,7 @@
 /* What one party last said: its answer, or why there is none. */
 struct drill_answer {
     json_t *reply;
-    struct error trouble;
+    struct error error;
 };
 
 struct drill_observer {

@@ -62,7 +62,7 @@ const char *drill_run_ended(const struct drill_run *run)
 {
     const json_t *progress = run->agent.reply;
     if (!progress)
-        return run->agent.trouble.text;
+        return run->agent.error.text;
     if (!json_path_equals(progress, "id", json_path_text(run->ticket, "id")))
         return "the agent has restarted";
     return json_string_value(json_path_at(progress, "ended"));
@@ -170,7 +170,7 @@ static const char *trace_on_node(const struct drill_run *run)
     struct fault_key cause = node_cause(node);
     bool was_withdrawn = run->steps[STEP_ALLOCATABLE].result == STEP_PASSED;
     if (!node)
-        return run->observer.node.trouble.text;
+        return run->observer.node.error.text;
     if (run->agent.reply ? has_our_mark(run, marks_of(node)) : cause.drill)
         return "the Node still has the drill's mark";
     if (condition_is_drill(our_condition(run)))
@@ -189,7 +189,7 @@ static const char *trace_in_slurm(const struct drill_run *run)
 {
     const char *reason = json_path_text(run->observer.drain.reply, "reason");
     if (!run->observer.drain.reply)
-        return run->observer.drain.trouble.text;
+        return run->observer.drain.error.text;
     return (run->agent.reply ? has_our_mark(run, reason) : reason_cause(reason).drill)
                ? "the node is still drained for the drill"
                : NULL;
@@ -216,7 +216,7 @@ static enum step_result see_return(const struct drill_run *run, struct error *de
                               json_path_text(observer->drain.reply, "reason"));
     if (!run->agent.reply)
         return FAILED("%s; this command has seen to it that the drill holds nothing out",
-                      run->agent.trouble.text);
+                      run->agent.error.text);
     if (!is_grave(run) || finding_is(run, "held_back") || is_set(run, SETTING_DRY_RUN))
         return NOT_APPLICABLE("the drill is over, and the node never left");
     return PASSED("%s is %s", observer->node_name,
@@ -302,7 +302,7 @@ static enum step_result weigh(const struct drill_run *run, const struct step_row
     if (row->excuse(run))
         return NOT_APPLICABLE("%s", row->excuse(run));
     if (!answer->reply)
-        return AWAITED("it cannot be read back: %s", answer->trouble.text);
+        return AWAITED("it cannot be read back: %s", answer->error.text);
     return row->see(run, detail);
 }
 

@@ -41,7 +41,7 @@ void budget_client_adopt(struct monitor *monitor, struct span marks)
         monitor_adopt(monitor, span_take_field(&marks, '\n'));
 }
 
-void budget_client_tidy(struct monitor *monitor, bool agent)
+void budget_client_drop_unused(struct monitor *monitor, bool agent)
 {
     const struct run_config *config = monitor_config(monitor);
     for (size_t i = 0; !config->policy.budgeted && i < monitor_state(monitor)->fault_count; i++)
@@ -90,20 +90,20 @@ static void announce(struct budget_client *client, const struct fault *fault, co
 static void hold_back(struct budget_client *client, const char *why)
 {
     struct removal removal = plan(client);
-    const char *told = "";
+    const char *announced_rule = "";
     size_t position = 0;
 
     claim_decide(&client->claim, NULL, uptime_ms(client), draw_jitter());
     for (const struct fault *fault; (fault = next_asking(client, &removal, &position));) {
-        if (fault->approval != APPROVAL_HELD_BACK && strcmp(told, fault->key.rule) != 0) {
+        if (fault->approval != APPROVAL_HELD_BACK && strcmp(announced_rule, fault->key.rule) != 0) {
             announce(client, fault, "budget-held-back", STATUS_UNKNOWN, "is held back", why);
-            told = fault->key.rule;
+            announced_rule = fault->key.rule;
         }
         set_approval(client->monitor, fault, APPROVAL_HELD_BACK);
     }
 }
 
-static void steer_claims(struct budget_client *client, const struct removal *removal)
+static void update_claims(struct budget_client *client, const struct removal *removal)
 {
     struct claim *claim = &client->claim;
     bool asks = false, asks_anew = false, asks_for_pending = false;
@@ -175,13 +175,13 @@ struct removal budget_client_review(struct budget_client *client, struct isolata
     removal_approve_covered(monitor_state(client->monitor), isolatable,
                             (struct observer){observe, client->monitor});
     struct removal removal = plan(client);
-    steer_claims(client, &removal);
+    update_claims(client, &removal);
 
     if (client->claim.step == CLAIM_MARKING && mark_source.shows_pending)
         client->claim.step = CLAIM_CONFIRMING;
-    if (!mark_source.ready && mark_source.trouble &&
+    if (!mark_source.ready && mark_source.error &&
         (client->claim.rule[0] || is_due(client, &client->claim)))
-        hold_back(client, mark_source.trouble);
+        hold_back(client, mark_source.error);
     if (mark_source.ready && !client->counting)
         start_count(client);
     return plan(client);
@@ -236,7 +236,7 @@ static void decide_audit(struct budget_client *client, const struct mark_count *
 }
 
 void budget_client_counted(struct budget_client *client, const struct mark_count *mark_count,
-                           const char *trouble)
+                           const char *error)
 {
     struct claim *claim = &client->claim;
     client->counting = false;
@@ -254,17 +254,17 @@ void budget_client_counted(struct budget_client *client, const struct mark_count
         (claim->step != CLAIM_COUNTING && claim->step != CLAIM_CONFIRMING))
         return;
     if (!mark_count)
-        hold_back(client, trouble);
+        hold_back(client, error);
     else if (claim->step == CLAIM_COUNTING && uptime_ms(client) < claim_due_ms(claim, client->pool))
         claim->step = CLAIM_WAITING; /* the pool is larger than we knew, and so is the wait */
     else
         decide_claim(client, mark_count);
 }
 
-void budget_client_write_failed(struct budget_client *client, const char *trouble)
+void budget_client_write_failed(struct budget_client *client, const char *error)
 {
     if (client->claim.step == CLAIM_MARKING)
-        hold_back(client, trouble);
+        hold_back(client, error);
 }
 
 void budget_client_retry(struct budget_client *client)

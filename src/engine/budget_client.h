@@ -29,8 +29,8 @@ struct budget_client {
 
 /* What the scheduler can do for us at the moment. */
 struct mark_source_state {
-    bool ready;          /* to count */
-    const char *trouble; /* why it is not ready, or NULL if it soon should be */
+    bool ready;        /* to count */
+    const char *error; /* why it is not ready, or NULL if it soon should be */
     bool shows_pending;
 };
 
@@ -40,10 +40,10 @@ struct removal budget_client_review(struct budget_client *client, struct isolata
 
 /* `census` is NULL, with a `trouble`, if the count failed. */
 void budget_client_counted(struct budget_client *client, const struct mark_count *mark_count,
-                           const char *trouble);
+                           const char *error);
 
 /* A write of the marks has failed, and with it any stake. */
-void budget_client_write_failed(struct budget_client *client, const char *trouble);
+void budget_client_write_failed(struct budget_client *client, const char *error);
 
 /* Something has changed, so what was held back should not wait out its back-off. */
 void budget_client_retry(struct budget_client *client);
@@ -57,4 +57,4 @@ void budget_client_adopt(struct monitor *monitor, struct span marks);
 
 /* Forgets whatever was said by a scheduler that is not in use now, whether by an `agent` or a
  * check. */
-void budget_client_tidy(struct monitor *monitor, bool agent);
+void budget_client_drop_unused(struct monitor *monitor, bool agent);

@@ -18,14 +18,14 @@ struct change_events change_events_of(const struct node_state *state)
 }
 
 /* Takes over `detail`. */
-static void tell(const struct change_context *context, const char *type, enum status level,
-                 const char *message, json_t *detail)
+static void add_event(const struct change_context *context, const char *type, enum status level,
+                      const char *message, json_t *detail)
 {
     json_array_append_new(context->events,
                           event_make(context->origin, type, level, message, detail));
 }
 
-static void tell_finding(const struct change_context *context, const struct transition *change)
+static void add_finding_event(const struct change_context *context, const struct transition *change)
 {
     static const char *const types[] = {
         [FINDING_HISTORY] = "finding-cleared",
@@ -48,12 +48,12 @@ static void tell_finding(const struct change_context *context, const struct tran
                                         fault->state == FINDING_ACTIVE ? "" : finding.clears);
     json_t *detail = finding_json(&finding);
     json_object_set_new(detail, "was", json_string(finding_state_names[change->was]));
-    tell(context, missed ? "past-finding" : types[finding.state],
-         active ? finding.status : STATUS_HEALTHY, message, detail);
+    add_event(context, missed ? "past-finding" : types[finding.state],
+              active ? finding.status : STATUS_HEALTHY, message, detail);
 }
 
-static void tell_coverage(struct change_events *last, const struct change_context *context,
-                          enum source source)
+static void add_coverage_event(struct change_events *last, const struct change_context *context,
+                               enum source source)
 {
     const struct source_state *now = &context->state->sources[source];
     bool blind = now->state == COVERAGE_BLIND;
@@ -65,13 +65,13 @@ static void tell_coverage(struct change_events *last, const struct change_contex
     AUTO_FREE char *message =
         xasprintf("%s is %s%s%s", source_names[source], coverage_state_names[now->state],
                   now->detail ? ": " : "", now->detail ? now->detail : "");
-    tell(context, blind ? "source-blind" : "source-ok", blind ? STATUS_UNKNOWN : STATUS_HEALTHY,
-         message,
-         json_pack("{ss ss ss?}", "source", source_names[source], "state",
-                   coverage_state_names[now->state], "cause", now->detail));
+    add_event(context, blind ? "source-blind" : "source-ok",
+              blind ? STATUS_UNKNOWN : STATUS_HEALTHY, message,
+              json_pack("{ss ss ss?}", "source", source_names[source], "state",
+                        coverage_state_names[now->state], "cause", now->detail));
 }
 
-static void tell_status(struct change_events *last, const struct change_context *context)
+static void add_status_event(struct change_events *last, const struct change_context *context)
 {
     enum status was = last->status, now = node_status(context->state);
     bool was_drill = last->by_drill;
@@ -84,19 +84,19 @@ static void tell_status(struct change_events *last, const struct change_context 
     const char *label = is_drill ? " in a drill" : was_drill && now < was ? " after a drill" : "";
     AUTO_FREE char *message =
         xasprintf("%s is %s%s", context->state->name, status_names[now], label);
-    tell(context, "node-status", now, message,
-         json_pack("{ss ss si so*}", "status", status_names[now], "was", status_names[was],
-                   "relapses", (int)context->state->watch.relapses, "drill",
-                   *label ? json_true() : NULL));
+    add_event(context, "node-status", now, message,
+              json_pack("{ss ss si so*}", "status", status_names[now], "was", status_names[was],
+                        "relapses", (int)context->state->watch.relapses, "drill",
+                        *label ? json_true() : NULL));
 }
 
 void change_events_update(struct change_events *last, const struct change_context *context)
 {
     for (size_t i = 0; i < context->changes->count; i++)
-        tell_finding(context, &context->changes->items[i]);
+        add_finding_event(context, &context->changes->items[i]);
     for (enum source source = 0; source < SOURCE_COUNT; source++)
-        tell_coverage(last, context, source);
-    tell_status(last, context);
+        add_coverage_event(last, context, source);
+    add_status_event(last, context);
 }
 
 bool change_events_made(const json_t *event)

@@ -91,7 +91,7 @@ void local_run_read(struct local_run *local)
 {
     struct monitor *monitor = local->monitor;
     monitor_cover(monitor, SOURCE_AGENT, COVERAGE_UNUSED, "");
-    budget_client_tidy(monitor, false);
+    budget_client_drop_unused(monitor, false);
 
     if (!monitor_note_pause(monitor))
         local->inspection = inspect(local);

@@ -26,10 +26,10 @@ static struct time_text roughly(int64_t ms)
     return duration_format(ms - ms % (ms > 10 * MINUTE_MS ? MINUTE_MS : SECOND_MS));
 }
 
-static void on_episode(void *context, const struct episode *told)
+static void on_episode(void *context, const struct episode *reported)
 {
     struct job_actions *job_actions = context;
-    struct episode episode = *told;
+    struct episode episode = *reported;
     episode.cluster = settings_text(&job_actions->settings, SETTING_CLUSTER);
     episode.campaign = job_actions->campaign;
     if (episode.end_ms == TIME_UNKNOWN) {
@@ -81,8 +81,8 @@ void job_actions_clear(struct job_actions *job_actions)
 }
 
 /* An idle job is nobody's business unless it is enrolled. */
-static void tell_news(struct job_actions *job_actions, const struct job_reading *job,
-                      struct tracked_job *known)
+static void note_job_changes(struct job_actions *job_actions, const struct job_reading *job,
+                             struct tracked_job *known)
 {
     int64_t lasted_ms = job_actions->clock->uptime_ms() - known->since_ms;
     if (known->has_changed && job->advice != ADVICE_NONE) {
@@ -170,7 +170,7 @@ void job_actions_conclude(struct job_actions *job_actions, const struct job_snap
         struct tracked_job *known = &job_actions->book.jobs[i];
         const struct job_entry *entry = job_list_find(job_list, job->id);
         job_actions->counts[job->state]++;
-        tell_news(job_actions, job, known);
+        note_job_changes(job_actions, job, known);
         if (tracked_job_report_hogging(known, entry, job))
             job_actions->starved = *job;
         if (job->advice == ADVICE_REQUEUE && requeues_left > 0)

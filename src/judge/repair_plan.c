@@ -15,12 +15,12 @@ enum freshness {
     STALE,
 };
 
-static bool is_in_hand(const struct node_state *state)
+static bool is_under_maintenance(const struct node_state *state)
 {
     return lifecycle_is_paused(state) || state->watch.driver_work != DRIVER_AT_REST;
 }
 
-static bool asks_for_help(const struct policy *policy, const struct fault *fault)
+static bool needs_repair(const struct policy *policy, const struct fault *fault)
 {
     return fault->state == FINDING_ACTIVE && lifecycle_takes_out(policy, fault) &&
            fault->verdict.remedy >= REMEDY_RESET_GPU;
@@ -48,8 +48,8 @@ static enum freshness freshness_of(const struct node_state *state, const struct 
 
 /* The findings that ask for help, sorted by what can be done. Each is the first of its kind. */
 struct triage {
-    const struct fault *hopeless; /* no step would return the node */
-    const struct fault *curable;  /* of the highest remedy */
+    const struct fault *incurable; /* no step would return the node */
+    const struct fault *curable;   /* of the highest remedy */
     const struct fault *doubtful;
     const struct fault *other; /* which a step may happen to cure, but is no ground for one */
     const char *other_why;
@@ -82,7 +82,7 @@ static void sort(const struct node_state *state, const struct policy *policy,
                                                : NULL;
 
     if (remedy == REMEDY_REPLACE || policy_rule(policy, fault->key.rule)->latched) {
-        note(&triage->hopeless, fault);
+        note(&triage->incurable, fault);
     } else if (why) {
         triage->other_why = triage->other ? triage->other_why : why;
         note(&triage->other, fault);
@@ -116,8 +116,8 @@ static bool has_tried_reset(const struct node_state *state, gpu_set gpus)
     return state->repair.tried && (!reset || (reset & gpus));
 }
 
-static struct repair_plan climb(const struct node_state *state, const struct policy *policy,
-                                const struct triage *triage)
+static struct repair_plan choose_step(const struct node_state *state, const struct policy *policy,
+                                      const struct triage *triage)
 {
     const struct repair *repair = &state->repair;
     const struct fault *cause = triage->curable;
@@ -159,9 +159,9 @@ static const struct fault *find_proven(const struct node_state *state, const str
 
 bool repair_plan_is_wanted(const struct node_state *state, const struct policy *policy)
 {
-    bool may = (policy->repair.resets || policy->repair.reboots) && !is_in_hand(state);
+    bool may = (policy->repair.resets || policy->repair.reboots) && !is_under_maintenance(state);
     for (size_t i = 0; may && i < state->fault_count; i++)
-        if (asks_for_help(policy, state->faults[i]))
+        if (needs_repair(policy, state->faults[i]))
             return true;
     return false;
 }
@@ -171,26 +171,26 @@ struct repair_plan repair_plan_make(const struct node_state *state, const struct
     const struct fault *proven = state->repair.proof ? find_proven(state, policy) : NULL;
     if (state->repair.proof == PROOF_FAILED)
         return (struct repair_plan){.hand_over = evidence_text("the proof command has not passed")};
-    if (state->repair.proof == PROOF_OWED && proven && !is_in_hand(state))
+    if (state->repair.proof == PROOF_OWED && proven && !is_under_maintenance(state))
         return (struct repair_plan){PHASE_PROVING, proven};
     if (!policy->repair.resets && !policy->repair.reboots)
         return (struct repair_plan){PHASE_NONE};
 
     struct triage triage = {0};
     for (size_t i = 0; i < state->fault_count; i++)
-        if (asks_for_help(policy, state->faults[i]))
+        if (needs_repair(policy, state->faults[i]))
             sort(state, policy, state->faults[i], &triage);
 
     /* Once a person may be at work on the node, it is theirs. */
     const struct fault *handed = node_state_find_active(state, RULE_HANDED_OVER);
-    if (handed && (triage.hopeless || triage.curable || triage.doubtful || triage.other))
+    if (handed && (triage.incurable || triage.curable || triage.doubtful || triage.other))
         return (struct repair_plan){.hand_over = evidence_text("%s", handed->evidence[0])};
-    if (is_in_hand(state))
+    if (is_under_maintenance(state))
         return (struct repair_plan){PHASE_NONE};
-    if (triage.hopeless)
-        return hand_over(triage.hopeless, "is not cured by a reset or a reboot");
+    if (triage.incurable)
+        return hand_over(triage.incurable, "is not cured by a reset or a reboot");
     if (triage.curable)
-        return climb(state, policy, &triage);
+        return choose_step(state, policy, &triage);
     return triage.other && !triage.doubtful ? hand_over(triage.other, triage.other_why)
                                             : (struct repair_plan){PHASE_NONE};
 }

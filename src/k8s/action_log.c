@@ -7,7 +7,7 @@
 #include "k8s/conditions.h"
 #include "k8s/names.h"
 
-struct deed {
+struct action {
     const char *type, *reason, *did, *would;
 };
 
@@ -16,8 +16,8 @@ struct deed {
 static const struct {
     enum holding holding;
     const char *object;
-    struct deed deeds[2];
-} node_deeds[] = {
+    struct action actions[2];
+} node_actions[] = {
     {HOLDS_TAINT, "the node", {{"action-taint", "Tainted", "tainted", "would taint"},
                                {"action-untaint", "Untainted", "untainted", "would untaint"}}},
     {HOLDS_CORDON, "the node", {{"action-cordon", "Cordoned", "cordoned", "would cordon"},
@@ -27,7 +27,7 @@ static const struct {
 };
 // clang-format on
 
-#define WITHDRAWALS (node_deeds[ARRAY_LEN(node_deeds) - 1].deeds)
+#define WITHDRAWALS (node_actions[ARRAY_LEN(node_actions) - 1].actions)
 
 static void on_refused(const struct error *err)
 {
@@ -65,7 +65,7 @@ static void post_event(struct action_log *action_log, const struct k8s_event *ev
 {
     const char *host = json_path_text(node_metadata(action_log), "name");
     int64_t now_ms = monitor_clock(action_log->monitor)->wall_ms();
-    k8s_events_add(action_log->k8s_events, k8s_event_event(event, host, now_ms));
+    k8s_events_add(action_log->k8s_events, k8s_event_json(event, host, now_ms));
 }
 
 void action_log_notify(struct action_log *action_log, bool warning, const char *reason,
@@ -118,43 +118,44 @@ static void record(struct action_log *action_log, const char *type, const char *
     monitor_announce(action_log->monitor, type, STATUS_HEALTHY, message, detail);
 }
 
-static void tell(struct action_log *action_log, const struct deed deeds[2], bool out,
-                 const char *object, const struct fault_key *cause)
+static void add_action(struct action_log *action_log, const struct action actions[2], bool out,
+                       const char *object, const struct fault_key *cause)
 {
-    const struct deed *deed = &deeds[!out];
+    const struct action *action = &actions[!out];
     AUTO_FREE char *message =
-        xasprintf("%s %s%s%s", is_dry_run(action_log) ? deed->would : deed->did, object,
+        xasprintf("%s %s%s%s", is_dry_run(action_log) ? action->would : action->did, object,
                   !cause ? ""
                   : out  ? " for "
                          : " after ",
                   cause ? fault_key_id(cause).text : "");
-    record(action_log, deed->type, message, cause ? monitor_name_fault(cause) : json_object());
-    action_log_notify(action_log, out, deed->reason, message);
+    record(action_log, action->type, message, cause ? monitor_name_fault(cause) : json_object());
+    action_log_notify(action_log, out, action->reason, message);
 }
 
-void action_log_tell_device(struct action_log *action_log, const struct gpu_state *gpu,
-                            bool withdrawn, const struct fault_key *cause)
+void action_log_add_device(struct action_log *action_log, const struct gpu_state *gpu,
+                           bool withdrawn, const struct fault_key *cause)
 {
     AUTO_FREE char *object = xasprintf("GPU %s (%s)", gpu->pci.text, gpu->uuid);
-    tell(action_log, WITHDRAWALS, withdrawn, object, cause);
+    add_action(action_log, WITHDRAWALS, withdrawn, object, cause);
 }
 
-static void tell_marks(struct action_log *action_log, const json_t *before, const json_t *after)
+static void add_mark_actions(struct action_log *action_log, const json_t *before,
+                             const json_t *after)
 {
-    for (size_t i = 0; i < ARRAY_LEN(node_deeds); i++) {
-        bool out = node_holdings(after) & node_deeds[i].holding;
-        bool was_out = node_holdings(before) & node_deeds[i].holding;
+    for (size_t i = 0; i < ARRAY_LEN(node_actions); i++) {
+        bool out = node_holdings(after) & node_actions[i].holding;
+        bool was_out = node_holdings(before) & node_actions[i].holding;
         struct fault_key cause = node_cause(out ? after : before);
-        bool slots_real = out && node_cause(before).drill && !cause.drill;
-        if (out != was_out || slots_real)
-            tell(action_log, node_deeds[i].deeds, out, node_deeds[i].object,
-                 cause.rule[0] ? &cause : NULL);
+        bool became_real = out && node_cause(before).drill && !cause.drill;
+        if (out != was_out || became_real)
+            add_action(action_log, node_actions[i].actions, out, node_actions[i].object,
+                       cause.rule[0] ? &cause : NULL);
     }
 }
 
 /* A node that starts out fit is no news, and nor are the moments that the budget takes. */
-static void tell_condition(struct action_log *action_log, const char *type, const json_t *before,
-                           const json_t *after)
+static void add_condition_action(struct action_log *action_log, const char *type,
+                                 const json_t *before, const json_t *after)
 {
     const json_t *was = node_condition(before, type), *now = node_condition(after, type);
     const char *status = json_path_text(now, "status"), *reason = json_path_text(now, "reason");
@@ -175,13 +176,13 @@ static void tell_condition(struct action_log *action_log, const char *type, cons
                       ends_drill ? event.text : json_path_text(now, "message"));
 }
 
-void action_log_tell_write(struct action_log *action_log, enum node_part item, const json_t *before,
-                           const json_t *after)
+void action_log_add_write(struct action_log *action_log, enum node_part part, const json_t *before,
+                          const json_t *after)
 {
-    if (item == ITEM_MARKS) {
-        tell_marks(action_log, before, after);
+    if (part == NODE_MARKS) {
+        add_mark_actions(action_log, before, after);
         return;
     }
-    tell_condition(action_log, CONDITION_GPU, before, after);
-    tell_condition(action_log, CONDITION_HOST, before, after);
+    add_condition_action(action_log, CONDITION_GPU, before, after);
+    add_condition_action(action_log, CONDITION_HOST, before, after);
 }

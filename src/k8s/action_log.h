@@ -17,12 +17,12 @@ void action_log_start(struct action_log *action_log, const struct loop *loop,
                       struct monitor *monitor, const struct node_writer *writer);
 void action_log_stop(struct action_log *action_log);
 
-void action_log_tell_write(struct action_log *action_log, enum node_part part, const json_t *before,
-                           const json_t *after);
+void action_log_add_write(struct action_log *action_log, enum node_part part, const json_t *before,
+                          const json_t *after);
 
 /* The proxy has withdrawn or restored a GPU. `cause` may be NULL. */
-void action_log_tell_device(struct action_log *action_log, const struct gpu_state *gpu,
-                            bool withdrawn, const struct fault_key *cause);
+void action_log_add_device(struct action_log *action_log, const struct gpu_state *gpu,
+                           bool withdrawn, const struct fault_key *cause);
 
 /* An Event alone, on the Node. */
 void action_log_notify(struct action_log *action_log, bool warning, const char *reason,

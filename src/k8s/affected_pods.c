@@ -40,20 +40,20 @@ static void warn(struct affected_pods *affected_pods, const struct finding *find
     }
 }
 
-static void complain_once(struct affected_pods *affected_pods, const struct error *err)
+static void log_error_once(struct affected_pods *affected_pods, const struct error *err)
 {
-    if (!affected_pods->complained)
+    if (!affected_pods->has_logged_error)
         log_message("WARNING", "cannot name the pods on a bad GPU: %s", err->text);
-    affected_pods->complained = true;
+    affected_pods->has_logged_error = true;
 }
 
 /* A GPU's first finding is its gravest, and speaks for the rest. */
-static void hear(void *context, json_t *held, const struct error *err)
+static void on_pods_listed(void *context, json_t *held, const struct error *err)
 {
     struct affected_pods *affected_pods = context;
     struct monitor *monitor = affected_pods->monitor;
     if (!held) {
-        complain_once(affected_pods, err);
+        log_error_once(affected_pods, err);
         return;
     }
 
@@ -74,13 +74,14 @@ static void hear(void *context, json_t *held, const struct error *err)
     monitor_set_pods(monitor, by_subject);
     json_decref(affected_pods->warned);
     affected_pods->warned = warned;
-    affected_pods->complained = false;
+    affected_pods->has_logged_error = false;
 }
 
 void affected_pods_start(struct affected_pods *affected_pods, const struct loop *loop,
                          struct monitor *monitor, struct action_log *action_log)
 {
-    *affected_pods = (struct affected_pods){monitor, action_log, {loop->base, hear, affected_pods}};
+    *affected_pods =
+        (struct affected_pods){monitor, action_log, {loop->base, on_pods_listed, affected_pods}};
 }
 
 void affected_pods_stop(struct affected_pods *affected_pods)
@@ -113,5 +114,5 @@ void affected_pods_review(struct affected_pods *affected_pods)
     if (pod_lister_ask(&affected_pods->lister,
                        run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBELET_DIR),
                        &err) < 0)
-        complain_once(affected_pods, &err);
+        log_error_once(affected_pods, &err);
 }

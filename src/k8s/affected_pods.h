@@ -12,7 +12,7 @@ struct affected_pods {
     gpu_set bad;
     json_t *warned; /* may be NULL */
     int64_t ask_ms;
-    bool complained;
+    bool has_logged_error;
 };
 
 void affected_pods_start(struct affected_pods *affected_pods, const struct loop *loop,

@@ -22,7 +22,7 @@ static bool is_healthy(void *context, const char *id, bool by_vendor)
 {
     const struct allocatable *allocatable = context;
     gpu_set gpu = gpu_set_of(state_of(allocatable), devices_find_gpu(state_of(allocatable), id));
-    if (is_dry_run(allocatable) || !(gpu & (allocatable->out | allocatable->vouched)))
+    if (is_dry_run(allocatable) || !(gpu & (allocatable->out | allocatable->known_fit)))
         return by_vendor;
     return !(gpu & allocatable->out);
 }
@@ -43,7 +43,7 @@ void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
     *allocatable = (struct allocatable){monitor, action_log, NULL, changed, context};
     if (run_config_flag(config, SETTING_KUBERNETES_PROXY))
         allocatable->proxy = proxy_new(
-            (struct proxy_resource_role){loop, folder, is_healthy, on_changed, allocatable});
+            (struct proxy_resource_env){loop, folder, is_healthy, on_changed, allocatable});
 }
 
 void allocatable_stop(struct allocatable *allocatable)
@@ -54,7 +54,7 @@ void allocatable_stop(struct allocatable *allocatable)
 struct offer {
     const struct node_state *state;
     gpu_set gpus;
-    size_t devices, strangers;
+    size_t devices, unknown_devices;
 };
 
 static void add_to_offer(void *context, const char *id)
@@ -62,7 +62,7 @@ static void add_to_offer(void *context, const char *id)
     struct offer *offer = context;
     gpu_set gpu = gpu_set_of(offer->state, devices_find_gpu(offer->state, id));
     offer->gpus |= gpu;
-    offer->strangers += !gpu;
+    offer->unknown_devices += !gpu;
 }
 
 static struct offer read_offer(const struct allocatable *allocatable)
@@ -108,7 +108,7 @@ struct isolatable allocatable_isolatable(const struct allocatable *allocatable, 
         return (struct isolatable){holdings & HOLDS_TAINT ? 0 : ~(gpu_set)0};
     /* A device that we cannot place may be the bad GPU's. */
     struct offer offer = read_offer(allocatable);
-    return (struct isolatable){offer.devices && !offer.strangers ? ~(gpu_set)0 : offer.gpus};
+    return (struct isolatable){offer.devices && !offer.unknown_devices ? ~(gpu_set)0 : offer.gpus};
 }
 
 /* A drill only if there is no other. */
@@ -126,7 +126,7 @@ static const struct fault_key *cause_of(const struct node_state *state, const st
 
 /* Notes that the GPUs `out` are withdrawn, and no others. Only one that is `offered` becomes so. */
 static void note_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_set offered,
-                             bool tell)
+                             bool announce)
 {
     const struct node_state *state = state_of(allocatable);
     size_t kept = 0;
@@ -139,17 +139,17 @@ static void note_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_s
         offered &= ~gpu_set_of(state, gpu);
         if (out & gpu_set_of(state, gpu))
             allocatable->withdrawals[kept++] = withdrawal;
-        else if (gpu && tell)
-            action_log_tell_device(allocatable->action_log, gpu, false, &withdrawal.cause);
+        else if (gpu && announce)
+            action_log_add_device(allocatable->action_log, gpu, false, &withdrawal.cause);
     }
 
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++) {
         if (!(out & offered & gpu_set_of(state, gpu)))
             continue;
         allocatable->withdrawals[kept] = (struct withdrawal){gpu->pci, *cause_of(state, gpu)};
-        if (tell)
-            action_log_tell_device(allocatable->action_log, gpu, true,
-                                   &allocatable->withdrawals[kept].cause);
+        if (announce)
+            action_log_add_device(allocatable->action_log, gpu, true,
+                                  &allocatable->withdrawals[kept].cause);
         kept++;
     }
     allocatable->withdrawal_count = kept;
@@ -181,25 +181,25 @@ static bool review_proxy(struct allocatable *allocatable, const struct removal *
 {
     struct monitor *monitor = allocatable->monitor;
     allocatable->out = removal->scope.gpus;
-    allocatable->vouched = gpus_known_fit(monitor_state(monitor));
+    allocatable->known_fit = gpus_known_fit(monitor_state(monitor));
     proxy_review(allocatable->proxy);
 
     struct offer offer = read_offer(allocatable);
     note_withdrawals(allocatable, allocatable->out, offer.gpus, true);
 
-    const char *trouble = proxy_trouble(allocatable->proxy);
+    const char *error = proxy_error(allocatable->proxy);
     bool no_gpus = !offer.devices &&
                    monitor_state(monitor)->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT;
     AUTO_FREE char *detail = xasprintf("%zu device%s", offer.devices, plural(offer.devices));
     if (no_gpus)
         monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, COVERAGE_ABSENT, "");
-    else if (trouble || offer.devices)
-        monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, trouble ? COVERAGE_BLIND : COVERAGE_OK,
-                      trouble ? trouble : detail);
+    else if (error || offer.devices)
+        monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, error ? COVERAGE_BLIND : COVERAGE_OK,
+                      error ? error : detail);
 
-    bool had_strangers = allocatable->has_strangers;
-    allocatable->has_strangers = offer.strangers > 0;
-    return allocatable->has_strangers && !had_strangers;
+    bool had_unknown_devices = allocatable->has_unknown_devices;
+    allocatable->has_unknown_devices = offer.unknown_devices > 0;
+    return allocatable->has_unknown_devices && !had_unknown_devices;
 }
 
 /* `node` may be NULL. */

@@ -18,10 +18,10 @@ struct allocatable {
     void (*changed)(void *context);
     void *context;
 
-    gpu_set out, vouched; /* during a review */
+    gpu_set out, known_fit; /* during a review */
     struct withdrawal withdrawals[GPUS_MAX];
     size_t withdrawal_count;
-    bool has_strangers; /* devices of which we do not know the GPU */
+    bool has_unknown_devices; /* devices of which we do not know the GPU */
 
     const struct rule *mismatch; /* for which an Event has been posted; or NULL */
 };

@@ -14,7 +14,7 @@ struct k8s_events {
     unsigned failures;
 };
 
-json_t *k8s_event_event(const struct k8s_event *event, const char *host, int64_t wall_ms)
+json_t *k8s_event_json(const struct k8s_event *event, const char *host, int64_t wall_ms)
 {
     struct time_text now = clock_format(wall_ms);
     // clang-format off
@@ -98,10 +98,10 @@ struct k8s_events *k8s_events_new(const struct loop *loop, const char *kubeconfi
                                   void (*refused)(const struct error *err))
 {
     struct k8s_events *k8s_events = xcalloc(1, sizeof *k8s_events);
-    *k8s_events =
-        (struct k8s_events){kube_worker_new(loop->base, kubeconfig,
-                                            (struct kube_worker_role){on_posted, NULL, k8s_events}),
-                            timer_new(loop, send_next, k8s_events), refused, json_array()};
+    *k8s_events = (struct k8s_events){
+        kube_worker_new(loop->base, kubeconfig,
+                        (struct kube_worker_callbacks){on_posted, NULL, k8s_events}),
+        timer_new(loop, send_next, k8s_events), refused, json_array()};
     return k8s_events;
 }
 

@@ -19,7 +19,7 @@ struct k8s_event {
 };
 
 /* The caller owns the result. `host` may be NULL. */
-json_t *k8s_event_event(const struct k8s_event *event, const char *host, int64_t wall_ms);
+json_t *k8s_event_json(const struct k8s_event *event, const char *host, int64_t wall_ms);
 
 /* Blocks. An Event that is there already counts as posted. */
 bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply);

@@ -19,7 +19,7 @@
 
 struct k8s_agent {
     struct actor_env env;
-    struct timer *nudge, *turn;
+    struct timer *settle_timer, *budget_timer;
     char name[NODE_NAME_SIZE];
 
     struct node_writer *writer; /* NULL with only the proxy, and so is `census` */
@@ -33,9 +33,9 @@ struct k8s_agent {
 };
 
 /* Reviews come from the loop alone, and so never start inside one another. */
-static void nudge(void *context)
+static void settle_soon(void *context)
 {
-    timer_set(((struct k8s_agent *)context)->nudge, 0);
+    timer_set(((struct k8s_agent *)context)->settle_timer, 0);
 }
 
 static const json_t *real_node(const struct k8s_agent *k8s_agent)
@@ -43,9 +43,9 @@ static const json_t *real_node(const struct k8s_agent *k8s_agent)
     return k8s_agent->writer ? node_writer_node(k8s_agent->writer) : NULL;
 }
 
-static const char *read_trouble(const struct k8s_agent *k8s_agent)
+static const char *read_error(const struct k8s_agent *k8s_agent)
 {
-    return k8s_agent->writer ? node_writer_read_trouble(k8s_agent->writer)
+    return k8s_agent->writer ? node_writer_read_error(k8s_agent->writer)
                              : "kubernetes.enabled is off, so the marks cannot be counted";
 }
 
@@ -72,23 +72,23 @@ static void on_counted(void *context, const struct kube_request *request)
     struct mark_count mark_count = mark_count_read(request);
     budget_client_counted(&k8s_agent->client, request->reply.ok ? &mark_count : NULL,
                           request->reply.err.text);
-    nudge(k8s_agent);
+    settle_soon(k8s_agent);
 }
 
 static void on_written(void *context, enum node_part part, const json_t *before,
                        const json_t *after)
 {
-    action_log_tell_write(&((struct k8s_agent *)context)->action_log, part, before, after);
+    action_log_add_write(&((struct k8s_agent *)context)->action_log, part, before, after);
 }
 
-static void on_marks_failed(void *context, const char *trouble)
+static void on_marks_failed(void *context, const char *error)
 {
-    budget_client_write_failed(&((struct k8s_agent *)context)->client, trouble);
+    budget_client_write_failed(&((struct k8s_agent *)context)->client, error);
 }
 
 bool k8s_agent_awaits_node(const struct k8s_agent *k8s_agent)
 {
-    return k8s_agent && !real_node(k8s_agent) && !read_trouble(k8s_agent);
+    return k8s_agent && !real_node(k8s_agent) && !read_error(k8s_agent);
 }
 
 void k8s_agent_read_node(struct k8s_agent *k8s_agent)
@@ -120,15 +120,15 @@ void k8s_agent_read_node(struct k8s_agent *k8s_agent)
 
 static void cover_api(struct k8s_agent *k8s_agent)
 {
-    const char *cause = node_writer_trouble(k8s_agent->writer);
+    const char *cause = node_writer_error(k8s_agent->writer);
     AUTO_FREE char *detail =
         xasprintf("Node %s%s", k8s_agent->name, k8s_agent->dry_run ? ", dry run" : "");
     if (cause || real_node(k8s_agent))
         monitor_cover(k8s_agent->env.monitor, SOURCE_KUBERNETES,
                       cause ? COVERAGE_BLIND : COVERAGE_OK, cause ? cause : detail);
-    if (k8s_agent->unreadable && !read_trouble(k8s_agent))
+    if (k8s_agent->unreadable && !read_error(k8s_agent))
         budget_client_retry(&k8s_agent->client);
-    k8s_agent->unreadable = read_trouble(k8s_agent) != NULL;
+    k8s_agent->unreadable = read_error(k8s_agent) != NULL;
 }
 
 /* Those that hold the GPUs to be reset, one to a line; or NULL. */
@@ -169,7 +169,7 @@ void k8s_agent_review(struct k8s_agent *k8s_agent)
     if (k8s_agent->writer)
         cover_api(k8s_agent);
 
-    struct mark_source_state mark_source = {real_node(k8s_agent) != NULL, read_trouble(k8s_agent),
+    struct mark_source_state mark_source = {real_node(k8s_agent) != NULL, read_error(k8s_agent),
                                             node_has_place(node, k8s_agent->client.claim.rule)};
     struct removal removal = budget_client_review(
         &k8s_agent->client, allocatable_isolatable(&k8s_agent->allocatable, node), mark_source);
@@ -179,11 +179,11 @@ void k8s_agent_review(struct k8s_agent *k8s_agent)
     if (k8s_agent->writer)
         mark_node(k8s_agent, &removal);
 
-    int64_t turn_ms = budget_client_due_ms(&k8s_agent->client) - loop_now_ms(k8s_agent->env.loop);
-    if (turn_ms > 0 && turn_ms <= SECOND_MS)
-        timer_set(k8s_agent->turn, turn_ms);
+    int64_t wait_ms = budget_client_due_ms(&k8s_agent->client) - loop_now_ms(k8s_agent->env.loop);
+    if (wait_ms > 0 && wait_ms <= SECOND_MS)
+        timer_set(k8s_agent->budget_timer, wait_ms);
     if (monitor_needs_settling(k8s_agent->env.monitor))
-        nudge(k8s_agent);
+        settle_soon(k8s_agent);
 }
 
 void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state)
@@ -214,21 +214,21 @@ struct k8s_agent *k8s_agent_new(struct actor_env env)
     struct k8s_agent *k8s_agent = xcalloc(1, sizeof *k8s_agent);
     *k8s_agent = (struct k8s_agent){
         .env = env,
-        .nudge = timer_new(loop, env.settle, env.context),
-        .turn = timer_new(loop, env.settle, env.context),
+        .settle_timer = timer_new(loop, env.settle, env.context),
+        .budget_timer = timer_new(loop, env.settle, env.context),
     };
     kube_name_node(k8s_agent->name, sizeof k8s_agent->name, config->node);
 
     if (enabled) {
         k8s_agent->writer = node_writer_new(
             loop, kubeconfig, k8s_agent->name,
-            (struct node_writer_role){nudge, on_written, on_marks_failed, k8s_agent});
+            (struct node_writer_callbacks){settle_soon, on_written, on_marks_failed, k8s_agent});
         k8s_agent->mark_count = kube_worker_new(
-            loop->base, kubeconfig, (struct kube_worker_role){on_counted, NULL, k8s_agent});
+            loop->base, kubeconfig, (struct kube_worker_callbacks){on_counted, NULL, k8s_agent});
     }
     k8s_agent->client = (struct budget_client){monitor, count_marks, k8s_agent};
     action_log_start(&k8s_agent->action_log, loop, monitor, k8s_agent->writer);
-    allocatable_start(&k8s_agent->allocatable, loop, monitor, &k8s_agent->action_log, nudge,
+    allocatable_start(&k8s_agent->allocatable, loop, monitor, &k8s_agent->action_log, settle_soon,
                       k8s_agent);
     affected_pods_start(&k8s_agent->affected_pods, loop, monitor, &k8s_agent->action_log);
     return k8s_agent;
@@ -243,8 +243,8 @@ void k8s_agent_free(struct k8s_agent *k8s_agent)
     action_log_stop(&k8s_agent->action_log);
     kube_worker_free(k8s_agent->mark_count);
     node_writer_free(k8s_agent->writer);
-    timer_free(k8s_agent->nudge);
-    timer_free(k8s_agent->turn);
+    timer_free(k8s_agent->settle_timer);
+    timer_free(k8s_agent->budget_timer);
     free(k8s_agent);
 }
 

@@ -6,13 +6,13 @@
 #include "base/task.h"
 
 struct kube_worker {
-    struct kube_worker_role role;
+    struct kube_worker_callbacks callbacks;
     struct task *task;
     struct kube *kube;
     void (*run)(struct kube_request *request);
     struct kube_request request; /* empty between errands */
     atomic_bool stop;
-    json_t *_Atomic news;
+    json_t *_Atomic update;
 };
 
 static void work(void *argument)
@@ -27,26 +27,26 @@ static void kube_request_clear(struct kube_request *request)
     kube_reply_clear(&request->reply);
 }
 
-static void hear(void *context, bool ended)
+static void on_task_event(void *context, bool ended)
 {
     struct kube_worker *worker = context;
-    json_auto_t *news = atomic_exchange(&worker->news, NULL);
-    if (news)
-        worker->role.news(worker->role.context, news);
+    json_auto_t *update = atomic_exchange(&worker->update, NULL);
+    if (update)
+        worker->callbacks.update(worker->callbacks.context, update);
     if (!ended)
         return;
 
     AUTO(kube_request_clear) struct kube_request request = worker->request;
     worker->request = (struct kube_request){0};
-    worker->role.done(worker->role.context, &request);
+    worker->callbacks.done(worker->callbacks.context, &request);
 }
 
 struct kube_worker *kube_worker_new(struct event_base *base, const char *kubeconfig,
-                                    struct kube_worker_role role)
+                                    struct kube_worker_callbacks callbacks)
 {
     struct kube_worker *worker = xcalloc(1, sizeof *worker);
-    worker->role = role;
-    worker->task = task_new(base, hear, worker);
+    worker->callbacks = callbacks;
+    worker->task = task_new(base, on_task_event, worker);
     worker->kube = kube_new(kubeconfig, &worker->stop);
     return worker;
 }
@@ -58,7 +58,7 @@ void kube_worker_free(struct kube_worker *worker)
     worker->stop = true;
     task_free(worker->task);
     kube_request_clear(&worker->request);
-    json_decref(worker->news);
+    json_decref(worker->update);
     kube_free(&worker->kube);
     free(worker);
 }
@@ -76,9 +76,9 @@ void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_reques
     task_start(worker->task, work, worker);
 }
 
-void kube_request_post(struct kube_request *request, json_t *news)
+void kube_request_post(struct kube_request *request, json_t *update)
 {
-    json_decref(atomic_exchange(&request->worker->news, news));
+    json_decref(atomic_exchange(&request->worker->update, update));
     task_notify(request->worker->task);
 }
 

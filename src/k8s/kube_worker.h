@@ -18,14 +18,14 @@ struct kube_request {
 };
 
 /* These are called on the loop's thread, and borrow their argument. */
-struct kube_worker_role {
+struct kube_worker_callbacks {
     void (*done)(void *context, const struct kube_request *request); /* it may send the next */
-    void (*news)(void *context, json_t *news); /* needed only if errands post */
+    void (*update)(void *context, json_t *update); /* needed only if errands post */
     void *context;
 };
 
 struct kube_worker *kube_worker_new(struct event_base *base, const char *kubeconfig,
-                                    struct kube_worker_role role);
+                                    struct kube_worker_callbacks callbacks);
 
 /* Abandons any errand, which takes up to a second. Accepts NULL. */
 void kube_worker_free(struct kube_worker *worker);
@@ -37,5 +37,5 @@ void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_reques
                       json_t *brief);
 
 /* From an errand: hands over `news`, in place of any that the loop has not taken yet. */
-void kube_request_post(struct kube_request *request, json_t *news);
+void kube_request_post(struct kube_request *request, json_t *update);
 bool kube_request_is_abandoned(const struct kube_request *request);

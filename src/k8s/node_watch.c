@@ -30,63 +30,63 @@ struct node_watch {
 };
 
 /* On the worker's thread. */
-struct vigil {
+struct watch_state {
     struct kube_request *request;
     char version[64];
     bool found, expired;
 };
 
-static void post_node(struct vigil *vigil, json_t *node)
+static void post_node(struct watch_state *watch, json_t *node)
 {
     /* These two are most of its bulk. */
     json_object_del(json_path_at(node, "metadata"), "managedFields");
     json_object_del(json_path_at(node, "status"), "images");
-    kube_request_post(vigil->request, json_deep_copy(node));
+    kube_request_post(watch->request, json_deep_copy(node));
 }
 
-static void note_version(struct vigil *vigil, const json_t *object)
+static void note_version(struct watch_state *watch, const json_t *object)
 {
     const char *version = json_path_text(object, "metadata", "resourceVersion");
-    vigil->expired |= !kube_is_name(version);
-    text_copy(vigil->version, sizeof vigil->version, span_of(version));
+    watch->expired |= !kube_is_name(version);
+    text_copy(watch->version, sizeof watch->version, span_of(version));
 }
 
 static bool read_listed(void *context, json_t *node)
 {
-    struct vigil *vigil = context;
-    vigil->found = true;
-    post_node(vigil, node);
+    struct watch_state *watch = context;
+    watch->found = true;
+    post_node(watch, node);
     return true;
 }
 
 static bool read_event(void *context, json_t *event)
 {
-    struct vigil *vigil = context;
+    struct watch_state *watch = context;
     json_t *object = json_object_get(event, "object");
-    note_version(vigil, object); /* an ERROR has none */
-    if (!vigil->expired && !json_path_equals(event, "type", "BOOKMARK"))
-        post_node(vigil, json_path_equals(event, "type", "DELETED") ? json_null() : object);
-    return !vigil->expired;
+    note_version(watch, object); /* an ERROR has none */
+    if (!watch->expired && !json_path_equals(event, "type", "BOOKMARK"))
+        post_node(watch, json_path_equals(event, "type", "DELETED") ? json_null() : object);
+    return !watch->expired;
 }
 
 /* It lists, because the node's own version may be too old to watch from. */
-static void keep_vigil(struct kube_request *request)
+static void list_and_watch(struct kube_request *request)
 {
-    struct vigil vigil = {request};
+    struct watch_state watch = {request};
     AUTO_FREE char *path = xasprintf(KUBE_NODES "?fieldSelector=metadata.name%%3D%s",
                                      json_string_value(request->brief));
-    if (!kube_list(request->kube, path, NULL, false, (struct kube_reader){read_listed, &vigil},
+    if (!kube_list(request->kube, path, NULL, false, (struct kube_reader){read_listed, &watch},
                    &request->reply))
         return;
-    if (!vigil.found)
+    if (!watch.found)
         kube_request_post(request, json_null());
-    note_version(&vigil, request->reply.body);
+    note_version(&watch, request->reply.body);
 
-    while (!vigil.expired && !kube_request_is_abandoned(request)) {
-        AUTO_FREE char *from = xasprintf("%s&resourceVersion=%s", path, vigil.version);
+    while (!watch.expired && !kube_request_is_abandoned(request)) {
+        AUTO_FREE char *from = xasprintf("%s&resourceVersion=%s", path, watch.version);
         int64_t began_ms = clock_uptime_ms();
         kube_watch(request->kube, from, WATCH_MIN_S + (int)(random_number() % WATCH_MIN_S),
-                   (struct kube_reader){read_event, &vigil}, &request->reply);
+                   (struct kube_reader){read_event, &watch}, &request->reply);
         if (clock_uptime_ms() - began_ms < WORKED_MS)
             return;
     }
@@ -96,7 +96,7 @@ static void begin(void *argument)
 {
     struct node_watch *node_watch = argument;
     node_watch->sent_ms = loop_now_ms(node_watch->loop);
-    kube_worker_send(node_watch->worker, keep_vigil, json_string(node_watch->name));
+    kube_worker_send(node_watch->worker, list_and_watch, json_string(node_watch->name));
 }
 
 static bool is_older(const json_t *node, const json_t *than)
@@ -113,7 +113,7 @@ static void replace_node(struct node_watch *node_watch, json_t *node)
 
 /* The answer to a write can overtake the watch. Otherwise the watch is right, even if versions
  * have gone backwards with a restored etcd. */
-static void on_news(void *context, json_t *node)
+static void on_node(void *context, json_t *node)
 {
     struct node_watch *node_watch = context;
     if (json_is_null(node) || !is_older(node, node_watch->node) ||
@@ -131,8 +131,8 @@ static void on_done(void *context, const struct kube_request *request)
     if (loop_now_ms(node_watch->loop) - node_watch->sent_ms >= WORKED_MS)
         node_watch->failures = 0;
     /* One watch that is cut says little; the list that follows it will say more. */
-    bool troubled = !reply->ok && (node_watch->failures || !node_watch->listed);
-    node_watch->failure = troubled ? reply->err : (struct error){""};
+    bool has_failed = !reply->ok && (node_watch->failures || !node_watch->listed);
+    node_watch->failure = has_failed ? reply->err : (struct error){""};
     node_watch->listed = false;
     timer_set(node_watch->retry, kube_back_off_ms(node_watch->failures++, reply));
     node_watch->changed(node_watch->context);
@@ -145,7 +145,7 @@ struct node_watch *node_watch_new(const struct loop *loop, const char *kubeconfi
     *node_watch = (struct node_watch){
         loop,
         kube_worker_new(loop->base, kubeconfig,
-                        (struct kube_worker_role){on_done, on_news, node_watch}),
+                        (struct kube_worker_callbacks){on_done, on_node, node_watch}),
         timer_new(loop, begin, node_watch),
         changed,
         context,
@@ -180,7 +180,7 @@ void node_watch_take(struct node_watch *node_watch, json_t *node)
         replace_node(node_watch, node);
 }
 
-const char *node_watch_trouble(const struct node_watch *node_watch)
+const char *node_watch_error(const struct node_watch *node_watch)
 {
     bool watching =
         node_watch->listed && loop_now_ms(node_watch->loop) - node_watch->sent_ms >= PROVEN_MS;

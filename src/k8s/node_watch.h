@@ -19,4 +19,4 @@ json_t *node_watch_node(const struct node_watch *node_watch);
 void node_watch_take(struct node_watch *node_watch, json_t *node);
 
 /* Why the node may be out of date, or NULL. */
-const char *node_watch_trouble(const struct node_watch *node_watch);
+const char *node_watch_error(const struct node_watch *node_watch);

@@ -16,27 +16,27 @@ enum {
     BURST_WRITES = 50,
 };
 
-struct track {
+struct write_state {
     int64_t resume_ms;
     int64_t refused_until_ms; /* the trouble stands until then, even if there is nothing to write */
     unsigned conflicts, failures;
-    struct error trouble;
+    struct error error;
 };
 
 struct node_writer {
     const struct loop *loop;
-    struct node_writer_role role;
+    struct node_writer_callbacks callbacks;
     struct node_watch *node_watch;
     struct kube_worker *worker;
     struct timer *resume;
 
-    struct track tracks[ITEM_COUNT];
+    struct write_state states[NODE_PART_COUNT];
     enum node_part writing;
     json_t *before; /* the node from which that write was made */
     int64_t heartbeat_ms, paid_until_ms;
 
     bool dry_run;
-    json_t *rehearsed;
+    json_t *dry_node;
 };
 
 /* On the worker's thread. After a conflict the reply has the node as it now is. */
@@ -56,64 +56,64 @@ static void write_node(struct kube_request *request)
     }
 }
 
-static void note_failure(struct node_writer *writer, struct track *track,
+static void note_failure(struct node_writer *writer, struct write_state *state,
                          const struct kube_reply *reply)
 {
-    if (reply->status == KUBE_CONFLICT && track->conflicts++ < CONFLICTS_RETRIED_AT_ONCE)
+    if (reply->status == KUBE_CONFLICT && state->conflicts++ < CONFLICTS_RETRIED_AT_ONCE)
         return;
-    track->trouble = reply->err;
+    state->error = reply->err;
     bool refused = !kube_reply_is_passing(reply) && reply->status != KUBE_CONFLICT;
-    track->refused_until_ms = refused ? loop_now_ms(writer->loop) + REFUSAL_STANDS_MS : 0;
-    if (writer->writing == ITEM_MARKS)
-        writer->role.marks_failed(writer->role.context, reply->err.text);
-    track->resume_ms = loop_now_ms(writer->loop) + kube_back_off_ms(track->failures++, reply);
-    for (size_t i = 0; reply->status == KUBE_TOO_MANY && i < ITEM_COUNT; i++)
-        writer->tracks[i].resume_ms = MAX(writer->tracks[i].resume_ms, track->resume_ms);
+    state->refused_until_ms = refused ? loop_now_ms(writer->loop) + REFUSAL_STANDS_MS : 0;
+    if (writer->writing == NODE_MARKS)
+        writer->callbacks.marks_failed(writer->callbacks.context, reply->err.text);
+    state->resume_ms = loop_now_ms(writer->loop) + kube_back_off_ms(state->failures++, reply);
+    for (size_t i = 0; reply->status == KUBE_TOO_MANY && i < NODE_PART_COUNT; i++)
+        writer->states[i].resume_ms = MAX(writer->states[i].resume_ms, state->resume_ms);
 }
 
 static void on_written(void *context, const struct kube_request *request)
 {
     struct node_writer *writer = context;
     const struct kube_reply *reply = &request->reply;
-    struct track *track = &writer->tracks[writer->writing];
+    struct write_state *state = &writer->states[writer->writing];
     json_auto_t *before = STEAL(writer->before);
 
     if (json_path_equals(reply->body, "kind", "Node"))
         node_watch_take(writer->node_watch, reply->body);
     if (reply->ok) {
-        *track = (struct track){0};
-        if (writer->writing == ITEM_CONDITIONS)
+        *state = (struct write_state){0};
+        if (writer->writing == NODE_CONDITIONS)
             writer->heartbeat_ms = loop_now_ms(writer->loop) + HEARTBEAT_MS;
-        writer->role.wrote(writer->role.context, writer->writing, before, reply->body);
+        writer->callbacks.wrote(writer->callbacks.context, writer->writing, before, reply->body);
     } else {
-        note_failure(writer, track, reply);
+        note_failure(writer, state, reply);
     }
-    writer->role.changed(writer->role.context);
+    writer->callbacks.changed(writer->callbacks.context);
 }
 
 /* A null stays in the copy, where it reads as absent. */
-static void rehearse(struct node_writer *writer, enum node_part item, json_t *patch)
+static void write_to_copy(struct node_writer *writer, enum node_part part, json_t *patch)
 {
     json_auto_t *before =
-        writer->rehearsed ? writer->rehearsed : json_incref(node_watch_node(writer->node_watch));
-    writer->rehearsed = json_deep_copy(before);
-    json_object_update_recursive(writer->rehearsed, patch);
-    writer->role.wrote(writer->role.context, item, before, writer->rehearsed);
+        writer->dry_node ? writer->dry_node : json_incref(node_watch_node(writer->node_watch));
+    writer->dry_node = json_deep_copy(before);
+    json_object_update_recursive(writer->dry_node, patch);
+    writer->callbacks.wrote(writer->callbacks.context, part, before, writer->dry_node);
     timer_set(writer->resume, 0);
 }
 
 /* Takes over `patch`, which may be NULL. Returns whether a write has been made or started. */
-static bool try_write(struct node_writer *writer, enum node_part item, json_t *patch)
+static bool try_write(struct node_writer *writer, enum node_part part, json_t *patch)
 {
     json_auto_t *owned = patch;
-    struct track *track = &writer->tracks[item];
+    struct write_state *state = &writer->states[part];
     int64_t now_ms = loop_now_ms(writer->loop);
     int64_t wait_ms =
-        MAX(track->resume_ms, writer->paid_until_ms - BURST_WRITES * WRITE_COST_MS) - now_ms;
+        MAX(state->resume_ms, writer->paid_until_ms - BURST_WRITES * WRITE_COST_MS) - now_ms;
 
     if (!patch) {
-        if (now_ms >= track->refused_until_ms)
-            track->trouble.text[0] = '\0';
+        if (now_ms >= state->refused_until_ms)
+            state->error.text[0] = '\0';
         return false;
     }
     if (wait_ms > 0) {
@@ -122,10 +122,10 @@ static bool try_write(struct node_writer *writer, enum node_part item, json_t *p
     }
     writer->paid_until_ms = MAX(writer->paid_until_ms, now_ms) + WRITE_COST_MS;
     if (writer->dry_run) {
-        rehearse(writer, item, patch);
+        write_to_copy(writer, part, patch);
         return true;
     }
-    writer->writing = item;
+    writer->writing = part;
     writer->before = json_incref(node_watch_node(writer->node_watch));
     kube_worker_send(writer->worker, write_node,
                      json_pack("{ss so}", "name",
@@ -143,26 +143,27 @@ void node_writer_converge(struct node_writer *writer, const struct node_marks *m
     bool heartbeat = !writer->dry_run && loop_now_ms(writer->loop) >= writer->heartbeat_ms;
 
     /* Marks come first, unless they are failing, and perhaps slowly, while conditions are not. */
-    bool marks_wait = writer->tracks[ITEM_MARKS].trouble.text[0] && writer->writing == ITEM_MARKS;
-    if (!marks_wait && try_write(writer, ITEM_MARKS, node_marks_patch(marks, node)))
+    bool marks_wait = writer->states[NODE_MARKS].error.text[0] && writer->writing == NODE_MARKS;
+    if (!marks_wait && try_write(writer, NODE_MARKS, node_marks_patch(marks, node)))
         return;
-    if (try_write(writer, ITEM_CONDITIONS,
+    if (try_write(writer, NODE_CONDITIONS,
                   conditions_patch(conditions, node, heartbeat, writer->loop->clock->wall_ms())))
         return;
     if (marks_wait)
-        try_write(writer, ITEM_MARKS, node_marks_patch(marks, node));
+        try_write(writer, NODE_MARKS, node_marks_patch(marks, node));
 }
 
 struct node_writer *node_writer_new(const struct loop *loop, const char *kubeconfig,
-                                    const char *name, struct node_writer_role role)
+                                    const char *name, struct node_writer_callbacks callbacks)
 {
     struct node_writer *writer = xcalloc(1, sizeof *writer);
     writer->loop = loop;
-    writer->role = role;
-    writer->node_watch = node_watch_new(loop, kubeconfig, name, role.changed, role.context);
+    writer->callbacks = callbacks;
+    writer->node_watch =
+        node_watch_new(loop, kubeconfig, name, callbacks.changed, callbacks.context);
     writer->worker = kube_worker_new(loop->base, kubeconfig,
-                                     (struct kube_worker_role){on_written, NULL, writer});
-    writer->resume = timer_new(loop, role.changed, role.context);
+                                     (struct kube_worker_callbacks){on_written, NULL, writer});
+    writer->resume = timer_new(loop, callbacks.changed, callbacks.context);
     writer->heartbeat_ms = loop_now_ms(writer->loop) + HEARTBEAT_MS;
     return writer;
 }
@@ -175,14 +176,14 @@ void node_writer_free(struct node_writer *writer)
     node_watch_free(writer->node_watch);
     timer_free(writer->resume);
     json_decref(writer->before);
-    json_decref(writer->rehearsed);
+    json_decref(writer->dry_node);
     free(writer);
 }
 
 void node_writer_set_dry_run(struct node_writer *writer, bool dry_run)
 {
     writer->dry_run = dry_run;
-    json_decref(STEAL(writer->rehearsed));
+    json_decref(STEAL(writer->dry_node));
 }
 
 const json_t *node_writer_node(const struct node_writer *writer)
@@ -192,19 +193,19 @@ const json_t *node_writer_node(const struct node_writer *writer)
 
 const json_t *node_writer_node_as_marked(const struct node_writer *writer)
 {
-    return writer->rehearsed ? writer->rehearsed : node_writer_node(writer);
+    return writer->dry_node ? writer->dry_node : node_writer_node(writer);
 }
 
-const char *node_writer_read_trouble(const struct node_writer *writer)
+const char *node_writer_read_error(const struct node_writer *writer)
 {
-    return node_watch_trouble(writer->node_watch);
+    return node_watch_error(writer->node_watch);
 }
 
-const char *node_writer_trouble(const struct node_writer *writer)
+const char *node_writer_error(const struct node_writer *writer)
 {
-    const char *trouble = node_watch_trouble(writer->node_watch);
-    for (size_t i = 0; !trouble && i < ITEM_COUNT; i++)
-        if (writer->tracks[i].trouble.text[0])
-            trouble = writer->tracks[i].trouble.text;
-    return trouble;
+    const char *error = node_watch_error(writer->node_watch);
+    for (size_t i = 0; !error && i < NODE_PART_COUNT; i++)
+        if (writer->states[i].error.text[0])
+            error = writer->states[i].error.text;
+    return error;
 }

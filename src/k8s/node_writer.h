@@ -8,22 +8,22 @@
 
 /* The two kinds of write. Neither waits for the other to stop failing. */
 enum node_part {
-    ITEM_MARKS,
-    ITEM_CONDITIONS,
-    ITEM_COUNT,
+    NODE_MARKS,
+    NODE_CONDITIONS,
+    NODE_PART_COUNT,
 };
 
-struct node_writer_role {
+struct node_writer_callbacks {
     void (*changed)(void *context); /* node_writer_converge() is due */
-    void (*wrote)(void *context, enum node_part item, const json_t *before, const json_t *after);
-    void (*marks_failed)(void *context, const char *trouble);
+    void (*wrote)(void *context, enum node_part part, const json_t *before, const json_t *after);
+    void (*marks_failed)(void *context, const char *error);
     void *context;
 };
 
 struct node_writer;
 
 struct node_writer *node_writer_new(const struct loop *loop, const char *kubeconfig,
-                                    const char *name, struct node_writer_role role);
+                                    const char *name, struct node_writer_callbacks callbacks);
 void node_writer_free(struct node_writer *writer); /* accepts NULL */
 
 /* In a dry run, writes go to a copy of the node and no further. */
@@ -38,5 +38,5 @@ void node_writer_converge(struct node_writer *writer, const struct node_marks *m
                           const json_t *conditions);
 
 /* Why the node cannot be read; and why it cannot be read or written. Or NULL. */
-const char *node_writer_read_trouble(const struct node_writer *writer);
-const char *node_writer_trouble(const struct node_writer *writer);
+const char *node_writer_read_error(const struct node_writer *writer);
+const char *node_writer_error(const struct node_writer *writer);

@@ -21,17 +21,17 @@ static json_t *list_devices(const V1__PodResources *pod)
     return ids;
 }
 
-static void on_answer(void *context, const struct grpc_reply *news)
+static void on_answer(void *context, const struct grpc_reply *reply)
 {
     struct pod_lister *lister = context;
     AUTO(grpc_release)
     V1__ListPodResourcesResponse *list =
-        news->code ? NULL
-                   : grpc_unpack(&v1__list_pod_resources_response__descriptor, news->message);
+        reply->code ? NULL
+                    : grpc_unpack(&v1__list_pod_resources_response__descriptor, reply->message);
     json_auto_t *held = list ? json_object() : NULL;
     struct error err;
     error_write(&err, "the kubelet did not list its pods: %s",
-                news->code ? news->cause : "its answer is not such a list");
+                reply->code ? reply->cause : "its answer is not such a list");
 
     for (size_t i = 0; list && i < list->n_pods; i++) {
         const V1__PodResources *pod = list->pods[i];
@@ -40,7 +40,7 @@ static void on_answer(void *context, const struct grpc_reply *news)
             json_object_set_new(held, name, list_devices(pod));
     }
     pod_lister_stop(lister);
-    lister->hear(lister->context, held, &err);
+    lister->done(lister->context, held, &err);
 }
 
 int pod_lister_ask(struct pod_lister *lister, const char *kubelet_dir, struct error *err)

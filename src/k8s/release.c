@@ -185,7 +185,7 @@ int release_find_proxied(struct release *release, struct error *err)
                                   .message = "This " RELEASE_PROXY_WARNING,
                                   .warning = true,
                                   .identity = random_number()};
-        json_auto_t *body = k8s_event_event(&event, NULL, clock_wall_ms());
+        json_auto_t *body = k8s_event_json(&event, NULL, clock_wall_ms());
         json_array_append_new(release->still_proxied,
                               json_sprintf("%s/%s", event.space, event.name));
         if (!release->dry_run)

@@ -37,26 +37,26 @@ json_t *repair_list_gpus(const struct node_state *state, gpu_set gpus)
 }
 
 /* Takes over `detail`. */
-static void tell(struct repair_events *news, const char *type, enum status level,
-                 const struct error *message, json_t *detail)
+static void announce(struct repair_events *events, const char *type, enum status level,
+                     const struct error *message, json_t *detail)
 {
-    if (news->cause.rule[0])
-        json_object_update_new(detail, monitor_name_fault(&news->cause));
+    if (events->cause.rule[0])
+        json_object_update_new(detail, monitor_name_fault(&events->cause));
     json_object_set_new(detail, "dry_run",
-                        json_boolean(monitor_config(news->monitor)->policy.dry_run));
-    monitor_announce(news->monitor, type, level, error_printable(message).text, detail);
-    news->last_told = span_hash(span_of(message->text));
+                        json_boolean(monitor_config(events->monitor)->policy.dry_run));
+    monitor_announce(events->monitor, type, level, error_printable(message).text, detail);
+    events->last_message = span_hash(span_of(message->text));
 }
 
-static bool was_told(const struct repair_events *news, const struct error *message)
+static bool is_repeat(const struct repair_events *events, const struct error *message)
 {
-    return news->last_told == span_hash(span_of(message->text));
+    return events->last_message == span_hash(span_of(message->text));
 }
 
-static struct error describe(const struct repair_events *news, enum repair_phase phase,
+static struct error describe(const struct repair_events *events, enum repair_phase phase,
                              const struct repair_plan *plan)
 {
-    const struct monitor *monitor = news->monitor;
+    const struct monitor *monitor = events->monitor;
     json_auto_t *gpus =
         repair_list_gpus(monitor_state(monitor), phase == PHASE_RESETTING ? plan->gpus : 0);
     AUTO_FREE char *names = json_path_join(gpus, ", ");
@@ -67,36 +67,36 @@ static struct error describe(const struct repair_events *news, enum repair_phase
     return message;
 }
 
-void repair_tell_phase(struct repair_events *news, enum repair_phase phase,
-                       const struct repair_plan *plan)
+void repair_announce_phase(struct repair_events *events, enum repair_phase phase,
+                           const struct repair_plan *plan)
 {
-    const struct node_state *state = monitor_state(news->monitor);
+    const struct node_state *state = monitor_state(events->monitor);
     struct error message;
-    news->cause = plan->cause->key;
+    events->cause = plan->cause->key;
     if (phase == PHASE_WAITING)
         error_write(&message, "a %s is due, once the node is idle, for %s", phases[plan->step].name,
-                    fault_key_id(&news->cause).text);
+                    fault_key_id(&events->cause).text);
     else
-        message = describe(news, phase, plan);
-    tell(news, phases[phase].type, STATUS_HEALTHY, &message,
-         json_pack("{ss so si}", "step", phases[plan->step].name, "gpus",
-                   repair_list_gpus(state, plan->gpus), "attempts",
-                   (int)repair_count_attempts(state)));
+        message = describe(events, phase, plan);
+    announce(events, phases[phase].type, STATUS_HEALTHY, &message,
+             json_pack("{ss so si}", "step", phases[plan->step].name, "gpus",
+                       repair_list_gpus(state, plan->gpus), "attempts",
+                       (int)repair_count_attempts(state)));
 }
 
-void repair_tell_rehearsal(struct repair_events *news, const struct repair_plan *plan)
+void repair_announce_dry_run(struct repair_events *events, const struct repair_plan *plan)
 {
     if (!plan->step) {
-        news->last_told = 0;
+        events->last_message = 0;
         return;
     }
-    struct error message = describe(news, plan->step, plan);
-    if (!was_told(news, &message))
-        repair_tell_phase(news, plan->step, plan);
+    struct error message = describe(events, plan->step, plan);
+    if (!is_repeat(events, &message))
+        repair_announce_phase(events, plan->step, plan);
 }
 
-void repair_tell_wait(struct repair_events *news, const struct repair_plan *plan,
-                      const char *obstacle, json_t *work)
+void repair_announce_wait(struct repair_events *events, const struct repair_plan *plan,
+                          const char *obstacle, json_t *work)
 {
     struct error message;
     error_write(&message, "the %s waits: %s", phases[plan->step].name,
@@ -112,14 +112,14 @@ void repair_tell_wait(struct repair_events *news, const struct repair_plan *plan
         text_append(message.text, sizeof message.text, " and more");
 
     if (plan->cause)
-        news->cause = plan->cause->key;
-    if (!was_told(news, &message))
-        tell(news, "repair-waiting", obstacle ? STATUS_DEGRADED : STATUS_HEALTHY, &message,
-             json_pack("{ss}", "step", phases[plan->step].name));
+        events->cause = plan->cause->key;
+    if (!is_repeat(events, &message))
+        announce(events, "repair-waiting", obstacle ? STATUS_DEGRADED : STATUS_HEALTHY, &message,
+                 json_pack("{ss}", "step", phases[plan->step].name));
 }
 
-void repair_tell_result(struct repair_events *news, enum repair_phase step,
-                        enum repair_result result, int exit_code, const char *remark)
+void repair_announce_result(struct repair_events *events, enum repair_phase step,
+                            enum repair_result result, int exit_code, const char *remark)
 {
     static const char *const verbs[] = {[RESULT_DONE] = "succeeded",
                                         [RESULT_FAILED] = "failed",
@@ -136,6 +136,6 @@ void repair_tell_result(struct repair_events *news, enum repair_phase step,
     if (is_check)
         json_object_update_new(detail, json_pack("{ss si}", "health-check-name", "Gpu",
                                                  "health-check-result", exit_code));
-    tell(news, is_check ? "compute-node-health-check" : "repair-result",
-         result == RESULT_FAILED ? STATUS_DEGRADED : STATUS_HEALTHY, &message, detail);
+    announce(events, is_check ? "compute-node-health-check" : "repair-result",
+             result == RESULT_FAILED ? STATUS_DEGRADED : STATUS_HEALTHY, &message, detail);
 }

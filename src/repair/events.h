@@ -9,7 +9,7 @@
 struct repair_events {
     struct monitor *monitor;
     struct fault_key cause; /* under which the events are found */
-    uint64_t last_told;     /* so that what goes on is told once */
+    uint64_t last_message;  /* so that what goes on is told once */
 };
 
 /* The finding and its first evidence. Empty for NULL. */
@@ -19,15 +19,15 @@ struct evidence repair_cause(const struct fault *fault);
 json_t *repair_list_gpus(const struct node_state *state, gpu_set gpus);
 
 /* The node has begun to wait or to evict, or is about to take a step. */
-void repair_tell_phase(struct repair_events *news, enum repair_phase phase,
-                       const struct repair_plan *plan);
+void repair_announce_phase(struct repair_events *events, enum repair_phase phase,
+                           const struct repair_plan *plan);
 
 /* What a dry run would do, if anything. */
-void repair_tell_rehearsal(struct repair_events *news, const struct repair_plan *plan);
+void repair_announce_dry_run(struct repair_events *events, const struct repair_plan *plan);
 
 /* What holds it up: `obstacle`, or if that is NULL the keys of `work`. */
-void repair_tell_wait(struct repair_events *news, const struct repair_plan *plan,
-                      const char *obstacle, json_t *work);
+void repair_announce_wait(struct repair_events *events, const struct repair_plan *plan,
+                          const char *obstacle, json_t *work);
 
-void repair_tell_result(struct repair_events *news, enum repair_phase step,
-                        enum repair_result result, int exit_code, const char *remark);
+void repair_announce_result(struct repair_events *events, enum repair_phase step,
+                            enum repair_result result, int exit_code, const char *remark);

@@ -24,13 +24,13 @@ struct repair_runner {
     struct actor_env env;
     bool (*sync_history)(void *context);
     struct repair_conditions conditions; /* at the last review */
-    struct timer *nudge;
+    struct timer *settle_timer;
 
     struct task *task;
     struct repair_step repair_step;
-    struct repair_events news;
+    struct repair_events events;
     struct claim claim; /* only for its back-off */
-    int64_t look_ms;
+    int64_t review_ms;
     bool stopped;
     bool owes_step; /* this process has entered the phase of a step, and has not yet taken it */
 };
@@ -52,10 +52,10 @@ static int64_t time_in_phase_ms(const struct repair_runner *runner)
     return state->watch.age_ms - state->repair.since_age_ms;
 }
 
-static void look_in(struct repair_runner *runner, int64_t wait_ms)
+static void review_in(struct repair_runner *runner, int64_t wait_ms)
 {
-    runner->look_ms = loop_now_ms(runner->env.loop) + wait_ms;
-    timer_set(runner->nudge, wait_ms);
+    runner->review_ms = loop_now_ms(runner->env.loop) + wait_ms;
+    timer_set(runner->settle_timer, wait_ms);
 }
 
 static void record(struct repair_runner *runner, struct repair_seen seen, const struct fault *cause)
@@ -67,24 +67,26 @@ static void record(struct repair_runner *runner, struct repair_seen seen, const 
                                                   .text = span_of(why.text), .repair = seen});
     if (was_resetting != (seen.phase == PHASE_RESETTING))
         runner->env.ask_prober(runner->env.context, PROBER_RESTART);
-    look_in(runner, 0);
+    review_in(runner, 0);
 }
 
 static void enter(struct repair_runner *runner, enum repair_phase phase,
                   const struct repair_plan *plan)
 {
     const struct repair *repair = &monitor_state(runner->env.monitor)->repair;
-    bool is_news = phase == PHASE_WAITING ? repair->phase == PHASE_NONE : phase >= PHASE_EVICTING;
+    bool needs_event =
+        phase == PHASE_WAITING ? repair->phase == PHASE_NONE : phase >= PHASE_EVICTING;
     record(runner, (struct repair_seen){phase, .proof = repair->proof, .gpus = plan->gpus},
            plan->cause);
     runner->owes_step = phase_is_step(phase);
-    if (is_news)
-        repair_tell_phase(&runner->news, phase, plan);
+    if (needs_event)
+        repair_announce_phase(&runner->events, phase, plan);
     if (phase != PHASE_WAITING && phase != PHASE_CLAIMING)
         runner->claim.refusals = 0;
-    if (is_news && phase == PHASE_WAITING) /* nodes that fail together must not claim together */
-        look_in(runner, (int64_t)(random_number() %
-                                  (uint64_t)duration_ms(runner, SETTING_REPAIR_INTERVAL)));
+    if (needs_event &&
+        phase == PHASE_WAITING) /* nodes that fail together must not claim together */
+        review_in(runner, (int64_t)(random_number() %
+                                    (uint64_t)duration_ms(runner, SETTING_REPAIR_INTERVAL)));
 }
 
 static void end_step(struct repair_runner *runner, enum repair_result result, int exit_code,
@@ -94,39 +96,41 @@ static void end_step(struct repair_runner *runner, enum repair_result result, in
     enum proof proof = repair->proof;
     if (repair->phase == PHASE_PROVING && proof && result != RESULT_NOT_TAKEN)
         proof = result == RESULT_DONE ? PROOF_PASSED : PROOF_FAILED;
-    repair_tell_result(&runner->news, repair->phase, result, exit_code, remark);
+    repair_announce_result(&runner->events, repair->phase, result, exit_code, remark);
     runner->owes_step = false;
     record(runner, (struct repair_seen){PHASE_NONE, result, proof}, NULL);
 }
 
-static void step_back(struct repair_runner *runner, const struct repair_plan *plan)
+static void give_up_slot(struct repair_runner *runner, const struct repair_plan *plan)
 {
     if (monitor_state(runner->env.monitor)->repair.phase != PHASE_WAITING)
         enter(runner, PHASE_WAITING, plan);
     claim_decide(&runner->claim, NULL, loop_now_ms(runner->env.loop), (uint32_t)random_number());
-    look_in(runner, claim_due_ms(&runner->claim, 0) - loop_now_ms(runner->env.loop));
+    review_in(runner, claim_due_ms(&runner->claim, 0) - loop_now_ms(runner->env.loop));
 }
 
 /* The node is waiting, claiming or evicting, and has been looked at. */
-static void take_look(struct repair_runner *runner, const struct repair_plan *plan)
+static void take_check_result(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    const struct repair_step *look = &runner->repair_step;
-    bool idle = !json_object_size(look->work);
+    const struct repair_step *check = &runner->repair_step;
+    bool idle = !json_object_size(check->work);
     int64_t nodes =
         settings_number(&monitor_config(runner->env.monitor)->settings, SETTING_REPAIR_NODES);
 
-    if (look->rc == -EAGAIN && time_in_phase_ms(runner) < PATIENCE_MS) {
-        look_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
-    } else if (look->rc < 0 || (!idle && (look->phase == PHASE_EVICTING || !look->is_overdue))) {
-        repair_tell_wait(&runner->news, plan, look->rc < 0 ? look->err.text : NULL, look->work);
-        if (look->phase == PHASE_CLAIMING || (look->phase == PHASE_EVICTING && look->rc == -EBUSY))
+    if (check->rc == -EAGAIN && time_in_phase_ms(runner) < PATIENCE_MS) {
+        review_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
+    } else if (check->rc < 0 || (!idle && (check->phase == PHASE_EVICTING || !check->is_overdue))) {
+        repair_announce_wait(&runner->events, plan, check->rc < 0 ? check->err.text : NULL,
+                             check->work);
+        if (check->phase == PHASE_CLAIMING ||
+            (check->phase == PHASE_EVICTING && check->rc == -EBUSY))
             enter(runner, PHASE_WAITING, plan);
-        look_in(runner, duration_ms(runner, SETTING_REPAIR_INTERVAL));
-    } else if ((int64_t)look->slots >= nodes) {
-        repair_tell_wait(&runner->news, plan, "as many nodes as repair.nodes allows are in repair",
-                         NULL);
-        step_back(runner, plan);
-    } else if (look->phase == PHASE_WAITING && phase_is_attempt(plan->step)) {
+        review_in(runner, duration_ms(runner, SETTING_REPAIR_INTERVAL));
+    } else if ((int64_t)check->slots >= nodes) {
+        repair_announce_wait(&runner->events, plan,
+                             "as many nodes as repair.nodes allows are in repair", NULL);
+        give_up_slot(runner, plan);
+    } else if (check->phase == PHASE_WAITING && phase_is_attempt(plan->step)) {
         enter(runner, PHASE_CLAIMING, plan);
     } else {
         enter(runner, idle ? plan->step : PHASE_EVICTING, plan);
@@ -137,7 +141,7 @@ static void take_result(struct repair_runner *runner)
 {
     const struct repair_step *step = &runner->repair_step;
     if (step->rc < 0 && time_in_phase_ms(runner) < PATIENCE_MS) {
-        look_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
+        review_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
     } else if (step->rc < 0 || step->result == RESULT_NOT_TAKEN) {
         end_step(runner, RESULT_NOT_TAKEN, 0,
                  step->rc < 0      ? step->err.text
@@ -150,8 +154,8 @@ static void take_result(struct repair_runner *runner)
          * says how it went. */
         runner->owes_step = false;
         if (step->result == RESULT_FAILED)
-            repair_tell_wait(&runner->news, &(struct repair_plan){PHASE_REBOOTING}, step->err.text,
-                             NULL);
+            repair_announce_wait(&runner->events, &(struct repair_plan){PHASE_REBOOTING},
+                                 step->err.text, NULL);
     }
 }
 
@@ -170,7 +174,7 @@ static void take_exit_file(struct repair_runner *runner)
         end_step(runner, RESULT_FAILED, PROGRAM_LATE,
                  "the agent was restarted, and the command left no result in time");
     else
-        look_in(runner, SECOND_MS);
+        review_in(runner, SECOND_MS);
 }
 
 static void on_repair_step_done(void *context, bool ended UNUSED)
@@ -186,7 +190,7 @@ static void on_repair_step_done(void *context, bool ended UNUSED)
         take_result(runner);
     else if (still_holds && plan.step == runner->repair_step.step &&
              plan.gpus == repair_gpus(state))
-        take_look(runner, &plan);
+        take_check_result(runner, &plan);
     repair_step_reset(&runner->repair_step);
     runner->env.settle(runner->env.context);
 }
@@ -248,7 +252,7 @@ static void review_step(struct repair_runner *runner)
         if (time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))
             end_step(runner, RESULT_FAILED, PROGRAM_LATE, "the node is still up");
     } else if (!runner->owes_step) {
-        if (loop_now_ms(runner->env.loop) >= runner->look_ms)
+        if (loop_now_ms(runner->env.loop) >= runner->review_ms)
             start_repair_step(runner, phase);
     } else if (!is_still_wanted(runner)) {
         end_step(runner, RESULT_NOT_TAKEN, 0, UNWANTED);
@@ -257,8 +261,8 @@ static void review_step(struct repair_runner *runner)
     } else if (!is_recorded && is_late) {
         end_step(runner, RESULT_NOT_TAKEN, 0, "it could not be recorded");
     } else if (holds_driver || !is_recorded) {
-        look_in(runner, SOON_MS);
-    } else if (loop_now_ms(runner->env.loop) >= runner->look_ms) {
+        review_in(runner, SOON_MS);
+    } else if (loop_now_ms(runner->env.loop) >= runner->review_ms) {
         start_repair_step(runner, phase);
     }
 }
@@ -273,7 +277,7 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
                   repair_plan_is_wanted(state, &monitor_config(monitor)->policy);
 
     if (monitor_config(monitor)->policy.dry_run || !(plan->step || pauses)) {
-        repair_tell_rehearsal(&runner->news, plan);
+        repair_announce_dry_run(&runner->events, plan);
         if (phase)
             enter(runner, PHASE_NONE, &(struct repair_plan){PHASE_NONE});
     } else if (!phase || (phase != PHASE_WAITING && pauses) ||
@@ -282,13 +286,13 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
     } else if (phase == PHASE_EVICTING &&
                (!run_config_flag(monitor_config(monitor), SETTING_REPAIR_EVICT) ||
                 time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))) {
-        repair_tell_wait(&runner->news, plan, "its work was not evicted, so it gives up its turn",
-                         NULL);
+        repair_announce_wait(&runner->events, plan,
+                             "its work was not evicted, so it gives up its turn", NULL);
         record(runner,
                (struct repair_seen){PHASE_WAITING, RESULT_FAILED, state->repair.proof, plan->gpus},
                NULL);
-        step_back(runner, plan);
-    } else if (plan->step && loop_now_ms(runner->env.loop) >= runner->look_ms) {
+        give_up_slot(runner, plan);
+    } else if (plan->step && loop_now_ms(runner->env.loop) >= runner->review_ms) {
         start_repair_step(runner, plan->step);
     }
 }
@@ -313,7 +317,7 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
                                      OBSERVED_REPAIR_RUNNER, .source = SOURCE_AGENT,
                                      .history_outlasts_boot = conditions.history_outlasts_boot});
         if (monitor_needs_settling(monitor))
-            timer_set(runner->nudge, 0);
+            timer_set(runner->settle_timer, 0);
     }
 
     if (runner->stopped)
@@ -336,9 +340,9 @@ struct repair_runner *repair_runner_new(struct actor_env env, bool (*sync_histor
     *runner = (struct repair_runner){
         env,
         sync_history,
-        .nudge = timer_new(env.loop, env.settle, env.context),
+        .settle_timer = timer_new(env.loop, env.settle, env.context),
         .task = task_new(env.loop->base, on_repair_step_done, runner),
-        .news = {env.monitor},
+        .events = {env.monitor},
     };
     return runner;
 }
@@ -355,6 +359,6 @@ void repair_runner_free(struct repair_runner *runner)
     task_free(runner->task);
     repair_step_reset(&runner->repair_step);
     repair_scheduler_clear(&runner->repair_step.scheduler);
-    timer_free(runner->nudge);
+    timer_free(runner->settle_timer);
     free(runner);
 }

@@ -167,12 +167,12 @@ int repair_scheduler_evict_jobs(struct repair_scheduler *scheduler, struct error
     int rc = read_jobs(scheduler, &job_list, err);
     for (size_t i = 0; i < job_list.count; i++) {
         const struct job_entry *job = &job_list.entries[i];
-        struct error trouble;
+        struct error error;
         if (!job_entry_is_under_way(job))
             continue;
-        int done = requeue_or_cancel(&scheduler->slurm, job, &trouble);
+        int done = requeue_or_cancel(&scheduler->slurm, job, &error);
         if (done < 0 && done != -ESRCH)
-            rc = error_set(err, done, "job %s: %s", job->label, trouble.text);
+            rc = error_set(err, done, "job %s: %s", job->label, error.text);
     }
     return rc;
 }

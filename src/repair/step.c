@@ -59,9 +59,9 @@ static int look(struct repair_step *repair_step)
         rc = repair_scheduler_evict_jobs(scheduler, &repair_step->err);
     if (rc == 0)
         rc = list_work(repair_step);
-    bool wants_turn = repair_step->phase <= PHASE_CLAIMING && phase_is_attempt(repair_step->step) &&
+    bool wants_slot = repair_step->phase <= PHASE_CLAIMING && phase_is_attempt(repair_step->step) &&
                       (repair_step->is_overdue || !json_object_size(repair_step->work));
-    return rc == 0 && wants_turn
+    return rc == 0 && wants_slot
                ? repair_scheduler_count_slots(scheduler, &repair_step->slots, &repair_step->err)
                : rc;
 }

@@ -12,8 +12,8 @@
 #include "slurm/reason.h"
 
 enum {
-    CONCERNED_READ_MS = 10000,
-    CALM_READ_MS = 300000,
+    UNHEALTHY_READ_MS = 10000,
+    HEALTHY_READ_MS = 300000,
     BACK_OFF_FIRST_MS = 1000,
     BACK_OFF_MAX_MS = 30000,
 };
@@ -76,7 +76,7 @@ void drainer_configure(struct drainer *drainer, bool new_state)
 }
 
 /* Whether any finding calls for the controller's attention. */
-static bool is_concerned(const struct drainer *drainer)
+static bool is_unhealthy(const struct drainer *drainer)
 {
     const struct node_state *state = monitor_state(drainer->monitor);
     for (size_t i = 0; i < state->fault_count; i++)
@@ -99,12 +99,12 @@ static void announce(struct drainer *drainer, const char *type, const struct fau
     monitor_announce(drainer->monitor, type, STATUS_HEALTHY, message, detail);
 }
 
-static void tell(struct drainer *drainer, const char *was, const char *now)
+static void announce_write(struct drainer *drainer, const char *was, const char *now)
 {
     bool out = reason_is_ours(now);
     struct fault_key cause = reason_cause(out ? now : was);
-    bool slots_real = reason_cause(was).drill && !cause.drill;
-    if (reason_is_ours(was) == out && !slots_real)
+    bool became_real = reason_cause(was).drill && !cause.drill;
+    if (reason_is_ours(was) == out && !became_real)
         return;
 
     static const char *const verbs[2][2] = {{"resumed", "drained"},
@@ -137,11 +137,11 @@ static struct mark_source_state read_mark_source(const struct drainer *drainer, 
     const struct drain_view *view = &drainer->view;
     if (drainer->viewed_ms && view->is_cloud &&
         !run_config_flag(monitor_config(drainer->monitor), SETTING_SLURM_DRAIN_CLOUD))
-        return (struct mark_source_state){.trouble = CLOUD_REFUSAL};
+        return (struct mark_source_state){.error = CLOUD_REFUSAL};
     /* On a node that somebody else has taken out, there is nothing to ask for. */
     return (struct mark_source_state){
         .ready = drainer->viewed_ms && !drainer->failures && !drain_view_is_foreign(view),
-        .trouble = drainer->failures ? drainer->trouble.text : NULL,
+        .error = drainer->failures ? drainer->error.text : NULL,
         .shows_pending = wanted && strcmp(wanted, shown_reason(drainer)) == 0,
     };
 }
@@ -155,23 +155,23 @@ static char *wanted_reason(const struct drainer *drainer)
 
 static int64_t read_due_ms(const struct drainer *drainer)
 {
-    return drainer->read_ms && is_concerned(drainer)
-               ? MIN(drainer->read_ms, drainer->viewed_ms + CONCERNED_READ_MS)
+    return drainer->read_ms && is_unhealthy(drainer)
+               ? MIN(drainer->read_ms, drainer->viewed_ms + UNHEALTHY_READ_MS)
                : drainer->read_ms;
 }
 
 void drainer_next(struct drainer *drainer, struct drain_request *out)
 {
-    AUTO_FREE char *staked = wanted_reason(drainer);
+    AUTO_FREE char *pending = wanted_reason(drainer);
     budget_client_review(&drainer->client, (struct isolatable){0},
-                         read_mark_source(drainer, staked));
+                         read_mark_source(drainer, pending));
     AUTO_FREE char *reason = wanted_reason(drainer);
     bool differs = drainer->viewed_ms && !drain_view_is_foreign(&drainer->view) &&
                    strcmp(reason ? reason : "", shown_reason(drainer)) != 0;
     int64_t now_ms = uptime_ms(drainer);
 
     if (differs && drainer->dry_run) {
-        tell(drainer, shown_reason(drainer), reason ? reason : "");
+        announce_write(drainer, shown_reason(drainer), reason ? reason : "");
         note_marks(drainer, reason ? reason : "");
         drainer->read_ms = 0; /* so that there is a next step */
     }
@@ -208,14 +208,14 @@ static void note_failure(struct drainer *drainer, const struct drain_request *re
         uptime_ms(drainer) +
         random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS, 0);
     drainer->failures++;
-    drainer->trouble = request->err;
+    drainer->error = request->err;
     drainer->failed_ms = request->began_ms;
     monitor_cover(drainer->monitor, SOURCE_SLURM, COVERAGE_BLIND, request->err.text);
     if (request->kind == DRAIN_REQUEST_WRITE)
         budget_client_write_failed(&drainer->client, request->err.text);
 }
 
-static void tell_take_over(struct drainer *drainer, const char *reason)
+static void announce_take_over(struct drainer *drainer, const char *reason)
 {
     struct fault_key key =
         fault_key_make(rules[RULE_NHC_DRAIN].name, rules[RULE_NHC_DRAIN].about, 0);
@@ -235,7 +235,7 @@ static void resume_dry_run(struct drainer *drainer, const struct drain_view *vie
         json_object_clear(dry_drain);
         json_object_set_new(dry_drain, "seen", json_string(seen));
         if (view->is_nhcs)
-            tell_take_over(drainer, seen);
+            announce_take_over(drainer, seen);
     }
     if (!drainer->marks && json_path_at(dry_drain, "reason"))
         drainer->marks = xstrdup(json_path_text(dry_drain, "reason"));
@@ -256,16 +256,16 @@ static char *mark_for_nhc(void)
 static bool adopt(struct drainer *drainer, const struct drain_view *view)
 {
     bool is_ours = reason_is_ours(view->reason) || view->is_nhcs;
-    bool is_news = is_ours && !drainer->dry_run &&
-                   (!drainer->marks || strcmp(view->reason, drainer->marks) != 0);
+    bool is_new = is_ours && !drainer->dry_run &&
+                  (!drainer->marks || strcmp(view->reason, drainer->marks) != 0);
     if (drainer->dry_run)
         resume_dry_run(drainer, view, is_ours);
-    else if (view->is_nhcs && is_news)
-        tell_take_over(drainer, view->reason);
-    if (drainer->marks && !is_news)
+    else if (view->is_nhcs && is_new)
+        announce_take_over(drainer, view->reason);
+    if (drainer->marks && !is_new)
         return false;
     /* A dry run makes no finding of NHC's drain, which would stay to be found again and again. */
-    AUTO_FREE char *marks = view->is_nhcs && is_news ? mark_for_nhc() : reason_marks(view->reason);
+    AUTO_FREE char *marks = view->is_nhcs && is_new ? mark_for_nhc() : reason_marks(view->reason);
     budget_client_adopt(drainer->monitor, span_of(marks));
     note_marks(drainer, is_ours ? view->reason : "");
     return true;
@@ -286,7 +286,7 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     bool has_adopted = false;
     if (request->kind == DRAIN_REQUEST_WRITE && !drain_view_is_foreign(&request->after) &&
         strcmp(request->after.reason, request->reason ? request->reason : "") == 0) {
-        tell(drainer, request->before.reason, request->after.reason);
+        announce_write(drainer, request->before.reason, request->after.reason);
         note_marks(drainer, request->after.reason);
     } else {
         has_adopted = adopt(drainer, &request->after);
@@ -299,7 +299,7 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     drainer->view = request->after;
     drainer->viewed_ms = request->began_ms;
     drainer->read_ms =
-        uptime_ms(drainer) + CALM_READ_MS / 2 + (int64_t)(random_number() % CALM_READ_MS);
+        uptime_ms(drainer) + HEALTHY_READ_MS / 2 + (int64_t)(random_number() % HEALTHY_READ_MS);
     if (request->began_ms < drainer->hurried_ms) /* too early for whoever asked meanwhile */
         drainer->read_ms = 0;
     drainer->failures = 0;
@@ -344,9 +344,9 @@ enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms
 
     if (acts && seen && !drainer->dry_run && reason_is_ours(drainer->view.reason))
         return ADMISSION_REFUSE;
-    bool hopeless = drainer->dry_run || (seen && drain_view_is_foreign(&drainer->view)) ||
-                    (drainer->failures && drainer->failed_ms >= since_ms);
-    return drainer_may_refuse(drainer) && !hopeless ? ADMISSION_UNDECIDED : ADMISSION_ADMIT;
+    bool cannot_drain = drainer->dry_run || (seen && drain_view_is_foreign(&drainer->view)) ||
+                        (drainer->failures && drainer->failed_ms >= since_ms);
+    return drainer_may_refuse(drainer) && !cannot_drain ? ADMISSION_UNDECIDED : ADMISSION_ADMIT;
 }
 
 json_t *drainer_answer(const struct drainer *drainer, int64_t since_ms)
@@ -355,5 +355,5 @@ json_t *drainer_answer(const struct drainer *drainer, int64_t since_ms)
     return json_pack("{sb ss ss? ss?}", "admit", !refused, "status",
                      status_names[monitor_report(drainer->monitor).status], "reason",
                      refused ? drainer->view.reason : NULL, "trouble",
-                     drainer->failures ? error_printable(&drainer->trouble).text : NULL);
+                     drainer->failures ? error_printable(&drainer->error).text : NULL);
 }

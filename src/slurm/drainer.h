@@ -44,7 +44,7 @@ struct drainer {
 
     int64_t read_ms, resume_ms, failed_ms, hurried_ms;
     unsigned failures;
-    struct error trouble;
+    struct error error;
 };
 
 void drainer_init(struct drainer *drainer, struct monitor *monitor, int64_t timeout_ms);

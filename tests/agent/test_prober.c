@@ -166,7 +166,7 @@ UNIT(a_node_that_awaits_a_reset_attaches_only_briefly)
     assert_non_null(fault_of(node, "gpu.recovery-action"));
     for (size_t starts = 1; starts <= 3; starts++) {
         assert_int_equal(count_calls("nvmlInit_v2"), starts);
-        assert_true(prober_has_let_go(prober));
+        assert_true(prober_has_closed_driver(prober));
         assert_int_equal(oldest_child(), 0);
         advance(node, 5 * SECOND_MS);
     }

@@ -70,19 +70,19 @@ static void prefer_for_vendor(const struct forward *forward)
     free(answer.containers);
 }
 
-static void on_answer(void *context, const struct grpc_reply *news)
+static void on_answer(void *context, const struct grpc_reply *reply)
 {
     struct forward *forward = context;
-    if (news->code == GRPC_OK)
-        grpc_answer(forward->served, news->message);
+    if (reply->code == GRPC_OK)
+        grpc_answer(forward->served, reply->message);
     else if (forward->preference)
         prefer_for_vendor(forward);
     else
-        grpc_finish(forward->served, news->code, news->cause);
+        grpc_finish(forward->served, reply->code, reply->cause);
     forward_free(forward);
 }
 
-static void on_asker_gone(void *context, const struct grpc_reply *news UNUSED)
+static void on_asker_gone(void *context, const struct grpc_reply *reply UNUSED)
 {
     struct forward *forward = context;
     grpc_cancel(forward->asked);

@@ -27,13 +27,13 @@ struct resource {
 };
 
 struct proxy {
-    struct proxy_resource_role role;
+    struct proxy_resource_env env;
     char *folder; /* the kubelet's */
     struct grpc_server *server;
     struct resource resources[RESOURCES_MAX];
     int64_t upkeep_ms, settled_ms;
-    bool bereaved; /* a front has ended, and its vendor may yet be there */
-    struct error trouble;
+    bool lost_resource; /* a front has ended, and its vendor may yet be there */
+    struct error error;
 };
 
 static char *our_file(const struct proxy *proxy, uint64_t key, const char *suffix)
@@ -103,7 +103,7 @@ static int take_registration(struct proxy *proxy, struct span bytes, bool fresh,
 
     proxy_resource_free(STEAL(resource->resource));
     resource->key = key;
-    int rc = proxy_resource_open(&proxy->role, bytes, fresh ? socket : link_path, endpoint,
+    int rc = proxy_resource_open(&proxy->env, bytes, fresh ? socket : link_path, endpoint,
                                  &resource->resource, err);
     if (rc < 0) {
         unlink(record);
@@ -151,7 +151,7 @@ static int open_registration(struct proxy *proxy, const char *name, struct error
     grpc_server_free(STEAL(proxy->server));
     int rc = file_make_directory(ours, 0700, err);
     if (rc == 0)
-        rc = grpc_listen(proxy->role.loop->base, socket, (struct grpc_service){serve, proxy},
+        rc = grpc_listen(proxy->env.loop->base, socket, (struct grpc_service){serve, proxy},
                          &proxy->server, err);
     if (rc < 0 || (recall(proxy) && access(name, F_OK) == 0))
         return rc;
@@ -164,17 +164,17 @@ static void keep_up(struct proxy *proxy)
 {
     AUTO_FREE char *name = xasprintf("%s/" PROXY_REGISTRATION, proxy->folder);
     if (!proxy->server || access(name, F_OK) < 0) {
-        proxy->trouble.text[0] = '\0';
-        open_registration(proxy, name, &proxy->trouble);
-    } else if (proxy->bereaved) {
+        proxy->error.text[0] = '\0';
+        open_registration(proxy, name, &proxy->error);
+    } else if (proxy->lost_resource) {
         recall(proxy);
     }
-    proxy->bereaved = false;
+    proxy->lost_resource = false;
 }
 
 void proxy_review(struct proxy *proxy)
 {
-    int64_t now_ms = loop_now_ms(proxy->role.loop);
+    int64_t now_ms = loop_now_ms(proxy->env.loop);
     if (!proxy->settled_ms)
         proxy->settled_ms = now_ms + SETTLE_MS;
     if (now_ms >= proxy->upkeep_ms) {
@@ -188,7 +188,7 @@ void proxy_review(struct proxy *proxy)
          each++) {
         if (each->resource && proxy_resource_has_ended(each->resource)) {
             proxy_resource_free(STEAL(each->resource));
-            proxy->bereaved = true;
+            proxy->lost_resource = true;
             proxy->settled_ms = now_ms + SETTLE_MS;
         } else if (each->resource) {
             proxy_resource_review(each->resource);
@@ -196,11 +196,11 @@ void proxy_review(struct proxy *proxy)
     }
 }
 
-struct proxy *proxy_new(struct proxy_resource_role role)
+struct proxy *proxy_new(struct proxy_resource_env env)
 {
     struct proxy *proxy = xcalloc(1, sizeof *proxy);
-    proxy->role = role;
-    proxy->role.folder = proxy->folder = xstrdup(role.folder);
+    proxy->env = env;
+    proxy->env.folder = proxy->folder = xstrdup(env.folder);
     return proxy;
 }
 
@@ -229,7 +229,7 @@ size_t proxy_visit_devices(const struct proxy *proxy, void (*visit)(void *contex
     return count;
 }
 
-static size_t count_fronts(const struct proxy *proxy, bool with_devices)
+static size_t count_resources(const struct proxy *proxy, bool with_devices)
 {
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
@@ -241,19 +241,19 @@ static size_t count_fronts(const struct proxy *proxy, bool with_devices)
 
 bool proxy_is_settling(const struct proxy *proxy)
 {
-    size_t listed = count_fronts(proxy, true);
-    return (!proxy->settled_ms || loop_now_ms(proxy->role.loop) < proxy->settled_ms) &&
-           (!listed || listed < count_fronts(proxy, false));
+    size_t listed = count_resources(proxy, true);
+    return (!proxy->settled_ms || loop_now_ms(proxy->env.loop) < proxy->settled_ms) &&
+           (!listed || listed < count_resources(proxy, false));
 }
 
-const char *proxy_trouble(const struct proxy *proxy)
+const char *proxy_error(const struct proxy *proxy)
 {
-    if (proxy->trouble.text[0])
-        return proxy->trouble.text;
+    if (proxy->error.text[0])
+        return proxy->error.text;
     for (size_t i = 0; i < RESOURCES_MAX; i++)
-        if (proxy->resources[i].resource && proxy_resource_trouble(proxy->resources[i].resource))
-            return proxy_resource_trouble(proxy->resources[i].resource);
-    if (count_fronts(proxy, true) || proxy_is_settling(proxy))
+        if (proxy->resources[i].resource && proxy_resource_error(proxy->resources[i].resource))
+            return proxy_resource_error(proxy->resources[i].resource);
+    if (count_resources(proxy, true) || proxy_is_settling(proxy))
         return NULL;
     return "no device plugin has registered; it must run with KUBELET_SOCKET set to "
            "/var/lib/kubelet/device-plugins/" PROXY_REGISTRATION;

@@ -13,7 +13,7 @@
 struct proxy;
 
 /* It copies the role and its folder. Nothing is served before the first review. */
-struct proxy *proxy_new(struct proxy_resource_role role);
+struct proxy *proxy_new(struct proxy_resource_env env);
 void proxy_free(struct proxy *proxy); /* accepts NULL */
 
 /* Frees the fronts that have ended, opens what is not open, and brings the kubelet up to date. Call
@@ -28,4 +28,4 @@ size_t proxy_visit_devices(const struct proxy *proxy, void (*visit)(void *contex
 bool proxy_is_settling(const struct proxy *proxy);
 
 /* Why the kubelet may not be hearing from it, or NULL. */
-const char *proxy_trouble(const struct proxy *proxy);
+const char *proxy_error(const struct proxy *proxy);

@@ -17,7 +17,7 @@ enum {
 };
 
 struct proxy_resource {
-    const struct proxy_resource_role *role;
+    const struct proxy_resource_env *env;
     V1beta1__RegisterRequest *registration;
     char *endpoint;
 
@@ -28,11 +28,11 @@ struct proxy_resource {
 
     struct grpc_server *server;
     struct grpc_call *watchers[WATCHERS_MAX];
-    struct packed told;
+    struct packed last_sent;
 
     struct grpc_client *kubelet; /* while we are registering */
     int64_t register_ms;
-    struct error trouble;
+    struct error error;
 };
 
 /* A bad device stays in the list: the Operator's validator waits for capacity. */
@@ -45,8 +45,8 @@ static struct packed judge_devices(const struct proxy_resource *resource)
     for (size_t i = 0; i < list.n_devices; i++) {
         V1beta1__Device *device = pointers[i] = &devices[i];
         *device = *list.devices[i];
-        bool healthy = resource->role->is_healthy(resource->role->context, device->id,
-                                                  strcmp(device->health, HEALTHY) == 0);
+        bool healthy = resource->env->is_healthy(resource->env->context, device->id,
+                                                 strcmp(device->health, HEALTHY) == 0);
         device->health = healthy ? HEALTHY : "Unhealthy";
     }
     list.devices = pointers;
@@ -55,9 +55,9 @@ static struct packed judge_devices(const struct proxy_resource *resource)
 
 static size_t tell_watchers(struct proxy_resource *resource)
 {
-    AUTO(packed_clear) struct packed was = resource->told;
-    resource->told = judge_devices(resource);
-    struct span now = resource->told.bytes;
+    AUTO(packed_clear) struct packed was = resource->last_sent;
+    resource->last_sent = judge_devices(resource);
+    struct span now = resource->last_sent.bytes;
     bool is_news = !was.bytes.at || span_len(was.bytes) != span_len(now) ||
                    memcmp(was.bytes.at, now.at, span_len(now)) != 0;
 
@@ -70,13 +70,13 @@ static size_t tell_watchers(struct proxy_resource *resource)
     return count;
 }
 
-static void on_watcher_gone(void *context, const struct grpc_reply *news)
+static void on_watcher_gone(void *context, const struct grpc_reply *reply)
 {
     struct proxy_resource *resource = context;
     for (size_t i = 0; i < WATCHERS_MAX; i++)
-        if (resource->watchers[i] == news->call)
+        if (resource->watchers[i] == reply->call)
             resource->watchers[i] = NULL;
-    resource->register_ms = loop_now_ms(resource->role->loop) + REGISTER_PAUSE_MS;
+    resource->register_ms = loop_now_ms(resource->env->loop) + REGISTER_PAUSE_MS;
 }
 
 static void add_watcher(struct proxy_resource *resource, struct grpc_call *call)
@@ -90,9 +90,9 @@ static void add_watcher(struct proxy_resource *resource, struct grpc_call *call)
     }
     *place = call;
     grpc_keep(call, (struct grpc_handler){on_watcher_gone, resource});
-    if (resource->told.bytes.at)
-        grpc_send(call, resource->told.bytes);
-    resource->trouble.text[0] = '\0';
+    if (resource->last_sent.bytes.at)
+        grpc_send(call, resource->last_sent.bytes);
+    resource->error.text[0] = '\0';
 }
 
 /* The vendor gives each change of health to one stream only, so the kubelet's is not passed on. */
@@ -105,23 +105,22 @@ static void serve(void *context, struct grpc_call *call, const char *method, str
         forward_call(&resource->forwards, resource->vendor, call, method, request);
 }
 
-static void on_registered(void *context, const struct grpc_reply *news)
+static void on_registered(void *context, const struct grpc_reply *reply)
 {
     struct proxy_resource *resource = context;
-    if (news->code)
-        error_write(&resource->trouble, "the kubelet did not take %s: %s",
-                    resource->registration->resource_name, news->cause);
+    if (reply->code)
+        error_write(&resource->error, "the kubelet did not take %s: %s",
+                    resource->registration->resource_name, reply->cause);
     resource->register_ms =
-        loop_now_ms(resource->role->loop) + (news->code ? REGISTER_PAUSE_MS : WATCH_WAIT_MS);
+        loop_now_ms(resource->env->loop) + (reply->code ? REGISTER_PAUSE_MS : WATCH_WAIT_MS);
     grpc_client_free(STEAL(resource->kubelet));
 }
 
 static void register_with_kubelet(struct proxy_resource *resource)
 {
-    AUTO_FREE char *socket = xasprintf("%s/kubelet.sock", resource->role->folder);
-    resource->register_ms = loop_now_ms(resource->role->loop) + REGISTER_PAUSE_MS;
-    if (grpc_connect(resource->role->loop->base, socket, &resource->kubelet, &resource->trouble) <
-        0)
+    AUTO_FREE char *socket = xasprintf("%s/kubelet.sock", resource->env->folder);
+    resource->register_ms = loop_now_ms(resource->env->loop) + REGISTER_PAUSE_MS;
+    if (grpc_connect(resource->env->loop->base, socket, &resource->kubelet, &resource->error) < 0)
         return;
 
     V1beta1__RegisterRequest ours = *resource->registration;
@@ -134,43 +133,43 @@ static void register_with_kubelet(struct proxy_resource *resource)
 void proxy_resource_review(struct proxy_resource *resource)
 {
     if (resource->devices && !tell_watchers(resource) && !resource->kubelet &&
-        loop_now_ms(resource->role->loop) >= resource->register_ms)
+        loop_now_ms(resource->env->loop) >= resource->register_ms)
         register_with_kubelet(resource);
 }
 
-static void on_vendor_news(void *context, const struct grpc_reply *news)
+static void on_vendor_reply(void *context, const struct grpc_reply *reply)
 {
     struct proxy_resource *resource = context;
     V1beta1__ListAndWatchResponse *devices =
-        news->ended ? NULL
-                    : grpc_unpack(&v1beta1__list_and_watch_response__descriptor, news->message);
+        reply->ended ? NULL
+                     : grpc_unpack(&v1beta1__list_and_watch_response__descriptor, reply->message);
     grpc_release(&resource->devices);
     resource->devices = devices;
     resource->ended = !devices;
-    resource->role->changed(resource->role->context);
+    resource->env->changed(resource->env->context);
 }
 
-int proxy_resource_open(const struct proxy_resource_role *role, struct span registration,
+int proxy_resource_open(const struct proxy_resource_env *env, struct span registration,
                         const char *vendor_socket, const char *endpoint,
                         struct proxy_resource **out, struct error *err)
 {
-    AUTO_FREE char *socket = xasprintf("%s/%s", role->folder, endpoint);
+    AUTO_FREE char *socket = xasprintf("%s/%s", env->folder, endpoint);
     struct proxy_resource *resource = xcalloc(1, sizeof *resource);
     *resource = (struct proxy_resource){
-        role, grpc_unpack(&v1beta1__register_request__descriptor, registration), xstrdup(endpoint)};
+        env, grpc_unpack(&v1beta1__register_request__descriptor, registration), xstrdup(endpoint)};
 
     int rc = resource->registration
-                 ? grpc_connect(role->loop->base, vendor_socket, &resource->vendor, err)
+                 ? grpc_connect(env->loop->base, vendor_socket, &resource->vendor, err)
                  : error_set(err, -EINVAL, "not a registration");
     if (rc == 0)
-        rc = grpc_listen(role->loop->base, socket, (struct grpc_service){serve, resource},
+        rc = grpc_listen(env->loop->base, socket, (struct grpc_service){serve, resource},
                          &resource->server, err);
     if (rc < 0) {
         proxy_resource_free(resource);
         return rc;
     }
     grpc_follow(resource->vendor, METHOD_LIST, span_of(""),
-                (struct grpc_handler){on_vendor_news, resource});
+                (struct grpc_handler){on_vendor_reply, resource});
     *out = resource;
     return 0;
 }
@@ -185,7 +184,7 @@ void proxy_resource_free(struct proxy_resource *resource)
     forwards_clear(&resource->forwards);
     grpc_release(&resource->registration);
     grpc_release(&resource->devices);
-    packed_clear(&resource->told);
+    packed_clear(&resource->last_sent);
     free(resource->endpoint);
     free(resource);
 }
@@ -200,7 +199,7 @@ const V1beta1__ListAndWatchResponse *proxy_resource_devices(const struct proxy_r
     return resource->devices;
 }
 
-const char *proxy_resource_trouble(const struct proxy_resource *resource)
+const char *proxy_resource_error(const struct proxy_resource *resource)
 {
-    return resource->trouble.text[0] ? resource->trouble.text : NULL;
+    return resource->error.text[0] ? resource->error.text : NULL;
 }

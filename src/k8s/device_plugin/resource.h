@@ -13,7 +13,7 @@
 
 struct proxy_resource;
 
-struct proxy_resource_role {
+struct proxy_resource_env {
     const struct loop *loop;
     const char *folder; /* the kubelet's device-plugins */
     bool (*is_healthy)(void *context, const char *id, bool by_vendor);
@@ -22,7 +22,7 @@ struct proxy_resource_role {
 };
 
 /* `registration` is the vendor's, and `endpoint` ours, under the folder. It borrows the role. */
-int proxy_resource_open(const struct proxy_resource_role *role, struct span registration,
+int proxy_resource_open(const struct proxy_resource_env *env, struct span registration,
                         const char *vendor_socket, const char *endpoint,
                         struct proxy_resource **out, struct error *err);
 void proxy_resource_free(struct proxy_resource *resource); /* accepts NULL */
@@ -36,4 +36,4 @@ bool proxy_resource_has_ended(const struct proxy_resource *resource);
 const V1beta1__ListAndWatchResponse *proxy_resource_devices(const struct proxy_resource *resource);
 
 /* Why the kubelet is not watching it; or NULL if it is, or soon should be. */
-const char *proxy_resource_trouble(const struct proxy_resource *resource);
+const char *proxy_resource_error(const struct proxy_resource *resource);
