@@ -14,10 +14,10 @@
 #include "net/socket.h"
 
 enum {
-    FIRST_REPORT_WAIT_MS = 2000, /* the longest that a first report waits for its sources */
+    FIRST_REPORT_WAIT_MS = 2000, /* the longest that the first report waits for its sources */
     READS_BEFORE_SNAPSHOT = 16,
     TRIM_MS = 30000,
-    IDLE_TICK_MS = 2000, /* the time between probes, so that one waking serves both */
+    IDLE_TICK_MS = 2000, /* the time between probes, so that one wake-up serves both */
 };
 
 static bool become_ready(struct agent *agent)
@@ -31,7 +31,7 @@ static bool become_ready(struct agent *agent)
                                   !gpu_poller_awaits_exporter(agent->gpu_poller) &&
                                   !k8s_agent_awaits_node(agent->k8s_agent)));
     if (agent->is_ready) {
-        host_poller_judge_again(agent->host_poller); /* now that the log and the GPUs qualify it */
+        host_poller_judge_again(agent->host_poller); /* the log and the GPUs affect what it means */
         k8s_agent_read_node(agent->k8s_agent);
     }
     if (waited || agent->is_ready)
@@ -112,7 +112,7 @@ struct drainer *agent_start_drainer(struct agent *agent)
     return slurm_agent_drainer(agent->slurm_agent);
 }
 
-/* The rest waits for the loop's next turn, so that a flood leaves room for everything else. */
+/* The rest is read in the loop's next iteration, so that a flood does not block other work. */
 static void read_log(struct agent *agent, int reads)
 {
     bool more = true;
@@ -155,7 +155,7 @@ static void watch_node(struct agent *agent, struct run_config *config)
         log_message("WARNING", "%s", config->warning.text);
 }
 
-/* The allocator keeps the pages that a burst has freed, for as long as anything lies above them. */
+/* malloc() keeps freed pages for as long as any page above them is in use. */
 static void trim_heap(struct agent *agent)
 {
     if (loop_now_ms(agent->loop) - agent->trimmed_ms < TRIM_MS)
@@ -164,7 +164,7 @@ static void trim_heap(struct agent *agent)
     malloc_trim(0);
 }
 
-/* Waking is most of what an idle agent costs. The work for a scheduler needs a tick each second. */
+/* Wake-ups are most of an idle agent's cost. Work for a scheduler needs a tick each second. */
 static void schedule_tick(struct agent *agent)
 {
     static const enum setting_id intervals[] = {SETTING_GPU_INTERVAL, SETTING_HOST_INTERVAL,
@@ -174,8 +174,7 @@ static void schedule_tick(struct agent *agent)
     for (size_t i = 0; is_idle && i < ARRAY_LEN(intervals); i++)
         is_idle = settings_duration_ms(&agent->config->settings, intervals[i]) % IDLE_TICK_MS == 0;
 
-    /* Ticks keep their rhythm however long each takes, but those that were missed are not made up.
-     */
+    /* The period does not include the time that a tick takes. Missed ticks are skipped. */
     int64_t now_ms = loop_now_ms(agent->loop);
     agent->tick_ms = is_idle ? IDLE_TICK_MS : SECOND_MS;
     agent->tick_due_ms += agent->tick_ms;
@@ -191,7 +190,7 @@ static void on_tick(void *argument)
     gpu_poller_tick(agent->gpu_poller);
     bool has_asked = prober_tick(agent->prober, agent->tick_ms);
     host_poller_tick(agent->host_poller);
-    if (!has_asked || agent->tick_ms != IDLE_TICK_MS) { /* or else the probe's answer does both */
+    if (!has_asked || agent->tick_ms != IDLE_TICK_MS) { /* otherwise the prober does both */
         read_log(agent, 1);
         agent_settle(agent);
     }
@@ -280,7 +279,7 @@ static void on_query_done(void *agent, const struct job *job)
     routes_answer_query(((struct agent *)agent)->routes, job);
 }
 
-/* Nobody watched while we were away, so that time is not clean. */
+/* Both sources start blind, so that the time with no agent does not count as probation. */
 static void on_loaded(void *argument)
 {
     struct agent *agent = argument;
@@ -370,7 +369,7 @@ int agent_run(const struct options *options, struct error *err)
     agent->loop = &loop;
     agent->log_more = timer_new(&loop, on_log_more, agent);
 
-    /* The socket comes first: from then on a check asks us, and lets go of the state. */
+    /* The socket comes first. Once it exists, a check asks us and does not lock the state. */
     agent->config = load_config(options, err);
     int rc = agent->config ? routes_new(agent, &agent->routes, err) : -EINVAL;
     if (rc == 0) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* agent: the event loop that joins the kernel log, the probe, the judge, the history and the
- * scheduler. */
+/* agent: creates the agent's parts, connects them and runs the event loop. Only agent.c and
+ * routes.c know this struct. */
 #pragma once
 
 #include "agent/gpu_poller.h"
@@ -38,15 +38,15 @@ struct agent {
     int64_t started_ms, trimmed_ms, tick_ms, tick_due_ms;
     uint64_t rounds_at_start;
     bool is_stopping;
-    bool is_ready; /* it has had a first look at the node, and has begun to report */
+    bool is_ready; /* it has read the node once, and has begun to report */
 };
 
 /* Runs until SIGTERM or SIGINT. Fails only if it cannot start. */
 int agent_run(const struct options *options, struct error *err);
 
-/* Lets time pass, then saves, reports and acts on whatever has changed. */
+/* Gives the judge the current time. Then saves, reports and acts on what has changed. */
 void agent_settle(struct agent *agent);
 
-/* Starts to keep the node's drain, if it has not. A hook's call is as good a reason as
- * slurm.enabled. */
+/* Starts to manage the node's drain, unless it does already. A call from a Slurm hook starts it
+ * even without slurm.enabled. */
 struct drainer *agent_start_drainer(struct agent *agent);

@@ -13,12 +13,12 @@
 #include "usage/totals.h"
 
 enum {
-    EARLY_MS = 500,         /* ticks come a second or two apart, and must not miss by a hair */
+    EARLY_MS = 500,         /* so that a tick that is slightly early still starts it */
     STALE_SLACK_MS = 10000, /* beyond two intervals, for a slow round */
     UNSAVED_MAX = 64,
 };
 
-/* The thread's while the task is busy. */
+/* Only the thread may use it while the task is busy. */
 struct scrape_request {
     char *url;
     atomic_bool stop;
@@ -41,7 +41,7 @@ struct gpu_poller {
 
     struct gpu_owners owners;
     struct usage_totals totals;
-    json_t *unsaved; /* records that have left the ledger, and may not be in the history yet */
+    json_t *unsaved; /* closed usage records that may not be in the history yet */
 };
 
 static int64_t max_age_ms(const struct gpu_poller *gpu_poller)

@@ -7,7 +7,7 @@
 #include "read/host/host_reader.h"
 
 enum {
-    EARLY_MS = 500 /* ticks come a second or two apart, and must not miss by a hair */
+    EARLY_MS = 500 /* so that a tick that is slightly early still starts it */
 };
 
 struct host_poll {
@@ -16,7 +16,7 @@ struct host_poll {
     enum setting_id interval;
 
     struct host_reader host_reader;
-    struct event *ended; /* while it is under way */
+    struct event *ended; /* NULL unless a reading is running */
     struct host_reading reading;
     struct child_guard dying; /* only to reap it: the readings have their own locks */
     int64_t due_ms;
@@ -54,7 +54,7 @@ static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
         return;
     }
     poll->has_read = true;
-    /* A counter must not be judged before the lines that account for it. */
+    /* A counter must not be judged before the log lines that explain it. */
     if (host_poller->may_judge && !follower_is_in_journal(monitor_log(host_poller->monitor)))
         monitor_inspect(host_poller->monitor, &poll->reading);
     host_poller->changed(host_poller->context);
@@ -119,7 +119,7 @@ const struct host_items *host_poller_items(const struct host_poller *host_poller
 
 void host_poller_judge_again(struct host_poller *host_poller)
 {
-    /* What was asked for and has not come must not pass for healthy. */
+    /* A source that has not been read yet must not count as healthy. */
     for (enum source source = SOURCE_PCIE; source <= SOURCE_COMMANDS; source++)
         if (!host_poller->polls[source == SOURCE_COMMANDS].has_read &&
             !monitor_state(host_poller->monitor)->sources[source].state)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* host_poller: has the rest of the node inspected every so often, and the site's commands run, each
- * apart so that a slow command delays nothing else. */
+/* host_poller: runs the host checks and the site's commands at their intervals. The two run in
+ * separate children, so that a slow command delays nothing else. */
 #pragma once
 
 #include "base/loop.h"
@@ -8,13 +8,13 @@
 
 struct host_poller;
 
-/* `changed` is called when there is news to settle. */
+/* `changed` is called when the monitor should be settled. */
 struct host_poller *host_poller_new(const struct loop *loop, struct monitor *monitor,
                                     void (*changed)(void *context), void *context);
 void host_poller_free(struct host_poller *host_poller);
 
-/* Reads all again. What is under way may be of other settings or of before a repair, and is not
- * judged. */
+/* Reads everything again. The result of a running reading is dropped, since it may be from other
+ * settings or from before a repair. */
 void host_poller_restart(struct host_poller *host_poller);
 
 /* Call it at each tick. */
@@ -23,10 +23,9 @@ void host_poller_tick(struct host_poller *host_poller);
 /* Whether all has been read since the last restart. */
 bool host_poller_has_read_all(const struct host_poller *host_poller);
 
-/* Lends the latest reading of a source since then; or returns NULL. */
+/* The latest reading of a source since the last restart, or NULL. The poller owns it. */
 const struct host_items *host_poller_items(const struct host_poller *host_poller,
                                            enum source source);
 
-/* Has whatever was read since the last restart judged, or judged once more. Nothing is judged
- * before the first call. */
+/* Gives the readings since the last restart to the judge. None is judged before the first call. */
 void host_poller_judge_again(struct host_poller *host_poller);

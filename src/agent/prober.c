@@ -19,11 +19,11 @@ enum {
     PARTITIONS_EVERY = 30, /* rounds */
     STUCK_MS = 5000,
     RECHECK_MS = 250,         /* while a round has not ended */
-    AWAITING_RESET_MS = 5000, /* between brief attachments */
+    AWAITING_RESET_MS = 5000, /* between rounds, each with a new child */
     NO_GPUS_MS = 30000,
     BUS_READ_MS = 60000,
-    ATTACHED_MAX_MS = 600000, /* a package upgrade changes the library under us */
-    ATTACHED_MIN_MS = 5000,   /* however often a tenant provokes a mismatch */
+    ATTACHED_MAX_MS = 600000, /* a package upgrade may have replaced the library */
+    ATTACHED_MIN_MS = 5000,   /* however often a user causes a mismatch */
     BACK_OFF_FIRST_MS = 1000,
     BACK_OFF_MAX_MS = 60000,
     NOTICES_AT_ONCE = 256,
@@ -130,8 +130,8 @@ static bool has_stuck_call(const struct gpu_snapshot *snapshot)
     return snapshot->driver.result.end == PROBE_IN_CALL;
 }
 
-/* Whether an active finding asks for a GPU reset; or, with `or_probed`, is the probe's own and
- * unhealthy. A silence says that the operator means to go on as if there were none. */
+/* Whether an active finding asks for a GPU reset; or, with `or_probed`, is unhealthy and was found
+ * by the probe. Silenced findings do not count. */
 static bool has_gpu_finding(const struct node_state *state, bool or_probed)
 {
     for (size_t i = 0; i < state->fault_count; i++) {
@@ -158,7 +158,7 @@ static int start_child(const struct prober *prober, struct child *out, struct er
     return probe_start(&config->settings, lock, out, err);
 }
 
-/* If it cannot start, the old child works on, and the next round tries again. */
+/* If it cannot start, the old child continues, and the next round tries again. */
 static void start_successor_if_due(struct prober *prober)
 {
     int64_t now_ms = loop_now_ms(prober->loop);
@@ -173,7 +173,7 @@ static void start_successor_if_due(struct prober *prober)
     child_send_request(&prober->successor, &request, sizeof request);
 }
 
-/* Takes the survey only if it is whole. */
+/* Keeps the old snapshot, and returns false, unless the new one is complete. */
 static bool read_snapshot(struct prober *prober)
 {
     struct gpu_snapshot snapshot = prober->snapshot;
@@ -233,7 +233,7 @@ static void end_round(struct prober *prober)
     if (now_ms - prober->started_ms > BACK_OFF_MAX_MS)
         prober->crashes_in_a_row = 0;
     if (probe_is_in_call(&prober->child))
-        return; /* a call that is slow now must be given the time to show as stuck */
+        return; /* keep the child, so that a slow call has time to be reported as stuck */
     if (may_stay_attached(prober)) {
         start_successor_if_due(prober);
         return;
@@ -260,7 +260,7 @@ static void back_off(struct prober *prober, const char *cause)
 
 static void handle_death(struct prober *prober)
 {
-    /* That costs only the metrics: the rounds until they are next due go without. */
+    /* Only the metrics are lost. Rounds continue without them until they are next due. */
     if (probe_died_measuring(&prober->child, &prober->measured) && read_snapshot(prober)) {
         stop_children(prober);
         submit(prober);
@@ -363,7 +363,7 @@ static void switch_to_successor(struct prober *prober)
 
 static enum probe_depth choose_depth(const struct prober *prober, int64_t now_ms)
 {
-    /* A probation is clean only if what caused it is read. */
+    /* Probation counts only while the cause of the finding is being read. */
     if (!prober->rounds || prober->wants_full_probe ||
         lifecycle_is_removed(monitor_state(prober->monitor)))
         return DEPTH_IDENTITY;
@@ -408,7 +408,7 @@ static void report_unkillable(struct prober *prober)
     prober->due_ms = loop_now_ms(prober->loop) + ROUND_MS;
 }
 
-/* At a round that should have ended. */
+/* Call it when a round has taken too long. */
 static void check_late_round(struct prober *prober)
 {
     if (read_snapshot(prober) && has_stuck_call(&prober->snapshot)) {

@@ -14,13 +14,13 @@
 #include "net/socket.h"
 
 enum {
-    ANSWER_WAIT_MS = 7000, /* for the probe to let go, or to look again; and for a drain */
+    ANSWER_WAIT_MS = 7000, /* for the probe to stop or to read again, or for a drain */
     LISTEN_RETRY_MS = 10000,
 };
 
 enum waiter_kind {
     WAITS_FOR_EVENTS,
-    WAITS_TO_RUN, /* until the probe has looked */
+    WAITS_TO_RUN, /* the command runs once the GPUs and the host have been read again */
     WAITS_FOR_PROBE,
     WAITS_FOR_STORE_THREAD,
     WAITS_FOR_DRAIN,
@@ -28,7 +28,7 @@ enum waiter_kind {
 
 /* A client whose answer comes later. */
 struct waiter {
-    client_id client; /* 0 while the place is free */
+    client_id client; /* 0 if this entry is free */
     enum waiter_kind kind;
     enum report_format format;
     json_t *held; /* its request, or its answer so far */
@@ -67,7 +67,7 @@ static void release(struct waiter *waiter)
     *waiter = (struct waiter){0};
 }
 
-/* There are as many places as clients, so one is free or was left by a client that has gone. */
+/* There are as many entries as clients, so one is free or belongs to a client that has left. */
 static void add_waiter(struct routes *routes, struct waiter waiter)
 {
     struct waiter *place = routes->waiters;
@@ -117,14 +117,14 @@ static bool judges_again(const json_t *request)
     return kind == OPERATOR_CLEAR || kind == OPERATOR_ACCEPT;
 }
 
-/* Returns the answer, to which the node's status is added once the order has had its effect. */
+/* Returns the answer. The node's status is added to it once the command has taken effect. */
 static json_t *run_command(struct agent *agent, const json_t *request, uid_t uid)
 {
     json_t *answer = control_operator_command(agent->monitor, request, uid);
     if (request_text(answer, "error"))
         return answer;
 
-    /* A cause that is still there comes straight back, with no healthy moment between. */
+    /* If the cause remains, the finding returns before the node is reported healthy. */
     if (judges_again(request)) {
         prober_judge_again(agent->prober);
         host_poller_judge_again(agent->host_poller);
@@ -156,8 +156,8 @@ static void advance_admission(struct routes *routes, struct waiter *waiter)
     release(waiter);
 }
 
-/* A healthy node is answered from memory. A job on a bad one shows that it may no longer be
- * drained. */
+/* A healthy node is answered from memory. If a job arrives on a bad node, its drain may have been
+ * lifted, so Slurm is asked. */
 static void answer_admission(struct routes *routes, client_id client)
 {
     struct waiter waiter = {client, WAITS_FOR_DRAIN,
@@ -178,7 +178,7 @@ static void answer_command(struct routes *routes, const struct server_request *f
                             .uid = from->uid,
                             .deadline_ms = loop_now_ms(routes->agent->loop) + ANSWER_WAIT_MS};
 
-    if (judges_again(request)) { /* the operator may have mended it since the last probe */
+    if (judges_again(request)) { /* the operator may have fixed it since the last probe */
         waiter.kind = WAITS_TO_RUN;
         waiter.held = json_incref(request);
         prober_hurry(agent->prober);
@@ -253,8 +253,9 @@ static json_t *agent_state_answer(const struct agent *agent, bool privileged)
     return agent_state_save(agent->monitor, &readings, privileged);
 }
 
-/* A client whose "settings" differ from ours is told which, in a line before its answer. If it asks
- * to "recheck", that line has a snapshot and is the whole answer; this then returns true. */
+/* If the client's "settings" differ from ours, a line before the answer lists them. If the client
+ * asks to "recheck", that line also has a snapshot and is the whole answer. Only then does this
+ * return true. */
 static bool compare_settings(struct routes *routes, const struct server_request *from,
                              const json_t *request)
 {
@@ -315,7 +316,7 @@ static void on_request(void *context, const struct server_request *from)
     }
 }
 
-/* While paused, an order waits for the driver to be free; otherwise, for the probe to look. */
+/* While paused, a command waits until the driver is closed. Otherwise it waits for a round. */
 static bool probe_has_acted(const struct agent *agent, const struct waiter *waiter)
 {
     return lifecycle_is_paused(monitor_state(agent->monitor))
@@ -349,7 +350,7 @@ static void advance_command(struct routes *routes, struct waiter *waiter)
     release(waiter);
 }
 
-/* Whoever has taken our port must not be able to stop the judging. */
+/* The agent must keep running even if another process has its port. */
 static void listen_for_http(struct routes *routes)
 {
     if (loop_now_ms(routes->agent->loop) < routes->listen_again_ms)

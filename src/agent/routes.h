@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* routes: the agent's two servers: requests on its Unix socket, and read-only pages over HTTP. */
+/* routes: answers the requests on the agent's Unix socket, and opens its HTTP port. */
 #pragma once
 
 #include "agent/agent.h"
@@ -8,10 +8,10 @@
 int routes_new(struct agent *agent, struct routes **out, struct error *err);
 void routes_free(struct routes *routes); /* accepts NULL */
 
-/* Starts answering, and tells systemd. Does nothing the second time. */
+/* Starts to answer, and notifies systemd. Does nothing the second time. */
 void routes_open(struct routes *routes);
 
-/* The agent has settled. Answers those who were waiting for that. */
+/* Call it after each monitor_settle(). Answers the clients whose wait is over. */
 void routes_settled(struct routes *routes, bool has_events);
 
 void routes_answer_query(struct routes *routes, const struct job *job);

@@ -13,9 +13,9 @@ enum {
     BEHIND_MS = 5000,
     BATCH_OBSERVATIONS = 256,
     BUSY_SAVE_MS = 1000,
-    TIDY_DELAY_MS = 500, /* tidying waits for the disk, and news would wait behind it */
+    TIDY_DELAY_MS = 500, /* tidying waits for the disk, and would delay the next events */
     RETRY_MS = 5000,
-    QUIET_SAVE_MS = 60000, /* only timers and the place in the log have moved */
+    QUIET_SAVE_MS = 60000, /* only timers and the position in the log have changed */
 };
 
 struct save_timer {

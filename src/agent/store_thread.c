@@ -11,7 +11,7 @@
 
 #include "base/thread.h"
 
-/* A desk's job belongs to the thread while it is given, and to the loop otherwise. */
+/* Only the thread may use a job that is SLOT_GIVEN. Otherwise only the loop may. */
 enum slot_state {
     SLOT_FREE,
     SLOT_GIVEN,
@@ -102,7 +102,7 @@ struct store_thread *store_thread_new(const struct loop *loop, struct store *sto
         event_new(loop->base, store_thread->done_fd, EV_READ | EV_PERSIST, collect, store_thread));
 
     if (event_add(store_thread->done_event, NULL) < 0)
-        abort(); /* as for memory */
+        abort(); /* as when out of memory */
     store_thread->thread = thread_start(work, store_thread);
     return store_thread;
 }

@@ -12,7 +12,7 @@
 #include "engine/heartbeat.h"
 
 enum {
-    PAUSE_MS = 200, /* between two sendings, so that a storm travels in bulk */
+    PAUSE_MS = 200, /* between two uploads, so that a burst of events goes in few requests */
     FIRST_RETRY_MS = 1000,
 };
 
@@ -21,7 +21,7 @@ struct uploader {
     struct monitor *monitor;
     struct task *task;
     struct timer *timer;
-    struct backlog new_events; /* since the last sending began */
+    struct backlog new_events; /* since the last upload began */
     struct outbox outbox;      /* the thread's, while the task is busy */
     int64_t heartbeat_due_ms, not_before_ms;
     unsigned failures;

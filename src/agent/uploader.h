@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* uploader: sends the node's events and a heartbeat to the fleet. The network and the disk are its
- * thread's business, so nothing here waits for either. */
+/* uploader: sends the node's events and a heartbeat to the fleet. A thread does all the network and
+ * disk I/O, so the event loop never waits for it. */
 #pragma once
 
 #include "base/loop.h"
@@ -11,7 +11,7 @@ struct uploader;
 /* It follows the monitor's settings, and does nothing while fleet.url is unset. */
 struct uploader *uploader_new(const struct loop *loop, struct monitor *monitor);
 
-/* Borrows the events of a settling. Call it for each, even with none. */
+/* Call it with the result of each monitor_settle(), even an empty one. */
 void uploader_send(struct uploader *uploader, const json_t *events);
 
 /* Leaves what is unsent in state_dir, for the next agent. */

@@ -37,7 +37,7 @@ void drill_observer_clear(struct drill_observer *observer);
 void drill_observer_read_schedulers(struct drill_observer *observer);
 void drill_observer_read_fleet(struct drill_observer *observer);
 
-/* Takes over `answer`, which is NULL if `trouble` has been filled in. */
+/* Takes over `answer`, which is NULL if `error` has been filled in. */
 static inline void drill_answer_set(struct drill_answer *answer, json_t *reply)
 {
     json_decref(answer->reply);

@@ -7,8 +7,8 @@
 #include "base/random.h"
 #include "base/text.h"
 
-/* The wait before a claim depends on the pool's size, so that is counted once in advance, lest a
- * whole cluster count it in the same moment. */
+/* The wait before a claim depends on the size of the pool. That is counted in advance, at a random
+ * time, so that a whole cluster does not count at once. */
 #define FIRST_COUNT_MIN_MS MINUTE_MS
 #define FIRST_COUNT_SPREAD_MS (9 * MINUTE_MS)
 

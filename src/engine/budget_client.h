@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* budget_client: takes a node's inferred findings through the budget, and tells the judge what it
- * said. It knows no scheduler: one lends it a ledger that can count marks, and writes the stake it
- * shows. */
+/* budget_client: asks the budget whether this node's inferred findings may take it out, and gives
+ * the answer to the judge. It knows no scheduler. The scheduler's code counts the marked nodes and
+ * writes this node's pending mark. */
 #pragma once
 
 #include "engine/monitor.h"
@@ -15,9 +15,8 @@ struct budget_client {
                   struct mark_count_query query); /* budget_client_counted() must follow, later */
     void *context;
 
-    struct claim claim; /* its rule is the stake */
-    struct claim
-        audit; /* of the certain marks, which need no place but should not outnumber them */
+    struct claim claim; /* claim.rule is the rule of the pending mark, if any */
+    struct claim audit; /* counts the certain marks, to alert if they exceed the budget */
     bool exceeded;
 
     size_t pool;
@@ -27,7 +26,7 @@ struct budget_client {
     struct isolatable isolatable;
 };
 
-/* What the scheduler can do for us at the moment. */
+/* What the scheduler's code can do at the moment. */
 struct mark_source_state {
     bool ready;        /* to count */
     const char *error; /* why it is not ready, or NULL if it soon should be */
@@ -38,23 +37,23 @@ struct mark_source_state {
 struct removal budget_client_review(struct budget_client *client, struct isolatable isolatable,
                                     struct mark_source_state mark_source);
 
-/* `census` is NULL, with a `trouble`, if the count failed. */
+/* If the count failed, `mark_count` is NULL and `error` says why. */
 void budget_client_counted(struct budget_client *client, const struct mark_count *mark_count,
                            const char *error);
 
-/* A write of the marks has failed, and with it any stake. */
+/* A write of the marks has failed, so the pending mark is not there. */
 void budget_client_write_failed(struct budget_client *client, const char *error);
 
-/* Something has changed, so what was held back should not wait out its back-off. */
+/* Ends the back-off of a finding that was held back. */
 void budget_client_retry(struct budget_client *client);
 
 /* On the uptime clock; INT64_MAX for never. */
 int64_t budget_client_due_ms(const struct budget_client *client);
 
-/* Adopts the marks that the scheduler shows, one to a line. They are the ledger, so a place that is
- * not among them is one that we no longer have. */
+/* Adopts the marks that the scheduler shows, one on each line. An approval with no mark is dropped.
+ */
 void budget_client_adopt(struct monitor *monitor, struct span marks);
 
-/* Forgets whatever was said by a scheduler that is not in use now, whether by an `agent` or a
+/* Drops the approvals and coverage of each scheduler that is not in use. `agent` is false for a
  * check. */
 void budget_client_drop_unused(struct monitor *monitor, bool agent);

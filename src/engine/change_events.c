@@ -34,7 +34,8 @@ static void add_finding_event(const struct change_context *context, const struct
         [FINDING_ACTIVE] = "finding-active",
     };
     const struct fault *fault = node_state_find(context->state, &change->key);
-    /* What came and went while nobody watched is not acted on, but it may explain a reboot. */
+    /* A finding that began and ended while nothing watched causes no action. It is reported,
+     * because it may explain a reboot. */
     bool missed = fault && change->was == FINDING_HISTORY && fault->state == FINDING_HISTORY &&
                   fault->verdict.status == STATUS_UNHEALTHY && fault->ending != ENDING_PROBE;
     if (!fault || !(missed || transition_is_news(change, fault)))

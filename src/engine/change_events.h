@@ -5,10 +5,10 @@
 #include "engine/event.h"
 #include "judge/judge.h"
 
-/* What was last told. */
+/* What the last events reported. */
 struct change_events {
     enum status status;
-    bool by_drill; /* without which that status was better */
+    bool by_drill; /* the status would have been better without the drill */
     enum coverage_state coverage[SOURCE_COUNT];
 };
 
@@ -20,7 +20,7 @@ struct change_context {
     json_t *events;                    /* the list to add to */
 };
 
-/* For a state of which nothing is news. */
+/* Starts from a state that has already been reported. */
 struct change_events change_events_of(const struct node_state *state);
 
 void change_events_update(struct change_events *last, const struct change_context *context);

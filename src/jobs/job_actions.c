@@ -33,7 +33,8 @@ static void on_episode(void *context, const struct episode *reported)
     episode.cluster = settings_text(&job_actions->settings, SETTING_CLUSTER);
     episode.campaign = job_actions->campaign;
     if (episode.end_ms == TIME_UNKNOWN) {
-        if (!job_actions->sees_whole_jobs) /* it is for the fleet, which the doctor does not tell */
+        if (!job_actions
+                 ->sees_whole_jobs) /* only the fleet uses it, and the doctor sends nothing there */
             job_actions_note(job_actions, "stall-began", STATUS_DEGRADED, episode_json(&episode),
                              "%s: a stall on %s has hit %u job%s", episode.node, episode.filesystem,
                              episode.jobs_hit, plural(episode.jobs_hit));
@@ -80,7 +81,7 @@ void job_actions_clear(struct job_actions *job_actions)
     json_decref(job_actions->notes);
 }
 
-/* An idle job is nobody's business unless it is enrolled. */
+/* An idle job is reported only if it is enrolled. */
 static void note_job_changes(struct job_actions *job_actions, const struct job_reading *job,
                              struct tracked_job *known)
 {

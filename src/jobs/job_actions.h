@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* job_actions: what follows from each sweep, for the agent and the doctor alike: cases, episodes,
- * requeues and the ending of orphans. It blocks, and touches nothing but its own struct; what there
- * is to tell it leaves in `notes`. */
+/* job_actions: what the agent and the doctor do after each check of the jobs: track jobs and
+ * stalls, requeue jobs and end orphans. It blocks, and changes only its own struct. It leaves its
+ * events in `notes`. */
 #pragma once
 
 #include <stdio.h>
@@ -24,7 +24,7 @@ struct job_actions {
     json_t *owners;    /* each job that orphans name, to its user's uid */
     json_t *signalled; /* each orphan that has had its SIGTERM */
 
-    /* Of the last sweep. */
+    /* Results of the last check. */
     json_t *notes; /* {"type", "level", "message", "detail"}; the owner empties the list */
     struct job_reading
         starved; /* newly confirmed, and the fault of the node; its id is empty if none */
@@ -36,7 +36,7 @@ struct job_actions {
 void job_actions_init(struct job_actions *job_actions, const struct settings *settings);
 void job_actions_set_settings(struct job_actions *job_actions, const struct settings *settings);
 
-/* `parts` has each job on each node, with the advice of that one look. */
+/* `parts` has each job on each node, with the advice from that one check. */
 void job_actions_conclude(struct job_actions *job_actions, const struct job_snapshot *parts,
                           const struct job_list *job_list);
 

@@ -13,7 +13,7 @@ enum {
     MISMATCH_MS = 15000 /* the kubelet reports every 10 s */
 };
 
-/* An Xid may have gone unseen, or a fault may not say which GPU it is of. */
+/* An error may have been missed, or a finding may not say which GPU it is about. */
 static bool all_are_in_doubt(const struct node_state *state)
 {
     for (size_t i = 0; i < state->fault_count; i++) {
@@ -49,7 +49,7 @@ static const struct rule *find_mismatch(const struct node_state *state,
         gpu_set self = gpu_set_of(state, gpu);
         uint64_t devices = MAX(gpu->partitions.count, 1);
         if (gpu->presence == GPU_LOGGED && !(out & self))
-            continue; /* it is another driver's, or was here once */
+            continue; /* it belongs to another driver, or has been removed */
         gpus++;
         all += devices;
         least += fit & self ? devices : 0;

@@ -11,7 +11,7 @@
 
 enum freshness {
     FRESH,
-    DOUBTFUL, /* until a source has looked again */
+    DOUBTFUL, /* until its source has been read again */
     STALE,
 };
 
@@ -46,12 +46,12 @@ static enum freshness freshness_of(const struct node_state *state, const struct 
     return unseen || watch->age_ms < settled_ms ? DOUBTFUL : FRESH;
 }
 
-/* The findings that ask for help, sorted by what can be done. Each is the first of its kind. */
+/* The findings that need a repair, grouped by what can be done. Each is the first of its group. */
 struct triage {
     const struct fault *incurable; /* no step would return the node */
     const struct fault *curable;   /* of the highest remedy */
     const struct fault *doubtful;
-    const struct fault *other; /* which a step may happen to cure, but is no ground for one */
+    const struct fault *other; /* a step may cure it, but it is no reason to take one */
     const char *other_why;
     enum remedy remedy;
     gpu_set gpus;
@@ -107,7 +107,7 @@ static struct repair_plan hand_over(const struct fault *cause, const char *why)
         .cause = cause, .hand_over = evidence_text("%s %s", fault_key_id(&cause->key).text, why)};
 }
 
-/* A mark does not say which GPUs were reset, so with only its word they all count. */
+/* A mark does not say which GPUs were reset. If only a mark reports the reset, all GPUs count. */
 static bool has_tried_reset(const struct node_state *state, gpu_set gpus)
 {
     gpu_set reset = 0;
@@ -181,7 +181,7 @@ struct repair_plan repair_plan_make(const struct node_state *state, const struct
         if (needs_repair(policy, state->faults[i]))
             sort(state, policy, state->faults[i], &triage);
 
-    /* Once a person may be at work on the node, it is theirs. */
+    /* A person may be working on the node, so a hand-over stays until no finding needs repair. */
     const struct fault *handed = node_state_find_active(state, RULE_HANDED_OVER);
     if (handed && (triage.incurable || triage.curable || triage.doubtful || triage.other))
         return (struct repair_plan){.hand_over = evidence_text("%s", handed->evidence[0])};
@@ -202,10 +202,10 @@ enum proof repair_plan_proof(const struct node_state *state, const struct policy
         is_out |= lifecycle_takes_out(policy, state->faults[i]);
     if (!policy->repair.proves || policy->dry_run)
         return PROOF_NONE;
-    if (!is_out) /* a silence only puts it off */
+    if (!is_out) /* a silence only delays the proof */
         return lifecycle_is_removed(state) ? state->repair.proof : PROOF_NONE;
 
-    /* A proof speaks only of the node as it then was. */
+    /* A proof that passed is no longer valid after a new finding. */
     enum proof proof = state->repair.proof;
     return proof == PROOF_FAILED || (proof == PROOF_PASSED && find_proven(state, policy))
                ? proof

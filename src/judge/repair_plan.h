@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* repair_plan: the step of repair that a node's findings call for. It starts at their remedy, and
- * goes up from whatever has been tried. */
+/* repair_plan: chooses the next step of a repair. It starts with the remedy of the node's findings,
+ * and moves to a stronger step if that has been tried. */
 #pragma once
 
 #include "judge/repair.h"

@@ -11,7 +11,7 @@ struct action {
     const char *type, *reason, *did, *would;
 };
 
-/* Each has the deed that takes something out, and then the one that brings it back. */
+/* Each row has the action that takes something out, and then the one that brings it back. */
 // clang-format off
 static const struct {
     enum holding holding;
@@ -153,7 +153,7 @@ static void add_mark_actions(struct action_log *action_log, const json_t *before
     }
 }
 
-/* A node that starts out fit is no news, and nor are the moments that the budget takes. */
+/* There is no event for a node that starts healthy, nor for the short wait for the budget. */
 static void add_condition_action(struct action_log *action_log, const char *type,
                                  const json_t *before, const json_t *after)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* action_log: tells of what the agent does in Kubernetes: to its own history, and as Events. In a
- * dry run it tells the history what would be done, and Kubernetes nothing. */
+/* action_log: records what the agent does in Kubernetes, in the history and as Events. A dry run
+ * records what it would do in the history, and posts no Event. */
 #pragma once
 
 #include "engine/monitor.h"
@@ -9,7 +9,7 @@
 
 struct action_log {
     struct monitor *monitor;
-    const struct node_writer *writer; /* may be NULL, and then so is `notices` */
+    const struct node_writer *writer; /* may be NULL, and then so is `k8s_events` */
     struct k8s_events *k8s_events;
 };
 
@@ -28,7 +28,7 @@ void action_log_add_device(struct action_log *action_log, const struct gpu_state
 void action_log_notify(struct action_log *action_log, bool warning, const char *reason,
                        const char *message);
 
-/* An Event on a pod, given as "namespace/name". The server keeps one for each life of the finding.
- * Returns false if none can be written yet. */
+/* An Event on a pod, given as "namespace/name". The server keeps one for each time that the finding
+ * began. Returns false if none can be written yet. */
 bool action_log_warn_pod(struct action_log *action_log, const char *pod,
                          const struct finding *finding, int64_t began);

@@ -47,7 +47,7 @@ static void log_error_once(struct affected_pods *affected_pods, const struct err
     affected_pods->has_logged_error = true;
 }
 
-/* A GPU's first finding is its gravest, and speaks for the rest. */
+/* A GPU's first finding is its most serious, so only that one is used. */
 static void on_pods_listed(void *context, json_t *held, const struct error *err)
 {
     struct affected_pods *affected_pods = context;

@@ -72,7 +72,7 @@ static struct offer read_offer(const struct allocatable *allocatable)
     return offer;
 }
 
-/* The driver's manager puts back the label that it found, so that must not change beneath it. */
+/* The Operator's driver manager restores the label that it found, so do not change it meanwhile. */
 static bool may_change_label(const struct allocatable *allocatable)
 {
     return state_of(allocatable)->watch.driver_work != DRIVER_CHANGING;
@@ -106,12 +106,12 @@ struct isolatable allocatable_isolatable(const struct allocatable *allocatable, 
     /* While we or the vendor restart, the taint stays as it is. */
     if (proxy_is_settling(allocatable->proxy))
         return (struct isolatable){holdings & HOLDS_TAINT ? 0 : ~(gpu_set)0};
-    /* A device that we cannot place may be the bad GPU's. */
+    /* A device that matches no known GPU may belong to the bad one. */
     struct offer offer = read_offer(allocatable);
     return (struct isolatable){offer.devices && !offer.unknown_devices ? ~(gpu_set)0 : offer.gpus};
 }
 
-/* A drill only if there is no other. */
+/* The finding for which the GPU is withdrawn. A real one is preferred to a drill. */
 static const struct fault_key *cause_of(const struct node_state *state, const struct gpu_state *gpu)
 {
     const struct fault_key *cause = NULL;
@@ -124,7 +124,7 @@ static const struct fault_key *cause_of(const struct node_state *state, const st
     return cause;
 }
 
-/* Notes that the GPUs `out` are withdrawn, and no others. Only one that is `offered` becomes so. */
+/* Records that exactly the GPUs in `out` are withdrawn. A GPU is added only if it is `offered`. */
 static void note_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_set offered,
                              bool announce)
 {
@@ -135,7 +135,7 @@ static void note_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_s
         const struct gpu_state *gpu = node_state_find_gpu(state, withdrawal.pci.text);
         if (withdrawal.cause.drill && (out & gpu_set_of(state, gpu)) &&
             !cause_of(state, gpu)->drill)
-            continue; /* it is told anew, as a real one */
+            continue; /* it is added again below, for the real finding */
         offered &= ~gpu_set_of(state, gpu);
         if (out & gpu_set_of(state, gpu))
             allocatable->withdrawals[kept++] = withdrawal;

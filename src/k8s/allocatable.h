@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* allocatable: the GPUs that the kubelet has to offer. With the proxy it sets their health; with or
- * without, it checks the Node's allocatable against our own count. */
+/* allocatable: the GPUs that the kubelet offers to pods. It reports the Node's count of them to the
+ * judge. With the proxy, it also sets their health. */
 #pragma once
 
 #include "k8s/action_log.h"
@@ -21,7 +21,7 @@ struct allocatable {
     gpu_set out, known_fit; /* during a review */
     struct withdrawal withdrawals[GPUS_MAX];
     size_t withdrawal_count;
-    bool has_unknown_devices; /* devices of which we do not know the GPU */
+    bool has_unknown_devices; /* devices that match no GPU that we know */
 
     const struct rule *mismatch; /* for which an Event has been posted; or NULL */
 };
@@ -31,16 +31,16 @@ void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
                        void (*changed)(void *context), void *context);
 void allocatable_stop(struct allocatable *allocatable);
 
-/* With `new_state`, what that has withdrawn already is not told again. */
+/* With `new_state`, GPUs that are already withdrawn in it get no new event. */
 void allocatable_configure(struct allocatable *allocatable, bool new_state);
 
-/* Which faults the settings let us deal with by withdrawing GPUs alone. `node` may be NULL. */
+/* Which GPUs the settings let us withdraw without taking the node out. `node` may be NULL. */
 struct isolatable allocatable_isolatable(const struct allocatable *allocatable, const json_t *node);
 
 enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable,
                                            const struct removal *removal);
 
-/* Returns whether the GPUs should be probed again, to find whose some new devices are. */
+/* Returns whether the GPUs should be read again, to match new devices to them. */
 bool allocatable_review(struct allocatable *allocatable, const struct removal *removal,
                         const json_t *node);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* events: Kubernetes Events. They are posted in order, and wait out an API server that is away. */
+/* events: Kubernetes Events. They are posted in order, and queued while the API server is down. */
 #pragma once
 
 #include "base/loop.h"
@@ -26,7 +26,7 @@ bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply);
 
 struct k8s_events;
 
-/* `refused` hears of each that the server will never take. */
+/* `refused` is called for each Event that the server rejects for good. */
 struct k8s_events *k8s_events_new(const struct loop *loop, const char *kubeconfig,
                                   void (*refused)(const struct error *err));
 void k8s_events_free(struct k8s_events *k8s_events); /* accepts NULL */

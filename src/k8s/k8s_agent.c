@@ -22,7 +22,7 @@ struct k8s_agent {
     struct timer *settle_timer, *budget_timer;
     char name[NODE_NAME_SIZE];
 
-    struct node_writer *writer; /* NULL with only the proxy, and so is `census` */
+    struct node_writer *writer; /* NULL with only the proxy, and so is `mark_count` */
     struct kube_worker *mark_count;
     struct budget_client client;
     struct action_log action_log;
@@ -32,7 +32,7 @@ struct k8s_agent {
     bool unreadable, dry_run;
 };
 
-/* Reviews come from the loop alone, and so never start inside one another. */
+/* Uses a timer, so that a review never starts inside another. */
 static void settle_soon(void *context)
 {
     timer_set(((struct k8s_agent *)context)->settle_timer, 0);
@@ -49,7 +49,7 @@ static const char *read_error(const struct k8s_agent *k8s_agent)
                              : "kubernetes.enabled is off, so the marks cannot be counted";
 }
 
-/* A node whose GPUs have all vanished, along with its history, stays among its kind. */
+/* A node that has lost all its GPUs and its history stays in the GPU pool, by its label. */
 static const char *pool_of(const struct k8s_agent *k8s_agent)
 {
     const struct monitor *monitor = k8s_agent->env.monitor;
@@ -109,9 +109,9 @@ void k8s_agent_read_node(struct k8s_agent *k8s_agent)
             monitor, span_of(json_path_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
     monitor_note_driver_work(monitor, now);
 
-    /* The same survey means something else once a mark has said how many GPUs there should be, or
-     * the labels that the driver is not ready. But one that was taken during work on the driver
-     * means nothing after it. */
+    /* A mark can say how many GPUs there should be, and labels can say that the driver is not
+     * ready. Either changes what the last snapshot means. A snapshot taken during work on the
+     * driver is not valid afterwards. */
     if (was != now && (was || now == DRIVER_CHANGING))
         k8s_agent->env.ask_prober(k8s_agent->env.context, PROBER_RESTART);
     else if (is_new || was != now)
@@ -131,7 +131,7 @@ static void cover_api(struct k8s_agent *k8s_agent)
     k8s_agent->unreadable = read_error(k8s_agent) != NULL;
 }
 
-/* Those that hold the GPUs to be reset, one to a line; or NULL. */
+/* The pods on the GPUs to be reset, one on each line; or NULL. */
 static char *name_pods(const struct monitor *monitor)
 {
     json_auto_t *pods = monitor_pods_on(monitor, repair_gpus(monitor_state(monitor)));

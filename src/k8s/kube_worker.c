@@ -10,7 +10,7 @@ struct kube_worker {
     struct task *task;
     struct kube *kube;
     void (*run)(struct kube_request *request);
-    struct kube_request request; /* empty between errands */
+    struct kube_request request; /* empty while idle */
     atomic_bool stop;
     json_t *_Atomic update;
 };

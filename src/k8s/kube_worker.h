@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* kube_worker: runs errands to the API server on a thread of its own, one at a time, so that
- * neither that server nor DNS nor a credential plugin can hold up the event loop. An errand shares
- * nothing with the loop: it is handed its brief, and hands back its reply. */
+/* kube_worker: runs requests to the API server on a thread, one at a time, so that the server, DNS
+ * or a credential plugin cannot block the event loop. A request shares nothing with the loop: it
+ * gets its input in `brief`, and returns a reply. */
 #pragma once
 
 #include <event2/event.h>
@@ -20,14 +20,14 @@ struct kube_request {
 /* These are called on the loop's thread, and borrow their argument. */
 struct kube_worker_callbacks {
     void (*done)(void *context, const struct kube_request *request); /* it may send the next */
-    void (*update)(void *context, json_t *update); /* needed only if errands post */
+    void (*update)(void *context, json_t *update); /* needed only for kube_request_post() */
     void *context;
 };
 
 struct kube_worker *kube_worker_new(struct event_base *base, const char *kubeconfig,
                                     struct kube_worker_callbacks callbacks);
 
-/* Abandons any errand, which takes up to a second. Accepts NULL. */
+/* Cancels any request, which takes up to a second. Accepts NULL. */
 void kube_worker_free(struct kube_worker *worker);
 
 bool kube_worker_is_busy(const struct kube_worker *worker);
@@ -36,6 +36,6 @@ bool kube_worker_is_busy(const struct kube_worker *worker);
 void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_request *request),
                       json_t *brief);
 
-/* From an errand: hands over `news`, in place of any that the loop has not taken yet. */
+/* On the thread: passes `update` to the loop, replacing any that the loop has not taken yet. */
 void kube_request_post(struct kube_request *request, json_t *update);
 bool kube_request_is_abandoned(const struct kube_request *request);

@@ -9,5 +9,5 @@
 void mark_count_send(struct kube_worker *worker, const char *pool, const char *self,
                      struct mark_count_query query);
 
-/* Reads the reply to it, if that is ok. The result borrows from the errand. */
+/* Reads the reply to it, if that is ok. The result borrows from the request. */
 struct mark_count mark_count_read(const struct kube_request *request);

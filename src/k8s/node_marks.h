@@ -22,7 +22,7 @@ struct node_marks {
     enum plugin_marks plugin;
 };
 
-/* The labels and marks for the findings that act. `stake` is a rule for which a place in the
+/* The labels and marks for the findings that act. `pending` is a rule for which a place in the
  * budget is being claimed, or empty. */
 struct node_marks node_marks_make(const struct node_state *state, const char *boot_id,
                                   const char *pool, const char *pending);

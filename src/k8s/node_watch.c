@@ -25,7 +25,7 @@ struct node_watch {
     json_t *node;
     int64_t sent_ms, taken_ms;
     unsigned failures;
-    bool listed; /* by the errand in hand */
+    bool listed; /* by the current request */
     struct error failure, absence;
 };
 
@@ -38,7 +38,7 @@ struct watch_state {
 
 static void post_node(struct watch_state *watch, json_t *node)
 {
-    /* These two are most of its bulk. */
+    /* These two fields are most of its size. */
     json_object_del(json_path_at(node, "metadata"), "managedFields");
     json_object_del(json_path_at(node, "status"), "images");
     kube_request_post(watch->request, json_deep_copy(node));
@@ -111,8 +111,8 @@ static void replace_node(struct node_watch *node_watch, json_t *node)
     node_watch->node = json_is_object(node) ? json_incref(node) : NULL;
 }
 
-/* The answer to a write can overtake the watch. Otherwise the watch is right, even if versions
- * have gone backwards with a restored etcd. */
+/* The answer to a write can arrive before the watch shows it. At other times trust the watch, even
+ * if versions have gone backwards after a restore of etcd. */
 static void on_node(void *context, json_t *node)
 {
     struct node_watch *node_watch = context;
@@ -130,7 +130,7 @@ static void on_done(void *context, const struct kube_request *request)
     const struct kube_reply *reply = &request->reply;
     if (loop_now_ms(node_watch->loop) - node_watch->sent_ms >= WORKED_MS)
         node_watch->failures = 0;
-    /* One watch that is cut says little; the list that follows it will say more. */
+    /* One broken watch is not reported. The list that follows shows whether the server works. */
     bool has_failed = !reply->ok && (node_watch->failures || !node_watch->listed);
     node_watch->failure = has_failed ? reply->err : (struct error){""};
     node_watch->listed = false;

@@ -7,7 +7,7 @@
 
 struct node_watch;
 
-/* `changed` is called when the node or the trouble has. */
+/* `changed` is called when the node or the error has changed. */
 struct node_watch *node_watch_new(const struct loop *loop, const char *kubeconfig, const char *name,
                                   void (*changed)(void *context), void *context);
 void node_watch_free(struct node_watch *node_watch);

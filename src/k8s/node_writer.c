@@ -11,14 +11,14 @@ enum {
     HEARTBEAT_MS = 300000,      /* as the kubelet's own */
     REFUSAL_STANDS_MS = 600000, /* longer than the budget waits between claims */
     CONFLICTS_RETRIED_AT_ONCE = 5,
-    /* Should something else keep undoing our marks, the fight costs two writes a second. */
+    /* If something else keeps undoing our marks, we write at most twice a second. */
     WRITE_COST_MS = 500,
     BURST_WRITES = 50,
 };
 
 struct write_state {
     int64_t resume_ms;
-    int64_t refused_until_ms; /* the trouble stands until then, even if there is nothing to write */
+    int64_t refused_until_ms; /* the error is shown until then, even with nothing to write */
     unsigned conflicts, failures;
     struct error error;
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* node_writer: closes the difference between a wish and our Node, one write at a time. It remembers
- * no plan, so it is safe to repeat, and a mark that somebody drops is simply a difference again. */
+/* node_writer: writes the wanted marks and conditions to our Node, one write at a time. It compares
+ * them with the Node each time, so it is safe to repeat, and a mark that somebody removes is
+ * written again. */
 #pragma once
 
 #include "k8s/node_marks.h"

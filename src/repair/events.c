@@ -130,8 +130,7 @@ void repair_announce_result(struct repair_events *events, enum repair_phase step
     json_t *detail =
         json_pack("{ss ss}", "step", phases[step].name, "result", repair_result_names[result]);
 
-    /* A proof is told as ParallelCluster tells its own GPU check, so that one metric counts both.
-     */
+    /* A proof uses the event of ParallelCluster's own GPU check, so that one metric counts both. */
     bool is_check = step == PHASE_PROVING && result != RESULT_NOT_TAKEN;
     if (is_check)
         json_object_update_new(detail, json_pack("{ss si}", "health-check-name", "Gpu",

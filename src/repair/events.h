@@ -8,8 +8,8 @@
 /* Set the monitor, and zero the rest. */
 struct repair_events {
     struct monitor *monitor;
-    struct fault_key cause; /* under which the events are found */
-    uint64_t last_message;  /* so that what goes on is told once */
+    struct fault_key cause; /* the finding that the events are linked to */
+    uint64_t last_message;  /* its hash, to avoid repeating it */
 };
 
 /* The finding and its first evidence. Empty for NULL. */
@@ -25,7 +25,7 @@ void repair_announce_phase(struct repair_events *events, enum repair_phase phase
 /* What a dry run would do, if anything. */
 void repair_announce_dry_run(struct repair_events *events, const struct repair_plan *plan);
 
-/* What holds it up: `obstacle`, or if that is NULL the keys of `work`. */
+/* Why the repair waits: `obstacle`, or if that is NULL the keys of `work`. */
 void repair_announce_wait(struct repair_events *events, const struct repair_plan *plan,
                           const char *obstacle, json_t *work);
 

@@ -17,7 +17,7 @@
 
 enum {
     SOON_MS = 250,
-    PATIENCE_MS = 30000, /* for our own record to be made, and for the probe to let go */
+    PATIENCE_MS = 30000, /* for the phase to be recorded, and for the probe to close the driver */
 };
 
 struct repair_runner {
@@ -109,7 +109,7 @@ static void give_up_slot(struct repair_runner *runner, const struct repair_plan 
     review_in(runner, claim_due_ms(&runner->claim, 0) - loop_now_ms(runner->env.loop));
 }
 
-/* The node is waiting, claiming or evicting, and has been looked at. */
+/* The node is waiting, claiming or evicting, and its work and mark have been checked. */
 static void take_check_result(struct repair_runner *runner, const struct repair_plan *plan)
 {
     const struct repair_step *check = &runner->repair_step;
@@ -150,8 +150,8 @@ static void take_result(struct repair_runner *runner)
     } else if (step->phase != PHASE_REBOOTING) {
         end_step(runner, step->result, step->exit_code, step->err.text);
     } else {
-        /* The shutdown that a command has begun may well kill it, so only a boot or the deadline
-         * says how it went. */
+        /* The shutdown may kill the command that began it. So only a new boot, or the deadline,
+         * gives the result. */
         runner->owes_step = false;
         if (step->result == RESULT_FAILED)
             repair_announce_wait(&runner->events, &(struct repair_plan){PHASE_REBOOTING},
@@ -159,8 +159,9 @@ static void take_result(struct repair_runner *runner)
     }
 }
 
-/* A command begins some time after its phase, and so is killed that much after our own deadline.
- * One that has gone with no word may have left its work to a service, so it has its full time. */
+/* A command starts a little after its phase, so it is also killed a little after our deadline. One
+ * that exited and wrote no result may have passed its work to a service, so it gets the full time.
+ */
 static void take_exit_file(struct repair_runner *runner)
 {
     struct exit_file exit_file = runner->repair_step.exit_file;
@@ -195,7 +196,7 @@ static void on_repair_step_done(void *context, bool ended UNUSED)
     runner->env.settle(runner->env.context);
 }
 
-/* Where the disk has failed, the node's mark is record enough. */
+/* If the disk has failed, the node's mark is enough of a record. */
 static bool is_on_record(const struct repair_runner *runner)
 {
     return !monitor_needs_settling(runner->env.monitor) &&

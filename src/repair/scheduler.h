@@ -27,7 +27,7 @@ static inline bool repair_scheduler_has_scheduler(const struct repair_scheduler 
 int repair_scheduler_check_mark(struct repair_scheduler *scheduler, enum repair_phase phase,
                                 bool confined, struct error *err);
 
-/* Counts the other nodes of the cluster that hold a turn. */
+/* Counts the other nodes of the cluster that hold a repair slot. */
 int repair_scheduler_count_slots(struct repair_scheduler *scheduler, size_t *out,
                                  struct error *err);
 

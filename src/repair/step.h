@@ -12,11 +12,11 @@
 struct repair_step {
     enum repair_phase phase; /* that the node is in; a step is taken, and the others only look */
     enum repair_phase step;  /* that is waited for */
-    bool is_overdue;         /* the wait, so that work is no reason not to take a turn */
+    bool is_overdue;         /* so the node takes a repair slot even while it has work */
     bool may_evict;          /* that is on record */
-    bool inherited;          /* the step is an earlier agent's, so only its receipt is read */
-    bool has_disk;           /* to keep receipts on */
-    int64_t stamp;           /* for the receipt of this phase */
+    bool inherited;          /* the step is an earlier agent's, so only its exit file is read */
+    bool has_disk;           /* to keep the exit file on */
+    int64_t stamp;           /* for the exit file of this phase */
     bool confined;
     json_t *gpus; /* a list of addresses */
     json_t *pods; /* a list of those that hold them; NULL if not known */
@@ -36,8 +36,8 @@ struct repair_step {
     int exit_code;
 };
 
-/* Takes a struct operation. A step is taken only on an idle node whose mark shows it. */
+/* Takes a struct repair_step. A step is taken only on an idle node whose mark shows it. */
 void repair_step_run(void *argument);
 
-/* Frees all but the bay, and forgets the outcome. */
+/* Frees all but the scheduler, and forgets the outcome. */
 void repair_step_reset(struct repair_step *repair_step);

@@ -75,7 +75,6 @@ void drainer_configure(struct drainer *drainer, bool new_state)
     drainer_hurry(drainer);
 }
 
-/* Whether any finding calls for the controller's attention. */
 static bool is_unhealthy(const struct drainer *drainer)
 {
     const struct node_state *state = monitor_state(drainer->monitor);
@@ -173,7 +172,7 @@ void drainer_next(struct drainer *drainer, struct drain_request *out)
     if (differs && drainer->dry_run) {
         announce_write(drainer, shown_reason(drainer), reason ? reason : "");
         note_marks(drainer, reason ? reason : "");
-        drainer->read_ms = 0; /* so that there is a next step */
+        drainer->read_ms = 0; /* so that a request follows, as after a real write */
     }
     if (now_ms < drainer->resume_ms && !drainer->count_wanted)
         return;
@@ -225,8 +224,9 @@ static void announce_take_over(struct drainer *drainer, const char *reason)
     announce(drainer, "action-take-over", &key, error_printable(&message).text);
 }
 
-/* A dry run leaves the real reason in place, to be seen again. Until that changes, it goes on from
- * what it has said; which is no evidence of a finding, and so is not adopted. */
+/* A dry run does not change the real reason. So it saves the "reason" that it would have written,
+ * and the real one, ours or NHC's, that it has "seen". It continues from its own until the real one
+ * changes. Its own is no evidence of a finding, and is not adopted. */
 static void resume_dry_run(struct drainer *drainer, const struct drain_view *view, bool is_ours)
 {
     json_t *dry_drain = monitor_dry_drain(drainer->monitor);
@@ -241,8 +241,8 @@ static void resume_dry_run(struct drainer *drainer, const struct drain_view *vie
         drainer->marks = xstrdup(json_path_text(dry_drain, "reason"));
 }
 
-/* It cannot tell us which of NHC's checks failed. Ours say whether any still does, and meanwhile
- * the node serves a probation. */
+/* NHC's reason does not say which of our checks would fail. So the node starts a probation, during
+ * which our checks find any fault that remains. */
 static char *mark_for_nhc(void)
 {
     const struct rule *rule = &rules[RULE_NHC_DRAIN];
@@ -252,7 +252,8 @@ static char *mark_for_nhc(void)
     return xstrdup(mark_format(&mark).text);
 }
 
-/* A reason of ours that we did not write is from an earlier life, or from sickbay stalls. */
+/* Returns whether it adopted marks. A reason of ours that this process did not write is from an
+ * earlier run, or from sickbay stalls. */
 static bool adopt(struct drainer *drainer, const struct drain_view *view)
 {
     bool is_ours = reason_is_ours(view->reason) || view->is_nhcs;
@@ -264,7 +265,8 @@ static bool adopt(struct drainer *drainer, const struct drain_view *view)
         announce_take_over(drainer, view->reason);
     if (drainer->marks && !is_new)
         return false;
-    /* A dry run makes no finding of NHC's drain, which would stay to be found again and again. */
+    /* A dry run makes no finding of NHC's drain: the drain would stay, and be found again each
+     * time. */
     AUTO_FREE char *marks = view->is_nhcs && is_new ? mark_for_nhc() : reason_marks(view->reason);
     budget_client_adopt(drainer->monitor, span_of(marks));
     note_marks(drainer, is_ours ? view->reason : "");
@@ -300,7 +302,8 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     drainer->viewed_ms = request->began_ms;
     drainer->read_ms =
         uptime_ms(drainer) + HEALTHY_READ_MS / 2 + (int64_t)(random_number() % HEALTHY_READ_MS);
-    if (request->began_ms < drainer->hurried_ms) /* too early for whoever asked meanwhile */
+    if (request->began_ms <
+        drainer->hurried_ms) /* drainer_hurry() was called during this request */
         drainer->read_ms = 0;
     drainer->failures = 0;
     AUTO_FREE char *detail =

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* drainer: keeps a Slurm node's drain in line with its findings. It hands out one errand at a time,
- * and runs none: the agent runs them on a thread, and a hook runs them itself. */
+/* drainer: drains and resumes a Slurm node according to its findings. It produces one request at a
+ * time, and does not run it. The agent runs each on a thread, and a hook runs it directly. */
 #pragma once
 
 #include "engine/budget_client.h"
@@ -38,7 +38,7 @@ struct drainer {
     bool count_wanted;
 
     struct drain_view view;
-    int64_t viewed_ms; /* when the errand that gave it began; 0 before any has */
+    int64_t viewed_ms; /* when the request that read `view` began; 0 before the first */
     char *marks;       /* the reason that we last wrote or adopted */
     bool dry_run;
 
@@ -50,8 +50,8 @@ struct drainer {
 void drainer_init(struct drainer *drainer, struct monitor *monitor, int64_t timeout_ms);
 void drainer_clear(struct drainer *drainer);
 
-/* Fills in an errand, or leaves it empty. Call it after each settling while none is out, and at
- * drainer_due_ms(). */
+/* Fills in the next request, or leaves it empty. While no request is running, call it after each
+ * monitor_settle() and at drainer_due_ms(). */
 void drainer_next(struct drainer *drainer, struct drain_request *out);
 int64_t drainer_due_ms(const struct drainer *drainer);
 
@@ -64,14 +64,14 @@ bool drainer_is_cloud_node(const struct drainer *drainer);
 
 void drainer_metrics(const struct drainer *drainer, double figures[FIGURE_COUNT]);
 
-/* The settings are new, or with `new_state` the monitor's memory. */
+/* Call it when the monitor has new settings, or a `new_state`. */
 void drainer_configure(struct drainer *drainer, bool new_state);
 
 /* Whether any finding calls for a drain, and has not been held back. A drill refuses no job, since
  * Slurm would requeue it. */
 bool drainer_may_refuse(const struct drainer *drainer);
 
-/* Has the node read at once, whatever the back-off. */
+/* Makes the next request a read, without waiting for any back-off. */
 void drainer_hurry(struct drainer *drainer);
 
 enum admission {
@@ -80,8 +80,8 @@ enum admission {
     ADMISSION_REFUSE,
 };
 
-/* Whether a job may start. It may unless the node has been seen, since `since_ms`, to be drained by
- * us. */
+/* Whether a job may start. It is refused only if a read that began after `since_ms` shows our
+ * drain. */
 enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms);
 
 /* {"admit", "status", "reason", "trouble"}; while undecided, it admits. The caller owns it. */

@@ -11,7 +11,7 @@
 
 #define REASON_PREFIX "sickbay: "
 
-/* For the findings that act, and one under the rule `stake`. Returns NULL if there are none. The
+/* For the findings that act, and one under the rule `pending`. Returns NULL if there are none. The
  * caller owns the result. */
 char *reason_make(const struct node_state *state, const struct policy *policy, const char *boot_id,
                   const char *pending);

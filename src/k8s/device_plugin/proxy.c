@@ -32,7 +32,7 @@ struct proxy {
     struct grpc_server *server;
     struct resource resources[RESOURCES_MAX];
     int64_t upkeep_ms, settled_ms;
-    bool lost_resource; /* a front has ended, and its vendor may yet be there */
+    bool lost_resource; /* a resource has ended, but its plugin may still run */
     struct error error;
 };
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* proxy: stands between the vendor's device plugin and the kubelet. The vendor registers with us,
- * and each of its resources gets a front.
+ * and we offer each of its resources to the kubelet.
  *
  * NVIDIA's plugin restarts whenever its registration socket is created, and cannot start while a
  * GPU is lost. So that name is a link, which we make anew only when we cannot reach the plugin; and
@@ -12,12 +12,12 @@
 
 struct proxy;
 
-/* It copies the role and its folder. Nothing is served before the first review. */
+/* It copies `env` and its folder. Nothing is served before the first review. */
 struct proxy *proxy_new(struct proxy_resource_env env);
 void proxy_free(struct proxy *proxy); /* accepts NULL */
 
-/* Frees the fronts that have ended, opens what is not open, and brings the kubelet up to date. Call
- * it at least every second. */
+/* Frees the resources that have ended, opens what is not open, and brings the kubelet up to date.
+ * Call it at least every second. */
 void proxy_review(struct proxy *proxy);
 
 /* Calls `visit` with the id of each device that the vendor offers. Returns how many there are. */

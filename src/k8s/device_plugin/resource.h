@@ -21,7 +21,7 @@ struct proxy_resource_env {
     void *context;
 };
 
-/* `registration` is the vendor's, and `endpoint` ours, under the folder. It borrows the role. */
+/* `registration` is the vendor's, and `endpoint` ours, under the folder. It borrows `env`. */
 int proxy_resource_open(const struct proxy_resource_env *env, struct span registration,
                         const char *vendor_socket, const char *endpoint,
                         struct proxy_resource **out, struct error *err);
