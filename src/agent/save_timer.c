@@ -75,7 +75,7 @@ int save_timer_new(const struct loop *loop, struct monitor *monitor,
 {
     const struct run_config *config = monitor_config(monitor);
     struct store *store = store_new(run_config_text(config, SETTING_STATE_DIR), true);
-    if (store_lock(store, LOCK_WAIT_MS, err) == -EBUSY) {
+    if (store_lock(store, loop->clock, LOCK_WAIT_MS, err) == -EBUSY) {
         store_close(&store);
         return -EBUSY;
     }

@@ -44,9 +44,10 @@ int local_run_begin(struct local_run *local, const struct run_config *config, st
         SECOND_MS / 2;
     local->began_ms = clock_uptime_ms();
     local->store = store_new(run_config_text(config, SETTING_STATE_DIR), false);
-    int rc = store_lock(local->store, wait_ms, err);
+    int rc = store_lock(local->store, &system_clock, wait_ms, err);
     if (rc == -EBUSY && !local->is_hurried) /* the other run may be waiting for the driver */
-        rc = store_lock(local->store, probe_start_allowance_ms(&config->settings), err);
+        rc = store_lock(local->store, &system_clock, probe_start_allowance_ms(&config->settings),
+                        err);
     if (rc == -EBUSY)
         return rc;
 

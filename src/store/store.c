@@ -57,7 +57,7 @@ static void make_files_private(const char *directory)
     }
 }
 
-int store_lock(struct store *store, int64_t wait_ms, struct error *err)
+int store_lock(struct store *store, const struct clock *clock, int64_t wait_ms, struct error *err)
 {
     struct stat status;
     if (store->lock >= 0 && fstat(store->lock, &status) == 0 && status.st_nlink > 0)
@@ -73,9 +73,9 @@ int store_lock(struct store *store, int64_t wait_ms, struct error *err)
     if (lock < 0)
         return error_system(err, -errno, "cannot use %s", store->directory);
 
-    int64_t deadline_ms = clock_uptime_ms() + wait_ms;
+    int64_t deadline_ms = clock->uptime_ms() + wait_ms;
     while (flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
-        if (clock_uptime_ms() >= deadline_ms) {
+        if (clock->uptime_ms() >= deadline_ms) {
             close(lock);
             return error_set(err, -EBUSY, "another sickbay is using %s", store->directory);
         }
@@ -110,7 +110,7 @@ bool store_has_history(const struct store *store)
 
 static int begin(struct store *store, bool thorough, struct error *err)
 {
-    int rc = store_lock(store, 0, err);
+    int rc = store_lock(store, &system_clock, 0, err);
     if (rc == 0 && !store->database.handle) {
         bool is_new = access(store->database.path, F_OK) < 0;
         int created = backup_create(store->backup, is_new, err);

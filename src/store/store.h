@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 enum {
@@ -45,7 +46,7 @@ void store_close(struct store **store); /* accepts a pointer to NULL */
 
 /* Makes the directory and takes its lock. Fails with -EBUSY if that is still held after
  * `wait_ms`. The other operations do this too, without waiting. */
-int store_lock(struct store *store, int64_t wait_ms, struct error *err);
+int store_lock(struct store *store, const struct clock *clock, int64_t wait_ms, struct error *err);
 
 /* Whether a history file exists and is not empty. */
 bool store_has_history(const struct store *store);

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* How long the agent waits for a check that has locked the history, in virtual time. */
+#include "live_node.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "agent/save_timer.h"
+
+static int check_lock;
+static int64_t check_ends_ms;
+
+/* The wait blocks, so time passes with each reading of this clock. */
+static int64_t hurried_uptime_ms(void)
+{
+    virtual_time.now_ms += 5 * SECOND_MS;
+    if (virtual_time.now_ms >= check_ends_ms)
+        flock(check_lock, LOCK_UN);
+    return virtual_uptime_ms();
+}
+
+static void on_loaded(void *context UNUSED)
+{
+}
+
+UNIT(the_agent_waits_for_a_check_but_not_until_systemd_gives_up)
+{
+    static const struct {
+        const char *why;
+        int64_t check_ms;
+        int rc;
+    } cases[] = {
+        {"a driver may take a minute to start", 70 * SECOND_MS, 0},
+        {"systemd waits 90 s", 90 * SECOND_MS, -EBUSY},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        LIVE_NODE(node, "dry_run=false");
+        AUTO_CLOSE int lock = check_lock = open("state/lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        assert_int_equal(flock(lock, LOCK_EX), 0);
+        check_ends_ms = cases[i].check_ms;
+        struct clock clock = {virtual_wall_ms, hurried_uptime_ms, virtual_uptime_ms};
+        struct loop loop = {node->loop.base, &clock, virtual_set_timeout};
+
+        struct save_timer *save_timer = NULL;
+        struct error err;
+        int rc = save_timer_new(&loop, node->monitor, (struct save_timer_callbacks){on_loaded},
+                                &save_timer, &err);
+        if (rc != cases[i].rc || (rc == 0 && !save_timer_status(save_timer).loaded))
+            fail_msg("%s: got %d", cases[i].why, rc);
+        if (rc == 0)
+            save_timer_free(save_timer, false);
+    }
+}
+
+UNIT_MAIN(cmocka_unit_test(the_agent_waits_for_a_check_but_not_until_systemd_gives_up))
