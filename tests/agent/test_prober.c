@@ -39,7 +39,7 @@ static struct prober *start_prober(struct live_node *node)
     return node->part;
 }
 
-#define PROBER(name, node) AUTO(free_prober) struct prober *name = start_prober(node)
+#define PROBER(name, node) AUTO(free_prober) struct prober *(name)UNUSED = start_prober(node)
 
 /* Counts the driver's calls, since the file of calls was last emptied, whose lines have `words`. */
 static size_t count_calls(const char *words)
