@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/store.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,7 +12,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "model/usage.h"
-#include "store/backup.h"
 #include "store/database.h"
 
 /* The latest checkpoint is overwritten. One is kept at this interval, for a replay to start
@@ -28,7 +26,10 @@ struct store {
     bool is_long_lived;
     int lock;
     struct database database;
-    char *backup; /* its path */
+
+    /* The path of a second copy of the latest checkpoint. It is created before the history, so it
+     * also distinguishes a new node from one whose history has been emptied. */
+    char *backup;
 };
 
 struct store *store_new(const char *directory, bool is_long_lived)
@@ -108,12 +109,37 @@ bool store_has_history(const struct store *store)
     return status.st_size > 0;
 }
 
+/* Writes in place, because ext4 flushes a file that is emptied or replaced, and a verdict would
+ * wait for that. If a power cut damages the copy, that matters only if the history is damaged
+ * too. */
+static int overwrite(const char *path, const char *text)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (fd < 0)
+        return -errno;
+    ssize_t length = (ssize_t)strlen(text), written = write(fd, text, (size_t)length);
+    int rc = written == length ? 0 : written < 0 ? -errno : -ENOSPC;
+    return ftruncate(fd, rc < 0 ? 0 : length) < 0 ? -errno : rc;
+}
+
+/* If the backup is missing, creates it: marked as a new node's, or else as a lost copy. */
+static int create_backup(const char *path, bool is_new_node, struct error *err)
+{
+    if (access(path, F_OK) == 0)
+        return 0;
+    AUTO_FREE char *draft = xasprintf("%s.new", path);
+    int rc = overwrite(draft, is_new_node ? "null" : "");
+    if (rc == 0 && rename(draft, path) < 0)
+        rc = -errno;
+    return rc < 0 ? error_system(err, rc, "cannot write %s", path) : 0;
+}
+
 static int begin(struct store *store, bool thorough, struct error *err)
 {
     int rc = store_lock(store, &system_clock, 0, err);
     if (rc == 0 && !store->database.handle) {
         bool is_new = access(store->database.path, F_OK) < 0;
-        int created = backup_create(store->backup, is_new, err);
+        int created = create_backup(store->backup, is_new, err);
         rc = is_new ? created : 0; /* a full disk must not stop us reading */
     }
     return rc < 0 ? rc : database_open(&store->database, thorough, err);
@@ -156,7 +182,10 @@ int store_load(struct store *store, json_t **out, struct error *err)
 
 json_t *store_load_backup(const struct store *store)
 {
-    return backup_read(store->backup);
+    if (access(store->backup, F_OK) < 0 && errno != EIO)
+        return json_null();
+    /* Being killed in a write can leave the end of a longer copy. */
+    return json_load_file(store->backup, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, NULL);
 }
 
 static void bind_member(sqlite3_stmt *statement, int index, const json_t *object, const char *key)
@@ -282,7 +311,7 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
     if (rc == 0)
         rc = database_run(database, "COMMIT", err);
     if (rc == 0)
-        backup_write(store->backup, checkpoint);
+        overwrite(store->backup, checkpoint); /* if this fails, it is lost, not out of date */
     return end_operation(store, rc, err);
 }
 

@@ -54,7 +54,8 @@ bool store_has_history(const struct store *store);
 /* *out gets the latest checkpoint, or NULL if there is none. */
 int store_load(struct store *store, json_t **out, struct error *err);
 
-/* The copy of that checkpoint which is kept outside the history, as backup_read() gives it. */
+/* Returns the copy of that checkpoint which is kept outside the history, and which the caller owns;
+ * JSON's null for a node that has saved none; or NULL if the copy is lost. */
 json_t *store_load_backup(const struct store *store);
 
 /* Renames the history, because its checkpoint is not valid; err says why. */
