@@ -155,12 +155,6 @@ int database_open(struct database *database, bool thorough, struct error *err)
     return rc;
 }
 
-static bool has_beside(const char *path, const char *suffix)
-{
-    AUTO_FREE char *beside = xasprintf("%s%s", path, suffix);
-    return access(beside, F_OK) == 0;
-}
-
 int database_sync(struct database *database, struct error *err)
 {
     int frames = 0, moved = 0;
@@ -178,6 +172,13 @@ int database_sync(struct database *database, struct error *err)
     return 0;
 }
 
+/* The next close then leaves the write-ahead log as it is. */
+static void keep_log(struct database *database)
+{
+    if (database->handle)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+}
+
 int database_open_to_read(struct database *database, struct error *err)
 {
     AUTO_FREE char *path = realpath(database->path, NULL);
@@ -190,7 +191,9 @@ int database_open_to_read(struct database *database, struct error *err)
 
     /* Even to read, SQLite would make the log and its index. With no log, the file is whole; and
      * with no index, one is built in memory. */
-    bool has_log = has_beside(path, "-wal"), has_index = has_beside(path, "-shm");
+    AUTO_FREE char *log = xasprintf("%s-wal", path);
+    AUTO_FREE char *index = xasprintf("%s-shm", path);
+    bool has_log = access(log, F_OK) == 0, has_index = access(index, F_OK) == 0;
     sqlite3_str *uri = sqlite3_str_new(NULL);
     sqlite3_str_appendall(uri, "file:");
     for (const char *at = path; *at; at++)
@@ -204,7 +207,7 @@ int database_open_to_read(struct database *database, struct error *err)
     if (code != SQLITE_OK)
         return failure(database, err);
     sqlite3_busy_timeout(database->handle, 5000);
-    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    keep_log(database);
 
     sqlite3_int64 version = 0;
     int rc = has_index ? 0 : database_run(database, "PRAGMA locking_mode = EXCLUSIVE", err);
@@ -220,22 +223,14 @@ void database_close(struct database *database)
     sqlite3_close(STEAL(database->handle));
 }
 
-static void close_as_it_is(struct database *database)
-{
-    if (database->handle)
-        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    database_close(database);
-}
-
 void database_close_quickly(struct database *database)
 {
     static const off_t short_log = 512 * 1024; /* each opening reads it whole */
     AUTO_FREE char *log = xasprintf("%s-wal", database->path);
     struct stat status;
     if (stat(log, &status) == 0 && status.st_size < short_log)
-        close_as_it_is(database);
-    else
-        database_close(database);
+        keep_log(database);
+    database_close(database);
 }
 
 void database_set_aside(struct database *database, struct error *err)
@@ -243,7 +238,8 @@ void database_set_aside(struct database *database, struct error *err)
     static const char *const suffixes[] = {"-wal", "-shm", ""};
     AUTO_FREE char *aside = xasprintf("%s.damaged-%" PRId64, database->path, clock_wall_ms());
 
-    close_as_it_is(database);
+    keep_log(database);
+    database_close(database);
     int rc = 0;
     for (size_t i = 0; i < ARRAY_LEN(suffixes); i++) {
         AUTO_FREE char *from = xasprintf("%s%s", database->path, suffixes[i]);

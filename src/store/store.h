@@ -13,8 +13,8 @@
 #include "base/error.h"
 
 enum {
-    STORE_EVENTS_MAX = 10000
-}; /* in one answer */
+    STORE_EVENTS_MAX = 10000 /* in one answer */
+};
 
 struct store_limits {
     int64_t cutoff_ms; /* rows from before this wall time are dropped */
