@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "nhc/line.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,6 +10,8 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "config/value.h"
+
+static const char prefixes[] = "KMGTPE";
 
 void nhc_line_clear(struct nhc_line *line)
 {
@@ -81,4 +85,45 @@ int nhc_next_option(struct nhc_line *line, const char *letters)
     else if (letter == '?')
         nhc_refuse(line, "%s has no option -%c", line->words[0], optopt);
     return nhc_is_refused(line) ? -1 : letter;
+}
+
+/* A size with no suffix is in KiB. The suffixes of a count are powers of 1000. */
+struct nhc_amount nhc_amount_read(struct nhc_line *line, const char *word, enum nhc_unit unit,
+                                  bool may_be_percent)
+{
+    struct span rest = span_of(word);
+    uint64_t number = 0;
+    bool has_number = span_take_number(&rest, &number);
+    struct nhc_amount amount = {(double)number, may_be_percent && span_equals(rest, "%")};
+    const char *prefix = *rest.at ? strchr(prefixes, toupper((unsigned char)*rest.at)) : NULL;
+    if (prefix) {
+        double power = (double)(prefix - prefixes);
+        amount.value *= unit == NHC_KIB ? pow(1024, power) : pow(1000, power + 1);
+        rest.at++;
+    }
+    bool is_all_read = !*rest.at || (unit == NHC_KIB && strcasecmp(rest.at, "b") == 0);
+    if (!has_number || !(is_all_read || amount.is_percent) || amount.value > 0x1p53)
+        nhc_refuse(line, "\"%.60s\" is not a %s that NHC reads", word,
+                   unit == NHC_KIB ? "size" : "count");
+    return amount;
+}
+
+uint64_t nhc_number_read(struct nhc_line *line, const char *word)
+{
+    uint64_t number = 0;
+    if (!span_to_number(span_of(word), &number))
+        nhc_refuse(line, "\"%.60s\" is not a whole number", word);
+    return number;
+}
+
+struct nhc_bound nhc_bound(struct nhc_amount amount, enum nhc_unit unit)
+{
+    struct nhc_bound bound;
+    bool is_size = unit == NHC_KIB && !amount.is_percent && amount.value > 0;
+    size_t power = 0;
+    for (; is_size && prefixes[power] != 'P' && fmod(amount.value, 1024) == 0; power++)
+        amount.value /= 1024;
+    text_format(bound.text, sizeof bound.text, "%.0f%.*s%s", amount.value, is_size,
+                &prefixes[power], amount.is_percent ? "%" : "");
+    return bound;
 }

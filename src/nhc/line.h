@@ -6,6 +6,8 @@
 #include "catalog/settings.h"
 #include "nhc/import.h"
 
+#define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+
 struct nhc_line {
     size_t number;
     char *text;
@@ -42,6 +44,11 @@ static inline const char *nhc_word(const struct nhc_line *line, size_t index)
     return index < line->count ? line->words[index] : "";
 }
 
+static inline bool is_made_of(const char *text, const char *bytes)
+{
+    return !text[strspn(text, bytes)];
+}
+
 /* line.c */
 
 void nhc_line_clear(struct nhc_line *line);
@@ -66,8 +73,6 @@ void nhc_entry_set(struct nhc_entry entry, const char *key, const char *text);
  * the end, or after refusing an option. `letters` must begin with "+:". */
 int nhc_next_option(struct nhc_line *line, const char *letters);
 
-/* amount.c */
-
 struct nhc_amount {
     double value; /* a whole number */
     bool is_percent;
@@ -83,17 +88,6 @@ struct nhc_bound {
 
 /* Formats an amount as one end of a range. */
 struct nhc_bound nhc_bound(struct nhc_amount amount, enum nhc_unit unit);
-
-/* Returns NULL if the intersection cannot be written as a range. The caller owns the result. */
-json_t *nhc_ranges_intersect(const char *first, const char *second);
-
-/* shell.c */
-
-/* Splits the command into `words`, as the shell would. Refuses expansions and shell operators. */
-void nhc_split(struct nhc_line *line, const char *command);
-
-/* Quotes and joins the words for the shell. The caller owns the result. */
-char *nhc_quote(char *const *words);
 
 /* match.c */
 
@@ -115,18 +109,13 @@ char *nhc_match_first_word(struct nhc_line *line, const char *match, const char 
 /* Translates the line's words, unless it is refused already. */
 void nhc_translate(struct nhc_line *line);
 
-/* addons.c: third-party checks for NHC. Each list ends with a NULL name. */
-
-extern const struct nhc_check nhc_azure_checks[], nhc_deepops_checks[];
-
-/* The `translate` functions, in checks.c, hardware.c, files.c and services.c */
+/* The `translate` functions, in files.c and services.c */
 
 typedef void nhc_translator(struct nhc_line *line, const struct nhc_check *check);
-nhc_translator nhc_built_in, nhc_cpus, nhc_memory, nhc_free_memory, nhc_load, nhc_infiniband,
-    nhc_interface, nhc_enforce_rule, nhc_mount, nhc_mount_total, nhc_mount_free, nhc_mount_used,
-    nhc_file_test, nhc_file_contents, nhc_service, nhc_daemon, nhc_command;
+nhc_translator nhc_mount, nhc_mount_total, nhc_mount_free, nhc_mount_used, nhc_file_test,
+    nhc_file_contents, nhc_service, nhc_daemon, nhc_command;
 
 /* merge.c */
 
-/* Adds the lines' settings to the import. Refuses lines that conflict or pass a limit. */
+/* Adds the lines' settings to the import. Refuses lines that conflict or exceed a limit. */
 void nhc_merge(struct nhc_import *import, struct nhc_line *lines, size_t count);

@@ -9,8 +9,6 @@
 #include "config/value.h"
 #include "nhc/line.h"
 
-#define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
-
 enum {
     EXPRESSION_SIZE = 8 * NHC_LINE_MAX
 };
@@ -18,11 +16,6 @@ enum {
 static bool is_enclosed(const char *text, char first, char last)
 {
     return strlen(text) > 1 && *text == first && text[strlen(text) - 1] == last;
-}
-
-static bool is_made_of(const char *text, const char *bytes)
-{
-    return !text[strspn(text, bytes)];
 }
 
 /* Returns the length of the [class] that begins here, or 0. */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "config/expected.h"
 #include "config/keys.h"
+#include "config/range.h"
 #include "config/value.h"
 #include "nhc/line.h"
 
@@ -42,6 +43,32 @@ static json_t *join_lists(const json_t *first, const json_t *second)
     return STEAL(both);
 }
 
+/* Returns the index (0 or 1) of the stricter bound, or -1 if only one is a percentage. */
+static int stricter(struct bound first, struct bound second, double sign)
+{
+    if (!first.is_set || !second.is_set)
+        return second.is_set;
+    return first.is_percent == second.is_percent ? sign * (second.amount - first.amount) > 0 : -1;
+}
+
+/* Returns NULL if the intersection cannot be written as a range. The caller owns the result. */
+static json_t *intersect_ranges(const char *first, const char *second)
+{
+    const char *texts[] = {first, second};
+    struct range ranges[2];
+    if (!range_parse(first, &ranges[0]) || !range_parse(second, &ranges[1]))
+        return NULL;
+    int min = stricter(ranges[0].least, ranges[1].least, 1);
+    int max = stricter(ranges[0].most, ranges[1].most, -1);
+    if (min < 0 || max < 0)
+        return NULL;
+
+    /* Every range that the import writes contains "..". */
+    AUTO_FREE char *both = xasprintf("%.*s%s", (int)(strstr(texts[min], "..") - texts[min]),
+                                     texts[min], strstr(texts[max], ".."));
+    return range_parse(both, &ranges[0]) ? json_string(both) : NULL;
+}
+
 /* Returns a value that requires both, or refuses the line and returns NULL. `old` may be NULL. */
 static json_t *join(struct nhc_line *line, const struct setting *setting, json_t *old, json_t *new)
 {
@@ -58,7 +85,7 @@ static json_t *join(struct nhc_line *line, const struct setting *setting, json_t
         return json_incref(old);
 
     json_t *both = setting->type == TYPE_RANGE
-                       ? nhc_ranges_intersect(json_path_string(old), json_path_string(new))
+                       ? intersect_ranges(json_path_string(old), json_path_string(new))
                        : NULL;
     if (!both && json_is_integer(new))
         nhc_refuse(line, "its %s, %lld, cannot be joined with another line's %lld", setting->key,

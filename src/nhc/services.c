@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Translates NHC's checks of processes and commands. */
 #include <ctype.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -71,6 +72,23 @@ void nhc_daemon(struct nhc_line *line, UNUSED const struct nhc_check *check)
     nhc_differ(line, KERNEL_THREAD);
 }
 
+/* Quotes and joins the words for the shell. The caller owns the result. */
+static char *quote_words(char *const *words)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = xcheck(open_memstream(&text, &length));
+    for (char *const *word = words; *word; word++) {
+        const char *quote = **word && is_made_of(*word, NAME_BYTES "/:,+@") ? "" : "'";
+        fprintf(out, "%s%s", word == words ? "" : " ", quote);
+        for (const char *at = *word; *at; at++)
+            fprintf(out, "%s%c", *at == '\'' ? "'\\'" : "", *at);
+        fputs(quote, out);
+    }
+    fclose(out);
+    return xcheck(text);
+}
+
 static struct nhc_entry add_command(struct nhc_line *line, char *const *words, bool is_matched)
 {
     char name[49];
@@ -81,7 +99,7 @@ static struct nhc_entry add_command(struct nhc_line *line, char *const *words, b
         nhc_refuse(line, "%.60s may be a function of NHC's; give a program's whole path", words[0]);
 
     /* NHC matches only standard output. */
-    AUTO_FREE char *quoted = nhc_quote(words);
+    AUTO_FREE char *quoted = quote_words(words);
     AUTO_FREE char *run = xasprintf("%s%s", quoted, is_matched ? " 2>/dev/null" : "");
     struct nhc_entry command = nhc_entry_add(line, SETTING_COMMANDS, name);
     nhc_entry_set(command, "run", run);
