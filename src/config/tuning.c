@@ -30,10 +30,9 @@ static struct limits default_limits(const struct rule *rule)
     struct limits limits = {rule->unit, rule->limit, rule->window_ms > 0, rule->window_ms};
     FOR_EACH_FIELD_RULE(row)
     {
-        if (row->rule != rule)
-            continue;
-        limits = (struct limits){rule->unit, field_rule_limit(row, NULL), row->window_ms > 0,
-                                 row->window_ms};
+        if (row->rule == rule)
+            limits = (struct limits){rule->unit, field_rule_limit(row, NULL), row->window_ms > 0,
+                                     row->window_ms};
     }
     return limits;
 }

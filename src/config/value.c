@@ -15,6 +15,8 @@
 #include "model/host_items.h"
 #include "model/observation.h"
 
+#define NAME_BYTES "abcdefghijklmnopqrstuvwxyz0123456789-_"
+
 void value_describe(const struct setting *setting, char *out, size_t size)
 {
     static const char *const descriptions[] = {
@@ -69,12 +71,6 @@ static json_t *parse_text(const struct setting *setting, const char *text)
     return *text && !too_long && strcmp(printable, text) == 0 ? json_string(text) : NULL;
 }
 
-static json_t *parse_name(const struct setting *setting, const char *text)
-{
-    bool plain = !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-_")];
-    return plain ? parse_text(setting, text) : NULL;
-}
-
 static json_t *parse_kubernetes_key(const char *text)
 {
     static const char form[] =
@@ -108,10 +104,9 @@ static bool take_real(const char **text, double *out)
     return taken;
 }
 
-static json_t *parse_real(const char *text)
+static bool is_real(const char *text)
 {
-    const char *rest = text;
-    return take_real(&rest, &(double){0}) && !*rest ? json_string(text) : NULL;
+    return take_real(&text, &(double){0}) && !*text;
 }
 
 bool rate_parse(const char *text, double *out_per_second)
@@ -184,11 +179,6 @@ static json_t *parse_pci(const char *text)
 }
 
 /* A pattern may contain commas, so the text is not split. */
-static json_t *parse_match_list(const struct setting *setting, const char *text)
-{
-    return match_is_valid(text) ? json_pack("[o]", parse_text(setting, text)) : NULL;
-}
-
 static json_t *parse_list(const struct setting *setting, const char *text)
 {
     json_auto_t *list = json_array();
@@ -209,7 +199,7 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
     case TYPE_REGEX:
         return parse_text(setting, text);
     case TYPE_NAME:
-        return parse_name(setting, text);
+        return text[strspn(text, NAME_BYTES)] ? NULL : parse_text(setting, text);
     case TYPE_KUBERNETES_KEY:
         return parse_kubernetes_key(text);
     case TYPE_BOOLEAN:
@@ -217,7 +207,7 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
     case TYPE_NUMBER:
         return parse_number(setting, text);
     case TYPE_REAL:
-        return parse_real(text);
+        return is_real(text) ? json_string(text) : NULL;
     case TYPE_RATE:
         return rate_parse(text, &(double){0}) ? json_string(text) : NULL;
     case TYPE_DURATION:
@@ -243,8 +233,8 @@ static json_t *parse_simple(const struct setting *setting, const char *text)
     case TYPE_MATCH:
         return match_is_valid(text) && strlen(text) < ITEM_NAME_SIZE ? parse_text(setting, text)
                                                                      : NULL;
-    case TYPE_MATCH_LIST:
-        return parse_match_list(setting, text);
+    case TYPE_MATCH_LIST: /* a pattern may contain commas, so the text is not split */
+        return match_is_valid(text) ? json_pack("[o]", parse_text(setting, text)) : NULL;
     case TYPE_CHOICE_LIST:
     case TYPE_GLOB_LIST:
         return parse_list(setting, text);

@@ -43,7 +43,6 @@ static int check_limits(struct reader *reader, struct span text)
 
     for (int depth = 0, anchors = 0, nodes = 0, documents = 0;;) {
         AUTO(yaml_event_delete) yaml_event_t event = {0};
-        bool is_empty = false; /* as after a closing "---" */
         if (!yaml_parser_parse(&parser, &event))
             return yaml_parser_refuse(&parser, text, &reader->line, reader->err);
         reader->line = event.start_mark.line + 1;
@@ -67,13 +66,13 @@ static int check_limits(struct reader *reader, struct span text)
             anchors += event.data.mapping_start.anchor != NULL;
             break;
         case YAML_SCALAR_EVENT:
-            is_empty = event.data.scalar.length == 0;
             anchors += event.data.scalar.anchor != NULL;
             break;
         default:
             continue;
         }
-        if (documents > 1 && !is_empty)
+        /* An empty one follows a closing "---". */
+        if (documents > 1 && (event.type != YAML_SCALAR_EVENT || event.data.scalar.length))
             return error_set(reader->err, -EINVAL, "a second YAML document; only one is read");
         if (depth > DEPTH_MAX)
             return error_set(reader->err, -EINVAL, "nested deeper than %d levels", DEPTH_MAX);
@@ -86,10 +85,8 @@ static int check_limits(struct reader *reader, struct span text)
 
 static int load(struct reader *reader, struct span text)
 {
-    if (check_limits(reader, text) < 0)
-        return -EINVAL;
-    AUTO(yaml_parser_delete) yaml_parser_t parser;
-    if (yaml_parser_open_text(&parser, text, reader->err) < 0)
+    AUTO(yaml_parser_delete) yaml_parser_t parser = {0};
+    if (check_limits(reader, text) < 0 || yaml_parser_open_text(&parser, text, reader->err) < 0)
         return -EINVAL;
     return yaml_parser_load(&parser, &reader->document)
                ? 0
