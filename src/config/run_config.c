@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "config/expected.h"
 #include "config/keys.h"
-#include "config/metric_rules.h"
 #include "config/tuning.h"
 
 static void add_plugin_variable(struct run_config *config, struct code_set *set, const char *name)
@@ -48,8 +47,8 @@ static int check_repair(const struct run_config *config, struct error *err)
 
     if (resets && !run_config_text(config, SETTING_REPAIR_RESET_COMMAND)) {
         char need[200] = "repair.reset_command, such as";
-        FOR_EACH_GPU_VENDOR (vendor)
-            text_append(need, sizeof need, "%s %s", vendor->id ? " or" : "", vendor->reset_command);
+        FOR_EACH_GPU_VENDOR(vendor)
+        text_append(need, sizeof need, "%s %s", vendor->id ? " or" : "", vendor->reset_command);
         return refuse_without(config, SETTING_REPAIR_RESET_GPU, need, err);
     }
     if (reboots && !run_config_text(config, SETTING_REPAIR_REBOOT_COMMAND) &&
@@ -131,8 +130,7 @@ int run_config_complete(struct run_config *config, struct error *err)
     policy_init(&config->policy, &config->settings);
     add_plugin_variable(config, &config->policy.ignored, PLUGIN_DISABLE_VARIABLE);
     add_plugin_variable(config, &config->policy.enforced, PLUGIN_ENABLE_VARIABLE);
-    if (metric_rules_read(&config->policy, &config->settings, err) < 0 ||
-        tuning_read(&config->policy, &config->settings, err) < 0)
+    if (tuning_read(&config->policy, &config->settings, err) < 0)
         return -EINVAL;
     return expected_check(config->policy.expected, &config->settings, err);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* tuning: reads the setting `rules`, with which a site turns a rule off, makes it report only, or
- * changes its status, limit or window. */
+/* tuning: reads a site's changes to the rules. The setting `rules` turns a rule off, makes it
+ * report only, or changes its status, limit or window. gpu.promote makes rules from GPU metrics,
+ * and gpu.waive allows metrics to be absent. */
 #pragma once
 
 #include "config/policy.h"
@@ -19,8 +20,8 @@ struct limits {
     int64_t window_ms;
 };
 
-/* Fails if an entry names an unknown rule, or sets a limit or window that its rule does not
- * have. */
+/* Adds the three settings to a policy whose profile is already set. Fails if an entry is
+ * incomplete, or needs a rule, field, limit or window that does not exist. */
 int tuning_read(struct policy *policy, const struct settings *settings, struct error *err);
 
 enum rule_mode policy_mode(const struct policy *policy, const char *rule);
@@ -33,3 +34,8 @@ struct limits policy_limits(const struct policy *policy, const struct rule *rule
 
 /* Returns a copy of the row with the site's limit and window. */
 struct field_rule policy_field_rule(const struct policy *policy, const struct field_rule *row);
+
+/* Whether the rule applies to the GPU model that the driver calls `product`. */
+bool metric_rule_covers(const struct metric_rule *metric_rule, const char *product);
+
+bool policy_waives(const struct policy *policy, struct field_part field);

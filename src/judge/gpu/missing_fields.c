@@ -2,7 +2,7 @@
 #include "judge/gpu/missing_fields.h"
 
 #include "base/text.h"
-#include "config/metric_rules.h"
+#include "config/tuning.h"
 
 enum profile missing_fields_profile(const struct policy *policy, const struct telemetry *telemetry)
 {

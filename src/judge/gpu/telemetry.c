@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "config/metric_rules.h"
 #include "config/tuning.h"
 #include "judge/gpu/field_tests.h"
 #include "judge/gpu/missing_fields.h"
@@ -146,9 +145,9 @@ uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)
         if (field_rule_reads(&policy->metric_rules[i].row, id))
             return UINT64_MAX;
     uint64_t bits = 0;
-    FOR_EACH_FIELD_RULE (row)
-        if (field_rule_reads(row, id))
-            bits |= row->test == TEST_BITS ? (uint64_t)row->limit : UINT64_MAX;
+    FOR_EACH_FIELD_RULE(row)
+    if (field_rule_reads(row, id))
+        bits |= row->test == TEST_BITS ? (uint64_t)row->limit : UINT64_MAX;
     if (bits)
         return bits;
     return id == FIELD_ECC_MODE || id == FIELD_LINKS_UP ? UINT64_MAX : 0;
