@@ -9,7 +9,7 @@
 #include "cmdline/command.h"
 #include "engine/local_run.h"
 #include "events/metric_set.h"
-#include "nhc/show_import.h"
+#include "nhc/import.h"
 #include "show/inventory.h"
 #include "show/json.h"
 #include "show/settings.h"

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "base/span.h"
@@ -27,3 +28,11 @@ struct nhc_import {
 int nhc_import(struct span text, struct nhc_import *out, struct error *err);
 
 void nhc_import_clear(struct nhc_import *import);
+
+/* show_import.c */
+
+/* Prints the notes as comments, then the settings as YAML. */
+void show_nhc_settings(FILE *out, const struct nhc_import *import);
+
+/* Prints a summary, the lines left out and the differences. Each row begins with `margin`. */
+void show_nhc_notes(FILE *out, const struct nhc_import *import, const char *margin);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "nhc/show_import.h"
-
+/* Prints the result of importing an nhc.conf. */
 #include "base/json_path.h"
 #include "base/text.h"
 #include "catalog/settings.h"
+#include "nhc/import.h"
 
 /* Values are written as JSON, which is valid YAML and quotes any text safely. */
 static void put_value(FILE *out, const char *before, const char *key, const json_t *value)

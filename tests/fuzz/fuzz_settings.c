@@ -7,7 +7,7 @@
 
 #include "config/yaml.h"
 #include "events/metric_set.h"
-#include "nhc/show_import.h"
+#include "nhc/import.h"
 
 static int check_settings(struct span text)
 {
