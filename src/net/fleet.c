@@ -4,12 +4,30 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "net/token.h"
+#include "base/file.h"
 
 enum {
+    TOKEN_FILE_MAX = 4096,
     TIMEOUT_MS = 15000,
     ANSWER_MAX = 16 * 1024 * 1024,
 };
+
+int fleet_read_token(const char *path, char **out, struct error *err)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length = 0;
+    int rc = file_read(path, TOKEN_FILE_MAX, &text, &length, err);
+    if (rc < 0)
+        return rc;
+
+    const char *start = text + strspn(text, " \t\r\n"), *end = start;
+    while (*end > ' ' && *end <= '~')
+        end++;
+    if (end == start || end + strspn(end, " \t\r\n") != text + length)
+        return error_set(err, -EINVAL, "%s must hold a token: one word of ASCII", path);
+    *out = xasprintf("%.*s", (int)(end - start), start);
+    return 0;
+}
 
 static bool keep_answer(void *stream, int status UNUSED, struct span bytes)
 {
@@ -27,7 +45,7 @@ static int perform(const struct settings *settings, struct fleet_call call, FILE
     struct https_peer peer = {(char *)settings_text(settings, SETTING_FLEET_CA_FILE)};
     AUTO_FREE char *token = NULL;
     AUTO(https_close) struct https *client = NULL;
-    int rc = token_file ? token_read(token_file, &token, err) : 0;
+    int rc = token_file ? fleet_read_token(token_file, &token, err) : 0;
     if (rc < 0 || (rc = https_open(&peer, call.stop, &client, err)) < 0)
         return rc;
 

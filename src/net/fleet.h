@@ -14,3 +14,7 @@ struct fleet_call {
 /* Fails unless the answer is a success. The caller owns *out; `out` may be NULL. */
 int fleet_ask(const struct settings *settings, struct fleet_call call, json_t **out,
               struct error *err);
+
+/* Reads a bearer token, for a client or for the server. It is one word of printable ASCII, perhaps
+ * with space around it. The caller owns *out. */
+int fleet_read_token(const char *path, char **out, struct error *err);

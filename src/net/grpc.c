@@ -8,7 +8,6 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "net/h2.h"
-#include "net/listener.h"
 #include "net/socket.h"
 
 enum {
@@ -248,7 +247,7 @@ static void on_connection(void *context, int fd)
     struct grpc_server *server = context;
     struct h2_link **place = NULL;
     for (struct h2_link **link = server->links; link < server->links + LINKS_MAX; link++)
-        if (!*link || !h2_link_is_open(*link) || (!place && !h2_link_any_stream(*link)))
+        if (!*link || !h2_link_is_open(*link) || (!place && h2_link_is_idle(*link)))
             place = link;
     if (!place) {
         close(fd);

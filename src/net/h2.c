@@ -251,9 +251,9 @@ bool h2_link_is_open(const struct h2_link *link)
     return link->session != NULL;
 }
 
-struct h2_stream *h2_link_any_stream(const struct h2_link *link)
+bool h2_link_is_idle(const struct h2_link *link)
 {
-    return LIST_FIRST(&link->streams);
+    return LIST_EMPTY(&link->streams);
 }
 
 void h2_stream_request(struct h2_link *link, struct h2_stream *stream)

@@ -42,9 +42,7 @@ struct h2_acceptor {
 struct h2_link *h2_link_new(struct event_base *base, int fd, const struct h2_acceptor *acceptor);
 void h2_link_free(struct h2_link *link); /* accepts NULL; closes and wakes its streams */
 bool h2_link_is_open(const struct h2_link *link);
-
-/* Returns one of its open streams (borrowed), or NULL. */
-struct h2_stream *h2_link_any_stream(const struct h2_link *link);
+bool h2_link_is_idle(const struct h2_link *link); /* it has no open stream */
 
 /* Sends a request for `path`, with `out` as its whole body. On a closed link it only activates
  * `wake`. */

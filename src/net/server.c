@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "net/listener.h"
+#include "net/socket.h"
 
 enum {
     BACKLOG_MAX = 256 * 1024

@@ -6,14 +6,14 @@
 #include <netdb.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "base/span.h"
+#include "base/loop.h"
 
 /* Returns a new descriptor for a socket that listens at the address, or -errno. */
 static int listen_at(const struct sockaddr *address, socklen_t length)
@@ -130,6 +130,49 @@ int socket_listen_unix(const char *path, struct error *err)
     int fd = listen_at((struct sockaddr *)&address, sizeof address);
     umask(mask);
     return fd < 0 ? error_system(err, fd, "cannot listen at %s", path) : fd;
+}
+
+struct listener {
+    struct event *readable, *retry;
+    void (*on_connection)(void *context, int fd);
+    void *context;
+};
+
+static void on_readable(int listening, short what UNUSED, void *argument)
+{
+    struct listener *listener = argument;
+    int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        listener->on_connection(listener->context, fd);
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+        event_del(listener->readable);
+        timeout_set(listener->retry, SECOND_MS);
+    }
+}
+
+static void on_retry(int fd UNUSED, short what UNUSED, void *argument)
+{
+    event_add(((struct listener *)argument)->readable, NULL);
+}
+
+struct listener *listener_new(struct event_base *base, int fd,
+                              void (*on_connection)(void *context, int fd), void *context)
+{
+    struct listener *listener = xcalloc(1, sizeof *listener);
+    *listener =
+        (struct listener){xcheck(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, listener)),
+                          xcheck(evtimer_new(base, on_retry, listener)), on_connection, context};
+    event_add(listener->readable, NULL);
+    return listener;
+}
+
+void listener_free(struct listener *listener)
+{
+    int fd = event_get_fd(listener->readable);
+    event_free(listener->readable);
+    event_free(listener->retry);
+    close(fd);
+    free(listener);
 }
 
 void socket_notify_systemd(const char *state)

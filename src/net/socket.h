@@ -2,6 +2,7 @@
 /* socket: listening sockets, clients of Unix sockets, and notifications to systemd. */
 #pragma once
 
+#include <event2/event.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -12,6 +13,15 @@ int socket_listen_tcp(const char *address, struct error *err); /* "host:port" or
 
 /* Anyone may connect. Makes the folder and replaces an unused socket; one in use is -EADDRINUSE. */
 int socket_listen_unix(const char *path, struct error *err);
+
+/* A listener accepts one connection in each pass of the event loop, so that many clients cannot
+ * delay other work. It pauses for a second when there are no descriptors left. */
+struct listener;
+
+/* Takes over `fd`. `on_connection` takes over each connection's non-blocking descriptor. */
+struct listener *listener_new(struct event_base *base, int fd,
+                              void (*on_connection)(void *context, int fd), void *context);
+void listener_free(struct listener *listener);
 
 int socket_dial_unix(const char *path, struct error *err);
 

@@ -5,12 +5,12 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "net/token.h"
+#include "net/fleet.h"
 
 static int load_token(const char *path, struct digest *out, struct error *err)
 {
     AUTO_FREE char *token = NULL;
-    int rc = path ? token_read(path, &token, err) : 0;
+    int rc = path ? fleet_read_token(path, &token, err) : 0;
     if (token)
         *out = digest_of(token);
     return rc;
