@@ -81,6 +81,11 @@ static int start(struct run *run)
         return -errno;
     if (child_guard_is_alive(program->guard))
         return -EBUSY;
+
+    /* If our parent left SIGCHLD ignored, the kernel would discard the exit status. */
+    struct sigaction action;
+    if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        signal(SIGCHLD, SIG_DFL);
     if (program->keep == PROGRAM_KEEP_END)
         return spawn(program, run->file, run->file, &run->pid);
 

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -62,5 +63,15 @@ UNIT(test_none_starts_beside_a_stuck_child)
     assert_int_equal(run("true", program, &got), 0);
 }
 
+/* A process inherits this from its parent. The kernel then discards each child's exit status. */
+UNIT(test_a_failure_is_seen_if_sigchld_was_ignored)
+{
+    AUTO(program_result_clear) struct program_result got = {0};
+    signal(SIGCHLD, SIG_IGN);
+    assert_int_equal(run("exit 3", (struct program){.timeout_ms = 30000}, &got), 0);
+    assert_int_equal(WEXITSTATUS(got.status), 3);
+}
+
 UNIT_MAIN(cmocka_unit_test(test_which_output_is_kept),
-          cmocka_unit_test(test_none_starts_beside_a_stuck_child))
+          cmocka_unit_test(test_none_starts_beside_a_stuck_child),
+          cmocka_unit_test(test_a_failure_is_seen_if_sigchld_was_ignored))
