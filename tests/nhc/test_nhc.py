@@ -435,9 +435,8 @@ def test_bad_usage(words):
     assert (result.code, result.out) == (3, "")
 
 
-@pytest.mark.parametrize(("table", "count"), [("checks.c", 46), ("addons.c", 32)])
-def test_the_manual_names_every_check(table, count):
-    names = re.findall(r'^    \{"(\w+)",', (REPO / "src/nhc" / table).read_text(), re.M)
+def test_the_manual_names_every_check():
+    names = re.findall(r'^    \{"(\w+)",', (REPO / "src/nhc/checks.c").read_text(), re.M)
     manual = (REPO / "docs/slurm.md").read_text()
-    assert len(names) == count
+    assert len(names) == 46 + 32  # NHC's own, and third-party checks
     assert [name for name in names if f"`{name}`" not in manual] == []
