@@ -11,7 +11,7 @@ enum {
 };
 
 struct host_poll {
-    struct host_poller *host_poller;
+    struct host_poller *poller;
     unsigned what;
     enum setting_id interval;
 
@@ -46,7 +46,7 @@ static void start_reading(struct host_poll *poll);
 static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct host_poll *poll = argument;
-    struct host_poller *host_poller = poll->host_poller;
+    struct host_poller *poller = poll->poller;
     finish(poll);
     if (poll->is_outdated) {
         host_reading_clear(&poll->reading);
@@ -55,48 +55,46 @@ static void on_ended(int fd UNUSED, short what UNUSED, void *argument)
     }
     poll->has_read = true;
     /* A counter must not be judged before the log lines that explain it. */
-    if (host_poller->may_judge && !follower_is_in_journal(monitor_log(host_poller->monitor)))
-        monitor_inspect(host_poller->monitor, &poll->reading);
-    host_poller->changed(host_poller->context);
+    if (poller->may_judge && !follower_is_in_journal(monitor_log(poller->monitor)))
+        monitor_inspect(poller->monitor, &poll->reading);
+    poller->changed(poller->context);
 }
 
 static void start_reading(struct host_poll *poll)
 {
-    struct host_poller *host_poller = poll->host_poller;
-    const struct run_config *config = monitor_config(host_poller->monitor);
+    struct host_poller *poller = poll->poller;
+    const struct run_config *config = monitor_config(poller->monitor);
     poll->is_outdated = false;
-    poll->due_ms = loop_now_ms(host_poller->loop) +
+    poll->due_ms = loop_now_ms(poller->loop) +
                    settings_duration_ms(&config->settings, poll->interval) - EARLY_MS;
 
     if (poll->what == INSPECT_COMMANDS &&
         !expected_get(config->policy.expected, SETTING_COMMANDS)) {
         host_reading_clear(&poll->reading);
         poll->reading.has[SOURCE_COMMANDS] = poll->has_read = true;
-        monitor_inspect(host_poller->monitor, &poll->reading);
+        monitor_inspect(poller->monitor, &poll->reading);
         return;
     }
     host_reader_start(&poll->host_reader, config, poll->what);
     int fd = poll->host_reader.child.pid ? poll->host_reader.child.fd : -1;
-    poll->ended =
-        xcheck(event_new(host_poller->loop->base, fd, fd < 0 ? 0 : EV_READ, on_ended, poll));
-    host_poller->loop->set_timeout(poll->ended,
-                                   fd < 0 ? 0 : host_reader_timeout_ms(config, poll->what));
+    poll->ended = xcheck(event_new(poller->loop->base, fd, fd < 0 ? 0 : EV_READ, on_ended, poll));
+    poller->loop->set_timeout(poll->ended, fd < 0 ? 0 : host_reader_timeout_ms(config, poll->what));
 }
 
-void host_poller_tick(struct host_poller *host_poller)
+void host_poller_tick(struct host_poller *poller)
 {
-    for (struct host_poll *poll = host_poller->polls;
-         poll < host_poller->polls + ARRAY_LEN(host_poller->polls); poll++) {
+    for (struct host_poll *poll = poller->polls; poll < poller->polls + ARRAY_LEN(poller->polls);
+         poll++) {
         child_guard_is_alive(&poll->dying);
-        if (!poll->ended && loop_now_ms(host_poller->loop) >= poll->due_ms)
+        if (!poll->ended && loop_now_ms(poller->loop) >= poll->due_ms)
             start_reading(poll);
     }
 }
 
-void host_poller_restart(struct host_poller *host_poller)
+void host_poller_restart(struct host_poller *poller)
 {
-    for (struct host_poll *poll = host_poller->polls;
-         poll < host_poller->polls + ARRAY_LEN(host_poller->polls); poll++) {
+    for (struct host_poll *poll = poller->polls; poll < poller->polls + ARRAY_LEN(poller->polls);
+         poll++) {
         host_reading_clear(&poll->reading);
         poll->has_read = false;
         poll->is_outdated = true;
@@ -105,50 +103,48 @@ void host_poller_restart(struct host_poller *host_poller)
     }
 }
 
-bool host_poller_has_read_all(const struct host_poller *host_poller)
+bool host_poller_has_read_all(const struct host_poller *poller)
 {
-    return host_poller->polls[0].has_read && host_poller->polls[1].has_read;
+    return poller->polls[0].has_read && poller->polls[1].has_read;
 }
 
-const struct host_items *host_poller_items(const struct host_poller *host_poller,
-                                           enum source source)
+const struct host_items *host_poller_items(const struct host_poller *poller, enum source source)
 {
-    const struct host_reading *reading = &host_poller->polls[source == SOURCE_COMMANDS].reading;
+    const struct host_reading *reading = &poller->polls[source == SOURCE_COMMANDS].reading;
     return reading->has[source] ? &reading->items[source] : NULL;
 }
 
-void host_poller_judge_again(struct host_poller *host_poller)
+void host_poller_judge_again(struct host_poller *poller)
 {
     /* A source that has not been read yet must not count as healthy. */
     for (enum source source = SOURCE_PCIE; source <= SOURCE_COMMANDS; source++)
-        if (!host_poller->polls[source == SOURCE_COMMANDS].has_read &&
-            !monitor_state(host_poller->monitor)->sources[source].state)
-            monitor_cover(host_poller->monitor, source, COVERAGE_BLIND,
+        if (!poller->polls[source == SOURCE_COMMANDS].has_read &&
+            !monitor_state(poller->monitor)->sources[source].state)
+            monitor_cover(poller->monitor, source, COVERAGE_BLIND,
                           "its first reading has not ended");
-    host_poller->may_judge = true;
-    for (size_t i = 0; i < ARRAY_LEN(host_poller->polls); i++)
-        monitor_inspect(host_poller->monitor, &host_poller->polls[i].reading);
+    poller->may_judge = true;
+    for (size_t i = 0; i < ARRAY_LEN(poller->polls); i++)
+        monitor_inspect(poller->monitor, &poller->polls[i].reading);
 }
 
 struct host_poller *host_poller_new(const struct loop *loop, struct monitor *monitor,
                                     void (*changed)(void *context), void *context)
 {
-    struct host_poller *host_poller = xcalloc(1, sizeof *host_poller);
-    *host_poller =
-        (struct host_poller){loop,
-                             monitor,
-                             changed,
-                             context,
-                             {{host_poller, INSPECT_HARDWARE, SETTING_HOST_INTERVAL},
-                              {host_poller, INSPECT_COMMANDS, SETTING_HOST_COMMAND_INTERVAL}}};
-    return host_poller;
+    struct host_poller *poller = xcalloc(1, sizeof *poller);
+    *poller = (struct host_poller){loop,
+                                   monitor,
+                                   changed,
+                                   context,
+                                   {{poller, INSPECT_HARDWARE, SETTING_HOST_INTERVAL},
+                                    {poller, INSPECT_COMMANDS, SETTING_HOST_COMMAND_INTERVAL}}};
+    return poller;
 }
 
-void host_poller_free(struct host_poller *host_poller)
+void host_poller_free(struct host_poller *poller)
 {
-    for (size_t i = 0; i < ARRAY_LEN(host_poller->polls); i++) {
-        finish(&host_poller->polls[i]);
-        host_reading_clear(&host_poller->polls[i].reading);
+    for (size_t i = 0; i < ARRAY_LEN(poller->polls); i++) {
+        finish(&poller->polls[i]);
+        host_reading_clear(&poller->polls[i].reading);
     }
-    free(host_poller);
+    free(poller);
 }

@@ -11,21 +11,20 @@ struct host_poller;
 /* `changed` is called when the monitor should be settled. */
 struct host_poller *host_poller_new(const struct loop *loop, struct monitor *monitor,
                                     void (*changed)(void *context), void *context);
-void host_poller_free(struct host_poller *host_poller);
+void host_poller_free(struct host_poller *poller);
 
 /* Reads everything again. The result of a running reading is dropped, since it may be from other
  * settings or from before a repair. */
-void host_poller_restart(struct host_poller *host_poller);
+void host_poller_restart(struct host_poller *poller);
 
 /* Call it at each tick. */
-void host_poller_tick(struct host_poller *host_poller);
+void host_poller_tick(struct host_poller *poller);
 
 /* Whether all has been read since the last restart. */
-bool host_poller_has_read_all(const struct host_poller *host_poller);
+bool host_poller_has_read_all(const struct host_poller *poller);
 
 /* The latest reading of a source since the last restart, or NULL. The poller owns it. */
-const struct host_items *host_poller_items(const struct host_poller *host_poller,
-                                           enum source source);
+const struct host_items *host_poller_items(const struct host_poller *poller, enum source source);
 
 /* Gives the readings since the last restart to the judge. None is judged before the first call. */
-void host_poller_judge_again(struct host_poller *host_poller);
+void host_poller_judge_again(struct host_poller *poller);

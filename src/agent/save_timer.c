@@ -22,7 +22,7 @@ struct save_timer {
     const struct loop *loop;
     struct monitor *monitor;
     struct save_timer_callbacks callbacks;
-    struct store_thread *store_thread;
+    struct store_thread *thread;
     struct history_status status;
     int64_t tried_ms;
     bool untidy;
@@ -30,42 +30,41 @@ struct save_timer {
     struct error damage; /* still shown after the history works again */
 };
 
-static void cover(const struct save_timer *save_timer, const struct job *job)
+static void cover(const struct save_timer *timer, const struct job *job)
 {
-    if (job->rc < 0 || !save_timer->damage.text[0]) {
-        monitor_cover_history(save_timer->monitor, job->rc < 0 ? &job->err : NULL,
-                              job->memory.unread);
+    if (job->rc < 0 || !timer->damage.text[0]) {
+        monitor_cover_history(timer->monitor, job->rc < 0 ? &job->err : NULL, job->memory.unread);
         return;
     }
-    AUTO_FREE char *detail = xasprintf("earlier, %s", save_timer->damage.text);
-    monitor_cover(save_timer->monitor, SOURCE_HISTORY, COVERAGE_OK, detail);
+    AUTO_FREE char *detail = xasprintf("earlier, %s", timer->damage.text);
+    monitor_cover(timer->monitor, SOURCE_HISTORY, COVERAGE_OK, detail);
 }
 
-static void take_loaded(struct save_timer *save_timer, struct job *job)
+static void take_loaded(struct save_timer *timer, struct job *job)
 {
-    bool first = !monitor_log(save_timer->monitor);
-    save_timer->status.loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
-    monitor_restore(save_timer->monitor, &job->memory);
-    if (first || save_timer->status.loaded)
-        save_timer->callbacks.loaded(save_timer->callbacks.context);
+    bool first = !monitor_log(timer->monitor);
+    timer->status.loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
+    monitor_restore(timer->monitor, &job->memory);
+    if (first || timer->status.loaded)
+        timer->callbacks.loaded(timer->callbacks.context);
 }
 
 static void on_done(void *context, struct job *job)
 {
-    struct save_timer *save_timer = context;
+    struct save_timer *timer = context;
     if (job->kind == JOB_LOAD)
-        take_loaded(save_timer, job);
+        take_loaded(timer, job);
     if (job->kind == JOB_QUERY)
-        save_timer->callbacks.query_done(save_timer->callbacks.context, job);
+        timer->callbacks.query_done(timer->callbacks.context, job);
     if (job->kind == JOB_WRITE && job->rc < 0)
-        monitor_give_back(save_timer->monitor, &job->batch);
+        monitor_give_back(timer->monitor, &job->batch);
     if (job->rc == -EUCLEAN)
-        save_timer->damage = job->err;
+        timer->damage = job->err;
 
     if (job->rc < 0 || job->kind == JOB_LOAD || job->kind == JOB_WRITE) {
-        save_timer->status.failing = job->rc < 0;
-        save_timer->untidy = !save_timer->status.failing;
-        cover(save_timer, job);
+        timer->status.failing = job->rc < 0;
+        timer->untidy = !timer->status.failing;
+        cover(timer, job);
     }
 }
 
@@ -80,116 +79,114 @@ int save_timer_new(const struct loop *loop, struct monitor *monitor,
         return -EBUSY;
     }
 
-    struct save_timer *save_timer = *out = xcalloc(1, sizeof *save_timer);
-    *save_timer = (struct save_timer){loop, monitor, callbacks};
+    struct save_timer *timer = *out = xcalloc(1, sizeof *timer);
+    *timer = (struct save_timer){loop, monitor, callbacks};
     struct job load = {JOB_LOAD};
     job_run(&load, store); /* which makes the folder */
-    save_timer->status.outlasts_boot = mountinfo_survives_reboot(
+    timer->status.outlasts_boot = mountinfo_survives_reboot(
         run_config_text(config, SETTING_ROOT), run_config_text(config, SETTING_STATE_DIR));
-    save_timer->store_thread = store_thread_new(loop, store, on_done, save_timer);
-    save_timer->tried_ms = loop_now_ms(save_timer->loop);
-    on_done(save_timer, &load);
+    timer->thread = store_thread_new(loop, store, on_done, timer);
+    timer->tried_ms = loop_now_ms(timer->loop);
+    on_done(timer, &load);
     saved_state_clear(&load.memory);
     return 0;
 }
 
-struct history_status save_timer_status(const struct save_timer *save_timer)
+struct history_status save_timer_status(const struct save_timer *timer)
 {
-    return save_timer->status;
+    return timer->status;
 }
 
-bool save_timer_start_query(struct save_timer *save_timer, struct job query)
+bool save_timer_start_query(struct save_timer *timer, struct job query)
 {
-    bool has_room = store_thread_has_room(save_timer->store_thread, JOB_QUERY);
+    bool has_room = store_thread_has_room(timer->thread, JOB_QUERY);
     if (has_room)
-        store_thread_give(save_timer->store_thread, query);
+        store_thread_give(timer->thread, query);
     return has_room;
 }
 
-bool save_timer_is_safe(const struct save_timer *save_timer)
+bool save_timer_is_safe(const struct save_timer *timer)
 {
-    return save_timer->status.loaded && !monitor_count_unsaved(save_timer->monitor).events &&
-           store_thread_has_room(save_timer->store_thread, JOB_WRITE);
+    return timer->status.loaded && !monitor_count_unsaved(timer->monitor).events &&
+           store_thread_has_room(timer->thread, JOB_WRITE);
 }
 
-static void start_tidy(struct save_timer *save_timer)
+static void start_tidy(struct save_timer *timer)
 {
-    save_timer->untidy = save_timer->unsynced = false;
-    store_thread_give(save_timer->store_thread, (struct job){JOB_TIDY});
+    timer->untidy = timer->unsynced = false;
+    store_thread_give(timer->thread, (struct job){JOB_TIDY});
 }
 
-bool save_timer_sync(struct save_timer *save_timer)
+bool save_timer_sync(struct save_timer *timer)
 {
-    if (!save_timer_is_safe(save_timer) || save_timer->status.failing ||
-        !store_thread_has_room(save_timer->store_thread, JOB_TIDY))
+    if (!save_timer_is_safe(timer) || timer->status.failing ||
+        !store_thread_has_room(timer->thread, JOB_TIDY))
         return false;
-    if (!save_timer->unsynced)
+    if (!timer->unsynced)
         return true;
-    start_tidy(save_timer);
+    start_tidy(timer);
     return false;
 }
 
-static void start_write(struct save_timer *save_timer)
+static void start_write(struct save_timer *timer)
 {
-    save_timer->unsynced |= monitor_count_unsaved(save_timer->monitor).events > 0;
-    save_timer->tried_ms = loop_now_ms(save_timer->loop);
-    store_thread_give(save_timer->store_thread,
-                      (struct job){JOB_WRITE, monitor_take_batch(save_timer->monitor)});
+    timer->unsynced |= monitor_count_unsaved(timer->monitor).events > 0;
+    timer->tried_ms = loop_now_ms(timer->loop);
+    store_thread_give(timer->thread, (struct job){JOB_WRITE, monitor_take_batch(timer->monitor)});
 }
 
-static void write_and_wait(struct save_timer *save_timer, int64_t patience_ms)
+static void write_and_wait(struct save_timer *timer, int64_t patience_ms)
 {
-    if (!store_thread_await_room(save_timer->store_thread, &patience_ms))
+    if (!store_thread_await_room(timer->thread, &patience_ms))
         return;
-    start_write(save_timer);
-    store_thread_await_room(save_timer->store_thread, &patience_ms);
+    start_write(timer);
+    store_thread_await_room(timer->thread, &patience_ms);
 }
 
-static bool is_due(const struct save_timer *save_timer)
+static bool is_due(const struct save_timer *timer)
 {
-    int64_t since_ms = loop_now_ms(save_timer->loop) - save_timer->tried_ms;
-    struct unsaved_counts unsaved = monitor_count_unsaved(save_timer->monitor);
-    if (save_timer->status.failing)
+    int64_t since_ms = loop_now_ms(timer->loop) - timer->tried_ms;
+    struct unsaved_counts unsaved = monitor_count_unsaved(timer->monitor);
+    if (timer->status.failing)
         return since_ms >= RETRY_MS;
     return unsaved.events || unsaved.observations >= BATCH_OBSERVATIONS ||
            since_ms >= (unsaved.observations ? BUSY_SAVE_MS : QUIET_SAVE_MS);
 }
 
-void save_timer_save(struct save_timer *save_timer, bool has_events)
+void save_timer_save(struct save_timer *timer, bool has_events)
 {
-    if (!save_timer->status.loaded)
+    if (!timer->status.loaded)
         return;
-    if (has_events && store_thread_lag_ms(save_timer->store_thread) < WRITE_WAIT_MS)
-        write_and_wait(save_timer, WRITE_WAIT_MS);
-    else if (is_due(save_timer) && store_thread_has_room(save_timer->store_thread, JOB_WRITE))
-        start_write(save_timer);
+    if (has_events && store_thread_lag_ms(timer->thread) < WRITE_WAIT_MS)
+        write_and_wait(timer, WRITE_WAIT_MS);
+    else if (is_due(timer) && store_thread_has_room(timer->thread, JOB_WRITE))
+        start_write(timer);
 }
 
-void save_timer_tick(struct save_timer *save_timer)
+void save_timer_tick(struct save_timer *timer)
 {
-    if (store_thread_lag_ms(save_timer->store_thread) > BEHIND_MS) {
+    if (store_thread_lag_ms(timer->thread) > BEHIND_MS) {
         struct error err;
         error_write(&err, "the disk under %s does not answer",
-                    run_config_text(monitor_config(save_timer->monitor), SETTING_STATE_DIR));
-        save_timer->status.failing = true;
-        monitor_cover_history(save_timer->monitor, &err, false);
-    } else if (!save_timer->status.loaded) {
-        if (is_due(save_timer) && store_thread_has_room(save_timer->store_thread, JOB_LOAD)) {
-            save_timer->tried_ms = loop_now_ms(save_timer->loop);
-            store_thread_give(save_timer->store_thread, (struct job){JOB_LOAD});
+                    run_config_text(monitor_config(timer->monitor), SETTING_STATE_DIR));
+        timer->status.failing = true;
+        monitor_cover_history(timer->monitor, &err, false);
+    } else if (!timer->status.loaded) {
+        if (is_due(timer) && store_thread_has_room(timer->thread, JOB_LOAD)) {
+            timer->tried_ms = loop_now_ms(timer->loop);
+            store_thread_give(timer->thread, (struct job){JOB_LOAD});
         }
-    } else if (save_timer->untidy &&
-               loop_now_ms(save_timer->loop) - save_timer->tried_ms >= TIDY_DELAY_MS &&
-               store_thread_has_room(save_timer->store_thread, JOB_WRITE) &&
-               store_thread_has_room(save_timer->store_thread, JOB_TIDY)) {
-        start_tidy(save_timer);
+    } else if (timer->untidy && loop_now_ms(timer->loop) - timer->tried_ms >= TIDY_DELAY_MS &&
+               store_thread_has_room(timer->thread, JOB_WRITE) &&
+               store_thread_has_room(timer->thread, JOB_TIDY)) {
+        start_tidy(timer);
     }
 }
 
-void save_timer_free(struct save_timer *save_timer, bool save)
+void save_timer_free(struct save_timer *timer, bool save)
 {
-    if (save_timer->status.loaded && save)
-        write_and_wait(save_timer, 2 * SECOND_MS);
-    store_thread_free(save_timer->store_thread);
-    free(save_timer);
+    if (timer->status.loaded && save)
+        write_and_wait(timer, 2 * SECOND_MS);
+    store_thread_free(timer->thread);
+    free(timer);
 }

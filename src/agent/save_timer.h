@@ -27,22 +27,22 @@ int save_timer_new(const struct loop *loop, struct monitor *monitor,
                    struct error *err);
 
 /* Closes the history, with or without a last save. */
-void save_timer_free(struct save_timer *save_timer, bool save);
+void save_timer_free(struct save_timer *timer, bool save);
 
-struct history_status save_timer_status(const struct save_timer *save_timer);
+struct history_status save_timer_status(const struct save_timer *timer);
 
 /* Whether every settled event has been written. */
-bool save_timer_is_safe(const struct save_timer *save_timer);
+bool save_timer_is_safe(const struct save_timer *timer);
 
 /* Whether every event would also survive a power cut. If not, it starts a sync; ask again later. */
-bool save_timer_sync(struct save_timer *save_timer);
+bool save_timer_sync(struct save_timer *timer);
 
 /* Call it after each monitor_settle(). With `has_events` it waits for the write, so that nothing is
  * reported before it is saved. It waits only a moment, and not at all for a disk that is behind. */
-void save_timer_save(struct save_timer *save_timer, bool has_events);
+void save_timer_save(struct save_timer *timer, bool has_events);
 
 /* Call it at each tick. */
-void save_timer_tick(struct save_timer *save_timer);
+void save_timer_tick(struct save_timer *timer);
 
 /* Starts a JOB_QUERY and takes over what it holds; or returns false if one is running. */
-bool save_timer_start_query(struct save_timer *save_timer, struct job query);
+bool save_timer_start_query(struct save_timer *timer, struct job query);

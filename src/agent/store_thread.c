@@ -33,7 +33,7 @@ struct store_thread {
     sem_t given;
     struct event *done_event;
     int done_fd;
-    pthread_t thread;
+    pthread_t id;
 };
 
 void job_run(struct job *job, struct store *store)
@@ -51,17 +51,17 @@ void job_run(struct job *job, struct store *store)
 
 static void *work(void *argument)
 {
-    struct store_thread *store_thread = argument;
+    struct store_thread *thread = argument;
     for (;;) {
-        TEMP_FAILURE_RETRY(sem_wait(&store_thread->given));
-        struct slot *slot = store_thread->slots;
-        while (slot < store_thread->slots + JOB_KINDS && slot->state != SLOT_GIVEN)
+        TEMP_FAILURE_RETRY(sem_wait(&thread->given));
+        struct slot *slot = thread->slots;
+        while (slot < thread->slots + JOB_KINDS && slot->state != SLOT_GIVEN)
             slot++;
-        if (slot == store_thread->slots + JOB_KINDS)
+        if (slot == thread->slots + JOB_KINDS)
             return NULL; /* woken with nothing to do, which means stop */
-        job_run(&slot->job, store_thread->store);
+        job_run(&slot->job, thread->store);
         slot->state = SLOT_DONE;
-        eventfd_write(store_thread->done_fd, 1);
+        eventfd_write(thread->done_fd, 1);
     }
 }
 
@@ -75,15 +75,15 @@ static void job_clear(struct job *job)
 
 static void collect(int fd, short what UNUSED, void *argument)
 {
-    struct store_thread *store_thread = argument;
+    struct store_thread *thread = argument;
     eventfd_read(fd, &(eventfd_t){0});
 
-    for (struct slot *slot = store_thread->slots; slot < store_thread->slots + JOB_KINDS; slot++) {
+    for (struct slot *slot = thread->slots; slot < thread->slots + JOB_KINDS; slot++) {
         if (slot->state != SLOT_DONE)
             continue;
         struct job job = slot->job;
         slot->state = SLOT_FREE;
-        store_thread->done(store_thread->context, &job);
+        thread->done(thread->context, &job);
         job_clear(&job);
     }
 }
@@ -91,71 +91,70 @@ static void collect(int fd, short what UNUSED, void *argument)
 struct store_thread *store_thread_new(const struct loop *loop, struct store *store,
                                       void (*done)(void *context, struct job *job), void *context)
 {
-    struct store_thread *store_thread = xcalloc(1, sizeof *store_thread);
-    store_thread->loop = loop;
-    store_thread->store = store;
-    store_thread->done = done;
-    store_thread->context = context;
-    sem_init(&store_thread->given, 0, 0);
-    store_thread->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    store_thread->done_event = xcheck(
-        event_new(loop->base, store_thread->done_fd, EV_READ | EV_PERSIST, collect, store_thread));
+    struct store_thread *thread = xcalloc(1, sizeof *thread);
+    thread->loop = loop;
+    thread->store = store;
+    thread->done = done;
+    thread->context = context;
+    sem_init(&thread->given, 0, 0);
+    thread->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    thread->done_event =
+        xcheck(event_new(loop->base, thread->done_fd, EV_READ | EV_PERSIST, collect, thread));
 
-    if (event_add(store_thread->done_event, NULL) < 0)
+    if (event_add(thread->done_event, NULL) < 0)
         abort(); /* as when out of memory */
-    store_thread->thread = thread_start(work, store_thread);
-    return store_thread;
+    thread->id = thread_start(work, thread);
+    return thread;
 }
 
-void store_thread_free(struct store_thread *store_thread)
+void store_thread_free(struct store_thread *thread)
 {
-    if (!store_thread)
+    if (!thread)
         return;
-    sem_post(&store_thread->given);
-    thread_join_or_exit(store_thread->thread, EXIT_FAILURE);
+    sem_post(&thread->given);
+    thread_join_or_exit(thread->id, EXIT_FAILURE);
 
-    for (struct slot *slot = store_thread->slots; slot < store_thread->slots + JOB_KINDS; slot++)
+    for (struct slot *slot = thread->slots; slot < thread->slots + JOB_KINDS; slot++)
         if (slot->state != SLOT_FREE)
             job_clear(&slot->job);
-    event_free(store_thread->done_event);
-    close(store_thread->done_fd);
-    store_close(&store_thread->store);
-    free(store_thread);
+    event_free(thread->done_event);
+    close(thread->done_fd);
+    store_close(&thread->store);
+    free(thread);
 }
 
-bool store_thread_has_room(const struct store_thread *store_thread, enum job_kind kind)
+bool store_thread_has_room(const struct store_thread *thread, enum job_kind kind)
 {
-    return store_thread->slots[kind].state == SLOT_FREE;
+    return thread->slots[kind].state == SLOT_FREE;
 }
 
-void store_thread_give(struct store_thread *store_thread, struct job job)
+void store_thread_give(struct store_thread *thread, struct job job)
 {
-    struct slot *slot = &store_thread->slots[job.kind];
+    struct slot *slot = &thread->slots[job.kind];
     slot->job = job;
-    slot->given_ms = loop_now_ms(store_thread->loop);
+    slot->given_ms = loop_now_ms(thread->loop);
     slot->state = SLOT_GIVEN;
-    sem_post(&store_thread->given);
+    sem_post(&thread->given);
 }
 
-bool store_thread_await_room(struct store_thread *store_thread, int64_t *patience_ms)
+bool store_thread_await_room(struct store_thread *thread, int64_t *patience_ms)
 {
     int64_t deadline_ms = clock_uptime_ms() + *patience_ms;
-    while (!store_thread_has_room(store_thread, JOB_WRITE)) {
+    while (!store_thread_has_room(thread, JOB_WRITE)) {
         if (*patience_ms <= 0)
             return false;
-        poll(&(struct pollfd){.fd = store_thread->done_fd, .events = POLLIN}, 1, (int)*patience_ms);
-        collect(store_thread->done_fd, 0, store_thread);
+        poll(&(struct pollfd){.fd = thread->done_fd, .events = POLLIN}, 1, (int)*patience_ms);
+        collect(thread->done_fd, 0, thread);
         *patience_ms = deadline_ms - clock_uptime_ms();
     }
     return true;
 }
 
-int64_t store_thread_lag_ms(const struct store_thread *store_thread)
+int64_t store_thread_lag_ms(const struct store_thread *thread)
 {
     int64_t lag_ms = 0;
-    for (const struct slot *slot = store_thread->slots; slot < store_thread->slots + JOB_KINDS;
-         slot++)
+    for (const struct slot *slot = thread->slots; slot < thread->slots + JOB_KINDS; slot++)
         if (slot->state == SLOT_GIVEN)
-            lag_ms = MAX(lag_ms, loop_now_ms(store_thread->loop) - slot->given_ms);
+            lag_ms = MAX(lag_ms, loop_now_ms(thread->loop) - slot->given_ms);
     return lag_ms;
 }

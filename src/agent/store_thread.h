@@ -37,17 +37,17 @@ struct store_thread *store_thread_new(const struct loop *loop, struct store *sto
                                       void (*done)(void *context, struct job *job), void *context);
 
 /* Ends the process if a job is stuck, since its thread cannot be stopped. Accepts NULL. */
-void store_thread_free(struct store_thread *store_thread);
+void store_thread_free(struct store_thread *thread);
 
 /* There is room for one job of each kind. */
-bool store_thread_has_room(const struct store_thread *store_thread, enum job_kind kind);
+bool store_thread_has_room(const struct store_thread *thread, enum job_kind kind);
 
 /* Takes over what the job holds. */
-void store_thread_give(struct store_thread *store_thread, struct job job);
+void store_thread_give(struct store_thread *thread, struct job job);
 
 /* Blocks until there is room for a write, for at most *patience_ms of real time. Subtracts the time
  * that it waited. */
-bool store_thread_await_room(struct store_thread *store_thread, int64_t *patience_ms);
+bool store_thread_await_room(struct store_thread *thread, int64_t *patience_ms);
 
 /* For how long the oldest job has been waiting. */
-int64_t store_thread_lag_ms(const struct store_thread *store_thread);
+int64_t store_thread_lag_ms(const struct store_thread *thread);

@@ -25,15 +25,15 @@ struct drill_agent {
 
 /* Starts the drill in a privileged `request`, which has the keys of drill_plan(), "force" and
  * "user". Answers with an error, or with {"id", "expires"}; then keep the connection open. */
-json_t *drill_agent_begin(struct drill_agent *drill_agent, const struct drainer *drainer,
+json_t *drill_agent_begin(struct drill_agent *agent, const struct drainer *drainer,
                           struct server *server, const struct server_request *from,
                           const json_t *request);
 
 /* The state of the latest drill, and where its effects can be checked. */
-json_t *drill_agent_progress(const struct drill_agent *drill_agent, const struct drainer *drainer);
+json_t *drill_agent_progress(const struct drill_agent *agent, const struct drainer *drainer);
 
 /* Ends the drill if that is due. Call it before each monitor_settle(). */
-void drill_agent_review(struct drill_agent *drill_agent, const struct drainer *drainer);
+void drill_agent_review(struct drill_agent *agent, const struct drainer *drainer);
 
 /* Call it with the result of each monitor_settle(). */
-void drill_agent_read_events(struct drill_agent *drill_agent, const json_t *events);
+void drill_agent_read_events(struct drill_agent *agent, const json_t *events);

@@ -41,12 +41,12 @@ static void run_check(void *argument)
         job_actions_conclude(&check->actions, &check->jobs, &job_list);
 }
 
-static void announce_notes(struct job_agent *job_agent)
+static void announce_notes(struct job_agent *agent)
 {
-    json_t *notes = job_agent->check.actions.notes;
+    json_t *notes = agent->check.actions.notes;
     for (size_t i = 0; i < json_array_size(notes); i++) {
         const json_t *note = json_array_get(notes, i);
-        monitor_announce(job_agent->env.monitor, json_path_text(note, "type"),
+        monitor_announce(agent->env.monitor, json_path_text(note, "type"),
                          (enum status)json_integer_value(json_path_at(note, "level")),
                          json_path_text(note, "message"),
                          json_deep_copy(json_path_at(note, "detail")));
@@ -66,11 +66,11 @@ static void observe_job(struct monitor *monitor, struct observation seen,
 
 /* Of a series of checks with no stalled job, only the first is reported, so that the history does
  * not grow. */
-static void report_jobs(struct job_agent *job_agent)
+static void report_jobs(struct job_agent *agent)
 {
     static const struct job_reading no_job;
-    const struct job_snapshot *jobs = &job_agent->check.jobs;
-    const struct job_reading *example = &no_job, *starved = &job_agent->check.actions.starved;
+    const struct job_snapshot *jobs = &agent->check.jobs;
+    const struct job_reading *example = &no_job, *starved = &agent->check.actions.starved;
     for (const struct job_reading *job = jobs->jobs; job && job < jobs->jobs + jobs->job_count;
          job++)
         if (job->state == JOB_STALLED && job->mount_hangs >= example->mount_hangs)
@@ -78,63 +78,61 @@ static void report_jobs(struct job_agent *job_agent)
 
     struct job_count count = jobs_count(jobs, JOB_STALLED);
     struct jobs_seen seen = {count.known, count.in_state, example->mount_hangs};
-    if (example != &no_job || !job_agent->reported_no_stall)
-        observe_job(job_agent->env.monitor, (struct observation){OBSERVED_JOBS, .jobs = seen},
-                    example);
-    job_agent->reported_no_stall = example == &no_job;
+    if (example != &no_job || !agent->reported_no_stall)
+        observe_job(agent->env.monitor, (struct observation){OBSERVED_JOBS, .jobs = seen}, example);
+    agent->reported_no_stall = example == &no_job;
     if (starved->id[0])
-        observe_job(job_agent->env.monitor, (struct observation){OBSERVED_STARVATION}, starved);
+        observe_job(agent->env.monitor, (struct observation){OBSERVED_STARVATION}, starved);
 }
 
 static void on_check_done(void *context, bool ended UNUSED)
 {
-    struct job_agent *job_agent = context;
-    struct monitor *monitor = job_agent->env.monitor;
-    const struct check *check = &job_agent->check;
+    struct job_agent *agent = context;
+    struct monitor *monitor = agent->env.monitor;
+    const struct check *check = &agent->check;
     const struct job_actions *actions = &check->actions;
     bool failed = check->rc < 0;
 
-    announce_notes(job_agent);
+    announce_notes(agent);
     monitor_cover(monitor, SOURCE_JOBS, failed ? COVERAGE_BLIND : COVERAGE_OK,
                   failed ? check->err.text : "");
     if (!failed)
-        report_jobs(job_agent);
-    job_snapshot_clear(&job_agent->check.jobs);
+        report_jobs(agent);
+    job_snapshot_clear(&agent->check.jobs);
 
-    job_agent->stalled_jobs = failed ? NAN : (double)actions->counts[JOB_STALLED];
-    job_agent->starved_jobs = failed ? NAN : (double)actions->counts[JOB_STARVED];
-    job_agent->wait_seconds = failed ? NAN : (double)actions->longest_wait_ms / SECOND_MS;
-    job_agent->due_ms = loop_now_ms(job_agent->env.loop) + actions->pause_ms;
-    job_agent->env.settle(job_agent->env.context);
+    agent->stalled_jobs = failed ? NAN : (double)actions->counts[JOB_STALLED];
+    agent->starved_jobs = failed ? NAN : (double)actions->counts[JOB_STARVED];
+    agent->wait_seconds = failed ? NAN : (double)actions->longest_wait_ms / SECOND_MS;
+    agent->due_ms = loop_now_ms(agent->env.loop) + actions->pause_ms;
+    agent->env.settle(agent->env.context);
 }
 
-void job_agent_review(struct job_agent *job_agent)
+void job_agent_review(struct job_agent *agent)
 {
-    if (!job_agent || task_is_busy(job_agent->task) ||
-        loop_now_ms(job_agent->env.loop) < job_agent->due_ms)
+    if (!agent || task_is_busy(agent->task) || loop_now_ms(agent->env.loop) < agent->due_ms)
         return;
-    const struct monitor *monitor = job_agent->env.monitor;
-    struct check *check = &job_agent->check;
+    const struct monitor *monitor = agent->env.monitor;
+    struct check *check = &agent->check;
     job_actions_set_settings(&check->actions, &monitor_config(monitor)->settings);
     check->checker.job_reader.settings = &check->actions.settings;
     check->checker.slurm = &check->actions.slurm;
     check->checker.node = slurm_node_name(&check->actions.settings);
     check->checker.may_use_gpus = !lifecycle_lets_go(monitor_state(monitor));
     check->checker.may_probe_mounts = true;
-    task_start(job_agent->task, run_check, check);
+    task_start(agent->task, run_check, check);
 }
 
 /* The first check is at a random time, so that a cluster's agents do not all ask the controller at
  * once. */
-void job_agent_configure(struct job_agent *job_agent)
+void job_agent_configure(struct job_agent *agent)
 {
-    if (!job_agent)
+    if (!agent)
         return;
-    int64_t interval_ms = settings_duration_ms(&monitor_config(job_agent->env.monitor)->settings,
-                                               SETTING_JOBS_INTERVAL);
-    job_agent->due_ms =
-        loop_now_ms(job_agent->env.loop) + (int64_t)(random_number() % (uint64_t)interval_ms);
-    job_agent->reported_no_stall = false;
+    int64_t interval_ms =
+        settings_duration_ms(&monitor_config(agent->env.monitor)->settings, SETTING_JOBS_INTERVAL);
+    agent->due_ms =
+        loop_now_ms(agent->env.loop) + (int64_t)(random_number() % (uint64_t)interval_ms);
+    agent->reported_no_stall = false;
 }
 
 struct job_agent *job_agent_new(struct actor_env env)
@@ -142,37 +140,37 @@ struct job_agent *job_agent_new(struct actor_env env)
     const struct run_config *config = monitor_config(env.monitor);
     if (!run_config_flag(config, SETTING_SLURM_ENABLED))
         return NULL;
-    struct job_agent *job_agent = xcalloc(1, sizeof *job_agent);
-    job_agent->env = env;
-    job_agent->task = task_new(env.loop->base, on_check_done, job_agent);
-    job_agent->stalled_jobs = job_agent->starved_jobs = job_agent->wait_seconds = NAN;
-    job_actions_init(&job_agent->check.actions, &config->settings);
-    job_agent->check.actions.clock = env.loop->clock;
-    return job_agent;
+    struct job_agent *agent = xcalloc(1, sizeof *agent);
+    agent->env = env;
+    agent->task = task_new(env.loop->base, on_check_done, agent);
+    agent->stalled_jobs = agent->starved_jobs = agent->wait_seconds = NAN;
+    job_actions_init(&agent->check.actions, &config->settings);
+    agent->check.actions.clock = env.loop->clock;
+    return agent;
 }
 
-void job_agent_stop(struct job_agent *job_agent)
+void job_agent_stop(struct job_agent *agent)
 {
-    if (!job_agent || task_is_busy(job_agent->task))
+    if (!agent || task_is_busy(agent->task))
         return;
-    job_agent->due_ms = INT64_MAX;
-    job_actions_finish(&job_agent->check.actions);
-    announce_notes(job_agent);
+    agent->due_ms = INT64_MAX;
+    job_actions_finish(&agent->check.actions);
+    announce_notes(agent);
 }
 
-void job_agent_free(struct job_agent *job_agent)
+void job_agent_free(struct job_agent *agent)
 {
-    if (!job_agent)
+    if (!agent)
         return;
-    task_free(job_agent->task);
-    job_snapshot_clear(&job_agent->check.jobs);
-    job_actions_clear(&job_agent->check.actions);
-    free(job_agent);
+    task_free(agent->task);
+    job_snapshot_clear(&agent->check.jobs);
+    job_actions_clear(&agent->check.actions);
+    free(agent);
 }
 
-void job_agent_metrics(const struct job_agent *job_agent, double figures[FIGURE_COUNT])
+void job_agent_metrics(const struct job_agent *agent, double figures[FIGURE_COUNT])
 {
-    figures[FIGURE_JOBS_STALLED] = job_agent ? job_agent->stalled_jobs : NAN;
-    figures[FIGURE_JOBS_STARVED] = job_agent ? job_agent->starved_jobs : NAN;
-    figures[FIGURE_JOB_WAIT] = job_agent ? job_agent->wait_seconds : NAN;
+    figures[FIGURE_JOBS_STALLED] = agent ? agent->stalled_jobs : NAN;
+    figures[FIGURE_JOBS_STARVED] = agent ? agent->starved_jobs : NAN;
+    figures[FIGURE_JOB_WAIT] = agent ? agent->wait_seconds : NAN;
 }

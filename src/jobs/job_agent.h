@@ -10,15 +10,15 @@ struct job_agent;
 
 /* Returns NULL unless slurm.enabled is set. The other functions accept NULL. */
 struct job_agent *job_agent_new(struct actor_env env);
-void job_agent_free(struct job_agent *job_agent);
+void job_agent_free(struct job_agent *agent);
 
 /* Call it when the monitor has new settings or a new state. */
-void job_agent_configure(struct job_agent *job_agent);
+void job_agent_configure(struct job_agent *agent);
 
 /* Starts a check if one is due. Call it at least once a second. */
-void job_agent_review(struct job_agent *job_agent);
+void job_agent_review(struct job_agent *agent);
 
 /* Makes an event for each stall that is still open, so settle the monitor afterwards. */
-void job_agent_stop(struct job_agent *job_agent);
+void job_agent_stop(struct job_agent *agent);
 
-void job_agent_metrics(const struct job_agent *job_agent, double figures[FIGURE_COUNT]);
+void job_agent_metrics(const struct job_agent *agent, double figures[FIGURE_COUNT]);

@@ -34,44 +34,43 @@ static void on_refused(const struct error *err)
     log_message("WARNING", "an Event was not written: %s", err->text);
 }
 
-void action_log_start(struct action_log *action_log, const struct loop *loop,
-                      struct monitor *monitor, const struct node_writer *writer)
+void action_log_start(struct action_log *log, const struct loop *loop, struct monitor *monitor,
+                      const struct node_writer *writer)
 {
     const char *kubeconfig =
         run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBECONFIG);
-    *action_log = (struct action_log){monitor, writer,
-                                      writer ? k8s_events_new(loop, kubeconfig, on_refused) : NULL};
+    *log = (struct action_log){monitor, writer,
+                               writer ? k8s_events_new(loop, kubeconfig, on_refused) : NULL};
 }
 
-void action_log_stop(struct action_log *action_log)
+void action_log_stop(struct action_log *log)
 {
-    k8s_events_free(action_log->k8s_events);
+    k8s_events_free(log->events);
 }
 
-static bool is_dry_run(const struct action_log *action_log)
+static bool is_dry_run(const struct action_log *log)
 {
-    return run_config_flag(monitor_config(action_log->monitor), SETTING_DRY_RUN);
+    return run_config_flag(monitor_config(log->monitor), SETTING_DRY_RUN);
 }
 
 /* NULL if no Event is to be written. */
-static const json_t *node_metadata(const struct action_log *action_log)
+static const json_t *node_metadata(const struct action_log *log)
 {
-    return action_log->writer && !is_dry_run(action_log)
-               ? json_path_at(node_writer_node(action_log->writer), "metadata")
-               : NULL;
+    return log->writer && !is_dry_run(log) ? json_path_at(node_writer_node(log->writer), "metadata")
+                                           : NULL;
 }
 
-static void post_event(struct action_log *action_log, const struct k8s_event *event)
+static void post_event(struct action_log *log, const struct k8s_event *event)
 {
-    const char *host = json_path_text(node_metadata(action_log), "name");
-    int64_t now_ms = monitor_clock(action_log->monitor)->wall_ms();
-    k8s_events_add(action_log->k8s_events, k8s_event_json(event, host, now_ms));
+    const char *host = json_path_text(node_metadata(log), "name");
+    int64_t now_ms = monitor_clock(log->monitor)->wall_ms();
+    k8s_events_add(log->events, k8s_event_json(event, host, now_ms));
 }
 
-void action_log_notify(struct action_log *action_log, bool warning, const char *reason,
+void action_log_notify(struct action_log *log, bool warning, const char *reason,
                        const char *message)
 {
-    const json_t *node = node_metadata(action_log);
+    const json_t *node = node_metadata(log);
     struct k8s_event event = {.api_version = "v1",
                               .kind = "Node",
                               .name = json_path_text(node, "name"),
@@ -81,13 +80,13 @@ void action_log_notify(struct action_log *action_log, bool warning, const char *
                               .warning = warning,
                               .identity = random_number()};
     if (node)
-        post_event(action_log, &event);
+        post_event(log, &event);
 }
 
-bool action_log_warn_pod(struct action_log *action_log, const char *pod,
-                         const struct finding *finding, int64_t began)
+bool action_log_warn_pod(struct action_log *log, const char *pod, const struct finding *finding,
+                         int64_t began)
 {
-    const json_t *node = node_metadata(action_log);
+    const json_t *node = node_metadata(log);
     AUTO_FREE char *space = xstrdup(pod);
     char *name = strchr(space, '/');
     *name++ = '\0';
@@ -106,41 +105,39 @@ bool action_log_warn_pod(struct action_log *action_log, const char *pod,
                               .warning = true,
                               .identity = span_hash(span_of(identity))};
     if (node)
-        post_event(action_log, &event);
+        post_event(log, &event);
     return node != NULL;
 }
 
 /* Takes over `detail`. */
-static void record(struct action_log *action_log, const char *type, const char *message,
-                   json_t *detail)
+static void record(struct action_log *log, const char *type, const char *message, json_t *detail)
 {
-    json_object_set_new(detail, "dry_run", json_boolean(is_dry_run(action_log)));
-    monitor_announce(action_log->monitor, type, STATUS_HEALTHY, message, detail);
+    json_object_set_new(detail, "dry_run", json_boolean(is_dry_run(log)));
+    monitor_announce(log->monitor, type, STATUS_HEALTHY, message, detail);
 }
 
-static void add_action(struct action_log *action_log, const struct action actions[2], bool out,
+static void add_action(struct action_log *log, const struct action actions[2], bool out,
                        const char *object, const struct fault_key *cause)
 {
     const struct action *action = &actions[!out];
     AUTO_FREE char *message =
-        xasprintf("%s %s%s%s", is_dry_run(action_log) ? action->would : action->did, object,
+        xasprintf("%s %s%s%s", is_dry_run(log) ? action->would : action->did, object,
                   !cause ? ""
                   : out  ? " for "
                          : " after ",
                   cause ? fault_key_id(cause).text : "");
-    record(action_log, action->type, message, cause ? monitor_name_fault(cause) : json_object());
-    action_log_notify(action_log, out, action->reason, message);
+    record(log, action->type, message, cause ? monitor_name_fault(cause) : json_object());
+    action_log_notify(log, out, action->reason, message);
 }
 
-void action_log_add_device(struct action_log *action_log, const struct gpu_state *gpu,
-                           bool withdrawn, const struct fault_key *cause)
+void action_log_add_device(struct action_log *log, const struct gpu_state *gpu, bool withdrawn,
+                           const struct fault_key *cause)
 {
     AUTO_FREE char *object = xasprintf("GPU %s (%s)", gpu->pci.text, gpu->uuid);
-    add_action(action_log, WITHDRAWALS, withdrawn, object, cause);
+    add_action(log, WITHDRAWALS, withdrawn, object, cause);
 }
 
-static void add_mark_actions(struct action_log *action_log, const json_t *before,
-                             const json_t *after)
+static void add_mark_actions(struct action_log *log, const json_t *before, const json_t *after)
 {
     for (size_t i = 0; i < ARRAY_LEN(node_actions); i++) {
         bool out = node_holdings(after) & node_actions[i].holding;
@@ -148,14 +145,14 @@ static void add_mark_actions(struct action_log *action_log, const json_t *before
         struct fault_key cause = node_cause(out ? after : before);
         bool became_real = out && node_cause(before).drill && !cause.drill;
         if (out != was_out || became_real)
-            add_action(action_log, node_actions[i].actions, out, node_actions[i].object,
+            add_action(log, node_actions[i].actions, out, node_actions[i].object,
                        cause.rule[0] ? &cause : NULL);
     }
 }
 
 /* There is no event for a node that starts healthy, nor for the short wait for the budget. */
-static void add_condition_action(struct action_log *action_log, const char *type,
-                                 const json_t *before, const json_t *after)
+static void add_condition_action(struct action_log *log, const char *type, const json_t *before,
+                                 const json_t *after)
 {
     const json_t *was = node_condition(before, type), *now = node_condition(after, type);
     const char *status = json_path_text(now, "status"), *reason = json_path_text(now, "reason");
@@ -166,23 +163,22 @@ static void add_condition_action(struct action_log *action_log, const char *type
 
     bool ends_drill = fit && condition_is_drill(was);
     struct error message, event;
-    error_write(&message, "%s %s to %s (%s)%s", is_dry_run(action_log) ? "would set" : "set", type,
-                status, reason, ends_drill ? " after a drill" : "");
+    error_write(&message, "%s %s to %s (%s)%s", is_dry_run(log) ? "would set" : "set", type, status,
+                reason, ends_drill ? " after a drill" : "");
     error_write(&event, "The drill is over. %s", json_path_text(now, "message"));
-    record(action_log, "action-condition", error_printable(&message).text,
+    record(log, "action-condition", error_printable(&message).text,
            json_pack("{ss ss ss so*}", "condition", type, "status", status, "reason", reason,
                      "drill", ends_drill || condition_is_drill(now) ? json_true() : NULL));
-    action_log_notify(action_log, !fit, reason,
-                      ends_drill ? event.text : json_path_text(now, "message"));
+    action_log_notify(log, !fit, reason, ends_drill ? event.text : json_path_text(now, "message"));
 }
 
-void action_log_add_write(struct action_log *action_log, enum node_part part, const json_t *before,
+void action_log_add_write(struct action_log *log, enum node_part part, const json_t *before,
                           const json_t *after)
 {
     if (part == NODE_MARKS) {
-        add_mark_actions(action_log, before, after);
+        add_mark_actions(log, before, after);
         return;
     }
-    add_condition_action(action_log, CONDITION_GPU, before, after);
-    add_condition_action(action_log, CONDITION_HOST, before, after);
+    add_condition_action(log, CONDITION_GPU, before, after);
+    add_condition_action(log, CONDITION_HOST, before, after);
 }

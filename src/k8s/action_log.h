@@ -10,25 +10,25 @@
 struct action_log {
     struct monitor *monitor;
     const struct node_writer *writer; /* may be NULL, and then so is `k8s_events` */
-    struct k8s_events *k8s_events;
+    struct k8s_events *events;
 };
 
-void action_log_start(struct action_log *action_log, const struct loop *loop,
-                      struct monitor *monitor, const struct node_writer *writer);
-void action_log_stop(struct action_log *action_log);
+void action_log_start(struct action_log *log, const struct loop *loop, struct monitor *monitor,
+                      const struct node_writer *writer);
+void action_log_stop(struct action_log *log);
 
-void action_log_add_write(struct action_log *action_log, enum node_part part, const json_t *before,
+void action_log_add_write(struct action_log *log, enum node_part part, const json_t *before,
                           const json_t *after);
 
 /* The proxy has withdrawn or restored a GPU. `cause` may be NULL. */
-void action_log_add_device(struct action_log *action_log, const struct gpu_state *gpu,
-                           bool withdrawn, const struct fault_key *cause);
+void action_log_add_device(struct action_log *log, const struct gpu_state *gpu, bool withdrawn,
+                           const struct fault_key *cause);
 
 /* An Event alone, on the Node. */
-void action_log_notify(struct action_log *action_log, bool warning, const char *reason,
+void action_log_notify(struct action_log *log, bool warning, const char *reason,
                        const char *message);
 
 /* An Event on a pod, given as "namespace/name". The server keeps one for each time that the finding
  * began. Returns false if none can be written yet. */
-bool action_log_warn_pod(struct action_log *action_log, const char *pod,
-                         const struct finding *finding, int64_t began);
+bool action_log_warn_pod(struct action_log *log, const char *pod, const struct finding *finding,
+                         int64_t began);

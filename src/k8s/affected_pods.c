@@ -28,32 +28,32 @@ static json_t *holders_of(const struct node_state *state, gpu_set gpus, json_t *
 }
 
 /* Adds to `warned` each pod that has had its Event, now or before. */
-static void warn(struct affected_pods *affected_pods, const struct finding *finding,
+static void warn(struct affected_pods *affected, const struct finding *finding,
                  const struct fault *fault, const json_t *pods, json_t *warned)
 {
     for (size_t i = 0; fault->state == FINDING_ACTIVE && i < json_array_size(pods); i++) {
         const char *pod = json_string_value(json_array_get(pods, i));
         AUTO_FREE char *key = xasprintf("%s %s", pod, finding->subject);
-        if (json_object_get(affected_pods->warned, key) ||
-            action_log_warn_pod(affected_pods->action_log, pod, finding, fault->began_age_ms))
+        if (json_object_get(affected->warned, key) ||
+            action_log_warn_pod(affected->action_log, pod, finding, fault->began_age_ms))
             json_object_set_new(warned, key, json_true());
     }
 }
 
-static void log_error_once(struct affected_pods *affected_pods, const struct error *err)
+static void log_error_once(struct affected_pods *affected, const struct error *err)
 {
-    if (!affected_pods->has_logged_error)
+    if (!affected->has_logged_error)
         log_message("WARNING", "cannot name the pods on a bad GPU: %s", err->text);
-    affected_pods->has_logged_error = true;
+    affected->has_logged_error = true;
 }
 
 /* A GPU's first finding is its most serious, so only that one is used. */
 static void on_pods_listed(void *context, json_t *held, const struct error *err)
 {
-    struct affected_pods *affected_pods = context;
-    struct monitor *monitor = affected_pods->monitor;
+    struct affected_pods *affected = context;
+    struct monitor *monitor = affected->monitor;
     if (!held) {
-        log_error_once(affected_pods, err);
+        log_error_once(affected, err);
         return;
     }
 
@@ -68,51 +68,49 @@ static void on_pods_listed(void *context, json_t *held, const struct error *err)
             json_object_get(by_subject, finding->subject))
             continue;
         json_t *pods = holders_of(monitor_state(monitor), gpus, held);
-        warn(affected_pods, finding, fault, pods, warned);
+        warn(affected, finding, fault, pods, warned);
         json_object_set_new(by_subject, finding->subject, pods);
     }
     monitor_set_pods(monitor, by_subject);
-    json_decref(affected_pods->warned);
-    affected_pods->warned = warned;
-    affected_pods->has_logged_error = false;
+    json_decref(affected->warned);
+    affected->warned = warned;
+    affected->has_logged_error = false;
 }
 
-void affected_pods_start(struct affected_pods *affected_pods, const struct loop *loop,
+void affected_pods_start(struct affected_pods *affected, const struct loop *loop,
                          struct monitor *monitor, struct action_log *action_log)
 {
-    *affected_pods =
-        (struct affected_pods){monitor, action_log, {loop->base, on_pods_listed, affected_pods}};
+    *affected = (struct affected_pods){monitor, action_log, {loop->base, on_pods_listed, affected}};
 }
 
-void affected_pods_stop(struct affected_pods *affected_pods)
+void affected_pods_stop(struct affected_pods *affected)
 {
-    pod_lister_stop(&affected_pods->lister);
-    json_decref(affected_pods->warned);
+    pod_lister_stop(&affected->lister);
+    json_decref(affected->warned);
 }
 
-void affected_pods_review(struct affected_pods *affected_pods)
+void affected_pods_review(struct affected_pods *affected)
 {
-    struct monitor *monitor = affected_pods->monitor;
-    gpu_set was = affected_pods->bad;
-    affected_pods->bad = 0;
+    struct monitor *monitor = affected->monitor;
+    gpu_set was = affected->bad;
+    affected->bad = 0;
     for (size_t i = 0; i < monitor_state(monitor)->fault_count; i++)
         if (fault_status(monitor_state(monitor)->faults[i]) == STATUS_UNHEALTHY &&
             !monitor_state(monitor)->faults[i]->key.drill)
-            affected_pods->bad |=
-                fault_gpus(monitor_state(monitor), monitor_state(monitor)->faults[i]);
+            affected->bad |= fault_gpus(monitor_state(monitor), monitor_state(monitor)->faults[i]);
 
-    if (was && !affected_pods->bad) {
+    if (was && !affected->bad) {
         monitor_set_pods(monitor, NULL);
-        json_decref(STEAL(affected_pods->warned));
+        json_decref(STEAL(affected->warned));
     }
-    if (!affected_pods->bad ||
-        (affected_pods->bad == was && monitor_clock(monitor)->uptime_ms() < affected_pods->ask_ms))
+    if (!affected->bad ||
+        (affected->bad == was && monitor_clock(monitor)->uptime_ms() < affected->ask_ms))
         return;
 
     struct error err;
-    affected_pods->ask_ms = monitor_clock(monitor)->uptime_ms() + ASK_EVERY_MS;
-    if (pod_lister_ask(&affected_pods->lister,
+    affected->ask_ms = monitor_clock(monitor)->uptime_ms() + ASK_EVERY_MS;
+    if (pod_lister_ask(&affected->lister,
                        run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBELET_DIR),
                        &err) < 0)
-        log_error_once(affected_pods, &err);
+        log_error_once(affected, &err);
 }

@@ -15,9 +15,9 @@ struct affected_pods {
     bool has_logged_error;
 };
 
-void affected_pods_start(struct affected_pods *affected_pods, const struct loop *loop,
+void affected_pods_start(struct affected_pods *affected, const struct loop *loop,
                          struct monitor *monitor, struct action_log *action_log);
-void affected_pods_stop(struct affected_pods *affected_pods);
+void affected_pods_stop(struct affected_pods *affected);
 
 /* Asks the kubelet when another GPU has gone bad, and now and then while any is. */
-void affected_pods_review(struct affected_pods *affected_pods);
+void affected_pods_review(struct affected_pods *affected);

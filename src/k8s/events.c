@@ -71,55 +71,55 @@ static void post(struct kube_request *request)
 
 static void send_next(void *argument)
 {
-    struct k8s_events *k8s_events = argument;
-    if (!json_array_size(k8s_events->waiting) || kube_worker_is_busy(k8s_events->worker))
+    struct k8s_events *events = argument;
+    if (!json_array_size(events->waiting) || kube_worker_is_busy(events->worker))
         return;
-    json_t *event = json_incref(json_array_get(k8s_events->waiting, 0));
-    json_array_remove(k8s_events->waiting, 0);
-    kube_worker_send(k8s_events->worker, post, event);
+    json_t *event = json_incref(json_array_get(events->waiting, 0));
+    json_array_remove(events->waiting, 0);
+    kube_worker_send(events->worker, post, event);
 }
 
 static void on_posted(void *context, const struct kube_request *request)
 {
-    struct k8s_events *k8s_events = context;
+    struct k8s_events *events = context;
     const struct kube_reply *reply = &request->reply;
     if (kube_reply_is_passing(reply)) {
-        json_array_insert_new(k8s_events->waiting, 0, json_deep_copy(request->brief));
-        timer_set(k8s_events->retry, kube_back_off_ms(k8s_events->failures++, reply));
+        json_array_insert_new(events->waiting, 0, json_deep_copy(request->brief));
+        timer_set(events->retry, kube_back_off_ms(events->failures++, reply));
         return;
     }
     if (!reply->ok)
-        k8s_events->refused(&reply->err);
-    k8s_events->failures = 0;
-    timer_set(k8s_events->retry, 0);
+        events->refused(&reply->err);
+    events->failures = 0;
+    timer_set(events->retry, 0);
 }
 
 struct k8s_events *k8s_events_new(const struct loop *loop, const char *kubeconfig,
                                   void (*refused)(const struct error *err))
 {
-    struct k8s_events *k8s_events = xcalloc(1, sizeof *k8s_events);
-    *k8s_events = (struct k8s_events){
+    struct k8s_events *events = xcalloc(1, sizeof *events);
+    *events = (struct k8s_events){
         kube_worker_new(loop->base, kubeconfig,
-                        (struct kube_worker_callbacks){on_posted, NULL, k8s_events}),
-        timer_new(loop, send_next, k8s_events), refused, json_array()};
-    return k8s_events;
+                        (struct kube_worker_callbacks){on_posted, NULL, events}),
+        timer_new(loop, send_next, events), refused, json_array()};
+    return events;
 }
 
-void k8s_events_free(struct k8s_events *k8s_events)
+void k8s_events_free(struct k8s_events *events)
 {
-    if (!k8s_events)
+    if (!events)
         return;
-    kube_worker_free(k8s_events->worker);
-    timer_free(k8s_events->retry);
-    json_decref(k8s_events->waiting);
-    free(k8s_events);
+    kube_worker_free(events->worker);
+    timer_free(events->retry);
+    json_decref(events->waiting);
+    free(events);
 }
 
-void k8s_events_add(struct k8s_events *k8s_events, json_t *event)
+void k8s_events_add(struct k8s_events *events, json_t *event)
 {
-    json_array_append_new(k8s_events->waiting, event);
-    while (json_array_size(k8s_events->waiting) > K8S_EVENTS_WAITING_MAX)
-        json_array_remove(k8s_events->waiting, 0);
-    if (!timer_is_set(k8s_events->retry))
-        timer_set(k8s_events->retry, 0);
+    json_array_append_new(events->waiting, event);
+    while (json_array_size(events->waiting) > K8S_EVENTS_WAITING_MAX)
+        json_array_remove(events->waiting, 0);
+    if (!timer_is_set(events->retry))
+        timer_set(events->retry, 0);
 }

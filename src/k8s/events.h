@@ -29,7 +29,7 @@ struct k8s_events;
 /* `refused` is called for each Event that the server rejects for good. */
 struct k8s_events *k8s_events_new(const struct loop *loop, const char *kubeconfig,
                                   void (*refused)(const struct error *err));
-void k8s_events_free(struct k8s_events *k8s_events); /* accepts NULL */
+void k8s_events_free(struct k8s_events *events); /* accepts NULL */
 
 /* Takes over the Event. */
-void k8s_events_add(struct k8s_events *k8s_events, json_t *event);
+void k8s_events_add(struct k8s_events *events, json_t *event);

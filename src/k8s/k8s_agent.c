@@ -38,41 +38,41 @@ static void settle_soon(void *context)
     timer_set(((struct k8s_agent *)context)->settle_timer, 0);
 }
 
-static const json_t *real_node(const struct k8s_agent *k8s_agent)
+static const json_t *real_node(const struct k8s_agent *k8s)
 {
-    return k8s_agent->writer ? node_writer_node(k8s_agent->writer) : NULL;
+    return k8s->writer ? node_writer_node(k8s->writer) : NULL;
 }
 
-static const char *read_error(const struct k8s_agent *k8s_agent)
+static const char *read_error(const struct k8s_agent *k8s)
 {
-    return k8s_agent->writer ? node_writer_read_error(k8s_agent->writer)
-                             : "kubernetes.enabled is off, so the marks cannot be counted";
+    return k8s->writer ? node_writer_read_error(k8s->writer)
+                       : "kubernetes.enabled is off, so the marks cannot be counted";
 }
 
 /* A node that has lost all its GPUs and its history stays in the GPU pool, by its label. */
-static const char *pool_of(const struct k8s_agent *k8s_agent)
+static const char *pool_of(const struct k8s_agent *k8s)
 {
-    const struct monitor *monitor = k8s_agent->env.monitor;
-    bool has_gpus = inventory_size(monitor_state(monitor)) ||
-                    reading_is_raised(monitor_config(monitor)->policy.gpus_expected) ||
-                    json_path_equals(json_path_at(real_node(k8s_agent), "metadata", "labels"),
-                                     LABEL_POOL, POOL_GPU);
+    const struct monitor *monitor = k8s->env.monitor;
+    bool has_gpus =
+        inventory_size(monitor_state(monitor)) ||
+        reading_is_raised(monitor_config(monitor)->policy.gpus_expected) ||
+        json_path_equals(json_path_at(real_node(k8s), "metadata", "labels"), LABEL_POOL, POOL_GPU);
     return has_gpus ? POOL_GPU : POOL_CPU;
 }
 
 static void count_marks(void *context, struct mark_count_query query)
 {
-    struct k8s_agent *k8s_agent = context;
-    mark_count_send(k8s_agent->mark_count, pool_of(k8s_agent), k8s_agent->name, query);
+    struct k8s_agent *k8s = context;
+    mark_count_send(k8s->mark_count, pool_of(k8s), k8s->name, query);
 }
 
 static void on_counted(void *context, const struct kube_request *request)
 {
-    struct k8s_agent *k8s_agent = context;
+    struct k8s_agent *k8s = context;
     struct mark_count mark_count = mark_count_read(request);
-    budget_client_counted(&k8s_agent->client, request->reply.ok ? &mark_count : NULL,
+    budget_client_counted(&k8s->client, request->reply.ok ? &mark_count : NULL,
                           request->reply.err.text);
-    settle_soon(k8s_agent);
+    settle_soon(k8s);
 }
 
 static void on_written(void *context, enum node_part part, const json_t *before,
@@ -86,24 +86,23 @@ static void on_marks_failed(void *context, const char *error)
     budget_client_write_failed(&((struct k8s_agent *)context)->client, error);
 }
 
-bool k8s_agent_awaits_node(const struct k8s_agent *k8s_agent)
+bool k8s_agent_awaits_node(const struct k8s_agent *k8s)
 {
-    return k8s_agent && !real_node(k8s_agent) && !read_error(k8s_agent);
+    return k8s && !real_node(k8s) && !read_error(k8s);
 }
 
-void k8s_agent_read_node(struct k8s_agent *k8s_agent)
+void k8s_agent_read_node(struct k8s_agent *k8s)
 {
-    const json_t *node = k8s_agent ? real_node(k8s_agent) : NULL;
+    const json_t *node = k8s ? real_node(k8s) : NULL;
     if (!node)
         return;
 
-    struct monitor *monitor = k8s_agent->env.monitor;
+    struct monitor *monitor = k8s->env.monitor;
     enum driver_work was = monitor_state(monitor)->watch.driver_work;
     enum driver_work now =
         node_driver_work(node, run_config_text(monitor_config(monitor), SETTING_ROOT));
-    bool is_new = !json_path_equals(json_path_at(node, "metadata"), "uid", k8s_agent->adopted);
-    text_copy(k8s_agent->adopted, sizeof k8s_agent->adopted,
-              span_of(json_path_text(node, "metadata", "uid")));
+    bool is_new = !json_path_equals(json_path_at(node, "metadata"), "uid", k8s->adopted);
+    text_copy(k8s->adopted, sizeof k8s->adopted, span_of(json_path_text(node, "metadata", "uid")));
     if (is_new)
         budget_client_adopt(
             monitor, span_of(json_path_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
@@ -113,22 +112,21 @@ void k8s_agent_read_node(struct k8s_agent *k8s_agent)
      * ready. Either changes what the last snapshot means. A snapshot taken during work on the
      * driver is not valid afterwards. */
     if (was != now && (was || now == DRIVER_CHANGING))
-        k8s_agent->env.ask_prober(k8s_agent->env.context, PROBER_RESTART);
+        k8s->env.ask_prober(k8s->env.context, PROBER_RESTART);
     else if (is_new || was != now)
-        k8s_agent->env.ask_prober(k8s_agent->env.context, PROBER_JUDGE_AGAIN);
+        k8s->env.ask_prober(k8s->env.context, PROBER_JUDGE_AGAIN);
 }
 
-static void cover_api(struct k8s_agent *k8s_agent)
+static void cover_api(struct k8s_agent *k8s)
 {
-    const char *cause = node_writer_error(k8s_agent->writer);
-    AUTO_FREE char *detail =
-        xasprintf("Node %s%s", k8s_agent->name, k8s_agent->dry_run ? ", dry run" : "");
-    if (cause || real_node(k8s_agent))
-        monitor_cover(k8s_agent->env.monitor, SOURCE_KUBERNETES,
-                      cause ? COVERAGE_BLIND : COVERAGE_OK, cause ? cause : detail);
-    if (k8s_agent->unreadable && !read_error(k8s_agent))
-        budget_client_retry(&k8s_agent->client);
-    k8s_agent->unreadable = read_error(k8s_agent) != NULL;
+    const char *cause = node_writer_error(k8s->writer);
+    AUTO_FREE char *detail = xasprintf("Node %s%s", k8s->name, k8s->dry_run ? ", dry run" : "");
+    if (cause || real_node(k8s))
+        monitor_cover(k8s->env.monitor, SOURCE_KUBERNETES, cause ? COVERAGE_BLIND : COVERAGE_OK,
+                      cause ? cause : detail);
+    if (k8s->unreadable && !read_error(k8s))
+        budget_client_retry(&k8s->client);
+    k8s->unreadable = read_error(k8s) != NULL;
 }
 
 /* The pods on the GPUs to be reset, one on each line; or NULL. */
@@ -138,12 +136,12 @@ static char *name_pods(const struct monitor *monitor)
     return json_array_size(pods) ? json_path_join(pods, "\n") : NULL;
 }
 
-static void mark_node(struct k8s_agent *k8s_agent, const struct removal *removal)
+static void mark_node(struct k8s_agent *k8s, const struct removal *removal)
 {
-    const struct monitor *monitor = k8s_agent->env.monitor;
+    const struct monitor *monitor = k8s->env.monitor;
     AUTO(node_marks_clear)
     struct node_marks marks = node_marks_make(monitor_state(monitor), monitor_boot_id(monitor),
-                                              pool_of(k8s_agent), k8s_agent->client.claim.rule);
+                                              pool_of(k8s), k8s->client.claim.rule);
     bool confined = repair_is_confined(monitor_state(monitor), &monitor_config(monitor)->policy);
     bool whole =
         removal->scope.node || (marks.marks && monitor_state(monitor)->repair.phase && !confined);
@@ -152,53 +150,53 @@ static void mark_node(struct k8s_agent *k8s_agent, const struct removal *removal
     marks.cordon = whole && run_config_flag(monitor_config(monitor), SETTING_KUBERNETES_CORDON);
     if (marks.marks && monitor_state(monitor)->repair.phase == PHASE_EVICTING)
         marks.evict = confined ? name_pods(monitor) : xstrdup(EVICT_ALL);
-    marks.plugin = allocatable_plugin_marks(&k8s_agent->allocatable, removal);
+    marks.plugin = allocatable_plugin_marks(&k8s->allocatable, removal);
 
     AUTO(node_report_clear) struct node_report report = {0};
     monitor_node_report(monitor, &report);
     json_auto_t *conditions = conditions_make(monitor_state(monitor), &report);
-    node_writer_converge(k8s_agent->writer, &marks, conditions);
+    node_writer_converge(k8s->writer, &marks, conditions);
 }
 
-void k8s_agent_review(struct k8s_agent *k8s_agent)
+void k8s_agent_review(struct k8s_agent *k8s)
 {
-    if (!k8s_agent)
+    if (!k8s)
         return;
-    k8s_agent_read_node(k8s_agent);
-    const json_t *node = k8s_agent->writer ? node_writer_node_as_marked(k8s_agent->writer) : NULL;
-    if (k8s_agent->writer)
-        cover_api(k8s_agent);
+    k8s_agent_read_node(k8s);
+    const json_t *node = k8s->writer ? node_writer_node_as_marked(k8s->writer) : NULL;
+    if (k8s->writer)
+        cover_api(k8s);
 
-    struct mark_source_state mark_source = {real_node(k8s_agent) != NULL, read_error(k8s_agent),
-                                            node_has_place(node, k8s_agent->client.claim.rule)};
+    struct mark_source_state mark_source = {real_node(k8s) != NULL, read_error(k8s),
+                                            node_has_place(node, k8s->client.claim.rule)};
     struct removal removal = budget_client_review(
-        &k8s_agent->client, allocatable_isolatable(&k8s_agent->allocatable, node), mark_source);
-    if (allocatable_review(&k8s_agent->allocatable, &removal, real_node(k8s_agent)))
-        k8s_agent->env.ask_prober(k8s_agent->env.context, PROBER_READ_NOW);
-    affected_pods_review(&k8s_agent->affected_pods);
-    if (k8s_agent->writer)
-        mark_node(k8s_agent, &removal);
+        &k8s->client, allocatable_isolatable(&k8s->allocatable, node), mark_source);
+    if (allocatable_review(&k8s->allocatable, &removal, real_node(k8s)))
+        k8s->env.ask_prober(k8s->env.context, PROBER_READ_NOW);
+    affected_pods_review(&k8s->affected_pods);
+    if (k8s->writer)
+        mark_node(k8s, &removal);
 
-    int64_t wait_ms = budget_client_due_ms(&k8s_agent->client) - loop_now_ms(k8s_agent->env.loop);
+    int64_t wait_ms = budget_client_due_ms(&k8s->client) - loop_now_ms(k8s->env.loop);
     if (wait_ms > 0 && wait_ms <= SECOND_MS)
-        timer_set(k8s_agent->budget_timer, wait_ms);
-    if (monitor_needs_settling(k8s_agent->env.monitor))
-        settle_soon(k8s_agent);
+        timer_set(k8s->budget_timer, wait_ms);
+    if (monitor_needs_settling(k8s->env.monitor))
+        settle_soon(k8s);
 }
 
-void k8s_agent_configure(struct k8s_agent *k8s_agent, bool new_state)
+void k8s_agent_configure(struct k8s_agent *k8s, bool new_state)
 {
-    if (!k8s_agent)
+    if (!k8s)
         return;
-    bool dry_run = run_config_flag(monitor_config(k8s_agent->env.monitor), SETTING_DRY_RUN);
-    if (new_state || dry_run != k8s_agent->dry_run) {
-        k8s_agent->adopted[0] = '\0';
-        k8s_agent->dry_run = dry_run;
-        allocatable_configure(&k8s_agent->allocatable, new_state);
-        if (k8s_agent->writer)
-            node_writer_set_dry_run(k8s_agent->writer, dry_run);
+    bool dry_run = run_config_flag(monitor_config(k8s->env.monitor), SETTING_DRY_RUN);
+    if (new_state || dry_run != k8s->dry_run) {
+        k8s->adopted[0] = '\0';
+        k8s->dry_run = dry_run;
+        allocatable_configure(&k8s->allocatable, new_state);
+        if (k8s->writer)
+            node_writer_set_dry_run(k8s->writer, dry_run);
     }
-    budget_client_retry(&k8s_agent->client);
+    budget_client_retry(&k8s->client);
 }
 
 struct k8s_agent *k8s_agent_new(struct actor_env env)
@@ -211,58 +209,57 @@ struct k8s_agent *k8s_agent_new(struct actor_env env)
     if (!enabled && !run_config_flag(config, SETTING_KUBERNETES_PROXY))
         return NULL;
 
-    struct k8s_agent *k8s_agent = xcalloc(1, sizeof *k8s_agent);
-    *k8s_agent = (struct k8s_agent){
+    struct k8s_agent *k8s = xcalloc(1, sizeof *k8s);
+    *k8s = (struct k8s_agent){
         .env = env,
         .settle_timer = timer_new(loop, env.settle, env.context),
         .budget_timer = timer_new(loop, env.settle, env.context),
     };
-    kube_name_node(k8s_agent->name, sizeof k8s_agent->name, config->node);
+    kube_name_node(k8s->name, sizeof k8s->name, config->node);
 
     if (enabled) {
-        k8s_agent->writer = node_writer_new(
-            loop, kubeconfig, k8s_agent->name,
-            (struct node_writer_callbacks){settle_soon, on_written, on_marks_failed, k8s_agent});
-        k8s_agent->mark_count = kube_worker_new(
-            loop->base, kubeconfig, (struct kube_worker_callbacks){on_counted, NULL, k8s_agent});
+        k8s->writer = node_writer_new(
+            loop, kubeconfig, k8s->name,
+            (struct node_writer_callbacks){settle_soon, on_written, on_marks_failed, k8s});
+        k8s->mark_count = kube_worker_new(loop->base, kubeconfig,
+                                          (struct kube_worker_callbacks){on_counted, NULL, k8s});
     }
-    k8s_agent->client = (struct budget_client){monitor, count_marks, k8s_agent};
-    action_log_start(&k8s_agent->action_log, loop, monitor, k8s_agent->writer);
-    allocatable_start(&k8s_agent->allocatable, loop, monitor, &k8s_agent->action_log, settle_soon,
-                      k8s_agent);
-    affected_pods_start(&k8s_agent->affected_pods, loop, monitor, &k8s_agent->action_log);
-    return k8s_agent;
+    k8s->client = (struct budget_client){monitor, count_marks, k8s};
+    action_log_start(&k8s->action_log, loop, monitor, k8s->writer);
+    allocatable_start(&k8s->allocatable, loop, monitor, &k8s->action_log, settle_soon, k8s);
+    affected_pods_start(&k8s->affected_pods, loop, monitor, &k8s->action_log);
+    return k8s;
 }
 
-void k8s_agent_free(struct k8s_agent *k8s_agent)
+void k8s_agent_free(struct k8s_agent *k8s)
 {
-    if (!k8s_agent)
+    if (!k8s)
         return;
-    allocatable_stop(&k8s_agent->allocatable);
-    affected_pods_stop(&k8s_agent->affected_pods);
-    action_log_stop(&k8s_agent->action_log);
-    kube_worker_free(k8s_agent->mark_count);
-    node_writer_free(k8s_agent->writer);
-    timer_free(k8s_agent->settle_timer);
-    timer_free(k8s_agent->budget_timer);
-    free(k8s_agent);
+    allocatable_stop(&k8s->allocatable);
+    affected_pods_stop(&k8s->affected_pods);
+    action_log_stop(&k8s->action_log);
+    kube_worker_free(k8s->mark_count);
+    node_writer_free(k8s->writer);
+    timer_free(k8s->settle_timer);
+    timer_free(k8s->budget_timer);
+    free(k8s);
 }
 
-void k8s_agent_metrics(const struct k8s_agent *k8s_agent, double figures[FIGURE_COUNT])
+void k8s_agent_metrics(const struct k8s_agent *k8s, double figures[FIGURE_COUNT])
 {
     figures[FIGURE_DRIVER_MAINTENANCE] = figures[FIGURE_TAINTED] = NAN;
     figures[FIGURE_GPUS_WITHDRAWN] = figures[FIGURE_BUDGET_EXCEEDED] = NAN;
-    if (!k8s_agent)
+    if (!k8s)
         return;
 
-    const struct node_state *state = monitor_state(k8s_agent->env.monitor);
-    unsigned holdings = node_holdings(real_node(k8s_agent));
+    const struct node_state *state = monitor_state(k8s->env.monitor);
+    unsigned holdings = node_holdings(real_node(k8s));
     figures[FIGURE_DRIVER_MAINTENANCE] =
         state->watch.driver_work && state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_BLIND;
-    figures[FIGURE_BUDGET_EXCEEDED] = k8s_agent->client.exceeded;
-    figures[FIGURE_GPUS_WITHDRAWN] =
-        holdings & HOLDS_PLUGIN ? (double)inventory_size(state)
-                                : (double)allocatable_count_withdrawn(&k8s_agent->allocatable);
-    if (real_node(k8s_agent))
+    figures[FIGURE_BUDGET_EXCEEDED] = k8s->client.exceeded;
+    figures[FIGURE_GPUS_WITHDRAWN] = holdings & HOLDS_PLUGIN
+                                         ? (double)inventory_size(state)
+                                         : (double)allocatable_count_withdrawn(&k8s->allocatable);
+    if (real_node(k8s))
         figures[FIGURE_TAINTED] = (holdings & HOLDS_TAINT) != 0;
 }

@@ -94,9 +94,9 @@ static void list_and_watch(struct kube_request *request)
 
 static void begin(void *argument)
 {
-    struct node_watch *node_watch = argument;
-    node_watch->sent_ms = loop_now_ms(node_watch->loop);
-    kube_worker_send(node_watch->worker, list_and_watch, json_string(node_watch->name));
+    struct node_watch *watch = argument;
+    watch->sent_ms = loop_now_ms(watch->loop);
+    kube_worker_send(watch->worker, list_and_watch, json_string(watch->name));
 }
 
 static bool is_older(const json_t *node, const json_t *than)
@@ -105,86 +105,84 @@ static bool is_older(const json_t *node, const json_t *than)
                       json_path_text(than, "metadata", "resourceVersion")) < 0;
 }
 
-static void replace_node(struct node_watch *node_watch, json_t *node)
+static void replace_node(struct node_watch *watch, json_t *node)
 {
-    json_decref(node_watch->node);
-    node_watch->node = json_is_object(node) ? json_incref(node) : NULL;
+    json_decref(watch->node);
+    watch->node = json_is_object(node) ? json_incref(node) : NULL;
 }
 
 /* The answer to a write can arrive before the watch shows it. At other times trust the watch, even
  * if versions have gone backwards after a restore of etcd. */
 static void on_node(void *context, json_t *node)
 {
-    struct node_watch *node_watch = context;
-    if (json_is_null(node) || !is_older(node, node_watch->node) ||
-        loop_now_ms(node_watch->loop) - node_watch->taken_ms > OVERTAKEN_MS)
-        replace_node(node_watch, node);
+    struct node_watch *watch = context;
+    if (json_is_null(node) || !is_older(node, watch->node) ||
+        loop_now_ms(watch->loop) - watch->taken_ms > OVERTAKEN_MS)
+        replace_node(watch, node);
 
-    node_watch->listed = true;
-    node_watch->changed(node_watch->context);
+    watch->listed = true;
+    watch->changed(watch->context);
 }
 
 static void on_done(void *context, const struct kube_request *request)
 {
-    struct node_watch *node_watch = context;
+    struct node_watch *watch = context;
     const struct kube_reply *reply = &request->reply;
-    if (loop_now_ms(node_watch->loop) - node_watch->sent_ms >= WORKED_MS)
-        node_watch->failures = 0;
+    if (loop_now_ms(watch->loop) - watch->sent_ms >= WORKED_MS)
+        watch->failures = 0;
     /* One broken watch is not reported. The list that follows shows whether the server works. */
-    bool has_failed = !reply->ok && (node_watch->failures || !node_watch->listed);
-    node_watch->failure = has_failed ? reply->err : (struct error){""};
-    node_watch->listed = false;
-    timer_set(node_watch->retry, kube_back_off_ms(node_watch->failures++, reply));
-    node_watch->changed(node_watch->context);
+    bool has_failed = !reply->ok && (watch->failures || !watch->listed);
+    watch->failure = has_failed ? reply->err : (struct error){""};
+    watch->listed = false;
+    timer_set(watch->retry, kube_back_off_ms(watch->failures++, reply));
+    watch->changed(watch->context);
 }
 
 struct node_watch *node_watch_new(const struct loop *loop, const char *kubeconfig, const char *name,
                                   void (*changed)(void *context), void *context)
 {
-    struct node_watch *node_watch = xcalloc(1, sizeof *node_watch);
-    *node_watch = (struct node_watch){
+    struct node_watch *watch = xcalloc(1, sizeof *watch);
+    *watch = (struct node_watch){
         loop,
         kube_worker_new(loop->base, kubeconfig,
-                        (struct kube_worker_callbacks){on_done, on_node, node_watch}),
-        timer_new(loop, begin, node_watch),
+                        (struct kube_worker_callbacks){on_done, on_node, watch}),
+        timer_new(loop, begin, watch),
         changed,
         context,
         xstrdup(name)};
-    error_write(&node_watch->absence, "there is no Node named %s; set node or NODE_NAME", name);
+    error_write(&watch->absence, "there is no Node named %s; set node or NODE_NAME", name);
     if (kube_is_name(name))
-        begin(node_watch);
+        begin(watch);
     else
-        error_write(&node_watch->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME",
-                    name);
-    return node_watch;
+        error_write(&watch->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME", name);
+    return watch;
 }
 
-void node_watch_free(struct node_watch *node_watch)
+void node_watch_free(struct node_watch *watch)
 {
-    kube_worker_free(node_watch->worker);
-    timer_free(node_watch->retry);
-    json_decref(node_watch->node);
-    free(node_watch->name);
-    free(node_watch);
+    kube_worker_free(watch->worker);
+    timer_free(watch->retry);
+    json_decref(watch->node);
+    free(watch->name);
+    free(watch);
 }
 
-json_t *node_watch_node(const struct node_watch *node_watch)
+json_t *node_watch_node(const struct node_watch *watch)
 {
-    return node_watch->node;
+    return watch->node;
 }
 
-void node_watch_take(struct node_watch *node_watch, json_t *node)
+void node_watch_take(struct node_watch *watch, json_t *node)
 {
-    node_watch->taken_ms = loop_now_ms(node_watch->loop);
-    if (node_watch->node && !is_older(node, node_watch->node))
-        replace_node(node_watch, node);
+    watch->taken_ms = loop_now_ms(watch->loop);
+    if (watch->node && !is_older(node, watch->node))
+        replace_node(watch, node);
 }
 
-const char *node_watch_error(const struct node_watch *node_watch)
+const char *node_watch_error(const struct node_watch *watch)
 {
-    bool watching =
-        node_watch->listed && loop_now_ms(node_watch->loop) - node_watch->sent_ms >= PROVEN_MS;
-    if (node_watch->failure.text[0] && !watching)
-        return node_watch->failure.text;
-    return node_watch->listed && !node_watch->node ? node_watch->absence.text : NULL;
+    bool watching = watch->listed && loop_now_ms(watch->loop) - watch->sent_ms >= PROVEN_MS;
+    if (watch->failure.text[0] && !watching)
+        return watch->failure.text;
+    return watch->listed && !watch->node ? watch->absence.text : NULL;
 }

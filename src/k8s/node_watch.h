@@ -10,13 +10,13 @@ struct node_watch;
 /* `changed` is called when the node or the error has changed. */
 struct node_watch *node_watch_new(const struct loop *loop, const char *kubeconfig, const char *name,
                                   void (*changed)(void *context), void *context);
-void node_watch_free(struct node_watch *node_watch);
+void node_watch_free(struct node_watch *watch);
 
 /* Lends the node as it was last seen, or returns NULL. */
-json_t *node_watch_node(const struct node_watch *node_watch);
+json_t *node_watch_node(const struct node_watch *watch);
 
 /* Takes a version that came by another request. */
-void node_watch_take(struct node_watch *node_watch, json_t *node);
+void node_watch_take(struct node_watch *watch, json_t *node);
 
 /* Why the node may be out of date, or NULL. */
-const char *node_watch_error(const struct node_watch *node_watch);
+const char *node_watch_error(const struct node_watch *watch);

@@ -15,55 +15,52 @@ enum {
 
 /* A reboot leaves no result, and does not wait for a command that has outlived being killed: it is
  * the cure for that. */
-static bool uses_exit_file(const struct repair_step *repair_step)
+static bool uses_exit_file(const struct repair_step *run)
 {
-    return repair_step->has_disk && repair_step->step != PHASE_REBOOTING;
+    return run->has_disk && run->step != PHASE_REBOOTING;
 }
 
 /* A scheduler knows of all that a reboot would end, unless there is another that we were not told
  * of. A reset or a proof also needs the GPUs to itself. */
-static int list_work(struct repair_step *repair_step)
+static int list_work(struct repair_step *run)
 {
-    struct repair_scheduler *scheduler = &repair_step->scheduler;
-    if (repair_step->confined && scheduler->kube && !repair_step->pods)
-        return error_set(&repair_step->err, -EAGAIN, "the kubelet has not said who holds the GPU");
-    int rc = repair_scheduler_list_work(scheduler, repair_step->confined ? repair_step->pods : NULL,
-                                        repair_step->work, &repair_step->err);
-    if (rc < 0 || json_object_size(repair_step->work))
+    struct repair_scheduler *scheduler = &run->scheduler;
+    if (run->confined && scheduler->kube && !run->pods)
+        return error_set(&run->err, -EAGAIN, "the kubelet has not said who holds the GPU");
+    int rc = repair_scheduler_list_work(scheduler, run->confined ? run->pods : NULL, run->work,
+                                        &run->err);
+    if (rc < 0 || json_object_size(run->work))
         return rc;
 
-    if (repair_step->exit_file.is_running)
-        json_object_set_new(repair_step->work, "an earlier repair command", json_true());
+    if (run->exit_file.is_running)
+        json_object_set_new(run->work, "an earlier repair command", json_true());
 
     struct gpu_opener_search search = {
-        .root = settings_text(&repair_step->settings, SETTING_ROOT),
-        .counts_gpus =
-            repair_step->step != PHASE_REBOOTING || !repair_scheduler_has_scheduler(scheduler),
-        .gpus = repair_step->confined ? repair_step->gpus : NULL,
+        .root = settings_text(&run->settings, SETTING_ROOT),
+        .counts_gpus = run->step != PHASE_REBOOTING || !repair_scheduler_has_scheduler(scheduler),
+        .gpus = run->confined ? run->gpus : NULL,
         .daemons = {scheduler->on_slurm ? "" : "slurmd", scheduler->kube ? "" : "kubelet"},
-        .driver_is_stuck = repair_step->driver_is_stuck,
-        .guard = &repair_step->guard,
+        .driver_is_stuck = run->driver_is_stuck,
+        .guard = &run->guard,
     };
-    rc = gpu_openers_find(&search, repair_step->work, &repair_step->err);
-    repair_step->driver_is_stuck = search.driver_is_stuck;
+    rc = gpu_openers_find(&search, run->work, &run->err);
+    run->driver_is_stuck = search.driver_is_stuck;
     return rc;
 }
 
 /* Our own claim must be seen to stand before the others are counted. */
-static int look(struct repair_step *repair_step)
+static int look(struct repair_step *run)
 {
-    struct repair_scheduler *scheduler = &repair_step->scheduler;
-    int rc = repair_scheduler_check_mark(scheduler, repair_step->phase, repair_step->confined,
-                                         &repair_step->err);
-    if (rc == 0 && repair_step->may_evict)
-        rc = repair_scheduler_evict_jobs(scheduler, &repair_step->err);
+    struct repair_scheduler *scheduler = &run->scheduler;
+    int rc = repair_scheduler_check_mark(scheduler, run->phase, run->confined, &run->err);
+    if (rc == 0 && run->may_evict)
+        rc = repair_scheduler_evict_jobs(scheduler, &run->err);
     if (rc == 0)
-        rc = list_work(repair_step);
-    bool wants_slot = repair_step->phase <= PHASE_CLAIMING && phase_is_attempt(repair_step->step) &&
-                      (repair_step->is_overdue || !json_object_size(repair_step->work));
-    return rc == 0 && wants_slot
-               ? repair_scheduler_count_slots(scheduler, &repair_step->slots, &repair_step->err)
-               : rc;
+        rc = list_work(run);
+    bool wants_slot = run->phase <= PHASE_CLAIMING && phase_is_attempt(run->step) &&
+                      (run->is_overdue || !json_object_size(run->work));
+    return rc == 0 && wants_slot ? repair_scheduler_count_slots(scheduler, &run->slots, &run->err)
+                                 : rc;
 }
 
 /* The command must run on if the agent exits. So timeout(1) also keeps its deadline, and a second
@@ -103,63 +100,61 @@ static int run_for_exit_code(const struct program *program, struct error *err)
     return code;
 }
 
-static int run_command(struct repair_step *repair_step, enum setting_id command)
+static int run_command(struct repair_step *run, enum setting_id command)
 {
-    const struct settings *settings = &repair_step->settings;
-    AUTO_FREE char *gpus = json_path_join(repair_step->gpus, ",");
+    const struct settings *settings = &run->settings;
+    AUTO_FREE char *gpus = json_path_join(run->gpus, ",");
     json_auto_t *environment =
         json_pack("[sss+s+]", SHELL_PATH, "LC_ALL=C",
                   "SICKBAY_NODE=", settings_text(settings, SETTING_NODE), "SICKBAY_GPUS=", gpus);
     AUTO_CLOSE int exit_file =
-        uses_exit_file(repair_step)
-            ? exit_file_open(settings_text(settings, SETTING_STATE_DIR), repair_step->stamp)
-            : -1;
+        uses_exit_file(run) ? exit_file_open(settings_text(settings, SETTING_STATE_DIR), run->stamp)
+                            : -1;
     int64_t timeout_ms = settings_duration_ms(settings, SETTING_REPAIR_TIMEOUT);
     json_auto_t *words = wrap_command(settings_text(settings, command), timeout_ms, exit_file > 0);
     struct program program = {words, environment, timeout_ms, .keep = PROGRAM_KEEP_END,
                               .passed_fd = exit_file};
-    return run_for_exit_code(&program, &repair_step->err);
+    return run_for_exit_code(&program, &run->err);
 }
 
-static int take_step(struct repair_step *repair_step)
+static int take_step(struct repair_step *run)
 {
-    if (repair_step->phase == PHASE_RESETTING)
-        return run_command(repair_step, SETTING_REPAIR_RESET_COMMAND);
-    if (repair_step->phase == PHASE_PROVING)
-        return run_command(repair_step, SETTING_REPAIR_PROOF_COMMAND);
-    if (repair_step->scheduler.on_slurm)
-        return repair_scheduler_reboot(&repair_step->scheduler, &repair_step->err) < 0;
-    return run_command(repair_step, SETTING_REPAIR_REBOOT_COMMAND);
+    if (run->phase == PHASE_RESETTING)
+        return run_command(run, SETTING_REPAIR_RESET_COMMAND);
+    if (run->phase == PHASE_PROVING)
+        return run_command(run, SETTING_REPAIR_PROOF_COMMAND);
+    if (run->scheduler.on_slurm)
+        return repair_scheduler_reboot(&run->scheduler, &run->err) < 0;
+    return run_command(run, SETTING_REPAIR_REBOOT_COMMAND);
 }
 
 void repair_step_run(void *argument)
 {
-    struct repair_step *repair_step = argument;
-    if (uses_exit_file(repair_step))
-        repair_step->exit_file = exit_file_read(
-            settings_text(&repair_step->settings, SETTING_STATE_DIR), repair_step->stamp);
-    if (repair_step->inherited)
+    struct repair_step *run = argument;
+    if (uses_exit_file(run))
+        run->exit_file =
+            exit_file_read(settings_text(&run->settings, SETTING_STATE_DIR), run->stamp);
+    if (run->inherited)
         return;
 
-    repair_step->work = json_object();
-    repair_step->rc = look(repair_step);
-    if (repair_step->rc < 0 || !phase_is_step(repair_step->phase))
+    run->work = json_object();
+    run->rc = look(run);
+    if (run->rc < 0 || !phase_is_step(run->phase))
         return;
 
-    repair_step->result = RESULT_NOT_TAKEN;
-    if (json_object_size(repair_step->work) || repair_step->withdrawn)
+    run->result = RESULT_NOT_TAKEN;
+    if (json_object_size(run->work) || run->withdrawn)
         return;
-    repair_step->exit_code = take_step(repair_step);
-    repair_step->result = repair_step->exit_code ? RESULT_FAILED : RESULT_DONE;
+    run->exit_code = take_step(run);
+    run->result = run->exit_code ? RESULT_FAILED : RESULT_DONE;
 }
 
-void repair_step_reset(struct repair_step *repair_step)
+void repair_step_reset(struct repair_step *run)
 {
-    json_decref(repair_step->gpus);
-    json_decref(repair_step->pods);
-    json_decref(repair_step->work);
-    settings_clear(&repair_step->settings);
-    *repair_step = (struct repair_step){.scheduler = repair_step->scheduler,
-                                        .driver_is_stuck = repair_step->driver_is_stuck,
-                                        .guard = repair_step->guard};
+    json_decref(run->gpus);
+    json_decref(run->pods);
+    json_decref(run->work);
+    settings_clear(&run->settings);
+    *run = (struct repair_step){
+        .scheduler = run->scheduler, .driver_is_stuck = run->driver_is_stuck, .guard = run->guard};
 }

@@ -40,4 +40,4 @@ struct repair_step {
 void repair_step_run(void *argument);
 
 /* Frees all but the scheduler, and forgets the outcome. */
-void repair_step_reset(struct repair_step *repair_step);
+void repair_step_reset(struct repair_step *run);

@@ -11,9 +11,9 @@ struct slurm_agent;
 struct slurm_agent *slurm_agent_new(struct actor_env env);
 
 /* The rest accept NULL. */
-void slurm_agent_free(struct slurm_agent *slurm_agent);
-struct drainer *slurm_agent_drainer(struct slurm_agent *slurm_agent);
+void slurm_agent_free(struct slurm_agent *agent);
+struct drainer *slurm_agent_drainer(struct slurm_agent *agent);
 
 /* Starts the drainer's next request. Call it after each monitor_settle(), and at least once a
  * second. */
-void slurm_agent_review(struct slurm_agent *slurm_agent);
+void slurm_agent_review(struct slurm_agent *agent);
