@@ -25,7 +25,7 @@ def database(request, tmp_path):
 
 @pytest.fixture
 def sql(database):
-    """Runs a query, or a script, behind the servers' backs."""
+    """Runs a query, or a script, directly on the database."""
 
     def run(text):
         if not isinstance(database, Path):

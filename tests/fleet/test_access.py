@@ -18,7 +18,7 @@ def basic(password):
     }
 
 
-def test_each_credential_opens_only_its_own_doors(servers, tmp_path):
+def test_each_credential_allows_only_its_own_requests(servers, tmp_path):
     (tmp_path / "reader").write_text("only-reads")
     server = servers().start("--read-token-file", tmp_path / "reader")
     for credential, reads, writes in [
@@ -50,7 +50,7 @@ def test_loopback_needs_no_token_but_serves_no_other_sites_page(servers):
     assert server.post(LINE, token=None).status == 401
 
 
-def test_it_refuses_to_start_unguarded_or_misled(servers, tmp_path):
+def test_it_refuses_to_start_with_unsafe_or_wrong_options(servers, tmp_path):
     server = servers()
     (tmp_path / "empty").write_text("\n")
     token = ("--token-file", server.token_file)

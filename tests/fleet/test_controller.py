@@ -59,7 +59,7 @@ def test_a_powered_down_node_is_gone_whatever_its_agent_knows_of_slurm(start):
     wait_until(lambda: server.statuses() == {"on": "unknown", "unlisted": "unknown"}, timeout=10)
 
 
-def test_beside_a_followed_log_slurm_says_only_who_is_gone(start, tmp_path):
+def test_with_a_followed_log_slurm_is_asked_only_which_nodes_are_gone(start, tmp_path):
     server = start({"off": "IDLE+POWERED_DOWN", "on": "IDLE"}, "--follow", tmp_path / "events")
     server.send(heartbeat("off", interval_ms=1))
     wait_until(lambda: server.statuses() == {})

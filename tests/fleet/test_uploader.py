@@ -136,11 +136,11 @@ def test_a_server_that_hangs_holds_up_no_verdict(agent, servers):
     covers(agent, "ok")
     server.process.send_signal(signal.SIGSTOP)
     start = time.monotonic()
-    time.sleep(0.7)  # for a heartbeat to set out
+    time.sleep(0.7)  # until a heartbeat is being sent
     for code in (79, 48):
         agent.node.write_log(xid(code))
         agent.finds(xid=code)
-    assert time.monotonic() - start < 10  # a sending gives up after 15 s
+    assert time.monotonic() - start < 10  # an upload times out after 15 s
     server.process.send_signal(signal.SIGCONT)
     wait_until(lambda: has_all_events(server, agent), pause=0.05)
 

@@ -25,7 +25,7 @@ def stall(node, minutes_ago, filesystem="/scratch", **where):
     return stalled
 
 
-def test_the_overview_counts_nodes_and_says_who_needs_a_person(server):
+def test_the_overview_counts_nodes_and_says_which_need_a_person(server):
     assert server.get("report")["status"] == "unknown"
     blind = heartbeat("n6", status="unknown")
     blind["detail"]["node"]["coverage"][2].update(state="blind", detail="no driver")
@@ -106,7 +106,7 @@ def test_live_nodes_with_cloned_firmware_are_both_shown(server):
     assert list(server.statuses()) == ["n1", "n2"]
 
 
-def test_a_healthy_clone_neither_ends_nor_takes_its_twins_outage(server):
+def test_a_healthy_clone_neither_ends_nor_takes_the_other_clones_outage(server):
     def beat(name, minutes, *findings):
         return heartbeat(name, findings, machine="same", time=ago(minutes=minutes))
 
@@ -125,7 +125,7 @@ def test_a_healthy_clone_neither_ends_nor_takes_its_twins_outage(server):
 
 
 @pytest.mark.parametrize(("certain", "word"), [(True, "held-back"), (False, "granted")])
-def test_the_budget_takes_back_no_hours_that_were_lost(server, certain, word):
+def test_a_later_budget_decision_does_not_reduce_the_lost_hours(server, certain, word):
     first, later = finding(certain=certain), finding(109, gpu=1, certain=False)
     server.send(
         event("finding-active", time=ago(hours=6), **first),
@@ -206,7 +206,7 @@ def test_a_fault_is_one_outage_until_it_clears(server, kind, clears):
     assert server.get("repairs", since="1h", min=1)["nodes"][0]["outages"] == 1
 
 
-def test_a_fault_is_charged_to_the_gpu_that_was_in_the_slot_at_the_time(server):
+def test_a_fault_counts_for_the_gpu_that_was_in_the_slot_at_the_time(server):
     def beat(hours, serial, *findings):
         told = heartbeat(findings=findings, serials=[serial], time=ago(hours=hours))
         told["detail"]["node"]["gpus"][0]["uuid"] = serial and f"GPU-{serial}"
@@ -286,8 +286,8 @@ def test_the_demo_is_judged_and_keeps_to_its_own_database(servers):
     assert overview["simulated"]
     assert "SIMULATED" in server.output.read_text()
     assert {item["why"] for item in overview["attention"]} == {"remedy", "silent"}
-    lemon = server.get("node", name=server.get("repairs")["gpus"][0]["node"])
-    assert lemon["report"]["findings"][0]["summary"] == "Xid 79: GPU fell off the bus"
+    faulty = server.get("node", name=server.get("repairs")["gpus"][0]["node"])
+    assert faulty["report"]["findings"][0]["summary"] == "Xid 79: GPU fell off the bus"
     assert server.get("stalls")["analysis"]["nodes"][0]["verdict"] == "bad_client"
     server.stop()
     assert "holds demo data" in server.refusal()

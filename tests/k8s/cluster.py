@@ -1,4 +1,4 @@
-"""What a test holds in the lab: the cluster and the vendor's device plugin."""
+"""Drives the lab's cluster and the stand-in device plugin, from inside the lab."""
 
 import base64
 import http.client
@@ -77,7 +77,7 @@ def connect_to_api(timeout=30):
 
 
 def poll(condition):
-    """wait_until() at a pace that leaves the API server some of the processor."""
+    """wait_until(), but slower, so as to leave the API server some processor time."""
     return wait_until(condition, pause=0.05)
 
 

@@ -119,7 +119,7 @@ def prefer(container):
     return required + others[max(len(others) - wanted, 0) :]
 
 
-class Arrivals:
+class NewFiles:
     """Tells which names are created in a directory, or moved into it."""
 
     def __init__(self, folder):
@@ -176,13 +176,13 @@ class Daemon:
 
     def run(self):
         socket = Path(self.kubelet_socket)
-        arrivals = Arrivals(socket.parent)
+        new_files = NewFiles(socket.parent)
         signals = signal_pipe(signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGQUIT)
         xids = sys.stdin.fileno()
         self.restart()
         while True:
             patience = self.retry_at and max(self.retry_at - time.monotonic(), 0)
-            ready, _, _ = select.select([arrivals.fd, signals, xids], [], [], patience)
+            ready, _, _ = select.select([new_files.fd, signals, xids], [], [], patience)
             if not ready:
                 self.retry_at = None
                 self.restart()
@@ -190,8 +190,8 @@ class Daemon:
                 if os.read(signals, 1)[0] != signal.SIGHUP:
                     return
                 self.restart()
-            elif arrivals.fd in ready:
-                for name in arrivals.read():
+            elif new_files.fd in ready:
+                for name in new_files.read():
                     if name == socket.name:
                         self.restart()
             elif lines := os.read(xids, 65536):

@@ -16,7 +16,7 @@ GPU_IS_LOST = 15
 
 
 def our_marks(node):
-    """Everything of ours that a NodeView has."""
+    """Our labels, annotations, conditions and taints on a NodeView."""
     keys = [key for key in (*node.labels, *node.annotations) if key.startswith("sickbay/")]
     conditions = [kind for kind in ("GPUUnhealthy", "HostUnhealthy") if node.condition(kind)]
     return (
@@ -53,7 +53,7 @@ class TaintWatch(threading.Thread):
 
 
 class K8sNode(Agent):
-    """Its Node must be there already."""
+    """An agent on fake hardware. Its Node must exist already."""
 
     def __init__(self, cluster, folder, name, gpus=4):
         (folder / name).mkdir()
@@ -74,7 +74,7 @@ class K8sNode(Agent):
         super().spawn(f"node={self.name}", *ours, *settings, **kwargs)
 
     def start_healthy(self, *settings):
-        """Starts it, and waits until it has written that all is well."""
+        """Starts the agent, and waits until it has set GPUUnhealthy to False."""
         self.start(*settings)
         self.condition_becomes("False")
         return self
@@ -114,7 +114,7 @@ class K8sNode(Agent):
         assert "done" in self.ask({"command": "clear"})
 
     def reasons(self):
-        """Those of our Events on the Node."""
+        """The reasons of our Events on the Node."""
         events = self.cluster.events("Node", self.name)
         return sorted(e["reason"] for e in events if e["source"].get("component") == "sickbay")
 

@@ -1,4 +1,4 @@
-"""Credentials, and an API server that is down, slow or says no."""
+"""Credentials, and an API server that is down, is slow or refuses requests."""
 
 import json
 import shutil
@@ -69,7 +69,7 @@ def test_judging_goes_on_while_a_write_hangs(k8s_node, relay):
     k8s_node.node_shows(lambda node: "code=48" in node.annotations.get("sickbay/marks", ""))
 
 
-def test_a_conflict_loses_nobodys_taint(cluster, k8s_node, relay):
+def test_a_conflict_loses_no_other_writers_taint(cluster, k8s_node, relay):
     k8s_node.connect_to(relay.port)
     k8s_node.start_healthy()
     theirs = []

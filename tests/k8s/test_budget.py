@@ -96,20 +96,22 @@ def test_nodes_that_are_off_do_not_enlarge_the_pool(cluster, k8s_node):
     assert "of a pool of 2" in k8s_node.events("budget-held-back")[0]["message"]
 
 
-def test_whoever_finds_the_count_over_steps_back_without_having_tainted(cluster, k8s_node, relay):
+def test_an_agent_that_counts_too_many_marks_removes_its_own_and_never_taints(
+    cluster, k8s_node, relay
+):
     k8s_node.connect_to(relay.port)
     k8s_node.start_healthy()
-    rivals = []
+    others = []
 
     def race(request):
-        if b"gpu.xid.inferred" in request.body and not rivals:
-            rivals.extend(fill_pool(cluster, 1, place="gpu.xid"))
+        if b"gpu.xid.inferred" in request.body and not others:
+            others.extend(fill_pool(cluster, 1, place="gpu.xid"))
 
     relay.intercept = race
     k8s_node.node.write_log(xid(109))
     k8s_node.condition_becomes("Unknown", "HeldBack")
     k8s_node.node_shows(lambda node: "sickbay/mark" not in node.labels)
-    assert rivals and not [request for request in relay.requests if b'"taints"' in request.body]
+    assert others and not [request for request in relay.requests if b'"taints"' in request.body]
     counted = [request for request in relay.requests if "sickbay/mark" in request.path]
     assert all("PartialObjectMetadataList" in request.accept for request in counted)
     assert not any("resourceVersion" in request.path for request in counted)
@@ -144,7 +146,7 @@ def test_a_reboot_does_not_take_out_a_node_that_was_held_back(cluster, k8s_node)
     assert k8s_node.events("budget-granted") == []
 
 
-def test_a_node_that_is_made_anew_asks_for_its_place_again(cluster, k8s_node):
+def test_a_node_that_is_created_again_asks_for_its_place_again(cluster, k8s_node):
     cluster.kubeconfig(k8s_node.kubeconfig, cluster.token)
     k8s_node.start_healthy().node.write_log(xid(109))
     k8s_node.gets_tainted()
@@ -154,7 +156,7 @@ def test_a_node_that_is_made_anew_asks_for_its_place_again(cluster, k8s_node):
     k8s_node.condition_becomes("Unknown", "HeldBack")
 
 
-def test_a_stake_that_is_refused_backs_off_and_stays_in_view(k8s_node, relay):
+def test_a_pending_mark_that_is_refused_is_retried_more_slowly_and_reported(k8s_node, relay):
     k8s_node.connect_to(relay.port)
     k8s_node.start_healthy()
     denied = (403, {}, {"message": "a webhook says no"})
@@ -168,7 +170,7 @@ def test_a_stake_that_is_refused_backs_off_and_stays_in_view(k8s_node, relay):
     assert told == ["source-blind"]
 
 
-def test_conditions_that_are_refused_do_not_stand_in_the_way(k8s_node, relay):
+def test_conditions_that_are_refused_do_not_block_the_taint(k8s_node, relay):
     k8s_node.connect_to(relay.port)
     relay.intercept = lambda request: (403, {}, {}) if "/status" in request.path else None
     k8s_node.start().node.write_log(xid(109))

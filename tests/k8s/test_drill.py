@@ -83,7 +83,7 @@ def test_a_drill_withdraws_a_gpu_from_a_real_kubelet_and_spares_its_pod(
         assert "kubernetes.scope is gpu" in timeline.details["taint"]
 
 
-def test_a_long_drill_is_no_cause_to_doubt_the_kubelets_count(k8s_node):
+def test_a_long_drill_does_not_raise_kubernetes_overcount(k8s_node):
     timeline = drill(
         k8s_node.start_healthy(), "gpu-lost", "--for=17s"
     )  # kubernetes.overcount takes 15

@@ -1,4 +1,4 @@
-"""The whole of it: the chart's own pod, a real kubelet, scheduler and Prometheus."""
+"""End to end: the chart's own pod, a real kubelet, scheduler and Prometheus."""
 
 import json
 import subprocess
@@ -80,7 +80,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         assert (alert["labels"]["node"], alert["labels"]["uuid"]) == ("real1", uuid)
         assert (cluster.pod("train").phase, cluster.pod("train").node) == ("Pending", None)
 
-        # It returns, and serves its probation.
+        # The GPU works again, and its probation begins.
         del machine.gpus[GPU]["live"]
         machine.apply()
         fake_plugin.restore_gpu()

@@ -16,7 +16,7 @@ DAEMON_SETS = "/apis/apps/v1/namespaces/default/daemonsets"
 
 
 class Account:
-    """The server's, from a chart whose pod is placed nowhere."""
+    """The server's credentials, from a chart whose pod fits no node."""
 
     def __init__(self, cluster, folder):
         self.cluster = cluster
@@ -45,7 +45,7 @@ def account(cluster, chart, tmp_path_factory):
 
 class EvictionSetup:
     """The Nodes n1 and n2, and servers that reach them through the relay. With no kubelet, an
-    evicted pod stays to be looked at."""
+    evicted pod is never removed."""
 
     def __init__(self, cluster, token, relay, folder, stack):
         self.cluster, self.relay, self.folder, self.stack = cluster, relay, folder, stack
@@ -101,7 +101,7 @@ class EvictionSetup:
         return self.server.get("node", name="n1")["events"][::-1]
 
     def history(self):
-        """Each event on n1's page, oldest first, as its pod and what is in the way."""
+        """Each event on n1's page, oldest first, as its pod and why it was not evicted."""
         return [(each["detail"].get("pod"), each["detail"].get("reason")) for each in self.events()]
 
 
@@ -181,7 +181,7 @@ def test_a_node_needs_the_label_and_a_real_mark(eviction):
     poll(lambda: eviction.evicted() == {"a"})
 
 
-def test_it_is_off_by_default_and_a_dry_run_only_tells(eviction):
+def test_it_is_off_by_default_and_a_dry_run_only_reports(eviction):
     eviction.run("a")
     server = eviction.serve("kubernetes.enabled=true", evict=False)
     eviction.ask()

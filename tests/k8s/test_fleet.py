@@ -11,7 +11,7 @@ ENABLED = "fleet.enabled=true,fleet.secret=fleet"
 
 @pytest.fixture
 def token(cluster, chart, tmp_path):
-    """The server's, from a chart whose pod is placed nowhere."""
+    """The server's credentials, from a chart whose pod fits no node."""
     values = f"{ENABLED},fleet.postgresql=true,fleet.nodeSelector.lab=none"
     part = ("--namespace", "sickbay", "--show-only", "templates/fleet.yaml")
     manifest = tmp_path / "fleet.yaml"

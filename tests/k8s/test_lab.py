@@ -17,7 +17,7 @@ def test_the_lab_cannot_change_its_machine():
     assert outer_uid != "0"
 
 
-def test_a_gpu_pod_gets_the_device_that_the_vendor_prefers(cluster, kubelet, tmp_path):
+def test_a_gpu_pod_gets_the_device_that_the_plugin_prefers(cluster, kubelet, tmp_path):
     with FakePlugin(tmp_path, {GPU_RESOURCE: ["GPU-a", "GPU-b", "GPU-c"]}).start():
         poll(lambda: cluster.node(kubelet).allocatable(GPU_RESOURCE) == 3)
         cluster.run_pod("train", {GPU_RESOURCE: 1})

@@ -142,7 +142,7 @@ def test_a_restart_repeats_nothing(k8s_node, relay):
     assert [request for request in relay.requests if request.method != "GET"] == []
 
 
-def test_a_node_that_is_made_anew_is_marked_again(cluster, k8s_node):
+def test_a_node_that_is_created_again_is_marked_again(cluster, k8s_node):
     k8s_node.start_healthy().node.write_log(xid(79))
     k8s_node.gets_tainted()
     k8s_node.cluster.kubeconfig(k8s_node.kubeconfig, cluster.token)  # ours is bound to the old Node

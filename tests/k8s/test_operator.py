@@ -1,4 +1,4 @@
-"""Living beside the GPU Operator."""
+"""The agent on a node that the GPU Operator manages."""
 
 import time
 
@@ -17,8 +17,8 @@ CHANGES = [
 ]
 
 
-def test_it_lets_go_of_the_driver_while_the_labels_show_a_change(k8s_node):
-    k8s_node.label({f"{DEPLOY}nvsm": "paused-for-mig-change"})  # which nothing ever puts back
+def test_it_closes_the_driver_while_the_labels_show_a_change(k8s_node):
+    k8s_node.label({f"{DEPLOY}nvsm": "paused-for-mig-change"})  # the Operator never resets this one
     k8s_node.start_healthy()
     for labels in CHANGES:
         wait_until(k8s_node.children)
@@ -55,7 +55,7 @@ def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(k8s_nod
     ready.touch()
     k8s_node.condition_becomes("True", "GPUDriverFailed")
 
-    # And the taint must not stand in the way of the next build.
+    # The taint must not block the next build.
     ready.unlink()
     poll(lambda: not k8s_node.view().taints)
     k8s_node.node.driver.clear()
@@ -63,7 +63,7 @@ def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(k8s_nod
     k8s_node.condition_becomes("False")
 
 
-def test_what_was_seen_during_the_build_is_not_held_against_the_driver(k8s_node):
+def test_what_was_seen_during_the_build_raises_no_finding_afterwards(k8s_node):
     k8s_node.label({f"{DEPLOY}driver": "true"})
     k8s_node.node.driver["nvmlInit_v2"] = MISMATCH
     k8s_node.start().condition_becomes("Unknown", "DriverNotReady")

@@ -80,7 +80,7 @@ def test_exactly_the_bad_gpu_goes_with_its_replicas_and_mig_devices(real_node, t
     assert (told.count("action-withdraw"), told.count("action-restore")) == (2, 2)
 
 
-def test_our_verdict_stands_only_for_a_gpu_that_we_can_see(real_node, tmp_path):
+def test_our_verdict_applies_only_to_a_gpu_that_we_can_see(real_node, tmp_path):
     real_node.start_healthy(PROXY)
     with FakePlugin(
         tmp_path, {GPU_RESOURCE: [*real_node.uuids, "GPU-unseen"]}, PROXY_SOCKET
@@ -106,7 +106,7 @@ def test_a_held_back_finding_withdraws_nothing(cluster, real_node, fake_plugin):
     assert devices_of_new_pod(cluster, "all", 4, ()) == real_node.uuids
 
 
-def test_a_dry_run_passes_the_vendors_word_on(cluster, real_node, fake_plugin):
+def test_a_dry_run_passes_on_the_health_that_the_plugin_reports(cluster, real_node, fake_plugin):
     real_node.start(PROXY, "dry_run=true").node.write_log(xid(79))
     poll(PROXY_SOCKET.exists)
     fake_plugin.start()
@@ -134,12 +134,12 @@ def test_it_survives_restarts_in_any_order(cluster, real_node, fake_plugin):
             if name == "kubelet" and order[-1] != name:
                 offers(real_node, 0)
         poll(lambda: real_node.coverage("device_plugin").get("detail") == "4 devices")
-        time.sleep(1.2)  # so that the Node is of this kubelet
+        time.sleep(1.2)  # so that the Node's status comes from this kubelet
         offers(real_node, 3)
     assert devices_of_new_pod(cluster, "rest", 3) == real_node.uuids[1:]
 
 
-def test_the_vendor_is_not_restarted_while_it_could_not_start(cluster, real_node, fake_plugin):
+def test_the_plugin_is_not_restarted_while_it_could_not_start(cluster, real_node, fake_plugin):
     real_node.start_healthy(PROXY)
     fake_plugin.start()
     offers(real_node, 4)
@@ -161,7 +161,9 @@ def test_the_vendor_is_not_restarted_while_it_could_not_start(cluster, real_node
     assert "GetPreferredAllocation" in fake_plugin.calls
 
 
-def test_a_vendor_that_changes_its_resources_or_leaves_us(real_node, fake_plugin, tmp_path):
+def test_a_plugin_that_changes_its_resources_or_bypasses_the_proxy(
+    real_node, fake_plugin, tmp_path
+):
     real_node.start_healthy(PROXY)
     fake_plugin.start()
     offers(real_node, 4)
@@ -175,7 +177,7 @@ def test_a_vendor_that_changes_its_resources_or_leaves_us(real_node, fake_plugin
         assert real_node.view().allocatable(f"{GPU_RESOURCE}.shared") == 2
 
 
-def test_calls_are_forwarded_and_a_preference_is_given_when_the_vendor_has_none(
+def test_calls_are_forwarded_and_a_preference_is_given_when_the_plugin_has_none(
     real_node, fake_plugin
 ):
     real_node.start_healthy(PROXY)
@@ -237,7 +239,7 @@ def test_scope_gpu_taints_only_for_what_is_not_confined_to_withdrawn_gpus(
     real_node.gets_tainted()
 
 
-def test_scope_gpu_taints_when_the_vendor_does_not_come_through_us(real_node, tmp_path):
+def test_scope_gpu_taints_when_the_plugin_bypasses_the_proxy(real_node, tmp_path):
     real_node.start_healthy(PROXY, "kubernetes.scope=gpu")
     with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}).start():
         offers(real_node, 4)
@@ -249,26 +251,26 @@ def test_the_pods_on_a_bad_gpu_are_named_once_even_with_no_proxy(cluster, real_n
     real_node.start_healthy()
     with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}).start():
         offers(real_node, 4)
-        assert real_node.uuids[0] not in devices_of_new_pod(cluster, "lucky", 3)
-        assert devices_of_new_pod(cluster, "unlucky", 1) == real_node.uuids[:1]
+        assert real_node.uuids[0] not in devices_of_new_pod(cluster, "unaffected", 3)
+        assert devices_of_new_pod(cluster, "affected", 1) == real_node.uuids[:1]
         real_node.node.write_log(xid(79))
 
         def warnings(pod):
             return [e for e in cluster.events("Pod", pod) if e["reason"] == "GPUUnreachable"]
 
-        real_node.finds(xid=79, pods=["default/unlucky"])
-        assert "Pod:  default/unlucky" in real_node.node.run("status").out
-        (event,) = poll(lambda: warnings("unlucky"))
+        real_node.finds(xid=79, pods=["default/affected"])
+        assert "Pod:  default/affected" in real_node.node.run("status").out
+        (event,) = poll(lambda: warnings("affected"))
         assert (event["type"], event["involvedObject"]["uid"]) == (
             "Warning",
-            cluster.pod("unlucky").uid,
+            cluster.pod("affected").uid,
         )
         assert GPU in event["message"]
 
         real_node.stop()
-        real_node.start().finds(xid=79, pods=["default/unlucky"])
+        real_node.start().finds(xid=79, pods=["default/affected"])
         time.sleep(0.5)
-        assert (len(warnings("unlucky")), warnings("lucky")) == (1, [])
+        assert (len(warnings("affected")), warnings("unaffected")) == (1, [])
 
 
 def test_a_gpu_that_has_moved_to_another_address_is_still_withdrawn(real_node, fake_plugin):

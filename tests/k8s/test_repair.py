@@ -71,7 +71,7 @@ def test_a_diskless_node_reboots_once_and_remembers_it(fakes, cluster):
     assert fake.ran == ["reboot"]
 
 
-def test_a_turn_that_another_holds_and_a_cordon_are_waited_for(fakes, cluster):
+def test_repair_waits_for_a_cordon_and_for_another_nodes_repair(fakes, cluster):
     fake = fakes("n1")
     n1 = fake.agent.start_healthy(*fake.settings("reset"))
     cluster.add_node("n2", labels={"sickbay/repair": "rebooting"})
@@ -97,24 +97,24 @@ def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
     real_node = fake.agent.start_healthy(*settings)
     with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}, PROXY_SOCKET).start():
         offers(real_node, 4)
-        assert real_node.uuids[0] not in devices_of_new_pod(cluster, "lucky", 3)
-        assert devices_of_new_pod(cluster, "unlucky", 1) == real_node.uuids[:1]
-        cluster.patch(pod_path("unlucky", "default"), {"metadata": {"labels": {"app": "db"}}})
+        assert real_node.uuids[0] not in devices_of_new_pod(cluster, "unaffected", 3)
+        assert devices_of_new_pod(cluster, "affected", 1) == real_node.uuids[:1]
+        cluster.patch(pod_path("affected", "default"), {"metadata": {"labels": {"app": "db"}}})
         budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
         cluster.post(BUDGETS, {"metadata": {"name": "db"}, "spec": budget})
 
         fake.node.write_log(DOUBLE_BIT)
         node = real_node.node_shows(lambda node: "sickbay/evict" in node.annotations)
-        assert node.annotations["sickbay/evict"] == "default/unlucky"
+        assert node.annotations["sickbay/evict"] == "default/affected"
         assert OUR_TAINT not in node.taints
         real_node.kill()
         real_node.start(*settings)
         time.sleep(2)
-        assert (fake.ran, cluster.pod("unlucky").phase) == ([], "Running")
+        assert (fake.ran, cluster.pod("affected").phase) == ([], "Running")
 
         cluster.patch(f"{BUDGETS}/db", {"spec": {"minAvailable": 0}})
         fake.has_run(RESET)
-        assert [pod.name for pod in cluster.pods() if pod.phase == "Running"] == ["lucky"]
+        assert [pod.name for pod in cluster.pods() if pod.phase == "Running"] == ["unaffected"]
         assert len(real_node.events("action-evict")) == 1
         poll(lambda: "sickbay/evict" not in real_node.is_back_in_service().annotations)
 

@@ -22,7 +22,7 @@ def run(*words, **kwargs):
     return done.stdout
 
 
-def give_away(folder):
+def chown_to_user(folder):
     if ORDINARY:
         run("chown", "-R", f"{NOBODY.pw_uid}:{NOBODY.pw_gid}", folder)
 
@@ -55,7 +55,7 @@ def install_rpms(root, rpms):
 
 
 def unpack(home, tarball):
-    give_away(home)
+    chown_to_user(home)
     with tarball.open() as packed:
         run("tar", "xz", stdin=packed, cwd=home, **ORDINARY)
     (folder,) = home.iterdir()
@@ -66,7 +66,7 @@ def build_from_clone(home):
     """What is committed, built by an ordinary user. The clone is gone before anything runs."""
     run("git", "clone", "--quiet", REPO, home / "clone")
     uplot = shutil.copy(next(BUILD.glob("uplot/*.tgz")), home)
-    give_away(home)
+    chown_to_user(home)
     user = {"cwd": home / "clone", "env": {"PATH": os.environ["PATH"], "HOME": home}, **ORDINARY}
     said = run("make", "run", f"CMAKE_FLAGS=-DUPLOT_ARCHIVE={uplot}", **user)
     assert "kernel_log" in said

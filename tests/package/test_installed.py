@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from installs import ORDINARY, give_away, run
+from installs import ORDINARY, chown_to_user, run
 
 from agent import free_port
 from harness import CASES, GPU, REPO, Node, environment, sickbay, wait_until, xid
@@ -14,7 +14,7 @@ from harness import CASES, GPU, REPO, Node, environment, sickbay, wait_until, xi
 def node(open_folder):
     node = Node(open_folder(), gpus=2)
     node.library = shutil.copy(node.library, node.folder)
-    give_away(node.folder)
+    chown_to_user(node.folder)
     return node
 
 

@@ -1,4 +1,4 @@
-"""The man pages, the completions and the example keep up with the programs."""
+"""The man pages, the completions and the example match the programs."""
 
 import os
 import pty
@@ -18,7 +18,7 @@ KEYS = re.findall(r"^\| `(\S+)`", run(BUILD / "reference", "settings").split("\n
 
 
 def page(name):
-    """Its words, as man shows them."""
+    """The page's words, as man shows them."""
     shown = subprocess.run(
         ["man", "--warnings", "--local-file", MANUAL / name],
         env=environment({"MANWIDTH": "2000", "LC_ALL": "C.UTF-8"}),

@@ -1,4 +1,4 @@
-"""What each kind of package promises."""
+"""What is particular to each kind of package."""
 
 import re
 import subprocess

@@ -24,14 +24,14 @@ def tmp_path(tmp_path):
 
 @pytest.fixture(autouse=True)
 def clean_up(slurm):
-    """Runs after stallfs has released its waiters, which could not be ended before."""
+    """Runs after stallfs is closed: a process that waits for it cannot be killed."""
     yield
     slurm.reset()
 
 
 @pytest.fixture
 def stallfs(clean_up, tmp_path):
-    """A filesystem that every node sees, and that answers until told otherwise."""
+    """A filesystem that every node sees, and that works until a test stalls it."""
     filesystem = StallFs(tmp_path)
     yield filesystem
     filesystem.close()

@@ -38,7 +38,7 @@ class SlurmNode(Agent):
         return f'[ "$SLURMD_NODENAME" = {self.name} ] || exit 0\n{variables} exec {command}'
 
     def run_hook(self, hook, *settings):
-        """With no more of an environment than Slurm gives."""
+        """Runs it with only the environment that Slurm gives a hook."""
         bare = ("/usr/bin/env", "-i", f"SLURMD_NODENAME={self.name}", "/bin/sh", "-c")
         return self.slurm.run(*bare, self.hook_line(hook, *settings), check=False)
 

@@ -1,4 +1,4 @@
-"""Plays a plan's rounds on the lab's pool, and watches the promises meanwhile."""
+"""Runs a plan's rounds on the lab's nodes, and checks the invariants as it goes."""
 
 import time
 from contextlib import ExitStack, closing
@@ -16,8 +16,8 @@ from soak_invariants import (
 )
 from soak_scenario import Scenario, pause
 
-TIMEOUT_S = 150  # a claim's back-off grows for as long as anything holds it up
-# Above what the agent had when it was warm. A probe and a reader of the host come and go.
+TIMEOUT_S = 150  # an agent that is refused by the budget waits longer before each retry
+# Allowed growth after the warm-up. The GPU probe and the host reader are short-lived children.
 SLACK = {"KiB": 1024, "descriptors": 2, "threads": 1, "children": 2}
 
 
@@ -45,7 +45,7 @@ class Soak:
             check_resets(node)
 
     def interleave(self, *scenarios):
-        """Takes each story on to its next Wait, whenever its last is over."""
+        """Runs the scenarios together. Each goes on when the Wait that it has yielded is met."""
         with ExitStack() as stack:
             waits = {
                 stack.enter_context(closing(scenario)): (pause(0), 0) for scenario in scenarios
@@ -60,12 +60,14 @@ class Soak:
                         del waits[scenario]
                         continue
                     require(
-                        wait.invariant, self.seconds < deadline, f"it never came that {wait.what}"
+                        wait.invariant,
+                        self.seconds < deadline,
+                        f"timed out waiting until {wait.what}",
                     )
                     waits[scenario] = wait, deadline
 
     def warm_up(self):
-        """A flood fills the veteran's buffers and caches, which is no leak."""
+        """Fills the long-lived agent's buffers and caches, so that they do not count as a leak."""
         for node in self.nodes.values():
             node.start()
         self.long_lived.flood_log()
@@ -74,17 +76,19 @@ class Soak:
 
     def take_warm_footprint(self):
         long_lived = self.long_lived
-        lines = long_lived.machine.log.read_bytes().count(b"\n") - 2  # but for the overlong ones
+        lines = (
+            long_lived.machine.log.read_bytes().count(b"\n") - 2
+        )  # the two overlong lines do not count
         yield Wait(
             HARNESS,
             "a flood is read",
             lambda: long_lived.agent.metric("kernel_log_lines_total") >= lines,
         )
-        yield Wait(HARNESS, "the agents are at rest", self.is_at_rest)
+        yield Wait(HARNESS, "the agents are idle", self.agents_are_idle)
         self.warm = long_lived.footprint()
-        self.note(long_lived.name, f"is warm: {self.warm}")
+        self.note(long_lived.name, f"after the warm-up: {self.warm}")
 
-    def play(self, round_):
+    def run_round(self, round_):
         self.note("soak", "a new round")
         drained = [name for name, case in round_.cases.items() if case.is_admins]
         for name, case in round_.cases.items():
@@ -94,23 +98,23 @@ class Soak:
 
         scenarios = [Scenario(self, node).steps() for node in self.nodes.values()]
         self.interleave(*scenarios, self.stop_scheduler(round_.outage))
-        self.interleave(self.rest(drained))
+        self.interleave(self.end_round(drained))
 
     def stop_scheduler(self, outage):
         nodes = [node for node in self.nodes.values() if node.case.fault]
         if not outage or not nodes:
             return
-        stages = ("cured",) if outage.stage == "cured" else ("ill", "out", "cured")
+        stages = ("fixed",) if outage.stage == "fixed" else ("faulty", "out", "fixed")
         while not any(node.stage in stages for node in nodes):
-            yield pause(0.01)  # their own Waits bound this
+            yield pause(0.01)  # the scenarios' own Waits limit this loop
         yield pause(outage.delay)
         with self.slurm.controller_stopped():
             self.note("slurm", "is stopped")
             yield pause(outage.seconds)
         self.note("slurm", "goes on")
 
-    def is_at_rest(self):
-        """No write is on its way, that could land in the next round."""
+    def agents_are_idle(self):
+        """No agent has a Slurm command running, whose effect could show in the next round."""
         asks = {"sinfo", "squeue", "scontrol"}
         return all(
             node.report()["status"] in ("healthy", "degraded")
@@ -123,11 +127,11 @@ class Soak:
         self.check()
         return self.drain_log.having(bool) == drained
 
-    def rest(self, drained):
+    def end_round(self, drained):
         yield Wait(
             NO_HEALTHY_NODE_DRAINED,
-            "every node is fit and has no mark",
-            lambda: self.is_at_rest() and self.shows_only(drained),
+            "every node is usable and has no mark",
+            lambda: self.agents_are_idle() and self.shows_only(drained),
         )
         for node in self.nodes.values():
             shown, logged = node.agent.reason, self.drain_log.reasons[node.name]
@@ -151,10 +155,10 @@ class Soak:
             return all(now[what] <= limit for what, limit in limits.items())
 
         yield Wait(NO_LEAK, f"{self.long_lived.name} is within {limits}", is_flat)
-        self.note(self.long_lived.name, f"is at rest: {now}")
+        self.note(self.long_lived.name, f"after the round: {now}")
 
     def describe(self):
-        """What a failure needs beside the steps."""
+        """Prints each node's state and the end of its agent's log, to explain a failure."""
         for node in self.nodes.values():
             print(f"--- {node.name} is {node.stage}, in {node.case}")
             if node.agent.process and node.agent.process.poll() is None:

@@ -18,7 +18,7 @@ def has_place(reason):
 
 
 def is_confirmed(reason):
-    """Any other reason of ours is a stake, which may yet lose its race for the budget."""
+    """Any other reason of ours is a pending mark, which the budget may still refuse."""
     return has_place(reason) or (is_ours(reason) and reason.split()[2] == "certain")
 
 

@@ -1,21 +1,21 @@
-"""The promises that must hold at every moment. Those of the kind "in the end" are Waits."""
+"""What must hold at every moment of a soak. What must hold in the end is a Wait."""
 
 from typing import NamedTuple
 
 from soak_drain_log import has_place, is_confirmed, is_ours, is_resetting
 
 NO_FAULT_MISSED = "no fault missed"
-NO_HEALTHY_NODE_DRAINED = "no healthy node left out"
+NO_HEALTHY_NODE_DRAINED = "no healthy node drained"
 NOTHING_DOUBLED = "no action doubled"
 BUDGET_HELD = "the budget held"
 ADMIN_UNTOUCHED = "an administrator's drain untouched"
-BLINDNESS_REPORTED = "never blind in silence"
-STATE_KEPT = "a restart forgets nothing"
-NO_LEAK = "memory and descriptors flat"
-HARNESS = "the soak's own rig"
+BLINDNESS_REPORTED = "an unreadable source is reported"
+STATE_KEPT = "a restart loses no state"
+NO_LEAK = "no leak of memory or descriptors"
+HARNESS = "the soak's own setup"
 
 ADMINS_REASON = "new cables"
-PLACES = 1  # never over half of a pool of three
+PLACES = 1  # the budget is never more than half of the pool, which has three nodes
 REPAIR_SLOTS = 1
 
 
@@ -30,7 +30,7 @@ def require(invariant, holds, otherwise):
 
 
 def check_change(drain_log, node, was, reason):
-    """One change to a node's drain, against what was true of the node at the time."""
+    """Checks one change to a node's drain against the node's true state at that time."""
     name, case = node.name, node.case
     if was == ADMINS_REASON:
         require(
@@ -38,15 +38,17 @@ def check_change(drain_log, node, was, reason):
         )
     if is_ours(reason):
         require(
-            NO_HEALTHY_NODE_DRAINED, node.stage != "well", f"{name} was drained while it was well"
+            NO_HEALTHY_NODE_DRAINED,
+            node.stage != "healthy",
+            f"{name} was drained while it was healthy",
         )
     if is_confirmed(was) and not is_confirmed(reason):
-        require(NO_FAULT_MISSED, node.stage == "cured", f"{name} lost its mark while it was ill")
+        require(NO_FAULT_MISSED, node.stage == "fixed", f"{name} lost its mark while it was faulty")
     if is_confirmed(reason) and not is_confirmed(was):
         node.removals += 1
         require(NOTHING_DOUBLED, node.removals == 1, f"{name} was taken out twice for one fault")
     if is_confirmed(reason) and not case.fault.certain:
-        require(BUDGET_HELD, has_place(reason), f"{name} is out without a place")
+        require(BUDGET_HELD, has_place(reason), f"{name} is drained without a place in the budget")
 
     placed, resetting = drain_log.having(has_place), drain_log.having(is_resetting)
     require(BUDGET_HELD, len(placed) <= PLACES, f"{placed} all have a place")

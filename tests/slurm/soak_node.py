@@ -1,4 +1,4 @@
-"""A node under soak: its agent, the means of harming it, and what the soak knows to be true."""
+"""A node in a soak: its agent, the ways to give it faults, and its true state."""
 
 import errno
 import json
@@ -14,7 +14,7 @@ from fake_repair import FakeRepair
 from harness import GPU
 from wallclock import WallClock
 
-SPARE_GPU = "0000:3a:00.0"  # the one that sticks. It is read first, so it is in the other's way
+SPARE_GPU = "0000:3a:00.0"  # its calls can hang. It is read first, so a hang delays the other GPU
 DISK_MIB = 16
 LOG_ROTATED_AT = 8 << 20
 SETTINGS = (
@@ -24,7 +24,7 @@ SETTINGS = (
     "jobs.interval=5s",
     "jobs.window=100ms",
 )
-# What ASan holds back after free() would pass for a leak.
+# ASan keeps freed memory for a while, which would look like a leak.
 SMALL_QUARANTINE = ":quarantine_size_mb=1:thread_local_quarantine_size_kb=64"
 
 
@@ -49,9 +49,9 @@ class SoakNode:
         self.begin_round(None)
 
     def begin_round(self, case):
-        """Begins a round, or with None the rest after it."""
+        """With None, begins the pause between two rounds."""
         self.case = case
-        self.stage = "well"  # then "ill", "out" once it is drained or held back, and "cured"
+        self.stage = "healthy"  # then "faulty", "out" (drained or held back) and "fixed"
         self.removals = 0
         self.resets_before = len(self.fake.ran)
 
@@ -83,7 +83,7 @@ class SoakNode:
         return node
 
     def finding(self, rule, **fields):
-        """An active one."""
+        """The active finding of this rule that has these fields, or None."""
         wanted = {"rule": rule, "state": "active", **fields}.items()
         return next((f for f in self.report()["findings"] if wanted <= f.items()), None)
 

@@ -1,4 +1,4 @@
-"""What a soak does, drawn from its seed alone. So a longer run begins as the shorter one did."""
+"""What a soak does. It depends only on the seed, so a longer run begins like a shorter one."""
 
 import random
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from wallclock import DAY, HOUR
 
 POOL = ("n1", "n2", "n3")
 ROUNDS_IN_CYCLE = 4
-RETURNS_MAX = 2  # in a row with no `clear`. More would use up its repairs and relapses
+RETURNS_MAX = 2  # returns to service between two `clear`s. More would reach the agent's limits
 DRAWS_MAX = 1_000_000
 
 
@@ -17,25 +17,25 @@ class Fault(NamedTuple):
     name: str
     rule: str
     certain: bool
-    fixes: tuple  # of "mend", "reset", "reboot" and "clear"
+    fixes: tuple  # of "restore", "reset", "reboot" and "clear"
     line: str = ""  # what the kernel logs
-    reading: tuple = ()  # or the stand-in GPU's word and its value
+    reading: tuple = ()  # or the name and value of a reading of the stand-in GPU
 
 
 LOCKUP = "NMI watchdog: Watchdog detected hard LOCKUP on cpu 3"
 BY_HAND = ("reboot", "clear")
-LOST = Fault("a lost GPU", "gpu.lost", True, ("mend",), reading=("live", 15))
+LOST = Fault("a lost GPU", "gpu.lost", True, ("restore",), reading=("live", 15))
 FAULTS = (
     LOST,
     Fault("Xid 79", "gpu.xid", True, BY_HAND, line=OFF_THE_BUS),
     Fault("Xid 48", "gpu.xid", True, ("reset",), line=DOUBLE_BIT),
     Fault("an ECC count", "gpu.ecc", True, ("reset",), reading=("ecc", 1)),
-    Fault("a failing call", "gpu.unresponsive", False, ("mend",), reading=("live", 999)),
+    Fault("a failing call", "gpu.unresponsive", False, ("restore",), reading=("live", 999)),
     Fault("a hard lockup", "kernel.hard-lockup", False, BY_HAND, line=LOCKUP),
 )
-# It takes the agent 40 s to be sure of it, which is too long for the first chapter.
+# The agent takes 40 s to confirm it, which is too long for the first cycle.
 HUNG_CALL = Fault(
-    "a call that hangs", "gpu.probe-stuck", False, ("mend",), reading=("live", "hang")
+    "a call that hangs", "gpu.probe-stuck", False, ("restore",), reading=("live", "hang")
 )
 HARMLESS = xid(13, "Graphics Exception on channel")
 
@@ -44,10 +44,10 @@ OFFSETS = (-3650 * DAY, -2 * DAY, -HOUR, HOUR, 2 * DAY, 400 * DAY)
 
 
 class Phase(NamedTuple):
-    """What goes wrong around a node's falling ill, or around its cure."""
+    """The disruptions at the time when a node's fault begins, or when it is fixed."""
 
     disruptions: tuple
-    delay: float  # from that change to the jump and the kill
+    delay: float  # seconds from that time to the clock jump and the kill
     offset: int  # of the clock, if it jumps
 
 
@@ -57,13 +57,13 @@ class Case(NamedTuple):
     fault: Fault | None
     fix: str | None
     is_admins: bool  # an administrator has the node drained throughout
-    queues: bool  # if held back, it stays ill until it has a place
+    queues: bool  # if held back, it stays faulty until it has a place in the budget
     onset: Phase
     recovery: Phase
 
 
 class Outage(NamedTuple):
-    stage: str  # the scheduler stops once any node is "ill", or "cured"
+    stage: str  # the scheduler stops once any node is "faulty", or "fixed"
     delay: float
     seconds: float
 
@@ -83,7 +83,7 @@ def has_everything(rounds):
     ]
     return (
         {case.fault for case in cases} >= {None, *FAULTS}
-        and {case.fix for case in cases} >= {"mend", "reset", "reboot", "clear"}
+        and {case.fix for case in cases} >= {"restore", "reset", "reboot", "clear"}
         and {disruption for phase in phases for disruption in phase.disruptions} == set(DISRUPTIONS)
         and any({"full disk", "kill -9"} <= set(phase.disruptions) for phase in phases)
         and min(offsets) < 0 < max(offsets)
@@ -101,20 +101,20 @@ class Plan:
         self.is_first = True
 
     def next_cycle(self):
-        """A few rounds that between them have every ailment, cure and trouble."""
+        """A few rounds that together have every fault, fix and disruption."""
         for _ in range(DRAWS_MAX):
             returns = dict(self.returns)
             rounds = [self._draw_round(returns) for _ in range(ROUNDS_IN_CYCLE)]
             if has_everything(rounds):
                 self.returns, self.is_first = returns, False
                 return rounds
-        raise AssertionError("no chapter has everything")
+        raise AssertionError("no cycle has everything")
 
     def _draw_round(self, returns):
         draw = self.random
         is_long = not self.is_first and draw.random() < 0.2  # so that Slurm's commands time out
         seconds = draw.uniform(12, 25) if is_long else draw.uniform(2, 4)
-        outage = Outage(draw.choice(("ill", "cured")), draw.uniform(0, 2), seconds)
+        outage = Outage(draw.choice(("faulty", "fixed")), draw.uniform(0, 2), seconds)
         cases = {name: self._draw_case(name, returns) for name in POOL}
         return Round(cases, outage if draw.random() < 0.5 else None)
 
@@ -135,7 +135,7 @@ class Plan:
         if fault is HUNG_CALL:
             barred.add("stuck driver")
         onset, recovery = self._draw_phase(barred), self._draw_phase(barred)
-        # With the disk full and the mark lifted, nothing would remember that it was cured.
+        # With the disk full and the mark lifted, nothing would record that it was fixed.
         if "kill -9" in recovery.disruptions:
             disruptions = tuple(
                 disruption for disruption in recovery.disruptions if disruption != "full disk"

@@ -1,4 +1,4 @@
-"""One node's part in a round. A story yields a Wait wherever it must let the others go on."""
+"""One node's part in a round. A scenario yields a Wait wherever the others must run."""
 
 import time
 
@@ -51,7 +51,7 @@ class Scenario:
         yield from self.phase(self.case.recovery, self.fix, self.return_to_service)
 
     def phase(self, phase, change=tuple, outcome=tuple):
-        """Makes the change amid the turn's troubles, and waits for its outcome."""
+        """Makes the change during the phase's disruptions, and waits for its outcome."""
         node = self.node
         if "full disk" in phase.disruptions:
             yield from self.fill_disk()
@@ -75,7 +75,7 @@ class Scenario:
             node.start()
             require(STATE_KEPT, node.coverage("agent") == "ok", f"{node.name} lost its history")
 
-        if node.stage == "ill":
+        if node.stage == "faulty":
             yield self.wait(NO_FAULT_MISSED, f"reports {self.fault.name}", self.finding)
         if "stuck driver" in phase.disruptions:
             self.note("the driver answers again")
@@ -107,12 +107,12 @@ class Scenario:
         )
 
     def enter(self, stage):
-        self.soak.check()  # what has happened so far is judged by the stage in which it did
+        self.soak.check()  # check the changes so far against the stage that is ending
         self.node.stage = stage
 
     def inject_fault(self):
-        self.enter("ill")
-        self.note(f"falls ill with {self.fault.name}")
+        self.enter("faulty")
+        self.note(f"gets {self.fault.name}")
         if self.case.fix == "reset":
             self.node.fake.hold()
         if self.fault.line:
@@ -122,7 +122,7 @@ class Scenario:
         return ()  # nothing to wait for
 
     def is_out(self):
-        """Or is rightly left in, because another has the place."""
+        """Also true if it is held back because another node has the budget's only place."""
         if self.case.is_admins or is_confirmed(self.reason):
             return True
         may_wait = not self.fault.certain and self.soak.drain_log.having(has_place)
@@ -140,33 +140,33 @@ class Scenario:
             yield from self.reset()
 
     def wait_for_competitors(self):
-        """Whoever has the place keeps it until the others have been refused."""
+        """The node with the budget's place keeps it until the others have been refused."""
         nodes = self.soak.nodes.values()
         competitors = [p for p in nodes if p.case.fault and not p.case.fault.certain]
         yield self.wait(
             NO_FAULT_MISSED,
-            "sees its rivals drained or held back",
-            lambda: all(competitor.stage in ("out", "cured") for competitor in competitors),
+            "sees the other inferred faults drained or held back",
+            lambda: all(competitor.stage in ("out", "fixed") for competitor in competitors),
         )
         if self.case.queues:
             yield self.wait(NO_FAULT_MISSED, "gets a place", lambda: has_place(self.reason))
 
     def reset(self):
-        """The command has been held until now, so the onset's kill may have fallen within it."""
+        """The reset command is held until now, so the agent may have been killed while it ran."""
         node = self.node
         yield self.wait(
             NO_HEALTHY_NODE_DRAINED, "is reset", lambda: node.resets or self.is_handed_over()
         )
-        self.enter("cured")
-        self.note("is reset" if node.resets else "is mended by hand")
+        self.enter("fixed")
+        self.note("is reset" if node.resets else "is fixed by hand")
         node.set_reading(GPU, "ecc", 0)
         node.fake.release()
 
     def fix(self):
-        self.enter("cured")
+        self.enter("fixed")
         if self.case.fix != "reset":
-            self.note(f"is cured: {self.case.fix}")
-        if self.case.fix == "mend":
+            self.note(f"is fixed: {self.case.fix}")
+        if self.case.fix == "restore":
             self.node.set_reading(GPU, self.fault.reading[0], 0)
         elif self.case.fix == "reboot":
             self.node.reboot()
@@ -177,14 +177,14 @@ class Scenario:
         agent = self.node.agent
 
         def is_taken():
-            """One that has just started says to try again."""
+            """An agent that has just started answers that we must try again."""
             return "error" not in agent.ask({"command": "clear"})
 
         yield self.wait(NO_HEALTHY_NODE_DRAINED, "takes a clear", is_taken)
         agent.ask({"command": "history", "limit": 1})  # answered after the write, so a kill is safe
 
     def may_hand_over(self):
-        """A kill or a timeout loses a reset's result, and a jump makes the log's line look old."""
+        """A kill or a timeout loses a reset's result, and a clock jump makes the Xid look old."""
         disruptions = {*self.case.onset.disruptions, *self.case.recovery.disruptions}
         attempts = self.node.fake.explained()["attempts"]
         return disruptions & {"kill -9", "clock jump"} or any(a["failed"] for a in attempts)
@@ -193,7 +193,7 @@ class Scenario:
         if self.case.fix == "reset" and self.fault.line:
             yield self.wait(
                 NO_HEALTHY_NODE_DRAINED,
-                "is cured by its reset, or handed over",
+                "is fixed by its reset, or handed over",
                 lambda: not self.finding() or self.is_handed_over(),
             )
             if self.finding():

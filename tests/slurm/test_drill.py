@@ -66,7 +66,7 @@ def test_an_administrators_drain_is_left_alone(slurm, n1):
     assert n1.reason == "fan"
 
 
-def test_whoever_is_left_lifts_it(n1):
+def test_the_command_a_hook_or_a_new_agent_lifts_a_killed_agents_drill(n1):
     n1.start()
     with drilling(n1, "gpu-lost", "--for=1h") as command:
         n1.is_drained_for("gpu.lost")

@@ -89,7 +89,7 @@ def test_a_stall_with_some_of_nine_workers_waiting(slurm, n1, stallfs, waiting, 
     assert (job["state"], job["waiting"], job["workers"]) == (state, waiting, 9)
 
 
-def test_a_lone_stall_is_requeued_after_its_patience_and_others_are_spared(
+def test_a_job_that_stalls_alone_is_requeued_after_its_time_limit_and_no_other(
     slurm, slurm_nodes, stallfs
 ):
     lone = start(slurm, reader(stallfs, "a"))
@@ -154,18 +154,18 @@ def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, 
     assert n1.status().finding(rule="node.starves-jobs")["status"] == "degraded"
 
 
-def test_the_third_offence_drains_and_no_job_is_shut_out_of_every_node(slurm, n1, cpu_hogs):
+def test_the_third_starved_job_drains_the_node_and_no_job_excludes_every_node(slurm, n1, cpu_hogs):
     n1.start(*QUICK, "jobs.users=alice")
-    for offence in (1, 2, 3):
+    for starved in (1, 2, 3):
         assert n1.reason == ""
         job = start(slurm, f"exec taskset -c {CPU} {FAKE_JOB} spin", "--exclude=n[2-3]", node=None)
-        poll(lambda count=offence: len(n1.events("action-requeue")) == count)
+        poll(lambda count=starved: len(n1.events("action-requeue")) == count)
         assert slurm.job(job)["ExcNodeList"] == "n[2-3]"
         slurm.run("scancel", job)
     n1.is_drained_for("node.starves-jobs inferred")
 
 
-def test_an_enrolled_job_that_hangs_alone_is_requeued_but_not_two_together(slurm, slurm_nodes):
+def test_a_watched_job_that_hangs_alone_is_requeued_but_not_two_together(slurm, slurm_nodes):
     alone = start(slurm, f"{FAKE_JOB} idle")
     young = start(slurm, f"{FAKE_JOB} idle", node="n3")
     pair = [start(slurm, f"{FAKE_JOB} idle", node="n2") for _ in range(2)]
@@ -193,7 +193,7 @@ def test_orphans_are_ended_only_when_their_own_users_job_is_over(slurm, n1, tmp_
         forger.kill()
 
 
-def test_an_orphan_is_warned_first_even_after_a_dry_run(slurm, n1, tmp_path):
+def test_an_orphan_gets_sigterm_first_even_after_a_dry_run(slurm, n1, tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text("dry_run: true\n")
     start(slurm, f"(setsid {FAKE_JOB} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done")
@@ -207,7 +207,7 @@ def test_an_orphan_is_warned_first_even_after_a_dry_run(slurm, n1, tmp_path):
     poll(lambda: len(n1.events("action-end-orphan")) == 2)
 
 
-def test_jobs_are_shown_with_no_controller_and_others_sleep_is_unknown(slurm, n1):
+def test_jobs_are_shown_with_no_controller_and_another_users_idle_job_is_unknown(slurm, n1):
     job = start(slurm, f"{FAKE_JOB} idle")
     with slurm.controller_stopped():
         report, seen = verdicts(n1)
@@ -268,7 +268,9 @@ def test_the_doctor_waits_across_nodes_and_outlives_a_stall_of_its_own_log(slurm
 
 
 @pytest.mark.parametrize("blind", [False, True])
-def test_the_doctor_waits_for_a_node_gone_idle_and_when_most_are_unseen(slurm, tmp_path, blind):
+def test_the_doctor_waits_if_a_whole_node_is_idle_or_most_nodes_cannot_be_read(
+    slurm, tmp_path, blind
+):
     idle = [start(slurm, f"{FAKE_JOB} idle") for _ in range(1 if blind else 2)]
     for node in ("n2", "n3"):
         start(slurm, f"{FAKE_JOB} work {FAKE_JOB}", node=node)
@@ -282,7 +284,7 @@ def test_the_doctor_waits_for_a_node_gone_idle_and_when_most_are_unseen(slurm, t
     assert [restarts(slurm, job) for job in idle] == [0] * len(idle)
 
 
-def test_a_finished_job_has_an_account_of_its_gpu(slurm, n1):
+def test_a_finished_job_has_a_report_of_its_gpu_use(slurm, n1):
     job = start(slurm, f"exec {FAKE_JOB} idle")
     (pid,) = slurm.run("pgrep", "-u", "alice", "fake_job").stdout.split()
     equip(n1.node).gpus[GPU]["user"] = pid

@@ -12,7 +12,7 @@ from machines import cpu_node, faults
 
 
 def probes():
-    """A probe goes by the name of its turn."""
+    """A probe's process has the name of its lock, which begins with "sickbay:"."""
     names = []
     for name in Path("/proc").glob("[0-9]*/comm"):
         with suppress(OSError):
@@ -67,7 +67,9 @@ def test_a_mount_that_only_our_sandbox_has_is_absent(n1, tmp_path):
 
 
 @pytest.mark.parametrize("ranges, status", [("", "unhealthy"), ("free_inodes: 1", "degraded")])
-def test_a_status_for_a_filers_inodes_is_not_one_for_its_space(tmp_path, small, ranges, status):
+def test_the_status_set_for_a_file_servers_inodes_does_not_apply_to_its_space(
+    tmp_path, small, ranges, status
+):
     (tmp_path / "host").mkdir()
     node = cpu_node(tmp_path / "host")
     node.mount("/home", "nfs4", "filer:/home")

@@ -37,17 +37,17 @@ def test_a_drain_and_a_resume_with_an_administrators_drain_untouched(slurm, slur
 def test_drains_by_nhc_are_taken_over_only_when_asked_and_lifted_only_if_all_is_well(
     slurm, slurm_nodes
 ):
-    well, ill, unasked = every = [slurm_nodes(name) for name in ("n1", "n2", "n3")]
+    healthy, faulty, unasked = every = [slurm_nodes(name) for name in ("n1", "n2", "n3")]
     for slurm_node in every:
         slurm.drain(slurm_node.name, "NHC: check_fs_mount:  /scratch not mounted")
-    ill.start("slurm.take_over_nhc=true", "mounts=[{path: /scratch}]")
-    well.start("slurm.take_over_nhc=true")
+    faulty.start("slurm.take_over_nhc=true", "mounts=[{path: /scratch}]")
+    healthy.start("slurm.take_over_nhc=true")
     unasked.start()
 
-    well.is_resumed()
-    assert "/scratch not mounted" in well.wait_for_events("action-take-over")[0]["message"]
-    ill.finds(rule="node.nhc-drain", state="history")
-    ill.is_drained_for("mount.absent")
+    healthy.is_resumed()
+    assert "/scratch not mounted" in healthy.wait_for_events("action-take-over")[0]["message"]
+    faulty.finds(rule="node.nhc-drain", state="history")
+    faulty.is_drained_for("mount.absent")
     assert unasked.reason.startswith("NHC: ")
 
 
@@ -86,7 +86,7 @@ def test_the_hooks_say_each_thing_once_in_a_dry_run(slurm, n1, nhc):
     assert not n1.reason.startswith("sickbay")
 
 
-def test_what_a_dry_run_has_said_does_not_stand_in_for_the_drain(n1):
+def test_a_real_run_drains_after_a_dry_run_has_reported_the_drain(n1):
     def drains():
         return [event["detail"]["dry_run"] for event in n1.events("action-drain")]
 
@@ -204,7 +204,7 @@ def test_the_prolog_refuses_a_job_only_after_draining(slurm, n1, agent):
     assert n1.reason.startswith("sickbay: gpu.xid certain")
 
 
-def test_the_prolog_lets_a_job_through_when_it_cannot_drain_for_cause(slurm, n1):
+def test_the_prolog_lets_a_job_through_unless_it_can_drain_the_node(slurm, n1):
     n1.node.driver["nvmlInit_v2"] = 4
     assert n1.run_hook("prolog").returncode == 0  # unknown
     n1.node.driver.clear()

@@ -82,7 +82,7 @@ def test_jobs_are_evicted_after_the_deadline_and_the_gpu_is_reset(fakes, slurm):
     ("words", "state"),
     [(("scontrol", "suspend"), "SUSPENDED"), (("scancel", "--signal=STOP"), "STOPPED")],
 )
-def test_jobs_that_stand_still_are_evicted_too(fakes, slurm, words, state):
+def test_suspended_and_stopped_jobs_are_evicted_too(fakes, slurm, words, state):
     fake = fakes("n1")
     fake.agent.start(*fake.settings("reset"), "repair.evict=true", "repair.evict_after=1s")
     options = ("--requeue", "--no-requeue")

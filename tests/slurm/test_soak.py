@@ -1,6 +1,6 @@
-"""The design's promises, kept through faults and troubles that are drawn from a seed.
+"""The invariants hold through random faults and disruptions.
 
-SOAK_SEED chooses them. SOAK_SECONDS is the least time to go on for; one chapter is always played.
+SOAK_SEED chooses them. SOAK_SECONDS is the least time to go on for; one cycle is always run.
 The steps are printed, which pytest shows on a failure, or with -s as they are taken."""
 
 import os
@@ -29,7 +29,7 @@ def test_the_invariants_hold_through_a_soak(slurm, nodes):
         soak.warm_up()
         while plan.is_first or soak.seconds < SECONDS:
             for round_ in plan.next_cycle():
-                soak.play(round_)
+                soak.run_round(round_)
     except Exception:
         soak.describe()
         raise

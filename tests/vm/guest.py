@@ -6,7 +6,7 @@ import shlex
 import time
 from subprocess import CompletedProcess
 
-from qemu import PATIENCE_S, VirtualMachine
+from qemu import TIMEOUT_S, VirtualMachine
 
 from harness import Result, wait_until
 
@@ -30,7 +30,7 @@ def verdict(result):
 
 
 class Guest(VirtualMachine):
-    """sickbay looks at it in three ways, which share nothing: check(), watch() and status()."""
+    """sickbay reads it in three independent ways: check(), watch() and status()."""
 
     def configure(self, **recovery):
         settings = SETTINGS | {"recovery": SETTINGS["recovery"] | recovery}
@@ -61,19 +61,19 @@ class Guest(VirtualMachine):
 
     def start_agent(self):
         self.agent = self.run("sickbayd 2>>/var/lib/agent.log & echo $!")
-        wait_until(lambda: '"nodes"' in self.status().out, pause=0.2, timeout=PATIENCE_S)
+        wait_until(lambda: '"nodes"' in self.status().out, pause=0.2, timeout=TIMEOUT_S)
 
     def stop_agent(self):
         self.run(f"kill {self.agent}; wait {self.agent}")
 
-    def order(self, command):
-        """Gives it to the agent, and to the checks that have a state_dir."""
+    def send_command(self, command):
+        """Runs it for the agent, and for the checks that have a state_dir."""
         for words in (), WITH_STATE:
             result = self.sickbay(command, *words)
             assert result.code == 0, result.out
 
     def expect(self, status, *findings, by=None):
-        """Waits until each way of looking gives this verdict(). Returns their results."""
+        """Waits until each function in `by` gives this verdict(). Returns their results."""
         results = []
         for look in by or (self.check, self.watch, self.status):
             deadline = time.monotonic() + 60
@@ -84,7 +84,7 @@ class Guest(VirtualMachine):
         return results
 
     def await_true(self, line):
-        wait_until(lambda: self.attempt(line)[0] == 0, pause=0.1, timeout=PATIENCE_S)
+        wait_until(lambda: self.attempt(line)[0] == 0, pause=0.1, timeout=TIMEOUT_S)
 
     def await_line(self, text):
         self.await_true(f"dmesg | grep -qF {shlex.quote(text)}")
@@ -109,7 +109,7 @@ class Guest(VirtualMachine):
         low, high = self.run("grep stack /proc/1/maps").split()[0].split("-")
         init_stack = range(int(low, 16), int(high, 16))
         self.run("sh -c 'while :; do :; done' & :")
-        stack = wait_until(lambda: self.stop_in_busybox(init_stack), timeout=PATIENCE_S)
+        stack = wait_until(lambda: self.stop_in_busybox(init_stack), timeout=TIMEOUT_S)
         address = re.search(r"gpa: (\w+)", self.monitor(f"gva2gpa {stack:#x}"))[1]
         self.monitor(f"mce 0 1 0xbd80000000100134 0x7 {address} 0x8c")
         self.monitor("cont")

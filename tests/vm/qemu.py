@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import wait_until
 
-PATIENCE_S = 300
+TIMEOUT_S = 300
 PROMPT = r"\(qemu\) "
 XZ_MAGIC = b"\xfd7zXZ\0"
 
@@ -99,7 +99,7 @@ class Channel:
     def __init__(self, path):
         self.socket = socket.socket(socket.AF_UNIX)
         wait_until(lambda: self.socket.connect_ex(str(path)) == 0)
-        self.socket.settimeout(PATIENCE_S)
+        self.socket.settimeout(TIMEOUT_S)
 
     def ask(self, text, answer):
         """Sends the text, and reads until the pattern `answer` matches."""

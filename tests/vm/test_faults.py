@@ -9,7 +9,7 @@ RETIRED_PAGE = ("mce.recovered", "host", 1)
 
 
 def announced(guest):
-    """The subject of each finding that the agent has told of as active, in order."""
+    """The subject of each finding that the agent has reported as active, in order."""
     events = guest.sickbay("history", "--json").json["events"]
     return [e["detail"]["subject"] for e in events if e["event-type"] == "finding-active"]
 
@@ -55,23 +55,23 @@ def test_uncorrected_memory_errors(guest):
 
     guest.reboot()
     guest.expect("unhealthy", bad_module, by=[guest.watch, guest.status])
-    guest.order("clear")
+    guest.send_command("clear")
     guest.expect("healthy")
 
 
 def test_a_pulled_drive(guest):
-    remembering = [guest.watch, guest.status]
+    with_state = [guest.watch, guest.status]
     guest.pull_ssd()
-    guest.expect("unhealthy", ("pcie.missing", f"pci/{SSD}", 1), by=remembering)
+    guest.expect("unhealthy", ("pcie.missing", f"pci/{SSD}", 1), by=with_state)
     assert guest.check("--set", "expect.nvmes=2").finding(rule="pcie.missing")
 
     guest.reboot()
-    guest.expect("unhealthy", ("pcie.missing", f"pci/{SSD}", 2), by=remembering)
-    guest.order("accept")
+    guest.expect("unhealthy", ("pcie.missing", f"pci/{SSD}", 2), by=with_state)
+    guest.send_command("accept")
     guest.expect("healthy")
 
 
-def test_a_state_dir_that_turns_read_only_does_not_pass_for_a_new_node(guest):
+def test_a_state_dir_that_turns_read_only_is_not_taken_for_a_new_node(guest):
     guest.pull_ssd()
     guest.run("mount --bind /var/lib/checks /var/lib/checks")
     guest.run("mount -o remount,bind,ro /var/lib/checks")
@@ -84,23 +84,23 @@ def test_a_flapping_link(guest):
         guest.set_cable(plugged=False)
         guest.set_cable(plugged=True)
 
-    remembering = [guest.watch, guest.status]
+    with_state = [guest.watch, guest.status]
     flap()
     guest.expect("healthy")
     for _ in range(3):
         flap()
     logged = ("port.link-lost", "port/eth0", ANY)  # the first after a boot may not count
     guest.expect("degraded", logged, by=[guest.check])
-    guest.expect("unhealthy", logged, ("port.flapping", "port/eth0", 1), by=remembering)
-    guest.order("clear")
-    guest.expect("healthy", by=remembering)
+    guest.expect("unhealthy", logged, ("port.flapping", "port/eth0", 1), by=with_state)
+    guest.send_command("clear")
+    guest.expect("healthy", by=with_state)
 
 
 def test_an_oops(guest):
     guest.oops()
     for result in guest.expect("unhealthy", OOPS):
         assert "Oops: 0000 [#1]" in "".join(result.finding(rule="kernel.oops")["evidence"])
-    guest.order("clear")
+    guest.send_command("clear")
     guest.expect("healthy", by=[guest.watch, guest.status])
     guest.oops()
     guest.expect("unhealthy", ("kernel.oops", "kernel", 2))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from guest import CARD, verdict
-from qemu import PATIENCE_S
+from qemu import TIMEOUT_S
 
 from harness import wait_until
 
@@ -27,7 +27,7 @@ def guest(boot):
 
 
 def flood_slowly(guest):
-    """So that journald, unlike those who are not reading, misses nothing."""
+    """Overwrites the kernel's buffer slowly enough for journald to read every line."""
     for _ in range(4):
         guest.run("for i in $(seq 50); do printf 'flood %0800d\\n' $i >/dev/kmsg; done")
         guest.run("journalctl --sync")
@@ -52,12 +52,12 @@ def test_the_journal_fills_a_gap_as_far_as_it_has_it(guest):
         assert log_coverage(result) == ("ok", False)
 
     # What was read before the gap is not read again, so it stays cleared.
-    remembering = [guest.watch, guest.status]
-    guest.order("clear")
+    with_state = [guest.watch, guest.status]
+    guest.send_command("clear")
     guest.stop_agent()
     flood_slowly(guest)
     guest.start_agent()
-    for result in guest.expect("healthy", by=remembering):
+    for result in guest.expect("healthy", by=with_state):
         assert log_coverage(result) == ("ok", False)
 
     guest.stop_agent()
@@ -65,7 +65,7 @@ def test_the_journal_fills_a_gap_as_far_as_it_has_it(guest):
     guest.flood_log()
     guest.run(f"kill -CONT {guest.journald}; journalctl --sync")
     guest.start_agent()
-    for result in guest.expect("unknown", by=remembering):
+    for result in guest.expect("unknown", by=with_state):
         assert log_coverage(result) == ("blind", True)
 
 
@@ -78,5 +78,5 @@ def test_a_fault_counts_once_though_its_counter_is_read_before_its_line(guest):
     delay = """printf '#!/bin/sh\\nsleep 3\\nexec /bin/journalctl "$@"\\n'"""
     guest.run(f"mkdir -p /sbin && {delay} >/sbin/journalctl && chmod +x /sbin/journalctl")
     guest.run(f"kill -CONT {guest.agent}")
-    wait_until(lambda: "(Fatal)" in guest.status().out, pause=0.2, timeout=PATIENCE_S)
+    wait_until(lambda: "(Fatal)" in guest.status().out, pause=0.2, timeout=TIMEOUT_S)
     assert verdict(guest.status()) == ("unhealthy", [FATAL])

@@ -37,17 +37,17 @@ def test_a_healthy_node_stays_healthy_and_a_broken_one_is_still_found(boot):
         assert result.finding(subject=f"pci/{CARD_PORT}")["status"] == "unhealthy"
         assert result.finding(subject=f"pci/{SPARE_PORT}")["status"] == "degraded"
 
-    remembering = [guest.watch, guest.status]
-    guest.order("clear")
+    with_state = [guest.watch, guest.status]
+    guest.send_command("clear")
     guest.stop_agent()
     guest.start_agent()
-    guest.expect("healthy", by=remembering)
+    guest.expect("healthy", by=with_state)
 
     guest.run(f"kill -STOP {guest.agent}")
     guest.oops()
     guest.flood_log()
     guest.run(f"kill -CONT {guest.agent}")
-    guest.expect("unhealthy", ("kernel.oops", "kernel", 2), by=remembering)
+    guest.expect("unhealthy", ("kernel.oops", "kernel", 2), by=with_state)
 
 
 def test_what_was_read_before_it_was_overwritten_counts_once(guest):
@@ -57,20 +57,20 @@ def test_what_was_read_before_it_was_overwritten_counts_once(guest):
     guest.expect("unhealthy", *found, by=[guest.watch, guest.status])
 
 
-def test_lines_lost_under_watch_make_it_unknown_until_probation_has_passed(guest):
-    remembering = [guest.watch, guest.status]
+def test_lines_lost_between_two_readings_make_it_unknown_until_probation_has_passed(guest):
+    with_state = [guest.watch, guest.status]
     guest.configure(probation="1h")
     guest.stop_agent()
     guest.start_agent()
     guest.run(f"kill -STOP {guest.agent}")
     guest.flood_log()
     guest.run(f"kill -CONT {guest.agent}")
-    for result in guest.expect("unknown", by=remembering):
+    for result in guest.expect("unknown", by=with_state):
         assert result.coverage["kernel_log"] == "blind"
 
     guest.stop_agent()
     guest.start_agent()
-    guest.expect("unknown", by=remembering)
+    guest.expect("unknown", by=with_state)
     guest.configure(probation="1s")
     guest.run(f"kill -HUP {guest.agent}")
     guest.expect("healthy")

@@ -1,4 +1,4 @@
-"""A headless Chromium that remembers what its pages asked for and complained of."""
+"""A headless Chromium that records its pages' requests and errors."""
 
 import json
 import os
@@ -102,6 +102,6 @@ class Browser:
         sent = [e["params"] for e in entries if e["method"] == "Network.requestWillBeSent"]
         return [params["request"]["url"] for params in sent]
 
-    def complaints(self):
+    def errors(self):
         """Exceptions, failed loads and breaches of the page's policy since the last call."""
         return [e["message"] for e in self.driver.get_log("browser") if e["level"] == "SEVERE"]

@@ -1,4 +1,4 @@
-"""A real sickbay-fleet, and a small cluster's day to tell it of."""
+"""A real sickbay-fleet, and one day of a small cluster's events to send to it."""
 
 import json
 import os
@@ -100,7 +100,7 @@ def stall(node, age, filesystem="/scratch"):
 
 
 def sample_events():
-    """Of n0 to n39, n1 is degraded, n2 blind and n3 out; n7 is a bad client; half meet a storm."""
+    """Of n0 to n39, n1 is degraded, n2 blind and n3 out; n7 is a bad client; half see a storm."""
     texts = dict.fromkeys(("rule", "summary", "next_step", "clears"), HOSTILE)
     odd = finding(**texts, evidence=[HOSTILE], certain=False)
     return [

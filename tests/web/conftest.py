@@ -11,11 +11,11 @@ def chromium():
 
 @pytest.fixture
 def browser(chromium):
-    """No page may complain, or make an element of hostile text."""
+    """No page may log an error, or turn untrusted text into an element."""
     chromium.driver.get("about:blank")
     chromium.prefer("light")
     chromium.requests()
-    chromium.complaints()
+    chromium.errors()
     yield chromium
-    assert chromium.complaints() == []
+    assert chromium.errors() == []
     assert chromium.count("x-hostile") == 0

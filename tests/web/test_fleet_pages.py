@@ -27,7 +27,7 @@ def visit(browser, server):
 
 
 def hours(text):
-    """Outages that last grow while the tests run."""
+    """Rounded, because an open outage gets longer while the tests run."""
     return round(float(text))
 
 
@@ -37,7 +37,7 @@ def query(browser):
     }
 
 
-def test_the_overview_says_how_the_cluster_is(browser, visit):
+def test_the_overview_shows_the_clusters_state(browser, visit):
     visit()
     *counts, lost = browser.texts(".figure")
     assert (counts, hours(lost)) == (["40 of 42", "40 of 42", "1 of 4"], 6)
@@ -159,21 +159,21 @@ def test_each_page_has_a_dark_theme_and_fits_a_narrow_window(browser, visit, pag
 
 
 def failed_requests(browser):
-    """The overview makes two, and shows the first failure without waiting for the other."""
-    complaints = []
+    """The overview makes two requests, and shows the first failure before the second."""
+    errors = []
 
     def has_both():
-        complaints.extend(browser.complaints())
-        return sum("/api/" in complaint for complaint in complaints) >= 2
+        errors.extend(browser.errors())
+        return sum("/api/" in error for error in errors) >= 2
 
     wait_until(has_both)
-    return complaints
+    return errors
 
 
 def test_a_refusal_is_shown_in_the_servers_words(browser, visit):
     visit("from=<x-hostile>")
     assert "<x-hostile>" in browser.find("[role=alert]").text
-    assert all("400" in complaint for complaint in failed_requests(browser))
+    assert all("400" in error for error in failed_requests(browser))
 
 
 def test_a_page_that_cannot_refresh_says_it_is_stale(browser, tmp_path):
@@ -183,7 +183,7 @@ def test_a_page_that_cannot_refresh_says_it_is_stale(browser, tmp_path):
     browser.run("return refresh()")
     assert "out of date" in browser.find("[role=alert]").text
     assert browser.texts("h1") == ["Overview"]
-    assert all("ERR_CONNECTION" in complaint for complaint in failed_requests(browser))
+    assert all("ERR_CONNECTION" in error for error in failed_requests(browser))
 
 
 def test_the_read_only_token_opens_the_pages_as_a_password(browser, tmp_path):

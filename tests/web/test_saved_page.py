@@ -74,7 +74,7 @@ def test_dragging_zooms_a_chart(browser, save):
     assert browser.chart(IDLE, span) < whole / 2
 
 
-def test_it_follows_the_system_into_the_dark(browser, save):
+def test_it_follows_the_systems_dark_theme(browser, save):
     save()
     light = browser.style("body", "background-color")
     browser.prefer("dark")
