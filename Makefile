@@ -6,8 +6,8 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 BENCH ?= scan scale check nhc agent jobs fleet replay kubernetes
 SOAK_SECONDS ?= 1800
-K8S_SHARDS ?= 3
-SLURM_SHARDS ?= 3
+K8S_SHARDS ?= 4
+SLURM_SHARDS ?= 4
 PREFIX ?= /usr/local
 CMAKE_LOG = NOTICE
 PYTEST = SICKBAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest
