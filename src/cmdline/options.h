@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "show/plugin.h"
 #include "show/report.h"
 
 enum option_id {

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "show/plugin.h"
+#include "model/report.h"
 
 enum report_format {
     FORMAT_TEXT,
@@ -17,6 +17,14 @@ enum report_format {
 
 extern const char *const report_format_names[];
 
+/* What Nagios or node-problem-detector expects from a plugin. */
+struct plugin_format {
+    int exit_codes[STATUS_COUNT];
+    void (*show_report)(FILE *out, const struct report *report);
+    /* For an error that prevents the check, which counts as unknown. `message` is printable. */
+    void (*show_failure)(FILE *out, const char *message);
+};
+
 /* Returns NULL for a format that is not a plugin's. */
 const struct plugin_format *report_format_plugin(enum report_format format);
 
@@ -24,3 +32,5 @@ void show_report(FILE *out, const struct report *report, enum report_format form
 
 /* The same, into a string that the caller owns. */
 char *report_render(const struct report *report, enum report_format format);
+
+void show_report_text(FILE *out, const struct report *report, bool colour);

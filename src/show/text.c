@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "show/text.h"
-
+/* text: the report for a person: the verdict, then each finding with its evidence and next step. */
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "show/report.h"
 
 /* The indent that puts a line under the finding's subject. */
 #define DETAIL "             "
