@@ -7,7 +7,7 @@
 #include "base/json_path.h"
 #include "engine/inspection.h"
 #include "read/gpu/exporter.h"
-#include "show/series.h"
+#include "show/metrics.h"
 #include "usage/gpu_owners.h"
 #include "usage/show_gpus.h"
 #include "usage/totals.h"

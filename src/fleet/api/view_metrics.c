@@ -20,31 +20,7 @@ int view_metrics(const struct query *query, FILE *out, struct error *err UNUSED)
     return 0;
 }
 
-struct page {
-    FILE *out;
-    const char *name; /* of the current metric family */
-};
-
-static void begin_family(struct page *page, const char *name, const char *help)
-{
-    page->name = name;
-    fprintf(page->out, "# HELP sickbay_fleet_%s %s\n# TYPE sickbay_fleet_%s %s\n", name, help, name,
-            strstr(name, "_total") ? "counter" : "gauge");
-}
-
-/* `labels` has pairs of name and value, and ends with NULL. */
-static void put_sample(const struct page *page, double value, const char *const *labels)
-{
-    fprintf(page->out, "sickbay_fleet_%s", page->name);
-    for (const char *const *label = labels; *label; label += 2)
-        metrics_put_label(page->out, label == labels ? '{' : ',', label[0], label[1]);
-    fprintf(page->out, "%s %.15g\n", *labels ? "}" : "", value);
-}
-
-#define SAMPLE(page, value, ...) \
-    put_sample(page, (double)(value), (const char *const[]){__VA_ARGS__, NULL})
-
-static void write_cluster_metrics(struct page *page, const struct query *query)
+static void write_cluster_metrics(struct metrics_page *page, const struct query *query)
 {
     AUTO(nodes_clear) struct nodes nodes = nodes_load(query);
     struct fleet_count count = nodes_count(&nodes, query->fleet->config.policy.budget);
@@ -61,42 +37,43 @@ static void write_cluster_metrics(struct page *page, const struct query *query)
         {"held_back", "Nodes that the budget holds back.", count.by_removal[REMOVAL_HELD_BACK]},
     };
     for (size_t i = 0; i < ARRAY_LEN(gauges); i++) {
-        begin_family(page, gauges[i].name, gauges[i].help);
-        SAMPLE(page, gauges[i].value, NULL);
+        metrics_begin(page, gauges[i].name, gauges[i].help);
+        metrics_put(page, (double)gauges[i].value, NULL);
     }
-    begin_family(page, "nodes", "Nodes that are not gone, by status.");
+    metrics_begin(page, "nodes", "Nodes that are not gone, by status.");
     for (enum status status = 0; status < STATUS_COUNT; status++)
-        SAMPLE(page, count.by_status[status], "status", status_names[status]);
-    begin_family(page, "node_silent", "1 for each node that has missed three heartbeats.");
+        metrics_put(page, (double)count.by_status[status], "status", status_names[status], NULL);
+    metrics_begin(page, "node_silent", "1 for each node that has missed three heartbeats.");
     for (size_t i = 0; i < nodes.count; i++)
         if (nodes.items[i].silent)
-            SAMPLE(page, 1, "cluster", nodes.items[i].cluster, "node", nodes.items[i].name);
+            metrics_put(page, 1, "cluster", nodes.items[i].cluster, "node", nodes.items[i].name,
+                        NULL);
 }
 
-static void write_event_metrics(struct page *page, const struct query *query)
+static void write_event_metrics(struct metrics_page *page, const struct query *query)
 {
     const struct metric_set *set = &query->fleet->metrics;
     AUTO(tally_clear) struct tally tally = {0};
     tally_init(&tally, set);
     rollups_read(query, &tally);
-    begin_family(page, "event_metric", "Each metric's statistic over the last five minutes.");
+    metrics_begin(page, "event_metric", "Each metric's statistic over the last five minutes.");
     for (size_t i = 0; i < set->count; i++) {
         double value = bucket_value(&tally.totals[i], set->items[i].row.statistic);
         if (!isnan(value))
-            SAMPLE(page, value, "metric", set->items[i].row.name);
+            metrics_put(page, value, "metric", set->items[i].row.name, NULL);
     }
 }
 
 int view_prometheus(const struct query *query, FILE *out, struct error *err UNUSED)
 {
     static const char *const outcomes[INGEST_RESULTS] = {"accepted", "duplicate", "rejected"};
-    struct page page = {out};
+    struct metrics_page page = {out, "sickbay_fleet"};
     write_cluster_metrics(&page, query);
     write_event_metrics(&page, query);
-    begin_family(&page, "lines_total", "Lines that this replica has received.");
+    metrics_begin(&page, "lines_total", "Lines that this replica has received.");
     for (size_t i = 0; i < INGEST_RESULTS; i++)
-        SAMPLE(&page, query->fleet->lines[i], "outcome", outcomes[i]);
-    begin_family(&page, "refusals_total", "Requests that this replica could not serve.");
-    SAMPLE(&page, query->fleet->refusals, NULL);
+        metrics_put(&page, (double)query->fleet->lines[i], "outcome", outcomes[i], NULL);
+    metrics_begin(&page, "refusals_total", "Requests that this replica could not serve.");
+    metrics_put(&page, (double)query->fleet->refusals, NULL);
     return 0;
 }
