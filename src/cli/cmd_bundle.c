@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_bundle: the command that writes one archive for a vendor's support ticket. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -11,13 +14,12 @@
 #include "cmdline/agent_client.h"
 #include "cmdline/command.h"
 #include "read/kernel/log.h"
-#include "show/archive.h"
 #include "show/history.h"
-#include "show/json.h"
 #include "show/settings.h"
 
 enum {
-    KERNEL_LOG_MAX = 16 << 20
+    KERNEL_LOG_MAX = 16 << 20,
+    BLOCK = 512, /* of a tar file */
 };
 
 static int write_report(FILE *out, const struct run_config *config, struct error *err)
@@ -105,8 +107,42 @@ static const struct {
     {"sickbay/settings.yaml", write_settings}, {"sickbay/system.txt", write_system},
 };
 
+/* POSIX ustar. Numbers are octal text. */
+struct tar_header {
+    char name[100], mode[8], uid[8], gid[8], size[12], time[12], checksum[8];
+    char type, link[100], magic[6], version[2], rest[247];
+};
+_Static_assert(sizeof(struct tar_header) == BLOCK, "a header is one block");
+
+static const char zeros[2 * BLOCK];
+
+/* `name` must be under 100 bytes. A failure shows when the archive is closed. */
+static void archive_add(gzFile archive, const char *name, struct span content)
+{
+    struct tar_header header = {.mode = "0000644",
+                                .uid = "0000000",
+                                .gid = "0000000",
+                                .type = '0',
+                                .magic = "ustar",
+                                .version = {'0', '0'}};
+    text_copy(header.name, sizeof header.name, span_of(name));
+    text_format(header.size, sizeof header.size, "%011zo", span_len(content));
+    text_format(header.time, sizeof header.time, "%011llo",
+                (unsigned long long)(clock_wall_ms() / SECOND_MS));
+
+    unsigned sum = 0;
+    memset(header.checksum, ' ', sizeof header.checksum);
+    for (size_t i = 0; i < sizeof header; i++)
+        sum += ((const unsigned char *)&header)[i];
+    text_format(header.checksum, sizeof header.checksum, "%06o", sum);
+
+    gzfwrite(&header, 1, sizeof header, archive);
+    gzfwrite(content.at, 1, span_len(content), archive);
+    gzfwrite(zeros, 1, -span_len(content) % BLOCK, archive);
+}
+
 /* A member that cannot be read is replaced by a file that gives the cause. */
-static void add_member(const struct archive *archive, size_t index, const struct run_config *config)
+static void add_member(gzFile archive, size_t index, const struct run_config *config)
 {
     AUTO_FREE char *text = NULL;
     size_t length = 0;
@@ -125,6 +161,26 @@ static void add_member(const struct archive *archive, size_t index, const struct
     print_failure(&err);
 }
 
+/* `path` must not exist yet; "-" is standard output. Removes the file if any write fails. */
+static int write_archive(const char *path, const struct run_config *config, struct error *err)
+{
+    bool piped = strcmp(path, "-") == 0;
+    int fd = piped ? dup(STDOUT_FILENO) : open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_system(err, -errno, "cannot create %s", path);
+    gzFile archive = xcheck(gzdopen(fd, "w"));
+    for (size_t i = 0; i < ARRAY_LEN(members); i++)
+        add_member(archive, i, config);
+
+    bool whole = gzfwrite(zeros, 1, sizeof zeros, archive) == sizeof zeros;
+    if (gzclose(archive) == Z_OK && whole)
+        return 0;
+    int rc = error_system(err, -errno, "cannot write %s", path);
+    if (!piped)
+        unlink(path);
+    return rc;
+}
+
 static int run_bundle(const struct call *call)
 {
     AUTO_FREE char *default_name = xasprintf("sickbay-%.100s-%s.tar.gz", call->config->node,
@@ -137,13 +193,8 @@ static int run_bundle(const struct call *call)
     if (piped && isatty(STDOUT_FILENO))
         return fail_with(call->options, "cannot write an archive to a terminal; name a file");
 
-    struct archive archive;
     struct error err;
-    if (archive_create(path, &archive, &err) < 0)
-        return fail(call->options, &err);
-    for (size_t i = 0; i < ARRAY_LEN(members); i++)
-        add_member(&archive, i, call->config);
-    if (archive_close(&archive, &err) < 0)
+    if (write_archive(path, call->config, &err) < 0)
         return fail(call->options, &err);
 
     error_write(&err, "%s", path);
