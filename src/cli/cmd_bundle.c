@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/cmd_check.h"
 #include "cmdline/agent_client.h"
 #include "cmdline/command.h"
 #include "read/kernel/log.h"

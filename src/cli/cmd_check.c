@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_check: the commands that print a report: check, scan and status. */
-#include "cli/cmd_check.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>

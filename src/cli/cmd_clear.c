@@ -17,8 +17,9 @@ static json_t *printable(const char *text)
     return json_string(clean);
 }
 
-static int send_command(const struct call *call, int64_t for_ms)
+static int send_command(const struct call *call)
 {
+    int64_t for_ms = call->command == &pause_command ? PAUSE_MS : 0;
     const struct options *options = call->options;
     const char *reason = options->values[OPTION_REASON];
     struct error err;
@@ -48,22 +49,12 @@ static int send_command(const struct call *call, int64_t for_ms)
     return EXIT_OK;
 }
 
-static int run_operator_command(const struct call *call)
-{
-    return send_command(call, 0);
-}
-
-static int run_pause(const struct call *call)
-{
-    return send_command(call, PAUSE_MS);
-}
-
 static int run_silence(const struct call *call)
 {
     if (!call->count || !option_given(call->options, OPTION_FOR))
         return fail_with(call->options,
                          "silence needs a rule and a time, as in: silence gpu.xid --for 2h");
-    return send_command(call, 0);
+    return send_command(call);
 }
 
 const struct command clear_command = {
@@ -78,7 +69,7 @@ const struct command clear_command = {
     .examples = {"sudo sickbay clear --reason 'replaced the GPU'"},
     .options = OPERATOR_OPTIONS,
     .operands_max = 1,
-    .run = run_operator_command,
+    .run = send_command,
 };
 
 const struct command silence_command = {
@@ -105,7 +96,7 @@ const struct command pause_command = {
             "best unknown.",
     .examples = {"sudo sickbay pause --for 1h --reason 'driver upgrade'"},
     .options = OPERATOR_OPTIONS | OPTION_BIT(OPTION_FOR),
-    .run = run_pause,
+    .run = send_command,
 };
 
 const struct command resume_command = {
@@ -116,7 +107,7 @@ const struct command resume_command = {
             "once.",
     .examples = {"sudo sickbay resume"},
     .options = OPERATOR_OPTIONS,
-    .run = run_operator_command,
+    .run = send_command,
 };
 
 const struct command accept_command = {
@@ -128,5 +119,5 @@ const struct command accept_command = {
             "gpu.expect.",
     .examples = {"sudo sickbay accept --reason 'moved one GPU to another node'"},
     .options = OPERATOR_OPTIONS,
-    .run = run_operator_command,
+    .run = send_command,
 };

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_history: the commands history and explain. */
-#include "show/history.h"
-
 #include "base/clock.h"
 #include "cmdline/agent_client.h"
 #include "cmdline/command.h"
+#include "show/history.h"
 #include "show/json.h"
 #include "store/store.h"
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_rules: the command that lists the rules, with any changes from the settings. */
 #include "cmdline/command.h"
-#include "config/tuning.h"
 #include "show/json.h"
 #include "show/rules.h"
 

@@ -2,7 +2,6 @@
 #include "cmdline/agent_client.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "base/text.h"

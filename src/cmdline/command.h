@@ -52,12 +52,16 @@ struct command {
 extern const struct command check_command, scan_command, xid_command, config_command, jobs_command,
     doctor_command, slurm_command, status_command, history_command, explain_command, clear_command,
     silence_command, pause_command, resume_command, accept_command, bundle_command, release_command,
-    stalls_command, gpus_command, events_command, profile_command, rules_command;
-
-extern const struct command replay_command, drill_command;
+    stalls_command, gpus_command, events_command, profile_command, rules_command, replay_command,
+    drill_command;
 
 /* Whether this run is one of Slurm's hooks, which must exit with 0 after an error of ours. */
 bool slurm_is_hook(const struct options *options);
+
+/* Prints this node's report: the agent's, or that of a check if no agent runs. Returns the status.
+ * Fails if a setting cannot be applied to the agent's state. */
+int show_this_node(FILE *out, const struct run_config *config, enum report_format format,
+                   struct error *err);
 
 /* Calls run_config_load() with the --set options, and prints its warning if it has one. */
 int load_config(struct run_config *config, const char *path, const struct options *options,

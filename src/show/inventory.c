@@ -6,8 +6,6 @@
 #include <limits.h>
 #include <sys/param.h>
 
-#include "base/mem.h"
-
 /* A JSON string is valid YAML, and is never read as a number or a boolean. */
 static void put_text(FILE *out, const char *before, const char *text)
 {
