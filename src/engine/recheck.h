@@ -19,7 +19,3 @@ struct recheck {
 int recheck_run(struct recheck *recheck, const struct run_config *given, const json_t *differing,
                 const json_t *agent_state, struct error *err);
 void recheck_clear(struct recheck *recheck);
-
-/* Two steps of recheck_run(). recheck_log() can fail in the same way. */
-int recheck_log(struct recheck *recheck, struct error *err);
-void recheck_host(struct recheck *recheck);
