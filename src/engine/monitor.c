@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "config/settings_hash.h"
-#include "engine/change_events.h"
+#include "engine/event.h"
 #include "engine/recorder.h"
 #include "judge/findings.h"
 #include "judge/gpu/telemetry.h"
