@@ -301,8 +301,7 @@ static void on_request(void *context, const struct server_request *from)
         finish(routes, from->client, gpus_answer(routes, from));
     } else if (strcmp(command, "explain") == 0) {
         finish(routes, from->client,
-               (from->privileged ? control_explain
-                                 : control_explain_publicly)(routes->agent->monitor, request));
+               control_explain(routes->agent->monitor, request, from->privileged));
     } else if (strcmp(command, "history") != 0) {
         finish(routes, from->client, control_error("this agent does not know \"%.40s\"", command));
     } else if (!save_timer_status(routes->agent->save_timer).loaded) {

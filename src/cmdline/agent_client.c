@@ -136,7 +136,8 @@ static int explain(const struct run_config *config, json_t *request, json_t **ou
         rc = ask_recheck(config, answer, &recheck, err);
     if (rc < 0)
         return rc;
-    return accept_answer(rc ? control_explain(recheck.monitor, request) : STEAL(answer), out, err);
+    return accept_answer(rc ? control_explain(recheck.monitor, request, true) : STEAL(answer), out,
+                         err);
 }
 
 int ask_explanation(const struct run_config *config, const char *target, json_t **out,

@@ -53,19 +53,14 @@ static bool names_a_rule(const struct policy *policy, const char *target)
     return (has_code ? rule->code_name : rule->name) != NULL;
 }
 
-static size_t count_matches(const struct node_state *state, const char *target)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < state->fault_count; i++)
-        count += fault_key_matches(&state->faults[i]->key, target);
-    return count;
-}
-
 static int check_target(const struct monitor *monitor, const char *target, struct error *err)
 {
+    const struct node_state *state = monitor_state(monitor);
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (fault_key_matches(&state->faults[i]->key, target))
+            return 0;
     struct span gpu = span_of(target);
-    if (count_matches(monitor_state(monitor), target) ||
-        (span_take(&gpu, "gpu/") && node_state_find_gpu(monitor_state(monitor), gpu.at)) ||
+    if ((span_take(&gpu, "gpu/") && node_state_find_gpu(state, gpu.at)) ||
         names_a_rule(&monitor_config(monitor)->policy, target))
         return 0;
     return error_set(
@@ -206,7 +201,7 @@ static json_t *explain_repair(const struct node_state *state, bool privileged)
                      proof_names[repair->proof], "attempts", attempts);
 }
 
-static json_t *explain(const struct monitor *monitor, const json_t *request, bool privileged)
+json_t *control_explain(const struct monitor *monitor, const json_t *request, bool privileged)
 {
     const struct node_state *state = monitor_state(monitor);
     const struct policy *policy = &monitor_config(monitor)->policy;
@@ -243,16 +238,6 @@ static json_t *explain(const struct monitor *monitor, const json_t *request, boo
                      "findings", findings, "silences", silences, "rule",
                      rule && rule->name ? rule_json(policy, rule) : NULL, "repair",
                      explain_repair(state, privileged));
-}
-
-json_t *control_explain(const struct monitor *monitor, const json_t *request)
-{
-    return explain(monitor, request, true);
-}
-
-json_t *control_explain_publicly(const struct monitor *monitor, const json_t *request)
-{
-    return explain(monitor, request, false);
 }
 
 struct store_query control_history_query(const json_t *request)

@@ -32,11 +32,9 @@ struct caller_name control_caller(const json_t *request, uid_t uid);
  * an operator command. */
 json_t *control_leftovers(struct monitor *monitor, const json_t *request);
 
-/* Answers {"target"} with each finding that it names, and that finding's rule. */
-json_t *control_explain(const struct monitor *monitor, const json_t *request);
-
-/* The same, with only what engine/privacy.h makes public. */
-json_t *control_explain_publicly(const struct monitor *monitor, const json_t *request);
+/* Answers {"target"} with each finding that it names, and that finding's rule. Unless `privileged`,
+ * it has only what engine/privacy.h makes public. */
+json_t *control_explain(const struct monitor *monitor, const json_t *request, bool privileged);
 
 /* Reads {"target", "since_ms", "limit"}. The query borrows from the request. */
 struct store_query control_history_query(const json_t *request);

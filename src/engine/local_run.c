@@ -3,14 +3,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "engine/budget_client.h"
-#include "judge/lifecycle.h"
 
 bool local_run_is_possible(const struct run_config *config)
 {
@@ -178,7 +176,7 @@ static json_t *explain(struct monitor *monitor, const json_t *request)
         monitor_watch(monitor, monitor_config(monitor)); /* this reports a lost history */
         monitor_cover(monitor, SOURCE_AGENT, COVERAGE_BLIND, "no check of this node is on record");
     }
-    return control_explain(monitor, request);
+    return control_explain(monitor, request, true);
 }
 
 json_t *local_run_answer(struct local_run *local, const json_t *request)

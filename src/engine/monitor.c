@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/text.h"
 #include "config/settings_hash.h"
 #include "engine/event.h"
 #include "engine/recorder.h"

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "engine/recorder.h"
 
-#include <stdlib.h>
-
 enum {
     KEPT_MAX = 4096, /* while they cannot be written */
 };

@@ -28,7 +28,7 @@ static json_t *answer_of(const json_t *request)
     if (strcmp(command, "leftovers") == 0)
         return control_leftovers(monitor, request);
     if (strcmp(command, "explain") == 0)
-        return control_explain(monitor, request);
+        return control_explain(monitor, request, true);
     return control_error("this agent does not know \"%.40s\"", command);
 }
 
