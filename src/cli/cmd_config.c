@@ -10,7 +10,6 @@
 #include "engine/local_run.h"
 #include "events/metric_set.h"
 #include "nhc/import.h"
-#include "show/inventory.h"
 #include "show/json.h"
 #include "show/settings.h"
 
