@@ -3,8 +3,18 @@
  * threads never wait for the database. */
 #pragma once
 
-#include "fleet/api/access.h"
+#include "fleet/digest.h"
 #include "fleet/fleet.h"
+
+/* Who may send events and who may read. */
+struct access {
+    struct digest write_token, read_token; /* empty if there is none */
+    bool is_local;                         /* the server listens only on loopback */
+};
+
+/* Either file may be NULL. Fails if `listener` is not on loopback and there is no write token. */
+int access_load(struct access *access, const char *write_file, const char *read_file, int listener,
+                struct error *err);
 
 struct http_setup {
     int listener; /* the server closes it */
