@@ -12,7 +12,6 @@
 #include "fleet/db/schema.h"
 #include "fleet/ingest/ingest.h"
 #include "fleet/log.h"
-#include "k8s/kube.h"
 
 /* Returns false when it is time to stop. */
 static bool wait_interval(struct feed *feed)
@@ -45,20 +44,6 @@ void feed_stop(struct feed *feed)
     thread_join_or_exit(feed->thread, EXIT_SUCCESS);
     sem_destroy(&feed->stop);
     feed->free(feed->state);
-}
-
-static void free_kube(void *state)
-{
-    struct kube *kube = state;
-    kube_free(&kube);
-}
-
-struct feed kube_feed_make(const struct run_config *config,
-                           int (*poll)(void *kube, struct fleet *fleet, struct error *err))
-{
-    return (struct feed){settings_duration_ms(&config->settings, SETTING_FLEET_INTERVAL), poll,
-                         free_kube,
-                         kube_new(run_config_text(config, SETTING_KUBERNETES_KUBECONFIG), NULL)};
 }
 
 json_t *feed_event(const struct run_config *config, const char *scheduler, json_t *id,

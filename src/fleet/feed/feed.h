@@ -23,10 +23,6 @@ struct feed {
 void feed_start(struct feed *feed, struct fleet *fleet);
 void feed_stop(struct feed *feed);
 
-/* A feed whose state is a struct kube, polled every fleet.interval. */
-struct feed kube_feed_make(const struct run_config *config,
-                           int (*poll)(void *kube, struct fleet *fleet, struct error *err));
-
 /* Borrows `path`, which need not exist yet. */
 struct feed follow_feed(const char *path);
 
