@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/json_path.h"
 #include "base/thread.h"
+#include "engine/event.h"
 #include "fleet/api/nodes.h"
 #include "fleet/db/schema.h"
 #include "fleet/ingest/ingest.h"
@@ -51,22 +52,16 @@ json_t *feed_event(const struct run_config *config, const char *scheduler, json_
 {
     const char *cluster = run_config_text(config, SETTING_CLUSTER);
     json_auto_t *own_id = id;
-    // clang-format off
-    return xcheck(json_pack("{so so si ss ss ss ss ss ss ss ss so}",
-        "id", json_sprintf("%s/%s/%s", cluster, type, json_string_value(own_id)),
-        "datetime", json_sprintf("%.19s.%03d+00:00", clock_format(time_ms).text,
-                                 (int)(time_ms % SECOND_MS)),
-        "version", 0,
-        "scheduler", scheduler,
-        "cluster-name", cluster,
-        "node-role", "HeadNode",
-        "component", "sickbay-fleet",
-        "level", strstr(type, "-count") ? "WARNING" : "INFO",
-        "instance-id", config->node,
-        "event-type", type,
-        "message", message,
-        "detail", detail));
-    // clang-format on
+    enum status level = strstr(type, "-count") ? STATUS_DEGRADED : STATUS_HEALTHY;
+    json_t *event =
+        event_make((struct event_origin){config, "", time_ms}, type, level, message, detail);
+    json_object_set_new(event, "id",
+                        json_sprintf("%s/%s/%s", cluster, type, json_string_value(own_id)));
+    json_object_set_new(event, "scheduler", json_string(scheduler));
+    json_object_set_new(event, "node-role", json_string("HeadNode"));
+    json_object_set_new(event, "component", json_string("sickbay-fleet"));
+    json_object_del(event, "compute");
+    return event;
 }
 
 /* Also tries the short host name, which Slurm uses. */
