@@ -11,7 +11,6 @@
 int view_metrics(const struct query *query, FILE *out, struct error *err UNUSED)
 {
     AUTO(tally_clear) struct tally tally = {0};
-    tally_init(&tally, &query->fleet->metrics);
     bool complete = rollups_read(query, &tally);
     json_auto_t *answer = dashboard_json(&tally);
     json_object_set_new(answer, "complete", json_boolean(complete));
@@ -54,7 +53,6 @@ static void write_event_metrics(struct metrics_page *page, const struct query *q
 {
     const struct metric_set *set = &query->fleet->metrics;
     AUTO(tally_clear) struct tally tally = {0};
-    tally_init(&tally, set);
     rollups_read(query, &tally);
     metrics_begin(page, "event_metric", "Each metric's statistic over the last five minutes.");
     for (size_t i = 0; i < set->count; i++) {

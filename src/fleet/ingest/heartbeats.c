@@ -107,7 +107,7 @@ static bool store_heartbeat(struct sql *db, const struct entry *entry)
                 SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->machine.text),
                 SQL_TEXT(entry->node.text), SQL_TEXT(scheduler.text), SQL_INTEGER(entry->time_ms),
                 SQL_INTEGER(entry->received_ms),
-                SQL_INTEGER(json_integer_value(json_path_at(entry->detail, "interval_ms"))),
+                SQL_INTEGER(json_path_integer(entry->detail, "interval_ms")),
                 SQL_INTEGER(TIME_NEVER), SQL_TEXT(json_path_text(report, "status")),
                 SQL_TEXT(removal_kind_names[removal_of(report)]),
                 SQL_INTEGER(json_array_size(json_path_at(report, "gpus"))),
@@ -119,22 +119,18 @@ static bool store_heartbeat(struct sql *db, const struct entry *entry)
  * rename. After that, the other name must also have missed two heartbeats. */
 static void mark_replaced_nodes(struct sql *db, const struct entry *entry, bool is_first)
 {
-    const struct sql_value values[] = {
-        SQL_TEXT(entry->cluster.text), SQL_TEXT(entry->machine.text),
-        SQL_TEXT(entry->node.text),    SQL_INTEGER(entry->time_ms),
-        SQL_INTEGER(TIME_NEVER),       SQL_INTEGER(is_first ? TIME_NEVER : entry->received_ms),
-    };
+    struct sql_value cluster = SQL_TEXT(entry->cluster.text), name = SQL_TEXT(entry->node.text);
+    struct sql_value machine = SQL_TEXT(entry->machine.text), now = SQL_INTEGER(entry->time_ms);
     if (sql_run(db,
-                (struct sql_statement){
-                    "UPDATE nodes SET gone_ms = $4, gone_reason = 'another machine has its name'"
+                SQL("UPDATE nodes SET gone_ms = $4, gone_reason = 'another machine has its name'"
                     " WHERE cluster = $1 AND name = $3 AND machine <> $2 AND gone_ms = $5",
-                    values, ARRAY_LEN(values)}))
+                    cluster, machine, name, now, SQL_INTEGER(TIME_NEVER))))
         faults_end_by_name(db, entry, entry->machine.text);
-    sql_run(db, (struct sql_statement){
-                    "UPDATE nodes SET gone_ms = $4, gone_reason = 'renamed ' || $3"
+    sql_run(db, SQL("UPDATE nodes SET gone_ms = $4, gone_reason = 'renamed ' || $3"
                     " WHERE cluster = $1 AND machine = $2 AND name <> $3 AND gone_ms = $5"
                     " AND heard_ms + 2 * interval_ms < $6",
-                    values, ARRAY_LEN(values)});
+                    cluster, machine, name, now, SQL_INTEGER(TIME_NEVER),
+                    SQL_INTEGER(is_first ? TIME_NEVER : entry->received_ms)));
 }
 
 void heartbeats_note(struct sql *db, const struct entry *entry)

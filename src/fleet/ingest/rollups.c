@@ -169,29 +169,27 @@ static void read_rows(struct reader *reader, int64_t width_ms, int64_t from_ms, 
 }
 
 /* Uses the widest rows possible in the middle of the range, and narrower rows at both ends. */
-static void read_range(struct reader *reader, int64_t from_ms, int64_t to_ms)
-{
-    size_t level = 0;
-    for (; level + 1 < ARRAY_LEN(widths_ms); level++) {
-        int64_t wider_ms = widths_ms[level + 1];
-        int64_t inner_from_ms = roundup(from_ms, wider_ms), inner_to_ms = to_ms - to_ms % wider_ms;
-        if (wider_ms > reader->tally->period_ms || inner_from_ms >= inner_to_ms)
-            break;
-        read_rows(reader, widths_ms[level], from_ms, inner_from_ms);
-        read_rows(reader, widths_ms[level], inner_to_ms, to_ms);
-        from_ms = inner_from_ms;
-        to_ms = inner_to_ms;
-    }
-    read_rows(reader, widths_ms[level], from_ms, to_ms);
-}
-
 bool rollups_read(const struct query *query, struct tally *tally)
 {
     struct reader reader = {query, .tally = tally};
     counter_begin(&reader.counter, query->db, query->fleet);
     json_decref(reader.counter.progress);
-    tally_cover(tally, query->from_ms);
-    tally_cover(tally, query->to_ms - 1);
-    read_range(&reader, query->from_ms, query->to_ms);
+    int64_t from_ms = query->from_ms, to_ms = query->to_ms;
+    tally_init(tally, &query->fleet->metrics);
+    tally_cover(tally, from_ms);
+    tally_cover(tally, to_ms - 1);
+
+    size_t level = 0;
+    for (; level + 1 < ARRAY_LEN(widths_ms); level++) {
+        int64_t wider_ms = widths_ms[level + 1];
+        int64_t inner_from_ms = roundup(from_ms, wider_ms), inner_to_ms = to_ms - to_ms % wider_ms;
+        if (wider_ms > tally->period_ms || inner_from_ms >= inner_to_ms)
+            break;
+        read_rows(&reader, widths_ms[level], from_ms, inner_from_ms);
+        read_rows(&reader, widths_ms[level], inner_to_ms, to_ms);
+        from_ms = inner_from_ms;
+        to_ms = inner_to_ms;
+    }
+    read_rows(&reader, widths_ms[level], from_ms, to_ms);
     return lowest_counted(&reader.counter) == reader.counter.last;
 }

@@ -32,5 +32,5 @@ bool counter_catch_up(struct counter *counter);
 
 void counter_end(struct counter *counter);
 
-/* Adds the query's range to the tally. Returns false if some metric is still behind. */
+/* Fills a new tally with the query's range. Returns false if some metric is still behind. */
 bool rollups_read(const struct query *query, struct tally *tally);
