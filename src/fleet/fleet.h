@@ -39,3 +39,10 @@ static inline int64_t fleet_retention_step_ms(const struct fleet *fleet)
 {
     return MIN(fleet->retention_ms / 10, HOUR_MS);
 }
+
+/* Writes a line of the log to standard error. Any thread may call it. */
+void log_line(const char *format, ...) PRINTF_LIKE(1);
+
+/* Logs an error when it begins, changes or ends. `logged` holds the last one, and is empty at
+ * first. `failure` is NULL when there is no error. */
+void log_error_change(struct error *logged, const struct error *failure);

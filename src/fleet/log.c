@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "fleet/log.h"
-
+/* log: writes the server's log lines. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "fleet/fleet.h"
 
 void log_line(const char *format, ...)
 {

@@ -14,7 +14,6 @@
 #include "fleet/api/routes.h"
 #include "fleet/feed/feed.h"
 #include "fleet/ingest/ingest.h"
-#include "fleet/log.h"
 #include "net/socket.h"
 
 #define FLEET_OPTIONS                                                                     \

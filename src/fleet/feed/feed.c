@@ -12,7 +12,6 @@
 #include "fleet/api/nodes.h"
 #include "fleet/db/schema.h"
 #include "fleet/ingest/ingest.h"
-#include "fleet/log.h"
 
 /* Returns false when it is time to stop. */
 static bool wait_interval(struct feed *feed)

@@ -12,7 +12,6 @@
 #include "fleet/ingest/faults.h"
 #include "fleet/ingest/heartbeats.h"
 #include "fleet/ingest/rollups.h"
-#include "fleet/log.h"
 
 enum {
     BATCH_BYTES = 4 * 1024 * 1024,
