@@ -5,17 +5,11 @@
 #include <jansson.h>
 
 #include "dcgm/exporter_plan.h"
-#include "dcgm/manifest.h"
 #include "dcgm/name_index.h"
 
 enum {
     LINT_FILE_MAX = 1024 * 1024,
     LINT_LISTED_MAX = 100, /* errors, and also warnings. Checking stops at that many errors */
-};
-
-enum severity {
-    SEVERITY_WARNING,
-    SEVERITY_ERROR,
 };
 
 struct lint {
@@ -30,18 +24,6 @@ struct lint {
 /* `path` is used only to decide between YAML and CSV. */
 struct lint lint_file(const struct exporter_plan *plan, const char *path, struct span text);
 void lint_clear(struct lint *lint);
-
-/* The rest is for lint_counters.c and lint_rules.c. */
-
-/* Adds a problem. The message may quote the file. Line 0 means the whole file. */
-void lint_note(struct lint *lint, enum severity severity, size_t line, const char *format, ...)
-    PRINTF_LIKE(4);
-
-/* Returns NULL, with the reason in `err`, if the exporter release does not accept the name. */
-const struct dcgm_name *lint_look_up(const struct lint *lint, struct span text, struct error *err);
-
-void lint_counters(struct lint *lint, struct span text, size_t first_line);
-void lint_rule(struct lint *lint, const struct excerpt *rule, const struct map *recorded);
 
 static inline bool lint_is_full(const struct lint *lint)
 {

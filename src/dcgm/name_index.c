@@ -80,6 +80,15 @@ const struct dcgm_name *name_index_find(const struct name_index *index, struct s
     return map_get(&index->by_text, text);
 }
 
+static bool is_accepted(const struct dcgm_name *name, unsigned release)
+{
+    for (size_t i = 0; i < ARRAY_LEN(exceptions); i++)
+        if (release >= exceptions[i].first && release <= exceptions[i].last &&
+            fnmatch(exceptions[i].pattern, name->spelling.text, 0) == 0)
+            return exceptions[i].accepted;
+    return release >= name->since;
+}
+
 /* Whether some word of `name` equals `word`, or one of the two is an abbreviation of the other. */
 static bool has_similar_word(struct span name, struct span word)
 {
@@ -114,14 +123,15 @@ static size_t name_distance(const char *typed, const char *name)
     return edits + 3 * count_unmatched(typed, name) + count_unmatched(name, typed);
 }
 
-const struct dcgm_name *name_index_nearest(const struct name_index *index, const char *text,
-                                           unsigned release)
+/* Returns the name most similar to `text`, among those that the release accepts. */
+static const struct dcgm_name *find_nearest(const struct name_index *index, const char *text,
+                                            unsigned release)
 {
     const struct dcgm_name *nearest = index->names;
     size_t least = SIZE_MAX;
     for (size_t i = 0; i < index->count; i++) {
         const struct dcgm_name *name = &index->names[i];
-        if (!dcgm_name_is_accepted(name, release))
+        if (!is_accepted(name, release))
             continue;
         size_t cost = name_distance(text, name->spelling.text);
         if (cost < least) {
@@ -132,22 +142,39 @@ const struct dcgm_name *name_index_nearest(const struct name_index *index, const
     return nearest;
 }
 
-const struct dcgm_name *name_index_synonym(const struct name_index *index,
-                                           const struct dcgm_name *name, unsigned release)
+/* Returns a name for the same field that the release accepts, or NULL. */
+static const struct dcgm_name *find_synonym(const struct name_index *index,
+                                            const struct dcgm_name *name, unsigned release)
 {
     for (size_t i = 0; i < index->count; i++)
-        if (index->names[i].id == name->id && dcgm_name_is_accepted(&index->names[i], release))
+        if (index->names[i].id == name->id && is_accepted(&index->names[i], release))
             return &index->names[i];
     return NULL;
 }
 
-bool dcgm_name_is_accepted(const struct dcgm_name *name, unsigned release)
+const struct dcgm_name *name_index_look_up(const struct name_index *index, struct span text,
+                                           unsigned release, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_LEN(exceptions); i++)
-        if (release >= exceptions[i].first && release <= exceptions[i].last &&
-            fnmatch(exceptions[i].pattern, name->spelling.text, 0) == 0)
-            return exceptions[i].accepted;
-    return release >= name->since;
+    const struct dcgm_name *name = name_index_find(index, text);
+    if (name && is_accepted(name, release))
+        return name;
+
+    struct field_name typed;
+    text_clean(typed.text, sizeof typed.text, text);
+    if (!name) {
+        error_write(err, "\"%s\" is not a DCGM field; the nearest is %s", typed.text,
+                    find_nearest(index, typed.text, release)->spelling.text);
+        return NULL;
+    }
+    const struct dcgm_name *synonym = find_synonym(index, name, release);
+    error_write(err, "dcgm-exporter %s does not accept %s", dcgm_release_format(release).text,
+                typed.text);
+    if (synonym)
+        text_append(err->text, sizeof err->text, "; write %s", synonym->spelling.text);
+    else if (release < name->since)
+        text_append(err->text, sizeof err->text, ", which was added in %s",
+                    dcgm_release_format(name->since).text);
+    return NULL;
 }
 
 const char *dcgm_name_type(const struct dcgm_name *name)

@@ -3,6 +3,7 @@
  * includes fields that sickbay does not collect. */
 #pragma once
 
+#include "base/error.h"
 #include "base/map.h"
 #include "catalog/nvidia/dcgm_releases.h"
 
@@ -43,15 +44,9 @@ void name_index_clear(struct name_index *index);
 /* The search is case-sensitive. Returns NULL if no release accepts the name. */
 const struct dcgm_name *name_index_find(const struct name_index *index, struct span text);
 
-/* Returns the name most similar to `text`, among those that the release accepts. */
-const struct dcgm_name *name_index_nearest(const struct name_index *index, const char *text,
-                                           unsigned release);
-
-/* Returns a name for the same field that the release accepts, or NULL. */
-const struct dcgm_name *name_index_synonym(const struct name_index *index,
-                                           const struct dcgm_name *name, unsigned release);
-
-bool dcgm_name_is_accepted(const struct dcgm_name *name, unsigned release);
+/* Returns NULL if `release` does not accept the name. `err` then says why, and what to write. */
+const struct dcgm_name *name_index_look_up(const struct name_index *index, struct span text,
+                                           unsigned release, struct error *err);
 
 /* Returns "gauge", "counter" or "label"; or NULL for a number of unknown type. */
 const char *dcgm_name_type(const struct dcgm_name *name);
