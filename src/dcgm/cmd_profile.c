@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_profile: the commands that show the profiles of GPU metrics, write files for dcgm-exporter
  * and Prometheus, and check such files. */
-#include "dcgm/show_profile.h"
-
 #include <errno.h>
 
 #include "base/file.h"
@@ -10,9 +8,7 @@
 #include "base/text.h"
 #include "cmdline/command.h"
 #include "dcgm/lint.h"
-#include "dcgm/show_alerts.h"
-#include "dcgm/show_counters.h"
-#include "nvidia/xid_policy.h"
+#include "dcgm/show_profile.h"
 #include "show/json.h"
 
 #define EXPORTER_PLAN_OPTIONS                                                               \
@@ -78,12 +74,63 @@ static int run_show(const struct call *call, struct exporter_plan *plan, const c
     return EXIT_OK;
 }
 
-static void render_alerts(const struct exporter_plan *plan, const struct policy *policy)
+/* Prints a line for each field that the model has but the exporter release cannot supply. */
+static void show_counters_dropped(FILE *out, const char *prefix, const struct exporter_plan *plan)
 {
-    AUTO_FREE bool *unhealthy = xcalloc(ERROR_CODE_MAX + 1, sizeof *unhealthy);
-    for (uint32_t code = 1; code <= ERROR_CODE_MAX; code++)
-        unhealthy[code] = xid_policy_rule(policy, code).status == STATUS_UNHEALTHY;
-    show_alerts(stdout, plan, unhealthy);
+    for (const struct field *field = nvidia_fields; field->name; field++) {
+        enum missing missing = exporter_plan_missing(plan, field);
+        if (missing == MISSING_LIMIT || missing == MISSING_RELEASE)
+            fprintf(out, "%s%s\n", prefix, exporter_plan_explain(plan, field, missing).text);
+    }
+}
+
+/* Prints the plan as dcgm-exporter's counters file. */
+static void show_indented(FILE *out, const struct exporter_plan *plan, const char *indent)
+{
+    AUTO_FREE char *comment = xasprintf("%s# ", indent);
+    fprintf(out, "%sWritten by sickbay profile render: %s.\n", comment,
+            exporter_plan_title(plan).text);
+    show_counters_dropped(out, comment, plan);
+
+    enum profile section = PROFILE_NONE;
+    for (const struct field *field = nvidia_fields; field->name; field++) {
+        size_t parts = exporter_plan_parts(plan, field);
+        if (parts && field->profile != section) {
+            section = field->profile;
+            fprintf(out, "%s%s\n", comment, profile_names[section]);
+        }
+        for (unsigned part = 0; part < parts; part++)
+            fprintf(out, "%s%s, %s, %s (%s)\n", indent,
+                    field_spell(exporter_plan_name(plan, field), part).text, field_type(field),
+                    field->help, field->unit);
+    }
+}
+
+static void show_counters(FILE *out, const struct exporter_plan *plan)
+{
+    show_indented(out, plan, "");
+}
+
+static void show_counters_configmap(FILE *out, const struct exporter_plan *plan)
+{
+    fprintf(out,
+            "apiVersion: v1\n"
+            "kind: ConfigMap\n"
+            "metadata:\n"
+            "  name: sickbay-%s\n"
+            "data:\n"
+            "  # For dcgm-exporter -m NAMESPACE:NAME.\n"
+            "  metrics: |\n",
+            profile_names[plan->profile]);
+    show_indented(out, plan, "    ");
+    fputs("  # For the GPU Operator's dcgmExporter.config.name.\n  dcgm-metrics.csv: |\n", out);
+    show_indented(out, plan, "    ");
+}
+
+static void show_counters_helm(FILE *out, const struct exporter_plan *plan)
+{
+    fputs("# Values for NVIDIA's dcgm-exporter chart.\ncustomMetrics: |\n", out);
+    show_indented(out, plan, "  ");
 }
 
 static int run_render(const struct call *call, struct exporter_plan *plan, const char *name)
@@ -104,7 +151,7 @@ static int run_render(const struct call *call, struct exporter_plan *plan, const
         return fail(options, &err);
 
     if (!writers[format]) {
-        render_alerts(plan, &call->config->policy);
+        show_alerts(stdout, plan, &call->config->policy);
         return EXIT_OK;
     }
     if (!exporter_plan_field_count(plan))

@@ -155,8 +155,8 @@ static enum missing missing_in_file(const struct exporter_plan *plan, const stru
     return from_aks || listed_at[field->ids[0]] ? MISSING_NONE : MISSING_UNLISTED;
 }
 
-struct rule_support exporter_plan_row_support(const struct exporter_plan *plan,
-                                              const struct field_rule *row, const size_t *listed_at)
+struct rule_support exporter_plan_support(const struct exporter_plan *plan,
+                                          const struct field_rule *row, const size_t *listed_at)
 {
     const unsigned ids[] = {row->field, row->plus_field};
     for (size_t i = 0; i < ARRAY_LEN(ids) && ids[i]; i++) {
@@ -166,18 +166,4 @@ struct rule_support exporter_plan_row_support(const struct exporter_plan *plan,
             return (struct rule_support){row, missing, field};
     }
     return (struct rule_support){row};
-}
-
-struct rule_support exporter_plan_support(const struct exporter_plan *plan, const struct rule *rule,
-                                          const size_t *listed_at)
-{
-    struct rule_support best = {NULL};
-    for (const struct field_rule *row = nvidia_field_rules; row->rule; row++) {
-        if (row->rule != rule)
-            continue;
-        struct rule_support support = exporter_plan_row_support(plan, row, listed_at);
-        if (!best.row || support.missing < best.missing)
-            best = support;
-    }
-    return best;
 }

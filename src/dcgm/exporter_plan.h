@@ -30,8 +30,7 @@ struct phrase {
     char text[200];
 };
 
-/* Whether a rule can work. For a rule with several rows, this is the row with the lowest
- * `missing`. */
+/* Whether one row of a rule can work. */
 struct rule_support {
     const struct field_rule *row;
     enum missing missing;
@@ -71,10 +70,5 @@ size_t exporter_plan_agent_series(const struct exporter_plan *plan);
 bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field);
 
 /* `listed_at` maps each field id to its line in a counters file, or to 0. It may be NULL. */
-struct rule_support exporter_plan_row_support(const struct exporter_plan *plan,
-                                              const struct field_rule *row,
-                                              const size_t *listed_at);
-
-/* The result's `row` is NULL if the rule reads no field. */
-struct rule_support exporter_plan_support(const struct exporter_plan *plan, const struct rule *rule,
-                                          const size_t *listed_at);
+struct rule_support exporter_plan_support(const struct exporter_plan *plan,
+                                          const struct field_rule *row, const size_t *listed_at);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "dcgm/show_alerts.h"
-
+/* Prints the field rules and the coverage checks as Prometheus alerts on an exporter's series. */
 #include <ctype.h>
 #include <math.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/nvidia/xid.h"
+#include "dcgm/show_profile.h"
+#include "nvidia/xid_policy.h"
 
 /* The labels that identify a GPU. MIG instances, pods and jobs repeat its series with more
  * labels. */
@@ -31,7 +31,7 @@
 struct page {
     FILE *out;
     const struct exporter_plan *plan;
-    const bool *unhealthy_xids;
+    bool unhealthy_xids[ERROR_CODE_MAX + 1];
 };
 
 struct promql {
@@ -294,7 +294,27 @@ static void show_missing_field_alert(const struct page *page, const struct field
     end_alert(page, &alert);
 }
 
-/* An "@" in the expression is replaced by match_presence(). */
+static const struct {
+    struct alert alert;
+    const char *expression; /* an "@" is replaced by match_presence() */
+} no_data_alerts[] = {
+    {{"GPUMetricsVanished", "5m", .subject = HOST_AND_GPU,
+      .summary = "the exporter no longer reports this GPU",
+      .description = "Its health is unknown. Look for Xids in dmesg."},
+     "group by " GPU " (\n  last_over_time({@}[6h])\n)\n"
+     "unless on (UUID) {@}\n"
+     "and on (instance) up == 1"},
+    {{"GPUMetricsAbsent", "5m", .subject = "{{ or $labels.instance `Prometheus` }}",
+      .summary = "no GPU is reported",
+      .description =
+          "Health is unknown. Check the exporter's log, and that Prometheus scrapes it."},
+     EXPORTER_UP " == 1\nunless on (job, instance) {@}\nor absent({@})\nunless on () " EXPORTER_UP},
+    {{"GPUExporterDown", "2m", .subject = HOST, .summary = "the exporter does not respond",
+      .description =
+          "This is not a hardware fault, but the GPUs' health is unknown. Check the exporter."},
+     EXPORTER_UP " == 0\nor up == 0 and on (job, instance) last_over_time({@}[6h])"},
+};
+
 static void show_no_data_alert(const struct page *page, struct alert alert, const char *expression)
 {
     alert.rule = &rules[RULE_GPU_COVERAGE];
@@ -307,37 +327,12 @@ static void show_no_data_alert(const struct page *page, struct alert alert, cons
     end_alert(page, &alert);
 }
 
-static void show_no_data_alerts(const struct page *page)
+void show_alerts(FILE *out, const struct exporter_plan *plan, const struct policy *policy)
 {
-    show_no_data_alert(
-        page,
-        (struct alert){"GPUMetricsVanished", "5m", .subject = HOST_AND_GPU,
-                       .summary = "the exporter no longer reports this GPU",
-                       .description = "Its health is unknown. Look for Xids in dmesg."},
-        "group by " GPU " (\n  last_over_time({@}[6h])\n)\n"
-        "unless on (UUID) {@}\n"
-        "and on (instance) up == 1");
-    show_no_data_alert(page,
-                       (struct alert){"GPUMetricsAbsent", "5m",
-                                      .subject = "{{ or $labels.instance `Prometheus` }}",
-                                      .summary = "no GPU is reported",
-                                      .description =
-                                          "Health is unknown. Check the exporter's log, and "
-                                          "that Prometheus scrapes it."},
-                       EXPORTER_UP " == 1\nunless on (job, instance) {@}\n"
-                                   "or absent({@})\nunless on () " EXPORTER_UP);
-    show_no_data_alert(page,
-                       (struct alert){"GPUExporterDown", "2m", .subject = HOST,
-                                      .summary = "the exporter does not respond",
-                                      .description = "This is not a hardware fault, but the GPUs' "
-                                                     "health is unknown. Check the exporter."},
-                       EXPORTER_UP " == 0\n"
-                                   "or up == 0 and on (job, instance) last_over_time({@}[6h])");
-}
+    struct page page = {out, plan};
+    for (uint32_t code = 1; code <= ERROR_CODE_MAX; code++)
+        page.unhealthy_xids[code] = xid_policy_rule(policy, code).status == STATUS_UNHEALTHY;
 
-void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *unhealthy_xids)
-{
-    const struct page page = {out, plan, unhealthy_xids};
     fprintf(out,
             "# Written by sickbay profile render: %s.\n"
             "# Scrape at least once a minute, in a job whose name has \"dcgm\" in it.\n"
@@ -346,12 +341,13 @@ void show_alerts(FILE *out, const struct exporter_plan *plan, const bool *unheal
 
     fputs("groups:\n  - name: sickbay-gpu-faults\n    rules:", out);
     for (const struct field_rule *row = nvidia_field_rules; row->rule; row++)
-        if (!exporter_plan_row_support(plan, row, NULL).missing)
+        if (!exporter_plan_support(plan, row, NULL).missing)
             show_rule_alert(&page, row);
 
     fputs("\n  - name: sickbay-gpu-coverage\n    rules:", out);
     for (const struct field *field = nvidia_fields; field->name; field++)
         if ((field->flags & FIELD_REQUIRED) && !exporter_plan_missing(plan, field))
             show_missing_field_alert(&page, field);
-    show_no_data_alerts(&page);
+    for (size_t i = 0; i < ARRAY_LEN(no_data_alerts); i++)
+        show_no_data_alert(&page, no_data_alerts[i].alert, no_data_alerts[i].expression);
 }

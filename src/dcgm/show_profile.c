@@ -30,9 +30,16 @@ json_t *rule_supports_json(const struct exporter_plan *plan, const size_t *liste
 {
     json_t *list = json_array();
     for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
-        struct rule_support support = exporter_plan_support(plan, rule, listed_at);
-        if (support.row)
-            json_array_append_new(list, rule_support_json(plan, support));
+        struct rule_support best = {NULL};
+        for (const struct field_rule *row = nvidia_field_rules; row->rule; row++) {
+            if (row->rule != rule)
+                continue;
+            struct rule_support support = exporter_plan_support(plan, row, listed_at);
+            if (!best.row || support.missing < best.missing)
+                best = support;
+        }
+        if (best.row)
+            json_array_append_new(list, rule_support_json(plan, best));
     }
     return list;
 }

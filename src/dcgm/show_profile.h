@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "config/policy.h"
 #include "dcgm/exporter_plan.h"
 
 extern const char *const profile_summaries[];
@@ -17,8 +18,13 @@ json_t *profile_json(const struct exporter_plan *plan, size_t gpus);
 void show_profiles(FILE *out, struct exporter_plan plan, size_t gpus);
 json_t *profiles_json(struct exporter_plan plan, size_t gpus);
 
-/* `listed_at` is as for exporter_plan_support(). */
+/* Lists the rules that read a field, each by its row with the lowest `missing`. `listed_at` is as
+ * for exporter_plan_support(). */
 json_t *rule_supports_json(const struct exporter_plan *plan, const size_t *listed_at);
 
 /* Prints the entries of rule_supports_json() whose "works" equals `working`, if there are any. */
 void show_rule_supports(FILE *out, const json_t *supports, bool working);
+
+/* Prints the plan as Prometheus rules, for sites that run no agent. `policy` decides which Xids
+ * make a GPU unhealthy. */
+void show_alerts(FILE *out, const struct exporter_plan *plan, const struct policy *policy);
