@@ -27,7 +27,7 @@ static int report_damage(const struct replay_cursor *cursor, struct error *err)
 {
     const struct record *record = cursor->record;
     error_prefix(err, "%s is damaged near observation %" PRId64,
-                 record->path ? record->path : record->name, record->reader.after + cursor->taken);
+                 record->path ? record->path : record->name, record->range.after + cursor->taken);
     return -EINVAL;
 }
 
@@ -108,8 +108,8 @@ static int enqueue_row(struct replay_cursor *cursor, json_t *saved, struct error
 static int take_row(struct replay_cursor *cursor, struct error *err)
 {
     const struct record *record = cursor->record;
-    int64_t after = record->reader.after + cursor->taken;
-    if (after >= record->reader.last) {
+    int64_t after = record->range.after + cursor->taken;
+    if (after >= record->range.last) {
         enqueue_last_tick(cursor, record->end);
         cursor->ended = true;
         return 0;
@@ -118,8 +118,7 @@ static int take_row(struct replay_cursor *cursor, struct error *err)
         json_decref(STEAL(cursor->rows));
         cursor->row = 0;
         cursor->parsed = cursor->parsed ? cursor->parsed : json_array();
-        int rc = history_reader_read_observations(record->path, after, record->reader.last,
-                                                  &cursor->rows, err);
+        int rc = record_read_rows(record, after, &cursor->rows, err);
         if (rc < 0)
             return rc;
     }
@@ -194,7 +193,7 @@ bool replay_cursor_is_unchanged(struct replay_cursor *cursor, enum source source
     }
     const struct record *record = cursor->record;
     int64_t unread = (int64_t)(json_array_size(cursor->rows) - cursor->row);
-    return record->reader.after + cursor->taken + unread >= record->reader.last &&
+    return record->range.after + cursor->taken + unread >= record->range.last &&
            record->end.uptime_ms > until_uptime_ms;
 }
 

@@ -318,7 +318,7 @@ int node_replay_begin(struct node_replay *replay, const struct record *record,
     int rc = record_start(record, &replay->state, &hash, err);
     if (rc < 0)
         return rc;
-    if (record->reader.start)
+    if (record->range.start)
         resume(replay, &hash);
     return read_and_schedule(replay, err);
 }

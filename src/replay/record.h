@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* record: the past of one node, read from its history or from saved logs. */
+/* record: the past of one node, read from its history or from saved logs. An agent may still be
+ * writing a history. Its file is open only during a call, so there is no limit on the number of
+ * histories, and the agent is not blocked. */
 #pragma once
 
 #include "base/map.h"
 #include "config/settings_hash.h"
 #include "judge/state.h"
-#include "replay/history_reader.h"
 #include "store/observation.h"
 
 enum {
@@ -37,13 +38,19 @@ struct log_event {
 
 void log_event_clear(struct log_event *event);
 
+/* The part of a history that is replayed. */
+struct history_range {
+    json_t *start;       /* the checkpoint to start from; NULL unless observations were pruned */
+    int64_t after, last; /* the observations are numbered `after` + 1 to `last` */
+};
+
 struct record {
     char *name;
     size_t gpus; /* from the history or the settings; 0 if none, or not known */
     bool has_gpus;
 
     char *path; /* of the history; NULL for logs */
-    struct history_reader reader;
+    struct history_range range;
     struct replay_time end; /* time of the last tick */
 
     struct log_event *events;
@@ -78,3 +85,10 @@ void records_clear(struct records *records);
 /* Gives the node's state and settings hash at the start of the record. The caller owns *out. */
 int record_start(const struct record *record, struct node_state **out, struct settings_hash *hash,
                  struct error *err);
+
+/* Whether `path` is an SQLite database. */
+bool record_is_database(const char *path);
+
+/* Reads a batch of one or more of a history's observations as text, from number `after` + 1. The
+ * caller owns the list in *out. */
+int record_read_rows(const struct record *record, int64_t after, json_t **out, struct error *err);

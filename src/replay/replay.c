@@ -91,9 +91,9 @@ static double share_done(const struct simulation *sim)
     double done = 0, all = 1;
     for (size_t i = 0; i < sim->count; i++) {
         const struct replay_cursor *cursor = &sim->nodes[i].cursor;
-        const struct history_reader *reader = &cursor->record->reader;
+        const struct history_range *range = &cursor->record->range;
         done += (double)cursor->taken;
-        all += (double)(reader->last - reader->after) + (double)cursor->record->event_count;
+        all += (double)(range->last - range->after) + (double)cursor->record->event_count;
     }
     return done / all;
 }
@@ -186,7 +186,7 @@ static int read_sources(const struct replay_request *request, struct records *re
 
         request->progress("opening histories", (double)i / (double)request->source_count);
         int rc = 0;
-        if (is_directory || history_reader_is_database(path))
+        if (is_directory || record_is_database(path))
             rc = records_add_history(records, path, err);
         else
             logs[log_count++] = source;
