@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "replay/filter.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/json_path.h"

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "replay/node_replay.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -83,7 +82,7 @@ static void take_watch(struct node_replay *replay, const struct observation *see
         node_state_free(replay->state); /* the disk was moved to other hardware */
         replay->state = node_state_new(replay->cursor.record->name);
         replay->totals.age_ms = 0;
-        replay->totals.has_status = false;
+        replay->totals.status = STATUS_UNKNOWN;
     }
     replay->adopts_marks = !replay->state->watch.on;
 }
@@ -290,8 +289,7 @@ static void resume(struct node_replay *replay, const struct settings_hash *hash)
     replay->now = (struct replay_time){watch->tick_wall_ms, watch->uptime_ms};
     replay->cursor.last = replay->now;
     replay->first_ms = replay->now.wall_ms;
-    replay->totals =
-        (struct replay_totals){.has_status = true, .status = node_status(replay->state)};
+    replay->totals.status = node_status(replay->state);
     replay->after_tick = true;
     replay_filter_note(
         &replay->filter, NULL,
@@ -313,7 +311,8 @@ int node_replay_begin(struct node_replay *replay, const struct record *record,
                       const struct variant *variant, struct pool *pool, struct error *err)
 {
     struct settings_hash hash = {""};
-    *replay = (struct node_replay){.cursor = {record}, .member = {pool}};
+    *replay = (struct node_replay){
+        .cursor = {record}, .member = {pool}, .totals = {json_array(), STATUS_UNKNOWN}};
     replay_filter_init(&replay->filter, record, variant);
     int rc = record_start(record, &replay->state, &hash, err);
     if (rc < 0)

@@ -11,13 +11,6 @@ static const json_t *base_value(const struct plan *plan, enum setting_id id)
     return settings_value(&plan->base.settings, &settings_table[id]);
 }
 
-int plan_load(struct plan *plan, const char *path, char *const *assignments, size_t count,
-              struct error *err)
-{
-    plan->path = path;
-    return run_config_read(&plan->base, path, assignments, count, err);
-}
-
 /* The GPUs that these settings can take out singly, assuming that the device plugin was running. */
 static struct isolatable isolatable_of(const struct run_config *config)
 {

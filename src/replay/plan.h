@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* plan: loads one settings file for a replay, and gives the effective settings (the variant) of
+/* plan: holds one settings file for a replay, and gives the effective settings (the variant) of
  * each node. Nodes that are in the same groups share a variant. */
 #pragma once
 
@@ -15,15 +15,12 @@ struct variant {
     struct matcher *matcher; /* NULL if it has no patterns */
 };
 
+/* Set `path`, read `base` with run_config_read(), and zero `variants`. */
 struct plan {
     const char *path; /* borrowed; NULL for the default file */
     struct run_config base;
     struct map variants;
 };
-
-/* Fails as run_config_load() does. Clear *plan even after a failure. */
-int plan_load(struct plan *plan, const char *path, char *const *assignments, size_t count,
-              struct error *err);
 
 /* The plan owns *out. */
 int plan_variant(struct plan *plan, const char *node, const struct variant **out,

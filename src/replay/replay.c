@@ -145,8 +145,7 @@ static json_t *simulation_json(const struct simulation *sim, const struct plan *
     for (const struct node_replay *replay = sim->nodes; replay < sim->nodes + sim->count;
          replay++) {
         const struct record *record = replay->cursor.record;
-        json_t *node =
-            replay_totals_json(&replay->totals, record->name, record->gpus, record->has_no_dates);
+        json_t *node = replay_totals_json(&replay->totals, record);
         json_object_set_new(node, "from",
                             record->has_no_dates ? json_null() : time_json(replay->first_ms));
         json_object_set_new(node, "until", time_json(record->end.wall_ms));

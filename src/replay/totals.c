@@ -13,8 +13,6 @@
 static void note_verdicts(struct replay_totals *totals, const struct node_state *state,
                           const struct transitions *changes, int64_t now_ms)
 {
-    if (!totals->verdicts)
-        totals->verdicts = json_array();
     for (size_t i = 0; i < changes->count; i++) {
         const struct fault *fault = node_state_find(state, &changes->items[i].key);
         if (fault && transition_is_news(&changes->items[i], fault))
@@ -25,9 +23,8 @@ static void note_verdicts(struct replay_totals *totals, const struct node_state 
                                             status_names[fault->verdict.status]));
     }
 
-    enum status was = totals->has_status ? totals->status : STATUS_UNKNOWN;
+    enum status was = totals->status;
     totals->status = node_status(state);
-    totals->has_status = true;
     if (totals->status != was)
         json_array_append_new(totals->verdicts, json_pack("{so ss}", "time", time_json(now_ms),
                                                           "status", status_names[totals->status]));
@@ -89,7 +86,7 @@ void replay_totals_update(struct replay_totals *totals, const struct node_state 
         out->whole_ms += totals->whole ? elapsed_ms : 0;
         out->single_gpu_ms += totals->whole ? 0 : elapsed_ms * (int64_t)totals->single_gpus;
     }
-    if (open_interval(&totals->held_back))
+    if (totals->held_back.open)
         open_interval(&totals->held_back)->lasted_ms += elapsed_ms;
 
     note_verdicts(totals, state, changes, now_ms);
@@ -113,12 +110,12 @@ static json_t *interval_json(const struct interval *interval, bool has_no_dates)
                      "causes", interval->causes);
 }
 
-json_t *replay_totals_json(const struct replay_totals *totals, const char *name, size_t gpus,
-                           bool has_no_dates)
+json_t *replay_totals_json(const struct replay_totals *totals, const struct record *record)
 {
     json_t *removals = json_array(), *held_back = json_array();
     double gpu_hours = 0;
-    gpus = gpus ? gpus : totals->gpus;
+    size_t gpus = record->gpus ? record->gpus : totals->gpus;
+    bool has_no_dates = record->has_no_dates;
 
     for (size_t i = 0; i < totals->out.count; i++) {
         const struct interval *out = &totals->out.items[i];
@@ -134,9 +131,9 @@ json_t *replay_totals_json(const struct replay_totals *totals, const char *name,
     for (size_t i = 0; has_no_dates && i < json_array_size(totals->verdicts); i++)
         json_object_set_new(json_array_get(totals->verdicts, i), "time", json_null());
 
-    return json_pack("{ss sI sf so so so}", "name", name, "gpus", (json_int_t)gpus, "gpu_hours",
-                     gpu_hours, "removals", removals, "held_back", held_back, "verdicts",
-                     totals->verdicts ? json_incref(totals->verdicts) : json_array());
+    return json_pack("{ss sI sf so so sO}", "name", record->name, "gpus", (json_int_t)gpus,
+                     "gpu_hours", gpu_hours, "removals", removals, "held_back", held_back,
+                     "verdicts", totals->verdicts);
 }
 
 static void intervals_clear(struct intervals *intervals)

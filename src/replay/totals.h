@@ -5,6 +5,7 @@
 
 #include "judge/budget/removal.h"
 #include "judge/judge.h"
+#include "replay/record.h"
 
 /* A continuous period in which the node was out of service, or held back. */
 struct interval {
@@ -21,10 +22,9 @@ struct intervals {
     bool open;
 };
 
-/* Zeroed at first. */
+/* Set `verdicts` to an empty list and `status` to the first status, and zero the other fields. */
 struct replay_totals {
     json_t *verdicts;
-    bool has_status;
     enum status status;
     struct intervals out, held_back;
 
@@ -40,7 +40,6 @@ void replay_totals_update(struct replay_totals *totals, const struct node_state 
                           const struct transitions *changes, int64_t now_ms);
 
 /* Returns the node's entry for the report. The caller owns it. */
-json_t *replay_totals_json(const struct replay_totals *totals, const char *name, size_t gpus,
-                           bool has_no_dates);
+json_t *replay_totals_json(const struct replay_totals *totals, const struct record *record);
 
 void replay_totals_clear(struct replay_totals *totals);
