@@ -3,15 +3,26 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/json_path.h"
 #include "catalog/gpu/vendor.h"
 #include "usage/show_gpus.h"
-#include "usage/totals.h"
 
 /* Throttling for a smaller share of the time is not mentioned. */
 #define REMARK_SHARE_MIN 0.01
+
+/* Our own threshold, used only in reports. A synchronous job is noticeably slower at a tenth. */
+#define LAG_SHARE 0.1
+
+enum lag {
+    LAG_NONE,
+    LAG_CLOCK,
+    LAG_POWER,
+    LAG_HEAT,
+};
 
 /* Returns a key that is the same for an open usage and its saved record. The caller owns it. */
 static char *key_of(const struct usage *usage)
@@ -95,6 +106,41 @@ int usage_report_collect(struct usage_report *report, const char *name, const js
     return rc < 0 ? rc : add_records(report, name, in_agent, NULL, err);
 }
 
+static int compare_numbers(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Returns NaN if the amount is not known for any other GPU. */
+static double median_of_others(const struct usage *gpus, size_t count, size_t which,
+                               enum usage_sum amount)
+{
+    double means[GPUS_MAX];
+    size_t known = 0;
+    for (size_t i = 0; i < count && known < GPUS_MAX; i++)
+        if (i != which && !isnan(means[known] = usage_mean(&gpus[i], amount)))
+            known++;
+    qsort(means, known, sizeof *means, compare_numbers);
+    return known ? (means[(known - 1) / 2] + means[known / 2]) / 2 : NAN;
+}
+
+/* Whether gpus[which] was slower than the median of the owner's other GPUs, and why. */
+static enum lag find_lag(const struct usage *gpus, size_t count, size_t which)
+{
+    const struct usage *gpu = &gpus[which];
+    double clock = usage_mean(gpu, SUM_MHZ_S) / median_of_others(gpus, count, which, SUM_MHZ_S);
+    double heat = usage_mean(gpu, SUM_HEAT_S) - median_of_others(gpus, count, which, SUM_HEAT_S);
+    double power = usage_mean(gpu, SUM_POWER_S) - median_of_others(gpus, count, which, SUM_POWER_S);
+
+    /* Time at the power cap is not a lag by itself: the busiest GPU has the most. */
+    if (heat > LAG_SHARE)
+        return LAG_HEAT;
+    if (clock < 1 - LAG_SHARE)
+        return power > LAG_SHARE ? LAG_POWER : LAG_CLOCK;
+    return LAG_NONE;
+}
+
 /* Returns whether any of its errors is a fault of the GPU. */
 static bool add_error_remarks(json_t *remarks, const struct usage *gpu)
 {
@@ -151,7 +197,7 @@ json_t *usage_report_json(const struct usage_report *report, const char *node)
                                   error_printable(&report->no_history).text));
     for (size_t i = 0; i < report->count; i++) {
         const struct usage *gpu = &report->gpus[i];
-        enum lag lag = usage_totals_find_lag(report->gpus, report->count, i);
+        enum lag lag = find_lag(report->gpus, report->count, i);
         json_t *row = usage_json(gpu);
         json_object_set_new(row, "lags", lag ? json_string(lags[lag]) : json_null());
         json_array_append_new(gpus, row);

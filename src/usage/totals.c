@@ -10,9 +10,6 @@
 
 #define USAGE_MAX_MS (30 * MINUTE_MS)
 
-/* Our own threshold, used only in reports. A synchronous job is noticeably slower at a tenth. */
-#define LAG_SHARE 0.1
-
 struct interval {
     const struct gpu_metrics *before, *after;
     double seconds;
@@ -50,7 +47,8 @@ static double seconds_throttled(struct interval interval, unsigned counter, uint
 static double link_errors(struct interval interval)
 {
     double sums[2] = {NAN, NAN};
-    FOR_EACH_FIELD (field) {
+    FOR_EACH_FIELD(field)
+    {
         double grown = field->flags & FIELD_LINK_ERRORS ? growth(interval, field->ids[0]) : NAN;
         double *sum = &sums[field->profile == PROFILE_NONE];
         if (!isnan(grown))
@@ -85,10 +83,9 @@ static bool affects_gpu(const struct fault *fault, const char *gpu_subject)
 {
     if (strcmp(fault->key.subject, gpu_subject) == 0)
         return !fault_is_of(fault, RULE_GPU_COVERAGE);
-    FOR_EACH_GPU_VENDOR (vendor)
-        if (vendor->switch_rule &&
-            span_starts(span_of(fault->key.subject), vendor->switch_rule->about))
-            return fault->verdict.status == STATUS_UNHEALTHY;
+    FOR_EACH_GPU_VENDOR(vendor)
+    if (vendor->switch_rule && span_starts(span_of(fault->key.subject), vendor->switch_rule->about))
+        return fault->verdict.status == STATUS_UNHEALTHY;
     return false;
 }
 
@@ -184,38 +181,4 @@ void usage_totals_clear(struct usage_totals *totals)
     free(totals->open);
     telemetry_clear(&totals->last);
     *totals = (struct usage_totals){0};
-}
-
-static int compare_numbers(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-/* Returns NaN if the amount is not known for any other GPU. */
-static double median_of_others(const struct usage *gpus, size_t count, size_t which,
-                               enum usage_sum amount)
-{
-    double means[GPUS_MAX];
-    size_t known = 0;
-    for (size_t i = 0; i < count && known < GPUS_MAX; i++)
-        if (i != which && !isnan(means[known] = usage_mean(&gpus[i], amount)))
-            known++;
-    qsort(means, known, sizeof *means, compare_numbers);
-    return known ? (means[(known - 1) / 2] + means[known / 2]) / 2 : NAN;
-}
-
-enum lag usage_totals_find_lag(const struct usage *gpus, size_t count, size_t which)
-{
-    const struct usage *gpu = &gpus[which];
-    double clock = usage_mean(gpu, SUM_MHZ_S) / median_of_others(gpus, count, which, SUM_MHZ_S);
-    double heat = usage_mean(gpu, SUM_HEAT_S) - median_of_others(gpus, count, which, SUM_HEAT_S);
-    double power = usage_mean(gpu, SUM_POWER_S) - median_of_others(gpus, count, which, SUM_POWER_S);
-
-    /* Time at the power cap is not a lag by itself: the busiest GPU has the most. */
-    if (heat > LAG_SHARE)
-        return LAG_HEAT;
-    if (clock < 1 - LAG_SHARE)
-        return power > LAG_SHARE ? LAG_POWER : LAG_CLOCK;
-    return LAG_NONE;
 }

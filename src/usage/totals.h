@@ -28,13 +28,3 @@ json_t *usage_totals_set_owners(struct usage_totals *totals, const struct node_s
 json_t *usage_totals_records(const struct usage_totals *totals);
 
 void usage_totals_clear(struct usage_totals *totals);
-
-enum lag {
-    LAG_NONE,
-    LAG_CLOCK,
-    LAG_POWER,
-    LAG_HEAT,
-};
-
-/* Whether gpus[which] was slower than the median of the owner's other GPUs, and why. */
-enum lag usage_totals_find_lag(const struct usage *gpus, size_t count, size_t which);
