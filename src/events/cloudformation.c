@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "events/cloudformation.h"
-
+/* Makes a CloudFormation template of the metrics and panels, for CloudWatch. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/param.h>

@@ -7,7 +7,6 @@
 
 #include "base/text.h"
 #include "cmdline/command.h"
-#include "events/cloudformation.h"
 #include "events/dashboard.h"
 #include "events/event_log.h"
 #include "events/event_time.h"

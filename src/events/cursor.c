@@ -5,11 +5,6 @@ enum {
     QUOTED_MAX = 20
 };
 
-struct cursor cursor_at(const char *text, struct error *err)
-{
-    return (struct cursor){text, span_of(text), err};
-}
-
 void cursor_skip_space(struct cursor *cursor)
 {
     cursor->rest.at += strspn(cursor->rest.at, " \t\r\n");

@@ -8,12 +8,10 @@
 #include "base/span.h"
 
 struct cursor {
-    const char *start;
+    const char *start; /* the whole pattern, which ends with a NUL */
     struct span rest;
     struct error *err;
 };
-
-struct cursor cursor_at(const char *text, struct error *err);
 
 void cursor_skip_space(struct cursor *cursor);
 

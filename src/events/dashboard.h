@@ -19,3 +19,7 @@ void dashboard_write_text(FILE *out, const struct tally *tally);
 
 /* Writes the result of dashboard_json() as one page, with its scripts and styles inside it. */
 void dashboard_write_html(FILE *out, const json_t *dashboard);
+
+/* Makes the same panels and their metrics as a CloudFormation template. Fails if the set exceeds
+ * one of CloudWatch's limits. The caller owns *out. */
+int cloudformation_make(const struct metric_set *set, json_t **out, struct error *err);

@@ -23,6 +23,9 @@ int filter_compile(const char *text, struct filter **out, struct error *err);
 /* Any thread may call it. Only an object can match. */
 bool filter_matches(const struct filter *filter, const json_t *event);
 
+/* Reads a JSON number, or a string that contains only a number. */
+bool filter_number(const json_t *value, long double *out);
+
 bool filter_has_regex(const struct filter *filter);
 
 void filter_free(struct filter **filter); /* accepts a pointer to NULL */

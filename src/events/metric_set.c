@@ -6,7 +6,6 @@
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "events/operand.h"
 
 /* CloudWatch's limit. It also keeps every sum finite. */
 #define VALUE_MAX 0x1p360
@@ -14,7 +13,7 @@
 static bool value_of(const json_t *json, double *out)
 {
     long double number = 0;
-    if (!number_of(json, &number) || fabsl(number) > VALUE_MAX)
+    if (!filter_number(json, &number) || fabsl(number) > VALUE_MAX)
         return false;
     *out = (double)number;
     return true;
@@ -26,7 +25,7 @@ static int compile_value(struct metric_entry *metric, struct error *err)
     if (value_of(text, &metric->constant))
         return 0;
 
-    struct cursor cursor = cursor_at(metric->row.value, err);
+    struct cursor cursor = {metric->row.value, span_of(metric->row.value), err};
     if (!span_starts(cursor.rest, "$"))
         return cursor_expected(&cursor, "a number or a selector");
     int rc = selector_parse(&metric->selector, &cursor);
