@@ -23,7 +23,7 @@ static void enqueue_last_tick(struct replay_cursor *cursor, struct replay_time a
         enqueue(cursor, (struct replay_step){STEP_TICK, at});
 }
 
-static int report_damage(const struct replay_cursor *cursor, struct error *err)
+int replay_cursor_damaged(const struct replay_cursor *cursor, struct error *err)
 {
     const struct record *record = cursor->record;
     error_prefix(err, "%s is damaged near observation %" PRId64,
@@ -128,7 +128,7 @@ static int take_row(struct replay_cursor *cursor, struct error *err)
     int rc = saved ? enqueue_row(cursor, saved, err) : error_set(err, -EINVAL, "it is not JSON");
     json_array_remove(cursor->parsed, 0);
     cursor->row++;
-    return rc < 0 ? report_damage(cursor, err) : 0;
+    return rc < 0 ? replay_cursor_damaged(cursor, err) : 0;
 }
 
 /* Queues a log event between ticks, as an agent would see it. Its date also serves as the
@@ -207,10 +207,4 @@ void replay_cursor_clear(struct replay_cursor *cursor)
     }
     json_decref(STEAL(cursor->parsed));
     json_decref(STEAL(cursor->rows));
-}
-
-int replay_cursor_load(const struct replay_cursor *cursor, const json_t *saved,
-                       struct kept_observation *out, struct error *err)
-{
-    return observation_load(saved, out, err) < 0 ? report_damage(cursor, err) : 0;
 }

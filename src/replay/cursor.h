@@ -47,6 +47,5 @@ bool replay_cursor_is_unchanged(struct replay_cursor *cursor, enum source source
 
 void replay_cursor_clear(struct replay_cursor *cursor);
 
-/* As observation_load(), with an error that names the record. */
-int replay_cursor_load(const struct replay_cursor *cursor, const json_t *saved,
-                       struct kept_observation *out, struct error *err);
+/* Puts the record's name and the position before the message in `err`. Returns -EINVAL. */
+int replay_cursor_damaged(const struct replay_cursor *cursor, struct error *err);

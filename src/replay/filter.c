@@ -47,7 +47,7 @@ static const struct repair_setting {
      "no proof by repair.proof_command was recorded, so the node returns without a proof"},
 };
 
-void replay_filter_note(struct replay_filter *filter, const char *about, const char *format, ...)
+void replay_note(struct replay_filter *filter, const char *about, const char *format, ...)
 {
     struct error sentence;
     FORMAT_INTO(sentence.text, format);
@@ -59,34 +59,33 @@ static void note_log_limits(struct replay_filter *filter)
 {
     const struct record *record = filter->record;
     const struct policy *policy = &filter->policy;
-    replay_filter_note(
+    replay_note(
         filter, NULL,
         "a log has no probes and no operators' actions, so a fault lasts until the log shows "
         "its remedy, or it expires");
     if (record->has_no_dates)
-        replay_filter_note(
-            filter, NULL,
-            "the log has no dates, so only its final state is judged, and the cost is 0");
+        replay_note(filter, NULL,
+                    "the log has no dates, so only its final state is judged, and the cost is 0");
     else if (record->undated)
-        replay_filter_note(filter, NULL,
-                           "some lines have no date, so they get the date of the previous event");
+        replay_note(filter, NULL,
+                    "some lines have no date, so they get the date of the previous event");
     if (record->of_earlier_boots)
-        replay_filter_note(
+        replay_note(
             filter, NULL,
             "some lines are from an earlier boot whose end is unknown, and take no node out");
     if (record->has_gpus && !record->gpus)
-        replay_filter_note(
+        replay_note(
             filter, settings_table[SETTING_GPU_EXPECT].key,
             "a log does not say how many GPUs a node has, so only the GPUs that it names are "
             "counted; set gpu.expect");
 
     for (size_t i = 0; i < policy->metric_rule_count; i++)
-        replay_filter_note(filter, policy->metric_rules[i].name,
-                           "a log has no readings over time for %s", policy->metric_rules[i].name);
+        replay_note(filter, policy->metric_rules[i].name, "a log has no readings over time for %s",
+                    policy->metric_rules[i].name);
     for (enum setting_id id = SETTING_FIRST_EXPECTED; id <= SETTING_LAST_EXPECTED; id++)
         if (expected_get(policy->expected, id))
-            replay_filter_note(filter, settings_table[id].key, "a log has no readings for %s",
-                               settings_table[id].key);
+            replay_note(filter, settings_table[id].key, "a log has no readings for %s",
+                        settings_table[id].key);
 }
 
 void replay_filter_init(struct replay_filter *filter, const struct record *record,
@@ -132,9 +131,9 @@ static void filter_metric_rules(struct replay_filter *filter)
         bool is_kept = settings_hash_has_field(&filter->hash, row) ||
                        telemetry_bits_read(&built_in, row->field) == UINT64_MAX;
         if (!is_kept)
-            replay_filter_note(filter, metric_rule->name, "%s %s recorded for %s",
-                               field_name(field_by_id(row->field)).text, was_not(filter),
-                               metric_rule->name);
+            replay_note(filter, metric_rule->name, "%s %s recorded for %s",
+                        field_name(field_by_id(row->field)).text, was_not(filter),
+                        metric_rule->name);
         if (is_kept || (!settings_hash_is_known(&filter->hash) && row->test != TEST_BELOW))
             filter->policy.metric_rules[filter->policy.metric_rule_count++] = *metric_rule;
     }
@@ -167,9 +166,8 @@ static void note_changed_expectations(struct replay_filter *filter)
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
         for (enum setting_id id = rows[i].first; id <= rows[i].last; id++)
             if (changed_expectation(filter, id))
-                replay_filter_note(filter, settings_table[id].key,
-                                   "the setting %s %s the same: %s %s", settings_table[id].key,
-                                   was_not(filter), rows[i].what, rows[i].how);
+                replay_note(filter, settings_table[id].key, "the setting %s %s the same: %s %s",
+                            settings_table[id].key, was_not(filter), rows[i].what, rows[i].how);
 }
 
 void replay_filter_set_hash(struct replay_filter *filter, const struct settings_hash *hash)
@@ -179,7 +177,7 @@ void replay_filter_set_hash(struct replay_filter *filter, const struct settings_
     for (size_t i = 0; i < filter->policy.pattern_count; i++) {
         const struct site_pattern *pattern = &filter->policy.patterns[i];
         if (!settings_hash_has_pattern(hash, pattern))
-            replay_filter_note(
+            replay_note(
                 filter, pattern->name,
                 "the pattern of %s %s in force, and a history keeps only lines that matched",
                 pattern->name, was_not(filter));
@@ -224,9 +222,9 @@ static struct message_seen match_again(struct replay_filter *filter,
             recorded.rule = pattern->name; /* this string outlives the observation */
             return recorded;
         }
-        replay_filter_note(filter, settings_table[SETTING_PATTERNS].key,
-                           "some lines were stored cut short or escaped, and a new pattern was "
-                           "tried on that text");
+        replay_note(filter, settings_table[SETTING_PATTERNS].key,
+                    "some lines were stored cut short or escaped, and a new pattern was "
+                    "tried on that text");
     }
 
     struct observation again;
@@ -266,8 +264,8 @@ static void filter_items(struct replay_filter *filter, const struct item_list *l
     for (size_t i = 0; !items->trouble[0] && i < json_array_size(entries); i++) {
         const char *name = json_path_text(json_array_get(entries, i), list->key);
         if (!host_items_find(items, list->kind, name))
-            replay_filter_note(filter, settings_table[list->setting].key,
-                               "the %s %s was not checked", list->noun, name);
+            replay_note(filter, settings_table[list->setting].key, "the %s %s was not checked",
+                        list->noun, name);
     }
 
     size_t kept = 0;
@@ -288,7 +286,7 @@ static void filter_measures(struct replay_filter *filter, const struct host_item
             json_object_set(filter->policy.expected, key, expected);
         } else {
             json_object_del(filter->policy.expected, key);
-            replay_filter_note(filter, key, "nothing was read for %s, so it is left out", key);
+            replay_note(filter, key, "nothing was read for %s, so it is left out", key);
         }
     }
 }
@@ -325,9 +323,9 @@ static void filter_ports(struct replay_filter *filter, const struct host_items *
         if (ports_were_read(filter, entry, ports))
             json_array_append(judged, entry);
         else
-            replay_filter_note(filter, key,
-                               "too few ports named %s were recorded, so that entry is left out",
-                               json_path_text(entry, "name"));
+            replay_note(filter, key,
+                        "too few ports named %s were recorded, so that entry is left out",
+                        json_path_text(entry, "name"));
     }
     json_object_set_new(filter->policy.expected, key, judged);
 }
@@ -349,13 +347,13 @@ static bool repair_is_due(const struct replay_filter *filter, const struct node_
 void replay_filter_review(struct replay_filter *filter, const struct node_state *state)
 {
     if (state->device_count.due_age_ms && state->watch.age_ms >= state->device_count.due_age_ms)
-        replay_filter_note(filter, NULL,
-                           "the kubelet's device counts are the recorded ones, so other settings "
-                           "can cause kubernetes.overcount or kubernetes.undercount");
+        replay_note(filter, NULL,
+                    "the kubelet's device counts are the recorded ones, so other settings "
+                    "can cause kubernetes.overcount or kubernetes.undercount");
     for (const struct repair_setting *row = repair_settings;
          row < repair_settings + ARRAY_LEN(repair_settings); row++)
         if (!(filter->steps_seen & 1U << row->step) && repair_is_due(filter, state, row->step))
-            replay_filter_note(filter, settings_table[row->setting].key, "%s", row->missing);
+            replay_note(filter, settings_table[row->setting].key, "%s", row->missing);
 }
 
 /* A step is due some time before it runs, so a note may already exist. This removes the note. */

@@ -39,5 +39,5 @@ bool replay_filter_observation(struct replay_filter *filter, struct kept_observa
 void replay_filter_review(struct replay_filter *filter, const struct node_state *state);
 
 /* Adds a note on missing data. `about` names a rule or a setting, and may be NULL. */
-void replay_filter_note(struct replay_filter *filter, const char *about, const char *format, ...)
+void replay_note(struct replay_filter *filter, const char *about, const char *format, ...)
     PRINTF_LIKE(3);

@@ -44,14 +44,89 @@ static void apply_approval(void *context, const struct observation *seen)
     replay->approval_changed = true;
 }
 
+static void count_marks(struct mark_count *marks, json_t *names, int by)
+{
+    const char *rule;
+    const json_t *ignored;
+    json_object_foreach (names, rule, ignored)
+        json_object_set_new(marks->by_rule, rule,
+                            json_integer((json_int_t)mark_count_of_rule(marks, rule) + by));
+    if (json_object_size(names))
+        marks->marked += (size_t)by;
+}
+
+/* Returns the set of rules that have an approved fault, or NULL if there are none. */
+static json_t *rules_granted(const struct node_state *state)
+{
+    json_t *names = NULL;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        if (state->faults[i]->approval != APPROVAL_GRANTED)
+            continue;
+        names = names ? names : json_object();
+        json_object_set_new(names, state->faults[i]->key.rule, json_true());
+    }
+    return names;
+}
+
+static bool has_released_any(json_t *was, const json_t *now)
+{
+    const char *rule;
+    const json_t *ignored;
+    json_object_foreach (was, rule, ignored)
+        if (!json_object_get(now, rule))
+            return true;
+    return false;
+}
+
+/* Approves or holds back each of the node's findings. */
+static void apply_budget(struct node_replay *replay, struct isolatable isolatable)
+{
+    const struct node_state *state = replay->state;
+    struct observer judge = {apply_approval, replay};
+    struct mark_count *marks = &replay->pool->mark_count;
+    struct budget budget = budget_for(replay->filter.policy.budget, marks->pool);
+    count_marks(marks, replay->counted_rules, -1); /* count only the other nodes' marks */
+
+    removal_approve_covered(state, isolatable, judge);
+    struct removal removal = removal_plan(state, isolatable);
+    for (size_t i = 0; i < state->fault_count; i++) {
+        const struct fault *fault = state->faults[i];
+        if (!removal_needs_budget(&removal, state, fault) ||
+            !budget_has_room(budget, marks, fault->key.rule))
+            continue;
+        removal_set_approval(fault, APPROVAL_GRANTED, judge);
+        removal_approve_covered(state, isolatable, judge);
+        removal = removal_plan(state, isolatable);
+    }
+    replay->is_waiting = false;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        if (!removal_needs_budget(&removal, state, state->faults[i]))
+            continue;
+        removal_set_approval(state->faults[i], APPROVAL_HELD_BACK, judge);
+        replay->is_waiting = true;
+    }
+
+    json_auto_t *was = replay->counted_rules;
+    replay->counted_rules = rules_granted(state);
+    replay->pool->releases += has_released_any(was, replay->counted_rules);
+    count_marks(marks, replay->counted_rules, 1);
+}
+
+/* Frees the node's place in the budget, if it has one. */
+static void leave_pool(struct node_replay *replay)
+{
+    count_marks(&replay->pool->mark_count, replay->counted_rules, -1);
+    replay->pool->releases += replay->counted_rules != NULL;
+    json_decref(STEAL(replay->counted_rules));
+}
+
 static void review(struct node_replay *replay)
 {
     struct isolatable isolatable = replay->filter.variant->isolatable;
     const struct policy *policy = &replay->filter.policy;
     replay->approval_changed = false;
     replay->wake_ms = TIME_UNKNOWN;
-    pool_member_review(&replay->member, replay->state, policy->budget, isolatable,
-                       (struct observer){apply_approval, replay});
+    apply_budget(replay, isolatable);
     replay->approval_changed &= policy->budgeted; /* without a budget, a relapse does not wait */
     replay_filter_review(&replay->filter, replay->state);
     replay_totals_update(&replay->totals, replay->state, policy, isolatable, &replay->changes,
@@ -98,12 +173,13 @@ static bool mark_applies(const struct node_replay *replay, struct span text)
 static int take_saved(struct node_replay *replay, const struct replay_step *step, struct error *err)
 {
     AUTO(kept_observation_clear) struct kept_observation kept;
-    int rc = replay_cursor_load(&replay->cursor, step->saved, &kept, err);
+    if (observation_load(step->saved, &kept, err) < 0)
+        return replay_cursor_damaged(&replay->cursor, err);
     const struct observation *seen = &kept.seen;
-    if (rc < 0 || seen->kind == OBSERVED_TICK ||
+    if (seen->kind == OBSERVED_TICK ||
         !replay_filter_observation(&replay->filter, &kept, step->line) ||
         (seen->kind == OBSERVED_MARK && !mark_applies(replay, seen->text)))
-        return rc;
+        return 0;
 
     if (seen->kind == OBSERVED_WATCH)
         take_watch(replay, seen);
@@ -214,7 +290,7 @@ static void schedule_next(struct node_replay *replay)
     int64_t earliest_ms = replay->due_ms;
     replay->extra_tick = (struct replay_time){0};
     if (!next) {
-        replay->due_ms = replay->member.rules ? earliest_ms + KEEP_MARK_MS : INT64_MAX;
+        replay->due_ms = replay->counted_rules ? earliest_ms + KEEP_MARK_MS : INT64_MAX;
         return;
     }
     replay->due_ms = MAX(next->at.wall_ms, earliest_ms);
@@ -254,7 +330,7 @@ static int take_step(struct node_replay *replay, const struct replay_step *step,
         tick(replay);
         return 0;
     }
-    replay_filter_note(&replay->filter, NULL, "some observations were lost to a slow or full disk");
+    replay_note(&replay->filter, NULL, "some observations were lost to a slow or full disk");
     clear_readings(replay);
     return 0;
 }
@@ -272,7 +348,7 @@ int node_replay_advance(struct node_replay *replay, struct error *err)
     if (replay->extra_tick.uptime_ms) {
         run_extra_tick(replay);
     } else if (!replay->cursor.queued) {
-        pool_member_leave(&replay->member);
+        leave_pool(replay);
     } else {
         int rc = take_step(replay, &replay->cursor.queue[0], err);
         if (rc < 0)
@@ -291,10 +367,9 @@ static void resume(struct node_replay *replay, const struct settings_hash *hash)
     replay->first_ms = replay->now.wall_ms;
     replay->totals.status = node_status(replay->state);
     replay->after_tick = true;
-    replay_filter_note(
-        &replay->filter, NULL,
-        "the start of the history has been pruned, so the replay begins with the findings "
-        "that were recorded at that point");
+    replay_note(&replay->filter, NULL,
+                "the start of the history has been pruned, so the replay begins with the findings "
+                "that were recorded at that point");
     replay_filter_set_hash(&replay->filter, hash);
 
     /* After a real reload, the agent would report these again. */
@@ -312,7 +387,7 @@ int node_replay_begin(struct node_replay *replay, const struct record *record,
 {
     struct settings_hash hash = {""};
     *replay = (struct node_replay){
-        .cursor = {record}, .member = {pool}, .totals = {json_array(), STATUS_UNKNOWN}};
+        .cursor = {record}, .pool = pool, .totals = {json_array(), STATUS_UNKNOWN}};
     replay_filter_init(&replay->filter, record, variant);
     int rc = record_start(record, &replay->state, &hash, err);
     if (rc < 0)
@@ -324,7 +399,7 @@ int node_replay_begin(struct node_replay *replay, const struct record *record,
 
 void node_replay_wake(struct node_replay *replay, int64_t now_ms)
 {
-    if (!replay->member.is_waiting || replay->wake_ms != TIME_UNKNOWN || !replay->cursor.queued)
+    if (!replay->is_waiting || replay->wake_ms != TIME_UNKNOWN || !replay->cursor.queued)
         return;
     replay->wake_ms = replay->due_ms = now_ms;
     schedule_next(replay);
@@ -335,7 +410,7 @@ void node_replay_clear(struct node_replay *replay)
     clear_readings(replay);
     replay_cursor_clear(&replay->cursor);
     replay_filter_clear(&replay->filter);
-    pool_member_leave(&replay->member);
+    leave_pool(replay);
     replay_totals_clear(&replay->totals);
     transitions_clear(&replay->changes);
     node_state_free(STEAL(replay->state));

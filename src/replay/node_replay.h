@@ -4,10 +4,17 @@
  * policy, so this adds them back where they could matter. */
 #pragma once
 
+#include "judge/budget/budget.h"
 #include "replay/cursor.h"
 #include "replay/filter.h"
-#include "replay/pool.h"
 #include "replay/totals.h"
+
+/* Simulates the budget, which normally counts marks in the scheduler. Here counting takes no time,
+ * so nodes do not race, and a free place in the budget is used at once. */
+struct pool {
+    struct mark_count mark_count;
+    uint64_t releases; /* incremented when a place in the budget becomes free */
+};
 
 /* The last stored reading of a source. It is valid until the next stored reading. */
 struct last_reading {
@@ -18,11 +25,14 @@ struct last_reading {
 struct node_replay {
     struct replay_cursor cursor;
     struct replay_filter filter;
-    struct pool_member member;
     struct replay_totals totals;
     struct node_state *state;
     struct transitions changes;
     struct last_reading readings[SOURCE_COUNT];
+
+    struct pool *pool;
+    json_t *counted_rules; /* the rules under which the node counts against the budget */
+    bool is_waiting;       /* for a place in the budget */
 
     struct replay_time now;
     int64_t first_ms;

@@ -79,7 +79,7 @@ static int simulation_begin(struct simulation *sim, const struct records *record
 static void wake_waiting_nodes(struct simulation *sim, const struct pool *pool, int64_t now_ms)
 {
     for (struct node_replay *replay = sim->nodes; replay < sim->nodes + sim->count; replay++) {
-        if (replay->member.pool != pool || !replay->member.is_waiting)
+        if (replay->pool != pool || !replay->is_waiting)
             continue;
         node_replay_wake(replay, now_ms);
         reschedule(sim, replay);
@@ -103,7 +103,7 @@ static int simulation_run(struct simulation *sim, const struct replay_request *r
 {
     for (size_t steps = 0; sim->tree[1]->due_ms != INT64_MAX; steps++) {
         struct node_replay *replay = sim->tree[1];
-        const struct pool *pool = replay->member.pool;
+        const struct pool *pool = replay->pool;
         uint64_t releases = pool->releases;
         int64_t now_ms = replay->due_ms;
         if (steps % (STEPS_PER_PROGRESS + sim->count) == 0)
