@@ -9,7 +9,6 @@
 #include "cmdline/command.h"
 #include "events/dashboard.h"
 #include "events/event_log.h"
-#include "events/event_time.h"
 #include "show/json.h"
 
 #define RANGE_OPTIONS (OPTION_BIT(OPTION_FROM) | OPTION_BIT(OPTION_TO))

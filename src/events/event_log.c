@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "events/event_log.h"
 
+#include <stdlib.h>
+
+#include "base/date_parse.h"
 #include "base/file.h"
 #include "base/json_path.h"
+#include "base/mem.h"
 #include "base/text.h"
-#include "events/event_time.h"
-#include "events/json_splitter.h"
 #include "read/file/lines.h"
 
 #define LAST_TIME_MS INT64_C(253402300799999) /* the end of the year 9999 */
@@ -13,7 +15,36 @@
 enum {
     QUOTED_MAX = 60,
     TEXT_OUTPUT_FIELDS = 4, /* before the message, in aws --output text */
+    OBJECT_MAX = 1024 * 1024,
+    WRAPPER_HEAD_MAX = 4096, /* the list must begin within this many bytes of the outer object */
+    WRAPPED_DEPTH = 2,       /* the depth inside that list */
 };
+
+struct split {
+    size_t line; /* where it began */
+    struct span text;
+    bool listed;         /* in an array */
+    const char *problem; /* why it is incomplete, or NULL */
+};
+
+/* Finds where JSON objects begin and end, without parsing them. An object may be on one line or
+ * indented. It may be alone, in an array, or in the "events" or "logEvents" of an outer object.
+ * Each row of an outer "results" is an array, and is handled like an object. Only one object is
+ * buffered at a time, and a truncated object does not affect the next. */
+struct splitter {
+    struct reader *reader; /* gets each object, through take_split() */
+    char *buffer;
+    size_t length, line;
+    size_t depth, list_depth; /* open brackets: all, and those around the objects */
+    bool in_string, escaped, overlong;
+    bool indented; /* the object's first line has only the brace */
+};
+
+/* Whether the splitter is inside an object or a list. */
+static bool splitter_is_busy(const struct splitter *splitter)
+{
+    return splitter->depth > 0;
+}
 
 struct reader {
     struct event_log *log;
@@ -23,6 +54,20 @@ struct reader {
     int64_t stamp_ms; /* the timestamp that came before the next object */
     bool skipping;    /* the rest of this line */
 };
+
+int64_t event_time_parse(struct span text)
+{
+    struct date date = {0};
+    if (!date_take(&text, DATE_RFC3339, &date) || !span_empty(text))
+        return TIME_UNKNOWN;
+    date.has_offset |= span_empty(date.zone);
+    return date_ms(&date);
+}
+
+int64_t event_time_of(const json_t *event)
+{
+    return event_time_parse(span_of(json_path_text(event, "datetime")));
+}
 
 static void skip_bad_line(struct reader *reader, size_t line, const char *why, struct span text)
 {
@@ -81,6 +126,16 @@ static struct span message_of(const json_t *record)
     return span_trim(text);
 }
 
+/* Whether `text` looks like the start of an object, or of a list of them. */
+static bool splitter_can_start(struct span text)
+{
+    bool list = span_take(&text, "[");
+    if (!list && !span_take(&text, "{"))
+        return false;
+    span_skip_blanks(&text);
+    return span_empty(text) || (*text.at && strchr(list ? "{]" : "\"}", *text.at));
+}
+
 /* In a CloudWatch export, each record has one line of the log as its "message". */
 static bool is_export_record(const json_t *json, bool listed)
 {
@@ -129,9 +184,8 @@ static void unwrap_row(struct reader *reader, const struct split *split, const j
     unwrap(reader, split->line, record);
 }
 
-static void take_split(void *context, const struct split *split)
+static void take_split(struct reader *reader, const struct split *split)
 {
-    struct reader *reader = context;
     int64_t stamp_ms = reader->stamp_ms;
     reader->stamp_ms = TIME_UNKNOWN;
     if (split->problem) {
@@ -145,6 +199,160 @@ static void take_split(void *context, const struct split *split)
         unwrap(reader, split->line, json);
     else if (json)
         emit_event(reader, json, split->text, stamp_ms);
+}
+
+static struct span buffered_text(const struct splitter *splitter)
+{
+    const char *buffer =
+        splitter->buffer ? splitter->buffer : ""; /* a list can end before any object */
+    return (struct span){buffer, buffer + splitter->length};
+}
+
+static void emit_object(struct splitter *splitter, const char *problem)
+{
+    take_split(splitter->reader,
+               &(struct split){splitter->line, buffered_text(splitter), splitter->list_depth > 0,
+                               splitter->overlong ? "it is larger than 1 MiB" : problem});
+    splitter->length = 0;
+    splitter->overlong = splitter->indented = false;
+}
+
+static void abandon_object(struct splitter *splitter)
+{
+    emit_object(splitter, "it is cut short");
+    splitter->depth = splitter->list_depth = 0;
+    splitter->in_string = splitter->escaped = false;
+}
+
+static bool is_in_object(const struct splitter *splitter)
+{
+    return splitter->length > 0;
+}
+
+/* Call these before and after feeding each line. They report the current object as truncated if the
+ * line cannot be part of it, or if it should have ended with the line. */
+static void splitter_begin_line(struct splitter *splitter, struct span start)
+{
+    const char *valid_starts = is_in_object(splitter) ? " \t\r\"}]," : " \t\r\"}],{";
+    if (splitter_is_busy(splitter) && !strchr(valid_starts, span_peek(start, 0)))
+        abandon_object(splitter);
+}
+
+static void append_byte(struct splitter *splitter, char byte)
+{
+    if (!splitter->buffer)
+        splitter->buffer = xcalloc(OBJECT_MAX, 1);
+    if (splitter->length < OBJECT_MAX)
+        splitter->buffer[splitter->length++] = byte;
+    else
+        splitter->overlong = true;
+}
+
+static void splitter_end_line(struct splitter *splitter)
+{
+    if (!is_in_object(splitter))
+        return;
+    splitter->indented |= span_len(span_trim(buffered_text(splitter))) == 1;
+    if (splitter->in_string || !splitter->indented)
+        abandon_object(splitter);
+    else
+        append_byte(splitter, '\n');
+}
+
+/* Whether `quoted` is the last key read, and the object is not itself an event. */
+static bool follows_key(const struct splitter *splitter, const char *quoted)
+{
+    struct span head = buffered_text(splitter);
+    if (span_len(head) > WRAPPER_HEAD_MAX || span_find(head, "\"event-type\""))
+        return false;
+    while (head.end[-1] != '"' && span_len(head) > 1)
+        head.end--;
+    const char *key = span_find(head, quoted);
+    return key && span_equals((struct span){key, head.end}, quoted);
+}
+
+static bool opens_events(const struct splitter *splitter)
+{
+    return splitter->depth == 1 &&
+           (follows_key(splitter, "\"events\"") || follows_key(splitter, "\"logEvents\""));
+}
+
+/* "results" is a common key, so it counts as Logs Insights rows only if it is a list of lists. */
+static bool opens_first_row(const struct splitter *splitter)
+{
+    struct span head = buffered_text(splitter);
+    return splitter->depth == WRAPPED_DEPTH && !splitter->list_depth &&
+           follows_key(splitter, "\"results\"") && span_take_through(&head, "\"results\"") &&
+           span_find(head, "[");
+}
+
+static void begin_list(struct splitter *splitter, size_t depth)
+{
+    splitter->list_depth = depth;
+    splitter->length = 0;
+    splitter->indented = false;
+}
+
+static void open_bracket(struct splitter *splitter, char byte, size_t line)
+{
+    if (byte == '[' && is_in_object(splitter) && opens_first_row(splitter))
+        begin_list(splitter, WRAPPED_DEPTH);
+    if (byte == '[' && (!splitter->depth || (is_in_object(splitter) && opens_events(splitter)))) {
+        begin_list(splitter, splitter->depth + 1);
+    } else if (is_in_object(splitter)) {
+        append_byte(splitter, byte);
+    } else if (splitter->depth == splitter->list_depth &&
+               (byte == '{' || splitter->depth == WRAPPED_DEPTH)) {
+        splitter->line = line;
+        append_byte(splitter, byte);
+    }
+    splitter->depth++;
+}
+
+static void close_bracket(struct splitter *splitter, char byte)
+{
+    splitter->depth--;
+    if (is_in_object(splitter)) {
+        append_byte(splitter, byte);
+        if (splitter->depth == splitter->list_depth)
+            emit_object(splitter, NULL);
+    } else if (splitter->depth < splitter->list_depth) {
+        splitter->list_depth = 0; /* so that the outer object's other lists are skipped */
+    }
+}
+
+static void take_byte(struct splitter *splitter, char byte, size_t line)
+{
+    if (!splitter->in_string && (byte == '{' || byte == '[')) {
+        open_bracket(splitter, byte, line);
+    } else if (!splitter->in_string && (byte == '}' || byte == ']')) {
+        close_bracket(splitter, byte);
+    } else {
+        splitter->in_string ^= byte == '"' && !splitter->escaped;
+        splitter->escaped = splitter->in_string && byte == '\\' && !splitter->escaped;
+        if (is_in_object(splitter))
+            append_byte(splitter, byte);
+    }
+}
+
+/* Reads to the end of the outermost object or list. If not busy, `text` must start with { or [. */
+static void splitter_feed(struct splitter *splitter, struct span *text, size_t line)
+{
+    if (!is_in_object(splitter))
+        splitter->line = line;
+    while (!span_empty(*text)) {
+        take_byte(splitter, *text->at++, line);
+        if (!splitter_is_busy(splitter))
+            return;
+    }
+}
+
+/* Reports any unfinished object, and frees the buffer. */
+static void splitter_finish(struct splitter *splitter)
+{
+    if (splitter_is_busy(splitter))
+        abandon_object(splitter);
+    free(STEAL(splitter->buffer));
 }
 
 /* Skips what an export puts before a message: the time and perhaps the stream name, or the first
@@ -193,7 +401,7 @@ int event_log_read(struct event_log *log, const char *path, struct error *err)
     int fd = file_open(path, err);
     if (fd < 0)
         return fd;
-    struct reader reader = {log, file_title(path), {take_split, &reader}};
+    struct reader reader = {log, file_title(path), {&reader}};
     AUTO(lines_close) struct lines *lines = lines_open_whole(fd, reader.title);
 
     int rc;

@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/span.h"
 
@@ -25,3 +26,10 @@ struct event_log {
 
 /* Reads `path`, which may be gzip or tar, or standard input for "-". */
 int event_log_read(struct event_log *log, const char *path, struct error *err);
+
+/* Reads the forms of DATE_RFC3339. A time with no zone is UTC, and a date alone is its midnight.
+ * Gives TIME_UNKNOWN for anything else, and where date_ms() does. */
+int64_t event_time_parse(struct span text);
+
+/* The event's `datetime`, or TIME_UNKNOWN. */
+int64_t event_time_of(const json_t *event);

@@ -6,7 +6,7 @@
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "events/event_time.h"
+#include "events/event_log.h"
 #include "fleet/db/schema.h"
 #include "show/json.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "events/event_time.h"
+#include "events/event_log.h"
 
 struct label label_of(const char *text)
 {
