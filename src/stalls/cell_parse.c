@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "stalls/cell_parse.h"
-
+/* Reads the numbers and times in the cells of a table. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/date_parse.h"
 #include "base/text.h"
+#include "stalls/csv.h"
 
 /* From 1973 to 2286. A smaller number is a count of something else, such as a spreadsheet's days.
  */

@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "stalls/statistics.h"
 
 /* The accepted chance that an analysis calls some good node bad, or is unsure about one. */
 #define BAD_CHANCE 0.002

@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/json_path.h"
 #include "base/text.h"
-#include "stalls/cell_parse.h"
 #include "stalls/csv.h"
 
 #define NODE_NAMES "node|node_name|hostname|host|client"

@@ -27,6 +27,9 @@ struct storms {
     size_t threshold; /* this many nodes stalled at once are a storm */
 };
 
+/* The exact chance of `least` or more hits in `trials` trials, each a hit with chance `each`. */
+double chance_of_at_least(size_t least, size_t trials, double each);
+
 /* For qsort(): orders int64_t times, or stalls or storms by their start. */
 int stall_compare_starts(const void *left, const void *right);
 

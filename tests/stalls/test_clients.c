@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "stalls/clients.h"
-#include "stalls/statistics.h"
 
 #define EPOCH_MS INT64_C(1770000000000)
 
