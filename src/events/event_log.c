@@ -6,7 +6,6 @@
 #include "base/date_parse.h"
 #include "base/file.h"
 #include "base/json_path.h"
-#include "base/mem.h"
 #include "base/text.h"
 #include "read/file/lines.h"
 
@@ -39,12 +38,6 @@ struct splitter {
     bool in_string, escaped, overlong;
     bool indented; /* the object's first line has only the brace */
 };
-
-/* Whether the splitter is inside an object or a list. */
-static bool splitter_is_busy(const struct splitter *splitter)
-{
-    return splitter->depth > 0;
-}
 
 struct reader {
     struct event_log *log;
@@ -127,7 +120,7 @@ static struct span message_of(const json_t *record)
 }
 
 /* Whether `text` looks like the start of an object, or of a list of them. */
-static bool splitter_can_start(struct span text)
+static bool looks_like_json(struct span text)
 {
     bool list = span_take(&text, "[");
     if (!list && !span_take(&text, "{"))
@@ -141,13 +134,13 @@ static bool is_export_record(const json_t *json, bool listed)
 {
     return !json_path_at(json, "event-type") && json_is_string(json_path_at(json, "message")) &&
            (json_path_at(json, "ingestionTime") || (listed && json_path_at(json, "timestamp")) ||
-            splitter_can_start(message_of(json)));
+            looks_like_json(message_of(json)));
 }
 
 static void unwrap(struct reader *reader, size_t line, const json_t *record)
 {
     struct span text = message_of(record);
-    if (!span_starts(text, "{") || !splitter_can_start(text)) {
+    if (!span_starts(text, "{") || !looks_like_json(text)) {
         skip_text(reader, line, text, true);
         return;
     }
@@ -224,6 +217,12 @@ static void abandon_object(struct splitter *splitter)
     splitter->in_string = splitter->escaped = false;
 }
 
+/* Whether the splitter is inside an object or a list. */
+static bool is_busy(const struct splitter *splitter)
+{
+    return splitter->depth > 0;
+}
+
 static bool is_in_object(const struct splitter *splitter)
 {
     return splitter->length > 0;
@@ -234,7 +233,7 @@ static bool is_in_object(const struct splitter *splitter)
 static void splitter_begin_line(struct splitter *splitter, struct span start)
 {
     const char *valid_starts = is_in_object(splitter) ? " \t\r\"}]," : " \t\r\"}],{";
-    if (splitter_is_busy(splitter) && !strchr(valid_starts, span_peek(start, 0)))
+    if (is_busy(splitter) && !strchr(valid_starts, span_peek(start, 0)))
         abandon_object(splitter);
 }
 
@@ -342,7 +341,7 @@ static void splitter_feed(struct splitter *splitter, struct span *text, size_t l
         splitter->line = line;
     while (!span_empty(*text)) {
         take_byte(splitter, *text->at++, line);
-        if (!splitter_is_busy(splitter))
+        if (!is_busy(splitter))
             return;
     }
 }
@@ -350,7 +349,7 @@ static void splitter_feed(struct splitter *splitter, struct span *text, size_t l
 /* Reports any unfinished object, and frees the buffer. */
 static void splitter_finish(struct splitter *splitter)
 {
-    if (splitter_is_busy(splitter))
+    if (is_busy(splitter))
         abandon_object(splitter);
     free(STEAL(splitter->buffer));
 }
@@ -381,15 +380,15 @@ static void take_piece(struct reader *reader, struct span text, bool starts_line
         reader->line++;
         reader->skipping = false;
         splitter_begin_line(splitter, text);
-        if (!splitter_is_busy(splitter))
+        if (!is_busy(splitter))
             take_prefix(reader, &text);
     }
     for (bool first = starts_line; !reader->skipping; first = false) {
-        if (!splitter_is_busy(splitter))
+        if (!is_busy(splitter))
             span_skip_blanks(&text);
         if (span_empty(text))
             return;
-        if (splitter_is_busy(splitter) || splitter_can_start(text))
+        if (is_busy(splitter) || looks_like_json(text))
             splitter_feed(splitter, &text, reader->line);
         else if ((reader->skipping = !span_take(&text, ",")))
             skip_text(reader, reader->line, text, first);

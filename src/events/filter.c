@@ -159,7 +159,7 @@ static void take_wildcards(struct operand *operand)
 }
 
 /* Call operand_clear() afterwards, also after an error. */
-static int operand_parse(struct operand *operand, struct cursor *cursor)
+static int parse_operand(struct operand *operand, struct cursor *cursor)
 {
     if (cursor_take(cursor, "%"))
         return parse_regex(cursor, &operand->regex);
@@ -270,11 +270,11 @@ static bool take_operator(struct cursor *cursor, enum test test)
     return true;
 }
 
-static int parse_operand(struct filter *filter, struct term *term, struct cursor *cursor)
+static int parse_right_side(struct filter *filter, struct term *term, struct cursor *cursor)
 {
     cursor_skip_space(cursor);
     const char *at = cursor->rest.at;
-    int rc = operand_parse(&term->operand, cursor);
+    int rc = parse_operand(&term->operand, cursor);
     if (rc < 0)
         return rc;
     if (term->test < TEST_DIFFERS && (!term->operand.numeric || term->operand.quoted))
@@ -302,7 +302,7 @@ static int parse_test(struct filter *filter, struct cursor *cursor)
         if (++term->test == ARRAY_LEN(operators))
             return cursor_expected(cursor,
                                    "= != < <= > >=, IS NULL, IS TRUE, IS FALSE or NOT EXISTS");
-    return operators[term->test].second ? 0 : parse_operand(filter, term, cursor);
+    return operators[term->test].second ? 0 : parse_right_side(filter, term, cursor);
 }
 
 /* From term `first` on, replaces each jump to `verdict` with a jump to the term parsed next. */

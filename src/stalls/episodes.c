@@ -273,7 +273,7 @@ int episodes_add_events(struct episodes *episodes, const json_t *events, struct 
             row.cells[column] = span_of(json_path_text(event, "detail", key));
         }
         text_format(jobs, sizeof jobs, "%" JSON_INTEGER_FORMAT,
-                    json_integer_value(json_path_at(event, "detail", "jobs_hit")));
+                    json_path_integer(event, "detail", "jobs_hit"));
         row.cells[JOBS_HIT] = span_of(jobs);
         if (take_episode(&file, &row, err) < 0) {
             error_prefix(err, "the history's event %.40s", json_path_text(event, "id"));
