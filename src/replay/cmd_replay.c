@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_replay: the command that tests settings on histories and saved logs, and prints the report.
- */
+/* cmd_replay: the command that tests settings on histories and saved logs. */
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>

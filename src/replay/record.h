@@ -9,11 +9,6 @@
 #include "judge/state.h"
 #include "store/observation.h"
 
-enum {
-    RECORDS_MAX = 100000,
-    RECORD_EVENTS_MAX = 2000000, /* in all logs together */
-};
-
 /* About the year 2500. Times are limited to this so that their sums do not overflow. */
 #define RECORD_TIME_MAX_MS (INT64_C(1) << 44)
 
@@ -35,8 +30,6 @@ struct log_event {
     uint32_t telling, position, repeats;
     bool retold, dated;
 };
-
-void log_event_clear(struct log_event *event);
 
 /* The part of a history that is replayed. */
 struct history_range {
@@ -71,8 +64,6 @@ struct records {
     size_t count;
 };
 
-/* Returns NULL if the name is already there, or if there are RECORDS_MAX records. */
-struct record *records_add(struct records *records, const char *name);
 int records_add_history(struct records *records, const char *path, struct error *err);
 
 /* Call this after the histories are added. `patterns` has the patterns of every policy that will be
