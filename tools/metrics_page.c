@@ -132,7 +132,8 @@ static void print_cardinality(void)
                model->links);
         for (struct exporter_plan it = {0, model, RELEASE_OF_AKS}; it.profile < PROFILE_NONE;
              it.profile++)
-            printf(" %zu, %zu |", exporter_plan_series(&it), exporter_plan_agent_series(&it));
+            printf(" %zu, %zu |", exporter_plan_series(&it).exporter,
+                   exporter_plan_series(&it).agent);
         putchar('\n');
     }
 }

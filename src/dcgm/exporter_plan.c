@@ -105,44 +105,31 @@ size_t exporter_plan_field_count(const struct exporter_plan *plan)
     return count;
 }
 
-static bool agent_serves(const struct exporter_plan *plan, const struct field *field,
-                         const struct gpu_model *model)
+bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field)
 {
+    const struct gpu_model *model = plan->model;
     if (field->profile > plan->profile || field->driver.way == WAY_NONE)
         return false;
     return !model || (field_fits(field, model) && (field->driver.way != WAY_PROFILING ||
                                                    model->generation >= GENERATION_HOPPER));
 }
 
-static size_t max_series(const struct exporter_plan *plan, bool of_agent)
+struct series_count exporter_plan_series(const struct exporter_plan *plan)
 {
-    size_t most = 0;
+    struct series_count most = {0};
     for (const struct gpu_model *model = nvidia_models; model->name; model++) {
         if (plan->model && model != plan->model)
             continue;
-        size_t count = 0;
-        for (const struct field *field = nvidia_fields; field->name; field++)
-            if (field->kind != KIND_LABEL && (of_agent ? agent_serves(plan, field, model)
-                                                       : exporter_plan_parts(plan, field) > 0))
-                count += field_parts_on(field, model);
-        most = MAX(most, count);
+        struct exporter_plan for_model = {plan->profile, model};
+        size_t exporter = 0, agent = 0;
+        for (const struct field *field = nvidia_fields; field->name; field++) {
+            size_t series = field->kind == KIND_LABEL ? 0 : field_parts_on(field, model);
+            exporter += exporter_plan_parts(plan, field) ? series : 0;
+            agent += exporter_plan_agent_serves(&for_model, field) ? series : 0;
+        }
+        most = (struct series_count){MAX(most.exporter, exporter), MAX(most.agent, agent)};
     }
     return most;
-}
-
-size_t exporter_plan_series(const struct exporter_plan *plan)
-{
-    return max_series(plan, false);
-}
-
-size_t exporter_plan_agent_series(const struct exporter_plan *plan)
-{
-    return max_series(plan, true);
-}
-
-bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field)
-{
-    return agent_serves(plan, field, plan->model);
 }
 
 static enum missing missing_in_file(const struct exporter_plan *plan, const struct field *field,

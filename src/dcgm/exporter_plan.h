@@ -30,6 +30,10 @@ struct phrase {
     char text[200];
 };
 
+struct series_count {
+    size_t exporter, agent;
+};
+
 /* Whether one row of a rule can work. */
 struct rule_support {
     const struct field_rule *row;
@@ -63,8 +67,7 @@ size_t exporter_plan_field_count(const struct exporter_plan *plan);
 
 /* The number of series for one GPU without MIG or owners. With no model, the largest of any
  * model. */
-size_t exporter_plan_series(const struct exporter_plan *plan);
-size_t exporter_plan_agent_series(const struct exporter_plan *plan);
+struct series_count exporter_plan_series(const struct exporter_plan *plan);
 
 /* Whether the agent, reading NVML, serves the field. */
 bool exporter_plan_agent_serves(const struct exporter_plan *plan, const struct field *field);

@@ -94,8 +94,8 @@ static json_t *totals_json(const struct exporter_plan *plan, size_t gpus)
                      plan->model ? plan->model->name : NULL, "gpus", (int)gpus, "exporter",
                      dcgm_release_format(plan->release).text, "beside_aks", plan->beside_aks,
                      "exporter_fields", (int)exporter_plan_field_count(plan), "series",
-                     (int)(gpus * exporter_plan_series(plan)), "agent_series",
-                     (int)(gpus * exporter_plan_agent_series(plan)));
+                     (int)(gpus * exporter_plan_series(plan).exporter), "agent_series",
+                     (int)(gpus * exporter_plan_series(plan).agent));
 }
 
 json_t *profile_json(const struct exporter_plan *plan, size_t gpus)
@@ -137,8 +137,9 @@ void show_profile(FILE *out, const struct exporter_plan *plan, size_t gpus)
             "\nSeries for %zu GPU%s%s:\n"
             "  %zu from the exporter, whose file lists %zu fields\n"
             "  %zu from the agent, with gpu.export\n",
-            gpus, plural(gpus), plan->model ? "" : ", at most", gpus * exporter_plan_series(plan),
-            exporter_plan_field_count(plan), gpus * exporter_plan_agent_series(plan));
+            gpus, plural(gpus), plan->model ? "" : ", at most",
+            gpus * exporter_plan_series(plan).exporter, exporter_plan_field_count(plan),
+            gpus * exporter_plan_series(plan).agent);
 
     json_auto_t *supports = rule_supports_json(plan, NULL);
     show_rule_supports(out, supports, true);
@@ -150,7 +151,7 @@ void show_profiles(FILE *out, struct exporter_plan plan, size_t gpus)
     fprintf(out, "%-18s%6s%8s\n", "PROFILE", "FIELDS", "SERIES");
     for (plan.profile = 0; plan.profile < PROFILE_NONE; plan.profile++)
         fprintf(out, "%-18s%6zu%8zu  %s\n", profile_names[plan.profile],
-                exporter_plan_field_count(&plan), gpus * exporter_plan_series(&plan),
+                exporter_plan_field_count(&plan), gpus * exporter_plan_series(&plan).exporter,
                 profile_summaries[plan.profile]);
     fprintf(out, "\nSeries are an exporter's, for %zu GPU%s%s.\n", gpus, plural(gpus),
             plan.model ? "" : " of the model with the most series");
