@@ -7,7 +7,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/json_path.h"
 #include "base/text.h"
 #include "catalog/hardware.h"
 #include "read/host/host_source.h"
@@ -120,36 +119,25 @@ static void read_ext4(const struct host_source *source, const char *device)
 /* `directory` has an entry for each device while its filesystem is mounted, among other entries. */
 static void read_mounted(const struct host_source *source, const char *directory)
 {
-    json_auto_t *names = host_source_list(source, "%s", directory);
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        const char *name = json_path_string(json_array_get(names, i));
-        if (host_source_has(source, "sys/class/block/%s", name) && belongs_to_node(source, name))
-            host_source_add_counter(source, COUNTER_FS_MOUNTED, name, 1, "%s is mounted", name);
-    }
-}
-
-static void read_all_mounted(const struct host_source *source)
-{
-    read_mounted(source, EXT4);
-    read_mounted(source, "sys/fs/xfs");
-    json_auto_t *ids = host_source_list(source, BTRFS);
-    for (size_t i = 0; i < json_array_size(ids); i++) {
-        AUTO_FREE char *devices =
-            xasprintf(BTRFS "/%s/devices", json_path_string(json_array_get(ids, i)));
-        read_mounted(source, devices);
-    }
+    for (char **name = host_source_list(source, "%s", directory); *name; name++)
+        if (host_source_has(source, "sys/class/block/%s", *name) && belongs_to_node(source, *name))
+            host_source_add_counter(source, COUNTER_FS_MOUNTED, *name, 1, "%s is mounted", *name);
 }
 
 void host_source_read_storage_counters(const struct host_source *source)
 {
-    json_auto_t *disks = host_source_list(source, BLOCK),
-                *filesystems = host_source_list(source, EXT4);
-    for (size_t i = 0; i < json_array_size(disks); i++)
-        if (span_starts(span_of(json_path_string(json_array_get(disks, i))), "md"))
-            read_array(source, json_path_string(json_array_get(disks, i)));
-    for (size_t i = 0; i < json_array_size(filesystems); i++)
-        read_ext4(source, json_path_string(json_array_get(filesystems, i)));
-    read_all_mounted(source);
+    for (char **disk = host_source_list(source, BLOCK); *disk; disk++)
+        if (span_starts(span_of(*disk), "md"))
+            read_array(source, *disk);
+    for (char **device = host_source_list(source, EXT4); *device; device++)
+        read_ext4(source, *device);
+
+    read_mounted(source, EXT4);
+    read_mounted(source, "sys/fs/xfs");
+    for (char **id = host_source_list(source, BTRFS); *id; id++) {
+        AUTO_FREE char *devices = xasprintf(BTRFS "/%s/devices", *id);
+        read_mounted(source, devices);
+    }
 
     if (span_starts(host_source_text(source, "sys/fs/lustre/health_check"), "LBUG"))
         host_source_add_counter(source, COUNTER_LUSTRE_BUG, "", 1,

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/json_path.h"
@@ -99,21 +100,22 @@ const char *host_source_link(const struct host_source *source, const char *path,
     return target;
 }
 
-json_t *host_source_list(const struct host_source *source, const char *path, ...)
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+char **host_source_list(const struct host_source *source, const char *path, ...)
 {
     char whole[PATH_MAX];
     FORMAT_INTO(whole, path);
-    json_t *names = json_array();
-    struct dirent **entries = NULL;
-    int count = scandirat(source->root, whole, &entries, NULL, versionsort);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandirat(source->root, whole, &entries, is_visible, versionsort);
     if (count < 0)
         note_failure(source, whole, errno);
-    for (int i = 0; i < count; i++) {
-        if (entries[i]->d_name[0] != '.')
-            json_array_append_new(names, json_string_nocheck(entries[i]->d_name));
-        free(entries[i]);
-    }
-    free(entries);
+    char **names = xcalloc((size_t)MAX(count, 0) + 1, sizeof *names);
+    for (int i = 0; i < count; i++)
+        names[i] = entries[i]->d_name;
     return names;
 }
 

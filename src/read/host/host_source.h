@@ -48,8 +48,8 @@ bool host_source_has(const struct host_source *source, const char *path, ...) PR
 const char *host_source_link(const struct host_source *source, const char *path, ...)
     PRINTF_LIKE(2);
 
-/* The names in a directory, in order. The caller owns the list. */
-json_t *host_source_list(const struct host_source *source, const char *path, ...) PRINTF_LIKE(2);
+/* The names in a directory, in order, and then NULL. They last until the child exits. */
+char **host_source_list(const struct host_source *source, const char *path, ...) PRINTF_LIKE(2);
 
 /* Marks the source as failed. Only the first message is kept. */
 void host_source_fail(const struct host_source *source, const char *format, ...) PRINTF_LIKE(2);

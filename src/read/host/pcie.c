@@ -5,7 +5,6 @@
 #include <linux/pci_regs.h>
 #include <sys/param.h>
 
-#include "base/json_path.h"
 #include "base/text.h"
 #include "catalog/gpu/vendor.h"
 #include "catalog/hardware.h"
@@ -131,15 +130,14 @@ struct subtree {
 };
 
 /* The bridge's own range also has the buses of devices that have gone. */
-static struct subtree read_subtree(const struct host_source *source, const json_t *all,
-                                   const char *bridge)
+static struct subtree read_subtree(const struct host_source *source, char **all, const char *bridge)
 {
     struct subtree under = {
         host_source_number(source, DEVICES "/%s/secondary_bus_number", bridge).value ?: UINT8_MAX,
         host_source_number(source, DEVICES "/%s/subordinate_bus_number", bridge).value};
     AUTO_FREE char *step = xasprintf("/%s/", bridge);
-    for (size_t i = 0; i < json_array_size(all); i++) {
-        const char *pci = json_path_string(json_array_get(all, i));
+    for (; *all; all++) {
+        const char *pci = *all;
         if (!strstr(host_source_link(source, DEVICES "/%s", pci), step))
             continue;
         under.first_bus = MIN(under.first_bus, pci_bus_number(pci));
@@ -154,7 +152,7 @@ static struct subtree read_subtree(const struct host_source *source, const json_
 }
 
 /* The kernel does not read a card's own fatal error, so only its root port counts that. */
-static void add_fatal_count(const struct host_source *source, const json_t *all, const char *bridge)
+static void add_fatal_count(const struct host_source *source, char **all, const char *bridge)
 {
     uint64_t own = read_own_fatal(source, bridge).value;
     uint64_t total =
@@ -176,18 +174,20 @@ static void add_fatal_count(const struct host_source *source, const json_t *all,
 
 void host_source_read_pcie(const struct host_source *source)
 {
-    json_auto_t *all = host_source_list(source, DEVICES), *bridges = json_array();
+    char **all = host_source_list(source, DEVICES);
     bool is_virtual = host_source_is_virtual(source);
-    for (size_t i = 0; i < json_array_size(all); i++) {
-        const char *pci = json_path_string(json_array_get(all, i));
-        uint32_t class = read_class(source, pci);
-        if (class >> 8 == CLASS_BRIDGE)
-            json_array_append(bridges, json_array_get(all, i));
-        else
-            add_device(source, pci, class, is_virtual);
+    AUTO_FREE char **bridges = NULL;
+    size_t bridge_count = 0;
+    for (char **pci = all; *pci; pci++) {
+        uint32_t class = read_class(source, *pci);
+        if (class >> 8 == CLASS_BRIDGE) {
+            bridges = xgrow(bridges, bridge_count, sizeof *bridges);
+            bridges[bridge_count++] = *pci;
+        } else {
+            add_device(source, *pci, class, is_virtual);
+        }
     }
-    /* A root port comes after the bridges under it, whose findings account for some of its count.
-     */
-    for (size_t i = json_array_size(bridges); i-- > 0;)
-        add_fatal_count(source, all, json_path_string(json_array_get(bridges, i)));
+    /* A root port comes after the bridges under it, whose findings include some of its count. */
+    while (bridge_count)
+        add_fatal_count(source, all, bridges[--bridge_count]);
 }

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/json_path.h"
 #include "base/text.h"
 #include "catalog/hardware.h"
 #include "config/expected.h"
@@ -52,22 +51,16 @@ static struct reading count_cpu_list(struct span list)
 }
 
 /* On Grace, a GPU's memory is a NUMA node with no CPUs, which exists only while the driver runs. */
-static void read_host_memory(const struct host_source *source, struct host_item *machine)
+static uint64_t memory_without_cpus(const struct host_source *source)
 {
-    struct reading size = host_item_get(machine, VALUE_MEMORY);
-    uint64_t with_cpus = span_hash(host_source_text(source, NUMA "/has_cpu"));
-    json_auto_t *nodes = with_cpus == span_hash(host_source_text(source, NUMA "/has_memory"))
-                             ? NULL
-                             : host_source_list(source, NUMA);
-    for (size_t i = 0; i < json_array_size(nodes); i++) {
-        const char *node = json_path_string(json_array_get(nodes, i));
-        if (!span_empty(host_source_text(source, NUMA "/%s/cpulist", node)))
-            continue;
-        uint64_t other =
-            bytes_after(host_source_text(source, NUMA "/%s/meminfo", node), "MemTotal:").value;
-        size.value -= MIN(other, size.value);
-    }
-    host_item_put(machine, VALUE_SIZE, size);
+    uint64_t with_cpus = span_hash(host_source_text(source, NUMA "/has_cpu")), bytes = 0;
+    if (with_cpus == span_hash(host_source_text(source, NUMA "/has_memory")))
+        return 0;
+    for (char **node = host_source_list(source, NUMA); *node; node++)
+        if (span_empty(host_source_text(source, NUMA "/%s/cpulist", *node)))
+            bytes +=
+                bytes_after(host_source_text(source, NUMA "/%s/meminfo", *node), "MemTotal:").value;
+    return bytes;
 }
 
 /* The kernel is slow to generate this file on a large machine. If it has no package ids, as on Arm,
@@ -148,7 +141,10 @@ void host_source_read_memory(const struct host_source *source)
     struct span meminfo = host_source_text(source, "proc/meminfo");
     read_sizes(meminfo, machine);
     host_source_read_kernel_counters(source, bytes_after(meminfo, "HardwareCorrupted:"));
-    read_host_memory(source, machine);
+    struct reading size = host_item_get(machine, VALUE_MEMORY);
+    uint64_t other = memory_without_cpus(source);
+    host_item_put(machine, VALUE_SIZE,
+                  (struct reading){size.known, size.value - MIN(other, size.value)});
     host_item_put(machine, VALUE_THREADS,
                   count_cpu_list(host_source_text(source, "sys/devices/system/cpu/online")));
     if (!host_item_get(machine, VALUE_THREADS).known ||
@@ -165,22 +161,19 @@ void host_source_read_memory(const struct host_source *source)
         machine->state = ITEM_ABSENT;
     }
 
-    json_auto_t *controllers = host_source_list(source, EDAC);
-    for (size_t i = 0; i < json_array_size(controllers); i++)
-        add_controller(source, json_path_string(json_array_get(controllers, i)));
+    for (char **name = host_source_list(source, EDAC); *name; name++)
+        add_controller(source, *name);
 }
 
 void host_source_read_disks(const struct host_source *source)
 {
-    json_auto_t *controllers = host_source_list(source, NVME);
-    for (size_t i = 0; i < json_array_size(controllers); i++) {
-        const char *name = json_path_string(json_array_get(controllers, i));
-        struct span transport = host_source_text(source, NVME "/%s/transport", name);
+    for (char **name = host_source_list(source, NVME); *name; name++) {
+        struct span transport = host_source_text(source, NVME "/%s/transport", *name);
         if (transport.at && !span_equals(transport, "pcie"))
             continue; /* a volume over the network, which may be one tenant's */
-        struct host_item *item = host_source_add(source, ITEM_NVME, "%s", name);
+        struct host_item *item = host_source_add(source, ITEM_NVME, "%s", *name);
         text_clean(item->detail, sizeof item->detail,
-                   host_source_text(source, NVME "/%s/state", name));
+                   host_source_text(source, NVME "/%s/state", *name));
     }
     host_source_read_storage_counters(source);
 }
@@ -204,32 +197,29 @@ static void add_monitor(const struct host_source *source, const char *name)
     char chip[ITEM_TEXT_SIZE];
     text_copy(chip, sizeof chip, host_source_text(source, HWMON "/%s/name", name));
     AUTO_FREE char *device = xstrdup(basename(host_source_link(source, HWMON "/%s/device", name)));
-    json_auto_t *attributes = host_source_list(source, HWMON "/%s", name);
     struct host_item *chip_item = NULL;
 
-    for (size_t i = 0; i < json_array_size(attributes); i++) {
-        const char *attribute = json_path_string(json_array_get(attributes, i));
-        struct reading alarm = is_alarm(attribute)
-                                   ? host_source_number(source, HWMON "/%s/%s", name, attribute)
-                                   : (struct reading){0};
+    for (char **file = host_source_list(source, HWMON "/%s", name); *file; file++) {
+        if (!is_alarm(*file))
+            continue;
+        struct reading alarm = host_source_number(source, HWMON "/%s/%s", name, *file);
         if (alarm.known && !chip_item)
             chip_item = host_source_add(source, ITEM_SENSOR, "%s", chip);
         if (!reading_is_raised(alarm))
             continue;
-        int channel = (int)strcspn(attribute, "_");
+        int channel = (int)strcspn(*file, "_");
         struct host_item *item = host_source_add(source, ITEM_SENSOR, "%s/%s/%.*s", chip,
-                                                 *device ? device : name, channel, attribute);
-        text_clean(item->place, sizeof item->place, span_of(attribute));
+                                                 *device ? device : name, channel, *file);
+        text_clean(item->place, sizeof item->place, span_of(*file));
         text_clean(item->detail, sizeof item->detail,
-                   host_source_text(source, HWMON "/%s/%.*s_label", name, channel, attribute));
+                   host_source_text(source, HWMON "/%s/%.*s_label", name, channel, *file));
     }
 }
 
 void host_source_read_sensors(const struct host_source *source)
 {
-    json_auto_t *monitors = host_source_list(source, HWMON);
-    for (size_t i = 0; i < json_array_size(monitors); i++)
-        add_monitor(source, json_path_string(json_array_get(monitors, i)));
+    for (char **name = host_source_list(source, HWMON); *name; name++)
+        add_monitor(source, *name);
 
     /* Many monitors have a reading that always fails. So the source fails only if no monitor could
      * be read. */

@@ -70,9 +70,8 @@ static void add_rdma_port(const struct host_source *source, const char *device, 
     host_item_set(item, VALUE_DISABLED,
                   host_source_number(source, "%s/phys_state", port).value == RDMA_DISABLED);
     host_item_set(item, VALUE_TRANSIENT, host_source_device_is_transient(source, pci));
-    json_auto_t *interfaces = host_source_list(source, "%s/net", pci);
-    for (size_t i = 0; i < json_array_size(interfaces); i++)
-        if (is_in_working_bond(source, json_path_string(json_array_get(interfaces, i))))
+    for (char **interface = host_source_list(source, "%s/net", pci); *interface; interface++)
+        if (is_in_working_bond(source, *interface))
             host_item_set(item, VALUE_BONDED, true);
 
     struct span rate = host_source_text(source, "%s/rate", port); /* as "2.5 Gb/sec (1X SDR)" */
@@ -139,15 +138,9 @@ static void add_interface(const struct host_source *source, const char *name)
 
 void host_source_read_ports(const struct host_source *source)
 {
-    json_auto_t *devices = host_source_list(source, RDMA);
-    for (size_t i = 0; i < json_array_size(devices); i++) {
-        const char *device = json_path_string(json_array_get(devices, i));
-        json_auto_t *ports = host_source_list(source, RDMA "/%s/ports", device);
-        for (size_t j = 0; j < json_array_size(ports); j++)
-            add_rdma_port(source, device, json_path_string(json_array_get(ports, j)));
-    }
-
-    json_auto_t *interfaces = host_source_list(source, NET);
-    for (size_t i = 0; i < json_array_size(interfaces); i++)
-        add_interface(source, json_path_string(json_array_get(interfaces, i)));
+    for (char **device = host_source_list(source, RDMA); *device; device++)
+        for (char **port = host_source_list(source, RDMA "/%s/ports", *device); *port; port++)
+            add_rdma_port(source, *device, *port);
+    for (char **interface = host_source_list(source, NET); *interface; interface++)
+        add_interface(source, *interface);
 }

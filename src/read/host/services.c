@@ -120,17 +120,16 @@ static const char *name_of(const struct host_source *source, json_t *names, cons
 }
 
 /* Searches the processes that have the entry's name; or, without `has_name`, all the others. */
-static bool is_running(const struct host_source *source, const json_t *pids, json_t *names,
+static bool is_running(const struct host_source *source, char **pids, json_t *names,
                        const struct wanted *wanted, bool has_name)
 {
     const char *own = json_path_text(wanted->entry, "name");
-    for (size_t i = 0; i < json_array_size(pids); i++) {
-        const char *pid = json_path_string(json_array_get(pids, i));
-        if (!is_digit(*pid))
+    for (char **pid = pids; *pid; pid++) {
+        if (!is_digit(**pid))
             continue;
-        const char *name = name_of(source, names, pid);
+        const char *name = name_of(source, names, *pid);
         if ((strncmp(name, own, NAME_KEPT) == 0) == has_name &&
-            is_wanted(source, pid, name, wanted))
+            is_wanted(source, *pid, name, wanted))
             return true;
     }
     return false;
@@ -140,7 +139,8 @@ static bool is_running(const struct host_source *source, const json_t *pids, jso
  * node we seldom read the command lines of jobs, which can block. */
 static void search(const struct host_source *source, struct wanted *wanted, size_t count)
 {
-    json_auto_t *pids = host_source_list(source, "proc"), *names = json_object();
+    char **pids = host_source_list(source, "proc");
+    json_auto_t *names = json_object();
     for (struct wanted *one = wanted; one < wanted + count; one++) {
         if (is_running(source, pids, names, one, true) ||
             (*json_path_text(one->entry, "match") && is_running(source, pids, names, one, false)))

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/nvidia/switches.h"
 
-#include "base/json_path.h"
 #include "base/text.h"
 #include "read/host/proc.h"
 
@@ -30,18 +29,14 @@ static const uint64_t bridged_gpus[] = {
 
 static enum switches find_switches(const struct host_source *source)
 {
-    json_auto_t *switches = host_source_list(source, DRIVERS "/nvidia-nvswitch");
-    for (size_t i = 0; i < json_array_size(switches); i++)
-        if (is_digit(*json_path_string(json_array_get(switches, i))))
+    for (char **name = host_source_list(source, DRIVERS "/nvidia-nvswitch"); *name; name++)
+        if (is_digit(**name))
             return SWITCHES_ON_BUS;
 
-    json_auto_t *gpus = host_source_list(source, DRIVERS "/nvidia");
-    for (size_t i = 0; i < json_array_size(gpus); i++) {
-        uint64_t id = host_source_number(source, DEVICES "/%s/device",
-                                         json_path_string(json_array_get(gpus, i)))
-                          .value;
-        for (size_t j = 0; j < ARRAY_LEN(bridged_gpus); j++)
-            if (id == bridged_gpus[j])
+    for (char **pci = host_source_list(source, DRIVERS "/nvidia"); *pci; pci++) {
+        uint64_t id = host_source_number(source, DEVICES "/%s/device", *pci).value;
+        for (size_t i = 0; i < ARRAY_LEN(bridged_gpus); i++)
+            if (id == bridged_gpus[i])
                 return SWITCHES_BEHIND_BRIDGE;
     }
     return SWITCHES_NONE;
@@ -51,15 +46,13 @@ static enum switches find_switches(const struct host_source *source)
  * has its board's bridge, while a guest may have been given only the network's cards. */
 static bool has_bridge(const struct host_source *source)
 {
-    json_auto_t *devices = host_source_list(source, DEVICES);
     bool has_unread = false;
-    for (size_t i = 0; i < json_array_size(devices); i++) {
-        const char *pci = json_path_string(json_array_get(devices, i));
-        if (host_source_number(source, DEVICES "/%s/class", pci).value != CLASS_INFINIBAND ||
-            host_source_number(source, DEVICES "/%s/vendor", pci).value != VENDOR_MELLANOX ||
-            host_source_has(source, DEVICES "/%s/physfn", pci))
+    for (char **pci = host_source_list(source, DEVICES); *pci; pci++) {
+        if (host_source_number(source, DEVICES "/%s/class", *pci).value != CLASS_INFINIBAND ||
+            host_source_number(source, DEVICES "/%s/vendor", *pci).value != VENDOR_MELLANOX ||
+            host_source_has(source, DEVICES "/%s/physfn", *pci))
             continue;
-        text_format(source->shared->at, sizeof source->shared->at, DEVICES "/%s/vpd", pci);
+        text_format(source->shared->at, sizeof source->shared->at, DEVICES "/%s/vpd", *pci);
         struct span data = proc_read(source->root, source->shared->at);
         if (span_find(data, BRIDGE_MARK))
             return true;
