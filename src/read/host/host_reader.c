@@ -8,13 +8,14 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json_path.h"
+#include "base/program.h"
 #include "base/text.h"
 #include "config/expected.h"
-#include "read/host/commands.h"
 #include "read/host/mounts.h"
 
 #define INSPECT_COMMAND "--internal-inspect"
@@ -26,7 +27,7 @@ enum {
     PROBES_MAX = 3 * EXPECTED_MAX,
 };
 
-struct shared_sources {
+struct reader_shm {
     atomic_size_t next_source;
     struct host_source_shm of[SOURCE_COMMANDS - SOURCE_PCIE + 1];
 };
@@ -42,9 +43,9 @@ static const struct {
 
 /* The state of the child. */
 struct host_children {
-    const json_t *request;
-    struct shared_sources *shared_sources;
-    int root;
+    struct host_source common; /* what all sources have; `shared` is not set */
+    struct reader_shm *shm;
+    int64_t timeout_ms;
     struct probe {
         struct child_guard process; /* whose pid is 0 once it has ended */
         int64_t deadline_ms;
@@ -53,19 +54,11 @@ struct host_children {
     size_t count;
 };
 
-static struct host_source host_source_of(const struct host_children *children, enum source source)
+static struct host_source source_of(const struct host_children *children, enum source id)
 {
-    return (struct host_source){children->root,
-                                strcmp(json_path_text(children->request, "root"), "/") == 0,
-                                json_path_at(children->request, "expected"),
-                                &children->shared_sources->of[source - SOURCE_PCIE],
-                                json_path_text(children->request, "state_dir"),
-                                json_path_text(children->request, "root")};
-}
-
-static int64_t timeout_of(const struct host_children *children)
-{
-    return json_path_integer(children->request, "timeout_ms");
+    struct host_source source = children->common;
+    source.shared = &children->shm->of[id - SOURCE_PCIE];
+    return source;
 }
 
 /* Returns true in the new process. */
@@ -83,37 +76,74 @@ static bool start_probe(struct host_children *children, const struct host_source
     return pid == 0;
 }
 
-static bool lock_probe(const struct host_children *children, const char *what, int64_t wait_ms)
+static bool lock_probe(const struct host_children *children, const char *what)
 {
-    return child_guard_lock(json_path_text(children->request, "root"), what, wait_ms);
-}
-
-static int64_t lock_wait_ms(const struct host_children *children)
-{
-    return MIN(PROBE_LOCK_WAIT_MS, timeout_of(children) / 2);
+    return child_guard_lock(children->common.root_path, what,
+                            MIN(PROBE_LOCK_WAIT_MS, children->timeout_ms / 2));
 }
 
 static void probe_mounts(struct host_children *children, bool wants_all)
 {
-    int64_t timeout_ms = timeout_of(children), wait_ms = lock_wait_ms(children);
-    struct host_source source = host_source_of(children, SOURCE_MOUNTS);
+    struct host_source source = source_of(children, SOURCE_MOUNTS);
     struct mounts_plan plan = mounts_plan_make(&source, wants_all);
     const char *mount;
     const json_t *items;
     json_object_foreach (plan.probes, mount, items) {
-        if (!start_probe(children, &source, timeout_ms, false))
+        if (!start_probe(children, &source, children->timeout_ms, false))
             continue;
-        (lock_probe(children, mount, wait_ms) ? mounts_probe : mounts_mark_queued)(&source, &plan,
-                                                                                   mount);
+        mounts_probe(&source, &plan, mount, lock_probe(children, mount));
         _exit(0);
     }
     source.shared->is_done = true;
 }
 
-/* Each command may first have to wait for another check's run of it. */
-static void run_commands(struct host_children *children)
+static void note_result(const json_t *entry, const struct program_result *result,
+                        struct host_item *item)
 {
-    struct host_source source = host_source_of(children, SOURCE_COMMANDS);
+    int status = result->status;
+    const json_t *patterns = json_path_at(entry, "output");
+    struct span output = {result->output, result->output + result->length}, rest = output;
+    while (span_take(&rest, "\n"))
+        continue;
+    text_clean(item->detail, sizeof item->detail, span_trim(span_take_field(&rest, '\n')));
+    if (WIFSIGNALED(status))
+        text_format(item->detail, sizeof item->detail, "it was ended by signal %d",
+                    WTERMSIG(status));
+    else
+        host_item_set(item, VALUE_CODE, WEXITSTATUS(status));
+    host_source_note_unmatched(item, patterns, output);
+    atomic_thread_fence(memory_order_release);
+    item->state = WIFSIGNALED(status) ? ITEM_FAILED : ITEM_READ;
+}
+
+/* At the deadline it kills the command's whole process group. It returns only when all those
+ * processes have ended, so the probe's lock keeps another run from starting beside a stuck one. */
+static void run_command(const json_t *entry, const char *node, struct host_item *item)
+{
+    json_auto_t *words = json_pack("[ssss]", "/bin/sh", "-c", json_path_text(entry, "run"), "sh");
+    json_auto_t *environment = json_pack("[sss+]", SHELL_PATH, "LC_ALL=C", "SICKBAY_NODE=", node);
+    struct child_guard guard = {0};
+    struct program program = {words, environment, command_timeout_ms(entry), .guard = &guard,
+                              .keep = PROGRAM_KEEP_START};
+    AUTO(program_result_clear) struct program_result result = {0};
+
+    prctl(PR_SET_PDEATHSIG, 0);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* so that we can wait for the whole process group */
+    int rc = chdir("/") < 0 ? -errno : program_execute(&program, &result);
+    if (rc == 0) {
+        note_result(entry, &result, item);
+    } else if (rc != -ETIMEDOUT) {
+        text_format(item->detail, sizeof item->detail, "cannot run it: %s", strerror(-rc));
+        item->state = ITEM_FAILED;
+    }
+    while (guard.pid && waitpid(guard.pid, NULL, 0) > 0)
+        continue;
+}
+
+/* Each command may first have to wait for another check's run of it. */
+static void run_commands(struct host_children *children, const char *node)
+{
+    struct host_source source = source_of(children, SOURCE_COMMANDS);
     const json_t *commands = expected_get(source.expected, SETTING_COMMANDS);
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const json_t *entry = json_array_get(commands, i);
@@ -123,8 +153,8 @@ static void run_commands(struct host_children *children)
         item->state = ITEM_STUCK;
         if (!start_probe(children, &source, 2 * timeout_ms + SLACK_MS, true))
             continue;
-        if (lock_probe(children, item->name, timeout_ms))
-            command_run(entry, json_path_text(children->request, "node"), item);
+        if (child_guard_lock(source.root_path, item->name, timeout_ms))
+            run_command(entry, node, item);
         else
             item->state = ITEM_QUEUED;
         _exit(0);
@@ -161,11 +191,11 @@ static void wait_until(int64_t due_ms, const sigset_t *child_signal)
 
 static void read_remaining_sources(const struct host_children *children)
 {
-    for (size_t i; (i = children->shared_sources->next_source++) < ARRAY_LEN(hardware_sources);
+    for (size_t i; (i = children->shm->next_source++) < ARRAY_LEN(hardware_sources);
          child_guard_unlock()) {
-        struct host_source source = host_source_of(children, hardware_sources[i].source);
+        struct host_source source = source_of(children, hardware_sources[i].source);
         AUTO_FREE char *title = xasprintf("source %s", source_names[hardware_sources[i].source]);
-        if (lock_probe(children, title, lock_wait_ms(children)))
+        if (lock_probe(children, title))
             hardware_sources[i].read(&source);
         else
             host_source_fail(&source, "an earlier reading is still stuck");
@@ -177,15 +207,15 @@ static void read_remaining_sources(const struct host_children *children)
 static void read_sources(struct host_children *children, const sigset_t *child_signal)
 {
     for (size_t i = 0; i < ARRAY_LEN(hardware_sources) &&
-                       children->shared_sources->next_source < ARRAY_LEN(hardware_sources);
+                       children->shm->next_source < ARRAY_LEN(hardware_sources);
          i++) {
-        struct host_source source = host_source_of(children, hardware_sources[i].source);
+        struct host_source source = source_of(children, hardware_sources[i].source);
         const struct probe *probe = &children->probes[children->count];
-        if (start_probe(children, &source, timeout_of(children), false)) {
+        if (start_probe(children, &source, children->timeout_ms, false)) {
             read_remaining_sources(children);
             _exit(0);
         }
-        int64_t due_ms = clock_uptime_ms() + MIN(HAND_OFF_MS, timeout_of(children) / 20);
+        int64_t due_ms = clock_uptime_ms() + MIN(HAND_OFF_MS, children->timeout_ms / 20);
         while (check_probes(children) && probe->process.pid && clock_uptime_ms() < due_ms)
             wait_until(due_ms, child_signal);
     }
@@ -196,23 +226,30 @@ void host_reader_serve_if_child(int argc, char **argv)
     static struct host_children children;
     if (argc != 3 || strcmp(argv[1], INSPECT_COMMAND) != 0)
         return;
-    children.shared_sources = child_begin(sizeof *children.shared_sources);
+    children.shm = child_begin(sizeof *children.shm);
     size_t size = strtoul(argv[2], NULL, 10);
-    AUTO_FREE char *request = xcalloc(size, 1);
-    child_await(request, size);
-    children.request = json_loadb(request, size, 0, NULL);
-    children.root =
-        open(json_path_text(children.request, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *text = xcalloc(size, 1);
+    child_await(text, size);
+    const json_t *request = json_loadb(text, size, 0, NULL);
+    const char *root = json_path_text(request, "root");
+    children.common = (struct host_source){
+        .root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC),
+        .root_path = root,
+        .is_own_root = strcmp(root, "/") == 0,
+        .expected = json_path_at(request, "expected"),
+        .state_dir = json_path_text(request, "state_dir"),
+    };
+    children.timeout_ms = json_path_integer(request, "timeout_ms");
     text_init();
 
-    signal(SIGCHLD, SIG_DFL); /* whoever started us may ignore it */
+    signal(SIGCHLD, SIG_DFL); /* our parent may ignore it */
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_signal, NULL);
-    json_int_t what = json_path_integer(children.request, "what");
+    json_int_t what = json_path_integer(request, "what");
     if (what & INSPECT_COMMANDS)
-        run_commands(&children);
+        run_commands(&children, json_path_text(request, "node"));
     if (what & INSPECT_HARDWARE) {
         probe_mounts(&children, what & INSPECT_EVERYTHING);
         read_sources(&children, &child_signal);
@@ -234,8 +271,7 @@ int64_t host_reader_timeout_ms(const struct run_config *config, unsigned what)
     return longest_ms + SECOND_MS;
 }
 
-void host_reader_start(struct host_reader *host_reader, const struct run_config *config,
-                       unsigned what)
+void host_reader_start(struct host_reader *reader, const struct run_config *config, unsigned what)
 {
     json_auto_t *expected = json_copy(config->policy.expected);
     if (what & INSPECT_EVERYTHING)
@@ -249,11 +285,10 @@ void host_reader_start(struct host_reader *host_reader, const struct run_config 
     AUTO_FREE char *size = xasprintf("%zu", strlen(text)); /* anyone can read an argument */
     char *const argv[] = {program_invocation_name, INSPECT_COMMAND, size, NULL};
 
-    *host_reader = (struct host_reader){
+    *reader = (struct host_reader){
         .what = what, .deadline_ms = clock_uptime_ms() + host_reader_timeout_ms(config, what)};
-    if (what && child_start(argv, sizeof(struct shared_sources), &host_reader->child,
-                            &host_reader->error) == 0)
-        child_send_request(&host_reader->child, text, strlen(text));
+    if (what && child_start(argv, sizeof(struct reader_shm), &reader->child, &reader->error) == 0)
+        child_send_request(&reader->child, text, strlen(text));
 }
 
 static void copy_shared(const struct host_source_shm *shared, struct host_items *out)
@@ -270,28 +305,27 @@ static void copy_shared(const struct host_source_shm *shared, struct host_items 
         host_items_add(out, &shared->items[i]);
 }
 
-struct child_guard host_reader_finish(struct host_reader *host_reader, struct host_reading *out)
+struct child_guard host_reader_finish(struct host_reader *reader, struct host_reading *out)
 {
-    const struct shared_sources *shared_sources = host_reader->child.shared;
-    pid_t pid = host_reader->child.pid;
+    const struct reader_shm *shm = reader->child.shared;
+    pid_t pid = reader->child.pid;
     if (pid)
-        child_receive(&host_reader->child, &(char){0}, 1, host_reader->deadline_ms);
+        child_receive(&reader->child, &(char){0}, 1, reader->deadline_ms);
 
     for (enum source source = SOURCE_PCIE; source <= SOURCE_COMMANDS; source++) {
         struct host_items *items = &out->items[source];
-        if (!(host_reader->what &
-              (source == SOURCE_COMMANDS ? INSPECT_COMMANDS : INSPECT_HARDWARE)))
+        if (!(reader->what & (source == SOURCE_COMMANDS ? INSPECT_COMMANDS : INSPECT_HARDWARE)))
             continue;
         out->has[source] = true;
         host_items_clear(items);
         if (pid)
-            copy_shared(&shared_sources->of[source - SOURCE_PCIE], items);
+            copy_shared(&shm->of[source - SOURCE_PCIE], items);
         else
-            text_clean(items->trouble, sizeof items->trouble, span_of(host_reader->error.text));
+            text_clean(items->trouble, sizeof items->trouble, span_of(reader->error.text));
     }
     struct child_guard guard = {0};
-    child_stop_guarded(&host_reader->child, &guard, 0);
-    host_reader->what = 0;
+    child_stop_guarded(&reader->child, &guard, 0);
+    reader->what = 0;
     return guard;
 }
 

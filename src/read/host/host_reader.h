@@ -31,12 +31,11 @@ struct host_reading {
 /* The longest that a reading can take. */
 int64_t host_reader_timeout_ms(const struct run_config *config, unsigned what);
 
-void host_reader_start(struct host_reader *host_reader, const struct run_config *config,
-                       unsigned what);
+void host_reader_start(struct host_reader *reader, const struct run_config *config, unsigned what);
 
 /* Waits for the child, at most until the deadline, and replaces the sources in *out that were read.
  * Returns the child if it has not ended yet, for the caller to reap. */
-struct child_guard host_reader_finish(struct host_reader *host_reader, struct host_reading *out);
+struct child_guard host_reader_finish(struct host_reader *reader, struct host_reading *out);
 
 void host_reading_clear(struct host_reading *reading);
 

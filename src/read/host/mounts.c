@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -17,8 +18,139 @@
 #include "read/host/proc.h"
 
 enum {
-    UNLISTED_MAX = 32
+    UNLISTED_MAX = 32,
+    LINKS_MAX = 40, /* the kernel's own limit */
 };
+
+struct mount_entry {
+    char *path, *type, *source, *options;
+    bool is_read_only;
+    bool was_forced; /* read-only: the filesystem is, and the mount was not asked to be */
+};
+
+static char *unescaped(struct span field)
+{
+    char text[PATH_MAX];
+    mountinfo_unescape(text, sizeof text, field);
+    return xstrdup(text);
+}
+
+static bool is_ro(struct span options)
+{
+    return span_equals(span_take_field(&options, ','), "ro");
+}
+
+static struct mount_entry make_entry(const struct mountinfo_line *line)
+{
+    struct mount_entry mount = {unescaped(line->path), unescaped(line->type),
+                                unescaped(line->source)};
+    struct span flags = line->mount_options, options = line->filesystem_options;
+    bool refuses_writes = is_ro(options) || span_find(options, ",emergency_ro");
+    mount.was_forced = refuses_writes && !is_ro(flags);
+    mount.is_read_only = refuses_writes || is_ro(flags);
+
+    /* Join the two lists as /proc/mounts does, with a single "ro" or "rw". */
+    span_take_field(&flags, ',');
+    span_take_field(&options, ',');
+    mount.options =
+        xasprintf("%s%s%.*s%s%.*s", mount.is_read_only ? "ro" : "rw", span_empty(flags) ? "" : ",",
+                  SPAN_ARGS(flags), span_empty(options) ? "" : ",", SPAN_ARGS(options));
+    return mount;
+}
+
+/* Prefers the table of process 1, because we may be in a sandbox where everything is read-only; and
+ * under another root there may be no other table. The result is never freed. */
+static struct mount_table mount_table_read(const struct host_source *source)
+{
+    static const char *const paths[] = {"proc/1/mountinfo", "proc/self/mountinfo"};
+    struct mount_table table = {0};
+    for (size_t i = 0; i < ARRAY_LEN(paths) && !table.count; i++) {
+        AUTO_FREE char *text = NULL;
+        if (mountinfo_read(source->root, paths[i], &text) == -EFBIG) {
+            host_source_fail(source, "%s exceeds the limit of %d MiB", paths[i],
+                             MOUNTINFO_SIZE_MAX >> 20);
+            break;
+        }
+        struct mountinfo_line line;
+        for (struct span rest = span_of(text ?: ""); mountinfo_take(&rest, &line);) {
+            table.entries = xgrow(table.entries, table.count, sizeof *table.entries);
+            table.entries[table.count++] = make_entry(&line);
+        }
+    }
+    return table;
+}
+
+static bool has_within(const struct mount_entry *mount, const char *path)
+{
+    struct span rest = span_of(path);
+    return strcmp(mount->path, "/") == 0 ||
+           (span_take(&rest, mount->path) && (span_empty(rest) || *rest.at == '/'));
+}
+
+/* The mount that contains `path`, or NULL. Of stacked mounts, it is the top one. */
+static const struct mount_entry *mount_table_find(const struct mount_table *table, const char *path)
+{
+    const struct mount_entry *found = NULL;
+    for (size_t i = 0; i < table->count; i++)
+        if (has_within(&table->entries[i], path) &&
+            (!found || strlen(table->entries[i].path) >= strlen(found->path)))
+            found = &table->entries[i];
+    return found;
+}
+
+/* Whether it is a network or FUSE mount, or an autofs mount, which may become one. */
+static bool mount_is_remote(const struct mount_entry *mount)
+{
+    return filesystem_class(mount->type) >= FILESYSTEM_NETWORK ||
+           strcmp(mount->type, "autofs") == 0;
+}
+
+static bool is_on_local_root(const struct mount_table *table, const char *path)
+{
+    const struct mount_entry *mount = mount_table_find(table, path);
+    return !mount || (strcmp(mount->path, "/") == 0 && !mount_is_remote(mount));
+}
+
+/* Follows the symbolic links in `path` that lie on a local root filesystem, as /scratch often does.
+ * Any other mount might not answer. The caller owns the result. */
+static char *mount_table_follow(const struct mount_table *table, const struct host_source *source,
+                                const char *path)
+{
+    char walked[PATH_MAX] = "";
+    AUTO_FREE char *expanded = NULL;
+    struct span rest = span_of(path);
+    for (int links = 0; !span_empty(rest) && links < LINKS_MAX;) {
+        struct span name = span_take_field(&rest, '/');
+        size_t parent = strlen(walked);
+        if (span_equals(name, ".."))
+            *(strrchr(walked, '/') ?: walked) = '\0';
+        if (span_empty(name) || span_equals(name, ".") || span_equals(name, ".."))
+            continue;
+
+        text_append(walked, sizeof walked, "/%.*s", SPAN_ARGS(name));
+        if (!is_on_local_root(table, walked))
+            break;
+        const char *target = host_source_link(source, "%s", walked + 1);
+        if (!*target)
+            continue;
+        walked[*target == '/' ? 0 : parent] = '\0';
+        char *longer = xasprintf("%s/%.*s", target, SPAN_ARGS(rest));
+        free(expanded);
+        rest = span_of(expanded = longer);
+        links++;
+    }
+    return xasprintf("%s%s%.*s", walked, *walked && span_empty(rest) ? "" : "/", SPAN_ARGS(rest));
+}
+
+/* Whether the automounter made this mount, and will unmount it later. */
+static bool mount_is_automatic(const struct mount_table *table, const struct mount_entry *mount)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (strcmp(table->entries[i].type, "autofs") == 0 &&
+            has_within(&table->entries[i], mount->path))
+            return true;
+    return false;
+}
 
 static void assign(const struct host_source *source, struct mounts_plan *plan, const char *mount,
                    struct host_item *item)
@@ -254,29 +386,18 @@ static enum host_item_state probe_file(const struct host_source *source,
     return ITEM_READ;
 }
 
-static struct host_item *item_at(const struct host_source *source, const json_t *indices, size_t i)
-{
-    return &source->shared->items[json_integer_value(json_array_get(indices, i))];
-}
-
 void mounts_probe(const struct host_source *source, const struct mounts_plan *plan,
-                  const char *mount)
+                  const char *mount, bool has_lock)
 {
     const json_t *indices = json_object_get(plan->probes, mount);
     for (size_t i = 0; i < json_array_size(indices); i++) {
-        struct host_item *item = item_at(source, indices, i);
-        enum host_item_state state = item->kind == ITEM_MOUNT
-                                         ? probe_space(source, mount, item)
-                                         : probe_file(source, &plan->table, item);
+        struct host_item *item =
+            &source->shared->items[json_integer_value(json_array_get(indices, i))];
+        enum host_item_state state = ITEM_QUEUED;
+        if (has_lock)
+            state = item->kind == ITEM_MOUNT ? probe_space(source, mount, item)
+                                             : probe_file(source, &plan->table, item);
         atomic_thread_fence(memory_order_release);
         item->state = state;
     }
-}
-
-void mounts_mark_queued(const struct host_source *source, const struct mounts_plan *plan,
-                        const char *mount)
-{
-    const json_t *indices = json_object_get(plan->probes, mount);
-    for (size_t i = 0; i < json_array_size(indices); i++)
-        item_at(source, indices, i)->state = ITEM_QUEUED;
 }

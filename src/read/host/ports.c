@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* InfiniBand, RoCE and EFA ports, and network interfaces. See the kernel's sysfs-class-infiniband
  * and sysfs-class-net. */
+#include <errno.h>
 #include <inttypes.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/json_path.h"
 #include "base/match.h"
 #include "base/text.h"
 #include "config/expected.h"
 #include "read/host/host_source.h"
-#include "read/host/rdma_counters.h"
 
 #define RDMA "sys/class/infiniband"
 #define NET "sys/class/net"
@@ -19,6 +20,7 @@
 enum {
     RDMA_ACTIVE = 4,
     RDMA_DISABLED = 3,
+    BOOT_ID_SIZE = 48,
 };
 
 static bool is_listed(const struct host_source *source, const char *name)
@@ -50,6 +52,53 @@ static void set_place(struct host_item *port, const char *path, const char *numb
     }
 }
 
+/* Returns false if the read is refused. */
+static bool add_counter(const struct host_source *source, const char *directory, const char *name,
+                        struct reading *sum)
+{
+    struct reading count = host_source_number(source, "%s/counters/%s", directory, name);
+    *sum = (struct reading){sum->known || count.known, sum->value + count.value};
+    return count.known || errno != EINVAL;
+}
+
+/* Discards and waits are left out, because congestion also causes them. */
+static bool read_counters(const struct host_source *source, const char *directory,
+                          struct host_item *port)
+{
+    static const char *const names[] = {"symbol_error", "port_rcv_errors", "link_error_recovery",
+                                        "local_link_integrity_errors",
+                                        "excessive_buffer_overrun_errors"};
+    struct reading downs = {0}, errors = {0};
+    if (!add_counter(source, directory, "link_downed", &downs))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (!add_counter(source, directory, names[i], &errors))
+            return false;
+    host_item_put(port, VALUE_DOWNS, downs);
+    host_item_put(port, VALUE_ERRORS, errors);
+    return true;
+}
+
+/* The restricted ConnectX-7 functions of DGX and HGX B200 boards refuse every read of a counter
+ * with EINVAL, and the driver logs an error each time. Each reading is made by a new process, so a
+ * refusal is recorded in the state directory: a symbolic link for the port, to the boot's id. */
+static void read_counters_unless_refused(const struct host_source *source, const char *directory,
+                                         struct host_item *port)
+{
+    char boot[BOOT_ID_SIZE], refused_in[BOOT_ID_SIZE] = "";
+    struct span boot_id = host_source_text(source, "proc/sys/kernel/random/boot_id");
+    text_copy(boot, sizeof boot, boot_id.at ? boot_id : span_of(""));
+    AUTO_FREE char *record = xasprintf("%s/no-counters-%s", source->state_dir,
+                                       port->place[0] ? port->place : port->name);
+    if (readlink(record, refused_in, sizeof refused_in - 1) > 0 && strcmp(refused_in, boot) == 0)
+        return;
+
+    if (read_counters(source, directory, port))
+        return;
+    unlink(record);
+    int unused UNUSED = symlink(boot, record); /* without it, each reading costs one refusal */
+}
+
 static void add_rdma_port(const struct host_source *source, const char *device, const char *number)
 {
     AUTO_FREE char *name = xasprintf("%s:%s", device, number);
@@ -77,7 +126,7 @@ static void add_rdma_port(const struct host_source *source, const char *device, 
     struct span rate = host_source_text(source, "%s/rate", port); /* as "2.5 Gb/sec (1X SDR)" */
     uint64_t mbps = rate.at ? (uint64_t)(strtod(rate.at, NULL) * 1000) : 0;
     host_item_put(item, VALUE_MBPS, (struct reading){mbps > 0, mbps});
-    rdma_counters_read(source, port, item);
+    read_counters_unless_refused(source, port, item);
 }
 
 /* False for a pod's interface, a virtual function or its representor, IP over InfiniBand, and the
