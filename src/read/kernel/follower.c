@@ -2,7 +2,7 @@
 #include "read/kernel/follower.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/inotify.h>
@@ -99,29 +99,31 @@ bool follower_is_in_journal(const struct follower *follower)
     return follower->kmsg.journal != NULL;
 }
 
+PRINTF_LIKE(3)
 static void set_coverage(struct follower *follower, enum coverage_state coverage,
-                         const char *detail)
+                         const char *format, ...)
 {
-    if (coverage == follower->coverage && strcmp(detail, follower->detail.text) == 0)
+    struct error detail;
+    FORMAT_INTO(detail.text, format);
+    if (coverage == follower->coverage && strcmp(detail.text, follower->detail.text) == 0)
         return;
     follower->coverage = coverage;
-    error_write(&follower->detail, "%s", detail);
+    follower->detail = detail;
 
     struct observation seen = {OBSERVED_COVERAGE, .boot = BOOT_FIRST, .source = SOURCE_KERNEL_LOG,
-                               .text = span_of(detail),
+                               .text = span_of(detail.text),
                                .coverage = {coverage, follower->cursor->partial}};
     follower->context.observer.observe(follower->context.observer.context, &seen);
 }
 
 static void report_gap(struct follower *follower)
 {
-    struct error cause;
-    error_write(&cause, "%s; the log is blind until no line has been lost for %s",
-                follower->kmsg.fd >= 0
-                    ? "the kernel overwrote lines before they were read, and the journal lacks some"
-                    : "lines were lost when the file was truncated or rotated",
-                duration_format(follower->probation_ms).text);
-    set_coverage(follower, COVERAGE_BLIND, cause.text);
+    set_coverage(
+        follower, COVERAGE_BLIND, "%s; the log is blind until no line has been lost for %s",
+        follower->kmsg.fd >= 0
+            ? "the kernel overwrote lines before they were read, and the journal lacks some"
+            : "lines were lost when the file was truncated or rotated",
+        duration_format(follower->probation_ms).text);
 }
 
 /* Any of the lost lines may have reported a fault. */
@@ -255,19 +257,16 @@ bool follower_read(struct follower *follower)
     } else if (rc < 0) {
         follower->caught_up = true;
         log_add_advice(rc, &err);
-        set_coverage(follower, COVERAGE_BLIND, err.text);
+        set_coverage(follower, COVERAGE_BLIND, "%s", err.text);
     } else if (follower->caught_up && follower->cursor->foreign) {
-        error_write(&err, "%s " NOT_A_LOG, follower->kmsg.path);
-        set_coverage(follower, COVERAGE_BLIND, err.text);
+        set_coverage(follower, COVERAGE_BLIND, "%s " NOT_A_LOG, follower->kmsg.path);
     } else if (has_recent_gap(follower)) {
         report_gap(follower);
     } else if (follower->ends_cut) {
-        error_write(&err, "%s " ENDS_CUT, follower->kmsg.path);
-        set_coverage(follower, COVERAGE_BLIND, err.text);
+        set_coverage(follower, COVERAGE_BLIND, "%s " ENDS_CUT, follower->kmsg.path);
     } else if (follower->caught_up) {
-        error_write(&err, "%s%s", follower->kmsg.path,
-                    follower->cursor->partial ? "; some lines are lost" : "");
-        set_coverage(follower, COVERAGE_OK, err.text);
+        set_coverage(follower, COVERAGE_OK, "%s%s", follower->kmsg.path,
+                     follower->cursor->partial ? "; some lines are lost" : "");
     }
     return rc > 0;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 struct host *hosts_get(struct hosts *hosts, struct span name)
@@ -26,42 +27,30 @@ struct host *hosts_get(struct hosts *hosts, struct span name)
     return host;
 }
 
-size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem)
-{
-    size_t position = 0, count = 0;
-    for (struct host *host; (host = map_next(&hosts->by_name, &position));) {
-        if (host->segment < first)
-            continue;
-        if (!host->problem)
-            host->problem = xstrdup(problem);
-        count++;
-    }
-    return count;
-}
-
-void hosts_end_file(struct hosts *hosts, uint32_t first)
+size_t hosts_end_file(struct hosts *hosts, uint32_t first, int64_t end_ms, const char *problem,
+                      struct observer observer)
 {
     uint64_t before = hosts->kernel_lines;
-    size_t position = 0;
+    size_t position = 0, count = 0;
     hosts->kernel_lines = 0;
     for (const struct host *host; (host = map_next(&hosts->by_name, &position));)
         hosts->kernel_lines += host->kernel_lines;
 
     position = 0;
-    for (struct host *host; (host = map_next(&hosts->by_name, &position));)
-        host->in_kernel_log |= host->segment >= first && hosts->kernel_lines > before;
-}
-
-void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer)
-{
-    size_t position = 0;
     for (struct host *host; (host = map_next(&hosts->by_name, &position));) {
         if (host->segment < first)
             continue;
-        struct observation tick = {OBSERVED_TICK, host->name, host->boots.boot, .time_ms = time_ms};
-        host->boots.ended_ms = time_ms;
+        count++;
+        host->in_kernel_log |= hosts->kernel_lines > before;
+        if (problem && !host->problem)
+            host->problem = xstrdup(problem);
+        if (end_ms == TIME_UNKNOWN)
+            continue;
+        struct observation tick = {OBSERVED_TICK, host->name, host->boots.boot, .time_ms = end_ms};
+        host->boots.ended_ms = end_ms;
         observer.observe(observer.context, &tick);
     }
+    return count;
 }
 
 void hosts_report_coverage(const struct hosts *hosts, struct observer observer)

@@ -35,15 +35,12 @@ struct hosts {
 /* Finds or adds a host. Returns NULL past HOSTS_MAX. */
 struct host *hosts_get(struct hosts *hosts, struct span name);
 
-/* Marks as blind each host that had a line in segment `first` or later. Returns how many. */
-size_t hosts_fail(struct hosts *hosts, uint32_t first, const char *problem);
-
-/* Call it at the end of each file, whose first segment is `first`. If the file had a kernel line
- * from any host, it counts as a kernel log for all its hosts. */
-void hosts_end_file(struct hosts *hosts, uint32_t first);
-
-/* Sends a tick at `time_ms`, the end of the file, for each host in segment `first` or later. */
-void hosts_tick(struct hosts *hosts, uint32_t first, int64_t time_ms, struct observer observer);
+/* Call it at the end of each file. Its hosts are those with a line in segment `first` or later, and
+ * their number is returned. If the file had a kernel line from any host, it counts as a kernel log
+ * for them all. If `end_ms` is known, each gets a tick at that time. A `problem` makes them blind.
+ */
+size_t hosts_end_file(struct hosts *hosts, uint32_t first, int64_t end_ms, const char *problem,
+                      struct observer observer);
 
 /* Sends each host's coverage to `observer`. */
 void hosts_report_coverage(const struct hosts *hosts, struct observer observer);

@@ -3,8 +3,9 @@
  * from the journal, if it has them. */
 #pragma once
 
+#include "base/child_guard.h"
 #include "base/error.h"
-#include "read/kernel/journal_reader.h"
+#include "base/span.h"
 
 /* A zeroed place is the start of the boot. */
 struct kmsg_place {

@@ -124,8 +124,8 @@ static int take_quoted(struct scraping *scraping, const struct lines *lines, str
     struct span label = span_of(parser->name);
     char node[NODE_NAME_SIZE];
     bool has_prefix = false;
-    FOR_EACH_GPU_VENDOR (vendor)
-        has_prefix |= span_find(line, vendor->series_prefix) != NULL;
+    FOR_EACH_GPU_VENDOR(vendor)
+    has_prefix |= span_find(line, vendor->series_prefix) != NULL;
     if (!has_prefix)
         return 0;
     while (!scrape_sample_vendor(line) && !scrape_is_heading(line))
@@ -246,11 +246,10 @@ static int read_log(struct log_reader *reader, const char *path, const char *roo
 
     if (parser.has_log_section && parser.own_host)
         parser.own_host->has_bug_report = true;
-    struct hosts *hosts = &reader->context.hosts;
-    hosts_end_file(hosts, first_segment);
-    if (!one_node && parser.end_ms != TIME_UNKNOWN)
-        hosts_tick(hosts, first_segment, parser.end_ms, reader->context.observer);
-    bool unreported = rc < 0 ? !hosts_fail(hosts, first_segment, err->text) : one_node;
+    size_t hosts = hosts_end_file(&reader->context.hosts, first_segment,
+                                  one_node ? TIME_UNKNOWN : parser.end_ms,
+                                  rc < 0 ? err->text : NULL, reader->context.observer);
+    bool unreported = rc < 0 ? !hosts : one_node;
     struct host *host = unreported ? log_parser_own_host(&parser) : NULL;
     if (host && rc < 0 && !host->problem)
         host->problem = xstrdup(err->text);

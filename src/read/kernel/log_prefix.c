@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/kernel/log_prefix.h"
 
-#include "base/mem.h"
 #include "catalog/gpu/vendor.h"
 #include "catalog/messages.h"
 
@@ -114,15 +113,6 @@ static bool take_kernel_tag(struct span *text)
            span_take(text, "kernel - - -");
 }
 
-static bool take_user_tag(struct span text, struct log_line *line)
-{
-    if (!ends_with_colon(take_word(&text)))
-        return false;
-    line->kind = LINE_USER;
-    line->message = text;
-    return true;
-}
-
 /* Whether `text` begins like a kernel message. Some syslog templates omit the tag, so the message's
  * first word can look like a tag. In that case only that word is tested, because log_skip learns it
  * as the tag. */
@@ -135,9 +125,9 @@ static bool is_untagged_message(struct span text)
         return false;
     if (!ends_with_colon(word) && pci_address_take(&rest, &pci))
         return true;
-    FOR_EACH_GPU_VENDOR (vendor)
-        if (span_starts_any(word, vendor->error_starts))
-            return true;
+    FOR_EACH_GPU_VENDOR(vendor)
+    if (span_starts_any(word, vendor->error_starts))
+        return true;
     for (const struct message_row *row = message_rows; row < message_rows + message_row_count;
          row++)
         if (row->start[0] == *word.at &&
@@ -147,12 +137,12 @@ static bool is_untagged_message(struct span text)
     return false;
 }
 
-static bool take_untagged(struct span text, struct log_line *line)
+static bool take_user_text(struct span text, struct log_line *line)
 {
-    if (!is_untagged_message(text))
+    line->untagged = is_untagged_message(text);
+    if (!line->untagged && !ends_with_colon(take_word(&text)))
         return false;
     line->kind = LINE_USER;
-    line->untagged = true;
     line->message = text;
     return true;
 }
@@ -179,7 +169,7 @@ static bool take_host_and_tag(struct span text, struct log_line *line)
         take_kernel_text(text, line);
     else if (span_take(&ahead, "last ") && take_repeats(&ahead, line))
         line->kind = LINE_REPEAT;
-    else if (!take_untagged(text, line) && !take_user_tag(text, line))
+    else if (!take_user_text(text, line))
         return false;
     line->host = host;
     return true;

@@ -7,6 +7,34 @@ enum {
     PRIORITY_LENGTH = 3
 };
 
+/* `text` has at most LINE_PATTERN_SIZE bytes. Its first `exact` bytes must match exactly. */
+static inline void line_pattern_learn(struct line_pattern *pattern, struct span text, size_t exact)
+{
+    pattern->length = span_len(text);
+    memset(pattern->range, UINT8_MAX, sizeof pattern->range);
+    for (size_t i = 0; i < pattern->length; i++) {
+        bool varies = i >= exact && is_digit(text.at[i]);
+        pattern->low[i] = varies ? '0' : (unsigned char)text.at[i];
+        pattern->range[i] = varies ? 9 : 0;
+    }
+}
+
+/* Whether `text` starts with the pattern and is longer. It may read 15 bytes past the text's
+ * end. */
+static inline bool line_pattern_matches(const struct line_pattern *pattern, struct span text)
+{
+    typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint64_t halves __attribute__((vector_size(16)));
+
+    if (span_len(text) <= pattern->length)
+        return false;
+    halves mismatches = {0};
+    for (size_t i = 0; i < pattern->length; i += sizeof(bytes))
+        mismatches |= (halves)(*(const bytes *)&text.at[i] - *(const bytes *)&pattern->low[i] >
+                               *(const bytes *)&pattern->range[i]);
+    return !(mismatches[0] | mismatches[1]);
+}
+
 static struct log_skip_tag *tag_for(struct log_skip *skip, const char *at)
 {
     uint32_t start = 0;

@@ -4,11 +4,19 @@
  * parsing it would change nothing but counts. A test checks that both ways give the same result. */
 #pragma once
 
-#include "read/kernel/line_pattern.h"
 #include "read/kernel/log_parser.h"
 
 enum {
-    LOG_SKIP_TAGS = 64
+    LOG_SKIP_TAGS = 64,
+    LINE_PATTERN_SIZE = 64,
+};
+
+/* The prefixes of neighbouring lines differ only in their digits, so in a pattern any digit matches
+ * any other. A byte matches if it is from `low` to `low` + `range`. A zeroed pattern matches
+ * anything. */
+struct line_pattern {
+    unsigned char low[LINE_PATTERN_SIZE], range[LINE_PATTERN_SIZE];
+    size_t length;
 };
 
 /* The text between the host and the message. If there is no host, all the text before the

@@ -7,7 +7,6 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
-#include "base/mem.h"
 #include "base/text.h"
 
 enum {
