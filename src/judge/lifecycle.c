@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "judge/gpu/backend.h"
-#include "judge/host/counters.h"
+#include "judge/host/host_items.h"
 #include "judge/repair.h"
 
 /* Findings that are over stay in the report for a time. The history keeps them for longer. */

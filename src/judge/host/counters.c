@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "judge/host/counters.h"
-
+/* Finds faults from the kernel's error counters, which remain after the log lines are
+ * overwritten. The part of a count that this boot's findings do not include is recorded as new
+ * events. So a fault is counted once, whether or not its log line was read, and a cleared finding
+ * stays cleared until the counter grows. */
 #include <sys/param.h>
 
-#include "base/text.h"
 #include "catalog/hardware.h"
 #include "config/tuning.h"
+#include "judge/host/host_items.h"
 
 static const struct counter_row {
     const char *type;

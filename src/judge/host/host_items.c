@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "config/expected.h"
 #include "config/tuning.h"
-#include "judge/host/counters.h"
 #include "judge/lifecycle.h"
 #include "judge/reading.h"
 #include "judge/trend.h"
@@ -75,6 +74,12 @@ void candidate_growth(struct candidate candidate, const char *counter, struct re
                         evidence_text("%" PRIu64 " %s within %s, past the limit of %g",
                                       growth.value, counter, duration_format(limits.window_ms).text,
                                       limits.limit));
+}
+
+const char *unmatched_pattern(const struct host_item *item, const json_t *entry, const char *key)
+{
+    size_t number = host_item_number(item, VALUE_UNMATCHED);
+    return number ? json_path_string(json_array_get(json_path_at(entry, key), number - 1)) : NULL;
 }
 
 bool is_out_of_range(const json_t *range, struct reading amount, uint64_t whole)

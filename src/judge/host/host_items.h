@@ -8,6 +8,9 @@
 
 void judge_host_items(const struct judge_step *step);
 
+/* Whether a counter is compared with this fault. Such a fault must be kept after it has ended. */
+bool counters_use_fault(const struct node_state *state, const struct fault *fault);
+
 /* The declarations below are for the files that judge each source. */
 
 /* A finding that a rule may raise. */
@@ -37,8 +40,17 @@ void candidate_lost(struct candidate candidate, const json_t *entry, struct base
 /* Raises the finding if the counter grows by more than the rule's limit within its window. */
 void candidate_growth(struct candidate candidate, const char *counter, struct reading count);
 
+/* Records the new events in `count`, which is a counter of the candidate's own fault. */
+void candidate_count(struct candidate candidate, struct reading count, struct evidence evidence);
+
+/* Returns the first pattern under the entry's `key` that the item does not match, or NULL. */
+const char *unmatched_pattern(const struct host_item *item, const json_t *entry, const char *key);
+
 /* `range` is a value from the settings. Returns false if it is NULL or the amount is unknown. */
 bool is_out_of_range(const json_t *range, struct reading amount, uint64_t whole);
+
+/* Judges the ITEM_COUNTER items, and updates whether the causes of earlier findings remain. */
+void judge_counters(const struct judge_step *step);
 
 /* Each returns the number of things that it checked. */
 size_t judge_pcie(const struct judge_step *step);

@@ -6,14 +6,9 @@
 
 #include "base/json_path.h"
 #include "base/match.h"
-#include "base/text.h"
 #include "config/expected.h"
 #include "judge/host/host_items.h"
 #include "judge/reading.h"
-
-/* With no limit set, a mount is full when it has at most 1% free, and less than these amounts. */
-#define FULL_BYTES (UINT64_C(500) << 20)
-#define FULL_INODES 1000
 
 static struct candidate candidate_mount(const struct judge_step *step, enum rule_id rule,
                                         const struct host_item *item, const char *path,
@@ -70,7 +65,7 @@ static void judge_identity(const struct judge_step *step, const struct host_item
                            const json_t *entry)
 {
     const char *type = json_path_text(entry, "type"), *source = json_path_text(entry, "source");
-    size_t unmatched = host_item_number(mount, VALUE_UNMATCHED);
+    const char *unmatched = unmatched_pattern(mount, entry, "options");
     struct reading whole_source = host_item_get(mount, VALUE_SOURCE_MATCHES);
     struct candidate candidate = candidate_make(step, RULE_MOUNT_WRONG, mount->name, entry);
 
@@ -81,11 +76,8 @@ static void judge_identity(const struct judge_step *step, const struct host_item
         candidate_raise(candidate,
                         evidence_text("%s is from %s, not %s", mount->name, mount->place, source));
     if (unmatched)
-        candidate_raise(
-            candidate, evidence_text("the options of %s do not match %s: %s", mount->name,
-                                     json_path_string(json_array_get(json_path_at(entry, "options"),
-                                                                     unmatched - 1)),
-                                     mount->detail));
+        candidate_raise(candidate, evidence_text("the options of %s do not match %s: %s",
+                                                 mount->name, unmatched, mount->detail));
     if (json_path_equals(entry, "mode", "ro") && !host_item_is(mount, VALUE_READ_ONLY))
         candidate_raise(candidate, evidence_text("%s is writable, and should not be", mount->name));
 }
@@ -113,9 +105,14 @@ static void judge_read_only(const struct judge_step *step, const struct host_ite
 struct capacity {
     enum rule_id rule;
     const char *keys[3]; /* the settings keys for total, used and free */
-    struct reading total, used, free;
-    uint64_t min_free; /* used if no range is set */
+    uint64_t min_free;
 };
+
+/* With no limit set, a mount is full when it has at most 1% free, and less than `min_free`. */
+static const struct capacity of_space = {
+    RULE_MOUNT_FULL, {"size", "used", "free"}, UINT64_C(500) << 20};
+static const struct capacity of_inodes = {
+    RULE_MOUNT_INODES, {"inodes", "used_inodes", "free_inodes"}, 1000};
 
 static bool has_range(const json_t *entry)
 {
@@ -126,19 +123,19 @@ static bool has_range(const json_t *entry)
 }
 
 static void judge_capacity(const struct judge_step *step, const struct host_item *mount,
-                           const json_t *entry, struct capacity capacity)
+                           const json_t *entry, struct capacity capacity, struct reading total,
+                           struct reading used, struct reading free)
 {
-    const struct reading amounts[] = {capacity.total, capacity.used, capacity.free};
-    uint64_t usable =
-        capacity.used.value + capacity.free.value; /* without root's reserve, as in df */
+    const struct reading amounts[] = {total, used, free};
+    uint64_t usable = used.value + free.value; /* without root's reserve, as in df */
     struct candidate candidate = candidate_mount(step, capacity.rule, mount, mount->name, entry);
     bool is_space = capacity.rule == RULE_MOUNT_FULL;
-    struct evidence evidence =
-        is_space ? evidence_text("%s has %s free of %s", mount->name,
-                                 size_format((double)capacity.free.value).text,
-                                 size_format((double)capacity.total.value).text)
-                 : evidence_text("%s has %" PRIu64 " of %" PRIu64 " inodes free", mount->name,
-                                 capacity.free.value, capacity.total.value);
+    struct evidence evidence = is_space
+                                   ? evidence_text("%s has %s free of %s", mount->name,
+                                                   size_format((double)free.value).text,
+                                                   size_format((double)total.value).text)
+                                   : evidence_text("%s has %" PRIu64 " of %" PRIu64 " inodes free",
+                                                   mount->name, free.value, total.value);
 
     for (size_t i = 0; i < ARRAY_LEN(amounts); i++)
         if (is_out_of_range(json_path_at(entry, capacity.keys[i]), amounts[i], usable))
@@ -150,8 +147,8 @@ static void judge_capacity(const struct judge_step *step, const struct host_item
     if (host_item_is(mount, VALUE_REMOTE) && has_range(entry)) /* `status` is for the range */
         candidate.verdict.status = STATUS_DEGRADED;
     if (!json_path_at(entry, capacity.keys[1]) && !json_path_at(entry, capacity.keys[2]) &&
-        capacity.free.known && !host_item_is(mount, VALUE_READ_ONLY) &&
-        capacity.free.value < capacity.min_free && capacity.free.value <= usable / 100)
+        free.known && !host_item_is(mount, VALUE_READ_ONLY) && free.value < capacity.min_free &&
+        free.value <= usable / 100)
         candidate_raise(candidate, evidence);
 }
 
@@ -160,20 +157,10 @@ static void judge_space(const struct judge_step *step, const struct host_item *m
 {
     struct reading inodes = host_item_get(mount, VALUE_INODES),
                    free = host_item_get(mount, VALUE_FREE_INODES);
-    judge_capacity(step, mount, entry,
-                   (struct capacity){RULE_MOUNT_FULL,
-                                     {"size", "used", "free"},
-                                     host_item_get(mount, VALUE_SIZE),
-                                     host_item_get(mount, VALUE_USED),
-                                     host_item_get(mount, VALUE_FREE),
-                                     FULL_BYTES});
-    judge_capacity(step, mount, entry,
-                   (struct capacity){RULE_MOUNT_INODES,
-                                     {"inodes", "used_inodes", "free_inodes"},
-                                     inodes,
-                                     {inodes.known, inodes.value - free.value},
-                                     free,
-                                     FULL_INODES});
+    judge_capacity(step, mount, entry, of_space, host_item_get(mount, VALUE_SIZE),
+                   host_item_get(mount, VALUE_USED), host_item_get(mount, VALUE_FREE));
+    judge_capacity(step, mount, entry, of_inodes, inodes,
+                   (struct reading){inodes.known, inodes.value - free.value}, free);
 }
 
 static void judge_mount(const struct judge_step *step, const struct host_item *mount)
@@ -202,7 +189,7 @@ static void judge_file(const struct judge_step *step, const struct host_item *fi
     const json_t *entry =
         json_path_find(expected_get(step->policy->expected, SETTING_FILES), "path", file->name);
     struct candidate candidate = candidate_make(step, RULE_FILE_WRONG, file->name, entry);
-    size_t unmatched = host_item_number(file, VALUE_UNMATCHED);
+    const char *unmatched = unmatched_pattern(file, entry, "contains");
 
     bool responded = judge_response(step, file, file->place);
     if (has_filesystem_error(file) && json_path_at(entry, "status"))
@@ -217,9 +204,7 @@ static void judge_file(const struct judge_step *step, const struct host_item *fi
         candidate_raise(candidate, evidence_text("%s is not: %s", file->name, file->detail));
     else if (unmatched)
         candidate_raise(candidate,
-                        evidence_text("the lines of %s do not match %s", file->name,
-                                      json_path_string(json_array_get(
-                                          json_path_at(entry, "contains"), unmatched - 1))));
+                        evidence_text("the lines of %s do not match %s", file->name, unmatched));
 }
 
 size_t judge_mounts(const struct judge_step *step)

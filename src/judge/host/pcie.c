@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "config/expected.h"
 #include "config/tuning.h"
-#include "judge/host/counters.h"
+#include "judge/host/host_items.h"
 #include "judge/reading.h"
 #include "judge/trend.h"
 

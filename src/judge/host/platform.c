@@ -6,7 +6,7 @@
 #include "base/json_path.h"
 #include "config/expected.h"
 #include "config/tuning.h"
-#include "judge/host/counters.h"
+#include "judge/host/host_items.h"
 #include "judge/trend.h"
 
 /* Smaller than any memory module, and larger than the extra memory that a new kernel reserves. */

@@ -79,7 +79,7 @@ static enum status status_of(const json_t *entry, const struct host_item *comman
 
 static struct evidence describe(const json_t *entry, const struct host_item *command)
 {
-    size_t unmatched = host_item_number(command, VALUE_UNMATCHED);
+    const char *unmatched = unmatched_pattern(command, entry, "output");
     if (command->state == ITEM_STUCK)
         return evidence_text("it did not end within %s",
                              duration_format(command_timeout_ms(entry)).text);
@@ -92,7 +92,7 @@ static struct evidence describe(const json_t *entry, const struct host_item *com
         evidence_text("exit %" PRIu64, host_item_number(command, VALUE_CODE));
     if (unmatched)
         text_append(evidence.text, sizeof evidence.text, "; its output does not match %s",
-                    json_path_string(json_array_get(json_path_at(entry, "output"), unmatched - 1)));
+                    unmatched);
     if (command->detail[0])
         text_append(evidence.text, sizeof evidence.text, ": %s", command->detail);
     return evidence;
