@@ -14,7 +14,6 @@
 #include "base/text.h"
 #include "cmdline/command.h"
 #include "jobs/user_jobs.h"
-#include "show/json.h"
 #include "stalls/show_episodes.h"
 
 enum {

@@ -10,30 +10,11 @@ enum {
     LEFTOVERS_NAMED = 16
 };
 
-static void ask_controller(struct job_checker *job_checker, struct job_list *job_list)
-{
-    AUTO_FREE char *choice = xasprintf("--nodelist=%s", job_checker->node.text);
-    job_checker->no_job_list.text[0] = '\0';
-    if (job_checker->slurm)
-        slurm_job_list(job_checker->slurm, choice, job_list, &job_checker->no_job_list);
-}
-
 static int read_gpu_use(struct job_checker *job_checker, const struct gpu_use **out,
                         struct error *err)
 {
     return job_checker->may_use_gpus ? job_reader_gpu_use(&job_checker->job_reader, out, err)
                                      : error_set(err, -EBUSY, "the agent has released the driver");
-}
-
-static void check_gpus_of_idle_jobs(struct job_checker *job_checker, const struct sample *sample,
-                                    const int *members, struct job_snapshot *snapshot)
-{
-    if (!job_snapshot_has(snapshot, JOB_IDLE))
-        return;
-    const struct gpu_use *use = NULL;
-    struct error err = {""};
-    read_gpu_use(job_checker, &use, &err);
-    jobs_add_gpu_use(sample, members, use, error_printable(&err).text, snapshot);
 }
 
 static void probe_mounts(struct job_checker *job_checker, const struct sample *sample,
@@ -49,33 +30,45 @@ static void probe_mounts(struct job_checker *job_checker, const struct sample *s
             jobs_add_hung_mount(snapshot, &sample->mounts[i]);
 }
 
-/* The controller is asked last, so that its list includes every job that was sampled. */
-int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
-                  struct job_list *job_list, struct error *err)
+static void judge_sample(struct job_checker *job_checker, const struct sample *sample,
+                         const struct job_list *job_list, struct job_snapshot *snapshot)
 {
-    const struct sample *sample = NULL;
-    int rc = job_reader_sample(&job_checker->job_reader, job_checker->node.text, window_ms, &sample,
-                               err);
-    ask_controller(job_checker, job_list);
-    if (rc < 0) {
-        for (size_t i = 0; i < job_list->count; i++)
-            if (job_entry_is_running(&job_list->entries[i]))
-                job_snapshot_add_unknown(snapshot, &job_list->entries[i], job_checker->node.text,
-                                         error_printable(err).text);
-        job_reader_release(&job_checker->job_reader);
-        return rc;
-    }
-
     AUTO_FREE int *members = membership_assign(sample, job_list, snapshot);
     jobs_judge(sample, members, job_list, snapshot);
-    check_gpus_of_idle_jobs(job_checker, sample, members, snapshot);
+    if (job_snapshot_has(snapshot, JOB_IDLE)) {
+        const struct gpu_use *use = NULL;
+        struct error err = {""};
+        read_gpu_use(job_checker, &use, &err);
+        jobs_add_gpu_use(sample, members, use, error_printable(&err).text, snapshot);
+    }
     if (job_checker->may_probe_mounts)
         probe_mounts(job_checker, sample, snapshot);
     jobs_advise(snapshot);
     for (size_t i = 0; i < snapshot->job_count; i++)
         memcpy(snapshot->jobs[i].node, job_checker->node.text, sizeof job_checker->node.text);
+}
+
+int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
+                  struct job_list *job_list, struct error *err)
+{
+    const char *node = job_checker->node.text;
+    const struct sample *sample = NULL;
+    int rc = job_reader_sample(&job_checker->job_reader, node, window_ms, &sample, err);
+
+    /* The controller is asked last, so that its list includes every job that was sampled. */
+    AUTO_FREE char *choice = xasprintf("--nodelist=%s", node);
+    job_checker->no_job_list.text[0] = '\0';
+    if (job_checker->slurm)
+        slurm_job_list(job_checker->slurm, choice, job_list, &job_checker->no_job_list);
+
+    if (rc == 0)
+        judge_sample(job_checker, sample, job_list, snapshot);
+    for (size_t i = 0; rc < 0 && i < job_list->count; i++)
+        if (job_entry_is_running(&job_list->entries[i]))
+            job_snapshot_add_unknown(snapshot, &job_list->entries[i], node,
+                                     error_printable(err).text);
     job_reader_release(&job_checker->job_reader);
-    return 0;
+    return rc;
 }
 
 static uint64_t gpu_bytes_of(const struct gpu_use *use, pid_t pid)

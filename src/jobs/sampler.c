@@ -4,44 +4,42 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/mountinfo.h"
 #include "base/text.h"
-#include "jobs/mounts.h"
+#include "catalog/waits.h"
 #include "read/host/proc.h"
 
-struct ids {
-    pid_t *items;
-    size_t count;
+enum {
+    FILES_TRIED = 64
 };
-
-static void ids_clear(struct ids *ids)
-{
-    free(ids->items);
-}
 
 static int compare_ids(const void *a, const void *b)
 {
     return *(const pid_t *)a - *(const pid_t *)b;
 }
 
-/* The numbered entries of a directory, in order. */
-static struct ids list_ids(int parent, const char *name)
+/* The numbered entries of a directory, in order. The caller frees them. */
+static pid_t *list_ids(int parent, const char *name, size_t *out_count)
 {
-    struct ids ids = {0};
+    pid_t *ids = NULL;
+    size_t count = 0;
     AUTO(file_close_directory) DIR *directory = file_open_directory(parent, name);
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         uint64_t id = 0;
         if (!span_to_number(span_of(entry->d_name), &id) || id > INT32_MAX)
             continue;
-        ids.items = xgrow(ids.items, ids.count, sizeof *ids.items);
-        ids.items[ids.count++] = (pid_t)id;
+        ids = xgrow(ids, count, sizeof *ids);
+        ids[count++] = (pid_t)id;
     }
-    if (ids.count)
-        qsort(ids.items, ids.count, sizeof *ids.items, compare_ids);
+    if (count)
+        qsort(ids, count, sizeof *ids, compare_ids);
+    *out_count = count;
     return ids;
 }
 
@@ -81,15 +79,15 @@ static void add_thread(struct sample *sample, int directory, pid_t tid,
 static void add_threads(struct sample *sample, int directory, pid_t pid,
                         const struct proc_stat *stat)
 {
-    AUTO(ids_clear)
-    struct ids tids = stat->threads > 1 ? list_ids(directory, "task") : (struct ids){0};
-    if (!tids.count)
+    size_t count = 0;
+    AUTO_FREE pid_t *tids = stat->threads > 1 ? list_ids(directory, "task", &count) : NULL;
+    if (!count)
         add_thread(sample, directory, pid, stat);
-    for (size_t i = 0; i < tids.count; i++) {
-        AUTO_CLOSE int task = open_id(directory, "task/", tids.items[i]);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_CLOSE int task = open_id(directory, "task/", tids[i]);
         struct proc_stat own;
         if (proc_read_stat(task, &own))
-            add_thread(sample, task, tids.items[i], &own);
+            add_thread(sample, task, tids[i], &own);
     }
 }
 
@@ -129,12 +127,13 @@ static void add_process(struct sample *sample, int proc, pid_t pid, bool identif
 
 static void read_all(struct sample *sample, int proc, bool identify)
 {
-    AUTO(ids_clear) struct ids pids = list_ids(proc, ".");
-    if (!pids.count || pids.count > SAMPLE_PROCESSES_MAX)
+    size_t count = 0;
+    AUTO_FREE pid_t *pids = list_ids(proc, ".", &count);
+    if (!count || count > SAMPLE_PROCESSES_MAX)
         text_format(sample->error, sizeof sample->error, "proc shows no process, or over %d",
                     SAMPLE_PROCESSES_MAX);
-    for (size_t i = 0; i < pids.count && !sample->error[0]; i++)
-        add_process(sample, proc, pids.items[i], identify);
+    for (size_t i = 0; i < count && !sample->error[0]; i++)
+        add_process(sample, proc, pids[i], identify);
 }
 
 static void subtract(uint64_t *value, uint64_t earlier)
@@ -187,6 +186,74 @@ static const struct thread_sample *waiting_thread(const struct sample *sample,
     return NULL;
 }
 
+/* Lists the network and FUSE mounts. */
+static void read_mounts(int proc, struct sample *sample)
+{
+    AUTO_FREE char *text = NULL;
+    if (mountinfo_read(proc, "self/mountinfo", &text) < 0)
+        return;
+    struct mountinfo_line line;
+    for (struct span rest = span_of(text);
+         sample->mount_count < SAMPLE_MOUNTS_MAX && mountinfo_take(&rest, &line);) {
+        struct mount_sample mount = {.kind = wait_kind_of_filesystem(line.type)};
+        char raw[MOUNT_PATH_SIZE];
+        mountinfo_unescape(raw, sizeof raw, line.path);
+        text_clean(mount.path, sizeof mount.path, span_of(raw));
+        if (mount.kind != WAIT_OTHER)
+            sample->mounts[sample->mount_count++] = mount;
+    }
+}
+
+/* Only names are read: a stat() through a process's open file would hang with the process. */
+static int mount_of_link(const struct sample *sample, int directory, const char *link,
+                         enum wait_kind kind)
+{
+    char target[PATH_MAX] = "";
+    int found = -1;
+    if (readlinkat(directory, link, target, sizeof target - 1) < 0)
+        return -1;
+    for (int i = 0; i < (int)sample->mount_count; i++) {
+        const struct mount_sample *mount = &sample->mounts[i];
+        struct span rest = span_of(target);
+        if ((kind == WAIT_OTHER || kind == mount->kind) && span_take(&rest, mount->path) &&
+            (span_empty(rest) || *rest.at == '/') &&
+            (found < 0 || strlen(mount->path) >= strlen(sample->mounts[found].path)))
+            found = i;
+    }
+    return found;
+}
+
+static int mount_of_file(const struct sample *sample, int directory, uint32_t fd,
+                         enum wait_kind kind)
+{
+    char link[32];
+    text_format(link, sizeof link, "fd/%u", fd);
+    return mount_of_link(sample, directory, link, kind);
+}
+
+/* Returns the index of the mount that the thread waits on, or -1. Tries the file in the thread's
+ * system call first. Other open files are guesses, so they are tried only if the wait shows the
+ * kind of filesystem. Low descriptors, such as a job's log, come last. */
+static int find_awaited_mount(const struct sample *sample, int process_directory,
+                              const struct thread_sample *thread)
+{
+    enum wait_kind kind = thread->after.kind;
+    char name[48];
+    text_format(name, sizeof name, "task/%d/syscall", thread->tid);
+    struct span call = sample->mount_count ? proc_read(process_directory, name) : span_of("");
+    uint32_t fd = 0;
+    int found =
+        is_digit(span_peek(call, 0)) && span_take_through(&call, " 0x") && span_take_hex(&call, &fd)
+            ? mount_of_file(sample, process_directory, fd, kind)
+            : -1;
+    if (found >= 0 || !wait_is_on_filesystem(kind))
+        return found;
+
+    for (fd = FILES_TRIED; found < 0 && fd-- > 0;)
+        found = mount_of_file(sample, process_directory, fd, kind);
+    return found >= 0 ? found : mount_of_link(sample, process_directory, "cwd", kind);
+}
+
 /* Under another root, our own pid means nothing. */
 static void add_ages_and_mounts(struct sample *sample, int proc)
 {
@@ -198,7 +265,7 @@ static void add_ages_and_mounts(struct sample *sample, int proc)
     const struct process_sample *ours = sample_find(sample, (pid_t)strtol(self, NULL, 10));
 
     sample->hides_others = ours && !sample_find(sample, 1);
-    mounts_read(proc, sample);
+    read_mounts(proc, sample);
     for (size_t i = 0; i < sample->process_count; i++) {
         struct process_sample *process = &sample->processes[i];
         const struct thread_sample *thread =
@@ -208,7 +275,7 @@ static void add_ages_and_mounts(struct sample *sample, int proc)
             ((int64_t)seconds - (int64_t)process->start_ticks / sysconf(_SC_CLK_TCK)) * SECOND_MS;
         if (thread) {
             AUTO_CLOSE int directory = open_id(proc, "", process->pid);
-            process->mount = mounts_find_awaited(sample, directory, thread);
+            process->mount = find_awaited_mount(sample, directory, thread);
         }
     }
 }
@@ -254,14 +321,4 @@ void sampler_add_environments(const char *root, const char *node, struct sample 
         }
     }
     sample->has_environments = true;
-}
-
-bool sampler_read_start(pid_t pid, uint64_t *out_ticks)
-{
-    AUTO_CLOSE int directory = open_id(AT_FDCWD, "/proc/", pid);
-    struct proc_stat stat;
-    if (!proc_read_stat(directory, &stat))
-        return false;
-    *out_ticks = stat.start_ticks;
-    return true;
 }

@@ -9,6 +9,3 @@ void sampler_take(const char *root, int64_t window_ms, struct sample *sample);
 
 /* This can block while a process holds its memory lock, so it is a separate step. */
 void sampler_add_environments(const char *root, const char *node, struct sample *sample);
-
-/* Reads a process's start time, which detects a reused pid. Returns false if it has ended. */
-bool sampler_read_start(pid_t pid, uint64_t *out_ticks);
