@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_doctor: the command with which an ordinary user looks after a campaign of their own jobs. */
+/* cmd_doctor: the command with which an ordinary user watches their own jobs. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -18,24 +18,24 @@
 
 enum {
     EMPTY_SWEEPS_AT_THE_END = 2,
-    EMPTY_SWEEPS_AT_THE_START = 6, /* the campaign may not have been submitted yet */
+    EMPTY_SWEEPS_AT_THE_START = 6, /* the jobs may not have been submitted yet */
     PENDING_SWEEPS_WARNED = 3,
 };
 
 struct doctor {
-    struct job_actions job_actions;
-    struct user_jobs campaign;
+    struct job_actions actions;
+    struct user_jobs jobs;
     struct file_relay log, episodes;
     bool json;
 
-    json_t *tally; /* each type of note, to how many there were */
+    json_t *tally; /* maps each type of note to its count */
     size_t sweeps, empty_sweeps, pending_sweeps, most_running;
     bool has_seen_jobs;
 };
 
 static void doctor_clear(struct doctor *doctor)
 {
-    job_actions_clear(&doctor->job_actions);
+    job_actions_clear(&doctor->actions);
     json_decref(doctor->tally);
     file_relay_finish(&doctor->episodes);
     file_relay_finish(&doctor->log);
@@ -43,7 +43,7 @@ static void doctor_clear(struct doctor *doctor)
 
 static void print_notes(struct doctor *doctor)
 {
-    json_t *notes = doctor->job_actions.notes;
+    json_t *notes = doctor->actions.notes;
     struct time_text now = clock_format(clock_wall_ms());
     for (size_t i = 0; i < json_array_size(notes); i++) {
         json_t *note = json_array_get(notes, i);
@@ -62,82 +62,78 @@ static void print_notes(struct doctor *doctor)
     json_array_clear(notes);
 }
 
-static void note_snapshot(struct doctor *doctor)
+static void note_counts(struct doctor *doctor)
 {
-    const struct user_jobs *campaign = &doctor->campaign;
-    struct job_actions *job_actions = &doctor->job_actions;
+    const struct user_jobs *jobs = &doctor->jobs;
+    struct job_actions *actions = &doctor->actions;
     json_t *counts = json_object();
     char states[128] = "";
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++) {
         json_object_set_new(counts, job_state_names[state],
-                            json_integer((json_int_t)job_actions->counts[state]));
-        if (job_actions->counts[state])
+                            json_integer((json_int_t)actions->counts[state]));
+        if (actions->counts[state])
             text_append(states, sizeof states, "%s %zu %s", states[0] ? "," : ":",
-                        job_actions->counts[state], job_state_names[state]);
+                        actions->counts[state], job_state_names[state]);
     }
-    job_actions_note(job_actions, "sweep", STATUS_HEALTHY, counts, "%zu job%s on %zu node%s%s%s",
-                     campaign->running, plural(campaign->running), campaign->nodes,
-                     plural(campaign->nodes), states,
-                     campaign->pending ? "; more are pending" : "");
-    if (campaign->unread_nodes)
-        job_actions_note(job_actions, "sweep-blind", STATUS_UNKNOWN, json_object(),
-                         "%zu node%s could not be looked at, such as %s", campaign->unread_nodes,
-                         plural(campaign->unread_nodes), campaign->node_error.text);
+    job_actions_note(actions, "sweep", STATUS_HEALTHY, counts, "%zu job%s on %zu node%s%s%s",
+                     jobs->running, plural(jobs->running), jobs->nodes, plural(jobs->nodes), states,
+                     jobs->pending ? "; more are pending" : "");
+    if (jobs->unread_nodes)
+        job_actions_note(actions, "sweep-blind", STATUS_UNKNOWN, json_object(),
+                         "%zu node%s could not be looked at, such as %s", jobs->unread_nodes,
+                         plural(jobs->unread_nodes), jobs->node_error.text);
     if (doctor->pending_sweeps == PENDING_SWEEPS_WARNED)
-        job_actions_note(job_actions, "campaign-pending", STATUS_DEGRADED, json_object(),
+        job_actions_note(actions, "campaign-pending", STATUS_DEGRADED, json_object(),
                          "jobs are pending and none has run for %d sweeps; squeue --me says why",
                          PENDING_SWEEPS_WARNED);
 }
 
-/* Returns whether the campaign goes on. A controller that does not answer has not said that it is
- * over. */
-static bool snapshot(struct doctor *doctor)
+/* Returns whether to keep watching. If the controller does not answer, jobs may remain. */
+static bool check_jobs(struct doctor *doctor)
 {
-    const struct user_jobs *campaign = &doctor->campaign;
+    const struct user_jobs *jobs = &doctor->jobs;
     struct error err;
     doctor->sweeps++;
-    if (user_jobs_read(&doctor->campaign, &err) < 0) {
-        job_actions_note(&doctor->job_actions, "sweep-blind", STATUS_UNKNOWN, json_object(), "%s",
+    if (user_jobs_read(&doctor->jobs, &err) < 0) {
+        job_actions_note(&doctor->actions, "sweep-blind", STATUS_UNKNOWN, json_object(), "%s",
                          err.text);
         return true;
     }
 
-    bool empty = !campaign->running && !campaign->pending;
+    bool empty = !jobs->running && !jobs->pending;
     doctor->has_seen_jobs |= !empty;
     doctor->empty_sweeps = empty ? doctor->empty_sweeps + 1 : 0;
-    doctor->pending_sweeps =
-        campaign->pending && !campaign->running ? doctor->pending_sweeps + 1 : 0;
-    if (campaign->running > doctor->most_running)
-        doctor->most_running = campaign->running;
-    note_snapshot(doctor);
+    doctor->pending_sweeps = jobs->pending && !jobs->running ? doctor->pending_sweeps + 1 : 0;
+    if (jobs->running > doctor->most_running)
+        doctor->most_running = jobs->running;
+    note_counts(doctor);
     return doctor->empty_sweeps <
            (doctor->has_seen_jobs ? EMPTY_SWEEPS_AT_THE_END : EMPTY_SWEEPS_AT_THE_START);
 }
 
-static int tallied(const struct doctor *doctor, const char *type)
+static int notes_of_type(const struct doctor *doctor, const char *type)
 {
     return (int)json_integer_value(json_path_at(doctor->tally, type));
 }
 
-static void sum_up(struct doctor *doctor)
+static void print_summary(struct doctor *doctor)
 {
-    job_actions_finish(&doctor->job_actions);
+    job_actions_finish(&doctor->actions);
     print_notes(doctor);
     job_actions_note(
-        &doctor->job_actions, "summary", STATUS_HEALTHY, json_deep_copy(doctor->tally),
+        &doctor->actions, "summary", STATUS_HEALTHY, json_deep_copy(doctor->tally),
         "summary: sweeps %zu (%d incomplete), most jobs at once %zu, stalls %d, recovered "
         "%d, %s %d, spared %d%s",
-        doctor->sweeps, tallied(doctor, "sweep-blind"), doctor->most_running,
-        tallied(doctor, "stall-ended"), tallied(doctor, "job-recovered"),
-        settings_flag(&doctor->job_actions.settings, SETTING_DRY_RUN) ? "would requeue"
-                                                                      : "requeued",
-        tallied(doctor, "action-requeue"), tallied(doctor, "job-spared"),
+        doctor->sweeps, notes_of_type(doctor, "sweep-blind"), doctor->most_running,
+        notes_of_type(doctor, "stall-ended"), notes_of_type(doctor, "job-recovered"),
+        settings_flag(&doctor->actions.settings, SETTING_DRY_RUN) ? "would requeue" : "requeued",
+        notes_of_type(doctor, "action-requeue"), notes_of_type(doctor, "job-spared"),
         doctor->has_seen_jobs ? "" : "; no job of yours matched");
     print_notes(doctor);
 }
 
-/* From here on nothing of ours is on a filesystem that can stall: not the log, nor the working
- * directory, nor, if we may lock them in, the program's own pages. */
+/* After this, a stalled filesystem cannot block us through the log, the working directory or (if we
+ * may lock them in memory) the program's own pages. */
 static int leave_filesystem(struct doctor *doctor, const char *episodes, struct error *err)
 {
     int fd = episodes ? open(episodes, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
@@ -147,7 +143,7 @@ static int leave_filesystem(struct doctor *doctor, const char *episodes, struct 
     if ((episodes && file_relay_start(fd, &doctor->episodes, err) < 0) ||
         file_relay_start(dup(STDOUT_FILENO), &doctor->log, err) < 0)
         return -EIO;
-    doctor->job_actions.episodes = doctor->episodes.in;
+    doctor->actions.episodes = doctor->episodes.in;
     if (is_new)
         show_episode_header(doctor->episodes.in);
 
@@ -159,7 +155,7 @@ static int leave_filesystem(struct doctor *doctor, const char *episodes, struct 
     return 0;
 }
 
-/* The pattern alone enrols jobs, whatever the site's settings enrol. */
+/* Only the pattern enrols jobs. The site's settings do not. */
 static void enrol(struct settings *settings, const char *pattern)
 {
     static const enum setting_id others[] = {SETTING_JOBS_USERS, SETTING_JOBS_PARTITIONS,
@@ -169,7 +165,7 @@ static void enrol(struct settings *settings, const char *pattern)
     settings_set(settings, SETTING_JOBS_NAMES, json_pack("[s]", pattern));
 }
 
-static void make_job_actions(struct doctor *doctor)
+static void watch_jobs(struct doctor *doctor)
 {
     sigset_t ends;
     sigemptyset(&ends);
@@ -177,15 +173,15 @@ static void make_job_actions(struct doctor *doctor)
     sigaddset(&ends, SIGINT);
     sigprocmask(SIG_BLOCK, &ends, NULL);
 
-    while (snapshot(doctor)) {
-        int64_t pause_ms = doctor->job_actions.pause_ms;
+    while (check_jobs(doctor)) {
+        int64_t pause_ms = doctor->actions.pause_ms;
         print_notes(doctor);
         if (sigtimedwait(&ends, NULL,
                          &(struct timespec){pause_ms / SECOND_MS, pause_ms % SECOND_MS * 1000000}) >
             0)
             break;
     }
-    sum_up(doctor);
+    print_summary(doctor);
 }
 
 static int run_doctor(const struct call *call)
@@ -204,16 +200,16 @@ static int run_doctor(const struct call *call)
 
     AUTO(doctor_clear) struct doctor doctor = {.json = options->json, .tally = json_object()};
     struct error err;
-    job_actions_init(&doctor.job_actions, &call->config->settings);
-    enrol(&doctor.job_actions.settings, pattern);
-    doctor.job_actions.campaign = pattern;
-    doctor.job_actions.sees_whole_jobs = true;
-    doctor.campaign = (struct user_jobs){&doctor.job_actions, program, own_job ? own_job : "",
-                                         via && strcmp(via, "ssh") == 0};
-    if (slurm_find(&doctor.job_actions.slurm, &err) < 0 ||
+    job_actions_init(&doctor.actions, &call->config->settings);
+    enrol(&doctor.actions.settings, pattern);
+    doctor.actions.campaign = pattern;
+    doctor.actions.sees_whole_jobs = true;
+    doctor.jobs = (struct user_jobs){&doctor.actions, program, own_job ? own_job : "",
+                                     via && strcmp(via, "ssh") == 0};
+    if (slurm_find(&doctor.actions.slurm, &err) < 0 ||
         leave_filesystem(&doctor, options->values[OPTION_EPISODES], &err) < 0)
         return fail(options, &err);
-    make_job_actions(&doctor);
+    watch_jobs(&doctor);
     return EXIT_OK;
 }
 

@@ -10,8 +10,9 @@
 
 #define WINDOW_MS (2 * SECOND_MS)
 
-/* Somebody is waiting, so a second window stands in for the agent's later look. */
-static void confirm_starvation(struct job_checker *job_checker, int64_t window_ms,
+/* The agent confirms starvation at a later check. A user is waiting here, so we sample again now.
+ */
+static void confirm_starvation(struct job_checker *checker, int64_t window_ms,
                                struct job_snapshot *snapshot)
 {
     if (!job_snapshot_has(snapshot, JOB_STARVED))
@@ -20,7 +21,7 @@ static void confirm_starvation(struct job_checker *job_checker, int64_t window_m
     AUTO(job_snapshot_clear) struct job_snapshot later = {0};
     AUTO(job_list_clear) struct job_list job_list = {0};
     struct error ignored;
-    job_check_run(job_checker, window_ms, &later, &job_list, &ignored);
+    job_check_run(checker, window_ms, &later, &job_list, &ignored);
     for (struct job_reading *job = snapshot->jobs; job < snapshot->jobs + snapshot->job_count;
          job++) {
         const struct job_reading *again = job_snapshot_find(&later, job->id);
@@ -42,7 +43,7 @@ static int run_jobs(const struct call *call)
                          duration_format(limits->min).text, duration_format(limits->max).text);
 
     AUTO(slurm_clear) struct slurm slurm = slurm_make(settings, SLURM_HURRIED_MS);
-    struct job_checker job_checker = {
+    struct job_checker checker = {
         .job_reader = {settings},
         .slurm = option_given(call->options, OPTION_OFFLINE) ? NULL : &slurm,
         .node = slurm_node_name(settings),
@@ -51,14 +52,12 @@ static int run_jobs(const struct call *call)
     };
     AUTO(job_snapshot_clear) struct job_snapshot snapshot = {0};
     AUTO(job_list_clear) struct job_list job_list = {0};
-    int rc = job_check_run(&job_checker, window_ms, &snapshot, &job_list, &err);
-    struct error error = error_printable(&err),
-                 no_job_list = error_printable(&job_checker.no_job_list);
-    confirm_starvation(&job_checker, window_ms, &snapshot);
+    int rc = job_check_run(&checker, window_ms, &snapshot, &job_list, &err);
+    struct error error = error_printable(&err), no_job_list = error_printable(&checker.no_job_list);
+    confirm_starvation(&checker, window_ms, &snapshot);
 
-    struct jobs_report report = {
-        job_checker.node.text, clock_wall_ms(), window_ms, &snapshot, &job_list, error.text,
-        no_job_list.text};
+    struct jobs_report report = {checker.node.text, clock_wall_ms(), window_ms,       &snapshot,
+                                 &job_list,         error.text,      no_job_list.text};
     if (call->options->json)
         show_json(stdout, jobs_report_json(&report));
     else

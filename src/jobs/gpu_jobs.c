@@ -37,14 +37,13 @@ static json_t *describe_job(const struct process_sample *process, const struct j
                      (json_int_t)(process->uid ? process->uid : job->uid));
 }
 
-void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *job_reader)
+void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *reader)
 {
     const struct sample *sample = NULL;
-    struct error
-        ignored; /* the GPUs then have no owner to show, and the next reading tries again */
-    if (job_reader_sample(job_reader, slurm_node_name(job_reader->settings).text, 0, &sample,
-                          &ignored) < 0) {
-        job_reader_release(job_reader);
+    struct error ignored; /* no owner is shown, and the next reading tries again */
+    if (job_reader_sample(reader, slurm_node_name(reader->settings).text, 0, &sample, &ignored) <
+        0) {
+        job_reader_release(reader);
         return;
     }
 
@@ -57,7 +56,7 @@ void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reade
                             member == NO_JOB ? json_object()
                                              : describe_job(process, &snapshot.jobs[member]));
     }
-    job_reader_release(job_reader);
+    job_reader_release(reader);
 }
 
 void gpu_jobs_add_holdings(const json_t *known, const struct gpu_use *use,

@@ -11,7 +11,7 @@
 bool gpu_jobs_prune(json_t *known, const struct gpu_use *use);
 
 /* Finds the job of each pid. It blocks, and uses only its arguments. */
-void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *job_reader);
+void gpu_jobs_look_up(json_t *known, const struct gpu_use *use, struct job_reader *reader);
 
 void gpu_jobs_add_holdings(const json_t *known, const struct gpu_use *use,
                            struct holdings *holdings);

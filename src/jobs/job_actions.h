@@ -33,17 +33,17 @@ struct job_actions {
 };
 
 /* The struct must not move afterwards. */
-void job_actions_init(struct job_actions *job_actions, const struct settings *settings);
-void job_actions_set_settings(struct job_actions *job_actions, const struct settings *settings);
+void job_actions_init(struct job_actions *actions, const struct settings *settings);
+void job_actions_set_settings(struct job_actions *actions, const struct settings *settings);
 
 /* `parts` has each job on each node, with the advice from that one check. */
-void job_actions_conclude(struct job_actions *job_actions, const struct job_snapshot *parts,
+void job_actions_conclude(struct job_actions *actions, const struct job_snapshot *parts,
                           const struct job_list *job_list);
 
 /* Notes the episodes that are still open. */
-void job_actions_finish(struct job_actions *job_actions);
-void job_actions_clear(struct job_actions *job_actions);
+void job_actions_finish(struct job_actions *actions);
+void job_actions_clear(struct job_actions *actions);
 
 /* Takes over `detail`. */
-void job_actions_note(struct job_actions *job_actions, const char *type, enum status level,
+void job_actions_note(struct job_actions *actions, const char *type, enum status level,
                       json_t *detail, const char *format, ...) PRINTF_LIKE(5);

@@ -10,27 +10,26 @@ enum {
     LEFTOVERS_NAMED = 16
 };
 
-static int read_gpu_use(struct job_checker *job_checker, const struct gpu_use **out,
-                        struct error *err)
+static int read_gpu_use(struct job_checker *checker, const struct gpu_use **out, struct error *err)
 {
-    return job_checker->may_use_gpus ? job_reader_gpu_use(&job_checker->job_reader, out, err)
-                                     : error_set(err, -EBUSY, "the agent has released the driver");
+    return checker->may_use_gpus ? job_reader_gpu_use(&checker->job_reader, out, err)
+                                 : error_set(err, -EBUSY, "the agent has released the driver");
 }
 
-static void probe_mounts(struct job_checker *job_checker, const struct sample *sample,
+static void probe_mounts(struct job_checker *checker, const struct sample *sample,
                          struct job_snapshot *snapshot)
 {
     bool wanted[SAMPLE_MOUNTS_MAX] = {false}, hangs[SAMPLE_MOUNTS_MAX] = {false};
     for (size_t i = 0; i < sample->mount_count; i++)
         for (size_t j = 0; j < snapshot->job_count; j++)
             wanted[i] |= job_may_await(&snapshot->jobs[j], &sample->mounts[i]);
-    job_reader_probe_mounts(&job_checker->job_reader, sample, wanted, hangs);
+    job_reader_probe_mounts(&checker->job_reader, sample, wanted, hangs);
     for (size_t i = 0; i < sample->mount_count; i++)
         if (hangs[i])
             jobs_add_hung_mount(snapshot, &sample->mounts[i]);
 }
 
-static void judge_sample(struct job_checker *job_checker, const struct sample *sample,
+static void judge_sample(struct job_checker *checker, const struct sample *sample,
                          const struct job_list *job_list, struct job_snapshot *snapshot)
 {
     AUTO_FREE int *members = membership_assign(sample, job_list, snapshot);
@@ -38,36 +37,36 @@ static void judge_sample(struct job_checker *job_checker, const struct sample *s
     if (job_snapshot_has(snapshot, JOB_IDLE)) {
         const struct gpu_use *use = NULL;
         struct error err = {""};
-        read_gpu_use(job_checker, &use, &err);
+        read_gpu_use(checker, &use, &err);
         jobs_add_gpu_use(sample, members, use, error_printable(&err).text, snapshot);
     }
-    if (job_checker->may_probe_mounts)
-        probe_mounts(job_checker, sample, snapshot);
+    if (checker->may_probe_mounts)
+        probe_mounts(checker, sample, snapshot);
     jobs_advise(snapshot);
     for (size_t i = 0; i < snapshot->job_count; i++)
-        memcpy(snapshot->jobs[i].node, job_checker->node.text, sizeof job_checker->node.text);
+        memcpy(snapshot->jobs[i].node, checker->node.text, sizeof checker->node.text);
 }
 
-int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
+int job_check_run(struct job_checker *checker, int64_t window_ms, struct job_snapshot *snapshot,
                   struct job_list *job_list, struct error *err)
 {
-    const char *node = job_checker->node.text;
+    const char *node = checker->node.text;
     const struct sample *sample = NULL;
-    int rc = job_reader_sample(&job_checker->job_reader, node, window_ms, &sample, err);
+    int rc = job_reader_sample(&checker->job_reader, node, window_ms, &sample, err);
 
     /* The controller is asked last, so that its list includes every job that was sampled. */
     AUTO_FREE char *choice = xasprintf("--nodelist=%s", node);
-    job_checker->no_job_list.text[0] = '\0';
-    if (job_checker->slurm)
-        slurm_job_list(job_checker->slurm, choice, job_list, &job_checker->no_job_list);
+    checker->no_job_list.text[0] = '\0';
+    if (checker->slurm)
+        slurm_job_list(checker->slurm, choice, job_list, &checker->no_job_list);
 
     if (rc == 0)
-        judge_sample(job_checker, sample, job_list, snapshot);
+        judge_sample(checker, sample, job_list, snapshot);
     for (size_t i = 0; rc < 0 && i < job_list->count; i++)
         if (job_entry_is_running(&job_list->entries[i]))
             job_snapshot_add_unknown(snapshot, &job_list->entries[i], node,
                                      error_printable(err).text);
-    job_reader_release(&job_checker->job_reader);
+    job_reader_release(&checker->job_reader);
     return rc;
 }
 
@@ -79,18 +78,18 @@ static uint64_t gpu_bytes_of(const struct gpu_use *use, pid_t pid)
     return bytes;
 }
 
-int job_check_leftovers(struct job_checker *job_checker, const char *id, uid_t uid, json_t **out,
+int job_check_leftovers(struct job_checker *checker, const char *id, uid_t uid, json_t **out,
                         struct error *err)
 {
     const struct sample *sample = NULL;
     const struct gpu_use *use = NULL;
     struct error gpu_error = {""};
-    int rc = job_reader_sample(&job_checker->job_reader, job_checker->node.text, 0, &sample, err);
+    int rc = job_reader_sample(&checker->job_reader, checker->node.text, 0, &sample, err);
     if (rc < 0) {
-        job_reader_release(&job_checker->job_reader);
+        job_reader_release(&checker->job_reader);
         return rc;
     }
-    read_gpu_use(job_checker, &use, &gpu_error);
+    read_gpu_use(checker, &use, &gpu_error);
 
     AUTO_FREE struct job_claim *claims = membership_claims(sample);
     json_t *named = json_array();
@@ -111,6 +110,6 @@ int job_check_leftovers(struct job_checker *job_checker, const char *id, uid_t u
     *out = json_pack("{ss sI so sI sI ss*}", "job_id", id, "uid", (json_int_t)uid, "processes",
                      named, "process_count", count, "gpu_bytes", bytes, "gpu_error",
                      use ? NULL : error_printable(&gpu_error).text);
-    job_reader_release(&job_checker->job_reader);
+    job_reader_release(&checker->job_reader);
     return 0;
 }

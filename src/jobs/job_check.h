@@ -19,10 +19,10 @@ struct job_checker {
 
 /* Fills an empty snapshot and job list. Fails if the processes cannot be read; the snapshot then
  * has the jobs that the controller lists, in the unknown state. */
-int job_check_run(struct job_checker *job_checker, int64_t window_ms, struct job_snapshot *snapshot,
+int job_check_run(struct job_checker *checker, int64_t window_ms, struct job_snapshot *snapshot,
                   struct job_list *job_list, struct error *err);
 
 /* Lists what a job that has ended has left here: {"job_id", "uid", "processes", "process_count",
  * "gpu_bytes", "gpu_error"}. The caller owns *out. */
-int job_check_leftovers(struct job_checker *job_checker, const char *id, uid_t uid, json_t **out,
+int job_check_leftovers(struct job_checker *checker, const char *id, uid_t uid, json_t **out,
                         struct error *err);

@@ -69,35 +69,34 @@ static int start(const char *const words[4], size_t shared_size, struct child_gu
     return child_start((char *const *)argv, shared_size, out, err);
 }
 
-int job_reader_sample(struct job_reader *job_reader, const char *node, int64_t window_ms,
+int job_reader_sample(struct job_reader *reader, const char *node, int64_t window_ms,
                       const struct sample **out, struct error *err)
 {
     char window[24];
     text_format(window, sizeof window, "%" PRId64, window_ms);
-    const char *const words[] = {SAMPLE_COMMAND, settings_text(job_reader->settings, SETTING_ROOT),
+    const char *const words[] = {SAMPLE_COMMAND, settings_text(reader->settings, SETTING_ROOT),
                                  node, window};
-    int rc =
-        start(words, sizeof(struct sample), &job_reader->stuck_sampler, &job_reader->sampler, err);
+    int rc = start(words, sizeof(struct sample), &reader->stuck_sampler, &reader->sampler, err);
     if (rc < 0)
         return rc;
 
-    const struct sample *sample = job_reader->sampler.shared;
-    rc = await_step(&job_reader->sampler, clock_uptime_ms() + window_ms + SAMPLE_WAIT_MS);
+    const struct sample *sample = reader->sampler.shared;
+    rc = await_step(&reader->sampler, clock_uptime_ms() + window_ms + SAMPLE_WAIT_MS);
     if (rc < 0)
         return error_set(err, rc, "reading the processes %s",
                          rc == -ETIMEDOUT ? "got stuck" : "failed");
     if (sample->error[0])
         return error_set(err, -EIO, "%s", sample->error);
-    if (await_step(&job_reader->sampler, clock_uptime_ms() + ENVIRONMENT_WAIT_MS) < 0)
-        child_freeze(&job_reader->sampler);
+    if (await_step(&reader->sampler, clock_uptime_ms() + ENVIRONMENT_WAIT_MS) < 0)
+        child_freeze(&reader->sampler);
     *out = sample;
     return 0;
 }
 
-int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out, struct error *err)
+int job_reader_gpu_use(struct job_reader *reader, const struct gpu_use **out, struct error *err)
 {
     static const struct gpu_use none;
-    const struct settings *settings = job_reader->settings;
+    const struct settings *settings = reader->settings;
     const char *const words[] = {GPU_USE_COMMAND, settings_text(settings, SETTING_GPU_NVML_LIBRARY),
                                  settings_text(settings, SETTING_ROOT),
                                  settings_text(settings, SETTING_GPU_DRIVER_ROOT)};
@@ -109,13 +108,13 @@ int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out
         return 0;
     }
 
-    int rc = start(words, sizeof(struct gpu_use), &job_reader->stuck_gpus, &job_reader->gpus, err);
+    int rc = start(words, sizeof(struct gpu_use), &reader->stuck_gpus, &reader->gpus, err);
     if (rc < 0)
         return rc;
-    const struct gpu_use *use = job_reader->gpus.shared;
-    rc = await_step(&job_reader->gpus, clock_uptime_ms() +
-                                           settings_duration_ms(settings, SETTING_GPU_TIMEOUT) +
-                                           SECOND_MS);
+    const struct gpu_use *use = reader->gpus.shared;
+    rc = await_step(&reader->gpus, clock_uptime_ms() +
+                                       settings_duration_ms(settings, SETTING_GPU_TIMEOUT) +
+                                       SECOND_MS);
     if (rc < 0)
         return error_set(err, -EIO, "%s did not list the GPUs' users in time",
                          gpu_vendors[bus->vendor]->library_name);
@@ -125,13 +124,13 @@ int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out
     return 0;
 }
 
-void job_reader_release(struct job_reader *job_reader)
+void job_reader_release(struct job_reader *reader)
 {
-    child_stop_guarded(&job_reader->sampler, &job_reader->stuck_sampler, CHILD_EXIT_WAIT_MS);
-    child_stop_guarded(&job_reader->gpus, &job_reader->stuck_gpus, CHILD_EXIT_WAIT_MS);
+    child_stop_guarded(&reader->sampler, &reader->stuck_sampler, CHILD_EXIT_WAIT_MS);
+    child_stop_guarded(&reader->gpus, &reader->stuck_gpus, CHILD_EXIT_WAIT_MS);
 }
 
-void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample *sample,
+void job_reader_probe_mounts(struct job_reader *reader, const struct sample *sample,
                              const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX])
 {
     struct {
@@ -140,12 +139,10 @@ void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample 
         struct child_guard *guard;
     } probes[JOB_READER_MOUNTS_MAX];
     size_t count = 0;
-    struct child_guard *place = job_reader->stuck_probes,
-                       *end = place + JOB_READER_STUCK_CHILDREN_MAX;
+    struct child_guard *place = reader->stuck_probes, *end = place + JOB_READER_STUCK_CHILDREN_MAX;
 
     for (size_t i = 0; i < sample->mount_count && count < JOB_READER_MOUNTS_MAX; i++) {
-        const char *const words[] = {MOUNT_COMMAND,
-                                     settings_text(job_reader->settings, SETTING_ROOT),
+        const char *const words[] = {MOUNT_COMMAND, settings_text(reader->settings, SETTING_ROOT),
                                      sample->mounts[i].path, NULL};
         struct error ignored;
         while (place < end && child_guard_is_alive(place))

@@ -22,14 +22,13 @@ struct job_reader {
 
 /* Each result is valid until job_reader_release(), which must be called before the next reading of
  * the same kind. */
-int job_reader_sample(struct job_reader *job_reader, const char *node, int64_t window_ms,
+int job_reader_sample(struct job_reader *reader, const char *node, int64_t window_ms,
                       const struct sample **out, struct error *err);
-int job_reader_gpu_use(struct job_reader *job_reader, const struct gpu_use **out,
-                       struct error *err);
-void job_reader_release(struct job_reader *job_reader);
+int job_reader_gpu_use(struct job_reader *reader, const struct gpu_use **out, struct error *err);
+void job_reader_release(struct job_reader *reader);
 
 /* Of the sample's mounts that are `wanted`, sets `hangs` for those that do not answer. */
-void job_reader_probe_mounts(struct job_reader *job_reader, const struct sample *sample,
+void job_reader_probe_mounts(struct job_reader *reader, const struct sample *sample,
                              const bool wanted[SAMPLE_MOUNTS_MAX], bool hangs[SAMPLE_MOUNTS_MAX]);
 
 /* Call it first in main(). In such a child it does not return. */

@@ -66,10 +66,10 @@ static void note_stall(const struct sample *sample, const struct process_sample 
         memcpy(job->filesystem, sample->mounts[process->mount].path, sizeof job->filesystem);
 }
 
-static void add_process(const struct job_input *job_input, size_t index, struct job_reading *job,
+static void add_process(const struct job_input *input, size_t index, struct job_reading *job,
                         struct tally *tally)
 {
-    const struct sample *sample = job_input->sample;
+    const struct sample *sample = input->sample;
     const struct process_sample *process = &sample->processes[index];
     uint64_t run_us = 0, queued_us = 0;
     bool stalled = false;
@@ -87,14 +87,14 @@ static void add_process(const struct job_input *job_input, size_t index, struct 
     bool is_idle = !stalled && cpus <= IDLE_CPUS && !process->io_bytes;
 
     job->processes++;
-    job->workers += !(is_idle && (job_input->is_parent[index] ||
-                                  strcmp(process->name, "srun") == 0 || process->uid != job->uid));
+    job->workers += !(is_idle && (input->is_parent[index] || strcmp(process->name, "srun") == 0 ||
+                                  process->uid != job->uid));
     job->waiting += stalled;
     job->cpus += cpus;
     job->queued_cpus += in_cpus(sample, queued_us);
     job->io_bytes += process->io_bytes;
     tally->unseen +=
-        is_idle && process->is_guarded && process->uid == job->uid && !job_input->is_parent[index];
+        is_idle && process->is_guarded && process->uid == job->uid && !input->is_parent[index];
     tally->forked |= process->is_new;
     if (in_cpus(sample, queued_us) > IDLE_CPUS)
         CPU_OR(&tally->contested, &tally->contested, &process->allowed);
@@ -113,15 +113,15 @@ static void rank_hog(struct job_reading *job, struct cpu_hog hog)
 }
 
 /* Returns how much others have used of the CPUs that the job queued for. */
-static double find_cpu_hogs(const struct job_input *job_input, int index,
-                            const cpu_set_t *contested, struct job_reading *job)
+static double find_cpu_hogs(const struct job_input *input, int index, const cpu_set_t *contested,
+                            struct job_reading *job)
 {
-    const struct sample *sample = job_input->sample;
+    const struct sample *sample = input->sample;
     double all = 0;
     for (size_t i = 0; i < sample->process_count; i++) {
         const struct process_sample *process = &sample->processes[i];
         struct cpu_hog hog = {process->pid, process->uid, process->age_ms};
-        if (job_input->members[i] == index || process->is_ours)
+        if (input->members[i] == index || process->is_ours)
             continue;
         for (size_t j = 0; j < process->thread_count; j++) {
             const struct thread_sample *thread = &sample->threads[process->first_thread + j];
@@ -132,8 +132,8 @@ static double find_cpu_hogs(const struct job_input *job_input, int index,
         if (hog.cpus <= IDLE_CPUS)
             continue;
         memcpy(hog.name, process->name, sizeof hog.name);
-        if (job_input->members[i] != NO_JOB)
-            memcpy(hog.job, job_input->snapshot->jobs[job_input->members[i]].label, sizeof hog.job);
+        if (input->members[i] != NO_JOB)
+            memcpy(hog.job, input->snapshot->jobs[input->members[i]].label, sizeof hog.job);
         rank_hog(job, hog);
     }
     return all;
@@ -165,13 +165,13 @@ static void conclude_starved(struct job_reading *job)
                     hog->job[0] ? ", job " : "", hog->job, hog->cpus);
 }
 
-static void conclude(const struct job_input *job_input, int index, const struct tally *tally,
+static void conclude(const struct job_input *input, int index, const struct tally *tally,
                      const struct job_entry *entry, struct job_reading *job)
 {
-    const struct sample *sample = job_input->sample;
+    const struct sample *sample = input->sample;
     bool queues = lacks_cpus(job, entry);
     job->is_parked = entry && !job_entry_is_running(entry);
-    double taken = queues ? find_cpu_hogs(job_input, index, &tally->contested, job) : 0;
+    double taken = queues ? find_cpu_hogs(input, index, &tally->contested, job) : 0;
     if (job->waiting && job->waiting * 3 >= job->workers) {
         CONCLUDE(job, JOB_STALLED, "%zu of %zu processes wait%s%s with no progress", job->waiting,
                  job->workers, job->symbol[0] ? " in " : "", job->symbol);
@@ -214,7 +214,7 @@ void jobs_judge(const struct sample *sample, const int *members, const struct jo
 {
     AUTO_FREE bool *is_parent = xcalloc(sample->process_count + 1, sizeof *is_parent);
     AUTO_FREE struct tally *tallies = xcalloc(snapshot->job_count + 1, sizeof *tallies);
-    struct job_input job_input = {sample, members, snapshot, is_parent};
+    struct job_input input = {sample, members, snapshot, is_parent};
 
     for (size_t i = 0; i < sample->process_count; i++) {
         const struct process_sample *parent = sample_find(sample, sample->processes[i].parent);
@@ -223,9 +223,9 @@ void jobs_judge(const struct sample *sample, const int *members, const struct jo
     }
     for (size_t i = 0; i < sample->process_count; i++)
         if (members[i] != NO_JOB)
-            add_process(&job_input, i, &snapshot->jobs[members[i]], &tallies[members[i]]);
+            add_process(&input, i, &snapshot->jobs[members[i]], &tallies[members[i]]);
     for (size_t i = 0; i < snapshot->job_count; i++) {
-        conclude(&job_input, (int)i, &tallies[i], job_list_find(job_list, snapshot->jobs[i].id),
+        conclude(&input, (int)i, &tallies[i], job_list_find(job_list, snapshot->jobs[i].id),
                  &snapshot->jobs[i]);
         name_filesystem(sample, &snapshot->jobs[i]);
     }

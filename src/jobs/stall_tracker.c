@@ -12,15 +12,14 @@ static bool is_of(const struct open_stall *stall, const struct job_reading *job)
            strcmp(stall->filesystem, job->filesystem) == 0;
 }
 
-static void add_job(struct stall_tracker *stall_tracker, const struct job_reading *job,
-                    int64_t now_ms)
+static void add_job(struct stall_tracker *tracker, const struct job_reading *job, int64_t now_ms)
 {
-    struct open_stall *stall = stall_tracker->open;
-    while (stall < stall_tracker->open + stall_tracker->count && !is_of(stall, job))
+    struct open_stall *stall = tracker->open;
+    while (stall < tracker->open + tracker->count && !is_of(stall, job))
         stall++;
-    if (stall == stall_tracker->open + stall_tracker->count) {
-        stall_tracker->open = xgrow(stall_tracker->open, stall_tracker->count, sizeof *stall);
-        stall = &stall_tracker->open[stall_tracker->count++];
+    if (stall == tracker->open + tracker->count) {
+        tracker->open = xgrow(tracker->open, tracker->count, sizeof *stall);
+        stall = &tracker->open[tracker->count++];
         *stall = (struct open_stall){.start_ms = now_ms, .jobs = json_object()};
         memcpy(stall->node, job->node, sizeof stall->node);
         memcpy(stall->filesystem, job->filesystem, sizeof stall->filesystem);
@@ -48,7 +47,7 @@ static const char *outcome_of(const struct open_stall *stall, const struct job_s
     return survivor ? "recovered" : "jobs-ended";
 }
 
-static void report(const struct stall_tracker *stall_tracker, const struct open_stall *stall,
+static void report(const struct stall_tracker *tracker, const struct open_stall *stall,
                    const char *outcome, int64_t end_ms)
 {
     struct episode episode = {
@@ -61,48 +60,48 @@ static void report(const struct stall_tracker *stall_tracker, const struct open_
         .end_ms = end_ms,
         .jobs_hit = (uint32_t)json_object_size(stall->jobs),
     };
-    stall_tracker->report(stall_tracker->context, &episode);
+    tracker->report(tracker->context, &episode);
 }
 
-static void end(const struct stall_tracker *stall_tracker, struct open_stall *stall,
-                const char *outcome, int64_t now_ms)
+static void end(const struct stall_tracker *tracker, struct open_stall *stall, const char *outcome,
+                int64_t now_ms)
 {
-    report(stall_tracker, stall, outcome, now_ms > stall->start_ms ? now_ms : stall->start_ms);
+    report(tracker, stall, outcome, now_ms > stall->start_ms ? now_ms : stall->start_ms);
     json_decref(stall->jobs);
 }
 
-void stall_tracker_review(struct stall_tracker *stall_tracker, const struct job_snapshot *parts,
+void stall_tracker_review(struct stall_tracker *tracker, const struct job_snapshot *parts,
                           int64_t now_ms)
 {
-    size_t known = stall_tracker->count;
+    size_t known = tracker->count;
     for (size_t i = 0; i < parts->job_count; i++)
         if (parts->jobs[i].state == JOB_STALLED)
-            add_job(stall_tracker, &parts->jobs[i], now_ms);
-    for (size_t i = known; i < stall_tracker->count; i++)
-        report(stall_tracker, &stall_tracker->open[i], "", TIME_UNKNOWN);
+            add_job(tracker, &parts->jobs[i], now_ms);
+    for (size_t i = known; i < tracker->count; i++)
+        report(tracker, &tracker->open[i], "", TIME_UNKNOWN);
 
     size_t kept = 0;
-    for (size_t i = 0; i < stall_tracker->count; i++) {
-        const char *outcome = outcome_of(&stall_tracker->open[i], parts);
+    for (size_t i = 0; i < tracker->count; i++) {
+        const char *outcome = outcome_of(&tracker->open[i], parts);
         if (outcome)
-            end(stall_tracker, &stall_tracker->open[i], outcome, now_ms);
+            end(tracker, &tracker->open[i], outcome, now_ms);
         else
-            stall_tracker->open[kept++] = stall_tracker->open[i];
+            tracker->open[kept++] = tracker->open[i];
     }
-    stall_tracker->count = kept;
+    tracker->count = kept;
 }
 
-void stall_tracker_note_requeue(struct stall_tracker *stall_tracker, const char *id)
+void stall_tracker_note_requeue(struct stall_tracker *tracker, const char *id)
 {
-    for (size_t i = 0; i < stall_tracker->count; i++)
-        if (json_object_get(stall_tracker->open[i].jobs, id))
-            json_object_set_new(stall_tracker->open[i].jobs, id, json_true());
+    for (size_t i = 0; i < tracker->count; i++)
+        if (json_object_get(tracker->open[i].jobs, id))
+            json_object_set_new(tracker->open[i].jobs, id, json_true());
 }
 
-void stall_tracker_finish(struct stall_tracker *stall_tracker, int64_t now_ms)
+void stall_tracker_finish(struct stall_tracker *tracker, int64_t now_ms)
 {
-    for (size_t i = 0; i < stall_tracker->count; i++)
-        end(stall_tracker, &stall_tracker->open[i], "unfinished", now_ms);
-    free(STEAL(stall_tracker->open));
-    stall_tracker->count = 0;
+    for (size_t i = 0; i < tracker->count; i++)
+        end(tracker, &tracker->open[i], "unfinished", now_ms);
+    free(STEAL(tracker->open));
+    tracker->count = 0;
 }

@@ -24,9 +24,9 @@ struct stall_tracker {
 };
 
 /* `parts` has each job on each node. A stall stays open while any of its jobs is unknown. */
-void stall_tracker_review(struct stall_tracker *stall_tracker, const struct job_snapshot *parts,
+void stall_tracker_review(struct stall_tracker *tracker, const struct job_snapshot *parts,
                           int64_t now_ms);
-void stall_tracker_note_requeue(struct stall_tracker *stall_tracker, const char *id);
+void stall_tracker_note_requeue(struct stall_tracker *tracker, const char *id);
 
 /* Ends those that are open, as unfinished. */
-void stall_tracker_finish(struct stall_tracker *stall_tracker, int64_t now_ms);
+void stall_tracker_finish(struct stall_tracker *tracker, int64_t now_ms);

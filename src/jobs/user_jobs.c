@@ -44,15 +44,14 @@ static char *quote_for_shell(const char *word)
 /* srun gets --chdir=/, because our working directory may be on the stalled filesystem. */
 static json_t *make_words(const struct user_jobs *user_jobs, const char *node, const char *job)
 {
-    const struct job_actions *job_actions = user_jobs->job_actions;
-    json_auto_t *command =
-        json_pack("[ossssss+]", json_string_nocheck(user_jobs->program), "jobs", "--json",
-                  "--offline", "--window",
-                  settings_text(&job_actions->settings, SETTING_JOBS_WINDOW), "--set=node=", node);
+    const struct job_actions *actions = user_jobs->actions;
+    json_auto_t *command = json_pack(
+        "[ossssss+]", json_string_nocheck(user_jobs->program), "jobs", "--json", "--offline",
+        "--window", settings_text(&actions->settings, SETTING_JOBS_WINDOW), "--set=node=", node);
     json_t *words =
         user_jobs->by_ssh
             ? json_pack("[sssss]", "ssh", "-oBatchMode=yes", "-oConnectTimeout=15", "--", node)
-            : json_pack("[s+s+s+sssssss]", job_actions->slurm.folder, "/srun", "--jobid=", job,
+            : json_pack("[s+s+s+sssssss]", actions->slurm.folder, "/srun", "--jobid=", job,
                         "--nodelist=", node, "--overlap", "--nodes=1", "--ntasks=1", "--chdir=/",
                         "--mpi=none", "--job-name=sickbay", "--quiet");
     for (size_t i = 0; i < json_array_size(command); i++) {
@@ -154,7 +153,7 @@ static int place_jobs(struct user_jobs *user_jobs, const struct job_list *job_li
     for (const struct job_entry *entry = job_list->entries;
          entry < job_list->entries + job_list->count; entry++) {
         if (job_entry_is_over(entry) || strcmp(entry->id, user_jobs->own_job) == 0 ||
-            !job_is_enrolled(&user_jobs->job_actions->settings, entry))
+            !job_is_enrolled(&user_jobs->actions->settings, entry))
             continue;
         user_jobs->pending += !job_entry_is_running(entry);
         if (!job_entry_is_running(entry))
@@ -164,7 +163,7 @@ static int place_jobs(struct user_jobs *user_jobs, const struct job_list *job_li
         json_auto_t *nodes = json_object();
         const char *node;
         const json_t *value;
-        int rc = slurm_expand(&user_jobs->job_actions->slurm, entry->nodes, nodes, err);
+        int rc = slurm_expand(&user_jobs->actions->slurm, entry->nodes, nodes, err);
         if (rc < 0)
             return rc;
         json_object_foreach (nodes, node, value) {
@@ -178,19 +177,18 @@ static int place_jobs(struct user_jobs *user_jobs, const struct job_list *job_li
 
 int user_jobs_read(struct user_jobs *user_jobs, struct error *err)
 {
-    struct job_actions *job_actions = user_jobs->job_actions;
+    struct job_actions *actions = user_jobs->actions;
     AUTO(job_list_clear) struct job_list job_list = {0};
     json_auto_t *places = json_object();
     user_jobs->running = user_jobs->pending = user_jobs->unread_nodes = 0;
-    int rc = slurm_job_list(&job_actions->slurm, "--me", &job_list, err);
+    int rc = slurm_job_list(&actions->slurm, "--me", &job_list, err);
     if (rc < 0 || (rc = place_jobs(user_jobs, &job_list, places, err)) < 0)
         return rc;
 
     AUTO_FREE struct call *items = xcalloc(json_object_size(places) + 1, sizeof *items);
-    struct calls calls = {&job_actions->slurm,
-                          settings_duration_ms(&job_actions->settings, SETTING_JOBS_WINDOW) * 2 +
-                              CALL_SLACK_MS,
-                          items};
+    struct calls calls = {
+        &actions->slurm,
+        settings_duration_ms(&actions->settings, SETTING_JOBS_WINDOW) * 2 + CALL_SLACK_MS, items};
     const char *node;
     const json_t *jobs;
     json_object_foreach (places, node, jobs)
@@ -209,6 +207,6 @@ int user_jobs_read(struct user_jobs *user_jobs, struct error *err)
         jobs_advise_wait(&parts, JOB_STALLED);
         jobs_advise_wait(&parts, JOB_IDLE);
     }
-    job_actions_conclude(job_actions, &parts, &job_list);
+    job_actions_conclude(actions, &parts, &job_list);
     return 0;
 }

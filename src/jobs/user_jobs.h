@@ -6,9 +6,9 @@
 #include "jobs/job_actions.h"
 
 struct user_jobs {
-    struct job_actions *job_actions; /* whose enrolled jobs these are */
-    const char *program;             /* this one, at a path that the nodes have too */
-    const char *own_job;             /* may be empty */
+    struct job_actions *actions; /* whose enrolled jobs these are */
+    const char *program;         /* this one, at a path that the nodes have too */
+    const char *own_job;         /* may be empty */
     bool by_ssh;
 
     /* From the last reading. */
