@@ -97,6 +97,26 @@ static bool has_enabled_rule(const struct policy *policy, enum source source)
     return false;
 }
 
+static size_t judge_each(const struct judge_step *step)
+{
+    static void (*const judges[ITEM_COUNTER + 1])(const struct judge_step *,
+                                                  const struct host_item *) = {
+        [ITEM_MACHINE] = judge_machine, [ITEM_MEMORY] = judge_memory_controller,
+        [ITEM_NVME] = judge_nvme,       [ITEM_SENSOR] = judge_sensor,
+        [ITEM_MOUNT] = judge_mount,     [ITEM_FILE] = judge_file,
+        [ITEM_PROCESS] = judge_process, [ITEM_COMMAND] = judge_command,
+    };
+    size_t count = 0;
+    FOR_EACH_ITEM (item, step) {
+        if (!judges[item->kind])
+            continue;
+        judges[item->kind](step, item);
+        bool is_alarm = item->kind == ITEM_SENSOR && item->place[0];
+        count += !is_alarm && (item->kind != ITEM_MACHINE || item->state == ITEM_READ);
+    }
+    return count;
+}
+
 void judge_host_items(const struct judge_step *step)
 {
     static const struct {
@@ -106,12 +126,12 @@ void judge_host_items(const struct judge_step *step)
     } sources[SOURCE_COUNT] = {
         [SOURCE_PCIE] = {judge_pcie, "device", COVERAGE_ABSENT},
         [SOURCE_NETWORK] = {judge_ports, "port", COVERAGE_ABSENT},
-        [SOURCE_MEMORY] = {judge_memory, "reading", COVERAGE_ABSENT},
-        [SOURCE_DISKS] = {judge_disks, "NVMe controller", COVERAGE_ABSENT},
-        [SOURCE_SENSORS] = {judge_sensors, "monitor", COVERAGE_ABSENT},
-        [SOURCE_MOUNTS] = {judge_mounts, "path", COVERAGE_UNUSED},
-        [SOURCE_SERVICES] = {judge_services, "service", COVERAGE_UNUSED},
-        [SOURCE_COMMANDS] = {judge_commands, "command", COVERAGE_UNUSED},
+        [SOURCE_MEMORY] = {judge_each, "reading", COVERAGE_ABSENT},
+        [SOURCE_DISKS] = {judge_each, "NVMe controller", COVERAGE_ABSENT},
+        [SOURCE_SENSORS] = {judge_each, "monitor", COVERAGE_ABSENT},
+        [SOURCE_MOUNTS] = {judge_each, "path", COVERAGE_UNUSED},
+        [SOURCE_SERVICES] = {judge_each, "service", COVERAGE_UNUSED},
+        [SOURCE_COMMANDS] = {judge_each, "command", COVERAGE_UNUSED},
     };
     enum source source = step->observation->source;
     const char *error = step->observation->items->trouble;

@@ -55,12 +55,16 @@ void judge_counters(const struct judge_step *step);
 /* Each returns the number of things that it checked. */
 size_t judge_pcie(const struct judge_step *step);
 size_t judge_ports(const struct judge_step *step);
-size_t judge_memory(const struct judge_step *step);
-size_t judge_disks(const struct judge_step *step);
-size_t judge_sensors(const struct judge_step *step);
-size_t judge_mounts(const struct judge_step *step);
-size_t judge_services(const struct judge_step *step);
-size_t judge_commands(const struct judge_step *step);
+
+/* The other items are judged one at a time. */
+void judge_machine(const struct judge_step *step, const struct host_item *machine);
+void judge_memory_controller(const struct judge_step *step, const struct host_item *controller);
+void judge_nvme(const struct judge_step *step, const struct host_item *controller);
+void judge_sensor(const struct judge_step *step, const struct host_item *item);
+void judge_mount(const struct judge_step *step, const struct host_item *mount);
+void judge_file(const struct judge_step *step, const struct host_item *file);
+void judge_process(const struct judge_step *step, const struct host_item *process);
+void judge_command(const struct judge_step *step, const struct host_item *command);
 
 static inline bool step_has_item(const struct judge_step *step, const struct host_item *item)
 {

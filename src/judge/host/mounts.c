@@ -163,7 +163,7 @@ static void judge_space(const struct judge_step *step, const struct host_item *m
                    (struct reading){inodes.known, inodes.value - free.value}, free);
 }
 
-static void judge_mount(const struct judge_step *step, const struct host_item *mount)
+void judge_mount(const struct judge_step *step, const struct host_item *mount)
 {
     const json_t *entry =
         json_path_find(expected_get(step->policy->expected, SETTING_MOUNTS), "path", mount->name);
@@ -184,7 +184,7 @@ static void judge_mount(const struct judge_step *step, const struct host_item *m
         reading_withhold(step, candidate_make(step, rule, mount->name, NULL).key);
 }
 
-static void judge_file(const struct judge_step *step, const struct host_item *file)
+void judge_file(const struct judge_step *step, const struct host_item *file)
 {
     const json_t *entry =
         json_path_find(expected_get(step->policy->expected, SETTING_FILES), "path", file->name);
@@ -205,11 +205,4 @@ static void judge_file(const struct judge_step *step, const struct host_item *fi
     else if (unmatched)
         candidate_raise(candidate,
                         evidence_text("the lines of %s do not match %s", file->name, unmatched));
-}
-
-size_t judge_mounts(const struct judge_step *step)
-{
-    FOR_EACH_ITEM (item, step)
-        (item->kind == ITEM_MOUNT ? judge_mount : judge_file)(step, item);
-    return step->observation->items->count;
 }

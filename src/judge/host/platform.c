@@ -83,7 +83,7 @@ static uint64_t update_baseline(const struct judge_step *step, const struct host
                : 0;
 }
 
-static void judge_machine(const struct judge_step *step, const struct host_item *machine)
+void judge_machine(const struct judge_step *step, const struct host_item *machine)
 {
     for (size_t i = 0; i < ARRAY_LEN(measures); i++)
         judge_expected(step, machine, &measures[i]);
@@ -107,7 +107,7 @@ static void judge_machine(const struct judge_step *step, const struct host_item 
             evidence_text("%" PRIu64 " CPUs are online; it has had %" PRIu64, threads, had));
 }
 
-static void judge_controller(const struct judge_step *step, const struct host_item *controller)
+void judge_memory_controller(const struct judge_step *step, const struct host_item *controller)
 {
     struct reading fatal = host_item_get(controller, VALUE_FATAL),
                    daily = host_item_get(controller, VALUE_DAILY);
@@ -127,39 +127,18 @@ static void judge_controller(const struct judge_step *step, const struct host_it
                                                  daily.value));
 }
 
-size_t judge_memory(const struct judge_step *step)
+void judge_nvme(const struct judge_step *step, const struct host_item *controller)
 {
-    size_t count = 0;
-    FOR_EACH_ITEM (item, step) {
-        if (item->kind == ITEM_COUNTER)
-            continue;
-        (item->kind == ITEM_MACHINE ? judge_machine : judge_controller)(step, item);
-        count += item->state == ITEM_READ;
-    }
-    return count;
+    if (strcmp(controller->detail, "dead") == 0)
+        candidate_raise(candidate_make(step, RULE_NVME_DEAD, controller->name, NULL),
+                        evidence_text("the state of %s is dead", controller->name));
 }
 
-size_t judge_disks(const struct judge_step *step)
+/* An item with no place is a monitor, and not one of its alarms. */
+void judge_sensor(const struct judge_step *step, const struct host_item *item)
 {
-    size_t count = 0;
-    FOR_EACH_ITEM (controller, step) {
-        count += controller->kind == ITEM_NVME;
-        if (controller->kind == ITEM_NVME && strcmp(controller->detail, "dead") == 0)
-            candidate_raise(candidate_make(step, RULE_NVME_DEAD, controller->name, NULL),
-                            evidence_text("the state of %s is dead", controller->name));
-    }
-    return count;
-}
-
-size_t judge_sensors(const struct judge_step *step)
-{
-    size_t monitors = 0;
-    FOR_EACH_ITEM (item, step) {
-        monitors += !item->place[0];
-        if (item->place[0])
-            candidate_raise(candidate_make(step, RULE_SENSOR_ALARM, item->name, NULL),
-                            evidence_text("%s is set%s%s", item->place, item->detail[0] ? ": " : "",
-                                          item->detail));
-    }
-    return monitors;
+    if (item->place[0])
+        candidate_raise(
+            candidate_make(step, RULE_SENSOR_ALARM, item->name, NULL),
+            evidence_text("%s is set%s%s", item->place, item->detail[0] ? ": " : "", item->detail));
 }

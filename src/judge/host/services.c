@@ -24,7 +24,7 @@ static size_t count_gpus(const struct node_state *state)
     return count;
 }
 
-static void judge_process(const struct judge_step *step, const struct host_item *process)
+void judge_process(const struct judge_step *step, const struct host_item *process)
 {
     const json_t *entry = json_path_find(expected_get(step->policy->expected, SETTING_PROCESSES),
                                          "name", process->name);
@@ -47,13 +47,6 @@ static void judge_process(const struct judge_step *step, const struct host_item 
         candidate_lost(
             candidate, entry, name,
             evidence_text("%s is not running%s%s", process->name, *user ? " as " : "", user));
-}
-
-size_t judge_services(const struct judge_step *step)
-{
-    FOR_EACH_ITEM (process, step)
-        judge_process(step, process);
-    return step->observation->items->count;
 }
 
 static enum status status_of(const json_t *entry, const struct host_item *command)
@@ -98,7 +91,7 @@ static struct evidence describe(const json_t *entry, const struct host_item *com
     return evidence;
 }
 
-static void judge_command(const struct judge_step *step, const struct host_item *command)
+void judge_command(const struct judge_step *step, const struct host_item *command)
 {
     const json_t *entry = json_path_find(expected_get(step->policy->expected, SETTING_COMMANDS),
                                          "name", command->name);
@@ -113,11 +106,4 @@ static void judge_command(const struct judge_step *step, const struct host_item 
         candidate.verdict.status = MIN(status, candidate.verdict.status);
         candidate_raise(candidate, describe(entry, command));
     }
-}
-
-size_t judge_commands(const struct judge_step *step)
-{
-    FOR_EACH_ITEM (command, step)
-        judge_command(step, command);
-    return step->observation->items->count;
 }
