@@ -36,8 +36,7 @@ static void on_episode(void *context, const struct episode *reported)
     episode.cluster = settings_text(&actions->settings, SETTING_CLUSTER);
     episode.campaign = actions->campaign;
     if (episode.end_ms == TIME_UNKNOWN) {
-        if (!actions
-                 ->sees_whole_jobs) /* only the fleet uses it, and the doctor sends nothing there */
+        if (!actions->sees_whole_jobs) /* only the fleet uses it, and the doctor has no fleet */
             job_actions_note(actions, "stall-began", STATUS_DEGRADED, episode_json(&episode),
                              "%s: a stall on %s has hit %u job%s", episode.node, episode.filesystem,
                              episode.jobs_hit, plural(episode.jobs_hit));
@@ -78,7 +77,7 @@ void job_actions_clear(struct job_actions *actions)
     job_actions_finish(actions);
     settings_clear(&actions->settings);
     slurm_clear(&actions->slurm);
-    job_tracker_clear(&actions->book);
+    job_tracker_clear(&actions->job_tracker);
     json_decref(actions->owners);
     json_decref(actions->signalled);
     json_decref(actions->notes);
@@ -231,7 +230,8 @@ void job_actions_conclude(struct job_actions *actions, const struct job_snapshot
     AUTO(job_snapshot_clear) struct job_snapshot whole = {0};
     stall_tracker_review(&actions->stall_tracker, parts, actions->clock->wall_ms());
     job_tracker_join(parts, &whole);
-    job_tracker_review(&actions->book, settings, job_list, &whole, actions->clock->uptime_ms());
+    job_tracker_review(&actions->job_tracker, settings, job_list, &whole,
+                       actions->clock->uptime_ms());
 
     int64_t requeues_left = settings_number(settings, SETTING_JOBS_MAX_REQUEUES);
     memset(actions->counts, 0, sizeof actions->counts);
@@ -240,7 +240,7 @@ void job_actions_conclude(struct job_actions *actions, const struct job_snapshot
     actions->pause_ms = settings_duration_ms(settings, SETTING_JOBS_INTERVAL);
     for (size_t i = 0; i < whole.job_count; i++) {
         const struct job_reading *job = &whole.jobs[i];
-        struct tracked_job *known = &actions->book.jobs[i];
+        struct tracked_job *known = &actions->job_tracker.jobs[i];
         const struct job_entry *entry = job_list_find(job_list, job->id);
         actions->counts[job->state]++;
         note_job_changes(actions, job, known);

@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "jobs/job_tracker.h"
-#include "jobs/stall_tracker.h"
 #include "slurm/commands.h"
 
 struct job_actions {
@@ -19,15 +18,14 @@ struct job_actions {
     FILE *episodes;       /* where to append them as CSV; may be NULL */
     bool sees_whole_jobs; /* and not one node's part of them */
 
-    struct job_tracker book;
+    struct job_tracker job_tracker;
     struct stall_tracker stall_tracker;
     json_t *owners;    /* each job that orphans name, to its user's uid */
     json_t *signalled; /* each orphan that has had its SIGTERM */
 
     /* Results of the last check. */
     json_t *notes; /* {"type", "level", "message", "detail"}; the owner empties the list */
-    struct job_reading
-        starved; /* newly confirmed, and the fault of the node; its id is empty if none */
+    struct job_reading starved; /* newly confirmed, and the node's fault; or its id is empty */
     size_t counts[JOB_STATE_COUNT];
     int64_t longest_wait_ms, pause_ms;
 };

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* job_tracker: tracks jobs from check to check. It decides when a job has been stalled, idle or
- * starved for too long, and whether it may then be requeued. */
+ * starved for too long, and whether it may then be requeued. It also groups stalled jobs into
+ * episodes. */
 #pragma once
 
 #include "config/settings.h"
+#include "model/episode.h"
 #include "model/job.h"
 
 struct tracked_job {
@@ -46,3 +48,29 @@ const char *job_why_not_requeued(const struct settings *settings, const struct j
 /* Whether the job's starvation counts against its node. True at most once for each run of a job. */
 bool tracked_job_report_hogging(struct tracked_job *known, const struct job_entry *entry,
                                 const struct job_reading *job);
+
+struct open_stall {
+    char node[NODE_NAME_SIZE], filesystem[MOUNT_PATH_SIZE];
+    int64_t start_ms;
+    json_t *jobs; /* maps each affected job's id to whether it was requeued */
+};
+
+/* An episode lasts while any job of a node is stalled on one filesystem. Its times are accurate to
+ * the interval between snapshots. Set the first two fields, and zero the rest. */
+struct stall_tracker {
+    /* Called when an episode begins (with no end time) and when it ends. Its cluster and campaign
+     * are empty. */
+    void (*report)(void *context, const struct episode *episode);
+    void *context;
+
+    struct open_stall *open;
+    size_t count;
+};
+
+/* `parts` has each job on each node. A stall stays open while any of its jobs is unknown. */
+void stall_tracker_review(struct stall_tracker *tracker, const struct job_snapshot *parts,
+                          int64_t now_ms);
+void stall_tracker_note_requeue(struct stall_tracker *tracker, const char *id);
+
+/* Ends those that are open, as unfinished. */
+void stall_tracker_finish(struct stall_tracker *tracker, int64_t now_ms);
