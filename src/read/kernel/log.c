@@ -225,6 +225,37 @@ static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
     return scrape_merge(&reader->scrapes, &scraping->scrape, err);
 }
 
+/* Ends the file for its hosts, which are those with a line in segment `first` or later, and returns
+ * their number. If the file had a kernel line from any host, it counts as a kernel log for them
+ * all. A `problem` makes them blind. */
+static size_t end_file(const struct log_parser *parser, uint32_t first, const char *problem)
+{
+    struct hosts *hosts = &parser->context->hosts;
+    struct observer observer = parser->context->observer;
+    uint64_t before = hosts->kernel_lines;
+    size_t position = 0, count = 0;
+    hosts->kernel_lines = 0;
+    for (const struct host *host; (host = map_next(&hosts->by_name, &position));)
+        hosts->kernel_lines += host->kernel_lines;
+
+    position = 0;
+    for (struct host *host; (host = map_next(&hosts->by_name, &position));) {
+        if (host->segment < first)
+            continue;
+        count++;
+        host->in_kernel_log |= hosts->kernel_lines > before;
+        if (problem && !host->problem)
+            host->problem = xstrdup(problem);
+        if (parser->one_node || parser->end_ms == TIME_UNKNOWN)
+            continue;
+        struct observation tick = {OBSERVED_TICK, host->name, host->boots.boot,
+                                   .time_ms = parser->end_ms};
+        host->boots.ended_ms = parser->end_ms;
+        observer.observe(observer.context, &tick);
+    }
+    return count;
+}
+
 /* `root` is NULL for a saved log. */
 static int read_log(struct log_reader *reader, const char *path, const char *root, const char *name,
                     struct error *err)
@@ -246,9 +277,7 @@ static int read_log(struct log_reader *reader, const char *path, const char *roo
 
     if (parser.has_log_section && parser.own_host)
         parser.own_host->has_bug_report = true;
-    size_t hosts = hosts_end_file(&reader->context.hosts, first_segment,
-                                  one_node ? TIME_UNKNOWN : parser.end_ms,
-                                  rc < 0 ? err->text : NULL, reader->context.observer);
+    size_t hosts = end_file(&parser, first_segment, rc < 0 ? err->text : NULL);
     bool unreported = rc < 0 ? !hosts : one_node;
     struct host *host = unreported ? log_parser_own_host(&parser) : NULL;
     if (host && rc < 0 && !host->problem)

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/kernel/log_parser.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/messages.h"
@@ -33,10 +36,26 @@ static int64_t line_order(struct log_parser *parser, const struct log_line *line
     return time_ms == TIME_UNKNOWN ? log_time_rough_ms(line->stamp, &parser->calendar) : time_ms;
 }
 
+/* Finds or adds a host. Returns NULL beyond HOSTS_MAX. */
 static struct host *get_host(struct log_parser *parser, struct span name)
 {
-    struct host *host = hosts_get(&parser->context->hosts, name);
-    parser->overflowed |= !host;
+    struct map *hosts = &parser->context->hosts.by_name;
+    struct host *host = map_get(hosts, name);
+    if (host)
+        return host;
+
+    char printable[NODE_NAME_SIZE];
+    text_clean(printable, sizeof printable, name);
+    host = map_get(hosts, span_of(printable));
+    parser->overflowed |= !host && hosts->count == HOSTS_MAX;
+    if (host || hosts->count == HOSTS_MAX)
+        return host;
+
+    host = xcalloc(1, sizeof *host);
+    host->name = xstrdup(printable);
+    host->name_span = span_of(host->name);
+    host->boots.boot = BOOT_FIRST;
+    map_add(hosts, host->name, host);
     return host;
 }
 
@@ -410,4 +429,39 @@ bool log_parser_add(struct log_parser *parser, struct span text, bool unterminat
         read_prefixed(parser, line);
     parser->line_is_typical = !entry && is_typical(parser, line);
     return true;
+}
+
+void hosts_report_coverage(const struct hosts *hosts, struct observer observer)
+{
+    size_t position = 0;
+    for (const struct host *host; (host = map_next(&hosts->by_name, &position));) {
+        const char *problem = host->problem;
+        if (!problem && !host->in_kernel_log)
+            problem = "its log has no kernel lines; use dmesg, kern.log or journalctl -k";
+        char detail[128];
+        text_format(detail, sizeof detail, "%" PRIu64 " kernel line%s%s%s", host->kernel_lines,
+                    plural(host->kernel_lines), host->partial ? "; older ones are lost" : "",
+                    host->has_bug_report ? "; the report's nvidia-smi output is not judged" : "");
+        struct observation coverage = {
+            .kind = OBSERVED_COVERAGE,
+            .node = host->name,
+            .boot = host->boots.boot,
+            .source = SOURCE_KERNEL_LOG,
+            .text = span_of(problem ? problem : detail),
+            .coverage = {problem ? COVERAGE_BLIND : COVERAGE_OK, host->partial},
+        };
+        observer.observe(observer.context, &coverage);
+    }
+}
+
+void hosts_clear(struct hosts *hosts)
+{
+    size_t position = 0;
+    for (struct host *host; (host = map_next(&hosts->by_name, &position));) {
+        free(host->name);
+        free(host->problem);
+        free(host->last);
+        free(host);
+    }
+    map_clear(&hosts->by_name);
 }

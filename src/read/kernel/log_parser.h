@@ -3,9 +3,38 @@
  * line. It uses log_prefix to find who wrote a line, and the matcher to find what it means. */
 #pragma once
 
+#include "base/map.h"
 #include "read/gpu/backend.h"
-#include "read/kernel/hosts.h"
+#include "read/kernel/boots.h"
 #include "read/kernel/log_prefix.h"
+#include "read/kernel/matcher.h"
+
+enum {
+    HOSTS_MAX = 100000
+};
+
+/* A node that appears in the logs. */
+struct host {
+    char *name; /* printable */
+    struct span name_span;
+    struct boots boots;
+    struct match_memory memory;
+    uint32_t segment; /* the last segment with a line from this host */
+    uint64_t kernel_lines;
+    bool in_kernel_log; /* it was in a file with kernel lines, so no fault means healthy */
+    bool partial;
+    bool has_bug_report;
+    char *problem; /* why its log could not be read completely */
+
+    /* The observation from its last line, for "last message repeated". */
+    struct observation *last;
+    bool last_repeatable;
+};
+
+struct hosts {
+    struct map by_name;
+    uint64_t kernel_lines; /* in the files that have ended */
+};
 
 /* The state that all logs of one run share. */
 struct log_context {
@@ -58,3 +87,6 @@ bool log_parser_add(struct log_parser *parser, struct span text, bool unterminat
 
 /* Returns the host called parser->name, or NULL beyond HOSTS_MAX. */
 struct host *log_parser_own_host(struct log_parser *parser);
+
+void hosts_report_coverage(const struct hosts *hosts, struct observer observer);
+void hosts_clear(struct hosts *hosts);

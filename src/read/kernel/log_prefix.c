@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/kernel/log_prefix.h"
 
+#include "base/date_parse.h"
 #include "catalog/gpu/vendor.h"
 #include "catalog/messages.h"
 
@@ -175,6 +176,15 @@ static bool take_host_and_tag(struct span text, struct log_line *line)
     return true;
 }
 
+static bool take_stamp(struct span *text, struct span *out)
+{
+    const char *start = text->at;
+    if (!date_take(text, DATE_LOG, NULL))
+        return false;
+    *out = (struct span){start, text->at};
+    return true;
+}
+
 static bool take_dmesg_text(struct span text, struct log_line *line)
 {
     skip_caller(&text);
@@ -192,7 +202,7 @@ static bool take_bracketed_date(struct span *text, struct log_line *line)
 
     span_skip_blanks(&rest);
     line->same_time = span_take(&rest, "+");
-    if (line->same_time ? !log_time_take_seconds(&rest, &ms) : !log_time_take(&rest, &line->stamp))
+    if (line->same_time ? !log_time_take_seconds(&rest, &ms) : !take_stamp(&rest, &line->stamp))
         return false;
     if (span_starts(rest, " <"))
         span_take_through(&rest, ">");
@@ -257,7 +267,7 @@ static bool take_stamped(struct span text, struct log_line *line)
         return take_bracketed(text, line);
     if (is_digit(span_peek(text, 0)) && take_kmsg(text, line))
         return true;
-    if (log_time_take(&text, &line->stamp)) {
+    if (take_stamp(&text, &line->stamp)) {
         /* dmesg --time-format iso has a comma before the fraction, and a zone. No syslog format has
          * that comma, or omits the seconds. */
         if (span_peek(line->stamp, fraction_at) == ',')

@@ -5,15 +5,6 @@
 
 #include "base/date_parse.h"
 
-bool log_time_take(struct span *text, struct span *out)
-{
-    const char *start = text->at;
-    if (!date_take(text, DATE_LOG, NULL))
-        return false;
-    *out = (struct span){start, text->at};
-    return true;
-}
-
 bool log_time_take_seconds(struct span *text, int64_t *out_ms)
 {
     struct span rest = *text;

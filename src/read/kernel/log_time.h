@@ -10,9 +10,6 @@ struct calendar {
     int64_t dated_ms; /* the latest timestamp that had a year */
 };
 
-/* Takes one of the forms of DATE_LOG. */
-bool log_time_take(struct span *text, struct span *out);
-
 /* A timestamp with no zone is local time. One with no year is placed near the last that had a year,
  * or else at the latest such date in the past. Returns TIME_UNKNOWN if the month is not in English,
  * or if date_ms() does. */
