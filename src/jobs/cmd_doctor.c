@@ -144,8 +144,7 @@ static void take_report(struct doctor *doctor, const struct remote_run *run,
     for (size_t i = 0; i < json_array_size(jobs); i++)
         if (!json_path_equals(json_array_get(jobs, i), "job_id", doctor->own_job))
             read_job(json_array_get(jobs, i), run->node, job_snapshot_add(&node));
-    /* The node did not ask the controller, so its report does not say which jobs are not
-     * running. */
+    /* The node did not ask the controller, so only our list shows which jobs are running. */
     for (struct job_reading *job = node.jobs; job < node.jobs + node.job_count; job++) {
         const struct job_entry *entry = job_list_find(job_list, job->id);
         job->is_parked = entry && !job_entry_is_running(entry);

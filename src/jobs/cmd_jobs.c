@@ -10,8 +10,7 @@
 
 #define WINDOW_MS (2 * SECOND_MS)
 
-/* The agent confirms starvation at a later check. A user is waiting here, so we sample again now.
- */
+/* The agent confirms starvation at a later check. Here a user waits, so sample again now. */
 static void confirm_starvation(struct job_checker *checker, int64_t window_ms,
                                struct job_snapshot *snapshot)
 {

@@ -8,8 +8,7 @@
 #include "jobs/membership.h"
 #include "judge/jobs.h"
 
-/* Shares of one CPU. A healthy worker gets about 99% of its own, and starved ones were seen at 51%.
- */
+/* Shares of one CPU. A healthy worker gets about 99%; starved workers were seen at 51%. */
 #define IDLE_CPUS 0.01
 #define QUEUED_CPUS_MIN 0.2
 #define STARVED_LOSS 0.3
@@ -45,8 +44,7 @@ static bool thread_is_stalled(const struct sample *sample, const struct thread_s
            thread->slices * 1000 <= (uint64_t)sample->window_ms * STALLED_WAKES_PER_S;
 }
 
-/* Under a cgroup, Slurm waits for every process to die. Otherwise it waits for those that it
- * started. */
+/* Under a cgroup, Slurm waits for every process to die; otherwise only for those it started. */
 static bool slurm_waits_for(const struct sample *sample, const struct job_reading *job,
                             const struct process_sample *process)
 {

@@ -8,8 +8,7 @@
 void jobs_judge(const struct sample *sample, const int *members, const struct job_list *job_list,
                 struct job_snapshot *snapshot);
 
-/* Checks the idle jobs' GPUs. A NULL `use` means that they could not be read, because of
- * `cause`. */
+/* Checks the idle jobs' GPUs. If they could not be read, `use` is NULL and `cause` says why. */
 void jobs_add_gpu_use(const struct sample *sample, const int *members, const struct gpu_use *use,
                       const char *cause, struct job_snapshot *snapshot);
 

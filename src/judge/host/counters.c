@@ -74,8 +74,7 @@ static uint64_t take_count(const struct candidate *candidate, uint64_t count, ui
     struct fault *own = step_find(step, candidate->key);
     if (own && count < was.value) /* the counter was reset */
         own->earlier_count = own->count - MIN(own->count, count);
-    /* A fault that expires matters only if it is recent. Only a recent earlier reading can show
-     * that. */
+    /* A fault that expires counts only if a recent earlier reading shows that it is new. */
     if (fades_ms && (!was.known || step->observation->gap_ms > fades_ms))
         return 0;
     return count - MIN(count, MAX(was.value, count_in_boot(step->state, own) + elsewhere));

@@ -21,8 +21,7 @@ struct candidate {
     struct verdict verdict;
 };
 
-/* `entry` is the item's entry in the settings, or NULL. Its status and remedy replace the
- * rule's. */
+/* `entry` is from the settings, or NULL. Its status and remedy replace the rule's. */
 struct candidate candidate_make(const struct judge_step *step, enum rule_id rule, const char *name,
                                 const json_t *entry);
 

@@ -154,10 +154,10 @@ static void search(const struct host_source *source, struct wanted *wanted, size
 static const struct gpu_vendor *find_switch_vendor(const struct host_source *source,
                                                    const json_t *listed)
 {
-    FOR_EACH_GPU_VENDOR(vendor)
-    if (vendor->switch_service && !json_path_find(listed, "name", vendor->switch_service) &&
-        gpu_readers[vendor->id]->needs_switch_service(source, false))
-        return sees_host_processes(source) ? vendor : NULL;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (vendor->switch_service && !json_path_find(listed, "name", vendor->switch_service) &&
+            gpu_readers[vendor->id]->needs_switch_service(source, false))
+            return sees_host_processes(source) ? vendor : NULL;
     return NULL;
 }
 

@@ -25,8 +25,7 @@ struct follow_counts {
 
 struct follower;
 
-/* Borrows all its arguments, and keeps *cursor and *counts up to date. The journal is under `root`.
- */
+/* Borrows all its arguments, and updates *cursor and *counts. The journal is under `root`. */
 struct follower *follower_new(const char *path, const char *root, const struct policy *policy,
                               struct observer observer, struct log_cursor *cursor,
                               struct follow_counts *counts);

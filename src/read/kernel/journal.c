@@ -5,8 +5,7 @@
 
 #include "base/mem.h"
 
-/* Returns a field's bytes. The journal writes a field that is not printable as an array of
- * bytes. */
+/* The journal writes a field that is not printable as an array of bytes. */
 static struct span field(json_t *entry, const char *key)
 {
     json_t *value = json_object_get(entry, key);

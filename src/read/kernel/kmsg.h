@@ -35,8 +35,7 @@ void kmsg_close(struct kmsg *kmsg);
  * waiting for the journal; or an error. */
 int kmsg_next(struct kmsg *kmsg, struct span *line, struct error *err);
 
-/* Returns the descriptor that becomes readable when there may be more. kmsg_next() can change
- * it. */
+/* The descriptor that becomes readable when there may be more. kmsg_next() can change it. */
 int kmsg_fd(const struct kmsg *kmsg);
 
 /* After -EAGAIN: waits until there may be more, or for a second. */

@@ -23,9 +23,8 @@ struct log_reader *log_reader_new(const struct policy *policy, struct observer o
 int log_read_saved(struct log_reader *reader, const char *path, const char *name,
                    struct error *err);
 
-/* Reads the log of `node` only, which may be empty. It never waits for a writer. Records that the
- * kernel has overwritten are read from the journal under `root`. A failure is reported as coverage.
- */
+/* Reads the log of `node` only, which may be empty. It never waits for a writer. Overwritten
+ * records are read from the journal under `root`. A failure is reported as coverage. */
 void log_read_own(const struct policy *policy, struct observer observer, const char *path,
                   const char *root, const char *node);
 

@@ -28,8 +28,7 @@ static int64_t line_time(struct log_parser *parser, const struct log_line *line)
     return log_time_ms(line->same_time ? span_of(parser->minute) : line->stamp, &parser->calendar);
 }
 
-/* Returns the line's time. If its date is invalid, returns a time that is only good for
- * ordering. */
+/* Returns the line's time. If its date is invalid, the result is only good for ordering. */
 static int64_t line_order(struct log_parser *parser, const struct log_line *line)
 {
     int64_t time_ms = line_time(parser, line);
@@ -357,9 +356,9 @@ static bool read_heading(struct log_parser *parser, struct span text)
     if (span_equals(text, "-- No entries --"))
         return true;
 
-    FOR_EACH_GPU_VENDOR(vendor)
-    if (read_report_line(parser, gpu_readers[vendor->id], text))
-        return true;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (read_report_line(parser, gpu_readers[vendor->id], text))
+            return true;
     return false;
 }
 

@@ -126,9 +126,9 @@ static bool is_untagged_message(struct span text)
         return false;
     if (!ends_with_colon(word) && pci_address_take(&rest, &pci))
         return true;
-    FOR_EACH_GPU_VENDOR(vendor)
-    if (span_starts_any(word, vendor->error_starts))
-        return true;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (span_starts_any(word, vendor->error_starts))
+            return true;
     for (const struct message_row *row = message_rows; row < message_rows + message_row_count;
          row++)
         if (row->start[0] == *word.at &&

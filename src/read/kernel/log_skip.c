@@ -19,8 +19,8 @@ static inline void line_pattern_learn(struct line_pattern *pattern, struct span 
     }
 }
 
-/* Whether `text` starts with the pattern and is longer. It may read 15 bytes past the text's
- * end. */
+/* Whether `text` starts with the pattern and is longer. It compares 16 bytes at a time, so it may
+ * read 15 bytes past the text's end. */
 static inline bool line_pattern_matches(const struct line_pattern *pattern, struct span text)
 {
     typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));

@@ -11,16 +11,14 @@ enum {
     LINE_PATTERN_SIZE = 64,
 };
 
-/* The prefixes of neighbouring lines differ only in their digits, so in a pattern any digit matches
- * any other. A byte matches if it is from `low` to `low` + `range`. A zeroed pattern matches
- * anything. */
+/* Neighbouring lines' prefixes differ only in their digits, so any digit matches any other. A byte
+ * matches if it is from `low` to `low` + `range`. A zeroed pattern matches anything. */
 struct line_pattern {
     unsigned char low[LINE_PATTERN_SIZE], range[LINE_PATTERN_SIZE];
     size_t length;
 };
 
-/* The text between the host and the message. If there is no host, all the text before the
- * message. */
+/* The text before the message: from the end of the host, or else from the line's start. */
 struct log_skip_tag {
     struct line_pattern pattern;
     enum line_kind kind;               /* LINE_BARE while the slot is unused */

@@ -73,9 +73,9 @@ struct matcher *matcher_new(const struct policy *policy)
         *chain = &matcher->entries[i];
     }
 
-    FOR_EACH_GPU_VENDOR(vendor)
-    for (const char *const *start = vendor->error_starts; *start; start++)
-        matcher->may_be_error[chain_key(span_of(*start))] = true;
+    FOR_EACH_GPU_VENDOR (vendor)
+        for (const char *const *start = vendor->error_starts; *start; start++)
+            matcher->may_be_error[chain_key(span_of(*start))] = true;
 
     matcher->site_patterns = xcalloc(policy->pattern_count, sizeof(struct pattern *));
     for (size_t i = 0; i < policy->pattern_count; i++)
@@ -405,8 +405,7 @@ enum match matcher_match_site(const struct matcher *matcher, struct span message
     return gave_up ? match_unread(out) : MATCH_NONE;
 }
 
-/* An earlier line reported AMD graphics without an address. Takes it from the driver's next
- * line. */
+/* An earlier line reported AMD graphics without an address. The driver's next line has it. */
 static void find_display_address(struct span message, struct match_memory *memory)
 {
     struct pci_address pci;
@@ -466,17 +465,16 @@ bool matcher_ignores(struct matcher *matcher, struct span message)
 
 bool matcher_finds_cut(struct matcher *matcher, struct span message)
 {
-    FOR_EACH_GPU_VENDOR(vendor)
-    if (gpu_readers[vendor->id]->error_is_cut(message))
-        return true;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (gpu_readers[vendor->id]->error_is_cut(message))
+            return true;
     struct entry *chain = first_like(matcher->at_start[chain_key(message)], message);
     return chain && pattern_is_partial_match(combined_of(chain), message);
 }
 
 bool matcher_finds_quoted(struct matcher *matcher, struct span text)
 {
-    FOR_EACH_GPU_VENDOR(vendor)
-    {
+    FOR_EACH_GPU_VENDOR (vendor) {
         if (gpu_readers[vendor->id]->error_is_quoted(text))
             return true;
         for (struct span rest = text; (rest.at = span_find(rest, vendor->log_tag)); rest.at++) {
