@@ -20,6 +20,7 @@ enum severity {
 };
 
 /* Adds a problem. The message may quote the file. Line 0 means the whole file. */
+PRINTF_LIKE(4)
 static void lint_note(struct lint *lint, enum severity severity, size_t line, const char *format,
                       ...)
 {
