@@ -3,6 +3,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <yaml.h>
 
 #include "base/error.h"
 #include "base/span.h"
@@ -18,3 +19,11 @@ int yaml_read_value(const struct setting *setting, struct span text, json_t **ou
 
 /* Reads another program's file. Every scalar becomes a string, or null. The caller owns *out. */
 int yaml_read_tree(const char *name, struct span text, json_t **out, struct error *err);
+
+/* For a caller that reads libyaml's events. Borrows `text`. Delete the parser even after a
+ * failure. */
+int yaml_parser_open_text(yaml_parser_t *parser, struct span text, struct error *err);
+
+/* Describes the parser's error in err, and sets *line. Returns -EINVAL. */
+int yaml_parser_refuse(const yaml_parser_t *parser, struct span text, size_t *line,
+                       struct error *err);

@@ -8,7 +8,7 @@
 
 #include "base/json_path.h"
 #include "base/text.h"
-#include "config/yaml_parser.h"
+#include "config/yaml.h"
 
 enum {
     DEPTH_MAX = 32,
