@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "base/csv_cell.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "read/file/lines.h"
@@ -353,4 +352,12 @@ int csv_read(const char *path, const struct csv_table *table, void *context, str
     if (rc < 0 && csv->line)
         error_prefix(err, "%s, line %zu", file_title(path), csv->line);
     return rc;
+}
+
+bool csv_cell_needs_guard(struct span text)
+{
+    while (span_take(&text, "'"))
+        continue;
+    span_skip_blanks(&text);
+    return !span_empty(text) && *text.at && strchr("=+-@", *text.at);
 }

@@ -56,3 +56,7 @@ int cell_parse_number(struct span cell, const char *name, bool points_may_group,
  * 10:00" has two. An impossible one is TIME_UNKNOWN. Fails if both are. */
 int cell_parse_time(struct span cell, const char *name, bool is_utc, int64_t out_ms[DATE_ORDERS],
                     struct error *err);
+
+/* Whether text needs a leading apostrophe, so that a spreadsheet does not run it as a formula. A
+ * formula that already has one gets another, so that a reader can always remove exactly one. */
+bool csv_cell_needs_guard(struct span text);

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/csv_cell.h"
 #include "base/mem.h"
+#include "stalls/csv.h"
 
 static void write_text(FILE *out, const char *text, char after)
 {
