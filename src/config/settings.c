@@ -55,12 +55,6 @@ int settings_read_file(struct settings *settings, const char *path, struct error
     return rc < 0 ? rc : json_object_update(settings->entries, found);
 }
 
-/* Such a value must not be parsed as YAML, where a leading "*" is an alias. */
-static bool is_pattern(const struct setting *setting, const char *text)
-{
-    return setting->type == TYPE_GLOB_LIST && *text != '[';
-}
-
 void settings_set(struct settings *settings, enum setting_id id, json_t *value)
 {
     settings_store(settings, &settings_table[id], value, "the command");
@@ -81,11 +75,12 @@ int settings_assign(struct settings *settings, const char *assignment, struct er
         return -EINVAL;
     }
 
+    /* A pattern must not be parsed as YAML, where a leading "*" is an alias. */
+    bool is_pattern = setting->type == TYPE_GLOB_LIST && *text != '[';
     json_t *value = NULL;
-    int rc =
-        (value_is_collection(setting) && !is_pattern(setting, text)) || strcmp(text, "null") == 0
-            ? yaml_read_value(setting, span_of(text), &value, err)
-            : value_parse(setting, text, &value, err);
+    int rc = (value_is_collection(setting) && !is_pattern) || strcmp(text, "null") == 0
+                 ? yaml_read_value(setting, span_of(text), &value, err)
+                 : value_parse(setting, text, &value, err);
     if (rc < 0)
         error_prefix(err, "--set %s", key);
     else
