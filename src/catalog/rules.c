@@ -12,10 +12,12 @@
 #define HARMLESS(remedy) STATUS_HEALTHY, remedy, false
 #define UNKNOWN(remedy) STATUS_UNKNOWN, remedy, false
 
+#define ENDS_AFTER_A_DAY .fades_ms = DAY_MS, .clears = "A reboot, or a day without another."
+#define ENDS_AFTER_AN_HOUR .fades_ms = HOUR_MS, .clears = "A reboot, or an hour without another."
+
 // clang-format off
-#define CORRECTED STATUS_HEALTHY, REMEDY_NONE, false, .fades_ms = DAY_MS, \
-    .past_limit = STATUS_DEGRADED, .limit = 9, .unit = "errors", \
-    .clears = "A reboot, or a day without another.",                                            \
+#define CORRECTED HARMLESS(REMEDY_NONE), ENDS_AFTER_A_DAY,                                      \
+    .past_limit = STATUS_DEGRADED, .limit = 9, .unit = "errors",                                \
     .basis = "One corrected error is routine. The tenth makes it degraded, after LBNL NHC's "   \
              "limit of 9 corrected machine checks."
 // clang-format on
