@@ -26,16 +26,16 @@ const char *const unit_names[] = {
 
 static const struct event_panel panels[] = {
     {PROVISIONING,
-     "Nodes could not be launched. The metric names the obstacle: the head node's IAM policy, a "
-     "quota on vCPUs or volumes, or EC2's own capacity. For the rest, detail.error-details in the "
+     "Nodes could not be launched. The metric names the cause: the head node's IAM policy, a "
+     "quota on vCPUs or volumes, or EC2's own capacity. Otherwise, detail.error-details in the "
      "events has EC2's error codes."},
     {UNHEALTHY,
      "Nodes were launched, and then failed to start, to answer or to pass a check. Many at once "
-     "point to the image, the network or the controller; the same one again and again, to its "
+     "suggest the image, the network or the controller. Repeated failures of one node suggest its "
      "hardware. detail.nodes in the events names them."},
     {CUSTOM,
      "One of your own bootstrap scripts could not be fetched, or failed. For a download, check its "
-     "URL and the node's right to read it. For a run, detail.error in the event has its exit code."},
+     "URL and the node's permissions. For a run, detail.error in the event has its exit code."},
     {PANEL_IDLE,
      "The longest that a dynamic node has been idle. Above the scale-down line, a node is being "
      "paid for that Slurm should have powered down: check SuspendTime, SuspendExcNodes, and "
@@ -44,11 +44,11 @@ static const struct event_panel panels[] = {
      "What the agents found. Run sickbay explain on the node for the evidence and the remedy. A "
      "rise on many nodes at once is more often a new driver or setting than bad hardware."},
     {ACTIONS,
-     "What the agents did about their findings. Removals without returns are capacity waiting for "
-     "repair. A finding that is held back left its node in service, because the budget was spent."},
+     "What the agents did about their findings. Nodes that were removed and not returned wait for "
+     "repair. A finding that is held back left its node in service, because the budget was full."},
     {STALLS,
      "Filesystems that stopped answering, and the jobs that waited. Stalls on many nodes together "
-     "are the server's or the network's; sickbay stalls tells a bad client from an unlucky one."},
+     "come from the server or the network. Run sickbay stalls to find faulty clients."},
 };
 
 #define IS(key, text) "$." key " = \"" text "\""

@@ -20,7 +20,7 @@ static const char *const ending_sentences[] = {
     [ENDING_DRIVER_WORK] = "The driver was being installed or changed.",
     [ENDING_UNSEEN] = "The node's mark says that its cause has gone.",
     [ENDING_READING] = "A later reading does not show it.",
-    [ENDING_WITHDRAWN] = "What called for it is over.",
+    [ENDING_WITHDRAWN] = "Its cause has ended.",
 };
 
 static enum status status_of(const struct node_state *state, bool with_drills)
@@ -75,7 +75,7 @@ static const char *next_step(const struct node_state *state, const struct policy
 {
     if (fault->state == FINDING_PROBATION && state->repair.proof == PROOF_FAILED &&
         lifecycle_awaits_repair(state, policy, fault))
-        return "Mend what made the proof command fail; then run sickbay clear repair.handed-over "
+        return "Fix what made the proof command fail; then run sickbay clear repair.handed-over "
                "to have it run again.";
     if (fault->state != FINDING_ACTIVE)
         return fault->state == FINDING_HISTORY ? "Nothing now." : "Wait for probation to pass.";
@@ -178,7 +178,7 @@ static void defer_to_graver(struct finding *findings, size_t count)
                          findings[end].status == STATUS_UNHEALTHY && !findings[end].drill;
         for (size_t i = first; taken_out && i < end; i++)
             if (findings[i].state == FINDING_ACTIVE && findings[i].status <= STATUS_DEGRADED)
-                findings[i].next_step = "Nothing of its own; act on this device's other findings.";
+                findings[i].next_step = "Nothing for this finding; act on this device's other findings.";
     }
 }
 

@@ -324,7 +324,7 @@ def test_the_proof_comes_on_an_idle_node_and_before_the_return(fake):
     stays_quiet(fake, "proof")
     assert fake.agent.status().json["status"] == "unhealthy"
     advice = fake.node.run("explain").out
-    assert "Mend what made the proof command fail" in advice
+    assert "Fix what made the proof command fail" in advice
     assert "Wait for probation" not in advice
 
     fake.set_script("proof", "true")
