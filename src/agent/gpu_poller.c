@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/json_path.h"
-#include "engine/inspection.h"
 #include "read/gpu/exporter.h"
 #include "show/metrics.h"
 #include "usage/gpu_owners.h"
@@ -153,7 +152,7 @@ void gpu_poller_tick(struct gpu_poller *gpu_poller)
 
     gpu_poller->due_ms =
         now_ms + settings_duration_ms(&config->settings, SETTING_GPU_INTERVAL) - EARLY_MS;
-    struct measure_request request = inspection_request(config);
+    struct measure_request request = probe_measure_request(config);
     request.performance |= request.whole && run_config_flag(config, SETTING_GPU_EXPORT);
     request.users = gpu_owners_need_processes(config);
     prober_request_metrics(gpu_poller->prober, request, on_measured, gpu_poller);

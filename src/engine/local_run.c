@@ -3,12 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "engine/budget_client.h"
+#include "read/gpu/bus.h"
+#include "read/gpu/exporter.h"
 
 bool local_run_is_possible(const struct run_config *config)
 {
@@ -59,6 +62,7 @@ int local_run_begin(struct local_run *local, const struct run_config *config, st
     return 0;
 }
 
+/* Blocks, but not past its deadlines. */
 static struct inspection *inspect(const struct local_run *local)
 {
     const struct run_config *config = monitor_config(local->monitor);
@@ -68,7 +72,28 @@ static struct inspection *inspect(const struct local_run *local)
     struct probe_wait wait = {MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
                               local->is_hurried};
 
-    return inspection_take(config, lock, wait, local->host_checks);
+    struct inspection *inspection = xcalloc(1, sizeof *inspection);
+    struct host_reader host_reader;
+    host_reader_start(&host_reader, config, local->host_checks);
+    inspection->missed_start =
+        probe_once(&config->settings, lock, wait, probe_measure_request(config),
+                   &inspection->snapshot, &inspection->measured);
+    bus_snapshot(run_config_text(config, SETTING_ROOT), &inspection->snapshot);
+    if (config->policy.scrapes)
+        inspection->scraped =
+            exporter_scrape(run_config_text(config, SETTING_GPU_EXPORTER_URL), NULL);
+    host_reader_finish(&host_reader, &inspection->host);
+    return inspection;
+}
+
+void inspection_free(struct inspection **inspection)
+{
+    if (!*inspection)
+        return;
+    telemetry_clear(&(*inspection)->measured.telemetry);
+    telemetry_clear(&(*inspection)->scraped);
+    host_reading_clear(&(*inspection)->host);
+    free(STEAL(*inspection));
 }
 
 void local_run_save(struct local_run *local)
@@ -115,20 +140,22 @@ static bool is_still_stuck(const struct local_run *local)
 
 void local_run_judge_again(struct local_run *local)
 {
-    if (!local->inspection)
+    const struct inspection *inspection = local->inspection;
+    if (!inspection)
         return;
     /* If slow starts were judged, a series of them would look like one call that stays stuck. */
-    if (local->inspection->missed_start && !is_still_stuck(local)) {
-        const struct gpu_vendor *vendor = gpu_vendors[local->inspection->snapshot.vendor];
+    if (inspection->missed_start && !is_still_stuck(local)) {
+        const struct gpu_vendor *vendor = gpu_vendors[inspection->snapshot.vendor];
         AUTO_FREE char *cause =
             xasprintf("the driver is still starting; %s", vendor->slow_start_question);
         monitor_cover(local->monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND, cause);
     } else {
-        monitor_snapshot(local->monitor, &local->inspection->snapshot);
-        monitor_measure(local->monitor, inspection_telemetry(local->inspection),
-                        &local->inspection->measured.telemetry);
+        monitor_snapshot(local->monitor, &inspection->snapshot);
+        const struct telemetry *probed = &inspection->measured.telemetry;
+        bool is_scraped = inspection->scraped.origin == FROM_EXPORTER;
+        monitor_measure(local->monitor, is_scraped ? &inspection->scraped : probed, probed);
     }
-    monitor_inspect(local->monitor, &local->inspection->host);
+    monitor_inspect(local->monitor, &inspection->host);
 }
 
 static void read_and_save(struct local_run *local)

@@ -4,7 +4,21 @@
 #pragma once
 
 #include "engine/control.h"
-#include "engine/inspection.h"
+#include "read/gpu/probe.h"
+#include "read/host/host_reader.h"
+
+#define INSPECT_NODE (INSPECT_HARDWARE | INSPECT_COMMANDS)
+
+/* One reading of the node's hardware. */
+struct inspection {
+    struct gpu_snapshot snapshot;
+    bool missed_start; /* with is_hurried, the probe ended while the driver was starting */
+    struct measurement measured;
+    struct telemetry scraped;
+    struct host_reading host;
+};
+
+void inspection_free(struct inspection **inspection); /* accepts a pointer to NULL */
 
 struct local_run {
     bool is_hurried;      /* set by the caller: give a starting driver no extra time */

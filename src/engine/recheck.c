@@ -9,7 +9,7 @@
 #include "config/expected.h"
 #include "config/overrides.h"
 #include "config/tuning.h"
-#include "engine/inspection.h"
+#include "engine/local_run.h"
 #include "judge/findings.h"
 #include "judge/gpu/backend.h"
 #include "judge/lifecycle.h"
@@ -204,8 +204,8 @@ static int recheck_log(struct recheck *recheck, struct error *err)
 static bool needs_other_metrics(const struct recheck *recheck)
 {
     const struct policy *was = &recheck->agent.policy, *now = &recheck->merged.policy;
-    struct measure_request had = inspection_request(&recheck->agent);
-    struct measure_request wanted = inspection_request(&recheck->merged);
+    struct measure_request had = probe_measure_request(&recheck->agent);
+    struct measure_request wanted = probe_measure_request(&recheck->merged);
     /* An agent without gpu.promote skips the fields that no built-in rule reads. */
     bool needs_unjudged = now->metric_rule_count && !was->metric_rule_count;
     return wanted.whole && (!had.whole || needs_unjudged || wanted.performance > had.performance ||
@@ -236,7 +236,7 @@ static struct latest_readings read_gpus(const struct recheck *recheck, struct in
         /* Use the caller's settings, so that we never load a library named by the socket. */
         const struct settings *settings = &recheck->given->settings;
         struct probe_wait wait = {settings_duration_ms(settings, SETTING_GPU_TIMEOUT)};
-        probe_once(settings, NULL, wait, inspection_request(config), &own->snapshot,
+        probe_once(settings, NULL, wait, probe_measure_request(config), &own->snapshot,
                    &own->measured);
         bus_snapshot(run_config_text(config, SETTING_ROOT), &own->snapshot);
         readings.probed = &own->measured.telemetry;

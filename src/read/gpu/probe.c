@@ -107,6 +107,17 @@ bool probe_died_measuring(const struct child *child, struct measurement *out)
     return false;
 }
 
+struct measure_request probe_measure_request(const struct run_config *config)
+{
+    const struct policy *policy = &config->policy;
+    struct measure_request request = {1, policy->profile, .whole = !policy->scrapes, .users = true};
+    request.unjudged = policy->metric_rule_count || run_config_flag(config, SETTING_GPU_EXPORT);
+    for (size_t i = 0; request.whole && i < policy->metric_rule_count; i++)
+        request.performance |=
+            field_by_id(policy->metric_rules[i].row.field).field->driver.way == WAY_PROFILING;
+    return request;
+}
+
 int64_t probe_start_allowance_ms(const struct settings *settings)
 {
     if (settings_origin(settings, &settings_table[SETTING_GPU_TIMEOUT]))

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/child.h"
-#include "config/settings.h"
+#include "config/run_config.h"
 #include "model/sample.h"
 #include "read/gpu/probe_shm.h"
 
@@ -35,6 +35,9 @@ bool probe_died_measuring(const struct child *child, struct measurement *out);
 
 /* The extra time that a driver gets to start its GPUs. It is 0 if the site has set gpu.timeout. */
 int64_t probe_start_allowance_ms(const struct settings *settings);
+
+/* The metrics to ask the driver for under these settings. */
+struct measure_request probe_measure_request(const struct run_config *config);
 
 struct probe_wait {
     int64_t timeout_ms;
