@@ -19,12 +19,12 @@ json_t *finding_json(const struct finding *finding)
     for (size_t i = 0; i < EVIDENCE_LINES && finding->evidence[i]; i++)
         json_array_append_new(evidence, json_string(finding->evidence[i]));
 
-    json_t *object = json_pack("{ss ss ss}", "id", finding->id, "rule", finding->rule, "subject",
-                               finding->subject);
-    if (finding->code_name)
-        json_object_set_new(object, finding->code_name, json_integer(finding->code));
     // clang-format off
-    json_auto_t *rest = json_pack("{ss ss sb sb sI so so ss ss so ss ss}",
+    return xcheck(json_pack("{ss ss ss so* ss ss sb sb sI so so ss ss so ss ss so* so*}",
+        "id", finding->id,
+        "rule", finding->rule,
+        "subject", finding->subject,
+        finding->code_name ?: "", finding->code_name ? json_integer(finding->code) : NULL,
         "status", status_names[finding->status],
         "state", finding_state_names[finding->state],
         "certain", finding->certain,
@@ -36,14 +36,10 @@ json_t *finding_json(const struct finding *finding)
         "summary", finding->summary,
         "evidence", evidence,
         "next_step", finding->next_step,
-        "clears", finding->clears);
+        "clears", finding->clears,
+        "drill", finding->drill ? json_true() : NULL,
+        "pods", json_deep_copy(finding->pods)));
     // clang-format on
-    json_object_update(object, xcheck(rest));
-    if (finding->drill)
-        json_object_set_new(object, "drill", json_true());
-    if (finding->pods)
-        json_object_set_new(object, "pods", json_deep_copy(finding->pods));
-    return object;
 }
 
 static void write_new(FILE *out, json_t *value, size_t flags)

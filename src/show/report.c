@@ -129,32 +129,23 @@ static void show_npd(FILE *out, const struct report *report)
     show_npd_line(out, line);
 }
 
-static const struct plugin_format nagios_format = {
-    {[STATUS_HEALTHY] = 0, [STATUS_DEGRADED] = 1, [STATUS_UNHEALTHY] = 2, [STATUS_UNKNOWN] = 3},
-    show_nagios,
-    show_nagios_failure,
-};
-
-static const struct plugin_format npd_format = {
-    {[STATUS_HEALTHY] = 0, [STATUS_DEGRADED] = 0, [STATUS_UNHEALTHY] = 1, [STATUS_UNKNOWN] = 2},
-    show_npd,
-    show_npd_line,
-};
-
 const struct plugin_format *report_format_plugin(enum report_format format)
 {
-    static const struct plugin_format *const plugins[FORMAT_COUNT] = {
-        [FORMAT_NAGIOS] = &nagios_format,
-        [FORMAT_NPD] = &npd_format,
-    };
-    return plugins[format];
+    static const struct plugin_format nagios = {
+        {[STATUS_HEALTHY] = 0, [STATUS_DEGRADED] = 1, [STATUS_UNHEALTHY] = 2, [STATUS_UNKNOWN] = 3},
+        show_nagios_failure};
+    static const struct plugin_format npd = {
+        {[STATUS_HEALTHY] = 0, [STATUS_DEGRADED] = 0, [STATUS_UNHEALTHY] = 1, [STATUS_UNKNOWN] = 2},
+        show_npd_line};
+    return format == FORMAT_NAGIOS ? &nagios : format == FORMAT_NPD ? &npd : NULL;
 }
 
 void show_report(FILE *out, const struct report *report, enum report_format format)
 {
-    const struct plugin_format *plugin = report_format_plugin(format);
-    if (plugin)
-        plugin->show_report(out, report);
+    if (format == FORMAT_NAGIOS)
+        show_nagios(out, report);
+    else if (format == FORMAT_NPD)
+        show_npd(out, report);
     else if (format == FORMAT_JSON)
         show_report_json(out, report);
     else

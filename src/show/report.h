@@ -20,7 +20,6 @@ extern const char *const report_format_names[];
 /* What Nagios or node-problem-detector expects from a plugin. */
 struct plugin_format {
     int exit_codes[STATUS_COUNT];
-    void (*show_report)(FILE *out, const struct report *report);
     /* For an error that prevents the check, which counts as unknown. `message` is printable. */
     void (*show_failure)(FILE *out, const char *message);
 };

@@ -18,7 +18,7 @@ json_t *rule_json(const struct policy *policy, const struct rule *rule)
 {
     json_t *tuning = json_path_find(policy->tunings, "name", rule->name);
     // clang-format off
-    json_t *object = json_pack("{ss ss ss sb ss ss ss ss ss so sO?}",
+    return json_pack("{ss ss ss sb ss ss ss ss ss so sO?}",
         "rule", rule->name,
         "summary", rule->summary,
         "status", status_names[rule->status],
@@ -31,7 +31,6 @@ json_t *rule_json(const struct policy *policy, const struct rule *rule)
         "defaults", limits_json(policy_limits(&(struct policy){0}, rule)),
         "set", tuning);
     // clang-format on
-    return object;
 }
 
 void show_limits(FILE *out, struct limits limits)
