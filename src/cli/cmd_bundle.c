@@ -23,8 +23,7 @@ enum {
 
 static int write_report(FILE *out, const struct run_config *config, struct error *err)
 {
-    int status = show_this_node(out, config, FORMAT_JSON, err);
-    return status < 0 ? status : 0;
+    return show_this_node(out, config, FORMAT_JSON, err);
 }
 
 static int write_explanation(FILE *out, const struct run_config *config, struct error *err)
@@ -150,7 +149,7 @@ static void add_member(gzFile archive, size_t index, const struct run_config *co
     int rc = members[index].write(out, config, &err);
     fclose(out);
 
-    if (rc == 0) {
+    if (rc >= 0) {
         archive_add(archive, members[index].name, (struct span){text, text + length});
         return;
     }

@@ -27,8 +27,10 @@ static json_t *ask_admission(const struct run_config *config, bool is_prolog)
     return rc < 0 ? control_error("%s", err.text) : answer;
 }
 
-static bool check_admission(const struct call *call, bool is_prolog)
+/* Runs the health hook or the prolog. */
+static int run_admission(const struct call *call)
 {
+    bool is_prolog = strcmp(call->operands[0], "prolog") == 0;
     json_auto_t *answer = ask_admission(call->config, is_prolog);
     bool refused = json_is_false(json_path_at(answer, "admit"));
     const char *warning =
@@ -39,18 +41,7 @@ static bool check_admission(const struct call *call, bool is_prolog)
         printf("%s is drained: %s\n", call->config->node, json_path_text(answer, "reason"));
     if (*warning)
         fprintf(stderr, "sickbay: %s\n", warning);
-    return !refused;
-}
-
-static int run_health(const struct call *call)
-{
-    check_admission(call, false);
-    return EXIT_OK;
-}
-
-static int run_prolog(const struct call *call)
-{
-    return check_admission(call, true) ? EXIT_OK : EXIT_UNHEALTHY;
+    return refused && is_prolog ? EXIT_UNHEALTHY : EXIT_OK;
 }
 
 static void describe_leftovers(const json_t *leftovers, struct error *out)
@@ -102,7 +93,7 @@ static int run_epilog(const struct call *call)
 static const struct {
     const char *name;
     int (*run)(const struct call *call);
-} hooks[] = {{"health", run_health}, {"prolog", run_prolog}, {"epilog", run_epilog}};
+} hooks[] = {{"health", run_admission}, {"prolog", run_admission}, {"epilog", run_epilog}};
 
 /* A hook always turns on slurm.enabled and the budget, whatever the settings say. */
 static int run_slurm(const struct call *call)
@@ -116,7 +107,8 @@ static int run_slurm(const struct call *call)
             return fail(call->options, &err);
         settings_set(&config.settings, SETTING_SLURM_ENABLED, json_true());
         config.policy.budgeted = true;
-        return hooks[i].run(&(struct call){call->command, call->options, .config = &config});
+        return hooks[i].run(
+            &(struct call){call->command, call->options, call->operands, call->count, &config});
     }
     return fail_with(call->options,
                      "slurm needs health, prolog or epilog; see sickbay slurm --help");
