@@ -131,7 +131,7 @@ static int serve(struct fleet *fleet, const struct options *options, struct erro
     queue_close(&fleet->reads);
     for (size_t i = 0; i < ARRAY_LEN(threads); i++)
         thread_join_or_exit(threads[i], EXIT_SUCCESS);
-    http_free(http);
+    http_free(&http);
     return feed_count < 0 ? feed_count : 0;
 }
 

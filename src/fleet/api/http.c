@@ -349,9 +349,11 @@ int access_load(struct access *access, const char *write_file, const char *read_
     return rc;
 }
 
-static int start_daemon(struct http *http, struct error *err)
+int http_start(struct fleet *fleet, const struct http_setup *setup, struct http **out,
+               struct error *err)
 {
-    const struct http_setup *setup = &http->setup;
+    AUTO(http_free) struct http *http = xcalloc(1, sizeof *http);
+    *http = (struct http){fleet, *setup, .lock = PTHREAD_MUTEX_INITIALIZER};
     bool is_secure = setup->certificate_file;
     int rc = 0;
     if (is_secure)
@@ -377,20 +379,10 @@ static int start_daemon(struct http *http, struct error *err)
     if (!http->daemon && is_secure)
         return error_set(err, -EINVAL, "%s and %s are not a certificate and its key, as PEM",
                          setup->certificate_file, setup->key_file);
-    return http->daemon ? 0 : error_set(err, -EIO, "libmicrohttpd cannot start");
-}
-
-int http_start(struct fleet *fleet, const struct http_setup *setup, struct http **out,
-               struct error *err)
-{
-    struct http *http = xcalloc(1, sizeof *http);
-    *http = (struct http){fleet, *setup, .lock = PTHREAD_MUTEX_INITIALIZER};
-    int rc = start_daemon(http, err);
-    if (rc < 0)
-        http_free(http);
-    else
-        *out = http;
-    return rc;
+    if (!http->daemon)
+        return error_set(err, -EIO, "libmicrohttpd cannot start");
+    *out = STEAL(http);
+    return 0;
 }
 
 void http_refuse_all(struct http *http)
@@ -400,11 +392,13 @@ void http_refuse_all(struct http *http)
     pthread_mutex_unlock(&http->lock);
 }
 
-void http_free(struct http *http)
+void http_free(struct http **pointer)
 {
+    AUTO_FREE struct http *http = STEAL(*pointer);
+    if (!http)
+        return;
     if (http->daemon)
         MHD_stop_daemon(http->daemon);
     free(http->certificate);
     free(http->key);
-    free(http);
 }

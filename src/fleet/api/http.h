@@ -33,4 +33,4 @@ int http_start(struct fleet *fleet, const struct http_setup *setup, struct http 
 void http_refuse_all(struct http *http);
 
 /* Call this only after every queued request is finished. */
-void http_free(struct http *http);
+void http_free(struct http **pointer); /* accepts a pointer to NULL */
