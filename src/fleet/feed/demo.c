@@ -1,21 +1,42 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* demo: simulates a cluster, with a month of history that is the same on every run. */
+/* demo: simulates a cluster, with a month of history that is the same on every run. Each node
+ * passes made-up observations to the real judge. */
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "fleet/feed/demo_node.h"
+#include "base/json_path.h"
+#include "base/text.h"
+#include "engine/heartbeat.h"
+#include "engine/monitor.h"
 #include "fleet/feed/feed.h"
 #include "fleet/ingest/ingest.h"
+#include "judge/findings.h"
+#include "stalls/show_episodes.h"
 
 #define HISTORY_MS (30 * DAY_MS)
 #define HEARTBEAT_MS (10 * SECOND_MS)
 
 enum { /* nodes are numbered from 1 */
     NODES = 240,
+    NODE_GPUS = 8,
     FLAKY = 17, /* its GPU 5 fails repeatedly */
     BAD_CLIENT = 42,
     SILENT = 203,
     POWERED_DOWN = NODES,
+};
+
+struct demo_node {
+    struct run_config config; /* a shallow copy, with its own node name */
+    struct monitor *monitor;
+    unsigned number;
+    json_t *outbox; /* borrowed; the node's events are appended to this list */
+};
+
+/* A kernel log line: an error on a GPU or, if `code` is 0, a message that matches `rule`. */
+struct demo_fault {
+    uint32_t code;
+    enum rule_id rule;
+    const char *subject, *text;
 };
 
 // clang-format off
@@ -41,6 +62,109 @@ static const struct {
     {"node-not-responding-down-count", NULL, 30},
 };
 // clang-format on
+
+static struct pci_address address_of(unsigned gpu)
+{
+    return pci_address_make(0, 0x18 + 0x12 * gpu, 0, 0);
+}
+
+/* `time_ms` may be in the past. */
+static void add_to_outbox(struct demo_node *node, json_t *event, int64_t time_ms)
+{
+    json_object_set_new(event, "datetime", json_string(clock_format(time_ms).text));
+    json_array_append(node->outbox, event);
+}
+
+static void collect_events(struct demo_node *node, int64_t time_ms)
+{
+    json_auto_t *events = monitor_settle(node->monitor);
+    for (size_t i = 0; i < json_array_size(events); i++)
+        add_to_outbox(node, json_array_get(events, i), time_ms);
+    AUTO(store_batch_clear) struct store_batch dropped = monitor_take_batch(node->monitor);
+}
+
+static void probe(struct demo_node *node)
+{
+    AUTO_FREE struct gpu_snapshot *snapshot = xcalloc(1, sizeof *snapshot);
+    snapshot->on_bus_count = NODE_GPUS;
+    snapshot->driver = (struct driver_info){{PROBE_DONE}, .version = "0.0", .gpu_count = NODE_GPUS};
+    for (unsigned i = 0; i < NODE_GPUS; i++) {
+        struct driver_gpu *gpu = &snapshot->listed[i];
+        snapshot->on_bus[i] = (struct bus_gpu){address_of(i), BOUND_TO_DRIVER};
+        *gpu = (struct driver_gpu){{PROBE_DONE}, true, address_of(i)};
+        text_format(gpu->uuid, sizeof gpu->uuid, "GPU-%08x-0000-4000-8000-000000000000",
+                    node->number * NODE_GPUS + i);
+    }
+    monitor_snapshot(node->monitor, snapshot);
+}
+
+/* The node must not move afterwards. */
+static void start_node(struct demo_node *node, const struct run_config *config, unsigned number,
+                       json_t *outbox)
+{
+    *node = (struct demo_node){*config, .number = number, .outbox = outbox};
+    /* A month is simulated in a moment, so nothing may wait. */
+    node->config.policy.probation_ms = node->config.policy.grace_ms = 0;
+    text_format(node->config.node, sizeof node->config.node, "sim-%03u", number);
+    struct monitor *monitor = node->monitor = monitor_new(&node->config);
+    struct saved_state start = {node_state_new(node->config.node)};
+    text_format(start.machine.hardware_id, sizeof start.machine.hardware_id, "simulated-%u",
+                number);
+    monitor_restore(monitor, &start);
+    monitor_observe(monitor, (struct observation){OBSERVED_WATCH, .source = SOURCE_AGENT});
+    monitor_cover(monitor, SOURCE_KERNEL_LOG, COVERAGE_OK, "simulated");
+    probe(node);
+    json_decref(monitor_settle(monitor));
+}
+
+static void announce_action(struct demo_node *node, const char *type, const char *verb)
+{
+    AUTO_FREE char *message = xasprintf("%s %s", verb, node->config.node);
+    monitor_announce(node->monitor, type, STATUS_HEALTHY, message,
+                     json_pack("{sb}", "dry_run", false));
+}
+
+static void break_node(struct demo_node *node, const struct demo_fault *fault, unsigned gpu,
+                       int64_t time_ms)
+{
+    struct observation seen = {OBSERVED_GPU_ERROR, .boot = BOOT_FIRST, .time_ms = time_ms,
+                               .count = 1, .error = {address_of(gpu), fault->code}};
+    AUTO_FREE char *line =
+        xasprintf("NVRM: Xid (PCI:%.10s): %u, %s", seen.error.pci.text, fault->code, fault->text);
+    seen.text = span_of(fault->code ? line : fault->text);
+    if (!fault->code) {
+        seen.kind = OBSERVED_MESSAGE;
+        seen.message = (struct message_seen){rules[fault->rule].name};
+        text_copy(seen.message.subject, sizeof seen.message.subject, span_of(fault->subject));
+    }
+    monitor_observe(node->monitor, seen);
+    collect_events(node, time_ms);
+    if (node_status(monitor_state(node->monitor)) == STATUS_UNHEALTHY)
+        announce_action(node, "action-drain", "drained");
+    collect_events(node, time_ms);
+}
+
+static void repair_node(struct demo_node *node, int64_t time_ms)
+{
+    bool was_out = node_status(monitor_state(node->monitor)) == STATUS_UNHEALTHY;
+    monitor_observe(node->monitor, (struct observation){OBSERVED_COMMAND, .source = SOURCE_AGENT,
+                                                        .command = {OPERATOR_CLEAR}});
+    probe(node);
+    collect_events(node, time_ms);
+    if (was_out)
+        announce_action(node, "action-undrain", "resumed");
+    collect_events(node, time_ms);
+}
+
+static void add_heartbeat(struct demo_node *node, int64_t interval_ms, int64_t time_ms)
+{
+    json_auto_t *heartbeat = heartbeat_make(node->monitor, interval_ms);
+    json_t *gpus = json_path_at(heartbeat, "detail", "node", "gpus");
+    for (size_t i = 0; i < json_array_size(gpus); i++)
+        json_object_set_new(json_array_get(gpus, i), "serial",
+                            json_sprintf("SIM%07zu", (size_t)node->number * NODE_GPUS + i));
+    add_to_outbox(node, heartbeat, time_ms);
+}
 
 struct demo {
     struct demo_node nodes[NODES + 1];
@@ -83,7 +207,12 @@ static void add_stall(struct demo *demo, struct demo_node *node, const char *fil
                       int64_t time_ms)
 {
     time_ms += pick(demo, 90) * SECOND_MS;
-    demo_node_stall(node, filesystem, time_ms, time_ms + (3 + pick(demo, 15)) * MINUTE_MS);
+    int64_t end_ms = time_ms + (3 + pick(demo, 15)) * MINUTE_MS;
+    struct episode episode = {node->config.node, filesystem, "",     "",
+                              "recovered",       time_ms,    end_ms, 1};
+    AUTO_FREE char *message = xasprintf("%s: a stall on %s hit 1 job", episode.node, filesystem);
+    monitor_announce(node->monitor, "stall-ended", STATUS_HEALTHY, message, episode_json(&episode));
+    collect_events(node, end_ms);
 }
 
 static void simulate_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
@@ -92,8 +221,8 @@ static void simulate_hour(struct demo *demo, int64_t time_ms, int64_t hours_ago)
     if (is_flaky || pick(demo, 6) == 0) {
         struct demo_node *node = is_flaky ? &demo->nodes[FLAKY] : random_node(demo);
         const struct demo_fault *fault = &faults[is_flaky ? 0 : pick(demo, ARRAY_LEN(faults))];
-        demo_node_break(node, fault, is_flaky ? 5 : pick(demo, DEMO_NODE_GPUS), time_ms);
-        demo_node_repair(node, time_ms + (20 + pick(demo, 150)) * MINUTE_MS);
+        break_node(node, fault, is_flaky ? 5 : pick(demo, NODE_GPUS), time_ms);
+        repair_node(node, time_ms + (20 + pick(demo, 150)) * MINUTE_MS);
     }
     if (hours_ago % 170 == 12)
         for (unsigned i = 1; i < POWERED_DOWN; i += 1 + pick(demo, 3))
@@ -109,7 +238,7 @@ static int send_heartbeats(void *state, struct fleet *fleet, struct error *err)
     struct demo *demo = state;
     for (unsigned i = 1; i < POWERED_DOWN; i++)
         if (i != SILENT)
-            demo_node_heartbeat(&demo->nodes[i], HEARTBEAT_MS, clock_wall_ms());
+            add_heartbeat(&demo->nodes[i], HEARTBEAT_MS, clock_wall_ms());
     int rc = ingest_submit_events(fleet, demo->outbox, err);
     json_array_clear(demo->outbox);
     return rc;
@@ -126,16 +255,16 @@ static void free_demo(void *state)
 static void simulate_history(struct demo *demo, const struct run_config *config, int64_t now_ms)
 {
     for (unsigned i = 1; i <= NODES; i++) {
-        demo_node_start(&demo->nodes[i], config, i, demo->outbox);
-        demo_node_heartbeat(&demo->nodes[i], i == SILENT ? 1 : HEARTBEAT_MS, now_ms - HISTORY_MS);
+        start_node(&demo->nodes[i], config, i, demo->outbox);
+        add_heartbeat(&demo->nodes[i], i == SILENT ? 1 : HEARTBEAT_MS, now_ms - HISTORY_MS);
     }
     for (int64_t time_ms = now_ms - HISTORY_MS; time_ms < now_ms; time_ms += 15 * MINUTE_MS)
         add_head_node_events(demo, config, time_ms);
     for (int64_t hours_ago = HISTORY_MS / HOUR_MS - 1; hours_ago > 5; hours_ago--)
         simulate_hour(demo, now_ms - hours_ago * HOUR_MS, hours_ago);
     for (unsigned i = 0; i < ARRAY_LEN(faults); i++) /* these faults are still active */
-        demo_node_break(&demo->nodes[FLAKY + 29 * i], &faults[i], 5,
-                        now_ms - (10 + pick(demo, 150)) * MINUTE_MS);
+        break_node(&demo->nodes[FLAKY + 29 * i], &faults[i], 5,
+                   now_ms - (10 + pick(demo, 150)) * MINUTE_MS);
 
     json_t *detail = json_pack("{ss s[{ss}]}", "reason", "powered down", "nodes", "name",
                                demo->nodes[POWERED_DOWN].config.node);
