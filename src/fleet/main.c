@@ -11,7 +11,7 @@
 #include "base/thread.h"
 #include "cmdline/options.h"
 #include "fleet/api/http.h"
-#include "fleet/api/routes.h"
+#include "fleet/api/query.h"
 #include "fleet/feed/feed.h"
 #include "fleet/ingest/ingest.h"
 #include "net/socket.h"
@@ -113,7 +113,7 @@ static int serve(struct fleet *fleet, const struct options *options, struct erro
     for (int i = 0; i < feed_count; i++)
         feed_start(&feeds[i], fleet);
     for (size_t i = 1; i < ARRAY_LEN(threads); i++)
-        threads[i] = thread_start(routes_run, fleet);
+        threads[i] = thread_start(query_run, fleet);
 
     if (feed_count >= 0) {
         log_line("serving %sat http%s://%s/",

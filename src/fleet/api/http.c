@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "fleet/api/routes.h"
+#include "fleet/api/query.h"
 #include "fleet/ingest/entry.h"
 #include "net/fleet.h"
 #include "show/assets.h"

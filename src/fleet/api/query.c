@@ -2,13 +2,16 @@
 #include "fleet/api/query.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
 #include "events/event_log.h"
 #include "fleet/db/schema.h"
 #include "show/json.h"
+#include "show/metrics.h"
 
 /* Does not change *out_ms if the parameter is absent. */
 static int read_time(const struct query *query, const char *name, int64_t *out_ms,
@@ -30,7 +33,8 @@ static int read_time(const struct query *query, const char *name, int64_t *out_m
     return 0;
 }
 
-int query_init(struct query *query, int64_t span_ms, struct error *err)
+/* Sets the cluster and the times from the parameters. `span_ms` is the default range length. */
+static int query_init(struct query *query, int64_t span_ms, struct error *err)
 {
     query->cluster = json_path_text(query->parameters, "cluster");
     query->now_ms = clock_wall_ms();
@@ -83,4 +87,54 @@ void query_answer(const struct query *query, json_t *members, FILE *out)
 {
     query_begin_answer(query, members, out);
     fputs("}\n", out);
+}
+
+static const struct route routes[] = {
+    {"/api/v1/events", NULL, 0, JSON_CONTENT_TYPE},
+    {"/api/v1/overview", view_overview, DAY_MS, JSON_CONTENT_TYPE},
+    {"/api/v1/node", view_node, DAY_MS, JSON_CONTENT_TYPE},
+    {"/api/v1/report", view_report, DAY_MS, JSON_CONTENT_TYPE},
+    {"/api/v1/stalls", view_stalls, 30 * DAY_MS, JSON_CONTENT_TYPE},
+    {"/api/v1/repairs", view_repairs, 30 * DAY_MS, JSON_CONTENT_TYPE},
+    {"/api/v1/metrics", view_metrics, DAY_MS, JSON_CONTENT_TYPE},
+    {"/metrics", view_prometheus, 5 * MINUTE_MS, METRICS_CONTENT_TYPE},
+};
+
+const struct route *route_find(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_LEN(routes); i++)
+        if (strcmp(routes[i].path, path) == 0)
+            return &routes[i];
+    return NULL;
+}
+
+static int answer(struct sql *db, const struct fleet *fleet, struct request *request)
+{
+    struct query query = {db, fleet, request->parameters};
+    int rc = query_init(&query, request->route->span_ms, &request->err);
+    if (rc < 0)
+        return rc;
+
+    FILE *out = xcheck(open_memstream(&request->answer, &request->answer_length));
+    sql_begin(db, SQL_READ);
+    rc = request->route->view(&query, out, &request->err);
+    rc = sql_end(db, &request->err) ?: rc; /* a database error would otherwise be a 404 */
+    fclose(out);
+    if (rc < 0)
+        free(STEAL(request->answer));
+    return rc;
+}
+
+void *query_run(void *argument)
+{
+    struct fleet *fleet = argument;
+    AUTO(sql_free) struct sql *db = sql_new(fleet->database);
+    for (struct request *request;
+         queue_take(&fleet->reads, 0, clock_uptime_ms() + DAY_MS, &request);) {
+        if (!request)
+            continue;
+        request->rc = answer(db, fleet, request);
+        request->finish(request);
+    }
+    return NULL;
 }

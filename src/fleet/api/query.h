@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* query: the parameters of one read request, and the keys that all answers share. */
+/* query: the API's paths, the parameters of a read request, and the threads that answer it. See
+ * docs/fleet-api.md. */
 #pragma once
 
 #include <jansson.h>
@@ -17,9 +18,6 @@ struct query {
     int64_t now_ms, from_ms, to_ms;
 };
 
-/* Sets the cluster and the times from the parameters. `span_ms` is the default range length. */
-int query_init(struct query *query, int64_t span_ms, struct error *err);
-
 /* Writes the keys that every answer has, then those of `members`, and frees `members`. The first
  * function leaves the object open, so that the caller can add more. */
 void query_begin_answer(const struct query *query, json_t *members, FILE *out);
@@ -29,3 +27,24 @@ void query_answer(const struct query *query, json_t *members, FILE *out);
 json_t *time_or_null(int64_t time_ms);
 json_t *text_or_null(const char *text);
 json_t *keys_of(json_t *object); /* a list, in the order in which they were added */
+
+#define JSON_CONTENT_TYPE "application/json"
+
+/* Writes one answer. After an error, the output is discarded. */
+typedef int view(const struct query *query, FILE *out, struct error *err);
+
+view view_overview, view_node, view_report, view_stalls, view_repairs, view_metrics,
+    view_prometheus;
+
+struct route {
+    const char *path;
+    view *view;      /* NULL for the route that receives events */
+    int64_t span_ms; /* the default length of the time range */
+    const char *content_type;
+};
+
+/* Returns NULL if there is none. */
+const struct route *route_find(const char *path);
+
+/* A reader thread. Its argument is the fleet. It returns when fleet->reads is closed. */
+void *query_run(void *argument);

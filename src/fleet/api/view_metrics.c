@@ -4,7 +4,6 @@
 
 #include "events/dashboard.h"
 #include "fleet/api/nodes.h"
-#include "fleet/api/routes.h"
 #include "fleet/ingest/rollups.h"
 #include "show/metrics.h"
 

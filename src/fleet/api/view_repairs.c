@@ -7,7 +7,6 @@
 #include "base/json_path.h"
 #include "base/text.h"
 #include "fleet/api/nodes.h"
-#include "fleet/api/routes.h"
 #include "fleet/ingest/faults.h"
 
 enum {

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/json_path.h"
 #include "fleet/api/nodes.h"
-#include "fleet/api/routes.h"
 #include "stalls/episodes.h"
 #include "stalls/show_clients.h"
 
