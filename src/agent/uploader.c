@@ -9,7 +9,6 @@
 #include "base/task.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "engine/heartbeat.h"
 
 enum {
     PAUSE_MS = 200, /* between two uploads, so that a burst of events goes in few requests */
@@ -53,7 +52,7 @@ static void review(void *context)
         return;
     }
 
-    json_auto_t *heartbeat = heartbeat_make(uploader->monitor, interval_ms(uploader));
+    json_auto_t *heartbeat = monitor_heartbeat(uploader->monitor, interval_ms(uploader));
     uploader->outbox.heartbeat = xcheck(json_dumps(heartbeat, JSON_COMPACT));
     uploader->heartbeat_due_ms = now_ms + interval_ms(uploader);
     pack(uploader);

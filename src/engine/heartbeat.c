@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "engine/heartbeat.h"
-
+/* heartbeat: a node's report as an event, which shows the fleet server that the node is up. */
+#include "engine/monitor.h"
 #include "show/json.h"
 
 enum {
     FINDINGS_SENT = 32
 };
 
-json_t *heartbeat_make(const struct monitor *monitor, int64_t interval_ms)
+json_t *monitor_heartbeat(const struct monitor *monitor, int64_t interval_ms)
 {
     AUTO(node_report_clear) struct node_report report = {0};
     monitor_node_report(monitor, &report);

@@ -109,6 +109,9 @@ json_t *monitor_make_event(const struct monitor *monitor, const char *type, enum
 void monitor_announce(struct monitor *monitor, const char *type, enum status level,
                       const char *message, json_t *detail);
 
+/* The report as an event, with the worst findings and no history. The caller owns it. */
+json_t *monitor_heartbeat(const struct monitor *monitor, int64_t interval_ms);
+
 /* The detail that links an event to a finding. The caller owns it. */
 json_t *monitor_name_fault(const struct fault_key *key);
 

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
-#include "engine/heartbeat.h"
 #include "engine/monitor.h"
 #include "fleet/feed/feed.h"
 #include "fleet/ingest/ingest.h"
@@ -158,7 +157,7 @@ static void repair_node(struct demo_node *node, int64_t time_ms)
 
 static void add_heartbeat(struct demo_node *node, int64_t interval_ms, int64_t time_ms)
 {
-    json_auto_t *heartbeat = heartbeat_make(node->monitor, interval_ms);
+    json_auto_t *heartbeat = monitor_heartbeat(node->monitor, interval_ms);
     json_t *gpus = json_path_at(heartbeat, "detail", "node", "gpus");
     for (size_t i = 0; i < json_array_size(gpus); i++)
         json_object_set_new(json_array_get(gpus, i), "serial",
