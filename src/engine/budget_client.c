@@ -106,17 +106,17 @@ static void hold_back(struct budget_client *client, const char *why)
 static void update_claims(struct budget_client *client, const struct removal *removal)
 {
     struct claim *claim = &client->claim;
-    bool asks = false, asks_anew = false, asks_for_pending = false;
+    bool asks = false, has_new_request = false, asks_for_pending = false;
     size_t position = 0;
     for (const struct fault *fault; (fault = next_asking(client, removal, &position));) {
         asks = true;
-        asks_anew |= fault->approval != APPROVAL_HELD_BACK;
+        has_new_request |= fault->approval != APPROVAL_HELD_BACK;
         asks_for_pending |= strcmp(fault->key.rule, claim->rule) == 0;
     }
 
     if (!asks)
         *claim = (struct claim){CLAIM_IDLE};
-    else if (claim->step == CLAIM_IDLE || (asks_anew && claim->refusals) ||
+    else if (claim->step == CLAIM_IDLE || (has_new_request && claim->refusals) ||
              (claim->rule[0] && !asks_for_pending))
         claim_begin(claim, uptime_ms(client), draw_jitter());
 

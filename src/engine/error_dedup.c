@@ -13,12 +13,12 @@ static bool is_live(const struct error_copy *copy, int64_t now_ms)
            (copy->state != COPY_FREE && now_ms - copy->time_ms < SAME_EVENT_MS);
 }
 
-/* Returns the live entry for this error; or else one for it in the stalest place, left free. */
+/* Returns the live entry for this error. If there is none, it reuses the oldest, as COPY_FREE. */
 static struct error_copy *find(struct error_dedup *dedup, const struct gpu_error_seen *error,
                                int64_t now_ms)
 {
     uint32_t unknown = gpu_vendors[error->vendor]->unknown_code;
-    struct error_copy *stalest = dedup->items;
+    struct error_copy *oldest = dedup->items;
     for (struct error_copy *copy = dedup->items; copy < dedup->items + ERROR_DEDUP_MAX; copy++) {
         const struct gpu_error_seen *kept = &copy->error;
         bool same_code =
@@ -27,12 +27,12 @@ static struct error_copy *find(struct error_dedup *dedup, const struct gpu_error
             (pci_address_equal(&kept->pci, &error->pci) || !pci_address_known(&error->pci) ||
              !pci_address_known(&kept->pci)))
             return copy;
-        if (stalest->state == COPY_WAITING ||
-            (copy->state != COPY_WAITING && copy->time_ms < stalest->time_ms))
-            stalest = copy;
+        if (oldest->state == COPY_WAITING ||
+            (copy->state != COPY_WAITING && copy->time_ms < oldest->time_ms))
+            oldest = copy;
     }
-    *stalest = (struct error_copy){COPY_FREE, *error};
-    return stalest;
+    *oldest = (struct error_copy){COPY_FREE, *error};
+    return oldest;
 }
 
 bool error_dedup_note_logged(struct error_dedup *dedup, const struct gpu_error_seen *error,
