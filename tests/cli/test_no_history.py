@@ -38,10 +38,10 @@ def test_one_reading_of_a_gpu_outside_its_fabric_is_degraded(hgx):
     assert faults(check_both_ways(hgx)) == [("gpu.fabric-down", FIRST, "degraded")]
 
 
-def test_one_reading_of_lost_lanes_is_unknown(hgx):
+def test_one_reading_of_stated_lanes_that_are_lost_is_unhealthy(hgx):
     hgx.set_lanes(GPUS[0], 8)
     result = check_both_ways(hgx, f"devices=[{{pci: '{GPUS[0]}', lanes: 16}}]")
-    assert (result.code, faults(result)) == (2, [("pcie.narrowed", FIRST, "unknown")])
+    assert (result.code, faults(result)) == (1, [("pcie.narrowed", FIRST, "unhealthy")])
 
 
 @pytest.mark.parametrize(

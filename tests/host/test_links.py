@@ -12,7 +12,6 @@ from machines import DRIVE, GPUS, HCAS, NIC, SWITCH, UPSTREAM, faults
 HOST_SOURCES = ("pcie", "network", "memory", "disks", "sensors", "mounts", "services", "commands")
 AT_ONCE = "rules: [{name: pcie.narrowed, window: 0s}]"
 NARROWED = [("pcie.narrowed", f"gpu/{GPUS[0]}", "unhealthy")]
-UNCONFIRMED = [("pcie.narrowed", f"gpu/{GPUS[0]}", "unknown")]
 
 
 @pytest.mark.parametrize(
@@ -71,8 +70,7 @@ def test_a_gpus_lost_lanes_count_only_under_load(hgx, load, gigatransfers, is_fa
 
     shutil.rmtree(hgx.folder / "state")
     stated = f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]"
-    assert faults(hgx.check_with(stated)) == UNCONFIRMED * is_fault
-    assert faults(hgx.check_with(f"{stated}\n{AT_ONCE}")) == NARROWED * is_fault
+    assert faults(hgx.check_with(stated)) == NARROWED * is_fault
     assert faults(hgx.check()) == [("pcie.narrow", f"gpu/{GPUS[0]}", "degraded")] * is_fault
 
 
@@ -82,9 +80,9 @@ def test_a_gpus_loss_of_lanes_must_last(hgx):
     for lanes in 16, 8, 16, 8:
         time.sleep(0.1)
         hgx.set_link(GPUS[0], lanes)
-        assert faults(hgx.watch(text=briefly)) == UNCONFIRMED * (lanes == 8)
+        assert hgx.watch(text=briefly).findings == []
     time.sleep(0.1)
-    assert faults(hgx.watch()) == UNCONFIRMED
+    assert hgx.watch().findings == []
     result = hgx.watch(text=briefly)
     assert faults(result) == NARROWED
     assert "has 8 lanes; it has had 16" in result.findings[0]["evidence"][0]
@@ -143,7 +141,7 @@ def test_a_link_that_was_always_narrow_is_degraded_unless_its_slot_is(hgx):
 def test_stated_lanes_need_no_baseline_and_allow_a_narrow_slot(hgx):
     hgx.set_lanes(GPUS[0], 8)
     assert hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 8}}]").findings == []
-    result = hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]\n{AT_ONCE}")
+    result = hgx.check_with(f"devices: [{{pci: '{GPUS[0]}', lanes: 16}}]")
     assert faults(result) == NARROWED
 
 

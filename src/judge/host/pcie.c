@@ -76,35 +76,22 @@ static bool is_under_load(const struct judge_step *step, const struct host_item 
 /* A narrow GPU link is a fault only under load. But a GPU that is out of service has no load, so an
  * open finding stays while the link is narrow. The exception is a finding that a reboot has ended,
  * if the link is also at its idle speed. */
-static void raise_gpu_lanes(struct candidate candidate, const struct host_item *device,
-                            struct evidence evidence)
+static bool gpu_lanes_are_lost(struct candidate candidate, const struct host_item *device,
+                               bool is_stated)
 {
     const struct judge_step *step = candidate.step;
     const struct fault *known = step_find(step, candidate.key);
-    bool is_open =
-        step_finds_confirmed(step, candidate.key) ||
-        (known && known->state == FINDING_PROBATION && !host_item_is(device, VALUE_SLOWED));
-    if (!is_open && !is_under_load(step, device))
-        return;
+    enum finding_state state = known ? known->state : FINDING_HISTORY;
 
-    int64_t window_ms = policy_limits(step->policy, candidate.rule).window_ms;
-    if (!is_open && trend_hold(step, trend_name(&candidate.key, "")) < window_ms) {
-        /* Degraded would let a check exit with 0 on a link that has probably lost lanes. */
-        if (step_tune(step, candidate.key.rule, candidate.verdict).status == STATUS_UNHEALTHY)
-            candidate.verdict.status = STATUS_UNKNOWN;
-        if (!step_report_unconfirmed(step, &candidate.verdict, &evidence))
-            return;
-    }
-    candidate_raise(candidate, evidence);
-}
+    /* A check with no history has only this reading, and every check must agree with it. */
+    bool needs_one_reading = is_stated && step->state->watch.watcher != WATCHER_AGENT;
+    int64_t window_ms =
+        needs_one_reading ? 0 : policy_limits(step->policy, candidate.rule).window_ms;
 
-static void raise_lanes(struct candidate candidate, const struct host_item *device,
-                        const struct host_item *hop, const char *than, uint64_t lanes)
-{
-    if (may_narrow_at_idle(device, hop))
-        raise_gpu_lanes(candidate, device, describe_width(hop, than, lanes));
-    else
-        candidate_raise(candidate, describe_width(hop, than, lanes));
+    return state == FINDING_ACTIVE ||
+           (state == FINDING_PROBATION && !host_item_is(device, VALUE_SLOWED)) ||
+           (is_under_load(step, device) &&
+            trend_hold(step, trend_name(&candidate.key, "")) >= window_ms);
 }
 
 /* Returns whether this end of a link has fewer lanes than the settings or its baseline give. */
@@ -121,8 +108,10 @@ static bool judge_lost_lanes(const struct judge_step *step, const struct host_it
 
     uint64_t wanted = expected ? (uint64_t)json_integer_value(expected)
                                : baseline_raise(step, baseline_at("lanes", hop), lanes);
-    if (lanes < wanted)
-        raise_lanes(candidate, device, hop, expected ? "it should have" : "it has had", wanted);
+    if (lanes < wanted &&
+        (!may_narrow_at_idle(device, hop) || gpu_lanes_are_lost(candidate, device, expected)))
+        candidate_raise(candidate,
+                        describe_width(hop, expected ? "it should have" : "it has had", wanted));
     return lanes < wanted;
 }
 
@@ -138,8 +127,9 @@ static void judge_narrow(const struct judge_step *step, const struct host_item *
         MIN(host_item_number(lower, VALUE_MAX_LANES), host_item_number(upper, VALUE_MAX_LANES));
     for (const struct host_item *end = lower; end <= upper; end++) {
         if (host_item_is(end, VALUE_LANES) && host_item_number(end, VALUE_LANES) < possible) {
-            raise_lanes(candidate_device(step, RULE_PCIE_NARROW, device, NULL), device, end,
-                        "it could have", possible);
+            struct candidate candidate = candidate_device(step, RULE_PCIE_NARROW, device, NULL);
+            if (!may_narrow_at_idle(device, end) || gpu_lanes_are_lost(candidate, device, false))
+                candidate_raise(candidate, describe_width(end, "it could have", possible));
             return;
         }
     }
