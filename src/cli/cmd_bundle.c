@@ -89,8 +89,8 @@ static int write_system(FILE *out, const struct run_config *config, struct error
     fprintf(out, "sickbay %s\n%s %s %s %s\n", SICKBAY_VERSION, system.sysname, system.release,
             system.version, system.machine);
 
-    FOR_EACH_GPU_VENDOR(vendor)
-    put_file(out, config, vendor->version_file);
+    FOR_EACH_GPU_VENDOR (vendor)
+        put_file(out, config, vendor->version_file);
     for (size_t i = 0; i < ARRAY_LEN(files); i++)
         put_file(out, config, files[i]);
     return 0;

@@ -47,8 +47,8 @@ static int check_repair(const struct run_config *config, struct error *err)
 
     if (resets && !run_config_text(config, SETTING_REPAIR_RESET_COMMAND)) {
         char need[200] = "repair.reset_command, such as";
-        FOR_EACH_GPU_VENDOR(vendor)
-        text_append(need, sizeof need, "%s %s", vendor->id ? " or" : "", vendor->reset_command);
+        FOR_EACH_GPU_VENDOR (vendor)
+            text_append(need, sizeof need, "%s %s", vendor->id ? " or" : "", vendor->reset_command);
         return refuse_without(config, SETTING_REPAIR_RESET_GPU, need, err);
     }
     if (reboots && !run_config_text(config, SETTING_REPAIR_REBOOT_COMMAND) &&

@@ -28,19 +28,19 @@ static const struct rule base_rule = {
 static int refuse_field(const char *name, struct error *err)
 {
     const char *nearest = "";
-    FOR_EACH_FIELD(field)
-    if (!*nearest || text_distance(name, field->name) < text_distance(name, nearest))
-        nearest = field->name;
+    FOR_EACH_FIELD (field)
+        if (!*nearest || text_distance(name, field->name) < text_distance(name, nearest))
+            nearest = field->name;
     return error_set(err, -EINVAL, "no profile has a field \"%.80s\"; the nearest is %s", name,
                      field_spell(nearest, 0).text);
 }
 
 static const struct gpu_vendor *field_vendor(const struct field *wanted)
 {
-    FOR_EACH_GPU_VENDOR(vendor)
-    for (const struct field *field = vendor->fields; field->name; field++)
-        if (field == wanted)
-            return vendor;
+    FOR_EACH_GPU_VENDOR (vendor)
+        for (const struct field *field = vendor->fields; field->name; field++)
+            if (field == wanted)
+                return vendor;
     abort();
 }
 
@@ -137,10 +137,10 @@ static bool is_named_by(struct field_part target, const char *pattern)
 
 static int check_waiver(const char *pattern, struct error *err)
 {
-    FOR_EACH_FIELD(field)
-    for (unsigned part = 0; part < field->parts; part++)
-        if (is_named_by((struct field_part){field, part}, pattern))
-            return 0;
+    FOR_EACH_FIELD (field)
+        for (unsigned part = 0; part < field->parts; part++)
+            if (is_named_by((struct field_part){field, part}, pattern))
+                return 0;
     return refuse_field(pattern, err);
 }
 
@@ -208,8 +208,7 @@ int policy_status(const struct policy *policy, const char *rule)
 static struct limits default_limits(const struct rule *rule)
 {
     struct limits limits = {rule->unit, rule->limit, rule->window_ms > 0, rule->window_ms};
-    FOR_EACH_FIELD_RULE(row)
-    {
+    FOR_EACH_FIELD_RULE (row) {
         if (row->rule == rule)
             limits = (struct limits){rule->unit, field_rule_limit(row, NULL), row->window_ms > 0,
                                      row->window_ms};
@@ -266,8 +265,7 @@ static int check_tuning(const struct policy *policy, const json_t *tuning, struc
 static const struct field *find_missing_field(const struct policy *policy, const struct rule *rule)
 {
     const struct field *missing = NULL;
-    FOR_EACH_FIELD_RULE(row)
-    {
+    FOR_EACH_FIELD_RULE (row) {
         if (row->rule != rule || rule->read_by != SOURCE_GPU_METRICS)
             continue;
         missing = field_by_id(row->field).field;

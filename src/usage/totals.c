@@ -47,8 +47,7 @@ static double seconds_throttled(struct interval interval, unsigned counter, uint
 static double link_errors(struct interval interval)
 {
     double sums[2] = {NAN, NAN};
-    FOR_EACH_FIELD(field)
-    {
+    FOR_EACH_FIELD (field) {
         double grown = field->flags & FIELD_LINK_ERRORS ? growth(interval, field->ids[0]) : NAN;
         double *sum = &sums[field->profile == PROFILE_NONE];
         if (!isnan(grown))
@@ -83,9 +82,10 @@ static bool affects_gpu(const struct fault *fault, const char *gpu_subject)
 {
     if (strcmp(fault->key.subject, gpu_subject) == 0)
         return !fault_is_of(fault, RULE_GPU_COVERAGE);
-    FOR_EACH_GPU_VENDOR(vendor)
-    if (vendor->switch_rule && span_starts(span_of(fault->key.subject), vendor->switch_rule->about))
-        return fault->verdict.status == STATUS_UNHEALTHY;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (vendor->switch_rule &&
+            span_starts(span_of(fault->key.subject), vendor->switch_rule->about))
+            return fault->verdict.status == STATUS_UNHEALTHY;
     return false;
 }
 
