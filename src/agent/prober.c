@@ -492,7 +492,7 @@ void prober_hurry(struct prober *prober)
 static bool is_snapshot_valid(const struct prober *prober)
 {
     return prober->ended_wall_ms && !prober->crashes_in_a_row &&
-           !lifecycle_lets_go(monitor_state(prober->monitor));
+           !lifecycle_stops_probe(monitor_state(prober->monitor));
 }
 
 void prober_judge_again(struct prober *prober)

@@ -25,10 +25,10 @@ enum message_effect {
 };
 
 enum {
-    AFTER_DEVICE = 1 << 0, /* it follows "<driver> <PCI address>: ", which is the subject */
-    REMEMBERS = 1 << 1,    /* keep its subject for a row that RECALLS */
-    RECALLS = 1 << 2,      /* with GAVE_UP, it means nothing unless there is a subject to recall */
-    CONTINUES = 1 << 3,    /* it may be a later line of a message that we know */
+    AFTER_DEVICE = 1 << 0,  /* it follows "<driver> <PCI address>: ", which is the subject */
+    SAVES_SUBJECT = 1 << 1, /* keep its subject for a row that RECALLS */
+    USES_SAVED = 1 << 2,    /* with GAVE_UP, it means nothing unless there is a subject to recall */
+    CONTINUES = 1 << 3,     /* it may be a later line of a message that we know */
     KEPT_OVER_REBOOT = 1 << 4,
     STOPS_KERNEL = 1 << 5, /* a kernel that met this error would have panicked */
     /* It follows "<driver> <PCI address> <interface>: ", and the interface is the subject. */

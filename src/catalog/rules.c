@@ -12,8 +12,9 @@
 #define HARMLESS(remedy) STATUS_HEALTHY, remedy, false
 #define UNKNOWN(remedy) STATUS_UNKNOWN, remedy, false
 
-#define ENDS_AFTER_A_DAY .fades_ms = DAY_MS, .clears = "A reboot, or a day without another."
-#define ENDS_AFTER_AN_HOUR .fades_ms = HOUR_MS, .clears = "A reboot, or an hour without another."
+#define ENDS_AFTER_A_DAY .ends_after_ms = DAY_MS, .clears = "A reboot, or a day without another."
+#define ENDS_AFTER_AN_HOUR \
+    .ends_after_ms = HOUR_MS, .clears = "A reboot, or an hour without another."
 
 // clang-format off
 #define CORRECTED HARMLESS(REMEDY_NONE), ENDS_AFTER_A_DAY,                                      \

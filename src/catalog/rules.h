@@ -29,12 +29,12 @@ struct rule {
     bool certain;
     enum source read_by; /* whose readings raise and end it, if not the log's or the probe's */
     unsigned ended_by;
-    bool excused_at_start; /* a driver that is still starting looks like this */
-    bool excused_by_work;  /* so does one that is being installed or upgraded */
-    bool latched;          /* only a person ends it */
-    bool standing;         /* whatever raised it ends it, so it does not expire */
-    int64_t fades_ms;      /* a check takes it to be over after this long without a repeat */
-    bool learned;          /* it may rest on what the node has had, which an operator can accept */
+    bool normal_at_start;   /* a driver that is still starting looks like this */
+    bool normal_in_upgrade; /* so does one that is being installed or upgraded */
+    bool latched;           /* only a person ends it */
+    bool never_expires;     /* whatever raised it ends it, so it does not expire */
+    int64_t ends_after_ms;  /* a check takes it to be over after this long without a repeat */
+    bool learned;           /* it may rest on what the node has had, which an operator can accept */
     enum rule_id if_optional;   /* what it is instead, if the node can work without the device */
     enum rule_id recovers_with; /* whose messages of recovery end it too */
     enum status past_limit;     /* what more sightings in one boot than the limit make of it */

@@ -11,13 +11,13 @@ const char *const wait_kind_names[] = {"other", "rest", "disk",   "nvidia", "nfs
  * source or from published traces. */
 // clang-format off
 static const struct wait_row rows[] = {
-    {"futex_", WAIT_REST, true}, {"__futex_", WAIT_REST, true},
-    {"hrtimer_nanosleep", WAIT_REST, true}, {"do_nanosleep", WAIT_REST, true},
-    {"do_wait", WAIT_REST, true}, {"do_sigtimedwait", WAIT_REST, true}, {"sigsuspend", WAIT_REST, true},
-    {"ep_poll", WAIT_REST, true}, {"do_epoll_wait", WAIT_REST, true}, {"do_select", WAIT_REST, true},
-    {"do_sys_poll", WAIT_REST, true}, {"poll_schedule_timeout", WAIT_REST, true},
-    {"pipe_", WAIT_REST, true}, {"anon_pipe_", WAIT_REST, true},
-    {"fuse_dev_", WAIT_REST, true}, /* a FUSE server with nothing to do, such as a container's */
+    {"futex_", WAIT_IDLE, true}, {"__futex_", WAIT_IDLE, true},
+    {"hrtimer_nanosleep", WAIT_IDLE, true}, {"do_nanosleep", WAIT_IDLE, true},
+    {"do_wait", WAIT_IDLE, true}, {"do_sigtimedwait", WAIT_IDLE, true}, {"sigsuspend", WAIT_IDLE, true},
+    {"ep_poll", WAIT_IDLE, true}, {"do_epoll_wait", WAIT_IDLE, true}, {"do_select", WAIT_IDLE, true},
+    {"do_sys_poll", WAIT_IDLE, true}, {"poll_schedule_timeout", WAIT_IDLE, true},
+    {"pipe_", WAIT_IDLE, true}, {"anon_pipe_", WAIT_IDLE, true},
+    {"fuse_dev_", WAIT_IDLE, true}, /* a FUSE server with nothing to do, such as a container's */
 
     {"kernel_clone", WAIT_OTHER, true}, {"wait_for_vfork_done", WAIT_OTHER, true},
 
@@ -48,9 +48,9 @@ const struct wait_row *wait_find(struct span symbol)
             return &rows[i];
 
     static const struct wait_row in_gpu_driver = {"", WAIT_GPU};
-    FOR_EACH_GPU_VENDOR (vendor)
-        if (span_starts_any(symbol, vendor->wait_symbols))
-            return &in_gpu_driver;
+    FOR_EACH_GPU_VENDOR(vendor)
+    if (span_starts_any(symbol, vendor->wait_symbols))
+        return &in_gpu_driver;
     return NULL;
 }
 

@@ -48,7 +48,7 @@ void budget_client_drop_unused(struct monitor *monitor, bool agent)
         set_approval(monitor, monitor_state(monitor)->faults[i], APPROVAL_UNASKED);
 
     if (!agent || !run_config_flag(config, SETTING_KUBERNETES_ENABLED)) {
-        monitor_note_driver_work(monitor, DRIVER_AT_REST);
+        monitor_note_driver_work(monitor, DRIVER_NO_WORK);
         monitor_cover(monitor, SOURCE_KUBERNETES, COVERAGE_UNUSED, "");
     }
     if (!agent || !run_config_flag(config, SETTING_KUBERNETES_PROXY))

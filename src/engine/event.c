@@ -81,7 +81,7 @@ static void add_finding_event(const struct change_context *context, const struct
      * because it may explain a reboot. */
     bool missed = fault && change->was == FINDING_HISTORY && fault->state == FINDING_HISTORY &&
                   fault->verdict.status == STATUS_UNHEALTHY && fault->ending != ENDING_PROBE;
-    if (!fault || !(missed || transition_is_news(change, fault)))
+    if (!fault || !(missed || transition_is_change(change, fault)))
         return;
 
     AUTO(finding_clear)

@@ -193,8 +193,8 @@ void monitor_observe(struct monitor *monitor, struct observation seen)
     seen.uptime_ms = monitor->clock->boot_ms();
     if (observation_is_reading(&seen) && monitor->state->sources[seen.source].read_uptime_ms)
         seen.gap_ms = MAX(seen.uptime_ms - monitor->state->sources[seen.source].read_uptime_ms, 0);
-    seen.telling = 0;
-    seen.retold = false;
+    seen.segment = 0;
+    seen.may_repeat = false;
 
     AUTO(transitions_clear) struct transitions transitions = {0};
     judge_apply(monitor->state, &monitor->config->policy, &seen, &transitions);
@@ -213,7 +213,7 @@ static void observe_logged(void *context, const struct observation *observation)
         seen.time_ms = monitor->clock->wall_ms();
     /* An undated driver load that was already in the log must not start a grace period. */
     if (seen.time_ms == TIME_UNKNOWN && seen.kind == OBSERVED_DRIVER_LOAD &&
-        !monitor->state->surveys)
+        !monitor->state->snapshots)
         seen.time_ms = monitor->clock->wall_ms() - monitor->config->policy.grace_ms - MINUTE_MS;
     if (seen.kind == OBSERVED_BOOT) /* lines that were lost before it belong to an earlier boot */
         monitor->cursor.gap_boot_ms = 0;
@@ -307,7 +307,7 @@ void monitor_cover_history(struct monitor *monitor, const struct error *error, b
 
 bool monitor_note_pause(struct monitor *monitor)
 {
-    bool lets_go = lifecycle_lets_go(monitor->state);
+    bool lets_go = lifecycle_stops_probe(monitor->state);
     if (lets_go)
         monitor_cover(monitor, SOURCE_GPU_DRIVER, COVERAGE_BLIND,
                       lifecycle_is_paused(monitor->state)

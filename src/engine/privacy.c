@@ -82,8 +82,8 @@ static const char *const summary_keys[] = {
 static bool line_is_public(const char *line)
 {
     bool is_about_device = span_starts_any(span_of(line), public_line_starts);
-    FOR_EACH_GPU_VENDOR (vendor)
-        is_about_device |= span_starts_any(span_of(line), vendor->public_starts);
+    FOR_EACH_GPU_VENDOR(vendor)
+    is_about_device |= span_starts_any(span_of(line), vendor->public_starts);
     const char *pid = strcasestr(line, "pid");
     struct span rest = span_of(pid ? pid : line);
     span_take(&rest, "pid='<unknown>', name=<unknown>,");
@@ -165,7 +165,7 @@ void privacy_filter_state(struct node_state *state)
         filter_fault(state->faults[i]);
     for (enum source source = 0; source < SOURCE_COUNT; source++)
         if (detail_is_private(source, state->sources[source].state))
-            node_state_cover(state, source, COVERAGE_BLIND, span_of(PRIVACY_WITHHELD));
+            node_state_set_coverage(state, source, COVERAGE_BLIND, span_of(PRIVACY_WITHHELD));
     for (size_t i = 0; i < ATTEMPTS_MAX; i++) {
         struct attempt *attempt = &state->repair.attempts[i];
         attempt->cause[span_len(privacy_attempt_cause(attempt))] = '\0';

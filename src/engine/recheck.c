@@ -111,10 +111,10 @@ static void apply_settings(const struct recheck *recheck, const struct judge_ste
     if (rule->code_name)
         gpu_judge_of(fault)->apply_settings(step, was, fault);
     else if (rule->past_limit && limit != policy_limits(was, rule).limit)
-        step_overrule(step, fault,
-                      (double)fault->streak > limit
-                          ? (struct verdict){rule->past_limit, REMEDY_INSPECT}
-                          : rule_verdict(rule));
+        step_force_verdict(step, fault,
+                           (double)fault->streak > limit
+                               ? (struct verdict){rule->past_limit, REMEDY_INSPECT}
+                               : rule_verdict(rule));
 }
 
 static void observe(void *context, const struct observation *observation)
@@ -216,7 +216,7 @@ static bool needs_other_metrics(const struct recheck *recheck)
 static bool may_probe(const struct recheck *recheck)
 {
     const struct gpu_snapshot *snapshot = recheck->agent_state.readings.snapshot;
-    if (!snapshot || lifecycle_lets_go(monitor_state(recheck->monitor)))
+    if (!snapshot || lifecycle_stops_probe(monitor_state(recheck->monitor)))
         return false;
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
         if (snapshot->listed[i].result.end == PROBE_IN_CALL)
@@ -367,7 +367,7 @@ static void read_sources(const struct recheck *recheck, json_t *expected, struct
 {
     unsigned what = 0;
     for (enum source source = 0; source < SOURCE_COUNT; source++)
-        if (source_is_inspected(source) && must_read(recheck, source))
+        if (source_is_host(source) && must_read(recheck, source))
             what |= source == SOURCE_COMMANDS ? INSPECT_COMMANDS : INSPECT_HARDWARE;
 
     struct run_config config = recheck->merged;

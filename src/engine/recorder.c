@@ -56,10 +56,10 @@ static void merge_repeat(struct recorder *recorder, const struct observation *se
 static uint64_t hash_of(const struct observation *seen)
 {
     if (seen->kind == OBSERVED_HOST_ITEMS)
-        return host_items_print(seen->items);
+        return host_items_hash(seen->items);
     if (seen->kind == OBSERVED_TELEMETRY)
-        return telemetry_print(seen->telemetry);
-    return gpu_snapshot_print(seen->snapshot);
+        return telemetry_hash(seen->telemetry);
+    return gpu_snapshot_hash(seen->snapshot);
 }
 
 /* After an event, a new verdict or a new GPU snapshot, the same reading may have a new effect. */

@@ -147,7 +147,7 @@ static void take_report(struct doctor *doctor, const struct remote_run *run,
     /* The node did not ask the controller, so only our list shows which jobs are running. */
     for (struct job_reading *job = node.jobs; job < node.jobs + node.job_count; job++) {
         const struct job_entry *entry = job_list_find(job_list, job->id);
-        job->is_parked = entry && !job_entry_is_running(entry);
+        job->is_inactive = entry && !job_entry_is_running(entry);
     }
     jobs_advise(&node);
     if (jobs_mostly_are(&node, JOB_IDLE))

@@ -117,7 +117,7 @@ void job_agent_review(struct job_agent *agent)
     check->checker.job_reader.settings = &check->actions.settings;
     check->checker.slurm = &check->actions.slurm;
     check->checker.node = slurm_node_name(&check->actions.settings);
-    check->checker.may_use_gpus = !lifecycle_lets_go(monitor_state(monitor));
+    check->checker.may_use_gpus = !lifecycle_stops_probe(monitor_state(monitor));
     check->checker.may_probe_mounts = true;
     task_start(agent->task, run_check, check);
 }

@@ -57,7 +57,7 @@ static void note_stall(const struct sample *sample, const struct process_sample 
 {
     job->unkillable |= !thread->after.killable && slurm_waits_for(sample, job, process);
     if (!job->symbol[0] || thread->after.kind > job->wait) {
-        job->wait = thread->after.kind == WAIT_REST ? WAIT_OTHER : thread->after.kind;
+        job->wait = thread->after.kind == WAIT_IDLE ? WAIT_OTHER : thread->after.kind;
         memcpy(job->symbol, thread->symbol, sizeof job->symbol);
     }
     if (!job->filesystem[0] && process->mount >= 0)
@@ -92,7 +92,7 @@ static void add_process(const struct job_input *input, size_t index, struct job_
     job->queued_cpus += in_cpus(sample, queued_us);
     job->io_bytes += process->io_bytes;
     tally->unseen +=
-        is_idle && process->is_guarded && process->uid == job->uid && !input->is_parent[index];
+        is_idle && process->is_restricted && process->uid == job->uid && !input->is_parent[index];
     tally->forked |= process->is_new;
     if (in_cpus(sample, queued_us) > IDLE_CPUS)
         CPU_OR(&tally->contested, &tally->contested, &process->allowed);
@@ -168,7 +168,7 @@ static void conclude(const struct job_input *input, int index, const struct tall
 {
     const struct sample *sample = input->sample;
     bool queues = lacks_cpus(job, entry);
-    job->is_parked = entry && !job_entry_is_running(entry);
+    job->is_inactive = entry && !job_entry_is_running(entry);
     double taken = queues ? find_cpu_hogs(input, index, &tally->contested, job) : 0;
     if (job->waiting && job->waiting * 3 >= job->workers) {
         CONCLUDE(job, JOB_STALLED, "%zu of %zu processes wait%s%s with no progress", job->waiting,
@@ -273,7 +273,7 @@ struct job_count jobs_count(const struct job_snapshot *snapshot, enum job_state 
 {
     struct job_count count = {0};
     for (size_t i = 0; i < snapshot->job_count; i++) {
-        if (snapshot->jobs[i].is_parked)
+        if (snapshot->jobs[i].is_inactive)
             continue;
         count.in_state += snapshot->jobs[i].state == state;
         count.known += snapshot->jobs[i].state != JOB_UNKNOWN;

@@ -114,7 +114,7 @@ static void add_process(struct sample *sample, int proc, pid_t pid, bool identif
     if (stat.is_kernel)
         return;
 
-    process->is_guarded =
+    process->is_restricted =
         proc_read_io(directory, &process->io_bytes) == -EACCES && stat.state != 'Z';
     if (!identify)
         return;

@@ -35,7 +35,7 @@ static void code_verdict(const struct codec *codec, struct verdict *verdict)
 
 static void code_fault(const struct codec *codec, struct fault *fault)
 {
-    static const char *const looks[] = {"unread", "passed", "raised", NULL};
+    static const char *const results[] = {"unread", "passed", "raised", NULL};
     code_verdict(codec, &fault->verdict);
     if (CODE_FLAG("is_tuned", fault->is_tuned)) {
         struct codec untuned = codec_member(codec, "untuned");
@@ -48,22 +48,22 @@ static void code_fault(const struct codec *codec, struct fault *fault)
     CODE_FLAG("from_log", fault->from_log);
     CODE_FLAG("from_probe", fault->from_probe);
     CODE_FLAG("cause_remains", fault->cause_remains);
-    CODE_FLAG("hearsay", fault->hearsay);
+    CODE_FLAG("hearsay", fault->only_from_mark);
     CODE_NUMBER("survey", fault->snapshot, UINT32_MAX);
     if (codec->loading || fault->read_by) {
         CODE_NAME("read_by", fault->read_by, source_names);
-        CODE_NAME("look", fault->look, looks);
+        CODE_NAME("look", fault->last_result, results);
     }
     CODE_NUMBER("count", fault->count, INT64_MAX);
     CODE_NUMBER("earlier_count", fault->earlier_count, INT64_MAX);
     CODE_NUMBER("first_ms", fault->first_ms, INT64_MAX);
     CODE_NUMBER("last_ms", fault->last_ms, INT64_MAX);
-    CODE_NUMBER("telling", fault->telling, UINT32_MAX);
-    CODE_NUMBER("told_ms", fault->told_ms, INT64_MAX);
+    CODE_NUMBER("telling", fault->segment, UINT32_MAX);
+    CODE_NUMBER("told_ms", fault->segment_last_ms, INT64_MAX);
     CODE_NUMBER("streak", fault->streak, INT64_MAX);
-    CODE_NUMBER("retellable", fault->retellable, INT64_MAX);
+    CODE_NUMBER("retellable", fault->repeatable, INT64_MAX);
     CODE_FLAG("established", fault->established);
-    CODE_FLAG("served", fault->served);
+    CODE_FLAG("served", fault->was_unhealthy);
     CODE_NAME("clearance", fault->approval, approval_names);
     CODE_FLAG("in_repair", fault->in_repair);
     CODE_FLAG("silenced", fault->silenced);
@@ -85,12 +85,12 @@ static void code_fault(const struct codec *codec, struct fault *fault)
 
 static void code_gpu(const struct codec *codec, struct gpu_state *gpu)
 {
-    static const char *const sights[] = {"logged", "answered", "silent", NULL};
+    static const char *const presences[] = {"logged", "answered", "silent", NULL};
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
     CODE_TEXT("serial", gpu->serial);
-    CODE_NAME("sight", gpu->presence, sights);
-    CODE_FLAG("remembered", gpu->remembered);
+    CODE_NAME("sight", gpu->presence, presences);
+    CODE_FLAG("remembered", gpu->in_inventory);
     CODE_FLAG("to_reset", gpu->to_reset);
     CODE_FLAG("was_reset", gpu->was_reset);
     CODE_NUMBER("raised", gpu->raised, UINT32_MAX);
@@ -149,7 +149,7 @@ static void code_watch(const struct codec *codec, struct watch *watch)
     CODE_NUMBER("paused_until_ms", watch->paused_until_ms, INT64_MAX);
     CODE_NUMBER("drill_until_ms", watch->drill_until_ms, INT64_MAX);
     CODE_NUMBER("drill_until_wall_ms", watch->drill_until_wall_ms, INT64_MAX);
-    CODE_FLAG("vouched", watch->vouched);
+    CODE_FLAG("vouched", watch->just_cleared);
     CODE_FLAG("dry_run", watch->dry_run);
     CODE_FLAG("removed", watch->removed);
     CODE_NUMBER("relapse_until_ms", watch->relapse_until_ms, INT64_MAX);
@@ -171,7 +171,7 @@ static void code_attempt(const struct codec *codec, struct attempt *attempt)
 {
     CODE_NAME("step", attempt->step, repair_phase_names);
     CODE_NUMBER("time_s", attempt->time_s, INT64_MAX);
-    CODE_NUMBER("lapses_age_ms", attempt->lapses_age_ms, INT64_MAX);
+    CODE_NUMBER("lapses_age_ms", attempt->expires_age_ms, INT64_MAX);
     CODE_FLAG("failed", attempt->failed);
     CODE_TEXT("cause", attempt->cause);
 }
@@ -196,7 +196,7 @@ static void code_repair(const struct codec *codec, struct repair *repair)
 static void code_node(const struct codec *codec, struct node_state *state)
 {
     CODE_NUMBER("boot", state->boot, UINT32_MAX);
-    CODE_NUMBER("surveys", state->surveys, UINT32_MAX);
+    CODE_NUMBER("surveys", state->snapshots, UINT32_MAX);
     CODE_NUMBER("left_out", state->left_out, INT64_MAX);
     CODE_FLAG("saturated", state->saturated);
 

@@ -14,7 +14,7 @@ enum {
 };
 
 /* An error may have been missed, or a finding may not say which GPU it is about. */
-static bool all_are_in_doubt(const struct node_state *state)
+static bool no_gpu_is_known_fit(const struct node_state *state)
 {
     for (size_t i = 0; i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
@@ -32,7 +32,7 @@ gpu_set gpus_known_fit(const struct node_state *state)
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++)
         if (gpu->presence == GPU_ANSWERED && gpu_status(state, gpu) <= STATUS_DEGRADED)
             fit |= gpu_set_of(state, gpu);
-    return all_are_in_doubt(state) ? 0 : fit;
+    return no_gpu_is_known_fit(state) ? 0 : fit;
 }
 
 /* Returns the rule that the count breaks, with its evidence; or NULL. */

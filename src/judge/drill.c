@@ -5,7 +5,7 @@
 
 #include "judge/gpu/gpu_snapshot.h"
 
-static void forget(struct node_state *state)
+static void remove_faults(struct node_state *state)
 {
     for (size_t i = state->fault_count; i-- > 0;)
         if (state->faults[i]->key.drill)
@@ -29,13 +29,13 @@ void judge_drill(const struct judge_step *step)
         drill_stop(step);
         return;
     }
-    forget(step->state);
+    remove_faults(step->state);
     watch->drill_until_ms = watch->age_ms + seen->drill_for_ms;
     watch->drill_until_wall_ms = seen->time_ms + seen->drill_for_ms;
 }
 
 /* A rehearsed hang does not wait to be taken for one. */
-static void hasten(const struct judge_step *step)
+static void raise_stuck_calls(const struct judge_step *step)
 {
     for (size_t i = 0; i < step->state->fault_count; i++)
         if (step->state->faults[i]->key.drill)
@@ -46,9 +46,9 @@ void drill_tick(const struct judge_step *step)
 {
     const struct watch *watch = &step->state->watch;
     if (drill_is_on(step->state))
-        hasten(step);
+        raise_stuck_calls(step);
     else if (watch->tick_age_ms > watch->drill_until_ms) /* so its end has been told */
-        forget(step->state);
+        remove_faults(step->state);
     else
         drill_stop(step);
 }

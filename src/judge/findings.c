@@ -98,7 +98,7 @@ static char *what_clears(const struct node_state *state, const struct policy *po
             "%s It clears after %s clean, of which %s has passed%s.%s",
             ending_sentences[fault->ending], probation.text,
             duration_format(fault->clean_ms - fault->clean_ms % SECOND_MS).text,
-            lifecycle_can_see(state, fault) ? "" : "; no time counts while a source is blind",
+            lifecycle_can_detect(state, fault) ? "" : "; no time counts while a source is blind",
             state->repair.proof && lifecycle_awaits_repair(state, policy, fault)
                 ? " The proof command must pass too."
                 : "");
@@ -169,7 +169,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
 }
 
 /* A harmless error must not call its GPU fit while another finding takes it out. */
-static void defer_to_graver(struct finding *findings, size_t count)
+static void refer_to_worse_findings(struct finding *findings, size_t count)
 {
     for (size_t first = 0, end = 0; first < count; first = end) {
         bool taken_out = false;
@@ -178,7 +178,8 @@ static void defer_to_graver(struct finding *findings, size_t count)
                          findings[end].status == STATUS_UNHEALTHY && !findings[end].drill;
         for (size_t i = first; taken_out && i < end; i++)
             if (findings[i].state == FINDING_ACTIVE && findings[i].status <= STATUS_DEGRADED)
-                findings[i].next_step = "Nothing for this finding; act on this device's other findings.";
+                findings[i].next_step =
+                    "Nothing for this finding; act on this device's other findings.";
     }
 }
 
@@ -198,10 +199,10 @@ static int compare_findings(const void *left, const void *right)
     bool a_placed = strchr(a->subject, '/'), b_placed = strchr(b->subject, '/');
     if (a_placed != b_placed)
         return b_placed - a_placed;
-    int command = strcmp(a->subject, b->subject);
-    if (command == 0)
-        command = (int)b->remedy - (int)a->remedy;
-    return command ? command : strverscmp(a->id, b->id);
+    int order = strcmp(a->subject, b->subject);
+    if (order == 0)
+        order = (int)b->remedy - (int)a->remedy;
+    return order ? order : strverscmp(a->id, b->id);
 }
 
 static void list_gpus(const struct node_state *state, struct node_report *out)
@@ -211,10 +212,10 @@ static void list_gpus(const struct node_state *state, struct node_report *out)
         enum status status = gpu_status(state, gpu);
 
         /* A GPU that a probe did not find cannot be called healthy. */
-        if (state->surveys && gpu->presence == GPU_LOGGED && status == STATUS_HEALTHY)
+        if (state->snapshots && gpu->presence == GPU_LOGGED && status == STATUS_HEALTHY)
             continue;
         out->gpus[out->gpu_count++] = (struct gpu_report){
-            pci_is_stand_in(&gpu->pci) ? NULL : gpu->pci.text, gpu->uuid[0] ? gpu->uuid : NULL,
+            pci_is_placeholder(&gpu->pci) ? NULL : gpu->pci.text, gpu->uuid[0] ? gpu->uuid : NULL,
             gpu->serial[0] ? gpu->serial : NULL, status};
     }
 }
@@ -231,14 +232,14 @@ void node_report_make(const struct node_state *state, const struct policy *polic
     };
     for (size_t i = 0; i < state->fault_count; i++)
         out->findings[i] = finding_make(state, policy, state->faults[i]);
-    defer_to_graver(out->findings, out->finding_count);
+    refer_to_worse_findings(out->findings, out->finding_count);
     qsort(out->findings, out->finding_count, sizeof *out->findings, compare_findings);
 
     list_gpus(state, out);
     for (enum source source = 0; source < SOURCE_COUNT; source++) {
-        const struct source_state *covered = &state->sources[source];
-        if (covered->state != COVERAGE_UNUSED)
+        const struct source_state *source_state = &state->sources[source];
+        if (source_state->state != COVERAGE_UNUSED)
             out->coverage[out->coverage_count++] =
-                (struct coverage_report){source, covered->state, covered->detail};
+                (struct coverage_report){source, source_state->state, source_state->detail};
     }
 }

@@ -45,7 +45,7 @@ void transitions_clear(struct transitions *transitions)
 static void judge_tick(const struct judge_step *step)
 {
     for (size_t i = 0; i < step->state->fault_count; i++)
-        message_fade(step, step->state->faults[i]);
+        message_end_if_quiet(step, step->state->faults[i]);
     drill_tick(step);
     if (step->state->watch.on)
         lifecycle_tick(step);
@@ -55,7 +55,7 @@ static void judge_tick(const struct judge_step *step)
     repair_plan_judge_hand_over(step);
 }
 
-static bool was_logged_since_first_look(const struct watch *watch, const struct fault *fault)
+static bool was_logged_while_watched(const struct watch *watch, const struct fault *fault)
 {
     return watch->on && fault->last_ms != TIME_UNKNOWN &&
            fault->last_ms >= watch->tick_wall_ms - watch->age_ms;
@@ -74,7 +74,7 @@ static void judge_boot(const struct judge_step *step)
         fault->earlier_count = fault->count;
         /* A part can fail, and the node reboot, between two looks at the log. */
         fault->established |=
-            fault_awaits_new_part(fault) && was_logged_since_first_look(&state->watch, fault);
+            fault_awaits_new_part(fault) && was_logged_while_watched(&state->watch, fault);
         step_end(step, fault, ENDING_BOOT);
     }
     for (size_t i = 0; i < state->gpu_count; i++) {
@@ -101,7 +101,7 @@ static void apply_settings(const struct judge_step *step, struct fault *fault)
          step_tune(step, fault->key.rule, verdict).status != STATUS_UNHEALTHY))
         step_close(step, fault, ENDING_SETTINGS);
     else if (fault->state == FINDING_ACTIVE)
-        step_overrule(step, fault, verdict);
+        step_force_verdict(step, fault, verdict);
 }
 
 static void judge_watch(const struct judge_step *step)
@@ -159,7 +159,7 @@ static void judge_driver_load(const struct judge_step *step)
 static void judge_coverage(const struct judge_step *step)
 {
     const struct observation *seen = step->observation;
-    node_state_cover(step->state, seen->source, seen->coverage.state, seen->text);
+    node_state_set_coverage(step->state, seen->source, seen->coverage.state, seen->text);
     step->state->sources[seen->source].partial = seen->coverage.partial;
 
     if (seen->coverage.state == COVERAGE_BLIND && source_sets_status(seen->source))
@@ -216,9 +216,9 @@ static void judge_driver_work(const struct judge_step *step)
         lifecycle_start_grace(step, 0);
     state->watch.driver_work = step->observation->driver_work;
     if (state->watch.driver_work == DRIVER_CHANGING)
-        lifecycle_forget_probe(step);
+        lifecycle_note_probe_stop(step);
     for (size_t i = 0; i < state->fault_count; i++)
-        if (lifecycle_excuses(state, policy_rule(step->policy, state->faults[i]->key.rule)))
+        if (lifecycle_ignores(state, policy_rule(step->policy, state->faults[i]->key.rule)))
             step_close(step, state->faults[i], ENDING_DRIVER_WORK);
 }
 

@@ -29,4 +29,4 @@ void transitions_keep_first(struct transitions *changes, const struct transition
 void transitions_clear(struct transitions *transitions);
 
 /* Whether a fault differs from what it was before a transition. */
-bool transition_is_news(const struct transition *transition, const struct fault *fault);
+bool transition_is_change(const struct transition *transition, const struct fault *fault);

@@ -42,7 +42,7 @@ void lifecycle_note_boot(const struct judge_step *step, struct reading since_boo
     watch->booting_until_ms = since_boot_ms.known && left_ms > 0 ? watch->age_ms + left_ms : 0;
 }
 
-void lifecycle_forget_probe(const struct judge_step *step)
+void lifecycle_note_probe_stop(const struct judge_step *step)
 {
     const struct node_state *state = step->state;
     for (size_t i = 0; i < state->fault_count; i++)
@@ -60,7 +60,7 @@ static bool is_blind(const struct node_state *state, enum source source)
     return state->sources[source].state == COVERAGE_BLIND;
 }
 
-static bool sees_everything(const struct node_state *state)
+static bool all_sources_work(const struct node_state *state)
 {
     for (enum source source = 0; source_sets_status(source); source++)
         if (is_blind(state, source))
@@ -71,15 +71,15 @@ static bool sees_everything(const struct node_state *state)
     return true;
 }
 
-bool lifecycle_can_see(const struct node_state *state, const struct fault *fault)
+bool lifecycle_can_detect(const struct node_state *state, const struct fault *fault)
 {
     if ((fault->from_log && is_blind(state, SOURCE_KERNEL_LOG)) ||
         (fault->from_probe && is_blind(state, SOURCE_PCI)))
         return false;
-    if (fault->read_by && fault->look == LAST_UNREAD)
+    if (fault->read_by && fault->last_result == LAST_UNREAD)
         return false;
     if (fault_is_of(fault, RULE_NHC_DRAIN)) /* any check may have failed */
-        return sees_everything(state);
+        return all_sources_work(state);
 
     /* Whoever reported it, a GPU does not come back until it answers. */
     const struct gpu_state *gpu = fault_gpu(state, fault);
@@ -92,7 +92,7 @@ void lifecycle_note_blindness(const struct judge_step *step)
 {
     for (size_t i = 0; i < step->state->fault_count; i++) {
         struct fault *fault = step->state->faults[i];
-        fault->counting = fault->counting && lifecycle_can_see(step->state, fault);
+        fault->counting = fault->counting && lifecycle_can_detect(step->state, fault);
     }
 }
 
@@ -116,7 +116,7 @@ bool lifecycle_expires(const struct policy *policy, const struct fault *fault)
 {
     const struct rule *rule = policy_rule(policy, fault->key.rule);
     return fault->from_event && !fault->verdict.certain && !fault->cause_remains &&
-           !rule->latched && !rule->standing && !fault_awaits_new_part(fault);
+           !rule->latched && !rule->never_expires && !fault_awaits_new_part(fault);
 }
 
 /* The clean time that closes the fault; or INT64_MAX. */
@@ -128,55 +128,55 @@ static int64_t clean_needed_ms(const struct node_state *state, const struct poli
     return lifecycle_expires(policy, fault) ? INFERRED_EXPIRY_MS : INT64_MAX;
 }
 
-bool lifecycle_has_served(const struct node_state *state, const struct policy *policy,
-                          const struct fault *fault)
+bool lifecycle_is_clean(const struct node_state *state, const struct policy *policy,
+                        const struct fault *fault)
 {
     return fault->clean_ms >= clean_needed_ms(state, policy, fault) &&
-           lifecycle_can_see(state, fault);
+           lifecycle_can_detect(state, fault);
 }
 
 bool lifecycle_awaits_repair(const struct node_state *state, const struct policy *policy,
                              const struct fault *fault)
 {
     const struct repair *repair = &state->repair;
-    bool owes_proof =
-        policy->repair.proves && (repair->proof == PROOF_OWED || repair->proof == PROOF_FAILED);
+    bool needs_proof =
+        policy->repair.proves && (repair->proof == PROOF_NEEDED || repair->proof == PROOF_FAILED);
     bool only_silenced = fault->silenced && fault_is_real_and_unhealthy(fault);
     return (lifecycle_takes_out(policy, fault) || only_silenced) &&
-           (owes_proof || phase_is_step(repair->phase));
+           (needs_proof || phase_is_step(repair->phase));
 }
 
 /* Time is clean between two ticks if the sources saw throughout and did not see the fault. */
 static void age_fault(const struct judge_step *step, struct fault *fault, int64_t elapsed_ms)
 {
-    bool can_see = lifecycle_can_see(step->state, fault);
-    if (fault->counting && can_see)
+    bool can_detect = lifecycle_can_detect(step->state, fault);
+    if (fault->counting && can_detect)
         fault->clean_ms += elapsed_ms;
-    fault->counting = can_see;
+    fault->counting = can_detect;
 
     if (fault->clean_ms < clean_needed_ms(step->state, step->policy, fault) ||
         lifecycle_awaits_repair(step->state, step->policy, fault))
         return;
     if (fault->state != FINDING_PROBATION)
         step_close(step, fault, ENDING_QUIET);
-    else if (can_see)
+    else if (can_detect)
         step_close(step, fault, fault->ending);
 }
 
 static void count_relapses(const struct judge_step *step)
 {
     struct watch *watch = &step->state->watch;
-    bool vouched = watch->vouched;
-    watch->vouched = false;
+    bool just_cleared = watch->just_cleared;
+    watch->just_cleared = false;
 
     /* A silence neither takes a node out nor returns it. */
     if (!lifecycle_is_removed(step->state)) {
         if (watch->removed)
             watch->relapse_until_ms = watch->age_ms + RELAPSE_WINDOW_MS;
-        if (vouched)
+        if (just_cleared)
             watch->relapse_until_ms = watch->relapses = 0;
         watch->removed = false;
-        repair_note_return(step->state, vouched);
+        repair_note_return(step->state, just_cleared);
         return;
     }
     if (watch->removed || !takes_node_out(step))
@@ -190,7 +190,7 @@ static void count_relapses(const struct judge_step *step)
                     span_of("three times in a row, it was taken out within 7 days of its return"));
 }
 
-static void forget_old_history(struct node_state *state)
+static void remove_old_history(struct node_state *state)
 {
     for (;;) {
         struct fault *oldest = NULL;
@@ -233,11 +233,11 @@ void lifecycle_tick(const struct judge_step *step)
     state->watch.tick_age_ms = state->watch.age_ms;
     state->watch.tick_wall_ms = step->observation->time_ms;
 
-    forget_old_history(state);
+    remove_old_history(state);
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         fault->established = fault->state != FINDING_HISTORY;
-        fault->served |= fault_is_unhealthy(fault);
+        fault->was_unhealthy |= fault_is_unhealthy(fault);
         if (fault->established)
             age_fault(step, fault, elapsed_ms);
     }
@@ -260,12 +260,12 @@ int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *
         if (fault->state == FINDING_HISTORY)
             continue;
         int64_t needed_ms = clean_needed_ms(state, policy, fault);
-        int64_t fades_ms = policy_rule(policy, fault->key.rule)->fades_ms;
+        int64_t ends_after_ms = policy_rule(policy, fault->key.rule)->ends_after_ms;
         if (fault->counting && needed_ms != INT64_MAX &&
             (fault->clean_ms < needed_ms || !lifecycle_awaits_repair(state, policy, fault)))
             quiet_ms = MIN(quiet_ms, needed_ms - fault->clean_ms);
-        if (fades_ms && fault->state == FINDING_ACTIVE && fault->last_ms != TIME_UNKNOWN)
-            quiet_ms = MIN(quiet_ms, fault->seen_age_ms - watch->age_ms + fades_ms + 1);
+        if (ends_after_ms && fault->state == FINDING_ACTIVE && fault->last_ms != TIME_UNKNOWN)
+            quiet_ms = MIN(quiet_ms, fault->seen_age_ms - watch->age_ms + ends_after_ms + 1);
     }
     return MAX(quiet_ms, 0);
 }

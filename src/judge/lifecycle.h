@@ -35,13 +35,13 @@ void lifecycle_start_grace(const struct judge_step *step, int64_t ago_ms);
 void lifecycle_note_boot(const struct judge_step *step, struct reading since_boot_ms);
 
 /* The probe is let go. A call that was stuck ends with it; the next one is timed afresh. */
-void lifecycle_forget_probe(const struct judge_step *step);
+void lifecycle_note_probe_stop(const struct judge_step *step);
 
 /* How long this node's probation is, after its relapses. */
 int64_t lifecycle_probation_ms(const struct node_state *state, const struct policy *policy);
 
 /* Whether the sources that would show the fault again can see. */
-bool lifecycle_can_see(const struct node_state *state, const struct fault *fault);
+bool lifecycle_can_detect(const struct node_state *state, const struct fault *fault);
 
 /* Whether the fault is real, and keeps work off the node now. With no scheduler, to be unhealthy is
  * all the removal that there is. */
@@ -52,8 +52,8 @@ static inline bool lifecycle_takes_out(const struct policy *policy, const struct
 }
 
 /* Whether it has been clean for long enough to close. */
-bool lifecycle_has_served(const struct node_state *state, const struct policy *policy,
-                          const struct fault *fault);
+bool lifecycle_is_clean(const struct node_state *state, const struct policy *policy,
+                        const struct fault *fault);
 
 /* Whether it stays even then, for a proof or until a step of repair has ended. */
 bool lifecycle_awaits_repair(const struct node_state *state, const struct policy *policy,
@@ -78,14 +78,14 @@ static inline bool lifecycle_is_paused(const struct node_state *state)
 }
 
 /* Whether the probe must keep away from the driver. */
-static inline bool lifecycle_lets_go(const struct node_state *state)
+static inline bool lifecycle_stops_probe(const struct node_state *state)
 {
     return lifecycle_is_paused(state) || state->watch.driver_work == DRIVER_CHANGING ||
            state->repair.phase == PHASE_RESETTING;
 }
 
 /* Whether a rule only describes what someone's work on the driver looks like. */
-static inline bool lifecycle_excuses(const struct node_state *state, const struct rule *rule)
+static inline bool lifecycle_ignores(const struct node_state *state, const struct rule *rule)
 {
-    return state->watch.driver_work != DRIVER_AT_REST && rule->excused_by_work;
+    return state->watch.driver_work != DRIVER_NO_WORK && rule->normal_in_upgrade;
 }

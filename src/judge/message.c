@@ -6,23 +6,23 @@
 #include "judge/gpu/probe_findings.h"
 #include "judge/lifecycle.h"
 
-void message_fade(const struct judge_step *step, struct fault *fault)
+void message_end_if_quiet(const struct judge_step *step, struct fault *fault)
 {
-    int64_t fades_ms = policy_rule(step->policy, fault->key.rule)->fades_ms;
-    if (!fades_ms || fault->last_ms == TIME_UNKNOWN)
+    int64_t ends_after_ms = policy_rule(step->policy, fault->key.rule)->ends_after_ms;
+    if (!ends_after_ms || fault->last_ms == TIME_UNKNOWN)
         return;
     /* Once a watched node has reported it, setting the date changes nothing. */
     int64_t quiet_ms = fault->established ? step->state->watch.age_ms - fault->seen_age_ms
                                           : step->observation->time_ms - fault->last_ms;
-    if (quiet_ms > fades_ms)
+    if (quiet_ms > ends_after_ms)
         step_end(step, fault, ENDING_QUIET);
 }
 
 /* Whether `subject` is `whole`, or is `whole` with one of `joints` and more after it. */
-static bool is_within(const char *subject, const char *whole, const char *joints)
+static bool is_within(const char *subject, const char *whole, const char *separators)
 {
     struct span rest = span_of(subject);
-    return span_take(&rest, whole) && (span_empty(rest) || strchr(joints, *rest.at));
+    return span_take(&rest, whole) && (span_empty(rest) || strchr(separators, *rest.at));
 }
 
 /* Whether a message of recovery under `rule` is about the fault. One that names no device is about
@@ -56,7 +56,7 @@ static void judge_recovery(const struct judge_step *step, const struct rule *rul
         fault_add_evidence(fault, seen->text);
         step_end(step, fault,
                  seen->source == SOURCE_KERNEL_LOG ? ENDING_RECOVERY
-                 : rule->standing                  ? ENDING_WITHDRAWN
+                 : rule->never_expires             ? ENDING_WITHDRAWN
                                                    : ENDING_PROBE);
     }
 }
@@ -72,17 +72,18 @@ void judge_message(const struct judge_step *step)
         return;
     }
 
-    struct fault *known = rule->fades_ms && step_is_current(step) ? step_find(step, key) : NULL;
+    struct fault *known =
+        rule->ends_after_ms && step_is_current(step) ? step_find(step, key) : NULL;
     if (known)
-        message_fade(step, known);
+        message_end_if_quiet(step, known);
     /* Plain dmesg has no dates, but still shows that two sightings were far apart. */
     if (known && seen->time_ms == TIME_UNKNOWN && known->logged_uptime_ms &&
-        seen->message.logged_uptime_ms - known->logged_uptime_ms > rule->fades_ms)
+        seen->message.logged_uptime_ms - known->logged_uptime_ms > rule->ends_after_ms)
         step_end(step, known, ENDING_QUIET);
 
     /* While our own probe works, what a tenant can provoke is history from the start. */
-    if (((rule->ended_by & ENDED_BY_PROBE) && probe_vouches_for(step->state, &key)) ||
-        lifecycle_excuses(step->state, rule)) {
+    if (((rule->ended_by & ENDED_BY_PROBE) && probe_disproves(step->state, &key)) ||
+        lifecycle_ignores(step->state, rule)) {
         struct observation past = *seen;
         past.boot = BOOT_EARLIER;
         struct judge_step disproved = {step->state, step->policy, &past};

@@ -7,7 +7,7 @@
 void judge_message(const struct judge_step *step);
 
 /* Ends the fault if its rule lets it fade, and it has not been seen for that long. */
-void message_fade(const struct judge_step *step, struct fault *fault);
+void message_end_if_quiet(const struct judge_step *step, struct fault *fault);
 
 /* For a rule that has one finding, about the whole node or filesystem. Counts a sighting; or ends
  * the finding if `evidence` is NULL. The effect is that of a message which names the rule, as

@@ -22,11 +22,11 @@ static void clear(const struct judge_step *step)
         struct fault *fault = state->faults[i];
         if (!operator_command_clears(step->observation->command.target, fault))
             continue;
-        state->watch.vouched |= fault_is_real_and_unhealthy(fault);
+        state->watch.just_cleared |= fault_is_real_and_unhealthy(fault);
         step_close(step, fault, ENDING_CLEARED);
         trends_restart(step, &fault->key);
         if (state->repair.proof == PROOF_FAILED && fault_is_of(fault, RULE_HANDED_OVER))
-            state->repair.proof = PROOF_OWED;
+            state->repair.proof = PROOF_NEEDED;
         struct gpu_state *gpu = fault_gpu(state, fault);
         if (gpu && !fault->key.drill)
             gpu->raised &= ~gpu->unread;
@@ -37,7 +37,7 @@ static void pause_probe(const struct judge_step *step)
 {
     struct watch *watch = &step->state->watch;
     watch->paused_until_ms = watch->age_ms + step->observation->command.for_ms;
-    lifecycle_forget_probe(step);
+    lifecycle_note_probe_stop(step);
 }
 
 static void silence(const struct judge_step *step)

@@ -9,7 +9,7 @@ void reading_begin(const struct judge_step *step)
     step->state->sources[seen->source].read_uptime_ms = seen->uptime_ms;
     for (size_t i = 0; i < step->state->fault_count; i++)
         if (step->state->faults[i]->read_by == seen->source)
-            step->state->faults[i]->look = LAST_UNREAD;
+            step->state->faults[i]->last_result = LAST_UNREAD;
 }
 
 void reading_raise(const struct judge_step *step, struct fault_key key, struct verdict verdict,
@@ -17,7 +17,7 @@ void reading_raise(const struct judge_step *step, struct fault_key key, struct v
 {
     struct fault *fault = step_find(step, key);
     bool is_active = fault && fault->state == FINDING_ACTIVE;
-    bool is_first = !is_active || fault->look != LAST_RAISED;
+    bool is_first = !is_active || fault->last_result != LAST_RAISED;
     if (fault && fault->state != FINDING_HISTORY && fault->from_probe)
         return; /* the probe has it too, and is the first to see it end */
     if (is_active && is_first && !fault->from_event)
@@ -27,7 +27,7 @@ void reading_raise(const struct judge_step *step, struct fault_key key, struct v
     if (!fault || fault->from_event)
         return;
     fault->read_by = step->observation->source;
-    fault->look = LAST_RAISED;
+    fault->last_result = LAST_RAISED;
     if (is_first)
         step_set_verdict(step, fault, verdict); /* a reading is a state: the latest stands */
 }
@@ -35,22 +35,22 @@ void reading_raise(const struct judge_step *step, struct fault_key key, struct v
 void reading_pass(const struct judge_step *step, struct fault_key key)
 {
     struct fault *fault = step_find(step, key);
-    if (fault && fault->read_by == step->observation->source && fault->look == LAST_UNREAD)
-        fault->look = LAST_PASSED;
+    if (fault && fault->read_by == step->observation->source && fault->last_result == LAST_UNREAD)
+        fault->last_result = LAST_PASSED;
 }
 
 void reading_pass_all(const struct judge_step *step)
 {
     for (size_t i = 0; i < step->state->fault_count; i++)
         if (step->state->faults[i]->read_by == step->observation->source)
-            step->state->faults[i]->look = LAST_PASSED;
+            step->state->faults[i]->last_result = LAST_PASSED;
 }
 
 void reading_withhold(const struct judge_step *step, struct fault_key key)
 {
     struct fault *fault = step_find(step, key);
-    if (fault && fault->look == LAST_PASSED)
-        fault->look = LAST_UNREAD;
+    if (fault && fault->last_result == LAST_PASSED)
+        fault->last_result = LAST_UNREAD;
 }
 
 void reading_end(const struct judge_step *step, bool failed)
@@ -60,10 +60,10 @@ void reading_end(const struct judge_step *step, bool failed)
         if (fault->read_by != step->observation->source || fault->from_event ||
             fault->key.drill != step->observation->drill)
             continue;
-        if (fault->look == LAST_PASSED)
+        if (fault->last_result == LAST_PASSED)
             step_end(step, fault, ENDING_READING);
-        else if (fault->look == LAST_UNREAD && !failed && !fault_is_unhealthy(fault))
+        else if (fault->last_result == LAST_UNREAD && !failed && !fault_is_unhealthy(fault))
             step_end(step, fault, ENDING_QUIET);
     }
-    trends_tidy(step);
+    trends_prune(step);
 }

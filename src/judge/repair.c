@@ -12,7 +12,7 @@
 
 static bool is_recent(const struct node_state *state, const struct attempt *attempt)
 {
-    return attempt->step && state->watch.age_ms < attempt->lapses_age_ms;
+    return attempt->step && state->watch.age_ms < attempt->expires_age_ms;
 }
 
 uint32_t repair_count_attempts(const struct node_state *state)
@@ -45,11 +45,11 @@ bool repair_is_confined(const struct node_state *state, const struct policy *pol
     return policy->repair.confined && repair_gpus(state);
 }
 
-bool repair_finds_stale(const struct node_state *state, const struct fault *fault)
+bool repair_event_is_stale(const struct node_state *state, const struct fault *fault)
 {
     bool is_old = fault->last_ms == TIME_UNKNOWN ||
                   state->watch.tick_wall_ms - fault->last_ms > EVENT_FRESH_MS;
-    return fault->from_event && (fault->hearsay || (is_old && !fault->in_repair));
+    return fault->from_event && (fault->only_from_mark || (is_old && !fault->in_repair));
 }
 
 void repair_note_findings(struct node_state *state)
@@ -59,7 +59,7 @@ void repair_note_findings(struct node_state *state)
         !repair->phase && !repair->tried &&
         (lifecycle_is_paused(state) || state->watch.age_ms - repair->since_age_ms > BREAK_MAX_MS);
     for (size_t i = 0; (repair->phase || is_over) && i < state->fault_count; i++)
-        state->faults[i]->in_repair = !is_over && !repair_finds_stale(state, state->faults[i]);
+        state->faults[i]->in_repair = !is_over && !repair_event_is_stale(state, state->faults[i]);
 }
 
 static void set_gpus(struct node_state *state, gpu_set gpus)
@@ -75,19 +75,19 @@ static struct attempt *add_attempt(struct repair *repair, struct attempt attempt
     return repair->attempts;
 }
 
-static void forget_last_attempt(struct repair *repair)
+static void remove_last_attempt(struct repair *repair)
 {
     memmove(repair->attempts, repair->attempts + 1, sizeof(struct attempt) * (ATTEMPTS_MAX - 1));
     repair->attempts[ATTEMPTS_MAX - 1] = (struct attempt){0};
 }
 
 /* A finding that names no GPU needs them all reset. */
-static void end_cured(const struct judge_step *step)
+static void end_reset_faults(const struct judge_step *step)
 {
     const struct node_state *state = step->state;
     bool all = true;
     for (size_t i = 0; i < state->gpu_count; i++)
-        all &= state->gpus[i].to_reset || !state->gpus[i].remembered;
+        all &= state->gpus[i].to_reset || !state->gpus[i].in_inventory;
 
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
@@ -103,7 +103,7 @@ static void end_attempt(const struct judge_step *step, enum repair_result result
 {
     struct repair *repair = &step->state->repair;
     if (result == RESULT_NOT_TAKEN) {
-        forget_last_attempt(repair);
+        remove_last_attempt(repair);
         return;
     }
     repair->tried = repair->phase;
@@ -112,7 +112,7 @@ static void end_attempt(const struct judge_step *step, enum repair_result result
         step->state->gpus[i].was_reset |= step->state->gpus[i].to_reset;
     repair->attempts[0].failed = result != RESULT_DONE;
     if (repair->phase == PHASE_RESETTING && result == RESULT_DONE) {
-        end_cured(step);
+        end_reset_faults(step);
         lifecycle_start_grace(step, 0);
     }
 }
@@ -127,7 +127,7 @@ static void begin(const struct judge_step *step, enum repair_phase phase)
     repair->since_age_ms = age_ms;
 
     if (phase == PHASE_RESETTING)
-        lifecycle_forget_probe(step);
+        lifecycle_note_probe_stop(step);
     if (phase_is_attempt(phase)) {
         struct attempt *attempt =
             add_attempt(repair, (struct attempt){phase, step->observation->time_ms / SECOND_MS,
@@ -155,19 +155,19 @@ void repair_note_boot(struct node_state *state)
     if (phase_is_attempt(repair->phase))
         repair->tried = repair->phase;
     if (repair->proof)
-        repair->proof = PROOF_OWED;
+        repair->proof = PROOF_NEEDED;
     repair->phase = PHASE_NONE;
     repair->tried_age_ms = state->watch.age_ms;
     set_gpus(state, 0);
 }
 
-void repair_note_return(struct node_state *state, bool vouched)
+void repair_note_return(struct node_state *state, bool just_cleared)
 {
     state->repair.tried = PHASE_NONE;
     state->repair.proof = PROOF_NONE;
     for (size_t i = 0; i < state->gpu_count; i++)
         state->gpus[i].was_reset = false;
-    if (vouched)
+    if (just_cleared)
         memset(state->repair.attempts, 0, sizeof state->repair.attempts);
 }
 
@@ -190,7 +190,7 @@ static bool is_known(const struct repair *repair, struct marked_attempt marked)
     return false;
 }
 
-void repair_adopt(const struct judge_step *step, const struct mark *mark)
+void repair_read_mark(const struct judge_step *step, const struct mark *mark)
 {
     struct node_state *state = step->state;
     struct repair *repair = &state->repair;

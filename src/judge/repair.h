@@ -17,13 +17,13 @@ void repair_note_findings(struct node_state *state);
 
 /* Whether an event is too old to act on, or was never seen by us. Somebody may have reset the GPU
  * since, and no reading need show that. */
-bool repair_finds_stale(const struct node_state *state, const struct fault *fault);
+bool repair_event_is_stale(const struct node_state *state, const struct fault *fault);
 
 /* A new boot ends whatever was under way. */
 void repair_note_boot(struct node_state *state);
 
 /* The node is in service. If a person has `vouched` for it, its attempts start again. */
-void repair_note_return(struct node_state *state, bool vouched);
+void repair_note_return(struct node_state *state, bool just_cleared);
 
 /* Those of the last ATTEMPT_WINDOW_MS. */
 uint32_t repair_count_attempts(const struct node_state *state);
@@ -37,4 +37,4 @@ bool repair_is_confined(const struct node_state *state, const struct policy *pol
 void repair_write_mark(const struct node_state *state, struct mark *mark);
 
 /* Takes from a mark the attempts that the state does not know of. */
-void repair_adopt(const struct judge_step *step, const struct mark *mark);
+void repair_read_mark(const struct judge_step *step, const struct mark *mark);

@@ -17,7 +17,7 @@ enum freshness {
 
 static bool is_under_maintenance(const struct node_state *state)
 {
-    return lifecycle_is_paused(state) || state->watch.driver_work != DRIVER_AT_REST;
+    return lifecycle_is_paused(state) || state->watch.driver_work != DRIVER_NO_WORK;
 }
 
 static bool needs_repair(const struct policy *policy, const struct fault *fault)
@@ -34,22 +34,22 @@ static enum freshness freshness_of(const struct node_state *state, const struct 
     int64_t settled_ms = repair->tried ? repair->tried_age_ms + policy->repair.settle_ms : 0;
 
     if (!fault->from_event) {
-        bool raised =
-            fault->read_by ? fault->look == LAST_RAISED : fault->snapshot == state->surveys;
+        bool raised = fault->read_by ? fault->last_result == LAST_RAISED
+                                     : fault->snapshot == state->snapshots;
         bool is_recent = fault->seen_age_ms >= MAX(settled_ms, repair->blind_age_ms + 1) &&
                          watch->age_ms - fault->seen_age_ms < READING_FRESH_MS;
-        return raised && is_recent && !fault->hearsay ? FRESH : DOUBTFUL;
+        return raised && is_recent && !fault->only_from_mark ? FRESH : DOUBTFUL;
     }
-    if (repair_finds_stale(state, fault))
+    if (repair_event_is_stale(state, fault))
         return STALE;
     bool unseen = fault->from_log && state->sources[SOURCE_KERNEL_LOG].state == COVERAGE_BLIND;
     return unseen || watch->age_ms < settled_ms ? DOUBTFUL : FRESH;
 }
 
 /* The findings that need a repair, grouped by what can be done. Each is the first of its group. */
-struct triage {
-    const struct fault *incurable; /* no step would return the node */
-    const struct fault *curable;   /* of the highest remedy */
+struct fault_groups {
+    const struct fault *unrepairable; /* no step would return the node */
+    const struct fault *repairable;   /* of the highest remedy */
     const struct fault *doubtful;
     const struct fault *other; /* a step may cure it, but it is no reason to take one */
     const char *other_why;
@@ -57,7 +57,7 @@ struct triage {
     gpu_set gpus;
 };
 
-static void note(const struct fault **first, const struct fault *fault)
+static void keep_first(const struct fault **first, const struct fault *fault)
 {
     *first = *first ? *first : fault;
 }
@@ -66,12 +66,12 @@ static gpu_set gpus_to_reset(const struct node_state *state, const struct fault 
 {
     gpu_set gpus = gpu_set_of(state, fault_gpu(state, fault));
     for (size_t i = 0; !fault_key_gpu(&fault->key) && i < state->gpu_count; i++)
-        gpus |= state->gpus[i].remembered ? gpu_set_of(state, &state->gpus[i]) : 0;
+        gpus |= state->gpus[i].in_inventory ? gpu_set_of(state, &state->gpus[i]) : 0;
     return gpus;
 }
 
-static void sort(const struct node_state *state, const struct policy *policy,
-                 const struct fault *fault, struct triage *triage)
+static void add_to_group(const struct node_state *state, const struct policy *policy,
+                         const struct fault *fault, struct fault_groups *groups)
 {
     enum remedy remedy = fault_full_verdict(state, fault).remedy;
     enum freshness freshness = freshness_of(state, policy, fault);
@@ -82,21 +82,21 @@ static void sort(const struct node_state *state, const struct policy *policy,
                                                : NULL;
 
     if (remedy == REMEDY_REPLACE || policy_rule(policy, fault->key.rule)->latched) {
-        note(&triage->incurable, fault);
+        keep_first(&groups->unrepairable, fault);
     } else if (why) {
-        triage->other_why = triage->other ? triage->other_why : why;
-        note(&triage->other, fault);
+        groups->other_why = groups->other ? groups->other_why : why;
+        keep_first(&groups->other, fault);
     } else if (freshness == DOUBTFUL) {
-        note(&triage->doubtful, fault);
+        keep_first(&groups->doubtful, fault);
     } else if (remedy >= REMEDY_RESET_GPU) {
         gpu_set gpus = gpus_to_reset(state, fault);
-        if (!gpus || (gpu && pci_is_stand_in(&gpu->pci)))
+        if (!gpus || (gpu && pci_is_placeholder(&gpu->pci)))
             remedy = REMEDY_REBOOT;
-        if (remedy > triage->remedy) {
-            triage->remedy = remedy;
-            triage->curable = fault;
+        if (remedy > groups->remedy) {
+            groups->remedy = remedy;
+            groups->repairable = fault;
         }
-        triage->gpus |= gpus;
+        groups->gpus |= gpus;
     }
 }
 
@@ -117,28 +117,28 @@ static bool has_tried_reset(const struct node_state *state, gpu_set gpus)
 }
 
 static struct repair_plan choose_step(const struct node_state *state, const struct policy *policy,
-                                      const struct triage *triage)
+                                      const struct fault_groups *groups)
 {
     const struct repair *repair = &state->repair;
-    const struct fault *cause = triage->curable;
-    bool outlasted = triage->remedy == REMEDY_RESET_GPU && has_tried_reset(state, triage->gpus);
-    bool resets = policy->repair.resets && triage->remedy == REMEDY_RESET_GPU && !outlasted;
+    const struct fault *cause = groups->repairable;
+    bool reset_failed = groups->remedy == REMEDY_RESET_GPU && has_tried_reset(state, groups->gpus);
+    bool resets = policy->repair.resets && groups->remedy == REMEDY_RESET_GPU && !reset_failed;
 
     if (repair->tried == PHASE_REBOOTING)
         return hand_over(cause, repair->attempts[0].failed
                                     ? "needs a reboot, and the node did not reboot when told to"
                                     : "is still there after a reboot");
     if (!resets && !policy->repair.reboots)
-        return hand_over(cause, outlasted ? "is still there after a reset, and repair.reboot "
-                                            "is off"
-                                          : "needs a reboot, and repair.reboot is off");
+        return hand_over(cause, reset_failed ? "is still there after a reset, and repair.reboot "
+                                               "is off"
+                                             : "needs a reboot, and repair.reboot is off");
     if (repair_count_attempts(state) >= policy->repair.attempts)
         return hand_over(cause, "needs a repair, and the node has had all its attempts for 7 days");
     /* With no mark and no history, nothing would count the reboots. */
     if (!resets && !policy->budgeted && repair->history_is_volatile)
         return hand_over(cause,
                          "needs a reboot, and neither state_dir nor a scheduler would remember it");
-    return resets ? (struct repair_plan){PHASE_RESETTING, cause, triage->gpus}
+    return resets ? (struct repair_plan){PHASE_RESETTING, cause, groups->gpus}
                   : (struct repair_plan){PHASE_REBOOTING, cause};
 }
 
@@ -150,9 +150,9 @@ static const struct fault *find_proven(const struct node_state *state, const str
         const struct fault *fault = state->faults[i];
         if (!lifecycle_takes_out(policy, fault))
             continue;
-        if (!lifecycle_has_served(state, policy, fault))
+        if (!lifecycle_is_clean(state, policy, fault))
             return NULL;
-        note(&first, fault);
+        keep_first(&first, fault);
     }
     return first;
 }
@@ -171,27 +171,27 @@ struct repair_plan repair_plan_make(const struct node_state *state, const struct
     const struct fault *proven = state->repair.proof ? find_proven(state, policy) : NULL;
     if (state->repair.proof == PROOF_FAILED)
         return (struct repair_plan){.hand_over = evidence_text("the proof command has not passed")};
-    if (state->repair.proof == PROOF_OWED && proven && !is_under_maintenance(state))
+    if (state->repair.proof == PROOF_NEEDED && proven && !is_under_maintenance(state))
         return (struct repair_plan){PHASE_PROVING, proven};
     if (!policy->repair.resets && !policy->repair.reboots)
         return (struct repair_plan){PHASE_NONE};
 
-    struct triage triage = {0};
+    struct fault_groups groups = {0};
     for (size_t i = 0; i < state->fault_count; i++)
         if (needs_repair(policy, state->faults[i]))
-            sort(state, policy, state->faults[i], &triage);
+            add_to_group(state, policy, state->faults[i], &groups);
 
     /* A person may be working on the node, so a hand-over stays until no finding needs repair. */
     const struct fault *handed = node_state_find_active(state, RULE_HANDED_OVER);
-    if (handed && (triage.incurable || triage.curable || triage.doubtful || triage.other))
+    if (handed && (groups.unrepairable || groups.repairable || groups.doubtful || groups.other))
         return (struct repair_plan){.hand_over = evidence_text("%s", handed->evidence[0])};
     if (is_under_maintenance(state))
         return (struct repair_plan){PHASE_NONE};
-    if (triage.incurable)
-        return hand_over(triage.incurable, "is not cured by a reset or a reboot");
-    if (triage.curable)
-        return choose_step(state, policy, &triage);
-    return triage.other && !triage.doubtful ? hand_over(triage.other, triage.other_why)
+    if (groups.unrepairable)
+        return hand_over(groups.unrepairable, "is not cured by a reset or a reboot");
+    if (groups.repairable)
+        return choose_step(state, policy, &groups);
+    return groups.other && !groups.doubtful ? hand_over(groups.other, groups.other_why)
                                             : (struct repair_plan){PHASE_NONE};
 }
 
@@ -209,7 +209,7 @@ enum proof repair_plan_proof(const struct node_state *state, const struct policy
     enum proof proof = state->repair.proof;
     return proof == PROOF_FAILED || (proof == PROOF_PASSED && find_proven(state, policy))
                ? proof
-               : PROOF_OWED;
+               : PROOF_NEEDED;
 }
 
 void repair_plan_judge_hand_over(const struct judge_step *step)

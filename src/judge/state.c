@@ -93,12 +93,12 @@ bool fault_key_matches(const struct fault_key *key, const char *target)
 
 int fault_key_compare(const struct fault_key *a, const struct fault_key *b)
 {
-    int command = strcmp(a->subject, b->subject);
-    if (command == 0)
-        command = strcmp(a->rule, b->rule);
-    if (command == 0)
-        command = (a->code > b->code) - (a->code < b->code);
-    return command ? command : a->drill - b->drill;
+    int order = strcmp(a->subject, b->subject);
+    if (order == 0)
+        order = strcmp(a->rule, b->rule);
+    if (order == 0)
+        order = (a->code > b->code) - (a->code < b->code);
+    return order ? order : a->drill - b->drill;
 }
 
 /* Returns the index of the first fault whose key is not below `key`. */
@@ -136,7 +136,7 @@ struct fault *node_state_find_finding(const struct node_state *state, const stru
     return node_state_find(state, &key);
 }
 
-static void drop_all_but_grave(struct node_state *state)
+static void drop_all_but_unhealthy(struct node_state *state)
 {
     size_t kept = 0;
     for (size_t i = 0; i < state->fault_count; i++) {
@@ -152,10 +152,11 @@ static void drop_all_but_grave(struct node_state *state)
     state->fault_count = kept;
 }
 
-struct fault *node_state_add(struct node_state *state, const struct fault_key *key, bool grave)
+struct fault *node_state_add(struct node_state *state, const struct fault_key *key,
+                             bool is_unhealthy)
 {
-    if (state->fault_count == FAULTS_MAX && grave && !state->saturated)
-        drop_all_but_grave(state);
+    if (state->fault_count == FAULTS_MAX && is_unhealthy && !state->saturated)
+        drop_all_but_unhealthy(state);
     if (state->fault_count == FAULTS_MAX) {
         state->left_out++;
         return NULL;
@@ -257,13 +258,13 @@ static char *clean_copy(struct span text)
     return xstrdup(printable);
 }
 
-void node_state_cover(struct node_state *state, enum source source, enum coverage_state coverage,
-                      struct span detail)
+void node_state_set_coverage(struct node_state *state, enum source source,
+                             enum coverage_state coverage, struct span detail)
 {
-    struct source_state *covered = &state->sources[source];
-    free(covered->detail);
-    covered->detail = span_empty(detail) ? NULL : clean_copy(detail);
-    covered->state = coverage;
+    struct source_state *source_state = &state->sources[source];
+    free(source_state->detail);
+    source_state->detail = span_empty(detail) ? NULL : clean_copy(detail);
+    source_state->state = coverage;
 }
 
 void fault_add_evidence(struct fault *fault, struct span line)

@@ -72,10 +72,10 @@ struct fault {
     bool from_event; /* so a clean probe does not disprove it */
     bool from_log, from_probe;
     bool cause_remains;  /* by the log or by sysfs, so it does not expire */
-    bool hearsay;        /* only the node's mark has told of it */
+    bool only_from_mark; /* only the node's mark has told of it */
     uint32_t snapshot;   /* the last one that found it */
     enum source read_by; /* whose readings hold it, if not the probe's; else the kernel log */
-    enum last_result look;
+    enum last_result last_result;
 
     uint64_t count;
     uint64_t earlier_count; /* of those, the ones that a kernel counter no longer has */
@@ -84,17 +84,17 @@ struct fault {
 
     /* Of the latest telling: its last time, its sightings since the fault became active, and
      * how many of those counted before it could still be told again. */
-    uint32_t telling;
-    int64_t told_ms;
-    uint64_t streak, retellable;
+    uint32_t segment;
+    int64_t segment_last_ms;
+    uint64_t streak, repeatable;
     int64_t logged_uptime_ms; /* of its last line, or 0. It is for saved logs, and is not stored. */
 
     uint32_t seen[FAULT_SEEN_MAX]; /* the latest processes or links that it involved */
     uint32_t seen_count;
 
     /* On a watched node. */
-    bool established; /* it has lasted to a tick, and so has been reported */
-    bool served;      /* it has done so while unhealthy, at some time */
+    bool established;   /* it has lasted to a tick, and so has been reported */
+    bool was_unhealthy; /* it has done so while unhealthy, at some time */
     enum approval approval;
     bool in_repair; /* it was fresh while a repair was under way, and so does not go stale */
     bool silenced;
@@ -114,7 +114,7 @@ struct gpu_state {
     char uuid[GPU_UUID_SIZE];
     char serial[GPU_SERIAL_SIZE]; /* as last read from the GPU with that UUID */
     enum gpu_presence presence;
-    bool remembered;                  /* it is in the inventory */
+    bool in_inventory;                /* it is in the inventory */
     struct gpu_partitions partitions; /* as they were last seen */
     bool to_reset;                    /* by the repair that is under way */
     bool was_reset;                   /* or that was tried, since the node was taken out */
@@ -169,7 +169,8 @@ struct watch {
     int64_t drill_until_ms, drill_until_wall_ms;
 
     bool removed;
-    bool vouched; /* a person has just cleared it: if it stays clear, its record starts again */
+    bool
+        just_cleared; /* a person has just cleared it: if it stays clear, its record starts again */
     int64_t relapse_until_ms;
     uint32_t relapses;
     uint32_t gpus_by_mark; /* an adopted mark says that the node had more than we have seen */
@@ -182,7 +183,7 @@ struct watch {
 
 struct attempt {
     enum repair_phase step; /* none in an empty place */
-    int64_t time_s, lapses_age_ms;
+    int64_t time_s, expires_age_ms;
     bool failed; /* it is not known to have been carried out */
     char cause[EVIDENCE_SIZE];
 };
@@ -209,7 +210,7 @@ struct device_count {
 struct node_state {
     char *name;
     uint32_t boot;
-    uint32_t surveys;
+    uint32_t snapshots;
     struct watch watch;
     struct repair repair;
     struct device_count device_count;
@@ -265,7 +266,8 @@ struct gpu_state *fault_gpu(const struct node_state *state, const struct fault *
 
 /* Adds a fault that is not there yet, as history. When the state is full, a `grave` one makes
  * room by dropping those that take nothing out of service; otherwise this returns NULL. */
-struct fault *node_state_add(struct node_state *state, const struct fault_key *key, bool grave);
+struct fault *node_state_add(struct node_state *state, const struct fault_key *key,
+                             bool is_unhealthy);
 
 void node_state_remove(struct node_state *state, struct fault *fault);
 
@@ -291,8 +293,8 @@ struct gpu_state *node_state_gpu(struct node_state *state, const char *pci);
 void gpu_set_uuid(struct gpu_state *gpu, const char *uuid);
 
 /* An empty `detail` is none. */
-void node_state_cover(struct node_state *state, enum source source, enum coverage_state coverage,
-                      struct span detail);
+void node_state_set_coverage(struct node_state *state, enum source source,
+                             enum coverage_state coverage, struct span detail);
 
 /* Keeps the first few distinct lines. */
 void fault_add_evidence(struct fault *fault, struct span line);

@@ -17,19 +17,19 @@ struct evidence evidence_text(const char *format, ...)
     return sentence;
 }
 
-static bool graver(struct verdict a, struct verdict b)
+static bool is_worse(struct verdict a, struct verdict b)
 {
     if (a.status != b.status)
         return a.status > b.status;
     return a.certain != b.certain ? a.certain : a.remedy > b.remedy;
 }
 
-bool transition_is_news(const struct transition *transition, const struct fault *fault)
+bool transition_is_change(const struct transition *transition, const struct fault *fault)
 {
     struct verdict was = transition->verdict_was;
     return transition->was != fault_shown_state(fault) ||
            (fault->state != FINDING_HISTORY &&
-            (graver(was, fault->verdict) || graver(fault->verdict, was)));
+            (is_worse(was, fault->verdict) || is_worse(fault->verdict, was)));
 }
 
 static bool is_silenced(const struct watch *watch, const struct fault *fault)
@@ -47,7 +47,7 @@ static void change(const struct judge_step *step, struct fault *fault, enum find
     struct transition transition = {fault->key, fault_shown_state(fault),
                                     .status_was = fault_status(fault),
                                     .verdict_was = fault->verdict};
-    bool was_grave = fault_is_unhealthy(fault);
+    bool was_unhealthy = fault_is_unhealthy(fault);
 
     if (state != fault->state) {
         fault->clean_ms = 0;
@@ -59,12 +59,12 @@ static void change(const struct judge_step *step, struct fault *fault, enum find
     fault->silenced = is_silenced(&step->state->watch, fault);
     if (!fault_needs_approval(fault))
         fault->approval = APPROVAL_UNASKED;
-    step->state->saturated &= !was_grave || fault_is_unhealthy(fault);
+    step->state->saturated &= !was_unhealthy || fault_is_unhealthy(fault);
 
     transition.now = fault_shown_state(fault);
     transition.status_now = fault_status(fault);
     struct transitions *list = step->transitions;
-    if (list && transition_is_news(&transition, fault)) {
+    if (list && transition_is_change(&transition, fault)) {
         list->items = xgrow(list->items, list->count, sizeof transition);
         list->items[list->count++] = transition;
     }
@@ -107,7 +107,7 @@ void step_set_verdict(const struct judge_step *step, struct fault *fault, struct
         step_end(step, fault, ENDING_RECOVERY);
 }
 
-void step_overrule(const struct judge_step *step, struct fault *fault, struct verdict verdict)
+void step_force_verdict(const struct judge_step *step, struct fault *fault, struct verdict verdict)
 {
     give_verdict(step, fault, fault->state, verdict);
 }
@@ -165,10 +165,10 @@ bool step_finds_active(const struct judge_step *step, struct fault_key key)
     return fault && fault->state == FINDING_ACTIVE;
 }
 
-void step_go_blind(const struct judge_step *step, enum source source, struct evidence cause)
+void step_set_blind(const struct judge_step *step, enum source source, struct evidence cause)
 {
     if (step->state->sources[source].state != COVERAGE_BLIND)
-        node_state_cover(step->state, source, COVERAGE_BLIND, span_of(cause.text));
+        node_state_set_coverage(step->state, source, COVERAGE_BLIND, span_of(cause.text));
 }
 
 bool step_comes_after(const struct judge_step *step, const struct fault *fault)
@@ -176,26 +176,26 @@ bool step_comes_after(const struct judge_step *step, const struct fault *fault)
     const struct observation *seen = step->observation;
     if (seen->boot < fault->boot || (seen->drill && !fault->key.drill))
         return false;
-    if (seen->telling != fault->telling || step->state->watch.on) /* a watcher reads in order */
-        return !seen->retold;
+    if (seen->segment != fault->segment || step->state->watch.on) /* a watcher reads in order */
+        return !seen->may_repeat;
     int64_t order_ms = observation_order_ms(seen);
-    return order_ms == TIME_UNKNOWN || order_ms >= fault->told_ms;
+    return order_ms == TIME_UNKNOWN || order_ms >= fault->segment_last_ms;
 }
 
 static void count_sighting(struct fault *fault, const struct observation *seen, uint64_t count)
 {
-    if (fault->telling != seen->telling) {
-        fault->telling = seen->telling;
-        fault->told_ms = TIME_UNKNOWN;
-        fault->retellable = fault->count;
-        if (seen->retold)
+    if (fault->segment != seen->segment) {
+        fault->segment = seen->segment;
+        fault->segment_last_ms = TIME_UNKNOWN;
+        fault->repeatable = fault->count;
+        if (seen->may_repeat)
             fault->streak = fault->seen_count = 0;
     }
     fault->streak += count;
-    fault->told_ms = MAX(fault->told_ms, observation_order_ms(seen));
+    fault->segment_last_ms = MAX(fault->segment_last_ms, observation_order_ms(seen));
 
-    uint64_t repeats = seen->retold ? MIN(count, fault->retellable) : 0;
-    fault->retellable -= repeats;
+    uint64_t repeats = seen->may_repeat ? MIN(count, fault->repeatable) : 0;
+    fault->repeatable -= repeats;
     fault->count += count - repeats;
 
     /* Tellings keep different clocks, so a repeat must not stretch the times. */
@@ -227,31 +227,30 @@ struct fault *step_record(const struct judge_step *step, struct fault_key key,
     }
 
     bool is_reading = observation_is_reading(seen);
-    bool revives =
+    bool reactivates =
         current && (fault->state == FINDING_HISTORY ||
                     (fault->state == FINDING_PROBATION && verdict.status == STATUS_UNHEALTHY));
-    if (revives) {
+    if (reactivates) {
         fault->streak = fault->seen_count = 0;
         fault->from_event = fault->from_log = fault->from_probe = fault->in_repair = false;
         fault->cause_remains = false;
         fault->read_by = SOURCE_KERNEL_LOG;
         /* Clearing a finding does not make its cause any younger. */
-        bool just_cleared = fault->ending == ENDING_CLEARED && step->state->watch.vouched;
-        if (!just_cleared)
+        if (fault->ending != ENDING_CLEARED || !step->state->watch.just_cleared)
             fault->began_age_ms = step->state->watch.age_ms;
     }
     /* A reading that stays the same is one event, however often it is taken. */
-    count_sighting(fault, seen, is_reading && !revives ? 0 : seen->count);
-    if (!revives && fault->state != (current ? FINDING_ACTIVE : FINDING_HISTORY))
+    count_sighting(fault, seen, is_reading && !reactivates ? 0 : seen->count);
+    if (!reactivates && fault->state != (current ? FINDING_ACTIVE : FINDING_HISTORY))
         return NULL;
 
-    if (revives || graver(verdict, fault->verdict)) {
+    if (reactivates || is_worse(verdict, fault->verdict)) {
         fault_clear_evidence(fault); /* so that the line behind the verdict comes first */
         give_verdict(step, fault, current ? FINDING_ACTIVE : FINDING_HISTORY, untuned);
     }
     fault_add_evidence(fault, evidence);
     fault->boot = MAX(fault->boot, seen->boot);
-    fault->hearsay = seen->kind == OBSERVED_MARK;
+    fault->only_from_mark = seen->kind == OBSERVED_MARK;
     fault->from_event |= !is_reading;
     fault->from_probe |= seen->kind == OBSERVED_GPU_SNAPSHOT;
     fault->from_log |= seen->source == SOURCE_KERNEL_LOG;

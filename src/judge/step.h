@@ -32,7 +32,7 @@ struct verdict step_tune(const struct judge_step *step, const char *rule, struct
 void step_set_verdict(const struct judge_step *step, struct fault *fault, struct verdict verdict);
 
 /* Replaces the verdict, whatever it was. */
-void step_overrule(const struct judge_step *step, struct fault *fault, struct verdict verdict);
+void step_force_verdict(const struct judge_step *step, struct fault *fault, struct verdict verdict);
 
 /* An active fault's cause has gone. One that has taken a watched node out starts its probation,
  * and any other is history. */
@@ -58,7 +58,7 @@ bool step_report_unconfirmed(const struct judge_step *step, struct verdict *verd
                              struct evidence *evidence);
 
 /* Makes a source blind. If it is already, the first cause stands. */
-void step_go_blind(const struct judge_step *step, enum source source, struct evidence cause);
+void step_set_blind(const struct judge_step *step, enum source source, struct evidence cause);
 
 /* Whether the observation is known to be later than the fault's last sighting. Only then may it
  * end or soften the fault: logs come reversed, overlapping and told twice. */

@@ -110,7 +110,7 @@ struct reading trend_grow(const struct judge_step *step, uint64_t name, uint64_t
     return sum;
 }
 
-void trends_tidy(const struct judge_step *step)
+void trends_prune(const struct judge_step *step)
 {
     struct node_state *state = step->state;
     size_t kept = 0;

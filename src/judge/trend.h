@@ -30,4 +30,4 @@ struct reading trend_grow(const struct judge_step *step, uint64_t name, uint64_t
 
 /* Of the trends that the observation's source has not touched, a hold is over, and a counter is
  * forgotten once its window has passed. */
-void trends_tidy(const struct judge_step *step);
+void trends_prune(const struct judge_step *step);

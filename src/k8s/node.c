@@ -9,18 +9,18 @@
 
 enum driver_work node_driver_work(const json_t *node, const char *root)
 {
-    enum driver_work work = DRIVER_AT_REST;
-    for (size_t i = 0; i < GPU_VENDOR_COUNT && work == DRIVER_AT_REST; i++)
+    enum driver_work work = DRIVER_NO_WORK;
+    for (size_t i = 0; i < GPU_VENDOR_COUNT && work == DRIVER_NO_WORK; i++)
         work = gpu_readers[i]->find_driver_work(json_path_at(node, "metadata", "labels"), root);
     return work;
 }
 
 static bool is_gpu_resource(const char *name)
 {
-    FOR_EACH_GPU_VENDOR (vendor)
-        for (const char *const *pattern = vendor->resources; *pattern; pattern++)
-            if (fnmatch(*pattern, name, 0) == 0)
-                return true;
+    FOR_EACH_GPU_VENDOR(vendor)
+    for (const char *const *pattern = vendor->resources; *pattern; pattern++)
+        if (fnmatch(*pattern, name, 0) == 0)
+            return true;
     return false;
 }
 

@@ -80,7 +80,7 @@ enum approval {
 
 /* What something else on the node is doing to the GPU driver. */
 enum driver_work {
-    DRIVER_AT_REST,
+    DRIVER_NO_WORK,
     DRIVER_INSTALLING, /* it may not be there yet */
     DRIVER_CHANGING,   /* nor may anyone hold it */
 };
@@ -104,7 +104,7 @@ static inline bool source_sets_status(enum source source)
     return source < SOURCE_HISTORY;
 }
 
-static inline bool source_is_inspected(enum source source)
+static inline bool source_is_host(enum source source)
 {
     return source >= SOURCE_PCIE && source <= SOURCE_COMMANDS;
 }

@@ -18,8 +18,8 @@ void gpu_partitions_code(const struct codec *codec, struct gpu_partitions *parti
     partitions->count = codec_count(codec, "mig", partitions->count, GPU_PARTITIONS_MAX);
     for (size_t i = 0; i < partitions->count; i++) {
         struct codec item = codec_item(codec, "mig", i);
-        partitions->prints[i] =
-            (uint64_t)codec_number(&item, "print", (int64_t)partitions->prints[i], INT64_MAX);
+        partitions->hashes[i] =
+            (uint64_t)codec_number(&item, "print", (int64_t)partitions->hashes[i], INT64_MAX);
     }
 }
 
@@ -137,10 +137,10 @@ static uint64_t hash_between(const void *start, const void *end)
 }
 
 /* The unused places of the two lists are most of a snapshot, and are left out. */
-uint64_t gpu_snapshot_print(const struct gpu_snapshot *snapshot)
+uint64_t gpu_snapshot_hash(const struct gpu_snapshot *snapshot)
 {
-    uint64_t print = hash_between(snapshot, &snapshot->on_bus[snapshot->on_bus_count]);
-    print = print * 31 +
-            hash_between(&snapshot->on_bus_count, &snapshot->listed[snapshot->driver.gpu_count]);
-    return print * 31 + hash_between(&snapshot->probe_died, snapshot + 1);
+    uint64_t hash = hash_between(snapshot, &snapshot->on_bus[snapshot->on_bus_count]);
+    hash = hash * 31 +
+           hash_between(&snapshot->on_bus_count, &snapshot->listed[snapshot->driver.gpu_count]);
+    return hash * 31 + hash_between(&snapshot->probe_died, snapshot + 1);
 }

@@ -63,10 +63,10 @@ static inline bool reading_is_raised(struct reading reading)
 struct gpu_partitions {
     bool known;
     size_t count;
-    uint64_t prints[GPU_PARTITIONS_MAX];
+    uint64_t hashes[GPU_PARTITIONS_MAX];
 };
 
-static inline uint64_t partition_print(struct span uuid)
+static inline uint64_t partition_hash(struct span uuid)
 {
     return span_hash(uuid) >> 1; /* so that JSON can hold it */
 }
@@ -129,4 +129,4 @@ size_t gpu_snapshot_count_bound(const struct gpu_snapshot *snapshot, enum gpu_bi
 bool gpu_snapshot_awaits_start(const struct gpu_snapshot *snapshot);
 
 /* Differs if the snapshots do. */
-uint64_t gpu_snapshot_print(const struct gpu_snapshot *snapshot);
+uint64_t gpu_snapshot_hash(const struct gpu_snapshot *snapshot);

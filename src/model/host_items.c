@@ -36,20 +36,20 @@ struct host_items host_items_copy(const struct host_items *items)
     return copy;
 }
 
-uint64_t host_items_print(const struct host_items *items)
+uint64_t host_items_hash(const struct host_items *items)
 {
-    uint64_t print = span_hash(span_of(items->trouble));
+    uint64_t hash = span_hash(span_of(items->trouble));
     for (size_t i = 0; i < items->count; i++) {
         const struct host_item *item = &items->items[i];
         const char *texts[] = {item->name, item->type, item->place,
                                item->kind == ITEM_COMMAND ? "" : item->detail};
-        print = (print * 31 + item->known) * 31 + item->state;
+        hash = (hash * 31 + item->known) * 31 + item->state;
         for (size_t j = 0; j < ARRAY_LEN(texts); j++)
-            print = print * 31 + span_hash(span_of(texts[j]));
+            hash = hash * 31 + span_hash(span_of(texts[j]));
         for (size_t j = 0; j < VALUE_FIRST_VOLATILE; j++)
-            print = print * UINT64_C(0x100000001b3) + item->values[j];
+            hash = hash * UINT64_C(0x100000001b3) + item->values[j];
     }
-    return print;
+    return hash;
 }
 
 static void code_item(const struct codec *codec, struct host_item *item)

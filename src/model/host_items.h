@@ -142,7 +142,7 @@ struct host_item *host_items_add(struct host_items *items, const struct host_ite
 struct host_items host_items_copy(const struct host_items *items);
 
 /* Differs if the readings do, in more than what changes all the time. */
-uint64_t host_items_print(const struct host_items *items);
+uint64_t host_items_hash(const struct host_items *items);
 
 struct codec;
 void host_items_code(const struct codec *codec, struct host_items *items);

@@ -81,7 +81,7 @@ struct job_reading {
     enum job_state state;
     enum job_advice advice;
     char evidence[512];
-    bool is_parked; /* suspended or still starting, and so nothing to compare others with */
+    bool is_inactive; /* suspended or still starting, and so nothing to compare others with */
 
     size_t processes, workers, waiting;
     double cpus, queued_cpus;

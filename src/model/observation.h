@@ -106,7 +106,7 @@ struct watch_seen {
     struct reading since_boot_ms;
 
     /* Only for a replay. The observation's text then has the hashes of config/settings_hash.h. */
-    bool afresh;                         /* nothing was remembered */
+    bool state_is_new;                   /* nothing was remembered */
     int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
 
     enum watcher watcher;
@@ -156,8 +156,8 @@ struct observation {
 
     /* One event can appear in kern.log, the journal and dmesg. `telling` numbers each file or
      * section, and `retold` says that this one may repeat an earlier one. */
-    uint32_t telling;
-    bool retold;
+    uint32_t segment;
+    bool may_repeat;
 
     struct span text; /* the evidence, as it came */
     union {

@@ -21,7 +21,7 @@ uint32_t pci_bus_number(const char *address)
     return span_take_through(&rest, ":") && span_take_hex(&rest, &bus) ? bus : 0;
 }
 
-struct pci_address pci_stand_in(uint32_t index)
+struct pci_address pci_placeholder(uint32_t index)
 {
     struct pci_address address;
     snprintf(address.text, sizeof address.text, "#%u", index);

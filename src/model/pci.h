@@ -19,9 +19,9 @@ bool pci_address_take(struct span *text, struct pci_address *out);
 uint32_t pci_bus_number(const char *address);
 
 /* Takes the place of an address for a GPU that an old exporter gives only a number. */
-struct pci_address pci_stand_in(uint32_t index);
+struct pci_address pci_placeholder(uint32_t index);
 
-static inline bool pci_is_stand_in(const struct pci_address *address)
+static inline bool pci_is_placeholder(const struct pci_address *address)
 {
     return address->text[0] == '#';
 }

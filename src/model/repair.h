@@ -29,7 +29,7 @@ enum repair_result {
 
 enum proof {
     PROOF_NONE,
-    PROOF_OWED,
+    PROOF_NEEDED,
     PROOF_FAILED,
     PROOF_PASSED,
 };

@@ -19,7 +19,7 @@ enum {
 
 enum wait_kind {
     WAIT_OTHER,
-    WAIT_REST, /* for a timer, a lock or another process */
+    WAIT_IDLE, /* for a timer, a lock or another process */
     WAIT_DISK,
     WAIT_GPU,
     WAIT_NFS, /* this and the rest are filesystems, which may wait in any state */
@@ -62,8 +62,8 @@ struct process_sample {
     int64_t age_ms;
     char name[32];
     bool is_kernel, is_ours;
-    bool is_new;     /* it began during the window */
-    bool is_guarded; /* we may not read its waits or its I/O */
+    bool is_new;        /* it began during the window */
+    bool is_restricted; /* we may not read its waits or its I/O */
     cpu_set_t allowed;
     uint64_t cpu_us, io_bytes; /* with those of the children that it has reaped */
     size_t first_thread, thread_count;

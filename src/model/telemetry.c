@@ -78,19 +78,18 @@ struct telemetry telemetry_join(const struct telemetry *first, const struct tele
     return joined;
 }
 
-uint64_t telemetry_print(const struct telemetry *telemetry)
+uint64_t telemetry_hash(const struct telemetry *telemetry)
 {
-    uint64_t print = span_hash(span_of(telemetry->trouble)) + telemetry->origin;
+    uint64_t hash = span_hash(span_of(telemetry->trouble)) + telemetry->origin;
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         const struct gpu_metrics *gpu = &telemetry->gpus[i];
-        print =
-            print * 31 + span_hash((struct span){(const char *)gpu, (const char *)gpu->metrics});
+        hash = hash * 31 + span_hash((struct span){(const char *)gpu, (const char *)gpu->metrics});
         for (const struct metric *it = gpu->metrics; it < gpu->metrics + gpu->count; it++) {
-            uint64_t hash = span_hash((struct span){(const char *)it, (const char *)(it + 1)});
-            print += hash * (hash >> 32 | 1); /* so that no two changes cancel out */
+            uint64_t one = span_hash((struct span){(const char *)it, (const char *)(it + 1)});
+            hash += one * (one >> 32 | 1); /* so that no two changes cancel out */
         }
     }
-    return print;
+    return hash;
 }
 
 void telemetry_clear(struct telemetry *telemetry)

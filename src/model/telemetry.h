@@ -22,7 +22,7 @@ enum telemetry_origin {
     FROM_DRIVER,
     FROM_EXPORTER,
     FROM_SAVED_SCRAPE,
-    FROM_QUOTATION, /* a few lines of one, beside a log */
+    FROM_EXCERPT, /* a few lines of one, beside a log */
 };
 
 /* A field that a scrape lacks has no metric at all. */
@@ -90,6 +90,6 @@ struct telemetry telemetry_copy(const struct telemetry *telemetry);
 struct telemetry telemetry_join(const struct telemetry *first, const struct telemetry *second);
 
 /* Differs if the readings do, but not if only the order of a GPU's metrics does. */
-uint64_t telemetry_print(const struct telemetry *telemetry);
+uint64_t telemetry_hash(const struct telemetry *telemetry);
 
 void telemetry_clear(struct telemetry *telemetry);

@@ -153,7 +153,7 @@ static void take_watch(struct node_replay *replay, const struct observation *see
     replay_filter_set_hash(&replay->filter, &hash);
     clear_readings(replay);
 
-    if (replay->state->watch.on && (seen->watch.afresh || seen->boot < replay->state->boot)) {
+    if (replay->state->watch.on && (seen->watch.state_is_new || seen->boot < replay->state->boot)) {
         node_state_free(replay->state); /* the disk was moved to other hardware */
         replay->state = node_state_new(replay->cursor.record->name);
         replay->totals.age_ms = 0;
@@ -211,8 +211,7 @@ static int64_t interval_ms(const struct node_replay *replay, enum source source)
 static bool needs_rereading(const struct node_replay *replay, enum source source)
 {
     const struct node_state *state = replay->state;
-    if (!replay->readings[source].text ||
-        (!source_is_inspected(source) && lifecycle_lets_go(state)))
+    if (!replay->readings[source].text || (!source_is_host(source) && lifecycle_stops_probe(state)))
         return false;
     if (replay->readings[source].taken_age_ms <
         MAX(state->watch.grace_until_ms, state->watch.booting_until_ms))
@@ -227,7 +226,7 @@ static bool needs_rereading(const struct node_replay *replay, enum source source
      * it. */
     for (size_t i = 0; source == SOURCE_GPU_DRIVER && i < state->fault_count; i++) {
         const struct fault *fault = state->faults[i];
-        if (fault->state == FINDING_ACTIVE && fault->snapshot == state->surveys &&
+        if (fault->state == FINDING_ACTIVE && fault->snapshot == state->snapshots &&
             (fault->verdict.status == STATUS_UNKNOWN ||
              (fault->from_event && !fault->verdict.certain)))
             return true;

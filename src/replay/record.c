@@ -224,16 +224,16 @@ static void add_event(struct collector *collector, struct record *record,
         .time_ms = dated ? seen->time_ms : TIME_UNKNOWN,
         .count = MIN(seen->count, UINT32_MAX),
         .hash = is_line || seen->kind == OBSERVED_DRIVER_LOAD ? span_hash(seen->text) : 0,
-        .telling = seen->telling,
+        .segment = seen->segment,
         .position = (uint32_t)record->event_count,
-        .retold = seen->retold,
+        .may_repeat = seen->may_repeat,
         .dated = dated,
     };
     record->undated += is_line && !dated;
     record->of_earlier_boots += is_line && seen->boot == BOOT_EARLIER;
 
     struct log_event *last = record->event_count ? &record->events[record->event_count - 1] : NULL;
-    if (last && next.hash && next.hash == last->hash && next.telling == last->telling) {
+    if (last && next.hash && next.hash == last->hash && next.segment == last->segment) {
         if (merge_repeat(last, &next))
             return;
         next.repeats = last->repeats + 1;
@@ -294,7 +294,7 @@ static int compare_times(const void *left, const void *right)
 
 static bool is_duplicate(const struct log_event *later, const struct log_event *first)
 {
-    return later->telling != first->telling && (later->retold || first->retold) &&
+    return later->segment != first->segment && (later->may_repeat || first->may_repeat) &&
            (!later->dated || !first->dated ||
             later->time_ms - first->time_ms <= DUPLICATE_WITHIN_MS);
 }

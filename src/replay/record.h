@@ -27,8 +27,8 @@ struct log_event {
     json_t *line; /* the raw line, for site patterns, if `text` has it cut or escaped; or NULL */
     int64_t time_ms;
     uint64_t count, hash;
-    uint32_t telling, position, repeats;
-    bool retold, dated;
+    uint32_t segment, position, repeats;
+    bool may_repeat, dated;
 };
 
 /* The part of a history that is replayed. */

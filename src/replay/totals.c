@@ -15,7 +15,7 @@ static void note_verdicts(struct replay_totals *totals, const struct node_state 
 {
     for (size_t i = 0; i < changes->count; i++) {
         const struct fault *fault = node_state_find(state, &changes->items[i].key);
-        if (fault && transition_is_news(&changes->items[i], fault))
+        if (fault && transition_is_change(&changes->items[i], fault))
             json_array_append_new(totals->verdicts,
                                   json_pack("{so ss ss ss}", "time", time_json(now_ms), "id",
                                             fault_key_id(&fault->key).text, "state",
@@ -99,7 +99,7 @@ void replay_totals_update(struct replay_totals *totals, const struct node_state 
     totals->age_ms = state->watch.age_ms;
     totals->whole = scope.node || (isolatable.all_gpus && scope.some_gpu);
     totals->single_gpus = (size_t)__builtin_popcountll(scope.gpus);
-    totals->gpus = MAX(totals->gpus, state->surveys ? inventory_size(state) : state->gpu_count);
+    totals->gpus = MAX(totals->gpus, state->snapshots ? inventory_size(state) : state->gpu_count);
 }
 
 static json_t *interval_json(const struct interval *interval, bool has_no_dates)

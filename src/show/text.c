@@ -107,7 +107,7 @@ static void print_sources_read(struct page page, const struct node_report *node)
     for (size_t i = 0; i < node->coverage_count; i++) {
         const struct coverage_report *source = &node->coverage[i];
         if (source->state == COVERAGE_BLIND ||
-            (source->state == COVERAGE_ABSENT && source_is_inspected(source->source)))
+            (source->state == COVERAGE_ABSENT && source_is_host(source->source)))
             continue;
         if (printed++)
             fputs(", ", page.out);

@@ -101,7 +101,7 @@ static void code_details(const struct codec *codec, struct kept_observation *kep
         CODE_FLAG("rebooted", seen->watch.rebooted);
         reading_code(codec, "since_boot_ms", &seen->watch.since_boot_ms);
         CODE_FLAG("history_lost", seen->watch.history_lost);
-        CODE_FLAG("afresh", seen->watch.afresh);
+        CODE_FLAG("afresh", seen->watch.state_is_new);
         CODE_NUMBER("watcher", seen->watch.watcher, WATCHER_ONE_CHECK);
         CODE_NUMBER("ticked_ms", seen->watch.ticked_ms, INT64_MAX);
         CODE_NUMBER("ticked_uptime_ms", seen->watch.ticked_uptime_ms, INT64_MAX);

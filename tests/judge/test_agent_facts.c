@@ -84,7 +84,7 @@ UNIT(allocatable_against_the_gpus_that_are_fit)
     }
 }
 
-UNIT(we_vouch_for_no_gpu_while_the_log_is_blind)
+UNIT(no_gpu_is_known_fit_while_the_log_is_blind)
 {
     TEST_NODE(fixture);
     log_xid(fixture, 0, 94);
@@ -93,7 +93,7 @@ UNIT(we_vouch_for_no_gpu_while_the_log_is_blind)
     assert_int_equal(gpus_known_fit(fixture->node), 0);
 }
 
-UNIT(a_count_must_be_wrong_for_15_s_on_end)
+UNIT(a_count_must_stay_wrong_for_15_s)
 {
     TEST_NODE(fixture);
     report_devices(fixture, 2, 1);
@@ -145,7 +145,7 @@ UNIT(no_count_is_judged_in_a_drill_or_after_a_restart)
     }
 }
 
-UNIT(a_finding_outlasts_a_restart_but_not_its_scheduler)
+UNIT(a_finding_stays_after_a_restart_and_ends_with_its_source)
 {
     TEST_NODE(fixture);
     report_devices(fixture, 2, 1);
@@ -264,11 +264,11 @@ UNIT(a_hand_over_after_a_reset_is_in_the_record)
 }
 
 UNIT_MAIN(cmocka_unit_test(allocatable_against_the_gpus_that_are_fit),
-          cmocka_unit_test(we_vouch_for_no_gpu_while_the_log_is_blind),
-          cmocka_unit_test(a_count_must_be_wrong_for_15_s_on_end),
+          cmocka_unit_test(no_gpu_is_known_fit_while_the_log_is_blind),
+          cmocka_unit_test(a_count_must_stay_wrong_for_15_s),
           cmocka_unit_test(a_gpu_that_fails_makes_a_saved_count_wrong),
           cmocka_unit_test(no_count_is_judged_in_a_drill_or_after_a_restart),
-          cmocka_unit_test(a_finding_outlasts_a_restart_but_not_its_scheduler),
+          cmocka_unit_test(a_finding_stays_after_a_restart_and_ends_with_its_source),
           cmocka_unit_test(a_stall_is_of_most_jobs_or_of_a_mount_that_hangs),
           cmocka_unit_test(the_third_starvation_makes_the_node_unhealthy),
           cmocka_unit_test(only_a_node_with_an_agent_is_handed_over),

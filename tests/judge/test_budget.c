@@ -163,7 +163,7 @@ UNIT(forty_fill_the_budget_within_15_s)
         assert_int_equal(simulate(40, 1, 50, 15 * SECOND_MS, seed).granted[0], 2);
 }
 
-UNIT(five_thousand_fill_it_gently)
+UNIT(five_thousand_fill_it_with_few_requests)
 {
     struct pool pool = simulate(5000, 1, 50, MINUTE_MS, 1);
     assert_int_equal(pool.granted[0], 250);
@@ -174,4 +174,4 @@ UNIT(five_thousand_fill_it_gently)
 UNIT_MAIN(cmocka_unit_test(limits), cmocka_unit_test(waits),
           cmocka_unit_test(no_race_ever_grants_too_much),
           cmocka_unit_test(forty_fill_the_budget_within_15_s),
-          cmocka_unit_test(five_thousand_fill_it_gently))
+          cmocka_unit_test(five_thousand_fill_it_with_few_requests))

@@ -12,7 +12,7 @@ UNIT(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines)
     assert_false(fixture->node->faults[0]->verdict.certain);
 }
 
-UNIT(test_a_stored_survey_that_did_not_read_the_mig_mode_loses_no_links)
+UNIT(test_a_stored_snapshot_without_the_mig_mode_loses_no_links)
 {
     TEST_NODE(fixture);
     struct driver_gpu *gpus = fixture->snapshot.listed;
@@ -54,17 +54,17 @@ UNIT(test_metrics_in_another_order_are_the_same_reading)
 {
     struct gpu_metrics gpu = {.count = 2, .metrics = {{1, METRIC_READ, 0}, {2, METRIC_READ, 1}}};
     const struct telemetry telemetry = {.gpus = &gpu, .gpu_count = 1};
-    uint64_t print = telemetry_print(&telemetry);
+    uint64_t hash = telemetry_hash(&telemetry);
     gpu.metrics[0].field = 2;
     gpu.metrics[1].field = 1;
-    assert_int_not_equal(telemetry_print(&telemetry), print);
+    assert_int_not_equal(telemetry_hash(&telemetry), hash);
     gpu.metrics[0].value = 1;
     gpu.metrics[1].value = 0;
-    assert_int_equal(telemetry_print(&telemetry), print);
+    assert_int_equal(telemetry_hash(&telemetry), hash);
 }
 
 UNIT_MAIN(cmocka_unit_test(test_metrics_in_another_order_are_the_same_reading),
           cmocka_unit_test(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines),
-          cmocka_unit_test(test_a_stored_survey_that_did_not_read_the_mig_mode_loses_no_links),
+          cmocka_unit_test(test_a_stored_snapshot_without_the_mig_mode_loses_no_links),
           cmocka_unit_test(test_a_slow_exit_and_the_slow_start_after_it_are_no_fault),
           cmocka_unit_test(test_a_gpu_that_was_stuck_gains_no_time_from_a_new_start))

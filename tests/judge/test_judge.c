@@ -56,18 +56,18 @@ static struct observation draw_observation(struct stream *stream)
                                stream->now_ms,
                                .count = 1 + draw(seed, 3),
                                .text = span_of("evidence \xff")};
-    uint32_t dice = draw(seed, 40);
+    uint32_t choice = draw(seed, 40);
 
-    if (dice == 0) {
+    if (choice == 0) {
         seen.kind = OBSERVED_BOOT;
         seen.boot = ++stream->boot;
-    } else if (dice < 4) {
-        seen.kind = dice == 1 ? OBSERVED_DRIVER_LOAD : OBSERVED_TICK;
-    } else if (dice < 8) {
+    } else if (choice < 4) {
+        seen.kind = choice == 1 ? OBSERVED_DRIVER_LOAD : OBSERVED_TICK;
+    } else if (choice < 8) {
         draw_snapshot(stream);
         seen.kind = OBSERVED_GPU_SNAPSHOT;
         seen.snapshot = &stream->snapshot;
-    } else if (dice < 20) {
+    } else if (choice < 20) {
         const struct rule *rule =
             &rules[RULE_NVME_LOST + draw(seed, RULE_LOG_UNREAD - RULE_NVME_LOST)];
         seen.kind = OBSERVED_MESSAGE;
@@ -90,7 +90,7 @@ static void assert_same(const struct node_state *a, const struct node_state *b)
     assert_int_equal(node_status(a), node_status(b));
 }
 
-UNIT(test_a_checkpoint_forgets_nothing)
+UNIT(test_a_checkpoint_keeps_the_whole_state)
 {
     for (uint64_t seed = 1; seed <= STREAMS; seed++) {
         struct stream stream = stream_make(seed);
@@ -161,6 +161,6 @@ UNIT(test_an_earlier_boot_changes_no_status)
     }
 }
 
-UNIT_MAIN(cmocka_unit_test(test_a_checkpoint_forgets_nothing),
+UNIT_MAIN(cmocka_unit_test(test_a_checkpoint_keeps_the_whole_state),
           cmocka_unit_test(test_transitions_account_for_every_change),
           cmocka_unit_test(test_an_earlier_boot_changes_no_status))

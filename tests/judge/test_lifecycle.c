@@ -128,7 +128,7 @@ UNIT(test_an_inferred_event_clears_after_24_clean_hours)
     RETURNS_AFTER(4 * HOUR_MS);
 }
 
-UNIT(test_only_a_findings_own_sources_hold_it_up)
+UNIT(test_only_a_findings_own_sources_pause_its_probation)
 {
     TEST_NODE(fixture);
     lose_briefly(fixture, 0);
@@ -193,7 +193,7 @@ UNIT(test_relapses_double_probation_and_the_third_waits_for_a_person)
     RETURNS_AFTER(PROBATION_MS);
 }
 
-UNIT(test_a_clean_week_forgets_relapses)
+UNIT(test_a_clean_week_resets_relapses)
 {
     TEST_NODE(fixture);
     for (int i = 0; i < 2; i++) {
@@ -245,7 +245,7 @@ UNIT(test_a_stuck_call_is_unhealthy_after_40_seconds)
     RETURNS_AFTER(PROBATION_MS);
 }
 
-UNIT(test_a_driver_that_is_not_up_has_its_grace)
+UNIT(test_a_starting_driver_has_a_grace_period)
 {
     TEST_NODE(fixture);
     fixture->snapshot.driver = (struct driver_info){{PROBE_FAILED, 9, "nvmlInit_v2"}};
@@ -285,7 +285,7 @@ UNIT(test_a_gpu_missing_after_a_reboot_is_noticed_until_accepted)
     EXPECT("healthy");
 }
 
-UNIT(test_a_missing_gpu_that_returns_serves_probation)
+UNIT(test_a_missing_gpu_that_returns_needs_probation)
 {
     TEST_NODE(fixture);
     install_gpus(fixture, 0, 0, 0);
@@ -294,7 +294,7 @@ UNIT(test_a_missing_gpu_that_returns_serves_probation)
     RETURNS_AFTER(PROBATION_MS);
 }
 
-UNIT(test_other_gpus_altogether_are_another_machine)
+UNIT(test_all_new_gpus_mean_another_machine)
 {
     TEST_NODE(fixture);
     install_gpus(fixture, 1, 0, 100);
@@ -302,7 +302,7 @@ UNIT(test_other_gpus_altogether_are_another_machine)
     EXPECT("healthy");
 }
 
-UNIT(test_a_tenants_old_container_costs_nothing)
+UNIT(test_a_tenants_old_container_is_no_fault)
 {
     TEST_NODE(fixture);
     observe(fixture,
@@ -348,7 +348,7 @@ UNIT(test_a_silenced_fault_is_no_relapse)
     EXPECT("healthy");
 }
 
-UNIT(test_a_clear_that_does_not_hold_forgives_nothing)
+UNIT(test_a_clear_keeps_relapses_if_the_fault_remains)
 {
     TEST_NODE(fixture);
     lose_briefly(fixture, 0);
@@ -376,7 +376,7 @@ UNIT(test_a_change_of_policy_works_both_ways)
 
 UNIT_MAIN(cmocka_unit_test(test_a_reading_that_cannot_be_taken_is_no_reset),
           cmocka_unit_test(test_a_silenced_fault_is_no_relapse),
-          cmocka_unit_test(test_a_clear_that_does_not_hold_forgives_nothing),
+          cmocka_unit_test(test_a_clear_keeps_relapses_if_the_fault_remains),
           cmocka_unit_test(test_a_change_of_policy_works_both_ways),
           cmocka_unit_test(test_a_probed_fault_clears_after_a_clean_probation),
           cmocka_unit_test(test_a_return_during_probation_starts_it_again_and_is_no_relapse),
@@ -385,18 +385,18 @@ UNIT_MAIN(cmocka_unit_test(test_a_reading_that_cannot_be_taken_is_no_reset),
           cmocka_unit_test(test_a_reset_does_not_end_what_came_after_it),
           cmocka_unit_test(test_a_recovery_action_back_at_none_starts_probation),
           cmocka_unit_test(test_an_inferred_event_clears_after_24_clean_hours),
-          cmocka_unit_test(test_only_a_findings_own_sources_hold_it_up),
+          cmocka_unit_test(test_only_a_findings_own_sources_pause_its_probation),
           cmocka_unit_test(test_setting_the_date_moves_no_timer),
           cmocka_unit_test(test_two_faults_keep_their_own_timers),
           cmocka_unit_test(test_relapses_double_probation_and_the_third_waits_for_a_person),
-          cmocka_unit_test(test_a_clean_week_forgets_relapses),
+          cmocka_unit_test(test_a_clean_week_resets_relapses),
           cmocka_unit_test(test_a_cleared_cause_that_is_still_there_comes_back),
           cmocka_unit_test(test_a_silence_covers_later_findings_and_ends),
           cmocka_unit_test(test_a_stuck_call_is_unhealthy_after_40_seconds),
-          cmocka_unit_test(test_a_driver_that_is_not_up_has_its_grace),
+          cmocka_unit_test(test_a_starting_driver_has_a_grace_period),
           cmocka_unit_test(test_grace_ends_once_the_driver_is_up),
           cmocka_unit_test(test_a_gpu_missing_after_a_reboot_is_noticed_until_accepted),
-          cmocka_unit_test(test_a_missing_gpu_that_returns_serves_probation),
-          cmocka_unit_test(test_other_gpus_altogether_are_another_machine),
-          cmocka_unit_test(test_a_tenants_old_container_costs_nothing),
+          cmocka_unit_test(test_a_missing_gpu_that_returns_needs_probation),
+          cmocka_unit_test(test_all_new_gpus_mean_another_machine),
+          cmocka_unit_test(test_a_tenants_old_container_is_no_fault),
           cmocka_unit_test(test_a_contained_error_stays_contained_for_as_long_as_its_count))

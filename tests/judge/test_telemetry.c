@@ -21,7 +21,7 @@ static void set(struct telemetry *telemetry, size_t gpu, unsigned field, double 
 }
 
 /* The test node's GPUs, with all that is required of them. */
-static struct telemetry fit_metrics(const struct test_node *fixture, const char *model)
+static struct telemetry healthy_metrics(const struct test_node *fixture, const char *model)
 {
     struct telemetry telemetry = {FROM_EXPORTER};
     for (size_t i = 0; i < fixture->snapshot.driver.gpu_count; i++) {
@@ -46,7 +46,7 @@ static enum status measure(struct test_node *fixture, const struct telemetry *te
     return node_status(fixture->node);
 }
 
-static void adopt_settings(struct test_node *fixture, struct run_config *config, char *metric_rules)
+static void load_settings(struct test_node *fixture, struct run_config *config, char *metric_rules)
 {
     char *assignments[] = {"gpu.profile=deep-diagnostics", metric_rules};
     struct error err;
@@ -81,7 +81,7 @@ UNIT(test_a_counters_growth_is_what_counts)
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         TEST_NODE(fixture);
-        AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, cases[i].model);
+        AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, cases[i].model);
         for (const double *value = cases[i].values; *value >= 0; value++) {
             set(&telemetry, 0, FIELD_PCIE_REPLAYS, *value);
             measure(fixture, &telemetry, cases[i].gap_s * SECOND_MS);
@@ -94,10 +94,10 @@ UNIT(test_a_counters_growth_is_what_counts)
 UNIT(test_another_gpu_in_the_slot_starts_its_own_count)
 {
     TEST_NODE(fixture);
-    AUTO(telemetry_clear) struct telemetry old = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry old = healthy_metrics(fixture, H100);
     measure(fixture, &old, INTERVAL_MS);
     install_gpus(fixture, 2, 0, 7);
-    AUTO(telemetry_clear) struct telemetry new = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry new = healthy_metrics(fixture, H100);
     set(&new, 0, FIELD_PCIE_REPLAYS, 9000);
     assert_int_equal(measure(fixture, &new, INTERVAL_MS), STATUS_HEALTHY);
 }
@@ -106,7 +106,7 @@ UNIT(test_a_slowdown_must_last)
 {
     static const unsigned reasons[] = {0x8, 0x8, 0x8, 0x4, 0x48, 0x48, 0x88, 0x8, 0x24};
     TEST_NODE(fixture);
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, H100);
     for (size_t i = 0; i < ARRAY_LEN(reasons); i++) {
         set(&telemetry, 1, FIELD_CLOCK_EVENTS, reasons[i]);
         assert_int_equal(measure(fixture, &telemetry, INTERVAL_MS),
@@ -118,8 +118,8 @@ UNIT(test_probation_counts_only_while_the_field_is_read)
 {
     TEST_NODE(fixture);
     fixture->policy.profile = PROFILE_EXTENDED_HEALTH;
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
-    AUTO(telemetry_clear) struct telemetry lacking = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry lacking = healthy_metrics(fixture, H100);
     set(&telemetry, 0, FIELD_UNREPAIRABLE, 1);
     measure(fixture, &telemetry, INTERVAL_MS);
     assert_int_equal(measure(fixture, &lacking, HOUR_MS), STATUS_UNHEALTHY);
@@ -131,17 +131,17 @@ UNIT(test_probation_counts_only_while_the_field_is_read)
     assert_int_equal(measure(fixture, &telemetry, PROBATION_MS), STATUS_HEALTHY);
 }
 
-UNIT(test_a_promoted_share_of_time_and_a_threshold_keep_their_windows)
+UNIT(test_site_rules_on_a_rate_and_a_threshold_use_their_windows)
 {
     TEST_NODE(fixture);
     AUTO(run_config_clear) struct run_config config = {0};
-    adopt_settings(
+    load_settings(
         fixture, &config,
         "gpu.promote=[{name: heat, field: DCGM_FI_DEV_THERMAL_VIOLATION, rate: 20%, "
         "window: 1m, models: h100}, {name: slow, field: DCGM_FI_DEV_SM_CLOCK, below: 500, "
         "window: 20s, models: '*HBM3', status: unhealthy}]");
     AUTO(telemetry_clear)
-    struct telemetry telemetry = fit_metrics(fixture, "NVIDIA H100 PCIe HBM3");
+    struct telemetry telemetry = healthy_metrics(fixture, "NVIDIA H100 PCIe HBM3");
     for (int step = 0; step <= 15; step++) {
         set(&telemetry, 0, FIELD_THERMAL_VIOLATION, step * 1.9e9 + (step >= 10) * 3e9);
         set(&telemetry, 1, FIELD_THERMAL_VIOLATION, 0);
@@ -152,10 +152,10 @@ UNIT(test_a_promoted_share_of_time_and_a_threshold_keep_their_windows)
     }
 }
 
-UNIT(test_an_outage_neither_lifts_a_rate_nor_loses_its_count)
+UNIT(test_an_outage_keeps_a_rate_finding_and_its_count)
 {
     TEST_NODE(fixture);
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, H100);
     const struct telemetry outage = {FROM_EXPORTER, "it is down"};
     measure(fixture, &telemetry, INTERVAL_MS);
     measure(fixture, &outage, INTERVAL_MS);
@@ -170,23 +170,23 @@ UNIT(test_probation_does_not_pass_while_a_value_is_over_its_limit)
 {
     TEST_NODE(fixture);
     AUTO(run_config_clear) struct run_config config = {0};
-    adopt_settings(fixture, &config,
-                   "gpu.promote=[{name: hot, field: DCGM_FI_DEV_GPU_TEMP, above: 90, window: 10m, "
-                   "models: all, status: unhealthy}]");
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+    load_settings(fixture, &config,
+                  "gpu.promote=[{name: hot, field: DCGM_FI_DEV_GPU_TEMP, above: 90, window: 10m, "
+                  "models: all, status: unhealthy}]");
+    AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, H100);
     for (int minute = 0; minute < 30; minute++) {
         set(&telemetry, 0, FIELD_GPU_TEMP, minute == 12 ? 89 : 99);
         assert_int_equal(measure(fixture, &telemetry, MINUTE_MS) == STATUS_UNHEALTHY, minute >= 10);
     }
 }
 
-UNIT(test_a_finding_ends_when_its_field_is_no_longer_ours_to_read)
+UNIT(test_a_finding_ends_when_its_field_is_no_longer_collected)
 {
     for (int by_profile = 0; by_profile <= 1; by_profile++) {
         TEST_NODE(fixture);
         fixture->policy.profile = PROFILE_EXTENDED_HEALTH;
-        AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
-        AUTO(telemetry_clear) struct telemetry later = fit_metrics(fixture, H100);
+        AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, H100);
+        AUTO(telemetry_clear) struct telemetry later = healthy_metrics(fixture, H100);
         set(&telemetry, 1, FIELD_SRAM_EXCEEDED, 1);
         measure(fixture, &telemetry, INTERVAL_MS);
         if (by_profile) {
@@ -200,10 +200,10 @@ UNIT(test_a_finding_ends_when_its_field_is_no_longer_ours_to_read)
     }
 }
 
-UNIT(test_the_exporters_last_xid_is_weighed_against_the_log_and_the_boot)
+UNIT(test_the_exporters_last_xid_is_checked_against_the_log_and_the_boot)
 {
     TEST_NODE(fixture);
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, H100);
     fixture->snapshot.listed[0].ecc_uncorrected.value = 1;
     set(&telemetry, 0, FIELD_LAST_ERROR, XID_CONTAINED);
     set(&telemetry, 1, FIELD_LAST_ERROR, 79);
@@ -219,13 +219,14 @@ UNIT(test_the_exporters_last_xid_is_weighed_against_the_log_and_the_boot)
 
 static double any_value(uint64_t *seed)
 {
-    static const double corners[] = {0, 1, -1, 0.5, 4095, 0x1p31, 0x1p53, 0x1p63, 1e300, -1e300};
-    return draw(seed, 2) ? corners[draw(seed, ARRAY_LEN(corners))]
+    static const double edge_values[] = {0,      1,      -1,     0.5,   4095,
+                                         0x1p31, 0x1p53, 0x1p63, 1e300, -1e300};
+    return draw(seed, 2) ? edge_values[draw(seed, ARRAY_LEN(edge_values))]
                          : ldexp(draw(seed, 1000), (int)draw(seed, 50));
 }
 
 /* Now and then a field that rules read goes wrong, or missing. */
-static void stir_health(struct telemetry *telemetry, uint64_t *seed)
+static void disturb_health(struct telemetry *telemetry, uint64_t *seed)
 {
     static const double values[] = {0, 0, 0, 0, 1, 4, 8, 48, 100};
     size_t rows = 0, gpu = draw(seed, 2);
@@ -265,11 +266,11 @@ UNIT(test_no_value_of_a_diagnostic_changes_a_status)
             TEST_NODE(plain);
             TEST_NODE(noisy);
             plain->policy.profile = noisy->policy.profile = PROFILE_DEEP_DIAGNOSTICS;
-            AUTO(telemetry_clear) struct telemetry health = fit_metrics(plain, model->name);
+            AUTO(telemetry_clear) struct telemetry health = healthy_metrics(plain, model->name);
             health.origin = origin;
 
             for (int step = 0; step < 30; step++) {
-                stir_health(&health, &seed);
+                disturb_health(&health, &seed);
                 AUTO(telemetry_clear) struct telemetry all = telemetry_copy(&health);
                 for (const struct field *field = nvidia_fields; field->name; field++)
                     for (size_t part = 0;
@@ -293,19 +294,19 @@ static void record(struct test_node *fixture, const struct observation *seen, bo
 
 UNIT(test_a_digest_its_record_and_a_restart_all_give_the_same_verdicts)
 {
-    for (uint64_t life = 1, seed = 1; life <= 20; life++) {
+    for (uint64_t scenario = 1, seed = 1; scenario <= 20; scenario++) {
         TEST_NODE(whole);
         TEST_NODE(digested);
         TEST_NODE(replayed);
         AUTO(recorder_clear) struct recorder recorder = {0};
         digested->on_observation = record;
         digested->context = &recorder;
-        AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(whole, H100);
+        AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(whole, H100);
         size_t rows = 0;
 
         for (int step = 0; step < 200; step++) {
             if (step < 100)
-                stir_health(&telemetry, &seed);
+                disturb_health(&telemetry, &seed);
             set(&telemetry, 0, FIELD_GPU_TEMP, draw(&seed, 90));
             AUTO(telemetry_clear)
             struct telemetry digest =
@@ -345,7 +346,7 @@ UNIT(test_the_table_has_each_id_and_name_once_and_fits_a_reading)
     assert_int_equal(defaults, 26);
 }
 
-UNIT(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch)
+UNIT(test_usage_totals_come_from_counters_and_skip_gaps)
 {
     static const struct {
         int64_t after_s;
@@ -354,7 +355,7 @@ UNIT(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch)
     TEST_NODE(fixture);
     AUTO(usage_totals_clear) struct usage_totals totals = {0};
     AUTO(holdings_clear) struct holdings holdings = {0};
-    AUTO(telemetry_clear) struct telemetry telemetry = fit_metrics(fixture, H100);
+    AUTO(telemetry_clear) struct telemetry telemetry = healthy_metrics(fixture, H100);
     holdings_add(&holdings, &telemetry.gpus[0].pci, "job/1", "");
 
     json_auto_t *records = json_array();
@@ -376,17 +377,16 @@ UNIT(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch)
     assert_true(isnan(usage_mean(&first, SUM_LINK_ERRORS)));
 }
 
-UNIT_MAIN(
-    cmocka_unit_test(test_a_counters_growth_is_what_counts),
-    cmocka_unit_test(test_another_gpu_in_the_slot_starts_its_own_count),
-    cmocka_unit_test(test_a_slowdown_must_last),
-    cmocka_unit_test(test_probation_counts_only_while_the_field_is_read),
-    cmocka_unit_test(test_a_promoted_share_of_time_and_a_threshold_keep_their_windows),
-    cmocka_unit_test(test_an_outage_neither_lifts_a_rate_nor_loses_its_count),
-    cmocka_unit_test(test_probation_does_not_pass_while_a_value_is_over_its_limit),
-    cmocka_unit_test(test_a_finding_ends_when_its_field_is_no_longer_ours_to_read),
-    cmocka_unit_test(test_the_exporters_last_xid_is_weighed_against_the_log_and_the_boot),
-    cmocka_unit_test(test_no_value_of_a_diagnostic_changes_a_status),
-    cmocka_unit_test(test_a_digest_its_record_and_a_restart_all_give_the_same_verdicts),
-    cmocka_unit_test(test_the_table_has_each_id_and_name_once_and_fits_a_reading),
-    cmocka_unit_test(test_the_ledger_takes_shares_from_counters_and_skips_what_it_did_not_watch))
+UNIT_MAIN(cmocka_unit_test(test_a_counters_growth_is_what_counts),
+          cmocka_unit_test(test_another_gpu_in_the_slot_starts_its_own_count),
+          cmocka_unit_test(test_a_slowdown_must_last),
+          cmocka_unit_test(test_probation_counts_only_while_the_field_is_read),
+          cmocka_unit_test(test_site_rules_on_a_rate_and_a_threshold_use_their_windows),
+          cmocka_unit_test(test_an_outage_keeps_a_rate_finding_and_its_count),
+          cmocka_unit_test(test_probation_does_not_pass_while_a_value_is_over_its_limit),
+          cmocka_unit_test(test_a_finding_ends_when_its_field_is_no_longer_collected),
+          cmocka_unit_test(test_the_exporters_last_xid_is_checked_against_the_log_and_the_boot),
+          cmocka_unit_test(test_no_value_of_a_diagnostic_changes_a_status),
+          cmocka_unit_test(test_a_digest_its_record_and_a_restart_all_give_the_same_verdicts),
+          cmocka_unit_test(test_the_table_has_each_id_and_name_once_and_fits_a_reading),
+          cmocka_unit_test(test_usage_totals_come_from_counters_and_skip_gaps))

@@ -6,48 +6,47 @@
 #include "judge/checkpoint.h"
 
 enum {
-    LIVES = 60,
+    SCENARIOS = 60,
     STEPS = 60,
 };
 
-static void live_a_little(struct test_node *fixture, uint64_t *seed)
+static void random_step(struct test_node *fixture, uint64_t *seed)
 {
     static const uint32_t codes[] = {13, 48, 79, 94, 109, 119};
     static const int failures[] = {0, 0, 0, 0, 4, 15, 16};
-    static const int64_t stall_tracker_ms[] = {2 * SECOND_MS, MINUTE_MS, 6 * MINUTE_MS,
-                                               25 * HOUR_MS};
-    uint32_t dice = draw(seed, 20), gpu = draw(seed, 2);
+    static const int64_t pauses_ms[] = {2 * SECOND_MS, MINUTE_MS, 6 * MINUTE_MS, 25 * HOUR_MS};
+    uint32_t choice = draw(seed, 20), gpu = draw(seed, 2);
 
-    if (dice < 3)
+    if (choice < 3)
         log_xid(fixture, gpu, codes[draw(seed, ARRAY_LEN(codes))]);
-    else if (dice < 8)
+    else if (choice < 8)
         fail_gpu(fixture, gpu, failures[draw(seed, ARRAY_LEN(failures))]);
-    else if (dice < 11)
+    else if (choice < 11)
         cover(fixture, gpu ? SOURCE_GPU_DRIVER : SOURCE_KERNEL_LOG,
               draw(seed, 3) ? COVERAGE_OK : COVERAGE_BLIND);
-    else if (dice == 11)
+    else if (choice == 11)
         load_driver(fixture);
-    else if (dice == 12)
+    else if (choice == 12)
         reboot(fixture);
-    else if (dice == 13)
+    else if (choice == 13)
         command(fixture, gpu ? OPERATOR_CLEAR : OPERATOR_SILENCE, gpu ? "" : "gpu.lost",
                 3 * MINUTE_MS);
-    else if (dice == 14)
+    else if (choice == 14)
         fixture->snapshot.listed[gpu].ecc_uncorrected.value = !draw(seed, 3);
     else
-        pass(fixture, stall_tracker_ms[draw(seed, ARRAY_LEN(stall_tracker_ms))]);
+        pass(fixture, pauses_ms[draw(seed, ARRAY_LEN(pauses_ms))]);
 }
 
 UNIT(test_the_same_observations_give_the_same_state_across_restarts)
 {
-    for (uint64_t life = 1; life <= LIVES; life++) {
+    for (uint64_t scenario = 1; scenario <= SCENARIOS; scenario++) {
         TEST_NODE(steady);
         TEST_NODE(restarted);
-        uint64_t seeds[2] = {life, life};
+        uint64_t seeds[2] = {scenario, scenario};
 
         for (int step = 0; step < STEPS; step++) {
-            live_a_little(steady, &seeds[0]);
-            live_a_little(restarted, &seeds[1]);
+            random_step(steady, &seeds[0]);
+            random_step(restarted, &seeds[1]);
             json_auto_t *wanted = checkpoint_save(steady->node),
                         *saved = checkpoint_save(restarted->node);
             assert_true(json_equal(wanted, saved));
@@ -61,15 +60,15 @@ UNIT(test_the_same_observations_give_the_same_state_across_restarts)
 UNIT(test_unknown_never_returns_a_node)
 {
     int tried = 0;
-    for (uint64_t life = 1; life <= 3 * LIVES; life++) {
+    for (uint64_t scenario = 1; scenario <= 3 * SCENARIOS; scenario++) {
         TEST_NODE(fixture);
-        uint64_t seed = life;
+        uint64_t seed = scenario;
         for (uint32_t steps = draw(&seed, STEPS); steps > 0; steps--)
-            live_a_little(fixture, &seed);
+            random_step(fixture, &seed);
         if (node_status(fixture->node) != STATUS_UNHEALTHY)
             continue;
 
-        if (life % 2) {
+        if (scenario % 2) {
             cover(fixture, SOURCE_GPU_DRIVER, COVERAGE_BLIND);
         } else {
             install_gpus(fixture, 2, 0, 0);
@@ -82,7 +81,7 @@ UNIT(test_unknown_never_returns_a_node)
         assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
         tried++;
     }
-    assert_true(tried > LIVES);
+    assert_true(tried > SCENARIOS);
 }
 
 static void record(struct test_node *fixture, const struct observation *seen, bool had_effect)
@@ -105,20 +104,20 @@ static json_t *verdicts(const struct node_state *node)
 
 UNIT(test_what_is_recorded_gives_the_same_verdicts)
 {
-    for (uint64_t life = 1; life <= LIVES; life++) {
+    for (uint64_t scenario = 1; scenario <= SCENARIOS; scenario++) {
         TEST_NODE(fixture);
         TEST_NODE(copy);
         AUTO(recorder_clear) struct recorder recorder = {0};
         fixture->on_observation = record;
         fixture->context = &recorder;
 
-        uint64_t seed = life;
+        uint64_t seed = scenario;
         for (int step = 0; step < STEPS; step++) {
-            live_a_little(fixture, &seed);
+            random_step(fixture, &seed);
             assert_in_range(replay_record(copy, &recorder), 0, 20);
             json_auto_t *wanted = verdicts(fixture->node), *got = verdicts(copy->node);
             if (!json_equal(wanted, got))
-                fail_msg("life %d, step %d: %s, not %s", (int)life, step, json_dumps(got, 0),
+                fail_msg("life %d, step %d: %s, not %s", (int)scenario, step, json_dumps(got, 0),
                          json_dumps(wanted, 0));
         }
     }

@@ -207,10 +207,10 @@ UNIT(a_fault_that_returns_voids_the_proof)
     assert_int_equal(plan(fixture).step, PHASE_PROVING);
     assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
 
-    note(fixture, (struct repair_seen){PHASE_PROVING, .proof = PROOF_OWED});
+    note(fixture, (struct repair_seen){PHASE_PROVING, .proof = PROOF_NEEDED});
     log_xid(fixture, 0, 48);
     note(fixture, (struct repair_seen){PHASE_NONE, RESULT_DONE, PROOF_PASSED});
-    assert_int_equal(repair_plan_proof(fixture->node, &fixture->policy), PROOF_OWED);
+    assert_int_equal(repair_plan_proof(fixture->node, &fixture->policy), PROOF_NEEDED);
 }
 
 UNIT(a_fresh_fault_does_not_revive_a_stale_one)

@@ -89,7 +89,7 @@ static struct fault *adopt(const struct judge_step *step, const struct mark *mar
                     span_of(evidence));
     if (!fault)
         return NULL;
-    fault->established = fault->served = true;
+    fault->established = fault->was_unhealthy = true;
     fault->from_event = fault->from_log = mark->from_event;
     if (!mark->from_event)
         fault->read_by = policy_rule(step->policy, key.rule)->read_by;
@@ -122,7 +122,7 @@ struct fault *mark_import_judge(const struct judge_step *step)
     struct fault *fault = step_find(step, key);
 
     /* The finding has already ended, and the mark has not been removed yet. */
-    if (fault && fault->served && fault->state == FINDING_HISTORY)
+    if (fault && fault->was_unhealthy && fault->state == FINDING_HISTORY)
         return NULL;
     if (!fault || !fault_is_unhealthy(fault))
         fault = adopt(step, &mark, key, fault);
@@ -130,7 +130,7 @@ struct fault *mark_import_judge(const struct judge_step *step)
         return NULL;
 
     adopt_counts(step->state, &mark);
-    repair_adopt(step, &mark);
+    repair_read_mark(step, &mark);
     struct gpu_state *gpu = fault_gpu(step->state, fault);
     if (gpu && !gpu->uuid[0])
         memcpy(gpu->uuid, mark.uuid, sizeof gpu->uuid);

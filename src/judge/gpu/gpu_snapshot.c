@@ -64,17 +64,18 @@ static void judge_bus(const struct judge_step *step)
     if (elsewhere)
         text_append(detail.text, sizeof detail.text, ", %zu left to another driver", elsewhere);
     if (snapshot->bus_error[0])
-        node_state_cover(step->state, SOURCE_PCI, COVERAGE_BLIND, span_of(snapshot->bus_error));
+        node_state_set_coverage(step->state, SOURCE_PCI, COVERAGE_BLIND,
+                                span_of(snapshot->bus_error));
     else if (snapshot->amd_count && !(expected.known && expected.value == 0))
-        node_state_cover(
+        node_state_set_coverage(
             step->state, SOURCE_PCI, COVERAGE_BLIND,
             span_of(evidence_text("%zu AMD Instinct GPU%s, which sickbay cannot judge; set "
                                   "gpu.expect to 0 to judge only the rest of the node",
                                   snapshot->amd_count, plural(snapshot->amd_count))
                         .text));
     else
-        node_state_cover(step->state, SOURCE_PCI, count ? COVERAGE_OK : COVERAGE_ABSENT,
-                         span_of(detail.text));
+        node_state_set_coverage(step->state, SOURCE_PCI, count ? COVERAGE_OK : COVERAGE_ABSENT,
+                                span_of(detail.text));
 
     for (size_t i = 0; i < step->state->gpu_count; i++)
         step->state->gpus[i].presence = GPU_LOGGED;
@@ -101,7 +102,7 @@ static bool judge_driver(const struct judge_step *step)
     bool no_driver = driver->load_error[0] || (failed && code->rule == RULE_DRIVER_NOT_LOADED);
 
     if (!needed && (no_driver || (listed && driver->gpu_count == 0))) {
-        node_state_cover(step->state, SOURCE_GPU_DRIVER, COVERAGE_ABSENT, span_of(""));
+        node_state_set_coverage(step->state, SOURCE_GPU_DRIVER, COVERAGE_ABSENT, span_of(""));
         return listed;
     }
     struct evidence detail =
@@ -109,7 +110,7 @@ static bool judge_driver(const struct judge_step *step)
     if (driver->version[0])
         text_append(detail.text, sizeof detail.text, ", driver %s", driver->version);
     gpu_judges[snapshot->vendor]->name_refusals(snapshot, &detail);
-    node_state_cover(step->state, SOURCE_GPU_DRIVER, COVERAGE_OK, span_of(detail.text));
+    node_state_set_coverage(step->state, SOURCE_GPU_DRIVER, COVERAGE_OK, span_of(detail.text));
     if (listed)
         return true;
 
@@ -119,7 +120,7 @@ static bool judge_driver(const struct judge_step *step)
         lifecycle_start_grace(step, 0); /* so that the grace period starts when the driver does */
         cause = evidence_text("the driver is still being installed: %s", cause.text);
     }
-    step_go_blind(step, SOURCE_GPU_DRIVER, cause);
+    step_set_blind(step, SOURCE_GPU_DRIVER, cause);
     if (result->end == PROBE_IN_CALL && !snapshot->probe_died && !driver->load_error[0]) {
         probe_findings_raise(step, RULE_GPU_PROBE_STUCK, NULL, cause);
     } else if (failed && (code->meaning == MEANS_FAULT ||
@@ -152,7 +153,7 @@ static void judge_links(const struct judge_step *step, struct gpu_state *state,
         return;
     if (state)
         state->presence = GPU_SILENT;
-    step_go_blind(step, SOURCE_GPU_DRIVER, cause);
+    step_set_blind(step, SOURCE_GPU_DRIVER, cause);
 }
 
 static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gpu, size_t index)
@@ -178,11 +179,11 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
                                     : evidence_text(" on the driver's GPU %zu", index);
     if (result->end == PROBE_DONE) {
         if (!gpu->reached)
-            step_go_blind(step, SOURCE_GPU_DRIVER,
-                          evidence_text("the driver offers no live reading%s", target.text));
+            step_set_blind(step, SOURCE_GPU_DRIVER,
+                           evidence_text("the driver offers no live reading%s", target.text));
         else if (gpu->training && lifecycle_in_grace(step->state))
-            step_go_blind(step, SOURCE_GPU_DRIVER,
-                          evidence_text("the links%s are still training", target.text));
+            step_set_blind(step, SOURCE_GPU_DRIVER,
+                           evidence_text("the links%s are still training", target.text));
         else if (placed)
             judge_links(step, state, gpu);
         return;
@@ -194,7 +195,7 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
         probe_findings_raise(step, code->rule, &gpu->pci, cause);
         return;
     }
-    step_go_blind(step, SOURCE_GPU_DRIVER, cause);
+    step_set_blind(step, SOURCE_GPU_DRIVER, cause);
     if (result->end == PROBE_IN_CALL && !snapshot->probe_died)
         probe_findings_raise(step, RULE_GPU_PROBE_STUCK, &gpu->pci, cause);
 }
@@ -207,11 +208,11 @@ static void judge_unlisted(const struct judge_step *step, const struct bus_gpu *
     bool bound = gpu->binding == BOUND_TO_DRIVER;
 
     if (bound && is_confined(snapshot)) {
-        step_go_blind(step, SOURCE_GPU_DRIVER,
-                      evidence_text("this process may open only %" PRIu64
-                                    " of the node's GPUs; check from "
-                                    "outside the job or container",
-                                    snapshot->device_files.value));
+        step_set_blind(step, SOURCE_GPU_DRIVER,
+                       evidence_text("this process may open only %" PRIu64
+                                     " of the node's GPUs; check from "
+                                     "outside the job or container",
+                                     snapshot->device_files.value));
         return;
     }
     struct verdict verdict = rule_verdict(&rules[RULE_GPU_UNLISTED]);
@@ -314,12 +315,12 @@ static void judge_stuck_calls(const struct judge_step *step)
     bool stuck_now = false;
 
     for (size_t i = 0; i < state->fault_count; i++)
-        stuck_now |= state->faults[i]->snapshot == state->surveys &&
+        stuck_now |= state->faults[i]->snapshot == state->snapshots &&
                      strcmp(state->faults[i]->key.rule, rule->name) == 0;
     for (size_t i = 0; stuck_now && i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         bool is_start = gpu_snapshot_awaits_start(snapshot) &&
-                        (fault->snapshot == state->surveys || !fault_key_gpu(&fault->key));
+                        (fault->snapshot == state->snapshots || !fault_key_gpu(&fault->key));
         int64_t limit_ms = is_start ? snapshot_start_limit_ms(snapshot) : STUCK_UNHEALTHY_MS;
         if (snapshot->timeout_ms + state->watch.age_ms - fault->began_age_ms >= limit_ms)
             make_unhealthy_if_stuck(step, fault, limit_ms);
@@ -329,14 +330,14 @@ static void judge_stuck_calls(const struct judge_step *step)
 void judge_gpu_snapshot(const struct judge_step *step)
 {
     struct node_state *state = step->state;
-    state->surveys++;
+    state->snapshots++;
     judge_bus(step);
     bool listed = judge_driver(step);
     judge_expected(step, listed);
     if (listed)
         judge_list(step);
     probe_findings_end_disproved(step, listed);
-    trends_tidy(step);
+    trends_prune(step);
 
     if (state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_OK)
         state->watch.grace_until_ms = 0; /* the driver is up */

@@ -11,7 +11,8 @@ static bool is_other_hardware(const struct node_state *state, const struct gpu_s
     bool compared = false;
     for (size_t i = 0; i < state->gpu_count; i++) {
         const struct gpu_state *had = &state->gpus[i];
-        for (size_t j = 0; had->remembered && had->uuid[0] && j < snapshot->driver.gpu_count; j++) {
+        for (size_t j = 0; had->in_inventory && had->uuid[0] && j < snapshot->driver.gpu_count;
+             j++) {
             if (strcmp(had->uuid, snapshot->listed[j].uuid) == 0)
                 return false;
             compared |= snapshot->listed[j].uuid[0] != '\0';
@@ -24,13 +25,13 @@ static void remember(struct node_state *state, const struct pci_address *pci)
 {
     struct gpu_state *gpu = pci_address_known(pci) ? node_state_gpu(state, pci->text) : NULL;
     if (gpu)
-        gpu->remembered = true;
+        gpu->in_inventory = true;
 }
 
 static void forget_all(struct node_state *state)
 {
     for (size_t i = 0; i < state->gpu_count; i++)
-        state->gpus[i].remembered = false;
+        state->gpus[i].in_inventory = false;
     state->watch.gpus_by_mark = 0;
 }
 
@@ -38,7 +39,7 @@ size_t inventory_size(const struct node_state *state)
 {
     size_t size = 0;
     for (size_t i = 0; i < state->gpu_count; i++)
-        size += state->gpus[i].remembered;
+        size += state->gpus[i].in_inventory;
     return MAX(size, state->watch.gpus_by_mark);
 }
 
@@ -51,7 +52,7 @@ struct shortfall inventory_compare(const struct judge_step *step, size_t found)
 
     for (size_t i = 0; i < state->gpu_count; i++) {
         const struct gpu_state *gpu = &state->gpus[i];
-        if (gpu->remembered && !gpu_snapshot_bus_shows(snapshot, &gpu->pci) &&
+        if (gpu->in_inventory && !gpu_snapshot_bus_shows(snapshot, &gpu->pci) &&
             !gpu_snapshot_driver_lists(snapshot, &gpu->pci))
             shortfall.missing[absent++] = gpu->pci;
     }
@@ -75,10 +76,10 @@ void inventory_accept(const struct judge_step *step)
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         const struct gpu_state *gpu = fault_gpu(state, fault);
-        bool gone = gpu && gpu->remembered && gpu->presence == GPU_LOGGED;
+        bool gone = gpu && gpu->in_inventory && gpu->presence == GPU_LOGGED;
         if (!gone && !policy_rule(step->policy, fault->key.rule)->learned)
             continue;
-        state->watch.vouched |= fault_is_real_and_unhealthy(fault);
+        state->watch.just_cleared |= fault_is_real_and_unhealthy(fault);
         step_close(step, fault, ENDING_CLEARED);
     }
     forget_all(state);

@@ -54,7 +54,7 @@ struct evidence missing_fields_find(const struct policy *policy, const struct te
 {
     const struct gpu_model *model = gpu_model_recognise(gpu->model);
     struct evidence missing = {""};
-    if (gpu_product_is_virtual(gpu->model) || telemetry->origin == FROM_QUOTATION)
+    if (gpu_product_is_virtual(gpu->model) || telemetry->origin == FROM_EXCERPT)
         return missing;
 
     for (const struct field *field = gpu_vendors[telemetry->vendor]->fields; field->name; field++)

@@ -8,17 +8,17 @@ void probe_findings_raise_as(const struct judge_step *step, enum rule_id rule,
                              const struct pci_address *pci, struct verdict verdict,
                              struct evidence evidence)
 {
-    if ((rules[rule].excused_at_start && lifecycle_in_grace(step->state)) ||
-        lifecycle_excuses(step->state, &rules[rule])) {
-        step_go_blind(step, SOURCE_GPU_DRIVER,
-                      evidence_text("the driver may still be starting: %s", evidence.text));
+    if ((rules[rule].normal_at_start && lifecycle_in_grace(step->state)) ||
+        lifecycle_ignores(step->state, &rules[rule])) {
+        step_set_blind(step, SOURCE_GPU_DRIVER,
+                       evidence_text("the driver may still be starting: %s", evidence.text));
         return;
     }
     struct fault_key key = fault_key_at(rule, pci, 0);
     struct fault *fault = step_record(step, key, verdict, span_of(evidence.text));
     if (!fault)
         return;
-    fault->snapshot = step->state->surveys;
+    fault->snapshot = step->state->snapshots;
     fault->read_by = SOURCE_KERNEL_LOG;
     if (!fault->from_event)
         step_set_verdict(step, fault, verdict); /* the latest reading decides */
@@ -30,7 +30,7 @@ void probe_findings_raise(const struct judge_step *step, enum rule_id rule,
     probe_findings_raise_as(step, rule, pci, rule_verdict(&rules[rule]), evidence);
 }
 
-bool probe_vouches_for(const struct node_state *state, const struct fault_key *key)
+bool probe_disproves(const struct node_state *state, const struct fault_key *key)
 {
     const char *pci = fault_key_gpu(key);
     const struct gpu_state *gpu = pci ? node_state_find_gpu(state, pci) : NULL;
@@ -59,7 +59,7 @@ static bool is_disproved(const struct judge_step *step, const struct fault *faul
                rule == &rules[RULE_GPU_REMOVED];
     if (fault->from_event && !(rule->ended_by & ENDED_BY_PROBE))
         return false;
-    return probe_vouches_for(step->state, &fault->key) || rule == &rules[RULE_GPU_MISSING] ||
+    return probe_disproves(step->state, &fault->key) || rule == &rules[RULE_GPU_MISSING] ||
            (listed && strcmp(rule->about, "driver") == 0) ||
            (absent && !fault->from_event && !fault_key_gpu(&fault->key));
 }
@@ -77,7 +77,7 @@ void probe_findings_end_disproved(const struct judge_step *step, bool listed)
             fault->read_by = SOURCE_KERNEL_LOG;
             fault->from_probe = true;
         }
-        if (fault->snapshot == state->surveys || fault->key.drill != step->observation->drill ||
+        if (fault->snapshot == state->snapshots || fault->key.drill != step->observation->drill ||
             fault->read_by)
             continue;
 

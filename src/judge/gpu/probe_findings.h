@@ -18,4 +18,4 @@ void probe_findings_raise_as(const struct judge_step *step, enum rule_id rule,
 void probe_findings_end_disproved(const struct judge_step *step, bool listed);
 
 /* Whether the last probe could read the GPU or driver that a key is about. */
-bool probe_vouches_for(const struct node_state *state, const struct fault_key *key);
+bool probe_disproves(const struct node_state *state, const struct fault_key *key);

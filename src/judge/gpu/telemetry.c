@@ -22,13 +22,13 @@ static struct gpu_state *place(const struct judge_step *step, const struct gpu_m
             return &state->gpus[i];
 
     struct gpu_state *there = node_state_find_gpu(state, gpu->pci.text);
-    if (there ? there->uuid[0] && gpu->uuid[0] && state->surveys
+    if (there ? there->uuid[0] && gpu->uuid[0] && state->snapshots
               : state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_OK)
         return NULL;
     if (!there && !pci_address_known(&gpu->pci) && state->watch.on)
         return NULL; /* the probe will give it an address */
 
-    struct pci_address key = pci_address_known(&gpu->pci) ? gpu->pci : pci_stand_in(gpu->index);
+    struct pci_address key = pci_address_known(&gpu->pci) ? gpu->pci : pci_placeholder(gpu->index);
     there = node_state_gpu(state, key.text);
     if (there && !there->uuid[0])
         text_clean(there->uuid, sizeof there->uuid, span_of(gpu->uuid));
@@ -87,20 +87,20 @@ static void cover(const struct judge_step *step, size_t incomplete_gpus, size_t 
     else if (incomplete_gpus)
         detail = evidence_text("%zu GPU%s lack%s required fields", incomplete_gpus,
                                plural(incomplete_gpus), incomplete_gpus == 1 ? "s" : "");
-    else if (!state->surveys && count < expected.value && telemetry->origin != FROM_QUOTATION)
+    else if (!state->snapshots && count < expected.value && telemetry->origin != FROM_EXCERPT)
         detail = evidence_text("the scrape has %zu GPU%s, and gpu.expect is %zu", count,
                                plural(count), (size_t)expected.value);
     else
         coverage = COVERAGE_OK;
 
-    if (coverage == COVERAGE_OK && telemetry->origin == FROM_QUOTATION)
+    if (coverage == COVERAGE_OK && telemetry->origin == FROM_EXCERPT)
         detail = evidence_text("only what is quoted of %zu GPU%s", count, plural(count));
     else if (coverage == COVERAGE_OK)
         detail = evidence_text("%zu GPU%s, %s%s", count, plural(count),
                                profile_names[missing_fields_profile(step->policy, telemetry)],
                                telemetry->origin == FROM_EXPORTER ? " from the exporter" : "");
     missing_fields_name_refusals(step->policy, telemetry, &detail);
-    node_state_cover(step->state, SOURCE_GPU_METRICS, coverage, span_of(detail.text));
+    node_state_set_coverage(step->state, SOURCE_GPU_METRICS, coverage, span_of(detail.text));
 }
 
 void judge_telemetry(const struct judge_step *of_any_boot)

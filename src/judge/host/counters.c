@@ -40,7 +40,7 @@ bool counters_use_fault(const struct node_state *state, const struct fault *faul
     bool is_counted = fault_is_of(fault, RULE_MEMORY_UNCORRECTED);
     for (size_t i = 0; i < ARRAY_LEN(counter_rows); i++)
         is_counted |=
-            fault_is_of(fault, counter_rows[i].rule) && !rules[counter_rows[i].rule].fades_ms;
+            fault_is_of(fault, counter_rows[i].rule) && !rules[counter_rows[i].rule].ends_after_ms;
     return is_counted && fault->boot == state->boot;
 }
 
@@ -64,18 +64,18 @@ static uint64_t take_count(const struct candidate *candidate, uint64_t count, ui
 {
     const struct judge_step *step = candidate->step;
     struct reading was = last_count(candidate);
-    int64_t fades_ms = candidate->rule->fades_ms;
+    int64_t ends_after_ms = candidate->rule->ends_after_ms;
     /* Do not store the count while the rule is off, so that it is new when the rule is turned
      * on. */
     bool is_on = policy_mode(step->policy, candidate->key.rule) != MODE_OFF;
-    if ((count != was.value && is_on) || fades_ms)
+    if ((count != was.value && is_on) || ends_after_ms)
         baseline_set(step, count_name(candidate), count);
 
     struct fault *own = step_find(step, candidate->key);
     if (own && count < was.value) /* the counter was reset */
         own->earlier_count = own->count - MIN(own->count, count);
     /* A fault that expires counts only if a recent earlier reading shows that it is new. */
-    if (fades_ms && (!was.known || step->observation->gap_ms > fades_ms))
+    if (ends_after_ms && (!was.known || step->observation->gap_ms > ends_after_ms))
         return 0;
     return count - MIN(count, MAX(was.value, count_in_boot(step->state, own) + elsewhere));
 }

@@ -138,7 +138,8 @@ void judge_host_items(const struct judge_step *step)
     if (!sources[source].judge)
         return;
 
-    node_state_cover(step->state, source, *error ? COVERAGE_BLIND : COVERAGE_OK, span_of(error));
+    node_state_set_coverage(step->state, source, *error ? COVERAGE_BLIND : COVERAGE_OK,
+                            span_of(error));
     reading_begin(step);
     if (!*error)
         reading_pass_all(step);
@@ -147,9 +148,9 @@ void judge_host_items(const struct judge_step *step)
     reading_end(step, *error);
 
     if (!has_enabled_rule(step->policy, source))
-        node_state_cover(step->state, source, COVERAGE_UNUSED, span_of(""));
+        node_state_set_coverage(step->state, source, COVERAGE_UNUSED, span_of(""));
     else if (step->state->sources[source].state != COVERAGE_BLIND)
-        node_state_cover(
+        node_state_set_coverage(
             step->state, source, count ? COVERAGE_OK : sources[source].with_none,
             span_of(count
                         ? evidence_text("%zu %s%s", count, sources[source].noun, plural(count)).text

@@ -56,8 +56,8 @@ static bool judge_response(const struct judge_step *step, const struct host_item
                         evidence_text("%s returns an error: %s", item->name, item->detail));
     else if (item->state == ITEM_FAILED &&
              (item->kind == ITEM_FILE || host_item_is(item, VALUE_LISTED)))
-        step_go_blind(step, SOURCE_MOUNTS,
-                      evidence_text("cannot check %s: %s", item->name, item->detail));
+        step_set_blind(step, SOURCE_MOUNTS,
+                       evidence_text("cannot check %s: %s", item->name, item->detail));
     return item->state > ITEM_FAILED;
 }
 

@@ -47,8 +47,8 @@ static void judge_expected(const struct judge_step *step, const struct host_item
     if (!range_parse(wanted, &range))
         return;
     if (!host_item_get(machine, row->value).known) {
-        step_go_blind(step, SOURCE_MEMORY,
-                      evidence_text("%s is set, but proc/ has no such value", key));
+        step_set_blind(step, SOURCE_MEMORY,
+                       evidence_text("%s is set, but proc/ has no such value", key));
         return;
     }
 

@@ -301,8 +301,8 @@ static void judge_expected(const struct judge_step *step, const json_t *entry)
         }
         if (!host_item_get(port, VALUE_UP).known ||
             (host_item_is(port, VALUE_UP) && gbps > 0 && !host_item_get(port, VALUE_MBPS).known))
-            step_go_blind(step, SOURCE_NETWORK,
-                          evidence_text("%s does not report its state or its rate", port->name));
+            step_set_blind(step, SOURCE_NETWORK,
+                           evidence_text("%s does not report its state or its rate", port->name));
         bool is_up = host_item_is(port, VALUE_UP) || !host_item_get(port, VALUE_UP).known;
         bool is_slow = is_up && gbps_of(port) > 0 && gbps_of(port) < gbps;
         down = is_up ? down : worse_of(down, port);

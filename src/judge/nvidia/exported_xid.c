@@ -24,7 +24,7 @@ static void judge_last_xid(const struct tested_gpu *gpu, double value)
         return; /* the log or the driver's events have reported it in more detail */
 
     struct observation seen = *step->observation;
-    bool is_old = !was.known && step->state->surveys;
+    bool is_old = !was.known && step->state->snapshots;
     /* But where the log has a gap, it may be all that accounts for an ECC count. */
     const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
     is_old &= code != XID_CONTAINED || known || (log->state == COVERAGE_OK && !log->partial);

@@ -34,5 +34,6 @@ void judge_sxid(const struct judge_step *step)
 void sxid_apply_settings(const struct judge_step *step, struct fault *fault)
 {
     if (!sxid_find(fault->key.code) && fault->verdict.remedy == REMEDY_INSPECT)
-        step_overrule(step, fault, (struct verdict){step->policy->unclassified, REMEDY_INSPECT});
+        step_force_verdict(step, fault,
+                           (struct verdict){step->policy->unclassified, REMEDY_INSPECT});
 }

@@ -141,7 +141,7 @@ void xid_apply_settings(const struct judge_step *step, const struct policy *befo
                       was.outcome == OUTCOME_UNCLASSIFIED ||
                       policy_xid_action(step->policy, code) != policy_xid_action(before, code);
     if (overridden && now.status != was.status && now.status != STATUS_UNHEALTHY)
-        step_overrule(step, fault, now);
+        step_force_verdict(step, fault, now);
 }
 
 /* The verdict on an Xid of which only the code is known, and that it tore a job down. */

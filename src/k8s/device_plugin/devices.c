@@ -10,7 +10,7 @@ const struct gpu_state *devices_find_gpu(const struct node_state *state, const c
         if (gpu->uuid[0] && span_equals(uuid, gpu->uuid))
             return gpu;
         for (size_t i = 0; i < gpu->partitions.count; i++)
-            if (gpu->partitions.prints[i] == partition_print(uuid))
+            if (gpu->partitions.hashes[i] == partition_hash(uuid))
                 return gpu;
     }
     return NULL;

@@ -121,7 +121,7 @@ static void read_stack(int directory, struct thread_sample *thread)
             continue;
         thread->after.kind = row->kind;
         text_clean(thread->symbol, sizeof thread->symbol, symbol);
-        if (row->kind == WAIT_REST || wait_is_on_filesystem(row->kind))
+        if (row->kind == WAIT_IDLE || wait_is_on_filesystem(row->kind))
             return;
     }
 }

@@ -63,7 +63,7 @@ void boots_assign(struct boots *boots, struct observation *observation, int64_t 
 
     observation->boot = dated && time_ms < boots->earlier_than_ms ? BOOT_EARLIER : boots->boot;
     /* Some logs give whole seconds only. */
-    observation->retold |= dated && time_ms / SECOND_MS <= boots->read_until_ms / SECOND_MS;
+    observation->may_repeat |= dated && time_ms / SECOND_MS <= boots->read_until_ms / SECOND_MS;
     boots->continues = false;
     boots->newest_ms = MAX(boots->newest_ms, observation_order_ms(observation));
     boots->max_uptime_ms = MAX(boots->max_uptime_ms, uptime_ms);

@@ -38,7 +38,7 @@ struct log_reader *log_reader_new(const struct policy *policy, struct observer o
     reader->context.observer = observer;
     reader->context.matcher = matcher_new(policy);
     reader->now_ms = now_ms;
-    reader->scrapes.origin = FROM_QUOTATION;
+    reader->scrapes.origin = FROM_EXCERPT;
     return reader;
 }
 
@@ -124,8 +124,8 @@ static int take_quoted(struct scraping *scraping, const struct lines *lines, str
     struct span label = span_of(parser->name);
     char node[NODE_NAME_SIZE];
     bool has_prefix = false;
-    FOR_EACH_GPU_VENDOR (vendor)
-        has_prefix |= span_find(line, vendor->series_prefix) != NULL;
+    FOR_EACH_GPU_VENDOR(vendor)
+    has_prefix |= span_find(line, vendor->series_prefix) != NULL;
     if (!has_prefix)
         return 0;
     while (!scrape_sample_vendor(line) && !scrape_is_heading(line))
@@ -221,7 +221,7 @@ static int keep_scrape(struct log_reader *reader, struct scraping *scraping,
     for (struct scraped_node *node;
          may_quote && (node = map_next(&scraping->scrape.nodes, &position));)
         if (parser->own_host || map_get(&reader->context.hosts.by_name, span_of(node->name)))
-            node->telemetry.origin = FROM_QUOTATION;
+            node->telemetry.origin = FROM_EXCERPT;
     return scrape_merge(&reader->scrapes, &scraping->scrape, err);
 }
 

@@ -98,7 +98,7 @@ static void deliver(const struct log_parser *parser, const struct host *host,
 {
     observation->node = host->name;
     observation->source = SOURCE_KERNEL_LOG;
-    observation->telling = parser->segment;
+    observation->segment = parser->segment;
     observation->drill = false;
     observation->uptime_ms = observation->gap_ms = 0;
     struct observer observer = parser->context->observer;
@@ -211,7 +211,8 @@ static void report(struct log_parser *parser, struct host *host, const struct lo
     *host->last = *seen;
     host->last_repeatable = true;
 
-    seen->retold = parser->section != SECTION_NONE || parser->segment == parser->hostless_segment;
+    seen->may_repeat =
+        parser->section != SECTION_NONE || parser->segment == parser->hostless_segment;
     boots_assign(&host->boots, seen, line->uptime_ms);
     if (boot_is_fixed(parser))
         seen->boot = parser->section == SECTION_EARLIER_BOOT ? BOOT_EARLIER : host->boots.boot;
@@ -356,9 +357,9 @@ static bool read_heading(struct log_parser *parser, struct span text)
     if (span_equals(text, "-- No entries --"))
         return true;
 
-    FOR_EACH_GPU_VENDOR (vendor)
-        if (read_report_line(parser, gpu_readers[vendor->id], text))
-            return true;
+    FOR_EACH_GPU_VENDOR(vendor)
+    if (read_report_line(parser, gpu_readers[vendor->id], text))
+        return true;
     return false;
 }
 

@@ -216,7 +216,7 @@ static bool read_mig_device(struct nvml_session *session, unsigned index,
         !ASK(session, nvmlDeviceGetUUID, device, uuid, sizeof uuid - 1))
         return false;
     if (partitions->count < GPU_PARTITIONS_MAX)
-        partitions->prints[partitions->count++] = partition_print(span_of(uuid));
+        partitions->hashes[partitions->count++] = partition_hash(span_of(uuid));
     return true;
 }
 

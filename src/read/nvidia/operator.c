@@ -73,5 +73,5 @@ enum driver_work operator_driver_work(const json_t *labels, const char *root)
 {
     if (is_changing(labels))
         return DRIVER_CHANGING;
-    return is_installing(labels, root) ? DRIVER_INSTALLING : DRIVER_AT_REST;
+    return is_installing(labels, root) ? DRIVER_INSTALLING : DRIVER_NO_WORK;
 }
