@@ -85,7 +85,7 @@ const struct event_metric event_metrics[] = {
      BOOTSTRAP(EITHER(FAILURE("static-replacement-timeout-error"),
                       FAILURE("dynamic-resume-timeout-error"))), COUNTED},
     {"EC2HealthCheckErrors", UNHEALTHY, HEALTH(FAILURE("ec2_health_check")), COUNTED},
-    /* ParallelCluster's filter wants the first spelling, and its daemon writes the second. */
+    /* ParallelCluster's filter uses the first spelling, but its daemon writes the second. */
     {"ScheduledEventHealthCheckErrors", UNHEALTHY,
      HEALTH(EITHER(FAILURE("scheduled_event_health_check"), FAILURE("scheduled_events_check"))),
      COUNTED},
@@ -95,7 +95,7 @@ const struct event_metric event_metrics[] = {
      "{ " GPU_CHECK("compute-node-health-check") " && $.detail.health-check-result != 0 && "
      EITHER(IS("scheduler", "slurm"), IS("component", "sickbay")) " }", EACH,
      FEATURE_GPU_CHECKS},
-    /* ParallelCluster writes these three kinds of event, and counts none of them. */
+    /* ParallelCluster writes these three kinds of event, but has no metric for them. */
     {"GpuHealthCheckExceptions", UNHEALTHY, SLURM(GPU_CHECK("compute-node-health-check-exception")),
      EACH, FEATURE_GPU_CHECKS},
     {"OtherBootstrapErrors", UNHEALTHY, BOOTSTRAP(FAILURE("other-bootstrap-error")), COUNTED},
@@ -107,7 +107,7 @@ const struct event_metric event_metrics[] = {
      FEATURE_CUSTOM_ACTIONS},
     {"OnNodeConfiguredRunErrors", CUSTOM, SCRIPT("OnNodeConfigured", "executing"), EACH,
      FEATURE_CUSTOM_ACTIONS},
-    /* Nor this. */
+    /* ParallelCluster has no metric for this either. */
     {"OtherCustomActionErrors", CUSTOM, SLURM(TYPE("custom-action-error") " && $.detail.stage IS NULL"),
      EACH, FEATURE_CUSTOM_ACTIONS},
 

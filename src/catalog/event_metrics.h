@@ -15,7 +15,7 @@ enum statistic {
 /* As CloudWatch spells them. Both end with NULL. */
 extern const char *const statistic_names[], *const unit_names[];
 
-/* A metric of a feature is shown only once that is enabled, or one of its metrics is seen. */
+/* A feature's metrics are shown only if it is enabled or one of them has been seen. */
 enum feature {
     FEATURE_NONE,
     FEATURE_GPU_CHECKS,
@@ -42,5 +42,5 @@ struct event_panel {
 extern const struct event_metric event_metrics[];
 extern const size_t event_metric_count;
 
-/* Returns NULL for a panel of the operator's own. */
+/* Returns NULL for a panel that is not built in. */
 const struct event_panel *event_panel_find(const char *title);

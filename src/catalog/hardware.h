@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* hardware: what we know of devices, machines and filesystems by their ids and names. */
+/* hardware: classifies devices, machines and filesystems by their ids and names. */
 #pragma once
 
 #include "base/span.h"
@@ -19,27 +19,25 @@
 #define COUNTER_RAID_FAILED "raid-failed"
 #define COUNTER_FS_ERROR "filesystem-error"
 #define COUNTER_FS_STOPPED "filesystem-stopped"
-#define COUNTER_FS_MOUNTED "filesystem-mounted" /* no fault by itself */
+#define COUNTER_FS_MOUNTED "filesystem-mounted" /* not a fault */
 
-/* Gives gpu, nvswitch, nic or nvme for a device that we watch; or NULL. */
+/* Returns "gpu", "nvswitch", "nic" or "nvme"; or NULL for any other device. */
 const char *device_type(uint32_t pci_id, uint32_t class);
 
-/* By the PCI id and class of a device of VENDOR_AMD_GPU: whether it is an Instinct, and not a
- * Radeon or integrated graphics. */
+/* Whether a device of VENDOR_AMD_GPU is an Instinct, and not a Radeon or integrated graphics. */
 bool gpu_is_instinct(uint32_t device, uint32_t class);
 
-/* Whether a cloud or hypervisor attaches and detaches such a device under a running node. */
+/* Whether a cloud or hypervisor may attach and detach such a device while the node runs. */
 bool device_is_transient(uint32_t vendor, uint32_t device, uint32_t class);
 
-/* By the firmware's name for its maker. Such a machine may be resized between boots. */
+/* Whether the firmware's vendor name is that of a virtual machine, which may be resized. */
 bool maker_is_virtual(struct span maker);
 
 enum {
     SYSTEM_UID_MAX = 999
 };
 
-/* Whether a system process of that name, as the kernel keeps it, has GPUs open only to watch them.
- */
+/* Whether a system process with this name (its comm) opens GPUs only to monitor them. */
 bool process_is_gpu_service(const char *name);
 
 enum filesystem_class {
@@ -47,7 +45,7 @@ enum filesystem_class {
     FILESYSTEM_DISK,
     FILESYSTEM_IMAGE, /* never writable */
     FILESYSTEM_NETWORK,
-    FILESYSTEM_FUSE, /* which may be any of those, or a user's own */
+    FILESYSTEM_FUSE, /* may be any of the above, or a user's own */
 };
 
 enum filesystem_class filesystem_class(const char *type);
@@ -55,5 +53,5 @@ enum filesystem_class filesystem_class(const char *type);
 /* Whether a block device of that name holds a tenant's image or volume. */
 bool block_device_is_tenants(const char *name);
 
-/* Whether mounts at that path are those of pods, containers, sessions or the system itself. */
+/* Whether mounts at that path belong to pods, containers, sessions or the system itself. */
 bool mount_path_is_private(const char *path);

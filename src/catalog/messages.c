@@ -24,7 +24,7 @@ const size_t message_row_count = ARRAY_LEN(message_rows);
 
 const char *const shared_pattern_starts[] = {NVRM_FUNCTION, MLX5, VOLUME, NULL};
 
-/* A frame that begins with "?" is only a word that lay on the stack. */
+/* A frame that starts with "?" is only a leftover value on the stack, so it does not match. */
 const char trace_frame[] = "(?:RIP:? +(?:0010:)?|IP: |pc : )?(?:\\[<[[:xdigit:]]+>\\] +)*"
                            "[\\w.]+\\+0x[[:xdigit:]]+/0x[[:xdigit:]]+ "
                            "\\[(?<module>\\w+)(?: [[:xdigit:]]+)?\\](?: \\(P\\))?$";

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* messages: the kernel messages that we know. A GPU back end parses lines with error codes.
+/* messages: the table of known kernel messages. The GPU back ends parse lines with error codes.
  *
- * A process chooses its own name, and some messages begin with it: 15 bytes of anything. A few
- * go on to quote a file name. So a pattern must need more than 15 bytes that the kernel wrote,
- * and must have no ".*" through which a forged start could reach a forged end. */
+ * A process can set its name to any 15 bytes, and some messages start with that name. A few also
+ * quote a file name. To resist forgery, a pattern must match more than 15 bytes that the kernel
+ * wrote, and must have no ".*" that could connect a forged start to a forged end. */
 #pragma once
 
 #include <stddef.h>
@@ -26,11 +26,11 @@ enum message_effect {
 
 enum {
     AFTER_DEVICE = 1 << 0,  /* it follows "<driver> <PCI address>: ", which is the subject */
-    SAVES_SUBJECT = 1 << 1, /* keep its subject for a row that RECALLS */
-    USES_SAVED = 1 << 2,    /* with GAVE_UP, it means nothing unless there is a subject to recall */
-    CONTINUES = 1 << 3,     /* it may be a later line of a message that we know */
+    SAVES_SUBJECT = 1 << 1, /* save its subject for a later row with USES_SAVED */
+    USES_SAVED = 1 << 2,    /* use the saved subject; with GAVE_UP, ignore it if there is none */
+    CONTINUES = 1 << 3,     /* it may be a later line of a known message */
     KEPT_OVER_REBOOT = 1 << 4,
-    STOPS_KERNEL = 1 << 5, /* a kernel that met this error would have panicked */
+    STOPS_KERNEL = 1 << 5, /* the kernel that had this error would have panicked */
     /* It follows "<driver> <PCI address> <interface>: ", and the interface is the subject. */
     AFTER_INTERFACE = 1 << 6,
     ONCE_AT_BOOT = 1 << 7, /* for each subject, the first after a boot is normal */
@@ -41,21 +41,21 @@ enum {
 
 struct message_row {
     const char *start;   /* literal */
-    const char *pattern; /* what follows; its groups are subject, pci, count, uuid and host */
+    const char *pattern; /* for the rest; its groups are subject, pci, count, uuid and host */
     enum message_effect effect;
     enum rule_id rule;
     unsigned flags;
 };
 
-/* The first row that matches wins. */
+/* The first row that matches is used. */
 extern const struct message_row message_rows[];
 extern const size_t message_row_count;
 
-/* Parts with which several patterns begin. The matcher tries each once for all its rows, so such a
- * pattern must have no "|" outside its groups. */
+/* Prefixes that several patterns share. The matcher tests each prefix once for all its rows, so
+ * such a pattern must have no "|" outside its groups. */
 extern const char *const shared_pattern_starts[];
 
-/* The innermost module in a stack trace is the one in which the task died or waits. */
+/* The innermost module in a stack trace is where the task crashed or is blocked. */
 struct trace_row {
     enum rule_id opened_by;
     const char *module; /* as for fnmatch() */
@@ -66,8 +66,8 @@ struct trace_row {
 extern const struct trace_row trace_rows[];
 extern const size_t trace_row_count;
 
-/* Patterns for a frame that is in a module, and for a line that no frame of the trace follows. */
+/* Patterns for a stack frame in a module, and for a line that ends a trace. */
 extern const char trace_frame[], trace_end[];
 
-/* Starts of everyday messages, by which a log with no timestamps is told from other text. */
+/* Prefixes of common messages. They show that a file without timestamps is a kernel log. */
 extern const char *const ordinary_message_starts[];

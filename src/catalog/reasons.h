@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* reasons: the one word by which a node condition or an alert names an unhealthy finding. */
+/* reasons: the one-word reason that a node condition or an alert gives for an unhealthy finding. */
 #pragma once
 
 #include "catalog/rules.h"
@@ -7,10 +7,10 @@
 #define REASON_UNREACHABLE "GPUUnreachable"
 #define REASON_MEMORY_ERROR "GPUMemoryError"
 
-/* The first row that fits is used. A code of 0 is any, and so is the remedy none. */
+/* The first matching row is used. Code 0 matches any code, and REMEDY_NONE any remedy. */
 struct reason_row {
     const char *reason;
-    const char *rule; /* its name, or what it is about */
+    const char *rule; /* the rule's `name` or `about` */
     uint32_t code;
     enum remedy remedy;
 };

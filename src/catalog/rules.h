@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* rules: every kind of finding, with its default verdict, its advice and the reason for both. */
+/* rules: every kind of finding, with its default verdict, its advice and the basis for both. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,11 +14,11 @@ enum rule_id {
     RULE_COUNT,
 };
 
-/* What ends a finding from the log, besides a new boot and a message of recovery. A driver
- * reload and a GPU reset also end any whose remedy is reset-gpu. */
+/* What ends a finding from the log, besides a reboot and a recovery message. A driver reload or a
+ * GPU reset also ends every finding whose remedy is reset-gpu. */
 enum {
     ENDED_BY_DRIVER_LOAD = 1 << 0,
-    ENDED_BY_PROBE = 1 << 1, /* a tenant can provoke the message, so our own success outranks it */
+    ENDED_BY_PROBE = 1 << 1, /* a successful probe, because a tenant can cause the message */
 };
 
 struct rule {
@@ -27,19 +27,19 @@ struct rule {
     enum status status;
     enum remedy remedy;
     bool certain;
-    enum source read_by; /* whose readings raise and end it, if not the log's or the probe's */
+    enum source read_by; /* the source that raises and ends it, unless the log or the probe does */
     unsigned ended_by;
-    bool normal_at_start;   /* a driver that is still starting looks like this */
-    bool normal_in_upgrade; /* so does one that is being installed or upgraded */
-    bool latched;           /* only a person ends it */
-    bool never_expires;     /* whatever raised it ends it, so it does not expire */
-    int64_t ends_after_ms;  /* a check takes it to be over after this long without a repeat */
-    bool learned;           /* it may rest on what the node has had, which an operator can accept */
-    enum rule_id if_optional;   /* what it is instead, if the node can work without the device */
-    enum rule_id recovers_with; /* whose messages of recovery end it too */
-    enum status past_limit;     /* what more sightings in one boot than the limit make of it */
+    bool normal_at_start;       /* ignored while the driver is starting */
+    bool normal_in_upgrade;     /* ignored while the driver is being installed or upgraded */
+    bool latched;               /* only an operator ends it */
+    bool never_expires;         /* 24 clean hours do not end it */
+    int64_t ends_after_ms;      /* it ends after this long without a repeat; 0 for never */
+    bool learned;               /* it may depend on the baseline, which `sickbay accept` resets */
+    enum rule_id if_optional;   /* used instead if the node can work without the device */
+    enum rule_id recovers_with; /* that rule's recovery messages end this one too */
+    enum status past_limit;     /* its status after more than `limit` events in one boot */
 
-    /* A site may change these. With no unit there is no limit, and with 0 no window. */
+    /* A site may change these. A NULL unit means no limit, and 0 means no window. */
     double limit;
     const char *unit;
     int64_t window_ms;

@@ -49,7 +49,7 @@ static const struct setting metric_rule_fields[] = {
     {NULL},
 };
 
-/* A group's entry adds to one of the same name, so what is left out must stay out. */
+/* A group's entry is merged into the entry of the same name, so an omitted field has no default. */
 #define OPTIONAL(key, type, ...) {key, type, NULL, __VA_ARGS__, .optional = true}
 #define VERDICT                                                                                   \
     OPTIONAL("status", TYPE_CHOICE, "Replaces the rule's status.", .choices = verdicts),          \

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* settings: the one table behind the settings file, --set, `sickbay config` and the reference
- * page. */
+/* settings: the table that defines the settings file, --set, `sickbay config` and their manual. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +15,7 @@ enum setting_id {
 #define SETTING_LAST_EXPECTED SETTING_COMMANDS
 #define GROUP_NODES "nodes"
 
-/* What an entry of `files` may ask for. */
+/* The properties that an entry of `files` may require. */
 enum file_trait {
     FILE_REGULAR,
     FILE_DIRECTORY,
@@ -71,10 +70,10 @@ struct setting {
     const char *help;
     int64_t min, max;             /* of a number, a duration in ms, or a text's length */
     const char *const *choices;   /* ends with NULL */
-    const char *const *actions;   /* that a map from error codes may give; ends with NULL */
-    const struct setting *fields; /* of a record; one with no fallback is required */
-    bool optional;                /* unless it has this, and is then left out */
+    const char *const *actions;   /* the values of TYPE_CODE_ACTIONS; ends with NULL */
+    const struct setting *fields; /* of a record; a field with no fallback is required */
+    bool optional;                /* a field with no fallback that may be omitted */
 };
 
-/* Ends with a NULL key, as `fields` do. */
+/* Ends with a NULL key. So does `fields`. */
 extern const struct setting settings_table[];

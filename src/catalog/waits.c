@@ -7,8 +7,8 @@
 const char *const wait_kind_names[] = {"other", "rest", "disk",   "nvidia", "nfs",  "lustre",
                                        "panfs", "gpfs", "beegfs", "ceph",   "fuse", NULL};
 
-/* The first that fits. FUSE's were seen in real stalls; the others are from each filesystem's
- * source or from published traces. */
+/* The first matching row is used. FUSE's symbols were seen in real stalls. The others come from
+ * each filesystem's source or from published traces. */
 // clang-format off
 static const struct wait_row rows[] = {
     {"futex_", WAIT_IDLE, true}, {"__futex_", WAIT_IDLE, true},

@@ -11,7 +11,7 @@ struct wait_row {
     bool killable; /* SIGKILL ends it */
 };
 
-/* For one symbol, such as a wchan or a frame of a stack. Returns NULL if it says nothing. */
+/* Looks up a wchan or a stack frame's symbol. Returns NULL if it is not in the table. */
 const struct wait_row *wait_find(struct span symbol);
 
 /* The kind of wait that a filesystem of this type causes, or WAIT_OTHER for a local one. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* checkpoint: a node's state as JSON and back. Folding on from a restored state gives what
- * folding on from the original would. */
+/* checkpoint: saves a node's state as JSON, and loads it. The judge gives the same results from the
+ * loaded state as from the original. */
 #pragma once
 
 #include <jansson.h>

@@ -13,7 +13,7 @@ enum {
     MISMATCH_MS = 15000 /* the kubelet reports every 10 s */
 };
 
-/* An error may have been missed, or a finding may not say which GPU it is about. */
+/* True if an error may have been missed, or if a finding does not say which GPU it is about. */
 static bool no_gpu_is_known_fit(const struct node_state *state)
 {
     for (size_t i = 0; i < state->fault_count; i++) {
@@ -58,7 +58,7 @@ static const struct rule *find_mismatch(const struct node_state *state,
     if (!all)
         return NULL;
 
-    /* A plugin that has restarted may have left the bad GPUs out of its capacity altogether. */
+    /* A plugin that has restarted may not count the bad GPUs in its capacity. */
     bool left_out = most && capacity % all != 0 && capacity % most == 0;
     uint64_t replicas = MAX(left_out ? capacity / most : capacity / all, 1);
     bool over = most < all && allocatable > most * replicas;

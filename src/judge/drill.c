@@ -34,7 +34,7 @@ void judge_drill(const struct judge_step *step)
     watch->drill_until_wall_ms = seen->time_ms + seen->drill_for_ms;
 }
 
-/* A rehearsed hang does not wait to be taken for one. */
+/* In a drill, a stuck call is raised at the tick, without waiting for another snapshot. */
 static void raise_stuck_calls(const struct judge_step *step)
 {
     for (size_t i = 0; i < step->state->fault_count; i++)
@@ -47,7 +47,7 @@ void drill_tick(const struct judge_step *step)
     const struct watch *watch = &step->state->watch;
     if (drill_is_on(step->state))
         raise_stuck_calls(step);
-    else if (watch->tick_age_ms > watch->drill_until_ms) /* so its end has been told */
+    else if (watch->tick_age_ms > watch->drill_until_ms) /* an earlier tick has reported its end */
         remove_faults(step->state);
     else
         drill_stop(step);

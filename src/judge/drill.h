@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* drill: the life of a rehearsed fault. It is judged as a real one is, but only for the time that
- * its drill was given. Then it ends with no probation, and is forgotten. */
+/* drill: starts and ends a simulated fault. It is judged like a real fault until the drill's time
+ * is up. It then ends without probation, and is removed from the state. */
 #pragma once
 
 #include "judge/step.h"
 
-/* Begins a drill in place of any other, or with no time ends it. */
+/* Starts a drill, which replaces any other. A duration of 0 ends the drill. */
 void judge_drill(const struct judge_step *step);
 
 void drill_stop(const struct judge_step *step);
@@ -13,7 +13,7 @@ void drill_stop(const struct judge_step *step);
 /* Call it at each tick, before lifecycle_tick(). */
 void drill_tick(const struct judge_step *step);
 
-/* The fault of the drill that is on, or that has only just ended; or NULL. */
+/* Returns the fault of the drill that is running or has just ended; or NULL. */
 const struct fault *drill_fault(const struct node_state *state);
 
 static inline bool drill_is_on(const struct node_state *state)

@@ -115,8 +115,7 @@ static char *what_clears(const struct node_state *state, const struct policy *po
                      lifecycle_expires(policy, fault) ? "24 clean hours, or " : "");
 }
 
-/* Every output shows the summary, so the label goes there. Nobody is to follow the rule's advice.
- */
+/* The label goes in the summary, which every output shows. The rule's advice does not apply. */
 static void label_drill(const struct node_state *state, struct finding *finding)
 {
     AUTO_FREE char *summary = finding->summary;
@@ -154,7 +153,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
         .drill = key->drill,
         .approval = fault->approval,
         .uuid = gpu && gpu->uuid[0] ? gpu->uuid : NULL,
-        .count = fault->count ? fault->count : 1, /* only its further lines were seen */
+        .count = fault->count ? fault->count : 1, /* 0 if only detail lines were seen */
         .first_seen_ms = fault->first_ms,
         .last_seen_ms = fault->last_ms,
     };
@@ -168,7 +167,7 @@ struct finding finding_make(const struct node_state *state, const struct policy 
     return finding;
 }
 
-/* A harmless error must not call its GPU fit while another finding takes it out. */
+/* A harmless finding must not say that its device is fit while another finding takes it out. */
 static void refer_to_worse_findings(struct finding *findings, size_t count)
 {
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -183,7 +182,7 @@ static void refer_to_worse_findings(struct finding *findings, size_t count)
     }
 }
 
-/* The one to act on first comes first. */
+/* The most urgent finding comes first. */
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* findings: what a node's state comes to, in words. */
+/* findings: turns a node's state into statuses, findings and a report. */
 #pragma once
 
 #include "config/policy.h"
 #include "judge/state.h"
 
-/* The worst of its findings that set one; and at least unknown while a source is blind. */
+/* The worst status of the node's findings. It is at least unknown while a source is blind. */
 enum status node_status(const struct node_state *state);
 enum status node_status_without_drills(const struct node_state *state);
 enum status gpu_status(const struct node_state *state, const struct gpu_state *gpu);

@@ -5,7 +5,7 @@
 
 #include "judge/step.h"
 
-/* Whether `count` of the `known` jobs are enough to suspect a cause that they share. */
+/* Whether `count` of the `known` jobs are enough to suspect a common cause. */
 static inline bool jobs_are_most(size_t count, size_t known)
 {
     return count >= 2 && count * 2 > known;

@@ -72,7 +72,7 @@ static void judge_boot(const struct judge_step *step)
         if (fault->boot >= state->boot)
             continue;
         fault->earlier_count = fault->count;
-        /* A part can fail, and the node reboot, between two looks at the log. */
+        /* A part can fail and the node reboot between two reads of the log. */
         fault->established |=
             fault_awaits_new_part(fault) && was_logged_while_watched(&state->watch, fault);
         step_end(step, fault, ENDING_BOOT);
@@ -93,7 +93,7 @@ static void apply_settings(const struct judge_step *step, struct fault *fault)
     if (rule->code_name)
         verdict = gpu_judge_of(fault)->verdict_again(step->policy, fault, verdict);
     else if (span_starts(span_of(fault->key.rule), "site."))
-        verdict = rule_verdict(rule); /* a site's; healthy if it is gone */
+        verdict = rule_verdict(rule); /* healthy if the site has removed the rule */
     verdict.unconfirmed = fault->verdict.unconfirmed;
 
     if (policy_mode(step->policy, fault->key.rule) == MODE_OFF ||
@@ -110,7 +110,7 @@ static void judge_watch(const struct judge_step *step)
     struct watch *watch = &step->state->watch;
     bool fresh = seen->rebooted || !watch->on;
 
-    drill_stop(step); /* it outlives neither the agent nor the settings that began it */
+    drill_stop(step); /* a drill ends when the agent restarts or the settings change */
     watch->on = true;
     watch->watcher = seen->watcher;
     /* An agent reports these again. Without one they would be out of date. */

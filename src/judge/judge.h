@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* judge: the fold. A state, a policy and one observation give the next state and its
- * transitions. Nothing in this folder does I/O or reads a clock. */
+/* judge: applies one observation to a node's state under a policy, and lists the findings that
+ * changed. Nothing in this folder does I/O or reads a clock. */
 #pragma once
 
 #include "config/policy.h"
@@ -10,7 +10,7 @@
 struct transition {
     struct fault_key key;
     enum finding_state was, now;
-    enum status status_was, status_now; /* that it gives its node */
+    enum status status_was, status_now; /* the status that it gives its node */
     struct verdict verdict_was;
 };
 
@@ -23,10 +23,10 @@ struct transitions {
 void judge_apply(struct node_state *state, const struct policy *policy,
                  const struct observation *observation, struct transitions *transitions);
 
-/* Adds those of `later` that are of a finding which `changes` does not have yet. */
+/* Adds each transition of `later`, unless `changes` already has one for that finding. */
 void transitions_keep_first(struct transitions *changes, const struct transitions *later);
 
 void transitions_clear(struct transitions *transitions);
 
-/* Whether a fault differs from what it was before a transition. */
+/* Whether the fault's state or verdict differs from what it was before the transition. */
 bool transition_is_change(const struct transition *transition, const struct fault *fault);

@@ -8,7 +8,7 @@
 #include "judge/host/host_items.h"
 #include "judge/repair.h"
 
-/* Findings that are over stay in the report for a time. The history keeps them for longer. */
+/* Ended findings stay in the report for this long. The history keeps them for longer. */
 #define HISTORY_SHOWN_MS (7 * DAY_MS)
 enum {
     HISTORY_SHOWN_MAX = 64
@@ -19,7 +19,7 @@ void lifecycle_advance(const struct judge_step *step)
     const struct observation *seen = step->observation;
     struct watch *watch = &step->state->watch;
 
-    /* No boot clock spans a reboot, so that one step is taken by the date. */
+    /* The boot clock restarts at a reboot, so the wall clock measures that interval. */
     if (seen->kind == OBSERVED_WATCH && seen->watch.rebooted)
         watch->age_ms += watch->on ? MAX(seen->time_ms - watch->tick_wall_ms, 0) : 0;
     else if (watch->on)
@@ -81,7 +81,7 @@ bool lifecycle_can_detect(const struct node_state *state, const struct fault *fa
     if (fault_is_of(fault, RULE_NHC_DRAIN)) /* any check may have failed */
         return all_sources_work(state);
 
-    /* Whoever reported it, a GPU does not come back until it answers. */
+    /* Whichever source reported the fault, a GPU must answer before it returns to service. */
     const struct gpu_state *gpu = fault_gpu(state, fault);
     if (gpu && gpu->presence != GPU_LOGGED)
         return gpu->presence == GPU_ANSWERED;
@@ -119,7 +119,7 @@ bool lifecycle_expires(const struct policy *policy, const struct fault *fault)
            !rule->latched && !rule->never_expires && !fault_awaits_new_part(fault);
 }
 
-/* The clean time that closes the fault; or INT64_MAX. */
+/* Returns the clean time needed to close the fault; or INT64_MAX if time does not close it. */
 static int64_t clean_needed_ms(const struct node_state *state, const struct policy *policy,
                                const struct fault *fault)
 {
@@ -146,7 +146,7 @@ bool lifecycle_awaits_repair(const struct node_state *state, const struct policy
            (needs_proof || phase_is_step(repair->phase));
 }
 
-/* Time is clean between two ticks if the sources saw throughout and did not see the fault. */
+/* The time between two ticks is clean if the fault's sources worked and did not report it. */
 static void age_fault(const struct judge_step *step, struct fault *fault, int64_t elapsed_ms)
 {
     bool can_detect = lifecycle_can_detect(step->state, fault);
@@ -197,8 +197,8 @@ static void remove_old_history(struct node_state *state)
         size_t count = 0;
         for (size_t i = 0; i < state->fault_count; i++) {
             struct fault *fault = state->faults[i];
-            /* This boot's contained error accounts for an ECC count for as long as that lasts, and
-             * other findings for a kernel counter. */
+            /* Keep a contained error of this boot, which explains an ECC count. Also keep the
+             * findings that explain a kernel counter. */
             if (fault->state != FINDING_HISTORY || fault->key.drill ||
                 (fault_is_contained(fault) && fault->boot == state->boot) ||
                 counters_use_fault(state, fault))

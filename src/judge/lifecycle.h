@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* lifecycle: what time does to the findings of a watched node: probation, expiry and relapse. All
- * of it runs on the node's age, which follows the boot clock, so setting the date changes nothing.
- */
+/* lifecycle: probation, expiry and relapse of the findings of a watched node. All timers use the
+ * node's age, which follows the boot clock, so setting the date does not affect them. */
 #pragma once
 
 #include "base/clock.h"
@@ -13,10 +12,10 @@ enum {
     RELAPSES_MAX = 3
 };
 
-/* Call it before every observation. */
+/* Updates the node's age. Call it before every observation. */
 void lifecycle_advance(const struct judge_step *step);
 
-/* Call it after one that can leave a source blind. */
+/* Call it after an observation that can make a source blind. */
 void lifecycle_note_blindness(const struct judge_step *step);
 
 void lifecycle_tick(const struct judge_step *step);
@@ -24,42 +23,42 @@ void lifecycle_tick(const struct judge_step *step);
 /* Whether INFERRED_EXPIRY_MS of clean time closes the fault. */
 bool lifecycle_expires(const struct policy *policy, const struct fault *fault);
 
-/* After a tick: how long until another could change anything, if nothing is seen meanwhile.
- * INT64_MAX for never. */
+/* Call it after a tick. Returns how long it is until a tick could change anything, if there is no
+ * other observation; or INT64_MAX for never. */
 int64_t lifecycle_quiet_ms(const struct node_state *state, const struct policy *policy);
 
-/* Starts the time in which a driver that is not up yet is no fault. It began `ago_ms` ago. */
+/* Starts the grace period, in which a driver that is not ready is no fault, from `ago_ms` ago. */
 void lifecycle_start_grace(const struct judge_step *step, int64_t ago_ms);
 
-/* Starts the time in which a port, a mount or a service that is not up yet is no fault. */
+/* Starts the time after boot in which a port, mount or service that is not ready is no fault. */
 void lifecycle_note_boot(const struct judge_step *step, struct reading since_boot_ms);
 
-/* The probe is let go. A call that was stuck ends with it; the next one is timed afresh. */
+/* Call it when the probe is stopped. Its unknown findings end, so a stuck call is timed anew. */
 void lifecycle_note_probe_stop(const struct judge_step *step);
 
-/* How long this node's probation is, after its relapses. */
+/* The length of this node's probation, which doubles with each relapse. */
 int64_t lifecycle_probation_ms(const struct node_state *state, const struct policy *policy);
 
-/* Whether the sources that would show the fault again can see. */
+/* Whether the sources that would report the fault again are working. */
 bool lifecycle_can_detect(const struct node_state *state, const struct fault *fault);
 
-/* Whether the fault is real, and keeps work off the node now. With no scheduler, to be unhealthy is
- * all the removal that there is. */
+/* Whether the fault is real and keeps work off the node now. Without a scheduler there is no
+ * budget, so every unhealthy fault counts. */
 static inline bool lifecycle_takes_out(const struct policy *policy, const struct fault *fault)
 {
     return fault_status(fault) == STATUS_UNHEALTHY && !fault->key.drill &&
            (fault_acts(fault) || !policy->budgeted);
 }
 
-/* Whether it has been clean for long enough to close. */
+/* Whether the fault has been absent for long enough to close. */
 bool lifecycle_is_clean(const struct node_state *state, const struct policy *policy,
                         const struct fault *fault);
 
-/* Whether it stays even then, for a proof or until a step of repair has ended. */
+/* Whether the fault must stay open until the proof passes or a repair step ends. */
 bool lifecycle_awaits_repair(const struct node_state *state, const struct policy *policy,
                              const struct fault *fault);
 
-/* Whether a finding calls for the node's removal, silenced or not. Drills do not count. */
+/* Whether any finding is unhealthy, even a silenced one. Drills do not count. */
 bool lifecycle_is_removed(const struct node_state *state);
 
 static inline bool lifecycle_in_grace(const struct node_state *state)
@@ -77,14 +76,14 @@ static inline bool lifecycle_is_paused(const struct node_state *state)
     return state->watch.age_ms < state->watch.paused_until_ms;
 }
 
-/* Whether the probe must keep away from the driver. */
+/* Whether the probe must not use the driver now. */
 static inline bool lifecycle_stops_probe(const struct node_state *state)
 {
     return lifecycle_is_paused(state) || state->watch.driver_work == DRIVER_CHANGING ||
            state->repair.phase == PHASE_RESETTING;
 }
 
-/* Whether a rule only describes what someone's work on the driver looks like. */
+/* Whether to ignore the rule because the driver is being installed or changed. */
 static inline bool lifecycle_ignores(const struct node_state *state, const struct rule *rule)
 {
     return state->watch.driver_work != DRIVER_NO_WORK && rule->normal_in_upgrade;

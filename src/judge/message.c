@@ -11,22 +11,22 @@ void message_end_if_quiet(const struct judge_step *step, struct fault *fault)
     int64_t ends_after_ms = policy_rule(step->policy, fault->key.rule)->ends_after_ms;
     if (!ends_after_ms || fault->last_ms == TIME_UNKNOWN)
         return;
-    /* Once a watched node has reported it, setting the date changes nothing. */
+    /* After a watched node has reported it, use the node's age, which ignores date changes. */
     int64_t quiet_ms = fault->established ? step->state->watch.age_ms - fault->seen_age_ms
                                           : step->observation->time_ms - fault->last_ms;
     if (quiet_ms > ends_after_ms)
         step_end(step, fault, ENDING_QUIET);
 }
 
-/* Whether `subject` is `whole`, or is `whole` with one of `joints` and more after it. */
+/* Whether `subject` equals `whole`, or starts with `whole` and then one of `separators`. */
 static bool is_within(const char *subject, const char *whole, const char *separators)
 {
     struct span rest = span_of(subject);
     return span_take(&rest, whole) && (span_empty(rest) || strchr(separators, *rest.at));
 }
 
-/* Whether a message of recovery under `rule` is about the fault. One that names no device is about
- * them all. */
+/* Whether a recovery message of `rule` applies to the fault. A message that names no device applies
+ * to all devices. */
 static bool is_recovered(const struct judge_step *step, const struct rule *rule,
                          const struct fault *fault)
 {
@@ -76,12 +76,12 @@ void judge_message(const struct judge_step *step)
         rule->ends_after_ms && step_is_current(step) ? step_find(step, key) : NULL;
     if (known)
         message_end_if_quiet(step, known);
-    /* Plain dmesg has no dates, but still shows that two sightings were far apart. */
+    /* Plain dmesg has no dates, but its timestamps still show that two events were far apart. */
     if (known && seen->time_ms == TIME_UNKNOWN && known->logged_uptime_ms &&
         seen->message.logged_uptime_ms - known->logged_uptime_ms > rule->ends_after_ms)
         step_end(step, known, ENDING_QUIET);
 
-    /* While our own probe works, what a tenant can provoke is history from the start. */
+    /* If our probe disproves it, or driver work explains it, record it directly as history. */
     if (((rule->ended_by & ENDED_BY_PROBE) && probe_disproves(step->state, &key)) ||
         lifecycle_ignores(step->state, rule)) {
         struct observation past = *seen;

@@ -8,7 +8,7 @@
 
 bool operator_command_clears(const char *target, const struct fault *fault)
 {
-    /* To end history.lost is to accept the present hardware, which takes that order. */
+    /* Only `accept` ends history.lost, because that accepts the present hardware. */
     if (fault->state == FINDING_HISTORY || fault_is_of(fault, RULE_HISTORY_LOST))
         return false;
     return *target ? fault_key_matches(&fault->key, target)

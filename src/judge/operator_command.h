@@ -6,5 +6,5 @@
 
 void judge_operator_command(const struct judge_step *step);
 
-/* Whether `clear` with this target would close the fault. An empty one means all that matter. */
+/* Whether `clear` would close the fault. An empty target matches all but healthy findings. */
 bool operator_command_clears(const char *target, const struct fault *fault);

@@ -19,7 +19,7 @@ void reading_raise(const struct judge_step *step, struct fault_key key, struct v
     bool is_active = fault && fault->state == FINDING_ACTIVE;
     bool is_first = !is_active || fault->last_result != LAST_RAISED;
     if (fault && fault->state != FINDING_HISTORY && fault->from_probe)
-        return; /* the probe has it too, and is the first to see it end */
+        return; /* the probe reports it too, and will see it end first */
     if (is_active && is_first && !fault->from_event)
         fault_clear_evidence(fault);
 
@@ -29,7 +29,7 @@ void reading_raise(const struct judge_step *step, struct fault_key key, struct v
     fault->read_by = step->observation->source;
     fault->last_result = LAST_RAISED;
     if (is_first)
-        step_set_verdict(step, fault, verdict); /* a reading is a state: the latest stands */
+        step_set_verdict(step, fault, verdict); /* the latest reading sets the verdict */
 }
 
 void reading_pass(const struct judge_step *step, struct fault_key key)

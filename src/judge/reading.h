@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* reading: findings that stand for as long as a source's readings show them. Between a beginning
- * and an end, each is raised, passed, or left unread. */
+/* reading: findings that stay active while a source's readings show them. Between reading_begin()
+ * and reading_end(), each finding is raised, passed, or left unread. */
 #pragma once
 
 #include "judge/step.h"
@@ -10,13 +10,13 @@ void reading_begin(const struct judge_step *step);
 void reading_raise(const struct judge_step *step, struct fault_key key, struct verdict verdict,
                    struct evidence evidence);
 
-/* It was looked for and not found. Raising it outranks this. */
+/* The fault was tested for and not found. Has no effect if this reading raises it. */
 void reading_pass(const struct judge_step *step, struct fault_key key);
 
-/* For a reading that has looked for everything; then one may be taken back as unread. */
+/* Passes all the source's findings. reading_undo_pass() then sets one back to unread. */
 void reading_pass_all(const struct judge_step *step);
 void reading_withhold(const struct judge_step *step, struct fault_key key);
 
-/* Ends what passed. What is unread ends too, unless it has taken something out of service or the
- * reading has `failed` altogether. */
+/* Ends the findings that passed. Unread findings end too, unless they are unhealthy or the whole
+ * reading has `failed`. */
 void reading_end(const struct judge_step *step, bool failed);

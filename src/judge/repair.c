@@ -8,7 +8,7 @@
 #include "judge/lifecycle.h"
 
 #define EVENT_FRESH_MS DAY_MS
-#define BREAK_MAX_MS MINUTE_MS /* between a step that is put off and the next try */
+#define BREAK_MAX_MS MINUTE_MS /* between a postponed step and the next try */
 
 static bool is_recent(const struct node_state *state, const struct attempt *attempt)
 {
@@ -81,7 +81,7 @@ static void remove_last_attempt(struct repair *repair)
     repair->attempts[ATTEMPTS_MAX - 1] = (struct attempt){0};
 }
 
-/* A finding that names no GPU needs them all reset. */
+/* A finding that names no GPU ends only if all GPUs were reset. */
 static void end_reset_faults(const struct judge_step *step)
 {
     const struct node_state *state = step->state;

@@ -51,7 +51,7 @@ struct fault_groups {
     const struct fault *unrepairable; /* no step would return the node */
     const struct fault *repairable;   /* of the highest remedy */
     const struct fault *doubtful;
-    const struct fault *other; /* a step may cure it, but it is no reason to take one */
+    const struct fault *other; /* a step may fix it, but it does not justify a step */
     const char *other_why;
     enum remedy remedy;
     gpu_set gpus;
@@ -217,7 +217,7 @@ void repair_plan_judge_hand_over(const struct judge_step *step)
     const struct node_state *state = step->state;
     if (!state->repair.has_runner || phase_is_step(state->repair.phase))
         return;
-    /* A hand-over lasts, so it waits for the tick that ends a burst of new findings. */
+    /* A hand-over is hard to undo, so wait for the tick that ends a burst of new findings. */
     for (size_t i = 0; step->observation->kind != OBSERVED_TICK && i < state->fault_count; i++)
         if (state->faults[i]->state != FINDING_HISTORY && !state->faults[i]->established)
             return;

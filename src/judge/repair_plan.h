@@ -9,7 +9,7 @@ struct repair_plan {
     enum repair_phase step;    /* resetting, rebooting or proving; or none for now */
     const struct fault *cause; /* of the step or the hand-over; may be NULL */
     gpu_set gpus;              /* to reset */
-    struct evidence hand_over; /* why only a person can go on; or empty */
+    struct evidence hand_over; /* why a person must take over; or empty */
 };
 
 struct repair_plan repair_plan_make(const struct node_state *state, const struct policy *policy);
@@ -21,8 +21,8 @@ void repair_plan_judge_hand_over(const struct judge_step *step);
 
 void judge_repair_runner(const struct judge_step *step);
 
-/* Whether anything calls for a reset or reboot, or soon may. */
+/* Whether a finding needs a reset or a reboot, or may soon need one. */
 bool repair_plan_is_wanted(const struct node_state *state, const struct policy *policy);
 
-/* What the proof should be, now that the findings or settings may have changed. */
+/* Returns the state of the proof for the current findings and settings. */
 enum proof repair_plan_proof(const struct node_state *state, const struct policy *policy);

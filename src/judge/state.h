@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* state: all that the judge remembers of one node. It is bounded and holds no pointer into a
- * policy or an observation, so a checkpoint can save it whole. Its text is printable UTF-8. */
+/* state: everything that the judge keeps about one node. It has a bounded size and no pointers into
+ * a policy or an observation, so a checkpoint can save it. All text is printable UTF-8. */
 #pragma once
 
 #include "catalog/gpu/vendor.h"
@@ -24,7 +24,7 @@ struct verdict {
     bool certain;
     unsigned outcome;          /* an index into the vendor's outcomes; 0 for none */
     enum gpu_vendor_id vendor; /* of the outcome */
-    bool unconfirmed;          /* the fault must last to count, and has not been seen to */
+    bool unconfirmed;          /* the fault counts only if it lasts, which is not known yet */
 };
 
 /* Why a fault is on probation, or history. */
@@ -38,21 +38,21 @@ enum ending {
     ENDING_SETTINGS,
     ENDING_CLEARED,
     ENDING_DRIVER_WORK,
-    ENDING_UNSEEN, /* before the finding was adopted */
+    ENDING_UNSEEN, /* it ended before its mark was imported */
     ENDING_READING,
     ENDING_WITHDRAWN,
 };
 
 extern const char *const ending_names[];
 
-/* What its source's latest reading made of a fault. */
+/* The result for a fault in the latest reading of its source. */
 enum last_result {
     LAST_UNREAD,
     LAST_PASSED,
     LAST_RAISED,
 };
 
-/* Sightings with one key are one finding. A drill never merges with the real thing. */
+/* Events with the same key make one finding. A drill never merges with a real fault. */
 struct fault_key {
     char subject[SUBJECT_SIZE];
     char rule[RULE_NAME_SIZE];
@@ -60,43 +60,44 @@ struct fault_key {
     bool drill;
 };
 
-/* What a finding is made from. */
+/* The stored form of a finding. */
 struct fault {
     struct fault_key key;
     struct verdict verdict;
-    struct verdict untuned; /* what it would be, if the site has changed its rule */
+    struct verdict untuned; /* the verdict before the site's changes; set if is_tuned */
     bool is_tuned;
-    enum finding_state state; /* never FINDING_SILENCED: its life goes on beneath a silence */
+    enum finding_state state; /* never FINDING_SILENCED; see `silenced` */
     enum ending ending;
     uint32_t boot;
-    bool from_event; /* so a clean probe does not disprove it */
+    bool from_event; /* so a clean probe does not end it */
     bool from_log, from_probe;
-    bool cause_remains;  /* by the log or by sysfs, so it does not expire */
-    bool only_from_mark; /* only the node's mark has told of it */
-    uint32_t snapshot;   /* the last one that found it */
-    enum source read_by; /* whose readings hold it, if not the probe's; else the kernel log */
+    bool cause_remains;  /* the log or sysfs shows that, so it does not expire */
+    bool only_from_mark; /* no source has reported it, only the node's mark */
+    uint32_t snapshot;   /* the number of the last GPU snapshot that showed it */
+    enum source read_by; /* the source whose readings raise it; 0 for the log or the probe */
     enum last_result last_result;
 
     uint64_t count;
-    uint64_t earlier_count; /* of those, the ones that a kernel counter no longer has */
+    uint64_t earlier_count; /* those of `count` that the kernel's counter no longer includes */
     int64_t first_ms, last_ms;
     char *evidence[EVIDENCE_LINES];
 
-    /* Of the latest telling: its last time, its sightings since the fault became active, and
-     * how many of those counted before it could still be told again. */
+    /* For the latest log segment: its number and the time of its last event. `streak` counts events
+     * since the fault became active. `repeatable` is how many events of earlier segments this
+     * segment could still repeat. */
     uint32_t segment;
     int64_t segment_last_ms;
     uint64_t streak, repeatable;
-    int64_t logged_uptime_ms; /* of its last line, or 0. It is for saved logs, and is not stored. */
+    int64_t logged_uptime_ms; /* of its last line, or 0. Only for saved logs; not stored */
 
     uint32_t seen[FAULT_SEEN_MAX]; /* the latest processes or links that it involved */
     uint32_t seen_count;
 
     /* On a watched node. */
-    bool established;   /* it has lasted to a tick, and so has been reported */
-    bool was_unhealthy; /* it has done so while unhealthy, at some time */
+    bool established;   /* it has lasted until a tick, and so has been reported */
+    bool was_unhealthy; /* it has been unhealthy at some tick */
     enum approval approval;
-    bool in_repair; /* it was fresh while a repair was under way, and so does not go stale */
+    bool in_repair; /* it was recent during a repair, so it does not become stale */
     bool silenced;
     bool counting; /* the time since the last tick has been clean so far */
     int64_t clean_ms;
@@ -105,8 +106,8 @@ struct fault {
 
 enum gpu_presence {
     GPU_LOGGED,   /* only a log names it */
-    GPU_ANSWERED, /* the last probe read all that it has */
-    GPU_SILENT,   /* it should be there, and the last probe did not get through */
+    GPU_ANSWERED, /* the last probe read it completely */
+    GPU_SILENT,   /* it is expected, but the last probe could not read it */
 };
 
 struct gpu_state {
@@ -114,18 +115,18 @@ struct gpu_state {
     char uuid[GPU_UUID_SIZE];
     char serial[GPU_SERIAL_SIZE]; /* as last read from the GPU with that UUID */
     enum gpu_presence presence;
-    bool in_inventory;                /* it is in the inventory */
+    bool in_inventory;
     struct gpu_partitions partitions; /* as they were last seen */
-    bool to_reset;                    /* by the repair that is under way */
-    bool was_reset;                   /* or that was tried, since the node was taken out */
+    bool to_reset;                    /* by the repair in progress */
+    bool was_reset;                   /* a reset was tried since the node was taken out */
 
-    /* Which of its readings were raised at read_age_ms, and which of those can no longer be
-     * taken. When they are seen to fall, what they asked for has been done. */
+    /* Bitmasks: which of its readings were above zero at read_age_ms, and which of those can no
+     * longer be read. When they return to zero, the GPU has been reset. */
     unsigned raised, unread;
     int64_t read_age_ms;
 
-    struct reading exported_error; /* what an exporter last gave as its latest */
-    struct reading busy; /* by the last metrics; unknown while it has all its PCIe lanes */
+    struct reading exported_error; /* the exporter's latest error code */
+    struct reading busy; /* from the last metrics; unknown while it has all its PCIe lanes */
 };
 
 struct source_state {
@@ -138,12 +139,12 @@ struct source_state {
 struct trend {
     uint64_t name;
     enum source source;
-    int64_t since_age_ms; /* that it has been so; for a counter, its last reading */
+    int64_t since_age_ms; /* when the condition began; for a counter, its last reading */
     int64_t window_ms;
     uint64_t value, before_zero;
     uint64_t growth[TREND_STEPS];
-    bool touched; /* by the reading in hand */
-    bool missed;  /* by the last */
+    bool touched; /* by the current reading */
+    bool missed;  /* by the previous reading */
 };
 
 struct baseline {
@@ -157,7 +158,7 @@ struct silence {
     int64_t until_age_ms;
 };
 
-/* The timers of a node that is judged again and again, by an agent or by checks that remember. */
+/* The timers of a watched node: one that an agent, or checks with saved state, judge repeatedly. */
 struct watch {
     bool on;
     enum watcher watcher; /* not saved: each run begins with OBSERVED_WATCH */
@@ -169,20 +170,19 @@ struct watch {
     int64_t drill_until_ms, drill_until_wall_ms;
 
     bool removed;
-    bool
-        just_cleared; /* a person has just cleared it: if it stays clear, its record starts again */
+    bool just_cleared; /* by an operator; if the node stays healthy, its relapses are reset */
     int64_t relapse_until_ms;
     uint32_t relapses;
-    uint32_t gpus_by_mark; /* an adopted mark says that the node had more than we have seen */
+    uint32_t gpus_by_mark; /* a mark's GPU count, if it is higher than we have seen */
     enum driver_work driver_work;
-    bool dry_run; /* the places in the budget are only on paper */
+    bool dry_run; /* the budget's approvals are only simulated */
 
     struct silence *silences;
     size_t silence_count;
 };
 
 struct attempt {
-    enum repair_phase step; /* none in an empty place */
+    enum repair_phase step; /* PHASE_NONE in an unused entry */
     int64_t time_s, expires_age_ms;
     bool failed; /* it is not known to have been carried out */
     char cause[EVIDENCE_SIZE];
@@ -194,16 +194,16 @@ struct repair {
     int64_t since_age_ms, waiting_age_ms;
     enum repair_phase tried; /* the highest step since the node was taken out */
     int64_t tried_age_ms;
-    int64_t blind_age_ms; /* when we last stopped looking; an earlier reading may be out of date */
+    int64_t blind_age_ms; /* the last gap in monitoring; earlier readings may be out of date */
     enum proof proof;
-    bool has_runner;                       /* an agent has reported since the last OBSERVED_WATCH */
-    bool history_is_volatile;              /* by that report, a reboot erases it */
+    bool has_runner;          /* an agent has reported since the last OBSERVED_WATCH */
+    bool history_is_volatile; /* according to that agent, a reboot erases the history */
     struct attempt attempts[ATTEMPTS_MAX]; /* the latest first */
 };
 
 struct device_count {
     struct device_count_seen seen;
-    bool is_over;       /* or else under, while it is wrong */
+    bool is_over;       /* too high rather than too low, while it is wrong */
     int64_t due_age_ms; /* when a wrong count becomes a finding; 0 while it is right */
 };
 
@@ -216,13 +216,13 @@ struct node_state {
     struct device_count device_count;
     struct source_state sources[SOURCE_COUNT];
 
-    struct gpu_state *gpus; /* by address */
+    struct gpu_state *gpus; /* sorted by address */
     size_t gpu_count;
 
-    struct fault **faults; /* by key, so one subject's are together */
+    struct fault **faults; /* sorted by key, so a subject's faults are adjacent */
     size_t fault_count;
-    uint64_t left_out; /* sightings for which there was no room */
-    bool saturated;    /* every place holds an active, unhealthy fault */
+    uint64_t left_out; /* events dropped because `faults` was full */
+    bool saturated;    /* `faults` is full, and all of them are unhealthy */
 
     struct trend *trends;
     size_t trend_count;
@@ -260,24 +260,24 @@ struct fault *node_state_find(const struct node_state *state, const struct fault
 struct fault *node_state_find_finding(const struct node_state *state,
                                       const struct finding *finding);
 struct fault *node_state_find_active(const struct node_state *state,
-                                     enum rule_id rule); /* its one real finding */
+                                     enum rule_id rule); /* for a rule with one finding */
 struct gpu_state *node_state_find_gpu(const struct node_state *state, const char *pci);
 struct gpu_state *fault_gpu(const struct node_state *state, const struct fault *fault);
 
-/* Adds a fault that is not there yet, as history. When the state is full, a `grave` one makes
- * room by dropping those that take nothing out of service; otherwise this returns NULL. */
+/* Adds a new fault in FINDING_HISTORY. If the state is full, an unhealthy fault makes room by
+ * dropping all faults that are not unhealthy. Returns NULL if there is no room. */
 struct fault *node_state_add(struct node_state *state, const struct fault_key *key,
                              bool is_unhealthy);
 
 void node_state_remove(struct node_state *state, struct fault *fault);
 
-/* Replaces any silence of the same target. Does nothing past SILENCES_MAX. */
+/* Replaces any silence of the same target. Drops a new silence if there are SILENCES_MAX. */
 void watch_add_silence(struct watch *watch, const struct silence *silence);
 
-/* Returns NULL past TRENDS_MAX. */
+/* Returns NULL if there are already TRENDS_MAX. */
 struct trend *node_state_add_trend(struct node_state *state, struct trend trend);
 
-/* The result is zeroed; or NULL past BASELINES_MAX. */
+/* Returns a zeroed baseline; or NULL if there are already BASELINES_MAX. */
 struct baseline *node_state_add_baseline(struct node_state *state);
 
 struct subject {
@@ -286,13 +286,13 @@ struct subject {
 
 struct subject gpu_subject(const struct gpu_state *gpu);
 
-/* Finds or adds a GPU. Returns NULL past GPUS_MAX. */
+/* Finds or adds a GPU. Returns NULL if there is no room. */
 struct gpu_state *node_state_gpu(struct node_state *state, const char *pci);
 
-/* Another UUID is another GPU, so the serial number is forgotten. */
+/* A different UUID means a different GPU, so this then clears the serial number. */
 void gpu_set_uuid(struct gpu_state *gpu, const char *uuid);
 
-/* An empty `detail` is none. */
+/* `detail` may be empty. */
 void node_state_set_coverage(struct node_state *state, enum source source,
                              enum coverage_state coverage, struct span detail);
 
@@ -329,8 +329,7 @@ static inline bool fault_is_unhealthy(const struct fault *fault)
     return fault->state != FINDING_HISTORY && fault->verdict.status == STATUS_UNHEALTHY;
 }
 
-/* An event that calls for a new part is not repeated, so neither a reboot nor quiet disproves it.
- */
+/* An event that needs a new part is not logged again, so a reboot or time does not end it. */
 static inline bool fault_awaits_new_part(const struct fault *fault)
 {
     return fault->state == FINDING_ACTIVE && fault->from_event && fault_is_unhealthy(fault) &&

@@ -176,7 +176,7 @@ bool step_comes_after(const struct judge_step *step, const struct fault *fault)
     const struct observation *seen = step->observation;
     if (seen->boot < fault->boot || (seen->drill && !fault->key.drill))
         return false;
-    if (seen->segment != fault->segment || step->state->watch.on) /* a watcher reads in order */
+    if (seen->segment != fault->segment || step->state->watch.on) /* a watched log is in order */
         return !seen->may_repeat;
     int64_t order_ms = observation_order_ms(seen);
     return order_ms == TIME_UNKNOWN || order_ms >= fault->segment_last_ms;
@@ -198,7 +198,7 @@ static void count_sighting(struct fault *fault, const struct observation *seen, 
     fault->repeatable -= repeats;
     fault->count += count - repeats;
 
-    /* Tellings keep different clocks, so a repeat must not stretch the times. */
+    /* Segments can have different clocks, so a repeated event must not change the times. */
     if (seen->time_ms == TIME_UNKNOWN || (repeats && fault->first_ms != TIME_UNKNOWN))
         return;
     if (fault->first_ms == TIME_UNKNOWN || seen->time_ms < fault->first_ms)
@@ -235,7 +235,7 @@ struct fault *step_record(const struct judge_step *step, struct fault_key key,
         fault->from_event = fault->from_log = fault->from_probe = fault->in_repair = false;
         fault->cause_remains = false;
         fault->read_by = SOURCE_KERNEL_LOG;
-        /* Clearing a finding does not make its cause any younger. */
+        /* If it returns right after a clear, keep the time at which it began. */
         if (fault->ending != ENDING_CLEARED || !step->state->watch.just_cleared)
             fault->began_age_ms = step->state->watch.age_ms;
     }
@@ -245,7 +245,7 @@ struct fault *step_record(const struct judge_step *step, struct fault_key key,
         return NULL;
 
     if (reactivates || is_worse(verdict, fault->verdict)) {
-        fault_clear_evidence(fault); /* so that the line behind the verdict comes first */
+        fault_clear_evidence(fault); /* so that the verdict's own line comes first */
         give_verdict(step, fault, current ? FINDING_ACTIVE : FINDING_HISTORY, untuned);
     }
     fault_add_evidence(fault, evidence);

@@ -25,8 +25,8 @@ static void begin(const struct judge_step *step, uint64_t name, uint64_t value, 
                                         window_ms, value, .touched = true});
 }
 
-/* The number of restarts is kept as a trend's value. No reading has the agent for its source, so it
- * is not tidied away before the next boot. */
+/* The number of restarts is stored as a trend's value. No reading has SOURCE_AGENT, so
+ * trends_prune() keeps it until the next boot. */
 void trends_restart(const struct judge_step *step, const struct fault_key *key)
 {
     uint64_t name = trend_name(key, "restarts");
@@ -60,7 +60,7 @@ int64_t trend_hold(const struct judge_step *step, uint64_t name)
     return step->state->watch.age_ms - trend->since_age_ms;
 }
 
-/* A zero can be false. If the counter is then back where it was, it has not grown all that way. */
+/* A zero can be a bad reading. If the counter then returns to its old value, that is not growth. */
 static uint64_t take_value(struct trend *trend, uint64_t value)
 {
     uint64_t from =
@@ -71,7 +71,7 @@ static uint64_t take_value(struct trend *trend, uint64_t value)
     return value > from ? value - from : 0;
 }
 
-/* Steps are fixed in the node's age, so that readings with no growth change nothing. */
+/* Step boundaries depend only on the node's age, so a reading with no growth changes nothing. */
 static void spread(struct trend *trend, uint64_t growth, int64_t age_ms, int64_t gap_ms)
 {
     int64_t step_ms = MAX(trend->window_ms / TREND_STEPS, 1), latest = age_ms / step_ms;
@@ -117,7 +117,7 @@ void trends_prune(const struct judge_step *step)
     for (size_t i = 0; i < state->trend_count; i++) {
         struct trend trend = state->trends[i];
         if (trend.source == step->observation->source) {
-            /* The source's last reading had the counter, though as a repeat it is not on record. */
+            /* The previous reading had the counter. It was not stored, because it was a repeat. */
             int64_t read_age_ms = state->watch.age_ms - step->observation->gap_ms;
             if (trend.window_ms && !trend.touched && !trend.missed && step->observation->gap_ms &&
                 read_age_ms > trend.since_age_ms)

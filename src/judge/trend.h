@@ -1,33 +1,33 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* trend: what a watched node remembers between readings: how long something has been so, and how
- * much a counter has grown. */
+/* trend: what a watched node keeps between readings: how long a condition has held, and how much a
+ * counter has grown. */
 #pragma once
 
 #include "judge/step.h"
 
-/* Tells one trend of a finding from its others. */
+/* The name of one of a finding's trends. `part` distinguishes them. */
 uint64_t trend_name(const struct fault_key *key, const char *part);
 
-/* The name to give trend_grow(). It is another after each trends_restart(). */
+/* The name to pass to trend_grow(). It changes after each trends_restart(). */
 uint64_t trend_counter_name(const struct judge_step *step, const struct fault_key *key,
                             const char *counter);
 
-/* Makes a finding's counters count only from their next reading. Holds go on, since what they time
- * is still so. */
+/* Makes a finding's counters start again from their next reading. trend_hold() is not affected,
+ * because its condition is still true. */
 void trends_restart(const struct judge_step *step, const struct fault_key *key);
 
-/* How often that has been done in this boot. */
+/* How many times that has been done in this boot. */
 uint64_t trends_restarts(const struct judge_step *step, const struct fault_key *key);
 
-/* Call it while something is so. Returns for how long every reading has said that. */
+/* Call it at each reading in which a condition holds. Returns how long it has held. */
 int64_t trend_hold(const struct judge_step *step, uint64_t name);
 
-/* Gives how much the counter has grown in the last window, or at least five sixths of it; or
- * nothing at its first reading. Growth is spread over the time since the last reading. A fall is a
- * reset, and counts nothing. */
+/* Returns the counter's growth in the last window (at least five sixths of it); unknown at the
+ * first reading. Growth is spread evenly over the time since the last reading. A decrease is a
+ * reset, and counts as no growth. */
 struct reading trend_grow(const struct judge_step *step, uint64_t name, uint64_t value,
                           int64_t window_ms);
 
-/* Of the trends that the observation's source has not touched, a hold is over, and a counter is
- * forgotten once its window has passed. */
+/* Removes the source's trends that this reading did not update: a condition at once, and a counter
+ * after its window has passed. */
 void trends_prune(const struct judge_step *step);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* enums: the terms that every part shares, each with its public spelling. The name lists are
- * indexed by the enums and end with NULL. */
+/* enums: the enums that all parts share, and their public names. Each list of names is indexed by
+ * its enum and ends with NULL. */
 #pragma once
 
 #include <stdbool.h>
 
-/* In rising order: the worst wins. */
+/* From best to worst. */
 enum status {
     STATUS_HEALTHY,
     STATUS_DEGRADED,
@@ -14,7 +14,7 @@ enum status {
     STATUS_COUNT,
 };
 
-/* In rising order of effort. */
+/* From least to most effort. */
 enum remedy {
     REMEDY_NONE,
     REMEDY_RERUN,
@@ -27,7 +27,7 @@ enum remedy {
 enum finding_state {
     FINDING_HISTORY,
     FINDING_SILENCED,
-    FINDING_PROBATION, /* its cause has gone, and it must now stay away */
+    FINDING_PROBATION, /* the cause has gone, but the finding has not cleared yet */
     FINDING_ACTIVE,
 };
 
@@ -36,16 +36,16 @@ enum source {
     SOURCE_PCI,
     SOURCE_GPU_DRIVER,
     SOURCE_GPU_METRICS,
-    SOURCE_PCIE, /* the host reader reads from this one */
+    SOURCE_PCIE, /* the first of the host reader's sources */
     SOURCE_NETWORK,
     SOURCE_MEMORY,
     SOURCE_DISKS,
     SOURCE_SENSORS,
     SOURCE_MOUNTS,
     SOURCE_SERVICES,
-    SOURCE_COMMANDS, /* to this */
+    SOURCE_COMMANDS, /* the last of them */
     SOURCE_AGENT,
-    SOURCE_HISTORY, /* judging goes on without this and those after it, so they set no status */
+    SOURCE_HISTORY, /* this and the later sources do not affect the status */
     SOURCE_KUBERNETES,
     SOURCE_DEVICE_PLUGIN,
     SOURCE_SLURM,
@@ -61,7 +61,7 @@ enum coverage_state {
     COVERAGE_BLIND,
 };
 
-/* What an operator may tell the judge. */
+/* An operator's commands to the judge. */
 enum operator_command_kind {
     OPERATOR_CLEAR,
     OPERATOR_SILENCE,
@@ -70,19 +70,19 @@ enum operator_command_kind {
     OPERATOR_ACCEPT,
 };
 
-/* What the budget has said of an inferred, unhealthy finding. */
+/* The budget's decision on an inferred, unhealthy finding. */
 enum approval {
     APPROVAL_UNASKED,
     APPROVAL_HELD_BACK,
-    APPROVAL_COVERED, /* it needed no place, since another finding had taken out as much */
+    APPROVAL_COVERED, /* not counted: another finding already takes out as much */
     APPROVAL_GRANTED,
 };
 
-/* What something else on the node is doing to the GPU driver. */
+/* What other software on the node is doing to the GPU driver. */
 enum driver_work {
     DRIVER_NO_WORK,
-    DRIVER_INSTALLING, /* it may not be there yet */
-    DRIVER_CHANGING,   /* nor may anyone hold it */
+    DRIVER_INSTALLING, /* the driver may be absent */
+    DRIVER_CHANGING,   /* it may be absent, and no process may keep it open */
 };
 
 extern const char *const approval_names[];

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* episode: one stall of one filesystem on one node. Its text is borrowed, printable and never NULL;
- * all but the node may be empty. Times are by the wall clock, and end_ms may be TIME_UNKNOWN. */
+/* episode: one stall of one filesystem on one node. The strings are borrowed, printable and never
+ * NULL. All but `node` may be empty. Times are wall-clock, and end_ms may be TIME_UNKNOWN. */
 #pragma once
 
 #include <stdint.h>

@@ -8,7 +8,7 @@ void reading_code(const struct codec *codec, const char *key, struct reading *re
     if (codec->loading)
         reading->known = json_object_get(codec->object, key) != NULL;
     else if (reading->known)
-        json_object_set_new(codec->object, key, json_integer(0)); /* zero is a reading too */
+        json_object_set_new(codec->object, key, json_integer(0)); /* the codec would omit a zero */
     CODE_NUMBER(key, reading->value, INT64_MAX);
 }
 
@@ -136,7 +136,7 @@ static uint64_t hash_between(const void *start, const void *end)
     return span_hash((struct span){start, end});
 }
 
-/* The unused places of the two lists are most of a snapshot, and are left out. */
+/* Skips the unused entries of the two arrays, which are most of the struct. */
 uint64_t gpu_snapshot_hash(const struct gpu_snapshot *snapshot)
 {
     uint64_t hash = hash_between(snapshot, &snapshot->on_bus[snapshot->on_bus_count]);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* gpu_snapshot: one reading of a node's GPUs: what the PCI bus shows, and what the driver
- * answers. */
+/* gpu_snapshot: one reading of a node's GPUs, from the PCI bus and from the driver. */
 #pragma once
 
 #include "model/pci.h"
@@ -14,7 +13,7 @@ enum {
     GPU_LINKS_MAX = 36, /* of one GPU */
 };
 
-/* The first is assumed for a node that shows no GPU. */
+/* A node with no GPU uses the first. */
 enum gpu_vendor_id {
 #define GPU_BACKEND(id, ...) id,
 #include "model/gpu_backends.def"
@@ -25,7 +24,7 @@ enum gpu_vendor_id {
 enum gpu_binding {
     BOUND_TO_NOTHING,
     BOUND_TO_DRIVER,
-    BOUND_ELSEWHERE, /* vfio-pci, nouveau: not ours to probe */
+    BOUND_ELSEWHERE, /* such as vfio-pci or nouveau; not probed */
 };
 
 struct bus_gpu {
@@ -59,7 +58,8 @@ static inline bool reading_is_raised(struct reading reading)
     return reading.known && reading.value > 0;
 }
 
-/* A partition's UUID does not name its GPU, so a hash of each is kept with the GPU. */
+/* A partition's UUID does not identify its GPU, so each GPU keeps hashes of its partitions'
+ * UUIDs. */
 struct gpu_partitions {
     bool known;
     size_t count;
@@ -68,15 +68,15 @@ struct gpu_partitions {
 
 static inline uint64_t partition_hash(struct span uuid)
 {
-    return span_hash(uuid) >> 1; /* so that JSON can hold it */
+    return span_hash(uuid) >> 1; /* to fit a signed JSON integer */
 }
 
 struct driver_gpu {
     struct probe_result result;
-    bool reached; /* a read got as far as the device */
+    bool reached; /* at least one call reached the device */
     struct pci_address pci;
     char uuid[GPU_UUID_SIZE];
-    char serial[GPU_SERIAL_SIZE]; /* of its board; empty if it was not given */
+    char serial[GPU_SERIAL_SIZE]; /* of its board; empty if unknown */
     char model[GPU_MODEL_SIZE];
     struct reading ecc_uncorrected; /* since the driver loaded */
     struct reading remap_pending, remap_failed, retirement_pending;
@@ -84,7 +84,7 @@ struct driver_gpu {
     bool repairs_refused; /* the call for those two failed */
     struct reading recovery_action;
     bool training;                        /* its links have not yet joined their fabric */
-    struct reading fabric;                /* its state, as the vendor numbers them */
+    struct reading fabric;                /* the vendor's number for the fabric state */
     uint32_t fabric_mask, fabric_summary; /* its health, once it has joined */
     uint64_t links_fitted, links_up;      /* a bit for each link to a GPU or switch */
     bool is_partitioned;
@@ -108,7 +108,7 @@ struct gpu_snapshot {
 
     struct driver_info driver;
     struct driver_gpu listed[GPUS_MAX]; /* driver.gpu_count of them, in the driver's order */
-    bool probe_died;                    /* rather than hung, in a call that did not return */
+    bool probe_died;                    /* during a call; otherwise such a call is hung */
     int64_t timeout_ms;
 
     /* How many GPU device files this process may open. A job or container gets only its own. */
@@ -125,8 +125,8 @@ bool gpu_snapshot_driver_lists(const struct gpu_snapshot *snapshot, const struct
 bool gpu_snapshot_bus_shows(const struct gpu_snapshot *snapshot, const struct pci_address *pci);
 size_t gpu_snapshot_count_bound(const struct gpu_snapshot *snapshot, enum gpu_binding binding);
 
-/* Whether some call has not returned, and each such call is one that starts the driver. */
+/* Whether at least one call has not returned, and all such calls are starting the driver. */
 bool gpu_snapshot_awaits_start(const struct gpu_snapshot *snapshot);
 
-/* Differs if the snapshots do. */
+/* Changes when the snapshot changes. */
 uint64_t gpu_snapshot_hash(const struct gpu_snapshot *snapshot);

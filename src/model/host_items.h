@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* host_items: one source's reading of the rest of the node: its devices, ports, memory, mounts and
- * services. Its text is printable. */
+/* host_items: one source's reading of the host: PCI devices, ports, memory, mounts or services. All
+ * text is printable. */
 #pragma once
 
 #include "model/gpu_snapshot.h"
@@ -12,20 +12,20 @@ enum {
 };
 
 enum host_item_kind {
-    ITEM_LINK, /* name: a device. place: it or a bridge above it. type: gpu, nic, nvme, nvswitch */
-    ITEM_PORT, /* type: rdma, ethernet or virtual. place: its PCI address and port number */
-    ITEM_MACHINE, /* the one that has the node's memory, CPUs and load */
+    ITEM_LINK,    /* name: a device. place: it or a bridge above it. type: see device_type() */
+    ITEM_PORT,    /* type: rdma, ethernet or virtual. place: its PCI address and port number */
+    ITEM_MACHINE, /* a single item, with the node's memory, CPUs and load */
     ITEM_MEMORY,  /* a memory controller */
     ITEM_NVME,    /* detail: its state */
-    ITEM_SENSOR,  /* one of its alarms */
+    ITEM_SENSOR,  /* one alarm of a sensor */
     ITEM_MOUNT,   /* place: its source. detail: its options */
-    ITEM_FILE,    /* detail: what it is not, of all that it should be */
+    ITEM_FILE,    /* detail: the expectations that it fails */
     ITEM_PROCESS,
     ITEM_COMMAND, /* detail: its first line */
-    ITEM_COUNTER, /* of faults that the kernel also logs. type: which. detail: what it shows */
+    ITEM_COUNTER, /* a kernel fault counter. type: COUNTER_*. detail: its value in words */
 };
 
-/* How far the look at it got. */
+/* The result of reading an item. */
 enum host_item_state {
     ITEM_STUCK,
     ITEM_QUEUED, /* behind an earlier probe, which is stuck */
@@ -36,7 +36,7 @@ enum host_item_state {
 };
 
 enum host_item_value {
-    VALUE_IDS, /* of a PCI device: its vendor's, and its own */
+    VALUE_IDS, /* the PCI vendor and device ids */
     VALUE_HOP, /* 0 for the device's own end of its link */
     VALUE_LANES,
     VALUE_MAX_LANES,
@@ -45,7 +45,7 @@ enum host_item_value {
     VALUE_TRANSIENT, /* a cloud attaches and detaches such devices */
     VALUE_BOUND,     /* to its GPU vendor's driver, or to none */
     VALUE_SLOWED,    /* a GPU's narrow link runs at a speed that saves power */
-    VALUE_FIRST_BUS, /* of those under a root port */
+    VALUE_FIRST_BUS, /* the range of buses under a root port */
     VALUE_LAST_BUS,
 
     VALUE_UP, /* a device: it has a driver */
@@ -62,17 +62,17 @@ enum host_item_value {
     VALUE_VIRTUAL,
     VALUE_MEMORY, /* this and all other sizes are in bytes */
     VALUE_SWAP,
-    VALUE_SIZE, /* of the machine, the memory that is its CPUs' */
+    VALUE_SIZE, /* for ITEM_MACHINE: the CPUs' memory only */
     VALUE_INODES,
-    VALUE_LISTED, /* by the settings */
+    VALUE_LISTED, /* in the settings */
     VALUE_REMOTE,
     VALUE_READ_ONLY,
-    VALUE_MEANT_READ_ONLY, /* as fstab, its type or its own flags show */
-    VALUE_SOURCE_MATCHES,  /* known if `place` is only the start of it */
+    VALUE_MEANT_READ_ONLY, /* according to fstab, its type or its flags */
+    VALUE_SOURCE_MATCHES,  /* known only if `place` is truncated */
     VALUE_CODE,
-    VALUE_UNMATCHED, /* the first pattern that the output fails, from 1 */
+    VALUE_UNMATCHED, /* the first pattern that does not match, counted from 1 */
 
-    /* These change all the time, and matter only when they pass a limit. */
+    /* These change all the time, and matter only when they cross a limit. */
     VALUE_FIRST_VOLATILE,
     VALUE_FREE = VALUE_FIRST_VOLATILE,
     VALUE_USED,
@@ -128,8 +128,8 @@ static inline void host_item_set(struct host_item *item, enum host_item_value va
     host_item_put(item, value, (struct reading){true, number});
 }
 
-/* Whether a link is the own end of a device of that type, and one that no cloud detaches. Only
- * those count towards what a node has. */
+/* Whether `link` is the device's own end of its link, the device has that type, and it is not
+ * VALUE_TRANSIENT. Only such devices count in the node's inventory. */
 bool host_item_is_fixed_device(const struct host_item *link, const char *type);
 
 /* Returns NULL if there is none. */
@@ -141,7 +141,7 @@ struct host_item *host_items_add(struct host_items *items, const struct host_ite
 
 struct host_items host_items_copy(const struct host_items *items);
 
-/* Differs if the readings do, in more than what changes all the time. */
+/* Changes when the items change. It ignores the volatile values and the output of commands. */
 uint64_t host_items_hash(const struct host_items *items);
 
 struct codec;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* job: a batch job, as its controller lists it and as a node shows it. Its text is printable. */
+/* job: a batch job, as the controller lists it and as measured on a node. All text is printable. */
 #pragma once
 
 #include <jansson.h>
@@ -7,7 +7,7 @@
 #include "model/observation.h"
 #include "model/sample.h"
 
-/* In rising order: of a job's parts on several nodes, the last of these speaks for it. */
+/* A job on several nodes gets the highest of its states on them. */
 enum job_state {
     JOB_IDLE,
     JOB_RUNNING,
@@ -24,7 +24,7 @@ enum job_advice {
     ADVICE_REQUEUE,
 };
 
-/* From the surest. */
+/* How processes were matched to the job, from most to least reliable. */
 enum job_mapping {
     MAPPED_BY_CGROUP,
     MAPPED_BY_ANCESTRY,
@@ -34,20 +34,20 @@ enum job_mapping {
 
 extern const char *const job_state_names[], *const job_advice_names[], *const job_mapping_names[];
 
-/* It borrows from its roster. */
+/* The strings are borrowed from its job_list. */
 struct job_entry {
     const char *id;    /* a number */
     const char *label; /* the same, or 12_2 for a task of an array: the id to act on */
     const char *user, *partition, *state, *name, *comment;
     const char *nodes, *required, *batch_host; /* the first two are host lists */
-    const char *started;                       /* tells one run from the next */
+    const char *started;                       /* distinguishes runs of one job */
     uid_t uid;
     int64_t age_ms;
     size_t node_count, cpus, restarts;
     bool may_requeue;
 };
 
-/* Zeroed, it is not known. */
+/* A zeroed list means that the jobs are unknown. */
 struct job_list {
     json_t *text;
     struct job_entry *entries;
@@ -69,7 +69,7 @@ struct cpu_hog {
     pid_t pid;
     uid_t uid;
     int64_t age_ms;
-    char name[32], job[JOB_LABEL_SIZE]; /* the job is empty unless it is a live one */
+    char name[32], job[JOB_LABEL_SIZE]; /* `job` is empty unless that job is running */
     double cpus;
 };
 
@@ -81,7 +81,7 @@ struct job_reading {
     enum job_state state;
     enum job_advice advice;
     char evidence[512];
-    bool is_inactive; /* suspended or still starting, and so nothing to compare others with */
+    bool is_inactive; /* suspended or still starting, so not compared with other jobs */
 
     size_t processes, workers, waiting;
     double cpus, queued_cpus;
@@ -90,7 +90,7 @@ struct job_reading {
     enum wait_kind wait;
     char symbol[WAIT_SYMBOL_SIZE], filesystem[MOUNT_PATH_SIZE];
     bool mount_hangs;
-    bool unkillable; /* so that Slurm would drain the node if it tried */
+    bool unkillable; /* Slurm would drain the node if it tried to kill the job */
 
     struct cpu_hog cpu_hogs[CPU_HOGS_MAX];
     size_t hog_count;
@@ -105,16 +105,16 @@ struct orphan {
     char name[32], job[JOB_ID_SIZE];
 };
 
-/* Zeroed at first. */
+/* Initialise it to zero. */
 struct job_snapshot {
     struct job_reading *jobs;
     size_t job_count;
     struct orphan *orphans;
     size_t orphan_count;
-    bool stalled; /* the node, and not just a job */
+    bool stalled; /* the whole node, not just one job */
 };
 
-/* The result is zeroed, and moves when another is added. */
+/* The result is zeroed, and is valid until the next job is added. */
 struct job_reading *job_snapshot_add(struct job_snapshot *snapshot);
 void job_snapshot_add_unknown(struct job_snapshot *snapshot, const struct job_entry *entry,
                               const char *node, const char *cause);

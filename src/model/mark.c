@@ -116,7 +116,7 @@ static void read_word(struct span word, struct mark *mark)
 
 bool mark_parse(struct span line, struct mark *out)
 {
-    /* What a mark does not say is taken in the way that needs the most proof. */
+    /* For a missing word, use the default that makes the finding hardest to clear. */
     struct mark mark = {.from_event = true, .remedy = REMEDY_INSPECT};
     line = span_trim(line);
     text_clean(mark.rule, sizeof mark.rule, span_take_field(&line, ' '));

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* mark: what a scheduler holds for us about one finding that has taken a node out. It is enough
- * for an agent with no history to adopt the finding. Its form is one line:
+/* mark: the line stored in the scheduler for one finding that has taken a node out. An agent with
+ * no history can restore the finding from it. Example:
  *
  *   gpu.xid certain code=79 remedy=reboot from=event boot=5be0a9d3 gpus=8 subject=gpu/0000:3b:00.0
  *
- * Marks outlive the agent that wrote them, so a word may be added but never changed. */
+ * Other versions of the agent read marks too, so a word may be added but never changed. */
 #pragma once
 
 #include "model/observation.h"
@@ -20,9 +20,9 @@ struct mark {
     bool certain, from_event, on_probation;
     enum remedy remedy;
     enum approval approval;
-    char drill[24]; /* when it expires, if it is one; it is then never adopted */
+    char drill[24]; /* a drill's expiry time, or empty. A drill's mark is never imported */
 
-    /* Of the node. */
+    /* These describe the node. */
     char boot[9]; /* the start of its boot id */
     uint32_t gpus, relapses, attempts;
     struct marked_attempt attempted[ATTEMPTS_MAX]; /* the latest first */
@@ -35,7 +35,7 @@ struct mark_text {
 
 struct mark_text mark_format(const struct mark *mark);
 
-/* Skips words that it does not know. Fails only without a rule, a certainty and a subject. */
+/* Skips unknown words. Fails only if the rule, the certainty or the subject is missing. */
 bool mark_parse(struct span line, struct mark *out);
 
 static inline const char *certainty_name(bool certain)

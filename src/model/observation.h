@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* observation: one thing that a source saw, before any policy. Its pointers are borrowed for
- * the call that delivers it. */
+/* observation: one input to the judge, before any policy is applied. Its pointers are valid only
+ * during the call that delivers it. */
 #pragma once
 
 #include "model/enums.h"
@@ -23,8 +23,8 @@ enum {
 };
 
 enum observation_kind {
-    OBSERVED_TICK, /* only that it is now time_ms */
-    OBSERVED_BOOT, /* `boot` has begun, so the ones before it are over */
+    OBSERVED_TICK, /* time has passed, and is now time_ms */
+    OBSERVED_BOOT, /* `boot` has started, so all earlier boots have ended */
     OBSERVED_DRIVER_LOAD,
     OBSERVED_COVERAGE,
     OBSERVED_GPU_UUID,
@@ -34,17 +34,16 @@ enum observation_kind {
     OBSERVED_GPU_SNAPSHOT,
     OBSERVED_WATCH, /* the agent or a check with history has started, or settings changed */
     OBSERVED_COMMAND,
-    OBSERVED_MARK, /* the scheduler holds the one in `text` */
+    OBSERVED_MARK, /* `text` is a mark that was found in the scheduler */
     OBSERVED_APPROVAL,
     OBSERVED_DRIVER_WORK,
     OBSERVED_TELEMETRY,
     OBSERVED_HOST_ITEMS,
-    OBSERVED_REPAIR, /* for the cause in `text` */
+    OBSERVED_REPAIR, /* `text` is the cause of the repair */
     OBSERVED_DRILL,
     OBSERVED_ALLOCATABLE,
-    OBSERVED_JOBS,          /* `text` is the evidence of the job that it names */
-    OBSERVED_STARVATION,    /* likewise; two checks have found that job starved by a process outside
-                               any job */
+    OBSERVED_JOBS,          /* `text` is the evidence for the job that it names */
+    OBSERVED_STARVATION,    /* a process outside any job starves that job, in two checks */
     OBSERVED_REPAIR_RUNNER, /* an agent is running, which can repair the node */
 };
 
@@ -76,7 +75,7 @@ enum error_wording {
     SAYS_FATAL,
 };
 
-/* The same, of a switch that links GPUs. */
+/* The same, for a switch that links GPUs. */
 struct switch_error_seen {
     struct pci_address pci;
     uint32_t code;
@@ -87,11 +86,11 @@ struct switch_error_seen {
 struct message_seen {
     const char *rule;
     char subject[SUBJECT_SIZE];
-    bool recovered;        /* the message says that the fault is over */
-    bool kept_over_reboot; /* the hardware keeps it, and the next kernel prints it as it starts */
-    bool stops_kernel;     /* a kernel that met the error itself would have panicked */
-    bool gave_up;          /* the kernel makes no further attempt to recover */
-    int64_t logged_uptime_ms; /* as its line gives it, or 0 */
+    bool recovered;           /* the message reports that the fault has ended */
+    bool kept_over_reboot;    /* the hardware stores it, and the next kernel prints it at boot */
+    bool stops_kernel;        /* the kernel that had the error would have panicked */
+    bool gave_up;             /* the kernel makes no further attempt to recover */
+    int64_t logged_uptime_ms; /* the line's timestamp, or 0 */
 };
 
 /* What takes the readings of a live node. */
@@ -106,8 +105,8 @@ struct watch_seen {
     struct reading since_boot_ms;
 
     /* Only for a replay. The observation's text then has the hashes of config/settings_hash.h. */
-    bool state_is_new;                   /* nothing was remembered */
-    int64_t ticked_ms, ticked_uptime_ms; /* the last tick before it, which may not be on record */
+    bool state_is_new;                   /* there was no saved state */
+    int64_t ticked_ms, ticked_uptime_ms; /* the previous tick, which may not be stored */
 
     enum watcher watcher;
     bool history_lost; /* the node had a saved state, and no copy of it is left */
@@ -151,15 +150,15 @@ struct observation {
     int64_t time_ms; /* may be TIME_UNKNOWN */
     uint64_t count;  /* how many events this stands for; 0 for a further line about one */
     bool drill;
-    int64_t uptime_ms; /* the boot clock as it was judged; 0 on a node that is not watched */
-    int64_t gap_ms;    /* of a reading: since its source's last, which may not be on record */
+    int64_t uptime_ms; /* the boot clock when it was judged; 0 if the node is not watched */
+    int64_t gap_ms;    /* time since the source's last reading, which may not be stored */
 
-    /* One event can appear in kern.log, the journal and dmesg. `telling` numbers each file or
-     * section, and `retold` says that this one may repeat an earlier one. */
+    /* One event can appear in kern.log, the journal and dmesg. `segment` numbers each file or
+     * section. `may_repeat` is set if this segment may contain events of an earlier one. */
     uint32_t segment;
     bool may_repeat;
 
-    struct span text; /* the evidence, as it came */
+    struct span text; /* the raw evidence */
     union {
         struct coverage_seen coverage;
         struct gpu_uuid_seen gpu;
@@ -169,7 +168,7 @@ struct observation {
         const struct gpu_snapshot *snapshot;
         const struct telemetry *telemetry;
         const struct host_items *items;
-        struct watch_seen watch; /* also of a tick, on a node that is not watched */
+        struct watch_seen watch; /* also for a tick, if the node is not watched */
         struct operator_command command;
         struct mark_seen mark;
         struct approval_seen budget;
@@ -178,11 +177,11 @@ struct observation {
         bool history_outlasts_boot; /* for OBSERVED_REPAIR_RUNNER */
         struct device_count_seen device_count;
         struct jobs_seen jobs;
-        int64_t drill_for_ms; /* 0 ends it */
+        int64_t drill_for_ms; /* 0 ends the drill */
     };
 
-    /* A line with an impossible date or an unknown zone has no time_ms. This still puts it in order
-     * among the log's other lines, and is never shown or stored. */
+    /* An approximate time for a line that has an invalid date or an unknown zone, and so no
+     * time_ms. It is used only to order lines, and is never shown or stored. */
     int64_t rough_ms;
 };
 
@@ -198,7 +197,7 @@ static inline bool observation_is_reading(const struct observation *seen)
            seen->kind == OBSERVED_HOST_ITEMS;
 }
 
-/* Where a source delivers what it sees. */
+/* The callback that receives a source's observations. */
 struct observer {
     void (*observe)(void *context, const struct observation *observation);
     void *context;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* pci: an address in its one spelling, lower-case dddd:bb:dd.f. */
+/* pci: a PCI address, always written as lower-case dddd:bb:dd.f. */
 #pragma once
 
 #include "base/span.h"
@@ -11,14 +11,14 @@ struct pci_address {
 struct pci_address pci_address_make(uint32_t domain, uint32_t bus, uint32_t device,
                                     uint32_t function);
 
-/* Takes an address in any letter case and domain width. Some log lines leave out the function,
- * which for a GPU is 0. */
+/* Parses an address in any letter case and domain width, and advances `text`. Some log lines omit
+ * the function, which is then 0. */
 bool pci_address_take(struct span *text, struct pci_address *out);
 
 /* Returns 0 for text that is not an address. */
 uint32_t pci_bus_number(const char *address);
 
-/* Takes the place of an address for a GPU that an old exporter gives only a number. */
+/* A placeholder address for a GPU that an old exporter identifies only by its index. */
 struct pci_address pci_placeholder(uint32_t index);
 
 static inline bool pci_is_placeholder(const struct pci_address *address)

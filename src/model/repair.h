@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* repair: the words for mending a node, which its state, its marks and its record share. */
+/* repair: the phases and results of a repair, as used in the state, in marks and in the history. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,15 +11,15 @@ enum {
 
 enum repair_phase {
     PHASE_NONE,
-    PHASE_WAITING,  /* for work to end, or for a turn */
-    PHASE_CLAIMING, /* from this one, the node holds a turn */
+    PHASE_WAITING,  /* for work to end, or for a repair slot */
+    PHASE_CLAIMING, /* from here to PHASE_REBOOTING, the node holds a slot */
     PHASE_EVICTING,
-    PHASE_RESETTING, /* this and the next are attempts, in rising order */
+    PHASE_RESETTING, /* this and the next count as attempts; the next is stronger */
     PHASE_REBOOTING,
-    PHASE_PROVING, /* which needs no turn */
+    PHASE_PROVING, /* runs the proof command, and needs no slot */
 };
 
-/* Of the step that a phase stands for. */
+/* The result of a phase's step. */
 enum repair_result {
     RESULT_NONE,
     RESULT_DONE,
@@ -37,10 +37,10 @@ enum proof {
 extern const char *const repair_phase_names[], *const repair_result_names[], *const proof_names[];
 
 struct repair_seen {
-    enum repair_phase phase;   /* that begins, or goes on */
-    enum repair_result result; /* of the one that ends */
+    enum repair_phase phase;   /* the phase that starts or continues */
+    enum repair_result result; /* of the phase that ends */
     enum proof proof;
-    uint64_t gpus; /* to be reset: bit i stands for the node's GPU i */
+    uint64_t gpus; /* to reset: bit i is the node's GPU i */
 };
 
 static inline bool phase_holds_slot(enum repair_phase phase)
@@ -53,7 +53,7 @@ static inline bool phase_is_attempt(enum repair_phase phase)
     return phase == PHASE_RESETTING || phase == PHASE_REBOOTING;
 }
 
-/* Whether it runs a command, which must never be run twice. */
+/* Whether the phase runs a command. The command must never run twice. */
 static inline bool phase_is_step(enum repair_phase phase)
 {
     return phase >= PHASE_RESETTING;

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* report: the judge's conclusions, in the shape that every output shows. All text in it is
- * printable UTF-8. */
+/* report: the judge's results, in the form that all outputs use. All text is printable UTF-8. */
 #pragma once
 
 #include <jansson.h>
 
 #include "model/observation.h"
 
-#define DRILL_LABEL "Drill" /* begins a drill's summary, and the reason of its condition */
+#define DRILL_LABEL "Drill" /* the prefix of a drill's summary and condition reason */
 
 enum {
     EVIDENCE_LINES = 3
@@ -23,9 +22,9 @@ struct finding {
     enum remedy remedy;
     bool certain, drill;
     enum approval approval;
-    const char *reason; /* one word for it, if it is unhealthy */
+    const char *reason; /* the condition reason, if it is unhealthy */
     const char *uuid;   /* of its GPU; may be NULL */
-    const json_t *pods; /* a list of those that hold its GPU; may be NULL */
+    const json_t *pods; /* a list of the pods that use its GPU; may be NULL */
     uint64_t count;
     int64_t first_seen_ms, last_seen_ms;
     const char *evidence[EVIDENCE_LINES]; /* unused lines are NULL */
@@ -50,7 +49,7 @@ struct node_report {
     size_t gpu_count;
     struct finding *findings; /* those that set a status, worst first; then the rest */
     size_t finding_count;
-    uint64_t left_out; /* events past the limit on findings */
+    uint64_t left_out; /* events dropped because there were too many findings */
     struct coverage_report coverage[SOURCE_COUNT];
     size_t coverage_count;
 };

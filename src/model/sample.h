@@ -22,7 +22,7 @@ enum wait_kind {
     WAIT_IDLE, /* for a timer, a lock or another process */
     WAIT_DISK,
     WAIT_GPU,
-    WAIT_NFS, /* this and the rest are filesystems, which may wait in any state */
+    WAIT_NFS, /* from here on: filesystems, whose waits can be in any thread state */
     WAIT_LUSTRE,
     WAIT_PANFS,
     WAIT_GPFS,
@@ -52,28 +52,28 @@ struct thread_sample {
     int cpu; /* that it last ran on */
     struct thread_wait before, after;
     char symbol[WAIT_SYMBOL_SIZE];
-    uint64_t run_us, queued_us, slices, io_bytes; /* the last, only if it may be stalled */
+    uint64_t run_us, queued_us, slices, io_bytes; /* io_bytes only if it may be stalled */
 };
 
 struct process_sample {
     pid_t pid, parent;
     uid_t uid;
-    uint64_t start_ticks; /* which tells it from a later one with its pid */
+    uint64_t start_ticks; /* distinguishes it from a later process with the same pid */
     int64_t age_ms;
     char name[32];
     bool is_kernel, is_ours;
     bool is_new;        /* it began during the window */
-    bool is_restricted; /* we may not read its waits or its I/O */
+    bool is_restricted; /* we have no permission to read its waits or its I/O */
     cpu_set_t allowed;
-    uint64_t cpu_us, io_bytes; /* with those of the children that it has reaped */
+    uint64_t cpu_us, io_bytes; /* including its reaped children */
     size_t first_thread, thread_count;
     int mount; /* that it seems to be waiting on, or -1 */
 
-    /* What each of these says of its job. The cgroup's may be a name and not the id. */
+    /* Its job according to each method. by_cgroup may be a name instead of the id. */
     char by_cgroup[JOB_ID_SIZE], by_title[JOB_ID_SIZE], by_environment[JOB_ID_SIZE];
     char array_task[JOB_LABEL_SIZE];
     bool is_stepd;
-    bool of_other_node; /* where one host runs several slurmds */
+    bool of_other_node; /* possible if one host runs several slurmds */
 };
 
 struct mount_sample {
@@ -84,10 +84,10 @@ struct mount_sample {
 struct sample {
     int64_t window_ms;
     char error[256];
-    bool hides_others; /* as with hidepid */
+    bool hides_others; /* other users' processes are hidden, as with hidepid */
     bool has_environments;
     size_t process_count, thread_count, mount_count;
-    struct mount_sample mounts[SAMPLE_MOUNTS_MAX];         /* of those filesystems */
+    struct mount_sample mounts[SAMPLE_MOUNTS_MAX];         /* of the filesystems in wait_kind */
     struct process_sample processes[SAMPLE_PROCESSES_MAX]; /* by pid */
     struct thread_sample threads[SAMPLE_THREADS_MAX];
 };
@@ -103,8 +103,8 @@ struct gpu_user {
     pid_t pid;
     struct pci_address pci;
     uint64_t bytes;
-    bool busy, busy_known; /* its GPU */
-    bool has_gone;         /* and the driver goes on holding its memory */
+    bool busy, busy_known; /* whether its GPU is busy */
+    bool has_gone;         /* the process has exited, but the driver still holds its memory */
 };
 
 struct gpu_use {

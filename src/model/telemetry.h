@@ -10,28 +10,28 @@ enum {
     OTHER_ERRORS_MAX = 16,
 };
 
-/* Each holds those before it. */
+/* Each profile includes the earlier ones. */
 enum profile {
     PROFILE_BASELINE,
     PROFILE_EXTENDED_HEALTH,
     PROFILE_DEEP_DIAGNOSTICS,
-    PROFILE_NONE, /* of a field that we know and do not collect */
+    PROFILE_NONE, /* for a known field that is not collected */
 };
 
 enum telemetry_origin {
     FROM_DRIVER,
     FROM_EXPORTER,
     FROM_SAVED_SCRAPE,
-    FROM_EXCERPT, /* a few lines of one, beside a log */
+    FROM_EXCERPT, /* a few lines of a scrape, found in a log */
 };
 
 /* A field that a scrape lacks has no metric at all. */
 enum metric_state {
     METRIC_READ,
     METRIC_UNSUPPORTED, /* the driver says that this GPU does not have it */
-    METRIC_NO_CALL,     /* the driver is too old to be asked */
+    METRIC_NO_CALL,     /* the driver is too old to have the call */
     METRIC_PENDING,     /* a rate that has only its first sample */
-    METRIC_REFUSED,     /* the driver denied the reading, or failed at it */
+    METRIC_REFUSED,     /* the driver refused the read, or it failed */
 };
 
 struct metric {
@@ -47,10 +47,10 @@ struct gpu_metrics {
     bool has_partitions;
     size_t count;
     struct metric metrics[GPU_METRICS_MAX];
-    uint16_t other_errors[OTHER_ERRORS_MAX]; /* of saved scrapes that were joined; then zeros */
+    uint16_t other_errors[OTHER_ERRORS_MAX]; /* from merged saved scrapes; padded with 0 */
 };
 
-/* Zeroed, it has no GPUs. */
+/* A zeroed struct has no GPUs. */
 struct telemetry {
     enum telemetry_origin origin;
     char trouble[200]; /* why there is no reading at all */
@@ -61,7 +61,7 @@ struct telemetry {
 
 extern const char *const profile_names[];
 
-/* A value as a counter or a bitmask, whatever a scrape has made of it. */
+/* Converts a value to a counter or a bitmask. Returns 0 if it is out of range or NaN. */
 static inline uint64_t metric_count(double value)
 {
     return value > 0 && value < 0x1p63 ? (uint64_t)value : 0;
@@ -73,23 +73,23 @@ const struct metric *gpu_metrics_find(const struct gpu_metrics *gpu, unsigned fi
 /* Returns NaN unless the field was read. */
 double gpu_metrics_value(const struct gpu_metrics *gpu, unsigned field);
 
-/* Replaces any earlier metric of that field. Does nothing past GPU_METRICS_MAX. */
+/* Replaces any earlier metric of that field. Drops a new metric if the array is full. */
 void gpu_metrics_put(struct gpu_metrics *gpu, struct metric metric);
 
-/* The result is zeroed, and moves when another is added. */
+/* The result is zeroed, and is valid until the next GPU is added. */
 struct gpu_metrics *telemetry_add_gpu(struct telemetry *telemetry);
 
-/* By UUID, or failing that by address. Returns NULL if there is none. */
+/* Compares UUIDs if both are known, and otherwise addresses. Returns NULL if there is none. */
 struct gpu_metrics *telemetry_find_gpu(const struct telemetry *telemetry, const char *uuid,
                                        const struct pci_address *pci);
 
 struct telemetry telemetry_copy(const struct telemetry *telemetry);
 
-/* The first, with what only the second has read. GPUs that only the second has are left out, unless
- * the first has none. */
+/* Returns a copy of `first`, with its missing values filled in from `second`. If `first` has no
+ * GPUs, returns a copy of `second`. */
 struct telemetry telemetry_join(const struct telemetry *first, const struct telemetry *second);
 
-/* Differs if the readings do, but not if only the order of a GPU's metrics does. */
+/* Changes when the reading changes. The order of a GPU's metrics does not matter. */
 uint64_t telemetry_hash(const struct telemetry *telemetry);
 
 void telemetry_clear(struct telemetry *telemetry);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* usage: which job or pod has which GPU, and how the GPU performed for it. */
+/* usage: which job or pod uses which GPU, and how the GPU performed during that time. */
 #pragma once
 
 #include <jansson.h>
@@ -18,7 +18,7 @@ enum {
 #define OWNER_POD "pod/"
 #define USAGE_EVENT "gpu-usage"
 
-/* Its text is printable. */
+/* One owner's use of one GPU. All text is printable. */
 struct holding {
     struct pci_address pci;
     char owner[OWNER_SIZE]; /* job/12 or pod/namespace/name */
@@ -26,13 +26,13 @@ struct holding {
     uid_t uid;              /* who may read its report besides root; 0 for a pod */
 };
 
-/* Zeroed at first. */
+/* Initialise it to zero. */
 struct holdings {
     struct holding *items;
     size_t count;
 };
 
-/* These add up over time. Each amount comes with the seconds for which it was known. */
+/* Totals over time. Each amount is followed by the number of seconds for which it was known. */
 enum usage_sum {
     SUM_WATCHED_S,
     SUM_POWER_S,
@@ -50,7 +50,7 @@ enum usage_sum {
 
 struct usage_error {
     uint32_t code;
-    bool is_fault; /* of the GPU, which the code alone may not say */
+    bool is_fault; /* the GPU was at fault; the code alone may not show that */
 };
 
 struct usage {
@@ -61,10 +61,10 @@ struct usage {
     double sums[SUM_COUNT];
     struct usage_error errors[USAGE_ERRORS_MAX];
     size_t error_count;
-    char rules[USAGE_RULES_MAX][RULE_NAME_SIZE]; /* of its other findings; the unused are empty */
+    char rules[USAGE_RULES_MAX][RULE_NAME_SIZE]; /* of its other findings; padded with "" */
 };
 
-/* Returns the new one; or NULL if it is there already, or past HOLDINGS_MAX. */
+/* Returns the new holding; or NULL if it exists already or the list is full. */
 struct holding *holdings_add(struct holdings *holdings, const struct pci_address *pci,
                              const char *owner, const char *alias);
 bool holdings_have(const struct holdings *holdings, const struct holding *holding);
@@ -79,9 +79,9 @@ void usage_add(struct usage *usage, const struct usage *more);
 /* Returns NaN if the amount was never known. */
 double usage_mean(const struct usage *usage, enum usage_sum amount);
 
-/* Files a usage in a list of records, one for each owner and user: {"subject", "target", "uid",
- * "gpus"}. */
+/* Adds a usage to `records`, a list with one object for each owner and user: {"subject", "target",
+ * "uid", "gpus"}. */
 void usage_record(json_t *records, const struct usage *usage);
 
-/* Returns false past the record's last GPU. */
+/* Reads the record's GPU at `index`. Returns false if there is none. */
 bool usage_read(const json_t *record, size_t index, struct usage *out);

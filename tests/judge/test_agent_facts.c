@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The rules that rest on what the agent reports of Kubernetes, of jobs and of repair. */
+/* The rules that use what the agent reports about Kubernetes, jobs and repair. */
 #include "recorded.h"
 
 #include "judge/checkpoint.h"
@@ -239,7 +239,7 @@ static void record(struct test_node *fixture, const struct observation *seen, bo
     recorder_add(fixture->context, seen, had_effect);
 }
 
-/* The reading that leads to it is the same as the one before, and such readings are seldom kept. */
+/* The reading that causes it equals the previous one, and such readings are seldom stored. */
 UNIT(a_hand_over_after_a_reset_is_in_the_record)
 {
     TEST_NODE(fixture);

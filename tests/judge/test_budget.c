@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The budget's limits, and a whole pool claiming places in virtual time. */
+/* The budget's limits, and a whole pool that asks for approval, in virtual time. */
 #include "unit.h"
 
 #include <stdlib.h>
@@ -103,7 +103,7 @@ static void count(struct pool *pool, struct agent *agent)
         pool->granted[agent->rule]++;
         pool->last_grant_ms = pool->now_ms;
     } else if (agent->marked != fits) {
-        send_request(pool, agent); /* to stake, or to step back */
+        send_request(pool, agent); /* to add or remove its pending mark */
     }
 }
 
@@ -128,7 +128,7 @@ static void advance(struct pool *pool, struct agent *agent)
     }
 }
 
-/* Every node meets one of so many kinds of fault at the same moment. */
+/* Every node gets one of `kinds` kinds of fault at the same moment. */
 static struct pool simulate(size_t size, size_t kinds, int64_t latency_ms, int64_t for_ms,
                             uint64_t seed)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Properties of the fold, over seeded streams of observations. */
+/* Properties of the judge, over seeded streams of observations. */
 #include "unit.h"
 
 #include "base/clock.h"

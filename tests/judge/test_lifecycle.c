@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The life of findings on a watched node, in virtual time. */
+/* The lifecycle of findings on a watched node, in virtual time. */
 #include "test_node.h"
 
 enum {
@@ -9,7 +9,7 @@ enum {
 
 #define EXPECT(status) assert_string_equal(status_names[node_status(fixture->node)], status)
 
-/* The node stays out for exactly so long, and is then healthy. */
+/* Asserts that the node stays unhealthy for `ms`, and is then healthy. */
 #define RETURNS_AFTER(ms)                  \
     do {                                   \
         pass(fixture, (ms)-2 * SECOND_MS); \

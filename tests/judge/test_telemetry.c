@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* GPU metrics over virtual time, and the promise that diagnostics change no status. */
+/* GPU metrics in virtual time. Diagnostic metrics must never change a status. */
 #include "recorded.h"
 
 #include <math.h>
@@ -20,7 +20,7 @@ static void set(struct telemetry *telemetry, size_t gpu, unsigned field, double 
     gpu_metrics_put(&telemetry->gpus[gpu], (struct metric){field, METRIC_READ, value});
 }
 
-/* The test node's GPUs, with all that is required of them. */
+/* The test node's GPUs, with all required fields. */
 static struct telemetry healthy_metrics(const struct test_node *fixture, const char *model)
 {
     struct telemetry telemetry = {FROM_EXPORTER};
@@ -225,7 +225,7 @@ static double any_value(uint64_t *seed)
                          : ldexp(draw(seed, 1000), (int)draw(seed, 50));
 }
 
-/* Now and then a field that rules read goes wrong, or missing. */
+/* Sometimes gives a bad value to a field that rules read, or removes a field. */
 static void disturb_health(struct telemetry *telemetry, uint64_t *seed)
 {
     static const double values[] = {0, 0, 0, 0, 1, 4, 8, 48, 100};
@@ -322,7 +322,7 @@ UNIT(test_a_digest_its_record_and_a_restart_all_give_the_same_verdicts)
             node_state_free(digested->node);
             assert_int_equal(checkpoint_load(saved, &digested->node, &err), 0);
         }
-        assert_int_equal(rows, 0); /* a temperature that wanders is not worth a row */
+        assert_int_equal(rows, 0); /* a changing temperature is not stored */
     }
 }
 
@@ -369,7 +369,7 @@ UNIT(test_usage_totals_come_from_counters_and_skip_gaps)
     }
 
     struct usage first, second;
-    assert_int_equal(json_array_size(records), 2); /* a long run is filed in parts */
+    assert_int_equal(json_array_size(records), 2); /* a long run is stored in parts */
     assert_true(usage_read(json_array_get(records, 0), 0, &first));
     assert_true(usage_read(json_array_get(records, 1), 0, &second));
     usage_add(&first, &second);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Properties of a watched node, over seeded lives. */
+/* Properties of a watched node, over seeded random scenarios. */
 #include "recorded.h"
 
 #include "engine/recorder.h"
