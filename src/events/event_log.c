@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/date_parse.h"
+#include "base/date.h"
 #include "base/file.h"
 #include "base/json_path.h"
 #include "base/text.h"

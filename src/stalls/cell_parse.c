@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/date_parse.h"
+#include "base/date.h"
 #include "base/text.h"
 #include "stalls/csv.h"
 

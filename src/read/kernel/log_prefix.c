@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "read/kernel/log_prefix.h"
 
-#include "base/date_parse.h"
+#include "base/date.h"
 #include "catalog/gpu/vendor.h"
 #include "catalog/messages.h"
 

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "base/date_parse.h"
+#include "base/date.h"
 
 bool log_time_take_seconds(struct span *text, int64_t *out_ms)
 {
