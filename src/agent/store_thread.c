@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/thread.h"
+#include "base/task.h"
 
 /* Only the thread may use a job that is SLOT_GIVEN. Otherwise only the loop may. */
 enum slot_state {

@@ -8,7 +8,6 @@
 #include "base/random.h"
 #include "base/task.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 enum {
     PAUSE_MS = 200, /* between two uploads, so that a burst of events goes in few requests */

@@ -2,13 +2,19 @@
 #include "base/task.h"
 
 #include <assert.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
-#include "base/thread.h"
+
+enum {
+    JOIN_TIMEOUT_MS = 3000,
+    JOIN_POLL_US = 1000,
+};
 
 struct task {
     void (*on_update)(void *context, bool ended);
@@ -21,6 +27,29 @@ struct task {
     pthread_t thread;
     atomic_bool ended;
 };
+
+pthread_t thread_start(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, run, argument) != 0)
+        abort();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return thread;
+}
+
+/* pthread_timedjoin_np() uses the wall clock, and a monotonic join needs glibc 2.31. */
+void thread_join_or_exit(pthread_t thread, int code)
+{
+    int64_t deadline_ms = clock_uptime_ms() + JOIN_TIMEOUT_MS;
+    while (pthread_tryjoin_np(thread, NULL) != 0) {
+        if (clock_uptime_ms() >= deadline_ms)
+            _exit(code);
+        usleep(JOIN_POLL_US);
+    }
+}
 
 void task_notify(struct task *task)
 {

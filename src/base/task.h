@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* task: runs blocking work on its own thread, and reports its end on the event loop. */
+/* task: runs blocking work on its own thread. A task also reports its end on the event loop. */
 #pragma once
 
 #include <event2/event.h>
+#include <pthread.h>
 #include <stdbool.h>
+
+/* All signals are blocked in it. Aborts on failure, as allocation does. */
+pthread_t thread_start(void *(*run)(void *), void *argument);
+
+/* A thread cannot be stopped, so if this one does not end soon the process exits with `code`. */
+void thread_join_or_exit(pthread_t thread, int code);
 
 struct task;
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/task.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "cmdline/options.h"
 #include "fleet/api/http.h"
 #include "fleet/api/query.h"

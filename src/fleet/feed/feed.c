@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/json_path.h"
-#include "base/thread.h"
+#include "base/task.h"
 #include "engine/event.h"
 #include "fleet/api/nodes.h"
 #include "fleet/db/schema.h"
