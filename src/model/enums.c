@@ -16,3 +16,7 @@ const char *const driver_work_names[] = {"at-rest", "installing", "changing", NU
 const char *const operator_command_names[] = {"clear",  "silence", "pause",
                                               "resume", "accept",  NULL};
 const char *const coverage_state_names[] = {"unused", "ok", "absent", "blind", NULL};
+const char *const repair_phase_names[] = {"none",      "waiting",   "claiming", "evicting",
+                                          "resetting", "rebooting", "proving",  NULL};
+const char *const repair_result_names[] = {"none", "done", "failed", "not-taken", NULL};
+const char *const proof_names[] = {"none", "owed", "failed", "passed", NULL};

@@ -85,6 +85,31 @@ enum driver_work {
     DRIVER_CHANGING,   /* it may be absent, and no process may keep it open */
 };
 
+enum repair_phase {
+    PHASE_NONE,
+    PHASE_WAITING,  /* for work to end, or for a repair slot */
+    PHASE_CLAIMING, /* from here to PHASE_REBOOTING, the node holds a slot */
+    PHASE_EVICTING,
+    PHASE_RESETTING, /* this and the next count as attempts; the next is stronger */
+    PHASE_REBOOTING,
+    PHASE_PROVING, /* runs the proof command, and needs no slot */
+};
+
+/* The result of a phase's step. */
+enum repair_result {
+    RESULT_NONE,
+    RESULT_DONE,
+    RESULT_FAILED,
+    RESULT_NOT_TAKEN,
+};
+
+enum proof {
+    PROOF_NONE,
+    PROOF_NEEDED,
+    PROOF_FAILED,
+    PROOF_PASSED,
+};
+
 extern const char *const approval_names[];
 extern const char *const driver_work_names[];
 extern const char *const operator_command_names[];
@@ -93,6 +118,7 @@ extern const char *const remedy_names[];
 extern const char *const finding_state_names[];
 extern const char *const source_names[];
 extern const char *const coverage_state_names[];
+extern const char *const repair_phase_names[], *const repair_result_names[], *const proof_names[];
 
 static inline enum status status_worst(enum status a, enum status b)
 {
@@ -117,4 +143,20 @@ static inline bool approval_allows(enum approval approval)
 static inline bool finding_state_sets_status(enum finding_state state)
 {
     return state >= FINDING_PROBATION;
+}
+
+static inline bool phase_holds_slot(enum repair_phase phase)
+{
+    return phase >= PHASE_CLAIMING && phase <= PHASE_REBOOTING;
+}
+
+static inline bool phase_is_attempt(enum repair_phase phase)
+{
+    return phase == PHASE_RESETTING || phase == PHASE_REBOOTING;
+}
+
+/* Whether the phase runs a command. The command must never run twice. */
+static inline bool phase_is_step(enum repair_phase phase)
+{
+    return phase >= PHASE_RESETTING;
 }

@@ -18,11 +18,6 @@ static void put_number(struct mark_text *line, const char *key, uint32_t value)
         text_append(line->text, sizeof line->text, " %s=%u", key, value);
 }
 
-static void put_phase(struct mark_text *line, const char *key, enum repair_phase phase)
-{
-    put_text(line, key, phase ? repair_phase_names[phase] : "");
-}
-
 static void put_attempted(struct mark_text *line, const struct marked_attempt *attempted)
 {
     for (size_t i = 0; i < ATTEMPTS_MAX && attempted[i].time_s; i++)
@@ -46,8 +41,8 @@ struct mark_text mark_format(const struct mark *mark)
     put_number(&line, "relapses", mark->relapses);
     put_number(&line, "attempts", mark->attempts);
     put_attempted(&line, mark->attempted);
-    put_phase(&line, "tried", mark->tried);
-    put_phase(&line, "repair", mark->phase);
+    put_text(&line, "tried", mark->tried ? repair_phase_names[mark->tried] : "");
+    put_text(&line, "repair", mark->phase ? repair_phase_names[mark->phase] : "");
     put_text(&line, "uuid", mark->uuid);
     put_text(&line, "subject", mark->subject); /* last, because it may have spaces */
     return line;

@@ -5,7 +5,6 @@
 
 #include "model/enums.h"
 #include "model/host_items.h"
-#include "model/repair.h"
 #include "model/telemetry.h"
 
 enum {
@@ -14,6 +13,7 @@ enum {
     SUBJECT_SIZE = 80,
     FINDING_ID_SIZE = 144,
     ERROR_CODE_MAX = 99999,
+    ATTEMPTS_MAX = 2, /* of repair */
 };
 
 /* Boots are numbered upwards from BOOT_FIRST. */
@@ -126,6 +126,13 @@ struct approval_seen {
     char rule[RULE_NAME_SIZE], subject[SUBJECT_SIZE];
     uint32_t code;
     enum approval approval;
+};
+
+struct repair_seen {
+    enum repair_phase phase;   /* the phase that starts or continues */
+    enum repair_result result; /* of the phase that ends */
+    enum proof proof;
+    uint64_t gpus; /* to reset: bit i is the node's GPU i */
 };
 
 /* The GPU devices in the status of the Kubernetes Node. */

@@ -11,6 +11,7 @@ enum {
     SAMPLE_PROCESSES_MAX = 65536,
     SAMPLE_THREADS_MAX = 262144,
     SAMPLE_MOUNTS_MAX = 256,
+    GPU_USERS_MAX = 1024,
     JOB_ID_SIZE = 24,
     JOB_LABEL_SIZE = 48,
     MOUNT_PATH_SIZE = 256,
@@ -94,10 +95,6 @@ struct sample {
 
 /* Returns NULL if there is none. */
 const struct process_sample *sample_find(const struct sample *sample, pid_t pid);
-
-enum {
-    GPU_USERS_MAX = 1024
-};
 
 struct gpu_user {
     pid_t pid;

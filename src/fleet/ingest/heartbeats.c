@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "fleet/db/schema.h"
 #include "fleet/ingest/faults.h"
-#include "model/repair.h"
+#include "model/enums.h"
 
 const char *const removal_kind_names[] = {"none", "held-back", "inferred", "certain", NULL};
 
