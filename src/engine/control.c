@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "engine/privacy.h"
 #include "judge/findings.h"
-#include "judge/operator_command.h"
+#include "judge/judge.h"
 #include "judge/repair.h"
 #include "show/json.h"
 #include "show/rules.h"

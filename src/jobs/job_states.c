@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "catalog/waits.h"
 #include "jobs/membership.h"
-#include "judge/jobs.h"
 
 /* Shares of one CPU. A healthy worker gets about 99%; starved workers were seen at 51%. */
 #define IDLE_CPUS 0.01

@@ -11,13 +11,13 @@
 #include "judge/drill.h"
 #include "judge/gpu/backend.h"
 #include "judge/gpu/gpu_snapshot.h"
+#include "judge/gpu/inventory.h"
 #include "judge/gpu/telemetry.h"
 #include "judge/host/host_items.h"
-#include "judge/jobs.h"
 #include "judge/lifecycle.h"
 #include "judge/message.h"
-#include "judge/operator_command.h"
 #include "judge/repair_plan.h"
+#include "judge/trend.h"
 
 static void note_change(struct transitions *changes, const struct transition *transition)
 {
@@ -220,6 +220,88 @@ static void judge_driver_work(const struct judge_step *step)
     for (size_t i = 0; i < state->fault_count; i++)
         if (lifecycle_ignores(state, policy_rule(step->policy, state->faults[i]->key.rule)))
             step_close(step, state->faults[i], ENDING_DRIVER_WORK);
+}
+
+bool operator_command_clears(const char *target, const struct fault *fault)
+{
+    /* Only `accept` ends history.lost, because that accepts the present hardware. */
+    if (fault->state == FINDING_HISTORY || fault_is_of(fault, RULE_HISTORY_LOST))
+        return false;
+    return *target ? fault_key_matches(&fault->key, target)
+                   : fault->verdict.status != STATUS_HEALTHY;
+}
+
+static void judge_clear(const struct judge_step *step)
+{
+    struct node_state *state = step->state;
+    for (size_t i = 0; i < state->fault_count; i++) {
+        struct fault *fault = state->faults[i];
+        if (!operator_command_clears(step->observation->command.target, fault))
+            continue;
+        state->watch.just_cleared |= fault_is_real_and_unhealthy(fault);
+        step_close(step, fault, ENDING_CLEARED);
+        trends_restart(step, &fault->key);
+        if (state->repair.proof == PROOF_FAILED && fault_is_of(fault, RULE_HANDED_OVER))
+            state->repair.proof = PROOF_NEEDED;
+        struct gpu_state *gpu = fault_gpu(state, fault);
+        if (gpu && !fault->key.drill)
+            gpu->raised &= ~gpu->unread;
+    }
+}
+
+static void judge_silence(const struct judge_step *step)
+{
+    const struct operator_command *command = &step->observation->command;
+    struct watch *watch = &step->state->watch;
+    struct silence silence = {.until_age_ms = watch->age_ms + command->for_ms};
+    text_clean(silence.target, sizeof silence.target, span_of(command->target));
+    watch_add_silence(watch, &silence);
+    step_apply_silences(step);
+}
+
+static void judge_operator_command(const struct judge_step *step)
+{
+    const struct operator_command *command = &step->observation->command;
+    struct watch *watch = &step->state->watch;
+    switch (command->kind) {
+    case OPERATOR_CLEAR:
+        judge_clear(step);
+        break;
+    case OPERATOR_SILENCE:
+        judge_silence(step);
+        break;
+    case OPERATOR_PAUSE:
+        watch->paused_until_ms = watch->age_ms + command->for_ms;
+        lifecycle_note_probe_stop(step);
+        break;
+    case OPERATOR_RESUME:
+        watch->paused_until_ms = 0;
+        break;
+    case OPERATOR_ACCEPT:
+        inventory_accept(step);
+        break;
+    }
+}
+
+static struct evidence describe_job(const struct observation *seen)
+{
+    const char *filesystem = seen->jobs.filesystem;
+    return evidence_text("%s%sjob %s: %.*s", filesystem, *filesystem ? ": " : "", seen->jobs.job,
+                         (int)span_len(seen->text), seen->text.at);
+}
+
+static void judge_jobs(const struct judge_step *step)
+{
+    const struct jobs_seen *jobs = &step->observation->jobs;
+    struct evidence evidence = describe_job(step->observation);
+    bool is_stalled = jobs->mount_hangs || jobs_are_most(jobs->stalled, jobs->known);
+    message_set(step, RULE_FS_STALL, is_stalled ? evidence.text : NULL);
+}
+
+/* The rule's limit says how many of these make the node unhealthy. */
+static void judge_starvation(const struct judge_step *step)
+{
+    message_report(step, RULE_STARVES_JOBS, describe_job(step->observation).text);
 }
 
 void judge_apply(struct node_state *state, const struct policy *policy,

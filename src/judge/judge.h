@@ -30,3 +30,6 @@ void transitions_clear(struct transitions *transitions);
 
 /* Whether the fault's state or verdict differs from what it was before the transition. */
 bool transition_is_change(const struct transition *transition, const struct fault *fault);
+
+/* Whether `clear` would close the fault. An empty target matches all but healthy findings. */
+bool operator_command_clears(const char *target, const struct fault *fault);

@@ -149,6 +149,12 @@ struct jobs_seen {
     char job[64], filesystem[256]; /* of one stalled or starved job; may be empty */
 };
 
+/* Whether `count` of the `known` jobs are enough to suspect a common cause. */
+static inline bool jobs_are_most(size_t count, size_t known)
+{
+    return count >= 2 && count * 2 > known;
+}
+
 struct observation {
     enum observation_kind kind;
     const char *node;
