@@ -105,12 +105,6 @@ void judge_device_count(const struct judge_step *step)
     device_count_tick(step);
 }
 
-void device_count_end(const struct judge_step *step)
-{
-    message_set(step, RULE_OVERCOUNT, NULL);
-    message_set(step, RULE_UNDERCOUNT, NULL);
-}
-
 void device_count_code(const struct codec *codec, struct device_count_seen *seen)
 {
     CODE_FLAG("known", seen->known);

@@ -13,9 +13,6 @@ void judge_device_count(const struct judge_step *step);
 /* Call it at each tick, since the GPUs can change while the count stays the same. */
 void device_count_tick(const struct judge_step *step);
 
-/* Ends both findings. Call it when Kubernetes is no longer in use. */
-void device_count_end(const struct judge_step *step);
-
 /* The GPUs that our own readings show to be fit, whatever the vendor's plugin reports. */
 gpu_set gpus_known_fit(const struct node_state *state);
 

@@ -165,8 +165,10 @@ static void judge_coverage(const struct judge_step *step)
     if (seen->coverage.state == COVERAGE_BLIND && source_sets_status(seen->source))
         step->state->repair.blind_age_ms = step->state->watch.age_ms;
 
-    if (seen->coverage.state == COVERAGE_UNUSED && seen->source == SOURCE_KUBERNETES)
-        device_count_end(step);
+    if (seen->coverage.state == COVERAGE_UNUSED && seen->source == SOURCE_KUBERNETES) {
+        message_set(step, RULE_OVERCOUNT, NULL);
+        message_set(step, RULE_UNDERCOUNT, NULL);
+    }
     if (seen->coverage.state == COVERAGE_UNUSED && seen->source == SOURCE_JOBS)
         message_set(step, RULE_FS_STALL, NULL);
 

@@ -3,16 +3,13 @@
 
 #include <sys/param.h>
 
-#include "base/text.h"
 #include "judge/gpu/backend.h"
 #include "judge/host/host_items.h"
 #include "judge/repair.h"
 
 /* Ended findings stay in the report for this long. The history keeps them for longer. */
 #define HISTORY_SHOWN_MS (7 * DAY_MS)
-enum {
-    HISTORY_SHOWN_MAX = 64
-};
+#define HISTORY_SHOWN_MAX 64
 
 void lifecycle_advance(const struct judge_step *step)
 {
@@ -104,10 +101,10 @@ bool lifecycle_is_removed(const struct node_state *state)
     return false;
 }
 
-static bool takes_node_out(const struct judge_step *step)
+bool lifecycle_is_out(const struct node_state *state, const struct policy *policy)
 {
-    for (size_t i = 0; i < step->state->fault_count; i++)
-        if (lifecycle_takes_out(step->policy, step->state->faults[i]))
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (lifecycle_takes_out(policy, state->faults[i]))
             return true;
     return false;
 }
@@ -179,7 +176,7 @@ static void count_relapses(const struct judge_step *step)
         repair_note_return(step->state, just_cleared);
         return;
     }
-    if (watch->removed || !takes_node_out(step))
+    if (watch->removed || !lifecycle_is_out(step->state, step->policy))
         return;
 
     watch->removed = true;

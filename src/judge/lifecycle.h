@@ -50,6 +50,9 @@ static inline bool lifecycle_takes_out(const struct policy *policy, const struct
            (fault_acts(fault) || !policy->budgeted);
 }
 
+/* Whether that is true of any fault. */
+bool lifecycle_is_out(const struct node_state *state, const struct policy *policy);
+
 /* Whether the fault has been absent for long enough to close. */
 bool lifecycle_is_clean(const struct node_state *state, const struct policy *policy,
                         const struct fault *fault);

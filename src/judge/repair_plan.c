@@ -197,12 +197,9 @@ struct repair_plan repair_plan_make(const struct node_state *state, const struct
 
 enum proof repair_plan_proof(const struct node_state *state, const struct policy *policy)
 {
-    bool is_out = false;
-    for (size_t i = 0; i < state->fault_count; i++)
-        is_out |= lifecycle_takes_out(policy, state->faults[i]);
     if (!policy->repair.proves || policy->dry_run)
         return PROOF_NONE;
-    if (!is_out) /* a silence only delays the proof */
+    if (!lifecycle_is_out(state, policy)) /* a silence only delays the proof */
         return lifecycle_is_removed(state) ? state->repair.proof : PROOF_NONE;
 
     /* A proof that passed is no longer valid after a new finding. */
