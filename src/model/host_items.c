@@ -58,47 +58,16 @@ static void code_item(const struct codec *codec, struct host_item *item)
                                         "mount", "file", "process", "command", "counter", NULL};
     static const char *const states[] = {"stuck", "queued", "failed", "absent",
                                          "idle",  "read",   NULL};
-    static const char *const names[VALUE_COUNT] = {"ids",
-                                                   "hop",
-                                                   "lanes",
-                                                   "max_lanes",
-                                                   "fatal",
-                                                   "corrected",
-                                                   "transient",
-                                                   "bound",
-                                                   "slowed",
-                                                   "first_bus",
-                                                   "last_bus",
-                                                   "up",
-                                                   "disabled",
-                                                   "bonded",
-                                                   "mbps",
-                                                   "downs",
-                                                   "errors",
-                                                   "sockets",
-                                                   "cores",
-                                                   "threads",
-                                                   "smt_off",
-                                                   "virtual",
-                                                   "memory",
-                                                   "swap",
-                                                   "size",
-                                                   "inodes",
-                                                   "listed",
-                                                   "remote",
-                                                   "read_only",
-                                                   "meant_read_only",
-                                                   "source_matches",
-                                                   "code",
-                                                   "unmatched",
-                                                   "free",
-                                                   "used",
-                                                   "free_inodes",
-                                                   "free_swap",
-                                                   "load1",
-                                                   "load5",
-                                                   "load15",
-                                                   "daily"};
+    // clang-format off
+    static const char *const names[VALUE_COUNT] = {
+        "ids", "hop", "lanes", "max_lanes", "fatal", "corrected", "transient", "bound", "slowed",
+        "first_bus", "last_bus",
+        "up", "disabled", "bonded", "mbps", "downs", "errors",
+        "sockets", "cores", "threads", "smt_off", "virtual", "memory", "swap", "size", "inodes",
+        "listed", "remote", "read_only", "meant_read_only", "source_matches", "code", "unmatched",
+        "free", "used", "free_inodes", "free_swap", "load1", "load5", "load15", "daily",
+    };
+    // clang-format on
     CODE_NAME("kind", item->kind, kinds);
     CODE_NAME("state", item->state, states);
     CODE_TEXT("name", item->name);

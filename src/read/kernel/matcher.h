@@ -11,7 +11,7 @@ struct matcher;
 
 /* The state from a node's earlier lines that is needed to match later ones. Zero it at first. */
 struct match_memory {
-    enum rule_id rule; /* the rule and address of the last row with REMEMBERS */
+    enum rule_id rule; /* the rule and address of the last row with SAVES_SUBJECT */
     struct pci_address pci;
 
     enum rule_id trace_opened_by;
