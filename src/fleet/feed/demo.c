@@ -79,7 +79,8 @@ static void collect_events(struct demo_node *node, int64_t time_ms)
     json_auto_t *events = monitor_settle(node->monitor);
     for (size_t i = 0; i < json_array_size(events); i++)
         add_to_outbox(node, json_array_get(events, i), time_ms);
-    AUTO(store_batch_clear) struct store_batch dropped = monitor_take_batch(node->monitor);
+    struct store_batch dropped = monitor_take_batch(node->monitor);
+    store_batch_clear(&dropped);
 }
 
 static void probe(struct demo_node *node)
