@@ -5,9 +5,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "catalog/nvidia/sxid.h"
 #include "config/value.h"
-#include "nvidia/xid_policy.h"
+#include "judge/nvidia/xid.h"
 #include "show/rules.h"
 
 void print_title(const char *title)
@@ -103,11 +102,11 @@ static void print_xids(void)
          "| Xid | Meaning | Action | Status | Remedy | Name |\n|---|---|---|---|---|---|");
     struct policy defaults = {.unclassified = STATUS_UNHEALTHY};
     for (const struct xid_row *row = xid_rows; row < xid_rows + xid_row_count; row++) {
-        struct xid_ruling ruling = xid_policy_rule(&defaults, row->code);
+        struct verdict verdict = xid_code_verdict(&defaults, row->code);
         const char *token = xid_action_tokens[row->action];
         printf("| %u | %s | %s | %s%s | %s | %s |\n", row->code, row->summary,
-               token ? token : "none", status_names[ruling.status],
-               certainty(ruling.status, ruling.certain), remedy_names[ruling.remedy],
+               token ? token : "none", status_names[verdict.status],
+               certainty(verdict.status, verdict.certain), remedy_names[verdict.remedy],
                row->mnemonic ? row->mnemonic : "");
     }
 

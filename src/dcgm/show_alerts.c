@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "dcgm/show_profile.h"
-#include "nvidia/xid_policy.h"
+#include "judge/nvidia/xid.h"
 
 /* The labels that identify a GPU. MIG instances, pods and jobs repeat its series with more
  * labels. */
@@ -331,7 +331,7 @@ void show_alerts(FILE *out, const struct exporter_plan *plan, const struct polic
 {
     struct page page = {out, plan};
     for (uint32_t code = 1; code <= ERROR_CODE_MAX; code++)
-        page.unhealthy_xids[code] = xid_policy_rule(policy, code).status == STATUS_UNHEALTHY;
+        page.unhealthy_xids[code] = xid_code_verdict(policy, code).status == STATUS_UNHEALTHY;
 
     fprintf(out,
             "# Written by sickbay profile render: %s.\n"

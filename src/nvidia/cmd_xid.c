@@ -1,11 +1,179 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_xid: the command that explains Xid codes. */
-#include "nvidia/show_xid.h"
-
+/* cmd_xid: the command that explains Xid codes and the current policy for them. */
 #include "cmdline/command.h"
 #include "config/value.h"
-#include "nvidia/xid_policy.h"
+#include "judge/nvidia/xid.h"
 #include "show/json.h"
+
+/* How the policy classifies one Xid code. */
+struct xid_ruling {
+    uint32_t code;
+    enum xid_action action;
+    struct verdict verdict;
+    bool enforced;
+};
+
+static struct xid_ruling xid_policy_rule(const struct policy *policy, uint32_t code)
+{
+    struct verdict verdict = xid_code_verdict(policy, code);
+    verdict.certain &= verdict.status == STATUS_UNHEALTHY;
+    return (struct xid_ruling){code, policy_xid_action(policy, code), verdict,
+                               code_set_has(&policy->enforced, code)};
+}
+
+/* Classifies the catalog's codes and any others that the policy names, in order. The caller frees
+ * the result. */
+static struct xid_ruling *xid_policy_list(const struct policy *policy, size_t *out_count)
+{
+    AUTO_FREE bool *named = xcalloc(ERROR_CODE_MAX + 1, sizeof *named);
+    for (size_t i = 0; i < policy->ignored.count; i++)
+        named[policy->ignored.codes[i]] = true;
+    for (size_t i = 0; i < policy->enforced.count; i++)
+        named[policy->enforced.codes[i]] = true;
+    for (size_t i = 0; i < policy->reclassified_count; i++)
+        named[policy->reclassified[i].code] = true;
+
+    struct xid_ruling *rulings = NULL;
+    size_t count = 0;
+    for (uint32_t code = 1; code <= ERROR_CODE_MAX; code++) {
+        if (code > xid_row_count && !named[code])
+            continue;
+        rulings = xgrow(rulings, count, sizeof *rulings);
+        rulings[count++] = xid_policy_rule(policy, code);
+    }
+    *out_count = count;
+    return rulings;
+}
+
+static bool in_service(const struct xid_ruling *ruling)
+{
+    return ruling->verdict.status != STATUS_UNHEALTHY;
+}
+
+static bool is_overridden(const struct xid_ruling *ruling)
+{
+    return ruling->enforced || ruling->verdict.outcome == OUTCOME_IGNORED;
+}
+
+/* Whether the code alone does not settle it. */
+static bool depends_on_line(const struct xid_ruling *ruling)
+{
+    return !is_overridden(ruling) &&
+           (ruling->action == XID_WORKFLOW_NVLINK_ERR || ruling->action == XID_FOLLOW_154 ||
+            ruling->action == XID_WORKFLOW_NVLINK5_ERR);
+}
+
+static const char *action_name(enum xid_action action)
+{
+    return action == XID_UNCLASSIFIED ? "unclassified" : xid_action_tokens[action];
+}
+
+static const char *policy_source(const struct xid_ruling *ruling)
+{
+    if (ruling->enforced)
+        return "xid.enforce or " PLUGIN_ENABLE_VARIABLE;
+    if (ruling->verdict.outcome == OUTCOME_IGNORED)
+        return "xid.ignore or " PLUGIN_DISABLE_VARIABLE;
+    if (ruling->action != xid_find(ruling->code)->action)
+        return "xid.reclassify";
+    return ruling->action == XID_UNCLASSIFIED ? "xid.unclassified" : "the catalog";
+}
+
+static void show_xid(FILE *out, const struct xid_ruling *ruling)
+{
+    const struct xid_row *row = xid_find(ruling->code);
+    const char *workflow = xid_actions[ruling->action].workflow;
+
+    fprintf(out, "Xid %u: %s\n", ruling->code, row->summary);
+    if (row->mnemonic)
+        fprintf(out, "  Name:     %s\n", row->mnemonic);
+    fprintf(out, "  Action:   %s, in NVIDIA's Xid Catalog %s\n", action_name(row->action),
+            xid_catalog_version);
+    if (ruling->action != row->action)
+        fprintf(out, "  Here:     reclassified as %s\n", action_name(ruling->action));
+    if (workflow && ruling->verdict.outcome != OUTCOME_IGNORED)
+        fprintf(out, "  Workflow: %s\n", workflow);
+
+    fprintf(out, "  Policy:   %sthe GPU %s, by %s\n",
+            depends_on_line(ruling) ? "if the line cannot be decoded, " : "",
+            in_service(ruling) ? "stays in service" : "is taken out of service",
+            policy_source(ruling));
+    fprintf(out, "  Finding:  %s%s; remedy %s\n", status_names[ruling->verdict.status],
+            in_service(ruling) ? "" : (ruling->verdict.certain ? ", certain" : ", inferred"),
+            remedy_names[ruling->verdict.remedy]);
+    fprintf(out, "  Next:     %s\n",
+            depends_on_line(ruling) ? "Give the whole line to sickbay scan, which decodes it."
+                                    : xid_outcomes[ruling->verdict.outcome].next_step);
+}
+
+static void show_xid_list(FILE *out, const struct xid_ruling *rulings, size_t count)
+{
+    fprintf(out, "%5s  %-20s  %-14s  %s\n", "XID", "ACTION", "GPU", "MEANING");
+    for (const struct xid_ruling *ruling = rulings; ruling < rulings + count; ruling++) {
+        const char *fate = ruling->verdict.certain ? "out" : "out, inferred";
+        if (in_service(ruling))
+            fate = "in service";
+        if (depends_on_line(ruling))
+            fate = "by its line";
+        fprintf(out, "%5u  %-20s  %-14s  %s%s\n", ruling->code, action_name(ruling->action), fate,
+                xid_find(ruling->code)->summary, is_overridden(ruling) ? " (site policy)" : "");
+    }
+    fprintf(out, "Actions are those of NVIDIA's Xid Catalog %s, unless reclassified.\n",
+            xid_catalog_version);
+}
+
+static json_t *xid_json(const struct xid_ruling *ruling)
+{
+    const struct xid_row *row = xid_find(ruling->code);
+    // clang-format off
+    return json_pack("{si ss? sb ss ss sb ss? ss ss? ss ss ss? ss}",
+        "xid", (int)ruling->code,
+        "action", xid_action_tokens[ruling->action],
+        "in_service", in_service(ruling),
+        "status", status_names[ruling->verdict.status],
+        "remedy", remedy_names[ruling->verdict.remedy],
+        "certain", ruling->verdict.certain,
+        "mnemonic", row->mnemonic,
+        "summary", row->summary,
+        "workflow", xid_actions[ruling->action].workflow,
+        "next_step", xid_outcomes[ruling->verdict.outcome].next_step,
+        "decided_by", policy_source(ruling),
+        "catalog_action", xid_action_tokens[row->action],
+        "catalog_version", xid_catalog_version);
+    // clang-format on
+}
+
+static bool plugin_must_be_told(const struct xid_ruling *ruling)
+{
+    return !in_service(ruling) && (ruling->enforced || xid_plugin_ignores(ruling->code));
+}
+
+static json_t *join_codes(const struct xid_ruling *rulings, size_t count,
+                          bool (*wanted)(const struct xid_ruling *))
+{
+    AUTO_FREE char *text = NULL;
+    size_t length = 0;
+    FILE *list = xcheck(open_memstream(&text, &length));
+    for (size_t i = 0; i < count; i++)
+        if (wanted(&rulings[i]))
+            fprintf(list, "%s%u", ftell(list) ? "," : "", rulings[i].code);
+    fclose(list);
+    return json_string(text);
+}
+
+/* Returns, by name, the two variables that give NVIDIA's device plugin the same policy. */
+static json_t *xid_plugin_variables(const struct policy *policy, const struct xid_ruling *rulings,
+                                    size_t count)
+{
+    /* Given "all" and a list to enable, the plugin stops watching altogether. So that policy is
+     * spelt out code by code. */
+    bool ignores_all = policy->ignored.all && !policy->enforced.all && !policy->enforced.count;
+    return json_pack("{so so}", PLUGIN_DISABLE_VARIABLE,
+                     ignores_all ? json_string("all") : join_codes(rulings, count, in_service),
+                     PLUGIN_ENABLE_VARIABLE,
+                     policy->enforced.all ? json_string("all")
+                                          : join_codes(rulings, count, plugin_must_be_told));
+}
 
 static int explain(const struct options *options, const struct policy *policy, const char *operand)
 {

@@ -160,7 +160,7 @@ def test_fields_of_the_fabrics_health_mask(hold):
     for name, shift, bits, first in rows:
         conditions += [f"{mask}_SHIFT_{name} == {shift}", f"{mask}_WIDTH_{name} == {bits}"]
         conditions.append(f"{mask}_{name}_{meanings.get(name, 'TRUE')} == {first}")
-    ours = (REPO / "src/catalog/nvidia/fabric.h").read_text()
+    ours = (REPO / "src/catalog/nvidia/fields.h").read_text()
     for name, value in re.findall(r"FABRIC_SUMMARY_(\w+) = (\d+)", ours):
         theirs = name.replace("LIMITED", "LIMITED_CAPACITY")
         conditions.append(f"NVML_GPU_FABRIC_HEALTH_SUMMARY_{theirs} == {value}")

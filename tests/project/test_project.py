@@ -40,7 +40,7 @@ def test_the_include_check_refuses_up_and_sideways(tmp_path, header, code):
 @pytest.mark.parametrize(
     ("path", "text", "refused"),
     [
-        ("judge/a.c", '#include "judge/nvidia/ecc.h"', "judge/nvidia/ecc.h"),
+        ("judge/a.c", '#include "judge/nvidia/xid.h"', "judge/nvidia/xid.h"),
         ("cli/a.c", '#include "dcgm/lint.h"', "dcgm/lint.h"),
         ("judge/a.c", "f(nvmlInit_v2);", "nvmlInit_v2"),
         ("model/a.h", "bool has_mig;", "has_mig"),

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "catalog/gpu/models.h"
+#include "catalog/rules.h"
 #include "model/telemetry.h"
 
 /* The ids that our code uses; the history stores them. Exporters have none from FIELD_FIRST_OWN. */
@@ -167,3 +168,33 @@ static inline const char *field_type(const struct field *field)
 {
     return field_kind_names[field->kind == KIND_BITMASK ? KIND_GAUGE : field->kind];
 }
+
+enum field_test {
+    TEST_ABOVE,      /* the value is above `limit` */
+    TEST_BELOW,      /* or below it */
+    TEST_EQUALS,     /* or is just that */
+    TEST_BITS,       /* it has any of the bits of `limit` */
+    TEST_RATE,       /* over the window, it grows by more than `limit` a second */
+    TEST_ERROR_CODE, /* it is an error code, which the vendor's judge classifies */
+};
+
+/* A metric changes a status only through such a rule. The judge applies it whatever the metric's
+ * source, and it is also written out as a Prometheus rule. */
+struct field_rule {
+    const struct rule *rule;
+    unsigned field;
+    enum field_test test;
+    double limit;
+    int64_t window_ms; /* but for a rate, how long the test must hold */
+
+    unsigned plus_field; /* whose value is added first; or 0 */
+    bool every_part;     /* of the field's family, each by itself */
+    bool per_pcie_speed; /* the limit is for each GT/s of the model's link */
+    bool probed;         /* the active probe reads it too */
+    bool must_last;      /* a single reading raises nothing, not even a degraded finding */
+};
+
+/* Returns NaN if it depends on the model, and that is NULL. */
+double field_rule_limit(const struct field_rule *row, const struct gpu_model *model);
+
+bool field_rule_reads(const struct field_rule *row, unsigned id);

@@ -25,7 +25,7 @@ static struct span take_word(const char **text)
     return word;
 }
 
-static bool has_word(const char *text, struct span wanted)
+bool gpu_name_has_word(const char *text, struct span wanted)
 {
     for (struct span word; !span_empty(word = take_word(&text));)
         if (span_len(word) == span_len(wanted) &&
@@ -37,14 +37,9 @@ static bool has_word(const char *text, struct span wanted)
 static bool has_any_word(const char *text, const char *words)
 {
     for (struct span word; !span_empty(word = take_word(&words));)
-        if (has_word(text, word))
+        if (gpu_name_has_word(text, word))
             return true;
     return false;
-}
-
-bool gpu_product_has_word(const char *product, const char *word)
-{
-    return has_word(product, span_of(word));
 }
 
 bool gpu_product_is_virtual(const char *product)
@@ -60,7 +55,7 @@ static const struct gpu_model *recognise(const char *product, const char **out_g
     FOR_EACH_GPU_VENDOR (vendor) {
         for (const struct gpu_model *model = vendor->models; model->name; model++) {
             const char *name = model->name;
-            if (!has_word(product, take_word(&name)) ||
+            if (!gpu_name_has_word(product, take_word(&name)) ||
                 (model->words && !has_any_word(product, model->words)))
                 continue;
             *out_generation = vendor->generations[model->generation];
@@ -82,8 +77,9 @@ bool gpu_product_is_among(const char *product, const char *choice)
     const char *generation = "";
     const struct gpu_model *model = recognise(product, &generation);
     return strcasecmp(choice, "all") == 0 ||
-           (model && (model == gpu_model_find(choice) || has_word(model->name, span_of(choice)) ||
-                      strcasecmp(generation, choice) == 0));
+           (model &&
+            (model == gpu_model_find(choice) || gpu_name_has_word(model->name, span_of(choice)) ||
+             strcasecmp(generation, choice) == 0));
 }
 
 bool gpu_choice_is_valid(const char *choice)

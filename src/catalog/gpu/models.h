@@ -2,8 +2,7 @@
 /* models: finds a GPU in the vendors' tables of models, which say what metrics to expect. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/span.h"
 
 struct gpu_model {
     const char *name;    /* as users type it. Up to any "-", it is a word of the driver's name */
@@ -30,5 +29,5 @@ bool gpu_product_is_among(const char *product, const char *choice);
 /* Whether `choice` is one of those. A pattern has a "*". */
 bool gpu_choice_is_valid(const char *choice);
 
-/* Whether the driver's name has this word, in any letter case. */
-bool gpu_product_has_word(const char *product, const char *word);
+/* Whether a GPU's name has this word, in any letter case. */
+bool gpu_name_has_word(const char *text, struct span wanted);

@@ -2,7 +2,7 @@
 /* vendor: the first table of a GPU back end: its names, ids and catalogs. Nothing here does I/O. */
 #pragma once
 
-#include "catalog/gpu/field_rules.h"
+#include "catalog/gpu/fields.h"
 #include "catalog/reasons.h"
 
 enum {

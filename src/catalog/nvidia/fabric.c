@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "catalog/nvidia/fabric.h"
+/* The rows for the fabric's health mask. */
+#include "catalog/nvidia/fields.h"
 
 /* NVML's name for the field is there for a test, which compares the numbers with nvml.h. */
 #define FIELD(NVML_GPU_FABRIC_HEALTH_MASK_, shift, bits) shift, bits

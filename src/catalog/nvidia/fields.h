@@ -1,9 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* fields: NVIDIA's metrics, under DCGM's ids and names, and the rules that read them. */
+/* fields: NVIDIA's models, their metrics under DCGM's ids and names, and the rules that read them.
+ */
 #pragma once
 
-#include "catalog/gpu/field_rules.h"
-#include "catalog/nvidia/gpu_models.h"
+#include "catalog/gpu/fields.h"
+
+enum generation {
+    GENERATION_ANY,
+    GENERATION_PASCAL,
+    GENERATION_VOLTA,
+    GENERATION_TURING,
+    GENERATION_AMPERE,
+    GENERATION_ADA,
+    GENERATION_HOPPER,
+    GENERATION_BLACKWELL,
+};
 
 /* Of dcgm-exporter: the second half of its tag. */
 #define RELEASE(major, minor, patch) ((major)*10000 + (minor)*100 + (patch))
@@ -18,8 +29,33 @@ enum {
     FABRIC_FAILED,
 };
 
+/* The driver's summary of the fabric's health mask. */
+enum {
+    FABRIC_SUMMARY_UNHEALTHY = 2,
+    FABRIC_SUMMARY_LIMITED = 3,
+};
+
+/* What one field of the fabric's health mask means. A healthy mask is not zero. */
+struct fabric_fault {
+    const char *text;
+    unsigned shift, bits;
+    unsigned first, last; /* the values of that field which mean it */
+    enum rule_id rule;
+    unsigned summary; /* what the driver makes of it */
+};
+
+extern const struct fabric_fault fabric_faults[]; /* ends with a NULL text */
+
+static inline bool fabric_mask_shows(uint32_t mask, const struct fabric_fault *row)
+{
+    unsigned value = mask >> row->shift & row->bits;
+    return value >= row->first && value <= row->last;
+}
+
 /* By profile; and within one, the most useful first. It ends with a NULL name. The baseline is
  * exactly NVIDIA's default list, which is what the exporter that AKS manages supplies. */
 extern const struct field nvidia_fields[];
 
 extern const struct field_rule nvidia_field_rules[]; /* ends with a NULL rule */
+extern const char *const nvidia_generations[];
+extern const struct gpu_model nvidia_models[]; /* ends with a NULL name */

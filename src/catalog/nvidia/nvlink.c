@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "catalog/nvidia/nvlink.h"
-
+/* Decodes the register values in NVLink Xids, as NVIDIA's Xid Catalog describes. */
 #include "base/mem.h"
+#include "catalog/nvidia/xid.h"
 
+#define NVLINK_WORDS 7
 #define BIT(n) (UINT32_C(1) << (n))
 
 /* Xid 74: what the set bits of each of its seven words mean, gravest first. The catalog states

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "catalog/nvidia/sxid.h"
-
+/* The rows for the errors of an NVSwitch. */
 #include "base/mem.h"
+#include "catalog/nvidia/xid.h"
 
 /* Classes are those of NVIDIA's Fabric Manager User Guide (edition of 2025-11-14), taken from a
  * transcription. Names are the driver's, less their "HW_". */

@@ -23,60 +23,15 @@ enum {
 };
 
 enum xid_action {
-    XID_IGNORE,
-    XID_RESTART_APP,
-    XID_RESET_GPU,
-    XID_RESTART_VM,
-    XID_RESTART_BM,
-    XID_CONTACT_SUPPORT,
-    XID_CHECK_MECHANICALS,
-    XID_UPDATE_SWFW,
-    XID_CHECK_UVM,
-    XID_WORKFLOW_45,
-    XID_WORKFLOW_48,
-    XID_WORKFLOW_NVLINK_ERR,
-    XID_WORKFLOW_NVLINK5_ERR,
-    XID_FOLLOW_154,
-    XID_154_EVAL,
-    XID_UNCLASSIFIED, /* it has no token, so its NULL ends xid_action_tokens */
+#define ACTION(id, ...) id,
+#include "catalog/nvidia/xid_actions.def"
+#undef ACTION
 };
 
 enum xid_outcome {
-    OUTCOME_NONE, /* the finding is not an Xid */
-    OUTCOME_HARMLESS,
-    OUTCOME_APPLICATION,
-    OUTCOME_RECURRING,
-    OUTCOME_RESET,
-    OUTCOME_RESTART_VM,
-    OUTCOME_REBOOT,
-    OUTCOME_SUPPORT,
-    OUTCOME_MECHANICALS,
-    OUTCOME_UPDATE,
-    OUTCOME_UNCLASSIFIED,
-    OUTCOME_IGNORED,
-    OUTCOME_ENFORCED,
-    OUTCOME_TEARDOWN_ALONE,
-    OUTCOME_TEARDOWN_FOLLOWS,
-    OUTCOME_DOUBLE_BIT,
-    OUTCOME_DOUBLE_BIT_REPAIRED,
-    OUTCOME_LINK_SIDE_EFFECT,
-    OUTCOME_LINK_ERROR,
-    OUTCOME_LINK_REPEATED,
-    OUTCOME_LINK_CONNECTION,
-    OUTCOME_LINK_UNDECODED,
-    OUTCOME_AWAITS_154,
-    OUTCOME_FOLLOWS_154,
-    OUTCOME_UVM_IN_USE,
-    OUTCOME_UVM_ABSENT,
-    OUTCOME_RECOVERY_NONE,
-    OUTCOME_RECOVERY_RESET,
-    OUTCOME_RECOVERY_REBOOT,
-    OUTCOME_RECOVERY_DRAIN_P2P,
-    OUTCOME_RECOVERY_DRAIN_RESET,
-    OUTCOME_RECOVERY_IMEX,
-    OUTCOME_RECOVERY_UNKNOWN,
-    OUTCOME_CAUSE_UNSEEN,
-    OUTCOME_CAUSE_UNSURE,
+#define OUTCOME(id, ...) id,
+#include "catalog/nvidia/xid_outcomes.def"
+#undef OUTCOME
     OUTCOME_COUNT,
 };
 
@@ -108,3 +63,42 @@ bool xid_recovery_is_reset(uint64_t action);
 
 /* Whether NVIDIA's device plugin (v0.17.1 to v0.20) ignores this code unless told otherwise. */
 bool xid_plugin_ignores(uint32_t code);
+
+/* Decodes the seven registers of Xid 74. `count` is lower if the line was cut short. */
+enum xid_outcome nvlink_decode_bits(const uint32_t *words, size_t count);
+
+struct nvlink5_rule {
+    uint32_t xid;
+    uint32_t before_575, since_575; /* intrInfo, masked, in the layouts of those drivers */
+    enum xid_action action;
+    uint32_t statuses[6];
+    size_t status_count;
+    bool wide; /* the mask has one more bit */
+    bool inferred;
+};
+
+/* Whether some errors with this code end a job and need no reset, as when a peer fails. */
+bool nvlink5_may_spare_gpu(uint32_t xid);
+
+/* Xids 144-150. Returns NULL when the catalog has no rule for these values. */
+const struct nvlink5_rule *nvlink5_decode(uint32_t xid, uint32_t intr_info, uint32_t status);
+
+enum sxid_class {
+    SXID_NON_FATAL,
+    SXID_FATAL,        /* to the GPU or partition on one port */
+    SXID_ALWAYS_FATAL, /* to the whole fabric */
+};
+
+/* An error of an NVSwitch, up to Hopper. The driver defines about 400 codes. The table has only
+ * those to which NVIDIA has given a class. */
+struct sxid_row {
+    uint32_t code;
+    enum sxid_class class;
+    const char *mnemonic;
+};
+
+extern const struct sxid_row sxid_rows[];
+extern const size_t sxid_row_count;
+extern const char *const sxid_class_names[];
+
+const struct sxid_row *sxid_find(uint32_t code);

@@ -3,7 +3,20 @@
  * the rest of the judge, they do no I/O and read no clock. */
 #pragma once
 
-#include "judge/gpu/field_tests.h"
+#include "judge/step.h"
+
+struct tested_gpu {
+    const struct judge_step *step;
+    struct gpu_state *state;
+    const struct gpu_metrics *metrics;
+    const struct gpu_model *model; /* may be NULL */
+};
+
+struct metric_finding {
+    struct fault_key key;
+    struct verdict verdict;
+    struct evidence evidence;
+};
 
 struct gpu_judge {
     /* For OBSERVED_GPU_ERROR and OBSERVED_SWITCH_ERROR. */

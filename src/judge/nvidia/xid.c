@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "judge/nvidia/xid.h"
 
+#include <inttypes.h>
+#include <math.h>
+
 #include "base/clock.h"
-#include "catalog/nvidia/nvlink.h"
-#include "judge/gpu/backend.h"
+#include "judge/nvidia/judge.h"
 
 /* NVIDIA says to suspect the GPU when an application's Xid recurs "over several runs". These
  * figures are ours: so many processes, with no longer gap between them. */
-enum {
-    RECURRING_PROCESSES = 5
-};
+#define RECURRING_PROCESSES 5
 #define RECURRING_GAP_MS (7 * DAY_MS)
 
-enum {
-    LINK_ERRORS_TOLERATED = 2
-};
+#define LINK_ERRORS_TOLERATED 2
 
 enum xid_action policy_xid_action(const struct policy *policy, uint32_t code)
 {
@@ -46,7 +44,8 @@ static struct verdict action_verdict(enum xid_action action, const struct gpu_er
     return outcome_verdict(xid_actions[action].outcome);
 }
 
-struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_seen *xid)
+/* The verdict on one line, without the GPU's other errors. */
+static struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_seen *xid)
 {
     struct verdict verdict = action_verdict(policy_xid_action(policy, xid->code), xid);
     verdict.certain &= !xid_find(xid->code)->inferred;
@@ -64,6 +63,11 @@ struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_s
             verdict.remedy = REMEDY_NONE;
     }
     return verdict;
+}
+
+struct verdict xid_code_verdict(const struct policy *policy, uint32_t code)
+{
+    return xid_verdict(policy, &(struct gpu_error_seen){.code = code});
 }
 
 static size_t times_seen(const struct fault *fault, uint32_t value)
@@ -116,13 +120,14 @@ void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_addr
     }
 }
 
+/* The Xid's line is not kept, so what was decoded from it stays unless the policy overrides it. */
 struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault,
                                  struct verdict was)
 {
     uint32_t code = fault->key.code;
     if (!fault_is_of(fault, RULE_XID))
         return was;
-    struct verdict now = xid_verdict(policy, &(struct gpu_error_seen){.code = code});
+    struct verdict now = xid_code_verdict(policy, code);
     bool is_of_code_alone = !xid_actions[policy_xid_action(policy, code)].workflow ||
                             was.outcome == OUTCOME_UNCLASSIFIED;
     bool overridden = now.outcome == OUTCOME_IGNORED || now.outcome == OUTCOME_ENFORCED ||
@@ -135,8 +140,14 @@ void xid_apply_settings(const struct judge_step *step, const struct policy *befo
                         struct fault *fault)
 {
     uint32_t code = fault->key.code;
+    if (fault_is_of(fault, RULE_SXID)) {
+        if (!sxid_find(code) && fault->verdict.remedy == REMEDY_INSPECT)
+            step_force_verdict(step, fault,
+                               (struct verdict){step->policy->unclassified, REMEDY_INSPECT});
+        return;
+    }
     struct verdict was = fault->is_tuned ? fault->untuned : fault->verdict;
-    struct verdict now = xid_verdict(step->policy, &(struct gpu_error_seen){.code = code});
+    struct verdict now = xid_code_verdict(step->policy, code);
     bool overridden = now.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_IGNORED ||
                       was.outcome == OUTCOME_UNCLASSIFIED ||
                       policy_xid_action(step->policy, code) != policy_xid_action(before, code);
@@ -147,7 +158,7 @@ void xid_apply_settings(const struct judge_step *step, const struct policy *befo
 /* The verdict on an Xid of which only the code is known, and that it tore a job down. */
 static struct verdict cause_verdict(const struct policy *policy, uint32_t code)
 {
-    struct verdict verdict = xid_verdict(policy, &(struct gpu_error_seen){.code = code});
+    struct verdict verdict = xid_code_verdict(policy, code);
     if (policy_xid_action(policy, code) == XID_WORKFLOW_NVLINK5_ERR &&
         verdict.outcome == OUTCOME_UNCLASSIFIED)
         return outcome_verdict(nvlink5_may_spare_gpu(code) ? OUTCOME_CAUSE_UNSURE
@@ -249,4 +260,87 @@ struct verdict xid_verdict_in_company(const struct node_state *state, const stru
         }
     }
     return verdict;
+}
+
+void xid_review_fault(const struct judge_step *step, struct fault *fault)
+{
+    if (fault->verdict.outcome == OUTCOME_UVM_IN_USE &&
+        step->observation->snapshot->lacks_unified_memory &&
+        !code_set_has(&step->policy->enforced, fault->key.code))
+        step_set_verdict(step, fault, outcome_verdict(OUTCOME_UVM_ABSENT));
+}
+
+static struct verdict sxid_verdict(const struct policy *policy,
+                                   const struct switch_error_seen *sxid)
+{
+    const struct sxid_row *row = sxid_find(sxid->code);
+    bool classed_fatal = row && row->class != SXID_NON_FATAL;
+    bool says_fatal = sxid->wording == SAYS_FATAL;
+    struct verdict verdict = rule_verdict(&rules[RULE_SXID]);
+
+    if (!row && sxid->wording == SAYS_NOTHING)
+        verdict = (struct verdict){policy->unclassified, REMEDY_INSPECT};
+    else if (!classed_fatal && !says_fatal)
+        verdict = (struct verdict){STATUS_HEALTHY, REMEDY_NONE};
+    else if (row && sxid->wording != SAYS_NOTHING)
+        verdict.certain = classed_fatal == says_fatal;
+    return verdict;
+}
+
+void judge_sxid(const struct judge_step *step)
+{
+    const struct observation *seen = step->observation;
+    struct fault_key key =
+        fault_key_at(RULE_SXID, &seen->switch_error.pci, seen->switch_error.code);
+
+    /* The register dump after an SXid says no more than its first line did. */
+    if (seen->count > 0 || !step_finds_active(step, key))
+        step_record(step, key, sxid_verdict(step->policy, &seen->switch_error), seen->text);
+}
+
+/* The field keeps the last Xid until the exporter's engine restarts, even if the GPU has recovered.
+ * So only a change is an event. On a live node the first value counts as history, because the probe
+ * finds any fault that remains. */
+static void judge_last_xid(const struct tested_gpu *gpu, double value)
+{
+    const struct judge_step *step = gpu->step;
+    struct reading was = gpu->state->exported_error;
+    uint32_t code = value >= 1 && value <= ERROR_CODE_MAX ? (uint32_t)value : 0;
+    if (isnan(value) && was.known)
+        return;
+    gpu->state->exported_error = (struct reading){true, code};
+
+    struct fault_key key = fault_key_at(RULE_XID, &gpu->state->pci, code);
+    const struct fault *known = step_find(step, key);
+    if (!code || (was.known && was.value == code) || (known && known->boot == step->state->boot))
+        return; /* the log or the driver's events have reported it in more detail */
+
+    struct observation seen = *step->observation;
+    bool is_old = !was.known && step->state->snapshots;
+    /* But where the log has a gap, it may be all that accounts for an ECC count. */
+    const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
+    is_old &= code != XID_CONTAINED || known || (log->state == COVERAGE_OK && !log->partial);
+    seen.kind = OBSERVED_GPU_ERROR;
+    seen.boot = is_old ? BOOT_EARLIER : seen.boot;
+    struct verdict verdict = xid_code_verdict(step->policy, code);
+    verdict.certain &= was.known;
+    struct evidence evidence =
+        evidence_text("DCGM_FI_DEV_XID_ERRORS is %" PRIu32 "%s", code,
+                      was.known ? "" : "; it keeps the last Xid, however old");
+    struct fault *fault =
+        step_record(&(struct judge_step){step->state, step->policy, &seen, step->transitions}, key,
+                    verdict, span_of(evidence.text));
+    if (fault && fault->state == FINDING_HISTORY)
+        fault->ending = ENDING_PROBE;
+}
+
+/* Saved scrapes have no order, so none of their codes is a change from another. */
+void judge_exported_xids(const struct tested_gpu *gpu)
+{
+    const uint16_t *others = gpu->metrics->other_errors;
+    for (size_t i = 0; i < OTHER_ERRORS_MAX && others[i]; i++) {
+        judge_last_xid(gpu, others[i]);
+        gpu->state->exported_error.known = false;
+    }
+    judge_last_xid(gpu, gpu_metrics_value(gpu->metrics, FIELD_LAST_ERROR));
 }

@@ -5,30 +5,16 @@
 #include "catalog/nvidia/xid.h"
 #include "judge/step.h"
 
-void judge_xid(const struct judge_step *step);
-
 /* The catalog's action, unless the settings replace it. */
 enum xid_action policy_xid_action(const struct policy *policy, uint32_t code);
 
-/* The GPU has been reset: ends the events that asked for it, up to the node's age given. */
+/* The verdict on a line that has only the code. */
+struct verdict xid_code_verdict(const struct policy *policy, uint32_t code);
+
+/* Call it when the GPU has been reset. Ends the findings that asked for a reset and were last seen
+ * by the node's age `before_age_ms`. */
 void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_address *pci,
                             int64_t before_age_ms);
-
-/* An Xid's verdict under a new policy. Its line is no longer kept, so what was decoded from the
- * line remains unless the policy overrides it. */
-struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault,
-                                 struct verdict was);
-
-/* xid_verdict_again() decides which Xids are unhealthy. This decides healthy against degraded. */
-void xid_apply_settings(const struct judge_step *step, const struct policy *before,
-                        struct fault *fault);
-
-/* The verdict on one line, taken alone. With no words, it is the verdict on the bare code. */
-struct verdict xid_verdict(const struct policy *policy, const struct gpu_error_seen *xid);
-
-/* A fault's verdict, given the other Xids of its GPU. Those have their own findings, so this never
- * changes the status of a GPU or node. */
-struct verdict xid_verdict_in_company(const struct node_state *state, const struct fault *fault);
 
 static inline struct verdict outcome_verdict(enum xid_outcome outcome)
 {

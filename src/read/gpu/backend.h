@@ -6,7 +6,7 @@
 
 #include "catalog/gpu/vendor.h"
 #include "model/sample.h"
-#include "read/gpu/probe_series.h"
+#include "read/gpu/probe_shm.h"
 
 struct host_source;
 

@@ -84,6 +84,19 @@ struct probe_notice {
     uint32_t code;
 };
 
+/* In the child: a series of calls to the driver, or to one GPU. */
+struct probe_series {
+    struct probe_shm_slot *slot;
+    struct probe_progress progress;
+    struct probe_result failure; /* its code is 0 until a call fails */
+    bool started;                /* the driver, or the GPU, has started */
+};
+
+/* Posts that a step which can block is about to begin. */
+void probe_series_begin_call(struct probe_series *series, const char *name);
+
+void probe_series_finish(struct probe_series *series);
+
 /* Each slot has one writer at a time. */
 static inline void probe_shm_post(struct probe_shm_slot *slot,
                                   const struct probe_progress *progress)

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* NVIDIA's readers, as read/gpu/backend.h describes them. */
-#include "read/gpu/backend.h"
-
+/* NVIDIA's table of readers, and the readers of the driver's files. */
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -10,17 +8,9 @@
 #include "base/program.h"
 #include "catalog/nvidia/xid.h"
 #include "read/host/proc.h"
-#include "read/nvidia/bug_report.h"
-#include "read/nvidia/dcgm_series.h"
-#include "read/nvidia/gpu_use.h"
-#include "read/nvidia/nvml.h"
-#include "read/nvidia/operator.h"
-#include "read/nvidia/switches.h"
-#include "read/nvidia/xid_line.h"
+#include "read/nvidia/reader.h"
 
-enum {
-    READ_TIMEOUT_MS = 5000
-};
+#define READ_TIMEOUT_MS 5000
 
 static bool exists(int root, const char *path)
 {

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/bug_report.h"
-
+/* Finds the headings of nvidia-bug-report.log. It has several copies of one node's log, and some
+ * are of earlier boots. */
 #include "base/mem.h"
+#include "read/nvidia/reader.h"
 
 static const struct {
     const char *start;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/dcgm_series.h"
-
+/* Parses one line of dcgm-exporter's page. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "read/nvidia/reader.h"
 
 static const struct {
     const char *name;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/gpu_use.h"
-
+/* Asks NVML which processes hold GPU memory, whether they still exist, and whether their GPUs are
+ * busy. */
 #include <unistd.h>
 
 #include "base/text.h"
-#include "catalog/nvidia/nvml_codes.h"
+#include "read/nvidia/nvml_session.h"
 
 /* The driver's figure covers as little as a sixth of a second, so one reading can miss a step. */
 enum {
@@ -29,14 +29,13 @@ static int add_users(struct nvml_session *gpu, struct gpu_use *use,
 }
 
 /* Returns whether some GPU that is in use has not been seen to work. MIG gives no such reading. */
-static bool read_load(const struct nvml_api *api, struct gpu_use *use,
-                      struct nvml_session *const holders[])
+static bool read_load(struct gpu_use *use, struct nvml_session *const holders[])
 {
     bool some_idle = false;
-    for (size_t i = 0; i < use->count && api->nvmlDeviceGetUtilizationRates; i++) {
+    for (size_t i = 0; i < use->count && holders[i]->api->nvmlDeviceGetUtilizationRates; i++) {
         struct gpu_user *user = &use->users[i];
         struct nvml_utilization load = {0};
-        user->busy_known = user->busy || api->nvmlDeviceGetUtilizationRates(
+        user->busy_known = user->busy || holders[i]->api->nvmlDeviceGetUtilizationRates(
                                              holders[i]->device, &load) == NVML_CODE_SUCCESS;
         user->busy |= load.gpu > 0;
         some_idle |= user->busy_known && !user->busy;
@@ -61,26 +60,24 @@ static bool has_gone(struct nvml_session *gpu, const char *root, pid_t pid)
 
 void gpu_use_read(const struct library_search *library, struct gpu_use *use)
 {
-    static struct nvml_session gpus[GPUS_MAX], *holders[GPU_USERS_MAX];
-    static struct nvml_api api;
+    static struct nvml_session *holders[GPU_USERS_MAX];
     static struct probe_shm_slot unread;
     static struct probe_series series[GPUS_MAX];
-    struct nvml_session driver = {&api, &(struct probe_series){&unread}};
-    unsigned count = nvml_session_read_driver(&driver, library);
-    int code = driver.series->failure.code;
+    struct probe_series driver = {&unread};
+    unsigned count = nvml_list_gpus(&driver, library);
+    int code = driver.failure.code;
 
     for (unsigned i = 0; i < count && !code; i++) {
-        struct nvml_session *gpu = &gpus[i];
+        struct nvml_session *gpu = nvml_session_of(i);
         series[i] = (struct probe_series){&unread};
-        *gpu = (struct nvml_session){&api, &series[i]};
-        nvml_session_read_gpu(gpu, i, &(struct probe_request){DEPTH_IDENTITY}, NULL);
-        probe_series_finish(gpu->series);
+        nvml_read_gpu(&series[i], i, &(struct probe_request){DEPTH_IDENTITY});
+        probe_series_finish(&series[i]);
         code = gpu->device ? add_users(gpu, use, holders) : gpu->series->progress.last.result.code;
     }
     if (code)
         text_format(use->error, sizeof use->error, "NVML does not list the GPUs' users: %s",
                     nvml_code_find(code)->name);
-    for (int reading = 1; read_load(&api, use, holders) && reading < READINGS; reading++)
+    for (int reading = 1; read_load(use, holders) && reading < READINGS; reading++)
         usleep(READING_PAUSE_MS * 1000);
     for (size_t i = 0; i < use->count; i++)
         use->users[i].has_gone = has_gone(holders[i], library->root, use->users[i].pid);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/nvml_links.h"
-
+/* Reads a GPU's NVLinks, their fabric, and the MIG mode, which turns them off. */
 #include "base/mem.h"
 #include "catalog/nvidia/fields.h"
+#include "read/nvidia/nvml_session.h"
 
 static bool is_too_old(int code)
 {

@@ -6,12 +6,22 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "read/nvidia/nvml_links.h"
 
 enum {
     RETRY_PAUSE_MS = 50,
     MIG_PLACES_MAX = 64,
+    EVENT_WAIT_MS = 60000,
 };
+
+/* A process loads NVML once, so it has one of each. */
+static struct nvml_api api;
+static struct nvml_session gpus[GPUS_MAX];
+static struct nvml_event_set *_Atomic events;
+
+struct nvml_session *nvml_session_of(unsigned index)
+{
+    return &gpus[index];
+}
 
 bool nvml_is_failure(int code)
 {
@@ -53,10 +63,10 @@ static bool note(struct nvml_session *session, int code, bool required)
         int code = NVML_CODE_FUNCTION_NOT_FOUND;               \
         if (!found_fault(session)) {                           \
             probe_series_begin_call((session)->series, #name); \
-            if ((session)->api->name) {                        \
-                code = (session)->api->name(__VA_ARGS__);      \
+            if (api.name) {                                    \
+                code = api.name(__VA_ARGS__);                  \
                 if (nvml_should_retry(code))                   \
-                    code = (session)->api->name(__VA_ARGS__);  \
+                    code = api.name(__VA_ARGS__);              \
             }                                                  \
         }                                                      \
         note(session, code, required);                         \
@@ -69,7 +79,7 @@ static void read_identity(struct nvml_session *session, struct driver_gpu *gpu)
 {
     struct nvml_pci_info info = {0};
     if (ASK(session, nvmlDeviceGetPciInfo_v3, session->device, &info) ||
-        (!session->api->nvmlDeviceGetPciInfo_v3 &&
+        (!api.nvmlDeviceGetPciInfo_v3 &&
          ASK(session, nvmlDeviceGetPciInfo_v2, session->device, &info))) {
         struct span wide = {info.bus_id, info.bus_id + sizeof info.bus_id};
         struct span narrow = {info.short_bus_id, info.short_bus_id + sizeof info.short_bus_id};
@@ -173,7 +183,7 @@ static void read_repairs(struct nvml_session *session, struct driver_gpu *gpu)
 }
 
 /* Readings make up for events that a GPU or driver lacks, so nothing here is a failure. */
-static void register_for_events(struct nvml_session *session, struct nvml_event_set *events)
+static void register_for_events(struct nvml_session *session)
 {
     const unsigned long long wanted = NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT |
                                       NVML_API_EVENT_MIG_CHANGE | NVML_API_EVENT_RETIREMENT |
@@ -204,12 +214,11 @@ static bool read_temperature(struct nvml_session *session)
 static bool read_mig_device(struct nvml_session *session, unsigned index,
                             struct gpu_partitions *partitions)
 {
-    const struct nvml_api *api = session->api;
     struct nvml_device *device = NULL;
     char uuid[96] = "";
 
     probe_series_begin_call(session->series, "nvmlDeviceGetMigDeviceHandleByIndex");
-    int found = api->nvmlDeviceGetMigDeviceHandleByIndex(session->device, index, &device);
+    int found = api.nvmlDeviceGetMigDeviceHandleByIndex(session->device, index, &device);
     if (found == NVML_CODE_NOT_FOUND || found == NVML_CODE_NOT_SUPPORTED)
         return true;
     if (found != NVML_CODE_SUCCESS ||
@@ -225,7 +234,7 @@ static struct gpu_partitions read_mig_devices(struct nvml_session *session)
 {
     struct gpu_partitions partitions = {0};
     unsigned places = 0;
-    partitions.known = session->api->nvmlDeviceGetMigDeviceHandleByIndex &&
+    partitions.known = api.nvmlDeviceGetMigDeviceHandleByIndex &&
                        ASK(session, nvmlDeviceGetMaxMigDeviceCount, session->device, &places);
     for (unsigned i = 0; partitions.known && i < places && i < MIG_PLACES_MAX; i++)
         partitions.known = read_mig_device(session, i, &partitions);
@@ -269,20 +278,23 @@ static bool take_handle(struct nvml_session *session, unsigned index)
     return true;
 }
 
-void nvml_session_read_gpu(struct nvml_session *session, unsigned index,
-                           const struct probe_request *request, struct nvml_event_set *events)
+/* If the GPU's last reading failed, everything is read, whatever the request says. */
+void nvml_read_gpu(struct probe_series *series, unsigned index, const struct probe_request *request)
 {
-    struct driver_gpu *gpu = &session->series->progress.now.gpu;
-    enum probe_depth depth =
-        session->series->progress.last.result.end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
+    struct nvml_session *session = &gpus[index];
+    struct driver_gpu *gpu = &series->progress.now.gpu;
+    const struct probe_result *last = &series->progress.last.result;
+    enum probe_depth depth = last->end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
 
+    if (last->end == PROBE_UNSTARTED)
+        *session = (struct nvml_session){&api, series};
     gpu->reached = false;
     if (depth < DEPTH_IDENTITY || take_handle(session, index))
         read_device(session, gpu, depth);
-    if (request->partitions && !session->series->failure.code)
+    if (request->partitions && !series->failure.code)
         gpu->partitions = read_mig_devices(session);
-    if (events && !session->registered && !session->series->failure.code)
-        register_for_events(session, events);
+    if (events && !session->registered && !series->failure.code)
+        register_for_events(session);
 }
 
 int nvml_session_list_processes(struct nvml_session *session, unsigned *count,
@@ -304,9 +316,42 @@ static bool has_wide_processes(const char *version)
     return span_take(&rest, "535.") && span_take_number(&rest, &minor) && minor <= 86;
 }
 
-void nvml_api_load(struct nvml_api *api, void *library)
+/* The first six are where the GPU Operator looks. */
+static const char *const library_folders[] = {
+    "usr/lib64",
+    "usr/lib/x86_64-linux-gnu",
+    "usr/lib/aarch64-linux-gnu",
+    "lib64",
+    "lib/x86_64-linux-gnu",
+    "lib/aarch64-linux-gnu",
+    "usr/lib/x86_64-linux-gnu/nvidia/current", /* Debian */
+    "home/kubernetes/bin/nvidia/lib64",        /* Container-Optimized OS on GKE */
+    "var/lib/nvidia/lib64",                    /* the same, outside GKE */
+    "usr/lib/nvidia/tesla",                    /* Bottlerocket */
+    "usr/local/glibc/usr/lib",                 /* Talos 1.12 */
+    "usr/local/lib",                           /* Talos 1.13 */
+    "usr/lib", /* last, because some systems keep the 32-bit library here */
+};
+
+/* Returns a path for dlopen(), or else the name unchanged. The caller frees it. */
+static char *find_library(const struct library_search *search)
 {
-#define NVML_LOAD(name, parameters) api->name = (__typeof__(api->name))dlsym(library, #name);
+    const char *name = search->name, *root = search->root;
+    /* The loader knows our own root better than any list does. */
+    const char *const places[] = {search->driver_root, strcmp(root, "/") == 0 ? NULL : "", NULL};
+    for (const char *const *place = places; *place && !strchr(name, '/'); place++) {
+        for (size_t i = 0; i < ARRAY_LEN(library_folders); i++) {
+            AUTO_FREE char *path = xasprintf("%s/%s/%s/%s", root, *place, library_folders[i], name);
+            if (access(path, F_OK) == 0)
+                return STEAL(path);
+        }
+    }
+    return xstrdup(name);
+}
+
+void nvml_api_load(struct nvml_api *out, void *library)
+{
+#define NVML_LOAD(name, parameters) out->name = (__typeof__(out->name))dlsym(library, #name);
     NVML_FUNCTIONS(NVML_LOAD)
 #undef NVML_LOAD
 }
@@ -315,7 +360,7 @@ static bool load(struct nvml_session *session, const struct library_search *sear
 {
     struct driver_info *driver = &session->series->progress.now.driver;
     probe_series_begin_call(session->series, "dlopen");
-    AUTO_FREE char *library = nvml_library_find(search);
+    AUTO_FREE char *library = find_library(search);
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (!handle) {
         text_format(driver->load_error, sizeof driver->load_error, "cannot load NVML: %s",
@@ -324,7 +369,7 @@ static bool load(struct nvml_session *session, const struct library_search *sear
             (struct probe_result){PROBE_FAILED, NVML_CODE_LIBRARY_NOT_FOUND, "dlopen"};
         return false;
     }
-    nvml_api_load(session->api, handle);
+    nvml_api_load(&api, handle);
     return true;
 }
 
@@ -338,26 +383,51 @@ static bool start(struct nvml_session *session, const struct library_search *lib
     if (ASK(session, nvmlSystemGetDriverVersion, version, sizeof version - 1))
         text_copy(driver->version, sizeof driver->version, span_of(version));
     if (has_wide_processes(version))
-        session->api->nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
+        api.nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
     if (!found_fault(session))
         session->series->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
     return true;
 }
 
-unsigned nvml_session_read_driver(struct nvml_session *session,
-                                  const struct library_search *library)
+unsigned nvml_list_gpus(struct probe_series *series, const struct library_search *library)
 {
-    struct driver_info *driver = &session->series->progress.now.driver;
+    struct nvml_session *session = &(struct nvml_session){&api, series};
+    struct driver_info *driver = &series->progress.now.driver;
     unsigned count = 0;
 
     driver->load_error[0] = '\0';
-    session->series->started = session->series->started || start(session, library);
-    if (session->series->started)
+    series->started = series->started || start(session, library);
+    if (series->started)
         NEED(session, nvmlDeviceGetCount_v2, &count);
     if (count > GPUS_MAX) {
         text_format(driver->load_error, sizeof driver->load_error,
                     "NVML lists %u GPUs, past the limit of %d", count, GPUS_MAX);
         note(session, NVML_CODE_NOT_SUPPORTED, true);
     }
-    return driver->gpu_count = session->series->failure.code ? 0 : count;
+    return driver->gpu_count = series->failure.code ? 0 : count;
+}
+
+bool nvml_listen(struct probe_series *series)
+{
+    struct nvml_event_set *made = NULL;
+    if (!api.nvmlEventSetCreate || !api.nvmlEventSetWait_v2)
+        return false;
+    probe_series_begin_call(series, "nvmlEventSetCreate");
+    if (api.nvmlEventSetCreate(&made) != NVML_CODE_SUCCESS)
+        return false;
+    events = made;
+    return true;
+}
+
+bool nvml_await_event(struct probe_notice *out, unsigned *out_index)
+{
+    struct nvml_event event = {0};
+    if (api.nvmlEventSetWait_v2(events, &event, EVENT_WAIT_MS) != NVML_CODE_SUCCESS)
+        return false;
+    out->kind = event.type == NVML_API_EVENT_XID ? NOTICE_ERROR : NOTICE_EVENT;
+    out->code = (uint32_t)event.data;
+    *out_index = 0;
+    while (*out_index < GPUS_MAX && gpus[*out_index].device != event.device)
+        ++*out_index;
+    return true;
 }

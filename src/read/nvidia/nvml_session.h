@@ -5,7 +5,7 @@
 
 #include "catalog/nvidia/nvml_codes.h"
 #include "read/nvidia/nvml_api.h"
-#include "read/nvidia/nvml_library.h"
+#include "read/nvidia/reader.h"
 
 struct nvml_session {
     struct nvml_api *api;
@@ -40,13 +40,12 @@ bool nvml_should_retry(int code);
 
 struct reading nvml_field_value(const struct nvml_field *field);
 
-/* Loads and starts the library the first time. Returns how many GPUs it lists. */
-unsigned nvml_session_read_driver(struct nvml_session *session,
-                                  const struct library_search *library);
+/* The session of a GPU that nvml_read_gpu() has read. */
+struct nvml_session *nvml_session_of(unsigned index);
 
-/* `events` may be NULL. A GPU whose last reading failed is read whole, whatever the request. */
-void nvml_session_read_gpu(struct nvml_session *session, unsigned index,
-                           const struct probe_request *request, struct nvml_event_set *events);
+/* Reads the NVLinks, the fabric and the MIG mode. A failed call does not fail the probe: the judge
+ * decides whether it matters. */
+void nvml_session_read_links(struct nvml_session *session, struct driver_gpu *gpu);
 
 /* `*count` gives the room in `processes`, and takes how many there are. Returns NVML's code. */
 int nvml_session_list_processes(struct nvml_session *session, unsigned *count,

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/operator.h"
-
+/* Finds what NVIDIA's GPU Operator is doing to the driver, from its labels and its files. */
 #include <unistd.h>
 
 #include "base/json_path.h"
-#include "base/text.h"
+#include "base/mem.h"
+#include "read/nvidia/reader.h"
 
 #define OPERATOR_DEPLOY "nvidia.com/gpu.deploy."
 #define MIG_STATE "nvidia.com/mig.config.state"

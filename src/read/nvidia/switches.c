@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/switches.h"
-
+/* Finds whether this node manages NVSwitches, and so must run Fabric Manager. */
 #include "base/text.h"
+#include "read/host/host_source.h"
 #include "read/host/proc.h"
+#include "read/nvidia/reader.h"
 
 #define DRIVERS "sys/bus/pci/drivers"
 #define DEVICES "sys/bus/pci/devices"

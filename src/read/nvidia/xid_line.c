@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/nvidia/xid_line.h"
-
+/* Parses Xid and SXid messages, in the formats of every driver since 2012. The driver prints a
+ * process's name after the code, without quotes. So each text that we search for after the code is
+ * longer than a name can be, or is the last match in the line. */
 #include <errno.h>
 
 #include "base/mem.h"
 #include "catalog/nvidia/xid.h"
+#include "read/nvidia/reader.h"
 
 static bool is_start_of_address(struct span text)
 {

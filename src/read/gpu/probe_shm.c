@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "read/gpu/probe_series.h"
+#include "read/gpu/probe_shm.h"
 
 #include "base/clock.h"
 #include "base/text.h"
