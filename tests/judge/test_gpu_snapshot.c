@@ -63,8 +63,32 @@ UNIT(test_metrics_in_another_order_are_the_same_reading)
     assert_int_equal(telemetry_hash(&telemetry), hash);
 }
 
-UNIT_MAIN(cmocka_unit_test(test_metrics_in_another_order_are_the_same_reading),
-          cmocka_unit_test(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines),
-          cmocka_unit_test(test_a_stored_snapshot_without_the_mig_mode_loses_no_links),
-          cmocka_unit_test(test_a_slow_exit_and_the_slow_start_after_it_are_no_fault),
-          cmocka_unit_test(test_a_gpu_that_was_stuck_gains_no_time_from_a_new_start))
+static void report_absent(struct test_node *fixture, const char *name)
+{
+    struct host_item process = {ITEM_PROCESS, ITEM_ABSENT};
+    text_copy(process.name, sizeof process.name, span_of(name));
+    observe(fixture, (struct observation){OBSERVED_HOST_ITEMS, .source = SOURCE_SERVICES,
+                                          .items = &(struct host_items){"", &process, 1}});
+    settle(fixture);
+}
+
+/* A reading can start before a reload, and end after it. */
+UNIT(test_a_process_that_the_settings_do_not_list_is_not_taken_for_fabric_manager)
+{
+    TEST_NODE(fixture);
+    pass(fixture, 2 * GRACE_MS);
+    report_absent(fixture, "munged");
+    assert_int_equal(fixture->node->fault_count, 0);
+
+    report_absent(fixture, "nv-fabricmanager");
+    assert_int_equal(fixture->node->fault_count, 1);
+    assert_string_equal(fixture->node->faults[0]->key.rule, "gpu.fabric-manager");
+}
+
+UNIT_MAIN(
+    cmocka_unit_test(test_a_process_that_the_settings_do_not_list_is_not_taken_for_fabric_manager),
+    cmocka_unit_test(test_metrics_in_another_order_are_the_same_reading),
+    cmocka_unit_test(test_an_ecc_count_stays_unhealthy_while_the_log_has_lost_lines),
+    cmocka_unit_test(test_a_stored_snapshot_without_the_mig_mode_loses_no_links),
+    cmocka_unit_test(test_a_slow_exit_and_the_slow_start_after_it_are_no_fault),
+    cmocka_unit_test(test_a_gpu_that_was_stuck_gains_no_time_from_a_new_start))
