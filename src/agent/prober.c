@@ -365,7 +365,7 @@ static enum probe_depth choose_depth(const struct prober *prober, int64_t now_ms
 {
     /* Probation counts only while the cause of the finding is being read. */
     if (!prober->rounds || prober->wants_full_probe ||
-        lifecycle_is_removed(monitor_state(prober->monitor)))
+        lifecycle_has_unhealthy(monitor_state(prober->monitor)))
         return DEPTH_IDENTITY;
     if (!prober->measure.serial && now_ms - prober->errors_read_ms < ERRORS_MS)
         return DEPTH_LIVE;

@@ -82,8 +82,8 @@ static const char *const summary_keys[] = {
 static bool line_is_public(const char *line)
 {
     bool is_about_device = span_starts_any(span_of(line), public_line_starts);
-    FOR_EACH_GPU_VENDOR(vendor)
-    is_about_device |= span_starts_any(span_of(line), vendor->public_starts);
+    FOR_EACH_GPU_VENDOR (vendor)
+        is_about_device |= span_starts_any(span_of(line), vendor->public_starts);
     const char *pid = strcasestr(line, "pid");
     struct span rest = span_of(pid ? pid : line);
     span_take(&rest, "pid='<unknown>', name=<unknown>,");
@@ -176,8 +176,8 @@ void privacy_filter_items(enum source source, struct host_items *items)
 {
     if (public_causes[source])
         return;
-    if (items->trouble[0])
-        text_copy(items->trouble, sizeof items->trouble, span_of(PRIVACY_WITHHELD));
+    if (items->error[0])
+        text_copy(items->error, sizeof items->error, span_of(PRIVACY_WITHHELD));
     for (struct host_item *item = items->items; item && item < items->items + items->count; item++)
         if (item->detail[0])
             text_copy(item->detail, sizeof item->detail, span_of(PRIVACY_WITHHELD));

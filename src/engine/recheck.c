@@ -316,7 +316,7 @@ static const struct host_item *find_reusable(const struct recheck *recheck, cons
     const char *name = json_path_text(entry, identity);
     const struct host_items *items = recheck->agent_state.readings.items[list->source];
     const struct host_item *item =
-        items && !items->trouble[0] ? host_items_find(items, list->kind, name) : NULL;
+        items && !items->error[0] ? host_items_find(items, list->kind, name) : NULL;
     if (!item || list->id == SETTING_COMMANDS)
         return overrides_have_command(recheck->differing, entry) ? NULL : item;
 
@@ -397,7 +397,7 @@ static void recheck_host(struct recheck *recheck)
         if (!from)
             continue;
         *items = host_items_copy(&reused.items[source]);
-        memcpy(items->trouble, from->trouble, sizeof items->trouble);
+        memcpy(items->error, from->error, sizeof items->error);
         for (size_t i = 0; i < from->count; i++)
             if (!host_items_find(&reused.items[source], from->items[i].kind, from->items[i].name))
                 host_items_add(items, &from->items[i]);

@@ -93,7 +93,7 @@ void lifecycle_note_blindness(const struct judge_step *step)
     }
 }
 
-bool lifecycle_is_removed(const struct node_state *state)
+bool lifecycle_has_unhealthy(const struct node_state *state)
 {
     for (size_t i = 0; i < state->fault_count; i++)
         if (fault_is_real_and_unhealthy(state->faults[i]))
@@ -167,7 +167,7 @@ static void count_relapses(const struct judge_step *step)
     watch->just_cleared = false;
 
     /* A silence neither takes a node out nor returns it. */
-    if (!lifecycle_is_removed(step->state)) {
+    if (!lifecycle_has_unhealthy(step->state)) {
         if (watch->removed)
             watch->relapse_until_ms = watch->age_ms + RELAPSE_WINDOW_MS;
         if (just_cleared)

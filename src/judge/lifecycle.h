@@ -62,7 +62,7 @@ bool lifecycle_awaits_repair(const struct node_state *state, const struct policy
                              const struct fault *fault);
 
 /* Whether any finding is unhealthy, even a silenced one. Drills do not count. */
-bool lifecycle_is_removed(const struct node_state *state);
+bool lifecycle_has_unhealthy(const struct node_state *state);
 
 static inline bool lifecycle_in_grace(const struct node_state *state)
 {

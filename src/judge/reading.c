@@ -46,7 +46,7 @@ void reading_pass_all(const struct judge_step *step)
             step->state->faults[i]->last_result = LAST_PASSED;
 }
 
-void reading_withhold(const struct judge_step *step, struct fault_key key)
+void reading_undo_pass(const struct judge_step *step, struct fault_key key)
 {
     struct fault *fault = step_find(step, key);
     if (fault && fault->last_result == LAST_PASSED)

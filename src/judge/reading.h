@@ -15,7 +15,7 @@ void reading_pass(const struct judge_step *step, struct fault_key key);
 
 /* Passes all the source's findings. reading_undo_pass() then sets one back to unread. */
 void reading_pass_all(const struct judge_step *step);
-void reading_withhold(const struct judge_step *step, struct fault_key key);
+void reading_undo_pass(const struct judge_step *step, struct fault_key key);
 
 /* Ends the findings that passed. Unread findings end too, unless they are unhealthy or the whole
  * reading has `failed`. */

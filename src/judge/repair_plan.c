@@ -200,7 +200,7 @@ enum proof repair_plan_proof(const struct node_state *state, const struct policy
     if (!policy->repair.proves || policy->dry_run)
         return PROOF_NONE;
     if (!lifecycle_is_out(state, policy)) /* a silence only delays the proof */
-        return lifecycle_is_removed(state) ? state->repair.proof : PROOF_NONE;
+        return lifecycle_has_unhealthy(state) ? state->repair.proof : PROOF_NONE;
 
     /* A proof that passed is no longer valid after a new finding. */
     enum proof proof = state->repair.proof;

@@ -30,7 +30,7 @@ struct host_item *host_items_add(struct host_items *items, const struct host_ite
 struct host_items host_items_copy(const struct host_items *items)
 {
     struct host_items copy = {""};
-    memcpy(copy.trouble, items->trouble, sizeof copy.trouble);
+    memcpy(copy.error, items->error, sizeof copy.error);
     for (size_t i = 0; i < items->count; i++)
         host_items_add(&copy, &items->items[i]);
     return copy;
@@ -38,7 +38,7 @@ struct host_items host_items_copy(const struct host_items *items)
 
 uint64_t host_items_hash(const struct host_items *items)
 {
-    uint64_t hash = span_hash(span_of(items->trouble));
+    uint64_t hash = span_hash(span_of(items->error));
     for (size_t i = 0; i < items->count; i++) {
         const struct host_item *item = &items->items[i];
         const char *texts[] = {item->name, item->type, item->place,
@@ -83,7 +83,7 @@ static void code_item(const struct codec *codec, struct host_item *item)
 
 void host_items_code(const struct codec *codec, struct host_items *items)
 {
-    CODE_TEXT("trouble", items->trouble);
+    CODE_TEXT("trouble", items->error);
     size_t count = codec_count(codec, "parts", items->count, HOST_ITEMS_MAX);
     for (size_t i = 0; i < count; i++) {
         struct codec inner = codec_item(codec, "parts", i);

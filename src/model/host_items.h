@@ -94,7 +94,7 @@ struct host_item {
 };
 
 struct host_items {
-    char trouble[ITEM_TEXT_SIZE]; /* why some or all are missing */
+    char error[ITEM_TEXT_SIZE]; /* why some or all are missing */
     struct host_item *items;
     size_t count;
 };

@@ -80,7 +80,7 @@ struct telemetry telemetry_join(const struct telemetry *first, const struct tele
 
 uint64_t telemetry_hash(const struct telemetry *telemetry)
 {
-    uint64_t hash = span_hash(span_of(telemetry->trouble)) + telemetry->origin;
+    uint64_t hash = span_hash(span_of(telemetry->error)) + telemetry->origin;
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         const struct gpu_metrics *gpu = &telemetry->gpus[i];
         hash = hash * 31 + span_hash((struct span){(const char *)gpu, (const char *)gpu->metrics});

@@ -53,7 +53,7 @@ struct gpu_metrics {
 /* A zeroed struct has no GPUs. */
 struct telemetry {
     enum telemetry_origin origin;
-    char trouble[200]; /* why there is no reading at all */
+    char error[200]; /* why there is no reading at all */
     struct gpu_metrics *gpus;
     size_t gpu_count;
     enum gpu_vendor_id vendor;

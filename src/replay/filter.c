@@ -261,7 +261,7 @@ static void filter_items(struct replay_filter *filter, const struct item_list *l
                          struct host_items *items)
 {
     const json_t *entries = expected_get(filter->policy.expected, list->setting);
-    for (size_t i = 0; !items->trouble[0] && i < json_array_size(entries); i++) {
+    for (size_t i = 0; !items->error[0] && i < json_array_size(entries); i++) {
         const char *name = json_path_text(json_array_get(entries, i), list->key);
         if (!host_items_find(items, list->kind, name))
             replay_note(filter, settings_table[list->setting].key, "the %s %s was not checked",
@@ -314,7 +314,7 @@ static void filter_ports(struct replay_filter *filter, const struct host_items *
 {
     const char *key = settings_table[SETTING_PORTS].key;
     const json_t *entries = changed_expectation(filter, SETTING_PORTS);
-    if (!entries || ports->trouble[0])
+    if (!entries || ports->error[0])
         return;
 
     json_t *judged = json_array();

@@ -30,7 +30,7 @@ static void code_telemetry(const struct codec *codec, struct telemetry *telemetr
 {
     static const char *const origins[] = {"nvml", "exporter", "saved-scrape", "quotation", NULL};
     CODE_NAME("origin", telemetry->origin, origins);
-    CODE_TEXT("trouble", telemetry->trouble);
+    CODE_TEXT("trouble", telemetry->error);
     CODE_NUMBER("vendor", telemetry->vendor, GPU_VENDOR_COUNT - 1);
     size_t count = codec_count(codec, "gpus", telemetry->gpu_count, GPUS_MAX);
     for (size_t i = 0; i < count; i++) {

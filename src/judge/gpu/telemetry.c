@@ -282,11 +282,11 @@ static void cover(const struct judge_step *step, size_t incomplete_gpus, size_t 
 
     enum coverage_state coverage = COVERAGE_BLIND;
     struct evidence detail = {""};
-    if (!count && (telemetry->origin == FROM_DRIVER ? !telemetry->trouble[0] : has_none))
+    if (!count && (telemetry->origin == FROM_DRIVER ? !telemetry->error[0] : has_none))
         coverage = telemetry->origin == FROM_DRIVER ? COVERAGE_UNUSED : COVERAGE_ABSENT;
     else if (!count)
-        detail = evidence_text("%s", telemetry->trouble[0] ? telemetry->trouble
-                                                           : "the scrape has no GPU");
+        detail =
+            evidence_text("%s", telemetry->error[0] ? telemetry->error : "the scrape has no GPU");
     else if (unknown_gpus)
         detail = evidence_text(
             "the exporter lists %zu GPU%s that the probe does not know; is it another "
@@ -344,7 +344,7 @@ void judge_telemetry(const struct judge_step *of_any_boot)
                        &incomplete_gpus);
     }
     cover(&step, incomplete_gpus, unknown_gpus);
-    reading_end(&step, telemetry->trouble[0]);
+    reading_end(&step, telemetry->error[0]);
 }
 
 uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)

@@ -169,7 +169,7 @@ static bool is_mounted(const struct judge_step *step, const char *device)
 static void update_causes(const struct judge_step *step)
 {
     const struct observation *seen = step->observation;
-    for (size_t i = 0; !seen->items->trouble[0] && i < step->state->fault_count; i++) {
+    for (size_t i = 0; !seen->items->error[0] && i < step->state->fault_count; i++) {
         struct fault *fault = step->state->faults[i];
         const char *device = basename(fault->key.subject);
         if (seen->source == SOURCE_DISKS && fault_is_of(fault, RULE_FS_STOPPED))

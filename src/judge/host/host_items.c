@@ -29,7 +29,7 @@ struct candidate candidate_make(const struct judge_step *step, enum rule_id rule
 void candidate_raise(struct candidate candidate, struct evidence evidence)
 {
     /* Withhold first: during probation a milder verdict raises nothing, and must not pass. */
-    reading_withhold(candidate.step, candidate.key);
+    reading_undo_pass(candidate.step, candidate.key);
     reading_raise(candidate.step, candidate.key, candidate.verdict, evidence);
 }
 
@@ -54,7 +54,7 @@ void candidate_lost(struct candidate candidate, const json_t *entry,
 
     if (was_here && trend_hold(step, trend_name(&candidate.key, "")) < window_ms &&
         !step_finds_active(step, candidate.key))
-        reading_withhold(step, candidate.key);
+        reading_undo_pass(step, candidate.key);
     else
         candidate_missing(candidate, evidence);
 }
@@ -68,7 +68,7 @@ void candidate_growth(struct candidate candidate, const char *counter, struct re
         trend_grow(candidate.step, trend_counter_name(candidate.step, &candidate.key, counter),
                    count.value, limits.window_ms);
     if (!growth.known)
-        reading_withhold(candidate.step, candidate.key);
+        reading_undo_pass(candidate.step, candidate.key);
     else if ((double)growth.value > limits.limit)
         candidate_raise(candidate,
                         evidence_text("%" PRIu64 " %s within %s, past the limit of %g",
@@ -134,7 +134,7 @@ void judge_host_items(const struct judge_step *step)
         [SOURCE_COMMANDS] = {judge_each, "command", COVERAGE_UNUSED},
     };
     enum source source = step->observation->source;
-    const char *error = step->observation->items->trouble;
+    const char *error = step->observation->items->error;
     if (!sources[source].judge)
         return;
 

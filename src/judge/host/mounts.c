@@ -181,7 +181,7 @@ void judge_mount(const struct judge_step *step, const struct host_item *mount)
     if (responded)
         judge_space(step, mount, entry);
     for (enum rule_id rule = RULE_MOUNT_FULL; !responded && rule <= RULE_MOUNT_INODES; rule++)
-        reading_withhold(step, candidate_make(step, rule, mount->name, NULL).key);
+        reading_undo_pass(step, candidate_make(step, rule, mount->name, NULL).key);
 }
 
 void judge_file(const struct judge_step *step, const struct host_item *file)
@@ -196,7 +196,7 @@ void judge_file(const struct judge_step *step, const struct host_item *file)
         candidate_raise(candidate,
                         evidence_text("%s cannot be reached: %s", file->name, file->detail));
     else if (!responded)
-        reading_withhold(step, candidate.key);
+        reading_undo_pass(step, candidate.key);
     else if (file->state == ITEM_ABSENT)
         raise_absent(step, RULE_FILE_WRONG, file, entry,
                      evidence_text("%s does not exist", file->name));

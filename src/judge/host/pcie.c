@@ -102,7 +102,7 @@ static bool judge_lost_lanes(const struct judge_step *step, const struct host_it
     struct candidate candidate = candidate_device(step, RULE_PCIE_NARROWED, device, entry);
     uint64_t lanes = host_item_number(hop, VALUE_LANES);
     if (!lanes && (expected || baseline_find(step, baseline_at("lanes", hop))))
-        reading_withhold(step, candidate.key);
+        reading_undo_pass(step, candidate.key);
     if (!lanes)
         return false;
 
@@ -238,10 +238,10 @@ size_t judge_pcie(const struct judge_step *step)
             judge_driver(step, hop);
     }
 
-    for (size_t i = 0; !items->trouble[0] && i < ARRAY_LEN(counted); i++)
+    for (size_t i = 0; !items->error[0] && i < ARRAY_LEN(counted); i++)
         judge_count(step, counted[i].type,
                     expected_get(step->policy->expected, counted[i].expected));
-    for (size_t i = 0; !items->trouble[0] && i < json_array_size(expected); i++)
+    for (size_t i = 0; !items->error[0] && i < json_array_size(expected); i++)
         judge_expected(step, json_array_get(expected, i));
     return devices;
 }

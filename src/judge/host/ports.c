@@ -204,7 +204,7 @@ static void judge_port(const struct judge_step *step, const struct host_item *po
 {
     struct baseline_name name = port_baseline_name(port);
     if (!host_item_get(port, VALUE_UP).known)
-        reading_withhold(step, candidate_port(step, RULE_PORT_DOWN, port).key);
+        reading_undo_pass(step, candidate_port(step, RULE_PORT_DOWN, port).key);
     if (!host_item_get(port, VALUE_UP).known || is_a(port, "virtual"))
         return;
     if (host_item_is(port, VALUE_TRANSIENT) && host_item_is(port, VALUE_DISABLED))
@@ -332,9 +332,9 @@ size_t judge_ports(const struct judge_step *step)
     follow_renames(step);
     FOR_EACH_ITEM (port, step)
         judge_port(step, port);
-    if (!items->trouble[0])
+    if (!items->error[0])
         judge_baselines(step);
-    for (size_t i = 0; !items->trouble[0] && i < json_array_size(expected); i++)
+    for (size_t i = 0; !items->error[0] && i < json_array_size(expected); i++)
         judge_expected(step, json_array_get(expected, i));
     return items->count;
 }

@@ -40,9 +40,9 @@ void judge_process(const struct judge_step *step, const struct host_item *proces
 
     if (process->state == ITEM_READ)
         baseline_set(step, name, 1);
-    else if (step->observation->items->trouble[0] ||
+    else if (step->observation->items->error[0] ||
              (!entry && (lifecycle_in_grace(step->state) || step->state->watch.driver_work)))
-        reading_withhold(step, candidate.key);
+        reading_undo_pass(step, candidate.key);
     else if (entry || count_gpus(step->state) > 1)
         candidate_lost(
             candidate, entry, name,
@@ -99,7 +99,7 @@ void judge_command(const struct judge_step *step, const struct host_item *comman
     enum status status = status_of(entry, command);
 
     if (status == STATUS_UNKNOWN) {
-        reading_withhold(step, candidate.key);
+        reading_undo_pass(step, candidate.key);
         candidate_raise(candidate_make(step, RULE_COMMAND_BROKEN, command->name, NULL),
                         describe(entry, command));
     } else if (status != STATUS_HEALTHY) {

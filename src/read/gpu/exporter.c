@@ -72,7 +72,7 @@ struct telemetry exporter_scrape(const char *url, const atomic_bool *stop)
 
     if (fetch(reader, url, stop, &err) < 0) {
         error_prefix(&err, "cannot scrape the exporter");
-        text_clean(telemetry.trouble, sizeof telemetry.trouble, span_of(err.text));
+        text_clean(telemetry.error, sizeof telemetry.error, span_of(err.text));
     } else {
         const struct scraped_node *node = map_next(&reader->scrape.nodes, &(size_t){0});
         telemetry = telemetry_copy(&node->telemetry);

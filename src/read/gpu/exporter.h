@@ -7,5 +7,5 @@
 #include "model/telemetry.h"
 
 /* Blocks for up to 5 s, or until *stop, which may be NULL. Whatever fails is in the result's
- * `trouble`. Release it with telemetry_clear(). */
+ * `error`. Release it with telemetry_clear(). */
 struct telemetry exporter_scrape(const char *url, const atomic_bool *stop);

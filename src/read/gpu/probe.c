@@ -100,7 +100,7 @@ bool probe_died_measuring(const struct child *child, struct measurement *out)
         if (shm->metrics[i].serial != SERIAL_IN_HAND)
             continue;
         telemetry_clear(&out->telemetry);
-        text_format(out->telemetry.trouble, sizeof out->telemetry.trouble, "the probe died in %s",
+        text_format(out->telemetry.error, sizeof out->telemetry.error, "the probe died in %s",
                     look_at(&shm->gpus[i], INT64_MAX).result.call);
         return true;
     }

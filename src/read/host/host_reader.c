@@ -297,10 +297,10 @@ static void copy_shared(const struct host_source_shm *shared, struct host_items 
         AUTO_FREE char *cause =
             xasprintf("reading %.*s did not end in time", (int)sizeof shared->at,
                       shared->at[0] ? shared->at : "it");
-        text_clean(out->trouble, sizeof out->trouble, span_of(cause));
+        text_clean(out->error, sizeof out->error, span_of(cause));
         return;
     }
-    memcpy(out->trouble, shared->error, sizeof out->trouble);
+    memcpy(out->error, shared->error, sizeof out->error);
     for (size_t i = 0; i < MIN(shared->count, HOST_ITEMS_MAX); i++)
         host_items_add(out, &shared->items[i]);
 }
@@ -321,7 +321,7 @@ struct child_guard host_reader_finish(struct host_reader *reader, struct host_re
         if (pid)
             copy_shared(&shm->of[source - SOURCE_PCIE], items);
         else
-            text_clean(items->trouble, sizeof items->trouble, span_of(reader->error.text));
+            text_clean(items->error, sizeof items->error, span_of(reader->error.text));
     }
     struct child_guard guard = {0};
     child_stop_guarded(&reader->child, &guard, 0);
