@@ -54,3 +54,17 @@ extern const struct rule rules[RULE_COUNT];
 const struct rule *rule_find(const char *name);
 
 const struct rule *rule_nearest(const char *name);
+
+#define REASON_UNREACHABLE "GPUUnreachable"
+#define REASON_MEMORY_ERROR "GPUMemoryError"
+
+/* The first matching row is used. Code 0 matches any code, and REMEDY_NONE any remedy. */
+struct reason_row {
+    const char *reason;
+    const char *rule; /* the rule's `name` or `about` */
+    uint32_t code;
+    enum remedy remedy;
+};
+
+/* The one-word reason that a node condition or an alert gives for an unhealthy finding. */
+const char *reason_find(const struct rule *rule, uint32_t code, enum remedy remedy);

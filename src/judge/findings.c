@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
-#include "catalog/reasons.h"
+#include "catalog/rules.h"
 #include "judge/gpu/backend.h"
 #include "judge/lifecycle.h"
 

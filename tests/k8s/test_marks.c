@@ -2,7 +2,7 @@
 /* Marks and their adoption; what findings take out; and what a device plugin should offer. */
 #include "test_node.h"
 
-#include "catalog/reasons.h"
+#include "catalog/rules.h"
 #include "judge/budget/mark_import.h"
 #include "judge/checkpoint.h"
 #include "k8s/device_plugin/devices.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "catalog/gpu/fields.h"
-#include "catalog/reasons.h"
+#include "catalog/rules.h"
 
 enum {
     ERROR_OUTCOMES_MAX = 64
