@@ -16,8 +16,8 @@
 #include "judge/host/host_items.h"
 #include "judge/lifecycle.h"
 #include "judge/message.h"
+#include "judge/reading.h"
 #include "judge/repair_plan.h"
-#include "judge/trend.h"
 
 static void note_change(struct transitions *changes, const struct transition *transition)
 {

@@ -10,7 +10,7 @@
 #include "judge/gpu/inventory.h"
 #include "judge/gpu/probe_findings.h"
 #include "judge/lifecycle.h"
-#include "judge/trend.h"
+#include "judge/reading.h"
 
 #define STUCK_UNHEALTHY_MS (40 * SECOND_MS)
 #define START_LIMIT_MS_PER_GPU (10 * SECOND_MS) /* over twice the slowest start reported */

@@ -9,7 +9,6 @@
 #include "config/tuning.h"
 #include "judge/gpu/backend.h"
 #include "judge/reading.h"
-#include "judge/trend.h"
 
 /* A GPU that runs kernels for this part of the time is not saving power. */
 #define BUSY_PERCENT 10

@@ -9,7 +9,6 @@
 #include "config/tuning.h"
 #include "judge/lifecycle.h"
 #include "judge/reading.h"
-#include "judge/trend.h"
 
 struct candidate candidate_make(const struct judge_step *step, enum rule_id rule, const char *name,
                                 const json_t *entry)

@@ -10,7 +10,6 @@
 #include "config/tuning.h"
 #include "judge/host/host_items.h"
 #include "judge/reading.h"
-#include "judge/trend.h"
 
 /* GPUs are not here: they are counted together with the driver's list. */
 static const struct {

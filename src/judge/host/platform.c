@@ -7,7 +7,7 @@
 #include "config/expected.h"
 #include "config/tuning.h"
 #include "judge/host/host_items.h"
-#include "judge/trend.h"
+#include "judge/reading.h"
 
 /* Smaller than any memory module, and larger than the extra memory that a new kernel reserves. */
 #define MEMORY_TOLERANCE (UINT64_C(4) << 30)

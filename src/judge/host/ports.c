@@ -11,7 +11,6 @@
 #include "judge/host/host_items.h"
 #include "judge/lifecycle.h"
 #include "judge/reading.h"
-#include "judge/trend.h"
 
 /* The ways to match a port to a baseline, most reliable first. The later ones are needed if the
  * address was never recorded, or has changed, for example after a firmware update. */

@@ -13,7 +13,7 @@
 #include "judge/host/host_items.h"
 #include "judge/lifecycle.h"
 #include "judge/nvidia/judge.h"
-#include "judge/trend.h"
+#include "judge/reading.h"
 
 /* Whether it has a fabric, and its registration has not ended. */
 static bool fabric_is_joining(const struct driver_gpu *gpu)
