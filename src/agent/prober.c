@@ -177,7 +177,7 @@ static void start_successor_if_due(struct prober *prober)
 static bool read_snapshot(struct prober *prober)
 {
     struct gpu_snapshot snapshot = prober->snapshot;
-    if (!probe_look(&prober->child, STUCK_MS, &snapshot))
+    if (!probe_read_results(&prober->child, STUCK_MS, &snapshot))
         return false;
     prober->snapshot = snapshot;
     return true;
@@ -271,7 +271,7 @@ static void handle_death(struct prober *prober)
         return;
     }
 
-    probe_look(&prober->child, 0, &prober->snapshot);
+    probe_read_results(&prober->child, 0, &prober->snapshot);
     bool in_call = has_stuck_call(&prober->snapshot);
     stop_children(prober);
     if (in_call) {
@@ -299,19 +299,19 @@ static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
 {
     struct prober *prober = argument;
     struct probe_notice notice;
-    bool look = false;
+    bool has_results = false;
     int rc = 0;
 
     for (int i = 0; i < NOTICES_AT_ONCE &&
                     (rc = child_receive(&prober->child, &notice, sizeof notice, 0)) == 0;
          i++) {
-        look |= notice.kind == NOTICE_LOOK;
-        if (notice.kind != NOTICE_LOOK)
+        has_results |= notice.kind == NOTICE_RESULTS;
+        if (notice.kind != NOTICE_RESULTS)
             take_notice(prober, &notice);
     }
     if (rc == -EPIPE)
         handle_death(prober);
-    else if (look && read_snapshot(prober))
+    else if (has_results && read_snapshot(prober))
         end_round(prober);
     schedule(prober);
     prober->callbacks.settle(prober->callbacks.context);
@@ -348,7 +348,7 @@ static bool is_successor_due(const struct prober *prober)
     while ((rc = child_receive(&prober->successor, &notice, sizeof notice, 0)) == 0)
         continue;
     struct gpu_snapshot snapshot;
-    return rc == -EPIPE || probe_look(&prober->successor, NEVER_STUCK_MS, &snapshot) ||
+    return rc == -EPIPE || probe_read_results(&prober->successor, NEVER_STUCK_MS, &snapshot) ||
            loop_now_ms(prober->loop) - prober->successor_started_ms >=
                snapshot_start_limit_ms(&prober->snapshot);
 }

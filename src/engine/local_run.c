@@ -46,7 +46,7 @@ int local_run_begin(struct local_run *local, const struct run_config *config, st
     local->began_ms = clock_uptime_ms();
     local->store = store_new(run_config_text(config, SETTING_STATE_DIR), false);
     int rc = store_lock(local->store, &system_clock, wait_ms, err);
-    if (rc == -EBUSY && !local->is_hurried) /* the other run may be waiting for the driver */
+    if (rc == -EBUSY && !local->no_extra_time) /* the other run may be waiting for the driver */
         rc = store_lock(local->store, &system_clock, probe_start_allowance_ms(&config->settings),
                         err);
     if (rc == -EBUSY)
@@ -70,7 +70,7 @@ static struct inspection *inspect(const struct local_run *local)
     int64_t waited_s = (clock_uptime_ms() - local->began_ms) / SECOND_MS;
     AUTO_FREE char *lock = local->is_beside_agent ? NULL : monitor_probe_lock(config);
     struct probe_wait wait = {MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
-                              local->is_hurried};
+                              local->no_extra_time};
 
     struct inspection *inspection = xcalloc(1, sizeof *inspection);
     struct host_reader host_reader;

@@ -12,7 +12,7 @@
 /* One reading of the node's hardware. */
 struct inspection {
     struct gpu_snapshot snapshot;
-    bool missed_start; /* with is_hurried, the probe ended while the driver was starting */
+    bool missed_start; /* with no_extra_time, the probe ended while the driver was starting */
     struct measurement measured;
     struct telemetry scraped;
     struct host_reading host;
@@ -21,7 +21,7 @@ struct inspection {
 void inspection_free(struct inspection **inspection); /* accepts a pointer to NULL */
 
 struct local_run {
-    bool is_hurried;      /* set by the caller: give a starting driver no extra time */
+    bool no_extra_time;   /* set by the caller: give a starting driver no extra time */
     bool is_beside_agent; /* set by the caller: skip the probe lock, which the agent always holds */
     unsigned host_checks; /* as for host_reader_start() */
     struct store *store;  /* NULL in a run that saves nothing */

@@ -91,7 +91,7 @@ static void apply_settings(const struct judge_step *step, struct fault *fault)
     const struct rule *rule = policy_rule(step->policy, fault->key.rule);
     struct verdict verdict = fault->is_tuned ? fault->untuned : fault->verdict;
     if (rule->code_name)
-        verdict = gpu_judge_of(fault)->verdict_again(step->policy, fault, verdict);
+        verdict = gpu_judge_of(fault)->reclassify(step->policy, fault, verdict);
     else if (span_starts(span_of(fault->key.rule), "site."))
         verdict = rule_verdict(rule); /* healthy if the site has removed the rule */
     verdict.unconfirmed = fault->verdict.unconfirmed;

@@ -6,24 +6,24 @@
 #include "show/json.h"
 
 /* How the policy classifies one Xid code. */
-struct xid_ruling {
+struct xid_entry {
     uint32_t code;
     enum xid_action action;
     struct verdict verdict;
     bool enforced;
 };
 
-static struct xid_ruling xid_policy_rule(const struct policy *policy, uint32_t code)
+static struct xid_entry make_entry(const struct policy *policy, uint32_t code)
 {
     struct verdict verdict = xid_code_verdict(policy, code);
     verdict.certain &= verdict.status == STATUS_UNHEALTHY;
-    return (struct xid_ruling){code, policy_xid_action(policy, code), verdict,
-                               code_set_has(&policy->enforced, code)};
+    return (struct xid_entry){code, policy_xid_action(policy, code), verdict,
+                              code_set_has(&policy->enforced, code)};
 }
 
 /* Classifies the catalog's codes and any others that the policy names, in order. The caller frees
  * the result. */
-static struct xid_ruling *xid_policy_list(const struct policy *policy, size_t *out_count)
+static struct xid_entry *list_entries(const struct policy *policy, size_t *out_count)
 {
     AUTO_FREE bool *named = xcalloc(ERROR_CODE_MAX + 1, sizeof *named);
     for (size_t i = 0; i < policy->ignored.count; i++)
@@ -33,34 +33,34 @@ static struct xid_ruling *xid_policy_list(const struct policy *policy, size_t *o
     for (size_t i = 0; i < policy->reclassified_count; i++)
         named[policy->reclassified[i].code] = true;
 
-    struct xid_ruling *rulings = NULL;
+    struct xid_entry *entries = NULL;
     size_t count = 0;
     for (uint32_t code = 1; code <= ERROR_CODE_MAX; code++) {
         if (code > xid_row_count && !named[code])
             continue;
-        rulings = xgrow(rulings, count, sizeof *rulings);
-        rulings[count++] = xid_policy_rule(policy, code);
+        entries = xgrow(entries, count, sizeof *entries);
+        entries[count++] = make_entry(policy, code);
     }
     *out_count = count;
-    return rulings;
+    return entries;
 }
 
-static bool in_service(const struct xid_ruling *ruling)
+static bool in_service(const struct xid_entry *entry)
 {
-    return ruling->verdict.status != STATUS_UNHEALTHY;
+    return entry->verdict.status != STATUS_UNHEALTHY;
 }
 
-static bool is_overridden(const struct xid_ruling *ruling)
+static bool is_overridden(const struct xid_entry *entry)
 {
-    return ruling->enforced || ruling->verdict.outcome == OUTCOME_IGNORED;
+    return entry->enforced || entry->verdict.outcome == OUTCOME_IGNORED;
 }
 
 /* Whether the code alone does not settle it. */
-static bool depends_on_line(const struct xid_ruling *ruling)
+static bool depends_on_line(const struct xid_entry *entry)
 {
-    return !is_overridden(ruling) &&
-           (ruling->action == XID_WORKFLOW_NVLINK_ERR || ruling->action == XID_FOLLOW_154 ||
-            ruling->action == XID_WORKFLOW_NVLINK5_ERR);
+    return !is_overridden(entry) &&
+           (entry->action == XID_WORKFLOW_NVLINK_ERR || entry->action == XID_FOLLOW_154 ||
+            entry->action == XID_WORKFLOW_NVLINK5_ERR);
 }
 
 static const char *action_name(enum xid_action action)
@@ -68,111 +68,111 @@ static const char *action_name(enum xid_action action)
     return action == XID_UNCLASSIFIED ? "unclassified" : xid_action_tokens[action];
 }
 
-static const char *policy_source(const struct xid_ruling *ruling)
+static const char *policy_source(const struct xid_entry *entry)
 {
-    if (ruling->enforced)
+    if (entry->enforced)
         return "xid.enforce or " PLUGIN_ENABLE_VARIABLE;
-    if (ruling->verdict.outcome == OUTCOME_IGNORED)
+    if (entry->verdict.outcome == OUTCOME_IGNORED)
         return "xid.ignore or " PLUGIN_DISABLE_VARIABLE;
-    if (ruling->action != xid_find(ruling->code)->action)
+    if (entry->action != xid_find(entry->code)->action)
         return "xid.reclassify";
-    return ruling->action == XID_UNCLASSIFIED ? "xid.unclassified" : "the catalog";
+    return entry->action == XID_UNCLASSIFIED ? "xid.unclassified" : "the catalog";
 }
 
-static void show_xid(FILE *out, const struct xid_ruling *ruling)
+static void show_xid(FILE *out, const struct xid_entry *entry)
 {
-    const struct xid_row *row = xid_find(ruling->code);
-    const char *workflow = xid_actions[ruling->action].workflow;
+    const struct xid_row *row = xid_find(entry->code);
+    const char *workflow = xid_actions[entry->action].workflow;
 
-    fprintf(out, "Xid %u: %s\n", ruling->code, row->summary);
+    fprintf(out, "Xid %u: %s\n", entry->code, row->summary);
     if (row->mnemonic)
         fprintf(out, "  Name:     %s\n", row->mnemonic);
     fprintf(out, "  Action:   %s, in NVIDIA's Xid Catalog %s\n", action_name(row->action),
             xid_catalog_version);
-    if (ruling->action != row->action)
-        fprintf(out, "  Here:     reclassified as %s\n", action_name(ruling->action));
-    if (workflow && ruling->verdict.outcome != OUTCOME_IGNORED)
+    if (entry->action != row->action)
+        fprintf(out, "  Here:     reclassified as %s\n", action_name(entry->action));
+    if (workflow && entry->verdict.outcome != OUTCOME_IGNORED)
         fprintf(out, "  Workflow: %s\n", workflow);
 
     fprintf(out, "  Policy:   %sthe GPU %s, by %s\n",
-            depends_on_line(ruling) ? "if the line cannot be decoded, " : "",
-            in_service(ruling) ? "stays in service" : "is taken out of service",
-            policy_source(ruling));
-    fprintf(out, "  Finding:  %s%s; remedy %s\n", status_names[ruling->verdict.status],
-            in_service(ruling) ? "" : (ruling->verdict.certain ? ", certain" : ", inferred"),
-            remedy_names[ruling->verdict.remedy]);
+            depends_on_line(entry) ? "if the line cannot be decoded, " : "",
+            in_service(entry) ? "stays in service" : "is taken out of service",
+            policy_source(entry));
+    fprintf(out, "  Finding:  %s%s; remedy %s\n", status_names[entry->verdict.status],
+            in_service(entry) ? "" : (entry->verdict.certain ? ", certain" : ", inferred"),
+            remedy_names[entry->verdict.remedy]);
     fprintf(out, "  Next:     %s\n",
-            depends_on_line(ruling) ? "Give the whole line to sickbay scan, which decodes it."
-                                    : xid_outcomes[ruling->verdict.outcome].next_step);
+            depends_on_line(entry) ? "Give the whole line to sickbay scan, which decodes it."
+                                   : xid_outcomes[entry->verdict.outcome].next_step);
 }
 
-static void show_xid_list(FILE *out, const struct xid_ruling *rulings, size_t count)
+static void show_xid_list(FILE *out, const struct xid_entry *entries, size_t count)
 {
     fprintf(out, "%5s  %-20s  %-14s  %s\n", "XID", "ACTION", "GPU", "MEANING");
-    for (const struct xid_ruling *ruling = rulings; ruling < rulings + count; ruling++) {
-        const char *fate = ruling->verdict.certain ? "out" : "out, inferred";
-        if (in_service(ruling))
-            fate = "in service";
-        if (depends_on_line(ruling))
-            fate = "by its line";
-        fprintf(out, "%5u  %-20s  %-14s  %s%s\n", ruling->code, action_name(ruling->action), fate,
-                xid_find(ruling->code)->summary, is_overridden(ruling) ? " (site policy)" : "");
+    for (const struct xid_entry *entry = entries; entry < entries + count; entry++) {
+        const char *effect = entry->verdict.certain ? "out" : "out, inferred";
+        if (in_service(entry))
+            effect = "in service";
+        if (depends_on_line(entry))
+            effect = "by its line";
+        fprintf(out, "%5u  %-20s  %-14s  %s%s\n", entry->code, action_name(entry->action), effect,
+                xid_find(entry->code)->summary, is_overridden(entry) ? " (site policy)" : "");
     }
     fprintf(out, "Actions are those of NVIDIA's Xid Catalog %s, unless reclassified.\n",
             xid_catalog_version);
 }
 
-static json_t *xid_json(const struct xid_ruling *ruling)
+static json_t *xid_json(const struct xid_entry *entry)
 {
-    const struct xid_row *row = xid_find(ruling->code);
+    const struct xid_row *row = xid_find(entry->code);
     // clang-format off
     return json_pack("{si ss? sb ss ss sb ss? ss ss? ss ss ss? ss}",
-        "xid", (int)ruling->code,
-        "action", xid_action_tokens[ruling->action],
-        "in_service", in_service(ruling),
-        "status", status_names[ruling->verdict.status],
-        "remedy", remedy_names[ruling->verdict.remedy],
-        "certain", ruling->verdict.certain,
+        "xid", (int)entry->code,
+        "action", xid_action_tokens[entry->action],
+        "in_service", in_service(entry),
+        "status", status_names[entry->verdict.status],
+        "remedy", remedy_names[entry->verdict.remedy],
+        "certain", entry->verdict.certain,
         "mnemonic", row->mnemonic,
         "summary", row->summary,
-        "workflow", xid_actions[ruling->action].workflow,
-        "next_step", xid_outcomes[ruling->verdict.outcome].next_step,
-        "decided_by", policy_source(ruling),
+        "workflow", xid_actions[entry->action].workflow,
+        "next_step", xid_outcomes[entry->verdict.outcome].next_step,
+        "decided_by", policy_source(entry),
         "catalog_action", xid_action_tokens[row->action],
         "catalog_version", xid_catalog_version);
     // clang-format on
 }
 
-static bool plugin_must_be_told(const struct xid_ruling *ruling)
+static bool plugin_must_enable(const struct xid_entry *entry)
 {
-    return !in_service(ruling) && (ruling->enforced || xid_plugin_ignores(ruling->code));
+    return !in_service(entry) && (entry->enforced || xid_plugin_ignores(entry->code));
 }
 
-static json_t *join_codes(const struct xid_ruling *rulings, size_t count,
-                          bool (*wanted)(const struct xid_ruling *))
+static json_t *join_codes(const struct xid_entry *entries, size_t count,
+                          bool (*wanted)(const struct xid_entry *))
 {
     AUTO_FREE char *text = NULL;
     size_t length = 0;
     FILE *list = xcheck(open_memstream(&text, &length));
     for (size_t i = 0; i < count; i++)
-        if (wanted(&rulings[i]))
-            fprintf(list, "%s%u", ftell(list) ? "," : "", rulings[i].code);
+        if (wanted(&entries[i]))
+            fprintf(list, "%s%u", ftell(list) ? "," : "", entries[i].code);
     fclose(list);
     return json_string(text);
 }
 
 /* Returns, by name, the two variables that give NVIDIA's device plugin the same policy. */
-static json_t *xid_plugin_variables(const struct policy *policy, const struct xid_ruling *rulings,
+static json_t *xid_plugin_variables(const struct policy *policy, const struct xid_entry *entries,
                                     size_t count)
 {
     /* Given "all" and a list to enable, the plugin stops watching altogether. So that policy is
      * spelt out code by code. */
     bool ignores_all = policy->ignored.all && !policy->enforced.all && !policy->enforced.count;
     return json_pack("{so so}", PLUGIN_DISABLE_VARIABLE,
-                     ignores_all ? json_string("all") : join_codes(rulings, count, in_service),
+                     ignores_all ? json_string("all") : join_codes(entries, count, in_service),
                      PLUGIN_ENABLE_VARIABLE,
                      policy->enforced.all ? json_string("all")
-                                          : join_codes(rulings, count, plugin_must_be_told));
+                                          : join_codes(entries, count, plugin_must_enable));
 }
 
 static int explain(const struct options *options, const struct policy *policy, const char *operand)
@@ -182,23 +182,23 @@ static int explain(const struct options *options, const struct policy *policy, c
     if (value_parse_code(span_of(operand), &code, &err) < 0)
         return fail(options, &err);
 
-    struct xid_ruling ruling = xid_policy_rule(policy, code);
+    struct xid_entry entry = make_entry(policy, code);
     if (options->json)
-        show_json(stdout, xid_json(&ruling));
+        show_json(stdout, xid_json(&entry));
     else
-        show_xid(stdout, &ruling);
+        show_xid(stdout, &entry);
     return EXIT_OK;
 }
 
-static void list(const struct options *options, const struct xid_ruling *rulings, size_t count)
+static void list(const struct options *options, const struct xid_entry *entries, size_t count)
 {
     if (!options->json) {
-        show_xid_list(stdout, rulings, count);
+        show_xid_list(stdout, entries, count);
         return;
     }
     json_t *array = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, xid_json(&rulings[i]));
+        json_array_append_new(array, xid_json(&entries[i]));
     show_json(stdout, array);
 }
 
@@ -225,13 +225,13 @@ static int run_xid(const struct call *call)
     if (call->count)
         return explain(options, policy, call->operands[0]);
 
-    size_t ruling_count = 0;
-    AUTO_FREE struct xid_ruling *rulings = xid_policy_list(policy, &ruling_count);
+    size_t entry_count = 0;
+    AUTO_FREE struct xid_entry *entries = list_entries(policy, &entry_count);
     if (for_plugin) {
-        json_auto_t *variables = xid_plugin_variables(policy, rulings, ruling_count);
+        json_auto_t *variables = xid_plugin_variables(policy, entries, entry_count);
         print_variables(options, variables);
     } else {
-        list(options, rulings, ruling_count);
+        list(options, entries, entry_count);
     }
     return EXIT_OK;
 }

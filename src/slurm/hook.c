@@ -43,7 +43,7 @@ void hook_make_state(const struct run_config *config)
 
 json_t *hook_run(const struct run_config *config, bool is_prolog)
 {
-    AUTO(local_run_end) struct local_run local = {.is_hurried = is_prolog};
+    AUTO(local_run_end) struct local_run local = {.no_extra_time = is_prolog};
     struct error err;
     hook_make_state(config);
     if (local_run_begin(&local, config, &err) < 0)

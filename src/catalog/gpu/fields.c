@@ -18,7 +18,7 @@ struct field_part field_by_id(unsigned id)
 }
 
 /* Whether `text` is `name`, with anything for its "#". That is left in *middle. */
-static bool fits_name(const char *name, struct span text, struct span *middle)
+static bool matches_name(const char *name, struct span text, struct span *middle)
 {
     if (!name)
         return false;
@@ -30,10 +30,10 @@ static bool fits_name(const char *name, struct span text, struct span *middle)
     return memcmp(text.at, name, head_length) == 0 && memcmp(middle->end, tail, tail_length) == 0;
 }
 
-static bool goes_by(const struct field *field, struct span text, struct span *middle)
+static bool has_name(const struct field *field, struct span text, struct span *middle)
 {
-    return fits_name(field->name, text, middle) || fits_name(field->new_name, text, middle) ||
-           fits_name(field->old_name, text, middle);
+    return matches_name(field->name, text, middle) || matches_name(field->new_name, text, middle) ||
+           matches_name(field->old_name, text, middle);
 }
 
 struct field_part field_by_name(struct span name)
@@ -41,7 +41,7 @@ struct field_part field_by_name(struct span name)
     FOR_EACH_FIELD (field) {
         struct span middle;
         uint64_t part = 0;
-        if (!goes_by(field, name, &middle))
+        if (!has_name(field, name, &middle))
             continue;
         if (field->parts == 1 || (span_to_number(middle, &part) && part < field->parts &&
                                   (span_len(middle) == 1 || *middle.at != '0')))
@@ -54,19 +54,19 @@ const struct field *field_family_by_name(struct span name)
 {
     struct span middle;
     FOR_EACH_FIELD (field)
-        if (goes_by(field, name, &middle) && span_equals(middle, "*"))
+        if (has_name(field, name, &middle) && span_equals(middle, "*"))
             return field;
     return NULL;
 }
 
 struct field_name field_spell(const char *name, unsigned part)
 {
-    struct field_name spelt;
+    struct field_name result;
     const char *mark = strchrnul(name, '#');
-    text_copy(spelt.text, sizeof spelt.text, (struct span){name, mark});
+    text_copy(result.text, sizeof result.text, (struct span){name, mark});
     if (*mark)
-        text_append(spelt.text, sizeof spelt.text, "%u%s", part, mark + 1);
-    return spelt;
+        text_append(result.text, sizeof result.text, "%u%s", part, mark + 1);
+    return result;
 }
 
 bool field_fits(const struct field *field, const struct gpu_model *model)

@@ -29,24 +29,24 @@ static const struct {
 enum xid_outcome nvlink_decode_bits(const uint32_t *words, size_t count)
 {
     uint32_t unexplained = 0;
-    size_t gravest = ARRAY_LEN(bit_rows);
+    size_t worst = ARRAY_LEN(bit_rows);
 
     for (size_t word = 0; word < count; word++) {
         uint32_t left = words[word];
         for (size_t row = 0; row < ARRAY_LEN(bit_rows); row++) {
-            if ((left & bit_rows[row].bits[word]) && row < gravest)
-                gravest = row;
+            if ((left & bit_rows[row].bits[word]) && row < worst)
+                worst = row;
             left &= ~bit_rows[row].bits[word];
         }
         unexplained |= left;
     }
 
-    if (gravest == ARRAY_LEN(bit_rows))
+    if (worst == ARRAY_LEN(bit_rows))
         return OUTCOME_LINK_UNDECODED;
     /* Only the whole line can show that an error is harmless. */
-    if (bit_rows[gravest].outcome == OUTCOME_HARMLESS && (unexplained || count < NVLINK_WORDS))
+    if (bit_rows[worst].outcome == OUTCOME_HARMLESS && (unexplained || count < NVLINK_WORDS))
         return OUTCOME_LINK_UNDECODED;
-    return bit_rows[gravest].outcome;
+    return bit_rows[worst].outcome;
 }
 
 #define ANY_STATUS .status_count = 0
@@ -133,7 +133,7 @@ static const struct nvlink5_rule nvlink5_rules[] = {
     {150, 0x0, 0x0, XID_RESET_GPU, STATUS(0x0)},
 };
 
-bool nvlink5_may_spare_gpu(uint32_t xid)
+bool nvlink5_may_need_no_reset(uint32_t xid)
 {
     for (size_t i = 0; i < ARRAY_LEN(nvlink5_rules); i++)
         if (nvlink5_rules[i].xid == xid && nvlink5_rules[i].action == XID_154_EVAL)

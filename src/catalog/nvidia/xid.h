@@ -78,7 +78,7 @@ struct nvlink5_rule {
 };
 
 /* Whether some errors with this code end a job and need no reset, as when a peer fails. */
-bool nvlink5_may_spare_gpu(uint32_t xid);
+bool nvlink5_may_need_no_reset(uint32_t xid);
 
 /* Xids 144-150. Returns NULL when the catalog has no rule for these values. */
 const struct nvlink5_rule *nvlink5_decode(uint32_t xid, uint32_t intr_info, uint32_t status);

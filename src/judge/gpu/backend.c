@@ -16,7 +16,7 @@ const struct gpu_judge *gpu_judge_of(const struct fault *fault)
 struct verdict fault_full_verdict(const struct node_state *state, const struct fault *fault)
 {
     const struct gpu_judge *judge = gpu_judge_of(fault);
-    return judge ? judge->verdict_in_company(state, fault) : fault->verdict;
+    return judge ? judge->combined_verdict(state, fault) : fault->verdict;
 }
 
 bool fault_is_contained(const struct fault *fault)

@@ -26,13 +26,13 @@ struct gpu_judge {
     /* For a fault that has an error code. */
 
     /* Its verdict under a new policy, if it had the verdict `was`. */
-    struct verdict (*verdict_again)(const struct policy *policy, const struct fault *fault,
-                                    struct verdict was);
-    /* Applies what verdict_again() does not: changes that leave the GPU in service. */
+    struct verdict (*reclassify)(const struct policy *policy, const struct fault *fault,
+                                 struct verdict was);
+    /* Applies what reclassify() does not: changes that leave the GPU in service. */
     void (*apply_settings)(const struct judge_step *step, const struct policy *was,
                            struct fault *fault);
     /* Its verdict, given the GPU's other errors. This never changes a GPU's status. */
-    struct verdict (*verdict_in_company)(const struct node_state *state, const struct fault *fault);
+    struct verdict (*combined_verdict)(const struct node_state *state, const struct fault *fault);
 
     /* For a snapshot. */
 

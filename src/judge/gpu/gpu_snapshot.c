@@ -201,7 +201,7 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
 }
 
 static void judge_unlisted(const struct judge_step *step, const struct bus_gpu *gpu,
-                           size_t nameless)
+                           size_t without_address)
 {
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     uint32_t listed = snapshot->driver.gpu_count;
@@ -216,7 +216,7 @@ static void judge_unlisted(const struct judge_step *step, const struct bus_gpu *
         return;
     }
     struct verdict verdict = rule_verdict(&rules[RULE_GPU_UNLISTED]);
-    verdict.certain = !nameless && (bound || listed == 0);
+    verdict.certain = !without_address && (bound || listed == 0);
     probe_findings_raise_as(step, RULE_GPU_UNLISTED, &gpu->pci, verdict,
                             listed ? evidence_text("%s lists %u GPU%s, and not %s",
                                                    library_name(snapshot), listed, plural(listed),
@@ -229,7 +229,7 @@ static void judge_list(const struct judge_step *step)
 {
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     const struct bus_gpu *unlisted[GPUS_MAX];
-    size_t unlisted_count = 0, nameless = 0, matched = 0;
+    size_t unlisted_count = 0, without_address = 0, matched = 0;
 
     for (size_t i = 0; i < snapshot->on_bus_count; i++) {
         const struct bus_gpu *gpu = &snapshot->on_bus[i];
@@ -239,15 +239,15 @@ static void judge_list(const struct judge_step *step)
             unlisted[unlisted_count++] = gpu;
     }
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
-        nameless += !pci_address_known(&snapshot->listed[i].pci);
+        without_address += !pci_address_known(&snapshot->listed[i].pci);
 
     /* A lost GPU does not give its address. If the bus has just as many left over, they are
      * the same GPUs. */
-    size_t adoptable = nameless == unlisted_count ? unlisted_count : 0, adopted = 0;
+    size_t pair_count = without_address == unlisted_count ? unlisted_count : 0, paired = 0;
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++) {
         struct driver_gpu gpu = snapshot->listed[i];
-        if (!pci_address_known(&gpu.pci) && adopted < adoptable)
-            gpu.pci = unlisted[adopted++]->pci;
+        if (!pci_address_known(&gpu.pci) && paired < pair_count)
+            gpu.pci = unlisted[paired++]->pci;
         judge_gpu(step, &gpu, i);
 
         /* A sandbox may hide the whole bus, so only a bus that shows the others counts. */
@@ -256,8 +256,8 @@ static void judge_list(const struct judge_step *step)
                                  evidence_text("%s lists %s, but sysfs does not",
                                                library_name(snapshot), gpu.pci.text));
     }
-    for (size_t i = adopted; i < unlisted_count; i++)
-        judge_unlisted(step, unlisted[i], nameless);
+    for (size_t i = paired; i < unlisted_count; i++)
+        judge_unlisted(step, unlisted[i], without_address);
 }
 
 static void judge_expected(const struct judge_step *step, bool listed)

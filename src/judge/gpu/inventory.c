@@ -21,14 +21,14 @@ static bool is_other_hardware(const struct node_state *state, const struct gpu_s
     return compared;
 }
 
-static void remember(struct node_state *state, const struct pci_address *pci)
+static void add_gpu(struct node_state *state, const struct pci_address *pci)
 {
     struct gpu_state *gpu = pci_address_known(pci) ? node_state_gpu(state, pci->text) : NULL;
     if (gpu)
         gpu->in_inventory = true;
 }
 
-static void forget_all(struct node_state *state)
+static void remove_all(struct node_state *state)
 {
     for (size_t i = 0; i < state->gpu_count; i++)
         state->gpus[i].in_inventory = false;
@@ -62,11 +62,11 @@ struct shortfall inventory_compare(const struct judge_step *step, size_t found)
         return shortfall;
     }
 
-    forget_all(state);
+    remove_all(state);
     for (size_t i = 0; i < snapshot->on_bus_count; i++)
-        remember(state, &snapshot->on_bus[i].pci);
+        add_gpu(state, &snapshot->on_bus[i].pci);
     for (size_t i = 0; found > snapshot->on_bus_count && i < snapshot->driver.gpu_count; i++)
-        remember(state, &snapshot->listed[i].pci);
+        add_gpu(state, &snapshot->listed[i].pci);
     return shortfall;
 }
 
@@ -82,7 +82,7 @@ void inventory_accept(const struct judge_step *step)
         state->watch.just_cleared |= fault_is_real_and_unhealthy(fault);
         step_close(step, fault, ENDING_CLEARED);
     }
-    forget_all(state);
+    remove_all(state);
 
     /* Keep the error counts. Without them, old errors would be reported as new. */
     for (size_t i = state->baseline_count; i-- > 0;)

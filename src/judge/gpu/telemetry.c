@@ -155,7 +155,7 @@ static void add_name(struct evidence *missing, const struct policy *policy, stru
 
 /* A link that is absent or down gives no value, so one part of a family is enough. The site's rule
  * says that the model has the field. */
-static bool lacks_promoted(const struct gpu_metrics *gpu, const struct field_rule *row)
+static bool lacks_site_field(const struct gpu_metrics *gpu, const struct field_rule *row)
 {
     struct field_part it = field_by_id(row->field);
     if ((it.field->flags & FIELD_NEEDS_LINKS) && gpu_metrics_value(gpu, FIELD_LINKS_UP) == 0)
@@ -189,7 +189,8 @@ static struct evidence find_missing(const struct policy *policy, const struct te
         const struct metric_rule *metric_rule = &policy->metric_rules[i];
         struct field_part it = field_by_id(metric_rule->row.field);
         if (metric_rule_covers(metric_rule, gpu->model) &&
-            (!model || should_have(gpu, model, it.field)) && lacks_promoted(gpu, &metric_rule->row))
+            (!model || should_have(gpu, model, it.field)) &&
+            lacks_site_field(gpu, &metric_rule->row))
             add_name(&missing, policy, it);
     }
     return missing;
@@ -221,7 +222,7 @@ static void name_refusals(const struct policy *policy, const struct telemetry *t
 
 /* Returns NULL for a GPU that the probe shows to be another node's. A Kubernetes Service can pass a
  * scrape to another node's exporter. */
-static struct gpu_state *place(const struct judge_step *step, const struct gpu_metrics *gpu)
+static struct gpu_state *find_state(const struct judge_step *step, const struct gpu_metrics *gpu)
 {
     struct node_state *state = step->state;
     for (size_t i = 0; gpu->uuid[0] && i < state->gpu_count; i++)
@@ -271,7 +272,7 @@ static void report_gap(const struct judge_step *step, const struct gpu_state *gp
     *count += policy_mode(step->policy, rules[RULE_GPU_COVERAGE].name) == MODE_ON;
 }
 
-static void cover(const struct judge_step *step, size_t incomplete_gpus, size_t unknown_gpus)
+static void set_coverage(const struct judge_step *step, size_t incomplete_gpus, size_t unknown_gpus)
 {
     const struct telemetry *telemetry = step->observation->telemetry;
     const struct node_state *state = step->state;
@@ -310,13 +311,13 @@ static void cover(const struct judge_step *step, size_t incomplete_gpus, size_t 
     node_state_set_coverage(step->state, SOURCE_GPU_METRICS, coverage, span_of(detail.text));
 }
 
-void judge_telemetry(const struct judge_step *of_any_boot)
+void judge_telemetry(const struct judge_step *original)
 {
     /* A scrape does not say which boot it is of, and a reading is always of the latest. */
-    struct observation seen = *of_any_boot->observation;
-    seen.boot = of_any_boot->state->boot;
-    const struct judge_step step = {of_any_boot->state, of_any_boot->policy, &seen,
-                                    of_any_boot->transitions};
+    struct observation seen = *original->observation;
+    seen.boot = original->state->boot;
+    const struct judge_step step = {original->state, original->policy, &seen,
+                                    original->transitions};
     const struct telemetry *telemetry = seen.telemetry;
     size_t incomplete_gpus = 0, unknown_gpus = 0;
 
@@ -325,7 +326,7 @@ void judge_telemetry(const struct judge_step *of_any_boot)
         step.state->gpus[i].busy = (struct reading){0};
     for (size_t i = 0; i < telemetry->gpu_count; i++) {
         const struct gpu_metrics *gpu = &telemetry->gpus[i];
-        struct gpu_state *state = place(&step, gpu);
+        struct gpu_state *state = find_state(&step, gpu);
         unknown_gpus += !state;
         if (!state)
             continue;
@@ -342,7 +343,7 @@ void judge_telemetry(const struct judge_step *of_any_boot)
             report_gap(&step, gpu, evidence_text("the exporter has no series for this GPU"),
                        &incomplete_gpus);
     }
-    cover(&step, incomplete_gpus, unknown_gpus);
+    set_coverage(&step, incomplete_gpus, unknown_gpus);
     reading_end(&step, telemetry->error[0]);
 }
 
@@ -361,7 +362,7 @@ uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)
 }
 
 /* These say which fields to expect, and an exporter's profile may lack them. */
-static void add_circumstances(struct gpu_metrics *gpu, const struct gpu_metrics *probed)
+static void copy_context(struct gpu_metrics *gpu, const struct gpu_metrics *probed)
 {
     double ecc = gpu_metrics_value(probed, FIELD_ECC_MODE);
     double links = fmax(gpu_metrics_value(probed, FIELD_LINKS_UP), 0);
@@ -391,7 +392,7 @@ struct telemetry telemetry_digest(const struct policy *policy, const struct tele
         struct gpu_metrics *gpu = &digest.gpus[i];
         const struct gpu_metrics *same = telemetry_find_gpu(probed, gpu->uuid, &gpu->pci);
         if (same)
-            add_circumstances(gpu, same);
+            copy_context(gpu, same);
         double load = coarse_load(same ?: gpu);
         size_t kept = 0;
         for (size_t j = 0; j < gpu->count; j++) {

@@ -5,7 +5,7 @@
 
 #include "judge/step.h"
 
-void judge_telemetry(const struct judge_step *of_any_boot);
+void judge_telemetry(const struct judge_step *original);
 
 /* Returns the bits of the field that rules read, which are all or none unless it is a bitmask. */
 uint64_t telemetry_bits_read(const struct policy *policy, unsigned id);

@@ -5,9 +5,9 @@
 const struct gpu_judge nvidia_judge = {
     .judge_error = judge_xid,
     .judge_switch_error = judge_sxid,
-    .verdict_again = xid_verdict_again,
+    .reclassify = xid_reclassify,
     .apply_settings = xid_apply_settings,
-    .verdict_in_company = xid_verdict_in_company,
+    .combined_verdict = xid_combined_verdict,
     .judge_health = nvidia_judge_health,
     .judge_links = nvidia_judge_links,
     .review_fault = xid_review_fault,

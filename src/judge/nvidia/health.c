@@ -61,7 +61,7 @@ static void detect_reset(const struct judge_step *step, struct gpu_state *state,
         raised |= RAISED_RESET_REQUEST;
 
     if ((state->raised & ASKS_FOR_RESET) && !(raised & (ASKS_FOR_RESET | RAISED_RECOVERY)))
-        xid_end_cured_by_reset(step, &gpu->pci, state->read_age_ms);
+        xid_end_after_reset(step, &gpu->pci, state->read_age_ms);
     struct fault *request = step_find(step, fault_key_at(RULE_XID, &gpu->pci, XID_RECOVERY_ACTION));
     if ((state->raised & ~raised & RAISED_RECOVERY) && request &&
         request->seen_age_ms <= state->read_age_ms)
@@ -101,8 +101,9 @@ static void judge_memory_error(const struct judge_step *step, const struct drive
     /* Containment came with Ampere, as row remapping took the place of page retirement. */
     bool can_contain = gpu->remap_pending.known || !gpu->retirement_pending.known;
     struct verdict verdict = rule_verdict(&rules[rule]);
-    bool stands = classify_memory_error(step, &gpu->pci, can_contain, &verdict, &evidence);
-    probe_findings_raise_as(step, stands ? rule : RULE_GPU_CONTAINED, &gpu->pci, verdict, evidence);
+    bool is_uncontained = classify_memory_error(step, &gpu->pci, can_contain, &verdict, &evidence);
+    probe_findings_raise_as(step, is_uncontained ? rule : RULE_GPU_CONTAINED, &gpu->pci, verdict,
+                            evidence);
 }
 
 static void judge_pending_repairs(const struct judge_step *step, const struct driver_gpu *gpu)

@@ -8,11 +8,11 @@
 void judge_xid(const struct judge_step *step);
 void judge_sxid(const struct judge_step *step);
 void judge_exported_xids(const struct tested_gpu *gpu);
-struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault,
-                                 struct verdict was);
+struct verdict xid_reclassify(const struct policy *policy, const struct fault *fault,
+                              struct verdict was);
 void xid_apply_settings(const struct judge_step *step, const struct policy *before,
                         struct fault *fault);
-struct verdict xid_verdict_in_company(const struct node_state *state, const struct fault *fault);
+struct verdict xid_combined_verdict(const struct node_state *state, const struct fault *fault);
 void xid_review_fault(const struct judge_step *step, struct fault *fault);
 
 /* health.c */

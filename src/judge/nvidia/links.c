@@ -36,15 +36,15 @@ static bool has_open_finding(const struct judge_step *step, enum rule_id rule,
     return known && known->state != FINDING_HISTORY && !known->verdict.unconfirmed;
 }
 
-static bool is_alone(const struct judge_step *step)
+static bool is_only_gpu(const struct judge_step *step)
 {
     return step->observation->snapshot->driver.gpu_count < 2;
 }
 
 /* A rule with a window is raised only once the fault has lasted that long, and not just after a
- * boot. With `is_doubtful` the finding is only degraded. */
+ * boot. With `is_uncertain` the finding is only degraded. */
 static void raise_finding(const struct judge_step *step, enum rule_id id,
-                          const struct driver_gpu *gpu, bool is_doubtful, struct evidence evidence)
+                          const struct driver_gpu *gpu, bool is_uncertain, struct evidence evidence)
 {
     const struct node_state *state = step->state;
     const struct rule *rule = &rules[id];
@@ -59,7 +59,7 @@ static void raise_finding(const struct judge_step *step, enum rule_id id,
              (!has_lasted && !step_report_unconfirmed(step, &verdict, &evidence))))
             return;
     }
-    if (is_doubtful)
+    if (is_uncertain)
         verdict.status = STATUS_DEGRADED;
     probe_findings_raise_as(step, id, &gpu->pci, verdict, evidence);
 }
@@ -78,7 +78,7 @@ static void judge_registration(const struct judge_step *step, const struct drive
         raise_finding(step, RULE_GPU_FABRIC_DOWN, gpu, false,
                       evidence_text("its registration with the fabric has not ended"));
     else if (gpu->fabric.value == FABRIC_NOT_STARTED &&
-             ((gpu->links_fitted && !is_alone(step)) ||
+             ((gpu->links_fitted && !is_only_gpu(step)) ||
               has_open_finding(step, RULE_GPU_FABRIC_DOWN, gpu)))
         raise_finding(step, RULE_GPU_FABRIC_DOWN, gpu, is_rack_scale(gpu),
                       evidence_text("its registration with the fabric has not begun"));
@@ -93,7 +93,7 @@ static void judge_mask(const struct judge_step *step, const struct driver_gpu *g
         if (!fabric_mask_shows(gpu->fabric_mask, row))
             continue;
         raise_finding(
-            step, row->rule, gpu, is_alone(step),
+            step, row->rule, gpu, is_only_gpu(step),
             evidence_text("the fabric's health mask is 0x%x: %s", gpu->fabric_mask, row->text));
         summary = summary == row->summary ? 0 : summary;
     }
@@ -101,7 +101,7 @@ static void judge_mask(const struct judge_step *step, const struct driver_gpu *g
     if (is_limited || summary == FABRIC_SUMMARY_UNHEALTHY)
         raise_finding(
             step, is_limited ? RULE_GPU_FABRIC_LIMITED : RULE_GPU_FABRIC_UNHEALTHY, gpu,
-            is_alone(step),
+            is_only_gpu(step),
             evidence_text("the fabric's health mask is 0x%x, which the driver sums up as %s",
                           gpu->fabric_mask, is_limited ? "limited" : "unhealthy"));
 }
@@ -211,8 +211,9 @@ static bool judge_nvlinks(const struct judge_step *step, const struct driver_gpu
      * nothing to link to, and a lost peer takes its own links with it. */
     if (gpu->is_partitioned || snapshot->driver.gpu_count < 2)
         return true;
-    bool is_excused = !peers.all_answered || (peers.has_partitions && !gpu->fabric.value);
-    if (is_excused && !gpu->links_code.value && !has_open_finding(step, RULE_GPU_NVLINK_DOWN, gpu))
+    bool is_explained = !peers.all_answered || (peers.has_partitions && !gpu->fabric.value);
+    if (is_explained && !gpu->links_code.value &&
+        !has_open_finding(step, RULE_GPU_NVLINK_DOWN, gpu))
         return true;
     return compare_links(step, gpu, peers);
 }

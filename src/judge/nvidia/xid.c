@@ -85,7 +85,7 @@ static void note_seen(struct fault *fault, uint32_t value)
     fault->seen[fault->seen_count++] = value;
 }
 
-static void weigh_recurrence(const struct judge_step *step, struct fault *fault,
+static void judge_recurrence(const struct judge_step *step, struct fault *fault,
                              int64_t previous_ms)
 {
     const struct observation *seen = step->observation;
@@ -97,7 +97,7 @@ static void weigh_recurrence(const struct judge_step *step, struct fault *fault,
         step_set_verdict(step, fault, outcome_verdict(OUTCOME_RECURRING));
 }
 
-static void weigh_link_errors(const struct judge_step *step, struct fault *fault)
+static void judge_link_errors(const struct judge_step *step, struct fault *fault)
 {
     note_seen(fault, step->observation->error.link);
     if (times_seen(fault, step->observation->error.link) > LINK_ERRORS_TOLERATED &&
@@ -105,8 +105,8 @@ static void weigh_link_errors(const struct judge_step *step, struct fault *fault
         step_set_verdict(step, fault, outcome_verdict(OUTCOME_LINK_REPEATED));
 }
 
-void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_address *pci,
-                            int64_t before_age_ms)
+void xid_end_after_reset(const struct judge_step *step, const struct pci_address *pci,
+                         int64_t before_age_ms)
 {
     struct fault_key gpu = fault_key_at(RULE_XID, pci, 0);
     for (size_t i = 0; i < step->state->fault_count; i++) {
@@ -121,8 +121,8 @@ void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_addr
 }
 
 /* The Xid's line is not kept, so what was decoded from it stays unless the policy overrides it. */
-struct verdict xid_verdict_again(const struct policy *policy, const struct fault *fault,
-                                 struct verdict was)
+struct verdict xid_reclassify(const struct policy *policy, const struct fault *fault,
+                              struct verdict was)
 {
     uint32_t code = fault->key.code;
     if (!fault_is_of(fault, RULE_XID))
@@ -132,8 +132,8 @@ struct verdict xid_verdict_again(const struct policy *policy, const struct fault
                             was.outcome == OUTCOME_UNCLASSIFIED;
     bool overridden = now.outcome == OUTCOME_IGNORED || now.outcome == OUTCOME_ENFORCED ||
                       was.outcome == OUTCOME_IGNORED || was.outcome == OUTCOME_ENFORCED;
-    bool changes_sides = (now.status == STATUS_UNHEALTHY) != (was.status == STATUS_UNHEALTHY);
-    return changes_sides && (is_of_code_alone || overridden) ? now : was;
+    bool changes_service = (now.status == STATUS_UNHEALTHY) != (was.status == STATUS_UNHEALTHY);
+    return changes_service && (is_of_code_alone || overridden) ? now : was;
 }
 
 void xid_apply_settings(const struct judge_step *step, const struct policy *before,
@@ -161,12 +161,12 @@ static struct verdict cause_verdict(const struct policy *policy, uint32_t code)
     struct verdict verdict = xid_code_verdict(policy, code);
     if (policy_xid_action(policy, code) == XID_WORKFLOW_NVLINK5_ERR &&
         verdict.outcome == OUTCOME_UNCLASSIFIED)
-        return outcome_verdict(nvlink5_may_spare_gpu(code) ? OUTCOME_CAUSE_UNSURE
-                                                           : OUTCOME_CAUSE_UNSEEN);
+        return outcome_verdict(nvlink5_may_need_no_reset(code) ? OUTCOME_CAUSE_UNSURE
+                                                               : OUTCOME_CAUSE_UNSEEN);
     return verdict;
 }
 
-static bool rests_on_teardown(const struct fault *fault)
+static bool is_known_only_from_teardown(const struct fault *fault)
 {
     return fault->verdict.outcome == OUTCOME_CAUSE_UNSEEN ||
            fault->verdict.outcome == OUTCOME_CAUSE_UNSURE;
@@ -179,10 +179,10 @@ static void judge_named_cause(const struct judge_step *step)
     struct fault_key key = fault_key_at(RULE_XID, &cause.error.pci, cause.error.cause);
     struct verdict verdict = cause_verdict(step->policy, key.code);
     const struct fault *known = step_find(step, key);
-    bool is_told = known && known->boot >= cause.boot &&
-                   (known->state == FINDING_ACTIVE || !step_comes_after(step, known));
+    bool is_reported = known && known->boot >= cause.boot &&
+                       (known->state == FINDING_ACTIVE || !step_comes_after(step, known));
     cause.count = 0;
-    if (!is_told && verdict.status != STATUS_HEALTHY)
+    if (!is_reported && verdict.status != STATUS_HEALTHY)
         step_record(&(struct judge_step){step->state, step->policy, &cause, step->transitions}, key,
                     verdict, cause.text);
 }
@@ -203,13 +203,13 @@ void judge_xid(const struct judge_step *step)
     if (!fault)
         return;
 
-    if (rests_on_teardown(fault) &&
+    if (is_known_only_from_teardown(fault) &&
         seen->error.word_count >= 2) /* its own line has now been seen */
         step_set_verdict(step, fault, verdict);
     if (verdict.outcome == OUTCOME_APPLICATION) {
-        weigh_recurrence(step, fault, previous_ms);
+        judge_recurrence(step, fault, previous_ms);
     } else if (verdict.outcome == OUTCOME_LINK_ERROR) {
-        weigh_link_errors(step, fault);
+        judge_link_errors(step, fault);
     } else if (seen->error.code == XID_CHANNEL_RETIRED && verdict.outcome == OUTCOME_HARMLESS) {
         /* The catalog asks for no action now. It is NVML's flag that takes the GPU out. */
         step_record(step, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->error.pci, 0),
@@ -222,12 +222,12 @@ void judge_xid(const struct judge_step *step)
         step_set_verdict(step, fault, verdict);
         /* The driver withdraws its request for a reset only once the GPU has had one. */
         if (verdict.outcome == OUTCOME_RECOVERY_NONE && xid_recovery_is_reset(seen->error.words[0]))
-            xid_end_cured_by_reset(step, &seen->error.pci, INT64_MAX);
+            xid_end_after_reset(step, &seen->error.pci, INT64_MAX);
     }
 }
 
-static const struct fault *companion(const struct node_state *state, const struct fault *fault,
-                                     uint32_t code)
+static const struct fault *find_related(const struct node_state *state, const struct fault *fault,
+                                        uint32_t code)
 {
     struct fault_key key = fault->key;
     key.code = code;
@@ -235,25 +235,25 @@ static const struct fault *companion(const struct node_state *state, const struc
     return other && other->state == fault->state && other->boot == fault->boot ? other : NULL;
 }
 
-static bool has_any_companion(const struct node_state *state, const struct fault *fault)
+static bool has_related(const struct node_state *state, const struct fault *fault)
 {
     for (uint32_t code = 1; code <= xid_row_count; code++)
-        if (code != fault->key.code && companion(state, fault, code))
+        if (code != fault->key.code && find_related(state, fault, code))
             return true;
     return false;
 }
 
-struct verdict xid_verdict_in_company(const struct node_state *state, const struct fault *fault)
+struct verdict xid_combined_verdict(const struct node_state *state, const struct fault *fault)
 {
     struct verdict verdict = fault->verdict;
 
-    if (verdict.outcome == OUTCOME_TEARDOWN_ALONE && has_any_companion(state, fault))
+    if (verdict.outcome == OUTCOME_TEARDOWN_ALONE && has_related(state, fault))
         verdict.outcome = OUTCOME_TEARDOWN_FOLLOWS;
-    if (verdict.outcome == OUTCOME_DOUBLE_BIT && (companion(state, fault, XID_REPAIR_RECORDED) ||
-                                                  companion(state, fault, XID_REPAIR_FAILED)))
+    if (verdict.outcome == OUTCOME_DOUBLE_BIT && (find_related(state, fault, XID_REPAIR_RECORDED) ||
+                                                  find_related(state, fault, XID_REPAIR_FAILED)))
         verdict.outcome = OUTCOME_DOUBLE_BIT_REPAIRED;
     if (verdict.outcome == OUTCOME_AWAITS_154) {
-        const struct fault *recovery = companion(state, fault, XID_RECOVERY_ACTION);
+        const struct fault *recovery = find_related(state, fault, XID_RECOVERY_ACTION);
         if (recovery && recovery->verdict.status == STATUS_UNHEALTHY) {
             verdict = recovery->verdict;
             verdict.outcome = OUTCOME_FOLLOWS_154;

@@ -13,8 +13,8 @@ struct verdict xid_code_verdict(const struct policy *policy, uint32_t code);
 
 /* Call it when the GPU has been reset. Ends the findings that asked for a reset and were last seen
  * by the node's age `before_age_ms`. */
-void xid_end_cured_by_reset(const struct judge_step *step, const struct pci_address *pci,
-                            int64_t before_age_ms);
+void xid_end_after_reset(const struct judge_step *step, const struct pci_address *pci,
+                         int64_t before_age_ms);
 
 static inline struct verdict outcome_verdict(enum xid_outcome outcome)
 {

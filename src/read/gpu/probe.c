@@ -28,7 +28,7 @@ int probe_start(const struct settings *settings, const char *lock_path, struct c
     return child_start((char *const *)argv, sizeof(struct probe_shm), out, err);
 }
 
-static union probe_record look_at(const struct probe_shm_slot *slot, int64_t stuck_before_ms)
+static union probe_record read_slot(const struct probe_shm_slot *slot, int64_t stuck_before_ms)
 {
     struct probe_progress progress;
     if (!probe_shm_read(slot, &progress))
@@ -37,19 +37,20 @@ static union probe_record look_at(const struct probe_shm_slot *slot, int64_t stu
     return stuck ? progress.now : progress.last;
 }
 
-bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_snapshot *snapshot)
+bool probe_read_results(const struct child *child, int64_t stuck_after_ms,
+                        struct gpu_snapshot *snapshot)
 {
     const struct probe_shm *shm = child->shared;
-    int64_t stuck_before_ms = patience_ms ? clock_uptime_ms() - patience_ms : INT64_MAX;
+    int64_t stuck_before_ms = stuck_after_ms ? clock_uptime_ms() - stuck_after_ms : INT64_MAX;
 
-    snapshot->driver = look_at(&shm->driver, stuck_before_ms).driver;
+    snapshot->driver = read_slot(&shm->driver, stuck_before_ms).driver;
     if (snapshot->driver.result.end != PROBE_DONE || snapshot->driver.gpu_count > GPUS_MAX)
         snapshot->driver.gpu_count = 0;
     bool complete = snapshot->driver.result.end != PROBE_UNSTARTED;
 
     memset(snapshot->listed, 0, sizeof snapshot->listed);
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++) {
-        snapshot->listed[i] = look_at(&shm->gpus[i], stuck_before_ms).gpu;
+        snapshot->listed[i] = read_slot(&shm->gpus[i], stuck_before_ms).gpu;
         complete &= snapshot->listed[i].result.end != PROBE_UNSTARTED;
     }
     return complete;
@@ -58,9 +59,9 @@ bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_snaps
 bool probe_is_in_call(const struct child *child)
 {
     const struct probe_shm *shm = child->shared;
-    union probe_record driver = look_at(&shm->driver, INT64_MAX);
+    union probe_record driver = read_slot(&shm->driver, INT64_MAX);
     for (size_t i = 0; i < driver.driver.gpu_count && i < GPUS_MAX; i++)
-        if (look_at(&shm->gpus[i], INT64_MAX).result.end == PROBE_IN_CALL)
+        if (read_slot(&shm->gpus[i], INT64_MAX).result.end == PROBE_IN_CALL)
             return true;
     return driver.result.end == PROBE_IN_CALL;
 }
@@ -97,11 +98,11 @@ bool probe_died_measuring(const struct child *child, struct measurement *out)
 {
     const struct probe_shm *shm = child->shared;
     for (size_t i = 0; i < GPUS_MAX; i++) {
-        if (shm->metrics[i].serial != SERIAL_IN_HAND)
+        if (shm->metrics[i].serial != SERIAL_IN_PROGRESS)
             continue;
         telemetry_clear(&out->telemetry);
         text_format(out->telemetry.error, sizeof out->telemetry.error, "the probe died in %s",
-                    look_at(&shm->gpus[i], INT64_MAX).result.call);
+                    read_slot(&shm->gpus[i], INT64_MAX).result.call);
         return true;
     }
     return false;
@@ -135,7 +136,7 @@ static int await_round(const struct child *child, int64_t deadline_ms, unsigned 
     struct probe_notice notice;
     int rc;
     while ((rc = child_receive(child, &notice, sizeof notice, deadline_ms)) == 0)
-        if (probe_look(child, NEVER_STUCK_MS, snapshot) &&
+        if (probe_read_results(child, NEVER_STUCK_MS, snapshot) &&
             probe_collect(child, serial, snapshot, measured))
             break;
     return rc;
@@ -147,7 +148,7 @@ static int await_round(const struct child *child, int64_t deadline_ms, unsigned 
 static bool is_late_from_start(const struct child *child, int64_t timeout_ms,
                                struct gpu_snapshot *snapshot)
 {
-    probe_look(child, timeout_ms / 2, snapshot);
+    probe_read_results(child, timeout_ms / 2, snapshot);
     bool has_stuck_call = false;
     for (size_t i = 0; i <= snapshot->driver.gpu_count; i++) {
         const struct probe_result *result =
@@ -178,16 +179,17 @@ bool probe_once(const struct settings *settings, const char *lock_path, struct p
 
     int rc = await_round(&child, deadline_ms, measure.serial, snapshot, measured);
     bool is_starting = rc == -ETIMEDOUT && is_late_from_start(&child, wait.timeout_ms, snapshot);
-    int64_t allowance_ms = is_starting && !wait.is_hurried ? probe_start_allowance_ms(settings) : 0;
+    int64_t allowance_ms =
+        is_starting && !wait.no_extra_time ? probe_start_allowance_ms(settings) : 0;
     if (allowance_ms)
         rc = await_round(&child, deadline_ms + allowance_ms, measure.serial, snapshot, measured);
     if (rc == 0 || (rc != -ETIMEDOUT && probe_died_measuring(&child, measured) &&
-                    probe_look(&child, wait.timeout_ms, snapshot)))
+                    probe_read_results(&child, wait.timeout_ms, snapshot)))
         return false;
     snapshot->probe_died = rc != -ETIMEDOUT;
-    probe_look(&child, 0, snapshot);
+    probe_read_results(&child, 0, snapshot);
     probe_collect(&child, measure.serial, snapshot, measured);
     if (gpu_snapshot_awaits_start(snapshot))
         snapshot->timeout_ms += allowance_ms;
-    return is_starting && wait.is_hurried;
+    return is_starting && wait.no_extra_time;
 }

@@ -19,9 +19,10 @@ int probe_start(const struct settings *settings, const char *lock_path, struct c
 
 #define NEVER_STUCK_MS (INT64_MAX / 2)
 
-/* Fills in the snapshot's driver and listed GPUs. A call that has lasted `patience_ms` shows as
+/* Fills in the snapshot's driver and listed GPUs. A call that has lasted `stuck_after_ms` shows as
  * stuck, and a younger one as its series last ended. Returns whether all have something to show. */
-bool probe_look(const struct child *child, int64_t patience_ms, struct gpu_snapshot *snapshot);
+bool probe_read_results(const struct child *child, int64_t stuck_after_ms,
+                        struct gpu_snapshot *snapshot);
 
 bool probe_is_in_call(const struct child *child);
 
@@ -41,7 +42,7 @@ struct measure_request probe_measure_request(const struct run_config *config);
 
 struct probe_wait {
     int64_t timeout_ms;
-    bool is_hurried; /* a driver that is starting gets no extra time */
+    bool no_extra_time; /* a driver that is starting gets no extra time */
 };
 
 /* One whole probe, with what was learnt in that time. Returns true if it was hurried, and ended

@@ -75,7 +75,7 @@ static void read_gpus(struct server *server, struct probe_request request)
             measure(server, i, &request.measure);
 }
 
-static void *pass_on_events(void *argument)
+static void *forward_events(void *argument)
 {
     const struct server *server = argument;
     for (;;) {
@@ -95,7 +95,7 @@ static void *pass_on_events(void *argument)
 }
 
 /* When the number of GPUs changes, an index may stand for another GPU than before. */
-static void forget_gpus(struct server *server)
+static void reset_slots(struct server *server)
 {
     for (unsigned i = 0; i < GPUS_MAX; i++) {
         if (atomic_exchange(&server->busy[i], true))
@@ -128,10 +128,10 @@ static void await_round(struct server *server)
     if (count && request.listen && !server->is_listening &&
         server->reader->listen(&server->driver)) {
         server->is_listening = true;
-        start_thread(pass_on_events, server);
+        start_thread(forward_events, server);
     }
     if (count != server->count)
-        forget_gpus(server);
+        reset_slots(server);
     for (unsigned i = 0; i < count; i++)
         if (!server->gpus[i].slot)
             server->gpus[i] = (struct probe_series){&server->shm->gpus[i]};
@@ -168,11 +168,11 @@ static bool finish_round(struct server *server)
     if (serves)
         set_reading(server, false);
     pthread_mutex_unlock(&server->mutex);
-    notify((struct probe_notice){NOTICE_LOOK});
+    notify((struct probe_notice){NOTICE_RESULTS});
     return serves;
 }
 
-static void *serve_on(void *server)
+static void *continue_serving(void *server)
 {
     while (finish_round(server))
         await_round(server);
@@ -182,7 +182,7 @@ static void *serve_on(void *server)
 static void *serve(void *server)
 {
     await_round(server);
-    return serve_on(server);
+    return continue_serving(server);
 }
 
 /* Blocks until a round has taken HAND_OFF_MS, and then starts a thread to go on with it. */
@@ -192,7 +192,7 @@ static void hand_off_when_overdue(struct server *server)
     if (read(server->overdue, &expiries, sizeof expiries) < 0)
         return;
     pthread_mutex_lock(&server->mutex);
-    if (server->is_reading && start_thread(serve_on, server)) {
+    if (server->is_reading && start_thread(continue_serving, server)) {
         server->hand_offs++;
         server->is_reading = false;
     }

@@ -28,7 +28,7 @@ struct probe_shm_slot {
     struct probe_progress progress;
 };
 
-#define SERIAL_IN_HAND UINT32_MAX
+#define SERIAL_IN_PROGRESS UINT32_MAX
 
 /* The child leaves it alone from setting `serial` until it is asked for another. */
 struct metrics_slot {
@@ -73,9 +73,9 @@ struct probe_request {
 };
 
 enum notice_kind {
-    NOTICE_LOOK,  /* the shared memory has changed */
-    NOTICE_ERROR, /* the driver's event with an error code */
-    NOTICE_EVENT, /* any other: a reading has changed */
+    NOTICE_RESULTS, /* the shared memory has changed */
+    NOTICE_ERROR,   /* the driver's event with an error code */
+    NOTICE_EVENT,   /* any other: a reading has changed */
 };
 
 struct probe_notice {

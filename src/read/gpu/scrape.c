@@ -53,8 +53,8 @@ static int find_gpu(struct scrape *scrape, struct scraped_node *node,
 {
     struct telemetry *telemetry = &node->telemetry;
     struct gpu_metrics *gpu = telemetry_find_gpu(telemetry, like->uuid, &like->pci);
-    bool is_nameless = !like->uuid[0] && !pci_address_known(&like->pci);
-    for (size_t i = 0; is_nameless && i < telemetry->gpu_count; i++)
+    bool has_no_id = !like->uuid[0] && !pci_address_known(&like->pci);
+    for (size_t i = 0; has_no_id && i < telemetry->gpu_count; i++)
         gpu = telemetry->gpus[i].index == like->index ? &telemetry->gpus[i] : gpu;
 
     if (!gpu) {
@@ -124,7 +124,7 @@ static struct field_part field_of(struct scrape *scrape, const struct series *se
 
 /* An instance's share is not the GPU's; and an exporter now and then gives a load far above 100%.
  */
-static bool is_of_use(const struct field *field, const struct series *series)
+static bool is_usable(const struct field *field, const struct series *series)
 {
     return field && !isnan(series->value) &&
            !((field->flags & FIELD_PER_INSTANCE) && !span_empty(series->labels[LABEL_INSTANCE])) &&
@@ -155,7 +155,7 @@ int scrape_add(struct scrape *scrape, struct span line, const char *name, struct
     node->telemetry.vendor = vendor->id;
     int rc = find_gpu(scrape, node, &like, &gpu, err);
     struct field_part it = field_of(scrape, &series);
-    if (rc == 0 && is_of_use(it.field, &series))
+    if (rc == 0 && is_usable(it.field, &series))
         keep(scrape, gpu, field_id(it), series.value);
     if (rc == 0 && gpu_metrics_value(gpu, FIELD_PARTITION_MODE) > 0)
         gpu->has_partitions = true;

@@ -75,7 +75,7 @@ static void keep_slow_metrics(struct gpu_metrics *metrics, enum probe_depth dept
 }
 
 /* One failure of a required field would make the node unknown. */
-static bool is_worth_retry(unsigned id, int code)
+static bool should_retry_field(unsigned id, int code)
 {
     return (field_by_id(id).field->flags & FIELD_REQUIRED) && nvml_should_retry(code);
 }
@@ -85,7 +85,7 @@ static bool is_worth_retry(unsigned id, int code)
     do {                                                                                           \
         if (needs_call(read, field)) {                                                             \
             int taken = NVML_SESSION_TRY(read->session, name, read->session->device, __VA_ARGS__); \
-            if (is_worth_retry(field, taken))                                                      \
+            if (should_retry_field(field, taken))                                                  \
                 taken = NVML_SESSION_TRY(read->session, name, read->session->device, __VA_ARGS__); \
             put(read, field, taken, result);                                                       \
         }                                                                                          \
@@ -377,7 +377,7 @@ void nvml_measure_gpu(unsigned index, const struct measure_request *request,
     const struct driver_gpu *gpu = &session->series->progress.now.gpu;
     struct gpu_metrics *metrics = &slot->metrics;
 
-    slot->serial = SERIAL_IN_HAND;
+    slot->serial = SERIAL_IN_PROGRESS;
     slot->user_count = 0;
     keep_slow_metrics(metrics, session->unmeasured);
     metrics->pci = gpu->pci;

@@ -42,7 +42,7 @@ static bool found_fault(const struct nvml_session *session)
 }
 
 /* Keeps the first failure, or a fault over a lesser one. Returns whether the call succeeded. */
-static bool note(struct nvml_session *session, int code, bool required)
+static bool record_code(struct nvml_session *session, int code, bool required)
 {
     enum driver_code_meaning meaning = nvml_code_find(code)->meaning;
     bool failed = required ? code != NVML_CODE_SUCCESS : nvml_is_failure(code);
@@ -69,7 +69,7 @@ static bool note(struct nvml_session *session, int code, bool required)
                     code = api.name(__VA_ARGS__);              \
             }                                                  \
         }                                                      \
-        note(session, code, required);                         \
+        record_code(session, code, required);                  \
     })
 #define NEED(session, name, ...) CALL(session, true, name, __VA_ARGS__)
 #define ASK(session, name, ...) CALL(session, false, name, __VA_ARGS__)
@@ -139,8 +139,9 @@ static void read_error_fields(struct nvml_session *session, struct driver_gpu *g
     int count = with_remaps ? ARRAY_LEN(asked) : 1;
     bool read = ASK(session, nvmlDeviceGetFieldValues, session->device, count, asked);
     for (int i = 0; i < count; i++)
-        *readings[i] = read && note(session, asked[i].code, false) ? nvml_field_value(&asked[i])
-                                                                   : (struct reading){0};
+        *readings[i] = read && record_code(session, asked[i].code, false)
+                           ? nvml_field_value(&asked[i])
+                           : (struct reading){0};
 }
 
 static void read_errors(struct nvml_session *session, struct driver_gpu *gpu)
@@ -402,7 +403,7 @@ unsigned nvml_list_gpus(struct probe_series *series, const struct library_search
     if (count > GPUS_MAX) {
         text_format(driver->load_error, sizeof driver->load_error,
                     "NVML lists %u GPUs, past the limit of %d", count, GPUS_MAX);
-        note(session, NVML_CODE_NOT_SUPPORTED, true);
+        record_code(session, NVML_CODE_NOT_SUPPORTED, true);
     }
     return driver->gpu_count = series->failure.code ? 0 : count;
 }

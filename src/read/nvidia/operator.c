@@ -46,12 +46,11 @@ static bool is_changing(const json_t *labels)
         if (json_path_equals(labels, changes[i].label, changes[i].value))
             return true;
 
-    bool mig_given_up =
-        json_path_equals(labels, MIG_STATE, "failed"); /* which leaves them paused */
+    bool mig_failed = json_path_equals(labels, MIG_STATE, "failed"); /* which leaves them paused */
     for (size_t i = 0; i < ARRAY_LEN(clients); i++) {
         const char *value = json_path_text(labels, clients[i]);
         if (strstr(value, "paused-for-driver-upgrade") ||
-            (strstr(value, "paused-for-mig-change") && !mig_given_up))
+            (strstr(value, "paused-for-mig-change") && !mig_failed))
             return true;
     }
     return false;
