@@ -5,7 +5,7 @@
 #include "judge/nvidia/xid.h"
 #include "show/json.h"
 
-/* How the policy classifies one Xid code. */
+/* How the policy classifies a line that has only this Xid code. */
 struct xid_entry {
     uint32_t code;
     enum xid_action action;
@@ -55,7 +55,7 @@ static bool is_overridden(const struct xid_entry *entry)
     return entry->enforced || entry->verdict.outcome == OUTCOME_IGNORED;
 }
 
-/* Whether the code alone does not settle it. */
+/* Whether the verdict depends on the rest of the line. */
 static bool depends_on_line(const struct xid_entry *entry)
 {
     return !is_overridden(entry) &&
@@ -165,8 +165,8 @@ static json_t *join_codes(const struct xid_entry *entries, size_t count,
 static json_t *xid_plugin_variables(const struct policy *policy, const struct xid_entry *entries,
                                     size_t count)
 {
-    /* Given "all" and a list to enable, the plugin stops watching altogether. So that policy is
-     * spelt out code by code. */
+    /* With "all" and a list to enable, the plugin turns off all its health checks. So for that
+     * policy we list every code. */
     bool ignores_all = policy->ignored.all && !policy->enforced.all && !policy->enforced.count;
     return json_pack("{so so}", PLUGIN_DISABLE_VARIABLE,
                      ignores_all ? json_string("all") : join_codes(entries, count, in_service),

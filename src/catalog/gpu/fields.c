@@ -17,7 +17,7 @@ struct field_part field_by_id(unsigned id)
     return (struct field_part){NULL};
 }
 
-/* Whether `text` is `name`, with anything for its "#". That is left in *middle. */
+/* Whether `text` matches `name`, where "#" matches any text. *middle gets that text. */
 static bool matches_name(const char *name, struct span text, struct span *middle)
 {
     if (!name)

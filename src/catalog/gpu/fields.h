@@ -7,7 +7,8 @@
 #include "catalog/rules.h"
 #include "model/telemetry.h"
 
-/* The ids that our code uses; the history stores them. Exporters have none from FIELD_FIRST_OWN. */
+/* The ids that our code uses. The history stores them. No exporter has ids from FIELD_FIRST_OWN
+ * on. */
 enum field_id {
     FIELD_PARTITION_MODE = 67,
     FIELD_SM_CLOCK = 100,
@@ -77,7 +78,7 @@ enum {
     FIELD_PER_LINK = 1 << 5,        /* it has a part for each link that the GPU has */
     FIELD_SHOWN = 1 << 6,           /* the probe reads it in any profile, for sickbay gpus */
     FIELD_MISTYPED = 1 << 7,        /* the vendor's own file declares it with the wrong type */
-    FIELD_SPORADIC = 1 << 8,        /* an exporter may give no series while all is well */
+    FIELD_SPORADIC = 1 << 8,        /* an exporter may omit it until there is an error */
     FIELD_LINK_ERRORS = 1 << 9,     /* it counts faults of the GPU's links */
 };
 
@@ -94,7 +95,7 @@ enum field_way {
     WAY_JUDGE,        /* from the error codes that the agent has seen */
 };
 
-/* One field, or a family whose parts differ in a number, which stands for the "#" of its names. */
+/* One field, or a family of fields. A part's number replaces the "#" in the family's names. */
 struct field {
     const uint16_t *ids; /* by part */
     size_t parts;
@@ -116,7 +117,7 @@ struct field {
     unsigned by_link_label;  /* the same counts as the family that starts at this id */
 };
 
-/* A field that is no family has the one part 0. */
+/* A field that is not a family has only part 0. */
 struct field_part {
     const struct field *field; /* NULL for none */
     unsigned part;
@@ -133,7 +134,8 @@ struct field_part field_by_id(unsigned id);
 /* Takes any of a field's names, in its own letter case. */
 struct field_part field_by_name(struct span name);
 
-/* Finds the family that a name with "*" in the place of its number stands for; or returns NULL. */
+/* Finds a family by a name that has "*" in place of the part's number. Returns NULL if none has
+ * it. */
 const struct field *field_family_by_name(struct span name);
 
 /* Puts `part` into one of a field's names. */
@@ -145,7 +147,7 @@ bool field_fits(const struct field *field, const struct gpu_model *model);
 /* How many of its parts that model has. */
 size_t field_parts_on(const struct field *field, const struct gpu_model *model);
 
-/* Turns a packed error rate into a number, and leaves any other value alone. */
+/* Turns a packed error rate into a number. Any other value is returned unchanged. */
 double field_unpack(const struct field *field, double value);
 
 static inline unsigned field_id(struct field_part it)
@@ -172,7 +174,7 @@ static inline const char *field_type(const struct field *field)
 enum field_test {
     TEST_ABOVE,      /* the value is above `limit` */
     TEST_BELOW,      /* or below it */
-    TEST_EQUALS,     /* or is just that */
+    TEST_EQUALS,     /* or equal to it */
     TEST_BITS,       /* it has any of the bits of `limit` */
     TEST_RATE,       /* over the window, it grows by more than `limit` a second */
     TEST_ERROR_CODE, /* it is an error code, which the vendor's judge classifies */
@@ -185,10 +187,10 @@ struct field_rule {
     unsigned field;
     enum field_test test;
     double limit;
-    int64_t window_ms; /* but for a rate, how long the test must hold */
+    int64_t window_ms; /* a rate's window; for other tests, how long they must hold */
 
     unsigned plus_field; /* whose value is added first; or 0 */
-    bool every_part;     /* of the field's family, each by itself */
+    bool every_part;     /* test each part of the field's family separately */
     bool per_pcie_speed; /* the limit is for each GT/s of the model's link */
     bool probed;         /* the active probe reads it too */
     bool must_last;      /* a single reading raises nothing, not even a degraded finding */

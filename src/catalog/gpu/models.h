@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* models: finds a GPU in the vendors' tables of models, which say what metrics to expect. */
+/* models: finds a GPU in the vendors' tables of models. The model decides which metrics to
+ * expect. */
 #pragma once
 
 #include "base/span.h"
@@ -12,7 +13,7 @@ struct gpu_model {
     unsigned pcie_generation; /* of a link of 16 lanes */
 };
 
-/* Takes one of our names, in any letter case. Returns NULL for another. */
+/* Takes our name for a model, in any letter case. Returns NULL if there is no such model. */
 const struct gpu_model *gpu_model_find(const char *name);
 
 /* Takes the driver's name for the product. Returns NULL for a model that is not listed, and for
@@ -26,7 +27,7 @@ bool gpu_product_is_virtual(const char *product);
  * driver's name. "h100" covers "h100-pcie". */
 bool gpu_product_is_among(const char *product, const char *choice);
 
-/* Whether `choice` is one of those. A pattern has a "*". */
+/* Whether `choice` has one of those forms. A pattern contains "*". */
 bool gpu_choice_is_valid(const char *choice);
 
 /* Whether a GPU's name has this word, in any letter case. */

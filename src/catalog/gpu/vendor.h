@@ -22,7 +22,7 @@ struct error_outcome {
 enum driver_code_meaning {
     MEANS_SUCCESS,
     MEANS_NO_FEATURE, /* this GPU or driver does not have it */
-    MEANS_NO_ACCESS,  /* we may not, or could not, ask */
+    MEANS_NO_ACCESS,  /* the call was not allowed, or could not be made */
     MEANS_RETRY,      /* a fault only if it persists */
     MEANS_FAULT,
 };
@@ -33,7 +33,7 @@ struct driver_code {
     const char *name;
     enum driver_code_meaning meaning;
     enum rule_id rule; /* for a retry or a fault */
-    bool lists_none;   /* as the driver starts, it means that the list of GPUs is empty */
+    bool lists_none;   /* from the driver's start, it means that there are no GPUs */
 };
 
 struct pci_class_type {
@@ -57,7 +57,7 @@ struct gpu_vendor {
     const char *driver;               /* in sysfs; the names of its other drivers start with this */
     const char *device_file;          /* each GPU's, without the number at its end */
     const char *version_file;         /* under the root */
-    const char *const *watchers;      /* services that open GPUs only to watch them */
+    const char *const *watchers;      /* services that open GPUs only to monitor them */
     const char *switch_service;       /* that a node with switches must run; may be NULL */
     enum rule_id switch_service_rule; /* raised if it does not run */
     const char *const *wait_symbols;  /* starts of the kernel functions in its driver */
@@ -71,14 +71,14 @@ struct gpu_vendor {
     const struct rule *error_rule, *switch_rule; /* whose findings have a code; may be NULL */
     uint32_t contained_code;                     /* a memory error that harmed only one job; or 0 */
     uint32_t unknown_code;                /* what a driver's event gives when it has no code */
-    const struct error_outcome *outcomes; /* the first stands for none */
+    const struct error_outcome *outcomes; /* the first means no outcome */
     size_t outcome_count;
     char *(*describe_error)(const struct rule *rule, uint32_t code); /* the caller frees it */
     const struct driver_code *(*find_driver_code)(int code);         /* never NULL */
 
     /* Its models and metrics. */
     const struct gpu_model *models;
-    const char *const *generations; /* oldest first, after one that stands for any */
+    const char *const *generations; /* oldest first, after an entry for "any" */
     bool (*is_virtual)(const char *product);
     const struct field *fields;
     const struct field_rule *field_rules;

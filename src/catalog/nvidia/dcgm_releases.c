@@ -25,7 +25,8 @@ bool dcgm_release_parse(const char *text, unsigned *out)
     span_take(&rest, "v");
     if (!take_version(&rest, &release))
         return false;
-    /* In a tag that was DCGM's version. The image's flavour may follow the exporter's. */
+    /* In a tag, DCGM's version comes first. The image's variant may follow the exporter's
+     * version. */
     if (span_take(&rest, "-") && !take_version(&rest, &release))
         return false;
     if (!span_empty(rest) && !span_starts(rest, "-"))

@@ -5,7 +5,7 @@
 #include "catalog/nvidia/fields.h"
 
 enum {
-    RELEASE_OLDEST = RELEASE(3, 2, 0), /* whose names we know */
+    RELEASE_OLDEST = RELEASE(3, 2, 0), /* the oldest whose names we know */
     RELEASE_OF_AKS = RELEASE(4, 8, 2),
     RELEASE_OF_NEW_TYPES = RELEASE(4, 8, 3),
     RELEASE_WITHOUT_LIMIT = RELEASE(4, 8, 4),

@@ -19,8 +19,8 @@
 #define LINK_COUNTER(NVML_NVLINK_ERROR_, number) {WAY_LINK_COUNTER, number}
 #define GPM(NVML_GPM_METRIC_, number) {WAY_PROFILING, number}
 
-/* Usage is kept for a quarter. What bears on a warranty claim is kept for over a year, and what
- * serves to debug one run for two weeks. */
+/* Usage is kept for three months, evidence for a warranty claim for over a year, and data for
+ * debugging one run for two weeks. */
 #define BASELINE .profile = PROFILE_BASELINE, .retention_days = 90
 #define BASELINE_HEALTH .profile = PROFILE_BASELINE, .retention_days = 400
 #define EXTENDED .profile = PROFILE_EXTENDED_HEALTH, .retention_days = 90
@@ -239,8 +239,8 @@ const struct field nvidia_fields[] = {
      DEV "NVLINK_BANDWIDTH_L#", DEV "NVLINK_THROUGHPUT_L#", KIND_GAUGE, "MB/s",
      "Traffic both ways on one link", {WAY_TRAFFIC}, EACH_LINK, DEEP},
 
-    /* Some drivers refuse the older totals, and sickbay gpus then has these. An exporter gives only
-     * link 0's. */
+    /* Some drivers refuse the older totals; sickbay gpus then uses these. An exporter gives them
+     * only for link 0. */
     {IDS(497), DEV "NVLINK_ERROR_DL_CRC", DEV "NVLINK_CRC_ERROR_TOTAL", KIND_COUNTER, "errors",
      "NVLink CRC errors", LINK_SUM(NVLINK_ERROR_DL_CRC, 163), LINK_ERRORS, LEFT_OUT, UP_TO(HOPPER),
      SINCE(4, 0, 1)},
@@ -310,7 +310,7 @@ const struct field nvidia_fields[] = {
 };
 // clang-format on
 
-/* Each rule's basis gives the evidence for its figure. A field with none has no row. */
+/* Each rule's basis gives the evidence for its limit. A field without such evidence has no row. */
 const struct field_rule nvidia_field_rules[] = {
     {&rules[RULE_XID], FIELD_LAST_ERROR, TEST_ERROR_CODE},
     {&rules[RULE_GPU_REMAP_FAILED], FIELD_REMAP_FAILED, TEST_ABOVE, .probed = true},

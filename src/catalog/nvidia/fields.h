@@ -39,9 +39,9 @@ enum {
 struct fabric_fault {
     const char *text;
     unsigned shift, bits;
-    unsigned first, last; /* the values of that field which mean it */
+    unsigned first, last; /* the range of values that means this fault */
     enum rule_id rule;
-    unsigned summary; /* what the driver makes of it */
+    unsigned summary; /* the driver's summary for it */
 };
 
 extern const struct fabric_fault fabric_faults[]; /* ends with a NULL text */

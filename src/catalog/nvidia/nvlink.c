@@ -6,7 +6,7 @@
 #define NVLINK_WORDS 7
 #define BIT(n) (UINT32_C(1) << (n))
 
-/* Xid 74: what the set bits of each of its seven words mean, gravest first. The catalog states
+/* Xid 74: what the set bits of each of its seven words mean, most severe first. The catalog gives
  * them for Hopper. */
 static const struct {
     enum xid_outcome outcome;
@@ -53,8 +53,8 @@ enum xid_outcome nvlink_decode_bits(const uint32_t *words, size_t count)
 #define STATUS(...) \
     .statuses = {__VA_ARGS__}, .status_count = ARRAY_LEN(((uint32_t[]){__VA_ARGS__}))
 
-/* Xids 144-150: the catalog's 95 decode rules, with those that differ only in errorStatus
- * joined. A rule is inferred where the catalog points at a peer device or at software. */
+/* Xids 144-150: the catalog's 95 decode rules. Rules that differ only in errorStatus share a row. A
+ * rule is inferred if the catalog names a peer device or software as a possible cause. */
 static const struct nvlink5_rule nvlink5_rules[] = {
     /* SAW_MVB */
     {144, 0x21, 0x1, XID_IGNORE, STATUS(0x1, 0x4, 0x8, 0x20)},

@@ -5,7 +5,7 @@
 static const struct driver_code rows[] = {
     {NVML_CODE_SUCCESS, "SUCCESS", MEANS_SUCCESS},
     {1, "UNINITIALIZED", MEANS_NO_ACCESS},
-    {2, "INVALID_ARGUMENT", MEANS_NO_FEATURE}, /* an old driver asked for a new field */
+    {2, "INVALID_ARGUMENT", MEANS_NO_FEATURE}, /* a new field on an old driver */
     {NVML_CODE_NOT_SUPPORTED, "NOT_SUPPORTED", MEANS_NO_FEATURE},
     {4, "NO_PERMISSION", MEANS_NO_ACCESS},
     {NVML_CODE_NOT_FOUND, "NOT_FOUND", MEANS_RETRY, RULE_GPU_UNRESPONSIVE},

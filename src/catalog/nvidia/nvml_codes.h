@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* nvml_codes: what each of NVML's return codes says about the node. */
+/* nvml_codes: what each of NVML's return codes means for the node. */
 #pragma once
 
 #include "catalog/gpu/vendor.h"

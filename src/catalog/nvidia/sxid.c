@@ -3,8 +3,8 @@
 #include "base/mem.h"
 #include "catalog/nvidia/xid.h"
 
-/* Classes are those of NVIDIA's Fabric Manager User Guide (edition of 2025-11-14), taken from a
- * transcription. Names are the driver's, less their "HW_". */
+/* The classes are from a transcription of NVIDIA's Fabric Manager User Guide (edition of
+ * 2025-11-14). The names are the driver's, without "HW_". */
 const struct sxid_row sxid_rows[] = {
     {10001, SXID_NON_FATAL, "HOST_PRIV_ERROR"},
     {10002, SXID_NON_FATAL, "HOST_PRIV_TIMEOUT"},

@@ -35,7 +35,7 @@ static const struct reason_row reasons[] = {
 const char *const nvidia_generations[] = {"any", "pascal", "volta",     "turing", "ampere",
                                           "ada", "hopper", "blackwell", NULL};
 
-/* The first row that fits a name. Link counts are those of NVIDIA's data sheets. */
+/* The first row that matches a name is used. Link counts are from NVIDIA's data sheets. */
 const struct gpu_model nvidia_models[] = {
     {"p100-pcie", "pcie", GENERATION_PASCAL, 0, 3},
     {"p100", NULL, GENERATION_PASCAL, 4, 3},
@@ -63,7 +63,7 @@ const struct gpu_model nvidia_models[] = {
     {NULL},
 };
 
-/* As "NVIDIA A10-24Q": its memory in GB, and a letter for its series. */
+/* For example, "NVIDIA A10-24Q" ends with the memory in GB and a letter for the series. */
 static bool is_vgpu(const char *product)
 {
     const char *dash = strrchr(product, '-');

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* xid: NVIDIA's Xid Catalog, and what each of its actions comes to.
+/* xid: NVIDIA's Xid Catalog, and the outcome of each of its actions.
  *
  * A code has an action. The action, with whatever else the line says, gives an outcome, and the
  * outcome holds the status, the remedy and the advice. */
@@ -57,11 +57,11 @@ extern const struct error_outcome xid_outcomes[OUTCOME_COUNT];
 /* A code that the catalog lacks gets an unclassified row with no mnemonic. */
 const struct xid_row *xid_find(uint32_t code);
 
-/* What a recovery action asks for, whether Xid 154 or NVML reported it. */
+/* The outcome of a recovery action, from Xid 154 or from NVML. */
 enum xid_outcome xid_recovery_outcome(uint64_t action);
 bool xid_recovery_is_reset(uint64_t action);
 
-/* Whether NVIDIA's device plugin (v0.17.1 to v0.20) ignores this code unless told otherwise. */
+/* Whether NVIDIA's device plugin (v0.17.1 to v0.20) ignores this code by default. */
 bool xid_plugin_ignores(uint32_t code);
 
 /* Decodes the seven registers of Xid 74. `count` is lower if the line was cut short. */

@@ -25,13 +25,13 @@ struct gpu_judge {
 
     /* For a fault that has an error code. */
 
-    /* Its verdict under a new policy, if it had the verdict `was`. */
+    /* Returns its verdict under a new policy. `was` is its verdict under the old policy. */
     struct verdict (*reclassify)(const struct policy *policy, const struct fault *fault,
                                  struct verdict was);
-    /* Applies what reclassify() does not: changes that leave the GPU in service. */
+    /* Applies the other changes of policy: those that leave the GPU in service. */
     void (*apply_settings)(const struct judge_step *step, const struct policy *was,
                            struct fault *fault);
-    /* Its verdict, given the GPU's other errors. This never changes a GPU's status. */
+    /* Returns its verdict, adjusted for the GPU's other errors. The GPU's status stays the same. */
     struct verdict (*combined_verdict)(const struct node_state *state, const struct fault *fault);
 
     /* For a snapshot. */
@@ -43,7 +43,7 @@ struct gpu_judge {
     struct evidence (*judge_links)(const struct judge_step *step, const struct driver_gpu *gpu);
     /* May change the verdict on a fault that the snapshot has neither raised nor disproved. */
     void (*review_fault)(const struct judge_step *step, struct fault *fault);
-    /* Adds to `detail` what the driver refused to tell. */
+    /* Adds to `detail` the readings that the driver refused. */
     void (*name_refusals)(const struct gpu_snapshot *snapshot, struct evidence *detail);
 
     /* For a GPU's metrics. */
@@ -64,12 +64,12 @@ extern const struct gpu_judge *const gpu_judges[GPU_VENDOR_COUNT];
 /* Returns NULL for a fault that has no error code. */
 const struct gpu_judge *gpu_judge_of(const struct fault *fault);
 
-/* The verdict to show and to repair by. */
+/* Returns the verdict that output and repair use. */
 struct verdict fault_full_verdict(const struct node_state *state, const struct fault *fault);
 
 /* Whether it is a memory error that harmed only one job. That explains the GPU's ECC count. */
 bool fault_is_contained(const struct fault *fault);
 
-/* A reset or a driver load has come after `fault`, which ends if it asked for one. A contained
- * error ends too, because the counters that it explained are zero again. */
+/* Call it for a reset or a driver load that came after `fault`. The fault ends if its remedy is a
+ * reset. A contained error also ends, because the counters that it explained are zero again. */
 void fault_note_reset(const struct judge_step *step, struct fault *fault, enum ending ending);

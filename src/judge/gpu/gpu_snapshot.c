@@ -13,7 +13,7 @@
 #include "judge/reading.h"
 
 #define STUCK_UNHEALTHY_MS (40 * SECOND_MS)
-#define START_LIMIT_MS_PER_GPU (10 * SECOND_MS) /* over twice the slowest start reported */
+#define START_LIMIT_MS_PER_GPU (10 * SECOND_MS) /* over twice the slowest known start */
 
 int64_t snapshot_start_limit_ms(const struct gpu_snapshot *snapshot)
 {
@@ -126,7 +126,7 @@ static bool judge_driver(const struct judge_step *step)
     } else if (failed && (code->meaning == MEANS_FAULT ||
                           (code->meaning == MEANS_RETRY && needed && !is_confined(snapshot)))) {
         struct verdict verdict = rule_verdict(&rules[code->rule]);
-        verdict.certain |= code->rule == RULE_DRIVER_MISMATCH; /* a job cannot cause this one */
+        verdict.certain |= code->rule == RULE_DRIVER_MISMATCH; /* a job cannot cause it */
         probe_findings_raise_as(step, code->rule, NULL, verdict, cause);
     }
     return false;
@@ -241,8 +241,8 @@ static void judge_list(const struct judge_step *step)
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++)
         without_address += !pci_address_known(&snapshot->listed[i].pci);
 
-    /* A lost GPU does not give its address. If the bus has just as many left over, they are
-     * the same GPUs. */
+    /* A lost GPU has no address in the driver's list. If the number of such GPUs equals the number
+     * that only the bus shows, they are the same GPUs. */
     size_t pair_count = without_address == unlisted_count ? unlisted_count : 0, paired = 0;
     for (size_t i = 0; i < snapshot->driver.gpu_count; i++) {
         struct driver_gpu gpu = snapshot->listed[i];
@@ -250,7 +250,7 @@ static void judge_list(const struct judge_step *step)
             gpu.pci = unlisted[paired++]->pci;
         judge_gpu(step, &gpu, i);
 
-        /* A sandbox may hide the whole bus, so only a bus that shows the others counts. */
+        /* A sandbox may hide the whole bus, so test this only if the bus shows some other GPU. */
         if (matched && pci_address_known(&gpu.pci) && !gpu_snapshot_bus_shows(snapshot, &gpu.pci))
             probe_findings_raise(step, RULE_GPU_VANISHED, &gpu.pci,
                                  evidence_text("%s lists %s, but sysfs does not",

@@ -5,7 +5,7 @@
 
 #include "judge/host/baseline.h"
 
-/* Whether the GPUs give UUIDs, and none is one that this node had. */
+/* Whether the GPUs have UUIDs, and this node has had none of them before. */
 static bool is_other_hardware(const struct node_state *state, const struct gpu_snapshot *snapshot)
 {
     bool compared = false;

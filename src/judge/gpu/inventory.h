@@ -13,8 +13,8 @@ struct shortfall {
 
 size_t inventory_size(const struct node_state *state);
 
-/* Compares a snapshot that found `found` GPUs with the inventory, which grows to match. Call it
- * before the snapshot's UUIDs are taken into the state. */
+/* Compares the inventory with a snapshot that found `found` GPUs, and adds any new GPUs to it. Call
+ * it before the snapshot's UUIDs are copied to the state. */
 struct shortfall inventory_compare(const struct judge_step *step, size_t found);
 
 /* Accepts the present GPUs and other hardware as what the node should have. */

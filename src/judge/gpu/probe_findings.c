@@ -21,7 +21,7 @@ void probe_findings_raise_as(const struct judge_step *step, enum rule_id rule,
     fault->snapshot = step->state->snapshots;
     fault->read_by = SOURCE_KERNEL_LOG;
     if (!fault->from_event)
-        step_set_verdict(step, fault, verdict); /* the latest reading decides */
+        step_set_verdict(step, fault, verdict); /* use the latest reading */
 }
 
 void probe_findings_raise(const struct judge_step *step, enum rule_id rule,
@@ -73,7 +73,7 @@ void probe_findings_end_disproved(const struct judge_step *step, bool listed)
     for (size_t i = 0; i < state->fault_count; i++) {
         struct fault *fault = state->faults[i];
         const struct rule *rule = policy_rule(step->policy, fault->key.rule);
-        if (fault->read_by && is_bound_elsewhere(step, fault)) { /* no reading of it will come */
+        if (fault->read_by && is_bound_elsewhere(step, fault)) { /* it will not be read again */
             fault->read_by = SOURCE_KERNEL_LOG;
             fault->from_probe = true;
         }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* probe_findings: raises and ends the probe's findings. One lasts until a snapshot reads the same
- * GPU or driver and does not raise it again. */
+/* probe_findings: raises and ends the probe's findings. A finding lasts until a snapshot reads the
+ * same GPU or driver and does not raise it again. */
 #pragma once
 
 #include "judge/step.h"

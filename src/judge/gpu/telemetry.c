@@ -10,7 +10,7 @@
 #include "judge/gpu/backend.h"
 #include "judge/reading.h"
 
-/* A GPU that runs kernels for this part of the time is not saving power. */
+/* A GPU that runs kernels for at least this share of the time is not saving power. */
 #define BUSY_PERCENT 10
 
 static bool is_met(const struct field_rule *row, double value, double limit)
@@ -153,8 +153,8 @@ static void add_name(struct evidence *missing, const struct policy *policy, stru
                     missing->text[0] ? ", " : "no reading of ", name.text);
 }
 
-/* A link that is absent or down gives no value, so one part of a family is enough. The site's rule
- * says that the model has the field. */
+/* A link that is absent or down has no value, so one part of a family is enough. We assume that the
+ * model has the field, because the site has a rule for it. */
 static bool lacks_site_field(const struct gpu_metrics *gpu, const struct field_rule *row)
 {
     struct field_part it = field_by_id(row->field);
@@ -220,8 +220,8 @@ static void name_refusals(const struct policy *policy, const struct telemetry *t
     }
 }
 
-/* Returns NULL for a GPU that the probe shows to be another node's. A Kubernetes Service can pass a
- * scrape to another node's exporter. */
+/* Returns NULL if the probe shows that the GPU belongs to another node. A Kubernetes Service can
+ * send a scrape to another node's exporter. */
 static struct gpu_state *find_state(const struct judge_step *step, const struct gpu_metrics *gpu)
 {
     struct node_state *state = step->state;
@@ -313,7 +313,7 @@ static void set_coverage(const struct judge_step *step, size_t incomplete_gpus, 
 
 void judge_telemetry(const struct judge_step *original)
 {
-    /* A scrape does not say which boot it is of, and a reading is always of the latest. */
+    /* A scrape has no boot id. Every reading belongs to the current boot. */
     struct observation seen = *original->observation;
     seen.boot = original->state->boot;
     const struct judge_step step = {original->state, original->policy, &seen,
@@ -361,7 +361,8 @@ uint64_t telemetry_bits_read(const struct policy *policy, unsigned id)
     return id == FIELD_ECC_MODE || id == FIELD_LINKS_UP ? UINT64_MAX : 0;
 }
 
-/* These say which fields to expect, and an exporter's profile may lack them. */
+/* Copies from the probe the values that decide which fields to expect. An exporter's profile may
+ * lack them. */
 static void copy_context(struct gpu_metrics *gpu, const struct gpu_metrics *probed)
 {
     double ecc = gpu_metrics_value(probed, FIELD_ECC_MODE);

@@ -56,7 +56,7 @@ static void detect_reset(const struct judge_step *step, struct gpu_state *state,
         state->unread |= readings[i].reading.known ? 0 : state->raised & readings[i].bit;
     }
     if (state->unread)
-        return; /* a reading that cannot be taken has not fallen */
+        return; /* a failed reading does not show that the value is zero */
     if ((raised & RAISED_RECOVERY) && xid_recovery_is_reset(gpu->recovery_action.value))
         raised |= RAISED_RESET_REQUEST;
 
@@ -80,7 +80,7 @@ static bool classify_memory_error(const struct judge_step *step, const struct pc
     const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
     const struct fault *xid = step_find(step, fault_key_at(RULE_XID, pci, XID_CONTAINED));
 
-    /* The count outlasts the Xid's finding, until a reset, reload or reboot. */
+    /* The count stays after the Xid's finding ends, until a reset, reload or reboot. */
     if (xid && xid->boot == step->state->boot) {
         *verdict = rule_verdict(&rules[RULE_GPU_CONTAINED]);
         return false;
@@ -98,7 +98,7 @@ static bool classify_memory_error(const struct judge_step *step, const struct pc
 static void judge_memory_error(const struct judge_step *step, const struct driver_gpu *gpu,
                                enum rule_id rule, struct evidence evidence)
 {
-    /* Containment came with Ampere, as row remapping took the place of page retirement. */
+    /* Error containment exists from Ampere on, where row remapping replaced page retirement. */
     bool can_contain = gpu->remap_pending.known || !gpu->retirement_pending.known;
     struct verdict verdict = rule_verdict(&rules[rule]);
     bool is_uncontained = classify_memory_error(step, &gpu->pci, can_contain, &verdict, &evidence);

@@ -64,14 +64,14 @@ static void raise_finding(const struct judge_step *step, enum rule_id id,
     probe_findings_raise_as(step, id, &gpu->pci, verdict, evidence);
 }
 
-/* These have been reported to read Not Started while they work. Their Fabric Manager runs in the
+/* Users report that these show Not Started even when they work. Their Fabric Manager runs in the
  * rack's switches. */
 static bool is_rack_scale(const struct driver_gpu *gpu)
 {
     return gpu_product_is_among(gpu->model, "gb200") || gpu_product_is_among(gpu->model, "gb300");
 }
 
-/* Not Started means that the GPU has not asked to join, as when it is a guest's only one. */
+/* Not Started means that the GPU has not tried to join. That is normal for a guest's only GPU. */
 static void judge_registration(const struct judge_step *step, const struct driver_gpu *gpu)
 {
     if (gpu->fabric.value == FABRIC_STARTING)
@@ -125,7 +125,7 @@ static bool judge_fabric(const struct judge_step *step, const struct driver_gpu 
 
 struct peers {
     bool has_partitions, all_answered;
-    int most_up;     /* on one with the same links as this GPU */
+    int most_up;     /* on a GPU with the same links fitted */
     size_t unlinked; /* GPUs with no link up, this one included */
 };
 
@@ -134,7 +134,7 @@ static struct peers find_peers(const struct gpu_snapshot *snapshot, const struct
     struct peers peers = {.all_answered = true};
     for (const struct driver_gpu *peer = snapshot->listed;
          peer < snapshot->listed + snapshot->driver.gpu_count; peer++) {
-        peers.has_partitions |= peer->is_partitioned || peer->links_code.value; /* or may have */
+        peers.has_partitions |= peer->is_partitioned || peer->links_code.value; /* or unknown */
         peers.all_answered &= peer->result.end == PROBE_DONE;
         peers.unlinked += !peer->links_up;
         if (peer->links_fitted == gpu->links_fitted)
@@ -176,12 +176,12 @@ static bool compare_links(const struct judge_step *step, const struct driver_gpu
     if ((fabric_may_be_training(step->state) || fabric_is_joining(gpu)) && !is_open)
         return true;
 
-    /* A stored snapshot with no code did not read the MIG mode of a GPU that listed no link. */
+    /* In a stored snapshot without a code, MIG mode was not read for a GPU that listed no link. */
     bool is_read = gpu->links_fitted || gpu->links_code.known;
     /* A vGPU can have a fabric, and list no links. Then none of its peers has any either. */
     bool are_links_hidden = !gpu->links_fitted && peers.unlinked == gpu_count;
-    /* A card with no bridge has no link up. But bridges join cards in pairs, so of an even number
-     * it is never the only one. */
+    /* A card without a bridge has no link up. But bridges join cards in pairs, so among an even
+     * number of cards it cannot be the only such card. */
     bool should_be_linked = up || (peers.unlinked == 1 && gpu_count % 2 == 0);
     struct evidence cause = {""};
     if (is_out_of_range(stated, (struct reading){true, (uint64_t)up}, GPU_LINKS_MAX)) {
@@ -207,8 +207,8 @@ static bool judge_nvlinks(const struct judge_step *step, const struct driver_gpu
     const struct gpu_snapshot *snapshot = step->observation->snapshot;
     struct peers peers = find_peers(snapshot, gpu);
 
-    /* MIG turns off a GPU's links, and with no switch its peers' links to it. A GPU alone has
-     * nothing to link to, and a lost peer takes its own links with it. */
+    /* MIG turns off a GPU's links; without a switch, its peers' links to it go down too. A single
+     * GPU has nothing to link to. When a peer is lost, the links to it go down. */
     if (gpu->is_partitioned || snapshot->driver.gpu_count < 2)
         return true;
     bool is_explained = !peers.all_answered || (peers.has_partitions && !gpu->fabric.value);

@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "judge/nvidia/judge.h"
 
-/* NVIDIA says to suspect the GPU when an application's Xid recurs "over several runs". These
- * figures are ours: so many processes, with no longer gap between them. */
+/* NVIDIA advises checking the GPU when an application's Xid recurs "over several runs". We chose
+ * the figures: this many processes, with at most this gap between them. */
 #define RECURRING_PROCESSES 5
 #define RECURRING_GAP_MS (7 * DAY_MS)
 
@@ -51,7 +51,7 @@ static struct verdict xid_verdict(const struct policy *policy, const struct gpu_
     verdict.certain &= !xid_find(xid->code)->inferred;
 
     if (verdict.outcome == OUTCOME_RECOVERY_NONE)
-        return verdict; /* a recovery, which no override turns into a fault */
+        return verdict; /* a recovery stays a recovery, whatever the overrides */
     if (code_set_has(&policy->enforced, xid->code))
         return verdict.status == STATUS_UNHEALTHY ? verdict : outcome_verdict(OUTCOME_ENFORCED);
     if (code_set_has(&policy->ignored, xid->code))
@@ -155,7 +155,7 @@ void xid_apply_settings(const struct judge_step *step, const struct policy *befo
         step_force_verdict(step, fault, now);
 }
 
-/* The verdict on an Xid of which only the code is known, and that it tore a job down. */
+/* The verdict on an Xid that is known only because an Xid 45 names it as its cause. */
 static struct verdict cause_verdict(const struct policy *policy, uint32_t code)
 {
     struct verdict verdict = xid_code_verdict(policy, code);
@@ -172,7 +172,7 @@ static bool is_known_only_from_teardown(const struct fault *fault)
            fault->verdict.outcome == OUTCOME_CAUSE_UNSURE;
 }
 
-/* A flood of Xid 45 can push the Xid that caused it out of the kernel's buffer. */
+/* Many Xid 45 lines can overwrite, in the kernel's buffer, the Xid that caused them. */
 static void judge_named_cause(const struct judge_step *step)
 {
     struct observation cause = *step->observation;
@@ -211,16 +211,16 @@ void judge_xid(const struct judge_step *step)
     } else if (verdict.outcome == OUTCOME_LINK_ERROR) {
         judge_link_errors(step, fault);
     } else if (seen->error.code == XID_CHANNEL_RETIRED && verdict.outcome == OUTCOME_HARMLESS) {
-        /* The catalog asks for no action now. It is NVML's flag that takes the GPU out. */
+        /* The catalog requires no action yet. The GPU becomes unhealthy only by NVML's flag. */
         step_record(step, fault_key_at(RULE_GPU_REPAIR_PENDING, &seen->error.pci, 0),
                     (struct verdict){STATUS_DEGRADED, REMEDY_RESET_GPU}, seen->text);
     } else if (seen->error.code == XID_RECOVERY_ACTION && seen->error.word_count == 2 &&
                is_latest) {
-        /* It reports a state, so the latest line decides, not the worst. */
+        /* This Xid reports a state, so use the latest line and not the worst. */
         fault_clear_evidence(fault);
         fault_add_evidence(fault, seen->text);
         step_set_verdict(step, fault, verdict);
-        /* The driver withdraws its request for a reset only once the GPU has had one. */
+        /* The driver ends its request for a reset only after the GPU has been reset. */
         if (verdict.outcome == OUTCOME_RECOVERY_NONE && xid_recovery_is_reset(seen->error.words[0]))
             xid_end_after_reset(step, &seen->error.pci, INT64_MAX);
     }
@@ -293,7 +293,7 @@ void judge_sxid(const struct judge_step *step)
     struct fault_key key =
         fault_key_at(RULE_SXID, &seen->switch_error.pci, seen->switch_error.code);
 
-    /* The register dump after an SXid says no more than its first line did. */
+    /* The register dump after an SXid adds nothing to its first line. */
     if (seen->count > 0 || !step_finds_active(step, key))
         step_record(step, key, sxid_verdict(step->policy, &seen->switch_error), seen->text);
 }
@@ -313,11 +313,11 @@ static void judge_last_xid(const struct tested_gpu *gpu, double value)
     struct fault_key key = fault_key_at(RULE_XID, &gpu->state->pci, code);
     const struct fault *known = step_find(step, key);
     if (!code || (was.known && was.value == code) || (known && known->boot == step->state->boot))
-        return; /* the log or the driver's events have reported it in more detail */
+        return; /* the log or an event has already reported it, in more detail */
 
     struct observation seen = *step->observation;
     bool is_old = !was.known && step->state->snapshots;
-    /* But where the log has a gap, it may be all that accounts for an ECC count. */
+    /* But if the log has a gap, this Xid may be the only explanation for an ECC count. */
     const struct source_state *log = &step->state->sources[SOURCE_KERNEL_LOG];
     is_old &= code != XID_CONTAINED || known || (log->state == COVERAGE_OK && !log->partial);
     seen.kind = OBSERVED_GPU_ERROR;

@@ -17,9 +17,9 @@ struct library_search {
 
 /* The parts of a vendor's bug report. */
 enum section {
-    SECTION_NONE,         /* this is no bug report */
+    SECTION_NONE,         /* not a bug report */
     SECTION_OTHER,        /* the output of some other command */
-    SECTION_QUOTED_FILE,  /* the installer's log, say, which has old kernel messages */
+    SECTION_QUOTED_FILE,  /* such as the installer's log, which has old kernel messages */
     SECTION_LOG_FILE,     /* lines of /var/log, from any boot */
     SECTION_THIS_BOOT,    /* dmesg, or journalctl -b -0 */
     SECTION_EARLIER_BOOT, /* journalctl -b -1 and -2 */
@@ -49,18 +49,18 @@ struct gpu_reader {
     /* Loads the library the first time, and returns how many GPUs the driver lists. The caller
      * finishes the series. */
     unsigned (*list_gpus)(struct probe_series *series, const struct library_search *library);
-    /* Reads one GPU's health and links. A series that has never finished is for a new GPU. The
-     * caller finishes it. */
+    /* Reads one GPU's health and links. If the series has never finished, the GPU is new. The
+     * caller finishes the series. */
     void (*read_gpu)(struct probe_series *series, unsigned index,
                      const struct probe_request *request);
     /* Reads the metrics of a GPU that read_gpu() has just read without a failure. */
     void (*measure_gpu)(unsigned index, const struct measure_request *request,
                         struct metrics_slot *slot);
-    /* Asks the driver for its events. Returns false if it has none to give. */
+    /* Subscribes to the driver's events. Returns false if the driver does not support them. */
     bool (*listen)(struct probe_series *series);
     /* Waits for an event, and gives its GPU's index, or GPUS_MAX. Returns false if none came. */
     bool (*await_event)(struct probe_notice *out, unsigned *out_index);
-    /* Lists the processes that hold GPU memory. Whatever fails is in use->error. */
+    /* Lists the processes that hold GPU memory. Any error is written to use->error. */
     void (*read_users)(const struct library_search *library, struct gpu_use *use);
 
     /* These read files. */
@@ -70,9 +70,9 @@ struct gpu_reader {
     /* Finds the number of a GPU's device file. Fails with -ETIMEDOUT if the driver is stuck. */
     int (*find_device_number)(const char *root, const char *pci, uint64_t *out);
     /* Whether the node must run the vendor's switch_service. Without `is_thorough` it is quick, and
-     * says yes when in doubt. */
+     * returns true if it cannot decide. */
     bool (*needs_switch_service)(const struct host_source *source, bool is_thorough);
-    /* What the vendor's Kubernetes operator is doing to the driver, by a Node's labels. */
+    /* Finds from a Node's labels what the vendor's Kubernetes operator is doing to the driver. */
     enum driver_work (*find_driver_work)(const json_t *labels, const char *root);
 
     /* These only parse text. */
@@ -88,7 +88,7 @@ struct gpu_reader {
     bool (*message_has_parts)(struct span message);
     /* Whether `line` is a heading of a bug report. If so, it sets *section. */
     bool (*parse_report_heading)(struct span line, enum section *section);
-    /* The host that a line of a bug report names as its own; empty for any other line. */
+    /* Returns the report's own host name, if `line` has it; otherwise an empty span. */
     struct span (*parse_report_host)(struct span line);
     /* Parses a line that starts with the vendor's series_prefix. */
     bool (*parse_series)(struct span line, struct series *out);

@@ -30,7 +30,7 @@ static int read_hex(int device, const char *name, uint32_t *out)
     return span_take(&rest, "0x") && span_take_hex(&rest, out) ? 0 : -EBADMSG;
 }
 
-/* BOUND_TO_DRIVER stands for `driver`. */
+/* Returns BOUND_TO_DRIVER if the link points to `driver`. */
 static enum gpu_binding read_binding(int directory, const char *link, const char *driver)
 {
     char target[PATH_MAX] = "";
@@ -39,8 +39,8 @@ static enum gpu_binding read_binding(int directory, const char *link, const char
     return strcmp(basename(target), driver) == 0 ? BOUND_TO_DRIVER : BOUND_ELSEWHERE;
 }
 
-/* Returns 1 for a GPU that has a back end, 0 for any other device, or an error. Counts an AMD
- * compute GPU, unless it is left to another driver than its own, as for a guest. */
+/* Returns 1 for a GPU that has a back end, 0 for any other device, or an error. It also counts AMD
+ * compute GPUs, except those that are bound to another driver, such as for a guest. */
 static int read_device(int devices, const char *name, struct bus_gpu *out,
                        struct gpu_snapshot *snapshot)
 {
@@ -55,7 +55,7 @@ static int read_device(int devices, const char *name, struct bus_gpu *out,
     if (rc < 0)
         return rc == -ENOENT || rc == -ENODEV ? 0 : rc; /* it has just been removed */
 
-    /* A virtual function is a slice of a GPU, for a guest. */
+    /* A virtual function is a part of a GPU, for a guest. */
     if (vendor == VENDOR_AMD_GPU && gpu_is_instinct(id, class) && !exists(device, "physfn"))
         snapshot->amd_count += read_binding(device, "driver", "amdgpu") != BOUND_ELSEWHERE;
     const char *type = device_type(vendor, class);

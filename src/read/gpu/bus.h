@@ -8,7 +8,7 @@
 /* Fills in the snapshot's bus, device files and modules from the directory that holds sys/. */
 void bus_snapshot(const char *root, struct gpu_snapshot *snapshot);
 
-/* Whose GPUs the node has. A node is taken to have one vendor's. */
+/* Returns the vendor of the node's GPUs. We assume that a node has only one. */
 enum gpu_vendor_id bus_vendor(const char *root);
 
 /* Whether the GPUs of an earlier snapshot are still there and bound as they were, and the driver

@@ -10,7 +10,7 @@
 enum {
     TIMEOUT_MS = 5000,
     PAGE_MAX = 64 * 1024 * 1024,
-    SERIES_LENGTH_MAX = 16 * 1024, /* a longer line is passed over */
+    SERIES_LENGTH_MAX = 16 * 1024, /* a longer line is skipped */
 };
 
 struct reader {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* exporter: scrapes this node's GPU exporter. It only ever asks for the one page. */
+/* exporter: scrapes this node's GPU exporter. It requests only the metrics page. */
 #pragma once
 
 #include <stdatomic.h>

@@ -142,9 +142,8 @@ static int await_round(const struct child *child, int64_t deadline_ms, unsigned 
     return rc;
 }
 
-/* Whether a probe is late only because of the driver's start. A GPU that is starting can hold up
- * the calls to the others, and a call that began just after a slow start has had too little time.
- */
+/* Whether a probe is late only because the driver is starting. A GPU that is starting can delay the
+ * calls to the others, and a call that began just after a slow start has had too little time. */
 static bool is_late_from_start(const struct child *child, int64_t timeout_ms,
                                struct gpu_snapshot *snapshot)
 {

@@ -12,8 +12,8 @@
 #include "read/gpu/bus.h"
 
 enum {
-    /* GPUs are read one by one, so that a call stuck under the driver's lock is blamed on the
-     * right one. After this long, another thread goes on with the rest, and serves later rounds. */
+    /* GPUs are read one by one, so that we know which GPU's call is stuck under the driver's lock.
+     * After this time, a new thread reads the remaining GPUs and serves the later rounds. */
     HAND_OFF_MS = 250,
 };
 
@@ -26,13 +26,13 @@ struct server {
     atomic_bool busy[GPUS_MAX];
     bool is_listening;
 
-    /* The round in hand. */
+    /* The current round. */
     atomic_uint count, next;
-    pthread_mutex_t mutex; /* for the rest */
+    pthread_mutex_t mutex; /* protects the fields below */
     struct probe_request request;
     unsigned hand_offs;
     bool is_reading; /* the thread that serves the rounds is reading GPUs */
-    int overdue;     /* a timerfd, which runs while it is */
+    int overdue;     /* a timerfd, which runs while is_reading is true */
 };
 
 static void notify(struct probe_notice notice)
@@ -58,7 +58,7 @@ static void measure(struct server *server, unsigned index, const struct measure_
     server->busy[index] = false;
 }
 
-/* Health comes first for them all, so that trouble with a metric cannot hide a fault. */
+/* Reads the health of all GPUs before any metrics, so that a failing metric cannot hide a fault. */
 static void read_gpus(struct server *server, struct probe_request request)
 {
     uint64_t read = 0;
@@ -94,7 +94,7 @@ static void *forward_events(void *argument)
     return NULL;
 }
 
-/* When the number of GPUs changes, an index may stand for another GPU than before. */
+/* When the number of GPUs changes, an index may refer to a different GPU. */
 static void reset_slots(struct server *server)
 {
     for (unsigned i = 0; i < GPUS_MAX; i++) {
@@ -107,7 +107,8 @@ static void reset_slots(struct server *server)
     }
 }
 
-/* A process stuck in the driver keeps its locks even once killed, so this holds back the next. */
+/* A process that is stuck in the driver keeps its locks even after it is killed. So this lock makes
+ * the next probe wait. */
 static void take_lock(struct server *server, bool wait)
 {
     if (wait)
@@ -123,7 +124,7 @@ static void await_round(struct server *server)
     if (server->lock >= 0)
         take_lock(server, !request.takes_over);
 
-    server->next = GPUS_MAX; /* so that a late thread starts on nothing */
+    server->next = GPUS_MAX; /* so that a thread from an earlier round reads no more GPUs */
     unsigned count = server->reader->list_gpus(&server->driver, &server->library);
     if (count && request.listen && !server->is_listening &&
         server->reader->listen(&server->driver)) {
@@ -185,7 +186,7 @@ static void *serve(void *server)
     return continue_serving(server);
 }
 
-/* Blocks until a round has taken HAND_OFF_MS, and then starts a thread to go on with it. */
+/* Blocks until a round has taken HAND_OFF_MS, and then starts a thread to continue it. */
 static void hand_off_when_overdue(struct server *server)
 {
     uint64_t expiries;
@@ -214,7 +215,7 @@ void probe_serve_if_child(int argc, char **argv)
     pthread_mutex_init(&server.mutex, NULL);
     server.overdue = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     if (server.overdue < 0 || !start_thread(serve, &server))
-        serve(&server); /* then a stuck call holds up the other GPUs */
+        serve(&server); /* without threads, a stuck call blocks the other GPUs */
     for (;;)
         hand_off_when_overdue(&server);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* probe_child: the child's side of a probe. It reads every GPU each time that it is asked to, and
- * passes on the driver's events. */
+/* probe_child: the child's side of a probe. It reads every GPU on each request, and forwards the
+ * driver's events. */
 #pragma once
 
 /* A program that probes must call this first. It does not return in a probe's child. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* probe_shm: what a probe's child and its parent share. Any call to the driver may never return, so
- * before each one the child posts all that it knows so far, with the call's name. The parent can
- * look at any time, and need not wake for each call. */
+/* probe_shm: the memory that a probe's child shares with its parent. Any call to the driver can
+ * hang, so before each call the child writes its results so far and the call's name. The parent can
+ * read them at any time, and does not need to wake for each call. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,7 +12,7 @@
 #define EARLIER_PROBE_CALL "an earlier probe's call"
 
 union probe_record {
-    struct probe_result result; /* with which both of the others begin */
+    struct probe_result result; /* the first member of both structs below */
     struct driver_info driver;
     struct driver_gpu gpu;
 };
@@ -30,7 +30,7 @@ struct probe_shm_slot {
 
 #define SERIAL_IN_PROGRESS UINT32_MAX
 
-/* The child leaves it alone from setting `serial` until it is asked for another. */
+/* After it sets `serial`, the child does not change the slot until a new serial is requested. */
 struct metrics_slot {
     atomic_uint serial;
     size_t user_count;
@@ -48,15 +48,14 @@ struct measure_request {
     unsigned serial; /* 0 for none. A GPU is measured once for each */
     enum profile profile;
     bool whole; /* all of the profile, and not only what sickbay gpus shows */
-    /* Always with the fields that no built-in rule reads and sickbay gpus does not show; otherwise
-     * those are read only after a round of DEPTH_IDENTITY. */
+    /* Also read the fields that no built-in rule uses and sickbay gpus does not show. If false,
+     * they are read only after a round of DEPTH_IDENTITY. */
     bool unjudged;
-    bool performance; /* with the profiling metrics, which are of use only to some */
+    bool performance; /* also read the profiling metrics */
     bool users;
 };
 
-/* How much of a GPU a round reads. Each includes those before it; the rest keep their last value.
- */
+/* How much a round reads. Each level includes the earlier ones. Other values stay as they were. */
 enum probe_depth {
     DEPTH_LIVE,     /* one reading that reaches the device */
     DEPTH_ERRORS,   /* the recovery action, the ECC count and remapped rows */
@@ -66,10 +65,10 @@ enum probe_depth {
 
 struct probe_request {
     enum probe_depth depth;
-    bool listen;                    /* pass on the driver's events from now on */
+    bool listen;                    /* forward the driver's events from now on */
     bool partitions;                /* list the partitions too */
     struct measure_request measure; /* needs DEPTH_ERRORS */
-    bool takes_over;                /* from a working probe, so it does not wait for the lock */
+    bool takes_over;                /* from a working probe: do not wait for the lock */
 };
 
 enum notice_kind {
@@ -92,7 +91,7 @@ struct probe_series {
     bool started;                /* the driver, or the GPU, has started */
 };
 
-/* Posts that a step which can block is about to begin. */
+/* Writes to the shared memory that a call which can block is about to begin. */
 void probe_series_begin_call(struct probe_series *series, const char *name);
 
 void probe_series_finish(struct probe_series *series);
@@ -107,7 +106,7 @@ static inline void probe_shm_post(struct probe_shm_slot *slot,
     atomic_fetch_add(&slot->version, 1);
 }
 
-/* Fails if the writer is in the middle of a post, where it may have been killed. */
+/* Fails if the slot is being written. The writer may have been killed at that point. */
 static inline bool probe_shm_read(const struct probe_shm_slot *slot, struct probe_progress *out)
 {
     for (int tries = 0; tries < 100; tries++) {

@@ -38,7 +38,7 @@ struct scraped_node *scrape_node(struct scrape *scrape, struct span name)
     return node;
 }
 
-/* An exporter that reaches its engine over loopback calls every host localhost. */
+/* An exporter that connects to its engine over loopback reports every host as localhost. */
 static struct span host_of(const struct series *series, const char *name)
 {
     struct span host = series->labels[LABEL_HOST], target = series->labels[LABEL_TARGET];
@@ -47,7 +47,7 @@ static struct span host_of(const struct series *series, const char *name)
     return span_empty(target) ? span_of(name) : target;
 }
 
-/* The scrape takes over the identity of a GPU that is new to it. */
+/* Finds the GPU with the same identity as `like`, or adds it. */
 static int find_gpu(struct scrape *scrape, struct scraped_node *node,
                     const struct gpu_metrics *like, struct gpu_metrics **out, struct error *err)
 {
@@ -82,7 +82,8 @@ static void keep_other_error(struct gpu_metrics *gpu, double code)
         gpu->other_errors[at] = (uint16_t)code;
 }
 
-/* Repeats agree, unless scrapes have been joined. A fault in any of them must show. */
+/* Repeated series have the same value, unless scrapes were joined. Keep a fault from any of
+ * them. */
 static double join_values(unsigned field, double a, double b)
 {
     FOR_EACH_FIELD_RULE (row) {
@@ -122,8 +123,7 @@ static struct field_part field_of(struct scrape *scrape, const struct series *se
     return (struct field_part){family, (unsigned)link};
 }
 
-/* An instance's share is not the GPU's; and an exporter now and then gives a load far above 100%.
- */
+/* A partition's value is not the GPU's. Also, an exporter sometimes gives a load far above 100%. */
 static bool is_usable(const struct field *field, const struct series *series)
 {
     return field && !isnan(series->value) &&
@@ -143,7 +143,7 @@ int scrape_add(struct scrape *scrape, struct span line, const char *name, struct
     memset(&like, 0, offsetof(struct gpu_metrics, metrics));
     if (!span_to_number(series.labels[LABEL_INDEX], &index) &&
         span_empty(series.labels[LABEL_UUID]))
-        return 1; /* a switch's or a CPU's */
+        return 1; /* the series of a switch or a CPU */
     like.index = (uint32_t)index;
     like.has_partitions = !span_empty(series.labels[LABEL_INSTANCE]);
     text_clean(like.uuid, sizeof like.uuid, series.labels[LABEL_UUID]);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* scrape: reads an exporter's page, line by line, into each node's telemetry. A blank value is
- * no value; a GPU's repeats, for partitions or for jobs, are one. */
+/* scrape: reads an exporter's page, line by line, into each node's telemetry. Blank values are
+ * skipped. Series that repeat a GPU, for partitions or for jobs, are merged. */
 #pragma once
 
 #include "base/error.h"
@@ -23,7 +23,7 @@ struct scrape {
     struct map nodes;
     size_t gpu_count;
 
-    struct field_name last_name; /* a family's series come together */
+    struct field_name last_name; /* a cache: series with one name are adjacent */
     struct field_part last_field;
 };
 
@@ -42,15 +42,15 @@ const struct gpu_vendor *scrape_sample_vendor(struct span line);
 
 bool scrape_is_heading(struct span line);
 
-/* A series that names no host is node `name`'s. Returns 1 for a sample, 0 for any other line, or an
- * error past a limit. */
+/* A series without a host belongs to node `name`. Returns 1 for a sample, 0 for any other line, or
+ * an error if a limit is exceeded. */
 int scrape_add(struct scrape *scrape, struct span line, const char *name, struct error *err);
 
 /* Finds or adds a node. */
 struct scraped_node *scrape_node(struct scrape *scrape, struct span name);
 
-/* Moves all of `from` into `into`, as if that had read the same lines. A node of a whole scrape is
- * no longer only quoted. */
+/* Moves all of `from` into `into`, as if `into` had read the same lines. If `from` has a whole
+ * scrape of a node, that node no longer counts as an excerpt. */
 int scrape_merge(struct scrape *into, struct scrape *from, struct error *err);
 
 void scrape_clear(struct scrape *scrape);

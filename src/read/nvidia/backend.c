@@ -41,7 +41,7 @@ static void read_driver_files(int root, struct gpu_snapshot *snapshot)
                                      !exists(root, "sys/module/nvidia_vgpu_vfio");
 }
 
-/* The driver takes its locks to write that file, so another process reads it. */
+/* Reading this file takes the driver's locks and can hang, so another process reads it. */
 static int find_device_number(const char *root, const char *pci, uint64_t *out)
 {
     json_auto_t *words =

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "read/nvidia/nvml_session.h"
 
-/* The driver's figure covers as little as a sixth of a second, so one reading can miss a step. */
+/* The driver's value can cover as little as a sixth of a second, so one reading can miss work. */
 enum {
     READINGS = 5,
     READING_PAUSE_MS = 200,
@@ -28,7 +28,8 @@ static int add_users(struct nvml_session *gpu, struct gpu_use *use,
     return code;
 }
 
-/* Returns whether some GPU that is in use has not been seen to work. MIG gives no such reading. */
+/* Returns whether any GPU that is in use has been idle in every reading. MIG has no such
+ * reading. */
 static bool read_load(struct gpu_use *use, struct nvml_session *const holders[])
 {
     bool some_idle = false;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* nvml_api: our own declarations of the little of NVML that we call, so that the build needs no
- * CUDA. A test compares each with NVIDIA's header. */
+/* nvml_api: our own declarations of the parts of NVML that we call, so that the build does not need
+ * CUDA. A test compares them with NVIDIA's header. */
 #pragma once
 
 struct nvml_device;
@@ -122,7 +122,7 @@ struct nvml_performance_metric {
     char *names[3];
 };
 
-/* The list has grown from release to release. Only its first `count` are used. */
+/* The array is longer in later releases of NVML. Only the first `count` entries are used. */
 struct nvml_performance {
     unsigned version, count;
     struct nvml_sample *earlier, *later;
@@ -167,8 +167,8 @@ struct nvml_event {
     unsigned gpu_instance, compute_instance;
 };
 
-/* Each symbol, with its parameters. All return an NVML code. The plain names of the versioned
- * ones are older interfaces, which nvml.h hides behind macros. */
+/* Each symbol, with its parameters. All return an NVML code. A name without its version suffix is
+ * an older interface; nvml.h uses macros to replace it with the newer name. */
 #define NVML_FUNCTIONS(X)                                                                         \
     X(nvmlInit_v2, (void))                                                                        \
     X(nvmlSystemGetDriverVersion, (char *, unsigned))                                             \

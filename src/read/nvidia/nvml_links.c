@@ -25,8 +25,8 @@ static int ask_fabric(struct nvml_session *session, struct nvml_fabric_v3 *out)
     return code;
 }
 
-/* Of a GPU whose registration has completed as "not supported". The driver says that of one that it
- * has marked degraded, but also of one that it never tried to register. */
+/* For a GPU whose registration ended as "not supported". The driver reports that for a GPU that it
+ * has marked degraded, but also for a GPU that it never tried to register. */
 static bool needs_no_fabric(struct nvml_session *session, const struct driver_gpu *gpu)
 {
     unsigned mode = 0;
@@ -87,8 +87,8 @@ static int read_states(struct nvml_session *session, struct driver_gpu *gpu)
     return !gpu->links_fitted && nvml_is_failure(code) ? code : 0;
 }
 
-/* The order matters. Links are read after the fabric, so that they are not from before it came up;
- * and the MIG mode after the links, so that it accounts for any that it has just turned off. */
+/* The order matters. The links are read after the fabric, so their states are not older than the
+ * fabric's. The MIG mode is read last, so it explains any links that MIG has just turned off. */
 void nvml_session_read_links(struct nvml_session *session, struct driver_gpu *gpu)
 {
     struct nvml_fabric_v3 fabric;

@@ -15,7 +15,7 @@ struct metric_read {
     const struct measure_request *request;
     struct gpu_metrics *metrics;
     const struct gpu_model *model; /* may be NULL */
-    uint64_t links;                /* a bit for each that is fitted */
+    uint64_t links;                /* a bit for each link that the GPU has */
     bool with_unjudged;
 };
 
@@ -46,7 +46,7 @@ static bool is_wanted(const struct metric_read *read, const struct field *field)
            (read->links || !(field->flags & FIELD_NEEDS_LINKS));
 }
 
-/* Not if it has kept its value, or a newer call has given it. */
+/* Whether the field is wanted and has no value yet, from an earlier round or from a newer call. */
 static bool needs_call(const struct metric_read *read, unsigned id)
 {
     const struct metric *known = gpu_metrics_find(read->metrics, id);
@@ -63,7 +63,7 @@ static void put(const struct metric_read *read, unsigned field, int code, double
     gpu_metrics_put(read->metrics, metric);
 }
 
-/* Drops the last measurement's metrics, but for the slow ones that are not due. */
+/* Drops the last measurement's metrics, except the slow fields that this round does not read. */
 static void keep_slow_metrics(struct gpu_metrics *metrics, enum probe_depth depth)
 {
     size_t kept = 0;
@@ -161,7 +161,7 @@ static void put_probed(const struct metric_read *read, unsigned field, struct re
     put(read, field, reading.known ? 0 : absent, (double)reading.value);
 }
 
-/* The probe reads these itself. */
+/* Copies the values that the health reading already has. */
 static void copy_probed(const struct metric_read *read)
 {
     const struct nvml_session *session = read->session;
@@ -322,7 +322,7 @@ static void read_traffic(const struct metric_read *read)
     put_traffic(read, rates);
 }
 
-/* Takes a sample in place of the older of the two. Returns whether both are there. */
+/* Replaces the older of the two samples. Returns whether both are valid. */
 static bool sample_performance(struct nvml_session *session)
 {
     struct nvml_sample *oldest = session->samples[0];

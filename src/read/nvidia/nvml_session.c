@@ -41,7 +41,8 @@ static bool found_fault(const struct nvml_session *session)
     return nvml_code_find(session->series->failure.code)->meaning == MEANS_FAULT;
 }
 
-/* Keeps the first failure, or a fault over a lesser one. Returns whether the call succeeded. */
+/* Keeps the first failure, but a fault replaces a less serious failure. Returns whether the call
+ * succeeded. */
 static bool record_code(struct nvml_session *session, int code, bool required)
 {
     enum driver_code_meaning meaning = nvml_code_find(code)->meaning;
@@ -57,7 +58,7 @@ static bool record_code(struct nvml_session *session, int code, bool required)
     return code == NVML_CODE_SUCCESS;
 }
 
-/* Makes a call, unless a fault has been found already, and yields whether it succeeded. */
+/* Makes a call, unless a fault was already found. Its value is whether the call succeeded. */
 #define CALL(session, required, name, ...)                     \
     ({                                                         \
         int code = NVML_CODE_FUNCTION_NOT_FOUND;               \
@@ -74,7 +75,7 @@ static bool record_code(struct nvml_session *session, int code, bool required)
 #define NEED(session, name, ...) CALL(session, true, name, __VA_ARGS__)
 #define ASK(session, name, ...) CALL(session, false, name, __VA_ARGS__)
 
-/* These are cached by the driver, and outlive the GPU. */
+/* The driver caches these, so they can be read even from a lost GPU. */
 static void read_identity(struct nvml_session *session, struct driver_gpu *gpu)
 {
     struct nvml_pci_info info = {0};
@@ -92,7 +93,7 @@ static void read_identity(struct nvml_session *session, struct driver_gpu *gpu)
         text_copy(gpu->uuid, sizeof gpu->uuid, span_of(uuid));
 }
 
-/* It says nothing of health, so nothing here is a failure. Once given, it is kept. */
+/* The serial number does not affect health, so errors are ignored. It is read only once. */
 static void read_serial(struct nvml_session *session, struct driver_gpu *gpu)
 {
     const struct driver_gpu *last = &session->series->progress.last.gpu;
@@ -116,7 +117,7 @@ struct reading nvml_field_value(const struct nvml_field *field)
     return (struct reading){true, narrow ? field->value.narrow : field->value.wide};
 }
 
-/* A GPU that gives no name is no less healthy, so nothing here is a failure. */
+/* The name does not affect health, so errors are ignored. */
 static void read_model(struct nvml_session *session, struct driver_gpu *gpu)
 {
     char product[96] = "";
@@ -126,7 +127,7 @@ static void read_model(struct nvml_session *session, struct driver_gpu *gpu)
         text_clean(gpu->model, sizeof gpu->model, span_of(product));
 }
 
-/* With MIG instances only fields give the remaps, as nvml.h says. One call reads them all. */
+/* With MIG instances, only fields report the remaps (see nvml.h). One call reads them all. */
 static void read_error_fields(struct nvml_session *session, struct driver_gpu *gpu,
                               bool with_remaps)
 {
@@ -172,7 +173,7 @@ static void read_repairs(struct nvml_session *session, struct driver_gpu *gpu)
     bool known = ASK(session, nvmlDeviceGetRetiredPagesPendingStatus, session->device, &retiring);
     gpu->retirement_pending = (struct reading){known, known && retiring};
 
-    /* Like the SRAM flag, this may be refused on a sound GPU, so it does not fail the probe. */
+    /* Like the SRAM flag, this may be refused on a healthy GPU, so it does not fail the probe. */
     struct nvml_repair repair = {NVML_API_REPAIR_V1};
     int code = found_fault(session)
                    ? NVML_CODE_NOT_SUPPORTED
@@ -183,7 +184,7 @@ static void read_repairs(struct nvml_session *session, struct driver_gpu *gpu)
     gpu->compute_repair_pending = (struct reading){known, known && repair.tpc_pending};
 }
 
-/* Readings make up for events that a GPU or driver lacks, so nothing here is a failure. */
+/* Errors are ignored: if a GPU or driver lacks events, the regular readings find the faults. */
 static void register_for_events(struct nvml_session *session)
 {
     const unsigned long long wanted = NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT |
@@ -211,7 +212,7 @@ static bool read_temperature(struct nvml_session *session)
     return session->celsius.known;
 }
 
-/* Returns whether it is known what is at that index, be it nothing. */
+/* Returns false if the index could not be read. An empty index is not an error. */
 static bool read_mig_device(struct nvml_session *session, unsigned index,
                             struct gpu_partitions *partitions)
 {
@@ -230,7 +231,7 @@ static bool read_mig_device(struct nvml_session *session, unsigned index,
     return true;
 }
 
-/* They say nothing of health, so nothing here is a failure. */
+/* MIG devices do not affect health, so errors are ignored. */
 static struct gpu_partitions read_mig_devices(struct nvml_session *session)
 {
     struct gpu_partitions partitions = {0};
@@ -258,7 +259,7 @@ static void read_device(struct nvml_session *session, struct driver_gpu *gpu,
     if (depth >= DEPTH_HEALTH)
         read_repairs(session, gpu);
 
-    /* A vGPU has none of the above. This is the last resort: MIG refuses it to most users. */
+    /* A vGPU has none of the above. Try this last, because MIG refuses it to most users. */
     struct nvml_memory memory = {0};
     if (!gpu->reached && !session->series->failure.code)
         gpu->reached = ASK(session, nvmlDeviceGetMemoryInfo, session->device, &memory);
@@ -338,7 +339,7 @@ static const char *const library_folders[] = {
 static char *find_library(const struct library_search *search)
 {
     const char *name = search->name, *root = search->root;
-    /* The loader knows our own root better than any list does. */
+    /* If the root is "/", leave the search to the dynamic loader. */
     const char *const places[] = {search->driver_root, strcmp(root, "/") == 0 ? NULL : "", NULL};
     for (const char *const *place = places; *place && !strchr(name, '/'); place++) {
         for (size_t i = 0; i < ARRAY_LEN(library_folders); i++) {
@@ -386,7 +387,7 @@ static bool start(struct nvml_session *session, const struct library_search *lib
     if (has_wide_processes(version))
         api.nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
     if (!found_fault(session))
-        session->series->failure.code = NVML_CODE_SUCCESS; /* the version says nothing of health */
+        session->series->failure.code = NVML_CODE_SUCCESS; /* the version is optional */
     return true;
 }
 

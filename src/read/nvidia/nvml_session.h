@@ -10,11 +10,11 @@
 struct nvml_session {
     struct nvml_api *api;
     struct probe_series *series;
-    int last_code; /* of the latest call that bears on health */
+    int last_code; /* of the latest health call */
     struct nvml_device *_Atomic device;
     bool registered; /* for events */
 
-    /* For the metrics: what the probe reads and has no use for, and each rate's last sample. */
+    /* For the metrics: values that the health reading also gets, and each rate's last sample. */
     struct reading celsius, rows_corrected, rows_uncorrected;
     int rows_code, fabric_code, mig_code;
     enum probe_depth unmeasured; /* the deepest reading since the metrics were last read */
@@ -24,15 +24,15 @@ struct nvml_session {
     bool has_sample;
 };
 
-/* Makes a call whose failure says nothing of health, and yields its code. */
+/* Makes a call whose failure does not affect health. Its value is NVML's code. */
 #define NVML_SESSION_TRY(session, name, ...)            \
     (probe_series_begin_call((session)->series, #name), \
      (session)->api->name ? (session)->api->name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
 
-/* Takes what dlopen() gave. */
+/* `library` is a handle from dlopen(). */
 void nvml_api_load(struct nvml_api *api, void *library);
 
-/* Whether that code says that something went wrong, and not only that a feature is absent. */
+/* Whether the code means a failure, and not only a missing feature. */
 bool nvml_is_failure(int code);
 
 /* Whether a call that gave this code is worth making again. If so, it pauses first. */
@@ -47,6 +47,7 @@ struct nvml_session *nvml_session_of(unsigned index);
  * decides whether it matters. */
 void nvml_session_read_links(struct nvml_session *session, struct driver_gpu *gpu);
 
-/* `*count` gives the room in `processes`, and takes how many there are. Returns NVML's code. */
+/* On entry `*count` is the size of `processes`; on return, how many there are. Returns NVML's
+ * code. */
 int nvml_session_list_processes(struct nvml_session *session, unsigned *count,
                                 struct nvml_process *processes);

@@ -10,7 +10,8 @@
 #define MIG_STATE "nvidia.com/mig.config.state"
 #define UPGRADE_STATE "nvidia.com/gpu-driver-upgrade-state"
 
-/* An upgrade's earlier states can last for as long as the node's jobs, and need nothing of us. */
+/* An upgrade's earlier states are not listed: they can last as long as the node's jobs, and we need
+ * to do nothing in them. */
 static const struct {
     const char *label, *value;
 } changes[] = {
@@ -21,7 +22,7 @@ static const struct {
     {UPGRADE_STATE, "pod-restart-required"},
 };
 
-/* The Operator's own clients of the driver, which it stops by their labels before it acts. */
+/* The Operator's own clients of the driver. Before a change, it stops them through these labels. */
 static const char *const clients[] = {
     OPERATOR_DEPLOY "device-plugin",
     OPERATOR_DEPLOY "operator-validator",
@@ -33,8 +34,9 @@ static const char *const clients[] = {
     OPERATOR_DEPLOY "dra-driver",
 };
 
-/* The driver's container writes the first. The validator writes the second, for a host's driver
- * too: the deploy label is there even where the Operator installs none. */
+/* The driver's container writes the first file. The validator writes the second, also for a driver
+ * that is installed on the host: the deploy label is set even if the Operator installs no
+ * driver. */
 static const char *const ready_files[] = {
     "run/nvidia/validations/.driver-ctr-ready",
     "run/nvidia/validations/driver-ready",

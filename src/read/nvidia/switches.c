@@ -17,7 +17,7 @@ enum {
 };
 
 enum switches {
-    SWITCHES_NONE,          /* or in trays that manage themselves, as with GB200 and GB300 */
+    SWITCHES_NONE,          /* or in separately managed trays, as with GB200 and GB300 */
     SWITCHES_ON_BUS,        /* up to HGX H200, they are PCI devices of NVIDIA's driver */
     SWITCHES_BEHIND_BRIDGE, /* on HGX B200 and B300, functions of a ConnectX card manage them */
 };
@@ -43,8 +43,8 @@ static enum switches find_switches(const struct host_source *source)
     return SWITCHES_NONE;
 }
 
-/* Asks each card's firmware, which is slow. Only root may read the data. Without it, a real machine
- * has its board's bridge, while a guest may have been given only the network's cards. */
+/* Reads from each card's firmware, which is slow. Only root may read the data. If it cannot be
+ * read, we assume that a physical machine has the bridge. A guest may have only network cards. */
 static bool has_bridge(const struct host_source *source)
 {
     bool has_unread = false;
@@ -62,7 +62,7 @@ static bool has_bridge(const struct host_source *source)
     return has_unread && !host_source_is_virtual(source);
 }
 
-/* With no bridge, another machine runs Fabric Manager, as the host does for some guests. */
+/* Without a bridge, another machine runs Fabric Manager, such as the host of a guest. */
 bool switches_need_manager(const struct host_source *source, bool is_thorough)
 {
     enum switches switches = find_switches(source);

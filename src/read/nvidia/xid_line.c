@@ -35,7 +35,7 @@ static int take_address_and_code(struct span *text, struct pci_address *pci, uin
     return 1;
 }
 
-/* Takes the words of "0x1, 0x2)" or "0x1 0x2)". One that the line's end may have cut is not. */
+/* Parses the words in "0x1, 0x2)" or "0x1 0x2)". A last word that may be cut short is dropped. */
 static void take_words(struct span text, struct gpu_error_seen *xid)
 {
     while (xid->word_count < ARRAY_LEN(xid->words) && span_take(&text, "0x")) {
@@ -72,7 +72,7 @@ static void take_details(struct span text, struct gpu_error_seen *xid)
     }
 }
 
-/* The driver ends the line with it, so a process's name cannot. */
+/* The driver puts this text at the end of the line, so a process's name cannot imitate it. */
 static uint32_t named_cause(struct span text)
 {
     uint64_t cause = 0;
