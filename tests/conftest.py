@@ -14,7 +14,9 @@ SLOW_FIXTURES = {"agent", "hgx"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="leave out tests with a slow fixture")
+    parser.addoption(
+        "--quick", action="store_true", help="leave out tests of agents and HGX servers"
+    )
     parser.addoption("--shard", metavar="K/N", help="run every Nth test, beginning with the Kth")
 
 
@@ -43,6 +45,15 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"CI allows no skipped test: {report.longrepr}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_agent_when_quick(pytestconfig):
+    """With --quick, skips a test that starts an agent without the `agent` fixture."""
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            patch.setattr(Agent, "spawn", lambda *_, **__: pytest.skip("it starts an agent"))
+        yield
 
 
 @pytest.fixture
