@@ -76,7 +76,7 @@ static void add_to_group(const struct node_state *state, const struct policy *po
     enum remedy remedy = fault_full_verdict(state, fault).remedy;
     enum freshness freshness = freshness_of(state, policy, fault);
     const struct gpu_state *gpu = fault_gpu(state, fault);
-    const char *why = remedy == REMEDY_INSPECT ? "asks for an inspection"
+    const char *why = remedy == REMEDY_INSPECT ? "needs an inspection"
                       : freshness == STALE     ? "has not been seen in the last day"
                       : !fault_acts(fault)     ? "is inferred, and there is no scheduler's budget"
                                                : NULL;

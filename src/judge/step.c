@@ -155,7 +155,7 @@ bool step_report_unconfirmed(const struct judge_step *step, struct verdict *verd
                              struct evidence *evidence)
 {
     verdict->unconfirmed = true;
-    text_append(evidence->text, sizeof evidence->text, "; it has not been seen to last");
+    text_append(evidence->text, sizeof evidence->text, "; not yet confirmed by a later reading");
     return !step->state->watch.on || step->state->watch.watcher != WATCHER_AGENT;
 }
 

@@ -30,7 +30,7 @@ def test_one_reading_of_a_slowdown_is_degraded(node, rules):
     equip(node).gpus[GPU]["reasons"] = SLOWDOWN
     result = check_both_ways(node, f"rules={rules}")
     assert faults(result) == [("gpu.slowdown", f"gpu/{GPU}", "degraded")]
-    assert "not been seen to last" in result.findings[0]["evidence"][0]
+    assert "not yet confirmed" in result.findings[0]["evidence"][0]
 
 
 def test_one_reading_of_a_gpu_outside_its_fabric_is_degraded(hgx):
