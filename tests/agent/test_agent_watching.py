@@ -212,6 +212,24 @@ def test_a_rotation_that_is_renamed_and_then_copied_is_read_once(node, agent):
     assert (result.code, {f["xid"]: f["count"] for f in result.findings}) == (0, {13: 1, 31: 1})
 
 
+@pytest.mark.parametrize("lines_copied", [0, 1])
+def test_a_copy_that_is_still_being_written_is_not_read(node, agent, lines_copied):
+    node.write_log(xid(13), "usb 1-1: new device")
+    lines = node.log.read_text().splitlines(keepends=True)
+    agent.start().process.send_signal(signal.SIGSTOP)
+    logrotate(node, ".tmp")
+    copy = node.log.with_name(f"{node.log.name}.1")
+    copy.write_text("".join(lines[:lines_copied]))
+    if lines_copied:
+        node.write_log(xid(31))
+    agent.process.send_signal(signal.SIGCONT)
+    agent.status()
+    with copy.open("a") as rest:
+        rest.writelines(lines[lines_copied:])
+    node.write_log(xid(43))
+    assert [f["count"] for f in agent.finds(xid=43).matching(xid=13)] == [1]
+
+
 def test_an_agent_that_was_held_up_reads_the_compressed_files_that_it_missed(node, agent):
     node.write_log(xid(13))
     agent.start().process.send_signal(signal.SIGSTOP)

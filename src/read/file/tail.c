@@ -269,6 +269,16 @@ static int resume(struct tail *tail, struct error *err)
     return find_place(tail, err);
 }
 
+/* Whether the file at `path` is a copy of the open file. The copy may be unfinished. */
+static bool is_copy(const struct tail *tail, const char *path)
+{
+    AUTO_CLOSE int fd = open(path, OPEN_FLAGS);
+    off_t size = lseek(fd, 0, SEEK_END);
+    bool is_prefix = !tail->gzip && size >= 0 && (uint64_t)size < tail->place.offset &&
+                     hash_before(fd, NULL, size) == hash_before(tail->fd, NULL, size);
+    return is_prefix || holds_place(path, &tail->place);
+}
+
 /* The rotated file that comes after the open one, whose status is given; or rotation->count. */
 static size_t find_next(const struct tail *tail, const struct rotation *rotation,
                         const struct stat *status)
@@ -279,8 +289,7 @@ static size_t find_next(const struct tail *tail, const struct rotation *rotation
 
     /* It may have been copied or compressed into a newer file, which must not be read as well. */
     size_t newer = find_newer(rotation, modified_ns(status));
-    return newer +
-           (newer < rotation->count && holds_place(rotation->files[newer].path, &tail->place));
+    return newer + (newer < rotation->count && is_copy(tail, rotation->files[newer].path));
 }
 
 /* At the end of the open file. Returns 1 if it has moved on to another. */
