@@ -47,7 +47,7 @@ def test_the_library_is_found_on_the_host(node, folder):
     assert node.check().coverage["nvml"] == "ok"
 
 
-def test_check_waits_for_a_start_that_outlasts_its_timeout(tmp_path):
+def test_check_waits_for_a_start_that_is_longer_than_its_timeout(tmp_path):
     node = Node(tmp_path, gpus=8)
     node.driver["start_ms"] = 8500
     assert node.check().code == 0
@@ -81,7 +81,7 @@ def test_a_reading_that_a_start_has_delayed_is_not_stuck(node, starter):
 
 @pytest.fixture
 def state_lock(node):
-    """Held, as by a check that waits for the driver to start."""
+    """Holds the lock, as a check does while it waits for the driver to start."""
     (node.folder / "state").mkdir()
     with open(node.folder / "state/lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -107,7 +107,7 @@ def prolog(node, *settings):
 
 
 def test_the_prolog_does_not_wait_for_a_start(node):
-    """srun gives up on a launch after 20 s."""
+    """srun abandons a launch after 20 s."""
     node.driver["start_ms"] = 19_000
     answer = prolog(node)
     assert (answer["admit"], answer["status"]) == (True, "unknown")
@@ -127,7 +127,7 @@ def test_prologs_take_a_node_out_for_a_stuck_probe_but_not_for_slow_starts(node,
         assert prolog(node, "gpu.timeout=1s")["status"] == ("unhealthy" if stuck else "unknown")
 
 
-def test_a_stated_timeout_bounds_the_start_and_the_finding_names_persistence_mode(node):
+def test_a_set_timeout_limits_the_start_and_the_finding_names_persistence_mode(node):
     node.driver["start_ms"] = 50_000
     result = node.check("gpu.timeout=1s")
     (evidence,) = result.finding(rule="gpu.probe-stuck", status="unknown")["evidence"]
@@ -199,7 +199,7 @@ def test_xid_160_alone_is_a_pending_repair_that_keeps_the_gpu_in_service(scan):
     assert faults(scan(dmesg(xid(160)), "--set", "xid.ignore=160")) == []
 
 
-def test_the_drivers_slowdown_for_heat_counts_only_if_it_lasts(hgx):
+def test_the_drivers_thermal_slowdown_counts_only_if_it_lasts(hgx):
     hgx.gpus[machines.GPUS[0]]["reasons"] = 0x20
     assert faults(hgx.check()) == faults(hgx.watch()) == []
     result = hgx.watch(text="rules: [{name: gpu.thermal-slowdown, window: 0s}]")
@@ -215,7 +215,7 @@ def test_every_process_of_a_gpu_is_read(node, version):
     assert node.run("gpus", "--json").json["gpus"][0]["owners"] == ["job/12", "job/13"]
 
 
-def test_each_event_has_the_gpu_read_whole(node, agent):
+def test_each_event_causes_a_full_reading_of_the_gpu(node, agent):
     def whole_readings():
         return node.calls.read_text().count(f"nvmlDeviceGetUUID {GPU}")
 
@@ -230,7 +230,7 @@ def test_each_event_has_the_gpu_read_whole(node, agent):
 
 
 def test_an_idle_agent_does_not_repeat_what_seldom_changes(node, agent):
-    """bench/bench_agent.py counts a whole minute. Here each round brings the metrics too."""
+    """bench/bench_agent.py counts a whole minute. Here each round also reads the metrics."""
 
     def counts():
         return Counter(name for _, name, pci in calls(node) if pci == GPU)
@@ -249,8 +249,8 @@ def test_an_idle_agent_does_not_repeat_what_seldom_changes(node, agent):
     assert found["EncoderUtilization"] == 1  # which no rule reads
 
 
-def test_remaps_that_only_fields_give_cost_no_more_calls(node):
-    """As with MIG, or before Ampere. Two more for each reading would pass 1,000 a minute."""
+def test_reading_remaps_from_fields_needs_no_more_calls(node):
+    """As with MIG, or before Ampere. Two more calls per reading would exceed 1,000 a minute."""
     node.calls.touch()
     node.gpus[GPU] |= {"nvmlDeviceGetRemappedRows": 3, "remap_failed": 1}
     assert node.check().finding(rule="gpu.remap-failed")["subject"] == f"gpu/{GPU}"
@@ -294,12 +294,12 @@ def test_amds_compute_gpus_are_unknown_unless_none_is_expected(tmp_path, gpu):
         pytest.param({"driver": "vfio-pci"}, id="for-a-guest"),
     ],
 )
-def test_amds_other_gpus_are_left_alone(node, gpu):
+def test_amds_other_gpus_are_ignored(node, gpu):
     add_amd(node, 0, **gpu)
     assert node.check().code == 0
 
 
-def test_the_agent_says_unknown_of_amds_compute_gpus(node, agent):
+def test_the_agent_reports_amds_compute_gpus_as_unknown(node, agent):
     add_amd(node, 0)
     result = agent.start().shows(lambda result: result.coverage.get("pci") == "blind")
     assert result.code == 2 and "1 AMD Instinct GPU," in detail(result, "pci")

@@ -25,7 +25,7 @@ def mask_with(shift, value, bits=0x3):
     return HEALTHY_MASK & ~(bits << shift) | value << shift
 
 
-def test_mig_that_hides_a_gpus_links_excuses_them_and_its_direct_peers(hgx):
+def test_links_hidden_by_mig_are_no_fault_of_the_gpu_or_its_direct_peers(hgx):
     set_all(hgx, fabric=0)
     hgx.watch()
     hgx.gpus[GPUS[0]].update(mig0="MIG-1", links=0)
@@ -34,7 +34,7 @@ def test_mig_that_hides_a_gpus_links_excuses_them_and_its_direct_peers(hgx):
 
 
 @pytest.mark.parametrize("words", [{"links_down": ALL_DOWN}, {"links": 0}])
-def test_no_link_up_on_a_gpu_with_a_fabric_needs_no_memory(hgx, words):
+def test_no_link_up_on_a_gpu_with_a_fabric_needs_no_earlier_reading(hgx, words):
     hgx.gpus[GPUS[0]].update(words)
     assert faults(hgx.check()) == [("gpu.nvlink-down", FIRST, "unhealthy")]
 
@@ -65,13 +65,13 @@ def test_any_status_but_success_is_a_failed_registration(hgx, words):
         pytest.param({"fabric_mask": 0x11AA, "fabric_summary": 1}, id="healthy-mask"),
     ],
 )
-def test_what_only_looks_like_a_fault(hgx, words):
+def test_unusual_readings_that_are_no_fault(hgx, words):
     set_all(hgx, **words)
     for result in hgx.check(), hgx.watch():
         assert (result.code, result.findings) == (0, [])
 
 
-def test_with_no_fabric_state_only_one_unlinked_gpu_of_an_even_number_is_suspect(hgx):
+def test_with_no_fabric_state_only_one_unlinked_gpu_of_an_even_number_counts(hgx):
     set_all(hgx, fabric=0)
     hgx.gpus[GPUS[0]]["links_down"] = ALL_DOWN
     assert faults(hgx.check()) == [("gpu.nvlink-down", FIRST, "degraded")]
@@ -99,7 +99,7 @@ def test_links_that_cannot_be_read_are_unknown_and_not_down(hgx, call):
     assert (result.code, faults(result), result.gpus[GPUS[0]]) == (2, [], "unknown")
 
 
-def test_a_link_past_the_32nd(hgx):
+def test_a_link_above_the_32nd(hgx):
     set_all(hgx, links=36, model="NVIDIA_X900", e2=0, f138=0, f139=0)
     assert hgx.watch("gpu.profile=deep-diagnostics", "gpu.export=true").code == 0
     hgx.gpus[GPUS[0]]["links_down"] = 1 << 35
@@ -126,7 +126,7 @@ def test_the_health_mask_is_read_field_by_field(hgx, version, mask, rule, status
     ("summary", "rule", "status"),
     [(2, "gpu.fabric-unhealthy", "unhealthy"), (3, "gpu.fabric-limited", "degraded")],
 )
-def test_a_summary_that_no_field_accounts_for(hgx, summary, rule, status):
+def test_a_summary_that_no_field_explains(hgx, summary, rule, status):
     hgx.gpus[GPUS[0]]["fabric_summary"] = summary
     assert faults(hgx.check()) == [(rule, FIRST, status)]
 
@@ -162,7 +162,7 @@ def test_a_registration_that_never_ends_with_one_gpu(vm):
     assert faults(result) == [("gpu.fabric-down", f"gpu/{VM_GPU}", "unhealthy")]
 
 
-def test_a_registration_that_never_ends_with_no_links_and_beside_mig(hgx):
+def test_a_registration_that_never_ends_with_no_links_and_a_mig_peer(hgx):
     hgx.gpus[GPUS[0]].update(fabric=2, mig0="MIG-1")
     hgx.gpus[GPUS[1]].update(fabric=2, links=0)
     result = hgx.watch(text=at_once("gpu.fabric-down"))

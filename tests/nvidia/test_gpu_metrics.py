@@ -44,7 +44,7 @@ def test_a_busy_h100_is_healthy_from_nvml(node, profile):
         ({"model": "Tesla_V100-SXM2-32GB", "f29": 60, "f30": 3}, "gpu.retired-pages"),
     ],
 )
-def test_nvml_feeds_the_rules_of_its_profile_only(node, reading, rule):
+def test_nvml_metrics_reach_only_the_rules_of_the_profile(node, reading, rule):
     equip(node).gpus[GPU] |= reading
     assert node.check().finding(rule=rule)["subject"] == f"gpu/{GPU}"
     assert node.check("gpu.profile=baseline").findings == []
@@ -58,7 +58,7 @@ def test_a_required_field_that_nvml_refuses_is_unknown(node, code):
     assert "PCIE_REPLAY_COUNTER" in result.finding(rule="gpu.coverage")["evidence"][0]
 
 
-def test_of_an_unlisted_model_the_drivers_word_is_taken(node):
+def test_an_unsupported_field_is_no_gap_on_an_unlisted_model(node):
     gpu = equip(node, "NVIDIA X900").gpus[GPU]
     gpu["nvmlDeviceGetPowerUsage"] = NOT_SUPPORTED
     assert node.check().code == 0
@@ -83,14 +83,14 @@ def test_a_check_scrapes_the_exporter_and_still_probes(node, exporter):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "cause"),
+    ("failure", "cause"),
     [("closed", "onnect"), ("empty", "no GPU"), ("error", "HTTP 500"), ("foreign", "another node")],
 )
-def test_an_exporter_in_trouble_is_never_a_hardware_fault(node, exporter, trouble, cause):
+def test_a_failing_exporter_is_never_a_hardware_fault(node, exporter, failure, cause):
     exporter.values[0]["ROW_REMAP_FAILURE"] = 1
-    exporter.status = 500 if trouble == "error" else 200
-    exporter.page = {"empty": "", "foreign": exporter.text().replace("GPU-0", "GPU-9")}.get(trouble)
-    if trouble == "closed":
+    exporter.status = 500 if failure == "error" else 200
+    exporter.page = {"empty": "", "foreign": exporter.text().replace("GPU-0", "GPU-9")}.get(failure)
+    if failure == "closed":
         exporter.close()
     result = node.check(exporter.setting)
     assert (result.code, result.matching(status="unhealthy")) == (2, [])
@@ -106,7 +106,7 @@ def test_a_node_with_no_gpus_needs_no_exporter(node, exporter):
     assert (result.code, result.coverage["gpu_metrics"]) == (0, "absent")
 
 
-def test_an_exporter_is_held_to_the_profile_for_each_gpu(node, exporter):
+def test_an_exporter_must_supply_the_profile_for_each_gpu(node, exporter):
     extended = "gpu.profile=extended-health"
     assert node.check(exporter.setting).code == 0
     assert set(node.check(exporter.setting, extended).gpus.values()) == {"unknown"}
@@ -121,7 +121,7 @@ def test_an_old_exporter_is_matched_by_uuid(node, exporter):
     assert node.check(exporter.setting).finding()["subject"] == "gpu/0000:3d:00.0"
 
 
-def test_a_fault_from_the_exporter_stays_while_it_is_away_and_then_recovers(agent, exporter):
+def test_a_fault_from_the_exporter_stays_while_it_is_down_and_then_recovers(agent, exporter):
     exporter.values[0]["ROW_REMAP_PENDING"] = 1
     agent.start(exporter.setting, QUICK).reaches("unhealthy")
     exporter.status = 500
@@ -136,7 +136,7 @@ def test_a_fault_from_the_exporter_stays_while_it_is_away_and_then_recovers(agen
     ]
 
 
-def test_one_empty_page_during_a_reload_is_not_news(agent, exporter):
+def test_one_empty_page_during_a_reload_changes_nothing(agent, exporter):
     agent.start(exporter.setting, QUICK).reaches("healthy")
     pages = iter([""])
     exporter.page = lambda: next(pages, None)
@@ -157,7 +157,7 @@ def test_a_counter_is_followed_through_new_labels_and_a_reset(agent, exporter):
     assert "grew by 35 within 1m, past the limit of 31" in finding["evidence"][0]
 
 
-def test_a_sticky_xid_is_history_and_a_new_one_counts_once(node, agent, exporter):
+def test_an_old_xid_is_history_and_a_new_one_counts_once(node, agent, exporter):
     exporter.values[0]["XID_ERRORS"] = 79
     result = agent.start(exporter.setting, QUICK).finds(xid=79)
     assert (result.code, result.finding(xid=79)["state"]) == (0, "history")
@@ -172,7 +172,7 @@ def test_a_sticky_xid_is_history_and_a_new_one_counts_once(node, agent, exporter
     assert agent.status().code == 0
 
 
-def test_a_promoted_rate_takes_a_gpu_out_until_the_settings_drop_it(node, agent, tmp_path):
+def test_a_site_rule_on_a_rate_takes_a_gpu_out_until_the_settings_drop_it(node, agent, tmp_path):
     config = tmp_path / "settings"
     config.write_text(
         "gpu:\n  profile: deep-diagnostics\n  promote:\n"
@@ -190,7 +190,7 @@ def test_a_promoted_rate_takes_a_gpu_out_until_the_settings_drop_it(node, agent,
     agent.finds(rule="site.crc", state="history")
 
 
-def test_a_promoted_field_is_required(node, exporter):
+def test_the_field_of_a_site_rule_is_required(node, exporter):
     rule = f"gpu.promote=[{{name: crc, field: {CRC}, rate: 1/s, window: 1m, models: all}}]"
     exporter.values = [{**BASELINE, **EXTENDED} for _ in node.gpus]
     exporter.values[0]["NVLINK_CRC_DATA_ERROR_COUNT_L4"] = 0
@@ -209,14 +209,14 @@ def test_a_promoted_field_is_required(node, exporter):
         ("extended-health", "gpu.slowdown, status: unhealthy", False),
     ],
 )
-def test_a_rule_is_not_tuned_that_the_profile_cannot_feed(node, profile, tuning, is_refused):
+def test_tuning_is_refused_if_the_profile_lacks_the_rules_field(node, profile, tuning, is_refused):
     settings = ("--set", f"gpu.profile={profile}", "--set", f"rules=[{{name: {tuning}}}]")
     result = node.run("config", "check", *settings)
     assert result.code == is_refused
     assert ("set gpu.profile to extended-health" in result.out + result.err) == is_refused
 
 
-def test_a_rule_can_be_retuned_that_an_exporter_feeds_beyond_its_profile(node, exporter):
+def test_tuning_is_allowed_if_an_exporter_supplies_a_field_outside_the_profile(node, exporter):
     exporter.values[0]["CLOCKS_EVENT_REASONS"] = 0x8
     tuning = "rules=[{name: gpu.slowdown, status: unhealthy, window: 0s}]"
     assert (
@@ -276,7 +276,7 @@ def test_a_scrape_is_no_kernel_log(node):
 
 
 @pytest.mark.parametrize("with_agent", [False, True])
-def test_a_crash_over_a_metric_hides_no_fault(node, agent, with_agent):
+def test_a_crash_while_reading_a_metric_hides_no_fault(node, agent, with_agent):
     equip(node).gpus[GPU]["nvmlDeviceGetEncoderUtilization"] = "crash"
     node.gpus["0000:3d:00.0"]["ecc"] = 1
     result = agent.start().finds(rule="gpu.ecc") if with_agent else node.check()
@@ -289,7 +289,7 @@ def test_a_crash_over_a_metric_hides_no_fault(node, agent, with_agent):
     ("field", "links"),
     [("DCGM_FI_PROF_DRAM_ACTIVE", 18), ("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", 18), (CRC, 0)],
 )
-def test_a_promoted_field_that_is_not_due_is_no_gap(node, field, links):
+def test_a_site_rules_field_that_is_not_expected_is_no_gap(node, field, links):
     rule = f"gpu.promote=[{{name: a, field: {field}, above: 9, window: 1m, models: h100}}]"
     assert equip(node, links=links).check("gpu.profile=deep-diagnostics", rule).code == 0
 
@@ -300,14 +300,14 @@ def test_no_fabric_or_one_failed_call_is_no_fault(node, words):
     assert node.check().code == 0
 
 
-def test_another_nodes_exporter_is_not_believed_while_the_probe_is_partly_blind(node, exporter):
+def test_another_nodes_exporter_is_rejected_even_if_the_probe_partly_fails(node, exporter):
     node.gpus[GPU]["live"] = NO_PERMISSION
     exporter.values[1]["ROW_REMAP_FAILURE"] = 1
     exporter.page = exporter.text().replace("GPU-0", "GPU-9")
     assert node.check(exporter.setting).code == 2
 
 
-def test_the_probe_says_what_an_exporter_cannot_have(node, exporter):
+def test_the_probe_decides_which_fields_an_exporter_may_lack(node, exporter):
     equip(node).gpus[GPU]["f1"] = 0
     exporter.values[0]["ROW_REMAP_FAILURE"] = None
     assert node.check(exporter.setting).code == 0

@@ -93,7 +93,7 @@ OURS = (REPO / "src/read/nvidia/nvml_api.h").read_text().replace("\\\n", " ")
 
 
 @pytest.fixture
-def hold():
+def static_assert():
     """Has the compiler check C conditions, with both headers included."""
     header = os.environ.get("NVML_HEADER")
     if not header:
@@ -111,7 +111,7 @@ def hold():
     return check
 
 
-def test_structures(hold):
+def test_structures(static_assert):
     assert set(re.findall(r"^struct (\w+) {", OURS, re.M)) == {*STRUCTS, "nvml_api"}
     conditions = []
     for name, (theirs, members) in STRUCTS.items():
@@ -121,10 +121,10 @@ def test_structures(hold):
         for a, b in (pair.split("=") for pair in members.split()):
             conditions.append(f"offsetof({ours}, {a}) == offsetof({theirs}, {b})")
             conditions.append(f"sizeof((({ours} *)0)->{a}) == sizeof((({theirs} *)0)->{b})")
-    hold(conditions)
+    static_assert(conditions)
 
 
-def test_functions(hold):
+def test_functions(static_assert):
     conditions = ["sizeof(nvmlReturn_t) == sizeof(int)"]
     functions = re.findall(r"X\((nvml\w+),\s*(\([^)]*\))\)", OURS)
     assert len(functions) == OURS.count(" X(")
@@ -133,26 +133,26 @@ def test_functions(hold):
             parameters = parameters.replace(f"struct {ours} *", f"{theirs} ")
         parameters = re.sub(r"struct (\w+)", lambda found: STRUCTS[found[1]][0], parameters)
         conditions.append(f"__builtin_types_compatible_p(typeof({name}), nvmlReturn_t{parameters})")
-    hold(conditions)
+    static_assert(conditions)
 
 
-def test_constants(hold):
+def test_constants(static_assert):
     conditions = [f"NVML_GPU_RECOVERY_ACTION_{n} == {i}" for i, n in enumerate(RECOVERY_ACTIONS)]
     for name in set(re.findall(r"NVML_API_(\w+)", OURS)):
         theirs = CONSTANTS.get(name) or name.replace("VALUE_", "NVML_VALUE_TYPE_")
         conditions.append(f"NVML_API_{name} == {theirs}")
-    hold(conditions)
+    static_assert(conditions)
 
 
-def test_numbers_in_the_field_table(hold):
+def test_numbers_in_the_field_table(static_assert):
     table = (REPO / "src/catalog/nvidia/field_rows.c").read_text()
     prefixes = dict(re.findall(r"#define (\w+)\((NVML_\w+), number\)", table))
     uses = re.findall(rf"\b({'|'.join(prefixes)})\((\w+), (\d+)\)", table)
     assert {way for way, _, _ in uses} == set(prefixes)
-    hold([f"{prefixes[way]}{name} == {number}" for way, name, number in uses])
+    static_assert([f"{prefixes[way]}{name} == {number}" for way, name, number in uses])
 
 
-def test_fields_of_the_fabrics_health_mask(hold):
+def test_fields_of_the_fabrics_health_mask(static_assert):
     table = (REPO / "src/catalog/nvidia/fabric.c").read_text()
     rows = re.findall(r"FIELD\((\w+), (\d+), (\w+)\), (\w+),", table)
     meanings = {"INCORRECT_CONFIGURATION": "NONE + 1", "PARTITION_ASSIGNED": "FALSE"}
@@ -165,10 +165,10 @@ def test_fields_of_the_fabrics_health_mask(hold):
         theirs = name.replace("LIMITED", "LIMITED_CAPACITY")
         conditions.append(f"NVML_GPU_FABRIC_HEALTH_SUMMARY_{theirs} == {value}")
     assert len(rows) == table.count('{"')
-    hold(conditions)
+    static_assert(conditions)
 
 
-def test_return_codes(hold):
+def test_return_codes(static_assert):
     named = dict(
         re.findall(
             r"(NVML_CODE_\w+) = (\d+)", (REPO / "src/catalog/nvidia/nvml_codes.h").read_text()
@@ -176,4 +176,6 @@ def test_return_codes(hold):
     )
     rows = re.findall(r'{(\w+), "(\w+)"', (REPO / "src/catalog/nvidia/nvml_codes.c").read_text())
     prefix = {"SUCCESS": "NVML_"}
-    hold([f"{prefix.get(n, 'NVML_ERROR_')}{n} == {named.get(code, code)}" for code, n in rows])
+    static_assert(
+        [f"{prefix.get(n, 'NVML_ERROR_')}{n} == {named.get(code, code)}" for code, n in rows]
+    )

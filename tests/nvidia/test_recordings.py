@@ -1,4 +1,4 @@
-"""The stand-in plays each profile in tests/cases/drivers, and the recorder misses nothing."""
+"""The stand-in replays each profile in tests/cases/drivers, and the recorder is complete."""
 
 import json
 import os

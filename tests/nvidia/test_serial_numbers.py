@@ -43,7 +43,7 @@ def test_a_library_without_the_call(node, gpu):
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
-def test_it_outlasts_a_lost_gpu_and_a_restart(node, gpu, agent, end):
+def test_it_is_kept_after_a_lost_gpu_and_a_restart(node, gpu, agent, end):
     agent.start().reaches("healthy")
     gpu["live"] = 15
     assert serials(agent.finds(rule="gpu.lost")) == {GPU: SERIAL}
@@ -60,7 +60,7 @@ def test_it_is_read_once(node, gpu, agent):
     node.calls.touch()
     agent.start().reaches("healthy")
     before = calls("nvmlDeviceGetTotalEccErrors")
-    node.write_log(xid(13))  # which asks for a full probe
+    node.write_log(xid(13))  # which causes a full probe
     wait_until(lambda: calls("nvmlDeviceGetTotalEccErrors") > before)
     assert calls("nvmlDeviceGetUUID") > calls("nvmlDeviceGetSerial") == 1
 

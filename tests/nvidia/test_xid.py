@@ -6,7 +6,7 @@ from harness import GPU, dmesg, recovery, sickbay, xid
 
 OTHER_GPU = "0000:af:00.0"
 
-# NVIDIA's Xid Catalog 610, entered apart from the program's own table.
+# NVIDIA's Xid Catalog 610, typed separately from the program's own table.
 CATALOG = {
     "CONTACT_SUPPORT": "1 2 3 4 5 6 7 9 10 12 15 16 17 18 19 20 21 22 23 24 26 27 28 29 30 33 "
     "34 35 36 42 47 49 50 51 52 53 55 56 57 58 59 61 65 73 81 87 90 91 111 "
@@ -121,7 +121,7 @@ def test_a_reset_ends_what_needed_it_and_no_more(scan):
     assert states == {119: "history", 79: "active", 48: "active", 154: "active"}
 
 
-def test_a_harmless_xid_does_not_call_a_broken_gpu_fit(scan):
+def test_a_harmless_xid_does_not_report_a_broken_gpu_as_fit(scan):
     assert "fit" in scan(dmesg(xid(13))).finding(xid=13)["next_step"]
     assert "fit" not in scan(dmesg(xid(13), xid(109))).finding(xid=13)["next_step"]
 
@@ -130,7 +130,7 @@ def test_a_harmless_xid_does_not_call_a_broken_gpu_fit(scan):
     ("pids", "status"),
     [([7] * 500, "healthy"), (range(1, 5), "healthy"), (range(1, 500), "degraded")],
 )
-def test_an_application_xid_that_keeps_returning(scan, pids, status):
+def test_an_application_xid_that_repeats(scan, pids, status):
     result = scan(dmesg(*(xid(31, f"pid={pid}, name=train, MMU Fault") for pid in pids)))
     assert (result.code, result.gpus) == (0, {GPU: status})
 
