@@ -49,7 +49,7 @@ static void add_level(struct dashboard *dashboard, unsigned id)
 
 static void add_rate(struct dashboard *dashboard, const struct field *field)
 {
-    AUTO_FREE char *title = xasprintf("%s, a minute", field->help);
+    AUTO_FREE char *title = xasprintf("%s, per minute", field->help);
     grafana_panel(dashboard, PANEL_GRAPH, title, field->unit, field->name);
     grafana_query(dashboard, GPU, "60 * " BY_GPU "(%s)", rate_of(field).text);
 }
@@ -121,7 +121,7 @@ static void add_links(struct dashboard *dashboard, const struct field *field)
                   "\"__name__\", \".*_L([0-9]+)\"))",
                   on_node(head, "").text);
     bool counts = field->kind == KIND_COUNTER;
-    AUTO_FREE char *title = xasprintf("%s%s", field->help, counts ? ", a minute" : "");
+    AUTO_FREE char *title = xasprintf("%s%s", field->help, counts ? ", per minute" : "");
     grafana_panel(dashboard, PANEL_GRAPH, title, field->unit, field->name);
     if (counts)
         grafana_query(dashboard, GPU " link {{link}}", "60 * rate((%s)[$__rate_interval:15s])",
@@ -172,10 +172,10 @@ static void add_clock_events(struct dashboard *dashboard)
         const char *title;
     } reasons[] = {
         {CLOCKS_POWER_CAP, "At the power cap, which is normal under load"},
-        {CLOCKS_SW_THERMAL, "Slowed by the driver for heat"},
+        {CLOCKS_SW_THERMAL, "Slowed by the driver due to heat"},
         {CLOCKS_HW_SLOWDOWN, "Slowed by the hardware"},
-        {CLOCKS_HW_THERMAL, "Slowed by the hardware for heat"},
-        {CLOCKS_POWER_BRAKE, "Under the power brake"},
+        {CLOCKS_HW_THERMAL, "Slowed by the hardware due to heat"},
+        {CLOCKS_POWER_BRAKE, "Slowed by the power brake"},
     };
     const struct field *field = field_by_id(FIELD_CLOCK_EVENTS).field;
     for (size_t i = 0; i < ARRAY_LEN(reasons); i++) {

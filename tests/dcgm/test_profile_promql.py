@@ -262,9 +262,9 @@ def test_panels_count_a_shared_gpu_once_and_show_only_their_node(tmp_path):
     of_job = '({}) and on (hpc_job) {{hpc_job="7"}}'.format
     owned = '{gpu="0",UUID="n1",hpc_job="7"}'
     expectations = [
-        (panels["Replays on one link, a minute"], '{gpu="0",UUID="n1",link="12"}', 60),
-        (of_job(panels["Time held down by the power cap"]), owned, 0.5),
-        (of_job(panels["Slowed by the hardware for heat"]), owned, 1),
-        (of_job(panels["Under the power brake"]), owned, 0),
+        (panels["Replays on one link, per minute"], '{gpu="0",UUID="n1",link="12"}', 60),
+        (of_job(panels["Time slowed by the power cap"]), owned, 0.5),
+        (of_job(panels["Slowed by the hardware due to heat"]), owned, 1),
+        (of_job(panels["Slowed by the power brake"]), owned, 0),
     ]
     evaluate(tmp_path, inputs, expectations)

@@ -62,7 +62,7 @@ static void judge_bus(const struct judge_step *step)
     struct evidence detail =
         evidence_text("%zu %s GPU%s", count, gpu_vendors[snapshot->vendor]->name, plural(count));
     if (elsewhere)
-        text_append(detail.text, sizeof detail.text, ", %zu left to another driver", elsewhere);
+        text_append(detail.text, sizeof detail.text, ", %zu bound to another driver", elsewhere);
     if (snapshot->bus_error[0])
         node_state_set_coverage(step->state, SOURCE_PCI, COVERAGE_BLIND,
                                 span_of(snapshot->bus_error));
@@ -180,7 +180,7 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
     if (result->end == PROBE_DONE) {
         if (!gpu->reached)
             step_set_blind(step, SOURCE_GPU_DRIVER,
-                           evidence_text("the driver offers no live reading%s", target.text));
+                           evidence_text("the driver gives no live reading%s", target.text));
         else if (gpu->training && lifecycle_in_grace(step->state))
             step_set_blind(step, SOURCE_GPU_DRIVER,
                            evidence_text("the links%s are still training", target.text));

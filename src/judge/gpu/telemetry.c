@@ -38,7 +38,7 @@ static struct evidence describe(const struct field_rule *row, const char *name, 
         evidence = evidence_text("%s has the bits 0x%" PRIx64, name,
                                  metric_count(value) & metric_count(limit));
     else if (row->plus_field)
-        evidence = evidence_text("%s and %s come to %.15g", name,
+        evidence = evidence_text("%s and %s add up to %.15g", name,
                                  field_name(field_by_id(row->plus_field)).text, value);
     if (limit != 0 && (row->test == TEST_ABOVE || row->test == TEST_BELOW))
         text_append(evidence.text, sizeof evidence.text, ", past the limit of %.15g", limit);

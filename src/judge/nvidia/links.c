@@ -102,7 +102,7 @@ static void judge_mask(const struct judge_step *step, const struct driver_gpu *g
         raise_finding(
             step, is_limited ? RULE_GPU_FABRIC_LIMITED : RULE_GPU_FABRIC_UNHEALTHY, gpu,
             is_only_gpu(step),
-            evidence_text("the fabric's health mask is 0x%x, which the driver sums up as %s",
+            evidence_text("the fabric's health mask is 0x%x, and the driver's summary is %s",
                           gpu->fabric_mask, is_limited ? "limited" : "unhealthy"));
 }
 

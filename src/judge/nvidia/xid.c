@@ -326,7 +326,7 @@ static void judge_last_xid(const struct tested_gpu *gpu, double value)
     verdict.certain &= was.known;
     struct evidence evidence =
         evidence_text("DCGM_FI_DEV_XID_ERRORS is %" PRIu32 "%s", code,
-                      was.known ? "" : "; it keeps the last Xid, however old");
+                      was.known ? "" : "; it keeps the last Xid, which may be old");
     struct fault *fault =
         step_record(&(struct judge_step){step->state, step->policy, &seen, step->transitions}, key,
                     verdict, span_of(evidence.text));

@@ -90,7 +90,7 @@ static int read_bus(int root, const char *root_path, struct gpu_snapshot *snapsh
         if (rc < 0)
             return error_system(err, rc, "cannot read PCI device %s", gpu.pci.text);
         if (rc > 0 && snapshot->on_bus_count == GPUS_MAX)
-            return error_set(err, -E2BIG, "the bus passes the limit of %d GPUs", GPUS_MAX);
+            return error_set(err, -E2BIG, "the bus exceeds the limit of %d GPUs", GPUS_MAX);
         if (rc > 0)
             snapshot->on_bus[snapshot->on_bus_count++] = gpu;
     }

@@ -32,7 +32,7 @@ static bool receive(void *context, int status UNUSED, struct span bytes)
 {
     struct reader *reader = context;
     if ((reader->received += span_len(bytes)) > PAGE_MAX) {
-        error_write(&reader->err, "its page passes the limit of %d MiB", PAGE_MAX >> 20);
+        error_write(&reader->err, "its page exceeds the limit of %d MiB", PAGE_MAX >> 20);
         return false;
     }
     while (!span_empty(bytes)) {

@@ -59,10 +59,10 @@ static int find_gpu(struct scrape *scrape, struct scraped_node *node,
 
     if (!gpu) {
         if (telemetry->gpu_count == GPUS_MAX)
-            return error_set(err, -E2BIG, "%s passes the limit of %d GPUs on a node", node->name,
+            return error_set(err, -E2BIG, "%s exceeds the limit of %d GPUs on a node", node->name,
                              GPUS_MAX);
         if (scrape->gpu_count++ >= SCRAPE_GPUS_MAX)
-            return error_set(err, -E2BIG, "it passes the limit of %d GPUs", SCRAPE_GPUS_MAX);
+            return error_set(err, -E2BIG, "it exceeds the limit of %d GPUs", SCRAPE_GPUS_MAX);
         gpu = telemetry_add_gpu(telemetry);
         memcpy(gpu, like, offsetof(struct gpu_metrics, count));
     }

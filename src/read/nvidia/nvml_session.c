@@ -403,7 +403,7 @@ unsigned nvml_list_gpus(struct probe_series *series, const struct library_search
         NEED(session, nvmlDeviceGetCount_v2, &count);
     if (count > GPUS_MAX) {
         text_format(driver->load_error, sizeof driver->load_error,
-                    "NVML lists %u GPUs, past the limit of %d", count, GPUS_MAX);
+                    "NVML lists %u GPUs, above the limit of %d", count, GPUS_MAX);
         record_code(session, NVML_CODE_NOT_SUPPORTED, true);
     }
     return driver->gpu_count = series->failure.code ? 0 : count;
