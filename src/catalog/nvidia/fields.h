@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* fields: NVIDIA's models, their metrics under DCGM's ids and names, and the rules that read them.
- */
+/* fields: NVIDIA's models, their metrics under DCGM's ids and names, and the rules for them. */
 #pragma once
 
 #include "catalog/gpu/fields.h"
@@ -16,7 +15,7 @@ enum generation {
     GENERATION_BLACKWELL,
 };
 
-/* Of dcgm-exporter: the second half of its tag. */
+/* A release of dcgm-exporter, as in the second half of its image's tag. */
 #define RELEASE(major, minor, patch) ((major)*10000 + (minor)*100 + (patch))
 #define RELEASE_OF_NEW_NAMES RELEASE(4, 8, 3)
 
@@ -52,8 +51,8 @@ static inline bool fabric_mask_shows(uint32_t mask, const struct fabric_fault *r
     return value >= row->first && value <= row->last;
 }
 
-/* By profile; and within one, the most useful first. It ends with a NULL name. The baseline is
- * exactly NVIDIA's default list, which is what the exporter that AKS manages supplies. */
+/* Sorted by profile, and then with the most useful first. It ends with a NULL name. The baseline
+ * is exactly NVIDIA's default list, which the exporter that AKS manages also uses. */
 extern const struct field nvidia_fields[];
 
 extern const struct field_rule nvidia_field_rules[]; /* ends with a NULL rule */

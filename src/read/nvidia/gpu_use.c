@@ -28,15 +28,14 @@ static int add_users(struct nvml_session *gpu, struct gpu_use *use,
     return code;
 }
 
-/* Returns whether any GPU that is in use has been idle in every reading. MIG has no such
- * reading. */
+/* Returns whether any GPU that is in use has been idle in every reading. MIG gives no load. */
 static bool read_load(struct gpu_use *use, struct nvml_session *const holders[])
 {
     bool some_idle = false;
-    for (size_t i = 0; i < use->count && holders[i]->api->nvmlDeviceGetUtilizationRates; i++) {
+    for (size_t i = 0; i < use->count && nvml.nvmlDeviceGetUtilizationRates; i++) {
         struct gpu_user *user = &use->users[i];
         struct nvml_utilization load = {0};
-        user->busy_known = user->busy || holders[i]->api->nvmlDeviceGetUtilizationRates(
+        user->busy_known = user->busy || nvml.nvmlDeviceGetUtilizationRates(
                                              holders[i]->device, &load) == NVML_CODE_SUCCESS;
         user->busy |= load.gpu > 0;
         some_idle |= user->busy_known && !user->busy;

@@ -166,17 +166,16 @@ static void copy_probed(const struct metric_read *read)
 {
     const struct nvml_session *session = read->session;
     const struct driver_gpu *gpu = &session->series->progress.now.gpu;
-    const struct nvml_api *api = session->api;
     bool remaps = session->rows_code != NVML_CODE_FUNCTION_NOT_FOUND;
 
     put_probed(read, FIELD_GPU_TEMP, session->celsius, true);
-    put_probed(read, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected, api->nvmlDeviceGetTotalEccErrors);
+    put_probed(read, FIELD_ECC_UNCORRECTED, gpu->ecc_uncorrected, nvml.nvmlDeviceGetTotalEccErrors);
     put_probed(read, FIELD_REMAP_PENDING, gpu->remap_pending, remaps);
     put_probed(read, FIELD_REMAP_FAILED, gpu->remap_failed, remaps);
     put_probed(read, FIELD_REMAPPED_CORRECTABLE, session->rows_corrected, remaps);
     put_probed(read, FIELD_REMAPPED_UNCORRECTABLE, session->rows_uncorrected, remaps);
     put_probed(read, FIELD_RETIRED_PENDING, gpu->retirement_pending,
-               api->nvmlDeviceGetRetiredPagesPendingStatus);
+               nvml.nvmlDeviceGetRetiredPagesPendingStatus);
     put_probed(read, FIELD_RECOVERY_ACTION, gpu->recovery_action, true);
     put(read, FIELD_FABRIC_STATUS, session->fabric_code, (double)gpu->fabric.value);
     if (needs_call(read, FIELD_PARTITION_MODE))

@@ -14,7 +14,7 @@ enum {
 };
 
 /* A process loads NVML once, so it has one of each. */
-static struct nvml_api api;
+struct nvml_api nvml;
 static struct nvml_session gpus[GPUS_MAX];
 static struct nvml_event_set *_Atomic events;
 
@@ -64,10 +64,10 @@ static bool record_code(struct nvml_session *session, int code, bool required)
         int code = NVML_CODE_FUNCTION_NOT_FOUND;               \
         if (!found_fault(session)) {                           \
             probe_series_begin_call((session)->series, #name); \
-            if (api.name) {                                    \
-                code = api.name(__VA_ARGS__);                  \
+            if (nvml.name) {                                   \
+                code = nvml.name(__VA_ARGS__);                 \
                 if (nvml_should_retry(code))                   \
-                    code = api.name(__VA_ARGS__);              \
+                    code = nvml.name(__VA_ARGS__);             \
             }                                                  \
         }                                                      \
         record_code(session, code, required);                  \
@@ -80,7 +80,7 @@ static void read_identity(struct nvml_session *session, struct driver_gpu *gpu)
 {
     struct nvml_pci_info info = {0};
     if (ASK(session, nvmlDeviceGetPciInfo_v3, session->device, &info) ||
-        (!api.nvmlDeviceGetPciInfo_v3 &&
+        (!nvml.nvmlDeviceGetPciInfo_v3 &&
          ASK(session, nvmlDeviceGetPciInfo_v2, session->device, &info))) {
         struct span wide = {info.bus_id, info.bus_id + sizeof info.bus_id};
         struct span narrow = {info.short_bus_id, info.short_bus_id + sizeof info.short_bus_id};
@@ -220,7 +220,7 @@ static bool read_mig_device(struct nvml_session *session, unsigned index,
     char uuid[96] = "";
 
     probe_series_begin_call(session->series, "nvmlDeviceGetMigDeviceHandleByIndex");
-    int found = api.nvmlDeviceGetMigDeviceHandleByIndex(session->device, index, &device);
+    int found = nvml.nvmlDeviceGetMigDeviceHandleByIndex(session->device, index, &device);
     if (found == NVML_CODE_NOT_FOUND || found == NVML_CODE_NOT_SUPPORTED)
         return true;
     if (found != NVML_CODE_SUCCESS ||
@@ -236,7 +236,7 @@ static struct gpu_partitions read_mig_devices(struct nvml_session *session)
 {
     struct gpu_partitions partitions = {0};
     unsigned places = 0;
-    partitions.known = api.nvmlDeviceGetMigDeviceHandleByIndex &&
+    partitions.known = nvml.nvmlDeviceGetMigDeviceHandleByIndex &&
                        ASK(session, nvmlDeviceGetMaxMigDeviceCount, session->device, &places);
     for (unsigned i = 0; partitions.known && i < places && i < MIG_PLACES_MAX; i++)
         partitions.known = read_mig_device(session, i, &partitions);
@@ -289,7 +289,7 @@ void nvml_read_gpu(struct probe_series *series, unsigned index, const struct pro
     enum probe_depth depth = last->end == PROBE_DONE ? request->depth : DEPTH_IDENTITY;
 
     if (last->end == PROBE_UNSTARTED)
-        *session = (struct nvml_session){&api, series};
+        *session = (struct nvml_session){series};
     gpu->reached = false;
     if (depth < DEPTH_IDENTITY || take_handle(session, index))
         read_device(session, gpu, depth);
@@ -351,9 +351,9 @@ static char *find_library(const struct library_search *search)
     return xstrdup(name);
 }
 
-void nvml_api_load(struct nvml_api *out, void *library)
+void nvml_api_load(struct nvml_api *api, void *library)
 {
-#define NVML_LOAD(name, parameters) out->name = (__typeof__(out->name))dlsym(library, #name);
+#define NVML_LOAD(name, parameters) api->name = (__typeof__(api->name))dlsym(library, #name);
     NVML_FUNCTIONS(NVML_LOAD)
 #undef NVML_LOAD
 }
@@ -371,7 +371,7 @@ static bool load(struct nvml_session *session, const struct library_search *sear
             (struct probe_result){PROBE_FAILED, NVML_CODE_LIBRARY_NOT_FOUND, "dlopen"};
         return false;
     }
-    nvml_api_load(&api, handle);
+    nvml_api_load(&nvml, handle);
     return true;
 }
 
@@ -385,7 +385,7 @@ static bool start(struct nvml_session *session, const struct library_search *lib
     if (ASK(session, nvmlSystemGetDriverVersion, version, sizeof version - 1))
         text_copy(driver->version, sizeof driver->version, span_of(version));
     if (has_wide_processes(version))
-        api.nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
+        nvml.nvmlDeviceGetComputeRunningProcesses_v3 = NULL;
     if (!found_fault(session))
         session->series->failure.code = NVML_CODE_SUCCESS; /* the version is optional */
     return true;
@@ -393,7 +393,7 @@ static bool start(struct nvml_session *session, const struct library_search *lib
 
 unsigned nvml_list_gpus(struct probe_series *series, const struct library_search *library)
 {
-    struct nvml_session *session = &(struct nvml_session){&api, series};
+    struct nvml_session *session = &(struct nvml_session){series};
     struct driver_info *driver = &series->progress.now.driver;
     unsigned count = 0;
 
@@ -412,10 +412,10 @@ unsigned nvml_list_gpus(struct probe_series *series, const struct library_search
 bool nvml_listen(struct probe_series *series)
 {
     struct nvml_event_set *made = NULL;
-    if (!api.nvmlEventSetCreate || !api.nvmlEventSetWait_v2)
+    if (!nvml.nvmlEventSetCreate || !nvml.nvmlEventSetWait_v2)
         return false;
     probe_series_begin_call(series, "nvmlEventSetCreate");
-    if (api.nvmlEventSetCreate(&made) != NVML_CODE_SUCCESS)
+    if (nvml.nvmlEventSetCreate(&made) != NVML_CODE_SUCCESS)
         return false;
     events = made;
     return true;
@@ -424,7 +424,7 @@ bool nvml_listen(struct probe_series *series)
 bool nvml_await_event(struct probe_notice *out, unsigned *out_index)
 {
     struct nvml_event event = {0};
-    if (api.nvmlEventSetWait_v2(events, &event, EVENT_WAIT_MS) != NVML_CODE_SUCCESS)
+    if (nvml.nvmlEventSetWait_v2(events, &event, EVENT_WAIT_MS) != NVML_CODE_SUCCESS)
         return false;
     out->kind = event.type == NVML_API_EVENT_XID ? NOTICE_ERROR : NOTICE_EVENT;
     out->code = (uint32_t)event.data;

@@ -8,7 +8,6 @@
 #include "read/nvidia/reader.h"
 
 struct nvml_session {
-    struct nvml_api *api;
     struct probe_series *series;
     int last_code; /* of the latest health call */
     struct nvml_device *_Atomic device;
@@ -24,10 +23,12 @@ struct nvml_session {
     bool has_sample;
 };
 
+extern struct nvml_api nvml; /* filled in by nvml_list_gpus() */
+
 /* Makes a call whose failure does not affect health. Its value is NVML's code. */
 #define NVML_SESSION_TRY(session, name, ...)            \
     (probe_series_begin_call((session)->series, #name), \
-     (session)->api->name ? (session)->api->name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
+     nvml.name ? nvml.name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
 
 /* `library` is a handle from dlopen(). */
 void nvml_api_load(struct nvml_api *api, void *library);
