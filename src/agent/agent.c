@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "agent/routes.h"
 #include "engine/budget_client.h"
 #include "engine/logger.h"
 #include "judge/findings.h"
@@ -45,7 +44,7 @@ static void review_actors(struct agent *agent)
     if (!agent->is_stopping)
         slurm_agent_review(agent->slurm_agent);
     job_agent_review(agent->job_agent);
-    struct history_status history = save_timer_status(agent->save_timer);
+    struct history_status history = store_thread_status(agent->store_thread);
     repair_runner_review(agent->runner,
                          (struct repair_conditions){prober_has_closed_driver(agent->prober),
                                                     history.failing, history.outlasts_boot});
@@ -58,8 +57,8 @@ void agent_settle(struct agent *agent)
     drill_agent_review(&agent->drill_agent, slurm_agent_drainer(agent->slurm_agent));
     json_auto_t *events = monitor_settle(agent->monitor);
     drill_agent_read_events(&agent->drill_agent, events);
-    save_timer_save(agent->save_timer, json_array_size(events) > 0);
-    if (save_timer_is_safe(agent->save_timer))
+    store_thread_save(agent->store_thread, json_array_size(events) > 0);
+    if (store_thread_is_safe(agent->store_thread))
         gpu_poller_note_saved(agent->gpu_poller);
     for (size_t i = 0; i < json_array_size(events); i++)
         log_event(json_array_get(events, i));
@@ -86,7 +85,7 @@ static void ask_prober(void *context, enum prober_action action)
 
 static bool sync_history(void *agent)
 {
-    return save_timer_sync(((struct agent *)agent)->save_timer);
+    return store_thread_sync(((struct agent *)agent)->store_thread);
 }
 
 static void add_figures(void *context, double figures[FIGURE_COUNT])
@@ -100,15 +99,10 @@ static void add_figures(void *context, double figures[FIGURE_COUNT])
         drainer_metrics(slurm_agent_drainer(agent->slurm_agent), figures);
 }
 
-static struct actor_env actor_env_of(struct agent *agent)
-{
-    return (struct actor_env){agent->loop, agent->monitor, on_change, ask_prober, agent};
-}
-
 struct drainer *agent_start_drainer(struct agent *agent)
 {
     if (!agent->slurm_agent)
-        agent->slurm_agent = slurm_agent_new(actor_env_of(agent));
+        agent->slurm_agent = slurm_agent_new(agent->env);
     return slurm_agent_drainer(agent->slurm_agent);
 }
 
@@ -186,7 +180,7 @@ static void schedule_tick(struct agent *agent)
 static void on_tick(void *argument)
 {
     struct agent *agent = argument;
-    save_timer_tick(agent->save_timer);
+    store_thread_tick(agent->store_thread);
     gpu_poller_tick(agent->gpu_poller);
     bool has_asked = prober_tick(agent->prober, agent->tick_ms);
     host_poller_tick(agent->host_poller);
@@ -274,9 +268,10 @@ static void on_signal(int number, short what UNUSED, void *argument)
     }
 }
 
-static void on_query_done(void *agent, const struct job *job)
+static void on_query_done(void *agent, uint64_t client, const char *events,
+                          const struct error *failure)
 {
-    routes_answer_query(((struct agent *)agent)->routes, job);
+    routes_answer_query(((struct agent *)agent)->routes, client, events, failure);
 }
 
 /* Both sources start blind, so that the time with no agent does not count as probation. */
@@ -321,7 +316,7 @@ static void run_loop(struct agent *agent)
     repair_runner_stop(agent->runner);
     if (agent->is_ready)
         agent_settle(agent);
-    save_timer_free(agent->save_timer, agent->is_ready);
+    store_thread_free(agent->store_thread, agent->is_ready);
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         event_free(events[i]);
     timer_free(agent->tick);
@@ -333,17 +328,18 @@ static void create_parts(struct agent *agent)
     const struct loop *loop = agent->loop;
     struct monitor *monitor = agent->monitor = monitor_new(agent->config);
     monitor_set_clock(monitor, loop->clock);
-    agent->k8s_agent = k8s_agent_new(actor_env_of(agent));
+    agent->env = (struct actor_env){loop, monitor, on_change, ask_prober, agent};
+    agent->k8s_agent = k8s_agent_new(agent->env);
     if (run_config_flag(agent->config, SETTING_SLURM_ENABLED))
         agent_start_drainer(agent);
-    agent->job_agent = job_agent_new(actor_env_of(agent));
-    agent->runner = repair_runner_new(actor_env_of(agent), sync_history);
+    agent->job_agent = job_agent_new(agent->env);
+    agent->runner = repair_runner_new(agent->env, sync_history);
     agent->drill_agent = (struct drill_agent){monitor};
 
     agent->prober = prober_new(loop, monitor, agent->k8s_agent != NULL,
                                (struct prober_callbacks){before_snapshot, on_change, agent});
-    agent->gpu_poller = gpu_poller_new(loop, monitor, agent->prober, on_change, agent);
-    agent->host_poller = host_poller_new(loop, monitor, on_change, agent);
+    agent->gpu_poller = gpu_poller_new(agent->env, agent->prober);
+    agent->host_poller = host_poller_new(agent->env);
     agent->uploader = uploader_new(loop, monitor);
     agent->pages = (struct pages){monitor, agent->gpu_poller, add_figures, agent};
 }
@@ -374,9 +370,9 @@ int agent_run(const struct options *options, struct error *err)
     int rc = agent->config ? routes_new(agent, &agent->routes, err) : -EINVAL;
     if (rc == 0) {
         create_parts(agent);
-        rc = save_timer_new(agent->loop, agent->monitor,
-                            (struct save_timer_callbacks){on_loaded, on_query_done, agent},
-                            &agent->save_timer, err);
+        rc = store_thread_new(agent->loop, agent->monitor,
+                              (struct store_callbacks){on_loaded, on_query_done, agent},
+                              &agent->store_thread, err);
         if (rc == 0)
             run_loop(agent);
         free_parts(agent);

@@ -6,7 +6,7 @@
 #include "agent/gpu_poller.h"
 #include "agent/host_poller.h"
 #include "agent/pages.h"
-#include "agent/save_timer.h"
+#include "agent/store_thread.h"
 #include "agent/uploader.h"
 #include "cmdline/options.h"
 #include "drill/drill_agent.h"
@@ -20,8 +20,9 @@ struct agent {
     struct run_config *config;
     const struct loop *loop;
     struct monitor *monitor;
+    struct actor_env env;
     struct prober *prober;
-    struct save_timer *save_timer;
+    struct store_thread *store_thread;
     struct pages pages;
     struct drill_agent drill_agent;
     struct gpu_poller *gpu_poller;
@@ -50,3 +51,18 @@ void agent_settle(struct agent *agent);
 /* Starts to manage the node's drain, unless it does already. A call from a Slurm hook starts it
  * even without slurm.enabled. */
 struct drainer *agent_start_drainer(struct agent *agent);
+
+/* In routes.c. */
+
+/* Listens on the socket, but answers nobody until routes_open(). */
+int routes_new(struct agent *agent, struct routes **out, struct error *err);
+void routes_free(struct routes *routes); /* accepts NULL */
+
+/* Starts to answer, and notifies systemd. Does nothing the second time. */
+void routes_open(struct routes *routes);
+
+/* Call it after each monitor_settle(). Answers the clients whose wait is over. */
+void routes_settled(struct routes *routes, bool has_events);
+
+void routes_answer_query(struct routes *routes, uint64_t client, const char *events,
+                         const struct error *failure);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/gpu_poller.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/json_path.h"
@@ -25,11 +24,9 @@ struct scrape_request {
 };
 
 struct gpu_poller {
-    struct monitor *monitor;
+    struct actor_env env;
     struct prober *prober;
     const struct measurement *measured; /* the prober updates it */
-    void (*changed)(void *context);
-    void *context;
     int64_t due_ms, measured_ms;
     bool stopped;
 
@@ -43,63 +40,61 @@ struct gpu_poller {
     json_t *unsaved; /* closed usage records that may not be in the history yet */
 };
 
-static int64_t max_age_ms(const struct gpu_poller *gpu_poller)
+static int64_t max_age_ms(const struct gpu_poller *poller)
 {
-    return 2 * settings_duration_ms(&monitor_config(gpu_poller->monitor)->settings,
-                                    SETTING_GPU_INTERVAL) +
-           STALE_SLACK_MS;
+    const struct settings *settings = &monitor_config(poller->env.monitor)->settings;
+    return 2 * settings_duration_ms(settings, SETTING_GPU_INTERVAL) + STALE_SLACK_MS;
 }
 
 /* All that is known of the GPUs now. Release it with telemetry_clear(). */
-static struct telemetry current_metrics(const struct gpu_poller *gpu_poller)
+static struct telemetry current_metrics(const struct gpu_poller *poller)
 {
-    bool is_fresh = monitor_clock(gpu_poller->monitor)->uptime_ms() - gpu_poller->measured_ms <=
-                    max_age_ms(gpu_poller);
-    return telemetry_join(is_fresh ? &gpu_poller->measured->telemetry : &(struct telemetry){0},
-                          &gpu_poller->scraped);
+    bool is_fresh = loop_now_ms(poller->env.loop) - poller->measured_ms <= max_age_ms(poller);
+    return telemetry_join(is_fresh ? &poller->measured->telemetry : &(struct telemetry){0},
+                          &poller->scraped);
 }
 
-static void close_usage_records(struct gpu_poller *gpu_poller, const struct holdings *holdings)
+static void close_usage_records(struct gpu_poller *poller, const struct holdings *holdings)
 {
     json_auto_t *records =
-        usage_totals_set_owners(&gpu_poller->totals, monitor_state(gpu_poller->monitor), holdings);
+        usage_totals_set_owners(&poller->totals, monitor_state(poller->env.monitor), holdings);
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
         AUTO_FREE char *message =
             xasprintf("how the GPUs served %s", json_path_text(record, "subject"));
-        monitor_announce(gpu_poller->monitor, USAGE_EVENT, STATUS_HEALTHY, message,
+        monitor_announce(poller->env.monitor, USAGE_EVENT, STATUS_HEALTHY, message,
                          json_incref(record));
     }
-    json_array_extend(gpu_poller->unsaved, records);
-    while (json_array_size(gpu_poller->unsaved) > UNSAVED_MAX)
-        json_array_remove(gpu_poller->unsaved, 0);
+    json_array_extend(poller->unsaved, records);
+    while (json_array_size(poller->unsaved) > UNSAVED_MAX)
+        json_array_remove(poller->unsaved, 0);
 }
 
-void gpu_poller_note_saved(struct gpu_poller *gpu_poller)
+void gpu_poller_note_saved(struct gpu_poller *poller)
 {
-    json_array_clear(gpu_poller->unsaved);
+    json_array_clear(poller->unsaved);
 }
 
 static void on_owners(void *context)
 {
-    struct gpu_poller *gpu_poller = context;
-    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
-    if (!gpu_poller->stopped)
-        close_usage_records(gpu_poller, &holdings);
+    struct gpu_poller *poller = context;
+    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&poller->owners);
+    if (!poller->stopped)
+        close_usage_records(poller, &holdings);
 }
 
 static void on_measured(void *context)
 {
-    struct gpu_poller *gpu_poller = context;
-    gpu_poller->measured_ms = monitor_clock(gpu_poller->monitor)->uptime_ms();
-    if (!monitor_config(gpu_poller->monitor)->policy.scrapes)
-        prober_judge_metrics(gpu_poller->prober, &gpu_poller->measured->telemetry);
+    struct gpu_poller *poller = context;
+    poller->measured_ms = loop_now_ms(poller->env.loop);
+    if (!monitor_config(poller->env.monitor)->policy.scrapes)
+        prober_judge_metrics(poller->prober, &poller->measured->telemetry);
 
-    AUTO(telemetry_clear) struct telemetry now = current_metrics(gpu_poller);
-    usage_totals_read(&gpu_poller->totals, monitor_state(gpu_poller->monitor), &now,
-                      max_age_ms(gpu_poller));
-    gpu_owners_refresh(&gpu_poller->owners);
-    on_owners(gpu_poller);
+    AUTO(telemetry_clear) struct telemetry now = current_metrics(poller);
+    usage_totals_read(&poller->totals, monitor_state(poller->env.monitor), &now,
+                      max_age_ms(poller));
+    gpu_owners_refresh(&poller->owners);
+    on_owners(poller);
 }
 
 static void scrape(void *argument)
@@ -108,68 +103,68 @@ static void scrape(void *argument)
     request->telemetry = exporter_scrape(request->url, &request->stop);
 }
 
-static void start_scrape(struct gpu_poller *gpu_poller)
+static void start_scrape(struct gpu_poller *poller)
 {
     const char *url =
-        run_config_text(monitor_config(gpu_poller->monitor), SETTING_GPU_EXPORTER_URL);
-    if (!url || task_is_busy(gpu_poller->scraping))
+        run_config_text(monitor_config(poller->env.monitor), SETTING_GPU_EXPORTER_URL);
+    if (!url || task_is_busy(poller->scraping))
         return;
-    free(gpu_poller->request.url);
-    gpu_poller->request.url = xstrdup(url);
-    task_start(gpu_poller->scraping, scrape, &gpu_poller->request);
+    free(poller->request.url);
+    poller->request.url = xstrdup(url);
+    task_start(poller->scraping, scrape, &poller->request);
 }
 
 /* An exporter gives an empty page while it reloads, so one failure is tried again. */
 static void on_scraped(void *context, bool ended UNUSED)
 {
-    struct gpu_poller *gpu_poller = context;
+    struct gpu_poller *poller = context;
     const char *url =
-        run_config_text(monitor_config(gpu_poller->monitor), SETTING_GPU_EXPORTER_URL);
-    bool is_first_failure = !gpu_poller->request.telemetry.gpu_count &&
-                            gpu_poller->scraped.gpu_count && !gpu_poller->will_retry;
+        run_config_text(monitor_config(poller->env.monitor), SETTING_GPU_EXPORTER_URL);
+    bool is_first_failure =
+        !poller->request.telemetry.gpu_count && poller->scraped.gpu_count && !poller->will_retry;
 
-    gpu_poller->will_retry = is_first_failure || !url || strcmp(url, gpu_poller->request.url) != 0;
-    if (gpu_poller->will_retry) {
-        telemetry_clear(&gpu_poller->request.telemetry);
+    poller->will_retry = is_first_failure || !url || strcmp(url, poller->request.url) != 0;
+    if (poller->will_retry) {
+        telemetry_clear(&poller->request.telemetry);
         return;
     }
-    telemetry_clear(&gpu_poller->scraped);
-    gpu_poller->scraped = gpu_poller->request.telemetry;
-    gpu_poller->request.telemetry = (struct telemetry){0};
-    gpu_poller->has_scraped = true;
-    prober_judge_metrics(gpu_poller->prober, &gpu_poller->scraped);
-    gpu_poller->changed(gpu_poller->context);
+    telemetry_clear(&poller->scraped);
+    poller->scraped = poller->request.telemetry;
+    poller->request.telemetry = (struct telemetry){0};
+    poller->has_scraped = true;
+    prober_judge_metrics(poller->prober, &poller->scraped);
+    poller->env.settle(poller->env.context);
 }
 
-void gpu_poller_tick(struct gpu_poller *gpu_poller)
+void gpu_poller_tick(struct gpu_poller *poller)
 {
-    const struct run_config *config = monitor_config(gpu_poller->monitor);
-    int64_t now_ms = monitor_clock(gpu_poller->monitor)->uptime_ms();
-    if (now_ms >= gpu_poller->due_ms || gpu_poller->will_retry)
-        start_scrape(gpu_poller);
-    if (now_ms < gpu_poller->due_ms)
+    const struct run_config *config = monitor_config(poller->env.monitor);
+    int64_t now_ms = loop_now_ms(poller->env.loop);
+    if (now_ms >= poller->due_ms || poller->will_retry)
+        start_scrape(poller);
+    if (now_ms < poller->due_ms)
         return;
 
-    gpu_poller->due_ms =
+    poller->due_ms =
         now_ms + settings_duration_ms(&config->settings, SETTING_GPU_INTERVAL) - EARLY_MS;
     struct measure_request request = probe_measure_request(config);
     request.performance |= request.whole && run_config_flag(config, SETTING_GPU_EXPORT);
     request.users = gpu_owners_need_processes(config);
-    prober_request_metrics(gpu_poller->prober, request, on_measured, gpu_poller);
+    prober_request_metrics(poller->prober, request, on_measured, poller);
 }
 
-void gpu_poller_configure(struct gpu_poller *gpu_poller)
+void gpu_poller_configure(struct gpu_poller *poller)
 {
-    telemetry_clear(&gpu_poller->scraped);
-    gpu_poller->has_scraped = false;
-    prober_forget_metrics(gpu_poller->prober);
-    gpu_poller->due_ms = 0;
-    gpu_poller_tick(gpu_poller);
+    telemetry_clear(&poller->scraped);
+    poller->has_scraped = false;
+    prober_forget_metrics(poller->prober);
+    poller->due_ms = 0;
+    gpu_poller_tick(poller);
 }
 
-bool gpu_poller_awaits_exporter(const struct gpu_poller *gpu_poller)
+bool gpu_poller_awaits_exporter(const struct gpu_poller *poller)
 {
-    return monitor_config(gpu_poller->monitor)->policy.scrapes && !gpu_poller->has_scraped;
+    return monitor_config(poller->env.monitor)->policy.scrapes && !poller->has_scraped;
 }
 
 /* The last error code of this boot, as an exporter's field would have it. */
@@ -191,65 +186,61 @@ static void add_last_errors(struct telemetry *telemetry, const struct node_state
     }
 }
 
-void gpu_poller_export(const struct gpu_poller *gpu_poller, FILE *out)
+void gpu_poller_export(const struct gpu_poller *poller, FILE *out)
 {
-    const struct run_config *config = monitor_config(gpu_poller->monitor);
+    const struct run_config *config = monitor_config(poller->env.monitor);
     if (!run_config_flag(config, SETTING_GPU_EXPORT))
         return;
-    AUTO(telemetry_clear) struct telemetry now = current_metrics(gpu_poller);
-    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
-    add_last_errors(&now, monitor_state(gpu_poller->monitor));
+    AUTO(telemetry_clear) struct telemetry now = current_metrics(poller);
+    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&poller->owners);
+    add_last_errors(&now, monitor_state(poller->env.monitor));
     show_series(out, &(struct series_page){
-                         config->node, prober_driver_version(gpu_poller->prober), &now, &holdings,
+                         config->node, prober_driver_version(poller->prober), &now, &holdings,
                          config->policy.profile,
                          (size_t)settings_number(&config->settings, SETTING_GPU_MAX_SERIES)});
 }
 
-json_t *gpu_poller_answer(const struct gpu_poller *gpu_poller)
+json_t *gpu_poller_answer(const struct gpu_poller *poller)
 {
-    AUTO(telemetry_clear) struct telemetry now = current_metrics(gpu_poller);
-    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&gpu_poller->owners);
+    AUTO(telemetry_clear) struct telemetry now = current_metrics(poller);
+    AUTO(holdings_clear) struct holdings holdings = gpu_owners_list(&poller->owners);
     AUTO(node_report_clear) struct node_report node = {0};
-    monitor_node_report(gpu_poller->monitor, &node);
+    monitor_node_report(poller->env.monitor, &node);
     json_t *answer = gpus_json(&node, &now, &holdings);
     json_object_set_new(answer, "usage",
-                        json_pack("{so sO}", "open", usage_totals_records(&gpu_poller->totals),
-                                  "unsaved", gpu_poller->unsaved));
+                        json_pack("{so sO}", "open", usage_totals_records(&poller->totals),
+                                  "unsaved", poller->unsaved));
     return answer;
 }
 
-struct gpu_poller *gpu_poller_new(const struct loop *loop, struct monitor *monitor,
-                                  struct prober *prober, void (*changed)(void *context),
-                                  void *context)
+struct gpu_poller *gpu_poller_new(struct actor_env env, struct prober *prober)
 {
-    struct gpu_poller *gpu_poller = xcalloc(1, sizeof *gpu_poller);
-    *gpu_poller = (struct gpu_poller){monitor,
-                                      prober,
-                                      prober_measurement(prober),
-                                      changed,
-                                      context,
-                                      .scraping = task_new(loop->base, on_scraped, gpu_poller),
-                                      .owners = {monitor, on_owners, gpu_poller},
-                                      .unsaved = json_array()};
-    gpu_owners_start(&gpu_poller->owners, loop->base, &gpu_poller->measured->use);
-    return gpu_poller;
+    struct gpu_poller *poller = xcalloc(1, sizeof *poller);
+    *poller = (struct gpu_poller){env,
+                                  prober,
+                                  prober_measurement(prober),
+                                  .scraping = task_new(env.loop->base, on_scraped, poller),
+                                  .owners = {env.monitor, on_owners, poller},
+                                  .unsaved = json_array()};
+    gpu_owners_start(&poller->owners, env.loop->base, &poller->measured->use);
+    return poller;
 }
 
-void gpu_poller_stop(struct gpu_poller *gpu_poller)
+void gpu_poller_stop(struct gpu_poller *poller)
 {
-    gpu_poller->request.stop = gpu_poller->stopped = true;
-    close_usage_records(gpu_poller, &(struct holdings){0});
+    poller->request.stop = poller->stopped = true;
+    close_usage_records(poller, &(struct holdings){0});
 }
 
-void gpu_poller_free(struct gpu_poller *gpu_poller)
+void gpu_poller_free(struct gpu_poller *poller)
 {
-    gpu_poller->request.stop = true;
-    task_free(gpu_poller->scraping);
-    gpu_owners_stop(&gpu_poller->owners);
-    usage_totals_clear(&gpu_poller->totals);
-    json_decref(gpu_poller->unsaved);
-    telemetry_clear(&gpu_poller->request.telemetry);
-    telemetry_clear(&gpu_poller->scraped);
-    free(gpu_poller->request.url);
-    free(gpu_poller);
+    poller->request.stop = true;
+    task_free(poller->scraping);
+    gpu_owners_stop(&poller->owners);
+    usage_totals_clear(&poller->totals);
+    json_decref(poller->unsaved);
+    telemetry_clear(&poller->request.telemetry);
+    telemetry_clear(&poller->scraped);
+    free(poller->request.url);
+    free(poller);
 }

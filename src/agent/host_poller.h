@@ -3,14 +3,11 @@
  * separate children, so that a slow command delays nothing else. */
 #pragma once
 
-#include "base/loop.h"
-#include "engine/monitor.h"
+#include "engine/actor.h"
 
 struct host_poller;
 
-/* `changed` is called when the monitor should be settled. */
-struct host_poller *host_poller_new(const struct loop *loop, struct monitor *monitor,
-                                    void (*changed)(void *context), void *context);
+struct host_poller *host_poller_new(struct actor_env env);
 void host_poller_free(struct host_poller *poller);
 
 /* Reads everything again. The result of a running reading is dropped, since it may be from other

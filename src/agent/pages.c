@@ -10,8 +10,6 @@
 #include "net/socket.h"
 #include "show/metrics.h"
 
-#define PLAIN_TEXT "text/plain; charset=utf-8"
-
 static bool is_stale(const struct pages *pages, struct page_copy *copy)
 {
     uint64_t version = monitor_version(pages->monitor);
@@ -29,11 +27,6 @@ const char *pages_report(struct pages *pages, enum report_format format, bool pr
         copy->text = report_render(&report, format);
     }
     return copy->text;
-}
-
-static const char *report_page(struct pages *pages)
-{
-    return pages_report(pages, FORMAT_JSON, false);
 }
 
 static const char *metrics_page(struct pages *pages)
@@ -63,42 +56,29 @@ static const char *metrics_page(struct pages *pages)
     return pages->metrics.text;
 }
 
-/* Any answer shows that the event loop is running. */
-static const char *liveness_page(struct pages *pages UNUSED)
-{
-    return "ok\n";
-}
-
-static const struct {
-    const char *path, *type;
-    const char *(*make)(struct pages *pages);
-} routes[] = {
-    {"/metrics", METRICS_CONTENT_TYPE, metrics_page},
-    {"/healthz", PLAIN_TEXT, liveness_page},
-    {"/api/v1/report", "application/json", report_page},
-};
-
 static void on_request(void *context, const struct server_request *request)
 {
     struct pages *pages = context;
     struct span rest = request->first_line;
     struct span method = span_take_field(&rest, ' '), target = span_take_field(&rest, ' ');
     struct span path = span_take_field(&target, '?');
-    const char *status = "404 Not Found", *type = PLAIN_TEXT;
+    const char *status = "200 OK", *type = "text/plain; charset=utf-8";
     const char *body = "There are /metrics, /healthz and /api/v1/report.\n";
 
     if (!span_starts(rest, "HTTP/1.")) {
         status = "400 Bad Request";
     } else if (!span_equals(method, "GET") && !span_equals(method, "HEAD")) {
         status = "405 Method Not Allowed";
+    } else if (span_equals(path, "/metrics")) {
+        type = METRICS_CONTENT_TYPE;
+        body = metrics_page(pages);
+    } else if (span_equals(path, "/api/v1/report")) {
+        type = "application/json";
+        body = pages_report(pages, FORMAT_JSON, false);
+    } else if (span_equals(path, "/healthz")) {
+        body = "ok\n"; /* any answer shows that the event loop is running */
     } else {
-        for (size_t i = 0; i < ARRAY_LEN(routes); i++) {
-            if (!span_equals(path, routes[i].path))
-                continue;
-            status = "200 OK";
-            type = routes[i].type;
-            body = routes[i].make(pages);
-        }
+        status = "404 Not Found";
     }
 
     AUTO_FREE char *head = xasprintf(

@@ -462,10 +462,7 @@ struct prober *prober_new(const struct loop *loop, struct monitor *monitor, bool
                           struct prober_callbacks callbacks)
 {
     struct prober *prober = xcalloc(1, sizeof *prober);
-    prober->loop = loop;
-    prober->monitor = monitor;
-    prober->callbacks = callbacks;
-    prober->reads_partitions = reads_partitions;
+    *prober = (struct prober){loop, monitor, callbacks, reads_partitions};
     monitor_set_log_observer(prober->monitor, (struct observer){on_logged, prober});
     prober->timer = timer_new(loop, on_timer, prober);
     prober->error_timer = timer_new(loop, on_error_timer, prober);

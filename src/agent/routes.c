@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/routes.h"
+/* routes: answers the requests on the agent's Unix socket, and opens its HTTP port. */
+#include "agent/agent.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -103,12 +104,12 @@ static void answer_status(struct routes *routes, const struct server_request *fr
     }
 }
 
-static json_t *gpus_answer(struct routes *routes, const struct server_request *from)
+static void answer_gpus(struct routes *routes, const struct server_request *from)
 {
     json_t *answer = gpu_poller_answer(routes->agent->gpu_poller);
     if (!from->privileged)
         privacy_filter_gpus(answer, from->uid);
-    return answer;
+    finish(routes, from->client, answer);
 }
 
 static bool judges_again(const json_t *request)
@@ -121,28 +122,13 @@ static bool judges_again(const json_t *request)
 static json_t *run_command(struct agent *agent, const json_t *request, uid_t uid)
 {
     json_t *answer = control_operator_command(agent->monitor, request, uid);
-    if (request_text(answer, "error"))
-        return answer;
 
     /* If the cause remains, the finding returns before the node is reported healthy. */
-    if (judges_again(request)) {
+    if (!request_text(answer, "error") && judges_again(request)) {
         prober_judge_again(agent->prober);
         host_poller_judge_again(agent->host_poller);
     }
     return answer;
-}
-
-static bool is_allowed(struct routes *routes, const struct server_request *from,
-                       const json_t *request)
-{
-    if (!from->privileged)
-        finish(routes, from->client,
-               control_error("permission denied: only root or the agent's own user may %s",
-                             request_text(request, "command")));
-    else if (!routes->agent->is_ready)
-        finish(routes, from->client,
-               control_error("the agent is still reading the kernel log; try again"));
-    return from->privileged && routes->agent->is_ready;
 }
 
 static void advance_admission(struct routes *routes, struct waiter *waiter)
@@ -217,31 +203,45 @@ static void answer_drill(struct routes *routes, const struct server_request *fro
 
 static void start_query(struct routes *routes)
 {
-    for (struct waiter *waiter = routes->waiters; waiter < routes->waiters + SERVER_CLIENTS_MAX;
-         waiter++) {
+    for (size_t i = 0; i < SERVER_CLIENTS_MAX; i++) {
+        struct waiter *waiter = &routes->waiters[i];
         if (!waiter->client || waiter->kind != WAITS_FOR_STORE_THREAD)
             continue;
         struct store_query query = control_history_query(waiter->held);
         query.filter = waiter->privileged ? NULL : privacy_filter_event;
         query.uid = waiter->uid;
-        struct job job = {JOB_QUERY, .query = query, .request = waiter->held,
-                          .client = waiter->client};
-        if (save_timer_start_query(routes->agent->save_timer, job))
+        if (store_thread_start_query(routes->agent->store_thread, query, waiter->held,
+                                     waiter->client))
             *waiter = (struct waiter){0};
     }
 }
 
-void routes_answer_query(struct routes *routes, const struct job *job)
+static void answer_history(struct routes *routes, const struct server_request *from,
+                           json_t *request)
 {
-    if (job->rc < 0) {
-        send_answer(routes, job->client, control_error("%s", job->err.text));
+    if (!store_thread_status(routes->agent->store_thread).loaded) {
+        finish(routes, from->client,
+               control_error("this agent keeps no history; sickbay status says why"));
+        return;
+    }
+    add_waiter(routes,
+               (struct waiter){from->client, WAITS_FOR_STORE_THREAD, .held = json_incref(request),
+                               .uid = from->uid, .privileged = from->privileged});
+    start_query(routes);
+}
+
+void routes_answer_query(struct routes *routes, uint64_t client, const char *events,
+                         const struct error *failure)
+{
+    if (failure) {
+        send_answer(routes, client, control_error("%s", failure->text));
     } else {
         const char *behind =
-            save_timer_status(routes->agent->save_timer).failing ? ",\"behind\":true" : "";
-        AUTO_FREE char *answer = xasprintf("{\"events\":%s%s}\n", job->events, behind);
-        server_send(routes->control, job->client, span_of(answer));
+            store_thread_status(routes->agent->store_thread).failing ? ",\"behind\":true" : "";
+        AUTO_FREE char *answer = xasprintf("{\"events\":%s%s}\n", events, behind);
+        server_send(routes->control, client, span_of(answer));
     }
-    server_finish(routes->control, job->client);
+    server_finish(routes->control, client);
     start_query(routes);
 }
 
@@ -275,44 +275,43 @@ static bool compare_settings(struct routes *routes, const struct server_request 
 static void on_request(void *context, const struct server_request *from)
 {
     struct routes *routes = context;
+    const struct agent *agent = routes->agent;
+    client_id client = from->client;
     json_auto_t *request = json_loadb(from->first_line.at, span_len(from->first_line), 0, NULL);
     const char *command = request_text(request, "command");
+    bool needs_root =
+        command && (control_is_operator_command(request) || strcmp(command, "admit") == 0 ||
+                    strcmp(command, "leftovers") == 0 || strcmp(command, "drill") == 0);
 
     if (compare_settings(routes, from, request))
         return;
-    if (!command) {
-        finish(routes, from->client,
-               control_error("a request is a JSON object with a \"command\""));
-    } else if (control_is_operator_command(request)) {
-        if (is_allowed(routes, from, request))
-            answer_command(routes, from, request);
-    } else if (strcmp(command, "admit") == 0) {
-        if (is_allowed(routes, from, request))
-            answer_admission(routes, from->client);
-    } else if (strcmp(command, "leftovers") == 0) {
-        if (is_allowed(routes, from, request))
-            finish(routes, from->client, control_leftovers(routes->agent->monitor, request));
-    } else if (strcmp(command, "drill") == 0) {
-        if (is_allowed(routes, from, request))
-            answer_drill(routes, from, request);
-    } else if (strcmp(command, "status") == 0) {
+    if (!command)
+        finish(routes, client, control_error("a request is a JSON object with a \"command\""));
+    else if (needs_root && !from->privileged)
+        finish(
+            routes, client,
+            control_error("permission denied: only root or the agent's own user may %s", command));
+    else if (needs_root && !agent->is_ready)
+        finish(routes, client,
+               control_error("the agent is still reading the kernel log; try again"));
+    else if (control_is_operator_command(request))
+        answer_command(routes, from, request);
+    else if (strcmp(command, "admit") == 0)
+        answer_admission(routes, client);
+    else if (strcmp(command, "leftovers") == 0)
+        finish(routes, client, control_leftovers(agent->monitor, request));
+    else if (strcmp(command, "drill") == 0)
+        answer_drill(routes, from, request);
+    else if (strcmp(command, "status") == 0)
         answer_status(routes, from, request);
-    } else if (strcmp(command, "gpus") == 0) {
-        finish(routes, from->client, gpus_answer(routes, from));
-    } else if (strcmp(command, "explain") == 0) {
-        finish(routes, from->client,
-               control_explain(routes->agent->monitor, request, from->privileged));
-    } else if (strcmp(command, "history") != 0) {
-        finish(routes, from->client, control_error("this agent does not know \"%.40s\"", command));
-    } else if (!save_timer_status(routes->agent->save_timer).loaded) {
-        finish(routes, from->client,
-               control_error("this agent keeps no history; sickbay status says why"));
-    } else {
-        add_waiter(routes, (struct waiter){from->client, WAITS_FOR_STORE_THREAD,
-                                           .held = json_incref(request), .uid = from->uid,
-                                           .privileged = from->privileged});
-        start_query(routes);
-    }
+    else if (strcmp(command, "gpus") == 0)
+        answer_gpus(routes, from);
+    else if (strcmp(command, "explain") == 0)
+        finish(routes, client, control_explain(agent->monitor, request, from->privileged));
+    else if (strcmp(command, "history") == 0)
+        answer_history(routes, from, request);
+    else
+        finish(routes, client, control_error("this agent does not know \"%.40s\"", command));
 }
 
 /* While paused, a command waits until the driver is closed. Otherwise it waits for a round. */
@@ -342,7 +341,8 @@ static void advance_command(struct routes *routes, struct waiter *waiter)
         json_object_set_new(
             waiter->held, "error",
             json_string("paused, but the probe is stuck in the driver and cannot let go"));
-    json_object_set_new(waiter->held, "saved", json_boolean(save_timer_is_safe(agent->save_timer)));
+    json_object_set_new(waiter->held, "saved",
+                        json_boolean(store_thread_is_safe(agent->store_thread)));
     json_object_set_new(waiter->held, "status",
                         json_string(status_names[monitor_report(agent->monitor).status]));
     finish(routes, waiter->client, STEAL(waiter->held));
@@ -366,8 +366,8 @@ void routes_settled(struct routes *routes, bool has_events)
     if (!routes->control)
         return;
     listen_for_http(routes);
-    for (struct waiter *waiter = routes->waiters; waiter < routes->waiters + SERVER_CLIENTS_MAX;
-         waiter++) {
+    for (size_t i = 0; i < SERVER_CLIENTS_MAX; i++) {
+        struct waiter *waiter = &routes->waiters[i];
         if (waiter->kind == WAITS_TO_RUN || waiter->kind == WAITS_FOR_PROBE)
             advance_command(routes, waiter);
         else if (waiter->kind == WAITS_FOR_DRAIN)

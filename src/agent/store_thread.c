@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/store_thread.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -9,7 +10,42 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/mountinfo.h"
 #include "base/task.h"
+#include "engine/saved_state.h"
+
+enum {
+    /* A check holds the state for up to a minute while a driver starts. systemd waits 90 s. */
+    LOCK_WAIT_MS = 75000,
+    WRITE_WAIT_MS = 250,
+    BEHIND_MS = 5000,
+    BATCH_OBSERVATIONS = 256,
+    BUSY_SAVE_MS = 1000,
+    TIDY_DELAY_MS = 500, /* tidying waits for the disk, and would delay the next events */
+    RETRY_MS = 5000,
+    QUIET_SAVE_MS = 60000, /* only timers and the position in the log have changed */
+};
+
+enum job_kind {
+    JOB_LOAD,
+    JOB_WRITE,
+    JOB_TIDY,
+    JOB_QUERY,
+    JOB_KINDS,
+};
+
+struct job {
+    enum job_kind kind;
+    struct store_batch batch; /* to write */
+    struct store_query query; /* which borrows from `request` */
+    json_t *request;
+    uint64_t client;
+
+    int rc;
+    struct error err;
+    struct saved_state memory; /* that a load found */
+    char *events;              /* that a query found */
+};
 
 /* Only the thread may use a job that is SLOT_GIVEN. Otherwise only the loop may. */
 enum slot_state {
@@ -26,17 +62,23 @@ struct slot {
 
 struct store_thread {
     const struct loop *loop;
+    struct monitor *monitor;
+    struct store_callbacks callbacks;
+    struct history_status status;
+    int64_t tried_ms;
+    bool untidy;
+    bool unsynced;       /* events have been written since the last tidying began */
+    struct error damage; /* still shown after the history works again */
+
     struct store *store;
-    void (*done)(void *context, struct job *job);
-    void *context;
-    struct slot slots[JOB_KINDS]; /* in order of urgency */
+    struct slot slots[JOB_KINDS]; /* one for each kind of job, in order of urgency */
     sem_t given;
     struct event *done_event;
     int done_fd;
     pthread_t id;
 };
 
-void job_run(struct job *job, struct store *store)
+static void job_run(struct job *job, struct store *store)
 {
     if (job->kind == JOB_LOAD) {
         job->rc = saved_state_load(store, &job->memory, &job->err);
@@ -73,6 +115,44 @@ static void job_clear(struct job *job)
     free(job->events);
 }
 
+static void cover(const struct store_thread *thread, const struct job *job)
+{
+    if (job->rc < 0 || !thread->damage.text[0]) {
+        monitor_cover_history(thread->monitor, job->rc < 0 ? &job->err : NULL, job->memory.unread);
+        return;
+    }
+    AUTO_FREE char *detail = xasprintf("earlier, %s", thread->damage.text);
+    monitor_cover(thread->monitor, SOURCE_HISTORY, COVERAGE_OK, detail);
+}
+
+static void take_loaded(struct store_thread *thread, struct job *job)
+{
+    bool first = !monitor_log(thread->monitor);
+    thread->status.loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
+    monitor_restore(thread->monitor, &job->memory);
+    if (first || thread->status.loaded)
+        thread->callbacks.loaded(thread->callbacks.context);
+}
+
+static void on_done(struct store_thread *thread, struct job *job)
+{
+    if (job->kind == JOB_LOAD)
+        take_loaded(thread, job);
+    if (job->kind == JOB_QUERY)
+        thread->callbacks.query_done(thread->callbacks.context, job->client, job->events,
+                                     job->rc < 0 ? &job->err : NULL);
+    if (job->kind == JOB_WRITE && job->rc < 0)
+        monitor_give_back(thread->monitor, &job->batch);
+    if (job->rc == -EUCLEAN)
+        thread->damage = job->err;
+
+    if (job->rc < 0 || job->kind == JOB_LOAD || job->kind == JOB_WRITE) {
+        thread->status.failing = job->rc < 0;
+        thread->untidy = !thread->status.failing;
+        cover(thread, job);
+    }
+}
+
 static void collect(int fd, short what UNUSED, void *argument)
 {
     struct store_thread *thread = argument;
@@ -83,34 +163,174 @@ static void collect(int fd, short what UNUSED, void *argument)
             continue;
         struct job job = slot->job;
         slot->state = SLOT_FREE;
-        thread->done(thread->context, &job);
+        on_done(thread, &job);
         job_clear(&job);
     }
 }
 
-struct store_thread *store_thread_new(const struct loop *loop, struct store *store,
-                                      void (*done)(void *context, struct job *job), void *context)
+static bool has_room(const struct store_thread *thread, enum job_kind kind)
 {
-    struct store_thread *thread = xcalloc(1, sizeof *thread);
-    thread->loop = loop;
-    thread->store = store;
-    thread->done = done;
-    thread->context = context;
+    return thread->slots[kind].state == SLOT_FREE;
+}
+
+static void give(struct store_thread *thread, struct job job)
+{
+    struct slot *slot = &thread->slots[job.kind];
+    slot->job = job;
+    slot->given_ms = loop_now_ms(thread->loop);
+    slot->state = SLOT_GIVEN;
+    sem_post(&thread->given);
+}
+
+/* How long the oldest job has been waiting. */
+static int64_t max_lag_ms(const struct store_thread *thread)
+{
+    int64_t lag_ms = 0;
+    for (const struct slot *slot = thread->slots; slot < thread->slots + JOB_KINDS; slot++)
+        if (slot->state == SLOT_GIVEN)
+            lag_ms = MAX(lag_ms, loop_now_ms(thread->loop) - slot->given_ms);
+    return lag_ms;
+}
+
+struct history_status store_thread_status(const struct store_thread *thread)
+{
+    return thread->status;
+}
+
+bool store_thread_is_safe(const struct store_thread *thread)
+{
+    return thread->status.loaded && !monitor_count_unsaved(thread->monitor).events &&
+           has_room(thread, JOB_WRITE);
+}
+
+static void start_tidy(struct store_thread *thread)
+{
+    thread->untidy = thread->unsynced = false;
+    give(thread, (struct job){JOB_TIDY});
+}
+
+bool store_thread_sync(struct store_thread *thread)
+{
+    if (!store_thread_is_safe(thread) || thread->status.failing || !has_room(thread, JOB_TIDY))
+        return false;
+    if (!thread->unsynced)
+        return true;
+    start_tidy(thread);
+    return false;
+}
+
+static void start_write(struct store_thread *thread)
+{
+    thread->unsynced |= monitor_count_unsaved(thread->monitor).events > 0;
+    thread->tried_ms = loop_now_ms(thread->loop);
+    give(thread, (struct job){JOB_WRITE, monitor_take_batch(thread->monitor)});
+}
+
+/* Blocks until no write is running, or until the deadline in real time. */
+static bool await_write(struct store_thread *thread, int64_t deadline_ms)
+{
+    while (!has_room(thread, JOB_WRITE)) {
+        int64_t left_ms = deadline_ms - clock_uptime_ms();
+        if (left_ms <= 0)
+            return false;
+        poll(&(struct pollfd){.fd = thread->done_fd, .events = POLLIN}, 1, (int)left_ms);
+        collect(thread->done_fd, 0, thread);
+    }
+    return true;
+}
+
+static void write_and_wait(struct store_thread *thread, int64_t timeout_ms)
+{
+    int64_t deadline_ms = clock_uptime_ms() + timeout_ms;
+    if (!await_write(thread, deadline_ms))
+        return;
+    start_write(thread);
+    await_write(thread, deadline_ms);
+}
+
+static bool is_due(const struct store_thread *thread)
+{
+    int64_t since_ms = loop_now_ms(thread->loop) - thread->tried_ms;
+    struct unsaved_counts unsaved = monitor_count_unsaved(thread->monitor);
+    if (thread->status.failing)
+        return since_ms >= RETRY_MS;
+    return unsaved.events || unsaved.observations >= BATCH_OBSERVATIONS ||
+           since_ms >= (unsaved.observations ? BUSY_SAVE_MS : QUIET_SAVE_MS);
+}
+
+void store_thread_save(struct store_thread *thread, bool has_events)
+{
+    if (!thread->status.loaded)
+        return;
+    if (has_events && max_lag_ms(thread) < WRITE_WAIT_MS)
+        write_and_wait(thread, WRITE_WAIT_MS);
+    else if (is_due(thread) && has_room(thread, JOB_WRITE))
+        start_write(thread);
+}
+
+void store_thread_tick(struct store_thread *thread)
+{
+    if (max_lag_ms(thread) > BEHIND_MS) {
+        struct error err;
+        error_write(&err, "the disk under %s does not answer",
+                    run_config_text(monitor_config(thread->monitor), SETTING_STATE_DIR));
+        thread->status.failing = true;
+        monitor_cover_history(thread->monitor, &err, false);
+    } else if (!thread->status.loaded) {
+        if (is_due(thread) && has_room(thread, JOB_LOAD)) {
+            thread->tried_ms = loop_now_ms(thread->loop);
+            give(thread, (struct job){JOB_LOAD});
+        }
+    } else if (thread->untidy && loop_now_ms(thread->loop) - thread->tried_ms >= TIDY_DELAY_MS &&
+               has_room(thread, JOB_WRITE) && has_room(thread, JOB_TIDY)) {
+        start_tidy(thread);
+    }
+}
+
+bool store_thread_start_query(struct store_thread *thread, struct store_query query,
+                              json_t *request, uint64_t client)
+{
+    if (!has_room(thread, JOB_QUERY))
+        return false;
+    give(thread, (struct job){JOB_QUERY, .query = query, .request = request, .client = client});
+    return true;
+}
+
+int store_thread_new(const struct loop *loop, struct monitor *monitor,
+                     struct store_callbacks callbacks, struct store_thread **out, struct error *err)
+{
+    const char *root = run_config_text(monitor_config(monitor), SETTING_ROOT);
+    const char *folder = run_config_text(monitor_config(monitor), SETTING_STATE_DIR);
+    struct store *store = store_new(folder, true);
+    if (store_lock(store, loop->clock, LOCK_WAIT_MS, err) == -EBUSY) {
+        store_close(&store);
+        return -EBUSY;
+    }
+
+    struct store_thread *thread = *out = xcalloc(1, sizeof *thread);
+    *thread = (struct store_thread){loop, monitor, callbacks, .store = store};
+    struct job load = {JOB_LOAD};
+    job_run(&load, store); /* this creates the folder */
+    thread->status.outlasts_boot = mountinfo_survives_reboot(root, folder);
+
     sem_init(&thread->given, 0, 0);
     thread->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     thread->done_event =
         xcheck(event_new(loop->base, thread->done_fd, EV_READ | EV_PERSIST, collect, thread));
-
     if (event_add(thread->done_event, NULL) < 0)
         abort(); /* as when out of memory */
     thread->id = thread_start(work, thread);
-    return thread;
+
+    thread->tried_ms = loop_now_ms(loop);
+    on_done(thread, &load);
+    job_clear(&load);
+    return 0;
 }
 
-void store_thread_free(struct store_thread *thread)
+void store_thread_free(struct store_thread *thread, bool save)
 {
-    if (!thread)
-        return;
+    if (thread->status.loaded && save)
+        write_and_wait(thread, 2 * SECOND_MS);
     sem_post(&thread->given);
     thread_join_or_exit(thread->id, EXIT_FAILURE);
 
@@ -121,40 +341,4 @@ void store_thread_free(struct store_thread *thread)
     close(thread->done_fd);
     store_close(&thread->store);
     free(thread);
-}
-
-bool store_thread_has_room(const struct store_thread *thread, enum job_kind kind)
-{
-    return thread->slots[kind].state == SLOT_FREE;
-}
-
-void store_thread_give(struct store_thread *thread, struct job job)
-{
-    struct slot *slot = &thread->slots[job.kind];
-    slot->job = job;
-    slot->given_ms = loop_now_ms(thread->loop);
-    slot->state = SLOT_GIVEN;
-    sem_post(&thread->given);
-}
-
-bool store_thread_await_room(struct store_thread *thread, int64_t *patience_ms)
-{
-    int64_t deadline_ms = clock_uptime_ms() + *patience_ms;
-    while (!store_thread_has_room(thread, JOB_WRITE)) {
-        if (*patience_ms <= 0)
-            return false;
-        poll(&(struct pollfd){.fd = thread->done_fd, .events = POLLIN}, 1, (int)*patience_ms);
-        collect(thread->done_fd, 0, thread);
-        *patience_ms = deadline_ms - clock_uptime_ms();
-    }
-    return true;
-}
-
-int64_t store_thread_lag_ms(const struct store_thread *thread)
-{
-    int64_t lag_ms = 0;
-    for (const struct slot *slot = thread->slots; slot < thread->slots + JOB_KINDS; slot++)
-        if (slot->state == SLOT_GIVEN)
-            lag_ms = MAX(lag_ms, loop_now_ms(thread->loop) - slot->given_ms);
-    return lag_ms;
 }

@@ -1,53 +1,51 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* store_thread: does the history's disk work on a thread of its own, so that a slow or dead disk
- * cannot stop the judging. All of these are for the event loop's thread. */
+/* store_thread: loads the history, saves the monitor's state to it, and reports its coverage. The
+ * disk I/O runs on a thread, so that a slow or dead disk cannot stop the judge. Call all of these
+ * functions from the event loop. */
 #pragma once
 
 #include "base/loop.h"
-#include "engine/saved_state.h"
-
-enum job_kind {
-    JOB_LOAD,
-    JOB_WRITE,
-    JOB_TIDY,
-    JOB_QUERY,
-    JOB_KINDS,
-};
-
-struct job {
-    enum job_kind kind;
-    struct store_batch batch; /* to write */
-    struct store_query query; /* which borrows from `request` */
-    json_t *request;
-    uint64_t client;
-
-    int rc;
-    struct error err;
-    struct saved_state memory; /* that a load found */
-    char *events;              /* that a query found */
-};
+#include "engine/monitor.h"
 
 struct store_thread;
 
-/* Does a job on the calling thread. */
-void job_run(struct job *job, struct store *store);
+struct store_callbacks {
+    void (*loaded)(void *context); /* the monitor has its saved state, or must start without it */
+    void (*query_done)(void *context, uint64_t client, const char *events,
+                       const struct error *failure); /* `failure` is NULL on success */
+    void *context;
+};
 
-/* Takes over the store. `done` gets each job when it has ended, on the loop's thread. */
-struct store_thread *store_thread_new(const struct loop *loop, struct store *store,
-                                      void (*done)(void *context, struct job *job), void *context);
+struct history_status {
+    bool loaded; /* until then nothing is written, and loading is tried again */
+    bool failing;
+    bool outlasts_boot; /* as far as could be seen at the start */
+};
 
-/* Ends the process if a job is stuck, since its thread cannot be stopped. Accepts NULL. */
-void store_thread_free(struct store_thread *thread);
+/* Loads the history, and calls `loaded` before it returns. Fails only if another process has locked
+ * the history. */
+int store_thread_new(const struct loop *loop, struct monitor *monitor,
+                     struct store_callbacks callbacks, struct store_thread **out,
+                     struct error *err);
 
-/* There is room for one job of each kind. */
-bool store_thread_has_room(const struct store_thread *thread, enum job_kind kind);
+/* Closes the history, with or without a last save. Exits the process if the thread is stuck. */
+void store_thread_free(struct store_thread *thread, bool save);
 
-/* Takes over what the job holds. */
-void store_thread_give(struct store_thread *thread, struct job job);
+struct history_status store_thread_status(const struct store_thread *thread);
 
-/* Blocks until there is room for a write, for at most *patience_ms of real time. Subtracts the time
- * that it waited. */
-bool store_thread_await_room(struct store_thread *thread, int64_t *patience_ms);
+/* Whether every settled event has been written. */
+bool store_thread_is_safe(const struct store_thread *thread);
 
-/* For how long the oldest job has been waiting. */
-int64_t store_thread_lag_ms(const struct store_thread *thread);
+/* Whether every event would also survive a power cut. If not, it starts a sync; ask again later. */
+bool store_thread_sync(struct store_thread *thread);
+
+/* Call it after each monitor_settle(). With `has_events` it waits for the write, so that nothing is
+ * reported before it is saved. It waits only a moment, and not at all for a disk that is behind. */
+void store_thread_save(struct store_thread *thread, bool has_events);
+
+/* Call it at each tick. */
+void store_thread_tick(struct store_thread *thread);
+
+/* Returns false if a query is running. Otherwise takes over `request`, which `query` uses. */
+bool store_thread_start_query(struct store_thread *thread, struct store_query query,
+                              json_t *request, uint64_t client);

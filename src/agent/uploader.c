@@ -1,17 +1,42 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/uploader.h"
 
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-#include "agent/outbox.h"
+#include "base/file.h"
 #include "base/random.h"
 #include "base/task.h"
 #include "base/text.h"
+#include "net/fleet.h"
 
 enum {
     PAUSE_MS = 200, /* between two uploads, so that a burst of events goes in few requests */
     FIRST_RETRY_MS = 1000,
+    BACKLOG_MAX = 1024 * 1024,
+};
+
+/* Events as JSON lines. Above BACKLOG_MAX bytes, the oldest are dropped. */
+struct backlog {
+    char *text;
+    size_t length, dropped;
+};
+
+/* The events that the server has not acknowledged. While they cannot be delivered, a copy is kept
+ * in state_dir. The server ignores an event that it already has. */
+struct outbox {
+    struct settings settings;
+    char *heartbeat; /* outbox_deliver() frees it */
+    atomic_bool stop;
+
+    struct backlog unsent;
+    bool was_restored, is_on_disk, has_changed;
+    int rc; /* of the last delivery */
+    struct error err;
 };
 
 struct uploader {
@@ -25,6 +50,95 @@ struct uploader {
     unsigned failures;
 };
 
+/* It drops a quarter at a time, so that a storm does not move the whole for each event. */
+static void backlog_append(struct backlog *backlog, struct span lines)
+{
+    if (span_empty(lines))
+        return;
+    backlog->text = xcheck(realloc(backlog->text, backlog->length + span_len(lines)));
+    memcpy(backlog->text + backlog->length, lines.at, span_len(lines));
+    backlog->length += span_len(lines);
+    if (backlog->length <= BACKLOG_MAX)
+        return;
+
+    struct span kept = {backlog->text, backlog->text + backlog->length};
+    for (; span_len(kept) > BACKLOG_MAX / 4 * 3; backlog->dropped++)
+        span_take_field(&kept, '\n');
+    backlog->length = span_len(kept);
+    memmove(backlog->text, kept.at, backlog->length);
+}
+
+static void backlog_move(struct backlog *to, struct backlog *from)
+{
+    if (from->length)
+        backlog_append(to, (struct span){from->text, from->text + from->length});
+    to->dropped += from->dropped;
+    free(from->text);
+    *from = (struct backlog){0};
+}
+
+static char *shelf_path(const struct outbox *outbox)
+{
+    return xasprintf("%s/fleet.backlog", settings_text(&outbox->settings, SETTING_STATE_DIR));
+}
+
+/* What an earlier agent left goes first. A power cut can leave it short, or ending in NULs. */
+static void restore(struct outbox *outbox)
+{
+    if (outbox->was_restored)
+        return;
+    outbox->was_restored = true;
+    AUTO_FREE char *path = shelf_path(outbox);
+    struct backlog all = {0};
+    outbox->is_on_disk = file_read(path, BACKLOG_MAX, &all.text, &all.length, &outbox->err) == 0;
+    const char *last = all.text ? strrchr(all.text, '\n') : NULL;
+    all.length = last ? (size_t)(last + 1 - all.text) : 0;
+    backlog_move(&all, &outbox->unsent);
+    outbox->unsent = all;
+}
+
+/* If the disk fails too, the events are still in memory. */
+static void *outbox_shelve(void *argument)
+{
+    struct outbox *outbox = argument;
+    restore(outbox);
+    AUTO_FREE char *path = shelf_path(outbox);
+    AUTO_FREE char *draft = xasprintf("%s.new", path);
+    int fd = outbox->has_changed ? open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    if (fd < 0)
+        return NULL;
+    FILE *out = xcheck(fdopen(fd, "w"));
+    bool is_whole = fwrite(outbox->unsent.text, outbox->unsent.length, 1, out) == 1;
+    if (fclose(out) == 0 && is_whole && rename(draft, path) == 0) {
+        outbox->is_on_disk = true;
+        outbox->has_changed = false;
+    }
+    return NULL;
+}
+
+/* The heartbeat goes last, as it is the latest. */
+static void outbox_deliver(void *argument)
+{
+    struct outbox *outbox = argument;
+    restore(outbox);
+    AUTO_FREE char *heartbeat = STEAL(outbox->heartbeat);
+    AUTO_FREE char *body =
+        xasprintf("%.*s\n%s\n", (int)outbox->unsent.length, outbox->unsent.text ?: "", heartbeat);
+    outbox->rc = fleet_ask(&outbox->settings, (struct fleet_call){"events", body, &outbox->stop},
+                           NULL, &outbox->err);
+    if (outbox->rc < 0) {
+        outbox_shelve(outbox);
+        return;
+    }
+
+    AUTO_FREE char *path = shelf_path(outbox);
+    if (outbox->is_on_disk)
+        unlink(path);
+    free(STEAL(outbox->unsent.text));
+    outbox->unsent.length = 0;
+    outbox->is_on_disk = outbox->has_changed = false;
+}
+
 static int64_t interval_ms(const struct uploader *uploader)
 {
     return settings_duration_ms(&monitor_config(uploader->monitor)->settings,
@@ -34,7 +148,8 @@ static int64_t interval_ms(const struct uploader *uploader)
 static void pack(struct uploader *uploader)
 {
     settings_copy(&uploader->outbox.settings, &monitor_config(uploader->monitor)->settings);
-    outbox_add(&uploader->outbox, &uploader->new_events);
+    uploader->outbox.has_changed |= uploader->new_events.length > 0;
+    backlog_move(&uploader->outbox.unsent, &uploader->new_events);
 }
 
 static void review(void *context)
@@ -83,10 +198,8 @@ static void on_delivery(void *context, bool ended UNUSED)
 struct uploader *uploader_new(const struct loop *loop, struct monitor *monitor)
 {
     struct uploader *uploader = xcalloc(1, sizeof *uploader);
-    uploader->loop = loop;
-    uploader->monitor = monitor;
-    uploader->task = task_new(loop->base, on_delivery, uploader);
-    uploader->timer = timer_new(loop, review, uploader);
+    *uploader = (struct uploader){loop, monitor, task_new(loop->base, on_delivery, uploader),
+                                  timer_new(loop, review, uploader)};
     return uploader;
 }
 
@@ -112,7 +225,8 @@ void uploader_free(struct uploader *uploader)
         pack(uploader);
         thread_join_or_exit(thread_start(outbox_shelve, &uploader->outbox), EXIT_SUCCESS);
     }
-    outbox_clear(&uploader->outbox);
+    settings_clear(&uploader->outbox.settings);
+    free(uploader->outbox.unsent.text);
     timer_free(uploader->timer);
     free(uploader);
 }

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_drill: the command that rehearses a failure, follows it through the scheduler, and ends it.
  */
-#include "drill/inject.h"
-
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -12,9 +10,8 @@
 #include "base/text.h"
 #include "cmdline/agent_client.h"
 #include "cmdline/command.h"
-#include "drill/kinds.h"
+#include "drill/drill_agent.h"
 #include "drill/steps.h"
-#include "drill/undo.h"
 #include "show/json.h"
 
 #define TIMEOUT_MS (30 * SECOND_MS)

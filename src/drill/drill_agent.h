@@ -3,9 +3,27 @@
  * stays connected, so killing that command always ends the drill. */
 #pragma once
 
-#include "drill/inject.h"
+#include "engine/monitor.h"
 #include "net/server.h"
 #include "slurm/drainer.h"
+
+#define DRILL_MAX_MS (2 * HOUR_MS)
+#define DRILL_KIND_NAMES "gpu-lost, xid CODE, driver-hang, link-down or stall"
+
+struct drill_kind {
+    const char *name;
+    enum rule_id rule;
+    const char *place; /* what fails, unless the operator names another; NULL for a GPU */
+};
+
+/* Returns NULL if there is none. */
+const struct drill_kind *drill_kind_find(const char *name);
+
+struct drill {
+    struct observation seen; /* without its text */
+    struct fault_key key;
+    int64_t for_ms;
+};
 
 /* Set `monitor`, and zero the rest, which describes the latest drill. */
 struct drill_agent {
@@ -23,8 +41,9 @@ struct drill_agent {
 
 /* In these functions `drainer` is NULL if Slurm is not in use, and the caller owns the answer. */
 
-/* Starts the drill in a privileged `request`, which has the keys of drill_plan(), "force" and
- * "user". Answers with an error, or with {"id", "expires"}; then keep the connection open. */
+/* Starts the drill in a privileged `request`, which has "kind", "code", "place", "for_ms",
+ * "force" and "user". Answers with an error, or with {"id", "expires"}; then keep the
+ * connection open. */
 json_t *drill_agent_begin(struct drill_agent *agent, const struct drainer *drainer,
                           struct server *server, const struct server_request *from,
                           const json_t *request);

@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "drill/observer.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
+#include "k8s/conditions.h"
+#include "k8s/names.h"
+#include "k8s/node_marks.h"
 #include "net/fleet.h"
 #include "net/https.h"
+#include "slurm/reason.h"
 
 static const struct {
     enum setting_id id;
@@ -41,14 +47,6 @@ json_t *drill_observer_brief(const struct run_config *config, bool drains)
     return brief;
 }
 
-static char *path_of_node(const char *host)
-{
-    struct node_name node;
-    kube_name_node(node.text, sizeof node.text, host);
-    AUTO_FREE char *name = https_escape(node.text);
-    return xasprintf(KUBE_NODES "/%s", name);
-}
-
 void drill_observer_init(struct drill_observer *observer, const struct settings *own,
                          const json_t *brief, bool trusted)
 {
@@ -67,7 +65,10 @@ void drill_observer_init(struct drill_observer *observer, const struct settings 
                span_of(json_path_text(brief, settings_table[SETTING_NODE].key)));
     text_clean(observer->slurm_name.text, sizeof observer->slurm_name.text,
                span_of(json_path_text(brief, "slurm_name")));
-    observer->node_path = path_of_node(observer->node_name);
+    struct node_name node;
+    kube_name_node(node.text, sizeof node.text, observer->node_name);
+    AUTO_FREE char *escaped = https_escape(node.text);
+    observer->node_path = xasprintf(KUBE_NODES "/%s", escaped);
     observer->slurm = slurm_make(settings, SLURM_TIMEOUT_MS);
     if (settings_flag(settings, SETTING_KUBERNETES_ENABLED))
         observer->kube = kube_new(settings_text(settings, SETTING_KUBERNETES_KUBECONFIG), NULL);
@@ -122,4 +123,60 @@ void drill_observer_read_fleet(struct drill_observer *observer)
         fleet_ask(&observer->settings, (struct fleet_call){route}, &page, &observer->fleet.error);
     drill_answer_set(&observer->fleet,
                      rc < 0 ? NULL : json_incref(json_path_at(page, "report") ?: page));
+}
+
+/* Takes over `patch`, which may be NULL. */
+static int patch_node(struct drill_observer *observer, const char *part, enum kube_patch kind,
+                      json_t *patch, struct error *err)
+{
+    json_auto_t *owned = patch;
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    AUTO_FREE char *path = xasprintf("%s%s", observer->node_path, part);
+    return !owned || kube_patch(observer->kube, path, kind, owned, &reply)
+               ? 0
+               : error_set(err, -EIO, "%s", reply.err.text);
+}
+
+static int undo_marks(struct drill_observer *observer, const json_t *node, struct error *err)
+{
+    struct fault_key cause = node_cause(node);
+    if (cause.rule[0] && !cause.drill)
+        return 0;
+    const json_t *pool = json_path_at(node, "metadata", "labels", LABEL_POOL);
+    AUTO(node_marks_clear) struct node_marks marks = {json_pack("{sO*}", LABEL_POOL, pool)};
+    return patch_node(observer, "", KUBE_MERGE, node_marks_patch(&marks, node), err);
+}
+
+/* With no agent, nobody can say that the node is fit. */
+static int undo_conditions(struct drill_observer *observer, const json_t *node, struct error *err)
+{
+    static const char *const types[] = {CONDITION_GPU, CONDITION_HOST};
+    json_auto_t *wanted = json_array();
+    for (size_t i = 0; i < ARRAY_LEN(types); i++) {
+        const json_t *condition = node_condition(node, types[i]);
+        json_array_append_new(wanted,
+                              condition_is_drill(condition)
+                                  ? json_pack("{ss ss ss ss}", "type", types[i], "status",
+                                              "Unknown", "reason", REASON_COVERAGE_LOST, "message",
+                                              "The agent went away during a drill.")
+                                  : json_deep_copy(condition));
+    }
+    return patch_node(observer, "/status", KUBE_STRATEGIC,
+                      conditions_patch(wanted, node, false, clock_wall_ms()), err);
+}
+
+int drill_undo(struct drill_observer *observer, struct error *err)
+{
+    const json_t *node = observer->node.reply;
+    if (settings_flag(&observer->settings, SETTING_DRY_RUN))
+        return 0;
+    const char *reason = json_path_text(observer->drain.reply, "reason");
+    const char *name = observer->slurm_name.text;
+    struct drain_view before = {""}, after;
+    int rc = 0;
+    if (reason_cause(reason).drill)
+        rc = drain_write(&observer->slurm, name, reason, NULL, &before, &after, err);
+    if (node && undo_marks(observer, node, err) < 0)
+        rc = -EIO;
+    return node && undo_conditions(observer, node, err) < 0 ? -EIO : rc;
 }

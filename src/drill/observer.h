@@ -37,6 +37,10 @@ void drill_observer_clear(struct drill_observer *observer);
 void drill_observer_read_schedulers(struct drill_observer *observer);
 void drill_observer_read_fleet(struct drill_observer *observer);
 
+/* Removes the drill's marks, if the agent has exited and cannot. It uses the last reading of the
+ * schedulers. A node that is marked for a real fault stays out. */
+int drill_undo(struct drill_observer *observer, struct error *err);
+
 /* Takes over `answer`, which is NULL if `error` has been filled in. */
 static inline void drill_answer_set(struct drill_answer *answer, json_t *reply)
 {

@@ -84,8 +84,8 @@ static enum step_result see_condition(const struct drill_run *run, struct error 
     const json_t *condition = our_condition(run);
     bool is_decided = json_path_equals(condition, "status", "True") ||
                       json_path_equals(condition, "reason", DRILL_LABEL REASON_HELD_BACK);
-    bool is_shown = is_decided && (strstr(json_path_text(condition, "message"),
-                                          json_path_text(run->finding, "summary")));
+    const char *summary = json_path_text(run->finding, "summary");
+    bool is_shown = is_decided && strstr(json_path_text(condition, "message"), summary);
     if (!condition)
         return AWAITED("the Node has no condition of ours");
     error_write(detail, "%s is %s (%s)", json_path_text(condition, "type"),

@@ -47,7 +47,7 @@ static void announce_notes(struct job_agent *agent)
     for (size_t i = 0; i < json_array_size(notes); i++) {
         const json_t *note = json_array_get(notes, i);
         monitor_announce(agent->env.monitor, json_path_text(note, "type"),
-                         (enum status)json_integer_value(json_path_at(note, "level")),
+                         (enum status)json_path_integer(note, "level"),
                          json_path_text(note, "message"),
                          json_deep_copy(json_path_at(note, "detail")));
     }

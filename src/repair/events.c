@@ -53,10 +53,9 @@ static bool is_repeat(const struct repair_events *events, const struct error *me
     return events->last_message == span_hash(span_of(message->text));
 }
 
-static struct error describe(const struct repair_events *events, enum repair_phase phase,
+static struct error describe(const struct monitor *monitor, enum repair_phase phase,
                              const struct repair_plan *plan)
 {
-    const struct monitor *monitor = events->monitor;
     json_auto_t *gpus =
         repair_list_gpus(monitor_state(monitor), phase == PHASE_RESETTING ? plan->gpus : 0);
     AUTO_FREE char *names = json_path_join(gpus, ", ");
@@ -77,7 +76,7 @@ void repair_announce_phase(struct repair_events *events, enum repair_phase phase
         error_write(&message, "a %s is due, once the node is idle, for %s", phases[plan->step].name,
                     fault_key_id(&events->cause).text);
     else
-        message = describe(events, phase, plan);
+        message = describe(events->monitor, phase, plan);
     announce(events, phases[phase].type, STATUS_HEALTHY, &message,
              json_pack("{ss so si}", "step", phases[plan->step].name, "gpus",
                        repair_list_gpus(state, plan->gpus), "attempts",
@@ -90,7 +89,7 @@ void repair_announce_dry_run(struct repair_events *events, const struct repair_p
         events->last_message = 0;
         return;
     }
-    struct error message = describe(events, plan->step, plan);
+    struct error message = describe(events->monitor, plan->step, plan);
     if (!is_repeat(events, &message))
         repair_announce_phase(events, plan->step, plan);
 }

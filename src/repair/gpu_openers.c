@@ -21,22 +21,21 @@ enum {
     READ_TIMEOUT_MS = 5000
 };
 
-static bool add_minor(struct gpu_opener_search *search, const char *pci, json_t *minors)
-{
-    uint64_t minor = 0;
-    int rc = gpu_readers[bus_vendor(search->root)]->find_device_number(search->root, pci, &minor);
-    search->driver_is_stuck = rc == -ETIMEDOUT;
-    AUTO_FREE char *key = xasprintf("%" PRIu64, minor);
-    return rc == 0 && json_object_set_new(minors, key, json_true()) == 0;
-}
-
 /* Returns NULL if any is not known. */
 static json_t *read_minors(struct gpu_opener_search *search)
 {
     json_auto_t *minors = search->gpus && !search->driver_is_stuck ? json_object() : NULL;
-    for (size_t i = 0; minors && i < json_array_size(search->gpus); i++)
-        if (!add_minor(search, json_path_string(json_array_get(search->gpus, i)), minors))
+    for (size_t i = 0; minors && i < json_array_size(search->gpus); i++) {
+        const char *pci = json_path_string(json_array_get(search->gpus, i));
+        uint64_t minor = 0;
+        int rc =
+            gpu_readers[bus_vendor(search->root)]->find_device_number(search->root, pci, &minor);
+        search->driver_is_stuck = rc == -ETIMEDOUT;
+        if (rc != 0)
             return NULL;
+        AUTO_FREE char *key = xasprintf("%" PRIu64, minor);
+        json_object_set_new(minors, key, json_true());
+    }
     return STEAL(minors);
 }
 
@@ -113,12 +112,6 @@ static char *find_live_thread(const char *process)
     return NULL;
 }
 
-static int uses_gpu(struct gpu_opener_search *search, const char *process, const json_t *minors)
-{
-    AUTO_FREE char *thread = find_live_thread(process);
-    return thread ? holds_gpu(thread, minors) ?: maps_gpu(search, thread, minors) : 0;
-}
-
 struct identity {
     char name[32];
     bool is_system;
@@ -147,8 +140,10 @@ static int look_at(struct gpu_opener_search *search, const char *process,
     for (size_t i = 0; identity->is_system && i < ARRAY_LEN(search->daemons); i++)
         if (*search->daemons[i] && strcmp(identity->name, search->daemons[i]) == 0)
             return 1;
-    bool watches = identity->is_system && process_is_gpu_service(identity->name);
-    return search->counts_gpus && !watches ? uses_gpu(search, process, minors) : 0;
+    if (!search->counts_gpus || (identity->is_system && process_is_gpu_service(identity->name)))
+        return 0;
+    AUTO_FREE char *thread = find_live_thread(process);
+    return thread ? holds_gpu(thread, minors) ?: maps_gpu(search, thread, minors) : 0;
 }
 
 int gpu_openers_find(struct gpu_opener_search *search, json_t *found, struct error *err)

@@ -27,7 +27,7 @@ struct repair_runner {
     struct timer *settle_timer;
 
     struct task *task;
-    struct repair_step repair_step;
+    struct repair_step run;
     struct repair_events events;
     struct claim claim; /* only for its back-off */
     int64_t review_ms;
@@ -35,10 +35,14 @@ struct repair_runner {
     bool owes_step; /* this process has entered the phase of a step, and has not yet taken it */
 };
 
-static struct repair_plan plan_of(const struct repair_runner *runner)
+static const struct node_state *state_of(const struct repair_runner *runner)
 {
-    return repair_plan_make(monitor_state(runner->env.monitor),
-                            &monitor_config(runner->env.monitor)->policy);
+    return monitor_state(runner->env.monitor);
+}
+
+static const struct policy *policy_of(const struct repair_runner *runner)
+{
+    return &monitor_config(runner->env.monitor)->policy;
 }
 
 static int64_t duration_ms(const struct repair_runner *runner, enum setting_id id)
@@ -48,8 +52,7 @@ static int64_t duration_ms(const struct repair_runner *runner, enum setting_id i
 
 static int64_t time_in_phase_ms(const struct repair_runner *runner)
 {
-    const struct node_state *state = monitor_state(runner->env.monitor);
-    return state->watch.age_ms - state->repair.since_age_ms;
+    return state_of(runner)->watch.age_ms - state_of(runner)->repair.since_age_ms;
 }
 
 static void review_in(struct repair_runner *runner, int64_t wait_ms)
@@ -60,11 +63,11 @@ static void review_in(struct repair_runner *runner, int64_t wait_ms)
 
 static void record(struct repair_runner *runner, struct repair_seen seen, const struct fault *cause)
 {
-    struct monitor *monitor = runner->env.monitor;
-    bool was_resetting = monitor_state(monitor)->repair.phase == PHASE_RESETTING;
+    bool was_resetting = state_of(runner)->repair.phase == PHASE_RESETTING;
     struct evidence why = repair_cause(cause);
-    monitor_observe(monitor, (struct observation){OBSERVED_REPAIR, .source = SOURCE_AGENT,
-                                                  .text = span_of(why.text), .repair = seen});
+    struct observation change = {OBSERVED_REPAIR, .source = SOURCE_AGENT, .text = span_of(why.text),
+                                 .repair = seen};
+    monitor_observe(runner->env.monitor, change);
     if (was_resetting != (seen.phase == PHASE_RESETTING))
         runner->env.ask_prober(runner->env.context, PROBER_RESTART);
     review_in(runner, 0);
@@ -73,7 +76,7 @@ static void record(struct repair_runner *runner, struct repair_seen seen, const 
 static void enter(struct repair_runner *runner, enum repair_phase phase,
                   const struct repair_plan *plan)
 {
-    const struct repair *repair = &monitor_state(runner->env.monitor)->repair;
+    const struct repair *repair = &state_of(runner)->repair;
     bool needs_event =
         phase == PHASE_WAITING ? repair->phase == PHASE_NONE : phase >= PHASE_EVICTING;
     record(runner, (struct repair_seen){phase, .proof = repair->proof, .gpus = plan->gpus},
@@ -83,16 +86,15 @@ static void enter(struct repair_runner *runner, enum repair_phase phase,
         repair_announce_phase(&runner->events, phase, plan);
     if (phase != PHASE_WAITING && phase != PHASE_CLAIMING)
         runner->claim.refusals = 0;
-    if (needs_event &&
-        phase == PHASE_WAITING) /* nodes that fail together must not claim together */
-        review_in(runner, (int64_t)(random_number() %
-                                    (uint64_t)duration_ms(runner, SETTING_REPAIR_INTERVAL)));
+    uint64_t interval_ms = (uint64_t)duration_ms(runner, SETTING_REPAIR_INTERVAL);
+    if (needs_event && phase == PHASE_WAITING) /* nodes that fail together must not claim at once */
+        review_in(runner, (int64_t)(random_number() % interval_ms));
 }
 
 static void end_step(struct repair_runner *runner, enum repair_result result, int exit_code,
                      const char *remark)
 {
-    const struct repair *repair = &monitor_state(runner->env.monitor)->repair;
+    const struct repair *repair = &state_of(runner)->repair;
     enum proof proof = repair->proof;
     if (repair->phase == PHASE_PROVING && proof && result != RESULT_NOT_TAKEN)
         proof = result == RESULT_DONE ? PROOF_PASSED : PROOF_FAILED;
@@ -103,7 +105,7 @@ static void end_step(struct repair_runner *runner, enum repair_result result, in
 
 static void give_up_slot(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    if (monitor_state(runner->env.monitor)->repair.phase != PHASE_WAITING)
+    if (state_of(runner)->repair.phase != PHASE_WAITING)
         enter(runner, PHASE_WAITING, plan);
     claim_decide(&runner->claim, NULL, loop_now_ms(runner->env.loop), (uint32_t)random_number());
     review_in(runner, claim_due_ms(&runner->claim, 0) - loop_now_ms(runner->env.loop));
@@ -112,7 +114,7 @@ static void give_up_slot(struct repair_runner *runner, const struct repair_plan 
 /* The node is waiting, claiming or evicting, and its work and mark have been checked. */
 static void take_check_result(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    const struct repair_step *check = &runner->repair_step;
+    const struct repair_step *check = &runner->run;
     bool idle = !json_object_size(check->work);
     int64_t nodes =
         settings_number(&monitor_config(runner->env.monitor)->settings, SETTING_REPAIR_NODES);
@@ -139,7 +141,7 @@ static void take_check_result(struct repair_runner *runner, const struct repair_
 
 static void take_result(struct repair_runner *runner)
 {
-    const struct repair_step *step = &runner->repair_step;
+    const struct repair_step *step = &runner->run;
     if (step->rc < 0 && time_in_phase_ms(runner) < PATIENCE_MS) {
         review_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
     } else if (step->rc < 0 || step->result == RESULT_NOT_TAKEN) {
@@ -164,7 +166,7 @@ static void take_result(struct repair_runner *runner)
  */
 static void take_exit_file(struct repair_runner *runner)
 {
-    struct exit_file exit_file = runner->repair_step.exit_file;
+    struct exit_file exit_file = runner->run.exit_file;
     int64_t late_ms = time_in_phase_ms(runner) - duration_ms(runner, SETTING_REPAIR_TIMEOUT);
     if (exit_file.has_ended && !exit_file.exit_code)
         end_step(runner, RESULT_DONE, 0, "");
@@ -181,18 +183,17 @@ static void take_exit_file(struct repair_runner *runner)
 static void on_repair_step_done(void *context, bool ended UNUSED)
 {
     struct repair_runner *runner = context;
-    const struct node_state *state = monitor_state(runner->env.monitor);
-    struct repair_plan plan = plan_of(runner);
-    bool still_holds = runner->repair_step.phase == state->repair.phase;
+    const struct node_state *state = state_of(runner);
+    struct repair_plan plan = repair_plan_make(state, policy_of(runner));
+    bool still_holds = runner->run.phase == state->repair.phase;
 
-    if (still_holds && runner->repair_step.inherited)
+    if (still_holds && runner->run.inherited)
         take_exit_file(runner);
     else if (still_holds && phase_is_step(state->repair.phase))
         take_result(runner);
-    else if (still_holds && plan.step == runner->repair_step.step &&
-             plan.gpus == repair_gpus(state))
+    else if (still_holds && plan.step == runner->run.step && plan.gpus == repair_gpus(state))
         take_check_result(runner, &plan);
-    repair_step_reset(&runner->repair_step);
+    repair_step_reset(&runner->run);
     runner->env.settle(runner->env.context);
 }
 
@@ -201,50 +202,47 @@ static bool is_on_record(const struct repair_runner *runner)
 {
     return !monitor_needs_settling(runner->env.monitor) &&
            (runner->sync_history(runner->env.context) ||
-            (runner->conditions.history_is_failing &&
-             monitor_config(runner->env.monitor)->policy.budgeted));
+            (runner->conditions.history_is_failing && policy_of(runner)->budgeted));
 }
 
 static void start_repair_step(struct repair_runner *runner, enum repair_phase step)
 {
     const struct monitor *monitor = runner->env.monitor;
-    const struct node_state *state = monitor_state(monitor);
-    struct repair_step *repair_step = &runner->repair_step;
+    const struct node_state *state = state_of(runner);
+    struct repair_step *run = &runner->run;
     int64_t waited_ms = state->watch.age_ms - state->repair.waiting_age_ms;
 
-    repair_scheduler_clear(&repair_step->scheduler);
-    repair_step->scheduler = repair_scheduler_make(monitor_config(monitor));
-    repair_step->phase = state->repair.phase;
-    repair_step->step = step;
-    repair_step->is_overdue = run_config_flag(monitor_config(monitor), SETTING_REPAIR_EVICT) &&
-                              repair_scheduler_has_scheduler(&repair_step->scheduler) &&
-                              phase_is_attempt(step) &&
-                              waited_ms >= duration_ms(runner, SETTING_REPAIR_EVICT_AFTER);
-    repair_step->may_evict = repair_step->phase == PHASE_EVICTING && is_on_record(runner);
-    repair_step->inherited = phase_is_step(repair_step->phase) && !runner->owes_step;
-    repair_step->has_disk = !runner->conditions.history_is_failing;
-    repair_step->stamp = state->repair.since_age_ms;
-    repair_step->confined = repair_is_confined(state, &monitor_config(monitor)->policy);
-    repair_step->gpus = repair_list_gpus(state, repair_gpus(state));
-    repair_step->pods = monitor_pods_on(monitor, repair_gpus(state));
-    settings_copy(&repair_step->settings, &monitor_config(monitor)->settings);
-    task_start(runner->task, repair_step_run, repair_step);
+    repair_step_configure(run, monitor_config(monitor));
+    run->phase = state->repair.phase;
+    run->step = step;
+    run->is_overdue = run_config_flag(monitor_config(monitor), SETTING_REPAIR_EVICT) &&
+                      run->scheduler.exists && phase_is_attempt(step) &&
+                      waited_ms >= duration_ms(runner, SETTING_REPAIR_EVICT_AFTER);
+    run->may_evict = run->phase == PHASE_EVICTING && is_on_record(runner);
+    run->inherited = phase_is_step(run->phase) && !runner->owes_step;
+    run->has_disk = !runner->conditions.history_is_failing;
+    run->stamp = state->repair.since_age_ms;
+    run->confined = repair_is_confined(state, policy_of(runner));
+    run->gpus = repair_list_gpus(state, repair_gpus(state));
+    run->pods = monitor_pods_on(monitor, repair_gpus(state));
+    task_start(runner->task, repair_step_run, run);
 }
 
 static bool is_still_wanted(const struct repair_runner *runner)
 {
-    const struct node_state *state = monitor_state(runner->env.monitor);
-    const struct policy *policy = &monitor_config(runner->env.monitor)->policy;
-    if (state->repair.phase == PHASE_PROVING)
-        return plan_of(runner).step == PHASE_PROVING && policy->repair.proves && !policy->dry_run;
-    return repair_plan_is_wanted(state, policy) && !policy->dry_run &&
-           (state->repair.phase == PHASE_RESETTING ? policy->repair.resets
-                                                   : policy->repair.reboots);
+    const struct node_state *state = state_of(runner);
+    const struct policy *policy = policy_of(runner);
+    enum repair_phase phase = state->repair.phase;
+    bool allowed = phase == PHASE_RESETTING ? policy->repair.resets : policy->repair.reboots;
+    if (phase == PHASE_PROVING)
+        return repair_plan_make(state, policy).step == phase && policy->repair.proves &&
+               !policy->dry_run;
+    return allowed && !policy->dry_run && repair_plan_is_wanted(state, policy);
 }
 
 static void review_step(struct repair_runner *runner)
 {
-    enum repair_phase phase = monitor_state(runner->env.monitor)->repair.phase;
+    enum repair_phase phase = state_of(runner)->repair.phase;
     bool holds_driver = phase == PHASE_RESETTING && !runner->conditions.driver_is_closed;
     bool is_recorded = runner->owes_step && is_on_record(runner);
     bool is_late = time_in_phase_ms(runner) >= PATIENCE_MS;
@@ -270,14 +268,13 @@ static void review_step(struct repair_runner *runner)
 
 static void review_wait(struct repair_runner *runner, const struct repair_plan *plan)
 {
-    const struct monitor *monitor = runner->env.monitor;
-    const struct node_state *state = monitor_state(monitor);
+    const struct node_state *state = state_of(runner);
     enum repair_phase phase = state->repair.phase;
     /* A finding that is in doubt for a moment keeps its place in the queue. */
     bool pauses = phase && !plan->step && !plan->hand_over.text[0] &&
-                  repair_plan_is_wanted(state, &monitor_config(monitor)->policy);
+                  repair_plan_is_wanted(state, policy_of(runner));
 
-    if (monitor_config(monitor)->policy.dry_run || !(plan->step || pauses)) {
+    if (policy_of(runner)->dry_run || !(plan->step || pauses)) {
         repair_announce_dry_run(&runner->events, plan);
         if (phase)
             enter(runner, PHASE_NONE, &(struct repair_plan){PHASE_NONE});
@@ -285,7 +282,7 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
                (plan->step && plan->gpus != repair_gpus(state))) {
         enter(runner, PHASE_WAITING, plan);
     } else if (phase == PHASE_EVICTING &&
-               (!run_config_flag(monitor_config(monitor), SETTING_REPAIR_EVICT) ||
+               (!run_config_flag(monitor_config(runner->env.monitor), SETTING_REPAIR_EVICT) ||
                 time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))) {
         repair_announce_wait(&runner->events, plan,
                              "its work was not evicted, so it gives up its turn", NULL);
@@ -302,17 +299,16 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
 {
     runner->conditions = conditions;
     struct monitor *monitor = runner->env.monitor;
-    const struct repair *repair = &monitor_state(monitor)->repair;
-    enum proof proof = repair_plan_proof(monitor_state(monitor), &monitor_config(monitor)->policy);
+    const struct node_state *state = state_of(runner);
+    const struct repair *repair = &state->repair;
+    enum proof proof = repair_plan_proof(state, policy_of(runner));
+    struct repair_seen seen = {repair->phase, .proof = proof, .gpus = repair_gpus(state)};
     if (proof != repair->proof)
-        record(runner,
-               (struct repair_seen){repair->phase, .proof = proof,
-                                    .gpus = repair_gpus(monitor_state(monitor))},
-               NULL);
+        record(runner, seen, NULL);
 
-    const struct repair_policy *allowed = &monitor_config(monitor)->policy.repair;
+    const struct repair_policy *allowed = &policy_of(runner)->repair;
     bool matters = allowed->resets || allowed->reboots || allowed->proves ||
-                   node_state_find_active(monitor_state(monitor), RULE_HANDED_OVER);
+                   node_state_find_active(state, RULE_HANDED_OVER);
     if (matters && !repair->has_runner) {
         monitor_observe(monitor, (struct observation){
                                      OBSERVED_REPAIR_RUNNER, .source = SOURCE_AGENT,
@@ -327,10 +323,10 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
         if (!task_is_busy(runner->task))
             review_step(runner);
         else if (!is_still_wanted(runner))
-            runner->repair_step.withdrawn = true;
+            runner->run.withdrawn = true;
         return;
     }
-    struct repair_plan plan = plan_of(runner);
+    struct repair_plan plan = repair_plan_make(state, policy_of(runner));
     if (!task_is_busy(runner->task))
         review_wait(runner, &plan);
 }
@@ -350,7 +346,7 @@ struct repair_runner *repair_runner_new(struct actor_env env, bool (*sync_histor
 
 void repair_runner_stop(struct repair_runner *runner)
 {
-    runner->repair_step.withdrawn = runner->stopped = true;
+    runner->run.withdrawn = runner->stopped = true;
     if (runner->owes_step && !task_is_busy(runner->task))
         end_step(runner, RESULT_NOT_TAKEN, 0, "the agent is stopping");
 }
@@ -358,8 +354,8 @@ void repair_runner_stop(struct repair_runner *runner)
 void repair_runner_free(struct repair_runner *runner)
 {
     task_free(runner->task);
-    repair_step_reset(&runner->repair_step);
-    repair_scheduler_clear(&runner->repair_step.scheduler);
+    repair_step_reset(&runner->run);
+    repair_step_close(&runner->run);
     timer_free(runner->settle_timer);
     free(runner);
 }

@@ -2,16 +2,227 @@
 #include "repair/step.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/json_path.h"
 #include "base/program.h"
+#include "base/text.h"
+#include "k8s/evict.h"
+#include "k8s/names.h"
+#include "k8s/node_marks.h"
+#include "model/mark.h"
 #include "repair/gpu_openers.h"
+#include "slurm/drain.h"
+#include "slurm/reason.h"
+#include "slurm/requeue.h"
 
 enum {
     TIMEOUT_SPARE_MS = 500 /* so that our own deadline comes before that of timeout(1) */
 };
+
+static int fail_as(const struct kube_reply *reply, struct error *err)
+{
+    *err = reply->err;
+    return -EIO;
+}
+
+static enum repair_phase phase_of_reason(const char *reason)
+{
+    AUTO_FREE char *marks = reason_marks(reason);
+    struct span lines = span_of(marks);
+    struct mark mark = {0};
+    mark_parse(span_take_field(&lines, '\n'), &mark);
+    return mark.phase;
+}
+
+static int refuse_unmarked(struct error *err)
+{
+    return error_set(err, -EAGAIN, "the node's mark does not show the repair");
+}
+
+static int check_node(struct repair_scheduler *scheduler, enum repair_phase phase, bool confined,
+                      struct error *err)
+{
+    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", scheduler->kube_node.text);
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    if (!kube_get(scheduler->kube, path, &reply))
+        return fail_as(&reply, err);
+
+    unsigned holdings = node_holdings(reply.body);
+    if (json_is_true(json_path_at(reply.body, "spec", "unschedulable")) &&
+        !(holdings & HOLDS_CORDON))
+        return error_set(err, -EBUSY, "somebody else has cordoned the node");
+    bool shown = json_path_equals(json_path_at(reply.body, "metadata", "labels"), LABEL_REPAIR,
+                                  repair_phase_names[phase]);
+    return shown && (confined || (holdings & HOLDS_TAINT)) ? 0 : refuse_unmarked(err);
+}
+
+static int check_drain(struct repair_scheduler *scheduler, enum repair_phase phase,
+                       struct error *err)
+{
+    struct drain_view view;
+    int rc = drain_read(&scheduler->slurm, scheduler->slurm_node.text, &view, err);
+    if (rc == 0 && drain_view_is_foreign(&view))
+        return error_set(err, -EBUSY, "somebody else has taken the node out");
+    return rc < 0 || phase_of_reason(view.reason) == phase ? rc : refuse_unmarked(err);
+}
+
+/* Fails unless we alone have taken the node out, and our mark on it shows `phase`. If the repair is
+ * `confined`, it may still be taking work for its other GPUs. */
+static int check_mark(struct repair_scheduler *scheduler, enum repair_phase phase, bool confined,
+                      struct error *err)
+{
+    int rc = scheduler->kube ? check_node(scheduler, phase, confined, err) : 0;
+    return rc == 0 && scheduler->on_slurm ? check_drain(scheduler, phase, err) : rc;
+}
+
+static bool note_turn(void *openers, json_t *node)
+{
+    int phase =
+        text_index(repair_phase_names, json_path_text(node, "metadata", "labels", LABEL_REPAIR));
+    if (phase >= 0 && phase_holds_slot(phase))
+        json_object_set_new(openers, json_path_text(node, "metadata", "name"), json_true());
+    return true;
+}
+
+static int note_slurm_slots(struct repair_scheduler *scheduler, json_t *openers, struct error *err)
+{
+    static const char *const columns[] = {"NodeList", "Reason", NULL};
+    json_auto_t *rows = NULL;
+    int rc = slurm_table(&scheduler->slurm, json_pack("[sss]", "sinfo", "--Node", "--all"), columns,
+                         &rows, err);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (phase_holds_slot(phase_of_reason(json_path_text(row, "Reason"))))
+            json_object_set_new(openers, json_path_text(row, "NodeList"), json_true());
+    }
+    return rc;
+}
+
+/* Counts the other nodes of the cluster that hold a repair slot. */
+static int count_slots(struct repair_scheduler *scheduler, size_t *out, struct error *err)
+{
+    json_auto_t *openers = json_object();
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    if (scheduler->kube &&
+        !kube_list(scheduler->kube, KUBE_NODES "?labelSelector=" LABEL_REPAIR, KUBE_AS_METADATA,
+                   false, (struct kube_reader){note_turn, openers}, &reply))
+        return fail_as(&reply, err);
+    int rc = scheduler->on_slurm ? note_slurm_slots(scheduler, openers, err) : 0;
+    json_object_del(openers, scheduler->kube_node.text);
+    json_object_del(openers, scheduler->slurm_node.text);
+    *out = json_object_size(openers);
+    return rc;
+}
+
+static int read_jobs(struct repair_scheduler *scheduler, struct job_list *out, struct error *err)
+{
+    AUTO_FREE char *choice = xasprintf("--nodelist=%s", scheduler->slurm_node.text);
+    return scheduler->on_slurm ? slurm_job_list(&scheduler->slurm, choice, out, err) : 0;
+}
+
+static bool is_work(const struct job_entry *job)
+{
+    return !job_entry_is_over(job) && strcmp(job->state, "PENDING") != 0;
+}
+
+/* Adds each pod, and each job, as a key of `work`. A list of `pods` confines the former, and may be
+ * NULL. */
+static int list_scheduled_work(struct repair_scheduler *scheduler, const json_t *pods, json_t *work,
+                               struct error *err)
+{
+    json_auto_t *bound = NULL;
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    if (scheduler->kube &&
+        !evict_list_work(scheduler->kube, scheduler->kube_node.text, &bound, &reply))
+        return fail_as(&reply, err);
+    if (!pods)
+        json_object_update(work, bound);
+    for (size_t i = 0; i < json_array_size(pods); i++)
+        if (json_object_get(bound, json_path_string(json_array_get(pods, i))))
+            json_object_set_new(work, json_path_string(json_array_get(pods, i)), json_true());
+
+    AUTO(job_list_clear) struct job_list job_list = {0};
+    int rc = read_jobs(scheduler, &job_list, err);
+    for (size_t i = 0; i < job_list.count; i++) {
+        AUTO_FREE char *name = xasprintf("job %s", job_list.entries[i].label);
+        if (is_work(&job_list.entries[i]))
+            json_object_set_new(work, name, json_true());
+    }
+    return rc;
+}
+
+/* Requeues the node's Slurm jobs, and cancels those that cannot be. Pods are the server's to
+ * evict. */
+static int evict_jobs(struct repair_scheduler *scheduler, struct error *err)
+{
+    AUTO(job_list_clear) struct job_list job_list = {0};
+    int rc = read_jobs(scheduler, &job_list, err);
+    for (size_t i = 0; i < job_list.count; i++) {
+        const struct job_entry *job = &job_list.entries[i];
+        struct error error;
+        if (!job_entry_is_under_way(job))
+            continue;
+        int done = requeue_or_cancel(&scheduler->slurm, job, &error);
+        if (done < 0 && done != -ESRCH)
+            rc = error_set(err, done, "job %s: %s", job->label, error.text);
+    }
+    return rc;
+}
+
+/* The node stays drained. With ASAP or a next state, Slurm would lift the drain when the node is
+ * back, before any probation. And given a word of its own for a name, it would reboot every node.
+ */
+static int reboot_through_slurm(struct repair_scheduler *scheduler, struct error *err)
+{
+    static const char *const keywords[] = {"all", "asap", "force", NULL};
+    const char *node = scheduler->slurm_node.text;
+    if (text_index(keywords, node) >= 0)
+        return error_set(err, -EINVAL, "scontrol reboot would not take %s for a node's name", node);
+    return slurm_run(&scheduler->slurm, json_pack("[sss]", "scontrol", "reboot", node), NULL, err);
+}
+
+static char *exit_file_path(const struct repair_step *run)
+{
+    return xasprintf("%s/repair-command", settings_text(&run->settings, SETTING_STATE_DIR));
+}
+
+/* Returns the descriptor for the command, or a negative errno. It makes a new file, because a
+ * daemon that the last command started may still lock the old one. */
+static int exit_file_open(const struct repair_step *run)
+{
+    AUTO_FREE char *path = exit_file_path(run);
+    unlink(path);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    child_guard_lock_file(fd, false);
+    dprintf(fd, "%" PRId64 "\n", run->stamp);
+    return fd;
+}
+
+static struct exit_file exit_file_read(const struct repair_step *run)
+{
+    AUTO_FREE char *path = exit_file_path(run);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return (struct exit_file){0};
+    bool is_locked = child_guard_file_is_locked(fd);
+    char text[64] = "";
+    file_fill(fd, text, sizeof text - 1);
+
+    struct span rest = span_of(text);
+    uint64_t found = 0, code = 0;
+    bool has_code = span_take_number(&rest, &found) && span_take(&rest, "\n") &&
+                    span_take_number(&rest, &code) && span_equals(rest, "\n");
+    return (struct exit_file){is_locked && !has_code, has_code && found == (uint64_t)run->stamp,
+                              (int)code};
+}
 
 /* A reboot leaves no result, and does not wait for a command that has outlived being killed: it is
  * the cure for that. */
@@ -27,8 +238,7 @@ static int list_work(struct repair_step *run)
     struct repair_scheduler *scheduler = &run->scheduler;
     if (run->confined && scheduler->kube && !run->pods)
         return error_set(&run->err, -EAGAIN, "the kubelet has not said who holds the GPU");
-    int rc = repair_scheduler_list_work(scheduler, run->confined ? run->pods : NULL, run->work,
-                                        &run->err);
+    int rc = list_scheduled_work(scheduler, run->confined ? run->pods : NULL, run->work, &run->err);
     if (rc < 0 || json_object_size(run->work))
         return rc;
 
@@ -37,7 +247,7 @@ static int list_work(struct repair_step *run)
 
     struct gpu_opener_search search = {
         .root = settings_text(&run->settings, SETTING_ROOT),
-        .counts_gpus = run->step != PHASE_REBOOTING || !repair_scheduler_has_scheduler(scheduler),
+        .counts_gpus = run->step != PHASE_REBOOTING || !scheduler->exists,
         .gpus = run->confined ? run->gpus : NULL,
         .daemons = {scheduler->on_slurm ? "" : "slurmd", scheduler->kube ? "" : "kubelet"},
         .driver_is_stuck = run->driver_is_stuck,
@@ -52,15 +262,14 @@ static int list_work(struct repair_step *run)
 static int look(struct repair_step *run)
 {
     struct repair_scheduler *scheduler = &run->scheduler;
-    int rc = repair_scheduler_check_mark(scheduler, run->phase, run->confined, &run->err);
+    int rc = check_mark(scheduler, run->phase, run->confined, &run->err);
     if (rc == 0 && run->may_evict)
-        rc = repair_scheduler_evict_jobs(scheduler, &run->err);
+        rc = evict_jobs(scheduler, &run->err);
     if (rc == 0)
         rc = list_work(run);
     bool wants_slot = run->phase <= PHASE_CLAIMING && phase_is_attempt(run->step) &&
                       (run->is_overdue || !json_object_size(run->work));
-    return rc == 0 && wants_slot ? repair_scheduler_count_slots(scheduler, &run->slots, &run->err)
-                                 : rc;
+    return rc == 0 && wants_slot ? count_slots(scheduler, &run->slots, &run->err) : rc;
 }
 
 /* The command must run on if the agent exits. So timeout(1) also keeps its deadline, and a second
@@ -107,9 +316,7 @@ static int run_command(struct repair_step *run, enum setting_id command)
     json_auto_t *environment =
         json_pack("[sss+s+]", SHELL_PATH, "LC_ALL=C",
                   "SICKBAY_NODE=", settings_text(settings, SETTING_NODE), "SICKBAY_GPUS=", gpus);
-    AUTO_CLOSE int exit_file =
-        uses_exit_file(run) ? exit_file_open(settings_text(settings, SETTING_STATE_DIR), run->stamp)
-                            : -1;
+    AUTO_CLOSE int exit_file = uses_exit_file(run) ? exit_file_open(run) : -1;
     int64_t timeout_ms = settings_duration_ms(settings, SETTING_REPAIR_TIMEOUT);
     json_auto_t *words = wrap_command(settings_text(settings, command), timeout_ms, exit_file > 0);
     struct program program = {words, environment, timeout_ms, .keep = PROGRAM_KEEP_END,
@@ -124,7 +331,7 @@ static int take_step(struct repair_step *run)
     if (run->phase == PHASE_PROVING)
         return run_command(run, SETTING_REPAIR_PROOF_COMMAND);
     if (run->scheduler.on_slurm)
-        return repair_scheduler_reboot(&run->scheduler, &run->err) < 0;
+        return reboot_through_slurm(&run->scheduler, &run->err) < 0;
     return run_command(run, SETTING_REPAIR_REBOOT_COMMAND);
 }
 
@@ -132,8 +339,7 @@ void repair_step_run(void *argument)
 {
     struct repair_step *run = argument;
     if (uses_exit_file(run))
-        run->exit_file =
-            exit_file_read(settings_text(&run->settings, SETTING_STATE_DIR), run->stamp);
+        run->exit_file = exit_file_read(run);
     if (run->inherited)
         return;
 
@@ -147,6 +353,27 @@ void repair_step_run(void *argument)
         return;
     run->exit_code = take_step(run);
     run->result = run->exit_code ? RESULT_FAILED : RESULT_DONE;
+}
+
+void repair_step_configure(struct repair_step *run, const struct run_config *config)
+{
+    struct repair_scheduler *scheduler = &run->scheduler;
+    repair_step_close(run);
+    settings_copy(&run->settings, &config->settings);
+    if (run_config_flag(config, SETTING_KUBERNETES_ENABLED))
+        scheduler->kube = kube_new(run_config_text(config, SETTING_KUBERNETES_KUBECONFIG), NULL);
+    scheduler->on_slurm = run_config_flag(config, SETTING_SLURM_ENABLED);
+    scheduler->exists = scheduler->kube || scheduler->on_slurm;
+    scheduler->slurm = slurm_make(&config->settings, SLURM_TIMEOUT_MS);
+    scheduler->slurm_node = slurm_node_name(&config->settings);
+    kube_name_node(scheduler->kube_node.text, sizeof scheduler->kube_node.text, config->node);
+}
+
+void repair_step_close(struct repair_step *run)
+{
+    kube_free(&run->scheduler.kube);
+    slurm_clear(&run->scheduler.slurm);
+    run->scheduler = (struct repair_scheduler){0};
 }
 
 void repair_step_reset(struct repair_step *run)

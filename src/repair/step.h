@@ -6,8 +6,25 @@
 #include <stdatomic.h>
 
 #include "base/child_guard.h"
-#include "repair/exit_file.h"
-#include "repair/scheduler.h"
+#include "config/run_config.h"
+#include "k8s/kube.h"
+#include "slurm/commands.h"
+
+struct repair_scheduler {
+    struct kube *kube; /* NULL unless Kubernetes is in use */
+    bool on_slurm;
+    bool exists; /* at least one of the two is in use */
+    struct slurm slurm;
+    struct node_name kube_node, slurm_node;
+};
+
+/* A repair command can outlive its agent. The next agent reads the result from a file, which has
+ * the step's stamp and then the exit code. It is locked until the command's processes exit. */
+struct exit_file {
+    bool is_running; /* the last command is, whatever its stamp */
+    bool has_ended;  /* the command with this stamp has exited, and was not killed */
+    int exit_code;
+};
 
 struct repair_step {
     enum repair_phase phase; /* that the node is in; a step is taken, and the others only look */
@@ -36,8 +53,14 @@ struct repair_step {
     int exit_code;
 };
 
+/* Call it before each run. Copies the settings, and makes new clients for the schedulers. */
+void repair_step_configure(struct repair_step *run, const struct run_config *config);
+
 /* Takes a struct repair_step. A step is taken only on an idle node whose mark shows it. */
 void repair_step_run(void *argument);
 
 /* Frees all but the scheduler, and forgets the outcome. */
 void repair_step_reset(struct repair_step *run);
+
+/* Frees the clients of the schedulers. */
+void repair_step_close(struct repair_step *run);

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "agent/save_timer.h"
+#include "agent/store_thread.h"
 
 static int check_lock;
 static int64_t check_ends_ms;
@@ -42,14 +42,14 @@ UNIT(the_agent_waits_for_a_check_but_not_until_systemd_gives_up)
         struct clock clock = {virtual_wall_ms, hurried_uptime_ms, virtual_uptime_ms};
         struct loop loop = {node->loop.base, &clock, virtual_set_timeout};
 
-        struct save_timer *save_timer = NULL;
+        struct store_thread *store_thread = NULL;
         struct error err;
-        int rc = save_timer_new(&loop, node->monitor, (struct save_timer_callbacks){on_loaded},
-                                &save_timer, &err);
-        if (rc != cases[i].rc || (rc == 0 && !save_timer_status(save_timer).loaded))
+        int rc = store_thread_new(&loop, node->monitor, (struct store_callbacks){on_loaded},
+                                  &store_thread, &err);
+        if (rc != cases[i].rc || (rc == 0 && !store_thread_status(store_thread).loaded))
             fail_msg("%s: got %d", cases[i].why, rc);
         if (rc == 0)
-            save_timer_free(save_timer, false);
+            store_thread_free(store_thread, false);
     }
 }
 
