@@ -58,7 +58,7 @@ void agent_settle(struct agent *agent)
     json_auto_t *events = monitor_settle(agent->monitor);
     drill_agent_read_events(&agent->drill_agent, events);
     store_thread_save(agent->store_thread, json_array_size(events) > 0);
-    if (store_thread_is_safe(agent->store_thread))
+    if (store_thread_has_saved_all(agent->store_thread))
         gpu_poller_note_saved(agent->gpu_poller);
     for (size_t i = 0; i < json_array_size(events); i++)
         log_event(json_array_get(events, i));
@@ -78,7 +78,7 @@ static void ask_prober(void *context, enum prober_action action)
     if (action == PROBER_JUDGE_AGAIN)
         prober_judge_again(agent->prober);
     else if (action == PROBER_READ_NOW)
-        prober_hurry(agent->prober);
+        prober_read_now(agent->prober);
     else
         prober_restart(agent->prober);
 }
@@ -182,9 +182,9 @@ static void on_tick(void *argument)
     struct agent *agent = argument;
     store_thread_tick(agent->store_thread);
     gpu_poller_tick(agent->gpu_poller);
-    bool has_asked = prober_tick(agent->prober, agent->tick_ms);
+    bool round_started = prober_tick(agent->prober, agent->tick_ms);
     host_poller_tick(agent->host_poller);
-    if (!has_asked || agent->tick_ms != IDLE_TICK_MS) { /* otherwise the prober does both */
+    if (!round_started || agent->tick_ms != IDLE_TICK_MS) { /* otherwise the prober does both */
         read_log(agent, 1);
         agent_settle(agent);
     }

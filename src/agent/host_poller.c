@@ -19,7 +19,7 @@ struct host_poll {
     struct host_reader reader;
     struct event *ended; /* NULL unless a reading is running */
     struct host_reading reading;
-    struct child_guard dying; /* only to reap it: the readings have their own locks */
+    struct child_guard killed; /* only to reap it: the readings have their own locks */
     int64_t due_ms;
     bool has_read, is_outdated;
 };
@@ -35,8 +35,8 @@ static void finish(struct host_poll *poll)
     if (poll->ended)
         event_free(STEAL(poll->ended));
     poll->reader.deadline_ms = 0;
-    child_guard_is_alive(&poll->dying);
-    poll->dying = host_reader_finish(&poll->reader, &poll->reading);
+    child_guard_is_alive(&poll->killed);
+    poll->killed = host_reader_finish(&poll->reader, &poll->reading);
 }
 
 static void start_reading(struct host_poll *poll);
@@ -84,7 +84,7 @@ static void start_reading(struct host_poll *poll)
 void host_poller_tick(struct host_poller *poller)
 {
     for (struct host_poll *poll = poller->polls; poll < poller->polls + POLL_COUNT; poll++) {
-        child_guard_is_alive(&poll->dying);
+        child_guard_is_alive(&poll->killed);
         if (!poll->ended && loop_now_ms(poller->env.loop) >= poll->due_ms)
             start_reading(poll);
     }

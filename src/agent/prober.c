@@ -38,7 +38,7 @@ struct prober {
     struct timer *timer, *error_timer;
     struct event *notices;
     struct child child, successor;
-    struct child_guard dying[2]; /* killed, but not yet exited; no other child starts meanwhile */
+    struct child_guard killed[2]; /* killed, but not yet exited; no other child starts meanwhile */
     int64_t started_ms, successor_started_ms, stopped_ms, asked_ms, due_ms, bus_read_ms;
     int64_t errors_read_ms, health_read_ms;
     bool in_round;
@@ -57,23 +57,23 @@ struct prober {
     void *measure_context;
     struct measurement measured;
     const struct telemetry *judged; /* may be NULL */
-    bool owes_metrics;              /* `judged` waits for the first snapshot */
+    bool metrics_pending;           /* `judged` waits for the first snapshot */
 };
 
-static bool has_dying(const struct prober *prober)
+static bool has_killed_child(const struct prober *prober)
 {
-    return prober->dying[0].pid || prober->dying[1].pid;
+    return prober->killed[0].pid || prober->killed[1].pid;
 }
 
 bool prober_has_closed_driver(const struct prober *prober)
 {
-    return !prober->child.pid && !has_dying(prober);
+    return !prober->child.pid && !has_killed_child(prober);
 }
 
 static void schedule(struct prober *prober)
 {
     int64_t due_ms = prober->in_round ? prober->asked_ms + ROUND_MS : prober->due_ms;
-    bool waiting_on_child = prober->in_round || (!prober->child.pid && has_dying(prober));
+    bool waiting_on_child = prober->in_round || (!prober->child.pid && has_killed_child(prober));
     timer_set(prober->timer,
               MAX(due_ms - loop_now_ms(prober->loop), waiting_on_child ? RECHECK_MS : 0));
 }
@@ -81,7 +81,7 @@ static void schedule(struct prober *prober)
 /* `dying` has room for both children, and no new one starts while it holds any. */
 static void stop_child(struct prober *prober, struct child *child)
 {
-    child_stop_guarded(child, &prober->dying[prober->dying[0].pid != 0], 0);
+    child_stop_guarded(child, &prober->killed[prober->killed[0].pid != 0], 0);
 }
 
 static void stop_probing(struct prober *prober)
@@ -102,8 +102,8 @@ static void stop_children(struct prober *prober)
 
 void prober_reap(struct prober *prober)
 {
-    for (size_t i = 0; i < ARRAY_LEN(prober->dying); i++)
-        if (prober->dying[i].pid && !child_guard_is_alive(&prober->dying[i]))
+    for (size_t i = 0; i < ARRAY_LEN(prober->killed); i++)
+        if (prober->killed[i].pid && !child_guard_is_alive(&prober->killed[i]))
             schedule(prober);
 }
 
@@ -164,8 +164,8 @@ static void start_successor_if_due(struct prober *prober)
     int64_t now_ms = loop_now_ms(prober->loop);
     int64_t limit_ms = prober->wants_fresh_probe ? ATTACHED_MIN_MS : ATTACHED_MAX_MS;
     struct error ignored;
-    if (now_ms - prober->started_ms < limit_ms || prober->successor.pid || has_dying(prober) ||
-        start_child(prober, &prober->successor, &ignored) < 0)
+    if (now_ms - prober->started_ms < limit_ms || prober->successor.pid ||
+        has_killed_child(prober) || start_child(prober, &prober->successor, &ignored) < 0)
         return;
     prober->successor_started_ms = now_ms;
     prober->wants_fresh_probe = false;
@@ -203,19 +203,19 @@ void prober_forget_metrics(struct prober *prober)
 void prober_judge_metrics(struct prober *prober, const struct telemetry *metrics)
 {
     prober->judged = metrics;
-    prober->owes_metrics = !prober->round_count;
-    if (prober->judged && !prober->owes_metrics)
+    prober->metrics_pending = !prober->round_count;
+    if (prober->judged && !prober->metrics_pending)
         monitor_measure(prober->monitor, prober->judged, &prober->measured.telemetry);
 }
 
-static void take_metrics(struct prober *prober)
+static void collect_metrics(struct prober *prober)
 {
     if (prober->measure.serial && probe_collect(&prober->child, prober->measure.serial,
                                                 &prober->snapshot, &prober->measured)) {
         prober->measure.serial = 0;
         prober->after_measure(prober->measure_context);
     }
-    if (prober->owes_metrics)
+    if (prober->metrics_pending)
         prober_judge_metrics(prober, prober->judged);
 }
 
@@ -227,7 +227,7 @@ static void end_round(struct prober *prober)
     prober->took_ms = now_ms - prober->asked_ms;
     prober->ended_wall_ms = prober->loop->clock->wall_ms();
     submit(prober);
-    take_metrics(prober);
+    collect_metrics(prober);
 
     prober->due_ms = prober->asked_ms + ROUND_MS;
     if (now_ms - prober->started_ms > BACK_OFF_MAX_MS)
@@ -258,7 +258,7 @@ static void back_off(struct prober *prober, const char *cause)
     prober->round_count++;
 }
 
-static void handle_death(struct prober *prober)
+static void handle_child_exit(struct prober *prober)
 {
     /* Only the metrics are lost. Rounds continue without them until they are next due. */
     if (probe_died_measuring(&prober->child, &prober->measured) && read_snapshot(prober)) {
@@ -282,7 +282,7 @@ static void handle_death(struct prober *prober)
     back_off(prober, in_call ? NULL : "the probe died");
 }
 
-static void take_notice(struct prober *prober, const struct probe_notice *notice)
+static void handle_notice(struct prober *prober, const struct probe_notice *notice)
 {
     if (notice->kind == NOTICE_ERROR) {
         struct gpu_error_seen error = {notice->pci, MIN(notice->code, ERROR_CODE_MAX),
@@ -307,10 +307,10 @@ static void on_notices(int fd UNUSED, short what UNUSED, void *argument)
          i++) {
         has_results |= notice.kind == NOTICE_RESULTS;
         if (notice.kind != NOTICE_RESULTS)
-            take_notice(prober, &notice);
+            handle_notice(prober, &notice);
     }
     if (rc == -EPIPE)
-        handle_death(prober);
+        handle_child_exit(prober);
     else if (has_results && read_snapshot(prober))
         end_round(prober);
     schedule(prober);
@@ -431,7 +431,7 @@ static void on_timer(void *argument)
         prober->due_ms = loop_now_ms(prober->loop) + SECOND_MS;
     } else if (prober->in_round) {
         check_late_round(prober);
-    } else if (prober->child.pid || !has_dying(prober)) {
+    } else if (prober->child.pid || !has_killed_child(prober)) {
         begin_round(prober);
     } else if (loop_now_ms(prober->loop) - prober->stopped_ms >= STUCK_MS) {
         report_unkillable(prober);
@@ -479,7 +479,7 @@ bool prober_tick(struct prober *prober, int64_t period_ms)
     return prober->in_round;
 }
 
-void prober_hurry(struct prober *prober)
+void prober_read_now(struct prober *prober)
 {
     prober->wants_full_probe = true;
     prober->due_ms = 0;
@@ -504,7 +504,7 @@ void prober_restart(struct prober *prober)
     stop_children(prober);
     prober->crashes_in_a_row = 0;
     monitor_note_pause(prober->monitor);
-    prober_hurry(prober);
+    prober_read_now(prober);
 }
 
 uint64_t prober_round_count(const struct prober *prober)

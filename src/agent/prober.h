@@ -33,7 +33,7 @@ void prober_restart(struct prober *prober);
 bool prober_tick(struct prober *prober, int64_t period_ms);
 
 /* Starts a full round now, unless one is running. */
-void prober_hurry(struct prober *prober);
+void prober_read_now(struct prober *prober);
 
 /* Gives the last snapshot and metrics to the judge again, if they are still valid. */
 void prober_judge_again(struct prober *prober);

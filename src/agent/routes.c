@@ -23,7 +23,7 @@ enum waiter_kind {
     WAITS_FOR_EVENTS,
     WAITS_TO_RUN, /* the command runs once the GPUs and the host have been read again */
     WAITS_FOR_PROBE,
-    WAITS_FOR_STORE_THREAD,
+    WAITS_FOR_HISTORY,
     WAITS_FOR_DRAIN,
 };
 
@@ -32,7 +32,7 @@ struct waiter {
     client_id client; /* 0 if this entry is free */
     enum waiter_kind kind;
     enum report_format format;
-    json_t *held; /* its request, or its answer so far */
+    json_t *pending; /* its request, or its answer so far */
     uid_t uid;
     bool privileged;
     uint64_t round_count;
@@ -64,19 +64,19 @@ static void finish(struct routes *routes, client_id client, json_t *answer)
 
 static void release(struct waiter *waiter)
 {
-    json_decref(waiter->held);
+    json_decref(waiter->pending);
     *waiter = (struct waiter){0};
 }
 
 /* There are as many entries as clients, so one is free or belongs to a client that has left. */
 static void add_waiter(struct routes *routes, struct waiter waiter)
 {
-    struct waiter *place = routes->waiters;
-    while (place < &routes->waiters[SERVER_CLIENTS_MAX - 1] &&
-           server_has(routes->control, place->client))
-        place++;
-    release(place);
-    *place = waiter;
+    struct waiter *entry = routes->waiters;
+    while (entry < &routes->waiters[SERVER_CLIENTS_MAX - 1] &&
+           server_has(routes->control, entry->client))
+        entry++;
+    release(entry);
+    *entry = waiter;
 }
 
 static json_t *status_answer(struct routes *routes, enum report_format format, bool privileged)
@@ -166,13 +166,13 @@ static void answer_command(struct routes *routes, const struct server_request *f
 
     if (judges_again(request)) { /* the operator may have fixed it since the last probe */
         waiter.kind = WAITS_TO_RUN;
-        waiter.held = json_incref(request);
-        prober_hurry(agent->prober);
+        waiter.pending = json_incref(request);
+        prober_read_now(agent->prober);
         host_poller_restart(agent->host_poller);
     } else {
         bool was_paused = lifecycle_is_paused(monitor_state(agent->monitor));
         waiter.kind = WAITS_FOR_PROBE;
-        waiter.held = run_command(agent, request, from->uid);
+        waiter.pending = run_command(agent, request, from->uid);
         if (was_paused != lifecycle_is_paused(monitor_state(agent->monitor)))
             prober_restart(agent->prober);
         else
@@ -205,12 +205,12 @@ static void start_query(struct routes *routes)
 {
     for (size_t i = 0; i < SERVER_CLIENTS_MAX; i++) {
         struct waiter *waiter = &routes->waiters[i];
-        if (!waiter->client || waiter->kind != WAITS_FOR_STORE_THREAD)
+        if (!waiter->client || waiter->kind != WAITS_FOR_HISTORY)
             continue;
-        struct store_query query = control_history_query(waiter->held);
+        struct store_query query = control_history_query(waiter->pending);
         query.filter = waiter->privileged ? NULL : privacy_filter_event;
         query.uid = waiter->uid;
-        if (store_thread_start_query(routes->agent->store_thread, query, waiter->held,
+        if (store_thread_start_query(routes->agent->store_thread, query, waiter->pending,
                                      waiter->client))
             *waiter = (struct waiter){0};
     }
@@ -225,7 +225,7 @@ static void answer_history(struct routes *routes, const struct server_request *f
         return;
     }
     add_waiter(routes,
-               (struct waiter){from->client, WAITS_FOR_STORE_THREAD, .held = json_incref(request),
+               (struct waiter){from->client, WAITS_FOR_HISTORY, .pending = json_incref(request),
                                .uid = from->uid, .privileged = from->privileged});
     start_query(routes);
 }
@@ -279,7 +279,7 @@ static void on_request(void *context, const struct server_request *from)
     client_id client = from->client;
     json_auto_t *request = json_loadb(from->first_line.at, span_len(from->first_line), 0, NULL);
     const char *command = request_text(request, "command");
-    bool needs_root =
+    bool needs_privilege =
         command && (control_is_operator_command(request) || strcmp(command, "admit") == 0 ||
                     strcmp(command, "leftovers") == 0 || strcmp(command, "drill") == 0);
 
@@ -287,11 +287,11 @@ static void on_request(void *context, const struct server_request *from)
         return;
     if (!command)
         finish(routes, client, control_error("a request is a JSON object with a \"command\""));
-    else if (needs_root && !from->privileged)
+    else if (needs_privilege && !from->privileged)
         finish(
             routes, client,
             control_error("permission denied: only root or the agent's own user may %s", command));
-    else if (needs_root && !agent->is_ready)
+    else if (needs_privilege && !agent->is_ready)
         finish(routes, client,
                control_error("the agent is still reading the kernel log; try again"));
     else if (control_is_operator_command(request))
@@ -331,21 +331,21 @@ static void advance_command(struct routes *routes, struct waiter *waiter)
         return;
 
     if (waiter->kind == WAITS_TO_RUN) {
-        json_auto_t *request = waiter->held;
+        json_auto_t *request = waiter->pending;
         *waiter = (struct waiter){waiter->client, WAITS_FOR_PROBE,
-                                  .held = run_command(agent, request, waiter->uid)};
+                                  .pending = run_command(agent, request, waiter->uid)};
         agent_settle(agent); /* which comes back here to answer */
         return;
     }
     if (!acted && waiter->deadline_ms && lifecycle_is_paused(monitor_state(agent->monitor)))
         json_object_set_new(
-            waiter->held, "error",
+            waiter->pending, "error",
             json_string("paused, but the probe is stuck in the driver and cannot let go"));
-    json_object_set_new(waiter->held, "saved",
-                        json_boolean(store_thread_is_safe(agent->store_thread)));
-    json_object_set_new(waiter->held, "status",
+    json_object_set_new(waiter->pending, "saved",
+                        json_boolean(store_thread_has_saved_all(agent->store_thread)));
+    json_object_set_new(waiter->pending, "status",
                         json_string(status_names[monitor_report(agent->monitor).status]));
-    finish(routes, waiter->client, STEAL(waiter->held));
+    finish(routes, waiter->client, STEAL(waiter->pending));
     release(waiter);
 }
 

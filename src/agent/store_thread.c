@@ -18,18 +18,18 @@ enum {
     /* A check holds the state for up to a minute while a driver starts. systemd waits 90 s. */
     LOCK_WAIT_MS = 75000,
     WRITE_WAIT_MS = 250,
-    BEHIND_MS = 5000,
+    DISK_TIMEOUT_MS = 5000,
     BATCH_OBSERVATIONS = 256,
     BUSY_SAVE_MS = 1000,
-    TIDY_DELAY_MS = 500, /* tidying waits for the disk, and would delay the next events */
+    FLUSH_DELAY_MS = 500, /* tidying waits for the disk, and would delay the next events */
     RETRY_MS = 5000,
-    QUIET_SAVE_MS = 60000, /* only timers and the position in the log have changed */
+    IDLE_SAVE_MS = 60000, /* only timers and the position in the log have changed */
 };
 
 enum job_kind {
     JOB_LOAD,
     JOB_WRITE,
-    JOB_TIDY,
+    JOB_FLUSH,
     JOB_QUERY,
     JOB_KINDS,
 };
@@ -47,17 +47,17 @@ struct job {
     char *events;              /* that a query found */
 };
 
-/* Only the thread may use a job that is SLOT_GIVEN. Otherwise only the loop may. */
+/* Only the thread may use a job that is SLOT_QUEUED. Otherwise only the loop may. */
 enum slot_state {
     SLOT_FREE,
-    SLOT_GIVEN,
+    SLOT_QUEUED,
     SLOT_DONE,
 };
 
 struct slot {
     _Atomic enum slot_state state;
     struct job job;
-    int64_t given_ms;
+    int64_t queued_ms;
 };
 
 struct store_thread {
@@ -66,13 +66,13 @@ struct store_thread {
     struct store_callbacks callbacks;
     struct history_status status;
     int64_t tried_ms;
-    bool untidy;
+    bool needs_flush;
     bool unsynced;       /* events have been written since the last tidying began */
     struct error damage; /* still shown after the history works again */
 
     struct store *store;
     struct slot slots[JOB_KINDS]; /* one for each kind of job, in order of urgency */
-    sem_t given;
+    sem_t queued;
     struct event *done_event;
     int done_fd;
     pthread_t id;
@@ -95,9 +95,9 @@ static void *work(void *argument)
 {
     struct store_thread *thread = argument;
     for (;;) {
-        TEMP_FAILURE_RETRY(sem_wait(&thread->given));
+        TEMP_FAILURE_RETRY(sem_wait(&thread->queued));
         struct slot *slot = thread->slots;
-        while (slot < thread->slots + JOB_KINDS && slot->state != SLOT_GIVEN)
+        while (slot < thread->slots + JOB_KINDS && slot->state != SLOT_QUEUED)
             slot++;
         if (slot == thread->slots + JOB_KINDS)
             return NULL; /* woken with nothing to do, which means stop */
@@ -115,7 +115,7 @@ static void job_clear(struct job *job)
     free(job->events);
 }
 
-static void cover(const struct store_thread *thread, const struct job *job)
+static void report_coverage(const struct store_thread *thread, const struct job *job)
 {
     if (job->rc < 0 || !thread->damage.text[0]) {
         monitor_cover_history(thread->monitor, job->rc < 0 ? &job->err : NULL, job->memory.unread);
@@ -125,7 +125,7 @@ static void cover(const struct store_thread *thread, const struct job *job)
     monitor_cover(thread->monitor, SOURCE_HISTORY, COVERAGE_OK, detail);
 }
 
-static void take_loaded(struct store_thread *thread, struct job *job)
+static void restore_loaded(struct store_thread *thread, struct job *job)
 {
     bool first = !monitor_log(thread->monitor);
     thread->status.loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
@@ -137,7 +137,7 @@ static void take_loaded(struct store_thread *thread, struct job *job)
 static void on_done(struct store_thread *thread, struct job *job)
 {
     if (job->kind == JOB_LOAD)
-        take_loaded(thread, job);
+        restore_loaded(thread, job);
     if (job->kind == JOB_QUERY)
         thread->callbacks.query_done(thread->callbacks.context, job->client, job->events,
                                      job->rc < 0 ? &job->err : NULL);
@@ -148,8 +148,8 @@ static void on_done(struct store_thread *thread, struct job *job)
 
     if (job->rc < 0 || job->kind == JOB_LOAD || job->kind == JOB_WRITE) {
         thread->status.failing = job->rc < 0;
-        thread->untidy = !thread->status.failing;
-        cover(thread, job);
+        thread->needs_flush = !thread->status.failing;
+        report_coverage(thread, job);
     }
 }
 
@@ -168,18 +168,18 @@ static void collect(int fd, short what UNUSED, void *argument)
     }
 }
 
-static bool has_room(const struct store_thread *thread, enum job_kind kind)
+static bool is_slot_free(const struct store_thread *thread, enum job_kind kind)
 {
     return thread->slots[kind].state == SLOT_FREE;
 }
 
-static void give(struct store_thread *thread, struct job job)
+static void queue_job(struct store_thread *thread, struct job job)
 {
     struct slot *slot = &thread->slots[job.kind];
     slot->job = job;
-    slot->given_ms = loop_now_ms(thread->loop);
-    slot->state = SLOT_GIVEN;
-    sem_post(&thread->given);
+    slot->queued_ms = loop_now_ms(thread->loop);
+    slot->state = SLOT_QUEUED;
+    sem_post(&thread->queued);
 }
 
 /* How long the oldest job has been waiting. */
@@ -187,8 +187,8 @@ static int64_t max_lag_ms(const struct store_thread *thread)
 {
     int64_t lag_ms = 0;
     for (const struct slot *slot = thread->slots; slot < thread->slots + JOB_KINDS; slot++)
-        if (slot->state == SLOT_GIVEN)
-            lag_ms = MAX(lag_ms, loop_now_ms(thread->loop) - slot->given_ms);
+        if (slot->state == SLOT_QUEUED)
+            lag_ms = MAX(lag_ms, loop_now_ms(thread->loop) - slot->queued_ms);
     return lag_ms;
 }
 
@@ -197,25 +197,26 @@ struct history_status store_thread_status(const struct store_thread *thread)
     return thread->status;
 }
 
-bool store_thread_is_safe(const struct store_thread *thread)
+bool store_thread_has_saved_all(const struct store_thread *thread)
 {
     return thread->status.loaded && !monitor_count_unsaved(thread->monitor).events &&
-           has_room(thread, JOB_WRITE);
+           is_slot_free(thread, JOB_WRITE);
 }
 
-static void start_tidy(struct store_thread *thread)
+static void start_flush(struct store_thread *thread)
 {
-    thread->untidy = thread->unsynced = false;
-    give(thread, (struct job){JOB_TIDY});
+    thread->needs_flush = thread->unsynced = false;
+    queue_job(thread, (struct job){JOB_FLUSH});
 }
 
 bool store_thread_sync(struct store_thread *thread)
 {
-    if (!store_thread_is_safe(thread) || thread->status.failing || !has_room(thread, JOB_TIDY))
+    if (!store_thread_has_saved_all(thread) || thread->status.failing ||
+        !is_slot_free(thread, JOB_FLUSH))
         return false;
     if (!thread->unsynced)
         return true;
-    start_tidy(thread);
+    start_flush(thread);
     return false;
 }
 
@@ -223,13 +224,13 @@ static void start_write(struct store_thread *thread)
 {
     thread->unsynced |= monitor_count_unsaved(thread->monitor).events > 0;
     thread->tried_ms = loop_now_ms(thread->loop);
-    give(thread, (struct job){JOB_WRITE, monitor_take_batch(thread->monitor)});
+    queue_job(thread, (struct job){JOB_WRITE, monitor_take_batch(thread->monitor)});
 }
 
 /* Blocks until no write is running, or until the deadline in real time. */
 static bool await_write(struct store_thread *thread, int64_t deadline_ms)
 {
-    while (!has_room(thread, JOB_WRITE)) {
+    while (!is_slot_free(thread, JOB_WRITE)) {
         int64_t left_ms = deadline_ms - clock_uptime_ms();
         if (left_ms <= 0)
             return false;
@@ -255,7 +256,7 @@ static bool is_due(const struct store_thread *thread)
     if (thread->status.failing)
         return since_ms >= RETRY_MS;
     return unsaved.events || unsaved.observations >= BATCH_OBSERVATIONS ||
-           since_ms >= (unsaved.observations ? BUSY_SAVE_MS : QUIET_SAVE_MS);
+           since_ms >= (unsaved.observations ? BUSY_SAVE_MS : IDLE_SAVE_MS);
 }
 
 void store_thread_save(struct store_thread *thread, bool has_events)
@@ -264,35 +265,37 @@ void store_thread_save(struct store_thread *thread, bool has_events)
         return;
     if (has_events && max_lag_ms(thread) < WRITE_WAIT_MS)
         write_and_wait(thread, WRITE_WAIT_MS);
-    else if (is_due(thread) && has_room(thread, JOB_WRITE))
+    else if (is_due(thread) && is_slot_free(thread, JOB_WRITE))
         start_write(thread);
 }
 
 void store_thread_tick(struct store_thread *thread)
 {
-    if (max_lag_ms(thread) > BEHIND_MS) {
+    if (max_lag_ms(thread) > DISK_TIMEOUT_MS) {
         struct error err;
         error_write(&err, "the disk under %s does not answer",
                     run_config_text(monitor_config(thread->monitor), SETTING_STATE_DIR));
         thread->status.failing = true;
         monitor_cover_history(thread->monitor, &err, false);
     } else if (!thread->status.loaded) {
-        if (is_due(thread) && has_room(thread, JOB_LOAD)) {
+        if (is_due(thread) && is_slot_free(thread, JOB_LOAD)) {
             thread->tried_ms = loop_now_ms(thread->loop);
-            give(thread, (struct job){JOB_LOAD});
+            queue_job(thread, (struct job){JOB_LOAD});
         }
-    } else if (thread->untidy && loop_now_ms(thread->loop) - thread->tried_ms >= TIDY_DELAY_MS &&
-               has_room(thread, JOB_WRITE) && has_room(thread, JOB_TIDY)) {
-        start_tidy(thread);
+    } else if (thread->needs_flush &&
+               loop_now_ms(thread->loop) - thread->tried_ms >= FLUSH_DELAY_MS &&
+               is_slot_free(thread, JOB_WRITE) && is_slot_free(thread, JOB_FLUSH)) {
+        start_flush(thread);
     }
 }
 
 bool store_thread_start_query(struct store_thread *thread, struct store_query query,
                               json_t *request, uint64_t client)
 {
-    if (!has_room(thread, JOB_QUERY))
+    if (!is_slot_free(thread, JOB_QUERY))
         return false;
-    give(thread, (struct job){JOB_QUERY, .query = query, .request = request, .client = client});
+    queue_job(thread,
+              (struct job){JOB_QUERY, .query = query, .request = request, .client = client});
     return true;
 }
 
@@ -313,7 +316,7 @@ int store_thread_new(const struct loop *loop, struct monitor *monitor,
     job_run(&load, store); /* this creates the folder */
     thread->status.outlasts_boot = mountinfo_survives_reboot(root, folder);
 
-    sem_init(&thread->given, 0, 0);
+    sem_init(&thread->queued, 0, 0);
     thread->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     thread->done_event =
         xcheck(event_new(loop->base, thread->done_fd, EV_READ | EV_PERSIST, collect, thread));
@@ -331,7 +334,7 @@ void store_thread_free(struct store_thread *thread, bool save)
 {
     if (thread->status.loaded && save)
         write_and_wait(thread, 2 * SECOND_MS);
-    sem_post(&thread->given);
+    sem_post(&thread->queued);
     thread_join_or_exit(thread->id, EXIT_FAILURE);
 
     for (struct slot *slot = thread->slots; slot < thread->slots + JOB_KINDS; slot++)

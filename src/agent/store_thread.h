@@ -34,7 +34,7 @@ void store_thread_free(struct store_thread *thread, bool save);
 struct history_status store_thread_status(const struct store_thread *thread);
 
 /* Whether every settled event has been written. */
-bool store_thread_is_safe(const struct store_thread *thread);
+bool store_thread_has_saved_all(const struct store_thread *thread);
 
 /* Whether every event would also survive a power cut. If not, it starts a sync; ask again later. */
 bool store_thread_sync(struct store_thread *thread);

@@ -77,7 +77,7 @@ static void backlog_move(struct backlog *to, struct backlog *from)
     *from = (struct backlog){0};
 }
 
-static char *shelf_path(const struct outbox *outbox)
+static char *backlog_path(const struct outbox *outbox)
 {
     return xasprintf("%s/fleet.backlog", settings_text(&outbox->settings, SETTING_STATE_DIR));
 }
@@ -88,7 +88,7 @@ static void restore(struct outbox *outbox)
     if (outbox->was_restored)
         return;
     outbox->was_restored = true;
-    AUTO_FREE char *path = shelf_path(outbox);
+    AUTO_FREE char *path = backlog_path(outbox);
     struct backlog all = {0};
     outbox->is_on_disk = file_read(path, BACKLOG_MAX, &all.text, &all.length, &outbox->err) == 0;
     const char *last = all.text ? strrchr(all.text, '\n') : NULL;
@@ -98,18 +98,19 @@ static void restore(struct outbox *outbox)
 }
 
 /* If the disk fails too, the events are still in memory. */
-static void *outbox_shelve(void *argument)
+static void *outbox_save(void *argument)
 {
     struct outbox *outbox = argument;
     restore(outbox);
-    AUTO_FREE char *path = shelf_path(outbox);
-    AUTO_FREE char *draft = xasprintf("%s.new", path);
-    int fd = outbox->has_changed ? open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    AUTO_FREE char *path = backlog_path(outbox);
+    AUTO_FREE char *temporary = xasprintf("%s.new", path);
+    int fd =
+        outbox->has_changed ? open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
     if (fd < 0)
         return NULL;
     FILE *out = xcheck(fdopen(fd, "w"));
     bool is_whole = fwrite(outbox->unsent.text, outbox->unsent.length, 1, out) == 1;
-    if (fclose(out) == 0 && is_whole && rename(draft, path) == 0) {
+    if (fclose(out) == 0 && is_whole && rename(temporary, path) == 0) {
         outbox->is_on_disk = true;
         outbox->has_changed = false;
     }
@@ -127,11 +128,11 @@ static void outbox_deliver(void *argument)
     outbox->rc = fleet_ask(&outbox->settings, (struct fleet_call){"events", body, &outbox->stop},
                            NULL, &outbox->err);
     if (outbox->rc < 0) {
-        outbox_shelve(outbox);
+        outbox_save(outbox);
         return;
     }
 
-    AUTO_FREE char *path = shelf_path(outbox);
+    AUTO_FREE char *path = backlog_path(outbox);
     if (outbox->is_on_disk)
         unlink(path);
     free(STEAL(outbox->unsent.text));
@@ -145,7 +146,7 @@ static int64_t interval_ms(const struct uploader *uploader)
                                 SETTING_FLEET_INTERVAL);
 }
 
-static void pack(struct uploader *uploader)
+static void fill_outbox(struct uploader *uploader)
 {
     settings_copy(&uploader->outbox.settings, &monitor_config(uploader->monitor)->settings);
     uploader->outbox.has_changed |= uploader->new_events.length > 0;
@@ -169,7 +170,7 @@ static void review(void *context)
     json_auto_t *heartbeat = monitor_heartbeat(uploader->monitor, interval_ms(uploader));
     uploader->outbox.heartbeat = xcheck(json_dumps(heartbeat, JSON_COMPACT));
     uploader->heartbeat_due_ms = now_ms + interval_ms(uploader);
-    pack(uploader);
+    fill_outbox(uploader);
     task_start(uploader->task, outbox_deliver, &uploader->outbox);
 }
 
@@ -222,8 +223,8 @@ void uploader_free(struct uploader *uploader)
     uploader->outbox.stop = true;
     task_free(uploader->task);
     if (uploader->new_events.length) {
-        pack(uploader);
-        thread_join_or_exit(thread_start(outbox_shelve, &uploader->outbox), EXIT_SUCCESS);
+        fill_outbox(uploader);
+        thread_join_or_exit(thread_start(outbox_save, &uploader->outbox), EXIT_SUCCESS);
     }
     settings_clear(&uploader->outbox.settings);
     free(uploader->outbox.unsent.text);

@@ -24,7 +24,7 @@ enum {
 struct drill_session {
     const struct call *call;
     struct drill_run run;
-    FILE *hold; /* the drill lasts while this is open */
+    FILE *connection; /* the drill lasts while this is open */
     int64_t timeout_ms, hold_ms;
     int64_t began_ms, began_wall_ms;
     enum step_id printed;
@@ -33,7 +33,7 @@ struct drill_session {
 
 static void drill_session_clear(struct drill_session *session)
 {
-    ask_close(&session->hold);
+    ask_close(&session->connection);
     drill_run_clear(&session->run);
 }
 
@@ -96,7 +96,7 @@ static bool ask_progress(struct drill_session *session)
     }
     drill_answer_set(&run->agent, answer);
 
-    if (run->ticket && !drill_run_ended(run) && json_path_at(answer, "finding")) {
+    if (run->started && !drill_run_ended(run) && json_path_at(answer, "finding")) {
         json_decref(run->finding);
         run->finding = json_incref(json_path_at(answer, "finding"));
     }
@@ -122,8 +122,8 @@ static int begin(struct drill_session *session, const json_t *request, struct er
 
     session->began_ms = clock_uptime_ms();
     session->began_wall_ms = clock_wall_ms();
-    int rc = ask_agent(session->call->config, request, &session->hold, err)
-                 ?: ask_receive(session->hold, &run->ticket, err);
+    int rc = ask_agent(session->call->config, request, &session->connection, err)
+                 ?: ask_receive(session->connection, &run->started, err);
     if (rc == -EPIPE) { /* it may have begun before it went */
         sleep(LAST_WRITE_S);
         drill_observer_read_schedulers(observer);
@@ -151,7 +151,7 @@ static void print_steps(struct drill_session *session)
 }
 
 /* Often while things move, and then gently: each reading costs the scheduler a request. */
-static void rest(int64_t waited_ms)
+static void wait_to_poll(int64_t waited_ms)
 {
     usleep((useconds_t)MIN(MAX(waited_ms / 10, 100), SECOND_MS) * 1000);
 }
@@ -165,18 +165,18 @@ static void follow_failure(struct drill_session *session)
         ask_progress(session);
         drill_step_review(run, STEP_DETECTED, elapsed_ms(session), drill_run_ended(run));
         drill_observer_read_schedulers(&run->observer);
-        if (run->steps[STEP_FLEET].result == STEP_AWAITED)
+        if (run->steps[STEP_FLEET].result == STEP_PENDING)
             drill_observer_read_fleet(&run->observer);
 
-        const char *last_word = drill_run_ended(run) ?: is_late ? late : NULL;
+        const char *stop_reason = drill_run_ended(run) ?: is_late ? late : NULL;
         for (enum step_id id = 0; id < STEP_RETURN; id++)
-            drill_step_review(run, id, elapsed_ms(session), last_word);
+            drill_step_review(run, id, elapsed_ms(session), stop_reason);
         print_steps(session);
         if (session->printed < STEP_RETURN)
-            rest(elapsed_ms(session));
+            wait_to_poll(elapsed_ms(session));
     }
     while (elapsed_ms(session) < session->hold_ms && !drill_run_ended(run)) {
-        rest(elapsed_ms(session));
+        wait_to_poll(elapsed_ms(session));
         ask_progress(session);
     }
     if (elapsed_ms(session) < session->hold_ms)
@@ -189,25 +189,25 @@ static void follow_return(struct drill_session *session)
 {
     struct drill_run *run = &session->run;
     int64_t ended_ms = elapsed_ms(session);
-    ask_close(&session->hold);
+    ask_close(&session->connection);
     if (!run->agent.reply)
         sleep(LAST_WRITE_S);
     for (;;) {
         int64_t waited_ms = elapsed_ms(session) - ended_ms;
-        struct error last_word;
-        error_write(&last_word, "waited %s", duration_format(session->timeout_ms).text);
+        struct error stop_reason;
+        error_write(&stop_reason, "waited %s", duration_format(session->timeout_ms).text);
         ask_progress(session);
         drill_observer_read_schedulers(&run->observer);
         if (!run->agent.reply) {
-            if (drill_undo(&run->observer, &last_word) < 0)
-                error_prefix(&last_word, "the agent has gone, and this command cannot lift it");
+            if (drill_undo(&run->observer, &stop_reason) < 0)
+                error_prefix(&stop_reason, "the agent has gone, and this command cannot lift it");
             drill_observer_read_schedulers(&run->observer);
         }
         drill_step_review(run, STEP_RETURN, elapsed_ms(session),
-                          waited_ms >= session->timeout_ms ? last_word.text : NULL);
+                          waited_ms >= session->timeout_ms ? stop_reason.text : NULL);
         if (run->steps[STEP_RETURN].result)
             break;
-        rest(waited_ms);
+        wait_to_poll(waited_ms);
     }
     print_steps(session);
 }
@@ -232,7 +232,7 @@ static json_t *timeline_json(const struct drill_session *session, const json_t *
         "drill", session->call->operands[0],
         "node", run->observer.node_name,
         "began", time_json(session->began_wall_ms),
-        "expires", json_path_text(run->ticket, "expires"),
+        "expires", json_path_text(run->started, "expires"),
         "passed", !json_array_size(failed),
         "failed", failed,
         "cut_short", session->cut_short[0] ? session->cut_short : NULL,
@@ -241,7 +241,7 @@ static json_t *timeline_json(const struct drill_session *session, const json_t *
     // clang-format on
 }
 
-static int conclude(const struct drill_session *session)
+static int print_result(const struct drill_session *session)
 {
     json_auto_t *failed = json_array();
     struct error verdict = {"the drill failed at"};
@@ -271,12 +271,12 @@ static int run_drill(const struct call *call)
         return fail(call->options, &err);
 
     error_write(&err, "Drill of %s on %s. It expires by %s.", call->operands[0],
-                session.run.observer.node_name, json_path_text(session.run.ticket, "expires"));
+                session.run.observer.node_name, json_path_text(session.run.started, "expires"));
     if (!call->options->json)
         puts(error_printable(&err).text);
     follow_failure(&session);
     follow_return(&session);
-    return conclude(&session);
+    return print_result(&session);
 }
 
 const struct command drill_command = {

@@ -122,7 +122,7 @@ static int drill_plan(const struct monitor *monitor, const json_t *request, stru
     return 0;
 }
 
-static struct observation lasting(int64_t for_ms)
+static struct observation drill_period(int64_t for_ms)
 {
     return (struct observation){OBSERVED_DRILL, .source = SOURCE_AGENT, .drill = true,
                                 .drill_for_ms = for_ms};
@@ -131,16 +131,16 @@ static struct observation lasting(int64_t for_ms)
 /* It asks the judge, of a node that is not there. */
 static bool drill_is_unhealthy(const struct drill *drill, const struct policy *policy)
 {
-    struct observation steps[] = {lasting(drill->for_ms), drill->seen, {OBSERVED_TICK}};
+    struct observation steps[] = {drill_period(drill->for_ms), drill->seen, {OBSERVED_TICK}};
     struct node_state *state = node_state_new("");
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         steps[i].boot = state->boot;
         judge_apply(state, policy, &steps[i], NULL);
     }
     const struct fault *fault = drill_fault(state);
-    bool grave = fault && fault_is_unhealthy(fault);
+    bool unhealthy = fault && fault_is_unhealthy(fault);
     node_state_free(state);
-    return grave;
+    return unhealthy;
 }
 
 /* `who` is printable. */
@@ -155,12 +155,12 @@ static void drill_begin(const struct drill *drill, struct monitor *monitor, cons
 
     monitor_announce(monitor, "drill-began", STATUS_HEALTHY, message,
                      monitor_name_fault(&drill->key));
-    monitor_observe(monitor, lasting(drill->for_ms));
+    monitor_observe(monitor, drill_period(drill->for_ms));
     monitor_observe(monitor, seen);
 }
 
 /* Slurm may first be read after the drill has begun. That is still before any write to it. */
-static bool endangers_node(const struct drill_agent *agent, const struct drainer *drainer)
+static bool may_destroy_node(const struct drill_agent *agent, const struct drainer *drainer)
 {
     const struct policy *policy = &monitor_config(agent->monitor)->policy;
     return drainer && drainer_is_cloud_node(drainer) && !policy->dry_run &&
@@ -176,7 +176,7 @@ json_t *drill_agent_begin(struct drill_agent *agent, const struct drainer *drain
     struct error err;
     if (drill_plan(agent->monitor, request, &next.drill, &err) < 0)
         return control_error("%s", err.text);
-    if (!next.forced && endangers_node(&next, drainer))
+    if (!next.forced && may_destroy_node(&next, drainer))
         return control_error(NEEDS_FORCE);
 
     text_format(next.id, sizeof next.id, "%016" PRIx64, random_number());
@@ -201,7 +201,7 @@ static const char *why_it_ends(const struct drill_agent *agent, const struct dra
         return "the settings turn its rule off";
     if (fault->state == FINDING_HISTORY)
         return "its finding has been cleared";
-    return !agent->forced && endangers_node(agent, drainer) ? NEEDS_FORCE : NULL;
+    return !agent->forced && may_destroy_node(agent, drainer) ? NEEDS_FORCE : NULL;
 }
 
 void drill_agent_review(struct drill_agent *agent, const struct drainer *drainer)
@@ -212,7 +212,7 @@ void drill_agent_review(struct drill_agent *agent, const struct drainer *drainer
     AUTO_FREE char *message = xasprintf("%s is over: %s", fault_key_id(key).text, agent->ended);
     monitor_announce(agent->monitor, "drill-ended", STATUS_HEALTHY, message,
                      monitor_name_fault(key));
-    monitor_observe(agent->monitor, lasting(0));
+    monitor_observe(agent->monitor, drill_period(0));
     agent->client = 0;
 }
 
@@ -228,13 +228,13 @@ void drill_agent_read_events(struct drill_agent *agent, const json_t *events)
 
 json_t *drill_agent_progress(const struct drill_agent *agent, const struct drainer *drainer)
 {
-    const struct finding *made_up = NULL, *real = NULL;
+    const struct finding *simulated = NULL, *real = NULL;
     AUTO(node_report_clear) struct node_report report = {0};
     monitor_node_report(agent->monitor, &report);
     for (size_t i = report.finding_count; i-- > 0;) {
         const struct finding *finding = &report.findings[i];
         if (finding->drill && finding->state != FINDING_HISTORY)
-            made_up = finding;
+            simulated = finding;
         else if (finding_is_unhealthy(finding))
             real = finding;
     }
@@ -242,10 +242,10 @@ json_t *drill_agent_progress(const struct drill_agent *agent, const struct drain
     return json_pack("{ss ss* so* ss ss* so so}",
         "id", agent->id,
         "ended", agent->ended,
-        "finding", made_up ? finding_json(made_up) : NULL,
+        "finding", simulated ? finding_json(simulated) : NULL,
         "held_back", error_printable(&agent->held_back).text,
         "real", real ? real->id : NULL,
         "node", node_outline_json(&report),
-        "brief", drill_observer_brief(monitor_config(agent->monitor), drainer != NULL));
+        "brief", drill_observer_settings(monitor_config(agent->monitor), drainer != NULL));
     // clang-format on
 }

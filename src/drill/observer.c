@@ -17,7 +17,7 @@
 static const struct {
     enum setting_id id;
     bool is_path; /* or an address */
-} briefed[] = {
+} shared_settings[] = {
     {SETTING_NODE},
     {SETTING_CLUSTER},
     {SETTING_DRY_RUN},
@@ -36,35 +36,38 @@ static const struct {
     {SETTING_FLEET_CA_FILE, true},
 };
 
-json_t *drill_observer_brief(const struct run_config *config, bool drains)
+json_t *drill_observer_settings(const struct run_config *config, bool drains)
 {
-    json_t *brief = json_pack("{ss}", "slurm_name", slurm_node_name(&config->settings).text);
-    for (size_t i = 0; i < ARRAY_LEN(briefed); i++) {
-        const struct setting *setting = &settings_table[briefed[i].id];
-        json_object_set(brief, setting->key, settings_value(&config->settings, setting));
+    json_t *agent_settings =
+        json_pack("{ss}", "slurm_name", slurm_node_name(&config->settings).text);
+    for (size_t i = 0; i < ARRAY_LEN(shared_settings); i++) {
+        const struct setting *setting = &settings_table[shared_settings[i].id];
+        json_object_set(agent_settings, setting->key, settings_value(&config->settings, setting));
     }
-    json_object_set_new(brief, settings_table[SETTING_SLURM_ENABLED].key, json_boolean(drains));
-    return brief;
+    json_object_set_new(agent_settings, settings_table[SETTING_SLURM_ENABLED].key,
+                        json_boolean(drains));
+    return agent_settings;
 }
 
 void drill_observer_init(struct drill_observer *observer, const struct settings *own,
-                         const json_t *brief, bool trusted)
+                         const json_t *agent_settings, bool trusted)
 {
     struct settings *settings = &observer->settings;
     settings_copy(settings, own);
-    for (size_t i = 0; i < ARRAY_LEN(briefed); i++) {
-        const struct setting *setting = &settings_table[briefed[i].id];
-        json_t *value = json_path_at(brief, setting->key);
-        bool is_taken = briefed[i].is_path ? trusted && !settings_origin(own, setting)
-                                           : json_is_string(value) || json_is_boolean(value);
+    for (size_t i = 0; i < ARRAY_LEN(shared_settings); i++) {
+        const struct setting *setting = &settings_table[shared_settings[i].id];
+        json_t *value = json_path_at(agent_settings, setting->key);
+        bool is_taken = shared_settings[i].is_path
+                            ? trusted && !settings_origin(own, setting)
+                            : json_is_string(value) || json_is_boolean(value);
         if (value && is_taken)
-            settings_set(settings, briefed[i].id, json_incref(value));
+            settings_set(settings, shared_settings[i].id, json_incref(value));
     }
 
     text_clean(observer->node_name, sizeof observer->node_name,
-               span_of(json_path_text(brief, settings_table[SETTING_NODE].key)));
+               span_of(json_path_text(agent_settings, settings_table[SETTING_NODE].key)));
     text_clean(observer->slurm_name.text, sizeof observer->slurm_name.text,
-               span_of(json_path_text(brief, "slurm_name")));
+               span_of(json_path_text(agent_settings, "slurm_name")));
     struct node_name node;
     kube_name_node(node.text, sizeof node.text, observer->node_name);
     AUTO_FREE char *escaped = https_escape(node.text);

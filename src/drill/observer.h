@@ -26,12 +26,12 @@ struct drill_observer {
 };
 
 /* What an agent tells a witness of its settings. The caller owns it. */
-json_t *drill_observer_brief(const struct run_config *config, bool drains);
+json_t *drill_observer_settings(const struct run_config *config, bool drains);
 
 /* The brief says what the agent does. Where to look is taken from `own`; and what that leaves unset
  * from the brief, if the agent is `trusted` to name files to read and programs to run. */
 void drill_observer_init(struct drill_observer *observer, const struct settings *own,
-                         const json_t *brief, bool trusted);
+                         const json_t *agent_settings, bool trusted);
 void drill_observer_clear(struct drill_observer *observer);
 
 void drill_observer_read_schedulers(struct drill_observer *observer);

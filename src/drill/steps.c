@@ -12,7 +12,7 @@
 #include "model/mark.h"
 #include "slurm/reason.h"
 
-#define AWAITED(...) error_set(detail, STEP_AWAITED, __VA_ARGS__)
+#define PENDING(...) error_set(detail, STEP_PENDING, __VA_ARGS__)
 #define PASSED(...) error_set(detail, STEP_PASSED, __VA_ARGS__)
 #define NOT_APPLICABLE(...) error_set(detail, STEP_NOT_APPLICABLE, __VA_ARGS__)
 #define FAILED(...) error_set(detail, STEP_FAILED, __VA_ARGS__)
@@ -34,7 +34,7 @@ static bool is_about_gpu(const struct drill_run *run)
     return span_starts(span_of(json_path_text(run->finding, "subject")), "gpu/");
 }
 
-static bool is_grave(const struct drill_run *run)
+static bool is_unhealthy(const struct drill_run *run)
 {
     return json_path_equals(run->finding, "status", "unhealthy") &&
            !json_path_equals(run->finding, "state", "silenced");
@@ -43,7 +43,7 @@ static bool is_grave(const struct drill_run *run)
 /* Whether the marks have this drill, and not just an earlier one. */
 static bool has_our_mark(const struct drill_run *run, const char *marks)
 {
-    AUTO_FREE char *word = xasprintf(" drill=%s ", json_path_text(run->ticket, "expires"));
+    AUTO_FREE char *word = xasprintf(" drill=%s ", json_path_text(run->started, "expires"));
     return strstr(marks, word) != NULL;
 }
 
@@ -63,23 +63,23 @@ const char *drill_run_ended(const struct drill_run *run)
     const json_t *progress = run->agent.reply;
     if (!progress)
         return run->agent.error.text;
-    if (!json_path_equals(progress, "id", json_path_text(run->ticket, "id")))
+    if (!json_path_equals(progress, "id", json_path_text(run->started, "id")))
         return "the agent has restarted";
     return json_string_value(json_path_at(progress, "ended"));
 }
 
-static enum step_result see_finding(const struct drill_run *run, struct error *detail)
+static enum step_result check_finding(const struct drill_run *run, struct error *detail)
 {
     if (!run->finding)
-        return AWAITED("the agent has no such finding");
+        return PENDING("the agent has no such finding");
     return PASSED("%s: %s (%s%s%s)", json_path_text(run->finding, "subject"),
                   json_path_text(run->finding, "summary"), json_path_text(run->finding, "status"),
-                  is_grave(run) ? ", " : "",
-                  is_grave(run) ? certainty_name(finding_is(run, "certain")) : "");
+                  is_unhealthy(run) ? ", " : "",
+                  is_unhealthy(run) ? certainty_name(finding_is(run, "certain")) : "");
 }
 
 /* A real fault on the same side takes the condition for itself. */
-static enum step_result see_condition(const struct drill_run *run, struct error *detail)
+static enum step_result check_condition(const struct drill_run *run, struct error *detail)
 {
     const json_t *condition = our_condition(run);
     bool is_decided = json_path_equals(condition, "status", "True") ||
@@ -87,27 +87,27 @@ static enum step_result see_condition(const struct drill_run *run, struct error 
     const char *summary = json_path_text(run->finding, "summary");
     bool is_shown = is_decided && strstr(json_path_text(condition, "message"), summary);
     if (!condition)
-        return AWAITED("the Node has no condition of ours");
+        return PENDING("the Node has no condition of ours");
     error_write(detail, "%s is %s (%s)", json_path_text(condition, "type"),
                 json_path_text(condition, "status"), json_path_text(condition, "reason"));
-    return is_shown ? STEP_PASSED : STEP_AWAITED;
+    return is_shown ? STEP_PASSED : STEP_PENDING;
 }
 
 /* Nothing is taken out that the budget holds back, and it is long in changing its mind. But
  * to spare a CLOUD node is what the settings ask for. */
-static enum step_result await_removal(const struct drill_run *run, const char *lack,
-                                      struct error *detail)
+static enum step_result wait_for_removal(const struct drill_run *run, const char *missing,
+                                         struct error *detail)
 {
     const char *held_back = json_path_text(run->agent.reply, "held_back");
     if (finding_is(run, "held_back") && *held_back)
         return strstr(held_back, CLOUD_REFUSAL) ? NOT_APPLICABLE("%s", held_back)
                                                 : FAILED("%s", held_back);
-    return AWAITED("%s%s", lack,
+    return PENDING("%s%s", missing,
                    finding_is(run, "certain") ? ""
                                               : ", and the budget may need a longer --timeout");
 }
 
-static enum step_result see_taint(const struct drill_run *run, struct error *detail)
+static enum step_result check_taint(const struct drill_run *run, struct error *detail)
 {
     const json_t *node = run->observer.node.reply;
     const char *key = settings_text(&run->observer.settings, SETTING_KUBERNETES_TAINT_KEY);
@@ -120,26 +120,26 @@ static enum step_result see_taint(const struct drill_run *run, struct error *det
     if (is_marked && !is_tainted && is_about_gpu(run) && strcmp(scope, "gpu") == 0)
         return NOT_APPLICABLE("kubernetes.scope is gpu, so withdrawal is enough");
     if (!is_marked || !is_tainted)
-        return await_removal(
+        return wait_for_removal(
             run, is_tainted ? "the Node lacks the drill's mark" : "the Node is not tainted",
             detail);
     if (is_set(run, SETTING_KUBERNETES_CORDON) && !is_cordoned)
-        return AWAITED("the Node is tainted, but not cordoned");
+        return PENDING("the Node is tainted, but not cordoned");
     return PASSED("%s:" TAINT_EFFECT "%s", key, is_cordoned ? ", and cordoned" : "");
 }
 
 /* An inferred finding drains the node to claim its place, and may yet step back. */
-static enum step_result see_drain(const struct drill_run *run, struct error *detail)
+static enum step_result check_drain(const struct drill_run *run, struct error *detail)
 {
     const char *reason = json_path_text(run->observer.drain.reply, "reason");
     if (has_our_mark(run, reason) && (finding_is(run, "certain") || strstr(reason, " budget=")))
         return PASSED("%s", reason);
     if (*reason && !reason_is_ours(reason))
         return FAILED("somebody else has taken the node out: %s", reason);
-    return await_removal(run, "the node is not drained", detail);
+    return wait_for_removal(run, "the node is not drained", detail);
 }
 
-static enum step_result see_allocatable(const struct drill_run *run, struct error *detail)
+static enum step_result check_allocatable(const struct drill_run *run, struct error *detail)
 {
     uint64_t was = node_count_devices(run->node_before).allocatable;
     uint64_t now = node_count_devices(run->observer.node.reply).allocatable;
@@ -147,11 +147,11 @@ static enum step_result see_allocatable(const struct drill_run *run, struct erro
         return FAILED("the Node could not be read before the drill");
     if (now < was)
         return PASSED("fell from %" PRIu64 " to %" PRIu64, was, now);
-    AUTO_FREE char *lack = xasprintf("it is still %" PRIu64, now);
-    return await_removal(run, lack, detail);
+    AUTO_FREE char *missing = xasprintf("it is still %" PRIu64, now);
+    return wait_for_removal(run, missing, detail);
 }
 
-static enum step_result see_fleet(const struct drill_run *run, struct error *detail)
+static enum step_result check_fleet(const struct drill_run *run, struct error *detail)
 {
     const json_t *report = run->observer.fleet.reply;
     const json_t *shown =
@@ -159,12 +159,12 @@ static enum step_result see_fleet(const struct drill_run *run, struct error *det
     if (!json_is_true(json_path_at(shown, "drill")) ||
         !json_path_equals(shown, "clears",
                           json_path_text(run->finding, "clears"))) /* which has its expiry */
-        return AWAITED("the server does not show the drill");
+        return PENDING("the server does not show the drill");
     return PASSED("the server shows the node as %s, in a drill", json_path_text(report, "status"));
 }
 
 /* What the drill has left in Kubernetes, or NULL. */
-static const char *trace_on_node(const struct drill_run *run)
+static const char *leftover_on_node(const struct drill_run *run)
 {
     const json_t *node = run->observer.node.reply;
     struct fault_key cause = node_cause(node);
@@ -185,7 +185,7 @@ static const char *trace_on_node(const struct drill_run *run)
     return NULL;
 }
 
-static const char *trace_in_slurm(const struct drill_run *run)
+static const char *leftover_in_slurm(const struct drill_run *run)
 {
     const char *reason = json_path_text(run->observer.drain.reply, "reason");
     if (!run->observer.drain.reply)
@@ -195,16 +195,16 @@ static const char *trace_in_slurm(const struct drill_run *run)
                : NULL;
 }
 
-static enum step_result see_return(const struct drill_run *run, struct error *detail)
+static enum step_result check_return(const struct drill_run *run, struct error *detail)
 {
     const struct drill_observer *observer = &run->observer;
-    const char *trace = drill_run_ended(run) ? NULL : "the agent still has the drill";
-    if (!trace && observer->kube)
-        trace = trace_on_node(run);
-    if (!trace && is_set(run, SETTING_SLURM_ENABLED))
-        trace = trace_in_slurm(run);
-    if (trace)
-        return AWAITED("%s", trace);
+    const char *leftover = drill_run_ended(run) ? NULL : "the agent still has the drill";
+    if (!leftover && observer->kube)
+        leftover = leftover_on_node(run);
+    if (!leftover && is_set(run, SETTING_SLURM_ENABLED))
+        leftover = leftover_in_slurm(run);
+    if (leftover)
+        return PENDING("%s", leftover);
 
     struct fault_key cause = node_cause(observer->node.reply);
     const char *real = json_path_text(run->agent.reply, "real");
@@ -217,7 +217,7 @@ static enum step_result see_return(const struct drill_run *run, struct error *de
     if (!run->agent.reply)
         return FAILED("%s; this command has seen to it that the drill holds nothing out",
                       run->agent.error.text);
-    if (!is_grave(run) || finding_is(run, "held_back") || is_set(run, SETTING_DRY_RUN))
+    if (!is_unhealthy(run) || finding_is(run, "held_back") || is_set(run, SETTING_DRY_RUN))
         return NOT_APPLICABLE("the drill is over, and the node never left");
     return PASSED("%s is %s", observer->node_name,
                   json_path_text(run->agent.reply, "node", "status"));
@@ -225,31 +225,31 @@ static enum step_result see_return(const struct drill_run *run, struct error *de
 
 /* The excuses say why a step does not apply, or return NULL. */
 
-static const char *excuse_actors(const struct drill_run *run)
+static const char *skip_removal(const struct drill_run *run)
 {
     if (json_path_equals(run->finding, "state", "silenced"))
         return "the finding is silenced";
-    if (!is_grave(run))
+    if (!is_unhealthy(run))
         return "only an unhealthy finding takes anything out";
     return is_set(run, SETTING_DRY_RUN) ? "dry_run is on" : NULL;
 }
 
-static const char *excuse_kubernetes(const struct drill_run *run)
+static const char *skip_kubernetes(const struct drill_run *run)
 {
-    return run->observer.kube ? excuse_actors(run) : "kubernetes.enabled is off";
+    return run->observer.kube ? skip_removal(run) : "kubernetes.enabled is off";
 }
 
-static const char *excuse_slurm(const struct drill_run *run)
+static const char *skip_slurm(const struct drill_run *run)
 {
-    return is_set(run, SETTING_SLURM_ENABLED) ? excuse_actors(run) : "slurm.enabled is off";
+    return is_set(run, SETTING_SLURM_ENABLED) ? skip_removal(run) : "slurm.enabled is off";
 }
 
-static const char *excuse_allocatable(const struct drill_run *run)
+static const char *skip_allocatable(const struct drill_run *run)
 {
     const json_t *node = run->node_before;
     bool by_proxy = is_set(run, SETTING_KUBERNETES_PROXY);
-    if (excuse_kubernetes(run))
-        return excuse_kubernetes(run);
+    if (skip_kubernetes(run))
+        return skip_kubernetes(run);
     if (!is_about_gpu(run))
         return "the fault is not a GPU's";
     if (!by_proxy && !is_set(run, SETTING_KUBERNETES_BY_LABEL))
@@ -261,7 +261,7 @@ static const char *excuse_allocatable(const struct drill_run *run)
     return NULL;
 }
 
-static const char *excuse_fleet(const struct drill_run *run)
+static const char *skip_fleet(const struct drill_run *run)
 {
     return settings_text(&run->observer.settings, SETTING_FLEET_URL) ? NULL
                                                                      : "fleet.url is not set";
@@ -269,17 +269,17 @@ static const char *excuse_fleet(const struct drill_run *run)
 
 static const struct step_row {
     const char *name;
-    enum step_result (*see)(const struct drill_run *run, struct error *detail);
-    const char *(*excuse)(const struct drill_run *run);
+    enum step_result (*check)(const struct drill_run *run, struct error *detail);
+    const char *(*skip_reason)(const struct drill_run *run);
     enum source source; /* that shows it */
 } rows[STEP_COUNT] = {
-    [STEP_DETECTED] = {"detected", see_finding, NULL, SOURCE_AGENT},
-    [STEP_CONDITION] = {"condition", see_condition, excuse_kubernetes, SOURCE_KUBERNETES},
-    [STEP_TAINT] = {"taint", see_taint, excuse_kubernetes, SOURCE_KUBERNETES},
-    [STEP_DRAIN] = {"drain", see_drain, excuse_slurm, SOURCE_SLURM},
-    [STEP_ALLOCATABLE] = {"allocatable", see_allocatable, excuse_allocatable, SOURCE_DEVICE_PLUGIN},
-    [STEP_FLEET] = {"fleet", see_fleet, excuse_fleet, SOURCE_FLEET},
-    [STEP_RETURN] = {"back in service", see_return, NULL, SOURCE_AGENT},
+    [STEP_DETECTED] = {"detected", check_finding, NULL, SOURCE_AGENT},
+    [STEP_CONDITION] = {"condition", check_condition, skip_kubernetes, SOURCE_KUBERNETES},
+    [STEP_TAINT] = {"taint", check_taint, skip_kubernetes, SOURCE_KUBERNETES},
+    [STEP_DRAIN] = {"drain", check_drain, skip_slurm, SOURCE_SLURM},
+    [STEP_ALLOCATABLE] = {"allocatable", check_allocatable, skip_allocatable, SOURCE_DEVICE_PLUGIN},
+    [STEP_FLEET] = {"fleet", check_fleet, skip_fleet, SOURCE_FLEET},
+    [STEP_RETURN] = {"back in service", check_return, NULL, SOURCE_AGENT},
 };
 
 const char *drill_step_name(enum step_id id)
@@ -287,27 +287,27 @@ const char *drill_step_name(enum step_id id)
     return rows[id].name;
 }
 
-static enum step_result weigh(const struct drill_run *run, const struct step_row *row,
-                              struct error *detail)
+static enum step_result evaluate(const struct drill_run *run, const struct step_row *row,
+                                 struct error *detail)
 {
     const struct drill_observer *observer = &run->observer;
     const struct drill_answer *answer = row->source == SOURCE_SLURM   ? &observer->drain
                                         : row->source == SOURCE_FLEET ? &observer->fleet
                                                                       : &observer->node;
-    if (!row->excuse)
-        return row->see(run, detail);
+    if (!row->skip_reason)
+        return row->check(run, detail);
     if (!run->finding)
         return run->steps[STEP_DETECTED].result ? NOT_APPLICABLE("nothing was detected")
-                                                : STEP_AWAITED;
-    if (row->excuse(run))
-        return NOT_APPLICABLE("%s", row->excuse(run));
+                                                : STEP_PENDING;
+    if (row->skip_reason(run))
+        return NOT_APPLICABLE("%s", row->skip_reason(run));
     if (!answer->reply)
-        return AWAITED("it cannot be read back: %s", answer->error.text);
-    return row->see(run, detail);
+        return PENDING("it cannot be read back: %s", answer->error.text);
+    return row->check(run, detail);
 }
 
 /* The agent's own account of what stands in its way. */
-static void add_trouble(const struct drill_run *run, enum source source, struct error *detail)
+static void add_agent_error(const struct drill_run *run, enum source source, struct error *detail)
 {
     const json_t *coverage = json_path_find(json_path_at(run->agent.reply, "node", "coverage"),
                                             "source", source_names[source]);
@@ -317,23 +317,23 @@ static void add_trouble(const struct drill_run *run, enum source source, struct 
 }
 
 void drill_step_review(struct drill_run *run, enum step_id id, int64_t after_ms,
-                       const char *last_word)
+                       const char *stop_reason)
 {
     struct drill_step *step = &run->steps[id];
-    if (step->result != STEP_AWAITED)
+    if (step->result != STEP_PENDING)
         return;
     step->after_ms = after_ms;
-    step->result = weigh(run, &rows[id], &step->detail);
-    if (step->result != STEP_AWAITED || !last_word)
+    step->result = evaluate(run, &rows[id], &step->detail);
+    if (step->result != STEP_PENDING || !stop_reason)
         return;
 
     step->result = STEP_FAILED;
-    text_append(step->detail.text, sizeof step->detail.text, "; %s", last_word);
+    text_append(step->detail.text, sizeof step->detail.text, "; %s", stop_reason);
     if (id == STEP_RETURN) {
-        add_trouble(run, SOURCE_KUBERNETES, &step->detail);
-        add_trouble(run, SOURCE_SLURM, &step->detail);
+        add_agent_error(run, SOURCE_KUBERNETES, &step->detail);
+        add_agent_error(run, SOURCE_SLURM, &step->detail);
     } else {
-        add_trouble(run, rows[id].source, &step->detail);
+        add_agent_error(run, rows[id].source, &step->detail);
     }
 }
 
@@ -342,6 +342,6 @@ void drill_run_clear(struct drill_run *run)
     drill_observer_clear(&run->observer);
     drill_answer_set(&run->agent, NULL);
     json_decref(run->node_before);
-    json_decref(run->ticket);
+    json_decref(run->started);
     json_decref(run->finding);
 }

@@ -16,7 +16,7 @@ enum step_id {
 };
 
 enum step_result {
-    STEP_AWAITED,
+    STEP_PENDING,
     STEP_PASSED,
     STEP_NOT_APPLICABLE,
     STEP_FAILED,
@@ -34,7 +34,7 @@ struct drill_run {
     struct drill_observer observer;
     struct drill_answer agent; /* its progress */
     json_t *node_before;       /* may be NULL */
-    json_t *ticket;            /* {"id", "expires"} */
+    json_t *started;           /* {"id", "expires"} */
     json_t *finding;           /* as last seen; NULL until it is detected */
     struct drill_step steps[STEP_COUNT];
 };
@@ -44,9 +44,9 @@ const char *drill_step_name(enum step_id id);
 /* Why the agent no longer has the drill, or NULL. */
 const char *drill_run_ended(const struct drill_run *run);
 
-/* Weighs a step that is awaited against the latest testimony. With a `last_word`, it is not awaited
- * any longer, and that says why. */
+/* Weighs a step that is awaited against the latest testimony. With a `stop_reason`, it is not
+ * awaited any longer, and that says why. */
 void drill_step_review(struct drill_run *run, enum step_id id, int64_t after_ms,
-                       const char *last_word);
+                       const char *stop_reason);
 
 void drill_run_clear(struct drill_run *run);

@@ -23,7 +23,7 @@ void job_actions_note(struct job_actions *actions, const char *type, enum status
                                     error_printable(&message).text, "detail", detail));
 }
 
-static struct time_text roughly(int64_t ms)
+static struct time_text format_rounded(int64_t ms)
 {
     return duration_format(ms - ms % (ms > 10 * MINUTE_MS ? MINUTE_MS : SECOND_MS));
 }
@@ -44,7 +44,7 @@ static void on_episode(void *context, const struct episode *reported)
     job_actions_note(actions, "stall-ended", STATUS_HEALTHY, episode_json(&episode),
                      "%s: a stall on %s hit %u job%s for %s: %s", episode.node, episode.filesystem,
                      episode.jobs_hit, plural(episode.jobs_hit),
-                     roughly(episode.end_ms - episode.start_ms).text, episode.outcome);
+                     format_rounded(episode.end_ms - episode.start_ms).text, episode.outcome);
     if (actions->episodes)
         show_episode(actions->episodes, &episode);
 }
@@ -110,7 +110,7 @@ static void note_job_changes(struct job_actions *actions, const struct job_readi
     known->reported_long = true;
     job_actions_note(actions, "job-long-wait", STATUS_UNHEALTHY, job_json(job),
                      "job %s on %s has been %s for %s", job->label, job->node,
-                     job_state_names[job->state], roughly(lasted_ms).text);
+                     job_state_names[job->state], format_rounded(lasted_ms).text);
 }
 
 static void requeue(struct job_actions *actions, const struct job_reading *job,
@@ -135,8 +135,8 @@ static void requeue(struct job_actions *actions, const struct job_reading *job,
 }
 
 /* Returns whether it has used up one of the sweep's requeues. */
-static bool act(struct job_actions *actions, const struct job_reading *job,
-                struct tracked_job *known, const struct job_entry *entry)
+static bool requeue_if_allowed(struct job_actions *actions, const struct job_reading *job,
+                               struct tracked_job *known, const struct job_entry *entry)
 {
     const char *why =
         job_why_not_requeued(&actions->settings, entry, job, actions->sees_whole_jobs);
@@ -222,13 +222,13 @@ static void end_orphans(struct job_actions *actions, const struct job_snapshot *
     }
 }
 
-void job_actions_conclude(struct job_actions *actions, const struct job_snapshot *parts,
+void job_actions_conclude(struct job_actions *actions, const struct job_snapshot *per_node,
                           const struct job_list *job_list)
 {
     const struct settings *settings = &actions->settings;
     AUTO(job_snapshot_clear) struct job_snapshot whole = {0};
-    stall_tracker_review(&actions->stall_tracker, parts, actions->clock->wall_ms());
-    job_tracker_join(parts, &whole);
+    stall_tracker_review(&actions->stall_tracker, per_node, actions->clock->wall_ms());
+    job_tracker_join(per_node, &whole);
     job_tracker_review(&actions->job_tracker, settings, job_list, &whole,
                        actions->clock->uptime_ms());
 
@@ -246,11 +246,11 @@ void job_actions_conclude(struct job_actions *actions, const struct job_snapshot
         if (tracked_job_report_hogging(known, entry, job))
             actions->starved = *job;
         if (job->advice == ADVICE_REQUEUE && requeues_left > 0)
-            requeues_left -= act(actions, job, known, entry);
+            requeues_left -= requeue_if_allowed(actions, job, known, entry);
         if (job->state == JOB_STARVED && job->advice == ADVICE_RECHECK)
             actions->pause_ms =
                 MIN(actions->pause_ms, settings_duration_ms(settings, SETTING_JOBS_CONFIRM));
     }
     if (job_list->text && settings_flag(settings, SETTING_JOBS_END_ORPHANS))
-        end_orphans(actions, parts, job_list);
+        end_orphans(actions, per_node, job_list);
 }

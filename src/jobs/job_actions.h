@@ -35,7 +35,7 @@ void job_actions_init(struct job_actions *actions, const struct settings *settin
 void job_actions_set_settings(struct job_actions *actions, const struct settings *settings);
 
 /* `parts` has each job on each node, with the advice from that one check. */
-void job_actions_conclude(struct job_actions *actions, const struct job_snapshot *parts,
+void job_actions_conclude(struct job_actions *actions, const struct job_snapshot *per_node,
                           const struct job_list *job_list);
 
 /* Notes the episodes that are still open. */

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 enum {
-    WORK_NAMED = 5
+    WORK_LISTED_MAX = 5
 };
 
 static const struct {
@@ -105,9 +105,9 @@ void repair_announce_wait(struct repair_events *events, const struct repair_plan
     const char *name;
     const json_t *value;
     json_object_foreach (obstacle ? NULL : work, name, value)
-        if (named++ < WORK_NAMED)
+        if (named++ < WORK_LISTED_MAX)
             text_append(message.text, sizeof message.text, "%s %s", named > 1 ? "," : "", name);
-    if (named > WORK_NAMED)
+    if (named > WORK_LISTED_MAX)
         text_append(message.text, sizeof message.text, " and more");
 
     if (plan->cause)

@@ -54,7 +54,7 @@ static bool is_gpu(const char *path, const json_t *minors)
 }
 
 /* Returns 1 if it does. A process may end, or close a file, at any moment. */
-static int holds_gpu(const char *process, const json_t *minors)
+static int has_gpu_open(const char *process, const json_t *minors)
 {
     AUTO_FREE char *path = xasprintf("%s/fd", process);
     AUTO(file_close_directory) DIR *files = opendir(path);
@@ -134,8 +134,8 @@ static struct identity identify(const char *process)
     return identity;
 }
 
-static int look_at(struct gpu_opener_search *search, const char *process,
-                   const struct identity *identity, const json_t *minors)
+static int blocks_repair(struct gpu_opener_search *search, const char *process,
+                         const struct identity *identity, const json_t *minors)
 {
     for (size_t i = 0; identity->is_system && i < ARRAY_LEN(search->daemons); i++)
         if (*search->daemons[i] && strcmp(identity->name, search->daemons[i]) == 0)
@@ -143,7 +143,7 @@ static int look_at(struct gpu_opener_search *search, const char *process,
     if (!search->counts_gpus || (identity->is_system && process_is_gpu_service(identity->name)))
         return 0;
     AUTO_FREE char *thread = find_live_thread(process);
-    return thread ? holds_gpu(thread, minors) ?: maps_gpu(search, thread, minors) : 0;
+    return thread ? has_gpu_open(thread, minors) ?: maps_gpu(search, thread, minors) : 0;
 }
 
 int gpu_openers_find(struct gpu_opener_search *search, json_t *found, struct error *err)
@@ -159,7 +159,7 @@ int gpu_openers_find(struct gpu_opener_search *search, json_t *found, struct err
             continue;
         AUTO_FREE char *process = xasprintf("%s/%s", path, entry->d_name);
         struct identity identity = identify(process);
-        int rc = look_at(search, process, &identity, minors);
+        int rc = blocks_repair(search, process, &identity, minors);
         if (rc < 0)
             return error_system(err, rc, "cannot tell whether process %s uses a GPU",
                                 entry->d_name);

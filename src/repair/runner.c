@@ -13,11 +13,12 @@
 #include "repair/events.h"
 #include "repair/step.h"
 
-#define UNWANTED "it is no longer called for"
+#define NOT_NEEDED "it is no longer called for"
 
 enum {
-    SOON_MS = 250,
-    PATIENCE_MS = 30000, /* for the phase to be recorded, and for the probe to close the driver */
+    RETRY_MS = 250,
+    PREPARE_TIMEOUT_MS =
+        30000, /* for the phase to be recorded, and for the probe to close the driver */
 };
 
 struct repair_runner {
@@ -32,7 +33,7 @@ struct repair_runner {
     struct claim claim; /* only for its back-off */
     int64_t review_ms;
     bool stopped;
-    bool owes_step; /* this process has entered the phase of a step, and has not yet taken it */
+    bool step_pending; /* this process has entered the phase of a step, and has not yet taken it */
 };
 
 static const struct node_state *state_of(const struct repair_runner *runner)
@@ -81,7 +82,7 @@ static void enter(struct repair_runner *runner, enum repair_phase phase,
         phase == PHASE_WAITING ? repair->phase == PHASE_NONE : phase >= PHASE_EVICTING;
     record(runner, (struct repair_seen){phase, .proof = repair->proof, .gpus = plan->gpus},
            plan->cause);
-    runner->owes_step = phase_is_step(phase);
+    runner->step_pending = phase_is_step(phase);
     if (needs_event)
         repair_announce_phase(&runner->events, phase, plan);
     if (phase != PHASE_WAITING && phase != PHASE_CLAIMING)
@@ -99,11 +100,11 @@ static void end_step(struct repair_runner *runner, enum repair_result result, in
     if (repair->phase == PHASE_PROVING && proof && result != RESULT_NOT_TAKEN)
         proof = result == RESULT_DONE ? PROOF_PASSED : PROOF_FAILED;
     repair_announce_result(&runner->events, repair->phase, result, exit_code, remark);
-    runner->owes_step = false;
+    runner->step_pending = false;
     record(runner, (struct repair_seen){PHASE_NONE, result, proof}, NULL);
 }
 
-static void give_up_slot(struct repair_runner *runner, const struct repair_plan *plan)
+static void release_slot(struct repair_runner *runner, const struct repair_plan *plan)
 {
     if (state_of(runner)->repair.phase != PHASE_WAITING)
         enter(runner, PHASE_WAITING, plan);
@@ -112,15 +113,15 @@ static void give_up_slot(struct repair_runner *runner, const struct repair_plan 
 }
 
 /* The node is waiting, claiming or evicting, and its work and mark have been checked. */
-static void take_check_result(struct repair_runner *runner, const struct repair_plan *plan)
+static void handle_check_result(struct repair_runner *runner, const struct repair_plan *plan)
 {
     const struct repair_step *check = &runner->run;
     bool idle = !json_object_size(check->work);
     int64_t nodes =
         settings_number(&monitor_config(runner->env.monitor)->settings, SETTING_REPAIR_NODES);
 
-    if (check->rc == -EAGAIN && time_in_phase_ms(runner) < PATIENCE_MS) {
-        review_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
+    if (check->rc == -EAGAIN && time_in_phase_ms(runner) < PREPARE_TIMEOUT_MS) {
+        review_in(runner, MAX(RETRY_MS, time_in_phase_ms(runner) / 2));
     } else if (check->rc < 0 || (!idle && (check->phase == PHASE_EVICTING || !check->is_overdue))) {
         repair_announce_wait(&runner->events, plan, check->rc < 0 ? check->err.text : NULL,
                              check->work);
@@ -131,7 +132,7 @@ static void take_check_result(struct repair_runner *runner, const struct repair_
     } else if ((int64_t)check->slots >= nodes) {
         repair_announce_wait(&runner->events, plan,
                              "as many nodes as repair.nodes allows are in repair", NULL);
-        give_up_slot(runner, plan);
+        release_slot(runner, plan);
     } else if (check->phase == PHASE_WAITING && phase_is_attempt(plan->step)) {
         enter(runner, PHASE_CLAIMING, plan);
     } else {
@@ -139,22 +140,22 @@ static void take_check_result(struct repair_runner *runner, const struct repair_
     }
 }
 
-static void take_result(struct repair_runner *runner)
+static void handle_step_result(struct repair_runner *runner)
 {
     const struct repair_step *step = &runner->run;
-    if (step->rc < 0 && time_in_phase_ms(runner) < PATIENCE_MS) {
-        review_in(runner, MAX(SOON_MS, time_in_phase_ms(runner) / 2));
+    if (step->rc < 0 && time_in_phase_ms(runner) < PREPARE_TIMEOUT_MS) {
+        review_in(runner, MAX(RETRY_MS, time_in_phase_ms(runner) / 2));
     } else if (step->rc < 0 || step->result == RESULT_NOT_TAKEN) {
         end_step(runner, RESULT_NOT_TAKEN, 0,
                  step->rc < 0      ? step->err.text
-                 : step->withdrawn ? UNWANTED
+                 : step->cancelled ? NOT_NEEDED
                                    : "the node is in use");
     } else if (step->phase != PHASE_REBOOTING) {
         end_step(runner, step->result, step->exit_code, step->err.text);
     } else {
         /* The shutdown may kill the command that began it. So only a new boot, or the deadline,
          * gives the result. */
-        runner->owes_step = false;
+        runner->step_pending = false;
         if (step->result == RESULT_FAILED)
             repair_announce_wait(&runner->events, &(struct repair_plan){PHASE_REBOOTING},
                                  step->err.text, NULL);
@@ -164,7 +165,7 @@ static void take_result(struct repair_runner *runner)
 /* A command starts a little after its phase, so it is also killed a little after our deadline. One
  * that exited and wrote no result may have passed its work to a service, so it gets the full time.
  */
-static void take_exit_file(struct repair_runner *runner)
+static void handle_exit_file(struct repair_runner *runner)
 {
     struct exit_file exit_file = runner->run.exit_file;
     int64_t late_ms = time_in_phase_ms(runner) - duration_ms(runner, SETTING_REPAIR_TIMEOUT);
@@ -173,39 +174,39 @@ static void take_exit_file(struct repair_runner *runner)
     else if (exit_file.has_ended)
         end_step(runner, RESULT_FAILED, exit_file.exit_code,
                  evidence_text("it exited with %d", exit_file.exit_code).text);
-    else if (late_ms >= (exit_file.is_running ? 2 * PATIENCE_MS : 0))
+    else if (late_ms >= (exit_file.is_running ? 2 * PREPARE_TIMEOUT_MS : 0))
         end_step(runner, RESULT_FAILED, PROGRAM_LATE,
                  "the agent was restarted, and the command left no result in time");
     else
         review_in(runner, SECOND_MS);
 }
 
-static void on_repair_step_done(void *context, bool ended UNUSED)
+static void on_task_done(void *context, bool ended UNUSED)
 {
     struct repair_runner *runner = context;
     const struct node_state *state = state_of(runner);
     struct repair_plan plan = repair_plan_make(state, policy_of(runner));
-    bool still_holds = runner->run.phase == state->repair.phase;
+    bool same_phase = runner->run.phase == state->repair.phase;
 
-    if (still_holds && runner->run.inherited)
-        take_exit_file(runner);
-    else if (still_holds && phase_is_step(state->repair.phase))
-        take_result(runner);
-    else if (still_holds && plan.step == runner->run.step && plan.gpus == repair_gpus(state))
-        take_check_result(runner, &plan);
+    if (same_phase && runner->run.inherited)
+        handle_exit_file(runner);
+    else if (same_phase && phase_is_step(state->repair.phase))
+        handle_step_result(runner);
+    else if (same_phase && plan.step == runner->run.step && plan.gpus == repair_gpus(state))
+        handle_check_result(runner, &plan);
     repair_step_reset(&runner->run);
     runner->env.settle(runner->env.context);
 }
 
 /* If the disk has failed, the node's mark is enough of a record. */
-static bool is_on_record(const struct repair_runner *runner)
+static bool is_phase_recorded(const struct repair_runner *runner)
 {
     return !monitor_needs_settling(runner->env.monitor) &&
            (runner->sync_history(runner->env.context) ||
             (runner->conditions.history_is_failing && policy_of(runner)->budgeted));
 }
 
-static void start_repair_step(struct repair_runner *runner, enum repair_phase step)
+static void start_task(struct repair_runner *runner, enum repair_phase step)
 {
     const struct monitor *monitor = runner->env.monitor;
     const struct node_state *state = state_of(runner);
@@ -218,8 +219,8 @@ static void start_repair_step(struct repair_runner *runner, enum repair_phase st
     run->is_overdue = run_config_flag(monitor_config(monitor), SETTING_REPAIR_EVICT) &&
                       run->scheduler.exists && phase_is_attempt(step) &&
                       waited_ms >= duration_ms(runner, SETTING_REPAIR_EVICT_AFTER);
-    run->may_evict = run->phase == PHASE_EVICTING && is_on_record(runner);
-    run->inherited = phase_is_step(run->phase) && !runner->owes_step;
+    run->may_evict = run->phase == PHASE_EVICTING && is_phase_recorded(runner);
+    run->inherited = phase_is_step(run->phase) && !runner->step_pending;
     run->has_disk = !runner->conditions.history_is_failing;
     run->stamp = state->repair.since_age_ms;
     run->confined = repair_is_confined(state, policy_of(runner));
@@ -228,7 +229,7 @@ static void start_repair_step(struct repair_runner *runner, enum repair_phase st
     task_start(runner->task, repair_step_run, run);
 }
 
-static bool is_still_wanted(const struct repair_runner *runner)
+static bool is_still_needed(const struct repair_runner *runner)
 {
     const struct node_state *state = state_of(runner);
     const struct policy *policy = policy_of(runner);
@@ -244,25 +245,25 @@ static void review_step(struct repair_runner *runner)
 {
     enum repair_phase phase = state_of(runner)->repair.phase;
     bool holds_driver = phase == PHASE_RESETTING && !runner->conditions.driver_is_closed;
-    bool is_recorded = runner->owes_step && is_on_record(runner);
-    bool is_late = time_in_phase_ms(runner) >= PATIENCE_MS;
+    bool is_recorded = runner->step_pending && is_phase_recorded(runner);
+    bool is_late = time_in_phase_ms(runner) >= PREPARE_TIMEOUT_MS;
 
-    if (!runner->owes_step && phase == PHASE_REBOOTING) {
+    if (!runner->step_pending && phase == PHASE_REBOOTING) {
         if (time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))
             end_step(runner, RESULT_FAILED, PROGRAM_LATE, "the node is still up");
-    } else if (!runner->owes_step) {
+    } else if (!runner->step_pending) {
         if (loop_now_ms(runner->env.loop) >= runner->review_ms)
-            start_repair_step(runner, phase);
-    } else if (!is_still_wanted(runner)) {
-        end_step(runner, RESULT_NOT_TAKEN, 0, UNWANTED);
+            start_task(runner, phase);
+    } else if (!is_still_needed(runner)) {
+        end_step(runner, RESULT_NOT_TAKEN, 0, NOT_NEEDED);
     } else if (holds_driver && is_late) {
         end_step(runner, RESULT_FAILED, PROGRAM_LATE, "our probe is stuck in the driver");
     } else if (!is_recorded && is_late) {
         end_step(runner, RESULT_NOT_TAKEN, 0, "it could not be recorded");
     } else if (holds_driver || !is_recorded) {
-        review_in(runner, SOON_MS);
+        review_in(runner, RETRY_MS);
     } else if (loop_now_ms(runner->env.loop) >= runner->review_ms) {
-        start_repair_step(runner, phase);
+        start_task(runner, phase);
     }
 }
 
@@ -289,9 +290,9 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
         record(runner,
                (struct repair_seen){PHASE_WAITING, RESULT_FAILED, state->repair.proof, plan->gpus},
                NULL);
-        give_up_slot(runner, plan);
+        release_slot(runner, plan);
     } else if (plan->step && loop_now_ms(runner->env.loop) >= runner->review_ms) {
-        start_repair_step(runner, plan->step);
+        start_task(runner, plan->step);
     }
 }
 
@@ -307,9 +308,9 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
         record(runner, seen, NULL);
 
     const struct repair_policy *allowed = &policy_of(runner)->repair;
-    bool matters = allowed->resets || allowed->reboots || allowed->proves ||
-                   node_state_find_active(state, RULE_HANDED_OVER);
-    if (matters && !repair->has_runner) {
+    bool uses_repair = allowed->resets || allowed->reboots || allowed->proves ||
+                       node_state_find_active(state, RULE_HANDED_OVER);
+    if (uses_repair && !repair->has_runner) {
         monitor_observe(monitor, (struct observation){
                                      OBSERVED_REPAIR_RUNNER, .source = SOURCE_AGENT,
                                      .history_outlasts_boot = conditions.history_outlasts_boot});
@@ -322,8 +323,8 @@ void repair_runner_review(struct repair_runner *runner, struct repair_conditions
     if (phase_is_step(repair->phase)) {
         if (!task_is_busy(runner->task))
             review_step(runner);
-        else if (!is_still_wanted(runner))
-            runner->run.withdrawn = true;
+        else if (!is_still_needed(runner))
+            runner->run.cancelled = true;
         return;
     }
     struct repair_plan plan = repair_plan_make(state, policy_of(runner));
@@ -338,7 +339,7 @@ struct repair_runner *repair_runner_new(struct actor_env env, bool (*sync_histor
         env,
         sync_history,
         .settle_timer = timer_new(env.loop, env.settle, env.context),
-        .task = task_new(env.loop->base, on_repair_step_done, runner),
+        .task = task_new(env.loop->base, on_task_done, runner),
         .events = {env.monitor},
     };
     return runner;
@@ -346,8 +347,8 @@ struct repair_runner *repair_runner_new(struct actor_env env, bool (*sync_histor
 
 void repair_runner_stop(struct repair_runner *runner)
 {
-    runner->run.withdrawn = runner->stopped = true;
-    if (runner->owes_step && !task_is_busy(runner->task))
+    runner->run.cancelled = runner->stopped = true;
+    if (runner->step_pending && !task_is_busy(runner->task))
         end_step(runner, RESULT_NOT_TAKEN, 0, "the agent is stopping");
 }
 

@@ -25,7 +25,7 @@ enum {
     TIMEOUT_SPARE_MS = 500 /* so that our own deadline comes before that of timeout(1) */
 };
 
-static int fail_as(const struct kube_reply *reply, struct error *err)
+static int copy_error(const struct kube_reply *reply, struct error *err)
 {
     *err = reply->err;
     return -EIO;
@@ -40,7 +40,7 @@ static enum repair_phase phase_of_reason(const char *reason)
     return mark.phase;
 }
 
-static int refuse_unmarked(struct error *err)
+static int fail_unmarked(struct error *err)
 {
     return error_set(err, -EAGAIN, "the node's mark does not show the repair");
 }
@@ -51,7 +51,7 @@ static int check_node(struct repair_scheduler *scheduler, enum repair_phase phas
     AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", scheduler->kube_node.text);
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
     if (!kube_get(scheduler->kube, path, &reply))
-        return fail_as(&reply, err);
+        return copy_error(&reply, err);
 
     unsigned holdings = node_holdings(reply.body);
     if (json_is_true(json_path_at(reply.body, "spec", "unschedulable")) &&
@@ -59,7 +59,7 @@ static int check_node(struct repair_scheduler *scheduler, enum repair_phase phas
         return error_set(err, -EBUSY, "somebody else has cordoned the node");
     bool shown = json_path_equals(json_path_at(reply.body, "metadata", "labels"), LABEL_REPAIR,
                                   repair_phase_names[phase]);
-    return shown && (confined || (holdings & HOLDS_TAINT)) ? 0 : refuse_unmarked(err);
+    return shown && (confined || (holdings & HOLDS_TAINT)) ? 0 : fail_unmarked(err);
 }
 
 static int check_drain(struct repair_scheduler *scheduler, enum repair_phase phase,
@@ -69,7 +69,7 @@ static int check_drain(struct repair_scheduler *scheduler, enum repair_phase pha
     int rc = drain_read(&scheduler->slurm, scheduler->slurm_node.text, &view, err);
     if (rc == 0 && drain_view_is_foreign(&view))
         return error_set(err, -EBUSY, "somebody else has taken the node out");
-    return rc < 0 || phase_of_reason(view.reason) == phase ? rc : refuse_unmarked(err);
+    return rc < 0 || phase_of_reason(view.reason) == phase ? rc : fail_unmarked(err);
 }
 
 /* Fails unless we alone have taken the node out, and our mark on it shows `phase`. If the repair is
@@ -81,16 +81,16 @@ static int check_mark(struct repair_scheduler *scheduler, enum repair_phase phas
     return rc == 0 && scheduler->on_slurm ? check_drain(scheduler, phase, err) : rc;
 }
 
-static bool note_turn(void *openers, json_t *node)
+static bool note_kube_slot(void *nodes, json_t *node)
 {
     int phase =
         text_index(repair_phase_names, json_path_text(node, "metadata", "labels", LABEL_REPAIR));
     if (phase >= 0 && phase_holds_slot(phase))
-        json_object_set_new(openers, json_path_text(node, "metadata", "name"), json_true());
+        json_object_set_new(nodes, json_path_text(node, "metadata", "name"), json_true());
     return true;
 }
 
-static int note_slurm_slots(struct repair_scheduler *scheduler, json_t *openers, struct error *err)
+static int note_slurm_slots(struct repair_scheduler *scheduler, json_t *nodes, struct error *err)
 {
     static const char *const columns[] = {"NodeList", "Reason", NULL};
     json_auto_t *rows = NULL;
@@ -99,7 +99,7 @@ static int note_slurm_slots(struct repair_scheduler *scheduler, json_t *openers,
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         if (phase_holds_slot(phase_of_reason(json_path_text(row, "Reason"))))
-            json_object_set_new(openers, json_path_text(row, "NodeList"), json_true());
+            json_object_set_new(nodes, json_path_text(row, "NodeList"), json_true());
     }
     return rc;
 }
@@ -107,16 +107,16 @@ static int note_slurm_slots(struct repair_scheduler *scheduler, json_t *openers,
 /* Counts the other nodes of the cluster that hold a repair slot. */
 static int count_slots(struct repair_scheduler *scheduler, size_t *out, struct error *err)
 {
-    json_auto_t *openers = json_object();
+    json_auto_t *nodes = json_object();
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
     if (scheduler->kube &&
         !kube_list(scheduler->kube, KUBE_NODES "?labelSelector=" LABEL_REPAIR, KUBE_AS_METADATA,
-                   false, (struct kube_reader){note_turn, openers}, &reply))
-        return fail_as(&reply, err);
-    int rc = scheduler->on_slurm ? note_slurm_slots(scheduler, openers, err) : 0;
-    json_object_del(openers, scheduler->kube_node.text);
-    json_object_del(openers, scheduler->slurm_node.text);
-    *out = json_object_size(openers);
+                   false, (struct kube_reader){note_kube_slot, nodes}, &reply))
+        return copy_error(&reply, err);
+    int rc = scheduler->on_slurm ? note_slurm_slots(scheduler, nodes, err) : 0;
+    json_object_del(nodes, scheduler->kube_node.text);
+    json_object_del(nodes, scheduler->slurm_node.text);
+    *out = json_object_size(nodes);
     return rc;
 }
 
@@ -140,7 +140,7 @@ static int list_scheduled_work(struct repair_scheduler *scheduler, const json_t 
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
     if (scheduler->kube &&
         !evict_list_work(scheduler->kube, scheduler->kube_node.text, &bound, &reply))
-        return fail_as(&reply, err);
+        return copy_error(&reply, err);
     if (!pods)
         json_object_update(work, bound);
     for (size_t i = 0; i < json_array_size(pods); i++)
@@ -259,7 +259,7 @@ static int list_work(struct repair_step *run)
 }
 
 /* Our own claim must be seen to stand before the others are counted. */
-static int look(struct repair_step *run)
+static int check_preconditions(struct repair_step *run)
 {
     struct repair_scheduler *scheduler = &run->scheduler;
     int rc = check_mark(scheduler, run->phase, run->confined, &run->err);
@@ -278,10 +278,10 @@ static json_t *wrap_command(const char *line, int64_t timeout_ms, bool has_exit_
 {
     AUTO_FREE char *seconds =
         xasprintf("%.3f", (double)(timeout_ms + TIMEOUT_SPARE_MS) / SECOND_MS);
-    AUTO_FREE char *reporter = xasprintf(
+    AUTO_FREE char *write_exit_code = xasprintf(
         "/bin/sh -c \"$1\"; code=$?; echo $code 2>/dev/null >&%d; exit $code", PROGRAM_PASSED_FD);
     return json_pack("[sssssssss]", "timeout", "-s", "KILL", seconds, "/bin/sh", "-c",
-                     has_exit_file ? reporter : "exec /bin/sh -c \"$1\"", "sh", line);
+                     has_exit_file ? write_exit_code : "exec /bin/sh -c \"$1\"", "sh", line);
 }
 
 /* Returns an exit code. Unless that is 0, fills `err`. */
@@ -344,12 +344,12 @@ void repair_step_run(void *argument)
         return;
 
     run->work = json_object();
-    run->rc = look(run);
+    run->rc = check_preconditions(run);
     if (run->rc < 0 || !phase_is_step(run->phase))
         return;
 
     run->result = RESULT_NOT_TAKEN;
-    if (json_object_size(run->work) || run->withdrawn)
+    if (json_object_size(run->work) || run->cancelled)
         return;
     run->exit_code = take_step(run);
     run->result = run->exit_code ? RESULT_FAILED : RESULT_DONE;

@@ -39,7 +39,7 @@ struct repair_step {
     json_t *pods; /* a list of those that hold them; NULL if not known */
     struct settings settings;
 
-    atomic_bool withdrawn; /* the owner may set it at any time; a step not yet begun is not taken */
+    atomic_bool cancelled; /* the owner may set it at any time; a step not yet begun is not taken */
     struct repair_scheduler scheduler;
     bool driver_is_stuck;
     struct child_guard guard;

@@ -52,7 +52,7 @@ static size_t count_calls(const char *words)
 }
 
 /* Whether that child reads the GPU in the next two rounds. */
-static bool serves(struct live_node *node, pid_t pid)
+static bool reads_gpu(struct live_node *node, pid_t pid)
 {
     AUTO_FREE char *words = xasprintf("%d nvmlDeviceGetTemperature", pid);
     write_file("nvml.calls", "w", "");
@@ -128,7 +128,7 @@ UNIT(the_old_probe_works_on_until_the_new_one_has_started)
     write_log(MISMATCH);
     advance(node, 6 * SECOND_MS);
     assert_int_equal(count_calls("nvmlInit_v2"), 2);
-    assert_true(serves(node, old));
+    assert_true(reads_gpu(node, old));
     AUTO_FREE char *by_old = xasprintf("%d nvmlDeviceGetTemperature", old);
     assert_int_equal(count_calls("nvmlDeviceGetTemperature"), count_calls(by_old));
 
@@ -139,7 +139,7 @@ UNIT(the_old_probe_works_on_until_the_new_one_has_started)
         assert_true(clock_uptime_ms() < end_ms);
     advance(node, 4 * SECOND_MS);
     assert_int_equal(kill(old, 0), -1);
-    assert_true(serves(node, oldest_child()));
+    assert_true(reads_gpu(node, oldest_child()));
     assert_int_equal(status_of(node), STATUS_HEALTHY);
     assert_int_equal(count_events(node, "event-type", "source-blind"), 0);
 }

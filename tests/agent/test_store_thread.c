@@ -12,7 +12,7 @@ static int check_lock;
 static int64_t check_ends_ms;
 
 /* The wait blocks, so time passes with each reading of this clock. */
-static int64_t hurried_uptime_ms(void)
+static int64_t advancing_uptime_ms(void)
 {
     virtual_time.now_ms += 5 * SECOND_MS;
     if (virtual_time.now_ms >= check_ends_ms)
@@ -39,7 +39,7 @@ UNIT(the_agent_waits_for_a_check_but_not_until_systemd_gives_up)
         AUTO_CLOSE int lock = check_lock = open("state/lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
         assert_int_equal(flock(lock, LOCK_EX), 0);
         check_ends_ms = cases[i].check_ms;
-        struct clock clock = {virtual_wall_ms, hurried_uptime_ms, virtual_uptime_ms};
+        struct clock clock = {virtual_wall_ms, advancing_uptime_ms, virtual_uptime_ms};
         struct loop loop = {node->loop.base, &clock, virtual_set_timeout};
 
         struct store_thread *store_thread = NULL;

@@ -5,7 +5,7 @@
 #include "judge/budget/removal.h"
 #include "slurm/reason.h"
 
-static void rehearse(struct test_node *fixture, uint32_t code, int64_t for_ms)
+static void start_drill(struct test_node *fixture, uint32_t code, int64_t for_ms)
 {
     observe(fixture, (struct observation){OBSERVED_DRILL, .drill = true, .drill_for_ms = for_ms});
     observe(fixture, (struct observation){OBSERVED_GPU_ERROR, .source = SOURCE_AGENT, .drill = true,
@@ -31,7 +31,7 @@ static void fail_and_recover(struct test_node *fixture)
 UNIT(test_it_expires_with_no_probation_and_is_forgotten)
 {
     TEST_NODE(fixture);
-    rehearse(fixture, 79, MINUTE_MS);
+    start_drill(fixture, 79, MINUTE_MS);
     pass(fixture, MINUTE_MS - SECOND_MS);
     assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
     pass(fixture, SECOND_MS);
@@ -49,7 +49,7 @@ UNIT(test_it_neither_adds_to_the_relapses_nor_wipes_them)
     assert_int_equal(before.relapses, 1);
 
     for (int i = 0; i < 2 * RELAPSES_MAX; i++) {
-        rehearse(fixture, 79, MINUTE_MS);
+        start_drill(fixture, 79, MINUTE_MS);
         if (i % 2)
             command(fixture, OPERATOR_CLEAR, "", 0);
         pass(fixture, 2 * MINUTE_MS);
@@ -61,7 +61,7 @@ UNIT(test_it_neither_adds_to_the_relapses_nor_wipes_them)
 UNIT(test_a_real_finding_asks_the_budget_as_if_there_were_none)
 {
     TEST_NODE(fixture);
-    rehearse(fixture, 79, MINUTE_MS);
+    start_drill(fixture, 79, MINUTE_MS);
     log_xid(fixture, 1, 109);
     struct removal removal = removal_plan(fixture->node, (struct isolatable){0});
     assert_true(removal.scope.node);
@@ -72,8 +72,8 @@ UNIT(test_a_real_finding_asks_the_budget_as_if_there_were_none)
 UNIT(test_its_mark_gives_way_to_a_real_one_and_is_never_adopted)
 {
     TEST_NODE(fixture);
-    TEST_NODE(amnesiac);
-    rehearse(fixture, 48, MINUTE_MS);
+    TEST_NODE(without_history);
+    start_drill(fixture, 48, MINUTE_MS);
     AUTO_FREE char *alone = reason_make(fixture->node, &fixture->policy, "", "");
     assert_non_null(strstr(alone, "gpu.xid certain drill=2024-10-04T00:01:00Z code=48"));
     assert_true(reason_cause(alone).drill);
@@ -84,10 +84,10 @@ UNIT(test_its_mark_gives_way_to_a_real_one_and_is_never_adopted)
 
     AUTO_FREE char *marks = reason_marks(both);
     for (struct span rest = span_of(marks); !span_empty(rest);)
-        observe(amnesiac, (struct observation){OBSERVED_MARK, .source = SOURCE_AGENT,
-                                               .text = span_take_field(&rest, '\n')});
-    assert_int_equal(amnesiac->node->fault_count, 1);
-    assert_non_null(real_xid(amnesiac, 1, 79));
+        observe(without_history, (struct observation){OBSERVED_MARK, .source = SOURCE_AGENT,
+                                                      .text = span_take_field(&rest, '\n')});
+    assert_int_equal(without_history->node->fault_count, 1);
+    assert_non_null(real_xid(without_history, 1, 79));
 }
 
 UNIT_MAIN(cmocka_unit_test(test_it_expires_with_no_probation_and_is_forgotten),
