@@ -30,7 +30,7 @@ static bool become_ready(struct agent *agent)
                                   !gpu_poller_awaits_exporter(agent->gpu_poller) &&
                                   !k8s_agent_awaits_node(agent->k8s_agent)));
     if (agent->is_ready) {
-        host_poller_judge_again(agent->host_poller); /* the log and the GPUs affect what it means */
+        host_poller_judge_again(agent->host_poller); /* with the log and GPUs now known */
         k8s_agent_read_node(agent->k8s_agent);
     }
     if (waited || agent->is_ready)
@@ -184,7 +184,7 @@ static void on_tick(void *argument)
     gpu_poller_tick(agent->gpu_poller);
     bool round_started = prober_tick(agent->prober, agent->tick_ms);
     host_poller_tick(agent->host_poller);
-    if (!round_started || agent->tick_ms != IDLE_TICK_MS) { /* otherwise the prober does both */
+    if (!round_started || agent->tick_ms != IDLE_TICK_MS) { /* or the prober does both */
         read_log(agent, 1);
         agent_settle(agent);
     }
@@ -274,7 +274,7 @@ static void on_query_done(void *agent, uint64_t client, const char *events,
     routes_answer_query(((struct agent *)agent)->routes, client, events, failure);
 }
 
-/* Both sources start blind, so that the time with no agent does not count as probation. */
+/* The sources start blind, so that the time with no agent does not count as probation. */
 static void on_loaded(void *argument)
 {
     struct agent *agent = argument;
@@ -365,7 +365,7 @@ int agent_run(const struct options *options, struct error *err)
     agent->loop = &loop;
     agent->log_more = timer_new(&loop, on_log_more, agent);
 
-    /* The socket comes first. Once it exists, a check asks us and does not lock the state. */
+    /* The socket comes first. Once it exists, a check uses it and does not lock the state. */
     agent->config = load_config(options, err);
     int rc = agent->config ? routes_new(agent, &agent->routes, err) : -EINVAL;
     if (rc == 0) {

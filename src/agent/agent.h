@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* agent: creates the agent's parts, connects them and runs the event loop. Only agent.c and
- * routes.c know this struct. */
+ * routes.c use this struct. */
 #pragma once
 
 #include "agent/gpu_poller.h"
@@ -31,8 +31,8 @@ struct agent {
     struct routes *routes;
     struct uploader *uploader;
     struct k8s_agent *k8s_agent;     /* may be NULL */
-    struct slurm_agent *slurm_agent; /* likewise */
-    struct job_agent *job_agent;     /* likewise */
+    struct slurm_agent *slurm_agent; /* may be NULL */
+    struct job_agent *job_agent;     /* may be NULL */
 
     struct event *log_ready;
     struct timer *log_more, *tick;
@@ -48,13 +48,13 @@ int agent_run(const struct options *options, struct error *err);
 /* Gives the judge the current time. Then saves, reports and acts on what has changed. */
 void agent_settle(struct agent *agent);
 
-/* Starts to manage the node's drain, unless it does already. A call from a Slurm hook starts it
+/* Returns the drainer, and creates it if there is none. A request from a Slurm hook creates it
  * even without slurm.enabled. */
 struct drainer *agent_start_drainer(struct agent *agent);
 
 /* In routes.c. */
 
-/* Listens on the socket, but answers nobody until routes_open(). */
+/* Listens on the socket, but answers no request until routes_open(). */
 int routes_new(struct agent *agent, struct routes **out, struct error *err);
 void routes_free(struct routes *routes); /* accepts NULL */
 

@@ -11,8 +11,8 @@
 #include "usage/totals.h"
 
 enum {
-    EARLY_MS = 500,         /* so that a tick that is slightly early still starts it */
-    STALE_SLACK_MS = 10000, /* beyond two intervals, for a slow round */
+    EARLY_MS = 500,         /* so that a slightly early tick still starts a reading */
+    STALE_SLACK_MS = 10000, /* allowed beyond two intervals, for a slow round */
     UNSAVED_MAX = 64,
 };
 
@@ -46,7 +46,7 @@ static int64_t max_age_ms(const struct gpu_poller *poller)
     return 2 * settings_duration_ms(settings, SETTING_GPU_INTERVAL) + STALE_SLACK_MS;
 }
 
-/* All that is known of the GPUs now. Release it with telemetry_clear(). */
+/* The latest metrics from both sources. Release it with telemetry_clear(). */
 static struct telemetry current_metrics(const struct gpu_poller *poller)
 {
     bool is_fresh = loop_now_ms(poller->env.loop) - poller->measured_ms <= max_age_ms(poller);
@@ -167,7 +167,7 @@ bool gpu_poller_awaits_exporter(const struct gpu_poller *poller)
     return monitor_config(poller->env.monitor)->policy.scrapes && !poller->has_scraped;
 }
 
-/* The last error code of this boot, as an exporter's field would have it. */
+/* Adds each GPU's last error code in this boot, which an exporter also has as a field. */
 static void add_last_errors(struct telemetry *telemetry, const struct node_state *state)
 {
     for (size_t i = 0; i < telemetry->gpu_count; i++) {

@@ -8,7 +8,7 @@
 
 enum {
     POLL_COUNT = 2, /* the hardware, and the commands */
-    EARLY_MS = 500, /* so that a tick that is slightly early still starts it */
+    EARLY_MS = 500, /* so that a slightly early tick still starts a reading */
 };
 
 struct host_poll {

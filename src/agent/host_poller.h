@@ -17,7 +17,7 @@ void host_poller_restart(struct host_poller *poller);
 /* Call it at each tick. */
 void host_poller_tick(struct host_poller *poller);
 
-/* Whether all has been read since the last restart. */
+/* Whether every source has been read since the last restart. */
 bool host_poller_has_read_all(const struct host_poller *poller);
 
 /* The latest reading of a source since the last restart, or NULL. The poller owns it. */

@@ -34,10 +34,10 @@ static int run(const struct options *options, struct error *err)
         return error_set(err, -EINVAL, "it takes no command; try sickbay %.40s",
                          options->operands[0]);
 
-    /* A client that leaves, or a file that may not grow, is an error for whoever writes. */
+    /* A closed connection or a file size limit must fail the write, and not kill the process. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    signal(SIGHUP, SIG_IGN); /* until the loop takes it */
+    signal(SIGHUP, SIG_IGN); /* until the loop handles it */
     int rc = options_restrict(options, AGENT_OPTIONS, "it", err);
     return rc < 0 ? rc : agent_run(options, err);
 }

@@ -15,7 +15,7 @@ struct page_copy {
 struct pages {
     const struct monitor *monitor;
     const struct gpu_poller *gpu_poller;
-    void (*add_figures)(void *context, double figures[FIGURE_COUNT]); /* of the other parts */
+    void (*add_figures)(void *context, double figures[FIGURE_COUNT]); /* from other modules */
     void *context;
 
     struct server *server;

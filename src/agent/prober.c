@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/text.h"
 #include "judge/gpu/gpu_snapshot.h"
 #include "judge/lifecycle.h"
 #include "read/gpu/bus.h"
@@ -23,7 +22,7 @@ enum {
     NO_GPUS_MS = 30000,
     BUS_READ_MS = 60000,
     ATTACHED_MAX_MS = 600000, /* a package upgrade may have replaced the library */
-    ATTACHED_MIN_MS = 5000,   /* however often a user causes a mismatch */
+    ATTACHED_MIN_MS = 5000,   /* even if users cause many library mismatches */
     BACK_OFF_FIRST_MS = 1000,
     BACK_OFF_MAX_MS = 60000,
     NOTICES_AT_ONCE = 256,
@@ -78,7 +77,7 @@ static void schedule(struct prober *prober)
               MAX(due_ms - loop_now_ms(prober->loop), waiting_on_child ? RECHECK_MS : 0));
 }
 
-/* `dying` has room for both children, and no new one starts while it holds any. */
+/* `killed` has room for both children, because no child starts until it is empty. */
 static void stop_child(struct prober *prober, struct child *child)
 {
     child_stop_guarded(child, &prober->killed[prober->killed[0].pid != 0], 0);
@@ -399,7 +398,7 @@ static void begin_round(struct prober *prober)
     child_send_request(&prober->child, &request, sizeof request);
 }
 
-/* A child that outlives SIGKILL is stuck in the driver, or waits for it to stop the GPUs. */
+/* A child that survives SIGKILL is stuck in the driver, or waits while the GPUs are stopped. */
 static void report_unkillable(struct prober *prober)
 {
     prober->snapshot.driver =

@@ -47,7 +47,7 @@ bool prober_has_closed_driver(const struct prober *prober);
 /* Increases with each round that ends, fails or is skipped for a pause. */
 uint64_t prober_round_count(const struct prober *prober);
 
-/* Has the next rounds read these metrics, until one succeeds; then calls `done`. Does nothing while
+/* Reads these metrics in each round until that succeeds, and then calls `done`. Does nothing while
  * an earlier request is open. */
 void prober_request_metrics(struct prober *prober, struct measure_request request,
                             void (*done)(void *context), void *context);
@@ -55,8 +55,8 @@ void prober_request_metrics(struct prober *prober, struct measure_request reques
 /* Drops the open request, and the metrics that were last judged. */
 void prober_forget_metrics(struct prober *prober);
 
-/* Gives `metrics` to the judge, and borrows them until the next call. They wait for the first
- * snapshot, which identifies the GPUs. */
+/* Gives `metrics` to the judge, and borrows them until the next call. They are judged only
+ * after the first snapshot, which identifies the GPUs. */
 void prober_judge_metrics(struct prober *prober, const struct telemetry *metrics);
 
 /* The prober owns these results, and updates them in place. */

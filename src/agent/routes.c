@@ -314,7 +314,7 @@ static void on_request(void *context, const struct server_request *from)
         finish(routes, client, control_error("this agent does not know \"%.40s\"", command));
 }
 
-/* While paused, a command waits until the driver is closed. Otherwise it waits for a round. */
+/* On a paused node, a command waits until the driver is closed; otherwise, for one round. */
 static bool probe_has_acted(const struct agent *agent, const struct waiter *waiter)
 {
     return lifecycle_is_paused(monitor_state(agent->monitor))
@@ -334,7 +334,7 @@ static void advance_command(struct routes *routes, struct waiter *waiter)
         json_auto_t *request = waiter->pending;
         *waiter = (struct waiter){waiter->client, WAITS_FOR_PROBE,
                                   .pending = run_command(agent, request, waiter->uid)};
-        agent_settle(agent); /* which comes back here to answer */
+        agent_settle(agent); /* it calls this function again, to answer */
         return;
     }
     if (!acted && waiter->deadline_ms && lifecycle_is_paused(monitor_state(agent->monitor)))

@@ -15,13 +15,13 @@
 #include "engine/saved_state.h"
 
 enum {
-    /* A check holds the state for up to a minute while a driver starts. systemd waits 90 s. */
+    /* A check locks the state for up to a minute while a driver starts. systemd waits 90 s. */
     LOCK_WAIT_MS = 75000,
     WRITE_WAIT_MS = 250,
     DISK_TIMEOUT_MS = 5000,
     BATCH_OBSERVATIONS = 256,
     BUSY_SAVE_MS = 1000,
-    FLUSH_DELAY_MS = 500, /* tidying waits for the disk, and would delay the next events */
+    FLUSH_DELAY_MS = 500, /* a flush waits for the disk, and would delay the next events */
     RETRY_MS = 5000,
     IDLE_SAVE_MS = 60000, /* only timers and the position in the log have changed */
 };
@@ -43,8 +43,8 @@ struct job {
 
     int rc;
     struct error err;
-    struct saved_state memory; /* that a load found */
-    char *events;              /* that a query found */
+    struct saved_state memory; /* the result of a load */
+    char *events;              /* the result of a query */
 };
 
 /* Only the thread may use a job that is SLOT_QUEUED. Otherwise only the loop may. */
@@ -67,7 +67,7 @@ struct store_thread {
     struct history_status status;
     int64_t tried_ms;
     bool needs_flush;
-    bool unsynced;       /* events have been written since the last tidying began */
+    bool unsynced;       /* events have been written since the last flush began */
     struct error damage; /* still shown after the history works again */
 
     struct store *store;

@@ -19,7 +19,7 @@ struct store_callbacks {
 struct history_status {
     bool loaded; /* until then nothing is written, and loading is tried again */
     bool failing;
-    bool outlasts_boot; /* as far as could be seen at the start */
+    bool outlasts_boot; /* checked once, at the start */
 };
 
 /* Loads the history, and calls `loaded` before it returns. Fails only if another process has locked
@@ -40,7 +40,7 @@ bool store_thread_has_saved_all(const struct store_thread *thread);
 bool store_thread_sync(struct store_thread *thread);
 
 /* Call it after each monitor_settle(). With `has_events` it waits for the write, so that nothing is
- * reported before it is saved. It waits only a moment, and not at all for a disk that is behind. */
+ * reported before it is saved. It waits at most 250 ms, and not at all if the disk is slow. */
 void store_thread_save(struct store_thread *thread, bool has_events);
 
 /* Call it at each tick. */

@@ -45,12 +45,12 @@ struct uploader {
     struct task *task;
     struct timer *timer;
     struct backlog new_events; /* since the last upload began */
-    struct outbox outbox;      /* the thread's, while the task is busy */
+    struct outbox outbox;      /* only the thread may use it while the task is busy */
     int64_t heartbeat_due_ms, not_before_ms;
     unsigned failures;
 };
 
-/* It drops a quarter at a time, so that a storm does not move the whole for each event. */
+/* Drops a quarter at a time, so that a burst does not move the whole buffer for each event. */
 static void backlog_append(struct backlog *backlog, struct span lines)
 {
     if (span_empty(lines))
@@ -82,7 +82,8 @@ static char *backlog_path(const struct outbox *outbox)
     return xasprintf("%s/fleet.backlog", settings_text(&outbox->settings, SETTING_STATE_DIR));
 }
 
-/* What an earlier agent left goes first. A power cut can leave it short, or ending in NULs. */
+/* Puts the events that an earlier agent saved before ours. After a power cut, the file may be
+ * truncated or end in NULs. */
 static void restore(struct outbox *outbox)
 {
     if (outbox->was_restored)
@@ -97,7 +98,7 @@ static void restore(struct outbox *outbox)
     outbox->unsent = all;
 }
 
-/* If the disk fails too, the events are still in memory. */
+/* If the file cannot be written, the events are still in memory. */
 static void *outbox_save(void *argument)
 {
     struct outbox *outbox = argument;
@@ -117,7 +118,7 @@ static void *outbox_save(void *argument)
     return NULL;
 }
 
-/* The heartbeat goes last, as it is the latest. */
+/* The heartbeat is sent last, because it is the newest event. */
 static void outbox_deliver(void *argument)
 {
     struct outbox *outbox = argument;

@@ -8,11 +8,11 @@
 
 struct uploader;
 
-/* It follows the monitor's settings, and does nothing while fleet.url is unset. */
+/* It uses the monitor's current settings, and does nothing while fleet.url is unset. */
 struct uploader *uploader_new(const struct loop *loop, struct monitor *monitor);
 
 /* Call it with the result of each monitor_settle(), even an empty one. */
 void uploader_send(struct uploader *uploader, const json_t *events);
 
-/* Leaves what is unsent in state_dir, for the next agent. */
+/* Saves the unsent events in state_dir, for the next agent. */
 void uploader_free(struct uploader *uploader);

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-/* Largest first, which also lets "ms" be tried before "m" when read from the end. */
+/* Largest first. The parser goes from the end, so that it tries "ms" before "m". */
 static const struct {
     const char *name;
     int64_t ms;

@@ -19,10 +19,10 @@ struct time_text {
 
 int64_t clock_wall_ms(void);
 
-/* Time awake since boot: for deadlines, and the clock that stamps the kernel log. */
+/* Time since boot, without time in suspend. For deadlines; the kernel log also uses it. */
 int64_t clock_uptime_ms(void);
 
-/* Time since boot, asleep or not: for the timers of findings. */
+/* Time since boot, with time in suspend. For the timers of findings. */
 int64_t clock_boot_ms(void);
 
 /* The three clocks above, for code that is also tested in virtual time. */

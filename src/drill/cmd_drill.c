@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_drill: the command that rehearses a failure, follows it through the scheduler, and ends it.
- */
+/* cmd_drill: the command that simulates a failure, checks its effects, and ends it. */
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -18,7 +17,7 @@
 #define SPARE_MS (15 * SECOND_MS) /* for a slow last reading */
 
 enum {
-    LAST_WRITE_S = 1 /* in which one that an agent began as it died may still land */
+    LAST_WRITE_S = 1 /* how long a dead agent's last write may take to reach the scheduler */
 };
 
 struct drill_session {
@@ -81,8 +80,8 @@ static int make_request(struct drill_session *session, json_t **out, struct erro
     return 0;
 }
 
-/* Returns whether the agent runs as root or as we do, and so could do no more through us than it
- * can by itself. */
+/* Returns whether the agent runs as root or as our user. Only then is it safe to use the paths
+ * that it sends, because that gives it no new rights. */
 static bool ask_progress(struct drill_session *session)
 {
     struct drill_run *run = &session->run;
@@ -124,7 +123,7 @@ static int begin(struct drill_session *session, const json_t *request, struct er
     session->began_wall_ms = clock_wall_ms();
     int rc = ask_agent(session->call->config, request, &session->connection, err)
                  ?: ask_receive(session->connection, &run->started, err);
-    if (rc == -EPIPE) { /* it may have begun before it went */
+    if (rc == -EPIPE) { /* the agent may have started the drill before it exited */
         sleep(LAST_WRITE_S);
         drill_observer_read_schedulers(observer);
         drill_undo(observer, err);
@@ -132,7 +131,7 @@ static int begin(struct drill_session *session, const json_t *request, struct er
     return rc;
 }
 
-/* In order, each as soon as those before it are decided. */
+/* Prints the steps in order, up to the first that has no result yet. */
 static void print_steps(struct drill_session *session)
 {
     static const char *const words[] = {
@@ -150,7 +149,7 @@ static void print_steps(struct drill_session *session)
     fflush(stdout);
 }
 
-/* Often while things move, and then gently: each reading costs the scheduler a request. */
+/* Polls quickly at first and then more slowly, because each poll is a request to the scheduler. */
 static void wait_to_poll(int64_t waited_ms)
 {
     usleep((useconds_t)MIN(MAX(waited_ms / 10, 100), SECOND_MS) * 1000);

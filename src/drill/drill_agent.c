@@ -28,7 +28,7 @@ const struct drill_kind *drill_kind_find(const char *name)
     return NULL;
 }
 
-/* Only one that the node has, since a finding would add any other to its GPUs. */
+/* The GPU must exist, because a finding on another address would add a GPU to the node. */
 static int choose_gpu(const struct node_state *state, const char *place, struct pci_address *out,
                       struct error *err)
 {
@@ -81,7 +81,7 @@ static int check_node(const struct node_state *state, struct error *err)
             return error_set(err, -EBUSY, "%s has a real fault, %s, so a drill would show nothing",
                              state->name, fault_key_id(&fault->key).text);
     }
-    if (state->fault_count == FAULTS_MAX) /* it would displace real ones */
+    if (state->fault_count == FAULTS_MAX) /* the drill would replace a real finding */
         return error_set(err, -ENOSPC, "%s has no room for another finding", state->name);
     if (drill_is_on(state))
         return error_set(err, -EBUSY, "another drill is on, until %s at the latest",
@@ -128,7 +128,7 @@ static struct observation drill_period(int64_t for_ms)
                                 .drill_for_ms = for_ms};
 }
 
-/* It asks the judge, of a node that is not there. */
+/* Whether the drill would take anything out. It runs the judge on a temporary node state. */
 static bool drill_is_unhealthy(const struct drill *drill, const struct policy *policy)
 {
     struct observation steps[] = {drill_period(drill->for_ms), drill->seen, {OBSERVED_TICK}};

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* drill_agent: the agent's side of a drill. A drill lasts only while the command that began it
- * stays connected, so killing that command always ends the drill. */
+/* drill_agent: gives a simulated failure to the monitor. A drill lasts only while the command that
+ * began it stays connected, so killing that command always ends the drill. */
 #pragma once
 
 #include "engine/monitor.h"

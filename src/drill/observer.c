@@ -150,7 +150,7 @@ static int undo_marks(struct drill_observer *observer, const json_t *node, struc
     return patch_node(observer, "", KUBE_MERGE, node_marks_patch(&marks, node), err);
 }
 
-/* With no agent, nobody can say that the node is fit. */
+/* With no agent the node's health is not known, so the drill's conditions become Unknown. */
 static int undo_conditions(struct drill_observer *observer, const json_t *node, struct error *err)
 {
     static const char *const types[] = {CONDITION_GPU, CONDITION_HOST};

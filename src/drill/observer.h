@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* observer: reads a drill's effects from the schedulers and the fleet server themselves, and
- * not from the agent. It blocks. */
+/* observer: the drill command's own connection to the schedulers and the fleet server. It reads a
+ * drill's effects there, and can undo them. It blocks. */
 #pragma once
 
 #include "k8s/kube.h"
 #include "slurm/drain.h"
 
-/* What one party last said: its answer, or why there is none. */
+/* The result of the last request: a reply, or an error. */
 struct drill_answer {
     json_t *reply;
     struct error error;
@@ -22,14 +22,14 @@ struct drill_observer {
 
     struct drill_answer node;  /* the Node */
     struct drill_answer drain; /* {"out", "reason"} */
-    struct drill_answer fleet; /* its report of the node */
+    struct drill_answer fleet; /* the server's report of the node */
 };
 
-/* What an agent tells a witness of its settings. The caller owns it. */
+/* The settings that the agent sends to the drill command. The caller owns the result. */
 json_t *drill_observer_settings(const struct run_config *config, bool drains);
 
-/* The brief says what the agent does. Where to look is taken from `own`; and what that leaves unset
- * from the brief, if the agent is `trusted` to name files to read and programs to run. */
+/* Paths and URLs come from `own`. If one is unset there, the agent's is used, but only if the
+ * agent is `trusted`. The other shared settings always come from the agent. */
 void drill_observer_init(struct drill_observer *observer, const struct settings *own,
                          const json_t *agent_settings, bool trusted);
 void drill_observer_clear(struct drill_observer *observer);
@@ -41,7 +41,7 @@ void drill_observer_read_fleet(struct drill_observer *observer);
  * schedulers. A node that is marked for a real fault stays out. */
 int drill_undo(struct drill_observer *observer, struct error *err);
 
-/* Takes over `answer`, which is NULL if `error` has been filled in. */
+/* Takes over `reply`, which is NULL if `error` has been filled in. */
 static inline void drill_answer_set(struct drill_answer *answer, json_t *reply)
 {
     json_decref(answer->reply);

@@ -40,7 +40,7 @@ static bool is_unhealthy(const struct drill_run *run)
            !json_path_equals(run->finding, "state", "silenced");
 }
 
-/* Whether the marks have this drill, and not just an earlier one. */
+/* Whether the marks include this drill. An earlier drill does not count. */
 static bool has_our_mark(const struct drill_run *run, const char *marks)
 {
     AUTO_FREE char *word = xasprintf(" drill=%s ", json_path_text(run->started, "expires"));
@@ -78,7 +78,7 @@ static enum step_result check_finding(const struct drill_run *run, struct error 
                   is_unhealthy(run) ? certainty_name(finding_is(run, "certain")) : "");
 }
 
-/* A real fault on the same side takes the condition for itself. */
+/* The message must match too, because a real fault can set the same condition. */
 static enum step_result check_condition(const struct drill_run *run, struct error *detail)
 {
     const json_t *condition = our_condition(run);
@@ -93,8 +93,8 @@ static enum step_result check_condition(const struct drill_run *run, struct erro
     return is_shown ? STEP_PASSED : STEP_PENDING;
 }
 
-/* Nothing is taken out that the budget holds back, and it is long in changing its mind. But
- * to spare a CLOUD node is what the settings ask for. */
+/* The step fails at once if the budget holds the finding back, because the next count is much
+ * later. But a CLOUD node is held back by the settings, so that is not a failure. */
 static enum step_result wait_for_removal(const struct drill_run *run, const char *missing,
                                          struct error *detail)
 {
@@ -128,7 +128,7 @@ static enum step_result check_taint(const struct drill_run *run, struct error *d
     return PASSED("%s:" TAINT_EFFECT "%s", key, is_cordoned ? ", and cordoned" : "");
 }
 
-/* An inferred finding drains the node to claim its place, and may yet step back. */
+/* An inferred finding drains the node before the budget approves, and may still undo that. */
 static enum step_result check_drain(const struct drill_run *run, struct error *detail)
 {
     const char *reason = json_path_text(run->observer.drain.reply, "reason");
@@ -223,7 +223,7 @@ static enum step_result check_return(const struct drill_run *run, struct error *
                   json_path_text(run->agent.reply, "node", "status"));
 }
 
-/* The excuses say why a step does not apply, or return NULL. */
+/* The skip functions return why a step does not apply, or NULL. */
 
 static const char *skip_removal(const struct drill_run *run)
 {
@@ -271,7 +271,7 @@ static const struct step_row {
     const char *name;
     enum step_result (*check)(const struct drill_run *run, struct error *detail);
     const char *(*skip_reason)(const struct drill_run *run);
-    enum source source; /* that shows it */
+    enum source source; /* where the effect is read */
 } rows[STEP_COUNT] = {
     [STEP_DETECTED] = {"detected", check_finding, NULL, SOURCE_AGENT},
     [STEP_CONDITION] = {"condition", check_condition, skip_kubernetes, SOURCE_KUBERNETES},
@@ -306,7 +306,7 @@ static enum step_result evaluate(const struct drill_run *run, const struct step_
     return row->check(run, detail);
 }
 
-/* The agent's own account of what stands in its way. */
+/* If the agent reports that source as blind, adds its error. */
 static void add_agent_error(const struct drill_run *run, enum source source, struct error *detail)
 {
     const json_t *coverage = json_path_find(json_path_at(run->agent.reply, "node", "coverage"),

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* steps: what should follow from a drill, and whether it has. Nothing here does I/O. */
+/* steps: the expected effects of a drill, and the check of each. It does no I/O. */
 #pragma once
 
 #include "drill/observer.h"
@@ -11,7 +11,7 @@ enum step_id {
     STEP_DRAIN,
     STEP_ALLOCATABLE,
     STEP_FLEET,
-    STEP_RETURN, /* the only one that follows the drill's end */
+    STEP_RETURN, /* the only step after the drill has ended */
     STEP_COUNT,
 };
 

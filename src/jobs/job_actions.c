@@ -168,7 +168,7 @@ static void remember_owners(struct job_actions *actions, const struct job_snapsh
     actions->owners = owners;
 }
 
-/* Never root's: a daemon that root started from inside a job keeps that job's variables. */
+/* Never a process of root: a daemon that root started inside a job keeps that job's variables. */
 static bool may_kill(struct job_actions *actions, const struct orphan *orphan, json_t *answers)
 {
     const json_t *owner = json_object_get(actions->owners, orphan->job);

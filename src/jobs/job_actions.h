@@ -20,12 +20,12 @@ struct job_actions {
 
     struct job_tracker job_tracker;
     struct stall_tracker stall_tracker;
-    json_t *owners;    /* each job that orphans name, to its user's uid */
-    json_t *signalled; /* each orphan that has had its SIGTERM */
+    json_t *owners;    /* from the id of a job to its user's uid */
+    json_t *signalled; /* its keys are the orphans that were sent SIGTERM */
 
     /* Results of the last check. */
     json_t *notes; /* {"type", "level", "message", "detail"}; the owner empties the list */
-    struct job_reading starved; /* newly confirmed, and the node's fault; or its id is empty */
+    struct job_reading starved; /* newly confirmed as caused by the node; or its id is empty */
     size_t counts[JOB_STATE_COUNT];
     int64_t longest_wait_ms, pause_ms;
 };
@@ -34,11 +34,11 @@ struct job_actions {
 void job_actions_init(struct job_actions *actions, const struct settings *settings);
 void job_actions_set_settings(struct job_actions *actions, const struct settings *settings);
 
-/* `parts` has each job on each node, with the advice from that one check. */
+/* `per_node` has one entry for each job and node, with the advice from that one check. */
 void job_actions_conclude(struct job_actions *actions, const struct job_snapshot *per_node,
                           const struct job_list *job_list);
 
-/* Notes the episodes that are still open. */
+/* Makes an event for each episode that is still open. */
 void job_actions_finish(struct job_actions *actions);
 void job_actions_clear(struct job_actions *actions);
 

@@ -27,7 +27,7 @@ struct job_agent {
     struct task *task;
     struct check check;
     int64_t due_ms;
-    bool reported_no_stall; /* in the last check, to the monitor's present state */
+    bool reported_no_stall; /* the monitor's state shows that no job is stalled */
     double stalled_jobs, starved_jobs, wait_seconds; /* NAN if not known */
 };
 

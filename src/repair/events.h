@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* events: the events of a repair. */
+/* events: makes the events that report the progress of a repair. */
 #pragma once
 
 #include "engine/monitor.h"
@@ -15,17 +15,17 @@ struct repair_events {
 /* The finding and its first evidence. Empty for NULL. */
 struct evidence repair_cause(const struct fault *fault);
 
-/* A list of addresses, which the caller owns. */
+/* A list of PCI addresses, which the caller owns. */
 json_t *repair_list_gpus(const struct node_state *state, gpu_set gpus);
 
-/* The node has begun to wait or to evict, or is about to take a step. */
+/* Reports that the node starts to wait or to evict, or is about to run a step. */
 void repair_announce_phase(struct repair_events *events, enum repair_phase phase,
                            const struct repair_plan *plan);
 
-/* What a dry run would do, if anything. */
+/* Reports what the repair would do if this were not a dry run. */
 void repair_announce_dry_run(struct repair_events *events, const struct repair_plan *plan);
 
-/* Why the repair waits: `obstacle`, or if that is NULL the keys of `work`. */
+/* Reports why the repair waits: `obstacle`, or if that is NULL the keys of `work`. */
 void repair_announce_wait(struct repair_events *events, const struct repair_plan *plan,
                           const char *obstacle, json_t *work);
 

@@ -21,7 +21,7 @@ enum {
     READ_TIMEOUT_MS = 5000
 };
 
-/* Returns NULL if any is not known. */
+/* Returns the minor device numbers of the GPUs as keys, or NULL if one is not known. */
 static json_t *read_minors(struct gpu_opener_search *search)
 {
     json_auto_t *minors = search->gpus && !search->driver_is_stuck ? json_object() : NULL;
@@ -53,7 +53,7 @@ static bool is_gpu(const char *path, const json_t *minors)
            (!minors || json_object_get(minors, minor));
 }
 
-/* Returns 1 if it does. A process may end, or close a file, at any moment. */
+/* Returns 1, 0 or a negative errno. A process may exit, or close a file, at any moment. */
 static int has_gpu_open(const char *process, const json_t *minors)
 {
     AUTO_FREE char *path = xasprintf("%s/fd", process);
@@ -73,14 +73,14 @@ static int has_gpu_open(const char *process, const json_t *minors)
     return 0;
 }
 
-/* A kernel thread has none, nor has a thread that has ended. */
+/* False for a kernel thread, and for a thread that has exited. */
 static bool has_memory(const char *thread)
 {
     AUTO_FREE char *path = xasprintf("%s/exe", thread);
     return readlink(path, &(char){0}, 1) >= 0 || (errno != ENOENT && errno != ESRCH);
 }
 
-/* Reading that file waits for the process's memory, so another process does it. */
+/* Reading `maps` can hang on the process's memory lock, so a child process reads it. */
 static int maps_gpu(struct gpu_opener_search *search, const char *thread, const json_t *minors)
 {
     json_auto_t *words = json_pack("[ss+]", "cat", thread, "/maps");
@@ -96,8 +96,8 @@ static int maps_gpu(struct gpu_opener_search *search, const char *thread, const 
     return 0;
 }
 
-/* Once its main thread has ended, a process shows its files and memory only under the others. The
- * caller frees the result, which is NULL if there is none. */
+/* After a process's main thread exits, /proc has its files and memory only under its other
+ * threads. The caller frees the result, which is NULL if no thread is running. */
 static char *find_live_thread(const char *process)
 {
     if (has_memory(process))
@@ -117,7 +117,7 @@ struct identity {
     bool is_system;
 };
 
-/* Anyone can take any name, so the user matters too. */
+/* A process can set its own name, so its user is checked too. */
 static struct identity identify(const char *process)
 {
     AUTO_FREE char *path = xasprintf("%s/status", process);

@@ -30,10 +30,10 @@ struct repair_runner {
     struct task *task;
     struct repair_step run;
     struct repair_events events;
-    struct claim claim; /* only for its back-off */
+    struct claim claim; /* used only to compute the back-off */
     int64_t review_ms;
     bool stopped;
-    bool step_pending; /* this process has entered the phase of a step, and has not yet taken it */
+    bool step_pending; /* this process entered a step's phase, and has not run the step yet */
 };
 
 static const struct node_state *state_of(const struct repair_runner *runner)
@@ -162,9 +162,8 @@ static void handle_step_result(struct repair_runner *runner)
     }
 }
 
-/* A command starts a little after its phase, so it is also killed a little after our deadline. One
- * that exited and wrote no result may have passed its work to a service, so it gets the full time.
- */
+/* A command starts a little after its phase, so it is also killed a little after our deadline. If
+ * it exited and wrote no result, a service may be doing its work, so wait for the deadline. */
 static void handle_exit_file(struct repair_runner *runner)
 {
     struct exit_file exit_file = runner->run.exit_file;
@@ -271,7 +270,7 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
 {
     const struct node_state *state = state_of(runner);
     enum repair_phase phase = state->repair.phase;
-    /* A finding that is in doubt for a moment keeps its place in the queue. */
+    /* If the finding is unconfirmed for a moment, the node keeps its waiting time. */
     bool pauses = phase && !plan->step && !plan->hand_over.text[0] &&
                   repair_plan_is_wanted(state, policy_of(runner));
 

@@ -14,7 +14,7 @@
 
 struct repair_runner;
 
-/* What a repair needs to know about the rest of the agent. */
+/* The state of the rest of the agent, where it affects a repair. */
 struct repair_conditions {
     bool driver_is_closed; /* by every child of our own probe */
     bool history_is_failing;

@@ -72,8 +72,8 @@ static int check_drain(struct repair_scheduler *scheduler, enum repair_phase pha
     return rc < 0 || phase_of_reason(view.reason) == phase ? rc : fail_unmarked(err);
 }
 
-/* Fails unless we alone have taken the node out, and our mark on it shows `phase`. If the repair is
- * `confined`, it may still be taking work for its other GPUs. */
+/* Fails unless only sickbay has taken the node out, and its mark shows `phase`. If the repair is
+ * `confined`, the node may still accept work for its other GPUs. */
 static int check_mark(struct repair_scheduler *scheduler, enum repair_phase phase, bool confined,
                       struct error *err)
 {
@@ -131,8 +131,7 @@ static bool is_work(const struct job_entry *job)
     return !job_entry_is_over(job) && strcmp(job->state, "PENDING") != 0;
 }
 
-/* Adds each pod, and each job, as a key of `work`. A list of `pods` confines the former, and may be
- * NULL. */
+/* Adds each pod and job as a key of `work`. Unless `pods` is NULL, only pods in that list count. */
 static int list_scheduled_work(struct repair_scheduler *scheduler, const json_t *pods, json_t *work,
                                struct error *err)
 {
@@ -157,8 +156,8 @@ static int list_scheduled_work(struct repair_scheduler *scheduler, const json_t 
     return rc;
 }
 
-/* Requeues the node's Slurm jobs, and cancels those that cannot be. Pods are the server's to
- * evict. */
+/* Requeues the node's Slurm jobs, and cancels those that cannot be requeued. The fleet server
+ * evicts pods. */
 static int evict_jobs(struct repair_scheduler *scheduler, struct error *err)
 {
     AUTO(job_list_clear) struct job_list job_list = {0};
@@ -175,8 +174,8 @@ static int evict_jobs(struct repair_scheduler *scheduler, struct error *err)
     return rc;
 }
 
-/* The node stays drained. With ASAP or a next state, Slurm would lift the drain when the node is
- * back, before any probation. And given a word of its own for a name, it would reboot every node.
+/* The node stays drained. With ASAP or a next state, Slurm would resume it at boot, before
+ * probation. If the node's name is a keyword of scontrol, Slurm would reboot every node.
  */
 static int reboot_through_slurm(struct repair_scheduler *scheduler, struct error *err)
 {
@@ -224,15 +223,15 @@ static struct exit_file exit_file_read(const struct repair_step *run)
                               (int)code};
 }
 
-/* A reboot leaves no result, and does not wait for a command that has outlived being killed: it is
- * the cure for that. */
+/* A reboot writes no result. It also does not wait for an earlier command that survived SIGKILL,
+ * because only a reboot ends such a command. */
 static bool uses_exit_file(const struct repair_step *run)
 {
     return run->has_disk && run->step != PHASE_REBOOTING;
 }
 
-/* A scheduler knows of all that a reboot would end, unless there is another that we were not told
- * of. A reset or a proof also needs the GPUs to itself. */
+/* For a reboot, the scheduler's list of work is enough, unless a scheduler runs that is not in the
+ * settings. For a reset or a proof, no process may be using the GPUs either. */
 static int list_work(struct repair_step *run)
 {
     struct repair_scheduler *scheduler = &run->scheduler;
@@ -258,7 +257,7 @@ static int list_work(struct repair_step *run)
     return rc;
 }
 
-/* Our own claim must be seen to stand before the others are counted. */
+/* Reads our claim back before it counts the others, so that two nodes cannot miss each other. */
 static int check_preconditions(struct repair_step *run)
 {
     struct repair_scheduler *scheduler = &run->scheduler;
@@ -272,8 +271,8 @@ static int check_preconditions(struct repair_step *run)
     return rc == 0 && wants_slot ? count_slots(scheduler, &run->slots, &run->err) : rc;
 }
 
-/* The command must run on if the agent exits. So timeout(1) also keeps its deadline, and a second
- * shell writes its exit code to the exit file. */
+/* The command must continue if the agent exits. So timeout(1) also enforces its deadline, and a
+ * second shell writes its exit code to the exit file. */
 static json_t *wrap_command(const char *line, int64_t timeout_ms, bool has_exit_file)
 {
     AUTO_FREE char *seconds =

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* step: the blocking part of a repair: to look at the node's work and mark, and to take a
- * step. Fill in the first group of fields for each run. It shares nothing with its owner. */
+/* step: the blocking part of a repair. It checks the node's work and mark in the scheduler, if
+ * there is one, and runs a reset, reboot or proof. It shares no data with the event loop. */
 #pragma once
 
 #include <stdatomic.h>
@@ -26,28 +26,29 @@ struct exit_file {
     int exit_code;
 };
 
+/* Set the first group of fields before each run. The last group has the results. */
 struct repair_step {
-    enum repair_phase phase; /* that the node is in; a step is taken, and the others only look */
-    enum repair_phase step;  /* that is waited for */
-    bool is_overdue;         /* so the node takes a repair slot even while it has work */
-    bool may_evict;          /* that is on record */
-    bool inherited;          /* the step is an earlier agent's, so only its exit file is read */
-    bool has_disk;           /* to keep the exit file on */
-    int64_t stamp;           /* for the exit file of this phase */
-    bool confined;
-    json_t *gpus; /* a list of addresses */
-    json_t *pods; /* a list of those that hold them; NULL if not known */
+    enum repair_phase phase; /* the node's; unless it is a step, the node is only checked */
+    enum repair_phase step;  /* the step that is planned */
+    bool is_overdue;         /* the node claims a repair slot even while it has work */
+    bool may_evict;          /* the evicting phase has been recorded */
+    bool inherited;          /* an earlier agent started the step, so only read its exit file */
+    bool has_disk;           /* the exit file can be written */
+    int64_t stamp;           /* identifies this phase in the exit file */
+    bool confined;           /* only `gpus` are taken out, and not the whole node */
+    json_t *gpus;            /* a list of PCI addresses */
+    json_t *pods;            /* a list of the pods that use those GPUs; NULL if not known */
     struct settings settings;
 
-    atomic_bool cancelled; /* the owner may set it at any time; a step not yet begun is not taken */
+    atomic_bool cancelled; /* may be set at any time; it stops a step that has not started */
     struct repair_scheduler scheduler;
     bool driver_is_stuck;
     struct child_guard guard;
 
-    int rc; /* negative if the look failed, in which case no step was taken */
+    int rc; /* negative if the checks failed; then no step was run */
     struct error err;
-    json_t *work; /* as keys */
-    size_t slots;
+    json_t *work;               /* its keys name the jobs, pods and processes that block the step */
+    size_t slots;               /* other nodes that have a repair slot */
     struct exit_file exit_file; /* as it was before any step */
     enum repair_result result;
     int exit_code;
@@ -56,10 +57,10 @@ struct repair_step {
 /* Call it before each run. Copies the settings, and makes new clients for the schedulers. */
 void repair_step_configure(struct repair_step *run, const struct run_config *config);
 
-/* Takes a struct repair_step. A step is taken only on an idle node whose mark shows it. */
+/* Takes a struct repair_step. A step runs only if the node is idle and its mark shows the step. */
 void repair_step_run(void *argument);
 
-/* Frees all but the scheduler, and forgets the outcome. */
+/* Frees the inputs and results of a run. Keeps the clients of the schedulers. */
 void repair_step_reset(struct repair_step *run);
 
 /* Frees the clients of the schedulers. */
