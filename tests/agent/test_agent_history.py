@@ -1,4 +1,4 @@
-"""The agent remembers, whatever happens to it or its disk; and so does a check without it."""
+"""The history survives crashes and disk failures, for the agent and for a check without it."""
 
 import fcntl
 import random
@@ -69,7 +69,7 @@ SITE_PART = "patterns=[{name: riser, match: 'riser is burnt', status: unhealthy,
 
 
 @pytest.mark.parametrize("line", [BAD_DIMM, "riser is burnt"])
-def test_a_part_that_must_be_replaced_is_not_mended_by_a_reboot(node, agent, line):
+def test_a_part_that_must_be_replaced_is_not_fixed_by_a_reboot(node, agent, line):
     node.boot()
     node.write_log(line)
     agent.start(SITE_PART).stop()
@@ -99,7 +99,7 @@ def test_a_gpu_missing_after_a_reboot(node, agent):
     assert "is now healthy" in node.run("accept").out
 
 
-def test_a_disk_moved_to_other_hardware_starts_afresh(node, agent):
+def test_a_disk_moved_to_other_hardware_starts_with_a_new_state(node, agent):
     node.write_log(xid(79))
     lose_a_gpu_in_a_reboot(node, agent)
     node.boot(hardware="another")
@@ -157,11 +157,11 @@ def overwrite_middle(agent):
     agent.database.write_bytes(data[:8192] + b"\xa5" * (len(data) - 8192))
 
 
-def spoil_checkpoint(agent):
+def corrupt_checkpoint(agent):
     agent.query("UPDATE checkpoints SET body = replace(body, '\"active\"', '\"nonsense\"')")
 
 
-@pytest.mark.parametrize("damage", [overwrite_start, overwrite_middle, spoil_checkpoint])
+@pytest.mark.parametrize("damage", [overwrite_start, overwrite_middle, corrupt_checkpoint])
 def test_a_damaged_history_is_set_aside(node, agent, damage):
     node.write_log(xid(79))
     agent.start().stop()
@@ -177,7 +177,7 @@ def test_a_damaged_history_is_set_aside(node, agent, damage):
 
 @pytest.mark.parametrize(("logged_s", "code"), [(5, 1), (-3600, 0)])
 def test_a_bad_part_counts_if_the_node_rebooted_before_the_next_check(node, logged_s, code):
-    """But not if it is from before the first, when the part may have been replaced since."""
+    """A line from before the first check does not count: the part may have been replaced."""
     (node.folder / "state").mkdir()
     node.boot()
     node.check()
@@ -199,16 +199,16 @@ def delete_checkpoints(agent):
     agent.query("DELETE FROM checkpoints")
 
 
-def spoil_gpus(agent):
+def corrupt_gpus(agent):
     agent.query("UPDATE checkpoints SET body = replace(body, 'answered', 'nonsense')")
 
 
-LOSSES = [overwrite_start, spoil_gpus, empty_it, delete_it, delete_checkpoints]
+LOSSES = [overwrite_start, corrupt_gpus, empty_it, delete_it, delete_checkpoints]
 
 
 @pytest.mark.parametrize("damage", LOSSES)
 @pytest.mark.parametrize("by", ["agent", "check"])
-def test_what_the_node_had_outlives_the_history(node, agent, damage, by):
+def test_the_baseline_survives_the_loss_of_the_history(node, agent, damage, by):
     lose_a_gpu_in_a_reboot(node, agent)
     damage(agent)
     if by == "agent":
@@ -219,7 +219,7 @@ def test_what_the_node_had_outlives_the_history(node, agent, damage, by):
     assert len(agent.events("history-restored")) == 1
 
 
-def test_what_was_cleared_stays_so_when_the_history_is_lost(node, agent):
+def test_a_cleared_finding_stays_cleared_when_the_history_is_lost(node, agent):
     node.write_log(xid(79), xid(48))
     agent.start()
     node.run("clear", "gpu.xid.79")
@@ -231,12 +231,14 @@ def test_what_was_cleared_stays_so_when_the_history_is_lost(node, agent):
 
 @pytest.mark.parametrize("damage", [overwrite_start, empty_it])
 @pytest.mark.parametrize("copy", [None, b"", b'{"judge": {"ver', b"{}"])
-def test_with_its_copy_lost_too_the_node_is_unknown_until_accepted(node, agent, damage, copy):
+def test_without_history_and_baseline_copy_the_node_is_unknown_until_accepted(
+    node, agent, damage, copy
+):
     lose_a_gpu_in_a_reboot(node, agent)
     damage(agent)
     backup = agent.database.with_name("checkpoint.json")
     backup.unlink() if copy is None else backup.write_bytes(copy)
-    node.run("history")  # which meets the damage first, and saves nothing
+    node.run("history")  # it finds the damage first, and saves nothing
     assert node.run("explain").out.startswith("n1: unknown")
     assert node.check("recovery.probation=0").code == 2
     assert "is now unknown" in node.run("clear").out
@@ -281,7 +283,7 @@ def test_a_full_disk_stops_only_the_saving(node, agent):
     assert len(agent.events("finding")) == 1
 
 
-def test_a_history_that_is_held_up_does_not_hold_up_the_verdict(node, agent):
+def test_a_blocked_history_does_not_delay_the_verdict(node, agent):
     agent.start()
     with agent.history_write_locked():
         node.write_log(xid(79))
@@ -290,7 +292,7 @@ def test_a_history_that_is_held_up_does_not_hold_up_the_verdict(node, agent):
 
 
 @pytest.mark.parametrize("command", [("history", "--json"), ("explain",), ("stalls", "--export")])
-def test_a_history_that_is_behind_is_not_passed_off_as_whole(node, agent, command):
+def test_a_history_that_is_behind_is_reported_as_incomplete(node, agent, command):
     agent.start()
     with agent.history_write_locked():
         node.write_log(xid(79))
@@ -361,7 +363,7 @@ def test_overlapping_checks_count_a_line_once(node, agent, cron):
     assert len(agent.events("finding")) == 1
 
 
-def test_orders_work_on_the_stored_state_and_the_agent_takes_it_over(node, agent, cron):
+def test_commands_change_the_stored_state_and_the_agent_loads_it(node, agent, cron):
     node.write_log(xid(79), xid(48))
     assert cron().code == 1
     assert node.run("clear", "gpu.xid.79").code == 0
@@ -399,7 +401,7 @@ def test_a_deleted_state_dir_is_made_again(node, agent):
     ("content", "code"),
     [(b"Dear support\n", 2), (f"{xid(79)}\n".encode("utf-16"), 2), (xid(79).encode(), 1)],
 )
-def test_a_check_that_remembers_reads_a_log_as_one_that_does_not(node, cron, content, code):
+def test_a_check_reads_a_log_the_same_with_or_without_a_state_dir(node, cron, content, code):
     node.log.write_bytes(content)
     assert [cron().code, cron().code] == [code, code]
     assert all(finding["count"] == 1 for finding in cron().findings)
@@ -413,7 +415,7 @@ def test_a_file_that_is_no_kernel_log_stays_so_after_a_reboot(node, cron):
     assert cron().code == 2
 
 
-def test_an_old_driver_load_gives_no_grace(node, cron):
+def test_an_old_driver_load_starts_no_grace_period(node, cron):
     node.write_log(DRIVER_LOAD)
     del node.gpus[GPU]
     assert cron().code == 1
@@ -422,7 +424,7 @@ def test_an_old_driver_load_gives_no_grace(node, cron):
 @pytest.mark.parametrize(
     "dump", sorted(REPO.glob("tests/cases/history/*.sql")), ids=lambda p: p.stem
 )
-def test_each_released_history_opens_whole(node, agent, dump):
+def test_each_released_history_loads_completely(node, agent, dump):
     agent.database.parent.mkdir()
     with closing(sqlite3.connect(agent.database)) as database:
         database.executescript(dump.read_text())
@@ -435,7 +437,7 @@ def test_each_released_history_opens_whole(node, agent, dump):
     assert [event["detail"]["reason"] for event in agent.events("action")] == ["known"]
 
 
-def test_a_root_with_no_proc_still_knows_its_boot(agent, cron):
+def test_the_boot_is_identified_under_a_root_with_no_proc(agent, cron):
     cron()
     (stored,) = agent.query("SELECT body ->> '$.place.boot_id' FROM checkpoints")
     assert stored == (Path("/proc/sys/kernel/random/boot_id").read_text().strip(),)

@@ -64,7 +64,7 @@ def test_clear_records_who_and_why_and_a_lasting_cause_comes_back(node, agent):
     assert [e["detail"]["status"] for e in agent.events("node-status")] == ["unhealthy"]
 
 
-def test_clear_looks_before_it_judges(node, agent):
+def test_clear_reads_the_node_again_first(node, agent):
     node.gpus[GPU]["ecc"] = 1
     agent.start("recovery.probation=1h")
     node.gpus[GPU]["ecc"] = 0
@@ -106,7 +106,7 @@ def test_history_filters(node, agent):
     assert "node-status" in node.run("history", "--limit", "1").out
 
 
-def test_another_user_may_look_but_not_change():
+def test_another_user_may_read_but_not_change():
     if os.geteuid() != 0:
         pytest.skip("only root can be another user")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
@@ -136,7 +136,7 @@ def test_another_user_may_look_but_not_change():
 @pytest.mark.parametrize(
     "request_", [[], {}, {"command": "x"}, {"command": "status", "format": "x"}]
 )
-def test_nonsense_on_the_socket(agent, request_):
+def test_invalid_requests_on_the_socket(agent, request_):
     assert "error" in agent.start().ask(request_)
 
 
@@ -237,7 +237,7 @@ def test_it_refuses_to_start(node, agent, args, cause):
     assert (result.code, cause in result.err, agent.status().code) == (3, True, 0)
 
 
-def test_it_tells_systemd_when_ready_and_alive(node, agent):
+def test_it_notifies_systemd_when_ready_and_alive(node, agent):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(node.folder / "notify"))
         systemd.settimeout(30)

@@ -115,7 +115,7 @@ NOISE = [f"usb 1-{i}: new device" for i in range(4000)]
 @pytest.mark.parametrize(
     "suffixes", [("-20261230", "-20261231", "-20270101", "-20270102"), (".11", ".10", ".9", ".1")]
 )
-def test_rotations_while_nobody_watched_are_followed(node, suffixes, copy, pack, started_empty):
+def test_rotations_between_two_checks_are_followed(node, suffixes, copy, pack, started_empty):
     (node.folder / "state").mkdir()
     node.write_log(xid(48))
     logrotate(node, suffixes[0], copy, pack)
@@ -230,7 +230,7 @@ def test_a_copy_that_is_still_being_written_is_not_read(node, agent, lines_copie
     assert [f["count"] for f in agent.finds(xid=43).matching(xid=13)] == [1]
 
 
-def test_an_agent_that_was_held_up_reads_the_compressed_files_that_it_missed(node, agent):
+def test_a_suspended_agent_reads_the_compressed_files_that_it_missed(node, agent):
     node.write_log(xid(13))
     agent.start().process.send_signal(signal.SIGSTOP)
     logrotate(node, ".2", pack=gzip)
@@ -253,7 +253,7 @@ def test_a_log_that_was_empty_may_lose_lines_too(node):
 
 
 @pytest.mark.parametrize("remembers", [False, True])
-def test_a_half_written_xid_is_neither_another_code_nor_good_news(node, remembers):
+def test_a_half_written_xid_is_neither_another_code_nor_healthy(node, remembers):
     if remembers:
         (node.folder / "state").mkdir()
     start, rest = xid(79).split("9,")
@@ -307,7 +307,7 @@ def test_an_xid_from_both_the_log_and_nvml_is_one_event(node, agent):
     assert result.code == 0
 
 
-def test_a_gpu_lost_in_silence_and_its_return(node, agent):
+def test_a_gpu_lost_with_no_log_line_and_its_return(node, agent):
     agent.start()
     node.gpus[SECOND]["live"] = 15
     assert agent.reaches("unhealthy").gpus[SECOND] == "unhealthy"
@@ -375,7 +375,7 @@ def test_the_fabric_alone_fails_no_gpu(node, agent, uptime, words):
     assert agent.start().status().code == 0
 
 
-def test_pause_lets_go_of_the_driver_across_a_restart(node, agent):
+def test_pause_keeps_the_driver_closed_across_a_restart(node, agent):
     agent.start()
     probe = agent.probe_pid()
     assert node.run("pause", "--for", "30m").code == 0

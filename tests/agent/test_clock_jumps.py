@@ -1,4 +1,4 @@
-"""The wall clock may be set at any moment. No wait goes by it, and no history is lost to it."""
+"""The wall clock may be set at any moment. That changes no timeout and deletes no history."""
 
 import pytest
 
@@ -22,7 +22,7 @@ def test_a_stuck_gpu_does_not_hide_the_next(node, agent, clock):
     assert clock.is_used_by(agent)
 
 
-def test_a_command_that_goes_on_does_not_hold_up_the_agents_stop(node, agent, clock):
+def test_a_running_command_does_not_delay_the_agents_stop(node, agent, clock):
     fake = FakeRepair(agent)
     fake.hold()
     agent.start(*fake.settings("reset"), env=clock.env)
@@ -63,7 +63,7 @@ def test_a_clock_that_jumps_far_ahead_erases_no_history(node, agent, clock, when
     assert [event["detail"]["xid"] for event in agent.events("finding-active")] == [13, 31, 43]
 
 
-def test_nor_does_it_erase_a_history_that_has_no_note_of_the_clocks(node, agent, clock):
+def test_a_jump_erases_no_history_that_has_no_saved_clock_readings(node, agent, clock):
     node.write_log(xid(13))
     agent.start().stop()
     agent.query(

@@ -118,7 +118,7 @@ UNIT(a_logged_mismatch_is_tried_with_a_fresh_library)
     assert_true(fault_of(node, "driver.mismatch")->verdict.certain);
 }
 
-UNIT(the_old_probe_works_on_until_the_new_one_has_started)
+UNIT(the_old_probe_runs_until_the_new_one_has_started)
 {
     LIVE_NODE(node, "recovery.probation=1s");
     set_driver("start_ms=1", "recovery=0");
@@ -187,7 +187,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_crashed_probe_is_restarted_with_back_off),
         cmocka_unit_test(a_probe_that_freezes_while_idle_is_replaced),
         cmocka_unit_test(a_logged_mismatch_is_tried_with_a_fresh_library),
-        cmocka_unit_test(the_old_probe_works_on_until_the_new_one_has_started),
+        cmocka_unit_test(the_old_probe_runs_until_the_new_one_has_started),
         cmocka_unit_test(a_probe_is_replaced_after_ten_minutes),
         cmocka_unit_test(a_node_that_awaits_a_reset_attaches_only_briefly),
     };

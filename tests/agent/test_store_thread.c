@@ -24,7 +24,7 @@ static void on_loaded(void *context UNUSED)
 {
 }
 
-UNIT(the_agent_waits_for_a_check_but_not_until_systemd_gives_up)
+UNIT(the_agent_waits_for_a_check_but_less_than_systemds_timeout)
 {
     static const struct {
         const char *why;
@@ -53,4 +53,4 @@ UNIT(the_agent_waits_for_a_check_but_not_until_systemd_gives_up)
     }
 }
 
-UNIT_MAIN(cmocka_unit_test(the_agent_waits_for_a_check_but_not_until_systemd_gives_up))
+UNIT_MAIN(cmocka_unit_test(the_agent_waits_for_a_check_but_less_than_systemds_timeout))

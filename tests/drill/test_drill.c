@@ -40,7 +40,7 @@ UNIT(test_it_expires_with_no_probation_and_is_forgotten)
     assert_int_equal(fixture->node->fault_count, 0);
 }
 
-UNIT(test_it_neither_adds_to_the_relapses_nor_wipes_them)
+UNIT(test_it_neither_adds_to_the_relapses_nor_resets_them)
 {
     TEST_NODE(fixture);
     fail_and_recover(fixture);
@@ -69,7 +69,7 @@ UNIT(test_a_real_finding_asks_the_budget_as_if_there_were_none)
     assert_true(removal_needs_budget(&removal, fixture->node, real_xid(fixture, 1, 109)));
 }
 
-UNIT(test_its_mark_gives_way_to_a_real_one_and_is_never_adopted)
+UNIT(test_a_real_mark_replaces_its_mark_which_is_never_imported)
 {
     TEST_NODE(fixture);
     TEST_NODE(without_history);
@@ -91,6 +91,6 @@ UNIT(test_its_mark_gives_way_to_a_real_one_and_is_never_adopted)
 }
 
 UNIT_MAIN(cmocka_unit_test(test_it_expires_with_no_probation_and_is_forgotten),
-          cmocka_unit_test(test_it_neither_adds_to_the_relapses_nor_wipes_them),
+          cmocka_unit_test(test_it_neither_adds_to_the_relapses_nor_resets_them),
           cmocka_unit_test(test_a_real_finding_asks_the_budget_as_if_there_were_none),
-          cmocka_unit_test(test_its_mark_gives_way_to_a_real_one_and_is_never_adopted))
+          cmocka_unit_test(test_a_real_mark_replaces_its_mark_which_is_never_imported))

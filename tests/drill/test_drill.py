@@ -99,11 +99,11 @@ def test_it_is_labelled_wherever_it_shows_and_sets_off_no_alert(node, agent):
     assert all(e["detail"]["drill"] and "drill" in e["message"].lower() for e in events)
 
 
-def test_it_leaves_the_driver_alone(node, agent):
+def test_it_does_not_close_the_driver(node, agent):
     agent.start().reaches("healthy")
     probe = agent.probe_pid()
     node.calls.touch()
-    with held(agent, "xid", code=48):  # a real one has the probe let go, for a reset
+    with held(agent, "xid", code=48):  # a real Xid 48 closes the driver, for a reset
         agent.finds(drill=True, remedy="reset-gpu")
         for _ in range(2):
             probed = agent.metric("probe_timestamp_seconds")

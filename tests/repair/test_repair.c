@@ -95,7 +95,7 @@ UNIT(a_drill_is_never_repaired)
     assert_int_equal(repair_plan_proof(fixture->node, &fixture->policy), PROOF_NONE);
 }
 
-UNIT(stale_evidence_is_no_ground)
+UNIT(stale_evidence_starts_no_repair)
 {
     TEST_NODE(fixture);
     allow_repair(fixture);
@@ -134,7 +134,7 @@ UNIT(only_a_reading_taken_well_after_a_reset_escalates)
     assert_int_equal(plan(fixture).step, PHASE_REBOOTING);
 }
 
-UNIT(attempts_lapse_after_seven_days_whatever_the_date)
+UNIT(attempts_expire_after_seven_days_whatever_the_date)
 {
     TEST_NODE(fixture);
     allow_repair(fixture);
@@ -161,7 +161,7 @@ UNIT(a_step_that_was_not_taken_is_no_attempt)
     assert_int_equal(repair_count_attempts(fixture->node), 0);
 }
 
-UNIT(a_mark_carries_the_repair_to_a_node_with_no_memory)
+UNIT(a_mark_carries_the_repair_to_a_node_with_no_history)
 {
     TEST_NODE(before);
     allow_repair(before);
@@ -193,7 +193,7 @@ UNIT(a_mark_carries_the_repair_to_a_node_with_no_memory)
     }
 }
 
-UNIT(a_fault_that_returns_voids_the_proof)
+UNIT(a_fault_that_returns_cancels_the_proof)
 {
     TEST_NODE(fixture);
     fixture->policy.repair.proves = true;
@@ -213,7 +213,7 @@ UNIT(a_fault_that_returns_voids_the_proof)
     assert_int_equal(repair_plan_proof(fixture->node, &fixture->policy), PROOF_NEEDED);
 }
 
-UNIT(a_fresh_fault_does_not_revive_a_stale_one)
+UNIT(a_stale_fault_stays_stale_beside_a_new_one)
 {
     TEST_NODE(fixture);
     allow_repair(fixture);
@@ -227,7 +227,7 @@ UNIT(a_fresh_fault_does_not_revive_a_stale_one)
     assert_int_equal(plan(fixture).gpus, 1);
 }
 
-UNIT(a_reading_from_before_a_blindness_is_no_ground)
+UNIT(a_reading_from_before_a_blind_time_starts_no_repair)
 {
     TEST_NODE(fixture);
     allow_repair(fixture);
@@ -260,7 +260,7 @@ UNIT(another_gpus_first_fault_starts_at_its_own_remedy)
     assert_int_equal(plan(fixture).step, PHASE_REBOOTING);
 }
 
-UNIT(a_hand_over_does_not_lapse)
+UNIT(a_hand_over_does_not_expire)
 {
     TEST_NODE(fixture);
     allow_repair(fixture);
@@ -272,7 +272,7 @@ UNIT(a_hand_over_does_not_lapse)
     assert_string_equal(plan(fixture).hand_over.text, "why");
 }
 
-UNIT(a_silence_only_puts_off_a_proof_and_the_settings_can_waive_it)
+UNIT(a_silence_only_delays_a_proof_and_the_settings_can_turn_it_off)
 {
     TEST_NODE(fixture);
     fixture->policy.repair.proves = true;
@@ -288,7 +288,7 @@ UNIT(a_silence_only_puts_off_a_proof_and_the_settings_can_waive_it)
     assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 }
 
-UNIT(a_finding_goes_stale_once_its_repair_is_set_aside)
+UNIT(a_finding_goes_stale_once_its_repair_is_dropped)
 {
     TEST_NODE(fixture);
     allow_repair(fixture);
@@ -300,20 +300,20 @@ UNIT(a_finding_goes_stale_once_its_repair_is_set_aside)
     assert_int_equal(plan(fixture).step, PHASE_NONE);
 }
 
-UNIT_MAIN(cmocka_unit_test(a_finding_goes_stale_once_its_repair_is_set_aside),
-          cmocka_unit_test(a_fresh_fault_does_not_revive_a_stale_one),
-          cmocka_unit_test(a_reading_from_before_a_blindness_is_no_ground),
+UNIT_MAIN(cmocka_unit_test(a_finding_goes_stale_once_its_repair_is_dropped),
+          cmocka_unit_test(a_stale_fault_stays_stale_beside_a_new_one),
+          cmocka_unit_test(a_reading_from_before_a_blind_time_starts_no_repair),
           cmocka_unit_test(another_gpus_first_fault_starts_at_its_own_remedy),
-          cmocka_unit_test(a_hand_over_does_not_lapse),
-          cmocka_unit_test(a_silence_only_puts_off_a_proof_and_the_settings_can_waive_it),
+          cmocka_unit_test(a_hand_over_does_not_expire),
+          cmocka_unit_test(a_silence_only_delays_a_proof_and_the_settings_can_turn_it_off),
           cmocka_unit_test(a_repair_starts_at_the_remedy),
           cmocka_unit_test(a_gpu_that_must_be_replaced_is_not_rebooted),
           cmocka_unit_test(only_a_finding_within_the_budget_is_repaired),
           cmocka_unit_test(a_drill_is_never_repaired),
-          cmocka_unit_test(stale_evidence_is_no_ground),
+          cmocka_unit_test(stale_evidence_starts_no_repair),
           cmocka_unit_test(a_long_job_does_not_make_the_evidence_stale),
           cmocka_unit_test(only_a_reading_taken_well_after_a_reset_escalates),
-          cmocka_unit_test(attempts_lapse_after_seven_days_whatever_the_date),
+          cmocka_unit_test(attempts_expire_after_seven_days_whatever_the_date),
           cmocka_unit_test(a_step_that_was_not_taken_is_no_attempt),
-          cmocka_unit_test(a_mark_carries_the_repair_to_a_node_with_no_memory),
-          cmocka_unit_test(a_fault_that_returns_voids_the_proof))
+          cmocka_unit_test(a_mark_carries_the_repair_to_a_node_with_no_history),
+          cmocka_unit_test(a_fault_that_returns_cancels_the_proof))

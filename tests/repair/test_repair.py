@@ -34,8 +34,8 @@ def start(fake, *steps, settings=()):
     return settings
 
 
-def stays_quiet(fake, *lines):
-    """Several times as long as any step takes to begin."""
+def runs_no_step(fake, *lines):
+    """Waits several times as long as a step takes to begin."""
     time.sleep(1.5)
     assert fake.ran == list(lines)
 
@@ -44,11 +44,11 @@ def test_repair_is_off_by_default(fake):
     fake.agent.start(*QUICK, fake.command("reset"), fake.command("reboot"))
     fake.node.write_log(DOUBLE_BIT, OFF_THE_BUS)
     fake.agent.reaches("unhealthy")
-    stays_quiet(fake)
+    runs_no_step(fake)
     assert fake.explained() == {"phase": "none", "proof": "none", "attempts": []}
 
 
-def test_a_reset_cures_with_the_driver_let_go(fake):
+def test_a_reset_runs_with_the_driver_closed_and_fixes_the_fault(fake):
     start(fake, "reset", "reboot")
     probe = fake.agent.probe_pid()
     fake.hold()
@@ -113,7 +113,7 @@ def test_a_loop_stops_at_the_cap_until_a_person_clears_it(fake):
         fake.agent.reaches("healthy")
     fake.node.write_log(OFF_THE_BUS)
     assert fake.wait_for_handover().endswith("has had all its attempts for 7 days")
-    stays_quiet(fake, "reboot", "reboot")
+    runs_no_step(fake, "reboot", "reboot")
 
     fake.node.run("clear")
     fake.agent.reaches("healthy")
@@ -150,11 +150,11 @@ def test_a_line_of_unknown_age_is_stale(fake):
     assert fake.ran == []
 
 
-def test_a_dry_run_only_says_so_and_once(fake):
+def test_a_dry_run_only_reports_the_step_once(fake):
     start(fake, "reset", "proof", settings=["dry_run=true"])
     fake.node.write_log(DOUBLE_BIT)
     assert fake.wait_for_event(f"would be resetting {GPU} for gpu.xid.48")["detail"]["dry_run"]
-    stays_quiet(fake)
+    runs_no_step(fake)
     assert len(fake.agent.events("action-")) == 1
     assert fake.explained() == {"phase": "none", "proof": "none", "attempts": []}
 
@@ -172,7 +172,7 @@ def test_a_gpu_with_users_is_never_reset(fake, scope, device, waits):
     fake.node.write_log(DOUBLE_BIT)
     if waits:
         assert fake.wait_for_event("the reset waits")["message"].endswith("in use by train[9]")
-        stays_quiet(fake)
+        runs_no_step(fake)
         shutil.rmtree(user.parent)
     fake.has_run(RESET)
 
@@ -208,7 +208,7 @@ def test_a_user_need_not_show_among_the_main_threads_files(fake, keeps, then):
     fake.has_run(RESET)
 
 
-def test_a_process_whose_memory_does_not_answer_holds_up_a_reset(fake):
+def test_a_process_whose_maps_cannot_be_read_blocks_a_reset(fake):
     maps = fake.add_process(9, "train").with_name("maps")
     maps.unlink()
     os.mkfifo(maps)
@@ -237,28 +237,28 @@ def test_a_user_is_not_a_service_by_name_alone(fake, name, uid):
     assert fake.ran == []
 
 
-def test_a_pause_during_the_last_look_calls_off_the_step(fake):
-    """Each look waits at a process's status, until we open its other end."""
+def test_a_pause_during_the_last_check_cancels_the_step(fake):
+    """A process's status file is a FIFO, so each check blocks until the test opens it."""
     status = fake.add_process(9, "slow").with_name("status")
     status.unlink()
     os.mkfifo(status)
     start(fake, "reboot")
     fake.node.write_log(OFF_THE_BUS)
 
-    def pause_the_last_look():
+    def pause_during_last_check():
         with suppress(OSError), open(os.open(status, os.O_WRONLY | os.O_NONBLOCK), "w"):
             if fake.explained()["phase"] == "rebooting":
                 assert "the node is rebooting" in fake.node.run("clear").err
                 assert "the node is rebooting" in fake.node.run("accept").err
                 return fake.node.run("pause", "--for", "1h")
 
-    assert wait_until(pause_the_last_look, pause=0.05).code == 0
+    assert wait_until(pause_during_last_check, pause=0.05).code == 0
     fake.wait_for_event("the reboot was put off: it is no longer called for")
     assert (fake.ran, fake.explained()["attempts"]) == ([], [])
 
 
 def test_a_step_is_on_the_disk_before_it_is_taken(fake):
-    """What has reached the database itself, without its log, has been synced."""
+    """A row that is in the database file without its write-ahead log has been synced."""
     fake.set_script("reboot", f"cp {fake.agent.database} copying; mv copying copy.db")
     start(fake, "reboot")
     fake.node.write_log(OFF_THE_BUS)
@@ -266,7 +266,7 @@ def test_a_step_is_on_the_disk_before_it_is_taken(fake):
     assert b"rebooting the node for gpu.xid.79" in (fake.folder / "copy.db").read_bytes()
 
 
-def test_users_that_cannot_be_seen_are_not_taken_for_none(fake):
+def test_a_process_that_cannot_be_read_blocks_the_step(fake):
     descriptors = fake.add_process(9, "train")
     descriptors.rmdir()
     descriptors.touch()
@@ -276,7 +276,7 @@ def test_users_that_cannot_be_seen_are_not_taken_for_none(fake):
     assert fake.ran == []
 
 
-def test_a_scheduler_that_we_were_not_told_of_holds_up_a_reboot(fake):
+def test_a_scheduler_that_is_not_in_the_settings_blocks_a_reboot(fake):
     fake.add_process(9, "slurmd")
     start(fake, "reboot")
     fake.node.write_log(OFF_THE_BUS)
@@ -289,11 +289,11 @@ def test_nothing_is_done_that_cannot_be_recorded(fake):
     fake.agent.start(*fake.settings("reboot"))
     fake.node.write_log(OFF_THE_BUS)
     fake.reaches("rebooting")
-    stays_quiet(fake)
+    runs_no_step(fake)
 
 
 @pytest.mark.parametrize("filesystem", ["tmpfs", "ramfs", "rootfs", "overlay"])
-def test_no_reboot_that_nothing_would_remember(fake, filesystem):
+def test_no_reboot_if_no_record_of_it_would_survive(fake, filesystem):
     fake.set_state_filesystem(filesystem)
     fake.set_script("reset", "false")
     start(fake, "reset", "reboot")
@@ -302,7 +302,7 @@ def test_no_reboot_that_nothing_would_remember(fake, filesystem):
     assert fake.ran == [RESET]
 
 
-def test_a_disk_remembers_a_reboot(fake):
+def test_a_history_on_disk_allows_a_reboot(fake):
     fake.set_state_filesystem("xfs")
     start(fake, "reboot")
     fake.node.write_log(OFF_THE_BUS)
@@ -321,7 +321,7 @@ def test_the_proof_comes_on_an_idle_node_and_before_the_return(fake):
 
     shutil.rmtree(user.parent)
     assert fake.wait_for_handover() == "the proof command has not passed"
-    stays_quiet(fake, "proof")
+    runs_no_step(fake, "proof")
     assert fake.agent.status().json["status"] == "unhealthy"
     advice = fake.node.run("explain").out
     assert "Fix what made the proof command fail" in advice
@@ -359,7 +359,7 @@ def test_kill_9_during_a_step_does_not_repeat_it(fake, step):
     else:
         fake.wait_for_event(f"the {step} succeeded")
         fake.agent.reaches("healthy")
-    stays_quiet(fake, line)
+    runs_no_step(fake, line)
 
 
 @pytest.mark.parametrize("code", [0, 3])
@@ -371,7 +371,7 @@ def test_a_restart_during_a_reset_keeps_its_result(fake, code):
     fake.has_run(RESET)
     fake.agent.stop()
     fake.agent.start(*settings)
-    stays_quiet(fake, RESET)
+    runs_no_step(fake, RESET)
 
     fake.release()
     if code:
@@ -379,7 +379,7 @@ def test_a_restart_during_a_reset_keeps_its_result(fake, code):
         fake.has_run(RESET, "reboot")
     else:
         fake.agent.reaches("healthy")
-        stays_quiet(fake, RESET)
+        runs_no_step(fake, RESET)
 
 
 def test_another_steps_result_is_not_taken_for_this_ones(fake):
@@ -411,7 +411,7 @@ def test_a_reset_that_hangs_over_a_restart_is_killed_before_the_reboot(fake):
 LINGERS = "setsid sh -c 'for i in $(seq 1200); do [ -e stuck ] && sleep 0.05; done' &"
 
 
-def test_no_command_starts_beside_one_that_outlives_being_killed(fake):
+def test_no_command_starts_beside_one_that_survives_sigkill(fake):
     (fake.folder / "stuck").touch()
     fake.set_script("proof", f"{LINGERS} wait")
     start(fake, "reset", "proof", settings=["repair.timeout=2s"])
@@ -425,7 +425,7 @@ def test_no_command_starts_beside_one_that_outlives_being_killed(fake):
     fake.agent.reaches("healthy")
 
 
-def test_a_daemon_that_a_reset_starts_holds_nothing_up(fake):
+def test_a_daemon_that_a_reset_starts_blocks_nothing(fake):
     (fake.folder / "stuck").touch()
     fake.set_script("reset", LINGERS)
     start(fake, "reset", "proof")
@@ -458,7 +458,7 @@ def test_turning_repair_off_ends_a_wait(fake, tmp_path):
     fake.agent.process.send_signal(signal.SIGHUP)
     fake.reaches("none")
     shutil.rmtree(user.parent)
-    stays_quiet(fake)
+    runs_no_step(fake)
 
 
 def test_a_replay_of_a_repair_gives_the_recorded_verdicts(fake, tmp_path):

@@ -9,7 +9,7 @@
 #define DOUBLE_BIT "NVRM: Xid (PCI:0000:3b:00): 48, An uncorrectable double bit error (DBE)"
 #define OFF_THE_BUS "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."
 
-/* The runner, and what the rest of the agent would tell it. */
+/* The runner, and the conditions that the agent would pass to it. */
 struct rig {
     struct repair_runner *runner;
     struct repair_conditions conditions;
@@ -71,7 +71,7 @@ static void reach_phase(struct live_node *node, const char *line, enum repair_ph
     }
 }
 
-UNIT(a_node_that_does_not_reboot_is_not_told_twice)
+UNIT(a_reboot_command_with_no_effect_is_not_repeated)
 {
     LIVE_NODE(node, REBOOTS);
     RIG(rig, node);
@@ -108,7 +108,7 @@ UNIT(a_reset_waits_for_our_probe_to_close_the_driver)
     }
 }
 
-UNIT(a_step_that_cannot_be_recorded_is_put_off)
+UNIT(a_step_that_cannot_be_recorded_is_postponed)
 {
     LIVE_NODE(node, REBOOTS);
     RIG(rig, node);
@@ -123,7 +123,7 @@ UNIT(a_step_that_cannot_be_recorded_is_put_off)
     assert_ran("reboot\n");
 }
 
-UNIT(an_operator_at_work_is_left_alone)
+UNIT(a_pause_or_silence_prevents_a_repair)
 {
     static const struct operator_command commands[] = {
         {OPERATOR_PAUSE, "", 10 * MINUTE_MS},
@@ -154,8 +154,8 @@ UNIT(an_idle_runner_records_nothing)
     assert_int_equal(monitor_count_unsaved(node->monitor).observations, recorded);
 }
 
-UNIT_MAIN(cmocka_unit_test(a_node_that_does_not_reboot_is_not_told_twice),
+UNIT_MAIN(cmocka_unit_test(a_reboot_command_with_no_effect_is_not_repeated),
           cmocka_unit_test(a_reset_waits_for_our_probe_to_close_the_driver),
-          cmocka_unit_test(a_step_that_cannot_be_recorded_is_put_off),
-          cmocka_unit_test(an_operator_at_work_is_left_alone),
+          cmocka_unit_test(a_step_that_cannot_be_recorded_is_postponed),
+          cmocka_unit_test(a_pause_or_silence_prevents_a_repair),
           cmocka_unit_test(an_idle_runner_records_nothing))
