@@ -60,8 +60,7 @@ static void close_usage_records(struct gpu_poller *poller, const struct holdings
         usage_totals_set_owners(&poller->totals, monitor_state(poller->env.monitor), holdings);
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
-        AUTO_FREE char *message =
-            xasprintf("how the GPUs served %s", json_path_text(record, "subject"));
+        AUTO_FREE char *message = xasprintf("GPU usage of %s", json_path_text(record, "subject"));
         monitor_announce(poller->env.monitor, USAGE_EVENT, STATUS_HEALTHY, message,
                          json_incref(record));
     }

@@ -340,7 +340,7 @@ static void advance_command(struct routes *routes, struct waiter *waiter)
     if (!acted && waiter->deadline_ms && lifecycle_is_paused(monitor_state(agent->monitor)))
         json_object_set_new(
             waiter->pending, "error",
-            json_string("paused, but the probe is stuck in the driver and cannot let go"));
+            json_string("paused, but the probe is stuck in the driver and still has it open"));
     json_object_set_new(waiter->pending, "saved",
                         json_boolean(store_thread_has_saved_all(agent->store_thread)));
     json_object_set_new(waiter->pending, "status",

@@ -199,7 +199,8 @@ static void follow_return(struct drill_session *session)
         drill_observer_read_schedulers(&run->observer);
         if (!run->agent.reply) {
             if (drill_undo(&run->observer, &stop_reason) < 0)
-                error_prefix(&stop_reason, "the agent has gone, and this command cannot lift it");
+                error_prefix(&stop_reason,
+                             "the agent is not running, and this command cannot undo the drill");
             drill_observer_read_schedulers(&run->observer);
         }
         drill_step_review(run, STEP_RETURN, elapsed_ms(session),

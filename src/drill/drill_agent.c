@@ -12,7 +12,7 @@
 #include "judge/drill.h"
 #include "show/json.h"
 
-#define NEEDS_FORCE "to drain a CLOUD node may destroy it, so this drill needs --force"
+#define NEEDS_FORCE "draining a CLOUD node may destroy it, so this drill needs --force"
 
 static const struct drill_kind kinds[] = {
     {"gpu-lost", RULE_GPU_LOST},           {"xid", RULE_XID},
@@ -84,7 +84,7 @@ static int check_node(const struct node_state *state, struct error *err)
     if (state->fault_count == FAULTS_MAX) /* the drill would replace a real finding */
         return error_set(err, -ENOSPC, "%s has no room for another finding", state->name);
     if (drill_is_on(state))
-        return error_set(err, -EBUSY, "another drill is on, until %s at the latest",
+        return error_set(err, -EBUSY, "another drill is running, until %s at the latest",
                          clock_format(state->watch.drill_until_wall_ms).text);
     return 0;
 }
@@ -146,7 +146,7 @@ static bool drill_is_unhealthy(const struct drill *drill, const struct policy *p
 /* `who` is printable. */
 static void drill_begin(const struct drill *drill, struct monitor *monitor, const char *who)
 {
-    AUTO_FREE char *evidence = xasprintf("made up for a drill by %s", who);
+    AUTO_FREE char *evidence = xasprintf("simulated in a drill by %s", who);
     AUTO_FREE char *message =
         xasprintf("%s began %s, for %s at most", who, fault_key_id(&drill->key).text,
                   duration_format(drill->for_ms).text);
@@ -192,11 +192,11 @@ static const char *why_it_ends(const struct drill_agent *agent, const struct dra
 {
     const struct fault *fault = drill_fault(monitor_state(agent->monitor));
     if (!server_has(agent->server, agent->client))
-        return "its command has let go";
+        return "its command has disconnected";
     if (monitor_clock(agent->monitor)->boot_ms() >= agent->expires_ms)
         return "it has expired";
     if (!drill_is_on(monitor_state(agent->monitor)))
-        return "the agent has taken up other settings, or its history";
+        return "the agent has reloaded its settings or its history";
     if (!fault)
         return "the settings turn its rule off";
     if (fault->state == FINDING_HISTORY)

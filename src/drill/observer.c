@@ -161,7 +161,7 @@ static int undo_conditions(struct drill_observer *observer, const json_t *node, 
                               condition_is_drill(condition)
                                   ? json_pack("{ss ss ss ss}", "type", types[i], "status",
                                               "Unknown", "reason", REASON_COVERAGE_LOST, "message",
-                                              "The agent went away during a drill.")
+                                              "The agent stopped during a drill.")
                                   : json_deep_copy(condition));
     }
     return patch_node(observer, "/status", KUBE_STRATEGIC,

@@ -87,7 +87,7 @@ static enum step_result check_condition(const struct drill_run *run, struct erro
     const char *summary = json_path_text(run->finding, "summary");
     bool is_shown = is_decided && strstr(json_path_text(condition, "message"), summary);
     if (!condition)
-        return PENDING("the Node has no condition of ours");
+        return PENDING("the Node has no condition from sickbay");
     error_write(detail, "%s is %s (%s)", json_path_text(condition, "type"),
                 json_path_text(condition, "status"), json_path_text(condition, "reason"));
     return is_shown ? STEP_PASSED : STEP_PENDING;
@@ -215,10 +215,10 @@ static enum step_result check_return(const struct drill_run *run, struct error *
         return NOT_APPLICABLE("the drill is over, but the node is out for: %s",
                               json_path_text(observer->drain.reply, "reason"));
     if (!run->agent.reply)
-        return FAILED("%s; this command has seen to it that the drill holds nothing out",
+        return FAILED("%s; this command has checked that no mark of the drill remains",
                       run->agent.error.text);
     if (!is_unhealthy(run) || finding_is(run, "held_back") || is_set(run, SETTING_DRY_RUN))
-        return NOT_APPLICABLE("the drill is over, and the node never left");
+        return NOT_APPLICABLE("the drill is over, and the node was never taken out");
     return PASSED("%s is %s", observer->node_name,
                   json_path_text(run->agent.reply, "node", "status"));
 }
@@ -312,7 +312,7 @@ static void add_agent_error(const struct drill_run *run, enum source source, str
     const json_t *coverage = json_path_find(json_path_at(run->agent.reply, "node", "coverage"),
                                             "source", source_names[source]);
     if (json_path_equals(coverage, "state", coverage_state_names[COVERAGE_BLIND]))
-        text_append(detail->text, sizeof detail->text, "; the agent says: %s",
+        text_append(detail->text, sizeof detail->text, "; the agent reports: %s",
                     json_path_text(coverage, "detail"));
 }
 

@@ -122,7 +122,7 @@ void repair_announce_result(struct repair_events *events, enum repair_phase step
 {
     static const char *const verbs[] = {[RESULT_DONE] = "succeeded",
                                         [RESULT_FAILED] = "failed",
-                                        [RESULT_NOT_TAKEN] = "was put off"};
+                                        [RESULT_NOT_TAKEN] = "was postponed"};
     struct error message;
     error_write(&message, "the %s %s%s%s", phases[step].name, verbs[result], *remark ? ": " : "",
                 remark);

@@ -13,7 +13,7 @@
 #include "repair/events.h"
 #include "repair/step.h"
 
-#define NOT_NEEDED "it is no longer called for"
+#define NOT_NEEDED "it is no longer needed"
 
 enum {
     RETRY_MS = 250,
@@ -285,7 +285,7 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
                (!run_config_flag(monitor_config(runner->env.monitor), SETTING_REPAIR_EVICT) ||
                 time_in_phase_ms(runner) >= duration_ms(runner, SETTING_REPAIR_TIMEOUT))) {
         repair_announce_wait(&runner->events, plan,
-                             "its work was not evicted, so it gives up its turn", NULL);
+                             "its work was not evicted, so it releases its repair slot", NULL);
         record(runner,
                (struct repair_seen){PHASE_WAITING, RESULT_FAILED, state->repair.proof, plan->gpus},
                NULL);

@@ -182,7 +182,8 @@ static int reboot_through_slurm(struct repair_scheduler *scheduler, struct error
     static const char *const keywords[] = {"all", "asap", "force", NULL};
     const char *node = scheduler->slurm_node.text;
     if (text_index(keywords, node) >= 0)
-        return error_set(err, -EINVAL, "scontrol reboot would not take %s for a node's name", node);
+        return error_set(err, -EINVAL, "scontrol reboot would read the node name %s as a keyword",
+                         node);
     return slurm_run(&scheduler->slurm, json_pack("[sss]", "scontrol", "reboot", node), NULL, err);
 }
 
@@ -236,7 +237,8 @@ static int list_work(struct repair_step *run)
 {
     struct repair_scheduler *scheduler = &run->scheduler;
     if (run->confined && scheduler->kube && !run->pods)
-        return error_set(&run->err, -EAGAIN, "the kubelet has not said who holds the GPU");
+        return error_set(&run->err, -EAGAIN,
+                         "the kubelet has not listed the pods that use the GPU");
     int rc = list_scheduled_work(scheduler, run->confined ? run->pods : NULL, run->work, &run->err);
     if (rc < 0 || json_object_size(run->work))
         return rc;

@@ -75,7 +75,7 @@ def test_it_is_labelled_wherever_it_shows_and_sets_off_no_alert(node, agent):
     earlier = len(agent.events())
     with held(agent, "gpu-lost", user="ann"):
         found = agent.finds(drill=True).finding()
-        assert found["evidence"] == [f"made up for a drill by ann (uid {os.geteuid()})"]
+        assert found["evidence"] == [f"simulated in a drill by ann (uid {os.geteuid()})"]
         assert "reboot" not in (found["next_step"] + found["clears"]).lower()
         for words in (
             ["status"],
@@ -118,7 +118,7 @@ def test_it_ends_when_its_command_is_killed(agent):
         agent.reaches("unhealthy")
         command.kill()
     agent.reaches("healthy")
-    assert "its command has let go" in agent.events("drill-ended")[0]["message"]
+    assert "its command has disconnected" in agent.events("drill-ended")[0]["message"]
 
 
 def test_it_may_last_as_long_as_the_limit(agent):
@@ -203,7 +203,7 @@ def test_refusals(node, agent):
     assert agent.events("drill-") == []
 
     with held(agent, "stall"):
-        assert "another drill is on" in refusal("gpu-lost")
+        assert "another drill is running" in refusal("gpu-lost")
     node.write_log(xid(79))
     agent.reaches("unhealthy")
     assert "has a real fault" in refusal("stall")
@@ -268,7 +268,7 @@ def test_a_fleet_that_refuses_the_agent_fails_that_step(agent, server, tmp_path)
     )
     assert timeline.failed == ["fleet"]
     assert (
-        "answered 404; waited 1s; the agent says: the server answered 401"
+        "answered 404; waited 1s; the agent reports: the server answered 401"
         in timeline.details["fleet"]
     )
 

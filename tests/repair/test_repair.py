@@ -253,7 +253,7 @@ def test_a_pause_during_the_last_check_cancels_the_step(fake):
                 return fake.node.run("pause", "--for", "1h")
 
     assert wait_until(pause_during_last_check, pause=0.05).code == 0
-    fake.wait_for_event("the reboot was put off: it is no longer called for")
+    fake.wait_for_event("the reboot was postponed: it is no longer needed")
     assert (fake.ran, fake.explained()["attempts"]) == ([], [])
 
 
