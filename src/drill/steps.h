@@ -44,8 +44,8 @@ const char *drill_step_name(enum step_id id);
 /* Why the agent no longer has the drill, or NULL. */
 const char *drill_run_ended(const struct drill_run *run);
 
-/* Weighs a step that is awaited against the latest testimony. With a `stop_reason`, it is not
- * awaited any longer, and that says why. */
+/* Checks a pending step against the latest readings. If `stop_reason` is not NULL, a step that is
+ * still pending fails with that reason. */
 void drill_step_review(struct drill_run *run, enum step_id id, int64_t after_ms,
                        const char *stop_reason);
 

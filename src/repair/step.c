@@ -175,8 +175,7 @@ static int evict_jobs(struct repair_scheduler *scheduler, struct error *err)
 }
 
 /* The node stays drained. With ASAP or a next state, Slurm would resume it at boot, before
- * probation. If the node's name is a keyword of scontrol, Slurm would reboot every node.
- */
+ * probation. If the node's name is an scontrol keyword, Slurm would reboot every node. */
 static int reboot_through_slurm(struct repair_scheduler *scheduler, struct error *err)
 {
     static const char *const keywords[] = {"all", "asap", "force", NULL};

@@ -93,7 +93,7 @@ def test_a_check_waits_for_one_whose_driver_is_starting(node, state_lock):
 
 
 def test_the_agent_waits_for_a_check_whose_driver_is_starting(node, agent, state_lock):
-    """tests/agent/test_save_timer.c has the full length of the wait."""
+    """tests/agent/test_store_thread.c has the full length of the wait."""
     agent.spawn()
     time.sleep(1)
     state_lock.close()
