@@ -5,7 +5,10 @@
 #include "base/random.h"
 #include "engine/logger.h"
 #include "k8s/conditions.h"
+#include "k8s/events.h"
 #include "k8s/names.h"
+
+#define WAITING_MAX 256 /* Events; above this, the oldest are dropped */
 
 struct action {
     const char *type, *reason, *did, *would;
@@ -29,23 +32,56 @@ static const struct {
 
 #define WITHDRAWALS (node_actions[ARRAY_LEN(node_actions) - 1].actions)
 
-static void on_refused(const struct error *err)
+static void post(struct kube_request *request)
 {
-    log_message("WARNING", "an Event was not written: %s", err->text);
+    k8s_event_post(request->kube, request->brief, &request->reply);
+}
+
+static void send_next(void *argument)
+{
+    struct action_log *log = argument;
+    if (!json_array_size(log->waiting) || kube_worker_is_busy(log->worker))
+        return;
+    json_t *event = json_incref(json_array_get(log->waiting, 0));
+    json_array_remove(log->waiting, 0);
+    kube_worker_send(log->worker, post, event);
+}
+
+static void on_posted(void *context, const struct kube_request *request)
+{
+    struct action_log *log = context;
+    const struct kube_reply *reply = &request->reply;
+    if (kube_reply_is_passing(reply)) {
+        json_array_insert_new(log->waiting, 0, json_deep_copy(request->brief));
+        timer_set(log->retry, kube_back_off_ms(log->failures++, reply));
+        return;
+    }
+    if (!reply->ok)
+        log_message("WARNING", "an Event was not written: %s", reply->err.text);
+    log->failures = 0;
+    timer_set(log->retry, 0);
 }
 
 void action_log_start(struct action_log *log, const struct loop *loop, struct monitor *monitor,
                       const struct node_writer *writer)
 {
-    const char *kubeconfig =
-        run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBECONFIG);
-    *log = (struct action_log){monitor, writer,
-                               writer ? k8s_events_new(loop, kubeconfig, on_refused) : NULL};
+    *log = (struct action_log){monitor, writer};
+    if (!writer)
+        return;
+    log->worker = kube_worker_new(
+        loop->base, run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBECONFIG),
+        (struct kube_worker_callbacks){on_posted, NULL, log});
+    log->retry = timer_new(loop, send_next, log);
+    log->waiting = json_array();
 }
 
 void action_log_stop(struct action_log *log)
 {
-    k8s_events_free(log->events);
+    if (!log->writer)
+        return;
+    kube_worker_free(log->worker);
+    timer_free(log->retry);
+    json_decref(log->waiting);
 }
 
 static bool is_dry_run(const struct action_log *log)
@@ -64,7 +100,11 @@ static void post_event(struct action_log *log, const struct k8s_event *event)
 {
     const char *host = json_path_text(node_metadata(log), "name");
     int64_t now_ms = monitor_clock(log->monitor)->wall_ms();
-    k8s_events_add(log->events, k8s_event_json(event, host, now_ms));
+    json_array_append_new(log->waiting, k8s_event_json(event, host, now_ms));
+    while (json_array_size(log->waiting) > WAITING_MAX)
+        json_array_remove(log->waiting, 0);
+    if (!timer_is_set(log->retry))
+        timer_set(log->retry, 0);
 }
 
 void action_log_notify(struct action_log *log, bool warning, const char *reason,

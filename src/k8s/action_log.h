@@ -4,13 +4,18 @@
 #pragma once
 
 #include "engine/monitor.h"
-#include "k8s/events.h"
+#include "k8s/kube_worker.h"
 #include "k8s/node_writer.h"
 
 struct action_log {
     struct monitor *monitor;
-    const struct node_writer *writer; /* may be NULL, and then so is `k8s_events` */
-    struct k8s_events *events;
+    const struct node_writer *writer; /* if NULL, no Events are posted */
+
+    /* Events are posted in order, and wait here while the API server is down. */
+    json_t *waiting;
+    struct kube_worker *worker;
+    struct timer *retry;
+    unsigned failures;
 };
 
 void action_log_start(struct action_log *log, const struct loop *loop, struct monitor *monitor,

@@ -2,7 +2,6 @@
 #include "k8s/affected_pods.h"
 
 #include "engine/logger.h"
-#include "judge/findings.h"
 #include "k8s/device_plugin/devices.h"
 
 enum {
@@ -16,12 +15,12 @@ static json_t *holders_of(const struct node_state *state, gpu_set gpus, json_t *
     const char *pod;
     const json_t *ids;
     json_object_foreach (held, pod, ids) {
-        bool holds = false;
-        for (size_t i = 0; i < json_array_size(ids); i++)
-            holds |=
-                (gpus & gpu_set_of(state, devices_find_gpu(state, json_string_value(json_array_get(
-                                                                      ids, i))))) != 0;
-        if (holds && json_array_size(pods) < PODS_MAX)
+        gpu_set used = 0;
+        for (size_t i = 0; i < json_array_size(ids); i++) {
+            const char *id = json_string_value(json_array_get(ids, i));
+            used |= gpu_set_of(state, devices_find_gpu(state, id));
+        }
+        if ((used & gpus) && json_array_size(pods) < PODS_MAX)
             json_array_append_new(pods, json_string(pod));
     }
     return pods;
@@ -92,12 +91,12 @@ void affected_pods_stop(struct affected_pods *affected)
 void affected_pods_review(struct affected_pods *affected)
 {
     struct monitor *monitor = affected->monitor;
+    const struct node_state *state = monitor_state(monitor);
     gpu_set was = affected->bad;
     affected->bad = 0;
-    for (size_t i = 0; i < monitor_state(monitor)->fault_count; i++)
-        if (fault_status(monitor_state(monitor)->faults[i]) == STATUS_UNHEALTHY &&
-            !monitor_state(monitor)->faults[i]->key.drill)
-            affected->bad |= fault_gpus(monitor_state(monitor), monitor_state(monitor)->faults[i]);
+    for (size_t i = 0; i < state->fault_count; i++)
+        if (fault_status(state->faults[i]) == STATUS_UNHEALTHY && !state->faults[i]->key.drill)
+            affected->bad |= fault_gpus(state, state->faults[i]);
 
     if (was && !affected->bad) {
         monitor_set_pods(monitor, NULL);

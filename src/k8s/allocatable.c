@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "k8s/allocatable.h"
 
-#include "base/json_path.h"
 #include "base/text.h"
 #include "judge/device_count.h"
 #include "k8s/device_plugin/devices.h"
-#include "k8s/names.h"
 #include "k8s/node.h"
 
 static const struct node_state *state_of(const struct allocatable *allocatable)
@@ -27,23 +25,16 @@ static bool is_healthy(void *context, const char *id, bool by_vendor)
     return !(gpu & allocatable->out);
 }
 
-static void on_changed(void *context)
-{
-    const struct allocatable *allocatable = context;
-    allocatable->changed(allocatable->context);
-}
-
 void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
-                       struct monitor *monitor, struct action_log *action_log,
-                       void (*changed)(void *context), void *context)
+                       struct monitor *monitor, struct action_log *action_log, struct timer *review)
 {
     const struct run_config *config = monitor_config(monitor);
     AUTO_FREE char *folder =
         xasprintf("%s/device-plugins", run_config_text(config, SETTING_KUBERNETES_KUBELET_DIR));
-    *allocatable = (struct allocatable){monitor, action_log, NULL, changed, context};
+    *allocatable = (struct allocatable){monitor, action_log};
     if (run_config_flag(config, SETTING_KUBERNETES_PROXY))
-        allocatable->proxy = proxy_new(
-            (struct proxy_resource_env){loop, folder, is_healthy, on_changed, allocatable});
+        allocatable->proxy =
+            proxy_new((struct proxy_resource_env){loop, folder, is_healthy, allocatable, review});
 }
 
 void allocatable_stop(struct allocatable *allocatable)

@@ -15,8 +15,6 @@ struct allocatable {
     struct monitor *monitor;
     struct action_log *action_log;
     struct proxy *proxy; /* may be NULL */
-    void (*changed)(void *context);
-    void *context;
 
     gpu_set out, known_fit; /* during a review */
     struct withdrawal withdrawals[GPUS_MAX];
@@ -28,7 +26,7 @@ struct allocatable {
 
 void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
                        struct monitor *monitor, struct action_log *action_log,
-                       void (*changed)(void *context), void *context);
+                       struct timer *review);
 void allocatable_stop(struct allocatable *allocatable);
 
 /* With `new_state`, GPUs that are already withdrawn in it get no new event. */

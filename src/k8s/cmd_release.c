@@ -1,14 +1,223 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* cmd_release: the command that takes our marks off Kubernetes nodes. */
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json_path.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "cmdline/command.h"
-#include "k8s/release.h"
+#include "k8s/conditions.h"
+#include "k8s/events.h"
+#include "k8s/names.h"
+#include "k8s/node_marks.h"
 #include "show/json.h"
 
 #define PATIENCE_MS (10 * SECOND_MS)
+#define RELEASE_PROXY_WARNING                                                            \
+    "still points at sickbay's proxy, and offers no GPUs without its agent; remove its " \
+    "KUBELET_SOCKET"
+
+enum {
+    QUIET_S = 2, /* an agent restores its marks in far less */
+    TRIES = 5,
+};
+
+struct release {
+    struct kube *kube;
+    const json_t *only; /* a list of names; all nodes if it is empty */
+    bool dry_run;
+    int64_t patience_ms;
+
+    /* Lists of names; `failed` is of sentences. */
+    json_t *released, *restored, *failed, *still_proxied;
+};
+
+static bool has_name(const json_t *names, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (strcmp(json_string_value(json_array_get(names, i)), name) == 0)
+            return true;
+    return false;
+}
+
+static json_t *next_patch(const json_t *node)
+{
+    return node_marks_patch(&(struct node_marks){0}, node)
+               ?: conditions_patch(NULL, node, false, 0);
+}
+
+/* Whether the node is clean, or gone. */
+static bool clean_node(struct kube *kube, const char *path, json_t *listed,
+                       struct kube_reply *reply)
+{
+    json_auto_t *node = json_incref(listed);
+
+    for (unsigned tries = 0; tries < TRIES; tries++) {
+        json_auto_t *patch = next_patch(node);
+        if (!patch)
+            return true;
+        if (kube_patch_node(kube, path, patch, reply) && json_path_at(patch, "status"))
+            return true;
+        if (reply->status == KUBE_CONFLICT)
+            kube_get(kube, path, reply);
+
+        if (reply->ok) {
+            json_decref(node);
+            node = json_incref(reply->body);
+        } else if (kube_reply_is_passing(reply)) {
+            usleep((useconds_t)kube_back_off_ms(tries, reply) * 1000);
+        } else {
+            return reply->status == KUBE_NOT_FOUND;
+        }
+    }
+    if (reply->ok)
+        error_write(&reply->err, "it keeps changing");
+    return false;
+}
+
+struct pass {
+    struct release *release;
+    json_t *seen, *marked; /* names */
+};
+
+/* Only the names are kept, since the list's next page must be asked for in good time. */
+static bool note_node(void *context, json_t *node)
+{
+    const struct pass *pass = context;
+    const char *name = json_path_text(node, "metadata", "name");
+    if (!kube_is_name(name) ||
+        (json_array_size(pass->release->only) && !has_name(pass->release->only, name)))
+        return true;
+
+    json_auto_t *patch = next_patch(node);
+    json_array_append_new(pass->seen, json_string(name));
+    if (patch)
+        json_array_append_new(pass->marked, json_string(name));
+    return true;
+}
+
+static void release_node(struct release *release, const char *name, json_t *done)
+{
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", name);
+    json_auto_t *node =
+        release->dry_run || !kube_get(release->kube, path, &reply) ? NULL : json_incref(reply.body);
+
+    if (release->dry_run ||
+        (node ? clean_node(release->kube, path, node, &reply) : reply.status == KUBE_NOT_FOUND))
+        json_object_set_new(done, name, json_true());
+    else
+        json_array_append_new(release->failed,
+                              json_sprintf("%s: %s", name, error_printable(&reply.err).text));
+}
+
+/* Returns how many nodes it has released. */
+static int go_over(struct release *release, json_t *done, struct error *err)
+{
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    json_auto_t *seen = json_array();
+    json_auto_t *marked = json_array();
+    struct pass pass = {release, seen, marked};
+    if (!kube_list(release->kube, KUBE_NODES, NULL, false, (struct kube_reader){note_node, &pass},
+                   &reply))
+        return error_set(err, -EIO, "%s", reply.err.text);
+    for (size_t i = 0; i < json_array_size(release->only); i++) {
+        const char *name = json_string_value(json_array_get(release->only, i));
+        if (!has_name(seen, name))
+            return error_set(err, -ENOENT, "there is no Node named %s", name);
+    }
+
+    json_array_clear(release->restored);
+    json_array_clear(release->failed);
+    for (size_t i = 0; i < json_array_size(marked); i++) {
+        json_t *name = json_array_get(marked, i);
+        if (json_object_get(done, json_string_value(name)))
+            json_array_append(release->restored, name);
+        release_node(release, json_string_value(name), done);
+    }
+    return (int)(json_array_size(marked) - json_array_size(release->failed));
+}
+
+/* Goes over the nodes until none has been marked again for a moment, or patience runs out. Fails
+ * only if they cannot be listed. */
+static int release_nodes(struct release *release, struct error *err)
+{
+    int64_t deadline_ms = clock_uptime_ms() + release->patience_ms;
+    json_auto_t *done = json_object();
+    release->released = json_array();
+    release->restored = json_array();
+    release->failed = json_array();
+
+    int count = go_over(release, done, err);
+    for (bool first = true;
+         count > 0 && !release->dry_run && (first || clock_uptime_ms() < deadline_ms);
+         first = false) {
+        sleep(QUIET_S);
+        count = go_over(release, done, err);
+    }
+
+    const char *name;
+    const json_t *value;
+    json_object_foreach (done, name, value)
+        if (!has_name(release->restored, name))
+            json_array_append_new(release->released, json_string(name));
+    return count < 0 ? count : 0;
+}
+
+static bool note_daemon_set(void *context, json_t *set)
+{
+    const json_t *containers = json_path_at(set, "spec", "template", "spec", "containers");
+    AUTO_FREE char *text = json_dumps(containers, JSON_COMPACT);
+    const json_t *metadata = json_path_at(set, "metadata");
+    if (text && strstr(text, PROXY_REGISTRATION) &&
+        kube_is_name(json_path_text(metadata, "namespace")) &&
+        kube_is_name(json_path_text(metadata, "name")))
+        json_array_append(context, (json_t *)metadata);
+    return true;
+}
+
+/* Finds the DaemonSets that point at the proxy, and puts a warning Event on each. */
+static int release_find_proxied(struct release *release, struct error *err)
+{
+    AUTO(kube_reply_clear) struct kube_reply reply = {0};
+    json_auto_t *sets = json_array();
+    release->still_proxied = json_array();
+    if (!kube_list(release->kube, "/apis/apps/v1/daemonsets", NULL, false,
+                   (struct kube_reader){note_daemon_set, sets}, &reply))
+        return error_set(err, -EIO, "cannot tell whether a device plugin points at the proxy: %s",
+                         reply.err.text);
+
+    for (size_t i = 0; i < json_array_size(sets); i++) {
+        const json_t *set = json_array_get(sets, i);
+        struct k8s_event event = {.api_version = "apps/v1",
+                                  .kind = "DaemonSet",
+                                  .name = json_path_text(set, "name"),
+                                  .space = json_path_text(set, "namespace"),
+                                  .uid = json_path_text(set, "uid"),
+                                  .reason = "ProxyRemoved",
+                                  .message = "This " RELEASE_PROXY_WARNING,
+                                  .warning = true,
+                                  .identity = random_number()};
+        json_auto_t *body = k8s_event_json(&event, NULL, clock_wall_ms());
+        json_array_append_new(release->still_proxied,
+                              json_sprintf("%s/%s", event.space, event.name));
+        if (!release->dry_run)
+            k8s_event_post(release->kube, body, &reply); /* the caller prints the warning anyway */
+    }
+    return 0;
+}
+
+static void release_clear(struct release *release)
+{
+    kube_free(&release->kube);
+    json_decref(release->released);
+    json_decref(release->restored);
+    json_decref(release->failed);
+    json_decref(release->still_proxied);
+}
 
 /* Outside a pod, it is where kubectl would look. Returns NULL for the pod's service account. */
 static char *find_kubeconfig(const struct run_config *config)

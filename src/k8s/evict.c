@@ -3,7 +3,6 @@
 
 #include "base/json_path.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "k8s/names.h"
 #include "model/mark.h"
 

@@ -13,9 +13,9 @@
 #include "k8s/affected_pods.h"
 #include "k8s/allocatable.h"
 #include "k8s/conditions.h"
-#include "k8s/mark_count.h"
 #include "k8s/names.h"
 #include "k8s/node.h"
+#include "model/mark.h"
 
 struct k8s_agent {
     struct actor_env env;
@@ -60,16 +60,79 @@ static const char *pool_of(const struct k8s_agent *k8s)
     return has_gpus ? POOL_GPU : POOL_CPU;
 }
 
+struct count {
+    const char *self;
+    json_int_t pool, marked, enough;
+    json_t *by_rule;
+};
+
+/* A row is the node's name, its status as kubectl shows it, and a few words more. */
+static bool count_row(void *context, json_t *row)
+{
+    struct count *count = context;
+    const char *status = json_path_string(json_array_get(json_path_at(row, "cells"), 1));
+    count->pool += !span_starts(span_of(status), "NotReady");
+    return true;
+}
+
+static bool count_mark(void *context, json_t *node)
+{
+    struct count *count = context;
+    if (json_path_equals(json_path_at(node, "metadata"), "name", count->self))
+        return true;
+
+    const char *label;
+    const json_t *value;
+    char rule[RULE_NAME_SIZE];
+    json_object_foreach (json_path_at(node, "metadata", "labels"), label, value)
+        if (label_names_place(label, rule))
+            json_path_count_up(count->by_rule, rule);
+    return ++count->marked != count->enough;
+}
+
+/* The pool may come from the server's cache. The marks may not: the budget rests on them. */
+static void list_marks(struct kube_request *request)
+{
+    const json_t *brief = request->brief;
+    json_auto_t *by_rule = json_object();
+    struct count count = {json_path_text(brief, "self"), .by_rule = by_rule,
+                          .enough = json_path_integer(brief, "enough")};
+    AUTO_FREE char *pool =
+        xasprintf(KUBE_NODES "?labelSelector=" LABEL_POOL "%%3D%s", json_path_text(brief, "pool"));
+    AUTO_FREE char *rows = xasprintf("%s&includeObject=None", pool);
+    AUTO_FREE char *marks =
+        xasprintf("%s," LABEL_MARK "%%3D%s", pool, json_path_text(brief, "marks"));
+
+    if (json_is_true(json_path_at(brief, "count_pool")) &&
+        !kube_list(request->kube, rows, KUBE_AS_TABLE, true,
+                   (struct kube_reader){count_row, &count}, &request->reply))
+        return;
+    if (json_path_at(brief, "marks") &&
+        !kube_list(request->kube, marks, KUBE_AS_METADATA, false,
+                   (struct kube_reader){count_mark, &count}, &request->reply))
+        return;
+    json_decref(request->reply.body);
+    request->reply.body =
+        json_pack("{sI sI sO}", "pool", count.pool, "marked", count.marked, "by_rule", by_rule);
+}
+
 static void count_marks(void *context, struct mark_count_query query)
 {
     struct k8s_agent *k8s = context;
-    mark_count_send(k8s->mark_count, pool_of(k8s), k8s->name, query);
+    const char *marks = query.marks ? certainty_name(query.marks == MARKS_CERTAIN) : NULL;
+    kube_worker_send(k8s->mark_count, list_marks,
+                     json_pack("{ss ss sb ss* sI}", "pool", pool_of(k8s), "self", k8s->name,
+                               "count_pool", query.pool, "marks", marks, "enough",
+                               (json_int_t)query.enough));
 }
 
 static void on_counted(void *context, const struct kube_request *request)
 {
     struct k8s_agent *k8s = context;
-    struct mark_count mark_count = mark_count_read(request);
+    const json_t *body = request->reply.body;
+    struct mark_count mark_count = {(size_t)json_path_integer(body, "pool"),
+                                    (size_t)json_path_integer(body, "marked"),
+                                    json_path_at(body, "by_rule")};
     budget_client_counted(&k8s->client, request->reply.ok ? &mark_count : NULL,
                           request->reply.err.text);
     settle_soon(k8s);
@@ -139,22 +202,22 @@ static char *name_pods(const struct monitor *monitor)
 static void mark_node(struct k8s_agent *k8s, const struct removal *removal)
 {
     const struct monitor *monitor = k8s->env.monitor;
+    const struct node_state *state = monitor_state(monitor);
+    const struct run_config *config = monitor_config(monitor);
     AUTO(node_marks_clear)
-    struct node_marks marks = node_marks_make(monitor_state(monitor), monitor_boot_id(monitor),
-                                              pool_of(k8s), k8s->client.claim.rule);
-    bool confined = repair_is_confined(monitor_state(monitor), &monitor_config(monitor)->policy);
-    bool whole =
-        removal->scope.node || (marks.marks && monitor_state(monitor)->repair.phase && !confined);
-    marks.taint_key =
-        whole ? run_config_text(monitor_config(monitor), SETTING_KUBERNETES_TAINT_KEY) : NULL;
-    marks.cordon = whole && run_config_flag(monitor_config(monitor), SETTING_KUBERNETES_CORDON);
-    if (marks.marks && monitor_state(monitor)->repair.phase == PHASE_EVICTING)
+    struct node_marks marks =
+        node_marks_make(state, monitor_boot_id(monitor), pool_of(k8s), k8s->client.claim.rule);
+    bool confined = repair_is_confined(state, &config->policy);
+    bool whole = removal->scope.node || (marks.marks && state->repair.phase && !confined);
+    marks.taint_key = whole ? run_config_text(config, SETTING_KUBERNETES_TAINT_KEY) : NULL;
+    marks.cordon = whole && run_config_flag(config, SETTING_KUBERNETES_CORDON);
+    if (marks.marks && state->repair.phase == PHASE_EVICTING)
         marks.evict = confined ? name_pods(monitor) : xstrdup(EVICT_ALL);
     marks.plugin = allocatable_plugin_marks(&k8s->allocatable, removal);
 
     AUTO(node_report_clear) struct node_report report = {0};
     monitor_node_report(monitor, &report);
-    json_auto_t *conditions = conditions_make(monitor_state(monitor), &report);
+    json_auto_t *conditions = conditions_make(state, &report);
     node_writer_converge(k8s->writer, &marks, conditions);
 }
 
@@ -226,7 +289,7 @@ struct k8s_agent *k8s_agent_new(struct actor_env env)
     }
     k8s->client = (struct budget_client){monitor, count_marks, k8s};
     action_log_start(&k8s->action_log, loop, monitor, k8s->writer);
-    allocatable_start(&k8s->allocatable, loop, monitor, &k8s->action_log, settle_soon, k8s);
+    allocatable_start(&k8s->allocatable, loop, monitor, &k8s->action_log, k8s->settle_timer);
     affected_pods_start(&k8s->affected_pods, loop, monitor, &k8s->action_log);
     return k8s;
 }

@@ -176,6 +176,14 @@ bool kube_patch(struct kube *kube, const char *path, enum kube_patch kind, const
     return perform(kube, (struct exchange){"PATCH", path, NULL, types[kind], patch}, reply);
 }
 
+bool kube_patch_node(struct kube *kube, const char *node_path, const json_t *patch,
+                     struct kube_reply *reply)
+{
+    bool of_status = json_path_at(patch, "status") != NULL;
+    AUTO_FREE char *path = xasprintf("%s%s", node_path, of_status ? "/status" : "");
+    return kube_patch(kube, path, of_status ? KUBE_STRATEGIC : KUBE_MERGE, patch, reply);
+}
+
 bool kube_list(struct kube *kube, const char *path, const char *accept, bool cached,
                struct kube_reader reader, struct kube_reply *reply)
 {

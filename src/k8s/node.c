@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 
 #include "base/json_path.h"
-#include "base/text.h"
 #include "read/gpu/backend.h"
 
 enum driver_work node_driver_work(const json_t *node, const char *root)
@@ -17,10 +16,10 @@ enum driver_work node_driver_work(const json_t *node, const char *root)
 
 static bool is_gpu_resource(const char *name)
 {
-    FOR_EACH_GPU_VENDOR(vendor)
-    for (const char *const *pattern = vendor->resources; *pattern; pattern++)
-        if (fnmatch(*pattern, name, 0) == 0)
-            return true;
+    FOR_EACH_GPU_VENDOR (vendor)
+        for (const char *const *pattern = vendor->resources; *pattern; pattern++)
+            if (fnmatch(*pattern, name, 0) == 0)
+                return true;
     return false;
 }
 

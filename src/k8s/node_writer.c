@@ -5,15 +5,37 @@
 #include <sys/param.h>
 
 #include "base/json_path.h"
+#include "base/random.h"
+#include "base/text.h"
 #include "k8s/conditions.h"
+#include "k8s/kube_worker.h"
 
 enum {
+    WATCH_MIN_S = 300, /* and up to twice that, so that a cluster's watches do not end together */
+    WORKED_MS = 30000, /* a watch that has lasted this long was not refused */
+    PROVEN_MS = 1000,  /* nor, probably, was one that has lasted this long */
+    OVERTAKEN_MS = 5000,
+
     HEARTBEAT_MS = 300000,      /* as the kubelet's own */
     REFUSAL_STANDS_MS = 600000, /* longer than the budget waits between claims */
     CONFLICTS_RETRIED_AT_ONCE = 5,
     /* If something else keeps undoing our marks, we write at most twice a second. */
     WRITE_COST_MS = 500,
     BURST_WRITES = 50,
+};
+
+struct node_watch {
+    const struct loop *loop;
+    struct kube_worker *worker;
+    struct timer *retry;
+    struct node_writer_callbacks callbacks;
+    char *name;
+
+    json_t *node;
+    int64_t sent_ms, taken_ms;
+    unsigned failures;
+    bool listed; /* by the current request */
+    struct error failure, absence;
 };
 
 struct write_state {
@@ -26,7 +48,7 @@ struct write_state {
 struct node_writer {
     const struct loop *loop;
     struct node_writer_callbacks callbacks;
-    struct node_watch *node_watch;
+    struct node_watch watch;
     struct kube_worker *worker;
     struct timer *resume;
 
@@ -39,14 +61,145 @@ struct node_writer {
     json_t *dry_node;
 };
 
+/* On the worker's thread. */
+struct watch_state {
+    struct kube_request *request;
+    char version[64];
+    bool found, expired;
+};
+
+static void post_node(struct watch_state *watch, json_t *node)
+{
+    /* These two fields are most of its size. */
+    json_object_del(json_path_at(node, "metadata"), "managedFields");
+    json_object_del(json_path_at(node, "status"), "images");
+    kube_request_post(watch->request, json_deep_copy(node));
+}
+
+static void note_version(struct watch_state *watch, const json_t *object)
+{
+    const char *version = json_path_text(object, "metadata", "resourceVersion");
+    watch->expired |= !kube_is_name(version);
+    text_copy(watch->version, sizeof watch->version, span_of(version));
+}
+
+static bool read_listed(void *context, json_t *node)
+{
+    struct watch_state *watch = context;
+    watch->found = true;
+    post_node(watch, node);
+    return true;
+}
+
+static bool read_event(void *context, json_t *event)
+{
+    struct watch_state *watch = context;
+    json_t *object = json_object_get(event, "object");
+    note_version(watch, object); /* an ERROR has none */
+    if (!watch->expired && !json_path_equals(event, "type", "BOOKMARK"))
+        post_node(watch, json_path_equals(event, "type", "DELETED") ? json_null() : object);
+    return !watch->expired;
+}
+
+/* It lists, because the node's own version may be too old to watch from. */
+static void list_and_watch(struct kube_request *request)
+{
+    struct watch_state watch = {request};
+    AUTO_FREE char *path = xasprintf(KUBE_NODES "?fieldSelector=metadata.name%%3D%s",
+                                     json_string_value(request->brief));
+    if (!kube_list(request->kube, path, NULL, false, (struct kube_reader){read_listed, &watch},
+                   &request->reply))
+        return;
+    if (!watch.found)
+        kube_request_post(request, json_null());
+    note_version(&watch, request->reply.body);
+
+    while (!watch.expired && !kube_request_is_abandoned(request)) {
+        AUTO_FREE char *from = xasprintf("%s&resourceVersion=%s", path, watch.version);
+        int64_t began_ms = clock_uptime_ms();
+        kube_watch(request->kube, from, WATCH_MIN_S + (int)(random_number() % WATCH_MIN_S),
+                   (struct kube_reader){read_event, &watch}, &request->reply);
+        if (clock_uptime_ms() - began_ms < WORKED_MS)
+            return;
+    }
+}
+
+static void begin(void *argument)
+{
+    struct node_watch *watch = argument;
+    watch->sent_ms = loop_now_ms(watch->loop);
+    kube_worker_send(watch->worker, list_and_watch, json_string(watch->name));
+}
+
+static bool is_older(const json_t *node, const json_t *than)
+{
+    return strverscmp(json_path_text(node, "metadata", "resourceVersion"),
+                      json_path_text(than, "metadata", "resourceVersion")) < 0;
+}
+
+static void replace_node(struct node_watch *watch, json_t *node)
+{
+    json_decref(watch->node);
+    watch->node = json_is_object(node) ? json_incref(node) : NULL;
+}
+
+/* The answer to a write can arrive before the watch shows it. At other times trust the watch, even
+ * if versions have gone backwards after a restore of etcd. */
+static void on_node(void *context, json_t *node)
+{
+    struct node_watch *watch = context;
+    if (json_is_null(node) || !is_older(node, watch->node) ||
+        loop_now_ms(watch->loop) - watch->taken_ms > OVERTAKEN_MS)
+        replace_node(watch, node);
+
+    watch->listed = true;
+    watch->callbacks.changed(watch->callbacks.context);
+}
+
+static void on_done(void *context, const struct kube_request *request)
+{
+    struct node_watch *watch = context;
+    const struct kube_reply *reply = &request->reply;
+    if (loop_now_ms(watch->loop) - watch->sent_ms >= WORKED_MS)
+        watch->failures = 0;
+    /* One broken watch is not reported. The list that follows shows whether the server works. */
+    bool has_failed = !reply->ok && (watch->failures || !watch->listed);
+    watch->failure = has_failed ? reply->err : (struct error){""};
+    watch->listed = false;
+    timer_set(watch->retry, kube_back_off_ms(watch->failures++, reply));
+    watch->callbacks.changed(watch->callbacks.context);
+}
+
+static void start_watch(struct node_watch *watch, const struct loop *loop, const char *kubeconfig,
+                        const char *name, struct node_writer_callbacks callbacks)
+{
+    *watch = (struct node_watch){
+        loop,
+        kube_worker_new(loop->base, kubeconfig,
+                        (struct kube_worker_callbacks){on_done, on_node, watch}),
+        timer_new(loop, begin, watch), callbacks, xstrdup(name)};
+    error_write(&watch->absence, "there is no Node named %s; set node or NODE_NAME", name);
+    if (kube_is_name(name))
+        begin(watch);
+    else
+        error_write(&watch->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME", name);
+}
+
+/* Takes a version that came by another request. */
+static void node_watch_take(struct node_watch *watch, json_t *node)
+{
+    watch->taken_ms = loop_now_ms(watch->loop);
+    if (watch->node && !is_older(node, watch->node))
+        replace_node(watch, node);
+}
+
 /* On the worker's thread. After a conflict the reply has the node as it now is. */
 static void write_node(struct kube_request *request)
 {
     const char *name = json_path_text(request->brief, "name");
     bool of_status = json_path_at(request->brief, "patch", "status") != NULL;
-    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s%s", name, of_status ? "/status" : "");
-    kube_patch(request->kube, path, of_status ? KUBE_STRATEGIC : KUBE_MERGE,
-               json_path_at(request->brief, "patch"), &request->reply);
+    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", name);
+    kube_patch_node(request->kube, path, json_path_at(request->brief, "patch"), &request->reply);
 
     AUTO(kube_reply_clear) struct kube_reply fresh = {0};
     if (request->reply.status == KUBE_CONFLICT && !of_status &&
@@ -79,7 +232,7 @@ static void on_written(void *context, const struct kube_request *request)
     json_auto_t *before = STEAL(writer->before);
 
     if (json_path_equals(reply->body, "kind", "Node"))
-        node_watch_take(writer->node_watch, reply->body);
+        node_watch_take(&writer->watch, reply->body);
     if (reply->ok) {
         *state = (struct write_state){0};
         if (writer->writing == NODE_CONDITIONS)
@@ -94,8 +247,7 @@ static void on_written(void *context, const struct kube_request *request)
 /* A null stays in the copy, where it reads as absent. */
 static void write_to_copy(struct node_writer *writer, enum node_part part, json_t *patch)
 {
-    json_auto_t *before =
-        writer->dry_node ? writer->dry_node : json_incref(node_watch_node(writer->node_watch));
+    json_auto_t *before = writer->dry_node ? writer->dry_node : json_incref(writer->watch.node);
     writer->dry_node = json_deep_copy(before);
     json_object_update_recursive(writer->dry_node, patch);
     writer->callbacks.wrote(writer->callbacks.context, part, before, writer->dry_node);
@@ -126,7 +278,7 @@ static bool try_write(struct node_writer *writer, enum node_part part, json_t *p
         return true;
     }
     writer->writing = part;
-    writer->before = json_incref(node_watch_node(writer->node_watch));
+    writer->before = json_incref(writer->watch.node);
     kube_worker_send(writer->worker, write_node,
                      json_pack("{ss so}", "name",
                                json_path_text(writer->before, "metadata", "name"), "patch",
@@ -159,8 +311,7 @@ struct node_writer *node_writer_new(const struct loop *loop, const char *kubecon
     struct node_writer *writer = xcalloc(1, sizeof *writer);
     writer->loop = loop;
     writer->callbacks = callbacks;
-    writer->node_watch =
-        node_watch_new(loop, kubeconfig, name, callbacks.changed, callbacks.context);
+    start_watch(&writer->watch, loop, kubeconfig, name, callbacks);
     writer->worker = kube_worker_new(loop->base, kubeconfig,
                                      (struct kube_worker_callbacks){on_written, NULL, writer});
     writer->resume = timer_new(loop, callbacks.changed, callbacks.context);
@@ -173,7 +324,10 @@ void node_writer_free(struct node_writer *writer)
     if (!writer)
         return;
     kube_worker_free(writer->worker);
-    node_watch_free(writer->node_watch);
+    kube_worker_free(writer->watch.worker);
+    timer_free(writer->watch.retry);
+    json_decref(writer->watch.node);
+    free(writer->watch.name);
     timer_free(writer->resume);
     json_decref(writer->before);
     json_decref(writer->dry_node);
@@ -188,7 +342,7 @@ void node_writer_set_dry_run(struct node_writer *writer, bool dry_run)
 
 const json_t *node_writer_node(const struct node_writer *writer)
 {
-    return node_watch_node(writer->node_watch);
+    return writer->watch.node;
 }
 
 const json_t *node_writer_node_as_marked(const struct node_writer *writer)
@@ -198,12 +352,16 @@ const json_t *node_writer_node_as_marked(const struct node_writer *writer)
 
 const char *node_writer_read_error(const struct node_writer *writer)
 {
-    return node_watch_error(writer->node_watch);
+    const struct node_watch *watch = &writer->watch;
+    bool watching = watch->listed && loop_now_ms(watch->loop) - watch->sent_ms >= PROVEN_MS;
+    if (watch->failure.text[0] && !watching)
+        return watch->failure.text;
+    return watch->listed && !watch->node ? watch->absence.text : NULL;
 }
 
 const char *node_writer_error(const struct node_writer *writer)
 {
-    const char *error = node_watch_error(writer->node_watch);
+    const char *error = node_writer_read_error(writer);
     for (size_t i = 0; !error && i < NODE_PART_COUNT; i++)
         if (writer->states[i].error.text[0])
             error = writer->states[i].error.text;

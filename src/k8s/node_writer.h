@@ -4,8 +4,8 @@
  * written again. */
 #pragma once
 
+#include "base/loop.h"
 #include "k8s/node_marks.h"
-#include "k8s/node_watch.h"
 
 /* The two kinds of write. Neither waits for the other to stop failing. */
 enum node_part {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -166,12 +165,12 @@ void drainer_next(struct drainer *drainer, struct drain_request *out)
                          read_mark_source(drainer, pending));
     AUTO_FREE char *reason = wanted_reason(drainer);
     bool differs = drainer->viewed_ms && !drain_view_is_foreign(&drainer->view) &&
-                   strcmp(reason ? reason : "", shown_reason(drainer)) != 0;
+                   strcmp(reason ?: "", shown_reason(drainer)) != 0;
     int64_t now_ms = uptime_ms(drainer);
 
     if (differs && drainer->dry_run) {
-        announce_write(drainer, shown_reason(drainer), reason ? reason : "");
-        note_marks(drainer, reason ? reason : "");
+        announce_write(drainer, shown_reason(drainer), reason ?: "");
+        note_marks(drainer, reason ?: "");
         drainer->read_ms = 0; /* so that a request follows, as after a real write */
     }
     if (now_ms < drainer->resume_ms && !drainer->count_wanted)
@@ -287,7 +286,7 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
 
     bool has_adopted = false;
     if (request->kind == DRAIN_REQUEST_WRITE && !drain_view_is_foreign(&request->after) &&
-        strcmp(request->after.reason, request->reason ? request->reason : "") == 0) {
+        strcmp(request->after.reason, request->reason ?: "") == 0) {
         announce_write(drainer, request->before.reason, request->after.reason);
         note_marks(drainer, request->after.reason);
     } else {
@@ -302,8 +301,8 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     drainer->viewed_ms = request->began_ms;
     drainer->read_ms =
         uptime_ms(drainer) + HEALTHY_READ_MS / 2 + (int64_t)(random_number() % HEALTHY_READ_MS);
-    if (request->began_ms <
-        drainer->hurried_ms) /* drainer_hurry() was called during this request */
+    /* If drainer_hurry() was called during this request, read again. */
+    if (request->began_ms < drainer->hurried_ms)
         drainer->read_ms = 0;
     drainer->failures = 0;
     AUTO_FREE char *detail =

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "judge/budget/mark_import.h"
 #include "judge/findings.h"
 

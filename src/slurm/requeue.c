@@ -4,9 +4,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/json_path.h"
-#include "base/text.h"
-
 static int read_line(struct slurm *slurm, json_t *words, char **out, struct error *err)
 {
     int rc = slurm_run(slurm, words, out, err);

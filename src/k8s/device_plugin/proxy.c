@@ -220,9 +220,8 @@ size_t proxy_visit_devices(const struct proxy *proxy, void (*visit)(void *contex
 {
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
-        const struct proxy_resource *resource = proxy->resources[i].resource;
         const V1beta1__ListAndWatchResponse *list =
-            resource ? proxy_resource_devices(resource) : NULL;
+            proxy_resource_devices(proxy->resources[i].resource);
         for (size_t j = 0; list && j < list->n_devices; j++, count++)
             visit(context, list->devices[j]->id);
     }
@@ -251,7 +250,7 @@ const char *proxy_error(const struct proxy *proxy)
     if (proxy->error.text[0])
         return proxy->error.text;
     for (size_t i = 0; i < RESOURCES_MAX; i++)
-        if (proxy->resources[i].resource && proxy_resource_error(proxy->resources[i].resource))
+        if (proxy_resource_error(proxy->resources[i].resource))
             return proxy_resource_error(proxy->resources[i].resource);
     if (count_resources(proxy, true) || proxy_is_settling(proxy))
         return NULL;

@@ -3,17 +3,27 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
-#include "k8s/device_plugin/forward.h"
+#include "base/map.h"
 
 #define METHOD_LIST "/v1beta1.DevicePlugin/ListAndWatch"
+#define METHOD_PREFER "/v1beta1.DevicePlugin/GetPreferredAllocation"
 #define HEALTHY "Healthy"
 
 enum {
     WATCHERS_MAX = 4,
     REGISTER_TIMEOUT_MS = 10000,
     REGISTER_PAUSE_MS = 500,
-    WATCH_WAIT_MS = 5000, /* after the kubelet has accepted us */
+    WATCH_WAIT_MS = 5000,     /* after the kubelet has accepted us */
+    PREFER_TIMEOUT_MS = 3000, /* the kubelet admits no other pod meanwhile */
+    OTHER_TIMEOUT_MS = 120000,
+};
+
+struct forward {
+    struct grpc_call *served, *asked;
+    V1beta1__PreferredAllocationRequest *preference; /* if that is what it is */
+    LIST_ENTRY(forward) peers;
 };
 
 struct proxy_resource {
@@ -23,7 +33,7 @@ struct proxy_resource {
 
     struct grpc_client *vendor; /* kept, since a kubelet that starts unlinks the vendor's socket */
     V1beta1__ListAndWatchResponse *devices;
-    struct forwards forwards;
+    LIST_HEAD(, forward) forwards;
     bool ended;
 
     struct grpc_server *server;
@@ -34,6 +44,86 @@ struct proxy_resource {
     int64_t register_ms;
     struct error error;
 };
+
+static void forward_free(struct forward *forward)
+{
+    LIST_REMOVE(forward, peers);
+    grpc_release(&forward->preference);
+    free(forward);
+}
+
+/* Those that must be included, and then the first that are available. The result borrows the ids.
+ */
+static V1beta1__ContainerPreferredAllocationResponse *
+choose(const V1beta1__ContainerPreferredAllocationRequest *request)
+{
+    size_t musts = request->n_must_include, all = musts + request->n_available;
+    V1beta1__ContainerPreferredAllocationResponse *choice = xcalloc(1, sizeof *choice);
+    v1beta1__container_preferred_allocation_response__init(choice);
+    choice->ids = xcalloc(all + 1, sizeof(char *));
+
+    AUTO(map_clear) struct map chosen = {0};
+    for (size_t i = 0; i < all && (i < musts || (int64_t)choice->n_ids < request->size); i++) {
+        char *id = i < musts ? request->must_include[i] : request->available[i - musts];
+        if (!map_get(&chosen, span_of(id)))
+            map_add(&chosen, choice->ids[choice->n_ids++] = id, id);
+    }
+    return choice;
+}
+
+/* NVIDIA's plugin asks NVML about every GPU for this, so one that is lost fails pods on them all.
+ */
+static void prefer_for_vendor(const struct forward *forward)
+{
+    V1beta1__PreferredAllocationResponse answer = V1BETA1__PREFERRED_ALLOCATION_RESPONSE__INIT;
+    answer.n_containers = forward->preference->n_containers;
+    answer.containers = xcalloc(answer.n_containers + 1, sizeof(void *));
+    for (size_t i = 0; i < answer.n_containers; i++)
+        answer.containers[i] = choose(forward->preference->containers[i]);
+
+    AUTO(packed_clear) struct packed packed = grpc_pack(&answer.base);
+    grpc_answer(forward->served, packed.bytes);
+    for (size_t i = 0; i < answer.n_containers; i++) {
+        free(answer.containers[i]->ids);
+        free(answer.containers[i]);
+    }
+    free(answer.containers);
+}
+
+static void on_answer(void *context, const struct grpc_reply *reply)
+{
+    struct forward *forward = context;
+    if (reply->code == GRPC_OK)
+        grpc_answer(forward->served, reply->message);
+    else if (forward->preference)
+        prefer_for_vendor(forward);
+    else
+        grpc_finish(forward->served, reply->code, reply->cause);
+    forward_free(forward);
+}
+
+static void on_asker_gone(void *context, const struct grpc_reply *reply UNUSED)
+{
+    struct forward *forward = context;
+    grpc_cancel(forward->asked);
+    forward_free(forward);
+}
+
+/* Passes a call from the kubelet to the vendor's plugin, unchanged. */
+static void forward_call(struct proxy_resource *resource, struct grpc_call *call,
+                         const char *method, struct span request)
+{
+    struct forward *forward = xcalloc(1, sizeof *forward);
+    LIST_INSERT_HEAD(&resource->forwards, forward, peers);
+    if (strcmp(method, METHOD_PREFER) == 0)
+        forward->preference =
+            grpc_unpack(&v1beta1__preferred_allocation_request__descriptor, request);
+    forward->served = call;
+    forward->asked = grpc_ask(resource->vendor, method, request,
+                              forward->preference ? PREFER_TIMEOUT_MS : OTHER_TIMEOUT_MS,
+                              (struct grpc_handler){on_answer, forward});
+    grpc_keep(call, (struct grpc_handler){on_asker_gone, forward});
+}
 
 /* A bad device stays in the list: the Operator's validator waits for capacity. */
 static struct packed judge_devices(const struct proxy_resource *resource)
@@ -102,7 +192,7 @@ static void serve(void *context, struct grpc_call *call, const char *method, str
     if (strcmp(method, METHOD_LIST) == 0)
         add_watcher(resource, call);
     else
-        forward_call(&resource->forwards, resource->vendor, call, method, request);
+        forward_call(resource, call, method, request);
 }
 
 static void on_registered(void *context, const struct grpc_reply *reply)
@@ -146,7 +236,7 @@ static void on_vendor_reply(void *context, const struct grpc_reply *reply)
     grpc_release(&resource->devices);
     resource->devices = devices;
     resource->ended = !devices;
-    resource->env->changed(resource->env->context);
+    timer_set(resource->env->review, 0);
 }
 
 int proxy_resource_open(const struct proxy_resource_env *env, struct span registration,
@@ -181,7 +271,8 @@ void proxy_resource_free(struct proxy_resource *resource)
     grpc_server_free(resource->server);
     grpc_client_free(resource->vendor);
     grpc_client_free(resource->kubelet);
-    forwards_clear(&resource->forwards);
+    while (!LIST_EMPTY(&resource->forwards))
+        forward_free(LIST_FIRST(&resource->forwards));
     grpc_release(&resource->registration);
     grpc_release(&resource->devices);
     packed_clear(&resource->last_sent);
@@ -196,10 +287,10 @@ bool proxy_resource_has_ended(const struct proxy_resource *resource)
 
 const V1beta1__ListAndWatchResponse *proxy_resource_devices(const struct proxy_resource *resource)
 {
-    return resource->devices;
+    return resource ? resource->devices : NULL;
 }
 
 const char *proxy_resource_error(const struct proxy_resource *resource)
 {
-    return resource->error.text[0] ? resource->error.text : NULL;
+    return resource && resource->error.text[0] ? resource->error.text : NULL;
 }

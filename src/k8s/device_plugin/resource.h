@@ -17,8 +17,8 @@ struct proxy_resource_env {
     const struct loop *loop;
     const char *folder; /* the kubelet's device-plugins */
     bool (*is_healthy)(void *context, const char *id, bool by_vendor);
-    void (*changed)(void *context); /* its devices have, or it has ended */
     void *context;
+    struct timer *review; /* is started when the devices change, or the resource ends */
 };
 
 /* `registration` is the vendor's, and `endpoint` ours, under the folder. It borrows `env`. */
