@@ -34,7 +34,7 @@ static const struct {
 
 static void post(struct kube_request *request)
 {
-    k8s_event_post(request->kube, request->brief, &request->reply);
+    k8s_event_post(request->kube, request->input, &request->reply);
 }
 
 static void send_next(void *argument)
@@ -51,8 +51,8 @@ static void on_posted(void *context, const struct kube_request *request)
 {
     struct action_log *log = context;
     const struct kube_reply *reply = &request->reply;
-    if (kube_reply_is_passing(reply)) {
-        json_array_insert_new(log->waiting, 0, json_deep_copy(request->brief));
+    if (kube_reply_is_transient(reply)) {
+        json_array_insert_new(log->waiting, 0, json_deep_copy(request->input));
         timer_set(log->retry, kube_back_off_ms(log->failures++, reply));
         return;
     }
@@ -127,8 +127,8 @@ bool action_log_warn_pod(struct action_log *log, const char *pod, const struct f
                          int64_t began)
 {
     const json_t *node = node_metadata(log);
-    AUTO_FREE char *space = xstrdup(pod);
-    char *name = strchr(space, '/');
+    AUTO_FREE char *namespace = xstrdup(pod);
+    char *name = strchr(namespace, '/');
     *name++ = '\0';
     AUTO_FREE char *message = xasprintf(
         "This pod holds a GPU that is not fit: %s on %s: %s; remedy %s.", finding->subject,
@@ -139,7 +139,7 @@ bool action_log_warn_pod(struct action_log *log, const char *pod, const struct f
     struct k8s_event event = {.api_version = "v1",
                               .kind = "Pod",
                               .name = name,
-                              .space = space,
+                              .namespace = namespace,
                               .reason = finding->reason,
                               .message = message,
                               .warning = true,

@@ -5,16 +5,16 @@
 #include "k8s/device_plugin/devices.h"
 
 enum {
-    ASK_EVERY_MS = 10000,
+    LIST_EVERY_MS = 10000,
     PODS_MAX = 256, /* named for one GPU */
 };
 
-static json_t *holders_of(const struct node_state *state, gpu_set gpus, json_t *held)
+static json_t *pods_using(const struct node_state *state, gpu_set gpus, json_t *pod_devices)
 {
     json_t *pods = json_array();
     const char *pod;
     const json_t *ids;
-    json_object_foreach (held, pod, ids) {
+    json_object_foreach (pod_devices, pod, ids) {
         gpu_set used = 0;
         for (size_t i = 0; i < json_array_size(ids); i++) {
             const char *id = json_string_value(json_array_get(ids, i));
@@ -47,11 +47,11 @@ static void log_error_once(struct affected_pods *affected, const struct error *e
 }
 
 /* A GPU's first finding is its most serious, so only that one is used. */
-static void on_pods_listed(void *context, json_t *held, const struct error *err)
+static void on_pods_listed(void *context, json_t *pod_devices, const struct error *err)
 {
     struct affected_pods *affected = context;
     struct monitor *monitor = affected->monitor;
-    if (!held) {
+    if (!pod_devices) {
         log_error_once(affected, err);
         return;
     }
@@ -66,7 +66,7 @@ static void on_pods_listed(void *context, json_t *held, const struct error *err)
         if (!gpus || !finding_is_unhealthy(finding) || finding->drill ||
             json_object_get(by_subject, finding->subject))
             continue;
-        json_t *pods = holders_of(monitor_state(monitor), gpus, held);
+        json_t *pods = pods_using(monitor_state(monitor), gpus, pod_devices);
         warn(affected, finding, fault, pods, warned);
         json_object_set_new(by_subject, finding->subject, pods);
     }
@@ -103,11 +103,11 @@ void affected_pods_review(struct affected_pods *affected)
         json_decref(STEAL(affected->warned));
     }
     if (!affected->bad ||
-        (affected->bad == was && monitor_clock(monitor)->uptime_ms() < affected->ask_ms))
+        (affected->bad == was && monitor_clock(monitor)->uptime_ms() < affected->next_list_ms))
         return;
 
     struct error err;
-    affected->ask_ms = monitor_clock(monitor)->uptime_ms() + ASK_EVERY_MS;
+    affected->next_list_ms = monitor_clock(monitor)->uptime_ms() + LIST_EVERY_MS;
     if (pod_lister_ask(&affected->lister,
                        run_config_text(monitor_config(monitor), SETTING_KUBERNETES_KUBELET_DIR),
                        &err) < 0)

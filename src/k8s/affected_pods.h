@@ -11,7 +11,7 @@ struct affected_pods {
     struct pod_lister lister;
     gpu_set bad;
     json_t *warned; /* may be NULL */
-    int64_t ask_ms;
+    int64_t next_list_ms;
     bool has_logged_error;
 };
 

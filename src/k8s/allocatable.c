@@ -16,12 +16,12 @@ static bool is_dry_run(const struct allocatable *allocatable)
     return run_config_flag(monitor_config(allocatable->monitor), SETTING_DRY_RUN);
 }
 
-static bool is_healthy(void *context, const char *id, bool by_vendor)
+static bool is_healthy(void *context, const char *id, bool plugin_healthy)
 {
     const struct allocatable *allocatable = context;
     gpu_set gpu = gpu_set_of(state_of(allocatable), devices_find_gpu(state_of(allocatable), id));
     if (is_dry_run(allocatable) || !(gpu & (allocatable->out | allocatable->known_fit)))
-        return by_vendor;
+        return plugin_healthy;
     return !(gpu & allocatable->out);
 }
 
@@ -42,25 +42,25 @@ void allocatable_stop(struct allocatable *allocatable)
     proxy_free(allocatable->proxy);
 }
 
-struct offer {
+struct offered_devices {
     const struct node_state *state;
     gpu_set gpus;
     size_t devices, unknown_devices;
 };
 
-static void add_to_offer(void *context, const char *id)
+static void add_offered(void *context, const char *id)
 {
-    struct offer *offer = context;
-    gpu_set gpu = gpu_set_of(offer->state, devices_find_gpu(offer->state, id));
-    offer->gpus |= gpu;
-    offer->unknown_devices += !gpu;
+    struct offered_devices *offered = context;
+    gpu_set gpu = gpu_set_of(offered->state, devices_find_gpu(offered->state, id));
+    offered->gpus |= gpu;
+    offered->unknown_devices += !gpu;
 }
 
-static struct offer read_offer(const struct allocatable *allocatable)
+static struct offered_devices list_offered(const struct allocatable *allocatable)
 {
-    struct offer offer = {state_of(allocatable)};
-    offer.devices = proxy_visit_devices(allocatable->proxy, add_to_offer, &offer);
-    return offer;
+    struct offered_devices offered = {state_of(allocatable)};
+    offered.devices = proxy_visit_devices(allocatable->proxy, add_offered, &offered);
+    return offered;
 }
 
 /* The Operator's driver manager restores the label that it found, so do not change it meanwhile. */
@@ -98,8 +98,9 @@ struct isolatable allocatable_isolatable(const struct allocatable *allocatable, 
     if (proxy_is_settling(allocatable->proxy))
         return (struct isolatable){holdings & HOLDS_TAINT ? 0 : ~(gpu_set)0};
     /* A device that matches no known GPU may belong to the bad one. */
-    struct offer offer = read_offer(allocatable);
-    return (struct isolatable){offer.devices && !offer.unknown_devices ? ~(gpu_set)0 : offer.gpus};
+    struct offered_devices offered = list_offered(allocatable);
+    return (struct isolatable){offered.devices && !offered.unknown_devices ? ~(gpu_set)0
+                                                                           : offered.gpus};
 }
 
 /* The finding for which the GPU is withdrawn. A real one is preferred to a drill. */
@@ -116,8 +117,8 @@ static const struct fault_key *cause_of(const struct node_state *state, const st
 }
 
 /* Records that exactly the GPUs in `out` are withdrawn. A GPU is added only if it is `offered`. */
-static void note_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_set offered,
-                             bool announce)
+static void update_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_set offered,
+                               bool announce)
 {
     const struct node_state *state = state_of(allocatable);
     size_t kept = 0;
@@ -160,7 +161,7 @@ void allocatable_configure(struct allocatable *allocatable, bool new_state)
     gpu_set out = removal_plan(state_of(allocatable), (struct isolatable){0}).scope.gpus;
     allocatable->withdrawal_count = 0;
     if (allocatable->proxy && new_state)
-        note_withdrawals(allocatable, out, out, false);
+        update_withdrawals(allocatable, out, out, false);
 }
 
 size_t allocatable_count_withdrawn(const struct allocatable *allocatable)
@@ -175,21 +176,21 @@ static bool review_proxy(struct allocatable *allocatable, const struct removal *
     allocatable->known_fit = gpus_known_fit(monitor_state(monitor));
     proxy_review(allocatable->proxy);
 
-    struct offer offer = read_offer(allocatable);
-    note_withdrawals(allocatable, allocatable->out, offer.gpus, true);
+    struct offered_devices offered = list_offered(allocatable);
+    update_withdrawals(allocatable, allocatable->out, offered.gpus, true);
 
     const char *error = proxy_error(allocatable->proxy);
-    bool no_gpus = !offer.devices &&
+    bool no_gpus = !offered.devices &&
                    monitor_state(monitor)->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT;
-    AUTO_FREE char *detail = xasprintf("%zu device%s", offer.devices, plural(offer.devices));
+    AUTO_FREE char *detail = xasprintf("%zu device%s", offered.devices, plural(offered.devices));
     if (no_gpus)
         monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, COVERAGE_ABSENT, "");
-    else if (error || offer.devices)
+    else if (error || offered.devices)
         monitor_cover(monitor, SOURCE_DEVICE_PLUGIN, error ? COVERAGE_BLIND : COVERAGE_OK,
                       error ? error : detail);
 
     bool had_unknown_devices = allocatable->has_unknown_devices;
-    allocatable->has_unknown_devices = offer.unknown_devices > 0;
+    allocatable->has_unknown_devices = offered.unknown_devices > 0;
     return allocatable->has_unknown_devices && !had_unknown_devices;
 }
 

@@ -15,13 +15,13 @@
 #include "k8s/node_marks.h"
 #include "show/json.h"
 
-#define PATIENCE_MS (10 * SECOND_MS)
+#define TIMEOUT_MS (10 * SECOND_MS)
 #define RELEASE_PROXY_WARNING                                                            \
     "still points at sickbay's proxy, and offers no GPUs without its agent; remove its " \
     "KUBELET_SOCKET"
 
 enum {
-    QUIET_S = 2, /* an agent restores its marks in far less */
+    RECHECK_S = 2, /* an agent restores its marks in far less */
     TRIES = 5,
 };
 
@@ -29,7 +29,7 @@ struct release {
     struct kube *kube;
     const json_t *only; /* a list of names; all nodes if it is empty */
     bool dry_run;
-    int64_t patience_ms;
+    int64_t timeout_ms;
 
     /* Lists of names; `failed` is of sentences. */
     json_t *released, *restored, *failed, *still_proxied;
@@ -67,7 +67,7 @@ static bool clean_node(struct kube *kube, const char *path, json_t *listed,
         if (reply->ok) {
             json_decref(node);
             node = json_incref(reply->body);
-        } else if (kube_reply_is_passing(reply)) {
+        } else if (kube_reply_is_transient(reply)) {
             usleep((useconds_t)kube_back_off_ms(tries, reply) * 1000);
         } else {
             return reply->status == KUBE_NOT_FOUND;
@@ -78,24 +78,24 @@ static bool clean_node(struct kube *kube, const char *path, json_t *listed,
     return false;
 }
 
-struct pass {
+struct node_names {
     struct release *release;
     json_t *seen, *marked; /* names */
 };
 
 /* Only the names are kept, since the list's next page must be asked for in good time. */
-static bool note_node(void *context, json_t *node)
+static bool add_node(void *context, json_t *node)
 {
-    const struct pass *pass = context;
+    const struct node_names *found = context;
     const char *name = json_path_text(node, "metadata", "name");
     if (!kube_is_name(name) ||
-        (json_array_size(pass->release->only) && !has_name(pass->release->only, name)))
+        (json_array_size(found->release->only) && !has_name(found->release->only, name)))
         return true;
 
     json_auto_t *patch = next_patch(node);
-    json_array_append_new(pass->seen, json_string(name));
+    json_array_append_new(found->seen, json_string(name));
     if (patch)
-        json_array_append_new(pass->marked, json_string(name));
+        json_array_append_new(found->marked, json_string(name));
     return true;
 }
 
@@ -115,13 +115,13 @@ static void release_node(struct release *release, const char *name, json_t *done
 }
 
 /* Returns how many nodes it has released. */
-static int go_over(struct release *release, json_t *done, struct error *err)
+static int release_pass(struct release *release, json_t *done, struct error *err)
 {
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
     json_auto_t *seen = json_array();
     json_auto_t *marked = json_array();
-    struct pass pass = {release, seen, marked};
-    if (!kube_list(release->kube, KUBE_NODES, NULL, false, (struct kube_reader){note_node, &pass},
+    struct node_names found = {release, seen, marked};
+    if (!kube_list(release->kube, KUBE_NODES, NULL, false, (struct kube_reader){add_node, &found},
                    &reply))
         return error_set(err, -EIO, "%s", reply.err.text);
     for (size_t i = 0; i < json_array_size(release->only); i++) {
@@ -145,18 +145,18 @@ static int go_over(struct release *release, json_t *done, struct error *err)
  * only if they cannot be listed. */
 static int release_nodes(struct release *release, struct error *err)
 {
-    int64_t deadline_ms = clock_uptime_ms() + release->patience_ms;
+    int64_t deadline_ms = clock_uptime_ms() + release->timeout_ms;
     json_auto_t *done = json_object();
     release->released = json_array();
     release->restored = json_array();
     release->failed = json_array();
 
-    int count = go_over(release, done, err);
+    int count = release_pass(release, done, err);
     for (bool first = true;
          count > 0 && !release->dry_run && (first || clock_uptime_ms() < deadline_ms);
          first = false) {
-        sleep(QUIET_S);
-        count = go_over(release, done, err);
+        sleep(RECHECK_S);
+        count = release_pass(release, done, err);
     }
 
     const char *name;
@@ -167,7 +167,7 @@ static int release_nodes(struct release *release, struct error *err)
     return count < 0 ? count : 0;
 }
 
-static bool note_daemon_set(void *context, json_t *set)
+static bool add_if_proxied(void *context, json_t *set)
 {
     const json_t *containers = json_path_at(set, "spec", "template", "spec", "containers");
     AUTO_FREE char *text = json_dumps(containers, JSON_COMPACT);
@@ -186,7 +186,7 @@ static int release_find_proxied(struct release *release, struct error *err)
     json_auto_t *sets = json_array();
     release->still_proxied = json_array();
     if (!kube_list(release->kube, "/apis/apps/v1/daemonsets", NULL, false,
-                   (struct kube_reader){note_daemon_set, sets}, &reply))
+                   (struct kube_reader){add_if_proxied, sets}, &reply))
         return error_set(err, -EIO, "cannot tell whether a device plugin points at the proxy: %s",
                          reply.err.text);
 
@@ -195,7 +195,7 @@ static int release_find_proxied(struct release *release, struct error *err)
         struct k8s_event event = {.api_version = "apps/v1",
                                   .kind = "DaemonSet",
                                   .name = json_path_text(set, "name"),
-                                  .space = json_path_text(set, "namespace"),
+                                  .namespace = json_path_text(set, "namespace"),
                                   .uid = json_path_text(set, "uid"),
                                   .reason = "ProxyRemoved",
                                   .message = "This " RELEASE_PROXY_WARNING,
@@ -203,7 +203,7 @@ static int release_find_proxied(struct release *release, struct error *err)
                                   .identity = random_number()};
         json_auto_t *body = k8s_event_json(&event, NULL, clock_wall_ms());
         json_array_append_new(release->still_proxied,
-                              json_sprintf("%s/%s", event.space, event.name));
+                              json_sprintf("%s/%s", event.namespace, event.name));
         if (!release->dry_run)
             k8s_event_post(release->kube, body, &reply); /* the caller prints the warning anyway */
     }
@@ -260,7 +260,7 @@ static int run_release(const struct call *call)
     json_auto_t *only = json_array();
     AUTO(release_clear)
     struct release release = {kube_new(kubeconfig, NULL), only,
-                              run_config_flag(call->config, SETTING_DRY_RUN), PATIENCE_MS};
+                              run_config_flag(call->config, SETTING_DRY_RUN), TIMEOUT_MS};
     struct error err;
 
     for (size_t i = 0; i < call->count; i++) {
@@ -268,7 +268,7 @@ static int run_release(const struct call *call)
             return fail_with(call->options, "\"%.80s\" cannot be a Node's name", call->operands[i]);
         json_array_append_new(only, json_string(call->operands[i]));
     }
-    if (option_duration(call->options, OPTION_FOR, &release.patience_ms, &err) < 0 ||
+    if (option_duration(call->options, OPTION_FOR, &release.timeout_ms, &err) < 0 ||
         release_nodes(&release, &err) < 0)
         return fail(call->options, &err);
     if (release_find_proxied(&release, &err) < 0)

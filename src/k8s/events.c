@@ -15,12 +15,12 @@ json_t *k8s_event_json(const struct k8s_event *event, const char *host, int64_t 
         "kind", "Event",
         "metadata",
             "name", json_sprintf("sickbay.%016" PRIx64, event->identity),
-            "namespace", event->space ? event->space : "default",
+            "namespace", event->namespace ? event->namespace : "default",
         "involvedObject",
             "apiVersion", event->api_version,
             "kind", event->kind,
             "name", event->name,
-            "namespace", event->space,
+            "namespace", event->namespace,
             "uid", event->uid,
         "type", event->warning ? "Warning" : "Normal",
         "reason", event->reason,
@@ -41,7 +41,7 @@ static bool identify_pod(struct kube *kube, json_t *pod, struct kube_reply *repl
     if (kube_get(kube, path, reply))
         json_object_set_new(pod, "uid",
                             json_string(json_path_text(reply->body, "metadata", "uid")));
-    return !kube_reply_is_passing(reply);
+    return !kube_reply_is_transient(reply);
 }
 
 bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply)

@@ -6,7 +6,7 @@
 
 struct k8s_event {
     const char *api_version, *kind, *name; /* of what it is about */
-    const char *space;                     /* its namespace; NULL for a Node */
+    const char *namespace;                 /* its namespace; NULL for a Node */
     const char *uid;                       /* if NULL, a Pod's is looked up */
     const char *reason, *message;
     bool warning;

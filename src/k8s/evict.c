@@ -11,7 +11,7 @@
     "spec.nodeName%%3D%s"
 
 /* What would only come back on the same node. These are the tests of kubectl drain. */
-static bool belongs_to_node(const json_t *metadata)
+static bool is_daemon_or_static(const json_t *metadata)
 {
     const json_t *owners = json_path_at(metadata, "ownerReferences");
     for (size_t i = 0; i < json_array_size(owners); i++) {
@@ -23,29 +23,30 @@ static bool belongs_to_node(const json_t *metadata)
     return json_path_at(metadata, "annotations", "kubernetes.io/config.mirror") != NULL;
 }
 
-static bool note_pod(void *work, json_t *pod)
+static bool add_pod(void *pods, json_t *pod)
 {
     json_t *metadata = json_object_get(pod, "metadata");
     AUTO_FREE char *key =
         xasprintf("%s/%s", json_path_text(metadata, "namespace"), json_path_text(metadata, "name"));
-    if (!belongs_to_node(metadata))
-        json_object_set(work, key, metadata);
+    if (!is_daemon_or_static(metadata))
+        json_object_set(pods, key, metadata);
     return true;
 }
 
-static bool note_node(void *askers, json_t *node)
+static bool add_node(void *nodes, json_t *node)
 {
     json_t *metadata = json_object_get(node, "metadata");
-    json_object_set(askers, json_path_text(metadata, "name"), metadata);
+    json_object_set(nodes, json_path_text(metadata, "name"), metadata);
     return true;
 }
 
 /* Only metadata is asked for: a pod's spec is large, and may hold a tenant's secrets. */
-static bool list(struct kube *kube, const char *path, bool (*note)(void *found, json_t *item),
-                 json_t **out, struct kube_reply *reply)
+static bool list_metadata(struct kube *kube, const char *path,
+                          bool (*add)(void *found, json_t *item), json_t **out,
+                          struct kube_reply *reply)
 {
     json_auto_t *found = json_object();
-    if (!kube_list(kube, path, KUBE_AS_METADATA, false, (struct kube_reader){note, found}, reply))
+    if (!kube_list(kube, path, KUBE_AS_METADATA, false, (struct kube_reader){add, found}, reply))
         return false;
     *out = STEAL(found);
     return true;
@@ -63,20 +64,21 @@ static bool check_name(const char *name, struct kube_reply *reply)
 bool evict_list_work(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply)
 {
     AUTO_FREE char *path = xasprintf(LIVE_PODS_OF_NODE, node);
-    return check_name(node, reply) && list(kube, path, note_pod, out, reply);
+    return check_name(node, reply) && list_metadata(kube, path, add_pod, out, reply);
 }
 
-bool evict_list_askers(struct kube *kube, const char *only, json_t **out, struct kube_reply *reply)
+bool evict_list_requests(struct kube *kube, const char *only, json_t **out,
+                         struct kube_reply *reply)
 {
     AUTO_FREE char *path =
         xasprintf(KUBE_NODES "?labelSelector=" LABEL_REPAIR "%%3D" REPAIR_EVICTING "%s%s",
                   only ? "&fieldSelector=metadata.name%3D" : "", only ? only : "");
-    return (!only || check_name(only, reply)) && list(kube, path, note_node, out, reply);
+    return (!only || check_name(only, reply)) && list_metadata(kube, path, add_node, out, reply);
 }
 
-bool evict_is_warranted(const json_t *asker)
+bool evict_is_allowed(const json_t *node)
 {
-    struct span rest = span_of(json_path_text(asker, "annotations", ANNOTATION_MARKS));
+    struct span rest = span_of(json_path_text(node, "annotations", ANNOTATION_MARKS));
     while (!span_empty(rest)) {
         struct span line = span_take_field(&rest, '\n');
         if (mark_parse(line, &(struct mark){0}) && !span_find(line, " drill="))
@@ -85,9 +87,9 @@ bool evict_is_warranted(const json_t *asker)
     return false;
 }
 
-static bool names_pod(const json_t *asker, const char *key)
+static bool request_names_pod(const json_t *node, const char *key)
 {
-    struct span rest = span_of(json_path_text(asker, "annotations", ANNOTATION_EVICT));
+    struct span rest = span_of(json_path_text(node, "annotations", ANNOTATION_EVICT));
     while (!span_empty(rest)) {
         struct span line = span_trim(span_take_field(&rest, '\n'));
         if (span_equals(line, EVICT_ALL) || span_equals(line, key))
@@ -96,28 +98,28 @@ static bool names_pod(const json_t *asker, const char *key)
     return false;
 }
 
-json_t *evict_choose(const json_t *asker, json_t *work)
+json_t *evict_choose(const json_t *node, json_t *pods)
 {
     json_t *chosen = json_array(), *pod;
     const char *key;
-    json_object_foreach (work, key, pod)
-        if (!*json_path_text(pod, "deletionTimestamp") && names_pod(asker, key))
+    json_object_foreach (pods, key, pod)
+        if (!*json_path_text(pod, "deletionTimestamp") && request_names_pod(node, key))
             json_array_append(chosen, pod);
     return chosen;
 }
 
 bool evict_pod(struct kube *kube, const json_t *pod, struct kube_reply *reply)
 {
-    const char *space = json_path_text(pod, "namespace"), *name = json_path_text(pod, "name");
-    if (!check_name(space, reply) || !check_name(name, reply))
+    const char *namespace = json_path_text(pod, "namespace"), *name = json_path_text(pod, "name");
+    if (!check_name(namespace, reply) || !check_name(name, reply))
         return false;
 
-    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s/eviction", space, name);
+    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s/eviction", namespace, name);
     // clang-format off
     json_auto_t *eviction = xcheck(json_pack("{ss ss s{ss ss} s{s{ss}}}",
         "apiVersion", "policy/v1",
         "kind", "Eviction",
-        "metadata", "namespace", space, "name", name,
+        "metadata", "namespace", namespace, "name", name,
         "deleteOptions", "preconditions", "uid", json_path_text(pod, "uid")));
     // clang-format on
     return kube_post(kube, path, eviction, reply) || reply->status == KUBE_NOT_FOUND;

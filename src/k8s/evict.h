@@ -13,14 +13,15 @@ bool evict_list_work(struct kube *kube, const char *node, json_t **out, struct k
 
 /* The Nodes that ask for eviction now: the metadata of each, keyed by its name. With `only`, no
  * other is listed. The caller owns *out. */
-bool evict_list_askers(struct kube *kube, const char *only, json_t **out, struct kube_reply *reply);
+bool evict_list_requests(struct kube *kube, const char *only, json_t **out,
+                         struct kube_reply *reply);
 
 /* Whether the Node has a mark of ours that is not a drill's. */
-bool evict_is_warranted(const json_t *asker);
+bool evict_is_allowed(const json_t *node);
 
 /* Lists what the Node names of its own work, less what is terminating already. The caller owns the
  * result. */
-json_t *evict_choose(const json_t *asker, json_t *work);
+json_t *evict_choose(const json_t *node, json_t *pods);
 
 /* Evicts that very pod, and never a later one of its name. One that is gone counts as evicted. */
 bool evict_pod(struct kube *kube, const json_t *pod, struct kube_reply *reply);

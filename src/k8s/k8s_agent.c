@@ -23,12 +23,12 @@ struct k8s_agent {
     char name[NODE_NAME_SIZE];
 
     struct node_writer *writer; /* NULL with only the proxy, and so is `mark_count` */
-    struct kube_worker *mark_count;
-    struct budget_client client;
+    struct kube_worker *count_worker;
+    struct budget_client budget_client;
     struct action_log action_log;
     struct allocatable allocatable;
     struct affected_pods affected_pods;
-    char adopted[64]; /* the UID of the Node whose marks we have read */
+    char adopted_uid[64]; /* the UID of the Node whose marks we have read */
     bool unreadable, dry_run;
 };
 
@@ -60,67 +60,67 @@ static const char *pool_of(const struct k8s_agent *k8s)
     return has_gpus ? POOL_GPU : POOL_CPU;
 }
 
-struct count {
+struct mark_counter {
     const char *self;
     json_int_t pool, marked, enough;
     json_t *by_rule;
 };
 
 /* A row is the node's name, its status as kubectl shows it, and a few words more. */
-static bool count_row(void *context, json_t *row)
+static bool count_pool_node(void *context, json_t *row)
 {
-    struct count *count = context;
+    struct mark_counter *counter = context;
     const char *status = json_path_string(json_array_get(json_path_at(row, "cells"), 1));
-    count->pool += !span_starts(span_of(status), "NotReady");
+    counter->pool += !span_starts(span_of(status), "NotReady");
     return true;
 }
 
-static bool count_mark(void *context, json_t *node)
+static bool count_marked_node(void *context, json_t *node)
 {
-    struct count *count = context;
-    if (json_path_equals(json_path_at(node, "metadata"), "name", count->self))
+    struct mark_counter *counter = context;
+    if (json_path_equals(json_path_at(node, "metadata"), "name", counter->self))
         return true;
 
     const char *label;
     const json_t *value;
     char rule[RULE_NAME_SIZE];
     json_object_foreach (json_path_at(node, "metadata", "labels"), label, value)
-        if (label_names_place(label, rule))
-            json_path_count_up(count->by_rule, rule);
-    return ++count->marked != count->enough;
+        if (parse_inferred_label(label, rule))
+            json_path_count_up(counter->by_rule, rule);
+    return ++counter->marked != counter->enough;
 }
 
 /* The pool may come from the server's cache. The marks may not: the budget rests on them. */
-static void list_marks(struct kube_request *request)
+static void count_marks(struct kube_request *request)
 {
-    const json_t *brief = request->brief;
+    const json_t *input = request->input;
     json_auto_t *by_rule = json_object();
-    struct count count = {json_path_text(brief, "self"), .by_rule = by_rule,
-                          .enough = json_path_integer(brief, "enough")};
+    struct mark_counter counter = {json_path_text(input, "self"), .by_rule = by_rule,
+                                   .enough = json_path_integer(input, "enough")};
     AUTO_FREE char *pool =
-        xasprintf(KUBE_NODES "?labelSelector=" LABEL_POOL "%%3D%s", json_path_text(brief, "pool"));
+        xasprintf(KUBE_NODES "?labelSelector=" LABEL_POOL "%%3D%s", json_path_text(input, "pool"));
     AUTO_FREE char *rows = xasprintf("%s&includeObject=None", pool);
     AUTO_FREE char *marks =
-        xasprintf("%s," LABEL_MARK "%%3D%s", pool, json_path_text(brief, "marks"));
+        xasprintf("%s," LABEL_MARK "%%3D%s", pool, json_path_text(input, "marks"));
 
-    if (json_is_true(json_path_at(brief, "count_pool")) &&
+    if (json_is_true(json_path_at(input, "count_pool")) &&
         !kube_list(request->kube, rows, KUBE_AS_TABLE, true,
-                   (struct kube_reader){count_row, &count}, &request->reply))
+                   (struct kube_reader){count_pool_node, &counter}, &request->reply))
         return;
-    if (json_path_at(brief, "marks") &&
+    if (json_path_at(input, "marks") &&
         !kube_list(request->kube, marks, KUBE_AS_METADATA, false,
-                   (struct kube_reader){count_mark, &count}, &request->reply))
+                   (struct kube_reader){count_marked_node, &counter}, &request->reply))
         return;
     json_decref(request->reply.body);
     request->reply.body =
-        json_pack("{sI sI sO}", "pool", count.pool, "marked", count.marked, "by_rule", by_rule);
+        json_pack("{sI sI sO}", "pool", counter.pool, "marked", counter.marked, "by_rule", by_rule);
 }
 
-static void count_marks(void *context, struct mark_count_query query)
+static void start_count(void *context, struct mark_count_query query)
 {
     struct k8s_agent *k8s = context;
     const char *marks = query.marks ? certainty_name(query.marks == MARKS_CERTAIN) : NULL;
-    kube_worker_send(k8s->mark_count, list_marks,
+    kube_worker_send(k8s->count_worker, count_marks,
                      json_pack("{ss ss sb ss* sI}", "pool", pool_of(k8s), "self", k8s->name,
                                "count_pool", query.pool, "marks", marks, "enough",
                                (json_int_t)query.enough));
@@ -133,7 +133,7 @@ static void on_counted(void *context, const struct kube_request *request)
     struct mark_count mark_count = {(size_t)json_path_integer(body, "pool"),
                                     (size_t)json_path_integer(body, "marked"),
                                     json_path_at(body, "by_rule")};
-    budget_client_counted(&k8s->client, request->reply.ok ? &mark_count : NULL,
+    budget_client_counted(&k8s->budget_client, request->reply.ok ? &mark_count : NULL,
                           request->reply.err.text);
     settle_soon(k8s);
 }
@@ -146,7 +146,7 @@ static void on_written(void *context, enum node_part part, const json_t *before,
 
 static void on_marks_failed(void *context, const char *error)
 {
-    budget_client_write_failed(&((struct k8s_agent *)context)->client, error);
+    budget_client_write_failed(&((struct k8s_agent *)context)->budget_client, error);
 }
 
 bool k8s_agent_awaits_node(const struct k8s_agent *k8s)
@@ -164,8 +164,9 @@ void k8s_agent_read_node(struct k8s_agent *k8s)
     enum driver_work was = monitor_state(monitor)->watch.driver_work;
     enum driver_work now =
         node_driver_work(node, run_config_text(monitor_config(monitor), SETTING_ROOT));
-    bool is_new = !json_path_equals(json_path_at(node, "metadata"), "uid", k8s->adopted);
-    text_copy(k8s->adopted, sizeof k8s->adopted, span_of(json_path_text(node, "metadata", "uid")));
+    bool is_new = !json_path_equals(json_path_at(node, "metadata"), "uid", k8s->adopted_uid);
+    text_copy(k8s->adopted_uid, sizeof k8s->adopted_uid,
+              span_of(json_path_text(node, "metadata", "uid")));
     if (is_new)
         budget_client_adopt(
             monitor, span_of(json_path_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
@@ -180,7 +181,7 @@ void k8s_agent_read_node(struct k8s_agent *k8s)
         k8s->env.ask_prober(k8s->env.context, PROBER_JUDGE_AGAIN);
 }
 
-static void cover_api(struct k8s_agent *k8s)
+static void report_api_coverage(struct k8s_agent *k8s)
 {
     const char *cause = node_writer_error(k8s->writer);
     AUTO_FREE char *detail = xasprintf("Node %s%s", k8s->name, k8s->dry_run ? ", dry run" : "");
@@ -188,12 +189,12 @@ static void cover_api(struct k8s_agent *k8s)
         monitor_cover(k8s->env.monitor, SOURCE_KUBERNETES, cause ? COVERAGE_BLIND : COVERAGE_OK,
                       cause ? cause : detail);
     if (k8s->unreadable && !read_error(k8s))
-        budget_client_retry(&k8s->client);
+        budget_client_retry(&k8s->budget_client);
     k8s->unreadable = read_error(k8s) != NULL;
 }
 
 /* The pods on the GPUs to be reset, one on each line; or NULL. */
-static char *name_pods(const struct monitor *monitor)
+static char *pods_to_evict(const struct monitor *monitor)
 {
     json_auto_t *pods = monitor_pods_on(monitor, repair_gpus(monitor_state(monitor)));
     return json_array_size(pods) ? json_path_join(pods, "\n") : NULL;
@@ -205,14 +206,14 @@ static void mark_node(struct k8s_agent *k8s, const struct removal *removal)
     const struct node_state *state = monitor_state(monitor);
     const struct run_config *config = monitor_config(monitor);
     AUTO(node_marks_clear)
-    struct node_marks marks =
-        node_marks_make(state, monitor_boot_id(monitor), pool_of(k8s), k8s->client.claim.rule);
+    struct node_marks marks = node_marks_make(state, monitor_boot_id(monitor), pool_of(k8s),
+                                              k8s->budget_client.claim.rule);
     bool confined = repair_is_confined(state, &config->policy);
-    bool whole = removal->scope.node || (marks.marks && state->repair.phase && !confined);
-    marks.taint_key = whole ? run_config_text(config, SETTING_KUBERNETES_TAINT_KEY) : NULL;
-    marks.cordon = whole && run_config_flag(config, SETTING_KUBERNETES_CORDON);
+    bool takes_node_out = removal->scope.node || (marks.marks && state->repair.phase && !confined);
+    marks.taint_key = takes_node_out ? run_config_text(config, SETTING_KUBERNETES_TAINT_KEY) : NULL;
+    marks.cordon = takes_node_out && run_config_flag(config, SETTING_KUBERNETES_CORDON);
     if (marks.marks && state->repair.phase == PHASE_EVICTING)
-        marks.evict = confined ? name_pods(monitor) : xstrdup(EVICT_ALL);
+        marks.evict = confined ? pods_to_evict(monitor) : xstrdup(EVICT_ALL);
     marks.plugin = allocatable_plugin_marks(&k8s->allocatable, removal);
 
     AUTO(node_report_clear) struct node_report report = {0};
@@ -228,19 +229,20 @@ void k8s_agent_review(struct k8s_agent *k8s)
     k8s_agent_read_node(k8s);
     const json_t *node = k8s->writer ? node_writer_node_as_marked(k8s->writer) : NULL;
     if (k8s->writer)
-        cover_api(k8s);
+        report_api_coverage(k8s);
 
-    struct mark_source_state mark_source = {real_node(k8s) != NULL, read_error(k8s),
-                                            node_has_place(node, k8s->client.claim.rule)};
+    struct mark_source_state mark_source = {
+        real_node(k8s) != NULL, read_error(k8s),
+        node_has_inferred_label(node, k8s->budget_client.claim.rule)};
     struct removal removal = budget_client_review(
-        &k8s->client, allocatable_isolatable(&k8s->allocatable, node), mark_source);
+        &k8s->budget_client, allocatable_isolatable(&k8s->allocatable, node), mark_source);
     if (allocatable_review(&k8s->allocatable, &removal, real_node(k8s)))
         k8s->env.ask_prober(k8s->env.context, PROBER_READ_NOW);
     affected_pods_review(&k8s->affected_pods);
     if (k8s->writer)
         mark_node(k8s, &removal);
 
-    int64_t wait_ms = budget_client_due_ms(&k8s->client) - loop_now_ms(k8s->env.loop);
+    int64_t wait_ms = budget_client_due_ms(&k8s->budget_client) - loop_now_ms(k8s->env.loop);
     if (wait_ms > 0 && wait_ms <= SECOND_MS)
         timer_set(k8s->budget_timer, wait_ms);
     if (monitor_needs_settling(k8s->env.monitor))
@@ -253,13 +255,13 @@ void k8s_agent_configure(struct k8s_agent *k8s, bool new_state)
         return;
     bool dry_run = run_config_flag(monitor_config(k8s->env.monitor), SETTING_DRY_RUN);
     if (new_state || dry_run != k8s->dry_run) {
-        k8s->adopted[0] = '\0';
+        k8s->adopted_uid[0] = '\0';
         k8s->dry_run = dry_run;
         allocatable_configure(&k8s->allocatable, new_state);
         if (k8s->writer)
             node_writer_set_dry_run(k8s->writer, dry_run);
     }
-    budget_client_retry(&k8s->client);
+    budget_client_retry(&k8s->budget_client);
 }
 
 struct k8s_agent *k8s_agent_new(struct actor_env env)
@@ -284,10 +286,10 @@ struct k8s_agent *k8s_agent_new(struct actor_env env)
         k8s->writer = node_writer_new(
             loop, kubeconfig, k8s->name,
             (struct node_writer_callbacks){settle_soon, on_written, on_marks_failed, k8s});
-        k8s->mark_count = kube_worker_new(loop->base, kubeconfig,
-                                          (struct kube_worker_callbacks){on_counted, NULL, k8s});
+        k8s->count_worker = kube_worker_new(loop->base, kubeconfig,
+                                            (struct kube_worker_callbacks){on_counted, NULL, k8s});
     }
-    k8s->client = (struct budget_client){monitor, count_marks, k8s};
+    k8s->budget_client = (struct budget_client){monitor, start_count, k8s};
     action_log_start(&k8s->action_log, loop, monitor, k8s->writer);
     allocatable_start(&k8s->allocatable, loop, monitor, &k8s->action_log, k8s->settle_timer);
     affected_pods_start(&k8s->affected_pods, loop, monitor, &k8s->action_log);
@@ -301,7 +303,7 @@ void k8s_agent_free(struct k8s_agent *k8s)
     allocatable_stop(&k8s->allocatable);
     affected_pods_stop(&k8s->affected_pods);
     action_log_stop(&k8s->action_log);
-    kube_worker_free(k8s->mark_count);
+    kube_worker_free(k8s->count_worker);
     node_writer_free(k8s->writer);
     timer_free(k8s->settle_timer);
     timer_free(k8s->budget_timer);
@@ -319,7 +321,7 @@ void k8s_agent_metrics(const struct k8s_agent *k8s, double figures[FIGURE_COUNT]
     unsigned holdings = node_holdings(real_node(k8s));
     figures[FIGURE_DRIVER_MAINTENANCE] =
         state->watch.driver_work && state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_BLIND;
-    figures[FIGURE_BUDGET_EXCEEDED] = k8s->client.exceeded;
+    figures[FIGURE_BUDGET_EXCEEDED] = k8s->budget_client.exceeded;
     figures[FIGURE_GPUS_WITHDRAWN] = holdings & HOLDS_PLUGIN
                                          ? (double)inventory_size(state)
                                          : (double)allocatable_count_withdrawn(&k8s->allocatable);

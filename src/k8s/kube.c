@@ -15,8 +15,8 @@
 
 enum {
     REQUEST_MS = 10000,
-    WATCH_SLACK_MS = 30000,
-    ANSWER_MAX = 32 * 1024 * 1024,
+    WATCH_MARGIN_MS = 30000,
+    RESPONSE_MAX = 32 * 1024 * 1024,
     PAGE_ITEMS = 250,
     PAGES_MAX = 1000,
     BACK_OFF_FIRST_MS = 250,
@@ -29,7 +29,7 @@ struct kube {
     char *path;
     const atomic_bool *stop;
     struct kubeconfig config;
-    struct https *client; /* NULL until the config is loaded */
+    struct https *https; /* NULL until the config is loaded */
 };
 
 struct exchange {
@@ -52,7 +52,7 @@ struct kube *kube_new(const char *kubeconfig, const atomic_bool *stop)
 
 static void disconnect(struct kube *kube)
 {
-    https_close(&kube->client);
+    https_close(&kube->https);
     kubeconfig_clear(&kube->config);
 }
 
@@ -80,7 +80,7 @@ static bool receive(void *context, int status, struct span bytes)
 {
     struct exchange *exchange = context;
     evbuffer_add(exchange->received, bytes.at, span_len(bytes));
-    exchange->too_long = evbuffer_get_length(exchange->received) > ANSWER_MAX;
+    exchange->too_long = evbuffer_get_length(exchange->received) > RESPONSE_MAX;
 
     bool has_lines = exchange->lines.read && is_success(status) && span_find(bytes, "\n");
     for (char *line;
@@ -97,9 +97,9 @@ static bool receive(void *context, int status, struct span bytes)
 static int send_request(struct kube *kube, struct exchange *exchange, struct error *err)
 {
     AUTO_FREE char *authorization = NULL;
-    int rc = kube->client ? 0 : kubeconfig_load(&kube->config, kube->path, err);
-    if (rc == 0 && !kube->client)
-        rc = https_open(&kube->config.peer, kube->stop, &kube->client, err);
+    int rc = kube->https ? 0 : kubeconfig_load(&kube->config, kube->path, err);
+    if (rc == 0 && !kube->https)
+        rc = https_open(&kube->config.peer, kube->stop, &kube->https, err);
     if (rc == 0)
         rc = kubeconfig_authorization(&kube->config, &authorization, err);
     if (rc < 0)
@@ -115,9 +115,9 @@ static int send_request(struct kube *kube, struct exchange *exchange, struct err
 
     struct https_request request = {exchange->method,     url,     headers, body,
                                     exchange->timeout_ms, receive, exchange};
-    rc = https_perform(kube->client, &request, err);
+    rc = https_perform(kube->https, &request, err);
     if (exchange->too_long)
-        rc = error_set(err, -EFBIG, "its answer is over %d MiB", ANSWER_MAX >> 20);
+        rc = error_set(err, -EFBIG, "its answer is over %d MiB", RESPONSE_MAX >> 20);
     if (rc < 0)
         error_prefix(err, "%s", kube->config.server);
     return rc == -ECANCELED ? 200 : rc; /* the reader has had enough */
@@ -131,7 +131,7 @@ static void perform_once(struct kube *kube, struct exchange exchange, struct kub
     size_t length = evbuffer_get_length(exchange.received);
     if (rc > 0) {
         reply->status = rc;
-        reply->retry_after_ms = MIN(https_retry_after_ms(kube->client), RETRY_AFTER_MAX_MS);
+        reply->retry_after_ms = MIN(https_retry_after_ms(kube->https), RETRY_AFTER_MAX_MS);
         reply->body = json_loadb((char *)evbuffer_pullup(exchange.received, -1), length, 0, NULL);
         reply->ok = is_success(rc) && (exchange.lines.read || json_is_object(reply->body));
     }
@@ -147,7 +147,7 @@ static void perform_once(struct kube *kube, struct exchange exchange, struct kub
 
 static bool perform(struct kube *kube, struct exchange exchange, struct kube_reply *reply)
 {
-    bool old_credentials = kube->client != NULL;
+    bool old_credentials = kube->https != NULL;
     if (!exchange.timeout_ms)
         exchange.timeout_ms = REQUEST_MS;
     perform_once(kube, exchange, reply);
@@ -187,10 +187,10 @@ bool kube_patch_node(struct kube *kube, const char *node_path, const json_t *pat
 bool kube_list(struct kube *kube, const char *path, const char *accept, bool cached,
                struct kube_reader reader, struct kube_reply *reply)
 {
-    AUTO_FREE char *place = xstrdup(cached ? "&resourceVersion=0" : "");
+    AUTO_FREE char *position = xstrdup(cached ? "&resourceVersion=0" : "");
     for (int page = 0; page < PAGES_MAX; page++) {
         AUTO_FREE char *query =
-            xasprintf("%s%climit=%d%s", path, strchr(path, '?') ? '&' : '?', PAGE_ITEMS, place);
+            xasprintf("%s%climit=%d%s", path, strchr(path, '?') ? '&' : '?', PAGE_ITEMS, position);
         if (!perform(kube, (struct exchange){"GET", query, accept}, reply))
             return false;
 
@@ -205,8 +205,8 @@ bool kube_list(struct kube *kube, const char *path, const char *accept, bool cac
         AUTO_FREE char *token = https_escape(json_path_text(reply->body, "metadata", "continue"));
         if (!*token)
             return true;
-        free(place);
-        place = xasprintf("&continue=%s", token);
+        free(position);
+        position = xasprintf("&continue=%s", token);
     }
     error_write(&reply->err, "GET %s gave no list, or one of over %d pages", path, PAGES_MAX);
     return reply->ok = false;
@@ -217,7 +217,7 @@ bool kube_watch(struct kube *kube, const char *path, int seconds, struct kube_re
 {
     AUTO_FREE char *query =
         xasprintf("%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", path, seconds);
-    struct exchange exchange = {"GET", query, .timeout_ms = seconds * SECOND_MS + WATCH_SLACK_MS,
+    struct exchange exchange = {"GET", query, .timeout_ms = seconds * SECOND_MS + WATCH_MARGIN_MS,
                                 .lines = reader};
     return perform(kube, exchange, reply);
 }

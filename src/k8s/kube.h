@@ -73,7 +73,7 @@ bool kube_watch(struct kube *kube, const char *path, int seconds, struct kube_re
 void kube_reply_clear(struct kube_reply *reply);
 
 /* Whether the same request may succeed later. */
-static inline bool kube_reply_is_passing(const struct kube_reply *reply)
+static inline bool kube_reply_is_transient(const struct kube_reply *reply)
 {
     return reply->status == KUBE_NO_ANSWER || reply->status == KUBE_UNAUTHORIZED ||
            reply->status == KUBE_TOO_MANY || reply->status >= KUBE_SERVER_ERROR;

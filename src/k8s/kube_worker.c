@@ -23,7 +23,7 @@ static void work(void *argument)
 
 static void kube_request_clear(struct kube_request *request)
 {
-    json_decref(request->brief);
+    json_decref(request->input);
     kube_reply_clear(&request->reply);
 }
 
@@ -69,20 +69,20 @@ bool kube_worker_is_busy(const struct kube_worker *worker)
 }
 
 void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_request *request),
-                      json_t *brief)
+                      json_t *input)
 {
     worker->run = run;
-    worker->request = (struct kube_request){worker, worker->kube, xcheck(brief)};
+    worker->request = (struct kube_request){worker, worker->kube, xcheck(input)};
     task_start(worker->task, work, worker);
 }
 
-void kube_request_post(struct kube_request *request, json_t *update)
+void kube_request_notify(struct kube_request *request, json_t *update)
 {
     json_decref(atomic_exchange(&request->worker->update, update));
     task_notify(request->worker->task);
 }
 
-bool kube_request_is_abandoned(const struct kube_request *request)
+bool kube_request_is_cancelled(const struct kube_request *request)
 {
     return request->worker->stop;
 }

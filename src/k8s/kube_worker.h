@@ -13,14 +13,14 @@ struct kube_worker;
 struct kube_request {
     struct kube_worker *worker;
     struct kube *kube;
-    json_t *brief;
+    json_t *input;
     struct kube_reply reply;
 };
 
 /* These are called on the loop's thread, and borrow their argument. */
 struct kube_worker_callbacks {
     void (*done)(void *context, const struct kube_request *request); /* it may send the next */
-    void (*update)(void *context, json_t *update); /* needed only for kube_request_post() */
+    void (*update)(void *context, json_t *update); /* needed only for kube_request_notify() */
     void *context;
 };
 
@@ -34,8 +34,8 @@ bool kube_worker_is_busy(const struct kube_worker *worker);
 
 /* It must not be busy. Takes over `brief`, no part of which may be in other use. */
 void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_request *request),
-                      json_t *brief);
+                      json_t *input);
 
 /* On the thread: passes `update` to the loop, replacing any that the loop has not taken yet. */
-void kube_request_post(struct kube_request *request, json_t *update);
-bool kube_request_is_abandoned(const struct kube_request *request);
+void kube_request_notify(struct kube_request *request, json_t *update);
+bool kube_request_is_cancelled(const struct kube_request *request);

@@ -33,7 +33,7 @@ static int load_in_cluster(struct kubeconfig *config, struct error *err)
 }
 
 /* The files that a kubeconfig names are relative to its own folder. NULL for an empty name. */
-static char *beside(const char *path, const char *name)
+static char *resolve_path(const char *path, const char *name)
 {
     const char *slash = strrchr(path, '/');
     if (!*name)
@@ -42,7 +42,8 @@ static char *beside(const char *path, const char *name)
 }
 
 /* Only libcurl 7.77 and later take a certificate from memory, and a key must not go to a disk. */
-static int hold_in_memory(struct kubeconfig *config, const char *pem, char **out, struct error *err)
+static int make_memory_file(struct kubeconfig *config, const char *pem, char **out,
+                            struct error *err)
 {
     int fd = memfd_create("sickbay-pem", MFD_CLOEXEC);
     if (fd >= 0)
@@ -59,13 +60,13 @@ static char *decode_base64(const char *text)
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     AUTO_FREE char *decoded = xcalloc(strlen(text) + 1, 1);
     size_t length = 0;
-    for (unsigned held = 0, bits = 0; *(text += strspn(text, "= \r\n")); text++) {
+    for (unsigned pending = 0, bits = 0; *(text += strspn(text, "= \r\n")); text++) {
         const char *digit = strchr(digits, *text);
         if (!digit)
             return NULL;
-        held = held << 6 | (unsigned)(digit - digits);
+        pending = pending << 6 | (unsigned)(digit - digits);
         if ((bits += 6) >= 8)
-            decoded[length++] = (char)(held >> (bits -= 8));
+            decoded[length++] = (char)(pending >> (bits -= 8));
     }
     return STEAL(decoded);
 }
@@ -79,8 +80,8 @@ static int read_pem(struct kubeconfig *config, const char *path, const json_t *e
     if (!pem)
         return error_set(err, -EINVAL, "%s is not base64", inline_key);
     if (*pem)
-        return hold_in_memory(config, pem, out, err);
-    *out = beside(path, json_path_text(entry, key));
+        return make_memory_file(config, pem, out, err);
+    *out = resolve_path(path, json_path_text(entry, key));
     return *out && access(*out, R_OK) < 0 ? error_system(err, -errno, "cannot read %s", *out) : 0;
 }
 
@@ -135,20 +136,20 @@ static int read_server(struct kubeconfig *config, const json_t *cluster, struct 
 static json_t *plugin_environment(const json_t *plugin)
 {
     json_t *list = json_array();
-    const json_t *own = json_path_at(plugin, "env");
+    const json_t *configured = json_path_at(plugin, "env");
     json_auto_t *info =
         json_pack("{ss ss s{sb}}", "apiVersion", json_path_text(plugin, "apiVersion"), "kind",
                   "ExecCredential", "spec", "interactive", false);
     AUTO_FREE char *info_text = xcheck(json_dumps(info, JSON_COMPACT));
 
     json_array_append_new(list, json_sprintf("KUBERNETES_EXEC_INFO=%s", info_text));
-    for (size_t i = 0; i < json_array_size(own); i++)
-        json_array_append_new(list,
-                              json_sprintf("%s=%s", json_path_text(json_array_get(own, i), "name"),
-                                           json_path_text(json_array_get(own, i), "value")));
+    for (size_t i = 0; i < json_array_size(configured); i++)
+        json_array_append_new(
+            list, json_sprintf("%s=%s", json_path_text(json_array_get(configured, i), "name"),
+                               json_path_text(json_array_get(configured, i), "value")));
     for (char **inherited = environ; *inherited; inherited++) {
         AUTO_FREE char *name = xcheck(strndup(*inherited, strcspn(*inherited, "=")));
-        if (!json_path_find(own, "name", name))
+        if (!json_path_find(configured, "name", name))
             json_array_append_new(list, json_string_nocheck(*inherited));
     }
     return list;
@@ -159,7 +160,7 @@ static int run_plugin(struct kubeconfig *config, const char *path, const json_t 
                       struct error *err)
 {
     const char *name = json_path_text(plugin, "command");
-    AUTO_FREE char *program = strchr(name, '/') ? beside(path, name) : xstrdup(name);
+    AUTO_FREE char *program = strchr(name, '/') ? resolve_path(path, name) : xstrdup(name);
     json_auto_t *words = json_pack("[o]", json_string_nocheck(program));
     json_auto_t *variables = plugin_environment(plugin);
     json_array_extend(words, json_path_at(plugin, "args"));
@@ -177,10 +178,10 @@ static int run_plugin(struct kubeconfig *config, const char *path, const json_t 
         config->token = xstrdup(token);
     if (!*certificate)
         return *token ? 0 : error_set(err, -EINVAL, "%s gave no credentials", program);
-    rc = hold_in_memory(config, certificate, &config->peer.certificate_file, err);
+    rc = make_memory_file(config, certificate, &config->peer.certificate_file, err);
     return rc < 0 ? rc
-                  : hold_in_memory(config, json_path_text(answer, "status", "clientKeyData"),
-                                   &config->peer.key_file, err);
+                  : make_memory_file(config, json_path_text(answer, "status", "clientKeyData"),
+                                     &config->peer.key_file, err);
 }
 
 static int read_user(struct kubeconfig *config, const char *path, const json_t *user,
@@ -197,7 +198,7 @@ static int read_user(struct kubeconfig *config, const char *path, const json_t *
     if (json_path_at(user, "exec"))
         return run_plugin(config, path, json_path_at(user, "exec"), err);
 
-    config->token_file = beside(path, json_path_text(user, "tokenFile"));
+    config->token_file = resolve_path(path, json_path_text(user, "tokenFile"));
     if (*json_path_text(user, "token"))
         config->token = xstrdup(json_path_text(user, "token"));
     int rc =

@@ -10,21 +10,21 @@
 #define TAINT_VALUE "by-sickbay"
 #define TAINT_EFFECT "NoSchedule"
 
-#define OUR_PREFIX "sickbay/"
-#define LABEL_POOL OUR_PREFIX "pool"
+#define KEY_PREFIX "sickbay/"
+#define LABEL_POOL KEY_PREFIX "pool"
 #define LABEL_MARK \
-    OUR_PREFIX "mark" /* "inferred" if it holds a place in the budget, or "certain" */
-#define LABEL_RULE OUR_PREFIX "rule"
-#define LABEL_SUBJECT OUR_PREFIX "subject"
-#define LABEL_ATTEMPTS OUR_PREFIX "attempts"
-#define LABEL_DRILL OUR_PREFIX "drill" /* the node is marked for nothing else */
-#define LABEL_PLACE_SUFFIX ".inferred" /* sickbay/RULE.inferred: a place under that rule */
-#define LABEL_REPAIR OUR_PREFIX "repair"
+    KEY_PREFIX "mark" /* "inferred" if it holds a place in the budget, or "certain" */
+#define LABEL_RULE KEY_PREFIX "rule"
+#define LABEL_SUBJECT KEY_PREFIX "subject"
+#define LABEL_ATTEMPTS KEY_PREFIX "attempts"
+#define LABEL_DRILL KEY_PREFIX "drill"    /* the node is marked for nothing else */
+#define LABEL_INFERRED_SUFFIX ".inferred" /* sickbay/RULE.inferred: a place under that rule */
+#define LABEL_REPAIR KEY_PREFIX "repair"
 
-#define ANNOTATION_MARKS OUR_PREFIX "marks" /* a line for each finding */
-#define ANNOTATION_CORDONED OUR_PREFIX "cordoned"
-#define ANNOTATION_PLUGIN_STOPPED OUR_PREFIX "plugin-stopped"
-#define ANNOTATION_EVICT OUR_PREFIX "evict" /* EVICT_ALL, or a line for each namespace/name */
+#define ANNOTATION_MARKS KEY_PREFIX "marks" /* a line for each finding */
+#define ANNOTATION_CORDONED KEY_PREFIX "cordoned"
+#define ANNOTATION_PLUGIN_STOPPED KEY_PREFIX "plugin-stopped"
+#define ANNOTATION_EVICT KEY_PREFIX "evict" /* EVICT_ALL, or a line for each namespace/name */
 
 /* With this as its LABEL_REPAIR, a Node asks the server for what ANNOTATION_EVICT names. */
 #define REPAIR_EVICTING "evicting"

@@ -18,24 +18,24 @@ enum {
 static const char *const fixed_labels[] = {LABEL_POOL,     LABEL_MARK,   LABEL_RULE,  LABEL_SUBJECT,
                                            LABEL_ATTEMPTS, LABEL_REPAIR, LABEL_DRILL, NULL};
 
-bool label_names_place(const char *label, char rule[RULE_NAME_SIZE])
+bool parse_inferred_label(const char *label, char rule[RULE_NAME_SIZE])
 {
     struct span rest = span_of(label);
     const char *suffix = strrchr(label, '.');
-    if (!span_take(&rest, OUR_PREFIX) || !suffix || strcmp(suffix, LABEL_PLACE_SUFFIX) != 0)
+    if (!span_take(&rest, KEY_PREFIX) || !suffix || strcmp(suffix, LABEL_INFERRED_SUFFIX) != 0)
         return false;
     text_copy(rule, RULE_NAME_SIZE, (struct span){rest.at, suffix});
     return true;
 }
 
-static char *place_label(const char *rule)
+static char *inferred_label(const char *rule)
 {
-    return xasprintf(OUR_PREFIX "%s" LABEL_PLACE_SUFFIX, rule);
+    return xasprintf(KEY_PREFIX "%s" LABEL_INFERRED_SUFFIX, rule);
 }
 
-bool node_has_place(const json_t *node, const char *rule)
+bool node_has_inferred_label(const json_t *node, const char *rule)
 {
-    AUTO_FREE char *label = place_label(rule);
+    AUTO_FREE char *label = inferred_label(rule);
     return json_path_at(node, "metadata", "labels", label) != NULL;
 }
 
@@ -54,14 +54,14 @@ static void set_label(json_t *labels, const char *key, const char *text)
     json_object_set_new(labels, key, json_stringn(value, (size_t)(end - value)));
 }
 
-static void take_place(json_t *labels, const char *rule)
+static void set_inferred_labels(json_t *labels, const char *rule)
 {
-    AUTO_FREE char *label = place_label(rule);
+    AUTO_FREE char *label = inferred_label(rule);
     set_label(labels, label, "true");
     set_label(labels, LABEL_MARK, certainty_name(false));
 }
 
-static void name_mark(json_t *labels, const struct mark *mark)
+static void set_mark_labels(json_t *labels, const struct mark *mark)
 {
     char attempts[16];
     text_format(attempts, sizeof attempts, "%u", mark->attempts);
@@ -81,22 +81,22 @@ struct node_marks node_marks_make(const struct node_state *state, const char *bo
 {
     struct node_marks marks = {json_pack("{ss}", LABEL_POOL, pool)};
     size_t count = 0, length = 0;
-    AUTO_FREE const struct fault **acting = mark_import_list(state, "", &count);
+    AUTO_FREE const struct fault **faults = mark_import_list(state, "", &count);
 
-    FILE *mark_list = count ? xcheck(open_memstream(&marks.marks, &length)) : NULL;
+    FILE *stream = count ? xcheck(open_memstream(&marks.marks, &length)) : NULL;
     for (size_t i = 0; i < count; i++) {
-        struct mark mark = mark_import_make(state, acting[i], boot_id);
+        struct mark mark = mark_import_make(state, faults[i], boot_id);
         if (i == 0)
-            name_mark(marks.labels, &mark);
+            set_mark_labels(marks.labels, &mark);
         if (i < MARKS_MAX)
-            fprintf(mark_list, "%s%s", i ? "\n" : "", mark_format(&mark).text);
+            fprintf(stream, "%s%s", i ? "\n" : "", mark_format(&mark).text);
         if (mark.approval == APPROVAL_GRANTED)
-            take_place(marks.labels, mark.rule);
+            set_inferred_labels(marks.labels, mark.rule);
     }
-    if (mark_list)
-        fclose(mark_list);
+    if (stream)
+        fclose(stream);
     if (*pending)
-        take_place(marks.labels, pending);
+        set_inferred_labels(marks.labels, pending);
     return marks;
 }
 
@@ -107,7 +107,7 @@ void node_marks_clear(struct node_marks *marks)
     free(marks->evict);
 }
 
-static bool is_our_taint(const json_t *taint)
+static bool is_sickbay_taint(const json_t *taint)
 {
     return json_path_equals(taint, "value", TAINT_VALUE) &&
            json_path_equals(taint, "effect", TAINT_EFFECT);
@@ -134,7 +134,7 @@ unsigned node_holdings(const json_t *node)
     const json_t *annotations = json_path_at(node, "metadata", "annotations");
     unsigned holdings = 0;
     for (size_t i = 0; i < json_array_size(taints); i++)
-        holdings |= is_our_taint(json_array_get(taints, i)) ? HOLDS_TAINT : 0;
+        holdings |= is_sickbay_taint(json_array_get(taints, i)) ? HOLDS_TAINT : 0;
     if (json_path_at(annotations, ANNOTATION_CORDONED) &&
         json_is_true(json_path_at(node, "spec", "unschedulable")))
         holdings |= HOLDS_CORDON;
@@ -164,16 +164,16 @@ static void put(struct edit edit, const char *key, const char *value)
 }
 
 /* An administrator may have labels of their own under our prefix. */
-static void edit_labels(struct edit labels, json_t *wished)
+static void edit_labels(struct edit labels, json_t *wanted)
 {
     const char *key;
     const json_t *value;
     char rule[RULE_NAME_SIZE];
     json_object_foreach (labels.was, key, value)
-        if ((text_index(fixed_labels, key) >= 0 || label_names_place(key, rule)) &&
-            !json_object_get(wished, key))
+        if ((text_index(fixed_labels, key) >= 0 || parse_inferred_label(key, rule)) &&
+            !json_object_get(wanted, key))
             put(labels, key, NULL);
-    json_object_foreach (wished, key, value)
+    json_object_foreach (wanted, key, value)
         put(labels, key, json_string_value(value));
 }
 
@@ -182,38 +182,38 @@ static void edit_taints(struct edit spec, const char *key)
 {
     const json_t *taints = json_object_get(spec.was, "taints");
     json_auto_t *kept = json_array();
-    bool there = false;
+    bool present = false;
 
     for (size_t i = 0; i < json_array_size(taints); i++) {
         json_t *taint = json_array_get(taints, i);
-        bool serves = key && json_path_equals(taint, "key", key) &&
-                      json_path_equals(taint, "effect", TAINT_EFFECT);
-        there |= serves;
-        if (serves || !is_our_taint(taint))
+        bool is_wanted = key && json_path_equals(taint, "key", key) &&
+                         json_path_equals(taint, "effect", TAINT_EFFECT);
+        present |= is_wanted;
+        if (is_wanted || !is_sickbay_taint(taint))
             json_array_append_new(kept, json_deep_copy(taint));
     }
-    if (key && !there)
+    if (key && !present)
         json_array_append_new(kept, json_pack("{ss ss ss}", "key", key, "value", TAINT_VALUE,
                                               "effect", TAINT_EFFECT));
-    if ((key && !there) || json_array_size(kept) != json_array_size(taints))
+    if ((key && !present) || json_array_size(kept) != json_array_size(taints))
         json_object_set(spec.patch, "taints", kept);
 }
 
 /* The annotation says that the cordon is ours. One that was there before us is not. */
-static void edit_cordon(struct edit spec, struct edit annotations, bool wished, bool held)
+static void edit_cordon(struct edit spec, struct edit annotations, bool wanted, bool set_by_sickbay)
 {
     bool cordoned = json_is_true(json_object_get(spec.was, "unschedulable"));
-    if (wished ? !cordoned : held)
-        json_object_set_new(spec.patch, "unschedulable", wished ? json_true() : json_null());
-    put(annotations, ANNOTATION_CORDONED, wished && (held || !cordoned) ? "true" : NULL);
+    if (wanted ? !cordoned : set_by_sickbay)
+        json_object_set_new(spec.patch, "unschedulable", wanted ? json_true() : json_null());
+    put(annotations, ANNOTATION_CORDONED, wanted && (set_by_sickbay || !cordoned) ? "true" : NULL);
 }
 
 /* Any value but "true" is somebody else's, or means that there is no Operator. */
-static void edit_plugin(struct edit labels, struct edit annotations, bool stop, bool held)
+static void edit_plugin(struct edit labels, struct edit annotations, bool stop, bool set_by_sickbay)
 {
     const char *label = plugin_label(labels.was);
-    bool stops = stop && (held || json_path_equals(labels.was, label, "true"));
-    if (stops || held)
+    bool stops = stop && (set_by_sickbay || json_path_equals(labels.was, label, "true"));
+    if (stops || set_by_sickbay)
         put(labels, label, stops ? "false" : "true");
     put(annotations, ANNOTATION_PLUGIN_STOPPED, stops ? "true" : NULL);
 }
@@ -223,15 +223,16 @@ json_t *node_marks_patch(const struct node_marks *marks, const json_t *node)
     struct edit labels = {json_path_at(node, "metadata", "labels"), json_object()};
     struct edit annotations = {json_path_at(node, "metadata", "annotations"), json_object()};
     struct edit spec = {json_path_at(node, "spec"), json_object()};
-    unsigned held = node_holdings(node);
+    unsigned set_by_sickbay = node_holdings(node);
 
     edit_labels(labels, marks->labels);
     put(annotations, ANNOTATION_MARKS, marks->marks);
     put(annotations, ANNOTATION_EVICT, marks->evict);
     edit_taints(spec, marks->taint_key);
-    edit_cordon(spec, annotations, marks->cordon, held & HOLDS_CORDON);
+    edit_cordon(spec, annotations, marks->cordon, set_by_sickbay & HOLDS_CORDON);
     if (marks->plugin != PLUGIN_LEAVE)
-        edit_plugin(labels, annotations, marks->plugin == PLUGIN_STOP, held & HOLDS_PLUGIN);
+        edit_plugin(labels, annotations, marks->plugin == PLUGIN_STOP,
+                    set_by_sickbay & HOLDS_PLUGIN);
 
     bool changes = json_object_size(labels.patch) || json_object_size(annotations.patch) ||
                    json_object_size(spec.patch);

@@ -48,5 +48,5 @@ const char *node_plugin_label(const json_t *node);
 struct fault_key node_cause(const json_t *node);
 
 /* Gives the rule if `label` is that of a place in the budget. */
-bool label_names_place(const char *label, char rule[RULE_NAME_SIZE]);
-bool node_has_place(const json_t *node, const char *rule);
+bool parse_inferred_label(const char *label, char rule[RULE_NAME_SIZE]);
+bool node_has_inferred_label(const json_t *node, const char *rule);

@@ -12,15 +12,15 @@
 
 enum {
     WATCH_MIN_S = 300, /* and up to twice that, so that a cluster's watches do not end together */
-    WORKED_MS = 30000, /* a watch that has lasted this long was not refused */
-    PROVEN_MS = 1000,  /* nor, probably, was one that has lasted this long */
-    OVERTAKEN_MS = 5000,
+    WATCH_WORKED_MS = 30000,  /* a watch that has lasted this long was not refused */
+    WATCH_ACCEPTED_MS = 1000, /* nor, probably, was one that has lasted this long */
+    WATCH_LAG_MS = 5000,
 
-    HEARTBEAT_MS = 300000,      /* as the kubelet's own */
-    REFUSAL_STANDS_MS = 600000, /* longer than the budget waits between claims */
+    HEARTBEAT_MS = 300000,     /* as the kubelet's own */
+    REFUSAL_SHOWN_MS = 600000, /* longer than the budget waits between claims */
     CONFLICTS_RETRIED_AT_ONCE = 5,
     /* If something else keeps undoing our marks, we write at most twice a second. */
-    WRITE_COST_MS = 500,
+    WRITE_INTERVAL_MS = 500,
     BURST_WRITES = 50,
 };
 
@@ -32,10 +32,10 @@ struct node_watch {
     char *name;
 
     json_t *node;
-    int64_t sent_ms, taken_ms;
+    int64_t sent_ms, written_ms;
     unsigned failures;
     bool listed; /* by the current request */
-    struct error failure, absence;
+    struct error failure, not_found;
 };
 
 struct write_state {
@@ -55,28 +55,28 @@ struct node_writer {
     struct write_state states[NODE_PART_COUNT];
     enum node_part writing;
     json_t *before; /* the node from which that write was made */
-    int64_t heartbeat_ms, paid_until_ms;
+    int64_t heartbeat_ms, rate_limit_ms;
 
     bool dry_run;
     json_t *dry_node;
 };
 
 /* On the worker's thread. */
-struct watch_state {
+struct watch_request {
     struct kube_request *request;
     char version[64];
     bool found, expired;
 };
 
-static void post_node(struct watch_state *watch, json_t *node)
+static void notify_node(struct watch_request *watch, json_t *node)
 {
     /* These two fields are most of its size. */
     json_object_del(json_path_at(node, "metadata"), "managedFields");
     json_object_del(json_path_at(node, "status"), "images");
-    kube_request_post(watch->request, json_deep_copy(node));
+    kube_request_notify(watch->request, json_deep_copy(node));
 }
 
-static void note_version(struct watch_state *watch, const json_t *object)
+static void set_version(struct watch_request *watch, const json_t *object)
 {
     const char *version = json_path_text(object, "metadata", "resourceVersion");
     watch->expired |= !kube_is_name(version);
@@ -85,46 +85,46 @@ static void note_version(struct watch_state *watch, const json_t *object)
 
 static bool read_listed(void *context, json_t *node)
 {
-    struct watch_state *watch = context;
+    struct watch_request *watch = context;
     watch->found = true;
-    post_node(watch, node);
+    notify_node(watch, node);
     return true;
 }
 
 static bool read_event(void *context, json_t *event)
 {
-    struct watch_state *watch = context;
+    struct watch_request *watch = context;
     json_t *object = json_object_get(event, "object");
-    note_version(watch, object); /* an ERROR has none */
+    set_version(watch, object); /* an ERROR has none */
     if (!watch->expired && !json_path_equals(event, "type", "BOOKMARK"))
-        post_node(watch, json_path_equals(event, "type", "DELETED") ? json_null() : object);
+        notify_node(watch, json_path_equals(event, "type", "DELETED") ? json_null() : object);
     return !watch->expired;
 }
 
 /* It lists, because the node's own version may be too old to watch from. */
 static void list_and_watch(struct kube_request *request)
 {
-    struct watch_state watch = {request};
+    struct watch_request watch = {request};
     AUTO_FREE char *path = xasprintf(KUBE_NODES "?fieldSelector=metadata.name%%3D%s",
-                                     json_string_value(request->brief));
+                                     json_string_value(request->input));
     if (!kube_list(request->kube, path, NULL, false, (struct kube_reader){read_listed, &watch},
                    &request->reply))
         return;
     if (!watch.found)
-        kube_request_post(request, json_null());
-    note_version(&watch, request->reply.body);
+        kube_request_notify(request, json_null());
+    set_version(&watch, request->reply.body);
 
-    while (!watch.expired && !kube_request_is_abandoned(request)) {
+    while (!watch.expired && !kube_request_is_cancelled(request)) {
         AUTO_FREE char *from = xasprintf("%s&resourceVersion=%s", path, watch.version);
         int64_t began_ms = clock_uptime_ms();
         kube_watch(request->kube, from, WATCH_MIN_S + (int)(random_number() % WATCH_MIN_S),
                    (struct kube_reader){read_event, &watch}, &request->reply);
-        if (clock_uptime_ms() - began_ms < WORKED_MS)
+        if (clock_uptime_ms() - began_ms < WATCH_WORKED_MS)
             return;
     }
 }
 
-static void begin(void *argument)
+static void send_watch(void *argument)
 {
     struct node_watch *watch = argument;
     watch->sent_ms = loop_now_ms(watch->loop);
@@ -149,18 +149,18 @@ static void on_node(void *context, json_t *node)
 {
     struct node_watch *watch = context;
     if (json_is_null(node) || !is_older(node, watch->node) ||
-        loop_now_ms(watch->loop) - watch->taken_ms > OVERTAKEN_MS)
+        loop_now_ms(watch->loop) - watch->written_ms > WATCH_LAG_MS)
         replace_node(watch, node);
 
     watch->listed = true;
     watch->callbacks.changed(watch->callbacks.context);
 }
 
-static void on_done(void *context, const struct kube_request *request)
+static void on_watch_ended(void *context, const struct kube_request *request)
 {
     struct node_watch *watch = context;
     const struct kube_reply *reply = &request->reply;
-    if (loop_now_ms(watch->loop) - watch->sent_ms >= WORKED_MS)
+    if (loop_now_ms(watch->loop) - watch->sent_ms >= WATCH_WORKED_MS)
         watch->failures = 0;
     /* One broken watch is not reported. The list that follows shows whether the server works. */
     bool has_failed = !reply->ok && (watch->failures || !watch->listed);
@@ -176,19 +176,19 @@ static void start_watch(struct node_watch *watch, const struct loop *loop, const
     *watch = (struct node_watch){
         loop,
         kube_worker_new(loop->base, kubeconfig,
-                        (struct kube_worker_callbacks){on_done, on_node, watch}),
-        timer_new(loop, begin, watch), callbacks, xstrdup(name)};
-    error_write(&watch->absence, "there is no Node named %s; set node or NODE_NAME", name);
+                        (struct kube_worker_callbacks){on_watch_ended, on_node, watch}),
+        timer_new(loop, send_watch, watch), callbacks, xstrdup(name)};
+    error_write(&watch->not_found, "there is no Node named %s; set node or NODE_NAME", name);
     if (kube_is_name(name))
-        begin(watch);
+        send_watch(watch);
     else
         error_write(&watch->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME", name);
 }
 
 /* Takes a version that came by another request. */
-static void node_watch_take(struct node_watch *watch, json_t *node)
+static void update_from_write(struct node_watch *watch, json_t *node)
 {
-    watch->taken_ms = loop_now_ms(watch->loop);
+    watch->written_ms = loop_now_ms(watch->loop);
     if (watch->node && !is_older(node, watch->node))
         replace_node(watch, node);
 }
@@ -196,10 +196,10 @@ static void node_watch_take(struct node_watch *watch, json_t *node)
 /* On the worker's thread. After a conflict the reply has the node as it now is. */
 static void write_node(struct kube_request *request)
 {
-    const char *name = json_path_text(request->brief, "name");
-    bool of_status = json_path_at(request->brief, "patch", "status") != NULL;
+    const char *name = json_path_text(request->input, "name");
+    bool of_status = json_path_at(request->input, "patch", "status") != NULL;
     AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", name);
-    kube_patch_node(request->kube, path, json_path_at(request->brief, "patch"), &request->reply);
+    kube_patch_node(request->kube, path, json_path_at(request->input, "patch"), &request->reply);
 
     AUTO(kube_reply_clear) struct kube_reply fresh = {0};
     if (request->reply.status == KUBE_CONFLICT && !of_status &&
@@ -209,14 +209,14 @@ static void write_node(struct kube_request *request)
     }
 }
 
-static void note_failure(struct node_writer *writer, struct write_state *state,
-                         const struct kube_reply *reply)
+static void handle_failure(struct node_writer *writer, struct write_state *state,
+                           const struct kube_reply *reply)
 {
     if (reply->status == KUBE_CONFLICT && state->conflicts++ < CONFLICTS_RETRIED_AT_ONCE)
         return;
     state->error = reply->err;
-    bool refused = !kube_reply_is_passing(reply) && reply->status != KUBE_CONFLICT;
-    state->refused_until_ms = refused ? loop_now_ms(writer->loop) + REFUSAL_STANDS_MS : 0;
+    bool refused = !kube_reply_is_transient(reply) && reply->status != KUBE_CONFLICT;
+    state->refused_until_ms = refused ? loop_now_ms(writer->loop) + REFUSAL_SHOWN_MS : 0;
     if (writer->writing == NODE_MARKS)
         writer->callbacks.marks_failed(writer->callbacks.context, reply->err.text);
     state->resume_ms = loop_now_ms(writer->loop) + kube_back_off_ms(state->failures++, reply);
@@ -232,14 +232,14 @@ static void on_written(void *context, const struct kube_request *request)
     json_auto_t *before = STEAL(writer->before);
 
     if (json_path_equals(reply->body, "kind", "Node"))
-        node_watch_take(&writer->watch, reply->body);
+        update_from_write(&writer->watch, reply->body);
     if (reply->ok) {
         *state = (struct write_state){0};
         if (writer->writing == NODE_CONDITIONS)
             writer->heartbeat_ms = loop_now_ms(writer->loop) + HEARTBEAT_MS;
         writer->callbacks.wrote(writer->callbacks.context, writer->writing, before, reply->body);
     } else {
-        note_failure(writer, state, reply);
+        handle_failure(writer, state, reply);
     }
     writer->callbacks.changed(writer->callbacks.context);
 }
@@ -261,7 +261,7 @@ static bool try_write(struct node_writer *writer, enum node_part part, json_t *p
     struct write_state *state = &writer->states[part];
     int64_t now_ms = loop_now_ms(writer->loop);
     int64_t wait_ms =
-        MAX(state->resume_ms, writer->paid_until_ms - BURST_WRITES * WRITE_COST_MS) - now_ms;
+        MAX(state->resume_ms, writer->rate_limit_ms - BURST_WRITES * WRITE_INTERVAL_MS) - now_ms;
 
     if (!patch) {
         if (now_ms >= state->refused_until_ms)
@@ -272,7 +272,7 @@ static bool try_write(struct node_writer *writer, enum node_part part, json_t *p
         timer_set(writer->resume, wait_ms);
         return false;
     }
-    writer->paid_until_ms = MAX(writer->paid_until_ms, now_ms) + WRITE_COST_MS;
+    writer->rate_limit_ms = MAX(writer->rate_limit_ms, now_ms) + WRITE_INTERVAL_MS;
     if (writer->dry_run) {
         write_to_copy(writer, part, patch);
         return true;
@@ -353,10 +353,10 @@ const json_t *node_writer_node_as_marked(const struct node_writer *writer)
 const char *node_writer_read_error(const struct node_writer *writer)
 {
     const struct node_watch *watch = &writer->watch;
-    bool watching = watch->listed && loop_now_ms(watch->loop) - watch->sent_ms >= PROVEN_MS;
+    bool watching = watch->listed && loop_now_ms(watch->loop) - watch->sent_ms >= WATCH_ACCEPTED_MS;
     if (watch->failure.text[0] && !watching)
         return watch->failure.text;
-    return watch->listed && !watch->node ? watch->absence.text : NULL;
+    return watch->listed && !watch->node ? watch->not_found.text : NULL;
 }
 
 const char *node_writer_error(const struct node_writer *writer)

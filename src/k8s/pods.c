@@ -28,7 +28,7 @@ static void on_answer(void *context, const struct grpc_reply *reply)
     V1__ListPodResourcesResponse *list =
         reply->code ? NULL
                     : grpc_unpack(&v1__list_pod_resources_response__descriptor, reply->message);
-    json_auto_t *held = list ? json_object() : NULL;
+    json_auto_t *pod_devices = list ? json_object() : NULL;
     struct error err;
     error_write(&err, "the kubelet did not list its pods: %s",
                 reply->code ? reply->cause : "its answer is not such a list");
@@ -37,10 +37,10 @@ static void on_answer(void *context, const struct grpc_reply *reply)
         const V1__PodResources *pod = list->pods[i];
         AUTO_FREE char *name = xasprintf("%s/%s", pod->namespace_, pod->name);
         if (kube_is_name(pod->namespace_) && kube_is_name(pod->name))
-            json_object_set_new(held, name, list_devices(pod));
+            json_object_set_new(pod_devices, name, list_devices(pod));
     }
     pod_lister_stop(lister);
-    lister->done(lister->context, held, &err);
+    lister->done(lister->context, pod_devices, &err);
 }
 
 int pod_lister_ask(struct pod_lister *lister, const char *kubelet_dir, struct error *err)

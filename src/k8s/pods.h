@@ -10,7 +10,7 @@
 struct pod_lister {
     struct event_base *base;
     /* `held` maps each "namespace/name" to a list of device ids. It is NULL on a failure. */
-    void (*done)(void *context, json_t *held, const struct error *err);
+    void (*done)(void *context, json_t *pod_devices, const struct error *err);
     void *context;
 
     struct grpc_client *kubelet; /* while a question is out */

@@ -12,14 +12,14 @@
 #include "base/random.h"
 #include "base/text.h"
 
-#define USUAL_FOLDERS "/usr/bin:/usr/local/bin:/opt/slurm/bin"
+#define DEFAULT_FOLDERS "/usr/bin:/usr/local/bin:/opt/slurm/bin"
 
 enum {
     CELL_SIZE = 8192
 };
 
 /* A job's variables would make srun part of that job, and a user's would change what is printed. */
-static bool is_passed_on(const char *variable, bool has_conf)
+static bool is_inherited(const char *variable, bool has_conf)
 {
     static const char *const prefixes[] = {"SLURM", "SQUEUE_", "SINFO_", "SCONTROL_", "SRUN_"};
     struct span text = span_of(variable);
@@ -40,7 +40,7 @@ struct slurm slurm_make(const struct settings *settings, int64_t timeout_ms)
     if (conf)
         json_array_append_new(slurm.environment, json_sprintf("SLURM_CONF=%s", conf));
     for (char **variable = environ; *variable; variable++)
-        if (is_passed_on(*variable, conf != NULL))
+        if (is_inherited(*variable, conf != NULL))
             json_array_append_new(slurm.environment, json_string_nocheck(*variable));
     return slurm;
 }
@@ -55,7 +55,7 @@ void slurm_clear(struct slurm *slurm)
 int slurm_find(struct slurm *slurm, struct error *err)
 {
     const char *path = getenv("PATH");
-    AUTO_FREE char *folders = xasprintf("%s:" USUAL_FOLDERS, path ? path : "");
+    AUTO_FREE char *folders = xasprintf("%s:" DEFAULT_FOLDERS, path ? path : "");
     for (struct span rest = span_of(folders); !slurm->folder && !span_empty(rest);) {
         struct span folder = span_take_field(&rest, ':');
         AUTO_FREE char *program = xasprintf("%.*s/squeue", SPAN_ARGS(folder));
@@ -67,8 +67,8 @@ int slurm_find(struct slurm *slurm, struct error *err)
                : error_set(err, -ENOENT, "cannot find Slurm's commands; set slurm.bin_dir");
 }
 
-static int run_in(struct slurm *slurm, json_t *words, const json_t *environment, char **out,
-                  struct error *err)
+static int run_with_environment(struct slurm *slurm, json_t *words, const json_t *environment,
+                                char **out, struct error *err)
 {
     json_auto_t *owned = words;
     if (!words)
@@ -83,20 +83,20 @@ static int run_in(struct slurm *slurm, json_t *words, const json_t *environment,
 
 int slurm_run(struct slurm *slurm, json_t *words, char **out, struct error *err)
 {
-    return run_in(slurm, words, slurm->environment, out, err);
+    return run_with_environment(slurm, words, slurm->environment, out, err);
 }
 
-static json_t *read_rows(struct span text, const char *const *columns, const char *fence)
+static json_t *read_rows(struct span text, const char *const *columns, const char *delimiter)
 {
     json_t *rows = json_array();
     char cell[CELL_SIZE];
-    while (span_find(text, fence)) {
+    while (span_find(text, delimiter)) {
         json_t *row = json_object();
         span_take(&text, "\n");
         for (const char *const *column = columns; *column; column++) {
-            const char *end = span_find(text, fence);
+            const char *end = span_find(text, delimiter);
             struct span value = span_trim((struct span){text.at, end ? end : text.at});
-            span_take_through(&text, fence);
+            span_take_through(&text, delimiter);
             text_clean(cell, sizeof cell, value);
             json_object_set_new(row, *column, json_string(strcmp(cell, "(null)") == 0 ? "" : cell));
         }
@@ -111,10 +111,11 @@ static json_t *read_rows(struct span text, const char *const *columns, const cha
 int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, json_t **out,
                 struct error *err)
 {
-    char fence[24], format[1024] = "";
-    text_format(fence, sizeof fence, "|%016" PRIx64 "|", random_number());
+    char delimiter[24], format[1024] = "";
+    text_format(delimiter, sizeof delimiter, "|%016" PRIx64 "|", random_number());
     for (const char *const *column = columns; *column; column++)
-        text_append(format, sizeof format, "%s%s:0%s", column > columns ? "," : "", *column, fence);
+        text_append(format, sizeof format, "%s%s:0%s", column > columns ? "," : "", *column,
+                    delimiter);
 
     json_auto_t *environment = json_deep_copy(slurm->environment);
     json_array_append_new(words, json_string("--noheader"));
@@ -125,12 +126,12 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
         json_array_append_new(words, json_sprintf("--Format=%s", format));
 
     AUTO_FREE char *text = NULL;
-    int rc = run_in(slurm, words, environment, &text, err);
+    int rc = run_with_environment(slurm, words, environment, &text, err);
     if (rc < 0)
         return rc;
-    if (text[strspn(text, " \n")] && !strstr(text, fence))
+    if (text[strspn(text, " \n")] && !strstr(text, delimiter))
         return error_set(err, -EPROTO, "Slurm did not print the columns that were asked for");
-    *out = read_rows(span_of(text), columns, fence);
+    *out = read_rows(span_of(text), columns, delimiter);
     return 0;
 }
 
@@ -166,14 +167,14 @@ static struct job_entry read_entry(const json_t *row)
     };
 }
 
-int slurm_job_list(struct slurm *slurm, const char *choice, struct job_list *out, struct error *err)
+int slurm_job_list(struct slurm *slurm, const char *filter, struct job_list *out, struct error *err)
 {
     static const char *const columns[] = {
         "JobID",     "JobArrayID", "UserID",   "UserName",  "Partition", "State",
         "StartTime", "NumNodes",   "NumCPUs",  "BatchFlag", "Requeue",   "RestartCnt",
         "BatchHost", "NodeList",   "ReqNodes", "Name",      "Comment",   NULL};
     json_t *rows = NULL;
-    int rc = slurm_table(slurm, json_pack("[sss]", "squeue", "--states=all", choice), columns,
+    int rc = slurm_table(slurm, json_pack("[sss]", "squeue", "--states=all", filter), columns,
                          &rows, err);
     if (rc < 0)
         return rc;
@@ -187,8 +188,8 @@ int slurm_job_list(struct slurm *slurm, const char *choice, struct job_list *out
 int slurm_job_list_of_job(struct slurm *slurm, const char *id, struct job_list *out,
                           struct error *err)
 {
-    AUTO_FREE char *choice = xasprintf("--jobs=%s", id);
-    int rc = slurm_job_list(slurm, choice, out, err);
+    AUTO_FREE char *filter = xasprintf("--jobs=%s", id);
+    int rc = slurm_job_list(slurm, filter, out, err);
     if (rc != -EIO || !strstr(err->text, "Invalid job id specified"))
         return rc;
     *out = (struct job_list){json_array()};

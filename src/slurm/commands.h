@@ -36,7 +36,7 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
                 struct error *err);
 
 /* Lists the jobs that squeue's `choice` picks, such as "--me", and those that have lately ended. */
-int slurm_job_list(struct slurm *slurm, const char *choice, struct job_list *out,
+int slurm_job_list(struct slurm *slurm, const char *filter, struct job_list *out,
                    struct error *err);
 
 /* The same for one job. One that Slurm has forgotten gives an empty roster. */

@@ -21,7 +21,7 @@ static bool has_state(const json_t *row, const char *word)
 }
 
 /* sinfo says nothing, and succeeds, for a node that it does not know. */
-static int refuse_node(const char *node, struct error *err)
+static int unknown_node_error(const char *node, struct error *err)
 {
     return error_set(err, -ENOENT,
                      "Slurm has no node %s in any partition; set node or SLURMD_NODENAME", node);
@@ -29,7 +29,7 @@ static int refuse_node(const char *node, struct error *err)
 
 bool drain_view_is_foreign(const struct drain_view *view)
 {
-    return view->is_out && !view->is_nhcs && !reason_is_ours(view->reason);
+    return view->is_out && !view->is_nhc_drain && !reason_is_ours(view->reason);
 }
 
 int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, struct error *err)
@@ -39,24 +39,24 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
                          &rows, err);
     const json_t *row = json_path_find(rows, "NodeList", node);
     if (!row)
-        return rc < 0 ? rc : refuse_node(node, err);
+        return rc < 0 ? rc : unknown_node_error(node, err);
 
     out->is_down = has_state(row, "down");
     out->is_out = out->is_down || has_state(row, "drain") || has_state(row, "fail");
     out->is_cloud = has_state(row, "cloud");
     text_copy(out->reason, sizeof out->reason,
               span_of(out->is_out ? json_path_text(row, "Reason") : ""));
-    out->is_nhcs = slurm->takes_over_nhc && span_starts(span_of(out->reason), "NHC:");
+    out->is_nhc_drain = slurm->takes_over_nhc && span_starts(span_of(out->reason), "NHC:");
     return 0;
 }
 
-int drain_write(struct slurm *slurm, const char *node, const char *known, const char *reason,
+int drain_write(struct slurm *slurm, const char *node, const char *expected, const char *reason,
                 struct drain_view *before, struct drain_view *after, struct error *err)
 {
     int rc = drain_read(slurm, node, before, err);
     *after = *before;
     if (rc < 0 || drain_view_is_foreign(before) ||
-        (before->is_out && strcmp(before->reason, known) != 0) ||
+        (before->is_out && strcmp(before->reason, expected) != 0) ||
         strcmp(before->reason, reason ? reason : "") == 0)
         return rc;
 
@@ -70,13 +70,13 @@ int drain_write(struct slurm *slurm, const char *node, const char *known, const 
     if (rc < 0)
         return rc;
     after->is_out = reason != NULL;
-    after->is_nhcs = false;
+    after->is_nhc_drain = false;
     after->is_down &= reason != NULL;
     text_copy(after->reason, sizeof after->reason, span_of(reason ? reason : ""));
     return 0;
 }
 
-static bool is_like(const json_t *row, const json_t *own)
+static bool in_same_pool(const json_t *row, const json_t *own)
 {
     return json_path_equals(row, "PartitionName", json_path_text(own, "PartitionName")) &&
            !strstr(json_path_text(row, "Gres"), "gpu") ==
@@ -116,24 +116,24 @@ int drain_count_marks(struct slurm *slurm, const char *node, bool certain, struc
         if (!json_path_equals(row, "NodeList", node))
             continue;
         for (size_t j = 0; j < json_array_size(rows); j++)
-            size += is_like(json_array_get(rows, j), row);
+            size += in_same_pool(json_array_get(rows, j), row);
         own = size < pool ? row : own;
         pool = size < pool ? size : pool;
     }
     if (!own)
-        return rc < 0 ? rc : refuse_node(node, err);
+        return rc < 0 ? rc : unknown_node_error(node, err);
 
     *out = (struct mark_count){.pool = pool, .by_rule = json_object()};
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        if (row != own && is_like(row, own))
+        if (row != own && in_same_pool(row, own))
             count_marks(json_path_text(row, "Reason"), certain, out);
     }
     return 0;
 }
 
-static int check_room(struct slurm *slurm, const struct run_config *config, const char *node,
-                      const char *rule, struct error *err)
+static int check_budget(struct slurm *slurm, const struct run_config *config, const char *node,
+                        const char *rule, struct error *err)
 {
     struct mark_count mark_count = {0};
     int rc = drain_count_marks(slurm, node, false, &mark_count, err);
@@ -153,7 +153,7 @@ int drain_other(struct slurm *slurm, const struct run_config *config, const char
         rc = error_set(err, -EBUSY, "it is out of service already");
     if (rc == 0 && before.is_cloud && !run_config_flag(config, SETTING_SLURM_DRAIN_CLOUD))
         rc = error_set(err, -EPERM, CLOUD_REFUSAL);
-    if (rc < 0 || (rc = check_room(slurm, config, node, rule->name, err)) < 0 ||
+    if (rc < 0 || (rc = check_budget(slurm, config, node, rule->name, err)) < 0 ||
         config->policy.dry_run)
         return rc;
 
@@ -163,7 +163,7 @@ int drain_other(struct slurm *slurm, const struct run_config *config, const char
     AUTO_FREE char *reason =
         xasprintf(REASON_PREFIX "%s; %s", mark_format(&mark).text, rule->summary);
     rc = drain_write(slurm, node, "", reason, &before, &after, err);
-    if (rc == 0 && (rc = check_room(slurm, config, node, rule->name, err)) < 0)
+    if (rc == 0 && (rc = check_budget(slurm, config, node, rule->name, err)) < 0)
         drain_write(slurm, node, reason, NULL, &before, &after, &(struct error){""});
     return rc;
 }

@@ -12,7 +12,7 @@
 struct drain_view {
     char reason[8192]; /* empty unless it is out of service */
     bool is_out, is_down, is_cloud;
-    bool is_nhcs; /* and we are to take it over */
+    bool is_nhc_drain; /* and we are to take it over */
 };
 
 /* Whether somebody else has taken it out, Slurm itself included. */
@@ -23,7 +23,7 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
 /* Drains it for `reason`, or with NULL returns it; but does neither if it is foreign, or out
  * for a reason of ours other than `known`. Slurm has no conditional write, so it is read a moment
  * before. Gives it as it was and as it is. */
-int drain_write(struct slurm *slurm, const char *node, const char *known, const char *reason,
+int drain_write(struct slurm *slurm, const char *node, const char *expected, const char *reason,
                 struct drain_view *before, struct drain_view *after, struct error *err);
 
 /* Its pool is the powered-on nodes of its smallest partition that have GPUs, or lack them, as it

@@ -29,7 +29,7 @@ void drain_request_run(void *argument)
     if (request->kind == DRAIN_REQUEST_READ)
         request->rc = drain_read(&request->slurm, node, &request->after, &request->err);
     else if (request->kind == DRAIN_REQUEST_WRITE)
-        request->rc = drain_write(&request->slurm, node, request->known, request->reason,
+        request->rc = drain_write(&request->slurm, node, request->expected, request->reason,
                                   &request->before, &request->after, &request->err);
     else
         request->rc = drain_count_marks(&request->slurm, node, request->certain,
@@ -40,12 +40,12 @@ void drain_request_clear(struct drain_request *request)
 {
     slurm_clear(&request->slurm);
     free(request->reason);
-    free(request->known);
+    free(request->expected);
     json_decref(request->mark_count.by_rule);
     memset(request, 0, sizeof *request);
 }
 
-static void want_count(void *context, struct mark_count_query query UNUSED)
+static void request_count(void *context, struct mark_count_query query UNUSED)
 {
     ((struct drainer *)context)->count_wanted = true;
 }
@@ -54,23 +54,23 @@ void drainer_init(struct drainer *drainer, struct monitor *monitor, int64_t time
 {
     *drainer = (struct drainer){monitor,
                                 timeout_ms,
-                                {monitor, want_count, drainer},
+                                {monitor, request_count, drainer},
                                 .dry_run = monitor_config(monitor)->policy.dry_run};
 }
 
 void drainer_clear(struct drainer *drainer)
 {
-    free(drainer->marks);
+    free(drainer->last_reason);
 }
 
 void drainer_configure(struct drainer *drainer, bool new_state)
 {
     if (new_state || drainer->dry_run != monitor_config(drainer->monitor)->policy.dry_run) {
         drainer->dry_run = monitor_config(drainer->monitor)->policy.dry_run;
-        drainer->viewed_ms = 0;
-        free(STEAL(drainer->marks));
+        drainer->view_ms = 0;
+        free(STEAL(drainer->last_reason));
     }
-    budget_client_retry(&drainer->client);
+    budget_client_retry(&drainer->budget_client);
     drainer_hurry(drainer);
 }
 
@@ -85,19 +85,19 @@ static bool is_unhealthy(const struct drainer *drainer)
 
 void drainer_hurry(struct drainer *drainer)
 {
-    drainer->read_ms = drainer->resume_ms = 0;
-    drainer->hurried_ms = uptime_ms(drainer);
+    drainer->next_read_ms = drainer->retry_ms = 0;
+    drainer->hurry_ms = uptime_ms(drainer);
 }
 
-static void announce(struct drainer *drainer, const char *type, const struct fault_key *cause,
-                     const char *message)
+static void record_action(struct drainer *drainer, const char *type, const struct fault_key *cause,
+                          const char *message)
 {
     json_t *detail = monitor_name_fault(cause);
     json_object_set_new(detail, "dry_run", json_boolean(drainer->dry_run));
     monitor_announce(drainer->monitor, type, STATUS_HEALTHY, message, detail);
 }
 
-static void announce_write(struct drainer *drainer, const char *was, const char *now)
+static void record_write(struct drainer *drainer, const char *was, const char *now)
 {
     bool out = reason_is_ours(now);
     struct fault_key cause = reason_cause(out ? now : was);
@@ -109,13 +109,13 @@ static void announce_write(struct drainer *drainer, const char *was, const char 
                                             {"would resume", "would drain"}};
     AUTO_FREE char *message = xasprintf("%s the node %s %s", verbs[drainer->dry_run][out],
                                         out ? "for" : "after", fault_key_id(&cause).text);
-    announce(drainer, out ? "action-drain" : "action-undrain", &cause, message);
+    record_action(drainer, out ? "action-drain" : "action-undrain", &cause, message);
 }
 
-static void note_marks(struct drainer *drainer, const char *reason)
+static void set_last_reason(struct drainer *drainer, const char *reason)
 {
-    free(drainer->marks);
-    drainer->marks = xstrdup(reason);
+    free(drainer->last_reason);
+    drainer->last_reason = xstrdup(reason);
     if (drainer->dry_run)
         json_object_set_new(monitor_dry_drain(drainer->monitor), "reason", json_string(reason));
     else
@@ -123,24 +123,24 @@ static void note_marks(struct drainer *drainer, const char *reason)
 }
 
 /* In a dry run, the reason is the one that we would have written. */
-static const char *shown_reason(const struct drainer *drainer)
+static const char *current_reason(const struct drainer *drainer)
 {
-    return drainer->dry_run && drainer->marks && !drain_view_is_foreign(&drainer->view)
-               ? drainer->marks
+    return drainer->dry_run && drainer->last_reason && !drain_view_is_foreign(&drainer->view)
+               ? drainer->last_reason
                : drainer->view.reason;
 }
 
 static struct mark_source_state read_mark_source(const struct drainer *drainer, const char *wanted)
 {
     const struct drain_view *view = &drainer->view;
-    if (drainer->viewed_ms && view->is_cloud &&
+    if (drainer->view_ms && view->is_cloud &&
         !run_config_flag(monitor_config(drainer->monitor), SETTING_SLURM_DRAIN_CLOUD))
         return (struct mark_source_state){.error = CLOUD_REFUSAL};
     /* On a node that somebody else has taken out, there is nothing to ask for. */
     return (struct mark_source_state){
-        .ready = drainer->viewed_ms && !drainer->failures && !drain_view_is_foreign(view),
+        .ready = drainer->view_ms && !drainer->failures && !drain_view_is_foreign(view),
         .error = drainer->failures ? drainer->error.text : NULL,
-        .shows_pending = wanted && strcmp(wanted, shown_reason(drainer)) == 0,
+        .shows_pending = wanted && strcmp(wanted, current_reason(drainer)) == 0,
     };
 }
 
@@ -148,40 +148,40 @@ static char *wanted_reason(const struct drainer *drainer)
 {
     const struct monitor *monitor = drainer->monitor;
     return reason_make(monitor_state(monitor), &monitor_config(monitor)->policy,
-                       monitor_boot_id(monitor), drainer->client.claim.rule);
+                       monitor_boot_id(monitor), drainer->budget_client.claim.rule);
 }
 
 static int64_t read_due_ms(const struct drainer *drainer)
 {
-    return drainer->read_ms && is_unhealthy(drainer)
-               ? MIN(drainer->read_ms, drainer->viewed_ms + UNHEALTHY_READ_MS)
-               : drainer->read_ms;
+    return drainer->next_read_ms && is_unhealthy(drainer)
+               ? MIN(drainer->next_read_ms, drainer->view_ms + UNHEALTHY_READ_MS)
+               : drainer->next_read_ms;
 }
 
 void drainer_next(struct drainer *drainer, struct drain_request *out)
 {
     AUTO_FREE char *pending = wanted_reason(drainer);
-    budget_client_review(&drainer->client, (struct isolatable){0},
+    budget_client_review(&drainer->budget_client, (struct isolatable){0},
                          read_mark_source(drainer, pending));
     AUTO_FREE char *reason = wanted_reason(drainer);
-    bool differs = drainer->viewed_ms && !drain_view_is_foreign(&drainer->view) &&
-                   strcmp(reason ?: "", shown_reason(drainer)) != 0;
+    bool differs = drainer->view_ms && !drain_view_is_foreign(&drainer->view) &&
+                   strcmp(reason ?: "", current_reason(drainer)) != 0;
     int64_t now_ms = uptime_ms(drainer);
 
     if (differs && drainer->dry_run) {
-        announce_write(drainer, shown_reason(drainer), reason ?: "");
-        note_marks(drainer, reason ?: "");
-        drainer->read_ms = 0; /* so that a request follows, as after a real write */
+        record_write(drainer, current_reason(drainer), reason ?: "");
+        set_last_reason(drainer, reason ?: "");
+        drainer->next_read_ms = 0; /* so that a request follows, as after a real write */
     }
-    if (now_ms < drainer->resume_ms && !drainer->count_wanted)
+    if (now_ms < drainer->retry_ms && !drainer->count_wanted)
         return;
-    if (differs && !drainer->dry_run && now_ms >= drainer->resume_ms) {
+    if (differs && !drainer->dry_run && now_ms >= drainer->retry_ms) {
         out->kind = DRAIN_REQUEST_WRITE;
         out->reason = STEAL(reason);
-        out->known = xstrdup(drainer->marks);
+        out->expected = xstrdup(drainer->last_reason);
     } else if (drainer->count_wanted) {
         out->kind = DRAIN_REQUEST_COUNT;
-        out->certain = drainer->client.query.marks == MARKS_CERTAIN;
+        out->certain = drainer->budget_client.query.marks == MARKS_CERTAIN;
         drainer->count_wanted = false;
     } else if (drainer->failures || now_ms >= read_due_ms(drainer)) {
         out->kind = DRAIN_REQUEST_READ;
@@ -195,14 +195,14 @@ void drainer_next(struct drainer *drainer, struct drain_request *out)
 
 int64_t drainer_due_ms(const struct drainer *drainer)
 {
-    int64_t due_ms = budget_client_due_ms(&drainer->client);
+    int64_t due_ms = budget_client_due_ms(&drainer->budget_client);
     return MIN(due_ms > uptime_ms(drainer) ? due_ms : INT64_MAX,
-               drainer->failures ? drainer->resume_ms : read_due_ms(drainer));
+               drainer->failures ? drainer->retry_ms : read_due_ms(drainer));
 }
 
-static void note_failure(struct drainer *drainer, const struct drain_request *request)
+static void handle_failure(struct drainer *drainer, const struct drain_request *request)
 {
-    drainer->resume_ms =
+    drainer->retry_ms =
         uptime_ms(drainer) +
         random_back_off_ms(drainer->failures, BACK_OFF_FIRST_MS, BACK_OFF_MAX_MS, 0);
     drainer->failures++;
@@ -210,17 +210,17 @@ static void note_failure(struct drainer *drainer, const struct drain_request *re
     drainer->failed_ms = request->began_ms;
     monitor_cover(drainer->monitor, SOURCE_SLURM, COVERAGE_BLIND, request->err.text);
     if (request->kind == DRAIN_REQUEST_WRITE)
-        budget_client_write_failed(&drainer->client, request->err.text);
+        budget_client_write_failed(&drainer->budget_client, request->err.text);
 }
 
-static void announce_take_over(struct drainer *drainer, const char *reason)
+static void record_take_over(struct drainer *drainer, const char *reason)
 {
     struct fault_key key =
         fault_key_make(rules[RULE_NHC_DRAIN].name, rules[RULE_NHC_DRAIN].about, 0);
     struct error message;
     error_write(&message, "%s over the drain for %s", drainer->dry_run ? "would take" : "took",
                 reason);
-    announce(drainer, "action-take-over", &key, error_printable(&message).text);
+    record_action(drainer, "action-take-over", &key, error_printable(&message).text);
 }
 
 /* A dry run does not change the real reason. So it saves the "reason" that it would have written,
@@ -233,11 +233,11 @@ static void resume_dry_run(struct drainer *drainer, const struct drain_view *vie
     if (!json_path_equals(dry_drain, "seen", seen)) {
         json_object_clear(dry_drain);
         json_object_set_new(dry_drain, "seen", json_string(seen));
-        if (view->is_nhcs)
-            announce_take_over(drainer, seen);
+        if (view->is_nhc_drain)
+            record_take_over(drainer, seen);
     }
-    if (!drainer->marks && json_path_at(dry_drain, "reason"))
-        drainer->marks = xstrdup(json_path_text(dry_drain, "reason"));
+    if (!drainer->last_reason && json_path_at(dry_drain, "reason"))
+        drainer->last_reason = xstrdup(json_path_text(dry_drain, "reason"));
 }
 
 /* NHC's reason does not say which of our checks would fail. So the node starts a probation, during
@@ -255,55 +255,56 @@ static char *mark_for_nhc(void)
  * earlier run, or from sickbay stalls. */
 static bool adopt(struct drainer *drainer, const struct drain_view *view)
 {
-    bool is_ours = reason_is_ours(view->reason) || view->is_nhcs;
+    bool is_ours = reason_is_ours(view->reason) || view->is_nhc_drain;
     bool is_new = is_ours && !drainer->dry_run &&
-                  (!drainer->marks || strcmp(view->reason, drainer->marks) != 0);
+                  (!drainer->last_reason || strcmp(view->reason, drainer->last_reason) != 0);
     if (drainer->dry_run)
         resume_dry_run(drainer, view, is_ours);
-    else if (view->is_nhcs && is_new)
-        announce_take_over(drainer, view->reason);
-    if (drainer->marks && !is_new)
+    else if (view->is_nhc_drain && is_new)
+        record_take_over(drainer, view->reason);
+    if (drainer->last_reason && !is_new)
         return false;
     /* A dry run makes no finding of NHC's drain: the drain would stay, and be found again each
      * time. */
-    AUTO_FREE char *marks = view->is_nhcs && is_new ? mark_for_nhc() : reason_marks(view->reason);
+    AUTO_FREE char *marks =
+        view->is_nhc_drain && is_new ? mark_for_nhc() : reason_marks(view->reason);
     budget_client_adopt(drainer->monitor, span_of(marks));
-    note_marks(drainer, is_ours ? view->reason : "");
+    set_last_reason(drainer, is_ours ? view->reason : "");
     return true;
 }
 
 bool drainer_take(struct drainer *drainer, const struct drain_request *request)
 {
     if (request->kind == DRAIN_REQUEST_COUNT) {
-        budget_client_counted(&drainer->client, request->rc < 0 ? NULL : &request->mark_count,
-                              request->err.text);
+        budget_client_counted(&drainer->budget_client,
+                              request->rc < 0 ? NULL : &request->mark_count, request->err.text);
         return false;
     }
     if (request->rc < 0) {
-        note_failure(drainer, request);
+        handle_failure(drainer, request);
         return false;
     }
 
     bool has_adopted = false;
     if (request->kind == DRAIN_REQUEST_WRITE && !drain_view_is_foreign(&request->after) &&
         strcmp(request->after.reason, request->reason ?: "") == 0) {
-        announce_write(drainer, request->before.reason, request->after.reason);
-        note_marks(drainer, request->after.reason);
+        record_write(drainer, request->before.reason, request->after.reason);
+        set_last_reason(drainer, request->after.reason);
     } else {
         has_adopted = adopt(drainer, &request->after);
     }
     if (drain_view_is_foreign(&request->after))
-        budget_client_write_failed(&drainer->client, "somebody else has taken the node out");
-    if (!drainer->viewed_ms && drainer->failures)
-        budget_client_retry(&drainer->client);
+        budget_client_write_failed(&drainer->budget_client, "somebody else has taken the node out");
+    if (!drainer->view_ms && drainer->failures)
+        budget_client_retry(&drainer->budget_client);
 
     drainer->view = request->after;
-    drainer->viewed_ms = request->began_ms;
-    drainer->read_ms =
+    drainer->view_ms = request->began_ms;
+    drainer->next_read_ms =
         uptime_ms(drainer) + HEALTHY_READ_MS / 2 + (int64_t)(random_number() % HEALTHY_READ_MS);
     /* If drainer_hurry() was called during this request, read again. */
-    if (request->began_ms < drainer->hurried_ms)
-        drainer->read_ms = 0;
+    if (request->began_ms < drainer->hurry_ms)
+        drainer->next_read_ms = 0;
     drainer->failures = 0;
     AUTO_FREE char *detail =
         xasprintf("node %s%s%s", request->node.text, drainer->dry_run ? ", dry run" : "",
@@ -319,10 +320,10 @@ bool drainer_is_cloud_node(const struct drainer *drainer)
 
 void drainer_metrics(const struct drainer *drainer, double figures[FIGURE_COUNT])
 {
-    if (drainer->viewed_ms)
+    if (drainer->view_ms)
         figures[FIGURE_DRAINED] = reason_is_ours(drainer->view.reason);
     figures[FIGURE_BUDGET_EXCEEDED] =
-        drainer->client.exceeded || figures[FIGURE_BUDGET_EXCEEDED] == 1;
+        drainer->budget_client.exceeded || figures[FIGURE_BUDGET_EXCEEDED] == 1;
 }
 
 bool drainer_may_refuse(const struct drainer *drainer)
@@ -340,7 +341,7 @@ bool drainer_may_refuse(const struct drainer *drainer)
 enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms)
 {
     const struct node_state *state = monitor_state(drainer->monitor);
-    bool acts = false, seen = drainer->viewed_ms >= since_ms;
+    bool acts = false, seen = drainer->view_ms >= since_ms;
     for (size_t i = 0; i < state->fault_count; i++)
         acts |= fault_acts(state->faults[i]) && !state->faults[i]->key.drill;
 

@@ -16,9 +16,9 @@ struct drain_request {
     } kind;
     struct slurm slurm;
     struct node_name node;
-    char *reason; /* to write; NULL to resume */
-    char *known;  /* the reason of ours that it may replace */
-    bool certain; /* which marks to count */
+    char *reason;   /* to write; NULL to resume */
+    char *expected; /* the reason of ours that it may replace */
+    bool certain;   /* which marks to count */
     int64_t began_ms;
 
     int rc;
@@ -34,15 +34,15 @@ void drain_request_clear(struct drain_request *request);
 struct drainer {
     struct monitor *monitor;
     int64_t timeout_ms;
-    struct budget_client client;
+    struct budget_client budget_client;
     bool count_wanted;
 
     struct drain_view view;
-    int64_t viewed_ms; /* when the request that read `view` began; 0 before the first */
-    char *marks;       /* the reason that we last wrote or adopted */
+    int64_t view_ms;   /* when the request that read `view` began; 0 before the first */
+    char *last_reason; /* the reason that we last wrote or adopted */
     bool dry_run;
 
-    int64_t read_ms, resume_ms, failed_ms, hurried_ms;
+    int64_t next_read_ms, retry_ms, failed_ms, hurry_ms;
     unsigned failures;
     struct error error;
 };

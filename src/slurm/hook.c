@@ -12,13 +12,13 @@
 enum {
     /* Other hooks wait for the state meanwhile. In a large pool most runs draw a longer wait than
      * this for the budget, and leave it to a later one. */
-    PATIENCE_MS = 4000,
+    BUDGET_WAIT_MS = 4000,
     REQUESTS_MAX = 16,
 };
 
 static void run_requests(struct drainer *drainer, struct local_run *local)
 {
-    int64_t deadline_ms = clock_uptime_ms() + PATIENCE_MS;
+    int64_t deadline_ms = clock_uptime_ms() + BUDGET_WAIT_MS;
     for (int i = 0; i < REQUESTS_MAX && !drainer->failures; i++) {
         AUTO(drain_request_clear) struct drain_request request = {0};
         drainer_next(drainer, &request);
@@ -26,7 +26,7 @@ static void run_requests(struct drainer *drainer, struct local_run *local)
             drain_request_run(&request);
             if (drainer_take(drainer, &request))
                 local_run_judge_again(local);
-        } else if (drainer->client.claim.refusals || drainer_due_ms(drainer) > deadline_ms) {
+        } else if (drainer->budget_client.claim.refusals || drainer_due_ms(drainer) > deadline_ms) {
             return;
         } else {
             usleep((useconds_t)MAX(drainer_due_ms(drainer) - clock_uptime_ms() + 1, 0) * 1000);

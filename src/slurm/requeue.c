@@ -47,7 +47,7 @@ static int plan_exclusion(struct slurm *slurm, const struct job_entry *entry, co
 }
 
 /* Slurm would also requeue a job that has just ended, and so run it twice. */
-static int requeue_if(bool (*holds)(const struct job_entry *entry), struct slurm *slurm,
+static int requeue_if(bool (*is_active)(const struct job_entry *entry), struct slurm *slurm,
                       const struct job_entry *entry, struct error *err)
 {
     AUTO(job_list_clear) struct job_list job_list = {0};
@@ -55,7 +55,7 @@ static int requeue_if(bool (*holds)(const struct job_entry *entry), struct slurm
     const struct job_entry *now = job_list_find(&job_list, entry->id);
     if (rc < 0)
         return rc;
-    if (!now || !holds(now) || now->restarts != entry->restarts)
+    if (!now || !is_active(now) || now->restarts != entry->restarts)
         return error_set(err, -ESRCH, "it is no longer running");
     /* The label, because one task's own number is that of its whole array. */
     return slurm_run(slurm, json_pack("[sss]", "scontrol", "requeue", entry->label), NULL, err);
@@ -65,14 +65,14 @@ int requeue_job(struct slurm *slurm, const struct job_entry *entry, const char *
                 struct error *err)
 {
     AUTO_FREE char *exclusion = NULL;
-    struct error remark = {""};
-    if (avoid && plan_exclusion(slurm, entry, avoid, &exclusion, &remark) < 0)
-        return error_set(err, -EIO, "%s", remark.text);
+    struct error warning = {""};
+    if (avoid && plan_exclusion(slurm, entry, avoid, &exclusion, &warning) < 0)
+        return error_set(err, -EIO, "%s", warning.text);
 
     int rc = requeue_if(job_entry_is_running, slurm, entry, err);
     if (rc < 0)
         return rc;
-    *err = remark;
+    *err = warning;
     return exclusion && slurm_run(slurm,
                                   json_pack("[sss+s+]", "scontrol", "update",
                                             "jobid=", entry->label, "ExcNodeList=", exclusion),

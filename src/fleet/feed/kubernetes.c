@@ -131,13 +131,13 @@ static int handle_request(struct fleet *fleet, struct kube *kube, const json_t *
     const char *name = json_path_text(metadata, "name");
     json_auto_t *work = NULL, *requests = NULL;
     if (!evict_list_work(kube, name, &work, &reply) ||
-        !evict_list_askers(kube, name, &requests, &reply))
+        !evict_list_requests(kube, name, &requests, &reply))
         return store_refusal(&request, NULL, err);
 
     request.node = json_object_get(requests, name);
     if (!request.node)
         return 0;
-    if (!evict_is_warranted(request.node))
+    if (!evict_is_allowed(request.node))
         return store_event(&request, NULL, "unmarked", "it has no mark of a real fault", err);
 
     json_auto_t *pods = evict_choose(request.node, work);
@@ -151,7 +151,7 @@ static int poll_requests(void *kube, struct fleet *fleet, struct error *err)
 {
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
     json_auto_t *requests = NULL;
-    if (!evict_list_askers(kube, NULL, &requests, &reply))
+    if (!evict_list_requests(kube, NULL, &requests, &reply))
         return error_set(err, -EIO, "cannot list the Nodes that ask for eviction: %s",
                          reply.err.text);
 

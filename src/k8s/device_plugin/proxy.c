@@ -18,10 +18,10 @@ enum {
     RESOURCES_MAX = 64,
     REGISTRATION_SIZE_MAX = 4096,
     SETTLE_MS = 5000,
-    UPKEEP_MS = 1000,
+    REOPEN_MS = 1000,
 };
 
-struct resource {
+struct slot {
     uint64_t key; /* a hash of its name, which names its files */
     struct proxy_resource *resource;
 };
@@ -30,29 +30,28 @@ struct proxy {
     struct proxy_resource_env env;
     char *folder; /* the kubelet's */
     struct grpc_server *server;
-    struct resource resources[RESOURCES_MAX];
-    int64_t upkeep_ms, settled_ms;
-    bool lost_resource; /* a resource has ended, but its plugin may still run */
+    struct slot slots[RESOURCES_MAX];
+    int64_t reopen_ms, settled_ms;
+    bool resource_ended; /* a resource has ended, but its plugin may still run */
     struct error error;
 };
 
-static char *our_file(const struct proxy *proxy, uint64_t key, const char *suffix)
+static char *proxy_file(const struct proxy *proxy, uint64_t key, const char *suffix)
 {
     return xasprintf("%s/" PROXY_FOLDER "/%016" PRIx64 "%s", proxy->folder, key, suffix);
 }
 
 /* Finds the resource, or else a free place; or returns NULL. */
-static struct resource *find(struct proxy *proxy, uint64_t key)
+static struct slot *find_slot(struct proxy *proxy, uint64_t key)
 {
-    struct resource *place = NULL;
-    for (struct resource *each = proxy->resources; each < proxy->resources + RESOURCES_MAX;
-         each++) {
-        if (each->resource && each->key == key)
-            return each;
-        if (!each->resource && !place)
-            place = each;
+    struct slot *free_slot = NULL;
+    for (struct slot *slot = proxy->slots; slot < proxy->slots + RESOURCES_MAX; slot++) {
+        if (slot->resource && slot->key == key)
+            return slot;
+        if (!slot->resource && !free_slot)
+            free_slot = slot;
     }
-    return place;
+    return free_slot;
 }
 
 static int check_registration(const V1beta1__RegisterRequest *request, struct span bytes,
@@ -70,8 +69,8 @@ static int check_registration(const V1beta1__RegisterRequest *request, struct sp
 }
 
 /* Without these we still work, and a restart only has the vendor register again. */
-static void remember(const char *record, struct span registration, const char *socket,
-                     const char *link_path)
+static void save_registration(const char *record, struct span registration, const char *socket,
+                              const char *link_path)
 {
     AUTO_CLOSE int fd = open(record, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
     unlink(link_path);
@@ -81,30 +80,30 @@ static void remember(const char *record, struct span registration, const char *s
 }
 
 /* One that is not `fresh` is from our own record, and makes way for a front that is open. */
-static int take_registration(struct proxy *proxy, struct span bytes, bool fresh, struct error *err)
+static int open_resource(struct proxy *proxy, struct span bytes, bool is_new, struct error *err)
 {
     AUTO(grpc_release)
     V1beta1__RegisterRequest *request = grpc_unpack(&v1beta1__register_request__descriptor, bytes);
     if (check_registration(request, bytes, err) < 0)
         return -EINVAL;
     uint64_t key = span_hash(span_of(request->resource_name));
-    struct resource *resource = find(proxy, key);
-    if (!resource)
+    struct slot *slot = find_slot(proxy, key);
+    if (!slot)
         return error_set(err, -EINVAL, "there are %d resources already", RESOURCES_MAX);
-    if (resource->resource && !fresh)
+    if (slot->resource && !is_new)
         return 0;
 
-    AUTO_FREE char *record = our_file(proxy, key, ".registration");
-    AUTO_FREE char *link_path = our_file(proxy, key, ".vendor");
+    AUTO_FREE char *record = proxy_file(proxy, key, ".registration");
+    AUTO_FREE char *link_path = proxy_file(proxy, key, ".vendor");
     AUTO_FREE char *socket = xasprintf("%s/%s", proxy->folder, request->endpoint);
     AUTO_FREE char *endpoint = xasprintf(PROXY_FOLDER "/%016" PRIx64 ".sock", key);
-    if (fresh)
-        remember(record, bytes, socket, link_path);
+    if (is_new)
+        save_registration(record, bytes, socket, link_path);
 
-    proxy_resource_free(STEAL(resource->resource));
-    resource->key = key;
-    int rc = proxy_resource_open(&proxy->env, bytes, fresh ? socket : link_path, endpoint,
-                                 &resource->resource, err);
+    proxy_resource_free(STEAL(slot->resource));
+    slot->key = key;
+    int rc = proxy_resource_open(&proxy->env, bytes, is_new ? socket : link_path, endpoint,
+                                 &slot->resource, err);
     if (rc < 0) {
         unlink(record);
         unlink(link_path);
@@ -118,58 +117,58 @@ static void serve(void *context, struct grpc_call *call, const char *method, str
     struct error err;
     if (strcmp(method, METHOD_REGISTER) != 0)
         grpc_finish(call, GRPC_UNIMPLEMENTED, "only Register is served here");
-    else if (take_registration(proxy, request, true, &err) < 0)
+    else if (open_resource(proxy, request, true, &err) < 0)
         grpc_finish(call, GRPC_INVALID_ARGUMENT, err.text);
     else
         grpc_answer(call, span_of(""));
 }
 
 /* Opens a front for each registration on record. Returns whether there are some, and all answer. */
-static bool recall(struct proxy *proxy)
+static bool reopen_saved(struct proxy *proxy)
 {
     AUTO_FREE char *pattern = xasprintf("%s/" PROXY_FOLDER "/*.registration", proxy->folder);
     AUTO(globfree) glob_t records = {0};
-    bool whole = glob(pattern, 0, NULL, &records) == 0;
+    bool all_open = glob(pattern, 0, NULL, &records) == 0;
 
     for (size_t i = 0; i < records.gl_pathc; i++) {
         AUTO_FREE char *bytes = NULL;
         size_t length = 0;
         struct error ignored;
         if (file_read(records.gl_pathv[i], REGISTRATION_SIZE_MAX, &bytes, &length, &ignored) == 0 &&
-            take_registration(proxy, (struct span){bytes, bytes + length}, false, &ignored) == 0)
+            open_resource(proxy, (struct span){bytes, bytes + length}, false, &ignored) == 0)
             continue;
         unlink(records.gl_pathv[i]);
-        whole = false;
+        all_open = false;
     }
-    return whole;
+    return all_open;
 }
 
 static int open_registration(struct proxy *proxy, const char *name, struct error *err)
 {
-    AUTO_FREE char *ours = xasprintf("%s/" PROXY_FOLDER, proxy->folder);
-    AUTO_FREE char *socket = xasprintf("%s/" LISTENER, ours);
+    AUTO_FREE char *folder = xasprintf("%s/" PROXY_FOLDER, proxy->folder);
+    AUTO_FREE char *socket = xasprintf("%s/" LISTENER, folder);
     grpc_server_free(STEAL(proxy->server));
-    int rc = file_make_directory(ours, 0700, err);
+    int rc = file_make_directory(folder, 0700, err);
     if (rc == 0)
         rc = grpc_listen(proxy->env.loop->base, socket, (struct grpc_service){serve, proxy},
                          &proxy->server, err);
-    if (rc < 0 || (recall(proxy) && access(name, F_OK) == 0))
+    if (rc < 0 || (reopen_saved(proxy) && access(name, F_OK) == 0))
         return rc;
 
     unlink(name);
     return symlink(LISTENER, name) < 0 ? error_system(err, -errno, "cannot make %s", name) : 0;
 }
 
-static void keep_up(struct proxy *proxy)
+static void reopen_sockets(struct proxy *proxy)
 {
     AUTO_FREE char *name = xasprintf("%s/" PROXY_REGISTRATION, proxy->folder);
     if (!proxy->server || access(name, F_OK) < 0) {
         proxy->error.text[0] = '\0';
         open_registration(proxy, name, &proxy->error);
-    } else if (proxy->lost_resource) {
-        recall(proxy);
+    } else if (proxy->resource_ended) {
+        reopen_saved(proxy);
     }
-    proxy->lost_resource = false;
+    proxy->resource_ended = false;
 }
 
 void proxy_review(struct proxy *proxy)
@@ -177,21 +176,20 @@ void proxy_review(struct proxy *proxy)
     int64_t now_ms = loop_now_ms(proxy->env.loop);
     if (!proxy->settled_ms)
         proxy->settled_ms = now_ms + SETTLE_MS;
-    if (now_ms >= proxy->upkeep_ms) {
-        proxy->upkeep_ms = now_ms + UPKEEP_MS;
-        keep_up(proxy);
+    if (now_ms >= proxy->reopen_ms) {
+        proxy->reopen_ms = now_ms + REOPEN_MS;
+        reopen_sockets(proxy);
     }
 
     /* The kubelet must see us go at once, as it would the vendor. Were we to linger until the
      * vendor had registered with it directly, our going would take the vendor's devices too. */
-    for (struct resource *each = proxy->resources; each < proxy->resources + RESOURCES_MAX;
-         each++) {
-        if (each->resource && proxy_resource_has_ended(each->resource)) {
-            proxy_resource_free(STEAL(each->resource));
-            proxy->lost_resource = true;
+    for (struct slot *slot = proxy->slots; slot < proxy->slots + RESOURCES_MAX; slot++) {
+        if (slot->resource && proxy_resource_has_ended(slot->resource)) {
+            proxy_resource_free(STEAL(slot->resource));
+            proxy->resource_ended = true;
             proxy->settled_ms = now_ms + SETTLE_MS;
-        } else if (each->resource) {
-            proxy_resource_review(each->resource);
+        } else if (slot->resource) {
+            proxy_resource_review(slot->resource);
         }
     }
 }
@@ -209,7 +207,7 @@ void proxy_free(struct proxy *proxy)
     if (!proxy)
         return;
     for (size_t i = 0; i < RESOURCES_MAX; i++)
-        proxy_resource_free(proxy->resources[i].resource);
+        proxy_resource_free(proxy->slots[i].resource);
     grpc_server_free(proxy->server);
     free(proxy->folder);
     free(proxy);
@@ -221,7 +219,7 @@ size_t proxy_visit_devices(const struct proxy *proxy, void (*visit)(void *contex
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
         const V1beta1__ListAndWatchResponse *list =
-            proxy_resource_devices(proxy->resources[i].resource);
+            proxy_resource_devices(proxy->slots[i].resource);
         for (size_t j = 0; list && j < list->n_devices; j++, count++)
             visit(context, list->devices[j]->id);
     }
@@ -232,7 +230,7 @@ static size_t count_resources(const struct proxy *proxy, bool with_devices)
 {
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
-        const struct proxy_resource *resource = proxy->resources[i].resource;
+        const struct proxy_resource *resource = proxy->slots[i].resource;
         count += resource && (!with_devices || proxy_resource_devices(resource));
     }
     return count;
@@ -250,8 +248,8 @@ const char *proxy_error(const struct proxy *proxy)
     if (proxy->error.text[0])
         return proxy->error.text;
     for (size_t i = 0; i < RESOURCES_MAX; i++)
-        if (proxy_resource_error(proxy->resources[i].resource))
-            return proxy_resource_error(proxy->resources[i].resource);
+        if (proxy_resource_error(proxy->slots[i].resource))
+            return proxy_resource_error(proxy->slots[i].resource);
     if (count_resources(proxy, true) || proxy_is_settling(proxy))
         return NULL;
     return "no device plugin has registered; it must run with KUBELET_SOCKET set to "

@@ -21,7 +21,7 @@ enum {
 };
 
 struct forward {
-    struct grpc_call *served, *asked;
+    struct grpc_call *kubelet_call, *plugin_call;
     V1beta1__PreferredAllocationRequest *preference; /* if that is what it is */
     LIST_ENTRY(forward) peers;
 };
@@ -31,7 +31,7 @@ struct proxy_resource {
     V1beta1__RegisterRequest *registration;
     char *endpoint;
 
-    struct grpc_client *vendor; /* kept, since a kubelet that starts unlinks the vendor's socket */
+    struct grpc_client *plugin; /* kept, since a kubelet that starts unlinks the vendor's socket */
     V1beta1__ListAndWatchResponse *devices;
     LIST_HEAD(, forward) forwards;
     bool ended;
@@ -55,16 +55,16 @@ static void forward_free(struct forward *forward)
 /* Those that must be included, and then the first that are available. The result borrows the ids.
  */
 static V1beta1__ContainerPreferredAllocationResponse *
-choose(const V1beta1__ContainerPreferredAllocationRequest *request)
+choose_devices(const V1beta1__ContainerPreferredAllocationRequest *request)
 {
-    size_t musts = request->n_must_include, all = musts + request->n_available;
+    size_t required = request->n_must_include, all = required + request->n_available;
     V1beta1__ContainerPreferredAllocationResponse *choice = xcalloc(1, sizeof *choice);
     v1beta1__container_preferred_allocation_response__init(choice);
     choice->ids = xcalloc(all + 1, sizeof(char *));
 
     AUTO(map_clear) struct map chosen = {0};
-    for (size_t i = 0; i < all && (i < musts || (int64_t)choice->n_ids < request->size); i++) {
-        char *id = i < musts ? request->must_include[i] : request->available[i - musts];
+    for (size_t i = 0; i < all && (i < required || (int64_t)choice->n_ids < request->size); i++) {
+        char *id = i < required ? request->must_include[i] : request->available[i - required];
         if (!map_get(&chosen, span_of(id)))
             map_add(&chosen, choice->ids[choice->n_ids++] = id, id);
     }
@@ -73,16 +73,16 @@ choose(const V1beta1__ContainerPreferredAllocationRequest *request)
 
 /* NVIDIA's plugin asks NVML about every GPU for this, so one that is lost fails pods on them all.
  */
-static void prefer_for_vendor(const struct forward *forward)
+static void answer_preference(const struct forward *forward)
 {
     V1beta1__PreferredAllocationResponse answer = V1BETA1__PREFERRED_ALLOCATION_RESPONSE__INIT;
     answer.n_containers = forward->preference->n_containers;
     answer.containers = xcalloc(answer.n_containers + 1, sizeof(void *));
     for (size_t i = 0; i < answer.n_containers; i++)
-        answer.containers[i] = choose(forward->preference->containers[i]);
+        answer.containers[i] = choose_devices(forward->preference->containers[i]);
 
     AUTO(packed_clear) struct packed packed = grpc_pack(&answer.base);
-    grpc_answer(forward->served, packed.bytes);
+    grpc_answer(forward->kubelet_call, packed.bytes);
     for (size_t i = 0; i < answer.n_containers; i++) {
         free(answer.containers[i]->ids);
         free(answer.containers[i]);
@@ -90,22 +90,22 @@ static void prefer_for_vendor(const struct forward *forward)
     free(answer.containers);
 }
 
-static void on_answer(void *context, const struct grpc_reply *reply)
+static void on_plugin_answer(void *context, const struct grpc_reply *reply)
 {
     struct forward *forward = context;
     if (reply->code == GRPC_OK)
-        grpc_answer(forward->served, reply->message);
+        grpc_answer(forward->kubelet_call, reply->message);
     else if (forward->preference)
-        prefer_for_vendor(forward);
+        answer_preference(forward);
     else
-        grpc_finish(forward->served, reply->code, reply->cause);
+        grpc_finish(forward->kubelet_call, reply->code, reply->cause);
     forward_free(forward);
 }
 
-static void on_asker_gone(void *context, const struct grpc_reply *reply UNUSED)
+static void on_call_cancelled(void *context, const struct grpc_reply *reply UNUSED)
 {
     struct forward *forward = context;
-    grpc_cancel(forward->asked);
+    grpc_cancel(forward->plugin_call);
     forward_free(forward);
 }
 
@@ -118,15 +118,15 @@ static void forward_call(struct proxy_resource *resource, struct grpc_call *call
     if (strcmp(method, METHOD_PREFER) == 0)
         forward->preference =
             grpc_unpack(&v1beta1__preferred_allocation_request__descriptor, request);
-    forward->served = call;
-    forward->asked = grpc_ask(resource->vendor, method, request,
-                              forward->preference ? PREFER_TIMEOUT_MS : OTHER_TIMEOUT_MS,
-                              (struct grpc_handler){on_answer, forward});
-    grpc_keep(call, (struct grpc_handler){on_asker_gone, forward});
+    forward->kubelet_call = call;
+    forward->plugin_call = grpc_ask(resource->plugin, method, request,
+                                    forward->preference ? PREFER_TIMEOUT_MS : OTHER_TIMEOUT_MS,
+                                    (struct grpc_handler){on_plugin_answer, forward});
+    grpc_keep(call, (struct grpc_handler){on_call_cancelled, forward});
 }
 
 /* A bad device stays in the list: the Operator's validator waits for capacity. */
-static struct packed judge_devices(const struct proxy_resource *resource)
+static struct packed pack_devices(const struct proxy_resource *resource)
 {
     V1beta1__ListAndWatchResponse list = *resource->devices;
     AUTO_FREE V1beta1__Device *devices = xcalloc(list.n_devices + 1, sizeof *devices);
@@ -143,18 +143,18 @@ static struct packed judge_devices(const struct proxy_resource *resource)
     return grpc_pack(&list.base);
 }
 
-static size_t tell_watchers(struct proxy_resource *resource)
+static size_t send_to_watchers(struct proxy_resource *resource)
 {
     AUTO(packed_clear) struct packed was = resource->last_sent;
-    resource->last_sent = judge_devices(resource);
+    resource->last_sent = pack_devices(resource);
     struct span now = resource->last_sent.bytes;
-    bool is_news = !was.bytes.at || span_len(was.bytes) != span_len(now) ||
-                   memcmp(was.bytes.at, now.at, span_len(now)) != 0;
+    bool has_changed = !was.bytes.at || span_len(was.bytes) != span_len(now) ||
+                       memcmp(was.bytes.at, now.at, span_len(now)) != 0;
 
     size_t count = 0;
     for (size_t i = 0; i < WATCHERS_MAX; i++) {
         count += resource->watchers[i] != NULL;
-        if (resource->watchers[i] && is_news)
+        if (resource->watchers[i] && has_changed)
             grpc_send(resource->watchers[i], now);
     }
     return count;
@@ -171,14 +171,14 @@ static void on_watcher_gone(void *context, const struct grpc_reply *reply)
 
 static void add_watcher(struct proxy_resource *resource, struct grpc_call *call)
 {
-    struct grpc_call **place = resource->watchers;
-    while (place < resource->watchers + WATCHERS_MAX && *place)
-        place++;
-    if (place == resource->watchers + WATCHERS_MAX) {
+    struct grpc_call **slot = resource->watchers;
+    while (slot < resource->watchers + WATCHERS_MAX && *slot)
+        slot++;
+    if (slot == resource->watchers + WATCHERS_MAX) {
         grpc_finish(call, GRPC_RESOURCE_EXHAUSTED, "too many are watching");
         return;
     }
-    *place = call;
+    *slot = call;
     grpc_keep(call, (struct grpc_handler){on_watcher_gone, resource});
     if (resource->last_sent.bytes.at)
         grpc_send(call, resource->last_sent.bytes);
@@ -213,21 +213,21 @@ static void register_with_kubelet(struct proxy_resource *resource)
     if (grpc_connect(resource->env->loop->base, socket, &resource->kubelet, &resource->error) < 0)
         return;
 
-    V1beta1__RegisterRequest ours = *resource->registration;
-    ours.endpoint = resource->endpoint;
-    AUTO(packed_clear) struct packed request = grpc_pack(&ours.base);
+    V1beta1__RegisterRequest registration = *resource->registration;
+    registration.endpoint = resource->endpoint;
+    AUTO(packed_clear) struct packed request = grpc_pack(&registration.base);
     grpc_ask(resource->kubelet, METHOD_REGISTER, request.bytes, REGISTER_TIMEOUT_MS,
              (struct grpc_handler){on_registered, resource});
 }
 
 void proxy_resource_review(struct proxy_resource *resource)
 {
-    if (resource->devices && !tell_watchers(resource) && !resource->kubelet &&
+    if (resource->devices && !send_to_watchers(resource) && !resource->kubelet &&
         loop_now_ms(resource->env->loop) >= resource->register_ms)
         register_with_kubelet(resource);
 }
 
-static void on_vendor_reply(void *context, const struct grpc_reply *reply)
+static void on_device_list(void *context, const struct grpc_reply *reply)
 {
     struct proxy_resource *resource = context;
     V1beta1__ListAndWatchResponse *devices =
@@ -240,7 +240,7 @@ static void on_vendor_reply(void *context, const struct grpc_reply *reply)
 }
 
 int proxy_resource_open(const struct proxy_resource_env *env, struct span registration,
-                        const char *vendor_socket, const char *endpoint,
+                        const char *plugin_socket, const char *endpoint,
                         struct proxy_resource **out, struct error *err)
 {
     AUTO_FREE char *socket = xasprintf("%s/%s", env->folder, endpoint);
@@ -249,7 +249,7 @@ int proxy_resource_open(const struct proxy_resource_env *env, struct span regist
         env, grpc_unpack(&v1beta1__register_request__descriptor, registration), xstrdup(endpoint)};
 
     int rc = resource->registration
-                 ? grpc_connect(env->loop->base, vendor_socket, &resource->vendor, err)
+                 ? grpc_connect(env->loop->base, plugin_socket, &resource->plugin, err)
                  : error_set(err, -EINVAL, "not a registration");
     if (rc == 0)
         rc = grpc_listen(env->loop->base, socket, (struct grpc_service){serve, resource},
@@ -258,8 +258,8 @@ int proxy_resource_open(const struct proxy_resource_env *env, struct span regist
         proxy_resource_free(resource);
         return rc;
     }
-    grpc_follow(resource->vendor, METHOD_LIST, span_of(""),
-                (struct grpc_handler){on_vendor_reply, resource});
+    grpc_follow(resource->plugin, METHOD_LIST, span_of(""),
+                (struct grpc_handler){on_device_list, resource});
     *out = resource;
     return 0;
 }
@@ -269,7 +269,7 @@ void proxy_resource_free(struct proxy_resource *resource)
     if (!resource)
         return;
     grpc_server_free(resource->server);
-    grpc_client_free(resource->vendor);
+    grpc_client_free(resource->plugin);
     grpc_client_free(resource->kubelet);
     while (!LIST_EMPTY(&resource->forwards))
         forward_free(LIST_FIRST(&resource->forwards));

@@ -16,14 +16,14 @@ struct proxy_resource;
 struct proxy_resource_env {
     const struct loop *loop;
     const char *folder; /* the kubelet's device-plugins */
-    bool (*is_healthy)(void *context, const char *id, bool by_vendor);
+    bool (*is_healthy)(void *context, const char *id, bool plugin_healthy);
     void *context;
     struct timer *review; /* is started when the devices change, or the resource ends */
 };
 
 /* `registration` is the vendor's, and `endpoint` ours, under the folder. It borrows `env`. */
 int proxy_resource_open(const struct proxy_resource_env *env, struct span registration,
-                        const char *vendor_socket, const char *endpoint,
+                        const char *plugin_socket, const char *endpoint,
                         struct proxy_resource **out, struct error *err);
 void proxy_resource_free(struct proxy_resource *resource); /* accepts NULL */
 
