@@ -4,7 +4,7 @@
 #
 #   oc patch clusterpolicy gpu-cluster-policy --type merge --patch-file clusterpolicy-patch.yaml
 #
-# A merge patch REPLACES a list. Copy into this file whatever these two lists hold now:
+# A merge patch REPLACES a list. Copy into this file the current entries of these two lists:
 #
 #   oc get clusterpolicy gpu-cluster-policy \
 #     -o jsonpath='{.spec.devicePlugin.env}{"\n"}{.spec.daemonsets.tolerations}{"\n"}'
@@ -17,7 +17,7 @@ spec:
         value: /var/lib/kubelet/device-plugins/sickbay/registration.sock
   daemonsets:
     tolerations:
-      # The Operator's own, which any list here replaces.
+      # The Operator's default. It is repeated because this list replaces the default.
       - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       # The setting kubernetes.taint_key.
       - {key: sickbay/unhealthy, operator: Exists, effect: NoSchedule}

@@ -9,7 +9,7 @@ spec:
   devicePlugin:
     env: null
   # The toleration does no harm, and changing the list can restart the driver on every node.
-  # To remove it all the same:
+  # To remove it anyway:
   # daemonsets:
   #   tolerations:
   #     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

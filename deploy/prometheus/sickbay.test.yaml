@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 # promtool test rules deploy/prometheus/sickbay.test.yaml
 #
-# Most cases read ALERTS, so that they fail on an alert too many as well as on one too few.
+# Most cases read ALERTS, so that they fail on an extra alert as well as on a missing one.
 rule_files: [sickbay.rules.yaml]
 evaluation_interval: 1m
 

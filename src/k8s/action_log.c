@@ -14,7 +14,7 @@ struct action {
     const char *type, *reason, *did, *would;
 };
 
-/* Each row has the action that takes something out, and then the one that brings it back. */
+/* In each row, the first action takes something out and the second brings it back. */
 // clang-format off
 static const struct {
     enum holding holding;
@@ -89,7 +89,7 @@ static bool is_dry_run(const struct action_log *log)
     return run_config_flag(monitor_config(log->monitor), SETTING_DRY_RUN);
 }
 
-/* NULL if no Event is to be written. */
+/* Returns NULL if no Event may be posted: in a dry run, or while the Node is unknown. */
 static const json_t *node_metadata(const struct action_log *log)
 {
     return log->writer && !is_dry_run(log) ? json_path_at(node_writer_node(log->writer), "metadata")
@@ -190,7 +190,7 @@ static void add_mark_actions(struct action_log *log, const json_t *before, const
     }
 }
 
-/* There is no event for a node that starts healthy, nor for the short wait for the budget. */
+/* Records nothing for a node that starts healthy, or for the short wait for the budget. */
 static void add_condition_action(struct action_log *log, const char *type, const json_t *before,
                                  const json_t *after)
 {

@@ -29,11 +29,11 @@ void action_log_add_write(struct action_log *log, enum node_part part, const jso
 void action_log_add_device(struct action_log *log, const struct gpu_state *gpu, bool withdrawn,
                            const struct fault_key *cause);
 
-/* An Event alone, on the Node. */
+/* Posts an Event on the Node, and adds nothing to the history. */
 void action_log_notify(struct action_log *log, bool warning, const char *reason,
                        const char *message);
 
-/* An Event on a pod, given as "namespace/name". The server keeps one for each time that the finding
- * began. Returns false if none can be written yet. */
+/* Posts an Event on a pod, given as "namespace/name". The API server stores only one Event for the
+ * same pod, finding and `began`. Returns false if no Event may be posted now. */
 bool action_log_warn_pod(struct action_log *log, const char *pod, const struct finding *finding,
                          int64_t began);

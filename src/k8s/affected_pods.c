@@ -6,7 +6,7 @@
 
 enum {
     LIST_EVERY_MS = 10000,
-    PODS_MAX = 256, /* named for one GPU */
+    PODS_MAX = 256, /* listed for one GPU */
 };
 
 static json_t *pods_using(const struct node_state *state, gpu_set gpus, json_t *pod_devices)
@@ -26,7 +26,7 @@ static json_t *pods_using(const struct node_state *state, gpu_set gpus, json_t *
     return pods;
 }
 
-/* Adds to `warned` each pod that has had its Event, now or before. */
+/* Posts an Event on each pod that has had none. Adds all the pods that have one to `warned`. */
 static void warn(struct affected_pods *affected, const struct finding *finding,
                  const struct fault *fault, const json_t *pods, json_t *warned)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* affected_pods: names the pods that hold a bad GPU, in its findings and in an Event on each. */
+/* affected_pods: finds the pods that use an unhealthy GPU. It lists them in the GPU's findings, and
+ * posts an Event on each. */
 #pragma once
 
 #include "k8s/action_log.h"
@@ -19,5 +20,5 @@ void affected_pods_start(struct affected_pods *affected, const struct loop *loop
                          struct monitor *monitor, struct action_log *action_log);
 void affected_pods_stop(struct affected_pods *affected);
 
-/* Asks the kubelet when another GPU has gone bad, and now and then while any is. */
+/* Lists the pods when the set of unhealthy GPUs changes, and then every 10 seconds. */
 void affected_pods_review(struct affected_pods *affected);

@@ -63,7 +63,8 @@ static struct offered_devices list_offered(const struct allocatable *allocatable
     return offered;
 }
 
-/* The Operator's driver manager restores the label that it found, so do not change it meanwhile. */
+/* The GPU Operator's driver manager saves the plugin's label and restores it afterwards. So do not
+ * change the label while the driver is being changed. */
 static bool may_change_label(const struct allocatable *allocatable)
 {
     return state_of(allocatable)->watch.driver_work != DRIVER_CHANGING;
@@ -94,10 +95,11 @@ struct isolatable allocatable_isolatable(const struct allocatable *allocatable, 
         return (struct isolatable){.all_gpus = withdraws_by_label(allocatable) && can_stop};
     }
 
-    /* While we or the vendor restart, the taint stays as it is. */
+    /* While the agent or the device plugin restarts, leave the taint as it is. */
     if (proxy_is_settling(allocatable->proxy))
         return (struct isolatable){holdings & HOLDS_TAINT ? 0 : ~(gpu_set)0};
-    /* A device that matches no known GPU may belong to the bad one. */
+    /* An unknown device may belong to an unhealthy GPU. If there is one, only the GPUs that were
+     * matched can be withdrawn. */
     struct offered_devices offered = list_offered(allocatable);
     return (struct isolatable){offered.devices && !offered.unknown_devices ? ~(gpu_set)0
                                                                            : offered.gpus};
@@ -116,7 +118,7 @@ static const struct fault_key *cause_of(const struct node_state *state, const st
     return cause;
 }
 
-/* Records that exactly the GPUs in `out` are withdrawn. A GPU is added only if it is `offered`. */
+/* Updates the list of withdrawn GPUs to `out`. A GPU is added only if it is also in `offered`. */
 static void update_withdrawals(struct allocatable *allocatable, gpu_set out, gpu_set offered,
                                bool announce)
 {
@@ -200,7 +202,7 @@ static void report_count(struct allocatable *allocatable, const json_t *node)
     const struct device_count_seen *was = &state_of(allocatable)->device_count.seen;
     const char *label = node_plugin_label(node);
     struct device_count_seen now = node_count_devices(node);
-    now.advertised &= !*label || strcmp(label, "true") == 0; /* or else the plugin was stopped */
+    now.advertised &= !*label || strcmp(label, "true") == 0; /* otherwise it is stopped */
     if (now.known != was->known || now.advertised != was->advertised ||
         now.capacity != was->capacity || now.allocatable != was->allocatable)
         monitor_observe(allocatable->monitor,
@@ -208,7 +210,7 @@ static void report_count(struct allocatable *allocatable, const json_t *node)
                                              .device_count = now});
 }
 
-/* Posts one Event each time that the judge starts to find the count wrong. */
+/* Posts one Event each time a finding about the device count starts. */
 static void post_mismatch(struct allocatable *allocatable)
 {
     const struct fault *fault = find_mismatch(allocatable);

@@ -16,12 +16,12 @@ struct allocatable {
     struct action_log *action_log;
     struct proxy *proxy; /* may be NULL */
 
-    gpu_set out, known_fit; /* during a review */
+    gpu_set out, known_fit; /* set at each review */
     struct withdrawal withdrawals[GPUS_MAX];
     size_t withdrawal_count;
-    bool has_unknown_devices; /* devices that match no GPU that we know */
+    bool has_unknown_devices; /* which match no known GPU */
 
-    const struct rule *mismatch; /* for which an Event has been posted; or NULL */
+    const struct rule *mismatch; /* the rule whose Event was posted, or NULL */
 };
 
 void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
@@ -29,10 +29,10 @@ void allocatable_start(struct allocatable *allocatable, const struct loop *loop,
                        struct timer *review);
 void allocatable_stop(struct allocatable *allocatable);
 
-/* With `new_state`, GPUs that are already withdrawn in it get no new event. */
+/* If `new_state` is set, no event is recorded for the GPUs that the state already has withdrawn. */
 void allocatable_configure(struct allocatable *allocatable, bool new_state);
 
-/* Which GPUs the settings let us withdraw without taking the node out. `node` may be NULL. */
+/* Returns the GPUs that can be withdrawn without taking the whole node out. `node` may be NULL. */
 struct isolatable allocatable_isolatable(const struct allocatable *allocatable, const json_t *node);
 
 enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* cmd_release: the command that takes our marks off Kubernetes nodes. */
+/* cmd_release: the command that removes sickbay's marks and conditions from Kubernetes nodes. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@
     "KUBELET_SOCKET"
 
 enum {
-    RECHECK_S = 2, /* an agent restores its marks in far less */
+    RECHECK_S = 2, /* a running agent restores its marks much sooner */
     TRIES = 5,
 };
 
@@ -31,7 +31,7 @@ struct release {
     bool dry_run;
     int64_t timeout_ms;
 
-    /* Lists of names; `failed` is of sentences. */
+    /* Lists of names. Each item of `failed` is "name: error". */
     json_t *released, *restored, *failed, *still_proxied;
 };
 
@@ -49,7 +49,7 @@ static json_t *next_patch(const json_t *node)
                ?: conditions_patch(NULL, node, false, 0);
 }
 
-/* Whether the node is clean, or gone. */
+/* Removes the marks and conditions. Returns true if that worked, or the Node no longer exists. */
 static bool clean_node(struct kube *kube, const char *path, json_t *listed,
                        struct kube_reply *reply)
 {
@@ -83,7 +83,7 @@ struct node_names {
     json_t *seen, *marked; /* names */
 };
 
-/* Only the names are kept, since the list's next page must be asked for in good time. */
+/* Only collects names. Patching here could delay the next page until its token has expired. */
 static bool add_node(void *context, json_t *node)
 {
     const struct node_names *found = context;
@@ -114,7 +114,7 @@ static void release_node(struct release *release, const char *name, json_t *done
                               json_sprintf("%s: %s", name, error_printable(&reply.err).text));
 }
 
-/* Returns how many nodes it has released. */
+/* Lists the nodes and releases the marked ones. Returns how many it released. */
 static int release_pass(struct release *release, json_t *done, struct error *err)
 {
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
@@ -141,8 +141,8 @@ static int release_pass(struct release *release, json_t *done, struct error *err
     return (int)(json_array_size(marked) - json_array_size(release->failed));
 }
 
-/* Goes over the nodes until none has been marked again for a moment, or patience runs out. Fails
- * only if they cannot be listed. */
+/* Repeats until a pass finds no marks, or the timeout ends. Fails only if the nodes cannot be
+ * listed, or a named node does not exist. */
 static int release_nodes(struct release *release, struct error *err)
 {
     int64_t deadline_ms = clock_uptime_ms() + release->timeout_ms;
@@ -219,7 +219,7 @@ static void release_clear(struct release *release)
     json_decref(release->still_proxied);
 }
 
-/* Outside a pod, it is where kubectl would look. Returns NULL for the pod's service account. */
+/* Outside a pod, it looks where kubectl does. Returns NULL to use the pod's service account. */
 static char *find_kubeconfig(const struct run_config *config)
 {
     const char *chosen = run_config_text(config, SETTING_KUBERNETES_KUBECONFIG);

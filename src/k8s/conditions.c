@@ -8,7 +8,7 @@
 
 enum {
     FINDINGS_NAMED = 4,
-    MESSAGE_SIZE = 4096, /* more than they can fill, so no character is ever cut in two */
+    MESSAGE_SIZE = 4096, /* never filled, so no UTF-8 character is cut */
 };
 
 static const struct condition_type {
@@ -20,7 +20,7 @@ static const struct condition_type {
     {CONDITION_HOST, false, "HostFit", "The host is fit."},
 };
 
-/* In rising order: the gravest gives the condition. */
+/* In rising order. The highest among the findings sets the condition. */
 enum severity {
     SEVERITY_FIT,
     SEVERITY_UNKNOWN,
@@ -52,7 +52,7 @@ static enum severity severity_of(const struct condition_type *kind, const struct
     return finding_is_held_back(finding) ? SEVERITY_HELD_BACK : SEVERITY_AWAITING;
 }
 
-/* It must not change as time passes, or each second would cost a write. */
+/* The text must not depend on the time, because each change causes a write to the Node. */
 static void describe(char message[MESSAGE_SIZE], const struct finding *finding)
 {
     text_append(message, MESSAGE_SIZE, "%s", finding->subject);
@@ -70,7 +70,7 @@ static json_t *condition(const struct condition_type *kind, const char *status, 
                             "message", message));
 }
 
-/* Returns NULL if no finding bears on this side. */
+/* Returns NULL if no finding affects this condition. */
 static json_t *from_findings(const struct condition_type *kind, const struct node_report *report)
 {
     enum severity worst = SEVERITY_FIT;
@@ -170,7 +170,7 @@ json_t *conditions_patch(const json_t *wanted, const json_t *node, bool heartbea
         json_t *entry = json_deep_copy(json_path_find(wanted, "type", kind->type));
         due |= !same_field(was, entry, "status") || !same_field(was, entry, "reason") ||
                !same_field(was, entry, "message");
-        if (entry) { /* the server fills in no times */
+        if (entry) { /* the API server does not set these times */
             const char *since = json_path_text(was, "lastTransitionTime");
             json_object_set_new(entry, "lastHeartbeatTime", json_string(now.text));
             json_object_set_new(

@@ -32,8 +32,8 @@ json_t *k8s_event_json(const struct k8s_event *event, const char *host, int64_t 
     // clang-format on
 }
 
-/* kubectl describe shows only the Events that have the pod's UID, which the kubelet does not give.
- * If we may not read it, the Event is still worth having. */
+/* Adds the pod's UID. The kubelet does not report it, and kubectl describe shows only Events that
+ * have it. Returns false on a transient error. After any other error, post without the UID. */
 static bool identify_pod(struct kube *kube, json_t *pod, struct kube_reply *reply)
 {
     AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s",

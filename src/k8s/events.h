@@ -5,16 +5,16 @@
 #include "k8s/kube.h"
 
 struct k8s_event {
-    const char *api_version, *kind, *name; /* of what it is about */
-    const char *namespace;                 /* its namespace; NULL for a Node */
-    const char *uid;                       /* if NULL, a Pod's is looked up */
+    const char *api_version, *kind, *name; /* of the involved object */
+    const char *namespace;                 /* NULL for a Node */
+    const char *uid;                       /* looked up if it is NULL for a Pod */
     const char *reason, *message;
     bool warning;
-    uint64_t identity; /* the server keeps one Event for each, so a repeat does no harm */
+    uint64_t identity; /* makes the Event's name, so a repeated post adds no second Event */
 };
 
 /* The caller owns the result. `host` may be NULL. */
 json_t *k8s_event_json(const struct k8s_event *event, const char *host, int64_t wall_ms);
 
-/* Blocks. An Event that is there already counts as posted. */
+/* Blocks. It also succeeds if the Event already exists. */
 bool k8s_event_post(struct kube *kube, json_t *event, struct kube_reply *reply);

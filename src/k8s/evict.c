@@ -10,7 +10,7 @@
     "/api/v1/pods?fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed," \
     "spec.nodeName%%3D%s"
 
-/* What would only come back on the same node. These are the tests of kubectl drain. */
+/* Such a pod would start again on the same node. kubectl drain makes the same two tests. */
 static bool is_daemon_or_static(const json_t *metadata)
 {
     const json_t *owners = json_path_at(metadata, "ownerReferences");
@@ -40,7 +40,7 @@ static bool add_node(void *nodes, json_t *node)
     return true;
 }
 
-/* Only metadata is asked for: a pod's spec is large, and may hold a tenant's secrets. */
+/* Requests only metadata: a pod's spec is large, and may contain a tenant's secrets. */
 static bool list_metadata(struct kube *kube, const char *path,
                           bool (*add)(void *found, json_t *item), json_t **out,
                           struct kube_reply *reply)

@@ -1,30 +1,29 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* evict: the work on a Node, which must end before the node is repaired, and the eviction that a
- * Node may ask for. A call that takes `kube` blocks, returns whether it succeeded, and replaces
- * what was in *reply. */
+/* evict: lists and evicts the pods that must end before a node is repaired. A function that takes
+ * `kube` blocks, returns whether it succeeded, and overwrites *reply. */
 #pragma once
 
 #include "k8s/kube.h"
 
-/* The pods bound to `node`, as they are now: the metadata of each, keyed by "namespace/name". Those
- * of a DaemonSet, static ones and those that have ended are not work; one that is terminating still
- * is. The caller owns *out. */
+/* Lists the metadata of the pods on `node`, by "namespace/name". It leaves out DaemonSet pods,
+ * static pods and pods that have ended, but includes terminating ones. The caller owns *out. */
 bool evict_list_work(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply);
 
-/* The Nodes that ask for eviction now: the metadata of each, keyed by its name. With `only`, no
- * other is listed. The caller owns *out. */
+/* Lists the metadata of the Nodes that request eviction, by name. If `only` is not NULL, it lists
+ * at most that Node. The caller owns *out. */
 bool evict_list_requests(struct kube *kube, const char *only, json_t **out,
                          struct kube_reply *reply);
 
-/* Whether the Node has a mark of ours that is not a drill's. */
+/* Takes a Node's metadata. Returns whether it has a sickbay mark that is not from a drill. */
 bool evict_is_allowed(const json_t *node);
 
-/* Lists what the Node names of its own work, less what is terminating already. The caller owns the
- * result. */
+/* Lists those `pods` that the Node's request names and that are not terminating. The caller owns
+ * the result. */
 json_t *evict_choose(const json_t *node, json_t *pods);
 
-/* Evicts that very pod, and never a later one of its name. One that is gone counts as evicted. */
+/* Evicts the pod by its UID, so never a newer pod with the same name. It also succeeds if the pod
+ * no longer exists. */
 bool evict_pod(struct kube *kube, const json_t *pod, struct kube_reply *reply);
 
-/* Lends what the reply says of a disruption budget; or returns NULL if none is in the way. */
+/* If a disruption budget blocked the eviction, returns its message (borrowed). Otherwise NULL. */
 const char *evict_budget_in_reply(const struct kube_reply *reply);

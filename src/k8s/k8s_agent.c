@@ -22,13 +22,13 @@ struct k8s_agent {
     struct timer *settle_timer, *budget_timer;
     char name[NODE_NAME_SIZE];
 
-    struct node_writer *writer; /* NULL with only the proxy, and so is `mark_count` */
+    struct node_writer *writer; /* NULL if only the proxy is on */
     struct kube_worker *count_worker;
     struct budget_client budget_client;
     struct action_log action_log;
     struct allocatable allocatable;
     struct affected_pods affected_pods;
-    char adopted_uid[64]; /* the UID of the Node whose marks we have read */
+    char adopted_uid[64]; /* of the Node whose marks were adopted */
     bool unreadable, dry_run;
 };
 
@@ -66,7 +66,7 @@ struct mark_counter {
     json_t *by_rule;
 };
 
-/* A row is the node's name, its status as kubectl shows it, and a few words more. */
+/* The cells of a row are the columns of `kubectl get nodes`. The second is the status. */
 static bool count_pool_node(void *context, json_t *row)
 {
     struct mark_counter *counter = context;
@@ -90,7 +90,8 @@ static bool count_marked_node(void *context, json_t *node)
     return ++counter->marked != counter->enough;
 }
 
-/* The pool may come from the server's cache. The marks may not: the budget rests on them. */
+/* Runs on the worker's thread. The pool's size may come from the API server's cache. The marks must
+ * be current, or the budget could be exceeded. */
 static void count_marks(struct kube_request *request)
 {
     const json_t *input = request->input;
@@ -193,7 +194,7 @@ static void report_api_coverage(struct k8s_agent *k8s)
     k8s->unreadable = read_error(k8s) != NULL;
 }
 
-/* The pods on the GPUs to be reset, one on each line; or NULL. */
+/* Returns the pods on the GPUs that will be reset, one on each line, or NULL if there are none. */
 static char *pods_to_evict(const struct monitor *monitor)
 {
     json_auto_t *pods = monitor_pods_on(monitor, repair_gpus(monitor_state(monitor)));

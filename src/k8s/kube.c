@@ -36,7 +36,7 @@ struct exchange {
     const char *method, *path, *accept, *content_type;
     const json_t *body;
     int64_t timeout_ms;
-    struct kube_reader lines; /* if set, it gets each line of a good answer as it comes */
+    struct kube_reader lines; /* if set, gets each line of a 2xx response on arrival */
 
     struct evbuffer *received;
     bool too_long;
@@ -93,7 +93,7 @@ static bool receive(void *context, int status, struct span bytes)
     return !exchange->too_long;
 }
 
-/* Returns the status. */
+/* Returns the HTTP status, or a negative errno. */
 static int send_request(struct kube *kube, struct exchange *exchange, struct error *err)
 {
     AUTO_FREE char *authorization = NULL;
@@ -120,7 +120,7 @@ static int send_request(struct kube *kube, struct exchange *exchange, struct err
         rc = error_set(err, -EFBIG, "its answer is over %d MiB", RESPONSE_MAX >> 20);
     if (rc < 0)
         error_prefix(err, "%s", kube->config.server);
-    return rc == -ECANCELED ? 200 : rc; /* the reader has had enough */
+    return rc == -ECANCELED ? 200 : rc; /* the reader ended the request */
 }
 
 static void perform_once(struct kube *kube, struct exchange exchange, struct kube_reply *reply)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* kube: a blocking client of the Kubernetes API. It reads its credentials at the first request, and
- * again after any that fails for want of a connection or of them. One thread may use it at a time.
- * Each request returns whether it succeeded, and replaces what was in *reply. */
+ * again after a connection error or a 401. Only one thread may use it at a time. Each request
+ * returns whether it succeeded, and overwrites *reply. */
 #pragma once
 
 #include <jansson.h>
@@ -12,7 +12,7 @@
 
 #define KUBE_NODES "/api/v1/nodes"
 
-/* What a list may be asked to hold, in place of whole objects. */
+/* Accept headers that make a list contain less than whole objects. */
 #define KUBE_AS_METADATA "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 #define KUBE_AS_TABLE "application/json;as=Table;g=meta.k8s.io;v=v1"
 
@@ -31,7 +31,7 @@ enum kube_status {
     KUBE_SERVER_ERROR = 500,
 };
 
-/* Zeroed at first. */
+/* Zero it before the first use. */
 struct kube_reply {
     bool ok;
     int status;
@@ -40,7 +40,8 @@ struct kube_reply {
     struct error err;
 };
 
-/* Gets each item of a list or event of a watch, which it borrows. Returning false ends them. */
+/* `read` gets each item of a list, or each event of a watch (borrowed). It returns false to
+ * stop. */
 struct kube_reader {
     bool (*read)(void *context, json_t *item);
     void *context;
@@ -48,7 +49,7 @@ struct kube_reader {
 
 struct kube;
 
-/* A NULL `kubeconfig` means the pod's service account. `stop` is as for https_open(). */
+/* If `kubeconfig` is NULL, it uses the pod's service account. See https_open() for `stop`. */
 struct kube *kube_new(const char *kubeconfig, const atomic_bool *stop);
 void kube_free(struct kube **kube); /* accepts a pointer to NULL */
 
@@ -61,12 +62,12 @@ bool kube_patch(struct kube *kube, const char *path, enum kube_patch kind, const
 bool kube_patch_node(struct kube *kube, const char *node_path, const json_t *patch,
                      struct kube_reply *reply);
 
-/* Reads a list or table page by page; the last stays in *reply. `accept` may be NULL. With
- * `cached`, the server may answer from memory that is a moment old. */
+/* Reads a list or table page by page, and leaves the last page in *reply. `accept` may be NULL.
+ * With `cached`, the server may answer from its cache, which can be slightly out of date. */
 bool kube_list(struct kube *kube, const char *path, const char *accept, bool cached,
                struct kube_reader reader, struct kube_reply *reply);
 
-/* Returns when the server ends the watch, which it is asked to do after `seconds`. */
+/* Asks the server to end the watch after `seconds`, and returns when it ends. */
 bool kube_watch(struct kube *kube, const char *path, int seconds, struct kube_reader reader,
                 struct kube_reply *reply);
 
@@ -79,11 +80,12 @@ static inline bool kube_reply_is_transient(const struct kube_reply *reply)
            reply->status == KUBE_TOO_MANY || reply->status >= KUBE_SERVER_ERROR;
 }
 
-/* How long to wait after so many failures in a row: with jitter, and no less than was asked for. */
+/* The delay after `failures` failures in a row. It has jitter, and is at least Retry-After. */
 int64_t kube_back_off_ms(unsigned failures, const struct kube_reply *reply);
 
-/* What the kubelet calls a host. */
+/* Converts a host name to the Node's name as the kubelet does: to lower case. */
 void kube_name_node(char *out, size_t size, const char *host);
 
-/* Whether it can be the name of a node, pod or namespace, and so stand in a path as it is. */
+/* Whether it is a valid name for a node, pod or namespace. Such a name needs no escaping in a
+ * URL. */
 bool kube_is_name(const char *text);

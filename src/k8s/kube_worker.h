@@ -17,7 +17,7 @@ struct kube_request {
     struct kube_reply reply;
 };
 
-/* These are called on the loop's thread, and borrow their argument. */
+/* These are called on the loop's thread. Their arguments are borrowed. */
 struct kube_worker_callbacks {
     void (*done)(void *context, const struct kube_request *request); /* it may send the next */
     void (*update)(void *context, json_t *update); /* needed only for kube_request_notify() */
@@ -32,10 +32,11 @@ void kube_worker_free(struct kube_worker *worker);
 
 bool kube_worker_is_busy(const struct kube_worker *worker);
 
-/* It must not be busy. Takes over `brief`, no part of which may be in other use. */
+/* The worker must not be busy. Takes over `input`, which must share no JSON value with other
+ * code. */
 void kube_worker_send(struct kube_worker *worker, void (*run)(struct kube_request *request),
                       json_t *input);
 
-/* On the thread: passes `update` to the loop, replacing any that the loop has not taken yet. */
+/* For the worker's thread. Passes `update` to the loop, and replaces one that is still unread. */
 void kube_request_notify(struct kube_request *request, json_t *update);
 bool kube_request_is_cancelled(const struct kube_request *request);

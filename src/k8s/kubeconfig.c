@@ -32,7 +32,8 @@ static int load_in_cluster(struct kubeconfig *config, struct error *err)
     return 0;
 }
 
-/* The files that a kubeconfig names are relative to its own folder. NULL for an empty name. */
+/* A relative file name in a kubeconfig is relative to its folder. Returns NULL for an empty
+ * name. */
 static char *resolve_path(const char *path, const char *name)
 {
     const char *slash = strrchr(path, '/');
@@ -41,7 +42,8 @@ static char *resolve_path(const char *path, const char *name)
     return xasprintf("%.*s%s", slash && *name != '/' ? (int)(slash + 1 - path) : 0, path, name);
 }
 
-/* Only libcurl 7.77 and later take a certificate from memory, and a key must not go to a disk. */
+/* Puts the PEM text in a memfd, and returns its path. libcurl before 7.77 reads certificates only
+ * from files, and a key must not be written to disk. */
 static int make_memory_file(struct kubeconfig *config, const char *pem, char **out,
                             struct error *err)
 {
@@ -71,7 +73,8 @@ static char *decode_base64(const char *text)
     return STEAL(decoded);
 }
 
-/* It is inline under "KEY-data", or else in the file under `key`. */
+/* Returns the path of a PEM file in *out. The entry has the contents in "KEY-data", or a file name
+ * in "KEY". */
 static int read_pem(struct kubeconfig *config, const char *path, const json_t *entry,
                     const char *key, char **out, struct error *err)
 {
@@ -155,7 +158,8 @@ static json_t *plugin_environment(const json_t *plugin)
     return list;
 }
 
-/* Managed clusters hand out credentials this way. When they expire, a 401 brings us back here. */
+/* Runs an exec credential plugin, which managed clusters use. When the credentials expire, the 401
+ * makes the client run it again. */
 static int run_plugin(struct kubeconfig *config, const char *path, const json_t *plugin,
                       struct error *err)
 {
@@ -187,7 +191,7 @@ static int run_plugin(struct kubeconfig *config, const char *path, const json_t 
 static int read_user(struct kubeconfig *config, const char *path, const json_t *user,
                      struct error *err)
 {
-    /* To skip one of these would be to act as somebody else. */
+    /* Ignoring one of these would make requests as a different user. */
     static const char *const unsupported[] = {"auth-provider", "username", "as"};
     for (size_t i = 0; i < ARRAY_LEN(unsupported); i++)
         if (json_path_at(user, unsupported[i]))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* kubeconfig: where the API server is and how to be let in, from a kubeconfig file's current
+/* kubeconfig: reads the API server's address and the credentials, from a kubeconfig file's current
  * context or from the pod's service account. */
 #pragma once
 
@@ -12,15 +12,15 @@ struct kubeconfig {
     struct https_peer peer;
     char *token, *token_file;
 
-    int memory_files[3]; /* behind those of the peer's files that were given inline */
+    int memory_files[3]; /* memfds for the inline certificates and key */
     size_t memory_file_count;
 };
 
-/* A NULL `path` means the service account. It may run the file's credential plugin, and so block.
- * Clear *config whatever the result. */
+/* If `path` is NULL, it uses the service account. It blocks if it runs a credential plugin. Clear
+ * *config afterwards, even on failure. */
 int kubeconfig_load(struct kubeconfig *config, const char *path, struct error *err);
 void kubeconfig_clear(struct kubeconfig *config);
 
-/* Gives the Authorization header, or NULL if there is no token. A token's file is read anew each
- * time, because the kubelet rotates it. The caller owns *out. */
+/* Sets *out to the Authorization header, or to NULL if there is no token. It reads a token file
+ * each time, because the kubelet rotates it. The caller owns *out. */
 int kubeconfig_authorization(const struct kubeconfig *config, char **out, struct error *err);

@@ -7,8 +7,8 @@
 
 #include "model/observation.h"
 
-/* What a vendor's operator is doing to the driver, by its labels and its files under `root`. */
+/* Finds what a GPU operator is doing to the driver, from Node labels and files under `root`. */
 enum driver_work node_driver_work(const json_t *node, const char *root);
 
-/* Of all GPU resources together. `node` may be NULL. */
+/* Adds up capacity and allocatable over all GPU resources. `node` may be NULL. */
 struct device_count_seen node_count_devices(const json_t *node);

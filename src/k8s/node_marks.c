@@ -39,7 +39,8 @@ bool node_has_inferred_label(const json_t *node, const char *rule)
     return json_path_at(node, "metadata", "labels", label) != NULL;
 }
 
-/* A label's value is short and has few characters to choose from; the marks have the exact text. */
+/* A label's value has at most 63 characters, from a small set. ANNOTATION_MARKS has the exact
+ * text. */
 static void set_label(json_t *labels, const char *key, const char *text)
 {
     char value[LABEL_VALUE_SIZE], *end = value;
@@ -113,7 +114,7 @@ static bool is_sickbay_taint(const json_t *taint)
            json_path_equals(taint, "effect", TAINT_EFFECT);
 }
 
-/* The vendor's label that starts and stops the device plugin on a node with these labels. */
+/* Returns the key of the GPU operator's label that starts and stops the device plugin. */
 static const char *plugin_label(const json_t *labels)
 {
     FOR_EACH_GPU_VENDOR (vendor)
@@ -150,7 +151,7 @@ struct fault_key node_cause(const json_t *node)
         span_of(json_path_text(node, "metadata", "annotations", ANNOTATION_MARKS)));
 }
 
-/* One map of the node, and the part of the patch that changes it. */
+/* One map of the Node, such as its labels, and the part of the patch that changes it. */
 struct edit {
     json_t *was, *patch;
 };
@@ -163,7 +164,7 @@ static void put(struct edit edit, const char *key, const char *value)
         json_object_set_new(edit.patch, key, value ? json_string(value) : json_null());
 }
 
-/* An administrator may have labels of their own under our prefix. */
+/* Removes only labels that sickbay writes. An administrator may use the same prefix. */
 static void edit_labels(struct edit labels, json_t *wanted)
 {
     const char *key;
@@ -177,7 +178,7 @@ static void edit_labels(struct edit labels, json_t *wanted)
         put(labels, key, json_string_value(value));
 }
 
-/* No patch merges this list, so the whole of it is written. */
+/* A patch cannot merge taints, so it contains the whole list. */
 static void edit_taints(struct edit spec, const char *key)
 {
     const json_t *taints = json_object_get(spec.was, "taints");
@@ -199,7 +200,8 @@ static void edit_taints(struct edit spec, const char *key)
         json_object_set(spec.patch, "taints", kept);
 }
 
-/* The annotation says that the cordon is ours. One that was there before us is not. */
+/* The annotation records that sickbay set the cordon. A cordon that was already set is left
+ * alone. */
 static void edit_cordon(struct edit spec, struct edit annotations, bool wanted, bool set_by_sickbay)
 {
     bool cordoned = json_is_true(json_object_get(spec.was, "unschedulable"));
@@ -208,7 +210,8 @@ static void edit_cordon(struct edit spec, struct edit annotations, bool wanted, 
     put(annotations, ANNOTATION_CORDONED, wanted && (set_by_sickbay || !cordoned) ? "true" : NULL);
 }
 
-/* Any value but "true" is somebody else's, or means that there is no Operator. */
+/* Stops the plugin only if its label is "true". Any other value was set by somebody else, and a
+ * missing label means that there is no GPU Operator. */
 static void edit_plugin(struct edit labels, struct edit annotations, bool stop, bool set_by_sickbay)
 {
     const char *label = plugin_label(labels.was);

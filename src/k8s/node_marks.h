@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* node_marks: how a Node should be marked, and the patch that makes it so without touching what is
- * not ours. An empty wish removes all our marks. Nothing here does I/O. */
+/* node_marks: the marks that a Node should have, and the patch that sets them. The patch changes
+ * only sickbay's own fields. A zeroed struct removes all marks. Nothing here does I/O. */
 #pragma once
 
 #include <jansson.h>
@@ -16,23 +16,23 @@ enum plugin_marks {
 struct node_marks {
     json_t *labels;        /* owned; may be NULL */
     char *marks;           /* owned; may be NULL */
-    char *evict;           /* likewise */
+    char *evict;           /* owned; may be NULL */
     const char *taint_key; /* NULL for no taint */
     bool cordon;
     enum plugin_marks plugin;
 };
 
-/* The labels and marks for the findings that act. `pending` is a rule for which a place in the
- * budget is being claimed, or empty. */
+/* Returns the labels and marks for the findings that take something out. `pending` is the rule of a
+ * pending mark for the budget, or empty. */
 struct node_marks node_marks_make(const struct node_state *state, const char *boot_id,
                                   const char *pool, const char *pending);
 void node_marks_clear(struct node_marks *marks);
 
-/* A merge patch that holds only for this version of the node; or NULL if it is as wished. The
- * caller owns it. */
+/* Returns a merge patch, which the caller owns, or NULL if nothing differs. The API server rejects
+ * the patch if the Node has changed since `node` was read. */
 json_t *node_marks_patch(const struct node_marks *marks, const json_t *node);
 
-/* What of ours a Node has. */
+/* The restrictions that sickbay has put on a Node, as bits. */
 enum holding {
     HOLDS_TAINT = 1 << 0,
     HOLDS_CORDON = 1 << 1,
@@ -41,12 +41,13 @@ enum holding {
 
 unsigned node_holdings(const json_t *node);
 
-/* The value of the label by which an operator runs the device plugin; empty if there is none. */
+/* Returns the value of the label that starts and stops the device plugin, or "" if there is
+ * none. */
 const char *node_plugin_label(const json_t *node);
 
-/* The finding that its marks are named after; zeroed if there is none. */
+/* Returns the finding of the Node's first mark, or a zeroed key if it has no marks. */
 struct fault_key node_cause(const json_t *node);
 
-/* Gives the rule if `label` is that of a place in the budget. */
+/* If `label` is sickbay/RULE.inferred, copies RULE to `rule` and returns true. */
 bool parse_inferred_label(const char *label, char rule[RULE_NAME_SIZE]);
 bool node_has_inferred_label(const json_t *node, const char *rule);

@@ -11,15 +11,15 @@
 #include "k8s/kube_worker.h"
 
 enum {
-    WATCH_MIN_S = 300, /* and up to twice that, so that a cluster's watches do not end together */
-    WATCH_WORKED_MS = 30000,  /* a watch that has lasted this long was not refused */
-    WATCH_ACCEPTED_MS = 1000, /* nor, probably, was one that has lasted this long */
+    WATCH_MIN_S = 300, /* and up to twice that, so that agents do not all reconnect together */
+    WATCH_WORKED_MS = 30000,  /* a watch that lasts this long resets the back-off */
+    WATCH_ACCEPTED_MS = 1000, /* one that lasts this long was probably not refused */
     WATCH_LAG_MS = 5000,
 
-    HEARTBEAT_MS = 300000,     /* as the kubelet's own */
+    HEARTBEAT_MS = 300000,     /* the same as the kubelet's */
     REFUSAL_SHOWN_MS = 600000, /* longer than the budget waits between claims */
     CONFLICTS_RETRIED_AT_ONCE = 5,
-    /* If something else keeps undoing our marks, we write at most twice a second. */
+    /* If something keeps removing the marks, write at most twice a second after a burst. */
     WRITE_INTERVAL_MS = 500,
     BURST_WRITES = 50,
 };
@@ -54,14 +54,14 @@ struct node_writer {
 
     struct write_state states[NODE_PART_COUNT];
     enum node_part writing;
-    json_t *before; /* the node from which that write was made */
+    json_t *before; /* the Node before that write */
     int64_t heartbeat_ms, rate_limit_ms;
 
     bool dry_run;
     json_t *dry_node;
 };
 
-/* On the worker's thread. */
+/* Used only on the worker's thread. */
 struct watch_request {
     struct kube_request *request;
     char version[64];
@@ -101,7 +101,7 @@ static bool read_event(void *context, json_t *event)
     return !watch->expired;
 }
 
-/* It lists, because the node's own version may be too old to watch from. */
+/* Lists first to get a current resourceVersion. The Node's own may be too old for a watch. */
 static void list_and_watch(struct kube_request *request)
 {
     struct watch_request watch = {request};
@@ -143,8 +143,8 @@ static void replace_node(struct node_watch *watch, json_t *node)
     watch->node = json_is_object(node) ? json_incref(node) : NULL;
 }
 
-/* The answer to a write can arrive before the watch shows it. At other times trust the watch, even
- * if versions have gone backwards after a restore of etcd. */
+/* The reply to a write can arrive before older watch events, so ignore those for a short time.
+ * Otherwise trust the watch, even if versions go backwards after etcd is restored. */
 static void on_node(void *context, json_t *node)
 {
     struct node_watch *watch = context;
@@ -185,7 +185,7 @@ static void start_watch(struct node_watch *watch, const struct loop *loop, const
         error_write(&watch->failure, "\"%s\" cannot be a Node's name; set node or NODE_NAME", name);
 }
 
-/* Takes a version that came by another request. */
+/* Stores the Node from the reply to a write, unless the watch has delivered a newer one. */
 static void update_from_write(struct node_watch *watch, json_t *node)
 {
     watch->written_ms = loop_now_ms(watch->loop);
@@ -193,7 +193,7 @@ static void update_from_write(struct node_watch *watch, json_t *node)
         replace_node(watch, node);
 }
 
-/* On the worker's thread. After a conflict the reply has the node as it now is. */
+/* Runs on the worker's thread. After a conflict, the reply's body is the current Node. */
 static void write_node(struct kube_request *request)
 {
     const char *name = json_path_text(request->input, "name");
@@ -244,7 +244,7 @@ static void on_written(void *context, const struct kube_request *request)
     writer->callbacks.changed(writer->callbacks.context);
 }
 
-/* A null stays in the copy, where it reads as absent. */
+/* For a dry run. A removed key stays in the copy as null, and is read as empty. */
 static void write_to_copy(struct node_writer *writer, enum node_part part, json_t *patch)
 {
     json_auto_t *before = writer->dry_node ? writer->dry_node : json_incref(writer->watch.node);
@@ -294,7 +294,8 @@ void node_writer_converge(struct node_writer *writer, const struct node_marks *m
         return;
     bool heartbeat = !writer->dry_run && loop_now_ms(writer->loop) >= writer->heartbeat_ms;
 
-    /* Marks come first, unless they are failing, and perhaps slowly, while conditions are not. */
+    /* Write the marks first. But if their last write failed, write the conditions first, so that
+     * slow failures do not block them. */
     bool marks_wait = writer->states[NODE_MARKS].error.text[0] && writer->writing == NODE_MARKS;
     if (!marks_wait && try_write(writer, NODE_MARKS, node_marks_patch(marks, node)))
         return;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* pods: asks the kubelet which pods hold which devices. */
+/* pods: asks the kubelet which pods use which devices. */
 #pragma once
 
 #include <jansson.h>
@@ -13,9 +13,9 @@ struct pod_lister {
     void (*done)(void *context, json_t *pod_devices, const struct error *err);
     void *context;
 
-    struct grpc_client *kubelet; /* while a question is out */
+    struct grpc_client *kubelet; /* set during a request */
 };
 
-/* Replaces any question that is out. */
+/* Cancels the request in progress, if there is one. */
 int pod_lister_ask(struct pod_lister *lister, const char *kubelet_dir, struct error *err);
 void pod_lister_stop(struct pod_lister *lister);

@@ -18,7 +18,8 @@ enum {
     CELL_SIZE = 8192
 };
 
-/* A job's variables would make srun part of that job, and a user's would change what is printed. */
+/* Drops Slurm's variables: a job's would make srun part of that job, and a user's would change the
+ * output. Keeps those that find the controller and authenticate. */
 static bool is_inherited(const char *variable, bool has_conf)
 {
     static const char *const prefixes[] = {"SLURM", "SQUEUE_", "SINFO_", "SCONTROL_", "SRUN_"};
@@ -105,9 +106,9 @@ static json_t *read_rows(struct span text, const char *const *columns, const cha
     return rows;
 }
 
-/* A job's name and comment are its user's, and may hold separators and whole forged lines. So each
- * cell ends with a fence that nobody can guess, and squeue is told of it where ps does not show it.
- */
+/* Users choose a job's name and comment, which may contain separators and forged lines. So each
+ * cell ends with a random delimiter. squeue gets it in the environment, where ps does not show
+ * it. */
 int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, json_t **out,
                 struct error *err)
 {
@@ -135,7 +136,7 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
     return 0;
 }
 
-/* Slurm's counts, ids and times have 32 bits. Any other is unknown, as "N/A" is. */
+/* Slurm's counts, ids and times have 32 bits. Returns 0 for anything else, such as "N/A". */
 static uint32_t number_in(const json_t *row, const char *column)
 {
     struct span text = span_of(json_path_text(row, column));

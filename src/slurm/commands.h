@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* commands: runs Slurm's commands, which block, each with a deadline. libslurm is not linked, so
- * one build serves any release. */
+/* commands: runs Slurm's commands. Each blocks, and has a timeout. libslurm is not linked, so one
+ * build works with every Slurm release. */
 #pragma once
 
 #include "config/settings.h"
@@ -8,10 +8,10 @@
 
 enum {
     SLURM_TIMEOUT_MS = 15000, /* Slurm's own commands give up after 10 s */
-    SLURM_HURRIED_MS = 3000,  /* for when somebody waits, and can do without the answer */
+    SLURM_HURRIED_MS = 3000,  /* for a caller that is waiting, and can work without the answer */
 };
 
-/* It shares nothing with the settings. Threads may use one together after slurm_find(). */
+/* It has its own copy of the settings. After slurm_find(), several threads may use it at once. */
 struct slurm {
     char *folder; /* of the commands; NULL until it is found */
     json_t *environment;
@@ -22,24 +22,23 @@ struct slurm {
 struct slurm slurm_make(const struct settings *settings, int64_t timeout_ms);
 void slurm_clear(struct slurm *slurm);
 
-/* Looks for the commands, unless that is done. Slurm gives its hooks no PATH. */
+/* Finds the folder of the commands, if it is not known yet. Slurm runs its hooks without PATH. */
 int slurm_find(struct slurm *slurm, struct error *err);
 
-/* Takes over `words`, whose first is the command's bare name. The caller owns *out; `out` may be
- * NULL. */
+/* Takes over `words`, a list that starts with the command's name without a folder. The caller owns
+ * *out; `out` may be NULL. */
 int slurm_run(struct slurm *slurm, json_t *words, char **out, struct error *err);
 
-/* Runs sinfo or squeue for these columns, which end with NULL. *out is a list of objects that map
- * each column to its printable text, or to "" for none. Takes over `words`; the caller owns *out.
- */
+/* Runs sinfo or squeue. `columns` ends with NULL. *out is a list with an object for each row, which
+ * maps each column to printable text, or to "". Takes over `words`; the caller owns *out. */
 int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, json_t **out,
                 struct error *err);
 
-/* Lists the jobs that squeue's `choice` picks, such as "--me", and those that have lately ended. */
+/* Lists the jobs that match a squeue option, such as "--me". Includes recently ended jobs. */
 int slurm_job_list(struct slurm *slurm, const char *filter, struct job_list *out,
                    struct error *err);
 
-/* The same for one job. One that Slurm has forgotten gives an empty roster. */
+/* The same for one job. The list is empty if Slurm does not know the job. */
 int slurm_job_list_of_job(struct slurm *slurm, const char *id, struct job_list *out,
                           struct error *err);
 
@@ -50,5 +49,6 @@ struct node_name {
     char text[NODE_NAME_SIZE];
 };
 
-/* The setting `node`; but Slurm knows a host by its short name. */
+/* Returns the setting `node`. If that defaults to the host name, returns the short host name, which
+ * Slurm uses. */
 struct node_name slurm_node_name(const struct settings *settings);

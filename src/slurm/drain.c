@@ -20,7 +20,7 @@ static bool has_state(const json_t *row, const char *word)
     return false;
 }
 
-/* sinfo says nothing, and succeeds, for a node that it does not know. */
+/* For an unknown node, sinfo succeeds and prints nothing. */
 static int unknown_node_error(const char *node, struct error *err)
 {
     return error_set(err, -ENOENT,
@@ -60,8 +60,8 @@ int drain_write(struct slurm *slurm, const char *node, const char *expected, con
         strcmp(before->reason, reason ? reason : "") == 0)
         return rc;
 
-    /* A resume would also cancel a reboot that somebody has asked for, but only it ends a down,
-     * which is where a reboot leaves a node. */
+    /* Use "resume" only for a node that is down, as it is after a reboot. Otherwise use "undrain",
+     * because "resume" also cancels a reboot that somebody has requested. */
     const char *state = reason ? "drain" : before->is_down ? "resume" : "undrain";
     json_t *words = json_pack("[sss+s+]", "scontrol", "update", "nodename=", node, "state=", state);
     if (reason)

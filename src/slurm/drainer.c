@@ -122,7 +122,7 @@ static void set_last_reason(struct drainer *drainer, const char *reason)
         json_object_clear(monitor_dry_drain(drainer->monitor));
 }
 
-/* In a dry run, the reason is the one that we would have written. */
+/* In a dry run, returns the reason that would have been written. */
 static const char *current_reason(const struct drainer *drainer)
 {
     return drainer->dry_run && drainer->last_reason && !drain_view_is_foreign(&drainer->view)
@@ -136,7 +136,7 @@ static struct mark_source_state read_mark_source(const struct drainer *drainer, 
     if (drainer->view_ms && view->is_cloud &&
         !run_config_flag(monitor_config(drainer->monitor), SETTING_SLURM_DRAIN_CLOUD))
         return (struct mark_source_state){.error = CLOUD_REFUSAL};
-    /* On a node that somebody else has taken out, there is nothing to ask for. */
+    /* A node that somebody else has taken out does not need the budget. */
     return (struct mark_source_state){
         .ready = drainer->view_ms && !drainer->failures && !drain_view_is_foreign(view),
         .error = drainer->failures ? drainer->error.text : NULL,
@@ -223,9 +223,9 @@ static void record_take_over(struct drainer *drainer, const char *reason)
     record_action(drainer, "action-take-over", &key, error_printable(&message).text);
 }
 
-/* A dry run does not change the real reason. So it saves the "reason" that it would have written,
- * and the real one, ours or NHC's, that it has "seen". It continues from its own until the real one
- * changes. Its own is no evidence of a finding, and is not adopted. */
+/* A dry run does not change the real reason. It saves the reason that it would have written as
+ * "reason", and the real one (sickbay's or NHC's) as "seen". It uses the saved reason until the
+ * real one changes. The saved reason is not evidence of a fault, so it is never adopted. */
 static void resume_dry_run(struct drainer *drainer, const struct drain_view *view, bool is_ours)
 {
     json_t *dry_drain = monitor_dry_drain(drainer->monitor);
@@ -240,8 +240,8 @@ static void resume_dry_run(struct drainer *drainer, const struct drain_view *vie
         drainer->last_reason = xstrdup(json_path_text(dry_drain, "reason"));
 }
 
-/* NHC's reason does not say which of our checks would fail. So the node starts a probation, during
- * which our checks find any fault that remains. */
+/* NHC's reason does not say which sickbay check would fail. So the node starts a probation, during
+ * which the checks find any fault that remains. */
 static char *mark_for_nhc(void)
 {
     const struct rule *rule = &rules[RULE_NHC_DRAIN];
@@ -251,8 +251,8 @@ static char *mark_for_nhc(void)
     return xstrdup(mark_format(&mark).text);
 }
 
-/* Returns whether it adopted marks. A reason of ours that this process did not write is from an
- * earlier run, or from sickbay stalls. */
+/* Returns whether it adopted marks. A sickbay reason that this process did not write is from an
+ * earlier run, or from `sickbay stalls`. */
 static bool adopt(struct drainer *drainer, const struct drain_view *view)
 {
     bool is_ours = reason_is_ours(view->reason) || view->is_nhc_drain;
@@ -264,8 +264,8 @@ static bool adopt(struct drainer *drainer, const struct drain_view *view)
         record_take_over(drainer, view->reason);
     if (drainer->last_reason && !is_new)
         return false;
-    /* A dry run makes no finding of NHC's drain: the drain would stay, and be found again each
-     * time. */
+    /* A dry run creates no finding for NHC's drain. The drain stays, so each run would create the
+     * finding again. */
     AUTO_FREE char *marks =
         view->is_nhc_drain && is_new ? mark_for_nhc() : reason_marks(view->reason);
     budget_client_adopt(drainer->monitor, span_of(marks));

@@ -17,7 +17,7 @@ struct drain_request {
     struct slurm slurm;
     struct node_name node;
     char *reason;   /* to write; NULL to resume */
-    char *expected; /* the reason of ours that it may replace */
+    char *expected; /* the sickbay reason that it may replace */
     bool certain;   /* which marks to count */
     int64_t began_ms;
 
@@ -27,7 +27,7 @@ struct drain_request {
     struct mark_count mark_count;
 };
 
-/* Takes a struct drain_request. It touches nothing else, and blocks. */
+/* Takes a struct drain_request, and uses no other data. It blocks. */
 void drain_request_run(void *argument);
 void drain_request_clear(struct drain_request *request);
 
@@ -39,7 +39,7 @@ struct drainer {
 
     struct drain_view view;
     int64_t view_ms;   /* when the request that read `view` began; 0 before the first */
-    char *last_reason; /* the reason that we last wrote or adopted */
+    char *last_reason; /* the last one written or adopted */
     bool dry_run;
 
     int64_t next_read_ms, retry_ms, failed_ms, hurry_ms;
@@ -67,8 +67,8 @@ void drainer_metrics(const struct drainer *drainer, double figures[FIGURE_COUNT]
 /* Call it when the monitor has new settings, or a `new_state`. */
 void drainer_configure(struct drainer *drainer, bool new_state);
 
-/* Whether any finding calls for a drain, and has not been held back. A drill refuses no job, since
- * Slurm would requeue it. */
+/* Whether a finding needs a drain, and has not been held back. Drills do not count, because Slurm
+ * would requeue the refused job. */
 bool drainer_may_refuse(const struct drainer *drainer);
 
 /* Makes the next request a read, without waiting for any back-off. */
@@ -80,9 +80,10 @@ enum admission {
     ADMISSION_REFUSE,
 };
 
-/* Whether a job may start. It is refused only if a read that began after `since_ms` shows our
+/* Whether a job may start. It is refused only if a read that began after `since_ms` shows sickbay's
  * drain. */
 enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms);
 
-/* {"admit", "status", "reason", "trouble"}; while undecided, it admits. The caller owns it. */
+/* Returns {"admit", "status", "reason", "trouble"}. "admit" is true while undecided. The caller
+ * owns the result. */
 json_t *drainer_answer(const struct drainer *drainer, int64_t since_ms);

@@ -10,8 +10,8 @@
 #include "slurm/drainer.h"
 
 enum {
-    /* Other hooks wait for the state meanwhile. In a large pool most runs draw a longer wait than
-     * this for the budget, and leave it to a later one. */
+    /* Kept short, because other hooks wait for the state meanwhile. In a large pool the budget's
+     * random delay is usually longer, and a later run claims the budget instead. */
     BUDGET_WAIT_MS = 4000,
     REQUESTS_MAX = 16,
 };
@@ -37,7 +37,7 @@ static void run_requests(struct drainer *drainer, struct local_run *local)
 
 void hook_make_state(const struct run_config *config)
 {
-    struct error ignored; /* the visit will say if it failed */
+    struct error ignored; /* local_run_begin() reports a failure */
     file_make_directory(run_config_text(config, SETTING_STATE_DIR), 0700, &ignored);
 }
 

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* hook: what one of Slurm's hooks does where no agent runs: a check that remembers, and then the
- * drainer's errands, one after another. */
+/* hook: the work of a Slurm hook on a node with no agent. It runs a check with saved state, and
+ * then the drainer's requests, one after another. */
 #pragma once
 
 #include <jansson.h>
 
 #include "config/run_config.h"
 
-/* Without a memory no probation could ever pass, so a hook makes state_dir. */
+/* Creates state_dir. Without saved state, a probation would never end. */
 void hook_make_state(const struct run_config *config);
 
-/* Answers as drainer_answer() does, or with an error. The caller owns the answer.
+/* Returns the result of drainer_answer(), or an error object. The caller owns it.
  *
- * The health check asks the controller even if all is well, to find a mark that should be adopted
- * or lifted. The prolog does not, nor does it wait for a driver that is starting: by default srun
- * gives up on a launch after 20 s. */
+ * The health hook always asks the controller, to find a mark that it should adopt or remove. The
+ * prolog asks only if it may refuse the job, and does not wait for a driver that is starting,
+ * because by default srun gives up on a launch after 20 s. */
 json_t *hook_run(const struct run_config *config, bool is_prolog);

@@ -11,7 +11,7 @@ enum {
     MARKS_MAX = 11 /* Slurm keeps 5,000 bytes */
 };
 
-/* A semicolon parts the marks, and scontrol strips quotes. */
+/* Replaces semicolons, which separate the marks, and quotes, which scontrol removes. */
 static void put_text(FILE *out, const char *text)
 {
     for (; *text; text++)
@@ -30,7 +30,7 @@ char *reason_make(const struct node_state *state, const struct policy *policy, c
     FILE *out = xcheck(open_memstream(&reason, &length));
     fputs(REASON_PREFIX, out);
     for (size_t i = 0, written = 0; i < count; i++) {
-        /* Those that hold a place in the budget must be there to be counted. */
+        /* Keep half of the space for one mark of each rule, because the budget counts by rule. */
         bool new_rule = i == 0 || strcmp(faults[i]->key.rule, faults[i - 1]->key.rule) != 0;
         if (written >= MARKS_MAX / 2 && (!new_rule || written >= MARKS_MAX))
             continue;
@@ -59,7 +59,7 @@ struct fault_key reason_cause(const char *reason)
     return mark_import_first_key(span_of(marks));
 }
 
-/* One that somebody has written by hand may have no more than its rule and certainty. */
+/* A reason that was written by hand may have only a rule and a certainty. */
 char *reason_marks(const char *reason)
 {
     char *lines = NULL;

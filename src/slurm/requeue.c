@@ -12,8 +12,8 @@ static int read_line(struct slurm *slurm, json_t *words, char **out, struct erro
     return rc;
 }
 
-/* An update replaces the list, so *out has the job's own exclusions too. It stays NULL if there is
- * no room. */
+/* Sets *out to the job's excluded nodes plus `avoid`, because an update replaces the whole list. If
+ * the job could then run nowhere, it leaves *out NULL, writes `err` and returns 0. */
 static int plan_exclusion(struct slurm *slurm, const struct job_entry *entry, const char *avoid,
                           char **out, struct error *err)
 {
@@ -46,7 +46,7 @@ static int plan_exclusion(struct slurm *slurm, const struct job_entry *entry, co
     return 0;
 }
 
-/* Slurm would also requeue a job that has just ended, and so run it twice. */
+/* Checks the job first: Slurm would also requeue a job that has just ended, and run it twice. */
 static int requeue_if(bool (*is_active)(const struct job_entry *entry), struct slurm *slurm,
                       const struct job_entry *entry, struct error *err)
 {
@@ -57,7 +57,7 @@ static int requeue_if(bool (*is_active)(const struct job_entry *entry), struct s
         return rc;
     if (!now || !is_active(now) || now->restarts != entry->restarts)
         return error_set(err, -ESRCH, "it is no longer running");
-    /* The label, because one task's own number is that of its whole array. */
+    /* Use the label: the id of one array task can also be the id of the whole array. */
     return slurm_run(slurm, json_pack("[sss]", "scontrol", "requeue", entry->label), NULL, err);
 }
 

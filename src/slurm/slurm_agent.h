@@ -10,7 +10,7 @@ struct slurm_agent;
 
 struct slurm_agent *slurm_agent_new(struct actor_env env);
 
-/* The rest accept NULL. */
+/* The functions below accept NULL. */
 void slurm_agent_free(struct slurm_agent *agent);
 struct drainer *slurm_agent_drainer(struct slurm_agent *agent);
 

@@ -6,14 +6,14 @@ settings:
     proxy_device_plugin: false
     withdraw_by_label: false
     scope: node
-    # Set this if pools autoscale. The prefix keeps the taint out of the model of a new node.
+    # Set this if pools autoscale. The prefix keeps the taint out of the template for new nodes.
     # taint_key: status-taint.cluster-autoscaler.kubernetes.io/sickbay
 
-# AKS sets this from the pool's VM size, so it stays when a GPU goes.
+# AKS sets this from the pool's VM size, so it stays when a GPU is lost.
 nodeSelector:
   kubernetes.azure.com/accelerator: nvidia
 
-# Turn it on if the cluster has the managed Prometheus add-on, which brings this API group.
+# Turn it on if the cluster has the managed Prometheus add-on, which provides this API group.
 podMonitor:
   enabled: false
   apiGroup: azmonitoring.coreos.com

@@ -25,19 +25,19 @@ exporterPort: 0
 
 # On the host: the kubelet's --root-dir, which holds pod-resources/.
 kubeletDir: /var/lib/kubelet
-# On the host: where device plugins register. It does not move with --root-dir.
+# On the host: where device plugins register. It does not depend on --root-dir.
 devicePluginDir: /var/lib/kubelet/device-plugins
 
-# Where the agent runs. Don't select on a label that goes when the GPU does.
+# Where the agent runs. Don't select on a label that is removed when a GPU is lost.
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
-# The agent also tolerates its own taint, whatever this list holds.
+# The agent also tolerates its own taint, even if it is not in this list.
 tolerations:
   - operator: Exists
 
 priorityClassName: system-node-critical
-# The agent takes 15 to 60 MiB. The rest is room for NVML. Don't request a GPU.
+# The agent uses 15 to 60 MiB. The rest is for NVML. Don't request a GPU.
 resources:
   requests: {cpu: 10m, memory: 64Mi}
   limits: {memory: 512Mi}
@@ -70,12 +70,12 @@ podMonitor:
   # azmonitoring.coreos.com for Azure's managed Prometheus.
   apiGroup: monitoring.coreos.com
   interval: 15s
-  # Whatever your Prometheus selects PodMonitors by.
+  # The labels by which your Prometheus selects PodMonitors.
   labels: {}
 
 prometheusRule:
   enabled: false
-  # Whatever your Prometheus selects PrometheusRules by.
+  # The labels by which your Prometheus selects PrometheusRules.
   labels: {}
   # Where you publish docs/runbooks.md. Each alert adds its #anchor.
   runbookUrl: docs/runbooks.md
@@ -83,13 +83,13 @@ prometheusRule:
 # The Job that runs `sickbay release` after an uninstall, to remove every mark and condition.
 releaseJob:
   enabled: true
-  # Has Helm print the Job's log. Helm reports an error if it cannot read that log.
+  # Makes Helm print the Job's log. Helm reports an error if it cannot read that log.
   showLog: true
   # It also tolerates sickbay's taint and a cordon. Tolerating everything could put it on a dead node.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
 
-# sickbay-fleet (docs/fleet.md). The agents are then told where it is.
+# sickbay-fleet (docs/fleet.md). The chart gives its address to the agents.
 fleet:
   enabled: false
   # A Secret in the release's namespace, with the keys token and read-token.
@@ -102,7 +102,7 @@ fleet:
   evict: false
   replicas: 1
   retention: 90d
-  # SQLite's volume, which an uninstall leaves. It must be a block device, not NFS.
+  # SQLite's volume, which is kept after an uninstall. It must be a block device, not NFS.
   storage: 10Gi
   storageClassName: ""
   resources:

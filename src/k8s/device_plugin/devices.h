@@ -4,5 +4,5 @@
 
 #include "judge/budget/removal.h"
 
-/* The GPU that a device is, or is part of; or NULL. */
+/* Returns the GPU for a device id, or NULL. */
 const struct gpu_state *devices_find_gpu(const struct node_state *state, const char *id);

@@ -22,7 +22,7 @@ enum {
 };
 
 struct slot {
-    uint64_t key; /* a hash of its name, which names its files */
+    uint64_t key; /* a hash of the resource's name, used in its file names */
     struct proxy_resource *resource;
 };
 
@@ -41,7 +41,7 @@ static char *proxy_file(const struct proxy *proxy, uint64_t key, const char *suf
     return xasprintf("%s/" PROXY_FOLDER "/%016" PRIx64 "%s", proxy->folder, key, suffix);
 }
 
-/* Finds the resource, or else a free place; or returns NULL. */
+/* Returns the resource's slot, or else a free slot, or else NULL. */
 static struct slot *find_slot(struct proxy *proxy, uint64_t key)
 {
     struct slot *free_slot = NULL;
@@ -68,7 +68,8 @@ static int check_registration(const V1beta1__RegisterRequest *request, struct sp
     return 0;
 }
 
-/* Without these we still work, and a restart only has the vendor register again. */
+/* Errors are ignored. Without these files, the plugin must register again when the agent
+ * restarts. */
 static void save_registration(const char *record, struct span registration, const char *socket,
                               const char *link_path)
 {
@@ -79,7 +80,7 @@ static void save_registration(const char *record, struct span registration, cons
         unlink(record);
 }
 
-/* One that is not `fresh` is from our own record, and makes way for a front that is open. */
+/* `is_new` is false for a saved registration, which does not replace an open resource. */
 static int open_resource(struct proxy *proxy, struct span bytes, bool is_new, struct error *err)
 {
     AUTO(grpc_release)
@@ -123,7 +124,7 @@ static void serve(void *context, struct grpc_call *call, const char *method, str
         grpc_answer(call, span_of(""));
 }
 
-/* Opens a front for each registration on record. Returns whether there are some, and all answer. */
+/* Opens a resource for each saved registration. Returns true if there are any, and all opened. */
 static bool reopen_saved(struct proxy *proxy)
 {
     AUTO_FREE char *pattern = xasprintf("%s/" PROXY_FOLDER "/*.registration", proxy->folder);

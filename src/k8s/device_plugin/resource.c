@@ -15,14 +15,14 @@ enum {
     WATCHERS_MAX = 4,
     REGISTER_TIMEOUT_MS = 10000,
     REGISTER_PAUSE_MS = 500,
-    WATCH_WAIT_MS = 5000,     /* after the kubelet has accepted us */
+    WATCH_WAIT_MS = 5000,     /* after the kubelet has accepted the registration */
     PREFER_TIMEOUT_MS = 3000, /* the kubelet admits no other pod meanwhile */
     OTHER_TIMEOUT_MS = 120000,
 };
 
 struct forward {
     struct grpc_call *kubelet_call, *plugin_call;
-    V1beta1__PreferredAllocationRequest *preference; /* if that is what it is */
+    V1beta1__PreferredAllocationRequest *preference; /* NULL for other methods */
     LIST_ENTRY(forward) peers;
 };
 
@@ -31,7 +31,7 @@ struct proxy_resource {
     V1beta1__RegisterRequest *registration;
     char *endpoint;
 
-    struct grpc_client *plugin; /* kept, since a kubelet that starts unlinks the vendor's socket */
+    struct grpc_client *plugin; /* kept open: a starting kubelet unlinks its socket */
     V1beta1__ListAndWatchResponse *devices;
     LIST_HEAD(, forward) forwards;
     bool ended;
@@ -40,7 +40,7 @@ struct proxy_resource {
     struct grpc_call *watchers[WATCHERS_MAX];
     struct packed last_sent;
 
-    struct grpc_client *kubelet; /* while we are registering */
+    struct grpc_client *kubelet; /* set during registration */
     int64_t register_ms;
     struct error error;
 };
@@ -52,8 +52,7 @@ static void forward_free(struct forward *forward)
     free(forward);
 }
 
-/* Those that must be included, and then the first that are available. The result borrows the ids.
- */
+/* Chooses the required devices, then the first available ones. The result borrows the ids. */
 static V1beta1__ContainerPreferredAllocationResponse *
 choose_devices(const V1beta1__ContainerPreferredAllocationRequest *request)
 {
@@ -71,8 +70,8 @@ choose_devices(const V1beta1__ContainerPreferredAllocationRequest *request)
     return choice;
 }
 
-/* NVIDIA's plugin asks NVML about every GPU for this, so one that is lost fails pods on them all.
- */
+/* Answers GetPreferredAllocation when the plugin fails. NVIDIA's plugin queries every GPU for this
+ * call, so one lost GPU would stop pods from starting on all of them. */
 static void answer_preference(const struct forward *forward)
 {
     V1beta1__PreferredAllocationResponse answer = V1BETA1__PREFERRED_ALLOCATION_RESPONSE__INIT;
@@ -125,7 +124,8 @@ static void forward_call(struct proxy_resource *resource, struct grpc_call *call
     grpc_keep(call, (struct grpc_handler){on_call_cancelled, forward});
 }
 
-/* A bad device stays in the list: the Operator's validator waits for capacity. */
+/* An unhealthy device stays in the list, because the GPU Operator's validator waits for
+ * capacity. */
 static struct packed pack_devices(const struct proxy_resource *resource)
 {
     V1beta1__ListAndWatchResponse list = *resource->devices;
@@ -185,7 +185,7 @@ static void add_watcher(struct proxy_resource *resource, struct grpc_call *call)
     resource->error.text[0] = '\0';
 }
 
-/* The vendor gives each change of health to one stream only, so the kubelet's is not passed on. */
+/* The plugin sends each change of health to only one stream, so ListAndWatch is not forwarded. */
 static void serve(void *context, struct grpc_call *call, const char *method, struct span request)
 {
     struct proxy_resource *resource = context;

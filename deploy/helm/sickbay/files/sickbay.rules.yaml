@@ -2,15 +2,15 @@
 # sickbay's alerts, for Prometheus's rule_files and for the chart's PrometheusRule.
 #
 # A GPU with several findings gives one alert. `a or on (...) b` takes b only where there is no a,
-# which picks the finding that says most. `unless` gives way to the graver alert: unreachable,
-# then replacement, then a reboot, then a reset.
+# which picks the most specific finding. `unless` drops an alert if a more serious one fires. The
+# order is: unreachable, replacement, reboot, reset.
 #
 # `cluster` is kept for servers that hold several clusters. It need not exist.
 groups:
   - name: sickbay
     rules:
       - alert: NodeHasUnreachableGPU
-        # The subject is plain "gpu" when all that is known is that the count is short.
+        # The subject is plain "gpu" when a GPU is missing and it is not known which.
         expr: |
           group by (cluster, node, subject, uuid, reason) (
             sickbay_failure{reason="GPUUnreachable", uuid!=""}
@@ -63,7 +63,7 @@ groups:
           runbook_url: docs/runbooks.md#nodegpuneedsreplacement
 
       - alert: SickbayCoverageLost
-        # A pause is excused, and so are the first 45 minutes of the GPU Operator's maintenance.
+        # No alert during a pause, or in the first 45 minutes of the GPU Operator's maintenance.
         expr: |
           group by (cluster, node, source) (
             sickbay_source_state{state="blind"} == 1
@@ -104,7 +104,7 @@ groups:
           runbook_url: docs/runbooks.md#sickbayheldback
 
       - alert: SickbayAgentDown
-        # An agent whose pod is gone has no `up`. kube_node_info tells that from a deleted node.
+        # An agent whose pod is gone has no `up`. kube_node_info shows that its node still exists.
         expr: |
           group by (cluster, node) (up{job=~".*sickbay.*", node!=""} == 0)
           or group by (cluster, instance) (up{job=~".*sickbay.*", node=""} == 0)
@@ -121,7 +121,7 @@ groups:
           runbook_url: docs/runbooks.md#sickbayagentdown
 
       - alert: NodeHasFailure
-        # Whatever the first three alerts do not cover.
+        # For the findings that the first three alerts do not cover.
         expr: |
           group by (cluster, node, subject, reason) (
             sickbay_failure{reason="GPUDriverHung"}

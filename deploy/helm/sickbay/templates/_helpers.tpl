@@ -25,7 +25,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: fleet
 {{- end }}
 
-{{/* The repair settings that are on for any node, by itself or in a group: a map, as JSON. */}}
+{{/* The repair settings that are on for any node or group of nodes, as a JSON map. */}}
 {{- define "sickbay.repairs" -}}
 {{- $settings := .Values.settings | default dict -}}
 {{- $on := dict -}}
@@ -35,7 +35,7 @@ app.kubernetes.io/component: fleet
 {{- toJson $on -}}
 {{- end }}
 
-{{/* Not empty if some agent must see that its node is idle, and run commands on it. */}}
+{{/* Not empty if any agent must check that its node is idle, and run commands on it. */}}
 {{- define "sickbay.entersHost" -}}
 {{- $on := include "sickbay.repairs" . | fromJson -}}
 {{- if or $on.reset_gpu $on.reboot $on.proof_command }}true{{ end -}}

@@ -33,7 +33,7 @@ spec:
       imagePullSecrets: {{ include "sickbay.pullSecrets" . }}
       enableServiceLinks: false
       {{- if include "sickbay.entersHost" . }}
-      # For repair: to see who has a GPU open, and to run the host's commands.
+      # For repair: to see which processes have a GPU open, and to run the host's commands.
       hostPID: true
       {{- end }}
       {{- with .Values.priorityClassName }}
@@ -88,7 +88,7 @@ spec:
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}
           securityContext:
-            # Nothing less opens /dev/kmsg and /dev/nvidia* without taking a GPU from the pods.
+            # Only a privileged container can open /dev/kmsg and /dev/nvidia* without requesting a GPU.
             privileged: true
             runAsUser: 0
             readOnlyRootFilesystem: true
@@ -127,7 +127,7 @@ spec:
           hostPath: {path: {{ quote $run }}, type: DirectoryOrCreate}
         - name: tmp
           emptyDir: {}
-        # The directory, because the kubelet makes its socket anew when it restarts.
+        # Mount the directory, because the kubelet creates a new socket when it restarts.
         - name: pod-resources
           hostPath:
             path: {{ printf "%s/pod-resources" .Values.kubeletDir | clean | quote }}

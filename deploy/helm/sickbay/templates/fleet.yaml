@@ -28,7 +28,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "sickbay.labels" . | nindent 4 }}
 rules:
-  # To tell a Node that was deleted from one that is silent.
+  # To distinguish a deleted Node from one that has stopped reporting.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
   {{- if $fleet.evict }}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
@@ -122,7 +122,7 @@ spec:
             {{- end }}
           {{- if $fleet.postgresql }}
             - --db=$(DATABASE)
-          # The password stays off the command line.
+          # This keeps the password out of the command line.
           env:
             - name: DATABASE
               valueFrom:

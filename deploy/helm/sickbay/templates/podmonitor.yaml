@@ -31,7 +31,7 @@ spec:
           sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: node
         {{- if dig "gpu" "export" false .Values.settings }}
-        # A GPU that nobody holds would otherwise seem to be the agent's.
+        # Otherwise an unused GPU would get the labels of the agent's own pod.
         - {action: labeldrop, regex: namespace|pod|container}
         {{- end }}
 {{- end }}

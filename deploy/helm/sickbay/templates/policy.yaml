@@ -1,7 +1,7 @@
 {{- /*
 Three variables about a part of the Node: NAMEBefore, NAMEAfter, and NAMEChanged, which lists
 what was added, altered or removed. That is keys for a map, and whole items for a list.
-dyn() lets a structure be walked as a map, so that a field which Kubernetes adds later is covered.
+dyn() lets a structure be read as a map, so that a field which Kubernetes adds later is covered.
 */}}
 {{- define "sickbay.changedKeys" -}}
 - name: {{ .name }}Before
@@ -26,7 +26,7 @@ dyn() lets a structure be walked as a map, so that a field which Kubernetes adds
     variables.{{ .name }}After.filter(item, !(item in variables.{{ .name }}Before))
 {{- end }}
 
-{{- /* A token that is bound to a pod names the pod's node. Any other names none, and is refused. */}}
+{{- /* A token that is bound to a pod has the name of the pod's node. Other tokens are refused. */}}
 {{- define "sickbay.agentsOnly" -}}
 failurePolicy: Fail
 matchConditions:
@@ -81,7 +81,7 @@ spec:
       message: a sickbay agent may change only labels that begin sickbay/, and the device plugin's
       reason: Forbidden
     {{- else }}
-    # It may still undo a withdrawal that it made while withdraw_by_label was on.
+    # The agent may still undo a withdrawal that it made while withdraw_by_label was on.
     - expression: >-
         variables.labelsChanged.all(k,
         k.startsWith('sickbay/') || (k == 'nvidia.com/gpu.deploy.device-plugin' &&
@@ -95,7 +95,7 @@ spec:
     - expression: variables.specChanged.all(k, k in ['taints', 'unschedulable'])
       message: of a node's spec, a sickbay agent may change only taints and unschedulable
       reason: Forbidden
-    # Known by value, so that a taint with an earlier taint_key can be removed.
+    # Matched by value, so that a taint with an earlier taint_key can be removed.
     - expression: >-
         variables.taintsChanged.all(t,
         has(t.value) && t.value == 'by-sickbay' && t.effect == 'NoSchedule')

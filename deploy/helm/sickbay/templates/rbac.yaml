@@ -20,7 +20,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- end }}
   {{- if include "sickbay.entersHost" . }}
-  # A repair waits for the node's work to end.
+  # A repair waits for the node's pods to end.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- end }}
   {{- if .Values.scc.enabled }}

@@ -1,4 +1,4 @@
-{{- /* Helm makes these once the rest is deleted, and deletes them when the Job has succeeded. */}}
+{{- /* Helm creates these after it has deleted the rest, and deletes them when the Job has succeeded. */}}
 {{- define "sickbay.releaseMetadata" -}}
 name: {{ include "sickbay.name" . }}-release
 labels: {{- include "sickbay.labels" . | nindent 2 }}
@@ -46,7 +46,7 @@ metadata:
     {{- end }}
 spec:
   backoffLimit: 2
-  # One that was stuck must not start days later, and strip the marks of a new installation.
+  # A stuck Job must not start days later and remove the marks of a new installation.
   activeDeadlineSeconds: 600
   template:
     metadata:
@@ -65,7 +65,7 @@ spec:
             - weight: 100
               preference:
                 matchExpressions: [{key: sickbay/mark, operator: DoesNotExist}]
-      # Every node may be marked.
+      # The Job must be able to run even if every node is marked.
       tolerations:
         - {{ include "sickbay.ownToleration" . }}
         - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
