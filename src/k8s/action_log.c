@@ -127,8 +127,8 @@ bool action_log_warn_pod(struct action_log *log, const char *pod, const struct f
                          int64_t began)
 {
     const json_t *node = node_metadata(log);
-    AUTO_FREE char *namespace = xstrdup(pod);
-    char *name = strchr(namespace, '/');
+    AUTO_FREE char *name_space = xstrdup(pod);
+    char *name = strchr(name_space, '/');
     *name++ = '\0';
     AUTO_FREE char *message = xasprintf(
         "This pod holds a GPU that is not fit: %s on %s: %s; remedy %s.", finding->subject,
@@ -139,7 +139,7 @@ bool action_log_warn_pod(struct action_log *log, const char *pod, const struct f
     struct k8s_event event = {.api_version = "v1",
                               .kind = "Pod",
                               .name = name,
-                              .namespace = namespace,
+                              .name_space = name_space,
                               .reason = finding->reason,
                               .message = message,
                               .warning = true,

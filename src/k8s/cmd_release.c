@@ -195,7 +195,7 @@ static int release_find_proxied(struct release *release, struct error *err)
         struct k8s_event event = {.api_version = "apps/v1",
                                   .kind = "DaemonSet",
                                   .name = json_path_text(set, "name"),
-                                  .namespace = json_path_text(set, "namespace"),
+                                  .name_space = json_path_text(set, "namespace"),
                                   .uid = json_path_text(set, "uid"),
                                   .reason = "ProxyRemoved",
                                   .message = "This " RELEASE_PROXY_WARNING,
@@ -203,7 +203,7 @@ static int release_find_proxied(struct release *release, struct error *err)
                                   .identity = random_number()};
         json_auto_t *body = k8s_event_json(&event, NULL, clock_wall_ms());
         json_array_append_new(release->still_proxied,
-                              json_sprintf("%s/%s", event.namespace, event.name));
+                              json_sprintf("%s/%s", event.name_space, event.name));
         if (!release->dry_run)
             k8s_event_post(release->kube, body, &reply); /* the caller prints the warning anyway */
     }

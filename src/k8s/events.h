@@ -6,7 +6,7 @@
 
 struct k8s_event {
     const char *api_version, *kind, *name; /* of the involved object */
-    const char *namespace;                 /* NULL for a Node */
+    const char *name_space;                /* its namespace; NULL for a Node */
     const char *uid;                       /* looked up if it is NULL for a Pod */
     const char *reason, *message;
     bool warning;

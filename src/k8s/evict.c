@@ -110,16 +110,16 @@ json_t *evict_choose(const json_t *node, json_t *pods)
 
 bool evict_pod(struct kube *kube, const json_t *pod, struct kube_reply *reply)
 {
-    const char *namespace = json_path_text(pod, "namespace"), *name = json_path_text(pod, "name");
-    if (!check_name(namespace, reply) || !check_name(name, reply))
+    const char *name_space = json_path_text(pod, "namespace"), *name = json_path_text(pod, "name");
+    if (!check_name(name_space, reply) || !check_name(name, reply))
         return false;
 
-    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s/eviction", namespace, name);
+    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s/eviction", name_space, name);
     // clang-format off
     json_auto_t *eviction = xcheck(json_pack("{ss ss s{ss ss} s{s{ss}}}",
         "apiVersion", "policy/v1",
         "kind", "Eviction",
-        "metadata", "namespace", namespace, "name", name,
+        "metadata", "namespace", name_space, "name", name,
         "deleteOptions", "preconditions", "uid", json_path_text(pod, "uid")));
     // clang-format on
     return kube_post(kube, path, eviction, reply) || reply->status == KUBE_NOT_FOUND;

@@ -182,8 +182,8 @@ void proxy_review(struct proxy *proxy)
         reopen_sockets(proxy);
     }
 
-    /* The kubelet must see us go at once, as it would the vendor. Were we to linger until the
-     * vendor had registered with it directly, our going would take the vendor's devices too. */
+    /* When the plugin disconnects, disconnect from the kubelet at once. If the plugin first
+     * registered directly with the kubelet, a later disconnect would remove its devices too. */
     for (struct slot *slot = proxy->slots; slot < proxy->slots + RESOURCES_MAX; slot++) {
         if (slot->resource && proxy_resource_has_ended(slot->resource)) {
             proxy_resource_free(STEAL(slot->resource));
