@@ -86,7 +86,7 @@ void action_log_stop(struct action_log *log)
 
 static bool is_dry_run(const struct action_log *log)
 {
-    return run_config_flag(monitor_config(log->monitor), SETTING_DRY_RUN);
+    return monitor_config(log->monitor)->policy.dry_run;
 }
 
 /* Returns NULL if no Event may be posted: in a dry run, or while the Node is unknown. */

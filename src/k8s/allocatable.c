@@ -11,16 +11,12 @@ static const struct node_state *state_of(const struct allocatable *allocatable)
     return monitor_state(allocatable->monitor);
 }
 
-static bool is_dry_run(const struct allocatable *allocatable)
-{
-    return run_config_flag(monitor_config(allocatable->monitor), SETTING_DRY_RUN);
-}
-
 static bool is_healthy(void *context, const char *id, bool plugin_healthy)
 {
     const struct allocatable *allocatable = context;
     gpu_set gpu = gpu_set_of(state_of(allocatable), devices_find_gpu(state_of(allocatable), id));
-    if (is_dry_run(allocatable) || !(gpu & (allocatable->out | allocatable->known_fit)))
+    if (monitor_config(allocatable->monitor)->policy.dry_run ||
+        !(gpu & (allocatable->out | allocatable->known_fit)))
         return plugin_healthy;
     return !(gpu & allocatable->out);
 }
@@ -168,7 +164,7 @@ void allocatable_configure(struct allocatable *allocatable, bool new_state)
 
 size_t allocatable_count_withdrawn(const struct allocatable *allocatable)
 {
-    return is_dry_run(allocatable) ? 0 : allocatable->withdrawal_count;
+    return monitor_config(allocatable->monitor)->policy.dry_run ? 0 : allocatable->withdrawal_count;
 }
 
 static bool review_proxy(struct allocatable *allocatable, const struct removal *removal)

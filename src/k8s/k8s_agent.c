@@ -254,7 +254,7 @@ void k8s_agent_configure(struct k8s_agent *k8s, bool new_state)
 {
     if (!k8s)
         return;
-    bool dry_run = run_config_flag(monitor_config(k8s->env.monitor), SETTING_DRY_RUN);
+    bool dry_run = monitor_config(k8s->env.monitor)->policy.dry_run;
     if (new_state || dry_run != k8s->dry_run) {
         k8s->adopted_uid[0] = '\0';
         k8s->dry_run = dry_run;

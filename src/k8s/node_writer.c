@@ -196,13 +196,12 @@ static void update_from_write(struct node_watch *watch, json_t *node)
 /* Runs on the worker's thread. After a conflict, the reply's body is the current Node. */
 static void write_node(struct kube_request *request)
 {
-    const char *name = json_path_text(request->input, "name");
-    bool of_status = json_path_at(request->input, "patch", "status") != NULL;
-    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", name);
-    kube_patch_node(request->kube, path, json_path_at(request->input, "patch"), &request->reply);
+    const json_t *patch = json_path_at(request->input, "patch");
+    AUTO_FREE char *path = xasprintf(KUBE_NODES "/%s", json_path_text(request->input, "name"));
+    kube_patch_node(request->kube, path, patch, &request->reply);
 
     AUTO(kube_reply_clear) struct kube_reply fresh = {0};
-    if (request->reply.status == KUBE_CONFLICT && !of_status &&
+    if (request->reply.status == KUBE_CONFLICT && !json_path_at(patch, "status") &&
         kube_get(request->kube, path, &fresh)) {
         json_decref(request->reply.body);
         request->reply.body = STEAL(fresh.body);

@@ -57,7 +57,7 @@ int drain_write(struct slurm *slurm, const char *node, const char *expected, con
     *after = *before;
     if (rc < 0 || drain_view_is_foreign(before) ||
         (before->is_out && strcmp(before->reason, expected) != 0) ||
-        strcmp(before->reason, reason ? reason : "") == 0)
+        strcmp(before->reason, reason ?: "") == 0)
         return rc;
 
     /* Use "resume" only for a node that is down, as it is after a reboot. Otherwise use "undrain",
@@ -72,7 +72,7 @@ int drain_write(struct slurm *slurm, const char *node, const char *expected, con
     after->is_out = reason != NULL;
     after->is_nhc_drain = false;
     after->is_down &= reason != NULL;
-    text_copy(after->reason, sizeof after->reason, span_of(reason ? reason : ""));
+    text_copy(after->reason, sizeof after->reason, span_of(reason ?: ""));
     return 0;
 }
 

@@ -185,7 +185,7 @@ void proxy_review(struct proxy *proxy)
     /* When the plugin disconnects, disconnect from the kubelet at once. If the plugin first
      * registered directly with the kubelet, a later disconnect would remove its devices too. */
     for (struct slot *slot = proxy->slots; slot < proxy->slots + RESOURCES_MAX; slot++) {
-        if (slot->resource && proxy_resource_has_ended(slot->resource)) {
+        if (slot->resource && slot->resource->ended) {
             proxy_resource_free(STEAL(slot->resource));
             proxy->resource_ended = true;
             proxy->settled_ms = now_ms + SETTLE_MS;
@@ -219,8 +219,8 @@ size_t proxy_visit_devices(const struct proxy *proxy, void (*visit)(void *contex
 {
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
-        const V1beta1__ListAndWatchResponse *list =
-            proxy_resource_devices(proxy->slots[i].resource);
+        const struct proxy_resource *resource = proxy->slots[i].resource;
+        const V1beta1__ListAndWatchResponse *list = resource ? resource->devices : NULL;
         for (size_t j = 0; list && j < list->n_devices; j++, count++)
             visit(context, list->devices[j]->id);
     }
@@ -232,7 +232,7 @@ static size_t count_resources(const struct proxy *proxy, bool with_devices)
     size_t count = 0;
     for (size_t i = 0; i < RESOURCES_MAX; i++) {
         const struct proxy_resource *resource = proxy->slots[i].resource;
-        count += resource && (!with_devices || proxy_resource_devices(resource));
+        count += resource && (!with_devices || resource->devices);
     }
     return count;
 }
@@ -249,8 +249,8 @@ const char *proxy_error(const struct proxy *proxy)
     if (proxy->error.text[0])
         return proxy->error.text;
     for (size_t i = 0; i < RESOURCES_MAX; i++)
-        if (proxy_resource_error(proxy->slots[i].resource))
-            return proxy_resource_error(proxy->slots[i].resource);
+        if (proxy->slots[i].resource && proxy->slots[i].resource->error.text[0])
+            return proxy->slots[i].resource->error.text;
     if (count_resources(proxy, true) || proxy_is_settling(proxy))
         return NULL;
     return "no device plugin has registered; it must run with KUBELET_SOCKET set to "

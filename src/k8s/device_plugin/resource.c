@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
 #include "base/map.h"
 
@@ -12,7 +11,6 @@
 #define HEALTHY "Healthy"
 
 enum {
-    WATCHERS_MAX = 4,
     REGISTER_TIMEOUT_MS = 10000,
     REGISTER_PAUSE_MS = 500,
     WATCH_WAIT_MS = 5000,     /* after the kubelet has accepted the registration */
@@ -24,25 +22,6 @@ struct forward {
     struct grpc_call *kubelet_call, *plugin_call;
     V1beta1__PreferredAllocationRequest *preference; /* NULL for other methods */
     LIST_ENTRY(forward) peers;
-};
-
-struct proxy_resource {
-    const struct proxy_resource_env *env;
-    V1beta1__RegisterRequest *registration;
-    char *endpoint;
-
-    struct grpc_client *plugin; /* kept open: a starting kubelet unlinks its socket */
-    V1beta1__ListAndWatchResponse *devices;
-    LIST_HEAD(, forward) forwards;
-    bool ended;
-
-    struct grpc_server *server;
-    struct grpc_call *watchers[WATCHERS_MAX];
-    struct packed last_sent;
-
-    struct grpc_client *kubelet; /* set during registration */
-    int64_t register_ms;
-    struct error error;
 };
 
 static void forward_free(struct forward *forward)
@@ -278,19 +257,4 @@ void proxy_resource_free(struct proxy_resource *resource)
     packed_clear(&resource->last_sent);
     free(resource->endpoint);
     free(resource);
-}
-
-bool proxy_resource_has_ended(const struct proxy_resource *resource)
-{
-    return resource->ended;
-}
-
-const V1beta1__ListAndWatchResponse *proxy_resource_devices(const struct proxy_resource *resource)
-{
-    return resource ? resource->devices : NULL;
-}
-
-const char *proxy_resource_error(const struct proxy_resource *resource)
-{
-    return resource && resource->error.text[0] ? resource->error.text : NULL;
 }

@@ -5,14 +5,14 @@
 #pragma once
 
 #include <deviceplugin.pb-c.h>
+#include <sys/queue.h>
 
 #include "base/loop.h"
 #include "net/grpc.h"
 
 #define DEVICE_PLUGIN_VERSION "v1beta1"
 #define METHOD_REGISTER "/v1beta1.Registration/Register"
-
-struct proxy_resource;
+#define WATCHERS_MAX 4
 
 struct proxy_resource_env {
     const struct loop *loop;
@@ -20,6 +20,25 @@ struct proxy_resource_env {
     bool (*is_healthy)(void *context, const char *id, bool plugin_healthy);
     void *context;
     struct timer *review; /* is set when the devices change, or the resource ends */
+};
+
+struct proxy_resource {
+    const struct proxy_resource_env *env;
+    V1beta1__RegisterRequest *registration;
+    char *endpoint;
+
+    struct grpc_client *plugin;             /* kept open: a starting kubelet unlinks its socket */
+    V1beta1__ListAndWatchResponse *devices; /* NULL until the first list arrives */
+    LIST_HEAD(, forward) forwards;
+    bool ended;
+
+    struct grpc_server *server;
+    struct grpc_call *watchers[WATCHERS_MAX];
+    struct packed last_sent;
+
+    struct grpc_client *kubelet; /* set during registration */
+    int64_t register_ms;
+    struct error error; /* why registration failed, or empty */
 };
 
 /* `registration` is the plugin's request. `endpoint` is the socket to listen on, relative to the
@@ -31,11 +50,3 @@ void proxy_resource_free(struct proxy_resource *resource); /* accepts NULL */
 
 /* Sends changes to the kubelet, or registers with it. Call it at least every second. */
 void proxy_resource_review(struct proxy_resource *resource);
-
-bool proxy_resource_has_ended(const struct proxy_resource *resource);
-
-/* Returns the plugin's device list (borrowed), or NULL if none has arrived. Accepts NULL. */
-const V1beta1__ListAndWatchResponse *proxy_resource_devices(const struct proxy_resource *resource);
-
-/* Returns why registration with the kubelet failed, or NULL. Accepts NULL. */
-const char *proxy_resource_error(const struct proxy_resource *resource);
