@@ -130,9 +130,9 @@ bool action_log_warn_pod(struct action_log *log, const char *pod, const struct f
     AUTO_FREE char *name_space = xstrdup(pod);
     char *name = strchr(name_space, '/');
     *name++ = '\0';
-    AUTO_FREE char *message = xasprintf(
-        "This pod holds a GPU that is not fit: %s on %s: %s; remedy %s.", finding->subject,
-        json_path_text(node, "name"), finding->summary, remedy_names[finding->remedy]);
+    AUTO_FREE char *message =
+        xasprintf("This pod uses an unhealthy GPU: %s on %s: %s; remedy %s.", finding->subject,
+                  json_path_text(node, "name"), finding->summary, remedy_names[finding->remedy]);
     AUTO_FREE char *identity =
         xasprintf("%s %s %s %lld", pod, json_path_text(node, "uid"), finding->id, (long long)began);
 

@@ -42,7 +42,7 @@ static void warn(struct affected_pods *affected, const struct finding *finding,
 static void log_error_once(struct affected_pods *affected, const struct error *err)
 {
     if (!affected->has_logged_error)
-        log_message("WARNING", "cannot name the pods on a bad GPU: %s", err->text);
+        log_message("WARNING", "cannot list the pods on an unhealthy GPU: %s", err->text);
     affected->has_logged_error = true;
 }
 

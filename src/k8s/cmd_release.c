@@ -74,7 +74,7 @@ static bool clean_node(struct kube *kube, const char *path, json_t *listed,
         }
     }
     if (reply->ok)
-        error_write(&reply->err, "it keeps changing");
+        error_write(&reply->err, "the Node keeps changing");
     return false;
 }
 

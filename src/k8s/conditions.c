@@ -33,7 +33,7 @@ static const struct {
     const char *status, *reason, *prefix;
 } severities[] = {
     [SEVERITY_UNKNOWN] = {"Unknown", REASON_COVERAGE_LOST, ""},
-    [SEVERITY_AWAITING] = {"Unknown", REASON_AWAITING_BUDGET, "Asking the budget about: "},
+    [SEVERITY_AWAITING] = {"Unknown", REASON_AWAITING_BUDGET, "Waiting for the budget:  "},
     [SEVERITY_HELD_BACK] = {"Unknown", REASON_HELD_BACK,
                             "Held back by the budget, so still in service: "},
     [SEVERITY_OUT] = {"True", NULL, ""},
@@ -120,7 +120,7 @@ static json_t *from_coverage(const struct condition_type *kind, const struct nod
 
     if (kind->of_gpus && state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_ABSENT &&
         state->sources[SOURCE_PCI].state != COVERAGE_BLIND)
-        return condition(kind, "False", "NoGPUs", "This node has no GPU that is ours to watch.");
+        return condition(kind, "False", "NoGPUs", "This node has no GPU that sickbay monitors.");
     for (size_t i = 0; i < count; i++) {
         const struct source_state *source = &state->sources[sources[i]];
         if (source->state != COVERAGE_BLIND)

@@ -51,7 +51,7 @@ static int make_memory_file(struct kubeconfig *config, const char *pem, char **o
     if (fd >= 0)
         config->memory_files[config->memory_file_count++] = fd;
     if (fd < 0 || write(fd, pem, strlen(pem)) < 0)
-        return error_system(err, -errno, "cannot hold a certificate in memory");
+        return error_system(err, -errno, "cannot store a certificate in memory");
     *out = xasprintf("/proc/self/fd/%d", fd);
     return 0;
 }

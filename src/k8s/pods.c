@@ -31,7 +31,7 @@ static void on_answer(void *context, const struct grpc_reply *reply)
     json_auto_t *pod_devices = list ? json_object() : NULL;
     struct error err;
     error_write(&err, "the kubelet did not list its pods: %s",
-                reply->code ? reply->cause : "its answer is not such a list");
+                reply->code ? reply->cause : "its reply is not a list of pods");
 
     for (size_t i = 0; list && i < list->n_pods; i++) {
         const V1__PodResources *pod = list->pods[i];

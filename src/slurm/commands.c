@@ -73,7 +73,7 @@ static int run_with_environment(struct slurm *slurm, json_t *words, const json_t
 {
     json_auto_t *owned = words;
     if (!words)
-        return error_set(err, -EINVAL, "a name for Slurm is not text");
+        return error_set(err, -EINVAL, "an argument for Slurm is not valid UTF-8");
     if (slurm_find(slurm, err) < 0)
         return -ENOENT;
     AUTO_FREE char *program =

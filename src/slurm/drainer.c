@@ -308,7 +308,7 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     drainer->failures = 0;
     AUTO_FREE char *detail =
         xasprintf("node %s%s%s", request->node.text, drainer->dry_run ? ", dry run" : "",
-                  drain_view_is_foreign(&drainer->view) ? ", out under another's reason" : "");
+                  drain_view_is_foreign(&drainer->view) ? ", taken out by somebody else" : "");
     monitor_cover(drainer->monitor, SOURCE_SLURM, COVERAGE_OK, detail);
     return has_adopted;
 }

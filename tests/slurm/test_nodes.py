@@ -120,7 +120,7 @@ def test_a_drain_that_an_administrator_has_taken_over_is_not_lifted(slurm, n1):
     n1.is_drained_for("gpu.xid certain code=79")
     slurm.drain("n1", "mine now")
     n1.ask({"command": "clear"})
-    n1.shows(lambda result: "another's reason" in result.out)
+    n1.shows(lambda result: "taken out by somebody else" in result.out)
     assert n1.reason == "mine now"
 
 

@@ -154,7 +154,7 @@ static void add_watcher(struct proxy_resource *resource, struct grpc_call *call)
     while (slot < resource->watchers + WATCHERS_MAX && *slot)
         slot++;
     if (slot == resource->watchers + WATCHERS_MAX) {
-        grpc_finish(call, GRPC_RESOURCE_EXHAUSTED, "too many are watching");
+        grpc_finish(call, GRPC_RESOURCE_EXHAUSTED, "too many ListAndWatch streams");
         return;
     }
     *slot = call;
@@ -178,7 +178,7 @@ static void on_registered(void *context, const struct grpc_reply *reply)
 {
     struct proxy_resource *resource = context;
     if (reply->code)
-        error_write(&resource->error, "the kubelet did not take %s: %s",
+        error_write(&resource->error, "the kubelet did not register %s: %s",
                     resource->registration->resource_name, reply->cause);
     resource->register_ms =
         loop_now_ms(resource->env->loop) + (reply->code ? REGISTER_PAUSE_MS : WATCH_WAIT_MS);
