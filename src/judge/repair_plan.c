@@ -133,11 +133,12 @@ static struct repair_plan choose_step(const struct node_state *state, const stru
                                                "is off"
                                              : "needs a reboot, and repair.reboot is off");
     if (repair_count_attempts(state) >= policy->repair.attempts)
-        return hand_over(cause, "needs a repair, and the node has had all its attempts for 7 days");
+        return hand_over(cause,
+                         "needs a repair, and the node has used all its attempts for 7 days");
     /* With no mark and no history, nothing would count the reboots. */
     if (!resets && !policy->budgeted && repair->history_is_volatile)
         return hand_over(cause,
-                         "needs a reboot, and neither state_dir nor a scheduler would remember it");
+                         "needs a reboot, and neither state_dir nor a scheduler would record it");
     return resets ? (struct repair_plan){PHASE_RESETTING, cause, groups->gpus}
                   : (struct repair_plan){PHASE_REBOOTING, cause};
 }
@@ -188,7 +189,7 @@ struct repair_plan repair_plan_make(const struct node_state *state, const struct
     if (is_under_maintenance(state))
         return (struct repair_plan){PHASE_NONE};
     if (groups.unrepairable)
-        return hand_over(groups.unrepairable, "is not cured by a reset or a reboot");
+        return hand_over(groups.unrepairable, "cannot be fixed by a reset or a reboot");
     if (groups.repairable)
         return choose_step(state, policy, &groups);
     return groups.other && !groups.doubtful ? hand_over(groups.other, groups.other_why)

@@ -215,8 +215,7 @@ UNIT(a_reboot_that_nothing_would_remember_is_handed_over)
         fixture->policy.budgeted = remembers == 1;
         report_runner(fixture, remembers == 2);
         log_xid(fixture, 0, 79);
-        assert_int_equal(strstr(evidence_of(fixture, RULE_HANDED_OVER), "would remember it") !=
-                             NULL,
+        assert_int_equal(strstr(evidence_of(fixture, RULE_HANDED_OVER), "would record it") != NULL,
                          !remembers);
     }
 }

@@ -67,7 +67,7 @@ def test_a_diskless_node_reboots_once_and_remembers_it(fakes, cluster):
     assert "sickbay/repair" not in n1.is_back_in_service().labels
 
     fake.node.write_log(OFF_THE_BUS)
-    assert fake.wait_for_handover().endswith("has had all its attempts for 7 days")
+    assert fake.wait_for_handover().endswith("has used all its attempts for 7 days")
     assert fake.ran == ["reboot"]
 
 

@@ -68,7 +68,7 @@ UNIT(a_gpu_that_must_be_replaced_is_not_rebooted)
     poll_node(fixture);
     log_xid(fixture, 1, 79);
     assert_int_equal(plan(fixture).step, PHASE_NONE);
-    assert_non_null(strstr(plan(fixture).hand_over.text, "is not cured by a reset or a reboot"));
+    assert_non_null(strstr(plan(fixture).hand_over.text, "cannot be fixed by a reset or a reboot"));
 }
 
 UNIT(only_a_finding_within_the_budget_is_repaired)

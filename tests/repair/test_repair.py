@@ -112,7 +112,7 @@ def test_a_loop_stops_at_the_cap_until_a_person_clears_it(fake):
         fake.boot(*settings)
         fake.agent.reaches("healthy")
     fake.node.write_log(OFF_THE_BUS)
-    assert fake.wait_for_handover().endswith("has had all its attempts for 7 days")
+    assert fake.wait_for_handover().endswith("has used all its attempts for 7 days")
     runs_no_step(fake, "reboot", "reboot")
 
     fake.node.run("clear")
@@ -298,7 +298,7 @@ def test_no_reboot_if_no_record_of_it_would_survive(fake, filesystem):
     fake.set_script("reset", "false")
     start(fake, "reset", "reboot")
     fake.node.write_log(DOUBLE_BIT)
-    assert fake.wait_for_handover().endswith("neither state_dir nor a scheduler would remember it")
+    assert fake.wait_for_handover().endswith("neither state_dir nor a scheduler would record it")
     assert fake.ran == [RESET]
 
 

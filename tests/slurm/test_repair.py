@@ -52,7 +52,7 @@ def test_a_diskless_node_reboots_after_its_job_stays_drained_and_stops_at_the_ca
     assert "reboot for gpu.xid.79" in fake.node.run("explain").out
 
     fake.node.write_log(OFF_THE_BUS)
-    assert fake.wait_for_handover().endswith("has had all its attempts for 7 days")
+    assert fake.wait_for_handover().endswith("has used all its attempts for 7 days")
     assert fake.ran == ["reboot"]
 
 
