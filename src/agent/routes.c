@@ -152,7 +152,7 @@ static void answer_admission(struct routes *routes, client_id client)
     if (!waiter.client)
         return;
     add_waiter(routes, waiter);
-    drainer_hurry(agent_start_drainer(routes->agent));
+    drainer_read_now(agent_start_drainer(routes->agent));
     agent_settle(routes->agent);
 }
 

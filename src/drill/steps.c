@@ -134,7 +134,7 @@ static enum step_result check_drain(const struct drill_run *run, struct error *d
     const char *reason = json_path_text(run->observer.drain.reply, "reason");
     if (has_our_mark(run, reason) && (finding_is(run, "certain") || strstr(reason, " budget=")))
         return PASSED("%s", reason);
-    if (*reason && !reason_is_ours(reason))
+    if (*reason && !reason_is_sickbay(reason))
         return FAILED("somebody else has taken the node out: %s", reason);
     return wait_for_removal(run, "the node is not drained", detail);
 }
@@ -177,7 +177,7 @@ static const char *leftover_on_node(const struct drill_run *run)
         return "the Node's condition still shows the drill";
     if (cause.rule[0])
         return NULL;
-    if (node_holdings(node))
+    if (node_restrictions(node))
         return "the Node is still taken out";
     if (was_withdrawn &&
         node_count_devices(node).allocatable < node_count_devices(run->node_before).allocatable)

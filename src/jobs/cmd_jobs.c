@@ -41,7 +41,7 @@ static int run_jobs(const struct call *call)
         return fail_with(call->options, "--window must be from %s to %s",
                          duration_format(limits->min).text, duration_format(limits->max).text);
 
-    AUTO(slurm_clear) struct slurm slurm = slurm_make(settings, SLURM_HURRIED_MS);
+    AUTO(slurm_clear) struct slurm slurm = slurm_make(settings, SLURM_SHORT_TIMEOUT_MS);
     struct job_checker checker = {
         .job_reader = {settings},
         .slurm = option_given(call->options, OPTION_OFFLINE) ? NULL : &slurm,

@@ -17,15 +17,15 @@ struct action {
 /* In each row, the first action takes something out and the second brings it back. */
 // clang-format off
 static const struct {
-    enum holding holding;
+    enum node_restriction restriction;
     const char *object;
     struct action actions[2];
 } node_actions[] = {
-    {HOLDS_TAINT, "the node", {{"action-taint", "Tainted", "tainted", "would taint"},
+    {HAS_TAINT, "the node", {{"action-taint", "Tainted", "tainted", "would taint"},
                                {"action-untaint", "Untainted", "untainted", "would untaint"}}},
-    {HOLDS_CORDON, "the node", {{"action-cordon", "Cordoned", "cordoned", "would cordon"},
+    {HAS_CORDON, "the node", {{"action-cordon", "Cordoned", "cordoned", "would cordon"},
                                 {"action-uncordon", "Uncordoned", "uncordoned", "would uncordon"}}},
-    {HOLDS_PLUGIN, "all its GPUs", {{"action-withdraw", "GPUWithdrawn", "withdrew", "would withdraw"},
+    {HAS_PLUGIN_STOPPED, "all its GPUs", {{"action-withdraw", "GPUWithdrawn", "withdrew", "would withdraw"},
                                     {"action-restore", "GPURestored", "restored", "would restore"}}},
 };
 // clang-format on
@@ -180,8 +180,8 @@ void action_log_add_device(struct action_log *log, const struct gpu_state *gpu, 
 static void add_mark_actions(struct action_log *log, const json_t *before, const json_t *after)
 {
     for (size_t i = 0; i < ARRAY_LEN(node_actions); i++) {
-        bool out = node_holdings(after) & node_actions[i].holding;
-        bool was_out = node_holdings(before) & node_actions[i].holding;
+        bool out = node_restrictions(after) & node_actions[i].restriction;
+        bool was_out = node_restrictions(before) & node_actions[i].restriction;
         struct fault_key cause = node_cause(out ? after : before);
         bool became_real = out && node_cause(before).drill && !cause.drill;
         if (out != was_out || became_real)

@@ -82,18 +82,19 @@ enum plugin_marks allocatable_plugin_marks(const struct allocatable *allocatable
 struct isolatable allocatable_isolatable(const struct allocatable *allocatable, const json_t *node)
 {
     const struct run_config *config = monitor_config(allocatable->monitor);
-    unsigned holdings = node_holdings(node);
+    unsigned restrictions = node_restrictions(node);
     if (strcmp(run_config_text(config, SETTING_KUBERNETES_SCOPE), "gpu") != 0)
         return (struct isolatable){0};
     if (!allocatable->proxy) {
         bool runs = strcmp(node_plugin_label(node), "true") == 0;
-        bool can_stop = (holdings & HOLDS_PLUGIN) || (runs && may_change_label(allocatable));
+        bool can_stop =
+            (restrictions & HAS_PLUGIN_STOPPED) || (runs && may_change_label(allocatable));
         return (struct isolatable){.all_gpus = withdraws_by_label(allocatable) && can_stop};
     }
 
     /* While the agent or the device plugin restarts, leave the taint as it is. */
     if (proxy_is_settling(allocatable->proxy))
-        return (struct isolatable){holdings & HOLDS_TAINT ? 0 : ~(gpu_set)0};
+        return (struct isolatable){restrictions & HAS_TAINT ? 0 : ~(gpu_set)0};
     /* An unknown device may belong to an unhealthy GPU. If there is one, only the GPUs that were
      * matched can be withdrawn. */
     struct offered_devices offered = list_offered(allocatable);

@@ -61,7 +61,7 @@ static bool check_name(const char *name, struct kube_reply *reply)
     return false;
 }
 
-bool evict_list_work(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply)
+bool evict_list_pods(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply)
 {
     AUTO_FREE char *path = xasprintf(LIVE_PODS_OF_NODE, node);
     return check_name(node, reply) && list_metadata(kube, path, add_pod, out, reply);

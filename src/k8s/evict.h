@@ -7,7 +7,7 @@
 
 /* Lists the metadata of the pods on `node`, by "namespace/name". It leaves out DaemonSet pods,
  * static pods and pods that have ended, but includes terminating ones. The caller owns *out. */
-bool evict_list_work(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply);
+bool evict_list_pods(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply);
 
 /* Lists the metadata of the Nodes that request eviction, by name. If `only` is not NULL, it lists
  * at most that Node. The caller owns *out. */

@@ -319,13 +319,13 @@ void k8s_agent_metrics(const struct k8s_agent *k8s, double figures[FIGURE_COUNT]
         return;
 
     const struct node_state *state = monitor_state(k8s->env.monitor);
-    unsigned holdings = node_holdings(real_node(k8s));
+    unsigned restrictions = node_restrictions(real_node(k8s));
     figures[FIGURE_DRIVER_MAINTENANCE] =
         state->watch.driver_work && state->sources[SOURCE_GPU_DRIVER].state == COVERAGE_BLIND;
     figures[FIGURE_BUDGET_EXCEEDED] = k8s->budget_client.exceeded;
-    figures[FIGURE_GPUS_WITHDRAWN] = holdings & HOLDS_PLUGIN
+    figures[FIGURE_GPUS_WITHDRAWN] = restrictions & HAS_PLUGIN_STOPPED
                                          ? (double)inventory_size(state)
                                          : (double)allocatable_count_withdrawn(&k8s->allocatable);
     if (real_node(k8s))
-        figures[FIGURE_TAINTED] = (holdings & HOLDS_TAINT) != 0;
+        figures[FIGURE_TAINTED] = (restrictions & HAS_TAINT) != 0;
 }

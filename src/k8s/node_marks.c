@@ -129,20 +129,20 @@ const char *node_plugin_label(const json_t *node)
     return json_path_text(labels, plugin_label(labels));
 }
 
-unsigned node_holdings(const json_t *node)
+unsigned node_restrictions(const json_t *node)
 {
     const json_t *taints = json_path_at(node, "spec", "taints");
     const json_t *annotations = json_path_at(node, "metadata", "annotations");
-    unsigned holdings = 0;
+    unsigned restrictions = 0;
     for (size_t i = 0; i < json_array_size(taints); i++)
-        holdings |= is_sickbay_taint(json_array_get(taints, i)) ? HOLDS_TAINT : 0;
+        restrictions |= is_sickbay_taint(json_array_get(taints, i)) ? HAS_TAINT : 0;
     if (json_path_at(annotations, ANNOTATION_CORDONED) &&
         json_is_true(json_path_at(node, "spec", "unschedulable")))
-        holdings |= HOLDS_CORDON;
+        restrictions |= HAS_CORDON;
     if (json_path_at(annotations, ANNOTATION_PLUGIN_STOPPED) &&
         strcmp(node_plugin_label(node), "false") == 0)
-        holdings |= HOLDS_PLUGIN;
-    return holdings;
+        restrictions |= HAS_PLUGIN_STOPPED;
+    return restrictions;
 }
 
 struct fault_key node_cause(const json_t *node)
@@ -226,16 +226,16 @@ json_t *node_marks_patch(const struct node_marks *marks, const json_t *node)
     struct edit labels = {json_path_at(node, "metadata", "labels"), json_object()};
     struct edit annotations = {json_path_at(node, "metadata", "annotations"), json_object()};
     struct edit spec = {json_path_at(node, "spec"), json_object()};
-    unsigned set_by_sickbay = node_holdings(node);
+    unsigned set_by_sickbay = node_restrictions(node);
 
     edit_labels(labels, marks->labels);
     put(annotations, ANNOTATION_MARKS, marks->marks);
     put(annotations, ANNOTATION_EVICT, marks->evict);
     edit_taints(spec, marks->taint_key);
-    edit_cordon(spec, annotations, marks->cordon, set_by_sickbay & HOLDS_CORDON);
+    edit_cordon(spec, annotations, marks->cordon, set_by_sickbay & HAS_CORDON);
     if (marks->plugin != PLUGIN_LEAVE)
         edit_plugin(labels, annotations, marks->plugin == PLUGIN_STOP,
-                    set_by_sickbay & HOLDS_PLUGIN);
+                    set_by_sickbay & HAS_PLUGIN_STOPPED);
 
     bool changes = json_object_size(labels.patch) || json_object_size(annotations.patch) ||
                    json_object_size(spec.patch);

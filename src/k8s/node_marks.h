@@ -33,13 +33,13 @@ void node_marks_clear(struct node_marks *marks);
 json_t *node_marks_patch(const struct node_marks *marks, const json_t *node);
 
 /* The restrictions that sickbay has put on a Node, as bits. */
-enum holding {
-    HOLDS_TAINT = 1 << 0,
-    HOLDS_CORDON = 1 << 1,
-    HOLDS_PLUGIN = 1 << 2,
+enum node_restriction {
+    HAS_TAINT = 1 << 0,
+    HAS_CORDON = 1 << 1,
+    HAS_PLUGIN_STOPPED = 1 << 2,
 };
 
-unsigned node_holdings(const json_t *node);
+unsigned node_restrictions(const json_t *node);
 
 /* Returns the value of the label that starts and stops the device plugin, or "" if there is
  * none. */

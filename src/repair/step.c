@@ -53,13 +53,13 @@ static int check_node(struct repair_scheduler *scheduler, enum repair_phase phas
     if (!kube_get(scheduler->kube, path, &reply))
         return copy_error(&reply, err);
 
-    unsigned holdings = node_holdings(reply.body);
+    unsigned restrictions = node_restrictions(reply.body);
     if (json_is_true(json_path_at(reply.body, "spec", "unschedulable")) &&
-        !(holdings & HOLDS_CORDON))
+        !(restrictions & HAS_CORDON))
         return error_set(err, -EBUSY, "somebody else has cordoned the node");
     bool shown = json_path_equals(json_path_at(reply.body, "metadata", "labels"), LABEL_REPAIR,
                                   repair_phase_names[phase]);
-    return shown && (confined || (holdings & HOLDS_TAINT)) ? 0 : fail_unmarked(err);
+    return shown && (confined || (restrictions & HAS_TAINT)) ? 0 : fail_unmarked(err);
 }
 
 static int check_drain(struct repair_scheduler *scheduler, enum repair_phase phase,
@@ -67,7 +67,7 @@ static int check_drain(struct repair_scheduler *scheduler, enum repair_phase pha
 {
     struct drain_view view;
     int rc = drain_read(&scheduler->slurm, scheduler->slurm_node.text, &view, err);
-    if (rc == 0 && drain_view_is_foreign(&view))
+    if (rc == 0 && drain_view_is_external(&view))
         return error_set(err, -EBUSY, "somebody else has taken the node out");
     return rc < 0 || phase_of_reason(view.reason) == phase ? rc : fail_unmarked(err);
 }
@@ -138,7 +138,7 @@ static int list_scheduled_work(struct repair_scheduler *scheduler, const json_t 
     json_auto_t *bound = NULL;
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
     if (scheduler->kube &&
-        !evict_list_work(scheduler->kube, scheduler->kube_node.text, &bound, &reply))
+        !evict_list_pods(scheduler->kube, scheduler->kube_node.text, &bound, &reply))
         return copy_error(&reply, err);
     if (!pods)
         json_object_update(work, bound);

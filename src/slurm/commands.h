@@ -8,7 +8,8 @@
 
 enum {
     SLURM_TIMEOUT_MS = 15000, /* Slurm's own commands give up after 10 s */
-    SLURM_HURRIED_MS = 3000,  /* for a caller that is waiting, and can work without the answer */
+    SLURM_SHORT_TIMEOUT_MS =
+        3000, /* for a caller that is waiting, and can work without the answer */
 };
 
 /* It has its own copy of the settings. After slurm_find(), several threads may use it at once. */

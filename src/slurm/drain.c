@@ -27,9 +27,9 @@ static int unknown_node_error(const char *node, struct error *err)
                      "Slurm has no node %s in any partition; set node or SLURMD_NODENAME", node);
 }
 
-bool drain_view_is_foreign(const struct drain_view *view)
+bool drain_view_is_external(const struct drain_view *view)
 {
-    return view->is_out && !view->is_nhc_drain && !reason_is_ours(view->reason);
+    return view->is_out && !view->is_nhc_drain && !reason_is_sickbay(view->reason);
 }
 
 int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, struct error *err)
@@ -55,7 +55,7 @@ int drain_write(struct slurm *slurm, const char *node, const char *expected, con
 {
     int rc = drain_read(slurm, node, before, err);
     *after = *before;
-    if (rc < 0 || drain_view_is_foreign(before) ||
+    if (rc < 0 || drain_view_is_external(before) ||
         (before->is_out && strcmp(before->reason, expected) != 0) ||
         strcmp(before->reason, reason ?: "") == 0)
         return rc;

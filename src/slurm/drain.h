@@ -15,7 +15,7 @@ struct drain_view {
 };
 
 /* Whether something other than sickbay, such as an administrator or Slurm, took the node out. */
-bool drain_view_is_foreign(const struct drain_view *view);
+bool drain_view_is_external(const struct drain_view *view);
 
 int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, struct error *err);
 

@@ -71,7 +71,7 @@ void drainer_configure(struct drainer *drainer, bool new_state)
         free(STEAL(drainer->last_reason));
     }
     budget_client_retry(&drainer->budget_client);
-    drainer_hurry(drainer);
+    drainer_read_now(drainer);
 }
 
 static bool is_unhealthy(const struct drainer *drainer)
@@ -83,10 +83,10 @@ static bool is_unhealthy(const struct drainer *drainer)
     return false;
 }
 
-void drainer_hurry(struct drainer *drainer)
+void drainer_read_now(struct drainer *drainer)
 {
     drainer->next_read_ms = drainer->retry_ms = 0;
-    drainer->hurry_ms = uptime_ms(drainer);
+    drainer->read_requested_ms = uptime_ms(drainer);
 }
 
 static void record_action(struct drainer *drainer, const char *type, const struct fault_key *cause,
@@ -99,10 +99,10 @@ static void record_action(struct drainer *drainer, const char *type, const struc
 
 static void record_write(struct drainer *drainer, const char *was, const char *now)
 {
-    bool out = reason_is_ours(now);
+    bool out = reason_is_sickbay(now);
     struct fault_key cause = reason_cause(out ? now : was);
     bool became_real = reason_cause(was).drill && !cause.drill;
-    if (reason_is_ours(was) == out && !became_real)
+    if (reason_is_sickbay(was) == out && !became_real)
         return;
 
     static const char *const verbs[2][2] = {{"resumed", "drained"},
@@ -125,7 +125,7 @@ static void set_last_reason(struct drainer *drainer, const char *reason)
 /* In a dry run, returns the reason that would have been written. */
 static const char *current_reason(const struct drainer *drainer)
 {
-    return drainer->dry_run && drainer->last_reason && !drain_view_is_foreign(&drainer->view)
+    return drainer->dry_run && drainer->last_reason && !drain_view_is_external(&drainer->view)
                ? drainer->last_reason
                : drainer->view.reason;
 }
@@ -138,7 +138,7 @@ static struct mark_source_state read_mark_source(const struct drainer *drainer, 
         return (struct mark_source_state){.error = CLOUD_REFUSAL};
     /* A node that somebody else has taken out does not need the budget. */
     return (struct mark_source_state){
-        .ready = drainer->view_ms && !drainer->failures && !drain_view_is_foreign(view),
+        .ready = drainer->view_ms && !drainer->failures && !drain_view_is_external(view),
         .error = drainer->failures ? drainer->error.text : NULL,
         .shows_pending = wanted && strcmp(wanted, current_reason(drainer)) == 0,
     };
@@ -164,7 +164,7 @@ void drainer_next(struct drainer *drainer, struct drain_request *out)
     budget_client_review(&drainer->budget_client, (struct isolatable){0},
                          read_mark_source(drainer, pending));
     AUTO_FREE char *reason = wanted_reason(drainer);
-    bool differs = drainer->view_ms && !drain_view_is_foreign(&drainer->view) &&
+    bool differs = drainer->view_ms && !drain_view_is_external(&drainer->view) &&
                    strcmp(reason ?: "", current_reason(drainer)) != 0;
     int64_t now_ms = uptime_ms(drainer);
 
@@ -226,10 +226,11 @@ static void record_take_over(struct drainer *drainer, const char *reason)
 /* A dry run does not change the real reason. It saves the reason that it would have written as
  * "reason", and the real one (sickbay's or NHC's) as "seen". It uses the saved reason until the
  * real one changes. The saved reason is not evidence of a fault, so it is never adopted. */
-static void resume_dry_run(struct drainer *drainer, const struct drain_view *view, bool is_ours)
+static void resume_dry_run(struct drainer *drainer, const struct drain_view *view,
+                           bool is_adoptable)
 {
     json_t *dry_drain = monitor_dry_drain(drainer->monitor);
-    const char *seen = is_ours ? view->reason : "";
+    const char *seen = is_adoptable ? view->reason : "";
     if (!json_path_equals(dry_drain, "seen", seen)) {
         json_object_clear(dry_drain);
         json_object_set_new(dry_drain, "seen", json_string(seen));
@@ -255,11 +256,11 @@ static char *mark_for_nhc(void)
  * earlier run, or from `sickbay stalls`. */
 static bool adopt(struct drainer *drainer, const struct drain_view *view)
 {
-    bool is_ours = reason_is_ours(view->reason) || view->is_nhc_drain;
-    bool is_new = is_ours && !drainer->dry_run &&
+    bool is_adoptable = reason_is_sickbay(view->reason) || view->is_nhc_drain;
+    bool is_new = is_adoptable && !drainer->dry_run &&
                   (!drainer->last_reason || strcmp(view->reason, drainer->last_reason) != 0);
     if (drainer->dry_run)
-        resume_dry_run(drainer, view, is_ours);
+        resume_dry_run(drainer, view, is_adoptable);
     else if (view->is_nhc_drain && is_new)
         record_take_over(drainer, view->reason);
     if (drainer->last_reason && !is_new)
@@ -269,11 +270,11 @@ static bool adopt(struct drainer *drainer, const struct drain_view *view)
     AUTO_FREE char *marks =
         view->is_nhc_drain && is_new ? mark_for_nhc() : reason_marks(view->reason);
     budget_client_adopt(drainer->monitor, span_of(marks));
-    set_last_reason(drainer, is_ours ? view->reason : "");
+    set_last_reason(drainer, is_adoptable ? view->reason : "");
     return true;
 }
 
-bool drainer_take(struct drainer *drainer, const struct drain_request *request)
+bool drainer_handle_result(struct drainer *drainer, const struct drain_request *request)
 {
     if (request->kind == DRAIN_REQUEST_COUNT) {
         budget_client_counted(&drainer->budget_client,
@@ -286,14 +287,14 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     }
 
     bool has_adopted = false;
-    if (request->kind == DRAIN_REQUEST_WRITE && !drain_view_is_foreign(&request->after) &&
+    if (request->kind == DRAIN_REQUEST_WRITE && !drain_view_is_external(&request->after) &&
         strcmp(request->after.reason, request->reason ?: "") == 0) {
         record_write(drainer, request->before.reason, request->after.reason);
         set_last_reason(drainer, request->after.reason);
     } else {
         has_adopted = adopt(drainer, &request->after);
     }
-    if (drain_view_is_foreign(&request->after))
+    if (drain_view_is_external(&request->after))
         budget_client_write_failed(&drainer->budget_client, "somebody else has taken the node out");
     if (!drainer->view_ms && drainer->failures)
         budget_client_retry(&drainer->budget_client);
@@ -302,13 +303,13 @@ bool drainer_take(struct drainer *drainer, const struct drain_request *request)
     drainer->view_ms = request->began_ms;
     drainer->next_read_ms =
         uptime_ms(drainer) + HEALTHY_READ_MS / 2 + (int64_t)(random_number() % HEALTHY_READ_MS);
-    /* If drainer_hurry() was called during this request, read again. */
-    if (request->began_ms < drainer->hurry_ms)
+    /* If drainer_read_now() was called during this request, read again. */
+    if (request->began_ms < drainer->read_requested_ms)
         drainer->next_read_ms = 0;
     drainer->failures = 0;
     AUTO_FREE char *detail =
         xasprintf("node %s%s%s", request->node.text, drainer->dry_run ? ", dry run" : "",
-                  drain_view_is_foreign(&drainer->view) ? ", taken out by somebody else" : "");
+                  drain_view_is_external(&drainer->view) ? ", taken out by somebody else" : "");
     monitor_cover(drainer->monitor, SOURCE_SLURM, COVERAGE_OK, detail);
     return has_adopted;
 }
@@ -321,7 +322,7 @@ bool drainer_is_cloud_node(const struct drainer *drainer)
 void drainer_metrics(const struct drainer *drainer, double figures[FIGURE_COUNT])
 {
     if (drainer->view_ms)
-        figures[FIGURE_DRAINED] = reason_is_ours(drainer->view.reason);
+        figures[FIGURE_DRAINED] = reason_is_sickbay(drainer->view.reason);
     figures[FIGURE_BUDGET_EXCEEDED] =
         drainer->budget_client.exceeded || figures[FIGURE_BUDGET_EXCEEDED] == 1;
 }
@@ -345,9 +346,9 @@ enum admission drainer_admission(const struct drainer *drainer, int64_t since_ms
     for (size_t i = 0; i < state->fault_count; i++)
         acts |= fault_acts(state->faults[i]) && !state->faults[i]->key.drill;
 
-    if (acts && seen && !drainer->dry_run && reason_is_ours(drainer->view.reason))
+    if (acts && seen && !drainer->dry_run && reason_is_sickbay(drainer->view.reason))
         return ADMISSION_REFUSE;
-    bool cannot_drain = drainer->dry_run || (seen && drain_view_is_foreign(&drainer->view)) ||
+    bool cannot_drain = drainer->dry_run || (seen && drain_view_is_external(&drainer->view)) ||
                         (drainer->failures && drainer->failed_ms >= since_ms);
     return drainer_may_refuse(drainer) && !cannot_drain ? ADMISSION_UNDECIDED : ADMISSION_ADMIT;
 }

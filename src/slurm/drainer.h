@@ -42,7 +42,7 @@ struct drainer {
     char *last_reason; /* the last one written or adopted */
     bool dry_run;
 
-    int64_t next_read_ms, retry_ms, failed_ms, hurry_ms;
+    int64_t next_read_ms, retry_ms, failed_ms, read_requested_ms;
     unsigned failures;
     struct error error;
 };
@@ -57,7 +57,7 @@ int64_t drainer_due_ms(const struct drainer *drainer);
 
 /* Takes the result of a request. Returns true if it has adopted marks from the node's reason: the
  * GPUs must then be judged again. */
-bool drainer_take(struct drainer *drainer, const struct drain_request *request);
+bool drainer_handle_result(struct drainer *drainer, const struct drain_request *request);
 
 /* False until the node has been read. */
 bool drainer_is_cloud_node(const struct drainer *drainer);
@@ -72,7 +72,7 @@ void drainer_configure(struct drainer *drainer, bool new_state);
 bool drainer_may_refuse(const struct drainer *drainer);
 
 /* Makes the next request a read, without waiting for any back-off. */
-void drainer_hurry(struct drainer *drainer);
+void drainer_read_now(struct drainer *drainer);
 
 enum admission {
     ADMISSION_UNDECIDED,

@@ -24,7 +24,7 @@ static void run_requests(struct drainer *drainer, struct local_run *local)
         drainer_next(drainer, &request);
         if (request.kind) {
             drain_request_run(&request);
-            if (drainer_take(drainer, &request))
+            if (drainer_handle_result(drainer, &request))
                 local_run_judge_again(local);
         } else if (drainer->budget_client.claim.refusals || drainer_due_ms(drainer) > deadline_ms) {
             return;
@@ -51,7 +51,7 @@ json_t *hook_run(const struct run_config *config, bool is_prolog)
 
     int64_t began_ms = clock_uptime_ms();
     AUTO(drainer_clear) struct drainer drainer;
-    drainer_init(&drainer, local.monitor, SLURM_HURRIED_MS);
+    drainer_init(&drainer, local.monitor, SLURM_SHORT_TIMEOUT_MS);
     monitor_watch(local.monitor, config);
     local_run_read(&local);
     json_decref(monitor_settle(local.monitor));

@@ -48,7 +48,7 @@ char *reason_make(const struct node_state *state, const struct policy *policy, c
     return reason;
 }
 
-bool reason_is_ours(const char *reason)
+bool reason_is_sickbay(const char *reason)
 {
     return span_starts(span_of(reason), REASON_PREFIX);
 }
@@ -65,7 +65,7 @@ char *reason_marks(const char *reason)
     char *lines = NULL;
     size_t length = 0;
     FILE *out = xcheck(open_memstream(&lines, &length));
-    struct span rest = span_of(reason_is_ours(reason) ? reason + strlen(REASON_PREFIX) : "");
+    struct span rest = span_of(reason_is_sickbay(reason) ? reason + strlen(REASON_PREFIX) : "");
     for (bool first = true; !span_empty(rest); first = false) {
         struct span part = span_trim(span_take_field(&rest, ';'));
         if (span_find(part, " subject="))

@@ -16,7 +16,7 @@
 char *reason_make(const struct node_state *state, const struct policy *policy, const char *boot_id,
                   const char *pending);
 
-bool reason_is_ours(const char *reason);
+bool reason_is_sickbay(const char *reason);
 
 /* Returns the finding of the first mark, or a zeroed key if the reason is not sickbay's. */
 struct fault_key reason_cause(const char *reason);

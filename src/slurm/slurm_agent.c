@@ -17,7 +17,7 @@ static void on_request_done(void *context, bool ended UNUSED)
 {
     struct slurm_agent *agent = context;
     const struct actor_env *env = &agent->env;
-    if (drainer_take(&agent->drainer, &agent->request))
+    if (drainer_handle_result(&agent->drainer, &agent->request))
         env->ask_prober(env->context, PROBER_JUDGE_AGAIN);
     drain_request_clear(&agent->request);
     env->settle(env->context);

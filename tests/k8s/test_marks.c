@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Marks and their adoption; what findings take out; and what a device plugin should offer. */
+/* Tests how marks are parsed and adopted, and which findings need the budget. */
 #include "test_node.h"
 
 #include "catalog/rules.h"
@@ -23,8 +23,8 @@ static void adopt(struct test_node *fixture, const char *line, bool of_earlier_b
     poll_node(fixture);
 }
 
-static void rule_on(struct test_node *fixture, uint32_t code, const char *subject,
-                    enum approval approval)
+static void set_approval(struct test_node *fixture, uint32_t code, const char *subject,
+                         enum approval approval)
 {
     struct observation seen = {OBSERVED_APPROVAL, .budget = {"gpu.xid", "", code, approval}};
     text_copy(seen.budget.subject, sizeof seen.budget.subject, span_of(subject));
@@ -77,7 +77,7 @@ UNIT(any_line_is_safe_to_adopt)
     node_state_free(loaded);
 }
 
-UNIT(an_adopted_finding_ends_only_on_proof)
+UNIT(an_adopted_finding_ends_only_on_evidence)
 {
     static const struct {
         const char *why, *words;
@@ -103,7 +103,7 @@ UNIT(an_adopted_finding_ends_only_on_proof)
     }
 }
 
-UNIT(a_mark_carries_the_nodes_record)
+UNIT(a_mark_keeps_the_relapses_and_repair_attempts)
 {
     TEST_NODE(fixture);
     adopt(fixture,
@@ -118,7 +118,7 @@ UNIT(a_mark_carries_the_nodes_record)
                         "boot=01234567 gpus=2 relapses=2 attempts=1 uuid=GPU-0 subject=" FIRST_GPU);
 }
 
-UNIT(a_repeat_offender_waits_for_a_person_with_no_history_too)
+UNIT(a_repeat_offender_stays_unhealthy_without_history)
 {
     TEST_NODE(fixture);
     adopt(fixture, "node.repeat-offender inferred remedy=inspect from=event subject=node", true);
@@ -126,7 +126,7 @@ UNIT(a_repeat_offender_waits_for_a_person_with_no_history_too)
     assert_int_equal(node_status(fixture->node), STATUS_UNHEALTHY);
 }
 
-UNIT(a_bad_part_waits_for_a_person_with_no_history_too)
+UNIT(a_part_to_replace_stays_unhealthy_until_cleared)
 {
     TEST_NODE(fixture);
     adopt(fixture, "memory.uncorrected certain remedy=replace from=event subject=memory/MC0", true);
@@ -136,7 +136,7 @@ UNIT(a_bad_part_waits_for_a_person_with_no_history_too)
     assert_int_equal(node_status(fixture->node), STATUS_HEALTHY);
 }
 
-UNIT(a_mark_is_not_adopted_against_what_we_know)
+UNIT(a_cleared_or_ignored_finding_is_not_adopted)
 {
     static const char line[] =
         "gpu.xid certain code=79 remedy=reboot from=event subject=" FIRST_GPU;
@@ -152,13 +152,13 @@ UNIT(a_mark_is_not_adopted_against_what_we_know)
     assert_int_equal(node_status(ignored->node), STATUS_HEALTHY);
 }
 
-UNIT(an_inferred_finding_asks_unless_another_has_taken_out_as_much)
+UNIT(an_inferred_finding_needs_the_budget_only_to_take_out_more)
 {
     static const struct {
         const char *why;
         struct isolatable isolatable;
         uint32_t certain_on;
-        bool asks, taints;
+        bool needs_budget, taints;
     } cases[] = {
         {"the node is out anyway", {0}, 1, false, true},
         {"only another GPU is out", {3}, 1, true, false},
@@ -174,24 +174,25 @@ UNIT(an_inferred_finding_asks_unless_another_has_taken_out_as_much)
         log_xid(fixture, cases[i].certain_on, 79);
         struct removal removal = removal_plan(fixture->node, cases[i].isolatable);
         if (removal_needs_budget(&removal, fixture->node,
-                                 find(fixture, "gpu.xid", FIRST_GPU, 109)) != cases[i].asks ||
+                                 find(fixture, "gpu.xid", FIRST_GPU, 109)) !=
+                cases[i].needs_budget ||
             removal.scope.node != cases[i].taints)
             fail_msg("%s", cases[i].why);
     }
 }
 
-UNIT(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone)
+UNIT(approval_ends_with_its_finding_and_is_not_needed_on_probation)
 {
     TEST_NODE(fixture);
     log_xid(fixture, 0, 109);
     const struct fault *fault = find(fixture, "gpu.xid", FIRST_GPU, 109);
-    rule_on(fixture, 109, FIRST_GPU, APPROVAL_GRANTED);
+    set_approval(fixture, 109, FIRST_GPU, APPROVAL_GRANTED);
     assert_true(fault_acts(fault));
     command(fixture, OPERATOR_SILENCE, "gpu.xid", MINUTE_MS);
     pass(fixture, 2 * MINUTE_MS);
     assert_int_equal(fault->approval, APPROVAL_UNASKED);
 
-    rule_on(fixture, 109, FIRST_GPU, APPROVAL_HELD_BACK);
+    set_approval(fixture, 109, FIRST_GPU, APPROVAL_HELD_BACK);
     struct removal removal = removal_plan(fixture->node, (struct isolatable){0});
     assert_true(removal_needs_budget(&removal, fixture->node, fault));
     load_driver(fixture);
@@ -200,17 +201,17 @@ UNIT(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone
 
 UNIT(a_finding_that_is_held_back_is_no_relapse)
 {
-    for (enum approval said = APPROVAL_HELD_BACK; said <= APPROVAL_GRANTED; said += 2) {
+    for (enum approval approval = APPROVAL_HELD_BACK; approval <= APPROVAL_GRANTED; approval += 2) {
         TEST_NODE(fixture);
         fixture->policy.budgeted = true;
         for (int round = 0; round < 2; round++) {
             log_xid(fixture, 0, 109);
-            rule_on(fixture, 109, FIRST_GPU, said);
+            set_approval(fixture, 109, FIRST_GPU, approval);
             pass(fixture, MINUTE_MS);
             reboot(fixture);
             pass(fixture, HOUR_MS);
         }
-        assert_int_equal(fixture->node->watch.relapses, said == APPROVAL_GRANTED);
+        assert_int_equal(fixture->node->watch.relapses, approval == APPROVAL_GRANTED);
     }
 }
 
@@ -224,15 +225,14 @@ UNIT(every_built_in_failure_has_a_reason_of_its_own)
     assert_string_equal(reason_find(&rules[RULE_XID], 154, REMEDY_REBOOT), "GPUNeedsReboot");
 }
 
-UNIT_MAIN(
-    cmocka_unit_test(a_mark_reads_back_as_it_was_written),
-    cmocka_unit_test(any_line_is_safe_to_adopt),
-    cmocka_unit_test(an_adopted_finding_ends_only_on_proof),
-    cmocka_unit_test(a_mark_carries_the_nodes_record),
-    cmocka_unit_test(a_repeat_offender_waits_for_a_person_with_no_history_too),
-    cmocka_unit_test(a_bad_part_waits_for_a_person_with_no_history_too),
-    cmocka_unit_test(a_mark_is_not_adopted_against_what_we_know),
-    cmocka_unit_test(an_inferred_finding_asks_unless_another_has_taken_out_as_much),
-    cmocka_unit_test(a_place_is_given_up_with_its_finding_and_not_sought_once_the_cause_has_gone),
-    cmocka_unit_test(a_finding_that_is_held_back_is_no_relapse),
-    cmocka_unit_test(every_built_in_failure_has_a_reason_of_its_own))
+UNIT_MAIN(cmocka_unit_test(a_mark_reads_back_as_it_was_written),
+          cmocka_unit_test(any_line_is_safe_to_adopt),
+          cmocka_unit_test(an_adopted_finding_ends_only_on_evidence),
+          cmocka_unit_test(a_mark_keeps_the_relapses_and_repair_attempts),
+          cmocka_unit_test(a_repeat_offender_stays_unhealthy_without_history),
+          cmocka_unit_test(a_part_to_replace_stays_unhealthy_until_cleared),
+          cmocka_unit_test(a_cleared_or_ignored_finding_is_not_adopted),
+          cmocka_unit_test(an_inferred_finding_needs_the_budget_only_to_take_out_more),
+          cmocka_unit_test(approval_ends_with_its_finding_and_is_not_needed_on_probation),
+          cmocka_unit_test(a_finding_that_is_held_back_is_no_relapse),
+          cmocka_unit_test(every_built_in_failure_has_a_reason_of_its_own))

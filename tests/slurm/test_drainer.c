@@ -23,7 +23,7 @@ static int64_t answer_read(struct live_node *node, struct drainer *drainer, int 
     request.rc = rc < 0 ? error_set(&request.err, rc, "no answer") : 0;
     request.after.is_out = true; /* by somebody else, so there is nothing to count or write */
     text_copy(request.after.reason, sizeof request.after.reason, span_of("maintenance"));
-    drainer_take(drainer, &request);
+    drainer_handle_result(drainer, &request);
     return virtual_time.now_ms - began_ms;
 }
 
@@ -51,7 +51,7 @@ UNIT(a_controller_that_does_not_answer_is_asked_less_often)
         answer_read(node, &drainer, -ETIMEDOUT);
     assert_in_range(answer_read(node, &drainer, -ETIMEDOUT), 15 * SECOND_MS, 30 * SECOND_MS);
 
-    drainer_hurry(&drainer);
+    drainer_read_now(&drainer);
     assert_int_equal(answer_read(node, &drainer, 0), 0);
 }
 

@@ -130,7 +130,7 @@ static int handle_request(struct fleet *fleet, struct kube *kube, const json_t *
     struct evict_request request = {fleet, kube, metadata, &reply};
     const char *name = json_path_text(metadata, "name");
     json_auto_t *work = NULL, *requests = NULL;
-    if (!evict_list_work(kube, name, &work, &reply) ||
+    if (!evict_list_pods(kube, name, &work, &reply) ||
         !evict_list_requests(kube, name, &requests, &reply))
         return store_refusal(&request, NULL, err);
 
