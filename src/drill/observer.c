@@ -129,13 +129,11 @@ void drill_observer_read_fleet(struct drill_observer *observer)
 }
 
 /* Takes over `patch`, which may be NULL. */
-static int patch_node(struct drill_observer *observer, const char *part, enum kube_patch kind,
-                      json_t *patch, struct error *err)
+static int patch_node(struct drill_observer *observer, json_t *patch, struct error *err)
 {
     json_auto_t *owned = patch;
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
-    AUTO_FREE char *path = xasprintf("%s%s", observer->node_path, part);
-    return !owned || kube_patch(observer->kube, path, kind, owned, &reply)
+    return !owned || kube_patch_node(observer->kube, observer->node_path, owned, &reply)
                ? 0
                : error_set(err, -EIO, "%s", reply.err.text);
 }
@@ -147,7 +145,7 @@ static int undo_marks(struct drill_observer *observer, const json_t *node, struc
         return 0;
     const json_t *pool = json_path_at(node, "metadata", "labels", LABEL_POOL);
     AUTO(node_marks_clear) struct node_marks marks = {json_pack("{sO*}", LABEL_POOL, pool)};
-    return patch_node(observer, "", KUBE_MERGE, node_marks_patch(&marks, node), err);
+    return patch_node(observer, node_marks_patch(&marks, node), err);
 }
 
 /* With no agent the node's health is not known, so the drill's conditions become Unknown. */
@@ -164,8 +162,7 @@ static int undo_conditions(struct drill_observer *observer, const json_t *node, 
                                               "The agent stopped during a drill.")
                                   : json_deep_copy(condition));
     }
-    return patch_node(observer, "/status", KUBE_STRATEGIC,
-                      conditions_patch(wanted, node, false, clock_wall_ms()), err);
+    return patch_node(observer, conditions_patch(wanted, node, false, clock_wall_ms()), err);
 }
 
 int drill_undo(struct drill_observer *observer, struct error *err)

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "judge/device_count.h"
 #include "k8s/device_plugin/devices.h"
-#include "k8s/node.h"
 
 static const struct node_state *state_of(const struct allocatable *allocatable)
 {

@@ -14,8 +14,8 @@
 #include "k8s/allocatable.h"
 #include "k8s/conditions.h"
 #include "k8s/names.h"
-#include "k8s/node.h"
 #include "model/mark.h"
+#include "read/gpu/backend.h"
 
 struct k8s_agent {
     struct actor_env env;
@@ -153,6 +153,15 @@ static void on_marks_failed(void *context, const char *error)
 bool k8s_agent_awaits_node(const struct k8s_agent *k8s)
 {
     return k8s && !real_node(k8s) && !read_error(k8s);
+}
+
+/* Finds what a GPU operator is doing to the driver, from Node labels and files under `root`. */
+static enum driver_work node_driver_work(const json_t *node, const char *root)
+{
+    enum driver_work work = DRIVER_NO_WORK;
+    for (size_t i = 0; i < GPU_VENDOR_COUNT && work == DRIVER_NO_WORK; i++)
+        work = gpu_readers[i]->find_driver_work(json_path_at(node, "metadata", "labels"), root);
+    return work;
 }
 
 void k8s_agent_read_node(struct k8s_agent *k8s)

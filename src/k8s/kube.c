@@ -166,22 +166,15 @@ bool kube_post(struct kube *kube, const char *path, const json_t *object, struct
     return perform(kube, (struct exchange){"POST", path, NULL, "application/json", object}, reply);
 }
 
-bool kube_patch(struct kube *kube, const char *path, enum kube_patch kind, const json_t *patch,
-                struct kube_reply *reply)
-{
-    static const char *const types[] = {
-        [KUBE_MERGE] = "application/merge-patch+json",
-        [KUBE_STRATEGIC] = "application/strategic-merge-patch+json",
-    };
-    return perform(kube, (struct exchange){"PATCH", path, NULL, types[kind], patch}, reply);
-}
-
+/* A merge patch replaces lists. A strategic patch merges the conditions by their type. */
 bool kube_patch_node(struct kube *kube, const char *node_path, const json_t *patch,
                      struct kube_reply *reply)
 {
     bool of_status = json_path_at(patch, "status") != NULL;
     AUTO_FREE char *path = xasprintf("%s%s", node_path, of_status ? "/status" : "");
-    return kube_patch(kube, path, of_status ? KUBE_STRATEGIC : KUBE_MERGE, patch, reply);
+    const char *type =
+        of_status ? "application/strategic-merge-patch+json" : "application/merge-patch+json";
+    return perform(kube, (struct exchange){"PATCH", path, NULL, type, patch}, reply);
 }
 
 bool kube_list(struct kube *kube, const char *path, const char *accept, bool cached,

@@ -16,11 +16,6 @@
 #define KUBE_AS_METADATA "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 #define KUBE_AS_TABLE "application/json;as=Table;g=meta.k8s.io;v=v1"
 
-enum kube_patch {
-    KUBE_MERGE,     /* lists are replaced */
-    KUBE_STRATEGIC, /* conditions are merged by type */
-};
-
 enum kube_status {
     KUBE_NO_ANSWER = 0,
     KUBE_UNAUTHORIZED = 401,
@@ -55,8 +50,6 @@ void kube_free(struct kube **kube); /* accepts a pointer to NULL */
 
 bool kube_get(struct kube *kube, const char *path, struct kube_reply *reply);
 bool kube_post(struct kube *kube, const char *path, const json_t *object, struct kube_reply *reply);
-bool kube_patch(struct kube *kube, const char *path, enum kube_patch kind, const json_t *patch,
-                struct kube_reply *reply);
 
 /* Takes a patch from node_marks_patch() or conditions_patch(). */
 bool kube_patch_node(struct kube *kube, const char *node_path, const json_t *patch,

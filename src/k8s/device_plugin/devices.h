@@ -2,7 +2,12 @@
 /* devices: a node's GPUs as a device plugin offers them: whole, as replicas, or as partitions. */
 #pragma once
 
+#include <jansson.h>
+
 #include "judge/budget/removal.h"
 
 /* Returns the GPU for a device id, or NULL. */
 const struct gpu_state *devices_find_gpu(const struct node_state *state, const char *id);
+
+/* Adds up capacity and allocatable over all GPU resources. `node` may be NULL. */
+struct device_count_seen node_count_devices(const json_t *node);
