@@ -48,9 +48,9 @@ const struct wait_row *wait_find(struct span symbol)
             return &rows[i];
 
     static const struct wait_row in_gpu_driver = {"", WAIT_GPU};
-    FOR_EACH_GPU_VENDOR(vendor)
-    if (span_starts_any(symbol, vendor->wait_symbols))
-        return &in_gpu_driver;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (span_starts_any(symbol, vendor->wait_symbols))
+            return &in_gpu_driver;
     return NULL;
 }
 

@@ -124,8 +124,8 @@ static int take_quoted(struct scraping *scraping, const struct lines *lines, str
     struct span label = span_of(parser->name);
     char node[NODE_NAME_SIZE];
     bool has_prefix = false;
-    FOR_EACH_GPU_VENDOR(vendor)
-    has_prefix |= span_find(line, vendor->series_prefix) != NULL;
+    FOR_EACH_GPU_VENDOR (vendor)
+        has_prefix |= span_find(line, vendor->series_prefix) != NULL;
     if (!has_prefix)
         return 0;
     while (!scrape_sample_vendor(line) && !scrape_is_heading(line))

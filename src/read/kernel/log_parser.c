@@ -357,9 +357,9 @@ static bool read_heading(struct log_parser *parser, struct span text)
     if (span_equals(text, "-- No entries --"))
         return true;
 
-    FOR_EACH_GPU_VENDOR(vendor)
-    if (read_report_line(parser, gpu_readers[vendor->id], text))
-        return true;
+    FOR_EACH_GPU_VENDOR (vendor)
+        if (read_report_line(parser, gpu_readers[vendor->id], text))
+            return true;
     return false;
 }
 
