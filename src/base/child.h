@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* child: runs this same program again, for work that may never return. Parent and child share a
- * block of memory and exchange fixed-size records. A process stuck in a driver can outlive SIGKILL,
+ * block of memory and exchange fixed-size records. A process stuck in a driver can survive SIGKILL,
  * so nothing here blocks until one ends, and the child closes its parent's files. */
 #pragma once
 

@@ -11,7 +11,7 @@ struct date {
     int year, month, day, hour, minute, second, ms; /* January is 1 */
     bool may_swap; /* the day and the month could be in either order */
     bool has_offset;
-    bool west; /* of UTC */
+    bool west; /* the offset is west of UTC */
     int offset_hours, offset_minutes;
     struct span zone; /* such as "JST"; it counts only if there is no offset */
 };

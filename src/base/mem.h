@@ -14,7 +14,7 @@
 #define AUTO_FREE AUTO(auto_free)
 #define AUTO_CLOSE AUTO(auto_close)
 
-/* Hands over a pointer and leaves NULL behind. */
+/* Returns a pointer variable's value, and sets the variable to NULL. */
 #define STEAL(pointer)                          \
     ({                                          \
         __typeof__(pointer) stolen = (pointer); \

@@ -15,7 +15,7 @@ struct latest_readings {
 };
 
 struct agent_state {
-    struct saved_state saved_state; /* only its state */
+    struct saved_state saved_state; /* only its `state` field is set */
     json_t *settings; /* from overrides_export(); borrowed from the JSON, as `pods` is */
     json_t *pods;
     bool dry_run, proves;

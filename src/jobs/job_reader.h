@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* job_reader: the three readings of a node's jobs that can hang: its processes, a mount, and the
- * GPUs' users. Each is taken by a child with a deadline, and none starts beside one that is stuck.
+ * GPUs' users. Each is taken by a child with a deadline, and none starts while another is stuck.
  * These block until that deadline, so the agent calls them on a thread. */
 #pragma once
 

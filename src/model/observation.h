@@ -13,7 +13,7 @@ enum {
     SUBJECT_SIZE = 80,
     FINDING_ID_SIZE = 144,
     ERROR_CODE_MAX = 99999,
-    ATTEMPTS_MAX = 2, /* of repair */
+    ATTEMPTS_MAX = 2, /* repair attempts */
 };
 
 /* Boots are numbered upwards from BOOT_FIRST. */
@@ -161,7 +161,7 @@ struct observation {
     uint32_t boot;
     enum source source;
     int64_t time_ms; /* may be TIME_UNKNOWN */
-    uint64_t count;  /* how many events this stands for; 0 for a further line about one */
+    uint64_t count;  /* the number of events; 0 for another line about the same event */
     bool drill;
     int64_t uptime_ms; /* the boot clock when it was judged; 0 if the node is not watched */
     int64_t gap_ms;    /* time since the source's last reading, which may not be stored */

@@ -23,11 +23,11 @@ struct h2_stream {
     struct h2_link *link; /* NULL once it has closed */
     int32_t id;
     struct evbuffer *in, *out;
-    struct event *wake; /* made active when anything has come */
+    struct event *wake; /* activated when anything is received */
     bool in_ended, out_ended, answering, overflowed;
 
     char path[128];
-    int status; /* with `message`: the trailers that came, or those to send */
+    int status; /* with `message`: the trailers received, or those to send */
     char message[256];
     LIST_ENTRY(h2_stream) peers;
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* table: rows of text in columns as wide as they need to be. */
+/* table: prints rows of text in columns that fit their contents. */
 #pragma once
 
 #include <jansson.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* observation: an observation as JSON and back, so that a period can be judged again. */
+/* observation: converts an observation to and from JSON, so that a period can be judged again. */
 #pragma once
 
 #include <jansson.h>

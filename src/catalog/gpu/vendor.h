@@ -33,7 +33,7 @@ struct driver_code {
     const char *name;
     enum driver_code_meaning meaning;
     enum rule_id rule; /* for a retry or a fault */
-    bool lists_none;   /* from the driver's start, it means that there are no GPUs */
+    bool lists_none;   /* when the driver starts, it means that there are no GPUs */
 };
 
 struct pci_class_type {
@@ -60,10 +60,10 @@ struct gpu_vendor {
     const char *const *watchers;      /* services that open GPUs only to monitor them */
     const char *switch_service;       /* that a node with switches must run; may be NULL */
     enum rule_id switch_service_rule; /* raised if it does not run */
-    const char *const *wait_symbols;  /* starts of the kernel functions in its driver */
+    const char *const *wait_symbols;  /* prefixes of its driver's kernel functions */
 
     /* Its lines in the kernel log. */
-    const char *log_tag;              /* starts most of them */
+    const char *log_tag;              /* the prefix of most of these lines */
     const char *const *error_starts;  /* of those that have an error code */
     const char *const *public_starts; /* of evidence that names a process only after "pid" */
 

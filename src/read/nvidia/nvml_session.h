@@ -16,7 +16,7 @@ struct nvml_session {
     /* For the metrics: values that the health reading also gets, and each rate's last sample. */
     struct reading celsius, rows_corrected, rows_uncorrected;
     int rows_code, fabric_code, mig_code;
-    enum probe_depth unmeasured; /* the deepest reading since the metrics were last read */
+    enum probe_depth unmeasured; /* the greatest depth since the metrics were last read */
     struct reading traffic_kib[GPU_LINKS_MAX];
     int64_t traffic_ms;
     struct nvml_sample *samples[2];
