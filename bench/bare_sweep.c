@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* bare_sweep: reads the files that a sweep reads of each sleeping process, and parses nothing. */
+/* bare_sweep: reads the same files as `sickbay jobs` for each sleeping process, and parses none. */
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-"""The agent with 8 stand-in GPUs: how soon it judges, and what it costs."""
+"""The agent with 8 stand-in GPUs: how soon it reports a fault, and its CPU and memory use."""
 
 import json
 import os
@@ -97,7 +97,7 @@ def silent_loss(agent: Agent, table: Table) -> None:
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    """With the threads that have ended, and the children, which are counted only in ticks."""
+    """Includes ended threads and children. The children's time is only as exact as a tick."""
     stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
     reaped = sum(int(stat[13]) + int(stat[14]) for stat in stats) / os.sysconf("SC_CLK_TCK")
     return reaped + sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
@@ -123,11 +123,15 @@ def idle(agent: Agent, table: Table) -> None:
         time.sleep(IDLE_S)
         calls = len(agent.node.calls.read_text().splitlines())
         standin = (standin_seconds(agent.node) - standin_before) / IDLE_S
-        own, probe, theirs = ((cpu_seconds([pid]) - was) / IDLE_S for pid, was in before.items())
+        own, probe, tail_share = (
+            (cpu_seconds([pid]) - was) / IDLE_S for pid, was in before.items()
+        )
         baseline = f"tail -f {memory_mib([tail.pid], 'Pss:'):.1f} MiB"
         tail.terminate()
     assert agent.probe_pid() == pids[1]
-    shares = f"tail -f {theirs:.3%}; ours {own + probe - standin:.3%}; the stand-in {standin:.3%}"
+    shares = (
+        f"tail -f {tail_share:.3%}; ours {own + probe - standin:.3%}; the stand-in {standin:.3%}"
+    )
     table.add("agent, idle: CPU", (own + probe - standin) * 100, 0.05, "% core", shares)
     table.add("agent, idle: NVML calls", calls * 60 / IDLE_S, 1000, "a minute", "8 GPUs")
     table.add("agent, idle: PSS", memory_mib(pids, "Pss:"), 10, "MiB", baseline)

@@ -1,4 +1,4 @@
-"""check of 8 stand-in GPUs, beside the cost of starting any program."""
+"""check of 8 stand-in GPUs, compared with the cost of starting any program."""
 
 from pathlib import Path
 

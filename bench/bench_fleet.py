@@ -1,4 +1,4 @@
-"""A server with 10,000 nodes and a million events, beside what bare SQLite does with the same."""
+"""A server with 10,000 nodes and a million events, compared with SQLite alone on the same data."""
 
 import json
 import os
@@ -38,13 +38,13 @@ RECOVERY = [
 ]
 
 
-def template(story: list, *more: dict) -> bytes:
-    events = [{**event(kind, "NODE", "TIME"), "detail": detail} for kind, detail in story]
+def template(steps: list, *more: dict) -> bytes:
+    events = [{**event(kind, "NODE", "TIME"), "detail": detail} for kind, detail in steps]
     return as_lines(*({**one, "id": f"BATCH-{i}"} for i, one in enumerate(events)), *more)
 
 
 def batch(templates: list[bytes], number: int, seconds_ago: float) -> bytes:
-    """Goes round the nodes, with their faults and then with their recoveries."""
+    """Successive numbers give a fault for each node, and then a recovery for each node."""
     text = templates[number // NODES % 2].replace(b"NODE", b"n%d" % (number * 7919 % NODES))
     return text.replace(b"BATCH", b"%d" % number).replace(
         b"TIME", ago(seconds=seconds_ago).encode()
@@ -140,7 +140,7 @@ def on_sqlite(server: Server, table: Table, folder: Path) -> None:
 
 
 def on_postgres(server: Server, table: Table) -> None:
-    """Only the live events. Its rate is bound by round trips, and has no target."""
+    """Only the live events. Its rate is limited by round trips, and has no target."""
     fill(server, 0)
     rate = events_a_second(server, live_batches(0))
     overview = median_seconds(lambda: [server.get(route) for route in ("overview", "metrics")])

@@ -1,4 +1,4 @@
-"""What Slurm waits for: the prolog with an agent, and a sweep of many processes."""
+"""What Slurm waits for: the prolog with an agent, and a reading of many processes."""
 
 import resource
 import statistics
@@ -23,7 +23,7 @@ def prolog(folder: Path, table: Table) -> None:
 
 
 def cpu_seconds(command: Command) -> float:
-    """With that of the children that it has waited for."""
+    """Includes the CPU time of the children that the command has waited for."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(command, stdout=subprocess.PIPE, env=environment(), check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

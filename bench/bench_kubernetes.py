@@ -13,7 +13,7 @@ from relay import Relay
 from harness import wait_until, xid
 
 SAMPLES = 30
-REST_S = 1.5  # so that the agent's limit on writes is never reached
+PAUSE_S = 1.5  # so that the agent's limit on writes is never reached
 IDLE_S = 120
 
 
@@ -24,7 +24,7 @@ def xid_to_taint(k8s_node: K8sNode, table: Table) -> None:
     taints = TaintWatch(cluster)
 
     def milliseconds(cause) -> float:
-        time.sleep(REST_S / 2)
+        time.sleep(PAUSE_S / 2)
         count, start = len(taints.changes), time.perf_counter()
         cause()
         wait_until(lambda: len(taints.changes) > count)

@@ -1,4 +1,4 @@
-"""check with an imported nhc.conf, beside one with no settings and a shell that only reads."""
+"""check with an imported nhc.conf, compared with no settings and with a shell that only reads."""
 
 from pathlib import Path
 

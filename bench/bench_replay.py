@@ -1,4 +1,4 @@
-"""replay on a month of 1,000 nodes' histories, beside reading them."""
+"""replay on a month of 1,000 nodes' histories, compared with only reading them."""
 
 import json
 import random
@@ -20,11 +20,11 @@ DAYS = 30
 
 def write_month(template: Template, folder: Path, number: int) -> Path:
     """An Xid a day, nearly all of them an application's, and a reboot every ten days."""
-    dice = random.Random(number)
+    rng = random.Random(number)
     history = History(template, f"n{number}")
     for day in range(DAYS):
-        code = dice.choices([13, 31, 43, 94, 109, 79], [40, 30, 25, 3, 1.5, 0.5])[0]
-        history.xid(day * DAY + dice.randrange(10, DAY - 100), code)
+        code = rng.choices([13, 31, 43, 94, 109, 79], [40, 30, 25, 3, 1.5, 0.5])[0]
+        history.xid(day * DAY + rng.randrange(10, DAY - 100), code)
         if (day + number) % 10 == 0:
             history.reboot((day + 1) * DAY - 50)
     return history.save(folder, DAYS * DAY)

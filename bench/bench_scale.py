@@ -10,36 +10,36 @@ from measure import Table, medians, peak_mib
 
 from harness import REPO, SICKBAY
 
-LINEAR = 12  # times as much, with room for a busy machine
+LINEAR = 12  # the limit on the ratio of the times: 10, plus a margin for a busy machine
 
 
-def syslog(dice: random.Random, scale: int) -> Iterator[str]:
+def syslog(rng: random.Random, scale: int) -> Iterator[str]:
     for _ in range(200_000 * scale):
-        yield f"Apr  7 06:22:03 gpu-{dice.randrange(1000 * scale)} kernel: {message(dice)}"
+        yield f"Apr  7 06:22:03 gpu-{rng.randrange(1000 * scale)} kernel: {message(rng)}"
 
 
-def scrape(dice: random.Random, scale: int) -> Iterator[str]:
+def scrape(rng: random.Random, scale: int) -> Iterator[str]:
     sample = (REPO / "tests/cases/dcgm/power-capped-under-load.prom").read_text()
     host = sample.partition('Hostname="')[2].partition('"')[0]
     for i in range(100 * scale):
         yield sample.replace(host, f"gpu-{i}")
 
 
-def events(dice: random.Random, scale: int) -> Iterator[str]:
+def events(rng: random.Random, scale: int) -> Iterator[str]:
     lines = (REPO / "tests/cases/events/cluster.events").read_text().splitlines()
     samples = [json.loads(line) for line in lines if line.startswith("{")]
     for i in range(10_000 * scale):
-        time = f"2025-03-{dice.randrange(1, 29):02}T09:{dice.randrange(60):02}:10.596+00:00"
-        yield json.dumps({**dice.choice(samples), "datetime": time, "id": str(i)})
+        time = f"2025-03-{rng.randrange(1, 29):02}T09:{rng.randrange(60):02}:10.596+00:00"
+        yield json.dumps({**rng.choice(samples), "datetime": time, "id": str(i)})
 
 
-def episodes(dice: random.Random, scale: int) -> Iterator[str]:
+def episodes(rng: random.Random, scale: int) -> Iterator[str]:
     yield "node,start,end,filesystem"
     for _ in range(5000 * scale):
-        hour = f"2026-03-{dice.randrange(1, 29):02}T{dice.randrange(24):02}"
-        minute = dice.randrange(55)
+        hour = f"2026-03-{rng.randrange(1, 29):02}T{rng.randrange(24):02}"
+        minute = rng.randrange(55)
         span = f"{hour}:{minute:02}:00Z,{hour}:{minute + 4:02}:00Z"
-        yield f"n{dice.randrange(1000 * scale)},{span},/scratch"
+        yield f"n{rng.randrange(1000 * scale)},{span},/scratch"
 
 
 def run(folder: Path, table: Table) -> None:

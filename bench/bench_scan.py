@@ -1,4 +1,4 @@
-"""scan on 500 MB logs, beside grep."""
+"""scan on 500 MB logs, compared with grep."""
 
 import random
 from collections.abc import Callable
@@ -28,39 +28,39 @@ USER = [
 ]
 
 
-def any_xid(dice: random.Random) -> str:
-    gpu = f"0000:{0x3B + dice.randrange(8):02x}:00.0"
-    text = f"pid={dice.randrange(10**6)}, name=trainer, Ch 00000008"
-    return xid(dice.choice([13, 31, 43, 45, 79, 94, 109]), text, gpu)
+def any_xid(rng: random.Random) -> str:
+    gpu = f"0000:{0x3B + rng.randrange(8):02x}:00.0"
+    text = f"pid={rng.randrange(10**6)}, name=trainer, Ch 00000008"
+    return xid(rng.choice([13, 31, 43, 45, 79, 94, 109]), text, gpu)
 
 
-def message(dice: random.Random) -> str:
-    if dice.random() < 0.001:
-        return any_xid(dice)
-    return dice.choice(KERNEL).format(n=dice.randrange(10**6))
+def message(rng: random.Random) -> str:
+    if rng.random() < 0.001:
+        return any_xid(rng)
+    return rng.choice(KERNEL).format(n=rng.randrange(10**6))
 
 
-def central_syslog(dice: random.Random, i: int) -> str:
-    text = f"kernel: {message(dice)}" if i % 2 else dice.choice(USER).format(n=i)
-    return f"Apr  7 06:{i // 6000 % 60:02}:{i // 100 % 60:02} gpu-{dice.randrange(500):03} {text}"
+def central_syslog(rng: random.Random, i: int) -> str:
+    text = f"kernel: {message(rng)}" if i % 2 else rng.choice(USER).format(n=i)
+    return f"Apr  7 06:{i // 6000 % 60:02}:{i // 100 % 60:02} gpu-{rng.randrange(500):03} {text}"
 
 
-def kern_log(dice: random.Random, i: int) -> str:
-    return f"2026-04-07T06:22:03.{i:06}+00:00 gpu-001 kernel: [90000.{i:06}] {message(dice)}"
+def kern_log(rng: random.Random, i: int) -> str:
+    return f"2026-04-07T06:22:03.{i:06}+00:00 gpu-001 kernel: [90000.{i:06}] {message(rng)}"
 
 
-def dmesg(dice: random.Random, i: int) -> str:
-    return f"[90000.{i:06}] {message(dice)}"
+def dmesg(rng: random.Random, i: int) -> str:
+    return f"[90000.{i:06}] {message(rng)}"
 
 
-def all_xids(dice: random.Random, i: int) -> str:
-    return f"Apr  7 06:22:03 gpu-{i % 20:03} kernel: {any_xid(dice)}"
+def all_xids(rng: random.Random, i: int) -> str:
+    return f"Apr  7 06:22:03 gpu-{i % 20:03} kernel: {any_xid(rng)}"
 
 
 def write_log(path: Path, make_line: Callable[[random.Random, int], str]) -> int:
     """Returns how many Xids it holds."""
-    dice = random.Random(1)
-    block = "".join(make_line(dice, i) + "\n" for i in range(100_000)).encode()
+    rng = random.Random(1)
+    block = "".join(make_line(rng, i) + "\n" for i in range(100_000)).encode()
     repeats = -(-SIZE // len(block))
     with path.open("wb") as log:
         for _ in range(repeats):

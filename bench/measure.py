@@ -35,7 +35,7 @@ def seconds(command: Command, env: dict[str, str] | None = None) -> float:
 def medians(
     commands: Sequence[Command], runs: int, env: dict[str, str] | None = None
 ) -> list[float]:
-    """Takes the commands in turn, after one round to warm the cache."""
+    """Alternates between the commands, after one round to warm the cache."""
     rounds = [[seconds(command, env) for command in commands] for _ in range(runs + 1)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 

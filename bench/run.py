@@ -1,4 +1,4 @@
-"""Measures each speed and memory target beside its baseline. Fails if one is missed."""
+"""Measures each speed and memory target, and its baseline. Fails if a target is missed."""
 
 import sys
 import tempfile

@@ -65,7 +65,7 @@ UNIT(test_pci_address)
     }
 }
 
-UNIT(test_map_keeps_all_as_it_grows)
+UNIT(test_map_keeps_its_keys_as_it_grows)
 {
     static char keys[1000][8];
     struct map map = {0};
@@ -85,14 +85,14 @@ UNIT(test_retention_counts_no_time_that_the_clock_skipped)
         const char *why;
         int64_t wall_days, boot_days, cutoff_days;
     } steps[] = {
-        {"at first the clock is believed", 1000, 1, 910},
+        {"at first the clock is trusted", 1000, 1, 910},
         {"time passes", 1010, 11, 920},
         {"a jump ahead", 1110, 11, 920},
         {"time passes on the new date", 1120, 21, 930},
-        {"the clock is put right", 1020, 21, 930},
+        {"the clock is corrected", 1020, 21, 930},
         {"a reboot into a far future", 9000, 0, 930},
         {"the earlier rows are nearly old enough", 9089, 89, 1019},
-        {"and now they are, so the clock is believed", 9091, 91, 9001},
+        {"and now they are, so the clock is trusted", 9091, 91, 9001},
         {"a jump back drops no more", 10, 91, -80},
     };
     struct retention retention = {0};
@@ -104,4 +104,4 @@ UNIT(test_retention_counts_no_time_that_the_clock_skipped)
 
 UNIT_MAIN(cmocka_unit_test(test_retention_counts_no_time_that_the_clock_skipped),
           cmocka_unit_test(test_text_clean), cmocka_unit_test(test_duration_parse),
-          cmocka_unit_test(test_pci_address), cmocka_unit_test(test_map_keeps_all_as_it_grows))
+          cmocka_unit_test(test_pci_address), cmocka_unit_test(test_map_keeps_its_keys_as_it_grows))

@@ -62,7 +62,7 @@ def test_a_kernel_line(scan, start, time):
     assert (finding["state"], finding["last_seen"]) == ("active", time)
 
 
-def test_the_local_zone_settles_an_ambiguous_name(scan):
+def test_the_local_zone_resolves_an_ambiguous_name(scan):
     line = f"Sat 2026-03-14 20:00:00 CST n1 kernel: {LOST}"
     assert scan([line], env={"TZ": "CST-8"}).finding()["last_seen"] == NOON
 
@@ -77,7 +77,7 @@ def test_the_local_zone_settles_an_ambiguous_name(scan):
 )
 @pytest.mark.parametrize("ending", [BANNER, DRIVER_LOAD])
 @pytest.mark.parametrize("order", [list, reversed])
-def test_a_bad_date_does_not_make_a_fault_history(scan, earlier, fault, ending, order):
+def test_a_bad_date_does_not_end_a_fault(scan, earlier, fault, ending, order):
     lines = [f"{earlier} n1 kernel: {ending}", f"{fault} n1 kernel: {xid(48)}"]
     assert scan(order(lines)).finding()["state"] == "active"
 

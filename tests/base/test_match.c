@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
 #include "base/match.h"
@@ -16,13 +15,13 @@ static void host_lists(void **state)
         {"between them", "n[1-2,5]", "n3", false},
         {"a longer number", "n[1-2,5]", "n15", false},
         {"padding is kept", "n[001-128]", "n007", true},
-        {"and is needed", "n[001-128]", "n7", false},
-        {"or is not wanted", "n[1-128]", "n007", false},
-        {"a range that outgrows its padding", "n[08-120]", "n100", true},
+        {"padding is required", "n[001-128]", "n7", false},
+        {"padding is refused", "n[1-128]", "n007", false},
+        {"a number longer than the padding", "n[08-120]", "n100", true},
         {"digits after the brackets", "n[1-3]0", "n20", true},
-        {"a domain is left off", "n[1-3]", "n2.example.org", true},
-        {"or is matched", "n*.example.org", "n2.example.org", true},
-        {"a vast range is not spelt out", "n[0-999999999]", "n999999998", true},
+        {"a domain is ignored", "n[1-3]", "n2.example.org", true},
+        {"a domain is matched", "n*.example.org", "n2.example.org", true},
+        {"a huge range is not expanded", "n[0-999999999]", "n999999998", true},
         {"an exception comes first", "!n2,n*", "n2", false},
         {"many stars", "*a*a*a*a*a*a*a*a*a*a*a*a*b", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
          false},
@@ -36,14 +35,14 @@ static void host_lists(void **state)
     static const char *const bad[] = {"", "n[", "n[]", "n[2-1]", "n[a]", "n1,,n2", "n1]", "/(/"};
     for (size_t i = 0; i < ARRAY_LEN(bad); i++)
         if (match_hosts_is_valid(bad[i]))
-            fail_msg("\"%s\" was taken", bad[i]);
+            fail_msg("\"%s\" was accepted", bad[i]);
 }
 
 static void ranges(void **state)
 {
     static const struct {
         const char *text;
-        double within, outside; /* of a whole of 200 */
+        double within, outside; /* 100% is 200 */
     } cases[] = {
         {"4", 4, 3},          {"2..4", 4, 5},         {"2..", 2, 1},         {"..4", 0, 4.5},
         {"1.5K", 1536, 1535}, {"1kb", 1024, 1023},    {"1 KiB", 1024, 1000}, {"..95%", 190, 191},
@@ -59,7 +58,7 @@ static void ranges(void **state)
     static const char *const bad[] = {"", "..", "-1", "4..2", "1X", "1..2..3", "nan", "1,5G"};
     for (size_t i = 0; i < ARRAY_LEN(bad); i++)
         if (range_parse(bad[i], &range))
-            fail_msg("\"%s\" was taken", bad[i]);
+            fail_msg("\"%s\" was accepted", bad[i]);
 }
 
 int main(void)

@@ -28,7 +28,7 @@ UNIT(test_which_output_is_kept)
     } cases[] = {
         {"no standard error", "printf a; printf b >&2", PROGRAM_KEEP_STDOUT, 1, "a"},
         {"a late writer", "(sleep 0.2; printf b) & printf a", PROGRAM_KEEP_STDOUT, 2, "ab"},
-        {"all of much output", flood, PROGRAM_KEEP_STDOUT, 3000002, "z"},
+        {"all of a large output", flood, PROGRAM_KEEP_STDOUT, 3000002, "z"},
         {"both streams", "printf a; printf b >&2", PROGRAM_KEEP_START, 2, "ab"},
         {"no wait for a daemon", "(sleep 3; printf b) & printf a", PROGRAM_KEEP_START, 1, "a"},
         {"the first MiB", flood, PROGRAM_KEEP_START, 1048576, ""},
@@ -44,8 +44,8 @@ UNIT(test_which_output_is_kept)
     }
 }
 
-/* A child that was never killed stands in for one that outlives SIGKILL. */
-UNIT(test_none_starts_beside_a_stuck_child)
+/* A child that was never killed simulates one that does not end after SIGKILL. */
+UNIT(test_no_child_starts_while_one_is_stuck)
 {
     struct child_guard guard = {fork()};
     if (guard.pid == 0) {
@@ -73,5 +73,5 @@ UNIT(test_a_failure_is_seen_if_sigchld_was_ignored)
 }
 
 UNIT_MAIN(cmocka_unit_test(test_which_output_is_kept),
-          cmocka_unit_test(test_none_starts_beside_a_stuck_child),
+          cmocka_unit_test(test_no_child_starts_while_one_is_stuck),
           cmocka_unit_test(test_a_failure_is_seen_if_sigchld_was_ignored))

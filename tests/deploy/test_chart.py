@@ -47,7 +47,7 @@ class Manifests:
 
     @property
     def host_paths(self):
-        """From each path in the agent's container to the host's, and whether it is writable."""
+        """Maps each path in the agent's container to (the host's path, whether it is writable)."""
         volumes = {volume["name"]: volume.get("hostPath") for volume in self.agent["volumes"]}
         return {
             mount["mountPath"]: (volumes[mount["name"]]["path"], not mount.get("readOnly"))
@@ -127,13 +127,13 @@ def test_an_exporter_is_reached_at_the_hosts_address(render):
 
 
 @pytest.mark.parametrize("export", [False, True])
-def test_a_gpu_that_nobody_holds_is_not_labelled_as_the_agents(render, export):
+def test_an_unused_gpu_does_not_get_the_labels_of_the_agents_pod(render, export):
     chart = render("podMonitor.enabled=true", f"settings.gpu.export={str(export).lower()}")
     (endpoint,) = chart.get("PodMonitor")["spec"]["podMetricsEndpoints"]
     assert ("labeldrop" in [step["action"] for step in endpoint["relabelings"]]) == export
 
 
-def test_the_schema_knows_every_setting():
+def test_the_schema_has_every_setting():
     def keys(schema, prefix=""):
         for name, inner in schema["properties"].items():
             yield from keys(inner, f"{name}.") if "properties" in inner else [prefix + name]
@@ -150,7 +150,7 @@ def test_the_agent_accepts_the_settings(render, file):
     assert sickbay("config", "check", "-", stdin=settings.encode()).err == ""
 
 
-def test_settings_are_merged_and_the_users_win(render):
+def test_settings_are_merged_and_the_users_override_the_defaults(render):
     assert render("settings.dry_run=true", "settings.kubernetes.cordon=true").settings == {
         "root": "/host",
         "listen": "0.0.0.0:9742",
@@ -162,14 +162,14 @@ def test_settings_are_merged_and_the_users_win(render):
     assert chart.agent["containers"][0]["ports"] == [{"name": "http", "containerPort": 19742}]
 
 
-def test_new_settings_replace_the_pods_and_never_with_two_on_a_node(render):
+def test_new_settings_replace_the_pods_and_a_node_never_has_two(render):
     before, after = (render(f"settings.budget.nodes={n}").get("DaemonSet")["spec"] for n in (4, 5))
     assert before["template"] != after["template"]
     assert after["updateStrategy"]["rollingUpdate"]["maxSurge"] == 0
 
 
 @pytest.mark.parametrize("tolerations", ["tolerations=null", "tolerations[0].key=other"])
-@pytest.mark.parametrize("key", [None, "example.com/sick"])
+@pytest.mark.parametrize("key", [None, "example.com/broken"])
 def test_our_own_taint_is_always_tolerated(render, tolerations, key):
     custom = [f"settings.kubernetes.taint_key={key}"] if key else []
     chart = render(tolerations, f"releaseJob.{tolerations}", *custom)
@@ -179,7 +179,7 @@ def test_our_own_taint_is_always_tolerated(render, tolerations, key):
 
 
 @pytest.mark.parametrize("file", PLATFORMS)
-def test_nothing_of_the_vendors_is_deployed(render, file):
+def test_no_gpu_vendor_software_is_deployed(render, file):
     chart = render(file=file)
     passive = {"ConfigMap", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
     passive |= {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
@@ -283,7 +283,7 @@ def test_the_prometheus_rule_is_the_rules_file_with_your_links(render):
     assert chart.get("PrometheusRule")["spec"] == expected
 
 
-def test_the_fleet_is_off_until_asked_for_and_then_the_agents_know_it(render, helm):
+def test_the_fleet_is_off_by_default_and_the_agents_get_its_url_when_it_is_on(render, helm):
     on = "fleet.enabled=true,fleet.secret=mine"
     assert "Deployment" not in render().kinds and "fleet" not in render().settings
     manifests = render(on, "fleet.tls=true")
@@ -345,7 +345,7 @@ def test_the_agent_enters_the_host_only_for_repair(render, values, enters, comma
 
 
 def test_the_repair_commands_are_the_hosts_unless_you_give_yours(render):
-    """They are only read here. Never run them."""
+    """This test only reads the commands. It must never run them."""
     on = "settings.repair.reset_gpu=true,settings.repair.reboot=true"
     repair = render(on, "settings.gpu.driver_root=/opt/the lab's").settings["repair"]
     assert repair["reboot_command"] == "exec nsenter --target 1 --mount -- systemctl reboot"

@@ -1,4 +1,4 @@
-"""What can go wrong, or must be found, before there is any cluster to talk to."""
+"""Kubernetes setup that needs no cluster: the kubeconfig, the settings and the libraries."""
 
 import json
 import shutil
@@ -64,7 +64,7 @@ def test_a_kubeconfig_that_cannot_be_used_says_why(tmp_path, cluster, user, caus
     ],
     ids=range(6),
 )
-def test_a_file_that_is_no_kubeconfig_says_why(tmp_path, text, cause):
+def test_a_file_that_is_not_a_kubeconfig_says_why(tmp_path, text, cause):
     assert cause in release(tmp_path, text)
 
 
@@ -112,13 +112,13 @@ def test_with_no_cluster_the_agent_judges_and_holds_inferred_findings_back(node,
     agent.finds(xid=109, held_back=True)
     assert "inferred, held back" in node.run("status").out
 
-    # What a scheduler has said means nothing once none is in use.
+    # Once no scheduler is in use, its coverage and its effect on findings are dropped.
     agent.stop()
     result = node.check()
     assert "kubernetes" not in result.coverage and not result.finding(xid=109)["held_back"]
 
 
-def test_a_name_that_no_node_can_have_is_never_sent(agent):
+def test_an_invalid_node_name_is_never_sent(agent):
     agent.start("kubernetes.enabled=true", "node=n1/../../secrets")
     result = agent.shows(lambda result: result.coverage.get("kubernetes") == "blind")
     assert "cannot be a Node's name" in detail(result, "kubernetes")

@@ -13,14 +13,14 @@ from prometheus import Prometheus
 # One process runs them all, so that Prometheus is started once.
 pytestmark = pytest.mark.xdist_group("prometheus")
 
-# Each node's profile, model as the driver and as we name it, NVLinks and GPUs.
+# For each node: its profile, the driver's name for the model, our name for it, NVLinks and GPUs.
 NODES = {
     "base": ("baseline", H100, "h100", 18, 8),
     "health": ("extended-health", "NVIDIA L40S", "l40s", 0, 2),
     "hopper": ("deep-diagnostics", H100, "h100", 18, 8),
     "volta": ("deep-diagnostics", "Tesla V100-SXM2-32GB", "v100", 6, 1),
     "blackwell": ("deep-diagnostics", "NVIDIA B200", "b200", 18, 1),
-    "sick": ("extended-health", "NVIDIA A100-SXM4-80GB", "a100", 12, 2),
+    "broken": ("extended-health", "NVIDIA A100-SXM4-80GB", "a100", 12, 2),
 }
 
 
@@ -39,7 +39,7 @@ def prometheus(tmp_path_factory, rules):
             node = equip(Node(tmp_path_factory.mktemp(name), gpus), product, links)
             for gpu in node.gpus.values():
                 gpu["uuid"] += name[:2]
-            if name == "sick":
+            if name == "broken":
                 node.gpus[GPU]["remap_failed"] = 1
                 del node.gpus["0000:3c:00.0"]["replays"]
             agents.append(Agent(node))
@@ -70,7 +70,7 @@ def test_the_series_are_as_many_as_predicted(prometheus, name):
 @pytest.mark.parametrize(
     "file", sorted((REPO / "deploy/grafana").glob("*.json")), ids=lambda f: f.stem
 )
-def test_every_query_of_a_dashboard_has_an_answer(prometheus, file):
+def test_every_query_of_a_dashboard_returns_data(prometheus, file):
     dashboard = json.loads(file.read_text())
     (variable,) = (v for v in dashboard["templating"]["list"] if v["type"] == "query")
     nodes = prometheus.query(variable["query"].removeprefix("query_result"))
@@ -88,7 +88,7 @@ def test_every_query_of_a_dashboard_has_an_answer(prometheus, file):
             wait_until(lambda text=text: prometheus.query(text), pause=0.5, timeout=60)
 
 
-def test_every_rule_is_evaluated_and_only_the_sick_node_alerts(prometheus, rules):
+def test_every_rule_is_evaluated_and_only_the_broken_node_alerts(prometheus, rules):
     def loaded():
         groups = prometheus.data("/api/v1/rules")["groups"]
         return [rule for group in groups for rule in group["rules"]]
@@ -100,7 +100,7 @@ def test_every_rule_is_evaluated_and_only_the_sick_node_alerts(prometheus, rules
     written = [
         rule for group in yaml.safe_load(rules.read_text())["groups"] for rule in group["rules"]
     ]
-    wanted = {("GPURemapFailed", "sick", "0"), ("GPUMetricMissing", "sick", "1")}
+    wanted = {("GPURemapFailed", "broken", "0"), ("GPUMetricMissing", "broken", "1")}
     wait_until(lambda: alerts() >= wanted, pause=0.2)
     assert [rule["health"] for rule in loaded()] == ["ok"] * len(written)
     too_small_a_profile = {("GPUMetricMissing", "base", str(gpu)) for gpu in range(8)}

@@ -15,14 +15,14 @@
 
 enum {
     TIMEOUT = 10,
-    MIG_PLACES = 7, /* that the stand-in has */
+    MIG_SLOTS = 7, /* as in the stand-in */
     SAMPLE_PAUSE_US = 200000,
 };
 
 static struct nvml_api api;
 
 /* Prints the code of a call that failed. Returns whether it succeeded. */
-static bool note(const char *name, int code)
+static bool check_code(const char *name, int code)
 {
     if (code)
         printf(" %s=%d", name, code);
@@ -30,7 +30,7 @@ static bool note(const char *name, int code)
 }
 
 #define CODE(name, ...) (api.name ? api.name(__VA_ARGS__) : NVML_CODE_FUNCTION_NOT_FOUND)
-#define CALL(name, ...) note(#name, CODE(name, __VA_ARGS__))
+#define CALL(name, ...) check_code(#name, CODE(name, __VA_ARGS__))
 
 static void put(const char *key, unsigned long long value)
 {
@@ -49,7 +49,7 @@ static struct answer answer_of(int code, unsigned long long value)
     return answer;
 }
 
-/* The first link's answer stands for each other that gave the same. */
+/* Prints the first link's answer as the default, and then only the answers that differ. */
 static void put_by_link(char kind, unsigned number, const struct answer *answers, unsigned count)
 {
     for (unsigned link = 0; link < count; link++) {
@@ -198,14 +198,14 @@ static void record_fabric(struct nvml_device *gpu)
     }
     struct nvml_fabric old = {0};
     bool has_old = CALL(nvmlDeviceGetGpuFabricInfo, gpu, &old);
-    if (note("nvmlDeviceGetGpuFabricInfoV", code))
+    if (check_code("nvmlDeviceGetGpuFabricInfoV", code))
         printf(" fabric=%d fabric_mask=%u fabric_summary=%u", fabric.status * 10 + fabric.state,
                fabric.mask, fabric.summary);
     else if (has_old)
         printf(" fabric=%d", old.status * 10 + old.state);
 }
 
-/* Returns how many there are. */
+/* Returns the number of links. */
 static unsigned record_links(struct nvml_device *gpu)
 {
     unsigned links = record_field(gpu, NVML_API_FIELD_LINK_STATE, GPU_LINKS_MAX);
@@ -271,13 +271,13 @@ static void record_performance(struct nvml_device *gpu, struct nvml_sample *cons
 
 static void record_mig_devices(struct nvml_device *gpu, unsigned index)
 {
-    for (unsigned place = 0; place < MIG_PLACES; place++) {
+    for (unsigned place = 0; place < MIG_SLOTS; place++) {
         struct nvml_device *device = NULL;
         int code = CODE(nvmlDeviceGetMigDeviceHandleByIndex, gpu, place, &device);
         if (!code)
             printf(" mig%u=MIG-%08x-%04x-0000-0000-000000000000", place, index, place);
         else if (code != NVML_CODE_NOT_FOUND && place == 0)
-            note("nvmlDeviceGetMigDeviceHandleByIndex", code);
+            check_code("nvmlDeviceGetMigDeviceHandleByIndex", code);
     }
 }
 
@@ -304,7 +304,7 @@ static unsigned record_driver(struct nvml_event_set **events, struct nvml_sample
         CALL(nvmlGpmSampleAlloc, &samples[1]);
     if (CALL(nvmlEventSetCreate, events)) {
         int code = CODE(nvmlEventSetWait_v2, *events, &(struct nvml_event){0}, 1);
-        note("nvmlEventSetWait_v2", code == TIMEOUT ? 0 : code);
+        check_code("nvmlEventSetWait_v2", code == TIMEOUT ? 0 : code);
     }
     return CALL(nvmlDeviceGetCount_v2, &count) ? count : 0;
 }

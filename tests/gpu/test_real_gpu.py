@@ -1,4 +1,4 @@
-"""Read-only checks of a real, healthy GPU, against what nvidia-smi says of it."""
+"""Read-only checks of a real, healthy GPU, compared with the output of nvidia-smi."""
 
 import os
 import shutil
@@ -32,7 +32,7 @@ def result():
     return sickbay("check", "--json", "--set", "kernel_log=/dev/null", "--set", "gpu.timeout=50s")
 
 
-def test_each_gpu_answers_under_its_own_address(result):
+def test_each_gpu_is_reported_with_its_own_address(result):
     found = {gpu["uuid"]: (gpu["pci"], gpu["status"]) for gpu in result.node["gpus"]}
     for uuid, bus_id in query("uuid", "pci.bus_id"):
         domain, rest = bus_id.lower().split(":", 1)
@@ -47,7 +47,7 @@ def test_there_is_no_false_alarm(result):
     assert result.findings == []
 
 
-def test_a_gpu_too_few_is_noticed():
+def test_a_missing_gpu_is_reported():
     assert sickbay("check", "--json", "--set", "gpu.expect=64").finding(rule="gpu.missing")
 
 

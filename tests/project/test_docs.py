@@ -1,4 +1,4 @@
-"""The manual's commands run, and its links lead somewhere."""
+"""The manual's commands run, and the targets of its links exist."""
 
 import re
 
@@ -13,7 +13,7 @@ GUIDES = [REPO / "docs/start-slurm.md", REPO / "docs/start-kubernetes.md"]
 
 
 def commands(page):
-    """Those of the page's shell blocks that start with sickbay."""
+    """The commands in the page's shell blocks that start with sickbay."""
     blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.S)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     found = (re.fullmatch(r"(?:\$ )?(?:sudo )?(sickbay [a-z-]+\b.*)", line) for line in lines)
@@ -33,7 +33,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def test_link_targets_exist(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path

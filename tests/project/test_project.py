@@ -1,4 +1,4 @@
-"""The reference pages and the layout stay true."""
+"""The generated files are current, and the checks of the source layout work."""
 
 import re
 import subprocess
@@ -30,7 +30,7 @@ def test_settings_in_the_docs_are_valid():
 @pytest.mark.parametrize(
     ("header", "code"), [("base/a.h", 0), ("read/a.h", 0), ("show/a.h", 1), ("engine/a.h", 1)]
 )
-def test_the_include_check_refuses_up_and_sideways(tmp_path, header, code):
+def test_the_include_check_refuses_a_later_or_equal_layer(tmp_path, header, code):
     (tmp_path / "read").mkdir()
     (tmp_path / "read/a.c").write_text(f'#include "{header}"\n')
     checked = subprocess.run([REPO / "tools/check-includes", tmp_path], capture_output=True)

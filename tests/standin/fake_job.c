@@ -4,9 +4,9 @@
  *   idle          sleeps
  *   spin          uses a CPU
  *   vfork         waits in D, with no filesystem involved
- *   work PATH     reads PATH again and again at little CPU, and goes on after a stall
+ *   work PATH     reads PATH repeatedly with little CPU, and continues after a stall
  *
- * The others get ready, pause for a second in which to start the stall, use PATH once and exit:
+ * The other modes pause for a second, in which a test starts a stall, then use PATH once and exit:
  *
  *   stat PATH, read PATH
  *   mmap PATH     takes a page fault
@@ -77,7 +77,7 @@ static void run_spin(const char *path)
 static void run_vfork(const char *path)
 {
     (void)path;
-    /* NOLINTBEGIN(clang-analyzer-*fork): holding up the parent is the purpose */
+    /* NOLINTBEGIN(clang-analyzer-*fork): blocking the parent is the purpose */
     if (vfork() == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         sleep(LIFETIME_S);

@@ -17,11 +17,11 @@
  *   degraded                                   the driver has shut its links after an error
  *   user, user2, user_mib, load                                       its processes, and their work
  *   a function's name, or "live" for all that reach the device        what the call does instead:
- *       a return code; "hang" until the word goes; "crash"; or "flaky", to fail only at first
+ *       a return code; "hang" until it is removed; "crash"; or "flaky", to fail and pass in turn
  *
  * A reading that is left out is not supported, and one whose value is !CODE fails with that code.
- * The version decides what the driver lacks. tests/gpu/record.c writes a real driver's answers in
- * these words.
+ * The version decides which calls are missing. tests/gpu/record.c writes a real driver's answers in
+ * this format.
  *
  * Each call's name is added to NVML_STANDIN.calls, if that file exists. Each line "pci type data"
  * written to the FIFO NVML_STANDIN.events is an event. If NVML_STANDIN.cost exists, its 8 bytes add
@@ -53,7 +53,7 @@ enum {
     GPU_IS_LOST = 15,
     VERSION_MISMATCH = NVML_CODE_ARGUMENT_VERSION_MISMATCH,
     DEVICES_MAX = 128,
-    MIG_PLACES = 7,
+    MIG_SLOTS = 7,
 };
 
 struct nvml_device {
@@ -119,7 +119,7 @@ static void add_cost(const int64_t *began_ns)
         *cost_ns += cpu_ns() - *began_ns;
 }
 
-/* Declares the line that a call works from, and adds the rest of that call to the cost. */
+/* Declares a call's line of the file, and adds the call's CPU time from here on to the cost. */
 #define CALL_LINE(name)                                                           \
     __attribute__((cleanup(add_cost), unused)) const int64_t began_ns = cpu_ns(); \
     struct line name
@@ -154,26 +154,27 @@ static void log_call(const char *name, const struct nvml_device *device)
     }
 }
 
-/* Does what the file says of this call, and leaves the device's line in *line. */
-static int enter(const char *name, const struct nvml_device *device, bool live, struct line *line)
+/* Fails, hangs or crashes if the file says so for this call. Leaves the device's line in *line. */
+static int begin_call(const char *name, const struct nvml_device *device, bool live,
+                      struct line *line)
 {
-    static _Thread_local bool flaked;
+    static _Thread_local bool has_failed;
     log_call(name, device);
 
     for (;; usleep(5000)) {
         if (!read_line(device, 0, line))
             return live ? GPU_IS_LOST : NVML_CODE_SUCCESS;
-        const char *deed = find_value(line, name);
-        if (!deed && live)
-            deed = find_value(line, "live");
-        if (!deed)
+        const char *behavior = find_value(line, name);
+        if (!behavior && live)
+            behavior = find_value(line, "live");
+        if (!behavior)
             return NVML_CODE_SUCCESS;
-        if (strncmp(deed, "crash", 5) == 0)
+        if (strncmp(behavior, "crash", 5) == 0)
             raise(SIGKILL);
-        if (strncmp(deed, "flaky", 5) == 0)
-            return (flaked = !flaked) ? NVML_CODE_UNKNOWN : NVML_CODE_SUCCESS;
-        if (strncmp(deed, "hang", 4) != 0)
-            return (int)strtol(deed, NULL, 10);
+        if (strncmp(behavior, "flaky", 5) == 0)
+            return (has_failed = !has_failed) ? NVML_CODE_UNKNOWN : NVML_CODE_SUCCESS;
+        if (strncmp(behavior, "hang", 4) != 0)
+            return (int)strtol(behavior, NULL, 10);
     }
 }
 
@@ -194,17 +195,17 @@ static int read_number(const struct line *line, const char *key, unsigned *out)
 }
 
 static unsigned long long number_or(const struct line *line, const char *key,
-                                    unsigned long long usual)
+                                    unsigned long long fallback)
 {
-    parse_number(find_value(line, key), &usual);
-    return usual;
+    parse_number(find_value(line, key), &fallback);
+    return fallback;
 }
 
 static int read_either(const char *name, const struct nvml_device *device, const char *key,
                        const char *other_key, unsigned *out)
 {
     CALL_LINE(line);
-    int code = enter(name, device, true, &line);
+    int code = begin_call(name, device, true, &line);
     return code ? code : read_number(&line, find_value(&line, key) ? key : other_key, out);
 }
 
@@ -229,7 +230,7 @@ static void start_gpus(unsigned long long start_ms)
 int nvmlInit_v2(void)
 {
     CALL_LINE(line);
-    int code = enter(__func__, NULL, false, &line);
+    int code = begin_call(__func__, NULL, false, &line);
     copy_value(&line, "version", driver_version, sizeof driver_version);
     if (!driver_version[0])
         snprintf(driver_version, sizeof driver_version, "570.158.01");
@@ -242,13 +243,13 @@ int nvmlSystemGetDriverVersion(char *version, unsigned size)
 {
     CALL_LINE(line);
     snprintf(version, size, "%s", driver_version);
-    return enter(__func__, NULL, false, &line);
+    return begin_call(__func__, NULL, false, &line);
 }
 
 int nvmlDeviceGetCount_v2(unsigned *count)
 {
     CALL_LINE(line);
-    int code = enter(__func__, NULL, false, &line);
+    int code = begin_call(__func__, NULL, false, &line);
     for (*count = 0; read_line(NULL, *count + 1, &line);)
         ++*count;
     return code;
@@ -261,20 +262,20 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **out)
         return INVALID_ARGUMENT;
     copy_value(&line, "pci", devices[index].pci, sizeof devices[index].pci);
     *out = &devices[index];
-    return enter(__func__, *out, false, &line);
+    return begin_call(__func__, *out, false, &line);
 }
 
 int nvmlDeviceGetPciInfo_v2(struct nvml_device *device, struct nvml_pci_info *info)
 {
     CALL_LINE(line);
     snprintf(info->short_bus_id, sizeof info->short_bus_id, "%.15s", device->pci);
-    return enter(__func__, device, false, &line);
+    return begin_call(__func__, device, false, &line);
 }
 
 int nvmlDeviceGetUUID(struct nvml_device *device, char *uuid, unsigned size)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, false, &line);
+    int code = begin_call(__func__, device, false, &line);
     copy_value(&line, device->uuid_key[0] ? device->uuid_key : "uuid", uuid, size);
     return code;
 }
@@ -302,24 +303,24 @@ int nvmlDeviceGetRetiredPagesPendingStatus(struct nvml_device *device, unsigned 
 int nvmlDeviceGetMemoryInfo(struct nvml_device *device, struct nvml_memory *memory)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     unsigned long long total = number_or(&line, "total_mib", 80 << 10) << 20;
     *memory = (struct nvml_memory){total, total, 0};
     return code;
 }
 
-/* Each gives the number under its key. */
-#define GIVES(name, key)                                  \
+/* Defines a call that returns the number stored under `key`. */
+#define DEFINE_GETTER(name, key)                          \
     int name(struct nvml_device *device, unsigned *value) \
     {                                                     \
         return read_live(__func__, device, key, value);   \
     }
-GIVES(nvmlDeviceGetPowerUsage, "milliwatts")
-GIVES(nvmlDeviceGetEnforcedPowerLimit, "cap")
-GIVES(nvmlDeviceGetPcieReplayCounter, "replays")
-GIVES(nvmlDeviceGetCurrPcieLinkGeneration, "gen")
-GIVES(nvmlDeviceGetCurrPcieLinkWidth, "lanes")
-GIVES(nvmlDeviceGetMaxPcieLinkWidth, "max_lanes")
+DEFINE_GETTER(nvmlDeviceGetPowerUsage, "milliwatts")
+DEFINE_GETTER(nvmlDeviceGetEnforcedPowerLimit, "cap")
+DEFINE_GETTER(nvmlDeviceGetPcieReplayCounter, "replays")
+DEFINE_GETTER(nvmlDeviceGetCurrPcieLinkGeneration, "gen")
+DEFINE_GETTER(nvmlDeviceGetCurrPcieLinkWidth, "lanes")
+DEFINE_GETTER(nvmlDeviceGetMaxPcieLinkWidth, "max_lanes")
 
 int nvmlDeviceGetMaxPcieLinkGeneration(struct nvml_device *device, unsigned *generation)
 {
@@ -329,7 +330,7 @@ int nvmlDeviceGetMaxPcieLinkGeneration(struct nvml_device *device, unsigned *gen
 int nvmlDeviceGetName(struct nvml_device *device, char *name, unsigned size)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, false, &line);
+    int code = begin_call(__func__, device, false, &line);
     copy_value(&line, "model", name, size);
     for (char *at = name; (at = strchr(at, '_'));)
         *at = ' ';
@@ -370,8 +371,8 @@ static bool has_link(const struct line *line, unsigned link)
     return link < number_or(line, "links", 0);
 }
 
-/* With MIG the driver lists no link (subdeviceCtrlCmdBusGetNvlinkStatus). NVML is closed, so it may
- * show them as down instead: links_down says that it does. */
+/* With MIG the driver lists no link (subdeviceCtrlCmdBusGetNvlinkStatus). NVML's source is not
+ * public, so it may show them as down instead. Set links_down to simulate that. */
 static int read_link_state(const struct line *line, unsigned link, unsigned *active)
 {
     if (!has_link(line, link) || (has_partitions(line) && !find_value(line, "links_down")))
@@ -393,7 +394,7 @@ static const char *find_scoped(const struct line *line, char kind, unsigned numb
 int nvmlDeviceGetNvLinkState(struct nvml_device *device, unsigned link, unsigned *active)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     const char *given = find_scoped(&line, 's', 0, link);
     unsigned long long state = 0;
     if (code || !given)
@@ -407,7 +408,7 @@ int nvmlDeviceGetNvLinkErrorCounter(struct nvml_device *device, unsigned link, u
                                     unsigned long long *count)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     if (!code && !has_link(&line, link))
         return INVALID_ARGUMENT;
     return code ? code : parse_number(find_scoped(&line, 'e', counter, link), count);
@@ -418,7 +419,7 @@ static int list_processes(const char *name, const struct nvml_device *device, un
                           struct nvml_process *processes, size_t stride)
 {
     CALL_LINE(line);
-    int code = enter(name, device, true, &line);
+    int code = begin_call(name, device, true, &line);
     unsigned pids[] = {number_or(&line, "user", 0), number_or(&line, "user2", 0)}, room = *count;
     *count = !!pids[0] + !!pids[1];
     for (unsigned i = 0; i < *count && i < room; i++) {
@@ -436,7 +437,7 @@ int nvmlDeviceGetComputeRunningProcesses_v2(struct nvml_device *device, unsigned
 }
 
 #ifndef OLD_DRIVER
-/* As 535086 for 535.86.10. */
+/* For example, 535086 for 535.86.10. */
 static unsigned long driver_release(void)
 {
     char *rest;
@@ -447,7 +448,7 @@ static unsigned long driver_release(void)
 int nvmlDeviceGetSerial(struct nvml_device *device, char *serial, unsigned size)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     copy_value(&line, "serial", serial, size);
     return code || serial[0] ? code : NVML_CODE_NOT_SUPPORTED;
 }
@@ -460,7 +461,7 @@ int nvmlDeviceGetCurrentClocksEventReasons(struct nvml_device *device, unsigned 
 int nvmlDeviceGetMigMode(struct nvml_device *device, unsigned *mode, unsigned *after_reset)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     *mode = *after_reset = has_partitions(&line);
     return code;
 }
@@ -489,7 +490,7 @@ int nvmlDeviceGetMemoryInfo_v2(struct nvml_device *device, struct nvml_memory_v2
     CALL_LINE(line);
     if (memory->version != NVML_API_MEMORY_V2)
         return VERSION_MISMATCH;
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     memory->total = number_or(&line, "total_mib", 80 << 10) << 20;
     memory->reserved = number_or(&line, "reserved_mib", 1 << 10) << 20;
     memory->used = number_or(&line, "used_mib", 2 << 10) << 20;
@@ -515,7 +516,7 @@ int nvmlDeviceGetRepairStatus(struct nvml_device *device, struct nvml_repair *re
     CALL_LINE(line);
     if (repair->version != NVML_API_REPAIR_V1)
         return VERSION_MISMATCH;
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     repair->channel_pending = number_or(&line, "channel_repair", 0);
     repair->tpc_pending = number_or(&line, "tpc_repair", 0);
     bool has_any = find_value(&line, "channel_repair") || find_value(&line, "tpc_repair");
@@ -525,7 +526,7 @@ int nvmlDeviceGetRepairStatus(struct nvml_device *device, struct nvml_repair *re
 int nvmlDeviceGetVirtualizationMode(struct nvml_device *device, unsigned *mode)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, false, &line);
+    int code = begin_call(__func__, device, false, &line);
     *mode = number_or(&line, "virtualization", 0);
     return code;
 }
@@ -538,7 +539,7 @@ struct nvml_sample {
 int nvmlGpmSampleAlloc(struct nvml_sample **out)
 {
     CALL_LINE(line);
-    int code = enter(__func__, NULL, false, &line);
+    int code = begin_call(__func__, NULL, false, &line);
     if (code)
         return code;
     *out = calloc(1, sizeof **out);
@@ -559,7 +560,7 @@ int nvmlGpmMetricsGet(struct nvml_performance *query)
         query->earlier->order >= query->later->order)
         return INVALID_ARGUMENT;
     CALL_LINE(line);
-    int code = enter(__func__, query->later->device, false, &line);
+    int code = begin_call(__func__, query->later->device, false, &line);
     for (unsigned i = 0; i < query->count; i++) {
         const char *given = find_scoped(&line, 'g', query->metrics[i].id, 0);
         unsigned long long value = query->later->percent;
@@ -573,7 +574,7 @@ int nvmlEventSetCreate(struct nvml_event_set **out)
 {
     static struct nvml_event_set set;
     CALL_LINE(line);
-    int code = enter(__func__, NULL, false, &line);
+    int code = begin_call(__func__, NULL, false, &line);
     int fd = code ? -1 : open_beside(".events", O_RDWR);
     if (fd < 0)
         return code ? code : NVML_CODE_NOT_SUPPORTED;
@@ -593,7 +594,7 @@ static unsigned long long supported_events(const struct line *line)
 int nvmlDeviceGetSupportedEventTypes(struct nvml_device *device, unsigned long long *types)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, false, &line);
+    int code = begin_call(__func__, device, false, &line);
     *types = supported_events(&line);
     return code;
 }
@@ -602,7 +603,7 @@ int nvmlDeviceRegisterEvents(struct nvml_device *device, unsigned long long type
                              struct nvml_event_set *set)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, false, &line);
+    int code = begin_call(__func__, device, false, &line);
     if (code || !set || types & ~supported_events(&line))
         return code ? code : NVML_CODE_NOT_SUPPORTED;
     device->events = types;
@@ -613,7 +614,7 @@ int nvmlEventSetWait_v2(struct nvml_event_set *set, struct nvml_event *event, un
 {
     CALL_LINE(line);
     char text[128];
-    int code = enter(__func__, NULL, false, &line);
+    int code = begin_call(__func__, NULL, false, &line);
     if (code)
         return code;
     if (poll(&(struct pollfd){fileno(set->fifo), POLLIN}, 1, (int)timeout_ms) != 1 ||
@@ -637,7 +638,7 @@ int nvmlDeviceGetPciInfo_v3(struct nvml_device *device, struct nvml_pci_info *in
     for (char *at = info->bus_id; *at; at++)
         if (*at >= 'a')
             *at -= 'a' - 'A';
-    return enter(__func__, device, false, &line);
+    return begin_call(__func__, device, false, &line);
 }
 
 int nvmlDeviceGetTemperatureV(struct nvml_device *device, struct nvml_temperature *temperature)
@@ -651,7 +652,7 @@ int nvmlDeviceGetRemappedRows(struct nvml_device *device, unsigned *corrected,
                               unsigned *uncorrected, unsigned *pending, unsigned *failed)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     *corrected = number_or(&line, "rows_corrected", 2); /* rows remapped long ago are no fault */
     *uncorrected = number_or(&line, "rows_uncorrected", 2);
     if (!code)
@@ -659,7 +660,7 @@ int nvmlDeviceGetRemappedRows(struct nvml_device *device, unsigned *corrected,
     return code ? code : read_number(&line, "remap_failed", failed);
 }
 
-/* As subdeviceCtrlCmdGetGpuFabricProbeInfo answers. */
+/* Gives the same answers as the driver's subdeviceCtrlCmdGetGpuFabricProbeInfo. */
 static int read_fabric(const struct line *line, struct nvml_fabric_v3 *fabric)
 {
     unsigned state = 0;
@@ -678,19 +679,19 @@ int nvmlDeviceGetGpuFabricInfo(struct nvml_device *device, struct nvml_fabric *f
 {
     CALL_LINE(line);
     struct nvml_fabric_v3 whole = {0};
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     code = code ? code : read_fabric(&line, &whole);
     *fabric = (struct nvml_fabric){.state = whole.state, .status = whole.status};
     return code;
 }
 
-/* The call came with driver 550. The word fabric_version is the latest structure that it takes. */
+/* The call was added in driver 550. fabric_version is the latest structure that it accepts. */
 int nvmlDeviceGetGpuFabricInfoV(struct nvml_device *device, struct nvml_fabric_v3 *fabric)
 {
     CALL_LINE(line);
     if (driver_release() < 550000)
         return NVML_CODE_FUNCTION_NOT_FOUND;
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     bool is_v3 =
         fabric->version == NVML_API_FABRIC_V3 && number_or(&line, "fabric_version", 3) >= 3;
     if (code || (!is_v3 && fabric->version != NVML_API_FABRIC_V2))
@@ -705,17 +706,17 @@ int nvmlDeviceGetGpuFabricInfoV(struct nvml_device *device, struct nvml_fabric_v
 int nvmlDeviceGetMaxMigDeviceCount(struct nvml_device *device, unsigned *count)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
-    *count = number_or(&line, "places", strstr(line.text, " mig") ? MIG_PLACES : 0);
+    int code = begin_call(__func__, device, true, &line);
+    *count = number_or(&line, "places", strstr(line.text, " mig") ? MIG_SLOTS : 0);
     return code;
 }
 
 int nvmlDeviceGetMigDeviceHandleByIndex(struct nvml_device *device, unsigned index,
                                         struct nvml_device **out)
 {
-    static struct nvml_device children[DEVICES_MAX][MIG_PLACES];
+    static struct nvml_device children[DEVICES_MAX][MIG_SLOTS];
     CALL_LINE(line);
-    int code = index < MIG_PLACES ? enter(__func__, device, true, &line) : INVALID_ARGUMENT;
+    int code = index < MIG_SLOTS ? begin_call(__func__, device, true, &line) : INVALID_ARGUMENT;
     if (code)
         return code;
 
@@ -725,7 +726,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(struct nvml_device *device, unsigned ind
     return find_value(&line, (*out)->uuid_key) ? NVML_CODE_SUCCESS : NVML_CODE_NOT_FOUND;
 }
 
-/* The call came with driver 510. From 535.43 to 535.86 each process has one more 8-byte member. */
+/* The call was added in driver 510. From 535.43 to 535.86 a process has one more 8-byte member. */
 int nvmlDeviceGetComputeRunningProcesses_v3(struct nvml_device *device, unsigned *count,
                                             struct nvml_process *processes)
 {
@@ -738,7 +739,7 @@ int nvmlDeviceGetComputeRunningProcesses_v3(struct nvml_device *device, unsigned
 int nvmlDeviceGetUtilizationRates(struct nvml_device *device, struct nvml_utilization *load)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     load->memory = number_or(&line, "memory_load", 0);
     return code ? code : read_number(&line, "load", &load->gpu);
 }
@@ -757,7 +758,7 @@ static void set_field(struct nvml_field *field, int type, unsigned long long val
         field->value.wide = value;
 }
 
-/* A field's own word comes before the word that it shares with a function. */
+/* A field's own key, such as f74, overrides the key that it shares with a function. */
 static void read_field(const struct line *line, struct nvml_field *field)
 {
     const char *given = find_scoped(line, 'f', field->id, field->scope);
@@ -788,7 +789,7 @@ static void read_field(const struct line *line, struct nvml_field *field)
 int nvmlDeviceGetFieldValues(struct nvml_device *device, int count, struct nvml_field *fields)
 {
     CALL_LINE(line);
-    int code = enter(__func__, device, true, &line);
+    int code = begin_call(__func__, device, true, &line);
     for (struct nvml_field *field = fields; !code && field < fields + count; field++)
         read_field(&line, field);
     return code;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* stallfs MOUNTPOINT BACKING_FILE: a FUSE filesystem that withholds its replies when told to.
+/* stallfs MOUNTPOINT BACKING_FILE: a FUSE filesystem that withholds its replies after a signal.
  *
  *   SIGUSR1  withhold everything
  *   SIGHUP   withhold only reads, so that a task stalls while the mount still answers
@@ -9,7 +9,7 @@
  * megabyte of zeros. No page is ever dirty, so a sync of the machine has nothing here to wait for.
  *
  * It runs only inside tests/slurm/lab, and prints a line once it is mounted. It holds the only
- * descriptor of the connection, so its end releases every waiter with an error. */
+ * descriptor of the connection, so when it exits, every waiting call fails. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>

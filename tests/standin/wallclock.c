@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Preloaded, it moves a daemon's wall clock by the seconds in the file that WALLCLOCK_STANDIN
  * names: one int64_t, which a test may change at any moment. The other clocks, the machine's own
- * and those of the commands that the agent runs stay right.
+ * and those of the commands that the agent runs are unchanged.
  *
- * The kernel is not told. So a wait for a date lasts as if the clock were set right just after the
- * wait began, which is the worst moment. */
+ * The kernel's clock does not move. So a wait until a wall-clock time lasts as if the clock were
+ * corrected just after the wait began, which is the worst case. */
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -18,7 +18,7 @@
 
 static const volatile int64_t *offset_s;
 
-/* By its file, because the agent's own children go by other names. */
+/* Checks the executable's path, because the agent's own children have other process names. */
 static bool is_daemon(void)
 {
     char path[4096] = "";
