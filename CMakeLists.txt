@@ -11,7 +11,7 @@ set(SICKBAY_UNIT_DIR lib/systemd/system CACHE STRING "Where systemd's units are 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
-# Assertions guard our own invariants and cost little, so every build keeps them.
+# Assertions check our own invariants and cost little, so every build keeps them.
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)
@@ -39,7 +39,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.13 yaml-0.1 libpcre2-8 zlib
                   sqlite3 libevent_core libnghttp2 libprotobuf-c)
-# Only its header: the library is loaded on first use.
+# The build needs only libcurl's header: the library is loaded on first use.
 pkg_check_modules(CURL REQUIRED libcurl>=7.66)
 find_program(PROTOC NAMES protoc-c protoc REQUIRED)
 
@@ -82,7 +82,7 @@ if(SICKBAY_FLEET)
             COMPONENT fleet)
 endif()
 
-# All that is installed: the component `node` on every node, and `fleet` on a server.
+# Builds all that is installed. The component `node` is for every node, and `fleet` for a server.
 add_custom_target(product ALL)
 add_dependencies(product ${programs})
 

@@ -29,7 +29,7 @@ COPY --from=build /staged/bin/ /usr/local/bin/
 COPY LICENSE /usr/share/doc/sickbay/
 # Fails the build if a linked library is missing above.
 RUN sickbay --help >/dev/null && sickbayd --help >/dev/null && sickbay-fleet --help >/dev/null
-# The chart's repair commands need these, which Debian's essential packages bring.
+# The chart's repair commands need these programs. They are in Debian's essential packages.
 RUN test -x /bin/sh && nsenter --version >/dev/null
 EXPOSE 9742 9743
 ENTRYPOINT ["sickbayd"]

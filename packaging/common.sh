@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: Apache-2.0
-# What the make-* scripts share. Their one argument is the build folder, and they leave what they
-# make in its packages/.
+# Shared by the make-* scripts. Their one argument is the build folder, and they write their
+# output to its packages/.
 # shellcheck disable=SC2034
 set -euo pipefail
 umask 022
@@ -22,14 +22,14 @@ fail() {
     exit 1
 }
 
-# Makes the build folder's NAME afresh, and prints its path.
+# Creates an empty folder NAME in the build folder, replacing any old one, and prints its path.
 fresh_folder() {
     rm -rf "${build:?}/$1"
     mkdir -p "$build/$1"
     echo "$build/$1"
 }
 
-# archive FILE FOLDER: packs it so that nothing tells who did, or when.
+# archive FILE FOLDER: packs it with fixed owners and times, so that the result is reproducible.
 archive() {
     tar --create --gzip --file "$1" --sort=name --owner=0 --group=0 --numeric-owner \
         --mode=u+w,go-w,a+rX --mtime="@$SOURCE_DATE_EPOCH" --directory "${2%/*}" "${2##*/}"

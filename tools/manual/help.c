@@ -38,7 +38,7 @@ static struct help_line classify(struct span line)
 
     bool indented = text.at > line.at;
     if (indented && span_starts(text, "--")) {
-        /* One space leads to its argument, and more to its meaning. */
+        /* Its argument follows after one space, and its description after two or more. */
         struct span meaning = text;
         span_take_field(&meaning, ' ');
         span_take_field(&meaning, ' ');

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* manual: the functions behind a template's markers. All print to standard output, and
+/* manual: the functions that replace a template's markers. All print to standard output, and
  * `programs` is a list of paths that ends with NULL. */
 #pragma once
 
@@ -15,5 +15,5 @@ void shell_print_keys(char **programs);
 
 void example_print_settings(char **programs);
 
-/* What a setting means and accepts, with `code` marked so. The caller owns it. */
+/* What a setting means and accepts, with code in backquotes. The caller owns the result. */
 char *setting_describe(const struct setting *setting);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* settings: each setting in plain words, and the example file that is made of them. */
+/* settings: describes each setting, and prints the example file from those descriptions. */
 #include <stdio.h>
 
 #include "base/text.h"
