@@ -119,10 +119,10 @@ void local_run_read(struct local_run *local)
 
     if (!monitor_note_pause(monitor))
         local->inspection = inspect(local);
-    if (!local->store && local_run_log_is_stream(monitor_config(monitor)))
-        monitor_read_whole_log(monitor);
-    else
+    if (local->store)
         follower_catch_up(monitor_log(monitor));
+    else
+        monitor_read_whole_log(monitor);
     local_run_judge_again(local);
 }
 

@@ -185,7 +185,9 @@ void monitor_observe(struct monitor *monitor, struct observation seen)
     bool new_boot =
         seen.kind == OBSERVED_BOOT || (seen.kind == OBSERVED_WATCH && seen.watch.rebooted);
     bool logged = seen.source == SOURCE_KERNEL_LOG;
-    if (!logged || seen.boot != BOOT_EARLIER)
+    /* A whole log may be a bug report, whose parts are out of order and repeat each other. */
+    bool is_whole_log = logged && monitor->watcher == WATCHER_ONE_CHECK;
+    if (!is_whole_log && (!logged || seen.boot != BOOT_EARLIER))
         seen.boot = monitor->state->boot + new_boot;
     if (!logged)
         seen.time_ms = monitor->clock->wall_ms();
@@ -193,8 +195,10 @@ void monitor_observe(struct monitor *monitor, struct observation seen)
     seen.uptime_ms = monitor->clock->boot_ms();
     if (observation_is_reading(&seen) && monitor->state->sources[seen.source].read_uptime_ms)
         seen.gap_ms = MAX(seen.uptime_ms - monitor->state->sources[seen.source].read_uptime_ms, 0);
-    seen.segment = 0;
-    seen.may_repeat = false;
+    if (!is_whole_log) {
+        seen.segment = 0;
+        seen.may_repeat = false;
+    }
 
     AUTO(transitions_clear) struct transitions transitions = {0};
     judge_apply(monitor->state, &monitor->config->policy, &seen, &transitions);

@@ -55,7 +55,7 @@ struct report monitor_report(const struct monitor *monitor);
 struct follower *monitor_log(const struct monitor *monitor);
 struct follow_counts monitor_log_counts(const struct monitor *monitor);
 
-/* Reads all of a log that cannot be followed, such as standard input or a gzip file. */
+/* For WATCHER_ONE_CHECK: reads all of the log, in any form that scan takes. */
 void monitor_read_whole_log(struct monitor *monitor);
 
 /* `observer` gets each observation from the kernel log just before the judge does. */

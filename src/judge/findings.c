@@ -103,7 +103,7 @@ static char *what_clears(const struct node_state *state, const struct policy *po
                 ? " The proof command must pass too."
                 : "");
 
-    bool is_saved = state->watch.on && state->watch.watcher != WATCHER_ONE_CHECK;
+    bool is_saved = watch_is_saved(&state->watch);
     if (is_saved && fault_awaits_new_part(fault))
         return xstrdup("Only sickbay clear, once the part has been replaced.");
     const struct gpu_vendor *vendor = gpu_vendor_of_rule(fault->key.rule);

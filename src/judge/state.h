@@ -181,6 +181,11 @@ struct watch {
     size_t silence_count;
 };
 
+static inline bool watch_is_saved(const struct watch *watch)
+{
+    return watch->on && watch->watcher != WATCHER_ONE_CHECK;
+}
+
 struct attempt {
     enum repair_phase step; /* PHASE_NONE in an unused entry */
     int64_t time_s, expires_age_ms;

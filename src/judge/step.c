@@ -176,7 +176,8 @@ bool step_comes_after(const struct judge_step *step, const struct fault *fault)
     const struct observation *seen = step->observation;
     if (seen->boot < fault->boot || (seen->drill && !fault->key.drill))
         return false;
-    if (seen->segment != fault->segment || step->state->watch.on) /* a watched log is in order */
+    /* A run that saves its state follows the log, so its lines are in order. */
+    if (seen->segment != fault->segment || watch_is_saved(&step->state->watch))
         return !seen->may_repeat;
     int64_t order_ms = observation_order_ms(seen);
     return order_ms == TIME_UNKNOWN || order_ms >= fault->segment_last_ms;

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from agent import Agent, age_by
-from harness import DRIVER_LOAD, GPU, wait_until, xid
+from harness import DRIVER_LOAD, GPU, dmesg, wait_until, xid
 from machines import GPUS, faults
 from metrics import equip
 
@@ -112,3 +112,18 @@ def test_learn_does_not_wait_for_the_lock_that_an_agent_holds(node, agent):
     agent.start().reaches("healthy")
     result = node.run("config", "learn", "--set", "gpu.timeout=2s", "--config", os.devnull)
     assert (result.code, result.err) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [
+        ("\r".join(dmesg(DRIVER_LOAD, xid(79), DRIVER_LOAD, xid(79), "usb 1-1: new")).encode(), 1),
+        ("\ufeff".encode() + dmesg(xid(79))[0].encode() + b"\n", 1),
+        (b"\x00\x01\x02" * 100, 2),
+        (b"permission denied", 2),
+    ],
+    ids=["carriage-returns", "byte-order-mark", "binary", "no-newline"],
+)
+def test_a_check_with_no_history_reads_a_file_as_scan_does(node, content, code):
+    node.log.write_bytes(content)
+    assert node.check().code == code

@@ -173,10 +173,12 @@ def bug_report(kern_log=(), this_boot=(), last_boot=(), ring=()):
         ({"this_boot": [syslog(9, LOST)], "last_boot": [syslog(1, DRIVER_LOAD)]}, "active"),
     ],
 )
-def test_a_bug_reports_boots(scan, sections, state):
+def test_a_bug_reports_boots(scan, node, sections, state):
     result = scan(bug_report(**sections))
     (finding,) = result.findings
     assert (result.node["name"], finding["state"], finding["count"]) == ("n1.example", state, 1)
+    (finding,) = node.check(f"kernel_log={node.folder / 'log'}").findings
+    assert (finding["state"], finding["count"]) == (state, 1)
 
 
 def test_a_clock_set_back_after_a_boot_hides_nothing(tmp_path):
