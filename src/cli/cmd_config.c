@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cmdline/agent_client.h"
 #include "cmdline/command.h"
 #include "engine/local_run.h"
 #include "events/metric_set.h"
@@ -33,7 +32,7 @@ static int run_learn(const struct call *call)
     if (load_config(&config, call->options->config, call->options, &err) < 0)
         return fail(call->options, &err);
 
-    AUTO(local_run_end) struct local_run local = {.is_beside_agent = agent_is_running(&config)};
+    AUTO(local_run_end) struct local_run local = {0};
     local_run_check_unsaved(&local, &config, INSPECT_HARDWARE | INSPECT_EVERYTHING);
     show_inventory(stdout, config.node, &local.inspection->snapshot, local.inspection->host.items);
 

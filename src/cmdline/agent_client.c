@@ -30,14 +30,6 @@ int ask_recheck(const struct run_config *config, const json_t *answer, struct re
     return rc < 0 ? rc : 1;
 }
 
-bool agent_is_running(const struct run_config *config)
-{
-    AUTO(ask_close) FILE *agent = NULL;
-    struct error ignored;
-    return socket_connect_unix(run_config_text(config, SETTING_SOCKET), ANSWER_WAIT_MS, &agent,
-                               &ignored) != -ENOENT;
-}
-
 int ask_agent(const struct run_config *config, const json_t *request, FILE **out, struct error *err)
 {
     int rc = socket_connect_unix(run_config_text(config, SETTING_SOCKET), ANSWER_WAIT_MS, out, err);

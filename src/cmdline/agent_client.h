@@ -18,8 +18,6 @@ void ask_add_settings(json_t *request, const struct run_config *config, bool rec
 int ask_recheck(const struct run_config *config, const json_t *answer, struct recheck *out,
                 struct error *err);
 
-bool agent_is_running(const struct run_config *config);
-
 /* Sends a request, whose answers are then read from *out. Fails with -ENOENT if no agent runs. */
 int ask_agent(const struct run_config *config, const json_t *request, FILE **out,
               struct error *err);

@@ -68,7 +68,9 @@ static struct inspection *inspect(const struct local_run *local)
     const struct run_config *config = monitor_config(local->monitor);
     int64_t timeout_ms = settings_duration_ms(&config->settings, SETTING_GPU_TIMEOUT);
     int64_t waited_s = (clock_uptime_ms() - local->began_ms) / SECOND_MS;
-    AUTO_FREE char *lock = local->is_beside_agent ? NULL : monitor_probe_lock(config);
+    /* An agent holds the probe lock all the time, which must not pass for a stuck probe. */
+    bool skips_lock = !local->store && store_is_locked(run_config_text(config, SETTING_STATE_DIR));
+    AUTO_FREE char *lock = skips_lock ? NULL : monitor_probe_lock(config);
     struct probe_wait wait = {MAX(timeout_ms - waited_s * SECOND_MS, MIN(timeout_ms, SECOND_MS)),
                               local->no_extra_time};
 

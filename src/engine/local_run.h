@@ -22,7 +22,6 @@ void inspection_free(struct inspection **inspection); /* accepts a pointer to NU
 
 struct local_run {
     bool no_extra_time;   /* set by the caller: give a starting driver no extra time */
-    bool is_beside_agent; /* set by the caller: skip the probe lock, which the agent always holds */
     unsigned host_checks; /* as for host_reader_start() */
     struct store *store;  /* NULL in a run that saves nothing */
     struct monitor *monitor;

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/child_guard.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "model/usage.h"
@@ -85,6 +86,13 @@ int store_lock(struct store *store, const struct clock *clock, int64_t wait_ms, 
     store->lock = lock;
     make_files_private(store->directory);
     return 0;
+}
+
+bool store_is_locked(const char *directory)
+{
+    AUTO_FREE char *path = xasprintf("%s/lock", directory);
+    AUTO_CLOSE int lock = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
+    return child_guard_file_is_locked(lock);
 }
 
 void store_close(struct store **store)

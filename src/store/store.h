@@ -48,6 +48,9 @@ void store_close(struct store **store); /* accepts a pointer to NULL */
  * `wait_ms`. The other operations do this too, without waiting. */
 int store_lock(struct store *store, const struct clock *clock, int64_t wait_ms, struct error *err);
 
+/* Whether an agent or a check holds the directory's lock. */
+bool store_is_locked(const char *directory);
+
 /* Whether a history file exists and is not empty. */
 bool store_has_history(const struct store *store);
 

@@ -115,6 +115,17 @@ def test_learn_does_not_wait_for_the_lock_that_an_agent_holds(node, agent):
 
 
 @pytest.mark.parametrize(
+    "command", [("check", "--set", "kernel_log=-"), ("gpus",), ("config", "learn")]
+)
+def test_an_agent_whose_socket_is_out_of_reach_is_not_a_stuck_probe(node, agent, command):
+    agent.start().reaches("healthy")
+    settings = ("--set", "socket=/none", "--set", "gpu.timeout=2s", "--config", os.devnull)
+    result = node.run(*command, *settings, stdin=dmesg(DRIVER_LOAD)[0].encode() + b"\n")
+    assert (result.code, result.err) == (0, "")
+    assert "unknown" not in result.out
+
+
+@pytest.mark.parametrize(
     ("content", "code"),
     [
         ("\r".join(dmesg(DRIVER_LOAD, xid(79), DRIVER_LOAD, xid(79), "usb 1-1: new")).encode(), 1),
