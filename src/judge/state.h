@@ -27,7 +27,7 @@ struct verdict {
     bool unconfirmed;          /* the fault counts only if it lasts, which is not known yet */
 };
 
-/* Why a fault is on probation, or history. */
+/* Why a fault is on probation, or has ended. */
 enum ending {
     ENDING_BOOT,
     ENDING_DRIVER_LOAD,
@@ -69,9 +69,9 @@ struct fault {
     enum finding_state state; /* never FINDING_SILENCED; see `silenced` */
     enum ending ending;
     uint32_t boot;
-    bool from_event; /* so a clean probe does not end it */
+    bool from_event; /* if set, a clean probe does not end it */
     bool from_log, from_probe;
-    bool cause_remains;  /* the log or sysfs shows that, so it does not expire */
+    bool cause_remains;  /* according to the log or sysfs; it then does not expire */
     bool only_from_mark; /* no source has reported it, only the node's mark */
     uint32_t snapshot;   /* the number of the last GPU snapshot that showed it */
     enum source read_by; /* the source whose readings raise it; 0 for the log or the probe */
@@ -162,7 +162,7 @@ struct silence {
 struct watch {
     bool on;
     enum watcher watcher; /* not saved: each run begins with OBSERVED_WATCH */
-    int64_t age_ms;       /* since it was first watched; the other times are on this scale */
+    int64_t age_ms;       /* since it was first watched; the other times are ages too */
     int64_t uptime_ms;    /* the boot clock at that age */
     int64_t tick_age_ms, tick_wall_ms;
     int64_t booting_until_ms; /* kept even for a node that is not watched */
@@ -193,7 +193,7 @@ struct attempt {
     char cause[EVIDENCE_SIZE];
 };
 
-/* Its times are the node's age. */
+/* Its times are values of watch.age_ms. */
 struct repair {
     enum repair_phase phase;
     int64_t since_age_ms, waiting_age_ms;
@@ -328,13 +328,13 @@ static inline bool fault_is_of(const struct fault *fault, enum rule_id rule)
     return strcmp(fault->key.rule, rules[rule].name) == 0;
 }
 
-/* Whether it takes something out of service, or would but for a silence. */
+/* Whether it takes something out of service, or would if it were not silenced. */
 static inline bool fault_is_unhealthy(const struct fault *fault)
 {
     return fault->state != FINDING_HISTORY && fault->verdict.status == STATUS_UNHEALTHY;
 }
 
-/* An event that needs a new part is not logged again, so a reboot or time does not end it. */
+/* A fault that needs a new part is logged only once, so neither a reboot nor time ends it. */
 static inline bool fault_awaits_new_part(const struct fault *fault)
 {
     return fault->state == FINDING_ACTIVE && fault->from_event && fault_is_unhealthy(fault) &&
