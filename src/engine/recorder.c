@@ -101,7 +101,8 @@ void recorder_add(struct recorder *recorder, const struct observation *seen, boo
         keep(recorder, observation_save(seen));
     }
     recorder->tick_due = true;
-    if (!is_reading || had_effect || (seen->kind == OBSERVED_GPU_SNAPSHOT && !is_repeat))
+    bool is_event = !is_reading && seen->kind != OBSERVED_JOBS; /* that repeats during a stall */
+    if (is_event || had_effect || (seen->kind == OBSERVED_GPU_SNAPSHOT && !is_repeat))
         make_readings_due(recorder);
     if (is_reading)
         *last = (struct kept_reading){hash};

@@ -262,7 +262,26 @@ UNIT(a_hand_over_after_a_reset_is_in_the_record)
                         evidence_of(fixture, RULE_HANDED_OVER));
 }
 
-UNIT_MAIN(cmocka_unit_test(allocatable_against_the_gpus_that_are_fit),
+UNIT(a_job_that_stays_stalled_does_not_store_each_reading_again)
+{
+    TEST_NODE(fixture);
+    AUTO(recorder_clear) struct recorder recorder = {0};
+    fixture->on_observation = record;
+    fixture->context = &recorder;
+    for (int i = 0; i < 10; i++) {
+        report_jobs(fixture, 5, 1, false);
+        pass(fixture, MINUTE_MS);
+    }
+
+    size_t readings = 0;
+    for (size_t i = 0; i < json_array_size(recorder.kept); i++)
+        readings +=
+            strstr(json_string_value(json_array_get(recorder.kept, i)), "\"survey\"") != NULL;
+    assert_int_equal(readings, 1);
+}
+
+UNIT_MAIN(cmocka_unit_test(a_job_that_stays_stalled_does_not_store_each_reading_again),
+          cmocka_unit_test(allocatable_against_the_gpus_that_are_fit),
           cmocka_unit_test(no_gpu_is_known_fit_while_the_log_is_blind),
           cmocka_unit_test(a_count_must_stay_wrong_for_15_s),
           cmocka_unit_test(a_gpu_that_fails_makes_a_saved_count_wrong),
