@@ -12,6 +12,7 @@
 #include "engine/node_set.h"
 #include "engine/scan.h"
 #include "net/socket.h"
+#include "read/kernel/log.h"
 
 #define REPORT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORMAT) | CONFIG_OPTIONS)
 #define EXIT_CODES                                                                      \
@@ -104,7 +105,8 @@ static enum status check_alone(FILE *out, const struct run_config *config,
 {
     AUTO(local_run_end) struct local_run local = {0};
     struct error err;
-    if (local_run_log_is_stream(config) || !local_run_is_possible(config))
+    if (log_is_saved_copy(run_config_text(config, SETTING_KERNEL_LOG)) ||
+        !local_run_is_possible(config))
         local_run_check_unsaved(&local, config, INSPECT_NODE);
     else if (local_run_begin(&local, config, &err) == 0)
         local_run_check(&local);

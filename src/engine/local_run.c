@@ -24,19 +24,6 @@ bool local_run_is_possible(const struct run_config *config)
     return is_read_only && access(history, R_OK) == 0;
 }
 
-bool local_run_log_is_stream(const struct run_config *config)
-{
-    const char *path = run_config_text(config, SETTING_KERNEL_LOG);
-    struct stat status;
-    if (strcmp(path, "-") == 0)
-        return true;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-        return false;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char magic[2];
-    return read(fd, magic, sizeof magic) == sizeof magic && memcmp(magic, "\x1f\x8b", 2) == 0;
-}
-
 int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err)
 {
     int64_t commands_ms = host_reader_timeout_ms(config, INSPECT_COMMANDS);

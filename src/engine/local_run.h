@@ -34,9 +34,6 @@ struct local_run {
 /* Whether there is a state directory that this process may write. */
 bool local_run_is_possible(const struct run_config *config);
 
-/* Whether the kernel log is standard input or gzip. A run that saves its position cannot use it. */
-bool local_run_log_is_stream(const struct run_config *config);
-
 /* Locks and loads the history. Fails with -EBUSY if another process keeps it locked too long. */
 int local_run_begin(struct local_run *local, const struct run_config *config, struct error *err);
 

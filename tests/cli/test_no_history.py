@@ -12,6 +12,12 @@ from machines import GPUS, faults
 from metrics import equip
 
 SLOWDOWN = 0x08
+BUG_REPORT = f"""Start of NVIDIA bug report log file.
+  journalctl -b -0:
+{dmesg(xid(79))[0]}
+  journalctl -b -1:
+{dmesg(DRIVER_LOAD)[0]}
+"""
 FIRST = f"gpu/{GPUS[0]}"
 
 
@@ -130,11 +136,18 @@ def test_an_agent_whose_socket_is_out_of_reach_is_not_a_stuck_probe(node, agent,
     [
         ("\r".join(dmesg(DRIVER_LOAD, xid(79), DRIVER_LOAD, xid(79), "usb 1-1: new")).encode(), 1),
         ("\ufeff".encode() + dmesg(xid(79))[0].encode() + b"\n", 1),
+        (BUG_REPORT.encode(), 1),
         (b"\x00\x01\x02" * 100, 2),
         (b"permission denied", 2),
     ],
-    ids=["carriage-returns", "byte-order-mark", "binary", "no-newline"],
+    ids=["carriage-returns", "byte-order-mark", "bug-report", "binary", "no-newline"],
 )
-def test_a_check_with_no_history_reads_a_file_as_scan_does(node, content, code):
+def test_a_check_reads_a_file_as_scan_does(node, agent, content, code):
     node.log.write_bytes(content)
+    assert check_both_ways(node).code == code
     assert node.check().code == code
+
+    # The agent cannot follow such a file, and says so.
+    agent.start()
+    wait_until(lambda: agent.status().coverage.get("kernel_log") == "blind")
+    assert agent.status().code != 0

@@ -30,6 +30,7 @@ struct follower {
     struct tail tail;
     struct log_skip skip;
 
+    bool is_saved_copy;
     bool caught_up;
     bool is_first_read; /* no record of this boot has been read from the device yet */
     bool ends_cut;      /* the file ends in the middle of a line that may report a fault */
@@ -49,6 +50,7 @@ struct follower *follower_new(const char *path, const char *root, const struct p
                               struct follow_counts *counts)
 {
     struct follower *follower = xcalloc(1, sizeof *follower);
+    follower->is_saved_copy = log_is_saved_copy(path);
     follower->cursor = cursor;
     follower->counts = counts;
     follower->probation_ms = policy->probation_ms;
@@ -197,6 +199,7 @@ static void read_unfinished(struct follower *follower)
 
     struct log_line line;
     log_prefix_parse(text, 0, &line);
+    follower->cursor->foreign |= !follower->tail.place.offset && line.kind == LINE_BARE;
     follower->ends_cut = line.kind != LINE_USER && matcher_finds_cut(matcher, line.message);
     if (!matcher_ignores(matcher, line.message) && log_parser_add(&follower->parser, text, true))
         tail_pass_unfinished(&follower->tail);
@@ -260,6 +263,10 @@ bool follower_read(struct follower *follower)
         set_coverage(follower, COVERAGE_BLIND, "%s", err.text);
     } else if (follower->caught_up && follower->cursor->foreign) {
         set_coverage(follower, COVERAGE_BLIND, "%s " NOT_A_LOG, follower->kmsg.path);
+    } else if (follower->is_saved_copy) {
+        set_coverage(follower, COVERAGE_BLIND,
+                     "%s is a saved log, which cannot be followed; use sickbay scan",
+                     follower->kmsg.path);
     } else if (has_recent_gap(follower)) {
         report_gap(follower);
     } else if (follower->ends_cut) {

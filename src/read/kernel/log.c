@@ -2,6 +2,7 @@
 #include "read/kernel/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -319,6 +320,31 @@ int64_t log_first_time(const char *path, int64_t now_ms)
             return time_ms;
     }
     return TIME_UNKNOWN;
+}
+
+bool log_is_saved_copy(const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0)
+        return true;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+
+    char bytes[4096];
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file_fill(fd, bytes, sizeof bytes);
+    struct span head = {bytes, bytes + (length > 0 ? length : 0)};
+    if (span_starts(head, "\x1f\x8b") || span_starts(head, "\xef\xbb\xbf") ||
+        (span_find(head, "\r") && !span_find(head, "\n")))
+        return true;
+
+    enum section section = SECTION_NONE;
+    while (!span_empty(head)) {
+        struct span line = span_trim(span_take_field(&head, '\n'));
+        FOR_EACH_GPU_VENDOR (vendor)
+            gpu_readers[vendor->id]->parse_report_heading(line, &section);
+    }
+    return section != SECTION_NONE;
 }
 
 int log_copy(const char *path, size_t limit, FILE *out, struct error *err)

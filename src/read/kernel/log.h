@@ -28,6 +28,10 @@ int log_read_saved(struct log_reader *reader, const char *path, const char *name
 void log_read_own(const struct policy *policy, struct observer observer, const char *path,
                   const char *root, const char *node);
 
+/* Whether `path` is standard input, or a file in a form that only a saved log has: gzip, a bug
+ * report, or text with a byte-order mark or CR line ends. Such a log can only be read whole. */
+bool log_is_saved_copy(const char *path);
+
 /* Copies a node's own log unchanged: all that the device holds, or a file's last `limit` bytes. */
 int log_copy(const char *path, size_t limit, FILE *out, struct error *err);
 
