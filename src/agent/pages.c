@@ -6,7 +6,7 @@
 #include "engine/privacy.h"
 #include "judge/drill.h"
 #include "judge/lifecycle.h"
-#include "judge/repair.h"
+#include "judge/repair_record.h"
 #include "net/socket.h"
 #include "show/metrics.h"
 

@@ -14,20 +14,6 @@
 
 #define NEEDS_FORCE "draining a CLOUD node may destroy it, so this drill needs --force"
 
-static const struct drill_kind kinds[] = {
-    {"gpu-lost", RULE_GPU_LOST},           {"xid", RULE_XID},
-    {"driver-hang", RULE_GPU_PROBE_STUCK}, {"link-down", RULE_PORT_DOWN, "drill0"},
-    {"stall", RULE_FS_STALL, "/drill"},
-};
-
-const struct drill_kind *drill_kind_find(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
-        if (strcmp(kinds[i].name, name) == 0)
-            return &kinds[i];
-    return NULL;
-}
-
 /* The GPU must exist, because a finding on another address would add a GPU to the node. */
 static int choose_gpu(const struct node_state *state, const char *place, struct pci_address *out,
                       struct error *err)

@@ -9,7 +9,7 @@
 #include "engine/privacy.h"
 #include "judge/findings.h"
 #include "judge/judge.h"
-#include "judge/repair.h"
+#include "judge/repair_record.h"
 #include "show/json.h"
 #include "show/rules.h"
 

@@ -5,7 +5,7 @@
 
 #include "judge/gpu/backend.h"
 #include "judge/host/host_items.h"
-#include "judge/repair.h"
+#include "judge/repair_record.h"
 
 /* Ended findings stay in the report for this long. The history keeps them for longer. */
 #define HISTORY_SHOWN_MS (7 * DAY_MS)

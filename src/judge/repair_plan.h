@@ -3,7 +3,7 @@
  * and moves to a stronger step if that has been tried. */
 #pragma once
 
-#include "judge/repair.h"
+#include "judge/repair_record.h"
 
 struct repair_plan {
     enum repair_phase step;    /* resetting, rebooting or proving; or none for now */

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "engine/budget_client.h"
 #include "judge/gpu/inventory.h"
-#include "judge/repair.h"
+#include "judge/repair_record.h"
 #include "k8s/action_log.h"
 #include "k8s/affected_pods.h"
 #include "k8s/allocatable.h"

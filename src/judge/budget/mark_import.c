@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "judge/gpu/inventory.h"
 #include "judge/lifecycle.h"
-#include "judge/repair.h"
+#include "judge/repair_record.h"
 
 struct mark mark_import_make(const struct node_state *state, const struct fault *fault,
                              const char *boot_id)

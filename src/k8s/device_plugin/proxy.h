@@ -9,7 +9,7 @@
  * the kubelet restarts. */
 #pragma once
 
-#include "k8s/device_plugin/resource.h"
+#include "k8s/device_plugin/proxy_resource.h"
 
 struct proxy;
 

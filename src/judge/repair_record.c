@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "judge/repair.h"
+#include "judge/repair_record.h"
 
 #include <sys/param.h>
 

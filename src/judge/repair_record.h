@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* repair: records a node's repairs, and applies their effect to its findings. judge/repair_plan.h
- * chooses the next step. */
+/* repair_record: records a node's repairs, and applies their effect to its findings.
+ * judge/repair_plan.h chooses the next step. */
 #pragma once
 
 #include "base/clock.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "k8s/device_plugin/resource.h"
+#include "k8s/device_plugin/proxy_resource.h"
 
 #include <errno.h>
 #include <stdlib.h>

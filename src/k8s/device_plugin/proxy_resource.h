@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* resource: one resource of the vendor's device plugin, as the proxy offers it to the kubelet. It
- * ends when its ListAndWatch stream from the plugin ends. It registers with the kubelet whenever
- * the kubelet is not watching it. */
+/* proxy_resource: one resource of the vendor's device plugin, as the proxy offers it to the
+ * kubelet. It ends when its ListAndWatch stream from the plugin ends. It registers with the kubelet
+ * whenever the kubelet is not watching it. */
 #pragma once
 
 #include <deviceplugin.pb-c.h>

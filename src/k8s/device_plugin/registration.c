@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/* The proxy's socket, on which the plugin registers. proxy_resource.c passes on the kubelet's
+ * calls. */
 #include "k8s/device_plugin/proxy.h"
 
 #include <errno.h>
