@@ -5,13 +5,13 @@
 
 const char *const xid_action_tokens[] = {
 #define ACTION(id, token, ...) token,
-#include "catalog/nvidia/xid_actions.def"
+#include "catalog/nvidia/actions.def"
 #undef ACTION
 };
 
 const struct xid_action_row xid_actions[] = {
 #define ACTION(id, token, ...) {__VA_ARGS__},
-#include "catalog/nvidia/xid_actions.def"
+#include "catalog/nvidia/actions.def"
 #undef ACTION
 };
 
@@ -23,7 +23,7 @@ const struct xid_action_row xid_actions[] = {
 
 const struct error_outcome xid_outcomes[OUTCOME_COUNT] = {
 #define OUTCOME(id, ...) {__VA_ARGS__},
-#include "catalog/nvidia/xid_outcomes.def"
+#include "catalog/nvidia/action_outcomes.def"
 #undef OUTCOME
 };
 

@@ -24,13 +24,13 @@ enum {
 
 enum xid_action {
 #define ACTION(id, ...) id,
-#include "catalog/nvidia/xid_actions.def"
+#include "catalog/nvidia/actions.def"
 #undef ACTION
 };
 
 enum xid_outcome {
 #define OUTCOME(id, ...) id,
-#include "catalog/nvidia/xid_outcomes.def"
+#include "catalog/nvidia/action_outcomes.def"
 #undef OUTCOME
     OUTCOME_COUNT,
 };
