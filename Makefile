@@ -106,10 +106,12 @@ test-quick: with-tests
 quick-unit:
 	@$(call TITLE,unit tests) $(CTEST)
 
-# Tests that need promtool, Helm or nvml.h are skipped, even in CI.
+# Tests that need promtool, Helm or nvml.h are skipped, even in CI. test_driver.py waits for slow
+# drivers.
 quick-commands:
 	@$(call TITLE,quick command tests) \
-	CI= PROMTOOL= NVML_HEADER= $(call PYTEST_ON,6) -rN --quick --ignore=tests/deploy
+	CI= PROMTOOL= NVML_HEADER= $(call PYTEST_ON,6) -rN --quick \
+	    --ignore=tests/deploy --ignore=tests/nvidia/test_driver.py
 
 # These build what they test, four times over, so they are not part of `test`.
 test-package: with-tests
