@@ -135,8 +135,8 @@ const struct command slurm_command = {
             "  epilog   report the processes and GPU memory that the job has left behind\n\n"
             "slurm.conf allows no arguments, so use the names sickbay-slurm-health,\n"
             "sickbay-slurm-prolog and sickbay-slurm-epilog there. The setting budget.nodes\n"
-            "limits how many nodes are drained for faults that are not certain. The guide\n"
-            "start-slurm.md has all the steps.\n\n"
+            "limits how many nodes are drained for faults that are not certain. In the\n"
+            "manual, slurm.md shows how to add the hooks beside your own scripts.\n\n"
             "Exit status: 1 if the prolog refuses the job. Otherwise 0, even for bad\n"
             "settings.",
     .examples = {"sudo sickbay slurm health --set dry_run=true"},
