@@ -258,7 +258,7 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
         take_state(monitor, node_state_new(config->node));
         json_object_clear(monitor->dry_drain);
         monitor_announce(monitor, "node-moved", STATUS_HEALTHY,
-                         "this disk is in other hardware now, so the node starts afresh",
+                         "this disk is in other hardware now, so its saved state is reset",
                          json_pack("{ss}", "was", was.hardware_id));
     }
     if (rebooted)

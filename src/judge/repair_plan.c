@@ -126,7 +126,7 @@ static struct repair_plan choose_step(const struct node_state *state, const stru
 
     if (repair->tried == PHASE_REBOOTING)
         return hand_over(cause, repair->attempts[0].failed
-                                    ? "needs a reboot, and the node did not reboot when told to"
+                                    ? "needs a reboot, and the reboot command had no effect"
                                     : "is still there after a reboot");
     if (!resets && !policy->repair.reboots)
         return hand_over(cause, reset_failed ? "is still there after a reset, and repair.reboot "

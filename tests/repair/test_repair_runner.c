@@ -84,7 +84,7 @@ UNIT(a_reboot_command_with_no_effect_is_not_repeated)
     advance(node, 5 * MINUTE_MS);
     assert_string_equal(fault_of(node, "repair.handed-over")->evidence[0],
                         "gpu.xid.79@gpu/" GPU
-                        " needs a reboot, and the node did not reboot when told to");
+                        " needs a reboot, and the reboot command had no effect");
     assert_ran("reboot\n");
 }
 
