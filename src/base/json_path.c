@@ -34,8 +34,7 @@ json_t *json_path_find(const json_t *list, const char *key, const char *text)
 
 void json_path_count_up(json_t *object, const char *key)
 {
-    json_object_set_new(object, key,
-                        json_integer(json_integer_value(json_object_get(object, key)) + 1));
+    json_object_set_new(object, key, json_integer(json_path_integer(object, key) + 1));
 }
 
 char *json_path_join(const json_t *list, const char *separator)

@@ -140,7 +140,7 @@ json_t *overrides_compare(const struct run_config *agent, const json_t *describe
     const char *key;
     const json_t *value;
     json_object_foreach (given, key, value)
-        if (json_integer_value(value) != json_integer_value(json_object_get(own, key)))
+        if (json_integer_value(value) != json_path_integer(own, key))
             json_object_set_new(differing, key, json_true());
     return differing;
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "engine/recorder.h"
 
+#include "base/json_path.h"
+
 enum {
     KEPT_MAX = 4096, /* while they cannot be written */
 };
@@ -46,7 +48,7 @@ static void merge_repeat(struct recorder *recorder, const struct observation *se
         recorder->repeats = observation_save(seen);
         return;
     }
-    json_int_t count = json_integer_value(json_object_get(recorder->repeats, "count"));
+    json_int_t count = json_path_integer(recorder->repeats, "count");
     json_object_set_new(recorder->repeats, "count", json_integer(count + (json_int_t)seen->count));
     json_integer_set(json_object_get(recorder->repeats, "time_ms"), seen->time_ms);
     json_integer_set(json_object_get(recorder->repeats, "uptime_ms"), seen->uptime_ms);

@@ -317,7 +317,7 @@ static bool check_jobs(struct doctor *doctor)
 
 static int notes_of_type(const struct doctor *doctor, const char *type)
 {
-    return (int)json_integer_value(json_path_at(doctor->tally, type));
+    return (int)json_path_integer(doctor->tally, type);
 }
 
 static void print_summary(struct doctor *doctor)

@@ -113,7 +113,7 @@ static json_t *find_record(const json_t *records, const struct holding *holding)
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
         if (json_path_equals(record, "subject", holding->owner) &&
-            json_integer_value(json_path_at(record, "uid")) == holding->uid)
+            json_path_integer(record, "uid") == holding->uid)
             return record;
     }
     return NULL;

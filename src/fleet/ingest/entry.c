@@ -28,7 +28,7 @@ static void find_node(struct entry *entry)
 
 static int check_heartbeat(const struct entry *entry, struct error *err)
 {
-    json_int_t interval_ms = json_integer_value(json_path_at(entry->detail, "interval_ms"));
+    json_int_t interval_ms = json_path_integer(entry->detail, "interval_ms");
     const json_t *node = json_path_at(entry->detail, "node");
     if (!entry->node.text[0] || !entry->machine.text[0])
         return error_set(err, -EINVAL, "a heartbeat needs compute.name and instance-id");

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/json_path.h"
 #include "base/text.h"
 #include "fleet/db/schema.h"
 
@@ -35,8 +36,7 @@ void counter_begin(struct counter *counter, struct sql *db, const struct fleet *
         AUTO_FREE char *definition = xasprintf("%s\n%s\n%s", row->name, row->pattern, row->value);
         counter->hashes[i] = digest_of(definition);
         counter->hashes[i].text[HASH_LENGTH] = '\0';
-        counter->counted[i] =
-            json_integer_value(json_object_get(counter->progress, counter->hashes[i].text));
+        counter->counted[i] = json_path_integer(counter->progress, counter->hashes[i].text);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/json_path.h"
 #include "base/text.h"
 
 enum {
@@ -26,7 +27,7 @@ struct budget budget_for(struct share share, size_t pool)
 
 size_t mark_count_of_rule(const struct mark_count *marks, const char *rule)
 {
-    return (size_t)json_integer_value(json_object_get(marks->by_rule, rule));
+    return (size_t)json_path_integer(marks->by_rule, rule);
 }
 
 bool budget_has_room(struct budget budget, const struct mark_count *marks, const char *rule)
