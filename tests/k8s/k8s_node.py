@@ -24,6 +24,20 @@ def our_marks(node):
     )
 
 
+def nodes_by_reason(cluster):
+    """The nodes under each reason that GPUUnhealthy gives."""
+    found = {}
+    for node in cluster.get("/api/v1/nodes")["items"]:
+        reasons = (c["reason"] for c in node["status"]["conditions"] if c["type"] == "GPUUnhealthy")
+        found.setdefault(next(reasons, None), []).append(node["metadata"]["name"])
+    return found
+
+
+def count_reasons(cluster):
+    time.sleep(0.2)  # a list of all Nodes is costly, so polling is slow
+    return {reason: len(names) for reason, names in nodes_by_reason(cluster).items()}
+
+
 class TaintWatch(threading.Thread):
     """Every change of our taint on any node, as (node, whether it is there now)."""
 

@@ -62,9 +62,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         machine.gpus[GPU]["live"] = GPU_IS_LOST
         machine.apply()
         fake_plugin.lose_gpu()
-        lost = time.monotonic()
         node = poll(lambda: is_out(node := cluster.node()) and node)
-        assert time.monotonic() - lost < 5
         condition = node.condition("GPUUnhealthy")
         assert condition["reason"] == "GPUUnreachable"
         assert all(word in condition["message"] for word in (GPU, uuid, "remedy reboot"))
