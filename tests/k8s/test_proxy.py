@@ -174,7 +174,7 @@ def test_a_plugin_that_changes_its_resources_or_bypasses_the_proxy(
     fake_plugin.stop()
     with FakePlugin(tmp_path / "direct", {f"{GPU_RESOURCE}.shared": ["a", "b"]}).start():
         assert "KUBELET_SOCKET" in real_node.coverage_becomes("device_plugin", "blind")
-        assert real_node.view().allocatable(f"{GPU_RESOURCE}.shared") == 2
+        offers(real_node, 2, f"{GPU_RESOURCE}.shared")
 
 
 def test_calls_are_forwarded_and_a_preference_is_given_when_the_plugin_has_none(
