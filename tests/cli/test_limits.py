@@ -43,7 +43,8 @@ class Cap:
         env = {**self.env, "KUBECONFIG": "/dev/stdin"}
         stdin = text if isinstance(text, bytes) else text.encode()
         words = command.split() if isinstance(command, str) else command
-        return sickbay(*words, stdin=stdin, env=env, preexec_fn=self.apply)
+        # The cap limits CPU time. On a busy machine, a second of that can take a minute.
+        return sickbay(*words, stdin=stdin, env=env, preexec_fn=self.apply, timeout=600)
 
 
 def each(template, count):

@@ -92,7 +92,7 @@ def environment(extra=None):
     return {**kept, "TZ": "UTC", "ASAN_OPTIONS": "exitcode=99", **(extra or {})}
 
 
-def sickbay(*args, stdin=b"", env=None, program=SICKBAY, **kwargs):
+def sickbay(*args, stdin=b"", env=None, program=SICKBAY, timeout=60, **kwargs):
     """Runs sickbay without this machine's own settings."""
     if args and args[0] != "config" and "--config" not in args:
         args = (args[0], "--config", os.devnull, *args[1:])
@@ -103,7 +103,7 @@ def sickbay(*args, stdin=b"", env=None, program=SICKBAY, **kwargs):
         input=stdin,
         capture_output=True,
         env=environment(env),
-        timeout=60,
+        timeout=timeout,
         **kwargs,
     )
     assert 0 <= process.returncode <= 3, process.stderr.decode(errors="replace")
