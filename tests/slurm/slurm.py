@@ -33,6 +33,18 @@ def processes_of(user):
     return pids
 
 
+def sleeping_workers(job_id):
+    """The pids of that job's fake_job processes that are asleep now."""
+    variable = f"SLURM_JOB_ID={job_id}".encode()
+    pids = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            asleep = b" (fake_job) S " in (folder / "stat").read_bytes()
+            if asleep and variable in (folder / "environ").read_bytes().split(b"\0"):
+                pids.append(int(folder.name))
+    return pids
+
+
 class NodeState(NamedTuple):
     state: set  # such as {"idle", "drain"}
     reason: str  # empty if there is none

@@ -14,6 +14,8 @@ REPLACED = {
     # The lab has no systemd.
     "sudo systemctl daemon-reload": "",
     "sudo systemctl enable --now sickbayd": "start_agent",
+    # A busy machine may need longer.
+    "sleep 2": "await_agent",
 }
 
 # The guide runs as root. Its own mount namespace keeps it from changing this machine's files.
@@ -46,6 +48,14 @@ start_agent() {
     until [[ -S /run/sickbay/agent.sock ]]; do
         kill -0 $agent
         sleep 0.05
+    done
+}
+
+await_agent() {
+    local deadline=$((SECONDS + 40))
+    until sickbay status | grep -E '^ +read .* slurm' >/dev/null; do
+        ((SECONDS < deadline)) || break
+        sleep 0.1
     done
 }
 """

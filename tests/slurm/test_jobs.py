@@ -3,12 +3,12 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
-import time
 
 import pytest
-from slurm import FAKE_JOB, processes_of
+from slurm import FAKE_JOB, processes_of, sleeping_workers
 from slurm_node import QUICK, poll
 
 from harness import GPU, SICKBAY, xid
@@ -23,9 +23,17 @@ def reader(stallfs, name):
 
 
 def start(slurm, script, *options, node="n1", **kwargs):
+    """Submits a job, and waits until each of its workers has been seen asleep."""
     job = slurm.submit(f"{script}\nwait", "--job-name=sim-a", *options, node=node, **kwargs)
     slurm.wait_running(job)
-    time.sleep(0.2)  # for its workers to open their files
+    count = len(re.findall(r"fake_job (?:idle|vfork|work)", script))
+    started = set()
+
+    def all_have_started():
+        started.update(sleeping_workers(job))
+        return len(started) >= count
+
+    poll(all_have_started)
     return job
 
 
@@ -48,7 +56,7 @@ def restarts(slurm, job):
 
 def test_two_jobs_stalled_together_and_none_requeued(slurm, n1, stallfs):
     jobs = [start(slurm, reader(stallfs, name)) for name in "ab"]
-    assert verdicts(n1)[1] == dict.fromkeys(jobs, ("running", "none"))
+    poll(lambda: verdicts(n1)[1] == dict.fromkeys(jobs, ("running", "none")))
     stallfs.stall_reads()
     until_waiting(slurm, 2)
     report, seen = verdicts(n1)
@@ -139,10 +147,15 @@ def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, 
     assert [slurm.wait_running(task)["BatchHost"] for task in tasks] == ["n1"] * 3
     assert slurm.job(tasks[2])["JobId"] == array  # so that to requeue its number restarts all
 
-    report, seen = verdicts(n1)
-    assert seen[tasks[2]] == ("starved", "requeue")
-    (starved,) = (job for job in report["jobs"] if job["id"] == tasks[2])
-    assert [[hog["pid"] for hog in starved["thieves"]].count(pid) for pid in cpu_hogs] == [1, 1]
+    def is_starved_by_both_hogs():
+        report, seen = verdicts(n1)
+        if seen[tasks[2]] != ("starved", "requeue"):
+            return False
+        (starved,) = (job for job in report["jobs"] if job["id"] == tasks[2])
+        thieves = [hog["pid"] for hog in starved["thieves"]]
+        return [thieves.count(pid) for pid in cpu_hogs] == [1, 1]
+
+    poll(is_starved_by_both_hogs)
 
     n1.start(*QUICK, "jobs.comments=[doctor]").wait_for_events("action-requeue")
     for pid in cpu_hogs:  # the task takes seconds to start again, and other tests need the CPU
@@ -158,7 +171,7 @@ def test_the_third_starved_job_drains_the_node_and_no_job_excludes_every_node(sl
     n1.start(*QUICK, "jobs.users=alice")
     for starved in (1, 2, 3):
         assert n1.reason == ""
-        job = start(slurm, f"exec taskset -c {CPU} {FAKE_JOB} spin", "--exclude=n[2-3]", node=None)
+        job = slurm.submit(f"exec taskset -c {CPU} {FAKE_JOB} spin", "--exclude=n[2-3]")
         poll(lambda count=starved: len(n1.events("action-requeue")) == count)
         assert slurm.job(job)["ExcNodeList"] == "n[2-3]"
         slurm.run("scancel", job)
@@ -169,10 +182,12 @@ def test_a_watched_job_that_hangs_alone_is_requeued_but_not_two_together(slurm, 
     alone = start(slurm, f"{FAKE_JOB} idle")
     young = start(slurm, f"{FAKE_JOB} idle", node="n3")
     pair = [start(slurm, f"{FAKE_JOB} idle", node="n2") for _ in range(2)]
-    n1, n2 = (slurm_nodes(name).start(*QUICK, "jobs.partitions=lab") for name in ("n1", "n2"))
     n3 = slurm_nodes("n3").start(*QUICK, "jobs.partitions=lab", "jobs.min_age=5m")
+    # n1 starts last, because it requeues its job again soon after the job has restarted.
+    n2, n1 = (slurm_nodes(name).start(*QUICK, "jobs.partitions=lab") for name in ("n2", "n1"))
     n1.wait_for_events("action-requeue")
     assert "younger than jobs.min_age" in n3.wait_for_events("job-spared")[0]["message"]
+    poll(lambda: len(n2.events("job-")) >= 2)
     assert [event["detail"]["advice"] for event in n2.events("job-")] == ["wait", "wait"]
     assert [restarts(slurm, job) for job in (alone, young, *pair)] == [1, 0, 0, 0]
 
@@ -183,7 +198,7 @@ def test_orphans_are_ended_only_when_their_own_users_job_is_over(slurm, n1, tmp_
     claim = ("env", f"SLURM_JOB_ID={job}", FAKE_JOB, "vfork")
     with subprocess.Popen(slurm.command(*claim, user="bob", node="n1")) as forger:
         n1.start(*QUICK, "jobs.end_orphans=true")
-        assert verdicts(n1)[1] == {job: ("running", "none")}
+        poll(lambda: verdicts(n1)[1] == {job: ("running", "none")})
         assert n1.events("action-") == []
         (tmp_path / "end").touch()
         (event,) = n1.wait_for_events("action-end-orphan")
@@ -198,7 +213,7 @@ def test_an_orphan_gets_sigterm_first_even_after_a_dry_run(slurm, n1, tmp_path):
     config.write_text("dry_run: true\n")
     start(slurm, f"(setsid {FAKE_JOB} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done")
     n1.start(*QUICK, "jobs.end_orphans=true", args=("--config", config))
-    assert list(verdicts(n1)[1].values()) == [("running", "none")]
+    poll(lambda: list(verdicts(n1)[1].values()) == [("running", "none")])
     (tmp_path / "end").touch()
     n1.wait_for_events("action-end-orphan")
     config.write_text("dry_run: false\n")
@@ -248,12 +263,17 @@ def test_the_doctor_run_by_an_ordinary_user(slurm, stallfs, tmp_path, via):
     assert (episode["node"], episode["campaign"], episode["outcome"]) == ("n1", "sim-*", "requeued")
 
 
-def test_the_doctor_waits_across_nodes_and_outlives_a_stall_of_its_own_log(slurm, stallfs):
+def test_the_doctor_waits_across_nodes_and_outlives_a_stall_of_its_own_log(
+    slurm, stallfs, tmp_path
+):
     jobs = [start(slurm, reader(stallfs, node), node=node) for node in ("n1", "n2")]
-    hung = start(slurm, f"sleep 3; exec {FAKE_JOB} idle", node="n3")
+    script = f"until [ -e {tmp_path}/hang ]; do sleep 0.1; done; exec {FAKE_JOB} idle"
+    hung = slurm.submit(script, "--job-name=sim-a", node="n3")
+    slurm.wait_running(hung)
     own = slurm.submit(f"cd {stallfs.path}; exec {doctor()} >log 2>&1", node="n3")
     poll(lambda: stallfs.log.exists() and "3 jobs on 3 nodes" in stallfs.log.read_text())
     stallfs.stall()
+    (tmp_path / "hang").touch()
 
     poll(lambda: restarts(slurm, hung) == 1)
     assert [restarts(slurm, job) for job in jobs] == [0, 0]

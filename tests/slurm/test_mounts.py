@@ -10,6 +10,8 @@ from slurm_node import poll
 
 from machines import cpu_node, faults
 
+PATIENT = "host.timeout=30s"
+
 
 def probes():
     """A probe's process has the name of its lock, which begins with "sickbay:"."""
@@ -31,21 +33,21 @@ def small(tmp_path):
 
 
 def test_check_names_a_stalled_mount_in_time_and_ten_runs_leave_one_process(n1, stallfs, small):
-    settings = (f"mounts=[{{path: {stallfs.path}}}, {{path: {small}}}]", "host.timeout=1s")
-    assert n1.node.check(*settings).findings == []
+    mounts = f"mounts=[{{path: {stallfs.path}}}, {{path: {small}}}]"
+    assert n1.node.check(mounts, PATIENT).findings == []
     stallfs.stall()
     for _ in range(10):
         began = time.monotonic()
-        result = n1.node.check(*settings)
+        result = n1.node.check(mounts, "host.timeout=1s")
         assert time.monotonic() - began < 4
         (finding,) = result.findings
         assert (finding["rule"], finding["status"], result.code) == ("mount.stalled", "degraded", 0)
         assert finding["evidence"][0].startswith(f"{stallfs.path} does not respond")
-    assert len(probes()) == 1
+    poll(lambda: len(probes()) == 1)
 
     stallfs.answer()
     poll(lambda: not probes())
-    assert n1.node.check(*settings).findings == []
+    assert n1.node.check(mounts, PATIENT).findings == []
 
 
 def test_the_agent_drains_nothing_for_a_stall_and_sees_it_pass(n1, stallfs):

@@ -154,7 +154,7 @@ def test_inferred_findings_drain_one_node_of_three_and_no_cloud_node(slurm, slur
 
     assert poll(settled)[3]
     cloud = every[3]
-    assert "CLOUD" in cloud.events("budget-held-back")[0]["message"]
+    assert "CLOUD" in cloud.wait_for_events("budget-held-back")[0]["message"]
     assert cloud.run_hook("prolog").returncode == 0
     cloud.stop()
     cloud.start("slurm.drain_cloud=true").is_drained_for("gpu.xid inferred")
