@@ -10,7 +10,7 @@ import ssl
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
@@ -95,6 +95,11 @@ def accepts_connections(path):
 
 def pod_path(name, namespace):
     return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+
+def version(raw):
+    """The lab has one etcd, so the versions of all its objects are in the order of their writes."""
+    return int(raw["metadata"]["resourceVersion"])
 
 
 class NodeView:
@@ -206,6 +211,24 @@ class Cluster:
         """Deletes it without a grace period, if it is there."""
         status, answer = self.request("DELETE", f"{path}?gracePeriodSeconds=0")
         assert status < 300 or status == 404, answer
+
+    def first_change(self, path, since, condition):
+        """Waits for the first version of an object that meets the condition and is later than the
+        version `since`. It is found even if the object has changed again."""
+        collection, _, name = path.rpartition("/")
+        query = {
+            "watch": 1,
+            "fieldSelector": f"metadata.name={name}",
+            "resourceVersion": since,
+            "timeoutSeconds": 40,
+        }
+        headers = {"Authorization": f"Bearer {self.token}"}
+        with closing(connect_to_api(timeout=60)) as api:
+            api.request("GET", f"{collection}?{urlencode(query)}", None, headers)
+            for line in api.getresponse():
+                if condition(changed := json.loads(line)["object"]):
+                    return changed
+        raise AssertionError(f"{path} did not change as expected")
 
     def kubectl(self, *args):
         return run("kubectl", *args)

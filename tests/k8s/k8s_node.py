@@ -93,6 +93,14 @@ class K8sNode(Agent):
         self.condition_becomes("False")
         return self
 
+    def start_probed(self, *settings):
+        """Starts the agent, and gives it its kubeconfig only once it is healthy. For tests that
+        count writes or Events: a first probe that takes over 2 seconds is reported as Unknown."""
+        hidden = self.kubeconfig.rename(self.kubeconfig.with_suffix(".hidden"))
+        self.start(*settings).reaches("healthy")
+        hidden.rename(self.kubeconfig)
+        return self
+
     def view(self):
         return self.cluster.node(self.name)
 
@@ -126,6 +134,10 @@ class K8sNode(Agent):
 
     def clear(self):
         assert "done" in self.ask({"command": "clear"})
+
+    def first_message(self, kind):
+        """Waits for an event of this kind. The history can be written later than the Node."""
+        return poll(lambda: self.events(kind))[0]["message"]
 
     def reasons(self):
         """The reasons of our Events on the Node."""

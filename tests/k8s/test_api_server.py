@@ -26,7 +26,7 @@ def refuse_next_mark(relay, answer):
 
 def test_a_healthy_node_keeps_one_watch_and_asks_nothing_more(k8s_node, relay):
     k8s_node.connect_to(relay.port)
-    k8s_node.start_healthy()
+    k8s_node.start_probed().condition_becomes("False")
     k8s_node.label({"somebody": "else"})
     time.sleep(6)  # three rounds of the probe
     assert sorted(request.method for request in relay.requests) == ["GET", "GET", "PATCH", "PATCH"]
@@ -39,7 +39,7 @@ def test_judging_goes_on_while_it_is_down_and_the_node_converges(k8s_node, relay
     relay.down()
     k8s_node.start()
     assert f"127.0.0.1:{relay.port}" in k8s_node.coverage_becomes("kubernetes", "blind")
-    assert k8s_node.status().json["status"] == "healthy"
+    k8s_node.reaches("healthy")
     k8s_node.node.write_log(xid(79))
     k8s_node.reaches("unhealthy")
 
@@ -110,7 +110,7 @@ def test_conditions_are_kept_while_marks_are_refused(k8s_node, relay):
 
 def test_events_wait_out_a_server_error(k8s_node, relay):
     k8s_node.connect_to(relay.port)
-    k8s_node.start_healthy()
+    k8s_node.start_probed().condition_becomes("False")
     relay.intercept = lambda request: (500, {}, "broken") if request.method == "POST" else None
     k8s_node.node.write_log(xid(79))
     poll(lambda: [request.status for request in relay.requests].count(500) >= 2)
@@ -159,7 +159,8 @@ def test_a_rotated_token_is_used_at_once(cluster, k8s_node, relay):
     token = k8s_node.node.folder / "token"
     token.write_text(cluster.token_for("n1") + "\n")
     write_kubeconfig(k8s_node, server(cluster, port=relay.port), {"tokenFile": "token"})
-    k8s_node.start_healthy()
+    k8s_node.start_probed().condition_becomes("False")
+    poll(lambda: any("watch=true" in request.path for request in relay.requests))
     token.write_text(rotated := cluster.token_for("n1"))
     assert rotated != relay.requests[0].token
     relay.requests.clear()
@@ -195,7 +196,7 @@ printf '{"status": {"token": "%s"}}' "$TOKEN"
         "env": [{"name": "TOKEN", "value": cluster.token_for("n1")}],
     }
     write_kubeconfig(k8s_node, server(cluster, port=relay.port), {"exec": user})
-    k8s_node.start_healthy()
+    k8s_node.start_probed().condition_becomes("False")
     before = runs.read_text().splitlines()
     assert json.loads(before[0])["kind"] == "ExecCredential"
 

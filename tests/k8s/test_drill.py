@@ -53,7 +53,8 @@ def without_patch(cluster, k8s_node, resource):
 def test_a_drill_withdraws_a_gpu_from_a_real_kubelet_and_spares_its_pod(
     cluster, kubelet, k8s_nodes, tmp_path
 ):
-    real_node = k8s_nodes(kubelet, add=False).start_healthy(PROXY)
+    real_node = k8s_nodes(kubelet, add=False).start_probed(PROXY)
+    real_node.condition_becomes("False")
     with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}, PROXY_SOCKET).start():
         real_node.node_shows(lambda node: node.allocatable() == 4)
         cluster.run_pod("train", {GPU_RESOURCE: 4})
@@ -92,7 +93,8 @@ def test_a_long_drill_does_not_raise_kubernetes_overcount(k8s_node):
 
 
 def test_a_dry_run_has_nothing_to_read_back(k8s_node):
-    timeline = drill(k8s_node.start("dry_run=true"), "gpu-lost")
+    k8s_node.start("dry_run=true").reaches("healthy")
+    timeline = drill(k8s_node, "gpu-lost")
     assert (timeline.failed, timeline.details["taint"]) == ([], "dry_run is on")
 
 

@@ -5,7 +5,18 @@ import subprocess
 import time
 
 import pytest
-from cluster import CHART, GPU_RESOURCE, NODE_IP, PROXY_SOCKET, FakePlugin, poll
+from cluster import (
+    CHART,
+    GPU_RESOURCE,
+    NODE_IP,
+    PROXY_SOCKET,
+    REAL_NODE,
+    FakePlugin,
+    NodeView,
+    pod_path,
+    poll,
+    version,
+)
 from k8s_node import GPU_IS_LOST, OUR_TAINT, our_marks
 
 from harness import GPU, Node, xid
@@ -47,6 +58,14 @@ def is_out(node):
     return OUR_TAINT in node.taints and node.condition("GPUUnhealthy")["status"] == "True"
 
 
+def is_on_probation(raw_node):
+    return "probation" in NodeView(raw_node).condition("GPUUnhealthy")["message"]
+
+
+def is_bound(raw_pod):
+    return "nodeName" in raw_pod["spec"]
+
+
 def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machine, tmp_path):
     uuid = machine.gpus[GPU]["uuid"]
     rules = [CHART / "files/sickbay.rules.yaml"]
@@ -55,7 +74,7 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         FakePlugin(tmp_path, {GPU_RESOURCE: [uuid]}, PROXY_SOCKET).start() as fake_plugin,
     ):
         poll(lambda: cluster.node().allocatable() == 1)
-        assert cluster.node().condition("GPUUnhealthy")["status"] == "False"
+        poll(lambda: (cluster.node().condition("GPUUnhealthy") or {}).get("status") == "False")
         (agent,) = agents(cluster)
 
         # The GPU is lost, and the kernel says nothing.
@@ -79,11 +98,13 @@ def test_a_lost_gpu_stops_receiving_pods_and_comes_back_by_itself(cluster, machi
         assert (cluster.pod("train").phase, cluster.pod("train").node) == ("Pending", None)
 
         # The GPU works again, and its probation begins.
+        node, pod = cluster.node().raw, cluster.pod("train").raw
         del machine.gpus[GPU]["live"]
         machine.apply()
         fake_plugin.restore_gpu()
-        poll(lambda: "probation" in cluster.node().condition("GPUUnhealthy")["message"])
-        assert cluster.pod("train").node is None
+        node = cluster.first_change(f"/api/v1/nodes/{REAL_NODE}", version(node), is_on_probation)
+        pod = cluster.first_change(pod_path("train", "default"), version(pod), is_bound)
+        assert version(node) < version(pod)
         poll(lambda: cluster.pod("train").phase == "Running")
         assert cluster.pod("train").env["NVIDIA_VISIBLE_DEVICES"] == uuid
         assert not cluster.node().taints

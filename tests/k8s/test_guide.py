@@ -16,7 +16,7 @@ REPLACED = {
     # The lab has no image. Its runtime starts the built programs instead, and has no exec.
     'podman build -t "$IMAGE:0.1.0" .': "",
     'podman push "$IMAGE:0.1.0"': "",
-    'kubectl -n sickbay exec "$POD" -- sickbay status': 'in_pod "$POD" sickbay status',
+    'kubectl -n sickbay exec "$POD" -- sickbay status': 'await_probe; in_pod "$POD" sickbay status',
     'kubectl -n sickbay exec "$POD" -- sickbay drill gpu-lost': (
         'in_pod "$POD" sickbay drill gpu-lost'
     ),
@@ -32,6 +32,14 @@ in_pod() {
     pid=$(pgrep --oldest --exact sickbayd)
     mapfile -d '' variables </proc/$pid/environ
     nsenter --target $pid --mount --root --wd env -i "${variables[@]}" "${@:2}"
+}
+
+# A pod can be ready before its agent's first probe has ended.
+await_probe() {
+    local deadline=$((SECONDS + 40))
+    until [[ $(in_pod "$POD" sickbay status) == *": healthy"* ]] || ((SECONDS >= deadline)); do
+        sleep 0.2
+    done
 }
 """
 

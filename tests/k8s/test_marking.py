@@ -19,7 +19,7 @@ def test_a_fault_marks_the_node_and_its_end_lifts_the_mark(cluster, k8s_node):
     cluster.patch(k8s_node.path, {"spec": {"taints": [THEIRS]}})
     cluster.patch(f"{k8s_node.path}/status", {"status": {"conditions": [condition]}}, "strategic")
     k8s_node.label({"sickbay/enabled": "by-the-admin"})
-    k8s_node.start_healthy()
+    k8s_node.start_probed().condition_becomes("False")
     host = k8s_node.condition_becomes("False", kind="HostUnhealthy")
 
     k8s_node.node.write_log(xid(79))
@@ -38,8 +38,8 @@ def test_a_fault_marks_the_node_and_its_end_lifts_the_mark(cluster, k8s_node):
     assert k8s_node.metric("tainted") == 1
     poll(lambda: k8s_node.reasons() == ["GPUUnreachable", "Tainted"])
     assert "tainted the node for gpu.xid.79" in cluster.kubectl("describe", "node", "n1")
+    assert poll(lambda: k8s_node.events("action-taint"))[0]["scheduler"] == "kubernetes"
     assert "tainted the node" in k8s_node.node.run("explain", "gpu.xid").out
-    assert k8s_node.events("action-taint")[0]["scheduler"] == "kubernetes"
 
     k8s_node.clear()
     node = k8s_node.is_back_in_service()
@@ -115,7 +115,9 @@ def test_a_reload_moves_the_taint_to_its_new_key_and_our_cordon_goes_with_it(k8s
 
 def test_a_dry_run_says_what_it_would_do_and_writes_nothing(k8s_node, relay):
     k8s_node.connect_to(relay.port)
-    k8s_node.start("dry_run=true", "kubernetes.cordon=true").node.write_log(xid(109))
+    k8s_node.start_probed("dry_run=true", "kubernetes.cordon=true")
+    k8s_node.coverage_becomes("kubernetes", "ok")
+    k8s_node.node.write_log(xid(109))
     poll(lambda: k8s_node.events("action-condition"))
     k8s_node.clear()
     poll(lambda: len(k8s_node.events("action-condition")) == 2)
@@ -133,7 +135,8 @@ def test_a_dry_run_says_what_it_would_do_and_writes_nothing(k8s_node, relay):
 
 def test_a_restart_repeats_nothing(k8s_node, relay):
     k8s_node.connect_to(relay.port)
-    k8s_node.start_healthy().node.write_log(xid(109))
+    k8s_node.start_probed().condition_becomes("False")
+    k8s_node.node.write_log(xid(109))
     poll(lambda: k8s_node.reasons() == ["GPUNeedsReset", "Tainted"])
     k8s_node.kill()
     relay.requests.clear()
@@ -147,7 +150,7 @@ def test_a_node_that_is_created_again_is_marked_again(cluster, k8s_node):
     k8s_node.gets_tainted()
     k8s_node.cluster.kubeconfig(k8s_node.kubeconfig, cluster.token)  # ours is bound to the old Node
     cluster.discard(k8s_node.path)
-    assert "no Node named n1" in k8s_node.coverage_becomes("kubernetes", "blind")
+    poll(lambda: "no Node named n1" in k8s_node.coverage_becomes("kubernetes", "blind"))
     cluster.add_node("n1", ready=False)
     k8s_node.gets_tainted()
 
@@ -168,7 +171,7 @@ def test_an_agent_with_no_history_keeps_the_mark_until_a_reboot(k8s_node, relay,
 
     lose_state(k8s_node)
     relay.requests.clear()
-    finding = k8s_node.start().status().finding(xid=code)
+    finding = k8s_node.start().finds(xid=code).finding(xid=code)
     assert (finding["state"], finding["subject"]) == ("active", f"gpu/{GPU}")
     assert (finding["certain"], finding["held_back"]) == (code == 79, False)
     time.sleep(2.5)  # past probation
@@ -177,10 +180,10 @@ def test_an_agent_with_no_history_keeps_the_mark_until_a_reboot(k8s_node, relay,
 
     lose_state(k8s_node)
     k8s_node.node.boot()
-    assert (
-        k8s_node.start("recovery.probation=2s").status().finding(xid=code)["state"] == "probation"
-    )
-    assert not k8s_node.is_back_in_service().taints
+    finding = k8s_node.start("recovery.probation=1h").finds(xid=code).finding(xid=code)
+    assert finding["state"] == "probation"
+    lose_state(k8s_node)
+    assert not k8s_node.start().is_back_in_service().taints
 
 
 def test_a_gpu_that_a_reboot_did_not_bring_back_is_missed_with_no_history(k8s_node):
@@ -242,7 +245,9 @@ def test_allocatable_that_disagrees_is_reported_with_its_fix(cluster, k8s_nodes)
         status = {key: {"nvidia.com/gpu": str(count)} for key, count in counts.items()}
         cluster.patch(f"{k8s_node.path}/status", {"status": status})
 
-    right, over, under = (k8s_nodes(name).start_healthy() for name in ("right", "over", "under"))
+    right, over = (k8s_nodes(name).start_healthy() for name in ("right", "over"))
+    under = k8s_nodes("under").start_probed()
+    under.condition_becomes("False")
     offer(right, 8, 6)
     offer(under, 4, 3)
     for k8s_node in (right, over):
@@ -258,4 +263,4 @@ def test_allocatable_that_disagrees_is_reported_with_its_fix(cluster, k8s_nodes)
     offer(under, 4, 4)
     under.reaches("healthy")
     counts = "SELECT body ->> 'allocatable' FROM observations WHERE body ->> 'advertised'"
-    assert under.query(counts) == [(4,), (3,), (4,)]  # stored only when they change
+    poll(lambda: under.query(counts) == [(4,), (3,), (4,)])  # stored only when they change

@@ -45,7 +45,11 @@ def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(k8s_nod
     k8s_node.label({f"{DEPLOY}driver": "true"})
     k8s_node.node.driver["nvmlInit_v2"] = NOT_LOADED
     k8s_node.start("recovery.grace=0")
-    assert "being installed" in k8s_node.condition_becomes("Unknown", "DriverNotReady")["message"]
+    poll(
+        lambda: (
+            "being installed" in k8s_node.condition_becomes("Unknown", "DriverNotReady")["message"]
+        )
+    )
     time.sleep(4.5)  # past the budget's wait, and another probe
     assert (k8s_node.view().taints, k8s_node.events("finding-")) == ([], [])
 

@@ -76,6 +76,7 @@ def test_exactly_the_bad_gpu_goes_with_its_replicas_and_mig_devices(real_node, t
         real_node.restore_gpu(third)
         allocatable(10, 5)
         assert fake_plugin.starts == 1
+    poll(lambda: len(real_node.events("action-restore")) >= 2)
     told = [event["event-type"] for event in real_node.events("action-")]
     assert (told.count("action-withdraw"), told.count("action-restore")) == (2, 2)
 
@@ -192,7 +193,7 @@ def test_calls_are_forwarded_and_a_preference_is_given_when_the_plugin_has_none(
         )
         return [sorted(each.texts(1)) for each in answer.messages(1)]
 
-    assert prefer() == [[b, d], [c]]
+    poll(lambda: prefer() == [[b, d], [c]])  # the agent waits only 3 seconds for the plugin
     for mode in ("fail", "hang"):
         fake_plugin.lose_gpu(mode)
         assert prefer() == [[a, b], [c]]
@@ -291,11 +292,13 @@ def test_gpus_are_offered_while_the_api_server_hangs_and_a_dry_runs_place_is_gon
     real_node.connect_to(relay.port)
     real_node.start(PROXY, "dry_run=true").node.write_log(xid(109))
     poll(lambda: real_node.events("budget-granted"))
+    fake_plugin.start()  # now, because the request that hangs is given up after 10 seconds
+    offers(real_node, 4)
     real_node.stop()
+    offers(real_node, 0)
 
     relay.intercept = lambda request: time.sleep(60)
     real_node.start(PROXY)
-    fake_plugin.start()
     assert real_node.node_shows(lambda node: node.allocatable()).allocatable() == 4
     assert real_node.coverage("kubernetes")["state"] != "blind"  # the first request is still out
 

@@ -42,9 +42,18 @@ def test_it_removes_all_of_ours_and_nothing_else(cluster, k8s_nodes, release):
     assert release().out == "released 0 nodes\n"
 
 
-def test_it_says_so_when_an_agent_still_runs(k8s_node, release):
+def test_it_says_so_when_an_agent_still_runs(cluster, k8s_node, release, relay, tmp_path):
+    def list_only_when_marked(request):
+        """The command itself gives the agent only 2 seconds to mark the Node again."""
+        if request.path.startswith("/api/v1/nodes?"):
+            k8s_node.node_shows(
+                lambda node: "sickbay/pool" in node.labels and node.condition("GPUUnhealthy")
+            )
+
     k8s_node.start_healthy()
-    result = release("--for", "0")
+    relay.intercept = list_only_when_marked
+    kubeconfig = cluster.kubeconfig(tmp_path / "relayed", cluster.token, relay.port)
+    result = release("--for", "0", "--set", f"kubernetes.kubeconfig={kubeconfig}")
     assert (result.code, result.err) == (1, "sickbay: n1 is marked again; stop its agent first\n")
 
 

@@ -97,23 +97,26 @@ def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
     real_node = fake.agent.start_healthy(*settings)
     with FakePlugin(tmp_path, {GPU_RESOURCE: real_node.uuids}, PROXY_SOCKET).start():
         offers(real_node, 4)
-        assert real_node.uuids[0] not in devices_of_new_pod(cluster, "unaffected", 3)
-        assert devices_of_new_pod(cluster, "affected", 1) == real_node.uuids[:1]
+        # Any GPU may be the one left: the agent chooses if the plugin takes over 3 seconds.
+        taken = devices_of_new_pod(cluster, "unaffected", 3)
+        (bad,) = (pci for pci, gpu in fake.node.gpus.items() if gpu["uuid"] not in taken)
+        assert devices_of_new_pod(cluster, "affected", 1) == [fake.node.gpus[bad]["uuid"]]
         cluster.patch(pod_path("affected", "default"), {"metadata": {"labels": {"app": "db"}}})
         budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
         cluster.post(BUDGETS, {"metadata": {"name": "db"}, "spec": budget})
 
-        fake.node.write_log(DOUBLE_BIT)
+        fake.node.write_log(DOUBLE_BIT.replace(GPU[:-2], bad[:-2]))
         node = real_node.node_shows(lambda node: "sickbay/evict" in node.annotations)
         assert node.annotations["sickbay/evict"] == "default/affected"
         assert OUR_TAINT not in node.taints
+        poll(lambda: real_node.events("action-evict"))
         real_node.kill()
         real_node.start(*settings)
         time.sleep(2)
         assert (fake.ran, cluster.pod("affected").phase) == ([], "Running")
 
         cluster.patch(f"{BUDGETS}/db", {"spec": {"minAvailable": 0}})
-        fake.has_run(RESET)
+        fake.has_run(f"reset {bad}")
         assert [pod.name for pod in cluster.pods() if pod.phase == "Running"] == ["unaffected"]
         assert len(real_node.events("action-evict")) == 1
         poll(lambda: "sickbay/evict" not in real_node.is_back_in_service().annotations)
