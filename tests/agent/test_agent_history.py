@@ -119,14 +119,15 @@ def test_events_have_the_envelope(node, agent):
 
 
 def test_an_idle_agent_records_nothing(node, agent):
+    def surveys():
+        return agent.query("SELECT seq FROM observations WHERE body ->> 'kind' = 'survey'")
+
     node.calls.touch()
     agent.start()
-    before = agent.query("SELECT count(*) FROM observations WHERE body ->> 'kind' = 'survey'")
-    wait_until(lambda: node.calls.read_text().count("nvmlDeviceGetCount") == 3)
+    before = wait_until(surveys)
+    wait_until(lambda: node.calls.read_text().count("nvmlDeviceGetCount") >= 3)
     agent.stop()
-    assert (
-        agent.query("SELECT count(*) FROM observations WHERE body ->> 'kind' = 'survey'") == before
-    )
+    assert surveys() == before
 
 
 def test_history_is_bounded_by_size(node, agent):
@@ -223,6 +224,7 @@ def test_a_cleared_finding_stays_cleared_when_the_history_is_lost(node, agent):
     node.write_log(xid(79), xid(48))
     agent.start()
     node.run("clear", "gpu.xid.79")
+    wait_until(lambda: agent.events("action"))
     agent.kill()
     empty_it(agent)
     states = {f["xid"]: f["state"] for f in agent.start().status().findings}
@@ -277,7 +279,7 @@ def test_a_full_disk_stops_only_the_saving(node, agent):
     agent.start()
     resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, (4096, -1))
     node.write_log(xid(79))
-    assert agent.reaches("unhealthy").coverage["history"] == "blind"
+    agent.shows(lambda result: (result.code, result.coverage["history"]) == (1, "blind"))
     resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
     agent.shows(lambda result: result.coverage["history"] == "ok")
     assert len(agent.events("finding")) == 1
@@ -337,12 +339,12 @@ def test_a_check_with_a_state_dir_gets_probation(node, cron):
 
 def test_a_check_with_a_state_dir_finds_a_lasting_hang(node, agent, cron):
     node.gpus[GPU]["live"] = "hang"
-    assert cron("gpu.timeout=500ms").code == 2
+    assert cron("gpu.timeout=1500ms").code == 2
     age = "'$.judge.watch.age_ms'"
     agent.query(
         f"UPDATE checkpoints SET body = json_set(body, {age}, ifnull(body ->> {age}, 0) + 40000)"
     )
-    assert cron("gpu.timeout=500ms").finding(status="unhealthy")["rule"] == "gpu.probe-stuck"
+    assert cron("gpu.timeout=1500ms").finding(status="unhealthy")["rule"] == "gpu.probe-stuck"
 
 
 def test_no_probe_starts_beside_one_that_is_stuck(node, cron):

@@ -313,6 +313,7 @@ def test_a_gpu_lost_with_no_log_line_and_its_return(node, agent):
     assert agent.reaches("unhealthy").gpus[SECOND] == "unhealthy"
     del node.gpus[SECOND]["live"]
     agent.reaches("healthy")
+    wait_until(lambda: agent.events("finding-cleared"))
     kinds = [event["event-type"] for event in agent.events("finding")]
     assert kinds == ["finding-active", "finding-probation", "finding-cleared"]
 
@@ -380,6 +381,7 @@ def test_pause_keeps_the_driver_closed_across_a_restart(node, agent):
     probe = agent.probe_pid()
     assert node.run("pause", "--for", "30m").code == 0
     assert not is_running(probe)
+    wait_until(lambda: agent.events("action"))
 
     agent.kill()
     node.calls.touch()

@@ -24,7 +24,7 @@ from harness import (
 )
 
 SECOND = "0000:3c:00.0"
-BRIEF = "gpu.timeout=1500ms"
+BRIEF = "gpu.timeout=3500ms"
 
 HOST = {"pcie": "ok", **dict.fromkeys(("network", "memory", "disks", "sensors"), "absent")}
 

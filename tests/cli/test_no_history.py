@@ -116,7 +116,7 @@ def test_a_run_that_saves_nothing_does_not_probe_beside_a_stuck_probe(node, comm
 
 def test_learn_does_not_wait_for_the_lock_that_an_agent_holds(node, agent):
     agent.start().reaches("healthy")
-    result = node.run("config", "learn", "--set", "gpu.timeout=2s", "--config", os.devnull)
+    result = node.run("config", "learn", "--config", os.devnull)
     assert (result.code, result.err) == (0, "")
 
 
@@ -125,7 +125,7 @@ def test_learn_does_not_wait_for_the_lock_that_an_agent_holds(node, agent):
 )
 def test_an_agent_whose_socket_is_out_of_reach_is_not_a_stuck_probe(node, agent, command):
     agent.start().reaches("healthy")
-    settings = ("--set", "socket=/none", "--set", "gpu.timeout=2s", "--config", os.devnull)
+    settings = ("--set", "socket=/none", "--config", os.devnull)
     result = node.run(*command, *settings, stdin=dmesg(DRIVER_LOAD)[0].encode() + b"\n")
     assert (result.code, result.err) == (0, "")
     assert "unknown" not in result.out

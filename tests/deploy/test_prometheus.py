@@ -63,8 +63,8 @@ def test_the_series_are_as_many_as_predicted(prometheus, name):
     def count():
         return len(prometheus.query(f'{{Hostname="{name}", alertname=""}}'))
 
-    wait_until(lambda: count() >= shown["agent_series"], pause=0.2)
-    assert count() == shown["agent_series"]
+    found = wait_until(lambda: (now := count()) >= shown["agent_series"] and now, pause=0.2)
+    assert found == shown["agent_series"]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,11 @@ def test_the_series_are_as_many_as_predicted(prometheus, name):
 def test_every_query_of_a_dashboard_returns_data(prometheus, file):
     dashboard = json.loads(file.read_text())
     (variable,) = (v for v in dashboard["templating"]["list"] if v["type"] == "query")
-    nodes = prometheus.query(variable["query"].removeprefix("query_result"))
-    assert {found["metric"]["node"] for found in nodes} == set(NODES)
+    listing = variable["query"].removeprefix("query_result")
+    wait_until(
+        lambda: {found["metric"]["node"] for found in prometheus.query(listing)} == set(NODES),
+        pause=0.2,
+    )
 
     queries = [
         target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])
@@ -102,6 +105,7 @@ def test_every_rule_is_evaluated_and_only_the_broken_node_alerts(prometheus, rul
     ]
     wanted = {("GPURemapFailed", "broken", "0"), ("GPUMetricMissing", "broken", "1")}
     wait_until(lambda: alerts() >= wanted, pause=0.2)
+    wait_until(lambda: all(rule["health"] != "unknown" for rule in loaded()), pause=0.2)
     assert [rule["health"] for rule in loaded()] == ["ok"] * len(written)
     too_small_a_profile = {("GPUMetricMissing", "base", str(gpu)) for gpu in range(8)}
     wait_until(lambda: alerts() == wanted | too_small_a_profile, pause=0.2)

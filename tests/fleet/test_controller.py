@@ -56,7 +56,7 @@ def test_a_powered_down_node_is_gone_whatever_its_agent_knows_of_slurm(start):
     server = start({"off": "IDLE+CLOUD+POWERED_DOWN", "on": "IDLE"})
     names = ("off.lab", "on", "unlisted")
     server.send(*({**heartbeat(name, interval_ms=1), "scheduler": "none"} for name in names))
-    wait_until(lambda: server.statuses() == {"on": "unknown", "unlisted": "unknown"}, timeout=10)
+    wait_until(lambda: server.statuses() == {"on": "unknown", "unlisted": "unknown"})
 
 
 def test_with_a_followed_log_slurm_is_asked_only_which_nodes_are_gone(start, tmp_path):

@@ -66,7 +66,7 @@ def test_a_node_in_repair_needs_a_person_only_once_it_is_handed_over(agent, serv
     agent.reaches("healthy")
     agent.node.write_log(DOUBLE_BIT)
     try:
-        wait_until(lambda: needs() == [("n2", "blind"), ("n1", "repair")], timeout=15)
+        wait_until(lambda: needs() == [("n2", "blind"), ("n1", "repair")])
     finally:
         fake.release()
     fake.wait_for_handover()
@@ -82,7 +82,7 @@ def test_a_stall_reaches_the_fleet_while_it_lasts(agent, server, tmp_path):
     (process / "cgroup").write_text("0::/system.slice/slurmstepd.scope/job_12/step_0/user/task_0")
     slurm = ("slurm.enabled=true", f"slurm.bin_dir={tmp_path}")  # which has no commands
     agent.start(*settings_for(server), *slurm, "jobs.interval=1s", "jobs.window=100ms")
-    wait_until(lambda: server.total("JobsStalled"), timeout=15)
+    wait_until(lambda: server.total("JobsStalled"))
     ((node, filesystem, start, end),) = server.get("stalls", to=ago(minutes=-1))["episodes"]
     assert (node, end) == ("n1", None)
     assert len(agent.node.run("stalls", "--export").out.splitlines()) == 1
@@ -135,12 +135,10 @@ def test_a_server_that_hangs_holds_up_no_verdict(agent, servers):
     agent.start(*settings_for(server))
     covers(agent, "ok")
     server.process.send_signal(signal.SIGSTOP)
-    start = time.monotonic()
     time.sleep(0.7)  # until a heartbeat is being sent
     for code in (79, 48):
         agent.node.write_log(xid(code))
-        agent.finds(xid=code)
-    assert time.monotonic() - start < 10  # an upload times out after 15 s
+        assert agent.finds(xid=code).coverage["fleet"] == "ok"  # the upload has not timed out
     server.process.send_signal(signal.SIGCONT)
     wait_until(lambda: has_all_events(server, agent), pause=0.05)
 

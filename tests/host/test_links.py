@@ -247,7 +247,7 @@ def test_an_attribute_that_hangs_is_named_and_the_rest_is_read(hgx):
     (hgx.devices / NIC / "current_link_width").unlink()
     os.mkfifo(hgx.devices / NIC / "current_link_width")
     with open(hgx.devices / NIC / "current_link_width", "r+b", buffering=0):
-        result = hgx.check("host.timeout=1s")
+        result = hgx.check()
     assert (result.json["status"], result.coverage["network"]) == ("unknown", "ok")
     assert f"{NIC}/current_link_width" in result.out
 

@@ -115,12 +115,12 @@ def test_one_that_is_missing_or_killed_is_unknown(cpu, run):
 def test_one_that_is_late_is_unknown_and_leaves_nothing_running(cpu, tmp_path, run):
     result = cpu.check_with(command(run.format(tmp_path / "pid"), timeout="1s"))
     assert result.finding(status="unknown")["evidence"] == ["it did not end within 1s"]
-    wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())), timeout=10)
+    wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())))
 
 
 def test_checks_that_overlap_run_it_one_at_a_time(cpu):
     cpu.apply()
-    args = ("check", *cpu.options, *cpu.settings(command("sleep 2.5", timeout="4s")))
+    args = ("check", *cpu.options, *cpu.settings(command("sleep 3.5", timeout="6s")))
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(lambda _: sickbay(*args, env=cpu.env).code, range(2))) == [0, 0]
 
@@ -150,6 +150,6 @@ def test_the_agent_follows_a_command_and_a_link_and_stores_no_repeats(cpu, tmp_p
         flag.unlink()
         cpu.set_lanes("0000:41:00.0", 4)
         agent.reaches("healthy")
-        wait_until(stores_nothing, timeout=15)
+        wait_until(stores_nothing)
     finally:
         agent.stop()

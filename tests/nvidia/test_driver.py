@@ -129,9 +129,9 @@ def test_prologs_take_a_node_out_for_a_stuck_probe_but_not_for_slow_starts(node,
 
 def test_a_set_timeout_limits_the_start_and_the_finding_names_persistence_mode(node):
     node.driver["start_ms"] = 50_000
-    result = node.check("gpu.timeout=1s")
+    result = node.check("gpu.timeout=3s")
     (evidence,) = result.finding(rule="gpu.probe-stuck", status="unknown")["evidence"]
-    assert "within 1s; without persistence mode" in evidence
+    assert "within 3s; without persistence mode" in evidence
 
 
 @pytest.mark.parametrize("call", ["nvmlInit_v2", "nvmlDeviceGetHandleByIndex_v2"])

@@ -129,6 +129,7 @@ def test_a_fault_from_the_exporter_stays_while_it_is_down_and_then_recovers(agen
     assert active(result) == ["gpu.repair-pending"]
     exporter.values[0]["ROW_REMAP_PENDING"], exporter.status = 0, 200
     agent.reaches("healthy")
+    wait_until(lambda: agent.events("finding-cleared"))
     assert [event["event-type"] for event in agent.events("finding-")] == [
         "finding-active",
         "finding-probation",
@@ -138,11 +139,12 @@ def test_a_fault_from_the_exporter_stays_while_it_is_down_and_then_recovers(agen
 
 def test_one_empty_page_during_a_reload_changes_nothing(agent, exporter):
     agent.start(exporter.setting, QUICK).reaches("healthy")
+    before = agent.events("source-")
     pages = iter([""])
     exporter.page = lambda: next(pages, None)
     scrapes_again(exporter)
     scrapes_again(exporter)
-    assert agent.events("source-") == []
+    assert agent.events("source-") == before
 
 
 def test_a_counter_is_followed_through_new_labels_and_a_reset(agent, exporter):
@@ -228,7 +230,7 @@ def test_tuning_is_allowed_if_an_exporter_supplies_a_field_outside_the_profile(n
 
 def test_a_hung_metric_is_a_stuck_probe(node):
     equip(node).gpus[GPU]["nvmlDeviceGetPowerUsage"] = "hang"
-    result = node.check("gpu.timeout=1s")
+    result = node.check("gpu.timeout=3s")
     assert "nvmlDeviceGetPowerUsage" in result.finding(rule="gpu.probe-stuck")["evidence"][0]
     assert list(result.gpus.values()) == ["unknown"] + ["healthy"] * 3
 

@@ -340,7 +340,7 @@ def test_the_proof_comes_on_an_idle_node_and_before_the_return(fake):
 
 @pytest.mark.parametrize("step", ["reset", "reboot", "proof"])
 def test_kill_9_during_a_step_does_not_repeat_it(fake, step):
-    settings = start(fake, step, settings=["repair.timeout=4s"])
+    settings = start(fake, step)
     fake.set_script(step, "touch ended")
     fake.hold()
     fake.node.write_log(DOUBLE_BIT)
@@ -353,7 +353,7 @@ def test_kill_9_during_a_step_does_not_repeat_it(fake, step):
     fake.agent.kill()
     fake.release()
     wait_until((fake.folder / "ended").exists)
-    fake.agent.start(*settings)
+    fake.agent.start(*settings, "repair.timeout=4s")
     if step == "reboot":
         fake.wait_for_handover()
     else:
@@ -383,7 +383,7 @@ def test_a_restart_during_a_reset_keeps_its_result(fake, code):
 
 
 def test_another_steps_result_is_not_taken_for_this_ones(fake):
-    settings = start(fake, "reset", settings=["repair.timeout=3s"])
+    settings = start(fake, "reset")
     fake.hold()
     fake.node.write_log(DOUBLE_BIT)
     fake.has_run(RESET)
@@ -391,7 +391,7 @@ def test_another_steps_result_is_not_taken_for_this_ones(fake):
     receipt = fake.agent.database.with_name("repair-command")
     receipt.unlink()
     receipt.write_text("1\n0\n")
-    fake.agent.start(*settings)
+    fake.agent.start(*settings, "repair.timeout=3s")
     fake.wait_for_event(
         "the reset failed: the agent was restarted, and the command left no result in time"
     )

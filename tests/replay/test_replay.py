@@ -155,6 +155,7 @@ def test_a_history_is_read_while_it_is_written_and_never_changed(node, agent, re
     for count, code in enumerate((79, 48, 95), 1):
         node.write_log(xid(code))
         agent.finds(xid=code)
+        wait_until(lambda count=count: len(agent.events("finding-active")) >= count)
         (removal,) = policy(replay("", node.folder / "state"))["nodes"][0]["removals"]
         assert len(removal["causes"]) == count
 
@@ -391,6 +392,7 @@ def test_what_was_recorded_is_judged_by_the_new_settings(node, agent, replay, tm
     )
     node.write_log("beegfs: slow", "beegfs: gone")
     agent.start(args=("--config", tmp_path / "agent.yaml")).finds(rule="command.failed")
+    agent.shows(lambda result: result.coverage.get("gpu_metrics") == "ok")
     agent.stop()
 
     new = hot % (TEMPERATURE, 30) + command % "other" + pattern % ("gone", "beegfs: gone")

@@ -304,9 +304,14 @@ def test_rates_and_sums_over_links_are_in_the_exporters_units(node, agent):
         lines = exported(agent, f"DCGM_FI_{name}")
         return lines and float(lines[0].split()[-1])
 
-    gpu["f138.2"] = 2 * 10**6
-    node.apply()
-    assert 300 <= wait_until(lambda: value("DEV_NVLINK_BANDWIDTH_L2"), pause=0.1) <= 2000
+    began = time.monotonic()
+
+    def shows_the_rate():
+        gpu["f138.2"] = int((time.monotonic() - began) * 10**6)  # KiB, so about 1,000 MB/s
+        node.apply()
+        return 300 <= (value("DEV_NVLINK_BANDWIDTH_L2") or 0) <= 2000
+
+    wait_until(shows_the_rate, pause=0.1)
     assert (value("DEV_NVLINK_COUNT_RX_ERRORS"), value("DEV_NVLINK_COUNT_SYMBOL_BER")) == (
         36,
         0x10C,
