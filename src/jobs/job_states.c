@@ -43,6 +43,15 @@ static bool thread_is_stalled(const struct sample *sample, const struct thread_s
            thread->slices * 1000 <= (uint64_t)sample->window_ms * STALLED_WAKES_PER_S;
 }
 
+/* The kernel counts a wait for the CPU only when it ends, which may be after the window. */
+static uint64_t thread_queued_us(const struct sample *sample, const struct process_sample *process,
+                                 const struct thread_sample *thread)
+{
+    bool never_ran = thread->before.state == 'R' && thread->after.state == 'R' && !thread->run_us &&
+                     !process->cpu_us;
+    return never_ran ? (uint64_t)sample->window_ms * 1000 : thread->queued_us;
+}
+
 /* Under a cgroup, Slurm waits for every process to die; otherwise only for those it started. */
 static bool slurm_waits_for(const struct sample *sample, const struct job_reading *job,
                             const struct process_sample *process)
@@ -74,7 +83,7 @@ static void add_process(const struct job_input *input, size_t index, struct job_
     for (size_t i = 0; i < process->thread_count; i++) {
         const struct thread_sample *thread = &sample->threads[process->first_thread + i];
         run_us += thread->run_us;
-        queued_us += thread->queued_us;
+        queued_us += thread_queued_us(sample, process, thread);
         if (thread_is_stalled(sample, thread)) {
             stalled = true;
             note_stall(sample, process, thread, job);

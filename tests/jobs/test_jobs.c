@@ -20,6 +20,14 @@ static void add_process(struct sample *sample, const char *job, int cpu, double 
         .cpu = cpu, .run_us = (uint64_t)(runs * 1e6), .queued_us = (uint64_t)(queues * 1e6)};
 }
 
+static enum job_state state_of_first_job(const struct sample *sample)
+{
+    AUTO(job_snapshot_clear) struct job_snapshot snapshot = {0};
+    AUTO_FREE int *members = membership_assign(sample, &(struct job_list){0}, &snapshot);
+    jobs_judge(sample, members, &(struct job_list){0}, &snapshot);
+    return snapshot.jobs[0].state;
+}
+
 UNIT(only_outsiders_on_its_own_cpus_starve_a_job)
 {
     static const struct {
@@ -40,11 +48,29 @@ UNIT(only_outsiders_on_its_own_cpus_starve_a_job)
             add_process(sample, "12", 0, share, 1 - share);
         for (int n = 0; n < cases[i].outsiders; n++)
             add_process(sample, "", cases[i].their_cpu, cases[i].their_cpu ? 1 : share, 0);
+        if (state_of_first_job(sample) != cases[i].state)
+            fail_msg("%s", cases[i].why);
+    }
+}
 
-        AUTO(job_snapshot_clear) struct job_snapshot snapshot = {0};
-        AUTO_FREE int *members = membership_assign(sample, &(struct job_list){0}, &snapshot);
-        jobs_judge(sample, members, &(struct job_list){0}, &snapshot);
-        if (snapshot.jobs[0].state != cases[i].state)
+UNIT(a_job_that_gets_no_cpu_at_all_is_starved_and_not_idle)
+{
+    static const struct {
+        const char *why;
+        char before, after;
+        enum job_state state;
+    } cases[] = {
+        {"ready to run throughout", 'R', 'R', JOB_STARVED},
+        {"woken just before the second reading", 'S', 'R', JOB_IDLE},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_FREE struct sample *sample = xcalloc(1, sizeof *sample);
+        sample->window_ms = SECOND_MS;
+        add_process(sample, "12", 0, 0, 0);
+        add_process(sample, "", 0, 1, 0);
+        sample->threads[0].before.state = cases[i].before;
+        sample->threads[0].after.state = cases[i].after;
+        if (state_of_first_job(sample) != cases[i].state)
             fail_msg("%s", cases[i].why);
     }
 }
@@ -182,6 +208,7 @@ UNIT(a_tenant_cannot_make_starvation_count_against_the_node)
 }
 
 UNIT_MAIN(cmocka_unit_test(only_outsiders_on_its_own_cpus_starve_a_job),
+          cmocka_unit_test(a_job_that_gets_no_cpu_at_all_is_starved_and_not_idle),
           cmocka_unit_test(a_process_with_no_environment_is_on_the_node_of_its_job),
           cmocka_unit_test(when_a_stalled_job_is_requeued),
           cmocka_unit_test(restarts_are_capped_and_other_nodes_are_not_guessed_at),
