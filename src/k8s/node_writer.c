@@ -12,8 +12,8 @@
 
 enum {
     WATCH_MIN_S = 300, /* and up to twice that, so that agents do not all reconnect together */
-    WATCH_WORKED_MS = 30000,  /* a watch that lasts this long resets the back-off */
-    WATCH_ACCEPTED_MS = 1000, /* one that lasts this long was probably not refused */
+    WATCH_WORKED_MS = 30000,   /* a watch that lasts this long resets the back-off */
+    WATCH_ACCEPTED_MS = 10000, /* one that lasts this long was probably not refused */
     WATCH_LAG_MS = 5000,
 
     HEARTBEAT_MS = 300000,     /* the same as the kubelet's */
@@ -34,7 +34,8 @@ struct node_watch {
     json_t *node;
     int64_t sent_ms, written_ms;
     unsigned failures;
-    bool listed; /* by the current request */
+    bool listed;            /* by the current request */
+    bool failed_after_list; /* so a list that works does not end the failure */
     struct error failure, not_found;
 };
 
@@ -165,6 +166,7 @@ static void on_watch_ended(void *context, const struct kube_request *request)
     /* One broken watch is not reported. The list that follows shows whether the server works. */
     bool has_failed = !reply->ok && (watch->failures || !watch->listed);
     watch->failure = has_failed ? reply->err : (struct error){""};
+    watch->failed_after_list = watch->listed;
     watch->listed = false;
     timer_set(watch->retry, kube_back_off_ms(watch->failures++, reply));
     watch->callbacks.changed(watch->callbacks.context);
@@ -353,8 +355,9 @@ const json_t *node_writer_node_as_marked(const struct node_writer *writer)
 const char *node_writer_read_error(const struct node_writer *writer)
 {
     const struct node_watch *watch = &writer->watch;
-    bool watching = watch->listed && loop_now_ms(watch->loop) - watch->sent_ms >= WATCH_ACCEPTED_MS;
-    if (watch->failure.text[0] && !watching)
+    bool has_lasted = loop_now_ms(watch->loop) - watch->sent_ms >= WATCH_ACCEPTED_MS;
+    bool works_again = watch->listed && (!watch->failed_after_list || has_lasted);
+    if (watch->failure.text[0] && !works_again)
         return watch->failure.text;
     return watch->listed && !watch->node ? watch->not_found.text : NULL;
 }

@@ -24,6 +24,14 @@ def refuse_next_mark(relay, answer):
     relay.intercept = lambda request: answers.pop() if is_mark(request) and answers else None
 
 
+def test_the_first_report_waits_2_seconds_for_the_first_probe(k8s_node, relay):
+    k8s_node.node.driver["start_ms"] = 700
+    k8s_node.connect_to(relay.port)
+    began = time.monotonic()
+    k8s_node.start_healthy()
+    assert all(request.time > began + 2 for request in relay.requests if b"Unknown" in request.body)
+
+
 def test_a_healthy_node_keeps_one_watch_and_asks_nothing_more(k8s_node, relay):
     k8s_node.connect_to(relay.port)
     k8s_node.start_probed().condition_becomes("False")
@@ -130,15 +138,26 @@ def test_a_watch_that_has_expired_is_begun_again(cluster, k8s_node, relay):
 
 
 def test_a_watch_that_is_forbidden_is_reported_once(k8s_node, relay):
-    denied = (403, {}, {"kind": "Status", "message": "cannot watch"})
-    relay.intercept = lambda request: denied if "watch=" in request.path else None
+    def refusals():
+        return [request.status for request in relay.requests].count(403)
+
+    def deny_watch(request):
+        if "watch=" not in request.path:
+            return None
+        if refusals() == 2:
+            time.sleep(3.5)  # as a busy server may
+        return 403, {}, {"kind": "Status", "message": "cannot watch"}
+
+    relay.intercept = deny_watch
     k8s_node.connect_to(relay.port)
     k8s_node.start()
-    poll(lambda: [request.status for request in relay.requests].count(403) >= 4)
+    poll(lambda: refusals() >= 4)
     told = [
         e["message"] for e in k8s_node.events("source-") if e["detail"]["source"] == "kubernetes"
     ]
     assert len(told) == 1 and "cannot watch" in told[0]
+    relay.intercept = None
+    k8s_node.coverage_becomes("kubernetes", "ok")
 
 
 def write_kubeconfig(k8s_node, server, user):
