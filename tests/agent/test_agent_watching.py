@@ -28,7 +28,8 @@ def test_an_xid_logged_just_before_start_up(node, agent):
 def test_800000_identical_xid_lines(node, agent):
     agent.start()
     node.write_log(*[xid(79)] * 800_000)
-    agent.finds(xid=79, count=800_000)
+    # This takes seconds of CPU time, which a busy machine can stretch to minutes.
+    wait_until(lambda: agent.status().matching(xid=79, count=800_000), pause=0.2, timeout=600)
     agent.stop()
     assert len(agent.events("finding")) == 1 and len(agent.logged()) < 10
     counts = agent.query("SELECT body ->> 'count' FROM observations WHERE body ->> 'kind' = 'xid'")

@@ -1,6 +1,7 @@
 """The agent on a node that the GPU Operator manages."""
 
 import time
+from functools import partial
 
 from cluster import poll
 
@@ -45,11 +46,8 @@ def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(k8s_nod
     k8s_node.label({f"{DEPLOY}driver": "true"})
     k8s_node.node.driver["nvmlInit_v2"] = NOT_LOADED
     k8s_node.start("recovery.grace=0")
-    poll(
-        lambda: (
-            "being installed" in k8s_node.condition_becomes("Unknown", "DriverNotReady")["message"]
-        )
-    )
+    not_ready = partial(k8s_node.condition_becomes, "Unknown", "DriverNotReady")
+    poll(lambda: "being installed" in not_ready()["message"])
     time.sleep(4.5)  # past the budget's wait, and another probe
     assert (k8s_node.view().taints, k8s_node.events("finding-")) == ([], [])
 
