@@ -224,7 +224,7 @@ def test_a_cleared_finding_stays_cleared_when_the_history_is_lost(node, agent):
     node.write_log(xid(79), xid(48))
     agent.start()
     node.run("clear", "gpu.xid.79")
-    wait_until(lambda: agent.events("action"))
+    agent.wait_for_events("action")
     agent.kill()
     empty_it(agent)
     states = {f["xid"]: f["state"] for f in agent.start().status().findings}

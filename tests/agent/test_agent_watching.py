@@ -314,7 +314,7 @@ def test_a_gpu_lost_with_no_log_line_and_its_return(node, agent):
     assert agent.reaches("unhealthy").gpus[SECOND] == "unhealthy"
     del node.gpus[SECOND]["live"]
     agent.reaches("healthy")
-    wait_until(lambda: agent.events("finding-cleared"))
+    agent.wait_for_events("finding-cleared")
     kinds = [event["event-type"] for event in agent.events("finding")]
     assert kinds == ["finding-active", "finding-probation", "finding-cleared"]
 
@@ -345,7 +345,7 @@ def test_a_stuck_call_stops_nothing_else(node, agent):
 def test_a_probe_that_dies_while_idle_is_replaced(agent):
     agent.start()
     os.kill(agent.probe_pid(), signal.SIGKILL)
-    wait_until(lambda: agent.events("source-ok"))
+    agent.wait_for_events("source-ok")
     assert agent.metric("probe_crashes_total") == 1
 
 
@@ -382,7 +382,7 @@ def test_pause_keeps_the_driver_closed_across_a_restart(node, agent):
     probe = agent.probe_pid()
     assert node.run("pause", "--for", "30m").code == 0
     assert not is_running(probe)
-    wait_until(lambda: agent.events("action"))
+    agent.wait_for_events("action")
 
     agent.kill()
     node.calls.touch()

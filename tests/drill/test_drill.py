@@ -131,7 +131,7 @@ def test_it_may_last_as_long_as_the_limit(agent):
 def test_it_expires_under_a_command_that_hangs(agent):
     agent.start("recovery.probation=1h")
     with held(agent, "gpu-lost", for_ms=500):
-        assert "expired" in wait_until(lambda: agent.events("drill-ended"))[0]["message"]
+        assert "expired" in agent.wait_for_events("drill-ended")[0]["message"]
         agent.reaches("healthy")
 
 
@@ -139,7 +139,7 @@ def test_it_expires_under_a_command_that_hangs(agent):
 def test_it_does_not_outlive_a_killed_agent(node, agent, restarted):
     agent.start("recovery.probation=1h")
     with drilling(agent, "gpu-lost", "--for=1h") as command:
-        wait_until(lambda: agent.events("finding-active"))
+        agent.wait_for_events("finding-active")
         agent.kill()
         timeline = outcome(command)
     assert timeline.failed[-1] == "back in service"
@@ -173,7 +173,7 @@ def test_a_reload_ends_it(agent):
     agent.start()
     with held(agent, "gpu-lost"):
         agent.process.send_signal(signal.SIGHUP)
-        assert "settings" in wait_until(lambda: agent.events("drill-ended"))[0]["message"]
+        assert "settings" in agent.wait_for_events("drill-ended")[0]["message"]
         agent.reaches("healthy")
 
 

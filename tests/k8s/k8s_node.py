@@ -135,10 +135,6 @@ class K8sNode(Agent):
     def clear(self):
         assert "done" in self.ask({"command": "clear"})
 
-    def first_message(self, kind):
-        """Waits for an event of this kind. The history can be written later than the Node."""
-        return poll(lambda: self.events(kind))[0]["message"]
-
     def reasons(self):
         """The reasons of our Events on the Node."""
         events = self.cluster.events("Node", self.name)

@@ -79,7 +79,7 @@ def test_nodes_that_are_off_do_not_enlarge_the_pool(cluster, k8s_node):
     fill_pool(cluster, 1, place="nic.failed")
     k8s_node.start_healthy().node.write_log(xid(109))
     k8s_node.condition_becomes("Unknown", "HeldBack")
-    assert "of a pool of 2" in k8s_node.first_message("budget-held-back")
+    assert "of a pool of 2" in k8s_node.wait_for_events("budget-held-back")[0]["message"]
 
 
 def test_an_agent_that_counts_too_many_marks_removes_its_own_and_never_taints(
@@ -118,7 +118,9 @@ def test_marks_are_counted_past_the_first_page(cluster, k8s_node):
     fill_pool(cluster, 260, place="nic.failed")
     k8s_node.start_healthy().node.write_log(xid(109))
     k8s_node.condition_becomes("Unknown", "HeldBack")
-    assert "pool of 261, others have 260" in k8s_node.first_message("budget-held-back")
+    assert (
+        "pool of 261, others have 260" in k8s_node.wait_for_events("budget-held-back")[0]["message"]
+    )
 
 
 def test_a_reboot_does_not_take_out_a_node_that_was_held_back(cluster, k8s_node):

@@ -38,7 +38,7 @@ def test_a_fault_marks_the_node_and_its_end_lifts_the_mark(cluster, k8s_node):
     assert k8s_node.metric("tainted") == 1
     poll(lambda: k8s_node.reasons() == ["GPUUnreachable", "Tainted"])
     assert "tainted the node for gpu.xid.79" in cluster.kubectl("describe", "node", "n1")
-    assert poll(lambda: k8s_node.events("action-taint"))[0]["scheduler"] == "kubernetes"
+    assert k8s_node.wait_for_events("action-taint")[0]["scheduler"] == "kubernetes"
     assert "tainted the node" in k8s_node.node.run("explain", "gpu.xid").out
 
     k8s_node.clear()
@@ -118,7 +118,7 @@ def test_a_dry_run_says_what_it_would_do_and_writes_nothing(k8s_node, relay):
     k8s_node.start_probed("dry_run=true", "kubernetes.cordon=true")
     k8s_node.coverage_becomes("kubernetes", "ok")
     k8s_node.node.write_log(xid(109))
-    poll(lambda: k8s_node.events("action-condition"))
+    k8s_node.wait_for_events("action-condition")
     k8s_node.clear()
     poll(lambda: len(k8s_node.events("action-condition")) == 2)
     told = [event for event in k8s_node.events("action-") if event["detail"].get("dry_run")]

@@ -111,7 +111,7 @@ def test_a_dry_run_passes_on_the_health_that_the_plugin_reports(cluster, real_no
     real_node.start(PROXY, "dry_run=true").node.write_log(xid(79))
     poll(PROXY_SOCKET.exists)
     fake_plugin.start()
-    assert "would withdraw GPU" in poll(lambda: real_node.events("action-withdraw"))[0]["message"]
+    assert "would withdraw GPU" in real_node.wait_for_events("action-withdraw")[0]["message"]
     offers(real_node, 4)
     fake_plugin.mark_unhealthy(real_node.uuids[1])
     offers(real_node, 3)
@@ -291,7 +291,7 @@ def test_gpus_are_offered_while_the_api_server_hangs_and_a_dry_runs_place_is_gon
 ):
     real_node.connect_to(relay.port)
     real_node.start(PROXY, "dry_run=true").node.write_log(xid(109))
-    poll(lambda: real_node.events("budget-granted"))
+    real_node.wait_for_events("budget-granted")
     fake_plugin.start()  # now, because the request that hangs is given up after 10 seconds
     offers(real_node, 4)
     real_node.stop()

@@ -109,7 +109,7 @@ def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
         node = real_node.node_shows(lambda node: "sickbay/evict" in node.annotations)
         assert node.annotations["sickbay/evict"] == "default/affected"
         assert OUR_TAINT not in node.taints
-        poll(lambda: real_node.events("action-evict"))
+        real_node.wait_for_events("action-evict")
         real_node.kill()
         real_node.start(*settings)
         time.sleep(2)

@@ -129,7 +129,7 @@ def test_a_fault_from_the_exporter_stays_while_it_is_down_and_then_recovers(agen
     assert active(result) == ["gpu.repair-pending"]
     exporter.values[0]["ROW_REMAP_PENDING"], exporter.status = 0, 200
     agent.reaches("healthy")
-    wait_until(lambda: agent.events("finding-cleared"))
+    agent.wait_for_events("finding-cleared")
     assert [event["event-type"] for event in agent.events("finding-")] == [
         "finding-active",
         "finding-probation",

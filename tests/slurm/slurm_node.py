@@ -52,12 +52,6 @@ class SlurmNode(Agent):
     def is_resumed(self):
         poll(lambda: not self.slurm.node(self.name).state & {"drain", "down"})
 
-    def wait_for_events(self, kind):
-        try:
-            return poll(lambda: self.events(kind))
-        except AssertionError:
-            raise AssertionError([event["message"] for event in self.events()]) from None
-
     def jobs(self, user=None):
         words = (SICKBAY, "jobs", "--json", "--config", "/dev/null", "--window", "700ms")
         return self.slurm.run(*words, user=user, node=self.name)

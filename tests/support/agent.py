@@ -110,6 +110,13 @@ class Agent:
         events = self.node.run("history", "--json").json["events"]
         return [event for event in events if event["event-type"].startswith(kind)]
 
+    def wait_for_events(self, kind):
+        """The history can be written later than the status, or the node's marks."""
+        try:
+            return wait_until(lambda: self.events(kind), pause=0.1)
+        except AssertionError:
+            raise AssertionError([event["message"] for event in self.events()]) from None
+
     def logged(self):
         return [json.loads(line) for line in self.output.read_text().splitlines()]
 
