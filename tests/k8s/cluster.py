@@ -212,22 +212,28 @@ class Cluster:
         status, answer = self.request("DELETE", f"{path}?gracePeriodSeconds=0")
         assert status < 300 or status == 404, answer
 
+    def watch(self, collection, since, seconds=40, **selectors):
+        """Yields every event after the version `since`. The API server ends a watch that falls
+        behind, without an error, so this begins again from the last event."""
+        headers = {"Authorization": f"Bearer {self.token}"}
+        deadline = time.monotonic() + seconds
+        while (left := int(deadline - time.monotonic())) > 0:
+            query = {"watch": 1, "resourceVersion": since, "timeoutSeconds": left, **selectors}
+            with closing(connect_to_api(timeout=left + 20)) as api:
+                api.request("GET", f"{collection}?{urlencode(query)}", None, headers)
+                for line in api.getresponse():
+                    event = json.loads(line)
+                    assert event.get("type") in ("ADDED", "MODIFIED", "DELETED"), event
+                    since = version(event["object"])
+                    yield event
+
     def first_change(self, path, since, condition):
         """Waits for the first version of an object that meets the condition and is later than the
         version `since`. It is found even if the object has changed again."""
         collection, _, name = path.rpartition("/")
-        query = {
-            "watch": 1,
-            "fieldSelector": f"metadata.name={name}",
-            "resourceVersion": since,
-            "timeoutSeconds": 40,
-        }
-        headers = {"Authorization": f"Bearer {self.token}"}
-        with closing(connect_to_api(timeout=60)) as api:
-            api.request("GET", f"{collection}?{urlencode(query)}", None, headers)
-            for line in api.getresponse():
-                if condition(changed := json.loads(line)["object"]):
-                    return changed
+        for event in self.watch(collection, since, fieldSelector=f"metadata.name={name}"):
+            if condition(event["object"]):
+                return event["object"]
         raise AssertionError(f"{path} did not change as expected")
 
     def kubectl(self, *args):

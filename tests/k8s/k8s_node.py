@@ -1,11 +1,10 @@
 """A cluster node with the real agent on it, which has no more rights than the chart gives."""
 
-import json
 import threading
 import time
 from contextlib import closing
 
-from cluster import API_PORT, connect_to_api, poll
+from cluster import API_PORT, NodeView, poll, version
 
 from agent import Agent
 from harness import GPU, Node
@@ -39,27 +38,26 @@ def count_reasons(cluster):
 
 
 class TaintWatch(threading.Thread):
-    """Every change of our taint on any node, as (node, whether it is there now)."""
+    """Every change of our taint on any node, as (node, whether it is there now). It must begin
+    while no node has the taint, and ends when a node is deleted."""
 
     def __init__(self, cluster):
         super().__init__(daemon=True)
         self.changes = []
         self.times = []  # of time.perf_counter()
-        self.api = connect_to_api(timeout=None)
-        self.api.request(
-            "GET", "/api/v1/nodes?watch=1", None, {"Authorization": f"Bearer {cluster.token}"}
-        )
+        nodes = cluster.get("/api/v1/nodes")
+        assert not any(OUR_TAINT in NodeView(node).taints for node in nodes["items"])
+        self.events = cluster.watch("/api/v1/nodes", version(nodes), seconds=3600)
         self.start()
 
     def run(self):
         tainted = set()
-        with closing(self.api):
-            for line in self.api.getresponse():
-                event = json.loads(line)
+        with closing(self.events):
+            for event in self.events:
                 if event["type"] == "DELETED":
                     return
                 name = event["object"]["metadata"]["name"]
-                now = OUR_TAINT in event["object"]["spec"].get("taints", [])
+                now = OUR_TAINT in NodeView(event["object"]).taints
                 if now != (name in tainted):
                     tainted ^= {name}
                     self.times.append(time.perf_counter())

@@ -25,6 +25,7 @@ def test_forty_agents_with_one_inferred_fault_settle_within_the_budget(cluster, 
     # On a busy machine the agents collide more often, and each collision doubles their wait.
     wait_until(lambda: count_reasons(cluster) == {"GPUNeedsReset": 2, "HeldBack": 38}, timeout=130)
     out = nodes_by_reason(cluster)["GPUNeedsReset"]
+    poll(lambda: len(taints.changes) >= 2)
     time.sleep(8)  # in which all the others ask again
     assert sorted(taints.changes) == [(name, True) for name in out]
 
@@ -32,7 +33,7 @@ def test_forty_agents_with_one_inferred_fault_settle_within_the_budget(cluster, 
     assert held.status().finding(xid=109)["held_back"]
     assert held.view().condition("GPUUnhealthy")["status"] == "Unknown"
     assert (held.metric("held_back"), held.metric("tainted")) == (1, 0)
-    assert "of a pool of 40" in held.events("budget-held-back")[0]["message"]
+    assert "of a pool of 40" in held.wait_for_events("budget-held-back")[0]["message"]
 
     # Certain findings do not wait, however many they are.
     certain = [k8s_node for k8s_node in nodes if k8s_node.name not in out][:5]
