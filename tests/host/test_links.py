@@ -243,7 +243,7 @@ def test_an_attribute_that_cannot_be_read_is_blind_and_clears_nothing(hgx):
     assert faults(result) == [("pcie.narrowed", f"pci/{NIC}", "unhealthy")]
 
 
-def test_an_attribute_that_hangs_is_named_and_the_rest_is_read(hgx):
+def test_an_attribute_that_cannot_be_read_is_named_and_the_rest_is_read(hgx):
     (hgx.devices / NIC / "current_link_width").unlink()
     os.mkfifo(hgx.devices / NIC / "current_link_width")
     with open(hgx.devices / NIC / "current_link_width", "r+b", buffering=0):

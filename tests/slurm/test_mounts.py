@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from slurm_node import poll
 
-from machines import cpu_node, faults
+from machines import NIC, cpu_node, faults
 
 PATIENT = "host.timeout=30s"
 
@@ -36,10 +36,11 @@ def test_check_names_a_stalled_mount_in_time_and_ten_runs_leave_one_process(n1, 
     mounts = f"mounts=[{{path: {stallfs.path}}}, {{path: {small}}}]"
     assert n1.node.check(mounts, PATIENT).findings == []
     stallfs.stall()
-    for _ in range(10):
+    # The first run waits for its timeout. The others wait a second for the first one's probe.
+    for wait_s in [6] + [1] * 9:
         began = time.monotonic()
-        result = n1.node.check(mounts, "host.timeout=1s")
-        assert time.monotonic() - began < 4
+        result = n1.node.check(mounts, "host.timeout=6s")
+        assert wait_s <= time.monotonic() - began < wait_s + 3
         (finding,) = result.findings
         assert (finding["rule"], finding["status"], result.code) == ("mount.stalled", "degraded", 0)
         assert finding["evidence"][0].startswith(f"{stallfs.path} does not respond")
@@ -59,6 +60,18 @@ def test_the_agent_drains_nothing_for_a_stall_and_sees_it_pass(n1, stallfs):
     assert n1.reason == ""
     stallfs.answer()
     n1.reaches("healthy")
+
+
+def test_a_sysfs_attribute_that_hangs_is_named_and_the_rest_is_read(hgx, stallfs):
+    attribute = hgx.devices / NIC / "current_link_width"
+    attribute.unlink()
+    attribute.symlink_to(stallfs.path / "width")
+    stallfs.stall_reads()
+    result = hgx.check()
+    assert (result.json["status"], result.coverage["network"]) == ("unknown", "ok")
+    assert f"{NIC}/current_link_width did not end in time" in result.out
+    stallfs.answer()
+    poll(lambda: not probes())
 
 
 def test_a_mount_that_only_our_sandbox_has_is_absent(n1, tmp_path):
