@@ -28,15 +28,19 @@ def test_forty_agents_with_one_inferred_fault_settle_within_the_budget(cluster, 
     poll(lambda: len(taints.changes) >= 2)
     time.sleep(8)  # in which all the others ask again
     assert sorted(taints.changes) == [(name, True) for name in out]
+    assert taints.is_alive()
 
-    held = next(k8s_node for k8s_node in nodes if k8s_node.name not in out)
+    others = [k8s_node for k8s_node in nodes if k8s_node.name not in out]
+    held = others[0]
     assert held.status().finding(xid=109)["held_back"]
     assert held.view().condition("GPUUnhealthy")["status"] == "Unknown"
     assert (held.metric("held_back"), held.metric("tainted")) == (1, 0)
-    assert "of a pool of 40" in held.wait_for_events("budget-held-back")[0]["message"]
+    # An agent whose first count timed out gives that as the cause.
+    causes = (k8s_node.wait_for_events("budget-held-back")[0]["message"] for k8s_node in others)
+    assert any("of a pool of 40" in cause for cause in causes)
 
     # Certain findings do not wait, however many they are.
-    certain = [k8s_node for k8s_node in nodes if k8s_node.name not in out][:5]
+    certain = others[:5]
     for k8s_node in certain:
         k8s_node.node.write_log(xid(79))
     expected = {"GPUNeedsReset": 2, "GPUUnreachable": 5, "HeldBack": 33}

@@ -36,7 +36,7 @@ def test_a_watch_that_the_server_ends_misses_nothing(cluster):
     before, written = watches_ended(), 0
     while watches_ended() == before:
         assert written < 500
-        for _ in range(25):
+        for _ in range(75):
             write(written := written + 1)
     assert all(str(number) in numbers for number in range(1, written + 1))
     events.close()

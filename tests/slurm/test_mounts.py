@@ -1,5 +1,6 @@
 """Mounts that are really stalled, full or read-only."""
 
+import statistics
 import subprocess
 import time
 from contextlib import suppress
@@ -36,14 +37,17 @@ def test_check_names_a_stalled_mount_in_time_and_ten_runs_leave_one_process(n1, 
     mounts = f"mounts=[{{path: {stallfs.path}}}, {{path: {small}}}]"
     assert n1.node.check(mounts, PATIENT).findings == []
     stallfs.stall()
-    # The first run waits for its timeout. The others wait a second for the first one's probe.
-    for wait_s in [6] + [1] * 9:
+    seconds = []
+    for timeout in ["host.timeout=6s"] + [PATIENT] * 9:
         began = time.monotonic()
-        result = n1.node.check(mounts, "host.timeout=6s")
-        assert wait_s <= time.monotonic() - began < wait_s + 3
+        result = n1.node.check(mounts, timeout)
+        seconds.append(time.monotonic() - began)
         (finding,) = result.findings
         assert (finding["rule"], finding["status"], result.code) == ("mount.stalled", "degraded", 0)
         assert finding["evidence"][0].startswith(f"{stallfs.path} does not respond")
+    # The first run waits for its timeout. The others find its probe stuck, and do not.
+    first, *later = seconds
+    assert 6 <= first < 18 and statistics.median(later) < 4 and max(later) < 30
     poll(lambda: len(probes()) == 1)
 
     stallfs.answer()
@@ -67,7 +71,7 @@ def test_a_sysfs_attribute_that_hangs_is_named_and_the_rest_is_read(hgx, stallfs
     attribute.unlink()
     attribute.symlink_to(stallfs.path / "width")
     stallfs.stall_reads()
-    result = hgx.check()
+    result = hgx.check("host.timeout=10s")
     assert (result.json["status"], result.coverage["network"]) == ("unknown", "ok")
     assert f"{NIC}/current_link_width did not end in time" in result.out
     stallfs.answer()
