@@ -20,6 +20,7 @@ TITLE = echo "== $(1)";
 SHARD = $(call TITLE,tests/$(1) --shard=$(2)) $(call IN_LAB,$(1)) -m pytest tests/$(1) --shard=$(2)
 K8S_SUITES := $(addprefix suite-k8s-,$(shell seq $(K8S_SHARDS)))
 SLURM_SUITES := $(addprefix suite-slurm-,$(shell seq $(SLURM_SHARDS)))
+OLD_SLURM = SLURM_VERSION=22.05
 # These test the chart, the alert rules, a header and the tree, and run no C that other tests do not.
 # `make sanitize` leaves them out, and also the browser and the emulated virtual machine.
 NOT_SANITIZED = deploy/test_chart.py deploy/test_alerts.py dcgm/test_profile_promql.py \
@@ -28,7 +29,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all run demo install test test-quick test-gpu sanitize lint bench docs clean with-tests
 .PHONY: configure source deb rpm dist test-package soak fuzz
-.PHONY: suites-local $(K8S_SUITES) $(SLURM_SUITES) quick-unit quick-commands
+.PHONY: suites-local $(K8S_SUITES) $(SLURM_SUITES) suite-old-slurm quick-unit quick-commands
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target product
@@ -75,8 +76,8 @@ test:
 	@tools/install-packages labs
 	@$(MAKE) with-tests
 	@tools/find-promtool >/dev/null; tools/find-kubernetes >/dev/null; true
-	@[ "$$(id -u)" != 0 ] || tools/find-slurm >/dev/null; true
-	@$(MAKE) $(SIDE_BY_SIDE) suites-local $(K8S_SUITES) $(SLURM_SUITES)
+	@[ "$$(id -u)" != 0 ] || { tools/find-slurm; $(OLD_SLURM) tools/find-slurm; } >/dev/null; true
+	@$(MAKE) $(SIDE_BY_SIDE) suites-local $(K8S_SUITES) $(SLURM_SUITES) suite-old-slurm
 
 # The suites that keep the processors busy, one after another.
 suites-local:
@@ -99,6 +100,10 @@ $(K8S_SUITES): suite-k8s-%:
 
 $(SLURM_SUITES): suite-slurm-%:
 	@$(call SHARD,slurm,$*/$(SLURM_SHARDS))
+
+suite-old-slurm:
+	@$(call TITLE,tests/slurm with $(OLD_SLURM)) \
+	$(OLD_SLURM) $(call IN_LAB,slurm) -m pytest tests/slurm -m slurm_version
 
 test-quick: with-tests
 	@$(MAKE) $(SIDE_BY_SIDE) quick-unit quick-commands

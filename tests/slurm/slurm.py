@@ -14,6 +14,7 @@ from harness import BUILD, is_running, wait_until
 
 FAKE_JOB = BUILD / "tests/fake_job"
 STALLFS = BUILD / "tests/stallfs"
+LAB = Path(__file__).with_name("lab")
 NODES = ("n1", "n2", "n3", "c1")
 USERS = ("alice", "bob")
 
@@ -45,6 +46,10 @@ def sleeping_workers(job_id):
     return pids
 
 
+def placed_on(node):
+    return [f"--nodelist={node}", f"--partition={'cloud' if node == 'c1' else 'lab'}"]
+
+
 class NodeState(NamedTuple):
     state: set  # such as {"idle", "drain"}
     reason: str  # empty if there is none
@@ -58,6 +63,8 @@ class Slurm:
         self.lab = Path(os.environ["LAB"])
         self.conf = self.lab / "slurm.conf"
         self.bin = Path("/usr/bin")
+        self.version = re.search(r"\d+\.\d+", self.run("sinfo", "--version").stdout)[0]
+        self.without_gpu = set()  # the nodes that lost one in this test
 
     def command(self, *words, user=None, node=None):
         """The command line that runs `words` as that user, on that node."""
@@ -86,7 +93,7 @@ class Slurm:
         """Submits shell text as a batch job, to run on `node` if given, and returns its id."""
         defaults = ["--parsable", "--output=/dev/null", "--chdir=/"]
         if node:
-            defaults += [f"--nodelist={node}", f"--partition={'cloud' if node == 'c1' else 'lab'}"]
+            defaults += placed_on(node)
         script = f"#!/bin/sh\n{script}\n"
         return self.run("sbatch", *defaults, *options, user=user, stdin=script).stdout.strip()
 
@@ -119,22 +126,51 @@ class Slurm:
         self.run("scontrol", "update", f"nodename={name}", "state=drain", f"reason={reason}")
 
     def resume(self, name):
+        """As an administrator does it. On 24.11 the reason stays."""
         self.run("scontrol", "update", f"nodename={name}", "state=resume")
 
     def set_hook(self, name, shell_text):
-        """Sets the "health", "prolog", "epilog" or "reboot" hook of every node."""
+        """Sets the health, prolog, epilog, reboot, suspend or resume hook of every node."""
         draft = self.lab / "hooks/draft"
         draft.write_text(f"#!/bin/sh\n{shell_text}\n")
         draft.chmod(0o755)
         draft.rename(draft.with_name(name))
 
-    def boot(self, name):
-        """Restarts the node's slurmd, which tells the controller that the node has booted."""
+    def remove_gpu(self, name):
+        """Slurm notices when the node's slurmd next starts."""
+        (self.lab / f"gpus/{name}/gpu1").unlink()
+        self.without_gpu.add(name)
+
+    def restore_gpu(self, name):
+        with suppress(FileExistsError):
+            (self.lab / f"gpus/{name}/gpu1").symlink_to("/dev/null")
+
+    def slurmd_runs(self, name):
+        return (self.lab / f"spool/{name}.pid").exists()
+
+    def stop_slurmd(self, name):
         pid = int((self.lab / f"spool/{name}.pid").read_text())
         os.kill(pid, signal.SIGTERM)
         wait_until(lambda: not is_running(pid))
+
+    def restart_slurmd(self, name, *options):
+        """Starts it, whether or not it runs, and waits until the controller has heard of that."""
+
+        def start_time():
+            return re.search(
+                r"SlurmdStartTime=\S+", self.run("scontrol", "show", "node", name).stdout
+            )[0]
+
+        if self.slurmd_runs(name):
+            self.stop_slurmd(name)
+        before = start_time()
         time.sleep(2)  # the controller ignores a boot that rounds to before its request
-        self.run("slurmd", "-b", "-N", name, node=name)
+        self.run(LAB, "slurmd", self.lab, name, *options)
+        wait_until(lambda: start_time() != before, pause=0.1)
+
+    def boot(self, name):
+        """Restarts the node's slurmd, which tells the controller that the node has booted."""
+        self.restart_slurmd(name, "-b")
         wait_until(lambda: not self.node(name).state & {"down", "reboot_issued"}, pause=0.1)
 
     def wrap(self, folder, command, shell_text):
@@ -144,6 +180,24 @@ class Slurm:
             (folder / name).write_text(f'#!/bin/sh\n{first}\nexec {self.bin / name} "$@"\n')
             (folder / name).chmod(0o755)
         return f"slurm.bin_dir={folder}"
+
+    def reconfigure(self, text):
+        """Replaces slurm.conf. A slurmd may be reading the file, and dies if it finds it empty."""
+        draft = self.conf.with_suffix(".new")
+        draft.write_text(text)
+        draft.chmod(0o644)
+        draft.rename(self.conf)
+        self.run("scontrol", "reconfigure")
+
+    @contextmanager
+    def configured(self, lines):
+        """Adds lines to slurm.conf for a while."""
+        original = self.conf.read_text()
+        try:
+            self.reconfigure(original + lines)
+            yield
+        finally:
+            self.reconfigure(original)
 
     @contextmanager
     def controller_stopped(self):
@@ -155,9 +209,15 @@ class Slurm:
             os.kill(pid, signal.SIGCONT)
 
     def reset(self):
-        """Leaves no hook, no job and no process of a user, and every node idle."""
+        """Leaves no hook, job, reason or process of a user, and every node idle with its GPUs."""
         for hook in (self.lab / "hooks").iterdir():
             hook.unlink()
+        for name in self.without_gpu:
+            self.restore_gpu(name)
+        for name in NODES:
+            if name in self.without_gpu or not self.slurmd_runs(name):
+                self.restart_slurmd(name, "-b")
+        self.without_gpu.clear()
         wait_until(self._clear_jobs, pause=0.05)
         wait_until(self._restore_nodes, pause=0.05)
 
@@ -172,11 +232,16 @@ class Slurm:
         return not jobs and not pids
 
     def _restore_nodes(self):
-        states = {name: self.node(name).state - {"cloud"} for name in NODES}
-        for name, state in states.items():
+        restored = True
+        for name in NODES:
+            state, reason = self.node(name)
+            idle = state - {"cloud"} == {"idle"}
             if state & {"drain", "down", "fail"}:
                 self.resume(name)
-        return all(state == {"idle"} for state in states.values())
+            elif idle and reason:  # the start of a job removes it
+                self.run("srun", *placed_on(name), "--chdir=/", "true")
+            restored &= idle and not reason
+        return restored
 
 
 class StallFs:

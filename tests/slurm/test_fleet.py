@@ -2,7 +2,6 @@
 
 import os
 import signal
-from contextlib import contextmanager
 
 import pytest
 from slurm_node import poll
@@ -17,25 +16,6 @@ def server(slurm, clean_up, tmp_path):
     server.options = ("--slurm", "--set", f"slurm.conf={slurm.conf}", "--set=fleet.interval=200ms")
     yield server
     server.stop()
-
-
-def reconfigure(slurm, text):
-    """A slurmd may still be reading the file, and dies if it finds it empty."""
-    draft = slurm.conf.with_suffix(".new")
-    draft.write_text(text)
-    draft.chmod(0o644)
-    draft.rename(slurm.conf)
-    slurm.run("scontrol", "reconfigure")
-
-
-@contextmanager
-def configured(slurm, lines):
-    original = slurm.conf.read_text()
-    try:
-        reconfigure(slurm, original + lines)
-        yield
-    finally:
-        reconfigure(slurm, original)
 
 
 def duplicates(server):
@@ -53,7 +33,7 @@ def test_a_node_that_stops_answering_counts_once_for_each_incident(slurm, server
     slurmd = int((slurm.lab / "spool/n2.pid").read_text())
     server.start(*server.options)
     slurm.drain("n1", "Not responding, says an administrator")
-    with configured(slurm, "SlurmdTimeout=3\nMessageTimeout=2\n"):
+    with slurm.configured("SlurmdTimeout=3\nMessageTimeout=2\n"):
         os.kill(slurmd, signal.SIGSTOP)
         try:
             poll(lambda: server.total(metric))
@@ -78,7 +58,7 @@ def test_idle_time_is_of_the_nodes_that_power_saving_may_take(slurm, server):
         "{name: Static, pattern: '{ $.detail.node-type = static }', value: $.detail.count,"
         " statistic: Maximum}"
     )
-    with configured(slurm, "SuspendExcNodes=n[1-2]\nSuspendExcParts=cloud\n"):
+    with slurm.configured("SuspendExcNodes=n[1-2]\nSuspendExcParts=cloud\n"):
         server.start(*server.options, "--set", f"events.metrics=[{static}]")
         points = poll(lambda: server.get("metrics")["metrics"]["Static"]["points"])
     assert points[0]["value"] == 3
@@ -90,7 +70,7 @@ def test_a_powered_down_node_is_gone_and_one_that_does_not_resume_is_counted(slu
     poll(lambda: server.statuses() == {"n1.lab": "unknown", "n3": "unknown"})
 
     slurmd = int((slurm.lab / "spool/n3.pid").read_text())
-    with configured(slurm, "ResumeTimeout=1\nSuspendTimeout=1\nMessageTimeout=2\n"):
+    with slurm.configured("ResumeTimeout=1\nSuspendTimeout=1\nMessageTimeout=2\n"):
         os.kill(slurmd, signal.SIGSTOP)
         try:
             slurm.run("scontrol", "update", "nodename=n3", "state=power_down")

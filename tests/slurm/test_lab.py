@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from slurm import FAKE_JOB, processes_of
 
 from harness import wait_until
@@ -36,6 +37,17 @@ def test_hooks_run_and_a_cloud_node_drains(slurm, tmp_path):
     assert slurm.node("c1").reason == "a | b"
     with slurm.controller_stopped():
         assert slurm.run("timeout", "0.5", "sinfo", check=False).returncode == 124
+
+
+@pytest.mark.slurm_version
+def test_a_node_that_starts_without_a_gpu_is_invalid(slurm):
+    job = slurm.run("srun", "-w", "n2", "--gres=gpu:2", "printenv", "CUDA_VISIBLE_DEVICES")
+    assert job.stdout == "0,1\n"
+    slurm.remove_gpu("n2")
+    slurm.restart_slurmd("n2")
+    state, reason = slurm.node("n2")
+    assert state >= {"drain", "invalid_reg"}
+    assert reason == "gres/gpu count reported lower than configured (1 < 2)"
 
 
 def test_jobs_stall_and_go_on(slurm, stallfs):
