@@ -89,6 +89,7 @@ static void code_gpu(const struct codec *codec, struct gpu_state *gpu)
     CODE_TEXT("pci", gpu->pci.text);
     CODE_TEXT("uuid", gpu->uuid);
     CODE_TEXT("serial", gpu->serial);
+    reading_code(codec, "device_number", &gpu->device_number);
     CODE_NAME("sight", gpu->presence, presences);
     CODE_FLAG("remembered", gpu->in_inventory);
     CODE_FLAG("to_reset", gpu->to_reset);

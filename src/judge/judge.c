@@ -80,6 +80,7 @@ static void judge_boot(const struct judge_step *step)
     for (size_t i = 0; i < state->gpu_count; i++) {
         state->gpus[i].raised = 0;
         state->gpus[i].exported_error.value = 0;
+        state->gpus[i].device_number = (struct reading){0};
     }
     state->trend_count = 0;
     repair_note_boot(state);

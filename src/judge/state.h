@@ -114,6 +114,7 @@ struct gpu_state {
     struct pci_address pci;
     char uuid[GPU_UUID_SIZE];
     char serial[GPU_SERIAL_SIZE]; /* as last read from the GPU with that UUID */
+    struct reading device_number; /* as last read in this boot */
     enum gpu_presence presence;
     bool in_inventory;
     struct gpu_partitions partitions; /* as they were last seen */

@@ -42,6 +42,7 @@ static void code_listed_gpu(const struct codec *codec, struct driver_gpu *gpu)
     CODE_TEXT("uuid", gpu->uuid);
     CODE_TEXT("serial", gpu->serial);
     CODE_TEXT("model", gpu->model);
+    reading_code(codec, "device_number", &gpu->device_number);
     reading_code(codec, "ecc_uncorrected", &gpu->ecc_uncorrected);
     reading_code(codec, "remap_pending", &gpu->remap_pending);
     reading_code(codec, "remap_failed", &gpu->remap_failed);

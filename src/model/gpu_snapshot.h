@@ -78,6 +78,7 @@ struct driver_gpu {
     char uuid[GPU_UUID_SIZE];
     char serial[GPU_SERIAL_SIZE]; /* of its board; empty if unknown */
     char model[GPU_MODEL_SIZE];
+    struct reading device_number;   /* that its device file ends in; not its index in the list */
     struct reading ecc_uncorrected; /* since the driver loaded */
     struct reading remap_pending, remap_failed, retirement_pending;
     struct reading channel_repair_pending, compute_repair_pending;

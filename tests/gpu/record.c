@@ -114,6 +114,7 @@ static void record_numbers(struct nvml_device *gpu)
 #define NUMBER(key, name, ...)        \
     if (CALL(name, gpu, __VA_ARGS__)) \
     put(key, value)
+    NUMBER("minor", nvmlDeviceGetMinorNumber, &value);
     NUMBER("milliwatts", nvmlDeviceGetPowerUsage, &value);
     NUMBER("cap", nvmlDeviceGetEnforcedPowerLimit, &value);
     NUMBER("replays", nvmlDeviceGetPcieReplayCounter, &value);

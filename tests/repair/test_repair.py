@@ -165,6 +165,7 @@ def test_a_dry_run_only_reports_the_step_once(fake):
 )
 def test_a_gpu_with_users_is_never_reset(fake, scope, device, waits):
     fake.number_gpus()
+    fake.add_process(6, "nvidia-gpu-devi", "/dev/nvidia0")  # GKE's device plugin
     fake.add_process(7, "nvidia-persiste", "/dev/nvidia0")
     fake.add_process(8, "watch", "/dev/nvidiactl", "/dev/nvidia-uvm")
     user = fake.add_process(9, "train", "/dev/null", f"/dev/{device}")

@@ -6,7 +6,7 @@
  *   version, start_ms (how long a start takes with no other client)   of the driver
  *   pci, uuid, ecc, remap_pending, remap_failed, retiring, recovery   what the GPU reads
  *   channel_repair, tpc_repair, rows_corrected, rows_uncorrected      its other repairs
- *   serial                                                            its board's serial number
+ *   serial, minor                              its board's serial number, and N of /dev/nvidiaN
  *   mig, or mig0, mig1, ...                           its MIG mode, or its MIG devices' UUIDs
  *   model, with _ for a space; milliwatts, mhz, reasons, replays, ... its metrics; see below
  *   f74, or f161.3 for link 3; a value may end in :TYPE               NVML's field of that number
@@ -315,6 +315,7 @@ int nvmlDeviceGetMemoryInfo(struct nvml_device *device, struct nvml_memory *memo
     {                                                     \
         return read_live(__func__, device, key, value);   \
     }
+DEFINE_GETTER(nvmlDeviceGetMinorNumber, "minor")
 DEFINE_GETTER(nvmlDeviceGetPowerUsage, "milliwatts")
 DEFINE_GETTER(nvmlDeviceGetEnforcedPowerLimit, "cap")
 DEFINE_GETTER(nvmlDeviceGetPcieReplayCounter, "replays")

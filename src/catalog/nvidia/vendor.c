@@ -102,9 +102,9 @@ const struct gpu_vendor nvidia_vendor = {
     .driver = "nvidia",
     .device_file = "/dev/nvidia",
     .version_file = "proc/driver/nvidia/version",
-    .watchers =
-        LIST("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter",
-             "nvidia-device-p", "gpu-feature-dis", "nvidia-imex", "nvidia-gridd", "nvidia-powerd"),
+    .watchers = LIST("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter",
+                     "nvidia-device-p", "nvidia-gpu-devi", "gpu-feature-dis", "nvidia-imex",
+                     "nvidia-gridd", "nvidia-powerd"),
     .switch_service = "nv-fabricmanager",
     .switch_service_rule = RULE_GPU_FABRIC_MANAGER,
     .wait_symbols =

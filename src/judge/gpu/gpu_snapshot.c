@@ -144,6 +144,16 @@ static void take_uuid(struct node_state *state, struct gpu_state *gpu, const cha
     }
 }
 
+/* When the driver is loaded again without one GPU, another can get its number. */
+static void take_device_number(struct node_state *state, struct gpu_state *gpu,
+                               struct reading number)
+{
+    for (struct gpu_state *other = state->gpus; other < state->gpus + state->gpu_count; other++)
+        if (other->device_number.value == number.value)
+            other->device_number = (struct reading){0};
+    gpu->device_number = number;
+}
+
 /* A reading that failed leaves the GPU unknown, and so disproves no finding. */
 static void judge_links(const struct judge_step *step, struct gpu_state *state,
                         const struct driver_gpu *gpu)
@@ -170,6 +180,8 @@ static void judge_gpu(const struct judge_step *step, const struct driver_gpu *gp
             take_uuid(step->state, state, gpu->uuid);
         if (gpu->serial[0])
             text_clean(state->serial, sizeof state->serial, span_of(gpu->serial));
+        if (gpu->device_number.known)
+            take_device_number(step->state, state, gpu->device_number);
         if (gpu->partitions.known)
             state->partitions = gpu->partitions;
     }

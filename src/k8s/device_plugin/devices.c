@@ -5,13 +5,28 @@
 
 #include "base/json_path.h"
 
+static struct reading parse_device_number(const char *id)
+{
+    FOR_EACH_GPU_VENDOR (vendor) {
+        struct span rest = span_of(id);
+        uint64_t number = 0;
+        if (span_take(&rest, basename(vendor->device_file)) &&
+            span_to_number(span_take_field(&rest, '/'), &number))
+            return (struct reading){true, number};
+    }
+    return (struct reading){0};
+}
+
 const struct gpu_state *devices_find_gpu(const struct node_state *state, const char *id)
 {
     const char *replica = strstr(id, "::");
     struct span uuid = replica ? (struct span){id, replica} : span_of(id);
+    struct reading number = parse_device_number(id);
 
     for (const struct gpu_state *gpu = state->gpus; gpu < state->gpus + state->gpu_count; gpu++) {
         if (gpu->uuid[0] && span_equals(uuid, gpu->uuid))
+            return gpu;
+        if (number.known && gpu->device_number.known && number.value == gpu->device_number.value)
             return gpu;
         for (size_t i = 0; i < gpu->partitions.count; i++)
             if (gpu->partitions.hashes[i] == partition_hash(uuid))

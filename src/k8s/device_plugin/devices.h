@@ -6,7 +6,9 @@
 
 #include "judge/budget/removal.h"
 
-/* Returns the GPU for a device id, or NULL. */
+/* Returns the GPU for a device id, or NULL. The id is the UUID of a GPU or partition, which "::"
+ * and a replica's number may follow. On GKE it is the name of the GPU's device file, which "/" and
+ * a partition or replica may follow. */
 const struct gpu_state *devices_find_gpu(const struct node_state *state, const char *id);
 
 /* Adds up capacity and allocatable over all GPU resources. `node` may be NULL. */

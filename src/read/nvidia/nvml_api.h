@@ -178,6 +178,7 @@ struct nvml_event {
     X(nvmlDeviceGetPciInfo_v2, (struct nvml_device *, struct nvml_pci_info *))                    \
     X(nvmlDeviceGetUUID, (struct nvml_device *, char *, unsigned))                                \
     X(nvmlDeviceGetSerial, (struct nvml_device *, char *, unsigned))                              \
+    X(nvmlDeviceGetMinorNumber, (struct nvml_device *, unsigned *))                               \
     X(nvmlDeviceGetTemperatureV, (struct nvml_device *, struct nvml_temperature *))               \
     X(nvmlDeviceGetTemperature, (struct nvml_device *, unsigned, unsigned *))                     \
     X(nvmlDeviceGetTotalEccErrors,                                                                \

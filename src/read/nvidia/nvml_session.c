@@ -106,6 +106,15 @@ static void read_serial(struct nvml_session *session, struct driver_gpu *gpu)
         text_copy(gpu->serial, sizeof gpu->serial, span_of(serial));
 }
 
+/* The number does not affect health, so errors are ignored. */
+static void read_minor(struct nvml_session *session, struct driver_gpu *gpu)
+{
+    unsigned minor = 0;
+    if (!session->series->failure.code &&
+        NVML_SESSION_TRY(session, nvmlDeviceGetMinorNumber, session->device, &minor) == 0)
+        gpu->device_number = (struct reading){true, minor};
+}
+
 struct reading nvml_field_value(const struct nvml_field *field)
 {
     if (field->code != NVML_CODE_SUCCESS || field->type == NVML_API_VALUE_DOUBLE)
@@ -251,6 +260,7 @@ static void read_device(struct nvml_session *session, struct driver_gpu *gpu,
         *gpu = (struct driver_gpu){.pci = gpu->pci, .partitions = gpu->partitions};
         read_identity(session, gpu);
         read_serial(session, gpu);
+        read_minor(session, gpu);
         read_model(session, gpu);
     }
     gpu->reached = read_temperature(session);
