@@ -308,6 +308,19 @@ def test_an_xid_from_both_the_log_and_nvml_is_one_event(node, agent):
     assert result.code == 0
 
 
+def test_a_gpu_that_answers_late_is_registered_for_events_and_blocks_nothing(node, agent):
+    os.mkfifo(node.folder / "nvml.events")
+    node.calls.touch()
+    node.gpus[SECOND]["live"] = "hang"
+    agent.start()
+    wait_until(lambda: "nvmlEventSetWait_v2" in node.calls.read_text())
+    del node.gpus[SECOND]["live"]
+    agent.reaches("healthy")
+    wait_until(lambda: node.calls.read_text().count("nvmlDeviceRegisterEvents") >= len(node.gpus))
+    (node.folder / "nvml.events").write_text(f"{SECOND} 8 31\n")
+    assert agent.finds(xid=31, subject=f"gpu/{SECOND}").code == 0
+
+
 def test_a_gpu_lost_with_no_log_line_and_its_return(node, agent):
     agent.start()
     node.gpus[SECOND]["live"] = 15

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 import recordings
-from harness import sickbay
+from agent import Agent
+from harness import sickbay, wait_until
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -75,3 +76,16 @@ def test_the_drivers_answers_are_saved_as_a_profile_that_plays_back(tmp_path, ca
         print(f"\nsaved {recordings.save(profile)}")
     played = recordings.lay_out(tmp_path / "played", profile)
     assert recordings.verdicts(played) == profile["expected"]
+
+
+def test_the_agent_probes_on_while_it_waits_for_events(tmp_path):
+    node = recordings.lay_out(tmp_path / "node", recordings.record(tmp_path / "real", "a test"))
+    node.library = "libnvidia-ml.so.1"
+    agent = Agent(node).start()
+    try:
+        agent.reaches("healthy")
+        first = agent.metric("probe_timestamp_seconds")
+        wait_until(lambda: agent.metric("probe_timestamp_seconds") > first + 5, pause=0.5)
+        assert agent.events("finding") == []
+    finally:
+        agent.stop()

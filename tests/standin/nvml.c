@@ -30,6 +30,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -64,6 +65,7 @@ struct nvml_device {
 
 struct nvml_event_set {
     FILE *fifo;
+    pthread_mutex_t lock; /* as in driver 580, a wait holds it, and a registration needs it */
 };
 
 static struct nvml_device devices[DEVICES_MAX];
@@ -573,7 +575,7 @@ int nvmlGpmMetricsGet(struct nvml_performance *query)
 
 int nvmlEventSetCreate(struct nvml_event_set **out)
 {
-    static struct nvml_event_set set;
+    static struct nvml_event_set set = {.lock = PTHREAD_MUTEX_INITIALIZER};
     CALL_LINE(line);
     int code = begin_call(__func__, NULL, false, &line);
     int fd = code ? -1 : open_beside(".events", O_RDWR);
@@ -607,7 +609,9 @@ int nvmlDeviceRegisterEvents(struct nvml_device *device, unsigned long long type
     int code = begin_call(__func__, device, false, &line);
     if (code || !set || types & ~supported_events(&line))
         return code ? code : NVML_CODE_NOT_SUPPORTED;
+    pthread_mutex_lock(&set->lock);
     device->events = types;
+    pthread_mutex_unlock(&set->lock);
     return NVML_CODE_SUCCESS;
 }
 
@@ -618,8 +622,10 @@ int nvmlEventSetWait_v2(struct nvml_event_set *set, struct nvml_event *event, un
     int code = begin_call(__func__, NULL, false, &line);
     if (code)
         return code;
-    if (poll(&(struct pollfd){fileno(set->fifo), POLLIN}, 1, (int)timeout_ms) != 1 ||
-        !fgets(text, sizeof text, set->fifo))
+    pthread_mutex_lock(&set->lock);
+    int ready = poll(&(struct pollfd){fileno(set->fifo), POLLIN}, 1, (int)timeout_ms);
+    pthread_mutex_unlock(&set->lock);
+    if (ready != 1 || !fgets(text, sizeof text, set->fifo))
         return TIMEOUT;
 
     char *rest = text;

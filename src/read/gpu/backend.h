@@ -58,8 +58,9 @@ struct gpu_reader {
                         struct metrics_slot *slot);
     /* Subscribes to the driver's events. Returns false if the driver does not support them. */
     bool (*listen)(struct probe_series *series);
-    /* Waits for an event, and gives its GPU's index, or GPUS_MAX. Returns false if none came. */
-    bool (*await_event)(struct probe_notice *out, unsigned *out_index);
+    /* Waits for an event of the `count` GPUs, and gives its GPU's index, or GPUS_MAX. Returns false
+     * if none came. Only one thread may call it. */
+    bool (*await_event)(unsigned count, struct probe_notice *out, unsigned *out_index);
     /* Lists the processes that hold GPU memory. Any error is written to use->error. */
     void (*read_users)(const struct library_search *library, struct gpu_use *use);
 

@@ -25,6 +25,7 @@ struct server {
     struct probe_series driver, gpus[GPUS_MAX];
     atomic_bool busy[GPUS_MAX];
     bool is_listening;
+    atomic_bool needs_listener; /* its thread starts once a round has read the GPUs */
 
     /* The current round. */
     atomic_uint count, next;
@@ -83,7 +84,7 @@ static void *forward_events(void *argument)
         struct probe_progress progress;
         unsigned index = GPUS_MAX;
         int64_t began_ms = clock_uptime_ms();
-        if (server->reader->await_event(&notice, &index)) {
+        if (server->reader->await_event(server->count, &notice, &index)) {
             if (index < server->count && probe_shm_read(&server->shm->gpus[index], &progress))
                 notice.pci = progress.now.gpu.pci;
             notify(notice);
@@ -126,11 +127,8 @@ static void await_round(struct server *server)
 
     server->next = GPUS_MAX; /* so that a thread from an earlier round reads no more GPUs */
     unsigned count = server->reader->list_gpus(&server->driver, &server->library);
-    if (count && request.listen && !server->is_listening &&
-        server->reader->listen(&server->driver)) {
-        server->is_listening = true;
-        start_thread(forward_events, server);
-    }
+    if (count && request.listen && !server->is_listening)
+        server->needs_listener = server->is_listening = server->reader->listen(&server->driver);
     if (count != server->count)
         reset_slots(server);
     for (unsigned i = 0; i < count; i++)
@@ -163,6 +161,8 @@ static bool finish_round(struct server *server)
     pthread_mutex_unlock(&server->mutex);
 
     read_gpus(server, request);
+    if (atomic_exchange(&server->needs_listener, false))
+        start_thread(forward_events, server);
 
     pthread_mutex_lock(&server->mutex);
     bool serves = hand_offs == server->hand_offs;

@@ -10,13 +10,11 @@
 enum {
     RETRY_PAUSE_MS = 50,
     MIG_PLACES_MAX = 64,
-    EVENT_WAIT_MS = 60000,
 };
 
 /* A process loads NVML once, so it has one of each. */
 struct nvml_api nvml;
 static struct nvml_session gpus[GPUS_MAX];
-static struct nvml_event_set *_Atomic events;
 
 struct nvml_session *nvml_session_of(unsigned index)
 {
@@ -193,21 +191,6 @@ static void read_repairs(struct nvml_session *session, struct driver_gpu *gpu)
     gpu->compute_repair_pending = (struct reading){known, known && repair.tpc_pending};
 }
 
-/* Errors are ignored: if a GPU or driver lacks events, the regular readings find the faults. */
-static void register_for_events(struct nvml_session *session)
-{
-    const unsigned long long wanted = NVML_API_EVENT_XID | NVML_API_EVENT_DOUBLE_BIT |
-                                      NVML_API_EVENT_MIG_CHANGE | NVML_API_EVENT_RETIREMENT |
-                                      NVML_API_EVENT_RETIREMENT_FAILED |
-                                      NVML_API_EVENT_UNAVAILABLE | NVML_API_EVENT_RECOVERY_ACTION;
-    unsigned long long offered = 0;
-    if (ASK(session, nvmlDeviceGetSupportedEventTypes, session->device, &offered) &&
-        (offered & wanted))
-        ASK(session, nvmlDeviceRegisterEvents, session->device, offered & wanted, events);
-    session->series->failure = (struct probe_result){0};
-    session->registered = true;
-}
-
 static bool read_temperature(struct nvml_session *session)
 {
     struct nvml_temperature temperature = {NVML_API_TEMPERATURE_V1, NVML_API_SENSOR_GPU};
@@ -284,7 +267,6 @@ static bool take_handle(struct nvml_session *session, unsigned index)
     struct nvml_device *device = NULL;
     if (!NEED(session, nvmlDeviceGetHandleByIndex_v2, index, &device))
         return false;
-    session->registered &= device == session->device;
     session->device = device;
     session->series->started = true;
     return true;
@@ -305,8 +287,8 @@ void nvml_read_gpu(struct probe_series *series, unsigned index, const struct pro
         read_device(session, gpu, depth);
     if (request->partitions && !series->failure.code)
         gpu->partitions = read_mig_devices(session);
-    if (events && !session->registered && !series->failure.code)
-        register_for_events(session);
+    if (!series->failure.code)
+        nvml_events_add(index, session->device);
 }
 
 int nvml_session_list_processes(struct nvml_session *session, unsigned *count,
@@ -417,29 +399,4 @@ unsigned nvml_list_gpus(struct probe_series *series, const struct library_search
         record_code(session, NVML_CODE_NOT_SUPPORTED, true);
     }
     return driver->gpu_count = series->failure.code ? 0 : count;
-}
-
-bool nvml_listen(struct probe_series *series)
-{
-    struct nvml_event_set *made = NULL;
-    if (!nvml.nvmlEventSetCreate || !nvml.nvmlEventSetWait_v2)
-        return false;
-    probe_series_begin_call(series, "nvmlEventSetCreate");
-    if (nvml.nvmlEventSetCreate(&made) != NVML_CODE_SUCCESS)
-        return false;
-    events = made;
-    return true;
-}
-
-bool nvml_await_event(struct probe_notice *out, unsigned *out_index)
-{
-    struct nvml_event event = {0};
-    if (nvml.nvmlEventSetWait_v2(events, &event, EVENT_WAIT_MS) != NVML_CODE_SUCCESS)
-        return false;
-    out->kind = event.type == NVML_API_EVENT_XID ? NOTICE_ERROR : NOTICE_EVENT;
-    out->code = (uint32_t)event.data;
-    *out_index = 0;
-    while (*out_index < GPUS_MAX && gpus[*out_index].device != event.device)
-        ++*out_index;
-    return true;
 }

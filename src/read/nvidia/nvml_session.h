@@ -11,7 +11,6 @@ struct nvml_session {
     struct probe_series *series;
     int last_code; /* of the latest health call */
     struct nvml_device *_Atomic device;
-    bool registered; /* for events */
 
     /* For the metrics: values that the health reading also gets, and each rate's last sample. */
     struct reading celsius, rows_corrected, rows_uncorrected;
@@ -47,6 +46,9 @@ struct nvml_session *nvml_session_of(unsigned index);
 /* Reads the NVLinks, the fabric and the MIG mode. A failed call does not fail the probe: the judge
  * decides whether it matters. */
 void nvml_session_read_links(struct nvml_session *session, struct driver_gpu *gpu);
+
+/* Has nvml_await_event() register this GPU for events, unless it has done so. Never blocks. */
+void nvml_events_add(unsigned index, struct nvml_device *device);
 
 /* On entry `*count` is the size of `processes`; on return, how many there are. Returns NVML's
  * code. */

@@ -10,7 +10,7 @@ void nvml_read_gpu(struct probe_series *series, unsigned index,
 void nvml_measure_gpu(unsigned index, const struct measure_request *request,
                       struct metrics_slot *slot);
 bool nvml_listen(struct probe_series *series);
-bool nvml_await_event(struct probe_notice *out, unsigned *out_index);
+bool nvml_await_event(unsigned count, struct probe_notice *out, unsigned *out_index);
 void gpu_use_read(const struct library_search *library, struct gpu_use *use);
 
 bool switches_need_manager(const struct host_source *source, bool is_thorough);
