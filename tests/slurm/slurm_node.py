@@ -44,7 +44,9 @@ class SlurmNode(Agent):
 
     @property
     def reason(self):
-        return self.slurm.node(self.name).reason
+        """Why the node is out of service, or "". Slurm 24.11 still shows it after a resume."""
+        state, reason = self.slurm.node(self.name)
+        return reason if state & {"drain", "down", "fail"} else ""
 
     def is_drained_for(self, words):
         return poll(lambda: self.reason.startswith(f"sickbay: {words}") and self.reason)
