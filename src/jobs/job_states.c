@@ -12,10 +12,13 @@
 #define QUEUED_CPUS_MIN 0.2
 #define STARVED_LOSS 0.3
 
-/* Lustre wakes a waiting thread every second or so, to no effect. */
 enum {
-    STALLED_WAKES_PER_S = 2
+    STALLED_WAKES_PER_S = 2, /* Lustre wakes a waiting thread every second or so, to no effect */
+    SERVICE_DEPTH_MAX = 64,
 };
+
+/* Any user can give a process these names, so they count only for root's processes. */
+static const char *const service_names[] = {"slurmd", "sickbay", "sickbayd", NULL};
 
 struct job_input {
     const struct sample *sample;
@@ -118,23 +121,53 @@ static void rank_hog(struct job_reading *job, struct cpu_hog hog)
         job->cpu_hogs[at] = hog;
 }
 
-/* Returns how much others have used of the CPUs that the job queued for. */
-static double find_cpu_hogs(const struct job_input *input, int index, const cpu_set_t *contested,
-                            struct job_reading *job)
+static bool is_service(const struct process_sample *process)
+{
+    return process->is_kernel || process->is_ours ||
+           (process->uid == 0 && text_index(service_names, process->name) >= 0);
+}
+
+/* Whether it is the kernel, Slurm or sickbay, or a program that one of them runs, such as an
+ * epilog. What slurmstepd runs is a job, and process 1 is the parent of every orphan. */
+static bool is_system_work(const struct sample *sample, const struct process_sample *process)
+{
+    if (process->is_stepd)
+        return true;
+    for (int depth = 0; depth < SERVICE_DEPTH_MAX && !is_service(process); depth++) {
+        const struct process_sample *parent = sample_find(sample, process->parent);
+        if (!parent || parent->pid == 1 || parent->is_stepd || parent->uid != process->uid)
+            return false;
+        process = parent;
+    }
+    return is_service(process);
+}
+
+/* Who else has used the CPUs that a job queued for. A job causes the system's work, as when the
+ * kernel frees memory for it, and would cause it on any node. */
+struct cpus_taken {
+    double by_hogs, by_system;
+};
+
+static struct cpus_taken find_cpu_hogs(const struct job_input *input, int index,
+                                       const cpu_set_t *contested, struct job_reading *job)
 {
     const struct sample *sample = input->sample;
-    double all = 0;
+    struct cpus_taken taken = {0};
     for (size_t i = 0; i < sample->process_count; i++) {
         const struct process_sample *process = &sample->processes[i];
         struct cpu_hog hog = {process->pid, process->uid, process->age_ms};
-        if (input->members[i] == index || process->is_ours)
+        if (input->members[i] == index)
             continue;
         for (size_t j = 0; j < process->thread_count; j++) {
             const struct thread_sample *thread = &sample->threads[process->first_thread + j];
             if (CPU_ISSET((size_t)thread->cpu, contested))
                 hog.cpus += in_cpus(sample, thread->run_us);
         }
-        all += hog.cpus;
+        if (hog.cpus > 0 && input->members[i] == NO_JOB && is_system_work(sample, process)) {
+            taken.by_system += hog.cpus;
+            continue;
+        }
+        taken.by_hogs += hog.cpus;
         if (hog.cpus <= IDLE_CPUS)
             continue;
         memcpy(hog.name, process->name, sizeof hog.name);
@@ -142,7 +175,7 @@ static double find_cpu_hogs(const struct job_input *input, int index, const cpu_
             memcpy(hog.job, input->snapshot->jobs[input->members[i]].label, sizeof hog.job);
         rank_hog(job, hog);
     }
-    return all;
+    return taken;
 }
 
 static bool loses_much(const struct job_reading *job, double lost)
@@ -177,7 +210,8 @@ static void conclude(const struct job_input *input, int index, const struct tall
     const struct sample *sample = input->sample;
     bool queues = lacks_cpus(job, entry);
     job->is_inactive = entry && !job_entry_is_running(entry);
-    double taken = queues ? find_cpu_hogs(input, index, &tally->contested, job) : 0;
+    struct cpus_taken taken =
+        queues ? find_cpu_hogs(input, index, &tally->contested, job) : (struct cpus_taken){0};
     if (job->waiting && job->waiting * 3 >= job->workers) {
         CONCLUDE(job, JOB_STALLED, "%zu of %zu processes wait%s%s with no progress", job->waiting,
                  job->workers, job->symbol[0] ? " in " : "", job->symbol);
@@ -187,10 +221,13 @@ static void conclude(const struct job_input *input, int index, const struct tall
         CONCLUDE(job, JOB_UNKNOWN, "reading a process's environment got stuck");
     } else if (tally->unseen && (job->waiting + tally->unseen) * 3 >= job->workers) {
         CONCLUDE(job, JOB_UNKNOWN, "only its user or root may see what its processes wait for");
-    } else if (queues && loses_much(job, MIN(taken, job->queued_cpus))) {
+    } else if (queues && loses_much(job, MIN(taken.by_hogs, job->queued_cpus))) {
         conclude_starved(job);
     } else if (queues && sample->hides_others) {
         CONCLUDE(job, JOB_UNKNOWN, "it queues for CPUs, and other users' processes are hidden");
+    } else if (taken.by_system >= QUEUED_CPUS_MIN) {
+        CONCLUDE(job, JOB_RUNNING, "%.2f CPUs; the kernel, Slurm or sickbay uses another %.2f",
+                 job->cpus, taken.by_system);
     } else if (job->cpus <= IDLE_CPUS && job->queued_cpus <= IDLE_CPUS && !job->io_bytes &&
                !job->waiting && !tally->forked) {
         CONCLUDE(job, JOB_IDLE, "no CPU, I/O or GPU work, and no filesystem wait");

@@ -53,6 +53,49 @@ UNIT(only_outsiders_on_its_own_cpus_starve_a_job)
     }
 }
 
+UNIT(the_kernel_slurm_and_sickbay_do_not_starve_a_job)
+{
+    static const struct {
+        const char *why;
+        struct process_sample parent, busy;
+        enum job_state state;
+    } cases[] = {
+        {"a kernel thread", {0}, {.name = "kswapd0", .is_kernel = true}, JOB_RUNNING},
+        {"a tenant with its name", {0}, {.uid = 1000, .name = "kswapd0"}, JOB_STARVED},
+        {"root with its name", {0}, {.name = "kswapd0"}, JOB_STARVED},
+        {"a program that the kernel started", {.is_kernel = true}, {.parent = 2}, JOB_RUNNING},
+        {"slurmstepd, copying output", {0}, {.name = "slurmstepd", .is_stepd = true}, JOB_RUNNING},
+        {"what a job left behind", {.is_stepd = true}, {.parent = 2}, JOB_STARVED},
+        {"slurmd", {0}, {.name = "slurmd"}, JOB_RUNNING},
+        {"an epilog", {.name = "slurmd"}, {.parent = 2}, JOB_RUNNING},
+        {"a tenant below slurmd", {.name = "slurmd"}, {.parent = 2, .uid = 1000}, JOB_STARVED},
+        {"a tenant called slurmd", {0}, {.uid = 1000, .name = "slurmd"}, JOB_STARVED},
+        {"a child of this agent", {.is_ours = true}, {.parent = 2}, JOB_RUNNING},
+        {"the agent, seen by a command", {0}, {.name = "sickbayd"}, JOB_RUNNING},
+        {"a tenant called sickbayd", {0}, {.uid = 1000, .name = "sickbayd"}, JOB_STARVED},
+        {"another job, called slurmd", {0}, {.name = "slurmd", .by_cgroup = "13"}, JOB_STARVED},
+        {"an orphan, where process 1 is slurmd", {0}, {.parent = 1}, JOB_STARVED},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_FREE struct sample *sample = xcalloc(1, sizeof *sample);
+        sample->window_ms = SECOND_MS;
+        add_process(sample, "", 0, 0, 0);
+        add_process(sample, "", 0, 0, 0);
+        add_process(sample, "12", 0, 0.5, 0.5);
+        add_process(sample, "", 0, 0.5, 0.5);
+        struct process_sample *all = sample->processes;
+        all[0] = (struct process_sample){.pid = 1, .name = "slurmd"};
+        all[1] = cases[i].parent;
+        all[1].pid = 2;
+        all[3] = cases[i].busy;
+        all[3].pid = 4;
+        all[3].first_thread = 3;
+        all[3].thread_count = 1;
+        if (state_of_first_job(sample) != cases[i].state)
+            fail_msg("%s", cases[i].why);
+    }
+}
+
 UNIT(a_job_that_gets_no_cpu_at_all_is_starved_and_not_idle)
 {
     static const struct {
@@ -208,6 +251,7 @@ UNIT(a_tenant_cannot_make_starvation_count_against_the_node)
 }
 
 UNIT_MAIN(cmocka_unit_test(only_outsiders_on_its_own_cpus_starve_a_job),
+          cmocka_unit_test(the_kernel_slurm_and_sickbay_do_not_starve_a_job),
           cmocka_unit_test(a_job_that_gets_no_cpu_at_all_is_starved_and_not_idle),
           cmocka_unit_test(a_process_with_no_environment_is_on_the_node_of_its_job),
           cmocka_unit_test(when_a_stalled_job_is_requeued),
