@@ -126,6 +126,7 @@ interface Client {
 interface Stalls extends Answer {
     filesystems: string[];
     episodes: [string, string, number, number | null][];
+    open_until: Record<number, number>;
     more_episodes: boolean;
     analysis: {
         node_count: number;

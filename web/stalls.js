@@ -24,14 +24,14 @@ function clientAddress(name) {
  * @param {Set<string>} bad
  * @returns {Lane[]}
  */
-function stallLanes({episodes}, bad) {
+function stallLanes({episodes, open_until: openUntil}, bad) {
     /** @type {Map<string, Mark[]>} */
     const marks = new Map([...bad].map((name) => [name, []]));
-    for (const [name, filesystem, start, end] of episodes) {
+    for (const [index, [name, filesystem, start, end]] of episodes.entries()) {
         if (!marks.has(name)) marks.set(name, []);
         marks.get(name)?.push({
             start,
-            end: end ?? start,
+            end: end ?? openUntil[index] ?? start,
             kind: bad.has(name) ? "bad" : "plain",
             title: () =>
                 `${name}: ${filesystem}\n${utcTime(start)}, ` +
@@ -57,7 +57,7 @@ function stallLanes({episodes}, bad) {
  * @param {Set<string>} bad
  */
 function stallChart(stalls, bad) {
-    if (!stalls.episodes.length) return note("No stall began or ended in this range.");
+    if (!stalls.episodes.length) return note("No stall in this range.");
     const storms = stalls.analysis.storms.map(({start, end, nodes}) => ({
         start: seconds(start),
         end: seconds(end || start),

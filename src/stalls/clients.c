@@ -16,8 +16,8 @@
  * with enough stalls any small difference would be significant. */
 #define RATE_RATIO_MIN 2
 
-/* When finding storms, a stall with no end or no length is given this length. */
-#define OPEN_STALL_MS SECOND_MS
+/* When finding storms, a stall with no length is given this length. */
+#define STALL_MIN_MS SECOND_MS
 
 enum {
     POOL_MIN = 3,
@@ -74,9 +74,9 @@ static size_t collect_stalls(const struct stall_input *input, struct clients *cl
         struct client client = {input->episodes[at].node};
         for (; at < input->count && strcmp(input->episodes[at].node, client.name) == 0; at++) {
             const struct episode *episode = &input->episodes[at];
-            int64_t end_ms = episode->end_ms > episode->start_ms
-                                 ? episode->end_ms
-                                 : episode->start_ms + OPEN_STALL_MS;
+            int64_t end_ms = episode_assumed_end_ms(episode);
+            if (end_ms <= episode->start_ms)
+                end_ms = episode->start_ms + STALL_MIN_MS;
             stalls[used + client.episodes] =
                 (struct stall){episode->start_ms, end_ms, (uint32_t)clients->count, 1};
             count_episode(clients, &client, episode);

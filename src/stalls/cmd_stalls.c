@@ -101,6 +101,7 @@ static int judge_files(const struct call *call, struct episodes *episodes, struc
         return rc;
     warn_of_mixed_clusters(episodes);
     episodes_merge(episodes);
+    episodes_assume_lengths(episodes);
 
     struct error why;
     rc = clients_judge(

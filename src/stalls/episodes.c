@@ -262,7 +262,9 @@ int episodes_add_events(struct episodes *episodes, const json_t *events, struct 
     AUTO(file_clear) struct file file = {episodes};
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
-        if (!json_path_equals(event, "event-type", "stall-ended"))
+        bool is_start = json_path_equals(event, "event-type", "stall-began") &&
+                        !*json_path_text(event, "detail", "end");
+        if (!is_start && !json_path_equals(event, "event-type", "stall-ended"))
             continue;
 
         struct csv_row row = {i + 1};
@@ -318,6 +320,11 @@ static void merge_into(struct episode *episode, const struct episode *later)
     episode->jobs_hit = MAX(episode->jobs_hit, later->jobs_hit);
 }
 
+static bool have_same_mount(const struct episode *a, const struct episode *b)
+{
+    return a->node == b->node && a->filesystem == b->filesystem;
+}
+
 void episodes_merge(struct episodes *episodes)
 {
     if (!episodes->count)
@@ -326,13 +333,36 @@ void episodes_merge(struct episodes *episodes)
 
     struct episode *last = episodes->items;
     for (const struct episode *next = last + 1; next < episodes->items + episodes->count; next++) {
-        if (next->node == last->node && next->filesystem == last->filesystem &&
+        if (have_same_mount(next, last) &&
             (next->start_ms == last->start_ms || next->start_ms < last->end_ms))
             merge_into(last, next);
         else
             *++last = *next;
     }
     episodes->count = (size_t)(last - episodes->items) + 1;
+}
+
+void episodes_assume_length(struct episodes *episodes, size_t index, struct stall_evidence evidence)
+{
+    struct episode *episode = &episodes->items[index];
+    bool is_last = index + 1 == episodes->count || !have_same_mount(episode, episode + 1);
+    /* It includes the last moment, at which another node's stall may begin. */
+    int64_t start_ms = episode->start_ms, heard_ms = evidence.heard_ms + SECOND_MS;
+    int64_t end_ms =
+        MIN(start_ms + LOST_END_MS, is_last ? evidence.now_ms + SECOND_MS : episode[1].start_ms);
+    if (is_last && (evidence.was_confirmed || heard_ms - start_ms <= OPEN_STALL_MAX_MS))
+        end_ms = MAX(end_ms, heard_ms);
+    episode->open_seconds = (uint32_t)MIN(MAX(end_ms - start_ms, 0) / SECOND_MS, UINT32_MAX);
+}
+
+void episodes_assume_lengths(struct episodes *episodes)
+{
+    int64_t latest_ms = 0;
+    for (size_t i = 0; i < episodes->count; i++)
+        latest_ms = MAX(latest_ms, MAX(episodes->items[i].start_ms, episodes->items[i].end_ms));
+    for (size_t i = 0; i < episodes->count; i++)
+        if (episodes->items[i].end_ms == TIME_UNKNOWN)
+            episodes_assume_length(episodes, i, (struct stall_evidence){latest_ms, latest_ms});
 }
 
 void episodes_clear(struct episodes *episodes)

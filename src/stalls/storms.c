@@ -80,7 +80,7 @@ static bool is_new_node(struct search *search, const struct stall *stall)
 }
 
 /* The input does not say when observation began, and may hold only one storm. So the result is at
- * least ten times the mean stall length, and that minimum is kept between 1 and 12 hours. */
+ * least ten times the mean stall length, and at least an hour. */
 static double observed_ms(const struct search *search)
 {
     int64_t covered_ms = search->stalls[0].start_ms, total_ms = 0;
@@ -92,7 +92,7 @@ static double observed_ms(const struct search *search)
         covered_ms = MAX(covered_ms, stall->end_ms);
         stalled_ms += (double)(stall->end_ms - stall->start_ms);
     }
-    double least_ms = fmin(fmax(10 * stalled_ms / (double)search->count, HOUR_MS), 12 * HOUR_MS);
+    double least_ms = fmax(10 * stalled_ms / (double)search->count, HOUR_MS);
     return fmax((double)total_ms, least_ms);
 }
 

@@ -245,11 +245,56 @@ def test_stalls_are_judged_across_all_nodes(server):
     assert (node, end - start) == ("n35", approx(240, abs=1))
 
 
-def test_a_stall_counts_once_from_its_beginning_though_it_never_ends(server):
-    def beginning(ended):
-        detail = {**ended["detail"], "end": None}
-        return {**event("stall-began", detail["node"], detail["start"]), "detail": detail}
+def beginning(ended):
+    detail = {**ended["detail"], "end": None}
+    return {**event("stall-began", detail["node"], detail["start"]), "detail": detail}
 
+
+@pytest.mark.parametrize(
+    ("hours", "news", "span", "lasts"),
+    [
+        (4, "heard", "30d", True),
+        (4, "heard", "10m", True),
+        (4, "no heartbeat", "30d", True),
+        (9, "replaced", "30d", False),
+        (40, "heard", "30d", False),
+        (40, "still stalled", "30d", True),
+    ],
+)
+def test_open_stalls_make_a_storm_for_as_long_as_they_may_last(server, hours, news, span, lasts):
+    stalled = finding(rule="filesystem.stall", status="degraded", evidence=["/scratch: job 12: x"])
+    apart = 7 if lasts else 1
+    for i in range(30):
+        minutes = 60 * hours - apart * i
+        beats = {
+            "heard": [heartbeat(f"n{i}")],
+            "no heartbeat": [],
+            "replaced": [
+                heartbeat(f"n{i}", time=ago(minutes=minutes)),
+                heartbeat(f"n{i}", time=ago(minutes=minutes - 5), machine=f"new-{i}"),
+            ],
+            "still stalled": [heartbeat(f"n{i}", [stalled])],
+        }
+        server.send(beginning(stall(f"n{i}", minutes)), *beats[news])
+    server.send(
+        *(heartbeat(f"n{i}") for i in range(30, 40)),
+        *(stall("n35", 8 + 20 * i) for i in range(8)),
+    )
+    stalls = server.get("stalls", **{"from": span})
+    nodes = {node["name"]: node for node in stalls["analysis"]["nodes"]}
+    assert [storm["nodes"] for storm in stalls["analysis"]["storms"]] == [30 + lasts]
+    assert nodes["n35"]["verdict"] == ("transient" if lasts else "bad_client")
+    assert nodes["n35"]["episodes"] == (1 if span == "10m" else 8)
+    assert (stalls["open_until"]["0"] > stalls["episodes"][0][2] + 3600) == lasts
+
+
+def test_the_open_stall_of_a_silent_node_stops_growing(server):
+    server.send(*(beginning(stall(name, 120)) for name in ("n1", "n2")))
+    server.send(heartbeat(interval_ms=1), heartbeat("n2", interval_ms=3600000))
+    wait_until(lambda: (ends := server.get("stalls")["open_until"])["1"] > ends["0"] + 1, pause=0.2)
+
+
+def test_a_stall_counts_once_from_its_beginning_though_it_never_ends(server):
     whole = stall("n2", 30)
     server.send(
         *(heartbeat(f"n{i}") for i in range(40)),

@@ -45,6 +45,7 @@ void fuzz(struct span input)
     if (rc < 0)
         return;
     episodes_merge(&episodes);
+    episodes_assume_lengths(&episodes);
     judge(&episodes);
     export_and_read(&episodes);
 }

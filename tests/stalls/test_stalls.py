@@ -114,6 +114,39 @@ def test_a_stall_of_two_filesystems_at_once_counts_once():
     assert (node["episodes"], node["stalls"]) == (2, 1)
 
 
+def open_row(node, minute):
+    return row(node, minute).rpartition(",")[0] + ",\n"
+
+
+@pytest.mark.parametrize("minutes_apart", [0.1, 2, 7, 40])
+def test_nodes_that_are_still_stalled_make_a_storm(minutes_apart):
+    rows = [open_row(f"n{i}", 9000 + i * minutes_apart) for i in range(30)]
+    rows += [row(f"n{i}", 600 * i) for i in range(10)]
+    result = stalls("".join(rows), "--nodes", "40", "--json").json
+    assert [storm["nodes"] for storm in result["storms"]] == [30]
+    assert sum(node["stalls"] for node in result["nodes"]) == 10
+
+
+def test_an_outage_that_has_not_ended_makes_no_bad_client():
+    rows = [open_row(f"n{i}", 7 * i) for i in range(30)]
+    rows += [row("n35", 220 + 20 * i) for i in range(8)]
+    assert bad_clients(stalls("".join(rows), "--nodes", "40", "--json")) == []
+
+
+@pytest.mark.parametrize(("minutes_apart", "storms"), [(1, [30]), (120, [])])
+def test_stalls_whose_ends_were_lost_hide_no_later_bad_client(minutes_apart, storms):
+    rows = [open_row(f"n{i}", i * minutes_apart) for i in range(30)]
+    rows += [row("n35", 4000 + 300 * i) for i in range(12)]
+    result = stalls("".join(rows), "--nodes", "40", "--json")
+    assert bad_clients(result) == ["n35"] and result.json["nodes"][0]["stalls"] == 12
+    assert [storm["nodes"] for storm in result.json["storms"]] == storms
+
+
+def test_an_open_stall_is_over_when_the_next_one_begins():
+    node = stalls("".join(open_row("n1", 20 * i) for i in range(9)), "--nodes", "40", "--json").node
+    assert (node["stalls"], node["open_episodes"], node["stalled_seconds"]) == (9, 9, None)
+
+
 def test_mixed_clusters_get_a_warning():
     assert "clusters a and b" in stalls(f"{ONE},a\n{TWO},b\n", "--nodes", "9").err
 
