@@ -16,6 +16,7 @@ UNIT(limits)
     } cases[] = {
         {"a tenth", {10, true}, 288, 28, 14},
         {"the default is at least four", {10, true}, 20, 4, 2},
+        {"and so is a larger share", {15, true}, 20, 4, 2},
         {"but never over half the pool", {10, true}, 5, 2, 1},
         {"and never under one", {10, true}, 1, 1, 1},
         {"a smaller share has no floor of four", {1, true}, 200, 2, 1},
@@ -29,6 +30,37 @@ UNIT(limits)
         if (got.nodes != cases[i].nodes || got.per_rule != cases[i].per_rule)
             fail_msg("%s: got %zu and %zu", cases[i].why, got.nodes, got.per_rule);
     }
+}
+
+static bool allows_fewer(struct budget budget, struct budget other)
+{
+    return budget.nodes < other.nodes || budget.per_rule < other.per_rule;
+}
+
+static void check_share(struct share share, size_t pool)
+{
+    struct budget got = budget_for(share, pool);
+    struct share smaller = {share.amount - 1, share.percent};
+    const char *wrong = NULL;
+    if (share.amount && allows_fewer(got, budget_for(smaller, pool)))
+        wrong = "fewer than a smaller share";
+    else if (pool && allows_fewer(got, budget_for(share, pool - 1)))
+        wrong = "fewer than in a smaller pool";
+    else if (!got.per_rule || got.per_rule > got.nodes)
+        wrong = "a rule's share is not from one to the whole";
+    else if (got.nodes > 1 && (got.nodes > pool / 2 || got.per_rule > got.nodes / 2))
+        wrong = "over half";
+    if (wrong)
+        fail_msg("%u%s of %zu: %s", (unsigned)share.amount, share.percent ? "%" : "", pool, wrong);
+}
+
+UNIT(a_larger_share_or_pool_never_allows_fewer)
+{
+    for (size_t pool = 0; pool <= 10000; pool++)
+        for (unsigned amount = 0; amount <= 100; amount++) {
+            check_share((struct share){amount, true}, pool);
+            check_share((struct share){amount, false}, pool);
+        }
 }
 
 UNIT(waits)
@@ -171,7 +203,7 @@ UNIT(five_thousand_fill_it_with_few_requests)
     assert_in_range(pool.requests / 60, 1, 30);
 }
 
-UNIT_MAIN(cmocka_unit_test(limits), cmocka_unit_test(waits),
-          cmocka_unit_test(no_race_ever_grants_too_much),
+UNIT_MAIN(cmocka_unit_test(limits), cmocka_unit_test(a_larger_share_or_pool_never_allows_fewer),
+          cmocka_unit_test(waits), cmocka_unit_test(no_race_ever_grants_too_much),
           cmocka_unit_test(forty_fill_the_budget_within_15_s),
           cmocka_unit_test(five_thousand_fill_it_with_few_requests))

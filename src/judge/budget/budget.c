@@ -19,7 +19,7 @@ enum {
 struct budget budget_for(struct share share, size_t pool)
 {
     size_t nodes = share.percent ? pool * share.amount / 100 : share.amount;
-    if (share.percent && share.amount == DEFAULT_PERCENT)
+    if (share.percent && share.amount >= DEFAULT_PERCENT)
         nodes = MAX(nodes, DEFAULT_NODES_MIN);
     nodes = MIN(nodes, pool / 2);
     return (struct budget){MAX(nodes, 1), MAX(nodes / 2, 1)};
