@@ -173,7 +173,7 @@ class Server:
 class Postgres:
     """A server on a private socket. PostgreSQL refuses root, so root runs it as `nobody`."""
 
-    def __init__(self, programs):
+    def __init__(self, programs, standby_of=None):
         self.folder = Path(tempfile.mkdtemp(prefix="sickbay-pg.", dir="/tmp"))
         self.programs = Path(programs)
         self.identity = {"cwd": self.folder}
@@ -184,9 +184,14 @@ class Postgres:
                 unpacked = self.programs.parents[3]
                 copy = shutil.copytree(unpacked, self.folder / "usr", symlinks=True)
                 self.programs = copy / self.programs.relative_to(unpacked)
-        initdb = [self.programs / "initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"]
+        make = [self.programs / "initdb", "-A", "trust", "-E", "UTF8", "--no-locale"]
+        if standby_of:
+            make = [self.programs / "pg_basebackup", "-h", standby_of.folder, "-R", "-c", "fast"]
         subprocess.run(
-            [*initdb, "--no-locale", "data"], check=True, capture_output=True, **self.identity
+            [*make, "-U", "test", "-N", "-D", "data"],
+            check=True,
+            capture_output=True,
+            **self.identity,
         )
         self.start()
 
@@ -195,7 +200,7 @@ class Postgres:
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, stderr=log, **self.identity)
         state = self.folder / "data/postmaster.pid"
-        wait_until(lambda: state.exists() and "ready" in state.read_text())
+        wait_until(lambda: state.exists() and {"ready", "standby"} & set(state.read_text().split()))
 
     def stop(self, how=signal.SIGINT):
         self.process.send_signal(how)

@@ -31,18 +31,28 @@ static void script(struct sql *db, const char *text)
     PQclear(result);
 }
 
+/* libpq gives a line for each host that it tried. Its hints are on indented lines. */
+static void fail_to_connect(struct sql *db)
+{
+    struct error reasons = {""};
+    for (struct span rest = span_of(PQerrorMessage(db->connection)); !span_empty(rest);) {
+        struct span line = span_take_field(&rest, '\n');
+        if (!span_starts(line, "\t"))
+            text_append(reasons.text, sizeof reasons.text, "%s%.*s", reasons.text[0] ? "; " : "",
+                        SPAN_ARGS(line));
+    }
+    sql_fail(db, reasons.text);
+}
+
 /* The session settings release a frozen replica's lock within seconds, and make commits durable. */
 static void connect(struct sql *db)
 {
     /* Options in the URI override the keys before "dbname". */
-    static const char *const keys[] = {"connect_timeout",
-                                       "tcp_user_timeout",
-                                       "keepalives_idle",
-                                       "application_name",
-                                       "dbname",
-                                       "client_encoding",
-                                       NULL};
-    const char *const values[] = {"5", "20000", "10", "sickbay-fleet", db->address, "UTF8", NULL};
+    static const char *const keys[] = {
+        "connect_timeout",      "tcp_user_timeout", "keepalives_idle", "application_name",
+        "target_session_attrs", "dbname",           "client_encoding", NULL};
+    const char *const values[] = {"5",          "20000",     "10",   "sickbay-fleet",
+                                  "read-write", db->address, "UTF8", NULL};
 
     PQconninfoOption *parsed = PQconninfoParse(db->address, NULL);
     if (!parsed) { /* libpq's error message would include the password */
@@ -53,7 +63,7 @@ static void connect(struct sql *db)
 
     db->connection = xcheck(PQconnectdbParams(keys, values, true));
     if (PQstatus(db->connection) != CONNECTION_OK)
-        sql_fail(db, PQerrorMessage(db->connection));
+        fail_to_connect(db);
     sql_script(db, "SET client_min_messages = error; SET statement_timeout = '60s';"
                    "SET idle_in_transaction_session_timeout = '10s';"
                    "SELECT set_config('synchronous_commit', 'on', false)"
@@ -135,9 +145,15 @@ static double real(struct sql *db, int column)
     return strtod(text(db, column), NULL);
 }
 
+/* A failover can make the old primary read-only and leave its connections open. Reads there would
+ * be out of date. This makes sql_begin() connect again, so that libpq chooses the host. */
+#define FAIL_IF_READ_ONLY                                                          \
+    "DO $$BEGIN IF current_setting('default_transaction_read_only')::boolean THEN" \
+    " RAISE 'it is read-only'; END IF; END$$;"
+
 const struct sql_engine postgres_engine = {
-    .begin = {[SQL_READ] = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-              [SQL_WRITE] = "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    .begin = {[SQL_READ] = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" FAIL_IF_READ_ONLY,
+              [SQL_WRITE] = "BEGIN ISOLATION LEVEL READ COMMITTED;" FAIL_IF_READ_ONLY
                             "SELECT pg_advisory_xact_lock(9743)"},
     .connect = connect,
     .disconnect = disconnect,
