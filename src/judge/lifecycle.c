@@ -187,6 +187,12 @@ static void count_relapses(const struct judge_step *step)
                     span_of("three times in a row, it was taken out within 7 days of its return"));
 }
 
+static bool ended_earlier(const struct fault *a, const struct fault *b)
+{
+    return a->clean_ms != b->clean_ms ? a->clean_ms > b->clean_ms : a->seen_age_ms < b->seen_age_ms;
+}
+
+/* The time counts from a fault's end, so that a mark that is still on the node is not adopted. */
 static void remove_old_history(struct node_state *state)
 {
     for (;;) {
@@ -201,11 +207,10 @@ static void remove_old_history(struct node_state *state)
                 counters_use_fault(state, fault))
                 continue;
             count++;
-            if (!oldest || fault->seen_age_ms < oldest->seen_age_ms)
+            if (!oldest || ended_earlier(fault, oldest))
                 oldest = fault;
         }
-        if (!oldest || (count <= HISTORY_SHOWN_MAX &&
-                        state->watch.age_ms - oldest->seen_age_ms < HISTORY_SHOWN_MS))
+        if (!oldest || (count <= HISTORY_SHOWN_MAX && oldest->clean_ms < HISTORY_SHOWN_MS))
             return;
         node_state_remove(state, oldest);
     }
@@ -237,6 +242,8 @@ void lifecycle_tick(const struct judge_step *step)
         fault->was_unhealthy |= fault_is_unhealthy(fault);
         if (fault->established)
             age_fault(step, fault, elapsed_ms);
+        else
+            fault->clean_ms += elapsed_ms; /* the time since it ended */
     }
     end_silences(step);
     repair_note_findings(state);

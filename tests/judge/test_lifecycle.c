@@ -193,6 +193,19 @@ UNIT(test_relapses_double_probation_and_the_third_waits_for_a_person)
     RETURNS_AFTER(PROBATION_MS);
 }
 
+/* The node's mark can outlast the finding, and must not be adopted after a restart. */
+UNIT(test_an_ended_finding_is_kept_for_a_week_from_its_end)
+{
+    TEST_NODE(fixture);
+    log_xid(fixture, 0, 79);
+    pass(fixture, 8 * DAY_MS);
+    command(fixture, OPERATOR_CLEAR, "", 0);
+    pass(fixture, 6 * DAY_MS);
+    assert_string_equal(state_of(fixture, "gpu.xid"), "history");
+    pass(fixture, DAY_MS + MINUTE_MS);
+    assert_string_equal(state_of(fixture, "gpu.xid"), "absent");
+}
+
 UNIT(test_a_clean_week_resets_relapses)
 {
     TEST_NODE(fixture);
@@ -389,6 +402,7 @@ UNIT_MAIN(cmocka_unit_test(test_a_reading_that_cannot_be_taken_is_no_reset),
           cmocka_unit_test(test_setting_the_date_moves_no_timer),
           cmocka_unit_test(test_two_faults_keep_their_own_timers),
           cmocka_unit_test(test_relapses_double_probation_and_the_third_waits_for_a_person),
+          cmocka_unit_test(test_an_ended_finding_is_kept_for_a_week_from_its_end),
           cmocka_unit_test(test_a_clean_week_resets_relapses),
           cmocka_unit_test(test_a_cleared_cause_that_is_still_there_comes_back),
           cmocka_unit_test(test_a_silence_covers_later_findings_and_ends),
