@@ -54,6 +54,7 @@ void agent_settle(struct agent *agent)
 {
     if (!become_ready(agent))
         return;
+    k8s_agent_read_node(agent->k8s_agent); /* this can end a finding, which must be saved first */
     drill_agent_review(&agent->drill_agent, slurm_agent_drainer(agent->slurm_agent));
     json_auto_t *events = monitor_settle(agent->monitor);
     drill_agent_read_events(&agent->drill_agent, events);

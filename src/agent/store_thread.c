@@ -12,7 +12,9 @@
 
 #include "base/mountinfo.h"
 #include "base/task.h"
+#include "engine/logger.h"
 #include "engine/saved_state.h"
+#include "store/unsaved_copy.h"
 
 enum {
     /* A check locks the state for up to a minute while a driver starts. systemd waits 90 s. */
@@ -60,6 +62,13 @@ struct slot {
     int64_t queued_ms;
 };
 
+/* Of the unsaved copy. */
+enum copy_state {
+    COPY_NONE,
+    COPY_NEEDED,
+    COPY_BEING_SAVED, /* the running write has all that it has */
+};
+
 struct store_thread {
     const struct loop *loop;
     struct monitor *monitor;
@@ -69,6 +78,8 @@ struct store_thread {
     bool needs_flush;
     bool unsynced;       /* events have been written since the last flush began */
     struct error damage; /* still shown after the history works again */
+    enum copy_state copy;
+    bool copy_failed;
 
     struct store *store;
     struct slot slots[JOB_KINDS]; /* one for each kind of job, in order of urgency */
@@ -129,9 +140,11 @@ static void restore_loaded(struct store_thread *thread, struct job *job)
 {
     bool first = !monitor_log(thread->monitor);
     thread->status.loaded = job->rc == 0 || (job->rc == -EUCLEAN && !job->memory.unread);
+    if (!first && !thread->status.loaded)
+        return;
+    saved_state_add_unsaved(&job->memory, monitor_config(thread->monitor));
     monitor_restore(thread->monitor, &job->memory);
-    if (first || thread->status.loaded)
-        thread->callbacks.loaded(thread->callbacks.context);
+    thread->callbacks.loaded(thread->callbacks.context);
 }
 
 static void on_done(struct store_thread *thread, struct job *job)
@@ -143,6 +156,10 @@ static void on_done(struct store_thread *thread, struct job *job)
                                      job->rc < 0 ? &job->err : NULL);
     if (job->kind == JOB_WRITE && job->rc < 0)
         monitor_give_back(thread->monitor, &job->batch);
+    if (job->kind == JOB_WRITE && job->rc == 0 && thread->copy == COPY_BEING_SAVED) {
+        unsaved_copy_remove(monitor_config(thread->monitor));
+        thread->copy = COPY_NONE;
+    }
     if (job->rc == -EUCLEAN)
         thread->damage = job->err;
 
@@ -224,6 +241,8 @@ static void start_write(struct store_thread *thread)
 {
     thread->unsynced |= monitor_count_unsaved(thread->monitor).events > 0;
     thread->tried_ms = loop_now_ms(thread->loop);
+    if (thread->copy == COPY_NEEDED)
+        thread->copy = COPY_BEING_SAVED;
     queue_job(thread, (struct job){JOB_WRITE, monitor_take_batch(thread->monitor)});
 }
 
@@ -255,18 +274,33 @@ static bool is_due(const struct store_thread *thread)
     struct unsaved_counts unsaved = monitor_count_unsaved(thread->monitor);
     if (thread->status.failing)
         return since_ms >= RETRY_MS;
-    return unsaved.events || unsaved.observations >= BATCH_OBSERVATIONS ||
+    return unsaved.events || thread->copy == COPY_NEEDED ||
+           unsaved.observations >= BATCH_OBSERVATIONS ||
            since_ms >= (unsaved.observations ? BUSY_SAVE_MS : IDLE_SAVE_MS);
+}
+
+/* This runs on the loop, so that it ends before any actor sees the state. */
+static void copy_unsaved(struct store_thread *thread)
+{
+    struct error err;
+    json_t *being_written =
+        is_slot_free(thread, JOB_WRITE) ? NULL : thread->slots[JOB_WRITE].job.batch.events;
+    bool failed = monitor_copy_unsaved(thread->monitor, being_written, &err) < 0;
+    if (failed && !thread->copy_failed)
+        log_message("WARNING", "%s; a restart could undo the latest changes", err.text);
+    thread->copy_failed = failed;
+    thread->copy = COPY_NEEDED;
 }
 
 void store_thread_save(struct store_thread *thread, bool has_events)
 {
-    if (!thread->status.loaded)
-        return;
-    if (has_events && max_lag_ms(thread) < WRITE_WAIT_MS)
+    bool loaded = thread->status.loaded;
+    if (loaded && has_events && max_lag_ms(thread) < WRITE_WAIT_MS)
         write_and_wait(thread, WRITE_WAIT_MS);
-    else if (is_due(thread) && is_slot_free(thread, JOB_WRITE))
+    else if (loaded && is_due(thread) && is_slot_free(thread, JOB_WRITE))
         start_write(thread);
+    if (has_events && !store_thread_has_saved_all(thread))
+        copy_unsaved(thread);
 }
 
 void store_thread_tick(struct store_thread *thread)
@@ -311,7 +345,7 @@ int store_thread_new(const struct loop *loop, struct monitor *monitor,
     }
 
     struct store_thread *thread = *out = xcalloc(1, sizeof *thread);
-    *thread = (struct store_thread){loop, monitor, callbacks, .store = store};
+    *thread = (struct store_thread){loop, monitor, callbacks, .copy = COPY_NEEDED, .store = store};
     struct job load = {JOB_LOAD};
     job_run(&load, store); /* this creates the folder */
     thread->status.outlasts_boot = mountinfo_survives_reboot(root, folder);

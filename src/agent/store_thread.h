@@ -40,7 +40,8 @@ bool store_thread_has_saved_all(const struct store_thread *thread);
 bool store_thread_sync(struct store_thread *thread);
 
 /* Call it after each monitor_settle(). With `has_events` it waits for the write, so that nothing is
- * reported before it is saved. It waits at most 250 ms, and not at all if the disk is slow. */
+ * reported before it is saved. It waits at most 250 ms, and not at all if the disk is slow. If
+ * the write has not succeeded by then, it writes the unsaved copy. */
 void store_thread_save(struct store_thread *thread, bool has_events);
 
 /* Call it at each tick. */

@@ -12,6 +12,7 @@
 #include "engine/budget_client.h"
 #include "read/gpu/bus.h"
 #include "read/gpu/exporter.h"
+#include "store/unsaved_copy.h"
 
 bool local_run_is_possible(const struct run_config *config)
 {
@@ -41,6 +42,7 @@ int local_run_begin(struct local_run *local, const struct run_config *config, st
 
     AUTO(saved_state_clear) struct saved_state saved = {0};
     saved_state_load(local->store, &saved, &local->history_error);
+    saved_state_add_unsaved(&saved, config);
     local->unread = saved.unread;
     local->host_checks = INSPECT_NODE;
     local->monitor = monitor_new(config);
@@ -85,6 +87,16 @@ void inspection_free(struct inspection **inspection)
     free(STEAL(*inspection));
 }
 
+static bool write_history(struct local_run *local)
+{
+    AUTO(store_batch_clear) struct store_batch batch = monitor_take_batch(local->monitor);
+    if (store_write(local->store, &batch, &local->history_error) == 0)
+        return true;
+    monitor_give_back(local->monitor, &batch);
+    monitor_cover_history(local->monitor, &local->history_error, false);
+    return false;
+}
+
 void local_run_save(struct local_run *local)
 {
     struct monitor *monitor = local->monitor;
@@ -92,12 +104,14 @@ void local_run_save(struct local_run *local)
         monitor_cover_history(monitor, local->history_error.text[0] ? &local->history_error : NULL,
                               local->unread);
     json_decref(monitor_settle(monitor));
-    if (!local->store || local->unread)
+    if (!local->store)
         return;
 
-    AUTO(store_batch_clear) struct store_batch batch = monitor_take_batch(monitor);
-    if (store_write(local->store, &batch, &local->history_error) < 0)
-        monitor_cover_history(monitor, &local->history_error, false);
+    struct error ignored; /* the history's own error is reported */
+    if (!local->unread && write_history(local))
+        unsaved_copy_remove(monitor_config(monitor));
+    else
+        local->has_unsaved_copy = monitor_copy_unsaved(monitor, NULL, &ignored) == 0;
 }
 
 void local_run_read(struct local_run *local)
@@ -179,7 +193,9 @@ static json_t *run_command(struct local_run *local, const json_t *request)
         return STEAL(answer);
 
     read_and_save(local);
-    if (local->history_error.text[0])
+    if (local->has_unsaved_copy)
+        json_object_set_new(answer, "saved", json_false());
+    else if (local->history_error.text[0])
         return control_error("%s", local->history_error.text);
     json_object_set_new(answer, "status",
                         json_string(status_names[monitor_report(local->monitor).status]));

@@ -29,6 +29,7 @@ struct local_run {
     int64_t began_ms;
     struct error history_error; /* empty if there is none */
     bool unread;                /* the history could not be read, so it must not be overwritten */
+    bool has_unsaved_copy;      /* the state could be written only there */
 };
 
 /* Whether there is a state directory that this process may write. */
@@ -45,7 +46,7 @@ void local_run_check_unsaved(struct local_run *local, const struct run_config *c
                              unsigned host_checks);
 
 /* The steps of local_run_check(), for a caller that acts between them. Call monitor_watch() first,
- * and local_run_read() only once. */
+ * and local_run_read() only once. Save before each action, so that a kill cannot undo its cause. */
 void local_run_read(struct local_run *local);
 void local_run_judge_again(struct local_run *local);
 void local_run_save(struct local_run *local);

@@ -12,6 +12,7 @@
 #include "judge/lifecycle.h"
 #include "model/mark.h"
 #include "read/kernel/log.h"
+#include "store/unsaved_copy.h"
 
 enum {
     UNSAVED_EVENTS_MAX = 1000
@@ -31,6 +32,7 @@ struct monitor {
     struct log_cursor cursor;
     struct retention retention;
     json_t *dry_drain;
+    int64_t serial;
     bool history_lost; /* and not yet reported to the judge */
 
     struct follower *log;
@@ -59,8 +61,8 @@ static void take_state(struct monitor *monitor, struct node_state *state)
 static void announce_restored(struct monitor *monitor)
 {
     monitor_announce(monitor, "history-restored", STATUS_DEGRADED,
-                     "history.db was damaged, empty or gone; earlier events are lost, and the node "
-                     "goes on from checkpoint.json",
+                     "history.db was damaged, empty, gone or out of date; events are lost, and "
+                     "the node goes on from checkpoint.json",
                      json_object());
     for (size_t i = 0; i < monitor->state->fault_count; i++) {
         const struct fault *fault = monitor->state->faults[i];
@@ -70,11 +72,18 @@ static void announce_restored(struct monitor *monitor)
     }
 }
 
+/* A monitor that started while the history could not be loaded may have the later state. */
+static bool is_ahead_of(const struct monitor *monitor, const struct saved_state *saved)
+{
+    return monitor->log && (saved->from_unsaved_copy || monitor->serial > saved->serial);
+}
+
 void monitor_restore(struct monitor *monitor, struct saved_state *saved)
 {
     monitor->history_lost = saved->lost;
-    if (!saved->state)
+    if (!saved->state || is_ahead_of(monitor, saved))
         return;
+    monitor->serial = saved->serial;
     take_state(monitor, STEAL(saved->state));
     monitor->machine = saved->machine;
     monitor->cursor = saved->cursor;
@@ -88,6 +97,9 @@ void monitor_restore(struct monitor *monitor, struct saved_state *saved)
         if (change_events_made(json_array_get(monitor->unsaved_events, i)))
             json_array_remove(monitor->unsaved_events, i);
     json_decref(recorder_take(&monitor->recorder));
+    json_array_extend(monitor->unsaved_events,
+                      saved->unsaved_events); /* a repeated id is ignored */
+    monitor->recorder.dropped = saved->unsaved_events || saved->from_backup;
     if (saved->from_backup)
         announce_restored(monitor);
 }
@@ -468,6 +480,15 @@ struct unsaved_counts monitor_count_unsaved(const struct monitor *monitor)
                                    json_array_size(recorder->kept) + (recorder->repeats != NULL)};
 }
 
+static json_t *make_checkpoint(const struct monitor *monitor)
+{
+    json_t *checkpoint = saved_state_save(
+        (struct saved_state){monitor->state, monitor->machine, monitor->cursor, monitor->dry_drain,
+                             monitor->retention, monitor->serial});
+    json_object_set_new(checkpoint, "prints", json_string(monitor->settings_hash.text));
+    return checkpoint;
+}
+
 struct store_batch monitor_take_batch(struct monitor *monitor)
 {
     const struct settings *settings = &monitor->config->settings;
@@ -475,15 +496,13 @@ struct store_batch monitor_take_batch(struct monitor *monitor)
     int64_t cutoff_ms = retention_cutoff_ms(&monitor->retention,
                                             settings_duration_ms(settings, SETTING_HISTORY_MAX_AGE),
                                             monitor->clock->wall_ms(), monitor->clock->boot_ms());
+    monitor->serial++;
     struct store_batch batch = {
         .events = monitor->unsaved_events,
         .observations = recorder_take(&monitor->recorder),
-        .checkpoint =
-            saved_state_save((struct saved_state){monitor->state, monitor->machine, monitor->cursor,
-                                                  monitor->dry_drain, monitor->retention}),
+        .checkpoint = make_checkpoint(monitor),
         .limits = {cutoff_ms, mib << 20},
     };
-    json_object_set_new(batch.checkpoint, "prints", json_string(monitor->settings_hash.text));
     monitor->unsaved_events = json_array();
     return batch;
 }
@@ -494,6 +513,16 @@ void monitor_give_back(struct monitor *monitor, const struct store_batch *batch)
     monitor->unsaved_events = json_incref(batch->events);
     keep_unsaved(monitor, later);
     monitor->recorder.dropped += json_array_size(batch->observations);
+}
+
+int monitor_copy_unsaved(struct monitor *monitor, json_t *being_written, struct error *err)
+{
+    monitor->serial += monitor->serial > 0;
+    AUTO(store_batch_clear)
+    struct store_batch copy = {.events = json_array(), .checkpoint = make_checkpoint(monitor)};
+    json_array_extend(copy.events, being_written);
+    json_array_extend(copy.events, monitor->unsaved_events);
+    return unsaved_copy_write(monitor->config, &copy, err);
 }
 
 void monitor_node_report(const struct monitor *monitor, struct node_report *out)

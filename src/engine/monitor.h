@@ -25,7 +25,7 @@ const struct clock *monitor_clock(const struct monitor *monitor);
 /* The default is WATCHER_AGENT. Set it before monitor_watch(). */
 void monitor_set_watcher(struct monitor *monitor, enum watcher watcher);
 
-/* If `saved` has a state, takes it over and drops the monitor's own. Call monitor_watch() next. */
+/* Takes over the state in `saved`, unless the monitor's own is later. Call monitor_watch() next. */
 void monitor_restore(struct monitor *monitor, struct saved_state *saved);
 
 /* Starts to watch the node, or switches to new settings. Detects a reboot or a move to other
@@ -133,6 +133,10 @@ struct unsaved_counts monitor_count_unsaved(const struct monitor *monitor);
 /* Returns all that is unsaved. If it cannot be written, give it back. */
 struct store_batch monitor_take_batch(struct monitor *monitor);
 void monitor_give_back(struct monitor *monitor, const struct store_batch *batch);
+
+/* Writes the state and the unsaved events to the unsaved copy. `being_written` has the events of a
+ * batch whose write has not ended, or is NULL. */
+int monitor_copy_unsaved(struct monitor *monitor, json_t *being_written, struct error *err);
 
 /* An object that slurm/drainer.c edits in a dry run. The monitor only saves and restores it, so
  * that it survives a run that has no drainer. */

@@ -4,7 +4,9 @@
 #include <errno.h>
 
 #include "base/codec.h"
+#include "base/json_path.h"
 #include "judge/checkpoint.h"
+#include "store/unsaved_copy.h"
 
 static void code_optional(const struct codec *codec, struct optional_devices *devices)
 {
@@ -43,9 +45,11 @@ json_t *saved_state_save(struct saved_state saved)
     const char *damaged = NULL;
     struct codec place = {json_object(), false, &damaged};
     code_place(&place, &saved);
-    return json_pack("{so so so*}", "place", place.object, "judge", checkpoint_save(saved.state),
+    /* The serial comes after the state, so a copy that is half overwritten does not look new. */
+    return json_pack("{so so so* sI}", "place", place.object, "judge", checkpoint_save(saved.state),
                      "said",
-                     json_object_size(saved.dry_drain) ? json_deep_copy(saved.dry_drain) : NULL);
+                     json_object_size(saved.dry_drain) ? json_deep_copy(saved.dry_drain) : NULL,
+                     "serial", (json_int_t)saved.serial);
 }
 
 static int decode(const json_t *checkpoint, struct saved_state *out, struct error *err)
@@ -58,6 +62,7 @@ static int decode(const json_t *checkpoint, struct saved_state *out, struct erro
     if (rc < 0)
         return rc;
     out->dry_drain = json_incref(json_object_get(checkpoint, "said"));
+    out->serial = json_path_integer(checkpoint, "serial");
     /* An older checkpoint has only the times of the judge's last tick. */
     if (!out->retention.wall_ms)
         out->retention =
@@ -65,14 +70,32 @@ static int decode(const json_t *checkpoint, struct saved_state *out, struct erro
     return 0;
 }
 
+/* Replaces the state with that of `copy`, if that is valid. */
+static bool take_copy(struct saved_state *saved, const json_t *copy)
+{
+    struct saved_state next = {.has_checkpoint = saved->has_checkpoint,
+                               .unread = saved->unread,
+                               .from_backup = saved->from_backup,
+                               .lost = saved->lost};
+    if (!json_is_object(copy) || decode(copy, &next, &(struct error){""}) < 0)
+        return false;
+    saved_state_clear(saved);
+    *saved = next;
+    return true;
+}
+
+static bool is_later(const json_t *copy, const struct saved_state *saved)
+{
+    return !saved->state || json_path_integer(copy, "serial") > saved->serial;
+}
+
 static void load_backup(const struct store *store, struct saved_state *out)
 {
     json_auto_t *backup = store_load_backup(store);
-    *out = (struct saved_state){0};
-    if (json_is_null(backup))
-        return;
-    out->from_backup = backup && decode(backup, out, &(struct error){""}) == 0;
-    out->lost = !out->from_backup;
+    out->has_checkpoint = out->state != NULL;
+    bool is_taken = is_later(backup, out) && take_copy(out, backup);
+    out->from_backup = is_taken && !out->unread;
+    out->lost = !out->state && !out->unread && !json_is_null(backup);
 }
 
 int saved_state_load(struct store *store, struct saved_state *out, struct error *err)
@@ -82,16 +105,30 @@ int saved_state_load(struct store *store, struct saved_state *out, struct error 
     int rc = store_load(store, &checkpoint, err);
     if (checkpoint && decode(checkpoint, out, err) < 0) {
         store_set_aside(store, err);
+        *out = (struct saved_state){0};
         rc = -EUCLEAN;
     }
     out->unread = rc < 0 && store_has_history(store);
-    if (!out->state && !out->unread)
-        load_backup(store, out);
+    load_backup(store, out);
     return rc;
+}
+
+void saved_state_add_unsaved(struct saved_state *saved, const struct run_config *config)
+{
+    AUTO(store_batch_clear) struct store_batch copy = unsaved_copy_read(config);
+    bool continues_history = json_path_integer(copy.checkpoint, "serial") > 0;
+    if (is_later(copy.checkpoint, saved) || (saved->unread && !saved->serial))
+        saved->from_unsaved_copy = take_copy(saved, copy.checkpoint);
+    saved->lost &= !(saved->from_unsaved_copy && continues_history);
+    saved->from_backup &=
+        !(saved->has_checkpoint && continues_history); /* the copy has the events */
+    if (saved->from_unsaved_copy || continues_history)
+        saved->unsaved_events = STEAL(copy.events);
 }
 
 void saved_state_clear(struct saved_state *saved)
 {
     node_state_free(STEAL(saved->state));
     json_decref(STEAL(saved->dry_drain));
+    json_decref(STEAL(saved->unsaved_events));
 }

@@ -22,6 +22,8 @@ static void run_requests(struct drainer *drainer, struct local_run *local)
     for (int i = 0; i < REQUESTS_MAX && !drainer->failures; i++) {
         AUTO(drain_request_clear) struct drain_request request = {0};
         drainer_next(drainer, &request);
+        if (request.kind == DRAIN_REQUEST_WRITE)
+            local_run_save(local);
         if (request.kind) {
             drain_request_run(&request);
             if (drainer_handle_result(drainer, &request))

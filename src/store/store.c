@@ -20,6 +20,7 @@
 #define CHECKPOINT_KEPT_MS HOUR_MS
 enum {
     LOCK_RETRY_MS = 10,
+    BACKUP_RESERVE_BYTES = 16384,
 };
 
 struct store {
@@ -119,15 +120,16 @@ bool store_has_history(const struct store *store)
 
 /* Writes in place, because ext4 flushes a file that is emptied or replaced, and a verdict would
  * wait for that. If a power cut damages the copy, that matters only if the history is damaged
- * too. */
+ * too. The spaces after the text reserve room for a longer one, in case the disk becomes full. */
 static int overwrite(const char *path, const char *text)
 {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (fd < 0)
         return -errno;
-    ssize_t length = (ssize_t)strlen(text), written = write(fd, text, (size_t)length);
-    int rc = written == length ? 0 : written < 0 ? -errno : -ENOSPC;
-    return ftruncate(fd, rc < 0 ? 0 : length) < 0 ? -errno : rc;
+    AUTO_FREE char *padded = xasprintf("%s%*s", text, BACKUP_RESERVE_BYTES, "");
+    ssize_t written = write(fd, padded, strlen(padded));
+    int rc = written < 0 ? -errno : (size_t)written < strlen(text) ? -ENOSPC : 0;
+    return ftruncate(fd, rc < 0 ? 0 : written) < 0 ? -errno : rc;
 }
 
 /* If the backup is missing, creates it: marked as a new node's, or else as a lost copy. */
@@ -318,8 +320,9 @@ int store_write(struct store *store, const struct store_batch *batch, struct err
         rc = prune(database, batch->limits, err);
     if (rc == 0)
         rc = database_run(database, "COMMIT", err);
-    if (rc == 0)
-        overwrite(store->backup, checkpoint); /* if this fails, it is lost, not out of date */
+    /* If this fails, the copy is lost, not out of date. After damage it is the only one. */
+    if (store->lock >= 0 && rc != -EUCLEAN)
+        overwrite(store->backup, checkpoint);
     return end_operation(store, rc, err);
 }
 

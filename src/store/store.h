@@ -64,7 +64,8 @@ json_t *store_load_backup(const struct store *store);
 /* Renames the history, because its checkpoint is not valid; err says why. */
 void store_set_aside(struct store *store, struct error *err);
 
-/* Saves a batch, and drops the oldest of what is past the limits. */
+/* Saves a batch, and drops the oldest of what is past the limits. If it fails, the copy of the
+ * checkpoint may still have been written. */
 int store_write(struct store *store, const struct store_batch *batch, struct error *err);
 
 /* Frees unused pages, and syncs everything written to the disk. */

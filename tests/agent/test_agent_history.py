@@ -383,6 +383,7 @@ def test_checks_do_not_let_the_write_ahead_log_grow(node, cron):
 def test_a_history_that_cannot_be_read_for_now_is_not_written_over(node, agent):
     lose_a_gpu_in_a_reboot(node, agent)
     assert node.check().code == 1
+    agent.database.with_name("checkpoint.json").unlink()
     with agent.history_locked():
         assert node.check().code == 2
         assert agent.start().status().code == 2

@@ -74,6 +74,8 @@ class SoakNode:
         self.agent.kill()
         self.machine.log.unlink()
         self.machine.log.touch()
+        for copy in self.machine.folder.glob("unsaved-*"):  # /run is empty after a boot
+            copy.unlink()
         self.machine.boot()
         self.start()
 
@@ -104,6 +106,11 @@ class SoakNode:
                 return
             raise
         raise AssertionError("the disk did not fill")
+
+    def reports_full_disk(self):
+        self.fill_disk()  # the agent may have made room
+        self.log_noise(100)
+        return self.coverage("history") == "blind"
 
     def free_disk(self):
         (self.disk / "filler").unlink()

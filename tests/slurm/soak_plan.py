@@ -73,6 +73,11 @@ class Round(NamedTuple):
     outage: Outage | None
 
 
+def is_killed_with_unsaved_cure(case):
+    """Only the saved state can say that a logged fault was cleared."""
+    return case.fix == "clear" and {"full disk", "kill -9"} <= set(case.recovery.disruptions)
+
+
 def has_everything(rounds):
     cases = [case for round_ in rounds for case in round_.cases.values()]
     phases = [phase for case in cases if case.fault for phase in (case.onset, case.recovery)]
@@ -86,6 +91,7 @@ def has_everything(rounds):
         and {case.fix for case in cases} >= {"restore", "reset", "reboot", "clear"}
         and {disruption for phase in phases for disruption in phase.disruptions} == set(DISRUPTIONS)
         and any({"full disk", "kill -9"} <= set(phase.disruptions) for phase in phases)
+        and any(is_killed_with_unsaved_cure(case) for case in cases)
         and min(offsets) < 0 < max(offsets)
         and any(case.is_admins for case in cases)
         and any(len(competitors) > 1 for competitors in inferred)
@@ -135,12 +141,6 @@ class Plan:
         if fault is HUNG_CALL:
             barred.add("stuck driver")
         onset, recovery = self._draw_phase(barred), self._draw_phase(barred)
-        # With the disk full and the mark lifted, nothing would record that it was fixed.
-        if "kill -9" in recovery.disruptions:
-            disruptions = tuple(
-                disruption for disruption in recovery.disruptions if disruption != "full disk"
-            )
-            recovery = recovery._replace(disruptions=disruptions)
         is_admins = fault is LOST and draw.random() < 0.5
         return Case(fault, fix, is_admins, draw.random() < 0.4, onset, recovery)
 

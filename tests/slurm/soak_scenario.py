@@ -89,13 +89,8 @@ class Scenario:
             )
 
     def fill_disk(self):
-        def is_reported():
-            self.node.fill_disk()  # the agent may have made room
-            self.node.log_noise(100)
-            return self.node.coverage("history") == "blind"
-
         self.note("full disk")
-        yield self.wait(BLINDNESS_REPORTED, "reports its full disk", is_reported)
+        yield self.wait(BLINDNESS_REPORTED, "reports its full disk", self.node.reports_full_disk)
 
     def hang_driver(self):
         self.note("stuck driver")
@@ -181,7 +176,6 @@ class Scenario:
             return "error" not in agent.ask({"command": "clear"})
 
         yield self.wait(NO_HEALTHY_NODE_DRAINED, "takes a clear", is_taken)
-        agent.ask({"command": "history", "limit": 1})  # answered after the write, so a kill is safe
 
     def may_hand_over(self):
         """A kill or a timeout loses a reset's result, and a clock jump makes the Xid look old."""
