@@ -28,7 +28,7 @@ NOT_SANITIZED = deploy/test_chart.py deploy/test_alerts.py dcgm/test_profile_pro
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all run demo install test test-quick test-gpu sanitize lint bench docs clean with-tests
-.PHONY: configure source deb rpm dist test-package soak fuzz
+.PHONY: configure source deb rpm dist test-package test-machine soak fuzz
 .PHONY: suites-local $(K8S_SUITES) $(SLURM_SUITES) suite-old-slurm quick-unit quick-commands
 
 all: configure
@@ -122,6 +122,14 @@ quick-commands:
 test-package: with-tests
 	@tools/install-packages deb rpm package
 	$(PYTEST) tests/package
+
+# Each file of tests/machine boots its own virtual machines.
+test-machine: with-tests
+	@tools/install-packages machine
+	@$(MAKE) deb >$(BUILD)/deb.log 2>&1 || { cat $(BUILD)/deb.log; exit 1; }
+	@$(call TITLE,tests/machine) \
+	VM_KERNEL="$$(tools/find-kernel)" VM_DEBIAN="$$(tools/find-machine)" \
+	$(PYTEST) --dist loadfile --numprocesses 2 tests/machine
 
 soak: with-tests
 	@tools/install-packages labs

@@ -8,8 +8,8 @@
  * What is written to the file "log" is appended to BACKING_FILE. Any other name is a read-only
  * megabyte of zeros. No page is ever dirty, so a sync of the machine has nothing here to wait for.
  *
- * It runs only inside tests/slurm/lab, and prints a line once it is mounted. It holds the only
- * descriptor of the connection, so when it exits, every waiting call fails. */
+ * It runs only inside a lab, and prints a line once it is mounted. It holds the only descriptor of
+ * the connection, so when it exits, every waiting call fails. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>

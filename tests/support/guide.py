@@ -28,9 +28,9 @@ def output_pattern(line, node):
     return r"^\s*" + re.sub(r"\bn1\b", node, pattern).replace("…", ".*") + "$"
 
 
-def follow(page, *, node, setup, replaced, folder, prefix=(), env=None):
-    """Runs `setup` and then every command of the page, in one shell that stops at a failure.
-    `replaced` maps each line that a lab cannot run to what it runs instead. Returns the output."""
+def guide_script(page, setup, replaced):
+    """A bash script that runs `setup` and then every command of the page, and stops at a failure.
+    `replaced` maps each line that a lab cannot run to what it runs instead."""
     blocks = read_blocks(page)
     unused = replaced.keys() - {line for lines, _ in blocks for line in lines}
     assert not unused, f"{page} does not have {unused}"
@@ -39,8 +39,21 @@ def follow(page, *, node, setup, replaced, folder, prefix=(), env=None):
     for lines, _ in blocks:
         script += [replaced.get(line, line) for line in lines]
         script.append(f"echo {END_OF_BLOCK}")
+    return "\n".join(script)
+
+
+def compare_output(page, node, printed):
+    """What guide_script() printed must have every line that the page shows."""
+    outputs = printed.split(END_OF_BLOCK)[:-1]
+    for (_, shown), output in zip(read_blocks(page), outputs, strict=True):
+        for line in shown:
+            assert re.search(output_pattern(line, node), output, re.M), f"no {line!r} in:{output}"
+
+
+def follow(page, *, node, setup, replaced, folder, prefix=(), env=None):
+    """Runs guide_script() on this machine, and compares and returns its output."""
     shell = subprocess.run(
-        [*prefix, "bash", "-c", "\n".join(script)],
+        [*prefix, "bash", "-c", guide_script(page, setup, replaced)],
         cwd=folder,
         env=env,
         stdin=subprocess.DEVNULL,
@@ -50,9 +63,5 @@ def follow(page, *, node, setup, replaced, folder, prefix=(), env=None):
         timeout=120,
     )
     assert shell.returncode == 0, shell.stdout
-
-    outputs = shell.stdout.split(END_OF_BLOCK)[:-1]
-    for (_, shown), output in zip(blocks, outputs, strict=True):
-        for line in shown:
-            assert re.search(output_pattern(line, node), output, re.M), f"no {line!r} in:{output}"
+    compare_output(page, node, shell.stdout)
     return shell.stdout

@@ -1,6 +1,8 @@
 """A virtual machine with Debian's kernel and busybox. It is emulated, and has no network."""
 
+import codecs
 import lzma
+import os
 import re
 import shutil
 import socket
@@ -12,6 +14,7 @@ from harness import wait_until
 
 TIMEOUT_S = 300
 PROMPT = r"\(qemu\) "
+ENDS_WITH_US = ("setpriv", "--pdeathsig", "KILL")
 XZ_MAGIC = b"\xfd7zXZ\0"
 
 # Not virtio_net, which spins for ever once a fatal PCIe error has reset its device.
@@ -35,7 +38,7 @@ DEVICES = (
     "pcie-root-port,id=port3,chassis=3,addr=3",
     "pcie-root-port,id=port4,chassis=4,addr=4",
     "nvme,id=ssd,bus=port1,serial=LAB1,use-intel-id=on",  # Intel's id, so as not to look virtual
-    "vmxnet3,id=nic,bus=port2,netdev=nowhere,romfile=",
+    "vmxnet3,id=nic,bus=port2,netdev=cable,romfile=",
     "virtio-net-pci,id=card,bus=port3,aer=on,romfile=",
     "nvme,id=spare,bus=port4,drive=scratch,serial=LAB2,use-intel-id=on",
     "virtio-blk-pci,drive=state,addr=5",
@@ -44,10 +47,13 @@ DEVICES = (
 DISKS = ("state", "scratch")
 DRIVE = "if=none,format=raw,cache=unsafe"
 
-INIT = """#!/bin/busybox sh
+INIT_START = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 for module in $(cat /modules/order); do insmod /modules/$module; done
+"""
+
+INIT = """
 findfs LABEL=state || mke2fs -L state /dev/vda >/dev/null; mount -t ext4 /dev/vda /var/lib
 hostname vm1; ip link set lo up; ip link set eth0 up
 exec </dev/ttyS1 >/dev/ttyS1 2>&1; stty -echo; echo READY
@@ -70,24 +76,25 @@ def uncompressed(kernel):
     return lzma.LZMADecompressor().decompress(image[start:]) if start >= 0 else image
 
 
-def pack_root(folder, kernel, programs):
+def pack_root(folder, kernel, programs, modules, init):
     """Writes "initrd", with the programs, their libraries and the kernel's modules."""
     root = folder / "root"
     for name in ("bin", "dev", "etc", "mnt", "modules", "proc", "run", "sys", "tmp", "var/lib"):
         (root / name).mkdir(parents=True)
     for program in (kernel / "bin/busybox", *programs):
         shutil.copy(program, root / "bin")
-    for library in set(re.findall(r"\s(/\S+) \(0x", output("ldd", *programs))):
+    libraries = output("ldd", *programs) if programs else ""
+    for library in set(re.findall(r"\s(/\S+) \(0x", libraries)):
         (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(library, root / library[1:])
 
     (version,) = (path.name for path in (kernel / "lib/modules").iterdir())
-    needed = output("/sbin/modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *MODULES)
-    modules = [Path(path) for path in dict.fromkeys(re.findall(r"insmod (\S+)", needed))]
-    for module in modules:
-        shutil.copy(module, root / "modules")
-    (root / "modules/order").write_text("\n".join(module.name for module in modules))
-    (root / "init").write_text(INIT)
+    needed = output("/sbin/modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *modules)
+    files = [Path(path) for path in dict.fromkeys(re.findall(r"insmod (\S+)", needed))]
+    for file in files:
+        shutil.copy(file, root / "modules")
+    (root / "modules/order").write_text("\n".join(file.name for file in files))
+    (root / "init").write_text(INIT_START + init)
     (root / "init").chmod(0o755)
     output("sh", "-c", "find . | cpio --quiet -o -H newc -R 0:0 >../initrd", cwd=root)
     shutil.rmtree(root)
@@ -104,35 +111,42 @@ class Channel:
     def ask(self, text, answer):
         """Sends the text, and reads until the pattern `answer` matches."""
         self.socket.sendall(text.encode())
-        read = ""
+        read, decoder = "", codecs.getincrementaldecoder("utf-8")("replace")
         while not (found := re.search(answer, read, re.S)):
             more = self.socket.recv(65536)
             assert more, f"the virtual machine has stopped: {read[-2000:]}"
-            read += more.decode(errors="replace").replace("\r", "")
+            read += decoder.decode(more).replace("\r", "")
         return found
 
 
 class VirtualMachine:
     """What is under /var/lib is on a disk, and outlasts a reboot."""
 
+    modules = MODULES
+    init = INIT
+    kernel_arguments = KERNEL_ARGUMENTS
+    hardware = ("-m", "512", "-netdev", "hubport,id=cable,hubid=0")
+    launcher = ()  # the command that starts qemu
+
     def __init__(self, folder, kernel, programs):
         self.folder = folder
         self.devices = list(DEVICES)
-        pack_root(folder, kernel, programs)
-        for name in DISKS:
-            with (folder / name).open("wb") as disk:
-                disk.truncate(64 << 20)
+        pack_root(folder, kernel, programs, self.modules, self.init)
+        for disk in (folder / name for name in DISKS):
+            if not disk.exists():
+                disk.touch()
+                os.truncate(disk, 64 << 20)
         (folder / "kernel").write_bytes(uncompressed(kernel))
         self.power_on()
 
     def power_on(self):
         options = [
-            *("-accel", "tcg", "-M", "q35", "-cpu", "Skylake-Server", "-m", "512"),
+            *("-accel", "tcg", "-M", "q35", "-cpu", "Skylake-Server", *self.hardware),
             *("-display", "none", "-nodefaults", "-no-reboot"),
-            *("-kernel", "kernel", "-initrd", "initrd", "-append", " ".join(KERNEL_ARGUMENTS)),
+            *("-kernel", "kernel", "-initrd", "initrd"),
+            *("-append", " ".join(self.kernel_arguments)),
             *("-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"),
             *(word for disk in DISKS for word in ("-drive", f"file={disk},id={disk},{DRIVE}")),
-            *("-netdev", "hubport,id=nowhere,hubid=0"),
             *(word for device in self.devices for word in ("-device", device)),
             *("-chardev", "file,id=console,path=kernel.log,append=on"),
             *("-monitor", "unix:monitor,server,nowait", "-gdb", "unix:debugger,server,nowait"),
@@ -140,7 +154,7 @@ class VirtualMachine:
         ]
         with (self.folder / "qemu.log").open("a") as log:
             self.process = subprocess.Popen(
-                ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", *options],
+                [*self.launcher, *ENDS_WITH_US, "qemu-system-x86_64", *options],
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stderr=log,
@@ -164,7 +178,8 @@ class VirtualMachine:
         for name in (*DISKS, "initrd", "kernel"):
             (self.folder / name).unlink()
         for name in "qemu.log", "kernel.log":  # pytest shows them if the test has failed
-            print(*(path.read_text(errors="replace") for path in self.folder.glob(name)))
+            for path in self.folder.glob(name):
+                print(re.sub(".*TCG doesn't support.*\n", "", path.read_text(errors="replace")))
 
     def attempt(self, line):
         """Runs a line of shell in the guest. Returns its exit code and all that it printed."""
