@@ -162,3 +162,10 @@ class Guest(VirtualMachine):
         """Overwrites every line in the kernel's buffer."""
         self.run("for i in $(seq 400); do printf 'flood %0800d\\n' $i >/dev/kmsg; done")
         assert "flood" in self.run("dmesg | head -n 1")
+
+    def flood_log_slowly(self):
+        """The same, but slowly enough for journald to read every line."""
+        for _ in range(4):
+            self.run("for i in $(seq 50); do printf 'flood %0800d\\n' $i >/dev/kmsg; done")
+            self.run("journalctl --sync")
+        assert "flood" in self.run("dmesg | head -n 1")

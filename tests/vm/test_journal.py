@@ -26,14 +26,6 @@ def guest(boot):
     return guest
 
 
-def flood_slowly(guest):
-    """Overwrites the kernel's buffer slowly enough for journald to read every line."""
-    for _ in range(4):
-        guest.run("for i in $(seq 50); do printf 'flood %0800d\\n' $i >/dev/kmsg; done")
-        guest.run("journalctl --sync")
-    assert "flood" in guest.run("dmesg | head -n 1")
-
-
 def log_coverage(result):
     (source,) = (source for source in result.node["coverage"] if source["source"] == "kernel_log")
     return source["state"], "lost" in source["detail"]
@@ -45,7 +37,7 @@ def test_the_journal_fills_a_gap_as_far_as_it_has_it(guest):
     guest.run(f"kill -STOP {guest.agent}")
     guest.break_card()
     guest.run("echo 'NVRM: Xid (PCI:0000:3b:00): 79, forged' >/dev/kmsg")
-    flood_slowly(guest)
+    guest.flood_log_slowly()
     guest.run(f"kill -CONT {guest.agent}")
     for result in guest.expect("unhealthy", FATAL):
         assert "(Fatal)" in result.finding(rule="pcie.fatal")["evidence"][0]
@@ -55,7 +47,7 @@ def test_the_journal_fills_a_gap_as_far_as_it_has_it(guest):
     with_state = [guest.watch, guest.status]
     guest.send_command("clear")
     guest.stop_agent()
-    flood_slowly(guest)
+    guest.flood_log_slowly()
     guest.start_agent()
     for result in guest.expect("healthy", by=with_state):
         assert log_coverage(result) == ("ok", False)
@@ -74,7 +66,7 @@ def test_a_fault_counts_once_though_its_counter_is_read_before_its_line(guest):
     guest.expect("healthy")
     guest.run(f"kill -STOP {guest.agent}")
     guest.break_card()
-    flood_slowly(guest)
+    guest.flood_log_slowly()
     delay = """printf '#!/bin/sh\\nsleep 3\\nexec /bin/journalctl "$@"\\n'"""
     guest.run(f"mkdir -p /sbin && {delay} >/sbin/journalctl && chmod +x /sbin/journalctl")
     guest.run(f"kill -CONT {guest.agent}")
