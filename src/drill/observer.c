@@ -102,7 +102,7 @@ static json_t *read_drain(struct drill_observer *observer, struct error *err)
     struct drain_view view = {""};
     return drain_read(&observer->slurm, observer->slurm_name.text, &view, err) < 0
                ? NULL
-               : json_pack("{sb ss}", "out", view.is_out, "reason", view.reason);
+               : json_pack("{sb ss}", "out", view.is_out, "reason", view.is_out ? view.reason : "");
 }
 
 void drill_observer_read_schedulers(struct drill_observer *observer)
@@ -172,10 +172,9 @@ int drill_undo(struct drill_observer *observer, struct error *err)
         return 0;
     const char *reason = json_path_text(observer->drain.reply, "reason");
     const char *name = observer->slurm_name.text;
-    struct drain_view before = {""}, after;
     int rc = 0;
     if (reason_cause(reason).drill)
-        rc = drain_write(&observer->slurm, name, reason, NULL, &before, &after, err);
+        rc = drain_undo(&observer->slurm, name, reason, err);
     if (node && undo_marks(observer, node, err) < 0)
         rc = -EIO;
     return node && undo_conditions(observer, node, err) < 0 ? -EIO : rc;

@@ -2,14 +2,19 @@
 #include "slurm/drain.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/json_path.h"
 #include "base/text.h"
-#include "model/mark.h"
+#include "slurm/own_reasons.h"
 #include "slurm/reason.h"
 
-static const char *const columns[] = {"NodeList", "PartitionName", "StateComplete",
-                                      "Gres",     "Reason",        NULL};
+/* The time that a node's agent has to write its marks back, after Slurm has replaced them. */
+#define WRITE_BACK_MS (2 * MINUTE_MS)
+
+static const char *const columns[] = {
+    "NodeList", "PartitionName", "StateComplete", "Gres", "TimeStamp", "Reason", NULL};
 
 /* A state is words such as "idle+cloud+drain". */
 static bool has_state(const json_t *row, const char *word)
@@ -27,9 +32,37 @@ static int unknown_node_error(const char *node, struct error *err)
                      "Slurm has no node %s in any partition; set node or SLURMD_NODENAME", node);
 }
 
-bool drain_view_is_external(const struct drain_view *view)
+static bool is_out(const json_t *row)
 {
-    return view->is_out && !view->is_nhc_drain && !reason_is_sickbay(view->reason);
+    return has_state(row, "drain") || has_state(row, "down") || has_state(row, "fail");
+}
+
+/* The cell has seconds since 1970, or "Unknown". */
+static int64_t reason_time_ms(const json_t *row)
+{
+    uint64_t seconds = 0;
+    span_to_number(span_of(json_path_text(row, "TimeStamp")), &seconds);
+    return seconds <= UINT32_MAX ? (int64_t)seconds * SECOND_MS : 0;
+}
+
+void drain_view_of_row(const json_t *row, struct drain_view *out)
+{
+    *out = (struct drain_view){
+        .reason_ms = reason_time_ms(row),
+        .is_out = is_out(row),
+        .is_drained = has_state(row, "drain"),
+        .is_down = has_state(row, "down"),
+        .is_cloud = has_state(row, "cloud"),
+        .is_invalid = has_state(row, "invalid_reg"),
+        .has_reboot_request = has_state(row, "reboot_requested"),
+        .is_rebooting = has_state(row, "reboot_issued"),
+        .power = has_state(row, "powering_down")  ? POWER_GOING_DOWN
+                 : has_state(row, "power_down")   ? POWER_DOWN_REQUESTED
+                 : has_state(row, "powered_down") ? POWER_OFF
+                 : has_state(row, "powering_up")  ? POWER_COMING_UP
+                                                  : POWER_ON,
+    };
+    text_copy(out->reason, sizeof out->reason, span_of(json_path_text(row, "Reason")));
 }
 
 int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, struct error *err)
@@ -41,39 +74,134 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
     if (!row)
         return rc < 0 ? rc : unknown_node_error(node, err);
 
-    out->is_down = has_state(row, "down");
-    out->is_out = out->is_down || has_state(row, "drain") || has_state(row, "fail");
-    out->is_cloud = has_state(row, "cloud");
-    text_copy(out->reason, sizeof out->reason,
-              span_of(out->is_out ? json_path_text(row, "Reason") : ""));
-    out->is_nhc_drain = slurm->takes_over_nhc && span_starts(span_of(out->reason), "NHC:");
+    drain_view_of_row(row, out);
+    out->is_nhc_drain =
+        slurm->takes_over_nhc && out->is_drained && span_starts(span_of(out->reason), "NHC:");
     return 0;
 }
 
-int drain_write(struct slurm *slurm, const char *node, const char *expected, const char *reason,
-                struct drain_view *before, struct drain_view *after, struct error *err)
+/* Before 23.11, a reboot that times out replaces DRAIN with DOWN. Any other node that is only down
+ * was resumed first, and sickbay's reason is left over. */
+bool drain_view_shows_our_drain(const struct drain_view *view)
 {
-    int rc = drain_read(slurm, node, before, err);
-    *after = *before;
-    if (rc < 0 || drain_view_is_external(before) ||
-        (before->is_out && strcmp(before->reason, expected) != 0) ||
-        strcmp(before->reason, reason ?: "") == 0)
-        return rc;
+    bool timed_out = view->is_down && reason_shows_reboot(view->reason) &&
+                     strstr(own_reason_appended(view->reason), "reboot timed out");
+    return reason_is_sickbay(view->reason) && (view->is_drained || timed_out);
+}
 
+bool drain_view_is_external(const struct drain_view *view)
+{
+    return view->is_out && !view->is_nhc_drain && !drain_view_shows_our_drain(view);
+}
+
+/* Slurm refuses the first. It accepts the others, and may then give jobs to a node that is about to
+ * go off. */
+const char *drain_view_resume_obstacle(const struct drain_view *view)
+{
+    if (view->is_invalid)
+        return "Slurm has refused the node's resources; restart slurmd";
+    if (view->is_rebooting)
+        return "Slurm is rebooting the node";
+    if (view->power == POWER_DOWN_REQUESTED || (view->power == POWER_GOING_DOWN && view->is_down))
+        return "Slurm is powering the node down";
+    return NULL;
+}
+
+/* In these states scontrol reboot does nothing or waits, and still succeeds. */
+const char *drain_view_repair_obstacle(const struct drain_view *view)
+{
+    if (view->power != POWER_ON)
+        return "Slurm's power saving is turning the node off or on";
+    if (view->has_reboot_request || view->is_rebooting)
+        return "Slurm has not finished another reboot of the node";
+    return NULL;
+}
+
+bool drain_views_agree(const struct drain_view *a, const struct drain_view *b)
+{
+    return strcmp(a->reason, b->reason) == 0 && a->is_out == b->is_out &&
+           a->is_drained == b->is_drained && a->is_down == b->is_down &&
+           a->is_invalid == b->is_invalid && a->is_rebooting == b->is_rebooting &&
+           a->power == b->power;
+}
+
+void drain_view_apply(struct drain_view *view, enum drain_change change, const char *reason)
+{
+    if (change != CHANGE_REASON)
+        view->is_out = view->is_drained = change == CHANGE_DRAIN;
+    view->is_down &= change != CHANGE_RESUME;
+    view->is_nhc_drain = false;
+    view->reason_ms = 0;
+    text_copy(view->reason, sizeof view->reason, span_of(reason));
+}
+
+static int update_node(struct slurm *slurm, const char *node, enum drain_change change,
+                       const char *reason, struct drain_view *view, struct error *err)
+{
     /* Use "resume" only for a node that is down, as it is after a reboot. Otherwise use "undrain",
      * because "resume" also cancels a reboot that somebody has requested. */
-    const char *state = reason ? "drain" : before->is_down ? "resume" : "undrain";
-    json_t *words = json_pack("[sss+s+]", "scontrol", "update", "nodename=", node, "state=", state);
-    if (reason)
-        json_array_append_new(words, json_sprintf("reason=%s", reason));
-    rc = slurm_run(slurm, words, NULL, err);
-    if (rc < 0)
+    const char *state = change == CHANGE_DRAIN ? "drain" : view->is_down ? "resume" : "undrain";
+    json_t *words = json_pack("[sss+]", "scontrol", "update", "nodename=", node);
+    if (change != CHANGE_REASON)
+        json_array_append_new(words, json_sprintf("state=%s", state));
+    json_array_append_new(words, json_sprintf("reason=%s", reason));
+    int rc = slurm_run(slurm, words, NULL, err);
+    if (rc == 0)
+        drain_view_apply(view, change, reason);
+    return rc;
+}
+
+int drain_write(struct slurm *slurm, const char *node, enum drain_change change, const char *reason,
+                struct drain_view *view, struct error *err)
+{
+    struct drain_view expected = *view;
+    int rc = drain_read(slurm, node, view, err);
+    if (rc < 0 || !drain_views_agree(&expected, view))
         return rc;
-    after->is_out = reason != NULL;
-    after->is_nhc_drain = false;
-    after->is_down &= reason != NULL;
-    text_copy(after->reason, sizeof after->reason, span_of(reason ?: ""));
-    return 0;
+    rc = update_node(slurm, node, change, reason, view, err);
+    return rc < 0 ? rc : 1;
+}
+
+int drain_undo(struct slurm *slurm, const char *node, const char *reason, struct error *err)
+{
+    struct drain_view view = {""};
+    int rc = drain_read(slurm, node, &view, err);
+    if (rc < 0 || !view.is_drained || strcmp(view.reason, reason) != 0)
+        return rc;
+    const char *obstacle = drain_view_resume_obstacle(&view);
+    return obstacle ? error_set(err, -EBUSY, "%s", obstacle)
+                    : update_node(slurm, node, CHANGE_RESUME, REASON_RETURNED, &view, err);
+}
+
+/* Whether Slurm may have just replaced the node's marks. Only that node's agent knows. */
+static bool may_hide_marks(const json_t *row, int64_t wall_ms)
+{
+    return is_out(row) && llabs(wall_ms - reason_time_ms(row)) < WRITE_BACK_MS &&
+           own_reason_find(json_path_text(row, "Reason"));
+}
+
+/* The marks on a node in service are left over from a resume. */
+static const char *counted_reason(const json_t *row)
+{
+    return is_out(row) ? json_path_text(row, "Reason") : "";
+}
+
+bool drain_row_holds_slot(const json_t *row, int64_t wall_ms)
+{
+    return phase_holds_slot(reason_first_mark(counted_reason(row)).phase) ||
+           may_hide_marks(row, wall_ms);
+}
+
+int drain_list_repairs(struct slurm *slurm, json_t *nodes, struct error *err)
+{
+    json_auto_t *rows = NULL;
+    int rc = slurm_table(slurm, json_pack("[ss]", "sinfo", "--Node"), columns, &rows, err);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (drain_row_holds_slot(row, clock_wall_ms()))
+            json_object_set_new(nodes, json_path_text(row, "NodeList"), json_true());
+    }
+    return rc;
 }
 
 static bool in_same_pool(const json_t *row, const json_t *own)
@@ -101,11 +229,9 @@ static void count_marks(const char *reason, bool certain, struct mark_count *mar
     mark_count->marked += json_object_size(seen) > 0;
 }
 
-int drain_count_marks(struct slurm *slurm, const char *node, bool certain, struct mark_count *out,
-                      struct error *err)
+int drain_count_rows(const json_t *rows, const char *node, bool certain, int64_t wall_ms,
+                     struct mark_count *out, struct error *err)
 {
-    json_auto_t *rows = NULL;
-    int rc = slurm_table(slurm, json_pack("[ss]", "sinfo", "--Node"), columns, &rows, err);
     const json_t *own = NULL;
     size_t pool = SIZE_MAX;
 
@@ -121,15 +247,26 @@ int drain_count_marks(struct slurm *slurm, const char *node, bool certain, struc
         pool = size < pool ? size : pool;
     }
     if (!own)
-        return rc < 0 ? rc : unknown_node_error(node, err);
+        return unknown_node_error(node, err);
 
     *out = (struct mark_count){.pool = pool, .by_rule = json_object()};
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        if (row != own && in_same_pool(row, own))
-            count_marks(json_path_text(row, "Reason"), certain, out);
+        if (row == own || !in_same_pool(row, own))
+            continue;
+        count_marks(counted_reason(row), certain, out);
+        out->hidden += !certain && may_hide_marks(row, wall_ms);
     }
+    out->marked += out->hidden;
     return 0;
+}
+
+int drain_count_marks(struct slurm *slurm, const char *node, bool certain, struct mark_count *out,
+                      struct error *err)
+{
+    json_auto_t *rows = NULL;
+    int rc = slurm_table(slurm, json_pack("[ss]", "sinfo", "--Node"), columns, &rows, err);
+    return rc < 0 ? rc : drain_count_rows(rows, node, certain, clock_wall_ms(), out, err);
 }
 
 static int check_budget(struct slurm *slurm, const struct run_config *config, const char *node,
@@ -147,11 +284,11 @@ static int check_budget(struct slurm *slurm, const struct run_config *config, co
 int drain_other(struct slurm *slurm, const struct run_config *config, const char *node,
                 const struct rule *rule, struct error *err)
 {
-    struct drain_view before = {""}, after;
-    int rc = drain_read(slurm, node, &before, err);
-    if (rc == 0 && before.is_out)
+    struct drain_view view = {""};
+    int rc = drain_read(slurm, node, &view, err);
+    if (rc == 0 && view.is_out)
         rc = error_set(err, -EBUSY, "it is out of service already");
-    if (rc == 0 && before.is_cloud && !run_config_flag(config, SETTING_SLURM_DRAIN_CLOUD))
+    if (rc == 0 && view.is_cloud && !run_config_flag(config, SETTING_SLURM_DRAIN_CLOUD))
         rc = error_set(err, -EPERM, CLOUD_REFUSAL);
     if (rc < 0 || (rc = check_budget(slurm, config, node, rule->name, err)) < 0 ||
         config->policy.dry_run)
@@ -162,8 +299,10 @@ int drain_other(struct slurm *slurm, const struct run_config *config, const char
     text_copy(mark.subject, sizeof mark.subject, span_of(rule->about));
     AUTO_FREE char *reason =
         xasprintf(REASON_PREFIX "%s; %s", mark_format(&mark).text, rule->summary);
-    rc = drain_write(slurm, node, "", reason, &before, &after, err);
-    if (rc == 0 && (rc = check_budget(slurm, config, node, rule->name, err)) < 0)
-        drain_write(slurm, node, reason, NULL, &before, &after, &(struct error){""});
+    rc = drain_write(slurm, node, CHANGE_DRAIN, reason, &view, err);
+    if (rc == 0)
+        return error_set(err, -EBUSY, "its state has just changed");
+    if (rc > 0 && (rc = check_budget(slurm, config, node, rule->name, err)) < 0)
+        drain_undo(slurm, node, reason, &(struct error){""});
     return rc;
 }

@@ -5,7 +5,7 @@
 
 #include "engine/budget_client.h"
 #include "show/metrics.h"
-#include "slurm/drain.h"
+#include "slurm/owner.h"
 
 struct drain_request {
     enum {
@@ -16,14 +16,14 @@ struct drain_request {
     } kind;
     struct slurm slurm;
     struct node_name node;
-    char *reason;   /* to write; NULL to resume */
-    char *expected; /* the sickbay reason that it may replace */
-    bool certain;   /* which marks to count */
+    enum drain_change change;
+    char *reason; /* to write */
+    bool certain; /* which marks to count */
     int64_t began_ms;
 
-    int rc;
+    int rc; /* 1 if a write was made */
     struct error err;
-    struct drain_view before, after;
+    struct drain_view view; /* the result; a write starts with the view that it expects */
     struct mark_count mark_count;
 };
 
@@ -38,6 +38,7 @@ struct drainer {
     bool count_wanted;
 
     struct drain_view view;
+    enum owner owner;
     int64_t view_ms;   /* when the request that read `view` began; 0 before the first */
     char *last_reason; /* the last one written or adopted */
     bool dry_run;

@@ -6,9 +6,14 @@
 #include "base/mem.h"
 #include "judge/budget/mark_import.h"
 #include "judge/findings.h"
+#include "slurm/own_reasons.h"
 
+#define REPORT_PREFIX "; Slurm reported: "
+
+/* Slurm keeps 5,000 bytes. */
 enum {
-    MARKS_MAX = 11 /* Slurm keeps 5,000 bytes */
+    MARKS_MAX = 11,
+    REPORT_MAX = 200,
 };
 
 /* Replaces semicolons, which separate the marks, and quotes, which scontrol removes. */
@@ -48,9 +53,44 @@ char *reason_make(const struct node_state *state, const struct policy *policy, c
     return reason;
 }
 
+struct span reason_report(const char *reason)
+{
+    struct span text = {reason, own_reason_appended(reason)};
+    bool has_report = reason_is_sickbay(reason) ? span_take_through(&text, REPORT_PREFIX)
+                                                : own_reason_find(reason) != OWN_REASON_NONE;
+    return span_trim(span_head(text, has_report ? REPORT_MAX : 0));
+}
+
+char *reason_add_report(const char *reason, const char *shown)
+{
+    AUTO_FREE char *report = xasprintf("%.*s", SPAN_ARGS(reason_report(shown)));
+    char *joined = NULL;
+    size_t length = 0;
+    FILE *out = xcheck(open_memstream(&joined, &length));
+    fprintf(out, "%s%s", reason, *report ? REPORT_PREFIX : "");
+    put_text(out, report);
+    fclose(out);
+    return joined;
+}
+
 bool reason_is_sickbay(const char *reason)
 {
     return span_starts(span_of(reason), REASON_PREFIX);
+}
+
+struct mark reason_first_mark(const char *reason)
+{
+    AUTO_FREE char *marks = reason_marks(reason);
+    struct span lines = span_of(marks);
+    struct mark mark = {0};
+    mark_parse(span_take_field(&lines, '\n'), &mark);
+    return mark;
+}
+
+bool reason_shows_reboot(const char *reason)
+{
+    struct mark mark = reason_first_mark(reason);
+    return mark.phase == PHASE_REBOOTING || mark.tried == PHASE_REBOOTING;
 }
 
 struct fault_key reason_cause(const char *reason)

@@ -27,7 +27,7 @@ struct budget budget_for(struct share share, size_t pool)
 
 size_t mark_count_of_rule(const struct mark_count *marks, const char *rule)
 {
-    return (size_t)json_path_integer(marks->by_rule, rule);
+    return (size_t)json_path_integer(marks->by_rule, rule) + marks->hidden;
 }
 
 bool budget_has_room(struct budget budget, const struct mark_count *marks, const char *rule)

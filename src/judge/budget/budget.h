@@ -31,6 +31,7 @@ struct mark_count {
     size_t pool;
     size_t marked;   /* marked nodes, without this node */
     json_t *by_rule; /* maps each rule's name to its number of marked nodes */
+    size_t hidden;   /* of the marked nodes, those whose rule is not known; they count for all */
 };
 
 size_t mark_count_of_rule(const struct mark_count *marks, const char *rule);
