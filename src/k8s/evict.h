@@ -3,11 +3,28 @@
  * `kube` blocks, returns whether it succeeded, and overwrites *reply. */
 #pragma once
 
+#include "config/settings.h"
 #include "k8s/kube.h"
 
+/* A kind of pod that is not evicted unless a setting allows it, because something would be lost. */
+struct evict_protection {
+    const char *name; /* in ANNOTATION_EVICT_ALSO, and as an event's reason */
+    const char *description;
+    enum setting_id setting;
+};
+
+/* Returns the value of ANNOTATION_EVICT_ALSO for these settings, or NULL. The caller owns it. */
+char *evict_also_text(const struct settings *settings);
+
+/* Takes a pod from evict_list_pods(). Returns what protects it from eviction, or NULL. `also` is a
+ * value of ANNOTATION_EVICT_ALSO, and may be NULL. */
+const struct evict_protection *evict_find_protection(const json_t *pod, const char *also);
+
 /* Lists the metadata of the pods on `node`, by "namespace/name". It leaves out DaemonSet pods,
- * static pods and pods that have ended, but includes terminating ones. The caller owns *out. */
-bool evict_list_pods(struct kube *kube, const char *node, json_t **out, struct kube_reply *reply);
+ * static pods and pods that have ended, but includes terminating ones. evict_find_protection()
+ * needs `with_volumes`, which downloads each whole pod. The caller owns *out. */
+bool evict_list_pods(struct kube *kube, const char *node, bool with_volumes, json_t **out,
+                     struct kube_reply *reply);
 
 /* Lists the metadata of the Nodes that request eviction, by name. If `only` is not NULL, it lists
  * at most that Node. The caller owns *out. */

@@ -13,6 +13,7 @@
 #include "k8s/affected_pods.h"
 #include "k8s/allocatable.h"
 #include "k8s/conditions.h"
+#include "k8s/evict.h"
 #include "k8s/names.h"
 #include "model/mark.h"
 #include "read/gpu/backend.h"
@@ -222,8 +223,11 @@ static void mark_node(struct k8s_agent *k8s, const struct removal *removal)
     bool takes_node_out = removal->scope.node || (marks.marks && state->repair.phase && !confined);
     marks.taint_key = takes_node_out ? run_config_text(config, SETTING_KUBERNETES_TAINT_KEY) : NULL;
     marks.cordon = takes_node_out && run_config_flag(config, SETTING_KUBERNETES_CORDON);
-    if (marks.marks && state->repair.phase == PHASE_EVICTING)
+    marks.slinky_reason = run_config_flag(config, SETTING_KUBERNETES_SLINKY_REASON);
+    if (marks.marks && state->repair.phase == PHASE_EVICTING) {
         marks.evict = confined ? pods_to_evict(monitor) : xstrdup(EVICT_ALL);
+        marks.evict_also = evict_also_text(&config->settings);
+    }
     marks.plugin = allocatable_plugin_marks(&k8s->allocatable, removal);
 
     AUTO(node_report_clear) struct node_report report = {0};

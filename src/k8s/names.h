@@ -24,6 +24,12 @@
 #define ANNOTATION_CORDONED KEY_PREFIX "cordoned"
 #define ANNOTATION_PLUGIN_STOPPED KEY_PREFIX "plugin-stopped"
 #define ANNOTATION_EVICT KEY_PREFIX "evict" /* EVICT_ALL, or a line for each namespace/name */
+#define ANNOTATION_EVICT_ALSO KEY_PREFIX "evict-also" /* a line for each protection that is off */
+
+/* Slinky uses this as the reason when it drains a cordoned node. A value that does not begin with
+ * the prefix belongs to somebody else. */
+#define ANNOTATION_SLINKY_REASON "nodeset.slinky.slurm.net/node-cordon-reason"
+#define SLINKY_REASON_PREFIX "sickbay: "
 
 /* If LABEL_REPAIR has this value, the fleet server evicts the pods in ANNOTATION_EVICT. */
 #define REPAIR_EVICTING "evicting"

@@ -106,6 +106,7 @@ void node_marks_clear(struct node_marks *marks)
     json_decref(marks->labels);
     free(marks->marks);
     free(marks->evict);
+    free(marks->evict_also);
 }
 
 static bool is_sickbay_taint(const json_t *taint)
@@ -200,14 +201,28 @@ static void edit_taints(struct edit spec, const char *key)
         json_object_set(spec.patch, "taints", kept);
 }
 
+/* Names the first of `marks`. NULL removes the reason. */
+static void edit_slinky_reason(struct edit annotations, const char *marks)
+{
+    const char *was = json_string_value(json_object_get(annotations.was, ANNOTATION_SLINKY_REASON));
+    if (was && !span_starts(span_of(was), SLINKY_REASON_PREFIX))
+        return;
+    struct fault_key cause = mark_import_first_key(span_of(marks ? marks : ""));
+    AUTO_FREE char *reason = xasprintf(SLINKY_REASON_PREFIX "%s", fault_key_id(&cause).text);
+    put(annotations, ANNOTATION_SLINKY_REASON, marks ? reason : NULL);
+}
+
 /* The annotation records that sickbay set the cordon. A cordon that was already set is left
  * alone. */
-static void edit_cordon(struct edit spec, struct edit annotations, bool wanted, bool set_by_sickbay)
+static void edit_cordon(struct edit spec, struct edit annotations, const struct node_marks *marks,
+                        bool set_by_sickbay)
 {
     bool cordoned = json_is_true(json_object_get(spec.was, "unschedulable"));
+    bool wanted = marks->cordon, is_ours = wanted && (set_by_sickbay || !cordoned);
     if (wanted ? !cordoned : set_by_sickbay)
         json_object_set_new(spec.patch, "unschedulable", wanted ? json_true() : json_null());
-    put(annotations, ANNOTATION_CORDONED, wanted && (set_by_sickbay || !cordoned) ? "true" : NULL);
+    put(annotations, ANNOTATION_CORDONED, is_ours ? "true" : NULL);
+    edit_slinky_reason(annotations, is_ours && marks->slinky_reason ? marks->marks : NULL);
 }
 
 /* Stops the plugin only if its label is "true". Any other value was set by somebody else, and a
@@ -231,8 +246,9 @@ json_t *node_marks_patch(const struct node_marks *marks, const json_t *node)
     edit_labels(labels, marks->labels);
     put(annotations, ANNOTATION_MARKS, marks->marks);
     put(annotations, ANNOTATION_EVICT, marks->evict);
+    put(annotations, ANNOTATION_EVICT_ALSO, marks->evict_also);
     edit_taints(spec, marks->taint_key);
-    edit_cordon(spec, annotations, marks->cordon, set_by_sickbay & HAS_CORDON);
+    edit_cordon(spec, annotations, marks, set_by_sickbay & HAS_CORDON);
     if (marks->plugin != PLUGIN_LEAVE)
         edit_plugin(labels, annotations, marks->plugin == PLUGIN_STOP,
                     set_by_sickbay & HAS_PLUGIN_STOPPED);

@@ -17,8 +17,9 @@ struct node_marks {
     json_t *labels;        /* owned; may be NULL */
     char *marks;           /* owned; may be NULL */
     char *evict;           /* owned; may be NULL */
+    char *evict_also;      /* owned; may be NULL */
     const char *taint_key; /* NULL for no taint */
-    bool cordon;
+    bool cordon, slinky_reason;
     enum plugin_marks plugin;
 };
 

@@ -22,7 +22,8 @@
 #include "slurm/requeue.h"
 
 enum {
-    TIMEOUT_SPARE_MS = 500 /* so that our own deadline comes before that of timeout(1) */
+    TIMEOUT_SPARE_MS = 500, /* so that our own deadline comes before that of timeout(1) */
+    PROTECTED_LISTED_MAX = 3,
 };
 
 static int copy_error(const struct kube_reply *reply, struct error *err)
@@ -131,21 +132,52 @@ static bool is_work(const struct job_entry *job)
     return !job_entry_is_over(job) && strcmp(job->state, "PENDING") != 0;
 }
 
-/* Adds each pod and job as a key of `work`. Unless `pods` is NULL, only pods in that list count. */
-static int list_scheduled_work(struct repair_scheduler *scheduler, const json_t *pods, json_t *work,
-                               struct error *err)
+/* Fails if one of the pods in `work` may not be evicted. The repair cannot start before that pod
+ * ends, so the node must not take a repair slot or evict other work. */
+static int check_evictable(struct repair_step *run)
 {
+    AUTO_FREE char *also = evict_also_text(&run->settings);
+    size_t count = 0;
+    const char *name;
+    const json_t *pod;
+    struct error list = {""};
+    json_object_foreach (run->work, name, pod) {
+        const struct evict_protection *protection = evict_find_protection(pod, also);
+        if (protection && count++ < PROTECTED_LISTED_MAX)
+            text_append(list.text, sizeof list.text, "%s %s (it has %s, and %s is off)",
+                        count > 1 ? "," : "", name, protection->description,
+                        settings_table[protection->setting].key);
+    }
+    if (count > PROTECTED_LISTED_MAX)
+        text_append(list.text, sizeof list.text, " and %zu more", count - PROTECTED_LISTED_MAX);
+    return count ? error_set(&run->err, -EBUSY, "nothing is evicted until these pods end:%s",
+                             list.text)
+                 : 0;
+}
+
+/* Adds the pods that must end to `work`. */
+static int list_pods(struct repair_step *run)
+{
+    struct repair_scheduler *scheduler = &run->scheduler;
+    bool would_evict =
+        run->phase == PHASE_EVICTING || (run->is_overdue && !phase_is_step(run->phase));
     json_auto_t *bound = NULL;
     AUTO(kube_reply_clear) struct kube_reply reply = {0};
-    if (scheduler->kube &&
-        !evict_list_pods(scheduler->kube, scheduler->kube_node.text, &bound, &reply))
-        return copy_error(&reply, err);
-    if (!pods)
-        json_object_update(work, bound);
-    for (size_t i = 0; i < json_array_size(pods); i++)
-        if (json_object_get(bound, json_path_string(json_array_get(pods, i))))
-            json_object_set_new(work, json_path_string(json_array_get(pods, i)), json_true());
+    if (!evict_list_pods(scheduler->kube, scheduler->kube_node.text, would_evict, &bound, &reply))
+        return copy_error(&reply, &run->err);
+    if (!run->confined)
+        json_object_update(run->work, bound);
+    for (size_t i = 0; run->confined && i < json_array_size(run->pods); i++) {
+        const char *name = json_path_string(json_array_get(run->pods, i));
+        if (json_object_get(bound, name))
+            json_object_set(run->work, name, json_object_get(bound, name));
+    }
+    return would_evict ? check_evictable(run) : 0;
+}
 
+/* Adds each job as a key of `work`. */
+static int list_jobs(struct repair_scheduler *scheduler, json_t *work, struct error *err)
+{
     AUTO(job_list_clear) struct job_list job_list = {0};
     int rc = read_jobs(scheduler, &job_list, err);
     for (size_t i = 0; i < job_list.count; i++) {
@@ -238,7 +270,9 @@ static int list_work(struct repair_step *run)
     if (run->confined && scheduler->kube && !run->pods)
         return error_set(&run->err, -EAGAIN,
                          "the kubelet has not listed the pods that use the GPU");
-    int rc = list_scheduled_work(scheduler, run->confined ? run->pods : NULL, run->work, &run->err);
+    int rc = scheduler->kube ? list_pods(run) : 0;
+    if (rc == 0)
+        rc = list_jobs(scheduler, run->work, &run->err);
     if (rc < 0 || json_object_size(run->work))
         return rc;
 

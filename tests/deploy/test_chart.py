@@ -11,7 +11,7 @@ import yaml
 from harness import REPO, sickbay
 
 CHART = REPO / "deploy/helm/sickbay"
-PLATFORMS = ["values.yaml", "values-openshift.yaml", "values-aks.yaml"]
+PLATFORMS = sorted(path.name for path in CHART.glob("values*.yaml"))
 PROXY = "settings.kubernetes.proxy_device_plugin=true"
 LABEL = "settings.kubernetes.withdraw_by_label=true"
 FLEET = "fleet.enabled=true,fleet.secret=mine"
@@ -183,7 +183,7 @@ def test_no_gpu_vendor_software_is_deployed(render, file):
     chart = render(file=file)
     passive = {"ConfigMap", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
     passive |= {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
-    passive |= {"SecurityContextConstraints", "PodMonitor", "PrometheusRule"}
+    passive |= {"SecurityContextConstraints", "PodMonitor", "PrometheusRule", "ResourceQuota"}
     workloads = {(kind, name) for kind, name in chart.objects if kind not in passive}
     assert workloads == {("DaemonSet", "sickbay"), ("Job", "sickbay-release")}
 
@@ -263,6 +263,42 @@ def test_aks(render):
     kubernetes = chart.settings["kubernetes"]
     assert not kubernetes["proxy_device_plugin"] and not kubernetes["withdraw_by_label"]
     assert chart.get("PodMonitor")["apiVersion"] == "azmonitoring.coreos.com/v1"
+
+
+@pytest.mark.parametrize("platform", ["gke", "eks"])
+def test_a_managed_device_plugin_is_left_alone(render, platform):
+    chart = render(file=f"values-{platform}.yaml")
+    kubernetes = chart.settings["kubernetes"]
+    assert not kubernetes["proxy_device_plugin"] and not kubernetes["withdraw_by_label"]
+    assert kubernetes["scope"] == "node"
+
+
+def test_gke_resets_with_its_own_driver(render):
+    repair = render("settings.repair.reset_gpu=true", file="values-gke.yaml").settings["repair"]
+    assert repair["reset_command"].startswith("driver=/home/kubernetes/bin/nvidia; exec nsenter")
+
+
+def test_slinky(render):
+    kubernetes = render(file="values-slinky.yaml").settings["kubernetes"]
+    assert kubernetes == {"enabled": True, "cordon": True, "slinky_reason": True, "scope": "node"}
+
+
+def test_a_quota_with_no_limit_names_a_system_priority_class(render):
+    for name in ("system-node-critical", "system-cluster-critical"):
+        scope = {"scopeName": "PriorityClass", "operator": "In", "values": [name]}
+        quota = render(f"priorityClassName={name}", "resourceQuota=null").get("ResourceQuota")
+        assert quota["spec"] == {"scopeSelector": {"matchExpressions": [scope]}}
+    for value in (
+        "priorityClassName=mine",
+        "priorityClassName=null",
+        "resourceQuota.enabled=false",
+    ):
+        assert "ResourceQuota" not in render(value).kinds
+
+
+def test_the_servers_own_pod_does_not_make_a_repair_wait(render):
+    pod = render(FLEET).get("Deployment", "sickbay-fleet")["spec"]["template"]["metadata"]
+    assert pod["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "true"
 
 
 def test_the_pod_monitor_finds_the_agents_and_names_their_nodes(render):

@@ -295,6 +295,13 @@ class Cluster:
         pod = {"metadata": {"name": name}, "spec": spec}
         return PodView(self.post(f"/api/v1/namespaces/{namespace}/pods", pod))
 
+    def give_controller(self, name):
+        """Its controller is an object that exists, so the pod is neither collected nor replaced."""
+        account = self.get("/api/v1/namespaces/default/serviceaccounts/default")["metadata"]
+        owner = {"apiVersion": "v1", "kind": "ServiceAccount", "name": "default"}
+        owner |= {"uid": account["uid"], "controller": True}
+        self.patch(pod_path(name, "default"), {"metadata": {"ownerReferences": [owner]}})
+
     def pod(self, name, namespace="default"):
         return PodView(self.get(pod_path(name, namespace)))
 

@@ -11,6 +11,7 @@ from harness import GPU, Node
 
 TAINT = "sickbay/unhealthy"
 OUR_TAINT = {"key": TAINT, "value": "by-sickbay", "effect": "NoSchedule"}
+SLINKY_REASON = "nodeset.slinky.slurm.net/node-cordon-reason"
 GPU_IS_LOST = 15
 
 

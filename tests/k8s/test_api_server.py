@@ -8,7 +8,7 @@ import time
 
 import pytest
 from cluster import API_PORT, poll
-from k8s_node import OUR_TAINT
+from k8s_node import OUR_TAINT, SLINKY_REASON
 
 from harness import xid
 
@@ -249,6 +249,7 @@ ALLOWED = [
 REFUSED = [
     ("", {"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}),
     ("", {"metadata": {"annotations": {"example.com/a": "b"}}}),
+    ("", {"metadata": {"annotations": {SLINKY_REASON: "not ours"}}}),
     ("", {"metadata": {"finalizers": ["example.com/stay"]}}),
     ("", {"spec": {"taints": [{**OUR_TAINT, "effect": "NoExecute"}]}}),
     ("", {"spec": {"providerID": "other://1"}}),

@@ -60,10 +60,18 @@ class EvictionSetup:
         self.server.start(*words).send(heartbeat("n1"), heartbeat("n2"))
         return self.server
 
-    def run(self, *names, node="n1", phase="Running", **metadata):
+    def run(self, *names, node="n1", phase="Running", controller=True, media=(), **metadata):
+        """Each pod has an emptyDir in each of `media`."""
+        volumes = [{"name": f"v{i}", "emptyDir": {"medium": m}} for i, m in enumerate(media)]
+        huge = any(medium.startswith("HugePages") for medium in media)
+        limits = {"hugepages-2Mi": "2Mi", "memory": "1Mi"} if huge else None
         ready = {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}
         for name in names:
-            self.cluster.run_pod(name, nodeName=node, terminationGracePeriodSeconds=3600)
+            self.cluster.run_pod(
+                name, limits, nodeName=node, terminationGracePeriodSeconds=3600, volumes=volumes
+            )
+            if controller:
+                self.cluster.give_controller(name)
             self.cluster.patch(pod_path(name, "default"), {"metadata": metadata})
             self.cluster.patch(f"{pod_path(name, 'default')}/status", {"status": ready})
 
@@ -71,8 +79,8 @@ class EvictionSetup:
         self.cluster.post(path, {"metadata": {"name": name}, "spec": spec})
         self.stack.callback(self.cluster.discard, f"{path}/{name}")
 
-    def ask(self, pods="all", marks=MARK, label="evicting"):
-        annotations = {"sickbay/evict": pods, "sickbay/marks": marks}
+    def ask(self, pods="all", marks=MARK, label="evicting", also=None):
+        annotations = {"sickbay/evict": pods, "sickbay/evict-also": also, "sickbay/marks": marks}
         metadata = {"labels": {"sickbay/repair": label}, "annotations": annotations}
         self.cluster.patch("/api/v1/nodes/n1", {"metadata": metadata})
 
@@ -146,6 +154,29 @@ def test_only_named_pods_go_and_only_the_nodes_own(eviction):
     eviction.ask("default/elsewhere\nother/ba\nba\n../../nodes/n2\n\ndefault/bad\n")
     eviction.settle()
     assert (eviction.evicted(), len(eviction.attempts())) == ({"bad"}, 1)
+
+
+def test_nothing_goes_while_a_pod_would_be_lost_or_lose_its_data(eviction):
+    eviction.run("bare", controller=False)
+    eviction.run("disk", media=["Memory", ""])
+    eviction.run("memory", media=["Memory", "HugePages", "HugePages-2Mi"])
+    safe = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+    eviction.run("safe", controller=False, media=[""], annotations=safe)
+    eviction.serve()
+    for also in (None, "no-controller", "empty-dir"):
+        eviction.ask(also=also)
+        eviction.settle()
+    assert eviction.attempts() == []
+    assert eviction.history() == [("default/bare", "no-controller"), ("default/disk", "empty-dir")]
+    assert eviction.events()[0]["message"] == (
+        "cannot evict default/bare from n1: it has no controller, and the node's "
+        "repair.evict_no_controller is off"
+    )
+
+    eviction.ask("default/memory\ndefault/safe")
+    poll(lambda: eviction.evicted() == {"memory", "safe"})
+    eviction.ask(also="no-controller\nempty-dir")
+    poll(lambda: eviction.evicted() == {"memory", "safe", "bare", "disk"})
 
 
 def test_a_disruption_budget_holds_until_it_is_lifted(eviction, cluster):

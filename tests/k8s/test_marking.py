@@ -6,7 +6,7 @@ import time
 
 import pytest
 from cluster import poll
-from k8s_node import OUR_TAINT, TAINT, our_marks
+from k8s_node import OUR_TAINT, SLINKY_REASON, TAINT, our_marks
 
 from harness import GPU, xid
 
@@ -99,6 +99,29 @@ def test_an_administrators_cordon_and_taint_are_never_lifted(cluster, k8s_node):
     k8s_node.clear()
     node = k8s_node.is_back_in_service()
     assert by_hand in node.taints and node.raw["spec"]["unschedulable"]
+
+
+def test_slinky_gets_a_reason_only_with_our_cordon(cluster, k8s_node):
+    def fail():
+        k8s_node.node.write_log(xid(79))
+        return k8s_node.gets_tainted().annotations.get(SLINKY_REASON)
+
+    def recover():
+        k8s_node.clear()
+        return k8s_node.is_back_in_service().annotations.get(SLINKY_REASON)
+
+    k8s_node.start_healthy("kubernetes.cordon=true", "kubernetes.slinky_reason=true")
+    assert (fail(), recover()) == (f"sickbay: gpu.xid.79@gpu/{GPU}", None)
+    cluster.patch(k8s_node.path, {"spec": {"unschedulable": True}})
+    assert (fail(), recover()) == (None, None)
+
+    theirs = {"metadata": {"annotations": {SLINKY_REASON: "new fans"}}}
+    cluster.patch(k8s_node.path, theirs | {"spec": {"unschedulable": None}})
+    assert (fail(), recover()) == ("new fans", "new fans")
+    for value in (None, "sickbay: other"):
+        change = {"metadata": {"annotations": {SLINKY_REASON: value}}}
+        token = cluster.token_for("n1")
+        assert cluster.request("PATCH", k8s_node.path, change, token=token)[0] == 403
 
 
 def test_a_reload_moves_the_taint_to_its_new_key_and_our_cordon_goes_with_it(k8s_node):

@@ -274,6 +274,19 @@ def test_the_pods_on_a_bad_gpu_are_named_once_even_with_no_proxy(cluster, real_n
         assert (len(warnings("affected")), warnings("unaffected")) == (1, [])
 
 
+def test_with_gkes_device_ids_a_pod_is_traced_to_a_lost_gpu(cluster, real_node, tmp_path):
+    for minor, gpu in zip((2, 0, 3, 1), real_node.node.gpus.values(), strict=True):
+        gpu["minor"] = minor
+    real_node.start_healthy()
+    with FakePlugin(tmp_path, {GPU_RESOURCE: ["nvidia0", "nvidia2/vgpu0"]}).start():
+        offers(real_node, 2)
+        pods = {devices_of_new_pod(cluster, name, 1)[0]: f"default/{name}" for name in "ab"}
+        real_node.lose_gpu()
+        real_node.finds(rule="gpu.lost", pods=[pods["nvidia2/vgpu0"]])
+        real_node.kill()
+        real_node.start().finds(rule="gpu.lost", pods=[pods["nvidia2/vgpu0"]])
+
+
 def test_a_gpu_that_has_moved_to_another_address_is_still_withdrawn(real_node, fake_plugin):
     moved = "0000:5b:00.0"
     real_node.start_healthy(PROXY).stop()

@@ -1,7 +1,7 @@
 """sickbay release."""
 
 import pytest
-from k8s_node import OUR_TAINT, our_marks
+from k8s_node import OUR_TAINT, SLINKY_REASON, our_marks
 
 from harness import sickbay, xid
 
@@ -21,11 +21,16 @@ def test_it_removes_all_of_ours_and_nothing_else(cluster, k8s_nodes, release):
     cluster.patch(theirs.path, {"spec": {"unschedulable": True, "taints": [THEIRS]}})
     cluster.kubeconfig(ours.kubeconfig, cluster.token)
     for k8s_node in (ours, theirs):
-        k8s_node.start_healthy("kubernetes.cordon=true", "kubernetes.withdraw_by_label=true")
+        k8s_node.start_healthy(
+            "kubernetes.cordon=true",
+            "kubernetes.slinky_reason=true",
+            "kubernetes.withdraw_by_label=true",
+        )
         k8s_node.node.write_log(xid(79))
         k8s_node.condition_becomes("True")
         k8s_node.stop()
     assert ours.view().labels[PLUGIN_LABEL] == "false"
+    assert SLINKY_REASON in ours.view().annotations
 
     assert release("--set", "dry_run=true").out == "ours\ntheirs\nwould release 2 nodes\n"
     assert OUR_TAINT in ours.view().taints
@@ -37,6 +42,7 @@ def test_it_removes_all_of_ours_and_nothing_else(cluster, k8s_nodes, release):
     assert our_marks(ours.view()) == our_marks(theirs.view()) == []
     assert ours.view().labels[PLUGIN_LABEL] == "true"
     assert "unschedulable" not in ours.view().raw["spec"]
+    assert SLINKY_REASON not in ours.view().annotations
     assert THEIRS in theirs.view().taints and theirs.view().raw["spec"]["unschedulable"]
     assert ours.view().condition("Ready")
     assert release().out == "released 0 nodes\n"

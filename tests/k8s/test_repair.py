@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from cluster import GPU_RESOURCE, PROXY_SOCKET, FakePlugin, pod_path, poll
+from cluster import GPU_RESOURCE, PROXY_SOCKET, FakePlugin, pod_path, poll, version
 from k8s_node import OUR_TAINT
 from test_evict import BUDGETS, Account
 from test_proxy import PROXY, devices_of_new_pod, offers
@@ -46,6 +46,10 @@ def server(cluster, rights, tmp_path):
         stack.callback(cluster.discard, f"{BUDGETS}/db")
         server = stack.enter_context(Server(tmp_path, tmp_path / "fleet.db"))
         yield server.start(*(f"--set={setting}" for setting in settings))
+
+
+def holds_repair_slot(node):
+    return node["metadata"]["labels"].get("sickbay/repair", "waiting") != "waiting"
 
 
 def test_a_diskless_node_reboots_once_and_remembers_it(fakes, cluster):
@@ -101,6 +105,7 @@ def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
         taken = devices_of_new_pod(cluster, "unaffected", 3)
         (bad,) = (pci for pci, gpu in fake.node.gpus.items() if gpu["uuid"] not in taken)
         assert devices_of_new_pod(cluster, "affected", 1) == [fake.node.gpus[bad]["uuid"]]
+        cluster.give_controller("affected")
         cluster.patch(pod_path("affected", "default"), {"metadata": {"labels": {"app": "db"}}})
         budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
         cluster.post(BUDGETS, {"metadata": {"name": "db"}, "spec": budget})
@@ -120,6 +125,42 @@ def test_only_the_bad_gpus_pod_is_evicted_and_not_against_its_budget(
         assert [pod.name for pod in cluster.pods() if pod.phase == "Running"] == ["unaffected"]
         assert len(real_node.events("action-evict")) == 1
         poll(lambda: "sickbay/evict" not in real_node.is_back_in_service().annotations)
+
+
+def test_a_pod_that_may_not_be_evicted_is_named_and_nothing_is_evicted_for_it(
+    cluster, kubelet, fakes, server
+):
+    fake = fakes(kubelet, add=False)
+    cluster.kubeconfig(fake.agent.kubeconfig, cluster.token)  # a token's own pod would be evicted
+    cluster.discard(pod_path(f"token-{kubelet}", "sickbay"))
+    settings = (*fake.settings("reboot"), *EVICT)
+    real_node = fake.agent.start_healthy(*settings)
+    for name, medium in {"bare": "Memory", "disk": "", "memory": "Memory"}.items():
+        cluster.run_pod(name, volumes=[{"name": "v", "emptyDir": {"medium": medium}}])
+        poll(lambda name=name: cluster.pod(name).node)
+        if name != "bare":
+            cluster.give_controller(name)
+    before = real_node.view().raw
+
+    fake.node.write_log(OFF_THE_BUS)
+    waits = "the reboot waits: nothing is evicted until these pods end: "
+    bare = "default/bare (it has no controller, and repair.evict_no_controller is off)"
+    disk = "default/disk (it has an emptyDir on disk, and repair.evict_empty_dir is off)"
+    message = f"{waits}{bare}, {disk}"
+    assert fake.wait_for_event(message)["level"] == "WARNING"
+
+    real_node.stop()
+    real_node.start(*settings, "repair.evict_empty_dir=true")
+    poll(lambda: waits + bare in [event["message"] for event in real_node.events()])
+    assert not any("deletionTimestamp" in pod.raw["metadata"] for pod in cluster.pods())
+    last = version(real_node.view().raw)
+
+    real_node.stop()
+    real_node.start(*settings, "repair.evict_empty_dir=true", "repair.evict_no_controller=true")
+    claimed = cluster.first_change(real_node.path, version(before), holds_repair_slot)
+    assert version(claimed) > last
+    fake.has_run("reboot")
+    assert cluster.pods() == []
 
 
 def test_a_reboot_taints_a_node_that_had_lost_only_a_gpu(kubelet, fakes, tmp_path):

@@ -37,6 +37,9 @@ tolerations:
   - operator: Exists
 
 priorityClassName: system-node-critical
+# GKE refuses pods of a system priority class unless a ResourceQuota names it. Ours sets no limit.
+resourceQuota:
+  enabled: true
 # The agent uses 15 to 60 MiB. The rest is for NVML. Don't request a GPU.
 resources:
   requests: {cpu: 10m, memory: 64Mi}
@@ -99,6 +102,8 @@ fleet:
   # Use the Secret's postgresql-uri and postgresql-password, in place of SQLite on a volume.
   postgresql: false
   # Lets the server evict the pods of a node that waits for repair. settings.repair.evict needs it.
+  # A pod with no controller, or with an emptyDir on disk, makes the repair wait instead, unless you
+  # set settings.repair.evict_no_controller or settings.repair.evict_empty_dir.
   evict: false
   replicas: 1
   retention: 90d

@@ -121,6 +121,28 @@ static int evict(struct evict_request *request, const json_t *pod, struct error 
     return store_refusal(request, pod, err);
 }
 
+/* Stores an event for each pod that may not be evicted. Returns their number, or an error. */
+static int store_protected(const struct evict_request *request, const json_t *pods,
+                           struct error *err)
+{
+    const char *also = json_path_text(request->node, "annotations", ANNOTATION_EVICT_ALSO);
+    int count = 0;
+    for (size_t i = 0; i < json_array_size(pods); i++) {
+        const json_t *pod = json_array_get(pods, i);
+        const struct evict_protection *protection = evict_find_protection(pod, also);
+        if (!protection)
+            continue;
+        AUTO_FREE char *why =
+            xasprintf("it has %s, and the node's %s is off", protection->description,
+                      settings_table[protection->setting].key);
+        int rc = store_event(request, pod, protection->name, why, err);
+        if (rc < 0)
+            return rc;
+        count++;
+    }
+    return count;
+}
+
 /* Reads the Node again after listing its pods. Otherwise a Node that has just returned to service
  * could have its new pods evicted. */
 static int handle_request(struct fleet *fleet, struct kube *kube, const json_t *metadata,
@@ -130,7 +152,7 @@ static int handle_request(struct fleet *fleet, struct kube *kube, const json_t *
     struct evict_request request = {fleet, kube, metadata, &reply};
     const char *name = json_path_text(metadata, "name");
     json_auto_t *work = NULL, *requests = NULL;
-    if (!evict_list_pods(kube, name, &work, &reply) ||
+    if (!evict_list_pods(kube, name, true, &work, &reply) ||
         !evict_list_requests(kube, name, &requests, &reply))
         return store_refusal(&request, NULL, err);
 
@@ -140,11 +162,12 @@ static int handle_request(struct fleet *fleet, struct kube *kube, const json_t *
     if (!evict_is_allowed(request.node))
         return store_event(&request, NULL, "unmarked", "it has no mark of a real fault", err);
 
+    /* If one pod must stay, the repair cannot start, so the others are not evicted either. */
     json_auto_t *pods = evict_choose(request.node, work);
-    int rc = 0;
+    int rc = store_protected(&request, pods, err);
     for (size_t i = 0; rc == 0 && i < json_array_size(pods) && !fleet->stopping; i++)
         rc = evict(&request, json_array_get(pods, i), err);
-    return rc;
+    return rc < 0 ? rc : 0;
 }
 
 static int poll_requests(void *kube, struct fleet *fleet, struct error *err)

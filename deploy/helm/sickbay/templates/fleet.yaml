@@ -90,6 +90,8 @@ spec:
       labels: {{- include "sickbay.fleetSelector" . | nindent 8 }}
       annotations:
         checksum/settings: {{ include "sickbay.settings" . | sha256sum | quote }}
+        # Its emptyDir holds only temporary files, so it must not make its node's repair wait.
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
     spec:
       serviceAccountName: {{ $name }}
       imagePullSecrets: {{ include "sickbay.pullSecrets" . }}

@@ -89,8 +89,14 @@ spec:
       message: a sickbay agent may change only labels that begin sickbay/
       reason: Forbidden
     {{- end }}
-    - expression: variables.annotationsChanged.all(k, k.startsWith('sickbay/'))
-      message: a sickbay agent may change only annotations that begin sickbay/
+    # Slinky's reason is matched by value, so that somebody else's cannot be changed.
+    - expression: >-
+        variables.annotationsChanged.all(k,
+        k.startsWith('sickbay/') || (k == 'nodeset.slinky.slurm.net/node-cordon-reason' &&
+        [variables.annotationsBefore, variables.annotationsAfter].all(annotations,
+        !(k in annotations) || annotations[k].startsWith('sickbay: '))))
+      message: >-
+        a sickbay agent may change only annotations that begin sickbay/, and its own reason for Slinky
       reason: Forbidden
     - expression: variables.specChanged.all(k, k in ['taints', 'unschedulable'])
       message: of a node's spec, a sickbay agent may change only taints and unschedulable
