@@ -15,16 +15,22 @@ COPY CMakeLists.txt ./
 COPY deploy/systemd deploy/systemd
 COPY src src
 COPY web web
+# If npm cannot fetch uPlot, CMake only warns, and the pages would have no charts.
 RUN cmake -S . -B build \
+    && test -f build/uplot/uPlot.js \
     && cmake --build build -j "$(nproc)" \
     && cmake --install build --prefix /staged --strip
 
 FROM ${BASE}
-# libcurl is loaded with dlopen, so ldd does not show that it is needed. systemd is for journalctl.
+ARG DEBIAN_FRONTEND=noninteractive
+# libcurl is loaded with dlopen, so ldd does not show that it is needed. systemd is for journalctl,
+# and its installation writes a machine id that every container would share.
 RUN apt-get update && apt-get install -y --no-install-recommends \
         ca-certificates libcurl4 libevent-core-2.1-7 libjansson4 libnghttp2-14 libpcre2-8-0 \
         libprotobuf-c1 libsqlite3-0 libyaml-0-2 zlib1g libmicrohttpd12 libgnutls30 libpq5 systemd \
-    && rm -rf /var/lib/apt/lists/*
+        tzdata \
+    && apt-get clean \
+    && rm -rf /var/lib/apt/lists/* /etc/machine-id
 COPY --from=build /staged/bin/ /usr/local/bin/
 COPY LICENSE /usr/share/doc/sickbay/
 # Fails the build if a linked library is missing above.
