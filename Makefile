@@ -24,11 +24,11 @@ OLD_SLURM = SLURM_VERSION=22.05
 # These test the chart, the alert rules, a header and the tree, and run no C that other tests do not.
 # `make sanitize` leaves them out, and also the browser and the emulated virtual machine.
 NOT_SANITIZED = deploy/test_chart.py deploy/test_alerts.py dcgm/test_profile_promql.py \
-    nvidia/test_nvml_header.py project/test_project.py
+    deploy/test_packed_chart.py nvidia/test_nvml_header.py project/test_project.py
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all run demo install test test-quick test-gpu sanitize lint bench docs clean with-tests
-.PHONY: configure source deb rpm dist test-package test-machine soak fuzz
+.PHONY: configure source deb rpm dist test-package test-machine test-image soak fuzz
 .PHONY: suites-local $(K8S_SUITES) $(SLURM_SUITES) suite-old-slurm quick-unit quick-commands
 
 all: configure
@@ -124,12 +124,18 @@ test-package: with-tests
 	$(PYTEST) tests/package
 
 # Each file of tests/machine boots its own virtual machines.
-test-machine: with-tests
+test-machine: with-tests test-image
 	@tools/install-packages machine
 	@$(MAKE) deb >$(BUILD)/deb.log 2>&1 || { cat $(BUILD)/deb.log; exit 1; }
 	@$(call TITLE,tests/machine) \
 	VM_KERNEL="$$(tools/find-kernel)" VM_DEBIAN="$$(tools/find-machine)" \
 	$(PYTEST) --dist loadfile --numprocesses 2 tests/machine
+
+test-image: with-tests
+	@tools/install-packages image
+	@$(call TITLE,tests/image) image=; [ "$$(id -u)" != 0 ] || \
+	image=$$(tools/find-image 2>$(BUILD)/image.log) || { tail -n 50 $(BUILD)/image.log; exit 1; }; \
+	LAB_IMAGE=$$image $(call IN_LAB,k8s) -m pytest tests/image
 
 soak: with-tests
 	@tools/install-packages labs

@@ -13,7 +13,7 @@ from harness import REPO, Node
 REPLACED = {
     # The reader's choice.
     "NODE=n1": f"NODE={REAL_NODE}",
-    # The lab has no image. Its runtime starts the built programs instead, and has no exec.
+    # This lab's runtime starts the built programs, and has no exec. tests/image runs these steps.
     'podman build -t "$IMAGE:0.1.0" .': "",
     'podman push "$IMAGE:0.1.0"': "",
     'kubectl -n sickbay exec "$POD" -- sickbay status': 'await_probe; in_pod "$POD" sickbay status',
