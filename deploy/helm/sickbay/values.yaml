@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 # docs/start-kubernetes.md shows how to install, and docs/kubernetes.md has the rest.
 
-# No image is published. Build the Containerfile, push it, and name it here.
+# The image that the Containerfile builds, in a registry that the cluster can pull from.
 image:
   repository: sickbay
   # Empty: the chart's appVersion.
