@@ -10,14 +10,15 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/json_path.h"
+#include "base/mountinfo.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "k8s/evict.h"
 #include "k8s/names.h"
 #include "k8s/node_marks.h"
-#include "model/mark.h"
 #include "repair/gpu_openers.h"
 #include "slurm/drain.h"
+#include "slurm/own_reasons.h"
 #include "slurm/reason.h"
 #include "slurm/requeue.h"
 
@@ -30,15 +31,6 @@ static int copy_error(const struct kube_reply *reply, struct error *err)
 {
     *err = reply->err;
     return -EIO;
-}
-
-static enum repair_phase phase_of_reason(const char *reason)
-{
-    AUTO_FREE char *marks = reason_marks(reason);
-    struct span lines = span_of(marks);
-    struct mark mark = {0};
-    mark_parse(span_take_field(&lines, '\n'), &mark);
-    return mark.phase;
 }
 
 static int fail_unmarked(struct error *err)
@@ -68,9 +60,18 @@ static int check_drain(struct repair_scheduler *scheduler, enum repair_phase pha
 {
     struct drain_view view;
     int rc = drain_read(&scheduler->slurm, scheduler->slurm_node.text, &view, err);
-    if (rc == 0 && drain_view_is_external(&view))
+    if (rc < 0)
+        return rc;
+    /* If the drain is sickbay's, its mark will soon be written back. */
+    if (view.is_out && own_reason_find(view.reason))
+        return error_set(err, -EAGAIN, "Slurm has taken the node out: %s", view.reason);
+    if (view.is_out && !view.is_nhc_drain && !drain_view_shows_our_drain(&view))
         return error_set(err, -EBUSY, "somebody else has taken the node out");
-    return rc < 0 || phase_of_reason(view.reason) == phase ? rc : fail_unmarked(err);
+    const char *obstacle = drain_view_repair_obstacle(&view);
+    if (obstacle)
+        return error_set(err, -EBUSY, "%s", obstacle);
+    return view.is_drained && reason_first_mark(view.reason).phase == phase ? 0
+                                                                            : fail_unmarked(err);
 }
 
 /* Fails unless only sickbay has taken the node out, and its mark shows `phase`. If the repair is
@@ -91,20 +92,6 @@ static bool note_kube_slot(void *nodes, json_t *node)
     return true;
 }
 
-static int note_slurm_slots(struct repair_scheduler *scheduler, json_t *nodes, struct error *err)
-{
-    static const char *const columns[] = {"NodeList", "Reason", NULL};
-    json_auto_t *rows = NULL;
-    int rc = slurm_table(&scheduler->slurm, json_pack("[sss]", "sinfo", "--Node", "--all"), columns,
-                         &rows, err);
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
-        if (phase_holds_slot(phase_of_reason(json_path_text(row, "Reason"))))
-            json_object_set_new(nodes, json_path_text(row, "NodeList"), json_true());
-    }
-    return rc;
-}
-
 /* Counts the other nodes of the cluster that hold a repair slot. */
 static int count_slots(struct repair_scheduler *scheduler, size_t *out, struct error *err)
 {
@@ -114,7 +101,7 @@ static int count_slots(struct repair_scheduler *scheduler, size_t *out, struct e
         !kube_list(scheduler->kube, KUBE_NODES "?labelSelector=" LABEL_REPAIR, KUBE_AS_METADATA,
                    false, (struct kube_reader){note_kube_slot, nodes}, &reply))
         return copy_error(&reply, err);
-    int rc = scheduler->on_slurm ? note_slurm_slots(scheduler, nodes, err) : 0;
+    int rc = scheduler->on_slurm ? drain_list_repairs(&scheduler->slurm, nodes, err) : 0;
     json_object_del(nodes, scheduler->kube_node.text);
     json_object_del(nodes, scheduler->slurm_node.text);
     *out = json_object_size(nodes);
@@ -292,11 +279,23 @@ static int list_work(struct repair_step *run)
     return rc;
 }
 
+/* With no history, only the mark counts the reboots. If Slurm removed it, a node whose fault stays
+ * would reboot again and again. */
+static int check_reboot_is_counted(struct repair_step *run)
+{
+    bool has_history = run->has_disk &&
+                       mountinfo_survives_reboot(settings_text(&run->settings, SETTING_ROOT),
+                                                 settings_text(&run->settings, SETTING_STATE_DIR));
+    return has_history ? 0 : drain_check_outlasts_reboot(&run->scheduler.slurm, &run->err);
+}
+
 /* Reads our claim back before it counts the others, so that two nodes cannot miss each other. */
 static int check_preconditions(struct repair_step *run)
 {
     struct repair_scheduler *scheduler = &run->scheduler;
     int rc = check_mark(scheduler, run->phase, run->confined, &run->err);
+    if (rc == 0 && scheduler->on_slurm && run->step == PHASE_REBOOTING)
+        rc = check_reboot_is_counted(run);
     if (rc == 0 && run->may_evict)
         rc = evict_jobs(scheduler, &run->err);
     if (rc == 0)

@@ -89,11 +89,6 @@ bool drain_view_shows_our_drain(const struct drain_view *view)
     return reason_is_sickbay(view->reason) && (view->is_drained || timed_out);
 }
 
-bool drain_view_is_external(const struct drain_view *view)
-{
-    return view->is_out && !view->is_nhc_drain && !drain_view_shows_our_drain(view);
-}
-
 /* Slurm refuses the first. It accepts the others, and may then give jobs to a node that is about to
  * go off. */
 const char *drain_view_resume_obstacle(const struct drain_view *view)
@@ -171,6 +166,27 @@ int drain_undo(struct slurm *slurm, const char *node, const char *reason, struct
     const char *obstacle = drain_view_resume_obstacle(&view);
     return obstacle ? error_set(err, -EBUSY, "%s", obstacle)
                     : update_node(slurm, node, CHANGE_RESUME, REASON_RETURNED, &view, err);
+}
+
+/* Each line of `config` is like "ReturnToService         = 1". */
+static struct span config_value(const char *config, const char *key)
+{
+    struct span rest = span_of(config);
+    if (!span_take_through(&rest, key) || !span_take_through(&rest, "= "))
+        return span_of("");
+    return span_take_field(&rest, '\n');
+}
+
+int drain_check_outlasts_reboot(struct slurm *slurm, struct error *err)
+{
+    AUTO_FREE char *config = NULL;
+    int rc = slurm_run(slurm, json_pack("[sss]", "scontrol", "show", "config"), &config, err);
+    if (rc < 0 || !span_equals(config_value(config, "\nReturnToService "), "2") ||
+        strcmp(config_value(config, "\nSLURM_VERSION ").at, "23.11") >= 0)
+        return rc;
+    return error_set(err, -EBUSY,
+                     "nothing would count it: state_dir does not keep the history, and with "
+                     "ReturnToService=2, Slurm before 23.11 removes the mark after a slow reboot");
 }
 
 /* Whether Slurm may have just replaced the node's marks. Only that node's agent knows. */

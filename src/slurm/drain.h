@@ -35,9 +35,6 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
 /* Whether the node has sickbay's reason, and a state that sickbay's drain or reboot causes. */
 bool drain_view_shows_our_drain(const struct drain_view *view);
 
-/* Whether the node is out, and its reason is not that of a drain by sickbay or NHC. */
-bool drain_view_is_external(const struct drain_view *view);
-
 /* Says why the node must not be resumed at the moment, or returns NULL. */
 const char *drain_view_resume_obstacle(const struct drain_view *view);
 
@@ -65,6 +62,9 @@ int drain_write(struct slurm *slurm, const char *node, enum drain_change change,
 
 /* Resumes the node if it is drained with exactly that reason of sickbay's. */
 int drain_undo(struct slurm *slurm, const char *node, const char *reason, struct error *err);
+
+/* Fails if the controller could return a node after a slow reboot, and remove its reason. */
+int drain_check_outlasts_reboot(struct slurm *slurm, struct error *err);
 
 /* Adds the name of each node that may hold a repair slot as a key of `nodes`. */
 int drain_list_repairs(struct slurm *slurm, json_t *nodes, struct error *err);
