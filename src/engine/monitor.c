@@ -33,6 +33,7 @@ struct monitor {
     struct retention retention;
     json_t *dry_drain;
     int64_t serial;
+    json_t *jobs;
     bool history_lost; /* and not yet reported to the judge */
 
     struct follower *log;
@@ -90,6 +91,8 @@ void monitor_restore(struct monitor *monitor, struct saved_state *saved)
     monitor->retention = saved->retention;
     json_object_clear(monitor->dry_drain);
     json_object_update(monitor->dry_drain, saved->dry_drain);
+    json_object_clear(monitor->jobs);
+    json_object_update(monitor->jobs, saved->jobs);
 
     /* The log is read again from the saved position, which makes these events again. Events about
      * actions and jobs would not be made again, so they stay. */
@@ -110,6 +113,7 @@ struct monitor *monitor_new(const struct run_config *config)
     monitor->config = config;
     monitor->clock = &system_clock;
     monitor->dry_drain = json_object();
+    monitor->jobs = json_object();
     monitor->new_events = json_array();
     monitor->unsaved_events = json_array();
     take_state(monitor, node_state_new(config->node));
@@ -127,6 +131,7 @@ void monitor_free(struct monitor **pointer)
     transitions_clear(&monitor->changes);
     json_decref(monitor->pods);
     json_decref(monitor->dry_drain);
+    json_decref(monitor->jobs);
     json_decref(monitor->new_events);
     json_decref(monitor->unsaved_events);
     free(monitor);
@@ -190,6 +195,11 @@ void monitor_set_log_observer(struct monitor *monitor, struct observer observer)
 json_t *monitor_dry_drain(struct monitor *monitor)
 {
     return monitor->dry_drain;
+}
+
+json_t *monitor_saved_jobs(struct monitor *monitor)
+{
+    return monitor->jobs;
 }
 
 void monitor_observe(struct monitor *monitor, struct observation seen)
@@ -269,6 +279,7 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
     if (moved) {
         take_state(monitor, node_state_new(config->node));
         json_object_clear(monitor->dry_drain);
+        json_object_clear(monitor->jobs);
         monitor_announce(monitor, "node-moved", STATUS_HEALTHY,
                          "this disk is in other hardware now, so its saved state is reset",
                          json_pack("{ss}", "was", was.hardware_id));
@@ -484,7 +495,7 @@ static json_t *make_checkpoint(const struct monitor *monitor)
 {
     json_t *checkpoint = saved_state_save(
         (struct saved_state){monitor->state, monitor->machine, monitor->cursor, monitor->dry_drain,
-                             monitor->retention, monitor->serial});
+                             monitor->retention, monitor->serial, monitor->jobs});
     json_object_set_new(checkpoint, "prints", json_string(monitor->settings_hash.text));
     return checkpoint;
 }

@@ -142,5 +142,8 @@ int monitor_copy_unsaved(struct monitor *monitor, json_t *being_written, struct 
  * that it survives a run that has no drainer. */
 json_t *monitor_dry_drain(struct monitor *monitor);
 
+/* The same for jobs/saved_jobs.c. */
+json_t *monitor_saved_jobs(struct monitor *monitor);
+
 /* The lock file that keeps this node's probes from running together. The caller owns it. */
 char *monitor_probe_lock(const struct run_config *config);

@@ -21,6 +21,8 @@ struct saved_state {
      * the history's, because that could not be loaded. */
     int64_t serial;
 
+    json_t *jobs; /* see monitor_saved_jobs(); may be NULL */
+
     json_t *unsaved_events; /* from the unsaved copy; may be NULL */
     bool has_checkpoint;    /* the history itself has a valid one */
     bool unread;            /* loading failed, and the history is still there */

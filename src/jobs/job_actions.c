@@ -227,10 +227,11 @@ void job_actions_conclude(struct job_actions *actions, const struct job_snapshot
 {
     const struct settings *settings = &actions->settings;
     AUTO(job_snapshot_clear) struct job_snapshot whole = {0};
-    stall_tracker_review(&actions->stall_tracker, per_node, actions->clock->wall_ms());
+    int64_t now_ms = actions->clock->uptime_ms();
     job_tracker_join(per_node, &whole);
-    job_tracker_review(&actions->job_tracker, settings, job_list, &whole,
-                       actions->clock->uptime_ms());
+    job_tracker_review(&actions->job_tracker, settings, job_list, &whole, now_ms);
+    stall_tracker_end_interrupted(&actions->stall_tracker, per_node, &actions->job_tracker, now_ms);
+    stall_tracker_review(&actions->stall_tracker, per_node, actions->clock->wall_ms());
 
     int64_t requeues_left = settings_number(settings, SETTING_JOBS_MAX_REQUEUES);
     memset(actions->counts, 0, sizeof actions->counts);

@@ -95,7 +95,8 @@ static void add_process(const struct job_input *input, size_t index, struct job_
     double cpus = in_cpus(sample, MAX(run_us, process->cpu_us));
     bool is_idle = !stalled && cpus <= IDLE_CPUS && !process->io_bytes;
 
-    job->processes++;
+    if (!job->processes++ || process->start_ticks < job->start_ticks)
+        job->start_ticks = process->start_ticks;
     job->workers += !(is_idle && (input->is_parent[index] || strcmp(process->name, "srun") == 0 ||
                                   process->uid != job->uid));
     job->waiting += stalled;

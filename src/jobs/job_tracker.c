@@ -3,10 +3,12 @@
 
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "jobs/job_states.h"
+#include "stalls/episodes.h"
 
 void job_tracker_join(const struct job_snapshot *parts, struct job_snapshot *whole)
 {
@@ -81,20 +83,36 @@ bool tracked_job_report_hogging(struct tracked_job *known, const struct job_entr
     return true;
 }
 
+/* A requeued job keeps its id, and ids are reused. Without the controller, a later run shows by its
+ * later processes. */
+static bool is_same_run(const struct tracked_job *known, const struct job_reading *job,
+                        const struct job_entry *entry)
+{
+    if (strcmp(known->id, job->id) != 0)
+        return false;
+    if (entry && known->started[0])
+        return strcmp(known->started, entry->started) == 0;
+    return !known->start_ticks || job->start_ticks <= known->start_ticks;
+}
+
 static struct tracked_job find_or_start(const struct job_tracker *tracker,
                                         const struct job_reading *job,
                                         const struct job_entry *entry)
 {
     struct tracked_job known = {.state = JOB_RUNNING};
     for (size_t i = 0; i < tracker->count; i++)
-        if (strcmp(tracker->jobs[i].id, job->id) == 0 &&
-            (!entry || !tracker->jobs[i].started[0] ||
-             strcmp(tracker->jobs[i].started, entry->started) == 0))
+        if (is_same_run(&tracker->jobs[i], job, entry))
             known = tracker->jobs[i];
     memcpy(known.id, job->id, sizeof known.id);
+    known.start_ticks = job->start_ticks ?: known.start_ticks;
     if (entry)
         text_copy(known.started, sizeof known.started, span_of(entry->started));
     return known;
+}
+
+int64_t job_tracker_gap_max_ms(const struct settings *settings)
+{
+    return 2 * settings_duration_ms(settings, SETTING_JOBS_INTERVAL) + MINUTE_MS;
 }
 
 /* A job that could not be read keeps its state. A long gap between readings restarts its timer. */
@@ -111,7 +129,7 @@ static void update_job(struct tracked_job *known, const struct settings *setting
 
     bool changed = job->state != known->state;
     if (changed || job->advice == ADVICE_WAIT || known->advice == ADVICE_WAIT ||
-        now_ms - known->seen_ms > 2 * interval_ms + MINUTE_MS)
+        now_ms - known->seen_ms > job_tracker_gap_max_ms(settings))
         known->timer_start_ms = now_ms;
     if (changed) {
         known->since_ms = now_ms;
@@ -171,6 +189,8 @@ static void add_stalled_job(struct stall_tracker *tracker, const struct job_read
         memcpy(stall->node, job->node, sizeof stall->node);
         memcpy(stall->filesystem, job->filesystem, sizeof stall->filesystem);
     }
+    stall->seen_ms = now_ms;
+    stall->away_ms = 0;
     if (!json_object_get(stall->jobs, job->id))
         json_object_set_new(stall->jobs, job->id, json_false());
 }
@@ -213,8 +233,38 @@ static void report_stall(const struct stall_tracker *tracker, const struct open_
 static void end_stall(const struct stall_tracker *tracker, struct open_stall *stall,
                       const char *outcome, int64_t now_ms)
 {
-    report_stall(tracker, stall, outcome, now_ms > stall->start_ms ? now_ms : stall->start_ms);
+    int64_t end_ms = MAX(now_ms - stall->away_ms, stall->seen_ms);
+    report_stall(tracker, stall, outcome, MAX(end_ms, stall->start_ms));
     json_decref(stall->jobs);
+}
+
+static bool was_interrupted(const struct open_stall *stall, const struct job_snapshot *parts,
+                            const struct job_tracker *jobs, int64_t uptime_ms)
+{
+    if (stall->away_ms > OPEN_STALL_MAX_MS)
+        return true;
+    for (const struct tracked_job *job = jobs->jobs; job < jobs->jobs + jobs->count; job++)
+        if (job->state == JOB_STALLED && job->since_ms < uptime_ms &&
+            json_object_get(stall->jobs, job->id))
+            return false;
+    for (size_t i = 0; i < parts->job_count; i++)
+        if (is_in_stall(stall, &parts->jobs[i]))
+            return true;
+    return false;
+}
+
+void stall_tracker_end_interrupted(struct stall_tracker *tracker, const struct job_snapshot *parts,
+                                   const struct job_tracker *jobs, int64_t uptime_ms)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < tracker->count; i++) {
+        struct open_stall *stall = &tracker->open[i];
+        if (stall->away_ms && was_interrupted(stall, parts, jobs, uptime_ms))
+            end_stall(tracker, stall, "unfinished", TIME_UNKNOWN);
+        else
+            tracker->open[kept++] = *stall;
+    }
+    tracker->count = kept;
 }
 
 void stall_tracker_review(struct stall_tracker *tracker, const struct job_snapshot *parts,

@@ -10,6 +10,7 @@
 
 struct tracked_job {
     char id[JOB_ID_SIZE], started[32];
+    uint64_t start_ticks;
     enum job_state state;
     enum job_advice advice;
     int64_t since_ms;       /* in that state */
@@ -37,6 +38,9 @@ void job_tracker_review(struct job_tracker *tracker, const struct settings *sett
                         int64_t now_ms);
 void job_tracker_clear(struct job_tracker *tracker);
 
+/* A job that is not read for longer than this may have made progress, so its timer starts again. */
+int64_t job_tracker_gap_max_ms(const struct settings *settings);
+
 /* Whether the settings let us act on this job. */
 bool job_is_enrolled(const struct settings *settings, const struct job_entry *entry);
 
@@ -51,8 +55,9 @@ bool tracked_job_report_hogging(struct tracked_job *known, const struct job_entr
 
 struct open_stall {
     char node[NODE_NAME_SIZE], filesystem[MOUNT_PATH_SIZE];
-    int64_t start_ms;
-    json_t *jobs; /* maps each affected job's id to whether it was requeued */
+    int64_t start_ms, seen_ms; /* when a job was first and last seen in it */
+    int64_t away_ms;           /* for how long the agent has not been running since seen_ms */
+    json_t *jobs;              /* maps each affected job's id to whether it was requeued */
 };
 
 /* An episode lasts while any job of a node is stalled on one filesystem. Its times are accurate to
@@ -72,5 +77,12 @@ void stall_tracker_review(struct stall_tracker *tracker, const struct job_snapsh
                           int64_t now_ms);
 void stall_tracker_note_requeue(struct stall_tracker *tracker, const char *id);
 
-/* Ends those that are open, as unfinished. */
+/* After a restart, a stall goes on only if one of its jobs has stayed stalled. This ends, as
+ * unfinished, each that other jobs would continue, or that was not watched for over a day. Call it
+ * after job_tracker_review(), with the same time, and before stall_tracker_review(). */
+void stall_tracker_end_interrupted(struct stall_tracker *tracker, const struct job_snapshot *parts,
+                                   const struct job_tracker *jobs, int64_t uptime_ms);
+
+/* Ends those that are open, as unfinished: at `now_ms`, or if that is TIME_UNKNOWN, when each was
+ * last seen. */
 void stall_tracker_finish(struct stall_tracker *tracker, int64_t now_ms);

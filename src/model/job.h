@@ -84,6 +84,7 @@ struct job_reading {
     bool is_inactive; /* suspended or still starting, so not compared with other jobs */
 
     size_t processes, workers, waiting;
+    uint64_t start_ticks; /* of its oldest process; 0 if not known */
     double cpus, queued_cpus;
     uint64_t io_bytes;
 
