@@ -239,7 +239,8 @@ static enum drain_change plan_write(const struct drainer *drainer, const char *w
         *out_reason = STEAL(reason);
         return CHANGE_DRAIN;
     }
-    if (!reason_is_sickbay(view->reason))
+    /* With no marks, the reason of a node that is out may be a person's text about sickbay. */
+    if (view->is_out ? !reason_cause(view->reason).rule[0] : !reason_is_sickbay(view->reason))
         return CHANGE_NONE;
 
     /* The marks are stale. What Slurm has appended to them says why the node is down. */

@@ -503,6 +503,7 @@ UNIT(a_stale_mark_is_replaced_and_is_no_ground_for_a_resume)
          "reboot issued : reboot timed out"},
         {"down+powered_down", PLAIN_MARK " : ResumeTimeout reached", "ResumeTimeout reached"},
         {"down", PLAIN_MARK, REASON_RETURNED},
+        {"down", "sickbay: odd findings, ask Bob", "sickbay: odd findings, ask Bob"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         RIG(cases[i].reason);
