@@ -182,7 +182,7 @@ json_t *control_leftovers(struct monitor *monitor, const json_t *request)
     return json_pack("{ss}", "done", "recorded");
 }
 
-static json_t *explain_repair(const struct node_state *state, bool privileged)
+static json_t *explain_repair(const struct node_state *state, const char *waiting, bool privileged)
 {
     const struct repair *repair = &state->repair;
     json_t *attempts = json_array();
@@ -197,8 +197,8 @@ static json_t *explain_repair(const struct node_state *state, bool privileged)
                       "step", remedy_names[remedy], "failed", attempt->failed, "cause", cause.at,
                       span_len(cause)));
     }
-    return json_pack("{ss ss so}", "phase", repair_phase_names[repair->phase], "proof",
-                     proof_names[repair->proof], "attempts", attempts);
+    return json_pack("{ss ss* ss so}", "phase", repair_phase_names[repair->phase], "waiting",
+                     waiting, "proof", proof_names[repair->proof], "attempts", attempts);
 }
 
 json_t *control_explain(const struct monitor *monitor, const json_t *request, bool privileged)
@@ -237,7 +237,7 @@ json_t *control_explain(const struct monitor *monitor, const json_t *request, bo
                      status_names[node_status(state)], "relapses", (int)state->watch.relapses,
                      "findings", findings, "silences", silences, "rule",
                      rule && rule->name ? rule_json(policy, rule) : NULL, "repair",
-                     explain_repair(state, privileged));
+                     explain_repair(state, node.repair_waiting, privileged));
 }
 
 struct store_query control_history_query(const json_t *request)

@@ -25,6 +25,7 @@ struct monitor {
     struct settings_hash settings_hash;
     uint64_t version;
     json_t *pods;
+    struct repair_wait repair_wait;
 
     /* These are saved. */
     struct node_state *state;
@@ -417,6 +418,18 @@ json_t *monitor_pods_on(const struct monitor *monitor, gpu_set gpus)
     return json_deep_copy(pods);
 }
 
+void monitor_set_repair_wait(struct monitor *monitor, struct repair_wait wait)
+{
+    monitor->version += strcmp(monitor->repair_wait.message.text, wait.message.text) != 0;
+    monitor->repair_wait = wait;
+}
+
+const struct repair_wait *monitor_repair_wait(const struct monitor *monitor)
+{
+    bool waits = monitor->state->repair.phase && monitor->repair_wait.message.text[0];
+    return waits ? &monitor->repair_wait : NULL;
+}
+
 json_t *monitor_name_fault(const struct fault_key *key)
 {
     return json_pack("{ss ss ss so*}", "id", fault_key_id(key).text, "rule", key->rule, "subject",
@@ -541,6 +554,8 @@ void monitor_node_report(const struct monitor *monitor, struct node_report *out)
     node_report_make(monitor->state, &monitor->config->policy, out);
     for (size_t i = 0; i < out->finding_count && finding_is_unhealthy(&out->findings[i]); i++)
         out->findings[i].pods = json_object_get(monitor->pods, out->findings[i].subject);
+    if (monitor_repair_wait(monitor))
+        out->repair_waiting = monitor->repair_wait.message.text;
 }
 
 static void get_node(const void *context, size_t index UNUSED, struct node_report *out)

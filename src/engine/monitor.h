@@ -99,6 +99,17 @@ json_t *monitor_pods(const struct monitor *monitor);
 /* Lists the pods on any of these bad GPUs, or returns NULL if not known. The caller owns it. */
 json_t *monitor_pods_on(const struct monitor *monitor, gpu_set gpus);
 
+/* Why a repair waits, as the reports show it. It is not saved. */
+struct repair_wait {
+    struct error message; /* printable; empty if the repair does not wait */
+    bool is_obstacle;     /* and not only work that has yet to end */
+};
+
+void monitor_set_repair_wait(struct monitor *monitor, struct repair_wait wait);
+
+/* Returns NULL unless a repair waits. */
+const struct repair_wait *monitor_repair_wait(const struct monitor *monitor);
+
 /* Events. */
 
 /* Makes an event of this node, which the caller owns. Takes over `detail`. */

@@ -123,6 +123,8 @@ void privacy_filter_report(const struct node_state *state, struct node_report *r
     for (size_t i = 0; i < report->coverage_count; i++)
         if (detail_is_private(report->coverage[i].source, report->coverage[i].state))
             report->coverage[i].detail = PRIVACY_WITHHELD;
+    if (report->repair_waiting) /* it may name jobs, pods and processes */
+        report->repair_waiting = PRIVACY_WITHHELD;
 }
 
 static void get_node(const void *context, size_t index UNUSED, struct node_report *out)

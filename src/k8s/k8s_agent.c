@@ -30,6 +30,7 @@ struct k8s_agent {
     struct allocatable allocatable;
     struct affected_pods affected_pods;
     char adopted_uid[64]; /* of the Node whose marks were adopted */
+    uint64_t posted_wait; /* the hash of the last RepairWaiting Event of this repair */
     bool unreadable, dry_run;
 };
 
@@ -236,6 +237,19 @@ static void mark_node(struct k8s_agent *k8s, const struct removal *removal)
     node_writer_converge(k8s->writer, &marks, conditions);
 }
 
+static void post_repair_wait(struct k8s_agent *k8s)
+{
+    const struct repair_wait *wait = monitor_repair_wait(k8s->env.monitor);
+    if (!monitor_state(k8s->env.monitor)->repair.phase)
+        k8s->posted_wait = 0;
+    if (!wait || !wait->is_obstacle || !real_node(k8s))
+        return;
+    uint64_t hash = span_hash(span_of(wait->message.text));
+    if (hash != k8s->posted_wait)
+        action_log_notify(&k8s->action_log, true, "RepairWaiting", wait->message.text);
+    k8s->posted_wait = hash;
+}
+
 void k8s_agent_review(struct k8s_agent *k8s)
 {
     if (!k8s)
@@ -253,6 +267,7 @@ void k8s_agent_review(struct k8s_agent *k8s)
     if (allocatable_review(&k8s->allocatable, &removal, real_node(k8s)))
         k8s->env.ask_prober(k8s->env.context, PROBER_READ_NOW);
     affected_pods_review(&k8s->affected_pods);
+    post_repair_wait(k8s);
     if (k8s->writer)
         mark_node(k8s, &removal);
 

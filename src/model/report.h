@@ -49,7 +49,8 @@ struct node_report {
     size_t gpu_count;
     struct finding *findings; /* those that set a status, worst first; then the rest */
     size_t finding_count;
-    uint64_t left_out; /* events dropped because there were too many findings */
+    uint64_t left_out;          /* events dropped because there were too many findings */
+    const char *repair_waiting; /* why a repair waits; may be NULL */
     struct coverage_report coverage[SOURCE_COUNT];
     size_t coverage_count;
 };

@@ -110,6 +110,8 @@ void repair_announce_wait(struct repair_events *events, const struct repair_plan
     if (named > WORK_LISTED_MAX)
         text_append(message.text, sizeof message.text, " and more");
 
+    monitor_set_repair_wait(events->monitor,
+                            (struct repair_wait){error_printable(&message), obstacle != NULL});
     if (plan->cause)
         events->cause = plan->cause->key;
     if (!is_repeat(events, &message))

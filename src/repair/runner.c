@@ -68,6 +68,8 @@ static void record(struct repair_runner *runner, struct repair_seen seen, const 
     struct evidence why = repair_cause(cause);
     struct observation change = {OBSERVED_REPAIR, .source = SOURCE_AGENT, .text = span_of(why.text),
                                  .repair = seen};
+    if (seen.phase != state_of(runner)->repair.phase && seen.phase != PHASE_WAITING)
+        monitor_set_repair_wait(runner->env.monitor, (struct repair_wait){0});
     monitor_observe(runner->env.monitor, change);
     if (was_resetting != (seen.phase == PHASE_RESETTING))
         runner->env.ask_prober(runner->env.context, PROBER_RESTART);
@@ -273,6 +275,8 @@ static void review_wait(struct repair_runner *runner, const struct repair_plan *
     /* If the finding is unconfirmed for a moment, the node keeps its waiting time. */
     bool pauses = phase && !plan->step && !plan->hand_over.text[0] &&
                   repair_plan_is_wanted(state, policy_of(runner));
+    if (pauses) /* the node is not checked meanwhile, so the reason could be out of date */
+        monitor_set_repair_wait(runner->env.monitor, (struct repair_wait){0});
 
     if (policy_of(runner)->dry_run || !(plan->step || pauses)) {
         repair_announce_dry_run(&runner->events, plan);

@@ -64,6 +64,8 @@ static void show_repair(FILE *out, const json_t *repair)
     const json_t *attempts = json_object_get(repair, "attempts");
     if (repair && strcmp(TEXT(repair, "phase"), "none") != 0)
         fprintf(out, "\nRepair: %s\n", TEXT(repair, "phase"));
+    if (json_object_get(repair, "waiting"))
+        fprintf(out, "  %s\n", TEXT(repair, "waiting"));
     if (json_array_size(attempts))
         fputs("\nRepairs in the last 7 days:\n", out);
     for (size_t i = 0; i < json_array_size(attempts); i++) {

@@ -63,8 +63,9 @@ json_t *node_outline_json(const struct node_report *node)
             coverage, json_pack("{ss ss ss?}", "source", source_names[source->source], "state",
                                 coverage_state_names[source->state], "detail", source->detail));
     }
-    return json_pack("{ss ss so so sI}", "name", node->name, "status", status_names[node->status],
-                     "gpus", gpus, "coverage", coverage, "left_out", (json_int_t)node->left_out);
+    return json_pack("{ss ss so so sI ss*}", "name", node->name, "status",
+                     status_names[node->status], "gpus", gpus, "coverage", coverage, "left_out",
+                     (json_int_t)node->left_out, "repair_waiting", node->repair_waiting);
 }
 
 static void write_node(FILE *out, const struct node_report *node)

@@ -147,6 +147,10 @@ static void print_node(struct page page, const struct node_report *node, bool al
     for (; i < node->finding_count; i++)
         print_finding(page, &node->findings[i]);
 
+    if (node->repair_waiting) {
+        print_label(page, status_colours[STATUS_DEGRADED], "repair");
+        fprintf(page.out, "%s\n", node->repair_waiting);
+    }
     if (node->left_out)
         fprintf(page.out, "  %" PRIu64 " more event%s left out, past the limit on findings\n",
                 node->left_out, plural(node->left_out));

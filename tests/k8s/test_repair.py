@@ -148,10 +148,13 @@ def test_a_pod_that_may_not_be_evicted_is_named_and_nothing_is_evicted_for_it(
     disk = "default/disk (it has an emptyDir on disk, and repair.evict_empty_dir is off)"
     message = f"{waits}{bare}, {disk}"
     assert fake.wait_for_event(message)["level"] == "WARNING"
+    assert real_node.status().node["repair_waiting"] == message
+    poll(lambda: message in [event["message"] for event in cluster.events("Node", kubelet)])
+    assert real_node.reasons().count("RepairWaiting") == 1
 
     real_node.stop()
     real_node.start(*settings, "repair.evict_empty_dir=true")
-    poll(lambda: waits + bare in [event["message"] for event in real_node.events()])
+    real_node.shows(lambda result: result.node.get("repair_waiting") == waits + bare)
     assert not any("deletionTimestamp" in pod.raw["metadata"] for pod in cluster.pods())
     last = version(real_node.view().raw)
 

@@ -173,9 +173,16 @@ def test_a_gpu_with_users_is_never_reset(fake, scope, device, waits):
     fake.node.write_log(DOUBLE_BIT)
     if waits:
         assert fake.wait_for_event("the reset waits")["message"].endswith("in use by train[9]")
+        for command in ("status", "explain"):
+            assert (
+                " the reset waits: the node is in use by train[9]\n" in fake.node.run(command).out
+            )
+        (public,) = json.loads(fake.agent.get("/api/v1/report").text)["nodes"]
+        assert public["repair_waiting"] == "(shown only to root)"
         runs_no_step(fake)
         shutil.rmtree(user.parent)
     fake.has_run(RESET)
+    assert "waiting" not in fake.explained()
 
 
 KEEPS_OPEN = "os.open(device, os.O_RDONLY)"
