@@ -7,6 +7,7 @@
 #include "jobs/job_check.h"
 #include "jobs/show_jobs.h"
 #include "show/json.h"
+#include "slurm/node_jobs.h"
 
 #define WINDOW_MS (2 * SECOND_MS)
 
@@ -29,6 +30,18 @@ static void confirm_starvation(struct job_checker *checker, int64_t window_ms,
     }
 }
 
+/* The controller decides, because a login node may run slurmd only to get slurm.conf. */
+static enum jobs_host classify_empty_host(const struct job_checker *checker)
+{
+    enum node_use use = NODE_FREE;
+    if (!checker->slurm || checker->no_job_list.text[0] ||
+        node_jobs_read_use(checker->slurm, checker->node.text, &use, &(struct error){""}) < 0)
+        return checker->has_slurmd || checker->hides_others ? HOST_COMPUTE : HOST_WITHOUT_SLURMD;
+    return use == NODE_NOT_IN_SLURM ? HOST_NOT_COMPUTE
+           : use == NODE_ALLOCATED  ? HOST_ALLOCATED
+                                    : HOST_COMPUTE;
+}
+
 static int run_jobs(const struct call *call)
 {
     const struct setting *limits = &settings_table[SETTING_JOBS_WINDOW];
@@ -42,6 +55,7 @@ static int run_jobs(const struct call *call)
                          duration_format(limits->min).text, duration_format(limits->max).text);
 
     AUTO(slurm_clear) struct slurm slurm = slurm_make(settings, SLURM_SHORT_TIMEOUT_MS);
+    AUTO(job_checker_clear)
     struct job_checker checker = {
         .job_reader = {settings},
         .slurm = option_given(call->options, OPTION_OFFLINE) ? NULL : &slurm,
@@ -57,6 +71,9 @@ static int run_jobs(const struct call *call)
 
     struct jobs_report report = {checker.node.text, clock_wall_ms(), window_ms,       &snapshot,
                                  &job_list,         error.text,      no_job_list.text};
+    report.hides_others = checker.hides_others;
+    if (rc == 0 && !snapshot.job_count)
+        report.host = classify_empty_host(&checker);
     if (call->options->json)
         show_json(stdout, jobs_report_json(&report));
     else
@@ -73,7 +90,8 @@ const struct command jobs_command = {
     .help = "Watches this node's processes for a moment, and says whether each Slurm job is\n"
             "running, stalled (waiting for a filesystem), starved (other processes take its\n"
             "CPUs) or idle. It changes nothing, and works even if the Slurm controller is\n"
-            "down. Without root, the state of other users' sleeping jobs is unknown.\n\n"
+            "down. Without root, the state of other users' sleeping jobs is unknown.\n"
+            "Run it on a compute node; on a login node it says how.\n\n"
             "Exit status: 0, or 2 if the processes could not be read.",
     .examples = {"sickbay jobs", "sickbay jobs --window 3s --json"},
     .options = CONFIG_OPTIONS | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_WINDOW) |

@@ -164,6 +164,7 @@ void job_agent_free(struct job_agent *agent)
         return;
     task_free(agent->task);
     job_snapshot_clear(&agent->check.jobs);
+    job_checker_clear(&agent->check.checker);
     job_actions_clear(&agent->check.actions);
     free(agent);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "jobs/job_states.h"
+#include "jobs/local_jobs.h"
 #include "jobs/membership.h"
 
 enum {
@@ -47,6 +48,29 @@ static void judge_sample(struct job_checker *checker, const struct sample *sampl
         memcpy(snapshot->jobs[i].node, checker->node.text, sizeof checker->node.text);
 }
 
+/* If the sample is missing or incomplete, it may not show every job. Then the jobs of the last
+ * check are asked for too, so that they become unknown and do not seem to have ended. */
+static void list_jobs(struct job_checker *checker, const struct sample *sample,
+                      struct job_list *job_list)
+{
+    AUTO(local_jobs_clear) struct local_jobs local = {0};
+    if (sample)
+        local_jobs_find(sample, &local);
+    if (!sample || !sample->has_environments)
+        node_jobs_add_earlier(checker->answers, &local);
+    if (sample || checker->answers)
+        node_jobs_list(checker->slurm, checker->node.text, &local, &checker->answers, job_list,
+                       &checker->no_job_list);
+}
+
+static bool has_slurmd(const struct sample *sample)
+{
+    for (size_t i = 0; i < sample->process_count; i++)
+        if (sample->processes[i].uid == 0 && strcmp(sample->processes[i].name, "slurmd") == 0)
+            return true;
+    return false;
+}
+
 int job_check_run(struct job_checker *checker, int64_t window_ms, struct job_snapshot *snapshot,
                   struct job_list *job_list, struct error *err)
 {
@@ -54,13 +78,13 @@ int job_check_run(struct job_checker *checker, int64_t window_ms, struct job_sna
     const struct sample *sample = NULL;
     int rc = job_reader_sample(&checker->job_reader, node, window_ms, &sample, err);
 
-    /* The controller is asked last, so that its list includes every job that was sampled. */
-    AUTO_FREE char *choice = xasprintf("--nodelist=%s", node);
+    checker->has_slurmd = sample && has_slurmd(sample);
+    checker->hides_others = sample && sample->hides_others;
     checker->no_job_list.text[0] = '\0';
     if (checker->slurm)
-        slurm_job_list(checker->slurm, choice, job_list, &checker->no_job_list);
+        list_jobs(checker, sample, job_list);
 
-    if (rc == 0)
+    if (sample)
         judge_sample(checker, sample, job_list, snapshot);
     for (size_t i = 0; rc < 0 && i < job_list->count; i++)
         if (job_entry_is_running(&job_list->entries[i]))
@@ -68,6 +92,11 @@ int job_check_run(struct job_checker *checker, int64_t window_ms, struct job_sna
                                      error_printable(err).text);
     job_reader_release(&checker->job_reader);
     return rc;
+}
+
+void job_checker_clear(struct job_checker *checker)
+{
+    json_decref(STEAL(checker->answers));
 }
 
 static uint64_t gpu_bytes_of(const struct gpu_use *use, pid_t pid)

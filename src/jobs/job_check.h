@@ -14,11 +14,17 @@ struct job_checker {
     /* A stuck probe cannot be killed. Inside a job, that would make Slurm drain the node. */
     bool may_probe_mounts;
 
-    struct error no_job_list; /* why the last check had no job list; may be empty */
+    /* From the last check. */
+    struct error no_job_list; /* why it had no job list; may be empty */
+    bool has_slurmd, hides_others;
+    json_t *answers; /* the controller's */
 };
 
+/* It is needed only if `slurm` was set. */
+void job_checker_clear(struct job_checker *checker);
+
 /* Fills an empty snapshot and job list. Fails if the processes cannot be read; the snapshot then
- * has the jobs that the controller lists, in the unknown state. */
+ * has the jobs of the last check that still run, in the unknown state. */
 int job_check_run(struct job_checker *checker, int64_t window_ms, struct job_snapshot *snapshot,
                   struct job_list *job_list, struct error *err);
 

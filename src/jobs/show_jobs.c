@@ -52,6 +52,11 @@ json_t *job_json(const struct job_reading *job)
     // clang-format on
 }
 
+static bool is_compute_node(const struct jobs_report *report)
+{
+    return report->host != HOST_NOT_COMPUTE && report->host != HOST_WITHOUT_SLURMD;
+}
+
 json_t *jobs_report_json(const struct jobs_report *report)
 {
     const struct job_snapshot *snapshot = report->snapshot;
@@ -67,16 +72,26 @@ json_t *jobs_report_json(const struct jobs_report *report)
         json_array_append_new(orphans,
                               json_pack("{si ss sI ss}", "pid", orphan->pid, "name", orphan->name,
                                         "uid", (json_int_t)orphan->uid, "job_id", orphan->job));
-    return json_pack("{si ss ss sI sb ss? ss? so so}", "schema", JOBS_SCHEMA, "node", report->node,
-                     "time", clock_format(report->time_ms).text, "window_ms",
-                     (json_int_t)report->window_ms, "node_stalled", snapshot->stalled, "error",
-                     or_null(report->error), "controller_error", or_null(report->no_job_list),
-                     "jobs", jobs, "orphans", orphans);
+    return json_pack("{si ss sb ss sI sb ss? ss? so so}", "schema", JOBS_SCHEMA, "node",
+                     report->node, "compute_node", is_compute_node(report), "time",
+                     clock_format(report->time_ms).text, "window_ms", (json_int_t)report->window_ms,
+                     "node_stalled", snapshot->stalled, "error", or_null(report->error),
+                     "controller_error", or_null(report->no_job_list), "jobs", jobs, "orphans",
+                     orphans);
 }
 
 void show_jobs(FILE *out, const struct jobs_report *report)
 {
     const struct job_snapshot *snapshot = report->snapshot;
+    if (!is_compute_node(report)) {
+        fprintf(
+            out,
+            "%s %s. Run this on a job's node: srun --jobid=JOB --overlap -N1 -n1 sickbay jobs\n",
+            report->node,
+            report->host == HOST_NOT_COMPUTE ? "is not a Slurm compute node"
+                                             : "does not run slurmd");
+        return;
+    }
     if (*report->error)
         fprintf(out, "%s: unknown: %s\n", report->node, report->error);
     else
@@ -95,6 +110,10 @@ void show_jobs(FILE *out, const struct jobs_report *report)
          orphan < snapshot->orphans + snapshot->orphan_count; orphan++)
         fprintf(out, "  orphan: %s (pid %d, uid %u) names job %s, which is not running here\n",
                 orphan->name, orphan->pid, orphan->uid, orphan->job);
+    if (report->hides_others)
+        fprintf(out, "  Other users' processes are hidden, so their jobs are not listed.\n");
+    else if (report->host == HOST_ALLOCATED)
+        fprintf(out, "  The node is allocated to a job that has no process here.\n");
     if (*report->no_job_list)
         fprintf(out, "  Cannot get the job list from the controller: %s\n", report->no_job_list);
 }

@@ -168,6 +168,15 @@ static struct job_entry read_entry(const json_t *row)
     };
 }
 
+struct job_list slurm_job_list_of_rows(json_t *rows)
+{
+    struct job_list list = {rows, xcalloc(json_array_size(rows) + 1, sizeof *list.entries),
+                            json_array_size(rows)};
+    for (size_t i = 0; i < list.count; i++)
+        list.entries[i] = read_entry(json_array_get(rows, i));
+    return list;
+}
+
 int slurm_job_list(struct slurm *slurm, const char *filter, struct job_list *out, struct error *err)
 {
     static const char *const columns[] = {
@@ -177,13 +186,9 @@ int slurm_job_list(struct slurm *slurm, const char *filter, struct job_list *out
     json_t *rows = NULL;
     int rc = slurm_table(slurm, json_pack("[sss]", "squeue", "--states=all", filter), columns,
                          &rows, err);
-    if (rc < 0)
-        return rc;
-    *out = (struct job_list){rows, xcalloc(json_array_size(rows) + 1, sizeof *out->entries),
-                             json_array_size(rows)};
-    for (size_t i = 0; i < out->count; i++)
-        out->entries[i] = read_entry(json_array_get(rows, i));
-    return 0;
+    if (rc == 0)
+        *out = slurm_job_list_of_rows(rows);
+    return rc;
 }
 
 int slurm_job_list_of_job(struct slurm *slurm, const char *id, struct job_list *out,

@@ -35,13 +35,19 @@ int slurm_run(struct slurm *slurm, json_t *words, char **out, struct error *err)
 int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, json_t **out,
                 struct error *err);
 
-/* Lists the jobs that match a squeue option, such as "--me". Includes recently ended jobs. */
+/* Lists the jobs that match a squeue option, such as "--me". Includes recently ended jobs.
+ * Unless the option names one job or one user, the controller sends its whole job table. */
 int slurm_job_list(struct slurm *slurm, const char *filter, struct job_list *out,
                    struct error *err);
 
-/* The same for one job. The list is empty if Slurm does not know the job. */
+/* The same for one job. The list is empty if Slurm does not know the job. Give the job's own
+ * number: for a label such as 12_2, the controller sends every task of the array. The list also has
+ * the other parts of an array or a heterogeneous job that has this number. */
 int slurm_job_list_of_job(struct slurm *slurm, const char *id, struct job_list *out,
                           struct error *err);
+
+/* Makes a list from rows of the `text` of such lists, where row i is entry i. Takes over `rows`. */
+struct job_list slurm_job_list_of_rows(json_t *rows);
 
 /* Adds each name in a host list such as "n[1-3]" as a key of `set`. */
 int slurm_expand(struct slurm *slurm, const char *hosts, json_t *set, struct error *err);

@@ -4,12 +4,22 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/span.h"
+
 static int read_line(struct slurm *slurm, json_t *words, char **out, struct error *err)
 {
     int rc = slurm_run(slurm, words, out, err);
     if (rc == 0)
         (*out)[strcspn(*out, "\n")] = '\0';
     return rc;
+}
+
+/* For a label such as 12_2, the controller sends every task of the array. So the label is used only
+ * for the task that has the array's id, where squeue would otherwise print every task too. */
+static const char *name_for_squeue(const struct job_entry *entry)
+{
+    struct span label = span_of(entry->label);
+    return span_equals(span_take_field(&label, '_'), entry->id) ? entry->label : entry->id;
 }
 
 /* Sets *out to the job's excluded nodes plus `avoid`, because an update replaces the whole list. If
@@ -22,10 +32,10 @@ static int plan_exclusion(struct slurm *slurm, const struct job_entry *entry, co
     json_auto_t *excluded = json_pack("{sb}", avoid, true);
     json_auto_t *required = json_object();
     json_auto_t *partition = json_object();
-    if (read_line(
-            slurm,
-            json_pack("[ssss+]", "squeue", "--noheader", "--format=%x", "--jobs=", entry->label),
-            &before, err) < 0 ||
+    if (read_line(slurm,
+                  json_pack("[ssss+]", "squeue", "--noheader", "--format=%x",
+                            "--jobs=", name_for_squeue(entry)),
+                  &before, err) < 0 ||
         read_line(slurm,
                   json_pack("[ssss+]", "sinfo", "--noheader", "--format=%N",
                             "--partition=", entry->partition),
@@ -51,7 +61,7 @@ static int requeue_if(bool (*is_active)(const struct job_entry *entry), struct s
                       const struct job_entry *entry, struct error *err)
 {
     AUTO(job_list_clear) struct job_list job_list = {0};
-    int rc = slurm_job_list_of_job(slurm, entry->label, &job_list, err);
+    int rc = slurm_job_list_of_job(slurm, entry->id, &job_list, err);
     const struct job_entry *now = job_list_find(&job_list, entry->id);
     if (rc < 0)
         return rc;

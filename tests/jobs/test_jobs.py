@@ -115,6 +115,14 @@ def test_a_job_is_not_idle_if_its_gpu_is_busy_or_unreadable(node, process, gpu, 
     assert states(node) == [("12", state, "none")]
 
 
+def test_without_a_controller_only_a_host_with_slurmd_has_no_jobs(node, process):
+    process(10, "slurmd")  # a user's
+    result = node.run("jobs", "--offline", "--window", "100ms")
+    assert result.code == 0 and "does not run slurmd. Run this on a job's node: srun" in result.out
+    process(11, "slurmd", uid=0)
+    assert node.run("jobs", "--offline", "--window", "100ms").out.endswith(": 0 jobs\n")
+
+
 def test_processes_that_cannot_be_read_are_unknown(node):
     result = run_jobs(node)
     assert (result.code, result.json["jobs"]) == (2, [])

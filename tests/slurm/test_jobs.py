@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import pytest
+from controller_load import WHOLE_TABLE, ControllerLoad
 from slurm import FAKE_JOB, processes_of, sleeping_workers
 from slurm_node import QUICK, poll
 
@@ -157,6 +158,7 @@ def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, 
 
     poll(is_starved_by_both_hogs)
 
+    load = ControllerLoad(slurm)
     n1.start(*QUICK, "jobs.comments=[doctor]").wait_for_events("action-requeue")
     for pid in cpu_hogs:  # the task takes seconds to start again, and other tests need the CPU
         os.kill(pid, signal.SIGKILL)
@@ -164,6 +166,7 @@ def test_a_starved_array_task_is_moved_with_its_siblings_undisturbed(slurm, n1, 
     excluded = slurm.run("scontrol", "show", "hostnames", slurm.job(tasks[2])["ExcNodeList"])
     assert sorted(excluded.stdout.split()) == ["n1", "n3"]
     assert [restarts(slurm, task) for task in tasks] == [0, 0, 1]
+    assert load.counts()[WHOLE_TABLE] == 0
     assert n1.status().finding(rule="node.starves-jobs")["status"] == "degraded"
 
 
@@ -251,6 +254,7 @@ def test_the_doctor_run_by_an_ordinary_user(slurm, stallfs, tmp_path, via):
         until [ -e {cancelled} ]; do sleep 0.05; done"""
     pausing = ("--set", slurm.wrap(tmp_path, "squeue", pause))
     script = "exec " + doctor("--via", via, "--episodes", episodes, *pausing)
+    load = ControllerLoad(slurm)
     own = slurm.submit(script, "--job-name=sim-doctor", f"--output={log}", node="n2")
 
     poll(lambda: restarts(slurm, stuck) == 1)
@@ -261,6 +265,7 @@ def test_the_doctor_run_by_an_ordinary_user(slurm, stallfs, tmp_path, via):
     assert "(0 incomplete)" in log.read_text() and "requeued 1" in log.read_text().splitlines()[-1]
     (episode,) = csv.DictReader(episodes.read_text().splitlines())
     assert (episode["node"], episode["campaign"], episode["outcome"]) == ("n1", "sim-*", "requeued")
+    assert load.counts()[WHOLE_TABLE] == 0
 
 
 def test_the_doctor_waits_across_nodes_and_outlives_a_stall_of_its_own_log(
