@@ -4,7 +4,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
-BENCH ?= scan scale check nhc agent jobs fleet replay kubernetes
+BENCH ?= scan scale check nhc agent jobs fleet replay slurm kubernetes
 SOAK_SECONDS ?= 1800
 K8S_SHARDS ?= 4
 SLURM_SHARDS ?= 4
@@ -155,12 +155,14 @@ lint: with-tests
 	@tools/install-packages lint
 	tools/lint $(BUILD)
 
-# Both halves run, whatever the first finds.
+# Every part runs, whatever the others find.
 bench: with-tests
 	@tools/install-packages labs bench
 	@SICKBAY_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/support:tests/k8s \
 	POSTGRES_BIN="$(if $(filter fleet,$(BENCH)),$$(tools/find-postgres))" \
-	$(PYTHON) -B bench/run.py $(filter-out kubernetes,$(BENCH)); missed=$$?; \
+	$(PYTHON) -B bench/run.py $(filter-out slurm kubernetes,$(BENCH)); missed=$$?; \
+	$(if $(filter slurm,$(BENCH)),LAB_CONF=MaxJobCount=20000 \
+	    $(call IN_LAB,slurm) bench/run.py slurm || missed=1;) \
 	$(if $(filter kubernetes,$(BENCH)),$(call IN_LAB,k8s) bench/run.py kubernetes &&) exit $$missed
 
 docs: with-tests
