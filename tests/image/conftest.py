@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Cluster, in_lab, poll, run
-from release import Release
+from release import CTR, Release
 
 from harness import SICKBAY
 
@@ -27,9 +27,8 @@ def cluster(image_folder):
         pytest.skip(f"no Kubernetes lab: {reason}")
     cluster = Cluster()
     cluster.start_kubelet()
-    ctr = (image_folder / "bin/ctr", "--address=/run/cri.sock", "--namespace=k8s.io")
     for name in ("pause.tar", "sickbay.tar"):
-        run(*ctr, "images", "import", image_folder / name)
+        run(*CTR, "images", "import", image_folder / name)
     return cluster
 
 

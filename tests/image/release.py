@@ -1,6 +1,7 @@
 """Installs the chart with the built image, and runs commands in its pods."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -9,6 +10,7 @@ from cluster import CHART, poll
 from harness import Result
 
 REPOSITORY = "localhost/sickbay"
+CTR = (f"{os.environ.get('LAB_IMAGE')}/bin/ctr", "--address=/run/cri.sock", "--namespace=k8s.io")
 
 
 def in_pod(path):
@@ -49,16 +51,12 @@ class Pod:
     def status_shows(self, condition):
         def fits():
             self.last_status = self.attempt("sickbay", "status", "--json")
-            return condition(self.last_status)
+            return self.last_status.out and condition(self.last_status)
 
         try:
             poll(fits)
         except AssertionError:
-            raise AssertionError(self.last_status.out) from None
-        return self.last_status
-
-    def reaches(self, status):
-        return self.status_shows(lambda result: result.json["status"] == status)
+            raise AssertionError(self.last_status.out + self.last_status.err) from None
 
 
 class Release:

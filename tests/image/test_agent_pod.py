@@ -1,6 +1,7 @@
 """The chart's DaemonSet and release Job, run from the image by a real kubelet and containerd."""
 
 import os
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 import yaml
 from cluster import poll, run
 from k8s_node import GPU_IS_LOST, OUR_TAINT, our_marks
-from release import hardware_values, install_driver
+from release import hardware_values, in_pod, install_driver
 
 from harness import GPU, Node, sickbay, xid
 from machines import GPUS
@@ -103,11 +104,22 @@ def test_the_charts_repair_commands_run_the_hosts_programs(release, node, image_
         assert run_command("reset_command") == f"driver: nvidia-smi --gpu-reset -i {GPU}\n"
 
 
-def test_it_has_time_zones_certificates_and_journalctl(release):
+def test_it_has_time_zones_and_certificates(release):
     pod = release.install({}).ready_pod()
     line = f"[Mon Jun  8 12:17:02 2026] {xid(79)}\n"
     scanned = pod.attempt("env", "TZ=Asia/Shanghai", "sickbay", "scan", "--json", "-", stdin=line)
     assert scanned.finding(xid=79)["first_seen"] == "2026-06-08T04:17:02Z"
     assert pod.run("cat", "/etc/ssl/certs/ca-certificates.crt").count("BEGIN CERTIFICATE") > 100
+
+
+def test_its_journalctl_reads_the_hosts_journal(release, node):
+    folder = node.root / "var/log/journal" / ("1" * 32)
+    folder.mkdir(parents=True)
+    entry = f"__REALTIME_TIMESTAMP=1780913822000000\n_BOOT_ID={'2' * 32}\nMESSAGE={xid(79)}\n\n"
+    write = ["/lib/systemd/systemd-journal-remote", "--output", folder / "system.journal", "-"]
+    subprocess.run(write, input=entry.encode(), check=True)
+
+    pod = release.install({}).ready_pod()
+    assert pod.run("journalctl", f"--root={in_pod(node.root)}/", "-o", "cat") == xid(79) + "\n"
     # A host's journal may be compressed in any of these ways.
     assert {"+LZ4", "+XZ", "+ZSTD"} <= set(pod.run("journalctl", "--version").split())

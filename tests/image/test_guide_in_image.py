@@ -2,9 +2,10 @@
 
 import json
 import re
+import shlex
 
 from cluster import REAL_NODE
-from release import REPOSITORY, hardware_values, install_driver
+from release import CTR, REPOSITORY, hardware_values, install_driver
 
 from guide import follow
 from harness import REPO, Node
@@ -16,7 +17,7 @@ REPLACED = {
     "NODE=n1": f"NODE={REAL_NODE}",
     # The lab has no network. tools/find-image has run these two, with a file for a registry.
     'podman build -t "$IMAGE:0.1.0" .': "",
-    'podman push "$IMAGE:0.1.0"': "",
+    'podman push "$IMAGE:0.1.0"': f'{shlex.join(CTR)} images list -q | grep -Fx "$IMAGE:0.1.0"',
     # A pod can be ready before its agent's first probe has ended.
     STATUS: f"until {STATUS}; do sleep 0.2; done",
 }
