@@ -101,8 +101,8 @@ void monitor_restore(struct monitor *monitor, struct saved_state *saved)
         if (change_events_made(json_array_get(monitor->unsaved_events, i)))
             json_array_remove(monitor->unsaved_events, i);
     json_decref(recorder_take(&monitor->recorder));
-    json_array_extend(monitor->unsaved_events,
-                      saved->unsaved_events); /* a repeated id is ignored */
+    /* The history ignores an event that it already has. */
+    json_array_extend(monitor->unsaved_events, saved->unsaved_events);
     monitor->recorder.dropped = saved->unsaved_events || saved->from_backup;
     if (saved->from_backup)
         announce_restored(monitor);

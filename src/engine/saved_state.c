@@ -122,8 +122,8 @@ void saved_state_add_unsaved(struct saved_state *saved, const struct run_config 
     if (is_later(copy.checkpoint, saved) || (saved->unread && !saved->serial))
         saved->from_unsaved_copy = take_copy(saved, copy.checkpoint);
     saved->lost &= !(saved->from_unsaved_copy && continues_history);
-    saved->from_backup &=
-        !(saved->has_checkpoint && continues_history); /* the copy has the events */
+    /* If the history is only out of date, the copy has the events that it lacks. */
+    saved->from_backup &= !(saved->has_checkpoint && continues_history);
     if (saved->from_unsaved_copy || continues_history)
         saved->unsaved_events = STEAL(copy.events);
 }

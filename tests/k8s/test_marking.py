@@ -168,6 +168,19 @@ def test_a_restart_repeats_nothing(k8s_node, relay):
     assert [request for request in relay.requests if request.method != "GET"] == []
 
 
+def test_a_kill_after_a_cure_that_the_history_lacks_does_not_taint_again(k8s_node):
+    k8s_node.start_healthy().node.write_log(xid(79))
+    k8s_node.gets_tainted()
+    k8s_node.wait_for_events("finding-active")
+    with k8s_node.history_write_locked():
+        k8s_node.clear()
+        k8s_node.is_back_in_service()
+        k8s_node.kill()
+    k8s_node.start().coverage_becomes("kubernetes", "ok")
+    assert k8s_node.status().finding(xid=79)["state"] == "history"
+    assert not k8s_node.view().taints
+
+
 def test_a_node_that_is_created_again_is_marked_again(cluster, k8s_node):
     k8s_node.start_healthy().node.write_log(xid(79))
     k8s_node.gets_tainted()
