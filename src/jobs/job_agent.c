@@ -2,7 +2,9 @@
 #include "jobs/job_agent.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/json_path.h"
 #include "base/random.h"
@@ -11,10 +13,24 @@
 #include "jobs/job_actions.h"
 #include "jobs/job_check.h"
 #include "jobs/job_states.h"
+#include "jobs/saved_jobs.h"
 #include "judge/lifecycle.h"
 
-/* Only the thread may use it while the task is busy. */
+enum {
+    STOP_WAIT_MS = 2000,
+    STOP_POLL_US = 10000,
+};
+
+enum check_phase {
+    CHECK_READING,
+    CHECK_ACTING,
+    CHECK_DONE,
+    CHECK_CANCELLED,
+};
+
+/* While the task is busy, only the thread may use it, apart from `phase`, until that is done. */
 struct check {
+    _Atomic enum check_phase phase;
     struct job_actions actions;
     struct job_checker checker;
     int rc;
@@ -27,6 +43,7 @@ struct job_agent {
     struct task *task;
     struct check check;
     int64_t due_ms;
+    bool has_checked, is_stopped;
     bool reported_no_stall; /* the monitor's state shows that no job is stalled */
     double stalled_jobs, starved_jobs, wait_seconds; /* NAN if not known */
 };
@@ -37,8 +54,12 @@ static void run_check(void *argument)
     AUTO(job_list_clear) struct job_list job_list = {0};
     int64_t window_ms = settings_duration_ms(&check->actions.settings, SETTING_JOBS_WINDOW);
     check->rc = job_check_run(&check->checker, window_ms, &check->jobs, &job_list, &check->err);
+    enum check_phase reading = CHECK_READING;
+    if (!atomic_compare_exchange_strong(&check->phase, &reading, CHECK_ACTING))
+        return;
     if (check->rc == 0 || job_list.text)
         job_actions_conclude(&check->actions, &check->jobs, &job_list);
+    check->phase = CHECK_DONE;
 }
 
 static void announce_notes(struct job_agent *agent)
@@ -85,9 +106,16 @@ static void report_jobs(struct job_agent *agent)
         observe_job(agent->env.monitor, (struct observation){OBSERVED_STARVATION}, starved);
 }
 
-static void on_check_done(void *context, bool ended UNUSED)
+/* The monitor saves this together with the events that were announced before. */
+static void save_jobs(const struct job_agent *agent)
 {
-    struct job_agent *agent = context;
+    struct monitor *monitor = agent->env.monitor;
+    saved_jobs_write(monitor_saved_jobs(monitor), &agent->check.actions, monitor_boot_id(monitor),
+                     agent->due_ms);
+}
+
+static void take_results(struct job_agent *agent)
+{
     struct monitor *monitor = agent->env.monitor;
     const struct check *check = &agent->check;
     const struct job_actions *actions = &check->actions;
@@ -104,12 +132,23 @@ static void on_check_done(void *context, bool ended UNUSED)
     agent->starved_jobs = failed ? NAN : (double)actions->counts[JOB_STARVED];
     agent->wait_seconds = failed ? NAN : (double)actions->longest_wait_ms / SECOND_MS;
     agent->due_ms = loop_now_ms(agent->env.loop) + actions->pause_ms;
+    save_jobs(agent);
+}
+
+static void on_check_done(void *context, bool ended UNUSED)
+{
+    struct job_agent *agent = context;
+    take_results(agent);
     agent->env.settle(agent->env.context);
 }
 
 void job_agent_review(struct job_agent *agent)
 {
-    if (!agent || task_is_busy(agent->task) || loop_now_ms(agent->env.loop) < agent->due_ms)
+    if (!agent || agent->is_stopped)
+        return;
+    int64_t now_ms = loop_now_ms(agent->env.loop);
+    saved_jobs_note_running(monitor_saved_jobs(agent->env.monitor), now_ms);
+    if (task_is_busy(agent->task) || now_ms < agent->due_ms)
         return;
     const struct monitor *monitor = agent->env.monitor;
     struct check *check = &agent->check;
@@ -119,20 +158,38 @@ void job_agent_review(struct job_agent *agent)
     check->checker.node = slurm_node_name(&check->actions.settings);
     check->checker.may_use_gpus = !lifecycle_stops_probe(monitor_state(monitor));
     check->checker.may_probe_mounts = true;
+    check->phase = CHECK_READING;
+    agent->has_checked = true;
     task_start(agent->task, run_check, check);
 }
 
+static void load_jobs(struct job_agent *agent)
+{
+    struct monitor *monitor = agent->env.monitor;
+    struct job_actions *actions = &agent->check.actions;
+    job_actions_clear(actions);
+    job_actions_init(actions, &monitor_config(monitor)->settings);
+    actions->clock = agent->env.loop->clock;
+    agent->due_ms = saved_jobs_read(monitor_saved_jobs(monitor), actions, monitor_boot_id(monitor));
+    announce_notes(agent);
+}
+
 /* The first check is at a random time, so that a cluster's agents do not all ask the controller at
- * once. */
+ * once. A restart or a reload keeps the time of the next one, so that many cannot put it off. */
 void job_agent_configure(struct job_agent *agent)
 {
     if (!agent)
         return;
+    if (!agent->has_checked)
+        load_jobs(agent);
+    int64_t now_ms = loop_now_ms(agent->env.loop);
     int64_t interval_ms =
         settings_duration_ms(&monitor_config(agent->env.monitor)->settings, SETTING_JOBS_INTERVAL);
-    agent->due_ms =
-        loop_now_ms(agent->env.loop) + (int64_t)(random_number() % (uint64_t)interval_ms);
+    if (!agent->due_ms || agent->due_ms > now_ms + interval_ms)
+        agent->due_ms = now_ms + (int64_t)(random_number() % (uint64_t)interval_ms);
     agent->reported_no_stall = false;
+    if (!task_is_busy(agent->task))
+        save_jobs(agent);
 }
 
 struct job_agent *job_agent_new(struct actor_env env)
@@ -145,17 +202,23 @@ struct job_agent *job_agent_new(struct actor_env env)
     agent->task = task_new(env.loop->base, on_check_done, agent);
     agent->stalled_jobs = agent->starved_jobs = agent->wait_seconds = NAN;
     job_actions_init(&agent->check.actions, &config->settings);
-    agent->check.actions.clock = env.loop->clock;
     return agent;
 }
 
 void job_agent_stop(struct job_agent *agent)
 {
-    if (!agent || task_is_busy(agent->task))
+    if (!agent)
         return;
-    agent->due_ms = INT64_MAX;
-    job_actions_finish(&agent->check.actions);
-    announce_notes(agent);
+    agent->is_stopped = true;
+    enum check_phase reading = CHECK_READING;
+    if (!task_is_busy(agent->task) ||
+        atomic_compare_exchange_strong(&agent->check.phase, &reading, CHECK_CANCELLED))
+        return;
+    int64_t deadline_ms = clock_uptime_ms() + STOP_WAIT_MS;
+    while (agent->check.phase != CHECK_DONE && clock_uptime_ms() < deadline_ms)
+        usleep(STOP_POLL_US);
+    if (agent->check.phase == CHECK_DONE)
+        take_results(agent);
 }
 
 void job_agent_free(struct job_agent *agent)

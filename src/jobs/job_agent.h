@@ -18,7 +18,8 @@ void job_agent_configure(struct job_agent *agent);
 /* Starts a check if one is due. Call it at least once a second. */
 void job_agent_review(struct job_agent *agent);
 
-/* Makes an event for each stall that is still open, so settle the monitor afterwards. */
+/* A check that has not begun to act never does. One that has is given a moment to end, so that its
+ * actions are recorded: settle the monitor afterwards. Open stalls stay open for the next run. */
 void job_agent_stop(struct job_agent *agent);
 
 void job_agent_metrics(const struct job_agent *agent, double figures[FIGURE_COUNT]);

@@ -1,8 +1,12 @@
-"""sickbay jobs on a /proc made of files, for the layouts and filesystems that no lab has."""
+"""sickbay jobs and the agent on a /proc made of files, for the cases that no lab has."""
+
+import csv
+import shutil
+import signal
 
 import pytest
 
-from harness import GPU
+from harness import GPU, wait_until
 
 V1 = "4:freezer:/slurm/uid_1000/job_12/step_batch\n1:name=systemd:/system.slice/slurmd.service"
 V2 = "0::/system.slice/slurmstepd.scope/job_12/step_0/user/task_0"
@@ -127,3 +131,62 @@ def test_processes_that_cannot_be_read_are_unknown(node):
     result = run_jobs(node)
     assert (result.code, result.json["jobs"]) == (2, [])
     assert "cannot open proc" in result.json["error"]
+
+
+@pytest.fixture
+def stalled_agent(node, agent, process):
+    """It has reported a stall of two jobs, and their long wait. It has no controller."""
+    for job in (12, 13):
+        process(job, state="D", environ=f"SLURM_JOB_ID={job}\0")
+    node.boot()
+    start_sweeps(agent)
+    wait_until(lambda: len(agent.events("job-long-wait")) == 2, pause=0.1)
+    return agent
+
+
+def start_sweeps(agent):
+    slurm = ("slurm.enabled=true", f"slurm.bin_dir={agent.node.folder}/none")
+    agent.start(*slurm, "jobs.interval=100ms", "jobs.window=100ms", "jobs.long_wait=1s")
+
+
+def exported(node):
+    return list(csv.DictReader(node.run("stalls", "--export").out.splitlines()))
+
+
+@pytest.mark.parametrize("how", ["stop", "kill", "reload"])
+def test_a_restart_keeps_a_stall_whole_and_repeats_no_event(node, stalled_agent, how):
+    agent = stalled_agent
+    waited = agent.metric("job_wait_seconds")
+    if how == "reload":
+        agent.process.send_signal(signal.SIGHUP)
+        agent.wait_for_events("settings-reloaded")
+    else:
+        getattr(agent, how)()
+        start_sweeps(agent)
+    wait_until(lambda: "sickbay_job_wait_seconds{" in agent.get("/metrics").text)
+    assert agent.metric("job_wait_seconds") >= 1
+    wait_until(lambda: agent.metric("job_wait_seconds") > waited + 1, pause=0.1)
+    (began,) = agent.events("stall-")
+    assert [(row["start"], row["end"]) for row in exported(node)] == [
+        (began["detail"]["start"], "")
+    ]
+
+    for job in (12, 13):
+        shutil.rmtree(node.root / f"proc/{job}")
+    agent.wait_for_events("stall-ended")
+    (row,) = exported(node)
+    assert (row["start"], row["jobs_hit"]) == (began["detail"]["start"], "2") and row["end"]
+    assert [len(agent.events(kind)) for kind in ("job-stalled", "job-long-wait")] == [2, 2]
+    active = [event["detail"]["rule"] for event in agent.events("finding-active")]
+    assert active.count("filesystem.stall") == 1
+
+
+def test_a_reboot_ends_a_stall_and_jobs_with_the_same_ids_start_anew(node, stalled_agent):
+    agent = stalled_agent
+    agent.kill()
+    node.boot()
+    node.check()  # it saves the state too, with the new boot
+    start_sweeps(agent)
+    wait_until(lambda: len(agent.events("job-long-wait")) == 4, pause=0.1)
+    told = [(event["event-type"], event["detail"]["outcome"]) for event in agent.events("stall-")]
+    assert told == [("stall-began", ""), ("stall-ended", "unfinished"), ("stall-began", "")]

@@ -129,6 +129,27 @@ def test_a_job_that_stalls_alone_is_requeued_after_its_time_limit_and_no_other(
     assert restarts(slurm, unkillable) == restarts(slurm, stranger) == 0
 
 
+def test_restarts_of_the_agent_do_not_put_off_a_requeue_or_split_its_stall(slurm, n1, stallfs):
+    lone = start(slurm, reader(stallfs, "a"))
+    start(slurm, f"{FAKE_JOB} work {FAKE_JOB}")
+    stallfs.stall_reads()
+    n1.start(*QUICK, "jobs.names=sim-*", "jobs.cycles=1000", "jobs.long_wait=3s")
+    n1.wait_for_events("job-long-wait")
+    n1.kill()
+    # It has waited long enough, so the first sweep that sees it stalled requeues it.
+    n1.start(*QUICK, "jobs.names=sim-*", "jobs.cycles=10", "jobs.max_restarts=1")
+    n1.wait_for_events("action-requeue")
+    n1.stop()
+    assert restarts(slurm, lone) == 1
+    slurm.run("scancel", lone)
+    n1.start(*QUICK)
+    (ended, *_) = n1.wait_for_events("stall-ended")
+    began = n1.events("stall-began")[0]["detail"]["start"]
+    assert (ended["detail"]["start"], ended["detail"]["outcome"]) == (began, "requeued")
+    advice = [event["detail"]["advice"] for event in n1.events("job-stalled")]
+    assert advice[:2] == ["recheck", "requeue"]
+
+
 @pytest.fixture
 def cpu_hogs(slurm):
     """Each has its own session: the kernel may share CPU by session, and ours can be busy."""
@@ -209,6 +230,19 @@ def test_orphans_are_ended_only_when_their_own_users_job_is_over(slurm, n1, tmp_
         poll(lambda: not processes_of("alice"))
         assert forger.poll() is None
         forger.kill()
+
+
+def test_an_orphan_is_ended_though_its_job_ended_while_no_agent_ran(slurm, n1, tmp_path):
+    script = f"(setsid {FAKE_JOB} idle &); until [ -e {tmp_path}/end ]; do sleep 0.1; done"
+    job = start(slurm, script)
+    n1.start(*QUICK, "jobs.end_orphans=true")
+    poll(lambda: "sickbay_jobs_stalled{" in n1.get("/metrics").text)
+    n1.stop()
+    assert n1.query("SELECT body FROM checkpoints")[-1][0].count(f'"owners":{{"{job}":') == 1
+    (tmp_path / "end").touch()
+    poll(lambda: slurm.job(job)["JobState"] == "COMPLETED")
+    n1.start(*QUICK, "jobs.end_orphans=true").wait_for_events("action-end-orphan")
+    poll(lambda: not processes_of("alice"))
 
 
 def test_an_orphan_gets_sigterm_first_even_after_a_dry_run(slurm, n1, tmp_path):
