@@ -32,7 +32,7 @@ struct monitor {
     struct machine machine;
     struct log_cursor cursor;
     struct retention retention;
-    json_t *dry_drain;
+    json_t *drain_record;
     int64_t serial;
     json_t *jobs;
     bool history_lost; /* and not yet reported to the judge */
@@ -90,8 +90,8 @@ void monitor_restore(struct monitor *monitor, struct saved_state *saved)
     monitor->machine = saved->machine;
     monitor->cursor = saved->cursor;
     monitor->retention = saved->retention;
-    json_object_clear(monitor->dry_drain);
-    json_object_update(monitor->dry_drain, saved->dry_drain);
+    json_object_clear(monitor->drain_record);
+    json_object_update(monitor->drain_record, saved->drain_record);
     json_object_clear(monitor->jobs);
     json_object_update(monitor->jobs, saved->jobs);
 
@@ -113,7 +113,7 @@ struct monitor *monitor_new(const struct run_config *config)
     struct monitor *monitor = xcalloc(1, sizeof *monitor);
     monitor->config = config;
     monitor->clock = &system_clock;
-    monitor->dry_drain = json_object();
+    monitor->drain_record = json_object();
     monitor->jobs = json_object();
     monitor->new_events = json_array();
     monitor->unsaved_events = json_array();
@@ -131,7 +131,7 @@ void monitor_free(struct monitor **pointer)
     recorder_clear(&monitor->recorder);
     transitions_clear(&monitor->changes);
     json_decref(monitor->pods);
-    json_decref(monitor->dry_drain);
+    json_decref(monitor->drain_record);
     json_decref(monitor->jobs);
     json_decref(monitor->new_events);
     json_decref(monitor->unsaved_events);
@@ -193,9 +193,9 @@ void monitor_set_log_observer(struct monitor *monitor, struct observer observer)
     monitor->log_observer = observer;
 }
 
-json_t *monitor_dry_drain(struct monitor *monitor)
+json_t *monitor_drain_record(struct monitor *monitor)
 {
-    return monitor->dry_drain;
+    return monitor->drain_record;
 }
 
 json_t *monitor_saved_jobs(struct monitor *monitor)
@@ -279,7 +279,7 @@ void monitor_watch(struct monitor *monitor, const struct run_config *config)
         memcpy(monitor->machine.hardware_id, was.hardware_id, sizeof was.hardware_id);
     if (moved) {
         take_state(monitor, node_state_new(config->node));
-        json_object_clear(monitor->dry_drain);
+        json_object_clear(monitor->drain_record);
         json_object_clear(monitor->jobs);
         monitor_announce(monitor, "node-moved", STATUS_HEALTHY,
                          "this disk is in other hardware now, so its saved state is reset",
@@ -506,9 +506,9 @@ struct unsaved_counts monitor_count_unsaved(const struct monitor *monitor)
 
 static json_t *make_checkpoint(const struct monitor *monitor)
 {
-    json_t *checkpoint = saved_state_save(
-        (struct saved_state){monitor->state, monitor->machine, monitor->cursor, monitor->dry_drain,
-                             monitor->retention, monitor->serial, monitor->jobs});
+    json_t *checkpoint = saved_state_save((struct saved_state){
+        monitor->state, monitor->machine, monitor->cursor, monitor->drain_record,
+        monitor->retention, monitor->serial, monitor->jobs});
     json_object_set_new(checkpoint, "prints", json_string(monitor->settings_hash.text));
     return checkpoint;
 }

@@ -149,9 +149,9 @@ void monitor_give_back(struct monitor *monitor, const struct store_batch *batch)
  * batch whose write has not ended, or is NULL. */
 int monitor_copy_unsaved(struct monitor *monitor, json_t *being_written, struct error *err);
 
-/* An object that slurm/drainer.c edits in a dry run. The monitor only saves and restores it, so
- * that it survives a run that has no drainer. */
-json_t *monitor_dry_drain(struct monitor *monitor);
+/* What slurm/drainer.c remembers of the node's drain. The monitor only saves and restores the
+ * object, so that it survives a run that has no drainer. */
+json_t *monitor_drain_record(struct monitor *monitor);
 
 /* The same for jobs/saved_jobs.c. */
 json_t *monitor_saved_jobs(struct monitor *monitor);

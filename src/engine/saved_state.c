@@ -46,11 +46,11 @@ json_t *saved_state_save(struct saved_state saved)
     struct codec place = {json_object(), false, &damaged};
     code_place(&place, &saved);
     /* The serial comes after the state, so a copy that is half overwritten does not look new. */
-    return json_pack("{so so so* so* sI}", "place", place.object, "judge",
-                     checkpoint_save(saved.state), "said",
-                     json_object_size(saved.dry_drain) ? json_deep_copy(saved.dry_drain) : NULL,
-                     "jobs", json_object_size(saved.jobs) ? json_deep_copy(saved.jobs) : NULL,
-                     "serial", (json_int_t)saved.serial);
+    return json_pack(
+        "{so so so* so* sI}", "place", place.object, "judge", checkpoint_save(saved.state), "said",
+        json_object_size(saved.drain_record) ? json_deep_copy(saved.drain_record) : NULL, "jobs",
+        json_object_size(saved.jobs) ? json_deep_copy(saved.jobs) : NULL, "serial",
+        (json_int_t)saved.serial);
 }
 
 static int decode(const json_t *checkpoint, struct saved_state *out, struct error *err)
@@ -62,7 +62,7 @@ static int decode(const json_t *checkpoint, struct saved_state *out, struct erro
     int rc = checkpoint_load(json_object_get(checkpoint, "judge"), &out->state, err);
     if (rc < 0)
         return rc;
-    out->dry_drain = json_incref(json_object_get(checkpoint, "said"));
+    out->drain_record = json_incref(json_object_get(checkpoint, "said"));
     out->jobs = json_incref(json_object_get(checkpoint, "jobs"));
     out->serial = json_path_integer(checkpoint, "serial");
     /* An older checkpoint has only the times of the judge's last tick. */
@@ -131,7 +131,7 @@ void saved_state_add_unsaved(struct saved_state *saved, const struct run_config 
 void saved_state_clear(struct saved_state *saved)
 {
     node_state_free(STEAL(saved->state));
-    json_decref(STEAL(saved->dry_drain));
+    json_decref(STEAL(saved->drain_record));
     json_decref(STEAL(saved->jobs));
     json_decref(STEAL(saved->unsaved_events));
 }

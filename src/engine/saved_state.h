@@ -14,7 +14,7 @@ struct saved_state {
     struct node_state *state; /* NULL if there was none */
     struct machine machine;
     struct log_cursor cursor;
-    json_t *dry_drain; /* see monitor_dry_drain(); may be NULL */
+    json_t *drain_record; /* see monitor_drain_record(); may be NULL */
     struct retention retention;
 
     /* Of two copies, the later has the higher number. It is 0 for a state that does not continue

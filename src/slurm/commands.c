@@ -136,8 +136,7 @@ int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, 
     return 0;
 }
 
-/* Slurm's counts, ids and times have 32 bits. Returns 0 for anything else, such as "N/A". */
-static uint32_t number_in(const json_t *row, const char *column)
+uint32_t slurm_number(const json_t *row, const char *column)
 {
     struct span text = span_of(json_path_text(row, column));
     uint64_t number = 0;
@@ -146,7 +145,7 @@ static uint32_t number_in(const json_t *row, const char *column)
 
 static struct job_entry read_entry(const json_t *row)
 {
-    int64_t started_ms = (int64_t)number_in(row, "StartTime") * SECOND_MS;
+    int64_t started_ms = (int64_t)slurm_number(row, "StartTime") * SECOND_MS;
     return (struct job_entry){
         .id = json_path_text(row, "JobID"),
         .label = json_path_text(row, "JobArrayID"),
@@ -159,12 +158,12 @@ static struct job_entry read_entry(const json_t *row)
         .required = json_path_text(row, "ReqNodes"),
         .batch_host = json_path_text(row, "BatchHost"),
         .started = json_path_text(row, "StartTime"),
-        .uid = (uid_t)number_in(row, "UserID"),
+        .uid = (uid_t)slurm_number(row, "UserID"),
         .age_ms = started_ms ? clock_wall_ms() - started_ms : 0,
-        .node_count = number_in(row, "NumNodes"),
-        .cpus = number_in(row, "NumCPUs"),
-        .restarts = number_in(row, "RestartCnt"),
-        .may_requeue = number_in(row, "BatchFlag") && number_in(row, "Requeue"),
+        .node_count = slurm_number(row, "NumNodes"),
+        .cpus = slurm_number(row, "NumCPUs"),
+        .restarts = slurm_number(row, "RestartCnt"),
+        .may_requeue = slurm_number(row, "BatchFlag") && slurm_number(row, "Requeue"),
     };
 }
 

@@ -35,6 +35,9 @@ int slurm_run(struct slurm *slurm, json_t *words, char **out, struct error *err)
 int slurm_table(struct slurm *slurm, json_t *words, const char *const *columns, json_t **out,
                 struct error *err);
 
+/* Reads a count, id or time, which has 32 bits. Returns 0 for anything else, such as "N/A". */
+uint32_t slurm_number(const json_t *row, const char *column);
+
 /* Lists the jobs that match a squeue option, such as "--me". Includes recently ended jobs.
  * Unless the option names one job or one user, the controller sends its whole job table. */
 int slurm_job_list(struct slurm *slurm, const char *filter, struct job_list *out,

@@ -37,12 +37,9 @@ static bool is_out(const json_t *row)
     return has_state(row, "drain") || has_state(row, "down") || has_state(row, "fail");
 }
 
-/* The cell has seconds since 1970, or "Unknown". */
 static int64_t reason_time_ms(const json_t *row)
 {
-    uint64_t seconds = 0;
-    span_to_number(span_of(json_path_text(row, "TimeStamp")), &seconds);
-    return seconds <= UINT32_MAX ? (int64_t)seconds * SECOND_MS : 0;
+    return (int64_t)slurm_number(row, "TimeStamp") * SECOND_MS;
 }
 
 void drain_view_of_row(const json_t *row, struct drain_view *out)

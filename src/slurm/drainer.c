@@ -118,7 +118,7 @@ static const char *adoptable_reason(const struct drainer *drainer)
 
 static json_t *owner_record(const struct drainer *drainer)
 {
-    json_t *saved = monitor_dry_drain(drainer->monitor);
+    json_t *saved = monitor_drain_record(drainer->monitor);
     if (!json_is_object(json_object_get(saved, "owner")))
         json_object_set_new(saved, "owner", json_object());
     return json_object_get(saved, "owner");
@@ -158,8 +158,8 @@ static void record_write(struct drainer *drainer, const char *was, const char *n
 
 static void forget_dry_run(struct drainer *drainer)
 {
-    json_object_del(monitor_dry_drain(drainer->monitor), "reason");
-    json_object_del(monitor_dry_drain(drainer->monitor), "seen");
+    json_object_del(monitor_drain_record(drainer->monitor), "reason");
+    json_object_del(monitor_drain_record(drainer->monitor), "seen");
 }
 
 static void set_last_reason(struct drainer *drainer, const char *reason)
@@ -167,7 +167,7 @@ static void set_last_reason(struct drainer *drainer, const char *reason)
     free(drainer->last_reason);
     drainer->last_reason = xstrdup(reason);
     if (drainer->dry_run)
-        json_object_set_new(monitor_dry_drain(drainer->monitor), "reason", json_string(reason));
+        json_object_set_new(monitor_drain_record(drainer->monitor), "reason", json_string(reason));
     else
         forget_dry_run(drainer);
 }
@@ -352,16 +352,16 @@ static void record_real_write(struct drainer *drainer, const struct drain_reques
  * real one changes. The saved reason is not evidence of a fault, so it is never adopted. */
 static void resume_dry_run(struct drainer *drainer)
 {
-    json_t *dry_drain = monitor_dry_drain(drainer->monitor);
+    json_t *drain_record = monitor_drain_record(drainer->monitor);
     const char *seen = adoptable_reason(drainer);
-    if (!json_path_equals(dry_drain, "seen", seen)) {
+    if (!json_path_equals(drain_record, "seen", seen)) {
         forget_dry_run(drainer);
-        json_object_set_new(dry_drain, "seen", json_string(seen));
+        json_object_set_new(drain_record, "seen", json_string(seen));
         if (drainer->owner == OWNER_NHC)
             record_take_over(drainer, nhc_cause());
     }
-    if (!drainer->last_reason && json_path_at(dry_drain, "reason"))
-        drainer->last_reason = xstrdup(json_path_text(dry_drain, "reason"));
+    if (!drainer->last_reason && json_path_at(drain_record, "reason"))
+        drainer->last_reason = xstrdup(json_path_text(drain_record, "reason"));
 }
 
 /* NHC's reason does not say which sickbay check would fail. So the node starts a probation, during
