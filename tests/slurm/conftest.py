@@ -4,6 +4,8 @@ import pytest
 from slurm import Slurm, StallFs, in_lab
 from slurm_node import SlurmNode
 
+from fake_repair import FakeRepair
+
 
 @pytest.fixture(scope="session", autouse=True)
 def slurm():
@@ -54,3 +56,24 @@ def slurm_nodes(slurm, clean_up, tmp_path):
 @pytest.fixture
 def n1(slurm_nodes):
     return slurm_nodes("n1")
+
+
+@pytest.fixture
+def fakes(slurm_nodes, slurm):
+    """Makes FakeRepairs. A SlurmNode shares the lab's /proc, so each gets its own boot id."""
+    made = []
+
+    def make(name):
+        fake = FakeRepair(slurm_nodes(name))
+        (fake.node.root / "proc").unlink()
+        fake.node.boot()
+        made.append(fake)
+        cases = (f"{s.agent.name}) echo reboot >>{s.folder}/ran ;;" for s in made)
+        slurm.set_hook("reboot", f"case $(hostname) in {' '.join(cases)} esac")
+        return fake
+
+    yield make
+    for fake in made:
+        fake.agent.stop()
+        if any(word.startswith("reboot") for word in slurm.node(fake.agent.name).state):
+            slurm.boot(fake.agent.name)

@@ -6,31 +6,10 @@ import pytest
 from slurm import FAKE_JOB
 from slurm_node import poll
 
-from fake_repair import DOUBLE_BIT, OFF_THE_BUS, QUICK, FakeRepair
+from fake_repair import DOUBLE_BIT, OFF_THE_BUS, QUICK
 from harness import GPU
 
 REBOOT = (*QUICK, "repair.reboot=true")
-
-
-@pytest.fixture
-def fakes(slurm_nodes, slurm):
-    """Makes FakeRepairs. A SlurmNode shares the lab's /proc, so each gets its own boot id."""
-    made = []
-
-    def make(name):
-        fake = FakeRepair(slurm_nodes(name))
-        (fake.node.root / "proc").unlink()
-        fake.node.boot()
-        made.append(fake)
-        cases = (f"{s.agent.name}) echo reboot >>{s.folder}/ran ;;" for s in made)
-        slurm.set_hook("reboot", f"case $(hostname) in {' '.join(cases)} esac")
-        return fake
-
-    yield make
-    for fake in made:
-        fake.agent.stop()
-        if any(word.startswith("reboot") for word in slurm.node(fake.agent.name).state):
-            slurm.boot(fake.agent.name)
 
 
 def test_a_diskless_node_reboots_after_its_job_stays_drained_and_stops_at_the_cap(fakes, slurm):
