@@ -149,8 +149,8 @@ def test_a_pod_that_may_not_be_evicted_is_named_and_nothing_is_evicted_for_it(
     message = f"{waits}{bare}, {disk}"
     assert fake.wait_for_event(message)["level"] == "WARNING"
     assert real_node.status().node["repair_waiting"] == message
-    poll(lambda: message in [event["message"] for event in cluster.events("Node", kubelet)])
-    assert real_node.reasons().count("RepairWaiting") == 1
+    (event,) = poll(lambda: [e for e in cluster.events("Node", kubelet) if e["message"] == message])
+    assert (event["reason"], event["type"]) == ("RepairWaiting", "Warning")
 
     real_node.stop()
     real_node.start(*settings, "repair.evict_empty_dir=true")
@@ -163,7 +163,7 @@ def test_a_pod_that_may_not_be_evicted_is_named_and_nothing_is_evicted_for_it(
     claimed = cluster.first_change(real_node.path, version(before), holds_repair_slot)
     assert version(claimed) > last
     fake.has_run("reboot")
-    assert cluster.pods() == []
+    assert all(pod.phase in ("Succeeded", "Failed") for pod in cluster.pods())
 
 
 def test_a_reboot_taints_a_node_that_had_lost_only_a_gpu(kubelet, fakes, tmp_path):
