@@ -35,7 +35,7 @@ static enum jobs_host classify_empty_host(const struct job_checker *checker)
 {
     enum node_use use = NODE_FREE;
     if (!checker->slurm || checker->no_job_list.text[0] ||
-        node_jobs_read_use(checker->slurm, checker->node.text, &use, &(struct error){""}) < 0)
+        node_jobs_read_use(checker->slurm, checker->node.text, true, &use, &(struct error){""}) < 0)
         return checker->has_slurmd || checker->hides_others ? HOST_COMPUTE : HOST_WITHOUT_SLURMD;
     return use == NODE_NOT_IN_SLURM ? HOST_NOT_COMPUTE
            : use == NODE_ALLOCATED  ? HOST_ALLOCATED

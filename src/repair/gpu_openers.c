@@ -166,7 +166,7 @@ int gpu_openers_find(struct gpu_opener_search *search, json_t *found, struct err
         if (rc == 0)
             continue;
         AUTO_FREE char *key = xasprintf("%s[%s]", identity.name, entry->d_name);
-        json_object_set_new(found, key, json_true());
+        json_object_set_new(found, key, json_string_nocheck(process));
     }
     return 0;
 }

@@ -18,5 +18,5 @@ struct gpu_opener_search {
 };
 
 /* Adds "name[pid]" to the keys of `found` for each such process, except the GPU vendor's services.
- * Fails if a process cannot be read. */
+ * The value is its folder in /proc. Fails if a process cannot be read. */
 int gpu_openers_find(struct gpu_opener_search *search, json_t *found, struct error *err);

@@ -17,10 +17,10 @@
 #include "k8s/names.h"
 #include "k8s/node_marks.h"
 #include "repair/gpu_openers.h"
+#include "repair/slurm_work.h"
 #include "slurm/drain.h"
 #include "slurm/own_reasons.h"
 #include "slurm/reason.h"
-#include "slurm/requeue.h"
 
 enum {
     TIMEOUT_SPARE_MS = 500, /* so that our own deadline comes before that of timeout(1) */
@@ -108,17 +108,6 @@ static int count_slots(struct repair_scheduler *scheduler, size_t *out, struct e
     return rc;
 }
 
-static int read_jobs(struct repair_scheduler *scheduler, struct job_list *out, struct error *err)
-{
-    AUTO_FREE char *choice = xasprintf("--nodelist=%s", scheduler->slurm_node.text);
-    return scheduler->on_slurm ? slurm_job_list(&scheduler->slurm, choice, out, err) : 0;
-}
-
-static bool is_work(const struct job_entry *job)
-{
-    return !job_entry_is_over(job) && strcmp(job->state, "PENDING") != 0;
-}
-
 /* Fails if one of the pods in `work` may not be evicted. The repair cannot start before that pod
  * ends, so the node must not take a repair slot or evict other work. */
 static int check_evictable(struct repair_step *run)
@@ -160,37 +149,6 @@ static int list_pods(struct repair_step *run)
             json_object_set(run->work, name, json_object_get(bound, name));
     }
     return would_evict ? check_evictable(run) : 0;
-}
-
-/* Adds each job as a key of `work`. */
-static int list_jobs(struct repair_scheduler *scheduler, json_t *work, struct error *err)
-{
-    AUTO(job_list_clear) struct job_list job_list = {0};
-    int rc = read_jobs(scheduler, &job_list, err);
-    for (size_t i = 0; i < job_list.count; i++) {
-        AUTO_FREE char *name = xasprintf("job %s", job_list.entries[i].label);
-        if (is_work(&job_list.entries[i]))
-            json_object_set_new(work, name, json_true());
-    }
-    return rc;
-}
-
-/* Requeues the node's Slurm jobs, and cancels those that cannot be requeued. The fleet server
- * evicts pods. */
-static int evict_jobs(struct repair_scheduler *scheduler, struct error *err)
-{
-    AUTO(job_list_clear) struct job_list job_list = {0};
-    int rc = read_jobs(scheduler, &job_list, err);
-    for (size_t i = 0; i < job_list.count; i++) {
-        const struct job_entry *job = &job_list.entries[i];
-        struct error error;
-        if (!job_entry_is_under_way(job))
-            continue;
-        int done = requeue_or_cancel(&scheduler->slurm, job, &error);
-        if (done < 0 && done != -ESRCH)
-            rc = error_set(err, done, "job %s: %s", job->label, error.text);
-    }
-    return rc;
 }
 
 /* The node stays drained. With ASAP or a next state, Slurm would resume it at boot, before
@@ -258,8 +216,8 @@ static int list_work(struct repair_step *run)
         return error_set(&run->err, -EAGAIN,
                          "the kubelet has not listed the pods that use the GPU");
     int rc = scheduler->kube ? list_pods(run) : 0;
-    if (rc == 0)
-        rc = list_jobs(scheduler, run->work, &run->err);
+    if (rc == 0 && scheduler->on_slurm)
+        rc = slurm_work_list(run);
     if (rc < 0 || json_object_size(run->work))
         return rc;
 
@@ -296,8 +254,8 @@ static int check_preconditions(struct repair_step *run)
     int rc = check_mark(scheduler, run->phase, run->confined, &run->err);
     if (rc == 0 && scheduler->on_slurm && run->step == PHASE_REBOOTING)
         rc = check_reboot_is_counted(run);
-    if (rc == 0 && run->may_evict)
-        rc = evict_jobs(scheduler, &run->err);
+    if (rc == 0 && run->may_evict && scheduler->on_slurm) /* the fleet server evicts pods */
+        rc = slurm_work_evict(run);
     if (rc == 0)
         rc = list_work(run);
     bool wants_slot = run->phase <= PHASE_CLAIMING && phase_is_attempt(run->step) &&
@@ -391,7 +349,9 @@ void repair_step_run(void *argument)
 void repair_step_configure(struct repair_step *run, const struct run_config *config)
 {
     struct repair_scheduler *scheduler = &run->scheduler;
+    json_t *job_answers = STEAL(scheduler->job_answers);
     repair_step_close(run);
+    scheduler->job_answers = job_answers;
     settings_copy(&run->settings, &config->settings);
     if (run_config_flag(config, SETTING_KUBERNETES_ENABLED))
         scheduler->kube = kube_new(run_config_text(config, SETTING_KUBERNETES_KUBECONFIG), NULL);
@@ -406,6 +366,7 @@ void repair_step_close(struct repair_step *run)
 {
     kube_free(&run->scheduler.kube);
     slurm_clear(&run->scheduler.slurm);
+    json_decref(run->scheduler.job_answers);
     run->scheduler = (struct repair_scheduler){0};
 }
 
@@ -415,6 +376,8 @@ void repair_step_reset(struct repair_step *run)
     json_decref(run->pods);
     json_decref(run->work);
     settings_clear(&run->settings);
-    *run = (struct repair_step){
-        .scheduler = run->scheduler, .driver_is_stuck = run->driver_is_stuck, .guard = run->guard};
+    *run = (struct repair_step){.scheduler = run->scheduler,
+                                .driver_is_stuck = run->driver_is_stuck,
+                                .guard = run->guard,
+                                .title_guard = run->title_guard};
 }

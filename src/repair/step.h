@@ -16,6 +16,7 @@ struct repair_scheduler {
     bool exists; /* at least one of the two is in use */
     struct slurm slurm;
     struct node_name kube_node, slurm_node;
+    json_t *job_answers; /* for node_jobs_list() */
 };
 
 /* A repair command can outlive its agent. The next agent reads the result from a file, which has
@@ -43,7 +44,7 @@ struct repair_step {
     atomic_bool cancelled; /* may be set at any time; it stops a step that has not started */
     struct repair_scheduler scheduler;
     bool driver_is_stuck;
-    struct child_guard guard;
+    struct child_guard guard, title_guard;
 
     int rc; /* negative if the checks failed; then no step was run */
     struct error err;

@@ -22,7 +22,8 @@ enum {
  * output. Keeps those that find the controller and authenticate. */
 static bool is_inherited(const char *variable, bool has_conf)
 {
-    static const char *const prefixes[] = {"SLURM", "SQUEUE_", "SINFO_", "SCONTROL_", "SRUN_"};
+    static const char *const prefixes[] = {"SLURM",     "SQUEUE_",  "SINFO_",
+                                           "SCONTROL_", "SCANCEL_", "SRUN_"};
     struct span text = span_of(variable);
     if (span_starts(text, "SLURM_CONF") || span_starts(text, "SLURM_JWT="))
         return !has_conf || !span_starts(text, "SLURM_CONF=");

@@ -115,30 +115,43 @@ void node_jobs_add_earlier(const json_t *answers, struct local_jobs *local)
             local_jobs_get(local, id)->has_step = true;
 }
 
-static int read_use(struct slurm *slurm, const char *node, enum node_use *out, struct error *err)
+/* With `all_nodes`, the controller sends every node. */
+static int read_use(struct slurm *slurm, const char *node, bool all_nodes, enum node_use *out,
+                    struct error *err)
 {
     static const char *const columns[] = {"NodeList", "StateComplete", NULL};
-    static const char *const allocated[] = {"allocated", "mixed", NULL};
     json_auto_t *rows = NULL;
-    int rc = slurm_table(slurm, json_pack("[sss+]", "sinfo", "--Node", "--nodes=", node), columns,
-                         &rows, err);
+    json_t *words = all_nodes ? json_pack("[ss]", "sinfo", "--Node")
+                              : json_pack("[sss+]", "sinfo", "--Node", "--nodes=", node);
+    int rc = slurm_table(slurm, words, columns, &rows, err);
     if (rc < 0)
         return rc;
 
     const json_t *row = json_path_find(rows, "NodeList", node);
     struct span state = span_of(json_path_text(row, "StateComplete"));
-    *out = !row                                ? NODE_NOT_IN_SLURM
-           : span_starts_any(state, allocated) ? NODE_ALLOCATED
-           : span_find(state, "completing")    ? NODE_COMPLETING
-                                               : NODE_FREE;
+    if (!row)
+        *out = NODE_NOT_IN_SLURM;
+    else if (span_starts(state, "mixed"))
+        *out = all_nodes ? NODE_ALLOCATED : NODE_MAYBE_ALLOCATED;
+    else if (span_starts(state, "allocated"))
+        *out = NODE_ALLOCATED;
+    else
+        *out = span_find(state, "completing") ? NODE_COMPLETING : NODE_FREE;
     return 0;
 }
 
-int node_jobs_read_use(struct slurm *slurm, const char *node, enum node_use *out, struct error *err)
+int node_jobs_read_use(struct slurm *slurm, const char *node, bool confirms, enum node_use *out,
+                       struct error *err)
 {
-    int rc = read_use(slurm, node, out, err);
-    if (rc < 0 || *out != NODE_NOT_IN_SLURM)
-        return rc;
-    struct node_name alias = alias_of(slurm, node);
-    return strcmp(alias.text, node) == 0 ? 0 : read_use(slurm, alias.text, out, err);
+    struct node_name alias;
+    int rc = read_use(slurm, node, false, out, err);
+    if (rc == 0 && *out == NODE_NOT_IN_SLURM) {
+        alias = alias_of(slurm, node);
+        if (strcmp(alias.text, node) != 0)
+            rc = read_use(slurm, alias.text, false, out, err);
+        node = alias.text;
+    }
+    return rc == 0 && confirms && *out == NODE_MAYBE_ALLOCATED
+               ? read_use(slurm, node, true, out, err)
+               : rc;
 }

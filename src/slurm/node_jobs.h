@@ -48,9 +48,14 @@ enum node_use {
     NODE_NOT_IN_SLURM, /* it is in no partition */
     NODE_FREE,         /* it may have suspended jobs */
     NODE_COMPLETING,
+    NODE_MAYBE_ALLOCATED,
     NODE_ALLOCATED, /* wholly or in part */
 };
 
-/* Unlike a listing, this also shows a job that has no process on the node. */
-int node_jobs_read_use(struct slurm *slurm, const char *node, enum node_use *out,
+/* Unlike a listing, this also shows a job that has no process on the node.
+ *
+ * Slurm counts allocated CPUs only when somebody asks for all nodes, so a request for one node can
+ * show it as mixed long after its jobs have ended. That gives NODE_MAYBE_ALLOCATED, unless it
+ * `confirms` the state by asking for all nodes. */
+int node_jobs_read_use(struct slurm *slurm, const char *node, bool confirms, enum node_use *out,
                        struct error *err);

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from controller_load import WHOLE_TABLE, ControllerLoad
 from slurm import FAKE_JOB
 from slurm_node import poll
 
@@ -12,11 +13,19 @@ from harness import GPU
 REBOOT = (*QUICK, "repair.reboot=true")
 
 
+def show_steps(fake, slurm):
+    """Adds the lab's slurmstepds, of every node, to the node's own /proc."""
+    for pid in slurm.run("pgrep", "-x", "slurmstepd").stdout.split():
+        (fake.node.root / f"proc/{pid}").symlink_to(f"/proc/{pid}")
+
+
 def test_a_diskless_node_reboots_after_its_job_stays_drained_and_stops_at_the_cap(fakes, slurm):
     fake = fakes("n1")
     n1 = fake.agent.start(*REBOOT, "repair.attempts=1")
     job = slurm.submit(f"exec {FAKE_JOB} idle", node="n1")
     slurm.wait_running(job)
+    show_steps(fake, slurm)
+    slurm.run("sinfo")  # from here on, a request for this node alone may show it as mixed
     fake.node.write_log(OFF_THE_BUS)
     fake.wait_for_event(f"the reboot waits: the node is in use by job {job}")
     assert (fake.ran, slurm.job(job)["JobState"]) == ([], "RUNNING")
@@ -35,6 +44,7 @@ def test_a_diskless_node_reboots_after_its_job_stays_drained_and_stops_at_the_ca
     assert fake.ran == ["reboot"]
 
 
+@pytest.mark.slurm_version
 def test_jobs_are_evicted_after_the_deadline_and_the_gpu_is_reset(fakes, slurm):
     fake = fakes("n1")
     fake.agent.start(*fake.settings("reset"), "repair.evict=true", "repair.evict_after=2s")
@@ -44,6 +54,8 @@ def test_jobs_are_evicted_after_the_deadline_and_the_gpu_is_reset(fakes, slurm):
     ]
     for job in jobs:
         slurm.wait_running(job)
+    show_steps(fake, slurm)
+    load = ControllerLoad(slurm)
     fake.hold()
     began = time.monotonic()
     fake.node.write_log(DOUBLE_BIT)
@@ -53,6 +65,27 @@ def test_jobs_are_evicted_after_the_deadline_and_the_gpu_is_reset(fakes, slurm):
     fake.has_run(f"reset {GPU}")
     assert [slurm.job(job)["JobState"] for job in jobs] == ["PENDING", "CANCELLED", "RUNNING"]
     assert " repair=resetting " in fake.agent.reason
+    fake.release()
+    fake.agent.is_resumed()
+    assert load.counts()[WHOLE_TABLE] == 0
+
+
+@pytest.mark.slurm_version
+def test_a_job_with_no_step_here_delays_a_repair_and_is_evicted(fakes, slurm):
+    fake = fakes("n2")
+    job = slurm.submit(f"exec {FAKE_JOB} idle", "--nodelist=n[1-2]", "--requeue")
+    assert slurm.wait_running(job)["BatchHost"] == "n1"
+    load = ControllerLoad(slurm)
+    fake.agent.start(*fake.settings("reset"))
+    fake.hold()
+    fake.node.write_log(DOUBLE_BIT)
+    fake.wait_for_event("the reset waits: the node is in use by a job that has no step here")
+    assert (fake.ran, load.counts()[WHOLE_TABLE]) == ([], 0)
+
+    fake.agent.stop()
+    fake.agent.start(*fake.settings("reset"), "repair.evict=true", "repair.evict_after=1s")
+    fake.has_run(f"reset {GPU}")
+    assert (slurm.job(job)["Restarts"], load.counts()[WHOLE_TABLE]) == ("1", 1)
     fake.release()
     fake.agent.is_resumed()
 
@@ -70,6 +103,7 @@ def test_suspended_and_stopped_jobs_are_evicted_too(fakes, slurm, words, state):
         slurm.wait_running(job)
         slurm.run(*words, job)
     poll(lambda: all(slurm.job(job)["JobState"] == state for job in jobs))
+    show_steps(fake, slurm)
 
     fake.hold()
     fake.node.write_log(DOUBLE_BIT)
