@@ -151,8 +151,10 @@ class Node:
             "proc/uptime": f"{uptime}.00 0.00",
             "sys/class/dmi/id/product_uuid": hardware,
         }.items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_text(f"{text}\n")
+            path = (self.root / name).resolve()
+            assert path.is_relative_to(self.folder.resolve()), f"{path} is this machine's own"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"{text}\n")
 
     def write_log(self, *messages):
         with self.log.open("a") as log:
