@@ -146,10 +146,16 @@ class Slurm:
             (self.lab / f"gpus/{name}/gpu1").symlink_to("/dev/null")
 
     def slurmd_runs(self, name):
-        return (self.lab / f"spool/{name}.pid").exists()
+        with suppress(FileNotFoundError):
+            return is_running(self.slurmd_pid(name))
+        return False
+
+    def slurmd_pid(self, name):
+        """The file is empty for a moment when slurmd reads slurm.conf again."""
+        return int(wait_until((self.lab / f"spool/{name}.pid").read_text))
 
     def stop_slurmd(self, name):
-        pid = int((self.lab / f"spool/{name}.pid").read_text())
+        pid = self.slurmd_pid(name)
         os.kill(pid, signal.SIGTERM)
         wait_until(lambda: not is_running(pid))
 
@@ -195,6 +201,9 @@ class Slurm:
         original = self.conf.read_text()
         try:
             self.reconfigure(original + lines)
+            # 24.11 starts its controller again, which then has to hear from each node.
+            for name in filter(self.slurmd_runs, NODES):
+                wait_until(lambda name=name: "unknown" not in self.node(name).state, pause=0.05)
             yield
         finally:
             self.reconfigure(original)
