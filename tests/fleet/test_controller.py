@@ -52,6 +52,32 @@ def test_a_set_with_a_count_leaves_the_other_exclusions_in_force(start):
     assert server.total("Static") == 3
 
 
+SILENT, NO_START = "SlurmNodeNotRespondingErrors", "InstanceBootstrapTimeoutErrors"
+
+
+@pytest.mark.parametrize(
+    "state, reason, counted",
+    [
+        ("DOWN", "Not responding {}", SILENT),
+        ("DOWN+DRAIN", "ask bob@site : fan : Not responding {}", SILENT),
+        ("DOWN+DRAIN", "fan {}\n          ticket 7 : Not responding", SILENT),
+        ("DOWN", "Not responding : ResumeTimeout reached {}", NO_START),
+        ("DOWN", "reboot requested : reboot issued : reboot timed out {}", NO_START),
+        ("DOWN", "Not responding : reboot issued : reboot complete {}", None),
+        ("DOWN", "fan {}\n   Comment=was : Not responding", None),
+        ("IDLE", "fan : Not responding {}", None),
+        # The second reboot of a node: Slurm renews the time, but adds no part twice.
+        ("DOWN+REBOOT_ISSUED", "reboot requested : reboot issued : reboot timed out {}", None),
+    ],
+)
+def test_the_last_part_of_a_reason_says_why_a_node_is_down(start, state, reason, counted):
+    reason = reason.format(f"[slurm@{int(time.time())}]")
+    server = start({"n1": f"{state}\n   Reason={reason}", "n2": "IDLE"})
+    wait_until(lambda: server.total("MaxDynamicNodeIdleTime"))
+    totals = {metric: server.total(metric) for metric in (SILENT, NO_START) if server.total(metric)}
+    assert totals == ({counted: 1} if counted else {})
+
+
 def test_a_powered_down_node_is_gone_whatever_its_agent_knows_of_slurm(start):
     server = start({"off": "IDLE+CLOUD+POWERED_DOWN", "on": "IDLE"})
     names = ("off.lab", "on", "unlisted")

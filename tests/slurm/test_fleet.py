@@ -9,6 +9,8 @@ from slurm_node import poll
 from fleet import Server, heartbeat
 from harness import wait_until
 
+pytestmark = pytest.mark.slurm_version
+
 
 @pytest.fixture
 def server(slurm, clean_up, tmp_path):
@@ -30,22 +32,41 @@ def polls_again(server):
 
 def test_a_node_that_stops_answering_counts_once_for_each_incident(slurm, server):
     metric = "SlurmNodeNotRespondingErrors"
-    slurmd = int((slurm.lab / "spool/n2.pid").read_text())
+    # 22.05 does not record why a node that has a reason went down.
+    reason, count = ("fan", 1) if slurm.version == "22.05" else ("fan : Not responding", 2)
+    slurmds = [slurm.slurmd_pid(name) for name in ("n2", "n3")]
     server.start(*server.options)
     slurm.drain("n1", "Not responding, says an administrator")
+    slurm.drain("n3", "fan")
     with slurm.configured("SlurmdTimeout=3\nMessageTimeout=2\n"):
-        os.kill(slurmd, signal.SIGSTOP)
+        for slurmd in slurmds:
+            os.kill(slurmd, signal.SIGSTOP)
         try:
-            poll(lambda: server.total(metric))
+            poll(lambda: all("down" in slurm.node(name).state for name in ("n2", "n3")))
+            assert slurm.node("n3").reason == reason
+            poll(lambda: server.total(metric) == count)
             server.stop()
             polls_again(server.start(*server.options))
-            assert server.total(metric) == 1
+            assert server.total(metric) == count
         finally:
-            os.kill(slurmd, signal.SIGCONT)
+            for slurmd in slurmds:
+                os.kill(slurmd, signal.SIGCONT)
     slurm.reset()
     # Slurm would at once return a node that answers, if its reason were the two words alone.
     slurm.run("scontrol", "update", "nodename=n2", "state=down", "reason=Not responding again")
-    poll(lambda: server.total(metric) == 2)
+    poll(lambda: server.total(metric) == count + 1)
+
+
+def test_a_reboot_that_times_out_is_counted(slurm, server):
+    server.start(*server.options)
+    slurm.drain("n2", "fan")
+    with slurm.configured("ResumeTimeout=1\n"):
+        slurm.run("scontrol", "reboot", "n[1-2]")  # the lab's RebootProgram does nothing
+        wait_until(lambda: server.total("InstanceBootstrapTimeoutErrors") == 2, 0.2, timeout=90)
+        assert slurm.node("n1").reason == "reboot requested : reboot issued : reboot timed out"
+        assert slurm.node("n2").reason == "fan : reboot issued : reboot timed out"
+        polls_again(server)
+        assert server.total("InstanceBootstrapTimeoutErrors") == 2
 
 
 def test_idle_time_is_of_the_nodes_that_power_saving_may_take(slurm, server):
@@ -69,17 +90,20 @@ def test_a_powered_down_node_is_gone_and_one_that_does_not_resume_is_counted(slu
     server.send(*(heartbeat(name, interval_ms=50) for name in ("n1.lab", "n3", "deleted")))
     poll(lambda: server.statuses() == {"n1.lab": "unknown", "n3": "unknown"})
 
-    slurmd = int((slurm.lab / "spool/n3.pid").read_text())
+    slurmd = slurm.slurmd_pid("n3")
     with slurm.configured("ResumeTimeout=1\nSuspendTimeout=1\nMessageTimeout=2\n"):
         os.kill(slurmd, signal.SIGSTOP)
         try:
             slurm.run("scontrol", "update", "nodename=n3", "state=power_down")
             poll(lambda: server.statuses() == {"n1.lab": "unknown"})
             poll(lambda: "powered_down" in slurm.node("n3").state)
+            slurm.drain("n3", "fan")
             slurm.run("scontrol", "update", "nodename=n3", "state=power_up")
             wait_until(lambda: server.total("InstanceBootstrapTimeoutErrors"), 0.2, timeout=60)
             polls_again(server)
             assert server.total("InstanceBootstrapTimeoutErrors") == 1
+            kept = "" if slurm.version == "22.05" else "fan : "
+            assert slurm.node("n3").reason == f"{kept}ResumeTimeout reached"
         finally:
             os.kill(slurmd, signal.SIGKILL)
             slurm.run("slurmd", "-b", "-N", "n3", node="n3")

@@ -60,11 +60,19 @@ static bool has_flag(struct span state, const char *flag)
     return false;
 }
 
-/* The reason ends with " [user@time]". That time identifies the incident. */
-static void add_incident(struct node_list *list, const char *name, struct span reason)
+/* Slurm appends " : " and its own text to a reason that a node already has. scontrol ends the
+ * reason's first line with " [user@time]", and indents the others. The time identifies the
+ * incident. */
+static void add_incident(struct node_list *list, const char *name, struct span record)
 {
+    struct span rest = value_of(record, "\n   Reason=", ""), reason = span_take_field(&rest, '\n');
     const char *stamp = memrchr(reason.at, '@', span_len(reason));
     int64_t time_ms = stamp ? time_of((struct span){stamp + 1, reason.end}) : TIME_UNKNOWN;
+    while (span_take(&rest, "          "))
+        reason = span_take_field(&rest, '\n');
+    while (span_take_through(&reason, " : "))
+        continue;
+
     for (size_t i = 0; i < ARRAY_LEN(incidents) && time_ms != TIME_UNKNOWN; i++) {
         const struct incident *incident = &incidents[i];
         if (!span_starts(reason, incident->reason))
@@ -95,8 +103,9 @@ static void add_node(struct node_list *list, struct span record)
     int64_t busy_ms = time_of(value_of(record, " LastBusyTime=", " \n"));
 
     json_object_set_new(list->present, name.text, json_boolean(is_on));
-    if (has_flag(state, "DOWN"))
-        add_incident(list, name.text, value_of(record, "\n   Reason=", "\n"));
+    /* During a reboot, the reason may still end with an earlier reboot's timeout. */
+    if (has_flag(state, "DOWN") && !has_flag(state, "REBOOT_ISSUED"))
+        add_incident(list, name.text, record);
     if (!is_on || !has_flag(state, "IDLE") || has_flag(state, "POWERING_UP") || !busy_ms)
         return;
     struct idle_nodes *idle = &list->idle[is_dynamic(list, name.text, record, state)];
