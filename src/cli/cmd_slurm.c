@@ -93,7 +93,12 @@ static int run_epilog(const struct call *call)
 static const struct {
     const char *name;
     int (*run)(const struct call *call);
-} hooks[] = {{"health", run_admission}, {"prolog", run_admission}, {"epilog", run_epilog}};
+    const char *context; /* what slurmd sets SLURM_SCRIPT_CONTEXT to, if it does */
+} hooks[] = {
+    {"health", run_admission},
+    {"prolog", run_admission, "prolog_slurmd"},
+    {"epilog", run_epilog, "epilog_slurmd"},
+};
 
 /* A hook always turns on slurm.enabled and the budget, whatever the settings say. */
 static int run_slurm(const struct call *call)
@@ -112,6 +117,20 @@ static int run_slurm(const struct call *call)
     }
     return fail_with(call->options,
                      "slurm needs health, prolog or epilog; see sickbay slurm --help");
+}
+
+/* The name decides first, because a site's epilog may run sickbay-slurm-health. */
+const char *slurm_implied_hook(const char *program)
+{
+    struct span name = span_of(program), context = span_of(getenv("SLURM_SCRIPT_CONTEXT") ?: "");
+    const char *implied = span_take(&name, "sickbay-slurm-") ? name.at : NULL;
+    for (size_t i = 0; implied && i < ARRAY_LEN(hooks); i++)
+        if (strcmp(implied, hooks[i].name) == 0)
+            return implied;
+    for (size_t i = 0; i < ARRAY_LEN(hooks); i++)
+        if (hooks[i].context && span_equals(context, hooks[i].context))
+            return hooks[i].name;
+    return implied;
 }
 
 bool slurm_is_hook(const struct options *options)
@@ -133,10 +152,11 @@ const struct command slurm_command = {
             "  health   drain the node if it is unhealthy, and resume it once it recovers\n"
             "  prolog   drain it likewise, and refuse the job if sickbay has drained it\n"
             "  epilog   report the processes and GPU memory that the job has left behind\n\n"
-            "slurm.conf allows no arguments, so use the names sickbay-slurm-health,\n"
-            "sickbay-slurm-prolog and sickbay-slurm-epilog there. The setting budget.nodes\n"
-            "limits how many nodes are drained for faults that are not certain. In the\n"
-            "manual, slurm.md shows how to add the hooks beside your own scripts.\n\n"
+            "A second line for a hook in slurm.conf turns off your own script. In the\n"
+            "manual, slurm.md shows how to run both. If you have no script, name\n"
+            "sickbay-slurm-health, sickbay-slurm-prolog or sickbay-slurm-epilog there.\n"
+            "The setting budget.nodes limits how many nodes are drained for faults that\n"
+            "are not certain.\n\n"
             "Exit status: 1 if the prolog refuses the job. Otherwise 0, even for bad\n"
             "settings.",
     .examples = {"sudo sickbay slurm health --set dry_run=true"},

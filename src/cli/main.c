@@ -131,10 +131,9 @@ int main(int argc, char **argv)
     text_init();
 
     /* slurm.conf names a program with no arguments. */
-    struct span hook = span_of(program_invocation_short_name);
-    char *as_hook[] = {argv[0], (char *)slurm_command.name, NULL, NULL};
-    if (argc == 1 && span_take(&hook, "sickbay-slurm-")) {
-        as_hook[2] = (char *)hook.at;
+    const char *hook = argc == 1 ? slurm_implied_hook(program_invocation_short_name) : NULL;
+    char *as_hook[] = {argv[0], (char *)slurm_command.name, (char *)hook, NULL};
+    if (hook) {
         argv = as_hook;
         argc = 3;
     }

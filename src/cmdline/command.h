@@ -55,6 +55,9 @@ extern const struct command check_command, scan_command, xid_command, config_com
     stalls_command, gpus_command, events_command, profile_command, rules_command, replay_command,
     drill_command;
 
+/* The hook that a run with no arguments stands for, given the program's name; or NULL. */
+const char *slurm_implied_hook(const char *program);
+
 /* Whether this run is one of Slurm's hooks, which must exit with 0 after an error of ours. */
 bool slurm_is_hook(const struct options *options);
 
