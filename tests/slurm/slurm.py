@@ -34,6 +34,11 @@ def processes_of(user):
     return pids
 
 
+def waiting_for_fuse(user):
+    channels = (Path(f"/proc/{pid}/wchan").read_text() for pid in processes_of(user))
+    return sum(channel == "request_wait_answer" for channel in channels)
+
+
 def sleeping_workers(job_id):
     """The pids of that job's fake_job processes that are asleep now."""
     variable = f"SLURM_JOB_ID={job_id}".encode()

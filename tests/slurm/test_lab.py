@@ -1,16 +1,9 @@
 """The lab itself, so that a failure elsewhere can be blamed on sickbay."""
 
-from pathlib import Path
-
 import pytest
-from slurm import FAKE_JOB, processes_of
+from slurm import FAKE_JOB, waiting_for_fuse
 
 from harness import wait_until
-
-
-def waiting_for_fuse(user):
-    channels = (Path(f"/proc/{pid}/wchan").read_text() for pid in processes_of(user))
-    return sum(channel == "request_wait_answer" for channel in channels)
 
 
 def test_a_user_reaches_a_node_by_srun_and_by_ssh(slurm):
