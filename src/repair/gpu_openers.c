@@ -130,7 +130,7 @@ static struct identity identify(const char *process)
     struct identity identity = {
         .is_system = uid.known && (uid.value <= SYSTEM_UID_MAX || uid.value == geteuid())};
     span_take(&line, "Name:\t");
-    text_clean(identity.name, sizeof identity.name, line);
+    text_clean(identity.name, sizeof identity.name, proc_usual_name(line));
     return identity;
 }
 

@@ -20,6 +20,8 @@ def command(run, **fields):
     "entry, process, is_found",
     [
         ("name: slurmd", {"name": "slurmd"}, True),
+        ("name: slurmd", {"name": "slurmd-wlm"}, True),
+        ("name: slurmd-wlm", {"name": "slurmd-wlm"}, True),
         ("name: slurmd", {"name": "slurmdbd"}, False),
         ("name: slurmd", {"name": "slurmd", "state": "Z"}, False),
         ("name: nvidia-persistenced", {"name": "nvidia-persistenced"}, True),

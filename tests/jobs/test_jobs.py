@@ -119,11 +119,12 @@ def test_a_job_is_not_idle_if_its_gpu_is_busy_or_unreadable(node, process, gpu, 
     assert states(node) == [("12", state, "none")]
 
 
-def test_without_a_controller_only_a_host_with_slurmd_has_no_jobs(node, process):
-    process(10, "slurmd")  # a user's
+@pytest.mark.parametrize("name", ["slurmd", "slurmd-wlm"])
+def test_without_a_controller_only_a_host_with_slurmd_has_no_jobs(node, process, name):
+    process(10, name)  # a user's
     result = node.run("jobs", "--offline", "--window", "100ms")
     assert result.code == 0 and "does not run slurmd. Run this on a job's node: srun" in result.out
-    process(11, "slurmd", uid=0)
+    process(11, name, uid=0)
     assert node.run("jobs", "--offline", "--window", "100ms").out.endswith(": 0 jobs\n")
 
 

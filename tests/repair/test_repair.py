@@ -284,8 +284,9 @@ def test_a_process_that_cannot_be_read_blocks_the_step(fake):
     assert fake.ran == []
 
 
-def test_a_scheduler_that_is_not_in_the_settings_blocks_a_reboot(fake):
-    fake.add_process(9, "slurmd")
+@pytest.mark.parametrize("name", ["slurmd", "slurmd-wlm"])
+def test_a_scheduler_that_is_not_in_the_settings_blocks_a_reboot(fake, name):
+    fake.add_process(9, name)
     start(fake, "reboot")
     fake.node.write_log(OFF_THE_BUS)
     fake.wait_for_event("the reboot waits: the node is in use by slurmd[9]")

@@ -60,6 +60,13 @@ static uint64_t take_number(struct span *text)
     return number;
 }
 
+/* On Debian, slurmd is a link to slurmd-wlm. If it was started without its full path,
+ * it takes that name when `scontrol reconfigure` starts it again, as it does in Slurm 24.11. */
+struct span proc_usual_name(struct span name)
+{
+    return span_equals(name, "slurmd-wlm") ? span_of("slurmd") : name;
+}
+
 bool proc_read_stat(int directory, struct proc_stat *out)
 {
     /* A name may hold anything, even ") ". */
@@ -84,7 +91,7 @@ bool proc_read_stat(int directory, struct proc_stat *out)
         .start_ticks = fields[STAT_START],
         .cpu = (int)fields[STAT_CPU],
     };
-    text_clean(out->name, sizeof out->name, (struct span){open + 1, close});
+    text_clean(out->name, sizeof out->name, proc_usual_name((struct span){open + 1, close}));
     return true;
 }
 

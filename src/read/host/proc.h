@@ -15,6 +15,9 @@ struct proc_stat {
     int cpu;
 };
 
+/* Returns "slurmd" for "slurmd-wlm", and any other name as it is. */
+struct span proc_usual_name(struct span name);
+
 bool proc_read_stat(int directory, struct proc_stat *out);
 
 /* Bytes read and written. */

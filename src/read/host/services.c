@@ -128,8 +128,9 @@ static bool is_running(const struct host_source *source, char **pids, json_t *na
         if (!is_digit(**pid))
             continue;
         const char *name = name_of(source, names, *pid);
-        if ((strncmp(name, own, NAME_KEPT) == 0) == has_name &&
-            is_wanted(source, *pid, name, wanted))
+        bool is_named =
+            strncmp(name, own, NAME_KEPT) == 0 || span_equals(proc_usual_name(span_of(name)), own);
+        if (is_named == has_name && is_wanted(source, *pid, name, wanted))
             return true;
     }
     return false;
