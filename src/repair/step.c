@@ -160,6 +160,9 @@ static int reboot_through_slurm(struct repair_scheduler *scheduler, struct error
     if (text_index(keywords, node) >= 0)
         return error_set(err, -EINVAL, "scontrol reboot would read the node name %s as a keyword",
                          node);
+    int rc = drain_prepare_reboot(&scheduler->slurm, node, err);
+    if (rc < 0)
+        return rc;
     return slurm_run(&scheduler->slurm, json_pack("[sss]", "scontrol", "reboot", node), NULL, err);
 }
 

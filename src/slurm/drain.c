@@ -50,6 +50,7 @@ void drain_view_of_row(const json_t *row, struct drain_view *out)
         .is_drained = has_state(row, "drain"),
         .is_down = has_state(row, "down"),
         .is_cloud = has_state(row, "cloud"),
+        .is_unknown = has_state(row, "unknown"),
         .is_invalid = has_state(row, "invalid_reg"),
         .has_reboot_request = has_state(row, "reboot_requested"),
         .is_rebooting = has_state(row, "reboot_issued"),
@@ -86,12 +87,14 @@ bool drain_view_shows_our_drain(const struct drain_view *view)
     return reason_is_sickbay(view->reason) && (view->is_drained || timed_out);
 }
 
-/* Slurm refuses the first. It accepts the others, and may then give jobs to a node that is about to
- * go off. */
+/* Slurm refuses the first, but forgets that when the controller restarts. In the last two it may
+ * give jobs to a node that is about to go off. */
 const char *drain_view_resume_obstacle(const struct drain_view *view)
 {
     if (view->is_invalid)
         return "Slurm has refused the node's resources; restart slurmd";
+    if (view->is_unknown)
+        return "slurmd has not registered since the controller started";
     if (view->is_rebooting)
         return "Slurm is rebooting the node";
     if (view->power == POWER_DOWN_REQUESTED || (view->power == POWER_GOING_DOWN && view->is_down))
@@ -114,7 +117,7 @@ bool drain_views_agree(const struct drain_view *a, const struct drain_view *b)
     return strcmp(a->reason, b->reason) == 0 && a->is_out == b->is_out &&
            a->is_drained == b->is_drained && a->is_down == b->is_down &&
            a->is_invalid == b->is_invalid && a->is_rebooting == b->is_rebooting &&
-           a->power == b->power;
+           a->is_unknown == b->is_unknown && a->power == b->power;
 }
 
 void drain_view_apply(struct drain_view *view, enum drain_change change, const char *reason)
@@ -163,6 +166,20 @@ int drain_undo(struct slurm *slurm, const char *node, const char *reason, struct
     const char *obstacle = drain_view_resume_obstacle(&view);
     return obstacle ? error_set(err, -EBUSY, "%s", obstacle)
                     : update_node(slurm, node, CHANGE_RESUME, REASON_RETURNED, &view, err);
+}
+
+/* Slurm reboots only a node that is idle or down. One that it refuses is neither after the
+ * controller restarts, as it does for scontrol reconfigure from 23.11. The drain stays. */
+int drain_prepare_reboot(struct slurm *slurm, const char *node, struct error *err)
+{
+    struct drain_view view = {""};
+    int rc = drain_read(slurm, node, &view, err);
+    if (rc < 0 || !view.is_unknown || !view.is_invalid || !drain_view_shows_our_drain(&view))
+        return rc;
+    return slurm_run(slurm,
+                     json_pack("[sss+ss+]", "scontrol", "update", "nodename=", node, "state=down",
+                               "reason=", view.reason),
+                     NULL, err);
 }
 
 /* Each line of `config` is like "ReturnToService         = 1". */

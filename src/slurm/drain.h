@@ -21,6 +21,7 @@ struct drain_view {
     int64_t reason_ms; /* when it was written, by the controller's clock; 0 if not known */
     bool is_out;       /* drained, down or failed */
     bool is_drained, is_down, is_cloud;
+    bool is_unknown; /* the controller has accepted no registration since it started */
     bool is_invalid; /* slurmd last registered with less than slurm.conf says */
     bool has_reboot_request, is_rebooting;
     bool is_nhc_drain; /* NHC drained it, and slurm.take_over_nhc is on */
@@ -62,6 +63,9 @@ int drain_write(struct slurm *slurm, const char *node, enum drain_change change,
 
 /* Resumes the node if it is drained with exactly that reason of sickbay's. */
 int drain_undo(struct slurm *slurm, const char *node, const char *reason, struct error *err);
+
+/* Call it before scontrol reboot, on an idle node that sickbay has drained. */
+int drain_prepare_reboot(struct slurm *slurm, const char *node, struct error *err);
 
 /* Fails if the controller could return a node after a slow reboot, and remove its reason. */
 int drain_check_outlasts_reboot(struct slurm *slurm, struct error *err);

@@ -330,6 +330,7 @@ UNIT(a_recovered_node_waits_until_slurm_can_take_it_back)
 {
     static const char *const cases[][2] = {
         {INVALID, "sickbay: recovered, but *restart slurmd"},
+        {"unknown+drain", "sickbay: recovered, but slurmd has not registered *"},
         {"down+drain+reboot_issued", "sickbay: recovered, but Slurm is rebooting the node"},
         {"idle+drain+power_down", "sickbay: recovered, but Slurm is powering the node down"},
         {"down+drain+powering_down", "sickbay: recovered, but Slurm is powering the node down"},

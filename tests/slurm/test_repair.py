@@ -45,6 +45,27 @@ def test_a_diskless_node_reboots_after_its_job_stays_drained_and_stops_at_the_ca
 
 
 @pytest.mark.slurm_version
+def test_a_node_that_a_restarted_controller_refuses_is_rebooted(fakes, slurm):
+    fake = fakes("n1")
+    fake.node.write_log(OFF_THE_BUS)
+    n1 = fake.agent.start()
+    n1.is_drained_for("gpu.xid")
+    n1.stop()
+    slurm.remove_gpu("n1")
+    slurm.restart_slurmd("n1")
+    slurm.run("scontrol", "reconfigure")
+    poll(lambda: slurm.node("n1").state == {"unknown", "drain", "invalid_reg"})
+
+    n1.start(*REBOOT)
+    fake.has_run("reboot")
+    n1.kill()
+    slurm.restore_gpu("n1")
+    slurm.boot("n1")
+    assert slurm.node("n1").state == {"idle", "drain"}
+    fake.boot(*REBOOT)
+    n1.is_resumed()
+
+
 def test_jobs_are_evicted_after_the_deadline_and_the_gpu_is_reset(fakes, slurm):
     fake = fakes("n1")
     fake.agent.start(*fake.settings("reset"), "repair.evict=true", "repair.evict_after=2s")
