@@ -47,8 +47,8 @@ def test_a_diskless_node_reboots_after_its_job_stays_drained_and_stops_at_the_ca
 @pytest.mark.slurm_version
 def test_a_node_that_a_restarted_controller_refuses_is_rebooted(fakes, slurm):
     fake = fakes("n1")
-    fake.node.write_log(OFF_THE_BUS)
     n1 = fake.agent.start()
+    fake.node.write_log(OFF_THE_BUS)
     n1.is_drained_for("gpu.xid")
     n1.stop()
     slurm.remove_gpu("n1")
