@@ -9,10 +9,12 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/mem.h"
 #include "base/span.h"
 
 /* Records do not use standard output, where a vendor's library may print. */
@@ -98,6 +100,26 @@ void child_stop(struct child *child)
 void child_freeze(const struct child *child)
 {
     kill(child->pid, SIGKILL);
+}
+
+/* systemd-run passes only the three standard descriptors. They carry the socket, the shared memory
+ * and this program's file, which an upgrade may have removed from its path. */
+void child_leave_sandbox(const char *arguments, const char *description)
+{
+    AUTO_FREE char *line = xasprintf(
+        "exec systemd-run --quiet --pipe --collect --description='%s'"
+        " -p DefaultDependencies=no" /* or it is refused once a shutdown has begun */
+        " -p KillMode=process"   /* the child ends its own processes, and may leave stuck ones */
+        " -p LogLevelMax=notice" /* or systemd logs each start and end */
+        " /bin/sh -c 'exec /proc/self/fd/5 %s %d<&0 %d>&1 5<&2 </dev/null >/dev/null 2>&1'"
+        " <&%d >&%d 2</proc/$PPID/exe",
+        description, arguments, RECORD_FD, SHARED_FD, RECORD_FD, SHARED_FD);
+    char *const argv[] = {"sh", "-c", line, NULL};
+    pid_t pid = 0;
+    int status = 0;
+    if (posix_spawn(&pid, "/bin/sh", NULL, NULL, argv, environ) == 0 &&
+        TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && status == 0)
+        _exit(0);
 }
 
 void *child_begin(size_t shared_size)

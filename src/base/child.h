@@ -31,6 +31,12 @@ void child_stop_guarded(struct child *child, struct child_guard *guard, int64_t 
 /* Kills the child but keeps the shared memory, which then no longer changes. */
 void child_freeze(const struct child *child);
 
+/* In the child, before child_begin(): has systemd run this program with `arguments` (shell text) as
+ * a transient service, outside our unit's sandbox. That process takes the child's place, but is not
+ * killed with the parent, so it must end by itself. Exits when it has. Returns if systemd did not
+ * run it. */
+void child_leave_sandbox(const char *arguments, const char *description);
+
 /* In the child: closes inherited files, arranges to be killed when the parent ends, and returns the
  * shared memory. */
 void *child_begin(size_t shared_size);

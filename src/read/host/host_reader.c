@@ -19,11 +19,13 @@
 #include "read/host/mounts.h"
 
 #define INSPECT_COMMAND "--internal-inspect"
+#define INSPECT_OUTSIDE_COMMAND "--internal-inspect-outside"
 
 enum {
     PROBE_LOCK_WAIT_MS = 1000, /* another check's probe is done long before, unless it is stuck */
     SLACK_MS = 200,
-    HAND_OFF_MS = 50, /* after this long, another process reads the remaining sources */
+    SYSTEMD_RUN_MS = 10000, /* systemd starts nothing while it reloads */
+    HAND_OFF_MS = 50,       /* after this long, another process reads the remaining sources */
     PROBES_MAX = 3 * EXPECTED_MAX,
 };
 
@@ -221,13 +223,25 @@ static void read_sources(struct host_children *children, const sigset_t *child_s
     }
 }
 
+/* The site's commands must give the same result as in root's shell. In the sandbox of our systemd
+ * unit many would fail, and so take out a healthy node. */
+static bool leaves_sandbox(unsigned what)
+{
+    return what == INSPECT_COMMANDS && getenv("SICKBAY_SANDBOXED");
+}
+
 void host_reader_serve_if_child(int argc, char **argv)
 {
     static struct host_children children;
-    if (argc != 3 || strcmp(argv[1], INSPECT_COMMAND) != 0)
+    bool is_leaving = argc == 3 && strcmp(argv[1], INSPECT_OUTSIDE_COMMAND) == 0;
+    if (!is_leaving && (argc != 3 || strcmp(argv[1], INSPECT_COMMAND) != 0))
         return;
-    children.shm = child_begin(sizeof *children.shm);
     size_t size = strtoul(argv[2], NULL, 10);
+    if (is_leaving) {
+        AUTO_FREE char *arguments = xasprintf(INSPECT_COMMAND " %zu", size);
+        child_leave_sandbox(arguments, "The commands that sickbayd checks");
+    }
+    children.shm = child_begin(sizeof *children.shm);
     AUTO_FREE char *text = xcalloc(size, 1);
     child_await(text, size);
     const json_t *request = json_loadb(text, size, 0, NULL);
@@ -268,7 +282,7 @@ int64_t host_reader_timeout_ms(const struct run_config *config, unsigned what)
         what & INSPECT_HARDWARE ? settings_duration_ms(&config->settings, SETTING_HOST_TIMEOUT) : 0;
     for (size_t i = 0; (what & INSPECT_COMMANDS) && i < json_array_size(commands); i++)
         longest_ms = MAX(longest_ms, 2 * command_timeout_ms(json_array_get(commands, i)));
-    return longest_ms + SECOND_MS;
+    return longest_ms + SECOND_MS + (leaves_sandbox(what) ? SYSTEMD_RUN_MS : 0);
 }
 
 void host_reader_start(struct host_reader *reader, const struct run_config *config, unsigned what)
@@ -283,7 +297,9 @@ void host_reader_start(struct host_reader *reader, const struct run_config *conf
         "expected", expected);
     AUTO_FREE char *text = xcheck(json_dumps(request, JSON_COMPACT));
     AUTO_FREE char *size = xasprintf("%zu", strlen(text)); /* anyone can read an argument */
-    char *const argv[] = {program_invocation_name, INSPECT_COMMAND, size, NULL};
+    char *const argv[] = {program_invocation_name,
+                          leaves_sandbox(what) ? INSPECT_OUTSIDE_COMMAND : INSPECT_COMMAND, size,
+                          NULL};
 
     *reader = (struct host_reader){
         .what = what, .deadline_ms = clock_uptime_ms() + host_reader_timeout_ms(config, what)};
