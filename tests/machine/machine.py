@@ -9,13 +9,16 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from guest import Guest
+from guest import SETTINGS, Guest
 from qemu import ENDS_WITH_US, TIMEOUT_S, output
 
 from harness import BUILD, REPO, wait_until
 
 HERE = Path(__file__).parent
 DROP_INS = "/etc/systemd/system/sickbayd.service.d"
+
+# Settings with which the agent notices a change soon, and nothing times out on a slow machine.
+PATIENT = SETTINGS | {"host": SETTINGS["host"] | {"interval": "3s"}}
 
 # The lab's files go in once, so that a reboot keeps what a test has changed.
 INIT = """
@@ -183,11 +186,26 @@ class Machine(Guest):
     def configure(self, settings):
         self.write("/etc/sickbay/sickbay.yaml", json.dumps(settings))
 
+    def add_drop_ins(self, *names):
+        for name in names:
+            self.run(f"install -D -m 644 -t {DROP_INS} /usr/share/sickbay/{name}")
+
     def start_agent(self, *drop_ins):
         """Enables and starts the unit, with drop-ins such as "slurm.conf"."""
-        for name in drop_ins:
-            self.run(f"install -D -m 644 -t {DROP_INS} /usr/share/sickbay/{name}")
-        self.run("systemctl enable --now sickbayd")
+        self.add_drop_ins(*drop_ins)
+        self.run("systemctl enable --now sickbayd")  # which also reloads the units
+
+    def await_source(self, name):
+        wait_until(lambda: self.status().coverage.get(name) == "ok", 0.5, TIMEOUT_S)
+
+    def await_event(self, event_type):
+        """Returns the first of that type in the agent's history."""
+
+        def first():
+            events = self.sickbay("history", "--json").json["events"]
+            return next((event for event in events if event["event-type"] == event_type), None)
+
+        return wait_until(first, 0.5, TIMEOUT_S)
 
     def stop_agent(self):
         self.run("systemctl stop sickbayd")

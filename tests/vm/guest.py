@@ -76,7 +76,7 @@ class Guest(VirtualMachine):
         """Waits until each function in `by` gives this verdict(). Returns their results."""
         results = []
         for look in by or (self.check, self.watch, self.status):
-            deadline = time.monotonic() + 60
+            deadline = time.monotonic() + TIMEOUT_S
             while (found := verdict(result := look())) != (status, sorted(findings)):
                 assert time.monotonic() < deadline, (look.__name__, found, result.out)
                 time.sleep(0.2)

@@ -141,7 +141,9 @@ class VirtualMachine:
 
     def power_on(self):
         options = [
-            *("-accel", "tcg", "-M", "q35", "-cpu", "Skylake-Server", *self.hardware),
+            # With a thread for each CPU, the guest spins whenever a busy host stops one of them.
+            *("-accel", "tcg,thread=single"),
+            *("-M", "q35", "-cpu", "Skylake-Server", *self.hardware),
             *("-display", "none", "-nodefaults", "-no-reboot"),
             *("-kernel", "kernel", "-initrd", "initrd"),
             *("-append", " ".join(self.kernel_arguments)),
