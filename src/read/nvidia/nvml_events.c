@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Receives NVML's events. A wait locks the event set, and a registration from another thread uses a
- * whole core until that wait ends (seen with driver 580). So one thread does both.
+/* Receives NVML's events. In driver 580, a wait holds a lock that all event sets share. A
+ * registration from another thread uses a whole core until that wait ends, so one thread does both.
  *
  * Errors are ignored: if a GPU or driver lacks events, the regular readings find the faults. */
 #include "read/nvidia/nvml_session.h"
