@@ -198,14 +198,14 @@ class Machine(Guest):
     def await_source(self, name):
         wait_until(lambda: self.status().coverage.get(name) == "ok", 0.5, TIMEOUT_S)
 
+    def events(self, prefix=""):
+        """Those in the agent's history whose type starts so."""
+        events = self.sickbay("history", "--json").json["events"]
+        return [event for event in events if event["event-type"].startswith(prefix)]
+
     def await_event(self, event_type):
-        """Returns the first of that type in the agent's history."""
-
-        def first():
-            events = self.sickbay("history", "--json").json["events"]
-            return next((event for event in events if event["event-type"] == event_type), None)
-
-        return wait_until(first, 0.5, TIMEOUT_S)
+        """Returns the first of that type."""
+        return wait_until(lambda: self.events(event_type), 0.5, TIMEOUT_S)[0]
 
     def stop_agent(self):
         self.run("systemctl stop sickbayd")
