@@ -105,5 +105,5 @@ def test_a_powered_down_node_is_gone_and_one_that_does_not_resume_is_counted(slu
             kept = "" if slurm.version == "22.05" else "fan : "
             assert slurm.node("n3").reason == f"{kept}ResumeTimeout reached"
         finally:
-            os.kill(slurmd, signal.SIGKILL)
-            slurm.run("slurmd", "-b", "-N", "n3", node="n3")
+            os.kill(slurmd, signal.SIGCONT)
+            slurm.restart_slurmd("n3", "-b")
