@@ -355,8 +355,22 @@ void episodes_assume_length(struct episodes *episodes, size_t index, struct stal
     episode->open_seconds = (uint32_t)MIN(MAX(end_ms - start_ms, 0) / SECOND_MS, UINT32_MAX);
 }
 
+/* Whether the source gives only starts. Then an episode with no end is not still going. */
+static bool records_no_ends(const struct episodes *episodes)
+{
+    size_t repeats = 0;
+    for (size_t i = 0; i < episodes->count; i++) {
+        if (episodes->items[i].end_ms != TIME_UNKNOWN)
+            return false;
+        repeats += i && have_same_mount(&episodes->items[i - 1], &episodes->items[i]);
+    }
+    return repeats > LOST_ENDS_MAX;
+}
+
 void episodes_assume_lengths(struct episodes *episodes)
 {
+    if (records_no_ends(episodes))
+        return;
     int64_t latest_ms = 0;
     for (size_t i = 0; i < episodes->count; i++)
         latest_ms = MAX(latest_ms, MAX(episodes->items[i].start_ms, episodes->items[i].end_ms));

@@ -15,6 +15,7 @@
 #define LOST_END_MS HOUR_MS
 
 enum {
+    LOST_ENDS_MAX = 2, /* with more, and no end at all, the source does not record ends */
     EPISODES_MAX = 4 * 1000 * 1000, /* before merging */
     EPISODE_TEXTS_MAX = 2 * 1000 * 1000,
     EPISODE_TEXT_BYTES_MAX = 256 * 1024 * 1024,
@@ -56,7 +57,8 @@ struct stall_evidence {
 void episodes_assume_length(struct episodes *episodes, size_t index,
                             struct stall_evidence evidence);
 
-/* The same for all that have no end, as if every node was heard from at their latest time. */
+/* The same for all that have no end, as if every node was heard from at their latest time. If their
+ * source records no ends, they get no length. */
 void episodes_assume_lengths(struct episodes *episodes);
 
 void episodes_clear(struct episodes *episodes);

@@ -147,6 +147,22 @@ def test_an_open_stall_is_over_when_the_next_one_begins():
     assert (node["stalls"], node["open_episodes"], node["stalled_seconds"]) == (9, 9, None)
 
 
+@pytest.mark.parametrize("days", [0, 9])
+def test_a_file_that_records_no_ends_makes_no_storm_of_its_last_day(days):
+    rows = [open_row(f"n{i}", 1440 * days + 45 * i) for i in range(30)]
+    rows += [open_row("n35", 1440 * days + 200 + 100 * i) for i in range(12)]
+    rows += [open_row(f"n{i}", 1440 * i) for i in range(days)]
+    result = stalls("".join(rows), "--nodes", "40", "--json")
+    assert (bad_clients(result), result.json["storms"]) == (["n35"], [])
+
+
+def test_a_file_of_only_stalls_that_are_still_going_makes_a_storm():
+    rows = [open_row(f"n{i}", 9000 + 7 * i) for i in range(30)]
+    rows += [open_row(f"n{i}", 600 * i) for i in range(2)]  # their ends were lost
+    result = stalls("".join(rows), "--nodes", "40", "--json").json
+    assert [storm["nodes"] for storm in result["storms"]] == [30]
+
+
 def test_mixed_clusters_get_a_warning():
     assert "clusters a and b" in stalls(f"{ONE},a\n{TWO},b\n", "--nodes", "9").err
 
