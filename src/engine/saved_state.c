@@ -112,6 +112,7 @@ int saved_state_load(struct store *store, struct saved_state *out, struct error 
     }
     out->unread = rc < 0 && store_has_history(store);
     load_backup(store, out);
+    out->is_new = rc == 0 && !out->state && !out->lost;
     return rc;
 }
 
@@ -119,6 +120,10 @@ void saved_state_add_unsaved(struct saved_state *saved, const struct run_config 
 {
     AUTO(store_batch_clear) struct store_batch copy = unsaved_copy_read(config);
     bool continues_history = json_path_integer(copy.checkpoint, "serial") > 0;
+    if (saved->is_new && continues_history) {
+        unsaved_copy_remove(config);
+        return;
+    }
     if (is_later(copy.checkpoint, saved) || (saved->unread && !saved->serial))
         saved->from_unsaved_copy = take_copy(saved, copy.checkpoint);
     saved->lost &= !(saved->from_unsaved_copy && continues_history);

@@ -25,6 +25,7 @@ struct saved_state {
 
     json_t *unsaved_events; /* from the unsaved copy; may be NULL */
     bool has_checkpoint;    /* the history itself has a valid one */
+    bool is_new;            /* state_dir works, and has never had a checkpoint */
     bool unread;            /* loading failed, and the history is still there */
     bool from_backup;       /* the backup copy was used, and events before it are lost */
     bool from_unsaved_copy;
@@ -38,7 +39,8 @@ json_t *saved_state_save(struct saved_state saved);
  * release it with saved_state_clear(). An invalid checkpoint counts as a damaged history. */
 int saved_state_load(struct store *store, struct saved_state *out, struct error *err);
 
-/* Call it after saved_state_load(). Takes the state from the unsaved copy, if that is later. */
+/* Call it after saved_state_load(). Takes the state from the unsaved copy, if that is later.
+ * Removes a copy that is left from a state_dir that has been deleted. */
 void saved_state_add_unsaved(struct saved_state *saved, const struct run_config *config);
 
 void saved_state_clear(struct saved_state *saved);

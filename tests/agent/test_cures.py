@@ -1,6 +1,7 @@
 """A cure that an actor can see outlasts a kill -9, whatever the history's disk does."""
 
 import resource
+import shutil
 from contextlib import contextmanager
 
 import pytest
@@ -109,6 +110,24 @@ def test_another_state_dir_does_not_get_the_cure(node, agent):
     agent.start("state_dir=/dev/null/state").ask({"command": "clear"})
     restart(agent)
     assert state_of_fault(agent) == "active"
+
+
+@pytest.mark.parametrize("first", ["agent", "check"])
+def test_deleting_state_dir_makes_a_new_node_despite_an_unsaved_copy(node, agent, first):
+    node.boot()
+    node.write_log(xid(79))
+    agent.start().wait_for_events("finding-active")
+    with slow_disk(agent):
+        agent.ask({"command": "silence", "target": "gpu.xid", "for_ms": 10**7})
+        agent.kill()
+    assert list(node.folder.glob("unsaved-*"))
+    shutil.rmtree(agent.database.parent)
+    if first == "check":
+        agent.database.parent.mkdir()
+        assert node.check().finding(xid=79)["state"] == "active"
+    agent.start()
+    assert state_of_fault(agent) == "active"
+    assert agent.events("action-silence") == []
 
 
 @pytest.mark.parametrize("spoil", [lambda f: f.chmod(0o666), lambda f: f.write_text('{"checkp')])
