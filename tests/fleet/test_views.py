@@ -288,6 +288,22 @@ def test_open_stalls_make_a_storm_for_as_long_as_they_may_last(server, hours, ne
     assert (stalls["open_until"]["0"] > stalls["episodes"][0][2] + 3600) == lasts
 
 
+@pytest.mark.parametrize(("later", "storms"), [("ended", [30]), ("goes on", [30]), ("another", [])])
+def test_a_past_range_shows_a_storm_that_had_lasted_over_a_day(server, later, storms):
+    stalled = finding(rule="filesystem.stall", status="degraded", evidence=["/scratch: job 12: x"])
+    for i in range(30):
+        began, recent = beginning(stall(f"n{i}", 2400 + i)), stall(f"n{i}", 60)
+        ended = {**recent, "detail": {**recent["detail"], "start": began["detail"]["start"]}}
+        news = {
+            "ended": [ended, heartbeat(f"n{i}")],
+            "goes on": [stall(f"n{i}", 60, "/home"), heartbeat(f"n{i}", [stalled])],
+            "another": [beginning(recent), heartbeat(f"n{i}", [stalled])],
+        }
+        server.send(began, *news[later])
+    stalls = server.get("stalls", **{"from": "6h", "to": ago(minutes=600)})
+    assert [storm["nodes"] for storm in stalls["analysis"]["storms"]] == storms
+
+
 def test_the_open_stall_of_a_silent_node_stops_growing(server):
     server.send(*(beginning(stall(name, 120)) for name in ("n1", "n2")))
     server.send(heartbeat(interval_ms=1), heartbeat("n2", interval_ms=3600000))

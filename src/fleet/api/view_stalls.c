@@ -13,7 +13,8 @@
 #define READ_BEFORE_MS (7 * DAY_MS)
 
 enum {
-    EVENTS_READ = 100000, /* two for each stall */
+    EVENTS_READ = 100000,    /* two for each stall */
+    LATER_EVENTS_READ = 100, /* of one node, after the range */
     FILESYSTEMS_LISTED = 1000,
 };
 
@@ -76,6 +77,25 @@ static bool reports_stall(struct sql *db, const struct node_row *node, const cha
     return json_path_equals(finding, "state", "active") && span_starts(span_of(evidence), prefix);
 }
 
+/* Whether a stall that is open at the end of the range went on until then. The node's next event
+ * for that filesystem shows it, or else its last heartbeat. */
+static bool outlasts_range(const struct query *query, const struct node_row *node,
+                           const char *filesystem)
+{
+    struct sql *db = query->db;
+    sql_query(db, SQL("SELECT body FROM events WHERE machine = $1 AND cluster = $2"
+                      " AND time_ms >= $3 AND type IN ('stall-began', 'stall-ended')"
+                      " ORDER BY time_ms LIMIT $4",
+                      SQL_TEXT(node->machine), SQL_TEXT(node->cluster), SQL_INTEGER(query->to_ms),
+                      SQL_INTEGER(LATER_EVENTS_READ)));
+    while (sql_next(db)) {
+        json_auto_t *event = json_loads(sql_text(db, 0), 0, NULL);
+        if (json_path_equals(json_path_at(event, "detail"), "filesystem", filesystem))
+            return json_path_equals(event, "event-type", "stall-ended");
+    }
+    return reports_stall(db, node, filesystem);
+}
+
 /* Gives a length to each episode with no end, and drops those that were over before the range. */
 static void fit_to_range(const struct query *query, const struct nodes *nodes,
                          const json_t *senders, struct episodes *episodes)
@@ -90,9 +110,8 @@ static void fit_to_range(const struct query *query, const struct nodes *nodes,
             struct stall_evidence evidence = {now_ms, now_ms};
             if (node && (node->silent || node->gone))
                 evidence.heard_ms = MIN(MIN(node->heard_ms, node->gone_ms), now_ms);
-            evidence.was_confirmed = node && node->heard_ms <= query->to_ms &&
-                                     now_ms - episode->start_ms >= OPEN_STALL_MAX_MS &&
-                                     reports_stall(query->db, node, episode->filesystem);
+            evidence.was_confirmed = node && now_ms - episode->start_ms >= OPEN_STALL_MAX_MS &&
+                                     outlasts_range(query, node, episode->filesystem);
             episodes_assume_length(episodes, i, evidence);
         }
         if (episode_assumed_end_ms(episode) >= query->from_ms)
