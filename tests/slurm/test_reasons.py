@@ -39,7 +39,7 @@ def test_a_node_loses_a_gpu_and_its_reason_and_is_repaired_and_returned(slurm, f
     script = f"until [ -e {tmp_path}/end ]; do sleep 0.1; done"
     slurm.wait_running(slurm.submit(script, node="n1"))
     lose_gpu(slurm, fake)
-    fake.wait_for_event("the reboot waits: the node is in use by job")
+    fake.wait_for_event("the reboot waits: the node is in use by")
     slurm.restart_slurmd("n1")
     assert "invalid_reg" in slurm.node("n1").state
     (tmp_path / "end").touch()
