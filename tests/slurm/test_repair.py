@@ -52,9 +52,10 @@ def test_a_node_that_a_restarted_controller_refuses_is_rebooted(fakes, slurm):
     n1.is_drained_for("gpu.xid")
     n1.stop()
     slurm.remove_gpu("n1")
-    slurm.restart_slurmd("n1")
+    slurm.stop_slurmd("n1")  # if it answered the new controller, the node would be idle
     slurm.run("scontrol", "reconfigure")
-    poll(lambda: slurm.node("n1").state == {"unknown", "drain", "invalid_reg"})
+    slurm.restart_slurmd("n1")
+    assert "invalid_reg" in slurm.node("n1").state
 
     n1.start(*REBOOT)
     fake.has_run("reboot")
