@@ -69,6 +69,8 @@ def test_jobs_are_found_by_their_cgroups_and_other_nodes_jobs_are_orphans(slurm,
         start_job(node, job, pid=pid)
         (node.root / f"proc/{pid}/environ").unlink()
     (node.root / "proc/20/cgroup").write_text(f"4:freezer:/slurm/uid_1000/job_{v1}/step_0")
+    start_job(node, 2**31, pid=30)  # only in an environment; squeue fails for this id
+    (node.root / "proc/30/cgroup").unlink()
 
     settings = ("--set", "node=n1", "--set", f"slurm.conf={slurm.conf}")
     report = node.run("jobs", "--json", "--window", "100ms", *settings).json

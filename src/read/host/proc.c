@@ -171,6 +171,14 @@ static bool is_job_id(struct span text)
     return span_to_number(text, &number) && number && number <= UINT32_MAX;
 }
 
+/* A user can put any id in an environment. squeue fails for one that does not fit an int, and the
+ * node's other jobs would then not be listed either. */
+static bool is_id_for_squeue(struct span text)
+{
+    uint64_t number = 0;
+    return span_to_number(text, &number) && *text.at != '0' && number <= INT32_MAX;
+}
+
 /* Since Slurm 26.05 a job's cgroup has such a name, which does not give its id. */
 static bool is_sluid(struct span name)
 {
@@ -233,7 +241,7 @@ void proc_read_environment(int directory, const char *only_node, struct process_
     }
 
     uint64_t index = 0;
-    if (is_job_id(id) && !is_hook)
+    if (is_id_for_squeue(id) && !is_hook)
         text_copy(process->by_environment, sizeof process->by_environment, id);
     if (is_job_id(array) && span_to_number(task, &index))
         text_format(process->array_task, sizeof process->array_task, "%.*s_%.*s", SPAN_ARGS(array),
