@@ -79,12 +79,14 @@ int drain_read(struct slurm *slurm, const char *node, struct drain_view *out, st
 }
 
 /* Before 23.11, a reboot that times out replaces DRAIN with DOWN. Any other node that is only down
- * was resumed first, and sickbay's reason is left over. */
+ * was resumed first, and sickbay's reason is left over. A person may also write the prefix. */
 bool drain_view_shows_our_drain(const struct drain_view *view)
 {
     bool timed_out = view->is_down && reason_shows_reboot(view->reason) &&
                      strstr(own_reason_appended(view->reason), "reboot timed out");
-    return reason_is_sickbay(view->reason) && (view->is_drained || timed_out);
+    bool is_our_text = reason_first_mark(view->reason).rule[0] ||
+                       span_starts(span_of(view->reason), REASON_RECOVERED);
+    return is_our_text && (view->is_drained || timed_out);
 }
 
 /* Slurm refuses the first, but forgets that when the controller restarts. In the last two it may

@@ -231,8 +231,7 @@ static enum drain_change plan_write(const struct drainer *drainer, const char *w
         return CHANGE_RESUME;
     }
     if (holds_drain || (wanted && may_drain(drainer))) {
-        /* This reason has no marks, so it holds no place in the budget and no repair slot. */
-        AUTO_FREE char *waiting = xasprintf(REASON_PREFIX "recovered, but %s", obstacle ?: "");
+        AUTO_FREE char *waiting = xasprintf(REASON_RECOVERED "%s", obstacle ?: "");
         AUTO_FREE char *reason = wanted ? xstrdup(wanted) : add_report(drainer, waiting);
         if (view->is_drained && strcmp(reason, view->reason) == 0)
             return CHANGE_NONE;
@@ -376,20 +375,22 @@ static char *mark_for_nhc(void)
 }
 
 /* Returns whether it adopted marks. A sickbay reason that this process did not write is from an
- * earlier run, or from `sickbay stalls`. */
-static bool adopt(struct drainer *drainer)
+ * earlier run, or from `sickbay stalls`. If somebody else has resumed the node, other nodes may
+ * have taken its place in the budget, so its findings ask again. */
+static bool adopt(struct drainer *drainer, bool was_out)
 {
     const char *reason = adoptable_reason(drainer);
     bool is_nhc = drainer->owner == OWNER_NHC;
     bool is_new = *reason && !drainer->dry_run &&
                   (!drainer->last_reason || strcmp(reason, drainer->last_reason) != 0);
+    bool was_resumed = was_out && !drainer->view.is_out && !drainer->dry_run;
     if (drainer->dry_run)
         resume_dry_run(drainer);
     else if (is_nhc && is_new)
         record_take_over(drainer, nhc_cause());
     else if (drainer->owner == OWNER_SICKBAY_REPLACED)
         return false; /* the findings keep their places in the budget, though no mark shows them */
-    if (drainer->last_reason && !is_new)
+    if (drainer->last_reason && !is_new && !was_resumed)
         return false;
     /* A dry run creates no finding for NHC's drain. The drain stays, so each run would create the
      * finding again. */
@@ -418,14 +419,14 @@ bool drainer_handle_result(struct drainer *drainer, const struct drain_request *
         return false;
     }
 
-    bool has_written = request->rc > 0;
+    bool has_written = request->rc > 0, was_out = drainer->view.is_out;
     if (has_written)
         record_real_write(drainer, request);
     drainer->view = request->view;
     drainer->owner =
         owner_update(owner_record(drainer), &drainer->view, monitor_boot_id(drainer->monitor),
                      monitor_clock(drainer->monitor)->wall_ms());
-    bool has_adopted = !has_written && adopt(drainer);
+    bool has_adopted = !has_written && adopt(drainer, was_out);
     if (is_external(drainer))
         budget_client_write_failed(&drainer->budget_client, "somebody else has taken the node out");
     if (!drainer->view_ms && drainer->failures)

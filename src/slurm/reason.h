@@ -13,6 +13,10 @@
 
 #define REASON_PREFIX "sickbay: "
 
+/* Starts the reason of a node that has recovered and cannot be resumed yet. It has no marks, so it
+ * holds no place in the budget and no repair slot. */
+#define REASON_RECOVERED REASON_PREFIX "recovered, but "
+
 /* Replaces the marks when the drain ends. scontrol cannot remove a reason, and Slurm 23.11 to 25.11
  * keeps it after a resume unless it has accounting storage. */
 #define REASON_RETURNED "no longer drained by sickbay"

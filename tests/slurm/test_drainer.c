@@ -77,6 +77,7 @@ struct rig {
     struct drainer drainer;
     json_t *row;
     unsigned boots, writes;
+    size_t marked;   /* other nodes that have a place in the budget */
     const char *why; /* names the case in a failure */
 };
 
@@ -134,7 +135,8 @@ static void answer(struct rig *rig, struct drain_request *request)
     if (request->kind == DRAIN_REQUEST_WRITE && drain_views_agree(&expected, &request->view))
         answer_write(rig, request);
     if (request->kind == DRAIN_REQUEST_COUNT)
-        request->mark_count = (struct mark_count){.pool = 10, .by_rule = json_object()};
+        request->mark_count =
+            (struct mark_count){.pool = 10, .marked = rig->marked, .by_rule = json_object()};
 }
 
 static void review(struct live_node *node)
@@ -284,10 +286,17 @@ UNIT(only_slurms_exact_texts_are_taken_for_slurms)
         {"Kill task failed", OWN_REASON_OTHER},
         {"Kill task failed (JobId=12 StepId=batch) : Not responding", OWN_REASON_OTHER},
         {"SlurmdSpoolDir is full", OWN_REASON_OTHER},
+        {"gres/gpu count changed and jobs are using them (8 != 7)", OWN_REASON_GPU_COUNT},
+        {"RestrictedCoresPerGPU: We can't restrict 2 core(s) per gpu. GPU h100(7) doesn't have "
+         "access to that many unique cores (1).",
+         OWN_REASON_OTHER},
         {"Kill task failed, Bob is on it"},
         {"Kill task failed : see ticket 7"},
         {"Low RealMemory"},
         {FEW_GPUS " RMA 7"},
+        {FEW_GPUS " (ticket 4711)"},
+        {"Bob: gpu:h100 count too low (7 < 8)"},
+        {"Kill task failed (JobId=12 StepId=0) keep out (Bob)"},
         {"Epilog error"},
         {"Not responding"},
         {" : Not responding"},
@@ -441,6 +450,8 @@ UNIT(what_came_between_our_reason_and_slurms_ends_our_drain)
     static const char *const cases[][2] = {
         {"idle+drain", "new cables"},
         {"idle+drain", "Kill task failed, Bob is on it"},
+        {INVALID, FEW_GPUS " (ticket 4711)"},
+        {"idle+drain", "sickbay: odd findings, ask Bob"},
         {"down", "new board"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
@@ -505,6 +516,7 @@ UNIT(a_stale_mark_is_replaced_and_is_no_ground_for_a_resume)
         {"down+powered_down", PLAIN_MARK " : ResumeTimeout reached", "ResumeTimeout reached"},
         {"down", PLAIN_MARK, REASON_RETURNED},
         {"down", "sickbay: odd findings, ask Bob", "sickbay: odd findings, ask Bob"},
+        {"idle+drain", "sickbay: odd findings, ask Bob", "sickbay: odd findings, ask Bob"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         RIG(cases[i].reason);
@@ -544,6 +556,26 @@ UNIT(an_unhealthy_node_that_somebody_resumes_is_drained_again)
     assert_node(rig, "idle+drain", MARK "*");
     clear_findings(rig);
     assert_actions(rig, "drain drain undrain");
+}
+
+UNIT(a_node_that_somebody_resumes_needs_a_new_place_in_the_budget)
+{
+    static const char *const reasons[] = {NULL, "new cables"};
+    for (size_t i = 0; i < ARRAY_LEN(reasons); i++) {
+        RIG(reasons[i] ?: "our reason");
+        log_fault(rig, CONTEXT_TIMEOUT);
+        set_node(rig, "idle+drain", reasons[i]);
+        await_read(rig);
+        set_node(rig, "idle", NULL);
+        rig->marked = 4;
+        advance(node, 20 * SECOND_MS);
+        assert_node(rig, "idle", reasons[i] ?: REASON_RETURNED);
+        assert_int_equal(count_events(node, "event-type", "budget-held-back"), 1);
+
+        rig->marked = 3;
+        advance(node, 5 * MINUTE_MS);
+        assert_node(rig, "idle+drain", "sickbay: gpu.xid inferred * budget=granted *");
+    }
 }
 
 UNIT(a_node_that_comes_back_after_its_reboot_timed_out_returns_after_probation)
@@ -679,6 +711,7 @@ UNIT_MAIN(
     cmocka_unit_test(a_stale_mark_is_replaced_and_is_no_ground_for_a_resume),
     cmocka_unit_test(a_mark_seen_on_a_node_in_service_stays_stale_under_the_controllers_drain),
     cmocka_unit_test(an_unhealthy_node_that_somebody_resumes_is_drained_again),
+    cmocka_unit_test(a_node_that_somebody_resumes_needs_a_new_place_in_the_budget),
     cmocka_unit_test(a_node_that_comes_back_after_its_reboot_timed_out_returns_after_probation),
     cmocka_unit_test(a_drain_that_power_saving_clears_is_made_again_unless_the_node_is_going_off),
     cmocka_unit_test(a_dry_run_writes_nothing_over_a_stale_or_replaced_reason),
