@@ -43,6 +43,11 @@ def start(machine, settings, **repair):
     machine.expect("healthy", by=[machine.status])
 
 
+def keep_history_in_memory(machine):
+    machine.write("/etc/fstab", "tmpfs /var/lib/sickbay tmpfs mode=700\n")
+    machine.run("mount --mkdir /var/lib/sickbay")
+
+
 def logged(machine, prefix):
     """The events whose type starts so, from the journal, which has those of every boot."""
     log = machine.run("journalctl --sync; journalctl -u sickbayd -o cat | grep event-type")
@@ -78,8 +83,7 @@ def returns_after_one_reboot(machine):
 @pytest.mark.parametrize("history", ["disk", "tmpfs"])
 def test_a_fault_drains_the_node_and_one_reboot_returns_it(machine, history):
     if history == "tmpfs":
-        machine.write("/etc/fstab", "tmpfs /var/lib/sickbay tmpfs mode=700\n")
-        machine.run("mount --mkdir /var/lib/sickbay")
+        keep_history_in_memory(machine)
     machine.write("/etc/systemd/system/scratch.service", LATE_MOUNT)
     machine.run("systemctl enable --now scratch")
     start(machine, ON_SLURM | NEEDS_MOUNT, reboot=True)
@@ -95,6 +99,17 @@ def test_a_fault_drains_the_node_and_one_reboot_returns_it(machine, history):
     assert {event["detail"]["rule"] for event in logged(machine, "finding-")} == {"pcie.fatal"}
     assert "take-over" not in actions(machine)
     assert ("action-reboot" in machine.run("sickbay history")) == (history == "disk")
+
+
+def test_a_fault_that_outlasts_the_reboot_gets_no_second_one_though_the_history_is_lost(machine):
+    keep_history_in_memory(machine)
+    start(machine, ON_SLURM, reboot=True, settle="0s")
+    machine.set_gpu("live=15")
+    machine.run("cp /run/nvml /etc/nvml")
+    machine.await_reboot()
+    machine.await_true("sickbay status | grep 'gpu.lost.* is still there after a reboot'")
+    assert machine.slurm.await_state("idle", "drain").startswith("sickbay: gpu.lost ")
+    assert actions(machine) == ["drain", "reboot"]
 
 
 def test_a_node_that_loses_its_gpu_returns_though_slurm_replaces_the_reason(machine):
