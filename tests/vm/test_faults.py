@@ -2,7 +2,7 @@
 
 from unittest.mock import ANY
 
-from guest import CARD, SPARE_PORT, SSD
+from guest import CARD, SPARE_PORT, SSD, verdict
 
 OOPS = ("kernel.oops", "kernel", 1)
 RETIRED_PAGE = ("mce.recovered", "host", 1)
@@ -75,6 +75,11 @@ def test_a_state_dir_that_turns_read_only_is_not_taken_for_a_new_node(guest):
     guest.pull_ssd()
     guest.run("mount --bind /var/lib/checks /var/lib/checks")
     guest.run("mount -o remount,bind,ro /var/lib/checks")
+    result = guest.watch()  # checkpoint.json still has the drive
+    assert verdict(result) == ("unhealthy", [("pcie.missing", f"pci/{SSD}", 1)])
+    assert result.coverage["history"] == "blind"
+
+    guest.run("mount --bind /var/lib /mnt && rm /mnt/checks/checkpoint.json")
     result = guest.watch()
     assert (result.json["status"], result.coverage["history"]) == ("unknown", "blind")
 
