@@ -184,9 +184,8 @@ def test_the_manual_has_the_figures_of_systemd_analyze(node):
         node.run(f"rm -rf {DROP_INS}")
         node.add_drop_ins(*re.findall(r"\w+\.conf", drop_ins))
         node.run("systemctl daemon-reload")
-        assert f"level for {unit}: {figure}" in node.run(
-            f"systemd-analyze security {unit} | tail -1"
-        )
+        printed = node.run(f"systemd-analyze security {unit} | tail -n 1")
+        assert f"level for {unit}: {figure}" in printed
 
 
 def test_it_starts_beside_a_stalled_mount_and_sees_the_job_that_waits_there(node):
@@ -201,11 +200,8 @@ def test_it_starts_beside_a_stalled_mount_and_sees_the_job_that_waits_there(node
         stalled = node.await_event("job-stalled")["detail"]
         (in_shell,) = node.sickbay("jobs", "--json").json["jobs"]
         for seen in stalled, in_shell:
-            assert (seen["job_id"], seen["state"], seen["filesystem"]) == (
-                job,
-                "stalled",
-                "/stalls",
-            )
+            assert (seen["job_id"], seen["state"]) == (job, "stalled")
+            assert seen["filesystem"] == "/stalls"
     finally:
         node.run("systemctl stop stallfs; umount --lazy --no-canonicalize /stalls")
         node.slurm.run("scancel", job)
@@ -218,8 +214,7 @@ def test_it_reads_overwritten_lines_from_the_journal(node):
     node.break_card()
     node.flood_log_slowly()
     node.start_agent()
-    for result in node.expect(
-        "unhealthy", ("pcie.fatal", f"pci/{CARD}", 1), by=[node.check, node.status]
-    ):
+    fatal = ("pcie.fatal", f"pci/{CARD}", 1)
+    for result in node.expect("unhealthy", fatal, by=[node.check, node.status]):
         assert "(Fatal)" in result.finding(rule="pcie.fatal")["evidence"][0]
         assert result.coverage["kernel_log"] == "ok"
