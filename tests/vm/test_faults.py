@@ -79,7 +79,7 @@ def test_a_state_dir_that_turns_read_only_is_not_taken_for_a_new_node(guest):
     assert verdict(result) == ("unhealthy", [("pcie.missing", f"pci/{SSD}", 1)])
     assert result.coverage["history"] == "blind"
 
-    guest.run("mount --bind /var/lib /mnt && rm /mnt/checks/checkpoint.json")
+    guest.run("mount --bind /var/lib /mnt && rm /mnt/checks/checkpoint.json /no/unsaved-*")
     result = guest.watch()
     assert (result.json["status"], result.coverage["history"]) == ("unknown", "blind")
 
