@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -85,7 +86,8 @@ def test_a_stall_reaches_the_fleet_while_it_lasts(agent, server, tmp_path):
     wait_until(lambda: server.total("JobsStalled"))
     ((node, filesystem, start, end),) = server.get("stalls", to=ago(minutes=-1))["episodes"]
     assert (node, end) == ("n1", None)
-    assert len(agent.node.run("stalls", "--export").out.splitlines()) == 1
+    _, exported = agent.node.run("stalls", "--export").out.splitlines()
+    assert exported.split(",")[:4] == ["n1", "nfs", ANY, ""]
 
     (process / "wchan").write_text("do_wait")
     (process / "stat").write_text((process / "stat").read_text().replace(" D ", " S "))
