@@ -105,8 +105,11 @@ def test_the_agent_reads_what_a_shell_reads(node, drop_ins):
     assert "The commands" not in node.run("journalctl --sync; journalctl --identifier=systemd")
 
 
-def test_commands_run_in_the_sandbox_where_systemd_run_fails(node):
-    node.write(f"{DROP_INS}/test.conf", "[Service]\nInaccessiblePaths=/usr/bin/systemd-run\n")
+@pytest.mark.parametrize(
+    "line", ["InaccessiblePaths=/usr/bin/systemd-run", "UnsetEnvironment=SICKBAY_SANDBOXED"]
+)
+def test_commands_run_in_the_sandbox_if_systemd_run_fails_or_the_site_says_so(node, line):
+    node.write(f"{DROP_INS}/test.conf", f"[Service]\n{line}\n")
     command = {"name": "where", "run": "grep NoNewPrivs /proc/self/status; exit 1", "timeout": "2m"}
     node.configure(PATIENT | {"commands": [command]})
     node.start_agent()
