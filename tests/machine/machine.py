@@ -12,7 +12,7 @@ from pathlib import Path
 from guest import SETTINGS, Guest
 from qemu import ENDS_WITH_US, TIMEOUT_S, output
 
-from harness import BUILD, REPO, wait_until
+from harness import BUILD, REPO, is_running, wait_until
 
 HERE = Path(__file__).parent
 DROP_INS = "/etc/systemd/system/sickbayd.service.d"
@@ -96,9 +96,12 @@ class Controller:
         return self.run(*words, user=user, stdin=f"#!/bin/sh\n{script}\n")
 
     def stop(self):
+        pid = self.process.pid
+        inside = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         self.process.kill()
         self.process.wait()
         print(self.log)  # pytest shows it if the test has failed
+        wait_until(lambda: not any(map(is_running, inside)))
 
 
 class Machine(Guest):
