@@ -35,8 +35,11 @@ def processes_of(user):
 
 
 def waiting_for_fuse(user):
-    channels = (Path(f"/proc/{pid}/wchan").read_text() for pid in processes_of(user))
-    return sum(channel == "request_wait_answer" for channel in channels)
+    count = 0
+    for pid in processes_of(user):
+        with suppress(OSError):
+            count += Path(f"/proc/{pid}/wchan").read_text() == "request_wait_answer"
+    return count
 
 
 def sleeping_workers(job_id):
@@ -266,20 +269,23 @@ class StallFs:
         self.log = folder / "stallfs.log"
         self.path.mkdir()
         self.server = subprocess.Popen([STALLFS, self.path, self.log], stdout=subprocess.PIPE)
-        with self.server.stdout as output:
-            assert output.readline() == b"mounted\n"
+        assert self.server.stdout.readline() == b"mounted\n"
+
+    def _change(self, number):
+        self.server.send_signal(number)
+        assert self.server.stdout.readline() == b"changed\n"
 
     def stall(self):
-        self.server.send_signal(signal.SIGUSR1)
+        self._change(signal.SIGUSR1)
 
     def stall_reads(self):
-        self.server.send_signal(signal.SIGHUP)
+        self._change(signal.SIGHUP)
 
     def answer(self):
-        self.server.send_signal(signal.SIGUSR2)
+        self._change(signal.SIGUSR2)
 
     def close(self):
         """Releases every waiter with an error."""
         self.server.kill()
-        self.server.wait()
+        self.server.communicate()
         subprocess.run(["umount", "--lazy", "--no-canonicalize", self.path], check=True)

@@ -5,11 +5,14 @@
  *   SIGHUP   withhold only reads, so that a task stalls while the mount still answers
  *   SIGUSR2  answer, as at the start
  *
+ * It prints a line when it has mounted, and when a signal has taken effect. Wait for that line
+ * before the next signal, because pending signals are not delivered in the order of sending.
+ *
  * What is written to the file "log" is appended to BACKING_FILE. Any other name is a read-only
  * megabyte of zeros. No page is ever dirty, so a sync of the machine has nothing here to wait for.
  *
- * It runs only inside a lab, and prints a line once it is mounted. It holds the only descriptor of
- * the connection, so when it exits, every waiting call fails. */
+ * It runs only inside a lab. It holds the only descriptor of the connection, so when it exits,
+ * every waiting call fails. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +23,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -56,16 +60,11 @@ struct request {
 struct server {
     int device;
     int backing;
+    int signals;
+    enum mode mode;
     size_t held_count;
     struct request held[MAX_HELD];
 };
-
-static volatile sig_atomic_t mode = ANSWER;
-
-static void set_mode(int number)
-{
-    mode = number;
-}
 
 static void send_reply(const struct server *server, const struct request *request, int error,
                        void *body, size_t size)
@@ -204,7 +203,7 @@ static void answer(const struct server *server, const struct request *request)
     }
 }
 
-static bool is_withheld(const struct fuse_in_header *header)
+static bool is_withheld(enum mode mode, const struct fuse_in_header *header)
 {
     /* Pid 0 is the kernel, or a process outside the lab. */
     if (header->pid == 0 || header->opcode == FUSE_INIT)
@@ -219,7 +218,7 @@ static void answer_released(struct server *server)
 {
     size_t kept = 0;
     for (size_t i = 0; i < server->held_count; i++) {
-        if (is_withheld(&server->held[i].header))
+        if (is_withheld(server->mode, &server->held[i].header))
             memmove(&server->held[kept++], &server->held[i], sizeof server->held[i]);
         else
             answer(server, &server->held[i]);
@@ -227,18 +226,43 @@ static void answer_released(struct server *server)
     server->held_count = kept;
 }
 
+static int open_signals(void)
+{
+    sigset_t modes;
+    sigemptyset(&modes);
+    sigaddset(&modes, ANSWER);
+    sigaddset(&modes, WITHHOLD_ALL);
+    sigaddset(&modes, WITHHOLD_READS);
+    sigprocmask(SIG_BLOCK, &modes, NULL);
+    int fd = signalfd(-1, &modes, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0)
+        err(1, "cannot receive signals");
+    return fd;
+}
+
+static void follow_signals(struct server *server)
+{
+    struct signalfd_siginfo received;
+    while (read(server->signals, &received, sizeof received) > 0) {
+        server->mode = received.ssi_signo;
+        answer_released(server);
+        puts("changed");
+    }
+}
+
 /* Returns when the filesystem is unmounted. */
 static void serve(struct server *server)
 {
+    struct pollfd inputs[] = {{server->device, POLLIN}, {server->signals, POLLIN}};
     for (;;) {
-        poll(&(struct pollfd){.fd = server->device, .events = POLLIN}, 1, 20);
-        answer_released(server);
+        poll(inputs, 2, -1);
+        follow_signals(server);
 
         struct request request = {0};
         if (read(server->device, &request, sizeof request) < 0) {
             if (errno == ENODEV)
                 return;
-        } else if (is_withheld(&request.header) && server->held_count < MAX_HELD) {
+        } else if (is_withheld(server->mode, &request.header) && server->held_count < MAX_HELD) {
             server->held[server->held_count++] = request;
         } else {
             answer(server, &request);
@@ -256,10 +280,10 @@ int main(int argc, char **argv)
         errx(1, "not inside a lab");
 
     alarm(LIFETIME_S);
-    signal(ANSWER, set_mode);
-    signal(WITHHOLD_ALL, set_mode);
-    signal(WITHHOLD_READS, set_mode);
+    setlinebuf(stdout);
 
+    server.mode = ANSWER;
+    server.signals = open_signals();
     server.backing = open(argv[2], O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
     if (server.backing < 0)
         err(1, "cannot open %s", argv[2]);
@@ -273,7 +297,6 @@ int main(int argc, char **argv)
     if (mount("stallfs", argv[1], "fuse.stallfs", MS_NOSUID | MS_NODEV, options) < 0)
         err(1, "cannot mount %s", argv[1]);
     puts("mounted");
-    fflush(stdout);
 
     serve(&server);
     return 0;
