@@ -1,6 +1,7 @@
 """The agent on a node that the GPU Operator manages."""
 
 import time
+from datetime import datetime
 from functools import partial
 
 from cluster import poll
@@ -42,14 +43,27 @@ def test_a_restart_during_an_upgrade_does_not_touch_the_driver(k8s_node):
     assert (k8s_node.node.calls.read_text(), k8s_node.status().json["status"]) == ("", "unknown")
 
 
+def start_during_a_build(k8s_node, *settings):
+    """Returns a function that lists the events of findings. An agent waits only 2 seconds for the
+    Node's labels, so it leaves out those from then until the agent showed that it had them."""
+    waits_until = time.time() + 2
+    k8s_node.start(*settings).condition_becomes("Unknown", "DriverNotReady")
+    has_labels = time.time()
+    return lambda: [
+        event
+        for event in k8s_node.events("finding-")
+        if not waits_until < datetime.fromisoformat(event["datetime"]).timestamp() < has_labels
+    ]
+
+
 def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(k8s_node):
     k8s_node.label({f"{DEPLOY}driver": "true"})
     k8s_node.node.driver["nvmlInit_v2"] = NOT_LOADED
-    k8s_node.start("recovery.grace=0")
+    findings = start_during_a_build(k8s_node, "recovery.grace=0")
     not_ready = partial(k8s_node.condition_becomes, "Unknown", "DriverNotReady")
     poll(lambda: "being installed" in not_ready()["message"])
     time.sleep(4.5)  # past the budget's wait, and another probe
-    assert (k8s_node.view().taints, k8s_node.events("finding-")) == ([], [])
+    assert (k8s_node.view().taints, findings()) == ([], [])
 
     # Once the Operator has called it ready, a driver that is not there is a fault.
     ready = k8s_node.node.root / "run/nvidia/validations/driver-ready"
@@ -68,12 +82,12 @@ def test_a_driver_that_is_being_built_is_unknown_however_long_that_takes(k8s_nod
 def test_what_was_seen_during_the_build_raises_no_finding_afterwards(k8s_node):
     k8s_node.label({f"{DEPLOY}driver": "true"})
     k8s_node.node.driver["nvmlInit_v2"] = MISMATCH
-    k8s_node.start().condition_becomes("Unknown", "DriverNotReady")
+    findings = start_during_a_build(k8s_node)
     k8s_node.node.driver.clear()
     k8s_node.node.apply()
     k8s_node.label({f"{DEPLOY}driver": "pre-installed"})
     k8s_node.condition_becomes("False")
-    assert k8s_node.events("finding-") == []
+    assert findings() == []
 
 
 def test_the_node_is_tainted_while_the_operators_label_may_not_be_changed(k8s_node):
