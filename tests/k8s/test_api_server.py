@@ -95,7 +95,7 @@ def test_a_conflict_loses_no_other_writers_taint(cluster, k8s_node, relay):
 
 def test_it_waits_for_as_long_as_a_429_asks(k8s_node, relay):
     k8s_node.connect_to(relay.port)
-    k8s_node.start_healthy()
+    k8s_node.start_probed().condition_becomes("False")
     too_many = (429, {"Retry-After": 2}, {"kind": "Status", "message": "Too many requests"})
     refuse_next_mark(relay, too_many)
     k8s_node.node.write_log(xid(79))

@@ -123,6 +123,7 @@ def test_a_lost_permission_fails_its_step(cluster, k8s_node, resource, step):
 
 def test_the_command_lifts_the_drill_of_an_agent_that_is_killed(k8s_node):
     k8s_node.start_healthy("kubernetes.cordon=true")
+    k8s_node.condition_becomes("False", kind="HostUnhealthy")
     with drilling(k8s_node, "gpu-lost", "--for=1h") as command:
         k8s_node.condition_becomes("True", "DrillGPUUnreachable")
         node = k8s_node.gets_tainted()
