@@ -3,6 +3,7 @@
 import pytest
 from cluster import CHART, poll
 
+AGENTS = "/apis/apps/v1/namespaces/sickbay/daemonsets/sickbay"
 GPU_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
 # The last is always chosen, so the others have been considered when it has its pod.
 NODES = {
@@ -36,6 +37,9 @@ def test_only_the_charts_namespace_admits_the_agents_priority_class(cluster, cha
 )
 def test_agents_are_placed_on_the_platforms_nodes(cluster, install, platforms, chosen):
     install(*(f"--values={CHART}/values-{platform}.yaml" for platform in platforms))
+    # With no kubelet, a pod that was placed by the earlier values would never be removed.
+    generation = cluster.get(AGENTS)["metadata"]["generation"]
+    poll(lambda: cluster.get(AGENTS)["status"].get("observedGeneration") == generation)
     for name, labels in NODES.items():
         cluster.add_node(name, labels=labels)
         change = {"metadata": {"labels": {"lab": "agent"}}, "spec": {"taints": [GPU_TAINT]}}
