@@ -147,6 +147,7 @@ def test_it_follows_mounts_and_reloads_its_settings(node):
     node.expect("unhealthy", ("mount.absent", "mount/home/bob/late", 1), by=[node.status])
     node.run("mount -t tmpfs -o size=1M tmpfs /home/bob/late")
     node.expect("healthy", by=[node.status])
+    node.stop_agent()  # the mount is busy while the agent probes it
     node.run("umount /home/bob/late")
 
 
@@ -217,6 +218,7 @@ def test_it_reads_overwritten_lines_from_the_journal(node):
     node.break_card()
     node.flood_log_slowly()
     node.start_agent()
+    node.await_source("kernel_log")
     fatal = ("pcie.fatal", f"pci/{CARD}", 1)
     for result in node.expect("unhealthy", fatal, by=[node.check, node.status]):
         assert "(Fatal)" in result.finding(rule="pcie.fatal")["evidence"][0]

@@ -60,8 +60,14 @@ class Guest(VirtualMachine):
         return self.sickbay("status", "--json")
 
     def start_agent(self):
+        """Returns once it has read the kernel log. Until then, status() gives "unknown"."""
+
+        def has_read_log():
+            result = self.status()
+            return result.coverage.get("agent") == "ok" and "being read" not in result.out
+
         self.agent = self.run("sickbayd 2>>/var/lib/agent.log & echo $!")
-        wait_until(lambda: '"nodes"' in self.status().out, pause=0.2, timeout=TIMEOUT_S)
+        wait_until(has_read_log, pause=0.2, timeout=TIMEOUT_S)
 
     def stop_agent(self):
         self.run(f"kill {self.agent}; wait {self.agent}")
