@@ -48,8 +48,9 @@ def slow_disk(agent):
     ],
 )
 def test_a_command_outlasts_a_kill(node, agent, trouble, command, state, event):
+    agent.start().reaches("healthy")
     node.write_log(xid(79))
-    agent.start().wait_for_events("finding-active")
+    agent.wait_for_events("finding-active")
     with trouble(agent):
         assert agent.ask(command)["status"] == "healthy"
         agent.kill()
