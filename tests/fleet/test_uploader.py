@@ -86,6 +86,7 @@ def test_a_stall_reaches_the_fleet_while_it_lasts(agent, server, tmp_path):
     wait_until(lambda: server.total("JobsStalled"))
     ((node, filesystem, start, end),) = server.get("stalls", to=ago(minutes=-1))["episodes"]
     assert (node, end) == ("n1", None)
+    agent.wait_for_events("stall-began")
     _, exported = agent.node.run("stalls", "--export").out.splitlines()
     assert exported.split(",")[:4] == ["n1", "nfs", ANY, ""]
 
