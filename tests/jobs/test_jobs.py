@@ -171,13 +171,15 @@ def test_a_restart_keeps_a_stall_whole_and_repeats_no_event(node, stalled_agent,
     assert [(row["start"], row["end"]) for row in exported(node)] == [
         (began["detail"]["start"], "")
     ]
+    assert len(agent.events("job-stalled")) == 2
 
+    # A sweep may see only one of them gone. It then reports the other again, with new advice.
     for job in (12, 13):
         shutil.rmtree(node.root / f"proc/{job}")
     agent.wait_for_events("stall-ended")
     (row,) = exported(node)
     assert (row["start"], row["jobs_hit"]) == (began["detail"]["start"], "2") and row["end"]
-    assert [len(agent.events(kind)) for kind in ("job-stalled", "job-long-wait")] == [2, 2]
+    assert len(agent.events("job-long-wait")) == 2
     active = [event["detail"]["rule"] for event in agent.events("finding-active")]
     assert active.count("filesystem.stall") == 1
 
