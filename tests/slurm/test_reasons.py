@@ -1,5 +1,8 @@
 """What Slurm itself does to a drain and its reason. test_drainer.c has the many cases."""
 
+import os
+import shutil
+
 import pytest
 from slurm import FAKE_JOB, waiting_for_fuse
 from slurm_node import poll
@@ -105,6 +108,8 @@ def test_a_mark_is_written_back_after_a_task_could_not_be_killed(slurm, n1, stal
         n1.is_drained_for("gpu.xid")
         stallfs.stall_reads()
         poll(lambda: waiting_for_fuse("alice"))
+        # A task can be killed until stallfs has taken its request. It takes them in order.
+        os.statvfs(stallfs.path)
         slurm.run("scancel", job)
         poll(lambda: n1.reason == "Kill task failed")
         stallfs.answer()
@@ -112,7 +117,9 @@ def test_a_mark_is_written_back_after_a_task_could_not_be_killed(slurm, n1, stal
     assert n1.is_drained_for("gpu.xid").endswith("; Slurm reported: Kill task failed")
 
 
-def test_a_mark_left_by_a_resume_holds_no_place_and_lifts_no_later_down(slurm, slurm_nodes):
+def test_a_mark_left_by_a_resume_holds_no_place_and_lifts_no_later_down(
+    slurm, slurm_nodes, tmp_path, monkeypatch
+):
     n1, n2 = slurm_nodes("n1"), slurm_nodes("n2")
     mark = "sickbay: gpu.xid inferred state=probation budget=granted subject=gpu; Xid 109"
     slurm.drain("n1", mark)
@@ -124,6 +131,8 @@ def test_a_mark_left_by_a_resume_holds_no_place_and_lifts_no_later_down(slurm, s
     assert (slurm.node("n1").reason, slurm.node("n2").reason) == (mark, RETURNED)
 
     slurm.stop_slurmd("n1")
+    # The short MessageTimeout is for the controller. The test's own commands keep the usual one.
+    monkeypatch.setenv("SLURM_CONF", str(shutil.copy(slurm.conf, tmp_path)))
     with slurm.configured("SlurmdTimeout=3\nMessageTimeout=2\n"):
         poll(lambda: n1.reason == f"{mark} : Not responding")
     n1.start()
