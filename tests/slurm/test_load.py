@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from controller_load import ONE_JOB, WHOLE_TABLE, ControllerLoad, SqueueLog
-from slurm import FAKE_JOB
+from slurm import FAKE_JOB, sleeping_workers
 from slurm_node import QUICK, poll
 
 from gpu_jobs import start_job
@@ -15,17 +15,22 @@ WORK = f"{FAKE_JOB} work {FAKE_JOB}"
 JOBS = (SICKBAY, "jobs", "--config", "/dev/null", "--window", "100ms")
 
 
+def wait_for_worker(slurm, job):
+    """Returns the job's own id. During an exec, it has no environment to show its node."""
+    own_id = slurm.wait_running(job)["JobId"]
+    poll(lambda: sleeping_workers(own_id))
+    return own_id
+
+
 def start(slurm, script, *options):
-    job = slurm.submit(script, *options, node="n1")
-    slurm.wait_running(job)
-    return job
+    return wait_for_worker(slurm, slurm.submit(script, *options, node="n1"))
 
 
 @pytest.mark.slurm_version
 def test_a_sweep_asks_only_for_what_may_have_changed(slurm, slurm_nodes, tmp_path):
     idle = start(slurm, f"exec {FAKE_JOB} idle")
     array = slurm.submit(f"exec {WORK}", "--array=0-1", node="n1")
-    tasks = [slurm.wait_running(f"{array}_{i}")["JobId"] for i in range(2)]
+    tasks = [wait_for_worker(slurm, f"{array}_{i}") for i in range(2)]
     slurm.submit("true", "--hold")
     load = ControllerLoad(slurm)
 
