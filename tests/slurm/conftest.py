@@ -28,6 +28,7 @@ def tmp_path(tmp_path):
 def clean_up(slurm):
     """Runs after stallfs is closed: a process that waits for it cannot be killed."""
     yield
+    print(*(slurm.lab / "log/slurmctld.log").read_text().splitlines()[-25:], sep="\n")
     slurm.reset()
 
 

@@ -133,9 +133,9 @@ class Slurm:
     def drain(self, name, reason):
         self.run("scontrol", "update", f"nodename={name}", "state=drain", f"reason={reason}")
 
-    def resume(self, name):
+    def resume(self, name, check=True):
         """As an administrator does it. On 24.11 the reason stays."""
-        self.run("scontrol", "update", f"nodename={name}", "state=resume")
+        self.run("scontrol", "update", f"nodename={name}", "state=resume", check=check)
 
     def set_hook(self, name, shell_text):
         """Sets the health, prolog, epilog, reboot, suspend or resume hook of every node."""
@@ -217,6 +217,20 @@ class Slurm:
             self.reconfigure(original)
 
     @contextmanager
+    def nodes_not_responding(self):
+        """Every node is down. With timeouts this short, a busy one could go down in any case."""
+        slurmds = [self.slurmd_pid(name) for name in NODES]
+        with self.configured("SlurmdTimeout=3\nMessageTimeout=2\n"):
+            for slurmd in slurmds:
+                os.kill(slurmd, signal.SIGSTOP)
+            try:
+                wait_until(lambda: all("down" in self.node(name).state for name in NODES), 0.2)
+                yield
+            finally:
+                for slurmd in slurmds:
+                    os.kill(slurmd, signal.SIGCONT)
+
+    @contextmanager
     def controller_stopped(self):
         pid = int((self.lab / "slurmctld.pid").read_text())
         os.kill(pid, signal.SIGSTOP)
@@ -254,7 +268,7 @@ class Slurm:
             state, reason = self.node(name)
             idle = state - {"cloud"} == {"idle"}
             if state & {"drain", "down", "fail"}:
-                self.resume(name)
+                self.resume(name, check=False)  # the state may have changed since it was read
             elif idle and reason:  # the start of a job removes it
                 self.run("srun", *placed_on(name), "--chdir=/", "true")
             restored &= idle and not reason

@@ -33,28 +33,23 @@ def polls_again(server):
 def test_a_node_that_stops_answering_counts_once_for_each_incident(slurm, server):
     metric = "SlurmNodeNotRespondingErrors"
     # 22.05 does not record why a node that has a reason went down.
-    reason, count = ("fan", 1) if slurm.version == "22.05" else ("fan : Not responding", 2)
-    slurmds = [slurm.slurmd_pid(name) for name in ("n2", "n3")]
-    server.start(*server.options)
-    slurm.drain("n1", "Not responding, says an administrator")
+    reason, count = ("fan", 3) if slurm.version == "22.05" else ("fan : Not responding", 4)
     slurm.drain("n3", "fan")
-    with slurm.configured("SlurmdTimeout=3\nMessageTimeout=2\n"):
-        for slurmd in slurmds:
-            os.kill(slurmd, signal.SIGSTOP)
-        try:
-            poll(lambda: all("down" in slurm.node(name).state for name in ("n2", "n3")))
-            assert slurm.node("n3").reason == reason
-            poll(lambda: server.total(metric) == count)
-            server.stop()
+    with slurm.nodes_not_responding():
+        assert slurm.node("n3").reason == reason
+        for _ in range(2):
             polls_again(server.start(*server.options))
             assert server.total(metric) == count
-        finally:
-            for slurmd in slurmds:
-                os.kill(slurmd, signal.SIGCONT)
+            server.stop()
+
     slurm.reset()
+    server.start(*server.options)
+    slurm.drain("n1", "Not responding, says an administrator")
     # Slurm would at once return a node that answers, if its reason were the two words alone.
     slurm.run("scontrol", "update", "nodename=n2", "state=down", "reason=Not responding again")
-    poll(lambda: server.total(metric) == count + 1)
+    poll(lambda: server.total(metric) > count)
+    polls_again(server)
+    assert server.total(metric) == count + 1
 
 
 def test_a_reboot_that_times_out_is_counted(slurm, server):
