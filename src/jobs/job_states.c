@@ -31,6 +31,7 @@ struct job_input {
 struct tally {
     size_t unseen; /* sleeping processes whose wait we may not read */
     bool forked;
+    bool awaits_cpu; /* a thread has woken, and has not yet run */
     cpu_set_t contested;
 };
 
@@ -87,6 +88,7 @@ static void add_process(const struct job_input *input, size_t index, struct job_
         const struct thread_sample *thread = &sample->threads[process->first_thread + i];
         run_us += thread->run_us;
         queued_us += thread_queued_us(sample, process, thread);
+        tally->awaits_cpu |= thread->after.state == 'R' && !thread->run_us;
         if (thread_is_stalled(sample, thread)) {
             stalled = true;
             note_stall(sample, process, thread, job);
@@ -230,7 +232,7 @@ static void conclude(const struct job_input *input, int index, const struct tall
         CONCLUDE(job, JOB_RUNNING, "%.2f CPUs; the kernel, Slurm or sickbay uses another %.2f",
                  job->cpus, taken.by_system);
     } else if (job->cpus <= IDLE_CPUS && job->queued_cpus <= IDLE_CPUS && !job->io_bytes &&
-               !job->waiting && !tally->forked) {
+               !job->waiting && !tally->forked && !tally->awaits_cpu) {
         CONCLUDE(job, JOB_IDLE, "no CPU, I/O or GPU work, and no filesystem wait");
     } else {
         CONCLUDE(job, JOB_RUNNING, "%.2f CPUs%s", job->cpus,

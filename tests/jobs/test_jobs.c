@@ -104,7 +104,8 @@ UNIT(a_job_that_gets_no_cpu_at_all_is_starved_and_not_idle)
         enum job_state state;
     } cases[] = {
         {"ready to run throughout", 'R', 'R', JOB_STARVED},
-        {"woken just before the second reading", 'S', 'R', JOB_IDLE},
+        {"woken at some time between the readings", 'S', 'R', JOB_RUNNING},
+        {"asleep throughout", 'S', 'S', JOB_IDLE},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO_FREE struct sample *sample = xcalloc(1, sizeof *sample);
