@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from agent import SICKBAYD, Agent
-from harness import BUILD, GPU, REPO, SICKBAY, Node, environment, sickbay, wait_until, xid
+from harness import BUILD, GPU, REPO, SICKBAY, Node, environment, sickbay, suspend, wait_until, xid
 
 
 def test_status_with_no_agent_is_unknown(node):
@@ -24,7 +24,7 @@ def test_status_with_no_agent_is_unknown(node):
 
 
 def test_an_agent_that_does_not_answer_is_unknown(node, agent):
-    agent.start().process.send_signal(signal.SIGSTOP)
+    suspend(agent.start().process.pid)
     result = node.check()
     assert (result.code, "did not answer" in result.out) == (2, True)
 

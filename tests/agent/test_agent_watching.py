@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from harness import BANNER, GPU, is_running, wait_until, xid
+from harness import BANNER, GPU, is_running, suspend, wait_until, xid
 
 SECOND = "0000:3c:00.0"
 
@@ -183,7 +183,7 @@ def test_lost_lines_leave_the_node_unknown_until_probation_has_passed(node, agen
 
 def test_a_truncation_under_the_agent_may_have_lost_lines(node, agent):
     node.write_log(xid(13))
-    agent.start("recovery.probation=1h").process.send_signal(signal.SIGSTOP)
+    suspend(agent.start("recovery.probation=1h").process.pid)
     lose_to_truncation(node)
     agent.process.send_signal(signal.SIGCONT)
     assert agent.reaches("unknown").coverage["kernel_log"] == "blind"
@@ -217,7 +217,7 @@ def test_a_rotation_that_is_renamed_and_then_copied_is_read_once(node, agent):
 def test_a_copy_that_is_still_being_written_is_not_read(node, agent, lines_copied):
     node.write_log(xid(13), "usb 1-1: new device")
     lines = node.log.read_text().splitlines(keepends=True)
-    agent.start().process.send_signal(signal.SIGSTOP)
+    suspend(agent.start().process.pid)
     logrotate(node, ".tmp")
     copy = node.log.with_name(f"{node.log.name}.1")
     copy.write_text("".join(lines[:lines_copied]))
@@ -233,7 +233,7 @@ def test_a_copy_that_is_still_being_written_is_not_read(node, agent, lines_copie
 
 def test_a_suspended_agent_reads_the_compressed_files_that_it_missed(node, agent):
     node.write_log(xid(13))
-    agent.start().process.send_signal(signal.SIGSTOP)
+    suspend(agent.start().process.pid)
     logrotate(node, ".2", pack=gzip)
     node.write_log(xid(43))
     logrotate(node, ".1", pack=gzip)

@@ -10,7 +10,7 @@ import pytest
 from agent import Agent
 from fake_repair import DOUBLE_BIT, FakeRepair
 from fleet import ago, as_lines, event, heartbeat
-from harness import GPU, Node, wait_until, xid
+from harness import GPU, Node, suspend, wait_until, xid
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def test_a_server_that_hangs_holds_up_no_verdict(agent, servers):
     server = servers().start()
     agent.start(*settings_for(server))
     covers(agent, "ok")
-    server.process.send_signal(signal.SIGSTOP)
+    suspend(server.process.pid)
     time.sleep(0.7)  # until a heartbeat is being sent
     for code in (79, 48):
         agent.node.write_log(xid(code))

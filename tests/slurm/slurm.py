@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import BUILD, is_running, wait_until
+from harness import BUILD, is_running, suspend, wait_until
 
 FAKE_JOB = BUILD / "tests/fake_job"
 STALLFS = BUILD / "tests/stallfs"
@@ -222,7 +222,7 @@ class Slurm:
         slurmds = [self.slurmd_pid(name) for name in NODES]
         with self.configured("SlurmdTimeout=3\nMessageTimeout=2\n"):
             for slurmd in slurmds:
-                os.kill(slurmd, signal.SIGSTOP)
+                suspend(slurmd)
             try:
                 wait_until(lambda: all("down" in self.node(name).state for name in NODES), 0.2)
                 yield
@@ -233,7 +233,7 @@ class Slurm:
     @contextmanager
     def controller_stopped(self):
         pid = int((self.lab / "slurmctld.pid").read_text())
-        os.kill(pid, signal.SIGSTOP)
+        suspend(pid)
         try:
             yield
         finally:
@@ -263,14 +263,17 @@ class Slurm:
         return not jobs and not pids
 
     def _restore_nodes(self):
+        """A command fails if the state has changed since it was read. The caller repeats this."""
         restored = True
         for name in NODES:
             state, reason = self.node(name)
             idle = state - {"cloud"} == {"idle"}
             if state & {"drain", "down", "fail"}:
-                self.resume(name, check=False)  # the state may have changed since it was read
+                self.resume(name, check=False)
             elif idle and reason:  # the start of a job removes it
-                self.run("srun", *placed_on(name), "--chdir=/", "true")
+                self.run(
+                    "srun", *placed_on(name), "--chdir=/", "--immediate=10", "true", check=False
+                )
             restored &= idle and not reason
         return restored
 

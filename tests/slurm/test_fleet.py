@@ -7,7 +7,7 @@ import pytest
 from slurm_node import poll
 
 from fleet import Server, heartbeat
-from harness import wait_until
+from harness import suspend, wait_until
 
 pytestmark = pytest.mark.slurm_version
 
@@ -87,7 +87,7 @@ def test_a_powered_down_node_is_gone_and_one_that_does_not_resume_is_counted(slu
 
     slurmd = slurm.slurmd_pid("n3")
     with slurm.configured("ResumeTimeout=1\nSuspendTimeout=1\nMessageTimeout=2\n"):
-        os.kill(slurmd, signal.SIGSTOP)
+        suspend(slurmd)
         try:
             slurm.run("scontrol", "update", "nodename=n3", "state=power_down")
             poll(lambda: server.statuses() == {"n1.lab": "unknown"})

@@ -123,6 +123,7 @@ def test_a_job_that_stalls_alone_is_requeued_after_its_time_limit_and_no_other(
         ("job-stalled", "requeue"),
         ("action-requeue", "requeue"),
     ]
+    assert told.count(("action-requeue", "requeue")) == 1
     assert (restarts(slurm, lone), slurm.job(lone)["ExcNodeList"], n1.reason) == (1, "(null)", "")
     assert "may be unkillable" in n2.wait_for_events("job-spared")[0]["message"]
     poll(lambda: len(n3.events("job-stalled")) == 2)

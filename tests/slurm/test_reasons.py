@@ -101,6 +101,7 @@ def test_an_administrators_reason_between_ours_and_slurms_keeps_the_node_out(slu
 
 def test_a_mark_is_written_back_after_a_task_could_not_be_killed(slurm, n1, stallfs):
     with slurm.configured("UnkillableStepTimeout=1\n"):
+        slurm.restart_slurmd("n1")  # or it might start the job before it has read that
         job = slurm.submit(f"exec {FAKE_JOB} work {stallfs.path}/data", node="n1")
         slurm.wait_running(job)
         n1.node.write_log(OFF_THE_BUS)

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import time
 import uuid
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -44,6 +46,19 @@ def is_running(pid):
         return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
     except OSError:
         return False
+
+
+def suspend(pid):
+    """Sends SIGSTOP, and waits: the other threads go on until one of them has taken the signal."""
+
+    def stopped():
+        with suppress(FileNotFoundError, ProcessLookupError):  # a thread has just ended
+            return all(") T " in stat.read_text() for stat in threads.glob("*/stat"))
+        return False
+
+    threads = Path(f"/proc/{pid}/task")
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(stopped)
 
 
 class Result:
