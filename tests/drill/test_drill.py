@@ -140,6 +140,7 @@ def test_it_does_not_outlive_a_killed_agent(node, agent, restarted):
     agent.start("recovery.probation=1h")
     with drilling(agent, "gpu-lost", "--for=1h") as command:
         agent.wait_for_events("finding-active")
+        assert agent.answers()  # so it has answered the command, which asked before
         agent.kill()
         timeline = outcome(command)
     assert timeline.failed[-1] == "back in service"
