@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import signal
 import socket
 import sqlite3
@@ -13,13 +14,18 @@ from harness import BUILD, environment, wait_until
 
 SICKBAYD = BUILD / "sickbayd"
 PORTS_GIVEN = set()
+STILL_STARTING = re.compile("still being read|first (probe|reading|scrape) has not ended")
 
 
 def free_port():
-    """Never returns a port twice, because the caller may not bind it at once."""
+    """Never returns a port twice, because the caller may not bind it at once. For a minute the
+    kernel gives it to no other process either, because a connection to it is left in TIME_WAIT.
+    The caller's server must set SO_REUSEADDR."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as server:
             port = server.getsockname()[1]
+            with socket.create_connection(("127.0.0.1", port)):
+                server.accept()[0].close()
         if port not in PORTS_GIVEN:
             PORTS_GIVEN.add(port)
             return port
@@ -46,8 +52,9 @@ class Agent:
             )
 
     def start(self, *settings, **kwargs):
+        """Waits for the first readings too. The agent answers after 2 s even without them."""
         self.spawn(*settings, **kwargs)
-        wait_until(self.answers)
+        wait_until(lambda: (answer := self.answers()) and not STILL_STARTING.search(str(answer)))
         return self
 
     def answers(self):
