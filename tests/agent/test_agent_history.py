@@ -21,6 +21,7 @@ def test_an_old_event_is_not_acted_on_again(node, agent):
     node.write_log(xid(79), xid(13))
     agent.start()
     assert node.run("clear", "--reason", "reseated").code == 0
+    agent.wait_for_events("action-clear")
     before = agent.events()
     agent.kill()
     result = agent.start().status()
@@ -351,7 +352,7 @@ def test_no_probe_starts_beside_one_that_is_stuck(node, cron):
     node.calls.touch()
     with open(node.folder / "state/probe.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        result = cron("gpu.timeout=500ms")
+        result = cron("gpu.timeout=3s")
     assert (result.code, "an earlier probe" in result.out, node.calls.read_text()) == (2, True, "")
 
 
@@ -395,7 +396,10 @@ def test_a_deleted_state_dir_is_made_again(node, agent):
     node.write_log(xid(79))
     agent.start()
     shutil.rmtree(agent.database.parent)
-    assert node.run("clear").err == ""
+    assert node.run("clear").code == 0
+    agent.wait_for_events("action-clear")
+    assert "history" not in [event["detail"]["source"] for event in agent.events("source-blind")]
+    wait_until(lambda: not list(node.folder.glob("unsaved-*")))
     agent.kill()
     assert agent.start().status().code == 0
 

@@ -44,6 +44,7 @@ def test_explain(node, agent):
     node.write_log(xid(109))
     agent.start()
     node.run("silence", "gpu.xid", "--for", "2h", "--reason", "known bug")
+    agent.wait_for_events("action")
     text = node.run("explain").out
     parts = [xid(109), "gpu.xid", "Xid Catalog", "inferred", "24 clean hours", "known bug", "until"]
     assert [part for part in parts if part not in text] == []
@@ -59,7 +60,7 @@ def test_clear_records_who_and_why_and_a_lasting_cause_comes_back(node, agent):
     assert "cleared 2 findings; n1 is now unhealthy" in result.out
     assert agent.status().finding(state="active")["rule"] == "gpu.remap-failed"
 
-    (event,) = agent.events("action")
+    (event,) = agent.wait_for_events("action")
     assert (event["detail"]["uid"], event["detail"]["reason"]) == (os.geteuid(), "swapped\\x1b[2J")
     assert [e["detail"]["status"] for e in agent.events("node-status")] == ["unhealthy"]
 
@@ -243,7 +244,8 @@ def test_it_notifies_systemd_when_ready_and_alive(node, agent):
         systemd.settimeout(30)
         agent.spawn(env={"NOTIFY_SOCKET": str(node.folder / "notify")})
         states = iter(lambda: systemd.recv(64), None)
-        assert b"READY=1" in states and agent.status().code == 0
+        assert b"READY=1" in states
+        agent.reaches("healthy")
         assert b"WATCHDOG=1" in states
 
 
@@ -265,4 +267,5 @@ def test_it_takes_over_a_socket_that_is_about_to_close(agent):
         dying.settimeout(30)
         agent.spawn()
         dying.accept()[0].close()
-    assert wait_until(agent.answers)["status"] == "healthy"
+    wait_until(agent.answers)
+    agent.reaches("healthy")

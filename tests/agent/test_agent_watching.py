@@ -271,15 +271,17 @@ def test_a_half_written_xid_is_neither_another_code_nor_healthy(node, remembers)
 
 
 def test_a_log_that_goes_away_is_blind_until_it_returns(node, agent):
+    def changes():
+        events = agent.events("source")
+        return [e["event-type"] for e in events if e["detail"]["source"] == "kernel_log"]
+
     agent.start()
     node.log.unlink()
     assert agent.reaches("unknown").coverage["kernel_log"] == "blind"
     node.write_log(xid(13))
     assert agent.reaches("healthy").finding(xid=13)
-    assert [event["event-type"] for event in agent.events("source")] == [
-        "source-blind",
-        "source-ok",
-    ]
+    wait_until(lambda: "source-ok" in changes(), pause=0.1)
+    assert changes() == ["source-blind", "source-ok"]
 
 
 def test_the_kernels_own_log_is_resumed_or_the_cause_is_given(agent):
@@ -298,9 +300,11 @@ def test_an_xid_from_both_the_log_and_nvml_is_one_event(node, agent):
     agent.start()
     harmless = xid(145, "RLW Nonfatal XC1 i0 Link 17 (0x04084507 0x00000004)")
     with open(node.folder / "nvml.events", "w", buffering=1) as events:
+        suspend(agent.process.pid)  # an event waits only 500 ms for its line
         node.write_log(xid(13))
         events.write(f"{GPU} 8 13\n{GPU} 8 145\n{SECOND} 8 31\n")
         node.write_log(harmless)
+        agent.process.send_signal(signal.SIGCONT)
         agent.finds(xid=31, evidence=["NVML reports Xid 31"], subject=f"gpu/{SECOND}")
         node.write_log(xid(31, gpu=SECOND), xid(43))
     result = agent.finds(xid=43)
@@ -312,7 +316,8 @@ def test_a_gpu_that_answers_late_is_registered_for_events_and_blocks_nothing(nod
     os.mkfifo(node.folder / "nvml.events")
     node.calls.touch()
     node.gpus[SECOND]["live"] = "hang"
-    agent.start()
+    agent.spawn()
+    wait_until(agent.answers)
     wait_until(lambda: "nvmlEventSetWait_v2" in node.calls.read_text())
     del node.gpus[SECOND]["live"]
     agent.reaches("healthy")
@@ -335,7 +340,8 @@ def test_a_gpu_lost_with_no_log_line_and_its_return(node, agent):
 def test_zero_visible_gpus_are_not_healthy(node, agent):
     agent.start()
     node.gpus = {}
-    assert list(agent.reaches("unhealthy").gpus.values()) == ["unhealthy"] * 4
+    result = agent.shows(lambda result: list(result.gpus.values()) == ["unhealthy"] * 4)
+    assert result.json["status"] == "unhealthy"
 
 
 def test_a_stuck_call_stops_nothing_else(node, agent):
@@ -358,6 +364,7 @@ def test_a_stuck_call_stops_nothing_else(node, agent):
 def test_a_probe_that_dies_while_idle_is_replaced(agent):
     agent.start()
     os.kill(agent.probe_pid(), signal.SIGKILL)
+    wait_until(lambda: agent.metric("probe_crashes_total"))
     agent.wait_for_events("source-ok")
     assert agent.metric("probe_crashes_total") == 1
 

@@ -24,6 +24,11 @@ def scrapes_again(exporter):
     wait_until(lambda: len(exporter.requests) >= count + 2)
 
 
+def has_metrics(result):
+    """A probe that takes over 250 ms reports the GPUs' health before their metrics."""
+    return "gpu_metrics" in result.coverage
+
+
 def active(result):
     return [finding["rule"] for finding in result.matching(state="active")]
 
@@ -182,7 +187,8 @@ def test_a_site_rule_on_a_rate_takes_a_gpu_out_until_the_settings_drop_it(node, 
         "       window: 1h, models: h100, status: unhealthy}\n"
     )
     equip(node).gpus[GPU]["e3.7"] = 10**6
-    assert agent.start(QUICK, args=("--config", config)).status().code == 0
+    agent.start(QUICK, args=("--config", config))
+    assert agent.shows(has_metrics).code == 0
     node.gpus[GPU]["e3.7"] += 61
     node.apply()
     finding = agent.reaches("unhealthy").finding(rule="site.crc")
@@ -281,7 +287,8 @@ def test_a_scrape_is_no_kernel_log(node):
 def test_a_crash_while_reading_a_metric_hides_no_fault(node, agent, with_agent):
     equip(node).gpus[GPU]["nvmlDeviceGetEncoderUtilization"] = "crash"
     node.gpus["0000:3d:00.0"]["ecc"] = 1
-    result = agent.start().finds(rule="gpu.ecc") if with_agent else node.check()
+    result = agent.start().shows(has_metrics) if with_agent else node.check()
+    assert result.matching(rule="gpu.ecc")
     assert list(result.gpus.values()) == ["healthy", "healthy", "unhealthy", "healthy"]
     assert (result.coverage["nvml"], result.coverage["gpu_metrics"]) == ("ok", "blind")
     assert "died in nvmlDeviceGetEncoderUtilization" in result.out
