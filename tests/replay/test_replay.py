@@ -29,6 +29,7 @@ MARK = {"kind": "mark", "source": "agent"}
 def template(tmp_path_factory):
     agent = Agent(Node(tmp_path_factory.mktemp("template"), gpus=4))
     agent.start().reaches("healthy")
+    agent.shows(lambda result: "gpu_metrics" in result.coverage)
     agent.stop()
     return Template(agent)
 

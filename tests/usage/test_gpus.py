@@ -277,7 +277,7 @@ def test_the_profile_is_served_only_on_request_and_with_its_owner(node, agent):
     agent.stop()
     node.write_log(xid(31))
     agent.start("gpu.export=true")
-    wait_until(lambda: "hpc_job" in exported(agent)[0])
+    wait_until(lambda: (lines := exported(agent)) and "hpc_job" in lines[0])
     first, second, *_ = exported(agent, "DCGM_FI_DEV_POWER_USAGE")
     assert first == (
         f'DCGM_FI_DEV_POWER_USAGE{{gpu="0",UUID="{node.gpus[GPU]["uuid"]}",'
@@ -322,7 +322,8 @@ def test_rates_and_sums_over_links_are_in_the_exporters_units(node, agent):
 
 def test_series_over_the_limit_are_dropped(node, agent):
     equip(node)
-    lines = exported(agent.start("gpu.export=true", "gpu.max_series=10"))
+    agent.start("gpu.export=true", "gpu.max_series=10")
+    lines = wait_until(lambda: exported(agent))
     assert len(lines) == 8 and agent.metric("gpu_series_dropped") > 100
 
 
@@ -333,7 +334,8 @@ def test_beside_an_exporter_the_table_still_has_what_only_nvml_gives(tmp_path):
     agent = Agent(node)
     try:
         agent.start(exporter.setting, "gpu.export=true")
-        assert node.run("gpus", "--json").json["gpus"][0]["throttling"] == ["power-cap"]
+        throttling = wait_until(lambda: node.run("gpus", "--json").json["gpus"][0]["throttling"])
+        assert throttling == ["power-cap"]
         assert exported(agent, "DCGM_FI_DEV_FB_USED")[0].endswith(" 77")
     finally:
         agent.stop()
