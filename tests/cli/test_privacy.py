@@ -146,7 +146,8 @@ def test_a_user_gets_the_record_of_their_own_job_only(shared):
 
 def test_events_about_work_go_to_its_user_only(shared):
     node = shared.node
-    shared.start()
+    shared.start().wait_for_events("node-status")
+    shared.query("DELETE FROM events WHERE type LIKE 'source-%'")  # from a late first reading
     thief = {"pid": int(PID), "name": NAME, "uid": BOB}
     store_event(shared, "job-stalled", "job 7 is stalled", id="7", uid=ANN, thieves=[])
     store_event(shared, "job-starved", f"job 8 loses to {NAME}", id="8", uid=ANN, thieves=[thief])

@@ -91,6 +91,7 @@ def test_it_is_labelled_wherever_it_shows_and_sets_off_no_alert(node, agent):
     is_forgotten(agent)
     assert agent.metric("drill") == 0
 
+    agent.wait_for_events("drill-ended")
     events = agent.events()[earlier:]
     assert [event["event-type"] for event in events] == [
         *("drill-began", "finding-active", "node-status"),
@@ -118,7 +119,7 @@ def test_it_ends_when_its_command_is_killed(agent):
         agent.reaches("unhealthy")
         command.kill()
     agent.reaches("healthy")
-    assert "its command has disconnected" in agent.events("drill-ended")[0]["message"]
+    assert "its command has disconnected" in agent.wait_for_events("drill-ended")[0]["message"]
 
 
 def test_it_may_last_as_long_as_the_limit(agent):
@@ -164,6 +165,7 @@ def test_a_real_fault_is_judged_meanwhile_and_outlives_it(node, agent):
     assert timeline.json["cut_short"]
     is_forgotten(agent)
     assert agent.status().finding(state="active", count=1)["id"] == real["id"]
+    agent.wait_for_events("drill-ended")
     told = [
         e["detail"] for e in agent.events("node-status") if e["detail"]["status"] == "unhealthy"
     ]

@@ -316,7 +316,7 @@ def test_events_from_sickbay_have_metrics():
 def test_a_real_history_is_counted(node, agent):
     agent.start()
     node.write_log(xid(79))
-    agent.reaches("unhealthy")
+    agent.wait_for_events("finding-active")
     history = node.run("history", "--json")
     assert events(history.out.encode(), "--json").json["metrics"]["GpuFaults"]["total"] == 1
 
