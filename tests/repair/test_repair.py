@@ -101,7 +101,7 @@ def test_a_reset_that_hangs_is_killed_with_its_children(fake):
         "is still there after a reset, and repair.reboot is off"
     )
     fake.wait_for_event("the reset failed: it did not end within 2s")
-    assert not is_running(int((fake.folder / "child").read_text()))
+    wait_until(lambda: not is_running(int((fake.folder / "child").read_text())))
 
 
 def test_a_loop_stops_at_the_cap_until_a_person_clears_it(fake):
