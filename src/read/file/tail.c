@@ -17,7 +17,6 @@
 #define TIME_SLACK_NS INT64_C(1000000000)
 
 enum {
-    HASHED_LENGTH = 128,
     NUMBER_DIGITS_MAX = 3, /* a longer number in a file's name is a date */
     OPEN_FLAGS = O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY,
 };
@@ -128,21 +127,23 @@ static size_t find_newer(const struct rotation *rotation, int64_t time_ns)
     return i;
 }
 
-static uint64_t hash_of(const char *end, size_t length)
+/* `end` points to a copy of the file's byte at `offset`. */
+static uint64_t hash_of(const char *end, uint64_t offset)
 {
+    size_t length = MIN(offset, TAIL_HASHED_LENGTH);
     return span_hash((struct span){end - length, end}) >> 1; /* JSON integers are signed */
 }
 
 /* `gzip`, if not NULL, is read instead of `fd`. */
 static uint64_t hash_before(int fd, gzFile gzip, uint64_t offset)
 {
-    char bytes[HASHED_LENGTH];
+    char bytes[TAIL_HASHED_LENGTH];
     size_t length = MIN(offset, sizeof bytes);
     off_t start = (off_t)(offset - length);
     ssize_t got = !gzip                               ? pread(fd, bytes, length, start)
                   : gzseek(gzip, start, SEEK_SET) < 0 ? -1
                                                       : gzread(gzip, bytes, (unsigned)length);
-    return got == (ssize_t)length ? hash_of(bytes + length, length) : 0;
+    return got == (ssize_t)length ? hash_of(bytes + length, offset) : 0;
 }
 
 /* Whether the file at `path`, gzip or not, has the same bytes before the place as we have read. */
@@ -165,6 +166,7 @@ void tail_close(struct tail *tail)
     else
         auto_close(&tail->fd);
     tail->fd = -1;
+    tail->final_size = 0;
 }
 
 static int open_log(struct tail *tail, struct error *err)
@@ -292,7 +294,7 @@ static size_t find_next(const struct tail *tail, const struct rotation *rotation
     return newer + (newer < rotation->count && is_copy(tail, rotation->files[newer].path));
 }
 
-/* At the end of the open file. Returns 1 if it has moved on to another. */
+/* At the end of the open file. Returns 1 if there may be more to read, in it or in another. */
 static int follow_rotation(struct tail *tail, struct error *err)
 {
     struct stat log, old;
@@ -301,6 +303,10 @@ static int follow_rotation(struct tail *tail, struct error *err)
     bool is_empty = S_ISREG(log.st_mode) && log.st_size == 0;
     if (log.st_ino == old.st_ino || (is_empty && log.st_ino == tail->empty_inode))
         return 0;
+    if (!tail->gzip && old.st_size != tail->final_size) { /* it may have grown since our read */
+        tail->final_size = old.st_size;
+        return 1;
+    }
 
     AUTO(rotation_clear) struct rotation rotation = rotation_list(tail->path, modified_ns(&old));
     size_t next = find_next(tail, &rotation, &old);
@@ -330,9 +336,9 @@ static void advance(struct tail *tail, struct span taken, bool dropping)
     if (fstat(tail->fd, &status) == 0)
         place->modified_ns = modified_ns(&status);
     place->offset += span_len(taken);
-    place->hash = span_len(taken) >= HASHED_LENGTH
-                      ? hash_of(taken.end, HASHED_LENGTH)
-                      : hash_before(tail->fd, tail->gzip, place->offset);
+    place->hash = tail->gzip && span_len(taken) < TAIL_HASHED_LENGTH
+                      ? hash_before(tail->fd, tail->gzip, place->offset)
+                      : hash_of(taken.end, place->offset);
     place->dropping = dropping;
 }
 
@@ -344,39 +350,55 @@ void tail_pass_unfinished(struct tail *tail)
 
 /* Stops at the end of a line if it can, because seeking back decompresses the file from its
  * start. */
-static ssize_t read_compressed(struct tail *tail)
+static ssize_t read_compressed(struct tail *tail, char *data)
 {
-    const ssize_t size = sizeof tail->block;
+    const ssize_t size = LINE_LENGTH_MAX;
     off_t start = (off_t)tail->place.offset;
     if (gzseek(tail->gzip, start, SEEK_SET) < 0)
         return 0;
-    ssize_t length = gzread(tail->gzip, tail->block, (unsigned)size / 2);
+    ssize_t length = gzread(tail->gzip, data, (unsigned)size / 2);
     if (length <= 0)
         return 0; /* follow_rotation() checks for damage */
-    for (int c; length < size && tail->block[length - 1] != '\n' && (c = gzgetc(tail->gzip)) >= 0;)
-        tail->block[length++] = (char)c;
+    for (int c; length < size && data[length - 1] != '\n' && (c = gzgetc(tail->gzip)) >= 0;)
+        data[length++] = (char)c;
     return length;
+}
+
+/* Returns the length that it read into `data`, or a negative errno: -ESTALE if the file has been
+ * truncated or rewritten. The hashed bytes come from the same call, so the file cannot change
+ * between the two. They are put before `data`. */
+static ssize_t read_block(struct tail *tail, char *data)
+{
+    if (tail->gzip)
+        return read_compressed(tail, data);
+    const struct tail_place *place = &tail->place;
+    ssize_t before = (ssize_t)MIN(place->offset, TAIL_HASHED_LENGTH);
+    ssize_t length = pread(tail->fd, data - before, (size_t)before + LINE_LENGTH_MAX,
+                           (off_t)place->offset - before);
+    if (length < 0)
+        return -errno;
+    bool is_intact = !before || (length >= before && hash_of(data, place->offset) == place->hash);
+    return is_intact ? length - before : -ESTALE;
 }
 
 static int read_lines(struct tail *tail, struct span *lines, struct error *err)
 {
+    char *data = tail->block + TAIL_HASHED_LENGTH;
     tail->unfinished.end = tail->unfinished.at;
-    if (!tail->gzip && tail->place.offset &&
-        hash_before(tail->fd, NULL, tail->place.offset) != tail->place.hash) {
-        int rc = find_place(tail, err); /* it was truncated, or rewritten */
+    ssize_t length = read_block(tail, data);
+    if (length == -ESTALE) {
+        int rc = find_place(tail, err);
         if (rc < 0)
             return rc;
+        length = read_block(tail, data);
     }
-
-    ssize_t length =
-        tail->gzip ? read_compressed(tail)
-                   : pread(tail->fd, tail->block, sizeof tail->block, (off_t)tail->place.offset);
     if (length < 0)
-        return error_system(err, -errno, "cannot read %s", tail->path);
-    const char *last = memrchr(tail->block, '\n', (size_t)length);
+        return error_system(err, (int)length, "cannot read %s", tail->path);
+
+    const char *last = memrchr(data, '\n', (size_t)length);
     bool dropping = tail->place.dropping;
-    *lines = (struct span){tail->block, last ? last + 1 : tail->block + length};
-    if (!last && (size_t)length < sizeof tail->block) {
+    *lines = (struct span){data, last ? last + 1 : data + length};
+    if (!last && length < LINE_LENGTH_MAX) {
         if (!dropping)
             tail->unfinished = *lines;
         return 0;
@@ -386,7 +408,7 @@ static int read_lines(struct tail *tail, struct span *lines, struct error *err)
     advance(tail, *lines, !last && !is_hole);
     if (dropping)
         span_take_field(lines, '\n');
-    char *start = tail->block + (lines->at - tail->block);
+    char *start = data + (lines->at - data);
     lines->end = start + lines_normalize(start, span_len(*lines));
     return 1;
 }

@@ -8,6 +8,10 @@
 #include "base/error.h"
 #include "read/file/lines.h"
 
+enum {
+    TAIL_HASHED_LENGTH = 128
+};
+
 struct tail_place {
     uint64_t inode, offset;
     uint64_t hash;       /* of the bytes before the offset, to detect a rewritten file */
@@ -24,10 +28,11 @@ struct tail {
     gzFile gzip;            /* reads `fd`, if that is compressed */
     bool in_rotated;        /* the open file had been rotated before we opened it */
     uint64_t empty_inode;   /* of a new log that is still empty */
+    off_t final_size;       /* of the open file, when another had taken its name; or 0 */
     bool lost;              /* some lines may never be read; for the caller to reset */
     uint64_t backlog;       /* above 0 while some of what was there at first is unread */
     struct span unfinished; /* a last line with no end, once caught up */
-    char block[LINE_LENGTH_MAX];
+    char block[TAIL_HASHED_LENGTH + LINE_LENGTH_MAX]; /* the bytes before the place, and after */
     char padding[16]; /* log_skip_add() reads past the end of a line */
 };
 
