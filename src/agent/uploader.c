@@ -50,6 +50,15 @@ struct uploader {
     unsigned failures;
 };
 
+static void backlog_trim(struct backlog *backlog, size_t length_max)
+{
+    struct span kept = {backlog->text, backlog->text + backlog->length};
+    for (; span_len(kept) > length_max; backlog->dropped++)
+        span_take_field(&kept, '\n');
+    backlog->length = span_len(kept);
+    memmove(backlog->text, kept.at, backlog->length);
+}
+
 /* Drops a quarter at a time, so that a burst does not move the whole buffer for each event. */
 static void backlog_append(struct backlog *backlog, struct span lines)
 {
@@ -58,18 +67,14 @@ static void backlog_append(struct backlog *backlog, struct span lines)
     backlog->text = xcheck(realloc(backlog->text, backlog->length + span_len(lines)));
     memcpy(backlog->text + backlog->length, lines.at, span_len(lines));
     backlog->length += span_len(lines);
-    if (backlog->length <= BACKLOG_MAX)
-        return;
-
-    struct span kept = {backlog->text, backlog->text + backlog->length};
-    for (; span_len(kept) > BACKLOG_MAX / 4 * 3; backlog->dropped++)
-        span_take_field(&kept, '\n');
-    backlog->length = span_len(kept);
-    memmove(backlog->text, kept.at, backlog->length);
+    if (backlog->length > BACKLOG_MAX)
+        backlog_trim(backlog, BACKLOG_MAX / 4 * 3);
 }
 
 static void backlog_move(struct backlog *to, struct backlog *from)
 {
+    if (from->dropped && to->length) /* these are older than the dropped ones */
+        backlog_trim(to, 0);
     if (from->length)
         backlog_append(to, (struct span){from->text, from->text + from->length});
     to->dropped += from->dropped;

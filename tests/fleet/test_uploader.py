@@ -149,11 +149,14 @@ def test_a_server_that_hangs_holds_up_no_verdict(agent, servers):
 def test_the_backlog_is_bounded_and_keeps_the_latest(agent, servers):
     server = servers()
     agent.start(*settings_for(server))
+    backlog = agent.node.folder / "state/fleet.backlog"
     for number in range(500):
         detail = {"job_id": number, "filler": "x" * 3000}
         assert "done" in agent.ask({"command": "leftovers", "message": "left", "detail": detail})
+        if number == 0:  # the others then come between two tries
+            wait_until(lambda: backlog.exists() and "filler" in backlog.read_text())
     wait_until(lambda: "events were dropped" in covers(agent, "blind"))
-    assert (agent.node.folder / "state/fleet.backlog").stat().st_size <= 1024 * 1024
+    assert backlog.stat().st_size <= 1024 * 1024
     server.start()
     covers(agent, "ok")
 
