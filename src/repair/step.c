@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -282,17 +283,19 @@ static json_t *wrap_command(const char *line, int64_t timeout_ms, bool has_exit_
 static int run_for_exit_code(const struct program *program, struct error *err)
 {
     AUTO(program_result_clear) struct program_result result = {0};
+    int64_t deadline_ms = clock_uptime_ms() + program->timeout_ms;
     int rc = program_execute(program, &result);
     if (!result.has_started) {
         error_write_cause(err, rc, "cannot run it");
         return PROGRAM_NOT_RUN;
     }
-    if (rc < 0)
+    int code = WIFEXITED(result.status) ? WEXITSTATUS(result.status)
+                                        : PROGRAM_SIGNALLED + WTERMSIG(result.status);
+    /* On a busy node, timeout(1) can kill it before we notice the deadline. */
+    if (rc < 0 || (code == PROGRAM_SIGNALLED + SIGKILL && clock_uptime_ms() >= deadline_ms))
         return error_set(err, PROGRAM_LATE, "it did not end within %s",
                          duration_format(program->timeout_ms).text);
 
-    int code = WIFEXITED(result.status) ? WEXITSTATUS(result.status)
-                                        : PROGRAM_SIGNALLED + WTERMSIG(result.status);
     for (size_t i = 0; i < result.length; i++)
         if (strchr("\n\r\t", result.output[i]))
             result.output[i] = ' ';

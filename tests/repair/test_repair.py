@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from fake_repair import DOUBLE_BIT, OFF_THE_BUS, QUICK, FakeRepair
-from harness import GPU, is_running, sickbay, wait_until, xid
+from harness import GPU, is_running, sickbay, suspend, wait_until, xid
 from replays import assert_reproduces, recorded
 
 RESET = f"reset {GPU}"
@@ -102,6 +102,17 @@ def test_a_reset_that_hangs_is_killed_with_its_children(fake):
     )
     fake.wait_for_event("the reset failed: it did not end within 2s")
     wait_until(lambda: not is_running(int((fake.folder / "child").read_text())))
+
+
+def test_a_reset_that_is_killed_while_the_agent_is_stopped_was_late(fake):
+    fake.set_script("reset", "sleep 60 & echo $! >new; mv new child; wait")
+    start(fake, "reset", settings=["repair.timeout=3s"])
+    fake.node.write_log(DOUBLE_BIT)
+    wait_until((fake.folder / "child").exists)
+    suspend(fake.agent.process.pid)
+    wait_until(lambda: not is_running(int((fake.folder / "child").read_text())))
+    fake.agent.process.send_signal(signal.SIGCONT)
+    fake.wait_for_event("the reset failed: it did not end within 3s")
 
 
 def test_a_loop_stops_at_the_cap_until_a_person_clears_it(fake):
