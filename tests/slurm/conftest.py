@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from slurm import Slurm, StallFs, in_lab
@@ -28,7 +29,8 @@ def tmp_path(tmp_path):
 def clean_up(slurm):
     """Runs after stallfs is closed: a process that waits for it cannot be killed."""
     yield
-    print(*(slurm.lab / "log/slurmctld.log").read_text().splitlines()[-25:], sep="\n")
+    log = (slurm.lab / "log/slurmctld.log").read_text()
+    print(*re.findall(r".*\bn[1-3\[].*", log)[-25:], sep="\n")  # what happened to the nodes
     slurm.reset()
 
 

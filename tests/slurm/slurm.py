@@ -163,9 +163,15 @@ class Slurm:
         return int(wait_until((self.lab / f"spool/{name}.pid").read_text))
 
     def stop_slurmd(self, name):
+        """22.05 misses a SIGTERM that comes while it reads slurm.conf again."""
+
+        def has_ended():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+            return not is_running(pid)
+
         pid = self.slurmd_pid(name)
-        os.kill(pid, signal.SIGTERM)
-        wait_until(lambda: not is_running(pid))
+        wait_until(has_ended, pause=0.1)
 
     def restart_slurmd(self, name, *options):
         """Starts it, whether or not it runs, and waits until the controller has heard of that."""
