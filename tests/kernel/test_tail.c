@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "read/file/tail.h"
@@ -42,6 +43,8 @@ static void copy_and_truncate(void)
 {
     put("log.1", "w", "first\nsecond\nthird\n");
     put("log", "w", "last\n");
+    /* As if the copy had taken a minute. */
+    utimensat(AT_FDCWD, "log", (struct timespec[]){{0, UTIME_OMIT}, {time(NULL) + 60}}, 0);
 }
 
 static void rename_and_reopen(void)
@@ -49,6 +52,14 @@ static void rename_and_reopen(void)
     assert_int_equal(rename("log", "log.1"), 0);
     put("log.1", "a", "third\n");
     put("log", "w", "last\n");
+}
+
+static struct tail *new_tail(void)
+{
+    struct tail *tail = xcalloc(1, sizeof *tail);
+    tail->path = "log";
+    tail->watcher = tail->fd = -1;
+    return tail;
 }
 
 static void catch_up(struct tail *tail, char *seen, size_t size)
@@ -64,10 +75,8 @@ static void catch_up(struct tail *tail, char *seen, size_t size)
 /* Returns false if reading the second line took too few calls to reach the rotation. */
 static bool read_rotated_at(int call, void (*rotation)(void))
 {
-    AUTO_FREE struct tail *tail = xcalloc(1, sizeof *tail);
+    AUTO_FREE struct tail *tail = new_tail();
     char seen[64] = "";
-    tail->path = "log";
-    tail->watcher = tail->fd = -1;
     put("log", "w", "first\n");
     catch_up(tail, seen, sizeof seen);
 
@@ -88,24 +97,50 @@ static bool read_rotated_at(int call, void (*rotation)(void))
 
 static void rotate_at_each_call(void (*rotation)(void))
 {
-    char folder[] = P_tmpdir "/sickbay-XXXXXX";
     int call = 0;
-    assert_int_equal(chdir(xcheck(mkdtemp(folder))), 0);
     while (read_rotated_at(call, rotation))
         call++;
-    assert_int_equal(rmdir(folder), 0);
     assert_true(call > 0);
 }
 
-UNIT(no_line_is_missed_whenever_the_log_is_copied_and_truncated)
+UNIT(a_copy_and_truncation_during_a_read_loses_no_line)
 {
     rotate_at_each_call(copy_and_truncate);
 }
 
-UNIT(no_line_is_missed_whenever_the_log_is_renamed)
+UNIT(a_rename_during_a_read_loses_no_line)
 {
     rotate_at_each_call(rename_and_reopen);
 }
 
-UNIT_MAIN(cmocka_unit_test(no_line_is_missed_whenever_the_log_is_copied_and_truncated),
-          cmocka_unit_test(no_line_is_missed_whenever_the_log_is_renamed))
+UNIT(a_saved_place_that_no_file_reaches_is_lost_even_with_a_hash_of_0)
+{
+    AUTO_FREE struct tail *tail = new_tail();
+    char seen[64] = "";
+    tail->place.offset = 100;
+    put("log", "w", "first\n");
+    catch_up(tail, seen, sizeof seen);
+    tail_close(tail);
+    unlink("log");
+
+    assert_string_equal(seen, "first\n");
+    assert_true(tail->lost);
+}
+
+static int enter_folder(void **state)
+{
+    *state = xcheck(mkdtemp(xstrdup(P_tmpdir "/sickbay-XXXXXX")));
+    return chdir(*state);
+}
+
+static int remove_folder(void **state)
+{
+    AUTO_FREE char *folder = *state;
+    return rmdir(folder);
+}
+
+#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
+
+UNIT_MAIN(IN_FOLDER(a_copy_and_truncation_during_a_read_loses_no_line),
+          IN_FOLDER(a_rename_during_a_read_loses_no_line),
+          IN_FOLDER(a_saved_place_that_no_file_reaches_is_lost_even_with_a_hash_of_0))

@@ -127,14 +127,14 @@ static size_t find_newer(const struct rotation *rotation, int64_t time_ns)
     return i;
 }
 
-/* `end` points to a copy of the file's byte at `offset`. */
+/* Hashes the last bytes before `offset`, which the caller has read into memory up to `end`. */
 static uint64_t hash_of(const char *end, uint64_t offset)
 {
     size_t length = MIN(offset, TAIL_HASHED_LENGTH);
     return span_hash((struct span){end - length, end}) >> 1; /* JSON integers are signed */
 }
 
-/* `gzip`, if not NULL, is read instead of `fd`. */
+/* `gzip`, if not NULL, is read instead of `fd`. Returns 0 if the file is too short. */
 static uint64_t hash_before(int fd, gzFile gzip, uint64_t offset)
 {
     char bytes[TAIL_HASHED_LENGTH];
@@ -149,7 +149,7 @@ static uint64_t hash_before(int fd, gzFile gzip, uint64_t offset)
 /* Whether the file at `path`, gzip or not, has the same bytes before the place as we have read. */
 static bool holds_place(const char *path, const struct tail_place *place)
 {
-    int fd = place->offset ? open(path, OPEN_FLAGS) : -1;
+    int fd = place->offset && place->hash ? open(path, OPEN_FLAGS) : -1;
     if (fd < 0)
         return false;
     gzFile file = xcheck(gzdopen(fd, "r"));
@@ -333,9 +333,10 @@ static void advance(struct tail *tail, struct span taken, bool dropping)
     struct stat status;
     if (!tail->in_rotated)
         tail->backlog -= MIN(tail->backlog, span_len(taken));
-    if (fstat(tail->fd, &status) == 0)
-        place->modified_ns = modified_ns(&status);
     place->offset += span_len(taken);
+    /* If it was truncated since the read, its new time would make the copy look too old. */
+    if (fstat(tail->fd, &status) == 0 && (tail->gzip || (uint64_t)status.st_size >= place->offset))
+        place->modified_ns = modified_ns(&status);
     place->hash = tail->gzip && span_len(taken) < TAIL_HASHED_LENGTH
                       ? hash_before(tail->fd, tail->gzip, place->offset)
                       : hash_of(taken.end, place->offset);
@@ -365,8 +366,8 @@ static ssize_t read_compressed(struct tail *tail, char *data)
 }
 
 /* Returns the length that it read into `data`, or a negative errno: -ESTALE if the file has been
- * truncated or rewritten. The hashed bytes come from the same call, so the file cannot change
- * between the two. They are put before `data`. */
+ * truncated or rewritten. The same call reads the hashed bytes, into the room before `data`, so
+ * that advance() need not read a file that may have changed since. */
 static ssize_t read_block(struct tail *tail, char *data)
 {
     if (tail->gzip)
