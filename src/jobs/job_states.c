@@ -31,7 +31,7 @@ struct job_input {
 struct tally {
     size_t unseen; /* sleeping processes whose wait we may not read */
     bool forked;
-    bool awaits_cpu; /* a thread has woken, and has not yet run */
+    bool awaits_cpu; /* a thread is ready to run, and its wait so far is not counted */
     cpu_set_t contested;
 };
 
@@ -88,7 +88,7 @@ static void add_process(const struct job_input *input, size_t index, struct job_
         const struct thread_sample *thread = &sample->threads[process->first_thread + i];
         run_us += thread->run_us;
         queued_us += thread_queued_us(sample, process, thread);
-        tally->awaits_cpu |= thread->after.state == 'R' && !thread->run_us;
+        tally->awaits_cpu |= thread->after.state == 'R';
         if (thread_is_stalled(sample, thread)) {
             stalled = true;
             note_stall(sample, process, thread, job);
