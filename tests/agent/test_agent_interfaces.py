@@ -244,7 +244,7 @@ def test_it_notifies_systemd_when_ready_and_alive(node, agent):
         systemd.settimeout(30)
         agent.spawn(env={"NOTIFY_SOCKET": str(node.folder / "notify")})
         states = iter(lambda: systemd.recv(64), None)
-        assert b"READY=1" in states
+        assert b"READY=1" in states and agent.answers()
         agent.reaches("healthy")
         assert b"WATCHDOG=1" in states
 

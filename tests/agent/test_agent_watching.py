@@ -316,8 +316,7 @@ def test_a_gpu_that_answers_late_is_registered_for_events_and_blocks_nothing(nod
     os.mkfifo(node.folder / "nvml.events")
     node.calls.touch()
     node.gpus[SECOND]["live"] = "hang"
-    agent.spawn()
-    wait_until(agent.answers)
+    agent.start_answering()
     wait_until(lambda: "nvmlEventSetWait_v2" in node.calls.read_text())
     del node.gpus[SECOND]["live"]
     agent.reaches("healthy")

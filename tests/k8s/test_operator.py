@@ -45,9 +45,9 @@ def test_a_restart_during_an_upgrade_does_not_touch_the_driver(k8s_node):
 
 def start_during_a_build(k8s_node, *settings):
     """Returns a function that lists the events of findings. An agent waits only 2 seconds for the
-    Node's labels, so it leaves out those from then until the agent showed that it had them."""
+    Node's labels. If they come later, the list leaves out the findings from the time between."""
     waits_until = time.time() + 2
-    k8s_node.start(*settings).condition_becomes("Unknown", "DriverNotReady")
+    k8s_node.start_answering(*settings).condition_becomes("Unknown", "DriverNotReady")
     has_labels = time.time()
     return lambda: [
         event

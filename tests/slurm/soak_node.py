@@ -68,7 +68,7 @@ class SoakNode:
     def start(self):
         env = self.clock.env
         env["ASAN_OPTIONS"] += SMALL_QUARANTINE
-        self.agent.start(*self.fake.settings("reset"), *SETTINGS, env=env)
+        self.agent.start_answering(*self.fake.settings("reset"), *SETTINGS, env=env)
 
     def reboot(self):
         self.agent.kill()

@@ -11,16 +11,10 @@ from harness import xid
 EVERY_STEP = ["detected", "drain", "back in service"]
 
 
-def start(slurm_node, *settings):
-    """A drill needs a GPU, and the agent may answer before its first probe has ended."""
-    slurm_node.start(*settings).shows(lambda result: result.coverage.get("nvml") == "ok")
-    return slurm_node
-
-
 def test_a_drill_drains_and_resumes_and_costs_no_job(slurm, n1):
     job = slurm.submit("sleep 600", node="n1")
     slurm.wait_running(job)
-    start(n1, "recovery.probation=1h")
+    n1.start("recovery.probation=1h")
     for words in (["xid", "79"], ["driver-hang"]):
         timeline = drill(n1, *words)
         assert timeline.passed == EVERY_STEP
@@ -37,13 +31,13 @@ def test_a_drill_drains_and_resumes_and_costs_no_job(slurm, n1):
 
 def test_an_agent_that_may_not_drain_fails_that_step(slurm, n1, tmp_path):
     as_alice = " ".join(slurm.command(slurm.bin / "scontrol", user="alice"))
-    start(n1, slurm.wrap(tmp_path, "scontrol", f'exec {as_alice} "$@"'))
+    n1.start(slurm.wrap(tmp_path, "scontrol", f'exec {as_alice} "$@"'))
     timeline = drill(n1, "gpu-lost", "--timeout=8s")
     assert timeline.failed == ["drain"] and "Invalid user id" in timeline.details["drain"]
 
 
 def test_a_cloud_node_needs_force(slurm, slurm_nodes):
-    c1 = start(slurm_nodes("c1"))
+    c1 = slurm_nodes("c1").start()
     c1.shows(lambda result: result.coverage.get("slurm") == "ok")
     refused = c1.node.run("drill", "gpu-lost")
     assert (refused.code, "needs --force" in refused.err) == (3, True)
@@ -54,7 +48,7 @@ def test_a_cloud_node_needs_force(slurm, slurm_nodes):
 
 
 def test_a_drill_ends_when_the_node_turns_out_to_be_in_the_cloud(slurm_nodes):
-    c1 = start(slurm_nodes("c1"), "slurm.enabled=false")
+    c1 = slurm_nodes("c1").start("slurm.enabled=false")
     with held(c1, "gpu-lost"):
         assert c1.run_hook("prolog").returncode == 0  # from which the agent learns of Slurm
         assert "needs --force" in c1.wait_for_events("drill-ended")[0]["message"]
@@ -62,7 +56,7 @@ def test_a_drill_ends_when_the_node_turns_out_to_be_in_the_cloud(slurm_nodes):
 
 
 def test_an_administrators_drain_is_left_alone(slurm, n1):
-    start(n1)
+    n1.start()
     with drilling(n1, "gpu-lost", "--for=1h") as command:
         n1.is_drained_for("gpu.lost")
         slurm.drain("n1", "fan")
@@ -73,7 +67,7 @@ def test_an_administrators_drain_is_left_alone(slurm, n1):
 
 
 def test_the_command_a_hook_or_a_new_agent_lifts_a_killed_agents_drill(n1):
-    start(n1)
+    n1.start()
     with drilling(n1, "gpu-lost", "--for=1h") as command:
         n1.is_drained_for("gpu.lost")
         n1.kill()
@@ -81,7 +75,7 @@ def test_the_command_a_hook_or_a_new_agent_lifts_a_killed_agents_drill(n1):
     assert n1.reason == ""
 
     for come_back in (partial(n1.run_hook, "health"), n1.start):
-        with held(start(n1), "gpu-lost"):
+        with held(n1.start(), "gpu-lost"):
             n1.is_drained_for("gpu.lost")
             n1.kill()
         shutil.rmtree(n1.node.folder / "state")
@@ -91,7 +85,7 @@ def test_the_command_a_hook_or_a_new_agent_lifts_a_killed_agents_drill(n1):
 
 
 def test_a_real_fault_keeps_the_node_drained_and_refuses_jobs(n1):
-    start(n1)
+    n1.start()
     with held(n1, "xid", code=79):
         n1.is_drained_for("gpu.xid certain drill=")
         n1.node.write_log(xid(109))

@@ -51,8 +51,14 @@ class Agent:
                 stderr=stderr or output,
             )
 
+    def start_answering(self, *settings, **kwargs):
+        """The agent answers after 2 s even if its first readings have not ended."""
+        self.spawn(*settings, **kwargs)
+        wait_until(self.answers)
+        return self
+
     def start(self, *settings, **kwargs):
-        """Waits for the first readings too. The agent answers after 2 s even without them."""
+        """Waits until it answers, and shows no source as still starting."""
         self.spawn(*settings, **kwargs)
         wait_until(lambda: (answer := self.answers()) and not STILL_STARTING.search(str(answer)))
         return self
